@@ -1,0 +1,60 @@
+// Package model describes a language model's shape and weights, and loads them
+// from GGUF files and Hugging Face folders. It is one of Lockstep's insides,
+// with no compatibility promise.
+package model
+
+// Config is the shape of a decoder.
+type Config struct {
+	Architecture string // "llama", "qwen2" or "qwen3"
+	Vocabulary   int    // rows of the embedding and output matrices, padding included
+	Width        int    // of the residual stream
+	FeedForward  int    // width inside the gated feed-forward block
+	Layers       int
+	Heads        int // query heads
+	KVHeads      int // key and value heads; divides Heads
+	HeadDim      int // even
+	Context      int // positions that the model was trained for
+	Epsilon      float32
+	Rope         Rope
+}
+
+// Rope sets the rotary position embedding. Pair i of a head, made of elements
+// i and i+HeadDim/2, turns by position·Base^(−2i/HeadDim)/Factors[i] radians.
+type Rope struct {
+	Base    float64
+	Factors []float32 // [HeadDim/2], or nil for all ones
+}
+
+// Model is a decoder's weights. Loading one reads only headers and the small
+// vectors; a backend reads the matrices when it needs them.
+//
+// The same weights look the same here whichever file they came from: a loader
+// undoes GGUF's interleaving of Llama's query and key rows.
+type Model struct {
+	Config
+	Embedding  *Matrix // [Vocabulary, Width]
+	Blocks     []Block // [Layers]
+	OutputNorm []float32
+	Output     *Matrix // [Vocabulary, Width]; the Embedding itself when they are tied
+}
+
+// Block is one layer. Biases and the per-head norms are nil where the
+// architecture has none.
+type Block struct {
+	AttentionNorm []float32 // [Width]
+	Query         Linear    // [Heads·HeadDim, Width]
+	Key, Value    Linear    // [KVHeads·HeadDim, Width]
+	QueryNorm     []float32 // [HeadDim]
+	KeyNorm       []float32 // [HeadDim]
+	Out           Linear    // [Width, Heads·HeadDim]
+
+	FeedForwardNorm []float32 // [Width]
+	Gate, Up        Linear    // [FeedForward, Width]
+	Down            Linear    // [Width, FeedForward]
+}
+
+// Linear is a matrix and its optional bias.
+type Linear struct {
+	Matrix *Matrix
+	Bias   []float32 // [Matrix.Rows] or nil
+}
