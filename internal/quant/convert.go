@@ -1,0 +1,111 @@
+package quant
+
+import (
+	"encoding/binary"
+	"math"
+)
+
+// Dequantize fills dst with the weights that src holds.
+func (f Format) Dequantize(dst []float32, src []byte) {
+	switch f {
+	case F32:
+		for i := range dst {
+			dst[i] = math.Float32frombits(binary.LittleEndian.Uint32(src[4*i:]))
+		}
+	case F16:
+		for i := range dst {
+			dst[i] = FromHalf(binary.LittleEndian.Uint16(src[2*i:]))
+		}
+	case BF16:
+		for i := range dst {
+			dst[i] = math.Float32frombits(uint32(binary.LittleEndian.Uint16(src[2*i:])) << 16)
+		}
+	default:
+		f.dequantizeBlocks(dst, src)
+	}
+}
+
+func (f Format) dequantizeBlocks(dst []float32, src []byte) {
+	t := f.Traits()
+	var b Block
+	for ; len(dst) > 0; dst, src = dst[t.Size:], src[t.Bytes:] {
+		f.Decode(&b, src)
+		d, m := FromHalf(b.D), FromHalf(b.M)
+		for g := range t.Size / t.Group {
+			scale, low := int(b.Scales[g])-t.ScaleOffset, float32(m*float32(b.Mins[g]))
+			for i := g * t.Group; i < (g+1)*t.Group; i++ {
+				dst[i] = float32(d*float32(scale*(int(b.Codes[i])-t.Offset))) + low
+			}
+		}
+	}
+}
+
+// CanQuantize reports whether Quantize can write this format.
+func (f Format) CanQuantize() bool { return f.IsFloat() || f == Q8_0 || f == Q4_0 }
+
+// Quantize writes src to dst in this format, rounding as llama.cpp does, so
+// that a model quantized at load equals the GGUF file made from it. The caller
+// has checked CanQuantize, and that src is finite.
+func (f Format) Quantize(dst []byte, src []float32) {
+	t := f.Traits()
+	for ; len(src) > 0; dst, src = dst[t.Bytes:], src[t.Size:] {
+		switch f {
+		case F32:
+			binary.LittleEndian.PutUint32(dst, math.Float32bits(src[0]))
+		case F16:
+			binary.LittleEndian.PutUint16(dst, ToHalf(src[0]))
+		case BF16:
+			binary.LittleEndian.PutUint16(dst, toBrain(src[0]))
+		case Q8_0:
+			quantizeQ8_0((*[34]byte)(dst), (*[32]float32)(src))
+		case Q4_0:
+			quantizeQ4_0((*[18]byte)(dst), (*[32]float32)(src))
+		default:
+			panic("quant: cannot write " + t.Name)
+		}
+	}
+}
+
+func quantizeQ8_0(dst *[34]byte, src *[32]float32) {
+	d := largest(src) / 127
+	binary.LittleEndian.PutUint16(dst[:], ToHalf(d))
+	inverse := invert(d)
+	for i, x := range src {
+		// Halves go away from zero: add the largest float below one half, and truncate.
+		half := math.Float32frombits(0x3effffff | math.Float32bits(x)&signBit)
+		dst[2+i] = byte(int32(float32(x*inverse) + half))
+	}
+}
+
+func quantizeQ4_0(dst *[18]byte, src *[32]float32) {
+	size, first := largest(src), 0
+	for src[first] != size && src[first] != -size {
+		first++
+	}
+	d := src[first] / -8
+	binary.LittleEndian.PutUint16(dst[:], ToHalf(d))
+	inverse := invert(d)
+	for i := range 16 {
+		low, high := int32(float32(src[i]*inverse)+8.5), int32(float32(src[16+i]*inverse)+8.5)
+		dst[2+i] = byte(min(low, 15) | min(high, 15)<<4)
+	}
+}
+
+const signBit = 1 << 31
+
+// largest returns the greatest magnitude in a block.
+func largest(src *[32]float32) float32 {
+	var bits uint32
+	for _, x := range src {
+		bits = max(bits, math.Float32bits(x)&^signBit)
+	}
+	return math.Float32frombits(bits)
+}
+
+// invert returns 1/d, or zero where d is so small that the block is all zeros.
+func invert(d float32) float32 {
+	if d > -0x1p-100 && d < 0x1p-100 {
+		return 0
+	}
+	return 1 / d
+}

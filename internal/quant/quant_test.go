@@ -1,0 +1,53 @@
+package quant
+
+import (
+	"math"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestEveryHalfSurvivesTheRoundTrip(t *testing.T) {
+	for h := range uint16(0x7c00) {
+		if ToHalf(FromHalf(h)) != h || ToHalf(-FromHalf(h)) != h|0x8000 {
+			t.Fatalf("%#x changed", h)
+		}
+		if between := (FromHalf(h) + FromHalf(h+1)) / 2; h < 0x7bff && ToHalf(between) != (h+1)&^1 {
+			t.Fatalf("the tie above %#x did not go to even", h)
+		}
+	}
+	require.Equal(t, uint16(0xfbff), ToHalf(-1e9))
+}
+
+func TestRandomWeightsHaveTheSpreadAskedFor(t *testing.T) {
+	weights := make([]float32, 1<<16)
+	for _, f := range All {
+		data := make([]byte, f.Bytes(len(weights)))
+		f.Random(data, 1, 0.02)
+		require.NoError(t, f.Clean(data))
+		f.Dequantize(weights, data)
+		var sum, squares float64
+		for _, w := range weights {
+			sum, squares = sum+float64(w), squares+float64(w*w)
+		}
+		require.InDelta(t, 0, sum/float64(len(weights)), 0.002, f)
+		require.InEpsilon(t, 0.02, math.Sqrt(squares/float64(len(weights))), 0.15, f)
+	}
+}
+
+func TestCleanRefusesNaNAndZeroesDust(t *testing.T) {
+	for _, f := range All {
+		data := make([]byte, f.Bytes(256))
+		for i := range data {
+			data[i] = 0xff
+		}
+		require.ErrorIs(t, f.Clean(data), ErrNotFinite, f)
+	}
+	for _, f := range []Format{F32, BF16} {
+		data, got := make([]byte, f.Bytes(5)), make([]float32, 5)
+		f.Quantize(data, []float32{1, 0x1p-41, 0x1p-40, -2, -1e-30})
+		require.NoError(t, f.Clean(data))
+		f.Dequantize(got, data)
+		require.Equal(t, []float32{1, 0, 0x1p-40, -2, 0}, got)
+	}
+}
