@@ -1,0 +1,273 @@
+package gguf
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/lockstep/lockstep/internal/mapped"
+	"github.com/lockstep/lockstep/internal/quant"
+)
+
+const (
+	magic            = "GGUF"
+	defaultAlignment = 32
+	maxRank          = 4
+	maxEntries       = 1 << 16 // keys, and tensors, in one shard
+	maxArray         = 1 << 24 // elements of one metadata array
+)
+
+// The types of metadata values, in the format's order.
+const (
+	typeUint8 uint32 = iota
+	typeInt8
+	typeUint16
+	typeInt16
+	typeUint32
+	typeInt32
+	typeFloat32
+	typeBool
+	typeString
+	typeArray
+	typeUint64
+	typeInt64
+	typeFloat64
+)
+
+// parse fills f from one shard, whose tensors will be read through source.
+func (f *File) parse(data []byte, source io.ReaderAt) error {
+	if err := checkMagic(data); err != nil {
+		return err
+	}
+	d := &decoder{rest: data[len(magic):]}
+	version := d.uint32()
+	switch {
+	case d.err != nil:
+		return d.err
+	case version != 0 && version&0xFFFF == 0:
+		return errors.New("this GGUF file is big-endian; use a little-endian one")
+	case version != 2 && version != 3:
+		return fmt.Errorf("GGUF version %d is not supported; use a file of version 2 or 3", version)
+	}
+	tensors, keys := d.count(24, maxEntries), d.count(13, maxEntries)
+
+	f.Metadata = Metadata{}
+	for i := 0; i < keys && d.err == nil; i++ {
+		key := d.string()
+		if f.Has(key) {
+			d.fail(fmt.Errorf("metadata key %.80q appears twice; the file is damaged", key))
+		}
+		f.Metadata[key] = d.value()
+	}
+	var offsets []uint64
+	for i := 0; i < tensors && d.err == nil; i++ {
+		f.Tensors = append(f.Tensors, d.tensor(f.Path))
+		offsets = append(offsets, d.uint64())
+	}
+	if d.err != nil {
+		return d.err
+	}
+
+	alignment, err := f.alignment()
+	if err != nil {
+		return err
+	}
+	start := roundUp(int64(len(data)-len(d.rest)), alignment)
+	for i := range f.Tensors {
+		if err := f.Tensors[i].locate(source, start, offsets[i], int64(len(data))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkMagic(data []byte) error {
+	if bytes.HasPrefix(data, []byte(magic)) {
+		return nil
+	}
+	if err := mapped.Impostor(data); err != nil {
+		return err
+	}
+	if bytes.HasPrefix([]byte(magic), data) {
+		return mapped.ErrCutShort
+	}
+	return fmt.Errorf("not a GGUF file (it starts with %.4q); name a .gguf file or a Hugging Face folder", data[:min(len(data), 4)])
+}
+
+func (m Metadata) alignment() (int64, error) {
+	alignment, err := Or(m.Int, "general.alignment", defaultAlignment)
+	if err == nil && (alignment < 1 || alignment > 1<<30 || bits.OnesCount(uint(alignment)) != 1) {
+		err = fmt.Errorf("general.alignment is %d, not a power of two; the file is damaged", alignment)
+	}
+	return int64(alignment), err
+}
+
+func roundUp(n, multiple int64) int64 { return (n + multiple - 1) / multiple * multiple }
+
+// size is the length of the tensor's data, or -1 if its type is unknown.
+func (t Tensor) size() (int64, error) {
+	cols := t.Shape[len(t.Shape)-1]
+	if t.Format.Valid() && cols%t.Format.BlockSize() != 0 {
+		return 0, fmt.Errorf("tensor %s has rows of %d, no multiple of %v's blocks of %d; convert the model again",
+			t.Name, cols, t.Format, t.Format.BlockSize())
+	}
+	row, known := rowBytes(t.Format, cols)
+	if !known {
+		return -1, nil
+	}
+	size := int64(row)
+	for _, n := range t.Shape[:len(t.Shape)-1] {
+		if n > 0 && size > math.MaxInt64/int64(n) {
+			return 0, fmt.Errorf("tensor %s has the impossible shape %v; the file is damaged", t.Name, t.Shape)
+		}
+		size *= int64(n)
+	}
+	return size, nil
+}
+
+// locate sets Data, given where the data section starts and the file ends.
+func (t *Tensor) locate(source io.ReaderAt, start int64, offset uint64, end int64) error {
+	size, err := t.size()
+	if err != nil || size < 0 {
+		return err
+	}
+	if room := end - start - size; start > end || room < 0 || offset > uint64(room) {
+		return fmt.Errorf("tensor %s runs past the end, at %d bytes: %w", t.Name, end, mapped.ErrCutShort)
+	}
+	t.Data = io.NewSectionReader(source, start+int64(offset), size)
+	return nil
+}
+
+// decoder reads a header. After its first failure it reads only zeros, so that
+// callers need check err only once.
+type decoder struct {
+	rest []byte
+	err  error
+}
+
+func (d *decoder) fail(err error) {
+	if d.err == nil {
+		d.rest, d.err = nil, err
+	}
+}
+
+// take returns the next n bytes. Unless count has vouched for n, it is small.
+func (d *decoder) take(n int) []byte {
+	if n > len(d.rest) {
+		d.fail(fmt.Errorf("the header ends early: %w", mapped.ErrCutShort))
+		return make([]byte, n)
+	}
+	taken := d.rest[:n]
+	d.rest = d.rest[n:]
+	return taken
+}
+
+func (d *decoder) uint32() uint32 { return binary.LittleEndian.Uint32(d.take(4)) }
+func (d *decoder) uint64() uint64 { return binary.LittleEndian.Uint64(d.take(8)) }
+
+// count reads a number of items, each of which takes at least size bytes.
+func (d *decoder) count(size, limit int) int {
+	n := d.uint64()
+	switch {
+	case n > uint64(len(d.rest)/size):
+		d.fail(fmt.Errorf("the header lists more than the file holds: %w", mapped.ErrCutShort))
+	case n > uint64(limit):
+		d.fail(fmt.Errorf("the header has a list of %d items, above the limit of %d; the file is damaged", n, limit))
+	default:
+		return int(n)
+	}
+	return 0
+}
+
+func (d *decoder) string() string { return string(d.take(d.count(1, 1<<28))) }
+
+func (d *decoder) value() any {
+	kind := d.uint32()
+	array := kind == typeArray
+	if array {
+		kind = d.uint32()
+	}
+	switch kind {
+	case typeUint8:
+		return fixed[uint8](d, array)
+	case typeInt8:
+		return fixed[int8](d, array)
+	case typeUint16:
+		return fixed[uint16](d, array)
+	case typeInt16:
+		return fixed[int16](d, array)
+	case typeUint32:
+		return fixed[uint32](d, array)
+	case typeInt32:
+		return fixed[int32](d, array)
+	case typeUint64:
+		return fixed[uint64](d, array)
+	case typeInt64:
+		return fixed[int64](d, array)
+	case typeFloat32:
+		return fixed[float32](d, array)
+	case typeFloat64:
+		return fixed[float64](d, array)
+	case typeBool:
+		return fixed[bool](d, array)
+	case typeString:
+		if !array {
+			return d.string()
+		}
+		values := make([]string, d.count(8, maxArray))
+		for i := 0; i < len(values) && d.err == nil; i++ {
+			values[i] = d.string()
+		}
+		return values
+	case typeArray:
+		d.fail(errors.New("the metadata has an array of arrays, which is not supported; convert the model again"))
+	}
+	d.fail(fmt.Errorf("the metadata has a value of unknown type %d; the file is damaged", kind))
+	return nil
+}
+
+// fixed reads one value of a fixed size, or an array of them.
+func fixed[T number | bool](d *decoder, array bool) any {
+	n, size := 1, binary.Size(*new(T))
+	if array {
+		n = d.count(size, maxArray)
+	}
+	values := make([]T, n)
+	if _, err := binary.Decode(d.take(n*size), binary.LittleEndian, values); err != nil {
+		d.fail(err)
+	}
+	if array {
+		return values
+	}
+	return values[0]
+}
+
+func (d *decoder) tensor(path string) Tensor {
+	t := Tensor{Name: d.string(), Path: path}
+	rank := d.uint32()
+	if rank > maxRank {
+		d.fail(fmt.Errorf("tensor %.80q has %d dimensions; the file is damaged", t.Name, rank))
+		return t
+	}
+	for range rank {
+		n := d.uint64()
+		if n > math.MaxInt32 {
+			d.fail(fmt.Errorf("tensor %.80q has a dimension of %d; the file is damaged", t.Name, n))
+		}
+		t.Shape = append(t.Shape, int(n))
+	}
+	if rank == 0 {
+		t.Shape = []int{1}
+	}
+	slices.Reverse(t.Shape)
+	kind := d.uint32()
+	if t.Format = quant.Format(kind); uint32(t.Format) != kind {
+		d.fail(fmt.Errorf("tensor %.80q has type number %d, which is not supported; use a Q4_K_M or Q8_0 file", t.Name, kind))
+	}
+	return t
+}

@@ -1,0 +1,97 @@
+// Package mapped reads large files through a memory map without keeping them
+// resident. It is one of Lockstep's insides, with no compatibility promise.
+package mapped
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"runtime/debug"
+	"sync"
+
+	"github.com/edsrzf/mmap-go"
+)
+
+// ErrChanged reports that bytes which were there at Open can no longer be read.
+var ErrChanged = errors.New("the file shrank or became unreadable while it was in use; restore it and start again")
+
+// File is a read-only file. It is safe for concurrent use.
+type File struct {
+	file *os.File
+	size int64
+
+	lock sync.RWMutex // keeps Close from unmapping under a reader
+	data mmap.MMap    // nil if the file is empty or closed
+}
+
+// Open maps the file at path.
+func Open(path string) (*File, error) {
+	info, err := os.Stat(path) // first, since opening a pipe would block
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s: not a regular file; name a model file on disk", path)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	f := &File{file: file, size: info.Size()}
+	if f.size > math.MaxInt {
+		err = errors.New("too large for a 32-bit program")
+	} else if f.size > 0 {
+		f.data, err = mmap.MapRegion(file, int(f.size), mmap.RDONLY, 0, 0)
+	}
+	if err != nil {
+		file.Close()
+		return nil, fmt.Errorf("%s: cannot map the file: %w", path, err)
+	}
+	return f, nil
+}
+
+// Size is the file's length when it was opened.
+func (f *File) Size() int64 { return f.size }
+
+// View calls use with the whole file, and turns a memory fault, which is how
+// the system reports a file cut short under a map, into an error. The bytes are
+// valid only until use returns.
+func (f *File) View(use func(data []byte) error) (err error) {
+	f.lock.RLock()
+	defer f.lock.RUnlock()
+	if int64(len(f.data)) != f.size {
+		return os.ErrClosed
+	}
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			if _, fault := cause.(interface{ Addr() uintptr }); !fault {
+				panic(cause)
+			}
+			err = ErrChanged
+		}
+	}()
+	return use(f.data)
+}
+
+// ReadAt fills dst from the given offset, and does not allocate.
+func (f *File) ReadAt(dst []byte, offset int64) (int, error) {
+	n, err := f.file.ReadAt(dst, offset)
+	if errors.Is(err, io.EOF) && offset+int64(len(dst)) <= f.size {
+		err = ErrChanged
+	}
+	return n, err
+}
+
+// Close unmaps and closes the file. Later reads fail.
+func (f *File) Close() error {
+	f.lock.Lock()
+	defer f.lock.Unlock()
+	var err error
+	if f.data != nil {
+		err = f.data.Unmap()
+	}
+	return errors.Join(err, f.file.Close())
+}
