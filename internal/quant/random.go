@@ -42,7 +42,7 @@ func (t *Traits) randomScales(spread float32) (d, m float32) {
 		d = spread / deviation
 		return d, -d * (codes - 1) / 2
 	case t.HasMin:
-		d = spread / (deviation * scales * 0.9)
+		d = spread / (deviation * scales * 0.85)
 		return d, d * (codes - 1) / 2
 	}
 	return spread / (deviation * scales * 0.29), 0

@@ -1,0 +1,70 @@
+package ref
+
+import (
+	"context"
+	"slices"
+)
+
+// Backend runs programs on some device, with the bits that Scalar gives.
+type Backend interface {
+	// Plan decides where everything goes, without reading a matrix or
+	// allocating, and describes that for a person. It may lower the Pages of
+	// each Cache, to no less than its MinPages. What cannot fit is an error.
+	Plan(w Workload) (string, error)
+	// Load plans w, and brings in its weights.
+	Load(ctx context.Context, w Workload) (Machine, error)
+}
+
+// Workload is all the programs that will run together. They share a matrix, a
+// Cache or a Store by pointing to the same one.
+type Workload struct {
+	Target []*Program // placed first
+	Draft  []*Program
+}
+
+// Programs lists the target's programs, then the draft's.
+func (w Workload) Programs() []*Program { return slices.Concat(w.Target, w.Draft) }
+
+// Machine is a loaded workload. It runs one pass at a time.
+type Machine interface {
+	// Device names where the target runs, as --device spells it.
+	Device() string
+	// Run makes the batch's moves, runs one of the workload's programs, and
+	// returns its outputs in order. They hold until that program runs again.
+	// A batch may have moves and no rows.
+	Run(p *Program, b *Batch) ([]Values, error)
+	Close() error
+}
+
+// PageSize is the number of cells in a page of the cache.
+const PageSize = 64
+
+// Cache describes a paged store of keys and values, in F16. A cell holds one
+// position's, for every layer. A backend touches a page's memory only when a
+// batch first uses it, where the device allows.
+type Cache struct {
+	Layers, KVHeads, HeadDim int
+	Pages                    int // wanted; Plan may lower it
+	MinPages                 int // the fewest that will do
+}
+
+// PageBytes is the size of one page, without any padding that a backend adds.
+func (c *Cache) PageBytes() int64 {
+	return int64(c.Layers) * int64(c.KVHeads) * int64(c.HeadDim) * PageSize * 2 * 2
+}
+
+// Store describes a table of hidden states that stays on the device, through
+// which one pass hands states to a later one. Its slots start as zeros.
+type Store struct{ Slots, Width int }
+
+// Values is a tensor on the host.
+type Values struct {
+	Data          []float32
+	Width, Stride int
+}
+
+// NewValues returns rows of zeros, with no gap between them.
+func NewValues(rows, width int) Values { return Values{make([]float32, rows*width), width, width} }
+
+// Row returns the vector of row i.
+func (v Values) Row(i int) []float32 { return v.Data[i*v.Stride:][:v.Width] }

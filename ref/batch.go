@@ -1,0 +1,157 @@
+package ref
+
+import "fmt"
+
+// Batch is the work of one pass. Prefill, decoding, checking a tree and serving
+// several requests are all lists of rows.
+type Batch struct {
+	Rows []Row
+
+	// Sequences holds a page table for each sequence: its cell c lies in the
+	// cache's page Sequences[s][c/PageSize]. Sequences may share pages that no
+	// row writes.
+	Sequences [][]int32
+
+	// Moves are made in the cache, one after another, before the first op.
+	Moves []Move
+
+	// Inputs has a tensor for each Input op.
+	Inputs []Values
+
+	// Stripes, unless nil, says that the host will read only some columns of
+	// the outputs: StripeSize·s to StripeSize·(s+1) for each s listed, in
+	// rising order. A backend may leave anything in the others. This is how a
+	// draft skips unlikely tokens.
+	Stripes []int32
+}
+
+// StripeSize is the number of output columns in a stripe.
+const StripeSize = 16
+
+// Row is one token in a batch.
+type Row struct {
+	Token    int32
+	Sequence int32 // an index into Batch.Sequences
+	Position int32
+
+	// Position p of a sequence lies in its cell p, except in a tree, whose
+	// branches need cells of their own. Path gives the cells of the last
+	// len(Path) positions, ending with this row's. They rise, and none is below
+	// its position. The ancestors may come from this pass or an earlier one.
+	Path []int32
+
+	Logits       bool  // whether Gather keeps this row
+	Recall, Keep int32 // slots of a Store; a negative Keep keeps nothing
+}
+
+// Move copies one cell of the cache to another, in every layer. Both are slots.
+type Move struct{ From, To int32 }
+
+// Cell returns the cell of the row's sequence in which the row finds a position.
+func (r *Row) Cell(position int) int {
+	if i := position - r.Straight(); i >= 0 {
+		return int(r.Path[i])
+	}
+	return position
+}
+
+// Straight is the number of positions before the row's Path.
+func (r *Row) Straight() int { return int(r.Position) + 1 - len(r.Path) }
+
+// Slot returns where in the whole cache a row finds a position: the page times
+// PageSize, plus the offset in it.
+func (b *Batch) Slot(r *Row, position int) int {
+	cell := r.Cell(position)
+	return int(b.Sequences[r.Sequence][cell/PageSize])*PageSize + cell%PageSize
+}
+
+// Count is the number of rows that a tensor of this shape has in the batch.
+func (b *Batch) Count(shape Shape) int {
+	if !shape.Gathered {
+		return len(b.Rows)
+	}
+	count := 0
+	for i := range b.Rows {
+		if b.Rows[i].Logits {
+			count++
+		}
+	}
+	return count
+}
+
+// Check refuses a batch that would take a backend outside its memory.
+func (p *Program) Check(b *Batch) error {
+	if gathered := b.Count(Shape{Gathered: true}); len(b.Rows) > p.MaxRows || gathered > p.MaxGathered {
+		return fmt.Errorf("a batch of %d rows, %d with logits, exceeds the planned %d and %d", len(b.Rows), gathered, p.MaxRows, p.MaxGathered)
+	}
+	if len(b.Rows) > 0 && len(b.Inputs) != p.inputs {
+		return fmt.Errorf("a batch has %d inputs, and its program takes %d", len(b.Inputs), p.inputs)
+	}
+	for _, op := range p.Ops {
+		if err := checkIndices(op, b.Rows); err != nil {
+			return err
+		}
+	}
+	if p.Cache == nil {
+		return nil
+	}
+	return p.Cache.check(b)
+}
+
+func checkIndices(op Op, rows []Row) error {
+	switch op := op.(type) {
+	case *Embed:
+		for i := range rows {
+			if !within(rows[i].Token, op.Table.Rows) {
+				return fmt.Errorf("token %d is outside the vocabulary of %d", rows[i].Token, op.Table.Rows)
+			}
+		}
+	case *Recall:
+		for i := range rows {
+			if !within(rows[i].Recall, op.Store.Slots) {
+				return fmt.Errorf("row %d recalls slot %d of %d", i, rows[i].Recall, op.Store.Slots)
+			}
+		}
+	case *Keep:
+		for i := range rows {
+			if int(rows[i].Keep) >= op.Store.Slots {
+				return fmt.Errorf("row %d keeps slot %d of %d", i, rows[i].Keep, op.Store.Slots)
+			}
+		}
+	}
+	return nil
+}
+
+func (c *Cache) check(b *Batch) error {
+	for _, move := range b.Moves {
+		if !within(move.From, c.Pages*PageSize) || !within(move.To, c.Pages*PageSize) {
+			return fmt.Errorf("a move from slot %d to %d leaves a cache of %d pages", move.From, move.To, c.Pages)
+		}
+	}
+	for _, pages := range b.Sequences {
+		for _, page := range pages {
+			if !within(page, c.Pages) {
+				return fmt.Errorf("page %d is outside a cache of %d", page, c.Pages)
+			}
+		}
+	}
+	for i := range b.Rows {
+		row := &b.Rows[i]
+		if !within(row.Sequence, len(b.Sequences)) || row.Position < 0 || row.Straight() < 0 {
+			return fmt.Errorf("row %d has no place in sequence %d at position %d", i, row.Sequence, row.Position)
+		}
+		last := int32(row.Straight() - 1)
+		for _, cell := range row.Path {
+			if cell <= last {
+				return fmt.Errorf("the path of row %d does not rise", i)
+			}
+			last = cell
+		}
+		if !within(last, len(b.Sequences[row.Sequence])*PageSize) {
+			return fmt.Errorf("cell %d of row %d is beyond its sequence's pages", last, i)
+		}
+	}
+	return nil
+}
+
+func within(index int32, size int) bool { return index >= 0 && int(index) < size }

@@ -1,0 +1,106 @@
+package ref
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/model"
+)
+
+// Matrices lists, once each, the matrices that the programs multiply by.
+// Embed reads its table a row at a time, so a table alone is not among them.
+func Matrices(programs []*Program) (all []*model.Matrix) {
+	for _, p := range programs {
+		for _, op := range p.Ops {
+			if multiply, ok := op.(*Multiply); ok {
+				for _, product := range multiply.Products {
+					all = appendNew(all, product.Matrix)
+				}
+			}
+		}
+	}
+	return all
+}
+
+// Caches lists the programs' caches, once each.
+func Caches(programs []*Program) (all []*Cache) {
+	for _, p := range programs {
+		all = appendNew(all, p.Cache)
+	}
+	return all
+}
+
+// Stores lists the stores that the programs use, once each.
+func Stores(programs []*Program) (all []*Store) {
+	for _, p := range programs {
+		for _, op := range p.Ops {
+			switch op := op.(type) {
+			case *Keep:
+				all = appendNew(all, op.Store)
+			case *Recall:
+				all = appendNew(all, op.Store)
+			}
+		}
+	}
+	return all
+}
+
+func appendNew[T any](list []*T, item *T) []*T {
+	if item == nil || slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
+}
+
+// Footprint is the memory that programs need, in bytes, before any padding.
+type Footprint struct{ Weights, Cache, Scratch int64 }
+
+// FootprintOf adds up the programs' memory, with their caches full.
+func FootprintOf(programs []*Program) (f Footprint) {
+	for _, matrix := range Matrices(programs) {
+		f.Weights += matrix.Bytes()
+	}
+	for _, cache := range Caches(programs) {
+		f.Cache += int64(cache.Pages) * cache.PageBytes()
+	}
+	for _, store := range Stores(programs) {
+		f.Scratch += 4 * int64(store.Slots) * int64(store.Width)
+	}
+	for _, p := range programs {
+		_, shapes := p.Buffers()
+		for _, shape := range shapes {
+			f.Scratch += 4 * int64(p.Capacity(shape)) * int64(shape.Width)
+		}
+	}
+	return f
+}
+
+// Describe is the memory plan of a workload that lies wholly on one device.
+func (w Workload) Describe(device string) string {
+	var text strings.Builder
+	line := func(role string, programs []*Program, f Footprint) {
+		fmt.Fprintf(&text, "%s on %s: weights %s, scratch %s", role, device, Size(f.Weights), Size(f.Scratch))
+		for _, cache := range Caches(programs) {
+			fmt.Fprintf(&text, ", cache up to %s for %d tokens", Size(int64(cache.Pages)*cache.PageBytes()), cache.Pages*PageSize)
+		}
+		text.WriteByte('\n')
+	}
+	target, all := FootprintOf(w.Target), FootprintOf(w.Programs())
+	line("target", w.Target, target)
+	if len(w.Draft) > 0 {
+		line("draft", w.Draft, Footprint{Weights: all.Weights - target.Weights, Scratch: all.Scratch - target.Scratch})
+	}
+	return text.String()
+}
+
+// Size spells a number of bytes for a person.
+func Size(bytes int64) string {
+	switch {
+	case bytes >= 1<<30:
+		return fmt.Sprintf("%.2f GiB", float64(bytes)/(1<<30))
+	case bytes >= 1<<20:
+		return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20))
+	}
+	return fmt.Sprintf("%.1f KiB", float64(bytes)/(1<<10))
+}

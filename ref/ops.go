@@ -1,0 +1,116 @@
+package ref
+
+import "github.com/lockstep/lockstep/internal/model"
+
+// Op is one step of a Program: a pointer to one of the structs in this file.
+// An op writes only new tensors, and each row of a result depends on that row
+// of the operands alone, apart from what Attend reads in the cache.
+type Op interface {
+	// Tensors lists what the op reads, None included, and what it writes.
+	Tensors() (reads, writes []Tensor)
+}
+
+type (
+	// Input takes the Index-th of the batch's Inputs from the host.
+	Input struct {
+		Out   Tensor
+		Index int
+	}
+
+	// Embed looks up each row's token in a table.
+	Embed struct {
+		Out   Tensor
+		Table *model.Matrix
+	}
+
+	// Recall reads the state in slot Row.Recall of a store.
+	Recall struct {
+		Out   Tensor
+		Store *Store
+	}
+
+	// Norm scales X to a root mean square of one, then by Gain.
+	Norm struct {
+		Out, X  Tensor
+		Gain    []float32
+		Epsilon float32
+	}
+
+	// Multiply multiplies X by one or several matrices.
+	Multiply struct {
+		X        Tensor
+		Products []Product
+	}
+
+	// Rotate norms each head of Query and Key if it has gains for that, and
+	// turns it by the row's position. It stores Key and Value in the row's cell
+	// of the cache, and gives the queries, scaled and rounded for Attend.
+	Rotate struct {
+		Out, Query, Key, Value Tensor
+		Layer                  int
+		Rope                   model.Rope
+		QueryNorm, KeyNorm     []float32
+		Epsilon                float32
+	}
+
+	// Attend mixes the cached values of positions 0 to Row.Position, by how
+	// well their keys match the queries that Rotate gave.
+	Attend struct {
+		Out, Query Tensor
+		Layer      int
+	}
+
+	// Gate computes SiLU(X)·Up + Residual. Either of the two may be None.
+	Gate struct{ Out, X, Up, Residual Tensor }
+
+	// Join lays its parts end to end.
+	Join struct {
+		Out   Tensor
+		Parts []Tensor
+	}
+
+	// Gather keeps the rows that want logits, in their order.
+	Gather struct{ Out, X Tensor }
+
+	// Keep writes X to slot Row.Keep of a store, unless that is negative.
+	Keep struct {
+		X     Tensor
+		Store *Store
+	}
+
+	// Output hands X to the host when the pass ends.
+	Output struct{ X Tensor }
+)
+
+// Product is one result of a Multiply: Matrix·X + Bias + Residual.
+type Product struct {
+	Out Tensor
+	model.Linear
+	Residual Tensor // or None
+}
+
+func (o *Input) Tensors() (reads, writes []Tensor)  { return nil, []Tensor{o.Out} }
+func (o *Embed) Tensors() (reads, writes []Tensor)  { return nil, []Tensor{o.Out} }
+func (o *Recall) Tensors() (reads, writes []Tensor) { return nil, []Tensor{o.Out} }
+func (o *Norm) Tensors() (reads, writes []Tensor)   { return []Tensor{o.X}, []Tensor{o.Out} }
+func (o *Attend) Tensors() (reads, writes []Tensor) { return []Tensor{o.Query}, []Tensor{o.Out} }
+func (o *Join) Tensors() (reads, writes []Tensor)   { return o.Parts, []Tensor{o.Out} }
+func (o *Gather) Tensors() (reads, writes []Tensor) { return []Tensor{o.X}, []Tensor{o.Out} }
+func (o *Keep) Tensors() (reads, writes []Tensor)   { return []Tensor{o.X}, nil }
+func (o *Output) Tensors() (reads, writes []Tensor) { return []Tensor{o.X}, nil }
+
+func (o *Rotate) Tensors() (reads, writes []Tensor) {
+	return []Tensor{o.Query, o.Key, o.Value}, []Tensor{o.Out}
+}
+
+func (o *Gate) Tensors() (reads, writes []Tensor) {
+	return []Tensor{o.X, o.Up, o.Residual}, []Tensor{o.Out}
+}
+
+func (o *Multiply) Tensors() (reads, writes []Tensor) {
+	reads = []Tensor{o.X}
+	for _, product := range o.Products {
+		reads, writes = append(reads, product.Residual), append(writes, product.Out)
+	}
+	return reads, writes
+}

@@ -1,0 +1,154 @@
+package ref
+
+import "github.com/lockstep/lockstep/internal/model"
+
+// Tensor is a handle to one float32 vector for each row of a batch.
+type Tensor int
+
+// None stands for an operand that is left out.
+const None Tensor = 0
+
+// Shape describes a tensor.
+type Shape struct {
+	Width    int
+	Gathered bool // it has only the rows that want logits
+}
+
+// Program is a recorded pass. Its methods append ops and compute nothing, so a
+// backend sees the whole pass, and its memory, before it allocates anything.
+//
+// Embed, Recall, Rotate, Attend and Keep work on every row, so they take no
+// gathered tensor.
+type Program struct {
+	Cache       *Cache // nil for a program without attention
+	MaxRows     int    // in a batch
+	MaxGathered int    // rows that want logits, in a batch
+
+	Ops    []Op
+	Shapes []Shape // by Tensor
+	inputs int
+}
+
+// New returns a tensor that no op writes yet.
+func (p *Program) New(shape Shape) Tensor {
+	if len(p.Shapes) == 0 {
+		p.Shapes = append(p.Shapes, Shape{}) // None
+	}
+	p.Shapes = append(p.Shapes, shape)
+	return Tensor(len(p.Shapes) - 1)
+}
+
+// Capacity is the most rows that a tensor of this shape holds.
+func (p *Program) Capacity(shape Shape) int {
+	if shape.Gathered {
+		return p.MaxGathered
+	}
+	return p.MaxRows
+}
+
+func (p *Program) record(op Op, out Tensor) Tensor {
+	p.Ops = append(p.Ops, op)
+	return out
+}
+
+// Input records an [Input].
+func (p *Program) Input(shape Shape) Tensor {
+	out := p.New(shape)
+	p.inputs++
+	return p.record(&Input{out, p.inputs - 1}, out)
+}
+
+// Embed records an [Embed].
+func (p *Program) Embed(table *model.Matrix) Tensor {
+	out := p.New(Shape{Width: table.Cols})
+	return p.record(&Embed{out, table}, out)
+}
+
+// Recall records a [Recall].
+func (p *Program) Recall(store *Store) Tensor {
+	out := p.New(Shape{Width: store.Width})
+	return p.record(&Recall{out, store}, out)
+}
+
+// Norm records a [Norm].
+func (p *Program) Norm(x Tensor, gain []float32, epsilon float32) Tensor {
+	out := p.New(p.Shapes[x])
+	return p.record(&Norm{out, x, tamed(gain), tameEpsilon(epsilon)}, out)
+}
+
+// Multiply records a [Multiply] without residuals, and returns a tensor for each matrix.
+func (p *Program) Multiply(x Tensor, by ...model.Linear) []Tensor {
+	op := &Multiply{X: x}
+	for _, linear := range by {
+		op.Products = append(op.Products, p.product(x, linear, None))
+	}
+	p.record(op, None)
+	_, outs := op.Tensors()
+	return outs
+}
+
+// MultiplyAdd records a [Multiply] by one matrix, with a residual.
+func (p *Program) MultiplyAdd(x Tensor, by model.Linear, residual Tensor) Tensor {
+	product := p.product(x, by, residual)
+	return p.record(&Multiply{x, []Product{product}}, product.Out)
+}
+
+func (p *Program) product(x Tensor, by model.Linear, residual Tensor) Product {
+	by.Bias = tamed(by.Bias)
+	return Product{p.New(Shape{by.Matrix.Rows, p.Shapes[x].Gathered}), by, residual}
+}
+
+// Rotate records op, filling in its Out.
+func (p *Program) Rotate(op Rotate) Tensor {
+	op.Out = p.New(p.Shapes[op.Query])
+	op.QueryNorm, op.KeyNorm, op.Epsilon = tamed(op.QueryNorm), tamed(op.KeyNorm), tameEpsilon(op.Epsilon)
+	return p.record(&op, op.Out)
+}
+
+// Attend records an [Attend].
+func (p *Program) Attend(query Tensor, layer int) Tensor {
+	out := p.New(p.Shapes[query])
+	return p.record(&Attend{out, query, layer}, out)
+}
+
+// Gate records a [Gate].
+func (p *Program) Gate(x, up, residual Tensor) Tensor {
+	out := p.New(p.Shapes[x])
+	return p.record(&Gate{out, x, up, residual}, out)
+}
+
+// Join records a [Join].
+func (p *Program) Join(parts ...Tensor) Tensor {
+	shape := Shape{Gathered: p.Shapes[parts[0]].Gathered}
+	for _, part := range parts {
+		shape.Width += p.Shapes[part].Width
+	}
+	out := p.New(shape)
+	return p.record(&Join{out, parts}, out)
+}
+
+// Gather records a [Gather], unless x is gathered already.
+func (p *Program) Gather(x Tensor) Tensor {
+	if p.Shapes[x].Gathered {
+		return x
+	}
+	out := p.New(Shape{p.Shapes[x].Width, true})
+	return p.record(&Gather{out, x}, out)
+}
+
+// Keep records a [Keep].
+func (p *Program) Keep(x Tensor, store *Store) { p.record(&Keep{x, store}, None) }
+
+// Output records an [Output].
+func (p *Program) Output(x Tensor) { p.record(&Output{x}, None) }
+
+// tamed copies a vector of weights into the range of a tensor.
+func tamed(vector []float32) []float32 {
+	var out []float32
+	for _, x := range vector {
+		out = append(out, Tame(x))
+	}
+	return out
+}
+
+func tameEpsilon(epsilon float32) float32 { return clamp(epsilon, Floor, 1) }

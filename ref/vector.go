@@ -1,0 +1,90 @@
+package ref
+
+import (
+	"math"
+
+	"github.com/lockstep/lockstep/internal/exact"
+	"github.com/lockstep/lockstep/internal/model"
+)
+
+// norm is RMSNorm. Element i's square goes to lane i mod Lanes.
+func norm(out, x, gain []float32, epsilon float32) {
+	var squares [Lanes]float32
+	for i, v := range x {
+		squares[i%Lanes] = addProduct(squares[i%Lanes], v, v)
+	}
+	scale := NormScale(fold(&squares), len(x), epsilon)
+	for i, v := range x {
+		out[i] = Tame(mul(mul(v, scale), gain[i]))
+	}
+}
+
+// NormScale is what Norm scales by, given the sum of so many squares.
+func NormScale(squares float32, count int, epsilon float32) float32 {
+	return rsqrt(addProduct(epsilon, squares, Reciprocal(float32(count))))
+}
+
+// GateLimit bounds the exponent inside SiLU.
+const GateLimit = 60
+
+// gate is SiLU(x)·up + residual. Either of the two may be nil.
+func gate(out, x, up, residual []float32) {
+	for i, v := range x {
+		y := mul(v, Reciprocal(1+exp2(clamp(mul(v, -Log2E), -GateLimit, GateLimit))))
+		if up != nil {
+			y = mul(y, up[i])
+		}
+		if residual != nil {
+			y += residual[i]
+		}
+		out[i] = Tame(y)
+	}
+}
+
+// Frequencies holds the angle by which each pair of a head turns per position.
+type Frequencies []float64
+
+// NewFrequencies works out a rotary embedding for heads of the given size.
+func NewFrequencies(rope model.Rope, headDim int) Frequencies {
+	f := make(Frequencies, headDim/2)
+	for i := range f {
+		f[i] = exact.Pow(rope.Base, float64(-2*i)/float64(headDim))
+		if rope.Factors != nil {
+			f[i] /= float64(rope.Factors[i])
+		}
+	}
+	return f
+}
+
+// Turns writes a position's cosines, then its sines. The host does this for
+// every backend.
+func (f Frequencies) Turns(turns []float32, position int32) {
+	for i, frequency := range f {
+		sin, cos := exact.SinCos(float64(float64(position) * frequency))
+		turns[i], turns[len(f)+i] = Tame(float32(cos)), Tame(float32(sin))
+	}
+}
+
+// rotate turns each pair of a head, after norming it if there is a gain.
+func rotate(out, head, gain []float32, epsilon float32, turns []float32) {
+	if gain != nil {
+		norm(out, head, gain, epsilon)
+		head = out
+	}
+	half := len(head) / 2
+	for i := range half {
+		a, b, cos, sin := head[i], head[half+i], turns[i], turns[half+i]
+		out[i], out[half+i] = Tame(mul(a, cos)-mul(b, sin)), Tame(mul(a, sin)+mul(b, cos))
+	}
+}
+
+// QueryScale is log2(e)/√headDim, which lets attention work in base 2.
+func QueryScale(headDim int) float32 { return float32(math.Log2E / math.Sqrt(float64(headDim))) }
+
+// scaleQuery readies a rotated query for attend.
+func scaleQuery(query []float32) {
+	scale := QueryScale(len(query))
+	for i, q := range query {
+		query[i] = Short(Tame(mul(q, scale)))
+	}
+}
