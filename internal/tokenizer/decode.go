@@ -1,0 +1,76 @@
+package tokenizer
+
+import (
+	"bytes"
+	"unicode/utf8"
+)
+
+// DecodeOptions choose how tokens become text.
+type DecodeOptions struct {
+	// Start says that the tokens begin a text, as a chat reply does, so that the space which SentencePiece puts
+	// before a text is taken off again. Leave it false for tokens that continue a raw prompt.
+	Start bool
+	// Control writes the names of control tokens, which otherwise have no text.
+	Control bool
+}
+
+// Decoder turns tokens into text one at a time. Each chunk is valid UTF-8: the start of a character is held back
+// until the rest arrives, and bytes that can never form one become U+FFFD.
+type Decoder struct {
+	tokenizer *Tokenizer
+	options   DecodeOptions
+	pending   []byte
+}
+
+// NewDecoder returns a decoder for one text.
+func (t *Tokenizer) NewDecoder(options DecodeOptions) *Decoder {
+	return &Decoder{tokenizer: t, options: options}
+}
+
+// Decode returns the text of tokens: a Decoder's chunks, joined.
+func (t *Tokenizer) Decode(ids []int32, options DecodeOptions) string {
+	d := t.NewDecoder(options)
+	for _, id := range ids {
+		d.take(id)
+	}
+	return d.release(true)
+}
+
+// Push returns the text that a token completes, which may be none.
+func (d *Decoder) Push(id int32) string {
+	d.take(id)
+	return d.release(false)
+}
+
+// Flush ends the text. It returns U+FFFD if the last character was left unfinished.
+func (d *Decoder) Flush() string { return d.release(true) }
+
+func (d *Decoder) take(id int32) {
+	t := d.tokenizer
+	piece := t.Piece(id)
+	switch {
+	case t.IsControl(id) && !d.options.Control:
+		return
+	case d.options.Start && len(piece) > 0 && !t.IsControl(id):
+		d.options.Start = false
+		if t.prefix != prefixNever {
+			piece = bytes.TrimPrefix(piece, []byte{' '})
+		}
+	}
+	d.pending = append(d.pending, piece...)
+}
+
+func (d *Decoder) release(final bool) string {
+	rest := d.pending
+	text := make([]byte, 0, 32)
+	for len(rest) > 0 && (final || utf8.FullRune(rest)) {
+		r, size := utf8.DecodeRune(rest)
+		// A character that breaks off gives one U+FFFD however far it got, as Unicode recommends.
+		for r == utf8.RuneError && size < len(rest) && !utf8.FullRune(rest[:size+1]) {
+			size++
+		}
+		text, rest = utf8.AppendRune(text, r), rest[size:]
+	}
+	d.pending = append(d.pending[:0], rest...)
+	return string(text)
+}

@@ -1,0 +1,88 @@
+package tokenizer
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+// pipeline is what happens to a text before its words are merged.
+type pipeline struct {
+	margins    map[int32]margins
+	forms      []norm.Form
+	prefix     spacePrefix
+	splitters  []splitter
+	wholeWords bool // a word that is itself a token is not merged: tokenizer.json's ignore_merges
+}
+
+// spacePrefix says which of the stretches between added tokens get a space before them.
+type spacePrefix uint8
+
+const (
+	prefixNever   spacePrefix = iota
+	prefixAlways              // all: SentencePiece itself
+	prefixMissing             // those that do not start with one
+	prefixFirst               // the start of the prompt, if it does not start with one
+)
+
+func (p spacePrefix) applies(text string, first bool) bool {
+	return p == prefixAlways || !strings.HasPrefix(text, " ") && (p == prefixMissing || p == prefixFirst && first)
+}
+
+// pipelines holds the byte-level pipelines by GGUF's names for them.
+var pipelines = func() map[string]pipeline {
+	byName := map[string]pipeline{}
+	name := func(p pipeline, names ...string) {
+		for _, name := range names {
+			byName[name] = p
+		}
+	}
+	var (
+		nfc     = []norm.Form{norm.NFC}
+		digit   = runsOf(unicode.IsNumber, 1)
+		newline = runsOf(isNewline, 1)
+		cjk     = mustCompile("[\u4E00-\u9FA5\u0800-\u4E00\uAC00-\uD7FF]+")
+	)
+	name(pipeline{splitters: []splitter{gpt2Word}}, "gpt-2", "phi-2", "gigachat", "a.x-4.0", "mellum", "trillion")
+	name(pipeline{splitters: []splitter{gpt2Word}, forms: nfc}, "olmo", "mpt")
+	name(pipeline{splitters: []splitter{digit, gpt2Word}}, "smollm", "starcoder", "refact", "codeshell", "minerva-7b")
+	name(pipeline{splitters: []splitter{llama3Word}, wholeWords: true},
+		"llama-bpe", "llama3", "llama-v3", "falcon3", "pixtral", "midm-2.0")
+	name(pipeline{splitters: []splitter{llama3Word}}, "dbrx", "smaug-bpe")
+	name(pipeline{splitters: []splitter{qwen2Word}, forms: nfc}, "qwen2", "deepseek-r1-qwen")
+	name(pipeline{splitters: []splitter{qwen2Word}}, "stablelm2", "megrez")
+	name(pipeline{splitters: []splitter{tekkenWord}, wholeWords: true}, "tekken")
+	name(pipeline{splitters: []splitter{gpt4oWord}}, "gpt-4o")
+	name(pipeline{splitters: []splitter{newline, mustCompile(`\s?\p{L}+`), mustCompile(`\s?\p{P}+`), cjk, digit}},
+		"deepseek-coder")
+	name(pipeline{splitters: []splitter{
+		newline, mustCompile(`\s?[\p{Lu}\p{Ll}\p{Lt}]+`), mustCompile("\\s?[!-/:-~！-／：-～‘-‟\u3000-。]+"),
+		mustCompile(`\s+$`), cjk, digit,
+	}}, "deepseek-llm")
+	return byName
+}()
+
+// namedPipeline returns the pipeline that a vocabulary names. A wrong guess would still give text, only worse, so
+// there is none.
+func namedPipeline(v Vocabulary) (pipeline, error) {
+	p, known := pipelines[v.Pre]
+	unnamed := v.Pre == "" || v.Pre == "default"
+	switch {
+	case !known && !unnamed:
+		return p, fmt.Errorf("the pre-tokenizer %.60q is not supported; these are: %s",
+			v.Pre, strings.Join(slices.Sorted(maps.Keys(pipelines)), ", "))
+	case v.SentencePiece && v.AddSpacePrefix:
+		return pipeline{prefix: prefixAlways}, nil
+	case v.SentencePiece:
+		return pipeline{}, nil
+	case unnamed:
+		return p, errors.New(`the pre-tokenizer is not named (tokenizer.ggml.pre is missing or "default"); ` +
+			"convert the model again with a current converter, or use its Hugging Face folder")
+	}
+	return p, nil
+}
