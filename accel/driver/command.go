@@ -1,0 +1,73 @@
+package driver
+
+// MaxParams is the number of parameters that fit in the 128 bytes of push
+// constants that every Vulkan device has.
+const MaxParams = 32
+
+// Access says what a kernel does with one of its buffers.
+type Access int
+
+// The kinds of access. Commands that only read a range may overlap in time.
+const (
+	ReadWrite Access = iota
+	ReadOnly
+)
+
+// KernelSource describes a kernel. A driver reads the code for its own API.
+//
+// In SPIR-V, the entry point is "main", buffer i is the storage buffer at set
+// 0 and binding i, the parameters are a push-constant block of uints, and
+// Constants[i] is the specialization constant with id i. The work-group size
+// is the module's own, so it should be one of the constants.
+//
+// In OpenCL C, the entry point is Name, the arguments are a global pointer for
+// each buffer and then a uint for each parameter, and Constants[i] is the
+// macro SPECi, an unsigned literal.
+type KernelSource struct {
+	Name        string
+	SPIRV       []byte
+	OpenCL      string
+	Constants   []uint32
+	Buffers     []Access
+	Params      int // at most MaxParams
+	GroupSize   int // invocations in a work-group, all along the first dimension
+	LocalMemory int // bytes that a work-group shares
+}
+
+// A Range is a non-empty part of a buffer. In a dispatch, Offset is a multiple
+// of Limits.Alignment and Size is at most Limits.MaxBinding.
+type Range struct {
+	Buffer       Buffer
+	Offset, Size int64
+}
+
+// Whole returns the range that covers a buffer.
+func Whole(buffer Buffer) Range {
+	return Range{Buffer: buffer, Size: buffer.Size()}
+}
+
+// Overlaps reports whether two ranges share a byte.
+func (r Range) Overlaps(other Range) bool {
+	return r.Buffer == other.Buffer && r.Offset < other.Offset+other.Size && other.Offset < r.Offset+r.Size
+}
+
+// A Command is a Dispatch or a Copy.
+type Command interface {
+	command()
+}
+
+// Dispatch runs a kernel on a grid of work-groups, at least one each way.
+type Dispatch struct {
+	Kernel  Kernel
+	Buffers []Range
+	Params  []uint32
+	Groups  [3]int
+}
+
+// Copy copies between two ranges of the same size that do not overlap.
+type Copy struct {
+	From, To Range
+}
+
+func (Dispatch) command() {}
+func (Copy) command()     {}

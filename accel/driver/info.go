@@ -1,0 +1,51 @@
+package driver
+
+// API names a graphics API.
+type API string
+
+// The APIs that have a driver.
+const (
+	Vulkan API = "vulkan"
+	OpenCL API = "opencl"
+)
+
+// Kind says what sort of hardware a device is.
+type Kind string
+
+// The kinds of device.
+const (
+	Discrete   Kind = "discrete"
+	Integrated Kind = "integrated" // shares the host's memory
+	Software   Kind = "software"   // runs on the CPU
+)
+
+// Info describes a device.
+type Info struct {
+	API           API
+	Name          string
+	Vendor        string
+	DriverVersion string
+	Kind          Kind
+	Limits        Limits
+
+	// RoundsToNearest says that the driver promises float32 rounding to
+	// nearest, ties to even. A Vulkan module may declare RoundingModeRTE only if it is set.
+	RoundsToNearest bool
+}
+
+// Limits are the bounds that a device's user must keep to. Sizes are in bytes.
+type Limits struct {
+	Memory     int64 // all buffers together: what was free when the device was found, if the driver says
+	MaxAlloc   int64 // one buffer; drivers pack small ones, so their number is not limited
+	MaxBinding int64 // one range in a dispatch
+	Alignment  int64 // of a range's offset in a dispatch; a power of two
+
+	MaxGroups   [3]int // work-groups in a dispatch, each way
+	GroupSize   int    // invocations in a work-group
+	LocalMemory int    // shared by a work-group
+	Buffers     int    // ranges in a dispatch
+
+	// Dot says that kernels may use the packed 4×8-bit integer dot product of
+	// SPV_KHR_integer_dot_product or cl_khr_integer_dot_product.
+	Dot bool
+}
