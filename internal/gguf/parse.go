@@ -1,7 +1,6 @@
 package gguf
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -10,15 +9,14 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/lockstep/lockstep/internal/mapped"
-	"github.com/lockstep/lockstep/internal/quant"
+	"github.com/lockstep/lockstep/internal/tensor"
 )
 
 const (
 	magic            = "GGUF"
 	defaultAlignment = 32
 	maxRank          = 4
-	maxEntries       = 1 << 16 // keys, and tensors, in one shard
+	maxKeys          = 1 << 16
 	maxArray         = 1 << 24 // elements of one metadata array
 )
 
@@ -39,64 +37,39 @@ const (
 	typeFloat64
 )
 
-// parse fills f from one shard, whose tensors will be read through source.
-func (f *File) parse(data []byte, source io.ReaderAt) error {
-	if err := checkMagic(data); err != nil {
-		return err
-	}
-	d := &decoder{rest: data[len(magic):]}
-	version := d.uint32()
-	switch {
-	case d.err != nil:
-		return d.err
-	case version != 0 && version&0xFFFF == 0:
-		return errors.New("this GGUF file is big-endian; use a little-endian one")
-	case version != 2 && version != 3:
-		return fmt.Errorf("GGUF version %d is not supported; use a file of version 2 or 3", version)
-	}
-	tensors, keys := d.count(24, maxEntries), d.count(13, maxEntries)
-
-	f.Metadata = Metadata{}
+// parse lists one shard's tensors, which will read through file, and fills metadata.
+func parse(data []byte, file io.ReaderAt, metadata Metadata) ([]tensor.Tensor, error) {
+	d := &decoder{rest: data}
+	d.preamble()
+	count, keys := d.count(24, tensor.MaxTensors), d.count(13, maxKeys)
 	for i := 0; i < keys && d.err == nil; i++ {
 		key := d.string()
-		if f.Has(key) {
+		if metadata.Has(key) {
 			d.fail(fmt.Errorf("metadata key %.80q appears twice; the file is damaged", key))
 		}
-		f.Metadata[key] = d.value()
+		metadata[key] = d.value()
 	}
+	var tensors []tensor.Tensor
 	var offsets []uint64
-	for i := 0; i < tensors && d.err == nil; i++ {
-		f.Tensors = append(f.Tensors, d.tensor(f.Path))
-		offsets = append(offsets, d.uint64())
+	for i := 0; i < count && d.err == nil; i++ {
+		tensors, offsets = append(tensors, d.tensor()), append(offsets, d.uint64())
 	}
 	if d.err != nil {
-		return d.err
+		return nil, d.err
 	}
 
-	alignment, err := f.alignment()
+	alignment, err := metadata.alignment()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	start := roundUp(int64(len(data)-len(d.rest)), alignment)
-	for i := range f.Tensors {
-		if err := f.Tensors[i].locate(source, start, offsets[i], int64(len(data))); err != nil {
-			return err
+	region := io.NewSectionReader(file, start, max(0, int64(len(data))-start))
+	for i := range tensors {
+		if err := tensors[i].Locate(region, offsets[i]); err != nil {
+			return nil, err
 		}
 	}
-	return nil
-}
-
-func checkMagic(data []byte) error {
-	if bytes.HasPrefix(data, []byte(magic)) {
-		return nil
-	}
-	if err := mapped.Impostor(data); err != nil {
-		return err
-	}
-	if bytes.HasPrefix([]byte(magic), data) {
-		return mapped.ErrCutShort
-	}
-	return fmt.Errorf("not a GGUF file (it starts with %.4q); name a .gguf file or a Hugging Face folder", data[:min(len(data), 4)])
+	return tensors, nil
 }
 
 func (m Metadata) alignment() (int64, error) {
@@ -108,40 +81,6 @@ func (m Metadata) alignment() (int64, error) {
 }
 
 func roundUp(n, multiple int64) int64 { return (n + multiple - 1) / multiple * multiple }
-
-// size is the length of the tensor's data, or -1 if its type is unknown.
-func (t Tensor) size() (int64, error) {
-	cols := t.Shape[len(t.Shape)-1]
-	if t.Format.Valid() && cols%t.Format.BlockSize() != 0 {
-		return 0, fmt.Errorf("tensor %s has rows of %d, no multiple of %v's blocks of %d; convert the model again",
-			t.Name, cols, t.Format, t.Format.BlockSize())
-	}
-	row, known := rowBytes(t.Format, cols)
-	if !known {
-		return -1, nil
-	}
-	size := int64(row)
-	for _, n := range t.Shape[:len(t.Shape)-1] {
-		if n > 0 && size > math.MaxInt64/int64(n) {
-			return 0, fmt.Errorf("tensor %s has the impossible shape %v; the file is damaged", t.Name, t.Shape)
-		}
-		size *= int64(n)
-	}
-	return size, nil
-}
-
-// locate sets Data, given where the data section starts and the file ends.
-func (t *Tensor) locate(source io.ReaderAt, start int64, offset uint64, end int64) error {
-	size, err := t.size()
-	if err != nil || size < 0 {
-		return err
-	}
-	if room := end - start - size; start > end || room < 0 || offset > uint64(room) {
-		return fmt.Errorf("tensor %s runs past the end, at %d bytes: %w", t.Name, end, mapped.ErrCutShort)
-	}
-	t.Data = io.NewSectionReader(source, start+int64(offset), size)
-	return nil
-}
 
 // decoder reads a header. After its first failure it reads only zeros, so that
 // callers need check err only once.
@@ -159,7 +98,7 @@ func (d *decoder) fail(err error) {
 // take returns the next n bytes. Unless count has vouched for n, it is small.
 func (d *decoder) take(n int) []byte {
 	if n > len(d.rest) {
-		d.fail(fmt.Errorf("the header ends early: %w", mapped.ErrCutShort))
+		d.fail(fmt.Errorf("the header ends early: %w", tensor.ErrCutShort))
 		return make([]byte, n)
 	}
 	taken := d.rest[:n]
@@ -170,12 +109,25 @@ func (d *decoder) take(n int) []byte {
 func (d *decoder) uint32() uint32 { return binary.LittleEndian.Uint32(d.take(4)) }
 func (d *decoder) uint64() uint64 { return binary.LittleEndian.Uint64(d.take(8)) }
 
+// preamble checks the magic and the version.
+func (d *decoder) preamble() {
+	if start := d.take(len(magic)); string(start) != magic {
+		d.fail(fmt.Errorf("not a GGUF file (it starts with %q); name a .gguf file or a Hugging Face folder", start))
+	}
+	switch version := d.uint32(); {
+	case version != 0 && version&0xFFFF == 0:
+		d.fail(errors.New("this GGUF file is big-endian; use a little-endian one"))
+	case version != 2 && version != 3:
+		d.fail(fmt.Errorf("GGUF version %d is not supported; use a file of version 2 or 3", version))
+	}
+}
+
 // count reads a number of items, each of which takes at least size bytes.
 func (d *decoder) count(size, limit int) int {
 	n := d.uint64()
 	switch {
 	case n > uint64(len(d.rest)/size):
-		d.fail(fmt.Errorf("the header lists more than the file holds: %w", mapped.ErrCutShort))
+		d.fail(fmt.Errorf("the header lists more than the file holds: %w", tensor.ErrCutShort))
 	case n > uint64(limit):
 		d.fail(fmt.Errorf("the header has a list of %d items, above the limit of %d; the file is damaged", n, limit))
 	default:
@@ -247,8 +199,8 @@ func fixed[T number | bool](d *decoder, array bool) any {
 	return values[0]
 }
 
-func (d *decoder) tensor(path string) Tensor {
-	t := Tensor{Name: d.string(), Path: path}
+func (d *decoder) tensor() tensor.Tensor {
+	t := tensor.Tensor{Name: d.string()}
 	rank := d.uint32()
 	if rank > maxRank {
 		d.fail(fmt.Errorf("tensor %.80q has %d dimensions; the file is damaged", t.Name, rank))
@@ -261,13 +213,7 @@ func (d *decoder) tensor(path string) Tensor {
 		}
 		t.Shape = append(t.Shape, int(n))
 	}
-	if rank == 0 {
-		t.Shape = []int{1}
-	}
 	slices.Reverse(t.Shape)
-	kind := d.uint32()
-	if t.Format = quant.Format(kind); uint32(t.Format) != kind {
-		d.fail(fmt.Errorf("tensor %.80q has type number %d, which is not supported; use a Q4_K_M or Q8_0 file", t.Name, kind))
-	}
+	t.Type = typeName(d.uint32())
 	return t
 }

@@ -11,11 +11,13 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/lockstep/lockstep/internal/tensor"
 )
 
 // Write writes a version 3 file, with its keys in sorted order. Each tensor's
 // Data is streamed, so a file may be far larger than memory.
-func Write(w io.Writer, metadata Metadata, tensors []Tensor) error {
+func Write(w io.Writer, metadata Metadata, tensors []tensor.Tensor) error {
 	alignment, err := metadata.alignment()
 	if err != nil {
 		return err
@@ -47,10 +49,10 @@ func Write(w io.Writer, metadata Metadata, tensors []Tensor) error {
 // WriteFile writes the file at path, and returns its name. With more than one
 // shard it deals the tensors out evenly to files named like
 // model-00001-of-00003.gguf, and returns their names. A failure leaves no file.
-func WriteFile(path string, metadata Metadata, tensors []Tensor, shards int) ([]string, error) {
+func WriteFile(path string, metadata Metadata, tensors []tensor.Tensor, shards int) ([]string, error) {
 	paths := []string{path}
 	if shards > 1 {
-		paths = shardPaths(strings.TrimSuffix(path, ".gguf"), shards)
+		paths = tensor.Shards(fmt.Sprintf("%s-00001-of-%05d.gguf", strings.TrimSuffix(path, ".gguf"), shards))
 	}
 	for i, path := range paths {
 		header := Metadata{}
@@ -71,7 +73,7 @@ func WriteFile(path string, metadata Metadata, tensors []Tensor, shards int) ([]
 	return paths, nil
 }
 
-func writeShard(path string, metadata Metadata, tensors []Tensor) error {
+func writeShard(path string, metadata Metadata, tensors []tensor.Tensor) error {
 	file, err := os.Create(path)
 	if err != nil {
 		return err
@@ -85,7 +87,7 @@ func writeShard(path string, metadata Metadata, tensors []Tensor) error {
 
 var le = binary.LittleEndian
 
-func encodeHeader(metadata Metadata, tensors []Tensor, alignment int64) (_ []byte, err error) {
+func encodeHeader(metadata Metadata, tensors []tensor.Tensor, alignment int64) (_ []byte, err error) {
 	b := le.AppendUint32([]byte(magic), 3)
 	b = le.AppendUint64(b, uint64(len(tensors)))
 	b = le.AppendUint64(b, uint64(len(metadata)))
@@ -96,7 +98,11 @@ func encodeHeader(metadata Metadata, tensors []Tensor, alignment int64) (_ []byt
 	}
 	var offset int64
 	for _, t := range tensors {
-		size, err := t.size()
+		id, err := typeID(t.Type)
+		if err != nil {
+			return nil, err
+		}
+		size, err := t.Size()
 		if err != nil {
 			return nil, err
 		}
@@ -107,7 +113,7 @@ func encodeHeader(metadata Metadata, tensors []Tensor, alignment int64) (_ []byt
 		for _, n := range slices.Backward(t.Shape) {
 			b = le.AppendUint64(b, uint64(n))
 		}
-		b = le.AppendUint64(le.AppendUint32(b, uint32(t.Format)), uint64(offset))
+		b = le.AppendUint64(le.AppendUint32(b, id), uint64(offset))
 		offset += roundUp(t.Data.Size(), alignment)
 	}
 	return b, nil

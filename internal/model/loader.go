@@ -1,0 +1,164 @@
+package model
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/lockstep/lockstep/internal/quant"
+	"github.com/lockstep/lockstep/internal/tensor"
+)
+
+// Loader takes tensors of expected shapes from a checkpoint. After its first
+// failure it returns only nil, so that a whole model needs one call of Err.
+type Loader struct {
+	*Checkpoint
+	convert bool
+	format  quant.Format // what float matrices become, if convert is set
+	used    map[string]bool
+	err     error
+}
+
+// NewLoader returns a loader for c. Unless suffix is empty, it names the format
+// that float matrices are converted to as they are read, such as "Q8_0".
+func NewLoader(c *Checkpoint, suffix string) *Loader {
+	l := &Loader{Checkpoint: c, used: map[string]bool{}}
+	if suffix != "" {
+		if l.format, l.convert = quant.Parse(suffix); !l.convert || !l.format.CanQuantize() {
+			l.err = fmt.Errorf("%s: cannot convert to %s at load; use :Q8_0, :Q4_0, :F16, :BF16 or :F32, or name a GGUF file of that kind",
+				c.Path, suffix)
+		}
+	}
+	return l
+}
+
+// Err is the first failure.
+func (l *Loader) Err() error { return l.err }
+
+// Matrix returns a matrix, converted as the suffix asks.
+func (l *Loader) Matrix(name string, rows, cols int) *Matrix {
+	return l.matrix(name, rows, cols, l.format)
+}
+
+// OutputMatrix is like Matrix, for one that yields logits. Those suffer most
+// from rounding, so it never goes below 8 bits.
+func (l *Loader) OutputMatrix(name string, rows, cols int) *Matrix {
+	if l.format == quant.Q4_0 {
+		return l.matrix(name, rows, cols, quant.Q8_0)
+	}
+	return l.Matrix(name, rows, cols)
+}
+
+func (l *Loader) matrix(name string, rows, cols int, format quant.Format) *Matrix {
+	m := l.stored(name, rows, cols)
+	if m == nil || !l.convert || !m.Format.IsFloat() {
+		return m
+	}
+	return Converted(m, format)
+}
+
+// Linear returns the matrix stem.weight, with stem.bias if there is one.
+func (l *Loader) Linear(stem string, rows, cols int) Linear {
+	linear := Linear{Matrix: l.Matrix(stem+".weight", rows, cols)}
+	if l.Has(stem + ".bias") {
+		linear.Bias = l.Vector(stem+".bias", rows)
+	}
+	return linear
+}
+
+// Vector reads a vector of floats, and checks that they are finite.
+func (l *Loader) Vector(name string, length int) []float32 {
+	m := l.stored(name, length)
+	if m == nil {
+		return nil
+	}
+	data, vector := make([]byte, m.RowBytes()), make([]float32, length)
+	if l.err = m.Read(data, 0); l.err != nil {
+		return nil
+	}
+	m.Format.Dequantize(vector, data)
+	return vector
+}
+
+// Ints reads a vector of integers.
+func (l *Loader) Ints(name string, length int) []int64 {
+	t, ok := l.take(name, length)
+	if !ok {
+		return nil
+	}
+	size := tensor.IntegerSize(t.Type)
+	if size == 0 {
+		l.err = fmt.Errorf("%s: tensor %s has type %s, not I64 or I32; convert the model again", t.Path, name, t.Type)
+		return nil
+	}
+	data := make([]byte, size*length)
+	if _, err := t.Data.ReadAt(data, 0); err != nil {
+		l.err = fmt.Errorf("%s: tensor %s: %w", t.Path, name, err)
+		return nil
+	}
+	values := make([]int64, length)
+	for i := range values {
+		if size == 8 {
+			values[i] = int64(binary.LittleEndian.Uint64(data[8*i:]))
+		} else {
+			values[i] = int64(int32(binary.LittleEndian.Uint32(data[4*i:])))
+		}
+	}
+	return values
+}
+
+// RefuseUnused fails on any tensor that nothing has asked for, unless harmless
+// vouches for it. Such a tensor is a part of the model that would go uncomputed.
+func (l *Loader) RefuseUnused(harmless func(name string) bool) {
+	for _, t := range l.Tensors {
+		if l.err == nil && !l.used[t.Name] && !harmless(t.Name) {
+			l.err = fmt.Errorf("%s: tensor %s has no place in a model of this configuration, so this variant is not supported; use another model, or check its configuration",
+				t.Path, t.Name)
+		}
+	}
+}
+
+// stored returns a matrix, or a vector as its one row, as the file has it.
+func (l *Loader) stored(name string, shape ...int) *Matrix {
+	t, ok := l.take(name, shape...)
+	if !ok {
+		return nil
+	}
+	m := &Matrix{Name: t.Path + ": tensor " + name, Rows: 1, Cols: shape[len(shape)-1]}
+	if len(shape) == 2 {
+		m.Rows = shape[0]
+	}
+	if m.Format, l.err = t.Format(); l.err != nil {
+		return nil
+	}
+	m.Source = fileRows{t.Data, int64(m.RowBytes())}
+	return m
+}
+
+func (l *Loader) take(name string, shape ...int) (tensor.Tensor, bool) {
+	t, ok := l.Find(name)
+	switch {
+	case l.err != nil:
+	case !ok:
+		l.err = fmt.Errorf("%s: tensor %s is missing, so this is not a whole model; download or convert it again", l.Path, name)
+	case !slices.Equal(t.Shape, shape):
+		l.err = fmt.Errorf("%s: tensor %s has shape %v, but the configuration calls for %v; download or convert the model again",
+			t.Path, name, t.Shape, shape)
+	}
+	l.used[name] = true
+	return t, l.err == nil
+}
+
+// fileRows is a matrix as a file stores it.
+type fileRows struct {
+	data     io.ReaderAt
+	rowBytes int64
+}
+
+func (f fileRows) ReadRows(dst []byte, first int) error {
+	if n, err := f.data.ReadAt(dst, int64(first)*f.rowBytes); n < len(dst) {
+		return err
+	}
+	return nil
+}

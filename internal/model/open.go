@@ -1,0 +1,142 @@
+package model
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/gguf"
+	"github.com/lockstep/lockstep/internal/textfile"
+)
+
+// File is a model and the open checkpoint that its matrices read from. The
+// checkpoint's GGUF or Folder also holds the tokenizer.
+type File struct {
+	*Model
+	*Checkpoint
+	Name string // of the file or the folder, without an extension or a shard's number
+}
+
+// Open loads the model at path, which is anything that [OpenCheckpoint] takes.
+// Unless suffix is empty, it names a format for the matrices, such as "Q8_0".
+func Open(path, suffix string) (*File, error) {
+	c, err := OpenCheckpoint(path)
+	if err != nil {
+		return nil, err
+	}
+	m, err := Load(c, suffix)
+	if err != nil {
+		c.Close()
+		return nil, err
+	}
+	return &File{Model: m, Checkpoint: c, Name: c.name()}, nil
+}
+
+// Load loads the model in a checkpoint, which must stay open while it is used.
+func Load(c *Checkpoint, suffix string) (*Model, error) {
+	l := NewLoader(c, suffix)
+	load := l.fromFolder
+	if c.GGUF != nil {
+		load = l.fromGGUF
+	}
+	m, err := load()
+	if err == nil {
+		err = l.Err()
+	}
+	if err != nil {
+		return nil, err
+	}
+	if stored := m.Blocks[0].Query.Matrix.Format; l.convert && !stored.IsFloat() && stored != l.format {
+		return nil, fmt.Errorf("%s is already quantized, as %v; leave out the suffix :%s", c.Path, stored, suffix)
+	}
+	return m, nil
+}
+
+func (l *Loader) fromGGUF() (*Model, error) {
+	architecture, err := gguf.Or(l.GGUF.String, "general.architecture", "")
+	if err == nil {
+		err = checkArchitecture(architecture)
+	}
+	if len(l.Tensors) == 0 {
+		err = errors.New("it has no weights, only metadata such as a vocabulary; name a whole model")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", l.Path, err)
+	}
+	vocabulary := 1 // if the embedding is missing or misshapen, loading it will say so
+	if t, _ := l.Find(GGUFNames.Embedding + ".weight"); len(t.Shape) == 2 {
+		vocabulary = t.Shape[0]
+	}
+	c, err := l.GGUFConfig(architecture, architecture, vocabulary)
+	if err != nil {
+		return nil, err
+	}
+	return l.decoder(c, GGUFNames, !l.Has(GGUFNames.Output+".weight")), nil
+}
+
+func (l *Loader) fromFolder() (*Model, error) {
+	path := filepath.Join(l.Folder, "config.json")
+	text, err := textfile.Read(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s is missing; put the model's config.json and tokenizer beside its weights", path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	c, tied, err := ParseConfig(path, text)
+	if err != nil {
+		return nil, err
+	}
+	if tied == nil {
+		tied = new(!l.Has(TransformersNames.Output + ".weight"))
+	}
+	return l.decoder(c, TransformersNames, *tied), nil
+}
+
+var ggufEnding = regexp.MustCompile(`(?i)(-\d{5}-of-\d{5})?\.gguf$`)
+
+func (c *Checkpoint) name() string {
+	if c.GGUF != nil {
+		return ggufEnding.ReplaceAllString(filepath.Base(c.Path), "")
+	}
+	folder, err := filepath.Abs(c.Folder)
+	if err != nil {
+		folder = c.Folder
+	}
+	// The hub's cache keeps a model in models--ORG--REPO/snapshots/COMMIT.
+	if repo, ok := strings.CutPrefix(filepath.Base(filepath.Dir(filepath.Dir(folder))), "models--"); ok {
+		return strings.Replace(repo, "--", "/", 1)
+	}
+	return filepath.Base(folder)
+}
+
+// Fingerprint is 16 hex digits that tell models apart, whatever their files are
+// called and however they are split. To be quick it covers the shape, the
+// vectors, and one row of each matrix, so it is a label and not a checksum.
+func (m *Model) Fingerprint() string {
+	h := sha256.New()
+	fmt.Fprintf(h, "%+v", m.Config)
+	vectors := [][]float32{m.OutputNorm}
+	linears := []Linear{{Matrix: m.Embedding}, {Matrix: m.Output}}
+	for _, b := range m.Blocks {
+		vectors = append(vectors, b.AttentionNorm, b.QueryNorm, b.KeyNorm, b.FeedForwardNorm)
+		linears = append(linears, b.Query, b.Key, b.Value, b.Out, b.Gate, b.Up, b.Down)
+	}
+	for _, l := range linears {
+		row := make([]byte, l.Matrix.RowBytes())
+		_ = l.Matrix.Read(row, l.Matrix.Rows/2) // a backend reports a row that cannot be read
+		fmt.Fprint(h, l.Matrix.Format)
+		h.Write(row)
+		vectors = append(vectors, l.Bias)
+	}
+	for _, vector := range vectors {
+		_ = binary.Write(h, binary.LittleEndian, vector) // a hash does not fail
+	}
+	return hex.EncodeToString(h.Sum(nil)[:8])
+}

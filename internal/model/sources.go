@@ -1,0 +1,102 @@
+package model
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/lockstep/lockstep/internal/quant"
+)
+
+// Converted returns m in another format, one that can be quantized to. Rows are
+// converted as they are read. A matrix whose rows are not whole blocks of that
+// format stays as it is.
+func Converted(m *Matrix, format quant.Format) *Matrix {
+	if m.Format == format || m.Cols%format.BlockSize() != 0 {
+		return m
+	}
+	return &Matrix{Name: m.Name, Format: format, Rows: m.Rows, Cols: m.Cols, Source: converted{m, format}}
+}
+
+type converted struct {
+	from   *Matrix
+	format quant.Format
+}
+
+type conversionScratch struct {
+	stored []byte
+	row    []float32
+}
+
+var conversionScratches = sync.Pool{New: func() any { return new(conversionScratch) }}
+
+// conversionBytes is how much is read at once: few calls, yet within the cache.
+const conversionBytes = 128 << 10
+
+func (c converted) ReadRows(dst []byte, first int) error {
+	from := c.from
+	storedBytes, rowBytes := from.RowBytes(), c.format.Bytes(from.Cols)
+	batch := max(1, conversionBytes/storedBytes)
+
+	s := conversionScratches.Get().(*conversionScratch)
+	defer conversionScratches.Put(s)
+	s.stored = slices.Grow(s.stored[:0], batch*storedBytes)
+	s.row = slices.Grow(s.row[:0], from.Cols)[:from.Cols]
+
+	for ; len(dst) > 0; first += batch {
+		stored := s.stored[:min(batch, len(dst)/rowBytes)*storedBytes]
+		if err := from.Source.ReadRows(stored, first); err != nil {
+			return err
+		}
+		if err := from.Format.Clean(stored); err != nil { // rounding would hide a NaN
+			return err
+		}
+		for ; len(stored) > 0; stored, dst = stored[storedBytes:], dst[rowBytes:] {
+			from.Format.Dequantize(s.row, stored)
+			c.format.Quantize(dst, s.row)
+		}
+	}
+	return nil
+}
+
+// Deinterleaved undoes GGUF's order for Llama's queries and keys, in which the
+// two rows that rotate together are neighbours instead of half a head apart.
+func (l Linear) Deinterleaved(headDim int) Linear { return l.shuffled(headDim, headDim/2) }
+
+// Interleaved is the inverse of Deinterleaved.
+func (l Linear) Interleaved(headDim int) Linear { return l.shuffled(headDim, 2) }
+
+func (l Linear) shuffled(headDim, run int) Linear {
+	if l.Matrix == nil { // from a Loader that has failed
+		return l
+	}
+	order := shuffled{l.Matrix, headDim, run}
+	m := *l.Matrix
+	m.Source = order
+	bias := slices.Clone(l.Bias)
+	for row := range bias {
+		bias[row] = l.Bias[order.origin(row)]
+	}
+	return Linear{&m, bias}
+}
+
+// shuffled transposes the rows of each head, seen as a table, so that the
+// table's new lines are run rows long.
+type shuffled struct {
+	from         *Matrix
+	headDim, run int
+}
+
+func (s shuffled) origin(row int) int {
+	i := row % s.headDim
+	return row - i + i%s.run*(s.headDim/s.run) + i/s.run
+}
+
+func (s shuffled) ReadRows(dst []byte, first int) error {
+	size := s.from.RowBytes()
+	for row := first; len(dst) > 0; row, dst = row+1, dst[size:] {
+		if err := s.from.Source.ReadRows(dst[:size], s.origin(row)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
