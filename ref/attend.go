@@ -20,8 +20,8 @@ type partial struct {
 	mixed []float32 // the values times their weights
 }
 
-// attend writes one query head's attention over positions 0 to count−1.
-func attend(out, query []float32, count int, cached func(position int) (key, value []uint16)) {
+// AttendHead writes one query head's attention over positions 0 to count−1.
+func AttendHead(out, query []float32, count int, cached func(position int) (key, value []uint16)) {
 	var groups []partial
 	for group := 0; group < count; group += AttentionGroup {
 		var spans []partial

@@ -17,23 +17,24 @@ const (
 	LeastScale      float32 = 0x1p-50
 )
 
-// operand is a vector made ready to meet weights of one format: rounded by
+// Operand is a vector made ready to meet weights of one format: rounded by
 // Short for float weights, or else cut into blocks like theirs, in int8.
-type operand struct {
+type Operand struct {
 	floats []float32
 	codes  []int8
 	scales []float32 // one for each block
 }
 
-func prepare(x []float32, format quant.Format) operand {
+// Prepare readies x for DotRow.
+func Prepare(x []float32, format quant.Format) Operand {
 	if format.IsFloat() {
 		floats := make([]float32, len(x))
 		for i, v := range x {
 			floats[i] = Short(v)
 		}
-		return operand{floats: floats}
+		return Operand{floats: floats}
 	}
-	var o operand
+	var o Operand
 	for block := range slices.Chunk(x, format.BlockSize()) {
 		var largest float32
 		for _, v := range block {
@@ -47,6 +48,18 @@ func prepare(x []float32, format quant.Format) operand {
 		o.scales = append(o.scales, scale)
 	}
 	return o
+}
+
+// DotRow multiplies one row of a matrix, cols wide, by each operand.
+func DotRow(sums []float32, format quant.Format, row []byte, cols int, operands []Operand) {
+	clear(sums)
+	span := weightSpan{format: format}
+	for start := 0; start < cols; start += MatrixSpan {
+		span.load(row, start, cols)
+		for r := range operands {
+			sums[r] += span.dot(&operands[r])
+		}
+	}
 }
 
 // weightSpan is one span of a matrix's row, decoded once for all of a batch.
@@ -72,7 +85,7 @@ func (s *weightSpan) load(row []byte, start, cols int) {
 }
 
 // dot sums the span's products with x, from left to right.
-func (s *weightSpan) dot(x *operand) float32 {
+func (s *weightSpan) dot(x *Operand) float32 {
 	var sum float32
 	switch s.format {
 	case quant.F32:

@@ -11,7 +11,8 @@ type Op interface {
 }
 
 type (
-	// Input takes the Index-th of the batch's Inputs from the host.
+	// Input takes the Index-th of the batch's Inputs from the host, whose
+	// values are tame already.
 	Input struct {
 		Out   Tensor
 		Index int

@@ -123,11 +123,11 @@ func (s *pass) run(op Op) error {
 		}
 	case *Norm:
 		for r := range s.count(op.X) {
-			norm(s.row(op.Out, r), s.row(op.X, r), op.Gain, op.Epsilon)
+			RMSNorm(s.row(op.Out, r), s.row(op.X, r), op.Gain, op.Epsilon)
 		}
 	case *Gate:
 		for r := range s.count(op.X) {
-			gate(s.row(op.Out, r), s.row(op.X, r), s.row(op.Up, r), s.row(op.Residual, r))
+			SwiGLU(s.row(op.Out, r), s.row(op.X, r), s.row(op.Up, r), s.row(op.Residual, r))
 		}
 	case *Join:
 		for r := range s.count(op.Out) {
@@ -173,9 +173,9 @@ func EmbedRow(out []float32, table *model.Matrix, token int32, scratch []byte) e
 
 func (s *pass) multiply(x Tensor, product Product) {
 	matrix, weights := product.Matrix, s.weights[product.Matrix]
-	operands := make([]operand, s.count(x))
+	operands := make([]Operand, s.count(x))
 	for r := range operands {
-		operands[r] = prepare(s.row(x, r), matrix.Format)
+		operands[r] = Prepare(s.row(x, r), matrix.Format)
 	}
 	if len(operands) == 0 {
 		return
@@ -183,15 +183,9 @@ func (s *pass) multiply(x Tensor, product Product) {
 	var group sync.WaitGroup
 	for thread := range s.threads {
 		group.Go(func() {
-			span, sums := weightSpan{format: matrix.Format}, make([]float32, len(operands))
+			sums := make([]float32, len(operands))
 			for i := matrix.Rows * thread / s.threads; i < matrix.Rows*(thread+1)/s.threads; i++ {
-				clear(sums)
-				for start := 0; start < matrix.Cols; start += MatrixSpan {
-					span.load(weights[i*matrix.RowBytes():], start, matrix.Cols)
-					for r := range operands {
-						sums[r] += span.dot(&operands[r])
-					}
-				}
+				DotRow(sums, matrix.Format, weights[i*matrix.RowBytes():], matrix.Cols, operands)
 				for r, sum := range sums {
 					if product.Bias != nil {
 						sum += product.Bias[i]
@@ -215,11 +209,11 @@ func (s *pass) rotate(op *Rotate) {
 		frequencies.Turns(turns, row.Position)
 		for head := range s.tensors[op.Query].Width / dim {
 			query := s.row(op.Out, r)[head*dim:][:dim]
-			rotate(query, s.row(op.Query, r)[head*dim:][:dim], op.QueryNorm, op.Epsilon, turns)
-			scaleQuery(query)
+			RotateHead(query, s.row(op.Query, r)[head*dim:][:dim], op.QueryNorm, op.Epsilon, turns)
+			ScaleQuery(query)
 		}
 		for head := range s.cache.KVHeads {
-			rotate(rotated, s.row(op.Key, r)[head*dim:][:dim], op.KeyNorm, op.Epsilon, turns)
+			RotateHead(rotated, s.row(op.Key, r)[head*dim:][:dim], op.KeyNorm, op.Epsilon, turns)
 			key, value := s.cache.head(s.batch.Slot(row, int(row.Position)), op.Layer, head)
 			for i := range dim {
 				key[i], value[i] = quant.ToHalf(rotated[i]), quant.ToHalf(s.row(op.Value, r)[head*dim+i])
@@ -234,7 +228,7 @@ func (s *pass) attend(op *Attend) {
 	for r := range s.batch.Rows {
 		row := &s.batch.Rows[r]
 		for head := range heads {
-			attend(s.row(op.Out, r)[head*dim:][:dim], s.row(op.Query, r)[head*dim:][:dim], int(row.Position)+1,
+			AttendHead(s.row(op.Out, r)[head*dim:][:dim], s.row(op.Query, r)[head*dim:][:dim], int(row.Position)+1,
 				func(position int) (key, value []uint16) {
 					return s.cache.head(s.batch.Slot(row, position), op.Layer, head/(heads/s.cache.KVHeads))
 				})

@@ -7,8 +7,9 @@ import (
 	"github.com/lockstep/lockstep/internal/model"
 )
 
-// norm is RMSNorm. Element i's square goes to lane i mod Lanes.
-func norm(out, x, gain []float32, epsilon float32) {
+// RMSNorm scales x to a root mean square of one, then by gain.
+// Element i's square goes to lane i mod Lanes.
+func RMSNorm(out, x, gain []float32, epsilon float32) {
 	var squares [Lanes]float32
 	for i, v := range x {
 		squares[i%Lanes] = addProduct(squares[i%Lanes], v, v)
@@ -27,8 +28,8 @@ func NormScale(squares float32, count int, epsilon float32) float32 {
 // GateLimit bounds the exponent inside SiLU.
 const GateLimit = 60
 
-// gate is SiLU(x)·up + residual. Either of the two may be nil.
-func gate(out, x, up, residual []float32) {
+// SwiGLU is SiLU(x)·up + residual. Either of the two may be nil.
+func SwiGLU(out, x, up, residual []float32) {
 	for i, v := range x {
 		y := mul(v, Reciprocal(1+exp2(clamp(mul(v, -Log2E), -GateLimit, GateLimit))))
 		if up != nil {
@@ -65,10 +66,10 @@ func (f Frequencies) Turns(turns []float32, position int32) {
 	}
 }
 
-// rotate turns each pair of a head, after norming it if there is a gain.
-func rotate(out, head, gain []float32, epsilon float32, turns []float32) {
+// RotateHead turns each pair of a head, after norming it if there is a gain.
+func RotateHead(out, head, gain []float32, epsilon float32, turns []float32) {
 	if gain != nil {
-		norm(out, head, gain, epsilon)
+		RMSNorm(out, head, gain, epsilon)
 		head = out
 	}
 	half := len(head) / 2
@@ -81,8 +82,8 @@ func rotate(out, head, gain []float32, epsilon float32, turns []float32) {
 // QueryScale is log2(e)/√headDim, which lets attention work in base 2.
 func QueryScale(headDim int) float32 { return float32(math.Log2E / math.Sqrt(float64(headDim))) }
 
-// scaleQuery readies a rotated query for attend.
-func scaleQuery(query []float32) {
+// ScaleQuery readies a rotated query for AttendHead.
+func ScaleQuery(query []float32) {
 	scale := QueryScale(len(query))
 	for i, q := range query {
 		query[i] = Short(Tame(mul(q, scale)))

@@ -25,10 +25,16 @@ func (f Format) Random(dst []byte, seed uint64, spread float32) {
 		// Flipping signs keeps the mean at zero, whatever the codes' own mean.
 		r := stream.next()
 		factor := float32(192+r&127) / 256 * float32(1-int(r>>7&2))
-		binary.LittleEndian.PutUint16(dst[t.dAt:], ToHalf(d*factor))
-		if t.HasMin {
-			binary.LittleEndian.PutUint16(dst[t.mAt:], ToHalf(m*factor))
-		}
+		f.SetScales(dst, d*factor, m*factor)
+	}
+}
+
+// SetScales stores the F16 factors of a block of an integer format.
+func (f Format) SetScales(block []byte, d, m float32) {
+	t := f.Traits()
+	binary.LittleEndian.PutUint16(block[t.dAt:], ToHalf(d))
+	if t.HasMin {
+		binary.LittleEndian.PutUint16(block[t.mAt:], ToHalf(m))
 	}
 }
 

@@ -1,0 +1,191 @@
+package conformance
+
+import (
+	"pgregory.net/rapid"
+
+	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/ref"
+)
+
+var opCases = []struct {
+	name string
+	draw func(*rapid.T) testCase
+}{
+	{"Embed", embedCase},
+	{"Norm", normCase},
+	{"Gate", gateCase},
+	{"Multiply", multiplyCase},
+	{"Copies", copiesCase},
+	{"RotateAndAttend", attentionCase},
+}
+
+const mostRows = 40
+
+func newProgram() *ref.Program { return &ref.Program{MaxRows: mostRows, MaxGathered: mostRows} }
+
+// withInputs runs a program on two batches of random inputs, so that whatever
+// the first leaves behind meets the second.
+func withInputs(t *rapid.T, n noise, p *ref.Program) testCase {
+	c := testCase{programs: []*ref.Program{p}}
+	for range 2 {
+		batch := ref.Batch{Rows: n.rows(rapid.IntRange(1, mostRows).Draw(t, "rows"))}
+		n.fillInputs(p, &batch)
+		c.passes = append(c.passes, pass{program: p, batch: batch})
+	}
+	return c
+}
+
+func (n noise) fillInputs(p *ref.Program, batch *ref.Batch) {
+	for _, op := range p.Ops {
+		if input, ok := op.(*ref.Input); ok {
+			shape := p.Shapes[input.Out]
+			batch.Inputs = append(batch.Inputs, n.values(batch.Count(shape), shape.Width))
+		}
+	}
+}
+
+func drawShape(t *rapid.T) ref.Shape {
+	return ref.Shape{Width: drawWidth(t), Gathered: rapid.Bool().Draw(t, "gathered")}
+}
+
+// maybeInput is an input of the given shape, or None.
+func maybeInput(t *rapid.T, p *ref.Program, shape ref.Shape, name string) ref.Tensor {
+	if rapid.Bool().Draw(t, name) {
+		return p.Input(shape)
+	}
+	return ref.None
+}
+
+func embedCase(t *rapid.T) testCase {
+	n, p, width := drawNoise(t), newProgram(), drawWidth(t)
+	table := n.matrix(drawFormat(t, width), rapid.IntRange(1, 70).Draw(t, "tokens"), width, rapid.IntRange(-16, 4).Draw(t, "size"))
+	p.Output(p.Embed(table))
+	c := withInputs(t, n, p)
+	for _, pass := range c.passes {
+		for i := range pass.batch.Rows {
+			pass.batch.Rows[i].Token = n.Int32N(int32(table.Rows))
+		}
+	}
+	return c
+}
+
+func normCase(t *rapid.T) testCase {
+	n, p, shape := drawNoise(t), newProgram(), drawShape(t)
+	epsilon := rapid.SampledFrom([]float32{1e-5, 1e-6, 0}).Draw(t, "epsilon")
+	p.Output(p.Norm(p.Input(shape), n.values(1, shape.Width).Data, epsilon))
+	return withInputs(t, n, p)
+}
+
+func gateCase(t *rapid.T) testCase {
+	n, p, shape := drawNoise(t), newProgram(), drawShape(t)
+	p.Output(p.Gate(p.Input(shape), maybeInput(t, p, shape, "up"), maybeInput(t, p, shape, "residual")))
+	return withInputs(t, n, p)
+}
+
+func multiplyCase(t *rapid.T) testCase {
+	n, p, shape := drawNoise(t), newProgram(), drawShape(t)
+	x := p.Input(shape)
+	linears := make([]model.Linear, rapid.IntRange(1, 3).Draw(t, "matrices"))
+	for i := range linears {
+		format, rows := drawFormat(t, shape.Width), rapid.IntRange(1, 70).Draw(t, "height")
+		// Small weights make the F16 scales subnormal.
+		linears[i].Matrix = n.matrix(format, rows, shape.Width, rapid.IntRange(-16, 8).Draw(t, "size"))
+		if !format.IsFloat() && n.IntN(4) == 0 {
+			linears[i].Matrix = n.extremeMatrix(format, rows, shape.Width)
+		}
+		if rapid.Bool().Draw(t, "bias") {
+			linears[i].Bias = n.vector(rows, 0, 0)
+		}
+	}
+	if len(linears) == 1 {
+		residual := maybeInput(t, p, ref.Shape{Width: linears[0].Matrix.Rows, Gathered: shape.Gathered}, "residual")
+		p.Output(p.MultiplyAdd(x, linears[0], residual))
+	} else {
+		for _, out := range p.Multiply(x, linears...) {
+			p.Output(out)
+		}
+	}
+	c := withInputs(t, n, p)
+	if rapid.Bool().Draw(t, "stripes") {
+		for stripe := int32(n.IntN(2)); stripe < 5; stripe += 1 + n.Int32N(2) {
+			c.passes[0].batch.Stripes = append(c.passes[0].batch.Stripes, stripe)
+		}
+	}
+	return c
+}
+
+// copiesCase has one program keep joined inputs, and another recall and gather them.
+func copiesCase(t *rapid.T) testCase {
+	n, keep, recall := drawNoise(t), newProgram(), newProgram()
+	parts := make([]ref.Tensor, rapid.IntRange(1, 3).Draw(t, "parts"))
+	for i := range parts {
+		parts[i] = keep.Input(ref.Shape{Width: rapid.IntRange(1, 100).Draw(t, "width")})
+	}
+	joined := keep.Join(parts...)
+	store := &ref.Store{Slots: 2 * mostRows, Width: keep.Shapes[joined].Width}
+	keep.Keep(joined, store)
+	keep.Output(joined)
+	recall.Output(recall.Gather(recall.Recall(store)))
+
+	c, recalls := withInputs(t, n, keep), withInputs(t, n, recall)
+	c.programs, c.passes = append(c.programs, recall), append(c.passes, recalls.passes...)
+	for _, pass := range c.passes {
+		slots := n.Perm(store.Slots + 10)
+		for i := range pass.batch.Rows {
+			row := &pass.batch.Rows[i]
+			row.Keep, row.Recall = int32(max(slots[i]-10, -1)), n.Int32N(int32(store.Slots))
+		}
+	}
+	return c
+}
+
+// attentionCase fills the cache up to near the edge of a span or a group, with
+// a program that only stores, and then attends from a script's rows.
+func attentionCase(t *rapid.T) testCase {
+	n := drawNoise(t)
+	cache := &ref.Cache{
+		Layers:  2,
+		KVHeads: rapid.IntRange(1, 2).Draw(t, "kvHeads"),
+		HeadDim: rapid.SampledFrom([]int{16, 64, 2, 128, 24, 80}).Draw(t, "headDim"),
+	}
+	heads := cache.KVHeads * rapid.SampledFrom([]int{1, 2, 3, 4, 7}).Draw(t, "group")
+	rotate := ref.Rotate{Layer: 1, Rope: model.Rope{Base: 10000}, Epsilon: 1e-6}
+	if rapid.Bool().Draw(t, "norms") {
+		rotate.QueryNorm, rotate.KeyNorm = n.vector(cache.HeadDim, 1, 0), n.vector(cache.HeadDim, 1, 0)
+		rotate.Rope.Factors = n.vector(cache.HeadDim/2, 4, 1)
+	}
+	record := func(p *ref.Program) ref.Tensor {
+		p.Cache = cache
+		rotate.Query = p.Input(ref.Shape{Width: heads * cache.HeadDim})
+		rotate.Key = p.Input(ref.Shape{Width: cache.KVHeads * cache.HeadDim})
+		rotate.Value = p.Input(ref.Shape{Width: cache.KVHeads * cache.HeadDim})
+		return p.Rotate(rotate)
+	}
+	fill, attend := &ref.Program{MaxRows: 512, MaxGathered: 512}, newProgram()
+	record(fill)
+	queries := record(attend)
+	attend.Output(queries)
+	attend.Output(attend.Attend(queries, rotate.Layer))
+
+	c := testCase{programs: []*ref.Program{attend, fill}}
+	wild := rapid.Bool().Draw(t, "wild")
+	add := func(p *ref.Program, batch ref.Batch) {
+		n.fillInputs(p, &batch)
+		for _, input := range batch.Inputs {
+			if !wild { // one huge key would take all the weight, and hide the rest
+				copy(input.Data, n.vector(len(input.Data), 0, 1))
+			}
+		}
+		c.passes = append(c.passes, pass{program: p, batch: batch})
+	}
+	depth := rapid.SampledFrom([]int{0, 55, 120, 55, 0, 300, 1015, 2040}).Draw(t, "depth")
+	s := newScript(n, cache, 1, depth)
+	for ; depth > 0; depth -= fill.MaxRows {
+		add(fill, s.prefill(min(depth, fill.MaxRows)))
+	}
+	for range rapid.IntRange(1, scriptPasses).Draw(t, "passes") {
+		batch, _ := s.next(rapid.IntRange(0, scriptRows).Draw(t, "rows"))
+		add(attend, batch)
+	}
+	return c
+}

@@ -1,0 +1,133 @@
+package conformance
+
+import (
+	"slices"
+
+	"github.com/lockstep/lockstep/ref"
+)
+
+// The bounds of a script.
+const (
+	scriptSequences = 2
+	scriptPasses    = 5
+	scriptRows      = 20
+)
+
+// script makes random batches over several sequences, in scattered pages: runs
+// of tokens, trees that grow over several passes, and commits of one path. It
+// shares no code with the engine's bookkeeping.
+type script struct {
+	noise
+	vocabulary int
+	sequences  [scriptSequences]sequence
+}
+
+type sequence struct {
+	pages     []int32
+	committed []int32 // tokens
+	tree      []node  // node i is in cell len(committed)+i
+}
+
+type node struct {
+	token  int32
+	parent int // −1 for a root
+}
+
+// newScript sizes the cache for a script whose first sequence starts with depth tokens.
+func newScript(n noise, cache *ref.Cache, vocabulary, depth int) *script {
+	each := (depth+scriptPasses*scriptRows)/ref.PageSize + 1
+	cache.Pages, cache.MinPages = each*scriptSequences, each*scriptSequences
+	s := &script{noise: n, vocabulary: vocabulary}
+	for i, page := range n.Perm(cache.Pages) {
+		s.sequences[i/each].pages = append(s.sequences[i/each].pages, int32(page))
+	}
+	return s
+}
+
+func (s *script) emptyBatch() (batch ref.Batch) {
+	for _, sequence := range s.sequences {
+		batch.Sequences = append(batch.Sequences, sequence.pages)
+	}
+	return batch
+}
+
+// prefill appends tokens to the first sequence, wanting no logits.
+func (s *script) prefill(count int) ref.Batch {
+	batch := s.emptyBatch()
+	for range count {
+		batch.Rows = append(batch.Rows, s.sequences[0].extend(s.Int32N(int32(s.vocabulary))))
+	}
+	return batch
+}
+
+// next makes a batch, and gives the tokens up to each row that wants logits.
+func (s *script) next(rows int) (batch ref.Batch, histories [][]int32) {
+	batch = s.emptyBatch()
+	for i := range s.sequences {
+		if q := &s.sequences[i]; len(q.tree) > 0 && s.IntN(3) > 0 {
+			batch.Moves = append(batch.Moves, q.commit(s.IntN(len(q.tree)+1)-1)...)
+		}
+	}
+	current := 0
+	for range rows {
+		if s.IntN(6) == 0 {
+			current = s.IntN(scriptSequences)
+		}
+		q, token := &s.sequences[current], s.Int32N(int32(s.vocabulary))
+		var row ref.Row
+		var history []int32
+		if len(q.tree) == 0 && s.IntN(4) > 0 {
+			row = q.extend(token)
+			history = slices.Clone(q.committed)
+		} else {
+			row, history = q.grow(token, max(len(q.tree)-1-s.IntN(3), -1))
+		}
+		row.Sequence, row.Logits = int32(current), s.IntN(4) > 0
+		if row.Logits {
+			histories = append(histories, history)
+		}
+		batch.Rows = append(batch.Rows, row)
+	}
+	return batch, histories
+}
+
+func (q *sequence) extend(token int32) ref.Row {
+	q.committed = append(q.committed, token)
+	return ref.Row{Token: token, Position: int32(len(q.committed) - 1)}
+}
+
+func (q *sequence) grow(token int32, parent int) (row ref.Row, history []int32) {
+	q.tree = append(q.tree, node{token, parent})
+	history = slices.Clone(q.committed)
+	for _, i := range q.pathTo(len(q.tree) - 1) {
+		row.Path = append(row.Path, int32(len(q.committed)+i))
+		history = append(history, q.tree[i].token)
+	}
+	row.Token, row.Position = token, int32(len(history)-1)
+	return row, history
+}
+
+// commit keeps the path to a node, and drops the rest of the tree.
+func (q *sequence) commit(last int) (moves []ref.Move) {
+	start := len(q.committed)
+	for depth, i := range q.pathTo(last) {
+		if i != depth {
+			moves = append(moves, ref.Move{From: q.slot(start + i), To: q.slot(start + depth)})
+		}
+		q.committed = append(q.committed, q.tree[i].token)
+	}
+	q.tree = nil
+	return moves
+}
+
+func (q *sequence) pathTo(last int) (path []int) {
+	for i := last; i >= 0; i = q.tree[i].parent {
+		path = append(path, i)
+	}
+	slices.Reverse(path)
+	return path
+}
+
+func (q *sequence) slot(cell int) int32 {
+	return q.pages[cell/ref.PageSize]*ref.PageSize + int32(cell%ref.PageSize)
+}
