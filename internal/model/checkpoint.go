@@ -49,7 +49,7 @@ func OpenCheckpoint(path string) (*Checkpoint, error) {
 		return OpenCheckpoint(filepath.Dir(file))
 	}
 
-	parse, ok := parsers[strings.ToLower(filepath.Ext(strings.TrimSuffix(file, indexSuffix)))]
+	parse, ok := parsers[strings.ToLower(filepath.Ext(strings.TrimSuffix(file, tensor.IndexSuffix)))]
 	if !ok || isGGUF(file) {
 		f, err := gguf.Open(file)
 		if err != nil {
@@ -80,43 +80,30 @@ func isGGUF(path string) bool {
 	return err == nil && string(magic[:]) == "GGUF"
 }
 
-const indexSuffix = ".index.json"
-
-// weightNames are the patterns for a folder's weights, best first.
-var weightNames = []string{
-	"model.safetensors", "model.safetensors" + indexSuffix, "model-*-of-*.safetensors", "medusa_lm_head.safetensors",
-	"*.safetensors", "pytorch_model.bin", "pytorch_model.bin" + indexSuffix, "medusa_lm_head.pt", "*.gguf", "*.pt", "*.pth", "*.bin",
-}
-
 // findWeights picks the file in a folder that holds its weights or leads to them.
 func findWeights(folder string) (string, error) {
 	entries, err := os.ReadDir(folder)
 	if err != nil {
 		return "", err
 	}
-	for _, pattern := range weightNames {
-		var found []string
-		for _, entry := range entries {
-			// Names with a leading dot are such things as the "._" files that macOS leaves.
-			if ok, _ := filepath.Match(pattern, entry.Name()); ok && !strings.HasPrefix(entry.Name(), ".") {
-				found = append(found, entry.Name())
-			}
-		}
-		found = slices.CompactFunc(found, func(a, b string) bool { return tensor.Shards(a)[0] == tensor.Shards(b)[0] })
-		if len(found) > 1 {
-			return "", fmt.Errorf("%s holds several models (%s); name one of the files", folder, strings.Join(found, ", "))
-		}
-		if len(found) == 1 {
-			return filepath.Join(folder, found[0]), nil
-		}
+	var names []string
+	for _, entry := range entries {
+		names = append(names, entry.Name())
 	}
-	return "", fmt.Errorf("%s holds no weights (no .safetensors, .gguf, .bin or .pt file); name a model's folder or file", folder)
+	switch found := tensor.Weights(names); len(found) {
+	case 0:
+		return "", fmt.Errorf("%s holds no weights (no .safetensors, .gguf, .bin or .pt file); name a model's folder or file", folder)
+	case 1:
+		return filepath.Join(folder, found[0]), nil
+	default:
+		return "", fmt.Errorf("%s holds several models (%s); name one of the files", folder, strings.Join(found, ", "))
+	}
 }
 
 // addShards adds the files that path, an index or a file of weights, stands for.
 func (c *Checkpoint) addShards(path string, parse tensor.Parser) (err error) {
 	names := tensor.Shards(filepath.Base(path))
-	if strings.HasSuffix(path, indexSuffix) {
+	if strings.HasSuffix(path, tensor.IndexSuffix) {
 		if names, err = readIndex(path); err != nil {
 			return err
 		}

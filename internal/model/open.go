@@ -8,10 +8,10 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/gguf"
+	"github.com/lockstep/lockstep/internal/tensor"
 	"github.com/lockstep/lockstep/internal/textfile"
 )
 
@@ -99,11 +99,9 @@ func (l *Loader) fromFolder() (*Model, error) {
 	return l.decoder(c, TransformersNames, *tied), nil
 }
 
-var ggufEnding = regexp.MustCompile(`(?i)(-\d{5}-of-\d{5})?\.gguf$`)
-
 func (c *Checkpoint) name() string {
 	if c.GGUF != nil {
-		return ggufEnding.ReplaceAllString(filepath.Base(c.Path), "")
+		return tensor.Stem(filepath.Base(c.Path))
 	}
 	folder, err := filepath.Abs(c.Folder)
 	if err != nil {

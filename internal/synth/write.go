@@ -10,15 +10,18 @@ import (
 	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/internal/quant"
 	"github.com/lockstep/lockstep/internal/tensor"
+	"github.com/lockstep/lockstep/internal/tokenizer"
 )
 
-// WriteGGUF writes m as a GGUF file that llama.cpp loads too, with a byte-level
-// vocabulary and a ChatML template. It returns the names of the files, of which
-// there are several if shards is above 1.
+const chatTemplate = `{% for message in messages %}<|im_start|>{{ message.role }}
+{{ message.content }}<|im_end|>
+{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant
+{% endif %}`
+
+// WriteGGUF writes m as a GGUF file that llama.cpp loads too, with the vocabulary
+// of [tokenizer.Tiny] and a ChatML template. It returns the names of the files,
+// of which there are several if shards is above 1.
 func WriteGGUF(path string, m *model.Model, shards int) ([]string, error) {
-	if m.Vocabulary < LeastVocabulary {
-		return nil, fmt.Errorf("%s: a vocabulary of %d cannot hold the bytes and control tokens; use %d or more", path, m.Vocabulary, LeastVocabulary)
-	}
 	return gguf.WriteFile(path, Metadata(m), Tensors(m), shards)
 }
 
@@ -28,6 +31,7 @@ func Metadata(m *model.Model) gguf.Metadata {
 		"general.architecture":         m.Architecture,
 		"general.name":                 "Random " + m.Architecture,
 		"general.quantization_version": uint32(2),
+		"tokenizer.chat_template":      chatTemplate,
 	}
 	for key, value := range (gguf.Metadata{
 		"vocab_size":                       uint32(m.Vocabulary),
@@ -45,7 +49,7 @@ func Metadata(m *model.Model) gguf.Metadata {
 	}) {
 		metadata[m.Architecture+"."+key] = value
 	}
-	maps.Copy(metadata, vocabulary(max(m.Vocabulary, LeastVocabulary)))
+	maps.Copy(metadata, tokenizer.Tiny(m.Vocabulary).Metadata())
 	return metadata
 }
 

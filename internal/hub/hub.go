@@ -1,0 +1,109 @@
+// Package hub finds the model that a user names, downloading it from the
+// Hugging Face hub into the cache that huggingface_hub uses. It is one of
+// Lockstep's insides, with no compatibility promise.
+package hub
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// DefaultModel is the chat model used when none is named.
+const DefaultModel = "HuggingFaceTB/SmolLM2-360M-Instruct:Q8_0"
+
+// Options are a caller's choices. The rest comes from the HF_ variables.
+type Options struct {
+	Offline  bool           // use only the cache
+	Progress func(Progress) // if set, called often during a download, by the goroutine that called Resolve
+}
+
+// Progress is the state of one file's download. Done may start above zero, when
+// a download resumes, and may fall back.
+type Progress struct {
+	File        string
+	Done, Total int64
+}
+
+// Location is where a model lies on this machine.
+type Location struct {
+	Path   string // a file or a folder
+	Suffix string // the format asked for at load; empty if none was, or if it picked the file
+	Name   string // the hub's name for the model, suffix included; empty for a local one
+}
+
+// Resolve finds the model that spec names: a file, a folder or ORG/REPO, each
+// with an optional :SUFFIX. What exists on disk wins over a repository.
+func Resolve(ctx context.Context, spec string, o Options) (Location, error) {
+	if spec == "" {
+		return Location{}, errors.New("the model's name is empty; name a file, a folder or ORG/REPO")
+	}
+	if _, err := os.Stat(spec); err == nil {
+		return Location{Path: spec}, nil
+	}
+	name, suffix := splitSuffix(spec)
+	_, err := os.Stat(name)
+	if err == nil {
+		return Location{Path: name, Suffix: suffix}, nil
+	}
+	id, ok := repositoryID(name)
+	if !ok && errors.Is(err, fs.ErrNotExist) {
+		return Location{}, missingError(name)
+	}
+	if !ok {
+		return Location{}, err
+	}
+
+	s, err := readSettings()
+	if err != nil {
+		return Location{}, err
+	}
+	s.offline = s.offline || o.Offline
+	location, err := newRepository(id, s, o.Progress).resolve(ctx, suffix)
+	if err != nil {
+		return Location{}, fmt.Errorf("%s: %w", spec, err)
+	}
+	location.Name = strings.TrimSuffix(id+":"+suffix, ":")
+	return location, nil
+}
+
+// missingError is a path that does not exist.
+type missingError string
+
+func (name missingError) Error() string {
+	return string(name) + ": no such file or folder; name a GGUF file, a Hugging Face folder, or a repository as ORG/REPO"
+}
+
+func (missingError) Unwrap() error { return fs.ErrNotExist }
+
+var suffixPattern = regexp.MustCompile(`^(?s)(.+):([\w.-]+)$`)
+
+// splitSuffix leaves a Windows drive letter alone.
+func splitSuffix(spec string) (name, suffix string) {
+	match := suffixPattern.FindStringSubmatch(spec)
+	if match == nil || match[1]+":" == filepath.VolumeName(spec) {
+		return spec, ""
+	}
+	return match[1], match[2]
+}
+
+var (
+	idPattern      = regexp.MustCompile(`^(?:hf://|(?:https://)?(?:huggingface|hf)\.co/)?(\w[\w.-]{0,95}/\w[\w.-]{0,95})$`)
+	fileExtensions = []string{".gguf", ".safetensors", ".bin", ".pt", ".pth", ".json"}
+)
+
+// repositoryID returns ORG/REPO, unless name looks more like a mistyped path.
+func repositoryID(name string) (string, bool) {
+	match := idPattern.FindStringSubmatch(name)
+	if match == nil || strings.Contains(name, "..") || strings.Contains(name, "--") {
+		return "", false
+	}
+	return match[1], !slices.Contains(fileExtensions, path.Ext(name))
+}
