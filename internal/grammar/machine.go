@@ -1,0 +1,189 @@
+package grammar
+
+import (
+	"hash/maphash"
+	"slices"
+	"sync"
+)
+
+// fingerprint stands for a stack or a list of threads, so that comparing deep ones takes constant time.
+// It is 128 bits under random seeds: no input can aim for a collision, and none will happen by chance.
+type fingerprint [2]uint64
+
+// thread is one reading of the text so far.
+type thread struct {
+	at     ref
+	rounds int32 // of the loop it is in
+	stack  *frame
+}
+
+// frame is the thread that resumes when a rule finishes. Frames are immutable and shared.
+type frame struct {
+	resume thread
+	id     fingerprint
+}
+
+// identity is equal for threads that will behave alike.
+type identity struct {
+	at     ref
+	rounds int32
+	stack  fingerprint
+}
+
+func (t thread) identity() identity {
+	id := identity{at: t.at, rounds: t.rounds}
+	if t.stack != nil {
+		id.stack = t.stack.id
+	}
+	return id
+}
+
+// cacheBudget bounds the cached states of one grammar, in threads and transitions: some tens of megabytes.
+const cacheBudget = 1 << 20
+
+// machine runs an automaton, making it deterministic as it goes. What it caches never changes a result.
+type machine struct {
+	nodes      []node
+	vocabulary *Vocabulary
+	classOf    [256]uint8 // bytes that no node tells apart share a class
+	classes    int
+	seeds      [2]maphash.Seed
+
+	dead, ended *State
+
+	mutex   sync.Mutex // guards what follows, and the caches within each State
+	states  map[fingerprint]*State
+	cached  int
+	seen    map[identity]bool
+	moved   []thread
+	pending []thread
+}
+
+func newMachine(nodes []node, vocabulary *Vocabulary) *machine {
+	m := &machine{
+		nodes: nodes, vocabulary: vocabulary, seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
+		states: map[fingerprint]*State{}, seen: map[identity]bool{},
+	}
+	m.dead, m.ended = &State{machine: m}, &State{machine: m, mayEnd: true}
+	var endsClass [256]bool
+	for _, n := range nodes {
+		if n.op == opByte {
+			endsClass[n.low-1], endsClass[n.high] = true, true // 0 wraps to 255, which ends a class anyway
+		}
+	}
+	for c := range m.classOf {
+		m.classOf[c] = uint8(m.classes)
+		if endsClass[c] || c == 255 {
+			m.classes++
+		}
+	}
+	return m
+}
+
+func (m *machine) mix(before fingerprint, t thread) fingerprint {
+	type link struct {
+		before fingerprint
+		thread identity
+	}
+	l := link{before, t.identity()}
+	return fingerprint{maphash.Comparable(m.seeds[0], l), maphash.Comparable(m.seeds[1], l)}
+}
+
+// step returns the state after one byte, which is part of a control token or of ordinary text.
+func (m *machine) step(s *State, c byte, control bool) *State {
+	class := int(m.classOf[c])
+	if control {
+		class += m.classes
+	}
+	if s.after != nil && s.after[class] != nil {
+		return s.after[class]
+	}
+	m.moved = m.moved[:0]
+	for _, t := range s.threads {
+		if n := &m.nodes[t.at]; n.low <= c && c <= n.high && (n.control || !control) {
+			m.moved = append(m.moved, thread{n.next, t.rounds, t.stack})
+		}
+	}
+	after := m.state(m.moved)
+	if s.after == nil {
+		s.after = make([]*State, 2*m.classes)
+	}
+	s.after[class] = after
+	return after
+}
+
+// state returns the state that some threads lead to without taking a byte.
+func (m *machine) state(threads []thread) *State {
+	if len(threads) == 0 {
+		return m.dead
+	}
+	var id fingerprint
+	for _, t := range threads {
+		id = m.mix(id, t)
+	}
+	if s, ok := m.states[id]; ok {
+		return s
+	}
+	if m.cached > cacheBudget {
+		m.forget()
+	}
+	s := m.expand(threads)
+	m.states[id] = s
+	m.cached += len(s.threads) + 2*m.classes
+	return s
+}
+
+// forget empties the cache. States that are still in use stay valid, and find their transitions again.
+func (m *machine) forget() {
+	for _, s := range m.states {
+		s.after = nil
+	}
+	clear(m.states)
+	m.cached = 0
+}
+
+// expand runs threads, first to last, until each waits for a byte. Every live thread can be finished
+// alone, so dropping those beyond maxThreads narrows what may be written but never makes it invalid.
+func (m *machine) expand(threads []thread) *State {
+	s := &State{machine: m}
+	clear(m.seen)
+	pending := append(m.pending[:0], threads...)
+	slices.Reverse(pending)
+	for len(pending) > 0 && len(s.threads) < maxThreads {
+		t := pending[len(pending)-1]
+		pending = pending[:len(pending)-1]
+		n := &m.nodes[t.at]
+		if !n.live || m.seen[t.identity()] {
+			continue
+		}
+		m.seen[t.identity()] = true
+		switch n.op {
+		case opByte:
+			s.threads = append(s.threads, t)
+		case opEither:
+			for _, option := range slices.Backward(n.options) {
+				pending = append(pending, thread{option, t.rounds, t.stack})
+			}
+		case opCall:
+			resume := thread{n.next, t.rounds, t.stack}
+			pending = append(pending, thread{n.body, 0, &frame{resume, m.mix(fingerprint{}, resume)}})
+		case opLoop:
+			if n.most == unbounded {
+				pending = append(pending, thread{n.body, min(t.rounds+1, n.least), t.stack})
+			} else if t.rounds < n.most {
+				pending = append(pending, thread{n.body, t.rounds + 1, t.stack})
+			}
+			if t.rounds >= n.least {
+				pending = append(pending, thread{n.next, 0, t.stack})
+			}
+		case opReturn:
+			if t.stack == nil {
+				s.mayEnd = true
+			} else {
+				pending = append(pending, t.stack.resume)
+			}
+		}
+	}
+	m.pending = pending
+	return s
+}
