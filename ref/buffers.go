@@ -1,5 +1,7 @@
 package ref
 
+import "slices"
+
 // Buffers assigns the program's tensors to as few buffers as it can. Tensors
 // share one only if they have the same shape and are never alive together, so
 // an op's results never overlap its operands. It returns each tensor's buffer,
@@ -33,4 +35,17 @@ func (p *Program) Buffers() (bufferOf []int, shapes []Shape) {
 		}
 	}
 	return bufferOf, shapes
+}
+
+// OnlyOutput reports whether no op but an Output reads a tensor, so that a
+// backend may skip its columns outside Batch.Stripes.
+func (p *Program) OnlyOutput(t Tensor) bool {
+	for _, op := range p.Ops {
+		if _, output := op.(*Output); !output {
+			if reads, _ := op.Tensors(); slices.Contains(reads, t) {
+				return false
+			}
+		}
+	}
+	return true
 }

@@ -1,0 +1,283 @@
+package main
+
+import (
+	"math"
+	"math/bits"
+
+	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/lockstep/lockstep/internal/tile"
+)
+
+// The integer formats. Codes stay unsigned, as the dot instructions want them,
+// and their offset comes out through the sums in the operand's tail.
+
+const chunksInPiece = 8
+
+func planeMask(p tile.Plane) byte { return (1<<p.Width - 1) << p.Low }
+
+// loadMasks keeps the codes' masks in registers, where there are enough.
+func (m *multiplier) loadMasks() {
+	m.masks = map[byte]op{}
+	for _, plane := range m.layout.Codes {
+		if m.wide() && plane.Width < 8 {
+			m.masks[planeMask(plane)] = m.loaded(m.constant(planeMask(plane)))
+		}
+	}
+}
+
+// unpack gathers one chunk of every row from the planes at from.
+func (m *multiplier) unpack(planes tile.Planes, from mem, chunk int, to, spare vector) {
+	for i, plane := range planes {
+		field := to
+		if i > 0 {
+			field = spare
+		}
+		offset, shift := plane.Place(chunk)
+		m.VMOVUPS(from.Offset(offset), field)
+		if shift > plane.Low {
+			m.VPSRLD(imm(shift-plane.Low), field, field)
+		} else if shift < plane.Low {
+			m.VPSLLD(imm(plane.Low-shift), field, field)
+		}
+		if mask, ok := m.masks[planeMask(plane)]; ok {
+			m.VANDPS(mask, field, field)
+		} else if plane.Width < 8 {
+			m.VANDPS(m.constant(planeMask(plane)), field, field)
+		}
+		if i > 0 {
+			m.VORPS(field, to, to)
+		}
+	}
+}
+
+// tail is the address of a field in a token's tail.
+func (m *multiplier) tail(token, field int) mem {
+	o := m.layout.Operand
+	return at(m.operand, o.Pieces*m.count*tile.PieceBytes+token*o.TailBytes+field)
+}
+
+// piece is 32 columns of weights and of the operand.
+type piece struct {
+	codes   mem
+	operand reg.Register
+}
+
+func (p piece) x(token, chunk int) mem { return at(p.operand, token*tile.PieceBytes+4*chunk) }
+
+// dot adds to each token's sum the products of some chunks, times scale, which
+// is nil for one.
+func (m *multiplier) dot(p piece, first, count int, scale op, sums []vector) {
+	m.scope(func() {
+		switch {
+		case m.wide():
+			m.dotVNNI(p, first, count, scale, sums)
+		case m.traits.Bits == 8:
+			m.dotSigned(p, sums)
+		default:
+			m.dotWords(p, first, count, scale, sums)
+		}
+	})
+}
+
+func (m *multiplier) dotVNNI(p piece, first, count int, scale op, sums []vector) {
+	w, spare, products := m.vector(), m.vector(), sums
+	if scale != nil {
+		products = m.vectors(m.count)
+		m.zero(products...)
+	}
+	for chunk := first; chunk < first+count; chunk++ {
+		m.unpack(m.layout.Codes, p.codes, chunk, w, spare)
+		for token, sum := range products {
+			m.VPDPBUSD_BCST(p.x(token, chunk), w, sum)
+		}
+	}
+	if scale != nil {
+		m.VMOVUPS(scale, w)
+		for token, sum := range products {
+			m.VPMULLD(w, sum, sum)
+			m.VPADDD(sum, sums[token], sums[token])
+		}
+	}
+}
+
+// dotWords sums in 16 bits for as many chunks as cannot overflow. Widening
+// those sums multiplies by the scale for free.
+func (m *multiplier) dotWords(p piece, first, count int, scale op, sums []vector) {
+	w, x, words := m.vector(), m.vector(), m.vectors(m.count)
+	run := min(count, math.MaxInt16/(2*127*(1<<m.traits.Bits-1)))
+	if scale == nil {
+		scale = m.constant(1, 0)
+	}
+	for i := range count {
+		m.unpack(m.layout.Codes, p.codes, first+i, w, x)
+		for token, sum := range words {
+			m.VBROADCASTSS(p.x(token, first+i), x)
+			if i%run == 0 {
+				m.VPMADDUBSW(x, w, sum)
+			} else {
+				m.VPMADDUBSW(x, w, x)
+				m.VPADDW(x, sum, sum)
+			}
+		}
+		if (i+1)%run == 0 || i+1 == count {
+			m.VMOVUPS(scale, w)
+			for token, sum := range words {
+				m.VPMADDWD(w, sum, sum)
+				m.VPADDD(sum, sums[token], sums[token])
+			}
+		}
+	}
+}
+
+// dotSigned is for 8-bit codes, whose products with an offset would saturate
+// VPMADDUBSW. It moves each weight's sign to the operand, which is never −128.
+func (m *multiplier) dotSigned(p piece, sums []vector) {
+	w, size, x := m.vector(), m.vector(), m.vector()
+	offset, ones := m.loaded(m.constant(0x80)), m.loaded(m.constant(1, 0))
+	for chunk := range chunksInPiece {
+		m.VXORPS(p.codes.Offset(chunk*tile.VectorBytes), offset, w)
+		m.VPABSB(w, size)
+		for token, sum := range sums {
+			m.VBROADCASTSS(p.x(token, chunk), x)
+			m.VPSIGNB(w, x, x)
+			m.VPMADDUBSW(x, size, x)
+			m.VPMADDWD(ones, x, x)
+			m.VPADDD(x, sum, sum)
+		}
+	}
+}
+
+// plainBlock adds a block of 32 weights with a single scale.
+func (m *multiplier) plainBlock(into sums) {
+	m.prefetch(1)
+	dots := m.vectors(m.count)
+	for part := range m.parts {
+		for token, dot := range dots {
+			if m.traits.HasMin || !m.wide() && m.traits.Bits == 8 {
+				m.zero(dot)
+			} else {
+				m.VBROADCASTSS(m.tail(token, tile.TailSum), dot)
+			}
+		}
+		m.dot(piece{at(m.weights, m.layout.CodesAt+part*m.bytes), m.operand}, 0, chunksInPiece, nil, dots)
+		m.addTerms(part, dots, into[part], func(token int, spare vector) vector {
+			m.VBROADCASTSS(m.tail(token, tile.TailSum), spare)
+			return spare
+		})
+	}
+}
+
+// groupedBlock adds a block of 256 weights, whose groups have integer scales.
+func (m *multiplier) groupedBlock(into sums) {
+	dots := m.vectors(m.count)
+	groupsInPiece := 32 / m.traits.Group
+	for part := range m.parts {
+		m.scope(func() { m.unpackScales(part) })
+		m.zero(dots...)
+		weights, operand, scales := m.copyOf(m.weights), m.copyOf(m.operand), m.copyOf(m.scratch)
+		m.repeat("piece", m.copyOf(number(m.layout.Operand.Pieces)), 1, func() {
+			m.prefetch(m.parts)
+			p, chunks := piece{at(weights, m.layout.CodesAt+part*m.bytes), operand}, chunksInPiece/groupsInPiece
+			for g := range groupsInPiece {
+				m.dot(p, g*chunks, chunks, at(scales, (scalesAt+g)*tile.VectorBytes), dots)
+			}
+			m.advance(m.layout.Codes.Bytes(), weights)
+			m.advance(m.count*tile.PieceBytes, operand)
+			m.advance(groupsInPiece*tile.VectorBytes, scales)
+		})
+
+		m.scope(func() {
+			lows := m.vectors(m.count)
+			m.scope(func() { m.dotPairs(lows) })
+			if m.traits.Offset != 0 {
+				for token, low := range lows {
+					m.VPSLLD(imm(bits.TrailingZeros(uint(m.traits.Offset))), low, low)
+					m.VPSUBD(low, dots[token], dots[token])
+				}
+			}
+			m.addTerms(part, dots, into[part], func(token int, _ vector) vector { return lows[token] })
+		})
+	}
+}
+
+// unpackScales spreads a block's scales over scratch, one to a vector. What
+// multiplies the operand's sums goes there in pairs of 16-bit words: the
+// minimums, or the scales again in a format with an offset.
+func (m *multiplier) unpackScales(part int) {
+	const none = -1
+	chunk, v := m.vector(), m.vector()
+	// spread makes each lane's two words from two bytes of that lane.
+	spread := func(low, high int, to mem) {
+		var order []byte
+		for lane := 0; lane < 16; lane += 4 {
+			order = append(order, byte(lane+low), 0x80, byte(lane+high)|byte(high&0x80), 0x80)
+		}
+		m.VPSHUFB(m.constant(order...), chunk, v)
+		if offset := byte(m.traits.ScaleOffset); offset != 0 && high == none {
+			m.VPSUBD(m.constant(offset, 0, 0, 0), v, v)
+		} else if offset != 0 {
+			m.VPSUBW(m.constant(offset, 0), v, v)
+		}
+		m.VMOVUPS(v, to)
+	}
+
+	from, chunks := at(m.weights, m.layout.ScalesAt+part*m.bytes), m.traits.Size/m.traits.Group/4
+	for c := range chunks {
+		m.unpack(m.layout.Scales, from, c, chunk, v)
+		for i := range 4 {
+			if m.wide() {
+				spread(i, none, m.slot(scalesAt+4*c+i, 0))
+			} else {
+				spread(i, i, m.slot(scalesAt+4*c+i, 0))
+			}
+		}
+		if m.traits.HasMin {
+			m.unpack(m.layout.Scales, from, chunks+c, chunk, v)
+		}
+		spread(0, 1, m.slot(pairsAt+2*c, 0))
+		spread(2, 3, m.slot(pairsAt+2*c+1, 0))
+	}
+}
+
+// dotPairs multiplies the unpacked pairs by each token's sums of groups.
+func (m *multiplier) dotPairs(lows []vector) {
+	sums := map[int]int{16: tile.TailSums16, 32: tile.TailSums32}[m.traits.Group]
+	pair, x := m.vector(), m.vector()
+	m.zero(lows...)
+	for i := range m.traits.Size / m.traits.Group / 2 {
+		m.VMOVUPS(m.slot(pairsAt+i, 0), pair)
+		for token, low := range lows {
+			if from := m.tail(token, sums+4*i); m.wide() {
+				m.VPDPWSSD_BCST(from, pair, low)
+			} else {
+				m.VBROADCASTSS(from, x)
+				m.VPMADDWD(x, pair, x)
+				m.VPADDD(x, low, low)
+			}
+		}
+	}
+}
+
+// addTerms adds (D·dot + M·low)·scale to each token's sum. It calls low only in
+// a format with minimums.
+func (m *multiplier) addTerms(part int, dots []vector, into []op, low func(token int, spare vector) vector) {
+	m.scope(func() {
+		d, minimum, spare := m.vector(), m.vector(), m.vector()
+		m.VCVTPH2PS(at(m.weights, part*m.bytes/2), d)
+		if m.traits.HasMin {
+			m.VCVTPH2PS(at(m.weights, m.layout.MAt+part*m.bytes/2), minimum)
+		}
+		for token, dot := range dots {
+			m.VCVTDQ2PS(dot, dot)
+			m.VMULPS(d, dot, dot)
+			if m.traits.HasMin {
+				m.VCVTDQ2PS(low(token, spare), spare)
+				m.VMULPS(minimum, spare, spare)
+				m.VADDPS(spare, dot, dot)
+			}
+			m.withBroadcast(m.VMULPS, m.VMULPS_BCST, m.tail(token, tile.TailScale), spare, dot, dot)
+			m.accumulate(dot, into[token])
+		}
+	})
+}

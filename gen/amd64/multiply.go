@@ -1,0 +1,216 @@
+package main
+
+import (
+	"fmt"
+	"unsafe"
+
+	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/lockstep/lockstep/internal/quant"
+	"github.com/lockstep/lockstep/internal/tile"
+	"github.com/lockstep/lockstep/ref"
+)
+
+// multiplier writes the kernel for one format and one number of tokens. This
+// file has the loops over tiles and spans, and the float formats; blocks.go has
+// the integer formats.
+type multiplier struct {
+	*assembler
+	format quant.Format
+	traits *quant.Traits
+	layout tile.Layout
+	count  int // of tokens
+	parts  int // registers that a tile's vector fills
+
+	weights, operand reg.Register // at the current step
+	ahead, aheadStep reg.Register
+	scratch          reg.Register
+	masks            map[byte]op // for the planes of codes
+}
+
+// The kernel's scratch, in vectors.
+const (
+	totalsAt       = 0  // each token's sum of spans
+	spansAt        = 12 // each token's current span, where registers are short
+	scalesAt       = 24 // a block's scales, unpacked
+	pairsAt        = 40 // its minimums, unpacked in pairs
+	scratchVectors = 48
+)
+
+func (m *multiplier) slot(index, part int) mem {
+	return at(m.scratch, index*tile.VectorBytes+part*m.bytes)
+}
+
+func (a *assembler) multiply(format quant.Format, tokens int) string {
+	m := &multiplier{
+		assembler: a, format: format, traits: format.Traits(), layout: tile.LayoutOf(format),
+		count: tokens, parts: tile.VectorBytes / a.bytes,
+	}
+	return a.function(fmt.Sprintf("multiply%sx%d", format, tokens), "(p *tile.Product)", m.tiles)
+}
+
+func (m *multiplier) tiles() {
+	var fields tile.Product
+	p := m.argument("p")
+	field := func(offset uintptr) reg.Register { return m.copyOf(at(p, int(offset))) }
+
+	m.scratch = m.GP64()
+	m.LEAQ(m.AllocLocal((scratchVectors+1)*tile.VectorBytes).Offset(tile.VectorBytes), m.scratch)
+	m.SHRQ(imm(6), m.scratch)
+	m.SHLQ(imm(6), m.scratch)
+	m.weights = field(unsafe.Offsetof(fields.Weights))
+	m.ahead, m.aheadStep = field(unsafe.Offsetof(fields.Ahead)), field(unsafe.Offsetof(fields.AheadStep))
+	m.loadMasks()
+
+	row := m.copyOf(number(0)) // the tile's offset in Out, Residual and Bias
+	m.repeat("tile", field(unsafe.Offsetof(fields.Tiles)), 1, func() {
+		m.operand = field(unsafe.Offsetof(fields.Operand))
+		m.clear(m.slots(totalsAt))
+		m.scope(func() { m.spans(field(unsafe.Offsetof(fields.Steps))) })
+		m.finish(row, field(unsafe.Offsetof(fields.Out)), field(unsafe.Offsetof(fields.Stride)),
+			field(unsafe.Offsetof(fields.Bias)), field(unsafe.Offsetof(fields.Residual)))
+		m.advance(tile.VectorBytes, row)
+	})
+}
+
+// sums has a float sum, in a register or in memory, for each part and token.
+type sums [][]op
+
+func (m *multiplier) newSums(place func(part, token int) op) sums {
+	all := make(sums, m.parts)
+	for part := range all {
+		for token := range m.count {
+			all[part] = append(all[part], place(part, token))
+		}
+	}
+	return all
+}
+
+func (m *multiplier) slots(first int) sums {
+	return m.newSums(func(part, token int) op { return m.slot(first+token, part) })
+}
+
+func (m *multiplier) clear(all sums) {
+	m.scope(func() {
+		zero := m.vector()
+		m.zero(zero)
+		for _, part := range all {
+			for _, sum := range part {
+				m.VMOVUPS(zero, sum)
+			}
+		}
+	})
+}
+
+// accumulate adds term, which it may overwrite, to a sum.
+func (m *multiplier) accumulate(term vector, sum op) {
+	if _, ok := sum.(mem); ok {
+		m.VADDPS(sum, term, term)
+		m.VMOVUPS(term, sum)
+	} else {
+		m.VADDPS(term, sum, sum)
+	}
+}
+
+// spans adds up all the steps of a tile.
+func (m *multiplier) spans(steps reg.Register) {
+	step := func(into sums) {
+		switch {
+		case m.format.IsFloat():
+			m.floatStep(into)
+		case m.traits.ScaleBits == 0:
+			m.plainBlock(into)
+		default:
+			m.groupedBlock(into)
+		}
+		m.advance(m.layout.Bytes, m.weights)
+		m.advance(m.count*m.layout.Operand.StepBytes(), m.operand)
+	}
+	totals, stepsInSpan := m.slots(totalsAt), ref.MatrixSpan/m.layout.Columns
+	if stepsInSpan == 1 {
+		m.repeat("span", steps, 1, func() { step(totals) })
+		return
+	}
+
+	span := m.slots(spansAt)
+	if m.wide() || m.format.IsFloat() {
+		span = m.newSums(func(int, int) op { return m.vector() })
+	}
+	m.repeat("span", steps, stepsInSpan, func() {
+		m.clear(span)
+		count := m.copyOf(number(stepsInSpan))
+		m.CMPQ(steps, count)
+		m.CMOVQLT(steps, count)
+		m.repeat("step", count, 1, func() { step(span) })
+		term := m.vector()
+		for part := range span {
+			for token, sum := range span[part] {
+				m.VMOVUPS(sum, term)
+				m.accumulate(term, totals[part][token])
+			}
+		}
+	})
+}
+
+// prefetch asks for one of so many shares of a piece's worth of weights.
+func (m *multiplier) prefetch(shares int) {
+	const line = 64
+	bytes := m.layout.Bytes / m.layout.Operand.Pieces / shares
+	for offset := 0; offset < bytes; offset += line {
+		m.PREFETCHT0(at(m.ahead, offset))
+	}
+	if shares == 1 {
+		m.ADDQ(m.aheadStep, m.ahead)
+		return
+	}
+	share := m.copyOf(m.aheadStep)
+	m.SHRQ(imm(shares/2), share)
+	m.ADDQ(share, m.ahead)
+}
+
+func (m *multiplier) floatStep(into sums) {
+	m.prefetch(1)
+	weights, x, product := m.vectors(m.parts), m.vector(), m.vector()
+	columnBytes := m.layout.Bytes / m.layout.Columns
+	for column := range m.layout.Columns {
+		for part, w := range weights {
+			switch from := at(m.weights, column*columnBytes+part*columnBytes/m.parts); m.format {
+			case quant.F32:
+				m.VMOVUPS(from, w)
+			case quant.F16:
+				m.VCVTPH2PS(from, w)
+			case quant.BF16:
+				m.VPMOVZXWD(from, w)
+				m.VPSLLD(imm(16), w, w)
+			}
+		}
+		for token := range m.count {
+			m.VBROADCASTSS(at(m.operand, token*tile.PieceBytes+4*column), x)
+			for part, w := range weights {
+				if m.format == quant.F32 { // the product is not exact, so it may not be fused
+					m.VMULPS(x, w, product)
+					m.accumulate(product, into[part][token])
+				} else {
+					m.VFMADD231PS(x, w, into[part][token])
+				}
+			}
+		}
+	}
+}
+
+// finish adds the bias and the residual to each token's total, and stores it.
+func (m *multiplier) finish(row, out, stride, bias, residual reg.Register) {
+	total, offset := m.copyOf(m.scratch), m.copyOf(row)
+	m.repeat("token", m.copyOf(number(m.count)), 1, func() {
+		v := m.vector()
+		for part := range m.parts {
+			m.VMOVUPS(at(total, part*m.bytes), v)
+			m.unlessZero(bias, func() { m.VADDPS(at(bias, part*m.bytes).Idx(row, 1), v, v) })
+			m.unlessZero(residual, func() { m.VADDPS(at(residual, part*m.bytes).Idx(offset, 1), v, v) })
+			m.tame(v)
+			m.VMOVUPS(v, at(out, part*m.bytes).Idx(offset, 1))
+		}
+		m.advance(tile.VectorBytes, total)
+		m.ADDQ(stride, offset)
+	})
+}

@@ -1,0 +1,115 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/lockstep/lockstep/gen/table"
+	"github.com/lockstep/lockstep/internal/quant"
+	"github.com/lockstep/lockstep/internal/tile"
+	"github.com/lockstep/lockstep/ref"
+)
+
+// prepareKernels writes a kernel for each size of operand step.
+func (a *assembler) prepareKernels() map[int]string {
+	names := map[int]string{}
+	for _, format := range quant.All {
+		if o := tile.LayoutOf(format).Operand; names[o.Columns] == "" {
+			names[o.Columns] = a.function(fmt.Sprint("prepare", o.Columns), table.PrepareSignature, func() { a.prepare(o) })
+		}
+	}
+	return names
+}
+
+func (a *assembler) prepare(o tile.Operand) {
+	dst, x, token, tokens := a.base("dst"), a.base("x"), a.argument("token"), a.argument("tokens")
+	times := func(r reg.Register, factor int) reg.Register {
+		product := a.GP64()
+		a.IMUL3Q(number(factor), r, product)
+		return product
+	}
+	pieceStride, stepStride := times(tokens, tile.PieceBytes), times(tokens, o.StepBytes())
+	first, tail := times(token, tile.PieceBytes), times(token, o.TailBytes)
+	a.ADDQ(dst, first)
+	a.ADDQ(dst, tail)
+	a.ADDQ(times(pieceStride, o.Pieces), tail)
+
+	a.repeat("step", a.length("x"), o.Columns, func() {
+		if o.TailBytes == 0 {
+			v := a.loaded(at(x, 0))
+			a.short(v)
+			a.VMOVUPS(v, at(first, 0))
+		} else {
+			inverse, piece := a.blockScale(x, o.Columns, at(tail, tile.TailScale)), a.copyOf(first)
+			for i := range o.Pieces {
+				a.scope(func() { a.storeSums(o, a.quantize(at(x, 4*32*i), inverse, at(piece, 0)), tail, i) })
+				a.ADDQ(pieceStride, piece)
+			}
+		}
+		a.advance(4*o.Columns, x)
+		a.ADDQ(stepStride, first)
+		a.ADDQ(stepStride, tail)
+	})
+}
+
+// blockScale stores a block's scale, and returns its inverse.
+func (a *assembler) blockScale(x reg.Register, columns int, to mem) vector {
+	largest, mask := a.vectors(4), a.loaded(a.integer(1<<31-1))
+	size := a.vector()
+	for i := range columns / 8 {
+		if i < len(largest) {
+			a.VANDPS(at(x, 32*i), mask, largest[i])
+		} else {
+			a.VANDPS(at(x, 32*i), mask, size)
+			a.VMAXPS(size, largest[i%4], largest[i%4])
+		}
+	}
+	a.fold(a.VMAXPS, largest...)
+	scale := largest[0]
+	a.VBROADCASTSS(xmm(scale), scale)
+	a.VMULPS(a.float(ref.ScalePerLargest), scale, scale)
+	a.VMOVSS(xmm(scale), to)
+	a.VMAXPS(a.float(ref.LeastScale), scale, scale)
+	return a.reciprocal(scale)
+}
+
+// quantize stores 32 codes, and returns them.
+func (a *assembler) quantize(x mem, inverse vector, to mem) vector {
+	v := a.vectors(4)
+	for i := range v {
+		a.VMULPS(x.Offset(32*i), inverse, v[i])
+		a.VCVTPS2DQ(v[i], v[i])
+	}
+	a.VPACKSSDW(v[1], v[0], v[0])
+	a.VPACKSSDW(v[3], v[2], v[2])
+	a.VPACKSSWB(v[2], v[0], v[0])
+	// Packing works within each half of a vector, which shuffles the chunks.
+	a.VPMOVZXBD(a.constant(0, 4, 1, 5, 2, 6, 3, 7), v[1])
+	a.VPERMD(v[0], v[1], v[0])
+	a.VMOVUPS(v[0], to)
+	return v[0]
+}
+
+// storeSums writes the sums of a piece's codes to the tail.
+func (a *assembler) storeSums(o tile.Operand, codes vector, tail reg.Register, piece int) {
+	sums, other := a.loaded(a.constant(1)), a.vector()
+	a.VPMADDUBSW(codes, sums, sums)
+	a.VPMADDWD(a.constant(1, 0), sums, sums)
+	for _, order := range []int{0b1110, 0b01} {
+		a.VPSHUFD(imm(order), sums, other)
+		a.VPADDD(other, sums, sums)
+	}
+	low, high := xmm(sums), xmm(other)
+	a.VEXTRACTI128(imm(1), sums, high)
+	if o.Pieces == 1 {
+		a.VPADDD(high, low, low)
+		a.VPMULLD(xmm(a.broadcastArgument("sumFactor")), low, low)
+		a.VMOVSS(low, at(tail, tile.TailSum))
+		return
+	}
+	a.VPEXTRW(imm(0), low, at(tail, tile.TailSums16+4*piece))
+	a.VPEXTRW(imm(0), high, at(tail, tile.TailSums16+4*piece+2))
+	a.VPADDD(high, low, low)
+	a.VPEXTRW(imm(0), low, at(tail, tile.TailSums32+2*piece))
+}

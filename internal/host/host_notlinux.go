@@ -1,0 +1,7 @@
+//go:build !linux
+
+package host
+
+func wantHugePages([]byte) {}
+
+func cpuQuota() int { return 0 }

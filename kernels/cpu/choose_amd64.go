@@ -1,0 +1,34 @@
+//go:build !purego
+
+package cpu
+
+import (
+	"golang.org/x/sys/cpu"
+
+	"github.com/lockstep/lockstep/internal/tile"
+)
+
+// Every CPU with AVX2 and FMA has F16C too.
+var (
+	hasAVX2   = cpu.X86.HasAVX2 && cpu.X86.HasFMA
+	hasAVX512 = hasAVX2 && cpu.X86.HasAVX512F && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512DQ &&
+		cpu.X86.HasAVX512VL && cpu.X86.HasAVX512VNNI
+)
+
+// Supported lists the kernels that this CPU can run, the fastest first.
+func Supported() []*tile.Kernels {
+	switch {
+	case hasAVX512:
+		return []*tile.Kernels{avx512, avx2}
+	case hasAVX2:
+		return []*tile.Kernels{avx2}
+	}
+	return nil
+}
+
+func skipBelow(x []float32, threshold float32) int {
+	if !hasAVX2 {
+		return 0
+	}
+	return skipBelowAVX2(x, threshold)
+}

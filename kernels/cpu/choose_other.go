@@ -1,0 +1,10 @@
+//go:build purego || !amd64
+
+package cpu
+
+import "github.com/lockstep/lockstep/internal/tile"
+
+// Supported lists the kernels that this CPU can run: none, in this build.
+func Supported() []*tile.Kernels { return nil }
+
+func skipBelow([]float32, float32) int { return 0 }

@@ -1,0 +1,169 @@
+package cpu
+
+import (
+	"slices"
+	"unsafe"
+
+	"github.com/lockstep/lockstep/internal/tile"
+	"github.com/lockstep/lockstep/ref"
+)
+
+// The weights in one item of work. With one group of tokens an item is small,
+// so that threads finish together. With more, every group passes over it while
+// it is in the cache, and a larger one rereads the operands less often.
+var (
+	itemBytesPerGroup = 16 << 10
+	mostItemBytes     = 192 << 10
+	prefetchBytes     = 3 << 10 // how far a single group's prefetching runs ahead
+)
+
+// multiplication is a compiled Multiply. Its tokens go in even groups, each as
+// large as a kernel can take.
+type multiplication struct {
+	*pass
+	x        *ref.Values
+	forms    []form
+	products []product
+
+	tokens, groups int
+}
+
+// form is the operand as some of the matrices need it.
+type form struct {
+	tile.Operand
+	steps   int
+	prepare func(dst []byte, x []float32, token, tokens int, sumFactor int32)
+	data    []byte
+}
+
+// group returns the operand of the group that starts at a token.
+func (f *form) group(token int) []byte { return f.data[token*f.steps*f.StepBytes():] }
+
+type product struct {
+	*matrix
+	form          int
+	out, residual *ref.Values
+	bias          []float32
+	onlyOutput    bool // so the batch's stripes apply
+
+	stripes            []int32 // the tiles wanted in this batch, or nil for all
+	wanted             int
+	items, tilesInItem int
+}
+
+func (s *pass) multiply(op *ref.Multiply) func() {
+	m := &multiplication{pass: s, x: &s.tensors[op.X]}
+	for _, p := range op.Products {
+		x := s.matrices[p.Matrix]
+		index := slices.IndexFunc(m.forms, func(f form) bool { return f.Operand == x.layout.Operand })
+		if index < 0 {
+			index = len(m.forms)
+			m.forms = append(m.forms, form{Operand: x.layout.Operand, steps: x.steps, prepare: s.kernels.Prepare[x.layout.Columns]})
+		}
+		compiled := product{matrix: x, form: index, out: &s.tensors[p.Out], bias: paddedCopy(p.Bias), onlyOutput: s.program.OnlyOutput(p.Out)}
+		if p.Residual != ref.None {
+			compiled.residual = &s.tensors[p.Residual]
+		}
+		m.products = append(m.products, compiled)
+	}
+	prepare, tiles := m.prepare, m.tiles
+	return func() {
+		if m.tokens = s.count(op.X); m.tokens > 0 {
+			m.groups = ceilDiv(m.tokens, len(m.products[0].kernels))
+			m.placeForms()
+			s.pool.run(m.groups*m.bands(), prepare)
+			s.pool.run(m.planItems(), tiles)
+		}
+	}
+}
+
+func (m *multiplication) placeForms() {
+	size := func(f *form) int { return padded(m.tokens * f.steps * f.StepBytes()) }
+	total := 0
+	for i := range m.forms {
+		total += size(&m.forms[i])
+	}
+	space := sized(&m.operands, total)
+	for i := range m.forms {
+		f := &m.forms[i]
+		f.data, space = space[:size(f)], space[size(f):]
+	}
+}
+
+// bands is the number of ranges of columns in which a group is prepared.
+func (m *multiplication) bands() int {
+	return max(min(m.tokens/m.groups*m.x.Width/grain, ceilDiv(m.pool.threads(), m.groups)), 1)
+}
+
+func (m *multiplication) prepare(_ *worker, item int) {
+	bands := m.bands()
+	first, end := split(m.tokens, m.groups, item/bands)
+	for i := range m.forms {
+		f := &m.forms[i]
+		from, to := split(f.steps, bands, item%bands)
+		for token := first; token < end && from < to; token++ {
+			x := wholeRow(m.x, token)[from*f.Columns : to*f.Columns]
+			f.prepare(f.group(first)[from*(end-first)*f.StepBytes():], x, token-first, end-first, f.SumFactor)
+		}
+	}
+}
+
+func (m *multiplication) planItems() (items int) {
+	for i := range m.products {
+		p := &m.products[i]
+		p.stripes, p.wanted = nil, p.tiles
+		if p.onlyOutput && m.batch.Stripes != nil {
+			p.stripes = m.batch.Stripes
+			p.wanted, _ = slices.BinarySearch(p.stripes, int32(p.tiles))
+		}
+		p.tilesInItem = min(m.groups*itemBytesPerGroup, mostItemBytes) / p.tileBytes
+		p.tilesInItem = max(min(p.tilesInItem, p.tiles/(4*m.pool.threads())), 1)
+		p.items = ceilDiv(p.wanted, p.tilesInItem)
+		items += p.items
+	}
+	return items
+}
+
+func (m *multiplication) tiles(w *worker, item int) {
+	p := &m.products[0]
+	for i := 1; item >= p.items; i++ {
+		item, p = item-p.items, &m.products[i]
+	}
+	first, end := item*p.tilesInItem, min((item+1)*p.tilesInItem, p.wanted)
+	if p.stripes == nil {
+		m.run(w, p, first, end-first, end)
+		return
+	}
+	for i := first; i < end; i++ { // a stripe is a tile
+		m.run(w, p, int(p.stripes[i]), 1, int(p.stripes[min(i+1, p.wanted-1)]))
+	}
+}
+
+// run multiplies count tiles by every group. It prefetches on the guess that
+// this thread goes on to the tile next.
+func (m *multiplication) run(w *worker, p *product, first, count, next int) {
+	f, work := &m.forms[p.form], &w.product
+	work.Weights, work.Tiles, work.Steps = &p.data[first*p.tileBytes], count, p.steps
+	work.Stride, work.Bias, work.Residual = 4*p.out.Stride, nil, nil
+	if p.bias != nil {
+		work.Bias = &p.bias[first*tile.Rows]
+	}
+
+	// Each group fetches its part of the next item, which keeps memory busy
+	// while the later groups work from the cache.
+	work.AheadStep = ceilDiv(p.layout.Bytes, f.Pieces*m.groups)
+	work.Ahead = uintptr(unsafe.Pointer(&p.data[0])) + uintptr(next*p.tileBytes)
+	if m.groups == 1 && next == first+count {
+		work.Ahead = uintptr(unsafe.Pointer(work.Weights)) + uintptr(prefetchBytes)
+	}
+	for group := range m.groups {
+		token, end := split(m.tokens, m.groups, group)
+		at := token*p.out.Stride + first*tile.Rows
+		work.Operand, work.Out = &f.group(token)[0], &p.out.Data[at]
+		if p.residual != nil {
+			work.Residual = &p.residual.Data[at]
+		}
+		p.kernels[end-token-1](work)
+		work.Ahead += uintptr(count * p.tileBytes / m.groups)
+	}
+}

@@ -1,0 +1,85 @@
+package cpu
+
+import (
+	"slices"
+
+	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/internal/tile"
+	"github.com/lockstep/lockstep/ref"
+)
+
+// rotation holds each row's cosines and sines, which layers with the same
+// rotary embedding share.
+type rotation struct {
+	rope  *model.Rope // of the last Rotate compiled
+	turns []float32
+}
+
+// rowsInRotation is the number of rows in one item of a Rotate.
+const rowsInRotation = 64
+
+func (s *pass) rotate(op *ref.Rotate) func() {
+	dim, kvHeads := s.cache.HeadDim, s.cache.KVHeads
+	group, scale := s.tensors[op.Query].Width/dim/kvHeads, ref.QueryScale(dim)
+	queryNorm, keyNorm := paddedCopy(op.QueryNorm), paddedCopy(op.KeyNorm)
+
+	// The kernels take heads that fill their lanes; the oracle does the others.
+	whole := dim == padded(dim)
+	turn := func(out, head, gain, turns []float32) {
+		if !whole {
+			ref.RotateHead(out, head, gain, op.Epsilon, turns)
+			return
+		}
+		if gain != nil {
+			s.norm(out, head, gain, dim, op.Epsilon)
+			head = out
+		}
+		s.kernels.Rotate(out, head, turns)
+	}
+	head := func(t ref.Tensor, r, index int) []float32 { return s.tensors[t].Row(r)[index*dim:][:dim] }
+
+	// Items go by head, as Attend's do, so a thread finds there what it stored here.
+	task := func(w *worker, item int) {
+		runs := ceilDiv(len(s.batch.Rows), rowsInRotation)
+		kvHead, first := item/runs, item%runs*rowsInRotation
+		floats, halves := sized(&w.floats, padded(dim)), sized(&w.halves, padded(dim))
+		clear(floats[dim:])
+		for r := first; r < min(first+rowsInRotation, len(s.batch.Rows)); r++ {
+			row, turns := &s.batch.Rows[r], s.rotation.turns[r*dim:][:dim]
+			for h := kvHead * group; h < (kvHead+1)*group; h++ {
+				query := head(op.Out, r, h)
+				if turn(query, head(op.Query, r, h), queryNorm, turns); whole {
+					s.kernels.ScaleQuery(query, scale)
+				} else {
+					ref.ScaleQuery(query)
+				}
+			}
+			slot, cached := s.batch.Slot(row, int(row.Position)), op.Layer*kvHeads+kvHead
+			turn(floats[:dim], head(op.Key, r, kvHead), keyNorm, turns)
+			s.kernels.Halves(halves, floats)
+			s.cache.storeKey(slot, cached, halves)
+			copy(floats, head(op.Value, r, kvHead))
+			for band := range s.cache.bands {
+				s.kernels.Halves(s.cache.value(slot, cached, band), floats[band*tile.MixWidth:])
+			}
+		}
+	}
+	findTurns := s.findTurns(op)
+	return func() {
+		findTurns()
+		s.pool.run(kvHeads*ceilDiv(len(s.batch.Rows), rowsInRotation), task)
+	}
+}
+
+// findTurns returns a step that fills in the rotation, or does nothing if the
+// Rotate before this one has.
+func (s *pass) findTurns(op *ref.Rotate) func() {
+	if last := s.rotation.rope; last != nil && last.Base == op.Rope.Base && slices.Equal(last.Factors, op.Rope.Factors) {
+		return func() {}
+	}
+	dim := s.cache.HeadDim
+	s.rotation.rope = &op.Rope
+	sized(&s.rotation.turns, s.program.MaxRows*dim)
+	frequencies := ref.NewFrequencies(op.Rope, dim)
+	return s.eachRow(op.Out, func(_ *worker, r int) { frequencies.Turns(s.rotation.turns[r*dim:], s.batch.Rows[r].Position) })
+}

@@ -1,0 +1,94 @@
+package cpu
+
+import (
+	"slices"
+
+	"github.com/lockstep/lockstep/ref"
+)
+
+// grain is the number of floats worth handing to another thread.
+const grain = 4096
+
+// eachRow returns a step that calls do for each row of a tensor.
+func (s *pass) eachRow(t ref.Tensor, do func(w *worker, r int)) func() {
+	rowsInItem := max(grain/s.tensors[t].Width, 1)
+	task := func(w *worker, item int) {
+		for r := item * rowsInItem; r < min((item+1)*rowsInItem, s.count(t)); r++ {
+			do(w, r)
+		}
+	}
+	return func() { s.pool.run(ceilDiv(s.count(t), rowsInItem), task) }
+}
+
+// rowwise compiles the ops that take one row at a time. It returns nil for any other.
+func (s *pass) rowwise(op ref.Op) func() {
+	row := func(t ref.Tensor, r int) []float32 { return s.tensors[t].Row(r) }
+	switch op := op.(type) {
+	case *ref.Input:
+		return s.eachRow(op.Out, func(_ *worker, r int) { copy(row(op.Out, r), s.batch.Inputs[op.Index].Row(r)) })
+	case *ref.Embed:
+		return s.eachRow(op.Out, func(w *worker, r int) {
+			s.fail(ref.EmbedRow(row(op.Out, r), op.Table, s.batch.Rows[r].Token, sized(&w.bytes, op.Table.RowBytes())))
+		})
+	case *ref.Recall:
+		store := s.stores[op.Store]
+		return s.eachRow(op.Out, func(_ *worker, r int) { copy(row(op.Out, r), store.Row(int(s.batch.Rows[r].Recall))) })
+	case *ref.Keep:
+		store := s.stores[op.Store]
+		return s.eachRow(op.X, func(_ *worker, r int) {
+			if slot := s.batch.Rows[r].Keep; slot >= 0 {
+				copy(store.Row(int(slot)), row(op.X, r))
+			}
+		})
+	case *ref.Join:
+		return s.eachRow(op.Out, func(_ *worker, r int) {
+			out := row(op.Out, r)
+			for _, part := range op.Parts {
+				out = out[copy(out, row(part, r)):]
+			}
+		})
+	case *ref.Gather:
+		return func() {
+			kept := 0
+			for r := range s.batch.Rows {
+				if s.batch.Rows[r].Logits {
+					copy(row(op.Out, kept), row(op.X, r))
+					kept++
+				}
+			}
+		}
+	case *ref.Norm:
+		out, x, gain := &s.tensors[op.Out], &s.tensors[op.X], paddedCopy(op.Gain)
+		return s.eachRow(op.Out, func(_ *worker, r int) { s.norm(wholeRow(out, r), wholeRow(x, r), gain, x.Width, op.Epsilon) })
+	case *ref.Gate:
+		out, x := &s.tensors[op.Out], &s.tensors[op.X]
+		up, residual := s.orConstant(op.Up, 1, x.Width), s.orConstant(op.Residual, 0, x.Width)
+		return s.eachRow(op.Out, func(_ *worker, r int) {
+			s.kernels.Gate(wholeRow(out, r), wholeRow(x, r), wholeRow(up, r), wholeRow(residual, r))
+		})
+	}
+	return nil
+}
+
+// norm is ref.RMSNorm on padded vectors.
+func (s *pass) norm(out, x, gain []float32, width int, epsilon float32) {
+	s.kernels.Scale(out, x, gain, ref.NormScale(s.kernels.Squares(x), width, epsilon))
+}
+
+// constant is a tensor with one value everywhere.
+type constant struct {
+	value float32
+	width int
+}
+
+// orConstant returns a tensor, or a constant in place of None.
+func (s *pass) orConstant(t ref.Tensor, value float32, width int) *ref.Values {
+	if t != ref.None {
+		return &s.tensors[t]
+	}
+	key := constant{value, width}
+	if s.constants[key] == nil { // a stride of zero repeats the one row
+		s.constants[key] = &ref.Values{Data: paddedCopy(slices.Repeat([]float32{value}, width)), Width: width}
+	}
+	return s.constants[key]
+}
