@@ -1,0 +1,234 @@
+package hub
+
+import (
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+func resolve(t *testing.T, spec string) Location {
+	t.Helper()
+	location, err := Resolve(t.Context(), spec, Options{})
+	require.NoError(t, err)
+	return location
+}
+
+func TestPathsNeverReachTheHub(t *testing.T) {
+	m := newMock(t, nil)
+	t.Chdir(t.TempDir())
+	require.NoError(t, os.MkdirAll("org/repo", 0o777))
+	require.NoError(t, os.WriteFile("m.gguf", nil, 0o666))
+	require.Equal(t, Location{Path: "org/repo", Suffix: "Q8_0"}, resolve(t, "org/repo:Q8_0"))
+	require.Equal(t, Location{Path: "m.gguf"}, resolve(t, "m.gguf"))
+
+	for _, spec := range []string{
+		"other.gguf", "models/m.gguf", "models/m.gguf:Q8_0", "models/model.safetensors", "./org/other", "../other", "/org/other",
+		"a/b/c", "gpt2", "~/model", `C:\models\m`, `C:\models\m:Q8_0`, "C:/models", "org/a..b", "org/a--b",
+	} {
+		_, err := Resolve(t.Context(), spec, Options{})
+		require.ErrorIs(t, err, fs.ErrNotExist, spec)
+		require.ErrorContains(t, err, strings.TrimSuffix(spec, ":Q8_0")+": no such file")
+	}
+	require.Empty(t, m.requests)
+}
+
+func TestOnlyTheNeededFilesAreChosen(t *testing.T) {
+	const quants = "README.md m-BF16.gguf m-F16.gguf m-Q4_K.gguf m-Q4_K_M.gguf mmproj-Q8_0.gguf Q8_0/m-Q8_0-00002-of-00002.gguf Q8_0/m-Q8_0-00001-of-00002.gguf"
+	for _, c := range []struct{ names, suffix, want string }{
+		{quants, "", "m-Q4_K_M.gguf"},
+		{quants, "q4_k", "m-Q4_K.gguf"},
+		{quants, "F16", "m-F16.gguf"},
+		{quants, "m-BF16.gguf", "m-BF16.gguf"},
+		{quants, "Q8_0", "Q8_0/m-Q8_0-00001-of-00002.gguf Q8_0/m-Q8_0-00002-of-00002.gguf"},
+		{"config.json m.Q8_0.gguf imatrix.gguf", "", "m.Q8_0.gguf"},
+		{"config.json model.safetensors m-Q8_0.gguf", "Q8_0", "m-Q8_0.gguf"},
+		{"config.json model.safetensors m-Q8_0.gguf", "", "config.json model.safetensors"},
+		{
+			"config.json model.safetensors pytorch_model.bin onnx/model.onnx original/consolidated.pth tokenizer.json tokenizer.model", "Q4_0",
+			"config.json tokenizer.json model.safetensors",
+		},
+		{
+			"config.json consolidated.safetensors model.safetensors.index.json model-00001-of-00002.safetensors tokenizer.model", "",
+			"config.json tokenizer.model model.safetensors.index.json model-00001-of-00002.safetensors model-00002-of-00002.safetensors",
+		},
+		{"config.json medusa_lm_head.pt training_args.bin", "", "config.json medusa_lm_head.pt"},
+	} {
+		chosen, err := choose(strings.Fields(c.names), c.suffix)
+		require.NoError(t, err)
+		require.Equal(t, c.want, strings.Join(chosen.files, " "))
+	}
+	for _, c := range []struct{ names, suffix, want string }{
+		{quants, "Q5_K_M", "m-Q4_K_M.gguf"},
+		{"a-Q8_0.gguf a-Q6_K.gguf", "", "no Q4_K_M file"},
+		{"config.json model.safetensors", "Q4_K_M", "use :Q8_0"},
+		{"config.json a.pt b.pt", "", "several sets"},
+		{"README.md", "", "no GGUF file"},
+	} {
+		_, err := choose(strings.Fields(c.names), c.suffix)
+		require.ErrorContains(t, err, c.want)
+	}
+}
+
+func TestAFolderLandsInTheStandardCache(t *testing.T) {
+	files := map[string]string{"config.json": "{}", "model.safetensors": weights, "README.md": "unwanted"}
+	m := newMock(t, files)
+	var last Progress
+	location, err := Resolve(t.Context(), "hf.co/org/repo:Q8_0", Options{Progress: func(p Progress) { last = p }})
+	require.NoError(t, err)
+	require.Equal(t, Location{Path: filepath.Join(m.cache, "snapshots", commit(files)), Suffix: "Q8_0", Name: "org/repo:Q8_0"}, location)
+	require.Equal(t, Progress{"model.safetensors", int64(len(weights)), int64(len(weights))}, last)
+	require.Equal(t, []string{"config.json", "model.safetensors"}, m.downloads())
+	requireContent(t, commit(files), m.cache, "refs", "main")
+	requireContent(t, weights, location.Path, "model.safetensors")
+	if target, err := os.Readlink(filepath.Join(location.Path, "config.json")); err == nil { // not everywhere on Windows
+		require.Equal(t, filepath.Join("..", "..", "blobs", checksum("{}")), target)
+	}
+
+	require.Equal(t, location, resolve(t, "org/repo:Q8_0"))
+	require.Len(t, m.requests, 1, "only the listing")
+}
+
+func TestANewRevisionFetchesOnlyWhatChanged(t *testing.T) {
+	m := newMock(t, map[string]string{"config.json": "old", "model.safetensors": weights})
+	old := resolve(t, "org/repo")
+	if _, err := os.Readlink(filepath.Join(old.Path, "config.json")); err != nil {
+		t.Skip("snapshots share nothing without symbolic links")
+	}
+	m.downloads()
+	m.change(func() { m.files = map[string]string{"config.json": "new", "model.safetensors": weights} })
+	requireContent(t, "new", resolve(t, "org/repo").Path, "config.json")
+	requireContent(t, "old", old.Path, "config.json")
+	require.Equal(t, []string{"config.json"}, m.downloads())
+}
+
+func TestTheCacheWorksWithoutSymbolicLinks(t *testing.T) {
+	symlink = func(string, string) error { return fs.ErrPermission }
+	defer func() { symlink = os.Symlink }()
+	m := newMock(t, map[string]string{"sub/m.gguf": weights})
+	path := resolve(t, "org/repo").Path
+	requireContent(t, weights, path)
+	info, err := os.Lstat(path)
+	require.NoError(t, err)
+	require.True(t, info.Mode().IsRegular())
+	require.NoFileExists(t, filepath.Join(m.cache, "blobs", checksum(weights)), "no second copy")
+}
+
+func TestACachedModelNeedsNoHub(t *testing.T) {
+	m := newMock(t, map[string]string{"m-Q4_K_M.gguf": weights, "m-Q8_0.gguf": weights + "8"})
+	want := resolve(t, "org/repo:Q8_0")
+
+	m.downloads()
+	got, err := Resolve(t.Context(), "org/repo:Q8_0", Options{Offline: true})
+	require.NoError(t, err)
+	require.Equal(t, want, got)
+	t.Setenv("HF_HUB_OFFLINE", "1")
+	_, err = Resolve(t.Context(), "org/repo", Options{})
+	require.ErrorContains(t, err, "no whole copy in the cache", "the default is Q4_K_M, whatever is cached")
+	require.NoError(t, os.RemoveAll(filepath.Join(m.cache, "listings")))
+	require.Equal(t, want, resolve(t, "org/repo:Q8_0"), "as huggingface_hub leaves the cache")
+	require.Empty(t, m.requests)
+
+	t.Setenv("HF_HUB_OFFLINE", "0")
+	m.change(func() {
+		m.meddle = func(_ http.ResponseWriter, r *http.Request) bool {
+			<-r.Context().Done()
+			return true
+		}
+	})
+	r := impatient(t, nil)
+	r.glance = 10 * time.Millisecond
+	got, err = r.resolve(t.Context(), "Q8_0")
+	require.NoError(t, err)
+	require.Equal(t, want.Path, got.Path, "from a hub that never answers")
+
+	m.hub.Close()
+	require.Equal(t, want, resolve(t, "org/repo:Q8_0"))
+	_, err = r.resolve(t.Context(), "Q4_K_M")
+	require.ErrorContains(t, err, "check the network")
+}
+
+func TestTheTokenGoesOnlyToTheHub(t *testing.T) {
+	for _, inFile := range []bool{false, true} {
+		m := newMock(t, map[string]string{"config.json": "{}", "model.safetensors": weights})
+		if inFile {
+			require.NoError(t, os.WriteFile(filepath.Join(os.Getenv("HF_HOME"), "token"), []byte("made-up\r\n"), 0o600))
+		} else {
+			t.Setenv("HF_TOKEN", "made-up")
+		}
+		resolve(t, "org/repo")
+		sent := map[string][]string{}
+		for _, r := range m.requests {
+			sent["http://"+r.Host] = append(sent["http://"+r.Host], r.Header.Get("Authorization"))
+		}
+		require.Equal(t, []string{""}, sent[m.store.URL])
+		require.Subset(t, []string{"Bearer made-up"}, sent[m.hub.URL])
+	}
+}
+
+func TestTheHubsRefusalsAreExplained(t *testing.T) {
+	m := newMock(t, map[string]string{"m.gguf": weights})
+	_, err := Resolve(t.Context(), "org/other", Options{})
+	require.ErrorContains(t, err, "org/other: not found on disk or on the hub")
+
+	for want, answer := range map[string]func(http.ResponseWriter){
+		"gated": func(w http.ResponseWriter) {
+			w.Header().Set("X-Error-Code", "GatedRepo")
+			w.WriteHeader(http.StatusForbidden)
+		},
+		"try again later":     func(w http.ResponseWriter) { w.WriteHeader(http.StatusServiceUnavailable) },
+		"not a list of files": func(w http.ResponseWriter) { _, _ = w.Write([]byte("<html>Sign in</html>")) },
+	} {
+		m.change(func() { m.meddle = func(w http.ResponseWriter, _ *http.Request) bool { answer(w); return true } })
+		_, err := impatient(t, nil).resolve(t.Context(), "")
+		require.ErrorContains(t, err, want)
+	}
+
+	t.Setenv("HF_ENDPOINT", "no scheme")
+	_, err = Resolve(t.Context(), "org/repo", Options{})
+	require.ErrorContains(t, err, "HF_ENDPOINT is")
+}
+
+func TestTheHubCannotWriteOutsideTheCache(t *testing.T) {
+	for _, name := range []string{"../../../m.gguf", "a/../../m.gguf", `..\m.gguf`} {
+		m := newMock(t, map[string]string{name: weights})
+		_, err := Resolve(t.Context(), "org/repo", Options{})
+		require.ErrorContains(t, err, "not safe to write")
+		require.NoDirExists(t, m.cache)
+	}
+	for method, want := range map[string]string{http.MethodGet: "not a list of files", http.MethodHead: "no size and checksum"} {
+		m := newMock(t, map[string]string{"m.gguf": weights})
+		m.meddle = func(w http.ResponseWriter, r *http.Request) bool {
+			if r.Method == method {
+				w.Header().Set("Etag", "../../blob")
+				_, _ = w.Write([]byte(`{"sha": "../..", "siblings": [{"rfilename": "m.gguf"}]}`))
+			}
+			return r.Method == method
+		}
+		_, err := Resolve(t.Context(), "org/repo", Options{})
+		require.ErrorContains(t, err, want)
+	}
+}
+
+func TestTheCacheFollowsTheVariables(t *testing.T) {
+	newMock(t, nil)
+	home := t.TempDir()
+	for _, name := range []string{"HOME", "USERPROFILE"} {
+		t.Setenv(name, home)
+	}
+	t.Setenv("XDG_CACHE_HOME", "")
+	for _, c := range [][3]string{
+		{"HF_HOME", "", ".cache/huggingface/hub"}, {"XDG_CACHE_HOME", "~/xdg", "xdg/huggingface/hub"},
+		{"HF_HOME", "~/hf", "hf/hub"}, {"HF_HUB_CACHE", "~/models", "models"},
+	} {
+		t.Setenv(c[0], c[1])
+		s, err := readSettings()
+		require.NoError(t, err)
+		require.Equal(t, filepath.Join(home, c[2]), s.cache)
+	}
+}

@@ -1,0 +1,125 @@
+package model_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/internal/quant"
+)
+
+func parse(t *testing.T, m *model.Model, changes object) (model.Config, error) {
+	c, _, err := model.ParseConfig("config.json", string(configJSON(t, m, changes)))
+	return c, err
+}
+
+// transformers wrote the file, through scripts/file_fixtures.py.
+func TestLlama3FactorsAgreeWithTransformers(t *testing.T) {
+	text, err := os.ReadFile("testdata/llama3.json")
+	require.NoError(t, err)
+	var recorded struct {
+		Frequencies []float64 `json:"expected_frequencies"`
+	}
+	require.NoError(t, json.Unmarshal(text, &recorded))
+	c, _, err := model.ParseConfig("config.json", string(text))
+	require.NoError(t, err)
+	var frequencies []float64
+	for i, factor := range c.Rope.Factors {
+		frequencies = append(frequencies, math.Pow(c.Rope.Base, -float64(2*i)/float64(c.HeadDim))/float64(factor))
+	}
+	require.InEpsilonSlice(t, recorded.Frequencies, frequencies, 2e-6) // transformers works in float32
+}
+
+func TestEverySpellingOfLinearScalingAgrees(t *testing.T) {
+	m := small("llama", quant.F16, true)
+	want := model.Rope{Base: 5e5, Factors: slices.Repeat([]float32{4}, m.HeadDim/2)}
+	newer := object{"rope_type": "linear", "factor": 4, "rope_theta": 5e5}
+	for _, changes := range []object{
+		{"rope_theta": 500000, "rope_scaling": object{"type": "linear", "factor": 4}},
+		{"rope_theta": 500000, "rope_scaling": object{"rope_type": "linear", "factor": 4}},
+		{"rope_theta": nil, "rope_parameters": newer},
+		{"rope_theta": nil, "rope_parameters": object{"full_attention": newer}},
+	} {
+		c, err := parse(t, m, changes)
+		require.NoError(t, err)
+		require.Equal(t, want, c.Rope, changes)
+	}
+	m.Rope.Base = 5e5
+	for _, changes := range []object{
+		{"llama.rope.scaling.type": "linear", "llama.rope.scaling.factor": float32(4)},
+		{"llama.rope.scale_linear": float32(4)},
+	} {
+		require.Equal(t, want, open(t, writeGGUF(t, m, changes, unchanged), "").Rope, changes)
+	}
+}
+
+func TestSettingsThatChangeNothingAreAccepted(t *testing.T) {
+	for architecture, changes := range map[string]object{
+		"llama": {"model_type": "mistral", "sliding_window": nil, "rope_scaling": nil, "rope_theta": nil, "quantization_config": nil},
+		"qwen2": {"sliding_window": 128, "use_sliding_window": false, "partial_rotary_factor": 1, "hidden_act": "silu"},
+		"qwen3": {"sliding_window": 128, "layer_types": []string{"full_attention", "full_attention"}, "rope_parameters": object{"rope_type": "default"}},
+	} {
+		m := small(architecture, quant.F16, true)
+		c, err := parse(t, m, changes)
+		require.NoError(t, err)
+		require.Equal(t, m.Config, c)
+	}
+}
+
+func TestTheOldestLlamaFilesLoad(t *testing.T) {
+	c, err := parse(t, small("llama", quant.F16, true), object{
+		"model_type": nil, "architectures": []string{"LLaMAForCausalLM"}, "num_attention_heads": 2,
+		"num_key_value_heads": nil, "head_dim": nil, "max_position_embeddings": nil, "max_sequence_length": 512,
+	})
+	require.NoError(t, err)
+	require.Equal(t, []int{2, 32, 512}, []int{c.KVHeads, c.HeadDim, c.Context})
+}
+
+func TestAConfigSavedOnWindowsLoads(t *testing.T) {
+	m := small("llama", quant.F16, true)
+	folder := writeFolder(t, m, nil, with("model.layers.0.self_attn.rotary_emb.inv_freq", "F32", 0, 8), 1)
+	text := bytes.ReplaceAll(configJSON(t, m, nil), []byte(","), []byte(",\r\n"))
+	write(t, filepath.Join(folder, "config.json"), append([]byte("\uFEFF"), text...))
+	requireSame(t, m, open(t, folder, "").Model)
+}
+
+func TestImpossibleSettingsAreRefused(t *testing.T) {
+	for says, changes := range map[string]object{
+		"hidden_size is missing":       {"hidden_size": nil},
+		"vocab_size":                   {"vocab_size": "many"},
+		"number of layers is 99999999": {"num_hidden_layers": 99999999},
+		"attention heads is -1":        {"num_attention_heads": -1},
+		"cannot share 4":               {"num_key_value_heads": 4},
+		"needs an even one":            {"head_dim": 15},
+		"head size is 2000000000":      {"head_dim": 2000000000, "rope_scaling": object{"type": "llama3"}},
+		"epsilon is -1":                {"rms_norm_eps": -1},
+		"RoPE base is -5":              {"rope_theta": -5},
+		"scaling factor is 0":          {"rope_scaling": object{"type": "linear"}},
+	} {
+		_, err := parse(t, small("llama", quant.F16, true), changes)
+		require.ErrorContains(t, err, "config.json")
+		require.ErrorContains(t, err, says)
+	}
+}
+
+func FuzzParseConfig(f *testing.F) {
+	text, err := os.ReadFile("testdata/llama3.json")
+	require.NoError(f, err)
+	f.Add(string(text))
+	f.Add(string(configJSON(f, small("qwen3", quant.F16, true), object{"rope_scaling": object{"type": "linear", "factor": 2}})))
+	f.Fuzz(func(t *testing.T, text string) {
+		if c, _, err := model.ParseConfig("config.json", text); err != nil {
+			require.ErrorContains(t, err, "config.json")
+		} else {
+			require.NoError(t, c.Check())
+			require.Contains(t, []int{0, c.HeadDim / 2}, len(c.Rope.Factors))
+		}
+	})
+}

@@ -1,0 +1,154 @@
+package model_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep/lockstep/internal/gguf"
+	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/internal/quant"
+	"github.com/lockstep/lockstep/internal/synth"
+	"github.com/lockstep/lockstep/internal/tensor"
+)
+
+type object = map[string]any
+
+func small(architecture string, format quant.Format, tied bool) *model.Model {
+	c := synth.Tiny(architecture)
+	c.Width, c.FeedForward, c.Heads, c.HeadDim = 64, 96, 6, 16
+	return synth.New(c, synth.Options{Seed: 1, Formats: synth.Uniform(format), Tied: tied})
+}
+
+func write(t testing.TB, path string, data []byte) string {
+	require.NoError(t, os.WriteFile(path, data, 0o666))
+	return path
+}
+
+func marshal(t testing.TB, value any) []byte {
+	text, err := json.Marshal(value)
+	require.NoError(t, err)
+	return text
+}
+
+func open(t *testing.T, path, suffix string) *model.File {
+	f, err := model.Open(path, suffix)
+	require.NoError(t, err)
+	t.Cleanup(func() { f.Close() })
+	return f
+}
+
+// An edit changes the tensors on their way to a file.
+type edit func([]tensor.Tensor) []tensor.Tensor
+
+func unchanged(tensors []tensor.Tensor) []tensor.Tensor { return tensors }
+
+func without(name string) edit {
+	return func(tensors []tensor.Tensor) []tensor.Tensor {
+		return slices.DeleteFunc(tensors, func(t tensor.Tensor) bool { return t.Name == name })
+	}
+}
+
+// with adds or replaces a tensor, every byte of which is fill.
+func with(name, typ string, fill byte, shape ...int) edit {
+	t := tensor.Tensor{Name: name, Type: typ, Shape: shape}
+	size, _ := t.Size()
+	size = max(size, 0)
+	t.Data = io.NewSectionReader(bytes.NewReader(bytes.Repeat([]byte{fill}, int(size))), 0, size)
+	return func(tensors []tensor.Tensor) []tensor.Tensor { return append(without(name)(tensors), t) }
+}
+
+// writeGGUF writes m with changed keys, of which a nil one is left out.
+func writeGGUF(t testing.TB, m *model.Model, changes object, change edit) string {
+	metadata := synth.Metadata(m)
+	maps.Copy(metadata, changes)
+	maps.DeleteFunc(metadata, func(_ string, value any) bool { return value == nil })
+	paths, err := gguf.WriteFile(filepath.Join(t.TempDir(), "small.gguf"), metadata, change(synth.Tensors(m)), 1)
+	require.NoError(t, err)
+	return paths[0]
+}
+
+func configJSON(t testing.TB, m *model.Model, changes object) []byte {
+	config := object{
+		"model_type": m.Architecture, "vocab_size": m.Vocabulary, "hidden_size": m.Width, "intermediate_size": m.FeedForward,
+		"num_hidden_layers": m.Layers, "num_attention_heads": m.Heads, "num_key_value_heads": m.KVHeads, "head_dim": m.HeadDim,
+		"max_position_embeddings": m.Context, "rms_norm_eps": m.Epsilon, "rope_theta": m.Rope.Base,
+		"tie_word_embeddings": m.Output == m.Embedding,
+	}
+	maps.Copy(config, changes)
+	return marshal(t, config)
+}
+
+var transformersNames = strings.NewReplacer(
+	"token_embd", "model.embed_tokens", "output_norm", "model.norm", "blk.", "model.layers.",
+	"attn_norm", "input_layernorm", "attn_q_norm", "self_attn.q_norm", "attn_k_norm", "self_attn.k_norm",
+	"attn_q", "self_attn.q_proj", "attn_k", "self_attn.k_proj", "attn_v", "self_attn.v_proj", "attn_output", "self_attn.o_proj",
+	"ffn_norm", "post_attention_layernorm", "ffn_gate", "mlp.gate_proj", "ffn_up", "mlp.up_proj", "ffn_down", "mlp.down_proj",
+	"output", "lm_head",
+)
+
+// writeFolder writes m as transformers would.
+func writeFolder(t *testing.T, m *model.Model, changes object, change edit, shards int) string {
+	folder := t.TempDir()
+	write(t, filepath.Join(folder, "config.json"), configJSON(t, m, changes))
+	plain := *m
+	plain.Architecture = "" // so that no rows are interleaved
+	tensors := synth.Tensors(&plain)
+	for i := range tensors {
+		tensors[i].Name = transformersNames.Replace(tensors[i].Name)
+	}
+	tensors = change(tensors)
+
+	index := object{}
+	for shard := range shards {
+		name := "model.safetensors"
+		if shards > 1 {
+			name = fmt.Sprintf("model-%05d-of-%05d.safetensors", shard+1, shards)
+		}
+		header, data := object{}, []byte{}
+		for _, tensor := range tensors[shard*len(tensors)/shards : (shard+1)*len(tensors)/shards] {
+			start := len(data)
+			data = append(data, contents(t, tensor)...)
+			header[tensor.Name] = object{"dtype": tensor.Type, "shape": tensor.Shape, "data_offsets": []int{start, len(data)}}
+			index[tensor.Name] = name
+		}
+		text := marshal(t, header)
+		write(t, filepath.Join(folder, name), slices.Concat(binary.LittleEndian.AppendUint64(nil, uint64(len(text))), text, data))
+	}
+	if shards > 1 {
+		write(t, filepath.Join(folder, "model.safetensors.index.json"), marshal(t, object{"weight_map": index}))
+	}
+	return folder
+}
+
+func contents(t *testing.T, tensor tensor.Tensor) []byte {
+	data := make([]byte, tensor.Data.Size())
+	if len(data) > 0 {
+		_, err := tensor.Data.ReadAt(data, 0)
+		require.NoError(t, err)
+	}
+	return data
+}
+
+// requireSame compares the shapes and every weight.
+func requireSame(t *testing.T, want, got *model.Model) {
+	t.Helper()
+	require.Equal(t, want.Config, got.Config)
+	wanted, found := synth.Tensors(want), synth.Tensors(got)
+	require.Len(t, found, len(wanted))
+	for i, w := range wanted {
+		require.Equal(t, w.Name+w.Type, found[i].Name+found[i].Type)
+		require.True(t, bytes.Equal(contents(t, w), contents(t, found[i])), w.Name)
+	}
+	require.Equal(t, want.Fingerprint(), got.Fingerprint())
+}
