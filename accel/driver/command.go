@@ -1,5 +1,7 @@
 package driver
 
+import "fmt"
+
 // MaxParams is the number of parameters that fit in the 128 bytes of push
 // constants that every Vulkan device has.
 const MaxParams = 32
@@ -44,6 +46,14 @@ type Range struct {
 // Whole returns the range that covers a buffer.
 func Whole(buffer Buffer) Range {
 	return Range{Buffer: buffer, Size: buffer.Size()}
+}
+
+// CheckBounds returns an error unless size bytes at offset lie inside the buffer.
+func CheckBounds(buffer Buffer, offset, size int64) error {
+	if offset < 0 || size < 0 || size > buffer.Size()-offset {
+		return fmt.Errorf("%d bytes at offset %d lie outside a buffer of %d", size, offset, buffer.Size())
+	}
+	return nil
 }
 
 // Overlaps reports whether two ranges share a byte.

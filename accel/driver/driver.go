@@ -39,6 +39,17 @@ type Options struct {
 	Validate func(message string)
 }
 
+// Patience returns how long a wait on a device of this kind may take.
+func (o Options) Patience(kind Kind) time.Duration {
+	switch {
+	case o.Timeout > 0:
+		return o.Timeout
+	case kind == Software:
+		return time.Hour
+	}
+	return time.Minute
+}
+
 // A Device runs kernels on one queue. It may be used from any goroutine, but
 // by one at a time.
 type Device interface {
@@ -47,8 +58,8 @@ type Device interface {
 	// NewBuffer allocates size bytes, from 1 to Limits.MaxAlloc, with undefined contents.
 	NewBuffer(size int64, memory Memory) (Buffer, error)
 	// Write copies data into a buffer of any kind, after waiting for submitted
-	// work. It costs a memory copy for an Upload buffer; for a Local one it
-	// goes through at most StagingSize bytes of host memory at a time.
+	// work. It is cheapest for an Upload buffer, and never holds more than
+	// StagingSize bytes of host memory.
 	Write(buffer Buffer, offset int64, data []byte) error
 	// Read is the reverse of Write, and is cheapest from a Readback buffer.
 	Read(buffer Buffer, offset int64, data []byte) error
@@ -80,7 +91,7 @@ const (
 	Readback               // read by the host after each pass
 )
 
-// StagingSize bounds the host memory that Write and Read use for a Local buffer.
+// StagingSize bounds the host memory that Write and Read use.
 const StagingSize = 16 << 20
 
 // A Buffer is device memory. Free it only when no list in flight uses it;

@@ -1,5 +1,7 @@
 package driver
 
+import "fmt"
+
 // API names a graphics API.
 type API string
 
@@ -48,4 +50,12 @@ type Limits struct {
 	// Dot says that kernels may use the packed 4×8-bit integer dot product of
 	// SPV_KHR_integer_dot_product or cl_khr_integer_dot_product.
 	Dot bool
+}
+
+// CheckAlloc returns an error unless one buffer may have this size.
+func (l Limits) CheckAlloc(size int64) error {
+	if size < 1 || size > l.MaxAlloc {
+		return fmt.Errorf("a buffer of %d bytes was asked for, and the device allows from 1 to %d", size, l.MaxAlloc)
+	}
+	return nil
 }

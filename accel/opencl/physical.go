@@ -1,0 +1,102 @@
+package opencl
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"unsafe"
+
+	"github.com/lockstep/lockstep/accel/driver"
+	"github.com/lockstep/lockstep/internal/dynlib"
+	"github.com/lockstep/lockstep/kernels/cl"
+)
+
+// physical is a device before it is opened.
+type physical struct {
+	cl       *cl.Commands
+	platform cl.PlatformID
+	id       cl.DeviceID
+}
+
+// property returns a device's property, or zero if it has none such.
+func property[T any](p physical, name uint32) (value T) {
+	p.cl.GetDeviceInfo(p.id, name, unsafe.Sizeof(value), unsafe.Pointer(&value), nil)
+	return value
+}
+
+func (p physical) text(name uint32) string {
+	return queryText(func(capacity uintptr, text unsafe.Pointer, size *uintptr) cl.Result {
+		return p.cl.GetDeviceInfo(p.id, name, capacity, text, size)
+	})
+}
+
+func queryText(call func(capacity uintptr, text unsafe.Pointer, size *uintptr) cl.Result) string {
+	return strings.TrimSpace(dynlib.Text(enumerate(func(capacity uintptr, text *byte, size *uintptr) cl.Result {
+		return call(capacity, unsafe.Pointer(text), size)
+	})))
+}
+
+// version returns 12 for OpenCL 1.2, and so on.
+func (p physical) version() int {
+	var major, minor int
+	if _, err := fmt.Sscanf(p.text(cl.DeviceVersion), "OpenCL %d.%d", &major, &minor); err != nil {
+		return 0
+	}
+	return 10*major + minor
+}
+
+func (p physical) usable() bool {
+	has := func(name uint32) bool { return property[uint32](p, name) != cl.False }
+	return p.version() >= 12 && has(cl.DeviceAvailable) && has(cl.DeviceCompilerAvailable) && has(cl.DeviceEndianLittle)
+}
+
+func (p physical) describe() driver.Info {
+	return driver.Info{
+		API:             driver.OpenCL,
+		Name:            p.text(cl.DeviceName),
+		Vendor:          p.text(cl.DeviceVendor),
+		DriverVersion:   p.platformName() + " " + p.text(cl.DriverVersion),
+		Kind:            p.kind(),
+		Limits:          p.limits(),
+		RoundsToNearest: property[uint64](p, cl.DeviceSingleFPConfig)&cl.FPRoundToNearest != 0,
+	}
+}
+
+func (p physical) platformName() string {
+	return queryText(func(capacity uintptr, text unsafe.Pointer, size *uintptr) cl.Result {
+		return p.cl.GetPlatformInfo(p.platform, cl.PlatformName, capacity, text, size)
+	})
+}
+
+func (p physical) kind() driver.Kind {
+	switch {
+	case property[uint64](p, cl.DeviceType)&cl.DeviceTypeCPU != 0:
+		return driver.Software
+	case property[uint32](p, cl.DeviceHostUnifiedMemory) != cl.False:
+		return driver.Integrated
+	}
+	return driver.Discrete
+}
+
+func (p physical) limits() driver.Limits {
+	memory := max(property[int64](p, cl.DeviceGlobalMemSize)-driver.StagingSize, 0)
+	allocation := min(property[int64](p, cl.DeviceMaxMemAllocSize), memory)
+	groupSize := property[uintptr](p, cl.DeviceMaxWorkGroupSize)
+	if sizes := property[[8]uintptr](p, cl.DeviceMaxWorkItemSizes); sizes[0] > 0 {
+		groupSize = min(groupSize, sizes[0])
+	}
+	const pointerSize = 8
+	return driver.Limits{
+		Memory:     memory,
+		MaxAlloc:   allocation,
+		MaxBinding: min(allocation, math.MaxUint32), // as in Vulkan, so that kernels can index with 32 bits
+		Alignment:  max(int64(property[uint32](p, cl.DeviceMemBaseAddrAlign)/8), 4),
+		// OpenCL states no limit on the grid. These keep ids within 32 bits, and within CUDA's grid.
+		MaxGroups:   [3]int{math.MaxInt32 / max(int(groupSize), 1), math.MaxUint16, math.MaxUint16},
+		GroupSize:   int(groupSize),
+		LocalMemory: int(property[int64](p, cl.DeviceLocalMemSize)),
+		Buffers:     (int(property[uintptr](p, cl.DeviceMaxParameterSize)) - 4*driver.MaxParams) / pointerSize,
+		Dot:         p.version() >= 30 && slices.Contains(strings.Fields(p.text(cl.DeviceExtensions)), "cl_khr_integer_dot_product"),
+	}
+}
