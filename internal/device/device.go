@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/ref"
+	"github.com/lockstep/lockstep/ref/cpu"
 )
 
 // Settings holds the device flags as the user gave them. The zero value leaves
@@ -66,7 +67,7 @@ func OpenCPU(s Settings) (ref.Backend, error) {
 			s.Noticef("%s has no effect: everything runs on one CPU backend", flag.name)
 		}
 	}
-	return ref.Scalar{Threads: s.Threads}, nil
+	return cpu.New(tier, s.Threads)
 }
 
 // cpuTier returns the tier that a list of devices names, or "" for the best.

@@ -1,0 +1,124 @@
+package kv
+
+import (
+	"slices"
+
+	"github.com/lockstep/lockstep/ref"
+)
+
+// Node is a token that has a cell but is not committed. Node i lies i cells
+// after the committed ones, so a chain that is added first needs no moves.
+type Node int32
+
+// Base stands for the committed tokens: the parent of a tree's first node.
+const Base Node = -1
+
+type node struct {
+	token    int32
+	parent   Node
+	position int32
+	path     []int32 // see ref.Row
+}
+
+// Sequence is one text in the cache: committed tokens, then a tree of nodes.
+type Sequence struct {
+	pool   *Pool
+	pages  []*page
+	table  []int32 // their ids
+	floor  int     // pages that it keeps even while they are empty
+	length int
+	nodes  []node
+	paths  []int32 // backs the nodes' paths
+	chain  []Node  // scratch for Commit
+}
+
+// Len is the number of committed tokens.
+func (s *Sequence) Len() int { return s.length }
+
+// Table returns the page table for ref.Batch.Sequences. Reserve may replace it.
+func (s *Sequence) Table() []int32 { return s.table }
+
+// Position returns a node's position. That of Base is the last committed one.
+func (s *Sequence) Position(n Node) int {
+	if n == Base {
+		return s.length - 1
+	}
+	return int(s.nodes[n].position)
+}
+
+// Reserve makes room for so many more nodes, and reports whether it could.
+func (s *Sequence) Reserve(nodes int) bool {
+	wanted := Pages(s.length + len(s.nodes) + nodes)
+	if s.pool.inUse+wanted-len(s.pages) > s.pool.size {
+		return false
+	}
+	for len(s.pages) < wanted {
+		s.hold(s.pool.take())
+	}
+	return true
+}
+
+// Add gives a token a reserved cell, and returns its node and the row that
+// fills the cell. The parent's row may be in the same pass or an earlier one.
+func (s *Sequence) Add(parent Node, token int32) (Node, ref.Row) {
+	n := node{token: token, parent: parent, position: int32(s.Position(parent) + 1)}
+	if cell := int32(s.length + len(s.nodes)); cell != n.position {
+		start := len(s.paths)
+		if parent != Base {
+			s.paths = append(s.paths, s.nodes[parent].path...)
+		}
+		s.paths = append(s.paths, cell)
+		n.path = s.paths[start:]
+	}
+	s.nodes = append(s.nodes, n)
+	return Node(len(s.nodes) - 1), ref.Row{Token: token, Position: n.position, Path: n.path, Keep: -1}
+}
+
+// Commit keeps the path down to a node, whose rows have run, and drops the
+// rest of the tree.
+func (s *Sequence) Commit(last Node) {
+	s.chain = s.chain[:0]
+	for n := last; n != Base; n = s.nodes[n].parent {
+		s.chain = append(s.chain, n)
+	}
+	first := s.length
+	for _, n := range slices.Backward(s.chain) {
+		s.pool.move(s.slot(first+int(n)), s.slot(s.length))
+		s.record(s.nodes[n].token)
+	}
+	s.nodes, s.paths = s.nodes[:0], s.paths[:0]
+	s.shrink(max(s.floor, Pages(s.length)))
+}
+
+// Close gives the pages back. Their committed cells stay until the room is needed.
+func (s *Sequence) Close() { s.shrink(0) }
+
+func (s *Sequence) slot(cell int) int32 { return s.pages[cell/ref.PageSize].slot(cell % ref.PageSize) }
+
+func (s *Sequence) hold(g *page) {
+	s.pool.acquire(g)
+	s.pages, s.table = append(s.pages, g), append(s.table, g.id)
+}
+
+// shrink releases the last pages first, so that eviction only ever takes a leaf of the trie.
+func (s *Sequence) shrink(pages int) {
+	for n := len(s.pages) - 1; n >= pages; n-- {
+		s.pool.release(s.pages[n])
+		s.pages, s.table = s.pages[:n], s.table[:n]
+	}
+}
+
+// record notes that the next cell holds a token, which makes it available for sharing.
+func (s *Sequence) record(token int32) {
+	index := s.length / ref.PageSize
+	g := s.pages[index]
+	if g.parent == nil {
+		g.parent = &s.pool.root
+		if index > 0 {
+			g.parent = s.pages[index-1]
+		}
+		g.parent.children = append(g.parent.children, g)
+	}
+	g.tokens = append(g.tokens, token)
+	s.length++
+}
