@@ -32,6 +32,7 @@ const (
 type value struct {
 	kind     types
 	text     string // a string's content, or the spelling of a number, true, false or null
+	number   *big.Rat
 	children []*value
 	members  map[string]*value
 
@@ -68,7 +69,7 @@ func (v *value) parse(decoder *json.Decoder, depth int) error {
 		v.kind, v.text = typeString, token
 	case json.Number:
 		v.kind, v.text = typeFraction, token.String()
-		if n := v.number(); n != nil && n.IsInt() {
+		if v.number = parseNumber(v.text); v.number != nil && v.number.IsInt() {
 			v.kind = typeInteger
 		}
 	case json.Delim:
@@ -105,13 +106,13 @@ func (v *value) parseChildren(decoder *json.Decoder, depth int) error {
 	return err
 }
 
-// number returns a number's exact value, or nil if v is something else or absurdly long, large or small.
-func (v *value) number() *big.Rat {
-	_, exponent, _ := strings.Cut(strings.ToLower(v.text), "e")
-	if v.kind&typeNumber == 0 || len(v.text) > 400 || len(strings.TrimLeft(exponent, "+-0")) > 3 {
+// parseNumber returns a number's exact value, or nil if it is absurdly long, large or small.
+func parseNumber(text string) *big.Rat {
+	_, exponent, _ := strings.Cut(strings.ToLower(text), "e")
+	if len(text) > 400 || len(strings.TrimLeft(exponent, "+-0")) > 3 {
 		return nil
 	}
-	n, _ := new(big.Rat).SetString(v.text)
+	n, _ := new(big.Rat).SetString(text)
 	return n
 }
 

@@ -83,9 +83,9 @@ func (k keyword) accepts(member *value) bool {
 	case member.key == "required":
 		return !slices.ContainsFunc(member.children, func(name *value) bool { return name.kind != typeString })
 	case k.usage == aCount:
-		return member.number().Sign() >= 0
+		return member.number.Sign() >= 0
 	case k.usage == aNumber:
-		return member.kind == typeBoolean || member.number() != nil
+		return member.kind == typeBoolean || member.number != nil
 	}
 	return true
 }
@@ -110,7 +110,7 @@ func count(member *value, otherwise int32) int32 {
 	if member == nil {
 		return otherwise
 	}
-	if n := member.number(); n.Cmp(big.NewRat(unbounded, 1)) < 0 {
+	if n := member.number; n.Cmp(big.NewRat(unbounded, 1)) < 0 {
 		return int32(n.Num().Int64())
 	}
 	return unbounded

@@ -35,10 +35,10 @@ func (b bound) floor(scale *big.Int) *big.Int {
 func (s *shape) bounds(inclusiveName, exclusiveName string) (bounds []bound) {
 	inclusive, exclusive := s.keywords[inclusiveName], s.keywords[exclusiveName]
 	if inclusive != nil {
-		bounds = append(bounds, bound{inclusive.number(), exclusive.isBoolean(true)})
+		bounds = append(bounds, bound{inclusive.number, exclusive.isBoolean(true)})
 	}
 	if exclusive != nil && exclusive.kind != typeBoolean {
-		bounds = append(bounds, bound{exclusive.number(), true})
+		bounds = append(bounds, bound{exclusive.number, true})
 	}
 	return bounds
 }

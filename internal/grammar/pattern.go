@@ -76,7 +76,14 @@ func (c *compiler) matchingString(s *shape, least, most int32) ref {
 	})
 }
 
-var escapes = regexp.MustCompile(`\\u[0-9a-fA-F]{4}|\\.`)
+var (
+	escapes     = regexp.MustCompile(`\\u[0-9a-fA-F]{4}|\\.`)
+	ignoresCase = regexp.MustCompile(`\(\?[a-zA-Z]*i`)
+	beyondASCII = regexp.MustCompile(`\\x\{|[^[:ascii:]]`)
+)
+
+// unicodeClassWork is the cost of parsing a class such as \p{L}, which has hundreds of ranges.
+const unicodeClassWork = 500
 
 // program compiles the value of "pattern" or "format", to be matched against a whole string.
 func (c *compiler) program(source *value) *syntax.Prog {
@@ -98,6 +105,12 @@ func (c *compiler) program(source *value) *syntax.Prog {
 		}
 		return escape
 	})
+	if ignoresCase.MatchString(pattern) && beyondASCII.MatchString(pattern) { // the parser folds ranges one character at a time
+		c.refuse(source, "has (?i) with characters beyond ASCII, which is not supported; list both cases")
+	}
+	if !c.spend(unicodeClassWork * strings.Count(strings.ToLower(pattern), `\p`)) {
+		return nil
+	}
 	tree, err := syntax.Parse(pattern, syntax.Perl)
 	if err != nil {
 		c.refuse(source, "is not supported (%v); use no lookaround and no backreference", err)

@@ -30,7 +30,9 @@ type compiler struct {
 
 // refuse reports a fault at a place in the schema.
 func (c *compiler) refuse(at *value, format string, args ...any) {
-	c.failf("%s "+format, append([]any{at.place()}, args...)...)
+	if c.err == nil {
+		c.failf("%s "+format, append([]any{at.place()}, args...)...)
+	}
 }
 
 // shapesOf returns the alternatives of a subschema. A value satisfies it if it fits any of them.
@@ -203,8 +205,8 @@ func (c *compiler) equal(a, b *value) bool {
 	if !c.spend(1) || a.kind != b.kind || len(a.children) != len(b.children) {
 		return false
 	}
-	if x, y := a.number(), b.number(); x != nil && y != nil {
-		return x.Cmp(y) == 0
+	if x, y := a.number, b.number; x != nil && y != nil {
+		return x.Num().Cmp(y.Num()) == 0 && x.Denom().Cmp(y.Denom()) == 0 // both are in lowest terms
 	}
 	for i, child := range a.children {
 		other := b.children[i]

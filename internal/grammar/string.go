@@ -1,6 +1,7 @@
 package grammar
 
 import (
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"strings"
@@ -93,7 +94,11 @@ func (b *builder) character(set []runeRange, next ref) ref {
 		return b.text(escape(set[0].low), next)
 	}
 	b.spend(len(set) / 4)
-	return b.call(b.rule(fmt.Sprint("characters ", set), func() ref {
+	name := []byte("characters ")
+	for _, r := range set {
+		name = binary.AppendVarint(binary.AppendVarint(name, int64(r.low)), int64(r.high))
+	}
+	return b.call(b.rule(string(name), func() ref {
 		var escapes []string
 		for _, r := range intersection(set, escapedRunes) {
 			for c := r.low; c <= r.high; c++ {

@@ -72,12 +72,12 @@ func (p *pool) typical(mass float64) {
 
 // neighbour is a candidate as keepNearest orders them.
 type neighbour struct {
-	distance float64
-	index    int
+	distance, logit float64
+	index           int
 }
 
 func byDistance(a, b neighbour) int {
-	return cmp.Or(cmp.Compare(a.distance, b.distance), cmp.Compare(a.index, b.index))
+	return cmp.Or(cmp.Compare(a.distance, b.distance), cmp.Compare(b.logit, a.logit), cmp.Compare(a.index, b.index))
 }
 
 // keepNearest keeps the candidates whose gap below top is nearest to centre, until their weight reaches
@@ -104,20 +104,24 @@ func (p *pool) keepNearest(top, centre float64, quota func(total float64) float6
 		missing -= p.bands[last]
 	}
 
-	p.keep(func(_ int, logit float64) bool { return band(distance(logit)) <= last })
+	if last < weightSteps {
+		p.keepFrom(top - centre - float64(float64(last+2)/stepsPerUnit)) // a quick first cut, with a band to spare
+	}
 	p.border = p.border[:0]
 	for i, logit := range p.logits {
 		if d := distance(float64(logit)); band(d) == last {
-			p.border = append(p.border, neighbour{d, i})
+			p.border = append(p.border, neighbour{d, float64(logit), i})
 		}
 	}
 	slices.SortFunc(p.border, byDistance)
 	var farthest neighbour
 	for i := 0; missing > 0; i++ {
 		farthest = p.border[i]
-		missing -= weight(top - float64(p.logits[farthest.index]))
+		missing -= weight(top - farthest.logit)
 	}
-	p.keep(func(i int, logit float64) bool { return byDistance(neighbour{distance(logit), i}, farthest) <= 0 })
+	p.keep(func(i int, logit float64) bool {
+		return byDistance(neighbour{distance(logit), logit, i}, farthest) <= 0
+	})
 }
 
 // excludeTop is XTC: of the tokens whose probability reaches threshold, only the least likely stays.
@@ -164,7 +168,7 @@ func (p *pool) mirostat1(mu float64, vocabularySize int) {
 	exponent, logSize := products/squares, exact.Log(float64(vocabularySize))
 	scale := 1 / logSize // the limit at exponent 1
 	if excess := exponent - 1; math.Abs(excess) > 1e-9 {
-		scale = excess / (1 - exact.Exp(-excess*logSize))
+		scale = excess / (1 - exact.Exp(float64(-excess*logSize)))
 	}
 	if logK := (exact.Log(scale) + float64(mu*math.Ln2)) / exponent; logK < logSize {
 		p.topK(max(int(exact.Exp(logK)), 1))
@@ -176,10 +180,10 @@ func (p *pool) mirostat2(mu float64) {
 	if !p.settle() {
 		return
 	}
-	softmax, floor := NewSoftmax(p.logits), -mu*math.Ln2
+	softmax, floor := NewSoftmax(p.logits), float64(-mu*math.Ln2)
 	if -softmax.logSum < floor {
 		p.topK(1)
 		return
 	}
-	p.keep(func(_ int, logit float64) bool { return softmax.Logprob(float32(logit)) >= floor })
+	p.keepFrom(softmax.greatest + (softmax.logSum + floor))
 }

@@ -3,6 +3,8 @@ package sample
 import (
 	"math"
 	"slices"
+
+	"github.com/lockstep/lockstep/kernels/cpu"
 )
 
 // pool holds the tokens that are still in the running, always in order of id.
@@ -104,9 +106,22 @@ func (p *pool) keep(test func(index int, logit float64) bool) {
 	p.adopt(logits, tokens)
 }
 
-// keepFrom removes the logits below floor.
+// keepFrom removes the logits below floor, skipping runs of them at the speed of a scan.
 func (p *pool) keepFrom(floor float64) {
-	p.keep(func(_ int, logit float64) bool { return logit >= floor })
+	below := saturate(floor)
+	if float64(below) >= floor {
+		below = math.Nextafter32(below, float32(math.Inf(-1)))
+	}
+	logits, tokens := p.ownLogits[:0], p.ownTokens[:0]
+	for i := 0; i < len(p.logits); {
+		if p.logits[i] > below {
+			logits, tokens = append(logits, p.logits[i]), append(tokens, p.token(i))
+			i++
+		} else {
+			i += 1 + cpu.FirstAbove(p.logits[i+1:], below)
+		}
+	}
+	p.adopt(logits, tokens)
 }
 
 // replace fills the pool with candidates that are in order of id.

@@ -111,8 +111,8 @@ func (s Settings) Validate() error {
 	if _, err := ParseSequence(string(s.Order)); err != nil {
 		return err
 	}
-	tooLong := func(breaker string) bool { return breaker == "" || len(breaker) > maxBreakerLength }
-	if len(s.DRYBreakers) > maxBreakers || slices.ContainsFunc(s.DRYBreakers, tooLong) {
+	unusable := func(breaker string) bool { return breaker == "" || len(breaker) > maxBreakerLength }
+	if len(s.DRYBreakers) > maxBreakers || slices.ContainsFunc(s.DRYBreakers, unusable) {
 		return &SettingError{"dry_sequence_breakers", "--dry-sequence-breaker",
 			fmt.Sprintf("takes at most %d strings of 1 to %d bytes", maxBreakers, maxBreakerLength)}
 	}

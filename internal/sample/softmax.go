@@ -1,6 +1,10 @@
 package sample
 
-import "github.com/lockstep/lockstep/internal/exact"
+import (
+	"math"
+
+	"github.com/lockstep/lockstep/internal/exact"
+)
 
 // A logit's weight is exp(logit − greatest) in fixed point. Sums of weights are integers, so they are
 // exact in any order: a filter may add them up in whichever way is fastest.
@@ -24,10 +28,10 @@ func weight(gap float64) int64 {
 	if !(steps < weightSteps) {
 		return 0
 	}
-	nearest := int(steps + 0.5)
-	rest := steps - float64(nearest)
+	nearest := steps + 0x1p52 // rounds to an integer and leaves it in the low bits, far faster than converting
+	rest := steps - (nearest - 0x1p52)
 	slope := float64(rest*(0.5/(stepsPerUnit*stepsPerUnit))) - 1.0/stepsPerUnit
-	return int64(stepWeights[nearest] * (1 + float64(rest*slope)))
+	return int64(stepWeights[uint32(math.Float64bits(nearest))] * (1 + float64(rest*slope)))
 }
 
 // Softmax turns the logits of one row into probabilities, with the same bits on every machine.

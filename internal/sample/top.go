@@ -3,6 +3,8 @@ package sample
 import (
 	"cmp"
 	"slices"
+
+	"github.com/lockstep/lockstep/kernels/cpu"
 )
 
 // Candidate is a token and its logit.
@@ -47,7 +49,7 @@ func selectTop(heap []Candidate, logits []float32, k int, admits func(index int)
 		siftDown(heap, node)
 	}
 	for ; i < len(logits); i++ {
-		i += firstAbove(logits[i:], heap[0].Logit)
+		i += cpu.FirstAbove(logits[i:], heap[0].Logit)
 		if i < len(logits) && admits(i) {
 			heap[0] = Candidate{int32(i), logits[i]}
 			siftDown(heap, 0)
@@ -73,17 +75,7 @@ func greatest(logits []float32) float32 {
 	var best float32
 	for len(logits) > 0 {
 		best = logits[0]
-		logits = logits[1+firstAbove(logits[1:], best):]
+		logits = logits[1+cpu.FirstAbove(logits[1:], best):]
 	}
 	return best
-}
-
-// firstAbove returns the index of the first logit greater than threshold, or len(logits).
-func firstAbove(logits []float32, threshold float32) int {
-	for i, logit := range logits {
-		if logit > threshold {
-			return i
-		}
-	}
-	return len(logits)
 }
