@@ -5,7 +5,7 @@
 
 For a longer comparison, write elsewhere and point the tests there:
 
-    python scripts/tokenizer_cases.py --out /tmp/cases --random 5000
+    python scripts/tokenizer_cases.py --out /tmp/cases --random 5000 --long 200000
     LOCKSTEP_TOKENIZER_CASES=/tmp/cases go test ./internal/tokenizer
 """
 
@@ -123,8 +123,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path(__file__).parent.parent / "internal/tokenizer/testdata")
     parser.add_argument("--random", type=int, default=25, help="how many random texts to add")
+    parser.add_argument("--long", type=int, default=0, help="the length of an unbroken word to add")
     args = parser.parse_args()
     texts = TEXTS + random_texts(args.random, 2)
+    texts += ["".join(random.Random(3).choices("aethsZ", k=args.long))] if args.long else []
 
     for name, tokenizer in pipelines().items():
         write_cases(args.out / name, texts, lambda text: tokenizer.encode(text).ids)

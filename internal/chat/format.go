@@ -41,7 +41,7 @@ func detectFormat(source string) Format {
 	has := func(mark string) bool { return strings.Contains(source, mark) }
 	format := Format{Reasoning: has(thinkStart) || has(thinkEnd)}
 	switch {
-	case has("<function=") || has("<arg_key>"): // arguments in XML
+	case has("<function=") || has("<arg_key>"): // arguments in XML, which no Parser reads
 	case has(callStart):
 		format.Calls = QwenCalls
 	case has(`"parameters": `) && has("ipython"):

@@ -101,6 +101,10 @@ func ReadFile(path string) (*Template, error) {
 	if s.plain == "" {
 		return nil, fmt.Errorf(`%s has no "chat_template"; name a file that has, or a Jinja template`, path)
 	}
+	// Blank lines that an editor left after the last block would otherwise end every prompt.
+	if trimmed := strings.TrimRight(s.plain, " \t\r\n"); strings.HasSuffix(trimmed, "%}") {
+		s.plain = trimmed
+	}
 	return parse(path, s)
 }
 

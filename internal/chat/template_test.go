@@ -66,6 +66,15 @@ func TestAModelMayHaveNoTemplate(t *testing.T) {
 	assert.Nil(t, template)
 }
 
+func TestBlankLinesAfterAUsersTemplate(t *testing.T) {
+	dir := folder(t, map[string]string{"t.jinja": "{% for m in messages %}{{ m.content }}{% endfor %} \r\n\r\n\r\n"})
+	template, err := ReadFile(filepath.Join(dir, "t.jinja"))
+	require.NoError(t, err)
+	text, err := template.render(ask("Hi"), "", "")
+	require.NoError(t, err)
+	assert.Equal(t, "Hi", text.String())
+}
+
 func TestBadTemplateFilesAreNamed(t *testing.T) {
 	for _, c := range []struct{ name, content, want string }{
 		{"t.jinja", "", "is empty"},

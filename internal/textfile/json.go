@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"reflect"
 	"strings"
 )
@@ -24,7 +25,7 @@ func ParseJSON(name, text string, value any) error {
 	}
 	err := json.Unmarshal([]byte(text), value)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		if strings.Contains(syntax.Error(), "unexpected end") {
+		if endsEarly(text) {
 			return fmt.Errorf("%s is cut short: the JSON stops at %s; download or save it again",
 				name, position(text, len(text)))
 		}
@@ -42,6 +43,11 @@ func ParseJSON(name, text string, value any) error {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	return nil
+}
+
+// endsEarly reports whether text is the valid start of a JSON value.
+func endsEarly(text string) bool {
+	return errors.Is(json.NewDecoder(strings.NewReader(text)).Decode(new(json.RawMessage)), io.ErrUnexpectedEOF)
 }
 
 // Placeholder returns an error if text is what a failed download leaves in place of a file: nothing, a Git LFS

@@ -71,6 +71,7 @@ func TestJSONErrorsNameTheCause(t *testing.T) {
 		"{\n \"layers\": 3,\n}":                        "c.json is not valid JSON at line 3, column 1",
 		"{\n \"layers\": ":                             "c.json is cut short: the JSON stops at line 2, column 12",
 		"{\n \"layers\": \"3\"}":                       `line 2, column 14: "layers" must be a whole number`,
+		`{"layers": tr`:                                "c.json is cut short",
 		"[]":                                           "the file must be an object, not a JSON array",
 	} {
 		var config struct {

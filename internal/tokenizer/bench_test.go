@@ -74,17 +74,17 @@ func BenchmarkLoad(b *testing.B) {
 }
 
 func measureLoad(b *testing.B, load func() *Tokenizer) {
-	heap := func() float64 {
+	inUse := func() float64 {
 		var stats runtime.MemStats
 		runtime.GC()
 		runtime.ReadMemStats(&stats)
 		return float64(stats.HeapAlloc)
 	}
-	before := heap()
+	before := inUse()
 	var tokenizer *Tokenizer
 	for b.Loop() {
 		tokenizer = load()
 	}
-	b.ReportMetric((heap()-before)/1e6, "MB-kept")
+	b.ReportMetric((inUse()-before)/1e6, "MB-kept")
 	runtime.KeepAlive(tokenizer)
 }

@@ -138,9 +138,16 @@ func (e *encoder) plain(text string, first bool) {
 	e.split(text, e.splitters)
 }
 
+// maxWord bounds the scratch space of merging, which is about 75 bytes for each byte of a word. A longer word is
+// merged in stretches, so its tokens may differ from other tokenizers' where two stretches meet.
+const maxWord = 4 << 20
+
 // split cuts text by each splitter in turn, and encodes the words that are left.
 func (e *encoder) split(text string, splitters []splitter) {
 	if len(splitters) == 0 {
+		for ; len(text) > maxWord; text = text[maxWord:] {
+			e.word(text[:maxWord])
+		}
 		e.word(text)
 		return
 	}

@@ -138,8 +138,8 @@ func (d description) finish(s settings) (*Tokenizer, error) {
 		if token.Special {
 			kind = Control
 		}
-		if token.ID >= 0 && token.ID < len(v.Kinds) && v.Kinds[token.ID] == Unknown {
-			kind = Unknown
+		if token.ID >= 0 && token.ID < len(v.Kinds) && (v.Kinds[token.ID] == Unknown || v.Kinds[token.ID] == Control) {
+			kind = v.Kinds[token.ID] // one file's word is enough to make it a mark
 		}
 		if err := v.place(token.ID, token.Content, kind, count); err != nil {
 			return nil, err

@@ -87,6 +87,15 @@ func sentencePieceModel(t testing.TB) []byte {
 	return data
 }
 
+func TestSentencePieceModelWithOlderSettings(t *testing.T) {
+	tokenizer, err := FromFolder(folder(t, "tokenizer.model", string(sentencePieceModel(t)),
+		"added_tokens.json", `{"<|im_end|>": 420, "<s>": 1}`, "tokenizer_config.json", `{"legacy": false}`))
+	require.NoError(t, err)
+	assert.Equal(t, []int32{2, 420}, tokenizer.Ends())
+	ids := tokenizer.Encode("a<|im_end|>a", Options{BOS: true, Control: true})
+	assert.Equal(t, "<s> a<|im_end|>a", tokenizer.Decode(ids, DecodeOptions{Control: true}))
+}
+
 func TestSentencePieceModelCutAnywhere(t *testing.T) {
 	data := sentencePieceModel(t)
 	for length := 0; length < len(data); length += 13 {

@@ -18,11 +18,11 @@ func compile(pattern string) (splitter, error) {
 		return known, nil
 	}
 	translated, ok := translate(pattern)
-	if !ok || len(pattern) > maxPatternLength || !isSimple(translated) {
-		return nil, fmt.Errorf("the pre-tokenizer pattern %.200q is not supported", pattern)
+	var re *regexp.Regexp
+	if ok && len(pattern) <= maxPatternLength && isSimple(translated) {
+		re, _ = regexp.Compile(translated) // nil if it fails
 	}
-	re, err := regexp.Compile(translated)
-	if err != nil || re.MatchString("") {
+	if re == nil || re.MatchString("") {
 		return nil, fmt.Errorf("the pre-tokenizer pattern %.200q is not supported", pattern)
 	}
 	return func(text string) int {

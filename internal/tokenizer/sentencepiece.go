@@ -4,8 +4,11 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"os"
+	"path/filepath"
+	"slices"
 
 	"github.com/lockstep/lockstep/internal/textfile"
 )
@@ -41,6 +44,9 @@ func readSentencePiece(path string, s settings) (description, error) {
 	}
 	v.EOS = v.find("</s>", nil)
 	d := description{vocabulary: v}
+	if d.added, err = readAddedTokens(filepath.Join(filepath.Dir(path), "added_tokens.json")); err != nil {
+		return d, err
+	}
 	switch {
 	case !v.AddSpacePrefix || !unlessFalse(s.AddPrefixSpace):
 	case unlessFalse(s.Legacy):
@@ -49,6 +55,18 @@ func readSentencePiece(path string, s settings) (description, error) {
 		d.pipeline.prefix = prefixFirst
 	}
 	return d, nil
+}
+
+// readAddedTokens reads the file, if any, where older versions of transformers kept added tokens by name.
+func readAddedTokens(path string) (added []addedToken, err error) {
+	var ids map[string]int
+	if err := textfile.ReadJSON(path, &ids); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return nil, err
+	}
+	for _, token := range slices.Sorted(maps.Keys(ids)) {
+		added = append(added, addedToken{ID: ids[token], Content: token})
+	}
+	return added, nil
 }
 
 func parseSentencePiece(data []byte) (Vocabulary, error) {

@@ -217,6 +217,9 @@ func (t *Tokenizer) index() error {
 			}
 		}
 	}
+	if !t.sentencePiece && len(t.normal) >= len(t.byteToken) && t.byteToken[' '] == None {
+		return errors.New(`the vocabulary lacks "Ġ", the space, as if its characters had been re-encoded; download it again`)
+	}
 	return nil
 }
 

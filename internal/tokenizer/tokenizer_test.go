@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/unicode/norm"
 	"pgregory.net/rapid"
 
 	"github.com/lockstep/lockstep/internal/gguf"
@@ -96,6 +97,12 @@ func TestCharactersWithNoTokenBecomeOneUnknown(t *testing.T) {
 	assert.Equal(t, []int32{1, 0, 1}, tokenizer.Encode("a天空a", Options{}))
 }
 
+func TestAWordBeyondTheLimitKeepsItsText(t *testing.T) {
+	tokenizer := tiny(t, 300)
+	word := strings.Repeat("天", maxWord/3) + "天te"
+	assert.True(t, word == tokenizer.Decode(tokenizer.Encode(word, Options{}), DecodeOptions{}))
+}
+
 func TestUnknownPreTokenizer(t *testing.T) {
 	metadata := Tiny(300).Metadata()
 	metadata["tokenizer.ggml.pre"] = "moonspeak"
@@ -128,6 +135,15 @@ func TestBadMetadataIsNamed(t *testing.T) {
 		assert.ErrorContains(t, err, "m.gguf: ")
 		assert.ErrorContains(t, err, want)
 	}
+}
+
+func TestAReencodedVocabularyIsRefused(t *testing.T) {
+	v := Tiny(300)
+	for id, token := range v.Tokens {
+		v.Tokens[id] = norm.NFD.String(token)
+	}
+	_, err := New(v)
+	assert.ErrorContains(t, err, "re-encoded")
 }
 
 func TestChunksAreValidAndJoinToTheText(t *testing.T) {

@@ -114,8 +114,8 @@ func (f *tokenizerJSON) describe() (description, error) {
 			return d, err
 		}
 	}
-	if byteLevel := slices.ContainsFunc(preTokenizers, func(s *stage) bool { return s.Type == "ByteLevel" }); byteLevel ==
-		d.vocabulary.SentencePiece {
+	byteLevel := slices.ContainsFunc(preTokenizers, func(s *stage) bool { return s.Type == "ByteLevel" })
+	if byteLevel == d.vocabulary.SentencePiece {
 		return d, errors.New(`the tokenizer is not supported: it must either be ByteLevel or write spaces as "▁"`)
 	}
 	for _, s := range f.PostProcessor.flatten() {
