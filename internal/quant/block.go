@@ -44,7 +44,7 @@ func (f Format) Decode(b *Block, src []byte) {
 	}
 }
 
-func decodeQ4(b *Block, src []byte) { fields(b.Codes[:32], src[len(src)-16:], 4) }
+func decodeQ4(b *Block, src []byte) { nibbles(b.Codes[:], b.Codes[16:], src[len(src)-16:]) }
 
 func decodeQ5(b *Block, src []byte) {
 	decodeQ4(b, src)
@@ -81,8 +81,9 @@ func decodeQ4_K(b *Block, src []byte) {
 		b.Scales[4+g], b.Mins[4+g] = low&15|scale>>6<<4, low>>4|minimum>>6<<4
 	}
 	codes := src[len(src)-128:]
-	for i := range 4 {
-		fields(b.Codes[64*i:][:64], codes[32*i:][:32], 4)
+	for i := range 4 { // 32 bytes give 32 low nibbles, then 32 high ones
+		nibbles(b.Codes[64*i:], b.Codes[64*i+32:], codes[32*i:])
+		nibbles(b.Codes[64*i+16:], b.Codes[64*i+48:], codes[32*i+16:])
 	}
 }
 
@@ -103,6 +104,16 @@ func decodeQ6_K(b *Block, src []byte) {
 // The helpers below work on eight bytes at a time, since loading a model
 // passes every weight through them.
 const eachByte = 0x0101010101010101
+
+// nibbles splits 16 bytes into their low and high halves.
+func nibbles(low, high, src []byte) {
+	const mask = eachByte * 15
+	first, second := binary.LittleEndian.Uint64(src[:16]), binary.LittleEndian.Uint64(src[8:16])
+	binary.LittleEndian.PutUint64(low[:16], first&mask)
+	binary.LittleEndian.PutUint64(low[8:16], second&mask)
+	binary.LittleEndian.PutUint64(high[:16], first>>4&mask)
+	binary.LittleEndian.PutUint64(high[8:16], second>>4&mask)
+}
 
 // fields cuts each byte of src into fields of the given width. The lowest
 // fields of all the bytes come first in dst, then the next lowest, and so on.

@@ -3,6 +3,7 @@ package tile
 import (
 	"encoding/binary"
 
+	"github.com/lockstep/lockstep/internal/host"
 	"github.com/lockstep/lockstep/internal/quant"
 )
 
@@ -10,10 +11,12 @@ import (
 // zeros. Missing rows and columns stay as weights of zero.
 func (l *Layout) Pack(dst, rows []byte, format quant.Format, cols int) {
 	t, rowBytes := format.Traits(), format.Bytes(cols)
-	if format.IsFloat() {
-		for r := range len(rows) / rowBytes {
-			transpose(dst[r*t.Bytes:], rows[r*rowBytes:][:rowBytes], t.Bytes)
-		}
+	switch format {
+	case quant.F32:
+		transpose(host.View[float32](dst), host.View[float32](rows), cols)
+		return
+	case quant.F16, quant.BF16:
+		transpose(host.View[uint16](dst), host.View[uint16](rows), cols)
 		return
 	}
 
@@ -33,20 +36,22 @@ func (l *Layout) Pack(dst, rows []byte, format quant.Format, cols int) {
 				*(*[16]uint8)(scales[groups:]) = b.Mins
 				l.Scales.pack(out[l.ScalesAt+4*r:], &scales)
 			}
-			for piece := range t.Size / 32 {
-				l.Codes.pack(out[l.CodesAt+piece*pieceBytes+4*r:], (*[32]uint8)(b.Codes[32*piece:]))
+			for _, plane := range l.Codes {
+				plane.packCodes(out[l.CodesAt+plane.At+4*r:], b.Codes[:t.Size], pieceBytes)
 			}
 		}
 	}
 }
 
-// transpose spreads a row's floats over the columns of a tile.
-func transpose(dst, row []byte, size int) {
-	for at := 0; at+size <= len(row); at += size {
-		if size == 2 {
-			*(*[2]byte)(dst[at*Rows:]) = [2]byte(row[at:])
-		} else {
-			*(*[4]byte)(dst[at*Rows:]) = [4]byte(row[at:])
+// transpose goes a band of columns at a time, which stays in the cache.
+func transpose[T float32 | uint16](dst, rows []T, cols int) {
+	const band = 64
+	for first := 0; first < cols; first += band {
+		for r := range len(rows) / cols {
+			lane := dst[first*Rows+r:]
+			for c, weight := range rows[r*cols+first : r*cols+min(first+band, cols)] {
+				lane[c*Rows] = weight
+			}
 		}
 	}
 }
@@ -65,4 +70,37 @@ func (p Planes) pack(dst []byte, values *[32]uint8) {
 			binary.LittleEndian.PutUint32(dst[plane.At+v*VectorBytes:], word)
 		}
 	}
+}
+
+// packCodes is pack for one plane of each piece of a block. Loading spends most
+// of its time here, so it moves two chunks at once, with the shifts spelled out.
+func (p Plane) packCodes(dst, codes []byte, pieceBytes int) {
+	mask, low := uint64(0x0101010101010101)*(1<<p.Width-1), uint(p.Low)&63
+	for at := 0; len(codes) >= 32; at, codes = at+pieceBytes, codes[32:] {
+		a, b := binary.LittleEndian.Uint64(codes)>>low&mask, binary.LittleEndian.Uint64(codes[8:])>>low&mask
+		c, d := binary.LittleEndian.Uint64(codes[16:])>>low&mask, binary.LittleEndian.Uint64(codes[24:])>>low&mask
+		switch p.Width {
+		case 8:
+			lane := dst[at:][:7*VectorBytes+4]
+			putTwo(lane, a)
+			putTwo(lane[2*VectorBytes:], b)
+			putTwo(lane[4*VectorBytes:], c)
+			putTwo(lane[6*VectorBytes:], d)
+		case 4:
+			lane := dst[at:][:3*VectorBytes+4]
+			putTwo(lane, a|c<<4)
+			putTwo(lane[2*VectorBytes:], b|d<<4)
+		case 2:
+			putTwo(dst[at:], a|b<<2|c<<4|d<<6)
+		case 1:
+			both := a | b<<2 | c<<4 | d<<6
+			binary.LittleEndian.PutUint32(dst[at:], uint32(both|both>>31))
+		}
+	}
+}
+
+// putTwo writes a lane of two neighbouring vectors.
+func putTwo(lane []byte, both uint64) {
+	binary.LittleEndian.PutUint32(lane[VectorBytes:], uint32(both>>32))
+	binary.LittleEndian.PutUint32(lane, uint32(both))
 }
