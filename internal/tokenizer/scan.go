@@ -55,7 +55,7 @@ type vocabEntry struct {
 
 // scanVocab reads an object from tokens to ids.
 func scanVocab(object string) ([]vocabEntry, error) {
-	var entries []vocabEntry
+	entries := make([]vocabEntry, 0, strings.Count(object, ":"))
 	for s := (scanner{object[1:]}); !s.skip('}'); {
 		token, _ := s.string()
 		s.peek()
@@ -71,7 +71,7 @@ func scanVocab(object string) ([]vocabEntry, error) {
 
 // scanMerges reads a list of merges: "left right" in older files, and ["left", "right"] in newer ones.
 func scanMerges(list string) ([]string, error) {
-	var merges []string
+	merges := make([]string, 0, strings.Count(list, `"`)/2)
 	for s := (scanner{list[1:]}); !s.skip(']'); {
 		isPair := s.skip('[')
 		rule, ok := s.string()
