@@ -117,9 +117,6 @@ func (d *device) Wait() error {
 	}
 	result := d.vk.WaitForFences(d.handle, uint32(len(d.inFlight)), &d.inFlight[0], vk.True, uint64(d.timeout))
 	d.inFlight = d.inFlight[:0]
-	if d.info.Kind == driver.Software { // which compiles as it runs
-		dynlib.RestoreSignals()
-	}
 	switch result {
 	case vk.Success, vk.ErrorDeviceLost:
 		return d.check("vkWaitForFences", result)
