@@ -1,0 +1,114 @@
+package accel
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"text/tabwriter"
+	"time"
+
+	"github.com/lockstep/lockstep/accel/single"
+	"github.com/lockstep/lockstep/accel/split"
+	"github.com/lockstep/lockstep/ref"
+)
+
+// machine is a ref.Machine made of one for each place.
+type machine struct {
+	*split.Runner
+	parts  []ref.Machine // nil where nothing runs
+	device string
+}
+
+// Load implements ref.Backend.
+func (b *backend) Load(ctx context.Context, w ref.Workload) (ref.Machine, error) {
+	p, err := b.plan(w)
+	if err != nil {
+		return nil, err
+	}
+	for _, note := range p.notes {
+		b.settings.Noticef("%s", note)
+	}
+	m := &machine{parts: make([]ref.Machine, len(b.places))}
+	var names []string
+	for at, part := range p.split.Workloads {
+		if len(part.Programs()) == 0 {
+			continue
+		}
+		loaded, err := b.loadPart(ctx, at, part)
+		if err != nil {
+			return nil, errors.Join(err, m.Close())
+		}
+		p.split.GatherPages() // the CPU plans again
+		if m.parts[at] = loaded; len(part.Target) > 0 {
+			names = append(names, loaded.Device())
+		}
+	}
+	m.Runner, m.device = p.split.On(m.parts), strings.Join(names, ",")
+	return m, nil
+}
+
+func (b *backend) loadPart(ctx context.Context, at int, w ref.Workload) (ref.Machine, error) {
+	if at == onCPU {
+		return b.cpu.Load(ctx, w)
+	}
+	p := b.places[at]
+	if !b.system.Unchecked {
+		if err := p.checkProducts(ctx, w.Programs()); err != nil {
+			return nil, err
+		}
+	}
+	return p.Load(ctx, w.Programs(), p.limits)
+}
+
+func (m *machine) Device() string { return m.device }
+
+func (m *machine) Close() (err error) {
+	for _, part := range m.parts {
+		if part != nil {
+			err = errors.Join(err, part.Close())
+		}
+	}
+	return err
+}
+
+// Profile runs a batch, and returns a table of each kernel's time and speed.
+func (m *machine) Profile(p *ref.Program, b *ref.Batch) (string, error) {
+	type key struct{ device, kernel string }
+	type sum struct {
+		calls, bytes int
+		took         time.Duration
+	}
+	var lock sync.Mutex
+	sums := map[key]sum{}
+	for _, part := range m.parts {
+		if part, ok := part.(*single.Machine); ok {
+			part.Observe = func(kernel string, took time.Duration, bytes int) {
+				lock.Lock()
+				defer lock.Unlock()
+				s := sums[key{part.Device(), kernel}]
+				sums[key{part.Device(), kernel}] = sum{s.calls + 1, s.bytes + bytes, s.took + took}
+			}
+			defer func() { part.Observe = nil }()
+		}
+	}
+	if _, err := m.Run(p, b); err != nil {
+		return "", err
+	}
+	if len(sums) == 0 {
+		return "no kernel was timed: none ran on a device that has a clock\n", nil
+	}
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "device\tkernel\tcalls\tms\tGB/s")
+	for _, k := range slices.SortedFunc(maps.Keys(sums), func(a, b key) int { return cmp.Compare(sums[b].took, sums[a].took) }) {
+		s := sums[k]
+		fmt.Fprintf(table, "%s\t%s\t%d\t%.3f\t%.2f\n", k.device, k.kernel, s.calls, s.took.Seconds()*1e3, float64(s.bytes)/float64(max(s.took, 1)))
+	}
+	err := table.Flush()
+	return text.String(), err
+}

@@ -1,0 +1,232 @@
+// Package accel runs programs on GPUs, through Vulkan or OpenCL, with the
+// oracle's bits. It opens the devices, plans what goes where, and joins one
+// machine for each (package single) into one for all (package split).
+//
+// It is one of Lockstep's insides, with no compatibility promise.
+package accel
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lockstep/lockstep/accel/driver"
+	"github.com/lockstep/lockstep/accel/opencl"
+	"github.com/lockstep/lockstep/accel/single"
+	"github.com/lockstep/lockstep/accel/vulkan"
+	"github.com/lockstep/lockstep/internal/device"
+	"github.com/lockstep/lockstep/ref"
+)
+
+// System is the drivers to find devices with.
+type System struct {
+	Drivers []driver.Driver // --device auto prefers the earlier
+	Options driver.Options
+
+	// Unchecked leaves out the known-answer tests, for devices that only stand
+	// in for others and compute nothing.
+	Unchecked bool
+}
+
+var installed = System{Drivers: []driver.Driver{vulkan.Driver{}, opencl.Driver{}}}
+
+// Open is the device.Opener of a program with GPU drivers.
+func Open(settings device.Settings) (ref.Backend, error) { return installed.Open(settings) }
+
+// backend is a ref.Backend over the CPU and some devices.
+type backend struct {
+	system   System
+	settings device.Settings
+	caps     driver.Caps
+	mode     string
+
+	cpu           ref.Backend
+	places        []*place // the CPU's is nil
+	target, draft role
+}
+
+// onCPU is the CPU's place.
+const onCPU = 0
+
+// place is an open device.
+type place struct {
+	*single.Device
+	limits  driver.Limits
+	answers knownAnswers
+}
+
+// role is what the user asked for the target, or for the draft.
+type role struct {
+	name, deviceFlag, layersFlag string
+
+	places []int
+	shares []float64 // for those places, or nil to go by their free memory
+	layers *int      // nil for as many as fit
+	named  bool      // the user named its devices, so it may not run on the CPU alone
+}
+
+// Open is a device.Opener for these drivers.
+func (s System) Open(settings device.Settings) (ref.Backend, error) {
+	b := &backend{
+		system: s, settings: settings, places: []*place{onCPU: nil},
+		target: role{name: "target", deviceFlag: "--device", layersFlag: "-ngl", layers: settings.Layers},
+		draft:  role{name: "draft", deviceFlag: "--device-draft", layersFlag: "-ngld", layers: settings.DraftLayers},
+	}
+	if err := b.open(); err != nil {
+		return nil, errors.Join(err, b.Close())
+	}
+	if len(b.places) == 1 {
+		return device.OpenCPU(settings)
+	}
+	return b, nil
+}
+
+func (b *backend) open() (err error) {
+	if b.caps, err = driver.ParseCaps(b.settings.Limits); err != nil {
+		return err
+	}
+	if b.mode, err = parseMode(b.settings.SplitMode); err != nil {
+		return err
+	}
+	names, err := parseNames(b.target.deviceFlag, b.settings.Device)
+	if err != nil {
+		return err
+	}
+	draftNames, err := parseNames(b.draft.deviceFlag, b.settings.DraftDevice)
+	if err != nil {
+		return err
+	}
+	if names == nil {
+		b.target.places = b.openBest()
+	} else if err := b.openNamed(&b.target, names); err != nil {
+		return err
+	}
+	if draftNames == nil {
+		b.draft.places = b.target.places
+	} else if err := b.openNamed(&b.draft, draftNames); err != nil {
+		return err
+	}
+	if len(b.places) == 1 {
+		return nil
+	}
+	if b.target.shares, err = parseShares(b.settings.TensorSplit, len(b.target.places)); err != nil {
+		return err
+	}
+	if draftNames == nil {
+		b.draft.shares = b.target.shares
+	}
+	b.shareMemory()
+	b.noteIdleFlags()
+
+	var tiers []string
+	for _, n := range slices.Concat(names, draftNames) {
+		if !n.isGPU() {
+			tiers = append(tiers, n.text)
+		}
+	}
+	b.cpu, err = device.OpenCPU(device.Settings{Device: strings.Join(tiers, ","), Threads: b.settings.Threads})
+	return err
+}
+
+// openBest opens the best group of devices in which any works.
+func (b *backend) openBest() (places []int) {
+	for _, group := range b.system.candidates() {
+		for _, f := range group {
+			if at, err := b.openPlace(f); err != nil {
+				b.settings.Noticef("%s is not used: %v", f.name(), err)
+			} else {
+				places = append(places, at)
+			}
+		}
+		if places != nil {
+			return places
+		}
+	}
+	return []int{onCPU}
+}
+
+// openNamed opens a role's devices. One that is named twice in a list is opened
+// twice, but the draft shares those that the target has opened.
+func (b *backend) openNamed(r *role, names []name) error {
+	r.named = true
+	for _, n := range names {
+		if !n.isGPU() {
+			if !slices.Contains(r.places, onCPU) {
+				r.places = append(r.places, onCPU)
+			}
+			continue
+		}
+		f, err := b.system.find(r.deviceFlag, n)
+		if err != nil {
+			return err
+		}
+		at := onCPU + 1
+		for at < len(b.places) && (b.places[at].Name != f.name() || slices.Contains(r.places, at)) {
+			at++
+		}
+		if at == len(b.places) {
+			if _, err := b.openPlace(f); err != nil {
+				return fmt.Errorf("%s %s cannot be used: %w; use another device, or %s cpu", r.deviceFlag, f.name(), err, r.deviceFlag)
+			}
+		}
+		r.places = append(r.places, at)
+	}
+	return nil
+}
+
+func (b *backend) openPlace(f found) (at int, err error) {
+	if err := single.Usable(b.caps.Lower(f.info.Limits)); err != nil {
+		return 0, err
+	}
+	opened, err := f.driver.Open(f.index, b.system.Options)
+	if err != nil {
+		return 0, err
+	}
+	p := &place{Device: single.New(f.name(), opened, b.caps)}
+	if !b.system.Unchecked {
+		if err := p.checkArithmetic(); err != nil {
+			return 0, errors.Join(err, p.Close())
+		}
+	}
+	b.places = append(b.places, p)
+	return len(b.places) - 1, nil
+}
+
+// shareMemory divides a device's memory among the times that it was opened.
+func (b *backend) shareMemory() {
+	times := map[string]int64{}
+	for _, p := range b.places[1:] {
+		times[p.Name]++
+	}
+	for _, p := range b.places[1:] {
+		p.limits = driver.Caps{Memory: p.Uncapped().Memory / times[p.Name]}.Lower(p.Info.Limits)
+	}
+}
+
+func (b *backend) noteIdleFlags() {
+	for _, r := range []*role{&b.target, &b.draft} {
+		if r.layers != nil && *r.layers != 0 && slices.Equal(r.places, []int{onCPU}) {
+			b.settings.Noticef("%s has no effect: the %s has no GPU", r.layersFlag, r.name)
+		}
+	}
+	several := len(b.target.places) > 1 || len(b.draft.places) > 1
+	switch {
+	case !several && b.mode == splitRow:
+		b.settings.Noticef("--split-mode row has no effect: there is one device")
+	case several && b.mode == splitNone:
+		b.settings.Noticef("--split-mode none keeps each model on one device")
+	}
+	if b.target.shares != nil && (len(b.target.places) == 1 || b.mode == splitNone) {
+		b.settings.Noticef("-ts has no effect: the target is on one device")
+	}
+}
+
+// Close implements io.Closer. The machines must have been closed.
+func (b *backend) Close() (err error) {
+	for _, p := range b.places[1:] {
+		err = errors.Join(err, p.Close())
+	}
+	b.places = b.places[:1]
+	return err
+}

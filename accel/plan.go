@@ -1,0 +1,212 @@
+package accel
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sort"
+
+	"github.com/lockstep/lockstep/accel/single"
+	"github.com/lockstep/lockstep/accel/split"
+	"github.com/lockstep/lockstep/ref"
+)
+
+// roomyPages is the context that a model keeps when it is too large for its
+// devices anyway, in place of one more layer on them.
+const roomyPages = 4096 / ref.PageSize
+
+// plan is where a workload goes. The target is placed as if there were no
+// draft, then the draft, both with their least caches. The caches get the rest.
+type plan struct {
+	*backend
+	w          ref.Workload
+	wanted     map[*ref.Cache]int // pages
+	placements map[*ref.Program]split.Placement
+
+	split *split.Split
+	used  []ref.Footprint // by place, when last measured
+	notes []string        // of what did not go as the user would expect
+}
+
+// shortage is a device's lack of memory, which fewer layers may cure.
+type shortage struct {
+	*place
+	need ref.Footprint
+}
+
+func (s *shortage) Error() string {
+	return fmt.Sprintf("%s would need %s (weights %s, cache %s, scratch %s) and has %s",
+		s.Name, ref.Size(total(s.need)), ref.Size(s.need.Weights), ref.Size(s.need.Cache), ref.Size(s.need.Scratch), ref.Size(s.room()))
+}
+
+func isShortage(err error) bool {
+	_, ok := errors.AsType[*shortage](err)
+	return ok
+}
+
+func total(f ref.Footprint) int64 { return f.Weights + f.Cache + f.Scratch }
+
+// room leaves the driver some memory for compiled kernels and recorded commands.
+func (p *place) room() int64 { return p.limits.Memory - min(p.limits.Memory/64, 256<<20) }
+
+func (b *backend) plan(w ref.Workload) (*plan, error) {
+	p := &plan{
+		backend: b, wanted: map[*ref.Cache]int{}, placements: map[*ref.Program]split.Placement{},
+		used: make([]ref.Footprint, len(b.places)),
+	}
+	for _, cache := range ref.Caches(w.Programs()) {
+		p.wanted[cache] = cache.Pages
+	}
+	if err := p.decide(w); err != nil {
+		for cache, pages := range p.wanted {
+			cache.Pages = pages
+		}
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *plan) decide(w ref.Workload) error {
+	p.w.Target = w.Target
+	if err := p.place(&p.target, w.Target); err != nil {
+		return err
+	}
+	if p.w.Draft = w.Draft; len(w.Draft) > 0 {
+		if err := p.place(&p.draft, w.Draft); err != nil {
+			return err
+		}
+	}
+	for _, programs := range [][]*ref.Program{w.Programs(), w.Target, w.Draft} {
+		p.grow(ref.Caches(programs))
+	}
+	if host := p.split.Workloads[onCPU]; len(host.Programs()) > 0 {
+		if _, err := p.cpu.Plan(host); err != nil {
+			return fmt.Errorf("the part that stays on the CPU does not fit there: %w", err)
+		}
+		p.split.GatherPages()
+	}
+	return p.measure()
+}
+
+// measure finds what each device holds, or why it cannot.
+func (p *plan) measure() (err error) {
+	p.split.SpreadPages()
+	for at, w := range p.split.Workloads {
+		if p.used[at], err = p.footprint(at, w.Programs()); err != nil {
+			return err
+		}
+		if at != onCPU && total(p.used[at]) > p.places[at].room() {
+			return &shortage{p.places[at], p.used[at]}
+		}
+	}
+	return nil
+}
+
+func (p *plan) footprint(at int, programs []*ref.Program) (ref.Footprint, error) {
+	if at == onCPU {
+		return ref.FootprintOf(programs), nil
+	}
+	f, err := single.Footprint(programs, p.places[at].limits)
+	if err != nil {
+		return f, fmt.Errorf("on %s, %w", p.places[at].Name, err)
+	}
+	return f, nil
+}
+
+// resize gives the caches so many pages, or as near as they allow.
+func (p *plan) resize(caches []*ref.Cache, pages int) {
+	for _, cache := range caches {
+		cache.Pages = min(max(pages, cache.MinPages, 1), p.wanted[cache])
+	}
+}
+
+// grow raises the caches together, as far as they fit.
+func (p *plan) grow(caches []*ref.Cache) {
+	before, most := map[*ref.Cache]int{}, 0
+	for _, cache := range caches {
+		if before[cache] = cache.Pages; cache.Pages < p.wanted[cache] {
+			most = max(most, p.wanted[cache])
+		}
+	}
+	fits := func(pages int) bool {
+		for _, cache := range caches {
+			cache.Pages = max(before[cache], min(pages, p.wanted[cache]))
+		}
+		return p.measure() == nil
+	}
+	if most > 0 && !fits(most) {
+		fits(sort.Search(most, func(pages int) bool { return !fits(pages + 1) }))
+	}
+}
+
+// place finds room for a role's programs, beside those placed before.
+func (p *plan) place(r *role, programs []*ref.Program) error {
+	units := 1
+	for _, cache := range ref.Caches(programs) {
+		units = max(units, cache.Layers+1)
+	}
+	placed := ref.Caches(p.w.Programs()[:len(p.w.Programs())-len(programs)])
+	caches := slices.DeleteFunc(ref.Caches(programs), func(c *ref.Cache) bool { return slices.Contains(placed, c) })
+	ways := p.ways(r)
+	try := func(layers int) (first error) {
+		for _, way := range ways {
+			for _, program := range programs {
+				p.placements[program] = way.placement(program, layers)
+			}
+			p.split = split.Cut(p.w, len(p.places), p.placements)
+			err := p.measure()
+			if err == nil {
+				return nil
+			}
+			if first == nil {
+				first = err
+			}
+		}
+		return first
+	}
+
+	p.resize(caches, 0)
+	if r.layers != nil && *r.layers >= 0 {
+		if err := try(*r.layers); err != nil {
+			return r.refusal(err, mostThatFit(min(*r.layers, units), try))
+		}
+		return nil
+	}
+	whole := try(units)
+	if whole == nil {
+		return nil
+	}
+	layers := 0
+	if isShortage(whole) {
+		for _, pages := range []int{roomyPages, 0} {
+			p.resize(caches, pages)
+			if layers = mostThatFit(units, try); layers > 1 {
+				break
+			}
+		}
+	}
+	if layers == 0 && r.named {
+		return r.refusal(whole, 0)
+	}
+	p.notes = append(p.notes, fmt.Sprintf("%d of the %s's %d layers, counting its output matrix as one, run on the CPU: for all of them %v", units-layers, r.name, units, whole))
+	if err := try(layers); err != nil {
+		return r.refusal(err, 0)
+	}
+	return nil
+}
+
+// mostThatFit searches below a number of layers that does not fit.
+func mostThatFit(tooMany int, try func(layers int) error) int {
+	return sort.Search(tooMany-1, func(layers int) bool { return try(layers+1) != nil })
+}
+
+func (r *role) refusal(cause error, layers int) error {
+	if !isShortage(cause) {
+		return fmt.Errorf("the %s does not fit: %w", r.name, cause)
+	}
+	cure := fmt.Sprintf("%s %d fits", r.layersFlag, layers)
+	if layers == 0 {
+		cure = r.deviceFlag + " cpu runs it on the CPU"
+	}
+	return fmt.Errorf("the %s does not fit: %w; %s, and a lower -c or -b needs less", r.name, cause, cure)
+}

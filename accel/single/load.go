@@ -1,0 +1,101 @@
+package single
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+
+	"github.com/lockstep/lockstep/accel/driver"
+	"github.com/lockstep/lockstep/accel/kernel"
+	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/ref"
+)
+
+// loadWords is how much is packed on the host before it is written.
+const loadWords = driver.StagingSize / 4
+
+// Load allocates all that the programs will ever need, and brings in their weights.
+func (d *Device) Load(ctx context.Context, programs []*ref.Program, limits driver.Limits) (*Machine, error) {
+	l, err := newLayout(programs, limits)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", d.Name, err)
+	}
+	m := &Machine{device: d, layout: l}
+	d.turn.Lock()
+	err = m.load(ctx, programs)
+	d.turn.Unlock()
+	if err != nil {
+		return nil, errors.Join(err, m.Close())
+	}
+	m.words, m.bytes = nil, nil
+	return m, nil
+}
+
+func (m *Machine) load(ctx context.Context, programs []*ref.Program) error {
+	for _, b := range m.layout.buffers() {
+		handle, err := m.device.driver.NewBuffer(4*int64(b.words), b.memory)
+		if err != nil {
+			return fmt.Errorf("%s refused a buffer of %s that was planned to fit: %w; plan for less with --device-limit memory=SIZE, or lower -ngl",
+				m.device.Name, ref.Size(4*int64(b.words)), err)
+		}
+		if b.handle = handle; b.contents != nil {
+			if err := m.write(b, 0, bytesOf(b.contents)); err != nil {
+				return err
+			}
+		}
+	}
+	for _, store := range ref.Stores(programs) {
+		for _, piece := range m.layout.stores[store] {
+			if err := m.write(piece.buffer, piece.at, make([]byte, 4*piece.count*store.Width)); err != nil {
+				return err
+			}
+		}
+	}
+	for _, matrix := range ref.Matrices(programs) {
+		for _, piece := range m.layout.matrices[matrix] {
+			if err := m.loadPiece(ctx, matrix, piece); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (m *Machine) loadPiece(ctx context.Context, matrix *model.Matrix, p piece) error {
+	packing := kernel.PackingOf(matrix.Format)
+	tileWords := packing.TileWords(matrix.Cols)
+	each := max(loadWords/tileWords, 1) * kernel.Tile
+	for first := 0; first < p.count; first += each {
+		rows := min(each, p.count-first)
+		m.words, m.bytes = resized(m.words, over(rows, kernel.Tile)*tileWords), resized(m.bytes, rows*matrix.RowBytes())
+
+		share := roundUp(over(rows, runtime.GOMAXPROCS(0)), kernel.Tile)
+		errs := make([]error, over(rows, share))
+		var group sync.WaitGroup
+		for i := range errs {
+			group.Go(func() {
+				from, to := i*share, min((i+1)*share, rows)
+				raw := m.bytes[from*matrix.RowBytes() : to*matrix.RowBytes()]
+				if errs[i] = matrix.Read(raw, p.first+first+from); errs[i] == nil {
+					kernel.Pack(m.words[from/kernel.Tile*tileWords:over(to, kernel.Tile)*tileWords], raw, matrix.Format, matrix.Cols)
+				}
+			})
+		}
+		group.Wait()
+		for _, err := range append(errs, ctx.Err()) {
+			if err != nil {
+				return err
+			}
+		}
+		if err := m.write(p.buffer, p.at+first/kernel.Tile*tileWords, bytesOf(m.words)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *Machine) write(b *buffer, at int, data []byte) error {
+	return m.failed(m.device.driver.Write(b.handle, 4*int64(at), data))
+}

@@ -1,0 +1,254 @@
+package single
+
+import (
+	"fmt"
+	"slices"
+	"sort"
+
+	"github.com/lockstep/lockstep/accel/driver"
+	"github.com/lockstep/lockstep/accel/kernel"
+	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/ref"
+)
+
+const (
+	// longestPath is the mean length of path that there is always room for, even
+	// in a program of fewer rows.
+	longestPath = 256
+	// mostPartials bounds attention's scratch, unless one row needs more.
+	mostPartials = 2 << 20
+)
+
+// program is a ref.Program with its memory laid out.
+//
+// A batch is cut into bands of rows, and each op runs on every band before the
+// next op starts. A band has a scratch buffer, which holds all of its tensors,
+// and an upload buffer. There is one band unless the device's buffers are small.
+type program struct {
+	*ref.Program
+	cache *cache
+	steps []step
+
+	outputs [][]piece              // by Output op, cut by columns
+	direct  map[ref.Tensor][]piece // outputs that Multiply writes itself
+	ropes   []ref.Frequencies
+
+	wantedWords int // of the bits that say which tiles of the direct outputs are wanted
+	rowWork     int // multiply-adds of one row with the matrices
+	bufferOf    []int
+	shapes      []ref.Shape // by buffer; none for those that need no scratch
+	bandRows    int
+	scratch     scratch
+
+	recordings []*recording // the least recently used first
+	results    []ref.Values
+}
+
+// step is an op with what it needs on the device.
+type step struct {
+	op      ref.Op
+	forms   [kernel.Forms]bool // in which it leaves its result, or for a Multiply its own operand, ready
+	vectors *buffer
+	offsets []int // in vectors
+	index   int   // into outputs or ropes
+	jobs    []job
+}
+
+// scratch says where things lie in a band's scratch buffer, after its header.
+type scratch struct {
+	tensors                []int // by buffer
+	operands               [kernel.Forms]int
+	partials, partialWords int
+	words, uploadWords     int
+}
+
+func (l *layout) addProgram(source *ref.Program) error {
+	p := &program{Program: source, cache: l.caches[source.Cache]}
+	l.programs[source] = p
+	if err := l.addOutputs(p); err != nil {
+		return err
+	}
+	if err := l.addSteps(p); err != nil {
+		return err
+	}
+	p.fuse()
+
+	var shapes []ref.Shape
+	p.bufferOf, shapes = p.Buffers()
+	p.shapes = make([]ref.Shape, len(shapes))
+	for t, buffer := range p.bufferOf {
+		if buffer >= 0 && p.direct[ref.Tensor(t)] == nil {
+			p.shapes[buffer] = shapes[buffer]
+		}
+	}
+	need := func(rows int) int {
+		s := p.layScratch(rows, 0)
+		return max(s.words, s.uploadWords)
+	}
+	if err := l.fit(need(1), "the scratch for one row of a pass", ""); err != nil {
+		return err
+	}
+	rows := max(p.MaxRows, 1)
+	bands := over(rows, sort.Search(rows, func(i int) bool { return need(i+1) > l.limit }))
+	p.bandRows = over(rows, bands)
+	p.scratch = p.layScratch(p.bandRows, min(l.limit-need(p.bandRows), mostPartials/bands, int(l.limits.Memory/4/64)/bands))
+	for band := range bands {
+		share(&l.scratch, band, driver.Local, p.scratch.words)
+		share(&l.uploads, band, driver.Upload, p.scratch.uploadWords)
+	}
+	return nil
+}
+
+func (l *layout) addOutputs(p *program) error {
+	readers, multiplied := make([]int, len(p.Shapes)), make([]bool, len(p.Shapes))
+	for _, op := range p.Ops {
+		reads, _ := op.Tensors()
+		for _, t := range reads {
+			readers[t]++
+		}
+		if multiply, ok := op.(*ref.Multiply); ok {
+			for _, product := range multiply.Products {
+				multiplied[product.Out] = product.Residual == ref.None
+			}
+		}
+	}
+	p.direct = map[ref.Tensor][]piece{}
+	var own []*buffer
+	for _, op := range p.Ops {
+		output, ok := op.(*ref.Output)
+		if !ok {
+			continue
+		}
+		shape := p.Shapes[output.X]
+		tile := kernel.Tile * max(p.Capacity(shape), 1)
+		if err := l.fit(tile, fmt.Sprintf("a tile of %d columns of a pass's output", kernel.Tile), "lower -b, "); err != nil {
+			return err
+		}
+		pieces := l.cut(&own, 0, driver.Readback, shape.Width, kernel.Tile, tile)
+		if p.outputs = append(p.outputs, pieces); multiplied[output.X] && readers[output.X] == 1 {
+			p.direct[output.X] = pieces
+			p.wantedWords = max(p.wantedWords, over(shape.Width, 32*kernel.Tile))
+		}
+	}
+	for _, pieces := range p.outputs {
+		for i, piece := range pieces {
+			pieces[i].buffer = share(&l.outputs, slices.Index(own, piece.buffer), driver.Readback, piece.words)
+		}
+	}
+	return nil
+}
+
+func (l *layout) addSteps(p *program) error {
+	var ropes []model.Rope
+	outputs := 0
+	for _, op := range p.Ops {
+		s := step{op: op}
+		switch op := op.(type) {
+		case *ref.Norm:
+			s.vectors, _ = l.addVectors(op.Gain)
+		case *ref.Rotate:
+			s.vectors, s.offsets = l.addVectors(op.QueryNorm, op.KeyNorm)
+			s.index = slices.IndexFunc(ropes, func(r model.Rope) bool { return r.Base == op.Rope.Base && slices.Equal(r.Factors, op.Rope.Factors) })
+			if s.index < 0 {
+				s.index, ropes = len(ropes), append(ropes, op.Rope)
+				p.ropes = append(p.ropes, ref.NewFrequencies(op.Rope, p.cache.HeadDim))
+			}
+		case *ref.Multiply:
+			if err := l.addMatrices(op); err != nil {
+				return err
+			}
+			s.jobs = l.addJobs(p, op)
+			for _, product := range op.Products {
+				s.forms[kernel.FormOf(product.Matrix.Format)] = true
+				p.rowWork += product.Matrix.Rows * product.Matrix.Cols
+			}
+		case *ref.Output:
+			s.index, outputs = outputs, outputs+1
+		case *ref.Input, *ref.Embed, *ref.Recall, *ref.Keep, *ref.Attend, *ref.Gate, *ref.Join, *ref.Gather:
+		default:
+			return fmt.Errorf("no GPU kernel runs the op %T; use --device cpu", op)
+		}
+		p.steps = append(p.steps, s)
+	}
+	return nil
+}
+
+// fuse hands the readying of a Multiply's operand to the kernel that computes
+// it. There is room for one operand, so no other Multiply may come between.
+func (p *program) fuse() {
+	var next *step
+	for i := range slices.Backward(p.steps) {
+		s, out := &p.steps[i], ref.None
+		switch op := s.op.(type) {
+		case *ref.Multiply:
+			next = s
+		case *ref.Norm:
+			out = op.Out
+		case *ref.Gate:
+			out = op.Out
+		case *ref.Attend:
+			out = op.Out
+		}
+		if next != nil && next.op.(*ref.Multiply).X == out {
+			s.forms, next.forms = next.forms, s.forms
+		}
+	}
+}
+
+// tableWords is the room for the page tables and paths of so many rows.
+func (p *program) tableWords(rows int) int {
+	if len(p.ropes) == 0 && !slices.ContainsFunc(p.Ops, is[*ref.Attend]) {
+		return 0
+	}
+	return rows * (p.cache.Pages + min(max(longestPath, p.MaxRows), p.cache.slots))
+}
+
+func is[T ref.Op](op ref.Op) bool {
+	_, ok := op.(T)
+	return ok
+}
+
+// layScratch lays out a band of so many rows. Attention gets room for one row,
+// and for more in up to spare words.
+func (p *program) layScratch(rows, spare int) (s scratch) {
+	capacity := func(shape ref.Shape) int { return min(rows, p.Capacity(shape)) }
+	var operands [kernel.Forms]int
+	b := buffer{words: p.layHeader(rows, p.tableWords(rows)).words}
+	s.uploadWords = b.words
+	least, most := 0, 0
+	for _, step := range p.steps {
+		switch op := step.op.(type) {
+		case *ref.Input, *ref.Embed:
+			_, writes := op.Tensors()
+			s.uploadWords += capacity(p.Shapes[writes[0]]) * p.Shapes[writes[0]].Width
+		case *ref.Multiply:
+			shape := p.Shapes[op.X]
+			for _, product := range op.Products {
+				form := kernel.FormOf(product.Matrix.Format)
+				operands[form] = max(operands[form], capacity(shape)*operandWords(form, shape.Width))
+			}
+		case *ref.Attend:
+			least = max(least, p.partWords(op)*over(p.cache.slots, ref.AttentionGroup))
+			most = max(most, p.partWords(op)*rows*over(p.cache.slots, ref.AttentionSpan))
+		}
+	}
+	for _, shape := range p.shapes {
+		s.tensors = append(s.tensors, b.take(capacity(shape)*shape.Width))
+	}
+	for form, words := range operands {
+		s.operands[form] = b.take(words)
+	}
+	s.partialWords = min(most, least+spare)
+	s.partials = b.take(s.partialWords)
+	s.words = b.words
+	return s
+}
+
+func operandWords(form kernel.Form, width int) int {
+	return over(width, ref.MatrixSpan) * form.SpanWords()
+}
+
+// partWords is the size of one row's partial results for one part of the positions.
+func (p *program) partWords(op *ref.Attend) int {
+	return p.Shapes[op.Out].Width / p.cache.HeadDim * (kernel.PartialMixed + p.cache.HeadDim)
+}
