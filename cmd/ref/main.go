@@ -1,0 +1,11 @@
+// Ref is Lockstep in pure Go: it runs on the CPU, and loads no shared library.
+package main
+
+import (
+	"github.com/lockstep/lockstep/internal/cli"
+	"github.com/lockstep/lockstep/internal/device"
+)
+
+func main() {
+	cli.Program{Name: "ref", Open: device.OpenCPU}.Main()
+}

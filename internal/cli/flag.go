@@ -1,0 +1,198 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	urfave "github.com/urfave/cli/v3"
+)
+
+// flag is one row of the table of flags.
+type flag struct {
+	spellings string // with their dashes, separated by spaces
+	value     string // a name for the value in the help; empty for a switch
+	usage     string // empty keeps the flag out of the help
+	set       func(value string) error
+}
+
+func (f flag) is(spelling string) bool { return slices.Contains(strings.Fields(f.spellings), spelling) }
+
+// flagGroup is some flags that the same commands use. Every command accepts every flag, wherever it stands, so that
+// a flag in the wrong place earns an explanation.
+type flagGroup struct {
+	title    string
+	commands []string
+	flags    []flag
+}
+
+func (g flagGroup) appliesTo(command string) bool { return slices.Contains(g.commands, command) }
+
+// argument is one use of a flag.
+type argument struct {
+	group           flagGroup
+	flag            flag
+	spelling, value string
+}
+
+// recorder is a flag as the parser sees it. It only lists its uses, because what they mean depends on a command that
+// may come later in the line.
+type recorder struct {
+	group flagGroup
+	flag  flag
+	given *[]argument
+}
+
+func parserFlags(groups []flagGroup, given *[]argument) (flags []urfave.Flag) {
+	for _, group := range groups {
+		for _, f := range group.flags {
+			flags = append(flags, &recorder{group, f, given})
+		}
+	}
+	return flags
+}
+
+func (r *recorder) Names() []string {
+	names := strings.Fields(r.flag.spellings)
+	for i, name := range names {
+		names[i] = strings.TrimLeft(name, "-")
+	}
+	return names
+}
+
+func (r *recorder) Set(name, value string) error {
+	spelling := strings.Fields(r.flag.spellings)[slices.Index(r.Names(), name)]
+	*r.given = append(*r.given, argument{r.group, r.flag, spelling, value})
+	return nil
+}
+
+func (r *recorder) String() string   { return r.flag.spellings }
+func (r *recorder) IsBoolFlag() bool { return r.flag.value == "" }
+func (*recorder) IsLocal() bool      { return false }
+func (*recorder) IsSet() bool        { return false }
+func (*recorder) Get() any           { return nil }
+func (*recorder) PreParse() error    { return nil }
+func (*recorder) PostParse() error   { return nil }
+
+// explainParseError adds the cure to the parser's two complaints.
+func explainParseError(err error, groups []flagGroup) error {
+	if spelling, ok := strings.CutPrefix(err.Error(), "flag needs an argument: "); ok {
+		return usagef("%s needs a value after it; see --help", spelling)
+	}
+	name, ok := strings.CutPrefix(err.Error(), "flag provided but not defined: -")
+	if !ok {
+		return usageError{err}
+	}
+	typed := "--" + name
+	if len(name) <= len("ngld") {
+		typed = "-" + name
+	}
+	for _, group := range groups {
+		for _, f := range group.flags {
+			for spelling := range strings.FieldsSeq(f.spellings) {
+				if isTypo(strings.ReplaceAll(name, "_", "-"), strings.TrimLeft(spelling, "-")) {
+					return usagef("there is no flag %s; did you mean %s?", typed, spelling)
+				}
+			}
+		}
+	}
+	return usagef("there is no flag %s; --help lists the flags", typed)
+}
+
+// isTypo reports whether typed is a long word with at most one letter wrong, or two swapped.
+func isTypo(typed, word string) bool {
+	if len(word) < 4 {
+		return false
+	}
+	for typed != "" && word != "" && typed[0] == word[0] {
+		typed, word = typed[1:], word[1:]
+	}
+	for typed != "" && word != "" && typed[len(typed)-1] == word[len(word)-1] {
+		typed, word = typed[:len(typed)-1], word[:len(word)-1]
+	}
+	return len(typed) <= 1 && len(word) <= 1 || len(typed) == 2 && word == string([]byte{typed[1], typed[0]})
+}
+
+// abridge quotes the start of a value for a message.
+func abridge(value string) string {
+	if runes := []rune(value); len(runes) > 60 {
+		value = string(runes[:60]) + "..."
+	}
+	return strconv.Quote(value)
+}
+
+// The functions below return the setters of the common kinds of flag.
+
+func toggle(target *bool) func(string) error { return parsed(target, parseSwitch) }
+
+func parseSwitch(value string) (bool, error) {
+	switch strings.ToLower(value) {
+	case "true", "on", "1":
+		return true, nil
+	case "false", "off", "0":
+		return false, nil
+	}
+	return false, errors.New("this flag is a switch; give it no value, or true or false")
+}
+
+func parsed[T any](target *T, parse func(string) (T, error)) func(string) error {
+	return func(value string) (err error) {
+		*target, err = parse(value)
+		return err
+	}
+}
+
+// word refuses an empty value, which is most often a shell variable that was never set.
+func word(target *string) func(string) error { return parsed(target, parseWord) }
+
+func parseWord(value string) (string, error) {
+	if value == "" {
+		return "", errors.New("the value is empty; give one, or leave the flag out")
+	}
+	return value, nil
+}
+
+func words(target *[]string) func(string) error {
+	return func(value string) error {
+		value, err := parseWord(value)
+		*target = append(*target, value)
+		return err
+	}
+}
+
+func integer(target *int, least int) func(string) error {
+	return parsed(target, func(value string) (int, error) { return parseInteger(value, least, math.MaxInt32) })
+}
+
+func parseInteger(value string, least, most int) (int, error) {
+	n, err := strconv.Atoi(strings.TrimSpace(value))
+	if err != nil || n < least || n > most {
+		return 0, fmt.Errorf("give a whole number from %d to %d", least, most)
+	}
+	return n, nil
+}
+
+func number(target *float64) func(string) error {
+	return parsed(target, func(value string) (float64, error) {
+		x, err := strconv.ParseFloat(strings.TrimSpace(value), 64)
+		if err != nil {
+			return 0, errors.New("give a number such as 0.5, with a point for decimals")
+		}
+		return x, nil
+	})
+}
+
+// choice looks the value up among a few names.
+func choice[T any](target *T, names map[string]T) func(string) error {
+	return parsed(target, func(value string) (T, error) {
+		meaning, ok := names[strings.ToLower(value)]
+		if !ok {
+			return meaning, fmt.Errorf("give one of %s", strings.Join(slices.Sorted(maps.Keys(names)), ", "))
+		}
+		return meaning, nil
+	})
+}
