@@ -8,6 +8,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/chat"
 	"github.com/lockstep/lockstep/internal/engine"
+	"github.com/lockstep/lockstep/internal/grammar"
 	"github.com/lockstep/lockstep/internal/sample"
 )
 
@@ -134,7 +135,7 @@ func (m *Model) prepare(r Request) (request engine.Request, parser *chat.Parser,
 		request.Sampling.Seed = *r.Seed
 	}
 	if r.JSONSchema != "" {
-		if request.Grammar, err = m.runner.Schema([]byte(r.JSONSchema)); err != nil {
+		if request.Grammar, err = m.runner.Constrain(grammar.Schema([]byte(r.JSONSchema))); err != nil {
 			return request, nil, err
 		}
 	}

@@ -23,6 +23,7 @@ func Suite(t *testing.T, backend ref.Backend) {
 	t.Run("Ops", func(t *testing.T) { Ops(t, backend) })
 	t.Run("Decoder", func(t *testing.T) { Decoder(t, backend) })
 	t.Run("Digests", func(t *testing.T) { Digests(t, backend) })
+	t.Run("Speculation", func(t *testing.T) { Speculation(t, backend) })
 }
 
 // Ops holds each op to the oracle, over random shapes, formats and values.

@@ -143,7 +143,7 @@ func (n *Node) Offer(token int32, confidence float64) {
 }
 
 // How sharply a drafter's scores tell which of its tokens the target will pick.
-const greedySharpness, sampledSharpness = 1.25, 1.0
+const greedySharpness, sampledSharpness = 1.15, 0.8
 
 // OfferLogits votes for the tokens that the target's own filters and noise rank
 // first among a drafter's logits. They share the given confidence.

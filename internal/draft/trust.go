@@ -2,6 +2,7 @@ package draft
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
 
@@ -71,8 +72,16 @@ type trust struct {
 	step   score          // of the stepper's two best guesses
 }
 
-// stepRate is the chance that a step finds a node's successor.
-func (t *trust) stepRate() float64 { return t.step.rate(0.7, 3) }
+// stepRate is the chance that a step finds a node's successor. Drafts tend
+// to be either good or useless, so a few misses in a row say more than an
+// average would take from them.
+func (t *trust) stepRate() float64 {
+	const good, useless, oddsOfGood = 0.75, 0.03, 12
+	s := t.step
+	odds := oddsOfGood * math.Pow(good/useless, s.hits) * math.Pow((1-good)/(1-useless), s.tries-s.hits)
+	ifUseless := s.rate(useless, 3)
+	return ifUseless + (s.rate(good, 4)-ifUseless)*odds/(1+odds)
+}
 
 func (t *trust) agreement(n *Node) *calibration {
 	if n.stepped {

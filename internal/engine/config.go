@@ -27,7 +27,6 @@ type Config struct {
 	DraftContext int
 	Batch        int // the most rows of a pass
 	Parallel     int // the most requests that run at once
-	MaxWaiting   int // requests beyond those before ErrBusy; zero is no limit
 	Pages        int // of the target's cache, in place of what the context and Parallel call for
 
 	Notice func(line string)
@@ -68,9 +67,6 @@ func (c *Config) settle() error {
 	c.Batch = min(cmp.Or(c.Batch, defaultBatch), maxBatch)
 	if c.Parallel > c.Batch {
 		c.Notice(fmt.Sprintf("-np %d is more than the rows of a pass; running %d requests at once", c.Parallel, c.Batch))
-		if c.MaxWaiting > 0 {
-			c.MaxWaiting += c.Parallel - c.Batch
-		}
 	}
 	c.Parallel = min(cmp.Or(c.Parallel, defaultParallel), c.Batch)
 

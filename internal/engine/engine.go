@@ -109,12 +109,9 @@ func (e *Engine) Submit(ctx context.Context, request Request) (*Stream, error) {
 	}
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
-	if err = e.failure; err == nil && e.config.MaxWaiting > 0 && e.jobs >= e.config.Parallel+e.config.MaxWaiting {
-		err = ErrBusy
-	}
-	if err != nil {
+	if e.failure != nil {
 		j.stream.cancel()
-		return nil, err
+		return nil, e.failure
 	}
 	e.arrivals = append(e.arrivals, j)
 	e.jobs++

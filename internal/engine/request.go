@@ -99,8 +99,6 @@ func (s Stats) String() string {
 }
 
 var (
-	// ErrBusy says that the queue is full.
-	ErrBusy = errors.New("too many requests are waiting; try again shortly")
 	// ErrClosed says that the model has been closed.
 	ErrClosed = errors.New("the model is closed")
 	// ErrContext is the cause of a RequestError whose prompt leaves no room for a reply.

@@ -50,7 +50,7 @@ func (l *loader) close() (err error) {
 func (l *loader) load(ctx context.Context) (engine.Config, error) {
 	c := engine.Config{
 		Speculation: l.Speculation, Context: l.Context, DraftContext: l.DraftContext,
-		Batch: l.Batch, Parallel: l.Parallel, MaxWaiting: l.MaxWaiting, Notice: l.Notice,
+		Batch: l.Batch, Parallel: l.Parallel, Notice: l.Notice,
 	}
 	var err error
 	if c.Backend, err = l.Open(l.Device); err != nil {

@@ -28,8 +28,8 @@ type Config struct {
 	Offline      bool
 
 	// See engine.Config.
-	Context, DraftContext, Batch, Parallel, MaxWaiting int
-	Speculation                                        draft.Settings
+	Context, DraftContext, Batch, Parallel int
+	Speculation                            draft.Settings
 
 	Device device.Settings
 	Open   device.Opener // nil is device.OpenCPU
@@ -107,11 +107,6 @@ func (r *Runner) Constrain(form grammar.Form) (sample.Constraint, error) {
 		return nil, err
 	}
 	return state, nil
-}
-
-// Schema compiles a JSON schema for the model's vocabulary.
-func (r *Runner) Schema(schema []byte) (sample.Constraint, error) {
-	return r.Constrain(grammar.Schema(schema))
 }
 
 // Close ends every request, and frees the model.
