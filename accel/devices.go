@@ -86,7 +86,7 @@ func (s System) Devices(settings device.Settings) (names []string, listing strin
 	for _, d := range s.Drivers {
 		all, err := list(d)
 		if err != nil {
-			fmt.Fprintf(&text, "%s: none: %v\n", d.API(), err)
+			fmt.Fprintf(&text, "%s: %s\n", d.API(), strings.TrimPrefix(err.Error(), string(d.API())+": "))
 			continue
 		}
 		for _, f := range all {

@@ -1,0 +1,85 @@
+package accel
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep/lockstep/accel/driver"
+	"github.com/lockstep/lockstep/conformance/strict"
+	"github.com/lockstep/lockstep/internal/device"
+	"github.com/lockstep/lockstep/ref"
+)
+
+// cost runs a batch, and returns what the device was asked to do for it.
+func (r *rig) cost(t *testing.T, m ref.Machine, p *ref.Program, b *ref.Batch) strict.Counts {
+	before := r.counts()
+	_, err := m.Run(p, b)
+	require.NoError(t, err)
+	c := r.counts()
+	return strict.Counts{
+		Calls: c.Calls - before.Calls, Submissions: c.Submissions - before.Submissions, Dispatches: c.Dispatches - before.Dispatches,
+		Reads: c.Reads - before.Reads, Live: c.Live - before.Live, Memory: c.Memory - before.Memory,
+	}
+}
+
+func TestDecodingIsOneReplayedSubmission(t *testing.T) {
+	const layers = 8
+	w := ref.Workload{Target: forward(small(layers), 2048, 2048)}
+	r := mustOpen(t, device.Settings{}, gpu(gibibyte))
+	m := r.load(t, w)
+	r.cost(t, m, w.Target[0], chain(1000, 1))
+	for _, rows := range []int{1, 8, 17} {
+		first := r.cost(t, m, w.Target[0], chain(900, rows))
+		assert.Zero(t, first.Memory)
+		// Outside the layers are two gathers with their operand, the last norm and the logits.
+		want := strict.Counts{Calls: 4, Submissions: 1, Dispatches: 10*layers + 5, Reads: 1}
+		assert.Equal(t, want, r.cost(t, m, w.Target[0], chain(930, rows)), "a write, a submission, a wait and a read")
+	}
+
+	accepted := chain(930, 8)
+	accepted.Moves = []ref.Move{{From: 933, To: 929}}
+	assert.Equal(t, 1, r.cost(t, m, w.Target[0], accepted).Submissions)
+}
+
+func TestWatchdogSeesBoundedSubmissions(t *testing.T) {
+	w := ref.Workload{Target: forward(small(8), 1<<15, 1<<15)}
+	r := mustOpen(t, device.Settings{}, gpu(gibibyte))
+	m := r.load(t, w)
+	assert.GreaterOrEqual(t, r.cost(t, m, w.Target[0], chain(0, 256)).Submissions, 256/32)
+	// There, attention is 25 times the work of the matrices.
+	assert.GreaterOrEqual(t, r.cost(t, m, w.Target[0], chain(30000, 256)).Submissions, 25*256/32)
+}
+
+func TestRecordingsAreBounded(t *testing.T) {
+	w := ref.Workload{Target: forward(small(1), 256, 256)}
+	r := mustOpen(t, device.Settings{}, gpu(gibibyte))
+	m, live := r.load(t, w), 0
+	for rows := 1; rows <= 32; rows++ {
+		for position := 0; position < 200; position += ref.PageSize {
+			live += r.cost(t, m, w.Target[0], chain(position, rows)).Live
+		}
+	}
+	assert.Less(t, live, 64+20, "lists and kernels")
+}
+
+func TestABadBatchLeavesTheMachineUsableAndALostDeviceDoesNot(t *testing.T) {
+	w := ref.Workload{Target: forward(small(1), 64, 64)}
+	r := mustOpen(t, device.Settings{}, gpu(gibibyte))
+	m, p := r.load(t, w), w.Target[0]
+	_, err := m.Run(p, chain(64, 1))
+	assert.ErrorContains(t, err, "outside a cache")
+	_, err = m.Run(p, &ref.Batch{Rows: []ref.Row{{Position: 64}}, Sequences: [][]int32{{0, 0}}})
+	assert.ErrorContains(t, err, "longer than was planned")
+	_, err = m.Run(&ref.Program{}, &ref.Batch{})
+	assert.ErrorContains(t, err, "not loaded")
+	r.cost(t, m, p, chain(0, 1))
+
+	r.driver.FailAt(2, driver.ErrLost)
+	for range 2 {
+		_, err = m.Run(p, chain(1, 1))
+		assert.ErrorIs(t, err, driver.ErrLost)
+		assert.ErrorContains(t, err, "vulkan:0 failed")
+	}
+}

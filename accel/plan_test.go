@@ -1,0 +1,181 @@
+package accel
+
+import (
+	"fmt"
+	"slices"
+	"sort"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep/lockstep/accel/driver"
+	"github.com/lockstep/lockstep/internal/device"
+	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/internal/quant"
+	"github.com/lockstep/lockstep/internal/synth"
+	"github.com/lockstep/lockstep/ref"
+)
+
+// unread makes reading any of the matrices fail the test.
+type unread struct{ t *testing.T }
+
+func (u unread) ReadRows([]byte, int) error {
+	u.t.Error("the plan read a matrix")
+	return nil
+}
+
+func headersOnly(t *testing.T, w ref.Workload) ref.Workload {
+	for _, matrix := range ref.Matrices(w.Programs()) {
+		matrix.Source = unread{t}
+	}
+	return w
+}
+
+// allOnDevices checks that the devices hold every weight, within their memory.
+func allOnDevices(t *testing.T, p *plan) {
+	assert.Empty(t, p.split.Workloads[onCPU].Programs())
+	assert.Empty(t, p.notes)
+	var weights, cache int64
+	for at, used := range p.used[1:] {
+		assert.Less(t, total(used), p.places[1+at].limits.Memory)
+		weights, cache = weights+used.Weights, cache+used.Cache
+	}
+	want := ref.FootprintOf(p.w.Programs())
+	assert.Equal(t, want.Cache, cache)
+	assert.GreaterOrEqual(t, weights, want.Weights)
+	assert.Less(t, weights, want.Weights+want.Weights/25, "padding")
+}
+
+func TestPlanOf70BWithADraftOnThreeDevices(t *testing.T) {
+	for _, mode := range []string{splitRow, splitLayer} {
+		t.Run(mode, func(t *testing.T) {
+			w := headersOnly(t, ref.Workload{
+				Target: forward(shape(t, "llama-3.1-70b:Q4_K_M"), 8000, 8000),
+				Draft:  forward(shape(t, "llama-3.2-1b:Q8_0"), 8000, 8000),
+			})
+			settings := device.Settings{SplitMode: mode, Layers: new(99), DraftLayers: new(30)}
+			p := mustOpen(t, settings, gpu(24*gibibyte), gpu(24*gibibyte), gpu(24*gibibyte)).plan(t, w)
+			allOnDevices(t, p)
+			for _, used := range p.used[1:] {
+				assert.InDelta(t, 15.5, float64(total(used))/gibibyte, 1.5)
+			}
+
+			_, err := mustOpen(t, settings, gpu(24*gibibyte)).Plan(w)
+			assert.Regexp(t, `the target does not fit: vulkan:0 would need 42\.\d+ GiB \(weights 39\.\d+ GiB, cache 2\.44 GiB, .*\) and has 23\.75 GiB; -ngl 4\d fits`, err)
+		})
+	}
+}
+
+func TestPlanOf3BWithAHeadOnAPhone(t *testing.T) {
+	m := shape(t, "llama-3.2-3b:Q4_K_M")
+	c := m.Config
+	c.Layers = 1
+	block := &synth.New(c, synth.Options{Formats: synth.Uniform(quant.F16)}).Blocks[0]
+	target, head := newProgram(&c, m.Layers, 512, m.Context), newProgram(&c, 1, 512, m.Context)
+	store := &ref.Store{Slots: 512, Width: c.Width}
+	ref.Forward(target, m, ref.Taps{Layers: []int{m.Layers}, Use: func(p *ref.Program, states []ref.Tensor) { p.Keep(states[0], store) }})
+	x := head.Multiply(head.Join(head.Embed(m.Embedding), head.Recall(store)), model.Linear{Matrix: synth.Matrix("fc", quant.F16, c.Width, 2*c.Width, 0, 1)})[0]
+	x = ref.FeedForward(head, &c, block, head.MultiplyAdd(ref.SelfAttention(head, &c, block, 0, x), block.Out, x))
+	head.Keep(x, store)
+	head.Output(head.Multiply(head.Gather(x), model.Linear{Matrix: m.Output})[0])
+	w := headersOnly(t, ref.Workload{Target: []*ref.Program{target}, Draft: []*ref.Program{head}})
+
+	phone := gpu(16 * gibibyte)
+	phone.API, phone.Kind = driver.OpenCL, driver.Integrated
+	p := mustOpen(t, device.Settings{Device: "opencl", Limits: "memory=7.4GiB,max-alloc=1GiB"}, phone).plan(t, w)
+	allOnDevices(t, p)
+	assert.Greater(t, p.used[1].Cache, int64(4*gibibyte), "the caches exceed one allocation")
+	assert.InDelta(t, 44000, target.Cache.Pages*ref.PageSize, 3000, "the context is cut to what fits")
+	assert.InDelta(t, target.Cache.Pages, head.Cache.Pages, 32)
+}
+
+// needs is the memory of a device that a workload just fits.
+func needs(t *testing.T, w ref.Workload) int64 {
+	return int64(sort.Search(gibibyte, func(memory int) bool {
+		_, err := mustOpen(t, device.Settings{Layers: new(99)}, gpu(int64(memory))).Plan(w)
+		return err == nil
+	}))
+}
+
+func TestDraftDoesNotCrowdOutTheTarget(t *testing.T) {
+	w := ref.Workload{Target: forward(small(6), 128, 128), Draft: forward(small(2), 128, 128)}
+	first := gpu(needs(t, ref.Workload{Target: w.Target}))
+	p := mustOpen(t, device.Settings{SplitMode: splitNone}, first, gpu(gibibyte)).plan(t, w)
+	allOnDevices(t, p)
+	assert.Empty(t, p.split.Workloads[1].Draft)
+	assert.Empty(t, p.split.Workloads[2].Target)
+
+	r := mustOpen(t, device.Settings{}, first, gpu(64<<10))
+	assert.Equal(t, "vulkan:0", r.load(t, w).Device())
+	require.Len(t, r.notices, 1)
+	assert.Contains(t, r.notices[0], "3 of the draft's 3 layers")
+
+	_, err := mustOpen(t, device.Settings{DraftDevice: "vulkan"}, first).Plan(w)
+	assert.Regexp(t, "the draft does not fit: vulkan:0 would need .* --device-draft cpu runs it", err)
+}
+
+func TestPlanIsWhatIsAllocated(t *testing.T) {
+	for _, limits := range []string{"", "max-alloc=100KiB"} {
+		w := ref.Workload{Target: forward(small(3), 128, 1<<20), Draft: forward(small(1), 128, 256)}
+		r := mustOpen(t, device.Settings{Limits: limits}, gpu(32*mebibyte))
+		planned := total(r.plan(t, w).used[1])
+		pages := w.Target[0].Cache.Pages
+		r.load(t, w)
+		assert.Equal(t, pages, w.Target[0].Cache.Pages, "planning again changes nothing")
+		assert.LessOrEqual(t, r.counts().PeakMemory, planned)
+		assert.InEpsilon(t, planned, r.counts().PeakMemory, 0.01)
+
+		w.Target[0].Cache.Pages, w.Target[0].Cache.MinPages = pages+1, pages+1
+		r = mustOpen(t, device.Settings{Limits: limits, Layers: new(99), DraftLayers: new(99)}, gpu(32*mebibyte))
+		w.Draft[0].Cache.MinPages = w.Draft[0].Cache.Pages
+		_, err := r.Plan(w)
+		assert.ErrorContains(t, err, "lower -c", "one more page does not fit")
+	}
+}
+
+func TestLayersThatDoNotFitRunOnTheCPUAndThePlanSaysSo(t *testing.T) {
+	w := ref.Workload{Target: forward(small(8), 128, 128)}
+	tight := gpu(needs(t, w) - mebibyte)
+	r := mustOpen(t, device.Settings{Device: "vulkan"}, tight)
+	text, err := r.Plan(w)
+	require.NoError(t, err)
+	assert.Regexp(t, `target on cpu: layers 0-2 of 8, .*\ntarget on vulkan:0: layers 3-7 of 8, the output matrix, `, text)
+	assert.Contains(t, text, "the CPU looks up each token's embedding")
+	assert.Regexp(t, `^cpu:\w+,vulkan:0$`, r.load(t, w).Device())
+	assert.Contains(t, r.notices[0], "3 of the target's 9 layers")
+
+	_, err = mustOpen(t, device.Settings{Layers: new(99)}, tight).Plan(w)
+	assert.ErrorContains(t, err, "-ngl 6 fits")
+	mustOpen(t, device.Settings{Layers: new(6)}, tight).plan(t, w)
+}
+
+func TestOnlyAutoFallsBackToTheCPU(t *testing.T) {
+	w := ref.Workload{Target: forward(small(2), 128, 4096)}
+	_, err := mustOpen(t, device.Settings{Device: "vulkan"}, gpu(64<<10)).Plan(w)
+	assert.Regexp(t, "would need .* and has 63.0 KiB; --device cpu runs it on the CPU", err)
+	assert.Equal(t, 64, w.Target[0].Cache.Pages, "a refusal leaves the workload alone")
+
+	r := mustOpen(t, device.Settings{}, gpu(64<<10))
+	assert.Regexp(t, `^cpu:\w+$`, r.load(t, w).Device())
+	assert.Contains(t, r.notices[0], "3 of the target's 3 layers")
+}
+
+func TestSharesDealTheLayers(t *testing.T) {
+	for shares, want := range map[string][]int{"": {2, 6}, "3,1": {6, 2}, "1": {8, 0}, "0/1": {0, 8}} {
+		w := ref.Workload{Target: forward(small(8), 128, 128)}
+		p := mustOpen(t, device.Settings{TensorSplit: shares}, gpu(gibibyte), gpu(3*gibibyte)).plan(t, w)
+		places := p.placements[w.Target[0]].Places[:8]
+		assert.Equal(t, slices.Concat(slices.Repeat([]int{1}, want[0]), slices.Repeat([]int{2}, want[1])), places, shares)
+	}
+}
+
+func TestADeviceNamedTwiceSharesItsMemory(t *testing.T) {
+	for limits, want := range map[string]string{"": "512.0 MiB", "memory=100MiB": "100.0 MiB"} {
+		r := mustOpen(t, device.Settings{Device: "vulkan:0,vulkan:0", DraftDevice: "vulkan", Limits: limits}, gpu(gibibyte))
+		text, err := r.Plan(ref.Workload{Target: forward(small(2), 128, 128), Draft: forward(small(1), 128, 128)})
+		require.NoError(t, err)
+		assert.Regexp(t, fmt.Sprintf(`vulkan:0 #2 \(null\): .* of %s`, want), text)
+		assert.Len(t, r.driver.Opened(), 2)
+	}
+}

@@ -1,0 +1,165 @@
+package conformance
+
+import (
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep/lockstep"
+	"github.com/lockstep/lockstep/accel"
+	"github.com/lockstep/lockstep/accel/driver"
+	"github.com/lockstep/lockstep/accel/opencl"
+	"github.com/lockstep/lockstep/internal/check"
+	"github.com/lockstep/lockstep/internal/device"
+	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/internal/need"
+	"github.com/lockstep/lockstep/internal/quant"
+	"github.com/lockstep/lockstep/ref"
+)
+
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is slow on a software driver")
+	}
+}
+
+func TestDeviceSuite(t *testing.T) {
+	skipIfShort(t)
+	eachAPI(t, func(t *testing.T, api string) {
+		rig := newGPURig(t, "")
+		rig.Unchecked = true // so that a failure is the suite's, which says more
+		rig.use(t, device.Settings{Device: api}, func(backend ref.Backend) { Suite(t, backend) })
+	})
+}
+
+// claimed is a device that says other things of itself.
+type claimed struct {
+	driver.Device
+	change func(*driver.Info)
+}
+
+func (c claimed) Info() driver.Info {
+	info := c.Device.Info()
+	c.change(&info)
+	return info
+}
+
+func claiming(change func(*driver.Info)) func(driver.Device) driver.Device {
+	return func(d driver.Device) driver.Device { return claimed{d, change} }
+}
+
+// A real GPU gets kernels with their spans unrolled, and may lack features that
+// lavapipe has. One format stands for each way of summing a span.
+func TestDeviceKernelsForOtherHardware(t *testing.T) {
+	skipIfShort(t)
+	for name, change := range map[string]func(*driver.Info){
+		"unrolled": func(info *driver.Info) { info.Kind = driver.Discrete },
+		"plain":    func(info *driver.Info) { info.Limits.Dot, info.RoundsToNearest = false, false },
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachAPI(t, func(t *testing.T, api string) {
+				rig := newGPURig(t, "").alter(claiming(change))
+				rig.Unchecked = true
+				rig.use(t, device.Settings{Device: api}, func(backend ref.Backend) {
+					for format, rows := range map[quant.Format][]int{quant.Q4_K: {1, 3}, quant.Q8_0: {1}, quant.BF16: {1}} {
+						require.NoError(t, check.Product([]quant.Format{format}, 9*ref.MatrixSpan, rows).Compare(t.Context(), backend.Load, 1))
+					}
+				})
+			})
+		})
+	}
+}
+
+func TestDeviceGivesTheCPUsDigestOnARealModel(t *testing.T) {
+	skipIfShort(t)
+	folder, seed := need.Model(t, "HuggingFaceTB/SmolLM2-135M-Instruct"), uint64(7)
+	reply := func(t *testing.T, options ...lockstep.Option) *lockstep.Result {
+		m, err := lockstep.Open(t.Context(), folder+":Q8_0", append(options, lockstep.WithContext(128))...)
+		require.NoError(t, err)
+		defer m.Close()
+		result, err := m.Complete(t.Context(), lockstep.Request{Prompt: "The capital of France is", Raw: true, MaxTokens: 5, Seed: &seed, Digest: true})
+		require.NoError(t, err)
+		return result
+	}
+	want := reply(t)
+	require.Len(t, want.Digest, 64)
+	eachAPI(t, func(t *testing.T, api string) {
+		rig := newGPURig(t, "")
+		defer rig.verify(t)
+		got := reply(t, lockstep.WithGPU(rig.Open), lockstep.WithDevice(api))
+		require.Equal(t, api+":0", got.Stats.Device)
+		require.Equal(t, want.Digest, got.Digest)
+	})
+}
+
+// Lavapipe binds at most 128 MiB, and this matrix has 132.
+func TestDeviceTensorAboveTheBindingLimit(t *testing.T) {
+	skipIfShort(t)
+	eachAPI(t, func(t *testing.T, api string) {
+		n, p := newNoise(1), newProgram()
+		p.Output(p.Multiply(p.Input(ref.Shape{Width: 2048}), model.Linear{Matrix: n.matrix(quant.F32, 16900, 2048, 0)})[0])
+		batch := ref.Batch{Rows: n.rows(1), Inputs: []ref.Values{{Data: n.vector(2048, 0, 0), Width: 2048, Stride: 2048}}}
+		newGPURig(t, "max-binding=128MiB").use(t, device.Settings{Device: api}, func(backend ref.Backend) {
+			require.NoError(t, testCase{[]*ref.Program{p}, []pass{{program: p, batch: batch}}}.compare(backend))
+		})
+	})
+}
+
+// Oclgrind is an OpenCL library that interprets kernels and logs their faults.
+func TestDeviceUnderOclgrind(t *testing.T) {
+	const library = "/usr/lib/oclgrind/liboclgrind-rt.so"
+	skipIfShort(t)
+	if runtime.GOOS != "linux" {
+		t.Skip("the test knows where Oclgrind lies on Linux only")
+	}
+	if _, err := os.Stat(library); err != nil {
+		need.Missing(t, "Oclgrind is not installed")
+	}
+	log := filepath.Join(t.TempDir(), "log")
+	if rerunWith(t, "LOCKSTEP_OPENCL_LIBRARY="+library, "LOCKSTEP_CACHE="+t.TempDir(), "OCLGRIND_LOG="+log, "OCLGRIND_DATA_RACES=1", "OCLGRIND_CHECK_API=1") {
+		findings, err := os.ReadFile(log)
+		require.NoError(t, err)
+		require.Empty(t, string(findings[:min(len(findings), 4000)]))
+		return
+	}
+
+	system := accel.System{Drivers: []driver.Driver{opencl.Driver{}}, Unchecked: true}
+	_, listing, err := system.Devices(device.Settings{})
+	require.NoError(t, err)
+	require.Contains(t, strings.ToLower(listing), "oclgrind")
+	backend, err := system.Open(device.Settings{Device: "opencl"})
+	require.NoError(t, err)
+	for _, formats := range [][]quant.Format{{quant.F16, quant.F32}, {quant.Q5_1, quant.Q8_0}, {quant.Q2_K, quant.Q6_K}} {
+		cols := max(formats[0].BlockSize(), 5) + ref.MatrixSpan
+		require.NoError(t, check.Product(formats, cols, []int{1, 3}).Compare(t.Context(), backend.Load, 1))
+	}
+	require.NoError(t, check.Product([]quant.Format{quant.Q4_0}, 32, []int{33}).Compare(t.Context(), backend.Load, 1))
+	require.NoError(t, oclgrindCase().compare(backend))
+}
+
+// oclgrindCase has every op but Multiply, and attention over two groups.
+func oclgrindCase() testCase {
+	const width, depth = 6, ref.AttentionGroup + 3
+	n := newNoise(1)
+	p, store := &ref.Program{Cache: &ref.Cache{Layers: 1, KVHeads: 1, HeadDim: width}, MaxRows: 3, MaxGathered: 3}, &ref.Store{Slots: 2, Width: width}
+	x := p.Norm(p.Input(ref.Shape{Width: width}), n.vector(width, 1, 0), 1e-5)
+	queries := p.Rotate(ref.Rotate{Query: p.Join(x, p.Recall(store)), Key: x, Value: p.Gate(x, x, x), Rope: model.Rope{Base: 100}, KeyNorm: n.vector(width, 1, 0)})
+	p.Keep(x, store)
+	p.Output(p.Gather(p.Attend(queries, 0)))
+
+	c, s := testCase{programs: []*ref.Program{p}}, newScript(n, p.Cache, 1, depth)
+	s.prefill(depth) // which is not run, so those cells hold zeros
+	for range scriptPasses {
+		batch, _ := s.next(p.MaxRows)
+		n.fillInputs(p, &batch)
+		c.passes = append(c.passes, pass{program: p, batch: batch})
+	}
+	last := &c.passes[len(c.passes)-1].batch
+	last.Moves = slices.Concat([]ref.Move{{From: 1, To: 0}}, last.Moves)
+	return c
+}
