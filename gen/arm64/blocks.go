@@ -1,0 +1,251 @@
+package main
+
+import (
+	"math"
+	"slices"
+
+	"github.com/lockstep/lockstep/internal/tile"
+)
+
+// The integer formats. A code of under 8 bits is a valid signed byte as it
+// stands, and its offset comes out through the sums in the operand's tail. An
+// 8-bit code loses its offset as it is unpacked.
+
+const (
+	chunksInVector = vectorBytes / 4 // of one token's operand
+	groupBytes     = 8               // a scale of each of a register's rows, in 16 bits
+)
+
+// unpack returns new registers with one chunk of the band, from the planes at from.
+func (m *multiplier) unpack(planes tile.Planes, from address, chunk int) vectors {
+	field := func(plane tile.Plane) (v vectors, shift int) {
+		offset, shift := plane.Place(chunk)
+		v = m.loaded(m.width, from.plus(offset))
+		if shift > plane.Low {
+			m.do(ushrBytes.with(shift-plane.Low), v, v)
+		} else if shift < plane.Low {
+			m.do(shlBytes.with(plane.Low-shift), v, v)
+		}
+		return v, shift
+	}
+	mask := func(plane tile.Plane) vectors { return m.constant((1<<plane.Width - 1) << plane.Low) }
+
+	v, shift := field(planes[0])
+	if shift+planes[0].Width < 8 {
+		m.do(and, v, v, mask(planes[0]))
+	}
+	for _, plane := range planes[1:] {
+		m.scope(func() {
+			upper, _ := field(plane)
+			m.do(bit, v, upper, mask(plane))
+		})
+	}
+	return v
+}
+
+// tail is the address of a field in a token's tail.
+func (m *multiplier) tail(token, field int) address {
+	o := m.layout.Operand
+	return at(m.operand, o.Pieces*m.count*tile.PieceBytes+token*o.TailBytes+field)
+}
+
+// dot adds to each token's sum the products of some columns of a piece.
+func (m *multiplier) dot(sums []vectors, lanes, operand register, first, columns int) {
+	for column := first; column < first+columns; column += vectorBytes {
+		m.scope(func() {
+			var chunks []vectors
+			for i := range chunksInVector {
+				w := m.unpack(m.layout.Codes, at(lanes, m.layout.CodesAt), column/4+i)
+				if m.traits.Bits == 8 {
+					m.do(eor, w, w, m.constant(0x80))
+				}
+				chunks = append(chunks, w)
+			}
+			if m.sdot {
+				m.dotBytes(sums, chunks, at(operand, column))
+				return
+			}
+			for token, sum := range sums {
+				m.scope(func() { m.dotWidening(sum, chunks, at(operand, column+token*tile.PieceBytes)) })
+			}
+		})
+	}
+}
+
+// dotBytes takes enough tokens together to keep four sums in flight.
+func (m *multiplier) dotBytes(sums, chunks []vectors, operand address) {
+	for together := range slices.Chunk(sums, 4/m.width) {
+		m.scope(func() {
+			x := m.gather(len(together), vectorBytes, operand, tile.PieceBytes)
+			for i, w := range chunks {
+				for token, sum := range together {
+					m.do(sdotLane.with(i), sum, w, x.at(token))
+				}
+			}
+		})
+		operand = operand.plus(len(together) * tile.PieceBytes)
+	}
+}
+
+// dotWidening stands in for SDOT. It sums in 16 bits for as many chunks as
+// cannot overflow, and then adds up each row's four sums.
+func (m *multiplier) dotWidening(sum vectors, chunks []vectors, operand address) {
+	x, low, high := m.vectors(chunksInVector), m.vectors(1), m.vectors(1)
+	last := x.at(chunksInVector - 1)
+	m.load(last, operand)
+	for i := range x {
+		m.do(dup.with(i), x.at(i), last)
+	}
+	run := min(len(chunks), math.MaxInt16/(2*127*min(1<<m.traits.Bits-1, 128)))
+	for rows := range sum {
+		for i, w := range chunks {
+			lower, upper := smlal, smlal2
+			if i%run == 0 {
+				lower, upper = smull, smull2
+			}
+			m.do(lower, low, w.at(rows), x.at(i))
+			m.do(upper, high, w.at(rows), x.at(i))
+			if (i+1)%run == 0 || i+1 == len(chunks) {
+				m.do(addp, low, low, high)
+				m.do(sadalp, sum.at(rows), low)
+			}
+		}
+	}
+}
+
+// plainBlock adds a block of 32 weights with a single scale.
+func (m *multiplier) plainBlock(sums []vectors) {
+	tailSum := func(token int) vectors { return m.gather(1, 4, m.tail(token, tile.TailSum), 0) }
+	var dots []vectors
+	for token := range m.count {
+		dot := m.vectors(m.width)
+		if m.traits.HasMin || m.traits.Bits == 8 {
+			m.do(zero, dot)
+		} else {
+			m.scope(func() { m.do(dup.with(0), dot, tailSum(token)) })
+		}
+		dots = append(dots, dot)
+	}
+	m.dot(dots, m.lanes, m.operand, 0, m.traits.Size)
+	m.terms(dots, func(token int, minimum vectors) vectors {
+		low := tailSum(token)
+		m.do(scvtf, low, low)
+		return m.result(fmulLane.with(0), m.width, minimum, low)
+	})
+	for token, sum := range sums {
+		m.do(fadd, sum, sum, dots[token])
+	}
+}
+
+// groupedBlock returns each token's product with a block of 256 weights, whose
+// groups have integer scales.
+func (m *multiplier) groupedBlock() []vectors {
+	m.hoisting(m.unpackScales)
+	dots := m.zeros(m.count, m.width)
+	m.hoisting(func() {
+		lanes, operand, scales := m.copyOf(m.lanes), m.copyOf(m.operand), m.copyOf(m.scratch)
+		m.repeat("piece", m.number(m.layout.Operand.Pieces), 1, func() {
+			m.prefetchPiece()
+			for column := 0; column < tile.PieceBytes; column += m.traits.Group {
+				m.scope(func() {
+					products := m.zeros(m.count, m.width)
+					m.dot(products, lanes, operand, column, m.traits.Group)
+					scale := m.gather(m.width, groupBytes, at(scales, scalesAt), scalesStride)
+					m.do(sxtl, scale, scale)
+					for token, dot := range dots {
+						m.do(mla, dot, products[token], scale)
+					}
+				})
+				m.advance(groupBytes, scales)
+			}
+			m.advance(m.layout.Codes.Bytes(), lanes)
+			m.advance(m.count*tile.PieceBytes, operand)
+		})
+	})
+	m.hoisting(func() {
+		lows := m.dotSums()
+		if m.traits.Offset != 0 {
+			for token, dot := range dots {
+				m.do(mls, dot, lows[token], m.integer(uint32(m.traits.Offset)))
+			}
+		}
+		m.terms(dots, func(token int, minimum vectors) vectors {
+			m.do(scvtf, lows[token], lows[token])
+			m.do(fmul, lows[token], lows[token], minimum)
+			return lows[token]
+		})
+	})
+	return dots
+}
+
+// groups is the number in a block.
+func (m *multiplier) groups() int { return m.traits.Size / m.traits.Group }
+
+// unpackScales writes a block's scales, and then its minimums, to scratch.
+func (m *multiplier) unpackScales() {
+	count := m.groups()
+	if m.traits.HasMin {
+		count *= 2
+	}
+	byGroup := m.constant(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15)
+	for first := 0; first < count; first += 4 {
+		m.scope(func() {
+			v, to := m.unpack(m.layout.Scales, at(m.lanes, m.layout.ScalesAt), first/4), at(m.scratch, scalesAt+first*groupBytes)
+			if m.traits.ScaleOffset != 0 {
+				m.do(subBytes, v, v, m.constant(byte(m.traits.ScaleOffset)))
+			}
+			m.do(tbl, v, v, byGroup)
+			m.scatter(m.result(sxtlBytes, m.width, v), vectorBytes, to, scalesStride)
+			m.scatter(m.result(sxtl2Bytes, m.width, v), vectorBytes, to.plus(vectorBytes), scalesStride)
+		})
+	}
+}
+
+// dotSums multiplies each token's sums of groups by the minimums, or by the
+// scales in a format with an offset.
+func (m *multiplier) dotSums() []vectors {
+	const sumsInVector = vectorBytes / 2
+	field, factors := map[int]int{16: tile.TailSums16, 32: tile.TailSums32}[m.traits.Group], at(m.scratch, scalesAt)
+	if m.traits.HasMin {
+		factors = factors.plus(m.groups() * groupBytes)
+	}
+	sums := m.vectors(m.count) // before the others, as smlalLane reaches only low registers
+	lows := m.zeros(m.count, m.width)
+	for g := 0; g < m.groups(); g += 2 {
+		m.scope(func() {
+			pair, lane := m.gather(m.width, vectorBytes, factors.plus(g*groupBytes), scalesStride), g%sumsInVector
+			for token, low := range lows {
+				if lane == 0 {
+					m.load(sums.at(token), m.tail(token, field+2*g))
+				}
+				m.do(smlalLane.with(lane), low, pair, sums.at(token))
+				m.do(smlal2Lane.with(lane+1), low, pair, sums.at(token))
+			}
+		})
+	}
+	return lows
+}
+
+// terms turns each token's dot into (D·dot + M·low)·scale. In a format with
+// minimums, it calls timesLow for M·low.
+func (m *multiplier) terms(dots []vectors, timesLow func(token int, minimum vectors) vectors) {
+	floats := func(offset int) vectors {
+		v := m.gather(m.width, vectorBytes/2, at(m.halves, offset), vectorBytes/2)
+		m.do(fcvtl, v, v)
+		return v
+	}
+	d, minimum := floats(0), vectors(nil)
+	if m.traits.HasMin {
+		minimum = floats(m.layout.MAt)
+	}
+	for token, dot := range dots {
+		m.scope(func() {
+			m.do(scvtf, dot, dot)
+			m.do(fmul, dot, dot, d)
+			if m.traits.HasMin {
+				m.do(fadd, dot, dot, timesLow(token, minimum))
+			}
+			m.do(fmulLane.with(0), dot, dot, m.gather(1, 4, m.tail(token, tile.TailScale), 0))
+		})
+	}
+}

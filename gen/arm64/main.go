@@ -1,0 +1,58 @@
+// Command arm64 writes the NEON kernels and their dispatch tables: one for CPUs
+// with SDOT, and one for those without. Run it from the repository's root.
+//
+// It is one of Lockstep's insides, with no compatibility promise.
+package main
+
+import (
+	"errors"
+	"log"
+
+	"github.com/lockstep/lockstep/gen/table"
+	"github.com/lockstep/lockstep/internal/quant"
+)
+
+func main() {
+	if err := generate(); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func generate() error {
+	stubs := table.NewFile("arm64")
+
+	// Only the integer products differ between the two tables.
+	shared := &assembler{stubs: stubs}
+	tier := table.Tier{Prepare: shared.prepareKernels(), Multiply: map[quant.Format][]string{}}
+	for queries := 1; queries <= mostQueries; queries++ {
+		tier.Mix = append(tier.Mix, shared.mix(queries))
+	}
+	tier.Others = map[string]string{
+		"Softmax": shared.softmax(), "Merge": shared.merge(), "Squares": shared.squares(), "Scale": shared.scale(),
+		"Gate": shared.gate(), "Rotate": shared.rotate(), "ScaleQuery": shared.scaleQuery(), "Halves": shared.halves(),
+		"Stream": shared.stream(),
+	}
+	shared.skipBelow()
+	for _, format := range quant.All {
+		if format.IsFloat() {
+			tier.Multiply[format] = shared.multiplyKernels(format, "", false)
+		}
+	}
+	err := shared.save("shared")
+
+	for _, set := range []struct {
+		name, suffix string
+		sdot         bool
+	}{{"neon", "SDOT", true}, {"widening", "Widening", false}} {
+		a := &assembler{stubs: stubs}
+		for _, format := range quant.All {
+			if !format.IsFloat() {
+				tier.Multiply[format] = a.multiplyKernels(format, set.suffix, set.sdot)
+			}
+		}
+		tier.Name = set.name
+		stubs.Add(tier)
+		err = errors.Join(err, a.save("multiply_"+set.name))
+	}
+	return errors.Join(err, stubs.Save())
+}

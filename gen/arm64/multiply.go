@@ -1,0 +1,190 @@
+package main
+
+import (
+	"fmt"
+	"math/bits"
+	"unsafe"
+
+	"github.com/lockstep/lockstep/internal/quant"
+	"github.com/lockstep/lockstep/internal/tile"
+	"github.com/lockstep/lockstep/ref"
+)
+
+// mostTokens is the most that a Multiply kernel has registers for.
+const mostTokens = 8
+
+// multiplier writes the kernel for one format and one number of tokens. This
+// file has the loops over tiles and spans, and the float formats; blocks.go has
+// the integer formats.
+//
+// A tile's vector fills four registers. The more tokens, the fewer of the four
+// there is room for, so a kernel passes over each span once for each band of
+// rows. A weight is still unpacked only once.
+type multiplier struct {
+	*assembler
+	format quant.Format
+	traits *quant.Traits
+	layout tile.Layout
+	count  int  // of tokens
+	width  int  // registers in a band
+	sdot   bool // the CPU has SDOT
+
+	lanes, halves    register // the current step, at the band's 32-bit and 16-bit lanes
+	operand          register // the current step
+	ahead, aheadStep register
+	scratch          register
+}
+
+// The kernel's scratch, in bytes.
+const (
+	totalsAt     = 0 // a tile's vector for each token: its sum of spans
+	scalesAt     = totalsAt + mostTokens*tile.VectorBytes
+	scalesStride = 32 * groupBytes // each register of a band has up to 32 scales and minimums
+	scratchBytes = scalesAt + tileWidth*scalesStride
+
+	tileWidth = tile.VectorBytes / vectorBytes
+)
+
+// multiplyKernels writes a format's kernels for 1, 2, … tokens.
+func (a *assembler) multiplyKernels(format quant.Format, suffix string, sdot bool) (names []string) {
+	for tokens := 1; tokens <= mostTokens; tokens++ {
+		m := &multiplier{
+			assembler: a, format: format, traits: format.Traits(), layout: tile.LayoutOf(format),
+			count: tokens, width: bandWidth(format, tokens), sdot: sdot,
+		}
+		names = append(names, a.function(fmt.Sprintf("multiply%sx%d%s", format, tokens, suffix), "(p *tile.Product)", m.tiles))
+	}
+	return names
+}
+
+// bandWidth is as many registers of rows as leave room for the tokens' sums.
+func bandWidth(format quant.Format, tokens int) int {
+	switch {
+	case tokens == 1, format.IsFloat() && tokens <= 4:
+		return 4
+	case tokens <= 4, format.IsFloat():
+		return 2
+	}
+	return 1
+}
+
+func (m *multiplier) bands() int { return tileWidth / m.width }
+
+func (m *multiplier) tiles() {
+	var p tile.Product
+	m.scratch = m.local(scratchBytes)
+	m.ahead, m.aheadStep = m.field(unsafe.Offsetof(p.Ahead)), m.field(unsafe.Offsetof(p.AheadStep))
+	if m.bands() > 1 {
+		m.emit("LSR $%d, %s", bits.TrailingZeros(uint(m.bands())), m.aheadStep)
+	}
+	weights := m.field(unsafe.Offsetof(p.Weights))
+	row := m.number(0) // the tile's offset in Out, Residual and Bias
+	m.repeat("tile", m.field(unsafe.Offsetof(p.Tiles)), 1, func() {
+		m.scope(func() {
+			nothing := m.result(zero, 2)
+			for offset := 0; offset < m.count*tile.VectorBytes; offset += 2 * vectorBytes {
+				m.store(nothing, at(m.scratch, totalsAt+offset))
+			}
+		})
+		m.scope(func() { m.spans(weights, m.field(unsafe.Offsetof(p.Operand)), m.field(unsafe.Offsetof(p.Steps))) })
+		m.hoisting(func() { m.finish(row) })
+		m.advance(tile.VectorBytes, row)
+	})
+}
+
+// spans adds up all the steps of a tile, and moves weights past it.
+func (m *multiplier) spans(weights, operand, steps register) {
+	stepsInSpan := ref.MatrixSpan / m.layout.Columns
+	m.repeat("span", steps, stepsInSpan, func() {
+		count := m.number(stepsInSpan)
+		m.emit("CMP %s, %s", count, steps)
+		m.emit("CSEL LT, %s, %s, %s", steps, count, count)
+		m.sweep("band", tile.VectorBytes, m.width*vectorBytes, func(band register) {
+			m.lanes, m.halves, m.operand = m.sum(weights, band), m.computed("ADD %s>>1, %s", band, weights), m.copyOf(operand)
+			totals := m.sum(m.scratch, band)
+			for token, sum := range m.span(count) {
+				total := at(totals, totalsAt+token*tile.VectorBytes)
+				m.apply(fadd, sum, total)
+				m.store(sum, total)
+			}
+		})
+		m.emit("MADD %s, %s, %s, %s", count, weights, m.number(m.layout.Bytes), weights)
+		m.advance(stepsInSpan*m.count*m.layout.Operand.StepBytes(), operand)
+	})
+}
+
+// span returns each token's sum over so many steps.
+func (m *multiplier) span(steps register) []vectors {
+	if m.traits.ScaleBits > 0 {
+		return m.groupedBlock()
+	}
+	sums := m.zeros(m.count, m.width)
+	m.hoisting(func() {
+		m.repeat("step", m.copyOf(steps), 1, func() {
+			m.prefetchPiece()
+			if m.format.IsFloat() {
+				m.floatStep(sums)
+			} else {
+				m.plainBlock(sums)
+			}
+			m.advance(m.layout.Bytes, m.lanes, m.halves)
+			m.advance(m.count*m.layout.Operand.StepBytes(), m.operand)
+		})
+	})
+	return sums
+}
+
+// prefetchPiece asks for this band's share of a piece's worth of weights.
+func (m *multiplier) prefetchPiece() {
+	m.prefetch(at(m.ahead, 0), m.layout.Bytes/m.layout.Operand.Pieces/m.bands())
+	m.advanceBy(m.aheadStep, m.ahead)
+}
+
+func (m *multiplier) floatStep(sums []vectors) {
+	for first := 0; first < m.layout.Columns; first += 4 {
+		m.scope(func() {
+			x := m.gather(m.count, vectorBytes, at(m.operand, 4*first), tile.PieceBytes)
+			for lane := range 4 {
+				m.scope(func() { m.addColumn(sums, m.column(first+lane), x, lane) })
+			}
+		})
+	}
+}
+
+// column returns new registers with one column of the band.
+func (m *multiplier) column(index int) vectors {
+	switch m.format {
+	case quant.F16:
+		return m.widened(fcvtl, fcvtl2, m.width, at(m.halves, index*tile.HalvesBytes))
+	case quant.BF16:
+		return m.widened(shll, shll2, m.width, at(m.halves, index*tile.HalvesBytes))
+	}
+	return m.loaded(m.width, at(m.lanes, index*tile.VectorBytes))
+}
+
+func (m *multiplier) addColumn(sums []vectors, weights, x vectors, lane int) {
+	for token, sum := range sums {
+		if m.format == quant.F32 { // the product is not exact, so it may not be fused
+			m.scope(func() { m.do(fadd, sum, sum, m.result(fmulLane.with(lane), m.width, weights, x.at(token))) })
+		} else {
+			m.do(fmlaLane.with(lane), sum, weights, x.at(token))
+		}
+	}
+}
+
+// finish adds the bias and the residual to each token's total, and stores it.
+func (m *multiplier) finish(row register) {
+	var p tile.Product
+	out, stride := m.field(unsafe.Offsetof(p.Out)), m.field(unsafe.Offsetof(p.Stride))
+	bias, residual := m.field(unsafe.Offsetof(p.Bias)), m.field(unsafe.Offsetof(p.Residual))
+	total, offset := m.copyOf(m.scratch), m.copyOf(row)
+	m.repeat("token", m.number(m.count), 1, func() {
+		v := m.loaded(tileWidth, at(total, totalsAt))
+		m.unlessZero(bias, func() { m.apply(fadd, v, at(m.sum(bias, row), 0)) })
+		m.unlessZero(residual, func() { m.apply(fadd, v, at(m.sum(residual, offset), 0)) })
+		m.tame(v)
+		m.store(v, at(m.sum(out, offset), 0))
+		m.advance(tile.VectorBytes, total)
+		m.advanceBy(stride, offset)
+	})
+}

@@ -1,0 +1,20 @@
+//go:build !purego
+
+package cpu
+
+import (
+	"golang.org/x/sys/cpu"
+
+	"github.com/lockstep/lockstep/internal/tile"
+)
+
+// Supported lists the kernels that this CPU can run. Every arm64 CPU has NEON.
+// One without SDOT gets slower integer products, under the same name.
+func Supported() []*tile.Kernels {
+	if cpu.ARM64.HasASIMDDP {
+		return []*tile.Kernels{neon}
+	}
+	renamed := *widening
+	renamed.Name = neon.Name
+	return []*tile.Kernels{&renamed}
+}
