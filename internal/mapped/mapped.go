@@ -1,5 +1,6 @@
-// Package mapped reads large files through a memory map without keeping them
-// resident. It is one of Lockstep's insides, with no compatibility promise.
+// Package mapped reads large files without keeping them resident: headers
+// through a memory map, and bulk data past it. It is one of Lockstep's insides,
+// with no compatibility promise.
 package mapped
 
 import (
@@ -76,7 +77,9 @@ func (f *File) View(use func(data []byte) error) (err error) {
 	return use(f.data)
 }
 
-// ReadAt fills dst from the given offset, and does not allocate.
+// ReadAt fills dst from the given offset, and does not allocate. It has the
+// system copy from its page cache, so that no page of the file joins the
+// process. Copying from the map and giving the pages back is half as fast.
 func (f *File) ReadAt(dst []byte, offset int64) (int, error) {
 	n, err := f.file.ReadAt(dst, offset)
 	if errors.Is(err, io.EOF) && offset+int64(len(dst)) <= f.size {
