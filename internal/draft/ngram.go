@@ -69,7 +69,7 @@ func (l *Lookup) Guess(n *Node) {
 	for _, r := range l.rivals {
 		// A match that has recurred is as good as a longer one.
 		evidence := float64(r.length) + 0.5*float64(r.count-1)
-		n.Offer(r.token, evidence/(evidence+3+2/evidence)*r.weight/total)
+		n.Offer(r.token, evidence/(evidence+2.5+2/evidence)*r.weight/total)
 	}
 }
 

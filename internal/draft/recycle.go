@@ -19,10 +19,10 @@ var contexts = [...]struct {
 	share  float64
 	memory float64 // how many rows it averages
 }{
-	{[]int{0, 1}, 0.55, 2},
-	{[]int{0}, 0.45, 4},
-	{[]int{1}, 0.2, 2}, // a rejected sibling's row often shows what follows the right token too
-	{nil, 0.25, 50},
+	{[]int{0, 1}, 0.6, 2},
+	{[]int{0}, 0.38, 4},
+	{[]int{1}, 0.35, 2}, // a rejected sibling's row often shows what follows the right token too
+	{nil, 0.15, 50},
 }
 
 // Recycler is the drafter that recycles the target's own predictions. Every

@@ -68,7 +68,9 @@ func (c *Controller) pickNodes(steps int) (gain float64, fixed bool) {
 		}
 		if n.Parent == nil || n.Parent.stepped || c.picked(n.Parent) {
 			r.step, fixed = append(r.step, n), fixed || t.Fixed
-			gain += max(0, worth*(1-n.covered(price))-price)
+			// A step also weeds out the guessers' wrong children, and takes over their rows.
+			covered := n.covered(price)
+			gain += max(0, worth*(1-covered*covered)-price/2)
 		}
 	}
 	for _, t := range r.trees {

@@ -44,7 +44,7 @@ func band(confidence float64) int {
 }
 
 func (c *calibration) chance(confidence float64) float64 {
-	ratio := c.overall.rate(1, 6)
+	ratio := c.overall.rate(1, 10)
 	prior := confidence * ratio
 	if ratio > 1 {
 		prior /= 1 - confidence + prior // scales the odds, to stay below one
