@@ -1,0 +1,88 @@
+package draft
+
+import (
+	"slices"
+
+	"github.com/lockstep/lockstep/internal/head"
+	"github.com/lockstep/lockstep/internal/sample"
+	"github.com/lockstep/lockstep/internal/tokenizer"
+)
+
+// Head is a Stepper that reads the target's hidden states, and cannot compute them itself.
+type Head interface {
+	Stepper
+	// Reaches reports whether a node can be in the next step.
+	Reaches(n *Node) bool
+	// Save comes before each target pass, which overwrites the states of the one before.
+	Save() error
+	// Reusable is how many of a new text's tokens may come from the target's
+	// cache, which has so many of them.
+	Reusable(tokens []int32, cached int) int
+}
+
+// Watcher sees the logits that a head offers for a node, which hold until it
+// returns. A misread head leaves every reply right, so only these can show one.
+type Watcher func(n *Node, logits sample.Logits)
+
+// NewHead returns the network that drafts with a head. The watcher may be nil.
+func NewHead(h head.Head, target *tokenizer.Tokenizer, watch Watcher) Network {
+	link := h.Link()
+	b := ballot{link: link, shortlist: newShortlist(link.Columns, link.Outputs, target), watch: watch}
+	if m, ok := h.(*head.Medusa); ok {
+		return &medusa{ballot: b, head: m, requests: map[*Tree]*medusaRequest{}}
+	}
+	return &eagle{ballot: b, head: h.(*head.Eagle), requests: map[*Tree]*eagleRequest{}}
+}
+
+// ballot turns a head's outputs into votes.
+type ballot struct {
+	link      *head.Coupling
+	shortlist *shortlist
+	watch     Watcher
+	top       []sample.Candidate
+}
+
+// Kind implements Network and Drafter.
+func (b *ballot) Kind() Kind { return Kind(b.link.Kind) }
+
+// begin lists a new request's tokens, and if it is alone drops those of earlier ones.
+func (b *ballot) begin(tokens []int32, alone bool) {
+	if alone {
+		b.shortlist.reset()
+	}
+	for _, token := range tokens {
+		b.shortlist.add(token)
+	}
+}
+
+// note lists the tokens that a pass drew. If the head took part, it also lists
+// those that the target thought likely.
+func (b *ballot) note(t *Tree, o Outcome) {
+	if b.link.Reduced || o.Last == nil {
+		return
+	}
+	for _, token := range o.Tokens[len(t.Tokens):] {
+		b.shortlist.add(token)
+	}
+	if t.Root().stepped {
+		b.top = sample.Top(b.top, o.Logits.Row(o.Last.Row), successors)
+		for _, candidate := range b.top {
+			b.shortlist.add(candidate.Token)
+		}
+	}
+}
+
+// stripes cuts the output matrix for a step. A reduced vocabulary is a shortlist already.
+func (b *ballot) stripes(nodes []*Node) []int32 {
+	if b.link.Reduced || slices.ContainsFunc(nodes, func(n *Node) bool { return n.Tree.Fixed }) {
+		b.shortlist.addAll()
+	}
+	return b.shortlist.cut()
+}
+
+func (b *ballot) offer(n *Node, logits sample.Logits) {
+	if b.watch != nil {
+		b.watch(n, logits)
+	}
+	n.OfferLogits(logits, 0.95)
+}

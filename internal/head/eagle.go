@@ -1,0 +1,110 @@
+package head
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/ref"
+)
+
+// Eagle is a small decoder of any EAGLE generation. Its row at position t takes
+// the state at t and the token at t+1. It guesses the token at t+2, and gives
+// a state that stands in for the target's at t+1.
+type Eagle struct {
+	Coupling
+	Config model.Config
+
+	generation
+	embedding *model.Matrix
+	blocks    []model.Block
+	output    *model.Matrix // [Outputs, Config.Width]
+}
+
+// generation is what an EAGLE does around its layers.
+type generation interface {
+	// State records the way from what the target kept to a state.
+	State(p *ref.Program, kept ref.Tensor) ref.Tensor
+	// enter gives the first layer's input to attention, and what its result is added to.
+	enter(p *ref.Program, embedded, state ref.Tensor) (input, residual ref.Tensor)
+	// leave gives the next step's state, and what the output matrix reads.
+	leave(p *ref.Program, x ref.Tensor) (state, final ref.Tensor)
+}
+
+// Forward records a step: from each row's token and state to the next state,
+// and to logits for the rows that want them.
+func (e *Eagle) Forward(p *ref.Program, state ref.Tensor) (next, logits ref.Tensor) {
+	last := len(e.blocks) - 1
+	input, residual := e.upTo(p, last, state)
+	next, final := e.leave(p, e.layer(p, last, input, residual))
+	return next, p.Multiply(p.Gather(final), model.Linear{Matrix: e.output})[0]
+}
+
+// Fill records only as much of Forward as it takes to fill the cache.
+func (e *Eagle) Fill(p *ref.Program, state ref.Tensor) {
+	last := len(e.blocks) - 1
+	input, _ := e.upTo(p, last, state)
+	block := &e.blocks[last]
+	both := p.Multiply(input, block.Key, block.Value)
+	p.Rotate(ref.Rotate{
+		Query: both[0], // any will do, since nothing attends
+		Key:   both[0], Value: both[1], Layer: last, Rope: e.Config.Rope, KeyNorm: block.KeyNorm, Epsilon: e.Config.Epsilon,
+	})
+}
+
+// upTo records what comes before a layer's attention.
+func (e *Eagle) upTo(p *ref.Program, layer int, state ref.Tensor) (input, residual ref.Tensor) {
+	input, residual = e.enter(p, p.Embed(e.embedding), state)
+	for i := range layer {
+		residual = e.layer(p, i, input, residual)
+		input = p.Norm(residual, e.blocks[i+1].AttentionNorm, e.Config.Epsilon)
+	}
+	return input, residual
+}
+
+func (e *Eagle) layer(p *ref.Program, i int, input, residual ref.Tensor) ref.Tensor {
+	block := &e.blocks[i]
+	x := p.MultiplyAdd(ref.SelfAttention(p, &e.Config, block, i, input), block.Out, residual)
+	return ref.FeedForward(p, &e.Config, block, x)
+}
+
+// fusion is the stem of the matrix that narrows joined vectors, in every generation.
+const fusion = "fc"
+
+// eagleNames are the names in a checkpoint that is not GGUF.
+var eagleNames = func() model.Names {
+	names := model.TransformersNames
+	names.Embedding, names.OutputNorm, names.Block = "embed_tokens", "norm", "layers.%d."
+	return names
+}()
+
+// decoder loads what the generations share. The first layer has its own
+// prefix, and an input of its own width. With ids the vocabulary is reduced.
+func (l *loader) decoder(e *Eagle, names model.Names, first string, input int, ids []int64) error {
+	c, target := &e.Config, l.target
+	if l.Has(first + names.QueryNorm + ".weight") {
+		c.Architecture = "qwen3"
+	}
+	e.blocks = []model.Block{l.Block(*c, names, first, input)}
+	for layer := 1; layer < c.Layers && l.Err() == nil; layer++ {
+		prefix := fmt.Sprintf(names.Block, layer)
+		block := l.Block(*c, names, prefix, c.Width)
+		block.AttentionNorm = l.Vector(prefix+names.AttentionNorm+".weight", c.Width)
+		e.blocks = append(e.blocks, block)
+	}
+
+	// A head may borrow either end from its target, if they have the same width.
+	borrows := c.Width == target.Width
+	e.embedding, e.output = target.Embedding, target.Output
+	if name := names.Embedding + ".weight"; l.Has(name) || !borrows {
+		if own := l.Matrix(name, c.Vocabulary, c.Width); c.Vocabulary >= target.Vocabulary || !borrows {
+			e.embedding = own
+		}
+	}
+	outputs := target.Vocabulary
+	if name := names.Output + ".weight"; l.Has(name) || !borrows || len(ids) > 0 && len(ids) != outputs {
+		outputs = cmp.Or(len(ids), c.Vocabulary)
+		e.output = l.OutputMatrix(name, outputs, c.Width)
+	}
+	return cmp.Or(l.Err(), l.mapOutputs(&e.Coupling, outputs, ids, c.Vocabulary))
+}

@@ -1,0 +1,39 @@
+package head
+
+import (
+	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/ref"
+)
+
+// eagle1 is EAGLE-1 and EAGLE-2. It reads the target's state after the final
+// norm and imitates it, so it has no norm at either end.
+type eagle1 struct {
+	fuse model.Linear // [Width, 2·Width]
+}
+
+func (eagle1) State(_ *ref.Program, kept ref.Tensor) ref.Tensor { return kept }
+
+func (e eagle1) enter(p *ref.Program, embedded, state ref.Tensor) (input, residual ref.Tensor) {
+	x := p.Multiply(p.Join(embedded, state), e.fuse)[0]
+	return x, x
+}
+
+func (eagle1) leave(_ *ref.Program, x ref.Tensor) (state, final ref.Tensor) { return x, x }
+
+func (l *loader) eagle() (*Eagle, error) {
+	s, err := l.readConfig()
+	if err != nil {
+		return nil, err
+	}
+	c := s.layer
+	if err := l.fit(needs{width: c.Width, vocabulary: c.Vocabulary}); err != nil {
+		return nil, err
+	}
+	e := &Eagle{
+		Coupling: Coupling{Kind: KindEagle, Taps: []int{l.target.Layers}, Width: c.Width},
+		Config:   c, generation: eagle1{l.Linear(fusion, c.Width, 2*c.Width)},
+	}
+	err = l.decoder(e, eagleNames, "layers.0.", c.Width, nil)
+	l.RefuseUnused(leftOver)
+	return e, err
+}
