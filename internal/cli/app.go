@@ -43,6 +43,9 @@ func (a *app) commands() []command {
 		{"chat", "[MODEL]", "hold a conversation in the terminal", a.chat},
 		{"serve", "[MODEL]", "serve the OpenAI API and a chat page", a.serve},
 		{"tokenize", "[MODEL]", "print a prompt's token ids as a JSON array", a.tokenize},
+		{"devices", "", "list the backends and devices, and say why any is missing", a.devices},
+		{"check", "[MODEL]", "hold this machine's devices to the oracle, bit for bit", a.check},
+		{"bench", "[MODEL]", "measure speed; with --prompts, what each drafter gains", a.bench},
 		{"help", "[COMMAND]", "list the commands, or a command's flags", nil},
 	}
 }
@@ -69,9 +72,25 @@ func (a *app) start(ctx context.Context, c command, implied bool, given []argume
 	case len(operands) == 1:
 		a.config.Model = modelSpec(operands[0])
 	}
+	job := c.name
+	if job == "bench" && has("--prompts") {
+		job = benchPrompts
+		a.sampling.Temperature, a.seeded = 0, true
+	}
+	if err := a.apply(given, job); err != nil {
+		return err
+	}
+	if a.dryRun {
+		return a.printPlan(ctx)
+	}
+	return c.action(ctx)
+}
+
+// apply turns the flags into settings, in the order given.
+func (a *app) apply(given []argument, job string) error {
 	for _, g := range given {
-		if !g.group.appliesTo(c.name) {
-			a.notef("%s has no effect on %s; it is for %s", g.spelling, c.name, strings.Join(g.group.commands, ", "))
+		if !g.group.appliesTo(job) {
+			a.notef("%s has no effect on %s; it is for %s", g.spelling, job, strings.Join(g.group.commands, ", "))
 		} else if err := g.flag.set(g.value); err != nil {
 			return usagef("%s %s: %w", g.spelling, abridge(g.value), err)
 		}
@@ -83,14 +102,12 @@ func (a *app) start(ctx context.Context, c command, implied bool, given []argume
 		a.note(note)
 	}
 	a.resolve()
-	if c.name == "run" || c.name == "chat" {
+	if job != "serve" && a.config.Parallel == 0 {
 		a.config.Parallel = 1 // one reply at a time needs cache for no more
 	}
-	a.config.Open, a.config.Notice, a.config.Progress = a.Open, a.note, a.showProgress
-	if a.dryRun {
-		return a.printPlan(ctx)
-	}
-	return c.action(ctx)
+	a.config.Open, a.config.Progress = a.Open, a.showProgress
+	a.config.Notice, a.config.Device.Notice = a.note, a.note
+	return nil
 }
 
 func (a *app) unknownCommand(word string) error {

@@ -22,6 +22,8 @@ import (
 type Program struct {
 	Name string
 	Open device.Opener
+	// GPUs names and describes the GPU devices. It is nil in a program without drivers.
+	GPUs func(device.Settings) (names []string, listing string, err error)
 }
 
 // Console is a process's link to its user.

@@ -12,16 +12,16 @@ func (a *app) flagGroups() []flagGroup {
 	var (
 		talking    = []string{"run", "chat"}
 		generating = []string{"run", "chat", "serve"}
-		decoding   = []string{"run", "chat", "serve", "bench"}
-		computing  = []string{"run", "chat", "serve", "bench", "check"}
-		loading    = []string{"run", "chat", "serve", "tokenize", "bench", "check"}
+		decoding   = []string{"run", "chat", "serve", benchPrompts}
+		computing  = []string{"run", "chat", "serve", "check", "bench", benchPrompts}
+		loading    = slices.Concat(computing, []string{"tokenize"})
 		all        = slices.Concat(loading, []string{"devices"})
 	)
 	config, devices := &a.config, &a.config.Device
 	return []flagGroup{
 		{"Model", loading, []flag{
 			{"-m --model -hf --hf-repo", "MODEL", "a GGUF file, a Hugging Face folder or ORG/REPO, with a suffix such as " +
-				":Q8_0 to pick a file or quantize (default: a small chat model)", model(&config.Model)},
+				":Q8_0 to pick a file or quantize (default: a small chat model)", modelName(&config.Model)},
 			{"--offline", "", "use only what is already downloaded", toggle(&config.Offline)},
 		}},
 		{"Prompt", []string{"run", "chat", "tokenize"}, []flag{
@@ -63,13 +63,9 @@ func (a *app) flagGroups() []flagGroup {
 			{"-jf --json-schema-file", "FILE", "read the schema from a file", a.readSchema},
 		}},
 		{"Drafts", decoding, a.draftFlags()},
-		{"Devices", slices.Concat(computing, []string{"devices"}), []flag{
+		{"Devices", computing, []flag{
 			{"--device -dev", "LIST", "auto (default), cpu, cpu:TIER, vulkan[:N], opencl[:N], or a list to split over",
 				word(&devices.Device)},
-			{"--device-limit", "LIMITS", "lower what drivers report: max-alloc=1MiB,memory=64MiB,max-groups=64",
-				word(&devices.Limits)},
-		}},
-		{"Devices", computing, []flag{
 			{"-t --threads", "N", "CPU threads (default: the CPU quota)", a.setThreads},
 			{"--device-draft -devd", "LIST", "the draft's devices (default: the target's)", word(&devices.DraftDevice)},
 			{"-ngl --gpu-layers --n-gpu-layers", "N", "layers on GPUs (default: as many as fit)", layers(&devices.Layers)},
@@ -78,10 +74,14 @@ func (a *app) flagGroups() []flagGroup {
 				choice(&devices.SplitMode, map[string]string{"none": "none", "layer": "layer", "row": "row"})},
 			{"-ts --tensor-split", "3,1", "each device's share", word(&devices.TensorSplit)},
 		}},
+		{"Devices", slices.Concat(computing, []string{"devices"}), []flag{
+			{"--device-limit", "LIMITS", "lower what drivers report: max-alloc=1MiB,memory=64MiB,max-groups=64",
+				word(&devices.Limits)},
+		}},
 		{"Devices", generating, []flag{
 			{"--dry-run", "", "print the memory plan and stop", toggle(&a.dryRun)},
 		}},
-		{"Output", []string{"run", "tokenize", "bench"}, []flag{
+		{"Output", []string{"run", "tokenize", "bench", benchPrompts}, []flag{
 			{"--json", "", "print JSON in place of text", toggle(&a.json)},
 		}},
 		{"Output", []string{"run"}, []flag{
@@ -92,7 +92,13 @@ func (a *app) flagGroups() []flagGroup {
 			{"--color -co", "", "colour drafted tokens by their drafter", toggle(&a.color)},
 		}},
 		{"Server", []string{"serve"}, a.serverFlags()},
+		{"Benchmarks", []string{"bench"}, a.benchFlags()},
+		{"Benchmarks", []string{benchPrompts}, a.promptBenchFlags()},
 		{"MLC-LLM's spellings", generating, a.mlcFlags()},
+		{"MLC-LLM's spellings", []string{"serve"}, []flag{
+			{"--mode", "MODE", "the default of -np: interactive (1), local (4) or server",
+				choice(&a.modeParallel, map[string]int{"interactive": 1, "local": 4, "server": 0})},
+		}},
 		{"General", all, append(a.needlessFlags(),
 			flag{"-h --help", "", "show this help", nil},
 			flag{"--version", "", "show the version", nil},
@@ -134,7 +140,7 @@ func (a *app) samplingFlags() []flag {
 func (a *app) draftFlags() []flag {
 	s := &a.config.Speculation
 	return []flag{
-		{"-md --model-draft --spec-draft-model -hfd", "MODEL", "a draft model or head", model(&a.config.Draft)},
+		{"-md --model-draft --spec-draft-model -hfd", "MODEL", "a draft model or head", modelName(&a.config.Draft)},
 		{"--spec-type", "LIST", "auto (default), none, draft, ngram, recycle, medusa, eagle, eagle3",
 			parsed(&s.Kinds, draft.ParseKinds)},
 		{"--draft --draft-max --draft-n --spec-draft-n-max", "N", "the greatest depth; 0 is off", a.setDepth},

@@ -40,7 +40,7 @@ func (a *app) help(name string) error {
 	}
 	title := ""
 	for _, group := range a.flagGroups() {
-		if name != "" && !group.appliesTo(name) {
+		if name != "" && !group.appliesTo(name) && (name != "bench" || !group.appliesTo(benchPrompts)) {
 			continue
 		}
 		if group.title != title {

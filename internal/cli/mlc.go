@@ -17,8 +17,6 @@ func (a *app) mlcFlags() []flag {
 			})},
 		{"--overrides", "KEY=N;...", "spec_draft_length, spec_tree_width, max_num_sequence, context_window_size, " +
 			"prefill_chunk_size", a.setOverrides},
-		{"--mode", "MODE", "the default of -np: interactive (1), local (4) or server",
-			choice(&a.modeParallel, map[string]int{"interactive": 1, "local": 4, "server": 0})},
 		{"--model-lib", "LIB", "not needed: the kernels are built in",
 			a.noEffect("--model-lib", "a model library is not needed, since the kernels are built in")},
 	}
@@ -29,7 +27,7 @@ func (a *app) setAdditionalModel(value string) error {
 	if library != "" {
 		a.notef("--additional-models: the library %s is not needed, since the kernels are built in", library)
 	}
-	return model(&a.config.Draft)(spec)
+	return modelName(&a.config.Draft)(spec)
 }
 
 func (a *app) setOverrides(list string) error {

@@ -10,10 +10,12 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/bench"
 	"github.com/lockstep/lockstep/internal/draft"
 	"github.com/lockstep/lockstep/internal/runner"
 	"github.com/lockstep/lockstep/internal/sample"
 	"github.com/lockstep/lockstep/internal/server"
+	"github.com/lockstep/lockstep/internal/specbench"
 	"github.com/lockstep/lockstep/internal/textfile"
 )
 
@@ -43,6 +45,9 @@ type settings struct {
 	port         int
 	server       server.Config
 	modeParallel int // the default that --mode gives -np
+
+	kernelBench bench.Options
+	promptBench specbench.Options
 }
 
 // schemaSource is a JSON schema, and a name for it in messages.
@@ -90,7 +95,7 @@ func (a *app) noEffect(spellings, reason string) func(string) error {
 	}
 }
 
-func model(target *string) func(string) error {
+func modelName(target *string) func(string) error {
 	return parsed(target, func(value string) (string, error) { return parseWord(modelSpec(value)) })
 }
 

@@ -1,0 +1,197 @@
+package server_test
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/openai/openai-go/v3"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+type failure struct {
+	Error struct{ Message, Type, Param, Code string }
+}
+
+func decodeFailure(t *testing.T, body string) (f failure) {
+	t.Helper()
+	require.NoError(t, json.Unmarshal([]byte(body), &f), body)
+	require.NotEmpty(t, f.Error.Message, body)
+	require.NotEmpty(t, f.Error.Type, body)
+	return f
+}
+
+func chatWith(fields string) string {
+	return `{"messages": [{"role": "user", "content": "hi"}], "max_tokens": 2, ` + fields + `}`
+}
+
+const oneTool = `"tools": [{"type": "function", "function": {"name": "f"}}]`
+
+var badRequests = []struct{ path, body, mention string }{
+	{chatPath, ``, "not JSON"},
+	{chatPath, `{"messages": [`, "not JSON"},
+	{chatPath, `{} {}`, "not JSON"},
+	{chatPath, `[]`, "expected an object"},
+	{chatPath, "{\"messages\": \"\xff\"}", "not UTF-8"},
+	{chatPath, `{}`, "messages: give at least one"},
+	{chatPath, `{"messages": [null]}`, "messages[0].role"},
+	{chatPath, `{"messages": [{"role": "wizard", "content": ""}]}`, "messages[0].role"},
+	{chatPath, `{"messages": [{"role": "user"}]}`, "messages[0].content"},
+	{chatPath, `{"messages": [{"role": "user", "content": 1}]}`, "expected a string"},
+	{chatPath, `{"messages": [{"role": "user", "content": "", "mood": 1}]}`, "messages[0].mood"},
+	{chatPath, `{"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {}}]}]}`, "image_url"},
+	{chatPath, `{"messages": [{"role": "user", "content": "` + strings.Repeat("1", 2000) + `"}]}`, "context of 1024"},
+	{chatPath, `{"messages": [{"role": "user", "content": "` + strings.Repeat("1", 100_000) + `"}]}`, "100000 bytes"},
+	{chatPath, chatWith(`"temprature": 1`), "temprature: this field is not supported"},
+	{chatPath, chatWith(`"grammar": "root ::= x"`), "grammar"},
+	{chatPath, chatWith(`"temperature": "hot"`), "temperature: expected a number"},
+	{chatPath, chatWith(`"temperature": -1`), "temperature"},
+	{chatPath, chatWith(`"top_p": 2, "stream": true`), "top_p"},
+	{chatPath, chatWith(`"n": 0`), "n: is 0"},
+	{chatPath, chatWith(`"n": 1000000`), "1 to 64"},
+	{chatPath, chatWith(`"seed": 1.5`), "seed"},
+	{chatPath, chatWith(`"n_predict": -5`), "n_predict"},
+	{chatPath, chatWith(`"top_logprobs": 2`), `needs "logprobs"`},
+	{chatPath, chatWith(`"logprobs": true, "top_logprobs": 21`), "0 to 20"},
+	{chatPath, chatWith(`"stop": [1]`), "stop"},
+	{chatPath, chatWith(`"stop": "` + strings.Repeat("x", 2000) + `"`), "1024 bytes"},
+	{chatPath, chatWith(`"logit_bias": {"word": 1}`), "not a token id"},
+	{chatPath, chatWith(`"logit_bias": {"999999": 1}, "stream": true`), "999999"},
+	{chatPath, chatWith(`"samplers": ["best"]`), "best"},
+	{chatPath, chatWith(`"speculative": {"n_max": -1}`), "speculative.n_max"},
+	{chatPath, chatWith(`"modalities": ["audio"]`), "only text"},
+	{chatPath, chatWith(`"response_format": {"type": "xml"}`), "xml"},
+	{chatPath, chatWith(`"response_format": {"type": "json_schema"}`), "schema: is missing"},
+	{chatPath, chatWith(`"json_schema": {"type": "object", "dependentSchemas": {"a": {}}}`), "dependentSchemas"},
+	{chatPath, chatWith(`"json_schema": {"title": "` + strings.Repeat("x", 300_000) + `"}`), "256 KiB"},
+	{chatPath, chatWith(`"metadata": ` + strings.Repeat("[", 100) + strings.Repeat("]", 100)), "64 levels"},
+	{chatPath, chatWith(`"tool_choice": "required"`), "no tools"},
+	{chatPath, chatWith(oneTool + `, "tool_choice": {"type": "function", "function": {"name": "g"}}`), `no tool is named "g"`},
+	{chatPath, chatWith(`"tools": [{"type": "function", "function": {"name": "a\"b"}}]`), "tools[0].function.name"},
+	{completionPath, `{}`, "prompt"},
+	{completionPath, `{"prompt": ""}`, "empty"},
+	{completionPath, `{"prompt": []}`, "empty"},
+	{completionPath, `{"prompt": [1, null]}`, "prompt"},
+	{completionPath, `{"prompt": [1, 999999]}`, "999999"},
+	{completionPath, `{"prompt": ["a", ""], "stream": true}`, "empty"},
+	{completionPath, `{"prompt": ["a", "b"], "n": 64}`, "64 choices"},
+	{completionPath, `{"prompt": "a", "suffix": "b"}`, "suffix"},
+	{completionPath, `{"prompt": "a", "best_of": 3}`, "best_of"},
+}
+
+func TestBadRequestsAreRefusedByName(t *testing.T) {
+	r := newRig(t)
+	for _, bad := range badRequests {
+		response, body := r.do(t, http.MethodPost, bad.path, bad.body)
+		if assert.Equal(t, http.StatusBadRequest, response.StatusCode, "%.200s", bad.body) {
+			assert.Contains(t, decodeFailure(t, body).Error.Message, bad.mention)
+		}
+	}
+	r.awaitMetric(t, "lockstep_cache_pages_in_use 0")
+}
+
+func TestTheClientUnderstandsErrors(t *testing.T) {
+	r, params := newRig(t), question("hi")
+	params.TopP = openai.Float(7)
+	_, err := r.client.Chat.Completions.New(t.Context(), params)
+	var refusal *openai.Error
+	require.ErrorAs(t, err, &refusal)
+	assert.Equal(t, "top_p", refusal.Param)
+	assert.Equal(t, "invalid_request_error", refusal.Type)
+
+	_, err = r.client.Chat.Completions.New(t.Context(), question(strings.Repeat("1", 2000)))
+	require.ErrorAs(t, err, &refusal)
+	assert.Equal(t, "context_length_exceeded", refusal.Code)
+}
+
+func TestWrongRoutesAndHugeBodies(t *testing.T) {
+	r := newRig(t)
+	for _, c := range []struct {
+		method, path, body string
+		status             int
+	}{
+		{http.MethodGet, "/v1/embeddings", "", http.StatusNotFound},
+		{http.MethodGet, chatPath, "", http.StatusMethodNotAllowed},
+		{http.MethodPost, "/health", "", http.StatusMethodNotAllowed},
+		{http.MethodPost, chatPath, strings.Repeat(" ", 4<<20+1), http.StatusRequestEntityTooLarge},
+	} {
+		for _, declared := range []int64{int64(len(c.body)), -1} {
+			request, response := httptest.NewRequest(c.method, r.url+c.path, strings.NewReader(c.body)), httptest.NewRecorder()
+			request.ContentLength = declared
+			r.server.ServeHTTP(response, request)
+			assert.Equal(t, c.status, response.Code)
+			decodeFailure(t, response.Body.String())
+		}
+	}
+}
+
+func TestToolsNeedATemplateThatHasThem(t *testing.T) {
+	r := newRig(t, func(s *setup) { s.template = "{{ messages[0].content }}" })
+	_, body := r.do(t, http.MethodPost, chatPath, chatWith(oneTool))
+	assert.Equal(t, "tools", decodeFailure(t, body).Error.Param)
+}
+
+func TestBodiesAsClientsWriteThem(t *testing.T) {
+	r := newRig(t)
+	want := essence(post[*openai.ChatCompletion](t, r, chatPath, chatWith(`"seed": 1`)))
+	for _, body := range []string{
+		"\uFEFF" + chatWith("\r\n"+`"seed": 1`),
+		chatWith(`"seed": 1, "stop": null, "tools": [], "audio": null, "modalities": ["text"], "model": "gpt-4o"`),
+	} {
+		assert.Equal(t, want, essence(post[*openai.ChatCompletion](t, r, chatPath, body)))
+	}
+}
+
+func TestTheLogExplainsIdleFieldsAndHoldsNoText(t *testing.T) {
+	r := newRig(t)
+	r.say("confidential reply")
+	post[any](t, r, chatPath, `{"messages": [{"role": "user", "content": "confidential question"}], "user": "confidential"}`)
+	r.do(t, http.MethodPost, chatPath, `{"messages": [{"role": "confidential"}]}`)
+	r.do(t, http.MethodPost, "/confidential", "")
+	eventually(t, "three lines in the log", func() bool { return strings.Count(r.log.String(), "\n") == 3 })
+
+	assert.NotContains(t, r.log.String(), "confidential")
+	assert.Contains(t, r.log.String(), `"no_effect":["user: `)
+	assert.Contains(t, r.log.String(), `"completion_tokens":`)
+	for line := range strings.Lines(r.log.String()) {
+		assert.True(t, json.Valid([]byte(line)), line)
+	}
+}
+
+// FuzzRequest holds that any body gets an answer or a refusal, in JSON, and is never the server's fault.
+func FuzzRequest(f *testing.F) {
+	for _, bad := range badRequests {
+		if len(bad.body) < 500 {
+			f.Add(bad.path == chatPath, bad.body)
+		}
+	}
+	f.Add(true, chatWith(oneTool+`, "tool_choice": "required", "parallel_tool_calls": false, "stream": true`))
+	f.Add(true, chatWith(`"response_format": {"type": "json_schema", "json_schema": {"schema": `+citySchema+`}}`))
+	f.Add(true, chatWith(`"chat_template_kwargs": {"enable_thinking": true}, "logprobs": true, "top_logprobs": 2, "n": 2`))
+	f.Add(true, `{"messages": [{"role": "assistant", "content": [{"type": "text", "text": "a"}], "tool_calls": [{"id": "1",
+		"function": {"name": "f", "arguments": "{}"}}]}, {"role": "tool", "content": "b"}], "continue_final_message": true}`)
+	f.Add(false, `{"prompt": [[1, 2], "a"], "echo": true, "logprobs": 1, "max_tokens": 0, "logit_bias": [[1, false]], "stop": "a"}`)
+	f.Add(false, `{"prompt": "a", "mirostat": 1, "dry_multiplier": 1, "samplers": "dkt", "speculative": {"n_max": 9}}`)
+	r := newRig(f, func(s *setup) { s.server.Defaults.MaxTokens, s.runner.Context = 4, 128 })
+	f.Fuzz(func(t *testing.T, isChat bool, body string) {
+		path := completionPath
+		if isChat {
+			path = chatPath
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		response := httptest.NewRecorder()
+		r.server.ServeHTTP(response, httptest.NewRequestWithContext(ctx, http.MethodPost, r.url+path, strings.NewReader(body)))
+		require.Less(t, response.Code, http.StatusInternalServerError, response.Body.String())
+		require.NotContains(t, response.Body.String(), `"type":"server_error"`)
+		for line := range strings.Lines(response.Body.String()) {
+			line = strings.TrimSpace(strings.TrimPrefix(line, "data: "))
+			require.True(t, line == "" || line == "[DONE]" || json.Valid([]byte(line)), line)
+		}
+	})
+}
