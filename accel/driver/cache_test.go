@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -52,12 +53,12 @@ func TestCorruptedCache(t *testing.T) {
 		require.Len(t, cachedFiles(t), 1)
 		path := cachedFiles(t)[0]
 		rewritten := func() bool {
-			before, err := os.Stat(path)
-			require.NoError(t, err)
+			longAgo := time.Unix(1e9, 0)
+			require.NoError(t, os.Chtimes(path, longAgo, longAgo))
 			r.compute(3)
 			after, err := os.Stat(path)
 			require.NoError(t, err)
-			return !os.SameFile(before, after)
+			return after.ModTime().After(longAgo)
 		}
 		for name, damage := range map[string]func([]byte) []byte{
 			"empty":          func([]byte) []byte { return nil },
