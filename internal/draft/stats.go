@@ -38,7 +38,7 @@ func (s Stats) String() string {
 // tally adds up a request's rounds.
 type tally struct {
 	counts         [maxDrafters]Count
-	rounds         int
+	rounds, tokens int
 	stepped        int // rounds in which the stepper ran
 	promising      int // rounds whose best guess was likely enough to pay on most devices
 	crowded        bool
@@ -48,7 +48,7 @@ type tally struct {
 
 func (a *tally) add(t *Tree, plain, seconds float64) {
 	root := t.Root()
-	a.rounds++
+	a.rounds, a.tokens = a.rounds+1, a.tokens+1+a.accepted
 	if root.stepped {
 		a.stepped++
 	}

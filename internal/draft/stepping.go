@@ -11,10 +11,12 @@ const (
 	stepRows = 6
 	// maxStepRows bounds the nodes of all requests in one step.
 	maxStepRows = 64
-	// trialWindow is how much of a long prompt a stepper reads until it has proved useful.
-	trialWindow = 96
-	// contextShare is the share of a reply's expected time that reading the rest of the prompt may cost.
-	contextShare = 0.08
+	// trialCost is how many target passes a stepper may spend on a prompt until it has proved useful.
+	trialCost = 0.6
+	// contextShare is the share of a reply's expected time that it may spend on the prompt after that.
+	contextShare = 0.12
+	// leastWindow is the fewest of a prompt's last tokens that are worth reading.
+	leastWindow = 24
 	// usualReply is how many more tokens a reply is expected to have, if it may.
 	usualReply = 200
 )
@@ -68,9 +70,9 @@ func (c *Controller) pickNodes(steps int) (gain float64, fixed bool) {
 		}
 		if n.Parent == nil || n.Parent.stepped || c.picked(n.Parent) {
 			r.step, fixed = append(r.step, n), fixed || t.Fixed
-			// A step also weeds out the guessers' wrong children, and takes over their rows.
+			// Where the guessers are unsure, a step also weeds out their wrong children and takes over those rows.
 			covered := n.covered(price)
-			gain += max(0, worth*(1-covered*covered)-price/2)
+			gain += max(0, worth*(1-covered)*(1+2*covered*(1-covered))-price/2)
 		}
 	}
 	for _, t := range r.trees {
@@ -109,22 +111,35 @@ func (c *Controller) stepTime() (cost, share float64) {
 	return cost, share
 }
 
-func (t *Tree) roundsAhead() float64 { return max(1, float64(min(t.remaining, usualReply))/2) }
+// roundsAhead guesses how many rounds the reply has left.
+func (t *Tree) roundsAhead() float64 {
+	tokensPerRound := (float64(t.tally.tokens) + 10) / (float64(t.tally.rounds) + 4)
+	return max(1, float64(min(t.remaining, usualReply))/max(2, tokensPerRound))
+}
 
 // widen sets how much of the text the stepper reads. The end of a long prompt
-// is enough to show whether it is any good; it gets the rest once it has, if
-// the reply is long enough to repay that.
+// is enough to show whether it is any good. Once it has, it gets as much as the
+// rest of the reply can repay.
 func (c *Controller) widen(t *Tree) {
 	if t.window == math.MaxInt {
 		return
 	}
-	budget := c.passCost.cost(1)
-	if t.trust.step.tries >= 4 && t.trust.stepRate() > 0.45 {
-		budget *= max(1, contextShare*2*t.roundsAhead())
+	passes := trialCost
+	if t.trust.step.tries >= 3 && t.trust.stepRate() > 0.45 {
+		passes = max(passes, contextShare*t.roundsAhead()*c.roundCost(c.round.taken)/c.passCost.cost(1))
 	}
-	t.window = math.MaxInt
-	if !t.Fixed && c.stepCost.cost(c.config.Stepper.Backlog(t, t.window)) > budget {
-		t.window = trialWindow
+	affords := func(rows int) bool { return c.stepCost.cost(rows) <= passes*c.passCost.cost(1) }
+	if t.Fixed || affords(c.config.Stepper.Backlog(t, math.MaxInt)) {
+		t.window = math.MaxInt
+		return
+	}
+	window := leastWindow
+	for window < len(t.Tokens) && affords(2*window) {
+		window *= 2
+	}
+	// A wider window is read from its start, so it must be much wider.
+	if t.window == 0 || window >= 2*(t.window+t.tally.tokens) {
+		t.window = window
 	}
 }
 
