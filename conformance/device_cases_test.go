@@ -19,6 +19,7 @@ import (
 	"github.com/lockstep/lockstep/accel"
 	"github.com/lockstep/lockstep/accel/driver"
 	"github.com/lockstep/lockstep/internal/device"
+	"github.com/lockstep/lockstep/internal/engine"
 	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/internal/quant"
 	"github.com/lockstep/lockstep/ref"
@@ -130,6 +131,24 @@ func TestDeviceLostAtEachCall(t *testing.T) {
 				require.ErrorIs(t, err, fault)
 			}
 		}
+	})
+}
+
+func TestDeviceLostInAReplyFailsItAndTheHealthCheck(t *testing.T) {
+	eachAPI(t, func(t *testing.T, api string) {
+		rig := newGPURig(t, "")
+		rig.use(t, device.Settings{Device: api}, func(backend ref.Backend) {
+			e, err := engine.New(t.Context(), tinyConfig(backend, tinyModel(50, 1)))
+			require.NoError(t, err)
+			defer e.Close()
+			require.NoError(t, e.Health())
+			rig.strict[driver.API(api)].FailAt(20, driver.ErrLost)
+			stream, err := e.Submit(t.Context(), request([]int32{1, 2, 3}, 100))
+			require.NoError(t, err)
+			_, err = collect(stream)
+			require.ErrorIs(t, err, driver.ErrLost)
+			require.ErrorIs(t, e.Health(), driver.ErrLost)
+		})
 	})
 }
 

@@ -4,7 +4,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"testing"
 
@@ -110,6 +109,53 @@ func TestDeviceTensorAboveTheBindingLimit(t *testing.T) {
 	})
 }
 
+// Lavapipe silently ends a shader's loops after 65,535 iterations in all. These
+// are the longest: a row twice as wide as a 70B model's, a context of 131,072
+// tokens, and more edits of the cache than one list holds.
+func TestDeviceLongLoops(t *testing.T) {
+	skipIfShort(t)
+	const width, depth = 2, 1 << 17
+	n := newNoise(1)
+	p := &ref.Program{Cache: &ref.Cache{Layers: 1, KVHeads: 1, HeadDim: width}, MaxRows: scriptRows, MaxGathered: 1}
+	x := p.Input(ref.Shape{Width: width})
+	p.Output(p.Attend(p.Rotate(ref.Rotate{Query: x, Key: x, Value: x, Rope: model.Rope{Base: 100}}), 0))
+	s := newScript(n, p.Cache, 1, depth)
+	first := s.prefill(scriptRows)
+	s.prefill(depth - scriptRows) // which is not run: the moves fill some of those cells
+	last := s.prefill(1)
+	for range 1000 {
+		last.Moves = append(last.Moves, ref.Move{From: s.sequences[0].slot(n.IntN(scriptRows)), To: s.sequences[0].slot(n.IntN(depth))})
+	}
+	c := testCase{programs: []*ref.Program{p}}
+	for _, batch := range []ref.Batch{first, last} {
+		batch.Inputs = []ref.Values{{Data: n.vector(len(batch.Rows)*width, 0, 1), Width: width, Stride: width}}
+		c.passes = append(c.passes, pass{program: p, batch: batch})
+	}
+	eachAPI(t, func(t *testing.T, api string) {
+		newGPURig(t, "").use(t, device.Settings{Device: api}, func(backend ref.Backend) {
+			require.NoError(t, c.compare(backend))
+			require.NoError(t, check.Product([]quant.Format{quant.F16}, 2*28672, []int{33}).Compare(t.Context(), backend.Load, 1))
+		})
+	})
+}
+
+func TestDeviceProfile(t *testing.T) {
+	eachAPI(t, func(t *testing.T, api string) {
+		newGPURig(t, "").use(t, device.Settings{Device: api}, func(backend ref.Backend) {
+			c := withDraft(newNoise(1), 2, 0, 1)
+			machine, err := backend.Load(t.Context(), ref.Workload{Target: c.programs})
+			require.NoError(t, err)
+			defer machine.Close()
+			table, err := machine.(interface {
+				Profile(*ref.Program, *ref.Batch) (string, error)
+			}).Profile(c.passes[1].program, &c.passes[1].batch)
+			require.NoError(t, err)
+			require.Regexp(t, api+`:0 +Multiply Q8_0 +\d+ +[\d.]+ +[\d.]+\n`, table)
+			require.Regexp(t, api+`:0 +Attend +2 `, table)
+		})
+	})
+}
+
 // Oclgrind is an OpenCL library that interprets kernels and logs their faults.
 func TestDeviceUnderOclgrind(t *testing.T) {
 	const library = "/usr/lib/oclgrind/liboclgrind-rt.so"
@@ -159,7 +205,6 @@ func oclgrindCase() testCase {
 		n.fillInputs(p, &batch)
 		c.passes = append(c.passes, pass{program: p, batch: batch})
 	}
-	last := &c.passes[len(c.passes)-1].batch
-	last.Moves = slices.Concat([]ref.Move{{From: 1, To: 0}}, last.Moves)
+	c.passes[1].batch.Moves = append(c.passes[1].batch.Moves, ref.Move{From: 1, To: 0})
 	return c
 }
