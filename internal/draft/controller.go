@@ -27,8 +27,8 @@ type Controller struct {
 	drafters []Drafter      // the guessers, then the stepper
 	voter    int            // the drafter whose turn it is to offer tokens
 	trust    map[bool]trust // by Tree.Greedy, as the latest request left it
-	passCost *curve
-	stepCost *curve  // nil before the first step is considered
+	passCost curve
+	stepCost curve
 	credit   float64 // seconds that may go to steps that do not seem to pay
 	failure  error   // that put the stepper out of use
 	rounds   int
@@ -51,7 +51,8 @@ type round struct {
 
 // NewController returns a controller that knows nothing of the device yet.
 func NewController(config Config) (*Controller, error) {
-	c := &Controller{config: config, passCost: newCurve(0.01), trust: map[bool]trust{}}
+	c := &Controller{config: config, trust: map[bool]trust{}}
+	c.passCost.start(0.01)
 	for _, guesser := range config.Guessers {
 		c.drafters = append(c.drafters, guesser)
 	}

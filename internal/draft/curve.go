@@ -38,15 +38,14 @@ var logKnots = func() (logs [len(knots)]float64) {
 	return logs
 }()
 
-// newCurve starts from a pass that is bound by memory up to about ten rows, and by arithmetic after.
-func newCurve(oneRow float64) *curve {
-	c := new(curve)
+// start guesses at a pass that is bound by memory up to about ten rows, and by arithmetic after.
+func (c *curve) start(oneRow float64) {
+	*c = curve{}
 	for i, rows := range knots {
 		c.mean[i] = math.Log(oneRow * math.Hypot(1, float64(rows-1)/10))
 	}
 	c.loosen(levelPrior, shapePrior)
 	c.tabulate(0)
-	return c
 }
 
 func (c *curve) loosen(level, shape float64) {

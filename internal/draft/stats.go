@@ -1,6 +1,7 @@
 package draft
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 )
@@ -26,7 +27,7 @@ func (s Stats) String() string {
 		parts = append(parts, fmt.Sprintf("%s %d/%d", count.Kind, count.Accepted, count.Drafted))
 	}
 	if s.Drafted == 0 {
-		return "speculation idle: " + s.Idle
+		return "speculation idle: " + cmp.Or(s.Idle, "the reply had not begun")
 	}
 	text := fmt.Sprintf("accepted %s, about %.2f× plain", strings.Join(parts, ", "), s.Gain)
 	if s.Idle != "" {
@@ -104,7 +105,7 @@ func (t *Tree) whyIdle(drafted bool) string {
 		return "the batch has no room for drafts"
 	case resting && t.trust.stepRate() < 0.4:
 		return "the draft seldom guesses right, so it mostly rested"
-	case resting && c.stepCost != nil:
+	case resting:
 		share := c.stepCost.cost(1) / c.passCost.cost(1)
 		return fmt.Sprintf("a draft step costs %.0f%% of a target pass, more than it would add, so it mostly rested", 100*share)
 	case drafted:

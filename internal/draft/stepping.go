@@ -8,7 +8,7 @@ import (
 
 const (
 	// stepRows bounds the nodes of a request in one step, which is bound by memory like any small pass.
-	stepRows = 6
+	stepRows = 8
 	// maxStepRows bounds the nodes of all requests in one step.
 	maxStepRows = 64
 	// trialCost is how many target passes a stepper may spend on a prompt until it has proved useful.
@@ -28,8 +28,8 @@ func (c *Controller) step(steps int) bool {
 	if c.config.Stepper == nil || c.failure != nil || r.room == 0 {
 		return false
 	}
-	if c.stepCost == nil {
-		c.stepCost = newCurve(c.config.StepShare * c.passCost.cost(1))
+	if c.stepCost.passes == 0 {
+		c.stepCost.start(c.config.StepShare * c.passCost.cost(1))
 	}
 	gain, fixed := c.pickNodes(steps)
 	if len(r.step) == 0 {
@@ -59,6 +59,7 @@ func (c *Controller) pickNodes(steps int) (gain float64, fixed bool) {
 	if r.taken > 0 {
 		price = min(price, r.order[r.taken-1].chance)
 	}
+	total, kept := 0.0, 0 // the last nodes are dropped if they add less than their rows cost
 	consider := func(n *Node) {
 		t := n.Tree
 		if n.stepped || n.Depth >= t.maxDepth() || steps >= t.maxDepth() || !t.uses[c.stepper()] || len(r.step) == maxStepRows {
@@ -72,7 +73,10 @@ func (c *Controller) pickNodes(steps int) (gain float64, fixed bool) {
 			r.step, fixed = append(r.step, n), fixed || t.Fixed
 			// Where the guessers are unsure, a step also weeds out their wrong children and takes over those rows.
 			covered := n.covered(price)
-			gain += max(0, worth*(1-covered)*(1+2*covered*(1-covered))-price/2)
+			total += max(0, worth*(1-covered)*(1+2*covered*(1-covered))-price/2)
+			if kept == 0 || t.Fixed || total-gain > r.rate*(c.stepCost.cost(len(r.step))-c.stepCost.cost(kept)) {
+				gain, kept = total, len(r.step)
+			}
 		}
 	}
 	for _, t := range r.trees {
@@ -81,6 +85,7 @@ func (c *Controller) pickNodes(steps int) (gain float64, fixed bool) {
 	for _, n := range r.order[:r.taken] {
 		consider(n)
 	}
+	r.step = r.step[:kept]
 	return gain, fixed
 }
 
