@@ -6,6 +6,6 @@ import (
 	"github.com/lockstep/lockstep/internal/cli"
 )
 
-func main() {
-	cli.Program{Name: "lockstep", Open: accel.Open, GPUs: accel.Devices}.Main()
-}
+var program = cli.Program{Name: "lockstep", Open: accel.Open, GPUs: accel.Devices}
+
+func main() { program.Main() }

@@ -25,12 +25,8 @@ func (a *app) messageReader() (read func(context.Context) (string, error), inter
 			return await(ctx, func() (string, error) { return scanMessage(lines) })
 		}, false
 	}
-	e := &editor{input: int(a.Stdin.(*os.File).Fd()), output: int(a.Stderr.(*os.File).Fd())}
-	e.keys.source = a.Stdin
-	e.terminal = term.NewTerminal(struct {
-		io.Reader
-		io.Writer
-	}{&e.keys, a.Stderr}, "")
+	e := newEditor(a.Stdin, a.Stderr)
+	e.input, e.output = int(a.Stdin.(*os.File).Fd()), int(a.Stderr.(*os.File).Fd())
 	return e.read, true
 }
 
@@ -60,6 +56,15 @@ type editor struct {
 	input, output int
 	keys          keyFilter
 	terminal      *term.Terminal
+}
+
+func newEditor(keys io.Reader, screen io.Writer) *editor {
+	e := &editor{keys: keyFilter{source: keys}}
+	e.terminal = term.NewTerminal(struct {
+		io.Reader
+		io.Writer
+	}{&e.keys, screen}, "")
+	return e
 }
 
 // read holds the terminal in raw mode only while a message is typed, so that Ctrl-C is a signal during a reply.
