@@ -17,11 +17,21 @@ func (f Format) Dequantize(dst []float32, src []byte) {
 			dst[i] = FromHalf(binary.LittleEndian.Uint16(src[2*i:]))
 		}
 	case BF16:
-		for i := range dst {
-			dst[i] = math.Float32frombits(uint32(binary.LittleEndian.Uint16(src[2*i:])) << 16)
-		}
+		dequantizeBrains(dst, src)
 	default:
 		f.dequantizeBlocks(dst, src)
+	}
+}
+
+// dequantizeBrains takes four at a time, since quantizing at load starts here.
+func dequantizeBrains(dst []float32, src []byte) {
+	for ; len(dst) >= 4 && len(src) >= 8; dst, src = dst[4:], src[8:] {
+		low, high := binary.LittleEndian.Uint32(src), binary.LittleEndian.Uint32(src[4:])
+		dst[0], dst[1] = math.Float32frombits(low<<16), math.Float32frombits(low&^0xffff)
+		dst[2], dst[3] = math.Float32frombits(high<<16), math.Float32frombits(high&^0xffff)
+	}
+	for i := range dst {
+		dst[i] = math.Float32frombits(uint32(binary.LittleEndian.Uint16(src[2*i:])) << 16)
 	}
 }
 
@@ -69,11 +79,11 @@ func (f Format) Quantize(dst []byte, src []float32) {
 func quantizeQ8_0(dst *[34]byte, src *[32]float32) {
 	d := largest(src) / 127
 	binary.LittleEndian.PutUint16(dst[:], ToHalf(d))
-	inverse := invert(d)
-	for i, x := range src {
-		// Halves go away from zero: add the largest float below one half, and truncate.
-		half := math.Float32frombits(0x3effffff | math.Float32bits(x)&signBit)
-		dst[2+i] = byte(int32(float32(x*inverse) + half))
+	doubler := 2 * invert(d)
+	for i := range src {
+		// Halves go away from zero: truncate twice the value, and halve that outwards.
+		twice := int32(src[i] * doubler)
+		dst[2+i] = byte((twice + 1 + twice>>31) >> 1)
 	}
 }
 
@@ -95,9 +105,10 @@ const signBit = 1 << 31
 
 // largest returns the greatest magnitude in a block.
 func largest(src *[32]float32) float32 {
+	size := func(i int) uint32 { return math.Float32bits(src[i]) &^ signBit }
 	var bits uint32
-	for _, x := range src {
-		bits = max(bits, math.Float32bits(x)&^signBit)
+	for i := 0; i < 32; i += 4 {
+		bits = max(bits, max(max(size(i), size(i+1)), max(size(i+2), size(i+3))))
 	}
 	return math.Float32frombits(bits)
 }
