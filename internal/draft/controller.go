@@ -25,6 +25,7 @@ type Config struct {
 type Controller struct {
 	config   Config
 	drafters []Drafter      // the guessers, then the stepper
+	head     Head           // the stepper, if it is one
 	voter    int            // the drafter whose turn it is to offer tokens
 	trust    map[bool]trust // by Tree.Greedy, as the latest request left it
 	passCost curve
@@ -58,6 +59,7 @@ func NewController(config Config) (*Controller, error) {
 	}
 	if config.Stepper != nil {
 		c.drafters = append(c.drafters, config.Stepper)
+		c.head, _ = config.Stepper.(Head)
 	}
 	if len(c.drafters) > maxDrafters {
 		return nil, fmt.Errorf("%d drafters are more than the %d that can share a tree", len(c.drafters), maxDrafters)
@@ -112,6 +114,7 @@ const exploreEvery = 12
 func (c *Controller) Propose(trees []*Tree, rows, room int) {
 	r := &c.round
 	r.trees, r.rows, r.room, r.start, r.drafting = trees, rows, room, c.config.Now(), 0
+	defer c.saveStates()
 	if len(trees) == 0 {
 		return
 	}

@@ -64,6 +64,7 @@ type Network interface {
 	Kind() Kind
 	// Record returns the programs that it will run, and what the target must
 	// keep for it. Each row of a target pass keeps the slot of its own index.
+	// The first program is a typical step.
 	Record(limits Limits) ([]*ref.Program, ref.Taps)
 	// Start returns its drafter, once a machine has loaded those programs.
 	Start(machine ref.Machine) Stepper

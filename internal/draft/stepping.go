@@ -44,10 +44,32 @@ func (c *Controller) step(steps int) bool {
 	default:
 		return false
 	}
-	if c.failure = c.runStep(); c.failure != nil {
-		c.config.Notice(fmt.Sprintf("going on without the draft, which failed: %v", c.failure))
-	}
+	c.giveUpOn(c.runStep())
 	return len(r.step) > 0
+}
+
+// giveUpOn puts the stepper out of use if it has failed.
+func (c *Controller) giveUpOn(err error) {
+	if c.failure == nil && err != nil {
+		c.failure = err
+		c.config.Notice(fmt.Sprintf("going on without the draft, which failed: %v", err))
+	}
+}
+
+// saveStates warns a head of the target's next pass.
+func (c *Controller) saveStates() {
+	if c.head != nil {
+		c.giveUpOn(c.head.Save())
+	}
+}
+
+// Reusable is how many of a new text's tokens may come from the target's cache,
+// which has so many of them.
+func (c *Controller) Reusable(tokens []int32, cached int) int {
+	if c.head == nil {
+		return cached
+	}
+	return c.head.Reusable(tokens, cached)
 }
 
 // pickNodes lists the nodes for the next step, and returns the tokens that it
@@ -63,6 +85,9 @@ func (c *Controller) pickNodes(steps int) (gain float64, fixed bool) {
 	consider := func(n *Node) {
 		t := n.Tree
 		if n.stepped || n.Depth >= t.maxDepth() || steps >= t.maxDepth() || !t.uses[c.stepper()] || len(r.step) == maxStepRows {
+			return
+		}
+		if c.head != nil && !c.head.Reaches(n) {
 			return
 		}
 		worth := n.chance * t.trust.stepRate()

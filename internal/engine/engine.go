@@ -96,7 +96,7 @@ func (e *Engine) drafters(w ref.Workload) draft.Config {
 	}
 	if c.Draft != nil {
 		config.Stepper = c.Draft.Start(e.machine)
-		config.StepShare = float64(ref.FootprintOf(w.Draft).Weights) / float64(ref.FootprintOf(w.Target).Weights)
+		config.StepShare = float64(ref.FootprintOf(w.Draft[:1]).Weights) / float64(ref.FootprintOf(w.Target).Weights)
 	}
 	return config
 }

@@ -107,7 +107,8 @@ func (e *Engine) admit() {
 		if e.beingRead(j.shareable()) {
 			return
 		}
-		if j.sequence = e.pool.Open(j.shareable(), len(j.tokens), len(e.running)); j.sequence == nil {
+		shared := e.controller.Reusable(j.tokens, e.pool.Cached(j.shareable()))
+		if j.sequence = e.pool.Open(j.tokens[:shared], len(j.tokens), len(e.running)); j.sequence == nil {
 			return
 		}
 		if j.tree == nil {
