@@ -109,7 +109,7 @@ func (m *multiplier) spans(weights, operand, steps register) {
 			}
 		})
 		m.emit("MADD %s, %s, %s, %s", count, weights, m.number(m.layout.Bytes), weights)
-		m.advance(stepsInSpan*m.count*m.layout.Operand.StepBytes(), operand)
+		m.advanceBy(m.number(stepsInSpan*m.count*m.layout.Operand.StepBytes()), operand)
 	})
 }
 
