@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -55,11 +54,12 @@ func scanMessage(lines *bufio.Scanner) (string, error) {
 type editor struct {
 	input, output int
 	keys          keyFilter
+	screen        io.Writer
 	terminal      *term.Terminal
 }
 
 func newEditor(keys io.Reader, screen io.Writer) *editor {
-	e := &editor{keys: keyFilter{source: keys}}
+	e := &editor{keys: keyFilter{source: keys}, screen: screen}
 	e.terminal = term.NewTerminal(struct {
 		io.Reader
 		io.Writer
@@ -77,7 +77,7 @@ func (e *editor) read(ctx context.Context) (string, error) {
 	if width, height, err := term.GetSize(e.output); err == nil && width > 0 {
 		_ = e.terminal.SetSize(width, height) // it fails only in writing, as the next call will
 	}
-	_, _ = e.terminal.Write([]byte("\n"))
+	fmt.Fprint(e.screen, "\r\n")
 	e.terminal.SetBracketedPasteMode(true)
 	defer e.terminal.SetBracketedPasteMode(false)
 	return await(ctx, e.readLines)
@@ -89,13 +89,13 @@ func (e *editor) readLines() (string, error) {
 	for e.terminal.SetPrompt("> "); ; e.terminal.SetPrompt(". ") {
 		line, err := e.terminal.ReadLine()
 		if err != nil && !errors.Is(err, term.ErrPasteIndicator) {
-			_, _ = e.terminal.Write([]byte("\n"))
+			fmt.Fprint(e.screen, "\r\n")
 			return "", err
 		}
 		if e.keys.interrupted {
 			e.keys.interrupted = false
 			if line == "" && message == nil {
-				_, _ = e.terminal.Write([]byte("/exit or Ctrl-D leaves.\n"))
+				fmt.Fprint(e.screen, "/exit or Ctrl-D leaves.\r\n")
 			}
 			return "", nil
 		}
@@ -113,27 +113,36 @@ func (e *editor) readLines() (string, error) {
 // would take for the end of input, into an Enter that abandons the message.
 type keyFilter struct {
 	source               io.Reader
-	recent               [len(pasteStart)]byte
+	recent               string // the last few bytes
+	extra                byte   // to hand over next, if not zero
 	pasting, interrupted bool
 }
 
-const pasteStart, pasteEnd = "\x1b[200~", "\x1b[201~"
+const (
+	pasteStart, pasteEnd         = "\x1b[200~", "\x1b[201~"
+	controlA, controlC, controlE = 1, 3, 5
+)
 
 func (k *keyFilter) Read(p []byte) (int, error) {
-	const controlC = 3
+	if k.extra != 0 && len(p) > 0 {
+		p[0], k.extra = k.extra, 0
+		return 1, nil
+	}
 	n, err := k.source.Read(p[:min(len(p), 1)])
 	if n == 0 {
 		return 0, err
 	}
-	copy(k.recent[:], k.recent[1:])
-	k.recent[len(k.recent)-1] = p[0]
-	switch {
-	case bytes.Equal(k.recent[:], []byte(pasteStart)):
-		k.pasting = true
-	case bytes.Equal(k.recent[:], []byte(pasteEnd)):
-		k.pasting = false
-	case p[0] == controlC && !k.pasting:
+	k.recent = k.recent[max(0, len(k.recent)-len(pasteStart)):] + string(p[:1])
+	switch typed := func(key string) bool { return strings.HasSuffix(k.recent, key) }; {
+	case typed(pasteStart), typed(pasteEnd):
+		k.pasting = typed(pasteStart)
+	case k.pasting:
+	case p[0] == controlC:
 		p[0], k.interrupted = '\r', true
+	case typed("\x1b[1~"): // Home and End as tmux and the Linux console send them, which the editor drops
+		k.extra = controlA
+	case typed("\x1b[4~"):
+		k.extra = controlE
 	}
 	return n, err
 }

@@ -95,8 +95,13 @@ func (a *app) readPrompt(ctx context.Context) (string, error) {
 	return text, nil
 }
 
-// asTyped undoes what saving a text adds: Windows line ends, and a newline after the last line.
-func asTyped(text string) string { return strings.TrimSuffix(textfile.UnixLines(text), "\n") }
+// asTyped undoes what saving a text adds: another system's line ends, and a newline after the last line.
+func asTyped(text string) string {
+	if !strings.Contains(text, "\n") {
+		text = strings.ReplaceAll(text, "\r", "\n")
+	}
+	return strings.TrimSuffix(textfile.UnixLines(text), "\n")
+}
 
 // parseIDs reads "1,2,3", or the array that tokenize prints.
 func parseIDs(list string) (ids []int32, err error) {

@@ -78,7 +78,7 @@ func TestPromptFiles(t *testing.T) {
 	want := generate(t, model, "", "-p", clean)
 	for name, content := range map[string]string{
 		"clean": clean, "final newline": clean + "\n", "BOM": "\uFEFF" + clean, "UTF-16": inUTF16(clean),
-		"CRLF": strings.ReplaceAll(clean+"\n", "\n", "\r\n"),
+		"CRLF": strings.ReplaceAll(clean+"\n", "\n", "\r\n"), "CR": strings.ReplaceAll(clean, "\n", "\r"),
 	} {
 		t.Run(name, func(t *testing.T) {
 			assert.Equal(t, want, generate(t, model, "", "-f", writeFile(t, "prompt.txt", content)))

@@ -13,9 +13,11 @@ import (
 
 func TestEditor(t *testing.T) {
 	const left, up, backspace, controlC, controlD = "\x1b[D", "\x1b[A", "\x7f", "\x03", "\x04"
+	const home, end = "\x1b[1~", "\x1b[4~"
 	steps := []struct{ keys, message string }{
 		{"helo" + left + "l\r", "hello"},
 		{up + backspace + "\r", "hell"},
+		{"b" + home + "a" + end + "c\r", "abc"},
 		{"abandoned" + controlC, ""},
 		{"one\\\rtwo\r", "one\ntwo"},
 		{"see: " + pasteStart + "a \\\rb\r" + pasteEnd + "ok?\r", "see: a \\\nb\nok?"},

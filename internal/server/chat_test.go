@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -56,7 +57,7 @@ func (r *rig) streamChat(t *testing.T, params openai.ChatCompletionNewParams) (*
 // essence is what must not depend on streaming, drafts, the cache or the load.
 func essence(completion *openai.ChatCompletion) string {
 	var text strings.Builder
-	fmt.Fprintln(&text, completion.Usage.PromptTokens, completion.Usage.CompletionTokens, completion.SystemFingerprint)
+	fmt.Fprintln(&text, completion.Usage.PromptTokens, completion.Usage.CompletionTokens)
 	for _, choice := range completion.Choices {
 		fmt.Fprintf(&text, "%d %q %s\n", choice.Index, choice.Message.Content, choice.FinishReason)
 		for _, call := range choice.Message.ToolCalls {
@@ -81,7 +82,7 @@ func TestChat(t *testing.T) {
 	assert.Equal(t, "Blue light 🌈 scatters.", completion.Choices[0].Message.Content)
 	assert.Equal(t, "stop", completion.Choices[0].FinishReason)
 	assert.Equal(t, "tiny", completion.Model)
-	assert.Equal(t, r.runner.Fingerprint(), completion.SystemFingerprint)
+	assert.Equal(t, strconv.Quote(r.runner.Fingerprint()), completion.JSON.SystemFingerprint.Raw())
 	assert.EqualValues(t, len(r.puppet.script), completion.Usage.CompletionTokens)
 	assert.Equal(t, completion.Usage.PromptTokens+completion.Usage.CompletionTokens, completion.Usage.TotalTokens)
 }

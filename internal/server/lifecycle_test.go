@@ -89,7 +89,7 @@ func TestTheDrainEndsLongRepliesWithAnError(t *testing.T) {
 	release := r.puppet.hold(t)
 	stream := r.openStream(t.Context(), t, -1)
 	r.stop()
-	eventually(t, "the drain", func() bool { return strings.Contains(r.log.String(), "draining") })
+	eventually(t, "the drain's end", func() bool { return strings.Contains(r.log.String(), "the drain is over") })
 	release()
 	body := readAll(t, stream)
 	assert.Contains(t, body, `"code":"shutting_down"`)

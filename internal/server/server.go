@@ -119,7 +119,10 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	}
 
 	s.config.Log.Info("draining", "requests", len(s.places))
-	defer time.AfterFunc(s.config.Drain, func() { cutShort(errDraining) }).Stop()
+	defer time.AfterFunc(s.config.Drain, func() {
+		cutShort(errDraining)
+		s.config.Log.Warn("the drain is over; ending the replies that remain")
+	}).Stop()
 	const farewell = time.Second // to send the errors
 	deadline, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.config.Drain+farewell)
 	defer cancel()
