@@ -54,7 +54,10 @@ func (p *place) checkProducts(ctx context.Context, programs []*ref.Program) erro
 			// Two spans, the second as short as the matrix's last.
 			cols := program.Shapes[multiply.X].Width
 			cols = min(cols, ref.MatrixSpan+(cols-1)%ref.MatrixSpan+1)
-			rows := slices.DeleteFunc(slices.Clone(single.TileRows[:]), func(rows int) bool { return rows > max(program.MaxRows, 1) })
+			var rows []int
+			for _, count := range single.TileRows {
+				rows = slices.Compact(append(rows, min(count, max(program.MaxRows, 1))))
+			}
 			key := fmt.Sprint(formats, cols%ref.MatrixSpan == 0, rows)
 			if p.answers.passed[key] {
 				continue

@@ -69,7 +69,9 @@ func (p *plan) describeRole(text *strings.Builder, r *role, whole []*ref.Program
 		for last+1 < output && placement.Places[last+1] == at {
 			last++
 		}
-		holds = append(holds, fmt.Sprintf("layers %d-%d of %d", first, last, output))
+		if holds = []string{fmt.Sprintf("layers %d-%d of %d", first, last, output)}; first == last {
+			holds[0] = fmt.Sprintf("layer %d of %d", first, output)
+		}
 	}
 	if at < len(placement.Shares) && placement.Shares[at] > 0 && placement.FirstShared <= output {
 		holds = append(holds, "a share of each matrix's rows")

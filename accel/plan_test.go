@@ -161,6 +161,13 @@ func TestOnlyAutoFallsBackToTheCPU(t *testing.T) {
 	assert.Contains(t, r.notices[0], "3 of the target's 3 layers")
 }
 
+func TestTheDraftAloneOnADevice(t *testing.T) {
+	w := ref.Workload{Target: forward(small(2), 128, 128), Draft: forward(small(1), 128, 128)}
+	text, err := mustOpen(t, device.Settings{Device: "cpu", DraftDevice: "vulkan"}, gpu(gibibyte)).Plan(w)
+	require.NoError(t, err)
+	assert.Regexp(t, `^target on cpu: layers 0-1 of 2, the output matrix, .*\ndraft on vulkan:0: layer 0 of 1, the output matrix, `, text)
+}
+
 func TestSharesDealTheLayers(t *testing.T) {
 	for shares, want := range map[string][]int{"": {2, 6}, "3,1": {6, 2}, "1": {8, 0}, "0/1": {0, 8}} {
 		w := ref.Workload{Target: forward(small(8), 128, 128)}

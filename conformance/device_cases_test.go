@@ -54,7 +54,7 @@ func TestDeviceFreedInFlight(t *testing.T) {
 
 // The draft's matrices have 32 rows, which is two stripes for three devices.
 func TestDeviceEmptyShard(t *testing.T) {
-	needGPUs(t)
+	needGPUs(t, gpuPools...)
 	for _, shares := range []string{"", "100,1,100", "0,0,1"} {
 		settings := device.Settings{Device: "vulkan,opencl,vulkan", SplitMode: "row", TensorSplit: shares}
 		newGPURig(t, "").use(t, settings, func(backend ref.Backend) {
@@ -92,8 +92,8 @@ func TestDeviceOverflow(t *testing.T) {
 		}
 	}
 	m.Output = n.matrix(quant.F32, m.Vocabulary, m.Width, 18)
-	c, _ := n.decode(m, 0, []int{8, 1, 5})
 	eachAPI(t, func(t *testing.T, api string) {
+		c, _ := newNoise(5).decode(m, 0, []int{8, 1, 5})
 		newGPURig(t, "").use(t, device.Settings{Device: api}, func(backend ref.Backend) {
 			require.NoError(t, c.compare(backend))
 			results, err := c.run(backend)
@@ -115,8 +115,8 @@ func (r *gpuRig) attempt(settings device.Settings, c testCase) error {
 }
 
 func TestDeviceLostAtEachCall(t *testing.T) {
-	c := withDraft(newNoise(6), 1, 0, 2)
 	eachAPI(t, func(t *testing.T, api string) {
+		c := withDraft(newNoise(6), 1, 0, 2)
 		for _, fault := range []error{driver.ErrLost, driver.ErrOutOfMemory} {
 			for call := 1; ; call++ {
 				rig := newGPURig(t, "")
@@ -153,7 +153,7 @@ func TestDeviceLostInAReplyFailsItAndTheHealthCheck(t *testing.T) {
 }
 
 func TestDeviceRandomLimitsSplitsAndFaults(t *testing.T) {
-	needGPUs(t)
+	needGPUs(t, gpuPools...)
 	skipIfShort(t)
 	rapid.Check(t, func(t *rapid.T) {
 		names := rapid.SampledFrom([]string{"vulkan", "opencl", "vulkan", "opencl", "cpu"})

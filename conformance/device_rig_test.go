@@ -156,20 +156,22 @@ func (r *gpuRig) counts(api string) strict.Counts {
 	return r.strict[driver.API(api)].Opened()[0].Counts()
 }
 
-func needGPUs(t *testing.T) {
-	for _, pool := range gpuPools {
+func needGPUs(t *testing.T, pools ...*gpuPool) {
+	// PoCL would compile each kernel a second time, for its one size of work-group.
+	require.NoError(t, os.Setenv("POCL_WORK_GROUP_SPECIALIZATION", "0"))
+	for _, pool := range pools {
 		if _, err := pool.Devices(); err != nil {
 			need.Missing(t, err.Error())
 		}
 	}
 }
 
+// eachAPI runs a test on both APIs at once, as a compiler keeps only one core busy.
 func eachAPI(t *testing.T, test func(t *testing.T, api string)) {
 	for _, pool := range gpuPools {
 		t.Run(string(pool.API()), func(t *testing.T) {
-			if _, err := pool.Devices(); err != nil {
-				need.Missing(t, err.Error())
-			}
+			needGPUs(t, pool)
+			t.Parallel()
 			test(t, string(pool.API()))
 		})
 	}

@@ -114,6 +114,15 @@ func TestDeviceTensorAboveTheBindingLimit(t *testing.T) {
 // tokens, and more edits of the cache than one list holds.
 func TestDeviceLongLoops(t *testing.T) {
 	skipIfShort(t)
+	eachAPI(t, func(t *testing.T, api string) {
+		newGPURig(t, "").use(t, device.Settings{Device: api}, func(backend ref.Backend) {
+			require.NoError(t, longContextCase().compare(backend))
+			require.NoError(t, check.Product([]quant.Format{quant.F16}, 2*28672, []int{33}).Compare(t.Context(), backend.Load, 1))
+		})
+	})
+}
+
+func longContextCase() testCase {
 	const width, depth = 2, 1 << 17
 	n := newNoise(1)
 	p := &ref.Program{Cache: &ref.Cache{Layers: 1, KVHeads: 1, HeadDim: width}, MaxRows: scriptRows, MaxGathered: 1}
@@ -131,12 +140,7 @@ func TestDeviceLongLoops(t *testing.T) {
 		batch.Inputs = []ref.Values{{Data: n.vector(len(batch.Rows)*width, 0, 1), Width: width, Stride: width}}
 		c.passes = append(c.passes, pass{program: p, batch: batch})
 	}
-	eachAPI(t, func(t *testing.T, api string) {
-		newGPURig(t, "").use(t, device.Settings{Device: api}, func(backend ref.Backend) {
-			require.NoError(t, c.compare(backend))
-			require.NoError(t, check.Product([]quant.Format{quant.F16}, 2*28672, []int{33}).Compare(t.Context(), backend.Load, 1))
-		})
-	})
+	return c
 }
 
 func TestDeviceProfile(t *testing.T) {

@@ -34,7 +34,7 @@ func (l *layout) addCache(description *ref.Cache) error {
 		return fmt.Errorf("the GPU kernels take heads of up to %d dimensions, and this model's have %d; use --device cpu", kernel.MaxHeadDim, c.HeadDim)
 	}
 	plane := c.slots * c.cellWords
-	if err := l.fit(max(plane, editWords), fmt.Sprintf("one head's keys for %d tokens", c.slots), "lower -c, "); err != nil {
+	if err := l.fit(max(plane, editWords), fmt.Sprintf("one head's cache of %d tokens", c.slots), "lower -c, "); err != nil {
 		return err
 	}
 	each := l.limit / plane
