@@ -68,7 +68,7 @@ func (e *eagle) Learn(t *Tree, o Outcome) {
 		r.sequence.Commit(t.Root().Step)
 	}
 	clear(r.states)
-	e.note(t, o)
+	e.shortlist.learn(t, o)
 	for i, slot := range o.Slots[:min(len(o.Slots), len(o.Tokens)-1-o.Position)] {
 		r.backlog = append(r.backlog, eagleRow{o.Tokens[o.Position+i+1], rowKey(o.Tokens, o.Position+i), slot})
 	}
@@ -79,7 +79,7 @@ func (e *eagle) Learn(t *Tree, o Outcome) {
 
 // open starts a request from what the head has cached of the part that the target did not read again.
 func (e *eagle) open(o Outcome) *eagleRequest {
-	e.begin(o.Tokens, len(e.requests) == 0)
+	e.shortlist.begin(o.Tokens, len(e.requests) == 0)
 	last := len(e.shelves) - 1
 	r := &eagleRequest{
 		opening: rowKeys(o.Tokens, min(sinkTokens, e.context/4, len(o.Tokens)-1)),

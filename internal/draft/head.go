@@ -1,8 +1,6 @@
 package draft
 
 import (
-	"slices"
-
 	"github.com/lockstep/lockstep/internal/head"
 	"github.com/lockstep/lockstep/internal/sample"
 	"github.com/lockstep/lockstep/internal/tokenizer"
@@ -28,6 +26,9 @@ type Watcher func(n *Node, logits sample.Logits)
 func NewHead(h head.Head, target *tokenizer.Tokenizer, watch Watcher) Network {
 	link := h.Link()
 	b := ballot{link: link, shortlist: newShortlist(link.Columns, link.Outputs, target), watch: watch}
+	if link.Reduced {
+		b.shortlist.keepAll() // it is a shortlist already
+	}
 	if m, ok := h.(*head.Medusa); ok {
 		return &medusa{ballot: b, head: m, requests: map[*Tree]*medusaRequest{}}
 	}
@@ -39,46 +40,10 @@ type ballot struct {
 	link      *head.Coupling
 	shortlist *shortlist
 	watch     Watcher
-	top       []sample.Candidate
 }
 
 // Kind implements Network and Drafter.
 func (b *ballot) Kind() Kind { return Kind(b.link.Kind) }
-
-// begin lists a new request's tokens, and if it is alone drops those of earlier ones.
-func (b *ballot) begin(tokens []int32, alone bool) {
-	if alone {
-		b.shortlist.reset()
-	}
-	for _, token := range tokens {
-		b.shortlist.add(token)
-	}
-}
-
-// note lists the tokens that a pass drew. If the head took part, it also lists
-// those that the target thought likely.
-func (b *ballot) note(t *Tree, o Outcome) {
-	if b.link.Reduced || o.Last == nil {
-		return
-	}
-	for _, token := range o.Tokens[len(t.Tokens):] {
-		b.shortlist.add(token)
-	}
-	if t.Root().stepped {
-		b.top = sample.Top(b.top, o.Logits.Row(o.Last.Row), successors)
-		for _, candidate := range b.top {
-			b.shortlist.add(candidate.Token)
-		}
-	}
-}
-
-// stripes cuts the output matrix for a step. A reduced vocabulary is a shortlist already.
-func (b *ballot) stripes(nodes []*Node) []int32 {
-	if b.link.Reduced || slices.ContainsFunc(nodes, func(n *Node) bool { return n.Tree.Fixed }) {
-		b.shortlist.addAll()
-	}
-	return b.shortlist.cut()
-}
 
 func (b *ballot) offer(n *Node, logits sample.Logits) {
 	if b.watch != nil {

@@ -60,7 +60,7 @@ func (m *medusa) Reaches(n *Node) bool { return n.Depth < len(m.programs) }
 
 // Step implements Stepper.
 func (m *medusa) Step(nodes []*Node) (rows int, err error) {
-	m.batch.Stripes = m.stripes(nodes)
+	m.batch.Stripes = m.shortlist.cutFor(nodes)
 	for depth := range m.programs {
 		if err := m.guess(nodes, depth); err != nil {
 			return 0, err
@@ -101,11 +101,11 @@ func (m *medusa) guess(nodes []*Node, depth int) error {
 func (m *medusa) Learn(t *Tree, o Outcome) {
 	r := m.requests[t]
 	if r == nil {
-		m.begin(o.Tokens, len(m.requests) == 0)
+		m.shortlist.begin(o.Tokens, len(m.requests) == 0)
 		r = &medusaRequest{guesses: make([]medusaGuess, len(m.programs))}
 		m.requests[t] = r
 	}
-	m.note(t, o)
+	m.shortlist.learn(t, o)
 	r.slot = o.Slots[len(o.Slots)-1]
 	for depth := range r.guesses {
 		r.guesses[depth].known = false

@@ -2,11 +2,9 @@ package draft
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/lockstep/lockstep/internal/kv"
 	"github.com/lockstep/lockstep/internal/model"
-	"github.com/lockstep/lockstep/internal/sample"
 	"github.com/lockstep/lockstep/internal/tokenizer"
 	"github.com/lockstep/lockstep/ref"
 )
@@ -29,7 +27,6 @@ type Decoder struct {
 	readers map[*Tree]*reader
 	batch   kv.Batch
 	asked   []*Node // by row of logits
-	top     []sample.Candidate
 }
 
 // reader is the draft's view of one request.
@@ -121,12 +118,7 @@ func (d *Decoder) open(t *Tree, limit int) *reader {
 	if r.sequence = d.pool.Open(r.tokens[:len(r.tokens)-1], len(r.tokens), 0); r.sequence == nil {
 		return nil
 	}
-	if len(d.readers) == 0 {
-		d.shortlist.reset()
-	}
-	for _, token := range t.Tokens {
-		d.shortlist.add(token)
-	}
+	d.shortlist.begin(t.Tokens, len(d.readers) == 0)
 	d.readers[t] = r
 	return r
 }
@@ -161,10 +153,7 @@ func (d *Decoder) Step(nodes []*Node) (rows int, err error) {
 	if len(d.asked) == 0 {
 		return 0, nil
 	}
-	if slices.ContainsFunc(d.asked, func(n *Node) bool { return n.Tree.Fixed }) {
-		d.shortlist.addAll()
-	}
-	d.batch.Stripes = d.shortlist.cut()
+	d.batch.Stripes = d.shortlist.cutFor(d.asked)
 	outputs, err := d.machine.Run(d.program, d.batch.Seal(d.pool))
 	if err != nil {
 		return 0, err
@@ -206,13 +195,7 @@ func (d *Decoder) Learn(t *Tree, o Outcome) {
 		n = n.Parent
 	}
 	r.sequence.Commit(n.Step)
-	for _, token := range o.Tokens[len(t.Tokens):] {
-		d.shortlist.add(token)
-	}
-	d.top = sample.Top(d.top, o.Logits.Row(o.Last.Row), successors)
-	for _, candidate := range d.top {
-		d.shortlist.add(candidate.Token)
-	}
+	d.shortlist.learn(t, o)
 }
 
 // End implements Drafter.

@@ -3,6 +3,7 @@ package draft
 import (
 	"bytes"
 	"fmt"
+	"slices"
 
 	"github.com/lockstep/lockstep/internal/sample"
 	"github.com/lockstep/lockstep/internal/tokenizer"
@@ -89,6 +90,7 @@ type shortlist struct {
 
 	stripes []int32
 	logits  sample.Logits
+	top     []sample.Candidate
 }
 
 // newShortlist lists the common tokens, and the marks of the target's tokenizer.
@@ -122,6 +124,44 @@ func (s *shortlist) addAll() {
 func (s *shortlist) reset() {
 	copy(s.listed, s.base)
 	s.stale = true
+}
+
+// keepAll lists every stripe for good.
+func (s *shortlist) keepAll() {
+	s.addAll()
+	copy(s.base, s.listed)
+}
+
+// begin lists a new request's tokens, and if it is alone drops those of earlier ones.
+func (s *shortlist) begin(tokens []int32, alone bool) {
+	if alone {
+		s.reset()
+	}
+	for _, token := range tokens {
+		s.add(token)
+	}
+}
+
+// learn lists the tokens that a pass drew, and those that the target thought likely.
+func (s *shortlist) learn(t *Tree, o Outcome) {
+	if o.Last == nil || !slices.Contains(s.listed, false) {
+		return
+	}
+	for _, token := range o.Tokens[len(t.Tokens):] {
+		s.add(token)
+	}
+	s.top = sample.Top(s.top, o.Logits.Row(o.Last.Row), successors)
+	for _, candidate := range s.top {
+		s.add(candidate.Token)
+	}
+}
+
+// cutFor returns the stripes for a step. A fixed draft takes no shortcut.
+func (s *shortlist) cutFor(nodes []*Node) []int32 {
+	if slices.ContainsFunc(nodes, func(n *Node) bool { return n.Tree.Fixed }) {
+		s.addAll()
+	}
+	return s.cut()
 }
 
 // cut returns the stripes for a batch: nil if all are listed.

@@ -51,10 +51,11 @@ func (c *Coupling) KeepIn(store *ref.Store) ref.Taps {
 		for i, gain := range c.tapNorms {
 			states[i] = p.Norm(states[i], gain, c.epsilon)
 		}
+		kept := states[0]
 		if len(states) > 1 {
-			states[0] = p.Join(states...)
+			kept = p.Join(states...)
 		}
-		p.Keep(states[0], store)
+		p.Keep(kept, store)
 	}}
 }
 

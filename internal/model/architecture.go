@@ -86,7 +86,8 @@ func (l *Loader) decoder(c Config, names Names, tied bool) *Model {
 	}
 	m.OutputNorm = l.Vector(names.OutputNorm+".weight", c.Width)
 	l.RefuseUnused(func(name string) bool {
-		return name == output || name == ropeFactorsName || strings.HasSuffix(name, "rotary_emb.inv_freq")
+		return name == output || name == ropeFactorsName || strings.HasSuffix(name, "rotary_emb.inv_freq") ||
+			strings.HasPrefix(name, "medusa_head.") // -md reads those from the same files
 	})
 	return m
 }

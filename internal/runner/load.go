@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -84,35 +83,18 @@ func (l *loader) resolve(ctx context.Context, spec string) (hub.Location, error)
 func (l *loader) openModel(location hub.Location) (*model.File, *tokenizer.Tokenizer, error) {
 	file, err := model.Open(location.Path, location.Suffix)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, cmp.Or(refuseHead(location.Path), err)
 	}
 	l.closers = append(l.closers, file)
-	var tok *tokenizer.Tokenizer
-	if file.GGUF != nil {
-		tok, err = tokenizer.FromGGUF(file.GGUF)
-	} else {
-		tok, err = tokenizer.FromFolder(file.Folder)
-	}
+	tok, err := tokenizerOf(file.Checkpoint)
 	return file, tok, err
 }
 
-func (l *loader) openDraft(ctx context.Context, targetTokenizer *tokenizer.Tokenizer) (draft.Network, error) {
-	location, err := l.resolve(ctx, l.Draft)
-	if err != nil {
-		return nil, err
+func tokenizerOf(c *model.Checkpoint) (*tokenizer.Tokenizer, error) {
+	if c.GGUF != nil {
+		return tokenizer.FromGGUF(c.GGUF)
 	}
-	file, tok, err := l.openModel(location)
-	if err != nil {
-		return nil, err
-	}
-	decoder, overlap, err := draft.NewDecoder(file.Model, tok, l.target.Model, targetTokenizer)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", l.Draft, err)
-	}
-	if overlap != "" {
-		l.Notice(overlap)
-	}
-	return decoder, nil
+	return tokenizer.FromFolder(c.Folder)
 }
 
 func (l *loader) template() (*chat.Template, error) {
