@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 
 	"github.com/lockstep/lockstep/internal/gguf"
 	"github.com/lockstep/lockstep/internal/model"
@@ -26,6 +27,7 @@ type settings struct {
 
 // jsonConfig is the keys that trainers add to a Llama's config.json.
 type jsonConfig struct {
+	Classes     []string                   `json:"architectures"`
 	Speculator  string                     `json:"speculators_model_type"`
 	Layer       map[string]json.RawMessage `json:"transformer_layer_config"`
 	TargetWidth int                        `json:"target_hidden_size"`
@@ -80,8 +82,12 @@ func (j jsonConfig) settings() settings {
 		}
 	}
 	s.normedResidual = j.NormResidual
-	if j.NormOutput != nil { // it means one thing to speculators, and another to SpecForge
-		s.normedState, s.rawLogits = j.Speculator != "" && *j.NormOutput, j.Speculator == "" && !*j.NormOutput
+	switch {
+	case j.NormOutput == nil:
+	case slices.Contains(j.Classes, "LlamaForCausalLMEagle3") && j.Speculator == "" && j.Inputs == nil:
+		s.rawLogits = !*j.NormOutput // SpecForge has its own meaning for the key
+	default:
+		s.normedState = *j.NormOutput
 	}
 	return s
 }

@@ -100,18 +100,25 @@ func TestTapsAreCountedAsEachTrainerDoes(t *testing.T) {
 	}
 }
 
-func TestSpecForgeMayLeaveOutTheFinalNorm(t *testing.T) {
-	for normOutput, want := range map[bool]int{true: 4, false: 3} {
-		h, err := load(t, edited(t, "eagle3-specforge", map[string]any{"norm_output": normOutput}), target(32, 48, 8))
+func TestNormOutputMeansWhatItsTrainerMeant(t *testing.T) {
+	for _, c := range []struct {
+		name                string
+		normOutput          bool
+		normedState, normed bool // what the next step takes, and what the output matrix does
+	}{
+		{"eagle3-specforge", true, false, true},
+		{"eagle3-specforge", false, false, false},
+		{"eagle3-speculators", true, true, true},
+		{"eagle3-speculators", false, false, true},
+		{"eagle3-angelslim", true, true, true},
+		{"eagle3-angelslim", false, false, true},
+	} {
+		h, err := load(t, edited(t, c.name, map[string]any{"norm_output": c.normOutput}), target(32, 48, 8))
 		require.NoError(t, err)
-		p, norms := &ref.Program{}, 0
-		h.(*Eagle).Forward(p, p.Input(ref.Shape{Width: 32}))
-		for _, op := range p.Ops {
-			if _, ok := op.(*ref.Norm); ok {
-				norms++
-			}
-		}
-		assert.Equal(t, want, norms)
+		p := &ref.Program{}
+		x := p.Input(ref.Shape{Width: 32})
+		state, final := h.(*Eagle).leave(p, x)
+		assert.Equal(t, []bool{c.normedState, c.normed}, []bool{state != x, final != x}, c)
 	}
 }
 
