@@ -13,7 +13,8 @@ func (a *app) mlcFlags() []flag {
 		{"--additional-models", "DRAFT[,LIB]", "as -md", a.setAdditionalModel},
 		{"--speculative-mode", "MODE", "as --spec-type: disable, small_draft, eagle or medusa",
 			choice(&a.config.Speculation.Kinds, map[string][]draft.Kind{
-				"disable": {draft.None}, "small_draft": {draft.Model}, "eagle": {draft.Eagle}, "medusa": {draft.Medusa},
+				"disable": {draft.None}, "small_draft": {draft.Model}, "medusa": {draft.Medusa},
+				"eagle": {draft.Eagle, draft.Eagle3}, // the mode names the family
 			})},
 		{"--overrides", "KEY=N;...", "spec_draft_length, spec_tree_width, max_num_sequence, context_window_size, " +
 			"prefill_chunk_size", a.setOverrides},
