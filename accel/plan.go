@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/lockstep/lockstep/accel/driver"
 	"github.com/lockstep/lockstep/accel/single"
 	"github.com/lockstep/lockstep/accel/split"
 	"github.com/lockstep/lockstep/ref"
@@ -23,9 +24,10 @@ type plan struct {
 	wanted     map[*ref.Cache]int // pages
 	placements map[*ref.Program]split.Placement
 
-	split *split.Split
-	used  []ref.Footprint // by place, when last measured
-	notes []string        // of what did not go as the user would expect
+	split  *split.Split
+	used   []ref.Footprint // by place, when last measured
+	spared []int64         // by place, the memory that the caches may not grow into
+	notes  []string        // of what did not go as the user would expect
 }
 
 // shortage is a device's lack of memory, which fewer layers may cure.
@@ -52,7 +54,7 @@ func (p *place) room() int64 { return p.limits.Memory - min(p.limits.Memory/64, 
 func (b *backend) plan(w ref.Workload) (*plan, error) {
 	p := &plan{
 		backend: b, wanted: map[*ref.Cache]int{}, placements: map[*ref.Program]split.Placement{},
-		used: make([]ref.Footprint, len(b.places)),
+		used: make([]ref.Footprint, len(b.places)), spared: make([]int64, len(b.places)),
 	}
 	for _, cache := range ref.Caches(w.Programs()) {
 		p.wanted[cache] = cache.Pages
@@ -76,6 +78,12 @@ func (p *plan) decide(w ref.Workload) error {
 			return err
 		}
 	}
+	for at, place := range p.places {
+		// Its memory is the system's too, and a driver may commit a cache at once.
+		if at != onCPU && place.Info.Kind == driver.Integrated {
+			p.spared[at] = (place.room() - total(p.used[at])) / 2
+		}
+	}
 	for _, programs := range [][]*ref.Program{w.Programs(), w.Target, w.Draft} {
 		p.grow(ref.Caches(programs))
 	}
@@ -95,7 +103,7 @@ func (p *plan) measure() (err error) {
 		if p.used[at], err = p.footprint(at, w.Programs()); err != nil {
 			return err
 		}
-		if at != onCPU && total(p.used[at]) > p.places[at].room() {
+		if at != onCPU && total(p.used[at]) > p.places[at].room()-p.spared[at] {
 			return &shortage{p.places[at], p.used[at]}
 		}
 	}

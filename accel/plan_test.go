@@ -1,7 +1,11 @@
 package accel
 
 import (
+	"encoding/binary"
+	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"sort"
 	"testing"
@@ -11,9 +15,11 @@ import (
 
 	"github.com/lockstep/lockstep/accel/driver"
 	"github.com/lockstep/lockstep/internal/device"
+	"github.com/lockstep/lockstep/internal/draft"
+	"github.com/lockstep/lockstep/internal/engine"
+	"github.com/lockstep/lockstep/internal/head"
 	"github.com/lockstep/lockstep/internal/model"
-	"github.com/lockstep/lockstep/internal/quant"
-	"github.com/lockstep/lockstep/internal/synth"
+	"github.com/lockstep/lockstep/internal/tokenizer"
 	"github.com/lockstep/lockstep/ref"
 )
 
@@ -67,27 +73,68 @@ func TestPlanOf70BWithADraftOnThreeDevices(t *testing.T) {
 	}
 }
 
-func TestPlanOf3BWithAHeadOnAPhone(t *testing.T) {
-	m := shape(t, "llama-3.2-3b:Q4_K_M")
-	c := m.Config
-	c.Layers = 1
-	block := &synth.New(c, synth.Options{Formats: synth.Uniform(quant.F16)}).Blocks[0]
-	target, head := newProgram(&c, m.Layers, 512, m.Context), newProgram(&c, 1, 512, m.Context)
-	store := &ref.Store{Slots: 512, Width: c.Width}
-	ref.Forward(target, m, ref.Taps{Layers: []int{m.Layers}, Use: func(p *ref.Program, states []ref.Tensor) { p.Keep(states[0], store) }})
-	x := head.Multiply(head.Join(head.Embed(m.Embedding), head.Recall(store)), model.Linear{Matrix: synth.Matrix("fc", quant.F16, c.Width, 2*c.Width, 0, 1)})[0]
-	x = ref.FeedForward(head, &c, block, head.MultiplyAdd(ref.SelfAttention(head, &c, block, 0, x), block.Out, x))
-	head.Keep(x, store)
-	head.Output(head.Multiply(head.Gather(x), model.Linear{Matrix: m.Output})[0])
-	w := headersOnly(t, ref.Workload{Target: []*ref.Program{target}, Draft: []*ref.Program{head}})
+// hollowEagle writes an EAGLE head for a target, whose weights are a hole in the file.
+func hollowEagle(t *testing.T, c *model.Config) string {
+	keys := c.KVHeads * c.HeadDim
+	header, size := map[string]any{}, 0
+	for name, shape := range map[string][]int{
+		"fc":                        {c.Width, 2 * c.Width},
+		"layers.0.self_attn.q_proj": {c.Width, c.Width}, "layers.0.self_attn.o_proj": {c.Width, c.Width},
+		"layers.0.self_attn.k_proj": {keys, c.Width}, "layers.0.self_attn.v_proj": {keys, c.Width},
+		"layers.0.mlp.gate_proj": {c.FeedForward, c.Width}, "layers.0.mlp.up_proj": {c.FeedForward, c.Width},
+		"layers.0.mlp.down_proj": {c.Width, c.FeedForward}, "layers.0.post_attention_layernorm": {c.Width},
+	} {
+		bytes := 2
+		for _, length := range shape {
+			bytes *= length
+		}
+		header[name+".weight"] = map[string]any{"dtype": "F16", "shape": shape, "data_offsets": []int{size, size + bytes}}
+		size += bytes
+	}
+	text, err := json.Marshal(header)
+	require.NoError(t, err)
+	folder := t.TempDir()
+	weights := filepath.Join(folder, "model.safetensors")
+	require.NoError(t, os.WriteFile(weights, append(binary.LittleEndian.AppendUint64(nil, uint64(len(text))), text...), 0o600))
+	require.NoError(t, os.Truncate(weights, int64(8+len(text)+size)))
+	require.NoError(t, os.WriteFile(filepath.Join(folder, "config.json"), fmt.Appendf(nil, `{"hidden_size": %d, "intermediate_size": %d,
+		"num_attention_heads": %d, "num_key_value_heads": %d, "num_hidden_layers": 1, "vocab_size": %d, "max_position_embeddings": %d,
+		"rms_norm_eps": 1e-5}`, c.Width, c.FeedForward, c.Heads, c.KVHeads, c.Vocabulary, c.Context), 0o600))
+	return folder
+}
+
+// overheard is a backend that only keeps the workload that it is asked to plan.
+type overheard struct {
+	ref.Scalar
+	workload ref.Workload
+}
+
+func (o *overheard) Plan(w ref.Workload) (string, error) {
+	o.workload = w
+	return "", nil
+}
+
+func TestPlanOf3BWithAnEagleHeadOnAPhone(t *testing.T) {
+	target := shape(t, "llama-3.2-3b:Q4_K_M")
+	checkpoint, err := model.OpenCheckpoint(hollowEagle(t, &target.Config))
+	require.NoError(t, err)
+	defer checkpoint.Close()
+	eagle, err := head.Load(checkpoint, head.Detect(checkpoint), "", target)
+	require.NoError(t, err)
+	words, err := tokenizer.New(tokenizer.Tiny(300))
+	require.NoError(t, err)
+	var asked overheard
+	_, err = engine.Plan(engine.Config{Backend: &asked, Target: target, Tokenizer: words, Draft: draft.NewHead(eagle, words, nil)})
+	require.NoError(t, err)
+	w := headersOnly(t, asked.workload)
 
 	phone := gpu(16 * gibibyte)
 	phone.API, phone.Kind = driver.OpenCL, driver.Integrated
 	p := mustOpen(t, device.Settings{Device: "opencl", Limits: "memory=7.4GiB,max-alloc=1GiB"}, phone).plan(t, w)
 	allOnDevices(t, p)
-	assert.Greater(t, p.used[1].Cache, int64(4*gibibyte), "the caches exceed one allocation")
-	assert.InDelta(t, 44000, target.Cache.Pages*ref.PageSize, 3000, "the context is cut to what fits")
-	assert.InDelta(t, target.Cache.Pages, head.Cache.Pages, 32)
+	assert.Greater(t, p.used[1].Cache, int64(2*gibibyte), "the caches exceed one allocation")
+	assert.InDelta(t, 23000, w.Target[0].Cache.Pages*ref.PageSize, 2000, "the context is cut to half of what is left")
+	assert.InDelta(t, w.Target[0].Cache.Pages, ref.Caches(w.Draft)[0].Pages, 32)
 }
 
 // needs is the memory of a device that a workload just fits.
