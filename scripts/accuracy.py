@@ -54,9 +54,12 @@ class Truth:
     def save(self, name: str, peer_errors: dict[str, float], **more: Any) -> None:
         logprobs = self.logprobs.gather(1, self.watched).double().round(decimals=5)
         record = {"texts": self.texts, "watched": self.watched.tolist(), "logprobs": logprobs.tolist()}
-        record |= {"peerErrors": {key: float(f"{error:.4g}") for key, error in peer_errors.items() if key in AT_LOAD}} | more
+        path = TESTDATA / f"{name}.json"
+        errors = json.loads(path.read_text())["peerErrors"] if path.exists() else {}  # for formats left out of this run
+        errors |= {key: float(f"{error:.4g}") for key, error in peer_errors.items() if key in AT_LOAD}
+        record |= {"peerErrors": errors} | more
         lines = [f'"{key}":{json.dumps(value, separators=(",", ":"))}' for key, value in record.items()]
-        (TESTDATA / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+        path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 class Bench:
@@ -95,7 +98,7 @@ class Bench:
     def compare(self, name: str, truth: Truth, kinds: list[str], at_load: bool = True) -> dict[str, float]:
         """Report on each kind of file, and return llama.cpp's errors."""
         peer_errors = {}
-        for kind in kinds:
+        for kind in filter(self.options.formats.__contains__, kinds):
             path = self.gguf(name, truth.folder, kind)
             peer = truth.errors(self.peer.logits(path, truth.texts))
             peer_errors[kind] = peer[0]
@@ -184,6 +187,7 @@ def main() -> None:
     parser.add_argument("--work", type=Path, required=True, help="a folder for the models, of about 8 GB")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--blas", action="store_true", help="let llama.cpp use BLAS, if it was built with it")
+    parser.add_argument("--formats", type=lambda names: names.split(","), default=FORMATS, help="only these, with commas between")
     parser.add_argument("suites", nargs="+", choices=SUITES)
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
