@@ -14,14 +14,22 @@ import (
 
 const chunksInPiece = 8
 
-func planeMask(p tile.Plane) byte { return (1<<p.Width - 1) << p.Low }
+// fieldMask picks out the field of a chunk in its plane's vector.
+func fieldMask(p tile.Plane, chunk int) byte {
+	_, shift := p.Place(chunk)
+	return (1<<p.Width - 1) << shift
+}
 
-// loadMasks keeps the codes' masks in registers, where there are enough.
+// loadMasks keeps the codes' masks in the registers that the tokens leave free.
+// With few tokens, loads are what limits a kernel.
 func (m *multiplier) loadMasks() {
-	m.masks = map[byte]op{}
+	m.masks = map[byte]vector{}
+	busy := 2*m.count + 3
 	for _, plane := range m.layout.Codes {
-		if m.wide() && plane.Width < 8 {
-			m.masks[planeMask(plane)] = m.loaded(m.constant(planeMask(plane)))
+		for chunk := range chunksInPiece {
+			if mask := fieldMask(plane, chunk); plane.Width < 8 && m.masks[mask] == nil && m.taken+busy < m.registers {
+				m.masks[mask] = m.loaded(m.constant(mask))
+			}
 		}
 	}
 }
@@ -34,16 +42,15 @@ func (m *multiplier) unpack(planes tile.Planes, from mem, chunk int, to, spare v
 			field = spare
 		}
 		offset, shift := plane.Place(chunk)
-		m.VMOVUPS(from.Offset(offset), field)
+		if mask := fieldMask(plane, chunk); m.masks[mask] != nil {
+			m.VANDPS(from.Offset(offset), m.masks[mask], field)
+		} else if m.VMOVUPS(from.Offset(offset), field); plane.Width < 8 {
+			m.VANDPS(m.constant(mask), field, field)
+		}
 		if shift > plane.Low {
 			m.VPSRLD(imm(shift-plane.Low), field, field)
 		} else if shift < plane.Low {
 			m.VPSLLD(imm(plane.Low-shift), field, field)
-		}
-		if mask, ok := m.masks[planeMask(plane)]; ok {
-			m.VANDPS(mask, field, field)
-		} else if plane.Width < 8 {
-			m.VANDPS(m.constant(planeMask(plane)), field, field)
 		}
 		if i > 0 {
 			m.VORPS(field, to, to)

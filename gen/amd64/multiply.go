@@ -25,7 +25,7 @@ type multiplier struct {
 	weights, operand reg.Register // at the current step
 	ahead, aheadStep reg.Register
 	scratch          reg.Register
-	masks            map[byte]op // for the planes of codes
+	masks            map[byte]vector // for the planes of codes
 }
 
 // The kernel's scratch, in vectors.

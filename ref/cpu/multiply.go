@@ -14,7 +14,7 @@ import (
 var (
 	itemBytesPerGroup = 16 << 10
 	mostItemBytes     = 192 << 10
-	prefetchBytes     = 3 << 10 // how far a single group's prefetching runs ahead
+	prefetchBytes     = 10 << 10 // how far a single group's prefetching runs ahead
 )
 
 // multiplication is a compiled Multiply. Its tokens go in even groups, each as
