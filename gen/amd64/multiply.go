@@ -66,6 +66,7 @@ func (m *multiplier) tiles() {
 	m.repeat("tile", field(unsafe.Offsetof(fields.Tiles)), 1, func() {
 		m.operand = field(unsafe.Offsetof(fields.Operand))
 		m.clear(m.slots(totalsAt))
+		m.prefetchResults(row, field(unsafe.Offsetof(fields.Out)), field(unsafe.Offsetof(fields.Stride)))
 		m.scope(func() { m.spans(field(unsafe.Offsetof(fields.Steps))) })
 		m.finish(row, field(unsafe.Offsetof(fields.Out)), field(unsafe.Offsetof(fields.Stride)),
 			field(unsafe.Offsetof(fields.Bias)), field(unsafe.Offsetof(fields.Residual)))
@@ -166,6 +167,14 @@ func (m *multiplier) prefetch(shares int) {
 	share := m.copyOf(m.aheadStep)
 	m.SHRQ(imm(shares/2), share)
 	m.ADDQ(share, m.ahead)
+}
+
+// prefetchResults asks for the lines that finish will write.
+func (m *multiplier) prefetchResults(row, out, stride reg.Register) {
+	m.repeat("result", m.copyOf(number(m.count)), 1, func() {
+		m.PREFETCHT0(at(out, 0).Idx(row, 1))
+		m.ADDQ(stride, out)
+	})
 }
 
 func (m *multiplier) floatStep(into sums) {

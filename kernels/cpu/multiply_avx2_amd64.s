@@ -22,9 +22,18 @@ tile1:
 	VXORPS  Y0, Y0, Y0
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y0, 32(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000001, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y2, Y2, Y2
 	VMOVUPS Y2, Y0
 	VMOVUPS Y2, Y1
@@ -32,7 +41,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -101,7 +110,7 @@ step3:
 	ADDQ         $0x00000200, DX
 	ADDQ         $0x00000020, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Y0, Y2
 	VADDPS       (CX), Y2, Y2
 	VMOVUPS      Y2, (CX)
@@ -109,7 +118,7 @@ step3:
 	VADDPS       32(CX), Y2, Y2
 	VMOVUPS      Y2, 32(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -118,18 +127,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000001, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y0, Y0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y0, Y0
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -138,15 +147,15 @@ skip6:
 	VMOVUPS Y0, (R9)(R14*1)
 	VMOVUPS 32(R13), Y0
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y0, Y0
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -156,7 +165,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -207,9 +216,18 @@ tile1:
 	VMOVUPS Y0, 64(CX)
 	VMOVUPS Y0, 32(CX)
 	VMOVUPS Y0, 96(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000002, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y4, Y4, Y4
 	VMOVUPS Y4, Y0
 	VMOVUPS Y4, Y1
@@ -219,7 +237,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -328,7 +346,7 @@ step3:
 	ADDQ         $0x00000200, DX
 	ADDQ         $0x00000040, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Y0, Y4
 	VADDPS       (CX), Y4, Y4
 	VMOVUPS      Y4, (CX)
@@ -342,7 +360,7 @@ step3:
 	VADDPS       96(CX), Y4, Y4
 	VMOVUPS      Y4, 96(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -351,18 +369,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000002, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y0, Y0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y0, Y0
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -371,15 +389,15 @@ skip6:
 	VMOVUPS Y0, (R9)(R14*1)
 	VMOVUPS 32(R13), Y0
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y0, Y0
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -389,7 +407,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -418,9 +436,18 @@ tile1:
 	VMOVUPS Y0, 32(CX)
 	VMOVUPS Y0, 96(CX)
 	VMOVUPS Y0, 160(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000003, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y6, Y6, Y6
 	VMOVUPS Y6, Y0
 	VMOVUPS Y6, Y1
@@ -432,7 +459,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -581,7 +608,7 @@ step3:
 	ADDQ         $0x00000200, DX
 	ADDQ         $0x00000060, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Y0, Y6
 	VADDPS       (CX), Y6, Y6
 	VMOVUPS      Y6, (CX)
@@ -601,7 +628,7 @@ step3:
 	VADDPS       160(CX), Y6, Y6
 	VMOVUPS      Y6, 160(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -610,18 +637,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000003, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y0, Y0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y0, Y0
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -630,15 +657,15 @@ skip6:
 	VMOVUPS Y0, (R9)(R14*1)
 	VMOVUPS 32(R13), Y0
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y0, Y0
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -648,7 +675,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -679,9 +706,18 @@ tile1:
 	VMOVUPS Y0, 96(CX)
 	VMOVUPS Y0, 160(CX)
 	VMOVUPS Y0, 224(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000004, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y8, Y8, Y8
 	VMOVUPS Y8, Y0
 	VMOVUPS Y8, Y1
@@ -695,7 +731,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -884,7 +920,7 @@ step3:
 	ADDQ         $0x00000200, DX
 	ADDQ         $0x00000080, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Y0, Y8
 	VADDPS       (CX), Y8, Y8
 	VMOVUPS      Y8, (CX)
@@ -910,7 +946,7 @@ step3:
 	VADDPS       224(CX), Y8, Y8
 	VMOVUPS      Y8, 224(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -919,18 +955,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000004, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y0, Y0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y0, Y0
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -939,15 +975,15 @@ skip6:
 	VMOVUPS Y0, (R9)(R14*1)
 	VMOVUPS 32(R13), Y0
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y0, Y0
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -957,7 +993,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -990,9 +1026,18 @@ tile1:
 	VMOVUPS Y0, 160(CX)
 	VMOVUPS Y0, 224(CX)
 	VMOVUPS Y0, 288(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000005, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y10, Y10, Y10
 	VMOVUPS Y10, Y0
 	VMOVUPS Y10, Y1
@@ -1008,7 +1053,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -1237,7 +1282,7 @@ step3:
 	ADDQ         $0x00000200, DX
 	ADDQ         $0x000000a0, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Y0, Y10
 	VADDPS       (CX), Y10, Y10
 	VMOVUPS      Y10, (CX)
@@ -1269,7 +1314,7 @@ step3:
 	VADDPS       288(CX), Y10, Y10
 	VMOVUPS      Y10, 288(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -1278,18 +1323,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000005, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y0, Y0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y0, Y0
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -1298,15 +1343,15 @@ skip6:
 	VMOVUPS Y0, (R9)(R14*1)
 	VMOVUPS 32(R13), Y0
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y0, Y0
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -1316,7 +1361,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -1351,9 +1396,18 @@ tile1:
 	VMOVUPS Y0, 224(CX)
 	VMOVUPS Y0, 288(CX)
 	VMOVUPS Y0, 352(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000006, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y12, Y12, Y12
 	VMOVUPS Y12, Y0
 	VMOVUPS Y12, Y1
@@ -1371,7 +1425,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -1640,7 +1694,7 @@ step3:
 	ADDQ         $0x00000200, DX
 	ADDQ         $0x000000c0, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Y0, Y12
 	VADDPS       (CX), Y12, Y12
 	VMOVUPS      Y12, (CX)
@@ -1678,7 +1732,7 @@ step3:
 	VADDPS       352(CX), Y12, Y12
 	VMOVUPS      Y12, 352(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -1687,18 +1741,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000006, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y0, Y0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y0, Y0
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -1707,15 +1761,15 @@ skip6:
 	VMOVUPS Y0, (R9)(R14*1)
 	VMOVUPS 32(R13), Y0
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y0, Y0
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -1725,7 +1779,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -1750,9 +1804,18 @@ tile1:
 	VXORPS  Y0, Y0, Y0
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y0, 32(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000001, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y2, Y2, Y2
 	VMOVUPS Y2, Y0
 	VMOVUPS Y2, Y1
@@ -1760,7 +1823,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -1809,7 +1872,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x00000020, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Y0, Y2
 	VADDPS       (CX), Y2, Y2
 	VMOVUPS      Y2, (CX)
@@ -1817,7 +1880,7 @@ step3:
 	VADDPS       32(CX), Y2, Y2
 	VMOVUPS      Y2, 32(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -1826,18 +1889,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000001, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y0, Y0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y0, Y0
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -1846,15 +1909,15 @@ skip6:
 	VMOVUPS Y0, (R9)(R14*1)
 	VMOVUPS 32(R13), Y0
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y0, Y0
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -1864,7 +1927,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -1891,9 +1954,18 @@ tile1:
 	VMOVUPS Y0, 64(CX)
 	VMOVUPS Y0, 32(CX)
 	VMOVUPS Y0, 96(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000002, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y4, Y4, Y4
 	VMOVUPS Y4, Y0
 	VMOVUPS Y4, Y1
@@ -1903,7 +1975,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -1976,7 +2048,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x00000040, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Y0, Y4
 	VADDPS       (CX), Y4, Y4
 	VMOVUPS      Y4, (CX)
@@ -1990,7 +2062,7 @@ step3:
 	VADDPS       96(CX), Y4, Y4
 	VMOVUPS      Y4, 96(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -1999,18 +2071,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000002, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y0, Y0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y0, Y0
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -2019,15 +2091,15 @@ skip6:
 	VMOVUPS Y0, (R9)(R14*1)
 	VMOVUPS 32(R13), Y0
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y0, Y0
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -2037,7 +2109,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -2066,9 +2138,18 @@ tile1:
 	VMOVUPS Y0, 32(CX)
 	VMOVUPS Y0, 96(CX)
 	VMOVUPS Y0, 160(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000003, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y6, Y6, Y6
 	VMOVUPS Y6, Y0
 	VMOVUPS Y6, Y1
@@ -2080,7 +2161,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -2177,7 +2258,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x00000060, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Y0, Y6
 	VADDPS       (CX), Y6, Y6
 	VMOVUPS      Y6, (CX)
@@ -2197,7 +2278,7 @@ step3:
 	VADDPS       160(CX), Y6, Y6
 	VMOVUPS      Y6, 160(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -2206,18 +2287,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000003, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y0, Y0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y0, Y0
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -2226,15 +2307,15 @@ skip6:
 	VMOVUPS Y0, (R9)(R14*1)
 	VMOVUPS 32(R13), Y0
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y0, Y0
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -2244,7 +2325,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -2275,9 +2356,18 @@ tile1:
 	VMOVUPS Y0, 96(CX)
 	VMOVUPS Y0, 160(CX)
 	VMOVUPS Y0, 224(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000004, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y8, Y8, Y8
 	VMOVUPS Y8, Y0
 	VMOVUPS Y8, Y1
@@ -2291,7 +2381,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -2412,7 +2502,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x00000080, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Y0, Y8
 	VADDPS       (CX), Y8, Y8
 	VMOVUPS      Y8, (CX)
@@ -2438,7 +2528,7 @@ step3:
 	VADDPS       224(CX), Y8, Y8
 	VMOVUPS      Y8, 224(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -2447,18 +2537,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000004, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y0, Y0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y0, Y0
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -2467,15 +2557,15 @@ skip6:
 	VMOVUPS Y0, (R9)(R14*1)
 	VMOVUPS 32(R13), Y0
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y0, Y0
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -2485,7 +2575,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -2518,9 +2608,18 @@ tile1:
 	VMOVUPS Y0, 160(CX)
 	VMOVUPS Y0, 224(CX)
 	VMOVUPS Y0, 288(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000005, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y10, Y10, Y10
 	VMOVUPS Y10, Y0
 	VMOVUPS Y10, Y1
@@ -2536,7 +2635,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -2681,7 +2780,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x000000a0, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Y0, Y10
 	VADDPS       (CX), Y10, Y10
 	VMOVUPS      Y10, (CX)
@@ -2713,7 +2812,7 @@ step3:
 	VADDPS       288(CX), Y10, Y10
 	VMOVUPS      Y10, 288(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -2722,18 +2821,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000005, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y0, Y0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y0, Y0
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -2742,15 +2841,15 @@ skip6:
 	VMOVUPS Y0, (R9)(R14*1)
 	VMOVUPS 32(R13), Y0
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y0, Y0
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -2760,7 +2859,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -2795,9 +2894,18 @@ tile1:
 	VMOVUPS Y0, 224(CX)
 	VMOVUPS Y0, 288(CX)
 	VMOVUPS Y0, 352(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000006, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y12, Y12, Y12
 	VMOVUPS Y12, Y0
 	VMOVUPS Y12, Y1
@@ -2815,7 +2923,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -2984,7 +3092,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x000000c0, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Y0, Y12
 	VADDPS       (CX), Y12, Y12
 	VMOVUPS      Y12, (CX)
@@ -3022,7 +3130,7 @@ step3:
 	VADDPS       352(CX), Y12, Y12
 	VMOVUPS      Y12, 352(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -3031,18 +3139,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000006, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y0, Y0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y0, Y0
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -3051,15 +3159,15 @@ skip6:
 	VMOVUPS Y0, (R9)(R14*1)
 	VMOVUPS 32(R13), Y0
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y0, Y0
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -3069,7 +3177,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -3094,9 +3202,18 @@ tile1:
 	VXORPS  Y0, Y0, Y0
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y0, 32(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000001, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y2, Y2, Y2
 	VMOVUPS Y2, Y0
 	VMOVUPS Y2, Y1
@@ -3104,7 +3221,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -3169,7 +3286,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x00000020, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Y0, Y2
 	VADDPS       (CX), Y2, Y2
 	VMOVUPS      Y2, (CX)
@@ -3177,7 +3294,7 @@ step3:
 	VADDPS       32(CX), Y2, Y2
 	VMOVUPS      Y2, 32(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -3186,18 +3303,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000001, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y0, Y0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y0, Y0
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -3206,15 +3323,15 @@ skip6:
 	VMOVUPS Y0, (R9)(R14*1)
 	VMOVUPS 32(R13), Y0
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y0, Y0
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -3224,7 +3341,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -3251,9 +3368,18 @@ tile1:
 	VMOVUPS Y0, 64(CX)
 	VMOVUPS Y0, 32(CX)
 	VMOVUPS Y0, 96(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000002, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y4, Y4, Y4
 	VMOVUPS Y4, Y0
 	VMOVUPS Y4, Y1
@@ -3263,7 +3389,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -3352,7 +3478,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x00000040, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Y0, Y4
 	VADDPS       (CX), Y4, Y4
 	VMOVUPS      Y4, (CX)
@@ -3366,7 +3492,7 @@ step3:
 	VADDPS       96(CX), Y4, Y4
 	VMOVUPS      Y4, 96(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -3375,18 +3501,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000002, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y0, Y0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y0, Y0
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -3395,15 +3521,15 @@ skip6:
 	VMOVUPS Y0, (R9)(R14*1)
 	VMOVUPS 32(R13), Y0
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y0, Y0
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -3413,7 +3539,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -3442,9 +3568,18 @@ tile1:
 	VMOVUPS Y0, 32(CX)
 	VMOVUPS Y0, 96(CX)
 	VMOVUPS Y0, 160(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000003, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y6, Y6, Y6
 	VMOVUPS Y6, Y0
 	VMOVUPS Y6, Y1
@@ -3456,7 +3591,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -3569,7 +3704,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x00000060, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Y0, Y6
 	VADDPS       (CX), Y6, Y6
 	VMOVUPS      Y6, (CX)
@@ -3589,7 +3724,7 @@ step3:
 	VADDPS       160(CX), Y6, Y6
 	VMOVUPS      Y6, 160(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -3598,18 +3733,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000003, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y0, Y0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y0, Y0
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -3618,15 +3753,15 @@ skip6:
 	VMOVUPS Y0, (R9)(R14*1)
 	VMOVUPS 32(R13), Y0
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y0, Y0
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -3636,7 +3771,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -3667,9 +3802,18 @@ tile1:
 	VMOVUPS Y0, 96(CX)
 	VMOVUPS Y0, 160(CX)
 	VMOVUPS Y0, 224(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000004, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y8, Y8, Y8
 	VMOVUPS Y8, Y0
 	VMOVUPS Y8, Y1
@@ -3683,7 +3827,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -3820,7 +3964,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x00000080, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Y0, Y8
 	VADDPS       (CX), Y8, Y8
 	VMOVUPS      Y8, (CX)
@@ -3846,7 +3990,7 @@ step3:
 	VADDPS       224(CX), Y8, Y8
 	VMOVUPS      Y8, 224(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -3855,18 +3999,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000004, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y0, Y0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y0, Y0
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -3875,15 +4019,15 @@ skip6:
 	VMOVUPS Y0, (R9)(R14*1)
 	VMOVUPS 32(R13), Y0
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y0, Y0
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -3893,7 +4037,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -3926,9 +4070,18 @@ tile1:
 	VMOVUPS Y0, 160(CX)
 	VMOVUPS Y0, 224(CX)
 	VMOVUPS Y0, 288(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000005, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y10, Y10, Y10
 	VMOVUPS Y10, Y0
 	VMOVUPS Y10, Y1
@@ -3944,7 +4097,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -4105,7 +4258,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x000000a0, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Y0, Y10
 	VADDPS       (CX), Y10, Y10
 	VMOVUPS      Y10, (CX)
@@ -4137,7 +4290,7 @@ step3:
 	VADDPS       288(CX), Y10, Y10
 	VMOVUPS      Y10, 288(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -4146,18 +4299,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000005, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y0, Y0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y0, Y0
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -4166,15 +4319,15 @@ skip6:
 	VMOVUPS Y0, (R9)(R14*1)
 	VMOVUPS 32(R13), Y0
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y0, Y0
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -4184,7 +4337,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -4219,9 +4372,18 @@ tile1:
 	VMOVUPS Y0, 224(CX)
 	VMOVUPS Y0, 288(CX)
 	VMOVUPS Y0, 352(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000006, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y12, Y12, Y12
 	VMOVUPS Y12, Y0
 	VMOVUPS Y12, Y1
@@ -4239,7 +4401,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -4424,7 +4586,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x000000c0, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Y0, Y12
 	VADDPS       (CX), Y12, Y12
 	VMOVUPS      Y12, (CX)
@@ -4462,7 +4624,7 @@ step3:
 	VADDPS       352(CX), Y12, Y12
 	VMOVUPS      Y12, 352(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -4471,18 +4633,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000006, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y0, Y0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y0, Y0
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -4491,15 +4653,15 @@ skip6:
 	VMOVUPS Y0, (R9)(R14*1)
 	VMOVUPS 32(R13), Y0
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y0, Y0
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -4509,7 +4671,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -4534,9 +4696,18 @@ tile1:
 	VXORPS  Y0, Y0, Y0
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y0, 32(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000001, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y0, Y0, Y0
 	VMOVUPS Y0, 768(CX)
 	VMOVUPS Y0, 800(CX)
@@ -4544,7 +4715,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -4690,7 +4861,7 @@ step3:
 	ADDQ         $0x00000220, DX
 	ADDQ         $0x00000028, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y0
 	VADDPS       (CX), Y0, Y0
 	VMOVUPS      Y0, (CX)
@@ -4698,7 +4869,7 @@ step3:
 	VADDPS       32(CX), Y0, Y0
 	VMOVUPS      Y0, 32(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -4707,18 +4878,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000001, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y0, Y0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y0, Y0
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -4727,15 +4898,15 @@ skip6:
 	VMOVUPS Y0, (R9)(R14*1)
 	VMOVUPS 32(R13), Y0
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y0, Y0
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -4745,7 +4916,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -4784,9 +4955,18 @@ tile1:
 	VMOVUPS Y0, 64(CX)
 	VMOVUPS Y0, 32(CX)
 	VMOVUPS Y0, 96(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000002, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y0, Y0, Y0
 	VMOVUPS Y0, 768(CX)
 	VMOVUPS Y0, 832(CX)
@@ -4796,7 +4976,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -5036,7 +5216,7 @@ step3:
 	ADDQ         $0x00000220, DX
 	ADDQ         $0x00000050, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y0
 	VADDPS       (CX), Y0, Y0
 	VMOVUPS      Y0, (CX)
@@ -5050,7 +5230,7 @@ step3:
 	VADDPS       96(CX), Y0, Y0
 	VMOVUPS      Y0, 96(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -5059,18 +5239,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000002, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y0, Y0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y0, Y0
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -5079,15 +5259,15 @@ skip6:
 	VMOVUPS Y0, (R9)(R14*1)
 	VMOVUPS 32(R13), Y0
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y0, Y0
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -5097,7 +5277,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -5126,9 +5306,18 @@ tile1:
 	VMOVUPS Y0, 32(CX)
 	VMOVUPS Y0, 96(CX)
 	VMOVUPS Y0, 160(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000003, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y0, Y0, Y0
 	VMOVUPS Y0, 768(CX)
 	VMOVUPS Y0, 832(CX)
@@ -5140,7 +5329,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -5474,7 +5663,7 @@ step3:
 	ADDQ         $0x00000220, DX
 	ADDQ         $0x00000078, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y0
 	VADDPS       (CX), Y0, Y0
 	VMOVUPS      Y0, (CX)
@@ -5494,7 +5683,7 @@ step3:
 	VADDPS       160(CX), Y0, Y0
 	VMOVUPS      Y0, 160(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -5503,18 +5692,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000003, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y0, Y0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y0, Y0
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -5523,15 +5712,15 @@ skip6:
 	VMOVUPS Y0, (R9)(R14*1)
 	VMOVUPS 32(R13), Y0
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y0, Y0
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -5541,7 +5730,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -5572,9 +5761,18 @@ tile1:
 	VMOVUPS Y0, 96(CX)
 	VMOVUPS Y0, 160(CX)
 	VMOVUPS Y0, 224(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000004, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y0, Y0, Y0
 	VMOVUPS Y0, 768(CX)
 	VMOVUPS Y0, 832(CX)
@@ -5588,7 +5786,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -6016,7 +6214,7 @@ step3:
 	ADDQ         $0x00000220, DX
 	ADDQ         $0x000000a0, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y0
 	VADDPS       (CX), Y0, Y0
 	VMOVUPS      Y0, (CX)
@@ -6042,7 +6240,7 @@ step3:
 	VADDPS       224(CX), Y0, Y0
 	VMOVUPS      Y0, 224(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -6051,18 +6249,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000004, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y0, Y0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y0, Y0
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -6071,15 +6269,15 @@ skip6:
 	VMOVUPS Y0, (R9)(R14*1)
 	VMOVUPS 32(R13), Y0
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y0, Y0
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -6089,7 +6287,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -6122,9 +6320,18 @@ tile1:
 	VMOVUPS Y0, 160(CX)
 	VMOVUPS Y0, 224(CX)
 	VMOVUPS Y0, 288(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000005, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y0, Y0, Y0
 	VMOVUPS Y0, 768(CX)
 	VMOVUPS Y0, 832(CX)
@@ -6140,7 +6347,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -6662,7 +6869,7 @@ step3:
 	ADDQ         $0x00000220, DX
 	ADDQ         $0x000000c8, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y0
 	VADDPS       (CX), Y0, Y0
 	VMOVUPS      Y0, (CX)
@@ -6694,7 +6901,7 @@ step3:
 	VADDPS       288(CX), Y0, Y0
 	VMOVUPS      Y0, 288(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -6703,18 +6910,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000005, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y0, Y0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y0, Y0
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -6723,15 +6930,15 @@ skip6:
 	VMOVUPS Y0, (R9)(R14*1)
 	VMOVUPS 32(R13), Y0
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y0, Y0
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -6741,7 +6948,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -6776,9 +6983,18 @@ tile1:
 	VMOVUPS Y0, 224(CX)
 	VMOVUPS Y0, 288(CX)
 	VMOVUPS Y0, 352(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000006, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y0, Y0, Y0
 	VMOVUPS Y0, 768(CX)
 	VMOVUPS Y0, 832(CX)
@@ -6796,7 +7012,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -7412,7 +7628,7 @@ step3:
 	ADDQ         $0x00000220, DX
 	ADDQ         $0x000000f0, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y0
 	VADDPS       (CX), Y0, Y0
 	VMOVUPS      Y0, (CX)
@@ -7450,7 +7666,7 @@ step3:
 	VADDPS       352(CX), Y0, Y0
 	VMOVUPS      Y0, 352(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -7459,18 +7675,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000006, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y0, Y0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y0, Y0
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -7479,15 +7695,15 @@ skip6:
 	VMOVUPS Y0, (R9)(R14*1)
 	VMOVUPS 32(R13), Y0
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y0, Y0
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
@@ -7497,7 +7713,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -7524,9 +7740,18 @@ tile1:
 	VXORPS  Y2, Y2, Y2
 	VMOVUPS Y2, (CX)
 	VMOVUPS Y2, 32(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000001, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y2, Y2, Y2
 	VMOVUPS Y2, 768(CX)
 	VMOVUPS Y2, 800(CX)
@@ -7534,7 +7759,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -7636,7 +7861,7 @@ step3:
 	ADDQ         $0x00000120, DX
 	ADDQ         $0x00000028, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y2
 	VADDPS       (CX), Y2, Y2
 	VMOVUPS      Y2, (CX)
@@ -7644,7 +7869,7 @@ step3:
 	VADDPS       32(CX), Y2, Y2
 	VMOVUPS      Y2, 32(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -7653,18 +7878,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000001, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y2, Y2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y2, Y2
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -7673,15 +7898,15 @@ skip6:
 	VMOVUPS Y2, (R9)(R14*1)
 	VMOVUPS 32(R13), Y2
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y2, Y2
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -7691,7 +7916,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -7732,9 +7957,18 @@ tile1:
 	VMOVUPS Y2, 64(CX)
 	VMOVUPS Y2, 32(CX)
 	VMOVUPS Y2, 96(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000002, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y2, Y2, Y2
 	VMOVUPS Y2, 768(CX)
 	VMOVUPS Y2, 832(CX)
@@ -7744,7 +7978,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -7910,7 +8144,7 @@ step3:
 	ADDQ         $0x00000120, DX
 	ADDQ         $0x00000050, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y2
 	VADDPS       (CX), Y2, Y2
 	VMOVUPS      Y2, (CX)
@@ -7924,7 +8158,7 @@ step3:
 	VADDPS       96(CX), Y2, Y2
 	VMOVUPS      Y2, 96(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -7933,18 +8167,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000002, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y2, Y2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y2, Y2
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -7953,15 +8187,15 @@ skip6:
 	VMOVUPS Y2, (R9)(R14*1)
 	VMOVUPS 32(R13), Y2
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y2, Y2
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -7971,7 +8205,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -8002,9 +8236,18 @@ tile1:
 	VMOVUPS Y2, 32(CX)
 	VMOVUPS Y2, 96(CX)
 	VMOVUPS Y2, 160(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000003, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y2, Y2, Y2
 	VMOVUPS Y2, 768(CX)
 	VMOVUPS Y2, 832(CX)
@@ -8016,7 +8259,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -8246,7 +8489,7 @@ step3:
 	ADDQ         $0x00000120, DX
 	ADDQ         $0x00000078, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y2
 	VADDPS       (CX), Y2, Y2
 	VMOVUPS      Y2, (CX)
@@ -8266,7 +8509,7 @@ step3:
 	VADDPS       160(CX), Y2, Y2
 	VMOVUPS      Y2, 160(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -8275,18 +8518,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000003, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y2, Y2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y2, Y2
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -8295,15 +8538,15 @@ skip6:
 	VMOVUPS Y2, (R9)(R14*1)
 	VMOVUPS 32(R13), Y2
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y2, Y2
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -8313,7 +8556,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -8346,9 +8589,18 @@ tile1:
 	VMOVUPS Y2, 96(CX)
 	VMOVUPS Y2, 160(CX)
 	VMOVUPS Y2, 224(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000004, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y2, Y2, Y2
 	VMOVUPS Y2, 768(CX)
 	VMOVUPS Y2, 832(CX)
@@ -8362,7 +8614,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -8656,7 +8908,7 @@ step3:
 	ADDQ         $0x00000120, DX
 	ADDQ         $0x000000a0, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y2
 	VADDPS       (CX), Y2, Y2
 	VMOVUPS      Y2, (CX)
@@ -8682,7 +8934,7 @@ step3:
 	VADDPS       224(CX), Y2, Y2
 	VMOVUPS      Y2, 224(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -8691,18 +8943,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000004, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y2, Y2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y2, Y2
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -8711,15 +8963,15 @@ skip6:
 	VMOVUPS Y2, (R9)(R14*1)
 	VMOVUPS 32(R13), Y2
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y2, Y2
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -8729,7 +8981,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -8764,9 +9016,18 @@ tile1:
 	VMOVUPS Y2, 160(CX)
 	VMOVUPS Y2, 224(CX)
 	VMOVUPS Y2, 288(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000005, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y2, Y2, Y2
 	VMOVUPS Y2, 768(CX)
 	VMOVUPS Y2, 832(CX)
@@ -8782,7 +9043,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -9140,7 +9401,7 @@ step3:
 	ADDQ         $0x00000120, DX
 	ADDQ         $0x000000c8, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y2
 	VADDPS       (CX), Y2, Y2
 	VMOVUPS      Y2, (CX)
@@ -9172,7 +9433,7 @@ step3:
 	VADDPS       288(CX), Y2, Y2
 	VMOVUPS      Y2, 288(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -9181,18 +9442,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000005, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y2, Y2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y2, Y2
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -9201,15 +9462,15 @@ skip6:
 	VMOVUPS Y2, (R9)(R14*1)
 	VMOVUPS 32(R13), Y2
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y2, Y2
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -9219,7 +9480,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -9255,9 +9516,18 @@ tile1:
 	VMOVUPS Y1, 224(CX)
 	VMOVUPS Y1, 288(CX)
 	VMOVUPS Y1, 352(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000006, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y1, Y1, Y1
 	VMOVUPS Y1, 768(CX)
 	VMOVUPS Y1, 832(CX)
@@ -9275,7 +9545,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -9705,7 +9975,7 @@ step3:
 	ADDQ         $0x00000120, DX
 	ADDQ         $0x000000f0, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y1
 	VADDPS       (CX), Y1, Y1
 	VMOVUPS      Y1, (CX)
@@ -9743,7 +10013,7 @@ step3:
 	VADDPS       352(CX), Y1, Y1
 	VMOVUPS      Y1, 352(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -9752,18 +10022,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000006, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y1
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y1, Y1
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y1, Y1
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
@@ -9772,15 +10042,15 @@ skip6:
 	VMOVUPS Y1, (R9)(R14*1)
 	VMOVUPS 32(R13), Y1
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y1, Y1
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
@@ -9790,7 +10060,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -9817,9 +10087,18 @@ tile1:
 	VXORPS  Y2, Y2, Y2
 	VMOVUPS Y2, (CX)
 	VMOVUPS Y2, 32(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000001, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y2, Y2, Y2
 	VMOVUPS Y2, 768(CX)
 	VMOVUPS Y2, 800(CX)
@@ -9827,7 +10106,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -9939,7 +10218,7 @@ step3:
 	ADDQ         $0x00000140, DX
 	ADDQ         $0x00000028, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y2
 	VADDPS       (CX), Y2, Y2
 	VMOVUPS      Y2, (CX)
@@ -9947,7 +10226,7 @@ step3:
 	VADDPS       32(CX), Y2, Y2
 	VMOVUPS      Y2, 32(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -9956,18 +10235,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000001, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y2, Y2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y2, Y2
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -9976,15 +10255,15 @@ skip6:
 	VMOVUPS Y2, (R9)(R14*1)
 	VMOVUPS 32(R13), Y2
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y2, Y2
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -9994,7 +10273,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -10023,9 +10302,18 @@ tile1:
 	VMOVUPS Y2, 64(CX)
 	VMOVUPS Y2, 32(CX)
 	VMOVUPS Y2, 96(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000002, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y2, Y2, Y2
 	VMOVUPS Y2, 768(CX)
 	VMOVUPS Y2, 832(CX)
@@ -10035,7 +10323,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -10219,7 +10507,7 @@ step3:
 	ADDQ         $0x00000140, DX
 	ADDQ         $0x00000050, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y2
 	VADDPS       (CX), Y2, Y2
 	VMOVUPS      Y2, (CX)
@@ -10233,7 +10521,7 @@ step3:
 	VADDPS       96(CX), Y2, Y2
 	VMOVUPS      Y2, 96(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -10242,18 +10530,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000002, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y2, Y2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y2, Y2
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -10262,15 +10550,15 @@ skip6:
 	VMOVUPS Y2, (R9)(R14*1)
 	VMOVUPS 32(R13), Y2
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y2, Y2
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -10280,7 +10568,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -10311,9 +10599,18 @@ tile1:
 	VMOVUPS Y2, 32(CX)
 	VMOVUPS Y2, 96(CX)
 	VMOVUPS Y2, 160(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000003, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y2, Y2, Y2
 	VMOVUPS Y2, 768(CX)
 	VMOVUPS Y2, 832(CX)
@@ -10325,7 +10622,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -10581,7 +10878,7 @@ step3:
 	ADDQ         $0x00000140, DX
 	ADDQ         $0x00000078, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y2
 	VADDPS       (CX), Y2, Y2
 	VMOVUPS      Y2, (CX)
@@ -10601,7 +10898,7 @@ step3:
 	VADDPS       160(CX), Y2, Y2
 	VMOVUPS      Y2, 160(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -10610,18 +10907,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000003, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y2, Y2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y2, Y2
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -10630,15 +10927,15 @@ skip6:
 	VMOVUPS Y2, (R9)(R14*1)
 	VMOVUPS 32(R13), Y2
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y2, Y2
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -10648,7 +10945,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -10681,9 +10978,18 @@ tile1:
 	VMOVUPS Y2, 96(CX)
 	VMOVUPS Y2, 160(CX)
 	VMOVUPS Y2, 224(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000004, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y2, Y2, Y2
 	VMOVUPS Y2, 768(CX)
 	VMOVUPS Y2, 832(CX)
@@ -10697,7 +11003,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -11025,7 +11331,7 @@ step3:
 	ADDQ         $0x00000140, DX
 	ADDQ         $0x000000a0, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y2
 	VADDPS       (CX), Y2, Y2
 	VMOVUPS      Y2, (CX)
@@ -11051,7 +11357,7 @@ step3:
 	VADDPS       224(CX), Y2, Y2
 	VMOVUPS      Y2, 224(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -11060,18 +11366,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000004, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y2, Y2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y2, Y2
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -11080,15 +11386,15 @@ skip6:
 	VMOVUPS Y2, (R9)(R14*1)
 	VMOVUPS 32(R13), Y2
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y2, Y2
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -11098,7 +11404,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -11133,9 +11439,18 @@ tile1:
 	VMOVUPS Y2, 160(CX)
 	VMOVUPS Y2, 224(CX)
 	VMOVUPS Y2, 288(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000005, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y2, Y2, Y2
 	VMOVUPS Y2, 768(CX)
 	VMOVUPS Y2, 832(CX)
@@ -11151,7 +11466,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -11551,7 +11866,7 @@ step3:
 	ADDQ         $0x00000140, DX
 	ADDQ         $0x000000c8, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y2
 	VADDPS       (CX), Y2, Y2
 	VMOVUPS      Y2, (CX)
@@ -11583,7 +11898,7 @@ step3:
 	VADDPS       288(CX), Y2, Y2
 	VMOVUPS      Y2, 288(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -11592,18 +11907,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000005, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y2, Y2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y2, Y2
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -11612,15 +11927,15 @@ skip6:
 	VMOVUPS Y2, (R9)(R14*1)
 	VMOVUPS 32(R13), Y2
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y2, Y2
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -11630,7 +11945,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -11666,9 +11981,18 @@ tile1:
 	VMOVUPS Y1, 224(CX)
 	VMOVUPS Y1, 288(CX)
 	VMOVUPS Y1, 352(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000006, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y1, Y1, Y1
 	VMOVUPS Y1, 768(CX)
 	VMOVUPS Y1, 832(CX)
@@ -11686,7 +12010,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -12166,7 +12490,7 @@ step3:
 	ADDQ         $0x00000140, DX
 	ADDQ         $0x000000f0, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y1
 	VADDPS       (CX), Y1, Y1
 	VMOVUPS      Y1, (CX)
@@ -12204,7 +12528,7 @@ step3:
 	VADDPS       352(CX), Y1, Y1
 	VMOVUPS      Y1, 352(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -12213,18 +12537,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000006, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y1
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y1, Y1
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y1, Y1
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
@@ -12233,15 +12557,15 @@ skip6:
 	VMOVUPS Y1, (R9)(R14*1)
 	VMOVUPS 32(R13), Y1
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y1, Y1
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
@@ -12251,7 +12575,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -12286,9 +12610,18 @@ tile1:
 	VXORPS  Y10, Y10, Y10
 	VMOVUPS Y10, (CX)
 	VMOVUPS Y10, 32(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000001, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y10, Y10, Y10
 	VMOVUPS Y10, 768(CX)
 	VMOVUPS Y10, 800(CX)
@@ -12296,7 +12629,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -12449,7 +12782,7 @@ step3:
 	ADDQ         $0x00000160, DX
 	ADDQ         $0x00000028, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y10
 	VADDPS       (CX), Y10, Y10
 	VMOVUPS      Y10, (CX)
@@ -12457,7 +12790,7 @@ step3:
 	VADDPS       32(CX), Y10, Y10
 	VMOVUPS      Y10, 32(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -12466,18 +12799,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000001, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y10, Y10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y10, Y10
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y10, Y11
 	VMAXPS  c000080d3<>+0(SB), Y10, Y10
 	VMINPS  c00008053<>+0(SB), Y10, Y10
@@ -12486,15 +12819,15 @@ skip6:
 	VMOVUPS Y10, (R9)(R14*1)
 	VMOVUPS 32(R13), Y10
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y10, Y10
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y10, Y10
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y10, Y11
 	VMAXPS  c000080d3<>+0(SB), Y10, Y10
 	VMINPS  c00008053<>+0(SB), Y10, Y10
@@ -12504,7 +12837,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -12582,9 +12915,18 @@ tile1:
 	VMOVUPS Y9, 64(CX)
 	VMOVUPS Y9, 32(CX)
 	VMOVUPS Y9, 96(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000002, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y9, Y9, Y9
 	VMOVUPS Y9, 768(CX)
 	VMOVUPS Y9, 832(CX)
@@ -12594,7 +12936,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -12815,7 +13157,7 @@ step3:
 	ADDQ         $0x00000160, DX
 	ADDQ         $0x00000050, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y9
 	VADDPS       (CX), Y9, Y9
 	VMOVUPS      Y9, (CX)
@@ -12829,7 +13171,7 @@ step3:
 	VADDPS       96(CX), Y9, Y9
 	VMOVUPS      Y9, 96(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -12838,18 +13180,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000002, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y9
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y9, Y9
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y9, Y9
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y9, Y10
 	VMAXPS  c000080d3<>+0(SB), Y9, Y9
 	VMINPS  c00008053<>+0(SB), Y9, Y9
@@ -12858,15 +13200,15 @@ skip6:
 	VMOVUPS Y9, (R9)(R14*1)
 	VMOVUPS 32(R13), Y9
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y9, Y9
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y9, Y9
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y9, Y10
 	VMAXPS  c000080d3<>+0(SB), Y9, Y9
 	VMINPS  c00008053<>+0(SB), Y9, Y9
@@ -12876,7 +13218,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -12912,9 +13254,18 @@ tile1:
 	VMOVUPS Y7, 32(CX)
 	VMOVUPS Y7, 96(CX)
 	VMOVUPS Y7, 160(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000003, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y7, Y7, Y7
 	VMOVUPS Y7, 768(CX)
 	VMOVUPS Y7, 832(CX)
@@ -12926,7 +13277,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -13217,7 +13568,7 @@ step3:
 	ADDQ         $0x00000160, DX
 	ADDQ         $0x00000078, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y7
 	VADDPS       (CX), Y7, Y7
 	VMOVUPS      Y7, (CX)
@@ -13237,7 +13588,7 @@ step3:
 	VADDPS       160(CX), Y7, Y7
 	VMOVUPS      Y7, 160(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -13246,18 +13597,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000003, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y7
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y7, Y7
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y7, Y7
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y7, Y8
 	VMAXPS  c000080d3<>+0(SB), Y7, Y7
 	VMINPS  c00008053<>+0(SB), Y7, Y7
@@ -13266,15 +13617,15 @@ skip6:
 	VMOVUPS Y7, (R9)(R14*1)
 	VMOVUPS 32(R13), Y7
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y7, Y7
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y7, Y7
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y7, Y8
 	VMAXPS  c000080d3<>+0(SB), Y7, Y7
 	VMINPS  c00008053<>+0(SB), Y7, Y7
@@ -13284,7 +13635,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -13320,9 +13671,18 @@ tile1:
 	VMOVUPS Y5, 96(CX)
 	VMOVUPS Y5, 160(CX)
 	VMOVUPS Y5, 224(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000004, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y5, Y5, Y5
 	VMOVUPS Y5, 768(CX)
 	VMOVUPS Y5, 832(CX)
@@ -13336,7 +13696,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -13697,7 +14057,7 @@ step3:
 	ADDQ         $0x00000160, DX
 	ADDQ         $0x000000a0, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y5
 	VADDPS       (CX), Y5, Y5
 	VMOVUPS      Y5, (CX)
@@ -13723,7 +14083,7 @@ step3:
 	VADDPS       224(CX), Y5, Y5
 	VMOVUPS      Y5, 224(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -13732,18 +14092,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000004, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y5
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y5, Y5
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y5, Y5
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y5, Y6
 	VMAXPS  c000080d3<>+0(SB), Y5, Y5
 	VMINPS  c00008053<>+0(SB), Y5, Y5
@@ -13752,15 +14112,15 @@ skip6:
 	VMOVUPS Y5, (R9)(R14*1)
 	VMOVUPS 32(R13), Y5
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y5, Y5
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y5, Y5
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y5, Y6
 	VMAXPS  c000080d3<>+0(SB), Y5, Y5
 	VMINPS  c00008053<>+0(SB), Y5, Y5
@@ -13770,7 +14130,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -13806,9 +14166,18 @@ tile1:
 	VMOVUPS Y3, 160(CX)
 	VMOVUPS Y3, 224(CX)
 	VMOVUPS Y3, 288(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000005, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y3, Y3, Y3
 	VMOVUPS Y3, 768(CX)
 	VMOVUPS Y3, 832(CX)
@@ -13824,7 +14193,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -14255,7 +14624,7 @@ step3:
 	ADDQ         $0x00000160, DX
 	ADDQ         $0x000000c8, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y3
 	VADDPS       (CX), Y3, Y3
 	VMOVUPS      Y3, (CX)
@@ -14287,7 +14656,7 @@ step3:
 	VADDPS       288(CX), Y3, Y3
 	VMOVUPS      Y3, 288(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -14296,18 +14665,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000005, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y3
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y3, Y3
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y3, Y3
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y3, Y4
 	VMAXPS  c000080d3<>+0(SB), Y3, Y3
 	VMINPS  c00008053<>+0(SB), Y3, Y3
@@ -14316,15 +14685,15 @@ skip6:
 	VMOVUPS Y3, (R9)(R14*1)
 	VMOVUPS 32(R13), Y3
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y3, Y3
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y3, Y3
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y3, Y4
 	VMAXPS  c000080d3<>+0(SB), Y3, Y3
 	VMINPS  c00008053<>+0(SB), Y3, Y3
@@ -14334,7 +14703,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -14370,9 +14739,18 @@ tile1:
 	VMOVUPS Y1, 224(CX)
 	VMOVUPS Y1, 288(CX)
 	VMOVUPS Y1, 352(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000006, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y1, Y1, Y1
 	VMOVUPS Y1, 768(CX)
 	VMOVUPS Y1, 832(CX)
@@ -14390,7 +14768,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -14897,7 +15275,7 @@ step3:
 	ADDQ         $0x00000160, DX
 	ADDQ         $0x000000f0, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y1
 	VADDPS       (CX), Y1, Y1
 	VMOVUPS      Y1, (CX)
@@ -14935,7 +15313,7 @@ step3:
 	VADDPS       352(CX), Y1, Y1
 	VMOVUPS      Y1, 352(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -14944,18 +15322,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000006, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y1
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y1, Y1
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y1, Y1
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
@@ -14964,15 +15342,15 @@ skip6:
 	VMOVUPS Y1, (R9)(R14*1)
 	VMOVUPS 32(R13), Y1
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y1, Y1
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
@@ -14982,7 +15360,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -15017,9 +15395,18 @@ tile1:
 	VXORPS  Y10, Y10, Y10
 	VMOVUPS Y10, (CX)
 	VMOVUPS Y10, 32(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000001, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y10, Y10, Y10
 	VMOVUPS Y10, 768(CX)
 	VMOVUPS Y10, 800(CX)
@@ -15027,7 +15414,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -15190,7 +15577,7 @@ step3:
 	ADDQ         $0x00000180, DX
 	ADDQ         $0x00000028, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y10
 	VADDPS       (CX), Y10, Y10
 	VMOVUPS      Y10, (CX)
@@ -15198,7 +15585,7 @@ step3:
 	VADDPS       32(CX), Y10, Y10
 	VMOVUPS      Y10, 32(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -15207,18 +15594,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000001, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y10, Y10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y10, Y10
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y10, Y11
 	VMAXPS  c000080d3<>+0(SB), Y10, Y10
 	VMINPS  c00008053<>+0(SB), Y10, Y10
@@ -15227,15 +15614,15 @@ skip6:
 	VMOVUPS Y10, (R9)(R14*1)
 	VMOVUPS 32(R13), Y10
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y10, Y10
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y10, Y10
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y10, Y11
 	VMAXPS  c000080d3<>+0(SB), Y10, Y10
 	VMINPS  c00008053<>+0(SB), Y10, Y10
@@ -15245,7 +15632,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -15281,9 +15668,18 @@ tile1:
 	VMOVUPS Y9, 64(CX)
 	VMOVUPS Y9, 32(CX)
 	VMOVUPS Y9, 96(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000002, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y9, Y9, Y9
 	VMOVUPS Y9, 768(CX)
 	VMOVUPS Y9, 832(CX)
@@ -15293,7 +15689,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -15532,7 +15928,7 @@ step3:
 	ADDQ         $0x00000180, DX
 	ADDQ         $0x00000050, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y9
 	VADDPS       (CX), Y9, Y9
 	VMOVUPS      Y9, (CX)
@@ -15546,7 +15942,7 @@ step3:
 	VADDPS       96(CX), Y9, Y9
 	VMOVUPS      Y9, 96(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -15555,18 +15951,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000002, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y9
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y9, Y9
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y9, Y9
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y9, Y10
 	VMAXPS  c000080d3<>+0(SB), Y9, Y9
 	VMINPS  c00008053<>+0(SB), Y9, Y9
@@ -15575,15 +15971,15 @@ skip6:
 	VMOVUPS Y9, (R9)(R14*1)
 	VMOVUPS 32(R13), Y9
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y9, Y9
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y9, Y9
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y9, Y10
 	VMAXPS  c000080d3<>+0(SB), Y9, Y9
 	VMINPS  c00008053<>+0(SB), Y9, Y9
@@ -15593,7 +15989,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -15629,9 +16025,18 @@ tile1:
 	VMOVUPS Y7, 32(CX)
 	VMOVUPS Y7, 96(CX)
 	VMOVUPS Y7, 160(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000003, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y7, Y7, Y7
 	VMOVUPS Y7, 768(CX)
 	VMOVUPS Y7, 832(CX)
@@ -15643,7 +16048,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -15960,7 +16365,7 @@ step3:
 	ADDQ         $0x00000180, DX
 	ADDQ         $0x00000078, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y7
 	VADDPS       (CX), Y7, Y7
 	VMOVUPS      Y7, (CX)
@@ -15980,7 +16385,7 @@ step3:
 	VADDPS       160(CX), Y7, Y7
 	VMOVUPS      Y7, 160(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -15989,18 +16394,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000003, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y7
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y7, Y7
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y7, Y7
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y7, Y8
 	VMAXPS  c000080d3<>+0(SB), Y7, Y7
 	VMINPS  c00008053<>+0(SB), Y7, Y7
@@ -16009,15 +16414,15 @@ skip6:
 	VMOVUPS Y7, (R9)(R14*1)
 	VMOVUPS 32(R13), Y7
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y7, Y7
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y7, Y7
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y7, Y8
 	VMAXPS  c000080d3<>+0(SB), Y7, Y7
 	VMINPS  c00008053<>+0(SB), Y7, Y7
@@ -16027,7 +16432,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -16063,9 +16468,18 @@ tile1:
 	VMOVUPS Y5, 96(CX)
 	VMOVUPS Y5, 160(CX)
 	VMOVUPS Y5, 224(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000004, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y5, Y5, Y5
 	VMOVUPS Y5, 768(CX)
 	VMOVUPS Y5, 832(CX)
@@ -16079,7 +16493,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -16474,7 +16888,7 @@ step3:
 	ADDQ         $0x00000180, DX
 	ADDQ         $0x000000a0, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y5
 	VADDPS       (CX), Y5, Y5
 	VMOVUPS      Y5, (CX)
@@ -16500,7 +16914,7 @@ step3:
 	VADDPS       224(CX), Y5, Y5
 	VMOVUPS      Y5, 224(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -16509,18 +16923,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000004, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y5
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y5, Y5
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y5, Y5
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y5, Y6
 	VMAXPS  c000080d3<>+0(SB), Y5, Y5
 	VMINPS  c00008053<>+0(SB), Y5, Y5
@@ -16529,15 +16943,15 @@ skip6:
 	VMOVUPS Y5, (R9)(R14*1)
 	VMOVUPS 32(R13), Y5
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y5, Y5
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y5, Y5
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y5, Y6
 	VMAXPS  c000080d3<>+0(SB), Y5, Y5
 	VMINPS  c00008053<>+0(SB), Y5, Y5
@@ -16547,7 +16961,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -16583,9 +16997,18 @@ tile1:
 	VMOVUPS Y3, 160(CX)
 	VMOVUPS Y3, 224(CX)
 	VMOVUPS Y3, 288(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000005, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y3, Y3, Y3
 	VMOVUPS Y3, 768(CX)
 	VMOVUPS Y3, 832(CX)
@@ -16601,7 +17024,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -17074,7 +17497,7 @@ step3:
 	ADDQ         $0x00000180, DX
 	ADDQ         $0x000000c8, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y3
 	VADDPS       (CX), Y3, Y3
 	VMOVUPS      Y3, (CX)
@@ -17106,7 +17529,7 @@ step3:
 	VADDPS       288(CX), Y3, Y3
 	VMOVUPS      Y3, 288(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -17115,18 +17538,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000005, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y3
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y3, Y3
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y3, Y3
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y3, Y4
 	VMAXPS  c000080d3<>+0(SB), Y3, Y3
 	VMINPS  c00008053<>+0(SB), Y3, Y3
@@ -17135,15 +17558,15 @@ skip6:
 	VMOVUPS Y3, (R9)(R14*1)
 	VMOVUPS 32(R13), Y3
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y3, Y3
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y3, Y3
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y3, Y4
 	VMAXPS  c000080d3<>+0(SB), Y3, Y3
 	VMINPS  c00008053<>+0(SB), Y3, Y3
@@ -17153,7 +17576,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -17189,9 +17612,18 @@ tile1:
 	VMOVUPS Y1, 224(CX)
 	VMOVUPS Y1, 288(CX)
 	VMOVUPS Y1, 352(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000006, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Y1, Y1, Y1
 	VMOVUPS Y1, 768(CX)
 	VMOVUPS Y1, 832(CX)
@@ -17209,7 +17641,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -17766,7 +18198,7 @@ step3:
 	ADDQ         $0x00000180, DX
 	ADDQ         $0x000000f0, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      768(CX), Y1
 	VADDPS       (CX), Y1, Y1
 	VMOVUPS      Y1, (CX)
@@ -17804,7 +18236,7 @@ step3:
 	VADDPS       352(CX), Y1, Y1
 	VMOVUPS      Y1, 352(CX)
 	SUBQ         $0x00000008, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -17813,18 +18245,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000006, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Y1
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Y1, Y1
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Y1, Y1
 
-skip6:
+skip7:
 	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
@@ -17833,15 +18265,15 @@ skip6:
 	VMOVUPS Y1, (R9)(R14*1)
 	VMOVUPS 32(R13), Y1
 	TESTQ   R11, R11
-	JZ      skip7
+	JZ      skip8
 	VADDPS  32(R11)(DI*1), Y1, Y1
 
-skip7:
+skip8:
 	TESTQ  R12, R12
-	JZ     skip8
+	JZ     skip9
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
-skip8:
+skip9:
 	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
@@ -17851,7 +18283,7 @@ skip8:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token4
+	JG      token5
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -17880,9 +18312,18 @@ tile1:
 	VXORPS  Y4, Y4, Y4
 	VMOVUPS Y4, (CX)
 	VMOVUPS Y4, 32(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000001, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 64(DX), Y5
 	VANDPS  c0f<>+0(SB), Y5, Y5
 	VPSHUFB c0080008004800480088008800c800c80<>+0(SB), Y5, Y6
@@ -17957,7 +18398,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	MOVQ         SI, R15
@@ -18009,7 +18450,7 @@ piece3:
 	ADDQ         $0x00000020, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y5, Y5, Y5
 	VMOVUPS      2560(CX), Y6
 	VBROADCASTSS 272(R9), Y7
@@ -18128,7 +18569,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	MOVQ         SI, R15
@@ -18180,7 +18621,7 @@ piece4:
 	ADDQ         $0x00000020, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y5, Y5, Y5
 	VMOVUPS      2560(CX), Y6
 	VBROADCASTSS 272(R9), Y7
@@ -18228,7 +18669,7 @@ piece4:
 	ADDQ         $0x00000540, DX
 	ADDQ         $0x00000140, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -18237,18 +18678,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000001, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y4
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y4, Y4
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y4, Y4
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y4, Y5
 	VMAXPS  c000080d3<>+0(SB), Y4, Y4
 	VMINPS  c00008053<>+0(SB), Y4, Y4
@@ -18257,15 +18698,15 @@ skip7:
 	VMOVUPS Y4, (R9)(R14*1)
 	VMOVUPS 32(R13), Y4
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y4, Y4
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y4, Y4
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y4, Y5
 	VMAXPS  c000080d3<>+0(SB), Y4, Y4
 	VMINPS  c00008053<>+0(SB), Y4, Y4
@@ -18275,7 +18716,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -18366,9 +18807,18 @@ tile1:
 	VMOVUPS Y4, 64(CX)
 	VMOVUPS Y4, 32(CX)
 	VMOVUPS Y4, 96(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000002, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 64(DX), Y6
 	VANDPS  c0f<>+0(SB), Y6, Y6
 	VPSHUFB c0080008004800480088008800c800c80<>+0(SB), Y6, Y7
@@ -18444,7 +18894,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	MOVQ         SI, R15
@@ -18522,7 +18972,7 @@ piece3:
 	ADDQ         $0x00000040, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y6, Y6, Y6
 	VXORPS       Y7, Y7, Y7
 	VMOVUPS      2560(CX), Y8
@@ -18676,7 +19126,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	MOVQ         SI, R15
@@ -18754,7 +19204,7 @@ piece4:
 	ADDQ         $0x00000040, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y6, Y6, Y6
 	VXORPS       Y7, Y7, Y7
 	VMOVUPS      2560(CX), Y8
@@ -18836,7 +19286,7 @@ piece4:
 	ADDQ         $0x00000540, DX
 	ADDQ         $0x00000280, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -18845,18 +19295,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000002, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y4
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y4, Y4
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y4, Y4
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y4, Y5
 	VMAXPS  c000080d3<>+0(SB), Y4, Y4
 	VMINPS  c00008053<>+0(SB), Y4, Y4
@@ -18865,15 +19315,15 @@ skip7:
 	VMOVUPS Y4, (R9)(R14*1)
 	VMOVUPS 32(R13), Y4
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y4, Y4
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y4, Y4
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y4, Y5
 	VMAXPS  c000080d3<>+0(SB), Y4, Y4
 	VMINPS  c00008053<>+0(SB), Y4, Y4
@@ -18883,7 +19333,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -18916,9 +19366,18 @@ tile1:
 	VMOVUPS Y4, 32(CX)
 	VMOVUPS Y4, 96(CX)
 	VMOVUPS Y4, 160(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000003, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 64(DX), Y7
 	VANDPS  c0f<>+0(SB), Y7, Y7
 	VPSHUFB c0080008004800480088008800c800c80<>+0(SB), Y7, Y8
@@ -18995,7 +19454,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	MOVQ         SI, R15
@@ -19099,7 +19558,7 @@ piece3:
 	ADDQ         $0x00000060, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y7, Y7, Y7
 	VXORPS       Y8, Y8, Y8
 	VXORPS       Y9, Y9, Y9
@@ -19288,7 +19747,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	MOVQ         SI, R15
@@ -19392,7 +19851,7 @@ piece4:
 	ADDQ         $0x00000060, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y7, Y7, Y7
 	VXORPS       Y8, Y8, Y8
 	VXORPS       Y9, Y9, Y9
@@ -19508,7 +19967,7 @@ piece4:
 	ADDQ         $0x00000540, DX
 	ADDQ         $0x000003c0, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -19517,18 +19976,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000003, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y4
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y4, Y4
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y4, Y4
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y4, Y5
 	VMAXPS  c000080d3<>+0(SB), Y4, Y4
 	VMINPS  c00008053<>+0(SB), Y4, Y4
@@ -19537,15 +19996,15 @@ skip7:
 	VMOVUPS Y4, (R9)(R14*1)
 	VMOVUPS 32(R13), Y4
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y4, Y4
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y4, Y4
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y4, Y5
 	VMAXPS  c000080d3<>+0(SB), Y4, Y4
 	VMINPS  c00008053<>+0(SB), Y4, Y4
@@ -19555,7 +20014,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -19590,9 +20049,18 @@ tile1:
 	VMOVUPS Y4, 96(CX)
 	VMOVUPS Y4, 160(CX)
 	VMOVUPS Y4, 224(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000004, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 64(DX), Y8
 	VANDPS  c0f<>+0(SB), Y8, Y8
 	VPSHUFB c0080008004800480088008800c800c80<>+0(SB), Y8, Y9
@@ -19670,7 +20138,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	MOVQ         SI, R15
@@ -19800,7 +20268,7 @@ piece3:
 	ADDQ         $0x00000080, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y8, Y8, Y8
 	VXORPS       Y9, Y9, Y9
 	VXORPS       Y10, Y10, Y10
@@ -20024,7 +20492,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	MOVQ         SI, R15
@@ -20154,7 +20622,7 @@ piece4:
 	ADDQ         $0x00000080, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y8, Y8, Y8
 	VXORPS       Y9, Y9, Y9
 	VXORPS       Y10, Y10, Y10
@@ -20304,7 +20772,7 @@ piece4:
 	ADDQ         $0x00000540, DX
 	ADDQ         $0x00000500, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -20313,18 +20781,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000004, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y4
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y4, Y4
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y4, Y4
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y4, Y5
 	VMAXPS  c000080d3<>+0(SB), Y4, Y4
 	VMINPS  c00008053<>+0(SB), Y4, Y4
@@ -20333,15 +20801,15 @@ skip7:
 	VMOVUPS Y4, (R9)(R14*1)
 	VMOVUPS 32(R13), Y4
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y4, Y4
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y4, Y4
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y4, Y5
 	VMAXPS  c000080d3<>+0(SB), Y4, Y4
 	VMINPS  c00008053<>+0(SB), Y4, Y4
@@ -20351,7 +20819,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -20387,9 +20855,18 @@ tile1:
 	VMOVUPS Y3, 160(CX)
 	VMOVUPS Y3, 224(CX)
 	VMOVUPS Y3, 288(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000005, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 64(DX), Y8
 	VANDPS  c0f<>+0(SB), Y8, Y8
 	VPSHUFB c0080008004800480088008800c800c80<>+0(SB), Y8, Y9
@@ -20468,7 +20945,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	MOVQ         SI, R15
@@ -20626,7 +21103,7 @@ piece3:
 	ADDQ         $0x000000a0, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y8, Y8, Y8
 	VXORPS       Y9, Y9, Y9
 	VXORPS       Y10, Y10, Y10
@@ -20885,7 +21362,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	MOVQ         SI, R15
@@ -21043,7 +21520,7 @@ piece4:
 	ADDQ         $0x000000a0, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y8, Y8, Y8
 	VXORPS       Y9, Y9, Y9
 	VXORPS       Y10, Y10, Y10
@@ -21227,7 +21704,7 @@ piece4:
 	ADDQ         $0x00000540, DX
 	ADDQ         $0x00000640, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -21236,18 +21713,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000005, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y3
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y3, Y3
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y3, Y3
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y3, Y4
 	VMAXPS  c000080d3<>+0(SB), Y3, Y3
 	VMINPS  c00008053<>+0(SB), Y3, Y3
@@ -21256,15 +21733,15 @@ skip7:
 	VMOVUPS Y3, (R9)(R14*1)
 	VMOVUPS 32(R13), Y3
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y3, Y3
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y3, Y3
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y3, Y4
 	VMAXPS  c000080d3<>+0(SB), Y3, Y3
 	VMINPS  c00008053<>+0(SB), Y3, Y3
@@ -21274,7 +21751,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -21310,9 +21787,18 @@ tile1:
 	VMOVUPS Y1, 224(CX)
 	VMOVUPS Y1, 288(CX)
 	VMOVUPS Y1, 352(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000006, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 64(DX), Y7
 	VANDPS  c0f<>+0(SB), Y7, Y7
 	VPSHUFB c0080008004800480088008800c800c80<>+0(SB), Y7, Y8
@@ -21392,7 +21878,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	MOVQ         SI, R15
@@ -21580,7 +22066,7 @@ piece3:
 	ADDQ         $0x000000c0, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y7, Y7, Y7
 	VXORPS       Y8, Y8, Y8
 	VXORPS       Y9, Y9, Y9
@@ -21874,7 +22360,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	MOVQ         SI, R15
@@ -22062,7 +22548,7 @@ piece4:
 	ADDQ         $0x000000c0, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y7, Y7, Y7
 	VXORPS       Y8, Y8, Y8
 	VXORPS       Y9, Y9, Y9
@@ -22280,7 +22766,7 @@ piece4:
 	ADDQ         $0x00000540, DX
 	ADDQ         $0x00000780, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -22289,18 +22775,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000006, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y1
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y1, Y1
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y1, Y1
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
@@ -22309,15 +22795,15 @@ skip7:
 	VMOVUPS Y1, (R9)(R14*1)
 	VMOVUPS 32(R13), Y1
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y1, Y1
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
@@ -22327,7 +22813,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -22363,9 +22849,18 @@ tile1:
 	VXORPS  Y11, Y11, Y11
 	VMOVUPS Y11, (CX)
 	VMOVUPS Y11, 32(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000001, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Y12
 	VANDPS  c0f<>+0(SB), Y12, Y12
 	VANDPS  160(DX), Y0, Y13
@@ -22465,7 +22960,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	MOVQ         SI, R15
@@ -22541,7 +23036,7 @@ piece3:
 	ADDQ         $0x00000020, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y12, Y12, Y12
 	VMOVUPS      2560(CX), Y13
 	VBROADCASTSS 272(R9), Y14
@@ -22683,7 +23178,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	MOVQ         SI, R15
@@ -22759,7 +23254,7 @@ piece4:
 	ADDQ         $0x00000020, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y12, Y12, Y12
 	VMOVUPS      2560(CX), Y13
 	VBROADCASTSS 272(R9), Y14
@@ -22805,7 +23300,7 @@ piece4:
 	ADDQ         $0x000006e0, DX
 	ADDQ         $0x00000140, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -22814,18 +23309,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000001, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y11
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y11, Y11
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y11, Y11
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y11, Y12
 	VMAXPS  c000080d3<>+0(SB), Y11, Y11
 	VMINPS  c00008053<>+0(SB), Y11, Y11
@@ -22834,15 +23329,15 @@ skip7:
 	VMOVUPS Y11, (R9)(R14*1)
 	VMOVUPS 32(R13), Y11
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y11, Y11
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y11, Y11
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y11, Y12
 	VMAXPS  c000080d3<>+0(SB), Y11, Y11
 	VMINPS  c00008053<>+0(SB), Y11, Y11
@@ -22852,7 +23347,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -22894,9 +23389,18 @@ tile1:
 	VMOVUPS Y9, 64(CX)
 	VMOVUPS Y9, 32(CX)
 	VMOVUPS Y9, 96(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000002, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Y11
 	VANDPS  c0f<>+0(SB), Y11, Y11
 	VANDPS  160(DX), Y0, Y12
@@ -22997,7 +23501,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	MOVQ         SI, R15
@@ -23101,7 +23605,7 @@ piece3:
 	ADDQ         $0x00000040, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y11, Y11, Y11
 	VXORPS       Y12, Y12, Y12
 	VMOVUPS      2560(CX), Y13
@@ -23277,7 +23781,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	MOVQ         SI, R15
@@ -23381,7 +23885,7 @@ piece4:
 	ADDQ         $0x00000040, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y11, Y11, Y11
 	VXORPS       Y12, Y12, Y12
 	VMOVUPS      2560(CX), Y13
@@ -23460,7 +23964,7 @@ piece4:
 	ADDQ         $0x000006e0, DX
 	ADDQ         $0x00000280, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -23469,18 +23973,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000002, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y9
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y9, Y9
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y9, Y9
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y9, Y10
 	VMAXPS  c000080d3<>+0(SB), Y9, Y9
 	VMINPS  c00008053<>+0(SB), Y9, Y9
@@ -23489,15 +23993,15 @@ skip7:
 	VMOVUPS Y9, (R9)(R14*1)
 	VMOVUPS 32(R13), Y9
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y9, Y9
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y9, Y9
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y9, Y10
 	VMAXPS  c000080d3<>+0(SB), Y9, Y9
 	VMINPS  c00008053<>+0(SB), Y9, Y9
@@ -23507,7 +24011,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -23543,9 +24047,18 @@ tile1:
 	VMOVUPS Y7, 32(CX)
 	VMOVUPS Y7, 96(CX)
 	VMOVUPS Y7, 160(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000003, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Y10
 	VANDPS  c0f<>+0(SB), Y10, Y10
 	VANDPS  160(DX), Y0, Y11
@@ -23647,7 +24160,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	MOVQ         SI, R15
@@ -23779,7 +24292,7 @@ piece3:
 	ADDQ         $0x00000060, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y10, Y10, Y10
 	VXORPS       Y11, Y11, Y11
 	VXORPS       Y12, Y12, Y12
@@ -23989,7 +24502,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	MOVQ         SI, R15
@@ -24121,7 +24634,7 @@ piece4:
 	ADDQ         $0x00000060, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y10, Y10, Y10
 	VXORPS       Y11, Y11, Y11
 	VXORPS       Y12, Y12, Y12
@@ -24233,7 +24746,7 @@ piece4:
 	ADDQ         $0x000006e0, DX
 	ADDQ         $0x000003c0, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -24242,18 +24755,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000003, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y7
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y7, Y7
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y7, Y7
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y7, Y8
 	VMAXPS  c000080d3<>+0(SB), Y7, Y7
 	VMINPS  c00008053<>+0(SB), Y7, Y7
@@ -24262,15 +24775,15 @@ skip7:
 	VMOVUPS Y7, (R9)(R14*1)
 	VMOVUPS 32(R13), Y7
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y7, Y7
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y7, Y7
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y7, Y8
 	VMAXPS  c000080d3<>+0(SB), Y7, Y7
 	VMINPS  c00008053<>+0(SB), Y7, Y7
@@ -24280,7 +24793,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -24316,9 +24829,18 @@ tile1:
 	VMOVUPS Y5, 96(CX)
 	VMOVUPS Y5, 160(CX)
 	VMOVUPS Y5, 224(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000004, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Y9
 	VANDPS  c0f<>+0(SB), Y9, Y9
 	VANDPS  160(DX), Y0, Y10
@@ -24421,7 +24943,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	MOVQ         SI, R15
@@ -24581,7 +25103,7 @@ piece3:
 	ADDQ         $0x00000080, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y9, Y9, Y9
 	VXORPS       Y10, Y10, Y10
 	VXORPS       Y11, Y11, Y11
@@ -24825,7 +25347,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	MOVQ         SI, R15
@@ -24985,7 +25507,7 @@ piece4:
 	ADDQ         $0x00000080, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y9, Y9, Y9
 	VXORPS       Y10, Y10, Y10
 	VXORPS       Y11, Y11, Y11
@@ -25130,7 +25652,7 @@ piece4:
 	ADDQ         $0x000006e0, DX
 	ADDQ         $0x00000500, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -25139,18 +25661,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000004, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y5
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y5, Y5
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y5, Y5
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y5, Y6
 	VMAXPS  c000080d3<>+0(SB), Y5, Y5
 	VMINPS  c00008053<>+0(SB), Y5, Y5
@@ -25159,15 +25681,15 @@ skip7:
 	VMOVUPS Y5, (R9)(R14*1)
 	VMOVUPS 32(R13), Y5
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y5, Y5
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y5, Y5
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y5, Y6
 	VMAXPS  c000080d3<>+0(SB), Y5, Y5
 	VMINPS  c00008053<>+0(SB), Y5, Y5
@@ -25177,7 +25699,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -25213,9 +25735,18 @@ tile1:
 	VMOVUPS Y3, 160(CX)
 	VMOVUPS Y3, 224(CX)
 	VMOVUPS Y3, 288(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000005, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Y8
 	VANDPS  c0f<>+0(SB), Y8, Y8
 	VANDPS  160(DX), Y0, Y9
@@ -25320,7 +25851,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	MOVQ         SI, R15
@@ -25509,7 +26040,7 @@ piece3:
 	ADDQ         $0x000000a0, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y8, Y8, Y8
 	VXORPS       Y9, Y9, Y9
 	VXORPS       Y10, Y10, Y10
@@ -25788,7 +26319,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	MOVQ         SI, R15
@@ -25977,7 +26508,7 @@ piece4:
 	ADDQ         $0x000000a0, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y8, Y8, Y8
 	VXORPS       Y9, Y9, Y9
 	VXORPS       Y10, Y10, Y10
@@ -26155,7 +26686,7 @@ piece4:
 	ADDQ         $0x000006e0, DX
 	ADDQ         $0x00000640, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -26164,18 +26695,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000005, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y3
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y3, Y3
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y3, Y3
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y3, Y4
 	VMAXPS  c000080d3<>+0(SB), Y3, Y3
 	VMINPS  c00008053<>+0(SB), Y3, Y3
@@ -26184,15 +26715,15 @@ skip7:
 	VMOVUPS Y3, (R9)(R14*1)
 	VMOVUPS 32(R13), Y3
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y3, Y3
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y3, Y3
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y3, Y4
 	VMAXPS  c000080d3<>+0(SB), Y3, Y3
 	VMINPS  c00008053<>+0(SB), Y3, Y3
@@ -26202,7 +26733,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -26238,9 +26769,18 @@ tile1:
 	VMOVUPS Y1, 224(CX)
 	VMOVUPS Y1, 288(CX)
 	VMOVUPS Y1, 352(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000006, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Y7
 	VANDPS  c0f<>+0(SB), Y7, Y7
 	VANDPS  160(DX), Y0, Y8
@@ -26348,7 +26888,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	MOVQ         SI, R15
@@ -26567,7 +27107,7 @@ piece3:
 	ADDQ         $0x000000c0, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y7, Y7, Y7
 	VXORPS       Y8, Y8, Y8
 	VXORPS       Y9, Y9, Y9
@@ -26882,7 +27422,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	MOVQ         SI, R15
@@ -27101,7 +27641,7 @@ piece4:
 	ADDQ         $0x000000c0, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y7, Y7, Y7
 	VXORPS       Y8, Y8, Y8
 	VXORPS       Y9, Y9, Y9
@@ -27312,7 +27852,7 @@ piece4:
 	ADDQ         $0x000006e0, DX
 	ADDQ         $0x00000780, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -27321,18 +27861,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000006, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y1
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y1, Y1
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y1, Y1
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
@@ -27341,15 +27881,15 @@ skip7:
 	VMOVUPS Y1, (R9)(R14*1)
 	VMOVUPS 32(R13), Y1
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y1, Y1
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
@@ -27359,7 +27899,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -27386,9 +27926,18 @@ tile1:
 	VXORPS  Y2, Y2, Y2
 	VMOVUPS Y2, (CX)
 	VMOVUPS Y2, 32(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000001, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Y0, Y3
 	VMOVUPS 192(DX), Y4
 	VANDPS  c03<>+0(SB), Y4, Y4
@@ -27440,7 +27989,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -27489,7 +28038,7 @@ piece3:
 	ADDQ         $0x00000020, R12
 	ADDQ         $0x00000040, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y3, Y3, Y3
 	VMOVUPS      2560(CX), Y4
 	VBROADCASTSS 304(R9), Y5
@@ -27569,7 +28118,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -27618,7 +28167,7 @@ piece4:
 	ADDQ         $0x00000020, R12
 	ADDQ         $0x00000040, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y3, Y3, Y3
 	VMOVUPS      2560(CX), Y4
 	VBROADCASTSS 304(R9), Y5
@@ -27650,7 +28199,7 @@ piece4:
 	ADDQ         $0x00000900, DX
 	ADDQ         $0x00000140, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -27659,18 +28208,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000001, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y2
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y2, Y2
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y2, Y2
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -27679,15 +28228,15 @@ skip7:
 	VMOVUPS Y2, (R9)(R14*1)
 	VMOVUPS 32(R13), Y2
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y2, Y2
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -27697,7 +28246,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -27726,9 +28275,18 @@ tile1:
 	VMOVUPS Y2, 64(CX)
 	VMOVUPS Y2, 32(CX)
 	VMOVUPS Y2, 96(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000002, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Y0, Y4
 	VMOVUPS 192(DX), Y5
 	VANDPS  c03<>+0(SB), Y5, Y5
@@ -27781,7 +28339,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -27855,7 +28413,7 @@ piece3:
 	ADDQ         $0x00000040, R12
 	ADDQ         $0x00000040, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y4, Y4, Y4
 	VXORPS       Y5, Y5, Y5
 	VMOVUPS      2560(CX), Y6
@@ -27958,7 +28516,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -28032,7 +28590,7 @@ piece4:
 	ADDQ         $0x00000040, R12
 	ADDQ         $0x00000040, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y4, Y4, Y4
 	VXORPS       Y5, Y5, Y5
 	VMOVUPS      2560(CX), Y6
@@ -28086,7 +28644,7 @@ piece4:
 	ADDQ         $0x00000900, DX
 	ADDQ         $0x00000280, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -28095,18 +28653,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000002, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y2
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y2, Y2
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y2, Y2
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -28115,15 +28673,15 @@ skip7:
 	VMOVUPS Y2, (R9)(R14*1)
 	VMOVUPS 32(R13), Y2
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y2, Y2
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -28133,7 +28691,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -28164,9 +28722,18 @@ tile1:
 	VMOVUPS Y2, 32(CX)
 	VMOVUPS Y2, 96(CX)
 	VMOVUPS Y2, 160(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000003, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Y0, Y5
 	VMOVUPS 192(DX), Y6
 	VANDPS  c03<>+0(SB), Y6, Y6
@@ -28220,7 +28787,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -28319,7 +28886,7 @@ piece3:
 	ADDQ         $0x00000060, R12
 	ADDQ         $0x00000040, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y5, Y5, Y5
 	VXORPS       Y6, Y6, Y6
 	VXORPS       Y7, Y7, Y7
@@ -28445,7 +29012,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -28544,7 +29111,7 @@ piece4:
 	ADDQ         $0x00000060, R12
 	ADDQ         $0x00000040, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y5, Y5, Y5
 	VXORPS       Y6, Y6, Y6
 	VXORPS       Y7, Y7, Y7
@@ -28620,7 +29187,7 @@ piece4:
 	ADDQ         $0x00000900, DX
 	ADDQ         $0x000003c0, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -28629,18 +29196,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000003, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y2
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y2, Y2
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y2, Y2
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -28649,15 +29216,15 @@ skip7:
 	VMOVUPS Y2, (R9)(R14*1)
 	VMOVUPS 32(R13), Y2
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y2, Y2
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -28667,7 +29234,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -28700,9 +29267,18 @@ tile1:
 	VMOVUPS Y2, 96(CX)
 	VMOVUPS Y2, 160(CX)
 	VMOVUPS Y2, 224(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000004, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Y0, Y6
 	VMOVUPS 192(DX), Y7
 	VANDPS  c03<>+0(SB), Y7, Y7
@@ -28757,7 +29333,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -28881,7 +29457,7 @@ piece3:
 	ADDQ         $0x00000080, R12
 	ADDQ         $0x00000040, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y6, Y6, Y6
 	VXORPS       Y7, Y7, Y7
 	VXORPS       Y8, Y8, Y8
@@ -29030,7 +29606,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -29154,7 +29730,7 @@ piece4:
 	ADDQ         $0x00000080, R12
 	ADDQ         $0x00000040, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y6, Y6, Y6
 	VXORPS       Y7, Y7, Y7
 	VXORPS       Y8, Y8, Y8
@@ -29252,7 +29828,7 @@ piece4:
 	ADDQ         $0x00000900, DX
 	ADDQ         $0x00000500, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -29261,18 +29837,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000004, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y2
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y2, Y2
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y2, Y2
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -29281,15 +29857,15 @@ skip7:
 	VMOVUPS Y2, (R9)(R14*1)
 	VMOVUPS 32(R13), Y2
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y2, Y2
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -29299,7 +29875,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -29334,9 +29910,18 @@ tile1:
 	VMOVUPS Y2, 160(CX)
 	VMOVUPS Y2, 224(CX)
 	VMOVUPS Y2, 288(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000005, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Y0, Y7
 	VMOVUPS 192(DX), Y8
 	VANDPS  c03<>+0(SB), Y8, Y8
@@ -29392,7 +29977,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -29541,7 +30126,7 @@ piece3:
 	ADDQ         $0x000000a0, R12
 	ADDQ         $0x00000040, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y7, Y7, Y7
 	VXORPS       Y8, Y8, Y8
 	VXORPS       Y9, Y9, Y9
@@ -29713,7 +30298,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -29862,7 +30447,7 @@ piece4:
 	ADDQ         $0x000000a0, R12
 	ADDQ         $0x00000040, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y7, Y7, Y7
 	VXORPS       Y8, Y8, Y8
 	VXORPS       Y9, Y9, Y9
@@ -29982,7 +30567,7 @@ piece4:
 	ADDQ         $0x00000900, DX
 	ADDQ         $0x00000640, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -29991,18 +30576,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000005, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y2
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y2, Y2
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y2, Y2
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -30011,15 +30596,15 @@ skip7:
 	VMOVUPS Y2, (R9)(R14*1)
 	VMOVUPS 32(R13), Y2
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y2, Y2
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
@@ -30029,7 +30614,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -30065,9 +30650,18 @@ tile1:
 	VMOVUPS Y1, 224(CX)
 	VMOVUPS Y1, 288(CX)
 	VMOVUPS Y1, 352(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000006, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Y0, Y7
 	VMOVUPS 192(DX), Y8
 	VANDPS  c03<>+0(SB), Y8, Y8
@@ -30126,7 +30720,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -30304,7 +30898,7 @@ piece3:
 	ADDQ         $0x000000c0, R12
 	ADDQ         $0x00000040, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y7, Y7, Y7
 	VXORPS       Y8, Y8, Y8
 	VXORPS       Y9, Y9, Y9
@@ -30501,7 +31095,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -30679,7 +31273,7 @@ piece4:
 	ADDQ         $0x000000c0, R12
 	ADDQ         $0x00000040, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y7, Y7, Y7
 	VXORPS       Y8, Y8, Y8
 	VXORPS       Y9, Y9, Y9
@@ -30821,7 +31415,7 @@ piece4:
 	ADDQ         $0x00000900, DX
 	ADDQ         $0x00000780, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -30830,18 +31424,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000006, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y1
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y1, Y1
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y1, Y1
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
@@ -30850,15 +31444,15 @@ skip7:
 	VMOVUPS Y1, (R9)(R14*1)
 	VMOVUPS 32(R13), Y1
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y1, Y1
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
@@ -30868,7 +31462,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -30903,9 +31497,18 @@ tile1:
 	VXORPS  Y10, Y10, Y10
 	VMOVUPS Y10, (CX)
 	VMOVUPS Y10, 32(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000001, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Y0, Y11
 	VMOVUPS 192(DX), Y12
 	VANDPS  c03<>+0(SB), Y12, Y12
@@ -30957,7 +31560,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -31031,7 +31634,7 @@ piece3:
 	ADDQ         $0x00000020, R12
 	ADDQ         $0x00000040, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y11, Y11, Y11
 	VMOVUPS      2560(CX), Y12
 	VBROADCASTSS 304(R9), Y13
@@ -31111,7 +31714,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -31185,7 +31788,7 @@ piece4:
 	ADDQ         $0x00000020, R12
 	ADDQ         $0x00000040, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y11, Y11, Y11
 	VMOVUPS      2560(CX), Y12
 	VBROADCASTSS 304(R9), Y13
@@ -31217,7 +31820,7 @@ piece4:
 	ADDQ         $0x00000b00, DX
 	ADDQ         $0x00000140, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -31226,18 +31829,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000001, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y10
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y10, Y10
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y10, Y10
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y10, Y11
 	VMAXPS  c000080d3<>+0(SB), Y10, Y10
 	VMINPS  c00008053<>+0(SB), Y10, Y10
@@ -31246,15 +31849,15 @@ skip7:
 	VMOVUPS Y10, (R9)(R14*1)
 	VMOVUPS 32(R13), Y10
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y10, Y10
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y10, Y10
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y10, Y11
 	VMAXPS  c000080d3<>+0(SB), Y10, Y10
 	VMINPS  c00008053<>+0(SB), Y10, Y10
@@ -31264,7 +31867,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -31300,9 +31903,18 @@ tile1:
 	VMOVUPS Y9, 64(CX)
 	VMOVUPS Y9, 32(CX)
 	VMOVUPS Y9, 96(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000002, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Y0, Y11
 	VMOVUPS 192(DX), Y12
 	VANDPS  c03<>+0(SB), Y12, Y12
@@ -31355,7 +31967,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -31456,7 +32068,7 @@ piece3:
 	ADDQ         $0x00000040, R12
 	ADDQ         $0x00000040, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y11, Y11, Y11
 	VXORPS       Y12, Y12, Y12
 	VMOVUPS      2560(CX), Y13
@@ -31559,7 +32171,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -31660,7 +32272,7 @@ piece4:
 	ADDQ         $0x00000040, R12
 	ADDQ         $0x00000040, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y11, Y11, Y11
 	VXORPS       Y12, Y12, Y12
 	VMOVUPS      2560(CX), Y13
@@ -31714,7 +32326,7 @@ piece4:
 	ADDQ         $0x00000b00, DX
 	ADDQ         $0x00000280, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -31723,18 +32335,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000002, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y9
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y9, Y9
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y9, Y9
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y9, Y10
 	VMAXPS  c000080d3<>+0(SB), Y9, Y9
 	VMINPS  c00008053<>+0(SB), Y9, Y9
@@ -31743,15 +32355,15 @@ skip7:
 	VMOVUPS Y9, (R9)(R14*1)
 	VMOVUPS 32(R13), Y9
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y9, Y9
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y9, Y9
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y9, Y10
 	VMAXPS  c000080d3<>+0(SB), Y9, Y9
 	VMINPS  c00008053<>+0(SB), Y9, Y9
@@ -31761,7 +32373,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -31797,9 +32409,18 @@ tile1:
 	VMOVUPS Y7, 32(CX)
 	VMOVUPS Y7, 96(CX)
 	VMOVUPS Y7, 160(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000003, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Y0, Y10
 	VMOVUPS 192(DX), Y11
 	VANDPS  c03<>+0(SB), Y11, Y11
@@ -31853,7 +32474,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -31982,7 +32603,7 @@ piece3:
 	ADDQ         $0x00000060, R12
 	ADDQ         $0x00000040, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y10, Y10, Y10
 	VXORPS       Y11, Y11, Y11
 	VXORPS       Y12, Y12, Y12
@@ -32108,7 +32729,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -32237,7 +32858,7 @@ piece4:
 	ADDQ         $0x00000060, R12
 	ADDQ         $0x00000040, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y10, Y10, Y10
 	VXORPS       Y11, Y11, Y11
 	VXORPS       Y12, Y12, Y12
@@ -32313,7 +32934,7 @@ piece4:
 	ADDQ         $0x00000b00, DX
 	ADDQ         $0x000003c0, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -32322,18 +32943,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000003, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y7
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y7, Y7
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y7, Y7
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y7, Y8
 	VMAXPS  c000080d3<>+0(SB), Y7, Y7
 	VMINPS  c00008053<>+0(SB), Y7, Y7
@@ -32342,15 +32963,15 @@ skip7:
 	VMOVUPS Y7, (R9)(R14*1)
 	VMOVUPS 32(R13), Y7
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y7, Y7
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y7, Y7
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y7, Y8
 	VMAXPS  c000080d3<>+0(SB), Y7, Y7
 	VMINPS  c00008053<>+0(SB), Y7, Y7
@@ -32360,7 +32981,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -32396,9 +33017,18 @@ tile1:
 	VMOVUPS Y5, 96(CX)
 	VMOVUPS Y5, 160(CX)
 	VMOVUPS Y5, 224(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000004, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Y0, Y9
 	VMOVUPS 192(DX), Y10
 	VANDPS  c03<>+0(SB), Y10, Y10
@@ -32453,7 +33083,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -32610,7 +33240,7 @@ piece3:
 	ADDQ         $0x00000080, R12
 	ADDQ         $0x00000040, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y9, Y9, Y9
 	VXORPS       Y10, Y10, Y10
 	VXORPS       Y11, Y11, Y11
@@ -32759,7 +33389,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -32916,7 +33546,7 @@ piece4:
 	ADDQ         $0x00000080, R12
 	ADDQ         $0x00000040, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y9, Y9, Y9
 	VXORPS       Y10, Y10, Y10
 	VXORPS       Y11, Y11, Y11
@@ -33014,7 +33644,7 @@ piece4:
 	ADDQ         $0x00000b00, DX
 	ADDQ         $0x00000500, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -33023,18 +33653,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000004, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y5
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y5, Y5
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y5, Y5
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y5, Y6
 	VMAXPS  c000080d3<>+0(SB), Y5, Y5
 	VMINPS  c00008053<>+0(SB), Y5, Y5
@@ -33043,15 +33673,15 @@ skip7:
 	VMOVUPS Y5, (R9)(R14*1)
 	VMOVUPS 32(R13), Y5
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y5, Y5
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y5, Y5
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y5, Y6
 	VMAXPS  c000080d3<>+0(SB), Y5, Y5
 	VMINPS  c00008053<>+0(SB), Y5, Y5
@@ -33061,7 +33691,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -33097,9 +33727,18 @@ tile1:
 	VMOVUPS Y3, 160(CX)
 	VMOVUPS Y3, 224(CX)
 	VMOVUPS Y3, 288(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000005, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Y0, Y8
 	VMOVUPS 192(DX), Y9
 	VANDPS  c03<>+0(SB), Y9, Y9
@@ -33155,7 +33794,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -33340,7 +33979,7 @@ piece3:
 	ADDQ         $0x000000a0, R12
 	ADDQ         $0x00000040, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y8, Y8, Y8
 	VXORPS       Y9, Y9, Y9
 	VXORPS       Y10, Y10, Y10
@@ -33512,7 +34151,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -33697,7 +34336,7 @@ piece4:
 	ADDQ         $0x000000a0, R12
 	ADDQ         $0x00000040, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y8, Y8, Y8
 	VXORPS       Y9, Y9, Y9
 	VXORPS       Y10, Y10, Y10
@@ -33817,7 +34456,7 @@ piece4:
 	ADDQ         $0x00000b00, DX
 	ADDQ         $0x00000640, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -33826,18 +34465,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000005, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y3
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y3, Y3
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y3, Y3
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y3, Y4
 	VMAXPS  c000080d3<>+0(SB), Y3, Y3
 	VMINPS  c00008053<>+0(SB), Y3, Y3
@@ -33846,15 +34485,15 @@ skip7:
 	VMOVUPS Y3, (R9)(R14*1)
 	VMOVUPS 32(R13), Y3
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y3, Y3
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y3, Y3
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y3, Y4
 	VMAXPS  c000080d3<>+0(SB), Y3, Y3
 	VMINPS  c00008053<>+0(SB), Y3, Y3
@@ -33864,7 +34503,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -33900,9 +34539,18 @@ tile1:
 	VMOVUPS Y1, 224(CX)
 	VMOVUPS Y1, 288(CX)
 	VMOVUPS Y1, 352(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000006, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Y0, Y7
 	VMOVUPS 192(DX), Y8
 	VANDPS  c03<>+0(SB), Y8, Y8
@@ -33961,7 +34609,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -34177,7 +34825,7 @@ piece3:
 	ADDQ         $0x000000c0, R12
 	ADDQ         $0x00000040, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y7, Y7, Y7
 	VXORPS       Y8, Y8, Y8
 	VXORPS       Y9, Y9, Y9
@@ -34374,7 +35022,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -34590,7 +35238,7 @@ piece4:
 	ADDQ         $0x000000c0, R12
 	ADDQ         $0x00000040, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y7, Y7, Y7
 	VXORPS       Y8, Y8, Y8
 	VXORPS       Y9, Y9, Y9
@@ -34732,7 +35380,7 @@ piece4:
 	ADDQ         $0x00000b00, DX
 	ADDQ         $0x00000780, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -34741,18 +35389,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000006, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y1
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y1, Y1
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y1, Y1
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
@@ -34761,15 +35409,15 @@ skip7:
 	VMOVUPS Y1, (R9)(R14*1)
 	VMOVUPS 32(R13), Y1
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y1, Y1
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
@@ -34779,7 +35427,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -34810,9 +35458,18 @@ tile1:
 	VXORPS  Y6, Y6, Y6
 	VMOVUPS Y6, (CX)
 	VMOVUPS Y6, 32(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000001, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Y7
 	VPSHUFB c0080008004800480088008800c800c80<>+0(SB), Y7, Y8
 	VPSUBW  c8000<>+0(SB), Y8, Y8
@@ -34895,7 +35552,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -34973,7 +35630,7 @@ piece3:
 	ADDQ         $0x00000020, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y7, Y7, Y7
 	VMOVUPS      2560(CX), Y8
 	VBROADCASTSS 272(R9), Y9
@@ -35098,7 +35755,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -35176,7 +35833,7 @@ piece4:
 	ADDQ         $0x00000020, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y7, Y7, Y7
 	VMOVUPS      2560(CX), Y8
 	VBROADCASTSS 272(R9), Y9
@@ -35222,7 +35879,7 @@ piece4:
 	ADDQ         $0x00000d20, DX
 	ADDQ         $0x00000140, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -35231,18 +35888,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000001, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y6
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y6, Y6
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y6, Y6
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y6, Y7
 	VMAXPS  c000080d3<>+0(SB), Y6, Y6
 	VMINPS  c00008053<>+0(SB), Y6, Y6
@@ -35251,15 +35908,15 @@ skip7:
 	VMOVUPS Y6, (R9)(R14*1)
 	VMOVUPS 32(R13), Y6
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y6, Y6
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y6, Y6
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y6, Y7
 	VMAXPS  c000080d3<>+0(SB), Y6, Y6
 	VMINPS  c00008053<>+0(SB), Y6, Y6
@@ -35269,7 +35926,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -35308,9 +35965,18 @@ tile1:
 	VMOVUPS Y6, 64(CX)
 	VMOVUPS Y6, 32(CX)
 	VMOVUPS Y6, 96(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000002, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Y8
 	VPSHUFB c0080008004800480088008800c800c80<>+0(SB), Y8, Y9
 	VPSUBW  c8000<>+0(SB), Y9, Y9
@@ -35394,7 +36060,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -35500,7 +36166,7 @@ piece3:
 	ADDQ         $0x00000040, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y8, Y8, Y8
 	VXORPS       Y9, Y9, Y9
 	VMOVUPS      2560(CX), Y10
@@ -35659,7 +36325,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -35765,7 +36431,7 @@ piece4:
 	ADDQ         $0x00000040, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y8, Y8, Y8
 	VXORPS       Y9, Y9, Y9
 	VMOVUPS      2560(CX), Y10
@@ -35844,7 +36510,7 @@ piece4:
 	ADDQ         $0x00000d20, DX
 	ADDQ         $0x00000280, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -35853,18 +36519,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000002, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y6
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y6, Y6
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y6, Y6
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y6, Y7
 	VMAXPS  c000080d3<>+0(SB), Y6, Y6
 	VMINPS  c00008053<>+0(SB), Y6, Y6
@@ -35873,15 +36539,15 @@ skip7:
 	VMOVUPS Y6, (R9)(R14*1)
 	VMOVUPS 32(R13), Y6
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y6, Y6
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y6, Y6
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y6, Y7
 	VMAXPS  c000080d3<>+0(SB), Y6, Y6
 	VMINPS  c00008053<>+0(SB), Y6, Y6
@@ -35891,7 +36557,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -35926,9 +36592,18 @@ tile1:
 	VMOVUPS Y6, 32(CX)
 	VMOVUPS Y6, 96(CX)
 	VMOVUPS Y6, 160(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000003, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Y9
 	VPSHUFB c0080008004800480088008800c800c80<>+0(SB), Y9, Y10
 	VPSUBW  c8000<>+0(SB), Y10, Y10
@@ -36013,7 +36688,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -36147,7 +36822,7 @@ piece3:
 	ADDQ         $0x00000060, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y9, Y9, Y9
 	VXORPS       Y10, Y10, Y10
 	VXORPS       Y11, Y11, Y11
@@ -36340,7 +37015,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -36474,7 +37149,7 @@ piece4:
 	ADDQ         $0x00000060, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y9, Y9, Y9
 	VXORPS       Y10, Y10, Y10
 	VXORPS       Y11, Y11, Y11
@@ -36586,7 +37261,7 @@ piece4:
 	ADDQ         $0x00000d20, DX
 	ADDQ         $0x000003c0, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -36595,18 +37270,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000003, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y6
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y6, Y6
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y6, Y6
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y6, Y7
 	VMAXPS  c000080d3<>+0(SB), Y6, Y6
 	VMINPS  c00008053<>+0(SB), Y6, Y6
@@ -36615,15 +37290,15 @@ skip7:
 	VMOVUPS Y6, (R9)(R14*1)
 	VMOVUPS 32(R13), Y6
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y6, Y6
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y6, Y6
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y6, Y7
 	VMAXPS  c000080d3<>+0(SB), Y6, Y6
 	VMINPS  c00008053<>+0(SB), Y6, Y6
@@ -36633,7 +37308,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -36669,9 +37344,18 @@ tile1:
 	VMOVUPS Y5, 96(CX)
 	VMOVUPS Y5, 160(CX)
 	VMOVUPS Y5, 224(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000004, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Y9
 	VPSHUFB c0080008004800480088008800c800c80<>+0(SB), Y9, Y10
 	VPSUBW  c8000<>+0(SB), Y10, Y10
@@ -36757,7 +37441,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -36921,7 +37605,7 @@ piece3:
 	ADDQ         $0x00000080, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y9, Y9, Y9
 	VXORPS       Y10, Y10, Y10
 	VXORPS       Y11, Y11, Y11
@@ -37148,7 +37832,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -37312,7 +37996,7 @@ piece4:
 	ADDQ         $0x00000080, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y9, Y9, Y9
 	VXORPS       Y10, Y10, Y10
 	VXORPS       Y11, Y11, Y11
@@ -37457,7 +38141,7 @@ piece4:
 	ADDQ         $0x00000d20, DX
 	ADDQ         $0x00000500, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -37466,18 +38150,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000004, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y5
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y5, Y5
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y5, Y5
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y5, Y6
 	VMAXPS  c000080d3<>+0(SB), Y5, Y5
 	VMINPS  c00008053<>+0(SB), Y5, Y5
@@ -37486,15 +38170,15 @@ skip7:
 	VMOVUPS Y5, (R9)(R14*1)
 	VMOVUPS 32(R13), Y5
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y5, Y5
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y5, Y5
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y5, Y6
 	VMAXPS  c000080d3<>+0(SB), Y5, Y5
 	VMINPS  c00008053<>+0(SB), Y5, Y5
@@ -37504,7 +38188,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -37540,9 +38224,18 @@ tile1:
 	VMOVUPS Y3, 160(CX)
 	VMOVUPS Y3, 224(CX)
 	VMOVUPS Y3, 288(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000005, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Y8
 	VPSHUFB c0080008004800480088008800c800c80<>+0(SB), Y8, Y9
 	VPSUBW  c8000<>+0(SB), Y9, Y9
@@ -37629,7 +38322,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -37825,7 +38518,7 @@ piece3:
 	ADDQ         $0x000000a0, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y8, Y8, Y8
 	VXORPS       Y9, Y9, Y9
 	VXORPS       Y10, Y10, Y10
@@ -38086,7 +38779,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -38282,7 +38975,7 @@ piece4:
 	ADDQ         $0x000000a0, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y8, Y8, Y8
 	VXORPS       Y9, Y9, Y9
 	VXORPS       Y10, Y10, Y10
@@ -38460,7 +39153,7 @@ piece4:
 	ADDQ         $0x00000d20, DX
 	ADDQ         $0x00000640, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -38469,18 +39162,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000005, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y3
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y3, Y3
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y3, Y3
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y3, Y4
 	VMAXPS  c000080d3<>+0(SB), Y3, Y3
 	VMINPS  c00008053<>+0(SB), Y3, Y3
@@ -38489,15 +39182,15 @@ skip7:
 	VMOVUPS Y3, (R9)(R14*1)
 	VMOVUPS 32(R13), Y3
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y3, Y3
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y3, Y3
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y3, Y4
 	VMAXPS  c000080d3<>+0(SB), Y3, Y3
 	VMINPS  c00008053<>+0(SB), Y3, Y3
@@ -38507,7 +39200,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1
@@ -38543,9 +39236,18 @@ tile1:
 	VMOVUPS Y1, 224(CX)
 	VMOVUPS Y1, 288(CX)
 	VMOVUPS Y1, 352(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000006, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Y7
 	VPSHUFB c0080008004800480088008800c800c80<>+0(SB), Y7, Y8
 	VPSUBW  c8000<>+0(SB), Y8, Y8
@@ -38633,7 +39335,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -38863,7 +39565,7 @@ piece3:
 	ADDQ         $0x000000c0, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece3
+	JG           piece4
 	VXORPS       Y7, Y7, Y7
 	VXORPS       Y8, Y8, Y8
 	VXORPS       Y9, Y9, Y9
@@ -39158,7 +39860,7 @@ piece3:
 	MOVQ         CX, R13
 	MOVQ         $0x00000008, R14
 
-piece4:
+piece5:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -39388,7 +40090,7 @@ piece4:
 	ADDQ         $0x000000c0, R12
 	ADDQ         $0x00000080, R13
 	SUBQ         $0x00000001, R14
-	JG           piece4
+	JG           piece5
 	VXORPS       Y7, Y7, Y7
 	VXORPS       Y8, Y8, Y8
 	VXORPS       Y9, Y9, Y9
@@ -39599,7 +40301,7 @@ piece4:
 	ADDQ         $0x00000d20, DX
 	ADDQ         $0x00000780, R9
 	SUBQ         $0x00000001, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -39608,18 +40310,18 @@ piece4:
 	MOVQ         DI, R14
 	MOVQ         $0x00000006, R15
 
-token5:
+token6:
 	VMOVUPS (R13), Y1
 	TESTQ   R11, R11
-	JZ      skip6
+	JZ      skip7
 	VADDPS  (R11)(DI*1), Y1, Y1
 
-skip6:
+skip7:
 	TESTQ  R12, R12
-	JZ     skip7
+	JZ     skip8
 	VADDPS (R12)(R14*1), Y1, Y1
 
-skip7:
+skip8:
 	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
@@ -39628,15 +40330,15 @@ skip7:
 	VMOVUPS Y1, (R9)(R14*1)
 	VMOVUPS 32(R13), Y1
 	TESTQ   R11, R11
-	JZ      skip8
+	JZ      skip9
 	VADDPS  32(R11)(DI*1), Y1, Y1
 
-skip8:
+skip9:
 	TESTQ  R12, R12
-	JZ     skip9
+	JZ     skip10
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
-skip9:
+skip10:
 	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
@@ -39646,7 +40348,7 @@ skip9:
 	ADDQ    $0x00000040, R13
 	ADDQ    R10, R14
 	SUBQ    $0x00000001, R15
-	JG      token5
+	JG      token6
 	ADDQ    $0x00000040, DI
 	SUBQ    $0x00000001, R8
 	JG      tile1

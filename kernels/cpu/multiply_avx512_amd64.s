@@ -21,16 +21,25 @@ tile1:
 	MOVQ    8(AX), R9
 	VXORPS  Z0, Z0, Z0
 	VMOVUPS Z0, (CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000001, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z1, Z1, Z1
 	VMOVUPS Z1, Z0
 	MOVQ    $0x00000020, R11
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -75,12 +84,12 @@ step3:
 	ADDQ         $0x00000200, DX
 	ADDQ         $0x00000020, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z1
 	VADDPS       (CX), Z1, Z1
 	VMOVUPS      Z1, (CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -89,18 +98,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000001, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -110,7 +119,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -175,9 +184,18 @@ tile1:
 	VXORPS  Z0, Z0, Z0
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z0, 64(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000002, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z2, Z2, Z2
 	VMOVUPS Z2, Z0
 	VMOVUPS Z2, Z1
@@ -185,7 +203,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -254,7 +272,7 @@ step3:
 	ADDQ         $0x00000200, DX
 	ADDQ         $0x00000040, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z2
 	VADDPS       (CX), Z2, Z2
 	VMOVUPS      Z2, (CX)
@@ -262,7 +280,7 @@ step3:
 	VADDPS       64(CX), Z2, Z2
 	VMOVUPS      Z2, 64(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -271,18 +289,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000002, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -292,7 +310,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -318,9 +336,18 @@ tile1:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z0, 64(CX)
 	VMOVUPS Z0, 128(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000003, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z3, Z3, Z3
 	VMOVUPS Z3, Z0
 	VMOVUPS Z3, Z1
@@ -329,7 +356,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -422,7 +449,7 @@ step3:
 	ADDQ         $0x00000200, DX
 	ADDQ         $0x00000060, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z3
 	VADDPS       (CX), Z3, Z3
 	VMOVUPS      Z3, (CX)
@@ -433,7 +460,7 @@ step3:
 	VADDPS       128(CX), Z3, Z3
 	VMOVUPS      Z3, 128(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -442,18 +469,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000003, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -463,7 +490,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -490,9 +517,18 @@ tile1:
 	VMOVUPS Z0, 64(CX)
 	VMOVUPS Z0, 128(CX)
 	VMOVUPS Z0, 192(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000004, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z4, Z4, Z4
 	VMOVUPS Z4, Z0
 	VMOVUPS Z4, Z1
@@ -502,7 +538,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -619,7 +655,7 @@ step3:
 	ADDQ         $0x00000200, DX
 	ADDQ         $0x00000080, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z4
 	VADDPS       (CX), Z4, Z4
 	VMOVUPS      Z4, (CX)
@@ -633,7 +669,7 @@ step3:
 	VADDPS       192(CX), Z4, Z4
 	VMOVUPS      Z4, 192(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -642,18 +678,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000004, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -663,7 +699,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -691,9 +727,18 @@ tile1:
 	VMOVUPS Z0, 128(CX)
 	VMOVUPS Z0, 192(CX)
 	VMOVUPS Z0, 256(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000005, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z5, Z5, Z5
 	VMOVUPS Z5, Z0
 	VMOVUPS Z5, Z1
@@ -704,7 +749,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -845,7 +890,7 @@ step3:
 	ADDQ         $0x00000200, DX
 	ADDQ         $0x000000a0, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z5
 	VADDPS       (CX), Z5, Z5
 	VMOVUPS      Z5, (CX)
@@ -862,7 +907,7 @@ step3:
 	VADDPS       256(CX), Z5, Z5
 	VMOVUPS      Z5, 256(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -871,18 +916,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000005, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -892,7 +937,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -921,9 +966,18 @@ tile1:
 	VMOVUPS Z0, 192(CX)
 	VMOVUPS Z0, 256(CX)
 	VMOVUPS Z0, 320(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000006, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z6, Z6, Z6
 	VMOVUPS Z6, Z0
 	VMOVUPS Z6, Z1
@@ -935,7 +989,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -1100,7 +1154,7 @@ step3:
 	ADDQ         $0x00000200, DX
 	ADDQ         $0x000000c0, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z6
 	VADDPS       (CX), Z6, Z6
 	VMOVUPS      Z6, (CX)
@@ -1120,7 +1174,7 @@ step3:
 	VADDPS       320(CX), Z6, Z6
 	VMOVUPS      Z6, 320(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -1129,18 +1183,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000006, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -1150,7 +1204,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -1180,9 +1234,18 @@ tile1:
 	VMOVUPS Z0, 256(CX)
 	VMOVUPS Z0, 320(CX)
 	VMOVUPS Z0, 384(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000007, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z7, Z7, Z7
 	VMOVUPS Z7, Z0
 	VMOVUPS Z7, Z1
@@ -1195,7 +1258,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -1384,7 +1447,7 @@ step3:
 	ADDQ         $0x00000200, DX
 	ADDQ         $0x000000e0, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z7
 	VADDPS       (CX), Z7, Z7
 	VMOVUPS      Z7, (CX)
@@ -1407,7 +1470,7 @@ step3:
 	VADDPS       384(CX), Z7, Z7
 	VMOVUPS      Z7, 384(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -1416,18 +1479,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000007, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -1437,7 +1500,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -1468,9 +1531,18 @@ tile1:
 	VMOVUPS Z0, 320(CX)
 	VMOVUPS Z0, 384(CX)
 	VMOVUPS Z0, 448(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000008, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z8, Z8, Z8
 	VMOVUPS Z8, Z0
 	VMOVUPS Z8, Z1
@@ -1484,7 +1556,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -1697,7 +1769,7 @@ step3:
 	ADDQ         $0x00000200, DX
 	ADDQ         $0x00000100, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z8
 	VADDPS       (CX), Z8, Z8
 	VMOVUPS      Z8, (CX)
@@ -1723,7 +1795,7 @@ step3:
 	VADDPS       448(CX), Z8, Z8
 	VMOVUPS      Z8, 448(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -1732,18 +1804,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000008, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -1753,7 +1825,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -1785,9 +1857,18 @@ tile1:
 	VMOVUPS Z0, 384(CX)
 	VMOVUPS Z0, 448(CX)
 	VMOVUPS Z0, 512(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000009, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z9, Z9, Z9
 	VMOVUPS Z9, Z0
 	VMOVUPS Z9, Z1
@@ -1802,7 +1883,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -2039,7 +2120,7 @@ step3:
 	ADDQ         $0x00000200, DX
 	ADDQ         $0x00000120, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z9
 	VADDPS       (CX), Z9, Z9
 	VMOVUPS      Z9, (CX)
@@ -2068,7 +2149,7 @@ step3:
 	VADDPS       512(CX), Z9, Z9
 	VMOVUPS      Z9, 512(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -2077,18 +2158,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000009, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -2098,7 +2179,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -2131,9 +2212,18 @@ tile1:
 	VMOVUPS Z0, 448(CX)
 	VMOVUPS Z0, 512(CX)
 	VMOVUPS Z0, 576(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000a, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z10, Z10, Z10
 	VMOVUPS Z10, Z0
 	VMOVUPS Z10, Z1
@@ -2149,7 +2239,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -2410,7 +2500,7 @@ step3:
 	ADDQ         $0x00000200, DX
 	ADDQ         $0x00000140, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z10
 	VADDPS       (CX), Z10, Z10
 	VMOVUPS      Z10, (CX)
@@ -2442,7 +2532,7 @@ step3:
 	VADDPS       576(CX), Z10, Z10
 	VMOVUPS      Z10, 576(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -2451,18 +2541,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x0000000a, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -2472,7 +2562,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -2506,9 +2596,18 @@ tile1:
 	VMOVUPS Z0, 512(CX)
 	VMOVUPS Z0, 576(CX)
 	VMOVUPS Z0, 640(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000b, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z11, Z11, Z11
 	VMOVUPS Z11, Z0
 	VMOVUPS Z11, Z1
@@ -2525,7 +2624,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -2810,7 +2909,7 @@ step3:
 	ADDQ         $0x00000200, DX
 	ADDQ         $0x00000160, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z11
 	VADDPS       (CX), Z11, Z11
 	VMOVUPS      Z11, (CX)
@@ -2845,7 +2944,7 @@ step3:
 	VADDPS       640(CX), Z11, Z11
 	VMOVUPS      Z11, 640(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -2854,18 +2953,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x0000000b, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -2875,7 +2974,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -2910,9 +3009,18 @@ tile1:
 	VMOVUPS Z0, 576(CX)
 	VMOVUPS Z0, 640(CX)
 	VMOVUPS Z0, 704(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000c, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z12, Z12, Z12
 	VMOVUPS Z12, Z0
 	VMOVUPS Z12, Z1
@@ -2930,7 +3038,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -3239,7 +3347,7 @@ step3:
 	ADDQ         $0x00000200, DX
 	ADDQ         $0x00000180, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z12
 	VADDPS       (CX), Z12, Z12
 	VMOVUPS      Z12, (CX)
@@ -3277,7 +3385,7 @@ step3:
 	VADDPS       704(CX), Z12, Z12
 	VMOVUPS      Z12, 704(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -3286,18 +3394,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x0000000c, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -3307,7 +3415,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -3331,16 +3439,25 @@ tile1:
 	MOVQ    8(AX), R9
 	VXORPS  Z0, Z0, Z0
 	VMOVUPS Z0, (CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000001, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z1, Z1, Z1
 	VMOVUPS Z1, Z0
 	MOVQ    $0x00000020, R11
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -3373,12 +3490,12 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x00000020, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z1
 	VADDPS       (CX), Z1, Z1
 	VMOVUPS      Z1, (CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -3387,18 +3504,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000001, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -3408,7 +3525,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -3433,9 +3550,18 @@ tile1:
 	VXORPS  Z0, Z0, Z0
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z0, 64(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000002, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z2, Z2, Z2
 	VMOVUPS Z2, Z0
 	VMOVUPS Z2, Z1
@@ -3443,7 +3569,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -3492,7 +3618,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x00000040, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z2
 	VADDPS       (CX), Z2, Z2
 	VMOVUPS      Z2, (CX)
@@ -3500,7 +3626,7 @@ step3:
 	VADDPS       64(CX), Z2, Z2
 	VMOVUPS      Z2, 64(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -3509,18 +3635,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000002, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -3530,7 +3656,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -3556,9 +3682,18 @@ tile1:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z0, 64(CX)
 	VMOVUPS Z0, 128(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000003, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z3, Z3, Z3
 	VMOVUPS Z3, Z0
 	VMOVUPS Z3, Z1
@@ -3567,7 +3702,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -3632,7 +3767,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x00000060, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z3
 	VADDPS       (CX), Z3, Z3
 	VMOVUPS      Z3, (CX)
@@ -3643,7 +3778,7 @@ step3:
 	VADDPS       128(CX), Z3, Z3
 	VMOVUPS      Z3, 128(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -3652,18 +3787,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000003, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -3673,7 +3808,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -3700,9 +3835,18 @@ tile1:
 	VMOVUPS Z0, 64(CX)
 	VMOVUPS Z0, 128(CX)
 	VMOVUPS Z0, 192(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000004, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z4, Z4, Z4
 	VMOVUPS Z4, Z0
 	VMOVUPS Z4, Z1
@@ -3712,7 +3856,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -3793,7 +3937,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x00000080, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z4
 	VADDPS       (CX), Z4, Z4
 	VMOVUPS      Z4, (CX)
@@ -3807,7 +3951,7 @@ step3:
 	VADDPS       192(CX), Z4, Z4
 	VMOVUPS      Z4, 192(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -3816,18 +3960,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000004, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -3837,7 +3981,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -3865,9 +4009,18 @@ tile1:
 	VMOVUPS Z0, 128(CX)
 	VMOVUPS Z0, 192(CX)
 	VMOVUPS Z0, 256(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000005, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z5, Z5, Z5
 	VMOVUPS Z5, Z0
 	VMOVUPS Z5, Z1
@@ -3878,7 +4031,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -3975,7 +4128,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x000000a0, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z5
 	VADDPS       (CX), Z5, Z5
 	VMOVUPS      Z5, (CX)
@@ -3992,7 +4145,7 @@ step3:
 	VADDPS       256(CX), Z5, Z5
 	VMOVUPS      Z5, 256(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -4001,18 +4154,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000005, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -4022,7 +4175,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -4051,9 +4204,18 @@ tile1:
 	VMOVUPS Z0, 192(CX)
 	VMOVUPS Z0, 256(CX)
 	VMOVUPS Z0, 320(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000006, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z6, Z6, Z6
 	VMOVUPS Z6, Z0
 	VMOVUPS Z6, Z1
@@ -4065,7 +4227,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -4178,7 +4340,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x000000c0, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z6
 	VADDPS       (CX), Z6, Z6
 	VMOVUPS      Z6, (CX)
@@ -4198,7 +4360,7 @@ step3:
 	VADDPS       320(CX), Z6, Z6
 	VMOVUPS      Z6, 320(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -4207,18 +4369,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000006, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -4228,7 +4390,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -4258,9 +4420,18 @@ tile1:
 	VMOVUPS Z0, 256(CX)
 	VMOVUPS Z0, 320(CX)
 	VMOVUPS Z0, 384(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000007, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z7, Z7, Z7
 	VMOVUPS Z7, Z0
 	VMOVUPS Z7, Z1
@@ -4273,7 +4444,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -4402,7 +4573,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x000000e0, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z7
 	VADDPS       (CX), Z7, Z7
 	VMOVUPS      Z7, (CX)
@@ -4425,7 +4596,7 @@ step3:
 	VADDPS       384(CX), Z7, Z7
 	VMOVUPS      Z7, 384(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -4434,18 +4605,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000007, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -4455,7 +4626,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -4486,9 +4657,18 @@ tile1:
 	VMOVUPS Z0, 320(CX)
 	VMOVUPS Z0, 384(CX)
 	VMOVUPS Z0, 448(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000008, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z8, Z8, Z8
 	VMOVUPS Z8, Z0
 	VMOVUPS Z8, Z1
@@ -4502,7 +4682,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -4647,7 +4827,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x00000100, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z8
 	VADDPS       (CX), Z8, Z8
 	VMOVUPS      Z8, (CX)
@@ -4673,7 +4853,7 @@ step3:
 	VADDPS       448(CX), Z8, Z8
 	VMOVUPS      Z8, 448(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -4682,18 +4862,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000008, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -4703,7 +4883,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -4735,9 +4915,18 @@ tile1:
 	VMOVUPS Z0, 384(CX)
 	VMOVUPS Z0, 448(CX)
 	VMOVUPS Z0, 512(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000009, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z9, Z9, Z9
 	VMOVUPS Z9, Z0
 	VMOVUPS Z9, Z1
@@ -4752,7 +4941,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -4913,7 +5102,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x00000120, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z9
 	VADDPS       (CX), Z9, Z9
 	VMOVUPS      Z9, (CX)
@@ -4942,7 +5131,7 @@ step3:
 	VADDPS       512(CX), Z9, Z9
 	VMOVUPS      Z9, 512(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -4951,18 +5140,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000009, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -4972,7 +5161,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -5005,9 +5194,18 @@ tile1:
 	VMOVUPS Z0, 448(CX)
 	VMOVUPS Z0, 512(CX)
 	VMOVUPS Z0, 576(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000a, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z10, Z10, Z10
 	VMOVUPS Z10, Z0
 	VMOVUPS Z10, Z1
@@ -5023,7 +5221,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -5200,7 +5398,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x00000140, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z10
 	VADDPS       (CX), Z10, Z10
 	VMOVUPS      Z10, (CX)
@@ -5232,7 +5430,7 @@ step3:
 	VADDPS       576(CX), Z10, Z10
 	VMOVUPS      Z10, 576(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -5241,18 +5439,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x0000000a, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -5262,7 +5460,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -5296,9 +5494,18 @@ tile1:
 	VMOVUPS Z0, 512(CX)
 	VMOVUPS Z0, 576(CX)
 	VMOVUPS Z0, 640(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000b, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z11, Z11, Z11
 	VMOVUPS Z11, Z0
 	VMOVUPS Z11, Z1
@@ -5315,7 +5522,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -5508,7 +5715,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x00000160, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z11
 	VADDPS       (CX), Z11, Z11
 	VMOVUPS      Z11, (CX)
@@ -5543,7 +5750,7 @@ step3:
 	VADDPS       640(CX), Z11, Z11
 	VMOVUPS      Z11, 640(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -5552,18 +5759,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x0000000b, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -5573,7 +5780,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -5608,9 +5815,18 @@ tile1:
 	VMOVUPS Z0, 576(CX)
 	VMOVUPS Z0, 640(CX)
 	VMOVUPS Z0, 704(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000c, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z12, Z12, Z12
 	VMOVUPS Z12, Z0
 	VMOVUPS Z12, Z1
@@ -5628,7 +5844,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -5837,7 +6053,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x00000180, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z12
 	VADDPS       (CX), Z12, Z12
 	VMOVUPS      Z12, (CX)
@@ -5875,7 +6091,7 @@ step3:
 	VADDPS       704(CX), Z12, Z12
 	VMOVUPS      Z12, 704(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -5884,18 +6100,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x0000000c, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -5905,7 +6121,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -5929,16 +6145,25 @@ tile1:
 	MOVQ    8(AX), R9
 	VXORPS  Z0, Z0, Z0
 	VMOVUPS Z0, (CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000001, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z1, Z1, Z1
 	VMOVUPS Z1, Z0
 	MOVQ    $0x00000020, R11
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -5979,12 +6204,12 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x00000020, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z1
 	VADDPS       (CX), Z1, Z1
 	VMOVUPS      Z1, (CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -5993,18 +6218,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000001, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -6014,7 +6239,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -6039,9 +6264,18 @@ tile1:
 	VXORPS  Z0, Z0, Z0
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z0, 64(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000002, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z2, Z2, Z2
 	VMOVUPS Z2, Z0
 	VMOVUPS Z2, Z1
@@ -6049,7 +6283,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -6106,7 +6340,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x00000040, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z2
 	VADDPS       (CX), Z2, Z2
 	VMOVUPS      Z2, (CX)
@@ -6114,7 +6348,7 @@ step3:
 	VADDPS       64(CX), Z2, Z2
 	VMOVUPS      Z2, 64(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -6123,18 +6357,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000002, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -6144,7 +6378,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -6170,9 +6404,18 @@ tile1:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z0, 64(CX)
 	VMOVUPS Z0, 128(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000003, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z3, Z3, Z3
 	VMOVUPS Z3, Z0
 	VMOVUPS Z3, Z1
@@ -6181,7 +6424,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -6254,7 +6497,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x00000060, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z3
 	VADDPS       (CX), Z3, Z3
 	VMOVUPS      Z3, (CX)
@@ -6265,7 +6508,7 @@ step3:
 	VADDPS       128(CX), Z3, Z3
 	VMOVUPS      Z3, 128(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -6274,18 +6517,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000003, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -6295,7 +6538,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -6322,9 +6565,18 @@ tile1:
 	VMOVUPS Z0, 64(CX)
 	VMOVUPS Z0, 128(CX)
 	VMOVUPS Z0, 192(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000004, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z4, Z4, Z4
 	VMOVUPS Z4, Z0
 	VMOVUPS Z4, Z1
@@ -6334,7 +6586,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -6423,7 +6675,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x00000080, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z4
 	VADDPS       (CX), Z4, Z4
 	VMOVUPS      Z4, (CX)
@@ -6437,7 +6689,7 @@ step3:
 	VADDPS       192(CX), Z4, Z4
 	VMOVUPS      Z4, 192(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -6446,18 +6698,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000004, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -6467,7 +6719,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -6495,9 +6747,18 @@ tile1:
 	VMOVUPS Z0, 128(CX)
 	VMOVUPS Z0, 192(CX)
 	VMOVUPS Z0, 256(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000005, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z5, Z5, Z5
 	VMOVUPS Z5, Z0
 	VMOVUPS Z5, Z1
@@ -6508,7 +6769,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -6613,7 +6874,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x000000a0, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z5
 	VADDPS       (CX), Z5, Z5
 	VMOVUPS      Z5, (CX)
@@ -6630,7 +6891,7 @@ step3:
 	VADDPS       256(CX), Z5, Z5
 	VMOVUPS      Z5, 256(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -6639,18 +6900,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000005, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -6660,7 +6921,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -6689,9 +6950,18 @@ tile1:
 	VMOVUPS Z0, 192(CX)
 	VMOVUPS Z0, 256(CX)
 	VMOVUPS Z0, 320(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000006, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z6, Z6, Z6
 	VMOVUPS Z6, Z0
 	VMOVUPS Z6, Z1
@@ -6703,7 +6973,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -6824,7 +7094,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x000000c0, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z6
 	VADDPS       (CX), Z6, Z6
 	VMOVUPS      Z6, (CX)
@@ -6844,7 +7114,7 @@ step3:
 	VADDPS       320(CX), Z6, Z6
 	VMOVUPS      Z6, 320(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -6853,18 +7123,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000006, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -6874,7 +7144,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -6904,9 +7174,18 @@ tile1:
 	VMOVUPS Z0, 256(CX)
 	VMOVUPS Z0, 320(CX)
 	VMOVUPS Z0, 384(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000007, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z7, Z7, Z7
 	VMOVUPS Z7, Z0
 	VMOVUPS Z7, Z1
@@ -6919,7 +7198,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -7056,7 +7335,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x000000e0, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z7
 	VADDPS       (CX), Z7, Z7
 	VMOVUPS      Z7, (CX)
@@ -7079,7 +7358,7 @@ step3:
 	VADDPS       384(CX), Z7, Z7
 	VMOVUPS      Z7, 384(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -7088,18 +7367,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000007, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -7109,7 +7388,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -7140,9 +7419,18 @@ tile1:
 	VMOVUPS Z0, 320(CX)
 	VMOVUPS Z0, 384(CX)
 	VMOVUPS Z0, 448(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000008, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z8, Z8, Z8
 	VMOVUPS Z8, Z0
 	VMOVUPS Z8, Z1
@@ -7156,7 +7444,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -7309,7 +7597,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x00000100, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z8
 	VADDPS       (CX), Z8, Z8
 	VMOVUPS      Z8, (CX)
@@ -7335,7 +7623,7 @@ step3:
 	VADDPS       448(CX), Z8, Z8
 	VMOVUPS      Z8, 448(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -7344,18 +7632,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000008, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -7365,7 +7653,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -7397,9 +7685,18 @@ tile1:
 	VMOVUPS Z0, 384(CX)
 	VMOVUPS Z0, 448(CX)
 	VMOVUPS Z0, 512(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000009, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z9, Z9, Z9
 	VMOVUPS Z9, Z0
 	VMOVUPS Z9, Z1
@@ -7414,7 +7711,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -7583,7 +7880,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x00000120, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z9
 	VADDPS       (CX), Z9, Z9
 	VMOVUPS      Z9, (CX)
@@ -7612,7 +7909,7 @@ step3:
 	VADDPS       512(CX), Z9, Z9
 	VMOVUPS      Z9, 512(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -7621,18 +7918,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x00000009, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -7642,7 +7939,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -7675,9 +7972,18 @@ tile1:
 	VMOVUPS Z0, 448(CX)
 	VMOVUPS Z0, 512(CX)
 	VMOVUPS Z0, 576(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000a, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z10, Z10, Z10
 	VMOVUPS Z10, Z0
 	VMOVUPS Z10, Z1
@@ -7693,7 +7999,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -7878,7 +8184,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x00000140, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z10
 	VADDPS       (CX), Z10, Z10
 	VMOVUPS      Z10, (CX)
@@ -7910,7 +8216,7 @@ step3:
 	VADDPS       576(CX), Z10, Z10
 	VMOVUPS      Z10, 576(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -7919,18 +8225,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x0000000a, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -7940,7 +8246,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -7974,9 +8280,18 @@ tile1:
 	VMOVUPS Z0, 512(CX)
 	VMOVUPS Z0, 576(CX)
 	VMOVUPS Z0, 640(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000b, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z11, Z11, Z11
 	VMOVUPS Z11, Z0
 	VMOVUPS Z11, Z1
@@ -7993,7 +8308,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -8194,7 +8509,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x00000160, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z11
 	VADDPS       (CX), Z11, Z11
 	VMOVUPS      Z11, (CX)
@@ -8229,7 +8544,7 @@ step3:
 	VADDPS       640(CX), Z11, Z11
 	VMOVUPS      Z11, 640(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -8238,18 +8553,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x0000000b, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -8259,7 +8574,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -8294,9 +8609,18 @@ tile1:
 	VMOVUPS Z0, 576(CX)
 	VMOVUPS Z0, 640(CX)
 	VMOVUPS Z0, 704(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000c, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z12, Z12, Z12
 	VMOVUPS Z12, Z0
 	VMOVUPS Z12, Z1
@@ -8314,7 +8638,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	PREFETCHT0   128(BX)
@@ -8531,7 +8855,7 @@ step3:
 	ADDQ         $0x00000100, DX
 	ADDQ         $0x00000180, R9
 	SUBQ         $0x00000001, R11
-	JG           step3
+	JG           step4
 	VMOVUPS      Z0, Z12
 	VADDPS       (CX), Z12, Z12
 	VMOVUPS      Z12, (CX)
@@ -8569,7 +8893,7 @@ step3:
 	VADDPS       704(CX), Z12, Z12
 	VMOVUPS      Z12, 704(CX)
 	SUBQ         $0x00000020, R10
-	JG           span2
+	JG           span3
 	MOVQ         32(AX), R9
 	MOVQ         48(AX), R10
 	MOVQ         56(AX), R11
@@ -8578,18 +8902,18 @@ step3:
 	MOVQ         DI, R14
 	MOVQ         $0x0000000c, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -8599,7 +8923,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -8623,16 +8947,25 @@ tile1:
 	MOVQ    8(AX), R9
 	VXORPS  Z0, Z0, Z0
 	VMOVUPS Z0, (CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000001, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z1, Z1, Z1
 	VMOVUPS Z1, Z0
 	MOVQ    $0x00000008, R11
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -8668,12 +9001,12 @@ step3:
 	ADDQ          $0x00000220, DX
 	ADDQ          $0x00000028, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z0, Z1
 	VADDPS        (CX), Z1, Z1
 	VMOVUPS       Z1, (CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -8682,18 +9015,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000001, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -8703,7 +9036,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -8728,9 +9061,18 @@ tile1:
 	VXORPS  Z0, Z0, Z0
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z0, 64(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000002, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z2, Z2, Z2
 	VMOVUPS Z2, Z0
 	VMOVUPS Z2, Z1
@@ -8738,7 +9080,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -8787,7 +9129,7 @@ step3:
 	ADDQ          $0x00000220, DX
 	ADDQ          $0x00000050, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z0, Z2
 	VADDPS        (CX), Z2, Z2
 	VMOVUPS       Z2, (CX)
@@ -8795,7 +9137,7 @@ step3:
 	VADDPS        64(CX), Z2, Z2
 	VMOVUPS       Z2, 64(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -8804,18 +9146,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000002, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -8825,7 +9167,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -8851,9 +9193,18 @@ tile1:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z0, 64(CX)
 	VMOVUPS Z0, 128(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000003, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z3, Z3, Z3
 	VMOVUPS Z3, Z0
 	VMOVUPS Z3, Z1
@@ -8862,7 +9213,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -8924,7 +9275,7 @@ step3:
 	ADDQ          $0x00000220, DX
 	ADDQ          $0x00000078, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z0, Z3
 	VADDPS        (CX), Z3, Z3
 	VMOVUPS       Z3, (CX)
@@ -8935,7 +9286,7 @@ step3:
 	VADDPS        128(CX), Z3, Z3
 	VMOVUPS       Z3, 128(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -8944,18 +9295,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000003, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -8965,7 +9316,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -8992,9 +9343,18 @@ tile1:
 	VMOVUPS Z0, 64(CX)
 	VMOVUPS Z0, 128(CX)
 	VMOVUPS Z0, 192(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000004, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z4, Z4, Z4
 	VMOVUPS Z4, Z0
 	VMOVUPS Z4, Z1
@@ -9004,7 +9364,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -9079,7 +9439,7 @@ step3:
 	ADDQ          $0x00000220, DX
 	ADDQ          $0x000000a0, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z0, Z4
 	VADDPS        (CX), Z4, Z4
 	VMOVUPS       Z4, (CX)
@@ -9093,7 +9453,7 @@ step3:
 	VADDPS        192(CX), Z4, Z4
 	VMOVUPS       Z4, 192(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -9102,18 +9462,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000004, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -9123,7 +9483,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -9151,9 +9511,18 @@ tile1:
 	VMOVUPS Z0, 128(CX)
 	VMOVUPS Z0, 192(CX)
 	VMOVUPS Z0, 256(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000005, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z5, Z5, Z5
 	VMOVUPS Z5, Z0
 	VMOVUPS Z5, Z1
@@ -9164,7 +9533,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -9252,7 +9621,7 @@ step3:
 	ADDQ          $0x00000220, DX
 	ADDQ          $0x000000c8, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z0, Z5
 	VADDPS        (CX), Z5, Z5
 	VMOVUPS       Z5, (CX)
@@ -9269,7 +9638,7 @@ step3:
 	VADDPS        256(CX), Z5, Z5
 	VMOVUPS       Z5, 256(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -9278,18 +9647,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000005, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -9299,7 +9668,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -9328,9 +9697,18 @@ tile1:
 	VMOVUPS Z0, 192(CX)
 	VMOVUPS Z0, 256(CX)
 	VMOVUPS Z0, 320(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000006, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z6, Z6, Z6
 	VMOVUPS Z6, Z0
 	VMOVUPS Z6, Z1
@@ -9342,7 +9720,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -9443,7 +9821,7 @@ step3:
 	ADDQ          $0x00000220, DX
 	ADDQ          $0x000000f0, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z0, Z6
 	VADDPS        (CX), Z6, Z6
 	VMOVUPS       Z6, (CX)
@@ -9463,7 +9841,7 @@ step3:
 	VADDPS        320(CX), Z6, Z6
 	VMOVUPS       Z6, 320(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -9472,18 +9850,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000006, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -9493,7 +9871,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -9523,9 +9901,18 @@ tile1:
 	VMOVUPS Z0, 256(CX)
 	VMOVUPS Z0, 320(CX)
 	VMOVUPS Z0, 384(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000007, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z7, Z7, Z7
 	VMOVUPS Z7, Z0
 	VMOVUPS Z7, Z1
@@ -9538,7 +9925,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -9652,7 +10039,7 @@ step3:
 	ADDQ          $0x00000220, DX
 	ADDQ          $0x00000118, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z0, Z7
 	VADDPS        (CX), Z7, Z7
 	VMOVUPS       Z7, (CX)
@@ -9675,7 +10062,7 @@ step3:
 	VADDPS        384(CX), Z7, Z7
 	VMOVUPS       Z7, 384(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -9684,18 +10071,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000007, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -9705,7 +10092,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -9736,9 +10123,18 @@ tile1:
 	VMOVUPS Z0, 320(CX)
 	VMOVUPS Z0, 384(CX)
 	VMOVUPS Z0, 448(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000008, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z8, Z8, Z8
 	VMOVUPS Z8, Z0
 	VMOVUPS Z8, Z1
@@ -9752,7 +10148,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -9879,7 +10275,7 @@ step3:
 	ADDQ          $0x00000220, DX
 	ADDQ          $0x00000140, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z0, Z8
 	VADDPS        (CX), Z8, Z8
 	VMOVUPS       Z8, (CX)
@@ -9905,7 +10301,7 @@ step3:
 	VADDPS        448(CX), Z8, Z8
 	VMOVUPS       Z8, 448(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -9914,18 +10310,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000008, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -9935,7 +10331,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -9967,9 +10363,18 @@ tile1:
 	VMOVUPS Z0, 384(CX)
 	VMOVUPS Z0, 448(CX)
 	VMOVUPS Z0, 512(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000009, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z9, Z9, Z9
 	VMOVUPS Z9, Z0
 	VMOVUPS Z9, Z1
@@ -9984,7 +10389,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -10124,7 +10529,7 @@ step3:
 	ADDQ          $0x00000220, DX
 	ADDQ          $0x00000168, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z0, Z9
 	VADDPS        (CX), Z9, Z9
 	VMOVUPS       Z9, (CX)
@@ -10153,7 +10558,7 @@ step3:
 	VADDPS        512(CX), Z9, Z9
 	VMOVUPS       Z9, 512(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -10162,18 +10567,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000009, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -10183,7 +10588,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -10216,9 +10621,18 @@ tile1:
 	VMOVUPS Z0, 448(CX)
 	VMOVUPS Z0, 512(CX)
 	VMOVUPS Z0, 576(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000a, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z10, Z10, Z10
 	VMOVUPS Z10, Z0
 	VMOVUPS Z10, Z1
@@ -10234,7 +10648,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -10387,7 +10801,7 @@ step3:
 	ADDQ          $0x00000220, DX
 	ADDQ          $0x00000190, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z0, Z10
 	VADDPS        (CX), Z10, Z10
 	VMOVUPS       Z10, (CX)
@@ -10419,7 +10833,7 @@ step3:
 	VADDPS        576(CX), Z10, Z10
 	VMOVUPS       Z10, 576(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -10428,18 +10842,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000a, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -10449,7 +10863,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -10483,9 +10897,18 @@ tile1:
 	VMOVUPS Z0, 512(CX)
 	VMOVUPS Z0, 576(CX)
 	VMOVUPS Z0, 640(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000b, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z11, Z11, Z11
 	VMOVUPS Z11, Z0
 	VMOVUPS Z11, Z1
@@ -10502,7 +10925,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -10668,7 +11091,7 @@ step3:
 	ADDQ          $0x00000220, DX
 	ADDQ          $0x000001b8, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z0, Z11
 	VADDPS        (CX), Z11, Z11
 	VMOVUPS       Z11, (CX)
@@ -10703,7 +11126,7 @@ step3:
 	VADDPS        640(CX), Z11, Z11
 	VMOVUPS       Z11, 640(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -10712,18 +11135,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000b, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -10733,7 +11156,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -10768,9 +11191,18 @@ tile1:
 	VMOVUPS Z0, 576(CX)
 	VMOVUPS Z0, 640(CX)
 	VMOVUPS Z0, 704(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000c, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z12, Z12, Z12
 	VMOVUPS Z12, Z0
 	VMOVUPS Z12, Z1
@@ -10788,7 +11220,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -10967,7 +11399,7 @@ step3:
 	ADDQ          $0x00000220, DX
 	ADDQ          $0x000001e0, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z0, Z12
 	VADDPS        (CX), Z12, Z12
 	VMOVUPS       Z12, (CX)
@@ -11005,7 +11437,7 @@ step3:
 	VADDPS        704(CX), Z12, Z12
 	VMOVUPS       Z12, 704(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -11014,18 +11446,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000c, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z0
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z0, Z0
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z0, Z0
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
@@ -11035,7 +11467,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -11061,16 +11493,25 @@ tile1:
 	MOVQ    8(AX), R9
 	VXORPS  Z2, Z2, Z2
 	VMOVUPS Z2, (CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000001, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z3, Z3, Z3
 	VMOVUPS Z3, Z2
 	MOVQ    $0x00000008, R11
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -11106,12 +11547,12 @@ step3:
 	ADDQ          $0x00000120, DX
 	ADDQ          $0x00000028, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z2, Z3
 	VADDPS        (CX), Z3, Z3
 	VMOVUPS       Z3, (CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -11120,18 +11561,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000001, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -11141,7 +11582,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -11188,9 +11629,18 @@ tile1:
 	VXORPS  Z2, Z2, Z2
 	VMOVUPS Z2, (CX)
 	VMOVUPS Z2, 64(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000002, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z4, Z4, Z4
 	VMOVUPS Z4, Z2
 	VMOVUPS Z4, Z3
@@ -11198,7 +11648,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -11247,7 +11697,7 @@ step3:
 	ADDQ          $0x00000120, DX
 	ADDQ          $0x00000050, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z2, Z4
 	VADDPS        (CX), Z4, Z4
 	VMOVUPS       Z4, (CX)
@@ -11255,7 +11705,7 @@ step3:
 	VADDPS        64(CX), Z4, Z4
 	VMOVUPS       Z4, 64(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -11264,18 +11714,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000002, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -11285,7 +11735,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -11313,9 +11763,18 @@ tile1:
 	VMOVUPS Z2, (CX)
 	VMOVUPS Z2, 64(CX)
 	VMOVUPS Z2, 128(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000003, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z5, Z5, Z5
 	VMOVUPS Z5, Z2
 	VMOVUPS Z5, Z3
@@ -11324,7 +11783,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -11386,7 +11845,7 @@ step3:
 	ADDQ          $0x00000120, DX
 	ADDQ          $0x00000078, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z2, Z5
 	VADDPS        (CX), Z5, Z5
 	VMOVUPS       Z5, (CX)
@@ -11397,7 +11856,7 @@ step3:
 	VADDPS        128(CX), Z5, Z5
 	VMOVUPS       Z5, 128(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -11406,18 +11865,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000003, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -11427,7 +11886,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -11456,9 +11915,18 @@ tile1:
 	VMOVUPS Z2, 64(CX)
 	VMOVUPS Z2, 128(CX)
 	VMOVUPS Z2, 192(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000004, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z6, Z6, Z6
 	VMOVUPS Z6, Z2
 	VMOVUPS Z6, Z3
@@ -11468,7 +11936,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -11543,7 +12011,7 @@ step3:
 	ADDQ          $0x00000120, DX
 	ADDQ          $0x000000a0, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z2, Z6
 	VADDPS        (CX), Z6, Z6
 	VMOVUPS       Z6, (CX)
@@ -11557,7 +12025,7 @@ step3:
 	VADDPS        192(CX), Z6, Z6
 	VMOVUPS       Z6, 192(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -11566,18 +12034,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000004, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -11587,7 +12055,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -11617,9 +12085,18 @@ tile1:
 	VMOVUPS Z2, 128(CX)
 	VMOVUPS Z2, 192(CX)
 	VMOVUPS Z2, 256(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000005, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z7, Z7, Z7
 	VMOVUPS Z7, Z2
 	VMOVUPS Z7, Z3
@@ -11630,7 +12107,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -11718,7 +12195,7 @@ step3:
 	ADDQ          $0x00000120, DX
 	ADDQ          $0x000000c8, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z2, Z7
 	VADDPS        (CX), Z7, Z7
 	VMOVUPS       Z7, (CX)
@@ -11735,7 +12212,7 @@ step3:
 	VADDPS        256(CX), Z7, Z7
 	VMOVUPS       Z7, 256(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -11744,18 +12221,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000005, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -11765,7 +12242,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -11796,9 +12273,18 @@ tile1:
 	VMOVUPS Z2, 192(CX)
 	VMOVUPS Z2, 256(CX)
 	VMOVUPS Z2, 320(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000006, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z8, Z8, Z8
 	VMOVUPS Z8, Z2
 	VMOVUPS Z8, Z3
@@ -11810,7 +12296,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -11911,7 +12397,7 @@ step3:
 	ADDQ          $0x00000120, DX
 	ADDQ          $0x000000f0, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z2, Z8
 	VADDPS        (CX), Z8, Z8
 	VMOVUPS       Z8, (CX)
@@ -11931,7 +12417,7 @@ step3:
 	VADDPS        320(CX), Z8, Z8
 	VMOVUPS       Z8, 320(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -11940,18 +12426,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000006, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -11961,7 +12447,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -11993,9 +12479,18 @@ tile1:
 	VMOVUPS Z2, 256(CX)
 	VMOVUPS Z2, 320(CX)
 	VMOVUPS Z2, 384(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000007, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z9, Z9, Z9
 	VMOVUPS Z9, Z2
 	VMOVUPS Z9, Z3
@@ -12008,7 +12503,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -12122,7 +12617,7 @@ step3:
 	ADDQ          $0x00000120, DX
 	ADDQ          $0x00000118, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z2, Z9
 	VADDPS        (CX), Z9, Z9
 	VMOVUPS       Z9, (CX)
@@ -12145,7 +12640,7 @@ step3:
 	VADDPS        384(CX), Z9, Z9
 	VMOVUPS       Z9, 384(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -12154,18 +12649,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000007, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -12175,7 +12670,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -12208,9 +12703,18 @@ tile1:
 	VMOVUPS Z2, 320(CX)
 	VMOVUPS Z2, 384(CX)
 	VMOVUPS Z2, 448(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000008, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z10, Z10, Z10
 	VMOVUPS Z10, Z2
 	VMOVUPS Z10, Z3
@@ -12224,7 +12728,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -12351,7 +12855,7 @@ step3:
 	ADDQ          $0x00000120, DX
 	ADDQ          $0x00000140, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z2, Z10
 	VADDPS        (CX), Z10, Z10
 	VMOVUPS       Z10, (CX)
@@ -12377,7 +12881,7 @@ step3:
 	VADDPS        448(CX), Z10, Z10
 	VMOVUPS       Z10, 448(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -12386,18 +12890,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000008, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -12407,7 +12911,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -12441,9 +12945,18 @@ tile1:
 	VMOVUPS Z2, 384(CX)
 	VMOVUPS Z2, 448(CX)
 	VMOVUPS Z2, 512(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000009, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z11, Z11, Z11
 	VMOVUPS Z11, Z2
 	VMOVUPS Z11, Z3
@@ -12458,7 +12971,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -12598,7 +13111,7 @@ step3:
 	ADDQ          $0x00000120, DX
 	ADDQ          $0x00000168, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z2, Z11
 	VADDPS        (CX), Z11, Z11
 	VMOVUPS       Z11, (CX)
@@ -12627,7 +13140,7 @@ step3:
 	VADDPS        512(CX), Z11, Z11
 	VMOVUPS       Z11, 512(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -12636,18 +13149,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000009, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -12657,7 +13170,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -12692,9 +13205,18 @@ tile1:
 	VMOVUPS Z2, 448(CX)
 	VMOVUPS Z2, 512(CX)
 	VMOVUPS Z2, 576(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000a, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z12, Z12, Z12
 	VMOVUPS Z12, Z2
 	VMOVUPS Z12, Z3
@@ -12710,7 +13232,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -12863,7 +13385,7 @@ step3:
 	ADDQ          $0x00000120, DX
 	ADDQ          $0x00000190, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z2, Z12
 	VADDPS        (CX), Z12, Z12
 	VMOVUPS       Z12, (CX)
@@ -12895,7 +13417,7 @@ step3:
 	VADDPS        576(CX), Z12, Z12
 	VMOVUPS       Z12, 576(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -12904,18 +13426,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000a, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -12925,7 +13447,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -12961,9 +13483,18 @@ tile1:
 	VMOVUPS Z2, 512(CX)
 	VMOVUPS Z2, 576(CX)
 	VMOVUPS Z2, 640(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000b, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z13, Z13, Z13
 	VMOVUPS Z13, Z2
 	VMOVUPS Z13, Z3
@@ -12980,7 +13511,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -13146,7 +13677,7 @@ step3:
 	ADDQ          $0x00000120, DX
 	ADDQ          $0x000001b8, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z2, Z13
 	VADDPS        (CX), Z13, Z13
 	VMOVUPS       Z13, (CX)
@@ -13181,7 +13712,7 @@ step3:
 	VADDPS        640(CX), Z13, Z13
 	VMOVUPS       Z13, 640(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -13190,18 +13721,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000b, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -13211,7 +13742,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -13248,9 +13779,18 @@ tile1:
 	VMOVUPS Z2, 576(CX)
 	VMOVUPS Z2, 640(CX)
 	VMOVUPS Z2, 704(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000c, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z14, Z14, Z14
 	VMOVUPS Z14, Z2
 	VMOVUPS Z14, Z3
@@ -13268,7 +13808,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -13447,7 +13987,7 @@ step3:
 	ADDQ          $0x00000120, DX
 	ADDQ          $0x000001e0, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z2, Z14
 	VADDPS        (CX), Z14, Z14
 	VMOVUPS       Z14, (CX)
@@ -13485,7 +14025,7 @@ step3:
 	VADDPS        704(CX), Z14, Z14
 	VMOVUPS       Z14, 704(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -13494,18 +14034,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000c, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -13515,7 +14055,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -13541,16 +14081,25 @@ tile1:
 	MOVQ    8(AX), R9
 	VXORPS  Z2, Z2, Z2
 	VMOVUPS Z2, (CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000001, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z3, Z3, Z3
 	VMOVUPS Z3, Z2
 	MOVQ    $0x00000008, R11
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -13591,12 +14140,12 @@ step3:
 	ADDQ          $0x00000140, DX
 	ADDQ          $0x00000028, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z2, Z3
 	VADDPS        (CX), Z3, Z3
 	VMOVUPS       Z3, (CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -13605,18 +14154,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000001, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -13626,7 +14175,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -13653,9 +14202,18 @@ tile1:
 	VXORPS  Z2, Z2, Z2
 	VMOVUPS Z2, (CX)
 	VMOVUPS Z2, 64(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000002, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z4, Z4, Z4
 	VMOVUPS Z4, Z2
 	VMOVUPS Z4, Z3
@@ -13663,7 +14221,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -13721,7 +14279,7 @@ step3:
 	ADDQ          $0x00000140, DX
 	ADDQ          $0x00000050, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z2, Z4
 	VADDPS        (CX), Z4, Z4
 	VMOVUPS       Z4, (CX)
@@ -13729,7 +14287,7 @@ step3:
 	VADDPS        64(CX), Z4, Z4
 	VMOVUPS       Z4, 64(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -13738,18 +14296,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000002, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -13759,7 +14317,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -13787,9 +14345,18 @@ tile1:
 	VMOVUPS Z2, (CX)
 	VMOVUPS Z2, 64(CX)
 	VMOVUPS Z2, 128(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000003, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z5, Z5, Z5
 	VMOVUPS Z5, Z2
 	VMOVUPS Z5, Z3
@@ -13798,7 +14365,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -13873,7 +14440,7 @@ step3:
 	ADDQ          $0x00000140, DX
 	ADDQ          $0x00000078, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z2, Z5
 	VADDPS        (CX), Z5, Z5
 	VMOVUPS       Z5, (CX)
@@ -13884,7 +14451,7 @@ step3:
 	VADDPS        128(CX), Z5, Z5
 	VMOVUPS       Z5, 128(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -13893,18 +14460,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000003, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -13914,7 +14481,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -13943,9 +14510,18 @@ tile1:
 	VMOVUPS Z2, 64(CX)
 	VMOVUPS Z2, 128(CX)
 	VMOVUPS Z2, 192(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000004, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z6, Z6, Z6
 	VMOVUPS Z6, Z2
 	VMOVUPS Z6, Z3
@@ -13955,7 +14531,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -14047,7 +14623,7 @@ step3:
 	ADDQ          $0x00000140, DX
 	ADDQ          $0x000000a0, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z2, Z6
 	VADDPS        (CX), Z6, Z6
 	VMOVUPS       Z6, (CX)
@@ -14061,7 +14637,7 @@ step3:
 	VADDPS        192(CX), Z6, Z6
 	VMOVUPS       Z6, 192(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -14070,18 +14646,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000004, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -14091,7 +14667,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -14121,9 +14697,18 @@ tile1:
 	VMOVUPS Z2, 128(CX)
 	VMOVUPS Z2, 192(CX)
 	VMOVUPS Z2, 256(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000005, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z7, Z7, Z7
 	VMOVUPS Z7, Z2
 	VMOVUPS Z7, Z3
@@ -14134,7 +14719,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -14243,7 +14828,7 @@ step3:
 	ADDQ          $0x00000140, DX
 	ADDQ          $0x000000c8, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z2, Z7
 	VADDPS        (CX), Z7, Z7
 	VMOVUPS       Z7, (CX)
@@ -14260,7 +14845,7 @@ step3:
 	VADDPS        256(CX), Z7, Z7
 	VMOVUPS       Z7, 256(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -14269,18 +14854,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000005, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -14290,7 +14875,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -14321,9 +14906,18 @@ tile1:
 	VMOVUPS Z2, 192(CX)
 	VMOVUPS Z2, 256(CX)
 	VMOVUPS Z2, 320(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000006, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z8, Z8, Z8
 	VMOVUPS Z8, Z2
 	VMOVUPS Z8, Z3
@@ -14335,7 +14929,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -14461,7 +15055,7 @@ step3:
 	ADDQ          $0x00000140, DX
 	ADDQ          $0x000000f0, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z2, Z8
 	VADDPS        (CX), Z8, Z8
 	VMOVUPS       Z8, (CX)
@@ -14481,7 +15075,7 @@ step3:
 	VADDPS        320(CX), Z8, Z8
 	VMOVUPS       Z8, 320(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -14490,18 +15084,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000006, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -14511,7 +15105,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -14543,9 +15137,18 @@ tile1:
 	VMOVUPS Z2, 256(CX)
 	VMOVUPS Z2, 320(CX)
 	VMOVUPS Z2, 384(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000007, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z9, Z9, Z9
 	VMOVUPS Z9, Z2
 	VMOVUPS Z9, Z3
@@ -14558,7 +15161,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -14701,7 +15304,7 @@ step3:
 	ADDQ          $0x00000140, DX
 	ADDQ          $0x00000118, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z2, Z9
 	VADDPS        (CX), Z9, Z9
 	VMOVUPS       Z9, (CX)
@@ -14724,7 +15327,7 @@ step3:
 	VADDPS        384(CX), Z9, Z9
 	VMOVUPS       Z9, 384(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -14733,18 +15336,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000007, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -14754,7 +15357,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -14787,9 +15390,18 @@ tile1:
 	VMOVUPS Z2, 320(CX)
 	VMOVUPS Z2, 384(CX)
 	VMOVUPS Z2, 448(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000008, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z10, Z10, Z10
 	VMOVUPS Z10, Z2
 	VMOVUPS Z10, Z3
@@ -14803,7 +15415,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -14963,7 +15575,7 @@ step3:
 	ADDQ          $0x00000140, DX
 	ADDQ          $0x00000140, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z2, Z10
 	VADDPS        (CX), Z10, Z10
 	VMOVUPS       Z10, (CX)
@@ -14989,7 +15601,7 @@ step3:
 	VADDPS        448(CX), Z10, Z10
 	VMOVUPS       Z10, 448(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -14998,18 +15610,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000008, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -15019,7 +15631,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -15053,9 +15665,18 @@ tile1:
 	VMOVUPS Z2, 384(CX)
 	VMOVUPS Z2, 448(CX)
 	VMOVUPS Z2, 512(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000009, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z11, Z11, Z11
 	VMOVUPS Z11, Z2
 	VMOVUPS Z11, Z3
@@ -15070,7 +15691,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -15247,7 +15868,7 @@ step3:
 	ADDQ          $0x00000140, DX
 	ADDQ          $0x00000168, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z2, Z11
 	VADDPS        (CX), Z11, Z11
 	VMOVUPS       Z11, (CX)
@@ -15276,7 +15897,7 @@ step3:
 	VADDPS        512(CX), Z11, Z11
 	VMOVUPS       Z11, 512(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -15285,18 +15906,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000009, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -15306,7 +15927,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -15341,9 +15962,18 @@ tile1:
 	VMOVUPS Z2, 448(CX)
 	VMOVUPS Z2, 512(CX)
 	VMOVUPS Z2, 576(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000a, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z12, Z12, Z12
 	VMOVUPS Z12, Z2
 	VMOVUPS Z12, Z3
@@ -15359,7 +15989,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -15553,7 +16183,7 @@ step3:
 	ADDQ          $0x00000140, DX
 	ADDQ          $0x00000190, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z2, Z12
 	VADDPS        (CX), Z12, Z12
 	VMOVUPS       Z12, (CX)
@@ -15585,7 +16215,7 @@ step3:
 	VADDPS        576(CX), Z12, Z12
 	VMOVUPS       Z12, 576(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -15594,18 +16224,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000a, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -15615,7 +16245,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -15651,9 +16281,18 @@ tile1:
 	VMOVUPS Z2, 512(CX)
 	VMOVUPS Z2, 576(CX)
 	VMOVUPS Z2, 640(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000b, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z13, Z13, Z13
 	VMOVUPS Z13, Z2
 	VMOVUPS Z13, Z3
@@ -15670,7 +16309,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -15881,7 +16520,7 @@ step3:
 	ADDQ          $0x00000140, DX
 	ADDQ          $0x000001b8, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z2, Z13
 	VADDPS        (CX), Z13, Z13
 	VMOVUPS       Z13, (CX)
@@ -15916,7 +16555,7 @@ step3:
 	VADDPS        640(CX), Z13, Z13
 	VMOVUPS       Z13, 640(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -15925,18 +16564,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000b, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -15946,7 +16585,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -15983,9 +16622,18 @@ tile1:
 	VMOVUPS Z2, 576(CX)
 	VMOVUPS Z2, 640(CX)
 	VMOVUPS Z2, 704(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000c, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z14, Z14, Z14
 	VMOVUPS Z14, Z2
 	VMOVUPS Z14, Z3
@@ -16003,7 +16651,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -16231,7 +16879,7 @@ step3:
 	ADDQ          $0x00000140, DX
 	ADDQ          $0x000001e0, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z2, Z14
 	VADDPS        (CX), Z14, Z14
 	VMOVUPS       Z14, (CX)
@@ -16269,7 +16917,7 @@ step3:
 	VADDPS        704(CX), Z14, Z14
 	VMOVUPS       Z14, 704(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -16278,18 +16926,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000c, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -16299,7 +16947,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -16333,16 +16981,25 @@ tile1:
 	MOVQ    8(AX), R9
 	VXORPS  Z10, Z10, Z10
 	VMOVUPS Z10, (CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000001, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z11, Z11, Z11
 	VMOVUPS Z11, Z10
 	MOVQ    $0x00000008, R11
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -16402,12 +17059,12 @@ step3:
 	ADDQ          $0x00000160, DX
 	ADDQ          $0x00000028, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z10, Z11
 	VADDPS        (CX), Z11, Z11
 	VMOVUPS       Z11, (CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -16416,18 +17073,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000001, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z10, Z10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z10, Z10
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z10, Z11
 	VMAXPS    c000080d3<>+0(SB), Z10, Z10
 	VMINPS    c00008053<>+0(SB), Z10, Z10
@@ -16437,7 +17094,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -16552,9 +17209,18 @@ tile1:
 	VXORPS  Z10, Z10, Z10
 	VMOVUPS Z10, (CX)
 	VMOVUPS Z10, 64(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000002, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z12, Z12, Z12
 	VMOVUPS Z12, Z10
 	VMOVUPS Z12, Z11
@@ -16562,7 +17228,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -16635,7 +17301,7 @@ step3:
 	ADDQ          $0x00000160, DX
 	ADDQ          $0x00000050, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z10, Z12
 	VADDPS        (CX), Z12, Z12
 	VMOVUPS       Z12, (CX)
@@ -16643,7 +17309,7 @@ step3:
 	VADDPS        64(CX), Z12, Z12
 	VMOVUPS       Z12, 64(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -16652,18 +17318,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000002, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z10, Z10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z10, Z10
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z10, Z11
 	VMAXPS    c000080d3<>+0(SB), Z10, Z10
 	VMINPS    c00008053<>+0(SB), Z10, Z10
@@ -16673,7 +17339,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -16709,9 +17375,18 @@ tile1:
 	VMOVUPS Z10, (CX)
 	VMOVUPS Z10, 64(CX)
 	VMOVUPS Z10, 128(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000003, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z13, Z13, Z13
 	VMOVUPS Z13, Z10
 	VMOVUPS Z13, Z11
@@ -16720,7 +17395,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -16806,7 +17481,7 @@ step3:
 	ADDQ          $0x00000160, DX
 	ADDQ          $0x00000078, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z10, Z13
 	VADDPS        (CX), Z13, Z13
 	VMOVUPS       Z13, (CX)
@@ -16817,7 +17492,7 @@ step3:
 	VADDPS        128(CX), Z13, Z13
 	VMOVUPS       Z13, 128(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -16826,18 +17501,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000003, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z10, Z10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z10, Z10
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z10, Z11
 	VMAXPS    c000080d3<>+0(SB), Z10, Z10
 	VMINPS    c00008053<>+0(SB), Z10, Z10
@@ -16847,7 +17522,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -16884,9 +17559,18 @@ tile1:
 	VMOVUPS Z10, 64(CX)
 	VMOVUPS Z10, 128(CX)
 	VMOVUPS Z10, 192(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000004, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z14, Z14, Z14
 	VMOVUPS Z14, Z10
 	VMOVUPS Z14, Z11
@@ -16896,7 +17580,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -16995,7 +17679,7 @@ step3:
 	ADDQ          $0x00000160, DX
 	ADDQ          $0x000000a0, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z10, Z14
 	VADDPS        (CX), Z14, Z14
 	VMOVUPS       Z14, (CX)
@@ -17009,7 +17693,7 @@ step3:
 	VADDPS        192(CX), Z14, Z14
 	VMOVUPS       Z14, 192(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -17018,18 +17702,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000004, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z10, Z10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z10, Z10
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z10, Z11
 	VMAXPS    c000080d3<>+0(SB), Z10, Z10
 	VMINPS    c00008053<>+0(SB), Z10, Z10
@@ -17039,7 +17723,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -17077,9 +17761,18 @@ tile1:
 	VMOVUPS Z10, 128(CX)
 	VMOVUPS Z10, 192(CX)
 	VMOVUPS Z10, 256(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000005, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z15, Z15, Z15
 	VMOVUPS Z15, Z10
 	VMOVUPS Z15, Z11
@@ -17090,7 +17783,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -17202,7 +17895,7 @@ step3:
 	ADDQ          $0x00000160, DX
 	ADDQ          $0x000000c8, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z10, Z15
 	VADDPS        (CX), Z15, Z15
 	VMOVUPS       Z15, (CX)
@@ -17219,7 +17912,7 @@ step3:
 	VADDPS        256(CX), Z15, Z15
 	VMOVUPS       Z15, 256(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -17228,18 +17921,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000005, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z10, Z10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z10, Z10
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z10, Z11
 	VMAXPS    c000080d3<>+0(SB), Z10, Z10
 	VMINPS    c00008053<>+0(SB), Z10, Z10
@@ -17249,7 +17942,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -17288,9 +17981,18 @@ tile1:
 	VMOVUPS Z10, 192(CX)
 	VMOVUPS Z10, 256(CX)
 	VMOVUPS Z10, 320(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000006, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z16, Z16, Z16
 	VMOVUPS Z16, Z10
 	VMOVUPS Z16, Z11
@@ -17302,7 +18004,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -17427,7 +18129,7 @@ step3:
 	ADDQ          $0x00000160, DX
 	ADDQ          $0x000000f0, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z10, Z16
 	VADDPS        (CX), Z16, Z16
 	VMOVUPS       Z16, (CX)
@@ -17447,7 +18149,7 @@ step3:
 	VADDPS        320(CX), Z16, Z16
 	VMOVUPS       Z16, 320(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -17456,18 +18158,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000006, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z10, Z10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z10, Z10
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z10, Z11
 	VMAXPS    c000080d3<>+0(SB), Z10, Z10
 	VMINPS    c00008053<>+0(SB), Z10, Z10
@@ -17477,7 +18179,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -17517,9 +18219,18 @@ tile1:
 	VMOVUPS Z10, 256(CX)
 	VMOVUPS Z10, 320(CX)
 	VMOVUPS Z10, 384(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000007, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z17, Z17, Z17
 	VMOVUPS Z17, Z10
 	VMOVUPS Z17, Z11
@@ -17532,7 +18243,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -17670,7 +18381,7 @@ step3:
 	ADDQ          $0x00000160, DX
 	ADDQ          $0x00000118, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z10, Z17
 	VADDPS        (CX), Z17, Z17
 	VMOVUPS       Z17, (CX)
@@ -17693,7 +18404,7 @@ step3:
 	VADDPS        384(CX), Z17, Z17
 	VMOVUPS       Z17, 384(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -17702,18 +18413,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000007, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z10, Z10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z10, Z10
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z10, Z11
 	VMAXPS    c000080d3<>+0(SB), Z10, Z10
 	VMINPS    c00008053<>+0(SB), Z10, Z10
@@ -17723,7 +18434,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -17764,9 +18475,18 @@ tile1:
 	VMOVUPS Z10, 320(CX)
 	VMOVUPS Z10, 384(CX)
 	VMOVUPS Z10, 448(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000008, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z18, Z18, Z18
 	VMOVUPS Z18, Z10
 	VMOVUPS Z18, Z11
@@ -17780,7 +18500,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -17931,7 +18651,7 @@ step3:
 	ADDQ          $0x00000160, DX
 	ADDQ          $0x00000140, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z10, Z18
 	VADDPS        (CX), Z18, Z18
 	VMOVUPS       Z18, (CX)
@@ -17957,7 +18677,7 @@ step3:
 	VADDPS        448(CX), Z18, Z18
 	VMOVUPS       Z18, 448(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -17966,18 +18686,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000008, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z10, Z10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z10, Z10
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z10, Z11
 	VMAXPS    c000080d3<>+0(SB), Z10, Z10
 	VMINPS    c00008053<>+0(SB), Z10, Z10
@@ -17987,7 +18707,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -18029,9 +18749,18 @@ tile1:
 	VMOVUPS Z10, 384(CX)
 	VMOVUPS Z10, 448(CX)
 	VMOVUPS Z10, 512(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000009, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z19, Z19, Z19
 	VMOVUPS Z19, Z10
 	VMOVUPS Z19, Z11
@@ -18046,7 +18775,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -18210,7 +18939,7 @@ step3:
 	ADDQ          $0x00000160, DX
 	ADDQ          $0x00000168, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z10, Z19
 	VADDPS        (CX), Z19, Z19
 	VMOVUPS       Z19, (CX)
@@ -18239,7 +18968,7 @@ step3:
 	VADDPS        512(CX), Z19, Z19
 	VMOVUPS       Z19, 512(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -18248,18 +18977,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000009, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z10, Z10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z10, Z10
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z10, Z11
 	VMAXPS    c000080d3<>+0(SB), Z10, Z10
 	VMINPS    c00008053<>+0(SB), Z10, Z10
@@ -18269,7 +18998,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -18311,9 +19040,18 @@ tile1:
 	VMOVUPS Z9, 448(CX)
 	VMOVUPS Z9, 512(CX)
 	VMOVUPS Z9, 576(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000a, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z19, Z19, Z19
 	VMOVUPS Z19, Z9
 	VMOVUPS Z19, Z10
@@ -18329,7 +19067,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -18507,7 +19245,7 @@ step3:
 	ADDQ          $0x00000160, DX
 	ADDQ          $0x00000190, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z9, Z19
 	VADDPS        (CX), Z19, Z19
 	VMOVUPS       Z19, (CX)
@@ -18539,7 +19277,7 @@ step3:
 	VADDPS        576(CX), Z19, Z19
 	VMOVUPS       Z19, 576(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -18548,18 +19286,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000a, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z9
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z9, Z9
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z9, Z9
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z9, Z10
 	VMAXPS    c000080d3<>+0(SB), Z9, Z9
 	VMINPS    c00008053<>+0(SB), Z9, Z9
@@ -18569,7 +19307,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -18610,9 +19348,18 @@ tile1:
 	VMOVUPS Z7, 512(CX)
 	VMOVUPS Z7, 576(CX)
 	VMOVUPS Z7, 640(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000b, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z18, Z18, Z18
 	VMOVUPS Z18, Z7
 	VMOVUPS Z18, Z8
@@ -18629,7 +19376,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -18822,7 +19569,7 @@ step3:
 	ADDQ          $0x00000160, DX
 	ADDQ          $0x000001b8, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z7, Z18
 	VADDPS        (CX), Z18, Z18
 	VMOVUPS       Z18, (CX)
@@ -18857,7 +19604,7 @@ step3:
 	VADDPS        640(CX), Z18, Z18
 	VMOVUPS       Z18, 640(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -18866,18 +19613,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000b, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z7
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z7, Z7
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z7, Z7
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z7, Z8
 	VMAXPS    c000080d3<>+0(SB), Z7, Z7
 	VMINPS    c00008053<>+0(SB), Z7, Z7
@@ -18887,7 +19634,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -18927,9 +19674,18 @@ tile1:
 	VMOVUPS Z5, 576(CX)
 	VMOVUPS Z5, 640(CX)
 	VMOVUPS Z5, 704(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000c, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z17, Z17, Z17
 	VMOVUPS Z17, Z5
 	VMOVUPS Z17, Z6
@@ -18947,7 +19703,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -19155,7 +19911,7 @@ step3:
 	ADDQ          $0x00000160, DX
 	ADDQ          $0x000001e0, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z5, Z17
 	VADDPS        (CX), Z17, Z17
 	VMOVUPS       Z17, (CX)
@@ -19193,7 +19949,7 @@ step3:
 	VADDPS        704(CX), Z17, Z17
 	VMOVUPS       Z17, 704(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -19202,18 +19958,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000c, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z5
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z5, Z5
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z5, Z5
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z5, Z6
 	VMAXPS    c000080d3<>+0(SB), Z5, Z5
 	VMINPS    c00008053<>+0(SB), Z5, Z5
@@ -19223,7 +19979,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -19257,16 +20013,25 @@ tile1:
 	MOVQ    8(AX), R9
 	VXORPS  Z10, Z10, Z10
 	VMOVUPS Z10, (CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000001, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z11, Z11, Z11
 	VMOVUPS Z11, Z10
 	MOVQ    $0x00000008, R11
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -19331,12 +20096,12 @@ step3:
 	ADDQ          $0x00000180, DX
 	ADDQ          $0x00000028, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z10, Z11
 	VADDPS        (CX), Z11, Z11
 	VMOVUPS       Z11, (CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -19345,18 +20110,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000001, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z10, Z10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z10, Z10
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z10, Z11
 	VMAXPS    c000080d3<>+0(SB), Z10, Z10
 	VMINPS    c00008053<>+0(SB), Z10, Z10
@@ -19366,7 +20131,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -19401,9 +20166,18 @@ tile1:
 	VXORPS  Z10, Z10, Z10
 	VMOVUPS Z10, (CX)
 	VMOVUPS Z10, 64(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000002, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z12, Z12, Z12
 	VMOVUPS Z12, Z10
 	VMOVUPS Z12, Z11
@@ -19411,7 +20185,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -19493,7 +20267,7 @@ step3:
 	ADDQ          $0x00000180, DX
 	ADDQ          $0x00000050, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z10, Z12
 	VADDPS        (CX), Z12, Z12
 	VMOVUPS       Z12, (CX)
@@ -19501,7 +20275,7 @@ step3:
 	VADDPS        64(CX), Z12, Z12
 	VMOVUPS       Z12, 64(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -19510,18 +20284,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000002, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z10, Z10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z10, Z10
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z10, Z11
 	VMAXPS    c000080d3<>+0(SB), Z10, Z10
 	VMINPS    c00008053<>+0(SB), Z10, Z10
@@ -19531,7 +20305,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -19567,9 +20341,18 @@ tile1:
 	VMOVUPS Z10, (CX)
 	VMOVUPS Z10, 64(CX)
 	VMOVUPS Z10, 128(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000003, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z13, Z13, Z13
 	VMOVUPS Z13, Z10
 	VMOVUPS Z13, Z11
@@ -19578,7 +20361,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -19677,7 +20460,7 @@ step3:
 	ADDQ          $0x00000180, DX
 	ADDQ          $0x00000078, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z10, Z13
 	VADDPS        (CX), Z13, Z13
 	VMOVUPS       Z13, (CX)
@@ -19688,7 +20471,7 @@ step3:
 	VADDPS        128(CX), Z13, Z13
 	VMOVUPS       Z13, 128(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -19697,18 +20480,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000003, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z10, Z10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z10, Z10
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z10, Z11
 	VMAXPS    c000080d3<>+0(SB), Z10, Z10
 	VMINPS    c00008053<>+0(SB), Z10, Z10
@@ -19718,7 +20501,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -19755,9 +20538,18 @@ tile1:
 	VMOVUPS Z10, 64(CX)
 	VMOVUPS Z10, 128(CX)
 	VMOVUPS Z10, 192(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000004, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z14, Z14, Z14
 	VMOVUPS Z14, Z10
 	VMOVUPS Z14, Z11
@@ -19767,7 +20559,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -19883,7 +20675,7 @@ step3:
 	ADDQ          $0x00000180, DX
 	ADDQ          $0x000000a0, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z10, Z14
 	VADDPS        (CX), Z14, Z14
 	VMOVUPS       Z14, (CX)
@@ -19897,7 +20689,7 @@ step3:
 	VADDPS        192(CX), Z14, Z14
 	VMOVUPS       Z14, 192(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -19906,18 +20698,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000004, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z10, Z10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z10, Z10
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z10, Z11
 	VMAXPS    c000080d3<>+0(SB), Z10, Z10
 	VMINPS    c00008053<>+0(SB), Z10, Z10
@@ -19927,7 +20719,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -19965,9 +20757,18 @@ tile1:
 	VMOVUPS Z10, 128(CX)
 	VMOVUPS Z10, 192(CX)
 	VMOVUPS Z10, 256(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000005, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z15, Z15, Z15
 	VMOVUPS Z15, Z10
 	VMOVUPS Z15, Z11
@@ -19978,7 +20779,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -20111,7 +20912,7 @@ step3:
 	ADDQ          $0x00000180, DX
 	ADDQ          $0x000000c8, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z10, Z15
 	VADDPS        (CX), Z15, Z15
 	VMOVUPS       Z15, (CX)
@@ -20128,7 +20929,7 @@ step3:
 	VADDPS        256(CX), Z15, Z15
 	VMOVUPS       Z15, 256(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -20137,18 +20938,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000005, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z10, Z10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z10, Z10
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z10, Z11
 	VMAXPS    c000080d3<>+0(SB), Z10, Z10
 	VMINPS    c00008053<>+0(SB), Z10, Z10
@@ -20158,7 +20959,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -20197,9 +20998,18 @@ tile1:
 	VMOVUPS Z10, 192(CX)
 	VMOVUPS Z10, 256(CX)
 	VMOVUPS Z10, 320(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000006, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z16, Z16, Z16
 	VMOVUPS Z16, Z10
 	VMOVUPS Z16, Z11
@@ -20211,7 +21021,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -20361,7 +21171,7 @@ step3:
 	ADDQ          $0x00000180, DX
 	ADDQ          $0x000000f0, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z10, Z16
 	VADDPS        (CX), Z16, Z16
 	VMOVUPS       Z16, (CX)
@@ -20381,7 +21191,7 @@ step3:
 	VADDPS        320(CX), Z16, Z16
 	VMOVUPS       Z16, 320(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -20390,18 +21200,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000006, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z10, Z10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z10, Z10
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z10, Z11
 	VMAXPS    c000080d3<>+0(SB), Z10, Z10
 	VMINPS    c00008053<>+0(SB), Z10, Z10
@@ -20411,7 +21221,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -20451,9 +21261,18 @@ tile1:
 	VMOVUPS Z10, 256(CX)
 	VMOVUPS Z10, 320(CX)
 	VMOVUPS Z10, 384(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000007, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z17, Z17, Z17
 	VMOVUPS Z17, Z10
 	VMOVUPS Z17, Z11
@@ -20466,7 +21285,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -20633,7 +21452,7 @@ step3:
 	ADDQ          $0x00000180, DX
 	ADDQ          $0x00000118, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z10, Z17
 	VADDPS        (CX), Z17, Z17
 	VMOVUPS       Z17, (CX)
@@ -20656,7 +21475,7 @@ step3:
 	VADDPS        384(CX), Z17, Z17
 	VMOVUPS       Z17, 384(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -20665,18 +21484,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000007, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z10, Z10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z10, Z10
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z10, Z11
 	VMAXPS    c000080d3<>+0(SB), Z10, Z10
 	VMINPS    c00008053<>+0(SB), Z10, Z10
@@ -20686,7 +21505,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -20727,9 +21546,18 @@ tile1:
 	VMOVUPS Z10, 320(CX)
 	VMOVUPS Z10, 384(CX)
 	VMOVUPS Z10, 448(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000008, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z18, Z18, Z18
 	VMOVUPS Z18, Z10
 	VMOVUPS Z18, Z11
@@ -20743,7 +21571,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -20927,7 +21755,7 @@ step3:
 	ADDQ          $0x00000180, DX
 	ADDQ          $0x00000140, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z10, Z18
 	VADDPS        (CX), Z18, Z18
 	VMOVUPS       Z18, (CX)
@@ -20953,7 +21781,7 @@ step3:
 	VADDPS        448(CX), Z18, Z18
 	VMOVUPS       Z18, 448(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -20962,18 +21790,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000008, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z10, Z10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z10, Z10
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z10, Z11
 	VMAXPS    c000080d3<>+0(SB), Z10, Z10
 	VMINPS    c00008053<>+0(SB), Z10, Z10
@@ -20983,7 +21811,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -21025,9 +21853,18 @@ tile1:
 	VMOVUPS Z10, 384(CX)
 	VMOVUPS Z10, 448(CX)
 	VMOVUPS Z10, 512(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000009, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z19, Z19, Z19
 	VMOVUPS Z19, Z10
 	VMOVUPS Z19, Z11
@@ -21042,7 +21879,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -21243,7 +22080,7 @@ step3:
 	ADDQ          $0x00000180, DX
 	ADDQ          $0x00000168, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z10, Z19
 	VADDPS        (CX), Z19, Z19
 	VMOVUPS       Z19, (CX)
@@ -21272,7 +22109,7 @@ step3:
 	VADDPS        512(CX), Z19, Z19
 	VMOVUPS       Z19, 512(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -21281,18 +22118,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000009, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z10, Z10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z10, Z10
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z10, Z11
 	VMAXPS    c000080d3<>+0(SB), Z10, Z10
 	VMINPS    c00008053<>+0(SB), Z10, Z10
@@ -21302,7 +22139,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -21344,9 +22181,18 @@ tile1:
 	VMOVUPS Z9, 448(CX)
 	VMOVUPS Z9, 512(CX)
 	VMOVUPS Z9, 576(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000a, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z19, Z19, Z19
 	VMOVUPS Z19, Z9
 	VMOVUPS Z19, Z10
@@ -21362,7 +22208,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -21581,7 +22427,7 @@ step3:
 	ADDQ          $0x00000180, DX
 	ADDQ          $0x00000190, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z9, Z19
 	VADDPS        (CX), Z19, Z19
 	VMOVUPS       Z19, (CX)
@@ -21613,7 +22459,7 @@ step3:
 	VADDPS        576(CX), Z19, Z19
 	VMOVUPS       Z19, 576(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -21622,18 +22468,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000a, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z9
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z9, Z9
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z9, Z9
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z9, Z10
 	VMAXPS    c000080d3<>+0(SB), Z9, Z9
 	VMINPS    c00008053<>+0(SB), Z9, Z9
@@ -21643,7 +22489,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -21684,9 +22530,18 @@ tile1:
 	VMOVUPS Z7, 512(CX)
 	VMOVUPS Z7, 576(CX)
 	VMOVUPS Z7, 640(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000b, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z18, Z18, Z18
 	VMOVUPS Z18, Z7
 	VMOVUPS Z18, Z8
@@ -21703,7 +22558,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -21941,7 +22796,7 @@ step3:
 	ADDQ          $0x00000180, DX
 	ADDQ          $0x000001b8, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z7, Z18
 	VADDPS        (CX), Z18, Z18
 	VMOVUPS       Z18, (CX)
@@ -21976,7 +22831,7 @@ step3:
 	VADDPS        640(CX), Z18, Z18
 	VMOVUPS       Z18, 640(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -21985,18 +22840,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000b, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z7
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z7, Z7
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z7, Z7
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z7, Z8
 	VMAXPS    c000080d3<>+0(SB), Z7, Z7
 	VMINPS    c00008053<>+0(SB), Z7, Z7
@@ -22006,7 +22861,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -22046,9 +22901,18 @@ tile1:
 	VMOVUPS Z5, 576(CX)
 	VMOVUPS Z5, 640(CX)
 	VMOVUPS Z5, 704(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000c, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VXORPS  Z17, Z17, Z17
 	VMOVUPS Z17, Z5
 	VMOVUPS Z17, Z6
@@ -22066,7 +22930,7 @@ span2:
 	CMPQ    R10, R11
 	CMOVQLT R10, R11
 
-step3:
+step4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -22323,7 +23187,7 @@ step3:
 	ADDQ          $0x00000180, DX
 	ADDQ          $0x000001e0, R9
 	SUBQ          $0x00000001, R11
-	JG            step3
+	JG            step4
 	VMOVUPS       Z5, Z17
 	VADDPS        (CX), Z17, Z17
 	VMOVUPS       Z17, (CX)
@@ -22361,7 +23225,7 @@ step3:
 	VADDPS        704(CX), Z17, Z17
 	VMOVUPS       Z17, 704(CX)
 	SUBQ          $0x00000008, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -22370,18 +23234,18 @@ step3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000c, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z5
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z5, Z5
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z5, Z5
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z5, Z6
 	VMAXPS    c000080d3<>+0(SB), Z5, Z5
 	VMINPS    c00008053<>+0(SB), Z5, Z5
@@ -22391,7 +23255,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -22419,9 +23283,18 @@ tile1:
 	MOVQ    8(AX), R9
 	VXORPS  Z4, Z4, Z4
 	VMOVUPS Z4, (CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000001, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 64(DX), Z5
 	VANDPS  c0f<>+0(SB), Z5, Z5
 	VPSHUFB c0080ff8004808380088087800c808b80<>+0(SB), Z5, Z6
@@ -22496,7 +23369,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -22535,7 +23408,7 @@ piece3:
 	ADDQ          $0x00000020, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z5, Z5, Z5
 	VMOVUPS       2560(CX), Z6
 	VPDPWSSD.BCST 272(R9), Z6, Z5
@@ -22566,7 +23439,7 @@ piece3:
 	ADDQ          $0x00000540, DX
 	ADDQ          $0x00000140, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -22575,18 +23448,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000001, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z4
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z4, Z4
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z4, Z4
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z4, Z5
 	VMAXPS    c000080d3<>+0(SB), Z4, Z4
 	VMINPS    c00008053<>+0(SB), Z4, Z4
@@ -22596,7 +23469,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -22725,9 +23598,18 @@ tile1:
 	VXORPS  Z4, Z4, Z4
 	VMOVUPS Z4, (CX)
 	VMOVUPS Z4, 64(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000002, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 64(DX), Z6
 	VANDPS  c0f<>+0(SB), Z6, Z6
 	VPSHUFB c0080ff8004808380088087800c808b80<>+0(SB), Z6, Z7
@@ -22803,7 +23685,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -22856,7 +23738,7 @@ piece3:
 	ADDQ          $0x00000040, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z6, Z6, Z6
 	VXORPS        Z7, Z7, Z7
 	VMOVUPS       2560(CX), Z8
@@ -22904,7 +23786,7 @@ piece3:
 	ADDQ          $0x00000540, DX
 	ADDQ          $0x00000280, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -22913,18 +23795,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000002, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z4
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z4, Z4
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z4, Z4
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z4, Z5
 	VMAXPS    c000080d3<>+0(SB), Z4, Z4
 	VMINPS    c00008053<>+0(SB), Z4, Z4
@@ -22934,7 +23816,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -22964,9 +23846,18 @@ tile1:
 	VMOVUPS Z4, (CX)
 	VMOVUPS Z4, 64(CX)
 	VMOVUPS Z4, 128(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000003, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 64(DX), Z7
 	VANDPS  c0f<>+0(SB), Z7, Z7
 	VPSHUFB c0080ff8004808380088087800c808b80<>+0(SB), Z7, Z8
@@ -23043,7 +23934,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -23110,7 +24001,7 @@ piece3:
 	ADDQ          $0x00000060, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z7, Z7, Z7
 	VXORPS        Z8, Z8, Z8
 	VXORPS        Z9, Z9, Z9
@@ -23175,7 +24066,7 @@ piece3:
 	ADDQ          $0x00000540, DX
 	ADDQ          $0x000003c0, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -23184,18 +24075,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000003, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z4
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z4, Z4
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z4, Z4
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z4, Z5
 	VMAXPS    c000080d3<>+0(SB), Z4, Z4
 	VMINPS    c00008053<>+0(SB), Z4, Z4
@@ -23205,7 +24096,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -23236,9 +24127,18 @@ tile1:
 	VMOVUPS Z4, 64(CX)
 	VMOVUPS Z4, 128(CX)
 	VMOVUPS Z4, 192(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000004, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 64(DX), Z8
 	VANDPS  c0f<>+0(SB), Z8, Z8
 	VPSHUFB c0080ff8004808380088087800c808b80<>+0(SB), Z8, Z9
@@ -23316,7 +24216,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -23397,7 +24297,7 @@ piece3:
 	ADDQ          $0x00000080, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z8, Z8, Z8
 	VXORPS        Z9, Z9, Z9
 	VXORPS        Z10, Z10, Z10
@@ -23479,7 +24379,7 @@ piece3:
 	ADDQ          $0x00000540, DX
 	ADDQ          $0x00000500, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -23488,18 +24388,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000004, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z4
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z4, Z4
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z4, Z4
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z4, Z5
 	VMAXPS    c000080d3<>+0(SB), Z4, Z4
 	VMINPS    c00008053<>+0(SB), Z4, Z4
@@ -23509,7 +24409,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -23541,9 +24441,18 @@ tile1:
 	VMOVUPS Z4, 128(CX)
 	VMOVUPS Z4, 192(CX)
 	VMOVUPS Z4, 256(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000005, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 64(DX), Z9
 	VANDPS  c0f<>+0(SB), Z9, Z9
 	VPSHUFB c0080ff8004808380088087800c808b80<>+0(SB), Z9, Z10
@@ -23622,7 +24531,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -23717,7 +24626,7 @@ piece3:
 	ADDQ          $0x000000a0, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z9, Z9, Z9
 	VXORPS        Z10, Z10, Z10
 	VXORPS        Z11, Z11, Z11
@@ -23816,7 +24725,7 @@ piece3:
 	ADDQ          $0x00000540, DX
 	ADDQ          $0x00000640, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -23825,18 +24734,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000005, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z4
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z4, Z4
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z4, Z4
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z4, Z5
 	VMAXPS    c000080d3<>+0(SB), Z4, Z4
 	VMINPS    c00008053<>+0(SB), Z4, Z4
@@ -23846,7 +24755,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -23879,9 +24788,18 @@ tile1:
 	VMOVUPS Z4, 192(CX)
 	VMOVUPS Z4, 256(CX)
 	VMOVUPS Z4, 320(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000006, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 64(DX), Z10
 	VANDPS  c0f<>+0(SB), Z10, Z10
 	VPSHUFB c0080ff8004808380088087800c808b80<>+0(SB), Z10, Z11
@@ -23961,7 +24879,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -24070,7 +24988,7 @@ piece3:
 	ADDQ          $0x000000c0, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z10, Z10, Z10
 	VXORPS        Z11, Z11, Z11
 	VXORPS        Z12, Z12, Z12
@@ -24186,7 +25104,7 @@ piece3:
 	ADDQ          $0x00000540, DX
 	ADDQ          $0x00000780, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -24195,18 +25113,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000006, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z4
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z4, Z4
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z4, Z4
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z4, Z5
 	VMAXPS    c000080d3<>+0(SB), Z4, Z4
 	VMINPS    c00008053<>+0(SB), Z4, Z4
@@ -24216,7 +25134,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -24250,9 +25168,18 @@ tile1:
 	VMOVUPS Z4, 256(CX)
 	VMOVUPS Z4, 320(CX)
 	VMOVUPS Z4, 384(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000007, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 64(DX), Z11
 	VANDPS  c0f<>+0(SB), Z11, Z11
 	VPSHUFB c0080ff8004808380088087800c808b80<>+0(SB), Z11, Z12
@@ -24333,7 +25260,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -24456,7 +25383,7 @@ piece3:
 	ADDQ          $0x000000e0, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z11, Z11, Z11
 	VXORPS        Z12, Z12, Z12
 	VXORPS        Z13, Z13, Z13
@@ -24589,7 +25516,7 @@ piece3:
 	ADDQ          $0x00000540, DX
 	ADDQ          $0x000008c0, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -24598,18 +25525,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000007, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z4
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z4, Z4
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z4, Z4
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z4, Z5
 	VMAXPS    c000080d3<>+0(SB), Z4, Z4
 	VMINPS    c00008053<>+0(SB), Z4, Z4
@@ -24619,7 +25546,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -24654,9 +25581,18 @@ tile1:
 	VMOVUPS Z4, 320(CX)
 	VMOVUPS Z4, 384(CX)
 	VMOVUPS Z4, 448(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000008, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 64(DX), Z12
 	VANDPS  c0f<>+0(SB), Z12, Z12
 	VPSHUFB c0080ff8004808380088087800c808b80<>+0(SB), Z12, Z13
@@ -24738,7 +25674,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -24875,7 +25811,7 @@ piece3:
 	ADDQ          $0x00000100, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z12, Z12, Z12
 	VXORPS        Z13, Z13, Z13
 	VXORPS        Z14, Z14, Z14
@@ -25025,7 +25961,7 @@ piece3:
 	ADDQ          $0x00000540, DX
 	ADDQ          $0x00000a00, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -25034,18 +25970,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000008, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z4
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z4, Z4
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z4, Z4
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z4, Z5
 	VMAXPS    c000080d3<>+0(SB), Z4, Z4
 	VMINPS    c00008053<>+0(SB), Z4, Z4
@@ -25055,7 +25991,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -25091,9 +26027,18 @@ tile1:
 	VMOVUPS Z4, 384(CX)
 	VMOVUPS Z4, 448(CX)
 	VMOVUPS Z4, 512(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000009, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 64(DX), Z13
 	VANDPS  c0f<>+0(SB), Z13, Z13
 	VPSHUFB c0080ff8004808380088087800c808b80<>+0(SB), Z13, Z14
@@ -25176,7 +26121,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -25327,7 +26272,7 @@ piece3:
 	ADDQ          $0x00000120, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z13, Z13, Z13
 	VXORPS        Z14, Z14, Z14
 	VXORPS        Z15, Z15, Z15
@@ -25494,7 +26439,7 @@ piece3:
 	ADDQ          $0x00000540, DX
 	ADDQ          $0x00000b40, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -25503,18 +26448,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000009, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z4
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z4, Z4
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z4, Z4
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z4, Z5
 	VMAXPS    c000080d3<>+0(SB), Z4, Z4
 	VMINPS    c00008053<>+0(SB), Z4, Z4
@@ -25524,7 +26469,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -25561,9 +26506,18 @@ tile1:
 	VMOVUPS Z4, 448(CX)
 	VMOVUPS Z4, 512(CX)
 	VMOVUPS Z4, 576(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000a, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 64(DX), Z14
 	VANDPS  c0f<>+0(SB), Z14, Z14
 	VPSHUFB c0080ff8004808380088087800c808b80<>+0(SB), Z14, Z15
@@ -25647,7 +26601,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -25812,7 +26766,7 @@ piece3:
 	ADDQ          $0x00000140, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z14, Z14, Z14
 	VXORPS        Z15, Z15, Z15
 	VXORPS        Z16, Z16, Z16
@@ -25996,7 +26950,7 @@ piece3:
 	ADDQ          $0x00000540, DX
 	ADDQ          $0x00000c80, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -26005,18 +26959,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000a, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z4
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z4, Z4
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z4, Z4
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z4, Z5
 	VMAXPS    c000080d3<>+0(SB), Z4, Z4
 	VMINPS    c00008053<>+0(SB), Z4, Z4
@@ -26026,7 +26980,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -26064,9 +27018,18 @@ tile1:
 	VMOVUPS Z4, 512(CX)
 	VMOVUPS Z4, 576(CX)
 	VMOVUPS Z4, 640(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000b, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 64(DX), Z15
 	VANDPS  c0f<>+0(SB), Z15, Z15
 	VPSHUFB c0080ff8004808380088087800c808b80<>+0(SB), Z15, Z16
@@ -26151,7 +27114,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -26330,7 +27293,7 @@ piece3:
 	ADDQ          $0x00000160, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z15, Z15, Z15
 	VXORPS        Z16, Z16, Z16
 	VXORPS        Z17, Z17, Z17
@@ -26531,7 +27494,7 @@ piece3:
 	ADDQ          $0x00000540, DX
 	ADDQ          $0x00000dc0, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -26540,18 +27503,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000b, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z4
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z4, Z4
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z4, Z4
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z4, Z5
 	VMAXPS    c000080d3<>+0(SB), Z4, Z4
 	VMINPS    c00008053<>+0(SB), Z4, Z4
@@ -26561,7 +27524,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -26600,9 +27563,18 @@ tile1:
 	VMOVUPS Z4, 576(CX)
 	VMOVUPS Z4, 640(CX)
 	VMOVUPS Z4, 704(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000c, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 64(DX), Z16
 	VANDPS  c0f<>+0(SB), Z16, Z16
 	VPSHUFB c0080ff8004808380088087800c808b80<>+0(SB), Z16, Z17
@@ -26688,7 +27660,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -26881,7 +27853,7 @@ piece3:
 	ADDQ          $0x00000180, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z16, Z16, Z16
 	VXORPS        Z17, Z17, Z17
 	VXORPS        Z18, Z18, Z18
@@ -27099,7 +28071,7 @@ piece3:
 	ADDQ          $0x00000540, DX
 	ADDQ          $0x00000f00, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -27108,18 +28080,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000c, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z4
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z4, Z4
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z4, Z4
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z4, Z5
 	VMAXPS    c000080d3<>+0(SB), Z4, Z4
 	VMINPS    c00008053<>+0(SB), Z4, Z4
@@ -27129,7 +28101,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -27165,9 +28137,18 @@ tile1:
 	MOVQ    8(AX), R9
 	VXORPS  Z12, Z12, Z12
 	VMOVUPS Z12, (CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000001, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Z13
 	VANDPS  c0f<>+0(SB), Z13, Z13
 	VANDPS  160(DX), Z0, Z14
@@ -27267,7 +28248,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -27330,7 +28311,7 @@ piece3:
 	ADDQ          $0x00000020, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z13, Z13, Z13
 	VMOVUPS       2560(CX), Z14
 	VPDPWSSD.BCST 272(R9), Z14, Z13
@@ -27359,7 +28340,7 @@ piece3:
 	ADDQ          $0x000006e0, DX
 	ADDQ          $0x00000140, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -27368,18 +28349,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000001, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z12
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z12, Z12
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z12, Z12
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z12, Z13
 	VMAXPS    c000080d3<>+0(SB), Z12, Z12
 	VMINPS    c00008053<>+0(SB), Z12, Z12
@@ -27389,7 +28370,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -27446,9 +28427,18 @@ tile1:
 	VXORPS  Z12, Z12, Z12
 	VMOVUPS Z12, (CX)
 	VMOVUPS Z12, 64(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000002, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Z14
 	VANDPS  c0f<>+0(SB), Z14, Z14
 	VANDPS  160(DX), Z0, Z15
@@ -27549,7 +28539,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -27626,7 +28616,7 @@ piece3:
 	ADDQ          $0x00000040, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z14, Z14, Z14
 	VXORPS        Z15, Z15, Z15
 	VMOVUPS       2560(CX), Z16
@@ -27671,7 +28661,7 @@ piece3:
 	ADDQ          $0x000006e0, DX
 	ADDQ          $0x00000280, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -27680,18 +28670,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000002, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z12
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z12, Z12
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z12, Z12
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z12, Z13
 	VMAXPS    c000080d3<>+0(SB), Z12, Z12
 	VMINPS    c00008053<>+0(SB), Z12, Z12
@@ -27701,7 +28691,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -27739,9 +28729,18 @@ tile1:
 	VMOVUPS Z12, (CX)
 	VMOVUPS Z12, 64(CX)
 	VMOVUPS Z12, 128(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000003, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Z15
 	VANDPS  c0f<>+0(SB), Z15, Z15
 	VANDPS  160(DX), Z0, Z16
@@ -27843,7 +28842,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -27934,7 +28933,7 @@ piece3:
 	ADDQ          $0x00000060, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z15, Z15, Z15
 	VXORPS        Z16, Z16, Z16
 	VXORPS        Z17, Z17, Z17
@@ -27995,7 +28994,7 @@ piece3:
 	ADDQ          $0x000006e0, DX
 	ADDQ          $0x000003c0, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -28004,18 +29003,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000003, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z12
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z12, Z12
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z12, Z12
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z12, Z13
 	VMAXPS    c000080d3<>+0(SB), Z12, Z12
 	VMINPS    c00008053<>+0(SB), Z12, Z12
@@ -28025,7 +29024,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -28064,9 +29063,18 @@ tile1:
 	VMOVUPS Z12, 64(CX)
 	VMOVUPS Z12, 128(CX)
 	VMOVUPS Z12, 192(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000004, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Z16
 	VANDPS  c0f<>+0(SB), Z16, Z16
 	VANDPS  160(DX), Z0, Z17
@@ -28169,7 +29177,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -28274,7 +29282,7 @@ piece3:
 	ADDQ          $0x00000080, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z16, Z16, Z16
 	VXORPS        Z17, Z17, Z17
 	VXORPS        Z18, Z18, Z18
@@ -28351,7 +29359,7 @@ piece3:
 	ADDQ          $0x000006e0, DX
 	ADDQ          $0x00000500, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -28360,18 +29368,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000004, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z12
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z12, Z12
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z12, Z12
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z12, Z13
 	VMAXPS    c000080d3<>+0(SB), Z12, Z12
 	VMINPS    c00008053<>+0(SB), Z12, Z12
@@ -28381,7 +29389,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -28421,9 +29429,18 @@ tile1:
 	VMOVUPS Z12, 128(CX)
 	VMOVUPS Z12, 192(CX)
 	VMOVUPS Z12, 256(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000005, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Z17
 	VANDPS  c0f<>+0(SB), Z17, Z17
 	VANDPS  160(DX), Z0, Z18
@@ -28527,7 +29544,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -28646,7 +29663,7 @@ piece3:
 	ADDQ          $0x000000a0, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z17, Z17, Z17
 	VXORPS        Z18, Z18, Z18
 	VXORPS        Z19, Z19, Z19
@@ -28739,7 +29756,7 @@ piece3:
 	ADDQ          $0x000006e0, DX
 	ADDQ          $0x00000640, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -28748,18 +29765,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000005, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z12
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z12, Z12
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z12, Z12
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z12, Z13
 	VMAXPS    c000080d3<>+0(SB), Z12, Z12
 	VMINPS    c00008053<>+0(SB), Z12, Z12
@@ -28769,7 +29786,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -28810,9 +29827,18 @@ tile1:
 	VMOVUPS Z12, 192(CX)
 	VMOVUPS Z12, 256(CX)
 	VMOVUPS Z12, 320(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000006, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Z18
 	VANDPS  c0f<>+0(SB), Z18, Z18
 	VANDPS  160(DX), Z0, Z19
@@ -28917,7 +29943,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -29050,7 +30076,7 @@ piece3:
 	ADDQ          $0x000000c0, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z18, Z18, Z18
 	VXORPS        Z19, Z19, Z19
 	VXORPS        Z20, Z20, Z20
@@ -29159,7 +30185,7 @@ piece3:
 	ADDQ          $0x000006e0, DX
 	ADDQ          $0x00000780, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -29168,18 +30194,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000006, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z12
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z12, Z12
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z12, Z12
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z12, Z13
 	VMAXPS    c000080d3<>+0(SB), Z12, Z12
 	VMINPS    c00008053<>+0(SB), Z12, Z12
@@ -29189,7 +30215,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -29231,9 +30257,18 @@ tile1:
 	VMOVUPS Z12, 256(CX)
 	VMOVUPS Z12, 320(CX)
 	VMOVUPS Z12, 384(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000007, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Z19
 	VANDPS  c0f<>+0(SB), Z19, Z19
 	VANDPS  160(DX), Z0, Z20
@@ -29339,7 +30374,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -29486,7 +30521,7 @@ piece3:
 	ADDQ          $0x000000e0, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z19, Z19, Z19
 	VXORPS        Z20, Z20, Z20
 	VXORPS        Z21, Z21, Z21
@@ -29611,7 +30646,7 @@ piece3:
 	ADDQ          $0x000006e0, DX
 	ADDQ          $0x000008c0, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -29620,18 +30655,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000007, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z12
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z12, Z12
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z12, Z12
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z12, Z13
 	VMAXPS    c000080d3<>+0(SB), Z12, Z12
 	VMINPS    c00008053<>+0(SB), Z12, Z12
@@ -29641,7 +30676,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -29684,9 +30719,18 @@ tile1:
 	VMOVUPS Z12, 320(CX)
 	VMOVUPS Z12, 384(CX)
 	VMOVUPS Z12, 448(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000008, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Z20
 	VANDPS  c0f<>+0(SB), Z20, Z20
 	VANDPS  160(DX), Z0, Z21
@@ -29793,7 +30837,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -29954,7 +30998,7 @@ piece3:
 	ADDQ          $0x00000100, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z20, Z20, Z20
 	VXORPS        Z21, Z21, Z21
 	VXORPS        Z22, Z22, Z22
@@ -30095,7 +31139,7 @@ piece3:
 	ADDQ          $0x000006e0, DX
 	ADDQ          $0x00000a00, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -30104,18 +31148,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000008, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z12
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z12, Z12
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z12, Z12
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z12, Z13
 	VMAXPS    c000080d3<>+0(SB), Z12, Z12
 	VMINPS    c00008053<>+0(SB), Z12, Z12
@@ -30125,7 +31169,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -30168,9 +31212,18 @@ tile1:
 	VMOVUPS Z11, 384(CX)
 	VMOVUPS Z11, 448(CX)
 	VMOVUPS Z11, 512(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000009, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Z20
 	VANDPS  c0f<>+0(SB), Z20, Z20
 	VANDPS  160(DX), Z0, Z21
@@ -30278,7 +31331,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -30454,7 +31507,7 @@ piece3:
 	ADDQ          $0x00000120, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z20, Z20, Z20
 	VXORPS        Z21, Z21, Z21
 	VXORPS        Z22, Z22, Z22
@@ -30611,7 +31664,7 @@ piece3:
 	ADDQ          $0x000006e0, DX
 	ADDQ          $0x00000b40, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -30620,18 +31673,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000009, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z11
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z11, Z11
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z11, Z11
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z11, Z12
 	VMAXPS    c000080d3<>+0(SB), Z11, Z11
 	VMINPS    c00008053<>+0(SB), Z11, Z11
@@ -30641,7 +31694,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -30683,9 +31736,18 @@ tile1:
 	VMOVUPS Z9, 448(CX)
 	VMOVUPS Z9, 512(CX)
 	VMOVUPS Z9, 576(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000a, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Z19
 	VANDPS  c0f<>+0(SB), Z19, Z19
 	VANDPS  160(DX), Z0, Z20
@@ -30794,7 +31856,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -30986,7 +32048,7 @@ piece3:
 	ADDQ          $0x00000140, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z19, Z19, Z19
 	VXORPS        Z20, Z20, Z20
 	VXORPS        Z21, Z21, Z21
@@ -31159,7 +32221,7 @@ piece3:
 	ADDQ          $0x000006e0, DX
 	ADDQ          $0x00000c80, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -31168,18 +32230,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000a, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z9
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z9, Z9
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z9, Z9
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z9, Z10
 	VMAXPS    c000080d3<>+0(SB), Z9, Z9
 	VMINPS    c00008053<>+0(SB), Z9, Z9
@@ -31189,7 +32251,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -31230,9 +32292,18 @@ tile1:
 	VMOVUPS Z7, 512(CX)
 	VMOVUPS Z7, 576(CX)
 	VMOVUPS Z7, 640(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000b, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Z18
 	VANDPS  c0f<>+0(SB), Z18, Z18
 	VANDPS  160(DX), Z0, Z19
@@ -31342,7 +32413,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -31550,7 +32621,7 @@ piece3:
 	ADDQ          $0x00000160, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z18, Z18, Z18
 	VXORPS        Z19, Z19, Z19
 	VXORPS        Z20, Z20, Z20
@@ -31739,7 +32810,7 @@ piece3:
 	ADDQ          $0x000006e0, DX
 	ADDQ          $0x00000dc0, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -31748,18 +32819,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000b, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z7
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z7, Z7
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z7, Z7
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z7, Z8
 	VMAXPS    c000080d3<>+0(SB), Z7, Z7
 	VMINPS    c00008053<>+0(SB), Z7, Z7
@@ -31769,7 +32840,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -31809,9 +32880,18 @@ tile1:
 	VMOVUPS Z5, 576(CX)
 	VMOVUPS Z5, 640(CX)
 	VMOVUPS Z5, 704(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000c, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Z17
 	VANDPS  c0f<>+0(SB), Z17, Z17
 	VANDPS  160(DX), Z0, Z18
@@ -31922,7 +33002,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -32146,7 +33226,7 @@ piece3:
 	ADDQ          $0x00000180, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z17, Z17, Z17
 	VXORPS        Z18, Z18, Z18
 	VXORPS        Z19, Z19, Z19
@@ -32351,7 +33431,7 @@ piece3:
 	ADDQ          $0x000006e0, DX
 	ADDQ          $0x00000f00, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -32360,18 +33440,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000c, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z5
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z5, Z5
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z5, Z5
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z5, Z6
 	VMAXPS    c000080d3<>+0(SB), Z5, Z5
 	VMINPS    c00008053<>+0(SB), Z5, Z5
@@ -32381,7 +33461,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -32407,9 +33487,18 @@ tile1:
 	MOVQ    8(AX), R9
 	VXORPS  Z2, Z2, Z2
 	VMOVUPS Z2, (CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000001, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Z0, Z3
 	VMOVUPS 192(DX), Z4
 	VANDPS  c03<>+0(SB), Z4, Z4
@@ -32461,7 +33550,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -32496,7 +33585,7 @@ piece3:
 	ADDQ          $0x00000020, R12
 	ADDQ          $0x00000040, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z3, Z3, Z3
 	VMOVUPS       2560(CX), Z4
 	VPDPWSSD.BCST 304(R9), Z4, Z3
@@ -32519,7 +33608,7 @@ piece3:
 	ADDQ          $0x00000900, DX
 	ADDQ          $0x00000140, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -32528,18 +33617,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000001, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -32549,7 +33638,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -32576,9 +33665,18 @@ tile1:
 	VXORPS  Z2, Z2, Z2
 	VMOVUPS Z2, (CX)
 	VMOVUPS Z2, 64(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000002, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Z0, Z4
 	VMOVUPS 192(DX), Z5
 	VANDPS  c03<>+0(SB), Z5, Z5
@@ -32631,7 +33729,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -32677,7 +33775,7 @@ piece3:
 	ADDQ          $0x00000040, R12
 	ADDQ          $0x00000040, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z4, Z4, Z4
 	VXORPS        Z5, Z5, Z5
 	VMOVUPS       2560(CX), Z6
@@ -32713,7 +33811,7 @@ piece3:
 	ADDQ          $0x00000900, DX
 	ADDQ          $0x00000280, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -32722,18 +33820,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000002, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -32743,7 +33841,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -32771,9 +33869,18 @@ tile1:
 	VMOVUPS Z2, (CX)
 	VMOVUPS Z2, 64(CX)
 	VMOVUPS Z2, 128(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000003, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Z0, Z5
 	VMOVUPS 192(DX), Z6
 	VANDPS  c03<>+0(SB), Z6, Z6
@@ -32827,7 +33934,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -32884,7 +33991,7 @@ piece3:
 	ADDQ          $0x00000060, R12
 	ADDQ          $0x00000040, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z5, Z5, Z5
 	VXORPS        Z6, Z6, Z6
 	VXORPS        Z7, Z7, Z7
@@ -32933,7 +34040,7 @@ piece3:
 	ADDQ          $0x00000900, DX
 	ADDQ          $0x000003c0, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -32942,18 +34049,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000003, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -32963,7 +34070,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -32992,9 +34099,18 @@ tile1:
 	VMOVUPS Z2, 64(CX)
 	VMOVUPS Z2, 128(CX)
 	VMOVUPS Z2, 192(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000004, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Z0, Z6
 	VMOVUPS 192(DX), Z7
 	VANDPS  c03<>+0(SB), Z7, Z7
@@ -33049,7 +34165,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -33117,7 +34233,7 @@ piece3:
 	ADDQ          $0x00000080, R12
 	ADDQ          $0x00000040, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z6, Z6, Z6
 	VXORPS        Z7, Z7, Z7
 	VXORPS        Z8, Z8, Z8
@@ -33179,7 +34295,7 @@ piece3:
 	ADDQ          $0x00000900, DX
 	ADDQ          $0x00000500, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -33188,18 +34304,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000004, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -33209,7 +34325,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -33239,9 +34355,18 @@ tile1:
 	VMOVUPS Z2, 128(CX)
 	VMOVUPS Z2, 192(CX)
 	VMOVUPS Z2, 256(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000005, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Z0, Z7
 	VMOVUPS 192(DX), Z8
 	VANDPS  c03<>+0(SB), Z8, Z8
@@ -33297,7 +34422,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -33376,7 +34501,7 @@ piece3:
 	ADDQ          $0x000000a0, R12
 	ADDQ          $0x00000040, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z7, Z7, Z7
 	VXORPS        Z8, Z8, Z8
 	VXORPS        Z9, Z9, Z9
@@ -33451,7 +34576,7 @@ piece3:
 	ADDQ          $0x00000900, DX
 	ADDQ          $0x00000640, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -33460,18 +34585,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000005, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -33481,7 +34606,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -33512,9 +34637,18 @@ tile1:
 	VMOVUPS Z2, 192(CX)
 	VMOVUPS Z2, 256(CX)
 	VMOVUPS Z2, 320(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000006, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Z0, Z8
 	VMOVUPS 192(DX), Z9
 	VANDPS  c03<>+0(SB), Z9, Z9
@@ -33571,7 +34705,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -33661,7 +34795,7 @@ piece3:
 	ADDQ          $0x000000c0, R12
 	ADDQ          $0x00000040, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z8, Z8, Z8
 	VXORPS        Z9, Z9, Z9
 	VXORPS        Z10, Z10, Z10
@@ -33749,7 +34883,7 @@ piece3:
 	ADDQ          $0x00000900, DX
 	ADDQ          $0x00000780, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -33758,18 +34892,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000006, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -33779,7 +34913,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -33811,9 +34945,18 @@ tile1:
 	VMOVUPS Z2, 256(CX)
 	VMOVUPS Z2, 320(CX)
 	VMOVUPS Z2, 384(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000007, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Z0, Z9
 	VMOVUPS 192(DX), Z10
 	VANDPS  c03<>+0(SB), Z10, Z10
@@ -33871,7 +35014,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -33972,7 +35115,7 @@ piece3:
 	ADDQ          $0x000000e0, R12
 	ADDQ          $0x00000040, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z9, Z9, Z9
 	VXORPS        Z10, Z10, Z10
 	VXORPS        Z11, Z11, Z11
@@ -34073,7 +35216,7 @@ piece3:
 	ADDQ          $0x00000900, DX
 	ADDQ          $0x000008c0, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -34082,18 +35225,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000007, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -34103,7 +35246,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -34136,9 +35279,18 @@ tile1:
 	VMOVUPS Z2, 320(CX)
 	VMOVUPS Z2, 384(CX)
 	VMOVUPS Z2, 448(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000008, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Z0, Z10
 	VMOVUPS 192(DX), Z11
 	VANDPS  c03<>+0(SB), Z11, Z11
@@ -34197,7 +35349,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -34309,7 +35461,7 @@ piece3:
 	ADDQ          $0x00000100, R12
 	ADDQ          $0x00000040, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z10, Z10, Z10
 	VXORPS        Z11, Z11, Z11
 	VXORPS        Z12, Z12, Z12
@@ -34423,7 +35575,7 @@ piece3:
 	ADDQ          $0x00000900, DX
 	ADDQ          $0x00000a00, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -34432,18 +35584,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000008, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -34453,7 +35605,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -34487,9 +35639,18 @@ tile1:
 	VMOVUPS Z2, 384(CX)
 	VMOVUPS Z2, 448(CX)
 	VMOVUPS Z2, 512(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000009, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Z0, Z11
 	VMOVUPS 192(DX), Z12
 	VANDPS  c03<>+0(SB), Z12, Z12
@@ -34549,7 +35710,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -34672,7 +35833,7 @@ piece3:
 	ADDQ          $0x00000120, R12
 	ADDQ          $0x00000040, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z11, Z11, Z11
 	VXORPS        Z12, Z12, Z12
 	VXORPS        Z13, Z13, Z13
@@ -34799,7 +35960,7 @@ piece3:
 	ADDQ          $0x00000900, DX
 	ADDQ          $0x00000b40, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -34808,18 +35969,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000009, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -34829,7 +35990,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -34864,9 +36025,18 @@ tile1:
 	VMOVUPS Z2, 448(CX)
 	VMOVUPS Z2, 512(CX)
 	VMOVUPS Z2, 576(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000a, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Z0, Z12
 	VMOVUPS 192(DX), Z13
 	VANDPS  c03<>+0(SB), Z13, Z13
@@ -34927,7 +36097,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -35061,7 +36231,7 @@ piece3:
 	ADDQ          $0x00000140, R12
 	ADDQ          $0x00000040, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z12, Z12, Z12
 	VXORPS        Z13, Z13, Z13
 	VXORPS        Z14, Z14, Z14
@@ -35201,7 +36371,7 @@ piece3:
 	ADDQ          $0x00000900, DX
 	ADDQ          $0x00000c80, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -35210,18 +36380,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000a, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -35231,7 +36401,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -35267,9 +36437,18 @@ tile1:
 	VMOVUPS Z2, 512(CX)
 	VMOVUPS Z2, 576(CX)
 	VMOVUPS Z2, 640(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000b, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Z0, Z13
 	VMOVUPS 192(DX), Z14
 	VANDPS  c03<>+0(SB), Z14, Z14
@@ -35331,7 +36510,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -35476,7 +36655,7 @@ piece3:
 	ADDQ          $0x00000160, R12
 	ADDQ          $0x00000040, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z13, Z13, Z13
 	VXORPS        Z14, Z14, Z14
 	VXORPS        Z15, Z15, Z15
@@ -35629,7 +36808,7 @@ piece3:
 	ADDQ          $0x00000900, DX
 	ADDQ          $0x00000dc0, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -35638,18 +36817,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000b, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -35659,7 +36838,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -35696,9 +36875,18 @@ tile1:
 	VMOVUPS Z2, 576(CX)
 	VMOVUPS Z2, 640(CX)
 	VMOVUPS Z2, 704(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000c, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Z0, Z14
 	VMOVUPS 192(DX), Z15
 	VANDPS  c03<>+0(SB), Z15, Z15
@@ -35761,7 +36949,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -35917,7 +37105,7 @@ piece3:
 	ADDQ          $0x00000180, R12
 	ADDQ          $0x00000040, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z14, Z14, Z14
 	VXORPS        Z15, Z15, Z15
 	VXORPS        Z16, Z16, Z16
@@ -36083,7 +37271,7 @@ piece3:
 	ADDQ          $0x00000900, DX
 	ADDQ          $0x00000f00, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -36092,18 +37280,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000c, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z2
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z2, Z2
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z2, Z2
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
@@ -36113,7 +37301,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -36147,9 +37335,18 @@ tile1:
 	MOVQ    8(AX), R9
 	VXORPS  Z10, Z10, Z10
 	VMOVUPS Z10, (CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000001, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Z0, Z11
 	VMOVUPS 192(DX), Z12
 	VANDPS  c03<>+0(SB), Z12, Z12
@@ -36201,7 +37398,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -36260,7 +37457,7 @@ piece3:
 	ADDQ          $0x00000020, R12
 	ADDQ          $0x00000040, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z11, Z11, Z11
 	VMOVUPS       2560(CX), Z12
 	VPDPWSSD.BCST 304(R9), Z12, Z11
@@ -36283,7 +37480,7 @@ piece3:
 	ADDQ          $0x00000b00, DX
 	ADDQ          $0x00000140, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -36292,18 +37489,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000001, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z10, Z10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z10, Z10
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z10, Z11
 	VMAXPS    c000080d3<>+0(SB), Z10, Z10
 	VMINPS    c00008053<>+0(SB), Z10, Z10
@@ -36313,7 +37510,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -36348,9 +37545,18 @@ tile1:
 	VXORPS  Z10, Z10, Z10
 	VMOVUPS Z10, (CX)
 	VMOVUPS Z10, 64(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000002, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Z0, Z12
 	VMOVUPS 192(DX), Z13
 	VANDPS  c03<>+0(SB), Z13, Z13
@@ -36403,7 +37609,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -36473,7 +37679,7 @@ piece3:
 	ADDQ          $0x00000040, R12
 	ADDQ          $0x00000040, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z12, Z12, Z12
 	VXORPS        Z13, Z13, Z13
 	VMOVUPS       2560(CX), Z14
@@ -36509,7 +37715,7 @@ piece3:
 	ADDQ          $0x00000b00, DX
 	ADDQ          $0x00000280, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -36518,18 +37724,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000002, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z10, Z10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z10, Z10
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z10, Z11
 	VMAXPS    c000080d3<>+0(SB), Z10, Z10
 	VMINPS    c00008053<>+0(SB), Z10, Z10
@@ -36539,7 +37745,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -36575,9 +37781,18 @@ tile1:
 	VMOVUPS Z10, (CX)
 	VMOVUPS Z10, 64(CX)
 	VMOVUPS Z10, 128(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000003, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Z0, Z13
 	VMOVUPS 192(DX), Z14
 	VANDPS  c03<>+0(SB), Z14, Z14
@@ -36631,7 +37846,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -36712,7 +37927,7 @@ piece3:
 	ADDQ          $0x00000060, R12
 	ADDQ          $0x00000040, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z13, Z13, Z13
 	VXORPS        Z14, Z14, Z14
 	VXORPS        Z15, Z15, Z15
@@ -36761,7 +37976,7 @@ piece3:
 	ADDQ          $0x00000b00, DX
 	ADDQ          $0x000003c0, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -36770,18 +37985,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000003, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z10, Z10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z10, Z10
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z10, Z11
 	VMAXPS    c000080d3<>+0(SB), Z10, Z10
 	VMINPS    c00008053<>+0(SB), Z10, Z10
@@ -36791,7 +38006,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -36828,9 +38043,18 @@ tile1:
 	VMOVUPS Z10, 64(CX)
 	VMOVUPS Z10, 128(CX)
 	VMOVUPS Z10, 192(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000004, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Z0, Z14
 	VMOVUPS 192(DX), Z15
 	VANDPS  c03<>+0(SB), Z15, Z15
@@ -36885,7 +38109,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -36977,7 +38201,7 @@ piece3:
 	ADDQ          $0x00000080, R12
 	ADDQ          $0x00000040, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z14, Z14, Z14
 	VXORPS        Z15, Z15, Z15
 	VXORPS        Z16, Z16, Z16
@@ -37039,7 +38263,7 @@ piece3:
 	ADDQ          $0x00000b00, DX
 	ADDQ          $0x00000500, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -37048,18 +38272,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000004, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z10, Z10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z10, Z10
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z10, Z11
 	VMAXPS    c000080d3<>+0(SB), Z10, Z10
 	VMINPS    c00008053<>+0(SB), Z10, Z10
@@ -37069,7 +38293,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -37107,9 +38331,18 @@ tile1:
 	VMOVUPS Z10, 128(CX)
 	VMOVUPS Z10, 192(CX)
 	VMOVUPS Z10, 256(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000005, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Z0, Z15
 	VMOVUPS 192(DX), Z16
 	VANDPS  c03<>+0(SB), Z16, Z16
@@ -37165,7 +38398,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -37268,7 +38501,7 @@ piece3:
 	ADDQ          $0x000000a0, R12
 	ADDQ          $0x00000040, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z15, Z15, Z15
 	VXORPS        Z16, Z16, Z16
 	VXORPS        Z17, Z17, Z17
@@ -37343,7 +38576,7 @@ piece3:
 	ADDQ          $0x00000b00, DX
 	ADDQ          $0x00000640, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -37352,18 +38585,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000005, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z10, Z10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z10, Z10
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z10, Z11
 	VMAXPS    c000080d3<>+0(SB), Z10, Z10
 	VMINPS    c00008053<>+0(SB), Z10, Z10
@@ -37373,7 +38606,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -37412,9 +38645,18 @@ tile1:
 	VMOVUPS Z10, 192(CX)
 	VMOVUPS Z10, 256(CX)
 	VMOVUPS Z10, 320(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000006, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Z0, Z16
 	VMOVUPS 192(DX), Z17
 	VANDPS  c03<>+0(SB), Z17, Z17
@@ -37471,7 +38713,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -37585,7 +38827,7 @@ piece3:
 	ADDQ          $0x000000c0, R12
 	ADDQ          $0x00000040, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z16, Z16, Z16
 	VXORPS        Z17, Z17, Z17
 	VXORPS        Z18, Z18, Z18
@@ -37673,7 +38915,7 @@ piece3:
 	ADDQ          $0x00000b00, DX
 	ADDQ          $0x00000780, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -37682,18 +38924,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000006, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z10, Z10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z10, Z10
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z10, Z11
 	VMAXPS    c000080d3<>+0(SB), Z10, Z10
 	VMINPS    c00008053<>+0(SB), Z10, Z10
@@ -37703,7 +38945,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -37743,9 +38985,18 @@ tile1:
 	VMOVUPS Z10, 256(CX)
 	VMOVUPS Z10, 320(CX)
 	VMOVUPS Z10, 384(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000007, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Z0, Z17
 	VMOVUPS 192(DX), Z18
 	VANDPS  c03<>+0(SB), Z18, Z18
@@ -37803,7 +39054,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -37928,7 +39179,7 @@ piece3:
 	ADDQ          $0x000000e0, R12
 	ADDQ          $0x00000040, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z17, Z17, Z17
 	VXORPS        Z18, Z18, Z18
 	VXORPS        Z19, Z19, Z19
@@ -38029,7 +39280,7 @@ piece3:
 	ADDQ          $0x00000b00, DX
 	ADDQ          $0x000008c0, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -38038,18 +39289,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000007, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z10, Z10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z10, Z10
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z10, Z11
 	VMAXPS    c000080d3<>+0(SB), Z10, Z10
 	VMINPS    c00008053<>+0(SB), Z10, Z10
@@ -38059,7 +39310,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -38100,9 +39351,18 @@ tile1:
 	VMOVUPS Z10, 320(CX)
 	VMOVUPS Z10, 384(CX)
 	VMOVUPS Z10, 448(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000008, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Z0, Z18
 	VMOVUPS 192(DX), Z19
 	VANDPS  c03<>+0(SB), Z19, Z19
@@ -38161,7 +39421,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -38297,7 +39557,7 @@ piece3:
 	ADDQ          $0x00000100, R12
 	ADDQ          $0x00000040, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z18, Z18, Z18
 	VXORPS        Z19, Z19, Z19
 	VXORPS        Z20, Z20, Z20
@@ -38411,7 +39671,7 @@ piece3:
 	ADDQ          $0x00000b00, DX
 	ADDQ          $0x00000a00, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -38420,18 +39680,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000008, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z10, Z10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z10, Z10
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z10, Z11
 	VMAXPS    c000080d3<>+0(SB), Z10, Z10
 	VMINPS    c00008053<>+0(SB), Z10, Z10
@@ -38441,7 +39701,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -38483,9 +39743,18 @@ tile1:
 	VMOVUPS Z10, 384(CX)
 	VMOVUPS Z10, 448(CX)
 	VMOVUPS Z10, 512(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000009, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Z0, Z19
 	VMOVUPS 192(DX), Z20
 	VANDPS  c03<>+0(SB), Z20, Z20
@@ -38545,7 +39814,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -38692,7 +39961,7 @@ piece3:
 	ADDQ          $0x00000120, R12
 	ADDQ          $0x00000040, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z19, Z19, Z19
 	VXORPS        Z20, Z20, Z20
 	VXORPS        Z21, Z21, Z21
@@ -38819,7 +40088,7 @@ piece3:
 	ADDQ          $0x00000b00, DX
 	ADDQ          $0x00000b40, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -38828,18 +40097,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000009, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z10
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z10, Z10
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z10, Z10
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z10, Z11
 	VMAXPS    c000080d3<>+0(SB), Z10, Z10
 	VMINPS    c00008053<>+0(SB), Z10, Z10
@@ -38849,7 +40118,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -38891,9 +40160,18 @@ tile1:
 	VMOVUPS Z9, 448(CX)
 	VMOVUPS Z9, 512(CX)
 	VMOVUPS Z9, 576(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000a, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Z0, Z19
 	VMOVUPS 192(DX), Z20
 	VANDPS  c03<>+0(SB), Z20, Z20
@@ -38954,7 +40232,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -39113,7 +40391,7 @@ piece3:
 	ADDQ          $0x00000140, R12
 	ADDQ          $0x00000040, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z19, Z19, Z19
 	VXORPS        Z20, Z20, Z20
 	VXORPS        Z21, Z21, Z21
@@ -39253,7 +40531,7 @@ piece3:
 	ADDQ          $0x00000b00, DX
 	ADDQ          $0x00000c80, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -39262,18 +40540,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000a, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z9
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z9, Z9
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z9, Z9
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z9, Z10
 	VMAXPS    c000080d3<>+0(SB), Z9, Z9
 	VMINPS    c00008053<>+0(SB), Z9, Z9
@@ -39283,7 +40561,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -39324,9 +40602,18 @@ tile1:
 	VMOVUPS Z7, 512(CX)
 	VMOVUPS Z7, 576(CX)
 	VMOVUPS Z7, 640(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000b, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Z0, Z18
 	VMOVUPS 192(DX), Z19
 	VANDPS  c03<>+0(SB), Z19, Z19
@@ -39388,7 +40675,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -39560,7 +40847,7 @@ piece3:
 	ADDQ          $0x00000160, R12
 	ADDQ          $0x00000040, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z18, Z18, Z18
 	VXORPS        Z19, Z19, Z19
 	VXORPS        Z20, Z20, Z20
@@ -39713,7 +41000,7 @@ piece3:
 	ADDQ          $0x00000b00, DX
 	ADDQ          $0x00000dc0, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -39722,18 +41009,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000b, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z7
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z7, Z7
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z7, Z7
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z7, Z8
 	VMAXPS    c000080d3<>+0(SB), Z7, Z7
 	VMINPS    c00008053<>+0(SB), Z7, Z7
@@ -39743,7 +41030,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -39783,9 +41070,18 @@ tile1:
 	VMOVUPS Z5, 576(CX)
 	VMOVUPS Z5, 640(CX)
 	VMOVUPS Z5, 704(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000c, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VANDPS  64(DX), Z0, Z17
 	VMOVUPS 192(DX), Z18
 	VANDPS  c03<>+0(SB), Z18, Z18
@@ -39848,7 +41144,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -40033,7 +41329,7 @@ piece3:
 	ADDQ          $0x00000180, R12
 	ADDQ          $0x00000040, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z17, Z17, Z17
 	VXORPS        Z18, Z18, Z18
 	VXORPS        Z19, Z19, Z19
@@ -40199,7 +41495,7 @@ piece3:
 	ADDQ          $0x00000b00, DX
 	ADDQ          $0x00000f00, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -40208,18 +41504,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000c, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z5
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z5, Z5
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z5, Z5
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z5, Z6
 	VMAXPS    c000080d3<>+0(SB), Z5, Z5
 	VMINPS    c00008053<>+0(SB), Z5, Z5
@@ -40229,7 +41525,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -40259,9 +41555,18 @@ tile1:
 	MOVQ    8(AX), R9
 	VXORPS  Z6, Z6, Z6
 	VMOVUPS Z6, (CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000001, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Z7
 	VPSHUFB c0080ff8004808380088087800c808b80<>+0(SB), Z7, Z8
 	VPSUBD  c80000000<>+0(SB), Z8, Z8
@@ -40344,7 +41649,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -40407,7 +41712,7 @@ piece3:
 	ADDQ          $0x00000020, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z7, Z7, Z7
 	VMOVUPS       2560(CX), Z8
 	VPDPWSSD.BCST 272(R9), Z8, Z7
@@ -40436,7 +41741,7 @@ piece3:
 	ADDQ          $0x00000d20, DX
 	ADDQ          $0x00000140, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -40445,18 +41750,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000001, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z6
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z6, Z6
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z6, Z6
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z6, Z7
 	VMAXPS    c000080d3<>+0(SB), Z6, Z6
 	VMINPS    c00008053<>+0(SB), Z6, Z6
@@ -40466,7 +41771,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -40517,9 +41822,18 @@ tile1:
 	VXORPS  Z6, Z6, Z6
 	VMOVUPS Z6, (CX)
 	VMOVUPS Z6, 64(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000002, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Z8
 	VPSHUFB c0080ff8004808380088087800c808b80<>+0(SB), Z8, Z9
 	VPSUBD  c80000000<>+0(SB), Z9, Z9
@@ -40603,7 +41917,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -40680,7 +41994,7 @@ piece3:
 	ADDQ          $0x00000040, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z8, Z8, Z8
 	VXORPS        Z9, Z9, Z9
 	VMOVUPS       2560(CX), Z10
@@ -40725,7 +42039,7 @@ piece3:
 	ADDQ          $0x00000d20, DX
 	ADDQ          $0x00000280, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -40734,18 +42048,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000002, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z6
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z6, Z6
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z6, Z6
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z6, Z7
 	VMAXPS    c000080d3<>+0(SB), Z6, Z6
 	VMINPS    c00008053<>+0(SB), Z6, Z6
@@ -40755,7 +42069,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -40787,9 +42101,18 @@ tile1:
 	VMOVUPS Z6, (CX)
 	VMOVUPS Z6, 64(CX)
 	VMOVUPS Z6, 128(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000003, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Z9
 	VPSHUFB c0080ff8004808380088087800c808b80<>+0(SB), Z9, Z10
 	VPSUBD  c80000000<>+0(SB), Z10, Z10
@@ -40874,7 +42197,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -40965,7 +42288,7 @@ piece3:
 	ADDQ          $0x00000060, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z9, Z9, Z9
 	VXORPS        Z10, Z10, Z10
 	VXORPS        Z11, Z11, Z11
@@ -41026,7 +42349,7 @@ piece3:
 	ADDQ          $0x00000d20, DX
 	ADDQ          $0x000003c0, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -41035,18 +42358,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000003, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z6
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z6, Z6
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z6, Z6
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z6, Z7
 	VMAXPS    c000080d3<>+0(SB), Z6, Z6
 	VMINPS    c00008053<>+0(SB), Z6, Z6
@@ -41056,7 +42379,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -41089,9 +42412,18 @@ tile1:
 	VMOVUPS Z6, 64(CX)
 	VMOVUPS Z6, 128(CX)
 	VMOVUPS Z6, 192(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000004, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Z10
 	VPSHUFB c0080ff8004808380088087800c808b80<>+0(SB), Z10, Z11
 	VPSUBD  c80000000<>+0(SB), Z11, Z11
@@ -41177,7 +42509,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -41282,7 +42614,7 @@ piece3:
 	ADDQ          $0x00000080, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z10, Z10, Z10
 	VXORPS        Z11, Z11, Z11
 	VXORPS        Z12, Z12, Z12
@@ -41359,7 +42691,7 @@ piece3:
 	ADDQ          $0x00000d20, DX
 	ADDQ          $0x00000500, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -41368,18 +42700,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000004, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z6
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z6, Z6
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z6, Z6
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z6, Z7
 	VMAXPS    c000080d3<>+0(SB), Z6, Z6
 	VMINPS    c00008053<>+0(SB), Z6, Z6
@@ -41389,7 +42721,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -41423,9 +42755,18 @@ tile1:
 	VMOVUPS Z6, 128(CX)
 	VMOVUPS Z6, 192(CX)
 	VMOVUPS Z6, 256(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000005, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Z11
 	VPSHUFB c0080ff8004808380088087800c808b80<>+0(SB), Z11, Z12
 	VPSUBD  c80000000<>+0(SB), Z12, Z12
@@ -41512,7 +42853,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -41631,7 +42972,7 @@ piece3:
 	ADDQ          $0x000000a0, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z11, Z11, Z11
 	VXORPS        Z12, Z12, Z12
 	VXORPS        Z13, Z13, Z13
@@ -41724,7 +43065,7 @@ piece3:
 	ADDQ          $0x00000d20, DX
 	ADDQ          $0x00000640, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -41733,18 +43074,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000005, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z6
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z6, Z6
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z6, Z6
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z6, Z7
 	VMAXPS    c000080d3<>+0(SB), Z6, Z6
 	VMINPS    c00008053<>+0(SB), Z6, Z6
@@ -41754,7 +43095,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -41789,9 +43130,18 @@ tile1:
 	VMOVUPS Z6, 192(CX)
 	VMOVUPS Z6, 256(CX)
 	VMOVUPS Z6, 320(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000006, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Z12
 	VPSHUFB c0080ff8004808380088087800c808b80<>+0(SB), Z12, Z13
 	VPSUBD  c80000000<>+0(SB), Z13, Z13
@@ -41879,7 +43229,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -42012,7 +43362,7 @@ piece3:
 	ADDQ          $0x000000c0, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z12, Z12, Z12
 	VXORPS        Z13, Z13, Z13
 	VXORPS        Z14, Z14, Z14
@@ -42121,7 +43471,7 @@ piece3:
 	ADDQ          $0x00000d20, DX
 	ADDQ          $0x00000780, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -42130,18 +43480,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000006, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z6
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z6, Z6
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z6, Z6
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z6, Z7
 	VMAXPS    c000080d3<>+0(SB), Z6, Z6
 	VMINPS    c00008053<>+0(SB), Z6, Z6
@@ -42151,7 +43501,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -42187,9 +43537,18 @@ tile1:
 	VMOVUPS Z6, 256(CX)
 	VMOVUPS Z6, 320(CX)
 	VMOVUPS Z6, 384(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000007, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Z13
 	VPSHUFB c0080ff8004808380088087800c808b80<>+0(SB), Z13, Z14
 	VPSUBD  c80000000<>+0(SB), Z14, Z14
@@ -42278,7 +43637,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -42425,7 +43784,7 @@ piece3:
 	ADDQ          $0x000000e0, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z13, Z13, Z13
 	VXORPS        Z14, Z14, Z14
 	VXORPS        Z15, Z15, Z15
@@ -42550,7 +43909,7 @@ piece3:
 	ADDQ          $0x00000d20, DX
 	ADDQ          $0x000008c0, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -42559,18 +43918,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000007, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z6
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z6, Z6
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z6, Z6
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z6, Z7
 	VMAXPS    c000080d3<>+0(SB), Z6, Z6
 	VMINPS    c00008053<>+0(SB), Z6, Z6
@@ -42580,7 +43939,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -42617,9 +43976,18 @@ tile1:
 	VMOVUPS Z6, 320(CX)
 	VMOVUPS Z6, 384(CX)
 	VMOVUPS Z6, 448(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000008, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Z14
 	VPSHUFB c0080ff8004808380088087800c808b80<>+0(SB), Z14, Z15
 	VPSUBD  c80000000<>+0(SB), Z15, Z15
@@ -42709,7 +44077,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -42870,7 +44238,7 @@ piece3:
 	ADDQ          $0x00000100, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z14, Z14, Z14
 	VXORPS        Z15, Z15, Z15
 	VXORPS        Z16, Z16, Z16
@@ -43011,7 +44379,7 @@ piece3:
 	ADDQ          $0x00000d20, DX
 	ADDQ          $0x00000a00, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -43020,18 +44388,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000008, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z6
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z6, Z6
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z6, Z6
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z6, Z7
 	VMAXPS    c000080d3<>+0(SB), Z6, Z6
 	VMINPS    c00008053<>+0(SB), Z6, Z6
@@ -43041,7 +44409,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -43079,9 +44447,18 @@ tile1:
 	VMOVUPS Z6, 384(CX)
 	VMOVUPS Z6, 448(CX)
 	VMOVUPS Z6, 512(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x00000009, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Z15
 	VPSHUFB c0080ff8004808380088087800c808b80<>+0(SB), Z15, Z16
 	VPSUBD  c80000000<>+0(SB), Z16, Z16
@@ -43172,7 +44549,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -43347,7 +44724,7 @@ piece3:
 	ADDQ          $0x00000120, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z15, Z15, Z15
 	VXORPS        Z16, Z16, Z16
 	VXORPS        Z17, Z17, Z17
@@ -43504,7 +44881,7 @@ piece3:
 	ADDQ          $0x00000d20, DX
 	ADDQ          $0x00000b40, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -43513,18 +44890,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x00000009, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z6
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z6, Z6
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z6, Z6
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z6, Z7
 	VMAXPS    c000080d3<>+0(SB), Z6, Z6
 	VMINPS    c00008053<>+0(SB), Z6, Z6
@@ -43534,7 +44911,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -43573,9 +44950,18 @@ tile1:
 	VMOVUPS Z6, 448(CX)
 	VMOVUPS Z6, 512(CX)
 	VMOVUPS Z6, 576(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000a, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Z16
 	VPSHUFB c0080ff8004808380088087800c808b80<>+0(SB), Z16, Z17
 	VPSUBD  c80000000<>+0(SB), Z17, Z17
@@ -43667,7 +45053,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -43856,7 +45242,7 @@ piece3:
 	ADDQ          $0x00000140, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z16, Z16, Z16
 	VXORPS        Z17, Z17, Z17
 	VXORPS        Z18, Z18, Z18
@@ -44029,7 +45415,7 @@ piece3:
 	ADDQ          $0x00000d20, DX
 	ADDQ          $0x00000c80, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -44038,18 +45424,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000a, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z6
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z6, Z6
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z6, Z6
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z6, Z7
 	VMAXPS    c000080d3<>+0(SB), Z6, Z6
 	VMINPS    c00008053<>+0(SB), Z6, Z6
@@ -44059,7 +45445,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -44099,9 +45485,18 @@ tile1:
 	VMOVUPS Z6, 512(CX)
 	VMOVUPS Z6, 576(CX)
 	VMOVUPS Z6, 640(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000b, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Z17
 	VPSHUFB c0080ff8004808380088087800c808b80<>+0(SB), Z17, Z18
 	VPSUBD  c80000000<>+0(SB), Z18, Z18
@@ -44194,7 +45589,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -44397,7 +45792,7 @@ piece3:
 	ADDQ          $0x00000160, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z17, Z17, Z17
 	VXORPS        Z18, Z18, Z18
 	VXORPS        Z19, Z19, Z19
@@ -44586,7 +45981,7 @@ piece3:
 	ADDQ          $0x00000d20, DX
 	ADDQ          $0x00000dc0, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -44595,18 +45990,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000b, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z6
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z6, Z6
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z6, Z6
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z6, Z7
 	VMAXPS    c000080d3<>+0(SB), Z6, Z6
 	VMINPS    c00008053<>+0(SB), Z6, Z6
@@ -44616,7 +46011,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1
@@ -44656,9 +46051,18 @@ tile1:
 	VMOVUPS Z5, 576(CX)
 	VMOVUPS Z5, 640(CX)
 	VMOVUPS Z5, 704(CX)
-	MOVQ    24(AX), R10
+	MOVQ    32(AX), R10
+	MOVQ    48(AX), R11
+	MOVQ    $0x0000000c, R12
 
-span2:
+result2:
+	PREFETCHT0 (R10)(DI*1)
+	ADDQ       R11, R10
+	SUBQ       $0x00000001, R12
+	JG         result2
+	MOVQ       24(AX), R10
+
+span3:
 	VMOVUPS 32(DX), Z17
 	VPSHUFB c0080ff8004808380088087800c808b80<>+0(SB), Z17, Z18
 	VPSUBD  c80000000<>+0(SB), Z18, Z18
@@ -44752,7 +46156,7 @@ span2:
 	MOVQ    CX, R13
 	MOVQ    $0x00000008, R14
 
-piece3:
+piece4:
 	PREFETCHT0    (BX)
 	PREFETCHT0    64(BX)
 	PREFETCHT0    128(BX)
@@ -44971,7 +46375,7 @@ piece3:
 	ADDQ          $0x00000180, R12
 	ADDQ          $0x00000080, R13
 	SUBQ          $0x00000001, R14
-	JG            piece3
+	JG            piece4
 	VXORPS        Z17, Z17, Z17
 	VXORPS        Z18, Z18, Z18
 	VXORPS        Z19, Z19, Z19
@@ -45176,7 +46580,7 @@ piece3:
 	ADDQ          $0x00000d20, DX
 	ADDQ          $0x00000f00, R9
 	SUBQ          $0x00000001, R10
-	JG            span2
+	JG            span3
 	MOVQ          32(AX), R9
 	MOVQ          48(AX), R10
 	MOVQ          56(AX), R11
@@ -45185,18 +46589,18 @@ piece3:
 	MOVQ          DI, R14
 	MOVQ          $0x0000000c, R15
 
-token4:
+token5:
 	VMOVUPS (R13), Z5
 	TESTQ   R11, R11
-	JZ      skip5
+	JZ      skip6
 	VADDPS  (R11)(DI*1), Z5, Z5
 
-skip5:
+skip6:
 	TESTQ  R12, R12
-	JZ     skip6
+	JZ     skip7
 	VADDPS (R12)(R14*1), Z5, Z5
 
-skip6:
+skip7:
 	VANDPS    cffffff7f<>+0(SB), Z5, Z6
 	VMAXPS    c000080d3<>+0(SB), Z5, Z5
 	VMINPS    c00008053<>+0(SB), Z5, Z5
@@ -45206,7 +46610,7 @@ skip6:
 	ADDQ      $0x00000040, R13
 	ADDQ      R10, R14
 	SUBQ      $0x00000001, R15
-	JG        token4
+	JG        token5
 	ADDQ      $0x00000040, DI
 	SUBQ      $0x00000001, R8
 	JG        tile1

@@ -11,10 +11,10 @@ import (
 // The weights in one item of work. With one group of tokens an item is small,
 // so that threads finish together. With more, every group passes over it while
 // it is in the cache, and a larger one rereads the operands less often.
-var (
-	itemBytesPerGroup = 16 << 10
+const (
+	itemBytesPerGroup = 48 << 10
 	mostItemBytes     = 192 << 10
-	prefetchBytes     = 10 << 10 // how far a single group's prefetching runs ahead
+	prefetchBytes     = 8 << 10 // how far a single group's prefetching runs ahead
 )
 
 // multiplication is a compiled Multiply. Its tokens go in even groups, each as

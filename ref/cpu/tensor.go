@@ -15,7 +15,7 @@ func ceilDiv(a, b int) int { return (a + b - 1) / b }
 func (m *machine) newTensor(rows, width int) (ref.Values, error) {
 	// An odd number of cache lines keeps the rows out of each other's cache sets.
 	stride := padded(width) + 16
-	memory, err := m.arena.Allocate(4*int64(rows)*int64(stride), false)
+	memory, err := m.arena.Allocate(4*int64(rows)*int64(stride), true)
 	return ref.Values{Data: host.View[float32](memory), Width: width, Stride: stride}, err
 }
 
