@@ -1,17 +1,24 @@
-GENERATORS := amd64 arm64 bindings gpu
+SHELL := bash
+.SHELLFLAGS := -eo pipefail -c
 
-.PHONY: build test generate lint dist
+.PHONY: build test race portable generate lint dist
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
 
-# Tests that need a missing driver or model skip; `go test -v` says why.
+# -v, less its noise, so that a test which lacks a driver or a model says why it skipped.
 test:
-	scripts/test.sh
+	go test -v -timeout 25m ./... | grep -vE '^=== |^ *--- PASS|^PASS$$|no test files|\[rapid\] OK'
 
-# Needs glslang-tools, spirv-tools, libvulkan-dev and opencl-c-headers.
+race:
+	go test -race -short -timeout 15m . ./internal/{engine,server,hub}
+	go test -race -short -timeout 15m ./conformance -run 'Load|Concurrent|TestCPU$$'
+
+portable:
+	scripts/portable.sh
+
 generate:
-	set -e; for generator in $(GENERATORS); do go run ./gen/$$generator; done
+	for generator in amd64 arm64 bindings gpu; do go run ./gen/$$generator; done
 
 lint:
 	go vet ./...
