@@ -75,7 +75,7 @@ func (c *Controller) stepper() int { return len(c.config.Guessers) }
 // Begin starts a request, which draws its tokens with the given sampler.
 func (c *Controller) Begin(settings Settings, sampler *sample.Sampler, greedy bool) *Tree {
 	t := &Tree{
-		Sampler: sampler, Greedy: greedy, Fixed: settings.Fixed,
+		Sampler: sampler, Greedy: greedy, Fixed: settings.Fixed, Abandoned: func() bool { return false },
 		controller: c, settings: settings.withDefaults(), trust: c.trust[greedy],
 	}
 	for d, drafter := range c.drafters {

@@ -181,7 +181,7 @@ func (c *Controller) runStep() error {
 		if !c.picked(t.Root()) {
 			continue
 		}
-		for more := true; more && stepper.Backlog(t, t.window) > StepBacklog; {
+		for more := true; more && !t.Abandoned() && stepper.Backlog(t, t.window) > StepBacklog; {
 			began := c.config.Now()
 			rows, err := stepper.CatchUp(t, t.window)
 			if err != nil {

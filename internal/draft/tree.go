@@ -17,8 +17,9 @@ type Tree struct {
 	Tokens    []int32 // the prompt and the output; the last is the root's
 	Sampler   *sample.Sampler
 	Greedy    bool
-	Fixed     bool // the draft is not chosen by its cost, so drafters should take no shortcut
-	remaining int  // tokens that the reply may still have
+	Fixed     bool        // the draft is not chosen by its cost, so drafters should take no shortcut
+	Abandoned func() bool // nobody waits for the reply any more; the engine sets it
+	remaining int         // tokens that the reply may still have
 
 	controller *Controller
 	settings   Settings

@@ -39,6 +39,7 @@ type Engine struct {
 	controller *draft.Controller
 	waiting    []*job
 	running    []*job // oldest first
+	pace       pace
 	batch      kv.Batch
 	trees      []*draft.Tree
 	drawn      []Token

@@ -42,6 +42,7 @@ func (e *Engine) round() error {
 	if err != nil {
 		return err
 	}
+	e.pace.observe(len(e.batch.Rows), e.config.Now().Sub(began))
 	for _, j := range e.running {
 		if j.share.rows > 0 {
 			e.advance(j, outputs[0])
@@ -61,7 +62,7 @@ func (e *Engine) addTexts() {
 			j.stats.TargetPasses++
 		}
 	}
-	rows := e.program.MaxRows
+	rows := min(e.program.MaxRows, len(e.trees)+e.pace.chunk())
 	if len(e.trees) > 0 {
 		rows = min(rows, len(e.trees)+busyChunk)
 	}

@@ -113,6 +113,7 @@ func (e *Engine) admit() {
 		}
 		if j.tree == nil {
 			j.tree = e.controller.Begin(j.speculation(e.config.Speculation), j.sampler, j.Sampling.Temperature == 0)
+			j.tree.Abandoned = func() bool { return j.ctx.Err() != nil || e.Health() != nil }
 			j.started, j.stats.CachedTokens = e.config.Now(), j.sequence.Len()
 		}
 		e.waiting, e.running = slices.Delete(e.waiting, 0, 1), append(e.running, j)
