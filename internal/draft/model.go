@@ -97,7 +97,7 @@ func (d *Decoder) follow(r *reader, t *Tree) {
 // view returns the request's text as the draft would read it afresh: all of
 // it if that fits and is within the limit or cached, or else its two ends.
 func (d *Decoder) view(t *Tree, limit int) *reader {
-	r := &reader{limit: limit}
+	r := &reader{tokens: d.bridge.opening(t.Tokens[0]), limit: limit}
 	d.follow(r, t)
 	keep := min(limit, d.context/2)
 	r.whole = len(r.tokens) <= d.context && len(r.tokens)-d.pool.Cached(r.tokens) <= limit

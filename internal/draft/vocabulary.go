@@ -34,10 +34,7 @@ func newBridge(target, draft *tokenizer.Tokenizer, targetRows, draftRows int) *b
 	for id := range int32(targetRows) {
 		column, found := id, true
 		if !b.same {
-			column, found = draft.Lookup(string(target.Piece(id)))
-			if !found && target.IsEnd(id) {
-				column, found = draft.EOS(), true
-			}
+			column, found = b.counterpart(id)
 		}
 		b.columns[id] = -1
 		if found && column >= 0 && int(column) < draftRows {
@@ -46,6 +43,34 @@ func newBridge(target, draft *tokenizer.Tokenizer, targetRows, draftRows int) *b
 		}
 	}
 	return b
+}
+
+// counterpart finds the draft's token for one of the target's. SentencePiece has
+// a byte token beside each ASCII character. The target writes the character, so
+// the byte gets none: it would tie with the character in every draft.
+func (b *bridge) counterpart(id int32) (column int32, found bool) {
+	piece := string(b.target.Piece(id))
+	if usual, _ := b.target.Lookup(piece); usual != id && b.target.Kind(id) == tokenizer.Byte {
+		return tokenizer.None, false
+	}
+	column, found = b.draft.Lookup(piece)
+	switch {
+	case !found && b.target.IsEnd(id):
+		return b.draft.EOS(), true
+	case !found && b.target.AddsBOS() && id == b.target.BOS():
+		return b.draft.BOS(), true
+	}
+	return column, found
+}
+
+// opening returns what the draft must read before a text that starts with a
+// target token: its BOS, if it expects one and that token does not bring it.
+func (b *bridge) opening(first int32) []int32 {
+	bos := b.draft.BOS()
+	if b.same || !b.draft.AddsBOS() || bos < 0 || int(bos) >= b.rows || b.columns[first] == bos {
+		return nil
+	}
+	return []int32{bos}
 }
 
 // overlap describes a bridge between different tokenizers.
@@ -60,18 +85,24 @@ func (b *bridge) translate(token int32) []int32 {
 		return b.columns[token : token+1]
 	}
 	if b.spelled[token] == nil {
-		var spelling []int32
-		for _, id := range b.draft.Encode(string(b.target.Piece(token)), tokenizer.Options{}) {
-			if int(id) < b.rows && len(spelling) < longestSpelling {
-				spelling = append(spelling, id)
-			}
-		}
-		if spelling == nil {
-			spelling = []int32{0}
-		}
-		b.spelled[token] = spelling
+		b.spelled[token] = b.spell(string(b.target.Piece(token)))
 	}
 	return b.spelled[token]
+}
+
+// spell takes the draft's longest token each time. Encoding would not do: it
+// puts a space before a text in SentencePiece, and a piece may be part of a character.
+func (b *bridge) spell(piece string) (spelling []int32) {
+	for end := len(piece); end > 0 && len(spelling) < longestSpelling; end-- {
+		if id, found := b.draft.Lookup(piece[:end]); found && int(id) < b.rows {
+			spelling, piece = append(spelling, id), piece[end:]
+			end = len(piece) + 1
+		}
+	}
+	if spelling == nil {
+		return []int32{0}
+	}
+	return spelling
 }
 
 // longestSpelling bounds the draft tokens that stand for one of the target's.
