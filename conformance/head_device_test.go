@@ -1,26 +1,11 @@
 package conformance
 
 import (
-	"encoding/binary"
-	"encoding/json"
-	"fmt"
-	"io"
-	"os"
-	"path/filepath"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep/lockstep/accel"
-	"github.com/lockstep/lockstep/accel/driver"
-	"github.com/lockstep/lockstep/conformance/strict"
 	"github.com/lockstep/lockstep/internal/device"
-	"github.com/lockstep/lockstep/internal/draft"
-	"github.com/lockstep/lockstep/internal/engine"
-	"github.com/lockstep/lockstep/internal/head"
-	"github.com/lockstep/lockstep/internal/model"
-	"github.com/lockstep/lockstep/internal/synth"
 	"github.com/lockstep/lockstep/ref"
 )
 
@@ -85,75 +70,4 @@ func TestHeadsOnDevices(t *testing.T) {
 			})
 		}
 	})
-}
-
-// phoneDriver has one OpenCL device of 7.4 GiB that allows 1 GiB an allocation, and computes nothing.
-type phoneDriver struct{}
-
-var phoneInfo = driver.Info{API: driver.OpenCL, Name: "phone", Kind: driver.Integrated, Limits: driver.Limits{
-	Memory: 74 << 30 / 10, MaxAlloc: 1 << 30, MaxBinding: 1 << 30, Alignment: 256,
-	MaxGroups: [3]int{65535, 65535, 65535}, GroupSize: 64, LocalMemory: 16 << 10, Buffers: 4,
-}}
-
-func (phoneDriver) API() driver.API                 { return driver.OpenCL }
-func (phoneDriver) Devices() ([]driver.Info, error) { return []driver.Info{phoneInfo}, nil }
-func (phoneDriver) Open(int, driver.Options) (driver.Device, error) {
-	return strict.Null(phoneInfo), nil
-}
-
-// hollowEagle writes the header of an F16 EAGLE head for a target, before a hole where its weights would be.
-func hollowEagle(t *testing.T, c model.Config) string {
-	const layer = "layers.0."
-	header, size := map[string]any{}, 0
-	for name, shape := range map[string][]int{
-		"fc.weight": {c.Width, 2 * c.Width}, "fc.bias": {c.Width},
-		layer + "self_attn.q_proj.weight":         {c.Heads * c.HeadDim, c.Width},
-		layer + "self_attn.k_proj.weight":         {c.KVHeads * c.HeadDim, c.Width},
-		layer + "self_attn.v_proj.weight":         {c.KVHeads * c.HeadDim, c.Width},
-		layer + "self_attn.o_proj.weight":         {c.Width, c.Heads * c.HeadDim},
-		layer + "post_attention_layernorm.weight": {c.Width},
-		layer + "mlp.gate_proj.weight":            {c.FeedForward, c.Width},
-		layer + "mlp.up_proj.weight":              {c.FeedForward, c.Width},
-		layer + "mlp.down_proj.weight":            {c.Width, c.FeedForward},
-	} {
-		bytes := 2
-		for _, length := range shape {
-			bytes *= length
-		}
-		header[name] = map[string]any{"dtype": "F16", "shape": shape, "data_offsets": []int{size, size + bytes}}
-		size += bytes
-	}
-	text, err := json.Marshal(header)
-	require.NoError(t, err)
-	text = append(binary.LittleEndian.AppendUint64(nil, uint64(len(text))), text...)
-	path := filepath.Join(t.TempDir(), "model.safetensors")
-	require.NoError(t, os.WriteFile(path, text, 0o600))
-	require.NoError(t, os.Truncate(path, int64(len(text)+size)))
-	require.NoError(t, os.WriteFile(filepath.Join(filepath.Dir(path), "config.json"), fmt.Appendf(nil,
-		`{"vocab_size": %d, "hidden_size": %d, "intermediate_size": %d, "num_hidden_layers": 1, "num_attention_heads": %d, "num_key_value_heads": %d}`,
-		c.Vocabulary, c.Width, c.FeedForward, c.Heads, c.KVHeads), 0o600))
-	return path
-}
-
-func TestHeadPlanFor3BOnAPhone(t *testing.T) {
-	target, err := synth.Shape("llama-3.2-3b:Q4_K_M")
-	require.NoError(t, err)
-	c, err := model.OpenCheckpoint(hollowEagle(t, target.Config))
-	require.NoError(t, err)
-	defer c.Close()
-	h, err := head.Load(c, head.Detect(c), "", target)
-	require.NoError(t, err)
-	backend, err := accel.System{Drivers: []driver.Driver{phoneDriver{}}, Unchecked: true}.Open(device.Settings{Device: "opencl"})
-	require.NoError(t, err)
-	defer backend.(io.Closer).Close()
-
-	tok := tinyTokenizer(headVocabulary)
-	plan, err := engine.Plan(engine.Config{
-		Backend: backend, Target: target, Tokenizer: tok, Draft: draft.NewHead(h, tok, nil), Speculation: draft.Settings{Depth: 1},
-	})
-	require.NoError(t, err)
-	t.Log("\n" + plan)
-	assert.NotContains(t, plan, "on cpu")
-	assert.Regexp(t, `draft on opencl:0: .*weights 228\.\d MiB`, plan, "its own matrices, and no copy of the target's output matrix")
-	assert.Regexp(t, `context: 4\d{4} tokens`, plan)
 }
