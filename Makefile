@@ -11,8 +11,8 @@ test:
 	go test -v -timeout 25m ./... | grep -vE '^=== |^ *--- PASS|^PASS$$|no test files|\[rapid\] OK'
 
 race:
-	go test -race -short -timeout 15m . ./internal/{engine,server,hub}
-	go test -race -short -timeout 15m ./conformance -run 'Load|Concurrent|TestCPU$$'
+	go test -race -short -timeout 15m . ./ref/cpu ./internal/{engine,server,hub}
+	go test -race -short -timeout 15m ./conformance -run 'TestLoad|TestPreemption|TestChoices|TestALostDevice'
 
 portable:
 	scripts/portable.sh
