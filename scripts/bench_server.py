@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Measure the server against the command line, under load, and on a second turn.
 
-    go build -o /tmp/ref ./cmd/ref
-    python3 scripts/bench_server.py /tmp/ref HuggingFaceTB/SmolLM2-360M-Instruct:Q8_0
+    make build
+    python3 scripts/bench_server.py bin/ref HuggingFaceTB/SmolLM2-360M-Instruct:Q8_0
 
 Each round takes every measurement once, so that drift in the machine's speed falls on all alike, and the medians are
 printed. Further arguments, such as -t 2 or -md DRAFT, go to the program. It needs only Python's standard library.
