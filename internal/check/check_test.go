@@ -52,8 +52,8 @@ func open(s device.Settings) (ref.Backend, error) {
 
 func TestTheCPUPassesTheBuiltInCases(t *testing.T) {
 	var out strings.Builder
-	require.True(t, Report(t.Context(), &out, Options{Version: "v1", Listing: "the listing\n", Devices: []string{"cpu"}, Open: open}), out.String())
-	assert.Regexp(t, `^lockstep v1, arithmetic \d+, go.*\n\nthe listing\n\ncpu: ok`, out.String())
+	require.True(t, Report(t.Context(), &out, Options{Version: "lockstep v1", Listing: "the listing\n", Devices: []string{"cpu"}, Open: open}), out.String())
+	assert.Regexp(t, `^lockstep v1, arithmetic \d+\n\nthe listing\n\ncpu: ok`, out.String())
 }
 
 func TestReportNamesTheFirstOpThatDiffers(t *testing.T) {

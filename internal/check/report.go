@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"runtime"
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/device"
@@ -15,7 +14,7 @@ import (
 
 // Options say what Report checks.
 type Options struct {
-	Version  string
+	Version  string   // the line that --version prints
 	Listing  string   // of the devices, as the devices command prints it
 	Devices  []string // each a value of --device
 	Settings device.Settings
@@ -26,7 +25,7 @@ type Options struct {
 // Report holds each device to the oracle, writes what a bug report needs, and
 // says whether they all passed.
 func Report(ctx context.Context, out io.Writer, o Options) bool {
-	fmt.Fprintf(out, "lockstep %s, arithmetic %d, %s on %s/%s\n", o.Version, ref.ArithmeticVersion, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	fmt.Fprintf(out, "%s, arithmetic %d\n", o.Version, ref.ArithmeticVersion)
 	if o.Listing != "" {
 		fmt.Fprintf(out, "\n%s\n", strings.TrimRight(o.Listing, "\n"))
 	}
