@@ -142,3 +142,8 @@ func TestParseKinds(t *testing.T) {
 		require.ErrorContains(t, err, "--spec-type "+list)
 	}
 }
+
+func TestAWidthBeyondAnyPassIsCut(t *testing.T) {
+	require.Equal(t, 3, Settings{Width: 3}.withDefaults().Width)
+	require.Equal(t, mostWidth, Settings{Width: math.MaxInt}.withDefaults().Width)
+}

@@ -91,6 +91,9 @@ func (s Settings) Limited(depth int) Settings {
 const (
 	freeDepth, freeWidth   = 64, 8
 	fixedDepth, fixedWidth = 4, 1
+
+	// mostWidth is all the rows of logits in a usual pass. Ranking a whole vocabulary as children would stall the round.
+	mostWidth = 64
 )
 
 func (s Settings) withDefaults() Settings {
@@ -104,6 +107,7 @@ func (s Settings) withDefaults() Settings {
 	if s.Width == 0 {
 		s.Width = width
 	}
+	s.Width = min(s.Width, mostWidth)
 	return s
 }
 
