@@ -106,7 +106,7 @@ func (k *kernel) checkGroupSize() error {
 	var limit uintptr
 	result := d.cl.GetKernelWorkGroupInfo(instance, d.id, cl.KernelWorkGroupSize, unsafe.Sizeof(limit), unsafe.Pointer(&limit), nil)
 	if result == cl.Success && int(limit) < k.groupSize {
-		return fmt.Errorf("the device runs it in work-groups of at most %d, not %d; try --device-limit group-size=%[1]d", limit, k.groupSize)
+		return fmt.Errorf("the device runs it in work-groups of at most %d, and it needs %d", limit, k.groupSize)
 	}
 	return check("clGetKernelWorkGroupInfo", result)
 }
