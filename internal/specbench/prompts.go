@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/textfile"
@@ -22,8 +23,11 @@ type prompt struct {
 	task, text string
 }
 
+// mtBench lists the categories that Spec-Bench counts as one task.
+var mtBench = []string{"writing", "roleplay", "reasoning", "math", "coding", "extraction", "stem", "humanities"}
+
 // readPrompts reads a file in Spec-Bench's format: on each line an object with
-// a "category" and a list of "turns". It keeps up to perTask of each category,
+// a "category" and a list of "turns". It keeps up to perTask of each task,
 // or all if that is zero.
 func readPrompts(path string, perTask int) (prompts []prompt, err error) {
 	text := builtIn
@@ -45,6 +49,9 @@ func readPrompts(path string, perTask int) (prompts []prompt, err error) {
 			return nil, fmt.Errorf(`%s, line %d: expected an object such as {"category": "qa", "turns": ["Why?"]}`, path, i+1)
 		}
 		task := cmp.Or(question.Category, "other")
+		if slices.Contains(mtBench, task) {
+			task = "mt_bench"
+		}
 		if counts[task]++; perTask == 0 || counts[task] <= perTask {
 			prompts = append(prompts, prompt{i + 1, task, question.Turns[0]})
 		}
