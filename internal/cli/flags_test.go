@@ -101,6 +101,7 @@ func TestABadCommandLineNamesItsFault(t *testing.T) {
 	} {
 		assert.Contains(t, fail(t, "", append([]string{"-m", model, "-p", "hi"}, strings.Fields(flags)...)...), mention, flags)
 	}
+	assert.NotContains(t, fail(t, "", "-m", model, "-p", "hi", "-l", "999999+1"), "-p:", "the prompt is not at fault")
 	assert.Contains(t, fail(t, "", "-m", model, "--prompt-ids", "1,x"), `--prompt-ids: "x"`)
 	assert.Regexp(t, "--prompt-ids.*999999", fail(t, "", "-m", model, "--prompt-ids", "999999"))
 	assert.Contains(t, fail(t, "", "-m", model, "-f", "absent.txt"), "absent.txt")

@@ -9,6 +9,7 @@ import (
 	"github.com/lockstep/lockstep/internal/engine"
 	"github.com/lockstep/lockstep/internal/grammar"
 	"github.com/lockstep/lockstep/internal/runner"
+	"github.com/lockstep/lockstep/internal/sample"
 	"github.com/lockstep/lockstep/internal/tokenizer"
 )
 
@@ -54,7 +55,9 @@ func (a *app) run(ctx context.Context) (err error) {
 	}
 	request.Prompt = ids
 	stream, err := r.Submit(ctx, request)
-	if err != nil {
+	if setting, ok := errors.AsType[*sample.SettingError](err); ok {
+		return usageError{setting} // it names its own flag, and the prompt is not at fault
+	} else if err != nil {
 		return fmt.Errorf("%s: %w", a.prompt.name(), err)
 	}
 	if a.json {
