@@ -76,6 +76,8 @@ func TestSlowerThanPlain(t *testing.T) {
 	})
 	t.Run("a useless draft model", func(t *testing.T) {
 		e := onClock(t, 8, 0.15, unrelated)
+		e.reply(plain(request(r.Prompt, 1))) // an engine's first pass is a short one, to measure the device
+		e.ForgetPrompts()
 		plainTime := e.reply(plain(r)).Stats.PromptTime
 		e.ForgetPrompts()
 		got := e.reply(withSpeculation(r, only(draft.Model)))
