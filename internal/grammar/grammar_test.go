@@ -79,11 +79,11 @@ func TestExamples(t *testing.T) {
 	for _, example := range examples {
 		start := compile(t, Schema([]byte(example.schema)))
 		for _, text := range example.good {
-			assert.True(t, feed(start, text).MayEnd(), "%s under %s", text, example.schema)
+			assert.True(t, feed(start, text).mayEnd, "%s under %s", text, example.schema)
 			assert.True(t, satisfies([]byte(example.schema), []byte(text)), "the checker refuses %s", text)
 		}
 		for _, text := range example.bad {
-			assert.False(t, feed(start, text).MayEnd(), "%s under %s", text, example.schema)
+			assert.False(t, feed(start, text).mayEnd, "%s under %s", text, example.schema)
 		}
 		assert.Positive(t, checkWalks(t, []byte(example.schema), start, 1, 20), example.schema)
 	}
@@ -100,7 +100,7 @@ func TestNumbersAreAllowedExactlyWithinTheirBounds(t *testing.T) {
 			rapid.SampledFrom([]string{"maximum", "exclusiveMaximum"}).Draw(t, "upper"), spell(high))
 		start := compile(t, Schema(schema))
 		for _, n := range []int{low - 1, low, low + 1, high - 1, high, high + 1, 0, rapid.IntRange(-50000, 50000).Draw(t, "n")} {
-			require.Equal(t, satisfies(schema, []byte(spell(n))), feed(start, spell(n)).MayEnd(), "%s under %s", spell(n), schema)
+			require.Equal(t, satisfies(schema, []byte(spell(n))), feed(start, spell(n)).mayEnd, "%s under %s", spell(n), schema)
 		}
 	})
 }
@@ -191,9 +191,9 @@ func TestToolCallsAfterOptionalThought(t *testing.T) {
 	))
 	const say, stop = "\n" + `{"name": "say", "arguments": {"text": "`, "<tool_call>\n" + `{"name": "stop", "arguments": {}}` + "\n</tool_call>"
 
-	assert.True(t, feed(start, stop+"\n"+stop).MayEnd())
-	assert.True(t, feed(start, "<think>a <</ </thin</think>\n\n"+stop).MayEnd())
-	assert.False(t, feed(start, "<think></think>a</think>"+stop).MayEnd())
+	assert.True(t, feed(start, stop+"\n"+stop).mayEnd)
+	assert.True(t, feed(start, "<think>a <</ </thin</think>\n\n"+stop).mayEnd)
+	assert.False(t, feed(start, "<think></think>a</think>"+stop).mayEnd)
 
 	thinking := feed(start.Next(openThinkID), "hm")
 	for _, token := range []int32{endID, paddingID, startID, openCallID, closeCallID} {

@@ -19,9 +19,6 @@ type State struct {
 
 var _ sample.Constraint = (*State)(nil)
 
-// MayEnd reports whether the reply is complete as it stands.
-func (s *State) MayEnd() bool { return s.mayEnd }
-
 // Allows reports whether token may come next. An end token may when the reply is complete.
 func (s *State) Allows(token int32) bool { return s.Next(token) != s.machine.dead }
 

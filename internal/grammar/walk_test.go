@@ -277,14 +277,14 @@ func TestAmbiguityAndMemoryStayBounded(t *testing.T) {
 		s = s.Next(int32(c))
 		require.LessOrEqual(t, len(s.threads), maxThreads)
 	}
-	assert.True(t, s.MayEnd())
+	assert.True(t, s.mayEnd)
 
 	// Each character of a counted string is a new state.
 	s = compile(t, Schema([]byte(`{"maxLength":1000000}`))).Next('"')
 	for range 30000 {
 		s = s.Next('a')
 	}
-	assert.True(t, s.Next('"').MayEnd())
+	assert.True(t, s.Next('"').mayEnd)
 	assert.Less(t, len(s.machine.states), 15000)
 }
 
