@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -52,26 +53,34 @@ func claiming(change func(*driver.Info)) func(driver.Device) driver.Device {
 	return func(d driver.Device) driver.Device { return claimed{d, change} }
 }
 
-// A real GPU gets kernels with their spans unrolled, and may lack features that
-// lavapipe has. One format stands for each way of summing a span.
-func TestDeviceKernelsForOtherHardware(t *testing.T) {
+// productsMatch multiplies one row and a few by each set of formats, on a device that claims to be another.
+func productsMatch(t *testing.T, change func(*driver.Info), sets ...[]quant.Format) {
 	skipIfShort(t)
-	for name, change := range map[string]func(*driver.Info){
-		"unrolled": func(info *driver.Info) { info.Kind = driver.Discrete },
-		"plain":    func(info *driver.Info) { info.Limits.Dot, info.RoundsToNearest = false, false },
-	} {
-		t.Run(name, func(t *testing.T) {
-			eachAPI(t, func(t *testing.T, api string) {
-				rig := newGPURig(t, "").alter(claiming(change))
-				rig.Unchecked = true
-				rig.use(t, device.Settings{Device: api}, func(backend ref.Backend) {
-					for format, rows := range map[quant.Format][]int{quant.Q4_K: {1, 3}, quant.Q8_0: {1}, quant.BF16: {1}} {
-						require.NoError(t, check.Product([]quant.Format{format}, 9*ref.MatrixSpan, rows).Compare(t.Context(), backend.Load, 1))
-					}
-				})
-			})
+	eachAPI(t, func(t *testing.T, api string) {
+		rig := newGPURig(t, "").alter(claiming(change))
+		rig.Unchecked = true
+		rig.use(t, device.Settings{Device: api}, func(backend ref.Backend) {
+			for _, formats := range sets {
+				rows := []int{1, 3}
+				if api == "vulkan" && formats[0].BlockSize() == 1 {
+					rows = rows[:1] // lavapipe takes half a minute to compile each of the others
+				}
+				require.NoError(t, check.Product(formats, 9*ref.MatrixSpan, rows).Compare(t.Context(), backend.Load, 1), "%v", formats)
+			}
 		})
-	}
+	})
+}
+
+// A real GPU gets kernels with their spans unrolled, and for just the formats of a mix.
+func TestDeviceUnrolledKernels(t *testing.T) {
+	sets := append(slices.Collect(slices.Chunk(quant.All, 1)), []quant.Format{quant.Q4_K, quant.Q6_K}, []quant.Format{quant.Q5_0, quant.Q8_0})
+	productsMatch(t, func(info *driver.Info) { info.Kind = driver.Discrete }, sets...)
+}
+
+// A GPU may lack features that lavapipe has. One format stands for each way of summing a span.
+func TestDeviceWithoutOptionalFeatures(t *testing.T) {
+	productsMatch(t, func(info *driver.Info) { info.Limits.Dot, info.RoundsToNearest = false, false },
+		[]quant.Format{quant.Q4_K}, []quant.Format{quant.Q8_0}, []quant.Format{quant.BF16})
 }
 
 func TestDeviceGivesTheCPUsDigestOnARealModel(t *testing.T) {

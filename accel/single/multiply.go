@@ -68,15 +68,18 @@ func (l *layout) addJobs(p *program, op *ref.Multiply) (jobs []job) {
 	return jobs
 }
 
-// formats has a bit for each format that the job's kernel must know. Any mix
-// gets the kernel for all the formats of its form, so that there are few to compile.
-func (j *job) formats() (bits int, name string) {
-	first := j.shares[0].Matrix.Format
-	if !slices.ContainsFunc(j.shares, func(s productShare) bool { return s.Matrix.Format != first }) {
-		return 1 << first, first.String()
+// formats has a bit for each format that the job's kernel must know. A GPU's
+// unrolled kernel grows large with each, so it gets no others. On a software
+// driver any mix gets all the formats of its form, so that there are few to compile.
+func (j *job) formats(kind driver.Kind) (bits int, name string) {
+	for _, share := range j.shares {
+		bits |= 1 << share.Matrix.Format
+	}
+	if first := j.shares[0].Matrix.Format; bits == 1<<first {
+		return bits, first.String()
 	}
 	for _, format := range quant.All {
-		if kernel.FormOf(format) == j.form {
+		if kind == driver.Software && kernel.FormOf(format) == j.form {
 			bits |= 1 << format
 		}
 	}
@@ -117,7 +120,7 @@ func (r *recorder) multiply(b *band, x ref.Tensor, j *job) {
 		k.Whole = 1
 	}
 	var name string
-	k.Formats, name = j.formats()
+	k.Formats, name = j.formats(r.kind)
 	groups, c := 0, cost{label: fmt.Sprintf("Multiply %s", name)}
 	for i, share := range j.shares {
 		k.Start[i], k.Format[i], k.Rows[i], k.Matrix[i] = groups, int(share.Matrix.Format), share.rows, share.at
