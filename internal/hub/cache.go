@@ -115,7 +115,11 @@ func publish(blob, path string, isNew bool) error {
 	}
 	os.Remove(path)
 	if target, err := filepath.Rel(filepath.Dir(path), blob); err == nil && symlink(target, path) == nil {
-		return nil
+		// Wine, for one, reports success and makes no link.
+		if _, err := os.Stat(path); err == nil {
+			return nil
+		}
+		os.Remove(path)
 	}
 	if !isNew && os.Link(blob, path) == nil {
 		return nil

@@ -108,15 +108,17 @@ func TestANewRevisionFetchesOnlyWhatChanged(t *testing.T) {
 }
 
 func TestTheCacheWorksWithoutSymbolicLinks(t *testing.T) {
-	symlink = func(string, string) error { return fs.ErrPermission }
 	defer func() { symlink = os.Symlink }()
-	m := newMock(t, map[string]string{"sub/m.gguf": weights})
-	path := resolve(t, "org/repo").Path
-	requireContent(t, weights, path)
-	info, err := os.Lstat(path)
-	require.NoError(t, err)
-	require.True(t, info.Mode().IsRegular())
-	require.NoFileExists(t, filepath.Join(m.cache, "blobs", checksum(weights)), "no second copy")
+	for _, answer := range []error{fs.ErrPermission, nil} { // refused, or claimed and not made
+		symlink = func(string, string) error { return answer }
+		m := newMock(t, map[string]string{"sub/m.gguf": weights})
+		path := resolve(t, "org/repo").Path
+		requireContent(t, weights, path)
+		info, err := os.Lstat(path)
+		require.NoError(t, err)
+		require.True(t, info.Mode().IsRegular())
+		require.NoFileExists(t, filepath.Join(m.cache, "blobs", checksum(weights)), "no second copy")
+	}
 }
 
 func TestACachedModelNeedsNoHub(t *testing.T) {
