@@ -2,6 +2,7 @@ package bench
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -39,10 +40,24 @@ func (o *Options) measure(s *subject, other *peer, prefill int, report *Report) 
 	rounds, ours := cmp.Or(o.Rounds, 5), newSamples()
 	s.pass(0, prefill, false) // touches the scratch and the cache
 	s.pass(0, o.mostRows(), true)
+	report.PeakMemoryBytes, report.CacheBytes = host.PeakMemory(), int64(pagesFor(s.filled))*s.program.Cache.PageBytes()
+
+	var stream *cpu.Stream
+	var bandwidths []float64
+	if strings.HasPrefix(report.Device, "cpu") {
+		if stream, err = cpu.NewStream(o.Threads); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, stream.Close()) }()
+	}
 	for round := range rounds {
 		o.progress("round %d of %d", round+1, rounds)
 		ours.prefill = append(ours.prefill, float64(prefill)/s.pass(0, prefill, false))
 		ours.decode = append(ours.decode, s.decode(0, min(decodeTokens, prefill/4)))
+		if stream != nil {
+			bandwidths = append(bandwidths, stream.Rate(), stream.Rate(), stream.Rate())
+			report.Bandwidth = median(bandwidths)
+		}
 		for _, rows := range o.rows() {
 			ours.passes[rows] = append(ours.passes[rows], s.pass(0, rows, true))
 			ours.passes[1] = append(ours.passes[1], s.pass(0, 1, true))
@@ -55,7 +70,6 @@ func (o *Options) measure(s *subject, other *peer, prefill int, report *Report) 
 		}
 	}
 	report.PrefillTokens, report.Speed = prefill, ours.speed()
-	report.PeakMemoryBytes, report.CacheBytes = host.PeakMemory(), int64(pagesFor(s.filled))*s.program.Cache.PageBytes()
 	if other != nil {
 		report.Peer = other.best()
 	}
@@ -71,11 +85,7 @@ func (o *Options) measure(s *subject, other *peer, prefill int, report *Report) 
 		}
 	}
 	report.WeightsRead = report.Decode * float64(report.WeightBytes)
-	if strings.HasPrefix(report.Device, "cpu") {
-		o.progress("streaming read")
-		report.Bandwidth, err = cpu.Bandwidth(o.Threads)
-	}
-	return err
+	return nil
 }
 
 // measureDepths runs the peer at the first depth only, and once, since it has

@@ -19,7 +19,7 @@ type Report struct {
 	FirstTokenSeconds float64 `json:"first_token_seconds"` // from the start of loading
 	WeightBytes       int64   `json:"weight_bytes"`
 	CacheBytes        int64   `json:"cache_bytes"`       // in use when the peak was read
-	PeakMemoryBytes   int64   `json:"peak_memory_bytes"` // before the depths are measured
+	PeakMemoryBytes   int64   `json:"peak_memory_bytes"` // after a prefill and the largest pass
 
 	PrefillTokens int `json:"prefill_tokens"`
 	Speed

@@ -55,13 +55,6 @@ func (s *Stream) next() (Token, bool) {
 	return s.tokens[s.read-1], true
 }
 
-// Ready reports whether another token is waiting, so that a writer can put off flushing.
-func (s *Stream) Ready() bool {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	return s.read < len(s.tokens)
-}
-
 // PromptLogprobs waits until the prompt has been read, and returns its tokens
 // from the second on. It returns nil if they were not asked for or the request failed first.
 func (s *Stream) PromptLogprobs() []Token {

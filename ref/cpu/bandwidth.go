@@ -2,36 +2,53 @@ package cpu
 
 import (
 	"bytes"
-	"slices"
 	"time"
 
 	"github.com/lockstep/lockstep/internal/host"
 	kernels "github.com/lockstep/lockstep/kernels/cpu"
 )
 
-// Bandwidth measures the bytes per second at which so many threads stream
-// through memory, which is the limit on decoding.
-func Bandwidth(threads int) (float64, error) {
-	const size, item, rounds = 1 << 30, 1 << 20, 9
-	var arena host.Arena
-	memory, err := arena.Allocate(size, true)
-	if err != nil {
-		return 0, err
-	}
-	stream := func(data []byte) { _ = bytes.IndexByte(data, 0xff) }
-	if supported := kernels.Supported(); len(supported) > 0 {
-		stream = supported[0].Stream
-	}
-	p := newPool(threads)
-	defer p.close()
-	p.run(size/item, func(_ *worker, i int) { clear(memory[i*item:][:item]) }) // unwritten pages are all one page
+// Stream is a gibibyte of memory for measuring how fast threads can read, which
+// is the limit on decoding.
+type Stream struct {
+	arena  host.Arena
+	memory []byte
+	pool   *pool
+}
 
-	var rates [rounds]float64
-	for round := range rates {
-		start := time.Now()
-		p.run(size/item, func(_ *worker, i int) { stream(memory[i*item:][:item]) })
-		rates[round] = size / time.Since(start).Seconds()
+const streamBytes, streamItem = 1 << 30, 1 << 20
+
+// NewStream prepares the memory, and the threads that will read it.
+func NewStream(threads int) (_ *Stream, err error) {
+	s := new(Stream)
+	if s.memory, err = s.arena.Allocate(streamBytes, true); err != nil {
+		return nil, err
 	}
-	slices.Sort(rates[:])
-	return rates[rounds/2], arena.Free()
+	s.pool = newPool(threads)
+	s.each(func(data []byte) { clear(data) }) // unwritten pages are all one page
+	return s, nil
+}
+
+func (s *Stream) each(do func(data []byte)) {
+	s.pool.run(streamBytes/streamItem, func(_ *worker, i int) { do(s.memory[i*streamItem:][:streamItem]) })
+}
+
+// Rate reads all the memory once, and returns the bytes per second.
+func (s *Stream) Rate() float64 {
+	read := func(data []byte) { _ = bytes.IndexByte(data, 0xff) }
+	if supported := kernels.Supported(); len(supported) > 0 {
+		read = supported[0].Stream
+	}
+	time.Sleep(2 * patience) // until another pool's threads are asleep
+	start := time.Now()
+	s.each(read)
+	seconds := time.Since(start).Seconds()
+	time.Sleep(2 * patience)
+	return streamBytes / seconds
+}
+
+// Close frees the memory and the threads.
+func (s *Stream) Close() error {
+	s.pool.close()
+	return s.arena.Free()
 }
