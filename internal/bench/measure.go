@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/host"
+	"github.com/lockstep/lockstep/internal/kv"
 	"github.com/lockstep/lockstep/ref"
 	"github.com/lockstep/lockstep/ref/cpu"
 )
@@ -40,7 +41,7 @@ func (o *Options) measure(s *subject, other *peer, prefill int, report *Report) 
 	rounds, ours := cmp.Or(o.Rounds, 5), newSamples()
 	s.pass(0, prefill, false) // touches the scratch and the cache
 	s.pass(0, o.mostRows(), true)
-	report.PeakMemoryBytes, report.CacheBytes = host.PeakMemory(), int64(pagesFor(s.filled))*s.program.Cache.PageBytes()
+	report.PeakMemoryBytes, report.CacheBytes = host.PeakMemory(), int64(kv.Pages(s.filled))*s.program.Cache.PageBytes()
 
 	var stream *cpu.Stream
 	var bandwidths []float64
@@ -92,7 +93,7 @@ func (o *Options) measure(s *subject, other *peer, prefill int, report *Report) 
 // to read a prompt that long. Our rounds go on both sides of it.
 func (o *Options) measureDepths(s *subject, other *peer, rounds int, report *Report) error {
 	for i, depth := range o.depths() {
-		if pagesFor(depth+depthTokens) > len(s.pages) {
+		if kv.Pages(depth+depthTokens) > len(s.pages) {
 			report.Notes = append(report.Notes, fmt.Sprintf("a cache for depth %d does not fit in memory", depth))
 			continue
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/lockstep/lockstep/internal/kv"
 	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/ref"
 )
@@ -23,7 +24,7 @@ type subject struct {
 func load(ctx context.Context, backend ref.Backend, m *model.Model, mostRows, depth int) (*subject, error) {
 	cache := &ref.Cache{
 		Layers: m.Layers, KVHeads: m.KVHeads, HeadDim: m.HeadDim,
-		Pages: pagesFor(max(depth+depthTokens, prefillTokens)), MinPages: pagesFor(prefillTokens),
+		Pages: kv.Pages(max(depth+depthTokens, prefillTokens)), MinPages: kv.Pages(prefillTokens),
 	}
 	s := &subject{ctx: ctx, program: &ref.Program{Cache: cache, MaxRows: prefillTokens, MaxGathered: mostRows}, vocabulary: m.Vocabulary}
 	ref.Forward(s.program, m, ref.Taps{})
@@ -34,11 +35,9 @@ func load(ctx context.Context, backend ref.Backend, m *model.Model, mostRows, de
 	return s, s.err
 }
 
-func pagesFor(cells int) int { return (cells + ref.PageSize - 1) / ref.PageSize }
-
 // batch is a run of tokens from a position, with logits for all or for the last.
 func (s *subject) batch(position, rows int, allLogits bool) *ref.Batch {
-	b := &ref.Batch{Sequences: [][]int32{s.pages[:pagesFor(position+rows)]}}
+	b := &ref.Batch{Sequences: [][]int32{s.pages[:kv.Pages(position+rows)]}}
 	for i := range rows {
 		token := int64(position+i) * 7919 % int64(s.vocabulary)
 		b.Rows = append(b.Rows, ref.Row{Token: int32(token), Position: int32(position + i), Logits: allLogits || i == rows-1})
