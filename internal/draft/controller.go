@@ -95,6 +95,8 @@ func (c *Controller) End(t *Tree) {
 	if t.tally.rounds > 0 && !t.Fixed && !t.settings.Off() {
 		c.trust[t.Greedy] = t.trust
 	}
+	r := &c.round
+	r.trees, r.frontier, r.order, r.step = nil, released(r.frontier), released(r.order), released(r.step)
 }
 
 // Forget drops what finished requests taught about text. The device's costs stay.

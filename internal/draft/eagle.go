@@ -74,6 +74,7 @@ func (e *eagle) Reaches(n *Node) bool { return n.Parent == nil || n.Parent.Step 
 
 // Step implements Stepper.
 func (e *eagle) Step(nodes []*Node) (rows int, err error) {
+	defer func() { e.asked = released(e.asked) }()
 	stripes := e.shortlist.cutFor(nodes)
 	for _, p := range []*ref.Program{e.roots, e.branches} {
 		e.batch.Reset()

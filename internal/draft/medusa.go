@@ -113,4 +113,7 @@ func (m *medusa) Learn(t *Tree, o Outcome) {
 }
 
 // End implements Drafter.
-func (m *medusa) End(t *Tree) { delete(m.requests, t) }
+func (m *medusa) End(t *Tree) {
+	delete(m.requests, t)
+	m.asked = nil
+}

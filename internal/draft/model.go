@@ -146,7 +146,7 @@ func (d *Decoder) CatchUp(t *Tree, limit int) (rows int, err error) {
 // Step implements Stepper.
 func (d *Decoder) Step(nodes []*Node) (rows int, err error) {
 	d.batch.Reset()
-	d.asked = d.asked[:0]
+	defer func() { d.asked = released(d.asked) }()
 	for _, n := range nodes {
 		d.place(n)
 	}

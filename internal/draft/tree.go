@@ -97,6 +97,13 @@ func (t *Tree) list(n *Node) {
 	}
 }
 
+// released empties a list that outlives requests. A node left in its spare
+// room would keep a finished request's sampler, text and stream in memory.
+func released(nodes []*Node) []*Node {
+	clear(nodes[:cap(nodes)])
+	return nodes[:0]
+}
+
 // Child returns the child with a token, or nil.
 func (n *Node) Child(token int32) *Node {
 	for _, child := range n.children {

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"slices"
+
 	"github.com/lockstep/lockstep/internal/draft"
 	"github.com/lockstep/lockstep/internal/kv"
 	"github.com/lockstep/lockstep/ref"
@@ -24,7 +26,7 @@ type share struct {
 // Plain decoding is a round whose trees are empty.
 func (e *Engine) round() error {
 	e.batch.Reset()
-	e.trees = e.trees[:0]
+	defer func() { e.trees = slices.Delete(e.trees, 0, len(e.trees)) }() // which lets go of them, too
 	e.addTexts()
 	room := min(e.program.MaxRows-len(e.batch.Rows), e.program.MaxGathered-e.batch.Gathered)
 	e.controller.Propose(e.trees, len(e.batch.Rows), room)
