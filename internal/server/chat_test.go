@@ -112,6 +112,21 @@ func TestStreamsDraftsAndReplicasGiveOneReply(t *testing.T) {
 	assert.NotEqual(t, essence(want), essence(plain.chat(t, params)))
 }
 
+// The Python client fails on a stream that starts with any choice but the first.
+func TestStreamedChoicesBeginInOrder(t *testing.T) {
+	params := question("hi")
+	params.N, params.MaxCompletionTokens = openai.Int(16), openai.Int(1)
+	_, chunks := newRig(t).streamChat(t, params)
+	begun := 0
+	for _, chunk := range chunks[:len(chunks)-1] {
+		if choice := chunk.Choices[0]; choice.Delta.Role != "" {
+			require.EqualValues(t, begun, choice.Index)
+			begun++
+		}
+	}
+	assert.Equal(t, 16, begun)
+}
+
 func TestTheReportedSeedRepeatsAReply(t *testing.T) {
 	r := newRig(t)
 	type reply struct {

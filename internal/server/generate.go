@@ -34,6 +34,7 @@ type reply struct {
 	generation engine.Request
 	composer   composer
 	stream     *engine.Stream
+	begun      chan struct{} // closed once its first chunk is out
 
 	whole      choice
 	tokens     int // those delivered; the engine may have run ahead of a reply that was cut short
@@ -46,7 +47,9 @@ func (j *job) addChoices(compose func(engine.Request) composer) {
 	for i := range j.n {
 		generation := j.Request
 		generation.Sampling.Choice = i
-		j.replies = append(j.replies, &reply{index: len(j.replies), generation: generation, composer: compose(generation)})
+		j.replies = append(j.replies, &reply{
+			index: len(j.replies), generation: generation, composer: compose(generation), begun: make(chan struct{}),
+		})
 	}
 }
 
@@ -118,7 +121,7 @@ func (r *reply) relay(x *exchange, j *job, head response) (err error) {
 		head.Choices = []choice{chunk}
 		return x.sendEvent(head)
 	}
-	if err := send(r.composer.begin(r.stream)); err != nil {
+	if err := r.begin(j, send); err != nil {
 		return err
 	}
 	more := true
@@ -146,6 +149,15 @@ func (r *reply) relay(x *exchange, j *job, head response) (err error) {
 	r.whole, r.whole.Index = whole, r.index
 	head.Seed, head.Stats = &j.Sampling.Seed, new(NewStats(r.stats))
 	return send(last)
+}
+
+// begin sends a choice's first chunk, after that of the choice before: clients append each new choice to a list.
+func (r *reply) begin(j *job, send func(choice) error) error {
+	defer close(r.begun)
+	if r.index > 0 {
+		<-j.replies[r.index-1].begun
+	}
+	return send(r.composer.begin(r.stream))
 }
 
 // account totals a job for its response, the metrics and the log. A prompt counts once, however many choices it has.
