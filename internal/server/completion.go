@@ -110,12 +110,16 @@ type textComposer struct {
 	echo       bool
 
 	text     strings.Builder
-	offset   int // in characters, from the start of the text
 	logprobs textLogprobs
+	// The next token's place in the text, in characters. A token's own Text cannot give it, since that lags while a
+	// stop string may be under way.
+	offset  int
+	decoder *tokenizer.Decoder
 }
 
 // begin echoes the prompt. Its first token follows nothing, and so has no log-probability.
 func (c *textComposer) begin(stream *engine.Stream) choice {
+	c.decoder = c.vocabulary.NewDecoder(tokenizer.DecodeOptions{})
 	if !c.echo {
 		return c.chunk(0, 0)
 	}
@@ -136,14 +140,18 @@ func (c *textComposer) begin(stream *engine.Stream) choice {
 			token.Text = ""
 		}
 		c.record(token, hasScore)
+		c.offset += utf8.RuneCountInString(token.Text)
 	}
-	c.text.WriteString(decoder.Flush())
+	rest := decoder.Flush()
+	c.text.WriteString(rest)
+	c.offset += utf8.RuneCountInString(rest)
 	return c.chunk(0, 0)
 }
 
 func (c *textComposer) add(token engine.Token) (chunk choice, more bool) {
 	length, count := c.text.Len(), len(c.logprobs.Tokens)
 	c.record(token, true)
+	c.offset += utf8.RuneCountInString(c.decoder.Push(token.ID))
 	return c.chunk(length, count), true
 }
 
@@ -158,7 +166,6 @@ func (c *textComposer) record(token engine.Token, hasScore bool) {
 		c.logprobs.add(c.vocabulary, token, hasScore, c.offset)
 	}
 	c.text.WriteString(token.Text)
-	c.offset += utf8.RuneCountInString(token.Text)
 }
 
 // chunk returns the text and the log-probabilities beyond those already sent.

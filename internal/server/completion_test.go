@@ -63,6 +63,18 @@ func TestEchoScoresThePrompt(t *testing.T) {
 	assert.Equal(t, generated, scored)
 }
 
+func TestANearStopStringMovesNoOffset(t *testing.T) {
+	r := newRig(t)
+	offsets := func(stop string) []int64 {
+		r.say("1, 2, é3")
+		body := `{"prompt": "0", "echo": true, "logprobs": 0, "stop": ` + stop + `}`
+		return post[openai.Completion](t, r, completionPath, body).Choices[0].Logprobs.TextOffset
+	}
+	plain := offsets("null")
+	assert.EqualValues(t, 9, plain[len(plain)-1])
+	assert.Equal(t, plain, offsets(`"1, 2, 4"`))
+}
+
 func toJSON(t require.TestingT, value any) string {
 	data, err := json.Marshal(value)
 	require.NoError(t, err)
