@@ -59,7 +59,7 @@ func (s *Server) chatCompletions(x *exchange) error {
 func (s *Server) parseChat(x *exchange) (*chatRequest, error) {
 	r := &chatRequest{toolbox: toolbox{choice: "auto", parallel: true}}
 	c := &r.conversation
-	openReply := true
+	var openReply *bool
 	err := s.parse(x, &r.request, fields{
 		"messages": func(v value) error { return v.each(r.addMessage) },
 		"tools": func(v value) error {
@@ -84,7 +84,10 @@ func (s *Server) parseChat(x *exchange) (*chatRequest, error) {
 		return nil, invalid("messages",
 			"this model has no chat template; use /v1/completions, or start the server with --chat-template-file")
 	}
-	c.NoGenerationPrompt = !openReply
+	c.NoGenerationPrompt = openReply != nil && !*openReply
+	if c.Continue && openReply != nil && *openReply {
+		r.ignore("add_generation_prompt", "continue_final_message overrides it")
+	}
 	if !r.toolbox.offered() {
 		c.Tools = nil
 	}

@@ -147,6 +147,27 @@ func TestBodiesAsClientsWriteThem(t *testing.T) {
 	}
 }
 
+func TestEveryLengthLimitHolds(t *testing.T) {
+	r := newRig(t, func(s *setup) { s.server.Defaults.MaxTokens = 1 })
+	for _, limits := range []string{
+		`"max_completion_tokens": 2, "max_tokens": 4`, `"max_completion_tokens": 4, "max_tokens": 2`,
+		`"max_tokens": 2, "n_predict": -1`, `"max_tokens": -1, "n_predict": 2`,
+	} {
+		completion := post[openai.Completion](t, r, completionPath, `{"prompt": "a", "ignore_eos": true, `+limits+`}`)
+		assert.EqualValues(t, 2, completion.Usage.CompletionTokens, limits)
+	}
+}
+
+func TestTheLogNamesFieldsThatOthersOverride(t *testing.T) {
+	r := newRig(t)
+	post[any](t, r, chatPath, chatWith(`"repeat_penalty": 1.5, "repetition_penalty": 1, "samplers": [],
+		"continue_final_message": true, "add_generation_prompt": true`))
+	eventually(t, "a line in the log", func() bool { return r.log.String() != "" })
+	for _, field := range []string{"repetition_penalty", "samplers", "add_generation_prompt"} {
+		assert.Contains(t, r.log.String(), `"`+field+": ")
+	}
+}
+
 func TestTheLogExplainsIdleFieldsAndHoldsNoText(t *testing.T) {
 	r := newRig(t)
 	r.say("confidential reply")

@@ -55,7 +55,15 @@ func (s *Server) parse(x *exchange, r *request, own fields) error {
 func randomSeed() uint64 { return uint64(rand.Uint32()) }
 
 func (r *request) fields(model string) fields {
-	maxTokens := between(&r.MaxTokens, -1, math.MaxInt32)
+	limited := false
+	maxTokens := func(v value) error { // it has three names, and every limit that is given holds
+		var limit int
+		err := between(&limit, -1, math.MaxInt32)(v)
+		if !limited || limit >= 0 && limit < r.MaxTokens {
+			r.MaxTokens, limited = limit, limit >= 0
+		}
+		return err
+	}
 	maxDraft := func(v value) error {
 		r.MaxDraft = new(int)
 		return between(r.MaxDraft, 0, math.MaxInt32)(v)
@@ -90,21 +98,30 @@ func (r *request) fields(model string) fields {
 		"speculative.p_min": r.ignored(byTheClock),
 
 		"user": r.ignored(noAccounts), "metadata": r.ignored(noAccounts), "store": r.ignored(noAccounts),
-		"safety_identifier": r.ignored(noAccounts),
-		"service_tier":      r.ignored("there is one tier"),
-		"prompt_cache_key":  r.ignored("the cache finds common prefixes by itself"),
-		"cache_prompt":      r.ignored("the cache is always on, and never changes a reply"),
+		"safety_identifier":      r.ignored(noAccounts),
+		"service_tier":           r.ignored("there is one tier"),
+		"prompt_cache_key":       r.ignored("the cache finds common prefixes by itself"),
+		"prompt_cache_retention": r.ignored("the cache keeps a prompt until it needs the room"),
+		"cache_prompt":           r.ignored("the cache is always on, and never changes a reply"),
 	}
 }
 
 func (r *request) samplingFields() fields {
-	s := &r.Sampling
+	s, penalized := &r.Sampling, false
+	repeatPenalty := func(v value) error {
+		if penalized {
+			r.ignore("repetition_penalty", "repeat_penalty overrides it")
+			return v.into(new(float64))
+		}
+		penalized = true
+		return v.into(&s.RepeatPenalty)
+	}
 	return fields{
 		"seed": r.setSeed, "temperature": &s.Temperature,
 		"top_k": &s.TopK, "top_p": &s.TopP, "min_p": &s.MinP, "typical_p": &s.TypicalP, "top_n_sigma": &s.TopNSigma,
 		"xtc_probability": &s.XTCProbability, "xtc_threshold": &s.XTCThreshold,
 		"mirostat": &s.Mirostat, "mirostat_tau": &s.MirostatTau, "mirostat_eta": &s.MirostatEta,
-		"repeat_penalty": &s.RepeatPenalty, "repetition_penalty": &s.RepeatPenalty, "repeat_last_n": &s.RepeatLastN,
+		"repeat_penalty": repeatPenalty, "repetition_penalty": repeatPenalty, "repeat_last_n": &s.RepeatLastN,
 		"presence_penalty": &s.PresencePenalty, "frequency_penalty": &s.FrequencyPenalty,
 		"dry_multiplier": &s.DRYMultiplier, "dry_base": &s.DRYBase,
 		"dry_allowed_length": &s.DRYAllowedLength, "dry_penalty_last_n": &s.DRYLastN,
@@ -166,6 +183,9 @@ func (r *request) setSamplers(v value) error {
 	}
 	if r.Sampling.Order, err = sample.ParseSamplers(strings.Join(names, ";")); err != nil && v.isString() {
 		r.Sampling.Order, err = sample.ParseSequence(names[0])
+	}
+	if len(r.Sampling.Order) == 0 {
+		r.ignore("samplers", "an empty list means the default order")
 	}
 	return err
 }
