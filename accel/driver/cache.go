@@ -6,9 +6,15 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 )
+
+// CacheSize bounds the bytes of each API's entries. Every new driver, and every
+// release that changes a kernel, leaves the old entries unused.
+const CacheSize = 256 << 20
 
 // A CacheEntry is the place on disk for one compiled kernel. The cache only
 // saves time, so an entry that cannot be read, trusted or written is a miss.
@@ -67,5 +73,24 @@ func (e CacheEntry) Store(binary []byte) {
 	_, err = file.Write(append(e.checksum(binary), binary...))
 	if errors.Join(err, file.Close()) != nil || os.Rename(file.Name(), e.path) != nil {
 		_ = os.Remove(file.Name())
+	}
+	trim(folder)
+}
+
+// trim keeps the newest files in a folder, as many as fit in CacheSize.
+func trim(folder string) {
+	var files []fs.FileInfo
+	entries, _ := os.ReadDir(folder)
+	for _, entry := range entries {
+		if file, err := entry.Info(); err == nil { // or another process has removed it
+			files = append(files, file)
+		}
+	}
+	slices.SortFunc(files, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
+	var size int64
+	for _, file := range files {
+		if size += file.Size(); size > CacheSize {
+			_ = os.Remove(filepath.Join(folder, file.Name()))
+		}
 	}
 }

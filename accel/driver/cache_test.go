@@ -3,6 +3,8 @@ package driver_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -37,6 +39,27 @@ func TestCacheKey(t *testing.T) {
 		assert.Nil(t, driver.Cached(info, "", source).Load(), name)
 	}
 	assert.Nil(t, driver.Cached(info, "other options", mixSource(3)).Load())
+}
+
+func TestCacheDropsItsOldestEntries(t *testing.T) {
+	t.Setenv("LOCKSTEP_CACHE", t.TempDir())
+	entry := func(version int) driver.CacheEntry {
+		return driver.Cached(driver.Info{API: driver.OpenCL, DriverVersion: strconv.Itoa(version)}, "", mixSource(3))
+	}
+	var paths []string
+	for version := range 4 {
+		entry(version).Store([]byte("binary"))
+		added := slices.DeleteFunc(cachedFiles(t), func(path string) bool { return slices.Contains(paths, path) })
+		require.Len(t, added, 1)
+		paths = append(paths, added[0])
+	}
+	for version, path := range paths[:3] {
+		require.NoError(t, os.Truncate(path, driver.CacheSize*2/5))
+		require.NoError(t, os.Chtimes(path, time.Time{}, time.Unix(1e9+60*int64(version), 0)))
+	}
+	entry(3).Store([]byte("again"))
+	assert.ElementsMatch(t, paths[1:], cachedFiles(t))
+	assert.Equal(t, []byte("again"), entry(3).Load())
 }
 
 func TestCorruptedCache(t *testing.T) {
