@@ -143,7 +143,7 @@ func TestDeviceLostInAReplyFailsItAndTheHealthCheck(t *testing.T) {
 			defer e.Close()
 			require.NoError(t, e.Health())
 			rig.strict[driver.API(api)].FailAt(20, driver.ErrLost)
-			stream, err := e.Submit(t.Context(), request([]int32{1, 2, 3}, 100))
+			stream, err := e.Submit(t.Context(), plain(request([]int32{1, 2, 3}, 100)))
 			require.NoError(t, err)
 			_, err = collect(stream)
 			require.ErrorIs(t, err, driver.ErrLost)

@@ -204,17 +204,18 @@ func TestOneDeviceOpenedSeveralTimes(t *testing.T) {
 	})
 }
 
-// The work is left running, so this test has a process to itself.
+// The only wait is for work that takes minutes, so a slower machine changes nothing.
+// That work is left running, so this test has a process to itself.
 func TestTimeoutLosesTheDevice(t *testing.T) {
 	eachDriver(t, func(t *testing.T, api driver.Driver) {
 		if !inOwnProcess(t) {
 			return
 		}
-		r := open(t, api, driver.Options{Timeout: time.Second})
+		r := open(t, api, driver.Options{Timeout: time.Millisecond})
 		endless := r.slow()
 		list := r.record(false, slices.Repeat([]driver.Command{endless}, 20000)...)
 		require.NoError(t, r.Submit(list))
 		assert.ErrorIs(t, r.Wait(), driver.ErrLost)
-		assert.ErrorContains(t, r.Submit(list), "did not finish its work in 1s")
+		assert.ErrorContains(t, r.Submit(list), "did not finish its work in 1ms")
 	})
 }

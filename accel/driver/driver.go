@@ -32,7 +32,7 @@ type Driver interface {
 
 // Options are the settings of an open device. The zero value suits users.
 type Options struct {
-	// Timeout bounds every wait. Zero means a minute, or an hour on a software driver.
+	// Timeout bounds every wait once the device is open. Zero means a minute, or an hour on a software driver.
 	Timeout time.Duration
 	// Validate, if set, receives each message of the API's validation tools,
 	// possibly from another thread. For Vulkan it also loads the validation layer.

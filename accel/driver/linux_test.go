@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -33,12 +32,7 @@ func TestSignalsStayWithGo(t *testing.T) {
 
 		for _, sent := range signals {
 			require.NoError(t, syscall.Kill(os.Getpid(), sent.(syscall.Signal)))
-			select {
-			case got := <-received:
-				assert.Equal(t, sent, got)
-			case <-time.After(10 * time.Second):
-				t.Fatalf("%v never reached Go", sent)
-			}
+			assert.Equal(t, sent, <-received) // one that never reaches Go ends at -timeout
 		}
 		var nowhere *int
 		assert.Panics(t, func() { *nowhere++ })

@@ -1,6 +1,7 @@
 package driver_test
 
 import (
+	"flag"
 	"os"
 	"os/exec"
 	"strings"
@@ -16,7 +17,8 @@ func inOwnProcess(t *testing.T) bool {
 	if os.Getenv(variable) == t.Name() {
 		return true
 	}
-	command := exec.Command(os.Args[0], "-test.v", "-test.run=^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$")
+	timeout := "-test.timeout=" + flag.Lookup("test.timeout").Value.String()
+	command := exec.Command(os.Args[0], "-test.v", timeout, "-test.run=^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$")
 	command.Env = append(os.Environ(), variable+"="+t.Name())
 	output, err := command.CombinedOutput()
 	require.NoError(t, err, "%s", output)

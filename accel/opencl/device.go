@@ -40,11 +40,12 @@ var onMessage = sync.OnceValue(func() uintptr {
 func openDevice(p physical, options driver.Options) (*device, error) {
 	defer dynlib.RestoreSignals()
 	d := &device{physical: p, info: p.describe()}
-	d.timeout = options.Patience(d.info.Kind)
+	d.timeout = driver.Options{}.Patience(d.info.Kind) // the first wait includes the driver's start
 	if err := d.create(options.Validate); err != nil {
 		d.release()
 		return nil, err
 	}
+	d.timeout = options.Patience(d.info.Kind)
 	return d, nil
 }
 
