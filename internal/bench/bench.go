@@ -105,18 +105,33 @@ func Run(ctx context.Context, o Options) (_ *Report, err error) {
 	return report, o.measure(s, other, prefill, report)
 }
 
+// Validate finds those of Run's refusals that need no model, for a caller who has yet to download it.
+func (o *Options) Validate(ctx context.Context) error {
+	err := o.checkLimits()
+	if err == nil && o.Peer != "" {
+		_, err = findPeer(ctx, o.Peer, o.Threads)
+	}
+	return err
+}
+
 func (o *Options) check() error {
 	switch {
 	case (o.Path == "") == (o.Shape == ""):
 		return errors.New("name what to measure with either -m or --shape")
+	case o.Peer != "" && o.Path != "" && (o.Suffix != "" || !strings.EqualFold(filepath.Ext(o.Path), ".gguf")):
+		return errors.New("--peer reads the same file, so -m must be a GGUF file with no suffix; or use --shape")
+	}
+	return o.checkLimits()
+}
+
+func (o *Options) checkLimits() error {
+	switch {
 	case o.Rounds < 0 || o.Rounds > maxRounds:
 		return fmt.Errorf("--rounds must be from 1 to %d", maxRounds)
 	case slices.ContainsFunc(o.Rows, func(n int) bool { return n < 1 || n > prefillTokens }):
 		return fmt.Errorf("--rows must each be from 1 to %d", prefillTokens)
 	case slices.ContainsFunc(o.Depths, func(n int) bool { return n < 1 || n > maxDepth }):
 		return fmt.Errorf("--depths must each be from 1 to %d", maxDepth)
-	case o.Peer != "" && o.Path != "" && (o.Suffix != "" || !strings.EqualFold(filepath.Ext(o.Path), ".gguf")):
-		return errors.New("--peer reads the same file, so -m must be a GGUF file with no suffix; or use --shape")
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -95,7 +96,7 @@ func (a *app) apply(given []argument, job string) error {
 			return usagef("%s %s: %w", g.spelling, abridge(g.value), err)
 		}
 	}
-	if err := a.sampling.Validate(); err != nil {
+	if err := cmp.Or(a.sampling.Validate(), a.schema.check()); err != nil {
 		return usageError{err}
 	}
 	for _, note := range a.sampling.Notes() {

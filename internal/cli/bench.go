@@ -10,7 +10,6 @@ import (
 
 	"github.com/lockstep/lockstep/internal/bench"
 	"github.com/lockstep/lockstep/internal/hub"
-	"github.com/lockstep/lockstep/internal/runner"
 	"github.com/lockstep/lockstep/internal/specbench"
 	"github.com/lockstep/lockstep/internal/synth"
 )
@@ -65,6 +64,9 @@ func (a *app) bench(ctx context.Context) (err error) {
 	if o.Shape != "" && a.config.Model != "" {
 		return usagef("--shape stands in for a model; give it or -m, not both")
 	}
+	if err := o.Validate(ctx); err != nil {
+		return usageError{err}
+	}
 	if o.Backend, err = a.Open(a.config.Device); err != nil {
 		return err
 	}
@@ -95,12 +97,10 @@ func (a *app) locateModel(ctx context.Context) (hub.Location, error) {
 }
 
 func (a *app) benchOnPrompts(ctx context.Context) error {
-	r, err := runner.Open(ctx, a.config)
-	if err != nil {
-		return err
+	if a.maxTokens == 0 || a.maxTokens == 1 {
+		return usagef("-n %d: so short a reply has no speed; give 2 or more", a.maxTokens)
 	}
-	defer r.Close()
 	o := a.promptBench
 	o.Sampling, o.MaxTokens, o.JSON = a.sampling, max(a.maxTokens, 0), a.json
-	return specbench.Command(ctx, r, o, a.Stdout, a.Stderr)
+	return specbench.Command(ctx, a.config, o, a.Stdout, a.Stderr)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/check"
@@ -49,6 +50,9 @@ func (a *app) check(ctx context.Context) (err error) {
 		return err
 	}
 	if name := o.Settings.Device; name != "" {
+		if err := a.tryDevice(); err != nil {
+			return err
+		}
 		o.Devices = []string{name}
 	}
 	if a.config.Model != "" {
@@ -67,4 +71,15 @@ func (a *app) check(ctx context.Context) (err error) {
 		return ctx.Err()
 	}
 	return errors.New("a device failed the check; choose another with --device, and paste the report into a bug")
+}
+
+// tryDevice opens and closes what --device names. A wrong name is no failure of the check, and no bug to report.
+func (a *app) tryDevice() error {
+	quiet := a.config.Device
+	quiet.Notice = nil
+	backend, err := a.Open(quiet)
+	if closer, ok := backend.(io.Closer); ok && err == nil {
+		return closer.Close()
+	}
+	return err
 }

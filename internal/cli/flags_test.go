@@ -120,3 +120,24 @@ func TestHelpAndVersion(t *testing.T) {
 	defer func() { cli.Version = "" }()
 	assert.Contains(t, succeed(t, "", "serve", "--version").stdout, "ref v1.2.3 ")
 }
+
+// The model is one that cannot be had, so a message about anything else was given before the download.
+func TestBadInputIsRefusedBeforeTheDownload(t *testing.T) {
+	t.Setenv("HF_HUB_OFFLINE", "1")
+	t.Setenv("HF_HUB_CACHE", t.TempDir())
+	broken := writeFile(t, "broken", "{{ messages")
+	for flags, mention := range map[string]string{
+		"-p hi": "no whole copy", "-p hi --chat-template-file absent.jinja": "--chat-template-file absent.jinja",
+		"chat --chat-template-file BROKEN": "unusable", "--dry-run --chat-template-file BROKEN": "unusable",
+		"-p hi -md absent.gguf": "absent.gguf", "-p hi --spec-type eagle": "-md",
+		`chat -j {"dependentSchemas":{"a":{}}}`: "dependentSchemas", "check --device tpu": "no such device",
+		"bench --prompts BROKEN": "line 1", "bench --prompts builtin -n 0": "-n 0",
+		"bench --rows 999": "--rows", "bench --peer ./absent": "--peer",
+	} {
+		args := []string{"-m", "org/repo"}
+		for flag := range strings.FieldsSeq(flags) {
+			args = append(args, strings.ReplaceAll(flag, "BROKEN", broken))
+		}
+		assert.Contains(t, fail(t, "", args...), mention, flags)
+	}
+}

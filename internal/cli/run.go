@@ -31,6 +31,7 @@ func (a *app) run(ctx context.Context) (err error) {
 	if a.logprobs && !a.json {
 		a.note("--logprobs has no effect without --json")
 	}
+	a.config.NoTemplate = a.raw || ids != nil
 	r, request, err := a.openForOne(ctx)
 	if err != nil {
 		return err
@@ -41,14 +42,14 @@ func (a *app) run(ctx context.Context) (err error) {
 		return fmt.Errorf("%s: %w", a.prompt.name(), err)
 	}
 	request.Logprobs, request.Digest = a.logprobs && a.json, a.digest
-	if request.Reply = ids == nil && !a.raw && r.Template != nil; request.Reply {
+	if request.Reply = !a.config.NoTemplate && r.Template != nil; request.Reply {
 		prompt, err := a.encodeChat(r, []chat.Message{{Role: "user", Content: text}})
 		if err != nil {
 			return err
 		}
 		ids = prompt.Tokens
 	} else {
-		a.noteUnusedTemplateFlags(r)
+		a.noteUnusedTemplateFlags()
 		if ids == nil {
 			ids = r.Tokenizer.Encode(text, tokenizer.Options{BOS: true, Control: true})
 		}
@@ -94,9 +95,9 @@ func (a *app) encodeChat(r *runner.Runner, messages []chat.Message) (chat.Prompt
 	return r.Template.Encode(r.Tokenizer, chat.Request{Messages: messages, Kwargs: a.kwargs})
 }
 
-func (a *app) noteUnusedTemplateFlags(r *runner.Runner) {
+func (a *app) noteUnusedTemplateFlags() {
 	reason := "the prompt is used as given"
-	if r.Template == nil {
+	if !a.config.NoTemplate {
 		reason = "the model has no chat template; name one with --chat-template-file"
 	}
 	if a.system != nil {

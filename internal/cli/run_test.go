@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"syscall"
@@ -16,6 +17,8 @@ import (
 
 	"github.com/lockstep/lockstep/internal/cli"
 	"github.com/lockstep/lockstep/internal/device"
+	"github.com/lockstep/lockstep/internal/gguf"
+	"github.com/lockstep/lockstep/internal/synth"
 	"github.com/lockstep/lockstep/ref"
 )
 
@@ -170,4 +173,17 @@ func TestAPanicIsOneLine(t *testing.T) {
 	var stderr strings.Builder
 	assert.Equal(t, 1, faulty.Run(t.Context(), []string{"-m", tinyModel(t), "-p", "hi"}, cli.Console{Stdout: io.Discard, Stderr: &stderr}))
 	assert.Regexp(t, `^ref: internal error: planted;.*\n$`, stderr.String())
+}
+
+func TestABrokenTemplateInTheModelSparesARawPrompt(t *testing.T) {
+	m := synth.New(synth.Tiny("llama"), synth.Options{})
+	metadata := synth.Metadata(m)
+	metadata["tokenizer.chat_template"] = "{{ messages"
+	model := filepath.Join(t.TempDir(), "broken.gguf")
+	_, err := gguf.WriteFile(model, metadata, synth.Tensors(m), 1)
+	require.NoError(t, err)
+
+	assert.Contains(t, fail(t, "", "-m", model, "-p", "hi"), "use --raw")
+	assert.NotEmpty(t, generate(t, model, "", "-p", "hi", "--raw").Tokens)
+	assert.NotEmpty(t, generate(t, model, "", "--prompt-ids", "1,2").Tokens)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/bench"
 	"github.com/lockstep/lockstep/internal/draft"
+	"github.com/lockstep/lockstep/internal/grammar"
 	"github.com/lockstep/lockstep/internal/runner"
 	"github.com/lockstep/lockstep/internal/sample"
 	"github.com/lockstep/lockstep/internal/server"
@@ -52,6 +53,17 @@ type settings struct {
 
 // schemaSource is a JSON schema, and a name for it in messages.
 type schemaSource struct{ name, text string }
+
+// check finds what the grammar refuses, which is the same for every vocabulary.
+func (s schemaSource) check() error {
+	if s.text == "" {
+		return nil
+	}
+	if _, err := grammar.Compile(grammar.Schema([]byte(s.text)), grammar.NewVocabulary(0, nil, nil, nil)); err != nil {
+		return fmt.Errorf("%s: %w", s.name, err)
+	}
+	return nil
+}
 
 func defaultSettings() settings {
 	return settings{sampling: sample.Defaults(), maxTokens: -1, host: "127.0.0.1", port: 8080, server: server.DefaultConfig()}

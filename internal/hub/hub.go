@@ -42,36 +42,48 @@ type Location struct {
 // Resolve finds the model that spec names: a file, a folder or ORG/REPO, each
 // with an optional :SUFFIX. What exists on disk wins over a repository.
 func Resolve(ctx context.Context, spec string, o Options) (Location, error) {
-	if spec == "" {
-		return Location{}, errors.New("the model's name is empty; name a file, a folder or ORG/REPO")
+	local, id, err := parse(spec)
+	if id == "" {
+		return local, err
 	}
-	if _, err := os.Stat(spec); err == nil {
-		return Location{Path: spec}, nil
-	}
-	name, suffix := splitSuffix(spec)
-	_, err := os.Stat(name)
-	if err == nil {
-		return Location{Path: name, Suffix: suffix}, nil
-	}
-	id, ok := repositoryID(name)
-	if !ok && errors.Is(err, fs.ErrNotExist) {
-		return Location{}, missingError(name)
-	}
-	if !ok {
-		return Location{}, err
-	}
-
 	s, err := readSettings()
 	if err != nil {
 		return Location{}, err
 	}
 	s.offline = s.offline || o.Offline
-	location, err := newRepository(id, s, o.Progress).resolve(ctx, suffix)
+	location, err := newRepository(id, s, o.Progress).resolve(ctx, local.Suffix)
 	if err != nil {
 		return Location{}, fmt.Errorf("%s: %w", spec, err)
 	}
-	location.Name = strings.TrimSuffix(id+":"+suffix, ":")
+	location.Name = strings.TrimSuffix(id+":"+local.Suffix, ":")
 	return location, nil
+}
+
+// CheckName refuses a spec that is neither on disk nor like a repository's name. It does not ask the hub.
+func CheckName(spec string) error {
+	_, _, err := parse(spec)
+	return err
+}
+
+// parse returns a model on disk, or else a repository's id and the suffix alone.
+func parse(spec string) (local Location, id string, err error) {
+	if spec == "" {
+		return Location{}, "", errors.New("the model's name is empty; name a file, a folder or ORG/REPO")
+	}
+	if _, err := os.Stat(spec); err == nil {
+		return Location{Path: spec}, "", nil
+	}
+	name, suffix := splitSuffix(spec)
+	if _, err = os.Stat(name); err == nil {
+		return Location{Path: name, Suffix: suffix}, "", nil
+	}
+	if id, ok := repositoryID(name); ok {
+		return Location{Suffix: suffix}, id, nil
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		err = missingError(name)
+	}
+	return Location{}, "", err
 }
 
 // missingError is a path that does not exist.

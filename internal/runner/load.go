@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"slices"
 
@@ -21,9 +23,10 @@ import (
 // loader opens the files and devices of a Config, and remembers to close them.
 type loader struct {
 	Config
-	name    string
-	target  *model.File
-	closers []io.Closer
+	name        string
+	target      *model.File
+	ownTemplate *chat.Template // from TemplateFile
+	closers     []io.Closer
 }
 
 func newLoader(config Config) *loader {
@@ -45,13 +48,42 @@ func (l *loader) close() (err error) {
 	return err
 }
 
-// load opens the devices first, so that a wrong name costs no download.
+// loadsDraft reports whether there is a draft, and the settings for speculation use it.
+func (l *loader) loadsDraft() bool {
+	kinds := l.Speculation.Kinds
+	return l.Draft != "" && (kinds == nil || slices.ContainsFunc(kinds, draft.Kind.NeedsNetwork))
+}
+
+// readInputs finds the mistakes that show without the model.
+func (l *loader) readInputs() (err error) {
+	kinds := l.Speculation.Kinds
+	if i := slices.IndexFunc(kinds, draft.Kind.NeedsNetwork); i >= 0 && l.Draft == "" {
+		return fmt.Errorf("--spec-type %s needs a draft; name one with -md", kinds[i])
+	}
+	if l.loadsDraft() {
+		if err := hub.CheckName(l.Draft); err != nil {
+			return err
+		}
+	}
+	if l.TemplateFile != "" {
+		l.ownTemplate, err = chat.ReadFile(l.TemplateFile)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("--chat-template-file %s: %w; check the path", l.TemplateFile, fs.ErrNotExist)
+	}
+	return err
+}
+
+// load leaves the models to the last, so that no other mistake costs a download.
 func (l *loader) load(ctx context.Context) (engine.Config, error) {
 	c := engine.Config{
 		Speculation: l.Speculation, Context: l.Context, DraftContext: l.DraftContext,
 		Batch: l.Batch, Parallel: l.Parallel, Notice: l.Notice,
 	}
-	var err error
+	err := l.readInputs()
+	if err != nil {
+		return c, err
+	}
 	if c.Backend, err = l.Open(l.Device); err != nil {
 		return c, err
 	}
@@ -68,10 +100,10 @@ func (l *loader) load(ctx context.Context) (engine.Config, error) {
 	}
 	l.name, c.Target = cmp.Or(location.Name, l.target.Name), l.target.Model
 
-	if kinds := l.Speculation.Kinds; l.Draft != "" && kinds != nil && !slices.ContainsFunc(kinds, draft.Kind.NeedsNetwork) {
-		l.Notice("the draft is not loaded, since the settings for speculation leave it out")
-	} else if l.Draft != "" {
+	if l.loadsDraft() {
 		c.Draft, err = l.openDraft(ctx, c.Tokenizer)
+	} else if l.Draft != "" {
+		l.Notice("the draft is not loaded, since the settings for speculation leave it out")
 	}
 	return c, err
 }
@@ -99,8 +131,8 @@ func tokenizerOf(c *model.Checkpoint) (*tokenizer.Tokenizer, error) {
 
 func (l *loader) template() (*chat.Template, error) {
 	switch {
-	case l.TemplateFile != "":
-		return chat.ReadFile(l.TemplateFile)
+	case l.ownTemplate != nil || l.NoTemplate:
+		return l.ownTemplate, nil
 	case l.target.GGUF != nil:
 		return chat.FromGGUF(l.target.GGUF)
 	}

@@ -25,6 +25,7 @@ import (
 type Config struct {
 	Model, Draft string // a file, a folder or ORG/REPO, with an optional :SUFFIX
 	TemplateFile string // in place of the model's chat template
+	NoTemplate   bool   // leave the model's own unread, so that a broken one does no harm
 	Offline      bool
 
 	// See engine.Config.

@@ -76,9 +76,9 @@ func names(settings []setting) (list []string) {
 	return list
 }
 
-// Command measures every setting on every prompt, and prints the report. It
-// fails if any setting changes a reply.
-func Command(ctx context.Context, r *runner.Runner, o Options, out, progress io.Writer) error {
+// Command loads the model, measures every setting on every prompt, and prints
+// the report. It fails if any setting changes a reply.
+func Command(ctx context.Context, config runner.Config, o Options, out, progress io.Writer) error {
 	if o.PerTask < 0 {
 		return fmt.Errorf("%d prompts a task: give a positive number, or 0 for all", o.PerTask)
 	}
@@ -90,6 +90,11 @@ func Command(ctx context.Context, r *runner.Runner, o Options, out, progress io.
 	if err != nil {
 		return err
 	}
+	r, err := runner.Open(ctx, config)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
 	settings, err := o.settings(r.DraftKind())
 	if err != nil {
 		return err

@@ -23,14 +23,11 @@ func TestCommand(t *testing.T) {
 	require.NoError(t, err)
 	config := runner.Config{Model: path, Draft: path, Context: 300}
 	config.Device.Threads = 1
-	r, err := runner.Open(t.Context(), config)
-	require.NoError(t, err)
-	defer r.Close()
 
 	options := Options{Sampling: sample.Defaults(), MaxTokens: 8, PerTask: 1, Sweep: []int{3}, JSON: true}
 	options.Sampling.IgnoreEOS = true
 	var out, progress bytes.Buffer
-	require.NoError(t, Command(t.Context(), r, options, &out, &progress))
+	require.NoError(t, Command(t.Context(), config, options, &out, &progress))
 	require.Contains(t, progress.String(), "skipping line 1: the prompt has")
 	var got report
 	require.NoError(t, json.Unmarshal(out.Bytes(), &got))
@@ -41,11 +38,11 @@ func TestCommand(t *testing.T) {
 
 	out.Reset()
 	options.JSON, options.Only, options.Sweep = false, []string{"auto"}, nil
-	require.NoError(t, Command(t.Context(), r, options, &out, io.Discard))
+	require.NoError(t, Command(t.Context(), config, options, &out, io.Discard))
 	require.Regexp(t, `task +prompts +plain +auto\n`, out.String())
 
 	options.Only = []string{"magic"}
-	require.ErrorContains(t, Command(t.Context(), r, options, &out, io.Discard), `no setting "magic"`)
+	require.ErrorContains(t, Command(t.Context(), config, options, &out, io.Discard), `no setting "magic"`)
 }
 
 func TestSpeedupsAreGeometricMeans(t *testing.T) {
