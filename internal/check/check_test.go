@@ -3,9 +3,9 @@ package check
 import (
 	"context"
 	"errors"
+	"io"
 	"math"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -50,16 +50,44 @@ func open(s device.Settings) (ref.Backend, error) {
 	return device.OpenCPU(s)
 }
 
+func report(ctx context.Context, o Options) (text string, passed bool, err error) {
+	passed, err = Report(ctx, func(more string) error { text += more; return nil }, o)
+	return text, passed, err
+}
+
 func TestTheCPUPassesTheBuiltInCases(t *testing.T) {
-	var out strings.Builder
-	require.True(t, Report(t.Context(), &out, Options{Version: "lockstep v1", Listing: "the listing\n", Devices: []string{"cpu"}, Open: open}), out.String())
-	assert.Regexp(t, `^lockstep v1, arithmetic \d+\n\nthe listing\n\ncpu: ok`, out.String())
+	text, passed, err := report(t.Context(), Options{Version: "lockstep v1", Listing: "the listing\n", Devices: []string{"cpu"}, Open: open})
+	require.NoError(t, err)
+	require.True(t, passed, text)
+	assert.Regexp(t, `^lockstep v1, arithmetic \d+\n\nthe listing\n\ncpu: ok`, text)
 }
 
 func TestReportNamesTheFirstOpThatDiffers(t *testing.T) {
-	var out strings.Builder
 	m := synth.New(synth.Tiny("llama"), synth.Options{})
-	require.False(t, Report(t.Context(), &out, Options{Devices: []string{"drifting", "absent", "cpu"}, Open: open, Model: m}))
-	assert.Regexp(t, `drifting: FAILED\n  the model: op \d+, Norm, differs first, in pass \d of \d rows, at row 0 and column 3`, out.String())
-	assert.Contains(t, out.String(), "absent: FAILED\n  no driver found\ncpu: ok")
+	text, passed, err := report(t.Context(), Options{Devices: []string{"drifting", "absent", "cpu"}, Open: open, Model: m})
+	require.NoError(t, err)
+	require.False(t, passed)
+	assert.Regexp(t, `drifting: FAILED\n  the model: op \d+, Norm, differs first, in pass \d of \d rows, at row 0 and column 3`, text)
+	assert.Contains(t, text, "absent: FAILED\n  no driver found\ncpu: ok")
+}
+
+type unreadable struct{}
+
+func (unreadable) ReadRows([]byte, int) error { return io.ErrUnexpectedEOF }
+
+func TestNoDeviceIsBlamedForAnotherFault(t *testing.T) {
+	o := Options{Devices: []string{"cpu"}, Open: open, Model: synth.New(synth.Tiny("llama"), synth.Options{})}
+	_, err := Report(t.Context(), func(string) error { return io.ErrShortWrite }, o)
+	require.ErrorIs(t, err, io.ErrShortWrite)
+
+	ctx, cancel := context.WithCancel(t.Context())
+	o.Open = func(s device.Settings) (ref.Backend, error) { cancel(); return open(s) }
+	text, _, err := report(ctx, o)
+	require.ErrorIs(t, err, context.Canceled)
+	assert.NotContains(t, text, "cpu:")
+
+	o.Model.Blocks[0].Up.Matrix.Source = unreadable{}
+	text, _, err = report(t.Context(), o)
+	require.ErrorIs(t, err, io.ErrUnexpectedEOF)
+	assert.NotContains(t, text, "cpu:")
 }

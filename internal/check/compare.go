@@ -66,11 +66,9 @@ type Loader func(context.Context, ref.Workload) (ref.Machine, error)
 
 // Compare runs the case on a backend. The error is a *Difference if that runs
 // but gives other bits.
-func (c *Case) Compare(ctx context.Context, load Loader, threads int) (err error) {
-	if c.want == nil {
-		if c.want, err = c.run(ctx, ref.Scalar{Threads: threads}.Load); err != nil {
-			return err
-		}
+func (c *Case) Compare(ctx context.Context, load Loader, threads int) error {
+	if err := c.askOracle(ctx, threads); err != nil {
+		return err
 	}
 	got, err := c.run(ctx, load)
 	if err != nil {
@@ -86,6 +84,13 @@ func (c *Case) Compare(ctx context.Context, load Loader, threads int) (err error
 		}
 	}
 	return nil
+}
+
+func (c *Case) askOracle(ctx context.Context, threads int) (err error) {
+	if c.want == nil {
+		c.want, err = c.run(ctx, ref.Scalar{Threads: threads}.Load)
+	}
+	return err
 }
 
 func (c *Case) run(ctx context.Context, load Loader) (results [][]ref.Values, err error) {

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -23,32 +24,45 @@ type Options struct {
 }
 
 // Report holds each device to the oracle, writes what a bug report needs, and
-// says whether they all passed.
-func Report(ctx context.Context, out io.Writer, o Options) bool {
-	fmt.Fprintf(out, "%s, arithmetic %d\n", o.Version, ref.ArithmeticVersion)
+// says whether they all passed. An error is no device's fault: the model cannot
+// be read, or write failed, or the context ended.
+func Report(ctx context.Context, write func(text string) error, o Options) (passed bool, err error) {
+	heading := fmt.Sprintf("%s, arithmetic %d\n\n", o.Version, ref.ArithmeticVersion)
 	if o.Listing != "" {
-		fmt.Fprintf(out, "\n%s\n", strings.TrimRight(o.Listing, "\n"))
+		heading += strings.TrimRight(o.Listing, "\n") + "\n\n"
 	}
 	var cases []*Case
 	if m := o.Model; m == nil {
 		cases = BuiltIn()
 	} else {
 		cases = []*Case{OnModel(m)}
-		fmt.Fprintf(out, "\nmodel: %s, %d layers, width %d, %d heads of %d\n", m.Architecture, m.Layers, m.Width, m.Heads, m.HeadDim)
+		heading += fmt.Sprintf("model: %s, %d layers, width %d, %d heads of %d\n\n", m.Architecture, m.Layers, m.Width, m.Heads, m.HeadDim)
 	}
-	fmt.Fprintln(out)
-	passed := true
-	for _, name := range o.Devices {
-		failures := o.failures(ctx, name, cases)
-		if len(failures) == 0 {
-			fmt.Fprintf(out, "%s: ok, every op gives the oracle's bits\n", name)
-			continue
+	if err := write(heading); err != nil {
+		return false, err
+	}
+	for _, c := range cases {
+		if err := c.askOracle(ctx, o.threads()); err != nil {
+			return false, err
 		}
-		passed = false
-		fmt.Fprintf(out, "%s: FAILED\n  %s\n", name, strings.Join(failures, "\n  "))
 	}
-	return passed
+	passed = true
+	for _, name := range o.Devices {
+		verdict := "ok, every op gives the oracle's bits"
+		if failures := o.failures(ctx, name, cases); len(failures) > 0 {
+			passed, verdict = false, "FAILED\n  "+strings.Join(failures, "\n  ")
+		}
+		if ctx.Err() != nil {
+			return false, ctx.Err()
+		}
+		if err := write(name + ": " + verdict + "\n"); err != nil {
+			return false, err
+		}
+	}
+	return passed, nil
 }
+
+func (o Options) threads() int { return cmp.Or(o.Settings.Threads, host.Threads()) }
 
 func (o Options) failures(ctx context.Context, name string, cases []*Case) (failures []string) {
 	o.Settings.Device = name
@@ -57,7 +71,7 @@ func (o Options) failures(ctx context.Context, name string, cases []*Case) (fail
 		return []string{err.Error()}
 	}
 	for _, c := range cases {
-		if err := c.Compare(ctx, backend.Load, host.Threads()); err != nil {
+		if err := c.Compare(ctx, backend.Load, o.threads()); err != nil {
 			failures = append(failures, fmt.Sprintf("%s: %v", c.Name, err))
 		}
 		if ctx.Err() != nil && failures != nil {

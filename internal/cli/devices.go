@@ -67,8 +67,8 @@ func (a *app) check(ctx context.Context) (err error) {
 		defer file.Close()
 		o.Model = file.Model
 	}
-	if passed := check.Report(ctx, a.Stdout, o); passed || ctx.Err() != nil {
-		return ctx.Err()
+	if passed, err := check.Report(ctx, a.print, o); passed || err != nil {
+		return err
 	}
 	return errors.New("a device failed the check; choose another with --device, and paste the report into a bug")
 }
