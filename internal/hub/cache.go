@@ -35,10 +35,10 @@ func (c cache) location(commit string, chosen choice) Location {
 	return Location{Path: c.path("snapshots", commit, chosen.open), Suffix: chosen.suffix}
 }
 
-// find looks for a snapshot that has all the files for suffix.
-func (c cache) find(suffix string) (Location, bool) {
+// find looks for a snapshot that has all the files that choose picks from its listing.
+func (c cache) find(choose func(names []string) (choice, error)) (Location, bool) {
 	for _, commit := range c.commits() {
-		chosen, err := choose(c.files(commit), suffix)
+		chosen, err := choose(c.files(commit))
 		if err == nil && !slices.ContainsFunc(chosen.files, func(name string) bool { return !safeName(name) || !c.has(commit, name) }) {
 			return c.location(commit, chosen), true
 		}

@@ -76,15 +76,20 @@ var smallFiles = []string{
 	"chat_template.jinja", "chat_template.json", "additional_chat_templates/tool_use.jinja", "tokenizer.json",
 }
 
-func chooseFolder(names, weights []string, suffix string) (choice, error) {
-	if len(weights) > 1 {
-		return choice{}, fmt.Errorf("the repository has several sets of weights (%s); download one and name its file", strings.Join(weights, ", "))
-	}
+// describingFiles picks all that a folder needs besides its weights.
+func describingFiles(names []string) []string {
 	files := slices.DeleteFunc(slices.Clone(smallFiles), func(name string) bool { return !slices.Contains(names, name) })
 	if !slices.Contains(files, "tokenizer.json") && slices.Contains(names, "tokenizer.model") {
 		files = append(files, "tokenizer.model")
 	}
-	files = append(files, tensor.Shards(weights[0])...)
+	return files
+}
+
+func chooseFolder(names, weights []string, suffix string) (choice, error) {
+	if len(weights) > 1 {
+		return choice{}, fmt.Errorf("the repository has several sets of weights (%s); download one and name its file", strings.Join(weights, ", "))
+	}
+	files := append(describingFiles(names), tensor.Shards(weights[0])...)
 	if whole, isIndex := strings.CutSuffix(weights[0], tensor.IndexSuffix); isIndex {
 		shards := tensor.FirstShards(slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 			return !tensor.IsShard(name) || path.Ext(name) != path.Ext(whole) || !strings.HasPrefix(name, tensor.Stem(whole))

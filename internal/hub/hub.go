@@ -21,8 +21,9 @@ const DefaultModel = "HuggingFaceTB/SmolLM2-360M-Instruct:Q8_0"
 
 // Options are a caller's choices. The rest comes from the HF_ variables.
 type Options struct {
-	Offline  bool           // use only the cache
-	Progress func(Progress) // if set, called often during a download, by the goroutine that called Resolve
+	Offline   bool           // use only the cache
+	NoWeights bool           // leave out a folder's weights; a GGUF file comes whole
+	Progress  func(Progress) // if set, called often during a download, by the goroutine that called Resolve
 }
 
 // Progress is the state of one file's download. Done may start above zero, when
@@ -51,7 +52,9 @@ func Resolve(ctx context.Context, spec string, o Options) (Location, error) {
 		return Location{}, err
 	}
 	s.offline = s.offline || o.Offline
-	location, err := newRepository(id, s, o.Progress).resolve(ctx, local.Suffix)
+	r := newRepository(id, s, o.Progress)
+	r.noWeights = o.NoWeights
+	location, err := r.resolve(ctx, local.Suffix)
 	if err != nil {
 		return Location{}, fmt.Errorf("%s: %w", spec, err)
 	}

@@ -94,6 +94,21 @@ func TestAFolderLandsInTheStandardCache(t *testing.T) {
 	require.Len(t, m.requests, 1, "only the listing")
 }
 
+func TestATokenizerComesWithoutTheWeights(t *testing.T) {
+	m := newMock(t, map[string]string{"config.json": "{}", "tokenizer.json": "[]", "model.safetensors": weights})
+	for _, offline := range []bool{false, true} {
+		location, err := Resolve(t.Context(), "org/repo", Options{NoWeights: true, Offline: offline})
+		require.NoError(t, err)
+		requireContent(t, "[]", location.Path, "tokenizer.json")
+	}
+	require.Equal(t, []string{"config.json", "tokenizer.json"}, m.downloads())
+
+	_, err := Resolve(t.Context(), "org/repo", Options{Offline: true})
+	require.ErrorContains(t, err, "no whole copy")
+	resolve(t, "org/repo")
+	require.Equal(t, []string{"model.safetensors"}, m.downloads())
+}
+
 func TestANewRevisionFetchesOnlyWhatChanged(t *testing.T) {
 	m := newMock(t, map[string]string{"config.json": "old", "model.safetensors": weights})
 	old := resolve(t, "org/repo")

@@ -12,8 +12,9 @@ import (
 // repository is one model's repository, on the hub and in the cache.
 type repository struct {
 	client
-	cache    cache
-	progress func(Progress)
+	cache     cache
+	progress  func(Progress)
+	noWeights bool
 }
 
 func newRepository(id string, s settings, progress func(Progress)) *repository {
@@ -31,7 +32,7 @@ func newRepository(id string, s settings, progress func(Progress)) *repository {
 // resolve prefers the hub's latest revision, but lets nothing that goes wrong
 // with the hub keep a user from a model that is already in the cache.
 func (r *repository) resolve(ctx context.Context, suffix string) (Location, error) {
-	cached, isCached := r.cache.find(suffix)
+	cached, isCached := r.cache.find(func(names []string) (choice, error) { return r.choose(names, suffix) })
 	switch {
 	case r.offline && isCached:
 		return cached, nil
@@ -49,6 +50,14 @@ func (r *repository) resolve(ctx context.Context, suffix string) (Location, erro
 		return cached, nil
 	}
 	return Location{}, err
+}
+
+func (r *repository) choose(names []string, suffix string) (choice, error) {
+	c, err := choose(names, suffix)
+	if r.noWeights && c.open == "" {
+		c.files = describingFiles(names)
+	}
+	return c, err
 }
 
 // update brings the latest revision into the cache.
@@ -70,7 +79,7 @@ func (r *repository) update(ctx context.Context, suffix string, inAHurry bool) (
 		return Location{}, err
 	}
 
-	c, err := choose(latest.files, suffix)
+	c, err := r.choose(latest.files, suffix)
 	if err != nil {
 		return Location{}, err
 	}

@@ -49,8 +49,8 @@ func OpenCheckpoint(path string) (*Checkpoint, error) {
 		return OpenCheckpoint(filepath.Dir(file))
 	}
 
-	parse, ok := parsers[strings.ToLower(filepath.Ext(strings.TrimSuffix(file, tensor.IndexSuffix)))]
-	if !ok || isGGUF(file) {
+	parse := parserOf(file)
+	if parse == nil {
 		f, err := gguf.Open(file)
 		if err != nil {
 			return nil, err
@@ -63,6 +63,29 @@ func OpenCheckpoint(path string) (*Checkpoint, error) {
 		return nil, err
 	}
 	return c, nil
+}
+
+// FindTokenizer returns either the folder or the GGUF file that holds the
+// tokenizer of the model at path. The weights need not be there.
+func FindTokenizer(path string) (folder, ggufFile string) {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		if file, err := findWeights(path); err == nil && parserOf(file) == nil {
+			return "", file
+		}
+		return path, ""
+	}
+	if parserOf(path) != nil || filepath.Ext(path) == ".json" {
+		return filepath.Dir(path), ""
+	}
+	return "", path
+}
+
+// parserOf returns nil for a file that is to be read as GGUF.
+func parserOf(file string) tensor.Parser {
+	if isGGUF(file) {
+		return nil
+	}
+	return parsers[strings.ToLower(filepath.Ext(strings.TrimSuffix(file, tensor.IndexSuffix)))]
 }
 
 // isGGUF goes by content, since GGUF files are sometimes named .bin.

@@ -162,3 +162,16 @@ func BenchmarkRead(b *testing.B) {
 		})
 	}
 }
+
+func TestTheTokenizerIsFoundByEveryNameForAModel(t *testing.T) {
+	m := small("llama", quant.F16, false)
+	folder, file := writeFolder(t, m, nil, unchanged, 1), writeGGUF(t, m, nil, unchanged)
+	weightless := t.TempDir()
+	for path, want := range map[string][2]string{
+		folder: {folder, ""}, weightless: {weightless, ""}, file: {"", file}, filepath.Dir(file): {"", file},
+		filepath.Join(folder, "model.safetensors"): {folder, ""}, filepath.Join(folder, "config.json"): {folder, ""},
+	} {
+		gotFolder, gotFile := model.FindTokenizer(path)
+		require.Equal(t, want, [2]string{gotFolder, gotFile}, path)
+	}
+}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"slices"
 
 	"github.com/lockstep/lockstep/internal/chat"
@@ -140,14 +139,15 @@ func (l *loader) template() (*chat.Template, error) {
 }
 
 func (l *loader) tokenizerAlone(ctx context.Context) (*tokenizer.Tokenizer, error) {
-	location, err := l.resolve(ctx, l.Model)
+	location, err := hub.Resolve(ctx, l.Model, hub.Options{Offline: l.Offline, NoWeights: true, Progress: l.Progress})
 	if err != nil {
 		return nil, err
 	}
-	if info, err := os.Stat(location.Path); err == nil && info.IsDir() {
-		return tokenizer.FromFolder(location.Path)
+	folder, path := model.FindTokenizer(location.Path)
+	if folder != "" {
+		return tokenizer.FromFolder(folder)
 	}
-	file, err := gguf.Open(location.Path)
+	file, err := gguf.Open(path)
 	if err != nil {
 		return nil, err
 	}
