@@ -1,6 +1,7 @@
 package accel
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,6 +20,9 @@ type found struct {
 }
 
 func (f found) name() string { return fmt.Sprintf("%s:%d", f.driver.API(), f.index) }
+
+// hardware is the same for two devices that are one GPU.
+func hardware(name string, info driver.Info) string { return cmp.Or(info.Hardware, name) }
 
 func list(d driver.Driver) (all []found, err error) {
 	infos, err := d.Devices()
@@ -54,20 +58,18 @@ func (s System) find(flag string, n name) (found, error) {
 	}), nil
 }
 
-// candidates lists what --device auto may take, in groups, the best first. A
-// group has one API and one kind, since two APIs may list the same hardware.
-func (s System) candidates() (groups [][]found) {
-	var byDriver [][]found
-	for _, d := range s.Drivers {
-		all, _ := list(d) // Devices says why
-		byDriver = append(byDriver, all)
-	}
+// candidates yields what --device auto may take, in groups, the best first. A
+// group has one API and one kind, since two APIs may list the same hardware. A
+// driver is loaded only once it is needed, as that is slow and may go wrong.
+func (s System) candidates(yield func(group []found) bool) {
 	for _, kind := range []driver.Kind{driver.Discrete, driver.Integrated} {
-		for _, all := range byDriver {
-			groups = append(groups, slices.DeleteFunc(slices.Clone(all), func(f found) bool { return f.info.Kind != kind }))
+		for _, d := range s.Drivers {
+			all, _ := list(d) // Devices says why
+			if !yield(slices.DeleteFunc(all, func(f found) bool { return f.info.Kind != kind })) {
+				return
+			}
 		}
 	}
-	return groups
 }
 
 // Devices returns the names of this machine's GPU devices, and a listing of

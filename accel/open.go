@@ -129,10 +129,14 @@ func (b *backend) open() (err error) {
 	return err
 }
 
-// openBest opens the best group of devices in which any works.
+// openBest opens the best group of devices in which any works. A GPU that has
+// several drivers is opened through the first that works.
 func (b *backend) openBest() (places []int) {
-	for _, group := range b.system.candidates() {
+	for group := range b.system.candidates {
 		for _, f := range group {
+			if slices.ContainsFunc(b.places[1:], func(p *place) bool { return hardware(p.Name, p.Info) == hardware(f.name(), f.info) }) {
+				continue
+			}
 			if at, err := b.openPlace(f); err != nil {
 				b.settings.Noticef("%s is not used: %v", f.name(), err)
 			} else {
@@ -193,14 +197,14 @@ func (b *backend) openPlace(f found) (at int, err error) {
 	return len(b.places) - 1, nil
 }
 
-// shareMemory divides a device's memory among the times that it was opened.
+// shareMemory divides a GPU's memory among the times that it was opened.
 func (b *backend) shareMemory() {
 	times := map[string]int64{}
 	for _, p := range b.places[1:] {
-		times[p.Name]++
+		times[hardware(p.Name, p.Info)]++
 	}
 	for _, p := range b.places[1:] {
-		p.limits = driver.Caps{Memory: p.Uncapped().Memory / times[p.Name]}.Lower(p.Info.Limits)
+		p.limits = driver.Caps{Memory: p.Uncapped().Memory / times[hardware(p.Name, p.Info)]}.Lower(p.Info.Limits)
 	}
 }
 

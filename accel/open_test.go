@@ -1,6 +1,7 @@
 package accel
 
 import (
+	"io"
 	"strings"
 	"testing"
 
@@ -20,6 +21,8 @@ func ofKind(kind driver.Kind) driver.Info {
 
 func TestChoiceOfDevice(t *testing.T) {
 	software, integrated, discrete := ofKind(driver.Software), ofKind(driver.Integrated), ofKind(driver.Discrete)
+	known := discrete
+	known.Hardware = "one GPU"
 	for _, c := range []struct {
 		name, want string
 		devices    []driver.Info
@@ -27,6 +30,7 @@ func TestChoiceOfDevice(t *testing.T) {
 		{"auto", `cpu:\w+`, []driver.Info{software}},
 		{"", "vulkan:1", []driver.Info{software, integrated}},
 		{"auto", "vulkan:0,vulkan:2", []driver.Info{discrete, integrated, discrete}},
+		{"auto", "vulkan:0,vulkan:2", []driver.Info{known, known, discrete}},
 		{"vulkan", "vulkan:0", []driver.Info{software}},
 		{"Vulkan", "vulkan:2", []driver.Info{software, integrated, discrete}},
 		{"vulkan:0", "vulkan:0", []driver.Info{software, discrete}},
@@ -37,6 +41,13 @@ func TestChoiceOfDevice(t *testing.T) {
 		assert.Regexp(t, "^"+c.want+"$", r.load(t, ref.Workload{Target: forward(small(2), 64, 64)}).Device(), c.name)
 		assert.Empty(t, r.notices)
 	}
+}
+
+func TestAutoLoadsNoDriverThatItDoesNotNeed(t *testing.T) {
+	type panicking struct{ driver.Driver }
+	backend, err := System{Drivers: []driver.Driver{nullDriver{gpu(gibibyte)}, panicking{}}, Unchecked: true}.Open(device.Settings{})
+	require.NoError(t, err)
+	assert.NoError(t, backend.(io.Closer).Close())
 }
 
 func TestAutoPassesOverADeviceThatFailsItsKnownAnswers(t *testing.T) {

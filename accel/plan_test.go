@@ -233,3 +233,13 @@ func TestADeviceNamedTwiceSharesItsMemory(t *testing.T) {
 		assert.Len(t, r.driver.Opened(), 2)
 	}
 }
+
+func TestAGPUUnderTwoDriversSharesItsMemory(t *testing.T) {
+	known := gpu(gibibyte)
+	known.Hardware = "one GPU"
+	p := mustOpen(t, device.Settings{Device: "vulkan:0,vulkan:1,vulkan:2"}, known, gpu(gibibyte), known).
+		plan(t, ref.Workload{Target: forward(small(2), 128, 128)})
+	for i, want := range []int64{gibibyte / 2, gibibyte, gibibyte / 2} {
+		assert.Equal(t, want, p.places[1+i].limits.Memory)
+	}
+}

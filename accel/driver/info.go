@@ -1,6 +1,9 @@
 package driver
 
-import "fmt"
+import (
+	"encoding/hex"
+	"fmt"
+)
 
 // API names a graphics API.
 type API string
@@ -30,9 +33,24 @@ type Info struct {
 	Kind          Kind
 	Limits        Limits
 
+	// Hardware is the same for a GPU under each of its drivers. It is empty if unknown.
+	Hardware string
+
 	// RoundsToNearest says that the driver promises float32 rounding to
 	// nearest, ties to even. A Vulkan module may declare RoundingModeRTE only if it is set.
 	RoundsToNearest bool
+}
+
+// HardwareOf makes Info.Hardware from a device's identifiers. Only Windows has
+// LUIDs, and there they are all that a driver layered on Direct3D shares with the vendor's.
+func HardwareOf(uuid [16]byte, luid [8]byte, hasLUID bool) string {
+	switch {
+	case hasLUID:
+		return hex.EncodeToString(luid[:])
+	case uuid != [16]byte{}:
+		return hex.EncodeToString(uuid[:])
+	}
+	return ""
 }
 
 // Limits are the bounds that a device's user must keep to. Sizes are in bytes.

@@ -59,8 +59,21 @@ func (p physical) describe() driver.Info {
 		DriverVersion:   p.platformName() + " " + p.text(cl.DriverVersion),
 		Kind:            p.kind(),
 		Limits:          p.limits(),
+		Hardware:        p.hardware(),
 		RoundsToNearest: property[uint64](p, cl.DeviceSingleFPConfig)&cl.FPRoundToNearest != 0,
 	}
+}
+
+func (p physical) extended(name string) bool {
+	return slices.Contains(strings.Fields(p.text(cl.DeviceExtensions)), name)
+}
+
+func (p physical) hardware() string {
+	if !p.extended("cl_khr_device_uuid") {
+		return ""
+	}
+	const uuid, hasLUID, luid = 0x106a, 0x106c, 0x106d // from cl_ext.h
+	return driver.HardwareOf(property[[16]byte](p, uuid), property[[8]byte](p, luid), property[uint32](p, hasLUID) != cl.False)
 }
 
 func (p physical) platformName() string {
@@ -71,7 +84,8 @@ func (p physical) platformName() string {
 
 func (p physical) kind() driver.Kind {
 	switch {
-	case property[uint64](p, cl.DeviceType)&cl.DeviceTypeCPU != 0:
+	// An "accelerator" that has a compiler is an emulator, such as Intel's for its FPGAs.
+	case property[uint64](p, cl.DeviceType)&(cl.DeviceTypeCPU|cl.DeviceTypeGPU) != cl.DeviceTypeGPU:
 		return driver.Software
 	case property[uint32](p, cl.DeviceHostUnifiedMemory) != cl.False:
 		return driver.Integrated
@@ -97,6 +111,6 @@ func (p physical) limits() driver.Limits {
 		GroupSize:   int(groupSize),
 		LocalMemory: int(property[int64](p, cl.DeviceLocalMemSize)),
 		Buffers:     (int(property[uintptr](p, cl.DeviceMaxParameterSize)) - 4*driver.MaxParams) / pointerSize,
-		Dot:         p.version() >= 30 && slices.Contains(strings.Fields(p.text(cl.DeviceExtensions)), "cl_khr_integer_dot_product"),
+		Dot:         p.version() >= 30 && p.extended("cl_khr_integer_dot_product"),
 	}
 }

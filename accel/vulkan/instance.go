@@ -76,9 +76,7 @@ func newInstance(library dynlib.Library, validate func(string)) (*instance, erro
 			return nil, fmt.Errorf("it has no %s, and Vulkan 1.1 is needed", name)
 		}
 	}
-	in.devices = slices.DeleteFunc(enumerate(func(count *uint32, devices *vk.PhysicalDevice) vk.Result {
-		return in.vk.EnumeratePhysicalDevices(in.handle, count, devices)
-	}), func(device vk.PhysicalDevice) bool { return !in.usable(device) })
+	in.devices = in.usableDevices()
 
 	var err error
 	if len(in.devices) == 0 {

@@ -25,6 +25,24 @@ type physical struct {
 	properties  vk.PhysicalDeviceProperties
 	memoryTypes []vk.MemoryType
 	extensions  map[string]bool
+	layered     bool // on Direct3D, as Windows offers beside the vendor's driver
+}
+
+// usableDevices lists the devices that can run our kernels, the layered ones last.
+func (in *instance) usableDevices() []vk.PhysicalDevice {
+	var native, layered []vk.PhysicalDevice
+	for _, device := range enumerate(func(count *uint32, devices *vk.PhysicalDevice) vk.Result {
+		return in.vk.EnumeratePhysicalDevices(in.handle, count, devices)
+	}) {
+		switch {
+		case !in.usable(device):
+		case in.describe(device).layered:
+			layered = append(layered, device)
+		default:
+			native = append(native, device)
+		}
+	}
+	return append(native, layered...)
 }
 
 func (in *instance) usable(device vk.PhysicalDevice) bool {
@@ -57,6 +75,7 @@ func (in *instance) describe(handle vk.PhysicalDevice) physical {
 	var (
 		allocation = vk.PhysicalDeviceMaintenance3Properties{SType: vk.StructureTypePhysicalDeviceMaintenance3Properties}
 		buffers    = vk.PhysicalDeviceMaintenance4Properties{SType: vk.StructureTypePhysicalDeviceMaintenance4Properties}
+		ids        = vk.PhysicalDeviceIDProperties{SType: vk.StructureTypePhysicalDeviceIDProperties}
 		floats     = vk.PhysicalDeviceFloatControlsProperties{SType: vk.StructureTypePhysicalDeviceFloatControlsProperties}
 		names      = vk.PhysicalDeviceDriverProperties{SType: vk.StructureTypePhysicalDeviceDriverProperties}
 		dot        = vk.PhysicalDeviceShaderIntegerDotProductProperties{SType: vk.StructureTypePhysicalDeviceShaderIntegerDotProductProperties}
@@ -72,6 +91,7 @@ func (in *instance) describe(handle vk.PhysicalDevice) physical {
 		}
 	}
 	query(true, unsafe.Pointer(&allocation))
+	query(true, unsafe.Pointer(&ids))
 	query(p.extensions["VK_KHR_maintenance4"], unsafe.Pointer(&buffers))
 	query(p.extensions["VK_KHR_driver_properties"], unsafe.Pointer(&names))
 	query(p.extensions[floatControlsExtension], unsafe.Pointer(&floats))
@@ -85,8 +105,10 @@ func (in *instance) describe(handle vk.PhysicalDevice) physical {
 		DriverVersion:   cmp.Or(strings.Join(strings.Fields(version), " "), fmt.Sprintf("%#x", p.properties.DriverVersion)),
 		Kind:            kind(p.properties.DeviceType),
 		Limits:          limits(&p.properties.Limits),
+		Hardware:        driver.HardwareOf(ids.DeviceUUID, ids.DeviceLUID, ids.DeviceLUIDValid == vk.True),
 		RoundsToNearest: floats.ShaderRoundingModeRTEFloat32 == vk.True,
 	}
+	p.layered = names.DriverID == vk.DriverIDMesaDozen
 	l := &p.info.Limits
 	p.memoryTypes, l.Memory = in.memory(p)
 	l.MaxAlloc = int64(min(allocation.MaxMemoryAllocationSize, cmp.Or(buffers.MaxBufferSize, math.MaxInt64), uint64(l.Memory)))

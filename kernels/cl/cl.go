@@ -31,6 +31,7 @@ const (
 	DeviceType                 = 4096
 	DeviceTypeAll              = 4294967295
 	DeviceTypeCPU              = 2
+	DeviceTypeGPU              = 4
 	DeviceVendor               = 4140
 	DeviceVersion              = 4143
 	DriverVersion              = 4141

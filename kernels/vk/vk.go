@@ -28,6 +28,7 @@ const (
 	DebugUtilsMessageTypePerformanceBitEXT                       = 4
 	DebugUtilsMessageTypeValidationBitEXT                        = 2
 	DescriptorTypeStorageBuffer                                  = 7
+	DriverIDMesaDozen                                            = 23
 	ErrorDeviceLost                                              = -4
 	ErrorIncompatibleDriver                                      = -9
 	ErrorLayerNotPresent                                         = -6
@@ -72,6 +73,7 @@ const (
 	StructureTypeMemoryBarrier                                   = 46
 	StructureTypePhysicalDeviceDriverProperties                  = 1000196000
 	StructureTypePhysicalDeviceFloatControlsProperties           = 1000197000
+	StructureTypePhysicalDeviceIDProperties                      = 1000071004
 	StructureTypePhysicalDeviceMaintenance3Properties            = 1000168000
 	StructureTypePhysicalDeviceMaintenance4Properties            = 1000413001
 	StructureTypePhysicalDeviceMemoryBudgetPropertiesEXT         = 1000237000
@@ -883,6 +885,18 @@ type PhysicalDeviceFloatControlsProperties struct {
 	ShaderRoundingModeRTZFloat16          uint32
 	ShaderRoundingModeRTZFloat32          uint32
 	ShaderRoundingModeRTZFloat64          uint32
+}
+
+// PhysicalDeviceIDProperties is VkPhysicalDeviceIDProperties.
+type PhysicalDeviceIDProperties struct {
+	_               structs.HostLayout
+	SType           uint32
+	PNext           unsafe.Pointer
+	DeviceUUID      [16]byte
+	DriverUUID      [16]byte
+	DeviceLUID      [8]byte
+	DeviceNodeMask  uint32
+	DeviceLUIDValid uint32
 }
 
 // PhysicalDeviceLimits is VkPhysicalDeviceLimits.
