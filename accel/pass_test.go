@@ -83,3 +83,12 @@ func TestABadBatchLeavesTheMachineUsableAndALostDeviceDoesNot(t *testing.T) {
 		assert.ErrorContains(t, err, "vulkan:0 failed")
 	}
 }
+
+func TestMemoryThatRunsOutInTheFirstPassNamesTheCure(t *testing.T) {
+	w := ref.Workload{Target: forward(small(1), 64, 64)}
+	r := mustOpen(t, device.Settings{}, gpu(gibibyte))
+	m := r.load(t, w)
+	r.driver.FailAt(1, driver.ErrOutOfMemory)
+	_, err := m.Run(w.Target[0], chain(0, 1))
+	assert.ErrorContains(t, err, "--device-limit memory=SIZE")
+}

@@ -48,8 +48,9 @@ func isShortage(err error) bool {
 
 func total(f ref.Footprint) int64 { return f.Weights + f.Cache + f.Scratch }
 
-// room leaves the driver some memory for compiled kernels and recorded commands.
-func (p *place) room() int64 { return p.limits.Memory - min(p.limits.Memory/64, 256<<20) }
+// room leaves the driver some memory: for compiled kernels and recorded commands,
+// and for rounding each of some hundred buffers up to its large pages.
+func (p *place) room() int64 { return p.limits.Memory - min(p.limits.Memory/16, 512<<20) }
 
 func (b *backend) plan(w ref.Workload) (*plan, error) {
 	p := &plan{

@@ -68,7 +68,7 @@ func TestPlanOf70BWithADraftOnThreeDevices(t *testing.T) {
 			}
 
 			_, err := mustOpen(t, settings, gpu(24*gibibyte)).Plan(w)
-			assert.Regexp(t, `the target does not fit: vulkan:0 would need 42\.\d+ GiB \(weights 39\.\d+ GiB, cache 2\.44 GiB, .*\) and has 23\.75 GiB; -ngl 4\d fits`, err)
+			assert.Regexp(t, `the target does not fit: vulkan:0 would need 42\.\d+ GiB \(weights 39\.\d+ GiB, cache 2\.44 GiB, .*\) and has 23\.50 GiB; -ngl 4\d fits`, err)
 		})
 	}
 }
@@ -200,7 +200,7 @@ func TestLayersThatDoNotFitRunOnTheCPUAndThePlanSaysSo(t *testing.T) {
 func TestOnlyAutoFallsBackToTheCPU(t *testing.T) {
 	w := ref.Workload{Target: forward(small(2), 128, 4096)}
 	_, err := mustOpen(t, device.Settings{Device: "vulkan"}, gpu(64<<10)).Plan(w)
-	assert.Regexp(t, "would need .* and has 63.0 KiB; --device cpu runs it on the CPU", err)
+	assert.Regexp(t, "would need .* and has 60.0 KiB; --device cpu runs it on the CPU", err)
 	assert.Equal(t, 64, w.Target[0].Cache.Pages, "a refusal leaves the workload alone")
 
 	r := mustOpen(t, device.Settings{}, gpu(64<<10))

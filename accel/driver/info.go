@@ -55,7 +55,7 @@ func HardwareOf(uuid [16]byte, luid [8]byte, hasLUID bool) string {
 
 // Limits are the bounds that a device's user must keep to. Sizes are in bytes.
 type Limits struct {
-	Memory     int64 // all buffers together: what was free when the device was found, if the driver says
+	Memory     int64 // all buffers together: what was free when the device was found, or else PresumedFree
 	MaxAlloc   int64 // one buffer; drivers pack small ones, so their number is not limited
 	MaxBinding int64 // one range in a dispatch
 	Alignment  int64 // of a range's offset in a dispatch; a power of two
@@ -69,6 +69,10 @@ type Limits struct {
 	// SPV_KHR_integer_dot_product or cl_khr_integer_dot_product.
 	Dot bool
 }
+
+// PresumedFree is how much of a GPU's memory to plan for when its driver cannot
+// say what is free. The rest is for the desktop and the driver's own context.
+func PresumedFree(size int64) int64 { return size - min(size/8, 1<<30) }
 
 // CheckAlloc returns an error unless one buffer may have this size.
 func (l Limits) CheckAlloc(size int64) error {

@@ -94,7 +94,7 @@ func (p physical) kind() driver.Kind {
 }
 
 func (p physical) limits() driver.Limits {
-	memory := max(property[int64](p, cl.DeviceGlobalMemSize)-driver.StagingSize, 0)
+	memory := max(driver.PresumedFree(property[int64](p, cl.DeviceGlobalMemSize))-driver.StagingSize, 0)
 	allocation := min(property[int64](p, cl.DeviceMaxMemAllocSize), memory)
 	groupSize := property[uintptr](p, cl.DeviceMaxWorkGroupSize)
 	if sizes := property[[8]uintptr](p, cl.DeviceMaxWorkItemSizes); sizes[0] > 0 {

@@ -37,8 +37,7 @@ func (m *Machine) load(ctx context.Context, programs []*ref.Program) error {
 	for _, b := range m.layout.buffers() {
 		handle, err := m.device.driver.NewBuffer(4*int64(b.words), b.memory)
 		if err != nil {
-			return fmt.Errorf("%s refused a buffer of %s that was planned to fit: %w; plan for less with --device-limit memory=SIZE, or lower -ngl",
-				m.device.Name, ref.Size(4*int64(b.words)), err)
+			return fmt.Errorf("%s refused a buffer of %s that was planned to fit: %w; %s", m.device.Name, ref.Size(4*int64(b.words)), err, lessMemory)
 		}
 		if b.handle = handle; b.contents != nil {
 			if err := m.write(b, 0, bytesOf(b.contents)); err != nil {

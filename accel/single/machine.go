@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/lockstep/lockstep/accel/driver"
 	"github.com/lockstep/lockstep/accel/kernel"
 	"github.com/lockstep/lockstep/ref"
 )
@@ -25,6 +26,8 @@ type Machine struct {
 
 var errClosed = errors.New("the machine is closed")
 
+const lessMemory = "plan for less with --device-limit memory=SIZE, or lower -c or -ngl"
+
 // Device implements ref.Machine.
 func (m *Machine) Device() string { return m.device.Name }
 
@@ -33,7 +36,11 @@ func (m *Machine) failed(err error) error {
 	if err == nil {
 		return nil
 	}
-	m.err = fmt.Errorf("%s failed: %w; start again, with another --device if it keeps failing", m.device.Name, err)
+	cure := "start again, with another --device if it keeps failing"
+	if errors.Is(err, driver.ErrOutOfMemory) { // a driver may allocate a buffer only when it is first used
+		cure = lessMemory
+	}
+	m.err = fmt.Errorf("%s failed: %w; %s", m.device.Name, err, cure)
 	return m.err
 }
 

@@ -82,6 +82,18 @@ func TestNoHostCachedOrCoherentMemory(t *testing.T) {
 	}
 }
 
+func TestNoBlockExceedsItsHeap(t *testing.T) {
+	d := open(t, func(message string) { t.Error(message) })
+	d.heaps = append(d.heaps, vk.MemoryHeap{Size: smallBuffer})
+	for i := range d.memoryTypes {
+		d.memoryTypes[i].HeapIndex = uint32(len(d.heaps) - 1)
+	}
+	newBuffer(t, d, 100, driver.Local)
+	assert.Less(t, d.blocks[0].size, int64(smallBlock))
+	_, err := d.NewBuffer(2*smallBuffer, driver.Local)
+	assert.ErrorIs(t, err, driver.ErrOutOfMemory)
+}
+
 func TestFewAllocations(t *testing.T) {
 	d := open(t, func(message string) { t.Error(message) })
 	d.properties.Limits.MaxMemoryAllocationCount = 8

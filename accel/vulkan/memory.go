@@ -118,6 +118,10 @@ func (d *device) blockSize(size int64) int64 {
 }
 
 func (d *device) newBlock(memoryType int, size int64, mapped bool) (*block, error) {
+	// Vulkan forbids even asking for this.
+	if heap := d.heaps[d.memoryTypes[memoryType].HeapIndex]; uint64(size) > heap.Size {
+		return nil, fmt.Errorf("%w: %d bytes exceed a heap of %d", driver.ErrOutOfMemory, size, heap.Size)
+	}
 	b := &block{memoryType: memoryType, size: size, holes: holes{{0, size}}}
 	info := vk.MemoryAllocateInfo{SType: vk.StructureTypeMemoryAllocateInfo, AllocationSize: uint64(size), MemoryTypeIndex: uint32(memoryType)}
 	if err := d.check("vkAllocateMemory", d.vk.AllocateMemory(d.handle, &info, nil, &b.handle)); err != nil {

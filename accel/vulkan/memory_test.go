@@ -30,6 +30,23 @@ func TestRankTypes(t *testing.T) {
 	assert.Equal(t, []int{2}, rankTypes(types[:3], driver.Readback, driver.Discrete))
 }
 
+// The heaps are those of a card without a resizable BAR: its own, the host's, and the window.
+func TestFreeMemory(t *testing.T) {
+	const local, visible, mebibyte = vk.MemoryPropertyDeviceLocalBit, vk.MemoryPropertyHostVisibleBit, 1 << 20
+	p := physical{
+		info:        driver.Info{Kind: driver.Discrete},
+		heaps:       []vk.MemoryHeap{{Size: 8192 * mebibyte}, {Size: 16384 * mebibyte}, {Size: 256 * mebibyte}},
+		memoryTypes: []vk.MemoryType{{PropertyFlags: local}, {PropertyFlags: visible, HeapIndex: 1}, {PropertyFlags: local | visible, HeapIndex: 2}},
+	}
+	var budget vk.PhysicalDeviceMemoryBudgetPropertiesEXT
+	assert.EqualValues(t, 7168*mebibyte-overhead, p.freeMemory(&budget), "with no budget")
+	copy(budget.HeapBudget[:], []uint64{7500 * mebibyte, 10000 * mebibyte, 200 * mebibyte})
+	budget.HeapUsage[0] = 100 * mebibyte
+	assert.EqualValues(t, 7400*mebibyte-overhead, p.freeMemory(&budget))
+	p.info.Kind = driver.Integrated
+	assert.EqualValues(t, 17600*mebibyte-overhead, p.freeMemory(&budget))
+}
+
 func TestHoles(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		whole := span{0, 256}

@@ -24,6 +24,7 @@ type physical struct {
 	info        driver.Info
 	properties  vk.PhysicalDeviceProperties
 	memoryTypes []vk.MemoryType
+	heaps       []vk.MemoryHeap
 	extensions  map[string]bool
 	layered     bool // on Direct3D, as Windows offers beside the vendor's driver
 }
@@ -110,7 +111,7 @@ func (in *instance) describe(handle vk.PhysicalDevice) physical {
 	}
 	p.layered = names.DriverID == vk.DriverIDMesaDozen
 	l := &p.info.Limits
-	p.memoryTypes, l.Memory = in.memory(p)
+	l.Memory = in.findMemory(&p)
 	l.MaxAlloc = int64(min(allocation.MaxMemoryAllocationSize, cmp.Or(buffers.MaxBufferSize, math.MaxInt64), uint64(l.Memory)))
 	l.MaxAlloc &^= allocationPadding - 1
 	l.MaxBinding = min(l.MaxBinding, l.MaxAlloc)
@@ -151,8 +152,8 @@ func limits(l *vk.PhysicalDeviceLimits) driver.Limits {
 	}
 }
 
-// memory returns the memory types, and how many bytes are free for Local buffers.
-func (in *instance) memory(p physical) ([]vk.MemoryType, int64) {
+// findMemory fills in the memory types and heaps, and returns how many bytes are free for Local buffers.
+func (in *instance) findMemory(p *physical) int64 {
 	var pins dynlib.Pins
 	defer pins.Unpin()
 	budget := vk.PhysicalDeviceMemoryBudgetPropertiesEXT{SType: vk.StructureTypePhysicalDeviceMemoryBudgetPropertiesEXT}
@@ -161,17 +162,28 @@ func (in *instance) memory(p physical) ([]vk.MemoryType, int64) {
 		query.PNext = unsafe.Pointer(dynlib.Pin(&pins, &budget))
 	}
 	in.vk.GetPhysicalDeviceMemoryProperties2(p.handle, &query)
-	types := query.MemoryProperties.MemoryTypes[:query.MemoryProperties.MemoryTypeCount]
+	memory := &query.MemoryProperties
+	p.memoryTypes, p.heaps = memory.MemoryTypes[:memory.MemoryTypeCount], memory.MemoryHeaps[:memory.MemoryHeapCount]
+	return p.freeMemory(&budget)
+}
 
-	free := map[uint32]uint64{}
-	for _, index := range rankTypes(types, driver.Local, p.info.Kind) {
-		heap := types[index].HeapIndex
-		allowed := cmp.Or(budget.HeapBudget[heap], query.MemoryProperties.MemoryHeaps[heap].Size)
-		free[heap] = allowed - min(allowed, budget.HeapUsage[heap])
+// freeMemory takes a budget that is all zeros if the driver gives none.
+func (p *physical) freeMemory(budget *vk.PhysicalDeviceMemoryBudgetPropertiesEXT) int64 {
+	free := map[uint32]int64{}
+	for _, index := range rankTypes(p.memoryTypes, driver.Local, p.info.Kind) {
+		heap := p.memoryTypes[index].HeapIndex
+		allowed := cmp.Or(int64(budget.HeapBudget[heap]), driver.PresumedFree(int64(p.heaps[heap].Size)))
+		free[heap] = max(allowed-int64(budget.HeapUsage[heap]), 0)
 	}
 	var total int64
 	for _, bytes := range free {
-		total += int64(bytes)
+		if p.info.Kind == driver.Discrete {
+			// A second heap is the host's small window onto the card. It may be part
+			// of the first, and holds no large buffer in any case.
+			total = max(total, bytes)
+		} else {
+			total += bytes
+		}
 	}
-	return types, max(total-overhead, 0)
+	return max(total-overhead, 0)
 }
