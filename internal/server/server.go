@@ -123,7 +123,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		cutShort(errDraining)
 		s.config.Log.Warn("the drain is over; ending the replies that remain")
 	}).Stop()
-	const farewell = time.Second // to send the errors
+	const farewell = 3 * time.Second // for the pass under way, which may take two, and to send the errors
 	deadline, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.config.Drain+farewell)
 	defer cancel()
 	if web.Shutdown(deadline) != nil {
