@@ -21,6 +21,7 @@ type browser struct {
 	session  string
 	lastID   int
 	fetched  []string // every URL that the page has asked for
+	shown    string   // the URL of the tab's document
 }
 
 func newBrowser(t *testing.T) *browser {
@@ -51,8 +52,8 @@ func newBrowser(t *testing.T) *browser {
 	theirOutput.Close()
 	t.Cleanup(func() {
 		commands.Close() // Chromium leaves when its pipe closes
-		_ = chromium.Wait()
 		replies.Close()
+		_ = chromium.Wait()
 		os.RemoveAll(profile) // its helpers may still be writing, which t.TempDir would count as a failure
 	})
 
@@ -62,6 +63,7 @@ func newBrowser(t *testing.T) *browser {
 	b.call("Target.attachToTarget", map[string]any{"targetId": tab.TargetID, "flatten": true}, &tab)
 	b.session = tab.SessionID
 	b.call("Network.enable", map[string]any{}, new(any))
+	b.call("Page.enable", map[string]any{}, new(any))
 	return b
 }
 
@@ -75,23 +77,42 @@ func (b *browser) call(method string, params map[string]any, result any) {
 	_, err := b.commands.WriteString(toJSON(b.t, command) + "\x00")
 	require.NoError(b.t, err)
 	for {
-		data, err := b.replies.ReadBytes(0)
-		require.NoError(b.t, err)
-		var reply struct {
-			ID            int
-			Method        string
-			Result, Error json.RawMessage
-			Params        struct{ Request struct{ URL string } }
-		}
-		require.NoError(b.t, json.Unmarshal(data[:len(data)-1], &reply))
-		if reply.Method == "Network.requestWillBeSent" {
-			b.fetched = append(b.fetched, reply.Params.Request.URL)
-		}
-		if reply.ID == b.lastID {
+		if reply := b.receive(); reply.ID == b.lastID {
 			require.Empty(b.t, string(reply.Error))
 			require.NoError(b.t, json.Unmarshal(reply.Result, result))
 			return
 		}
+	}
+}
+
+// browserMessage is the reply to a command, or an event.
+type browserMessage struct {
+	ID            int
+	Method        string
+	Result, Error json.RawMessage
+	Params        struct{ Request, Frame struct{ URL string } }
+}
+
+func (b *browser) receive() (m browserMessage) {
+	data, err := b.replies.ReadBytes(0)
+	require.NoError(b.t, err)
+	require.NoError(b.t, json.Unmarshal(data[:len(data)-1], &m))
+	switch m.Method {
+	case "Network.requestWillBeSent":
+		b.fetched = append(b.fetched, m.Params.Request.URL)
+	case "Page.frameNavigated":
+		b.shown = m.Params.Frame.URL
+	}
+	return m
+}
+
+// open waits for the new document, since an evaluation fails if the old one goes while it is under way.
+func (b *browser) open(url string) {
+	var outcome struct{ ErrorText string }
+	b.call("Page.navigate", map[string]any{"url": url}, &outcome)
+	require.Empty(b.t, outcome.ErrorText)
+	for b.shown != url {
+		b.receive()
 	}
 }
 

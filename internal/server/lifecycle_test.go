@@ -9,10 +9,13 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep/lockstep/internal/server"
 )
 
 // openStream returns once the server has taken a streamed request, which it does without the engine's help.
@@ -33,10 +36,13 @@ func readAll(t *testing.T, source io.Reader) string {
 	return string(data)
 }
 
-func (r *rig) dial(t *testing.T) net.Conn {
-	conn, err := net.Dial("tcp", strings.TrimPrefix(r.url, "http://"))
+// sendRaw writes the start of a request on a new connection to a rig in a bubble.
+func (r *rig) sendRaw(t *testing.T, text string) net.Conn {
+	conn, err := r.http.Transport.(*http.Transport).DialContext(t.Context(), "", "")
 	require.NoError(t, err)
 	t.Cleanup(func() { conn.Close() })
+	_, err = io.WriteString(conn, "POST /v1/completions HTTP/1.1\r\nHost: localhost\r\n"+text)
+	require.NoError(t, err)
 	return conn
 }
 
@@ -62,15 +68,17 @@ func TestAFullQueueAnswers429(t *testing.T) {
 }
 
 func TestADisconnectCancelsTheReply(t *testing.T) {
-	r := newRig(t)
-	release := r.puppet.hold(t)
-	ctx, disconnect := context.WithCancel(t.Context())
-	r.openStream(ctx, t, -1)
-	disconnect()
-	release()
-	r.awaitMetric(t, `lockstep_requests_total{path="/v1/chat/completions",status="499"} 1`)
-	r.awaitMetric(t, "lockstep_replies_running 0")
-	r.awaitMetric(t, "lockstep_cache_pages_in_use 0")
+	inBubble(t, func(t *testing.T, r *rig) {
+		release := r.puppet.hold(t)
+		ctx, disconnect := context.WithCancel(t.Context())
+		r.openStream(ctx, t, -1)
+		disconnect()
+		synctest.Wait()
+		release()
+		r.awaitMetric(t, `lockstep_requests_total{path="/v1/chat/completions",status="499"} 1`)
+		r.awaitMetric(t, "lockstep_replies_running 0")
+		r.awaitMetric(t, "lockstep_cache_pages_in_use 0")
+	})
 }
 
 func TestTheDrainLetsRepliesFinish(t *testing.T) {
@@ -85,15 +93,17 @@ func TestTheDrainLetsRepliesFinish(t *testing.T) {
 }
 
 func TestTheDrainEndsLongRepliesWithAnError(t *testing.T) {
-	r := newRig(t, func(s *setup) { s.server.Drain = 0 })
-	release := r.puppet.hold(t)
-	stream := r.openStream(t.Context(), t, -1)
-	r.stop()
-	eventually(t, "the drain's end", func() bool { return strings.Contains(r.log.String(), "the drain is over") })
-	release()
-	body := readAll(t, stream)
-	assert.Contains(t, body, `"code":"shutting_down"`)
-	assert.NotContains(t, body, "[DONE]")
+	inBubble(t, func(t *testing.T, r *rig) {
+		release := r.puppet.hold(t)
+		stream := r.openStream(t.Context(), t, -1)
+		r.stop()
+		const longPass = 2 * time.Second // which begins just as the drain ends
+		time.Sleep(server.DefaultConfig().Drain + longPass)
+		release()
+		body := readAll(t, stream)
+		assert.Contains(t, body, `"code":"shutting_down"`)
+		assert.NotContains(t, body, "[DONE]")
+	})
 }
 
 func TestALostDeviceFailsHealth(t *testing.T) {
@@ -107,29 +117,36 @@ func TestALostDeviceFailsHealth(t *testing.T) {
 }
 
 func TestSlowSendersAreDropped(t *testing.T) {
-	r := newRig(t, func(s *setup) { s.server.ClientTimeout = 600 * time.Millisecond })
-	const head = "POST /v1/completions HTTP/1.1\r\nHost: localhost\r\n"
-	inHeaders, inBody := r.dial(t), r.dial(t)
-	fmt.Fprint(inHeaders, head)
-	fmt.Fprint(inBody, head+"Content-Length: 100\r\n\r\n{")
-	assert.NotContains(t, readAll(t, inHeaders), "200 OK")
-	assert.Contains(t, readAll(t, inBody), "408 Request Timeout")
+	inBubble(t, func(t *testing.T, r *rig) {
+		start := time.Now()
+		inHeaders, inBody := r.sendRaw(t, ""), r.sendRaw(t, "Content-Length: 100\r\n\r\n{")
+		assert.Empty(t, readAll(t, inHeaders))
+		assert.Equal(t, 10*time.Second, time.Since(start))
+		assert.Contains(t, readAll(t, inBody), "408 Request Timeout")
+		assert.Equal(t, 30*time.Second, time.Since(start))
+	})
 }
 
 func TestAReplyMayOutlastTheClientTimeout(t *testing.T) {
-	const timeout = 600 * time.Millisecond
-	r := newRig(t, func(s *setup) { s.server.ClientTimeout = timeout })
-	release := r.puppet.hold(t)
-	stream := r.openStream(t.Context(), t, 5)
-	time.Sleep(2*timeout + timeout/4)
-	release()
-	assert.Contains(t, readAll(t, stream), "[DONE]")
+	inBubble(t, func(t *testing.T, r *rig) {
+		release := r.puppet.hold(t)
+		stream := r.openStream(t.Context(), t, 5)
+		time.AfterFunc(time.Hour, release)
+		assert.Contains(t, readAll(t, stream), "[DONE]")
+
+		time.AfterFunc(time.Hour, r.puppet.hold(t))
+		post[any](t, r, chatPath, chatWith(`"stream": false`))
+	})
 }
 
 func TestAClientThatStopsReadingIsDropped(t *testing.T) {
-	r := newRig(t, func(s *setup) { s.server.ClientTimeout = 600 * time.Millisecond })
-	const body = `{"prompt": "a", "n": 64, "ignore_eos": true, "logprobs": 20, "stream": true}` // more than sockets hold
-	fmt.Fprintf(r.dial(t), "POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
-	eventually(t, "the drop", func() bool { return strings.Contains(r.log.String(), "client_gone") })
-	eventually(t, "free pages", func() bool { return r.runner.Gauges().PagesInUse == 0 })
+	inBubble(t, func(t *testing.T, r *rig) {
+		const body = `{"prompt": "a", "max_tokens": 50, "ignore_eos": true, "stream": true}`
+		r.sendRaw(t, fmt.Sprintf("Content-Length: %d\r\n\r\n%s", len(body), body))
+		time.Sleep(29 * time.Second)
+		assert.Empty(t, r.log.String())
+		time.Sleep(2 * time.Second)
+		assert.Contains(t, r.log.String(), "client_gone")
+		assert.Zero(t, r.runner.Gauges().PagesInUse)
+	})
 }

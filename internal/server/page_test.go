@@ -15,7 +15,7 @@ func TestPage(t *testing.T) {
 		s.runner.Speculation = draft.Settings{Kinds: []draft.Kind{draft.Ngram}, Depth: 4, Fixed: true}
 	})
 	b := newBrowser(t)
-	b.call("Page.navigate", map[string]any{"url": r.url}, new(any))
+	b.open(r.url + "/")
 	b.await(`document.getElementById("key-label")?.hidden === false`)
 	b.evaluate(`document.getElementById("key").value = "key"; document.getElementById("key").dispatchEvent(new Event("change"))`)
 	b.await(`document.getElementById("model").textContent === "tiny"`)

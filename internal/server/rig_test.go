@@ -49,7 +49,8 @@ type setup struct {
 	runner   runner.Config
 	server   server.Config
 	template string
-	draft    bool // a close copy of the model drafts, three tokens deep
+	draft    bool           // a close copy of the model drafts, three tokens deep
+	network  *memoryNetwork // in place of loopback
 }
 
 func withDraft(s *setup) { s.draft = true }
@@ -59,6 +60,7 @@ func newRig(t testing.TB, changes ...func(*setup)) *rig {
 	r := &rig{puppet: new(puppet), stopped: make(chan struct{}), http: &http.Client{Transport: new(http.Transport)}}
 	s := setup{server: server.DefaultConfig(), template: chat.ChatML}
 	s.server.Alias, s.server.Log = "tiny", slog.New(slog.NewJSONHandler(&r.log, nil))
+	s.server.ClientTimeout = time.Hour // inBubble tests the real one
 	s.runner.Device.Threads, s.runner.Open = 1, r.puppet.open
 	for _, change := range changes {
 		change(&s)
@@ -68,8 +70,13 @@ func newRig(t testing.TB, changes ...func(*setup)) *rig {
 	var err error
 	r.runner, err = runner.Open(t.Context(), s.runner)
 	require.NoError(t, err)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
+	var listener net.Listener = s.network
+	if s.network != nil {
+		r.http.Transport = &http.Transport{DialContext: s.network.dial}
+	} else {
+		listener, err = net.Listen("tcp", "127.0.0.1:0")
+		require.NoError(t, err)
+	}
 	r.url, r.server = "http://"+listener.Addr().String(), server.New(r.runner, s.server)
 	r.client = openai.NewClient(option.WithBaseURL(r.url+"/v1/"), option.WithAPIKey("key"),
 		option.WithMaxRetries(0), option.WithHTTPClient(r.http))
@@ -183,9 +190,9 @@ func (b *lockedBuffer) String() string {
 type puppet struct {
 	ref.Backend
 	ref.Machine
-	gate sync.RWMutex // each pass takes it for reading
 
 	lock    sync.Mutex
+	gate    chan struct{} // if there is one, each pass waits for it to close
 	script  []int32
 	start   int // the position whose logits give the script's first token
 	failure error
@@ -203,8 +210,10 @@ func (p *puppet) Load(ctx context.Context, w ref.Workload) (_ ref.Machine, err e
 
 // hold stalls the engine until the function that it returns is called, or the test ends.
 func (p *puppet) hold(t *testing.T) (release func()) {
-	p.gate.Lock()
-	release = sync.OnceFunc(p.gate.Unlock)
+	p.lock.Lock()
+	defer p.lock.Unlock()
+	gate := make(chan struct{})
+	p.gate, release = gate, sync.OnceFunc(func() { close(gate) })
 	t.Cleanup(release)
 	return release
 }
@@ -216,10 +225,13 @@ func (p *puppet) fail(err error) {
 }
 
 func (p *puppet) Run(program *ref.Program, batch *ref.Batch) ([]ref.Values, error) {
-	p.gate.RLock()
-	defer p.gate.RUnlock()
 	p.lock.Lock()
 	defer p.lock.Unlock()
+	if gate := p.gate; gate != nil {
+		p.lock.Unlock()
+		<-gate
+		p.lock.Lock()
+	}
 	if p.failure != nil {
 		return nil, p.failure
 	}
