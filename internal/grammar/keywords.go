@@ -60,11 +60,18 @@ var annotationFormats = []string{
 	"binary", "decimal", "directory-path", "double", "file-path", "float", "int32", "int64", "password", "path",
 }
 
+// patternFormats are the names that zod gives to the patterns which it writes beside them.
+var patternFormats = []string{
+	"base64", "base64url", "cidrv4", "cuid", "cuid2", "e164", "ends_with", "hex", "lowercase", "nanoid", "starts_with",
+	"ulid", "uppercase",
+}
+
 // isInert reports whether a member of a schema rules nothing out.
 func isInert(member *value) bool {
 	switch member.key {
 	case "format":
-		return member.kind == typeString && slices.Contains(annotationFormats, member.text)
+		return member.kind == typeString && (slices.Contains(annotationFormats, member.text) ||
+			slices.Contains(patternFormats, member.text) && member.parent.members["pattern"] != nil)
 	case "uniqueItems":
 		return member.isBoolean(false)
 	case "propertyNames":
