@@ -52,11 +52,18 @@ type node struct {
 // builder makes an automaton back to front: each method takes the node that follows, and returns the
 // node to begin at. The first error sticks, and the methods do no harm after it.
 type builder struct {
-	nodes []node
-	rules map[string]ref // those that are shared, by name
-	roots []ref          // the rule of each whole schema
-	work  int
-	err   error
+	nodes   []node
+	rules   map[string]ref // those that are shared, by name
+	roots   []schemaRoot
+	subject string // what an error says after "the JSON schema"
+	work    int
+	err     error
+}
+
+// schemaRoot is the rule of a whole schema.
+type schemaRoot struct {
+	rule    ref
+	subject string
 }
 
 func newBuilder() *builder {
@@ -65,7 +72,7 @@ func newBuilder() *builder {
 
 func (b *builder) failf(format string, args ...any) {
 	if b.err == nil {
-		b.err = fmt.Errorf("cannot use the JSON schema: "+format, args...)
+		b.err = fmt.Errorf("cannot use the JSON schema%s: %w", b.subject, fmt.Errorf(format, args...))
 	}
 }
 

@@ -24,7 +24,8 @@ func Compile(form Form, vocabulary *Vocabulary) (*State, error) {
 	entry := form.build(b, finish)
 	b.markLive()
 	for _, root := range b.roots {
-		if !b.nodes[root].live {
+		if !b.nodes[root.rule].live {
+			b.subject = root.subject
 			b.failf("no JSON value satisfies it; check its bounds, its required properties and that its recursion can end")
 		}
 	}
@@ -37,6 +38,15 @@ func Compile(form Form, vocabulary *Vocabulary) (*State, error) {
 // Schema is a JSON value that satisfies a JSON schema, given as JSON text.
 func Schema(schema []byte) Form {
 	return Form{func(b *builder, next ref) ref { return b.call(b.schema(schema), next) }}
+}
+
+// SchemaOf is a Schema that is one of several, so its errors name its owner.
+func SchemaOf(owner string, schema []byte) Form {
+	return Form{func(b *builder, next ref) ref {
+		b.subject = " of " + owner
+		defer func() { b.subject = "" }()
+		return Schema(schema).build(b, next)
+	}}
 }
 
 // Object is any JSON object: OpenAI's JSON mode.

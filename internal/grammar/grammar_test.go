@@ -210,6 +210,6 @@ func TestToolCallsAfterOptionalThought(t *testing.T) {
 }
 
 func TestOneImpossibleToolRefusesThemAll(t *testing.T) {
-	_, err := Compile(Choice(Object(), Schema([]byte(`false`))), testVocabulary)
-	assert.ErrorContains(t, err, "no JSON value satisfies it")
+	_, err := Compile(Choice(SchemaOf("f", []byte(`false`)), Object()), testVocabulary)
+	assert.ErrorContains(t, err, "schema of f: no JSON value satisfies it")
 }

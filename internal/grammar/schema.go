@@ -38,7 +38,7 @@ func (b *builder) schema(text []byte) ref {
 	for i := 0; i < len(c.choices); i++ {
 		c.checkChoice(c.choices[i])
 	}
-	b.roots = append(b.roots, rule)
+	b.roots = append(b.roots, schemaRoot{rule, b.subject})
 	return rule
 }
 

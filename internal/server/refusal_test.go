@@ -73,6 +73,7 @@ var badRequests = []struct{ path, body, mention string }{
 	{chatPath, chatWith(`"tool_choice": "required"`), "no tools"},
 	{chatPath, chatWith(oneTool + `, "tool_choice": {"type": "function", "function": {"name": "g"}}`), `no tool is named "g"`},
 	{chatPath, chatWith(`"tools": [{"type": "function", "function": {"name": "a\"b"}}]`), "tools[0].function.name"},
+	{chatPath, chatWith(`"tool_choice": "required", "tools": [{"function": {"name": "f", "parameters": {"not": {}}}}]`), `tool f: "not"`},
 	{completionPath, `{}`, "prompt"},
 	{completionPath, `{"prompt": ""}`, "empty"},
 	{completionPath, `{"prompt": []}`, "empty"},

@@ -90,7 +90,7 @@ func (b *toolbox) calls(format chat.CallFormat) grammar.Form {
 		}
 		arguments := grammar.Literal("{}")
 		if t.parameters != nil {
-			arguments = grammar.Schema(asObjectSchema(t.parameters))
+			arguments = grammar.SchemaOf("the tool "+t.name, asObjectSchema(t.parameters))
 		}
 		options = append(options, grammar.Sequence(
 			grammar.Literal(fmt.Sprintf(`%s{"name": %q, %q: `, format.Prefix, t.name, format.ArgumentsKey)),
