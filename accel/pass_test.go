@@ -64,6 +64,24 @@ func TestRecordingsAreBounded(t *testing.T) {
 	assert.Less(t, live, 64+20, "lists and kernels")
 }
 
+// A split by rows gives a device hundreds of small programs.
+func TestRecordingsOfManyProgramsAreBoundedTogether(t *testing.T) {
+	var w ref.Workload
+	for range 200 {
+		p := &ref.Program{MaxRows: 20, MaxGathered: 20}
+		p.Output(p.Gate(p.Input(ref.Shape{Width: 1}), ref.None, ref.None))
+		w.Target = append(w.Target, p)
+	}
+	r := mustOpen(t, device.Settings{}, gpu(gibibyte))
+	m, live := r.load(t, w), 0
+	for _, p := range w.Target {
+		for rows := 1; rows <= p.MaxRows; rows++ {
+			live += r.cost(t, m, p, &ref.Batch{Rows: make([]ref.Row, rows), Inputs: []ref.Values{ref.NewValues(rows, 1)}}).Live
+		}
+	}
+	assert.InDelta(t, 2048, live, float64(len(w.Target)))
+}
+
 func TestABadBatchLeavesTheMachineUsableAndALostDeviceDoesNot(t *testing.T) {
 	w := ref.Workload{Target: forward(small(1), 64, 64)}
 	r := mustOpen(t, device.Settings{}, gpu(gibibyte))

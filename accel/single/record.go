@@ -10,13 +10,20 @@ import (
 
 // A submission is bounded so that no watchdog ends it. It holds the work of a
 // decoding pass of decodingRows, or leastBudget multiply-adds if that is more.
+// An integrated GPU can hold a model that is large for its speed, so there it
+// holds at most integratedBudget.
 const (
-	leastBudget  = 1 << 26
-	mostCommands = 4096
+	leastBudget      = 1 << 26
+	integratedBudget = 1 << 34
+	mostCommands     = 4096
 )
 
-// mostRecordings bounds the recordings that a program keeps.
-const mostRecordings = 64
+// A program keeps up to mostRecordings. Each takes memory from the driver, so the
+// hundreds of small programs of a split by rows share sharedRecordings.
+const (
+	mostRecordings   = 64
+	sharedRecordings = 2048
+)
 
 // cost is what a command does, for bounding submissions and for profiles.
 type cost struct {
@@ -49,7 +56,13 @@ type recorder struct {
 	err      error
 }
 
-func (r *recorder) budget() int { return max(leastBudget, decodingRows*r.rowWork) }
+func (r *recorder) budget() int {
+	budget := max(leastBudget, decodingRows*r.rowWork)
+	if r.kind == driver.Integrated {
+		return min(budget, integratedBudget)
+	}
+	return budget
+}
 
 func (r *recorder) add(command driver.Command, c cost) {
 	last := len(r.submissions) - 1
@@ -93,7 +106,7 @@ func (m *Machine) recorded(p *program, o outline) (*recording, error) {
 			return old, nil
 		}
 	}
-	if len(p.recordings) == mostRecordings {
+	if len(p.recordings) == min(mostRecordings, over(sharedRecordings, len(m.layout.programs))) {
 		p.recordings[0].free()
 		p.recordings = slices.Delete(p.recordings, 0, 1)
 	}
