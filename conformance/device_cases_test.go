@@ -30,7 +30,7 @@ import (
 func TestDeviceAllocationLimit(t *testing.T) {
 	eachAPI(t, func(t *testing.T, api string) {
 		c := withHead(newNoise(1), 2, 5, 1, 2, 1, 2)
-		newGPURig(t, "max-alloc=24KiB").use(t, device.Settings{Device: api}, func(backend ref.Backend) {
+		newGPURig(t, "max-alloc=24KiB").alter(soil).use(t, device.Settings{Device: api}, func(backend ref.Backend) {
 			require.NoError(t, c.compare(lastIsDraft{backend}))
 		})
 
@@ -57,7 +57,7 @@ func TestDeviceEmptyShard(t *testing.T) {
 	needGPUs(t, gpuPools...)
 	for _, shares := range []string{"", "100,1,100", "0,0,1"} {
 		settings := device.Settings{Device: "vulkan,opencl,vulkan", SplitMode: "row", TensorSplit: shares}
-		newGPURig(t, "").use(t, settings, func(backend ref.Backend) {
+		newGPURig(t, "").alter(soil).use(t, settings, func(backend ref.Backend) {
 			require.NoError(t, withDraft(newNoise(3), 2, 0, 4, 1, 17).compare(lastIsDraft{backend}))
 		})
 	}

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -103,6 +104,19 @@ func (a altered) Open(index int, options driver.Options) (driver.Device, error) 
 		return nil, err
 	}
 	return a.alter(d), nil
+}
+
+// soiled is a device whose new buffers hold NaNs. A GPU's may hold anything, and a software driver's mostly hold zeros.
+type soiled struct{ driver.Device }
+
+func soil(d driver.Device) driver.Device { return soiled{d} }
+
+func (d soiled) NewBuffer(size int64, memory driver.Memory) (driver.Buffer, error) {
+	b, err := d.Device.NewBuffer(size, memory)
+	if err != nil {
+		return nil, err
+	}
+	return b, d.Write(b, 0, bytes.Repeat([]byte{0xfe, 0xff}, int(size/2)))
 }
 
 // gpuRig is both APIs, with strict devices that report the given limits.

@@ -31,7 +31,7 @@ func skipIfShort(t *testing.T) {
 func TestDeviceSuite(t *testing.T) {
 	skipIfShort(t)
 	eachAPI(t, func(t *testing.T, api string) {
-		rig := newGPURig(t, "")
+		rig := newGPURig(t, "").alter(soil)
 		rig.Unchecked = true // so that a failure is the suite's, which says more
 		rig.use(t, device.Settings{Device: api}, func(backend ref.Backend) { Suite(t, backend) })
 	})
