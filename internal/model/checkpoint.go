@@ -74,7 +74,7 @@ func FindTokenizer(path string) (folder, ggufFile string) {
 		}
 		return path, ""
 	}
-	if parserOf(path) != nil || filepath.Ext(path) == ".json" {
+	if name := filepath.Base(path); parserOf(path) != nil || name == "config.json" || name == "tokenizer.json" {
 		return filepath.Dir(path), ""
 	}
 	return "", path
