@@ -72,6 +72,9 @@ func WithOffline() Option { return func(s *settings) { s.Offline = true } }
 
 // WithProgress reports on downloads, in bytes.
 func WithProgress(report func(file string, done, total int64)) Option {
+	if report == nil {
+		return func(s *settings) { s.Progress = nil }
+	}
 	return func(s *settings) { s.Progress = func(p hub.Progress) { report(p.File, p.Done, p.Total) } }
 }
 
