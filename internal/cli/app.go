@@ -71,7 +71,9 @@ func (a *app) start(ctx context.Context, c command, implied bool, given []argume
 		return usagef("%s does not know what to do with %q; put a prompt in quotes after -p, and name one model",
 			c.name, operands[len(operands)-1])
 	case len(operands) == 1:
-		a.config.Model = modelSpec(operands[0])
+		if err := modelName(&a.config.Model)(operands[0]); err != nil {
+			return usagef("the model's name after %s is empty; give one, or leave it out", c.name)
+		}
 	}
 	job := c.name
 	if job == "bench" && has("--prompts") {
@@ -103,6 +105,9 @@ func (a *app) apply(given []argument, job string) error {
 		a.note(note)
 	}
 	a.resolve()
+	if a.escape {
+		a.readEscapes()
+	}
 	if job != "serve" && a.config.Parallel == 0 {
 		a.config.Parallel = 1 // one reply at a time needs cache for no more
 	}

@@ -103,7 +103,7 @@ func (a *app) execute(ctx context.Context, args []string) (err error) {
 	for _, c := range a.commands() {
 		root.Commands = append(root.Commands, node(c.name, c))
 	}
-	return root.Run(ctx, append([]string{a.Name}, args...))
+	return root.Run(ctx, append([]string{a.Name}, joinModes(args, groups)...))
 }
 
 // signalError is the cause of a command that a signal ended.

@@ -35,6 +35,10 @@ func TestChatKeepsTheConversationAndItsCache(t *testing.T) {
 	assert.Len(t, turns[3][1], 2, "/clear")
 }
 
+func TestChatRefusesUTF16WithoutItsMark(t *testing.T) {
+	assert.Contains(t, fail(t, inUTF16("hi\n")[2:], "chat", tinyModel(t), "-n", "1"), "not UTF-8")
+}
+
 func TestCtrlCStopsOnlyTheReplyInAChat(t *testing.T) {
 	p := launch(t, "chat", tinyModel(t), "-p", "hi", "--ignore-eos")
 	awaitByte(t, p.stdout)

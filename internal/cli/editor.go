@@ -34,7 +34,7 @@ func scanMessage(lines *bufio.Scanner) (string, error) {
 	var message []string
 	for lines.Scan() {
 		line, continues := strings.CutSuffix(lines.Text(), `\`)
-		if !utf8.ValidString(line) {
+		if !utf8.ValidString(line) || strings.ContainsRune(line, 0) { // zeros are UTF-16 without its mark
 			return "", errors.New("stdin: the text is not UTF-8; save it as UTF-8")
 		}
 		if message = append(message, line); !continues {

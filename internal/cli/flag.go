@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	urfave "github.com/urfave/cli/v3"
 )
@@ -21,6 +22,11 @@ type flag struct {
 }
 
 func (f flag) is(spelling string) bool { return slices.Contains(strings.Fields(f.spellings), spelling) }
+
+// modeValue marks a switch that on, off or auto may follow, as in llama.cpp's later releases.
+const modeValue = "[on|off|auto]"
+
+func (f flag) isSwitch() bool { return f.value == "" || f.value == modeValue }
 
 // flagGroup is some flags that the same commands use. Every command accepts every flag, wherever it stands, so that
 // a flag in the wrong place earns an explanation.
@@ -71,12 +77,42 @@ func (r *recorder) Set(name, value string) error {
 }
 
 func (r *recorder) String() string   { return r.flag.spellings }
-func (r *recorder) IsBoolFlag() bool { return r.flag.value == "" }
+func (r *recorder) IsBoolFlag() bool { return r.flag.isSwitch() }
 func (*recorder) IsLocal() bool      { return false }
 func (*recorder) IsSet() bool        { return false }
 func (*recorder) Get() any           { return nil }
 func (*recorder) PreParse() error    { return nil }
 func (*recorder) PostParse() error   { return nil }
+
+// joinModes turns "--color on" into "--color=on", since the parser gives a switch no word of its own.
+func joinModes(args []string, groups []flagGroup) (joined []string) {
+	var open flag // the flag whose value the next word may be
+	for _, arg := range args {
+		before := open
+		open = flag{}
+		switch {
+		case before.value == modeValue && slices.Contains([]string{"on", "off", "auto"}, arg):
+			joined[len(joined)-1] += "=" + arg
+			continue
+		case before.isSwitch() && strings.HasPrefix(arg, "-"):
+			open = findFlag(groups, strings.TrimLeft(arg, "-"))
+		}
+		joined = append(joined, arg)
+	}
+	return joined
+}
+
+// findFlag takes a name without its dashes, and returns the zero flag if there is none.
+func findFlag(groups []flagGroup, name string) flag {
+	for _, group := range groups {
+		for _, f := range group.flags {
+			if f.is("-"+name) || f.is("--"+name) {
+				return f
+			}
+		}
+	}
+	return flag{}
+}
 
 // explainParseError adds the cure to the parser's two complaints.
 func explainParseError(err error, groups []flagGroup) error {
@@ -146,12 +182,14 @@ func parsed[T any](target *T, parse func(string) (T, error)) func(string) error 
 	}
 }
 
+var errEmpty = errors.New("the value is empty; give one, or leave the flag out")
+
 // word refuses an empty value, which is most often a shell variable that was never set.
 func word(target *string) func(string) error { return parsed(target, parseWord) }
 
 func parseWord(value string) (string, error) {
 	if value == "" {
-		return "", errors.New("the value is empty; give one, or leave the flag out")
+		return "", errEmpty
 	}
 	return value, nil
 }
@@ -161,6 +199,16 @@ func words(target *[]string) func(string) error {
 		value, err := parseWord(value)
 		*target = append(*target, value)
 		return err
+	}
+}
+
+// inUTF8 guards the setter of a text that the model will read or write.
+func inUTF8(set func(string) error) func(string) error {
+	return func(value string) error {
+		if !utf8.ValidString(value) {
+			return errors.New("the text is not UTF-8; set the terminal's encoding to UTF-8")
+		}
+		return set(value)
 	}
 }
 

@@ -25,8 +25,10 @@ func (a *app) flagGroups() []flagGroup {
 			{"--offline", "", "use only what is already downloaded", toggle(&config.Offline)},
 		}},
 		{"Prompt", []string{"run", "chat", "tokenize"}, []flag{
-			{"-p --prompt", "TEXT", "the prompt (default: stdin)", a.promptFrom("-p")},
+			{"-p --prompt", "TEXT", "the prompt (default: stdin)", inUTF8(a.promptFrom("-p"))},
 			{"-f --file", "FILE", "read the prompt from a file", a.promptFrom("-f")},
+		}},
+		{"Prompt", []string{"run", "chat", "serve", "tokenize"}, []flag{
 			{"-e --escape", "", `read \n, \t and \\ in -p, -sys and --stop as escapes`, toggle(&a.escape)},
 		}},
 		{"Prompt", []string{"run"}, []flag{
@@ -34,7 +36,7 @@ func (a *app) flagGroups() []flagGroup {
 			{"--raw -no-cnv --no-conversation", "", "continue the text, with no chat template", toggle(&a.raw)},
 		}},
 		{"Prompt", generating, []flag{
-			{"-sys --system-prompt", "TEXT", "the system message", optional(&a.system)},
+			{"-sys --system-prompt", "TEXT", "the system message", inUTF8(a.setSystem)},
 			{"-sysf --system-prompt-file", "FILE", "read the system message from a file", a.readSystem},
 		}},
 		{"Prompt", decoding, []flag{
@@ -55,7 +57,7 @@ func (a *app) flagGroups() []flagGroup {
 			{"--ignore-eos", "", "never sample an end token", toggle(&a.sampling.IgnoreEOS)},
 		}},
 		{"Length", generating, []flag{
-			{"--stop -r --reverse-prompt", "TEXT", "end the reply before this text (repeatable)", words(&a.stop)},
+			{"--stop -r --reverse-prompt", "TEXT", "end the reply before this text (repeatable)", inUTF8(words(&a.stop))},
 		}},
 		{"Sampling", decoding, a.samplingFlags()},
 		{"Sampling", talking, []flag{
@@ -67,12 +69,14 @@ func (a *app) flagGroups() []flagGroup {
 			{"--device -dev", "LIST", "auto (default), cpu, cpu:TIER, vulkan[:N], opencl[:N], or a list to split over",
 				word(&devices.Device)},
 			{"-t --threads", "N", "CPU threads (default: the CPU quota)", a.setThreads},
-			{"--device-draft -devd", "LIST", "the draft's devices (default: the target's)", word(&devices.DraftDevice)},
 			{"-ngl --gpu-layers --n-gpu-layers", "N", "layers on GPUs (default: as many as fit)", layers(&devices.Layers)},
-			{"-ngld --gpu-layers-draft --n-gpu-layers-draft", "N", "the same for the draft", layers(&devices.DraftLayers)},
 			{"-sm --split-mode", "MODE", "how to use several devices: none, layer or row",
 				choice(&devices.SplitMode, map[string]string{"none": "none", "layer": "layer", "row": "row"})},
 			{"-ts --tensor-split", "3,1", "each device's share", word(&devices.TensorSplit)},
+		}},
+		{"Devices", decoding, []flag{
+			{"--device-draft -devd", "LIST", "the draft's devices (default: the target's)", word(&devices.DraftDevice)},
+			{"-ngld --gpu-layers-draft --n-gpu-layers-draft", "N", "the draft's layers on GPUs", layers(&devices.DraftLayers)},
 		}},
 		{"Devices", slices.Concat(computing, []string{"devices"}), []flag{
 			{"--device-limit", "LIMITS", "lower what drivers report: max-alloc=1MiB,memory=64MiB,max-groups=64",
@@ -89,7 +93,7 @@ func (a *app) flagGroups() []flagGroup {
 			{"--digest", "", "give the SHA-256 of the logits, which is the same on every machine", toggle(&a.digest)},
 		}},
 		{"Output", talking, []flag{
-			{"--color -co", "", "colour drafted tokens by their drafter", toggle(&a.color)},
+			{"--color -co", modeValue, "colour drafted tokens by their drafter; auto does so on a terminal", a.setColor},
 		}},
 		{"Server", []string{"serve"}, a.serverFlags()},
 		{"Benchmarks", []string{"bench"}, a.benchFlags()},
@@ -153,7 +157,7 @@ func (a *app) draftFlags() []flag {
 // needlessFlags are common in llama.cpp's command lines, and have nothing to do here.
 func (a *app) needlessFlags() (flags []flag) {
 	for _, f := range []struct{ spellings, value, reason string }{
-		{"--flash-attn -fa", "MODE", "attention has one form, so that results never vary"},
+		{"--flash-attn -fa", modeValue, "attention has one form, so that results never vary"},
 		{"--cache-type-k -ctk", "TYPE", "the cache is always F16"},
 		{"--cache-type-v -ctv", "TYPE", "the cache is always F16"},
 		{"--threads-batch -tb", "N", "-t sets the threads of every pass"},

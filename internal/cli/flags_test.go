@@ -23,12 +23,32 @@ func TestFlagsMayStandAnywhere(t *testing.T) {
 
 func TestValuesAreKeptWhole(t *testing.T) {
 	model := tinyModel(t)
-	for _, text := range []string{"-1", "--help", "- a, b", " x=y ", "--", "run"} {
+	for _, text := range []string{"-1", "--help", "- a, b", " x=y ", "--", "run", "on"} {
 		assert.Equal(t, succeed(t, text, "tokenize", model).stdout, succeed(t, "", "tokenize", model, "-p", text).stdout, text)
 	}
 	spelled := generate(t, model, "", "-p", "hi", "-n", "-1", "-j", `{"const": "a-b, c"}`, "--stop", "-x,b", "--stop", "-b, ")
 	assert.Equal(t, `"a`, spelled.Text)
 	assert.Equal(t, "stop", spelled.FinishReason)
+}
+
+func TestASwitchMayHaveAMode(t *testing.T) {
+	model := tinyModel(t)
+	for flags, coloured := range map[string]bool{
+		"--color on": true, "--color off": false, "--color auto": false, "-fa --color": true, "-fa off -co": true,
+	} {
+		args := append(strings.Fields(flags), "-m", model, "-md", model, "--draft-fixed", "-p", "hello", "-n", "12", "-s", "1")
+		assert.Equal(t, coloured, strings.Contains(succeed(t, "", args...).stdout, "\x1b[36m"), flags)
+	}
+	assert.Contains(t, fail(t, "", "-m", model, "-p", "--color", "on"), `"on"`, "a value is not a switch")
+}
+
+func TestEscapesAreReadOnlyInTheCommandLine(t *testing.T) {
+	model := tinyModel(t)
+	const text = `C:\new`
+	file := writeFile(t, "text", text)
+	assert.Equal(t, generate(t, model, "", "-p", "hi", "-sys", text), generate(t, model, "", "-p", "hi", "-sysf", file, "-e"))
+	assert.Contains(t, succeed(t, "", "tokenize", model, "-f", file, "-e").stderr, "-e has no effect")
+	assert.Empty(t, succeed(t, "", "serve", model, "--dry-run", "-sys", text, "-e").stderr)
 }
 
 func TestEverySamplingFlagChangesTheReply(t *testing.T) {
@@ -76,6 +96,7 @@ func TestAFlagWithNoEffectSaysSo(t *testing.T) {
 	for _, flags := range []string{
 		"--port 1", "--no-bos", "--shape x", "--mode server", "--logprobs", "--color --json", "-sys be --raw", "-ngl 99",
 		"--split-mode row", "--model-lib x.so", "--overrides gpu_memory_utilization=0.9", "-fa on", "--no-mmap", "-cd 64",
+		"-fa", "-fa -n 1", "-fa auto", "--device-draft cpu", "-ngld 0",
 	} {
 		args := strings.Fields(flags)
 		o := succeed(t, "", append([]string{"-m", model, "-p", "hi", "-n", "1"}, args...)...)
@@ -97,6 +118,7 @@ func TestABadCommandLineNamesItsFault(t *testing.T) {
 		"-f also.txt": "-p has given the prompt", "-j {oops": "line 1", "-j absent.json": "absent.json",
 		"--chat-template-file absent.jinja": "absent.jinja", "--chat-template-kwargs [1]": "--chat-template-kwargs",
 		"-m absent.gguf": "absent.gguf", "-md absent.gguf": "absent.gguf", "-m=": "empty",
+		"-sys caf\xe9": "not UTF-8", "--stop caf\xe9": "--stop",
 		"sevre": "did you mean serve?", "there": "in quotes after -p", "run other.gguf": "other.gguf", "-5": "-5",
 	} {
 		assert.Contains(t, fail(t, "", append([]string{"-m", model, "-p", "hi"}, strings.Fields(flags)...)...), mention, flags)
@@ -105,6 +127,8 @@ func TestABadCommandLineNamesItsFault(t *testing.T) {
 	assert.Contains(t, fail(t, "", "-m", model, "--prompt-ids", "1,x"), `--prompt-ids: "x"`)
 	assert.Regexp(t, "--prompt-ids.*999999", fail(t, "", "-m", model, "--prompt-ids", "999999"))
 	assert.Contains(t, fail(t, "", "-m", model, "-f", "absent.txt"), "absent.txt")
+	assert.Contains(t, fail(t, "", "-m", model, "-f", ""), "empty")
+	assert.Contains(t, fail(t, "", "-p", "hi", "run", ""), "name after run is empty", "an unset variable is not the default model")
 }
 
 func TestHelpAndVersion(t *testing.T) {

@@ -9,7 +9,6 @@ import (
 	"os"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/internal/textfile"
 )
@@ -24,6 +23,9 @@ func (s *settings) promptFrom(flag string) func(string) error {
 	return func(value string) error {
 		if s.prompt.flag != "" {
 			return fmt.Errorf("%s has given the prompt already; give one of -p, -f and --prompt-ids, once", s.prompt.flag)
+		}
+		if flag == "-f" && value == "" {
+			return errEmpty
 		}
 		s.prompt = promptSource{flag, value}
 		return nil
@@ -46,9 +48,6 @@ func (p promptSource) onStdin() bool { return p.flag == "" || p.flag == "-f" && 
 // readText returns the prompt's text exactly, but for its encoding.
 func (a *app) readText(ctx context.Context) (string, error) {
 	if a.prompt.flag == "-p" {
-		if !utf8.ValidString(a.prompt.value) {
-			return "", usagef("-p: the text is not UTF-8; set the terminal's encoding to UTF-8, or use -f")
-		}
 		return a.prompt.value, nil
 	}
 	if a.prompt.flag == "" && isTerminal(a.Stdin) {

@@ -29,6 +29,7 @@ type settings struct {
 
 	prompt           promptSource
 	system           *string
+	systemTyped      bool // it came from -sys, and not from a file
 	kwargs           json.RawMessage
 	raw, escape      bool
 	noBOS, noControl bool
@@ -83,16 +84,20 @@ func (s *settings) resolve() {
 	if s.noDrafts {
 		s.config.Speculation.Kinds = []draft.Kind{draft.None}
 	}
-	if s.escape {
-		for i := range s.stop {
-			s.stop[i] = unescape(s.stop[i])
-		}
-		if s.system != nil {
-			*s.system = unescape(*s.system)
-		}
-		if s.prompt.flag == "-p" {
-			s.prompt.value = unescape(s.prompt.value)
-		}
+}
+
+// readEscapes does what -e asks, to the texts that were typed in the command line.
+func (a *app) readEscapes() {
+	for i := range a.stop {
+		a.stop[i] = unescape(a.stop[i])
+	}
+	if a.systemTyped {
+		*a.system = unescape(*a.system)
+	}
+	if a.prompt.flag == "-p" {
+		a.prompt.value = unescape(a.prompt.value)
+	} else if a.stop == nil && !a.systemTyped {
+		a.note("-e has no effect without -p, -sys or --stop")
 	}
 }
 
@@ -113,10 +118,6 @@ func modelName(target *string) func(string) error {
 
 // modelSpec drops the scheme that MLC-LLM puts before ORG/REPO.
 func modelSpec(value string) string { return strings.TrimPrefix(value, "HF://") }
-
-func optional(target **string) func(string) error {
-	return parsed(target, func(value string) (*string, error) { return &value, nil })
-}
 
 func layers(target **int) func(string) error {
 	return parsed(target, func(value string) (*int, error) {
@@ -185,9 +186,22 @@ func (s *settings) addBias(list string) error {
 	return nil
 }
 
+func (a *app) setColor(value string) error {
+	if value == "auto" {
+		a.color = isTerminal(a.Stdout)
+		return nil
+	}
+	return toggle(&a.color)(value)
+}
+
+func (s *settings) setSystem(text string) error {
+	s.system, s.systemTyped = &text, true
+	return nil
+}
+
 func (s *settings) readSystem(path string) error {
 	text, err := textfile.Read(path)
-	s.system = new(asTyped(text))
+	s.system, s.systemTyped = new(asTyped(text)), false
 	return err
 }
 

@@ -73,6 +73,22 @@ func (l *loader) readInputs() (err error) {
 	return err
 }
 
+// devices leaves out those of a draft that is not there.
+func (l *loader) devices() device.Settings {
+	s := l.Device
+	if l.Draft != "" {
+		return s
+	}
+	if s.DraftDevice != "" {
+		l.Notice("--device-draft has no effect without a draft")
+	}
+	if s.DraftLayers != nil {
+		l.Notice("-ngld has no effect without a draft")
+	}
+	s.DraftDevice, s.DraftLayers = "", nil
+	return s
+}
+
 // load leaves the models to the last, so that no other mistake costs a download.
 func (l *loader) load(ctx context.Context) (engine.Config, error) {
 	c := engine.Config{
@@ -83,7 +99,7 @@ func (l *loader) load(ctx context.Context) (engine.Config, error) {
 	if err != nil {
 		return c, err
 	}
-	if c.Backend, err = l.Open(l.Device); err != nil {
+	if c.Backend, err = l.Open(l.devices()); err != nil {
 		return c, err
 	}
 	if closer, ok := c.Backend.(io.Closer); ok {
