@@ -111,6 +111,7 @@ func TestFailuresAreErrors(t *testing.T) {
 		"PromptIDs is the whole prompt": {Prompt: "a", PromptIDs: []int32{1}},
 		"a Raw prompt has no chat":      {Prompt: "a", Raw: true, Tools: "[]"},
 		"no room in a context of 64":    {PromptIDs: make([]int32, 64)},
+		`has the role "User"`:           {Messages: []lockstep.Message{{Role: "User", Content: "a"}}},
 		"schema":                        {Prompt: "a", JSONSchema: "{"},
 		"temp":                          {Prompt: "a", Sampling: &lockstep.Sampling{Temperature: math.NaN()}},
 	} {

@@ -2,6 +2,7 @@ package lockstep
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -163,7 +164,10 @@ func (m *Model) encode(r Request) ([]int32, *chat.Parser, error) {
 	}
 
 	request := chat.Request{Tools: []byte(r.Tools), Kwargs: []byte(r.TemplateArgs)}
-	for _, message := range r.Messages {
+	for i, message := range r.Messages {
+		if !slices.Contains([]string{"system", "developer", "user", "assistant", "tool"}, message.Role) {
+			return nil, nil, fmt.Errorf("message %d has the role %q; use system, user, assistant or tool", i, message.Role)
+		}
 		turn := chat.Message{Role: message.Role, Content: message.Content, Reasoning: message.Reasoning, ToolCallID: message.ToolCallID}
 		for _, call := range message.ToolCalls {
 			turn.ToolCalls = append(turn.ToolCalls, chat.ToolCall(call))
