@@ -97,11 +97,12 @@ func TestNoFlagIsIgnoredInSilence(t *testing.T) {
 func TestDevicesListsLimitsAndReasons(t *testing.T) {
 	weak := gpu(gibibyte)
 	weak.Limits.Buffers = 3
-	system := System{Drivers: []driver.Driver{nullDriver{ofKind(driver.Software), weak}}}
+	system := System{Drivers: []driver.Driver{nullDriver{ofKind(driver.Software), weak, gpu(0)}}}
 	names, listing, err := system.Devices(device.Settings{Limits: "max-alloc=1MiB"})
 	require.NoError(t, err)
 	assert.Equal(t, []string{"vulkan:0"}, names)
 	assert.Contains(t, listing, "memory 1.00 GiB, max-alloc 1.0 MiB, max-binding 1.0 MiB")
 	assert.Contains(t, listing, "only --device vulkan:0 takes it")
 	assert.Contains(t, listing, "not usable: it allows work-groups of 64, 16384 bytes of local memory and 3 buffers")
+	assert.Contains(t, listing, "not usable: it has no free memory")
 }

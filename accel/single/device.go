@@ -6,6 +6,7 @@
 package single
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 	"unsafe"
@@ -30,6 +31,9 @@ func Usable(l driver.Limits) error {
 	if l.GroupSize < kernel.GroupSize || l.LocalMemory < kernel.LocalMemory || l.Buffers < kernel.Buffers {
 		return fmt.Errorf("it allows work-groups of %d, %d bytes of local memory and %d buffers a dispatch, and the kernels need %d, %d and %d",
 			l.GroupSize, l.LocalMemory, l.Buffers, kernel.GroupSize, kernel.LocalMemory, kernel.Buffers)
+	}
+	if l.Memory == 0 {
+		return errors.New("it has no free memory")
 	}
 	return nil
 }
