@@ -175,25 +175,41 @@ func merge() *ir.Kernel {
 
 	return k.produce(func(col ir.Int) ir.Int {
 		query := k.row.Mul(k.width).Add(col).Div(dim)
-		field := func(part ir.Int, field ir.Int) ir.Int { return k.scratch.Get(p.of(query, part, dim).Add(field)) }
-		highest := func(from, to ir.Int) ir.Int {
-			peak := ir.NewVar(k.Kernel, "peak", ir.I(lowestPeak))
-			k.For(from, to, 1, func(part ir.Int) { peak.Set(peak.Get().SignedMax(field(part, ir.I(kernel.PartialPeak)))) })
-			return peak.Get()
+		// fields loads one field of a group's worth of parts, repeating the last. A single
+		// row has few work-groups, so it is only as fast as its loads are in flight together.
+		fields := func(from, to, field ir.Int) (words [kernel.GroupSpans]ir.Int) {
+			for i := range words {
+				words[i] = k.scratch.Get(p.of(query, from.Plus(i).Min(to.Plus(-1)), dim).Add(field))
+			}
+			return words
 		}
-		all := newMerger(k.Kernel, highest(ir.I(0), parts))
+		peak := ir.NewVar(k.Kernel, "peak", ir.I(lowestPeak))
+		k.For(ir.I(0), parts, kernel.GroupSpans, func(from ir.Int) {
+			peak.Set(peak.Get().SignedMax(highestOf(fields(from, parts, ir.I(kernel.PartialPeak)))))
+		})
+		all := newMerger(k.Kernel, peak.Get())
 		k.For(ir.I(0), positions.OverUp(ref.AttentionGroup), 1, func(g ir.Int) {
 			from := g.Mul(groupParts)
 			to := from.Add(groupParts).Min(parts)
-			group := newMerger(k.Kernel, highest(from, to))
-			k.For(from, to, 1, func(part ir.Int) {
-				peak, total := field(part, ir.I(kernel.PartialPeak)), field(part, ir.I(kernel.PartialTotal))
-				group.add(peak, total.AsFloat(), field(part, col.Rem(dim).Plus(kernel.PartialMixed)).AsFloat())
-			})
+			peaks, totals := fields(from, to, ir.I(kernel.PartialPeak)), fields(from, to, ir.I(kernel.PartialTotal))
+			mixed := fields(from, to, col.Rem(dim).Plus(kernel.PartialMixed))
+			group := newMerger(k.Kernel, highestOf(peaks))
+			for i := range peaks {
+				unlessRepeated := func(word ir.Int) ir.Float { return ir.Select(from.Plus(i).Less(to), word, ir.I(0)).AsFloat() }
+				group.add(peaks[i], unlessRepeated(totals[i]), unlessRepeated(mixed[i]))
+			}
 			all.add(group.peak, group.total.Get(), tame(group.mixed.Get()).AsFloat())
 		})
 		return tame(tame(all.mixed.Get()).AsFloat().Mul(reciprocal(all.total.Get())))
 	})
+}
+
+func highestOf(peaks [kernel.GroupSpans]ir.Int) ir.Int {
+	highest := peaks[0]
+	for _, peak := range peaks[1:] {
+		highest = highest.SignedMax(peak)
+	}
+	return highest
 }
 
 // merger adds up one dimension of partial results, whose highest peak is known.

@@ -100,9 +100,14 @@ func normParams(k *ir.Kernel) func(scratch ir.Buffer, x, width ir.Int) ir.Float 
 	inverse := k.Param("Inverse", "the bits of the reciprocal of the count").AsFloat()
 	return func(scratch ir.Buffer, x, width ir.Int) ir.Float {
 		sum := ir.NewVar(k, "squares", ir.F(0))
-		k.For(k.Thread(), width, ref.Lanes, func(i ir.Int) {
-			v := scratch.Float(x.Add(i))
-			sum.Set(sum.Get().Add(v.Mul(v)))
+		k.For(k.Thread(), width, eight*ref.Lanes, func(first ir.Int) {
+			squares := sum.Get()
+			for n := range eight { // so that eight loads are in flight
+				i := first.Plus(n * ref.Lanes)
+				v := ir.Select(i.Less(width), scratch.Float(x.Add(i.Min(width.Plus(-1)))), ir.F(0))
+				squares = squares.Add(v.Mul(v))
+			}
+			sum.Set(squares)
 		})
 		lanes, folded := ir.Local[ir.Float](k, "lanes", ref.Lanes), ir.Local[ir.Float](k, "folded", eight)
 		lanes.Set(k.Thread(), sum.Get())
