@@ -194,13 +194,19 @@ func (m *multiplier) floatStep(into sums) {
 			}
 		}
 		for token := range m.count {
-			m.VBROADCASTSS(at(m.operand, token*tile.PieceBytes+4*column), x)
+			// With one part, an instruction that broadcasts by itself saves a turn of a vector unit.
+			var factor op = at(m.operand, token*tile.PieceBytes+4*column)
+			multiply, multiplyAdd := m.VMULPS_BCST, m.VFMADD231PS_BCST
+			if !m.wide() {
+				m.VBROADCASTSS(factor, x)
+				factor, multiply, multiplyAdd = x, m.VMULPS, m.VFMADD231PS
+			}
 			for part, w := range weights {
 				if m.format == quant.F32 { // the product is not exact, so it may not be fused
-					m.VMULPS(x, w, product)
+					multiply(factor, w, product)
 					m.accumulate(product, into[part][token])
 				} else {
-					m.VFMADD231PS(x, w, into[part][token])
+					multiplyAdd(factor, w, into[part][token])
 				}
 			}
 		}
