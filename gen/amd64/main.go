@@ -28,8 +28,12 @@ func generate() error {
 	shared.skipBelow()
 	err := shared.save("shared")
 
+	shared = newAssembler(avx2, stubs)
+	loading := map[string]map[quant.Format]string{"Pack": shared.packKernels(), "Quantize": shared.quantizeKernels()}
+	err = errors.Join(err, shared.save("load"))
+
 	for _, set := range []isa{avx2, avx512} {
-		tier := table.Tier{Name: strings.ToLower(set.name), Prepare: prepare, Multiply: map[quant.Format][]string{}}
+		tier := table.Tier{Name: strings.ToLower(set.name), Prepare: prepare, Loading: loading, Multiply: map[quant.Format][]string{}}
 
 		a := newAssembler(set, stubs)
 		for _, format := range quant.All {

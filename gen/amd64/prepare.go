@@ -81,13 +81,18 @@ func (a *assembler) quantize(x mem, inverse vector, to mem) vector {
 		a.VMULPS(x.Offset(32*i), inverse, v[i])
 		a.VCVTPS2DQ(v[i], v[i])
 	}
+	a.VMOVUPS(a.narrow(v), to)
+	return v[0]
+}
+
+// narrow turns four vectors of integers into 32 signed bytes, in the first. It overwrites the others.
+func (a *assembler) narrow(v []vector) vector {
 	a.VPACKSSDW(v[1], v[0], v[0])
 	a.VPACKSSDW(v[3], v[2], v[2])
 	a.VPACKSSWB(v[2], v[0], v[0])
 	// Packing works within each half of a vector, which shuffles the chunks.
 	a.VPMOVZXBD(a.constant(0, 4, 1, 5, 2, 6, 3, 7), v[1])
 	a.VPERMD(v[0], v[1], v[0])
-	a.VMOVUPS(v[0], to)
 	return v[0]
 }
 

@@ -20,6 +20,8 @@ const (
 
 	// PrepareSignature is the signature of every Prepare kernel.
 	PrepareSignature = "(dst []byte, x []float32, token, tokens int, sumFactor int32)"
+	// LoadSignature is the signature of every Pack and Quantize kernel.
+	LoadSignature = "(dst, src []byte)"
 )
 
 // Tier names the functions that fill in a tile.Kernels.
@@ -29,6 +31,8 @@ type Tier struct {
 	Prepare  map[int]string
 	Mix      []string
 	Others   map[string]string // by field
+
+	Loading map[string]map[quant.Format]string // the optional fields, by name
 }
 
 // File is one architecture's Go file.
@@ -77,6 +81,13 @@ func (f *File) Add(tier Tier) {
 	}
 	for field, name := range tier.Others {
 		fields[jen.Id(field)] = jen.Id(name)
+	}
+	for field, names := range tier.Loading {
+		byFormat := jen.Dict{}
+		for format, name := range names {
+			byFormat[jen.Qual(quantPath, format.String())] = jen.Id(name)
+		}
+		fields[jen.Id(field)] = jen.Map(jen.Qual(quantPath, "Format")).Id("func" + LoadSignature).Values(byFormat)
 	}
 	f.file.Var().Id(tier.Name).Op("=").Op("&").Qual(tilePath, "Kernels").Values(fields).Line()
 }

@@ -50,9 +50,9 @@ func (a *Arena) Free() (err error) {
 	return err
 }
 
-// View sees memory as numbers.
-func View[T float32 | uint16](memory []byte) []T {
-	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(memory))), len(memory)/int(unsafe.Sizeof(T(0))))
+// View sees memory as numbers, or as arrays of them.
+func View[T any](memory []byte) []T {
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(memory))), len(memory)/int(unsafe.Sizeof(*new(T))))
 }
 
 // Aligned returns zeros from the Go heap that start on a cache line.

@@ -14,12 +14,26 @@ func Converted(m *Matrix, format quant.Format) *Matrix {
 	if m.Format == format || m.Cols%format.BlockSize() != 0 {
 		return m
 	}
-	return &Matrix{Name: m.Name, Format: format, Rows: m.Rows, Cols: m.Cols, Source: converted{m, format}}
+	return &Matrix{Name: m.Name, Format: format, Rows: m.Rows, Cols: m.Cols, Source: converted{from: m, format: format}}
+}
+
+// WithQuantizers returns m, except that if it is converted from BF16 to a format
+// that has a kernel here, the kernel does that work. It must give the same bytes.
+func WithQuantizers(m *Matrix, kernels map[quant.Format]func(dst, src []byte)) *Matrix {
+	c, ok := m.Source.(converted)
+	if !ok || c.from.Format != quant.BF16 {
+		return m
+	}
+	c.kernel = kernels[c.format]
+	faster := *m
+	faster.Source = c
+	return &faster
 }
 
 type converted struct {
 	from   *Matrix
 	format quant.Format
+	kernel func(dst, src []byte) // or nil
 }
 
 type conversionScratch struct {
@@ -51,6 +65,10 @@ func (c converted) ReadRows(dst []byte, first int) error {
 			return err
 		}
 		for ; len(stored) > 0; stored, dst = stored[storedBytes:], dst[rowBytes:] {
+			if c.kernel != nil {
+				c.kernel(dst[:rowBytes], stored[:storedBytes])
+				continue
+			}
 			from.Format.Dequantize(s.row, stored)
 			c.format.Quantize(dst, s.row)
 		}

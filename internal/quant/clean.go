@@ -25,6 +25,8 @@ func (f Format) Clean(data []byte) error {
 		return cleanFloats(data, 4)
 	case BF16:
 		return cleanBrains(data)
+	case F16:
+		data = skipClean(data, 0x7c00, 0, 0x7c00)
 	}
 	for ; len(data) >= t.Bytes; data = data[t.Bytes:] {
 		if data[t.dAt+1]&0x7c == 0x7c || t.HasMin && data[t.mAt+1]&0x7c == 0x7c {
@@ -34,20 +36,35 @@ func (f Format) Clean(data []byte) error {
 	return nil
 }
 
-// cleanBrains checks four BF16 weights at a time, and looks closer only where
-// one is out of range.
-func cleanBrains(data []byte) error {
-	const each = 0x0001000100010001
-	for ; len(data) >= 8; data = data[8:] {
-		exponents := binary.LittleEndian.Uint64(data) >> 7 & (each * 0xff)
-		inRange := (exponents + each*(256-leastExponent)) &^ (exponents + each*(256-limitExponent))
-		if inRange&(each*256) != each*256 {
-			if err := cleanFloats(data[:8], 2); err != nil {
-				return err
-			}
-		}
+// eachHalf has a one in each 16-bit field of a word.
+const eachHalf = 0x0001000100010001
+
+// skipClean returns what is left of 16-bit weights from the first 16 that are not
+// all in range. It takes four at a time, since every weight passes through it.
+func skipClean(data []byte, mask, least, limit uint64) []byte {
+	// With its top bit clear, a field sets that bit by a carry once it reaches a bound.
+	const top = 0x8000
+	mask, least, limit = eachHalf*mask, eachHalf*(top-least), eachHalf*(top-limit)
+	inRange := func(four []byte) uint64 {
+		exponents := binary.LittleEndian.Uint64(four) & mask
+		return (exponents + least) &^ (exponents + limit)
 	}
-	return cleanFloats(data, 2)
+	for len(data) >= 32 && inRange(data)&inRange(data[8:])&inRange(data[16:])&inRange(data[24:])&(eachHalf*top) == eachHalf*top {
+		data = data[32:]
+	}
+	return data
+}
+
+func cleanBrains(data []byte) error {
+	for len(data) > 0 {
+		data = skipClean(data, 0xff<<7, leastExponent<<7, limitExponent<<7)
+		doubtful := min(32, len(data))
+		if err := cleanFloats(data[:doubtful], 2); err != nil {
+			return err
+		}
+		data = data[doubtful:]
+	}
+	return nil
 }
 
 func cleanFloats(data []byte, size int) error {

@@ -45,7 +45,6 @@ type Traits struct {
 	HasMin      bool
 
 	dAt, mAt int // where a block keeps D and M
-
 }
 
 var traits = [...]Traits{

@@ -2,6 +2,7 @@ package quant
 
 import (
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -49,5 +50,20 @@ func TestCleanRefusesNaNAndZeroesDust(t *testing.T) {
 		require.NoError(t, f.Clean(data))
 		f.Dequantize(got, data)
 		require.Equal(t, []float32{1, 0, 0x1p-40, -2, 0}, got)
+	}
+}
+
+// Clean skips ahead over 16-bit weights, so try every value in every place of a stride.
+func TestCleanTreatsAWeightAlikeInAnyPlace(t *testing.T) {
+	for _, f := range []Format{F16, BF16} {
+		ones := make([]byte, f.Bytes(35))
+		f.Quantize(ones, slices.Repeat([]float32{1}, 35))
+		for bits := range 1 << 16 {
+			want, at := slices.Clone(ones), 2*(bits%35)
+			want[at], want[at+1] = byte(bits), byte(bits>>8)
+			got := slices.Clone(want)
+			require.Equal(t, f.Clean(want[at:][:2]), f.Clean(got))
+			require.Equal(t, want, got)
+		}
 	}
 }

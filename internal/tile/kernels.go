@@ -14,6 +14,10 @@ type Kernels struct {
 	// number of steps, as one of the tokens interleaved in dst.
 	Prepare map[int]func(dst []byte, x []float32, token, tokens int, sumFactor int32)
 
+	// These speed up loading, and may lack any format. Pack does the work of the
+	// function Pack. Quantize does that of quant's, from clean BF16 weights.
+	Pack, Quantize map[quant.Format]func(dst, src []byte)
+
 	// Mix has the kernels for 1, 2, … queries.
 	Mix []func(*Mix)
 	// Softmax turns each span of 64 scores into its weights, and gives its peak

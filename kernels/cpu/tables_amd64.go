@@ -21,6 +21,42 @@ func prepare256AVX2(dst []byte, x []float32, token, tokens int, sumFactor int32)
 func skipBelowAVX2(x []float32, threshold float32) int
 
 //go:noescape
+func packQ8_0AVX2(dst, src []byte)
+
+//go:noescape
+func packQ4_0AVX2(dst, src []byte)
+
+//go:noescape
+func packQ4_1AVX2(dst, src []byte)
+
+//go:noescape
+func packQ5_0AVX2(dst, src []byte)
+
+//go:noescape
+func packQ5_1AVX2(dst, src []byte)
+
+//go:noescape
+func packQ2_KAVX2(dst, src []byte)
+
+//go:noescape
+func packQ3_KAVX2(dst, src []byte)
+
+//go:noescape
+func packQ4_KAVX2(dst, src []byte)
+
+//go:noescape
+func packQ5_KAVX2(dst, src []byte)
+
+//go:noescape
+func packQ6_KAVX2(dst, src []byte)
+
+//go:noescape
+func quantizeQ8_0AVX2(dst, src []byte)
+
+//go:noescape
+func quantizeQ4_0AVX2(dst, src []byte)
+
+//go:noescape
 func multiplyF32x1AVX2(p *tile.Product)
 
 //go:noescape
@@ -320,10 +356,26 @@ var avx2 = &tile.Kernels{
 		quant.Q8_0: {multiplyQ8_0x1AVX2, multiplyQ8_0x2AVX2, multiplyQ8_0x3AVX2, multiplyQ8_0x4AVX2, multiplyQ8_0x5AVX2, multiplyQ8_0x6AVX2},
 	},
 	Name: "avx2",
+	Pack: map[quant.Format]func(dst, src []byte){
+		quant.Q2_K: packQ2_KAVX2,
+		quant.Q3_K: packQ3_KAVX2,
+		quant.Q4_0: packQ4_0AVX2,
+		quant.Q4_1: packQ4_1AVX2,
+		quant.Q4_K: packQ4_KAVX2,
+		quant.Q5_0: packQ5_0AVX2,
+		quant.Q5_1: packQ5_1AVX2,
+		quant.Q5_K: packQ5_KAVX2,
+		quant.Q6_K: packQ6_KAVX2,
+		quant.Q8_0: packQ8_0AVX2,
+	},
 	Prepare: map[int]func(dst []byte, x []float32, token, tokens int, sumFactor int32){
 		256: prepare256AVX2,
 		32:  prepare32AVX2,
 		8:   prepare8AVX2,
+	},
+	Quantize: map[quant.Format]func(dst, src []byte){
+		quant.Q4_0: quantizeQ4_0AVX2,
+		quant.Q8_0: quantizeQ8_0AVX2,
 	},
 	Rotate:     rotateAVX2,
 	Scale:      scaleAVX2,
@@ -867,10 +919,26 @@ var avx512 = &tile.Kernels{
 		quant.Q8_0: {multiplyQ8_0x1AVX512, multiplyQ8_0x2AVX512, multiplyQ8_0x3AVX512, multiplyQ8_0x4AVX512, multiplyQ8_0x5AVX512, multiplyQ8_0x6AVX512, multiplyQ8_0x7AVX512, multiplyQ8_0x8AVX512, multiplyQ8_0x9AVX512, multiplyQ8_0x10AVX512, multiplyQ8_0x11AVX512, multiplyQ8_0x12AVX512},
 	},
 	Name: "avx512",
+	Pack: map[quant.Format]func(dst, src []byte){
+		quant.Q2_K: packQ2_KAVX2,
+		quant.Q3_K: packQ3_KAVX2,
+		quant.Q4_0: packQ4_0AVX2,
+		quant.Q4_1: packQ4_1AVX2,
+		quant.Q4_K: packQ4_KAVX2,
+		quant.Q5_0: packQ5_0AVX2,
+		quant.Q5_1: packQ5_1AVX2,
+		quant.Q5_K: packQ5_KAVX2,
+		quant.Q6_K: packQ6_KAVX2,
+		quant.Q8_0: packQ8_0AVX2,
+	},
 	Prepare: map[int]func(dst []byte, x []float32, token, tokens int, sumFactor int32){
 		256: prepare256AVX2,
 		32:  prepare32AVX2,
 		8:   prepare8AVX2,
+	},
+	Quantize: map[quant.Format]func(dst, src []byte){
+		quant.Q4_0: quantizeQ4_0AVX2,
+		quant.Q8_0: quantizeQ8_0AVX2,
 	},
 	Rotate:     rotateAVX512,
 	Scale:      scaleAVX512,

@@ -32,7 +32,8 @@ func (m *machine) pack(ctx context.Context, sources []*model.Matrix) error {
 	var size int64
 	m.matrices = map[*model.Matrix]*matrix{}
 	for _, source := range sources {
-		x := &matrix{Matrix: source, layout: tile.LayoutOf(source.Format), kernels: m.kernels.Multiply[source.Format]}
+		x := &matrix{Matrix: model.WithQuantizers(source, m.kernels.Quantize)}
+		x.layout, x.kernels = tile.LayoutOf(source.Format), m.kernels.Multiply[source.Format]
 		x.tiles, x.steps = ceilDiv(source.Rows, tile.Rows), x.layout.Operand.Steps(source.Cols)
 		x.tileBytes = x.steps * x.layout.Bytes
 		m.matrices[source], size = x, size+x.bytes()
@@ -51,7 +52,7 @@ func (m *machine) pack(ctx context.Context, sources []*model.Matrix) error {
 
 	m.pool.run(len(jobs), func(w *worker, item int) {
 		if m.fail(ctx.Err()); m.failure.Load() == nil {
-			m.fail(jobs[item].pack(w, jobs[item].first, jobs[item].end))
+			m.fail(m.packTiles(w, jobs[item].matrix, jobs[item].first, jobs[item].end))
 		}
 	})
 	return m.takeFailure()
@@ -62,15 +63,22 @@ func (x *matrix) bytes() int64 {
 	return (int64(x.tiles)*int64(x.tileBytes) + tile.VectorBytes - 1) &^ (tile.VectorBytes - 1)
 }
 
-func (x *matrix) pack(w *worker, first, end int) error {
-	rows := sized(&w.bytes, (min(end*tile.Rows, x.Rows)-first*tile.Rows)*x.RowBytes())
-	if err := x.Read(rows, first*tile.Rows); err != nil {
+// packTiles reads some of a matrix's tiles. Rows past its last are zeros.
+func (m *machine) packTiles(w *worker, x *matrix, first, end int) error {
+	sourceBytes := tile.Rows * x.RowBytes()
+	rows := sized(&w.bytes, (end-first)*sourceBytes)
+	present := min(len(rows), (x.Rows-first*tile.Rows)*x.RowBytes())
+	clear(rows[present:])
+	if err := x.Read(rows[:present], first*tile.Rows); err != nil {
 		return err
 	}
-	for t := first; t < end; t++ {
-		own := min(tile.Rows*x.RowBytes(), len(rows))
-		x.layout.Pack(x.data[t*x.tileBytes:], rows[:own], x.Format, x.Cols)
-		rows = rows[own:]
+	kernel := m.kernels.Pack[x.Format]
+	for t := first; t < end; t, rows = t+1, rows[sourceBytes:] {
+		if dst := x.data[t*x.tileBytes:][:x.tileBytes]; kernel != nil {
+			kernel(dst, rows[:sourceBytes])
+		} else {
+			tile.Pack(dst, rows[:sourceBytes], x.Format)
+		}
 	}
 	return nil
 }
