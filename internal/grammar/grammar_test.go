@@ -54,6 +54,8 @@ var examples = []struct {
 	{`{"pattern":"^[A-Z]{2}-\\d+$","maxLength":5}`, []string{`"AB-1"`, `"AB-12"`}, []string{`"AB-123"`, `"ab-1"`}},
 	{`{"pattern":"^\\u00e9\"\\\\"}`, []string{`"é\"\\"`, `"é\"\\ and more"`}, []string{`"e\"\\"`}},
 	{`{"type":"string","format":"starts_with","pattern":"^a.*"}`, []string{`"a"`, `"ab"`}, []string{`"ba"`}},
+	{`{"pattern":"[0-9]{2}|x","minLength":3}`, []string{`"a12"`, `"x b"`}, []string{`"12"`, `"1a2"`}},
+	{`{"pattern":"[0-9]{2,3}|x","minLength":3}`, []string{`"123"`}, []string{`"a12"`}},
 	{`{"format":"date"}`, []string{`"2000-02-29"`, `"0001-12-31"`}, []string{`"1900-02-29"`, `"2023-04-31"`, `"0000-01-01"`}},
 	{`{"format":"date-time","pattern":"Z$"}`, []string{`"2025-01-31T23:59:59.5Z"`}, []string{`"2025-01-31T23:59:59+01:00"`}},
 	{`{"format":"time"}`, []string{`"09:30:00-05:00"`}, []string{`"24:00:00Z"`}},

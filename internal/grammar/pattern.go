@@ -62,7 +62,7 @@ func (c *compiler) matchingString(s *shape, least, most int32) ref {
 		m := matcher{builder: c.builder, least: least, most: most, built: map[matchPlace]ref{}}
 		var start matchPlace
 		for i, source := range sources {
-			program := c.program(source)
+			program := c.program(source, least)
 			if program == nil || !c.spend(len(program.Inst)) {
 				return deadEnd
 			}
@@ -85,8 +85,8 @@ var (
 // unicodeClassWork is the cost of parsing a class such as \p{L}, which has hundreds of ranges.
 const unicodeClassWork = 500
 
-// program compiles the value of "pattern" or "format", to be matched against a whole string.
-func (c *compiler) program(source *value) *syntax.Prog {
+// program compiles the value of "pattern" or "format", to be matched against a whole string of least characters or more.
+func (c *compiler) program(source *value, least int32) *syntax.Prog {
 	pattern := source.text
 	if source.key == "format" {
 		if pattern = formats[source.text]; pattern == "" {
@@ -117,8 +117,8 @@ func (c *compiler) program(source *value) *syntax.Prog {
 		return nil
 	}
 	// A pattern may match anywhere in the string. One with no anchor is nearly always meant to match all
-	// of it, which is also valid; one with a single anchor is meant to leave the other end free.
-	if strings.HasPrefix(pattern, "^") != strings.HasSuffix(pattern, "$") {
+	// of it, which is also valid, unless it is too short to; one with a single anchor is meant to leave the other end free.
+	if strings.HasPrefix(pattern, "^") != strings.HasSuffix(pattern, "$") || reach(tree) < int64(least) {
 		free := &syntax.Regexp{Op: syntax.OpStar, Sub: []*syntax.Regexp{{Op: syntax.OpAnyChar}}}
 		tree = &syntax.Regexp{Op: syntax.OpConcat, Sub: []*syntax.Regexp{free, tree, free}}
 	}
@@ -130,6 +130,28 @@ func (c *compiler) program(source *value) *syntax.Prog {
 		return nil
 	}
 	return program
+}
+
+// reach returns the most characters that an expression can match, up to unbounded.
+func reach(tree *syntax.Regexp) (most int64) {
+	for _, sub := range tree.Sub {
+		if tree.Op == syntax.OpAlternate {
+			most = max(most, reach(sub))
+		} else {
+			most += reach(sub)
+		}
+	}
+	switch {
+	case tree.Op == syntax.OpLiteral:
+		most = int64(len(tree.Rune))
+	case tree.Op == syntax.OpCharClass, tree.Op == syntax.OpAnyChar, tree.Op == syntax.OpAnyCharNotNL:
+		most = 1
+	case tree.Op == syntax.OpStar, tree.Op == syntax.OpPlus, tree.Op == syntax.OpRepeat && tree.Max < 0:
+		most = unbounded
+	case tree.Op == syntax.OpRepeat:
+		most *= int64(tree.Max)
+	}
+	return min(most, unbounded)
 }
 
 // matcher builds the product of one or two regular expressions and a count of characters.
