@@ -59,7 +59,7 @@ type recorder struct {
 func (r *recorder) budget() int {
 	budget := max(leastBudget, decodingRows*r.rowWork)
 	if r.kind == driver.Integrated {
-		return min(budget, integratedBudget)
+		return int(min(int64(budget), integratedBudget))
 	}
 	return budget
 }
