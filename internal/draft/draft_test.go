@@ -145,5 +145,5 @@ func TestParseKinds(t *testing.T) {
 
 func TestAWidthBeyondAnyPassIsCut(t *testing.T) {
 	require.Equal(t, 3, Settings{Width: 3}.withDefaults().Width)
-	require.Equal(t, mostWidth, Settings{Width: math.MaxInt}.withDefaults().Width)
+	require.Equal(t, MaxWidth, Settings{Width: math.MaxInt}.withDefaults().Width)
 }

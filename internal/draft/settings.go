@@ -77,6 +77,14 @@ func (s Settings) Validate() error {
 	return nil
 }
 
+// RefuseNetworks is the error for settings that name a drafter from -md when there is none, or nil.
+func (s Settings) RefuseNetworks() error {
+	if i := slices.IndexFunc(s.Kinds, Kind.NeedsNetwork); i >= 0 {
+		return fmt.Errorf("--spec-type %s needs a draft; name one with -md", s.Kinds[i])
+	}
+	return nil
+}
+
 // Limited returns the settings with no greater depth than the given one.
 func (s Settings) Limited(depth int) Settings {
 	if depth <= 0 {
@@ -91,10 +99,10 @@ func (s Settings) Limited(depth int) Settings {
 const (
 	freeDepth, freeWidth   = 64, 8
 	fixedDepth, fixedWidth = 4, 1
-
-	// mostWidth is all the rows of logits in a usual pass. Ranking a whole vocabulary as children would stall the round.
-	mostWidth = 64
 )
+
+// MaxWidth is all the rows of logits in a usual pass. Ranking a whole vocabulary as children would stall the round.
+const MaxWidth = 64
 
 func (s Settings) withDefaults() Settings {
 	depth, width := freeDepth, freeWidth
@@ -107,7 +115,7 @@ func (s Settings) withDefaults() Settings {
 	if s.Width == 0 {
 		s.Width = width
 	}
-	s.Width = min(s.Width, mostWidth)
+	s.Width = min(s.Width, MaxWidth)
 	return s
 }
 

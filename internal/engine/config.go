@@ -70,16 +70,21 @@ func (c *Config) settle() error {
 	}
 	c.Parallel = min(cmp.Or(c.Parallel, defaultParallel), c.Batch)
 
+	if err := c.Speculation.RefuseNetworks(); err != nil && c.Draft == nil {
+		return err
+	}
 	for _, kind := range c.Speculation.Kinds {
-		switch {
-		case kind.NeedsNetwork() && c.Draft == nil:
-			return fmt.Errorf("--spec-type %s needs a draft; name one with -md", kind)
-		case kind.NeedsNetwork() && !slices.Contains(c.Speculation.Kinds, c.Draft.Kind()):
+		if kind.NeedsNetwork() && !slices.Contains(c.Speculation.Kinds, c.Draft.Kind()) {
 			return fmt.Errorf("--spec-type %s does not match -md, whose kind is %s; use that, or auto", kind, c.Draft.Kind())
 		}
 	}
 	if c.Draft == nil && c.DraftContext > 0 {
 		c.Notice("-cd has no effect without a draft")
+	} else if context := cmp.Or(c.Context, c.Target.Context); c.DraftContext > context {
+		c.Notice(fmt.Sprintf("-cd %d is more than the target's context; using %d", c.DraftContext, context))
+	}
+	if c.Speculation.Width > draft.MaxWidth {
+		c.Notice(fmt.Sprintf("--draft-width %d is more than a pass can check; using %d", c.Speculation.Width, draft.MaxWidth))
 	}
 	return c.Speculation.Validate()
 }

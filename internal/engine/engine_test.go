@@ -87,6 +87,19 @@ func TestTheDefaultContextIsCutToWhatFits(t *testing.T) {
 	require.Equal(t, 1000, start(t, config).Context())
 }
 
+func TestASettingThatIsCutGetsANotice(t *testing.T) {
+	config := instantConfig(t, 320, 100)
+	var err error
+	config.Draft, _, err = draft.NewDecoder(config.Target, config.Tokenizer, config.Target, config.Tokenizer)
+	require.NoError(t, err)
+	var flags []string
+	config.Notice = func(line string) { flags = append(flags, strings.Fields(line)[0]) }
+	config.Context, config.DraftContext, config.Batch, config.Parallel = 1<<30, 1<<30, 1<<30, 1<<30
+	config.Speculation.Width = 1 << 30
+	require.NoError(t, config.settle())
+	require.Equal(t, []string{"-c", "-b", "-np", "-cd", "--draft-width"}, flags)
+}
+
 func TestBadRequestsNameTheirField(t *testing.T) {
 	e := start(t, instantConfig(t, 320, 10))
 	for field, requests := range map[string][]Request{

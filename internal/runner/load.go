@@ -55,9 +55,8 @@ func (l *loader) loadsDraft() bool {
 
 // readInputs finds the mistakes that show without the model.
 func (l *loader) readInputs() (err error) {
-	kinds := l.Speculation.Kinds
-	if i := slices.IndexFunc(kinds, draft.Kind.NeedsNetwork); i >= 0 && l.Draft == "" {
-		return fmt.Errorf("--spec-type %s needs a draft; name one with -md", kinds[i])
+	if err := l.Speculation.RefuseNetworks(); err != nil && l.Draft == "" {
+		return err
 	}
 	if l.loadsDraft() {
 		if err := hub.CheckName(l.Draft); err != nil {
