@@ -47,7 +47,7 @@ func parse(name string, s sources) (*Template, error) {
 		err = errors.New(`it never reads "messages"`)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: the chat template is unusable: %w; give another with --chat-template-file, or use --raw",
+		return nil, fmt.Errorf("%s: the chat template is unusable: %w; give another with --chat-template-file, or, for one prompt, use --raw",
 			name, err)
 	}
 	return &Template{name: name, plain: plain, withTools: withTools, format: detectFormat(s.plain + s.withTools)}, nil

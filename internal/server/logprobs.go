@@ -37,7 +37,7 @@ func newTokenLogprobs(vocabulary *tokenizer.Tokenizer, token engine.Token) token
 // newLogprob gives a control token no text, so that a reply's bytes join to its content.
 func newLogprob(vocabulary *tokenizer.Tokenizer, id int32, value float64) logprob {
 	var piece []byte
-	if !vocabulary.IsControl(id) {
+	if !vocabulary.IsSilent(id) {
 		piece = vocabulary.Piece(id)
 	}
 	entry := logprob{ID: id, Token: spell(piece), Bytes: make([]int, len(piece)), Logprob: value}

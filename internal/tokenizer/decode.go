@@ -14,6 +14,14 @@ type DecodeOptions struct {
 	Control bool
 }
 
+// replyMarks divide a reply into its parts. They keep their text even where a model's files call them special.
+var replyMarks = map[string]bool{"<think>": true, "</think>": true, "<tool_call>": true, "</tool_call>": true}
+
+// IsSilent reports whether a token adds no text to a reply.
+func (t *Tokenizer) IsSilent(id int32) bool {
+	return t.IsControl(id) && !replyMarks[string(t.Piece(id))]
+}
+
 // Decoder turns tokens into text one at a time. Each chunk is valid UTF-8: the start of a character is held back
 // until the rest arrives, and bytes that can never form one become U+FFFD.
 type Decoder struct {
@@ -49,7 +57,7 @@ func (d *Decoder) take(id int32) {
 	t := d.tokenizer
 	piece := t.Piece(id)
 	switch {
-	case t.IsControl(id) && !d.options.Control:
+	case t.IsSilent(id) && !d.options.Control:
 		return
 	case d.options.Start && len(piece) > 0 && !t.IsControl(id):
 		d.options.Start = false

@@ -49,6 +49,16 @@ func TestIDsOutsideTheVocabularyAreEmpty(t *testing.T) {
 	assert.Zero(t, testing.AllocsPerRun(10, func() { tokenizer.Piece(299) }))
 }
 
+func TestSpecialMarksOfAReplyKeepTheirText(t *testing.T) {
+	v := Tiny(TinyMinSize)
+	v.Tokens, v.Kinds = append(v.Tokens, "<tool_call>", "</tool_call>"), append(v.Kinds, Control, Control)
+	tokenizer, err := New(v)
+	require.NoError(t, err)
+	reply := []int32{TinyMinSize, 'a', TinyMinSize + 1, tokenizer.EOS()}
+	assert.Equal(t, "<tool_call>a</tool_call>", tokenizer.Decode(reply, DecodeOptions{}))
+	assert.NotContains(t, tokenizer.Encode("<tool_call>", Options{}), int32(TinyMinSize), "a user's text stays text")
+}
+
 func TestControlTokensComeOnlyFromTheirParts(t *testing.T) {
 	tokenizer := tiny(t, 600)
 	fragment := rapid.SampledFrom([]string{"<|im_end|>", "<|im_", "end|>", "<", "|im_end|>", " th", "e", "\n", ""})
