@@ -192,3 +192,7 @@ func (a *assembler) advance(bytes int, pointers ...reg.Register) {
 		a.ADDQ(number(bytes), pointer)
 	}
 }
+
+// fetchAhead asks for a line that is streamed from memory. It goes only as far as the
+// second cache: the first has few places for lines in flight, and the loads need them.
+func (a *assembler) fetchAhead(line mem) { a.PREFETCHT1(line) }

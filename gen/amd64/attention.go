@@ -61,7 +61,7 @@ func (a *assembler) mixColumns(queries, first, width int) {
 	a.repeat("row", a.copyOf(field(unsafe.Offsetof(fields.Depth))), 1, func() {
 		for line := 0; line < 2*tile.MixWidth; line += 64 {
 			if line >= first/2 && line < (first+width*a.bytes)/2 {
-				a.PREFETCHT0(at(ahead, line))
+				a.fetchAhead(at(ahead, line))
 			}
 		}
 		factor := func(q int, to vector) { a.VBROADCASTSS(at(factors[q], 0).Idx(offset, 1), to) }

@@ -14,50 +14,6 @@ import (
 
 const chunksInPiece = 8
 
-// fieldMask picks out the field of a chunk in its plane's vector.
-func fieldMask(p tile.Plane, chunk int) byte {
-	_, shift := p.Place(chunk)
-	return (1<<p.Width - 1) << shift
-}
-
-// loadMasks keeps the codes' masks in the registers that the tokens leave free.
-// With few tokens, loads are what limits a kernel.
-func (m *multiplier) loadMasks() {
-	m.masks = map[byte]vector{}
-	busy := 2*m.count + 3
-	for _, plane := range m.layout.Codes {
-		for chunk := range chunksInPiece {
-			if mask := fieldMask(plane, chunk); plane.Width < 8 && m.masks[mask] == nil && m.taken+busy < m.registers {
-				m.masks[mask] = m.loaded(m.constant(mask))
-			}
-		}
-	}
-}
-
-// unpack gathers one chunk of every row from the planes at from.
-func (m *multiplier) unpack(planes tile.Planes, from mem, chunk int, to, spare vector) {
-	for i, plane := range planes {
-		field := to
-		if i > 0 {
-			field = spare
-		}
-		offset, shift := plane.Place(chunk)
-		if mask := fieldMask(plane, chunk); m.masks[mask] != nil {
-			m.VANDPS(from.Offset(offset), m.masks[mask], field)
-		} else if m.VMOVUPS(from.Offset(offset), field); plane.Width < 8 {
-			m.VANDPS(m.constant(mask), field, field)
-		}
-		if shift > plane.Low {
-			m.VPSRLD(imm(shift-plane.Low), field, field)
-		} else if shift < plane.Low {
-			m.VPSLLD(imm(plane.Low-shift), field, field)
-		}
-		if i > 0 {
-			m.VORPS(field, to, to)
-		}
-	}
-}
-
 // tail is the address of a field in a token's tail.
 func (m *multiplier) tail(token, field int) mem {
 	o := m.layout.Operand
@@ -66,8 +22,15 @@ func (m *multiplier) tail(token, field int) mem {
 
 // piece is 32 columns of weights and of the operand.
 type piece struct {
-	codes   mem
+	codes   packed
 	operand reg.Register
+}
+
+// piece begins one part of a piece, and takes registers until the end of the scope.
+func (m *multiplier) piece(weights, operand reg.Register, part int) piece {
+	codes := packed{planes: m.layout.Codes, from: at(weights, m.layout.CodesAt+part*m.bytes), masks: m.masks}
+	m.holdVectors(&codes, m.count+2)
+	return piece{codes, operand}
 }
 
 func (p piece) x(token, chunk int) mem { return at(p.operand, token*tile.PieceBytes+4*chunk) }
@@ -94,7 +57,7 @@ func (m *multiplier) dotVNNI(p piece, first, count int, scale op, sums []vector)
 		m.zero(products...)
 	}
 	for chunk := first; chunk < first+count; chunk++ {
-		m.unpack(m.layout.Codes, p.codes, chunk, w, spare)
+		m.unpack(p.codes, chunk, w, spare)
 		for token, sum := range products {
 			m.VPDPBUSD_BCST(p.x(token, chunk), w, sum)
 		}
@@ -117,7 +80,7 @@ func (m *multiplier) dotWords(p piece, first, count int, scale op, sums []vector
 		scale = m.constant(1, 0)
 	}
 	for i := range count {
-		m.unpack(m.layout.Codes, p.codes, first+i, w, x)
+		m.unpack(p.codes, first+i, w, x)
 		for token, sum := range words {
 			m.VBROADCASTSS(p.x(token, first+i), x)
 			if i%run == 0 {
@@ -143,7 +106,7 @@ func (m *multiplier) dotSigned(p piece, sums []vector) {
 	w, size, x := m.vector(), m.vector(), m.vector()
 	offset, ones := m.loaded(m.constant(0x80)), m.loaded(m.constant(1, 0))
 	for chunk := range chunksInPiece {
-		m.VXORPS(p.codes.Offset(chunk*tile.VectorBytes), offset, w)
+		m.VXORPS(p.codes.from.Offset(chunk*tile.VectorBytes), offset, w)
 		m.VPABSB(w, size)
 		for token, sum := range sums {
 			m.VBROADCASTSS(p.x(token, chunk), x)
@@ -167,7 +130,7 @@ func (m *multiplier) plainBlock(into sums) {
 				m.VBROADCASTSS(m.tail(token, tile.TailSum), dot)
 			}
 		}
-		m.dot(piece{at(m.weights, m.layout.CodesAt+part*m.bytes), m.operand}, 0, chunksInPiece, nil, dots)
+		m.scope(func() { m.dot(m.piece(m.weights, m.operand, part), 0, chunksInPiece, nil, dots) })
 		m.addTerms(part, dots, into[part], func(token int, spare vector) vector {
 			m.VBROADCASTSS(m.tail(token, tile.TailSum), spare)
 			return spare
@@ -185,7 +148,7 @@ func (m *multiplier) groupedBlock(into sums) {
 		weights, operand, scales := m.copyOf(m.weights), m.copyOf(m.operand), m.copyOf(m.scratch)
 		m.repeat("piece", m.copyOf(number(m.layout.Operand.Pieces)), 1, func() {
 			m.prefetch(m.parts)
-			p, chunks := piece{at(weights, m.layout.CodesAt+part*m.bytes), operand}, chunksInPiece/groupsInPiece
+			p, chunks := m.piece(weights, operand, part), chunksInPiece/groupsInPiece
 			for g := range groupsInPiece {
 				m.dot(p, g*chunks, chunks, at(scales, (scalesAt+g)*tile.VectorBytes), dots)
 			}
@@ -229,9 +192,11 @@ func (m *multiplier) unpackScales(part int) {
 		m.VMOVUPS(v, to)
 	}
 
-	from, chunks := at(m.weights, m.layout.ScalesAt+part*m.bytes), m.traits.Size/m.traits.Group/4
+	scales := packed{planes: m.layout.Scales, from: at(m.weights, m.layout.ScalesAt+part*m.bytes), masks: m.holdMasks(m.layout.Scales, 0)}
+	m.holdVectors(&scales, 0)
+	chunks := m.traits.Size / m.traits.Group / 4
 	for c := range chunks {
-		m.unpack(m.layout.Scales, from, c, chunk, v)
+		m.unpack(scales, c, chunk, v)
 		for i := range 4 {
 			if m.wide() {
 				spread(i, none, m.slot(scalesAt+4*c+i, 0))
@@ -240,7 +205,7 @@ func (m *multiplier) unpackScales(part int) {
 			}
 		}
 		if m.traits.HasMin {
-			m.unpack(m.layout.Scales, from, chunks+c, chunk, v)
+			m.unpack(scales, chunks+c, chunk, v)
 		}
 		spread(0, 1, m.slot(pairsAt+2*c, 0))
 		spread(2, 3, m.slot(pairsAt+2*c+1, 0))

@@ -25,7 +25,7 @@ type multiplier struct {
 	weights, operand reg.Register // at the current step
 	ahead, aheadStep reg.Register
 	scratch          reg.Register
-	masks            map[byte]vector // for the planes of codes
+	masks            map[tile.Plane]op // for the planes of codes
 }
 
 // The kernel's scratch, in vectors.
@@ -60,7 +60,7 @@ func (m *multiplier) tiles() {
 	m.SHLQ(imm(6), m.scratch)
 	m.weights = field(unsafe.Offsetof(fields.Weights))
 	m.ahead, m.aheadStep = field(unsafe.Offsetof(fields.Ahead)), field(unsafe.Offsetof(fields.AheadStep))
-	m.loadMasks()
+	m.masks = m.holdMasks(m.layout.Codes, 2*m.count+3)
 
 	row := m.copyOf(number(0)) // the tile's offset in Out, Residual and Bias
 	m.repeat("tile", field(unsafe.Offsetof(fields.Tiles)), 1, func() {
@@ -158,7 +158,7 @@ func (m *multiplier) prefetch(shares int) {
 	const line = 64
 	bytes := m.layout.Bytes / m.layout.Operand.Pieces / shares
 	for offset := 0; offset < bytes; offset += line {
-		m.PREFETCHT0(at(m.ahead, offset))
+		m.fetchAhead(at(m.ahead, offset))
 	}
 	if shares == 1 {
 		m.ADDQ(m.aheadStep, m.ahead)

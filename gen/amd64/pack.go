@@ -103,11 +103,7 @@ func (a *assembler) packVector(moves []tile.Move, to int, words, place mem) {
 			into = v
 		}
 		a.VMOVUPS(words.Offset(m.From*a.bytes), into)
-		if m.Shift > 0 {
-			a.VPSLLD(imm(m.Shift), into, into)
-		} else if m.Shift < 0 {
-			a.VPSRLD(imm(-m.Shift), into, into)
-		}
+		a.shifted(into, m.Shift, into)
 		if ^m.Mask != 0 {
 			a.VANDPS(a.integer(m.Mask), into, into)
 		}

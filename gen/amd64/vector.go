@@ -126,12 +126,12 @@ func (a *assembler) halves() string {
 
 func (a *assembler) stream() string {
 	return a.function("stream", "(data []byte)", func() {
-		const step, ahead = 256, 4096
+		const step, ahead = 256, 8192
 		data, v := a.base("data"), a.vector()
 		a.repeat("lines", a.length("data"), step, func() {
 			for offset := 0; offset < step; offset += a.bytes {
 				if offset%64 == 0 {
-					a.PREFETCHT0(at(data, offset+ahead))
+					a.fetchAhead(at(data, offset+ahead))
 				}
 				a.VORPS(at(data, offset), v, v)
 			}
