@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -47,6 +48,29 @@ func TestAStalledThreadsShareIsStolen(t *testing.T) {
 		}
 	})
 	require.EqualValues(t, items-1, done.Load())
+}
+
+// The products differ in size, each time has noise, and the whole machine's speed changes from pass to pass.
+func TestTheFasterLeadIsChosenDespiteNoise(t *testing.T) {
+	var e election
+	var usual [100]time.Duration
+	noise := rand.New(rand.NewPCG(1, 1))
+	for _, nearIsFaster := range []bool{true, false, true} {
+		wrong := 0
+		for pass := range 200 {
+			slowness := 1 + noise.Float64()
+			for i := range usual {
+				took := 1e4 * float64(1+i%4) * slowness * (1 + 0.1*noise.Float64())
+				if e.near() != nearIsFaster {
+					if took *= 1.1; pass >= 50 {
+						wrong++
+					}
+				}
+				e.observe(time.Duration(took), &usual[i])
+			}
+		}
+		require.Less(t, wrong, 150*len(usual)/100)
+	}
 }
 
 func workload(m *model.Model, pages, least int) ref.Workload {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/host"
 	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/internal/quant"
 	"github.com/lockstep/lockstep/ref"
 )
 
@@ -106,9 +107,10 @@ type pass struct {
 	move      func(*worker, int)
 	constants map[constant]*ref.Values
 
-	operands []byte // of the current Multiply
-	rotation rotation
-	bundles  []bundle
+	operands  []byte // of the current Multiply
+	elections map[quant.Format][]election
+	rotation  rotation
+	bundles   []bundle
 
 	batch    *ref.Batch
 	gathered int // rows of the batch
@@ -116,7 +118,7 @@ type pass struct {
 
 func (m *machine) compile(p *ref.Program) (_ *pass, err error) {
 	s := &pass{machine: m, program: p, cache: m.caches[p.Cache], tensors: make([]ref.Values, len(p.Shapes))}
-	s.constants = map[constant]*ref.Values{}
+	s.constants, s.elections = map[constant]*ref.Values{}, map[quant.Format][]election{}
 	s.move = func(_ *worker, head int) { s.cache.move(head, s.batch.Moves) }
 
 	bufferOf, shapes := p.Buffers()

@@ -2,20 +2,16 @@ package cpu
 
 import (
 	"slices"
+	"time"
 	"unsafe"
 
 	"github.com/lockstep/lockstep/internal/tile"
 	"github.com/lockstep/lockstep/ref"
 )
 
-// The weights in one item of work. With one group of tokens an item is small,
-// so that threads finish together. With more, every group passes over it while
-// it is in the cache, and a larger one rereads the operands less often.
-const (
-	itemBytesPerGroup = 48 << 10
-	mostItemBytes     = 192 << 10
-	prefetchBytes     = 8 << 10 // how far a single group's prefetching runs ahead
-)
+// itemBytes bounds the weights in one item of work. Every group of tokens passes over
+// them while they are in the cache, and a longer run keeps memory streaming.
+const itemBytes = 192 << 10
 
 // multiplication is a compiled Multiply. Its tokens go in even groups, each as
 // large as a kernel can take.
@@ -26,6 +22,10 @@ type multiplication struct {
 	products []product
 
 	tokens, groups int
+
+	lead      int             // of a single group's prefetching, in bytes
+	elections []election      // by the number of tokens; shared by the products of a format
+	times     []time.Duration // likewise: of this product's latest run that was no trial
 }
 
 // form is the operand as some of the matrices need it.
@@ -66,15 +66,36 @@ func (s *pass) multiply(op *ref.Multiply) func() {
 		}
 		m.products = append(m.products, compiled)
 	}
+	first := m.products[0]
+	if s.elections[first.Format] == nil {
+		s.elections[first.Format] = make([]election, len(first.kernels))
+	}
+	m.elections, m.times = s.elections[first.Format], make([]time.Duration, len(first.kernels))
+
 	prepare, tiles := m.prepare, m.tiles
 	return func() {
 		if m.tokens = s.count(op.X); m.tokens > 0 {
-			m.groups = ceilDiv(m.tokens, len(m.products[0].kernels))
+			m.groups = ceilDiv(m.tokens, len(first.kernels))
 			m.placeForms()
 			s.pool.run(m.groups*m.bands(), prepare)
-			s.pool.run(m.planItems(), tiles)
+			m.runItems(tiles)
 		}
 	}
+}
+
+// runItems shares out the tiles. With a single group, it takes part in the choice of a lead.
+func (m *multiplication) runItems(task func(w *worker, item int)) {
+	if m.groups > 1 {
+		m.pool.run(m.planItems(), task)
+		return
+	}
+	e := &m.elections[m.tokens-1]
+	if m.lead = farLead; e.near() {
+		m.lead = nearLead
+	}
+	start := time.Now()
+	m.pool.run(m.planItems(), task)
+	e.observe(time.Since(start), &m.times[m.tokens-1])
 }
 
 func (m *multiplication) placeForms() {
@@ -116,8 +137,7 @@ func (m *multiplication) planItems() (items int) {
 			p.stripes = m.batch.Stripes
 			p.wanted, _ = slices.BinarySearch(p.stripes, int32(p.tiles))
 		}
-		p.tilesInItem = min(m.groups*itemBytesPerGroup, mostItemBytes) / p.tileBytes
-		p.tilesInItem = max(min(p.tilesInItem, p.tiles/(4*m.pool.threads())), 1)
+		p.tilesInItem = max(min(itemBytes/p.tileBytes, p.tiles/(4*m.pool.threads())), 1)
 		p.items = ceilDiv(p.wanted, p.tilesInItem)
 		items += p.items
 	}
@@ -154,7 +174,7 @@ func (m *multiplication) run(w *worker, p *product, first, count, next int) {
 	work.AheadStep = ceilDiv(p.layout.Bytes, f.Pieces*m.groups)
 	work.Ahead = uintptr(unsafe.Pointer(&p.data[0])) + uintptr(next*p.tileBytes)
 	if m.groups == 1 && next == first+count {
-		work.Ahead = uintptr(unsafe.Pointer(work.Weights)) + uintptr(prefetchBytes)
+		work.Ahead = uintptr(unsafe.Pointer(work.Weights)) + uintptr(m.lead)
 	}
 	for group := range m.groups {
 		token, end := split(m.tokens, m.groups, group)
