@@ -11,7 +11,7 @@ test:
 	go test -v -timeout 25m ./... | grep -vE '^=== |^ *--- PASS|^PASS$$|no test files|\[rapid\] OK'
 
 race:
-	go test -race -short -timeout 15m . ./ref/cpu ./internal/{engine,server,hub}
+	go test -race -short -timeout 15m . ./ref/cpu ./internal/{decode/engine,app/server,file/hub}
 	go test -race -short -timeout 15m ./conformance -run 'TestLoad|TestPreemption|TestChoices|TestALostDevice'
 
 portable:

@@ -5,8 +5,8 @@ import (
 	"iter"
 	"time"
 
-	"github.com/lockstep/lockstep/internal/chat"
-	"github.com/lockstep/lockstep/internal/engine"
+	"github.com/lockstep/lockstep/internal/decode/engine"
+	"github.com/lockstep/lockstep/internal/text/chat"
 )
 
 // Token is one token of a reply.

@@ -11,9 +11,9 @@ package lockstep
 import (
 	"context"
 
-	"github.com/lockstep/lockstep/internal/engine"
-	"github.com/lockstep/lockstep/internal/runner"
-	"github.com/lockstep/lockstep/internal/tokenizer"
+	"github.com/lockstep/lockstep/internal/app/runner"
+	"github.com/lockstep/lockstep/internal/decode/engine"
+	"github.com/lockstep/lockstep/internal/text/tokenizer"
 )
 
 var (

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep/lockstep"
-	"github.com/lockstep/lockstep/internal/synth"
+	"github.com/lockstep/lockstep/internal/model/synth"
 )
 
 // A tiny model with random weights, and a draft for it.

@@ -1,10 +1,10 @@
 package lockstep
 
 import (
-	"github.com/lockstep/lockstep/internal/device"
-	"github.com/lockstep/lockstep/internal/draft"
-	"github.com/lockstep/lockstep/internal/hub"
-	"github.com/lockstep/lockstep/internal/runner"
+	"github.com/lockstep/lockstep/internal/app/runner"
+	"github.com/lockstep/lockstep/internal/backend/device"
+	"github.com/lockstep/lockstep/internal/decode/draft"
+	"github.com/lockstep/lockstep/internal/file/hub"
 )
 
 // Option changes how [Open] loads a model. Each matches a flag of the command

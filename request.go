@@ -7,10 +7,10 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/lockstep/lockstep/internal/chat"
-	"github.com/lockstep/lockstep/internal/engine"
-	"github.com/lockstep/lockstep/internal/grammar"
-	"github.com/lockstep/lockstep/internal/sample"
+	"github.com/lockstep/lockstep/internal/decode/engine"
+	"github.com/lockstep/lockstep/internal/decode/grammar"
+	"github.com/lockstep/lockstep/internal/decode/sample"
+	"github.com/lockstep/lockstep/internal/text/chat"
 )
 
 // Request asks for one reply. It needs a Prompt, Messages or PromptIDs.

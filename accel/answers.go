@@ -8,8 +8,8 @@ import (
 	"sync"
 
 	"github.com/lockstep/lockstep/accel/single"
-	"github.com/lockstep/lockstep/internal/check"
-	"github.com/lockstep/lockstep/internal/quant"
+	"github.com/lockstep/lockstep/internal/backend/check"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
 	"github.com/lockstep/lockstep/ref"
 )
 

@@ -15,7 +15,7 @@ import (
 	"github.com/lockstep/lockstep/accel/opencl"
 	"github.com/lockstep/lockstep/accel/single"
 	"github.com/lockstep/lockstep/accel/vulkan"
-	"github.com/lockstep/lockstep/internal/device"
+	"github.com/lockstep/lockstep/internal/backend/device"
 	"github.com/lockstep/lockstep/ref"
 )
 

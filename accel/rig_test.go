@@ -9,9 +9,9 @@ import (
 
 	"github.com/lockstep/lockstep/accel/driver"
 	"github.com/lockstep/lockstep/conformance/strict"
-	"github.com/lockstep/lockstep/internal/device"
+	"github.com/lockstep/lockstep/internal/backend/device"
 	"github.com/lockstep/lockstep/internal/model"
-	"github.com/lockstep/lockstep/internal/synth"
+	"github.com/lockstep/lockstep/internal/model/synth"
 	"github.com/lockstep/lockstep/ref"
 )
 

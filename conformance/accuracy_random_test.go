@@ -16,9 +16,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep/lockstep/internal/file/tensor"
 	"github.com/lockstep/lockstep/internal/model"
-	"github.com/lockstep/lockstep/internal/synth"
-	"github.com/lockstep/lockstep/internal/tensor"
+	"github.com/lockstep/lockstep/internal/model/synth"
 )
 
 var randomCheckpoints = []string{"llama2", "llama3", "mistral", "qwen2", "qwen3"}

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep/lockstep/internal/model"
-	"github.com/lockstep/lockstep/internal/need"
+	"github.com/lockstep/lockstep/internal/testing/need"
 	"github.com/lockstep/lockstep/ref/cpu"
 )
 

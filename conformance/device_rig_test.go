@@ -19,10 +19,10 @@ import (
 	"github.com/lockstep/lockstep/accel/opencl"
 	"github.com/lockstep/lockstep/accel/vulkan"
 	"github.com/lockstep/lockstep/conformance/strict"
-	"github.com/lockstep/lockstep/internal/device"
+	"github.com/lockstep/lockstep/internal/backend/device"
 	"github.com/lockstep/lockstep/internal/model"
-	"github.com/lockstep/lockstep/internal/need"
-	"github.com/lockstep/lockstep/internal/quant"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
+	"github.com/lockstep/lockstep/internal/testing/need"
 	"github.com/lockstep/lockstep/ref"
 )
 

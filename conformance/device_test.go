@@ -14,11 +14,11 @@ import (
 	"github.com/lockstep/lockstep/accel"
 	"github.com/lockstep/lockstep/accel/driver"
 	"github.com/lockstep/lockstep/accel/opencl"
-	"github.com/lockstep/lockstep/internal/check"
-	"github.com/lockstep/lockstep/internal/device"
+	"github.com/lockstep/lockstep/internal/backend/check"
+	"github.com/lockstep/lockstep/internal/backend/device"
 	"github.com/lockstep/lockstep/internal/model"
-	"github.com/lockstep/lockstep/internal/need"
-	"github.com/lockstep/lockstep/internal/quant"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
+	"github.com/lockstep/lockstep/internal/testing/need"
 	"github.com/lockstep/lockstep/ref"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep/lockstep/internal/device"
+	"github.com/lockstep/lockstep/internal/backend/device"
 	"github.com/lockstep/lockstep/ref"
 )
 

@@ -11,11 +11,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/lockstep/lockstep/internal/draft"
-	"github.com/lockstep/lockstep/internal/engine"
-	"github.com/lockstep/lockstep/internal/grammar"
-	"github.com/lockstep/lockstep/internal/sample"
-	"github.com/lockstep/lockstep/internal/synth"
+	"github.com/lockstep/lockstep/internal/decode/draft"
+	"github.com/lockstep/lockstep/internal/decode/engine"
+	"github.com/lockstep/lockstep/internal/decode/grammar"
+	"github.com/lockstep/lockstep/internal/decode/sample"
+	"github.com/lockstep/lockstep/internal/model/synth"
 	"github.com/lockstep/lockstep/ref"
 	"github.com/lockstep/lockstep/ref/cpu"
 )

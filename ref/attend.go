@@ -1,6 +1,6 @@
 package ref
 
-import "github.com/lockstep/lockstep/internal/quant"
+import "github.com/lockstep/lockstep/internal/numeric/quant"
 
 // Attention is summed in spans of absolute positions. Spans merge into groups,
 // and groups into the result, so the order depends on the position alone.

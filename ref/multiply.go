@@ -3,7 +3,7 @@ package ref
 import (
 	"slices"
 
-	"github.com/lockstep/lockstep/internal/quant"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
 )
 
 // MatrixSpan is the number of weights that a dot product sums from left to

@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/lockstep/lockstep/internal/model"
-	"github.com/lockstep/lockstep/internal/quant"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
 )
 
 // Scalar is the backend that defines every result. It also serves CPUs that

@@ -3,8 +3,8 @@ package ref
 import (
 	"math"
 
-	"github.com/lockstep/lockstep/internal/exact"
 	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/internal/numeric/exact"
 )
 
 // RMSNorm scales x to a root mean square of one, then by gain.

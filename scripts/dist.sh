@@ -32,7 +32,7 @@ for target; do
 	cp -R LICENSE README.md docs "$stage/$name/"
 	# The baseline instruction sets: the program finds faster ones as it starts.
 	CGO_ENABLED=0 GOOS=$system GOARCH=$arch GOAMD64=v1 GOARM64=v8.0 go build -trimpath \
-		-ldflags "-s -w -X github.com/lockstep/lockstep/internal/cli.Version=$version" \
+		-ldflags "-s -w -X github.com/lockstep/lockstep/internal/app/cli.Version=$version" \
 		-o "$stage/$name/" ./cmd/lockstep ./cmd/ref
 	if [ "$system" = windows ]; then
 		(cd "$stage" && zip -qr "archives/$name.zip" "$name")

@@ -22,7 +22,7 @@ FORMATS = "F32 F16 BF16 Q8_0 Q4_0 Q4_1 Q5_0 Q5_1 Q2_K Q3_K Q4_K Q5_K Q6_K".split
 
 
 def testdata(package: str, name: str) -> Path:
-    return Path("internal", package, "testdata", name)
+    return Path("internal", "file", package, "testdata", name)
 
 
 def random_blocks(kind: gguf.GGMLQuantizationType, random: np.random.Generator) -> np.ndarray:

@@ -75,7 +75,7 @@ check() {
 	trap 'rm -f "$log"' EXIT
 	run "$tests" "${suite[@]}"
 	chose TestCPU "$tiers"
-	run TestDigests ./internal/sample
+	run TestDigests ./internal/decode/sample
 	if [[ $products ]]; then
 		run TestChoice ./kernels/cpu
 		chose TestChoice "$products"

@@ -1,4 +1,4 @@
-"""Writes what transformers renders for the test templates of internal/chat.
+"""Writes what transformers renders for the test templates of internal/text/chat.
 
     pip install transformers jinja2
     python scripts/template_cases.py
@@ -6,7 +6,7 @@
 To compare other templates, which stay outside the repository:
 
     python scripts/template_cases.py --templates DIR/*.jinja --out /tmp/cases.json
-    LOCKSTEP_TEMPLATE_CASES=/tmp/cases.json go test ./internal/chat
+    LOCKSTEP_TEMPLATE_CASES=/tmp/cases.json go test ./internal/text/chat
 """
 
 import argparse
@@ -19,7 +19,7 @@ from typing import Any
 from transformers import AutoTokenizer
 from transformers.utils.chat_template_utils import _compile_jinja_template
 
-CHAT = Path(__file__).resolve().parent.parent / "internal/chat"
+CHAT = Path(__file__).resolve().parent.parent / "internal/text/chat"
 NOW = datetime(2024, 7, 26)
 
 VARIABLES = {

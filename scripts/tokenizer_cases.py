@@ -1,4 +1,4 @@
-"""Writes internal/tokenizer/testdata: small trained tokenizers, and the ids that `tokenizers` gives with them.
+"""Writes internal/text/tokenizer/testdata: small trained tokenizers, and the ids that `tokenizers` gives with them.
 
     pip install tokenizers sentencepiece huggingface_hub
     python scripts/tokenizer_cases.py
@@ -6,7 +6,7 @@
 For a longer comparison, write elsewhere and point the tests there:
 
     python scripts/tokenizer_cases.py --out /tmp/cases --random 5000 --long 200000
-    LOCKSTEP_TOKENIZER_CASES=/tmp/cases go test ./internal/tokenizer
+    LOCKSTEP_TOKENIZER_CASES=/tmp/cases go test ./internal/text/tokenizer
 """
 
 import argparse
@@ -121,7 +121,7 @@ def write_cases(folder: Path, texts: list[str], encode: Callable[[str], list[int
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=Path(__file__).parent.parent / "internal/tokenizer/testdata")
+    parser.add_argument("--out", type=Path, default=Path(__file__).parent.parent / "internal/text/tokenizer/testdata")
     parser.add_argument("--random", type=int, default=25, help="how many random texts to add")
     parser.add_argument("--long", type=int, default=0, help="the length of an unbroken word to add")
     args = parser.parse_args()

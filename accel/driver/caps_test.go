@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep/lockstep/accel/driver"
-	"github.com/lockstep/lockstep/internal/need"
+	"github.com/lockstep/lockstep/internal/testing/need"
 )
 
 func TestCapsLowerLimits(t *testing.T) {

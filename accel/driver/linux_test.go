@@ -14,7 +14,7 @@ import (
 
 	"github.com/lockstep/lockstep/accel/driver"
 	"github.com/lockstep/lockstep/accel/opencl"
-	"github.com/lockstep/lockstep/internal/need"
+	"github.com/lockstep/lockstep/internal/testing/need"
 )
 
 // LLVM, inside PoCL, installs handlers of its own when it compiles.

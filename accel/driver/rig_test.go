@@ -12,7 +12,7 @@ import (
 	"github.com/lockstep/lockstep/accel/opencl"
 	"github.com/lockstep/lockstep/accel/vulkan"
 	"github.com/lockstep/lockstep/conformance/strict"
-	"github.com/lockstep/lockstep/internal/need"
+	"github.com/lockstep/lockstep/internal/testing/need"
 )
 
 //go:generate glslangValidator --quiet --target-env vulkan1.1 -g0 -o testdata/mix.spv testdata/mix.comp

@@ -10,7 +10,7 @@ import (
 	"sync"
 
 	"github.com/lockstep/lockstep/accel/driver"
-	"github.com/lockstep/lockstep/internal/dynlib"
+	"github.com/lockstep/lockstep/internal/sys/dynlib"
 	"github.com/lockstep/lockstep/kernels/cl"
 )
 

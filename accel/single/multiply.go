@@ -6,7 +6,7 @@ import (
 
 	"github.com/lockstep/lockstep/accel/driver"
 	"github.com/lockstep/lockstep/accel/kernel"
-	"github.com/lockstep/lockstep/internal/quant"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
 	"github.com/lockstep/lockstep/kernels/gpu"
 	"github.com/lockstep/lockstep/ref"
 )

@@ -10,7 +10,7 @@ import (
 
 	"github.com/lockstep/lockstep/accel/split"
 	"github.com/lockstep/lockstep/conformance"
-	"github.com/lockstep/lockstep/internal/synth"
+	"github.com/lockstep/lockstep/internal/model/synth"
 	"github.com/lockstep/lockstep/ref"
 )
 

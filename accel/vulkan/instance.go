@@ -10,7 +10,7 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/lockstep/lockstep/internal/dynlib"
+	"github.com/lockstep/lockstep/internal/sys/dynlib"
 	"github.com/lockstep/lockstep/kernels/vk"
 )
 

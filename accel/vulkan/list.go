@@ -6,7 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/lockstep/lockstep/accel/driver"
-	"github.com/lockstep/lockstep/internal/dynlib"
+	"github.com/lockstep/lockstep/internal/sys/dynlib"
 	"github.com/lockstep/lockstep/kernels/vk"
 )
 

@@ -9,7 +9,7 @@ import (
 	"runtime"
 
 	"github.com/lockstep/lockstep/accel/driver"
-	"github.com/lockstep/lockstep/internal/dynlib"
+	"github.com/lockstep/lockstep/internal/sys/dynlib"
 	"github.com/lockstep/lockstep/kernels/vk"
 )
 

@@ -3,7 +3,7 @@ package main
 
 import (
 	"github.com/lockstep/lockstep/accel"
-	"github.com/lockstep/lockstep/internal/cli"
+	"github.com/lockstep/lockstep/internal/app/cli"
 )
 
 var program = cli.Program{Name: "lockstep", Open: accel.Open, GPUs: accel.Devices}

@@ -11,12 +11,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep/lockstep/accel"
-	"github.com/lockstep/lockstep/internal/cli"
-	"github.com/lockstep/lockstep/internal/device"
+	"github.com/lockstep/lockstep/internal/app/cli"
+	"github.com/lockstep/lockstep/internal/backend/device"
 	"github.com/lockstep/lockstep/internal/model"
-	"github.com/lockstep/lockstep/internal/need"
-	"github.com/lockstep/lockstep/internal/quant"
-	"github.com/lockstep/lockstep/internal/synth"
+	"github.com/lockstep/lockstep/internal/model/synth"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
+	"github.com/lockstep/lockstep/internal/testing/need"
 )
 
 // These tests run the command lines with which other engines failed their users, as typed, on small models.

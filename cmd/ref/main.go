@@ -2,8 +2,8 @@
 package main
 
 import (
-	"github.com/lockstep/lockstep/internal/cli"
-	"github.com/lockstep/lockstep/internal/device"
+	"github.com/lockstep/lockstep/internal/app/cli"
+	"github.com/lockstep/lockstep/internal/backend/device"
 )
 
 func main() {

@@ -14,6 +14,6 @@ func TestNoDriverIsLinked(t *testing.T) {
 	require.NoError(t, err)
 	require.Contains(t, string(output), "lockstep/ref/cpu")
 	for path := range strings.FieldsSeq(string(output)) {
-		assert.NotRegexp(t, `purego|lockstep/(accel|kernels/gpu|internal/dynlib|gen)\b`, path)
+		assert.NotRegexp(t, `purego|lockstep/(accel|kernels/gpu|internal/sys/dynlib|gen)\b`, path)
 	}
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/mmcloughlin/avo/reg"
 
-	"github.com/lockstep/lockstep/internal/tile"
+	"github.com/lockstep/lockstep/internal/numeric/tile"
 	"github.com/lockstep/lockstep/ref"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/mmcloughlin/avo/reg"
 
-	"github.com/lockstep/lockstep/internal/tile"
+	"github.com/lockstep/lockstep/internal/numeric/tile"
 )
 
 // The integer formats. Codes stay unsigned, as the dot instructions want them,

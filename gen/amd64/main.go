@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/gen/table"
-	"github.com/lockstep/lockstep/internal/quant"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
 )
 
 func main() {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/mmcloughlin/avo/reg"
 
-	"github.com/lockstep/lockstep/internal/quant"
-	"github.com/lockstep/lockstep/internal/tile"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
+	"github.com/lockstep/lockstep/internal/numeric/tile"
 	"github.com/lockstep/lockstep/ref"
 )
 

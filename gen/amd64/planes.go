@@ -3,7 +3,7 @@ package main
 import (
 	"slices"
 
-	"github.com/lockstep/lockstep/internal/tile"
+	"github.com/lockstep/lockstep/internal/numeric/tile"
 )
 
 // With few tokens, loads are what limits a kernel. So whatever unpacking reads

@@ -6,7 +6,7 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 
 	"github.com/lockstep/lockstep/gen/table"
-	"github.com/lockstep/lockstep/internal/quant"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
 )
 
 // quantizeKernels writes quant's Quantize for clean BF16 weights, which is how

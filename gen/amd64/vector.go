@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/mmcloughlin/avo/reg"
 
-	"github.com/lockstep/lockstep/internal/quant"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
 	"github.com/lockstep/lockstep/ref"
 )
 

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/lockstep/lockstep/internal/tile"
+	"github.com/lockstep/lockstep/internal/numeric/tile"
 )
 
 // The integer formats. A code of under 8 bits is a valid signed byte as it

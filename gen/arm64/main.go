@@ -9,7 +9,7 @@ import (
 	"log"
 
 	"github.com/lockstep/lockstep/gen/table"
-	"github.com/lockstep/lockstep/internal/quant"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
 )
 
 func main() {

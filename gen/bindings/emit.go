@@ -12,7 +12,7 @@ import (
 	"github.com/dave/jennifer/jen"
 )
 
-const dynlib = "github.com/lockstep/lockstep/internal/dynlib"
+const dynlib = "github.com/lockstep/lockstep/internal/sys/dynlib"
 
 // An emitter prints the used part of an api.
 type emitter struct {

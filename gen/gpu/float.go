@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/lockstep/lockstep/gen/gpu/ir"
-	"github.com/lockstep/lockstep/internal/quant"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
 	"github.com/lockstep/lockstep/ref"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep/lockstep/internal/need"
+	"github.com/lockstep/lockstep/internal/testing/need"
 )
 
 var committed = filepath.Join("..", "..", folder)

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/lockstep/lockstep/accel/kernel"
 	"github.com/lockstep/lockstep/gen/gpu/ir"
-	"github.com/lockstep/lockstep/internal/quant"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
 	"github.com/lockstep/lockstep/ref"
 )
 

@@ -8,15 +8,15 @@ import (
 
 	"github.com/dave/jennifer/jen"
 
-	"github.com/lockstep/lockstep/internal/quant"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
 )
 
 // Folder is where the CPU's kernels go, from the repository's root.
 const Folder = "kernels/cpu"
 
 const (
-	quantPath = "github.com/lockstep/lockstep/internal/quant"
-	tilePath  = "github.com/lockstep/lockstep/internal/tile"
+	quantPath = "github.com/lockstep/lockstep/internal/numeric/quant"
+	tilePath  = "github.com/lockstep/lockstep/internal/numeric/tile"
 
 	// PrepareSignature is the signature of every Prepare kernel.
 	PrepareSignature = "(dst []byte, x []float32, token, tokens int, sumFactor int32)"

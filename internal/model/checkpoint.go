@@ -10,11 +10,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lockstep/lockstep/internal/gguf"
-	"github.com/lockstep/lockstep/internal/safetensors"
-	"github.com/lockstep/lockstep/internal/tensor"
-	"github.com/lockstep/lockstep/internal/textfile"
-	"github.com/lockstep/lockstep/internal/torch"
+	"github.com/lockstep/lockstep/internal/file/gguf"
+	"github.com/lockstep/lockstep/internal/file/safetensors"
+	"github.com/lockstep/lockstep/internal/file/tensor"
+	"github.com/lockstep/lockstep/internal/file/textfile"
+	"github.com/lockstep/lockstep/internal/file/torch"
 )
 
 // Checkpoint is the tensors of a model or a draft head, in any of the formats

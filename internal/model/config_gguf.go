@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/lockstep/lockstep/internal/gguf"
+	"github.com/lockstep/lockstep/internal/file/gguf"
 )
 
 // ropeFactorsName is the tensor in which GGUF keeps Llama 3's RoPE factors.

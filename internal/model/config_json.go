@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lockstep/lockstep/internal/textfile"
+	"github.com/lockstep/lockstep/internal/file/textfile"
 )
 
 // jsonConfig is config.json, in the spellings of transformers 4 and 5. A

@@ -6,8 +6,8 @@ import (
 	"io"
 	"slices"
 
-	"github.com/lockstep/lockstep/internal/quant"
-	"github.com/lockstep/lockstep/internal/tensor"
+	"github.com/lockstep/lockstep/internal/file/tensor"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
 )
 
 // Loader takes tensors of expected shapes from a checkpoint. After its first

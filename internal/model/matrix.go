@@ -3,7 +3,7 @@ package model
 import (
 	"fmt"
 
-	"github.com/lockstep/lockstep/internal/quant"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
 )
 
 // Matrix is a weight matrix, read on demand so that a backend's own copy is

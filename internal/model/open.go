@@ -10,9 +10,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/lockstep/lockstep/internal/gguf"
-	"github.com/lockstep/lockstep/internal/tensor"
-	"github.com/lockstep/lockstep/internal/textfile"
+	"github.com/lockstep/lockstep/internal/file/gguf"
+	"github.com/lockstep/lockstep/internal/file/tensor"
+	"github.com/lockstep/lockstep/internal/file/textfile"
 )
 
 // File is a model and the open checkpoint that its matrices read from. The

@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep/lockstep/internal/model"
-	"github.com/lockstep/lockstep/internal/need"
-	"github.com/lockstep/lockstep/internal/quant"
-	"github.com/lockstep/lockstep/internal/synth"
+	"github.com/lockstep/lockstep/internal/model/synth"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
+	"github.com/lockstep/lockstep/internal/testing/need"
 )
 
 func TestEveryKindOfFileGivesTheSameModel(t *testing.T) {
@@ -109,7 +109,7 @@ func TestReadingARowDoesNotAllocate(t *testing.T) {
 }
 
 func TestADraftHeadsTensorsLoadFromAPyTorchFile(t *testing.T) {
-	data, err := os.ReadFile("../torch/testdata/zip.pt")
+	data, err := os.ReadFile("../file/torch/testdata/zip.pt")
 	require.NoError(t, err)
 	c, err := model.OpenCheckpoint(filepath.Dir(write(t, filepath.Join(t.TempDir(), "medusa_lm_head.pt"), data)))
 	require.NoError(t, err)

@@ -8,10 +8,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep/lockstep/internal/file/tensor"
 	"github.com/lockstep/lockstep/internal/model"
-	"github.com/lockstep/lockstep/internal/quant"
-	"github.com/lockstep/lockstep/internal/synth"
-	"github.com/lockstep/lockstep/internal/tensor"
+	"github.com/lockstep/lockstep/internal/model/synth"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
 )
 
 // load reads a whole model, as a backend would.

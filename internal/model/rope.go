@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/lockstep/lockstep/internal/exact"
+	"github.com/lockstep/lockstep/internal/numeric/exact"
 )
 
 // ropeSettings is rope_scaling in config.json, or rope_parameters since transformers 5.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/lockstep/lockstep/internal/quant"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
 )
 
 // Converted returns m in another format, one that can be quantized to. Rows are

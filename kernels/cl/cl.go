@@ -5,7 +5,7 @@
 package cl
 
 import (
-	"github.com/lockstep/lockstep/internal/dynlib"
+	"github.com/lockstep/lockstep/internal/sys/dynlib"
 	"strconv"
 	"unsafe"
 )

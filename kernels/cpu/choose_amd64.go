@@ -5,7 +5,7 @@ package cpu
 import (
 	"golang.org/x/sys/cpu"
 
-	"github.com/lockstep/lockstep/internal/tile"
+	"github.com/lockstep/lockstep/internal/numeric/tile"
 )
 
 // Every CPU with AVX2 and FMA has F16C too.

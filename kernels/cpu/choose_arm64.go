@@ -5,7 +5,7 @@ package cpu
 import (
 	"golang.org/x/sys/cpu"
 
-	"github.com/lockstep/lockstep/internal/tile"
+	"github.com/lockstep/lockstep/internal/numeric/tile"
 )
 
 // Supported lists the kernels that this CPU can run. Every arm64 CPU has NEON.

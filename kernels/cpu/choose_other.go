@@ -2,7 +2,7 @@
 
 package cpu
 
-import "github.com/lockstep/lockstep/internal/tile"
+import "github.com/lockstep/lockstep/internal/numeric/tile"
 
 // Supported lists the kernels that this CPU can run: none, in this build.
 func Supported() []*tile.Kernels { return nil }

@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/lockstep/lockstep/internal/host"
-	"github.com/lockstep/lockstep/internal/quant"
-	"github.com/lockstep/lockstep/internal/tile"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
+	"github.com/lockstep/lockstep/internal/numeric/tile"
+	"github.com/lockstep/lockstep/internal/sys/host"
 )
 
 func TestFirstAbove(t *testing.T) {

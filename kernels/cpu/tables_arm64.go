@@ -4,8 +4,8 @@
 package cpu
 
 import (
-	"github.com/lockstep/lockstep/internal/quant"
-	"github.com/lockstep/lockstep/internal/tile"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
+	"github.com/lockstep/lockstep/internal/numeric/tile"
 )
 
 //go:noescape

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"time"
 
-	"github.com/lockstep/lockstep/internal/host"
+	"github.com/lockstep/lockstep/internal/sys/host"
 	kernels "github.com/lockstep/lockstep/kernels/cpu"
 )
 

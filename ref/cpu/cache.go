@@ -1,8 +1,8 @@
 package cpu
 
 import (
-	"github.com/lockstep/lockstep/internal/host"
-	"github.com/lockstep/lockstep/internal/tile"
+	"github.com/lockstep/lockstep/internal/numeric/tile"
+	"github.com/lockstep/lockstep/internal/sys/host"
 	"github.com/lockstep/lockstep/ref"
 )
 

@@ -10,8 +10,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/lockstep/lockstep/internal/host"
-	"github.com/lockstep/lockstep/internal/tile"
+	"github.com/lockstep/lockstep/internal/numeric/tile"
+	"github.com/lockstep/lockstep/internal/sys/host"
 	kernels "github.com/lockstep/lockstep/kernels/cpu"
 	"github.com/lockstep/lockstep/ref"
 )

@@ -10,10 +10,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep/lockstep/internal/host"
 	"github.com/lockstep/lockstep/internal/model"
-	"github.com/lockstep/lockstep/internal/need"
-	"github.com/lockstep/lockstep/internal/synth"
+	"github.com/lockstep/lockstep/internal/model/synth"
+	"github.com/lockstep/lockstep/internal/sys/host"
+	"github.com/lockstep/lockstep/internal/testing/need"
 	"github.com/lockstep/lockstep/ref"
 )
 

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/lockstep/lockstep/internal/host"
 	"github.com/lockstep/lockstep/internal/model"
-	"github.com/lockstep/lockstep/internal/quant"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
+	"github.com/lockstep/lockstep/internal/sys/host"
 	"github.com/lockstep/lockstep/ref"
 )
 

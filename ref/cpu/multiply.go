@@ -5,7 +5,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/lockstep/lockstep/internal/tile"
+	"github.com/lockstep/lockstep/internal/numeric/tile"
 	"github.com/lockstep/lockstep/ref"
 )
 

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/lockstep/lockstep/internal/model"
-	"github.com/lockstep/lockstep/internal/tile"
+	"github.com/lockstep/lockstep/internal/numeric/tile"
 	"github.com/lockstep/lockstep/ref"
 )
 

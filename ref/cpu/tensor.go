@@ -1,7 +1,7 @@
 package cpu
 
 import (
-	"github.com/lockstep/lockstep/internal/host"
+	"github.com/lockstep/lockstep/internal/sys/host"
 	"github.com/lockstep/lockstep/ref"
 )
 

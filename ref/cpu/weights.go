@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/lockstep/lockstep/internal/model"
-	"github.com/lockstep/lockstep/internal/tile"
+	"github.com/lockstep/lockstep/internal/numeric/tile"
 )
 
 // matrix is a model.Matrix, packed.

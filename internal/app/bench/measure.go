@@ -1,0 +1,112 @@
+package bench
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/decode/kv"
+	"github.com/lockstep/lockstep/internal/sys/host"
+	"github.com/lockstep/lockstep/ref"
+	"github.com/lockstep/lockstep/ref/cpu"
+)
+
+// samples holds one program's figures from every round.
+type samples struct {
+	prefill, decode []float64         // tokens per second
+	passes          map[int][]float64 // seconds, by rows
+}
+
+func newSamples() *samples { return &samples{passes: map[int][]float64{}} }
+
+func median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
+}
+
+func (s *samples) speed() Speed {
+	speed := Speed{Prefill: median(s.prefill), Decode: median(s.decode)}
+	for _, rows := range slices.Sorted(maps.Keys(s.passes)) {
+		seconds := median(s.passes[rows])
+		speed.Passes = append(speed.Passes, Pass{rows, 1000 * seconds, seconds / median(s.passes[1])})
+	}
+	return speed
+}
+
+// measure takes turns with the peer, so that a noisy machine slows both alike.
+func (o *Options) measure(s *subject, other *peer, prefill int, report *Report) (err error) {
+	rounds, ours := cmp.Or(o.Rounds, 5), newSamples()
+	s.pass(0, prefill, false) // touches the scratch and the cache
+	s.pass(0, o.mostRows(), true)
+	report.PeakMemoryBytes, report.CacheBytes = host.PeakMemory(), int64(kv.Pages(s.filled))*s.program.Cache.PageBytes()
+
+	var stream *cpu.Stream
+	var bandwidths []float64
+	if strings.HasPrefix(report.Device, "cpu") {
+		if stream, err = cpu.NewStream(o.Threads); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, stream.Close()) }()
+	}
+	for round := range rounds {
+		o.progress("round %d of %d", round+1, rounds)
+		ours.prefill = append(ours.prefill, float64(prefill)/s.pass(0, prefill, false))
+		ours.decode = append(ours.decode, s.decode(0, min(decodeTokens, prefill/4)))
+		if stream != nil {
+			bandwidths = append(bandwidths, stream.Rate(), stream.Rate(), stream.Rate())
+			report.Bandwidth = median(bandwidths)
+		}
+		for _, rows := range o.rows() {
+			ours.passes[rows] = append(ours.passes[rows], s.pass(0, rows, true))
+			ours.passes[1] = append(ours.passes[1], s.pass(0, 1, true))
+		}
+		if s.err == nil && other != nil {
+			s.err = other.round(s.ctx, o.Path, o.rows())
+		}
+		if s.err != nil {
+			return s.err
+		}
+	}
+	report.PrefillTokens, report.Speed = prefill, ours.speed()
+	if other != nil {
+		report.Peer = other.best()
+	}
+	if err := o.measureDepths(s, other, rounds, report); err != nil {
+		return err
+	}
+
+	if profiler, ok := s.machine.(interface {
+		Profile(*ref.Program, *ref.Batch) (string, error)
+	}); ok {
+		if report.Kernels, err = profiler.Profile(s.program, s.batch(0, 1, true)); err != nil {
+			return err
+		}
+	}
+	report.WeightsRead = report.Decode * float64(report.WeightBytes)
+	return nil
+}
+
+// measureDepths runs the peer at the first depth only, and once, since it has
+// to read a prompt that long. Our rounds go on both sides of it.
+func (o *Options) measureDepths(s *subject, other *peer, rounds int, report *Report) error {
+	for i, depth := range o.depths() {
+		if kv.Pages(depth+depthTokens) > len(s.pages) {
+			report.Notes = append(report.Notes, fmt.Sprintf("a cache for depth %d does not fit in memory", depth))
+			continue
+		}
+		o.progress("depth %d", depth)
+		s.fill(depth)
+		var rates []float64
+		for round := range rounds {
+			rates = append(rates, s.decode(depth, depthTokens))
+			if s.err == nil && other != nil && i == 0 && round == rounds/2 {
+				s.err = other.atDepth(s.ctx, o.Path, depth, report.Peer)
+			}
+		}
+		report.Depths = append(report.Depths, Depth{depth, median(rates)})
+	}
+	return s.err
+}

@@ -1,0 +1,85 @@
+package bench
+
+import (
+	"context"
+	"time"
+
+	"github.com/lockstep/lockstep/internal/decode/kv"
+	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/ref"
+)
+
+// subject is a loaded model with one sequence. After a failure its methods do
+// nothing, so the caller need look at err only now and then.
+type subject struct {
+	ctx        context.Context
+	machine    ref.Machine
+	program    *ref.Program
+	vocabulary int
+	pages      []int32
+	filled     int // cells that have been written
+	err        error
+}
+
+func load(ctx context.Context, backend ref.Backend, m *model.Model, mostRows, depth int) (*subject, error) {
+	cache := &ref.Cache{
+		Layers: m.Layers, KVHeads: m.KVHeads, HeadDim: m.HeadDim,
+		Pages: kv.Pages(max(depth+depthTokens, prefillTokens)), MinPages: kv.Pages(prefillTokens),
+	}
+	s := &subject{ctx: ctx, program: &ref.Program{Cache: cache, MaxRows: prefillTokens, MaxGathered: mostRows}, vocabulary: m.Vocabulary}
+	ref.Forward(s.program, m, ref.Taps{})
+	s.machine, s.err = backend.Load(ctx, ref.Workload{Target: []*ref.Program{s.program}})
+	for page := range int32(cache.Pages) {
+		s.pages = append(s.pages, page)
+	}
+	return s, s.err
+}
+
+// batch is a run of tokens from a position, with logits for all or for the last.
+func (s *subject) batch(position, rows int, allLogits bool) *ref.Batch {
+	b := &ref.Batch{Sequences: [][]int32{s.pages[:kv.Pages(position+rows)]}}
+	for i := range rows {
+		token := int64(position+i) * 7919 % int64(s.vocabulary)
+		b.Rows = append(b.Rows, ref.Row{Token: int32(token), Position: int32(position + i), Logits: allLogits || i == rows-1})
+	}
+	s.filled = max(s.filled, position+rows)
+	return b
+}
+
+// run returns the seconds that a batch takes.
+func (s *subject) run(b *ref.Batch) float64 {
+	if s.err == nil {
+		s.err = s.ctx.Err()
+	}
+	start := time.Now()
+	if s.err == nil {
+		_, s.err = s.machine.Run(s.program, b)
+	}
+	return max(time.Since(start), time.Nanosecond).Seconds()
+}
+
+func (s *subject) pass(position, rows int, allLogits bool) float64 {
+	return s.run(s.batch(position, rows, allLogits))
+}
+
+// decode returns the tokens per second of single passes from a position.
+func (s *subject) decode(position, tokens int) float64 {
+	var seconds float64
+	for i := range tokens {
+		seconds += s.pass(position+i, 1, true)
+	}
+	return float64(tokens) / seconds
+}
+
+// fill brings the cache to a depth by copying the cells that it has. Attention
+// costs the same whatever they hold, and a real prefill would take minutes.
+func (s *subject) fill(depth int) {
+	for s.filled < depth {
+		var b ref.Batch
+		for from := range min(s.filled, depth-s.filled, ref.PageSize) {
+			b.Moves = append(b.Moves, ref.Move{From: int32(from), To: int32(s.filled + from)})
+		}
+		s.run(&b)
+		s.filled += len(b.Moves)
+	}
+}

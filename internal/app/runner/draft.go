@@ -1,0 +1,76 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/lockstep/lockstep/internal/decode/draft"
+	"github.com/lockstep/lockstep/internal/decode/head"
+	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/internal/text/tokenizer"
+)
+
+// openDraft loads a draft model or a head, of the kind that its files show
+// unless the settings name only others.
+func (l *loader) openDraft(ctx context.Context, target *tokenizer.Tokenizer) (draft.Network, error) {
+	location, err := l.resolve(ctx, l.Draft)
+	if err != nil {
+		return nil, err
+	}
+	c, err := model.OpenCheckpoint(location.Path)
+	if err != nil {
+		return nil, err
+	}
+	l.closers = append(l.closers, c)
+
+	shown, named := cmp.Or(draft.Kind(head.Detect(c)), draft.Model), l.Speculation.Kinds
+	kind := shown
+	if i := slices.IndexFunc(named, draft.Kind.NeedsNetwork); i >= 0 && !slices.Contains(named, shown) {
+		kind = named[i]
+	}
+	network, err := l.loadDraft(c, kind, location.Suffix, target)
+	if err != nil && kind != shown {
+		return nil, fmt.Errorf("--spec-type %s does not match -md, whose kind is %s; use that, or auto (read as %s: %w)", kind, shown, kind, err)
+	}
+	return network, err
+}
+
+func (l *loader) loadDraft(c *model.Checkpoint, kind draft.Kind, suffix string, target *tokenizer.Tokenizer) (draft.Network, error) {
+	if kind != draft.Model {
+		h, err := head.Load(c, head.Kind(kind), suffix, l.target.Model)
+		if err != nil {
+			return nil, err
+		}
+		return draft.NewHead(h, target, nil), nil
+	}
+
+	m, err := model.Load(c, suffix)
+	if err != nil {
+		return nil, err
+	}
+	tok, err := tokenizerOf(c)
+	if err != nil {
+		return nil, err
+	}
+	decoder, overlap, err := draft.NewDecoder(m, tok, l.target.Model, target)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", l.Draft, err)
+	}
+	if overlap != "" {
+		l.Notice(overlap)
+	}
+	return decoder, nil
+}
+
+// refuseHead explains why a model did not load, if that is because it is a head.
+func refuseHead(path string) error {
+	if c, err := model.OpenCheckpoint(path); err == nil {
+		defer c.Close()
+		if kind := head.Detect(c); kind != "" && !c.Has(model.TransformersNames.Embedding+".weight") {
+			return fmt.Errorf("%s is a draft head (%s), not a whole model; give it with -md, and its target with -m", path, kind)
+		}
+	}
+	return nil
+}

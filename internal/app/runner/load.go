@@ -1,0 +1,171 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+
+	"github.com/lockstep/lockstep/internal/backend/device"
+	"github.com/lockstep/lockstep/internal/decode/draft"
+	"github.com/lockstep/lockstep/internal/decode/engine"
+	"github.com/lockstep/lockstep/internal/file/gguf"
+	"github.com/lockstep/lockstep/internal/file/hub"
+	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/internal/text/chat"
+	"github.com/lockstep/lockstep/internal/text/tokenizer"
+)
+
+// loader opens the files and devices of a Config, and remembers to close them.
+type loader struct {
+	Config
+	name        string
+	target      *model.File
+	ownTemplate *chat.Template // from TemplateFile
+	closers     []io.Closer
+}
+
+func newLoader(config Config) *loader {
+	config.Model = cmp.Or(config.Model, hub.DefaultModel)
+	if config.Open == nil {
+		config.Open = device.OpenCPU
+	}
+	if config.Notice == nil {
+		config.Notice = func(string) {}
+	}
+	config.Device.Notice = config.Notice
+	return &loader{Config: config}
+}
+
+func (l *loader) close() (err error) {
+	for _, closer := range slices.Backward(l.closers) {
+		err = errors.Join(err, closer.Close())
+	}
+	return err
+}
+
+// loadsDraft reports whether there is a draft, and the settings for speculation use it.
+func (l *loader) loadsDraft() bool {
+	kinds := l.Speculation.Kinds
+	return l.Draft != "" && (kinds == nil || slices.ContainsFunc(kinds, draft.Kind.NeedsNetwork))
+}
+
+// readInputs finds the mistakes that show without the model.
+func (l *loader) readInputs() (err error) {
+	if err := l.Speculation.RefuseNetworks(); err != nil && l.Draft == "" {
+		return err
+	}
+	if l.loadsDraft() {
+		if err := hub.CheckName(l.Draft); err != nil {
+			return err
+		}
+	}
+	if l.TemplateFile != "" {
+		l.ownTemplate, err = chat.ReadFile(l.TemplateFile)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("--chat-template-file %s: %w; check the path", l.TemplateFile, fs.ErrNotExist)
+	}
+	return err
+}
+
+// devices leaves out those of a draft that is not there.
+func (l *loader) devices() device.Settings {
+	s := l.Device
+	if l.Draft != "" {
+		return s
+	}
+	if s.DraftDevice != "" {
+		l.Notice("--device-draft has no effect without a draft")
+	}
+	if s.DraftLayers != nil {
+		l.Notice("-ngld has no effect without a draft")
+	}
+	s.DraftDevice, s.DraftLayers = "", nil
+	return s
+}
+
+// load leaves the models to the last, so that no other mistake costs a download.
+func (l *loader) load(ctx context.Context) (engine.Config, error) {
+	c := engine.Config{
+		Speculation: l.Speculation, Context: l.Context, DraftContext: l.DraftContext,
+		Batch: l.Batch, Parallel: l.Parallel, Notice: l.Notice,
+	}
+	err := l.readInputs()
+	if err != nil {
+		return c, err
+	}
+	if c.Backend, err = l.Open(l.devices()); err != nil {
+		return c, err
+	}
+	if closer, ok := c.Backend.(io.Closer); ok {
+		l.closers = append(l.closers, closer)
+	}
+
+	location, err := l.resolve(ctx, l.Model)
+	if err != nil {
+		return c, err
+	}
+	if l.target, c.Tokenizer, err = l.openModel(location); err != nil {
+		return c, err
+	}
+	l.name, c.Target = cmp.Or(location.Name, l.target.Name), l.target.Model
+
+	if l.loadsDraft() {
+		c.Draft, err = l.openDraft(ctx, c.Tokenizer)
+	} else if l.Draft != "" {
+		l.Notice("the draft is not loaded, since the settings for speculation leave it out")
+	}
+	return c, err
+}
+
+func (l *loader) resolve(ctx context.Context, spec string) (hub.Location, error) {
+	return hub.Resolve(ctx, spec, hub.Options{Offline: l.Offline, Progress: l.Progress})
+}
+
+func (l *loader) openModel(location hub.Location) (*model.File, *tokenizer.Tokenizer, error) {
+	file, err := model.Open(location.Path, location.Suffix)
+	if err != nil {
+		return nil, nil, cmp.Or(refuseHead(location.Path), err)
+	}
+	l.closers = append(l.closers, file)
+	tok, err := tokenizerOf(file.Checkpoint)
+	return file, tok, err
+}
+
+func tokenizerOf(c *model.Checkpoint) (*tokenizer.Tokenizer, error) {
+	if c.GGUF != nil {
+		return tokenizer.FromGGUF(c.GGUF)
+	}
+	return tokenizer.FromFolder(c.Folder)
+}
+
+func (l *loader) template() (*chat.Template, error) {
+	switch {
+	case l.ownTemplate != nil || l.NoTemplate:
+		return l.ownTemplate, nil
+	case l.target.GGUF != nil:
+		return chat.FromGGUF(l.target.GGUF)
+	}
+	return chat.FromFolder(l.target.Folder)
+}
+
+func (l *loader) tokenizerAlone(ctx context.Context) (*tokenizer.Tokenizer, error) {
+	location, err := hub.Resolve(ctx, l.Model, hub.Options{Offline: l.Offline, NoWeights: true, Progress: l.Progress})
+	if err != nil {
+		return nil, err
+	}
+	folder, path := model.FindTokenizer(location.Path)
+	if folder != "" {
+		return tokenizer.FromFolder(folder)
+	}
+	file, err := gguf.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	l.closers = append(l.closers, file)
+	return tokenizer.FromGGUF(file)
+}

@@ -1,0 +1,114 @@
+// Package runner takes a user's names for a model, a draft and devices to a
+// running engine. The public API, the command line and the server all start here.
+//
+// It is one of Lockstep's insides, with no compatibility promise.
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/lockstep/lockstep/internal/backend/device"
+	"github.com/lockstep/lockstep/internal/decode/draft"
+	"github.com/lockstep/lockstep/internal/decode/engine"
+	"github.com/lockstep/lockstep/internal/decode/grammar"
+	"github.com/lockstep/lockstep/internal/decode/sample"
+	"github.com/lockstep/lockstep/internal/file/hub"
+	"github.com/lockstep/lockstep/internal/text/chat"
+	"github.com/lockstep/lockstep/internal/text/tokenizer"
+	"github.com/lockstep/lockstep/ref"
+)
+
+// Config says what to load, and where. Its zero value is the default model on the CPU.
+type Config struct {
+	Model, Draft string // a file, a folder or ORG/REPO, with an optional :SUFFIX
+	TemplateFile string // in place of the model's chat template
+	NoTemplate   bool   // leave the model's own unread, so that a broken one does no harm
+	Offline      bool
+
+	// See engine.Config.
+	Context, DraftContext, Batch, Parallel int
+	Speculation                            draft.Settings
+
+	Device device.Settings
+	Open   device.Opener // nil is device.OpenCPU
+
+	Notice   func(line string)
+	Progress func(hub.Progress)
+}
+
+// Runner is an engine with what is needed to talk to it in text.
+type Runner struct {
+	*engine.Engine
+	Name      string
+	Tokenizer *tokenizer.Tokenizer
+	Template  *chat.Template // nil if the model has none
+
+	fingerprint string
+	vocabulary  func() *grammar.Vocabulary
+	close       func() error
+}
+
+// Open downloads what is missing, loads it, and starts the engine.
+func Open(ctx context.Context, config Config) (_ *Runner, err error) {
+	l := newLoader(config)
+	defer func() {
+		if err != nil {
+			l.close()
+		}
+	}()
+	parts, err := l.load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r := &Runner{Name: l.name, Tokenizer: parts.Tokenizer}
+	if r.Template, err = l.template(); err != nil {
+		return nil, err
+	}
+	if r.Engine, err = engine.New(ctx, parts); err != nil {
+		return nil, err
+	}
+	r.fingerprint = fmt.Sprintf("lockstep-a%d-%s", ref.ArithmeticVersion, parts.Target.Fingerprint())
+	r.vocabulary = sync.OnceValue(func() *grammar.Vocabulary {
+		tok := parts.Tokenizer
+		return grammar.NewVocabulary(parts.Target.Vocabulary, tok.Piece, tok.IsControl, tok.Ends())
+	})
+	r.close = sync.OnceValue(func() error { return errors.Join(r.Engine.Close(), l.close()) })
+	return r, nil
+}
+
+// Plan describes the memory that Open would use. It reads only the files' headers.
+func Plan(ctx context.Context, config Config) (string, error) {
+	l := newLoader(config)
+	defer l.close()
+	parts, err := l.load(ctx)
+	if err != nil {
+		return "", err
+	}
+	return engine.Plan(parts)
+}
+
+// OpenTokenizer reads the model's tokenizer alone, so a file without weights will do.
+func OpenTokenizer(ctx context.Context, config Config) (*tokenizer.Tokenizer, error) {
+	l := newLoader(config)
+	defer l.close()
+	return l.tokenizerAlone(ctx)
+}
+
+// Fingerprint names the weights and the version of the arithmetic: all that a
+// reply depends on besides its request.
+func (r *Runner) Fingerprint() string { return r.fingerprint }
+
+// Constrain compiles a form for the model's vocabulary.
+func (r *Runner) Constrain(form grammar.Form) (sample.Constraint, error) {
+	state, err := grammar.Compile(form, r.vocabulary())
+	if err != nil {
+		return nil, err
+	}
+	return state, nil
+}
+
+// Close ends every request, and frees the model.
+func (r *Runner) Close() error { return r.close() }

@@ -1,0 +1,117 @@
+package check
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/internal/model/synth"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
+	"github.com/lockstep/lockstep/ref"
+)
+
+// Quick is a small case that runs each kernel of a layer, on float weights.
+func Quick() *Case {
+	return decode("a small layer", small("qwen3", synth.Uniform(quant.F32)), slices.Repeat([]int{8}, 9))
+}
+
+// BuiltIn lists cases for every op, format and size of batch.
+func BuiltIn() []*Case {
+	cases := []*Case{Quick()}
+	for _, format := range quant.All {
+		cases = append(cases, Product([]quant.Format{format}, 9*ref.MatrixSpan, []int{1, 5, 40}))
+	}
+	return append(cases,
+		Product([]quant.Format{quant.Q4_K, quant.Q5_K, quant.Q6_K}, 2*ref.MatrixSpan, []int{1, 5, 40}),
+		Product([]quant.Format{quant.Q5_0, quant.Q8_0}, 576, []int{1, 5, 40}),
+		decode("a long context", small("qwen2", synth.Uniform(quant.Q8_0)), []int{512, 500, 17, 1}),
+		states(),
+	)
+}
+
+// OnModel is a case that decodes a few arbitrary tokens with a model.
+func OnModel(m *model.Model) *Case { return decode("the model", m, []int{6, 1}) }
+
+// Product multiplies batches of so many rows by a matrix of each format.
+func Product(formats []quant.Format, cols int, batchRows []int) *Case {
+	const rows = 19 // whole tiles, and part of one
+	p := &ref.Program{MaxRows: slices.Max(batchRows), MaxGathered: 1}
+	var linears []model.Linear
+	for i, format := range formats {
+		// The smaller weights make the scales of some formats subnormal.
+		linears = append(linears, model.Linear{Matrix: synth.Matrix("random weights", format, rows, cols, uint64(i), 0x1p-10)})
+	}
+	p.Multiply(p.Input(ref.Shape{Width: cols}), linears...)
+	var batches []ref.Batch
+	for _, count := range batchRows {
+		batches = append(batches, ref.Batch{Rows: make([]ref.Row, count), Inputs: []ref.Values{noise(count, cols)}})
+	}
+	return newCase(fmt.Sprintf("products with %v", formats), p, batches)
+}
+
+// noise has values of many sizes.
+func noise(rows, width int) ref.Values {
+	v := ref.Values{Data: synth.Vector("noise", rows*width, uint64(rows), 0), Width: width, Stride: width}
+	for i, x := range v.Data {
+		v.Data[i] = ref.Tame(float32(math.Ldexp(float64(x), i/32%7)))
+	}
+	return v
+}
+
+func small(architecture string, formats synth.Formats) *model.Model {
+	c := synth.Tiny(architecture)
+	c.Layers, c.Vocabulary, c.Width, c.FeedForward, c.Heads, c.KVHeads, c.HeadDim = 1, 24, 96, 32, 2, 1, 16
+	c.Rope.Factors = nil
+	return synth.New(c, synth.Options{Formats: formats})
+}
+
+// decode runs passes of so many tokens, then a tree, and then a pass that first
+// moves one of the tree's branches into place.
+func decode(name string, m *model.Model, passes []int) *Case {
+	var batches []ref.Batch
+	position, pages := int32(0), []int32{}
+	row := func(position int32, path ...int32) ref.Row {
+		for int(position)+len(path) >= len(pages)*ref.PageSize {
+			pages = append(pages, int32(len(pages)))
+		}
+		token := (position*7919 + int32(len(path))*31 + 11) % int32(m.Vocabulary)
+		return ref.Row{Token: token, Position: position, Path: path, Logits: len(path) > 0}
+	}
+	for _, count := range passes {
+		var b ref.Batch
+		for range count {
+			b.Rows, position = append(b.Rows, row(position)), position+1
+		}
+		b.Rows[count-1].Logits = true
+		batches = append(batches, b)
+	}
+	tree := []ref.Row{row(position, position), row(position, position+1), row(position+1, position+1, position+2)}
+	tree[1].Token = (tree[1].Token + 1) % int32(m.Vocabulary)
+	batches = append(batches, ref.Batch{Rows: tree}, ref.Batch{
+		Moves: []ref.Move{{From: position + 1, To: position}, {From: position + 2, To: position + 1}},
+		Rows:  []ref.Row{row(position+2, position+2), row(position+3, position+2, position+3)},
+	})
+	for i := range batches {
+		batches[i].Sequences = [][]int32{pages}
+	}
+	cache := &ref.Cache{Layers: m.Layers, KVHeads: m.KVHeads, HeadDim: m.HeadDim, Pages: len(pages), MinPages: len(pages)}
+	p := &ref.Program{Cache: cache, MaxRows: max(slices.Max(passes), len(tree)), MaxGathered: len(tree)}
+	ref.Forward(p, m, ref.Taps{})
+	return newCase(name, p, batches)
+}
+
+// states hands hidden states from one pass to the next, as a draft head does.
+func states() *Case {
+	const rows, width = 5, 70
+	p, store := &ref.Program{MaxRows: rows, MaxGathered: rows}, &ref.Store{Slots: rows, Width: width}
+	x, recalled := p.Input(ref.Shape{Width: width}), p.Recall(store)
+	gated := p.Gate(x, ref.None, recalled)
+	p.Keep(gated, store)
+	p.Gather(p.Join(gated, recalled))
+	batch := ref.Batch{Inputs: []ref.Values{noise(rows, width)}}
+	for i := range int32(rows) {
+		batch.Rows = append(batch.Rows, ref.Row{Recall: i, Keep: rows - 2 - i, Logits: i%2 == 0})
+	}
+	return newCase("kept states", p, []ref.Batch{batch, batch})
+}

@@ -1,0 +1,53 @@
+package draft
+
+import (
+	"github.com/lockstep/lockstep/internal/decode/head"
+	"github.com/lockstep/lockstep/internal/decode/sample"
+	"github.com/lockstep/lockstep/internal/text/tokenizer"
+)
+
+// Head is a Stepper that reads the target's hidden states, and cannot compute them itself.
+type Head interface {
+	Stepper
+	// Reaches reports whether a node can be in the next step.
+	Reaches(n *Node) bool
+	// Save comes before each target pass, which overwrites the states of the one before.
+	Save() error
+	// Reusable is how many of a new text's tokens may come from the target's
+	// cache, which has so many of them.
+	Reusable(tokens []int32, cached int) int
+}
+
+// Watcher sees the logits that a head offers for a node, which hold until it
+// returns. A misread head leaves every reply right, so only these can show one.
+type Watcher func(n *Node, logits sample.Logits)
+
+// NewHead returns the network that drafts with a head. The watcher may be nil.
+func NewHead(h head.Head, target *tokenizer.Tokenizer, watch Watcher) Network {
+	link := h.Link()
+	b := ballot{link: link, shortlist: newShortlist(link.Columns, link.Outputs, target), watch: watch}
+	if link.Reduced {
+		b.shortlist.keepAll() // it is a shortlist already
+	}
+	if m, ok := h.(*head.Medusa); ok {
+		return &medusa{ballot: b, head: m, requests: map[*Tree]*medusaRequest{}}
+	}
+	return &eagle{ballot: b, head: h.(*head.Eagle), requests: map[*Tree]*eagleRequest{}}
+}
+
+// ballot turns a head's outputs into votes.
+type ballot struct {
+	link      *head.Coupling
+	shortlist *shortlist
+	watch     Watcher
+}
+
+// Kind implements Network and Drafter.
+func (b *ballot) Kind() Kind { return Kind(b.link.Kind) }
+
+func (b *ballot) offer(n *Node, logits sample.Logits) {
+	if b.watch != nil {
+		b.watch(n, logits)
+	}
+	n.OfferLogits(logits, 0.95)
+}

@@ -1,0 +1,184 @@
+// Package engine is the decoding loop. One goroutine owns the machine, and in
+// each round fills one pass with the rows of every running request: chunks of
+// prompts, last tokens, and the draft trees below them.
+//
+// It is one of Lockstep's insides, with no compatibility promise.
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/lockstep/lockstep/internal/decode/draft"
+	"github.com/lockstep/lockstep/internal/decode/kv"
+	"github.com/lockstep/lockstep/ref"
+)
+
+// Engine generates replies. It is safe for concurrent use.
+type Engine struct {
+	config  Config
+	context int
+	device  string
+	wake    chan struct{}
+	stopped chan struct{}
+	close   func() error
+
+	mutex    sync.Mutex
+	arrivals []*job
+	jobs     int   // submitted and not over
+	failure  error // once set, nothing more runs
+	forget   forgetting
+	gauges   Gauges
+
+	// The rest belongs to the loop.
+	machine    ref.Machine
+	program    *ref.Program
+	pool       *kv.Pool
+	controller *draft.Controller
+	waiting    []*job
+	running    []*job // oldest first
+	pace       pace
+	batch      kv.Batch
+	trees      []*draft.Tree
+	drawn      []Token
+	slots      []int32
+}
+
+// Gauges is the engine's load at one moment.
+type Gauges struct {
+	Running, Waiting int // requests
+	Pages            int // in the target's cache
+	PagesInUse       int
+	PagesCached      int // kept from finished requests
+}
+
+type forgetting struct{ drafts, prompts bool }
+
+// New loads the models and starts the loop.
+func New(ctx context.Context, config Config) (*Engine, error) {
+	if err := config.settle(); err != nil {
+		return nil, err
+	}
+	w := config.workload()
+	machine, err := config.Backend.Load(ctx, w)
+	if err != nil {
+		return nil, err
+	}
+	program := w.Target[0]
+	e := &Engine{
+		config: config, context: config.context(program.Cache), device: machine.Device(),
+		wake: make(chan struct{}, 1), stopped: make(chan struct{}),
+		machine: machine, program: program, pool: kv.NewPool(program.Cache), gauges: Gauges{Pages: program.Cache.Pages},
+	}
+	if e.controller, err = draft.NewController(e.drafters(w)); err != nil {
+		machine.Close()
+		return nil, err
+	}
+	if config.Context == 0 && e.context < config.Target.Context {
+		config.Notice(fmt.Sprintf("the context is %d tokens, of the model's %d, to fit the memory; -c sets it", e.context, config.Target.Context))
+	}
+	e.close = sync.OnceValue(func() error {
+		e.fail(ErrClosed)
+		<-e.stopped
+		return machine.Close()
+	})
+	go e.loop()
+	return e, nil
+}
+
+func (e *Engine) drafters(w ref.Workload) draft.Config {
+	c := &e.config
+	builtIn := []draft.Guesser{draft.NewForced(c.Tokenizer), draft.NewLookup(), draft.NewRecycler(c.Target.Vocabulary)}
+	config := draft.Config{
+		Guessers:   slices.Concat(builtIn, c.Guessers),
+		Vocabulary: c.Target.Vocabulary, IsEnd: c.Tokenizer.IsEnd, Now: c.Now, Notice: c.Notice,
+	}
+	if c.Draft != nil {
+		config.Stepper = c.Draft.Start(e.machine)
+		config.StepShare = float64(ref.FootprintOf(w.Draft[:1]).Weights) / float64(ref.FootprintOf(w.Target).Weights)
+	}
+	return config
+}
+
+// Submit queues a request, and never waits. Cancelling ctx ends the request.
+func (e *Engine) Submit(ctx context.Context, request Request) (*Stream, error) {
+	j, err := e.newJob(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	if e.failure != nil {
+		j.stream.cancel()
+		return nil, e.failure
+	}
+	e.arrivals = append(e.arrivals, j)
+	e.jobs++
+	e.nudge()
+	return j.stream, nil
+}
+
+// Context is the most tokens that a prompt and its reply can have together.
+func (e *Engine) Context() int { return e.context }
+
+// Device names where the target runs.
+func (e *Engine) Device() string { return e.device }
+
+// DraftKind is the kind of the draft model or head, or empty if there is none.
+func (e *Engine) DraftKind() draft.Kind {
+	if e.config.Draft == nil {
+		return ""
+	}
+	return e.config.Draft.Kind()
+}
+
+// Health returns nil while the engine can serve, and otherwise why it cannot.
+func (e *Engine) Health() error {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	return e.failure
+}
+
+// Gauges returns the current load.
+func (e *Engine) Gauges() Gauges {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	gauges := e.gauges
+	gauges.Waiting = e.jobs - gauges.Running
+	return gauges
+}
+
+// ForgetDrafts makes the drafters meet the next request as if it were the first.
+func (e *Engine) ForgetDrafts() {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	e.forget.drafts = true
+}
+
+// ForgetPrompts empties the cache of finished requests before the next one starts.
+func (e *Engine) ForgetPrompts() {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	e.forget.prompts = true
+}
+
+// Close ends every request with ErrClosed, and frees the machine.
+func (e *Engine) Close() error { return e.close() }
+
+func (e *Engine) fail(err error) {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	if e.failure == nil {
+		e.failure = err
+	}
+	e.nudge()
+}
+
+func (e *Engine) nudge() {
+	select {
+	case e.wake <- struct{}{}:
+	default:
+	}
+}

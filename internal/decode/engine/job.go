@@ -1,0 +1,164 @@
+package engine
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"hash"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/lockstep/lockstep/internal/decode/draft"
+	"github.com/lockstep/lockstep/internal/decode/kv"
+	"github.com/lockstep/lockstep/internal/decode/sample"
+	"github.com/lockstep/lockstep/internal/text/tokenizer"
+)
+
+// job is a request inside the engine.
+type job struct {
+	Request
+	ctx    context.Context
+	stream *Stream
+
+	tokens  []int32 // the prompt and the output
+	end     int     // the length at which the reply is cut
+	sampler *sample.Sampler
+	state   sample.State
+	decoder *tokenizer.Decoder
+	stopper stopper
+	digest  hash.Hash // or nil
+	scores  []Token   // of the prompt, so far
+
+	sequence *kv.Sequence // nil while it waits
+	tree     *draft.Tree  // nil until it first runs
+	share    share        // of the current pass
+
+	finish           Finish
+	err              error
+	stats            Stats
+	started, firstAt time.Time
+}
+
+func (e *Engine) newJob(ctx context.Context, r Request) (*job, error) {
+	if err := e.check(&r); err != nil {
+		return nil, err
+	}
+	tok := e.config.Tokenizer
+	sampler, err := sample.New(r.Sampling, sample.Vocabulary{Size: e.config.Target.Vocabulary, End: tok.Ends(), Piece: tok.Piece})
+	if err != nil {
+		return nil, err
+	}
+	j := &job{
+		Request: r, tokens: slices.Clone(r.Prompt), end: e.context,
+		sampler: sampler, state: sampler.Start(r.Grammar),
+		decoder: tok.NewDecoder(tokenizer.DecodeOptions{Start: r.Reply}), stopper: stopper{stops: slices.Clone(r.Stop)},
+		stats: Stats{Device: e.device, PromptTokens: len(r.Prompt)},
+	}
+	if r.MaxTokens >= 0 {
+		j.end = len(r.Prompt) + min(r.MaxTokens, e.context-len(r.Prompt))
+	}
+	if r.Digest {
+		j.digest = sha256.New()
+	}
+	var cancel context.CancelFunc
+	j.ctx, cancel = context.WithCancel(ctx)
+	j.stream = newStream(cancel)
+	return j, nil
+}
+
+// speculation is the job's own settings, given the engine's.
+func (j *job) speculation(settings draft.Settings) draft.Settings {
+	if j.Speculation != nil {
+		settings = *j.Speculation
+	}
+	if j.MaxDraft != nil {
+		settings = settings.Limited(*j.MaxDraft)
+	}
+	return settings
+}
+
+// unread is the number of tokens that are not in the cache. It is never zero
+// for a running job: the last token's logits give the next.
+func (j *job) unread() int { return len(j.tokens) - j.sequence.Len() }
+
+// decoding reports whether the job has had its first token and is up to date, so that it may draft.
+func (j *job) decoding() bool { return j.stats.Tokens > 0 && j.unread() == 1 }
+
+// scoring reports whether some of the prompt's logprobs are still owed.
+func (j *job) scoring() bool { return j.PromptLogprobs && len(j.scores) < len(j.Prompt)-1 }
+
+// shareable is the part of the text that may come from the cache.
+func (j *job) shareable() []int32 {
+	if j.scoring() {
+		return j.tokens[:len(j.scores)]
+	}
+	return j.tokens[:len(j.tokens)-1]
+}
+
+func (j *job) over() bool { return j.finish != "" || j.err != nil }
+
+// score notes the logprob of the next token of the prompt, given the logits before it.
+func (j *job) score(logits []float32) {
+	token := Token{ID: j.tokens[len(j.scores)+1]}
+	token.Logprob, token.Top = sample.Logprobs(logits, token.ID, j.TopLogprobs)
+	j.scores = append(j.scores, token)
+}
+
+// draw takes the reply one token further. Every token comes this way, drafted or not.
+func (j *job) draw(logits []float32, tok *tokenizer.Tokenizer) (Token, error) {
+	choice, err := j.sampler.Draw(logits, sample.History{Committed: j.tokens}, j.state)
+	if err != nil {
+		return Token{}, err
+	}
+	token := Token{ID: choice.Token}
+	j.tokens, j.state = append(j.tokens, token.ID), j.sampler.Advance(j.state, choice)
+	j.stats.Tokens++
+	if j.Logprobs || j.TopLogprobs > 0 {
+		token.Logprob, token.Top = sample.Logprobs(logits, token.ID, j.TopLogprobs)
+	}
+	if j.digest != nil {
+		hashFloats(j.digest, logits)
+	}
+
+	var piece string
+	if tok.IsEnd(token.ID) {
+		j.finish = Stop
+	} else if piece = j.decoder.Push(token.ID); len(j.tokens) == j.end {
+		j.finish = Length
+	}
+	if j.over() {
+		piece += j.decoder.Flush()
+	}
+	var stopped bool
+	if token.Text, stopped = j.stopper.push(piece); stopped {
+		j.finish = Stop
+	} else if j.over() {
+		token.Text += j.stopper.held
+	}
+	token.Last = j.over()
+	return token, nil
+}
+
+func hashFloats(h hash.Hash, values []float32) {
+	buffer := make([]byte, 0, 4096)
+	for chunk := range slices.Chunk(values, cap(buffer)/4) {
+		buffer = buffer[:0]
+		for _, value := range chunk {
+			buffer = binary.LittleEndian.AppendUint32(buffer, math.Float32bits(value))
+		}
+		h.Write(buffer)
+	}
+}
+
+func (j *job) result() Result {
+	r := Result{Tokens: j.tokens[len(j.Prompt):], Finish: j.finish, Stats: j.stats}
+	if j.digest != nil {
+		r.Digest = hex.EncodeToString(j.digest.Sum(nil))
+	}
+	if j.tree != nil {
+		r.Stats.Stats = j.tree.Stats()
+	}
+	return r
+}

@@ -1,0 +1,162 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/lockstep/lockstep/internal/decode/draft"
+	"github.com/lockstep/lockstep/internal/decode/kv"
+	"github.com/lockstep/lockstep/ref"
+)
+
+// busyChunk bounds the rows of prompts in a pass while other replies are
+// streaming, each of which waits for the whole pass.
+const busyChunk = 96
+
+// share is a job's part of a pass: a chunk of its unread tokens, and after
+// the last of them, which is the root of its tree, any draft.
+type share struct {
+	rows, firstRow     int // of the chunk
+	scores, firstScore int // logits for the prompt's logprobs
+	last               kv.Node
+	root               bool // the chunk reaches the root
+	firstDraft         int  // row
+}
+
+// round runs one pass: draft, check, walk down each tree, commit.
+// Plain decoding is a round whose trees are empty.
+func (e *Engine) round() error {
+	e.batch.Reset()
+	defer func() { e.trees = slices.Delete(e.trees, 0, len(e.trees)) }() // which lets go of them, too
+	e.addTexts()
+	room := min(e.program.MaxRows-len(e.batch.Rows), e.program.MaxGathered-e.batch.Gathered)
+	e.controller.Propose(e.trees, len(e.batch.Rows), room)
+	for _, j := range e.running {
+		if j.share.root {
+			e.addDraft(j)
+		}
+	}
+	for i := range e.batch.Rows {
+		e.batch.Rows[i].Keep = int32(i)
+	}
+
+	began := e.config.Now()
+	outputs, err := e.machine.Run(e.program, e.batch.Seal(e.pool))
+	if err != nil {
+		return err
+	}
+	e.pace.observe(len(e.batch.Rows), e.config.Now().Sub(began))
+	for _, j := range e.running {
+		if j.share.rows > 0 {
+			e.advance(j, outputs[0])
+		}
+	}
+	e.controller.Finish(len(e.batch.Rows), began)
+	return nil
+}
+
+// addTexts gives a row to each job that is decoding, and what is left to
+// prompts, oldest first.
+func (e *Engine) addTexts() {
+	for _, j := range e.running {
+		if j.share = (share{}); j.decoding() {
+			e.addChunk(j, 1)
+			e.trees = append(e.trees, j.tree)
+			j.stats.TargetPasses++
+		}
+	}
+	rows := min(e.program.MaxRows, len(e.trees)+e.pace.chunk())
+	if len(e.trees) > 0 {
+		rows = min(rows, len(e.trees)+busyChunk)
+	}
+	for _, j := range e.running {
+		if !j.decoding() {
+			e.addChunk(j, rows-len(e.batch.Rows))
+		}
+	}
+}
+
+// addChunk adds up to so many of a job's unread tokens.
+func (e *Engine) addChunk(j *job, rows int) {
+	b, s := &e.batch, &j.share
+	*s = share{firstRow: len(b.Rows), firstScore: b.Gathered, last: kv.Base}
+	for position := j.sequence.Len(); position < len(j.tokens) && s.rows < rows; position++ {
+		root := position == len(j.tokens)-1
+		if (root || j.scoring()) && b.Gathered == e.program.MaxGathered {
+			return
+		}
+		s.last = b.Add(j.sequence, s.last, j.tokens[position])
+		s.rows++
+		if root {
+			s.root = true
+			j.tree.Reset(j.tokens, j.state, j.end-len(j.tokens))
+			j.tree.Root().Cell, j.tree.Root().Row = s.last, b.WantLogits()
+		} else if j.scoring() && position >= len(j.scores) {
+			b.WantLogits()
+			s.scores++
+		}
+	}
+}
+
+// addDraft adds as much of a job's draft as the cache has room for.
+func (e *Engine) addDraft(j *job) {
+	j.share.firstDraft = len(e.batch.Rows)
+	for _, n := range j.tree.Draft() {
+		if !j.sequence.Reserve(1) {
+			return
+		}
+		n.Cell = e.batch.Add(j.sequence, n.Parent.Cell, n.Token)
+		n.Row = e.batch.WantLogits()
+	}
+}
+
+// advance takes a job as far as the pass allows, and commits the rows that it used.
+func (e *Engine) advance(j *job, logits ref.Values) {
+	s := &j.share
+	for i := range s.scores {
+		j.score(logits.Row(s.firstScore + i))
+	}
+	e.slots = e.slots[:0]
+	for i := range s.rows {
+		e.slots = append(e.slots, int32(s.firstRow+i))
+	}
+	outcome := draft.Outcome{Position: j.sequence.Len(), Logits: logits}
+	if s.root {
+		outcome.Last = e.walk(j, logits)
+		s.last = outcome.Last.Cell
+	}
+	j.sequence.Commit(s.last)
+	outcome.Tokens, outcome.Slots = j.tokens, e.slots
+	e.controller.Learn(j.tree, outcome)
+}
+
+// walk draws tokens for as long as the tree has foreseen them, streams them,
+// and returns the last node that was right.
+func (e *Engine) walk(j *job, logits ref.Values) *draft.Node {
+	first, node := j.stats.Tokens == 0, j.tree.Root()
+	if first {
+		j.stream.sendPrompt(j.scores)
+	}
+	if len(j.tokens) == j.end {
+		j.finish = Length
+	}
+	e.drawn = e.drawn[:0]
+	for next := node; next != nil && !j.over(); {
+		var token Token
+		if token, j.err = j.draw(logits.Row(node.Row), e.config.Tokenizer); j.err != nil {
+			break
+		}
+		if next = node.Accept(token.ID); next != nil {
+			node, token.Origin = next, next.Origin()
+			e.slots = append(e.slots, int32(j.share.firstDraft)+int32(node.Cell-j.tree.Root().Cell-1))
+		}
+		e.drawn = append(e.drawn, token)
+	}
+	j.stream.send(e.drawn)
+
+	now := e.config.Now()
+	if first {
+		j.firstAt, j.stats.PromptTime = now, now.Sub(j.started)
+	}
+	j.stats.DecodeTime = now.Sub(j.firstAt)
+	return node
+}

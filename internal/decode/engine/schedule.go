@@ -1,0 +1,131 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/lockstep/lockstep/internal/decode/kv"
+)
+
+// loop runs rounds until the engine is closed or its device is lost.
+func (e *Engine) loop() {
+	defer close(e.stopped)
+	for {
+		failure := e.receive()
+		e.retire(failure)
+		if failure != nil {
+			return
+		}
+		e.makeRoom()
+		e.admit()
+		e.publish(0)
+		if len(e.running) == 0 {
+			<-e.wake
+		} else if err := e.round(); err != nil {
+			e.fail(fmt.Errorf("the pass failed on %s: %w", e.device, err))
+		}
+	}
+}
+
+// receive takes in what other goroutines have asked for.
+func (e *Engine) receive() (failure error) {
+	e.mutex.Lock()
+	e.waiting = append(e.waiting, e.arrivals...)
+	forget := e.forget
+	failure, e.arrivals, e.forget = e.failure, nil, forgetting{}
+	e.mutex.Unlock()
+
+	if forget.drafts {
+		e.controller.Forget()
+	}
+	if forget.prompts {
+		e.pool.Forget()
+	}
+	return failure
+}
+
+// retire ends the jobs that are over or cancelled; after a failure, all of them.
+func (e *Engine) retire(failure error) {
+	var ended []*job
+	ends := func(j *job) bool {
+		if !j.over() {
+			j.err = cmp.Or(failure, j.ctx.Err())
+		}
+		if j.over() {
+			e.suspend(j)
+			ended = append(ended, j)
+		}
+		return j.over()
+	}
+	e.running, e.waiting = slices.DeleteFunc(e.running, ends), slices.DeleteFunc(e.waiting, ends)
+	if len(ended) > 0 {
+		e.publish(len(ended)) // first, so that whoever has a result finds its place free
+	}
+	for _, j := range ended {
+		j.stream.close(j.result(), j.err)
+	}
+}
+
+func (e *Engine) publish(ended int) {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	e.jobs -= ended
+	e.gauges.Running, e.gauges.PagesInUse, e.gauges.PagesCached = len(e.running), e.pool.InUse(), e.pool.Idle()
+}
+
+// suspend gives back what a job holds in the caches.
+func (e *Engine) suspend(j *job) {
+	if j.sequence != nil {
+		j.sequence.Close()
+		j.sequence = nil
+		e.controller.End(j.tree)
+	}
+}
+
+// makeRoom finds a cell for each running job's next token. When pages run out
+// the youngest job goes back to the head of the queue, to be read again later.
+// The cache holds a whole context, so the oldest job always gets on.
+func (e *Engine) makeRoom() {
+	for i := 0; i < len(e.running); {
+		if e.running[i].sequence.Reserve(1) {
+			i++
+			continue
+		}
+		last := len(e.running) - 1
+		e.suspend(e.running[last])
+		e.waiting = slices.Insert(e.waiting, 0, e.running[last])
+		e.running = slices.Delete(e.running, last, last+1)
+	}
+}
+
+// admit starts waiting jobs in order of arrival, while the cache has room for
+// their texts and a page for each running job to grow into.
+func (e *Engine) admit() {
+	for len(e.waiting) > 0 && len(e.running) < min(e.config.Parallel, e.program.MaxGathered) {
+		j := e.waiting[0]
+		if e.beingRead(j.shareable()) {
+			return
+		}
+		shared := e.controller.Reusable(j.tokens, e.pool.Cached(j.shareable()))
+		if j.sequence = e.pool.Open(j.tokens[:shared], len(j.tokens), len(e.running)); j.sequence == nil {
+			return
+		}
+		if j.tree == nil {
+			j.tree = e.controller.Begin(j.speculation(e.config.Speculation), j.sampler, j.Sampling.Temperature == 0)
+			j.tree.Abandoned = func() bool { return j.ctx.Err() != nil || e.Health() != nil }
+			j.started, j.stats.CachedTokens = e.config.Now(), j.sequence.Len()
+		}
+		e.waiting, e.running = slices.Delete(e.waiting, 0, 1), append(e.running, j)
+	}
+}
+
+// worthWaiting is how many tokens a job must stand to share before it waits for another to read them.
+const worthWaiting = 16
+
+// beingRead reports whether a running job is about to put more of these tokens into the cache.
+func (e *Engine) beingRead(tokens []int32) bool {
+	return slices.ContainsFunc(e.running, func(j *job) bool {
+		return j.unread() >= worthWaiting && kv.CommonPrefix(j.tokens, tokens) >= e.pool.Cached(tokens)+worthWaiting
+	})
+}

@@ -1,0 +1,112 @@
+package head
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"github.com/lockstep/lockstep/internal/file/gguf"
+	"github.com/lockstep/lockstep/internal/file/textfile"
+	"github.com/lockstep/lockstep/internal/model"
+)
+
+// settings is what an EAGLE's config.json or GGUF metadata says.
+type settings struct {
+	layer model.Config
+
+	// For EAGLE-3:
+	switches
+	targetWidth        int   // zero is the head's own
+	taps               []int // inputs of layers; none is the usual three
+	normKept, normTaps bool  // the taps are normed together, or each alone
+}
+
+// jsonConfig is the keys that trainers add to a Llama's config.json.
+type jsonConfig struct {
+	Classes     []string                   `json:"architectures"`
+	Speculator  string                     `json:"speculators_model_type"`
+	Layer       map[string]json.RawMessage `json:"transformer_layer_config"`
+	TargetWidth int                        `json:"target_hidden_size"`
+	Inputs      []int                      `json:"eagle_aux_hidden_state_layer_ids"`
+	SpecForge   struct {
+		Outputs []int `json:"eagle_aux_hidden_state_layer_ids"`
+	} `json:"eagle_config"`
+
+	NormResidual bool  `json:"norm_before_residual"`
+	NormKept     bool  `json:"norm_before_fc"`
+	NormTaps     bool  `json:"fc_norm"`
+	NormOutput   *bool `json:"norm_output"`
+}
+
+func (l *loader) readConfig() (s settings, err error) {
+	if l.GGUF != nil {
+		return s, fmt.Errorf("%s: of all heads, only EAGLE-3 comes as GGUF; name the head's folder", l.Path)
+	}
+	path := filepath.Join(l.Folder, "config.json")
+	var j jsonConfig
+	if err = textfile.ReadJSON(path, &j); errors.Is(err, fs.ErrNotExist) {
+		return s, fmt.Errorf("%s is missing; put the head's config.json beside its weights", path)
+	}
+	if err == nil && j.Layer == nil {
+		err = textfile.ReadJSON(path, &j.Layer)
+	}
+	switch {
+	case err != nil:
+		return s, err
+	case j.Layer == nil:
+		return s, fmt.Errorf("%s is not a JSON object; download it again", path)
+	case j.Speculator != "" && j.Speculator != string(KindEagle3):
+		return s, fmt.Errorf("%s: speculators_model_type %.80q is not supported; use an eagle3 one", path, j.Speculator)
+	}
+
+	// Trainers build Llama layers whatever the type says. The tensors tell of biases and norms.
+	j.Layer["model_type"] = json.RawMessage(`"llama"`)
+	text, err := json.Marshal(j.Layer)
+	if err != nil {
+		return s, fmt.Errorf("%s: %w", path, err)
+	}
+	s = j.settings()
+	s.layer, _, err = model.ParseConfig(path, string(text))
+	return s, err
+}
+
+func (j jsonConfig) settings() settings {
+	s := settings{targetWidth: j.TargetWidth, taps: j.Inputs, normKept: j.NormKept, normTaps: j.NormTaps}
+	if j.Inputs == nil {
+		for _, layer := range j.SpecForge.Outputs {
+			s.taps = append(s.taps, layer+1)
+		}
+	}
+	s.normedResidual = j.NormResidual
+	switch {
+	case j.NormOutput == nil:
+	case slices.Contains(j.Classes, "LlamaForCausalLMEagle3") && j.Speculator == "" && j.Inputs == nil:
+		s.rawLogits = !*j.NormOutput // SpecForge has its own meaning for the key
+	default:
+		s.normedState = *j.NormOutput
+	}
+	return s
+}
+
+// readMetadata reads llama.cpp's architecture eagle3.
+func (l *loader) readMetadata() (s settings, err error) {
+	const prefix = string(KindEagle3)
+	if architecture, _ := l.GGUF.String("general.architecture"); architecture != prefix {
+		return s, fmt.Errorf("%s has the architecture %.80q, not %s; use an EAGLE-3 head", l.Path, architecture, prefix)
+	}
+	vocabulary, err1 := gguf.Or(l.GGUF.Int, prefix+".vocab_size", l.target.Vocabulary)
+	width, err2 := gguf.Or(l.GGUF.Int, prefix+".target_hidden_size", 0)
+	taps, err3 := l.GGUF.Ints(prefix + ".target_layers")
+	normResidual, err4 := gguf.Or(l.GGUF.Bool, prefix+".norm_before_residual", false)
+	normKept, err5 := gguf.Or(l.GGUF.Bool, prefix+".norm_before_fc", false)
+	if err := cmp.Or(err1, err2, err3, err4, err5); err != nil {
+		return s, fmt.Errorf("%s: %w; convert the head again", l.Path, err)
+	}
+	s = settings{switches: switches{normedResidual: normResidual}, targetWidth: width, taps: taps, normKept: normKept}
+	s.layer, err = l.GGUFConfig("llama", prefix, cmp.Or(l.rows(model.GGUFNames.Embedding+".weight"), vocabulary))
+	return s, err
+}

@@ -1,0 +1,52 @@
+package synth
+
+import (
+	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
+)
+
+// Formats chooses each matrix's format. Where the rows are not whole blocks of
+// that format, the matrix gets the one that llama.cpp falls back to.
+type Formats func(model.Config, Slot) quant.Format
+
+// Slot is a matrix's place in a model.
+type Slot struct {
+	Kind       string // one of model.GGUFNames, such as "attn_v"; tied embeddings are "output"
+	Layer      int
+	Rows, Cols int
+}
+
+// Uniform gives every matrix the same format.
+func Uniform(format quant.Format) Formats {
+	return func(model.Config, Slot) quant.Format { return format }
+}
+
+// Q4KM is llama.cpp's Q4_K_M. It spends Q6_K on the output, and on the value and
+// down matrices of the first eighth of the layers, the last eighth, and every
+// third between.
+func Q4KM(c model.Config, s Slot) quant.Format {
+	names, eighth := model.GGUFNames, c.Layers/8
+	favoured := s.Layer < eighth || s.Layer >= 7*c.Layers/8 || (s.Layer-eighth)%3 == 2
+	switch {
+	case s.Kind == names.Output, favoured && (s.Kind == names.Value || s.Kind == names.Down):
+		return quant.Q6_K
+	case s.Kind == names.Value && c.Layers == 80: // 70B, where eight heads share each value
+		return quant.Q5_K
+	}
+	return quant.Q4_K
+}
+
+var fallbacks = map[quant.Format]quant.Format{
+	quant.Q2_K: quant.Q4_0, quant.Q3_K: quant.Q4_0, quant.Q4_K: quant.Q5_0, quant.Q5_K: quant.Q5_1, quant.Q6_K: quant.Q8_0,
+}
+
+// fit returns format, or its fallback, or F16: the first whose blocks divide cols.
+func fit(format quant.Format, cols int) quant.Format {
+	if cols%format.BlockSize() == 0 {
+		return format
+	}
+	if fallback, ok := fallbacks[format]; ok {
+		return fit(fallback, cols)
+	}
+	return quant.F16
+}

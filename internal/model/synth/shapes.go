@@ -1,0 +1,62 @@
+package synth
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
+)
+
+// shape is a published model's sizes.
+type shape struct {
+	family                     model.Config
+	layers, width, feedForward int
+	heads, kvHeads, headDim    int
+	tied                       bool
+}
+
+var (
+	qwen2  = model.Config{Architecture: "qwen2", Vocabulary: 151936, Context: 32768, Epsilon: 1e-6, Rope: model.Rope{Base: 1e6}}
+	qwen3  = model.Config{Architecture: "qwen3", Vocabulary: 151936, Context: 40960, Epsilon: 1e-6, Rope: model.Rope{Base: 1e6}}
+	llama3 = model.Config{Architecture: "llama", Vocabulary: 128256, Context: 131072, Epsilon: 1e-5, Rope: model.Rope{Base: 5e5}}
+)
+
+var shapes = map[string]shape{
+	"qwen2.5-0.5b":  {qwen2, 24, 896, 4864, 14, 2, 64, true},
+	"qwen3-0.6b":    {qwen3, 28, 1024, 3072, 16, 8, 128, true},
+	"qwen3-1.7b":    {qwen3, 28, 2048, 6144, 16, 8, 128, true},
+	"qwen3-4b":      {qwen3, 36, 2560, 9728, 32, 8, 128, true},
+	"llama-3.2-1b":  {llama3, 16, 2048, 8192, 32, 8, 64, true},
+	"llama-3.2-3b":  {llama3, 28, 3072, 8192, 24, 8, 128, true},
+	"llama-3.1-8b":  {llama3, 32, 4096, 14336, 32, 8, 128, false},
+	"llama-3.1-70b": {llama3, 80, 8192, 28672, 64, 8, 128, false},
+}
+
+// Shapes lists the names that Shape knows.
+func Shapes() []string { return slices.Sorted(maps.Keys(shapes)) }
+
+// Shape returns a random model with a published model's sizes, given a name
+// such as "qwen3-0.6b:Q8_0". The suffix is Q4_K_M, which is the default, or any
+// one format.
+func Shape(spec string) (*model.Model, error) {
+	name, suffix, hasSuffix := strings.Cut(spec, ":")
+	s, ok := shapes[strings.ToLower(name)]
+	if !ok {
+		return nil, fmt.Errorf("unknown shape %q; use one of %s", name, strings.Join(Shapes(), ", "))
+	}
+	o := Options{Formats: Q4KM, Tied: s.tied}
+	if hasSuffix && !strings.EqualFold(suffix, "Q4_K_M") {
+		format, ok := quant.Parse(suffix)
+		if !ok {
+			return nil, fmt.Errorf("unknown format %q in the shape %s; use Q4_K_M or one of %v", suffix, spec, quant.All)
+		}
+		o.Formats = Uniform(format)
+	}
+	c := s.family
+	c.Layers, c.Width, c.FeedForward = s.layers, s.width, s.feedForward
+	c.Heads, c.KVHeads, c.HeadDim = s.heads, s.kvHeads, s.headDim
+	return New(c, o), nil
+}

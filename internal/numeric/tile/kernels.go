@@ -1,0 +1,82 @@
+package tile
+
+import "github.com/lockstep/lockstep/internal/numeric/quant"
+
+// Kernels is one instruction set's code. Each kernel gives the bits of the
+// scalar op that it is named after. Unless a comment says otherwise, the length
+// of out sets the work, and is a positive multiple of 64.
+type Kernels struct {
+	Name string
+
+	// Multiply has, for each format, the kernels for 1, 2, … tokens.
+	Multiply map[quant.Format][]func(*Product)
+	// Prepare has, for each Operand.Columns, the kernel that writes x, a whole
+	// number of steps, as one of the tokens interleaved in dst.
+	Prepare map[int]func(dst []byte, x []float32, token, tokens int, sumFactor int32)
+
+	// These speed up loading, and may lack any format. Pack does the work of the
+	// function Pack. Quantize does that of quant's, from clean BF16 weights.
+	Pack, Quantize map[quant.Format]func(dst, src []byte)
+
+	// Mix has the kernels for 1, 2, … queries.
+	Mix []func(*Mix)
+	// Softmax turns each span of 64 scores into its weights, and gives its peak
+	// and total. A score of −Inf is no position at all.
+	Softmax func(scores []float32, peaks []int32, totals []float32)
+	// Merge writes the tame sum of scales[i]·parts[i·stride:], from left to right.
+	Merge func(out, parts []float32, stride int, scales []float32)
+
+	// Squares is the folded sum of x's squares.
+	Squares func(x []float32) float32
+	// Scale writes the tame (x·scale)·gain.
+	Scale func(out, x, gain []float32, scale float32)
+	// Gate writes the tame SiLU(x)·up + residual.
+	Gate func(out, x, up, residual []float32)
+	// Rotate turns the pairs of one head.
+	Rotate func(out, x, turns []float32)
+	// ScaleQuery makes each element of out the Short of its tame product with scale.
+	ScaleQuery func(out []float32, scale float32)
+	// Halves rounds x to F16, saturating.
+	Halves func(out []uint16, x []float32)
+
+	// Stream reads all of data, a multiple of 256 bytes, to measure memory.
+	Stream func(data []byte)
+}
+
+// Product is the work of a Multiply kernel: consecutive tiles times some tokens.
+type Product struct {
+	Weights *byte
+	Operand *byte
+	Tiles   int
+	Steps   int // in a tile
+
+	Out      *float32 // the first token's, at the first tile's row
+	Residual *float32 // laid out like Out, or nil
+	Stride   int      // bytes from one token's Out to the next
+	Bias     *float32 // or nil
+
+	// The kernel prefetches a piece's worth of weights from Ahead as it starts
+	// each piece, then adds AheadStep to it.
+	Ahead     uintptr
+	AheadStep int
+}
+
+// MixWidth is the number of F16 values in a row that a Mix kernel reads.
+const MixWidth = 64
+
+// Mix is the work of an attention kernel. For each query q,
+//
+//	Out[q][0:64] = Σ Factors[q][i]·Halves[i][0:64], for i from 0 to Depth−1
+//
+// in that order. With keys stored by dimension this scores a page, and with
+// values stored by position it mixes one.
+type Mix struct {
+	Halves *uint16
+	Depth  int
+
+	Factors, Out            *float32
+	FactorStride, OutStride int // bytes from one query to the next
+
+	Resume int     // not zero: the sums start from Out, and not from zero
+	Ahead  uintptr // Depth rows from here are prefetched
+}

@@ -1,0 +1,214 @@
+package chat
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lockstep/lockstep/internal/text/chat/jinja"
+	"github.com/lockstep/lockstep/internal/text/tokenizer"
+)
+
+// Message is one turn of a conversation.
+type Message struct {
+	Role       string // system, user, assistant or tool; developer means system
+	Content    string
+	Reasoning  string     // of an assistant
+	ToolCalls  []ToolCall // of an assistant
+	ToolCallID string     // of a tool's result
+	Name       string
+}
+
+// ToolCall is a model's call of a function.
+type ToolCall struct {
+	ID        string
+	Name      string
+	Arguments string // a JSON object
+}
+
+// Request is all that a template is given. None of its text can become a control token.
+type Request struct {
+	Messages []Message
+	Tools    json.RawMessage // a list in OpenAI's form, or empty
+	// Kwargs is an object of further variables, such as enable_thinking, or empty. Its "now", a date such as
+	// "2025-03-01" or an RFC 3339 time, is what strftime_now reports.
+	Kwargs             json.RawMessage
+	NoGenerationPrompt bool // do not open the assistant's turn
+	Continue           bool // leave the last message open for the model to go on with
+}
+
+// Prompt is a rendered conversation.
+type Prompt struct {
+	Tokens    []int32
+	Text      string
+	Reasoning bool // the template has opened <think>, so the reply starts inside it
+}
+
+// defaultNow is the date that templates see. The clock would make a reply differ from day to day and between
+// replicas. This is the date that Llama 3's templates fall back on.
+var defaultNow = time.Date(2024, time.July, 26, 0, 0, 0, 0, time.UTC)
+
+// endOfContent marks where a message that is to be continued stops, since a template may trim it.
+const endOfContent = "\uFDD0end of content\uFDD0"
+
+// Encode renders a conversation and tokenizes it, with exactly one BOS if the model expects one.
+func (t *Template) Encode(vocabulary *tokenizer.Tokenizer, request Request) (Prompt, error) {
+	text, err := t.render(request, string(vocabulary.Piece(vocabulary.BOS())), string(vocabulary.Piece(vocabulary.EOS())))
+	if err != nil {
+		return Prompt{}, err
+	}
+	prompt := Prompt{Text: text.String()}
+	var parts []tokenizer.Part
+	for part, own := range text.Runs() {
+		parts = append(parts, tokenizer.Part{Text: part, Control: own})
+		prompt.Reasoning = own && strings.HasSuffix(strings.TrimSpace(part), thinkStart)
+	}
+	prompt.Tokens = vocabulary.EncodeParts(parts, true)
+	return prompt, nil
+}
+
+func (t *Template) render(request Request, bos, eos string) (jinja.Text, error) {
+	variables, now, err := request.variables(bos, eos)
+	if err != nil {
+		return jinja.Text{}, err
+	}
+	template := t.plain
+	if variables["tools"] != nil {
+		if template = t.withTools; !template.Mentions("tools") {
+			return jinja.Text{}, errors.New("the model's chat template has no place for tools; " +
+				"leave them out, or give another template with --chat-template-file")
+		}
+	}
+	text, err := template.Render(variables, now)
+	if failure, ok := errors.AsType[*jinja.Error](err); ok && failure.Raised {
+		return text, fmt.Errorf("the model's chat template refuses this conversation: %w", err)
+	}
+	if err != nil {
+		return text, fmt.Errorf("%s: the chat template failed: %w", t.name, err)
+	}
+	if request.Continue {
+		end := strings.LastIndex(text.String(), endOfContent)
+		if end < 0 {
+			return text, errors.New("the last message cannot be continued, since the chat template leaves it out")
+		}
+		text = text.Slice(0, end)
+	}
+	return text, nil
+}
+
+func (r Request) variables(bos, eos string) (variables map[string]any, now time.Time, err error) {
+	if len(r.Messages) == 0 {
+		return nil, now, errors.New("the conversation has no messages")
+	}
+	kwargs, err := optionalJSON(r.Kwargs, &jinja.Dict{}, "chat_template_kwargs must be a JSON object")
+	if err != nil {
+		return nil, now, err
+	}
+	tools, err := optionalJSON(r.Tools, []any{}, "tools must be a JSON list")
+	if err != nil {
+		return nil, now, err
+	}
+	messages := make([]any, len(r.Messages))
+	for i, message := range r.Messages {
+		if r.Continue && i == len(messages)-1 {
+			message.Content += endOfContent
+		}
+		messages[i] = message.value()
+	}
+	variables = map[string]any{
+		"messages": messages, "tools": nil, "add_generation_prompt": !r.NoGenerationPrompt && !r.Continue,
+		"bos_token": jinja.Own(bos), "eos_token": jinja.Own(eos),
+	}
+	if len(tools) > 0 {
+		variables["tools"] = tools
+	}
+	extra := kwargs.Variables()
+	for _, name := range []string{"messages", "tools", "add_generation_prompt", "bos_token", "eos_token"} {
+		if _, taken := extra[name]; taken {
+			return nil, now, fmt.Errorf("chat_template_kwargs cannot set %q; leave it out", name)
+		}
+		extra[name] = variables[name]
+	}
+	if _, given := extra["documents"]; !given {
+		extra["documents"] = nil
+	}
+	now, err = parseNow(extra["now"])
+	return extra, now, err
+}
+
+// optionalJSON reads JSON of one type. Nothing, or null, gives the empty value.
+func optionalJSON[T any](data []byte, empty T, rule string) (T, error) {
+	if len(data) == 0 {
+		return empty, nil
+	}
+	value, err := jinja.FromJSON(data)
+	if err != nil {
+		return empty, fmt.Errorf("%s: %w", rule, err)
+	}
+	if typed, ok := value.(T); ok {
+		return typed, nil
+	}
+	if value != nil {
+		return empty, errors.New(rule)
+	}
+	return empty, nil
+}
+
+func parseNow(value any) (time.Time, error) {
+	if value == nil {
+		return defaultNow, nil
+	}
+	text, _ := value.(jinja.Text)
+	for _, layout := range []string{time.DateOnly, time.RFC3339} {
+		if now, err := time.Parse(layout, text.String()); err == nil {
+			return now, nil
+		}
+	}
+	return defaultNow, errors.New(`"now" in chat_template_kwargs must be a date such as "2025-03-01", or an RFC 3339 time`)
+}
+
+// roles count as the template's own text, since some templates build a control token from one: <|user|>.
+var roles = []string{"system", "user", "assistant", "tool", "ipython"}
+
+// value leaves out the keys that are empty, since templates ask whether a key is there.
+func (m Message) value() *jinja.Dict {
+	role := jinja.Foreign(m.Role)
+	if m.Role == "developer" {
+		role = jinja.Own("system")
+	} else if slices.Contains(roles, m.Role) {
+		role = jinja.Own(m.Role)
+	}
+	d := new(jinja.Dict).Set("role", role).Set("content", jinja.Foreign(m.Content))
+	setIfAny(d, "reasoning_content", m.Reasoning)
+	if len(m.ToolCalls) > 0 {
+		calls := make([]any, len(m.ToolCalls))
+		for i, call := range m.ToolCalls {
+			calls[i] = call.value()
+		}
+		d.Set("tool_calls", calls)
+	}
+	setIfAny(d, "tool_call_id", m.ToolCallID)
+	setIfAny(d, "name", m.Name)
+	return d
+}
+
+// value gives the arguments as an object, which templates expect. If a model wrote broken ones, they stay a string.
+func (c ToolCall) value() *jinja.Dict {
+	var arguments any = jinja.Foreign(c.Arguments)
+	if object, err := optionalJSON([]byte(c.Arguments), &jinja.Dict{}, ""); err == nil {
+		arguments = object
+	}
+	d := new(jinja.Dict)
+	setIfAny(d, "id", c.ID)
+	return d.Set("type", jinja.Own("function")).
+		Set("function", new(jinja.Dict).Set("name", jinja.Foreign(c.Name)).Set("arguments", arguments))
+}
+
+func setIfAny(d *jinja.Dict, key, text string) {
+	if text != "" {
+		d.Set(key, jinja.Foreign(text))
+	}
+}

@@ -1,0 +1,100 @@
+package tokenizer
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+
+	"github.com/lockstep/lockstep/internal/file/gguf"
+)
+
+const keyPrefix = "tokenizer.ggml."
+
+// FromGGUF reads the tokenizer in a GGUF file's metadata.
+func FromGGUF(file *gguf.File) (*Tokenizer, error) {
+	v, err := readVocabulary(file.Metadata)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file.Path, err)
+	}
+	t, err := New(v)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file.Path, err)
+	}
+	return t, nil
+}
+
+func readVocabulary(m gguf.Metadata) (Vocabulary, error) {
+	var v Vocabulary
+	model, err := m.String(keyPrefix + "model")
+	if err != nil {
+		return v, fmt.Errorf("the file has no usable tokenizer: %w", err)
+	}
+	if model != "gpt2" && model != "llama" {
+		return v, fmt.Errorf(`the tokenizer %.60q is not supported; "gpt2" (byte-level BPE) and "llama" (SentencePiece) are`, model)
+	}
+	v.SentencePiece = model == "llama"
+	if v.Tokens, err = m.Strings(keyPrefix + "tokens"); err != nil {
+		return v, err
+	}
+	v.Pre = optional(&err, m.String, "pre", "")
+	for _, kind := range optional(&err, m.Ints, "token_type", nil) {
+		// Type 0, "undefined", is in some old files.
+		v.Kinds = append(v.Kinds, cmp.Or(Kind(min(uint(kind), math.MaxUint8)), Normal))
+	}
+	id := func(key string, fallback int) int32 {
+		id := optional(&err, m.Int, key+"_token_id", fallback)
+		if id < 0 || int64(id) == math.MaxUint32 { // two ways of saying that there is none
+			return None
+		}
+		return int32(min(id, math.MaxInt32))
+	}
+	if v.SentencePiece {
+		v.Scores = optional(&err, m.Floats, "scores", nil)
+		v.AddSpacePrefix = optional(&err, m.Bool, "add_space_prefix", true)
+		v.BOS, v.EOS = id("bos", 1), id("eos", 2)
+	} else {
+		var mergesErr error
+		v.Merges, mergesErr = m.Strings(keyPrefix + "merges")
+		err = cmp.Or(err, mergesErr)
+		v.BOS, v.EOS = id("bos", -1), id("eos", -1)
+	}
+	v.Ends = []int32{id("eot", -1), id("eom", -1)}
+	// The first Llama 3 files do not say that they need BOS. The families that take whole words all do need it.
+	v.AddBOS = optional(&err, m.Bool, "add_bos_token", v.SentencePiece || pipelines[v.Pre].wholeWords)
+	return v, err
+}
+
+// optional reads a key that may be absent, and keeps the first error in failure.
+func optional[T any](failure *error, get func(string) (T, error), key string, fallback T) T {
+	value, err := gguf.Or(get, keyPrefix+key, fallback)
+	*failure = cmp.Or(*failure, err)
+	return value
+}
+
+// Metadata returns the vocabulary as GGUF metadata, which has room for only the first two of Ends.
+func (v Vocabulary) Metadata() gguf.Metadata {
+	m := gguf.Metadata{
+		keyPrefix + "pre":           cmp.Or(v.Pre, "default"),
+		keyPrefix + "tokens":        v.Tokens,
+		keyPrefix + "add_bos_token": v.AddBOS,
+	}
+	if v.SentencePiece {
+		m[keyPrefix+"model"], m[keyPrefix+"scores"], m[keyPrefix+"add_space_prefix"] = "llama", v.Scores, v.AddSpacePrefix
+	} else {
+		m[keyPrefix+"model"], m[keyPrefix+"merges"] = "gpt2", v.Merges
+	}
+	if v.Kinds != nil {
+		kinds := make([]int32, len(v.Kinds))
+		for id, kind := range v.Kinds {
+			kinds[id] = int32(kind)
+		}
+		m[keyPrefix+"token_type"] = kinds
+	}
+	ids := append([]int32{v.BOS, v.EOS}, v.Ends...)
+	for i, name := range []string{"bos", "eos", "eot", "eom"} {
+		if i < len(ids) && ids[i] != None {
+			m[keyPrefix+name+"_token_id"] = uint32(ids[i])
+		}
+	}
+	return m
+}
