@@ -61,10 +61,16 @@ type Store struct{ Slots, Width int }
 type Values struct {
 	Data          []float32
 	Width, Stride int
+
+	// Columns is nil unless the rows hold only their best values, highest
+	// first. It then lies as Data does, and gives each value's column.
+	Columns []int32
 }
 
 // NewValues returns rows of zeros, with no gap between them.
-func NewValues(rows, width int) Values { return Values{make([]float32, rows*width), width, width} }
+func NewValues(rows, width int) Values {
+	return Values{Data: make([]float32, rows*width), Width: width, Stride: width}
+}
 
 // Row returns the vector of row i.
 func (v Values) Row(i int) []float32 { return v.Data[i*v.Stride:][:v.Width] }

@@ -23,7 +23,16 @@ type Batch struct {
 	// rising order. A backend may leave anything in the others. This is how a
 	// draft skips unlikely tokens.
 	Stripes []int32
+
+	// Best says that the host needs only the BestCount highest values in each
+	// row of each output, among the columns of Stripes. Of equal values, those in
+	// the lower columns count as higher. A backend may then give those alone,
+	// with Values.Columns, or it may give an output whole.
+	Best bool
 }
+
+// BestCount is the number of values in a row that Batch.Best asks for.
+const BestCount = 64
 
 // StripeSize is the number of output columns in a stripe.
 const StripeSize = 16
