@@ -74,3 +74,15 @@ func NewValues(rows, width int) Values {
 
 // Row returns the vector of row i.
 func (v Values) Row(i int) []float32 { return v.Data[i*v.Stride:][:v.Width] }
+
+// Sparse returns the values of row i with their columns, which are nil if the
+// row is whole. It leaves out what only fills up a row of the best values.
+func (v Values) Sparse(i int) (columns []int32, values []float32) {
+	if values = v.Row(i); v.Columns == nil {
+		return nil, values
+	}
+	for len(values) > 0 && values[len(values)-1] < -Ceiling {
+		values = values[:len(values)-1]
+	}
+	return v.Columns[i*v.Stride:][:len(values)], values
+}

@@ -1,6 +1,10 @@
 package ref
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
 
 // Batch is the work of one pass. Prefill, decoding, checking a tree and serving
 // several requests are all lists of rows.
@@ -33,6 +37,18 @@ type Batch struct {
 
 // BestCount is the number of values in a row that Batch.Best asks for.
 const BestCount = 64
+
+// BestColumns defines Batch.Best: it returns the columns that the host needs of
+// a whole row, highest value first. The stripes may cover fewer than BestCount.
+func (b *Batch) BestColumns(row []float32) (columns []int32) {
+	for column := range int32(len(row)) {
+		if _, listed := slices.BinarySearch(b.Stripes, column/StripeSize); listed || b.Stripes == nil {
+			columns = append(columns, column)
+		}
+	}
+	slices.SortFunc(columns, func(x, y int32) int { return cmp.Or(cmp.Compare(row[y], row[x]), cmp.Compare(x, y)) })
+	return columns[:min(len(columns), BestCount)]
+}
 
 // StripeSize is the number of output columns in a stripe.
 const StripeSize = 16

@@ -9,7 +9,10 @@
 // It is one of Lockstep's insides, with no compatibility promise.
 package draft
 
-import "github.com/lockstep/lockstep/ref"
+import (
+	"github.com/lockstep/lockstep/internal/decode/sample"
+	"github.com/lockstep/lockstep/ref"
+)
 
 // Drafter is a source of guesses: a Guesser or a Stepper. It serves every
 // request, each of which it knows by its Tree, from one goroutine.
@@ -56,7 +59,20 @@ type Outcome struct {
 	Slots    []int32
 	Position int
 	Last     *Node      // the deepest node that was right; nil for a chunk of the prompt that drew nothing
-	Logits   ref.Values // by Node.Row
+	Logits   ref.Values // by Node.Row; whole rows, or only their best
+}
+
+// top overwrites dst with the target's likeliest successors of a node, best first.
+func (o Outcome) top(dst []sample.Candidate, n *Node) []sample.Candidate {
+	columns, values := o.Logits.Sparse(n.Row)
+	if columns == nil {
+		return sample.Top(dst, values, successors)
+	}
+	dst = dst[:0]
+	for i := range min(len(columns), successors) {
+		dst = append(dst, sample.Candidate{Token: columns[i], Logit: values[i]})
+	}
+	return dst
 }
 
 // Network is a draft model or a head that has not been loaded yet.

@@ -120,7 +120,7 @@ func TestShortlistHoldsCommonTokensAndThoseAdded(t *testing.T) {
 	require.EqualValues(t, rare/ref.StripeSize, slices.Max(s.cut()))
 	row := make([]float32, size)
 	row[rare] = 1
-	logits := s.gather(row)
+	logits := s.gather(ref.Values{Data: row, Width: len(row)}, 0)
 	require.EqualValues(t, rare, logits.Tokens[slices.Index(logits.Values, 1)])
 
 	s.addAll()
@@ -146,4 +146,12 @@ func TestParseKinds(t *testing.T) {
 func TestAWidthBeyondAnyPassIsCut(t *testing.T) {
 	require.Equal(t, 3, Settings{Width: 3}.withDefaults().Width)
 	require.Equal(t, MaxWidth, Settings{Width: math.MaxInt}.withDefaults().Width)
+}
+
+func TestShortlistGivesTheBestUnderTheTargetsIDs(t *testing.T) {
+	tok, err := tokenizer.New(tokenizer.Tiny(5))
+	require.NoError(t, err)
+	s := newShortlist([]int32{70, -1, 3, 70, 9}, 100, tok)
+	best := ref.Values{Data: []float32{4, 3, 2, -2 * ref.Ceiling}, Columns: []int32{3, 99, 70, 9}, Width: 4}
+	require.Equal(t, sample.Logits{Tokens: []int32{2, 3, 0}, Values: []float32{4, 2, 2}}, s.gather(best, 0))
 }

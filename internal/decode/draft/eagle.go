@@ -87,12 +87,13 @@ func (e *eagle) Step(nodes []*Node) (rows int, err error) {
 		if len(e.asked) == 0 {
 			continue
 		}
+		e.batch.Best = BestSuffice(e.asked)
 		outputs := e.run(p, e.batch.Seal(e.pool))
 		if e.failure != nil {
 			break
 		}
 		for i, n := range e.asked {
-			e.offer(n, e.shortlist.gather(outputs[0].Row(i)))
+			e.offer(n, e.shortlist.gather(outputs[0], i))
 		}
 		rows += len(e.batch.Rows)
 	}

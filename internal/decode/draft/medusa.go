@@ -60,7 +60,7 @@ func (m *medusa) Reaches(n *Node) bool { return n.Depth < len(m.programs) }
 
 // Step implements Stepper.
 func (m *medusa) Step(nodes []*Node) (rows int, err error) {
-	m.batch.Stripes = m.shortlist.cutFor(nodes)
+	m.batch.Stripes, m.batch.Best = m.shortlist.cutFor(nodes), BestSuffice(nodes)
 	for depth := range m.programs {
 		if err := m.guess(nodes, depth); err != nil {
 			return 0, err
@@ -91,7 +91,7 @@ func (m *medusa) guess(nodes []*Node, depth int) error {
 		return err
 	}
 	for i, guess := range m.asked {
-		logits := m.shortlist.gather(outputs[0].Row(i))
+		logits := m.shortlist.gather(outputs[0], i)
 		guess.Tokens, guess.Values = append(guess.Tokens[:0], logits.Tokens...), append(guess.Values[:0], logits.Values...)
 	}
 	return nil

@@ -153,13 +153,13 @@ func (d *Decoder) Step(nodes []*Node) (rows int, err error) {
 	if len(d.asked) == 0 {
 		return 0, nil
 	}
-	d.batch.Stripes = d.shortlist.cutFor(d.asked)
+	d.batch.Stripes, d.batch.Best = d.shortlist.cutFor(d.asked), BestSuffice(d.asked)
 	outputs, err := d.machine.Run(d.program, d.batch.Seal(d.pool))
 	if err != nil {
 		return 0, err
 	}
 	for i, n := range d.asked {
-		n.OfferLogits(d.shortlist.gather(outputs[0].Row(i)), 0.95)
+		n.OfferLogits(d.shortlist.gather(outputs[0], i), 0.95)
 	}
 	return len(d.batch.Rows), nil
 }

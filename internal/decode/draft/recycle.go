@@ -72,14 +72,14 @@ func (r *Recycler) Learn(t *Tree, o Outcome) {
 	}
 	for _, n := range slices.Backward(t.Draft()) {
 		if n.Row >= 0 {
-			r.file(n, o.Logits.Row(n.Row))
+			r.file(n, o)
 		}
 	}
-	r.file(t.Root(), o.Logits.Row(t.Root().Row))
+	r.file(t.Root(), o)
 }
 
-func (r *Recycler) file(n *Node, logits []float32) {
-	r.top = sample.Top(r.top, logits, successors)
+func (r *Recycler) file(n *Node, o Outcome) {
+	r.top = o.top(r.top, n)
 	sharpness := 1.0
 	if n.Tree.Greedy {
 		sharpness = greedySharpness

@@ -127,6 +127,17 @@ func (n *Node) History() sample.History {
 	return sample.History{Committed: t.Tokens, Path: t.path}
 }
 
+// BestSuffice reports whether the token after the node depends on a row's best
+// logits alone. A stepper then needs no more of its own row, either.
+func (n *Node) BestSuffice() bool {
+	return n.Tree.Sampler.BestSuffice(n.History(), n.Tree.Root().state) // a grammar holds for all of a tree
+}
+
+// BestSuffice reports whether they do for each of some nodes.
+func BestSuffice(nodes []*Node) bool {
+	return !slices.ContainsFunc(nodes, func(n *Node) bool { return !n.BestSuffice() })
+}
+
 // Back returns the token so many places before the node's, or −1 before the text's start.
 func (n *Node) Back(places int) int32 {
 	for ; places > 0 && n.Parent != nil; places-- {

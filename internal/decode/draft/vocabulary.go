@@ -122,6 +122,11 @@ type shortlist struct {
 	stripes []int32
 	logits  sample.Logits
 	top     []sample.Candidate
+
+	// For rows that hold only their best. Several target ids may share a column, as end tokens do.
+	firstToken []int32 // by column, or −1; nil until such a row comes
+	nextToken  []int32 // by target id: another of the same column, or −1
+	best       sample.Logits
 }
 
 // newShortlist lists the common tokens, and the marks of the target's tokenizer.
@@ -181,7 +186,7 @@ func (s *shortlist) learn(t *Tree, o Outcome) {
 	for _, token := range o.Tokens[len(t.Tokens):] {
 		s.add(token)
 	}
-	s.top = sample.Top(s.top, o.Logits.Row(o.Last.Row), successors)
+	s.top = o.top(s.top, o.Last)
 	for _, candidate := range s.top {
 		s.add(candidate.Token)
 	}
@@ -217,11 +222,38 @@ func (s *shortlist) cut() []int32 {
 }
 
 // gather returns the listed part of an output row, under the target's ids.
-func (s *shortlist) gather(row []float32) sample.Logits {
+func (s *shortlist) gather(output ref.Values, i int) sample.Logits {
+	columns, row := output.Sparse(i)
+	if columns != nil {
+		return s.gatherBest(columns, row)
+	}
 	values := s.logits.Values[:0]
 	for _, token := range s.logits.Tokens {
 		values = append(values, row[s.columns[token]])
 	}
 	s.logits.Values = values
 	return s.logits
+}
+
+// gatherBest returns a row's best values under the target's ids, less those that have none.
+func (s *shortlist) gatherBest(columns []int32, values []float32) sample.Logits {
+	if s.firstToken == nil {
+		s.invert()
+	}
+	s.best.Tokens, s.best.Values = s.best.Tokens[:0], s.best.Values[:0]
+	for i, column := range columns {
+		for token := s.firstToken[column]; token >= 0; token = s.nextToken[token] {
+			s.best.Tokens, s.best.Values = append(s.best.Tokens, token), append(s.best.Values, values[i])
+		}
+	}
+	return s.best
+}
+
+func (s *shortlist) invert() {
+	s.firstToken, s.nextToken = slices.Repeat([]int32{-1}, len(s.listed)*ref.StripeSize), make([]int32, len(s.columns))
+	for token, column := range s.columns {
+		if column >= 0 {
+			s.nextToken[token], s.firstToken[column] = s.firstToken[column], int32(token)
+		}
+	}
 }

@@ -99,6 +99,20 @@ func (j *job) shareable() []int32 {
 
 func (j *job) over() bool { return j.finish != "" || j.err != nil }
 
+// wantsLogprobs reports whether the reply's tokens come with logprobs.
+func (j *job) wantsLogprobs() bool { return j.Logprobs || j.TopLogprobs > 0 }
+
+// needsWholeRows reports whether the job's share of the pass needs more than the best logits of some row.
+func (j *job) needsWholeRows() bool {
+	switch {
+	case j.share.scores > 0:
+		return true
+	case !j.share.root:
+		return false
+	}
+	return j.digest != nil || j.wantsLogprobs() || !j.tree.Root().BestSuffice() || !draft.BestSuffice(j.tree.Draft())
+}
+
 // score notes the logprob of the next token of the prompt, given the logits before it.
 func (j *job) score(logits []float32) {
 	token := Token{ID: j.tokens[len(j.scores)+1]}
@@ -107,7 +121,7 @@ func (j *job) score(logits []float32) {
 }
 
 // draw takes the reply one token further. Every token comes this way, drafted or not.
-func (j *job) draw(logits []float32, tok *tokenizer.Tokenizer) (Token, error) {
+func (j *job) draw(logits sample.Logits, tok *tokenizer.Tokenizer) (Token, error) {
 	choice, err := j.sampler.Draw(logits, sample.History{Committed: j.tokens}, j.state)
 	if err != nil {
 		return Token{}, err
@@ -115,11 +129,11 @@ func (j *job) draw(logits []float32, tok *tokenizer.Tokenizer) (Token, error) {
 	token := Token{ID: choice.Token}
 	j.tokens, j.state = append(j.tokens, token.ID), j.sampler.Advance(j.state, choice)
 	j.stats.Tokens++
-	if j.Logprobs || j.TopLogprobs > 0 {
-		token.Logprob, token.Top = sample.Logprobs(logits, token.ID, j.TopLogprobs)
+	if j.wantsLogprobs() {
+		token.Logprob, token.Top = sample.Logprobs(logits.Values, token.ID, j.TopLogprobs)
 	}
 	if j.digest != nil {
-		hashFloats(j.digest, logits)
+		hashFloats(j.digest, logits.Values)
 	}
 
 	var piece string

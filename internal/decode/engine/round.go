@@ -5,6 +5,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/decode/draft"
 	"github.com/lockstep/lockstep/internal/decode/kv"
+	"github.com/lockstep/lockstep/internal/decode/sample"
 	"github.com/lockstep/lockstep/ref"
 )
 
@@ -38,6 +39,7 @@ func (e *Engine) round() error {
 	for i := range e.batch.Rows {
 		e.batch.Rows[i].Keep = int32(i)
 	}
+	e.batch.Best = e.batch.Gathered > 0 && !slices.ContainsFunc(e.running, (*job).needsWholeRows)
 
 	began := e.config.Now()
 	outputs, err := e.machine.Run(e.program, e.batch.Seal(e.pool))
@@ -142,7 +144,8 @@ func (e *Engine) walk(j *job, logits ref.Values) *draft.Node {
 	e.drawn = e.drawn[:0]
 	for next := node; next != nil && !j.over(); {
 		var token Token
-		if token, j.err = j.draw(logits.Row(node.Row), e.config.Tokenizer); j.err != nil {
+		columns, values := logits.Sparse(node.Row)
+		if token, j.err = j.draw(sample.Logits{Tokens: columns, Values: values}, e.config.Tokenizer); j.err != nil {
 			break
 		}
 		if next = node.Accept(token.ID); next != nil {

@@ -233,7 +233,7 @@ func largeVocabulary(size int) ([][]byte, *Vocabulary) {
 func reply(t require.TestingT, sampler *sample.Sampler, start *State, pieces [][]byte, noise []float32) (text []byte, tokens int) {
 	state, history := sampler.Start(start), sample.History{}
 	for offset := 0; ; offset = (offset + 97) % len(pieces) {
-		choice, err := sampler.Draw(noise[offset:][:len(pieces)], history, state)
+		choice, err := sampler.Draw(sample.Logits{Values: noise[offset:][:len(pieces)]}, history, state)
 		require.NoError(t, err)
 		if choice.Token == endID {
 			return text, len(history.Committed) + 1

@@ -29,7 +29,7 @@ type Batch struct {
 // Reset empties the batch.
 func (b *Batch) Reset() {
 	clear(b.sequences)
-	b.Rows, b.Stripes, b.Gathered, b.sequences = b.Rows[:0], nil, 0, b.sequences[:0]
+	b.Rows, b.Stripes, b.Best, b.Gathered, b.sequences = b.Rows[:0], nil, false, 0, b.sequences[:0]
 }
 
 // Add appends the row of a new node, for which the sequence has room.

@@ -36,7 +36,7 @@ func chiSquared(counts, probabilities []float64) (sum float64) {
 // drawAt draws from logits at a position, with a seed and a choice index.
 func drawAt(t *testing.T, s *Sampler, logits []float32, seed, choice, position int) int32 {
 	s.settings.Seed, s.settings.Choice = uint64(seed), choice
-	drawn, err := s.Draw(logits, History{Committed: zeros[:position]}, s.Start(nil))
+	drawn, err := s.Draw(Logits{Values: logits}, History{Committed: zeros[:position]}, s.Start(nil))
 	require.NoError(t, err)
 	return drawn.Token
 }
@@ -109,7 +109,7 @@ func TestMirostatSteersSurpriseToTau(t *testing.T) {
 		s := newSampler(t, settings, len(zipf))
 		state, surprise := s.Start(nil), 0.0
 		for position := range 1000 {
-			choice, err := s.Draw(zipf, History{Committed: zeros[:position]}, state)
+			choice, err := s.Draw(Logits{Values: zipf}, History{Committed: zeros[:position]}, state)
 			require.NoError(t, err)
 			state, surprise = s.Advance(state, choice), surprise-math.Log2(choice.Probability)
 		}

@@ -60,7 +60,7 @@ type State struct {
 	mu      float64    // mirostat's ceiling on surprise, in bits
 }
 
-// Logits is a drafter's opinion of the next token.
+// Logits is a model's or a drafter's opinion of the next token.
 type Logits struct {
 	// Tokens gives the target's id for each value, without repeats; ascending order is fastest.
 	// If it is nil, Values is a dense row, which may be longer or shorter than the target's.
@@ -85,6 +85,7 @@ type Sampler struct {
 	biases     []Bias   // the finite ones
 	banned     tokenSet // by the logit bias
 	neverEnd   tokenSet // those, and with IgnoreEOS the end tokens
+	leeway     leeway
 
 	pool    pool
 	window  []int32
@@ -102,6 +103,7 @@ func New(settings Settings, vocabulary Vocabulary) (*Sampler, error) {
 	if err := s.prepareBiases(); err != nil {
 		return nil, err
 	}
+	s.leeway = s.findLeeway()
 	return s, nil
 }
 
@@ -123,9 +125,9 @@ func (s *Sampler) Advance(state State, choice Choice) State {
 }
 
 // Draw picks the next token from the target's logits, which it does not change.
-// Its only error is ErrNoToken, which needs a grammar.
-func (s *Sampler) Draw(logits []float32, history History, state State) (Choice, error) {
-	best := s.choose(s.drawn[:0], Logits{Values: logits}, history, state, 1, 1)
+// They are a whole row, or its best if BestSuffice. Its only error is ErrNoToken, which needs a grammar.
+func (s *Sampler) Draw(logits Logits, history History, state State) (Choice, error) {
+	best := s.choose(s.drawn[:0], logits, history, state, 1, 1)
 	if len(best) == 0 {
 		return Choice{}, ErrNoToken
 	}

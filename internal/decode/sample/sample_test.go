@@ -151,7 +151,7 @@ func checkAgainstReference(t *rapid.T, settings Settings, size int) {
 
 		row := drawRow(t, size)
 		list = listOf(Logits{Values: row})
-		choice, err := s.Draw(row, history, state)
+		choice, err := s.Draw(Logits{Values: row}, history, state)
 		require.Equal(t, list, listOf(Logits{Values: row}), "the target's logits were written to")
 		if want = plain.choices(list); len(want) == 0 {
 			require.ErrorIs(t, err, ErrNoToken)
@@ -216,10 +216,10 @@ func TestAFinishedGrammarEndsDespiteIgnoreEOS(t *testing.T) {
 	settings := Defaults()
 	settings.IgnoreEOS, settings.LogitBias = true, []Bias{{2, math.Inf(-1)}}
 	s := newSampler(t, settings, 3)
-	choice, err := s.Draw([]float32{0, 1, 2}, History{}, s.Start(tokenList{tokens: []int32{0}}))
+	choice, err := s.Draw(Logits{Values: []float32{0, 1, 2}}, History{}, s.Start(tokenList{tokens: []int32{0}}))
 	require.NoError(t, err)
 	assert.Equal(t, int32(0), choice.Token)
-	_, err = s.Draw([]float32{0, 1, 2}, History{}, s.Start(tokenList{tokens: []int32{2}}))
+	_, err = s.Draw(Logits{Values: []float32{0, 1, 2}}, History{}, s.Start(tokenList{tokens: []int32{2}}))
 	assert.ErrorIs(t, err, ErrNoToken)
 }
 
@@ -259,7 +259,7 @@ func TestDigests(t *testing.T) {
 		for step := range uint64(200) {
 			logits := bellLogits(step%17, size)
 			logits[0] = 18.5 // the end token is in the running
-			choice, err := s.Draw(logits, history, state)
+			choice, err := s.Draw(Logits{Values: logits}, history, state)
 			require.NoError(t, err)
 			state, history.Committed = s.Advance(state, choice), append(history.Committed, choice.Token)
 			logprob, best := Logprobs(logits, choice.Token, 3)
@@ -276,7 +276,7 @@ func TestNoAllocationPerToken(t *testing.T) {
 		var children []Choice
 		var top []Candidate
 		assert.Zero(t, testing.AllocsPerRun(10, func() {
-			choice, _ := s.Draw(logits, history, s.Start(nil))
+			choice, _ := s.Draw(Logits{Values: logits}, history, s.Start(nil))
 			children = s.Children(children, Logits{Values: logits}, history, s.Advance(s.Start(nil), choice), 4)
 			top = Top(top, logits, 8)
 			Logprobs(logits, choice.Token, 0)
@@ -295,7 +295,7 @@ func BenchmarkDraw(b *testing.B) {
 		b.Run(p.name, func(b *testing.B) {
 			s := preset(b, p.set, len(logits))
 			for b.Loop() {
-				_, _ = s.Draw(logits, history, s.Start(nil))
+				_, _ = s.Draw(Logits{Values: logits}, history, s.Start(nil))
 			}
 		})
 	}
