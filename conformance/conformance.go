@@ -22,6 +22,7 @@ import (
 func Suite(t *testing.T, backend ref.Backend) {
 	t.Run("Ops", func(t *testing.T) { Ops(t, backend) })
 	t.Run("Decoder", func(t *testing.T) { Decoder(t, backend) })
+	t.Run("Best", func(t *testing.T) { Best(t, backend) })
 	t.Run("Digests", func(t *testing.T) { Digests(t, backend) })
 	t.Run("Speculation", func(t *testing.T) { Speculation(t, backend) })
 }

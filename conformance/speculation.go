@@ -147,6 +147,12 @@ func request(prompt []int32, tokens int) engine.Request {
 	return r
 }
 
+// tokensOnly drops what needs whole rows of logits.
+func tokensOnly(r engine.Request) engine.Request {
+	r.Logprobs, r.TopLogprobs, r.Digest = false, 0, false
+	return r
+}
+
 func plain(r engine.Request) engine.Request {
 	r.Speculation = &draft.Settings{Kinds: []draft.Kind{draft.None}}
 	return r
