@@ -9,18 +9,30 @@ import (
 )
 
 // Runner runs a split workload.
-type Runner struct {
-	machines []ref.Machine
-	passes   map[*ref.Program]*pass
-}
+type Runner struct{ passes map[*ref.Program]*pass }
 
 // pass holds the tensors of one program that go through the host.
 type pass struct {
 	*route
-	bufferOf []int
+	calls    [][]*call // by stage
+	given    []*ref.Input
+	buffered []ref.Tensor // the segments' outputs
+	returned []ref.Tensor // the program's
 	buffers  [][]float32
-	values   []ref.Values // by tensor
 	outputs  []ref.Values
+
+	// By tensor:
+	bufferOf []int
+	final    []bool // a final segment writes it
+	values   []ref.Values
+}
+
+// call is a segment on its machine, with memory that it keeps from pass to pass.
+type call struct {
+	*segment
+	machine ref.Machine
+	batch   ref.Batch
+	into    []ref.Values
 }
 
 // writer is a machine that can write its outputs to the caller's memory. A
@@ -31,12 +43,38 @@ type writer interface {
 
 // On returns a runner, given each place's machine with its workload loaded.
 func (s *Split) On(machines []ref.Machine) *Runner {
-	r := &Runner{machines, map[*ref.Program]*pass{}}
+	r := &Runner{map[*ref.Program]*pass{}}
 	for p, route := range s.routes {
-		bufferOf, count := route.hostBuffers()
-		r.passes[p] = &pass{route: route, bufferOf: bufferOf, buffers: make([][]float32, count), values: make([]ref.Values, len(p.Shapes))}
+		r.passes[p] = route.on(machines)
 	}
 	return r
+}
+
+func (r *route) on(machines []ref.Machine) *pass {
+	bufferOf, count := r.hostBuffers()
+	p := &pass{
+		route: r, calls: make([][]*call, len(r.stages)), buffers: make([][]float32, count),
+		bufferOf: bufferOf, final: make([]bool, len(r.Shapes)), values: make([]ref.Values, len(r.Shapes)),
+	}
+	for i, stage := range r.stages {
+		for _, g := range stage {
+			p.calls[i] = append(p.calls[i], &call{segment: g, machine: machines[g.place]})
+			for _, c := range g.outputs {
+				if c.first == 0 { // of a tensor's shards, one is first
+					p.buffered, p.final[c.tensor] = append(p.buffered, c.tensor), g.final
+				}
+			}
+		}
+	}
+	for _, op := range r.Ops {
+		switch op := op.(type) {
+		case *ref.Input:
+			p.given = append(p.given, op)
+		case *ref.Output:
+			p.returned = append(p.returned, op.X)
+		}
+	}
+	return p
 }
 
 // hostBuffers assigns the segments' outputs to buffers, which are used again
@@ -84,61 +122,75 @@ func (r *Runner) Run(program *ref.Program, b *ref.Batch) ([]ref.Values, error) {
 		return nil, err
 	}
 	p.bind(b)
-	for _, stage := range p.stages {
-		if err := r.runStage(p, stage, b); err != nil {
+	for _, stage := range p.calls {
+		if err := p.runStage(stage, b); err != nil {
 			return nil, err
 		}
 	}
 	p.outputs = p.outputs[:0]
-	for _, op := range p.Ops {
-		if output, ok := op.(*ref.Output); ok {
-			p.outputs = append(p.outputs, p.values[output.X])
-		}
+	for _, t := range p.returned {
+		p.outputs = append(p.outputs, p.values[t])
 	}
 	return p.outputs, nil
 }
 
 // bind gives every tensor on the host its memory for a batch.
 func (p *pass) bind(b *ref.Batch) {
-	counts := map[bool]int{false: len(b.Rows), true: b.Count(ref.Shape{Gathered: true})}
-	for t, buffer := range p.bufferOf {
-		if size := counts[p.Shapes[t].Gathered] * p.Shapes[t].Width; buffer >= 0 && size > len(p.buffers[buffer]) {
-			p.buffers[buffer] = make([]float32, size)
+	gathered := b.Count(ref.Shape{Gathered: true})
+	size := func(t ref.Tensor) int {
+		switch shape := p.Shapes[t]; {
+		case b.Best && p.final[t]: // it stays in its machine's memory
+			return 0
+		case shape.Gathered:
+			return gathered * shape.Width
+		default:
+			return len(b.Rows) * shape.Width
 		}
 	}
-	for t, shape := range p.Shapes {
-		if p.values[t] = (ref.Values{Width: shape.Width, Stride: shape.Width}); p.bufferOf[t] >= 0 {
-			p.values[t].Data = p.buffers[p.bufferOf[t]][:counts[shape.Gathered]*shape.Width]
+	for _, t := range p.buffered {
+		if buffer := &p.buffers[p.bufferOf[t]]; size(t) > len(*buffer) {
+			*buffer = make([]float32, size(t))
 		}
 	}
-	for _, op := range p.Ops {
-		if input, ok := op.(*ref.Input); ok && len(b.Rows) > 0 {
+	for _, t := range p.buffered {
+		p.values[t] = ref.Values{Data: p.buffers[p.bufferOf[t]][:size(t)], Width: p.Shapes[t].Width, Stride: p.Shapes[t].Width}
+	}
+	for _, input := range p.given {
+		width := p.Shapes[input.Out].Width
+		if p.values[input.Out] = (ref.Values{Width: width, Stride: width}); len(b.Rows) > 0 {
 			p.values[input.Out] = b.Inputs[input.Index]
 		}
 	}
 }
 
-func (p *pass) views(all []columns) []ref.Values {
-	views := make([]ref.Values, len(all))
-	for i, c := range all {
+// views overwrites dst with parts of the tensors on the host.
+func (p *pass) views(dst []ref.Values, all []columns) []ref.Values {
+	dst = dst[:0]
+	for _, c := range all {
 		v := p.values[c.tensor]
-		views[i] = ref.Values{Data: v.Data[min(c.first, len(v.Data)):], Width: c.width, Stride: v.Stride}
+		dst = append(dst, ref.Values{Data: v.Data[min(c.first, len(v.Data)):], Width: c.width, Stride: v.Stride})
 	}
-	return views
+	return dst
 }
 
-func (r *Runner) runStage(p *pass, stage []*segment, b *ref.Batch) error {
+func (p *pass) runStage(stage []*call, b *ref.Batch) error {
+	if len(stage) == 1 {
+		return p.runSegment(stage[0], b)
+	}
 	errs := make([]error, len(stage))
 	var group sync.WaitGroup
 	for i := 1; i < len(stage); i++ {
-		group.Go(func() { errs[i] = r.runSegment(p, stage[i], *b) })
+		group.Go(func() { errs[i] = p.runSegment(stage[i], b) })
 	}
-	errs[0] = r.runSegment(p, stage[0], *b)
+	errs[0] = p.runSegment(stage[0], b)
 	group.Wait()
 	return errors.Join(errs...)
 }
 
-func (r *Runner) runSegment(p *pass, g *segment, b ref.Batch) error {
+func (p *pass) runSegment(g *call, whole *ref.Batch) error {
+	b, inputs := &g.batch, p.views(g.batch.Inputs, g.inputs)
+	*b = *whole
+	b.Inputs, b.Best = inputs, b.Best && g.final && len(b.Rows) > 0
 	if !g.moves {
 		b.Moves = nil
 	}
@@ -148,18 +200,21 @@ func (r *Runner) runSegment(p *pass, g *segment, b ref.Batch) error {
 	if len(b.Rows) == 0 && len(b.Moves) == 0 {
 		return nil
 	}
-	b.Inputs = p.views(g.inputs)
-	machine, outputs := r.machines[g.place], p.views(g.outputs)
-	if w, ok := machine.(writer); ok {
-		return w.RunInto(g.Program, &b, outputs)
+	g.into = p.views(g.into, g.outputs)
+	if w, ok := g.machine.(writer); ok && !b.Best {
+		return w.RunInto(g.Program, b, g.into)
 	}
-	results, err := machine.Run(g.Program, &b)
+	results, err := g.machine.Run(g.Program, b)
 	if err != nil {
 		return err
 	}
 	for i, c := range g.outputs {
+		if b.Best {
+			p.values[c.tensor] = results[i]
+			continue
+		}
 		for row := range b.Count(p.Shapes[c.tensor]) {
-			copy(outputs[i].Row(row), results[i].Row(row))
+			copy(g.into[i].Row(row), results[i].Row(row))
 		}
 	}
 	return nil

@@ -35,6 +35,7 @@ type segment struct {
 	inputs, outputs []columns
 	moves           bool // it makes the batch's moves
 	striped         bool // it may skip the columns that the batch's stripes leave out
+	final           bool // its outputs are whole, and go to the caller alone, who may need only their best
 }
 
 func (r *route) newSegment(place int) *segment {
@@ -73,9 +74,9 @@ func (g *segment) add(op ref.Op, tensors []*ref.Tensor) {
 	g.Ops = append(g.Ops, op)
 }
 
-// markStriped finds the segments whose outputs go to the caller alone, with
+// markShortcuts finds the segments whose outputs go to the caller alone, with
 // their columns numbered as the caller does.
-func (r *route) markStriped() {
+func (r *route) markShortcuts() {
 	segments, passedOn := slices.Concat(r.stages...), make([]bool, len(r.Shapes))
 	for _, g := range segments {
 		for _, input := range g.inputs {
@@ -84,6 +85,7 @@ func (r *route) markStriped() {
 	}
 	for _, g := range segments {
 		g.striped = !slices.ContainsFunc(g.outputs, func(c columns) bool { return c.first > 0 || passedOn[c.tensor] })
+		g.final = g.striped && len(g.outputs) > 0 && !slices.ContainsFunc(g.outputs, func(c columns) bool { return c != r.all(c.tensor) })
 	}
 }
 

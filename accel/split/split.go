@@ -117,7 +117,7 @@ func (s *Split) cut(p *ref.Program, placement Placement) *route {
 		}
 		open.add(op, tensors)
 	}
-	r.markStriped()
+	r.markShortcuts()
 	return r
 }
 

@@ -2,7 +2,9 @@ package split_test
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -43,7 +45,7 @@ func (s scattered) Load(ctx context.Context, w ref.Workload) (ref.Machine, error
 	cut, machines := split.Cut(w, places, placements), make([]ref.Machine, places)
 	for place, part := range cut.Workloads {
 		var err error
-		if machines[place], err = s.Scalar.Load(ctx, part); err != nil {
+		if machines[place], err = (conformance.Reducing{Backend: s.Scalar}).Load(ctx, part); err != nil {
 			return nil, err
 		}
 	}
@@ -53,6 +55,7 @@ func (s scattered) Load(ctx context.Context, w ref.Workload) (ref.Machine, error
 func TestAnyCutKeepsEveryBit(t *testing.T) {
 	conformance.Ops(t, scattered{})
 	conformance.Decoder(t, scattered{})
+	conformance.Best(t, scattered{})
 }
 
 func TestOnlyTheResidualCrossesBetweenLayers(t *testing.T) {
@@ -71,5 +74,64 @@ func TestOnlyTheResidualCrossesBetweenLayers(t *testing.T) {
 		}
 		assert.Equal(t, [][]int{{c.Width}, {c.Width}, {c.Vocabulary}}[place], outputs)
 		assert.Len(t, ref.Matrices(w.Target), []int{7, 7, 1}[place])
+	}
+}
+
+// writing can write to the caller's memory, as a GPU's machine can.
+type writing struct{ ref.Machine }
+
+func (w writing) RunInto(p *ref.Program, b *ref.Batch, outputs []ref.Values) error {
+	if b.Best {
+		return errors.New("RunInto cannot give the best")
+	}
+	results, err := w.Run(p, b)
+	for i, result := range results {
+		copy(outputs[i].Row(0), result.Row(0))
+	}
+	return err
+}
+
+func TestOnlyTheSegmentThatWritesAllTheLogitsGivesTheBest(t *testing.T) {
+	c := synth.Tiny("qwen3")
+	c.Layers = 2
+	p := &ref.Program{Cache: &ref.Cache{Layers: c.Layers, KVHeads: c.KVHeads, HeadDim: c.HeadDim, Pages: 1}, MaxRows: 1, MaxGathered: 1}
+	ref.Forward(p, synth.New(c, synth.Options{}), ref.Taps{})
+	w := ref.Workload{Target: []*ref.Program{p}}
+	for name, test := range map[string]struct {
+		split.Placement
+		best bool
+	}{
+		"one place":  {split.Placement{Places: []int{0, 0, 0}}, true},
+		"layers":     {split.Placement{Places: []int{0, 1, 0}}, true},
+		"one shard":  {split.Placement{Places: []int{0, 0, 0}, Shares: []float64{0, 1}}, true},
+		"two shards": {split.Placement{Places: []int{0, 0, 0}, Shares: []float64{1, 1}}, false},
+	} {
+		cut, machines := split.Cut(w, 2, map[*ref.Program]split.Placement{p: test.Placement}), make([]ref.Machine, 2)
+		for place, part := range cut.Workloads {
+			machine, err := conformance.Reducing{Backend: ref.Scalar{}}.Load(t.Context(), part)
+			require.NoError(t, err)
+			machines[place] = writing{machine}
+		}
+		runner := cut.On(machines)
+		run := func(b *ref.Batch) ([]int32, []float32) {
+			outputs, err := runner.Run(p, b)
+			require.NoError(t, err, name)
+			columns, values := outputs[0].Sparse(0)
+			return slices.Clone(columns), slices.Clone(values)
+		}
+		batch := ref.Batch{Rows: []ref.Row{{Token: 3, Logits: true}}, Sequences: [][]int32{{0}}, Best: true}
+		columns, values := run(&batch)
+		batch.Best = false
+		none, whole := run(&batch)
+		require.Nil(t, none, name)
+		require.Len(t, whole, c.Vocabulary, name)
+		if !test.best {
+			require.Equal(t, whole, values, name)
+			continue
+		}
+		require.Equal(t, batch.BestColumns(whole), columns, name)
+		for i, column := range columns {
+			require.Equal(t, whole[column], values[i], name)
+		}
 	}
 }
