@@ -27,6 +27,7 @@ func BuiltIn() []*Case {
 		Product([]quant.Format{quant.Q5_0, quant.Q8_0}, 576, []int{1, 5, 40}),
 		decode("a long context", small("qwen2", synth.Uniform(quant.Q8_0)), []int{512, 500, 17, 1}),
 		states(),
+		best(),
 	)
 }
 
@@ -48,6 +49,17 @@ func Product(formats []quant.Format, cols int, batchRows []int) *Case {
 		batches = append(batches, ref.Batch{Rows: make([]ref.Row, count), Inputs: []ref.Values{noise(count, cols)}})
 	}
 	return newCase(fmt.Sprintf("products with %v", formats), p, batches)
+}
+
+// best asks for the best of wide rows, one of which is all ties.
+func best() *Case {
+	const rows, width, cols = 3, 4133, 32
+	p := &ref.Program{MaxRows: rows, MaxGathered: rows}
+	linear := model.Linear{Matrix: synth.Matrix("random weights", quant.Q8_0, width, cols, 0, 1), Bias: slices.Repeat([]float32{-1}, width)}
+	p.Multiply(p.Input(ref.Shape{Width: cols, Gathered: true}), linear)
+	x := noise(rows, cols)
+	clear(x.Row(1))
+	return newCase("the best logits", p, []ref.Batch{{Rows: slices.Repeat([]ref.Row{{Logits: true}}, rows), Inputs: []ref.Values{x}, Best: true}})
 }
 
 // noise has values of many sizes.

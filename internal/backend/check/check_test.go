@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep/lockstep/conformance"
 	"github.com/lockstep/lockstep/internal/backend/device"
 	"github.com/lockstep/lockstep/internal/model/synth"
 	"github.com/lockstep/lockstep/ref"
@@ -69,6 +70,16 @@ func TestReportNamesTheFirstOpThatDiffers(t *testing.T) {
 	require.False(t, passed)
 	assert.Regexp(t, `drifting: FAILED\n  the model: op \d+, Norm, differs first, in pass \d of \d rows, at row 0 and column 3`, text)
 	assert.Contains(t, text, "absent: FAILED\n  no driver found\ncpu: ok")
+}
+
+func TestTheBestLogitsAreChecked(t *testing.T) {
+	backend := conformance.Reducing{Backend: ref.Scalar{}}
+	require.NoError(t, best().Compare(t.Context(), backend.Load, 1))
+
+	backend.Watch = func(_ *ref.Program, _ *ref.Batch, outputs []ref.Values) { outputs[0].Columns[2*ref.BestCount-1]++ }
+	var difference *Difference
+	require.ErrorAs(t, best().Compare(t.Context(), backend.Load, 1), &difference)
+	assert.Equal(t, [2]int{1, ref.BestCount - 1}, [2]int{difference.Row, difference.Column})
 }
 
 type unreadable struct{}

@@ -109,12 +109,30 @@ func (c *Case) run(ctx context.Context, load Loader) (results [][]ref.Values, er
 			shape := c.program.Shapes[c.sources[i].tensor]
 			kept[i] = ref.NewValues(batch.Count(shape), shape.Width)
 			for r := range batch.Count(shape) {
-				copy(kept[i].Row(r), output.Row(r))
+				keepRow(kept[i].Row(r), output, r, &batch)
 			}
 		}
 		results = append(results, kept)
 	}
 	return results, nil
+}
+
+// keepRow copies into a row of zeros the columns that a batch asks for.
+func keepRow(dst []float32, output ref.Values, r int, b *ref.Batch) {
+	switch columns, values := output.Sparse(r); {
+	case columns != nil:
+		for i, column := range columns {
+			if column >= 0 && int(column) < len(dst) { // any other shows as a value that is missing
+				dst[column] = values[i]
+			}
+		}
+	case b.Best:
+		for _, column := range b.BestColumns(values) {
+			dst[column] = values[column]
+		}
+	default:
+		copy(dst, values)
+	}
 }
 
 func (c *Case) describe(s source) string {
