@@ -99,9 +99,9 @@ func (r *Report) Table() string {
 		fmt.Fprint(table, "peer ms\tpeer cost\t")
 	}
 	for _, p := range r.Passes {
-		fmt.Fprintf(table, "\n%d\t%.1f\t%.2f\t", p.Rows, p.Milliseconds, p.Cost)
+		fmt.Fprintf(table, "\n%d\t%.2f\t%.2f\t", p.Rows, p.Milliseconds, p.Cost)
 		if i := slices.IndexFunc(peer.Passes, func(q Pass) bool { return q.Rows == p.Rows }); i >= 0 {
-			fmt.Fprintf(table, "%.1f\t%.2f\t", peer.Passes[i].Milliseconds, peer.Passes[i].Cost)
+			fmt.Fprintf(table, "%.2f\t%.2f\t", peer.Passes[i].Milliseconds, peer.Passes[i].Cost)
 		} else if r.Peer != nil {
 			fmt.Fprint(table, "\t\t")
 		}

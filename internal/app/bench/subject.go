@@ -36,8 +36,9 @@ func load(ctx context.Context, backend ref.Backend, m *model.Model, mostRows, de
 }
 
 // batch is a run of tokens from a position, with logits for all or for the last.
+// It asks for the best alone, as the engine does under the default samplers.
 func (s *subject) batch(position, rows int, allLogits bool) *ref.Batch {
-	b := &ref.Batch{Sequences: [][]int32{s.pages[:kv.Pages(position+rows)]}}
+	b := &ref.Batch{Sequences: [][]int32{s.pages[:kv.Pages(position+rows)]}, Best: true}
 	for i := range rows {
 		token := int64(position+i) * 7919 % int64(s.vocabulary)
 		b.Rows = append(b.Rows, ref.Row{Token: int32(token), Position: int32(position + i), Logits: allLogits || i == rows-1})
