@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep/lockstep/accel/single"
 	"github.com/lockstep/lockstep/ref"
 )
 
@@ -81,6 +82,9 @@ func (p *plan) describeRole(text *strings.Builder, r *role, whole []*ref.Program
 	holds = append(holds, "weights "+ref.Size(f.Weights), "scratch "+ref.Size(f.Scratch))
 	if caches := ref.Caches(parts); len(caches) > 0 {
 		holds = append(holds, fmt.Sprintf("cache %s for %d tokens", ref.Size(f.Cache), caches[0].Pages*ref.PageSize))
+		if first := single.StartingPages(caches[0]); at != onCPU && first < caches[0].Pages {
+			holds = append(holds, fmt.Sprintf("taken as needed beyond the first %d", first*ref.PageSize))
+		}
 	}
 	fmt.Fprintf(text, "%s on %s: %s\n", r.name, p.placeName(at), strings.Join(holds, ", "))
 }

@@ -168,15 +168,17 @@ func TestPlanIsWhatIsAllocated(t *testing.T) {
 		r := mustOpen(t, device.Settings{Limits: limits}, gpu(32*mebibyte))
 		planned := total(r.plan(t, w).used[1])
 		pages := w.Target[0].Cache.Pages
-		r.load(t, w)
+		m := r.load(t, w)
 		assert.Equal(t, pages, w.Target[0].Cache.Pages, "planning again changes nothing")
+		_, err := m.Run(w.Target[0], chain(pages*ref.PageSize-1, 1))
+		require.NoError(t, err)
 		assert.LessOrEqual(t, r.counts().PeakMemory, planned)
 		assert.InEpsilon(t, planned, r.counts().PeakMemory, 0.01)
 
 		w.Target[0].Cache.Pages, w.Target[0].Cache.MinPages = pages+1, pages+1
 		r = mustOpen(t, device.Settings{Limits: limits, Layers: new(99), DraftLayers: new(99)}, gpu(32*mebibyte))
 		w.Draft[0].Cache.MinPages = w.Draft[0].Cache.Pages
-		_, err := r.Plan(w)
+		_, err = r.Plan(w)
 		assert.ErrorContains(t, err, "lower -c", "one more page does not fit")
 	}
 }

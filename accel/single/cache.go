@@ -12,9 +12,10 @@ import (
 // cache is a ref.Cache on the device.
 type cache struct {
 	ref.Cache
-	slots, cellWords int
-	shards           []shard
-	cleared          []bool // by page; a page is cleared when a batch first uses it
+	slots     int // in a plane: as planned while memory is laid out, and then as allocated so far
+	cellWords int
+	shards    []shard
+	cleared   []bool // by page; a page is cleared when a batch first uses it
 
 	edits, editsUpload *buffer
 }

@@ -22,6 +22,9 @@ func (d *Device) Load(ctx context.Context, programs []*ref.Program, limits drive
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", d.Name, err)
 	}
+	for _, c := range l.caches {
+		c.startSmall()
+	}
 	m := &Machine{device: d, layout: l}
 	d.turn.Lock()
 	err = m.load(ctx, programs)

@@ -107,6 +107,9 @@ func (m *Machine) run(p *program, batch *ref.Batch, outputs []ref.Values) error 
 	if m.err != nil {
 		return m.err
 	}
+	if err := m.growCache(p.cache, batch); err != nil {
+		return err
+	}
 	o, err := p.outlineOf(batch)
 	if err != nil {
 		return err

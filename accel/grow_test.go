@@ -1,0 +1,59 @@
+package accel
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep/lockstep/accel/driver"
+	"github.com/lockstep/lockstep/internal/backend/device"
+	"github.com/lockstep/lockstep/ref"
+)
+
+func TestACacheTakesMemoryOnlyAsItIsUsed(t *testing.T) {
+	const memory = 256 * mebibyte
+	w := ref.Workload{Target: forward(small(4), 512, 1<<20)}
+	r, p := mustOpen(t, device.Settings{}, gpu(memory)), w.Target[0]
+	text, err := r.Plan(w)
+	require.NoError(t, err)
+	assert.Contains(t, text, "taken as needed beyond the first 4096")
+	m := r.load(t, w)
+	assert.Greater(t, p.Cache.PageBytes()*int64(p.Cache.Pages), int64(memory*3/4), "the context is all that fits")
+	assert.Less(t, r.counts().Memory, int64(memory/8))
+
+	growths := 0
+	for position := 0; position < p.Cache.Pages*ref.PageSize; position += ref.PageSize {
+		before := r.counts().Memory
+		_, err := m.Run(p, chain(position, 1))
+		require.NoError(t, err)
+		if r.counts().Memory > before {
+			growths++
+		}
+	}
+	assert.InDelta(t, 8, growths, 2)
+	assert.Equal(t, r.counts().PeakMemory, r.counts().Memory, "growing needs no room of its own")
+}
+
+func TestAContextThatWasAskedForIsAllocatedAtOnce(t *testing.T) {
+	w := ref.Workload{Target: forward(small(1), 16384, 16384)}
+	r := mustOpen(t, device.Settings{}, gpu(gibibyte))
+	m := r.load(t, w)
+	before := r.counts().Memory
+	_, err := m.Run(w.Target[0], chain(16383, 1))
+	require.NoError(t, err)
+	assert.Equal(t, before, r.counts().Memory)
+}
+
+func TestACacheThatCannotGrowNamesTheCure(t *testing.T) {
+	for call := 1; call <= 4; call++ {
+		w := ref.Workload{Target: forward(small(1), 512, 16384)}
+		r := mustOpen(t, device.Settings{}, gpu(gibibyte))
+		m := r.load(t, w)
+		r.driver.FailAt(call, driver.ErrOutOfMemory)
+		for _, position := range []int{5000, 0} {
+			_, err := m.Run(w.Target[0], chain(position, 1))
+			assert.ErrorContains(t, err, "--device-limit memory=SIZE")
+		}
+	}
+}

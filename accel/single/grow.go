@@ -1,0 +1,86 @@
+package single
+
+import (
+	"slices"
+
+	"github.com/lockstep/lockstep/ref"
+)
+
+// firstPages is what a cache takes as it loads, unless its least size is more.
+const firstPages = 4096 / ref.PageSize
+
+// StartingPages is how much of a cache is allocated as it loads. The rest of what
+// was planned is left to other programs until a batch needs it.
+func StartingPages(c *ref.Cache) int { return max(min(max(c.MinPages, firstPages), c.Pages), 1) }
+
+// startSmall cuts a cache that has been laid out, and not yet allocated, to its starting size.
+func (c *cache) startSmall() {
+	c.slots = StartingPages(&c.Cache) * ref.PageSize
+	for _, s := range c.shards {
+		s.keys.words, s.values.words = s.count*c.slots*c.cellWords, s.count*c.slots*c.cellWords
+	}
+}
+
+// pagesOf is the size of the smallest cache that has every page of a batch.
+func pagesOf(b *ref.Batch) int {
+	last := int32(0)
+	for _, pages := range b.Sequences {
+		if len(pages) > 0 {
+			last = max(last, slices.Max(pages))
+		}
+	}
+	for _, move := range b.Moves {
+		last = max(last, move.From/ref.PageSize, move.To/ref.PageSize)
+	}
+	return int(last) + 1
+}
+
+// growCache makes room for a batch. A cache grows by at least half, so that
+// little is copied in all.
+func (m *Machine) growCache(c *cache, b *ref.Batch) error {
+	if c == nil || pagesOf(b)*ref.PageSize <= c.slots {
+		return nil
+	}
+	for _, p := range m.layout.programs {
+		if p.cache == c { // its commands name the old buffers
+			for _, r := range p.recordings {
+				r.free()
+			}
+			p.recordings = nil
+		}
+	}
+	slots := min(max(pagesOf(b), c.slots/ref.PageSize*3/2), c.Pages) * ref.PageSize
+	var held []byte
+	for _, s := range c.shards {
+		for _, planes := range []*buffer{s.keys, s.values} {
+			held = resized(held, 4*planes.words)
+			if err := m.widen(planes, s.count, slots*c.cellWords, held); err != nil {
+				return m.failed(err)
+			}
+		}
+	}
+	c.slots = slots
+	return nil
+}
+
+// widen gives each of a buffer's planes so many words. Their contents wait on
+// the host, since the plan has no room for the old buffer beside the new.
+func (m *Machine) widen(b *buffer, planes, words int, held []byte) error {
+	device := m.device.driver
+	if err := device.Read(b.handle, 0, held); err != nil {
+		return err
+	}
+	b.handle.Free()
+	b.handle, b.words = nil, planes*words
+	handle, err := device.NewBuffer(4*int64(b.words), b.memory)
+	if err != nil {
+		return err
+	}
+	b.handle = handle
+	for plane, contents := range slices.Collect(slices.Chunk(held, len(held)/planes)) {
+		if err := device.Write(handle, 4*int64(plane*words), contents); err != nil {
+			return err
+		}
+	}
+	return nil
+}
