@@ -14,6 +14,7 @@ import (
 
 	"github.com/lockstep/lockstep/accel/single"
 	"github.com/lockstep/lockstep/accel/split"
+	"github.com/lockstep/lockstep/internal/backend/device"
 	"github.com/lockstep/lockstep/ref"
 )
 
@@ -59,7 +60,7 @@ func (b *backend) loadPart(ctx context.Context, at int, w ref.Workload) (ref.Mac
 	p := b.places[at]
 	if !b.system.Unchecked {
 		if err := p.checkProducts(ctx, w.Programs()); err != nil {
-			return nil, err
+			return nil, device.Blame(p.Name, err)
 		}
 	}
 	return p.Load(ctx, w.Programs(), p.limits)

@@ -24,7 +24,11 @@ type Settings struct {
 	TensorSplit string // -ts: each device's share, such as "3,1"
 	Limits      string // --device-limit, such as "max-alloc=1MiB,memory=64MiB"
 
-	Notice func(line string) // may be nil
+	// Unchecked opens a device that fails its known answers, so that a check can say more about it.
+	Unchecked bool
+
+	Notice   func(line string) // may be nil
+	Progress func(line string) // of slow work, such as compiling kernels; may be nil
 }
 
 // Noticef tells the user something that is not an error.
