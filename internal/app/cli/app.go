@@ -112,7 +112,7 @@ func (a *app) apply(given []argument, job string) error {
 		a.config.Parallel = 1 // one reply at a time needs cache for no more
 	}
 	a.config.Open, a.config.Progress = a.Open, a.showProgress
-	a.config.Notice, a.config.Device.Notice = a.note, a.note
+	a.config.Notice, a.config.Device.Notice, a.config.Device.Progress = a.note, a.note, a.status
 	return nil
 }
 

@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/backend/check"
+	"github.com/lockstep/lockstep/internal/backend/device"
 	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/internal/sys/host"
 	"github.com/lockstep/lockstep/ref/cpu"
@@ -50,7 +53,8 @@ func (a *app) check(ctx context.Context) (err error) {
 		return err
 	}
 	if name := o.Settings.Device; name != "" {
-		if err := a.tryDevice(); err != nil {
+		err := a.tryDevice()
+		if _, faulty := errors.AsType[*device.Fault](err); err != nil && (!faulty || a.reportFile == "") {
 			return err
 		}
 		o.Devices = []string{name}
@@ -67,10 +71,50 @@ func (a *app) check(ctx context.Context) (err error) {
 		defer file.Close()
 		o.Model = file.Model
 	}
+	if a.reportFile != "" {
+		return a.checkIntoFile(ctx, o)
+	}
 	if passed, err := check.Report(ctx, a.print, o); passed || err != nil {
 		return err
 	}
 	return errors.New("a device failed the check; choose another with --device, and paste the report into a bug")
+}
+
+// checkIntoFile writes each part of the report as it comes, so that a crash leaves those before it.
+func (a *app) checkIntoFile(ctx context.Context, o check.Options) error {
+	file, err := os.Create(a.reportFile)
+	if err != nil {
+		return fmt.Errorf("--report: %w", err)
+	}
+	o.Document = func(text string) error {
+		_, err := file.WriteString(text)
+		return err
+	}
+	passed, err := check.Report(ctx, a.print, o)
+	if err = errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	if !passed {
+		return fmt.Errorf("a device failed the check; choose another with --device, and attach %s to a bug", a.reportFile)
+	}
+	a.notef("the report is in %s", a.reportFile)
+	return nil
+}
+
+// setReportFile refuses at once a place that cannot take the report, and a model, which it would destroy.
+func (a *app) setReportFile(path string) error {
+	folder, err := os.Stat(filepath.Dir(path))
+	file, _ := os.Stat(path)
+	switch extension := strings.ToLower(filepath.Ext(path)); {
+	case path == "" || path == "-" || file != nil && file.IsDir():
+		return errors.New("give the name of a file to write, such as report.md")
+	case err != nil || !folder.IsDir():
+		return errors.New("its folder does not exist")
+	case extension == ".gguf" || extension == ".safetensors":
+		return errors.New("that is the name of a model; give a file to write, such as report.md, and the model after -m")
+	}
+	a.reportFile = path
+	return nil
 }
 
 // tryDevice opens and closes what --device names. A wrong name is no failure of the check, and no bug to report.

@@ -95,6 +95,9 @@ func (a *app) flagGroups() []flagGroup {
 		{"Output", talking, []flag{
 			{"--color -co", modeValue, "colour drafted tokens by their drafter; auto does so on a terminal", a.setColor},
 		}},
+		{"Output", []string{"check"}, []flag{
+			{"--report", "FILE", "also write a report to send us, in Markdown: drivers, limits, each op's verdict and speeds", a.setReportFile},
+		}},
 		{"Server", []string{"serve"}, a.serverFlags()},
 		{"Benchmarks", []string{"bench"}, a.benchFlags()},
 		{"Benchmarks", []string{benchPrompts}, a.promptBenchFlags()},

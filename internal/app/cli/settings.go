@@ -26,6 +26,7 @@ type settings struct {
 	microBatch int
 	noDrafts   bool // --draft 0
 	dryRun     bool
+	reportFile string
 
 	prompt           promptSource
 	system           *string

@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -21,6 +22,9 @@ type Options struct {
 	Settings device.Settings
 	Open     device.Opener
 	Model    *model.Model // nil for the built-in cases
+
+	// Document, unless nil, receives a fuller report in Markdown, part by part, with each device's speed.
+	Document func(text string) error
 }
 
 // Report holds each device to the oracle, writes what a bug report needs, and
@@ -32,13 +36,13 @@ func Report(ctx context.Context, write func(text string) error, o Options) (pass
 		heading += strings.TrimRight(o.Listing, "\n") + "\n\n"
 	}
 	var cases []*Case
-	if m := o.Model; m == nil {
+	if o.Model == nil {
 		cases = BuiltIn()
 	} else {
-		cases = []*Case{OnModel(m)}
-		heading += fmt.Sprintf("model: %s, %d layers, width %d, %d heads of %d\n\n", m.Architecture, m.Layers, m.Width, m.Heads, m.HeadDim)
+		cases = []*Case{OnModel(o.Model)}
+		heading += "model: " + describeModel(o.Model) + "\n\n"
 	}
-	if err := write(heading); err != nil {
+	if err := cmp.Or(write(heading), o.document(o.preamble)); err != nil {
 		return false, err
 	}
 	for _, c := range cases {
@@ -48,14 +52,15 @@ func Report(ctx context.Context, write func(text string) error, o Options) (pass
 	}
 	passed = true
 	for _, name := range o.Devices {
-		verdict := "ok, every op gives the oracle's bits"
-		if failures := o.failures(ctx, name, cases); len(failures) > 0 {
-			passed, verdict = false, "FAILED\n  "+strings.Join(failures, "\n  ")
-		}
+		found := o.examine(ctx, name, cases)
 		if ctx.Err() != nil {
 			return false, ctx.Err()
 		}
-		if err := write(name + ": " + verdict + "\n"); err != nil {
+		verdict := "ok, every op gives the oracle's bits"
+		if len(found.failures) > 0 {
+			passed, verdict = false, "FAILED\n  "+strings.Join(found.failures, "\n  ")
+		}
+		if err := cmp.Or(o.document(found.section), write(name+": "+verdict+"\n")); err != nil {
 			return false, err
 		}
 	}
@@ -64,24 +69,62 @@ func Report(ctx context.Context, write func(text string) error, o Options) (pass
 
 func (o Options) threads() int { return cmp.Or(o.Settings.Threads, host.Threads()) }
 
-func (o Options) failures(ctx context.Context, name string, cases []*Case) (failures []string) {
+func (o Options) document(part func() string) error {
+	if o.Document == nil {
+		return nil
+	}
+	return o.Document(part())
+}
+
+func describeModel(m *model.Model) string {
+	return fmt.Sprintf("%s, %d layers, width %d, %d heads of %d", m.Architecture, m.Layers, m.Width, m.Heads, m.HeadDim)
+}
+
+// findings are what became of one device.
+type findings struct {
+	device   string
+	failures []string
+	ops      verdicts
+
+	speed      Speed // of a device that passed
+	unmeasured error
+}
+
+func (f *findings) fail(err error) {
+	if err != nil {
+		f.failures = append(f.failures, err.Error())
+	}
+}
+
+func (o Options) examine(ctx context.Context, name string, cases []*Case) *findings {
+	found := &findings{device: name, ops: verdicts{}}
 	o.Settings.Device = name
 	backend, err := o.Open(o.Settings)
+	found.fail(err)
+	if _, differs := errors.AsType[*Difference](err); differs && o.Document != nil {
+		o.Settings.Unchecked = true // to find out about its other ops
+		backend, err = o.Open(o.Settings)
+	}
 	if err != nil {
-		return []string{err.Error()}
+		return found
 	}
 	for _, c := range cases {
-		if err := c.Compare(ctx, backend.Load, o.threads()); err != nil {
-			failures = append(failures, fmt.Sprintf("%s: %v", c.Name, err))
+		err := c.Compare(ctx, backend.Load, o.threads())
+		if found.ops.record(c, err); err != nil {
+			found.fail(fmt.Errorf("%s: %w", c.Name, err))
 		}
-		if ctx.Err() != nil && failures != nil {
+		if ctx.Err() != nil && found.failures != nil {
 			break
 		}
 	}
-	if closer, ok := backend.(io.Closer); ok {
-		if err := closer.Close(); err != nil {
-			failures = append(failures, err.Error())
+	if o.Document != nil && found.failures == nil {
+		found.speed, found.unmeasured = Measure(ctx, backend)
+		if _, faulty := errors.AsType[*device.Fault](found.unmeasured); faulty {
+			found.fail(fmt.Errorf("measuring its speed: %w", found.unmeasured))
 		}
 	}
-	return failures
+	if closer, ok := backend.(io.Closer); ok {
+		found.fail(closer.Close())
+	}
+	return found
 }
