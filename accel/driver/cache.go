@@ -16,7 +16,7 @@ import (
 // release that changes a kernel, leaves the old entries unused.
 const CacheSize = 256 << 20
 
-// A CacheEntry is the place on disk for one compiled kernel. The cache only
+// A CacheEntry is the place on disk for one compiled kernel or one finding. The cache only
 // saves time, so an entry that cannot be read, trusted or written is a miss.
 type CacheEntry struct {
 	path string // empty if there is no cache folder
@@ -25,6 +25,21 @@ type CacheEntry struct {
 // Cached returns the entry for a kernel on a device. Build is whatever else
 // decides the compiler's output.
 func Cached(info Info, build string, source KernelSource) CacheEntry {
+	key := sha256.New()
+	fmt.Fprintf(key, "%q %v %d %d %d %x %x", []string{info.Vendor, info.Name, info.DriverVersion, build, source.Name},
+		source.Constants, len(source.Buffers), source.Params, source.GroupSize,
+		sha256.Sum256(source.SPIRV), sha256.Sum256([]byte(source.OpenCL)))
+	return entry(key.Sum(nil), "kernels", string(info.API))
+}
+
+// Remembered returns the entry for something that was found out about a device.
+// The key starts with a name and a version, and has all that the finding depends on.
+func Remembered(key ...any) CacheEntry {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%#v", key))
+	return entry(sum[:], "devices")
+}
+
+func entry(key []byte, folders ...string) CacheEntry {
 	root := os.Getenv("LOCKSTEP_CACHE")
 	if root == "" {
 		user, err := os.UserCacheDir()
@@ -33,11 +48,7 @@ func Cached(info Info, build string, source KernelSource) CacheEntry {
 		}
 		root = filepath.Join(user, "lockstep")
 	}
-	key := sha256.New()
-	fmt.Fprintf(key, "%q %v %d %d %d %x %x", []string{info.Vendor, info.Name, info.DriverVersion, build, source.Name},
-		source.Constants, len(source.Buffers), source.Params, source.GroupSize,
-		sha256.Sum256(source.SPIRV), sha256.Sum256([]byte(source.OpenCL)))
-	return CacheEntry{filepath.Join(root, "kernels", string(info.API), hex.EncodeToString(key.Sum(nil)))}
+	return CacheEntry{filepath.Join(root, filepath.Join(folders...), hex.EncodeToString(key))}
 }
 
 // checksum covers the entry's name too, so that no kernel passes for another.
