@@ -2,11 +2,13 @@ package accel
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/lockstep/lockstep/accel/driver"
+	"github.com/lockstep/lockstep/accel/probe"
 	"github.com/lockstep/lockstep/accel/single"
 	"github.com/lockstep/lockstep/internal/backend/device"
 	"github.com/lockstep/lockstep/ref"
@@ -44,7 +46,10 @@ func (s System) find(flag string, n name) (found, error) {
 	if i < 0 {
 		return found{}, fmt.Errorf("%s %s: %w", flag, n.text, driver.ErrNoDriver)
 	}
-	all, err := list(s.Drivers[i])
+	all, err := list(s.guard(s.Drivers[i], true))
+	if _, crashed := errors.AsType[*probe.Failure](err); crashed {
+		err = device.Blame(n.text, err)
+	}
 	switch {
 	case err != nil:
 		return found{}, fmt.Errorf("%s %s: %w", flag, n.text, err)
@@ -56,20 +61,6 @@ func (s System) find(flag string, n name) (found, error) {
 	return slices.MinFunc(all, func(a, b found) int {
 		return slices.Index(bestFirst, a.info.Kind) - slices.Index(bestFirst, b.info.Kind)
 	}), nil
-}
-
-// candidates yields what --device auto may take, in groups, the best first. A
-// group has one API and one kind, since two APIs may list the same hardware. A
-// driver is loaded only once it is needed, as that is slow and may go wrong.
-func (s System) candidates(yield func(group []found) bool) {
-	for _, kind := range []driver.Kind{driver.Discrete, driver.Integrated} {
-		for _, d := range s.Drivers {
-			all, _ := list(d) // Devices says why
-			if !yield(slices.DeleteFunc(all, func(f found) bool { return f.info.Kind != kind })) {
-				return
-			}
-		}
-	}
 }
 
 // Devices returns the names of this machine's GPU devices, and a listing of
@@ -86,7 +77,7 @@ func (s System) Devices(settings device.Settings) (names []string, listing strin
 	}
 	var text strings.Builder
 	for _, d := range s.Drivers {
-		all, err := list(d)
+		all, err := list(s.guard(d, true))
 		if err != nil {
 			fmt.Fprintf(&text, "%s: %s\n", d.API(), strings.TrimPrefix(err.Error(), string(d.API())+": "))
 			continue

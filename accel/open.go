@@ -13,6 +13,7 @@ import (
 
 	"github.com/lockstep/lockstep/accel/driver"
 	"github.com/lockstep/lockstep/accel/opencl"
+	"github.com/lockstep/lockstep/accel/probe"
 	"github.com/lockstep/lockstep/accel/single"
 	"github.com/lockstep/lockstep/accel/vulkan"
 	"github.com/lockstep/lockstep/internal/backend/device"
@@ -27,9 +28,22 @@ type System struct {
 	// Unchecked leaves out the known-answer tests, for devices that only stand
 	// in for others and compute nothing.
 	Unchecked bool
+	// Probed has a child process try each driver first. The program must call probe.Serve.
+	Probed bool
+
+	// time is how an integrated GPU and the CPU are compared. Without it, the GPU is taken.
+	time func(device.Opener, device.Settings) (seconds float64, err error)
 }
 
-var installed = System{Drivers: []driver.Driver{vulkan.Driver{}, opencl.Driver{}}}
+var installed = System{Drivers: []driver.Driver{vulkan.Driver{}, opencl.Driver{}}, time: timeRequest}
+
+// EnableProbes lets Open and Devices start this program again, as a child that
+// tries each driver first, so that one that aborts or hangs costs only its GPUs.
+// Call it first in main: in the child, it does that work and exits.
+func EnableProbes() {
+	probe.Serve(installed.Drivers)
+	installed.Probed = true
+}
 
 // Open is the device.Opener of a program with GPU drivers.
 func Open(settings device.Settings) (ref.Backend, error) { return installed.Open(settings) }
@@ -44,6 +58,8 @@ type backend struct {
 	cpu           ref.Backend
 	places        []*place // the CPU's is nil
 	target, draft role
+
+	passedOver map[string]bool // the APIs, devices and hardware that --device auto has given up on
 }
 
 // onCPU is the CPU's place.
@@ -68,8 +84,17 @@ type role struct {
 
 // Open is a device.Opener for these drivers.
 func (s System) Open(settings device.Settings) (ref.Backend, error) {
+	s.Unchecked = s.Unchecked || settings.Unchecked
+	chosen, err := s.choose(settings, map[string]bool{})
+	if b, ok := chosen.(*backend); ok && !b.target.named {
+		return &automatic{Backend: b}, nil
+	}
+	return chosen, err
+}
+
+func (s System) choose(settings device.Settings, passedOver map[string]bool) (ref.Backend, error) {
 	b := &backend{
-		system: s, settings: settings, places: []*place{onCPU: nil},
+		system: s, settings: settings, places: []*place{onCPU: nil}, passedOver: passedOver,
 		target: role{name: "target", deviceFlag: "--device", layersFlag: "-ngl", layers: settings.Layers},
 		draft:  role{name: "draft", deviceFlag: "--device-draft", layersFlag: "-ngld", layers: settings.DraftLayers},
 	}
@@ -129,27 +154,6 @@ func (b *backend) open() (err error) {
 	return err
 }
 
-// openBest opens the best group of devices in which any works. A GPU that has
-// several drivers is opened through the first that works.
-func (b *backend) openBest() (places []int) {
-	for group := range b.system.candidates {
-		for _, f := range group {
-			if slices.ContainsFunc(b.places[1:], func(p *place) bool { return hardware(p.Name, p.Info) == hardware(f.name(), f.info) }) {
-				continue
-			}
-			if at, err := b.openPlace(f); err != nil {
-				b.settings.Noticef("%s is not used: %v", f.name(), err)
-			} else {
-				places = append(places, at)
-			}
-		}
-		if places != nil {
-			return places
-		}
-	}
-	return []int{onCPU}
-}
-
 // openNamed opens a role's devices. One that is named twice in a list is opened
 // twice, but the draft shares those that the target has opened.
 func (b *backend) openNamed(r *role, names []name) error {
@@ -185,12 +189,12 @@ func (b *backend) openPlace(f found) (at int, err error) {
 	}
 	opened, err := f.driver.Open(f.index, b.system.Options)
 	if err != nil {
-		return 0, err
+		return 0, device.Blame(f.name(), err)
 	}
-	p := &place{Device: single.New(f.name(), opened, b.caps)}
+	p := &place{Device: single.New(f.name(), watch(f.name(), opened, b.settings.Progress), b.caps)}
 	if !b.system.Unchecked {
 		if err := p.checkArithmetic(); err != nil {
-			return 0, errors.Join(err, p.Close())
+			return 0, errors.Join(device.Blame(p.Name, err), p.Close())
 		}
 	}
 	b.places = append(b.places, p)

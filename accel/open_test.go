@@ -37,7 +37,11 @@ func TestChoiceOfDevice(t *testing.T) {
 		{"cpu:scalar", "cpu:scalar", []driver.Info{discrete}},
 		{"cpu:scalar, vulkan", "cpu:scalar,vulkan:0", []driver.Info{discrete}},
 	} {
-		r := mustOpen(t, device.Settings{Device: c.name}, c.devices...)
+		settings := device.Settings{Device: c.name}
+		if strings.Contains(c.want, ",") {
+			settings.SplitMode = splitLayer // or one GPU would do
+		}
+		r := mustOpen(t, settings, c.devices...)
 		assert.Regexp(t, "^"+c.want+"$", r.load(t, ref.Workload{Target: forward(small(2), 64, 64)}).Device(), c.name)
 		assert.Empty(t, r.notices)
 	}

@@ -21,7 +21,8 @@ const roomyPages = 4096 / ref.PageSize
 type plan struct {
 	*backend
 	w          ref.Workload
-	wanted     map[*ref.Cache]int // pages
+	wanted     pages
+	only       int // the one place that the target may take, or onCPU for any of its own
 	placements map[*ref.Program]split.Placement
 
 	split  *split.Split
@@ -53,17 +54,20 @@ func total(f ref.Footprint) int64 { return f.Weights + f.Cache + f.Scratch }
 func (p *place) room() int64 { return p.limits.Memory - min(p.limits.Memory/16, 512<<20) }
 
 func (b *backend) plan(w ref.Workload) (*plan, error) {
+	p, err := b.planOn(w, onCPU)
+	if err != nil {
+		return nil, err
+	}
+	return b.narrowed(w, p), nil
+}
+
+func (b *backend) planOn(w ref.Workload, only int) (*plan, error) {
 	p := &plan{
-		backend: b, wanted: map[*ref.Cache]int{}, placements: map[*ref.Program]split.Placement{},
+		backend: b, wanted: pagesOf(w), only: only, placements: map[*ref.Program]split.Placement{},
 		used: make([]ref.Footprint, len(b.places)), spared: make([]int64, len(b.places)),
 	}
-	for _, cache := range ref.Caches(w.Programs()) {
-		p.wanted[cache] = cache.Pages
-	}
 	if err := p.decide(w); err != nil {
-		for cache, pages := range p.wanted {
-			cache.Pages = pages
-		}
+		p.wanted.restore()
 		return nil, err
 	}
 	return p, nil

@@ -220,7 +220,7 @@ func TestTheDraftAloneOnADevice(t *testing.T) {
 func TestSharesDealTheLayers(t *testing.T) {
 	for shares, want := range map[string][]int{"": {2, 6}, "3,1": {6, 2}, "1": {8, 0}, "0/1": {0, 8}} {
 		w := ref.Workload{Target: forward(small(8), 128, 128)}
-		p := mustOpen(t, device.Settings{TensorSplit: shares}, gpu(gibibyte), gpu(3*gibibyte)).plan(t, w)
+		p := mustOpen(t, device.Settings{SplitMode: splitLayer, TensorSplit: shares}, gpu(gibibyte), gpu(3*gibibyte)).plan(t, w)
 		places := p.placements[w.Target[0]].Places[:8]
 		assert.Equal(t, slices.Concat(slices.Repeat([]int{1}, want[0]), slices.Repeat([]int{2}, want[1])), places, shares)
 	}

@@ -69,9 +69,16 @@ func (r *rig) plan(t *testing.T, w ref.Workload) *plan {
 	text, err := r.Plan(w)
 	require.NoError(t, err)
 	t.Log("\n" + text)
-	p, err := r.Backend.(*backend).plan(w)
+	p, err := r.chosen().plan(w)
 	require.NoError(t, err)
 	return p
+}
+
+func (r *rig) chosen() *backend {
+	if a, ok := r.Backend.(*automatic); ok {
+		return a.Backend.(*backend)
+	}
+	return r.Backend.(*backend)
 }
 
 func (r *rig) load(t *testing.T, w ref.Workload) ref.Machine {

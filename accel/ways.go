@@ -27,6 +27,13 @@ func (p *plan) ways(r *role) (ways []way) {
 		}
 	}
 	isDraft := r == &p.draft
+	if p.only != onCPU && !r.named {
+		only := way{places: []int{p.only}, shares: []float64{1}}
+		if !isDraft {
+			return []way{only}
+		}
+		return append([]way{only}, alone...)
+	}
 	if len(r.places) == 1 || p.mode == splitNone && !isDraft {
 		return alone[:1]
 	}

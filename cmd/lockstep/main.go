@@ -8,4 +8,7 @@ import (
 
 var program = cli.Program{Name: "lockstep", Open: accel.Open, GPUs: accel.Devices}
 
-func main() { program.Main() }
+func main() {
+	accel.EnableProbes()
+	program.Main()
+}
