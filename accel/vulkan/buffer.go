@@ -36,7 +36,7 @@ func (b *buffer) create(memory driver.Memory) (err error) {
 		Size:  uint64(b.size),
 		Usage: vk.BufferUsageStorageBufferBit | vk.BufferUsageTransferSrcBit | vk.BufferUsageTransferDstBit,
 	}
-	if err := d.check("vkCreateBuffer", d.vk.CreateBuffer(d.handle, &info, nil, &b.handle)); err != nil {
+	if err := created(d, "vkCreateBuffer", d.vk.CreateBuffer(d.handle, &info, nil, &b.handle), &b.handle); err != nil {
 		return err
 	}
 	var needs vk.MemoryRequirements

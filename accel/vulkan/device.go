@@ -1,6 +1,7 @@
 package vulkan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -104,22 +105,25 @@ func (d *device) Submit(submitted driver.List) error {
 	var pins dynlib.Pins
 	defer pins.Unpin()
 	info := vk.SubmitInfo{SType: vk.StructureTypeSubmitInfo, CommandBufferCount: 1, PCommandBuffers: dynlib.Pin(&pins, &l.commands)}
-	if err := d.check("vkQueueSubmit", d.vk.QueueSubmit(d.queue, 1, &info, l.fence)); err != nil {
-		return err
+	err := d.check("vkQueueSubmit", d.vk.QueueSubmit(d.queue, 1, &info, l.fence))
+	if err == nil || d.lost != nil { // a list that loses the device is pending all the same
+		d.inFlight, l.submitted = append(d.inFlight, l.fence), true
 	}
-	d.inFlight, l.submitted = append(d.inFlight, l.fence), true
-	return nil
+	if d.lost != nil {
+		_ = d.Wait()
+	}
+	return err
 }
 
 func (d *device) Wait() error {
-	if d.lost != nil || len(d.inFlight) == 0 {
+	if len(d.inFlight) == 0 {
 		return d.lost
 	}
 	result := d.vk.WaitForFences(d.handle, uint32(len(d.inFlight)), &d.inFlight[0], vk.True, uint64(d.timeout))
 	d.inFlight = d.inFlight[:0]
 	switch result {
 	case vk.Success, vk.ErrorDeviceLost:
-		return d.check("vkWaitForFences", result)
+		return cmp.Or(d.check("vkWaitForFences", result), d.lost)
 	case vk.Timeout:
 		d.lost = fmt.Errorf("%w: %s did not finish its work in %v", driver.ErrLost, d.info.Name, d.timeout)
 	default:

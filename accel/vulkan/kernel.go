@@ -54,7 +54,7 @@ func (k *kernel) createLayouts(source driver.KernelSource) error {
 		BindingCount: uint32(len(bindings)),
 		PBindings:    dynlib.PinSlice(&pins, bindings),
 	}
-	if err := d.check("vkCreateDescriptorSetLayout", d.vk.CreateDescriptorSetLayout(d.handle, &set, nil, &k.setLayout)); err != nil {
+	if err := created(d, "vkCreateDescriptorSetLayout", d.vk.CreateDescriptorSetLayout(d.handle, &set, nil, &k.setLayout), &k.setLayout); err != nil {
 		return err
 	}
 	layout := vk.PipelineLayoutCreateInfo{
@@ -64,7 +64,7 @@ func (k *kernel) createLayouts(source driver.KernelSource) error {
 		PushConstantRangeCount: uint32(min(source.Params, 1)),
 		PPushConstantRanges:    dynlib.Pin(&pins, &vk.PushConstantRange{StageFlags: vk.ShaderStageComputeBit, Size: uint32(4 * source.Params)}),
 	}
-	return d.check("vkCreatePipelineLayout", d.vk.CreatePipelineLayout(d.handle, &layout, nil, &k.layout))
+	return created(d, "vkCreatePipelineLayout", d.vk.CreatePipelineLayout(d.handle, &layout, nil, &k.layout), &k.layout)
 }
 
 func (k *kernel) compile(source driver.KernelSource) error {

@@ -56,17 +56,17 @@ func (l *list) allocate(commands []driver.Command) error {
 		PoolSizeCount: 1,
 		PPoolSizes:    dynlib.Pin(&pins, &vk.DescriptorPoolSize{Type: vk.DescriptorTypeStorageBuffer, DescriptorCount: uint32(ranges)}),
 	}
-	if err := d.check("vkCreateDescriptorPool", d.vk.CreateDescriptorPool(d.handle, &pool, nil, &l.descriptors)); err != nil {
+	if err := created(d, "vkCreateDescriptorPool", d.vk.CreateDescriptorPool(d.handle, &pool, nil, &l.descriptors), &l.descriptors); err != nil {
 		return err
 	}
 	if l.timestamps > 0 {
 		queries := vk.QueryPoolCreateInfo{SType: vk.StructureTypeQueryPoolCreateInfo, QueryType: vk.QueryTypeTimestamp, QueryCount: l.timestamps}
-		if err := d.check("vkCreateQueryPool", d.vk.CreateQueryPool(d.handle, &queries, nil, &l.queries)); err != nil {
+		if err := created(d, "vkCreateQueryPool", d.vk.CreateQueryPool(d.handle, &queries, nil, &l.queries), &l.queries); err != nil {
 			return err
 		}
 	}
 	fence := vk.FenceCreateInfo{SType: vk.StructureTypeFenceCreateInfo}
-	if err := d.check("vkCreateFence", d.vk.CreateFence(d.handle, &fence, nil, &l.fence)); err != nil {
+	if err := created(d, "vkCreateFence", d.vk.CreateFence(d.handle, &fence, nil, &l.fence), &l.fence); err != nil {
 		return err
 	}
 	info := vk.CommandBufferAllocateInfo{SType: vk.StructureTypeCommandBufferAllocateInfo, CommandPool: d.pool, CommandBufferCount: 1}

@@ -82,7 +82,7 @@ func (d *device) allocate(needs vk.MemoryRequirements, memory driver.Memory) (pl
 		size, alignment = roundUp(size, atom), max(alignment, atom)
 	}
 	err := fmt.Errorf("%w: no type of memory suits the buffer", driver.ErrOutOfMemory)
-	for _, memoryType := range rankTypes(d.memoryTypes, memory, d.info.Kind) {
+	for _, memoryType := range d.fullLast(rankTypes(d.memoryTypes, memory, d.info.Kind), size) {
 		if needs.MemoryTypeBits&(1<<memoryType) == 0 {
 			continue
 		}
@@ -107,6 +107,24 @@ func (d *device) allocate(needs vk.MemoryRequirements, memory driver.Memory) (pl
 	return placement{}, err
 }
 
+// fullLast moves the types whose heap has no room for so many bytes to the end.
+// A driver need not refuse to overfill a heap, and may page it instead.
+func (d *device) fullLast(types []int, size int64) []int {
+	used := make([]int64, len(d.heaps))
+	for _, b := range d.blocks {
+		used[d.memoryTypes[b.memoryType].HeapIndex] += b.size
+	}
+	var roomy, full []int
+	for _, t := range types {
+		if heap := d.memoryTypes[t].HeapIndex; uint64(used[heap]+size) <= d.heaps[heap].Size {
+			roomy = append(roomy, t)
+		} else {
+			full = append(full, t)
+		}
+	}
+	return append(roomy, full...)
+}
+
 func (d *device) blockSize(size int64) int64 {
 	switch {
 	case uint32(len(d.blocks)) >= d.properties.Limits.MaxMemoryAllocationCount/2:
@@ -118,7 +136,10 @@ func (d *device) blockSize(size int64) int64 {
 }
 
 func (d *device) newBlock(memoryType int, size int64, mapped bool) (*block, error) {
-	// Vulkan forbids even asking for this.
+	// Vulkan forbids even asking for these.
+	if most := d.properties.Limits.MaxMemoryAllocationCount; uint32(len(d.blocks)) >= most {
+		return nil, fmt.Errorf("%w: the device allows %d allocations", driver.ErrOutOfMemory, most)
+	}
 	if heap := d.heaps[d.memoryTypes[memoryType].HeapIndex]; uint64(size) > heap.Size {
 		return nil, fmt.Errorf("%w: %d bytes exceed a heap of %d", driver.ErrOutOfMemory, size, heap.Size)
 	}

@@ -78,12 +78,18 @@ func places(system string) []string {
 	return []string{"libvulkan.so.1", "libvulkan.so"}
 }
 
+// Results that the bindings leave out.
+const (
+	incomplete           vk.Result = 5
+	errorMemoryMapFailed vk.Result = -5
+)
+
 // check turns a command's result into an error that callers can classify.
 func check(command string, result vk.Result) error {
 	switch result {
 	case vk.Success:
 		return nil
-	case vk.ErrorOutOfDeviceMemory, vk.ErrorOutOfHostMemory, vk.ErrorTooManyObjects:
+	case vk.ErrorOutOfDeviceMemory, vk.ErrorOutOfHostMemory, vk.ErrorTooManyObjects, errorMemoryMapFailed:
 		return fmt.Errorf("%w: %s returned %v", driver.ErrOutOfMemory, command, result)
 	case vk.ErrorDeviceLost:
 		return fmt.Errorf("%w: %s returned %v", driver.ErrLost, command, result)
@@ -91,15 +97,30 @@ func check(command string, result vk.Result) error {
 	return fmt.Errorf("%s returned %v", command, result)
 }
 
-// enumerate makes Vulkan's two calls: one for a list's length, one for the list.
+// created is the device's check for a command that makes a handle. One that fails
+// may leave anything there, which must not be destroyed.
+func created[Handle ~uint64 | ~uintptr](d *device, command string, result vk.Result, handle *Handle) error {
+	if result != vk.Success {
+		*handle = 0
+	}
+	return d.check(command, result)
+}
+
+// enumerate makes Vulkan's two calls: one for a list's length, one for the list,
+// which may have grown in between.
 func enumerate[T any](call func(count *uint32, items *T) vk.Result) []T {
-	var count uint32
-	if call(&count, nil) != vk.Success || count == 0 {
-		return nil
+	const attempts = 4
+	for range attempts {
+		var count uint32
+		if call(&count, nil) != vk.Success || count == 0 {
+			return nil
+		}
+		items := make([]T, count)
+		if result := call(&count, &items[0]); result == vk.Success {
+			return items[:count]
+		} else if result != incomplete {
+			return nil
+		}
 	}
-	items := make([]T, count)
-	if call(&count, &items[0]) != vk.Success {
-		return nil
-	}
-	return items[:count]
+	return nil
 }
