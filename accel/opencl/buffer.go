@@ -24,13 +24,23 @@ func (d *device) NewBuffer(size int64, _ driver.Memory) (driver.Buffer, error) {
 	}
 	var result cl.Result
 	handle := d.cl.CreateBuffer(d.context, cl.MemReadWrite, uintptr(size), nil, &result)
+	if err := checkAllocation("clCreateBuffer", result); err != nil {
+		return nil, err
+	}
+	b := &buffer{d, handle, size}
+	// A driver may put off the allocation until the first use, where no other device could take over.
+	if err := d.transfer(b, 0, []byte{0}, d.upload(b, checkAllocation)); err != nil {
+		b.Free()
+		return nil, err
+	}
+	return b, nil
+}
+
+func checkAllocation(command string, result cl.Result) error {
 	if result == cl.OutOfResources {
 		result = cl.MemObjectAllocationFailure // what it means here
 	}
-	if err := check("clCreateBuffer", result); err != nil {
-		return nil, err
-	}
-	return &buffer{d, handle, size}, nil
+	return check(command, result)
 }
 
 func (b *buffer) Size() int64 { return b.size }
@@ -62,11 +72,15 @@ func (d *device) createStaging() error {
 }
 
 func (d *device) Write(to driver.Buffer, offset int64, data []byte) error {
-	return d.transfer(to, offset, data, func(offset uintptr, staged, part []byte) error {
+	return d.transfer(to, offset, data, d.upload(to.(*buffer), check))
+}
+
+func (d *device) upload(to *buffer, check func(string, cl.Result) error) func(offset uintptr, staged, part []byte) error {
+	return func(offset uintptr, staged, part []byte) error {
 		copy(staged, part)
-		return check("clEnqueueWriteBuffer", d.cl.EnqueueWriteBuffer(d.queue, to.(*buffer).handle, cl.False,
+		return check("clEnqueueWriteBuffer", d.cl.EnqueueWriteBuffer(d.queue, to.handle, cl.False,
 			offset, uintptr(len(part)), unsafe.Pointer(&staged[0]), 0, nil, nil))
-	})
+	}
 }
 
 func (d *device) Read(from driver.Buffer, offset int64, data []byte) error {

@@ -95,7 +95,7 @@ func setArgument[T any](d *device, instance cl.Kernel, index int, value T) error
 
 func (l *list) memoryOf(r driver.Range) (cl.Mem, error) {
 	v := view{r.Buffer.(*buffer).handle, uintptr(r.Offset), uintptr(r.Size)}
-	if v.offset == 0 {
+	if r.Size == r.Buffer.Size() { // a kernel may not have a buffer beside a part of it that it writes
 		return v.parent, nil
 	}
 	if l.views[v] == 0 {
