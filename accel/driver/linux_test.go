@@ -55,7 +55,10 @@ func TestOclgrindFindsPlantedFaults(t *testing.T) {
 	t.Setenv("OCLGRIND_LOG", log)
 	t.Setenv("OCLGRIND_DATA_RACES", "1")
 	t.Setenv("OCLGRIND_CHECK_API", "1")
-	r := openValidated(t, opencl.Driver{})
+	bare, err := opencl.Driver{}.Open(0, driver.Options{Validate: func(message string) { t.Error(message) }})
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, bare.Close()) })
+	r := rig{bare, t} // a strict device would refuse the race
 	findings := func() string {
 		text, err := os.ReadFile(log)
 		require.NoError(t, err)

@@ -28,6 +28,8 @@ func (d *Device) checkSource(source driver.KernelSource) error {
 		within("the local memory", source.LocalMemory, 0, limits.LocalMemory),
 		within("the number of buffers", len(source.Buffers), 1, limits.Buffers),
 		within("the number of parameters", source.Params, 0, driver.MaxParams),
+		checkSPIRV(source.SPIRV, d.info),
+		checkOpenCL(source.OpenCL, d.info),
 	)
 	if err != nil {
 		return fmt.Errorf("kernel %s: %w", source.Name, err)
@@ -70,6 +72,9 @@ func (d *Device) checkDispatch(dispatch driver.Dispatch) error {
 			err = fmt.Errorf("buffer %d: %w", i, problem)
 		}
 	}
+	if err == nil {
+		err = checkOverlaps(dispatch.Buffers, k.source.Buffers)
+	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", k.name, err)
 	}
@@ -81,7 +86,24 @@ func (d *Device) checkBinding(r driver.Range) error {
 	if r.Offset%limits.Alignment != 0 {
 		return fmt.Errorf("offset %d is not a multiple of %d", r.Offset, limits.Alignment)
 	}
-	return cmp.Or(d.checkBounds(r), within("the range's size", r.Size, 1, limits.MaxBinding))
+	err := cmp.Or(d.checkBounds(r), within("the range's size", r.Size, 1, limits.MaxBinding))
+	if err == nil && r.Size%4 != 0 {
+		return fmt.Errorf("a range of %d bytes ends inside a word", r.Size)
+	}
+	return err
+}
+
+// checkOverlaps allows a range that is written to be bound twice, but not to overlap
+// another. In OpenCL the two are different objects, which a device may keep apart.
+func checkOverlaps(ranges []driver.Range, access []driver.Access) error {
+	for i, written := range ranges {
+		for j, other := range ranges {
+			if access[i] == driver.ReadWrite && written != other && written.Overlaps(other) {
+				return fmt.Errorf("buffer %d is written, and overlaps buffer %d in part", i, j)
+			}
+		}
+	}
+	return nil
 }
 
 func (d *Device) checkCopy(c driver.Copy) error {

@@ -88,6 +88,8 @@ func TestBreaches(t *testing.T) {
 		{"size is 0", func(s *scene) { s.dispatch.Buffers[0].Size = 0; s.record(s.dispatch) }},
 		{"not a multiple of 16", func(s *scene) { s.dispatch.Buffers[0].Offset = 8; s.record(s.dispatch) }},
 		{"buffer 1: 9 bytes at offset 592", func(s *scene) { s.dispatch.Buffers[1].Size++; s.record(s.dispatch) }},
+		{"ends inside a word", func(s *scene) { s.dispatch.Buffers[0].Size = 6; s.record(s.dispatch) }},
+		{"overlaps buffer 1 in part", func(s *scene) { s.dispatch.Buffers[1] = s.at(16, 8); s.record(s.dispatch) }},
 		{"the buffer is nil", func(s *scene) { s.dispatch.Buffers[1].Buffer = nil; s.record(s.dispatch) }},
 		{"belongs to another device", func(s *scene) { s.record(newScene(t).dispatch) }},
 		{"overlap", func(s *scene) { s.record(driver.Copy{From: s.at(0, 4), To: s.at(3, 4)}) }},
