@@ -197,7 +197,7 @@ func (d misrounding) NewKernel(source driver.KernelSource) (driver.Kernel, error
 	if source.Name == "Gate" {
 		bits := math.Float32bits(ref.Exp2Series[4])
 		source.SPIRV = bytes.ReplaceAll(source.SPIRV, binary.LittleEndian.AppendUint32(nil, bits), binary.LittleEndian.AppendUint32(nil, bits+1))
-		source.OpenCL = strings.Replace(source.OpenCL, "FP_CONTRACT OFF", "FP_CONTRACT ON", 1)
+		source.OpenCL = strings.Replace(source.OpenCL, "FP_CONTRACT OFF", "FP_CONTRACT OFF\n#pragma OPENCL FP_CONTRACT ON", 1)
 	}
 	return d.Device.NewKernel(source)
 }
