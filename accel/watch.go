@@ -22,6 +22,7 @@ type watched struct {
 
 	compiled int
 	quiet    time.Duration // how much more compiling may go unreported
+	deferred string        // the line for a kernel that has not run yet: some drivers compile only then
 }
 
 func watch(name string, d driver.Device, progress func(string)) *watched {
@@ -31,15 +32,18 @@ func watch(name string, d driver.Device, progress func(string)) *watched {
 func (w *watched) blame(err error) error { return device.Blame(w.name, err) }
 
 func (w *watched) NewKernel(source driver.KernelSource) (driver.Kernel, error) {
-	if w.compiled++; w.progress != nil {
-		defer w.report(fmt.Sprintf("compiling kernels for %s: number %d, %s", w.name, w.compiled, source.Name))()
-	}
+	w.compiled++
+	w.deferred = fmt.Sprintf("compiling kernels for %s: number %d, %s", w.name, w.compiled, source.Name)
+	defer w.report(w.deferred)()
 	kernel, err := w.Device.NewKernel(source)
 	return kernel, w.blame(err)
 }
 
 // report shows a line if the quiet time runs out before done is called.
 func (w *watched) report(line string) (done func()) {
+	if line == "" || w.progress == nil {
+		return func() {}
+	}
 	start, shown := time.Now(), make(chan struct{})
 	timer := time.AfterFunc(w.quiet, func() {
 		w.progress(line)
@@ -48,7 +52,7 @@ func (w *watched) report(line string) (done func()) {
 	return func() {
 		if w.quiet -= time.Since(start); !timer.Stop() {
 			<-shown
-			w.quiet += nextReport
+			w.quiet = max(w.quiet+nextReport, firstReport)
 		}
 	}
 }
@@ -71,5 +75,13 @@ func (w *watched) Record(commands []driver.Command, timed bool) (driver.List, er
 	return list, w.blame(err)
 }
 
-func (w *watched) Submit(list driver.List) error { return w.blame(w.Device.Submit(list)) }
-func (w *watched) Wait() error                   { return w.blame(w.Device.Wait()) }
+func (w *watched) Submit(list driver.List) error {
+	defer w.report(w.deferred)()
+	return w.blame(w.Device.Submit(list))
+}
+
+func (w *watched) Wait() error {
+	defer w.report(w.deferred)()
+	w.deferred = ""
+	return w.blame(w.Device.Wait())
+}

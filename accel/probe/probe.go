@@ -24,7 +24,7 @@ type Failure struct {
 
 func (f *Failure) Error() string {
 	if f.Remembered {
-		return f.What + " in an earlier run; `lockstep check` tries it again"
+		return "in an earlier run, " + f.What + "; `lockstep check` tries it again"
 	}
 	return f.What
 }

@@ -163,7 +163,7 @@ type ending struct {
 
 func (e *ending) describe(s step, limit time.Duration) string {
 	if e.state == nil {
-		return fmt.Sprintf("the driver hung while %s (%s allows more than %v)", s, timeoutVariable, limit)
+		return fmt.Sprintf("the driver hung while %s (no answer in %v; %s sets the limit)", s, limit, timeoutVariable)
 	}
 	how := cmp.Or(e.fault, e.state.String())
 	if e.lastWords != "" {

@@ -101,6 +101,18 @@ func TestADriverThatAbortsIsRememberedUntilItChanges(t *testing.T) {
 	assert.Equal(t, 5, m.faults())
 }
 
+// This process has not called EnableProbes, as a user of the root package need not.
+func TestNoProbeRunsUnasked(t *testing.T) {
+	cache := t.TempDir()
+	t.Setenv("LOCKSTEP_CACHE", cache)
+	t.Setenv(asProgram, "1")
+	run(t, "lockstep devices")
+	assert.NoDirExists(t, filepath.Join(cache, "devices"))
+
+	require.NoError(t, exec.Command(os.Args[0], "devices").Run())
+	assert.DirExists(t, filepath.Join(cache, "devices"))
+}
+
 // The driver never returns, so a slower machine changes nothing.
 func TestADriverThatHangs(t *testing.T) {
 	t.Setenv("LOCKSTEP_PROBE_TIMEOUT", "1s")
