@@ -86,8 +86,8 @@ func (s System) Devices(settings device.Settings) (names []string, listing strin
 			l := caps.Lower(f.info.Limits)
 			fmt.Fprintf(&text, "%s: %s (%s; %s, driver %s)\n", f.name(), f.info.Name, f.info.Kind, f.info.Vendor, f.info.DriverVersion)
 			fmt.Fprintf(&text, "  memory %s, max-alloc %s, max-binding %s\n", ref.Size(l.Memory), ref.Size(l.MaxAlloc), ref.Size(l.MaxBinding))
-			fmt.Fprintf(&text, "  max-groups %d, group-size %d, local-memory %s, buffers %d, dot %t, promises rounding to nearest %t\n",
-				l.MaxGroups[0], l.GroupSize, ref.Size(int64(l.LocalMemory)), l.Buffers, l.Dot, f.info.RoundsToNearest)
+			fmt.Fprintf(&text, "  max-groups %d, group-size %d, local-memory %s, buffers %d, dot %t, matrix %t, promises rounding to nearest %t\n",
+				l.MaxGroups[0], l.GroupSize, ref.Size(int64(l.LocalMemory)), l.Buffers, l.Dot, l.Matrix, f.info.RoundsToNearest)
 			if err := single.Usable(l); err != nil {
 				fmt.Fprintf(&text, "  not usable: %v\n", err)
 				continue

@@ -58,12 +58,14 @@ func (b *backend) loadPart(ctx context.Context, at int, w ref.Workload) (ref.Mac
 		return b.cpu.Load(ctx, w)
 	}
 	p := b.places[at]
-	if !b.system.Unchecked {
-		if err := p.checkProducts(ctx, w.Programs()); err != nil {
-			return nil, device.Blame(p.Name, err)
-		}
+	m, err := p.Load(ctx, w.Programs(), p.limits)
+	if err != nil || b.system.Unchecked {
+		return m, err
 	}
-	return p.Load(ctx, w.Programs(), p.limits)
+	if err := p.tune(ctx, m, w.Programs(), b.settings.Noticef); err != nil {
+		return nil, errors.Join(device.Blame(p.Name, err), m.Close())
+	}
+	return m, nil
 }
 
 func (m *machine) Device() string { return m.device }
@@ -75,6 +77,25 @@ func (m *machine) Close() (err error) {
 		}
 	}
 	return err
+}
+
+// Variants returns a table of the tilings that were chosen, with the time of each that had a rival.
+func (m *machine) Variants() string {
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "device\tmatrices\trows\ttiling\tµs")
+	for _, part := range m.parts {
+		if part, ok := part.(*single.Machine); ok {
+			for _, c := range part.Choices() {
+				if fmt.Fprintf(table, "%s\t%s\t%d\t%v", part.Device(), c.Shape, c.Rows, c.Tiling); c.Took > 0 {
+					fmt.Fprintf(table, "\t%.1f", c.Took.Seconds()*1e6)
+				}
+				fmt.Fprintln(table)
+			}
+		}
+	}
+	_ = table.Flush() // a strings.Builder cannot fail
+	return text.String()
 }
 
 // Profile runs a batch, and returns a table of each kernel's time and speed.

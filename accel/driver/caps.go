@@ -12,7 +12,7 @@ import (
 type Caps struct {
 	Memory, MaxAlloc, MaxBinding               int64
 	MaxGroups, GroupSize, LocalMemory, Buffers int64
-	NoDot                                      bool
+	NoDot, NoMatrix                            bool
 }
 
 // ParseCaps reads the value of --device-limit, such as "max-alloc=1MiB,memory=64MiB,dot=0".
@@ -47,15 +47,21 @@ func (c *Caps) set(name, value string) (err error) {
 	case "buffers":
 		c.Buffers, err = parseCount(value)
 	case "dot":
-		allowed, err := strconv.ParseBool(value)
-		if err != nil {
-			return fmt.Errorf("%q is not 0 or 1", value)
-		}
-		c.NoDot = !allowed
+		c.NoDot, err = parseBan(value)
+	case "matrix":
+		c.NoMatrix, err = parseBan(value)
 	default:
-		return fmt.Errorf("no limit is called %q; use memory, max-alloc, max-binding, max-groups, group-size, local-memory, buffers or dot", name)
+		return fmt.Errorf("no limit is called %q; use memory, max-alloc, max-binding, max-groups, group-size, local-memory, buffers, dot or matrix", name)
 	}
 	return err
+}
+
+func parseBan(text string) (bool, error) {
+	allowed, err := strconv.ParseBool(text)
+	if err != nil {
+		return false, fmt.Errorf("%q is not 0 or 1", text)
+	}
+	return !allowed, nil
 }
 
 func parseCount(text string) (int64, error) {
@@ -96,6 +102,7 @@ func (c Caps) Lower(l Limits) Limits {
 	l.LocalMemory = lower(l.LocalMemory, c.LocalMemory)
 	l.Buffers = lower(l.Buffers, c.Buffers)
 	l.Dot = l.Dot && !c.NoDot
+	l.Matrix = l.Matrix && l.Dot && !c.NoMatrix
 	return l
 }
 

@@ -66,8 +66,11 @@ type Limits struct {
 	Buffers     int    // ranges in a dispatch
 
 	// Dot says that kernels may use the packed 4×8-bit integer dot product of
-	// SPV_KHR_integer_dot_product or cl_khr_integer_dot_product.
+	// SPV_KHR_integer_dot_product, cl_khr_integer_dot_product or NVIDIA's PTX.
 	Dot bool
+	// Matrix says that a subgroup of 32 threads may multiply 16×32 signed bytes by
+	// 32×8, through SPV_KHR_cooperative_matrix or NVIDIA's PTX. It implies Dot.
+	Matrix bool
 }
 
 // PresumedFree is how much of a GPU's memory to plan for when its driver cannot

@@ -12,7 +12,7 @@ import (
 	"github.com/lockstep/lockstep/accel/driver"
 )
 
-// What every kernel keeps to, and so what a device must offer.
+// What every kernel can keep to, and so what a device must offer.
 const (
 	GroupSize   = 64       // threads in a work-group
 	LocalMemory = 16 << 10 // bytes that they share
@@ -24,20 +24,23 @@ const None = -1
 
 // Code is a kernel, before it is compiled.
 type Code struct {
-	Name        string
-	Files       fs.ReadFileFS
-	Buffers     []driver.Access
-	Specials    int // constants that a Variant gives
-	Params      int
-	LocalMemory int
-	UsesDot     bool
+	Name     string
+	Files    fs.ReadFileFS
+	Buffers  []driver.Access
+	Specials int // constants that a Variant gives
+	Params   int
+	UsesDot  bool
 }
 
 // Variant is one compilation of a kernel.
 type Variant struct {
 	*Code
-	Constants [4]uint32
+	Constants  [MaxSpecials]uint32 // the first is the number of threads in a work-group
+	LocalWords int
 }
+
+// MaxSpecials bounds the constants of a Variant.
+const MaxSpecials = 12
 
 // Launch is a kernel with its arguments.
 type Launch struct {
@@ -66,7 +69,7 @@ func SPIRVFile(kernel string, roundsToNearest, dot bool) string {
 func (v Variant) Source(info driver.Info) (driver.KernelSource, error) {
 	source := driver.KernelSource{
 		Name: v.Name, Constants: v.Constants[:v.Specials], Buffers: v.Buffers,
-		Params: v.Params, GroupSize: GroupSize, LocalMemory: v.LocalMemory,
+		Params: v.Params, GroupSize: int(v.Constants[0]), LocalMemory: 4 * v.LocalWords,
 	}
 	dot := v.UsesDot && info.Limits.Dot
 	if info.API == driver.Vulkan {

@@ -1,6 +1,8 @@
 package kernel
 
 import (
+	"slices"
+
 	"github.com/lockstep/lockstep/internal/numeric/quant"
 	"github.com/lockstep/lockstep/ref"
 )
@@ -18,49 +20,14 @@ const (
 	RowWords
 )
 
-// Form is the way that a vector is made ready to meet weights.
-type Form int
+// MaxProducts bounds the matrices in one launch of Multiply.
+const MaxProducts = 3
 
-// A row of Shorts is floats. A row in blocks is all its int8 codes, and then two
-// words for each Chunk of them: the scale, and the sums of its halves as int16.
-// Either is padded with zeros to whole spans.
-const (
-	Shorts Form = iota
-	SmallBlocks
-	LargeBlocks
-	Forms
-)
+// Unwanted is what Multiply writes in the columns outside a batch's stripes. It is below every tame value.
+const Unwanted = -2 * ref.Ceiling
 
-// Chunk is the number of integer weights that a thread takes at a time.
-const Chunk = 32
-
-// FormOf returns the form that meets a format.
-func FormOf(format quant.Format) Form {
-	switch format.BlockSize() {
-	case 1:
-		return Shorts
-	case Chunk:
-		return SmallBlocks
-	}
-	return LargeBlocks
-}
-
-// CodeWords is the size of a span's codes.
-const CodeWords = ref.MatrixSpan / 4
-
-// SpanWords is the size of a span in this form.
-func (f Form) SpanWords() int {
-	if f == Shorts {
-		return ref.MatrixSpan
-	}
-	return CodeWords + 2*ref.MatrixSpan/Chunk
-}
-
-// Bounds of one launch of Multiply.
-const (
-	MaxProducts = 3
-	MaxTokens   = 16 // rows of the batch that share a read of the weights
-)
+// FormatBit stands for a format in a set of them.
+func FormatBit(format quant.Format) int { return 1 << slices.Index(quant.All, format) }
 
 // The cache keeps keys and values in separate buffers, each a run of planes: one
 // for every layer and head. A plane of values is [slot][word]. A plane of keys
@@ -82,6 +49,9 @@ const (
 
 // GroupSpans is the number of attention's spans in one of its groups.
 const GroupSpans = ref.AttentionGroup / ref.AttentionSpan
+
+// PeakColumns is the number of an output's columns that share a peak, in the search for its best values.
+const PeakColumns = 16
 
 // MaxEdits bounds the list that EditCache takes, and with it the kernel's loops.
 // The list is a count, then a pair of slots for each edit. The first of a pair

@@ -40,9 +40,12 @@ func (d *device) NewKernel(source driver.KernelSource) (driver.Kernel, error) {
 // buildOptions has nothing that would let the compiler change a float's bits.
 func (d *device) buildOptions(constants []uint32) string {
 	var options strings.Builder
-	if d.info.Limits.Dot { // compilers declare the dot product only for the newer language
+	switch {
+	case d.ptxVersion() > 0:
+		options.WriteString("-cl-std=CL1.2 -DPTX")
+	case d.info.Limits.Dot: // compilers declare the dot product only for the newer language
 		options.WriteString("-cl-std=CL3.0")
-	} else {
+	default:
 		options.WriteString("-cl-std=CL1.2")
 	}
 	options.WriteString(" -w") // some print their warnings on our stderr

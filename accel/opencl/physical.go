@@ -111,6 +111,17 @@ func (p physical) limits() driver.Limits {
 		GroupSize:   int(groupSize),
 		LocalMemory: int(property[int64](p, cl.DeviceLocalMemSize)),
 		Buffers:     (int(property[uintptr](p, cl.DeviceMaxParameterSize)) - 4*driver.MaxParams) / pointerSize,
-		Dot:         p.version() >= 30 && p.extended("cl_khr_integer_dot_product"),
+		Dot:         p.ptxVersion() >= 61 || p.version() >= 30 && p.extended("cl_khr_integer_dot_product"),
+		Matrix:      p.ptxVersion() >= 80,
 	}
+}
+
+// ptxVersion returns 86 for an NVIDIA GPU of compute capability 8.6, and so on,
+// or zero for another device. Its compiler takes PTX as inline assembly.
+func (p physical) ptxVersion() int {
+	if !p.extended("cl_nv_device_attribute_query") {
+		return 0
+	}
+	const major, minor = 0x4000, 0x4001 // from cl_ext.h
+	return int(10*property[uint32](p, major) + property[uint32](p, minor))
 }

@@ -14,18 +14,20 @@ import (
 // recording serves every batch of the same outline.
 type outline struct {
 	sizes
-	gathered []int // by band
+	gathered []int // by slab
 }
 
 type sizes struct {
 	rows       int
 	spans      int // at least those of the furthest row
-	tableWords int // at least those of any band
+	tableWords int // at least those of any slab
 
-	striped, edits, timed bool
+	straight bool // the rows are a prompt: one run of a sequence, in no tree
+
+	striped, best, edits, timed bool
 }
 
-// header says where things lie in what a band uploads, after the bits of the
+// header says where things lie in what a slab uploads, after the bits of the
 // wanted tiles. It is copied to the start of the scratch. The inputs follow it.
 type header struct{ records, turns, tables, words int }
 
@@ -40,22 +42,22 @@ func (p *program) layHeader(rows, tableWords int) (h header) {
 	return h
 }
 
-// band is some rows of a batch, with their buffers.
-type band struct {
+// slab is some rows of a batch, with their buffers.
+type slab struct {
 	header
 	scratch, upload         *buffer
 	firstRow, rows          int
 	firstGathered, gathered int
 }
 
-func (b *band) count(shape ref.Shape) int {
+func (b *slab) count(shape ref.Shape) int {
 	if shape.Gathered {
 		return b.gathered
 	}
 	return b.rows
 }
 
-func (b *band) first(shape ref.Shape) int {
+func (b *slab) first(shape ref.Shape) int {
 	if shape.Gathered {
 		return b.firstGathered
 	}
@@ -63,21 +65,21 @@ func (b *band) first(shape ref.Shape) int {
 }
 
 // orScratch binds a buffer, or the scratch in place of one that is absent.
-func (b *band) orScratch(other *buffer) driver.Range {
+func (b *slab) orScratch(other *buffer) driver.Range {
 	if other == nil {
 		return b.scratch.whole()
 	}
 	return other.whole()
 }
 
-func (l *layout) bands(p *program, o outline) []band {
-	bands, before := make([]band, len(o.gathered)), 0
+func (l *layout) slabs(p *program, o outline) []slab {
+	slabs, before := make([]slab, len(o.gathered)), 0
 	for i, gathered := range o.gathered {
-		rows := min(p.bandRows, o.rows-i*p.bandRows)
-		bands[i] = band{p.layHeader(rows, o.tableWords), l.scratch[i], l.uploads[i], i * p.bandRows, rows, before, gathered}
+		rows := min(p.slabRows, o.rows-i*p.slabRows)
+		slabs[i] = slab{p.layHeader(rows, o.tableWords), l.scratch[i], l.uploads[i], i * p.slabRows, rows, before, gathered}
 		before += gathered
 	}
-	return bands
+	return slabs
 }
 
 // coarse rounds up to two significant bits, so that a growing size seldom changes.
@@ -85,8 +87,9 @@ func coarse(n int) int { return roundUp(n, 1<<max(bits.Len(uint(n))-2, 0)) }
 
 func (p *program) outlineOf(b *ref.Batch) (o outline, err error) {
 	o.rows, o.striped = len(b.Rows), b.Stripes != nil && len(p.direct) > 0
-	room := p.tableWords(p.bandRows)
-	for rows := range slices.Chunk(b.Rows, p.bandRows) {
+	o.straight = len(b.Rows) > decodingRows && isStraight(b.Rows)
+	room := p.tableWords(p.slabRows)
+	for rows := range slices.Chunk(b.Rows, p.slabRows) {
 		o.gathered = append(o.gathered, (&ref.Batch{Rows: rows}).Count(ref.Shape{Gathered: true}))
 		if room == 0 {
 			continue
@@ -109,8 +112,19 @@ func (p *program) outlineOf(b *ref.Batch) (o outline, err error) {
 	return o, nil
 }
 
-// image returns what a band uploads.
-func (m *Machine) image(p *program, batch *ref.Batch, b *band) ([]uint32, error) {
+func isStraight(rows []ref.Row) bool {
+	for i := range rows {
+		row := &rows[i]
+		// Cells rise, and none is below its position, so the last speaks for all.
+		if row.Sequence != rows[0].Sequence || row.Position != rows[0].Position+int32(i) || row.Cell(int(row.Position)) != int(row.Position) {
+			return false
+		}
+	}
+	return true
+}
+
+// image returns what a slab uploads.
+func (m *Machine) image(p *program, batch *ref.Batch, b *slab) ([]uint32, error) {
 	m.words = resized(m.words, p.scratch.uploadWords)
 	image, rows := m.words, batch.Rows[b.firstRow:][:b.rows]
 	markStripes(image[:b.records], batch.Stripes)
@@ -158,7 +172,7 @@ func markStripes(wanted []uint32, stripes []int32) {
 	}
 }
 
-func writeRecords(image []uint32, batch *ref.Batch, b *band) {
+func writeRecords(image []uint32, batch *ref.Batch, b *slab) {
 	gather := image[b.records+kernel.RowGather:]
 	for i, row := range batch.Rows[b.firstRow:][:b.rows] {
 		record := image[b.records+i*kernel.RowWords:]
@@ -175,7 +189,7 @@ func writeRecords(image []uint32, batch *ref.Batch, b *band) {
 }
 
 // writeTables tells attention where each row finds its positions.
-func writeTables(image []uint32, batch *ref.Batch, b *band) {
+func writeTables(image []uint32, batch *ref.Batch, b *slab) {
 	end, pages := b.tables, 0
 	add := func(table []int32) (at uint32) {
 		for i, entry := range table {

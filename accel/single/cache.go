@@ -94,7 +94,8 @@ func (r *recorder) editCache(c *cache) {
 	r.copy(c.editsUpload.whole(), c.edits.whole())
 	for _, s := range c.shards {
 		r.launch(gpu.EditCache{
-			Edits: c.edits.whole(), Keys: s.keys.whole(), Values: s.values.whole(),
+			Threads: kernel.GroupSize,
+			Edits:   c.edits.whole(), Keys: s.keys.whole(), Values: s.values.whole(),
 			CellWords: c.cellWords, Slots: c.slots, Planes: s.count,
 		}.Launch(over(s.count*c.cellWords, kernel.GroupSize)), cost{})
 	}

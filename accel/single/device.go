@@ -21,6 +21,9 @@ type Device struct {
 	Name string      // as --device spells it
 	Info driver.Info // with the limits that the user set
 
+	// PlainHalves keeps the kernels from the device's own conversion of F16s, for one that flushes subnormals.
+	PlainHalves bool
+
 	turn    sync.Mutex
 	driver  driver.Device
 	kernels map[kernel.Variant]driver.Kernel
@@ -47,6 +50,13 @@ func New(name string, device driver.Device, caps driver.Caps) *Device {
 
 // Uncapped returns the limits that the driver itself reports.
 func (d *Device) Uncapped() driver.Limits { return d.driver.Info().Limits }
+
+func (d *Device) nativeHalves() int {
+	if d.PlainHalves {
+		return 0
+	}
+	return 1
+}
 
 // Close releases the device, after its machines have been closed.
 func (d *Device) Close() error {

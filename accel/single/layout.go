@@ -58,7 +58,7 @@ type layout struct {
 
 	weights, cached, fixed []*buffer
 	// Programs take turns, so they share these.
-	scratch, uploads, outputs []*buffer
+	scratch, uploads, outputs, candidates []*buffer
 }
 
 // Footprint is the device memory that programs need, padding included. It is an
@@ -74,7 +74,7 @@ func Footprint(programs []*ref.Program, limits driver.Limits) (ref.Footprint, er
 		}
 		return total
 	}
-	return ref.Footprint{Weights: bytes(l.weights), Cache: bytes(l.cached), Scratch: bytes(l.fixed, l.scratch, l.uploads, l.outputs)}, nil
+	return ref.Footprint{Weights: bytes(l.weights), Cache: bytes(l.cached), Scratch: bytes(l.fixed, l.scratch, l.uploads, l.outputs, l.candidates)}, nil
 }
 
 func newLayout(programs []*ref.Program, limits driver.Limits) (*layout, error) {
@@ -103,7 +103,7 @@ func newLayout(programs []*ref.Program, limits driver.Limits) (*layout, error) {
 }
 
 func (l *layout) buffers() []*buffer {
-	return slices.Concat(l.weights, l.cached, l.fixed, l.scratch, l.uploads, l.outputs)
+	return slices.Concat(l.weights, l.cached, l.fixed, l.scratch, l.uploads, l.outputs, l.candidates)
 }
 
 // fit refuses something that cannot be cut further and exceeds a buffer.

@@ -33,6 +33,7 @@ func (d *Device) Load(ctx context.Context, programs []*ref.Program, limits drive
 		return nil, errors.Join(err, m.Close())
 	}
 	m.words, m.bytes = nil, nil
+	m.guess()
 	return m, nil
 }
 

@@ -20,6 +20,8 @@ type Machine struct {
 	layout *layout
 	err    error // once the device has failed, the cache cannot be trusted
 
+	choices []Choice
+
 	words, edits []uint32
 	bytes        []byte
 }
@@ -75,10 +77,16 @@ func (m *Machine) Run(source *ref.Program, b *ref.Batch) ([]ref.Values, error) {
 		return nil, err
 	}
 	p.results = resized(p.results, len(p.outputs))
+	best := b.Best && p.candidates != nil
 	for _, s := range p.steps {
 		if output, ok := s.op.(*ref.Output); ok {
 			shape := p.Shapes[output.X]
-			p.results[s.index] = ref.Values{Data: resized(p.results[s.index].Data, b.Count(shape)*shape.Width), Width: shape.Width, Stride: shape.Width}
+			var columns []int32
+			if best {
+				p.columns = resized(p.columns, max(b.Count(shape), 1)*ref.BestCount)
+				shape.Width, columns = ref.BestCount, p.columns[:b.Count(shape)*ref.BestCount]
+			}
+			p.results[s.index] = ref.Values{Data: resized(p.results[s.index].Data, b.Count(shape)*shape.Width), Width: shape.Width, Stride: shape.Width, Columns: columns}
 		}
 	}
 	return p.results, m.run(p, b, p.results)
@@ -114,7 +122,7 @@ func (m *Machine) run(p *program, batch *ref.Batch, outputs []ref.Values) error 
 	if err != nil {
 		return err
 	}
-	for _, b := range m.layout.bands(p, o) {
+	for _, b := range m.layout.slabs(p, o) {
 		image, err := m.image(p, batch, &b)
 		if err != nil {
 			return err
@@ -128,7 +136,7 @@ func (m *Machine) run(p *program, batch *ref.Batch, outputs []ref.Values) error 
 			return err
 		}
 	}
-	o.timed = m.Observe != nil
+	o.timed, o.best = m.Observe != nil, len(outputs) == 1 && outputs[0].Columns != nil
 	if err := m.failed(m.replay(p, o)); err != nil {
 		return err
 	}
@@ -160,6 +168,10 @@ func (m *Machine) replay(p *program, o outline) error {
 	if err != nil {
 		return err
 	}
+	return m.play(r)
+}
+
+func (m *Machine) play(r *recording) error {
 	for _, s := range r.submissions {
 		if err := m.device.driver.Submit(s.list); err != nil {
 			return err
@@ -167,7 +179,7 @@ func (m *Machine) replay(p *program, o outline) error {
 		if err := m.device.driver.Wait(); err != nil {
 			return err
 		}
-		if !o.timed {
+		if !r.outline.timed {
 			continue
 		}
 		times, err := s.list.Times()
@@ -200,6 +212,9 @@ func (m *Machine) readBack(p *program, batch *ref.Batch, outputs []ref.Values) e
 func (m *Machine) readPiece(to ref.Values, rows int, p piece) error {
 	if rows == 0 {
 		return nil
+	}
+	if to.Columns != nil {
+		return m.readBest(to, rows, p)
 	}
 	if to.Stride == p.count {
 		return m.device.driver.Read(p.handle, 4*int64(p.at), bytesOf(to.Data[:rows*p.count]))

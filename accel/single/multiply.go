@@ -1,7 +1,7 @@
 package single
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 
 	"github.com/lockstep/lockstep/accel/driver"
@@ -19,8 +19,12 @@ type job struct {
 	form    kernel.Form
 	shares  []productShare
 
-	biases   *buffer
+	norm *ref.Norm // that gives the operand, if one dispatch may do both
+
+	vectors  *buffer // that norm's gain and epsilon, and the biases
 	biasesAt []int
+
+	tilings [len(BatchSizes)]Tiling // zero for the plain one
 }
 
 // productShare is some rows of a product.
@@ -63,9 +67,24 @@ func (l *layout) addJobs(p *program, op *ref.Multiply) (jobs []job) {
 				biases[s] = share.Bias[share.first:][:share.rows]
 			}
 		}
-		jobs[i].biases, jobs[i].biasesAt = l.addVectors(biases...)
+		var norming []float32
+		if norm := p.normBefore(op); norm != nil && len(jobs) == 1 && j.output == nil {
+			jobs[i].norm, norming = norm, append(slices.Clone(norm.Gain), norm.Epsilon)
+		}
+		vectors, at := l.addVectors(append([][]float32{norming}, biases...)...)
+		jobs[i].vectors, jobs[i].biasesAt = vectors, at[1:]
 	}
 	return jobs
+}
+
+// normBefore returns the last step's op if that is a norm which gives a Multiply
+// its operand, and whose own operand the products leave alone.
+func (p *program) normBefore(op *ref.Multiply) *ref.Norm {
+	norm, ok := p.steps[len(p.steps)-1].op.(*ref.Norm)
+	if !ok || norm.Out != op.X || slices.ContainsFunc(op.Products, func(product ref.Product) bool { return p.bufferOf[product.Out] == p.bufferOf[norm.X] }) {
+		return nil
+	}
+	return norm
 }
 
 // formats has a bit for each format that the job's kernel must know. A GPU's
@@ -73,57 +92,45 @@ func (l *layout) addJobs(p *program, op *ref.Multiply) (jobs []job) {
 // driver any mix gets all the formats of its form, so that there are few to compile.
 func (j *job) formats(kind driver.Kind) (bits int, name string) {
 	for _, share := range j.shares {
-		bits |= 1 << share.Matrix.Format
+		bits |= kernel.FormatBit(share.Matrix.Format)
 	}
-	if first := j.shares[0].Matrix.Format; bits == 1<<first {
+	if first := j.shares[0].Matrix.Format; bits == kernel.FormatBit(first) {
 		return bits, first.String()
 	}
 	for _, format := range quant.All {
 		if kind == driver.Software && kernel.FormOf(format) == j.form {
-			bits |= 1 << format
+			bits |= kernel.FormatBit(format)
 		}
 	}
 	return bits, "mixed"
 }
 
-// TileRows lists a number of rows for each way that Multiply is compiled.
-var TileRows = [...]int{1, draftRows, decodingRows + 1}
-
-const (
-	draftRows    = 8
-	decodingRows = 32 // a larger batch is a prompt
-)
-
-// tiling says how many rows share a read of the weights, and how many threads
-// share a row of a matrix. A prompt has rows enough to fill a device.
-func tiling(count int) (tokens, lanes int) {
-	switch {
-	case count == 1:
-		return 1, kernel.GroupSize / kernel.Tile
-	case count <= decodingRows:
-		return draftRows, kernel.GroupSize / kernel.Tile
-	}
-	return kernel.MaxTokens, 1
+// tiling is the one that a job takes for so many rows.
+func (r *recorder) tiling(j *job, count int) Tiling {
+	size := sizeOf(count)
+	t := cmp.Or(j.tilings[size], plainTiling(r.kind, BatchSizes[size]))
+	t.Normed = t.Normed && j.norm != nil && count == 1
+	return t
 }
 
-func (r *recorder) multiply(b *band, x ref.Tensor, j *job) {
-	count, cols := b.count(r.Shapes[x]), r.Shapes[x].Width
+func (r *recorder) product(b *slab, x ref.Tensor, j *job, tiling Tiling) (kernel.Launch, cost) {
+	count, cols, target := b.count(r.Shapes[x]), r.Shapes[x].Width, j.output
+	if target != nil && r.outline.best {
+		target = r.candidates
+	}
 	k := gpu.Multiply{
-		Weights: j.weights.whole(), Scratch: b.scratch.whole(), Biases: b.orScratch(j.biases), Target: b.orScratch(j.output),
-		Count: count, Cols: cols, Operand: r.scratch.operands[j.form],
+		Weights: j.weights.whole(), Scratch: b.scratch.whole(), Vectors: b.orScratch(j.vectors), Target: b.orScratch(target),
+		NativeHalves: r.device.nativeHalves(), Count: count, Cols: cols, Operand: r.scratch.operands[j.form],
 		Start: [...]int{kernel.None, kernel.None, kernel.None},
 	}
-	k.Tokens, k.Lanes = tiling(count)
-	// Unrolling puts all of a span's loads in flight at once. On a CPU it would
-	// only make compiling slower.
-	if cols%ref.MatrixSpan == 0 && k.Lanes > 1 && r.kind != driver.Software {
+	if cols%ref.MatrixSpan == 0 && r.kind != driver.Software {
 		k.Whole = 1
 	}
 	var name string
 	k.Formats, name = j.formats(r.kind)
-	groups, c := 0, cost{label: fmt.Sprintf("Multiply %s", name)}
+	groups, c := 0, cost{label: "Multiply " + name}
 	for i, share := range j.shares {
-		k.Start[i], k.Format[i], k.Rows[i], k.Matrix[i] = groups, int(share.Matrix.Format), share.rows, share.at
+		k.Start[i], k.Format[i], k.Rows[i], k.Matrix[i] = groups, kernel.FormatBit(share.Matrix.Format), share.rows, share.at
 		k.Bias[i], k.Residual[i], k.Wanted[i] = j.biasesAt[i], kernel.None, kernel.None
 		if j.output == nil {
 			k.Out[i], k.Stride[i] = r.at(share.Out)+share.first, share.Matrix.Rows
@@ -137,9 +144,13 @@ func (r *recorder) multiply(b *band, x ref.Tensor, j *job) {
 		if share.Residual != ref.None {
 			k.Residual[i] = r.at(share.Residual) + share.first
 		}
-		groups += over(share.rows, kernel.GroupSize/k.Lanes)
+		groups += over(share.rows, tiling.Rows)
 		c.work += count * share.rows * cols
 		c.bytes += share.rows * share.Matrix.RowBytes()
 	}
-	r.launch(k.Launch(groups*over(count, k.Tokens)), c)
+	var n norming
+	if tiling.Normed {
+		n, c.label = norming{r.at(j.norm.X), r.at(j.norm.Out), r.ahead(cols)}, "Norm"+c.label
+	}
+	return tiling.launch(k, n, groups*over(count, tiling.Tokens)), c
 }

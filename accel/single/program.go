@@ -16,32 +16,34 @@ const (
 	// in a program of fewer rows.
 	longestPath = 256
 	// mostPartials bounds attention's scratch, unless one row needs more.
-	mostPartials = 2 << 20
+	mostPartials = 8 << 20
 )
 
 // program is a ref.Program with its memory laid out.
 //
-// A batch is cut into bands of rows, and each op runs on every band before the
-// next op starts. A band has a scratch buffer, which holds all of its tensors,
-// and an upload buffer. There is one band unless the device's buffers are small.
+// A batch is cut into slabs of rows, and each op runs on every slab before the
+// next op starts. A slab has a scratch buffer, which holds all of its tensors,
+// and an upload buffer. There is one slab unless the device's buffers are small.
 type program struct {
 	*ref.Program
 	cache *cache
 	steps []step
 
-	outputs [][]piece              // by Output op, cut by columns
-	direct  map[ref.Tensor][]piece // outputs that Multiply writes itself
-	ropes   []ref.Frequencies
+	outputs    [][]piece              // by Output op, cut by columns
+	direct     map[ref.Tensor][]piece // outputs that Multiply writes itself
+	candidates *buffer                // for the rows whose best values are sought; nil if the program gives them whole
+	ropes      []ref.Frequencies
 
 	wantedWords int // of the bits that say which tiles of the direct outputs are wanted
 	rowWork     int // multiply-adds of one row with the matrices
 	bufferOf    []int
 	shapes      []ref.Shape // by buffer; none for those that need no scratch
-	bandRows    int
+	slabRows    int
 	scratch     scratch
 
 	recordings []*recording // the least recently used first
 	results    []ref.Values
+	columns    []int32 // of the best values
 }
 
 // step is an op with what it needs on the device.
@@ -54,7 +56,7 @@ type step struct {
 	jobs    []job
 }
 
-// scratch says where things lie in a band's scratch buffer, after its header.
+// scratch says where things lie in a slab's scratch buffer, after its header.
 type scratch struct {
 	tensors                []int // by buffer
 	operands               [kernel.Forms]int
@@ -68,13 +70,14 @@ func (l *layout) addProgram(source *ref.Program) error {
 	if err := l.addOutputs(p); err != nil {
 		return err
 	}
+	l.addBest(p)
+	var shapes []ref.Shape
+	p.bufferOf, shapes = p.Buffers()
 	if err := l.addSteps(p); err != nil {
 		return err
 	}
 	p.fuse()
 
-	var shapes []ref.Shape
-	p.bufferOf, shapes = p.Buffers()
 	p.shapes = make([]ref.Shape, len(shapes))
 	for t, buffer := range p.bufferOf {
 		if buffer >= 0 && p.direct[ref.Tensor(t)] == nil {
@@ -89,12 +92,12 @@ func (l *layout) addProgram(source *ref.Program) error {
 		return err
 	}
 	rows := max(p.MaxRows, 1)
-	bands := over(rows, sort.Search(rows, func(i int) bool { return need(i+1) > l.limit }))
-	p.bandRows = over(rows, bands)
-	p.scratch = p.layScratch(p.bandRows, min(l.limit-need(p.bandRows), mostPartials/bands, int(l.limits.Memory/4/64)/bands))
-	for band := range bands {
-		share(&l.scratch, band, driver.Local, p.scratch.words)
-		share(&l.uploads, band, driver.Upload, p.scratch.uploadWords)
+	slabs := over(rows, sort.Search(rows, func(i int) bool { return need(i+1) > l.limit }))
+	p.slabRows = over(rows, slabs)
+	p.scratch = p.layScratch(p.slabRows, min(l.limit-need(p.slabRows), mostPartials/slabs, int(l.limits.Memory/4/64)/slabs))
+	for slab := range slabs {
+		share(&l.scratch, slab, driver.Local, p.scratch.words)
+		share(&l.uploads, slab, driver.Upload, p.scratch.uploadWords)
 	}
 	return nil
 }
@@ -208,7 +211,7 @@ func is[T ref.Op](op ref.Op) bool {
 	return ok
 }
 
-// layScratch lays out a band of so many rows. Attention gets room for one row,
+// layScratch lays out a slab of so many rows. Attention gets room for one row,
 // and for more in up to spare words.
 func (p *program) layScratch(rows, spare int) (s scratch) {
 	capacity := func(shape ref.Shape) int { return min(rows, p.Capacity(shape)) }
@@ -225,7 +228,7 @@ func (p *program) layScratch(rows, spare int) (s scratch) {
 			shape := p.Shapes[op.X]
 			for _, product := range op.Products {
 				form := kernel.FormOf(product.Matrix.Format)
-				operands[form] = max(operands[form], capacity(shape)*operandWords(form, shape.Width))
+				operands[form] = max(operands[form], form.Words(capacity(shape), shape.Width))
 			}
 		case *ref.Attend:
 			least = max(least, p.partWords(op)*over(p.cache.slots, ref.AttentionGroup))
@@ -242,10 +245,6 @@ func (p *program) layScratch(rows, spare int) (s scratch) {
 	s.partials = b.take(s.partialWords)
 	s.words = b.words
 	return s
-}
-
-func operandWords(form kernel.Form, width int) int {
-	return over(width, ref.MatrixSpan) * form.SpanWords()
 }
 
 // partWords is the size of one row's partial results for one part of the positions.

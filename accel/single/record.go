@@ -110,18 +110,30 @@ func (m *Machine) recorded(p *program, o outline) (*recording, error) {
 		p.recordings[0].free()
 		p.recordings = slices.Delete(p.recordings, 0, 1)
 	}
-	r := &recorder{program: p, recording: recording{outline: o}, layout: m.layout, device: m.device, kind: m.device.Info.Kind}
+	r := m.newRecorder(p, o)
 	r.pass()
+	made, err := r.finish()
+	if err == nil {
+		p.recordings = append(p.recordings, made)
+	}
+	return made, err
+}
+
+func (m *Machine) newRecorder(p *program, o outline) *recorder {
+	return &recorder{program: p, recording: recording{outline: o}, layout: m.layout, device: m.device, kind: m.device.Info.Kind}
+}
+
+// finish hands the commands to the driver.
+func (r *recorder) finish() (*recording, error) {
 	for i := 0; i < len(r.submissions) && r.err == nil; i++ {
 		s := &r.submissions[i]
-		s.list, r.err = m.device.driver.Record(s.commands, o.timed)
+		s.list, r.err = r.device.driver.Record(s.commands, r.outline.timed)
 		s.commands = nil
 	}
 	if r.err != nil {
 		r.free()
 		return nil, r.err
 	}
-	p.recordings = append(p.recordings, &r.recording)
 	return &r.recording, nil
 }
 

@@ -62,6 +62,10 @@ func (d *device) create(family uint32) error {
 			extensions = append(extensions, name)
 		}
 	}
+	var features unsafe.Pointer
+	if d.info.Limits.Matrix {
+		extensions, features = append(extensions, matrixExtensions...), unsafe.Pointer(newMatrixFeatures(&pins).enabled())
+	}
 	info := vk.DeviceCreateInfo{
 		SType:                vk.StructureTypeDeviceCreateInfo,
 		QueueCreateInfoCount: 1,
@@ -77,6 +81,7 @@ func (d *device) create(family uint32) error {
 	if d.extensions[dotProductExtension] { // which always brings its feature
 		info.PNext = unsafe.Pointer(dynlib.Pin(&pins, &vk.PhysicalDeviceShaderIntegerDotProductFeatures{
 			SType:                   vk.StructureTypePhysicalDeviceShaderIntegerDotProductFeatures,
+			PNext:                   features,
 			ShaderIntegerDotProduct: vk.True,
 		}))
 	}

@@ -57,21 +57,17 @@ func newInstance(library dynlib.Library, validate func(string)) (*instance, erro
 	instanceMutex.Lock()
 	defer instanceMutex.Unlock()
 
-	getAddress := library.Symbol("vkGetInstanceProcAddr")
-	if getAddress == 0 {
+	if library.Symbol(getAddress) == 0 {
 		return nil, errors.New("it is not a Vulkan library")
 	}
 	in := &instance{library: library}
-	lookup := func(name string) uintptr {
-		return dynlib.Call(getAddress, uintptr(in.handle), uintptr(unsafe.Pointer(dynlib.CString(name))))
-	}
-	if slices.Contains(in.vk.Load(lookup), "vkCreateInstance") {
+	if slices.Contains(in.vk.Load(in.address), "vkCreateInstance") {
 		return nil, errors.New("it has no vkCreateInstance")
 	}
 	if err := in.create(validate != nil); err != nil {
 		return nil, err
 	}
-	for _, name := range in.vk.Load(lookup) {
+	for _, name := range in.vk.Load(in.address) {
 		if validate != nil || !strings.HasSuffix(name, "EXT") {
 			return nil, fmt.Errorf("it has no %s, and Vulkan 1.1 is needed", name)
 		}
@@ -89,6 +85,13 @@ func newInstance(library dynlib.Library, validate func(string)) (*instance, erro
 		return nil, err
 	}
 	return in, nil
+}
+
+const getAddress = "vkGetInstanceProcAddr"
+
+// address finds a command, or returns zero.
+func (in *instance) address(name string) uintptr {
+	return dynlib.Call(in.library.Symbol(getAddress), uintptr(in.handle), uintptr(unsafe.Pointer(dynlib.CString(name))))
 }
 
 func (in *instance) create(validate bool) error {

@@ -118,6 +118,7 @@ func (in *instance) describe(handle vk.PhysicalDevice) physical {
 	// An emulated dot product is no gain on a GPU, but lets a software driver test that path.
 	l.Dot = p.extensions[dotProductExtension] &&
 		(dot.IntegerDotProduct4x8BitPackedSignedAccelerated == vk.True || p.info.Kind == driver.Software)
+	l.Matrix = l.Dot && p.info.RoundsToNearest && in.hasMatrixUnit(&p)
 	return p
 }
 

@@ -17,6 +17,7 @@ const (
 	opFAdd, opFSub, opFMul, opFDiv                              = 129, 131, 133, 136
 	denormPreserve, denormFlushToZero, signedZeroInfNanPreserve = 4464, 4465, 4466
 	roundingModeRTE, roundingModeRTZ                            = 4467, 4468
+	cooperativeMatrix                                           = 6022
 	dotProductPacked, dotProduct                                = 6018, 6019
 )
 
@@ -32,7 +33,7 @@ func checkSPIRV(module []byte, info driver.Info) error {
 	}
 	offered := map[uint32]bool{
 		denormPreserve: false, denormFlushToZero: false, signedZeroInfNanPreserve: false, roundingModeRTZ: false,
-		roundingModeRTE: info.RoundsToNearest, dotProductPacked: info.Limits.Dot, dotProduct: info.Limits.Dot,
+		roundingModeRTE: info.RoundsToNearest, dotProductPacked: info.Limits.Dot, dotProduct: info.Limits.Dot, cooperativeMatrix: info.Limits.Matrix,
 	}
 	exact := map[uint32]bool{}
 	for words = words[headerWords:]; len(words) > 0; {

@@ -11,103 +11,170 @@ const (
 	lowestPeak = -int(ref.ScoreLimit)
 )
 
-// partials describes what Attend hands to Merge: for each row and query head, a
-// partial result for each part of the positions. A part is a span when there are
-// few rows, to fill the device, and otherwise a group, to bound the memory.
-type partials struct {
-	records, at, parts, partSpans ir.Int
-}
-
-func partialParams(k *ir.Kernel) partials {
-	return partials{
-		k.Param("Records", ""), k.Param("Partials", ""),
-		k.Param("Parts", "for each row and query head"), k.Param("PartSpans", "1 or GroupSpans"),
-	}
-}
-
-func (p partials) of(query, part, dim ir.Int) ir.Int {
-	return p.at.Add(query.Mul(p.parts).Add(part).Mul(dim.Plus(kernel.PartialMixed)))
-}
-
-func mergeScale(peak, highest ir.Int) ir.Float {
-	below := peak.Sub(highest)
-	return ir.Select(below.SignedLess(ir.I(ref.Cutoff)), ir.I(0), pow2(below).Bits()).AsFloat()
-}
-
-// attender is a work-group of Attend, which takes one part for one query head.
+// attender is a work-group of Attend, which takes one part of the positions for
+// some queries that share their keys and values.
 type attender struct {
 	*ir.Kernel
 	cache
-	scratch    ir.Buffer
-	dim, plane ir.Int
+	halves
+	scratch                 ir.Buffer
+	dim, dims, plane, ahead ir.Int
 
-	first, count, spans ir.Int             // the part's positions
-	weights             ir.Array[ir.Float] // by position; the scores, at first
-	cells               ir.Array[ir.Int]   // by position, its slot
-	eighths             ir.Array[ir.Float] // eight for each span, half folded
-	peaks               ir.Array[ir.Int]   // by span
+	queries, partSpans ir.Int
+	first, spans       ir.Int // of the part
+
+	// By query, and then as their names say.
+	query   ir.Array[ir.Float] // by dimension, padded with zeros
+	weights ir.Array[ir.Float] // by position; the scores, at first
+	eighths ir.Array[ir.Float] // eight for each span, half folded
+	peaks   ir.Array[ir.Int]   // by span
+
+	counts ir.Array[ir.Int] // by query, how many of the part's positions it sees
+	cells  ir.Array[ir.Int] // by position, its slot
 }
 
 func attend() *ir.Kernel {
-	k := newKernel("Attend", "is the first half of ref.Attend. It takes a work-group for each row,\neach of Heads, each part, and each query head.")
-	a := attender{Kernel: k, scratch: k.Writes("Scratch", ""), cache: cacheParams(k, k.Reads)}
-	h, p, queries := headParams(k), partialParams(k), k.Param("Query", "")
+	k := ir.New("Attend", "is the first half of ref.Attend. It takes a work-group for each TileRows rows,\neach of Heads, each part, and each Members query heads.")
+	return newAttend(k, k.Reads, func(a *attender, w share) {
+		queries := k.Param("Query", "")
+		k.Share(a.dim, func(i ir.Int) {
+			a.eachQuery(func(q ir.Int) { a.setQuery(q, i, a.scratch.Float(queries.Add(w.number(q).Mul(a.dim)).Add(i))) })
+		})
+	})
+}
+
+func rotateAttend() *ir.Kernel {
+	k := ir.New("RotateAttend", "is Rotate and then Attend, for a batch of one row. Each work-group turns its own query.\n"+
+		"Each that sees the row's own position first writes its cell, all with the same bits.")
+	return newAttend(k, k.Shares, func(a *attender, w share) {
+		r, row := rotateParams(k, a.scratch, a.cache, w.heads), ir.I(0)
+		k.If(w.field(row, kernel.RowCount).Plus(-1).Sub(a.first).Less(a.partSpans.Times(span)), func() {
+			slot := w.field(row, kernel.RowSlot)
+			r.turn(row, r.keys.Add(r.kv(row, w.head).Mul(a.dim)), r.keyGain, func(word ir.Int, key [2]ir.Float) { r.store(row, w.head, slot, word, key) })
+			k.BufferBarrier()
+		})
+		a.eachQuery(func(q ir.Int) {
+			at := w.number(q).Mul(a.dim)
+			r.turn(row, r.queries.Add(at), r.queryGain, func(word ir.Int, two [2]ir.Float) {
+				for j, v := range two {
+					i, element := word.Times(2).Plus(j), r.scaled(v)
+					a.setQuery(q, i, element.AsFloat())
+					k.If(a.first.Equal(ir.I(0)), func() { a.scratch.Set(r.out.Add(at).Add(i), element) })
+				}
+			})
+		})
+	})
+}
+
+// share is what falls to a work-group.
+type share struct {
+	heads  heads
+	head   ir.Int
+	number func(q ir.Int) ir.Int            // of a query, over all the rows
+	field  func(q ir.Int, field int) ir.Int // of its row's record
+}
+
+func newAttend(k *ir.Kernel, declareCache func(name, doc string) ir.Buffer, loadQueries func(*attender, share)) *ir.Kernel {
+	a := &attender{Kernel: k, scratch: k.Writes("Scratch", ""), cache: cacheParams(k, declareCache), halves: halvesParams(k)}
+	members := k.Special("Members", "query heads that share a read of the cache; it divides Ratio")
+	tileRows := k.Special("TileRows", "rows that do; each must find its positions where the next does")
+	a.dims = k.Special("Dims", "room for a query: a multiple of 8·Ahead")
+	a.partSpans, a.ahead = k.Special("PartSpans", "1 or GroupSpans"), k.Special("Ahead", "wide loads that a thread keeps in flight; at most 16, and a power of two")
+	h, p := headParams(k), partialParams(k)
+	firstRow, rows := k.Param("FirstRow", ""), k.Param("Rows", "")
 
 	// Query heads that read the same keys are neighbours, to meet in the cache.
-	member, rest := k.Group().Rem(h.ratio), k.Group().Div(h.ratio)
-	part, head, row := rest.Rem(p.parts), rest.Div(p.parts).Rem(h.count), rest.Div(p.parts).Div(h.count)
-	field := func(field int) ir.Int { return record(a.scratch, p.records, row, field) }
-	query, positions := h.query(row, head, member), field(kernel.RowCount)
-	a.dim, a.plane, a.first = h.dim, h.plane.Add(head), part.Mul(p.partSpans).Times(span)
-	a.count = positions.Sub(a.first.Min(positions)).Min(p.partSpans.Times(span))
-	a.spans = a.count.OverUp(span)
-	a.weights, a.cells = ir.Local[ir.Float](k, "weights", ref.AttentionGroup), ir.Local[ir.Int](k, "cells", ref.AttentionGroup)
-	a.eighths, a.peaks = ir.Local[ir.Float](k, "eighths", kernel.GroupSpans*eight), ir.Local[ir.Int](k, "peaks", kernel.GroupSpans)
+	teams := h.ratio.Div(members)
+	team, rest := k.Group().Rem(teams), k.Group().Div(teams)
+	part, head, tile := rest.Rem(p.parts), rest.Div(p.parts).Rem(h.count), rest.Div(p.parts).Div(h.count)
+	rowOf := func(q ir.Int) ir.Int { return tile.Mul(tileRows).Add(q.Div(members)) }
+	present := func(q ir.Int) ir.Int { return rowOf(q).Min(rows.Plus(-1)) }
+	numberOf := func(row, q ir.Int) ir.Int { return h.query(row, head, team.Mul(members).Add(q.Rem(members))) }
+	field := func(q ir.Int, field int) ir.Int { return record(a.scratch, p.records, firstRow.Add(present(q)), field) }
 
-	a.score(queries.Add(query.Mul(h.dim)), field)
+	a.queries, a.dim, a.plane, a.first = members.Mul(tileRows), h.dim, h.plane.Add(head), part.Mul(a.partSpans).Times(span)
+	allSpans, last := a.queries.Mul(a.partSpans), a.queries.Plus(-1)
+	a.weights, a.eighths = ir.Local[ir.Float](k, "weights", allSpans.Times(span)), ir.Local[ir.Float](k, "eighths", allSpans.Times(eight))
+	a.peaks, a.cells = ir.Local[ir.Int](k, "peaks", allSpans), ir.Local[ir.Int](k, "cells", a.partSpans.Times(span))
+	a.counts = ir.Private[ir.Int](k, "counts", a.queries)
+	a.eachQuery(func(q ir.Int) {
+		positions := field(q, kernel.RowCount)
+		a.counts.Set(q, positions.Sub(a.first.Min(positions)).Min(a.partSpans.Times(span)))
+	})
+	a.spans = a.counts.Get(last).OverUp(span)
+	straight, pages, path := field(last, kernel.RowStraight), field(last, kernel.RowPages), field(last, kernel.RowPath)
+
+	a.query = ir.Local[ir.Float](k, "query", a.queries.Mul(a.dims))
+	k.For(a.dim.Add(k.Thread()), a.dims, k.Threads, func(i ir.Int) { a.eachQuery(func(q ir.Int) { a.setQuery(q, i, ir.F(0)) }) })
+	a.eachPosition(func(j ir.Int) { // past the end, the last is repeated
+		position := a.first.Add(j.Min(a.counts.Get(last).Plus(-1)))
+		found := ir.NewVar(k, "cell", position)
+		k.If(straight.Less(position.Plus(1)), func() { found.Set(a.scratch.Get(path.Add(position).Sub(straight))) })
+		cell := found.Get()
+		a.cells.Set(j, a.scratch.Get(pages.Add(cell.Over(ref.PageSize))).Times(ref.PageSize).Add(cell.Mod(ref.PageSize)))
+	})
+	loadQueries(a, share{h, head, func(q ir.Int) ir.Int { return numberOf(firstRow.Add(present(q)), q) }, field})
+	k.Barrier()
+
+	a.score()
 	a.weigh()
-	a.mix(p.of(query, part, h.dim), p.partSpans.Unequal(ir.I(1)))
+	a.mix(func(q ir.Int, write func(out ir.Int)) {
+		k.If(rowOf(q).Less(rows), func() { write(p.of(numberOf(rowOf(q), q), part, a.dim)) })
+	})
 	return k
 }
 
-// eachPosition gives a thread one position of every span. Those past the end are included.
-func (a *attender) eachPosition(body func(j ir.Int)) {
-	a.For(a.Thread(), a.spans.Times(span), kernel.GroupSize, body)
+func (a *attender) eachQuery(body func(q ir.Int)) { a.Unrolled(a.queries, body) }
+
+func (a *attender) setQuery(q, i ir.Int, element ir.Float) {
+	a.query.Set(q.Mul(a.dims).Add(i), element)
 }
 
-// score finds each position's slot and score. Past the end, the last is repeated.
-func (a *attender) score(queryAt ir.Int, field func(int) ir.Int) {
-	query := ir.Local[ir.Float](a.Kernel, "query", kernel.MaxHeadDim)
-	a.For(a.Thread(), a.cellWords.Times(2), kernel.GroupSize, func(i ir.Int) {
-		query.Set(i, ir.Select(i.Less(a.dim), a.scratch.Float(queryAt.Add(i.Min(a.dim.Plus(-1)))), ir.F(0)))
-	})
-	a.Barrier()
-	straight, pages, path := field(kernel.RowStraight), field(kernel.RowPages), field(kernel.RowPath)
+// eachPosition gives a thread one position of every span. Those past the end are included.
+func (a *attender) eachPosition(body func(j ir.Int)) { a.Share(a.spans.Times(span), body) }
+
+// spanOf numbers a query's span among those of all the queries.
+func (a *attender) spanOf(q, s ir.Int) ir.Int { return q.Mul(a.partSpans).Add(s) }
+
+func (a *attender) weightAt(q, j ir.Int) ir.Int { return q.Mul(a.partSpans).Times(span).Add(j) }
+
+// score repeats the end of a key where the query is padded with zeros.
+func (a *attender) score() {
+	scores, loaded := ir.Private[ir.Float](a.Kernel, "scores", a.queries), newGrid[ir.Int](a.Kernel, "keys", a.ahead, ir.I(4))
 	a.eachPosition(func(j ir.Int) {
-		position := a.first.Add(j.Min(a.count.Plus(-1)))
-		found := ir.NewVar(a.Kernel, "cell", position)
-		a.If(straight.Less(position.Plus(1)), func() { found.Set(a.scratch.Get(path.Add(position).Sub(straight))) })
-		cell := found.Get()
-		slot := a.scratch.Get(pages.Add(cell.Over(ref.PageSize))).Times(ref.PageSize).Add(cell.Mod(ref.PageSize))
-		score := ir.NewVar(a.Kernel, "score", ir.F(0))
-		a.For(ir.I(0), a.cellWords, 4, func(word ir.Int) {
-			sum := score.Get()
-			for i, two := range a.keys.Words(a.key(a.plane, slot, word), 4) {
-				at := word.Plus(i).Times(2)
-				sum = sum.AddExact(query.Get(at), fromHalf(two)).AddExact(query.Get(at.Plus(1)), fromHalf(two.Shr(16)))
-			}
-			score.Set(sum)
+		key := a.key(a.plane, a.cells.Get(j), ir.I(0))
+		a.eachQuery(func(q ir.Int) { scores.Set(q, ir.F(0)) })
+		a.For(ir.I(0), a.cellWords.Over(4).Add(a.ahead).Plus(-1).Div(a.ahead), ir.I(1), func(step ir.Int) {
+			quad := func(n ir.Int) ir.Int { return step.Mul(a.ahead).Add(n) }
+			a.Unrolled(a.ahead, func(n ir.Int) {
+				loaded.setRow(n, a.keys.Words(key, quad(n).Min(a.cellWords.Over(4).Plus(-1)).Times(4*ref.PageSize), 4))
+			})
+			a.Unrolled(a.ahead, func(n ir.Int) {
+				elements := ir.Private[ir.Float](a.Kernel, "elements", ir.I(eight))
+				for i := range eight {
+					elements.Set(ir.I(i), a.fromHalf(loaded.get(n, ir.I(i/2)), i%2))
+				}
+				a.eachQuery(func(q ir.Int) {
+					sum := scores.Get(q)
+					for i := range eight {
+						sum = sum.AddExact(a.query.Get(q.Mul(a.dims).Add(quad(n).Times(eight)).Plus(i)), elements.Get(ir.I(i)))
+					}
+					scores.Set(q, sum)
+				})
+			})
 		})
-		a.cells.Set(j, slot)
-		a.weights.Set(j, clamp(score.Get(), ref.ScoreLimit))
+		a.eachQuery(func(q ir.Int) {
+			a.weights.Set(a.weightAt(q, j), ir.Select(j.Less(a.counts.Get(q)), clamp(scores.Get(q), ref.ScoreLimit), ir.F(-ref.ScoreLimit)))
+		})
 	})
 	a.Barrier()
 }
 
 // foldSpans takes the first step of folding each span's weights.
 func (a *attender) foldSpans(combine func(a, b ir.Float) ir.Float) {
-	a.For(a.Thread(), a.spans.Times(eight), kernel.GroupSize, func(i ir.Int) {
-		a.eighths.Set(i, foldEight(a.weights, i.Over(eight).Times(span).Add(i.Mod(eight)), eight, combine))
+	a.Share(a.spans.Mul(a.queries).Times(eight), func(i ir.Int) {
+		s, within := a.spanOf(i.Over(eight).Rem(a.queries), i.Over(eight).Div(a.queries)), i.Mod(eight)
+		a.eighths.Set(s.Times(eight).Add(within), foldEight(a.weights, s.Times(span).Add(within), eight, combine))
 	})
 	a.Barrier()
 }
@@ -116,11 +183,14 @@ func (a *attender) foldSpans(combine func(a, b ir.Float) ir.Float) {
 func (a *attender) weigh() {
 	a.foldSpans(ir.Float.Max)
 	a.eachPosition(func(j ir.Int) {
-		peak := nearest(foldEight(a.eighths, j.Over(span).Times(eight), 1, ir.Float.Max))
-		below := a.weights.Get(j).Sub(peak.Exactly())
-		weight := ir.Select(below.Less(ir.F(ref.Cutoff)), ir.I(0), short(exp2(below.Max(ir.F(ref.Cutoff))).Bits()))
-		a.weights.Set(j, ir.Select(j.Less(a.count), weight, ir.I(0)).AsFloat())
-		a.If(a.Thread().Equal(ir.I(0)), func() { a.peaks.Set(j.Over(span), peak) })
+		a.eachQuery(func(q ir.Int) {
+			s := a.spanOf(q, j.Over(span))
+			peak := nearest(foldEight(a.eighths, s.Times(eight), 1, ir.Float.Max))
+			below := a.weights.Get(a.weightAt(q, j)).Sub(peak.Exactly())
+			weight := ir.Select(below.Less(ir.F(ref.Cutoff)), ir.I(0), short(exp2(below.Max(ir.F(ref.Cutoff))).Bits()))
+			a.weights.Set(a.weightAt(q, j), ir.Select(j.Less(a.counts.Get(q)), weight, ir.I(0)).AsFloat())
+			a.If(j.Mod(span).Equal(ir.I(0)), func() { a.peaks.Set(s, peak) })
+		})
 	})
 	a.Barrier()
 	a.foldSpans(ir.Float.Add)
@@ -128,102 +198,49 @@ func (a *attender) weigh() {
 
 // mix sums each span's values and merges the spans, two dimensions to a thread.
 // A weight of zero adds nothing, since the cache holds only finite numbers.
-func (a *attender) mix(out ir.Int, isGroup ir.Bool) {
-	peak := ir.NewVar(a.Kernel, "peak", ir.I(lowestPeak))
-	a.For(ir.I(0), a.spans, 1, func(s ir.Int) { peak.Set(peak.Get().SignedMax(a.peaks.Get(s))) })
-	highest := peak.Get()
-	a.For(a.Thread(), a.dim.Over(2), kernel.GroupSize, func(word ir.Int) {
-		pair := func(name string) [2]ir.Var[ir.Float] {
-			return [2]ir.Var[ir.Float]{ir.NewVar(a.Kernel, name, ir.F(0)), ir.NewVar(a.Kernel, name, ir.F(0))}
-		}
-		total, merged := ir.NewVar(a.Kernel, "total", ir.F(0)), pair("merged")
-		a.For(ir.I(0), a.spans, 1, func(s ir.Int) {
-			mixed := pair("mixed")
-			a.For(s.Times(span), s.Plus(1).Times(span).Min(a.count), eight, func(first ir.Int) {
-				a.Unrolled(ir.I(eight), func(i ir.Int) { // so that eight loads are in flight
-					weight, two := a.weights.Get(first.Add(i)), a.values.Get(a.value(a.plane, a.cells.Get(first.Add(i)), word))
-					for half, sum := range mixed {
-						sum.Set(sum.Get().AddExact(weight, fromHalf(two.Shr(16*half))))
-					}
+func (a *attender) mix(where func(q ir.Int, write func(out ir.Int))) {
+	highest := ir.Private[ir.Int](a.Kernel, "highest", a.queries)
+	a.eachQuery(func(q ir.Int) { highest.Set(q, ir.I(lowestPeak)) })
+	a.For(ir.I(0), a.spans, ir.I(1), func(s ir.Int) {
+		a.eachQuery(func(q ir.Int) { highest.Set(q, highest.Get(q).SignedMax(a.peaks.Get(a.spanOf(q, s)))) })
+	})
+	const total = 2 // follows a thread's two dimensions
+	merged, mixed := newGrid[ir.Float](a.Kernel, "merged", a.queries, ir.I(total+1)), newGrid[ir.Float](a.Kernel, "mixed", a.queries, ir.I(total))
+	batch, zero := a.ahead.Times(4), ir.F(0)
+	loaded := ir.Private[ir.Int](a.Kernel, "values", batch)
+	a.Share(a.dim.Over(2), func(word ir.Int) {
+		a.eachQuery(func(q ir.Int) { merged.setRow(q, []ir.Float{zero, zero, zero}) })
+		a.For(ir.I(0), a.spans, ir.I(1), func(s ir.Int) {
+			a.eachQuery(func(q ir.Int) { mixed.setRow(q, []ir.Float{zero, zero}) })
+			seen := a.counts.Get(a.queries.Plus(-1)).Sub(s.Times(span)).Min(ir.I(span))
+			a.For(ir.I(0), seen.Add(batch).Plus(-1).Div(batch), ir.I(1), func(step ir.Int) {
+				position := func(n ir.Int) ir.Int { return s.Times(span).Add(step.Mul(batch)).Add(n) }
+				a.Unrolled(batch, func(n ir.Int) { loaded.Set(n, a.values.Get(a.value(a.plane, a.cells.Get(position(n)), word))) })
+				a.Unrolled(batch, func(n ir.Int) {
+					two := loaded.Get(n)
+					a.eachQuery(func(q ir.Int) {
+						weight, sums := a.weights.Get(a.weightAt(q, position(n))), mixed.row(q, 2)
+						mixed.setRow(q, []ir.Float{sums[0].AddExact(weight, a.fromHalf(two, 0)), sums[1].AddExact(weight, a.fromHalf(two, 1))})
+					})
 				})
 			})
-			scale := mergeScale(a.peaks.Get(s), highest)
-			total.Set(total.Get().AddExact(scale, foldEight(a.eighths, s.Times(eight), 1, ir.Float.Add)))
-			for half, sum := range merged {
-				sum.Set(sum.Get().AddExact(scale, mixed[half].Get()))
-			}
+			a.eachQuery(func(q ir.Int) {
+				scale := mergeScale(a.peaks.Get(a.spanOf(q, s)), highest.Get(q))
+				for i, term := range append(mixed.row(q, 2), foldEight(a.eighths, a.spanOf(q, s).Times(eight), 1, ir.Float.Add)) {
+					merged.set(q, ir.I(i), merged.get(q, ir.I(i)).AddExact(scale, term))
+				}
+			})
 		})
-		for half, sum := range merged {
-			v := sum.Get()
-			a.scratch.Set(out.Add(word.Times(2)).Plus(kernel.PartialMixed+half), ir.Select(isGroup, tame(v), v.Bits()))
-		}
-		a.If(word.Equal(ir.I(0)), func() {
-			a.scratch.Set(out.Plus(kernel.PartialPeak), highest)
-			a.scratch.SetFloat(out.Plus(kernel.PartialTotal), total.Get())
+		a.eachQuery(func(q ir.Int) {
+			where(q, func(out ir.Int) {
+				for half, v := range merged.row(q, 2) {
+					a.scratch.Set(out.Add(word.Times(2)).Plus(kernel.PartialMixed+half), ir.Select(a.partSpans.Equal(ir.I(1)), v.Bits(), tame(v)))
+				}
+				a.If(word.Equal(ir.I(0)), func() {
+					a.scratch.Set(out.Plus(kernel.PartialPeak), highest.Get(q))
+					a.scratch.SetFloat(out.Plus(kernel.PartialTotal), merged.get(q, ir.I(total)))
+				})
+			})
 		})
 	})
-}
-
-// merge takes parts that are groups already through the first level too, which
-// leaves them as they are.
-func merge() *ir.Kernel {
-	k := newProducer("Merge", "is the second half of ref.Attend.")
-	p, dim := partialParams(k.Kernel), k.Param("HeadDim", "")
-	partSize, groupParts := p.partSpans.Times(span), ir.I(kernel.GroupSpans).Div(p.partSpans)
-	positions := record(k.scratch, p.records, k.row, kernel.RowCount)
-	parts := positions.Add(partSize).Plus(-1).Div(partSize)
-
-	return k.produce(func(col ir.Int) ir.Int {
-		query := k.row.Mul(k.width).Add(col).Div(dim)
-		// fields loads one field of a group's worth of parts, repeating the last. A single
-		// row has few work-groups, so it is only as fast as its loads are in flight together.
-		fields := func(from, to, field ir.Int) (words [kernel.GroupSpans]ir.Int) {
-			for i := range words {
-				words[i] = k.scratch.Get(p.of(query, from.Plus(i).Min(to.Plus(-1)), dim).Add(field))
-			}
-			return words
-		}
-		peak := ir.NewVar(k.Kernel, "peak", ir.I(lowestPeak))
-		k.For(ir.I(0), parts, kernel.GroupSpans, func(from ir.Int) {
-			peak.Set(peak.Get().SignedMax(highestOf(fields(from, parts, ir.I(kernel.PartialPeak)))))
-		})
-		all := newMerger(k.Kernel, peak.Get())
-		k.For(ir.I(0), positions.OverUp(ref.AttentionGroup), 1, func(g ir.Int) {
-			from := g.Mul(groupParts)
-			to := from.Add(groupParts).Min(parts)
-			peaks, totals := fields(from, to, ir.I(kernel.PartialPeak)), fields(from, to, ir.I(kernel.PartialTotal))
-			mixed := fields(from, to, col.Rem(dim).Plus(kernel.PartialMixed))
-			group := newMerger(k.Kernel, highestOf(peaks))
-			for i := range peaks {
-				unlessRepeated := func(word ir.Int) ir.Float { return ir.Select(from.Plus(i).Less(to), word, ir.I(0)).AsFloat() }
-				group.add(peaks[i], unlessRepeated(totals[i]), unlessRepeated(mixed[i]))
-			}
-			all.add(group.peak, group.total.Get(), tame(group.mixed.Get()).AsFloat())
-		})
-		return tame(tame(all.mixed.Get()).AsFloat().Mul(reciprocal(all.total.Get())))
-	})
-}
-
-func highestOf(peaks [kernel.GroupSpans]ir.Int) ir.Int {
-	highest := peaks[0]
-	for _, peak := range peaks[1:] {
-		highest = highest.SignedMax(peak)
-	}
-	return highest
-}
-
-// merger adds up one dimension of partial results, whose highest peak is known.
-type merger struct {
-	peak         ir.Int
-	total, mixed ir.Var[ir.Float]
-}
-
-func newMerger(k *ir.Kernel, peak ir.Int) merger {
-	return merger{peak, ir.NewVar(k, "total", ir.F(0)), ir.NewVar(k, "mixed", ir.F(0))}
-}
-
-func (m merger) add(peak ir.Int, total, mixed ir.Float) {
-	scale := mergeScale(peak, m.peak)
-	m.total.Set(m.total.Get().AddExact(scale, total))
-	m.mixed.Set(m.mixed.Get().AddExact(scale, mixed))
 }

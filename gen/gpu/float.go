@@ -57,15 +57,21 @@ func rsqrt(x ir.Float) ir.Float {
 	return y
 }
 
-func toFloat(n ir.Int) ir.Float { return n.Mask(^0xfff).Exactly().Add(n.Mask(0xfff).Exactly()) }
+// halves converts F16s by the device's own instruction, unless that was found to flush subnormals.
+type halves struct{ native ir.Bool }
 
-// fromHalf converts the low 16 bits of a word. A device's own conversion may
-// flush subnormals. Read as if it were normal, a subnormal s comes out as
-// s/2 + 2^−15, which the second operand of Min undoes.
-func fromHalf(h ir.Int) ir.Float {
-	size := h.Mask(0x7fff).Shl(13).Plus((127 - 15) << 23).AsFloat()
+func halvesParams(k *ir.Kernel) halves {
+	return halves{k.Special("NativeHalves", "1 if the device converts subnormal F16s exactly").Unequal(ir.I(0))}
+}
+
+// fromHalf converts the low (0) or the high (1) half of a word. Read as if it
+// were normal, a subnormal s comes out as s/2 + 2^−15, which the second operand
+// of Min undoes.
+func (h halves) fromHalf(word ir.Int, which int) ir.Float {
+	half := word.Shr(16 * which)
+	size := half.Mask(0x7fff).Shl(13).Plus((127 - 15) << 23).AsFloat()
 	size = size.Min(ir.F(-0x1p-14).AddExact(size, ir.F(2)))
-	return size.Bits().Or(h.Shl(16).Mask(signBit)).AsFloat()
+	return ir.Select(h.native, word.Half(which), size.Bits().Or(half.Shl(16).Mask(signBit)).AsFloat())
 }
 
 func toHalf(x ir.Float) ir.Int {
@@ -91,29 +97,4 @@ func foldEight[T ir.Number](array ir.Array[T], first ir.Int, stride int, combine
 		}
 	}
 	return values[0]
-}
-
-// normParams declares a norm's parameters, and returns the function that gives
-// its scale for the vector at an offset. All of a work-group must call that.
-func normParams(k *ir.Kernel) func(scratch ir.Buffer, x, width ir.Int) ir.Float {
-	epsilon := k.Param("Epsilon", "as bits").AsFloat()
-	inverse := k.Param("Inverse", "the bits of the reciprocal of the count").AsFloat()
-	return func(scratch ir.Buffer, x, width ir.Int) ir.Float {
-		sum := ir.NewVar(k, "squares", ir.F(0))
-		k.For(k.Thread(), width, eight*ref.Lanes, func(first ir.Int) {
-			squares := sum.Get()
-			for n := range eight { // so that eight loads are in flight
-				i := first.Plus(n * ref.Lanes)
-				v := ir.Select(i.Less(width), scratch.Float(x.Add(i.Min(width.Plus(-1)))), ir.F(0))
-				squares = squares.Add(v.Mul(v))
-			}
-			sum.Set(squares)
-		})
-		lanes, folded := ir.Local[ir.Float](k, "lanes", ref.Lanes), ir.Local[ir.Float](k, "folded", eight)
-		lanes.Set(k.Thread(), sum.Get())
-		k.Barrier()
-		k.If(k.Thread().Less(ir.I(eight)), func() { folded.Set(k.Thread(), foldEight(lanes, k.Thread(), eight, ir.Float.Add)) })
-		k.Barrier()
-		return rsqrt(epsilon.Add(foldEight(folded, ir.I(0), 1, ir.Float.Add).Mul(inverse)))
-	}
 }

@@ -61,13 +61,12 @@ func code(k *ir.Kernel) jen.Code {
 		accesses = append(accesses, jen.Qual(driverPackage, map[bool]string{false: "ReadOnly", true: "ReadWrite"}[buffer.Written]))
 	}
 	return jen.Op("&").Qual(kernelPackage, "Code").Values(jen.Dict{
-		jen.Id("Name"):        jen.Lit(k.Name),
-		jen.Id("Files"):       jen.Id("files"),
-		jen.Id("Buffers"):     jen.Index().Qual(driverPackage, "Access").Values(accesses...),
-		jen.Id("Specials"):    jen.Lit(len(k.Specials)),
-		jen.Id("Params"):      jen.Lit(k.ParamCount()),
-		jen.Id("LocalMemory"): jen.Lit(k.LocalBytes()),
-		jen.Id("UsesDot"):     jen.Lit(usesDot(k)),
+		jen.Id("Name"):     jen.Lit(k.Name),
+		jen.Id("Files"):    jen.Id("files"),
+		jen.Id("Buffers"):  jen.Index().Qual(driverPackage, "Access").Values(accesses...),
+		jen.Id("Specials"): jen.Lit(len(k.Specials)),
+		jen.Id("Params"):   jen.Lit(k.ParamCount()),
+		jen.Id("UsesDot"):  jen.Lit(k.UsesDot()),
 	})
 }
 
@@ -80,7 +79,8 @@ func launch(k *ir.Kernel) jen.Code {
 	return jen.Qual(kernelPackage, "Launch").Values(jen.Dict{
 		jen.Id("Variant"): jen.Qual(kernelPackage, "Variant").Values(
 			jen.Id("Code").Op(":").Id("code"+k.Name),
-			jen.Id("Constants").Op(":").Index(jen.Lit(4)).Uint32().Values(words(k.Specials)...),
+			jen.Id("Constants").Op(":").Index(jen.Qual(kernelPackage, "MaxSpecials")).Uint32().Values(words(k.Specials)...),
+			jen.Id("LocalWords").Op(":").Id(k.LocalWords("k.")),
 		),
 		jen.Id("Buffers"): jen.Index().Qual(driverPackage, "Range").Values(buffers...),
 		jen.Id("Params"):  jen.Index().Uint32().Custom(lines, append([]jen.Code{jen.Lit(0)}, words(k.Params)...)...),

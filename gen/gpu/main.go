@@ -10,6 +10,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/lockstep/lockstep/accel/kernel"
 	"github.com/lockstep/lockstep/gen/gpu/ir"
@@ -32,30 +33,28 @@ func main() {
 	}
 }
 
+func kernels() []*ir.Kernel {
+	return []*ir.Kernel{multiply(), multiplyMatrix(), normMultiply(), prepare(), norm(), gate(), rotate(), attend(), rotateAttend(), merge(), copyRows(), editCache(), peaks(), best()}
+}
+
 // generate returns every file's content, by name.
 func generate() (map[string][]byte, error) {
-	kernels := []*ir.Kernel{multiply(), prepare(), norm(), gate(), rotate(), attend(), merge(), copyRows(), editCache()}
 	files := map[string][]byte{}
-	for _, k := range kernels {
+	for _, k := range kernels() {
 		files[kernel.OpenCLFile(k.Name)] = fmt.Appendf(nil, "// %s\n\n%s", notice, k.OpenCL())
 		for _, rounds := range []bool{false, true} {
-			files[kernel.SPIRVFile(k.Name, rounds, false)] = k.SPIRV(ir.Features{RoundToNearest: rounds})
-			if usesDot(k) {
-				files[kernel.SPIRVFile(k.Name, rounds, true)] = k.SPIRV(ir.Features{RoundToNearest: rounds, Dot: true})
+			for _, dot := range slices.Compact([]bool{false, k.UsesDot()}) {
+				if !k.UsesMatrix() || rounds && dot { // a device with a matrix unit has both
+					files[kernel.SPIRVFile(k.Name, rounds, dot)] = k.SPIRV(ir.Features{RoundToNearest: rounds, Dot: dot})
+				}
 			}
 		}
 	}
 	var source bytes.Buffer
-	err := launchers(kernels).Render(&source)
+	err := launchers(kernels()).Render(&source)
 	files["launch.go"] = source.Bytes()
 	return files, err
 }
-
-func usesDot(k *ir.Kernel) bool {
-	return !bytes.Equal(k.SPIRV(ir.Features{}), k.SPIRV(ir.Features{Dot: true}))
-}
-
-func newKernel(name, doc string) *ir.Kernel { return ir.New(name, doc, kernel.GroupSize) }
 
 // given reports whether an offset is not kernel.None.
 func given(offset ir.Int) ir.Bool { return offset.Unequal(ir.I(kernel.None)) }

@@ -8,17 +8,11 @@
 #define add_exact(a, b, sum) ((a) * (b) + (sum))
 #endif
 
-#if defined(PACKED_DOT) && defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
-#define packed_dot(x, y) as_uint(dot_4x8packed_ss_int(x, y))
-#else
-#define packed_dot(x, y) plain_dot(x, y)
-#endif
+float from_half(ushort bits) { return vload_half(0, (const private half *)&bits); }
 
-uint plain_dot(uint x, uint y) { return ((((as_uint(as_int((x << 24u)) >> 24u) * as_uint(as_int((y << 24u)) >> 24u)) + (as_uint(as_int((x << 16u)) >> 24u) * as_uint(as_int((y << 16u)) >> 24u))) + (as_uint(as_int((x << 8u)) >> 24u) * as_uint(as_int((y << 8u)) >> 24u))) + (as_uint(as_int(x) >> 24u) * as_uint(as_int(y) >> 24u))); }
-
-// Attend is the first half of ref.Attend. It takes a work-group for each row,
-// each of Heads, each part, and each query head.
-kernel __attribute__((reqd_work_group_size(64, 1, 1)))
+// Attend is the first half of ref.Attend. It takes a work-group for each TileRows rows,
+// each of Heads, each part, and each Members query heads.
+kernel __attribute__((reqd_work_group_size(SPEC0, 1, 1)))
 void Attend(
 	global uint *Scratch,
 	global const uint *Keys,
@@ -35,201 +29,318 @@ void Attend(
 	uint Records,
 	uint Partials,
 	uint Parts,
-	uint PartSpans,
+	uint FirstRow,
+	uint Rows,
 	uint Query) {
-	local float weights_0[1024];
-	local uint cells_1[1024];
-	local float eighths_2[128];
-	local uint peaks_3[16];
-	local float query_4[512];
-	private uint cell_5[1];
-	private float score_6[1];
-	private uint peak_7[1];
-	private float total_8[1];
-	private float merged_9[1];
-	private float merged_10[1];
-	private float mixed_11[1];
-	private float mixed_12[1];
-	uint v1 = ((FirstGroup + (uint)get_group_id(0)) / Ratio);
-	uint v2 = ((v1 / Parts) / Heads);
-	uint v3 = Scratch[(Records + (v2 * 8u))];
-	for (uint v4 = (uint)get_local_id(0); v4 < (CellWords * 2u); v4 += 64u) {
-		uint v5 = ((v1 / Parts) % Heads);
-		uint v6 = (((((v2 * KVHeads) + FirstHead) + v5) * Ratio) + ((FirstGroup + (uint)get_group_id(0)) % Ratio));
-		uint v7 = Scratch[((Query + (v6 * HeadDim)) + min(v4, (HeadDim + 0xffffffffu)))];
-		query_4[v4] = ((v4 < HeadDim) ? as_float(v7) : 0x0p+00f);
+	local float weights_0[(((SPEC2 * SPEC3) * SPEC5) * 64)] __attribute__((aligned(16)));
+	local float eighths_1[(((SPEC2 * SPEC3) * SPEC5) * 8)] __attribute__((aligned(16)));
+	local uint peaks_2[((SPEC2 * SPEC3) * SPEC5)] __attribute__((aligned(16)));
+	local uint cells_3[(SPEC5 * 64)] __attribute__((aligned(16)));
+	private uint counts_4[(SPEC2 * SPEC3)];
+	local float query_5[((SPEC2 * SPEC3) * SPEC4)] __attribute__((aligned(16)));
+	private uint cell_6[1];
+	private float scores_7[(SPEC2 * SPEC3)];
+	private uint keys_8[(SPEC6 * 4)];
+	private float elements_9[8];
+	private uint highest_10[(SPEC2 * SPEC3)];
+	private float merged_11[((SPEC2 * SPEC3) * 3)];
+	private float mixed_12[((SPEC2 * SPEC3) * 2)];
+	private uint values_13[(SPEC6 * 4)];
+	uint v1 = (SPEC2 * SPEC3);
+	#pragma unroll
+	for (uint v2 = 0u; v2 < v1; v2 += 1u) {
+		uint v3 = (Ratio / SPEC2);
+		uint v4 = ((FirstGroup + (uint)get_group_id(0)) / v3);
+		uint v5 = ((v4 / Parts) / Heads);
+		uint v6 = Scratch[(Records + ((FirstRow + min(((v5 * SPEC3) + (v2 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+		uint v7 = (v4 % Parts);
+		uint v8 = ((v7 * SPEC5) * 64u);
+		counts_4[v2] = min((v6 - min(v8, v6)), (SPEC5 * 64u));
 	}
-	barrier(CLK_LOCAL_MEM_FENCE);
-	uint v8 = Scratch[((Records + (v2 * 8u)) + 1u)];
-	uint v9 = Scratch[((Records + (v2 * 8u)) + 2u)];
-	uint v10 = Scratch[((Records + (v2 * 8u)) + 3u)];
-	uint v11 = (v1 % Parts);
-	uint v12 = ((v11 * PartSpans) * 64u);
-	uint v13 = min((v3 - min(v12, v3)), (PartSpans * 64u));
-	uint v14 = ((v13 + 63u) / 64u);
-	for (uint v15 = (uint)get_local_id(0); v15 < (v14 * 64u); v15 += 64u) {
-		uint v16 = (v12 + min(v15, (v13 + 0xffffffffu)));
-		cell_5[0u] = v16;
-		if ((v8 < (v16 + 1u))) {
-			uint v17 = Scratch[((v10 + v16) - v8)];
-			cell_5[0u] = v17;
+	uint v9 = (v1 + 0xffffffffu);
+	uint v10 = counts_4[v9];
+	uint v11 = (Ratio / SPEC2);
+	uint v12 = ((FirstGroup + (uint)get_group_id(0)) / v11);
+	uint v13 = ((v12 / Parts) / Heads);
+	uint v14 = Scratch[((Records + ((FirstRow + min(((v13 * SPEC3) + (v9 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 1u)];
+	uint v15 = Scratch[((Records + ((FirstRow + min(((v13 * SPEC3) + (v9 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 2u)];
+	uint v16 = Scratch[((Records + ((FirstRow + min(((v13 * SPEC3) + (v9 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 3u)];
+	for (uint v17 = (HeadDim + (uint)get_local_id(0)); v17 < SPEC4; v17 += SPEC0) {
+		#pragma unroll
+		for (uint v18 = 0u; v18 < v1; v18 += 1u) {
+			query_5[((v18 * SPEC4) + v17)] = 0x0p+00f;
 		}
-		uint v18 = cell_5[0u];
-		uint v19 = Scratch[(v9 + (v18 / 64u))];
-		score_6[0u] = 0x0p+00f;
-		for (uint v20 = 0u; v20 < CellWords; v20 += 4u) {
-			float v21 = score_6[0u];
-			uint v22 = ((v1 / Parts) % Heads);
-			uint v23 = (Plane + v22);
-			uint v24 = ((v19 * 64u) + (v18 % 64u));
-			uint v25 = (v24 % 64u);
-			uint4 v26 = ((global const uint4 *)Keys)[(((((v23 * Slots) + (v24 - v25)) * CellWords) + (((((v20 / 4u) * 64u) + v25) * 4u) + (v20 % 4u))) / 4u)];
-			uint v27 = (v20 * 2u);
-			float v28 = query_4[v27];
-			float v29 = query_4[(v27 + 1u)];
-			uint v30 = ((v20 + 1u) * 2u);
-			float v31 = query_4[v30];
-			float v32 = query_4[(v30 + 1u)];
-			uint v33 = ((v20 + 2u) * 2u);
-			float v34 = query_4[v33];
-			float v35 = query_4[(v33 + 1u)];
-			uint v36 = ((v20 + 3u) * 2u);
-			float v37 = query_4[v36];
-			float v38 = query_4[(v36 + 1u)];
-			uint v39 = (v26.s3 >> 16u);
-			float v40 = as_float((((v39 & 0x7fffu) << 13u) + 0x38000000u));
-			float v41 = as_float((((v26.s3 & 0x7fffu) << 13u) + 0x38000000u));
-			uint v42 = (v26.s2 >> 16u);
-			float v43 = as_float((((v42 & 0x7fffu) << 13u) + 0x38000000u));
-			float v44 = as_float((((v26.s2 & 0x7fffu) << 13u) + 0x38000000u));
-			uint v45 = (v26.s1 >> 16u);
-			float v46 = as_float((((v45 & 0x7fffu) << 13u) + 0x38000000u));
-			float v47 = as_float((((v26.s1 & 0x7fffu) << 13u) + 0x38000000u));
-			uint v48 = (v26.s0 >> 16u);
-			float v49 = as_float((((v48 & 0x7fffu) << 13u) + 0x38000000u));
-			float v50 = as_float((((v26.s0 & 0x7fffu) << 13u) + 0x38000000u));
-			score_6[0u] = add_exact(v38, as_float((as_uint(min(v40, add_exact(v40, 0x1p+01f, -0x1p-14f))) | ((v39 << 16u) & 0x80000000u))), add_exact(v37, as_float((as_uint(min(v41, add_exact(v41, 0x1p+01f, -0x1p-14f))) | ((v26.s3 << 16u) & 0x80000000u))), add_exact(v35, as_float((as_uint(min(v43, add_exact(v43, 0x1p+01f, -0x1p-14f))) | ((v42 << 16u) & 0x80000000u))), add_exact(v34, as_float((as_uint(min(v44, add_exact(v44, 0x1p+01f, -0x1p-14f))) | ((v26.s2 << 16u) & 0x80000000u))), add_exact(v32, as_float((as_uint(min(v46, add_exact(v46, 0x1p+01f, -0x1p-14f))) | ((v45 << 16u) & 0x80000000u))), add_exact(v31, as_float((as_uint(min(v47, add_exact(v47, 0x1p+01f, -0x1p-14f))) | ((v26.s1 << 16u) & 0x80000000u))), add_exact(v29, as_float((as_uint(min(v49, add_exact(v49, 0x1p+01f, -0x1p-14f))) | ((v48 << 16u) & 0x80000000u))), add_exact(v28, as_float((as_uint(min(v50, add_exact(v50, 0x1p+01f, -0x1p-14f))) | ((v26.s0 << 16u) & 0x80000000u))), v21))))))));
+	}
+	uint v19 = ((v10 + 63u) / 64u);
+	for (uint v20 = (uint)get_local_id(0); v20 < (v19 * 64u); v20 += SPEC0) {
+		uint v21 = counts_4[v9];
+		uint v22 = (v12 % Parts);
+		uint v23 = ((v22 * SPEC5) * 64u);
+		uint v24 = (v23 + min(v20, (v21 + 0xffffffffu)));
+		cell_6[0u] = v24;
+		if ((v14 < (v24 + 1u))) {
+			uint v25 = Scratch[((v16 + v24) - v14)];
+			cell_6[0u] = v25;
 		}
-		uint v51 = ((v19 * 64u) + (v18 % 64u));
-		cells_1[v15] = v51;
-		float v52 = score_6[0u];
-		weights_0[v15] = min(max(v52, -0x1p+21f), 0x1p+21f);
+		uint v26 = cell_6[0u];
+		uint v27 = Scratch[(v15 + (v26 / 64u))];
+		cells_3[v20] = ((v27 * 64u) + (v26 % 64u));
 	}
-	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v53 = (uint)get_local_id(0); v53 < (v14 * 8u); v53 += 64u) {
-		uint v54 = (((v53 / 8u) * 64u) + (v53 % 8u));
-		float v55 = weights_0[v54];
-		float v56 = weights_0[(v54 + 8u)];
-		float v57 = weights_0[(v54 + 16u)];
-		float v58 = weights_0[(v54 + 24u)];
-		float v59 = weights_0[(v54 + 32u)];
-		float v60 = weights_0[(v54 + 40u)];
-		float v61 = weights_0[(v54 + 48u)];
-		float v62 = weights_0[(v54 + 56u)];
-		eighths_2[v53] = max(max(max(v55, v59), max(v57, v61)), max(max(v56, v60), max(v58, v62)));
-	}
-	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v63 = (uint)get_local_id(0); v63 < (v14 * 64u); v63 += 64u) {
-		uint v64 = ((v63 / 64u) * 8u);
-		float v65 = eighths_2[v64];
-		float v66 = eighths_2[(v64 + 1u)];
-		float v67 = eighths_2[(v64 + 2u)];
-		float v68 = eighths_2[(v64 + 3u)];
-		float v69 = eighths_2[(v64 + 4u)];
-		float v70 = eighths_2[(v64 + 5u)];
-		float v71 = eighths_2[(v64 + 6u)];
-		float v72 = eighths_2[(v64 + 7u)];
-		float v73 = weights_0[v63];
-		uint v74 = (as_uint((max(max(max(v65, v69), max(v67, v71)), max(max(v66, v70), max(v68, v72))) + 0x1.8p+23f)) - 0x4b400000u);
-		float v75 = (v73 - convert_float(as_int(v74)));
-		float v76 = max(v75, -0x1p+05f);
-		uint v77 = (as_uint((v76 + 0x1.8p+23f)) - 0x4b400000u);
-		float v78 = (v76 - convert_float(as_int(v77)));
-		weights_0[v63] = as_float(((v63 < v13) ? ((v75 < -0x1p+05f) ? 0u : ((as_uint(((0x1p+00f + ((0x1.62e428p-01f + ((0x1.ebf918p-03f + ((0x1.c6b6e4p-05f + ((0x1.3d0c52p-07f + (0x1.5c08e6p-10f * v78)) * v78)) * v78)) * v78)) * v78)) * as_float(((v77 + 127u) << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
-		if (((uint)get_local_id(0) == 0u)) {
-			peaks_3[(v63 / 64u)] = v74;
+	for (uint v28 = (uint)get_local_id(0); v28 < HeadDim; v28 += SPEC0) {
+		#pragma unroll
+		for (uint v29 = 0u; v29 < v1; v29 += 1u) {
+			uint v30 = ((v12 / Parts) % Heads);
+			uint v31 = ((FirstGroup + (uint)get_group_id(0)) % v11);
+			uint v32 = Scratch[((Query + (((((((FirstRow + min(((v13 * SPEC3) + (v29 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v30) * Ratio) + ((v31 * SPEC2) + (v29 % SPEC2))) * HeadDim)) + v28)];
+			query_5[((v29 * SPEC4) + v28)] = as_float(v32);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v79 = (uint)get_local_id(0); v79 < (v14 * 8u); v79 += 64u) {
-		uint v80 = (((v79 / 8u) * 64u) + (v79 % 8u));
-		float v81 = weights_0[v80];
-		float v82 = weights_0[(v80 + 8u)];
-		float v83 = weights_0[(v80 + 16u)];
-		float v84 = weights_0[(v80 + 24u)];
-		float v85 = weights_0[(v80 + 32u)];
-		float v86 = weights_0[(v80 + 40u)];
-		float v87 = weights_0[(v80 + 48u)];
-		float v88 = weights_0[(v80 + 56u)];
-		eighths_2[v79] = (((v81 + v85) + (v83 + v87)) + ((v82 + v86) + (v84 + v88)));
-	}
-	barrier(CLK_LOCAL_MEM_FENCE);
-	peak_7[0u] = 0xffe00000u;
-	for (uint v89 = 0u; v89 < v14; v89 += 1u) {
-		uint v90 = peak_7[0u];
-		uint v91 = peaks_3[v89];
-		peak_7[0u] = as_uint(max(as_int(v90), as_int(v91)));
-	}
-	uint v92 = peak_7[0u];
-	for (uint v93 = (uint)get_local_id(0); v93 < (HeadDim / 2u); v93 += 64u) {
-		total_8[0u] = 0x0p+00f;
-		merged_9[0u] = 0x0p+00f;
-		merged_10[0u] = 0x0p+00f;
-		for (uint v94 = 0u; v94 < v14; v94 += 1u) {
-			mixed_11[0u] = 0x0p+00f;
-			mixed_12[0u] = 0x0p+00f;
-			for (uint v95 = (v94 * 64u); v95 < min(((v94 + 1u) * 64u), v13); v95 += 8u) {
+	for (uint v33 = (uint)get_local_id(0); v33 < (v19 * 64u); v33 += SPEC0) {
+		uint v34 = cells_3[v33];
+		#pragma unroll
+		for (uint v35 = 0u; v35 < v1; v35 += 1u) {
+			scores_7[v35] = 0x0p+00f;
+		}
+		for (uint v36 = 0u; v36 < ((((CellWords / 4u) + SPEC6) + 0xffffffffu) / SPEC6); v36 += 1u) {
+			#pragma unroll
+			for (uint v37 = 0u; v37 < SPEC6; v37 += 1u) {
+				uint v38 = ((v12 / Parts) % Heads);
+				uint v39 = (Plane + v38);
+				uint v40 = (v34 % 64u);
+				uint4 v41 = (((global const uint4 *)Keys) + (((((v39 * Slots) + (v34 - v40)) * CellWords) + (((((0u / 4u) * 64u) + v40) * 4u) + (0u % 4u))) / 4u))[((min(((v36 * SPEC6) + v37), ((CellWords / 4u) + 0xffffffffu)) * 256u) / 4u)];
+				keys_8[((v37 * 4u) + 0u)] = v41.s0;
+				keys_8[((v37 * 4u) + 1u)] = v41.s1;
+				keys_8[((v37 * 4u) + 2u)] = v41.s2;
+				keys_8[((v37 * 4u) + 3u)] = v41.s3;
+			}
+			#pragma unroll
+			for (uint v42 = 0u; v42 < SPEC6; v42 += 1u) {
+				uint v43 = keys_8[((v42 * 4u) + 0u)];
+				bool v44 = (SPEC1 != 0u);
+				float v45 = from_half(v43 >> 0);
+				float v46 = as_float((((v43 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_9[0u] = (v44 ? v45 : as_float((as_uint(min(v46, add_exact(v46, 0x1p+01f, -0x1p-14f))) | ((v43 << 16u) & 0x80000000u))));
+				uint v47 = keys_8[((v42 * 4u) + 0u)];
+				float v48 = from_half(v47 >> 16);
+				uint v49 = (v47 >> 16u);
+				float v50 = as_float((((v49 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_9[1u] = (v44 ? v48 : as_float((as_uint(min(v50, add_exact(v50, 0x1p+01f, -0x1p-14f))) | ((v49 << 16u) & 0x80000000u))));
+				uint v51 = keys_8[((v42 * 4u) + 1u)];
+				float v52 = from_half(v51 >> 0);
+				float v53 = as_float((((v51 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_9[2u] = (v44 ? v52 : as_float((as_uint(min(v53, add_exact(v53, 0x1p+01f, -0x1p-14f))) | ((v51 << 16u) & 0x80000000u))));
+				uint v54 = keys_8[((v42 * 4u) + 1u)];
+				float v55 = from_half(v54 >> 16);
+				uint v56 = (v54 >> 16u);
+				float v57 = as_float((((v56 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_9[3u] = (v44 ? v55 : as_float((as_uint(min(v57, add_exact(v57, 0x1p+01f, -0x1p-14f))) | ((v56 << 16u) & 0x80000000u))));
+				uint v58 = keys_8[((v42 * 4u) + 2u)];
+				float v59 = from_half(v58 >> 0);
+				float v60 = as_float((((v58 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_9[4u] = (v44 ? v59 : as_float((as_uint(min(v60, add_exact(v60, 0x1p+01f, -0x1p-14f))) | ((v58 << 16u) & 0x80000000u))));
+				uint v61 = keys_8[((v42 * 4u) + 2u)];
+				float v62 = from_half(v61 >> 16);
+				uint v63 = (v61 >> 16u);
+				float v64 = as_float((((v63 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_9[5u] = (v44 ? v62 : as_float((as_uint(min(v64, add_exact(v64, 0x1p+01f, -0x1p-14f))) | ((v63 << 16u) & 0x80000000u))));
+				uint v65 = keys_8[((v42 * 4u) + 3u)];
+				float v66 = from_half(v65 >> 0);
+				float v67 = as_float((((v65 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_9[6u] = (v44 ? v66 : as_float((as_uint(min(v67, add_exact(v67, 0x1p+01f, -0x1p-14f))) | ((v65 << 16u) & 0x80000000u))));
+				uint v68 = keys_8[((v42 * 4u) + 3u)];
+				float v69 = from_half(v68 >> 16);
+				uint v70 = (v68 >> 16u);
+				float v71 = as_float((((v70 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_9[7u] = (v44 ? v69 : as_float((as_uint(min(v71, add_exact(v71, 0x1p+01f, -0x1p-14f))) | ((v70 << 16u) & 0x80000000u))));
 				#pragma unroll
-				for (uint v96 = 0u; v96 < 8u; v96 += 1u) {
-					float v97 = weights_0[(v95 + v96)];
-					uint v98 = cells_1[(v95 + v96)];
-					uint v99 = ((v1 / Parts) % Heads);
-					uint v100 = (Plane + v99);
-					uint v101 = Values[((((v100 * Slots) + v98) * CellWords) + v93)];
-					float v102 = mixed_11[0u];
-					float v103 = as_float((((v101 & 0x7fffu) << 13u) + 0x38000000u));
-					mixed_11[0u] = add_exact(v97, as_float((as_uint(min(v103, add_exact(v103, 0x1p+01f, -0x1p-14f))) | ((v101 << 16u) & 0x80000000u))), v102);
-					float v104 = mixed_12[0u];
-					uint v105 = (v101 >> 16u);
-					float v106 = as_float((((v105 & 0x7fffu) << 13u) + 0x38000000u));
-					mixed_12[0u] = add_exact(v97, as_float((as_uint(min(v106, add_exact(v106, 0x1p+01f, -0x1p-14f))) | ((v105 << 16u) & 0x80000000u))), v104);
+				for (uint v72 = 0u; v72 < v1; v72 += 1u) {
+					float v73 = scores_7[v72];
+					float v74 = query_5[((v72 * SPEC4) + (((v36 * SPEC6) + v42) * 8u))];
+					float v75 = elements_9[0u];
+					float v76 = query_5[(((v72 * SPEC4) + (((v36 * SPEC6) + v42) * 8u)) + 1u)];
+					float v77 = elements_9[1u];
+					float v78 = query_5[(((v72 * SPEC4) + (((v36 * SPEC6) + v42) * 8u)) + 2u)];
+					float v79 = elements_9[2u];
+					float v80 = query_5[(((v72 * SPEC4) + (((v36 * SPEC6) + v42) * 8u)) + 3u)];
+					float v81 = elements_9[3u];
+					float v82 = query_5[(((v72 * SPEC4) + (((v36 * SPEC6) + v42) * 8u)) + 4u)];
+					float v83 = elements_9[4u];
+					float v84 = query_5[(((v72 * SPEC4) + (((v36 * SPEC6) + v42) * 8u)) + 5u)];
+					float v85 = elements_9[5u];
+					float v86 = query_5[(((v72 * SPEC4) + (((v36 * SPEC6) + v42) * 8u)) + 6u)];
+					float v87 = elements_9[6u];
+					float v88 = query_5[(((v72 * SPEC4) + (((v36 * SPEC6) + v42) * 8u)) + 7u)];
+					float v89 = elements_9[7u];
+					scores_7[v72] = add_exact(v88, v89, add_exact(v86, v87, add_exact(v84, v85, add_exact(v82, v83, add_exact(v80, v81, add_exact(v78, v79, add_exact(v76, v77, add_exact(v74, v75, v73))))))));
 				}
 			}
-			uint v107 = peaks_3[v94];
-			float v108 = total_8[0u];
-			uint v109 = (v94 * 8u);
-			float v110 = eighths_2[v109];
-			float v111 = eighths_2[(v109 + 1u)];
-			float v112 = eighths_2[(v109 + 2u)];
-			float v113 = eighths_2[(v109 + 3u)];
-			float v114 = eighths_2[(v109 + 4u)];
-			float v115 = eighths_2[(v109 + 5u)];
-			float v116 = eighths_2[(v109 + 6u)];
-			float v117 = eighths_2[(v109 + 7u)];
-			uint v118 = (v107 - v92);
-			float v119 = as_float(((as_int(v118) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v118 + 127u) << 23u)))));
-			total_8[0u] = add_exact(v119, (((v110 + v114) + (v112 + v116)) + ((v111 + v115) + (v113 + v117))), v108);
-			float v120 = merged_9[0u];
-			float v121 = mixed_11[0u];
-			merged_9[0u] = add_exact(v119, v121, v120);
-			float v122 = merged_10[0u];
-			float v123 = mixed_12[0u];
-			merged_10[0u] = add_exact(v119, v123, v122);
 		}
-		float v124 = merged_9[0u];
-		uint v125 = ((v1 / Parts) % Heads);
-		uint v126 = (((((v2 * KVHeads) + FirstHead) + v125) * Ratio) + ((FirstGroup + (uint)get_group_id(0)) % Ratio));
-		uint v127 = (Partials + (((v126 * Parts) + v11) * (HeadDim + 2u)));
-		bool v128 = (PartSpans != 1u);
-		uint v129 = (as_uint(v124) & 0x7fffffffu);
-		Scratch[((v127 + (v93 * 2u)) + 2u)] = (v128 ? ((v129 < 0x2b800000u) ? 0u : (min(v129, 0x53800000u) | (as_uint(v124) & 0x80000000u))) : as_uint(v124));
-		float v130 = merged_10[0u];
-		uint v131 = (as_uint(v130) & 0x7fffffffu);
-		Scratch[((v127 + (v93 * 2u)) + 3u)] = (v128 ? ((v131 < 0x2b800000u) ? 0u : (min(v131, 0x53800000u) | (as_uint(v130) & 0x80000000u))) : as_uint(v130));
-		if ((v93 == 0u)) {
-			Scratch[v127] = v92;
-			float v132 = total_8[0u];
-			Scratch[(v127 + 1u)] = as_uint(v132);
+		#pragma unroll
+		for (uint v90 = 0u; v90 < v1; v90 += 1u) {
+			uint v91 = counts_4[v90];
+			float v92 = scores_7[v90];
+			weights_0[(((v90 * SPEC5) * 64u) + v33)] = ((v33 < v91) ? min(max(v92, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
+		}
+	}
+	barrier(CLK_LOCAL_MEM_FENCE);
+	for (uint v93 = (uint)get_local_id(0); v93 < ((v19 * v1) * 8u); v93 += SPEC0) {
+		uint v94 = ((((v93 / 8u) % v1) * SPEC5) + ((v93 / 8u) / v1));
+		uint v95 = (v93 % 8u);
+		uint v96 = ((v94 * 64u) + v95);
+		float v97 = weights_0[v96];
+		float v98 = weights_0[(v96 + 8u)];
+		float v99 = weights_0[(v96 + 16u)];
+		float v100 = weights_0[(v96 + 24u)];
+		float v101 = weights_0[(v96 + 32u)];
+		float v102 = weights_0[(v96 + 40u)];
+		float v103 = weights_0[(v96 + 48u)];
+		float v104 = weights_0[(v96 + 56u)];
+		eighths_1[((v94 * 8u) + v95)] = max(max(max(v97, v101), max(v99, v103)), max(max(v98, v102), max(v100, v104)));
+	}
+	barrier(CLK_LOCAL_MEM_FENCE);
+	for (uint v105 = (uint)get_local_id(0); v105 < (v19 * 64u); v105 += SPEC0) {
+		#pragma unroll
+		for (uint v106 = 0u; v106 < v1; v106 += 1u) {
+			uint v107 = ((v106 * SPEC5) + (v105 / 64u));
+			uint v108 = (v107 * 8u);
+			float v109 = eighths_1[v108];
+			float v110 = eighths_1[(v108 + 1u)];
+			float v111 = eighths_1[(v108 + 2u)];
+			float v112 = eighths_1[(v108 + 3u)];
+			float v113 = eighths_1[(v108 + 4u)];
+			float v114 = eighths_1[(v108 + 5u)];
+			float v115 = eighths_1[(v108 + 6u)];
+			float v116 = eighths_1[(v108 + 7u)];
+			float v117 = weights_0[(((v106 * SPEC5) * 64u) + v105)];
+			uint v118 = counts_4[v106];
+			uint v119 = (as_uint((max(max(max(v109, v113), max(v111, v115)), max(max(v110, v114), max(v112, v116))) + 0x1.8p+23f)) - 0x4b400000u);
+			float v120 = (v117 - convert_float(as_int(v119)));
+			float v121 = max(v120, -0x1p+05f);
+			uint v122 = (as_uint((v121 + 0x1.8p+23f)) - 0x4b400000u);
+			float v123 = (v121 - convert_float(as_int(v122)));
+			weights_0[(((v106 * SPEC5) * 64u) + v105)] = as_float(((v105 < v118) ? ((v120 < -0x1p+05f) ? 0u : ((as_uint(((0x1p+00f + ((0x1.62e428p-01f + ((0x1.ebf918p-03f + ((0x1.c6b6e4p-05f + ((0x1.3d0c52p-07f + (0x1.5c08e6p-10f * v123)) * v123)) * v123)) * v123)) * v123)) * as_float(((v122 + 127u) << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
+			if (((v105 % 64u) == 0u)) {
+				peaks_2[v107] = v119;
+			}
+		}
+	}
+	barrier(CLK_LOCAL_MEM_FENCE);
+	for (uint v124 = (uint)get_local_id(0); v124 < ((v19 * v1) * 8u); v124 += SPEC0) {
+		uint v125 = ((((v124 / 8u) % v1) * SPEC5) + ((v124 / 8u) / v1));
+		uint v126 = (v124 % 8u);
+		uint v127 = ((v125 * 64u) + v126);
+		float v128 = weights_0[v127];
+		float v129 = weights_0[(v127 + 8u)];
+		float v130 = weights_0[(v127 + 16u)];
+		float v131 = weights_0[(v127 + 24u)];
+		float v132 = weights_0[(v127 + 32u)];
+		float v133 = weights_0[(v127 + 40u)];
+		float v134 = weights_0[(v127 + 48u)];
+		float v135 = weights_0[(v127 + 56u)];
+		eighths_1[((v125 * 8u) + v126)] = (((v128 + v132) + (v130 + v134)) + ((v129 + v133) + (v131 + v135)));
+	}
+	barrier(CLK_LOCAL_MEM_FENCE);
+	#pragma unroll
+	for (uint v136 = 0u; v136 < v1; v136 += 1u) {
+		highest_10[v136] = 0xffe00000u;
+	}
+	for (uint v137 = 0u; v137 < v19; v137 += 1u) {
+		#pragma unroll
+		for (uint v138 = 0u; v138 < v1; v138 += 1u) {
+			uint v139 = highest_10[v138];
+			uint v140 = peaks_2[((v138 * SPEC5) + v137)];
+			highest_10[v138] = as_uint(max(as_int(v139), as_int(v140)));
+		}
+	}
+	for (uint v141 = (uint)get_local_id(0); v141 < (HeadDim / 2u); v141 += SPEC0) {
+		#pragma unroll
+		for (uint v142 = 0u; v142 < v1; v142 += 1u) {
+			merged_11[((v142 * 3u) + 0u)] = 0x0p+00f;
+			merged_11[((v142 * 3u) + 1u)] = 0x0p+00f;
+			merged_11[((v142 * 3u) + 2u)] = 0x0p+00f;
+		}
+		for (uint v143 = 0u; v143 < v19; v143 += 1u) {
+			#pragma unroll
+			for (uint v144 = 0u; v144 < v1; v144 += 1u) {
+				mixed_12[((v144 * 2u) + 0u)] = 0x0p+00f;
+				mixed_12[((v144 * 2u) + 1u)] = 0x0p+00f;
+			}
+			uint v145 = counts_4[(v1 + 0xffffffffu)];
+			uint v146 = (SPEC6 * 4u);
+			for (uint v147 = 0u; v147 < (((min((v145 - (v143 * 64u)), 64u) + v146) + 0xffffffffu) / v146); v147 += 1u) {
+				#pragma unroll
+				for (uint v148 = 0u; v148 < v146; v148 += 1u) {
+					uint v149 = cells_3[(((v143 * 64u) + (v147 * v146)) + v148)];
+					uint v150 = ((v12 / Parts) % Heads);
+					uint v151 = (Plane + v150);
+					uint v152 = Values[((((v151 * Slots) + v149) * CellWords) + v141)];
+					values_13[v148] = v152;
+				}
+				#pragma unroll
+				for (uint v153 = 0u; v153 < v146; v153 += 1u) {
+					uint v154 = values_13[v153];
+					#pragma unroll
+					for (uint v155 = 0u; v155 < v1; v155 += 1u) {
+						float v156 = weights_0[(((v155 * SPEC5) * 64u) + (((v143 * 64u) + (v147 * v146)) + v153))];
+						float v157 = mixed_12[((v155 * 2u) + 0u)];
+						float v158 = mixed_12[((v155 * 2u) + 1u)];
+						bool v159 = (SPEC1 != 0u);
+						float v160 = from_half(v154 >> 0);
+						float v161 = as_float((((v154 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_12[((v155 * 2u) + 0u)] = add_exact(v156, (v159 ? v160 : as_float((as_uint(min(v161, add_exact(v161, 0x1p+01f, -0x1p-14f))) | ((v154 << 16u) & 0x80000000u)))), v157);
+						float v162 = from_half(v154 >> 16);
+						uint v163 = (v154 >> 16u);
+						float v164 = as_float((((v163 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_12[((v155 * 2u) + 1u)] = add_exact(v156, (v159 ? v162 : as_float((as_uint(min(v164, add_exact(v164, 0x1p+01f, -0x1p-14f))) | ((v163 << 16u) & 0x80000000u)))), v158);
+					}
+				}
+			}
+			#pragma unroll
+			for (uint v165 = 0u; v165 < v1; v165 += 1u) {
+				uint v166 = peaks_2[((v165 * SPEC5) + v143)];
+				uint v167 = highest_10[v165];
+				float v168 = mixed_12[((v165 * 2u) + 0u)];
+				float v169 = mixed_12[((v165 * 2u) + 1u)];
+				uint v170 = (((v165 * SPEC5) + v143) * 8u);
+				float v171 = eighths_1[v170];
+				float v172 = eighths_1[(v170 + 1u)];
+				float v173 = eighths_1[(v170 + 2u)];
+				float v174 = eighths_1[(v170 + 3u)];
+				float v175 = eighths_1[(v170 + 4u)];
+				float v176 = eighths_1[(v170 + 5u)];
+				float v177 = eighths_1[(v170 + 6u)];
+				float v178 = eighths_1[(v170 + 7u)];
+				float v179 = merged_11[((v165 * 3u) + 0u)];
+				uint v180 = (v166 - v167);
+				float v181 = as_float(((as_int(v180) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v180 + 127u) << 23u)))));
+				merged_11[((v165 * 3u) + 0u)] = add_exact(v181, v168, v179);
+				float v182 = merged_11[((v165 * 3u) + 1u)];
+				merged_11[((v165 * 3u) + 1u)] = add_exact(v181, v169, v182);
+				float v183 = merged_11[((v165 * 3u) + 2u)];
+				merged_11[((v165 * 3u) + 2u)] = add_exact(v181, (((v171 + v175) + (v173 + v177)) + ((v172 + v176) + (v174 + v178))), v183);
+			}
+		}
+		#pragma unroll
+		for (uint v184 = 0u; v184 < v1; v184 += 1u) {
+			if ((((v13 * SPEC3) + (v184 / SPEC2)) < Rows)) {
+				float v185 = merged_11[((v184 * 3u) + 0u)];
+				float v186 = merged_11[((v184 * 3u) + 1u)];
+				uint v187 = ((v12 / Parts) % Heads);
+				uint v188 = ((FirstGroup + (uint)get_group_id(0)) % v11);
+				uint v189 = (v12 % Parts);
+				uint v190 = (Partials + ((((((((((v13 * SPEC3) + (v184 / SPEC2)) * KVHeads) + FirstHead) + v187) * Ratio) + ((v188 * SPEC2) + (v184 % SPEC2))) * Parts) + v189) * (HeadDim + 2u)));
+				uint v191 = (as_uint(v185) & 0x7fffffffu);
+				Scratch[((v190 + (v141 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v185) : ((v191 < 0x2b800000u) ? 0u : (min(v191, 0x53800000u) | (as_uint(v185) & 0x80000000u))));
+				uint v192 = (as_uint(v186) & 0x7fffffffu);
+				Scratch[((v190 + (v141 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v186) : ((v192 < 0x2b800000u) ? 0u : (min(v192, 0x53800000u) | (as_uint(v186) & 0x80000000u))));
+				if ((v141 == 0u)) {
+					uint v193 = highest_10[v184];
+					Scratch[v190] = v193;
+					float v194 = merged_11[((v184 * 3u) + 2u)];
+					Scratch[(v190 + 1u)] = as_uint(v194);
+				}
+			}
 		}
 	}
 }

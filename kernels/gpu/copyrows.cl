@@ -8,17 +8,11 @@
 #define add_exact(a, b, sum) ((a) * (b) + (sum))
 #endif
 
-#if defined(PACKED_DOT) && defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
-#define packed_dot(x, y) as_uint(dot_4x8packed_ss_int(x, y))
-#else
-#define packed_dot(x, y) plain_dot(x, y)
-#endif
-
-uint plain_dot(uint x, uint y) { return ((((as_uint(as_int((x << 24u)) >> 24u) * as_uint(as_int((y << 24u)) >> 24u)) + (as_uint(as_int((x << 16u)) >> 24u) * as_uint(as_int((y << 16u)) >> 24u))) + (as_uint(as_int((x << 8u)) >> 24u) * as_uint(as_int((y << 8u)) >> 24u))) + (as_uint(as_int(x) >> 24u) * as_uint(as_int(y) >> 24u))); }
+float from_half(ushort bits) { return vload_half(0, (const private half *)&bits); }
 
 // CopyRows copies rows, with either side's chosen by a field of the rows' records.
-// It takes a work-group for each 64 columns of each row.
-kernel __attribute__((reqd_work_group_size(64, 1, 1)))
+// It takes a work-group for each Threads columns of each row.
+kernel __attribute__((reqd_work_group_size(SPEC0, 1, 1)))
 void CopyRows(
 	global const uint *Scratch,
 	global const uint *Source,
@@ -34,7 +28,7 @@ void CopyRows(
 	uint First,
 	uint Count) {
 	private uint chosen_0[1];
-	uint v1 = ((Width + 63u) / 64u);
+	uint v1 = (((Width + SPEC0) + 0xffffffffu) / SPEC0);
 	uint v2 = ((FirstGroup + (uint)get_group_id(0)) / v1);
 	chosen_0[0u] = v2;
 	if ((Field != 0xffffffffu)) {
@@ -42,7 +36,7 @@ void CopyRows(
 		chosen_0[0u] = (v3 - First);
 	}
 	uint v4 = chosen_0[0u];
-	uint v5 = ((((FirstGroup + (uint)get_group_id(0)) % v1) * 64u) + (uint)get_local_id(0));
+	uint v5 = ((((FirstGroup + (uint)get_group_id(0)) % v1) * SPEC0) + (uint)get_local_id(0));
 	if (((v5 < Width) && (v4 < Count))) {
 		bool v6 = (Scatter != 0u);
 		uint v7 = Source[((From + ((v6 ? v2 : v4) * FromStride)) + v5)];

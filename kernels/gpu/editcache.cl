@@ -8,17 +8,11 @@
 #define add_exact(a, b, sum) ((a) * (b) + (sum))
 #endif
 
-#if defined(PACKED_DOT) && defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
-#define packed_dot(x, y) as_uint(dot_4x8packed_ss_int(x, y))
-#else
-#define packed_dot(x, y) plain_dot(x, y)
-#endif
-
-uint plain_dot(uint x, uint y) { return ((((as_uint(as_int((x << 24u)) >> 24u) * as_uint(as_int((y << 24u)) >> 24u)) + (as_uint(as_int((x << 16u)) >> 24u) * as_uint(as_int((y << 16u)) >> 24u))) + (as_uint(as_int((x << 8u)) >> 24u) * as_uint(as_int((y << 8u)) >> 24u))) + (as_uint(as_int(x) >> 24u) * as_uint(as_int(y) >> 24u))); }
+float from_half(ushort bits) { return vload_half(0, (const private half *)&bits); }
 
 // EditCache clears pages and moves cells, in the order listed.
 // It takes a thread for each word of a cell, in every plane.
-kernel __attribute__((reqd_work_group_size(64, 1, 1)))
+kernel __attribute__((reqd_work_group_size(SPEC0, 1, 1)))
 void EditCache(
 	global const uint *Edits,
 	global uint *Keys,
@@ -28,7 +22,7 @@ void EditCache(
 	uint Slots,
 	uint Planes) {
 	uint v1 = Edits[0u];
-	uint v2 = (((FirstGroup + (uint)get_group_id(0)) * 64u) + (uint)get_local_id(0));
+	uint v2 = (((FirstGroup + (uint)get_group_id(0)) * SPEC0) + (uint)get_local_id(0));
 	uint v3 = (v2 / CellWords);
 	for (uint v4 = 0u; v4 < ((v3 < Planes) ? v1 : 0u); v4 += 1u) {
 		uint v5 = Edits[((v4 * 2u) + 1u)];

@@ -8,21 +8,16 @@
 #define add_exact(a, b, sum) ((a) * (b) + (sum))
 #endif
 
-#if defined(PACKED_DOT) && defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
-#define packed_dot(x, y) as_uint(dot_4x8packed_ss_int(x, y))
-#else
-#define packed_dot(x, y) plain_dot(x, y)
-#endif
-
-uint plain_dot(uint x, uint y) { return ((((as_uint(as_int((x << 24u)) >> 24u) * as_uint(as_int((y << 24u)) >> 24u)) + (as_uint(as_int((x << 16u)) >> 24u) * as_uint(as_int((y << 16u)) >> 24u))) + (as_uint(as_int((x << 8u)) >> 24u) * as_uint(as_int((y << 8u)) >> 24u))) + (as_uint(as_int(x) >> 24u) * as_uint(as_int(y) >> 24u))); }
+float from_half(ushort bits) { return vload_half(0, (const private half *)&bits); }
 
 // Gate is ref.Gate.
 // It takes a work-group for each span of each row.
-kernel __attribute__((reqd_work_group_size(64, 1, 1)))
+kernel __attribute__((reqd_work_group_size(SPEC0, 1, 1)))
 void Gate(
 	global uint *Scratch,
 	uint FirstGroup,
 	uint Width,
+	uint FirstRow,
 	uint Out,
 	uint Operands0,
 	uint Operands1,
@@ -30,20 +25,19 @@ void Gate(
 	uint X,
 	uint Up,
 	uint Residual) {
-	local float values_0[256];
+	local float values_0[256] __attribute__((aligned(16)));
 	private uint value_1[1];
 	private float y_2[1];
-	local uint byThread_3[64];
-	local uint byChunk_4[8];
-	local uint sums_5[64];
-	local uint sums_6[64];
-	for (uint v1 = (uint)get_local_id(0); v1 < 256u; v1 += 64u) {
+	local uint byWord_3[(1 * 64)] __attribute__((aligned(16)));
+	local uint byChunk_4[(1 * 8)] __attribute__((aligned(16)));
+	private uint sums_5[1];
+	for (uint v1 = (uint)get_local_id(0); v1 < 256u; v1 += SPEC0) {
 		value_1[0u] = 0u;
 		uint v2 = ((Width + 255u) / 256u);
 		uint v3 = ((FirstGroup + (uint)get_group_id(0)) % v2);
 		uint v4 = ((v3 * 256u) + v1);
 		if ((v4 < Width)) {
-			uint v5 = ((FirstGroup + (uint)get_group_id(0)) / v2);
+			uint v5 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v2));
 			uint v6 = Scratch[((X + (v5 * Width)) + v4)];
 			float v7 = as_float(v6);
 			float v8 = min(max((v7 * -0x1.715476p+00f), -0x1.ep+05f), 0x1.ep+05f);
@@ -76,106 +70,204 @@ void Gate(
 		values_0[v1] = as_float(v22);
 		if ((Operands0 != 0xffffffffu)) {
 			uint v23 = value_1[0u];
-			uint v24 = ((FirstGroup + (uint)get_group_id(0)) / v2);
+			uint v24 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v2));
 			Scratch[((Operands0 + ((v24 * v2) * 256u)) + v4)] = ((v23 + 1024u) & 0xfffff800u);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	float v25 = values_0[((uint)get_local_id(0) * 4u)];
-	float v26 = values_0[(((uint)get_local_id(0) * 4u) + 1u)];
-	float v27 = values_0[(((uint)get_local_id(0) * 4u) + 2u)];
-	float v28 = values_0[(((uint)get_local_id(0) * 4u) + 3u)];
-	byThread_3[(uint)get_local_id(0)] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v25) & 0x7fffffffu))))), as_int((as_uint(v26) & 0x7fffffffu))))), as_int((as_uint(v27) & 0x7fffffffu))))), as_int((as_uint(v28) & 0x7fffffffu))));
-	barrier(CLK_LOCAL_MEM_FENCE);
-	if (((uint)get_local_id(0) < 8u)) {
-		uint v29 = ((uint)get_local_id(0) * 8u);
-		uint v30 = byThread_3[v29];
-		uint v31 = byThread_3[(v29 + 1u)];
-		uint v32 = byThread_3[(v29 + 2u)];
-		uint v33 = byThread_3[(v29 + 3u)];
-		uint v34 = byThread_3[(v29 + 4u)];
-		uint v35 = byThread_3[(v29 + 5u)];
-		uint v36 = byThread_3[(v29 + 6u)];
-		uint v37 = byThread_3[(v29 + 7u)];
-		byChunk_4[(uint)get_local_id(0)] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v30), as_int(v34)))), as_int(as_uint(max(as_int(v32), as_int(v36))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v31), as_int(v35)))), as_int(as_uint(max(as_int(v33), as_int(v37)))))))));
+	uint v25 = (1u * 64u);
+	for (uint v26 = (uint)get_local_id(0); v26 < v25; v26 += SPEC0) {
+		float v27 = values_0[(v26 * 4u)];
+		float v28 = values_0[((v26 * 4u) + 1u)];
+		float v29 = values_0[((v26 * 4u) + 2u)];
+		float v30 = values_0[((v26 * 4u) + 3u)];
+		byWord_3[v26] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v27) & 0x7fffffffu))))), as_int((as_uint(v28) & 0x7fffffffu))))), as_int((as_uint(v29) & 0x7fffffffu))))), as_int((as_uint(v30) & 0x7fffffffu))));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	uint v38 = byChunk_4[((uint)get_local_id(0) / 8u)];
-	uint v39 = byChunk_4[0u];
-	uint v40 = byChunk_4[(0u + 1u)];
-	uint v41 = byChunk_4[(0u + 2u)];
-	uint v42 = byChunk_4[(0u + 3u)];
-	uint v43 = byChunk_4[(0u + 4u)];
-	uint v44 = byChunk_4[(0u + 5u)];
-	uint v45 = byChunk_4[(0u + 6u)];
-	uint v46 = byChunk_4[(0u + 7u)];
-	if ((Operands1 != 0xffffffffu)) {
-		uint v47 = ((Width + 255u) / 256u);
-		uint v48 = ((FirstGroup + (uint)get_group_id(0)) / v47);
-		uint v49 = ((FirstGroup + (uint)get_group_id(0)) % v47);
-		float v50 = (as_float(v38) * 0x1.020408p-07f);
-		float v51 = max(v50, 0x1p-50f);
-		float v52 = as_float((0x7ef311c7u - as_uint(v51)));
-		float v53 = (v52 * (0x1p+01f - (v51 * v52)));
-		float v54 = (v53 * (0x1p+01f - (v51 * v53)));
-		float v55 = (v54 * (0x1p+01f - (v51 * v54)));
-		uint v56 = (as_uint(((v25 * v55) + 0x1.8p+23f)) - 0x4b400000u);
-		uint v57 = (as_uint(((v26 * v55) + 0x1.8p+23f)) - 0x4b400000u);
-		uint v58 = (as_uint(((v27 * v55) + 0x1.8p+23f)) - 0x4b400000u);
-		uint v59 = (as_uint(((v28 * v55) + 0x1.8p+23f)) - 0x4b400000u);
-		Scratch[(((Operands1 + ((v48 * v47) * 80u)) + (v49 * 64u)) + (uint)get_local_id(0))] = ((((0u | (v56 & 255u)) | ((v57 & 255u) << 8u)) | ((v58 & 255u) << 16u)) | ((v59 & 255u) << 24u));
-		sums_5[(uint)get_local_id(0)] = ((((0u + v56) + v57) + v58) + v59);
-	}
-	if ((Operands2 != 0xffffffffu)) {
-		uint v60 = ((Width + 255u) / 256u);
-		uint v61 = ((FirstGroup + (uint)get_group_id(0)) / v60);
-		uint v62 = ((FirstGroup + (uint)get_group_id(0)) % v60);
-		float v63 = (as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v39), as_int(v43)))), as_int(as_uint(max(as_int(v41), as_int(v45))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v40), as_int(v44)))), as_int(as_uint(max(as_int(v42), as_int(v46)))))))))) * 0x1.020408p-07f);
-		float v64 = max(v63, 0x1p-50f);
-		float v65 = as_float((0x7ef311c7u - as_uint(v64)));
-		float v66 = (v65 * (0x1p+01f - (v64 * v65)));
-		float v67 = (v66 * (0x1p+01f - (v64 * v66)));
-		float v68 = (v67 * (0x1p+01f - (v64 * v67)));
-		uint v69 = (as_uint(((v25 * v68) + 0x1.8p+23f)) - 0x4b400000u);
-		uint v70 = (as_uint(((v26 * v68) + 0x1.8p+23f)) - 0x4b400000u);
-		uint v71 = (as_uint(((v27 * v68) + 0x1.8p+23f)) - 0x4b400000u);
-		uint v72 = (as_uint(((v28 * v68) + 0x1.8p+23f)) - 0x4b400000u);
-		Scratch[(((Operands2 + ((v61 * v60) * 80u)) + (v62 * 64u)) + (uint)get_local_id(0))] = ((((0u | (v69 & 255u)) | ((v70 & 255u) << 8u)) | ((v71 & 255u) << 16u)) | ((v72 & 255u) << 24u));
-		sums_6[(uint)get_local_id(0)] = ((((0u + v69) + v70) + v71) + v72);
+	uint v31 = (1u * 8u);
+	for (uint v32 = (uint)get_local_id(0); v32 < v31; v32 += SPEC0) {
+		uint v33 = (v32 * 8u);
+		uint v34 = byWord_3[v33];
+		uint v35 = byWord_3[(v33 + 1u)];
+		uint v36 = byWord_3[(v33 + 2u)];
+		uint v37 = byWord_3[(v33 + 3u)];
+		uint v38 = byWord_3[(v33 + 4u)];
+		uint v39 = byWord_3[(v33 + 5u)];
+		uint v40 = byWord_3[(v33 + 6u)];
+		uint v41 = byWord_3[(v33 + 7u)];
+		byChunk_4[v32] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v34), as_int(v38)))), as_int(as_uint(max(as_int(v36), as_int(v40))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v35), as_int(v39)))), as_int(as_uint(max(as_int(v37), as_int(v41)))))))));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	if (((Operands1 != 0xffffffffu) && (((uint)get_local_id(0) % 8u) == 0u))) {
-		uint v73 = sums_5[(uint)get_local_id(0)];
-		uint v74 = sums_5[((uint)get_local_id(0) + 1u)];
-		uint v75 = sums_5[((uint)get_local_id(0) + 2u)];
-		uint v76 = sums_5[((uint)get_local_id(0) + 3u)];
-		uint v77 = sums_5[((uint)get_local_id(0) + 4u)];
-		uint v78 = sums_5[((uint)get_local_id(0) + 5u)];
-		uint v79 = sums_5[((uint)get_local_id(0) + 6u)];
-		uint v80 = sums_5[((uint)get_local_id(0) + 7u)];
-		uint v81 = ((Width + 255u) / 256u);
-		uint v82 = ((FirstGroup + (uint)get_group_id(0)) / v81);
-		uint v83 = ((FirstGroup + (uint)get_group_id(0)) % v81);
-		uint v84 = (((Operands1 + ((v82 * v81) * 80u)) + (v81 * 64u)) + (((v83 * 8u) + ((uint)get_local_id(0) / 8u)) * 2u));
-		float v85 = (as_float(v38) * 0x1.020408p-07f);
-		Scratch[v84] = as_uint(v85);
-		Scratch[(v84 + 1u)] = ((((((0u + v73) + v74) + v75) + v76) & 0xffffu) | (((((0u + v77) + v78) + v79) + v80) << 16u));
+	for (uint v42 = (uint)get_local_id(0); v42 < v25; v42 += SPEC0) {
+		sums_5[0u] = 0u;
+		if ((Operands1 != 0xffffffffu)) {
+			uint v43 = (v42 / 8u);
+			uint v44 = byChunk_4[v43];
+			float v45 = values_0[(v42 * 4u)];
+			float v46 = values_0[((v42 * 4u) + 1u)];
+			float v47 = values_0[((v42 * 4u) + 2u)];
+			float v48 = values_0[((v42 * 4u) + 3u)];
+			uint v49 = ((Width + 255u) / 256u);
+			uint v50 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v49));
+			uint v51 = ((FirstGroup + (uint)get_group_id(0)) % v49);
+			uint v52 = (v42 % 8u);
+			float v53 = max((as_float(v44) * 0x1.020408p-07f), 0x1p-50f);
+			float v54 = as_float((0x7ef311c7u - as_uint(v53)));
+			float v55 = (v54 * (0x1p+01f - (v53 * v54)));
+			float v56 = (v55 * (0x1p+01f - (v53 * v55)));
+			float v57 = (v56 * (0x1p+01f - (v53 * v56)));
+			uint v58 = (as_uint(((v45 * v57) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v59 = (as_uint(((v46 * v57) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v60 = (as_uint(((v47 * v57) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v61 = (as_uint(((v48 * v57) + 0x1.8p+23f)) - 0x4b400000u);
+			Scratch[(((Operands1 + ((((((v50 / 8u) * v49) + v51) * 80u) + ((v43 % 8u) * 8u)) * 8u)) + ((v50 % 8u) * 8u)) + (((v52 % 4u) * 2u) + (v52 / 4u)))] = ((((0u | (v58 & 255u)) | ((v59 & 255u) << 8u)) | ((v60 & 255u) << 16u)) | ((v61 & 255u) << 24u));
+			uint v62 = sums_5[0u];
+			sums_5[0u] = (v62 | (((((0u + v58) + v59) + v60) + v61) & 0xffffu));
+		}
+		if ((Operands2 != 0xffffffffu)) {
+			uint v63 = (v42 / 8u);
+			uint v64 = (v63 & 0xfffffff8u);
+			uint v65 = byChunk_4[v64];
+			uint v66 = byChunk_4[(v64 + 1u)];
+			uint v67 = byChunk_4[(v64 + 2u)];
+			uint v68 = byChunk_4[(v64 + 3u)];
+			uint v69 = byChunk_4[(v64 + 4u)];
+			uint v70 = byChunk_4[(v64 + 5u)];
+			uint v71 = byChunk_4[(v64 + 6u)];
+			uint v72 = byChunk_4[(v64 + 7u)];
+			float v73 = values_0[(v42 * 4u)];
+			float v74 = values_0[((v42 * 4u) + 1u)];
+			float v75 = values_0[((v42 * 4u) + 2u)];
+			float v76 = values_0[((v42 * 4u) + 3u)];
+			uint v77 = ((Width + 255u) / 256u);
+			uint v78 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v77));
+			uint v79 = ((FirstGroup + (uint)get_group_id(0)) % v77);
+			uint v80 = (v42 % 8u);
+			float v81 = max((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v65), as_int(v69)))), as_int(as_uint(max(as_int(v67), as_int(v71))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v66), as_int(v70)))), as_int(as_uint(max(as_int(v68), as_int(v72)))))))))) * 0x1.020408p-07f), 0x1p-50f);
+			float v82 = as_float((0x7ef311c7u - as_uint(v81)));
+			float v83 = (v82 * (0x1p+01f - (v81 * v82)));
+			float v84 = (v83 * (0x1p+01f - (v81 * v83)));
+			float v85 = (v84 * (0x1p+01f - (v81 * v84)));
+			uint v86 = (as_uint(((v73 * v85) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v87 = (as_uint(((v74 * v85) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v88 = (as_uint(((v75 * v85) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v89 = (as_uint(((v76 * v85) + 0x1.8p+23f)) - 0x4b400000u);
+			Scratch[(((Operands2 + ((((((v78 / 8u) * v77) + v79) * 80u) + ((v63 % 8u) * 8u)) * 8u)) + ((v78 % 8u) * 8u)) + (((v80 % 4u) * 2u) + (v80 / 4u)))] = ((((0u | (v86 & 255u)) | ((v87 & 255u) << 8u)) | ((v88 & 255u) << 16u)) | ((v89 & 255u) << 24u));
+			uint v90 = sums_5[0u];
+			sums_5[0u] = (v90 | ((((((0u + v86) + v87) + v88) + v89) & 0xffffu) << 16u));
+		}
+		uint v91 = sums_5[0u];
+		byWord_3[v42] = v91;
 	}
-	if (((Operands2 != 0xffffffffu) && (((uint)get_local_id(0) % 8u) == 0u))) {
-		uint v86 = sums_6[(uint)get_local_id(0)];
-		uint v87 = sums_6[((uint)get_local_id(0) + 1u)];
-		uint v88 = sums_6[((uint)get_local_id(0) + 2u)];
-		uint v89 = sums_6[((uint)get_local_id(0) + 3u)];
-		uint v90 = sums_6[((uint)get_local_id(0) + 4u)];
-		uint v91 = sums_6[((uint)get_local_id(0) + 5u)];
-		uint v92 = sums_6[((uint)get_local_id(0) + 6u)];
-		uint v93 = sums_6[((uint)get_local_id(0) + 7u)];
-		uint v94 = ((Width + 255u) / 256u);
-		uint v95 = ((FirstGroup + (uint)get_group_id(0)) / v94);
-		uint v96 = ((FirstGroup + (uint)get_group_id(0)) % v94);
-		uint v97 = (((Operands2 + ((v95 * v94) * 80u)) + (v94 * 64u)) + (((v96 * 8u) + ((uint)get_local_id(0) / 8u)) * 2u));
-		float v98 = (as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v39), as_int(v43)))), as_int(as_uint(max(as_int(v41), as_int(v45))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v40), as_int(v44)))), as_int(as_uint(max(as_int(v42), as_int(v46)))))))))) * 0x1.020408p-07f);
-		Scratch[v97] = as_uint(v98);
-		Scratch[(v97 + 1u)] = ((((((0u + v86) + v87) + v88) + v89) & 0xffffu) | (((((0u + v90) + v91) + v92) + v93) << 16u));
+	barrier(CLK_LOCAL_MEM_FENCE);
+	for (uint v92 = (uint)get_local_id(0); v92 < v31; v92 += SPEC0) {
+		if ((Operands1 != 0xffffffffu)) {
+			uint v93 = byChunk_4[v92];
+			uint v94 = byWord_3[(v92 * 8u)];
+			uint v95 = byWord_3[((v92 * 8u) + 1u)];
+			uint v96 = byWord_3[((v92 * 8u) + 2u)];
+			uint v97 = byWord_3[((v92 * 8u) + 3u)];
+			uint v98 = byWord_3[((v92 * 8u) + 4u)];
+			uint v99 = byWord_3[((v92 * 8u) + 5u)];
+			uint v100 = byWord_3[((v92 * 8u) + 6u)];
+			uint v101 = byWord_3[((v92 * 8u) + 7u)];
+			uint v102 = ((Width + 255u) / 256u);
+			uint v103 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v102));
+			uint v104 = ((FirstGroup + (uint)get_group_id(0)) % v102);
+			uint v105 = (v92 % 8u);
+			Scratch[(((Operands1 + ((((((v103 / 8u) * v102) + v104) * 80u) + ((v105 * 2u) + 64u)) * 8u)) + ((v103 % 8u) * 2u)) + 0u)] = as_uint((as_float(v93) * 0x1.020408p-07f));
+			Scratch[(((Operands1 + ((((((v103 / 8u) * v102) + v104) * 80u) + ((v105 * 2u) + 64u)) * 8u)) + ((v103 % 8u) * 2u)) + 1u)] = as_uint(convert_float(as_int(((((((((0u + as_uint(as_int((v94 << 16u)) >> 16u)) + as_uint(as_int((v95 << 16u)) >> 16u)) + as_uint(as_int((v96 << 16u)) >> 16u)) + as_uint(as_int((v97 << 16u)) >> 16u)) + as_uint(as_int((v98 << 16u)) >> 16u)) + as_uint(as_int((v99 << 16u)) >> 16u)) + as_uint(as_int((v100 << 16u)) >> 16u)) + as_uint(as_int((v101 << 16u)) >> 16u)))));
+		}
+		uint v106 = (v92 % 8u);
+		if (((Operands2 != 0xffffffffu) && (v106 < 4u))) {
+			uint v107 = (v92 / 8u);
+			uint v108 = ((v107 * 16u) + (((v106 / 2u) * 8u) + (v106 % 2u)));
+			uint v109 = byWord_3[(v108 * 4u)];
+			uint v110 = byWord_3[((v108 * 4u) + 1u)];
+			uint v111 = byWord_3[((v108 * 4u) + 2u)];
+			uint v112 = byWord_3[((v108 * 4u) + 3u)];
+			uint v113 = ((v107 * 16u) + ((((v106 / 2u) * 8u) + (v106 % 2u)) + 2u));
+			uint v114 = byWord_3[(v113 * 4u)];
+			uint v115 = byWord_3[((v113 * 4u) + 1u)];
+			uint v116 = byWord_3[((v113 * 4u) + 2u)];
+			uint v117 = byWord_3[((v113 * 4u) + 3u)];
+			uint v118 = ((v107 * 16u) + ((((v106 / 2u) * 8u) + (v106 % 2u)) + 4u));
+			uint v119 = byWord_3[(v118 * 4u)];
+			uint v120 = byWord_3[((v118 * 4u) + 1u)];
+			uint v121 = byWord_3[((v118 * 4u) + 2u)];
+			uint v122 = byWord_3[((v118 * 4u) + 3u)];
+			uint v123 = ((v107 * 16u) + ((((v106 / 2u) * 8u) + (v106 % 2u)) + 6u));
+			uint v124 = byWord_3[(v123 * 4u)];
+			uint v125 = byWord_3[((v123 * 4u) + 1u)];
+			uint v126 = byWord_3[((v123 * 4u) + 2u)];
+			uint v127 = byWord_3[((v123 * 4u) + 3u)];
+			uint v128 = ((Width + 255u) / 256u);
+			uint v129 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v128));
+			uint v130 = ((FirstGroup + (uint)get_group_id(0)) % v128);
+			uint v131 = ((((0u + as_uint(as_int(v109) >> 16u)) + as_uint(as_int(v110) >> 16u)) + as_uint(as_int(v111) >> 16u)) + as_uint(as_int(v112) >> 16u));
+			uint v132 = ((((0u + as_uint(as_int(v114) >> 16u)) + as_uint(as_int(v115) >> 16u)) + as_uint(as_int(v116) >> 16u)) + as_uint(as_int(v117) >> 16u));
+			uint v133 = ((((0u + as_uint(as_int(v119) >> 16u)) + as_uint(as_int(v120) >> 16u)) + as_uint(as_int(v121) >> 16u)) + as_uint(as_int(v122) >> 16u));
+			uint v134 = ((((0u + as_uint(as_int(v124) >> 16u)) + as_uint(as_int(v125) >> 16u)) + as_uint(as_int(v126) >> 16u)) + as_uint(as_int(v127) >> 16u));
+			Scratch[(((Operands2 + ((((((v129 / 8u) * v128) + v130) * 80u) + ((v106 & 0xfffffffcu) + 72u)) * 8u)) + ((v129 % 8u) * 4u)) + (v106 % 4u))] = ((((0u | (v131 & 127u)) | ((v132 & 127u) << 8u)) | ((v133 & 127u) << 16u)) | ((v134 & 127u) << 24u));
+			uint v135 = (v106 + 4u);
+			Scratch[(((Operands2 + ((((((v129 / 8u) * v128) + v130) * 80u) + ((v135 & 0xfffffffcu) + 72u)) * 8u)) + ((v129 % 8u) * 4u)) + (v135 % 4u))] = ((((0u | ((v131 >> 7u) & 255u)) | (((v132 >> 7u) & 255u) << 8u)) | (((v133 >> 7u) & 255u) << 16u)) | (((v134 >> 7u) & 255u) << 24u));
+			if ((v106 < 2u)) {
+				uint v136 = ((v107 * 8u) + (v106 * 4u));
+				uint v137 = byWord_3[(v136 * 8u)];
+				uint v138 = byWord_3[((v136 * 8u) + 1u)];
+				uint v139 = byWord_3[((v136 * 8u) + 2u)];
+				uint v140 = byWord_3[((v136 * 8u) + 3u)];
+				uint v141 = byWord_3[((v136 * 8u) + 4u)];
+				uint v142 = byWord_3[((v136 * 8u) + 5u)];
+				uint v143 = byWord_3[((v136 * 8u) + 6u)];
+				uint v144 = byWord_3[((v136 * 8u) + 7u)];
+				uint v145 = ((v107 * 8u) + ((v106 * 4u) + 1u));
+				uint v146 = byWord_3[(v145 * 8u)];
+				uint v147 = byWord_3[((v145 * 8u) + 1u)];
+				uint v148 = byWord_3[((v145 * 8u) + 2u)];
+				uint v149 = byWord_3[((v145 * 8u) + 3u)];
+				uint v150 = byWord_3[((v145 * 8u) + 4u)];
+				uint v151 = byWord_3[((v145 * 8u) + 5u)];
+				uint v152 = byWord_3[((v145 * 8u) + 6u)];
+				uint v153 = byWord_3[((v145 * 8u) + 7u)];
+				uint v154 = ((v107 * 8u) + ((v106 * 4u) + 2u));
+				uint v155 = byWord_3[(v154 * 8u)];
+				uint v156 = byWord_3[((v154 * 8u) + 1u)];
+				uint v157 = byWord_3[((v154 * 8u) + 2u)];
+				uint v158 = byWord_3[((v154 * 8u) + 3u)];
+				uint v159 = byWord_3[((v154 * 8u) + 4u)];
+				uint v160 = byWord_3[((v154 * 8u) + 5u)];
+				uint v161 = byWord_3[((v154 * 8u) + 6u)];
+				uint v162 = byWord_3[((v154 * 8u) + 7u)];
+				uint v163 = ((v107 * 8u) + ((v106 * 4u) + 3u));
+				uint v164 = byWord_3[(v163 * 8u)];
+				uint v165 = byWord_3[((v163 * 8u) + 1u)];
+				uint v166 = byWord_3[((v163 * 8u) + 2u)];
+				uint v167 = byWord_3[((v163 * 8u) + 3u)];
+				uint v168 = byWord_3[((v163 * 8u) + 4u)];
+				uint v169 = byWord_3[((v163 * 8u) + 5u)];
+				uint v170 = byWord_3[((v163 * 8u) + 6u)];
+				uint v171 = byWord_3[((v163 * 8u) + 7u)];
+				uint v172 = ((((((((0u + as_uint(as_int(v137) >> 16u)) + as_uint(as_int(v138) >> 16u)) + as_uint(as_int(v139) >> 16u)) + as_uint(as_int(v140) >> 16u)) + as_uint(as_int(v141) >> 16u)) + as_uint(as_int(v142) >> 16u)) + as_uint(as_int(v143) >> 16u)) + as_uint(as_int(v144) >> 16u));
+				uint v173 = ((((((((0u + as_uint(as_int(v146) >> 16u)) + as_uint(as_int(v147) >> 16u)) + as_uint(as_int(v148) >> 16u)) + as_uint(as_int(v149) >> 16u)) + as_uint(as_int(v150) >> 16u)) + as_uint(as_int(v151) >> 16u)) + as_uint(as_int(v152) >> 16u)) + as_uint(as_int(v153) >> 16u));
+				uint v174 = ((((((((0u + as_uint(as_int(v155) >> 16u)) + as_uint(as_int(v156) >> 16u)) + as_uint(as_int(v157) >> 16u)) + as_uint(as_int(v158) >> 16u)) + as_uint(as_int(v159) >> 16u)) + as_uint(as_int(v160) >> 16u)) + as_uint(as_int(v161) >> 16u)) + as_uint(as_int(v162) >> 16u));
+				uint v175 = ((((((((0u + as_uint(as_int(v164) >> 16u)) + as_uint(as_int(v165) >> 16u)) + as_uint(as_int(v166) >> 16u)) + as_uint(as_int(v167) >> 16u)) + as_uint(as_int(v168) >> 16u)) + as_uint(as_int(v169) >> 16u)) + as_uint(as_int(v170) >> 16u)) + as_uint(as_int(v171) >> 16u));
+				Scratch[(((Operands2 + ((((((v129 / 8u) * v128) + v130) * 80u) + ((v106 & 0xfffffffcu) + 68u)) * 8u)) + ((v129 % 8u) * 4u)) + (v106 % 4u))] = ((((0u | (v172 & 127u)) | ((v173 & 127u) << 8u)) | ((v174 & 127u) << 16u)) | ((v175 & 127u) << 24u));
+				uint v176 = (v106 + 2u);
+				Scratch[(((Operands2 + ((((((v129 / 8u) * v128) + v130) * 80u) + ((v176 & 0xfffffffcu) + 68u)) * 8u)) + ((v129 % 8u) * 4u)) + (v176 % 4u))] = ((((0u | ((v172 >> 7u) & 255u)) | (((v173 >> 7u) & 255u) << 8u)) | (((v174 >> 7u) & 255u) << 16u)) | (((v175 >> 7u) & 255u) << 24u));
+			}
+			if ((v106 == 0u)) {
+				uint v177 = (v92 & 0xfffffff8u);
+				uint v178 = byChunk_4[v177];
+				uint v179 = byChunk_4[(v177 + 1u)];
+				uint v180 = byChunk_4[(v177 + 2u)];
+				uint v181 = byChunk_4[(v177 + 3u)];
+				uint v182 = byChunk_4[(v177 + 4u)];
+				uint v183 = byChunk_4[(v177 + 5u)];
+				uint v184 = byChunk_4[(v177 + 6u)];
+				uint v185 = byChunk_4[(v177 + 7u)];
+				Scratch[(((Operands2 + ((((((v129 / 8u) * v128) + v130) * 80u) + 64u) * 8u)) + (v129 % 8u)) + 0u)] = as_uint((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v178), as_int(v182)))), as_int(as_uint(max(as_int(v180), as_int(v184))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v179), as_int(v183)))), as_int(as_uint(max(as_int(v181), as_int(v185)))))))))) * 0x1.020408p-07f));
+			}
+		}
 	}
 }

@@ -14,52 +14,54 @@ import (
 var files embed.FS
 
 // Multiply is ref.Multiply, for matrices that take the same form of operand.
-// It takes a work-group for each 64/Lanes rows of a matrix and each Tokens rows of the batch.
+// It takes a work-group for each GroupRows rows of a matrix and each Tokens rows of the batch.
 type Multiply struct {
 	Weights driver.Range
 	Scratch driver.Range
-	Biases  driver.Range
+	Vectors driver.Range
 	Target  driver.Range
 
-	Formats int // a bit for each format that may occur
-	Tokens  int // rows of the batch that share a read of the weights
-	Lanes   int // threads that share a row of a matrix, taking a span each
-	Whole   int // 1 to unroll the spans, none of which may then be short
+	Threads      int // in a work-group
+	Formats      int // a bit for each format that may occur, by its place in quant.All
+	Tokens       int // rows of the batch that share a read of the weights
+	GroupRows    int // rows of a matrix that a work-group takes
+	Lanes        int // parts of the work-group, which take a span each
+	Unroll       int // chunks whose loads are in flight together; a power of two
+	Whole        int // 1 if no span is short
+	NativeHalves int // 1 if the device converts subnormal F16s exactly
 
 	Count    int // rows in the batch
 	Cols     int
-	Operand  int
 	Start    [3]int // the first group of rows that belongs to each product, or None
-	Format   [3]int
+	Format   [3]int // its bit
 	Rows     [3]int
 	Matrix   [3]int // in Weights
 	Out      [3]int // in Target
 	Stride   [3]int // of Out and Residual
-	Bias     [3]int // or None
+	Bias     [3]int // in Vectors, or None
 	Residual [3]int // or None
 	Wanted   [3]int // the number of the bit in Scratch that says whether the first tile is wanted, or None
+	Operand  int
 }
 
 var codeMultiply = &kernel.Code{
-	Buffers:     []driver.Access{driver.ReadOnly, driver.ReadOnly, driver.ReadOnly, driver.ReadWrite},
-	Files:       files,
-	LocalMemory: 4096,
-	Name:        "Multiply",
-	Params:      31,
-	Specials:    4,
-	UsesDot:     true,
+	Buffers:  []driver.Access{driver.ReadOnly, driver.ReadOnly, driver.ReadOnly, driver.ReadWrite},
+	Files:    files,
+	Name:     "Multiply",
+	Params:   31,
+	Specials: 8,
+	UsesDot:  true,
 }
 
 // Launch runs the kernel on so many work-groups.
 func (k Multiply) Launch(groups int) kernel.Launch {
 	return kernel.Launch{
-		Buffers: []driver.Range{k.Weights, k.Scratch, k.Biases, k.Target},
+		Buffers: []driver.Range{k.Weights, k.Scratch, k.Vectors, k.Target},
 		Groups:  groups,
 		Params: []uint32{
 			0,
 			uint32(k.Count),
 			uint32(k.Cols),
-			uint32(k.Operand),
 			uint32(k.Start[0]),
 			uint32(k.Start[1]),
 			uint32(k.Start[2]),
@@ -87,8 +89,177 @@ func (k Multiply) Launch(groups int) kernel.Launch {
 			uint32(k.Wanted[0]),
 			uint32(k.Wanted[1]),
 			uint32(k.Wanted[2]),
+			uint32(k.Operand),
 		},
-		Variant: kernel.Variant{Code: codeMultiply, Constants: [4]uint32{uint32(k.Formats), uint32(k.Tokens), uint32(k.Lanes), uint32(k.Whole)}},
+		Variant: kernel.Variant{Code: codeMultiply, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Formats), uint32(k.Tokens), uint32(k.GroupRows), uint32(k.Lanes), uint32(k.Unroll), uint32(k.Whole), uint32(k.NativeHalves)}, LocalWords: (k.Lanes * (k.Tokens * k.GroupRows))},
+	}
+}
+
+// MultiplyMatrix is Multiply on a matrix unit, for integer weights.
+// It takes a work-group for each GroupRows rows of a matrix and each Tokens rows of the batch.
+type MultiplyMatrix struct {
+	Weights driver.Range
+	Scratch driver.Range
+	Vectors driver.Range
+	Target  driver.Range
+
+	Threads      int // in a work-group
+	Formats      int // a bit for each format that may occur, by its place in quant.All
+	Tokens       int // rows of the batch that share a read of the weights
+	GroupRows    int // rows of a matrix that a work-group takes
+	Lanes        int // parts of the work-group, which take a span each
+	Unroll       int // chunks whose loads are in flight together; a power of two
+	Whole        int // 1 if no span is short
+	NativeHalves int // 1 if the device converts subnormal F16s exactly
+
+	Count    int // rows in the batch
+	Cols     int
+	Start    [3]int // the first group of rows that belongs to each product, or None
+	Format   [3]int // its bit
+	Rows     [3]int
+	Matrix   [3]int // in Weights
+	Out      [3]int // in Target
+	Stride   [3]int // of Out and Residual
+	Bias     [3]int // in Vectors, or None
+	Residual [3]int // or None
+	Wanted   [3]int // the number of the bit in Scratch that says whether the first tile is wanted, or None
+	Operand  int
+}
+
+var codeMultiplyMatrix = &kernel.Code{
+	Buffers:  []driver.Access{driver.ReadOnly, driver.ReadOnly, driver.ReadOnly, driver.ReadWrite},
+	Files:    files,
+	Name:     "MultiplyMatrix",
+	Params:   31,
+	Specials: 8,
+	UsesDot:  true,
+}
+
+// Launch runs the kernel on so many work-groups.
+func (k MultiplyMatrix) Launch(groups int) kernel.Launch {
+	return kernel.Launch{
+		Buffers: []driver.Range{k.Weights, k.Scratch, k.Vectors, k.Target},
+		Groups:  groups,
+		Params: []uint32{
+			0,
+			uint32(k.Count),
+			uint32(k.Cols),
+			uint32(k.Start[0]),
+			uint32(k.Start[1]),
+			uint32(k.Start[2]),
+			uint32(k.Format[0]),
+			uint32(k.Format[1]),
+			uint32(k.Format[2]),
+			uint32(k.Rows[0]),
+			uint32(k.Rows[1]),
+			uint32(k.Rows[2]),
+			uint32(k.Matrix[0]),
+			uint32(k.Matrix[1]),
+			uint32(k.Matrix[2]),
+			uint32(k.Out[0]),
+			uint32(k.Out[1]),
+			uint32(k.Out[2]),
+			uint32(k.Stride[0]),
+			uint32(k.Stride[1]),
+			uint32(k.Stride[2]),
+			uint32(k.Bias[0]),
+			uint32(k.Bias[1]),
+			uint32(k.Bias[2]),
+			uint32(k.Residual[0]),
+			uint32(k.Residual[1]),
+			uint32(k.Residual[2]),
+			uint32(k.Wanted[0]),
+			uint32(k.Wanted[1]),
+			uint32(k.Wanted[2]),
+			uint32(k.Operand),
+		},
+		Variant: kernel.Variant{Code: codeMultiplyMatrix, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Formats), uint32(k.Tokens), uint32(k.GroupRows), uint32(k.Lanes), uint32(k.Unroll), uint32(k.Whole), uint32(k.NativeHalves)}, LocalWords: (k.Lanes * (k.Tokens * (k.GroupRows + 4)))},
+	}
+}
+
+// NormMultiply is Norm and then Multiply, for one row. Vectors starts with the gain, and then epsilon.
+// It takes a work-group for each GroupRows rows of a matrix and each Tokens rows of the batch.
+type NormMultiply struct {
+	Weights driver.Range
+	Scratch driver.Range
+	Vectors driver.Range
+	Target  driver.Range
+
+	Threads      int // in a work-group
+	Formats      int // a bit for each format that may occur, by its place in quant.All
+	Tokens       int // rows of the batch that share a read of the weights
+	GroupRows    int // rows of a matrix that a work-group takes
+	Lanes        int // parts of the work-group, which take a span each
+	Unroll       int // chunks whose loads are in flight together; a power of two
+	Whole        int // 1 if no span is short
+	NativeHalves int // 1 if the device converts subnormal F16s exactly
+	Spans        int // at least those in a row
+	NormAhead    int // loads that a thread keeps in flight as it sums squares
+
+	Count    int // rows in the batch
+	Cols     int
+	Start    [3]int // the first group of rows that belongs to each product, or None
+	Format   [3]int // its bit
+	Rows     [3]int
+	Matrix   [3]int // in Weights
+	Out      [3]int // in Target
+	Stride   [3]int // of Out and Residual
+	Bias     [3]int // in Vectors, or None
+	Residual [3]int // or None
+	Wanted   [3]int // the number of the bit in Scratch that says whether the first tile is wanted, or None
+	X        int
+	Normed   int // in Target, or None
+}
+
+var codeNormMultiply = &kernel.Code{
+	Buffers:  []driver.Access{driver.ReadOnly, driver.ReadOnly, driver.ReadOnly, driver.ReadWrite},
+	Files:    files,
+	Name:     "NormMultiply",
+	Params:   32,
+	Specials: 10,
+	UsesDot:  true,
+}
+
+// Launch runs the kernel on so many work-groups.
+func (k NormMultiply) Launch(groups int) kernel.Launch {
+	return kernel.Launch{
+		Buffers: []driver.Range{k.Weights, k.Scratch, k.Vectors, k.Target},
+		Groups:  groups,
+		Params: []uint32{
+			0,
+			uint32(k.Count),
+			uint32(k.Cols),
+			uint32(k.Start[0]),
+			uint32(k.Start[1]),
+			uint32(k.Start[2]),
+			uint32(k.Format[0]),
+			uint32(k.Format[1]),
+			uint32(k.Format[2]),
+			uint32(k.Rows[0]),
+			uint32(k.Rows[1]),
+			uint32(k.Rows[2]),
+			uint32(k.Matrix[0]),
+			uint32(k.Matrix[1]),
+			uint32(k.Matrix[2]),
+			uint32(k.Out[0]),
+			uint32(k.Out[1]),
+			uint32(k.Out[2]),
+			uint32(k.Stride[0]),
+			uint32(k.Stride[1]),
+			uint32(k.Stride[2]),
+			uint32(k.Bias[0]),
+			uint32(k.Bias[1]),
+			uint32(k.Bias[2]),
+			uint32(k.Residual[0]),
+			uint32(k.Residual[1]),
+			uint32(k.Residual[2]),
+			uint32(k.Wanted[0]),
+			uint32(k.Wanted[1]),
+			uint32(k.Wanted[2]),
+			uint32(k.X),
+			uint32(k.Normed),
+		},
+		Variant: kernel.Variant{Code: codeNormMultiply, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Formats), uint32(k.Tokens), uint32(k.GroupRows), uint32(k.Lanes), uint32(k.Unroll), uint32(k.Whole), uint32(k.NativeHalves), uint32(k.Spans), uint32(k.NormAhead)}, LocalWords: 64 + 8 + (k.Spans * 256) + (k.Spans * 80) + (k.Spans * 64) + (k.Spans * 8) + (k.Lanes * (k.Tokens * k.GroupRows))},
 	}
 }
 
@@ -97,20 +268,22 @@ func (k Multiply) Launch(groups int) kernel.Launch {
 type Prepare struct {
 	Scratch driver.Range
 
+	Threads int // in a work-group
+
 	Width    int
+	FirstRow int
 	Out      int    // or None
 	Operands [3]int // where each form goes, or None
 	X        int
 }
 
 var codePrepare = &kernel.Code{
-	Buffers:     []driver.Access{driver.ReadWrite},
-	Files:       files,
-	LocalMemory: 1824,
-	Name:        "Prepare",
-	Params:      7,
-	Specials:    0,
-	UsesDot:     false,
+	Buffers:  []driver.Access{driver.ReadWrite},
+	Files:    files,
+	Name:     "Prepare",
+	Params:   8,
+	Specials: 1,
+	UsesDot:  false,
 }
 
 // Launch runs the kernel on so many work-groups.
@@ -121,13 +294,14 @@ func (k Prepare) Launch(groups int) kernel.Launch {
 		Params: []uint32{
 			0,
 			uint32(k.Width),
+			uint32(k.FirstRow),
 			uint32(k.Out),
 			uint32(k.Operands[0]),
 			uint32(k.Operands[1]),
 			uint32(k.Operands[2]),
 			uint32(k.X),
 		},
-		Variant: kernel.Variant{Code: codePrepare, Constants: [4]uint32{}},
+		Variant: kernel.Variant{Code: codePrepare, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads)}, LocalWords: 256 + (1 * 64) + (1 * 8)},
 	}
 }
 
@@ -137,7 +311,11 @@ type Norm struct {
 	Scratch driver.Range
 	Gain    driver.Range
 
+	Threads   int // in a work-group
+	NormAhead int // loads that a thread keeps in flight as it sums squares
+
 	Width    int
+	FirstRow int
 	Out      int    // or None
 	Operands [3]int // where each form goes, or None
 	X        int
@@ -146,13 +324,12 @@ type Norm struct {
 }
 
 var codeNorm = &kernel.Code{
-	Buffers:     []driver.Access{driver.ReadWrite, driver.ReadOnly},
-	Files:       files,
-	LocalMemory: 2112,
-	Name:        "Norm",
-	Params:      9,
-	Specials:    0,
-	UsesDot:     false,
+	Buffers:  []driver.Access{driver.ReadWrite, driver.ReadOnly},
+	Files:    files,
+	Name:     "Norm",
+	Params:   10,
+	Specials: 2,
+	UsesDot:  false,
 }
 
 // Launch runs the kernel on so many work-groups.
@@ -163,6 +340,7 @@ func (k Norm) Launch(groups int) kernel.Launch {
 		Params: []uint32{
 			0,
 			uint32(k.Width),
+			uint32(k.FirstRow),
 			uint32(k.Out),
 			uint32(k.Operands[0]),
 			uint32(k.Operands[1]),
@@ -171,7 +349,7 @@ func (k Norm) Launch(groups int) kernel.Launch {
 			uint32(k.Epsilon),
 			uint32(k.Inverse),
 		},
-		Variant: kernel.Variant{Code: codeNorm, Constants: [4]uint32{}},
+		Variant: kernel.Variant{Code: codeNorm, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.NormAhead)}, LocalWords: 64 + 8 + 256 + (1 * 64) + (1 * 8)},
 	}
 }
 
@@ -180,7 +358,10 @@ func (k Norm) Launch(groups int) kernel.Launch {
 type Gate struct {
 	Scratch driver.Range
 
+	Threads int // in a work-group
+
 	Width    int
+	FirstRow int
 	Out      int    // or None
 	Operands [3]int // where each form goes, or None
 	X        int
@@ -189,13 +370,12 @@ type Gate struct {
 }
 
 var codeGate = &kernel.Code{
-	Buffers:     []driver.Access{driver.ReadWrite},
-	Files:       files,
-	LocalMemory: 1824,
-	Name:        "Gate",
-	Params:      9,
-	Specials:    0,
-	UsesDot:     false,
+	Buffers:  []driver.Access{driver.ReadWrite},
+	Files:    files,
+	Name:     "Gate",
+	Params:   10,
+	Specials: 1,
+	UsesDot:  false,
 }
 
 // Launch runs the kernel on so many work-groups.
@@ -206,6 +386,7 @@ func (k Gate) Launch(groups int) kernel.Launch {
 		Params: []uint32{
 			0,
 			uint32(k.Width),
+			uint32(k.FirstRow),
 			uint32(k.Out),
 			uint32(k.Operands[0]),
 			uint32(k.Operands[1]),
@@ -214,7 +395,7 @@ func (k Gate) Launch(groups int) kernel.Launch {
 			uint32(k.Up),
 			uint32(k.Residual),
 		},
-		Variant: kernel.Variant{Code: codeGate, Constants: [4]uint32{}},
+		Variant: kernel.Variant{Code: codeGate, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads)}, LocalWords: 256 + (1 * 64) + (1 * 8)},
 	}
 }
 
@@ -222,9 +403,12 @@ func (k Gate) Launch(groups int) kernel.Launch {
 // for each query head, and one for the key and the value.
 type Rotate struct {
 	Scratch driver.Range
-	Gains   driver.Range
 	Keys    driver.Range
 	Values  driver.Range
+	Gains   driver.Range
+
+	Threads   int // in a work-group
+	NormAhead int // loads that a thread keeps in flight as it sums squares
 
 	CellWords  int
 	Slots      int // in a plane
@@ -234,33 +418,32 @@ type Rotate struct {
 	FirstHead  int // of those in these buffers
 	Heads      int // in these buffers
 	Plane      int // of the first
-	Records    int
+	Epsilon    int // as bits
+	Inverse    int // the bits of the reciprocal of the count
 	Turns      int // each row's cosines and sines
-	Out        int
-	Query      int
+	Rotated    int // for the queries
+	RawQuery   int
 	Key        int
 	Value      int
 	QueryGain  int // or None
 	KeyGain    int // or None
 	QueryScale int // as bits
-	Epsilon    int // as bits
-	Inverse    int // the bits of the reciprocal of the count
+	Records    int
 }
 
 var codeRotate = &kernel.Code{
-	Buffers:     []driver.Access{driver.ReadWrite, driver.ReadOnly, driver.ReadWrite, driver.ReadWrite},
-	Files:       files,
-	LocalMemory: 288,
-	Name:        "Rotate",
-	Params:      20,
-	Specials:    0,
-	UsesDot:     false,
+	Buffers:  []driver.Access{driver.ReadWrite, driver.ReadWrite, driver.ReadWrite, driver.ReadOnly},
+	Files:    files,
+	Name:     "Rotate",
+	Params:   20,
+	Specials: 2,
+	UsesDot:  false,
 }
 
 // Launch runs the kernel on so many work-groups.
 func (k Rotate) Launch(groups int) kernel.Launch {
 	return kernel.Launch{
-		Buffers: []driver.Range{k.Scratch, k.Gains, k.Keys, k.Values},
+		Buffers: []driver.Range{k.Scratch, k.Keys, k.Values, k.Gains},
 		Groups:  groups,
 		Params: []uint32{
 			0,
@@ -272,28 +455,36 @@ func (k Rotate) Launch(groups int) kernel.Launch {
 			uint32(k.FirstHead),
 			uint32(k.Heads),
 			uint32(k.Plane),
-			uint32(k.Records),
+			uint32(k.Epsilon),
+			uint32(k.Inverse),
 			uint32(k.Turns),
-			uint32(k.Out),
-			uint32(k.Query),
+			uint32(k.Rotated),
+			uint32(k.RawQuery),
 			uint32(k.Key),
 			uint32(k.Value),
 			uint32(k.QueryGain),
 			uint32(k.KeyGain),
 			uint32(k.QueryScale),
-			uint32(k.Epsilon),
-			uint32(k.Inverse),
+			uint32(k.Records),
 		},
-		Variant: kernel.Variant{Code: codeRotate, Constants: [4]uint32{}},
+		Variant: kernel.Variant{Code: codeRotate, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.NormAhead)}, LocalWords: 64 + 8},
 	}
 }
 
-// Attend is the first half of ref.Attend. It takes a work-group for each row,
-// each of Heads, each part, and each query head.
+// Attend is the first half of ref.Attend. It takes a work-group for each TileRows rows,
+// each of Heads, each part, and each Members query heads.
 type Attend struct {
 	Scratch driver.Range
 	Keys    driver.Range
 	Values  driver.Range
+
+	Threads      int // in a work-group
+	NativeHalves int // 1 if the device converts subnormal F16s exactly
+	Members      int // query heads that share a read of the cache; it divides Ratio
+	TileRows     int // rows that do; each must find its positions where the next does
+	Dims         int // room for a query: a multiple of 8·Ahead
+	PartSpans    int // 1 or GroupSpans
+	Ahead        int // wide loads that a thread keeps in flight; at most 16, and a power of two
 
 	CellWords int
 	Slots     int // in a plane
@@ -304,20 +495,20 @@ type Attend struct {
 	Heads     int // in these buffers
 	Plane     int // of the first
 	Records   int
-	Partials  int
+	Partials  int // which start with FirstRow's
 	Parts     int // for each row and query head
-	PartSpans int // 1 or GroupSpans
+	FirstRow  int
+	Rows      int
 	Query     int
 }
 
 var codeAttend = &kernel.Code{
-	Buffers:     []driver.Access{driver.ReadWrite, driver.ReadOnly, driver.ReadOnly},
-	Files:       files,
-	LocalMemory: 10816,
-	Name:        "Attend",
-	Params:      14,
-	Specials:    0,
-	UsesDot:     false,
+	Buffers:  []driver.Access{driver.ReadWrite, driver.ReadOnly, driver.ReadOnly},
+	Files:    files,
+	Name:     "Attend",
+	Params:   15,
+	Specials: 7,
+	UsesDot:  false,
 }
 
 // Launch runs the kernel on so many work-groups.
@@ -338,10 +529,97 @@ func (k Attend) Launch(groups int) kernel.Launch {
 			uint32(k.Records),
 			uint32(k.Partials),
 			uint32(k.Parts),
-			uint32(k.PartSpans),
+			uint32(k.FirstRow),
+			uint32(k.Rows),
 			uint32(k.Query),
 		},
-		Variant: kernel.Variant{Code: codeAttend, Constants: [4]uint32{}},
+		Variant: kernel.Variant{Code: codeAttend, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.NativeHalves), uint32(k.Members), uint32(k.TileRows), uint32(k.Dims), uint32(k.PartSpans), uint32(k.Ahead)}, LocalWords: (((k.Members * k.TileRows) * k.PartSpans) * 64) + (((k.Members * k.TileRows) * k.PartSpans) * 8) + ((k.Members * k.TileRows) * k.PartSpans) + (k.PartSpans * 64) + ((k.Members * k.TileRows) * k.Dims)},
+	}
+}
+
+// RotateAttend is Rotate and then Attend, for a batch of one row. Each work-group turns its own query.
+// Each that sees the row's own position first writes its cell, all with the same bits.
+type RotateAttend struct {
+	Scratch driver.Range
+	Keys    driver.Range
+	Values  driver.Range
+	Gains   driver.Range
+
+	Threads      int // in a work-group
+	NativeHalves int // 1 if the device converts subnormal F16s exactly
+	Members      int // query heads that share a read of the cache; it divides Ratio
+	TileRows     int // rows that do; each must find its positions where the next does
+	Dims         int // room for a query: a multiple of 8·Ahead
+	PartSpans    int // 1 or GroupSpans
+	Ahead        int // wide loads that a thread keeps in flight; at most 16, and a power of two
+	NormAhead    int // loads that a thread keeps in flight as it sums squares
+
+	CellWords  int
+	Slots      int // in a plane
+	HeadDim    int
+	KVHeads    int // in the layer
+	Ratio      int // query heads for each of those
+	FirstHead  int // of those in these buffers
+	Heads      int // in these buffers
+	Plane      int // of the first
+	Records    int
+	Partials   int // which start with FirstRow's
+	Parts      int // for each row and query head
+	FirstRow   int
+	Rows       int
+	Epsilon    int // as bits
+	Inverse    int // the bits of the reciprocal of the count
+	Turns      int // each row's cosines and sines
+	Rotated    int // for the queries
+	RawQuery   int
+	Key        int
+	Value      int
+	QueryGain  int // or None
+	KeyGain    int // or None
+	QueryScale int // as bits
+}
+
+var codeRotateAttend = &kernel.Code{
+	Buffers:  []driver.Access{driver.ReadWrite, driver.ReadWrite, driver.ReadWrite, driver.ReadOnly},
+	Files:    files,
+	Name:     "RotateAttend",
+	Params:   24,
+	Specials: 8,
+	UsesDot:  false,
+}
+
+// Launch runs the kernel on so many work-groups.
+func (k RotateAttend) Launch(groups int) kernel.Launch {
+	return kernel.Launch{
+		Buffers: []driver.Range{k.Scratch, k.Keys, k.Values, k.Gains},
+		Groups:  groups,
+		Params: []uint32{
+			0,
+			uint32(k.CellWords),
+			uint32(k.Slots),
+			uint32(k.HeadDim),
+			uint32(k.KVHeads),
+			uint32(k.Ratio),
+			uint32(k.FirstHead),
+			uint32(k.Heads),
+			uint32(k.Plane),
+			uint32(k.Records),
+			uint32(k.Partials),
+			uint32(k.Parts),
+			uint32(k.FirstRow),
+			uint32(k.Rows),
+			uint32(k.Epsilon),
+			uint32(k.Inverse),
+			uint32(k.Turns),
+			uint32(k.Rotated),
+			uint32(k.RawQuery),
+			uint32(k.Key),
+			uint32(k.Value),
+			uint32(k.QueryGain),
+			uint32(k.KeyGain),
+			uint32(k.QueryScale),
+		},
+		Variant: kernel.Variant{Code: codeRotateAttend, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.NativeHalves), uint32(k.Members), uint32(k.TileRows), uint32(k.Dims), uint32(k.PartSpans), uint32(k.Ahead), uint32(k.NormAhead)}, LocalWords: (((k.Members * k.TileRows) * k.PartSpans) * 64) + (((k.Members * k.TileRows) * k.PartSpans) * 8) + ((k.Members * k.TileRows) * k.PartSpans) + (k.PartSpans * 64) + ((k.Members * k.TileRows) * k.Dims) + 64 + 8 + 64 + 8},
 	}
 }
 
@@ -350,24 +628,27 @@ func (k Attend) Launch(groups int) kernel.Launch {
 type Merge struct {
 	Scratch driver.Range
 
+	Threads int // in a work-group
+	Batch   int // at least the parts in a group
+
 	Width     int
+	FirstRow  int
 	Out       int    // or None
 	Operands  [3]int // where each form goes, or None
 	Records   int
-	Partials  int
+	Partials  int // which start with FirstRow's
 	Parts     int // for each row and query head
 	PartSpans int // 1 or GroupSpans
 	HeadDim   int
 }
 
 var codeMerge = &kernel.Code{
-	Buffers:     []driver.Access{driver.ReadWrite},
-	Files:       files,
-	LocalMemory: 1824,
-	Name:        "Merge",
-	Params:      11,
-	Specials:    0,
-	UsesDot:     false,
+	Buffers:  []driver.Access{driver.ReadWrite},
+	Files:    files,
+	Name:     "Merge",
+	Params:   12,
+	Specials: 2,
+	UsesDot:  false,
 }
 
 // Launch runs the kernel on so many work-groups.
@@ -378,6 +659,7 @@ func (k Merge) Launch(groups int) kernel.Launch {
 		Params: []uint32{
 			0,
 			uint32(k.Width),
+			uint32(k.FirstRow),
 			uint32(k.Out),
 			uint32(k.Operands[0]),
 			uint32(k.Operands[1]),
@@ -388,16 +670,18 @@ func (k Merge) Launch(groups int) kernel.Launch {
 			uint32(k.PartSpans),
 			uint32(k.HeadDim),
 		},
-		Variant: kernel.Variant{Code: codeMerge, Constants: [4]uint32{}},
+		Variant: kernel.Variant{Code: codeMerge, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Batch)}, LocalWords: 256 + (1 * 64) + (1 * 8)},
 	}
 }
 
 // CopyRows copies rows, with either side's chosen by a field of the rows' records.
-// It takes a work-group for each 64 columns of each row.
+// It takes a work-group for each Threads columns of each row.
 type CopyRows struct {
 	Scratch driver.Range
 	Source  driver.Range
 	Target  driver.Range
+
+	Threads int // in a work-group
 
 	Width      int
 	From       int
@@ -411,13 +695,12 @@ type CopyRows struct {
 }
 
 var codeCopyRows = &kernel.Code{
-	Buffers:     []driver.Access{driver.ReadOnly, driver.ReadOnly, driver.ReadWrite},
-	Files:       files,
-	LocalMemory: 0,
-	Name:        "CopyRows",
-	Params:      10,
-	Specials:    0,
-	UsesDot:     false,
+	Buffers:  []driver.Access{driver.ReadOnly, driver.ReadOnly, driver.ReadWrite},
+	Files:    files,
+	Name:     "CopyRows",
+	Params:   10,
+	Specials: 1,
+	UsesDot:  false,
 }
 
 // Launch runs the kernel on so many work-groups.
@@ -437,7 +720,7 @@ func (k CopyRows) Launch(groups int) kernel.Launch {
 			uint32(k.First),
 			uint32(k.Count),
 		},
-		Variant: kernel.Variant{Code: codeCopyRows, Constants: [4]uint32{}},
+		Variant: kernel.Variant{Code: codeCopyRows, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads)}, LocalWords: 0},
 	}
 }
 
@@ -448,19 +731,20 @@ type EditCache struct {
 	Keys   driver.Range
 	Values driver.Range
 
+	Threads int // in a work-group
+
 	CellWords int
 	Slots     int // in a plane
 	Planes    int
 }
 
 var codeEditCache = &kernel.Code{
-	Buffers:     []driver.Access{driver.ReadOnly, driver.ReadWrite, driver.ReadWrite},
-	Files:       files,
-	LocalMemory: 0,
-	Name:        "EditCache",
-	Params:      4,
-	Specials:    0,
-	UsesDot:     false,
+	Buffers:  []driver.Access{driver.ReadOnly, driver.ReadWrite, driver.ReadWrite},
+	Files:    files,
+	Name:     "EditCache",
+	Params:   4,
+	Specials: 1,
+	UsesDot:  false,
 }
 
 // Launch runs the kernel on so many work-groups.
@@ -474,6 +758,81 @@ func (k EditCache) Launch(groups int) kernel.Launch {
 			uint32(k.Slots),
 			uint32(k.Planes),
 		},
-		Variant: kernel.Variant{Code: codeEditCache, Constants: [4]uint32{}},
+		Variant: kernel.Variant{Code: codeEditCache, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads)}, LocalWords: 0},
+	}
+}
+
+// Peaks finds the highest value in each PeakColumns columns, for Best.
+// It takes a thread for each of those, in every row.
+type Peaks struct {
+	Values driver.Range
+
+	Threads int // in a work-group
+
+	Width int
+	Rows  int
+	Peaks int // in Values
+}
+
+var codePeaks = &kernel.Code{
+	Buffers:  []driver.Access{driver.ReadWrite},
+	Files:    files,
+	Name:     "Peaks",
+	Params:   4,
+	Specials: 1,
+	UsesDot:  false,
+}
+
+// Launch runs the kernel on so many work-groups.
+func (k Peaks) Launch(groups int) kernel.Launch {
+	return kernel.Launch{
+		Buffers: []driver.Range{k.Values},
+		Groups:  groups,
+		Params: []uint32{
+			0,
+			uint32(k.Width),
+			uint32(k.Rows),
+			uint32(k.Peaks),
+		},
+		Variant: kernel.Variant{Code: codePeaks, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads)}, LocalWords: 0},
+	}
+}
+
+// Best writes the ref.BestCount highest values of each row, and then their columns.
+// It takes a work-group for each row, which must be at least that wide.
+type Best struct {
+	Values driver.Range
+	Target driver.Range
+
+	Threads int // in a work-group
+
+	Width  int
+	Peaks  int // in Values
+	Out    int // in Target
+	Levels int // so many that BestCount·4^Levels columns cover a row
+}
+
+var codeBest = &kernel.Code{
+	Buffers:  []driver.Access{driver.ReadOnly, driver.ReadWrite},
+	Files:    files,
+	Name:     "Best",
+	Params:   5,
+	Specials: 1,
+	UsesDot:  false,
+}
+
+// Launch runs the kernel on so many work-groups.
+func (k Best) Launch(groups int) kernel.Launch {
+	return kernel.Launch{
+		Buffers: []driver.Range{k.Values, k.Target},
+		Groups:  groups,
+		Params: []uint32{
+			0,
+			uint32(k.Width),
+			uint32(k.Peaks),
+			uint32(k.Out),
+			uint32(k.Levels),
+		},
+		Variant: kernel.Variant{Code: codeBest, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads)}, LocalWords: 64 + 256 + 256},
 	}
 }

@@ -8,21 +8,16 @@
 #define add_exact(a, b, sum) ((a) * (b) + (sum))
 #endif
 
-#if defined(PACKED_DOT) && defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
-#define packed_dot(x, y) as_uint(dot_4x8packed_ss_int(x, y))
-#else
-#define packed_dot(x, y) plain_dot(x, y)
-#endif
-
-uint plain_dot(uint x, uint y) { return ((((as_uint(as_int((x << 24u)) >> 24u) * as_uint(as_int((y << 24u)) >> 24u)) + (as_uint(as_int((x << 16u)) >> 24u) * as_uint(as_int((y << 16u)) >> 24u))) + (as_uint(as_int((x << 8u)) >> 24u) * as_uint(as_int((y << 8u)) >> 24u))) + (as_uint(as_int(x) >> 24u) * as_uint(as_int(y) >> 24u))); }
+float from_half(ushort bits) { return vload_half(0, (const private half *)&bits); }
 
 // Merge is the second half of ref.Attend.
 // It takes a work-group for each span of each row.
-kernel __attribute__((reqd_work_group_size(64, 1, 1)))
+kernel __attribute__((reqd_work_group_size(SPEC0, 1, 1)))
 void Merge(
 	global uint *Scratch,
 	uint FirstGroup,
 	uint Width,
+	uint FirstRow,
 	uint Out,
 	uint Operands0,
 	uint Operands1,
@@ -32,324 +27,318 @@ void Merge(
 	uint Parts,
 	uint PartSpans,
 	uint HeadDim) {
-	local float values_0[256];
+	local float values_0[256] __attribute__((aligned(16)));
 	private uint value_1[1];
 	private uint peak_2[1];
 	private float total_3[1];
 	private float mixed_4[1];
-	private float total_5[1];
-	private float mixed_6[1];
-	local uint byThread_7[64];
-	local uint byChunk_8[8];
-	local uint sums_9[64];
-	local uint sums_10[64];
+	private uint fields_5[SPEC1];
+	private uint fields_6[SPEC1];
+	private uint fields_7[SPEC1];
+	private uint fields_8[SPEC1];
+	private uint peak_9[1];
+	private float total_10[1];
+	private float mixed_11[1];
+	local uint byWord_12[(1 * 64)] __attribute__((aligned(16)));
+	local uint byChunk_13[(1 * 8)] __attribute__((aligned(16)));
+	private uint sums_14[1];
 	uint v1 = ((Width + 255u) / 256u);
-	uint v2 = ((FirstGroup + (uint)get_group_id(0)) / v1);
+	uint v2 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v1));
 	uint v3 = Scratch[(Records + (v2 * 8u))];
-	for (uint v4 = (uint)get_local_id(0); v4 < 256u; v4 += 64u) {
+	for (uint v4 = (uint)get_local_id(0); v4 < 256u; v4 += SPEC0) {
 		value_1[0u] = 0u;
 		uint v5 = ((FirstGroup + (uint)get_group_id(0)) % v1);
 		uint v6 = ((v5 * 256u) + v4);
 		if ((v6 < Width)) {
 			peak_2[0u] = 0xffe00000u;
-			uint v7 = (PartSpans * 64u);
-			uint v8 = (((v3 + v7) + 0xffffffffu) / v7);
-			for (uint v9 = 0u; v9 < v8; v9 += 16u) {
-				uint v10 = peak_2[0u];
-				uint v11 = (((v2 * Width) + v6) / HeadDim);
-				uint v12 = Scratch[((Partials + (((v11 * Parts) + min(v9, (v8 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v13 = Scratch[((Partials + (((v11 * Parts) + min((v9 + 1u), (v8 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v14 = Scratch[((Partials + (((v11 * Parts) + min((v9 + 2u), (v8 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v15 = Scratch[((Partials + (((v11 * Parts) + min((v9 + 3u), (v8 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v16 = Scratch[((Partials + (((v11 * Parts) + min((v9 + 4u), (v8 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v17 = Scratch[((Partials + (((v11 * Parts) + min((v9 + 5u), (v8 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v18 = Scratch[((Partials + (((v11 * Parts) + min((v9 + 6u), (v8 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v19 = Scratch[((Partials + (((v11 * Parts) + min((v9 + 7u), (v8 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v20 = Scratch[((Partials + (((v11 * Parts) + min((v9 + 8u), (v8 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v21 = Scratch[((Partials + (((v11 * Parts) + min((v9 + 9u), (v8 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v22 = Scratch[((Partials + (((v11 * Parts) + min((v9 + 10u), (v8 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v23 = Scratch[((Partials + (((v11 * Parts) + min((v9 + 11u), (v8 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v24 = Scratch[((Partials + (((v11 * Parts) + min((v9 + 12u), (v8 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v25 = Scratch[((Partials + (((v11 * Parts) + min((v9 + 13u), (v8 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v26 = Scratch[((Partials + (((v11 * Parts) + min((v9 + 14u), (v8 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v27 = Scratch[((Partials + (((v11 * Parts) + min((v9 + 15u), (v8 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				peak_2[0u] = as_uint(max(as_int(v10), as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v12), as_int(v13)))), as_int(v14)))), as_int(v15)))), as_int(v16)))), as_int(v17)))), as_int(v18)))), as_int(v19)))), as_int(v20)))), as_int(v21)))), as_int(v22)))), as_int(v23)))), as_int(v24)))), as_int(v25)))), as_int(v26)))), as_int(v27))))));
-			}
-			uint v28 = peak_2[0u];
 			total_3[0u] = 0x0p+00f;
 			mixed_4[0u] = 0x0p+00f;
-			for (uint v29 = 0u; v29 < ((v3 + 1023u) / 1024u); v29 += 1u) {
-				uint v30 = (((v2 * Width) + v6) / HeadDim);
-				uint v31 = (16u / PartSpans);
-				uint v32 = (v29 * v31);
-				uint v33 = min((v32 + v31), v8);
-				uint v34 = Scratch[((Partials + (((v30 * Parts) + min(v32, (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v35 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 1u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v36 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 2u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v37 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 3u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v38 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 4u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v39 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 5u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v40 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 6u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v41 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 7u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v42 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 8u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v43 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 9u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v44 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 10u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v45 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 11u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v46 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 12u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v47 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 13u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v48 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 14u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v49 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 15u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-				uint v50 = Scratch[((Partials + (((v30 * Parts) + min(v32, (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 1u)];
-				uint v51 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 1u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 1u)];
-				uint v52 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 2u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 1u)];
-				uint v53 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 3u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 1u)];
-				uint v54 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 4u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 1u)];
-				uint v55 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 5u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 1u)];
-				uint v56 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 6u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 1u)];
-				uint v57 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 7u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 1u)];
-				uint v58 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 8u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 1u)];
-				uint v59 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 9u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 1u)];
-				uint v60 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 10u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 1u)];
-				uint v61 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 11u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 1u)];
-				uint v62 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 12u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 1u)];
-				uint v63 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 13u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 1u)];
-				uint v64 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 14u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 1u)];
-				uint v65 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 15u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 1u)];
-				uint v66 = ((v6 % HeadDim) + 2u);
-				uint v67 = Scratch[((Partials + (((v30 * Parts) + min(v32, (v33 + 0xffffffffu))) * (HeadDim + 2u))) + v66)];
-				uint v68 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 1u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + v66)];
-				uint v69 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 2u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + v66)];
-				uint v70 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 3u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + v66)];
-				uint v71 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 4u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + v66)];
-				uint v72 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 5u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + v66)];
-				uint v73 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 6u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + v66)];
-				uint v74 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 7u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + v66)];
-				uint v75 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 8u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + v66)];
-				uint v76 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 9u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + v66)];
-				uint v77 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 10u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + v66)];
-				uint v78 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 11u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + v66)];
-				uint v79 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 12u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + v66)];
-				uint v80 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 13u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + v66)];
-				uint v81 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 14u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + v66)];
-				uint v82 = Scratch[((Partials + (((v30 * Parts) + min((v32 + 15u), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + v66)];
-				total_5[0u] = 0x0p+00f;
-				mixed_6[0u] = 0x0p+00f;
-				float v83 = total_5[0u];
-				uint v84 = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v34), as_int(v35)))), as_int(v36)))), as_int(v37)))), as_int(v38)))), as_int(v39)))), as_int(v40)))), as_int(v41)))), as_int(v42)))), as_int(v43)))), as_int(v44)))), as_int(v45)))), as_int(v46)))), as_int(v47)))), as_int(v48)))), as_int(v49)));
-				uint v85 = (v34 - v84);
-				float v86 = as_float(((as_int(v85) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v85 + 127u) << 23u)))));
-				total_5[0u] = add_exact(v86, as_float(((v32 < v33) ? v50 : 0u)), v83);
-				float v87 = mixed_6[0u];
-				mixed_6[0u] = add_exact(v86, as_float(((v32 < v33) ? v67 : 0u)), v87);
-				float v88 = total_5[0u];
-				uint v89 = (v35 - v84);
-				float v90 = as_float(((as_int(v89) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v89 + 127u) << 23u)))));
-				total_5[0u] = add_exact(v90, as_float((((v32 + 1u) < v33) ? v51 : 0u)), v88);
-				float v91 = mixed_6[0u];
-				mixed_6[0u] = add_exact(v90, as_float((((v32 + 1u) < v33) ? v68 : 0u)), v91);
-				float v92 = total_5[0u];
-				uint v93 = (v36 - v84);
-				float v94 = as_float(((as_int(v93) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v93 + 127u) << 23u)))));
-				total_5[0u] = add_exact(v94, as_float((((v32 + 2u) < v33) ? v52 : 0u)), v92);
-				float v95 = mixed_6[0u];
-				mixed_6[0u] = add_exact(v94, as_float((((v32 + 2u) < v33) ? v69 : 0u)), v95);
-				float v96 = total_5[0u];
-				uint v97 = (v37 - v84);
-				float v98 = as_float(((as_int(v97) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v97 + 127u) << 23u)))));
-				total_5[0u] = add_exact(v98, as_float((((v32 + 3u) < v33) ? v53 : 0u)), v96);
-				float v99 = mixed_6[0u];
-				mixed_6[0u] = add_exact(v98, as_float((((v32 + 3u) < v33) ? v70 : 0u)), v99);
-				float v100 = total_5[0u];
-				uint v101 = (v38 - v84);
-				float v102 = as_float(((as_int(v101) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v101 + 127u) << 23u)))));
-				total_5[0u] = add_exact(v102, as_float((((v32 + 4u) < v33) ? v54 : 0u)), v100);
-				float v103 = mixed_6[0u];
-				mixed_6[0u] = add_exact(v102, as_float((((v32 + 4u) < v33) ? v71 : 0u)), v103);
-				float v104 = total_5[0u];
-				uint v105 = (v39 - v84);
-				float v106 = as_float(((as_int(v105) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v105 + 127u) << 23u)))));
-				total_5[0u] = add_exact(v106, as_float((((v32 + 5u) < v33) ? v55 : 0u)), v104);
-				float v107 = mixed_6[0u];
-				mixed_6[0u] = add_exact(v106, as_float((((v32 + 5u) < v33) ? v72 : 0u)), v107);
-				float v108 = total_5[0u];
-				uint v109 = (v40 - v84);
-				float v110 = as_float(((as_int(v109) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v109 + 127u) << 23u)))));
-				total_5[0u] = add_exact(v110, as_float((((v32 + 6u) < v33) ? v56 : 0u)), v108);
-				float v111 = mixed_6[0u];
-				mixed_6[0u] = add_exact(v110, as_float((((v32 + 6u) < v33) ? v73 : 0u)), v111);
-				float v112 = total_5[0u];
-				uint v113 = (v41 - v84);
-				float v114 = as_float(((as_int(v113) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v113 + 127u) << 23u)))));
-				total_5[0u] = add_exact(v114, as_float((((v32 + 7u) < v33) ? v57 : 0u)), v112);
-				float v115 = mixed_6[0u];
-				mixed_6[0u] = add_exact(v114, as_float((((v32 + 7u) < v33) ? v74 : 0u)), v115);
-				float v116 = total_5[0u];
-				uint v117 = (v42 - v84);
-				float v118 = as_float(((as_int(v117) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v117 + 127u) << 23u)))));
-				total_5[0u] = add_exact(v118, as_float((((v32 + 8u) < v33) ? v58 : 0u)), v116);
-				float v119 = mixed_6[0u];
-				mixed_6[0u] = add_exact(v118, as_float((((v32 + 8u) < v33) ? v75 : 0u)), v119);
-				float v120 = total_5[0u];
-				uint v121 = (v43 - v84);
-				float v122 = as_float(((as_int(v121) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v121 + 127u) << 23u)))));
-				total_5[0u] = add_exact(v122, as_float((((v32 + 9u) < v33) ? v59 : 0u)), v120);
-				float v123 = mixed_6[0u];
-				mixed_6[0u] = add_exact(v122, as_float((((v32 + 9u) < v33) ? v76 : 0u)), v123);
-				float v124 = total_5[0u];
-				uint v125 = (v44 - v84);
-				float v126 = as_float(((as_int(v125) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v125 + 127u) << 23u)))));
-				total_5[0u] = add_exact(v126, as_float((((v32 + 10u) < v33) ? v60 : 0u)), v124);
-				float v127 = mixed_6[0u];
-				mixed_6[0u] = add_exact(v126, as_float((((v32 + 10u) < v33) ? v77 : 0u)), v127);
-				float v128 = total_5[0u];
-				uint v129 = (v45 - v84);
-				float v130 = as_float(((as_int(v129) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v129 + 127u) << 23u)))));
-				total_5[0u] = add_exact(v130, as_float((((v32 + 11u) < v33) ? v61 : 0u)), v128);
-				float v131 = mixed_6[0u];
-				mixed_6[0u] = add_exact(v130, as_float((((v32 + 11u) < v33) ? v78 : 0u)), v131);
-				float v132 = total_5[0u];
-				uint v133 = (v46 - v84);
-				float v134 = as_float(((as_int(v133) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v133 + 127u) << 23u)))));
-				total_5[0u] = add_exact(v134, as_float((((v32 + 12u) < v33) ? v62 : 0u)), v132);
-				float v135 = mixed_6[0u];
-				mixed_6[0u] = add_exact(v134, as_float((((v32 + 12u) < v33) ? v79 : 0u)), v135);
-				float v136 = total_5[0u];
-				uint v137 = (v47 - v84);
-				float v138 = as_float(((as_int(v137) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v137 + 127u) << 23u)))));
-				total_5[0u] = add_exact(v138, as_float((((v32 + 13u) < v33) ? v63 : 0u)), v136);
-				float v139 = mixed_6[0u];
-				mixed_6[0u] = add_exact(v138, as_float((((v32 + 13u) < v33) ? v80 : 0u)), v139);
-				float v140 = total_5[0u];
-				uint v141 = (v48 - v84);
-				float v142 = as_float(((as_int(v141) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v141 + 127u) << 23u)))));
-				total_5[0u] = add_exact(v142, as_float((((v32 + 14u) < v33) ? v64 : 0u)), v140);
-				float v143 = mixed_6[0u];
-				mixed_6[0u] = add_exact(v142, as_float((((v32 + 14u) < v33) ? v81 : 0u)), v143);
-				float v144 = total_5[0u];
-				uint v145 = (v49 - v84);
-				float v146 = as_float(((as_int(v145) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v145 + 127u) << 23u)))));
-				total_5[0u] = add_exact(v146, as_float((((v32 + 15u) < v33) ? v65 : 0u)), v144);
-				float v147 = mixed_6[0u];
-				mixed_6[0u] = add_exact(v146, as_float((((v32 + 15u) < v33) ? v82 : 0u)), v147);
-				float v148 = total_5[0u];
-				float v149 = mixed_6[0u];
-				float v150 = total_3[0u];
-				uint v151 = (v84 - v28);
-				float v152 = as_float(((as_int(v151) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v151 + 127u) << 23u)))));
-				total_3[0u] = add_exact(v152, v148, v150);
-				float v153 = mixed_4[0u];
-				uint v154 = (as_uint(v149) & 0x7fffffffu);
-				mixed_4[0u] = add_exact(v152, as_float(((v154 < 0x2b800000u) ? 0u : (min(v154, 0x53800000u) | (as_uint(v149) & 0x80000000u)))), v153);
+			uint v7 = (16u / PartSpans);
+			uint v8 = (PartSpans * 64u);
+			uint v9 = (((v3 + v8) + 0xffffffffu) / v8);
+			if ((v7 < v9)) {
+				for (uint v10 = 0u; v10 < v9; v10 += SPEC1) {
+					#pragma unroll
+					for (uint v11 = 0u; v11 < SPEC1; v11 += 1u) {
+						uint v12 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
+						uint v13 = Scratch[((Partials + (((v12 * Parts) + min((v10 + v11), (v9 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
+						fields_5[v11] = v13;
+					}
+					#pragma unroll
+					for (uint v14 = 0u; v14 < SPEC1; v14 += 1u) {
+						uint v15 = peak_2[0u];
+						uint v16 = fields_5[v14];
+						peak_2[0u] = as_uint(max(as_int(v15), as_int(v16)));
+					}
+				}
 			}
-			float v155 = mixed_4[0u];
-			float v156 = total_3[0u];
-			uint v157 = (as_uint(v155) & 0x7fffffffu);
-			float v158 = as_float((0x7ef311c7u - as_uint(v156)));
-			float v159 = (v158 * (0x1p+01f - (v156 * v158)));
-			float v160 = (v159 * (0x1p+01f - (v156 * v159)));
-			float v161 = (as_float(((v157 < 0x2b800000u) ? 0u : (min(v157, 0x53800000u) | (as_uint(v155) & 0x80000000u)))) * (v160 * (0x1p+01f - (v156 * v160))));
-			uint v162 = (as_uint(v161) & 0x7fffffffu);
-			value_1[0u] = ((v162 < 0x2b800000u) ? 0u : (min(v162, 0x53800000u) | (as_uint(v161) & 0x80000000u)));
+			for (uint v17 = 0u; v17 < v9; v17 += v7) {
+				#pragma unroll
+				for (uint v18 = 0u; v18 < SPEC1; v18 += 1u) {
+					uint v19 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
+					uint v20 = min((v17 + v7), v9);
+					uint v21 = Scratch[((Partials + (((v19 * Parts) + min((v17 + v18), (v20 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
+					fields_6[v18] = v21;
+				}
+				#pragma unroll
+				for (uint v22 = 0u; v22 < SPEC1; v22 += 1u) {
+					uint v23 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
+					uint v24 = min((v17 + v7), v9);
+					uint v25 = Scratch[((Partials + (((v23 * Parts) + min((v17 + v22), (v24 + 0xffffffffu))) * (HeadDim + 2u))) + 1u)];
+					fields_7[v22] = v25;
+				}
+				#pragma unroll
+				for (uint v26 = 0u; v26 < SPEC1; v26 += 1u) {
+					uint v27 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
+					uint v28 = min((v17 + v7), v9);
+					uint v29 = Scratch[((Partials + (((v27 * Parts) + min((v17 + v26), (v28 + 0xffffffffu))) * (HeadDim + 2u))) + ((v6 % HeadDim) + 2u))];
+					fields_8[v26] = v29;
+				}
+				peak_9[0u] = 0xffe00000u;
+				total_10[0u] = 0x0p+00f;
+				mixed_11[0u] = 0x0p+00f;
+				#pragma unroll
+				for (uint v30 = 0u; v30 < SPEC1; v30 += 1u) {
+					uint v31 = peak_9[0u];
+					uint v32 = fields_6[v30];
+					peak_9[0u] = as_uint(max(as_int(v31), as_int(v32)));
+				}
+				#pragma unroll
+				for (uint v33 = 0u; v33 < SPEC1; v33 += 1u) {
+					uint v34 = fields_6[v33];
+					uint v35 = fields_7[v33];
+					uint v36 = fields_8[v33];
+					uint v37 = peak_9[0u];
+					float v38 = total_10[0u];
+					uint v39 = (v34 - v37);
+					float v40 = as_float(((as_int(v39) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v39 + 127u) << 23u)))));
+					uint v41 = min((v17 + v7), v9);
+					total_10[0u] = add_exact(v40, as_float((((v17 + v33) < v41) ? v35 : 0u)), v38);
+					float v42 = mixed_11[0u];
+					mixed_11[0u] = add_exact(v40, as_float((((v17 + v33) < v41) ? v36 : 0u)), v42);
+				}
+				uint v43 = peak_2[0u];
+				uint v44 = peak_9[0u];
+				peak_2[0u] = as_uint(max(as_int(v43), as_int(v44)));
+				uint v45 = peak_9[0u];
+				float v46 = total_10[0u];
+				float v47 = mixed_11[0u];
+				uint v48 = peak_2[0u];
+				float v49 = total_3[0u];
+				uint v50 = (v45 - v48);
+				float v51 = as_float(((as_int(v50) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v50 + 127u) << 23u)))));
+				total_3[0u] = add_exact(v51, v46, v49);
+				float v52 = mixed_4[0u];
+				uint v53 = (as_uint(v47) & 0x7fffffffu);
+				mixed_4[0u] = add_exact(v51, as_float(((v53 < 0x2b800000u) ? 0u : (min(v53, 0x53800000u) | (as_uint(v47) & 0x80000000u)))), v52);
+			}
+			float v54 = mixed_4[0u];
+			float v55 = total_3[0u];
+			uint v56 = (as_uint(v54) & 0x7fffffffu);
+			float v57 = as_float((0x7ef311c7u - as_uint(v55)));
+			float v58 = (v57 * (0x1p+01f - (v55 * v57)));
+			float v59 = (v58 * (0x1p+01f - (v55 * v58)));
+			float v60 = (as_float(((v56 < 0x2b800000u) ? 0u : (min(v56, 0x53800000u) | (as_uint(v54) & 0x80000000u)))) * (v59 * (0x1p+01f - (v55 * v59))));
+			uint v61 = (as_uint(v60) & 0x7fffffffu);
+			value_1[0u] = ((v61 < 0x2b800000u) ? 0u : (min(v61, 0x53800000u) | (as_uint(v60) & 0x80000000u)));
 			if ((Out != 0xffffffffu)) {
-				uint v163 = value_1[0u];
-				Scratch[((Out + (v2 * Width)) + v6)] = v163;
+				uint v62 = value_1[0u];
+				Scratch[((Out + (v2 * Width)) + v6)] = v62;
 			}
 		}
-		uint v164 = value_1[0u];
-		values_0[v4] = as_float(v164);
+		uint v63 = value_1[0u];
+		values_0[v4] = as_float(v63);
 		if ((Operands0 != 0xffffffffu)) {
-			uint v165 = value_1[0u];
-			Scratch[((Operands0 + ((v2 * v1) * 256u)) + v6)] = ((v165 + 1024u) & 0xfffff800u);
+			uint v64 = value_1[0u];
+			Scratch[((Operands0 + ((v2 * v1) * 256u)) + v6)] = ((v64 + 1024u) & 0xfffff800u);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	float v166 = values_0[((uint)get_local_id(0) * 4u)];
-	float v167 = values_0[(((uint)get_local_id(0) * 4u) + 1u)];
-	float v168 = values_0[(((uint)get_local_id(0) * 4u) + 2u)];
-	float v169 = values_0[(((uint)get_local_id(0) * 4u) + 3u)];
-	byThread_7[(uint)get_local_id(0)] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v166) & 0x7fffffffu))))), as_int((as_uint(v167) & 0x7fffffffu))))), as_int((as_uint(v168) & 0x7fffffffu))))), as_int((as_uint(v169) & 0x7fffffffu))));
-	barrier(CLK_LOCAL_MEM_FENCE);
-	if (((uint)get_local_id(0) < 8u)) {
-		uint v170 = ((uint)get_local_id(0) * 8u);
-		uint v171 = byThread_7[v170];
-		uint v172 = byThread_7[(v170 + 1u)];
-		uint v173 = byThread_7[(v170 + 2u)];
-		uint v174 = byThread_7[(v170 + 3u)];
-		uint v175 = byThread_7[(v170 + 4u)];
-		uint v176 = byThread_7[(v170 + 5u)];
-		uint v177 = byThread_7[(v170 + 6u)];
-		uint v178 = byThread_7[(v170 + 7u)];
-		byChunk_8[(uint)get_local_id(0)] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v171), as_int(v175)))), as_int(as_uint(max(as_int(v173), as_int(v177))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v172), as_int(v176)))), as_int(as_uint(max(as_int(v174), as_int(v178)))))))));
+	uint v65 = (1u * 64u);
+	for (uint v66 = (uint)get_local_id(0); v66 < v65; v66 += SPEC0) {
+		float v67 = values_0[(v66 * 4u)];
+		float v68 = values_0[((v66 * 4u) + 1u)];
+		float v69 = values_0[((v66 * 4u) + 2u)];
+		float v70 = values_0[((v66 * 4u) + 3u)];
+		byWord_12[v66] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v67) & 0x7fffffffu))))), as_int((as_uint(v68) & 0x7fffffffu))))), as_int((as_uint(v69) & 0x7fffffffu))))), as_int((as_uint(v70) & 0x7fffffffu))));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	uint v179 = byChunk_8[((uint)get_local_id(0) / 8u)];
-	uint v180 = byChunk_8[0u];
-	uint v181 = byChunk_8[(0u + 1u)];
-	uint v182 = byChunk_8[(0u + 2u)];
-	uint v183 = byChunk_8[(0u + 3u)];
-	uint v184 = byChunk_8[(0u + 4u)];
-	uint v185 = byChunk_8[(0u + 5u)];
-	uint v186 = byChunk_8[(0u + 6u)];
-	uint v187 = byChunk_8[(0u + 7u)];
-	if ((Operands1 != 0xffffffffu)) {
-		uint v188 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-		float v189 = (as_float(v179) * 0x1.020408p-07f);
-		float v190 = max(v189, 0x1p-50f);
-		float v191 = as_float((0x7ef311c7u - as_uint(v190)));
-		float v192 = (v191 * (0x1p+01f - (v190 * v191)));
-		float v193 = (v192 * (0x1p+01f - (v190 * v192)));
-		float v194 = (v193 * (0x1p+01f - (v190 * v193)));
-		uint v195 = (as_uint(((v166 * v194) + 0x1.8p+23f)) - 0x4b400000u);
-		uint v196 = (as_uint(((v167 * v194) + 0x1.8p+23f)) - 0x4b400000u);
-		uint v197 = (as_uint(((v168 * v194) + 0x1.8p+23f)) - 0x4b400000u);
-		uint v198 = (as_uint(((v169 * v194) + 0x1.8p+23f)) - 0x4b400000u);
-		Scratch[(((Operands1 + ((v2 * v1) * 80u)) + (v188 * 64u)) + (uint)get_local_id(0))] = ((((0u | (v195 & 255u)) | ((v196 & 255u) << 8u)) | ((v197 & 255u) << 16u)) | ((v198 & 255u) << 24u));
-		sums_9[(uint)get_local_id(0)] = ((((0u + v195) + v196) + v197) + v198);
-	}
-	if ((Operands2 != 0xffffffffu)) {
-		uint v199 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-		float v200 = (as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v180), as_int(v184)))), as_int(as_uint(max(as_int(v182), as_int(v186))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v181), as_int(v185)))), as_int(as_uint(max(as_int(v183), as_int(v187)))))))))) * 0x1.020408p-07f);
-		float v201 = max(v200, 0x1p-50f);
-		float v202 = as_float((0x7ef311c7u - as_uint(v201)));
-		float v203 = (v202 * (0x1p+01f - (v201 * v202)));
-		float v204 = (v203 * (0x1p+01f - (v201 * v203)));
-		float v205 = (v204 * (0x1p+01f - (v201 * v204)));
-		uint v206 = (as_uint(((v166 * v205) + 0x1.8p+23f)) - 0x4b400000u);
-		uint v207 = (as_uint(((v167 * v205) + 0x1.8p+23f)) - 0x4b400000u);
-		uint v208 = (as_uint(((v168 * v205) + 0x1.8p+23f)) - 0x4b400000u);
-		uint v209 = (as_uint(((v169 * v205) + 0x1.8p+23f)) - 0x4b400000u);
-		Scratch[(((Operands2 + ((v2 * v1) * 80u)) + (v199 * 64u)) + (uint)get_local_id(0))] = ((((0u | (v206 & 255u)) | ((v207 & 255u) << 8u)) | ((v208 & 255u) << 16u)) | ((v209 & 255u) << 24u));
-		sums_10[(uint)get_local_id(0)] = ((((0u + v206) + v207) + v208) + v209);
+	uint v71 = (1u * 8u);
+	for (uint v72 = (uint)get_local_id(0); v72 < v71; v72 += SPEC0) {
+		uint v73 = (v72 * 8u);
+		uint v74 = byWord_12[v73];
+		uint v75 = byWord_12[(v73 + 1u)];
+		uint v76 = byWord_12[(v73 + 2u)];
+		uint v77 = byWord_12[(v73 + 3u)];
+		uint v78 = byWord_12[(v73 + 4u)];
+		uint v79 = byWord_12[(v73 + 5u)];
+		uint v80 = byWord_12[(v73 + 6u)];
+		uint v81 = byWord_12[(v73 + 7u)];
+		byChunk_13[v72] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v74), as_int(v78)))), as_int(as_uint(max(as_int(v76), as_int(v80))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v75), as_int(v79)))), as_int(as_uint(max(as_int(v77), as_int(v81)))))))));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	if (((Operands1 != 0xffffffffu) && (((uint)get_local_id(0) % 8u) == 0u))) {
-		uint v210 = sums_9[(uint)get_local_id(0)];
-		uint v211 = sums_9[((uint)get_local_id(0) + 1u)];
-		uint v212 = sums_9[((uint)get_local_id(0) + 2u)];
-		uint v213 = sums_9[((uint)get_local_id(0) + 3u)];
-		uint v214 = sums_9[((uint)get_local_id(0) + 4u)];
-		uint v215 = sums_9[((uint)get_local_id(0) + 5u)];
-		uint v216 = sums_9[((uint)get_local_id(0) + 6u)];
-		uint v217 = sums_9[((uint)get_local_id(0) + 7u)];
-		uint v218 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-		uint v219 = (((Operands1 + ((v2 * v1) * 80u)) + (v1 * 64u)) + (((v218 * 8u) + ((uint)get_local_id(0) / 8u)) * 2u));
-		float v220 = (as_float(v179) * 0x1.020408p-07f);
-		Scratch[v219] = as_uint(v220);
-		Scratch[(v219 + 1u)] = ((((((0u + v210) + v211) + v212) + v213) & 0xffffu) | (((((0u + v214) + v215) + v216) + v217) << 16u));
+	for (uint v82 = (uint)get_local_id(0); v82 < v65; v82 += SPEC0) {
+		sums_14[0u] = 0u;
+		if ((Operands1 != 0xffffffffu)) {
+			uint v83 = (v82 / 8u);
+			uint v84 = byChunk_13[v83];
+			float v85 = values_0[(v82 * 4u)];
+			float v86 = values_0[((v82 * 4u) + 1u)];
+			float v87 = values_0[((v82 * 4u) + 2u)];
+			float v88 = values_0[((v82 * 4u) + 3u)];
+			uint v89 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v90 = (v82 % 8u);
+			float v91 = max((as_float(v84) * 0x1.020408p-07f), 0x1p-50f);
+			float v92 = as_float((0x7ef311c7u - as_uint(v91)));
+			float v93 = (v92 * (0x1p+01f - (v91 * v92)));
+			float v94 = (v93 * (0x1p+01f - (v91 * v93)));
+			float v95 = (v94 * (0x1p+01f - (v91 * v94)));
+			uint v96 = (as_uint(((v85 * v95) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v97 = (as_uint(((v86 * v95) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v98 = (as_uint(((v87 * v95) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v99 = (as_uint(((v88 * v95) + 0x1.8p+23f)) - 0x4b400000u);
+			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v89) * 80u) + ((v83 % 8u) * 8u)) * 8u)) + ((v2 % 8u) * 8u)) + (((v90 % 4u) * 2u) + (v90 / 4u)))] = ((((0u | (v96 & 255u)) | ((v97 & 255u) << 8u)) | ((v98 & 255u) << 16u)) | ((v99 & 255u) << 24u));
+			uint v100 = sums_14[0u];
+			sums_14[0u] = (v100 | (((((0u + v96) + v97) + v98) + v99) & 0xffffu));
+		}
+		if ((Operands2 != 0xffffffffu)) {
+			uint v101 = (v82 / 8u);
+			uint v102 = (v101 & 0xfffffff8u);
+			uint v103 = byChunk_13[v102];
+			uint v104 = byChunk_13[(v102 + 1u)];
+			uint v105 = byChunk_13[(v102 + 2u)];
+			uint v106 = byChunk_13[(v102 + 3u)];
+			uint v107 = byChunk_13[(v102 + 4u)];
+			uint v108 = byChunk_13[(v102 + 5u)];
+			uint v109 = byChunk_13[(v102 + 6u)];
+			uint v110 = byChunk_13[(v102 + 7u)];
+			float v111 = values_0[(v82 * 4u)];
+			float v112 = values_0[((v82 * 4u) + 1u)];
+			float v113 = values_0[((v82 * 4u) + 2u)];
+			float v114 = values_0[((v82 * 4u) + 3u)];
+			uint v115 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v116 = (v82 % 8u);
+			float v117 = max((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v103), as_int(v107)))), as_int(as_uint(max(as_int(v105), as_int(v109))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v104), as_int(v108)))), as_int(as_uint(max(as_int(v106), as_int(v110)))))))))) * 0x1.020408p-07f), 0x1p-50f);
+			float v118 = as_float((0x7ef311c7u - as_uint(v117)));
+			float v119 = (v118 * (0x1p+01f - (v117 * v118)));
+			float v120 = (v119 * (0x1p+01f - (v117 * v119)));
+			float v121 = (v120 * (0x1p+01f - (v117 * v120)));
+			uint v122 = (as_uint(((v111 * v121) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v123 = (as_uint(((v112 * v121) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v124 = (as_uint(((v113 * v121) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v125 = (as_uint(((v114 * v121) + 0x1.8p+23f)) - 0x4b400000u);
+			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v115) * 80u) + ((v101 % 8u) * 8u)) * 8u)) + ((v2 % 8u) * 8u)) + (((v116 % 4u) * 2u) + (v116 / 4u)))] = ((((0u | (v122 & 255u)) | ((v123 & 255u) << 8u)) | ((v124 & 255u) << 16u)) | ((v125 & 255u) << 24u));
+			uint v126 = sums_14[0u];
+			sums_14[0u] = (v126 | ((((((0u + v122) + v123) + v124) + v125) & 0xffffu) << 16u));
+		}
+		uint v127 = sums_14[0u];
+		byWord_12[v82] = v127;
 	}
-	if (((Operands2 != 0xffffffffu) && (((uint)get_local_id(0) % 8u) == 0u))) {
-		uint v221 = sums_10[(uint)get_local_id(0)];
-		uint v222 = sums_10[((uint)get_local_id(0) + 1u)];
-		uint v223 = sums_10[((uint)get_local_id(0) + 2u)];
-		uint v224 = sums_10[((uint)get_local_id(0) + 3u)];
-		uint v225 = sums_10[((uint)get_local_id(0) + 4u)];
-		uint v226 = sums_10[((uint)get_local_id(0) + 5u)];
-		uint v227 = sums_10[((uint)get_local_id(0) + 6u)];
-		uint v228 = sums_10[((uint)get_local_id(0) + 7u)];
-		uint v229 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-		uint v230 = (((Operands2 + ((v2 * v1) * 80u)) + (v1 * 64u)) + (((v229 * 8u) + ((uint)get_local_id(0) / 8u)) * 2u));
-		float v231 = (as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v180), as_int(v184)))), as_int(as_uint(max(as_int(v182), as_int(v186))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v181), as_int(v185)))), as_int(as_uint(max(as_int(v183), as_int(v187)))))))))) * 0x1.020408p-07f);
-		Scratch[v230] = as_uint(v231);
-		Scratch[(v230 + 1u)] = ((((((0u + v221) + v222) + v223) + v224) & 0xffffu) | (((((0u + v225) + v226) + v227) + v228) << 16u));
+	barrier(CLK_LOCAL_MEM_FENCE);
+	for (uint v128 = (uint)get_local_id(0); v128 < v71; v128 += SPEC0) {
+		if ((Operands1 != 0xffffffffu)) {
+			uint v129 = byChunk_13[v128];
+			uint v130 = byWord_12[(v128 * 8u)];
+			uint v131 = byWord_12[((v128 * 8u) + 1u)];
+			uint v132 = byWord_12[((v128 * 8u) + 2u)];
+			uint v133 = byWord_12[((v128 * 8u) + 3u)];
+			uint v134 = byWord_12[((v128 * 8u) + 4u)];
+			uint v135 = byWord_12[((v128 * 8u) + 5u)];
+			uint v136 = byWord_12[((v128 * 8u) + 6u)];
+			uint v137 = byWord_12[((v128 * 8u) + 7u)];
+			uint v138 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v139 = (v128 % 8u);
+			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v138) * 80u) + ((v139 * 2u) + 64u)) * 8u)) + ((v2 % 8u) * 2u)) + 0u)] = as_uint((as_float(v129) * 0x1.020408p-07f));
+			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v138) * 80u) + ((v139 * 2u) + 64u)) * 8u)) + ((v2 % 8u) * 2u)) + 1u)] = as_uint(convert_float(as_int(((((((((0u + as_uint(as_int((v130 << 16u)) >> 16u)) + as_uint(as_int((v131 << 16u)) >> 16u)) + as_uint(as_int((v132 << 16u)) >> 16u)) + as_uint(as_int((v133 << 16u)) >> 16u)) + as_uint(as_int((v134 << 16u)) >> 16u)) + as_uint(as_int((v135 << 16u)) >> 16u)) + as_uint(as_int((v136 << 16u)) >> 16u)) + as_uint(as_int((v137 << 16u)) >> 16u)))));
+		}
+		uint v140 = (v128 % 8u);
+		if (((Operands2 != 0xffffffffu) && (v140 < 4u))) {
+			uint v141 = (v128 / 8u);
+			uint v142 = ((v141 * 16u) + (((v140 / 2u) * 8u) + (v140 % 2u)));
+			uint v143 = byWord_12[(v142 * 4u)];
+			uint v144 = byWord_12[((v142 * 4u) + 1u)];
+			uint v145 = byWord_12[((v142 * 4u) + 2u)];
+			uint v146 = byWord_12[((v142 * 4u) + 3u)];
+			uint v147 = ((v141 * 16u) + ((((v140 / 2u) * 8u) + (v140 % 2u)) + 2u));
+			uint v148 = byWord_12[(v147 * 4u)];
+			uint v149 = byWord_12[((v147 * 4u) + 1u)];
+			uint v150 = byWord_12[((v147 * 4u) + 2u)];
+			uint v151 = byWord_12[((v147 * 4u) + 3u)];
+			uint v152 = ((v141 * 16u) + ((((v140 / 2u) * 8u) + (v140 % 2u)) + 4u));
+			uint v153 = byWord_12[(v152 * 4u)];
+			uint v154 = byWord_12[((v152 * 4u) + 1u)];
+			uint v155 = byWord_12[((v152 * 4u) + 2u)];
+			uint v156 = byWord_12[((v152 * 4u) + 3u)];
+			uint v157 = ((v141 * 16u) + ((((v140 / 2u) * 8u) + (v140 % 2u)) + 6u));
+			uint v158 = byWord_12[(v157 * 4u)];
+			uint v159 = byWord_12[((v157 * 4u) + 1u)];
+			uint v160 = byWord_12[((v157 * 4u) + 2u)];
+			uint v161 = byWord_12[((v157 * 4u) + 3u)];
+			uint v162 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v163 = ((((0u + as_uint(as_int(v143) >> 16u)) + as_uint(as_int(v144) >> 16u)) + as_uint(as_int(v145) >> 16u)) + as_uint(as_int(v146) >> 16u));
+			uint v164 = ((((0u + as_uint(as_int(v148) >> 16u)) + as_uint(as_int(v149) >> 16u)) + as_uint(as_int(v150) >> 16u)) + as_uint(as_int(v151) >> 16u));
+			uint v165 = ((((0u + as_uint(as_int(v153) >> 16u)) + as_uint(as_int(v154) >> 16u)) + as_uint(as_int(v155) >> 16u)) + as_uint(as_int(v156) >> 16u));
+			uint v166 = ((((0u + as_uint(as_int(v158) >> 16u)) + as_uint(as_int(v159) >> 16u)) + as_uint(as_int(v160) >> 16u)) + as_uint(as_int(v161) >> 16u));
+			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v162) * 80u) + ((v140 & 0xfffffffcu) + 72u)) * 8u)) + ((v2 % 8u) * 4u)) + (v140 % 4u))] = ((((0u | (v163 & 127u)) | ((v164 & 127u) << 8u)) | ((v165 & 127u) << 16u)) | ((v166 & 127u) << 24u));
+			uint v167 = (v140 + 4u);
+			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v162) * 80u) + ((v167 & 0xfffffffcu) + 72u)) * 8u)) + ((v2 % 8u) * 4u)) + (v167 % 4u))] = ((((0u | ((v163 >> 7u) & 255u)) | (((v164 >> 7u) & 255u) << 8u)) | (((v165 >> 7u) & 255u) << 16u)) | (((v166 >> 7u) & 255u) << 24u));
+			if ((v140 < 2u)) {
+				uint v168 = ((v141 * 8u) + (v140 * 4u));
+				uint v169 = byWord_12[(v168 * 8u)];
+				uint v170 = byWord_12[((v168 * 8u) + 1u)];
+				uint v171 = byWord_12[((v168 * 8u) + 2u)];
+				uint v172 = byWord_12[((v168 * 8u) + 3u)];
+				uint v173 = byWord_12[((v168 * 8u) + 4u)];
+				uint v174 = byWord_12[((v168 * 8u) + 5u)];
+				uint v175 = byWord_12[((v168 * 8u) + 6u)];
+				uint v176 = byWord_12[((v168 * 8u) + 7u)];
+				uint v177 = ((v141 * 8u) + ((v140 * 4u) + 1u));
+				uint v178 = byWord_12[(v177 * 8u)];
+				uint v179 = byWord_12[((v177 * 8u) + 1u)];
+				uint v180 = byWord_12[((v177 * 8u) + 2u)];
+				uint v181 = byWord_12[((v177 * 8u) + 3u)];
+				uint v182 = byWord_12[((v177 * 8u) + 4u)];
+				uint v183 = byWord_12[((v177 * 8u) + 5u)];
+				uint v184 = byWord_12[((v177 * 8u) + 6u)];
+				uint v185 = byWord_12[((v177 * 8u) + 7u)];
+				uint v186 = ((v141 * 8u) + ((v140 * 4u) + 2u));
+				uint v187 = byWord_12[(v186 * 8u)];
+				uint v188 = byWord_12[((v186 * 8u) + 1u)];
+				uint v189 = byWord_12[((v186 * 8u) + 2u)];
+				uint v190 = byWord_12[((v186 * 8u) + 3u)];
+				uint v191 = byWord_12[((v186 * 8u) + 4u)];
+				uint v192 = byWord_12[((v186 * 8u) + 5u)];
+				uint v193 = byWord_12[((v186 * 8u) + 6u)];
+				uint v194 = byWord_12[((v186 * 8u) + 7u)];
+				uint v195 = ((v141 * 8u) + ((v140 * 4u) + 3u));
+				uint v196 = byWord_12[(v195 * 8u)];
+				uint v197 = byWord_12[((v195 * 8u) + 1u)];
+				uint v198 = byWord_12[((v195 * 8u) + 2u)];
+				uint v199 = byWord_12[((v195 * 8u) + 3u)];
+				uint v200 = byWord_12[((v195 * 8u) + 4u)];
+				uint v201 = byWord_12[((v195 * 8u) + 5u)];
+				uint v202 = byWord_12[((v195 * 8u) + 6u)];
+				uint v203 = byWord_12[((v195 * 8u) + 7u)];
+				uint v204 = ((((((((0u + as_uint(as_int(v169) >> 16u)) + as_uint(as_int(v170) >> 16u)) + as_uint(as_int(v171) >> 16u)) + as_uint(as_int(v172) >> 16u)) + as_uint(as_int(v173) >> 16u)) + as_uint(as_int(v174) >> 16u)) + as_uint(as_int(v175) >> 16u)) + as_uint(as_int(v176) >> 16u));
+				uint v205 = ((((((((0u + as_uint(as_int(v178) >> 16u)) + as_uint(as_int(v179) >> 16u)) + as_uint(as_int(v180) >> 16u)) + as_uint(as_int(v181) >> 16u)) + as_uint(as_int(v182) >> 16u)) + as_uint(as_int(v183) >> 16u)) + as_uint(as_int(v184) >> 16u)) + as_uint(as_int(v185) >> 16u));
+				uint v206 = ((((((((0u + as_uint(as_int(v187) >> 16u)) + as_uint(as_int(v188) >> 16u)) + as_uint(as_int(v189) >> 16u)) + as_uint(as_int(v190) >> 16u)) + as_uint(as_int(v191) >> 16u)) + as_uint(as_int(v192) >> 16u)) + as_uint(as_int(v193) >> 16u)) + as_uint(as_int(v194) >> 16u));
+				uint v207 = ((((((((0u + as_uint(as_int(v196) >> 16u)) + as_uint(as_int(v197) >> 16u)) + as_uint(as_int(v198) >> 16u)) + as_uint(as_int(v199) >> 16u)) + as_uint(as_int(v200) >> 16u)) + as_uint(as_int(v201) >> 16u)) + as_uint(as_int(v202) >> 16u)) + as_uint(as_int(v203) >> 16u));
+				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v162) * 80u) + ((v140 & 0xfffffffcu) + 68u)) * 8u)) + ((v2 % 8u) * 4u)) + (v140 % 4u))] = ((((0u | (v204 & 127u)) | ((v205 & 127u) << 8u)) | ((v206 & 127u) << 16u)) | ((v207 & 127u) << 24u));
+				uint v208 = (v140 + 2u);
+				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v162) * 80u) + ((v208 & 0xfffffffcu) + 68u)) * 8u)) + ((v2 % 8u) * 4u)) + (v208 % 4u))] = ((((0u | ((v204 >> 7u) & 255u)) | (((v205 >> 7u) & 255u) << 8u)) | (((v206 >> 7u) & 255u) << 16u)) | (((v207 >> 7u) & 255u) << 24u));
+			}
+			if ((v140 == 0u)) {
+				uint v209 = (v128 & 0xfffffff8u);
+				uint v210 = byChunk_13[v209];
+				uint v211 = byChunk_13[(v209 + 1u)];
+				uint v212 = byChunk_13[(v209 + 2u)];
+				uint v213 = byChunk_13[(v209 + 3u)];
+				uint v214 = byChunk_13[(v209 + 4u)];
+				uint v215 = byChunk_13[(v209 + 5u)];
+				uint v216 = byChunk_13[(v209 + 6u)];
+				uint v217 = byChunk_13[(v209 + 7u)];
+				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v162) * 80u) + 64u) * 8u)) + (v2 % 8u)) + 0u)] = as_uint((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v210), as_int(v214)))), as_int(as_uint(max(as_int(v212), as_int(v216))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v211), as_int(v215)))), as_int(as_uint(max(as_int(v213), as_int(v217)))))))))) * 0x1.020408p-07f));
+			}
+		}
 	}
 }

@@ -8,26 +8,30 @@
 #define add_exact(a, b, sum) ((a) * (b) + (sum))
 #endif
 
-#if defined(PACKED_DOT) && defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
-#define packed_dot(x, y) as_uint(dot_4x8packed_ss_int(x, y))
-#else
-#define packed_dot(x, y) plain_dot(x, y)
-#endif
+float from_half(ushort bits) { return vload_half(0, (const private half *)&bits); }
 
-uint plain_dot(uint x, uint y) { return ((((as_uint(as_int((x << 24u)) >> 24u) * as_uint(as_int((y << 24u)) >> 24u)) + (as_uint(as_int((x << 16u)) >> 24u) * as_uint(as_int((y << 16u)) >> 24u))) + (as_uint(as_int((x << 8u)) >> 24u) * as_uint(as_int((y << 8u)) >> 24u))) + (as_uint(as_int(x) >> 24u) * as_uint(as_int(y) >> 24u))); }
+uint add_dot(uint a, uint b, uint sum) {
+#if defined(PACKED_DOT) && defined(PTX)
+	__asm__("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+	return sum;
+#elif defined(PACKED_DOT) && defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
+	return sum + as_uint(dot_4x8packed_ss_int(a, b));
+#else
+	return ((((sum + (as_uint(as_int((a << 24u)) >> 24u) * as_uint(as_int((b << 24u)) >> 24u))) + (as_uint(as_int((a << 16u)) >> 24u) * as_uint(as_int((b << 16u)) >> 24u))) + (as_uint(as_int((a << 8u)) >> 24u) * as_uint(as_int((b << 8u)) >> 24u))) + (as_uint(as_int(a) >> 24u) * as_uint(as_int(b) >> 24u)));
+#endif
+}
 
 // Multiply is ref.Multiply, for matrices that take the same form of operand.
-// It takes a work-group for each 64/Lanes rows of a matrix and each Tokens rows of the batch.
-kernel __attribute__((reqd_work_group_size(64, 1, 1)))
+// It takes a work-group for each GroupRows rows of a matrix and each Tokens rows of the batch.
+kernel __attribute__((reqd_work_group_size(SPEC0, 1, 1)))
 void Multiply(
 	global const uint *Weights,
 	global const uint *Scratch,
-	global const uint *Biases,
+	global const uint *Vectors,
 	global uint *Target,
 	uint FirstGroup,
 	uint Count,
 	uint Cols,
-	uint Operand,
 	uint Start0,
 	uint Start1,
 	uint Start2,
@@ -54,590 +58,1498 @@ void Multiply(
 	uint Residual2,
 	uint Wanted0,
 	uint Wanted1,
-	uint Wanted2) {
+	uint Wanted2,
+	uint Operand) {
 	private uint spans_0[1];
-	private float totals_1[16];
-	local float exchange_2[1024];
-	private float sums_3[16];
-	private uint scaled_4[16];
-	private uint lows_5[16];
-	private uint scaled_6[16];
-	private uint lows_7[16];
-	private uint scaled_8[16];
-	private uint lows_9[16];
-	private uint scaled_10[16];
-	private uint lows_11[16];
-	private uint scaled_12[16];
-	private uint lows_13[16];
-	private float sum_14[1];
-	uint v1 = (((Count + SPEC1) + 0xffffffffu) / SPEC1);
-	uint v2 = ((FirstGroup + (uint)get_group_id(0)) / v1);
-	uint v3 = (64u / SPEC2);
-	uint v4 = ((uint)get_local_id(0) % v3);
-	uint v5 = (((v2 - ((v2 < Start2) ? ((v2 < Start1) ? Start0 : Start1) : Start2)) * v3) + v4);
-	uint v6 = ((v2 < Start2) ? ((v2 < Start1) ? Rows0 : Rows1) : Rows2);
-	uint v7 = ((Cols + 255u) / 256u);
-	spans_0[0u] = ((v5 < v6) ? v7 : 0u);
-	uint v8 = ((v2 < Start2) ? ((v2 < Start1) ? Wanted0 : Wanted1) : Wanted2);
-	if (((v8 != 0xffffffffu) && (v5 < v6))) {
-		uint v9 = (v8 + (v5 / 8u));
-		uint v10 = Scratch[(v9 / 32u)];
-		spans_0[0u] = (v7 * ((v10 >> (v9 % 32u)) & 1u));
+	private float sums_1[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	local float exchange_2[(SPEC4 * (SPEC2 * SPEC3))] __attribute__((aligned(16)));
+	private uint raw_3[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_4[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint raw_5[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_6[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint raw_7[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_8[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint raw_9[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_10[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint raw_11[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_12[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint raw_13[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_14[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint raw_15[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_16[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint raw_17[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_18[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_19[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
+	private uint scaled_20[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_21[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_22[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_23[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_24[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_25[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_26[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_27[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
+	private uint scaled_28[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_29[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_30[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_31[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
+	private uint scaled_32[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_33[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_34[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_35[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_36[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_37[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_38[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private float total_39[1];
+	private float sum_40[1];
+	private uint result_41[1];
+	uint v1 = ((Cols + 255u) / 256u);
+	spans_0[0u] = v1;
+	uint v2 = (((Count + SPEC2) + 0xffffffffu) / SPEC2);
+	uint v3 = ((FirstGroup + (uint)get_group_id(0)) / v2);
+	uint v4 = ((v3 < Start2) ? ((v3 < Start1) ? Wanted0 : Wanted1) : Wanted2);
+	if ((v4 != 0xffffffffu)) {
+		spans_0[0u] = 0u;
+		uint v5 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+		for (uint v6 = (v5 & 0xfffffff8u); v6 < (v5 + SPEC3); v6 += 8u) {
+			uint v7 = spans_0[0u];
+			uint v8 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+			uint v9 = (v8 + 0xffffffffu);
+			uint v10 = (v4 + (min(v6, v9) / 8u));
+			uint v11 = Scratch[(v10 / 32u)];
+			spans_0[0u] = (v7 | (((v11 >> (v10 % 32u)) & 1u) * v1));
+		}
 	}
-	uint v11 = (((SPEC1 + SPEC2) + 0xffffffffu) / SPEC2);
-	#pragma unroll
-	for (uint v12 = 0u; v12 < v11; v12 += 1u) {
-		totals_1[v12] = 0x0p+00f;
-	}
-	for (uint v13 = 0u; v13 < (((v7 + SPEC2) + 0xffffffffu) / SPEC2); v13 += 1u) {
+	uint v12 = spans_0[0u];
+	for (uint v13 = 0u; v13 < v12; v13 += SPEC4) {
 		#pragma unroll
-		for (uint v14 = 0u; v14 < SPEC1; v14 += 1u) {
-			sums_3[v14] = 0x0p+00f;
-		}
-		uint v15 = spans_0[0u];
-		if (((SPEC0 & 1u) != 0u)) {
-			uint v16 = ((uint)get_local_id(0) / v3);
-			uint v17 = ((v13 * SPEC2) + v16);
-			bool v18 = (v17 < v15);
-			uint v19 = ((v2 < Start2) ? ((v2 < Start1) ? Format0 : Format1) : Format2);
-			if ((v18 && (v19 == 0u))) {
-				bool v20 = (SPEC3 != 0u);
-				uint v21 = (v17 * 32u);
-				#pragma unroll
-				for (uint v22 = 0u; v22 < (v20 ? 32u : min((((Cols + 7u) / 8u) - v21), 32u)); v22 += 1u) {
-					uint v23 = ((v2 < Start2) ? ((v2 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v24 = (v23 + ((((v5 / 8u) * ((v7 * 0u) + (((Cols + 7u) / 8u) * 8u))) + (v17 * 256u)) * 8u));
-					uint4 v25 = ((global const uint4 *)Weights)[(((v24 + ((v22 * 8u) * 8u)) + ((v5 % 8u) * 4u)) / 4u)];
-					uint4 v26 = ((global const uint4 *)Weights)[(((v24 + (((v22 * 8u) + 4u) * 8u)) + ((v5 % 8u) * 4u)) / 4u)];
-					#pragma unroll
-					for (uint v27 = 0u; v27 < SPEC1; v27 += 1u) {
-						float v28 = sums_3[v27];
-						uint v29 = (((FirstGroup + (uint)get_group_id(0)) % v1) * SPEC1);
-						uint v30 = (((Operand + ((min((v29 + v27), (Count + 0xffffffffu)) * v7) * 256u)) + ((v21 + v22) * 8u)) / 4u);
-						uint4 v31 = ((global const uint4 *)Scratch)[v30];
-						uint4 v32 = ((global const uint4 *)Scratch)[(v30 + 1u)];
-						sums_3[v27] = ((((((((v28 + (as_float(v25.s0) * as_float(v31.s0))) + (as_float(v25.s1) * as_float(v31.s1))) + (as_float(v25.s2) * as_float(v31.s2))) + (as_float(v25.s3) * as_float(v31.s3))) + (as_float(v26.s0) * as_float(v32.s0))) + (as_float(v26.s1) * as_float(v32.s1))) + (as_float(v26.s2) * as_float(v32.s2))) + (as_float(v26.s3) * as_float(v32.s3)));
-					}
-				}
-			}
-		}
-		if (((SPEC0 & 2u) != 0u)) {
-			uint v33 = ((uint)get_local_id(0) / v3);
-			uint v34 = ((v13 * SPEC2) + v33);
-			bool v35 = (v34 < v15);
-			uint v36 = ((v2 < Start2) ? ((v2 < Start1) ? Format0 : Format1) : Format2);
-			if ((v35 && (v36 == 1u))) {
-				bool v37 = (SPEC3 != 0u);
-				uint v38 = (v34 * 32u);
-				#pragma unroll
-				for (uint v39 = 0u; v39 < (v37 ? 32u : min((((Cols + 7u) / 8u) - v38), 32u)); v39 += 1u) {
-					uint v40 = ((v2 < Start2) ? ((v2 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint4 v41 = ((global const uint4 *)Weights)[((((v40 + ((((v5 / 8u) * ((v7 * 0u) + (((Cols + 7u) / 8u) * 4u))) + (v34 * 128u)) * 8u)) + ((v39 * 4u) * 8u)) + ((v5 % 8u) * 4u)) / 4u)];
-					#pragma unroll
-					for (uint v42 = 0u; v42 < SPEC1; v42 += 1u) {
-						float v43 = sums_3[v42];
-						uint v44 = (((FirstGroup + (uint)get_group_id(0)) % v1) * SPEC1);
-						uint v45 = (((Operand + ((min((v44 + v42), (Count + 0xffffffffu)) * v7) * 256u)) + ((v38 + v39) * 8u)) / 4u);
-						uint4 v46 = ((global const uint4 *)Scratch)[v45];
-						uint4 v47 = ((global const uint4 *)Scratch)[(v45 + 1u)];
-						uint v48 = (v41.s3 >> 16u);
-						float v49 = as_float((((v48 & 0x7fffu) << 13u) + 0x38000000u));
-						float v50 = as_float((((v41.s3 & 0x7fffu) << 13u) + 0x38000000u));
-						uint v51 = (v41.s2 >> 16u);
-						float v52 = as_float((((v51 & 0x7fffu) << 13u) + 0x38000000u));
-						float v53 = as_float((((v41.s2 & 0x7fffu) << 13u) + 0x38000000u));
-						uint v54 = (v41.s1 >> 16u);
-						float v55 = as_float((((v54 & 0x7fffu) << 13u) + 0x38000000u));
-						float v56 = as_float((((v41.s1 & 0x7fffu) << 13u) + 0x38000000u));
-						uint v57 = (v41.s0 >> 16u);
-						float v58 = as_float((((v57 & 0x7fffu) << 13u) + 0x38000000u));
-						float v59 = as_float((((v41.s0 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_3[v42] = add_exact(as_float((as_uint(min(v49, add_exact(v49, 0x1p+01f, -0x1p-14f))) | ((v48 << 16u) & 0x80000000u))), as_float(v47.s3), add_exact(as_float((as_uint(min(v50, add_exact(v50, 0x1p+01f, -0x1p-14f))) | ((v41.s3 << 16u) & 0x80000000u))), as_float(v47.s2), add_exact(as_float((as_uint(min(v52, add_exact(v52, 0x1p+01f, -0x1p-14f))) | ((v51 << 16u) & 0x80000000u))), as_float(v47.s1), add_exact(as_float((as_uint(min(v53, add_exact(v53, 0x1p+01f, -0x1p-14f))) | ((v41.s2 << 16u) & 0x80000000u))), as_float(v47.s0), add_exact(as_float((as_uint(min(v55, add_exact(v55, 0x1p+01f, -0x1p-14f))) | ((v54 << 16u) & 0x80000000u))), as_float(v46.s3), add_exact(as_float((as_uint(min(v56, add_exact(v56, 0x1p+01f, -0x1p-14f))) | ((v41.s1 << 16u) & 0x80000000u))), as_float(v46.s2), add_exact(as_float((as_uint(min(v58, add_exact(v58, 0x1p+01f, -0x1p-14f))) | ((v57 << 16u) & 0x80000000u))), as_float(v46.s1), add_exact(as_float((as_uint(min(v59, add_exact(v59, 0x1p+01f, -0x1p-14f))) | ((v41.s0 << 16u) & 0x80000000u))), as_float(v46.s0), v43))))))));
-					}
-				}
-			}
-		}
-		if (((SPEC0 & 0x40000000u) != 0u)) {
-			uint v60 = ((uint)get_local_id(0) / v3);
-			uint v61 = ((v13 * SPEC2) + v60);
-			bool v62 = (v61 < v15);
-			uint v63 = ((v2 < Start2) ? ((v2 < Start1) ? Format0 : Format1) : Format2);
-			if ((v62 && (v63 == 30u))) {
-				bool v64 = (SPEC3 != 0u);
-				uint v65 = (v61 * 32u);
-				#pragma unroll
-				for (uint v66 = 0u; v66 < (v64 ? 32u : min((((Cols + 7u) / 8u) - v65), 32u)); v66 += 1u) {
-					uint v67 = ((v2 < Start2) ? ((v2 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint4 v68 = ((global const uint4 *)Weights)[((((v67 + ((((v5 / 8u) * ((v7 * 0u) + (((Cols + 7u) / 8u) * 4u))) + (v61 * 128u)) * 8u)) + ((v66 * 4u) * 8u)) + ((v5 % 8u) * 4u)) / 4u)];
-					#pragma unroll
-					for (uint v69 = 0u; v69 < SPEC1; v69 += 1u) {
-						float v70 = sums_3[v69];
-						uint v71 = (((FirstGroup + (uint)get_group_id(0)) % v1) * SPEC1);
-						uint v72 = (((Operand + ((min((v71 + v69), (Count + 0xffffffffu)) * v7) * 256u)) + ((v65 + v66) * 8u)) / 4u);
-						uint4 v73 = ((global const uint4 *)Scratch)[v72];
-						uint4 v74 = ((global const uint4 *)Scratch)[(v72 + 1u)];
-						sums_3[v69] = add_exact(as_float((v68.s3 & 0xffff0000u)), as_float(v74.s3), add_exact(as_float((v68.s3 << 16u)), as_float(v74.s2), add_exact(as_float((v68.s2 & 0xffff0000u)), as_float(v74.s1), add_exact(as_float((v68.s2 << 16u)), as_float(v74.s0), add_exact(as_float((v68.s1 & 0xffff0000u)), as_float(v73.s3), add_exact(as_float((v68.s1 << 16u)), as_float(v73.s2), add_exact(as_float((v68.s0 & 0xffff0000u)), as_float(v73.s1), add_exact(as_float((v68.s0 << 16u)), as_float(v73.s0), v70))))))));
-					}
-				}
-			}
-		}
-		if (((SPEC0 & 256u) != 0u)) {
-			uint v75 = ((uint)get_local_id(0) / v3);
-			uint v76 = ((v13 * SPEC2) + v75);
-			bool v77 = (v76 < v15);
-			uint v78 = ((v2 < Start2) ? ((v2 < Start1) ? Format0 : Format1) : Format2);
-			if ((v77 && (v78 == 8u))) {
-				bool v79 = (SPEC3 != 0u);
-				uint v80 = (v76 * 8u);
-				#pragma unroll
-				for (uint v81 = 0u; v81 < (v79 ? 8u : min((((Cols + 31u) / 32u) - v80), 8u)); v81 += 1u) {
-					uint v82 = ((v2 < Start2) ? ((v2 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v83 = (v82 + ((((v5 / 8u) * ((v7 * 4u) + (((Cols + 31u) / 32u) * 8u))) + (v76 * 68u)) * 8u));
-					uint4 v84 = ((global const uint4 *)Weights)[(((v83 + (((v81 * 8u) + 4u) * 8u)) + ((v5 % 8u) * 4u)) / 4u)];
-					uint4 v85 = ((global const uint4 *)Weights)[(((v83 + (((v81 * 8u) + 8u) * 8u)) + ((v5 % 8u) * 4u)) / 4u)];
-					uint v86 = Weights[((v83 + ((v81 / 2u) * 8u)) + (v5 % 8u))];
-					#pragma unroll
-					for (uint v87 = 0u; v87 < SPEC1; v87 += 1u) {
-						uint v88 = (((FirstGroup + (uint)get_group_id(0)) % v1) * SPEC1);
-						uint v89 = (Operand + ((min((v88 + v87), (Count + 0xffffffffu)) * v7) * 80u));
-						uint v90 = (v80 + v81);
-						uint v91 = ((v89 + (v90 * 8u)) / 4u);
-						uint4 v92 = ((global const uint4 *)Scratch)[v91];
-						uint4 v93 = ((global const uint4 *)Scratch)[(v91 + 1u)];
-						uint2 v94 = ((global const uint2 *)Scratch)[(((v89 + (v7 * 64u)) + (v90 * 2u)) / 2u)];
-						float v95 = sums_3[v87];
-						uint v96 = ((v86 >> ((v81 % 2u) * 16u)) & 0xffffu);
-						float v97 = as_float((((v96 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_3[v87] = (v95 + ((as_float((as_uint(min(v97, add_exact(v97, 0x1p+01f, -0x1p-14f))) | ((v96 << 16u) & 0x80000000u))) * convert_float(as_int((((((((packed_dot(((v84.s0 & 0xffffffffu) ^ 0x80808080u), v92.s0) + packed_dot(((v84.s1 & 0xffffffffu) ^ 0x80808080u), v92.s1)) + packed_dot(((v84.s2 & 0xffffffffu) ^ 0x80808080u), v92.s2)) + packed_dot(((v84.s3 & 0xffffffffu) ^ 0x80808080u), v92.s3)) + packed_dot(((v85.s0 & 0xffffffffu) ^ 0x80808080u), v93.s0)) + packed_dot(((v85.s1 & 0xffffffffu) ^ 0x80808080u), v93.s1)) + packed_dot(((v85.s2 & 0xffffffffu) ^ 0x80808080u), v93.s2)) + packed_dot(((v85.s3 & 0xffffffffu) ^ 0x80808080u), v93.s3))))) * as_float(v94.s0)));
-					}
-				}
-			}
-		}
-		if (((SPEC0 & 4u) != 0u)) {
-			uint v98 = ((uint)get_local_id(0) / v3);
-			uint v99 = ((v13 * SPEC2) + v98);
-			bool v100 = (v99 < v15);
-			uint v101 = ((v2 < Start2) ? ((v2 < Start1) ? Format0 : Format1) : Format2);
-			if ((v100 && (v101 == 2u))) {
-				bool v102 = (SPEC3 != 0u);
-				uint v103 = (v99 * 8u);
-				#pragma unroll
-				for (uint v104 = 0u; v104 < (v102 ? 8u : min((((Cols + 31u) / 32u) - v103), 8u)); v104 += 1u) {
-					uint v105 = ((v2 < Start2) ? ((v2 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v106 = (v105 + ((((v5 / 8u) * ((v7 * 4u) + (((Cols + 31u) / 32u) * 4u))) + (v99 * 36u)) * 8u));
-					uint4 v107 = ((global const uint4 *)Weights)[(((v106 + (((v104 * 4u) + 4u) * 8u)) + ((v5 % 8u) * 4u)) / 4u)];
-					uint v108 = Weights[((v106 + ((v104 / 2u) * 8u)) + (v5 % 8u))];
-					#pragma unroll
-					for (uint v109 = 0u; v109 < SPEC1; v109 += 1u) {
-						uint v110 = (((FirstGroup + (uint)get_group_id(0)) % v1) * SPEC1);
-						uint v111 = (Operand + ((min((v110 + v109), (Count + 0xffffffffu)) * v7) * 80u));
-						uint v112 = (v103 + v104);
-						uint v113 = ((v111 + (v112 * 8u)) / 4u);
-						uint4 v114 = ((global const uint4 *)Scratch)[v113];
-						uint4 v115 = ((global const uint4 *)Scratch)[(v113 + 1u)];
-						uint2 v116 = ((global const uint2 *)Scratch)[(((v111 + (v7 * 64u)) + (v112 * 2u)) / 2u)];
-						float v117 = sums_3[v109];
-						uint v118 = ((v108 >> ((v104 % 2u) * 16u)) & 0xffffu);
-						float v119 = as_float((((v118 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_3[v109] = (v117 + ((as_float((as_uint(min(v119, add_exact(v119, 0x1p+01f, -0x1p-14f))) | ((v118 << 16u) & 0x80000000u))) * convert_float(as_int((((((((packed_dot((((v107.s0 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u), v114.s0) + packed_dot((((v107.s1 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u), v114.s1)) + packed_dot((((v107.s2 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u), v114.s2)) + packed_dot((((v107.s3 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u), v114.s3)) + packed_dot(((((v107.s0 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u), v115.s0)) + packed_dot(((((v107.s1 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u), v115.s1)) + packed_dot(((((v107.s2 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u), v115.s2)) + packed_dot(((((v107.s3 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u), v115.s3))))) * as_float(v116.s0)));
-					}
-				}
-			}
-		}
-		if (((SPEC0 & 8u) != 0u)) {
-			uint v120 = ((uint)get_local_id(0) / v3);
-			uint v121 = ((v13 * SPEC2) + v120);
-			bool v122 = (v121 < v15);
-			uint v123 = ((v2 < Start2) ? ((v2 < Start1) ? Format0 : Format1) : Format2);
-			if ((v122 && (v123 == 3u))) {
-				bool v124 = (SPEC3 != 0u);
-				uint v125 = (v121 * 8u);
-				#pragma unroll
-				for (uint v126 = 0u; v126 < (v124 ? 8u : min((((Cols + 31u) / 32u) - v125), 8u)); v126 += 1u) {
-					uint v127 = ((v2 < Start2) ? ((v2 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v128 = (v127 + ((((v5 / 8u) * ((v7 * 8u) + (((Cols + 31u) / 32u) * 4u))) + (v121 * 40u)) * 8u));
-					uint4 v129 = ((global const uint4 *)Weights)[(((v128 + (((v126 * 4u) + 8u) * 8u)) + ((v5 % 8u) * 4u)) / 4u)];
-					uint v130 = Weights[((v128 + ((v126 / 2u) * 8u)) + (v5 % 8u))];
-					uint v131 = Weights[((v128 + (((v126 / 2u) + 4u) * 8u)) + (v5 % 8u))];
-					#pragma unroll
-					for (uint v132 = 0u; v132 < SPEC1; v132 += 1u) {
-						uint v133 = (((FirstGroup + (uint)get_group_id(0)) % v1) * SPEC1);
-						uint v134 = (Operand + ((min((v133 + v132), (Count + 0xffffffffu)) * v7) * 80u));
-						uint v135 = (v125 + v126);
-						uint v136 = ((v134 + (v135 * 8u)) / 4u);
-						uint4 v137 = ((global const uint4 *)Scratch)[v136];
-						uint4 v138 = ((global const uint4 *)Scratch)[(v136 + 1u)];
-						uint2 v139 = ((global const uint2 *)Scratch)[(((v134 + (v7 * 64u)) + (v135 * 2u)) / 2u)];
-						float v140 = sums_3[v132];
-						uint v141 = ((v130 >> ((v126 % 2u) * 16u)) & 0xffffu);
-						float v142 = as_float((((v141 & 0x7fffu) << 13u) + 0x38000000u));
-						uint v143 = ((v131 >> ((v126 % 2u) * 16u)) & 0xffffu);
-						float v144 = as_float((((v143 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_3[v132] = (v140 + (((as_float((as_uint(min(v142, add_exact(v142, 0x1p+01f, -0x1p-14f))) | ((v141 << 16u) & 0x80000000u))) * convert_float(as_int((((((((packed_dot((v129.s0 & 0xf0f0f0fu), v137.s0) + packed_dot((v129.s1 & 0xf0f0f0fu), v137.s1)) + packed_dot((v129.s2 & 0xf0f0f0fu), v137.s2)) + packed_dot((v129.s3 & 0xf0f0f0fu), v137.s3)) + packed_dot(((v129.s0 >> 4u) & 0xf0f0f0fu), v138.s0)) + packed_dot(((v129.s1 >> 4u) & 0xf0f0f0fu), v138.s1)) + packed_dot(((v129.s2 >> 4u) & 0xf0f0f0fu), v138.s2)) + packed_dot(((v129.s3 >> 4u) & 0xf0f0f0fu), v138.s3))))) + (as_float((as_uint(min(v144, add_exact(v144, 0x1p+01f, -0x1p-14f))) | ((v143 << 16u) & 0x80000000u))) * convert_float(as_int((as_uint(as_int((v139.s1 << 16u)) >> 16u) + as_uint(as_int(v139.s1) >> 16u)))))) * as_float(v139.s0)));
-					}
-				}
-			}
-		}
-		if (((SPEC0 & 64u) != 0u)) {
-			uint v145 = ((uint)get_local_id(0) / v3);
-			uint v146 = ((v13 * SPEC2) + v145);
-			bool v147 = (v146 < v15);
-			uint v148 = ((v2 < Start2) ? ((v2 < Start1) ? Format0 : Format1) : Format2);
-			if ((v147 && (v148 == 6u))) {
-				bool v149 = (SPEC3 != 0u);
-				uint v150 = (v146 * 8u);
-				#pragma unroll
-				for (uint v151 = 0u; v151 < (v149 ? 8u : min((((Cols + 31u) / 32u) - v150), 8u)); v151 += 1u) {
-					uint v152 = ((v2 < Start2) ? ((v2 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v153 = (v152 + ((((v5 / 8u) * ((v7 * 4u) + (((Cols + 31u) / 32u) * 5u))) + (v146 * 44u)) * 8u));
-					uint4 v154 = ((global const uint4 *)Weights)[(((v153 + (((v151 * 5u) + 4u) * 8u)) + ((v5 % 8u) * 4u)) / 4u)];
-					uint v155 = Weights[((v153 + (((v151 * 5u) + 8u) * 8u)) + (v5 % 8u))];
-					uint v156 = Weights[((v153 + ((v151 / 2u) * 8u)) + (v5 % 8u))];
-					#pragma unroll
-					for (uint v157 = 0u; v157 < SPEC1; v157 += 1u) {
-						uint v158 = (((FirstGroup + (uint)get_group_id(0)) % v1) * SPEC1);
-						uint v159 = (Operand + ((min((v158 + v157), (Count + 0xffffffffu)) * v7) * 80u));
-						uint v160 = (v150 + v151);
-						uint v161 = ((v159 + (v160 * 8u)) / 4u);
-						uint4 v162 = ((global const uint4 *)Scratch)[v161];
-						uint4 v163 = ((global const uint4 *)Scratch)[(v161 + 1u)];
-						uint2 v164 = ((global const uint2 *)Scratch)[(((v159 + (v7 * 64u)) + (v160 * 2u)) / 2u)];
-						float v165 = sums_3[v157];
-						uint v166 = ((v156 >> ((v151 % 2u) * 16u)) & 0xffffu);
-						float v167 = as_float((((v166 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_3[v157] = (v165 + ((as_float((as_uint(min(v167, add_exact(v167, 0x1p+01f, -0x1p-14f))) | ((v166 << 16u) & 0x80000000u))) * convert_float(as_int((((((((packed_dot((((((v155 & 0x1010101u) << 4u) | (v154.s0 & 0xf0f0f0fu)) + 0x70707070u) ^ 0x80808080u), v162.s0) + packed_dot(((((((v155 >> 1u) & 0x1010101u) << 4u) | (v154.s1 & 0xf0f0f0fu)) + 0x70707070u) ^ 0x80808080u), v162.s1)) + packed_dot(((((((v155 >> 2u) & 0x1010101u) << 4u) | (v154.s2 & 0xf0f0f0fu)) + 0x70707070u) ^ 0x80808080u), v162.s2)) + packed_dot(((((((v155 >> 3u) & 0x1010101u) << 4u) | (v154.s3 & 0xf0f0f0fu)) + 0x70707070u) ^ 0x80808080u), v162.s3)) + packed_dot(((((((v155 >> 4u) & 0x1010101u) << 4u) | ((v154.s0 >> 4u) & 0xf0f0f0fu)) + 0x70707070u) ^ 0x80808080u), v163.s0)) + packed_dot(((((((v155 >> 5u) & 0x1010101u) << 4u) | ((v154.s1 >> 4u) & 0xf0f0f0fu)) + 0x70707070u) ^ 0x80808080u), v163.s1)) + packed_dot(((((((v155 >> 6u) & 0x1010101u) << 4u) | ((v154.s2 >> 4u) & 0xf0f0f0fu)) + 0x70707070u) ^ 0x80808080u), v163.s2)) + packed_dot(((((((v155 >> 7u) & 0x1010101u) << 4u) | ((v154.s3 >> 4u) & 0xf0f0f0fu)) + 0x70707070u) ^ 0x80808080u), v163.s3))))) * as_float(v164.s0)));
-					}
-				}
-			}
-		}
-		if (((SPEC0 & 128u) != 0u)) {
-			uint v168 = ((uint)get_local_id(0) / v3);
-			uint v169 = ((v13 * SPEC2) + v168);
-			bool v170 = (v169 < v15);
-			uint v171 = ((v2 < Start2) ? ((v2 < Start1) ? Format0 : Format1) : Format2);
-			if ((v170 && (v171 == 7u))) {
-				bool v172 = (SPEC3 != 0u);
-				uint v173 = (v169 * 8u);
-				#pragma unroll
-				for (uint v174 = 0u; v174 < (v172 ? 8u : min((((Cols + 31u) / 32u) - v173), 8u)); v174 += 1u) {
-					uint v175 = ((v2 < Start2) ? ((v2 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v176 = (v175 + ((((v5 / 8u) * ((v7 * 8u) + (((Cols + 31u) / 32u) * 5u))) + (v169 * 48u)) * 8u));
-					uint4 v177 = ((global const uint4 *)Weights)[(((v176 + (((v174 * 5u) + 8u) * 8u)) + ((v5 % 8u) * 4u)) / 4u)];
-					uint v178 = Weights[((v176 + (((v174 * 5u) + 12u) * 8u)) + (v5 % 8u))];
-					uint v179 = Weights[((v176 + ((v174 / 2u) * 8u)) + (v5 % 8u))];
-					uint v180 = Weights[((v176 + (((v174 / 2u) + 4u) * 8u)) + (v5 % 8u))];
-					#pragma unroll
-					for (uint v181 = 0u; v181 < SPEC1; v181 += 1u) {
-						uint v182 = (((FirstGroup + (uint)get_group_id(0)) % v1) * SPEC1);
-						uint v183 = (Operand + ((min((v182 + v181), (Count + 0xffffffffu)) * v7) * 80u));
-						uint v184 = (v173 + v174);
-						uint v185 = ((v183 + (v184 * 8u)) / 4u);
-						uint4 v186 = ((global const uint4 *)Scratch)[v185];
-						uint4 v187 = ((global const uint4 *)Scratch)[(v185 + 1u)];
-						uint2 v188 = ((global const uint2 *)Scratch)[(((v183 + (v7 * 64u)) + (v184 * 2u)) / 2u)];
-						float v189 = sums_3[v181];
-						uint v190 = ((v179 >> ((v174 % 2u) * 16u)) & 0xffffu);
-						float v191 = as_float((((v190 & 0x7fffu) << 13u) + 0x38000000u));
-						uint v192 = ((v180 >> ((v174 % 2u) * 16u)) & 0xffffu);
-						float v193 = as_float((((v192 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_3[v181] = (v189 + (((as_float((as_uint(min(v191, add_exact(v191, 0x1p+01f, -0x1p-14f))) | ((v190 << 16u) & 0x80000000u))) * convert_float(as_int((((((((packed_dot((((v178 & 0x1010101u) << 4u) | (v177.s0 & 0xf0f0f0fu)), v186.s0) + packed_dot(((((v178 >> 1u) & 0x1010101u) << 4u) | (v177.s1 & 0xf0f0f0fu)), v186.s1)) + packed_dot(((((v178 >> 2u) & 0x1010101u) << 4u) | (v177.s2 & 0xf0f0f0fu)), v186.s2)) + packed_dot(((((v178 >> 3u) & 0x1010101u) << 4u) | (v177.s3 & 0xf0f0f0fu)), v186.s3)) + packed_dot(((((v178 >> 4u) & 0x1010101u) << 4u) | ((v177.s0 >> 4u) & 0xf0f0f0fu)), v187.s0)) + packed_dot(((((v178 >> 5u) & 0x1010101u) << 4u) | ((v177.s1 >> 4u) & 0xf0f0f0fu)), v187.s1)) + packed_dot(((((v178 >> 6u) & 0x1010101u) << 4u) | ((v177.s2 >> 4u) & 0xf0f0f0fu)), v187.s2)) + packed_dot(((((v178 >> 7u) & 0x1010101u) << 4u) | ((v177.s3 >> 4u) & 0xf0f0f0fu)), v187.s3))))) + (as_float((as_uint(min(v193, add_exact(v193, 0x1p+01f, -0x1p-14f))) | ((v192 << 16u) & 0x80000000u))) * convert_float(as_int((as_uint(as_int((v188.s1 << 16u)) >> 16u) + as_uint(as_int(v188.s1) >> 16u)))))) * as_float(v188.s0)));
-					}
-				}
-			}
-		}
-		if (((SPEC0 & 1024u) != 0u)) {
-			uint v194 = ((uint)get_local_id(0) / v3);
-			uint v195 = ((v13 * SPEC2) + v194);
-			bool v196 = (v195 < v15);
-			uint v197 = ((v2 < Start2) ? ((v2 < Start1) ? Format0 : Format1) : Format2);
-			if ((v196 && (v197 == 10u))) {
-				#pragma unroll
-				for (uint v198 = 0u; v198 < SPEC1; v198 += 1u) {
-					scaled_4[v198] = 0u;
-					lows_5[v198] = 0u;
-				}
-				bool v199 = (SPEC3 != 0u);
-				uint v200 = (v195 * 8u);
-				#pragma unroll
-				for (uint v201 = 0u; v201 < (v199 ? 8u : min((((Cols + 31u) / 32u) - v200), 8u)); v201 += 1u) {
-					uint v202 = ((v2 < Start2) ? ((v2 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v203 = (v202 + ((((v5 / 8u) * ((v7 * 5u) + (((Cols + 31u) / 32u) * 2u))) + (v195 * 21u)) * 8u));
-					uint2 v204 = ((global const uint2 *)Weights)[(((v203 + (((v201 * 2u) + 5u) * 8u)) + ((v5 % 8u) * 2u)) / 2u)];
-					uint v205 = Weights[((v203 + (((v201 / 4u) + 1u) * 8u)) + (v5 % 8u))];
-					uint v206 = Weights[((v203 + (((v201 / 4u) + 3u) * 8u)) + (v5 % 8u))];
-					#pragma unroll
-					for (uint v207 = 0u; v207 < SPEC1; v207 += 1u) {
-						uint v208 = scaled_4[v207];
-						uint v209 = (((FirstGroup + (uint)get_group_id(0)) % v1) * SPEC1);
-						uint v210 = (Operand + ((min((v209 + v207), (Count + 0xffffffffu)) * v7) * 80u));
-						uint v211 = (v200 + v201);
-						uint v212 = ((v210 + (v211 * 8u)) / 4u);
-						uint4 v213 = ((global const uint4 *)Scratch)[v212];
-						uint4 v214 = ((global const uint4 *)Scratch)[(v212 + 1u)];
-						uint v215 = ((v205 >> ((v201 % 4u) * 8u)) & 255u);
-						scaled_4[v207] = ((v208 + ((v215 & 15u) * (((packed_dot((v204.s0 & 0x3030303u), v213.s0) + packed_dot((v204.s1 & 0x3030303u), v213.s1)) + packed_dot(((v204.s0 >> 2u) & 0x3030303u), v213.s2)) + packed_dot(((v204.s1 >> 2u) & 0x3030303u), v213.s3)))) + (((v215 >> 4u) & 15u) * (((packed_dot(((v204.s0 >> 4u) & 0x3030303u), v214.s0) + packed_dot(((v204.s1 >> 4u) & 0x3030303u), v214.s1)) + packed_dot(((v204.s0 >> 6u) & 0x3030303u), v214.s2)) + packed_dot(((v204.s1 >> 6u) & 0x3030303u), v214.s3))));
-						uint2 v216 = ((global const uint2 *)Scratch)[(((v210 + (v7 * 64u)) + (v211 * 2u)) / 2u)];
-						uint v217 = lows_5[v207];
-						uint v218 = ((v206 >> ((v201 % 4u) * 8u)) & 255u);
-						lows_5[v207] = ((v217 + ((v218 & 15u) * as_uint(as_int((v216.s1 << 16u)) >> 16u))) + (((v218 >> 4u) & 15u) * as_uint(as_int(v216.s1) >> 16u)));
-					}
-				}
-				uint v219 = ((v2 < Start2) ? ((v2 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-				uint v220 = (v219 + ((((v5 / 8u) * ((v7 * 5u) + (((Cols + 31u) / 32u) * 2u))) + (v195 * 21u)) * 8u));
-				uint v221 = Weights[((v220 + (0u * 8u)) + (v5 % 8u))];
-				#pragma unroll
-				for (uint v222 = 0u; v222 < SPEC1; v222 += 1u) {
-					uint v223 = scaled_4[v222];
-					uint v224 = lows_5[v222];
-					uint v225 = (((FirstGroup + (uint)get_group_id(0)) % v1) * SPEC1);
-					uint2 v226 = ((global const uint2 *)Scratch)[((((Operand + ((min((v225 + v222), (Count + 0xffffffffu)) * v7) * 80u)) + (v7 * 64u)) + ((v195 * 8u) * 2u)) / 2u)];
-					float v227 = as_float((((v221 & 0x7fffu) << 13u) + 0x38000000u));
-					uint v228 = (v221 >> 16u);
-					float v229 = as_float((((v228 & 0x7fffu) << 13u) + 0x38000000u));
-					sums_3[v222] = (((as_float((as_uint(min(v227, add_exact(v227, 0x1p+01f, -0x1p-14f))) | ((v221 << 16u) & 0x80000000u))) * (convert_float(as_int((v223 & 0xfffff000u))) + convert_float(as_int((v223 & 4095u))))) + (as_float((as_uint(min(v229, add_exact(v229, 0x1p+01f, -0x1p-14f))) | ((v228 << 16u) & 0x80000000u))) * (convert_float(as_int((v224 & 0xfffff000u))) + convert_float(as_int((v224 & 4095u)))))) * as_float(v226.s0));
-				}
-			}
-		}
-		if (((SPEC0 & 2048u) != 0u)) {
-			uint v230 = ((uint)get_local_id(0) / v3);
-			uint v231 = ((v13 * SPEC2) + v230);
-			bool v232 = (v231 < v15);
-			uint v233 = ((v2 < Start2) ? ((v2 < Start1) ? Format0 : Format1) : Format2);
-			if ((v232 && (v233 == 11u))) {
-				#pragma unroll
-				for (uint v234 = 0u; v234 < SPEC1; v234 += 1u) {
-					scaled_6[v234] = 0u;
-					lows_7[v234] = 0u;
-				}
-				bool v235 = (SPEC3 != 0u);
-				uint v236 = (v231 * 8u);
-				#pragma unroll
-				for (uint v237 = 0u; v237 < (v235 ? 8u : min((((Cols + 31u) / 32u) - v236), 8u)); v237 += 1u) {
-					uint v238 = ((v2 < Start2) ? ((v2 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v239 = (v238 + ((((v5 / 8u) * ((v7 * 5u) + (((Cols + 31u) / 32u) * 3u))) + (v231 * 29u)) * 8u));
-					uint2 v240 = ((global const uint2 *)Weights)[(((v239 + (((v237 * 3u) + 5u) * 8u)) + ((v5 % 8u) * 2u)) / 2u)];
-					uint v241 = Weights[((v239 + (((v237 * 3u) + 7u) * 8u)) + (v5 % 8u))];
-					uint v242 = Weights[((v239 + (((v237 / 2u) + 1u) * 8u)) + (v5 % 8u))];
-					#pragma unroll
-					for (uint v243 = 0u; v243 < SPEC1; v243 += 1u) {
-						uint v244 = scaled_6[v243];
-						uint v245 = (((FirstGroup + (uint)get_group_id(0)) % v1) * SPEC1);
-						uint v246 = (((Operand + ((min((v245 + v243), (Count + 0xffffffffu)) * v7) * 80u)) + ((v236 + v237) * 8u)) / 4u);
-						uint4 v247 = ((global const uint4 *)Scratch)[v246];
-						uint4 v248 = ((global const uint4 *)Scratch)[(v246 + 1u)];
-						uint v249 = ((v242 >> ((v237 % 2u) * 16u)) & 0xffffu);
-						scaled_6[v243] = ((v244 + (((v249 & 255u) + 0xffffffe0u) * (((packed_dot((((((v241 & 0x1010101u) << 2u) | (v240.s0 & 0x3030303u)) + 0x7c7c7c7cu) ^ 0x80808080u), v247.s0) + packed_dot(((((((v241 >> 1u) & 0x1010101u) << 2u) | (v240.s1 & 0x3030303u)) + 0x7c7c7c7cu) ^ 0x80808080u), v247.s1)) + packed_dot(((((((v241 >> 2u) & 0x1010101u) << 2u) | ((v240.s0 >> 2u) & 0x3030303u)) + 0x7c7c7c7cu) ^ 0x80808080u), v247.s2)) + packed_dot(((((((v241 >> 3u) & 0x1010101u) << 2u) | ((v240.s1 >> 2u) & 0x3030303u)) + 0x7c7c7c7cu) ^ 0x80808080u), v247.s3)))) + ((((v249 >> 8u) & 255u) + 0xffffffe0u) * (((packed_dot(((((((v241 >> 4u) & 0x1010101u) << 2u) | ((v240.s0 >> 4u) & 0x3030303u)) + 0x7c7c7c7cu) ^ 0x80808080u), v248.s0) + packed_dot(((((((v241 >> 5u) & 0x1010101u) << 2u) | ((v240.s1 >> 4u) & 0x3030303u)) + 0x7c7c7c7cu) ^ 0x80808080u), v248.s1)) + packed_dot(((((((v241 >> 6u) & 0x1010101u) << 2u) | ((v240.s0 >> 6u) & 0x3030303u)) + 0x7c7c7c7cu) ^ 0x80808080u), v248.s2)) + packed_dot(((((((v241 >> 7u) & 0x1010101u) << 2u) | ((v240.s1 >> 6u) & 0x3030303u)) + 0x7c7c7c7cu) ^ 0x80808080u), v248.s3))));
-					}
-				}
-				uint v250 = ((v2 < Start2) ? ((v2 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-				uint v251 = (v250 + ((((v5 / 8u) * ((v7 * 5u) + (((Cols + 31u) / 32u) * 3u))) + (v231 * 29u)) * 8u));
-				uint v252 = Weights[((v251 + (0u * 8u)) + (v5 % 8u))];
-				#pragma unroll
-				for (uint v253 = 0u; v253 < SPEC1; v253 += 1u) {
-					uint v254 = scaled_6[v253];
-					uint v255 = (((FirstGroup + (uint)get_group_id(0)) % v1) * SPEC1);
-					uint2 v256 = ((global const uint2 *)Scratch)[((((Operand + ((min((v255 + v253), (Count + 0xffffffffu)) * v7) * 80u)) + (v7 * 64u)) + ((v231 * 8u) * 2u)) / 2u)];
-					float v257 = as_float((((v252 & 0x7fffu) << 13u) + 0x38000000u));
-					sums_3[v253] = ((as_float((as_uint(min(v257, add_exact(v257, 0x1p+01f, -0x1p-14f))) | ((v252 << 16u) & 0x80000000u))) * (convert_float(as_int((v254 & 0xfffff000u))) + convert_float(as_int((v254 & 4095u))))) * as_float(v256.s0));
-				}
-			}
-		}
-		if (((SPEC0 & 4096u) != 0u)) {
-			uint v258 = ((uint)get_local_id(0) / v3);
-			uint v259 = ((v13 * SPEC2) + v258);
-			bool v260 = (v259 < v15);
-			uint v261 = ((v2 < Start2) ? ((v2 < Start1) ? Format0 : Format1) : Format2);
-			if ((v260 && (v261 == 12u))) {
-				#pragma unroll
-				for (uint v262 = 0u; v262 < SPEC1; v262 += 1u) {
-					scaled_8[v262] = 0u;
-					lows_9[v262] = 0u;
-				}
-				bool v263 = (SPEC3 != 0u);
-				uint v264 = (v259 * 8u);
-				#pragma unroll
-				for (uint v265 = 0u; v265 < (v263 ? 8u : min((((Cols + 31u) / 32u) - v264), 8u)); v265 += 1u) {
-					uint v266 = ((v2 < Start2) ? ((v2 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v267 = (v266 + ((((v5 / 8u) * ((v7 * 5u) + (((Cols + 31u) / 32u) * 4u))) + (v259 * 37u)) * 8u));
-					uint4 v268 = ((global const uint4 *)Weights)[(((v267 + (((v265 * 4u) + 5u) * 8u)) + ((v5 % 8u) * 4u)) / 4u)];
-					uint v269 = Weights[((v267 + (((v265 / 4u) + 1u) * 8u)) + (v5 % 8u))];
-					uint v270 = Weights[((v267 + (((v265 / 4u) + 3u) * 8u)) + (v5 % 8u))];
-					#pragma unroll
-					for (uint v271 = 0u; v271 < SPEC1; v271 += 1u) {
-						uint v272 = scaled_8[v271];
-						uint v273 = (((FirstGroup + (uint)get_group_id(0)) % v1) * SPEC1);
-						uint v274 = (Operand + ((min((v273 + v271), (Count + 0xffffffffu)) * v7) * 80u));
-						uint v275 = (v264 + v265);
-						uint v276 = ((v274 + (v275 * 8u)) / 4u);
-						uint4 v277 = ((global const uint4 *)Scratch)[v276];
-						uint4 v278 = ((global const uint4 *)Scratch)[(v276 + 1u)];
-						scaled_8[v271] = (v272 + ((((v269 >> ((v265 % 4u) * 8u)) & 255u) & 255u) * (((((((packed_dot((v268.s0 & 0xf0f0f0fu), v277.s0) + packed_dot((v268.s1 & 0xf0f0f0fu), v277.s1)) + packed_dot((v268.s2 & 0xf0f0f0fu), v277.s2)) + packed_dot((v268.s3 & 0xf0f0f0fu), v277.s3)) + packed_dot(((v268.s0 >> 4u) & 0xf0f0f0fu), v278.s0)) + packed_dot(((v268.s1 >> 4u) & 0xf0f0f0fu), v278.s1)) + packed_dot(((v268.s2 >> 4u) & 0xf0f0f0fu), v278.s2)) + packed_dot(((v268.s3 >> 4u) & 0xf0f0f0fu), v278.s3))));
-						uint2 v279 = ((global const uint2 *)Scratch)[(((v274 + (v7 * 64u)) + (v275 * 2u)) / 2u)];
-						uint v280 = lows_9[v271];
-						lows_9[v271] = (v280 + ((((v270 >> ((v265 % 4u) * 8u)) & 255u) & 255u) * (as_uint(as_int((v279.s1 << 16u)) >> 16u) + as_uint(as_int(v279.s1) >> 16u))));
-					}
-				}
-				uint v281 = ((v2 < Start2) ? ((v2 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-				uint v282 = (v281 + ((((v5 / 8u) * ((v7 * 5u) + (((Cols + 31u) / 32u) * 4u))) + (v259 * 37u)) * 8u));
-				uint v283 = Weights[((v282 + (0u * 8u)) + (v5 % 8u))];
-				#pragma unroll
-				for (uint v284 = 0u; v284 < SPEC1; v284 += 1u) {
-					uint v285 = scaled_8[v284];
-					uint v286 = lows_9[v284];
-					uint v287 = (((FirstGroup + (uint)get_group_id(0)) % v1) * SPEC1);
-					uint2 v288 = ((global const uint2 *)Scratch)[((((Operand + ((min((v287 + v284), (Count + 0xffffffffu)) * v7) * 80u)) + (v7 * 64u)) + ((v259 * 8u) * 2u)) / 2u)];
-					float v289 = as_float((((v283 & 0x7fffu) << 13u) + 0x38000000u));
-					uint v290 = (v283 >> 16u);
-					float v291 = as_float((((v290 & 0x7fffu) << 13u) + 0x38000000u));
-					sums_3[v284] = (((as_float((as_uint(min(v289, add_exact(v289, 0x1p+01f, -0x1p-14f))) | ((v283 << 16u) & 0x80000000u))) * (convert_float(as_int((v285 & 0xfffff000u))) + convert_float(as_int((v285 & 4095u))))) + (as_float((as_uint(min(v291, add_exact(v291, 0x1p+01f, -0x1p-14f))) | ((v290 << 16u) & 0x80000000u))) * (convert_float(as_int((v286 & 0xfffff000u))) + convert_float(as_int((v286 & 4095u)))))) * as_float(v288.s0));
-				}
-			}
-		}
-		if (((SPEC0 & 0x2000u) != 0u)) {
-			uint v292 = ((uint)get_local_id(0) / v3);
-			uint v293 = ((v13 * SPEC2) + v292);
-			bool v294 = (v293 < v15);
-			uint v295 = ((v2 < Start2) ? ((v2 < Start1) ? Format0 : Format1) : Format2);
-			if ((v294 && (v295 == 13u))) {
-				#pragma unroll
-				for (uint v296 = 0u; v296 < SPEC1; v296 += 1u) {
-					scaled_10[v296] = 0u;
-					lows_11[v296] = 0u;
-				}
-				bool v297 = (SPEC3 != 0u);
-				uint v298 = (v293 * 8u);
-				#pragma unroll
-				for (uint v299 = 0u; v299 < (v297 ? 8u : min((((Cols + 31u) / 32u) - v298), 8u)); v299 += 1u) {
-					uint v300 = ((v2 < Start2) ? ((v2 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v301 = (v300 + ((((v5 / 8u) * ((v7 * 5u) + (((Cols + 31u) / 32u) * 5u))) + (v293 * 45u)) * 8u));
-					uint4 v302 = ((global const uint4 *)Weights)[(((v301 + (((v299 * 5u) + 5u) * 8u)) + ((v5 % 8u) * 4u)) / 4u)];
-					uint v303 = Weights[((v301 + (((v299 * 5u) + 9u) * 8u)) + (v5 % 8u))];
-					uint v304 = Weights[((v301 + (((v299 / 4u) + 1u) * 8u)) + (v5 % 8u))];
-					uint v305 = Weights[((v301 + (((v299 / 4u) + 3u) * 8u)) + (v5 % 8u))];
-					#pragma unroll
-					for (uint v306 = 0u; v306 < SPEC1; v306 += 1u) {
-						uint v307 = scaled_10[v306];
-						uint v308 = (((FirstGroup + (uint)get_group_id(0)) % v1) * SPEC1);
-						uint v309 = (Operand + ((min((v308 + v306), (Count + 0xffffffffu)) * v7) * 80u));
-						uint v310 = (v298 + v299);
-						uint v311 = ((v309 + (v310 * 8u)) / 4u);
-						uint4 v312 = ((global const uint4 *)Scratch)[v311];
-						uint4 v313 = ((global const uint4 *)Scratch)[(v311 + 1u)];
-						scaled_10[v306] = (v307 + ((((v304 >> ((v299 % 4u) * 8u)) & 255u) & 255u) * (((((((packed_dot((((v303 & 0x1010101u) << 4u) | (v302.s0 & 0xf0f0f0fu)), v312.s0) + packed_dot(((((v303 >> 1u) & 0x1010101u) << 4u) | (v302.s1 & 0xf0f0f0fu)), v312.s1)) + packed_dot(((((v303 >> 2u) & 0x1010101u) << 4u) | (v302.s2 & 0xf0f0f0fu)), v312.s2)) + packed_dot(((((v303 >> 3u) & 0x1010101u) << 4u) | (v302.s3 & 0xf0f0f0fu)), v312.s3)) + packed_dot(((((v303 >> 4u) & 0x1010101u) << 4u) | ((v302.s0 >> 4u) & 0xf0f0f0fu)), v313.s0)) + packed_dot(((((v303 >> 5u) & 0x1010101u) << 4u) | ((v302.s1 >> 4u) & 0xf0f0f0fu)), v313.s1)) + packed_dot(((((v303 >> 6u) & 0x1010101u) << 4u) | ((v302.s2 >> 4u) & 0xf0f0f0fu)), v313.s2)) + packed_dot(((((v303 >> 7u) & 0x1010101u) << 4u) | ((v302.s3 >> 4u) & 0xf0f0f0fu)), v313.s3))));
-						uint2 v314 = ((global const uint2 *)Scratch)[(((v309 + (v7 * 64u)) + (v310 * 2u)) / 2u)];
-						uint v315 = lows_11[v306];
-						lows_11[v306] = (v315 + ((((v305 >> ((v299 % 4u) * 8u)) & 255u) & 255u) * (as_uint(as_int((v314.s1 << 16u)) >> 16u) + as_uint(as_int(v314.s1) >> 16u))));
-					}
-				}
-				uint v316 = ((v2 < Start2) ? ((v2 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-				uint v317 = (v316 + ((((v5 / 8u) * ((v7 * 5u) + (((Cols + 31u) / 32u) * 5u))) + (v293 * 45u)) * 8u));
-				uint v318 = Weights[((v317 + (0u * 8u)) + (v5 % 8u))];
-				#pragma unroll
-				for (uint v319 = 0u; v319 < SPEC1; v319 += 1u) {
-					uint v320 = scaled_10[v319];
-					uint v321 = lows_11[v319];
-					uint v322 = (((FirstGroup + (uint)get_group_id(0)) % v1) * SPEC1);
-					uint2 v323 = ((global const uint2 *)Scratch)[((((Operand + ((min((v322 + v319), (Count + 0xffffffffu)) * v7) * 80u)) + (v7 * 64u)) + ((v293 * 8u) * 2u)) / 2u)];
-					float v324 = as_float((((v318 & 0x7fffu) << 13u) + 0x38000000u));
-					uint v325 = (v318 >> 16u);
-					float v326 = as_float((((v325 & 0x7fffu) << 13u) + 0x38000000u));
-					sums_3[v319] = (((as_float((as_uint(min(v324, add_exact(v324, 0x1p+01f, -0x1p-14f))) | ((v318 << 16u) & 0x80000000u))) * (convert_float(as_int((v320 & 0xfffff000u))) + convert_float(as_int((v320 & 4095u))))) + (as_float((as_uint(min(v326, add_exact(v326, 0x1p+01f, -0x1p-14f))) | ((v325 << 16u) & 0x80000000u))) * (convert_float(as_int((v321 & 0xfffff000u))) + convert_float(as_int((v321 & 4095u)))))) * as_float(v323.s0));
-				}
-			}
-		}
-		if (((SPEC0 & 0x4000u) != 0u)) {
-			uint v327 = ((uint)get_local_id(0) / v3);
-			uint v328 = ((v13 * SPEC2) + v327);
-			bool v329 = (v328 < v15);
-			uint v330 = ((v2 < Start2) ? ((v2 < Start1) ? Format0 : Format1) : Format2);
-			if ((v329 && (v330 == 14u))) {
-				#pragma unroll
-				for (uint v331 = 0u; v331 < SPEC1; v331 += 1u) {
-					scaled_12[v331] = 0u;
-					lows_13[v331] = 0u;
-				}
-				bool v332 = (SPEC3 != 0u);
-				uint v333 = (v328 * 8u);
-				#pragma unroll
-				for (uint v334 = 0u; v334 < (v332 ? 8u : min((((Cols + 31u) / 32u) - v333), 8u)); v334 += 1u) {
-					uint v335 = ((v2 < Start2) ? ((v2 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v336 = (v335 + ((((v5 / 8u) * ((v7 * 5u) + (((Cols + 31u) / 32u) * 6u))) + (v328 * 53u)) * 8u));
-					uint4 v337 = ((global const uint4 *)Weights)[(((v336 + (((v334 * 6u) + 5u) * 8u)) + ((v5 % 8u) * 4u)) / 4u)];
-					uint2 v338 = ((global const uint2 *)Weights)[(((v336 + (((v334 * 6u) + 9u) * 8u)) + ((v5 % 8u) * 2u)) / 2u)];
-					uint v339 = Weights[((v336 + (((v334 / 2u) + 1u) * 8u)) + (v5 % 8u))];
-					#pragma unroll
-					for (uint v340 = 0u; v340 < SPEC1; v340 += 1u) {
-						uint v341 = scaled_12[v340];
-						uint v342 = (((FirstGroup + (uint)get_group_id(0)) % v1) * SPEC1);
-						uint v343 = (((Operand + ((min((v342 + v340), (Count + 0xffffffffu)) * v7) * 80u)) + ((v333 + v334) * 8u)) / 4u);
-						uint4 v344 = ((global const uint4 *)Scratch)[v343];
-						uint4 v345 = ((global const uint4 *)Scratch)[(v343 + 1u)];
-						uint v346 = ((v339 >> ((v334 % 2u) * 16u)) & 0xffffu);
-						scaled_12[v340] = ((v341 + (((v346 & 255u) + 0xffffff80u) * (((packed_dot((((((v338.s0 & 0x3030303u) << 4u) | (v337.s0 & 0xf0f0f0fu)) + 0x60606060u) ^ 0x80808080u), v344.s0) + packed_dot((((((v338.s1 & 0x3030303u) << 4u) | (v337.s1 & 0xf0f0f0fu)) + 0x60606060u) ^ 0x80808080u), v344.s1)) + packed_dot(((((((v338.s0 >> 2u) & 0x3030303u) << 4u) | (v337.s2 & 0xf0f0f0fu)) + 0x60606060u) ^ 0x80808080u), v344.s2)) + packed_dot(((((((v338.s1 >> 2u) & 0x3030303u) << 4u) | (v337.s3 & 0xf0f0f0fu)) + 0x60606060u) ^ 0x80808080u), v344.s3)))) + ((((v346 >> 8u) & 255u) + 0xffffff80u) * (((packed_dot(((((((v338.s0 >> 4u) & 0x3030303u) << 4u) | ((v337.s0 >> 4u) & 0xf0f0f0fu)) + 0x60606060u) ^ 0x80808080u), v345.s0) + packed_dot(((((((v338.s1 >> 4u) & 0x3030303u) << 4u) | ((v337.s1 >> 4u) & 0xf0f0f0fu)) + 0x60606060u) ^ 0x80808080u), v345.s1)) + packed_dot(((((((v338.s0 >> 6u) & 0x3030303u) << 4u) | ((v337.s2 >> 4u) & 0xf0f0f0fu)) + 0x60606060u) ^ 0x80808080u), v345.s2)) + packed_dot(((((((v338.s1 >> 6u) & 0x3030303u) << 4u) | ((v337.s3 >> 4u) & 0xf0f0f0fu)) + 0x60606060u) ^ 0x80808080u), v345.s3))));
-					}
-				}
-				uint v347 = ((v2 < Start2) ? ((v2 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-				uint v348 = (v347 + ((((v5 / 8u) * ((v7 * 5u) + (((Cols + 31u) / 32u) * 6u))) + (v328 * 53u)) * 8u));
-				uint v349 = Weights[((v348 + (0u * 8u)) + (v5 % 8u))];
-				#pragma unroll
-				for (uint v350 = 0u; v350 < SPEC1; v350 += 1u) {
-					uint v351 = scaled_12[v350];
-					uint v352 = (((FirstGroup + (uint)get_group_id(0)) % v1) * SPEC1);
-					uint2 v353 = ((global const uint2 *)Scratch)[((((Operand + ((min((v352 + v350), (Count + 0xffffffffu)) * v7) * 80u)) + (v7 * 64u)) + ((v328 * 8u) * 2u)) / 2u)];
-					float v354 = as_float((((v349 & 0x7fffu) << 13u) + 0x38000000u));
-					sums_3[v350] = ((as_float((as_uint(min(v354, add_exact(v354, 0x1p+01f, -0x1p-14f))) | ((v349 << 16u) & 0x80000000u))) * (convert_float(as_int((v351 & 0xfffff000u))) + convert_float(as_int((v351 & 4095u))))) * as_float(v353.s0));
-				}
-			}
-		}
-		#pragma unroll
-		for (uint v355 = 0u; v355 < SPEC1; v355 += 1u) {
-			float v356 = sums_3[v355];
-			exchange_2[((v355 * 64u) + (uint)get_local_id(0))] = v356;
-		}
-		if ((SPEC2 != 1u)) {
-			barrier(CLK_LOCAL_MEM_FENCE);
-		}
-		#pragma unroll
-		for (uint v357 = 0u; v357 < v11; v357 += 1u) {
+		for (uint v14 = 0u; v14 < SPEC2; v14 += 1u) {
+			uint v15 = (SPEC0 / SPEC4);
+			uint v16 = (SPEC3 / v15);
 			#pragma unroll
-			for (uint v358 = 0u; v358 < SPEC2; v358 += 1u) {
-				float v359 = totals_1[v357];
-				uint v360 = ((uint)get_local_id(0) / v3);
-				float v361 = exchange_2[(((min(((v357 * SPEC2) + v360), (SPEC1 + 0xffffffffu)) * 64u) + v4) + (v358 * v3))];
-				totals_1[v357] = (v359 + v361);
+			for (uint v17 = 0u; v17 < v16; v17 += 1u) {
+				sums_1[((v17 * SPEC2) + v14)] = 0x0p+00f;
 			}
 		}
-		if ((SPEC2 != 1u)) {
+		if (((SPEC1 & 1u) != 0u)) {
+			uint v18 = (SPEC0 / SPEC4);
+			uint v19 = ((uint)get_local_id(0) / v18);
+			uint v20 = (v13 + v19);
+			uint v21 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
+			if (((v20 < v12) && (v21 == 1u))) {
+				bool v22 = (SPEC6 != 0u);
+				uint v23 = (v22 ? 32u : min((((Cols + 7u) / 8u) - (v20 * 32u)), 32u));
+				for (uint v24 = 0u; v24 < (((v23 + SPEC5) + 0xffffffffu) / SPEC5); v24 += 1u) {
+					#pragma unroll
+					for (uint v25 = 0u; v25 < SPEC5; v25 += 1u) {
+						uint v26 = (SPEC3 / v18);
+						#pragma unroll
+						for (uint v27 = 0u; v27 < v26; v27 += 1u) {
+							uint v28 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+							uint v29 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+							uint v30 = ((uint)get_local_id(0) % v18);
+							uint v31 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+							uint v32 = (v31 + 0xffffffffu);
+							uint v33 = min((v29 + (v30 + (v27 * v18))), v32);
+							uint v34 = (((v1 * 0u) + (((Cols + 7u) / 8u) * 8u)) * 8u);
+							uint v35 = ((v24 * SPEC5) + v25);
+							uint v36 = (v22 ? v35 : min(v35, (v23 + 0xffffffffu)));
+							uint4 v37 = (((global const uint4 *)Weights) + ((((v28 + ((v33 / 8u) * v34)) + (v20 * 2048u)) + ((v33 % 8u) * 4u)) / 4u))[(((v36 * 8u) * 8u) / 4u)];
+							uint v38 = min((v29 + (v30 + (v27 * v18))), v32);
+							uint4 v39 = (((global const uint4 *)Weights) + ((((v28 + ((v38 / 8u) * v34)) + (v20 * 2048u)) + ((v38 % 8u) * 4u)) / 4u))[((((v36 * 8u) + 4u) * 8u) / 4u)];
+							uint v40 = ((v25 * v26) + v27);
+							raw_3[((v40 * 12u) + 0u)] = v37.s0;
+							raw_3[((v40 * 12u) + 1u)] = v37.s1;
+							raw_3[((v40 * 12u) + 2u)] = v37.s2;
+							raw_3[((v40 * 12u) + 3u)] = v37.s3;
+							raw_3[((v40 * 12u) + 4u)] = v39.s0;
+							raw_3[((v40 * 12u) + 5u)] = v39.s1;
+							raw_3[((v40 * 12u) + 6u)] = v39.s2;
+							raw_3[((v40 * 12u) + 7u)] = v39.s3;
+						}
+					}
+					#pragma unroll
+					for (uint v41 = 0u; v41 < SPEC5; v41 += 1u) {
+						uint v42 = (SPEC3 / v18);
+						#pragma unroll
+						for (uint v43 = 0u; v43 < v42; v43 += 1u) {
+							uint v44 = ((v41 * v42) + v43);
+							uint v45 = raw_3[((v44 * 12u) + 0u)];
+							uint v46 = raw_3[((v44 * 12u) + 1u)];
+							uint v47 = raw_3[((v44 * 12u) + 2u)];
+							uint v48 = raw_3[((v44 * 12u) + 3u)];
+							uint v49 = raw_3[((v44 * 12u) + 4u)];
+							uint v50 = raw_3[((v44 * 12u) + 5u)];
+							uint v51 = raw_3[((v44 * 12u) + 6u)];
+							uint v52 = raw_3[((v44 * 12u) + 7u)];
+							unpacked_4[((v43 * 12u) + 0u)] = v45;
+							unpacked_4[((v43 * 12u) + 1u)] = v46;
+							unpacked_4[((v43 * 12u) + 2u)] = v47;
+							unpacked_4[((v43 * 12u) + 3u)] = v48;
+							unpacked_4[((v43 * 12u) + 4u)] = v49;
+							unpacked_4[((v43 * 12u) + 5u)] = v50;
+							unpacked_4[((v43 * 12u) + 6u)] = v51;
+							unpacked_4[((v43 * 12u) + 7u)] = v52;
+						}
+						#pragma unroll
+						for (uint v53 = 0u; v53 < SPEC2; v53 += 1u) {
+							uint v54 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+							uint v55 = (Operand + (((min((v54 + v53), (Count + 0xffffffffu)) * v1) + v20) * 256u));
+							uint v56 = (((v24 * SPEC5) + v41) * 8u);
+							uint4 v57 = (((global const uint4 *)Scratch) + (v55 / 4u))[(v56 / 4u)];
+							uint4 v58 = (((global const uint4 *)Scratch) + (v55 / 4u))[((v56 / 4u) + 1u)];
+							#pragma unroll
+							for (uint v59 = 0u; v59 < v42; v59 += 1u) {
+								float v60 = sums_1[((v59 * SPEC2) + v53)];
+								uint v61 = unpacked_4[((v59 * 12u) + 0u)];
+								uint v62 = unpacked_4[((v59 * 12u) + 1u)];
+								uint v63 = unpacked_4[((v59 * 12u) + 2u)];
+								uint v64 = unpacked_4[((v59 * 12u) + 3u)];
+								uint v65 = unpacked_4[((v59 * 12u) + 4u)];
+								uint v66 = unpacked_4[((v59 * 12u) + 5u)];
+								uint v67 = unpacked_4[((v59 * 12u) + 6u)];
+								uint v68 = unpacked_4[((v59 * 12u) + 7u)];
+								sums_1[((v59 * SPEC2) + v53)] = ((((((((v60 + (as_float(v61) * as_float(v57.s0))) + (as_float(v62) * as_float(v57.s1))) + (as_float(v63) * as_float(v57.s2))) + (as_float(v64) * as_float(v57.s3))) + (as_float(v65) * as_float(v58.s0))) + (as_float(v66) * as_float(v58.s1))) + (as_float(v67) * as_float(v58.s2))) + (as_float(v68) * as_float(v58.s3)));
+							}
+						}
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 2u) != 0u)) {
+			uint v69 = (SPEC0 / SPEC4);
+			uint v70 = ((uint)get_local_id(0) / v69);
+			uint v71 = (v13 + v70);
+			uint v72 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
+			if (((v71 < v12) && (v72 == 2u))) {
+				bool v73 = (SPEC6 != 0u);
+				uint v74 = (v73 ? 32u : min((((Cols + 7u) / 8u) - (v71 * 32u)), 32u));
+				for (uint v75 = 0u; v75 < (((v74 + SPEC5) + 0xffffffffu) / SPEC5); v75 += 1u) {
+					#pragma unroll
+					for (uint v76 = 0u; v76 < SPEC5; v76 += 1u) {
+						uint v77 = (SPEC3 / v69);
+						#pragma unroll
+						for (uint v78 = 0u; v78 < v77; v78 += 1u) {
+							uint v79 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+							uint v80 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+							uint v81 = ((uint)get_local_id(0) % v69);
+							uint v82 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+							uint v83 = (v82 + 0xffffffffu);
+							uint v84 = min((v80 + (v81 + (v78 * v69))), v83);
+							uint v85 = ((v75 * SPEC5) + v76);
+							uint4 v86 = (((global const uint4 *)Weights) + ((((v79 + ((v84 / 8u) * (((v1 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v71 * 1024u)) + ((v84 % 8u) * 4u)) / 4u))[((((v73 ? v85 : min(v85, (v74 + 0xffffffffu))) * 4u) * 8u) / 4u)];
+							uint v87 = ((v76 * v77) + v78);
+							raw_5[((v87 * 12u) + 0u)] = v86.s0;
+							raw_5[((v87 * 12u) + 1u)] = v86.s1;
+							raw_5[((v87 * 12u) + 2u)] = v86.s2;
+							raw_5[((v87 * 12u) + 3u)] = v86.s3;
+						}
+					}
+					#pragma unroll
+					for (uint v88 = 0u; v88 < SPEC5; v88 += 1u) {
+						uint v89 = (SPEC3 / v69);
+						#pragma unroll
+						for (uint v90 = 0u; v90 < v89; v90 += 1u) {
+							uint v91 = ((v88 * v89) + v90);
+							uint v92 = raw_5[((v91 * 12u) + 0u)];
+							uint v93 = raw_5[((v91 * 12u) + 1u)];
+							uint v94 = raw_5[((v91 * 12u) + 2u)];
+							uint v95 = raw_5[((v91 * 12u) + 3u)];
+							bool v96 = (SPEC7 != 0u);
+							float v97 = from_half(v92 >> 0);
+							float v98 = as_float((((v92 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_6[((v90 * 12u) + 0u)] = as_uint((v96 ? v97 : as_float((as_uint(min(v98, add_exact(v98, 0x1p+01f, -0x1p-14f))) | ((v92 << 16u) & 0x80000000u)))));
+							float v99 = from_half(v92 >> 16);
+							uint v100 = (v92 >> 16u);
+							float v101 = as_float((((v100 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_6[((v90 * 12u) + 1u)] = as_uint((v96 ? v99 : as_float((as_uint(min(v101, add_exact(v101, 0x1p+01f, -0x1p-14f))) | ((v100 << 16u) & 0x80000000u)))));
+							float v102 = from_half(v93 >> 0);
+							float v103 = as_float((((v93 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_6[((v90 * 12u) + 2u)] = as_uint((v96 ? v102 : as_float((as_uint(min(v103, add_exact(v103, 0x1p+01f, -0x1p-14f))) | ((v93 << 16u) & 0x80000000u)))));
+							float v104 = from_half(v93 >> 16);
+							uint v105 = (v93 >> 16u);
+							float v106 = as_float((((v105 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_6[((v90 * 12u) + 3u)] = as_uint((v96 ? v104 : as_float((as_uint(min(v106, add_exact(v106, 0x1p+01f, -0x1p-14f))) | ((v105 << 16u) & 0x80000000u)))));
+							float v107 = from_half(v94 >> 0);
+							float v108 = as_float((((v94 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_6[((v90 * 12u) + 4u)] = as_uint((v96 ? v107 : as_float((as_uint(min(v108, add_exact(v108, 0x1p+01f, -0x1p-14f))) | ((v94 << 16u) & 0x80000000u)))));
+							float v109 = from_half(v94 >> 16);
+							uint v110 = (v94 >> 16u);
+							float v111 = as_float((((v110 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_6[((v90 * 12u) + 5u)] = as_uint((v96 ? v109 : as_float((as_uint(min(v111, add_exact(v111, 0x1p+01f, -0x1p-14f))) | ((v110 << 16u) & 0x80000000u)))));
+							float v112 = from_half(v95 >> 0);
+							float v113 = as_float((((v95 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_6[((v90 * 12u) + 6u)] = as_uint((v96 ? v112 : as_float((as_uint(min(v113, add_exact(v113, 0x1p+01f, -0x1p-14f))) | ((v95 << 16u) & 0x80000000u)))));
+							float v114 = from_half(v95 >> 16);
+							uint v115 = (v95 >> 16u);
+							float v116 = as_float((((v115 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_6[((v90 * 12u) + 7u)] = as_uint((v96 ? v114 : as_float((as_uint(min(v116, add_exact(v116, 0x1p+01f, -0x1p-14f))) | ((v115 << 16u) & 0x80000000u)))));
+						}
+						#pragma unroll
+						for (uint v117 = 0u; v117 < SPEC2; v117 += 1u) {
+							uint v118 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+							uint v119 = (Operand + (((min((v118 + v117), (Count + 0xffffffffu)) * v1) + v71) * 256u));
+							uint v120 = (((v75 * SPEC5) + v88) * 8u);
+							uint4 v121 = (((global const uint4 *)Scratch) + (v119 / 4u))[(v120 / 4u)];
+							uint4 v122 = (((global const uint4 *)Scratch) + (v119 / 4u))[((v120 / 4u) + 1u)];
+							#pragma unroll
+							for (uint v123 = 0u; v123 < v89; v123 += 1u) {
+								float v124 = sums_1[((v123 * SPEC2) + v117)];
+								uint v125 = unpacked_6[((v123 * 12u) + 0u)];
+								uint v126 = unpacked_6[((v123 * 12u) + 1u)];
+								uint v127 = unpacked_6[((v123 * 12u) + 2u)];
+								uint v128 = unpacked_6[((v123 * 12u) + 3u)];
+								uint v129 = unpacked_6[((v123 * 12u) + 4u)];
+								uint v130 = unpacked_6[((v123 * 12u) + 5u)];
+								uint v131 = unpacked_6[((v123 * 12u) + 6u)];
+								uint v132 = unpacked_6[((v123 * 12u) + 7u)];
+								sums_1[((v123 * SPEC2) + v117)] = add_exact(as_float(v132), as_float(v122.s3), add_exact(as_float(v131), as_float(v122.s2), add_exact(as_float(v130), as_float(v122.s1), add_exact(as_float(v129), as_float(v122.s0), add_exact(as_float(v128), as_float(v121.s3), add_exact(as_float(v127), as_float(v121.s2), add_exact(as_float(v126), as_float(v121.s1), add_exact(as_float(v125), as_float(v121.s0), v124))))))));
+							}
+						}
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 4u) != 0u)) {
+			uint v133 = (SPEC0 / SPEC4);
+			uint v134 = ((uint)get_local_id(0) / v133);
+			uint v135 = (v13 + v134);
+			uint v136 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
+			if (((v135 < v12) && (v136 == 4u))) {
+				bool v137 = (SPEC6 != 0u);
+				uint v138 = (v137 ? 32u : min((((Cols + 7u) / 8u) - (v135 * 32u)), 32u));
+				for (uint v139 = 0u; v139 < (((v138 + SPEC5) + 0xffffffffu) / SPEC5); v139 += 1u) {
+					#pragma unroll
+					for (uint v140 = 0u; v140 < SPEC5; v140 += 1u) {
+						uint v141 = (SPEC3 / v133);
+						#pragma unroll
+						for (uint v142 = 0u; v142 < v141; v142 += 1u) {
+							uint v143 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+							uint v144 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+							uint v145 = ((uint)get_local_id(0) % v133);
+							uint v146 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+							uint v147 = (v146 + 0xffffffffu);
+							uint v148 = min((v144 + (v145 + (v142 * v133))), v147);
+							uint v149 = ((v139 * SPEC5) + v140);
+							uint4 v150 = (((global const uint4 *)Weights) + ((((v143 + ((v148 / 8u) * (((v1 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v135 * 1024u)) + ((v148 % 8u) * 4u)) / 4u))[((((v137 ? v149 : min(v149, (v138 + 0xffffffffu))) * 4u) * 8u) / 4u)];
+							uint v151 = ((v140 * v141) + v142);
+							raw_7[((v151 * 12u) + 0u)] = v150.s0;
+							raw_7[((v151 * 12u) + 1u)] = v150.s1;
+							raw_7[((v151 * 12u) + 2u)] = v150.s2;
+							raw_7[((v151 * 12u) + 3u)] = v150.s3;
+						}
+					}
+					#pragma unroll
+					for (uint v152 = 0u; v152 < SPEC5; v152 += 1u) {
+						uint v153 = (SPEC3 / v133);
+						#pragma unroll
+						for (uint v154 = 0u; v154 < v153; v154 += 1u) {
+							uint v155 = ((v152 * v153) + v154);
+							uint v156 = raw_7[((v155 * 12u) + 0u)];
+							uint v157 = raw_7[((v155 * 12u) + 1u)];
+							uint v158 = raw_7[((v155 * 12u) + 2u)];
+							uint v159 = raw_7[((v155 * 12u) + 3u)];
+							unpacked_8[((v154 * 12u) + 0u)] = (v156 << 16u);
+							unpacked_8[((v154 * 12u) + 1u)] = (v156 & 0xffff0000u);
+							unpacked_8[((v154 * 12u) + 2u)] = (v157 << 16u);
+							unpacked_8[((v154 * 12u) + 3u)] = (v157 & 0xffff0000u);
+							unpacked_8[((v154 * 12u) + 4u)] = (v158 << 16u);
+							unpacked_8[((v154 * 12u) + 5u)] = (v158 & 0xffff0000u);
+							unpacked_8[((v154 * 12u) + 6u)] = (v159 << 16u);
+							unpacked_8[((v154 * 12u) + 7u)] = (v159 & 0xffff0000u);
+						}
+						#pragma unroll
+						for (uint v160 = 0u; v160 < SPEC2; v160 += 1u) {
+							uint v161 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+							uint v162 = (Operand + (((min((v161 + v160), (Count + 0xffffffffu)) * v1) + v135) * 256u));
+							uint v163 = (((v139 * SPEC5) + v152) * 8u);
+							uint4 v164 = (((global const uint4 *)Scratch) + (v162 / 4u))[(v163 / 4u)];
+							uint4 v165 = (((global const uint4 *)Scratch) + (v162 / 4u))[((v163 / 4u) + 1u)];
+							#pragma unroll
+							for (uint v166 = 0u; v166 < v153; v166 += 1u) {
+								float v167 = sums_1[((v166 * SPEC2) + v160)];
+								uint v168 = unpacked_8[((v166 * 12u) + 0u)];
+								uint v169 = unpacked_8[((v166 * 12u) + 1u)];
+								uint v170 = unpacked_8[((v166 * 12u) + 2u)];
+								uint v171 = unpacked_8[((v166 * 12u) + 3u)];
+								uint v172 = unpacked_8[((v166 * 12u) + 4u)];
+								uint v173 = unpacked_8[((v166 * 12u) + 5u)];
+								uint v174 = unpacked_8[((v166 * 12u) + 6u)];
+								uint v175 = unpacked_8[((v166 * 12u) + 7u)];
+								sums_1[((v166 * SPEC2) + v160)] = add_exact(as_float(v175), as_float(v165.s3), add_exact(as_float(v174), as_float(v165.s2), add_exact(as_float(v173), as_float(v165.s1), add_exact(as_float(v172), as_float(v165.s0), add_exact(as_float(v171), as_float(v164.s3), add_exact(as_float(v170), as_float(v164.s2), add_exact(as_float(v169), as_float(v164.s1), add_exact(as_float(v168), as_float(v164.s0), v167))))))));
+							}
+						}
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 8u) != 0u)) {
+			uint v176 = (SPEC0 / SPEC4);
+			uint v177 = ((uint)get_local_id(0) / v176);
+			uint v178 = (v13 + v177);
+			uint v179 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
+			if (((v178 < v12) && (v179 == 8u))) {
+				bool v180 = (SPEC6 != 0u);
+				uint v181 = (v180 ? 8u : min((((Cols + 31u) / 32u) - (v178 * 8u)), 8u));
+				for (uint v182 = 0u; v182 < (((v181 + SPEC5) + 0xffffffffu) / SPEC5); v182 += 1u) {
+					#pragma unroll
+					for (uint v183 = 0u; v183 < SPEC5; v183 += 1u) {
+						uint v184 = (SPEC3 / v176);
+						#pragma unroll
+						for (uint v185 = 0u; v185 < v184; v185 += 1u) {
+							uint v186 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+							uint v187 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+							uint v188 = ((uint)get_local_id(0) % v176);
+							uint v189 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+							uint v190 = (v189 + 0xffffffffu);
+							uint v191 = min((v187 + (v188 + (v185 * v176))), v190);
+							uint v192 = (((v1 * 4u) + (((Cols + 31u) / 32u) * 8u)) * 8u);
+							uint v193 = ((v182 * SPEC5) + v183);
+							uint v194 = (v180 ? v193 : min(v193, (v181 + 0xffffffffu)));
+							uint v195 = ((v194 * 8u) + 4u);
+							uint4 v196 = (((global const uint4 *)Weights) + ((((v186 + ((v191 / 8u) * v192)) + (v178 * 544u)) + ((v191 % 8u) * 4u)) / 4u))[((v195 * 8u) / 4u)];
+							uint v197 = min((v187 + (v188 + (v185 * v176))), v190);
+							uint4 v198 = (((global const uint4 *)Weights) + ((((v186 + ((v197 / 8u) * v192)) + (v178 * 544u)) + ((v197 % 8u) * 4u)) / 4u))[(((v195 + 4u) * 8u) / 4u)];
+							uint v199 = min((v187 + (v188 + (v185 * v176))), v190);
+							uint v200 = (Weights + (((v186 + ((v199 / 8u) * v192)) + (v178 * 544u)) + (v199 % 8u)))[((v194 / 2u) * 8u)];
+							uint v201 = ((v183 * v184) + v185);
+							raw_9[((v201 * 12u) + 0u)] = v196.s0;
+							raw_9[((v201 * 12u) + 1u)] = v196.s1;
+							raw_9[((v201 * 12u) + 2u)] = v196.s2;
+							raw_9[((v201 * 12u) + 3u)] = v196.s3;
+							raw_9[((v201 * 12u) + 4u)] = v198.s0;
+							raw_9[((v201 * 12u) + 5u)] = v198.s1;
+							raw_9[((v201 * 12u) + 6u)] = v198.s2;
+							raw_9[((v201 * 12u) + 7u)] = v198.s3;
+							raw_9[((v201 * 12u) + 8u)] = (v200 >> ((v194 % 2u) * 16u));
+						}
+					}
+					#pragma unroll
+					for (uint v202 = 0u; v202 < SPEC5; v202 += 1u) {
+						uint v203 = (SPEC3 / v176);
+						#pragma unroll
+						for (uint v204 = 0u; v204 < v203; v204 += 1u) {
+							uint v205 = ((v202 * v203) + v204);
+							uint v206 = raw_9[((v205 * 12u) + 0u)];
+							uint v207 = raw_9[((v205 * 12u) + 1u)];
+							uint v208 = raw_9[((v205 * 12u) + 2u)];
+							uint v209 = raw_9[((v205 * 12u) + 3u)];
+							uint v210 = raw_9[((v205 * 12u) + 4u)];
+							uint v211 = raw_9[((v205 * 12u) + 5u)];
+							uint v212 = raw_9[((v205 * 12u) + 6u)];
+							uint v213 = raw_9[((v205 * 12u) + 7u)];
+							uint v214 = raw_9[((v205 * 12u) + 8u)];
+							unpacked_10[((v204 * 12u) + 0u)] = ((v206 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_10[((v204 * 12u) + 1u)] = ((v207 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_10[((v204 * 12u) + 2u)] = ((v208 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_10[((v204 * 12u) + 3u)] = ((v209 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_10[((v204 * 12u) + 4u)] = ((v210 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_10[((v204 * 12u) + 5u)] = ((v211 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_10[((v204 * 12u) + 6u)] = ((v212 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_10[((v204 * 12u) + 7u)] = ((v213 & 0xffffffffu) ^ 0x80808080u);
+							bool v215 = (SPEC7 != 0u);
+							float v216 = from_half(v214 >> 0);
+							float v217 = as_float((((v214 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v204 * 12u) + 8u)] = as_uint((v215 ? v216 : as_float((as_uint(min(v217, add_exact(v217, 0x1p+01f, -0x1p-14f))) | ((v214 << 16u) & 0x80000000u)))));
+						}
+						#pragma unroll
+						for (uint v218 = 0u; v218 < SPEC2; v218 += 1u) {
+							uint v219 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+							uint v220 = (Operand + ((((min(((v219 / 8u) + (v218 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v178) * 640u) + ((v219 % 8u) * 8u)));
+							uint v221 = ((v182 * SPEC5) + v202);
+							uint v222 = (((v221 * 8u) * 8u) + ((v218 % 8u) * 8u));
+							uint4 v223 = (((global const uint4 *)Scratch) + (v220 / 4u))[(v222 / 4u)];
+							uint4 v224 = (((global const uint4 *)Scratch) + (v220 / 4u))[((v222 / 4u) + 1u)];
+							uint2 v225 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v219 / 8u) + (v218 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v178) * 640u) + ((v219 % 8u) * 2u))) / 2u))[(((((v221 * 2u) + 64u) * 8u) + ((v218 % 8u) * 2u)) / 2u)];
+							#pragma unroll
+							for (uint v226 = 0u; v226 < v203; v226 += 1u) {
+								uint v227 = unpacked_10[((v226 * 12u) + 0u)];
+								uint v228 = unpacked_10[((v226 * 12u) + 1u)];
+								uint v229 = unpacked_10[((v226 * 12u) + 2u)];
+								uint v230 = unpacked_10[((v226 * 12u) + 3u)];
+								uint v231 = unpacked_10[((v226 * 12u) + 4u)];
+								uint v232 = unpacked_10[((v226 * 12u) + 5u)];
+								uint v233 = unpacked_10[((v226 * 12u) + 6u)];
+								uint v234 = unpacked_10[((v226 * 12u) + 7u)];
+								uint v235 = unpacked_10[((v226 * 12u) + 8u)];
+								float v236 = sums_1[((v226 * SPEC2) + v218)];
+								sums_1[((v226 * SPEC2) + v218)] = (v236 + ((as_float(v235) * convert_float(as_int(add_dot(v234, v224.s3, add_dot(v233, v224.s1, add_dot(v232, v223.s3, add_dot(v231, v223.s1, add_dot(v230, v224.s2, add_dot(v229, v224.s0, add_dot(v228, v223.s2, add_dot(v227, v223.s0, 0u))))))))))) * as_float(v225.s0)));
+							}
+						}
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 16u) != 0u)) {
+			uint v237 = (SPEC0 / SPEC4);
+			uint v238 = ((uint)get_local_id(0) / v237);
+			uint v239 = (v13 + v238);
+			uint v240 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
+			if (((v239 < v12) && (v240 == 16u))) {
+				bool v241 = (SPEC6 != 0u);
+				uint v242 = (v241 ? 8u : min((((Cols + 31u) / 32u) - (v239 * 8u)), 8u));
+				for (uint v243 = 0u; v243 < (((v242 + SPEC5) + 0xffffffffu) / SPEC5); v243 += 1u) {
+					#pragma unroll
+					for (uint v244 = 0u; v244 < SPEC5; v244 += 1u) {
+						uint v245 = (SPEC3 / v237);
+						#pragma unroll
+						for (uint v246 = 0u; v246 < v245; v246 += 1u) {
+							uint v247 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+							uint v248 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+							uint v249 = ((uint)get_local_id(0) % v237);
+							uint v250 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+							uint v251 = (v250 + 0xffffffffu);
+							uint v252 = min((v248 + (v249 + (v246 * v237))), v251);
+							uint v253 = (((v1 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v254 = ((v243 * SPEC5) + v244);
+							uint v255 = (v241 ? v254 : min(v254, (v242 + 0xffffffffu)));
+							uint4 v256 = (((global const uint4 *)Weights) + ((((v247 + ((v252 / 8u) * v253)) + (v239 * 288u)) + ((v252 % 8u) * 4u)) / 4u))[((((v255 * 4u) + 4u) * 8u) / 4u)];
+							uint v257 = min((v248 + (v249 + (v246 * v237))), v251);
+							uint v258 = (Weights + (((v247 + ((v257 / 8u) * v253)) + (v239 * 288u)) + (v257 % 8u)))[((v255 / 2u) * 8u)];
+							uint v259 = ((v244 * v245) + v246);
+							raw_11[((v259 * 12u) + 0u)] = v256.s0;
+							raw_11[((v259 * 12u) + 1u)] = v256.s1;
+							raw_11[((v259 * 12u) + 2u)] = v256.s2;
+							raw_11[((v259 * 12u) + 3u)] = v256.s3;
+							raw_11[((v259 * 12u) + 4u)] = (v258 >> ((v255 % 2u) * 16u));
+						}
+					}
+					#pragma unroll
+					for (uint v260 = 0u; v260 < SPEC5; v260 += 1u) {
+						uint v261 = (SPEC3 / v237);
+						#pragma unroll
+						for (uint v262 = 0u; v262 < v261; v262 += 1u) {
+							uint v263 = ((v260 * v261) + v262);
+							uint v264 = raw_11[((v263 * 12u) + 0u)];
+							uint v265 = raw_11[((v263 * 12u) + 1u)];
+							uint v266 = raw_11[((v263 * 12u) + 2u)];
+							uint v267 = raw_11[((v263 * 12u) + 3u)];
+							uint v268 = raw_11[((v263 * 12u) + 4u)];
+							unpacked_12[((v262 * 12u) + 0u)] = (((v264 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_12[((v262 * 12u) + 1u)] = (((v265 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_12[((v262 * 12u) + 2u)] = (((v266 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_12[((v262 * 12u) + 3u)] = (((v267 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_12[((v262 * 12u) + 4u)] = ((((v264 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_12[((v262 * 12u) + 5u)] = ((((v265 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_12[((v262 * 12u) + 6u)] = ((((v266 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_12[((v262 * 12u) + 7u)] = ((((v267 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							bool v269 = (SPEC7 != 0u);
+							float v270 = from_half(v268 >> 0);
+							float v271 = as_float((((v268 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_12[((v262 * 12u) + 8u)] = as_uint((v269 ? v270 : as_float((as_uint(min(v271, add_exact(v271, 0x1p+01f, -0x1p-14f))) | ((v268 << 16u) & 0x80000000u)))));
+						}
+						#pragma unroll
+						for (uint v272 = 0u; v272 < SPEC2; v272 += 1u) {
+							uint v273 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+							uint v274 = (Operand + ((((min(((v273 / 8u) + (v272 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v239) * 640u) + ((v273 % 8u) * 8u)));
+							uint v275 = ((v243 * SPEC5) + v260);
+							uint v276 = (((v275 * 8u) * 8u) + ((v272 % 8u) * 8u));
+							uint4 v277 = (((global const uint4 *)Scratch) + (v274 / 4u))[(v276 / 4u)];
+							uint4 v278 = (((global const uint4 *)Scratch) + (v274 / 4u))[((v276 / 4u) + 1u)];
+							uint2 v279 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v273 / 8u) + (v272 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v239) * 640u) + ((v273 % 8u) * 2u))) / 2u))[(((((v275 * 2u) + 64u) * 8u) + ((v272 % 8u) * 2u)) / 2u)];
+							#pragma unroll
+							for (uint v280 = 0u; v280 < v261; v280 += 1u) {
+								uint v281 = unpacked_12[((v280 * 12u) + 0u)];
+								uint v282 = unpacked_12[((v280 * 12u) + 1u)];
+								uint v283 = unpacked_12[((v280 * 12u) + 2u)];
+								uint v284 = unpacked_12[((v280 * 12u) + 3u)];
+								uint v285 = unpacked_12[((v280 * 12u) + 4u)];
+								uint v286 = unpacked_12[((v280 * 12u) + 5u)];
+								uint v287 = unpacked_12[((v280 * 12u) + 6u)];
+								uint v288 = unpacked_12[((v280 * 12u) + 7u)];
+								uint v289 = unpacked_12[((v280 * 12u) + 8u)];
+								float v290 = sums_1[((v280 * SPEC2) + v272)];
+								sums_1[((v280 * SPEC2) + v272)] = (v290 + ((as_float(v289) * convert_float(as_int(add_dot(v288, v278.s3, add_dot(v287, v278.s1, add_dot(v286, v277.s3, add_dot(v285, v277.s1, add_dot(v284, v278.s2, add_dot(v283, v278.s0, add_dot(v282, v277.s2, add_dot(v281, v277.s0, 0u))))))))))) * as_float(v279.s0)));
+							}
+						}
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 32u) != 0u)) {
+			uint v291 = (SPEC0 / SPEC4);
+			uint v292 = ((uint)get_local_id(0) / v291);
+			uint v293 = (v13 + v292);
+			uint v294 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
+			if (((v293 < v12) && (v294 == 32u))) {
+				bool v295 = (SPEC6 != 0u);
+				uint v296 = (v295 ? 8u : min((((Cols + 31u) / 32u) - (v293 * 8u)), 8u));
+				for (uint v297 = 0u; v297 < (((v296 + SPEC5) + 0xffffffffu) / SPEC5); v297 += 1u) {
+					#pragma unroll
+					for (uint v298 = 0u; v298 < SPEC5; v298 += 1u) {
+						uint v299 = (SPEC3 / v291);
+						#pragma unroll
+						for (uint v300 = 0u; v300 < v299; v300 += 1u) {
+							uint v301 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+							uint v302 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+							uint v303 = ((uint)get_local_id(0) % v291);
+							uint v304 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+							uint v305 = (v304 + 0xffffffffu);
+							uint v306 = min((v302 + (v303 + (v300 * v291))), v305);
+							uint v307 = (((v1 * 8u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v308 = ((v297 * SPEC5) + v298);
+							uint v309 = (v295 ? v308 : min(v308, (v296 + 0xffffffffu)));
+							uint4 v310 = (((global const uint4 *)Weights) + ((((v301 + ((v306 / 8u) * v307)) + (v293 * 320u)) + ((v306 % 8u) * 4u)) / 4u))[((((v309 * 4u) + 8u) * 8u) / 4u)];
+							uint v311 = min((v302 + (v303 + (v300 * v291))), v305);
+							uint v312 = (Weights + (((v301 + ((v311 / 8u) * v307)) + (v293 * 320u)) + (v311 % 8u)))[((v309 / 2u) * 8u)];
+							uint v313 = min((v302 + (v303 + (v300 * v291))), v305);
+							uint v314 = (Weights + (((v301 + ((v313 / 8u) * v307)) + (v293 * 320u)) + (v313 % 8u)))[(((v309 / 2u) + 4u) * 8u)];
+							uint v315 = ((v298 * v299) + v300);
+							raw_13[((v315 * 12u) + 0u)] = v310.s0;
+							raw_13[((v315 * 12u) + 1u)] = v310.s1;
+							raw_13[((v315 * 12u) + 2u)] = v310.s2;
+							raw_13[((v315 * 12u) + 3u)] = v310.s3;
+							raw_13[((v315 * 12u) + 4u)] = (v312 >> ((v309 % 2u) * 16u));
+							raw_13[((v315 * 12u) + 5u)] = (v314 >> ((v309 % 2u) * 16u));
+						}
+					}
+					#pragma unroll
+					for (uint v316 = 0u; v316 < SPEC5; v316 += 1u) {
+						uint v317 = (SPEC3 / v291);
+						#pragma unroll
+						for (uint v318 = 0u; v318 < v317; v318 += 1u) {
+							uint v319 = ((v316 * v317) + v318);
+							uint v320 = raw_13[((v319 * 12u) + 0u)];
+							uint v321 = raw_13[((v319 * 12u) + 1u)];
+							uint v322 = raw_13[((v319 * 12u) + 2u)];
+							uint v323 = raw_13[((v319 * 12u) + 3u)];
+							uint v324 = raw_13[((v319 * 12u) + 4u)];
+							uint v325 = raw_13[((v319 * 12u) + 5u)];
+							unpacked_14[((v318 * 12u) + 0u)] = (v320 & 0xf0f0f0fu);
+							unpacked_14[((v318 * 12u) + 1u)] = (v321 & 0xf0f0f0fu);
+							unpacked_14[((v318 * 12u) + 2u)] = (v322 & 0xf0f0f0fu);
+							unpacked_14[((v318 * 12u) + 3u)] = (v323 & 0xf0f0f0fu);
+							unpacked_14[((v318 * 12u) + 4u)] = ((v320 >> 4u) & 0xf0f0f0fu);
+							unpacked_14[((v318 * 12u) + 5u)] = ((v321 >> 4u) & 0xf0f0f0fu);
+							unpacked_14[((v318 * 12u) + 6u)] = ((v322 >> 4u) & 0xf0f0f0fu);
+							unpacked_14[((v318 * 12u) + 7u)] = ((v323 >> 4u) & 0xf0f0f0fu);
+							bool v326 = (SPEC7 != 0u);
+							float v327 = from_half(v324 >> 0);
+							float v328 = as_float((((v324 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_14[((v318 * 12u) + 8u)] = as_uint((v326 ? v327 : as_float((as_uint(min(v328, add_exact(v328, 0x1p+01f, -0x1p-14f))) | ((v324 << 16u) & 0x80000000u)))));
+							float v329 = from_half(v325 >> 0);
+							float v330 = as_float((((v325 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_14[((v318 * 12u) + 9u)] = as_uint((v326 ? v329 : as_float((as_uint(min(v330, add_exact(v330, 0x1p+01f, -0x1p-14f))) | ((v325 << 16u) & 0x80000000u)))));
+						}
+						#pragma unroll
+						for (uint v331 = 0u; v331 < SPEC2; v331 += 1u) {
+							uint v332 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+							uint v333 = (Operand + ((((min(((v332 / 8u) + (v331 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v293) * 640u) + ((v332 % 8u) * 8u)));
+							uint v334 = ((v297 * SPEC5) + v316);
+							uint v335 = (((v334 * 8u) * 8u) + ((v331 % 8u) * 8u));
+							uint4 v336 = (((global const uint4 *)Scratch) + (v333 / 4u))[(v335 / 4u)];
+							uint4 v337 = (((global const uint4 *)Scratch) + (v333 / 4u))[((v335 / 4u) + 1u)];
+							uint2 v338 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v332 / 8u) + (v331 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v293) * 640u) + ((v332 % 8u) * 2u))) / 2u))[(((((v334 * 2u) + 64u) * 8u) + ((v331 % 8u) * 2u)) / 2u)];
+							#pragma unroll
+							for (uint v339 = 0u; v339 < v317; v339 += 1u) {
+								uint v340 = unpacked_14[((v339 * 12u) + 0u)];
+								uint v341 = unpacked_14[((v339 * 12u) + 1u)];
+								uint v342 = unpacked_14[((v339 * 12u) + 2u)];
+								uint v343 = unpacked_14[((v339 * 12u) + 3u)];
+								uint v344 = unpacked_14[((v339 * 12u) + 4u)];
+								uint v345 = unpacked_14[((v339 * 12u) + 5u)];
+								uint v346 = unpacked_14[((v339 * 12u) + 6u)];
+								uint v347 = unpacked_14[((v339 * 12u) + 7u)];
+								uint v348 = unpacked_14[((v339 * 12u) + 8u)];
+								uint v349 = unpacked_14[((v339 * 12u) + 9u)];
+								float v350 = sums_1[((v339 * SPEC2) + v331)];
+								sums_1[((v339 * SPEC2) + v331)] = (v350 + (((as_float(v348) * convert_float(as_int(add_dot(v347, v337.s3, add_dot(v346, v337.s1, add_dot(v345, v336.s3, add_dot(v344, v336.s1, add_dot(v343, v337.s2, add_dot(v342, v337.s0, add_dot(v341, v336.s2, add_dot(v340, v336.s0, 0u))))))))))) + (as_float(v349) * as_float(v338.s1))) * as_float(v338.s0)));
+							}
+						}
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 64u) != 0u)) {
+			uint v351 = (SPEC0 / SPEC4);
+			uint v352 = ((uint)get_local_id(0) / v351);
+			uint v353 = (v13 + v352);
+			uint v354 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
+			if (((v353 < v12) && (v354 == 64u))) {
+				bool v355 = (SPEC6 != 0u);
+				uint v356 = (v355 ? 8u : min((((Cols + 31u) / 32u) - (v353 * 8u)), 8u));
+				for (uint v357 = 0u; v357 < (((v356 + SPEC5) + 0xffffffffu) / SPEC5); v357 += 1u) {
+					#pragma unroll
+					for (uint v358 = 0u; v358 < SPEC5; v358 += 1u) {
+						uint v359 = (SPEC3 / v351);
+						#pragma unroll
+						for (uint v360 = 0u; v360 < v359; v360 += 1u) {
+							uint v361 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+							uint v362 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+							uint v363 = ((uint)get_local_id(0) % v351);
+							uint v364 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+							uint v365 = (v364 + 0xffffffffu);
+							uint v366 = min((v362 + (v363 + (v360 * v351))), v365);
+							uint v367 = (((v1 * 4u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v368 = ((v357 * SPEC5) + v358);
+							uint v369 = (v355 ? v368 : min(v368, (v356 + 0xffffffffu)));
+							uint4 v370 = (((global const uint4 *)Weights) + ((((v361 + ((v366 / 8u) * v367)) + (v353 * 352u)) + ((v366 % 8u) * 4u)) / 4u))[((((v369 * 5u) + 4u) * 8u) / 4u)];
+							uint v371 = min((v362 + (v363 + (v360 * v351))), v365);
+							uint v372 = (Weights + (((v361 + ((v371 / 8u) * v367)) + (v353 * 352u)) + (v371 % 8u)))[(((v369 * 5u) + 8u) * 8u)];
+							uint v373 = min((v362 + (v363 + (v360 * v351))), v365);
+							uint v374 = (Weights + (((v361 + ((v373 / 8u) * v367)) + (v353 * 352u)) + (v373 % 8u)))[((v369 / 2u) * 8u)];
+							uint v375 = ((v358 * v359) + v360);
+							raw_15[((v375 * 12u) + 0u)] = v370.s0;
+							raw_15[((v375 * 12u) + 1u)] = v370.s1;
+							raw_15[((v375 * 12u) + 2u)] = v370.s2;
+							raw_15[((v375 * 12u) + 3u)] = v370.s3;
+							raw_15[((v375 * 12u) + 4u)] = v372;
+							raw_15[((v375 * 12u) + 5u)] = (v374 >> ((v369 % 2u) * 16u));
+						}
+					}
+					#pragma unroll
+					for (uint v376 = 0u; v376 < SPEC5; v376 += 1u) {
+						uint v377 = (SPEC3 / v351);
+						#pragma unroll
+						for (uint v378 = 0u; v378 < v377; v378 += 1u) {
+							uint v379 = ((v376 * v377) + v378);
+							uint v380 = raw_15[((v379 * 12u) + 0u)];
+							uint v381 = raw_15[((v379 * 12u) + 1u)];
+							uint v382 = raw_15[((v379 * 12u) + 2u)];
+							uint v383 = raw_15[((v379 * 12u) + 3u)];
+							uint v384 = raw_15[((v379 * 12u) + 4u)];
+							uint v385 = raw_15[((v379 * 12u) + 5u)];
+							unpacked_16[((v378 * 12u) + 0u)] = ((((v380 & 0xf0f0f0fu) | ((v384 & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_16[((v378 * 12u) + 1u)] = ((((v381 & 0xf0f0f0fu) | (((v384 >> 1u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_16[((v378 * 12u) + 2u)] = ((((v382 & 0xf0f0f0fu) | (((v384 >> 2u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_16[((v378 * 12u) + 3u)] = ((((v383 & 0xf0f0f0fu) | (((v384 >> 3u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_16[((v378 * 12u) + 4u)] = (((((v380 >> 4u) & 0xf0f0f0fu) | (((v384 >> 4u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_16[((v378 * 12u) + 5u)] = (((((v381 >> 4u) & 0xf0f0f0fu) | (((v384 >> 5u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_16[((v378 * 12u) + 6u)] = (((((v382 >> 4u) & 0xf0f0f0fu) | (((v384 >> 6u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_16[((v378 * 12u) + 7u)] = (((((v383 >> 4u) & 0xf0f0f0fu) | (((v384 >> 7u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							bool v386 = (SPEC7 != 0u);
+							float v387 = from_half(v385 >> 0);
+							float v388 = as_float((((v385 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_16[((v378 * 12u) + 8u)] = as_uint((v386 ? v387 : as_float((as_uint(min(v388, add_exact(v388, 0x1p+01f, -0x1p-14f))) | ((v385 << 16u) & 0x80000000u)))));
+						}
+						#pragma unroll
+						for (uint v389 = 0u; v389 < SPEC2; v389 += 1u) {
+							uint v390 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+							uint v391 = (Operand + ((((min(((v390 / 8u) + (v389 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v353) * 640u) + ((v390 % 8u) * 8u)));
+							uint v392 = ((v357 * SPEC5) + v376);
+							uint v393 = (((v392 * 8u) * 8u) + ((v389 % 8u) * 8u));
+							uint4 v394 = (((global const uint4 *)Scratch) + (v391 / 4u))[(v393 / 4u)];
+							uint4 v395 = (((global const uint4 *)Scratch) + (v391 / 4u))[((v393 / 4u) + 1u)];
+							uint2 v396 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v390 / 8u) + (v389 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v353) * 640u) + ((v390 % 8u) * 2u))) / 2u))[(((((v392 * 2u) + 64u) * 8u) + ((v389 % 8u) * 2u)) / 2u)];
+							#pragma unroll
+							for (uint v397 = 0u; v397 < v377; v397 += 1u) {
+								uint v398 = unpacked_16[((v397 * 12u) + 0u)];
+								uint v399 = unpacked_16[((v397 * 12u) + 1u)];
+								uint v400 = unpacked_16[((v397 * 12u) + 2u)];
+								uint v401 = unpacked_16[((v397 * 12u) + 3u)];
+								uint v402 = unpacked_16[((v397 * 12u) + 4u)];
+								uint v403 = unpacked_16[((v397 * 12u) + 5u)];
+								uint v404 = unpacked_16[((v397 * 12u) + 6u)];
+								uint v405 = unpacked_16[((v397 * 12u) + 7u)];
+								uint v406 = unpacked_16[((v397 * 12u) + 8u)];
+								float v407 = sums_1[((v397 * SPEC2) + v389)];
+								sums_1[((v397 * SPEC2) + v389)] = (v407 + ((as_float(v406) * convert_float(as_int(add_dot(v405, v395.s3, add_dot(v404, v395.s1, add_dot(v403, v394.s3, add_dot(v402, v394.s1, add_dot(v401, v395.s2, add_dot(v400, v395.s0, add_dot(v399, v394.s2, add_dot(v398, v394.s0, 0u))))))))))) * as_float(v396.s0)));
+							}
+						}
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 128u) != 0u)) {
+			uint v408 = (SPEC0 / SPEC4);
+			uint v409 = ((uint)get_local_id(0) / v408);
+			uint v410 = (v13 + v409);
+			uint v411 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
+			if (((v410 < v12) && (v411 == 128u))) {
+				bool v412 = (SPEC6 != 0u);
+				uint v413 = (v412 ? 8u : min((((Cols + 31u) / 32u) - (v410 * 8u)), 8u));
+				for (uint v414 = 0u; v414 < (((v413 + SPEC5) + 0xffffffffu) / SPEC5); v414 += 1u) {
+					#pragma unroll
+					for (uint v415 = 0u; v415 < SPEC5; v415 += 1u) {
+						uint v416 = (SPEC3 / v408);
+						#pragma unroll
+						for (uint v417 = 0u; v417 < v416; v417 += 1u) {
+							uint v418 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+							uint v419 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+							uint v420 = ((uint)get_local_id(0) % v408);
+							uint v421 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+							uint v422 = (v421 + 0xffffffffu);
+							uint v423 = min((v419 + (v420 + (v417 * v408))), v422);
+							uint v424 = (((v1 * 8u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v425 = ((v414 * SPEC5) + v415);
+							uint v426 = (v412 ? v425 : min(v425, (v413 + 0xffffffffu)));
+							uint4 v427 = (((global const uint4 *)Weights) + ((((v418 + ((v423 / 8u) * v424)) + (v410 * 384u)) + ((v423 % 8u) * 4u)) / 4u))[((((v426 * 5u) + 8u) * 8u) / 4u)];
+							uint v428 = min((v419 + (v420 + (v417 * v408))), v422);
+							uint v429 = (Weights + (((v418 + ((v428 / 8u) * v424)) + (v410 * 384u)) + (v428 % 8u)))[(((v426 * 5u) + 12u) * 8u)];
+							uint v430 = min((v419 + (v420 + (v417 * v408))), v422);
+							uint v431 = (Weights + (((v418 + ((v430 / 8u) * v424)) + (v410 * 384u)) + (v430 % 8u)))[((v426 / 2u) * 8u)];
+							uint v432 = min((v419 + (v420 + (v417 * v408))), v422);
+							uint v433 = (Weights + (((v418 + ((v432 / 8u) * v424)) + (v410 * 384u)) + (v432 % 8u)))[(((v426 / 2u) + 4u) * 8u)];
+							uint v434 = ((v415 * v416) + v417);
+							raw_17[((v434 * 12u) + 0u)] = v427.s0;
+							raw_17[((v434 * 12u) + 1u)] = v427.s1;
+							raw_17[((v434 * 12u) + 2u)] = v427.s2;
+							raw_17[((v434 * 12u) + 3u)] = v427.s3;
+							raw_17[((v434 * 12u) + 4u)] = v429;
+							raw_17[((v434 * 12u) + 5u)] = (v431 >> ((v426 % 2u) * 16u));
+							raw_17[((v434 * 12u) + 6u)] = (v433 >> ((v426 % 2u) * 16u));
+						}
+					}
+					#pragma unroll
+					for (uint v435 = 0u; v435 < SPEC5; v435 += 1u) {
+						uint v436 = (SPEC3 / v408);
+						#pragma unroll
+						for (uint v437 = 0u; v437 < v436; v437 += 1u) {
+							uint v438 = ((v435 * v436) + v437);
+							uint v439 = raw_17[((v438 * 12u) + 0u)];
+							uint v440 = raw_17[((v438 * 12u) + 1u)];
+							uint v441 = raw_17[((v438 * 12u) + 2u)];
+							uint v442 = raw_17[((v438 * 12u) + 3u)];
+							uint v443 = raw_17[((v438 * 12u) + 4u)];
+							uint v444 = raw_17[((v438 * 12u) + 5u)];
+							uint v445 = raw_17[((v438 * 12u) + 6u)];
+							unpacked_18[((v437 * 12u) + 0u)] = ((v439 & 0xf0f0f0fu) | ((v443 & 0x1010101u) << 4u));
+							unpacked_18[((v437 * 12u) + 1u)] = ((v440 & 0xf0f0f0fu) | (((v443 >> 1u) & 0x1010101u) << 4u));
+							unpacked_18[((v437 * 12u) + 2u)] = ((v441 & 0xf0f0f0fu) | (((v443 >> 2u) & 0x1010101u) << 4u));
+							unpacked_18[((v437 * 12u) + 3u)] = ((v442 & 0xf0f0f0fu) | (((v443 >> 3u) & 0x1010101u) << 4u));
+							unpacked_18[((v437 * 12u) + 4u)] = (((v439 >> 4u) & 0xf0f0f0fu) | (((v443 >> 4u) & 0x1010101u) << 4u));
+							unpacked_18[((v437 * 12u) + 5u)] = (((v440 >> 4u) & 0xf0f0f0fu) | (((v443 >> 5u) & 0x1010101u) << 4u));
+							unpacked_18[((v437 * 12u) + 6u)] = (((v441 >> 4u) & 0xf0f0f0fu) | (((v443 >> 6u) & 0x1010101u) << 4u));
+							unpacked_18[((v437 * 12u) + 7u)] = (((v442 >> 4u) & 0xf0f0f0fu) | (((v443 >> 7u) & 0x1010101u) << 4u));
+							bool v446 = (SPEC7 != 0u);
+							float v447 = from_half(v444 >> 0);
+							float v448 = as_float((((v444 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_18[((v437 * 12u) + 8u)] = as_uint((v446 ? v447 : as_float((as_uint(min(v448, add_exact(v448, 0x1p+01f, -0x1p-14f))) | ((v444 << 16u) & 0x80000000u)))));
+							float v449 = from_half(v445 >> 0);
+							float v450 = as_float((((v445 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_18[((v437 * 12u) + 9u)] = as_uint((v446 ? v449 : as_float((as_uint(min(v450, add_exact(v450, 0x1p+01f, -0x1p-14f))) | ((v445 << 16u) & 0x80000000u)))));
+						}
+						#pragma unroll
+						for (uint v451 = 0u; v451 < SPEC2; v451 += 1u) {
+							uint v452 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+							uint v453 = (Operand + ((((min(((v452 / 8u) + (v451 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v410) * 640u) + ((v452 % 8u) * 8u)));
+							uint v454 = ((v414 * SPEC5) + v435);
+							uint v455 = (((v454 * 8u) * 8u) + ((v451 % 8u) * 8u));
+							uint4 v456 = (((global const uint4 *)Scratch) + (v453 / 4u))[(v455 / 4u)];
+							uint4 v457 = (((global const uint4 *)Scratch) + (v453 / 4u))[((v455 / 4u) + 1u)];
+							uint2 v458 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v452 / 8u) + (v451 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v410) * 640u) + ((v452 % 8u) * 2u))) / 2u))[(((((v454 * 2u) + 64u) * 8u) + ((v451 % 8u) * 2u)) / 2u)];
+							#pragma unroll
+							for (uint v459 = 0u; v459 < v436; v459 += 1u) {
+								uint v460 = unpacked_18[((v459 * 12u) + 0u)];
+								uint v461 = unpacked_18[((v459 * 12u) + 1u)];
+								uint v462 = unpacked_18[((v459 * 12u) + 2u)];
+								uint v463 = unpacked_18[((v459 * 12u) + 3u)];
+								uint v464 = unpacked_18[((v459 * 12u) + 4u)];
+								uint v465 = unpacked_18[((v459 * 12u) + 5u)];
+								uint v466 = unpacked_18[((v459 * 12u) + 6u)];
+								uint v467 = unpacked_18[((v459 * 12u) + 7u)];
+								uint v468 = unpacked_18[((v459 * 12u) + 8u)];
+								uint v469 = unpacked_18[((v459 * 12u) + 9u)];
+								float v470 = sums_1[((v459 * SPEC2) + v451)];
+								sums_1[((v459 * SPEC2) + v451)] = (v470 + (((as_float(v468) * convert_float(as_int(add_dot(v467, v457.s3, add_dot(v466, v457.s1, add_dot(v465, v456.s3, add_dot(v464, v456.s1, add_dot(v463, v457.s2, add_dot(v462, v457.s0, add_dot(v461, v456.s2, add_dot(v460, v456.s0, 0u))))))))))) + (as_float(v469) * as_float(v458.s1))) * as_float(v458.s0)));
+							}
+						}
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 256u) != 0u)) {
+			uint v471 = (SPEC0 / SPEC4);
+			uint v472 = ((uint)get_local_id(0) / v471);
+			uint v473 = (v13 + v472);
+			uint v474 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
+			if (((v473 < v12) && (v474 == 256u))) {
+				uint v475 = (SPEC3 / v471);
+				#pragma unroll
+				for (uint v476 = 0u; v476 < v475; v476 += 1u) {
+					uint v477 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+					uint v478 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+					uint v479 = ((uint)get_local_id(0) % v471);
+					uint v480 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+					uint v481 = (v480 + 0xffffffffu);
+					uint v482 = min((v478 + (v479 + (v476 * v471))), v481);
+					uint v483 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v484 = (Weights + (((v477 + ((v482 / 8u) * v483)) + (v473 * 168u)) + (v482 % 8u)))[(0u * 8u)];
+					uint v485 = min((v478 + (v479 + (v476 * v471))), v481);
+					uint v486 = (Weights + (((v477 + ((v485 / 8u) * v483)) + (v473 * 168u)) + (v485 % 8u)))[(3u * 8u)];
+					uint v487 = min((v478 + (v479 + (v476 * v471))), v481);
+					uint v488 = (Weights + (((v477 + ((v487 / 8u) * v483)) + (v473 * 168u)) + (v487 % 8u)))[(4u * 8u)];
+					headers_19[((v476 * 3u) + 0u)] = v484;
+					headers_19[((v476 * 3u) + 1u)] = v486;
+					headers_19[((v476 * 3u) + 2u)] = v488;
+				}
+				#pragma unroll
+				for (uint v489 = 0u; v489 < SPEC2; v489 += 1u) {
+					#pragma unroll
+					for (uint v490 = 0u; v490 < v475; v490 += 1u) {
+						scaled_20[((v490 * SPEC2) + v489)] = 0u;
+					}
+				}
+				bool v491 = (SPEC6 != 0u);
+				uint v492 = (v491 ? 8u : min((((Cols + 31u) / 32u) - (v473 * 8u)), 8u));
+				for (uint v493 = 0u; v493 < (((v492 + SPEC5) + 0xffffffffu) / SPEC5); v493 += 1u) {
+					#pragma unroll
+					for (uint v494 = 0u; v494 < SPEC5; v494 += 1u) {
+						#pragma unroll
+						for (uint v495 = 0u; v495 < v475; v495 += 1u) {
+							uint v496 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+							uint v497 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+							uint v498 = ((uint)get_local_id(0) % v471);
+							uint v499 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+							uint v500 = (v499 + 0xffffffffu);
+							uint v501 = min((v497 + (v498 + (v495 * v471))), v500);
+							uint v502 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v503 = ((v493 * SPEC5) + v494);
+							uint v504 = (v491 ? v503 : min(v503, (v492 + 0xffffffffu)));
+							uint2 v505 = (((global const uint2 *)Weights) + ((((v496 + ((v501 / 8u) * v502)) + (v473 * 168u)) + ((v501 % 8u) * 2u)) / 2u))[((((v504 * 2u) + 5u) * 8u) / 2u)];
+							uint v506 = min((v497 + (v498 + (v495 * v471))), v500);
+							uint v507 = (Weights + (((v496 + ((v506 / 8u) * v502)) + (v473 * 168u)) + (v506 % 8u)))[(((v504 / 4u) + 1u) * 8u)];
+							uint v508 = ((v494 * v475) + v495);
+							raw_21[((v508 * 12u) + 0u)] = v505.s0;
+							raw_21[((v508 * 12u) + 1u)] = v505.s1;
+							raw_21[((v508 * 12u) + 2u)] = (v507 >> ((v504 % 4u) * 8u));
+						}
+					}
+					#pragma unroll
+					for (uint v509 = 0u; v509 < SPEC5; v509 += 1u) {
+						#pragma unroll
+						for (uint v510 = 0u; v510 < v475; v510 += 1u) {
+							uint v511 = ((v509 * v475) + v510);
+							uint v512 = raw_21[((v511 * 12u) + 0u)];
+							uint v513 = raw_21[((v511 * 12u) + 1u)];
+							uint v514 = raw_21[((v511 * 12u) + 2u)];
+							unpacked_22[((v510 * 12u) + 0u)] = (v512 & 0x3030303u);
+							unpacked_22[((v510 * 12u) + 1u)] = (v513 & 0x3030303u);
+							unpacked_22[((v510 * 12u) + 2u)] = ((v512 >> 2u) & 0x3030303u);
+							unpacked_22[((v510 * 12u) + 3u)] = ((v513 >> 2u) & 0x3030303u);
+							unpacked_22[((v510 * 12u) + 4u)] = ((v512 >> 4u) & 0x3030303u);
+							unpacked_22[((v510 * 12u) + 5u)] = ((v513 >> 4u) & 0x3030303u);
+							unpacked_22[((v510 * 12u) + 6u)] = ((v512 >> 6u) & 0x3030303u);
+							unpacked_22[((v510 * 12u) + 7u)] = ((v513 >> 6u) & 0x3030303u);
+							unpacked_22[((v510 * 12u) + 8u)] = (v514 & 15u);
+							unpacked_22[((v510 * 12u) + 9u)] = ((v514 >> 4u) & 15u);
+						}
+						#pragma unroll
+						for (uint v515 = 0u; v515 < SPEC2; v515 += 1u) {
+							uint v516 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+							uint v517 = (Operand + ((((min(((v516 / 8u) + (v515 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v473) * 640u) + ((v516 % 8u) * 8u)));
+							uint v518 = (((((v493 * SPEC5) + v509) * 8u) * 8u) + ((v515 % 8u) * 8u));
+							uint4 v519 = (((global const uint4 *)Scratch) + (v517 / 4u))[(v518 / 4u)];
+							uint4 v520 = (((global const uint4 *)Scratch) + (v517 / 4u))[((v518 / 4u) + 1u)];
+							#pragma unroll
+							for (uint v521 = 0u; v521 < v475; v521 += 1u) {
+								uint v522 = unpacked_22[((v521 * 12u) + 0u)];
+								uint v523 = unpacked_22[((v521 * 12u) + 1u)];
+								uint v524 = unpacked_22[((v521 * 12u) + 2u)];
+								uint v525 = unpacked_22[((v521 * 12u) + 3u)];
+								uint v526 = unpacked_22[((v521 * 12u) + 4u)];
+								uint v527 = unpacked_22[((v521 * 12u) + 5u)];
+								uint v528 = unpacked_22[((v521 * 12u) + 6u)];
+								uint v529 = unpacked_22[((v521 * 12u) + 7u)];
+								uint v530 = unpacked_22[((v521 * 12u) + 8u)];
+								uint v531 = unpacked_22[((v521 * 12u) + 9u)];
+								uint v532 = scaled_20[((v521 * SPEC2) + v515)];
+								scaled_20[((v521 * SPEC2) + v515)] = ((v532 + (v530 * add_dot(v525, v520.s2, add_dot(v524, v520.s0, add_dot(v523, v519.s2, add_dot(v522, v519.s0, 0u)))))) + (v531 * add_dot(v529, v520.s3, add_dot(v528, v520.s1, add_dot(v527, v519.s3, add_dot(v526, v519.s1, 0u))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v533 = 0u; v533 < SPEC2; v533 += 1u) {
+					uint v534 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+					uint v535 = (Scratch + (Operand + ((((min(((v534 / 8u) + (v533 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v473) * 640u) + (v534 % 8u))))[(((0u + 64u) * 8u) + (v533 % 8u))];
+					uint4 v536 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v534 / 8u) + (v533 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v473) * 640u) + ((v534 % 8u) * 4u))) / 4u))[((((8u + 64u) * 8u) + ((v533 % 8u) * 4u)) / 4u)];
+					uint4 v537 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v534 / 8u) + (v533 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v473) * 640u) + ((v534 % 8u) * 4u))) / 4u))[((((12u + 64u) * 8u) + ((v533 % 8u) * 4u)) / 4u)];
+					#pragma unroll
+					for (uint v538 = 0u; v538 < v475; v538 += 1u) {
+						uint v539 = headers_19[((v538 * 3u) + 0u)];
+						uint v540 = headers_19[((v538 * 3u) + 1u)];
+						uint v541 = headers_19[((v538 * 3u) + 2u)];
+						uint v542 = scaled_20[((v538 * SPEC2) + v533)];
+						bool v543 = (SPEC7 != 0u);
+						float v544 = from_half(v539 >> 0);
+						float v545 = as_float((((v539 & 0x7fffu) << 13u) + 0x38000000u));
+						float v546 = from_half(v539 >> 16);
+						uint v547 = (v539 >> 16u);
+						float v548 = as_float((((v547 & 0x7fffu) << 13u) + 0x38000000u));
+						uint v549 = ((v541 >> 4u) & 0xf0f0f0fu);
+						uint v550 = (v541 & 0xf0f0f0fu);
+						uint v551 = ((v540 >> 4u) & 0xf0f0f0fu);
+						uint v552 = (v540 & 0xf0f0f0fu);
+						sums_1[((v538 * SPEC2) + v533)] = ((((v543 ? v544 : as_float((as_uint(min(v545, add_exact(v545, 0x1p+01f, -0x1p-14f))) | ((v539 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v542))) + ((v543 ? v546 : as_float((as_uint(min(v548, add_exact(v548, 0x1p+01f, -0x1p-14f))) | ((v547 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v549, v536.s3, add_dot(v550, v536.s2, add_dot(v551, v536.s1, add_dot(v552, v536.s0, (add_dot(v549, v537.s3, add_dot(v550, v537.s2, add_dot(v551, v537.s1, add_dot(v552, v537.s0, 0u)))) << 7u))))))))) * as_float(v535));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 512u) != 0u)) {
+			uint v553 = (SPEC0 / SPEC4);
+			uint v554 = ((uint)get_local_id(0) / v553);
+			uint v555 = (v13 + v554);
+			uint v556 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
+			if (((v555 < v12) && (v556 == 512u))) {
+				uint v557 = (SPEC3 / v553);
+				#pragma unroll
+				for (uint v558 = 0u; v558 < v557; v558 += 1u) {
+					uint v559 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+					uint v560 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+					uint v561 = ((uint)get_local_id(0) % v553);
+					uint v562 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+					uint v563 = (v562 + 0xffffffffu);
+					uint v564 = min((v560 + (v561 + (v558 * v553))), v563);
+					uint v565 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v566 = (Weights + (((v559 + ((v564 / 8u) * v565)) + (v555 * 232u)) + (v564 % 8u)))[(0u * 8u)];
+					headers_23[((v558 * 1u) + 0u)] = v566;
+				}
+				#pragma unroll
+				for (uint v567 = 0u; v567 < SPEC2; v567 += 1u) {
+					#pragma unroll
+					for (uint v568 = 0u; v568 < v557; v568 += 1u) {
+						scaled_24[((v568 * SPEC2) + v567)] = 0u;
+					}
+				}
+				bool v569 = (SPEC6 != 0u);
+				uint v570 = (v569 ? 8u : min((((Cols + 31u) / 32u) - (v555 * 8u)), 8u));
+				for (uint v571 = 0u; v571 < (((v570 + SPEC5) + 0xffffffffu) / SPEC5); v571 += 1u) {
+					#pragma unroll
+					for (uint v572 = 0u; v572 < SPEC5; v572 += 1u) {
+						#pragma unroll
+						for (uint v573 = 0u; v573 < v557; v573 += 1u) {
+							uint v574 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+							uint v575 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+							uint v576 = ((uint)get_local_id(0) % v553);
+							uint v577 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+							uint v578 = (v577 + 0xffffffffu);
+							uint v579 = min((v575 + (v576 + (v573 * v553))), v578);
+							uint v580 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v581 = ((v571 * SPEC5) + v572);
+							uint v582 = (v569 ? v581 : min(v581, (v570 + 0xffffffffu)));
+							uint2 v583 = (((global const uint2 *)Weights) + ((((v574 + ((v579 / 8u) * v580)) + (v555 * 232u)) + ((v579 % 8u) * 2u)) / 2u))[((((v582 * 3u) + 5u) * 8u) / 2u)];
+							uint v584 = min((v575 + (v576 + (v573 * v553))), v578);
+							uint v585 = (Weights + (((v574 + ((v584 / 8u) * v580)) + (v555 * 232u)) + (v584 % 8u)))[(((v582 * 3u) + 7u) * 8u)];
+							uint v586 = min((v575 + (v576 + (v573 * v553))), v578);
+							uint v587 = (Weights + (((v574 + ((v586 / 8u) * v580)) + (v555 * 232u)) + (v586 % 8u)))[(((v582 / 2u) + 1u) * 8u)];
+							uint v588 = ((v572 * v557) + v573);
+							raw_25[((v588 * 12u) + 0u)] = v583.s0;
+							raw_25[((v588 * 12u) + 1u)] = v583.s1;
+							raw_25[((v588 * 12u) + 2u)] = v585;
+							raw_25[((v588 * 12u) + 3u)] = (v587 >> ((v582 % 2u) * 16u));
+						}
+					}
+					#pragma unroll
+					for (uint v589 = 0u; v589 < SPEC5; v589 += 1u) {
+						#pragma unroll
+						for (uint v590 = 0u; v590 < v557; v590 += 1u) {
+							uint v591 = ((v589 * v557) + v590);
+							uint v592 = raw_25[((v591 * 12u) + 0u)];
+							uint v593 = raw_25[((v591 * 12u) + 1u)];
+							uint v594 = raw_25[((v591 * 12u) + 2u)];
+							uint v595 = raw_25[((v591 * 12u) + 3u)];
+							unpacked_26[((v590 * 12u) + 0u)] = ((((v592 & 0x3030303u) | ((v594 & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_26[((v590 * 12u) + 1u)] = ((((v593 & 0x3030303u) | (((v594 >> 1u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_26[((v590 * 12u) + 2u)] = (((((v592 >> 2u) & 0x3030303u) | (((v594 >> 2u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_26[((v590 * 12u) + 3u)] = (((((v593 >> 2u) & 0x3030303u) | (((v594 >> 3u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_26[((v590 * 12u) + 4u)] = (((((v592 >> 4u) & 0x3030303u) | (((v594 >> 4u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_26[((v590 * 12u) + 5u)] = (((((v593 >> 4u) & 0x3030303u) | (((v594 >> 5u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_26[((v590 * 12u) + 6u)] = (((((v592 >> 6u) & 0x3030303u) | (((v594 >> 6u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_26[((v590 * 12u) + 7u)] = (((((v593 >> 6u) & 0x3030303u) | (((v594 >> 7u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_26[((v590 * 12u) + 8u)] = ((v595 & 255u) + 0xffffffe0u);
+							unpacked_26[((v590 * 12u) + 9u)] = (((v595 >> 8u) & 255u) + 0xffffffe0u);
+						}
+						#pragma unroll
+						for (uint v596 = 0u; v596 < SPEC2; v596 += 1u) {
+							uint v597 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+							uint v598 = (Operand + ((((min(((v597 / 8u) + (v596 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v555) * 640u) + ((v597 % 8u) * 8u)));
+							uint v599 = (((((v571 * SPEC5) + v589) * 8u) * 8u) + ((v596 % 8u) * 8u));
+							uint4 v600 = (((global const uint4 *)Scratch) + (v598 / 4u))[(v599 / 4u)];
+							uint4 v601 = (((global const uint4 *)Scratch) + (v598 / 4u))[((v599 / 4u) + 1u)];
+							#pragma unroll
+							for (uint v602 = 0u; v602 < v557; v602 += 1u) {
+								uint v603 = unpacked_26[((v602 * 12u) + 0u)];
+								uint v604 = unpacked_26[((v602 * 12u) + 1u)];
+								uint v605 = unpacked_26[((v602 * 12u) + 2u)];
+								uint v606 = unpacked_26[((v602 * 12u) + 3u)];
+								uint v607 = unpacked_26[((v602 * 12u) + 4u)];
+								uint v608 = unpacked_26[((v602 * 12u) + 5u)];
+								uint v609 = unpacked_26[((v602 * 12u) + 6u)];
+								uint v610 = unpacked_26[((v602 * 12u) + 7u)];
+								uint v611 = unpacked_26[((v602 * 12u) + 8u)];
+								uint v612 = unpacked_26[((v602 * 12u) + 9u)];
+								uint v613 = scaled_24[((v602 * SPEC2) + v596)];
+								scaled_24[((v602 * SPEC2) + v596)] = ((v613 + (v611 * add_dot(v606, v601.s2, add_dot(v605, v601.s0, add_dot(v604, v600.s2, add_dot(v603, v600.s0, 0u)))))) + (v612 * add_dot(v610, v601.s3, add_dot(v609, v601.s1, add_dot(v608, v600.s3, add_dot(v607, v600.s1, 0u))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v614 = 0u; v614 < SPEC2; v614 += 1u) {
+					uint v615 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+					uint v616 = (Scratch + (Operand + ((((min(((v615 / 8u) + (v614 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v555) * 640u) + (v615 % 8u))))[(((0u + 64u) * 8u) + (v614 % 8u))];
+					#pragma unroll
+					for (uint v617 = 0u; v617 < v557; v617 += 1u) {
+						uint v618 = headers_23[((v617 * 1u) + 0u)];
+						uint v619 = scaled_24[((v617 * SPEC2) + v614)];
+						bool v620 = (SPEC7 != 0u);
+						float v621 = from_half(v618 >> 0);
+						float v622 = as_float((((v618 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_1[((v617 * SPEC2) + v614)] = (((v620 ? v621 : as_float((as_uint(min(v622, add_exact(v622, 0x1p+01f, -0x1p-14f))) | ((v618 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v619))) * as_float(v616));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 1024u) != 0u)) {
+			uint v623 = (SPEC0 / SPEC4);
+			uint v624 = ((uint)get_local_id(0) / v623);
+			uint v625 = (v13 + v624);
+			uint v626 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
+			if (((v625 < v12) && (v626 == 1024u))) {
+				uint v627 = (SPEC3 / v623);
+				#pragma unroll
+				for (uint v628 = 0u; v628 < v627; v628 += 1u) {
+					uint v629 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+					uint v630 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+					uint v631 = ((uint)get_local_id(0) % v623);
+					uint v632 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+					uint v633 = (v632 + 0xffffffffu);
+					uint v634 = min((v630 + (v631 + (v628 * v623))), v633);
+					uint v635 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+					uint v636 = (Weights + (((v629 + ((v634 / 8u) * v635)) + (v625 * 296u)) + (v634 % 8u)))[(0u * 8u)];
+					uint v637 = min((v630 + (v631 + (v628 * v623))), v633);
+					uint v638 = (Weights + (((v629 + ((v637 / 8u) * v635)) + (v625 * 296u)) + (v637 % 8u)))[(3u * 8u)];
+					uint v639 = min((v630 + (v631 + (v628 * v623))), v633);
+					uint v640 = (Weights + (((v629 + ((v639 / 8u) * v635)) + (v625 * 296u)) + (v639 % 8u)))[(4u * 8u)];
+					headers_27[((v628 * 3u) + 0u)] = v636;
+					headers_27[((v628 * 3u) + 1u)] = v638;
+					headers_27[((v628 * 3u) + 2u)] = v640;
+				}
+				#pragma unroll
+				for (uint v641 = 0u; v641 < SPEC2; v641 += 1u) {
+					#pragma unroll
+					for (uint v642 = 0u; v642 < v627; v642 += 1u) {
+						scaled_28[((v642 * SPEC2) + v641)] = 0u;
+					}
+				}
+				bool v643 = (SPEC6 != 0u);
+				uint v644 = (v643 ? 8u : min((((Cols + 31u) / 32u) - (v625 * 8u)), 8u));
+				for (uint v645 = 0u; v645 < (((v644 + SPEC5) + 0xffffffffu) / SPEC5); v645 += 1u) {
+					#pragma unroll
+					for (uint v646 = 0u; v646 < SPEC5; v646 += 1u) {
+						#pragma unroll
+						for (uint v647 = 0u; v647 < v627; v647 += 1u) {
+							uint v648 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+							uint v649 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+							uint v650 = ((uint)get_local_id(0) % v623);
+							uint v651 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+							uint v652 = (v651 + 0xffffffffu);
+							uint v653 = min((v649 + (v650 + (v647 * v623))), v652);
+							uint v654 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v655 = ((v645 * SPEC5) + v646);
+							uint v656 = (v643 ? v655 : min(v655, (v644 + 0xffffffffu)));
+							uint4 v657 = (((global const uint4 *)Weights) + ((((v648 + ((v653 / 8u) * v654)) + (v625 * 296u)) + ((v653 % 8u) * 4u)) / 4u))[((((v656 * 4u) + 5u) * 8u) / 4u)];
+							uint v658 = min((v649 + (v650 + (v647 * v623))), v652);
+							uint v659 = (Weights + (((v648 + ((v658 / 8u) * v654)) + (v625 * 296u)) + (v658 % 8u)))[(((v656 / 4u) + 1u) * 8u)];
+							uint v660 = ((v646 * v627) + v647);
+							raw_29[((v660 * 12u) + 0u)] = v657.s0;
+							raw_29[((v660 * 12u) + 1u)] = v657.s1;
+							raw_29[((v660 * 12u) + 2u)] = v657.s2;
+							raw_29[((v660 * 12u) + 3u)] = v657.s3;
+							raw_29[((v660 * 12u) + 4u)] = (v659 >> ((v656 % 4u) * 8u));
+						}
+					}
+					#pragma unroll
+					for (uint v661 = 0u; v661 < SPEC5; v661 += 1u) {
+						#pragma unroll
+						for (uint v662 = 0u; v662 < v627; v662 += 1u) {
+							uint v663 = ((v661 * v627) + v662);
+							uint v664 = raw_29[((v663 * 12u) + 0u)];
+							uint v665 = raw_29[((v663 * 12u) + 1u)];
+							uint v666 = raw_29[((v663 * 12u) + 2u)];
+							uint v667 = raw_29[((v663 * 12u) + 3u)];
+							uint v668 = raw_29[((v663 * 12u) + 4u)];
+							unpacked_30[((v662 * 12u) + 0u)] = (v664 & 0xf0f0f0fu);
+							unpacked_30[((v662 * 12u) + 1u)] = (v665 & 0xf0f0f0fu);
+							unpacked_30[((v662 * 12u) + 2u)] = (v666 & 0xf0f0f0fu);
+							unpacked_30[((v662 * 12u) + 3u)] = (v667 & 0xf0f0f0fu);
+							unpacked_30[((v662 * 12u) + 4u)] = ((v664 >> 4u) & 0xf0f0f0fu);
+							unpacked_30[((v662 * 12u) + 5u)] = ((v665 >> 4u) & 0xf0f0f0fu);
+							unpacked_30[((v662 * 12u) + 6u)] = ((v666 >> 4u) & 0xf0f0f0fu);
+							unpacked_30[((v662 * 12u) + 7u)] = ((v667 >> 4u) & 0xf0f0f0fu);
+							unpacked_30[((v662 * 12u) + 8u)] = (v668 & 255u);
+						}
+						#pragma unroll
+						for (uint v669 = 0u; v669 < SPEC2; v669 += 1u) {
+							uint v670 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+							uint v671 = (Operand + ((((min(((v670 / 8u) + (v669 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v625) * 640u) + ((v670 % 8u) * 8u)));
+							uint v672 = (((((v645 * SPEC5) + v661) * 8u) * 8u) + ((v669 % 8u) * 8u));
+							uint4 v673 = (((global const uint4 *)Scratch) + (v671 / 4u))[(v672 / 4u)];
+							uint4 v674 = (((global const uint4 *)Scratch) + (v671 / 4u))[((v672 / 4u) + 1u)];
+							#pragma unroll
+							for (uint v675 = 0u; v675 < v627; v675 += 1u) {
+								uint v676 = unpacked_30[((v675 * 12u) + 0u)];
+								uint v677 = unpacked_30[((v675 * 12u) + 1u)];
+								uint v678 = unpacked_30[((v675 * 12u) + 2u)];
+								uint v679 = unpacked_30[((v675 * 12u) + 3u)];
+								uint v680 = unpacked_30[((v675 * 12u) + 4u)];
+								uint v681 = unpacked_30[((v675 * 12u) + 5u)];
+								uint v682 = unpacked_30[((v675 * 12u) + 6u)];
+								uint v683 = unpacked_30[((v675 * 12u) + 7u)];
+								uint v684 = unpacked_30[((v675 * 12u) + 8u)];
+								uint v685 = scaled_28[((v675 * SPEC2) + v669)];
+								scaled_28[((v675 * SPEC2) + v669)] = (v685 + (v684 * add_dot(v683, v674.s3, add_dot(v682, v674.s1, add_dot(v681, v673.s3, add_dot(v680, v673.s1, add_dot(v679, v674.s2, add_dot(v678, v674.s0, add_dot(v677, v673.s2, add_dot(v676, v673.s0, 0u))))))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v686 = 0u; v686 < SPEC2; v686 += 1u) {
+					uint v687 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+					uint v688 = (Scratch + (Operand + ((((min(((v687 / 8u) + (v686 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v625) * 640u) + (v687 % 8u))))[(((0u + 64u) * 8u) + (v686 % 8u))];
+					uint4 v689 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v687 / 8u) + (v686 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v625) * 640u) + ((v687 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((v686 % 8u) * 4u)) / 4u)];
+					#pragma unroll
+					for (uint v690 = 0u; v690 < v627; v690 += 1u) {
+						uint v691 = headers_27[((v690 * 3u) + 0u)];
+						uint v692 = headers_27[((v690 * 3u) + 1u)];
+						uint v693 = headers_27[((v690 * 3u) + 2u)];
+						uint v694 = scaled_28[((v690 * SPEC2) + v686)];
+						bool v695 = (SPEC7 != 0u);
+						float v696 = from_half(v691 >> 0);
+						float v697 = as_float((((v691 & 0x7fffu) << 13u) + 0x38000000u));
+						float v698 = from_half(v691 >> 16);
+						uint v699 = (v691 >> 16u);
+						float v700 = as_float((((v699 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_1[((v690 * SPEC2) + v686)] = ((((v695 ? v696 : as_float((as_uint(min(v697, add_exact(v697, 0x1p+01f, -0x1p-14f))) | ((v691 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v694))) + ((v695 ? v698 : as_float((as_uint(min(v700, add_exact(v700, 0x1p+01f, -0x1p-14f))) | ((v699 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v693, v689.s1, add_dot(v692, v689.s0, (add_dot(v693, v689.s3, add_dot(v692, v689.s2, 0u)) << 7u))))))) * as_float(v688));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 2048u) != 0u)) {
+			uint v701 = (SPEC0 / SPEC4);
+			uint v702 = ((uint)get_local_id(0) / v701);
+			uint v703 = (v13 + v702);
+			uint v704 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
+			if (((v703 < v12) && (v704 == 2048u))) {
+				uint v705 = (SPEC3 / v701);
+				#pragma unroll
+				for (uint v706 = 0u; v706 < v705; v706 += 1u) {
+					uint v707 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+					uint v708 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+					uint v709 = ((uint)get_local_id(0) % v701);
+					uint v710 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+					uint v711 = (v710 + 0xffffffffu);
+					uint v712 = min((v708 + (v709 + (v706 * v701))), v711);
+					uint v713 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+					uint v714 = (Weights + (((v707 + ((v712 / 8u) * v713)) + (v703 * 360u)) + (v712 % 8u)))[(0u * 8u)];
+					uint v715 = min((v708 + (v709 + (v706 * v701))), v711);
+					uint v716 = (Weights + (((v707 + ((v715 / 8u) * v713)) + (v703 * 360u)) + (v715 % 8u)))[(3u * 8u)];
+					uint v717 = min((v708 + (v709 + (v706 * v701))), v711);
+					uint v718 = (Weights + (((v707 + ((v717 / 8u) * v713)) + (v703 * 360u)) + (v717 % 8u)))[(4u * 8u)];
+					headers_31[((v706 * 3u) + 0u)] = v714;
+					headers_31[((v706 * 3u) + 1u)] = v716;
+					headers_31[((v706 * 3u) + 2u)] = v718;
+				}
+				#pragma unroll
+				for (uint v719 = 0u; v719 < SPEC2; v719 += 1u) {
+					#pragma unroll
+					for (uint v720 = 0u; v720 < v705; v720 += 1u) {
+						scaled_32[((v720 * SPEC2) + v719)] = 0u;
+					}
+				}
+				bool v721 = (SPEC6 != 0u);
+				uint v722 = (v721 ? 8u : min((((Cols + 31u) / 32u) - (v703 * 8u)), 8u));
+				for (uint v723 = 0u; v723 < (((v722 + SPEC5) + 0xffffffffu) / SPEC5); v723 += 1u) {
+					#pragma unroll
+					for (uint v724 = 0u; v724 < SPEC5; v724 += 1u) {
+						#pragma unroll
+						for (uint v725 = 0u; v725 < v705; v725 += 1u) {
+							uint v726 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+							uint v727 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+							uint v728 = ((uint)get_local_id(0) % v701);
+							uint v729 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+							uint v730 = (v729 + 0xffffffffu);
+							uint v731 = min((v727 + (v728 + (v725 * v701))), v730);
+							uint v732 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v733 = ((v723 * SPEC5) + v724);
+							uint v734 = (v721 ? v733 : min(v733, (v722 + 0xffffffffu)));
+							uint4 v735 = (((global const uint4 *)Weights) + ((((v726 + ((v731 / 8u) * v732)) + (v703 * 360u)) + ((v731 % 8u) * 4u)) / 4u))[((((v734 * 5u) + 5u) * 8u) / 4u)];
+							uint v736 = min((v727 + (v728 + (v725 * v701))), v730);
+							uint v737 = (Weights + (((v726 + ((v736 / 8u) * v732)) + (v703 * 360u)) + (v736 % 8u)))[(((v734 * 5u) + 9u) * 8u)];
+							uint v738 = min((v727 + (v728 + (v725 * v701))), v730);
+							uint v739 = (Weights + (((v726 + ((v738 / 8u) * v732)) + (v703 * 360u)) + (v738 % 8u)))[(((v734 / 4u) + 1u) * 8u)];
+							uint v740 = ((v724 * v705) + v725);
+							raw_33[((v740 * 12u) + 0u)] = v735.s0;
+							raw_33[((v740 * 12u) + 1u)] = v735.s1;
+							raw_33[((v740 * 12u) + 2u)] = v735.s2;
+							raw_33[((v740 * 12u) + 3u)] = v735.s3;
+							raw_33[((v740 * 12u) + 4u)] = v737;
+							raw_33[((v740 * 12u) + 5u)] = (v739 >> ((v734 % 4u) * 8u));
+						}
+					}
+					#pragma unroll
+					for (uint v741 = 0u; v741 < SPEC5; v741 += 1u) {
+						#pragma unroll
+						for (uint v742 = 0u; v742 < v705; v742 += 1u) {
+							uint v743 = ((v741 * v705) + v742);
+							uint v744 = raw_33[((v743 * 12u) + 0u)];
+							uint v745 = raw_33[((v743 * 12u) + 1u)];
+							uint v746 = raw_33[((v743 * 12u) + 2u)];
+							uint v747 = raw_33[((v743 * 12u) + 3u)];
+							uint v748 = raw_33[((v743 * 12u) + 4u)];
+							uint v749 = raw_33[((v743 * 12u) + 5u)];
+							unpacked_34[((v742 * 12u) + 0u)] = ((v744 & 0xf0f0f0fu) | ((v748 & 0x1010101u) << 4u));
+							unpacked_34[((v742 * 12u) + 1u)] = ((v745 & 0xf0f0f0fu) | (((v748 >> 1u) & 0x1010101u) << 4u));
+							unpacked_34[((v742 * 12u) + 2u)] = ((v746 & 0xf0f0f0fu) | (((v748 >> 2u) & 0x1010101u) << 4u));
+							unpacked_34[((v742 * 12u) + 3u)] = ((v747 & 0xf0f0f0fu) | (((v748 >> 3u) & 0x1010101u) << 4u));
+							unpacked_34[((v742 * 12u) + 4u)] = (((v744 >> 4u) & 0xf0f0f0fu) | (((v748 >> 4u) & 0x1010101u) << 4u));
+							unpacked_34[((v742 * 12u) + 5u)] = (((v745 >> 4u) & 0xf0f0f0fu) | (((v748 >> 5u) & 0x1010101u) << 4u));
+							unpacked_34[((v742 * 12u) + 6u)] = (((v746 >> 4u) & 0xf0f0f0fu) | (((v748 >> 6u) & 0x1010101u) << 4u));
+							unpacked_34[((v742 * 12u) + 7u)] = (((v747 >> 4u) & 0xf0f0f0fu) | (((v748 >> 7u) & 0x1010101u) << 4u));
+							unpacked_34[((v742 * 12u) + 8u)] = (v749 & 255u);
+						}
+						#pragma unroll
+						for (uint v750 = 0u; v750 < SPEC2; v750 += 1u) {
+							uint v751 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+							uint v752 = (Operand + ((((min(((v751 / 8u) + (v750 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v703) * 640u) + ((v751 % 8u) * 8u)));
+							uint v753 = (((((v723 * SPEC5) + v741) * 8u) * 8u) + ((v750 % 8u) * 8u));
+							uint4 v754 = (((global const uint4 *)Scratch) + (v752 / 4u))[(v753 / 4u)];
+							uint4 v755 = (((global const uint4 *)Scratch) + (v752 / 4u))[((v753 / 4u) + 1u)];
+							#pragma unroll
+							for (uint v756 = 0u; v756 < v705; v756 += 1u) {
+								uint v757 = unpacked_34[((v756 * 12u) + 0u)];
+								uint v758 = unpacked_34[((v756 * 12u) + 1u)];
+								uint v759 = unpacked_34[((v756 * 12u) + 2u)];
+								uint v760 = unpacked_34[((v756 * 12u) + 3u)];
+								uint v761 = unpacked_34[((v756 * 12u) + 4u)];
+								uint v762 = unpacked_34[((v756 * 12u) + 5u)];
+								uint v763 = unpacked_34[((v756 * 12u) + 6u)];
+								uint v764 = unpacked_34[((v756 * 12u) + 7u)];
+								uint v765 = unpacked_34[((v756 * 12u) + 8u)];
+								uint v766 = scaled_32[((v756 * SPEC2) + v750)];
+								scaled_32[((v756 * SPEC2) + v750)] = (v766 + (v765 * add_dot(v764, v755.s3, add_dot(v763, v755.s1, add_dot(v762, v754.s3, add_dot(v761, v754.s1, add_dot(v760, v755.s2, add_dot(v759, v755.s0, add_dot(v758, v754.s2, add_dot(v757, v754.s0, 0u))))))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v767 = 0u; v767 < SPEC2; v767 += 1u) {
+					uint v768 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+					uint v769 = (Scratch + (Operand + ((((min(((v768 / 8u) + (v767 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v703) * 640u) + (v768 % 8u))))[(((0u + 64u) * 8u) + (v767 % 8u))];
+					uint4 v770 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v768 / 8u) + (v767 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v703) * 640u) + ((v768 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((v767 % 8u) * 4u)) / 4u)];
+					#pragma unroll
+					for (uint v771 = 0u; v771 < v705; v771 += 1u) {
+						uint v772 = headers_31[((v771 * 3u) + 0u)];
+						uint v773 = headers_31[((v771 * 3u) + 1u)];
+						uint v774 = headers_31[((v771 * 3u) + 2u)];
+						uint v775 = scaled_32[((v771 * SPEC2) + v767)];
+						bool v776 = (SPEC7 != 0u);
+						float v777 = from_half(v772 >> 0);
+						float v778 = as_float((((v772 & 0x7fffu) << 13u) + 0x38000000u));
+						float v779 = from_half(v772 >> 16);
+						uint v780 = (v772 >> 16u);
+						float v781 = as_float((((v780 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_1[((v771 * SPEC2) + v767)] = ((((v776 ? v777 : as_float((as_uint(min(v778, add_exact(v778, 0x1p+01f, -0x1p-14f))) | ((v772 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v775))) + ((v776 ? v779 : as_float((as_uint(min(v781, add_exact(v781, 0x1p+01f, -0x1p-14f))) | ((v780 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v774, v770.s1, add_dot(v773, v770.s0, (add_dot(v774, v770.s3, add_dot(v773, v770.s2, 0u)) << 7u))))))) * as_float(v769));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 4096u) != 0u)) {
+			uint v782 = (SPEC0 / SPEC4);
+			uint v783 = ((uint)get_local_id(0) / v782);
+			uint v784 = (v13 + v783);
+			uint v785 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
+			if (((v784 < v12) && (v785 == 4096u))) {
+				uint v786 = (SPEC3 / v782);
+				#pragma unroll
+				for (uint v787 = 0u; v787 < v786; v787 += 1u) {
+					uint v788 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+					uint v789 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+					uint v790 = ((uint)get_local_id(0) % v782);
+					uint v791 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+					uint v792 = (v791 + 0xffffffffu);
+					uint v793 = min((v789 + (v790 + (v787 * v782))), v792);
+					uint v794 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
+					uint v795 = (Weights + (((v788 + ((v793 / 8u) * v794)) + (v784 * 424u)) + (v793 % 8u)))[(0u * 8u)];
+					headers_35[((v787 * 1u) + 0u)] = v795;
+				}
+				#pragma unroll
+				for (uint v796 = 0u; v796 < SPEC2; v796 += 1u) {
+					#pragma unroll
+					for (uint v797 = 0u; v797 < v786; v797 += 1u) {
+						scaled_36[((v797 * SPEC2) + v796)] = 0u;
+					}
+				}
+				bool v798 = (SPEC6 != 0u);
+				uint v799 = (v798 ? 8u : min((((Cols + 31u) / 32u) - (v784 * 8u)), 8u));
+				for (uint v800 = 0u; v800 < (((v799 + SPEC5) + 0xffffffffu) / SPEC5); v800 += 1u) {
+					#pragma unroll
+					for (uint v801 = 0u; v801 < SPEC5; v801 += 1u) {
+						#pragma unroll
+						for (uint v802 = 0u; v802 < v786; v802 += 1u) {
+							uint v803 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+							uint v804 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+							uint v805 = ((uint)get_local_id(0) % v782);
+							uint v806 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+							uint v807 = (v806 + 0xffffffffu);
+							uint v808 = min((v804 + (v805 + (v802 * v782))), v807);
+							uint v809 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
+							uint v810 = ((v800 * SPEC5) + v801);
+							uint v811 = (v798 ? v810 : min(v810, (v799 + 0xffffffffu)));
+							uint4 v812 = (((global const uint4 *)Weights) + ((((v803 + ((v808 / 8u) * v809)) + (v784 * 424u)) + ((v808 % 8u) * 4u)) / 4u))[((((v811 * 6u) + 5u) * 8u) / 4u)];
+							uint v813 = min((v804 + (v805 + (v802 * v782))), v807);
+							uint2 v814 = (((global const uint2 *)Weights) + ((((v803 + ((v813 / 8u) * v809)) + (v784 * 424u)) + ((v813 % 8u) * 2u)) / 2u))[((((v811 * 6u) + 9u) * 8u) / 2u)];
+							uint v815 = min((v804 + (v805 + (v802 * v782))), v807);
+							uint v816 = (Weights + (((v803 + ((v815 / 8u) * v809)) + (v784 * 424u)) + (v815 % 8u)))[(((v811 / 2u) + 1u) * 8u)];
+							uint v817 = ((v801 * v786) + v802);
+							raw_37[((v817 * 12u) + 0u)] = v812.s0;
+							raw_37[((v817 * 12u) + 1u)] = v812.s1;
+							raw_37[((v817 * 12u) + 2u)] = v812.s2;
+							raw_37[((v817 * 12u) + 3u)] = v812.s3;
+							raw_37[((v817 * 12u) + 4u)] = v814.s0;
+							raw_37[((v817 * 12u) + 5u)] = v814.s1;
+							raw_37[((v817 * 12u) + 6u)] = (v816 >> ((v811 % 2u) * 16u));
+						}
+					}
+					#pragma unroll
+					for (uint v818 = 0u; v818 < SPEC5; v818 += 1u) {
+						#pragma unroll
+						for (uint v819 = 0u; v819 < v786; v819 += 1u) {
+							uint v820 = ((v818 * v786) + v819);
+							uint v821 = raw_37[((v820 * 12u) + 0u)];
+							uint v822 = raw_37[((v820 * 12u) + 1u)];
+							uint v823 = raw_37[((v820 * 12u) + 2u)];
+							uint v824 = raw_37[((v820 * 12u) + 3u)];
+							uint v825 = raw_37[((v820 * 12u) + 4u)];
+							uint v826 = raw_37[((v820 * 12u) + 5u)];
+							uint v827 = raw_37[((v820 * 12u) + 6u)];
+							unpacked_38[((v819 * 12u) + 0u)] = ((((v821 & 0xf0f0f0fu) | ((v825 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_38[((v819 * 12u) + 1u)] = ((((v822 & 0xf0f0f0fu) | ((v826 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_38[((v819 * 12u) + 2u)] = ((((v823 & 0xf0f0f0fu) | (((v825 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_38[((v819 * 12u) + 3u)] = ((((v824 & 0xf0f0f0fu) | (((v826 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_38[((v819 * 12u) + 4u)] = (((((v821 >> 4u) & 0xf0f0f0fu) | (((v825 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_38[((v819 * 12u) + 5u)] = (((((v822 >> 4u) & 0xf0f0f0fu) | (((v826 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_38[((v819 * 12u) + 6u)] = (((((v823 >> 4u) & 0xf0f0f0fu) | (((v825 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_38[((v819 * 12u) + 7u)] = (((((v824 >> 4u) & 0xf0f0f0fu) | (((v826 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_38[((v819 * 12u) + 8u)] = ((v827 & 255u) + 0xffffff80u);
+							unpacked_38[((v819 * 12u) + 9u)] = (((v827 >> 8u) & 255u) + 0xffffff80u);
+						}
+						#pragma unroll
+						for (uint v828 = 0u; v828 < SPEC2; v828 += 1u) {
+							uint v829 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+							uint v830 = (Operand + ((((min(((v829 / 8u) + (v828 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v784) * 640u) + ((v829 % 8u) * 8u)));
+							uint v831 = (((((v800 * SPEC5) + v818) * 8u) * 8u) + ((v828 % 8u) * 8u));
+							uint4 v832 = (((global const uint4 *)Scratch) + (v830 / 4u))[(v831 / 4u)];
+							uint4 v833 = (((global const uint4 *)Scratch) + (v830 / 4u))[((v831 / 4u) + 1u)];
+							#pragma unroll
+							for (uint v834 = 0u; v834 < v786; v834 += 1u) {
+								uint v835 = unpacked_38[((v834 * 12u) + 0u)];
+								uint v836 = unpacked_38[((v834 * 12u) + 1u)];
+								uint v837 = unpacked_38[((v834 * 12u) + 2u)];
+								uint v838 = unpacked_38[((v834 * 12u) + 3u)];
+								uint v839 = unpacked_38[((v834 * 12u) + 4u)];
+								uint v840 = unpacked_38[((v834 * 12u) + 5u)];
+								uint v841 = unpacked_38[((v834 * 12u) + 6u)];
+								uint v842 = unpacked_38[((v834 * 12u) + 7u)];
+								uint v843 = unpacked_38[((v834 * 12u) + 8u)];
+								uint v844 = unpacked_38[((v834 * 12u) + 9u)];
+								uint v845 = scaled_36[((v834 * SPEC2) + v828)];
+								scaled_36[((v834 * SPEC2) + v828)] = ((v845 + (v843 * add_dot(v838, v833.s2, add_dot(v837, v833.s0, add_dot(v836, v832.s2, add_dot(v835, v832.s0, 0u)))))) + (v844 * add_dot(v842, v833.s3, add_dot(v841, v833.s1, add_dot(v840, v832.s3, add_dot(v839, v832.s1, 0u))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v846 = 0u; v846 < SPEC2; v846 += 1u) {
+					uint v847 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+					uint v848 = (Scratch + (Operand + ((((min(((v847 / 8u) + (v846 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v784) * 640u) + (v847 % 8u))))[(((0u + 64u) * 8u) + (v846 % 8u))];
+					#pragma unroll
+					for (uint v849 = 0u; v849 < v786; v849 += 1u) {
+						uint v850 = headers_35[((v849 * 1u) + 0u)];
+						uint v851 = scaled_36[((v849 * SPEC2) + v846)];
+						bool v852 = (SPEC7 != 0u);
+						float v853 = from_half(v850 >> 0);
+						float v854 = as_float((((v850 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_1[((v849 * SPEC2) + v846)] = (((v852 ? v853 : as_float((as_uint(min(v854, add_exact(v854, 0x1p+01f, -0x1p-14f))) | ((v850 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v851))) * as_float(v848));
+					}
+				}
+			}
+		}
+		uint v855 = (SPEC0 / SPEC4);
+		uint v856 = ((uint)get_local_id(0) / v855);
+		if (((v856 == 0u) && (v13 != 0u))) {
+			#pragma unroll
+			for (uint v857 = 0u; v857 < SPEC2; v857 += 1u) {
+				uint v858 = (SPEC3 / v855);
+				#pragma unroll
+				for (uint v859 = 0u; v859 < v858; v859 += 1u) {
+					uint v860 = (SPEC2 * SPEC3);
+					uint v861 = ((uint)get_local_id(0) % v855);
+					float v862 = exchange_2[(((v856 * v860) + (v857 * SPEC3)) + (v861 + (v859 * v855)))];
+					float v863 = sums_1[((v859 * SPEC2) + v857)];
+					sums_1[((v859 * SPEC2) + v857)] = (v862 + v863);
+				}
+			}
+		}
+		#pragma unroll
+		for (uint v864 = 0u; v864 < SPEC2; v864 += 1u) {
+			uint v865 = (SPEC3 / v855);
+			#pragma unroll
+			for (uint v866 = 0u; v866 < v865; v866 += 1u) {
+				float v867 = sums_1[((v866 * SPEC2) + v864)];
+				uint v868 = (SPEC2 * SPEC3);
+				uint v869 = ((uint)get_local_id(0) % v855);
+				exchange_2[(((v856 * v868) + (v864 * SPEC3)) + (v869 + (v866 * v855)))] = v867;
+			}
+		}
+		if ((SPEC4 != 1u)) {
+			barrier(CLK_LOCAL_MEM_FENCE);
+			for (uint v870 = (uint)get_local_id(0); v870 < (SPEC2 * SPEC3); v870 += SPEC0) {
+				uint v871 = (((v870 / SPEC3) * SPEC3) + (v870 % SPEC3));
+				float v872 = exchange_2[v871];
+				total_39[0u] = v872;
+				#pragma unroll
+				for (uint v873 = 0u; v873 < (SPEC4 + 0xffffffffu); v873 += 1u) {
+					float v874 = total_39[0u];
+					uint v875 = (SPEC2 * SPEC3);
+					float v876 = exchange_2[(((v873 + 1u) * v875) + v871)];
+					total_39[0u] = (v874 + v876);
+				}
+				float v877 = total_39[0u];
+				exchange_2[v871] = v877;
+			}
 			barrier(CLK_LOCAL_MEM_FENCE);
 		}
 	}
-	#pragma unroll
-	for (uint v362 = 0u; v362 < v11; v362 += 1u) {
-		uint v363 = spans_0[0u];
-		uint v364 = ((uint)get_local_id(0) / v3);
-		uint v365 = ((v362 * SPEC2) + v364);
-		uint v366 = (((FirstGroup + (uint)get_group_id(0)) % v1) * SPEC1);
-		uint v367 = (v366 + v365);
-		if ((((v365 < SPEC1) && (v367 < Count)) && (v363 != 0u))) {
-			float v368 = totals_1[v362];
-			sum_14[0u] = v368;
-			uint v369 = ((v2 < Start2) ? ((v2 < Start1) ? Bias0 : Bias1) : Bias2);
-			if ((v369 != 0xffffffffu)) {
-				float v370 = sum_14[0u];
-				uint v371 = Biases[(v369 + v5)];
-				sum_14[0u] = (v370 + as_float(v371));
+	if ((SPEC4 == 1u)) {
+		barrier(CLK_LOCAL_MEM_FENCE);
+	}
+	uint v878 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+	for (uint v879 = (uint)get_local_id(0); v879 < (min(SPEC2, (Count - v878)) * SPEC3); v879 += SPEC0) {
+		uint v880 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+		uint v881 = (v879 % SPEC3);
+		uint v882 = (v880 + v881);
+		uint v883 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+		if ((v882 < v883)) {
+			uint v884 = (v879 / SPEC3);
+			float v885 = exchange_2[((v884 * SPEC3) + v881)];
+			sum_40[0u] = v885;
+			uint v886 = ((v3 < Start2) ? ((v3 < Start1) ? Bias0 : Bias1) : Bias2);
+			if ((v886 != 0xffffffffu)) {
+				float v887 = sum_40[0u];
+				uint v888 = Vectors[(v886 + v882)];
+				sum_40[0u] = (v887 + as_float(v888));
 			}
-			uint v372 = ((v2 < Start2) ? ((v2 < Start1) ? Residual0 : Residual1) : Residual2);
-			if ((v372 != 0xffffffffu)) {
-				float v373 = sum_14[0u];
-				uint v374 = ((v367 * ((v2 < Start2) ? ((v2 < Start1) ? Stride0 : Stride1) : Stride2)) + v5);
-				uint v375 = Scratch[(v372 + v374)];
-				sum_14[0u] = (v373 + as_float(v375));
+			uint v889 = ((v3 < Start2) ? ((v3 < Start1) ? Residual0 : Residual1) : Residual2);
+			if ((v889 != 0xffffffffu)) {
+				float v890 = sum_40[0u];
+				uint v891 = (((v878 + v884) * ((v3 < Start2) ? ((v3 < Start1) ? Stride0 : Stride1) : Stride2)) + v882);
+				uint v892 = Scratch[(v889 + v891)];
+				sum_40[0u] = (v890 + as_float(v892));
 			}
-			float v376 = sum_14[0u];
-			uint v377 = ((v367 * ((v2 < Start2) ? ((v2 < Start1) ? Stride0 : Stride1) : Stride2)) + v5);
-			uint v378 = (as_uint(v376) & 0x7fffffffu);
-			Target[(((v2 < Start2) ? ((v2 < Start1) ? Out0 : Out1) : Out2) + v377)] = ((v378 < 0x2b800000u) ? 0u : (min(v378, 0x53800000u) | (as_uint(v376) & 0x80000000u)));
+			float v893 = sum_40[0u];
+			uint v894 = (as_uint(v893) & 0x7fffffffu);
+			result_41[0u] = ((v894 < 0x2b800000u) ? 0u : (min(v894, 0x53800000u) | (as_uint(v893) & 0x80000000u)));
+			if ((v4 != 0xffffffffu)) {
+				uint v895 = (v883 + 0xffffffffu);
+				uint v896 = (v4 + (min(v882, v895) / 8u));
+				uint v897 = Scratch[(v896 / 32u)];
+				uint v898 = result_41[0u];
+				result_41[0u] = ((((v897 >> (v896 % 32u)) & 1u) == 0u) ? 0xd4000000u : v898);
+			}
+			uint v899 = result_41[0u];
+			uint v900 = (((v878 + v884) * ((v3 < Start2) ? ((v3 < Start1) ? Stride0 : Stride1) : Stride2)) + v882);
+			Target[(((v3 < Start2) ? ((v3 < Start1) ? Out0 : Out1) : Out2) + v900)] = v899;
 		}
 	}
 }

@@ -8,22 +8,17 @@
 #define add_exact(a, b, sum) ((a) * (b) + (sum))
 #endif
 
-#if defined(PACKED_DOT) && defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
-#define packed_dot(x, y) as_uint(dot_4x8packed_ss_int(x, y))
-#else
-#define packed_dot(x, y) plain_dot(x, y)
-#endif
-
-uint plain_dot(uint x, uint y) { return ((((as_uint(as_int((x << 24u)) >> 24u) * as_uint(as_int((y << 24u)) >> 24u)) + (as_uint(as_int((x << 16u)) >> 24u) * as_uint(as_int((y << 16u)) >> 24u))) + (as_uint(as_int((x << 8u)) >> 24u) * as_uint(as_int((y << 8u)) >> 24u))) + (as_uint(as_int(x) >> 24u) * as_uint(as_int(y) >> 24u))); }
+float from_half(ushort bits) { return vload_half(0, (const private half *)&bits); }
 
 // Norm is ref.Norm.
 // It takes a work-group for each span of each row.
-kernel __attribute__((reqd_work_group_size(64, 1, 1)))
+kernel __attribute__((reqd_work_group_size(SPEC0, 1, 1)))
 void Norm(
 	global uint *Scratch,
 	global const uint *Gain,
 	uint FirstGroup,
 	uint Width,
+	uint FirstRow,
 	uint Out,
 	uint Operands0,
 	uint Operands1,
@@ -31,196 +26,283 @@ void Norm(
 	uint X,
 	uint Epsilon,
 	uint Inverse) {
-	private float squares_0[1];
-	local float lanes_1[64];
-	local float folded_2[8];
-	local float values_3[256];
-	private uint value_4[1];
-	local uint byThread_5[64];
-	local uint byChunk_6[8];
-	local uint sums_7[64];
-	local uint sums_8[64];
-	squares_0[0u] = 0x0p+00f;
-	for (uint v1 = (uint)get_local_id(0); v1 < Width; v1 += 512u) {
-		float v2 = squares_0[0u];
-		uint v3 = ((Width + 255u) / 256u);
-		uint v4 = ((FirstGroup + (uint)get_group_id(0)) / v3);
-		uint v5 = (X + (v4 * Width));
-		uint v6 = Scratch[(v5 + min(v1, (Width + 0xffffffffu)))];
-		uint v7 = (v1 + 64u);
-		uint v8 = Scratch[(v5 + min(v7, (Width + 0xffffffffu)))];
-		uint v9 = (v1 + 128u);
-		uint v10 = Scratch[(v5 + min(v9, (Width + 0xffffffffu)))];
-		uint v11 = (v1 + 192u);
-		uint v12 = Scratch[(v5 + min(v11, (Width + 0xffffffffu)))];
-		uint v13 = (v1 + 256u);
-		uint v14 = Scratch[(v5 + min(v13, (Width + 0xffffffffu)))];
-		uint v15 = (v1 + 320u);
-		uint v16 = Scratch[(v5 + min(v15, (Width + 0xffffffffu)))];
-		uint v17 = (v1 + 384u);
-		uint v18 = Scratch[(v5 + min(v17, (Width + 0xffffffffu)))];
-		uint v19 = (v1 + 448u);
-		uint v20 = Scratch[(v5 + min(v19, (Width + 0xffffffffu)))];
-		float v21 = ((v1 < Width) ? as_float(v6) : 0x0p+00f);
-		float v22 = ((v7 < Width) ? as_float(v8) : 0x0p+00f);
-		float v23 = ((v9 < Width) ? as_float(v10) : 0x0p+00f);
-		float v24 = ((v11 < Width) ? as_float(v12) : 0x0p+00f);
-		float v25 = ((v13 < Width) ? as_float(v14) : 0x0p+00f);
-		float v26 = ((v15 < Width) ? as_float(v16) : 0x0p+00f);
-		float v27 = ((v17 < Width) ? as_float(v18) : 0x0p+00f);
-		float v28 = ((v19 < Width) ? as_float(v20) : 0x0p+00f);
-		squares_0[0u] = ((((((((v2 + (v21 * v21)) + (v22 * v22)) + (v23 * v23)) + (v24 * v24)) + (v25 * v25)) + (v26 * v26)) + (v27 * v27)) + (v28 * v28));
-	}
-	float v29 = squares_0[0u];
-	lanes_1[(uint)get_local_id(0)] = v29;
-	barrier(CLK_LOCAL_MEM_FENCE);
-	if (((uint)get_local_id(0) < 8u)) {
-		float v30 = lanes_1[(uint)get_local_id(0)];
-		float v31 = lanes_1[((uint)get_local_id(0) + 8u)];
-		float v32 = lanes_1[((uint)get_local_id(0) + 16u)];
-		float v33 = lanes_1[((uint)get_local_id(0) + 24u)];
-		float v34 = lanes_1[((uint)get_local_id(0) + 32u)];
-		float v35 = lanes_1[((uint)get_local_id(0) + 40u)];
-		float v36 = lanes_1[((uint)get_local_id(0) + 48u)];
-		float v37 = lanes_1[((uint)get_local_id(0) + 56u)];
-		folded_2[(uint)get_local_id(0)] = (((v30 + v34) + (v32 + v36)) + ((v31 + v35) + (v33 + v37)));
-	}
-	barrier(CLK_LOCAL_MEM_FENCE);
-	float v38 = folded_2[0u];
-	float v39 = folded_2[(0u + 1u)];
-	float v40 = folded_2[(0u + 2u)];
-	float v41 = folded_2[(0u + 3u)];
-	float v42 = folded_2[(0u + 4u)];
-	float v43 = folded_2[(0u + 5u)];
-	float v44 = folded_2[(0u + 6u)];
-	float v45 = folded_2[(0u + 7u)];
-	for (uint v46 = (uint)get_local_id(0); v46 < 256u; v46 += 64u) {
-		value_4[0u] = 0u;
-		uint v47 = ((Width + 255u) / 256u);
-		uint v48 = ((FirstGroup + (uint)get_group_id(0)) % v47);
-		uint v49 = ((v48 * 256u) + v46);
-		if ((v49 < Width)) {
-			uint v50 = ((FirstGroup + (uint)get_group_id(0)) / v47);
-			uint v51 = (X + (v50 * Width));
-			uint v52 = Scratch[(v51 + v49)];
-			uint v53 = Gain[v49];
-			float v54 = (as_float(Epsilon) + ((((v38 + v42) + (v40 + v44)) + ((v39 + v43) + (v41 + v45))) * as_float(Inverse)));
-			float v55 = as_float((0x5f375a86u - (as_uint(v54) >> 1u)));
-			float v56 = (0x1p-01f * v54);
-			float v57 = (v55 * (0x1.8p+00f - ((v56 * v55) * v55)));
-			float v58 = (v57 * (0x1.8p+00f - ((v56 * v57) * v57)));
-			float v59 = ((as_float(v52) * (v58 * (0x1.8p+00f - ((v56 * v58) * v58)))) * as_float(v53));
-			uint v60 = (as_uint(v59) & 0x7fffffffu);
-			value_4[0u] = ((v60 < 0x2b800000u) ? 0u : (min(v60, 0x53800000u) | (as_uint(v59) & 0x80000000u)));
-			if ((Out != 0xffffffffu)) {
-				uint v61 = value_4[0u];
-				Scratch[((Out + (v50 * Width)) + v49)] = v61;
+	local float lanes_0[64] __attribute__((aligned(16)));
+	local float folded_1[8] __attribute__((aligned(16)));
+	private float squares_2[1];
+	private float loaded_3[SPEC1];
+	local float values_4[256] __attribute__((aligned(16)));
+	private uint value_5[1];
+	local uint byWord_6[(1 * 64)] __attribute__((aligned(16)));
+	local uint byChunk_7[(1 * 8)] __attribute__((aligned(16)));
+	private uint sums_8[1];
+	if (((uint)get_local_id(0) < 64u)) {
+		squares_2[0u] = 0x0p+00f;
+		for (uint v1 = (uint)get_local_id(0); v1 < Width; v1 += (SPEC1 * 64u)) {
+			#pragma unroll
+			for (uint v2 = 0u; v2 < SPEC1; v2 += 1u) {
+				uint v3 = ((Width + 255u) / 256u);
+				uint v4 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v3));
+				uint v5 = (X + (v4 * Width));
+				uint v6 = Scratch[(v5 + min((v1 + (v2 * 64u)), (Width + 0xffffffffu)))];
+				loaded_3[v2] = as_float(v6);
+			}
+			#pragma unroll
+			for (uint v7 = 0u; v7 < SPEC1; v7 += 1u) {
+				float v8 = loaded_3[v7];
+				float v9 = squares_2[0u];
+				float v10 = (((v1 + (v7 * 64u)) < Width) ? v8 : 0x0p+00f);
+				squares_2[0u] = (v9 + (v10 * v10));
 			}
 		}
-		uint v62 = value_4[0u];
-		values_3[v46] = as_float(v62);
+		float v11 = squares_2[0u];
+		lanes_0[(uint)get_local_id(0)] = v11;
+	}
+	barrier(CLK_LOCAL_MEM_FENCE);
+	if (((uint)get_local_id(0) < 8u)) {
+		float v12 = lanes_0[(uint)get_local_id(0)];
+		float v13 = lanes_0[((uint)get_local_id(0) + 8u)];
+		float v14 = lanes_0[((uint)get_local_id(0) + 16u)];
+		float v15 = lanes_0[((uint)get_local_id(0) + 24u)];
+		float v16 = lanes_0[((uint)get_local_id(0) + 32u)];
+		float v17 = lanes_0[((uint)get_local_id(0) + 40u)];
+		float v18 = lanes_0[((uint)get_local_id(0) + 48u)];
+		float v19 = lanes_0[((uint)get_local_id(0) + 56u)];
+		folded_1[(uint)get_local_id(0)] = (((v12 + v16) + (v14 + v18)) + ((v13 + v17) + (v15 + v19)));
+	}
+	barrier(CLK_LOCAL_MEM_FENCE);
+	float v20 = folded_1[0u];
+	float v21 = folded_1[(0u + 1u)];
+	float v22 = folded_1[(0u + 2u)];
+	float v23 = folded_1[(0u + 3u)];
+	float v24 = folded_1[(0u + 4u)];
+	float v25 = folded_1[(0u + 5u)];
+	float v26 = folded_1[(0u + 6u)];
+	float v27 = folded_1[(0u + 7u)];
+	for (uint v28 = (uint)get_local_id(0); v28 < 256u; v28 += SPEC0) {
+		value_5[0u] = 0u;
+		uint v29 = ((Width + 255u) / 256u);
+		uint v30 = ((FirstGroup + (uint)get_group_id(0)) % v29);
+		uint v31 = ((v30 * 256u) + v28);
+		if ((v31 < Width)) {
+			uint v32 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v29));
+			uint v33 = (X + (v32 * Width));
+			uint v34 = Scratch[(v33 + v31)];
+			uint v35 = Gain[v31];
+			float v36 = (as_float(Epsilon) + ((((v20 + v24) + (v22 + v26)) + ((v21 + v25) + (v23 + v27))) * as_float(Inverse)));
+			float v37 = as_float((0x5f375a86u - (as_uint(v36) >> 1u)));
+			float v38 = (0x1p-01f * v36);
+			float v39 = (v37 * (0x1.8p+00f - ((v38 * v37) * v37)));
+			float v40 = (v39 * (0x1.8p+00f - ((v38 * v39) * v39)));
+			float v41 = ((as_float(v34) * (v40 * (0x1.8p+00f - ((v38 * v40) * v40)))) * as_float(v35));
+			uint v42 = (as_uint(v41) & 0x7fffffffu);
+			value_5[0u] = ((v42 < 0x2b800000u) ? 0u : (min(v42, 0x53800000u) | (as_uint(v41) & 0x80000000u)));
+			if ((Out != 0xffffffffu)) {
+				uint v43 = value_5[0u];
+				Scratch[((Out + (v32 * Width)) + v31)] = v43;
+			}
+		}
+		uint v44 = value_5[0u];
+		values_4[v28] = as_float(v44);
 		if ((Operands0 != 0xffffffffu)) {
-			uint v63 = value_4[0u];
-			uint v64 = ((FirstGroup + (uint)get_group_id(0)) / v47);
-			Scratch[((Operands0 + ((v64 * v47) * 256u)) + v49)] = ((v63 + 1024u) & 0xfffff800u);
+			uint v45 = value_5[0u];
+			uint v46 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v29));
+			Scratch[((Operands0 + ((v46 * v29) * 256u)) + v31)] = ((v45 + 1024u) & 0xfffff800u);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	float v65 = values_3[((uint)get_local_id(0) * 4u)];
-	float v66 = values_3[(((uint)get_local_id(0) * 4u) + 1u)];
-	float v67 = values_3[(((uint)get_local_id(0) * 4u) + 2u)];
-	float v68 = values_3[(((uint)get_local_id(0) * 4u) + 3u)];
-	byThread_5[(uint)get_local_id(0)] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v65) & 0x7fffffffu))))), as_int((as_uint(v66) & 0x7fffffffu))))), as_int((as_uint(v67) & 0x7fffffffu))))), as_int((as_uint(v68) & 0x7fffffffu))));
-	barrier(CLK_LOCAL_MEM_FENCE);
-	if (((uint)get_local_id(0) < 8u)) {
-		uint v69 = ((uint)get_local_id(0) * 8u);
-		uint v70 = byThread_5[v69];
-		uint v71 = byThread_5[(v69 + 1u)];
-		uint v72 = byThread_5[(v69 + 2u)];
-		uint v73 = byThread_5[(v69 + 3u)];
-		uint v74 = byThread_5[(v69 + 4u)];
-		uint v75 = byThread_5[(v69 + 5u)];
-		uint v76 = byThread_5[(v69 + 6u)];
-		uint v77 = byThread_5[(v69 + 7u)];
-		byChunk_6[(uint)get_local_id(0)] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v70), as_int(v74)))), as_int(as_uint(max(as_int(v72), as_int(v76))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v71), as_int(v75)))), as_int(as_uint(max(as_int(v73), as_int(v77)))))))));
+	uint v47 = (1u * 64u);
+	for (uint v48 = (uint)get_local_id(0); v48 < v47; v48 += SPEC0) {
+		float v49 = values_4[(v48 * 4u)];
+		float v50 = values_4[((v48 * 4u) + 1u)];
+		float v51 = values_4[((v48 * 4u) + 2u)];
+		float v52 = values_4[((v48 * 4u) + 3u)];
+		byWord_6[v48] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v49) & 0x7fffffffu))))), as_int((as_uint(v50) & 0x7fffffffu))))), as_int((as_uint(v51) & 0x7fffffffu))))), as_int((as_uint(v52) & 0x7fffffffu))));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	uint v78 = byChunk_6[((uint)get_local_id(0) / 8u)];
-	uint v79 = byChunk_6[0u];
-	uint v80 = byChunk_6[(0u + 1u)];
-	uint v81 = byChunk_6[(0u + 2u)];
-	uint v82 = byChunk_6[(0u + 3u)];
-	uint v83 = byChunk_6[(0u + 4u)];
-	uint v84 = byChunk_6[(0u + 5u)];
-	uint v85 = byChunk_6[(0u + 6u)];
-	uint v86 = byChunk_6[(0u + 7u)];
-	if ((Operands1 != 0xffffffffu)) {
-		uint v87 = ((Width + 255u) / 256u);
-		uint v88 = ((FirstGroup + (uint)get_group_id(0)) / v87);
-		uint v89 = ((FirstGroup + (uint)get_group_id(0)) % v87);
-		float v90 = (as_float(v78) * 0x1.020408p-07f);
-		float v91 = max(v90, 0x1p-50f);
-		float v92 = as_float((0x7ef311c7u - as_uint(v91)));
-		float v93 = (v92 * (0x1p+01f - (v91 * v92)));
-		float v94 = (v93 * (0x1p+01f - (v91 * v93)));
-		float v95 = (v94 * (0x1p+01f - (v91 * v94)));
-		uint v96 = (as_uint(((v65 * v95) + 0x1.8p+23f)) - 0x4b400000u);
-		uint v97 = (as_uint(((v66 * v95) + 0x1.8p+23f)) - 0x4b400000u);
-		uint v98 = (as_uint(((v67 * v95) + 0x1.8p+23f)) - 0x4b400000u);
-		uint v99 = (as_uint(((v68 * v95) + 0x1.8p+23f)) - 0x4b400000u);
-		Scratch[(((Operands1 + ((v88 * v87) * 80u)) + (v89 * 64u)) + (uint)get_local_id(0))] = ((((0u | (v96 & 255u)) | ((v97 & 255u) << 8u)) | ((v98 & 255u) << 16u)) | ((v99 & 255u) << 24u));
-		sums_7[(uint)get_local_id(0)] = ((((0u + v96) + v97) + v98) + v99);
-	}
-	if ((Operands2 != 0xffffffffu)) {
-		uint v100 = ((Width + 255u) / 256u);
-		uint v101 = ((FirstGroup + (uint)get_group_id(0)) / v100);
-		uint v102 = ((FirstGroup + (uint)get_group_id(0)) % v100);
-		float v103 = (as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v79), as_int(v83)))), as_int(as_uint(max(as_int(v81), as_int(v85))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v80), as_int(v84)))), as_int(as_uint(max(as_int(v82), as_int(v86)))))))))) * 0x1.020408p-07f);
-		float v104 = max(v103, 0x1p-50f);
-		float v105 = as_float((0x7ef311c7u - as_uint(v104)));
-		float v106 = (v105 * (0x1p+01f - (v104 * v105)));
-		float v107 = (v106 * (0x1p+01f - (v104 * v106)));
-		float v108 = (v107 * (0x1p+01f - (v104 * v107)));
-		uint v109 = (as_uint(((v65 * v108) + 0x1.8p+23f)) - 0x4b400000u);
-		uint v110 = (as_uint(((v66 * v108) + 0x1.8p+23f)) - 0x4b400000u);
-		uint v111 = (as_uint(((v67 * v108) + 0x1.8p+23f)) - 0x4b400000u);
-		uint v112 = (as_uint(((v68 * v108) + 0x1.8p+23f)) - 0x4b400000u);
-		Scratch[(((Operands2 + ((v101 * v100) * 80u)) + (v102 * 64u)) + (uint)get_local_id(0))] = ((((0u | (v109 & 255u)) | ((v110 & 255u) << 8u)) | ((v111 & 255u) << 16u)) | ((v112 & 255u) << 24u));
-		sums_8[(uint)get_local_id(0)] = ((((0u + v109) + v110) + v111) + v112);
+	uint v53 = (1u * 8u);
+	for (uint v54 = (uint)get_local_id(0); v54 < v53; v54 += SPEC0) {
+		uint v55 = (v54 * 8u);
+		uint v56 = byWord_6[v55];
+		uint v57 = byWord_6[(v55 + 1u)];
+		uint v58 = byWord_6[(v55 + 2u)];
+		uint v59 = byWord_6[(v55 + 3u)];
+		uint v60 = byWord_6[(v55 + 4u)];
+		uint v61 = byWord_6[(v55 + 5u)];
+		uint v62 = byWord_6[(v55 + 6u)];
+		uint v63 = byWord_6[(v55 + 7u)];
+		byChunk_7[v54] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v56), as_int(v60)))), as_int(as_uint(max(as_int(v58), as_int(v62))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v57), as_int(v61)))), as_int(as_uint(max(as_int(v59), as_int(v63)))))))));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	if (((Operands1 != 0xffffffffu) && (((uint)get_local_id(0) % 8u) == 0u))) {
-		uint v113 = sums_7[(uint)get_local_id(0)];
-		uint v114 = sums_7[((uint)get_local_id(0) + 1u)];
-		uint v115 = sums_7[((uint)get_local_id(0) + 2u)];
-		uint v116 = sums_7[((uint)get_local_id(0) + 3u)];
-		uint v117 = sums_7[((uint)get_local_id(0) + 4u)];
-		uint v118 = sums_7[((uint)get_local_id(0) + 5u)];
-		uint v119 = sums_7[((uint)get_local_id(0) + 6u)];
-		uint v120 = sums_7[((uint)get_local_id(0) + 7u)];
-		uint v121 = ((Width + 255u) / 256u);
-		uint v122 = ((FirstGroup + (uint)get_group_id(0)) / v121);
-		uint v123 = ((FirstGroup + (uint)get_group_id(0)) % v121);
-		uint v124 = (((Operands1 + ((v122 * v121) * 80u)) + (v121 * 64u)) + (((v123 * 8u) + ((uint)get_local_id(0) / 8u)) * 2u));
-		float v125 = (as_float(v78) * 0x1.020408p-07f);
-		Scratch[v124] = as_uint(v125);
-		Scratch[(v124 + 1u)] = ((((((0u + v113) + v114) + v115) + v116) & 0xffffu) | (((((0u + v117) + v118) + v119) + v120) << 16u));
+	for (uint v64 = (uint)get_local_id(0); v64 < v47; v64 += SPEC0) {
+		sums_8[0u] = 0u;
+		if ((Operands1 != 0xffffffffu)) {
+			uint v65 = (v64 / 8u);
+			uint v66 = byChunk_7[v65];
+			float v67 = values_4[(v64 * 4u)];
+			float v68 = values_4[((v64 * 4u) + 1u)];
+			float v69 = values_4[((v64 * 4u) + 2u)];
+			float v70 = values_4[((v64 * 4u) + 3u)];
+			uint v71 = ((Width + 255u) / 256u);
+			uint v72 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v71));
+			uint v73 = ((FirstGroup + (uint)get_group_id(0)) % v71);
+			uint v74 = (v64 % 8u);
+			float v75 = max((as_float(v66) * 0x1.020408p-07f), 0x1p-50f);
+			float v76 = as_float((0x7ef311c7u - as_uint(v75)));
+			float v77 = (v76 * (0x1p+01f - (v75 * v76)));
+			float v78 = (v77 * (0x1p+01f - (v75 * v77)));
+			float v79 = (v78 * (0x1p+01f - (v75 * v78)));
+			uint v80 = (as_uint(((v67 * v79) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v81 = (as_uint(((v68 * v79) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v82 = (as_uint(((v69 * v79) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v83 = (as_uint(((v70 * v79) + 0x1.8p+23f)) - 0x4b400000u);
+			Scratch[(((Operands1 + ((((((v72 / 8u) * v71) + v73) * 80u) + ((v65 % 8u) * 8u)) * 8u)) + ((v72 % 8u) * 8u)) + (((v74 % 4u) * 2u) + (v74 / 4u)))] = ((((0u | (v80 & 255u)) | ((v81 & 255u) << 8u)) | ((v82 & 255u) << 16u)) | ((v83 & 255u) << 24u));
+			uint v84 = sums_8[0u];
+			sums_8[0u] = (v84 | (((((0u + v80) + v81) + v82) + v83) & 0xffffu));
+		}
+		if ((Operands2 != 0xffffffffu)) {
+			uint v85 = (v64 / 8u);
+			uint v86 = (v85 & 0xfffffff8u);
+			uint v87 = byChunk_7[v86];
+			uint v88 = byChunk_7[(v86 + 1u)];
+			uint v89 = byChunk_7[(v86 + 2u)];
+			uint v90 = byChunk_7[(v86 + 3u)];
+			uint v91 = byChunk_7[(v86 + 4u)];
+			uint v92 = byChunk_7[(v86 + 5u)];
+			uint v93 = byChunk_7[(v86 + 6u)];
+			uint v94 = byChunk_7[(v86 + 7u)];
+			float v95 = values_4[(v64 * 4u)];
+			float v96 = values_4[((v64 * 4u) + 1u)];
+			float v97 = values_4[((v64 * 4u) + 2u)];
+			float v98 = values_4[((v64 * 4u) + 3u)];
+			uint v99 = ((Width + 255u) / 256u);
+			uint v100 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v99));
+			uint v101 = ((FirstGroup + (uint)get_group_id(0)) % v99);
+			uint v102 = (v64 % 8u);
+			float v103 = max((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v87), as_int(v91)))), as_int(as_uint(max(as_int(v89), as_int(v93))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v88), as_int(v92)))), as_int(as_uint(max(as_int(v90), as_int(v94)))))))))) * 0x1.020408p-07f), 0x1p-50f);
+			float v104 = as_float((0x7ef311c7u - as_uint(v103)));
+			float v105 = (v104 * (0x1p+01f - (v103 * v104)));
+			float v106 = (v105 * (0x1p+01f - (v103 * v105)));
+			float v107 = (v106 * (0x1p+01f - (v103 * v106)));
+			uint v108 = (as_uint(((v95 * v107) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v109 = (as_uint(((v96 * v107) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v110 = (as_uint(((v97 * v107) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v111 = (as_uint(((v98 * v107) + 0x1.8p+23f)) - 0x4b400000u);
+			Scratch[(((Operands2 + ((((((v100 / 8u) * v99) + v101) * 80u) + ((v85 % 8u) * 8u)) * 8u)) + ((v100 % 8u) * 8u)) + (((v102 % 4u) * 2u) + (v102 / 4u)))] = ((((0u | (v108 & 255u)) | ((v109 & 255u) << 8u)) | ((v110 & 255u) << 16u)) | ((v111 & 255u) << 24u));
+			uint v112 = sums_8[0u];
+			sums_8[0u] = (v112 | ((((((0u + v108) + v109) + v110) + v111) & 0xffffu) << 16u));
+		}
+		uint v113 = sums_8[0u];
+		byWord_6[v64] = v113;
 	}
-	if (((Operands2 != 0xffffffffu) && (((uint)get_local_id(0) % 8u) == 0u))) {
-		uint v126 = sums_8[(uint)get_local_id(0)];
-		uint v127 = sums_8[((uint)get_local_id(0) + 1u)];
-		uint v128 = sums_8[((uint)get_local_id(0) + 2u)];
-		uint v129 = sums_8[((uint)get_local_id(0) + 3u)];
-		uint v130 = sums_8[((uint)get_local_id(0) + 4u)];
-		uint v131 = sums_8[((uint)get_local_id(0) + 5u)];
-		uint v132 = sums_8[((uint)get_local_id(0) + 6u)];
-		uint v133 = sums_8[((uint)get_local_id(0) + 7u)];
-		uint v134 = ((Width + 255u) / 256u);
-		uint v135 = ((FirstGroup + (uint)get_group_id(0)) / v134);
-		uint v136 = ((FirstGroup + (uint)get_group_id(0)) % v134);
-		uint v137 = (((Operands2 + ((v135 * v134) * 80u)) + (v134 * 64u)) + (((v136 * 8u) + ((uint)get_local_id(0) / 8u)) * 2u));
-		float v138 = (as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v79), as_int(v83)))), as_int(as_uint(max(as_int(v81), as_int(v85))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v80), as_int(v84)))), as_int(as_uint(max(as_int(v82), as_int(v86)))))))))) * 0x1.020408p-07f);
-		Scratch[v137] = as_uint(v138);
-		Scratch[(v137 + 1u)] = ((((((0u + v126) + v127) + v128) + v129) & 0xffffu) | (((((0u + v130) + v131) + v132) + v133) << 16u));
+	barrier(CLK_LOCAL_MEM_FENCE);
+	for (uint v114 = (uint)get_local_id(0); v114 < v53; v114 += SPEC0) {
+		if ((Operands1 != 0xffffffffu)) {
+			uint v115 = byChunk_7[v114];
+			uint v116 = byWord_6[(v114 * 8u)];
+			uint v117 = byWord_6[((v114 * 8u) + 1u)];
+			uint v118 = byWord_6[((v114 * 8u) + 2u)];
+			uint v119 = byWord_6[((v114 * 8u) + 3u)];
+			uint v120 = byWord_6[((v114 * 8u) + 4u)];
+			uint v121 = byWord_6[((v114 * 8u) + 5u)];
+			uint v122 = byWord_6[((v114 * 8u) + 6u)];
+			uint v123 = byWord_6[((v114 * 8u) + 7u)];
+			uint v124 = ((Width + 255u) / 256u);
+			uint v125 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v124));
+			uint v126 = ((FirstGroup + (uint)get_group_id(0)) % v124);
+			uint v127 = (v114 % 8u);
+			Scratch[(((Operands1 + ((((((v125 / 8u) * v124) + v126) * 80u) + ((v127 * 2u) + 64u)) * 8u)) + ((v125 % 8u) * 2u)) + 0u)] = as_uint((as_float(v115) * 0x1.020408p-07f));
+			Scratch[(((Operands1 + ((((((v125 / 8u) * v124) + v126) * 80u) + ((v127 * 2u) + 64u)) * 8u)) + ((v125 % 8u) * 2u)) + 1u)] = as_uint(convert_float(as_int(((((((((0u + as_uint(as_int((v116 << 16u)) >> 16u)) + as_uint(as_int((v117 << 16u)) >> 16u)) + as_uint(as_int((v118 << 16u)) >> 16u)) + as_uint(as_int((v119 << 16u)) >> 16u)) + as_uint(as_int((v120 << 16u)) >> 16u)) + as_uint(as_int((v121 << 16u)) >> 16u)) + as_uint(as_int((v122 << 16u)) >> 16u)) + as_uint(as_int((v123 << 16u)) >> 16u)))));
+		}
+		uint v128 = (v114 % 8u);
+		if (((Operands2 != 0xffffffffu) && (v128 < 4u))) {
+			uint v129 = (v114 / 8u);
+			uint v130 = ((v129 * 16u) + (((v128 / 2u) * 8u) + (v128 % 2u)));
+			uint v131 = byWord_6[(v130 * 4u)];
+			uint v132 = byWord_6[((v130 * 4u) + 1u)];
+			uint v133 = byWord_6[((v130 * 4u) + 2u)];
+			uint v134 = byWord_6[((v130 * 4u) + 3u)];
+			uint v135 = ((v129 * 16u) + ((((v128 / 2u) * 8u) + (v128 % 2u)) + 2u));
+			uint v136 = byWord_6[(v135 * 4u)];
+			uint v137 = byWord_6[((v135 * 4u) + 1u)];
+			uint v138 = byWord_6[((v135 * 4u) + 2u)];
+			uint v139 = byWord_6[((v135 * 4u) + 3u)];
+			uint v140 = ((v129 * 16u) + ((((v128 / 2u) * 8u) + (v128 % 2u)) + 4u));
+			uint v141 = byWord_6[(v140 * 4u)];
+			uint v142 = byWord_6[((v140 * 4u) + 1u)];
+			uint v143 = byWord_6[((v140 * 4u) + 2u)];
+			uint v144 = byWord_6[((v140 * 4u) + 3u)];
+			uint v145 = ((v129 * 16u) + ((((v128 / 2u) * 8u) + (v128 % 2u)) + 6u));
+			uint v146 = byWord_6[(v145 * 4u)];
+			uint v147 = byWord_6[((v145 * 4u) + 1u)];
+			uint v148 = byWord_6[((v145 * 4u) + 2u)];
+			uint v149 = byWord_6[((v145 * 4u) + 3u)];
+			uint v150 = ((Width + 255u) / 256u);
+			uint v151 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v150));
+			uint v152 = ((FirstGroup + (uint)get_group_id(0)) % v150);
+			uint v153 = ((((0u + as_uint(as_int(v131) >> 16u)) + as_uint(as_int(v132) >> 16u)) + as_uint(as_int(v133) >> 16u)) + as_uint(as_int(v134) >> 16u));
+			uint v154 = ((((0u + as_uint(as_int(v136) >> 16u)) + as_uint(as_int(v137) >> 16u)) + as_uint(as_int(v138) >> 16u)) + as_uint(as_int(v139) >> 16u));
+			uint v155 = ((((0u + as_uint(as_int(v141) >> 16u)) + as_uint(as_int(v142) >> 16u)) + as_uint(as_int(v143) >> 16u)) + as_uint(as_int(v144) >> 16u));
+			uint v156 = ((((0u + as_uint(as_int(v146) >> 16u)) + as_uint(as_int(v147) >> 16u)) + as_uint(as_int(v148) >> 16u)) + as_uint(as_int(v149) >> 16u));
+			Scratch[(((Operands2 + ((((((v151 / 8u) * v150) + v152) * 80u) + ((v128 & 0xfffffffcu) + 72u)) * 8u)) + ((v151 % 8u) * 4u)) + (v128 % 4u))] = ((((0u | (v153 & 127u)) | ((v154 & 127u) << 8u)) | ((v155 & 127u) << 16u)) | ((v156 & 127u) << 24u));
+			uint v157 = (v128 + 4u);
+			Scratch[(((Operands2 + ((((((v151 / 8u) * v150) + v152) * 80u) + ((v157 & 0xfffffffcu) + 72u)) * 8u)) + ((v151 % 8u) * 4u)) + (v157 % 4u))] = ((((0u | ((v153 >> 7u) & 255u)) | (((v154 >> 7u) & 255u) << 8u)) | (((v155 >> 7u) & 255u) << 16u)) | (((v156 >> 7u) & 255u) << 24u));
+			if ((v128 < 2u)) {
+				uint v158 = ((v129 * 8u) + (v128 * 4u));
+				uint v159 = byWord_6[(v158 * 8u)];
+				uint v160 = byWord_6[((v158 * 8u) + 1u)];
+				uint v161 = byWord_6[((v158 * 8u) + 2u)];
+				uint v162 = byWord_6[((v158 * 8u) + 3u)];
+				uint v163 = byWord_6[((v158 * 8u) + 4u)];
+				uint v164 = byWord_6[((v158 * 8u) + 5u)];
+				uint v165 = byWord_6[((v158 * 8u) + 6u)];
+				uint v166 = byWord_6[((v158 * 8u) + 7u)];
+				uint v167 = ((v129 * 8u) + ((v128 * 4u) + 1u));
+				uint v168 = byWord_6[(v167 * 8u)];
+				uint v169 = byWord_6[((v167 * 8u) + 1u)];
+				uint v170 = byWord_6[((v167 * 8u) + 2u)];
+				uint v171 = byWord_6[((v167 * 8u) + 3u)];
+				uint v172 = byWord_6[((v167 * 8u) + 4u)];
+				uint v173 = byWord_6[((v167 * 8u) + 5u)];
+				uint v174 = byWord_6[((v167 * 8u) + 6u)];
+				uint v175 = byWord_6[((v167 * 8u) + 7u)];
+				uint v176 = ((v129 * 8u) + ((v128 * 4u) + 2u));
+				uint v177 = byWord_6[(v176 * 8u)];
+				uint v178 = byWord_6[((v176 * 8u) + 1u)];
+				uint v179 = byWord_6[((v176 * 8u) + 2u)];
+				uint v180 = byWord_6[((v176 * 8u) + 3u)];
+				uint v181 = byWord_6[((v176 * 8u) + 4u)];
+				uint v182 = byWord_6[((v176 * 8u) + 5u)];
+				uint v183 = byWord_6[((v176 * 8u) + 6u)];
+				uint v184 = byWord_6[((v176 * 8u) + 7u)];
+				uint v185 = ((v129 * 8u) + ((v128 * 4u) + 3u));
+				uint v186 = byWord_6[(v185 * 8u)];
+				uint v187 = byWord_6[((v185 * 8u) + 1u)];
+				uint v188 = byWord_6[((v185 * 8u) + 2u)];
+				uint v189 = byWord_6[((v185 * 8u) + 3u)];
+				uint v190 = byWord_6[((v185 * 8u) + 4u)];
+				uint v191 = byWord_6[((v185 * 8u) + 5u)];
+				uint v192 = byWord_6[((v185 * 8u) + 6u)];
+				uint v193 = byWord_6[((v185 * 8u) + 7u)];
+				uint v194 = ((((((((0u + as_uint(as_int(v159) >> 16u)) + as_uint(as_int(v160) >> 16u)) + as_uint(as_int(v161) >> 16u)) + as_uint(as_int(v162) >> 16u)) + as_uint(as_int(v163) >> 16u)) + as_uint(as_int(v164) >> 16u)) + as_uint(as_int(v165) >> 16u)) + as_uint(as_int(v166) >> 16u));
+				uint v195 = ((((((((0u + as_uint(as_int(v168) >> 16u)) + as_uint(as_int(v169) >> 16u)) + as_uint(as_int(v170) >> 16u)) + as_uint(as_int(v171) >> 16u)) + as_uint(as_int(v172) >> 16u)) + as_uint(as_int(v173) >> 16u)) + as_uint(as_int(v174) >> 16u)) + as_uint(as_int(v175) >> 16u));
+				uint v196 = ((((((((0u + as_uint(as_int(v177) >> 16u)) + as_uint(as_int(v178) >> 16u)) + as_uint(as_int(v179) >> 16u)) + as_uint(as_int(v180) >> 16u)) + as_uint(as_int(v181) >> 16u)) + as_uint(as_int(v182) >> 16u)) + as_uint(as_int(v183) >> 16u)) + as_uint(as_int(v184) >> 16u));
+				uint v197 = ((((((((0u + as_uint(as_int(v186) >> 16u)) + as_uint(as_int(v187) >> 16u)) + as_uint(as_int(v188) >> 16u)) + as_uint(as_int(v189) >> 16u)) + as_uint(as_int(v190) >> 16u)) + as_uint(as_int(v191) >> 16u)) + as_uint(as_int(v192) >> 16u)) + as_uint(as_int(v193) >> 16u));
+				Scratch[(((Operands2 + ((((((v151 / 8u) * v150) + v152) * 80u) + ((v128 & 0xfffffffcu) + 68u)) * 8u)) + ((v151 % 8u) * 4u)) + (v128 % 4u))] = ((((0u | (v194 & 127u)) | ((v195 & 127u) << 8u)) | ((v196 & 127u) << 16u)) | ((v197 & 127u) << 24u));
+				uint v198 = (v128 + 2u);
+				Scratch[(((Operands2 + ((((((v151 / 8u) * v150) + v152) * 80u) + ((v198 & 0xfffffffcu) + 68u)) * 8u)) + ((v151 % 8u) * 4u)) + (v198 % 4u))] = ((((0u | ((v194 >> 7u) & 255u)) | (((v195 >> 7u) & 255u) << 8u)) | (((v196 >> 7u) & 255u) << 16u)) | (((v197 >> 7u) & 255u) << 24u));
+			}
+			if ((v128 == 0u)) {
+				uint v199 = (v114 & 0xfffffff8u);
+				uint v200 = byChunk_7[v199];
+				uint v201 = byChunk_7[(v199 + 1u)];
+				uint v202 = byChunk_7[(v199 + 2u)];
+				uint v203 = byChunk_7[(v199 + 3u)];
+				uint v204 = byChunk_7[(v199 + 4u)];
+				uint v205 = byChunk_7[(v199 + 5u)];
+				uint v206 = byChunk_7[(v199 + 6u)];
+				uint v207 = byChunk_7[(v199 + 7u)];
+				Scratch[(((Operands2 + ((((((v151 / 8u) * v150) + v152) * 80u) + 64u) * 8u)) + (v151 % 8u)) + 0u)] = as_uint((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v200), as_int(v204)))), as_int(as_uint(max(as_int(v202), as_int(v206))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v201), as_int(v205)))), as_int(as_uint(max(as_int(v203), as_int(v207)))))))))) * 0x1.020408p-07f));
+			}
+		}
 	}
 }

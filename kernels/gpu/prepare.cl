@@ -8,39 +8,33 @@
 #define add_exact(a, b, sum) ((a) * (b) + (sum))
 #endif
 
-#if defined(PACKED_DOT) && defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
-#define packed_dot(x, y) as_uint(dot_4x8packed_ss_int(x, y))
-#else
-#define packed_dot(x, y) plain_dot(x, y)
-#endif
-
-uint plain_dot(uint x, uint y) { return ((((as_uint(as_int((x << 24u)) >> 24u) * as_uint(as_int((y << 24u)) >> 24u)) + (as_uint(as_int((x << 16u)) >> 24u) * as_uint(as_int((y << 16u)) >> 24u))) + (as_uint(as_int((x << 8u)) >> 24u) * as_uint(as_int((y << 8u)) >> 24u))) + (as_uint(as_int(x) >> 24u) * as_uint(as_int(y) >> 24u))); }
+float from_half(ushort bits) { return vload_half(0, (const private half *)&bits); }
 
 // Prepare makes a tensor ready for Multiply.
 // It takes a work-group for each span of each row.
-kernel __attribute__((reqd_work_group_size(64, 1, 1)))
+kernel __attribute__((reqd_work_group_size(SPEC0, 1, 1)))
 void Prepare(
 	global uint *Scratch,
 	uint FirstGroup,
 	uint Width,
+	uint FirstRow,
 	uint Out,
 	uint Operands0,
 	uint Operands1,
 	uint Operands2,
 	uint X) {
-	local float values_0[256];
+	local float values_0[256] __attribute__((aligned(16)));
 	private uint value_1[1];
-	local uint byThread_2[64];
-	local uint byChunk_3[8];
-	local uint sums_4[64];
-	local uint sums_5[64];
-	for (uint v1 = (uint)get_local_id(0); v1 < 256u; v1 += 64u) {
+	local uint byWord_2[(1 * 64)] __attribute__((aligned(16)));
+	local uint byChunk_3[(1 * 8)] __attribute__((aligned(16)));
+	private uint sums_4[1];
+	for (uint v1 = (uint)get_local_id(0); v1 < 256u; v1 += SPEC0) {
 		value_1[0u] = 0u;
 		uint v2 = ((Width + 255u) / 256u);
 		uint v3 = ((FirstGroup + (uint)get_group_id(0)) % v2);
 		uint v4 = ((v3 * 256u) + v1);
 		if ((v4 < Width)) {
-			uint v5 = ((FirstGroup + (uint)get_group_id(0)) / v2);
+			uint v5 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v2));
 			uint v6 = Scratch[((X + (v5 * Width)) + v4)];
 			value_1[0u] = v6;
 			if ((Out != 0xffffffffu)) {
@@ -52,106 +46,204 @@ void Prepare(
 		values_0[v1] = as_float(v8);
 		if ((Operands0 != 0xffffffffu)) {
 			uint v9 = value_1[0u];
-			uint v10 = ((FirstGroup + (uint)get_group_id(0)) / v2);
+			uint v10 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v2));
 			Scratch[((Operands0 + ((v10 * v2) * 256u)) + v4)] = ((v9 + 1024u) & 0xfffff800u);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	float v11 = values_0[((uint)get_local_id(0) * 4u)];
-	float v12 = values_0[(((uint)get_local_id(0) * 4u) + 1u)];
-	float v13 = values_0[(((uint)get_local_id(0) * 4u) + 2u)];
-	float v14 = values_0[(((uint)get_local_id(0) * 4u) + 3u)];
-	byThread_2[(uint)get_local_id(0)] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v11) & 0x7fffffffu))))), as_int((as_uint(v12) & 0x7fffffffu))))), as_int((as_uint(v13) & 0x7fffffffu))))), as_int((as_uint(v14) & 0x7fffffffu))));
-	barrier(CLK_LOCAL_MEM_FENCE);
-	if (((uint)get_local_id(0) < 8u)) {
-		uint v15 = ((uint)get_local_id(0) * 8u);
-		uint v16 = byThread_2[v15];
-		uint v17 = byThread_2[(v15 + 1u)];
-		uint v18 = byThread_2[(v15 + 2u)];
-		uint v19 = byThread_2[(v15 + 3u)];
-		uint v20 = byThread_2[(v15 + 4u)];
-		uint v21 = byThread_2[(v15 + 5u)];
-		uint v22 = byThread_2[(v15 + 6u)];
-		uint v23 = byThread_2[(v15 + 7u)];
-		byChunk_3[(uint)get_local_id(0)] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v16), as_int(v20)))), as_int(as_uint(max(as_int(v18), as_int(v22))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v17), as_int(v21)))), as_int(as_uint(max(as_int(v19), as_int(v23)))))))));
+	uint v11 = (1u * 64u);
+	for (uint v12 = (uint)get_local_id(0); v12 < v11; v12 += SPEC0) {
+		float v13 = values_0[(v12 * 4u)];
+		float v14 = values_0[((v12 * 4u) + 1u)];
+		float v15 = values_0[((v12 * 4u) + 2u)];
+		float v16 = values_0[((v12 * 4u) + 3u)];
+		byWord_2[v12] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v13) & 0x7fffffffu))))), as_int((as_uint(v14) & 0x7fffffffu))))), as_int((as_uint(v15) & 0x7fffffffu))))), as_int((as_uint(v16) & 0x7fffffffu))));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	uint v24 = byChunk_3[((uint)get_local_id(0) / 8u)];
-	uint v25 = byChunk_3[0u];
-	uint v26 = byChunk_3[(0u + 1u)];
-	uint v27 = byChunk_3[(0u + 2u)];
-	uint v28 = byChunk_3[(0u + 3u)];
-	uint v29 = byChunk_3[(0u + 4u)];
-	uint v30 = byChunk_3[(0u + 5u)];
-	uint v31 = byChunk_3[(0u + 6u)];
-	uint v32 = byChunk_3[(0u + 7u)];
-	if ((Operands1 != 0xffffffffu)) {
-		uint v33 = ((Width + 255u) / 256u);
-		uint v34 = ((FirstGroup + (uint)get_group_id(0)) / v33);
-		uint v35 = ((FirstGroup + (uint)get_group_id(0)) % v33);
-		float v36 = (as_float(v24) * 0x1.020408p-07f);
-		float v37 = max(v36, 0x1p-50f);
-		float v38 = as_float((0x7ef311c7u - as_uint(v37)));
-		float v39 = (v38 * (0x1p+01f - (v37 * v38)));
-		float v40 = (v39 * (0x1p+01f - (v37 * v39)));
-		float v41 = (v40 * (0x1p+01f - (v37 * v40)));
-		uint v42 = (as_uint(((v11 * v41) + 0x1.8p+23f)) - 0x4b400000u);
-		uint v43 = (as_uint(((v12 * v41) + 0x1.8p+23f)) - 0x4b400000u);
-		uint v44 = (as_uint(((v13 * v41) + 0x1.8p+23f)) - 0x4b400000u);
-		uint v45 = (as_uint(((v14 * v41) + 0x1.8p+23f)) - 0x4b400000u);
-		Scratch[(((Operands1 + ((v34 * v33) * 80u)) + (v35 * 64u)) + (uint)get_local_id(0))] = ((((0u | (v42 & 255u)) | ((v43 & 255u) << 8u)) | ((v44 & 255u) << 16u)) | ((v45 & 255u) << 24u));
-		sums_4[(uint)get_local_id(0)] = ((((0u + v42) + v43) + v44) + v45);
-	}
-	if ((Operands2 != 0xffffffffu)) {
-		uint v46 = ((Width + 255u) / 256u);
-		uint v47 = ((FirstGroup + (uint)get_group_id(0)) / v46);
-		uint v48 = ((FirstGroup + (uint)get_group_id(0)) % v46);
-		float v49 = (as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v25), as_int(v29)))), as_int(as_uint(max(as_int(v27), as_int(v31))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v26), as_int(v30)))), as_int(as_uint(max(as_int(v28), as_int(v32)))))))))) * 0x1.020408p-07f);
-		float v50 = max(v49, 0x1p-50f);
-		float v51 = as_float((0x7ef311c7u - as_uint(v50)));
-		float v52 = (v51 * (0x1p+01f - (v50 * v51)));
-		float v53 = (v52 * (0x1p+01f - (v50 * v52)));
-		float v54 = (v53 * (0x1p+01f - (v50 * v53)));
-		uint v55 = (as_uint(((v11 * v54) + 0x1.8p+23f)) - 0x4b400000u);
-		uint v56 = (as_uint(((v12 * v54) + 0x1.8p+23f)) - 0x4b400000u);
-		uint v57 = (as_uint(((v13 * v54) + 0x1.8p+23f)) - 0x4b400000u);
-		uint v58 = (as_uint(((v14 * v54) + 0x1.8p+23f)) - 0x4b400000u);
-		Scratch[(((Operands2 + ((v47 * v46) * 80u)) + (v48 * 64u)) + (uint)get_local_id(0))] = ((((0u | (v55 & 255u)) | ((v56 & 255u) << 8u)) | ((v57 & 255u) << 16u)) | ((v58 & 255u) << 24u));
-		sums_5[(uint)get_local_id(0)] = ((((0u + v55) + v56) + v57) + v58);
+	uint v17 = (1u * 8u);
+	for (uint v18 = (uint)get_local_id(0); v18 < v17; v18 += SPEC0) {
+		uint v19 = (v18 * 8u);
+		uint v20 = byWord_2[v19];
+		uint v21 = byWord_2[(v19 + 1u)];
+		uint v22 = byWord_2[(v19 + 2u)];
+		uint v23 = byWord_2[(v19 + 3u)];
+		uint v24 = byWord_2[(v19 + 4u)];
+		uint v25 = byWord_2[(v19 + 5u)];
+		uint v26 = byWord_2[(v19 + 6u)];
+		uint v27 = byWord_2[(v19 + 7u)];
+		byChunk_3[v18] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v20), as_int(v24)))), as_int(as_uint(max(as_int(v22), as_int(v26))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v21), as_int(v25)))), as_int(as_uint(max(as_int(v23), as_int(v27)))))))));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	if (((Operands1 != 0xffffffffu) && (((uint)get_local_id(0) % 8u) == 0u))) {
-		uint v59 = sums_4[(uint)get_local_id(0)];
-		uint v60 = sums_4[((uint)get_local_id(0) + 1u)];
-		uint v61 = sums_4[((uint)get_local_id(0) + 2u)];
-		uint v62 = sums_4[((uint)get_local_id(0) + 3u)];
-		uint v63 = sums_4[((uint)get_local_id(0) + 4u)];
-		uint v64 = sums_4[((uint)get_local_id(0) + 5u)];
-		uint v65 = sums_4[((uint)get_local_id(0) + 6u)];
-		uint v66 = sums_4[((uint)get_local_id(0) + 7u)];
-		uint v67 = ((Width + 255u) / 256u);
-		uint v68 = ((FirstGroup + (uint)get_group_id(0)) / v67);
-		uint v69 = ((FirstGroup + (uint)get_group_id(0)) % v67);
-		uint v70 = (((Operands1 + ((v68 * v67) * 80u)) + (v67 * 64u)) + (((v69 * 8u) + ((uint)get_local_id(0) / 8u)) * 2u));
-		float v71 = (as_float(v24) * 0x1.020408p-07f);
-		Scratch[v70] = as_uint(v71);
-		Scratch[(v70 + 1u)] = ((((((0u + v59) + v60) + v61) + v62) & 0xffffu) | (((((0u + v63) + v64) + v65) + v66) << 16u));
+	for (uint v28 = (uint)get_local_id(0); v28 < v11; v28 += SPEC0) {
+		sums_4[0u] = 0u;
+		if ((Operands1 != 0xffffffffu)) {
+			uint v29 = (v28 / 8u);
+			uint v30 = byChunk_3[v29];
+			float v31 = values_0[(v28 * 4u)];
+			float v32 = values_0[((v28 * 4u) + 1u)];
+			float v33 = values_0[((v28 * 4u) + 2u)];
+			float v34 = values_0[((v28 * 4u) + 3u)];
+			uint v35 = ((Width + 255u) / 256u);
+			uint v36 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v35));
+			uint v37 = ((FirstGroup + (uint)get_group_id(0)) % v35);
+			uint v38 = (v28 % 8u);
+			float v39 = max((as_float(v30) * 0x1.020408p-07f), 0x1p-50f);
+			float v40 = as_float((0x7ef311c7u - as_uint(v39)));
+			float v41 = (v40 * (0x1p+01f - (v39 * v40)));
+			float v42 = (v41 * (0x1p+01f - (v39 * v41)));
+			float v43 = (v42 * (0x1p+01f - (v39 * v42)));
+			uint v44 = (as_uint(((v31 * v43) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v45 = (as_uint(((v32 * v43) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v46 = (as_uint(((v33 * v43) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v47 = (as_uint(((v34 * v43) + 0x1.8p+23f)) - 0x4b400000u);
+			Scratch[(((Operands1 + ((((((v36 / 8u) * v35) + v37) * 80u) + ((v29 % 8u) * 8u)) * 8u)) + ((v36 % 8u) * 8u)) + (((v38 % 4u) * 2u) + (v38 / 4u)))] = ((((0u | (v44 & 255u)) | ((v45 & 255u) << 8u)) | ((v46 & 255u) << 16u)) | ((v47 & 255u) << 24u));
+			uint v48 = sums_4[0u];
+			sums_4[0u] = (v48 | (((((0u + v44) + v45) + v46) + v47) & 0xffffu));
+		}
+		if ((Operands2 != 0xffffffffu)) {
+			uint v49 = (v28 / 8u);
+			uint v50 = (v49 & 0xfffffff8u);
+			uint v51 = byChunk_3[v50];
+			uint v52 = byChunk_3[(v50 + 1u)];
+			uint v53 = byChunk_3[(v50 + 2u)];
+			uint v54 = byChunk_3[(v50 + 3u)];
+			uint v55 = byChunk_3[(v50 + 4u)];
+			uint v56 = byChunk_3[(v50 + 5u)];
+			uint v57 = byChunk_3[(v50 + 6u)];
+			uint v58 = byChunk_3[(v50 + 7u)];
+			float v59 = values_0[(v28 * 4u)];
+			float v60 = values_0[((v28 * 4u) + 1u)];
+			float v61 = values_0[((v28 * 4u) + 2u)];
+			float v62 = values_0[((v28 * 4u) + 3u)];
+			uint v63 = ((Width + 255u) / 256u);
+			uint v64 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v63));
+			uint v65 = ((FirstGroup + (uint)get_group_id(0)) % v63);
+			uint v66 = (v28 % 8u);
+			float v67 = max((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v51), as_int(v55)))), as_int(as_uint(max(as_int(v53), as_int(v57))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v52), as_int(v56)))), as_int(as_uint(max(as_int(v54), as_int(v58)))))))))) * 0x1.020408p-07f), 0x1p-50f);
+			float v68 = as_float((0x7ef311c7u - as_uint(v67)));
+			float v69 = (v68 * (0x1p+01f - (v67 * v68)));
+			float v70 = (v69 * (0x1p+01f - (v67 * v69)));
+			float v71 = (v70 * (0x1p+01f - (v67 * v70)));
+			uint v72 = (as_uint(((v59 * v71) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v73 = (as_uint(((v60 * v71) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v74 = (as_uint(((v61 * v71) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v75 = (as_uint(((v62 * v71) + 0x1.8p+23f)) - 0x4b400000u);
+			Scratch[(((Operands2 + ((((((v64 / 8u) * v63) + v65) * 80u) + ((v49 % 8u) * 8u)) * 8u)) + ((v64 % 8u) * 8u)) + (((v66 % 4u) * 2u) + (v66 / 4u)))] = ((((0u | (v72 & 255u)) | ((v73 & 255u) << 8u)) | ((v74 & 255u) << 16u)) | ((v75 & 255u) << 24u));
+			uint v76 = sums_4[0u];
+			sums_4[0u] = (v76 | ((((((0u + v72) + v73) + v74) + v75) & 0xffffu) << 16u));
+		}
+		uint v77 = sums_4[0u];
+		byWord_2[v28] = v77;
 	}
-	if (((Operands2 != 0xffffffffu) && (((uint)get_local_id(0) % 8u) == 0u))) {
-		uint v72 = sums_5[(uint)get_local_id(0)];
-		uint v73 = sums_5[((uint)get_local_id(0) + 1u)];
-		uint v74 = sums_5[((uint)get_local_id(0) + 2u)];
-		uint v75 = sums_5[((uint)get_local_id(0) + 3u)];
-		uint v76 = sums_5[((uint)get_local_id(0) + 4u)];
-		uint v77 = sums_5[((uint)get_local_id(0) + 5u)];
-		uint v78 = sums_5[((uint)get_local_id(0) + 6u)];
-		uint v79 = sums_5[((uint)get_local_id(0) + 7u)];
-		uint v80 = ((Width + 255u) / 256u);
-		uint v81 = ((FirstGroup + (uint)get_group_id(0)) / v80);
-		uint v82 = ((FirstGroup + (uint)get_group_id(0)) % v80);
-		uint v83 = (((Operands2 + ((v81 * v80) * 80u)) + (v80 * 64u)) + (((v82 * 8u) + ((uint)get_local_id(0) / 8u)) * 2u));
-		float v84 = (as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v25), as_int(v29)))), as_int(as_uint(max(as_int(v27), as_int(v31))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v26), as_int(v30)))), as_int(as_uint(max(as_int(v28), as_int(v32)))))))))) * 0x1.020408p-07f);
-		Scratch[v83] = as_uint(v84);
-		Scratch[(v83 + 1u)] = ((((((0u + v72) + v73) + v74) + v75) & 0xffffu) | (((((0u + v76) + v77) + v78) + v79) << 16u));
+	barrier(CLK_LOCAL_MEM_FENCE);
+	for (uint v78 = (uint)get_local_id(0); v78 < v17; v78 += SPEC0) {
+		if ((Operands1 != 0xffffffffu)) {
+			uint v79 = byChunk_3[v78];
+			uint v80 = byWord_2[(v78 * 8u)];
+			uint v81 = byWord_2[((v78 * 8u) + 1u)];
+			uint v82 = byWord_2[((v78 * 8u) + 2u)];
+			uint v83 = byWord_2[((v78 * 8u) + 3u)];
+			uint v84 = byWord_2[((v78 * 8u) + 4u)];
+			uint v85 = byWord_2[((v78 * 8u) + 5u)];
+			uint v86 = byWord_2[((v78 * 8u) + 6u)];
+			uint v87 = byWord_2[((v78 * 8u) + 7u)];
+			uint v88 = ((Width + 255u) / 256u);
+			uint v89 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v88));
+			uint v90 = ((FirstGroup + (uint)get_group_id(0)) % v88);
+			uint v91 = (v78 % 8u);
+			Scratch[(((Operands1 + ((((((v89 / 8u) * v88) + v90) * 80u) + ((v91 * 2u) + 64u)) * 8u)) + ((v89 % 8u) * 2u)) + 0u)] = as_uint((as_float(v79) * 0x1.020408p-07f));
+			Scratch[(((Operands1 + ((((((v89 / 8u) * v88) + v90) * 80u) + ((v91 * 2u) + 64u)) * 8u)) + ((v89 % 8u) * 2u)) + 1u)] = as_uint(convert_float(as_int(((((((((0u + as_uint(as_int((v80 << 16u)) >> 16u)) + as_uint(as_int((v81 << 16u)) >> 16u)) + as_uint(as_int((v82 << 16u)) >> 16u)) + as_uint(as_int((v83 << 16u)) >> 16u)) + as_uint(as_int((v84 << 16u)) >> 16u)) + as_uint(as_int((v85 << 16u)) >> 16u)) + as_uint(as_int((v86 << 16u)) >> 16u)) + as_uint(as_int((v87 << 16u)) >> 16u)))));
+		}
+		uint v92 = (v78 % 8u);
+		if (((Operands2 != 0xffffffffu) && (v92 < 4u))) {
+			uint v93 = (v78 / 8u);
+			uint v94 = ((v93 * 16u) + (((v92 / 2u) * 8u) + (v92 % 2u)));
+			uint v95 = byWord_2[(v94 * 4u)];
+			uint v96 = byWord_2[((v94 * 4u) + 1u)];
+			uint v97 = byWord_2[((v94 * 4u) + 2u)];
+			uint v98 = byWord_2[((v94 * 4u) + 3u)];
+			uint v99 = ((v93 * 16u) + ((((v92 / 2u) * 8u) + (v92 % 2u)) + 2u));
+			uint v100 = byWord_2[(v99 * 4u)];
+			uint v101 = byWord_2[((v99 * 4u) + 1u)];
+			uint v102 = byWord_2[((v99 * 4u) + 2u)];
+			uint v103 = byWord_2[((v99 * 4u) + 3u)];
+			uint v104 = ((v93 * 16u) + ((((v92 / 2u) * 8u) + (v92 % 2u)) + 4u));
+			uint v105 = byWord_2[(v104 * 4u)];
+			uint v106 = byWord_2[((v104 * 4u) + 1u)];
+			uint v107 = byWord_2[((v104 * 4u) + 2u)];
+			uint v108 = byWord_2[((v104 * 4u) + 3u)];
+			uint v109 = ((v93 * 16u) + ((((v92 / 2u) * 8u) + (v92 % 2u)) + 6u));
+			uint v110 = byWord_2[(v109 * 4u)];
+			uint v111 = byWord_2[((v109 * 4u) + 1u)];
+			uint v112 = byWord_2[((v109 * 4u) + 2u)];
+			uint v113 = byWord_2[((v109 * 4u) + 3u)];
+			uint v114 = ((Width + 255u) / 256u);
+			uint v115 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v114));
+			uint v116 = ((FirstGroup + (uint)get_group_id(0)) % v114);
+			uint v117 = ((((0u + as_uint(as_int(v95) >> 16u)) + as_uint(as_int(v96) >> 16u)) + as_uint(as_int(v97) >> 16u)) + as_uint(as_int(v98) >> 16u));
+			uint v118 = ((((0u + as_uint(as_int(v100) >> 16u)) + as_uint(as_int(v101) >> 16u)) + as_uint(as_int(v102) >> 16u)) + as_uint(as_int(v103) >> 16u));
+			uint v119 = ((((0u + as_uint(as_int(v105) >> 16u)) + as_uint(as_int(v106) >> 16u)) + as_uint(as_int(v107) >> 16u)) + as_uint(as_int(v108) >> 16u));
+			uint v120 = ((((0u + as_uint(as_int(v110) >> 16u)) + as_uint(as_int(v111) >> 16u)) + as_uint(as_int(v112) >> 16u)) + as_uint(as_int(v113) >> 16u));
+			Scratch[(((Operands2 + ((((((v115 / 8u) * v114) + v116) * 80u) + ((v92 & 0xfffffffcu) + 72u)) * 8u)) + ((v115 % 8u) * 4u)) + (v92 % 4u))] = ((((0u | (v117 & 127u)) | ((v118 & 127u) << 8u)) | ((v119 & 127u) << 16u)) | ((v120 & 127u) << 24u));
+			uint v121 = (v92 + 4u);
+			Scratch[(((Operands2 + ((((((v115 / 8u) * v114) + v116) * 80u) + ((v121 & 0xfffffffcu) + 72u)) * 8u)) + ((v115 % 8u) * 4u)) + (v121 % 4u))] = ((((0u | ((v117 >> 7u) & 255u)) | (((v118 >> 7u) & 255u) << 8u)) | (((v119 >> 7u) & 255u) << 16u)) | (((v120 >> 7u) & 255u) << 24u));
+			if ((v92 < 2u)) {
+				uint v122 = ((v93 * 8u) + (v92 * 4u));
+				uint v123 = byWord_2[(v122 * 8u)];
+				uint v124 = byWord_2[((v122 * 8u) + 1u)];
+				uint v125 = byWord_2[((v122 * 8u) + 2u)];
+				uint v126 = byWord_2[((v122 * 8u) + 3u)];
+				uint v127 = byWord_2[((v122 * 8u) + 4u)];
+				uint v128 = byWord_2[((v122 * 8u) + 5u)];
+				uint v129 = byWord_2[((v122 * 8u) + 6u)];
+				uint v130 = byWord_2[((v122 * 8u) + 7u)];
+				uint v131 = ((v93 * 8u) + ((v92 * 4u) + 1u));
+				uint v132 = byWord_2[(v131 * 8u)];
+				uint v133 = byWord_2[((v131 * 8u) + 1u)];
+				uint v134 = byWord_2[((v131 * 8u) + 2u)];
+				uint v135 = byWord_2[((v131 * 8u) + 3u)];
+				uint v136 = byWord_2[((v131 * 8u) + 4u)];
+				uint v137 = byWord_2[((v131 * 8u) + 5u)];
+				uint v138 = byWord_2[((v131 * 8u) + 6u)];
+				uint v139 = byWord_2[((v131 * 8u) + 7u)];
+				uint v140 = ((v93 * 8u) + ((v92 * 4u) + 2u));
+				uint v141 = byWord_2[(v140 * 8u)];
+				uint v142 = byWord_2[((v140 * 8u) + 1u)];
+				uint v143 = byWord_2[((v140 * 8u) + 2u)];
+				uint v144 = byWord_2[((v140 * 8u) + 3u)];
+				uint v145 = byWord_2[((v140 * 8u) + 4u)];
+				uint v146 = byWord_2[((v140 * 8u) + 5u)];
+				uint v147 = byWord_2[((v140 * 8u) + 6u)];
+				uint v148 = byWord_2[((v140 * 8u) + 7u)];
+				uint v149 = ((v93 * 8u) + ((v92 * 4u) + 3u));
+				uint v150 = byWord_2[(v149 * 8u)];
+				uint v151 = byWord_2[((v149 * 8u) + 1u)];
+				uint v152 = byWord_2[((v149 * 8u) + 2u)];
+				uint v153 = byWord_2[((v149 * 8u) + 3u)];
+				uint v154 = byWord_2[((v149 * 8u) + 4u)];
+				uint v155 = byWord_2[((v149 * 8u) + 5u)];
+				uint v156 = byWord_2[((v149 * 8u) + 6u)];
+				uint v157 = byWord_2[((v149 * 8u) + 7u)];
+				uint v158 = ((((((((0u + as_uint(as_int(v123) >> 16u)) + as_uint(as_int(v124) >> 16u)) + as_uint(as_int(v125) >> 16u)) + as_uint(as_int(v126) >> 16u)) + as_uint(as_int(v127) >> 16u)) + as_uint(as_int(v128) >> 16u)) + as_uint(as_int(v129) >> 16u)) + as_uint(as_int(v130) >> 16u));
+				uint v159 = ((((((((0u + as_uint(as_int(v132) >> 16u)) + as_uint(as_int(v133) >> 16u)) + as_uint(as_int(v134) >> 16u)) + as_uint(as_int(v135) >> 16u)) + as_uint(as_int(v136) >> 16u)) + as_uint(as_int(v137) >> 16u)) + as_uint(as_int(v138) >> 16u)) + as_uint(as_int(v139) >> 16u));
+				uint v160 = ((((((((0u + as_uint(as_int(v141) >> 16u)) + as_uint(as_int(v142) >> 16u)) + as_uint(as_int(v143) >> 16u)) + as_uint(as_int(v144) >> 16u)) + as_uint(as_int(v145) >> 16u)) + as_uint(as_int(v146) >> 16u)) + as_uint(as_int(v147) >> 16u)) + as_uint(as_int(v148) >> 16u));
+				uint v161 = ((((((((0u + as_uint(as_int(v150) >> 16u)) + as_uint(as_int(v151) >> 16u)) + as_uint(as_int(v152) >> 16u)) + as_uint(as_int(v153) >> 16u)) + as_uint(as_int(v154) >> 16u)) + as_uint(as_int(v155) >> 16u)) + as_uint(as_int(v156) >> 16u)) + as_uint(as_int(v157) >> 16u));
+				Scratch[(((Operands2 + ((((((v115 / 8u) * v114) + v116) * 80u) + ((v92 & 0xfffffffcu) + 68u)) * 8u)) + ((v115 % 8u) * 4u)) + (v92 % 4u))] = ((((0u | (v158 & 127u)) | ((v159 & 127u) << 8u)) | ((v160 & 127u) << 16u)) | ((v161 & 127u) << 24u));
+				uint v162 = (v92 + 2u);
+				Scratch[(((Operands2 + ((((((v115 / 8u) * v114) + v116) * 80u) + ((v162 & 0xfffffffcu) + 68u)) * 8u)) + ((v115 % 8u) * 4u)) + (v162 % 4u))] = ((((0u | ((v158 >> 7u) & 255u)) | (((v159 >> 7u) & 255u) << 8u)) | (((v160 >> 7u) & 255u) << 16u)) | (((v161 >> 7u) & 255u) << 24u));
+			}
+			if ((v92 == 0u)) {
+				uint v163 = (v78 & 0xfffffff8u);
+				uint v164 = byChunk_3[v163];
+				uint v165 = byChunk_3[(v163 + 1u)];
+				uint v166 = byChunk_3[(v163 + 2u)];
+				uint v167 = byChunk_3[(v163 + 3u)];
+				uint v168 = byChunk_3[(v163 + 4u)];
+				uint v169 = byChunk_3[(v163 + 5u)];
+				uint v170 = byChunk_3[(v163 + 6u)];
+				uint v171 = byChunk_3[(v163 + 7u)];
+				Scratch[(((Operands2 + ((((((v115 / 8u) * v114) + v116) * 80u) + 64u) * 8u)) + (v115 % 8u)) + 0u)] = as_uint((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v164), as_int(v168)))), as_int(as_uint(max(as_int(v166), as_int(v170))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v165), as_int(v169)))), as_int(as_uint(max(as_int(v167), as_int(v171)))))))))) * 0x1.020408p-07f));
+			}
+		}
 	}
 }

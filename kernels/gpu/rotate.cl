@@ -8,22 +8,16 @@
 #define add_exact(a, b, sum) ((a) * (b) + (sum))
 #endif
 
-#if defined(PACKED_DOT) && defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
-#define packed_dot(x, y) as_uint(dot_4x8packed_ss_int(x, y))
-#else
-#define packed_dot(x, y) plain_dot(x, y)
-#endif
-
-uint plain_dot(uint x, uint y) { return ((((as_uint(as_int((x << 24u)) >> 24u) * as_uint(as_int((y << 24u)) >> 24u)) + (as_uint(as_int((x << 16u)) >> 24u) * as_uint(as_int((y << 16u)) >> 24u))) + (as_uint(as_int((x << 8u)) >> 24u) * as_uint(as_int((y << 8u)) >> 24u))) + (as_uint(as_int(x) >> 24u) * as_uint(as_int(y) >> 24u))); }
+float from_half(ushort bits) { return vload_half(0, (const private half *)&bits); }
 
 // Rotate is ref.Rotate. For each row and each of Heads, it takes a work-group
 // for each query head, and one for the key and the value.
-kernel __attribute__((reqd_work_group_size(64, 1, 1)))
+kernel __attribute__((reqd_work_group_size(SPEC0, 1, 1)))
 void Rotate(
 	global uint *Scratch,
-	global const uint *Gains,
 	global uint *Keys,
 	global uint *Values,
+	global const uint *Gains,
 	uint FirstGroup,
 	uint CellWords,
 	uint Slots,
@@ -33,215 +27,201 @@ void Rotate(
 	uint FirstHead,
 	uint Heads,
 	uint Plane,
-	uint Records,
+	uint Epsilon,
+	uint Inverse,
 	uint Turns,
-	uint Out,
-	uint Query,
+	uint Rotated,
+	uint RawQuery,
 	uint Key,
 	uint Value,
 	uint QueryGain,
 	uint KeyGain,
 	uint QueryScale,
-	uint Epsilon,
-	uint Inverse) {
-	private float squares_0[1];
-	local float lanes_1[64];
-	local float folded_2[8];
-	private float normed_3[1];
+	uint Records) {
+	local float lanes_0[64] __attribute__((aligned(16)));
+	local float folded_1[8] __attribute__((aligned(16)));
+	private float squares_2[1];
+	private float loaded_3[SPEC1];
 	private float normed_4[1];
 	private float normed_5[1];
 	private float normed_6[1];
-	squares_0[0u] = 0x0p+00f;
-	for (uint v1 = (uint)get_local_id(0); v1 < HeadDim; v1 += 512u) {
-		float v2 = squares_0[0u];
-		uint v3 = ((FirstGroup + (uint)get_group_id(0)) % (Ratio + 1u));
-		bool v4 = (v3 < Ratio);
-		uint v5 = ((FirstGroup + (uint)get_group_id(0)) / (Ratio + 1u));
-		uint v6 = (v5 / Heads);
-		uint v7 = (v5 % Heads);
-		uint v8 = ((((((v6 * KVHeads) + FirstHead) + v7) * Ratio) + v3) * HeadDim);
-		uint v9 = ((((v6 * KVHeads) + FirstHead) + v7) * HeadDim);
-		uint v10 = (v4 ? (Query + v8) : (Key + v9));
-		uint v11 = Scratch[(v10 + min(v1, (HeadDim + 0xffffffffu)))];
-		uint v12 = (v1 + 64u);
-		uint v13 = Scratch[(v10 + min(v12, (HeadDim + 0xffffffffu)))];
-		uint v14 = (v1 + 128u);
-		uint v15 = Scratch[(v10 + min(v14, (HeadDim + 0xffffffffu)))];
-		uint v16 = (v1 + 192u);
-		uint v17 = Scratch[(v10 + min(v16, (HeadDim + 0xffffffffu)))];
-		uint v18 = (v1 + 256u);
-		uint v19 = Scratch[(v10 + min(v18, (HeadDim + 0xffffffffu)))];
-		uint v20 = (v1 + 320u);
-		uint v21 = Scratch[(v10 + min(v20, (HeadDim + 0xffffffffu)))];
-		uint v22 = (v1 + 384u);
-		uint v23 = Scratch[(v10 + min(v22, (HeadDim + 0xffffffffu)))];
-		uint v24 = (v1 + 448u);
-		uint v25 = Scratch[(v10 + min(v24, (HeadDim + 0xffffffffu)))];
-		float v26 = ((v1 < HeadDim) ? as_float(v11) : 0x0p+00f);
-		float v27 = ((v12 < HeadDim) ? as_float(v13) : 0x0p+00f);
-		float v28 = ((v14 < HeadDim) ? as_float(v15) : 0x0p+00f);
-		float v29 = ((v16 < HeadDim) ? as_float(v17) : 0x0p+00f);
-		float v30 = ((v18 < HeadDim) ? as_float(v19) : 0x0p+00f);
-		float v31 = ((v20 < HeadDim) ? as_float(v21) : 0x0p+00f);
-		float v32 = ((v22 < HeadDim) ? as_float(v23) : 0x0p+00f);
-		float v33 = ((v24 < HeadDim) ? as_float(v25) : 0x0p+00f);
-		squares_0[0u] = ((((((((v2 + (v26 * v26)) + (v27 * v27)) + (v28 * v28)) + (v29 * v29)) + (v30 * v30)) + (v31 * v31)) + (v32 * v32)) + (v33 * v33));
+	private float normed_7[1];
+	uint v1 = ((FirstGroup + (uint)get_group_id(0)) / (Ratio + 1u));
+	uint v2 = (v1 / Heads);
+	uint v3 = Scratch[((Records + (v2 * 8u)) + 4u)];
+	if (((uint)get_local_id(0) < 64u)) {
+		squares_2[0u] = 0x0p+00f;
+		for (uint v4 = (uint)get_local_id(0); v4 < HeadDim; v4 += (SPEC1 * 64u)) {
+			#pragma unroll
+			for (uint v5 = 0u; v5 < SPEC1; v5 += 1u) {
+				uint v6 = ((FirstGroup + (uint)get_group_id(0)) % (Ratio + 1u));
+				bool v7 = (v6 < Ratio);
+				uint v8 = (v1 % Heads);
+				uint v9 = ((((((v2 * KVHeads) + FirstHead) + v8) * Ratio) + v6) * HeadDim);
+				uint v10 = (v7 ? (RawQuery + v9) : (Key + ((((v2 * KVHeads) + FirstHead) + v8) * HeadDim)));
+				uint v11 = Scratch[(v10 + min((v4 + (v5 * 64u)), (HeadDim + 0xffffffffu)))];
+				loaded_3[v5] = as_float(v11);
+			}
+			#pragma unroll
+			for (uint v12 = 0u; v12 < SPEC1; v12 += 1u) {
+				float v13 = loaded_3[v12];
+				float v14 = squares_2[0u];
+				float v15 = (((v4 + (v12 * 64u)) < HeadDim) ? v13 : 0x0p+00f);
+				squares_2[0u] = (v14 + (v15 * v15));
+			}
+		}
+		float v16 = squares_2[0u];
+		lanes_0[(uint)get_local_id(0)] = v16;
 	}
-	float v34 = squares_0[0u];
-	lanes_1[(uint)get_local_id(0)] = v34;
 	barrier(CLK_LOCAL_MEM_FENCE);
 	if (((uint)get_local_id(0) < 8u)) {
-		float v35 = lanes_1[(uint)get_local_id(0)];
-		float v36 = lanes_1[((uint)get_local_id(0) + 8u)];
-		float v37 = lanes_1[((uint)get_local_id(0) + 16u)];
-		float v38 = lanes_1[((uint)get_local_id(0) + 24u)];
-		float v39 = lanes_1[((uint)get_local_id(0) + 32u)];
-		float v40 = lanes_1[((uint)get_local_id(0) + 40u)];
-		float v41 = lanes_1[((uint)get_local_id(0) + 48u)];
-		float v42 = lanes_1[((uint)get_local_id(0) + 56u)];
-		folded_2[(uint)get_local_id(0)] = (((v35 + v39) + (v37 + v41)) + ((v36 + v40) + (v38 + v42)));
+		float v17 = lanes_0[(uint)get_local_id(0)];
+		float v18 = lanes_0[((uint)get_local_id(0) + 8u)];
+		float v19 = lanes_0[((uint)get_local_id(0) + 16u)];
+		float v20 = lanes_0[((uint)get_local_id(0) + 24u)];
+		float v21 = lanes_0[((uint)get_local_id(0) + 32u)];
+		float v22 = lanes_0[((uint)get_local_id(0) + 40u)];
+		float v23 = lanes_0[((uint)get_local_id(0) + 48u)];
+		float v24 = lanes_0[((uint)get_local_id(0) + 56u)];
+		folded_1[(uint)get_local_id(0)] = (((v17 + v21) + (v19 + v23)) + ((v18 + v22) + (v20 + v24)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	float v43 = folded_2[0u];
-	float v44 = folded_2[(0u + 1u)];
-	float v45 = folded_2[(0u + 2u)];
-	float v46 = folded_2[(0u + 3u)];
-	float v47 = folded_2[(0u + 4u)];
-	float v48 = folded_2[(0u + 5u)];
-	float v49 = folded_2[(0u + 6u)];
-	float v50 = folded_2[(0u + 7u)];
-	for (uint v51 = (uint)get_local_id(0); v51 < (HeadDim / 2u); v51 += 64u) {
-		uint v52 = ((FirstGroup + (uint)get_group_id(0)) % (Ratio + 1u));
-		bool v53 = (v52 < Ratio);
-		uint v54 = ((FirstGroup + (uint)get_group_id(0)) / (Ratio + 1u));
-		uint v55 = (v54 / Heads);
-		uint v56 = (v54 % Heads);
-		uint v57 = ((((((v55 * KVHeads) + FirstHead) + v56) * Ratio) + v52) * HeadDim);
-		uint v58 = ((((v55 * KVHeads) + FirstHead) + v56) * HeadDim);
-		uint v59 = (v53 ? (Query + v57) : (Key + v58));
-		uint v60 = (v51 * 2u);
-		uint v61 = (HeadDim / 2u);
-		uint v62 = (v60 % v61);
-		uint v63 = Scratch[(v59 + v62)];
-		normed_3[0u] = as_float(v63);
-		uint v64 = (v53 ? QueryGain : KeyGain);
-		if ((v64 != 0xffffffffu)) {
-			float v65 = normed_3[0u];
-			uint v66 = Gains[(v64 + v62)];
-			float v67 = (as_float(Epsilon) + ((((v43 + v47) + (v45 + v49)) + ((v44 + v48) + (v46 + v50))) * as_float(Inverse)));
-			float v68 = as_float((0x5f375a86u - (as_uint(v67) >> 1u)));
-			float v69 = (0x1p-01f * v67);
-			float v70 = (v68 * (0x1.8p+00f - ((v69 * v68) * v68)));
-			float v71 = (v70 * (0x1.8p+00f - ((v69 * v70) * v70)));
-			float v72 = (v71 * (0x1.8p+00f - ((v69 * v71) * v71)));
-			float v73 = ((v65 * v72) * as_float(v66));
-			uint v74 = (as_uint(v73) & 0x7fffffffu);
-			normed_3[0u] = as_float(((v74 < 0x2b800000u) ? 0u : (min(v74, 0x53800000u) | (as_uint(v73) & 0x80000000u))));
+	float v25 = folded_1[0u];
+	float v26 = folded_1[(0u + 1u)];
+	float v27 = folded_1[(0u + 2u)];
+	float v28 = folded_1[(0u + 3u)];
+	float v29 = folded_1[(0u + 4u)];
+	float v30 = folded_1[(0u + 5u)];
+	float v31 = folded_1[(0u + 6u)];
+	float v32 = folded_1[(0u + 7u)];
+	for (uint v33 = (uint)get_local_id(0); v33 < (HeadDim / 2u); v33 += SPEC0) {
+		uint v34 = ((FirstGroup + (uint)get_group_id(0)) % (Ratio + 1u));
+		bool v35 = (v34 < Ratio);
+		uint v36 = (v1 % Heads);
+		uint v37 = ((((((v2 * KVHeads) + FirstHead) + v36) * Ratio) + v34) * HeadDim);
+		uint v38 = (v35 ? (RawQuery + v37) : (Key + ((((v2 * KVHeads) + FirstHead) + v36) * HeadDim)));
+		uint v39 = (v33 * 2u);
+		uint v40 = (HeadDim / 2u);
+		uint v41 = ((v39 < v40) ? v39 : (v39 - v40));
+		uint v42 = Scratch[(v38 + v41)];
+		normed_4[0u] = as_float(v42);
+		uint v43 = (v35 ? QueryGain : KeyGain);
+		if ((v43 != 0xffffffffu)) {
+			float v44 = normed_4[0u];
+			uint v45 = Gains[(v43 + v41)];
+			float v46 = (as_float(Epsilon) + ((((v25 + v29) + (v27 + v31)) + ((v26 + v30) + (v28 + v32))) * as_float(Inverse)));
+			float v47 = as_float((0x5f375a86u - (as_uint(v46) >> 1u)));
+			float v48 = (0x1p-01f * v46);
+			float v49 = (v47 * (0x1.8p+00f - ((v48 * v47) * v47)));
+			float v50 = (v49 * (0x1.8p+00f - ((v48 * v49) * v49)));
+			float v51 = (v50 * (0x1.8p+00f - ((v48 * v50) * v50)));
+			float v52 = ((v44 * v51) * as_float(v45));
+			uint v53 = (as_uint(v52) & 0x7fffffffu);
+			normed_4[0u] = as_float(((v53 < 0x2b800000u) ? 0u : (min(v53, 0x53800000u) | (as_uint(v52) & 0x80000000u))));
 		}
-		float v75 = normed_3[0u];
-		uint v76 = (v61 + v62);
-		uint v77 = Scratch[(v59 + v76)];
-		normed_4[0u] = as_float(v77);
-		if ((v64 != 0xffffffffu)) {
-			float v78 = normed_4[0u];
-			uint v79 = Gains[(v64 + v76)];
-			float v80 = (as_float(Epsilon) + ((((v43 + v47) + (v45 + v49)) + ((v44 + v48) + (v46 + v50))) * as_float(Inverse)));
-			float v81 = as_float((0x5f375a86u - (as_uint(v80) >> 1u)));
-			float v82 = (0x1p-01f * v80);
-			float v83 = (v81 * (0x1.8p+00f - ((v82 * v81) * v81)));
-			float v84 = (v83 * (0x1.8p+00f - ((v82 * v83) * v83)));
-			float v85 = (v84 * (0x1.8p+00f - ((v82 * v84) * v84)));
-			float v86 = ((v78 * v85) * as_float(v79));
-			uint v87 = (as_uint(v86) & 0x7fffffffu);
-			normed_4[0u] = as_float(((v87 < 0x2b800000u) ? 0u : (min(v87, 0x53800000u) | (as_uint(v86) & 0x80000000u))));
+		float v54 = normed_4[0u];
+		uint v55 = (v40 + v41);
+		uint v56 = Scratch[(v38 + v55)];
+		normed_5[0u] = as_float(v56);
+		if ((v43 != 0xffffffffu)) {
+			float v57 = normed_5[0u];
+			uint v58 = Gains[(v43 + v55)];
+			float v59 = (as_float(Epsilon) + ((((v25 + v29) + (v27 + v31)) + ((v26 + v30) + (v28 + v32))) * as_float(Inverse)));
+			float v60 = as_float((0x5f375a86u - (as_uint(v59) >> 1u)));
+			float v61 = (0x1p-01f * v59);
+			float v62 = (v60 * (0x1.8p+00f - ((v61 * v60) * v60)));
+			float v63 = (v62 * (0x1.8p+00f - ((v61 * v62) * v62)));
+			float v64 = (v63 * (0x1.8p+00f - ((v61 * v63) * v63)));
+			float v65 = ((v57 * v64) * as_float(v58));
+			uint v66 = (as_uint(v65) & 0x7fffffffu);
+			normed_5[0u] = as_float(((v66 < 0x2b800000u) ? 0u : (min(v66, 0x53800000u) | (as_uint(v65) & 0x80000000u))));
 		}
-		float v88 = normed_4[0u];
-		uint v89 = ((Turns + (v55 * HeadDim)) + v62);
-		uint v90 = Scratch[v89];
-		uint v91 = Scratch[(v89 + v61)];
-		uint v92 = (v60 + 1u);
-		uint v93 = (HeadDim / 2u);
-		uint v94 = (v92 % v93);
-		uint v95 = Scratch[(v59 + v94)];
-		normed_5[0u] = as_float(v95);
-		if ((v64 != 0xffffffffu)) {
-			float v96 = normed_5[0u];
-			uint v97 = Gains[(v64 + v94)];
-			float v98 = (as_float(Epsilon) + ((((v43 + v47) + (v45 + v49)) + ((v44 + v48) + (v46 + v50))) * as_float(Inverse)));
-			float v99 = as_float((0x5f375a86u - (as_uint(v98) >> 1u)));
-			float v100 = (0x1p-01f * v98);
-			float v101 = (v99 * (0x1.8p+00f - ((v100 * v99) * v99)));
-			float v102 = (v101 * (0x1.8p+00f - ((v100 * v101) * v101)));
-			float v103 = (v102 * (0x1.8p+00f - ((v100 * v102) * v102)));
-			float v104 = ((v96 * v103) * as_float(v97));
+		float v67 = normed_5[0u];
+		uint v68 = ((Turns + (v2 * HeadDim)) + v41);
+		uint v69 = Scratch[v68];
+		uint v70 = Scratch[(v68 + v40)];
+		uint v71 = ((v33 * 2u) + 1u);
+		uint v72 = (HeadDim / 2u);
+		uint v73 = ((v71 < v72) ? v71 : (v71 - v72));
+		uint v74 = Scratch[(v38 + v73)];
+		normed_6[0u] = as_float(v74);
+		if ((v43 != 0xffffffffu)) {
+			float v75 = normed_6[0u];
+			uint v76 = Gains[(v43 + v73)];
+			float v77 = (as_float(Epsilon) + ((((v25 + v29) + (v27 + v31)) + ((v26 + v30) + (v28 + v32))) * as_float(Inverse)));
+			float v78 = as_float((0x5f375a86u - (as_uint(v77) >> 1u)));
+			float v79 = (0x1p-01f * v77);
+			float v80 = (v78 * (0x1.8p+00f - ((v79 * v78) * v78)));
+			float v81 = (v80 * (0x1.8p+00f - ((v79 * v80) * v80)));
+			float v82 = (v81 * (0x1.8p+00f - ((v79 * v81) * v81)));
+			float v83 = ((v75 * v82) * as_float(v76));
+			uint v84 = (as_uint(v83) & 0x7fffffffu);
+			normed_6[0u] = as_float(((v84 < 0x2b800000u) ? 0u : (min(v84, 0x53800000u) | (as_uint(v83) & 0x80000000u))));
+		}
+		float v85 = normed_6[0u];
+		uint v86 = (v72 + v73);
+		uint v87 = Scratch[(v38 + v86)];
+		normed_7[0u] = as_float(v87);
+		if ((v43 != 0xffffffffu)) {
+			float v88 = normed_7[0u];
+			uint v89 = Gains[(v43 + v86)];
+			float v90 = (as_float(Epsilon) + ((((v25 + v29) + (v27 + v31)) + ((v26 + v30) + (v28 + v32))) * as_float(Inverse)));
+			float v91 = as_float((0x5f375a86u - (as_uint(v90) >> 1u)));
+			float v92 = (0x1p-01f * v90);
+			float v93 = (v91 * (0x1.8p+00f - ((v92 * v91) * v91)));
+			float v94 = (v93 * (0x1.8p+00f - ((v92 * v93) * v93)));
+			float v95 = (v94 * (0x1.8p+00f - ((v92 * v94) * v94)));
+			float v96 = ((v88 * v95) * as_float(v89));
+			uint v97 = (as_uint(v96) & 0x7fffffffu);
+			normed_7[0u] = as_float(((v97 < 0x2b800000u) ? 0u : (min(v97, 0x53800000u) | (as_uint(v96) & 0x80000000u))));
+		}
+		float v98 = normed_7[0u];
+		uint v99 = ((Turns + (v2 * HeadDim)) + v73);
+		uint v100 = Scratch[v99];
+		uint v101 = Scratch[(v99 + v72)];
+		if (v35) {
+			float v102 = as_float(v69);
+			float v103 = as_float(v70);
+			float v104 = ((v39 < v40) ? ((v54 * v102) - (v67 * v103)) : ((v54 * v103) + (v67 * v102)));
 			uint v105 = (as_uint(v104) & 0x7fffffffu);
-			normed_5[0u] = as_float(((v105 < 0x2b800000u) ? 0u : (min(v105, 0x53800000u) | (as_uint(v104) & 0x80000000u))));
+			float v106 = as_float(((v105 < 0x2b800000u) ? 0u : (min(v105, 0x53800000u) | (as_uint(v104) & 0x80000000u))));
+			float v107 = as_float(QueryScale);
+			float v108 = (v106 * v107);
+			uint v109 = (as_uint(v108) & 0x7fffffffu);
+			Scratch[((Rotated + v37) + (v33 * 2u))] = ((((v109 < 0x2b800000u) ? 0u : (min(v109, 0x53800000u) | (as_uint(v108) & 0x80000000u))) + 1024u) & 0xfffff800u);
+			float v110 = as_float(v100);
+			float v111 = as_float(v101);
+			float v112 = ((v71 < v72) ? ((v85 * v110) - (v98 * v111)) : ((v85 * v111) + (v98 * v110)));
+			uint v113 = (as_uint(v112) & 0x7fffffffu);
+			float v114 = as_float(((v113 < 0x2b800000u) ? 0u : (min(v113, 0x53800000u) | (as_uint(v112) & 0x80000000u))));
+			float v115 = (v114 * v107);
+			uint v116 = (as_uint(v115) & 0x7fffffffu);
+			Scratch[(((Rotated + v37) + (v33 * 2u)) + 1u)] = ((((v116 < 0x2b800000u) ? 0u : (min(v116, 0x53800000u) | (as_uint(v115) & 0x80000000u))) + 1024u) & 0xfffff800u);
 		}
-		float v106 = normed_5[0u];
-		uint v107 = (v93 + v94);
-		uint v108 = Scratch[(v59 + v107)];
-		normed_6[0u] = as_float(v108);
-		if ((v64 != 0xffffffffu)) {
-			float v109 = normed_6[0u];
-			uint v110 = Gains[(v64 + v107)];
-			float v111 = (as_float(Epsilon) + ((((v43 + v47) + (v45 + v49)) + ((v44 + v48) + (v46 + v50))) * as_float(Inverse)));
-			float v112 = as_float((0x5f375a86u - (as_uint(v111) >> 1u)));
-			float v113 = (0x1p-01f * v111);
-			float v114 = (v112 * (0x1.8p+00f - ((v113 * v112) * v112)));
-			float v115 = (v114 * (0x1.8p+00f - ((v113 * v114) * v114)));
-			float v116 = (v115 * (0x1.8p+00f - ((v113 * v115) * v115)));
-			float v117 = ((v109 * v116) * as_float(v110));
-			uint v118 = (as_uint(v117) & 0x7fffffffu);
-			normed_6[0u] = as_float(((v118 < 0x2b800000u) ? 0u : (min(v118, 0x53800000u) | (as_uint(v117) & 0x80000000u))));
-		}
-		float v119 = normed_6[0u];
-		uint v120 = ((Turns + (v55 * HeadDim)) + v94);
-		uint v121 = Scratch[v120];
-		uint v122 = Scratch[(v120 + v93)];
-		if (v53) {
-			float v123 = as_float(v90);
-			float v124 = as_float(v91);
-			float v125 = ((v60 < v61) ? ((v75 * v123) - (v88 * v124)) : ((v75 * v124) + (v88 * v123)));
-			uint v126 = (as_uint(v125) & 0x7fffffffu);
-			float v127 = as_float(((v126 < 0x2b800000u) ? 0u : (min(v126, 0x53800000u) | (as_uint(v125) & 0x80000000u))));
-			float v128 = as_float(QueryScale);
-			float v129 = (v127 * v128);
-			uint v130 = (as_uint(v129) & 0x7fffffffu);
-			Scratch[((Out + v57) + v60)] = ((((v130 < 0x2b800000u) ? 0u : (min(v130, 0x53800000u) | (as_uint(v129) & 0x80000000u))) + 1024u) & 0xfffff800u);
-			float v131 = as_float(v121);
-			float v132 = as_float(v122);
-			float v133 = ((v92 < v93) ? ((v106 * v131) - (v119 * v132)) : ((v106 * v132) + (v119 * v131)));
-			uint v134 = (as_uint(v133) & 0x7fffffffu);
-			float v135 = as_float(((v134 < 0x2b800000u) ? 0u : (min(v134, 0x53800000u) | (as_uint(v133) & 0x80000000u))));
-			float v136 = (v135 * v128);
-			uint v137 = (as_uint(v136) & 0x7fffffffu);
-			Scratch[(((Out + v57) + v60) + 1u)] = ((((v137 < 0x2b800000u) ? 0u : (min(v137, 0x53800000u) | (as_uint(v136) & 0x80000000u))) + 1024u) & 0xfffff800u);
-		}
-		if ((v52 == Ratio)) {
-			uint v138 = Scratch[((Records + (v55 * 8u)) + 4u)];
-			uint v139 = (Plane + v56);
-			uint v140 = (v138 % 64u);
-			float v141 = as_float(v90);
-			float v142 = as_float(v91);
-			float v143 = ((v60 < v61) ? ((v75 * v141) - (v88 * v142)) : ((v75 * v142) + (v88 * v141)));
-			uint v144 = (as_uint(v143) & 0x7fffffffu);
-			float v145 = as_float(((v144 < 0x2b800000u) ? 0u : (min(v144, 0x53800000u) | (as_uint(v143) & 0x80000000u))));
-			uint v146 = min((as_uint(v145) & 0x7fffffffu), 0x477fe000u);
-			float v147 = as_float(v121);
-			float v148 = as_float(v122);
-			float v149 = ((v92 < v93) ? ((v106 * v147) - (v119 * v148)) : ((v106 * v148) + (v119 * v147)));
-			uint v150 = (as_uint(v149) & 0x7fffffffu);
-			float v151 = as_float(((v150 < 0x2b800000u) ? 0u : (min(v150, 0x53800000u) | (as_uint(v149) & 0x80000000u))));
-			uint v152 = min((as_uint(v151) & 0x7fffffffu), 0x477fe000u);
-			Keys[((((v139 * Slots) + (v138 - v140)) * CellWords) + (((((v51 / 4u) * 64u) + v140) * 4u) + (v51 % 4u)))] = ((((v146 < 0x38800000u) ? (as_uint((as_float(v146) + 0x1p-01f)) & 0xffffu) : (((v146 + 0xc8000fffu) + ((v146 >> 13u) & 1u)) >> 13u)) | ((as_uint(v145) >> 16u) & 0x8000u)) | ((((v152 < 0x38800000u) ? (as_uint((as_float(v152) + 0x1p-01f)) & 0xffffu) : (((v152 + 0xc8000fffu) + ((v152 >> 13u) & 1u)) >> 13u)) | ((as_uint(v151) >> 16u) & 0x8000u)) << 16u));
-			uint v153 = ((Value + v58) + v60);
-			uint v154 = Scratch[v153];
-			uint v155 = Scratch[(v153 + 1u)];
-			float v156 = as_float(v154);
-			uint v157 = min((as_uint(v156) & 0x7fffffffu), 0x477fe000u);
-			float v158 = as_float(v155);
-			uint v159 = min((as_uint(v158) & 0x7fffffffu), 0x477fe000u);
-			Values[((((v139 * Slots) + v138) * CellWords) + v51)] = ((((v157 < 0x38800000u) ? (as_uint((as_float(v157) + 0x1p-01f)) & 0xffffu) : (((v157 + 0xc8000fffu) + ((v157 >> 13u) & 1u)) >> 13u)) | ((as_uint(v156) >> 16u) & 0x8000u)) | ((((v159 < 0x38800000u) ? (as_uint((as_float(v159) + 0x1p-01f)) & 0xffffu) : (((v159 + 0xc8000fffu) + ((v159 >> 13u) & 1u)) >> 13u)) | ((as_uint(v158) >> 16u) & 0x8000u)) << 16u));
+		if ((v34 == Ratio)) {
+			uint v117 = (Plane + v36);
+			uint v118 = (v3 % 64u);
+			float v119 = as_float(v69);
+			float v120 = as_float(v70);
+			float v121 = ((v39 < v40) ? ((v54 * v119) - (v67 * v120)) : ((v54 * v120) + (v67 * v119)));
+			uint v122 = (as_uint(v121) & 0x7fffffffu);
+			float v123 = as_float(((v122 < 0x2b800000u) ? 0u : (min(v122, 0x53800000u) | (as_uint(v121) & 0x80000000u))));
+			uint v124 = min((as_uint(v123) & 0x7fffffffu), 0x477fe000u);
+			float v125 = as_float(v100);
+			float v126 = as_float(v101);
+			float v127 = ((v71 < v72) ? ((v85 * v125) - (v98 * v126)) : ((v85 * v126) + (v98 * v125)));
+			uint v128 = (as_uint(v127) & 0x7fffffffu);
+			float v129 = as_float(((v128 < 0x2b800000u) ? 0u : (min(v128, 0x53800000u) | (as_uint(v127) & 0x80000000u))));
+			uint v130 = min((as_uint(v129) & 0x7fffffffu), 0x477fe000u);
+			Keys[((((v117 * Slots) + (v3 - v118)) * CellWords) + (((((v33 / 4u) * 64u) + v118) * 4u) + (v33 % 4u)))] = ((((v124 < 0x38800000u) ? (as_uint((as_float(v124) + 0x1p-01f)) & 0xffffu) : (((v124 + 0xc8000fffu) + ((v124 >> 13u) & 1u)) >> 13u)) | ((as_uint(v123) >> 16u) & 0x8000u)) | ((((v130 < 0x38800000u) ? (as_uint((as_float(v130) + 0x1p-01f)) & 0xffffu) : (((v130 + 0xc8000fffu) + ((v130 >> 13u) & 1u)) >> 13u)) | ((as_uint(v129) >> 16u) & 0x8000u)) << 16u));
+			uint v131 = ((Value + ((((v2 * KVHeads) + FirstHead) + v36) * HeadDim)) + (v33 * 2u));
+			uint v132 = Scratch[v131];
+			uint v133 = Scratch[(v131 + 1u)];
+			float v134 = as_float(v132);
+			uint v135 = min((as_uint(v134) & 0x7fffffffu), 0x477fe000u);
+			float v136 = as_float(v133);
+			uint v137 = min((as_uint(v136) & 0x7fffffffu), 0x477fe000u);
+			Values[((((v117 * Slots) + v3) * CellWords) + v33)] = ((((v135 < 0x38800000u) ? (as_uint((as_float(v135) + 0x1p-01f)) & 0xffffu) : (((v135 + 0xc8000fffu) + ((v135 >> 13u) & 1u)) >> 13u)) | ((as_uint(v134) >> 16u) & 0x8000u)) | ((((v137 < 0x38800000u) ? (as_uint((as_float(v137) + 0x1p-01f)) & 0xffffu) : (((v137 + 0xc8000fffu) + ((v137 >> 13u) & 1u)) >> 13u)) | ((as_uint(v136) >> 16u) & 0x8000u)) << 16u));
 		}
 	}
 }

@@ -72,6 +72,7 @@ const (
 	StructureTypeMemoryAllocateInfo                              = 5
 	StructureTypeMemoryBarrier                                   = 46
 	StructureTypePhysicalDeviceDriverProperties                  = 1000196000
+	StructureTypePhysicalDeviceFeatures2                         = 1000059000
 	StructureTypePhysicalDeviceFloatControlsProperties           = 1000197000
 	StructureTypePhysicalDeviceIDProperties                      = 1000071004
 	StructureTypePhysicalDeviceMaintenance3Properties            = 1000168000
@@ -79,8 +80,11 @@ const (
 	StructureTypePhysicalDeviceMemoryBudgetPropertiesEXT         = 1000237000
 	StructureTypePhysicalDeviceMemoryProperties2                 = 1000059006
 	StructureTypePhysicalDeviceProperties2                       = 1000059001
+	StructureTypePhysicalDeviceShaderFloat16Int8Features         = 1000082000
 	StructureTypePhysicalDeviceShaderIntegerDotProductFeatures   = 1000280000
 	StructureTypePhysicalDeviceShaderIntegerDotProductProperties = 1000280001
+	StructureTypePhysicalDeviceSubgroupProperties                = 1000094000
+	StructureTypePhysicalDeviceVulkanMemoryModelFeatures         = 1000211000
 	StructureTypePipelineCacheCreateInfo                         = 17
 	StructureTypePipelineLayoutCreateInfo                        = 30
 	StructureTypePipelineShaderStageCreateInfo                   = 18
@@ -193,6 +197,7 @@ type Commands struct {
 	vkFreeMemory                             uintptr
 	vkGetBufferMemoryRequirements            uintptr
 	vkGetDeviceQueue                         uintptr
+	vkGetPhysicalDeviceFeatures2             uintptr
 	vkGetPhysicalDeviceMemoryProperties2     uintptr
 	vkGetPhysicalDeviceProperties            uintptr
 	vkGetPhysicalDeviceProperties2           uintptr
@@ -258,6 +263,7 @@ func (c *Commands) Load(lookup func(name string) uintptr) []string {
 		"vkFreeMemory":                             &c.vkFreeMemory,
 		"vkGetBufferMemoryRequirements":            &c.vkGetBufferMemoryRequirements,
 		"vkGetDeviceQueue":                         &c.vkGetDeviceQueue,
+		"vkGetPhysicalDeviceFeatures2":             &c.vkGetPhysicalDeviceFeatures2,
 		"vkGetPhysicalDeviceMemoryProperties2":     &c.vkGetPhysicalDeviceMemoryProperties2,
 		"vkGetPhysicalDeviceProperties":            &c.vkGetPhysicalDeviceProperties,
 		"vkGetPhysicalDeviceProperties2":           &c.vkGetPhysicalDeviceProperties2,
@@ -513,6 +519,11 @@ func (c *Commands) GetDeviceQueue(device Device, queueFamilyIndex uint32, queueI
 	dynlib.Call(c.vkGetDeviceQueue, uintptr(device), uintptr(queueFamilyIndex), uintptr(queueIndex), uintptr(unsafe.Pointer(pQueue)))
 }
 
+// GetPhysicalDeviceFeatures2 calls vkGetPhysicalDeviceFeatures2.
+func (c *Commands) GetPhysicalDeviceFeatures2(physicalDevice PhysicalDevice, pFeatures *PhysicalDeviceFeatures2) {
+	dynlib.Call(c.vkGetPhysicalDeviceFeatures2, uintptr(physicalDevice), uintptr(unsafe.Pointer(pFeatures)))
+}
+
 // GetPhysicalDeviceMemoryProperties2 calls vkGetPhysicalDeviceMemoryProperties2.
 func (c *Commands) GetPhysicalDeviceMemoryProperties2(physicalDevice PhysicalDevice, pMemoryProperties *PhysicalDeviceMemoryProperties2) {
 	dynlib.Call(c.vkGetPhysicalDeviceMemoryProperties2, uintptr(physicalDevice), uintptr(unsafe.Pointer(pMemoryProperties)))
@@ -752,7 +763,7 @@ type DeviceCreateInfo struct {
 	PpEnabledLayerNames     **byte
 	EnabledExtensionCount   uint32
 	PpEnabledExtensionNames **byte
-	PEnabledFeatures        unsafe.Pointer
+	PEnabledFeatures        *PhysicalDeviceFeatures
 }
 
 // DeviceQueueCreateInfo is VkDeviceQueueCreateInfo.
@@ -861,6 +872,74 @@ type PhysicalDeviceDriverProperties struct {
 	DriverName         [256]byte
 	DriverInfo         [256]byte
 	ConformanceVersion ConformanceVersion
+}
+
+// PhysicalDeviceFeatures is VkPhysicalDeviceFeatures.
+type PhysicalDeviceFeatures struct {
+	_                                       structs.HostLayout
+	RobustBufferAccess                      uint32
+	FullDrawIndexUint32                     uint32
+	ImageCubeArray                          uint32
+	IndependentBlend                        uint32
+	GeometryShader                          uint32
+	TessellationShader                      uint32
+	SampleRateShading                       uint32
+	DualSrcBlend                            uint32
+	LogicOp                                 uint32
+	MultiDrawIndirect                       uint32
+	DrawIndirectFirstInstance               uint32
+	DepthClamp                              uint32
+	DepthBiasClamp                          uint32
+	FillModeNonSolid                        uint32
+	DepthBounds                             uint32
+	WideLines                               uint32
+	LargePoints                             uint32
+	AlphaToOne                              uint32
+	MultiViewport                           uint32
+	SamplerAnisotropy                       uint32
+	TextureCompressionETC2                  uint32
+	TextureCompressionASTC_LDR              uint32
+	TextureCompressionBC                    uint32
+	OcclusionQueryPrecise                   uint32
+	PipelineStatisticsQuery                 uint32
+	VertexPipelineStoresAndAtomics          uint32
+	FragmentStoresAndAtomics                uint32
+	ShaderTessellationAndGeometryPointSize  uint32
+	ShaderImageGatherExtended               uint32
+	ShaderStorageImageExtendedFormats       uint32
+	ShaderStorageImageMultisample           uint32
+	ShaderStorageImageReadWithoutFormat     uint32
+	ShaderStorageImageWriteWithoutFormat    uint32
+	ShaderUniformBufferArrayDynamicIndexing uint32
+	ShaderSampledImageArrayDynamicIndexing  uint32
+	ShaderStorageBufferArrayDynamicIndexing uint32
+	ShaderStorageImageArrayDynamicIndexing  uint32
+	ShaderClipDistance                      uint32
+	ShaderCullDistance                      uint32
+	ShaderFloat64                           uint32
+	ShaderInt64                             uint32
+	ShaderInt16                             uint32
+	ShaderResourceResidency                 uint32
+	ShaderResourceMinLod                    uint32
+	SparseBinding                           uint32
+	SparseResidencyBuffer                   uint32
+	SparseResidencyImage2D                  uint32
+	SparseResidencyImage3D                  uint32
+	SparseResidency2Samples                 uint32
+	SparseResidency4Samples                 uint32
+	SparseResidency8Samples                 uint32
+	SparseResidency16Samples                uint32
+	SparseResidencyAliased                  uint32
+	VariableMultisampleRate                 uint32
+	InheritedQueries                        uint32
+}
+
+// PhysicalDeviceFeatures2 is VkPhysicalDeviceFeatures2.
+type PhysicalDeviceFeatures2 struct {
+	_        structs.HostLayout
+	SType    uint32
+	PNext    unsafe.Pointer
+	Features PhysicalDeviceFeatures
 }
 
 // PhysicalDeviceFloatControlsProperties is VkPhysicalDeviceFloatControlsProperties.
@@ -1075,6 +1154,15 @@ type PhysicalDeviceProperties2 struct {
 	Properties PhysicalDeviceProperties
 }
 
+// PhysicalDeviceShaderFloat16Int8Features is VkPhysicalDeviceShaderFloat16Int8Features.
+type PhysicalDeviceShaderFloat16Int8Features struct {
+	_             structs.HostLayout
+	SType         uint32
+	PNext         unsafe.Pointer
+	ShaderFloat16 uint32
+	ShaderInt8    uint32
+}
+
 // PhysicalDeviceShaderIntegerDotProductFeatures is VkPhysicalDeviceShaderIntegerDotProductFeatures.
 type PhysicalDeviceShaderIntegerDotProductFeatures struct {
 	_                       structs.HostLayout
@@ -1128,6 +1216,27 @@ type PhysicalDeviceSparseProperties struct {
 	ResidencyStandard3DBlockShape            uint32
 	ResidencyAlignedMipSize                  uint32
 	ResidencyNonResidentStrict               uint32
+}
+
+// PhysicalDeviceSubgroupProperties is VkPhysicalDeviceSubgroupProperties.
+type PhysicalDeviceSubgroupProperties struct {
+	_                         structs.HostLayout
+	SType                     uint32
+	PNext                     unsafe.Pointer
+	SubgroupSize              uint32
+	SupportedStages           uint32
+	SupportedOperations       uint32
+	QuadOperationsInAllStages uint32
+}
+
+// PhysicalDeviceVulkanMemoryModelFeatures is VkPhysicalDeviceVulkanMemoryModelFeatures.
+type PhysicalDeviceVulkanMemoryModelFeatures struct {
+	_                                             structs.HostLayout
+	SType                                         uint32
+	PNext                                         unsafe.Pointer
+	VulkanMemoryModel                             uint32
+	VulkanMemoryModelDeviceScope                  uint32
+	VulkanMemoryModelAvailabilityVisibilityChains uint32
 }
 
 // PipelineCacheCreateInfo is VkPipelineCacheCreateInfo.

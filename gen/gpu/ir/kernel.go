@@ -1,9 +1,14 @@
 package ir
 
+import (
+	"fmt"
+	"strings"
+)
+
 // Kernel is what one thread of a work-group does. Its methods append statements.
 type Kernel struct {
 	Name, Doc string
-	GroupSize int
+	Threads   Int // in a work-group; the first Special
 
 	Buffers  []Buffer
 	Specials []Field // fixed when the kernel is compiled
@@ -32,8 +37,9 @@ type memory struct {
 	space   space
 	name    string
 	kind    kind
-	size    int // of an array
-	binding int // of a buffer
+	size    *node // of an array
+	binding int   // of a buffer
+	shared  bool  // likewise
 }
 
 type (
@@ -43,6 +49,7 @@ type (
 		result *node
 		from   *memory
 		index  *node // in units of the result's size
+		offset *node // added to that, or nil
 	}
 	store struct {
 		to           *memory
@@ -57,13 +64,14 @@ type (
 		unroll                  bool
 		body                    []statement
 	}
-	barrier struct{}
+	barrier struct{ buffers bool }
 )
 
 // New starts a kernel. Its first parameter is added to each group's number, so
 // that one launch can be cut into several dispatches.
-func New(name, doc string, groupSize int) *Kernel {
-	k := &Kernel{Name: name, Doc: doc, GroupSize: groupSize}
+func New(name, doc string) *Kernel {
+	k := &Kernel{Name: name, Doc: doc}
+	k.Threads = k.Special("Threads", "in a work-group")
 	k.param("FirstGroup")
 	return k
 }
@@ -104,14 +112,27 @@ func (k *Kernel) Special(name, doc string) Int {
 // ParamCount is the number of words of parameters.
 func (k *Kernel) ParamCount() int { return len(k.params) }
 
-// LocalBytes is the memory that a work-group shares.
-func (k *Kernel) LocalBytes() (bytes int) {
+// LocalWords is the memory that a work-group shares, as a formula in Go over
+// the Specials, whose names get a prefix.
+func (k *Kernel) LocalWords(prefix string) string {
+	terms := []string{"0"}
 	for _, array := range k.arrays {
 		if array.space == local {
-			bytes += 4 * array.size
+			terms = append(terms, formula(array.size, func(special uint32) string { return prefix + k.Specials[special].Name }))
 		}
 	}
-	return bytes
+	return strings.Join(terms[min(1, len(terms)-1):], " + ")
+}
+
+// formula prints arithmetic on Specials and constants, which C and Go spell alike.
+func formula(n *node, special func(index uint32) string) string {
+	switch n.op {
+	case opConstant:
+		return fmt.Sprint(int32(n.literal))
+	case opSpecial:
+		return special(n.literal)
+	}
+	return fmt.Sprintf(n.op.openCL, formula(n.args[0], special), formula(n.args[1], special))
 }
 
 func (k *Kernel) add(s statement) { k.body = append(k.body, s) }
@@ -129,23 +150,35 @@ func (k *Kernel) nested(describe func()) (body []statement) {
 func (k *Kernel) If(condition Bool, then func()) { k.add(branch{condition.node, k.nested(then)}) }
 
 // For runs body for from, from+step and so on, while that is below to.
-func (k *Kernel) For(from, to Int, step int, body func(i Int)) { k.loop(from, to, step, false, body) }
+func (k *Kernel) For(from, to, step Int, body func(i Int)) { k.loop(from, to, step, false, body) }
+
+// Share runs body for each number below count, dealt out among the work-group.
+func (k *Kernel) Share(count Int, body func(i Int)) { k.For(k.Thread(), count, k.Threads, body) }
 
 // Unrolled runs body count times, and asks the compiler to unroll it.
-func (k *Kernel) Unrolled(count Int, body func(i Int)) { k.loop(I(0), count, 1, true, body) }
+func (k *Kernel) Unrolled(count Int, body func(i Int)) { k.loop(I(0), count, I(1), true, body) }
 
-func (k *Kernel) loop(from, to Int, step int, unroll bool, body func(i Int)) {
+func (k *Kernel) loop(from, to, step Int, unroll bool, body func(i Int)) {
 	counter := apply(opDefined, kindInt)
-	k.add(loop{counter, from.node, to.node, I(step).node, unroll, k.nested(func() { body(Int{counter}) })})
+	k.add(loop{counter, from.node, to.node, step.node, unroll, k.nested(func() { body(Int{counter}) })})
 }
 
 // Barrier waits for all of the work-group, which then sees its local arrays alike.
 func (k *Kernel) Barrier() { k.add(barrier{}) }
 
+// BufferBarrier is Barrier for the buffers that Shares declared, too.
+func (k *Kernel) BufferBarrier() { k.add(barrier{buffers: true}) }
+
 func (k *Kernel) load(from *memory, result kind, index Int) *node {
 	n := apply(opDefined, result)
-	k.add(load{n, from, index.node})
+	k.add(load{n, from, index.node, nil})
 	return n
+}
+
+func (k *Kernel) loadAt(from *memory, result kind, base, offset Int) Int {
+	n := apply(opDefined, result)
+	k.add(load{n, from, base.node, offset.node})
+	return Int{n}
 }
 
 // Array is memory that holds numbers of one type.
@@ -154,19 +187,20 @@ type Array[T Number] struct {
 	*memory
 }
 
-// Local declares an array that the work-group shares.
-func Local[T Number](k *Kernel, name string, size int) Array[T] {
+// Local declares an array that the work-group shares. The size of an array is
+// arithmetic on Specials and constants.
+func Local[T Number](k *Kernel, name string, size Int) Array[T] {
 	return declare[T](k, local, name, size)
 }
 
 // Private declares an array of the thread's own. It stays in registers if every
 // index is known once the loops are unrolled.
-func Private[T Number](k *Kernel, name string, size int) Array[T] {
+func Private[T Number](k *Kernel, name string, size Int) Array[T] {
 	return declare[T](k, private, name, size)
 }
 
-func declare[T Number](k *Kernel, where space, name string, size int) Array[T] {
-	m := &memory{space: where, name: name, kind: kindInt, size: size}
+func declare[T Number](k *Kernel, where space, name string, size Int) Array[T] {
+	m := &memory{space: where, name: name, kind: kindInt, size: size.node}
 	if _, ok := any(T{}).(Float); ok {
 		m.kind = kindFloat
 	}
@@ -185,7 +219,7 @@ type Var[T Number] struct{ array Array[T] }
 
 // NewVar declares a variable, and sets it.
 func NewVar[T Number](k *Kernel, name string, value T) Var[T] {
-	v := Var[T]{Private[T](k, name, 1)}
+	v := Var[T]{Private[T](k, name, I(1))}
 	v.Set(value)
 	return v
 }
@@ -206,6 +240,13 @@ func (k *Kernel) Reads(name, doc string) Buffer { return k.buffer(name, doc, fal
 // Writes declares a buffer that the kernel writes, and may read.
 func (k *Kernel) Writes(name, doc string) Buffer { return k.buffer(name, doc, true) }
 
+// Shares declares a buffer in which a thread reads what others in its work-group wrote.
+func (k *Kernel) Shares(name, doc string) Buffer {
+	b := k.Writes(name, doc)
+	b.shared = true
+	return b
+}
+
 func (k *Kernel) buffer(name, doc string, written bool) Buffer {
 	m := &memory{space: global, name: name, kind: kindInt, binding: len(k.Buffers)}
 	k.Buffers = append(k.Buffers, Buffer{Array[Int]{k, m}, Field{Name: name, Doc: doc}, written})
@@ -215,21 +256,21 @@ func (k *Kernel) buffer(name, doc string, written bool) Buffer {
 func (b Buffer) Float(index Int) Float           { return b.Get(index).AsFloat() }
 func (b Buffer) SetFloat(index Int, value Float) { b.Set(index, value.Bits()) }
 
-// Words reads 1, 2, 4 or a multiple of 4 words by the widest loads, at an index
-// that is a multiple of their width.
-func (b Buffer) Words(index Int, count int) (words []Int) {
+// Words reads 1, 2, 4 or a multiple of 4 words by the widest loads, at base plus
+// offset, which are both multiples of their width. An offset that is known once
+// the loops are unrolled costs no arithmetic.
+func (b Buffer) Words(base, offset Int, count int) (words []Int) {
 	if count == 1 {
-		return []Int{b.Get(index)}
+		return []Int{b.k.loadAt(b.memory, kindInt, base, offset)}
 	}
 	width, vector := 4, kindQuad
 	if count == 2 {
 		width, vector = 2, kindPair
 	}
-	first := index.Over(width)
 	for i := range count / width {
-		loaded := b.k.load(b.memory, vector, first.Plus(i))
-		for element := range width {
-			words = append(words, Int{&node{op: opElement, kind: kindInt, args: []*node{loaded}, literal: uint32(element)}})
+		loaded := b.k.loadAt(b.memory, vector, base.Over(width), offset.Over(width).Plus(i)).node
+		for e := range width {
+			words = append(words, element(loaded, e))
 		}
 	}
 	return words

@@ -26,10 +26,13 @@ const (
 	capabilityShader, capabilityRTE, capabilityPackedInput, capabilityDot = 1, 4467, 6018, 6019
 	modeLocalSize, modeRTE, builtInGroup, builtInThread                   = 17, 4462, 26, 27
 
-	modelCompute, addressingLogical, memoryGLSL450 = 5, 0, 1
-	scopeWorkgroup, orderLocalMemory               = 2, 0x108
-	controlNone, controlUnroll, packed4x8          = 0, 1, 0
-	magicNumber, version13                         = 0x07230203, 0x00010300
+	modelCompute, addressingLogical, memoryGLSL450                       = 5, 0, 1
+	scopeWorkgroup, orderLocalMemory                                     = 2, 0x108
+	controlNone, controlUnroll, packed4x8                                = 0, 1, 0
+	spvConstantNull, spvSpecConstantComposite, spvSpecConstantOp, spvDot = 46, 51, 52, 4450
+	decorateCoherent, orderBuffers                                       = 23, 0x40
+	builtInGroupSize, unpackHalves                                       = 25, 62
+	magicNumber, version13                                               = 0x07230203, 0x00010300
 )
 
 // section is a run of instructions.

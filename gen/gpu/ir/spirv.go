@@ -16,12 +16,14 @@ type spirvPrinter struct {
 	arrays   map[*memory]uint32
 
 	standard, params, group, thread uint32
-	usesDot                         bool
+	usesMatrix                      bool
 }
 
 // SPIRV prints the kernel as a compute shader for Vulkan 1.1.
+// One that has a MatrixDot needs SPV_KHR_cooperative_matrix too.
 func (k *Kernel) SPIRV(features Features) []byte {
 	p := &spirvPrinter{module: module{unique: map[string]uint32{}}, kernel: k, features: features, arrays: map[*memory]uint32{}}
+	p.usesMatrix = k.UsesMatrix()
 	void := p.sharedType(spvTypeVoid)
 	main := p.result(&p.variables, spvFunction, void, controlNone, p.sharedType(spvTypeFunction, void))
 	p.variables.emit(spvLabel, p.id())
@@ -45,28 +47,43 @@ func (p *spirvPrinter) declare() {
 	p.standard, p.group, p.thread = p.id(), builtIn("group", builtInGroup), builtIn("thread", builtInThread)
 	p.params = p.variable("params", classPush, p.blockType(slices.Repeat([]uint32{word}, len(p.kernel.params))...))
 	for _, array := range p.kernel.arrays {
-		arrayType := p.sharedType(spvTypeArray, p.typeOf(array.kind), p.constant(kindInt, uint32(array.size)))
+		arrayType := p.sharedType(spvTypeArray, p.typeOf(array.kind), p.specialized(array.size))
 		p.arrays[array] = p.variable(array.name, classes[array.space], arrayType)
 	}
+	one := p.constant(kindInt, 1)
+	size := p.result(&p.globals, spvSpecConstantComposite, p.sharedType(spvTypeVector, word, 3), p.specialized(p.kernel.Threads.node), one, one)
+	p.decorations.emit(spvDecorate, size, decorateBuiltIn, builtInGroupSize)
+}
+
+// specialized is arithmetic on Specials and constants, done as the kernel is compiled.
+func (p *spirvPrinter) specialized(n *node) uint32 {
+	if len(n.args) == 0 {
+		return p.compute(n)
+	}
+	return p.result(&p.globals, spvSpecConstantOp, p.typeOf(kindInt), n.op.opcode, p.specialized(n.args[0]), p.specialized(n.args[1]))
 }
 
 func (p *spirvPrinter) writeHead(main uint32) {
 	p.head.emit(spvCapability, capabilityShader)
 	var extensions, modes section
-	modes.emit(spvExecutionMode, main, modeLocalSize, uint32(p.kernel.GroupSize), 1, 1)
+	modes.emit(spvExecutionMode, main, modeLocalSize, 1, 1, 1) // which the built-in overrides
 	if p.features.RoundToNearest {
 		p.head.emit(spvCapability, capabilityRTE)
 		extensions.emit(spvExtension, text("SPV_KHR_float_controls")...)
 		modes.emit(spvExecutionMode, main, modeRTE, 32)
 	}
-	if p.usesDot {
+	if p.features.Dot && p.kernel.UsesDot() {
 		p.head.emit(spvCapability, capabilityDot)
 		p.head.emit(spvCapability, capabilityPackedInput)
 		extensions.emit(spvExtension, text("SPV_KHR_integer_dot_product")...)
 	}
+	model := uint32(memoryGLSL450)
+	if p.usesMatrix {
+		model = p.askForMatrices(&extensions)
+	}
 	p.head = append(p.head, extensions...)
 	p.head.emit(spvExtInstImport, append([]uint32{p.standard}, text("GLSL.std.450")...)...)
-	p.head.emit(spvMemoryModel, addressingLogical, memoryGLSL450)
+	p.head.emit(spvMemoryModel, addressingLogical, model)
 	p.head.emit(spvEntryPoint, slices.Concat([]uint32{modelCompute, main}, text("main"), []uint32{p.group, p.thread})...)
 	p.head = append(p.head, modes...)
 }
@@ -79,6 +96,9 @@ func (p *spirvPrinter) view(buffer *memory, element kind) uint32 {
 		block := p.blockType(array)
 		if !p.kernel.Buffers[buffer.binding].Written {
 			p.decorations.emit(spvMemberDecorate, block, 0, decorateNonWritable)
+		}
+		if buffer.shared {
+			p.decorations.emit(spvMemberDecorate, block, 0, decorateCoherent)
 		}
 		id := p.variable(buffer.name, classStorage, block)
 		p.decorations.emit(spvDecorate, id, decorateSet, 0)
@@ -119,9 +139,14 @@ func (p *spirvPrinter) enter(label uint32) {
 func (p *spirvPrinter) statement(s statement) {
 	switch s := s.(type) {
 	case load:
-		p.known.keep(s.result, p.load(s.result.kind, p.address(s.from, s.result.kind, s.index)))
+		index := s.index
+		if s.offset != nil {
+			index = apply(opAdd, kindInt, index, s.offset)
+		}
+		pointer := p.address(s.from, s.result.kind, index)
+		p.known.keep(s.result, p.result(&p.code, spvLoad, p.typeOf(s.result.kind), append([]uint32{pointer}, p.access(s.from)...)...))
 	case store:
-		p.code.emit(spvStore, p.address(s.to, s.to.kind, s.index), p.value(s.value))
+		p.code.emit(spvStore, append([]uint32{p.address(s.to, s.to.kind, s.index), p.value(s.value)}, p.access(s.to)...)...)
 	case branch:
 		condition, then, after := p.value(s.condition), p.id(), p.id()
 		p.code.emit(spvSelectionMerge, after, controlNone)
@@ -132,8 +157,11 @@ func (p *spirvPrinter) statement(s statement) {
 	case loop:
 		p.loop(s)
 	case barrier:
-		scope := p.constant(kindInt, scopeWorkgroup)
-		p.code.emit(spvControlBarrier, scope, scope, p.constant(kindInt, orderLocalMemory))
+		scope, order := p.constant(kindInt, scopeWorkgroup), p.barrierOrder()
+		if s.buffers {
+			order |= orderBuffers
+		}
+		p.code.emit(spvControlBarrier, scope, scope, p.constant(kindInt, order))
 	}
 }
 
@@ -185,11 +213,22 @@ func (p *spirvPrinter) compute(n *node) uint32 {
 		return p.result(&p.code, spvExtract, p.typeOf(kindInt), args[0], n.literal)
 	case opDefined:
 		panic("ir: a value is used outside the block that loads it")
-	case opDot:
-		if !p.features.Dot {
-			return p.value(plainDot(Int{n.args[0]}, Int{n.args[1]}).node)
+	case opHalf:
+		float := p.typeOf(kindFloat)
+		both := p.result(&p.code, spvExtInst, p.sharedType(spvTypeVector, float, 2), p.standard, unpackHalves, args[0])
+		return p.result(&p.code, spvExtract, float, both, n.literal)
+	case opToFloat:
+		if !p.features.RoundToNearest {
+			return p.value(plainToFloat(Int{n.args[0]}).node)
 		}
-		p.usesDot, args = true, append(args, packed4x8)
+	case opAddDot:
+		if !p.features.Dot {
+			return p.value(plainDot(Int{n.args[0]}, Int{n.args[1]}, Int{n.args[2]}).node)
+		}
+		word := p.typeOf(kindInt)
+		return p.result(&p.code, opAdd.opcode, word, p.result(&p.code, spvDot, word, args[0], args[1], packed4x8), args[2])
+	case opMatrixDot:
+		return p.matrixDot(args[:4], args[4:])
 	}
 	opcode := n.op.opcode
 	if n.op.extended != 0 {

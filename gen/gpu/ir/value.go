@@ -50,6 +50,12 @@ var (
 	opConstant, opSpecial, opParam = new(op), new(op), new(op)
 	opGroup, opThread, opElement   = new(op), new(op), new(op)
 	opDefined                      = new(op) // by a load or a loop
+	opHalf                         = new(op)
+
+	// SPIR-V spells these by the device's features.
+	opToFloat   = &op{openCL: "convert_float_rte(as_int(%s))", opcode: 111}
+	opAddDot    = &op{openCL: "add_dot(%s, %s, %s)"}
+	opMatrixDot = &op{openCL: "matrix_dot(%s, %s, %s, %s, %s, %s)"}
 
 	opAdd        = &op{openCL: "(%s + %s)", opcode: 128}
 	opSub        = &op{openCL: "(%s - %s)", opcode: 130}
@@ -64,14 +70,13 @@ var (
 	opAnd        = &op{openCL: "(%s & %s)", opcode: 199}
 	opMin        = &op{openCL: "min(%s, %s)", extended: 38}
 	opSignedMax  = &op{openCL: "as_uint(max(as_int(%s), as_int(%s)))", extended: 42}
-	opDot        = &op{openCL: "packed_dot(%s, %s)", opcode: 4450}
 	opEqual      = &op{openCL: "(%s == %s)", opcode: 170}
 	opUnequal    = &op{openCL: "(%s != %s)", opcode: 171}
 	opLess       = &op{openCL: "(%s < %s)", opcode: 176}
 	opSignedLess = &op{openCL: "(as_int(%s) < as_int(%s))", opcode: 177}
 	opBoth       = &op{openCL: "(%s && %s)", opcode: 167}
 	opSelect     = &op{openCL: "(%s ? %s : %s)", opcode: 169}
-	opToFloat    = &op{openCL: "convert_float(as_int(%s))", opcode: 111}
+	opExactly    = &op{openCL: "convert_float(as_int(%s))", opcode: 111}
 	opAsFloat    = &op{openCL: "as_float(%s)", opcode: 124}
 	opAsInt      = &op{openCL: "as_uint(%s)", opcode: 124}
 
@@ -122,6 +127,7 @@ func (x Int) Rem(y Int) Int       { return x.with(opRem, y) }
 func (x Int) Or(y Int) Int        { return x.with(opOr, y) }
 func (x Int) Xor(y Int) Int       { return x.with(opXor, y) }
 func (x Int) ShrBy(y Int) Int     { return x.with(opShr, y) }
+func (x Int) ShlBy(y Int) Int     { return x.with(opShl, y) }
 func (x Int) Min(y Int) Int       { return x.with(opMin, y) }
 func (x Int) SignedMax(y Int) Int { return x.with(opSignedMax, y) }
 
@@ -140,16 +146,36 @@ func (x Int) SignedShr(n int) Int { return x.unless(0, opSignedShr, n) }
 // SignedField is the so many bits of x from bit at, as a signed number.
 func (x Int) SignedField(at, bits int) Int { return x.Shl(32 - at - bits).SignedShr(32 - bits) }
 
-// Dot sums the products of the four signed bytes of x and y.
-func (x Int) Dot(y Int) Int { return x.with(opDot, y) }
+// AddDot adds to x the products of the four signed bytes of a and b.
+func (x Int) AddDot(a, b Int) Int { return Int{apply(opAddDot, kindInt, a.node, b.node, x.node)} }
 
-// plainDot is Dot for a device that lacks the instruction.
-func plainDot(x, y Int) Int {
-	sum := x.SignedField(0, 8).Mul(y.SignedField(0, 8))
-	for at := 8; at < 32; at += 8 {
-		sum = sum.Add(x.SignedField(at, 8).Mul(y.SignedField(at, 8)))
+// plainDot is AddDot for a device that lacks the instruction.
+func plainDot(a, b, sum Int) Int {
+	for at := 0; at < 32; at += 8 {
+		sum = sum.Add(a.SignedField(at, 8).Mul(b.SignedField(at, 8)))
 	}
 	return sum
+}
+
+// Subgroup is the number of neighbouring threads that share a MatrixDot.
+const Subgroup = 32
+
+// MatrixDot multiplies 16 rows of 32 signed bytes by 8 other such rows, on a
+// matrix unit. All of a subgroup must reach it. With a row cut into eight words,
+// the subgroup's thread 4g+c
+//   - gives word c of the left's rows g and g+8, then their word c+4;
+//   - gives words c and c+4 of the right's row g;
+//   - gets the left's row g times the right's rows 2c and 2c+1, then row g+8 times those.
+func MatrixDot(left [4]Int, right [2]Int) (dots [4]Int) {
+	product := apply(opMatrixDot, kindQuad, left[0].node, left[1].node, left[2].node, left[3].node, right[0].node, right[1].node)
+	for i := range dots {
+		dots[i] = element(product, i)
+	}
+	return dots
+}
+
+func element(vector *node, i int) Int {
+	return Int{&node{op: opElement, kind: kindInt, args: []*node{vector}, literal: uint32(i)}}
 }
 
 func (x Int) Equal(y Int) Bool      { return Bool{apply(opEqual, kindBool, x.node, y.node)} }
@@ -159,7 +185,19 @@ func (x Int) SignedLess(y Int) Bool { return Bool{apply(opSignedLess, kindBool, 
 func (x Bool) And(y Bool) Bool      { return Bool{apply(opBoth, kindBool, x.node, y.node)} }
 
 // Exactly converts a signed number that a Float can hold without rounding.
-func (x Int) Exactly() Float { return Float{apply(opToFloat, kindFloat, x.node)} }
+func (x Int) Exactly() Float { return Float{apply(opExactly, kindFloat, x.node)} }
+
+// ToFloat converts any signed number to the nearest Float, ties to even.
+func (x Int) ToFloat() Float { return Float{apply(opToFloat, kindFloat, x.node)} }
+
+// plainToFloat is ToFloat for a device that may round a conversion otherwise.
+func plainToFloat(n Int) Float { return n.Mask(^0xfff).Exactly().Add(n.Mask(0xfff).Exactly()) }
+
+// Half converts the F16 in the low (0) or the high (1) half of x, by the
+// device's own instruction. Vulkan allows that to flush subnormals.
+func (x Int) Half(which int) Float {
+	return Float{&node{op: opHalf, kind: kindFloat, args: []*node{x.node}, literal: uint32(which)}}
+}
 
 // AsFloat is the Float with these bits.
 func (x Int) AsFloat() Float { return Float{apply(opAsFloat, kindFloat, x.node)} }

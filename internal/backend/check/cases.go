@@ -18,7 +18,7 @@ func Quick() *Case {
 
 // BuiltIn lists cases for every op, format and size of batch.
 func BuiltIn() []*Case {
-	cases := []*Case{Quick()}
+	cases := []*Case{Quick(), Halves()}
 	for _, format := range quant.All {
 		cases = append(cases, Product([]quant.Format{format}, 9*ref.MatrixSpan, []int{1, 5, 40}))
 	}
@@ -37,13 +37,21 @@ func OnModel(m *model.Model) *Case { return decode("the model", m, []int{6, 1}) 
 // Product multiplies batches of so many rows by a matrix of each format.
 func Product(formats []quant.Format, cols int, batchRows []int) *Case {
 	const rows = 19 // whole tiles, and part of one
+	return Products(formats, rows, cols, batchRows)
+}
+
+// Halves multiplies by F16 weights that are all subnormal, which a device's own conversion may flush.
+func Halves() *Case {
+	const cols = 64
+	p := &ref.Program{MaxRows: 8, MaxGathered: 1}
+	p.Multiply(p.Input(ref.Shape{Width: cols}), model.Linear{Matrix: synth.Matrix("tiny weights", quant.F16, 8, cols, 0, 0x1p-17)})
+	return newCase("subnormal halves", p, []ref.Batch{{Rows: make([]ref.Row, p.MaxRows), Inputs: []ref.Values{noise(p.MaxRows, cols)}}})
+}
+
+// Products is Product with matrices of so many rows.
+func Products(formats []quant.Format, rows, cols int, batchRows []int) *Case {
 	p := &ref.Program{MaxRows: slices.Max(batchRows), MaxGathered: 1}
-	var linears []model.Linear
-	for i, format := range formats {
-		// The smaller weights make the scales of some formats subnormal.
-		linears = append(linears, model.Linear{Matrix: synth.Matrix("random weights", format, rows, cols, uint64(i), 0x1p-10)})
-	}
-	p.Multiply(p.Input(ref.Shape{Width: cols}), linears...)
+	p.Multiply(p.Input(ref.Shape{Width: cols}), linears(formats, rows, cols)...)
 	var batches []ref.Batch
 	for _, count := range batchRows {
 		batches = append(batches, ref.Batch{Rows: make([]ref.Row, count), Inputs: []ref.Values{noise(count, cols)}})
@@ -60,6 +68,23 @@ func best() *Case {
 	x := noise(rows, cols)
 	clear(x.Row(1))
 	return newCase("the best logits", p, []ref.Batch{{Rows: slices.Repeat([]ref.Row{{Logits: true}}, rows), Inputs: []ref.Values{x}, Best: true}})
+}
+
+// NormedProducts is Products for one row, which is normed first.
+func NormedProducts(formats []quant.Format, rows, cols int) *Case {
+	p := &ref.Program{MaxRows: 1, MaxGathered: 1}
+	x := p.Input(ref.Shape{Width: cols})
+	// Joining keeps the products in the scratch, as a layer's are.
+	p.Join(p.Multiply(p.Norm(x, synth.Vector("gain", cols, 0, 1), 1e-5), linears(formats, rows, cols)...)...)
+	return newCase(fmt.Sprintf("normed products with %v", formats), p, []ref.Batch{{Rows: make([]ref.Row, 1), Inputs: []ref.Values{noise(1, cols)}}})
+}
+
+func linears(formats []quant.Format, rows, cols int) (all []model.Linear) {
+	for i, format := range formats {
+		// The smaller weights make the scales of some formats subnormal.
+		all = append(all, model.Linear{Matrix: synth.Matrix("random weights", format, rows, cols, uint64(i), 0x1p-10)})
+	}
+	return all
 }
 
 // noise has values of many sizes.

@@ -1,0 +1,123 @@
+package single
+
+import (
+	"github.com/lockstep/lockstep/accel/driver"
+	"github.com/lockstep/lockstep/accel/kernel"
+	"github.com/lockstep/lockstep/kernels/gpu"
+	"github.com/lockstep/lockstep/ref"
+)
+
+const (
+	// plentyOfGroups is a number of work-groups that fills a large GPU.
+	plentyOfGroups = 2048
+	// mostSpanParts bounds the loops of Merge.
+	mostSpanParts = 256
+	// mostMembers and promptTile bound the query heads and the rows that share a read of the cache.
+	mostMembers = 8
+	promptTile  = 4
+	// loadsAhead is half of a key of 128 dimensions. With many queries, arithmetic hides the wait instead.
+	loadsAhead = 8
+)
+
+func (r *recorder) rotation(s *step, b *slab, h heads) gpu.Rotate {
+	c, op := r.cache, s.op.(*ref.Rotate)
+	return gpu.Rotate{
+		Scratch: b.scratch.whole(), Gains: b.orScratch(s.vectors), Keys: h.keys.whole(), Values: h.values.whole(),
+		Threads: kernel.GroupSize, NormAhead: r.ahead(c.HeadDim),
+		CellWords: c.cellWords, Slots: c.slots, HeadDim: c.HeadDim, KVHeads: c.KVHeads, Ratio: r.Shapes[op.Query].Width / c.HeadDim / c.KVHeads,
+		FirstHead: h.firstHead, Heads: h.heads, Plane: h.plane, Records: b.records, Turns: b.turns + s.index*b.rows*c.HeadDim,
+		Rotated: r.at(op.Out), RawQuery: r.at(op.Query), Key: r.at(op.Key), Value: r.at(op.Value),
+		QueryGain: s.offsets[0], KeyGain: s.offsets[1], QueryScale: bitsOf(ref.QueryScale(c.HeadDim)),
+		Epsilon: bitsOf(op.Epsilon), Inverse: bitsOf(ref.Reciprocal(float32(c.HeadDim))),
+	}
+}
+
+// rotatesInAttend holds for a lone row, which reads no cell that another writes,
+// while its work-groups are too few for turning each query again to cost time.
+func (r *recorder) rotatesInAttend(op *ref.Attend) bool {
+	groups := r.Shapes[op.Out].Width / r.cache.HeadDim * r.outline.spans
+	return r.outline.rows == 1 && groups < plentyOfGroups && r.kind != driver.Software
+}
+
+func rotating(a gpu.Attend, r gpu.Rotate) gpu.RotateAttend {
+	return gpu.RotateAttend{
+		Scratch: a.Scratch, Keys: a.Keys, Values: a.Values, Gains: r.Gains,
+		Threads: a.Threads, NativeHalves: a.NativeHalves, Members: a.Members, TileRows: a.TileRows, Dims: a.Dims, PartSpans: a.PartSpans, Ahead: a.Ahead,
+		CellWords: a.CellWords, Slots: a.Slots, HeadDim: a.HeadDim, KVHeads: a.KVHeads, Ratio: a.Ratio, FirstHead: a.FirstHead, Heads: a.Heads, Plane: a.Plane,
+		Records: a.Records, Partials: a.Partials, Parts: a.Parts, Rows: a.Rows,
+		NormAhead: r.NormAhead, Epsilon: r.Epsilon, Inverse: r.Inverse, Turns: r.Turns, Rotated: r.Rotated, RawQuery: r.RawQuery, Key: r.Key, Value: r.Value,
+		QueryGain: r.QueryGain, KeyGain: r.KeyGain, QueryScale: r.QueryScale,
+	}
+}
+
+// attention chooses how Attend is compiled. Queries share a read of the cache
+// as far as that leaves work-groups enough, and local memory allows.
+func (r *recorder) attention(rows, queryHeads, room int) gpu.Attend {
+	c, spans := r.cache, r.outline.spans
+	k := gpu.Attend{
+		Threads: kernel.GroupSize, NativeHalves: r.device.nativeHalves(), Ratio: queryHeads / c.KVHeads,
+		Members: 1, TileRows: 1, PartSpans: kernel.GroupSpans, Dims: kernel.MaxHeadDim, Ahead: 1,
+	}
+	if spans <= mostSpanParts && rows*spans <= room {
+		k.PartSpans = 1
+	}
+	if r.kind == driver.Software {
+		return k
+	}
+	k.Ahead = loadsAhead
+	k.Dims = roundUp(c.HeadDim, 8*k.Ahead)
+	fits := func(members, tileRows int) bool {
+		wider := k
+		wider.Members, wider.TileRows = members, tileRows
+		return 4*wider.Launch(1).Variant.LocalWords <= min(r.layout.limits.LocalMemory, 32<<10)
+	}
+	if rows*queryHeads*over(spans, k.PartSpans) >= plentyOfGroups {
+		for members := 2; members <= mostMembers; members++ {
+			if k.Ratio%members == 0 && fits(members, 1) {
+				k.Members = members
+			}
+		}
+	}
+	for tile := 2; tile <= promptTile && r.outline.straight && fits(k.Members, tile); tile *= 2 {
+		k.TileRows = tile
+	}
+	if k.Members*k.TileRows > 4 {
+		k.Ahead = 2
+	}
+	return k
+}
+
+// attend takes as many rows at a time as the room for partial results allows.
+func (r *recorder) attend(step int, b *slab, op *ref.Attend) {
+	s, c, width, spans := &r.steps[step], r.cache, r.Shapes[op.Out].Width, r.outline.spans
+	room := r.scratch.partialWords / r.partWords(op)
+	k := r.attention(b.rows, width/c.HeadDim, room)
+	k.Scratch, k.CellWords, k.Slots, k.HeadDim, k.KVHeads = b.scratch.whole(), c.cellWords, c.slots, c.HeadDim, c.KVHeads
+	k.Query, k.Records, k.Partials, k.Parts = r.at(op.Query), b.records, r.scratch.partials, over(spans, k.PartSpans)
+	batch := kernel.GroupSpans
+	switch {
+	case r.kind == driver.Software:
+	case k.PartSpans > 1:
+		batch = 1
+	case k.Parts <= 4:
+		batch = 4
+	}
+	for k.FirstRow = 0; k.FirstRow < b.rows; k.FirstRow += k.Rows {
+		k.Rows = min(room/k.Parts, b.rows-k.FirstRow)
+		for _, h := range c.layer(op.Layer) {
+			k.Keys, k.Values, k.FirstHead, k.Heads, k.Plane = h.keys.whole(), h.values.whole(), h.firstHead, h.heads, h.plane
+			elements := k.Rows * h.heads * spans * ref.AttentionSpan * 2 * c.HeadDim
+			launch := k.Launch
+			if r.absorbed(step-1, b) {
+				launch = rotating(k, r.rotation(&r.steps[step-1], b, h)).Launch
+			}
+			r.launch(launch(over(k.Rows, k.TileRows)*h.heads*k.Parts*k.Ratio/k.Members), cost{work: elements * k.Ratio, bytes: 2 * elements})
+		}
+		groups := k.Rows * spansOf(width)
+		r.launch(gpu.Merge{
+			Threads: r.threads(groups), Batch: batch,
+			Scratch: k.Scratch, Width: width, FirstRow: k.FirstRow, Out: r.at(op.Out), Operands: r.operands(s),
+			Records: k.Records, Partials: k.Partials, Parts: k.Parts, PartSpans: k.PartSpans, HeadDim: c.HeadDim,
+		}.Launch(groups), cost{bytes: 4 * k.Rows * (k.Parts*r.partWords(op) + width)})
+	}
+}

@@ -1,0 +1,65 @@
+package single
+
+import (
+	"slices"
+
+	"github.com/lockstep/lockstep/accel/driver"
+	"github.com/lockstep/lockstep/accel/kernel"
+)
+
+// rivals lists the tilings that may be fastest for a job and a size of batch,
+// the likeliest first. Each costs a compilation on a first run, so they are few.
+//
+// With few rows, memory is the limit: a lane for each span puts a whole matrix's
+// loads in flight at once, which a large GPU needs and a small one does not.
+// With many, each thread takes several rows, to load less for each product.
+func (j *job) rivals(info driver.Info, count int) (all []Tiling) {
+	if info.Kind == driver.Software {
+		return nil
+	}
+	cols := j.shares[0].Matrix.Cols
+	spans := spansOf(cols)
+	// lanes shares the spans evenly among the fewest rounds.
+	lanes := func(most int) int { return over(spans, over(spans, most)) }
+	add := func(t Tiling) {
+		if t.fits(info.Limits, cols) && !slices.Contains(all, t) && (!t.Matrix || j.form != kernel.Shorts) && (!t.Normed || j.norm != nil) {
+			all = append(all, t)
+		}
+	}
+	dot := func(threads, rowsEach, lanes, tokens, unroll int) Tiling {
+		threads = max(threads, roundUp(over(kernel.GroupSize, lanes), kernel.Tile))
+		return Tiling{Threads: threads * lanes, Lanes: lanes, Rows: threads * rowsEach, Tokens: tokens, Unroll: unroll}
+	}
+	matrix := func(subgroups, rowsEach, lanes, tokens, unroll int) Tiling {
+		return Tiling{Matrix: true, Threads: 32 * subgroups * lanes, Lanes: lanes, Rows: subgroups * rowsEach, Tokens: tokens, Unroll: unroll}
+	}
+	switch {
+	case count == 1:
+		normed := dot(32, 1, lanes(16), 1, 8)
+		normed.Normed = true
+		add(normed)
+		add(dot(8, 1, lanes(40), 1, 8))
+		add(dot(16, 1, lanes(4), 1, 8))
+		add(matrix(1, 16, lanes(20), 8, 8))
+	case count <= 8:
+		add(matrix(1, 16, lanes(20), 8, 8))
+		add(matrix(1, 16, lanes(5), 8, 8))
+		add(dot(8, over(count, 4), lanes(20), count, 8/over(count, 4)))
+		if !info.Limits.Matrix {
+			add(dot(16, 2, lanes(4), count, 2))
+		}
+	case count <= decodingRows:
+		add(matrix(1, 16, lanes(10), count, 4))
+		add(matrix(1, 32, lanes(5), 16, 4))
+		add(dot(8, 2, lanes(20), 8, 4))
+		add(dot(16, 4, lanes(4), 8, 1))
+	default:
+		add(matrix(2, 32, lanes(2), 32, 2))
+		add(matrix(4, 16, 1, 32, 4))
+		add(dot(16, 4, lanes(4), 8, 1))
+		if !info.Limits.Matrix {
+			add(dot(32, 4, lanes(2), 16, 1))
+		}
+	}
+	return all
+}
