@@ -22,7 +22,7 @@ FORMATS = "F32 F16 BF16 Q8_0 Q4_0 Q4_1 Q5_0 Q5_1 Q2_K Q3_K Q4_K Q5_K Q6_K".split
 
 
 def testdata(package: str, name: str) -> Path:
-    return Path("internal", "file", package, "testdata", name)
+    return Path("internal", package, "testdata", name)
 
 
 def random_blocks(kind: gguf.GGMLQuantizationType, random: np.random.Generator) -> np.ndarray:
@@ -40,7 +40,7 @@ def random_blocks(kind: gguf.GGMLQuantizationType, random: np.random.Generator) 
 def write_formats() -> None:
     """Pair random blocks of each format with their values, and floats with their rounding."""
     random = np.random.default_rng(1)
-    writer = gguf.GGUFWriter(testdata("quant", "formats.gguf"), "none")
+    writer = gguf.GGUFWriter(testdata("numeric/quant", "formats.gguf"), "none")
     floats = random.standard_normal(512).astype(np.float32)
     floats[:32] = 0
     writer.add_tensor("floats", floats)
@@ -75,14 +75,14 @@ def write_checkpoints() -> None:
     nested = OrderedDict(flat, heads=[{"weight": table[1]}, {"weight": table[3]}])
     named = flat | {"heads.0.weight": table[1], "heads.1.weight": table[3]}
     whole = {name: value.detach().contiguous().clone() for name, value in named.items()}
-    safetensors.torch.save_file(whole, testdata("safetensors", "tensors.safetensors"), {"format": "pt"})
+    safetensors.torch.save_file(whole, testdata("file/safetensors", "tensors.safetensors"), {"format": "pt"})
 
-    torch.save(nested, testdata("torch", "zip.pt"))
-    torch.save(nested, testdata("torch", "legacy.pt"), _use_new_zipfile_serialization=False)
+    torch.save(nested, testdata("file/torch", "zip.pt"))
+    torch.save(nested, testdata("file/torch", "legacy.pt"), _use_new_zipfile_serialization=False)
     training = {"epoch": 3, "loss": 0.5, "args": argparse.Namespace(tags={"a"}), "state_dict": nested, "moment": table}
-    torch.save(training, testdata("torch", "training.pt"), pickle_protocol=4)
-    torch.save({"weight": table.to(torch.float8_e4m3fn)}, testdata("torch", "float8.pt"))
-    torch.save(torch.nn.Linear(2, 2, bias=False).requires_grad_(False).apply(lambda m: m.weight.zero_()), testdata("torch", "module.pt"))
+    torch.save(training, testdata("file/torch", "training.pt"), pickle_protocol=4)
+    torch.save({"weight": table.to(torch.float8_e4m3fn)}, testdata("file/torch", "float8.pt"))
+    torch.save(torch.nn.Linear(2, 2, bias=False).requires_grad_(False).apply(lambda m: m.weight.zero_()), testdata("file/torch", "module.pt"))
 
 
 def write_rope() -> None:
