@@ -123,7 +123,11 @@ func TestAccuracyCatchesPlantedMistakes(t *testing.T) {
 		{"no RoPE factors", "llama3", func(m *model.Model, _ *model.Block) { m.Rope.Factors = nil }},
 		{"the default RoPE base", "mistral", func(m *model.Model, _ *model.Block) { m.Rope.Base = 10000 }},
 		{"rows left interleaved", "llama2", func(m *model.Model, b *model.Block) {
-			b.Query, b.Key = b.Query.Interleaved(m.HeadDim), b.Key.Interleaved(m.HeadDim)
+			interleaved := make([]int, m.HeadDim)
+			for i := range interleaved {
+				interleaved[i] = i%2*m.HeadDim/2 + i/2
+			}
+			b.Query, b.Key = b.Query.Reordered(interleaved, b.Query.Matrix.Rows), b.Key.Reordered(interleaved, b.Key.Matrix.Rows)
 		}},
 		{"block norms swapped", "llama2", func(_ *model.Model, b *model.Block) {
 			b.AttentionNorm, b.FeedForwardNorm = b.FeedForwardNorm, b.AttentionNorm

@@ -58,8 +58,8 @@ func ParseConfig(name, text string) (c Config, tied *bool, err error) {
 	if kind.Type == "" {
 		return c, nil, fmt.Errorf("%s has no model_type, so the architecture is unknown; use the config.json published with the model", name)
 	}
-	architecture := cmp.Or(aliases[kind.Type], kind.Type)
-	if err := checkArchitecture(architecture); err != nil {
+	architecture, err := architectureOf(kind.Type)
+	if err != nil {
 		return c, nil, fmt.Errorf("%s: %w", name, err)
 	}
 

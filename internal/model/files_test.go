@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -80,7 +79,7 @@ func writeGGUF(t testing.TB, m *model.Model, changes object, change edit) string
 
 func configJSON(t testing.TB, m *model.Model, changes object) []byte {
 	config := object{
-		"model_type": m.Architecture, "vocab_size": m.Vocabulary, "hidden_size": m.Width, "intermediate_size": m.FeedForward,
+		"model_type": model.Families[m.Architecture].Types[0], "vocab_size": m.Vocabulary, "hidden_size": m.Width, "intermediate_size": m.FeedForward,
 		"num_hidden_layers": m.Layers, "num_attention_heads": m.Heads, "num_key_value_heads": m.KVHeads, "head_dim": m.HeadDim,
 		"max_position_embeddings": m.Context, "rms_norm_eps": m.Epsilon, "rope_theta": m.Rope.Base,
 		"tie_word_embeddings": m.Output == m.Embedding,
@@ -89,25 +88,11 @@ func configJSON(t testing.TB, m *model.Model, changes object) []byte {
 	return marshal(t, config)
 }
 
-var transformersNames = strings.NewReplacer(
-	"token_embd", "model.embed_tokens", "output_norm", "model.norm", "blk.", "model.layers.",
-	"attn_norm", "input_layernorm", "attn_q_norm", "self_attn.q_norm", "attn_k_norm", "self_attn.k_norm",
-	"attn_q", "self_attn.q_proj", "attn_k", "self_attn.k_proj", "attn_v", "self_attn.v_proj", "attn_output", "self_attn.o_proj",
-	"ffn_norm", "post_attention_layernorm", "ffn_gate", "mlp.gate_proj", "ffn_up", "mlp.up_proj", "ffn_down", "mlp.down_proj",
-	"output", "lm_head",
-)
-
 // writeFolder writes m as transformers would.
 func writeFolder(t *testing.T, m *model.Model, changes object, change edit, shards int) string {
 	folder := t.TempDir()
 	write(t, filepath.Join(folder, "config.json"), configJSON(t, m, changes))
-	plain := *m
-	plain.Architecture = "" // so that no rows are interleaved
-	tensors := synth.Tensors(&plain)
-	for i := range tensors {
-		tensors[i].Name = transformersNames.Replace(tensors[i].Name)
-	}
-	tensors = change(tensors)
+	tensors := change(synth.FolderTensors(m))
 
 	index := object{}
 	for shard := range shards {

@@ -14,6 +14,7 @@ import (
 // failure it returns only nil, so that a whole model needs one call of Err.
 type Loader struct {
 	*Checkpoint
+	root    string // what a folder's names start with
 	convert bool
 	format  quant.Format // what float matrices become, if convert is set
 	used    map[string]bool
@@ -36,22 +37,57 @@ func NewLoader(c *Checkpoint, suffix string) *Loader {
 // Err is the first failure.
 func (l *Loader) Err() error { return l.err }
 
+// Stem spells a name as this checkpoint does.
+func (l *Loader) Stem(name Name) string {
+	if l.GGUF != nil {
+		return name.GGUF
+	}
+	return l.root + name.Folder
+}
+
+// StemOf is the name of a declared tensor in this checkpoint, without ".weight".
+func (l *Loader) StemOf(w Weight) string {
+	return l.Stem(Name{w.Prefix.GGUF + w.GGUF, w.Prefix.Folder + w.Folder})
+}
+
+// Fill reads each declared tensor into its place, for a decoder with the given settings.
+func (l *Loader) Fill(c *Config, weights []Weight) {
+	order := c.HeadOrder(l.GGUF != nil)
+	for _, w := range weights {
+		stem := l.StemOf(w)
+		if w.Vector != nil {
+			*w.Vector = ReorderedVector(l.Vector(stem+".weight", w.Cols), order, w.Rotary)
+			continue
+		}
+		stored := Linear{Matrix: l.stored(stem+".weight", w.Rows(), w.Cols)}
+		if w.Biased || l.Has(stem+".bias") {
+			stored.Bias = l.Vector(stem+".bias", w.Rows())
+		}
+		if l.err != nil {
+			return
+		}
+		w.Set(stored.Reordered(order, w.Rotary))
+		for _, part := range w.Parts {
+			part.Matrix = l.converted(part.Matrix, l.format) // last, so that WithQuantizers finds it
+		}
+	}
+}
+
 // Matrix returns a matrix, converted as the suffix asks.
 func (l *Loader) Matrix(name string, rows, cols int) *Matrix {
-	return l.matrix(name, rows, cols, l.format)
+	return l.converted(l.stored(name, rows, cols), l.format)
 }
 
 // OutputMatrix is like Matrix, for one that yields logits. Those suffer most
 // from rounding, so it never goes below 8 bits.
 func (l *Loader) OutputMatrix(name string, rows, cols int) *Matrix {
 	if l.format == quant.Q4_0 {
-		return l.matrix(name, rows, cols, quant.Q8_0)
+		return l.converted(l.stored(name, rows, cols), quant.Q8_0)
 	}
 	return l.Matrix(name, rows, cols)
 }
 
-func (l *Loader) matrix(name string, rows, cols int, format quant.Format) *Matrix {
-	m := l.stored(name, rows, cols)
+func (l *Loader) converted(m *Matrix, format quant.Format) *Matrix {
 	if m == nil || !l.convert || !m.Format.IsFloat() {
 		return m
 	}

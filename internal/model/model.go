@@ -5,7 +5,7 @@ package model
 
 // Config is the shape of a decoder.
 type Config struct {
-	Architecture string // "llama", "qwen2" or "qwen3"
+	Architecture string // a key of Families
 	Vocabulary   int    // rows of the embedding and output matrices, padding included
 	Width        int    // of the residual stream
 	FeedForward  int    // width inside the gated feed-forward block

@@ -1,9 +1,6 @@
 package model
 
 import (
-	"crypto/sha256"
-	"encoding/binary"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -70,14 +67,14 @@ func (l *Loader) fromGGUF() (*Model, error) {
 		return nil, fmt.Errorf("%s: %w", l.Path, err)
 	}
 	vocabulary := 1 // if the embedding is missing or misshapen, loading it will say so
-	if t, _ := l.Find(GGUFNames.Embedding + ".weight"); len(t.Shape) == 2 {
+	if t, _ := l.Find(EmbeddingName.GGUF + ".weight"); len(t.Shape) == 2 {
 		vocabulary = t.Shape[0]
 	}
 	c, err := l.GGUFConfig(architecture, architecture, vocabulary)
 	if err != nil {
 		return nil, err
 	}
-	return l.decoder(c, GGUFNames, !l.Has(GGUFNames.Output+".weight")), nil
+	return l.decoder(c, OutputName.GGUF, !l.Has(OutputName.GGUF+".weight")), nil
 }
 
 func (l *Loader) fromFolder() (*Model, error) {
@@ -94,9 +91,33 @@ func (l *Loader) fromFolder() (*Model, error) {
 		return nil, err
 	}
 	if tied == nil {
-		tied = new(!l.Has(TransformersNames.Output + ".weight"))
+		tied = new(!l.Has(OutputName.Folder + ".weight"))
 	}
-	return l.decoder(c, TransformersNames, *tied), nil
+	l.root = "model."
+	return l.decoder(c, OutputName.Folder, *tied), nil
+}
+
+// decoder loads a whole model. If tied is set, one matrix is both the embedding
+// and the output, whichever of the two names the file keeps it under.
+func (l *Loader) decoder(c Config, outputStem string, tied bool) *Model {
+	m := &Model{Config: c}
+	embedding, output := l.Stem(EmbeddingName)+".weight", outputStem+".weight"
+	if tied {
+		if !l.Has(embedding) && l.Has(output) {
+			embedding = output
+		}
+		m.Output = l.OutputMatrix(embedding, c.Vocabulary, c.Width)
+		m.Embedding = m.Output
+	} else {
+		m.Embedding = l.Matrix(embedding, c.Vocabulary, c.Width)
+		m.Output = l.OutputMatrix(output, c.Vocabulary, c.Width)
+	}
+	l.Fill(&c, m.Weights())
+	l.RefuseUnused(func(name string) bool {
+		return name == output || name == ropeFactorsName || strings.HasSuffix(name, "rotary_emb.inv_freq") ||
+			strings.HasPrefix(name, "medusa_head.") // -md reads those from the same files
+	})
+	return m
 }
 
 func (c *Checkpoint) name() string {
@@ -112,29 +133,4 @@ func (c *Checkpoint) name() string {
 		return strings.Replace(repo, "--", "/", 1)
 	}
 	return filepath.Base(folder)
-}
-
-// Fingerprint is 16 hex digits that tell models apart, whatever their files are
-// called and however they are split. To be quick it covers the shape, the
-// vectors, and one row of each matrix, so it is a label and not a checksum.
-func (m *Model) Fingerprint() string {
-	h := sha256.New()
-	fmt.Fprintf(h, "%+v", m.Config)
-	vectors := [][]float32{m.OutputNorm}
-	linears := []Linear{{Matrix: m.Embedding}, {Matrix: m.Output}}
-	for _, b := range m.Blocks {
-		vectors = append(vectors, b.AttentionNorm, b.QueryNorm, b.KeyNorm, b.FeedForwardNorm)
-		linears = append(linears, b.Query, b.Key, b.Value, b.Out, b.Gate, b.Up, b.Down)
-	}
-	for _, l := range linears {
-		row := make([]byte, l.Matrix.RowBytes())
-		_ = l.Matrix.Read(row, l.Matrix.Rows/2) // a backend reports a row that cannot be read
-		fmt.Fprint(h, l.Matrix.Format)
-		h.Write(row)
-		vectors = append(vectors, l.Bias)
-	}
-	for _, vector := range vectors {
-		_ = binary.Write(h, binary.LittleEndian, vector) // a hash does not fail
-	}
-	return hex.EncodeToString(h.Sum(nil)[:8])
 }

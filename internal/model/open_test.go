@@ -15,7 +15,7 @@ import (
 )
 
 func TestEveryKindOfFileGivesTheSameModel(t *testing.T) {
-	for architecture := range model.Architectures {
+	for architecture := range model.Families {
 		for _, tied := range []bool{false, true} {
 			m := small(architecture, quant.BF16, tied)
 			m.Blocks[1].Key.Bias = synth.Vector("key", m.KVHeads*m.HeadDim, 1, 0)
@@ -49,7 +49,8 @@ func TestSplitGGUF(t *testing.T) {
 
 func TestGGUFPairsAreMovedHalfAHeadApart(t *testing.T) {
 	rows := []byte{0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5}
-	l := model.Linear{Matrix: model.InMemory("q", quant.F16, 6, 1, rows), Bias: []float32{0, 1, 2, 3, 4, 5}}.Deinterleaved(6)
+	c := model.Config{Architecture: "llama", HeadDim: 6}
+	l := model.Linear{Matrix: model.InMemory("q", quant.F16, 6, 1, rows), Bias: []float32{0, 1, 2, 3, 4, 5}}.Reordered(c.HeadOrder(true), 6)
 	require.Equal(t, []float32{0, 2, 4, 1, 3, 5}, l.Bias)
 	got := make([]byte, 8)
 	require.NoError(t, l.Matrix.Read(got, 1))
@@ -173,5 +174,16 @@ func TestTheTokenizerIsFoundByEveryNameForAModel(t *testing.T) {
 	} {
 		gotFolder, gotFile := model.FindTokenizer(path)
 		require.Equal(t, want, [2]string{gotFolder, gotFile}, path)
+	}
+}
+
+// Servers have given these out, so they do not change.
+func TestFingerprintsArePinned(t *testing.T) {
+	for architecture, want := range map[string]string{"llama": "ba721bb434f89477", "qwen2": "4cea71672f74a2cd", "qwen3": "974dd1a7869d93a3"} {
+		c := synth.Tiny(architecture)
+		if architecture == "llama" {
+			c.Rope = model.Rope{Base: 5e6, Factors: []float32{1, 1, 1, 1, 1, 1, 1, 1, 1.5, 2.25, 8, 8, 8, 8, 8, 32}}
+		}
+		require.Equal(t, want, synth.New(c, synth.Options{Formats: synth.Q4KM, Tied: architecture == "qwen3"}).Fingerprint())
 	}
 }

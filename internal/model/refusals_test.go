@@ -91,9 +91,10 @@ func TestNotAWholeModel(t *testing.T) {
 			if each.Name != "output.weight" { // without which a GGUF file is a tied model
 				requireRefusal(t, writeGGUF(t, m, nil, without(each.Name)), each.Name, "missing")
 			}
-			name := transformersNames.Replace(each.Name)
-			requireRefusal(t, writeFolder(t, m, nil, without(name), 1), name, "missing")
 			requireRefusal(t, writeGGUF(t, m, nil, with(each.Name, "F32", 0, 3, 5)), each.Name, "shape [3 5]")
+		}
+		for _, each := range synth.FolderTensors(m) {
+			requireRefusal(t, writeFolder(t, m, nil, without(each.Name), 1), each.Name, "missing")
 		}
 		requireRefusal(t, writeGGUF(t, m, object{"qwen2.block_count": nil}, unchanged), "qwen2.block_count is missing")
 		requireRefusal(t, writeGGUF(t, m, object{"qwen2.block_count": uint32(1)}, unchanged), "blk.1.", "no place")
@@ -152,7 +153,7 @@ func TestUnknownThings(t *testing.T) {
 
 // FuzzGGUF goes beyond the parser, to what the loader makes of the keys and shapes.
 func FuzzGGUF(f *testing.F) {
-	for architecture := range model.Architectures {
+	for architecture := range model.Families {
 		c := model.Config{
 			Architecture: architecture, Vocabulary: 4, Width: 2, FeedForward: 2, Layers: 1, Heads: 2, KVHeads: 1, HeadDim: 2,
 			Context: 8, Epsilon: 1e-5, Rope: model.Rope{Base: 100, Factors: []float32{2}},

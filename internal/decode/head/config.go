@@ -107,6 +107,6 @@ func (l *loader) readMetadata() (s settings, err error) {
 		return s, fmt.Errorf("%s: %w; convert the head again", l.Path, err)
 	}
 	s = settings{switches: switches{normedResidual: normResidual}, targetWidth: width, taps: taps, normKept: normKept}
-	s.layer, err = l.GGUFConfig("llama", prefix, cmp.Or(l.rows(model.GGUFNames.Embedding+".weight"), vocabulary))
+	s.layer, err = l.GGUFConfig("llama", prefix, cmp.Or(l.rows(model.EmbeddingName.GGUF+".weight"), vocabulary))
 	return s, err
 }

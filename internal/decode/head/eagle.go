@@ -2,7 +2,6 @@ package head
 
 import (
 	"cmp"
-	"fmt"
 
 	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/ref"
@@ -71,38 +70,38 @@ func (e *Eagle) layer(p *ref.Program, i int, input, residual ref.Tensor) ref.Ten
 // fusion is the stem of the matrix that narrows joined vectors, in every generation.
 const fusion = "fc"
 
-// eagleNames are the names in a checkpoint that is not GGUF.
-var eagleNames = func() model.Names {
-	names := model.TransformersNames
-	names.Embedding, names.OutputNorm, names.Block = "embed_tokens", "norm", "layers.%d."
-	return names
-}()
-
 // decoder loads what the generations share. The first layer has its own
-// prefix, and an input of its own width. With ids the vocabulary is reduced.
-func (l *loader) decoder(e *Eagle, names model.Names, first string, input int, ids []int64) error {
+// prefix, an input of its own width, and no norm before that. With ids the
+// vocabulary is reduced.
+func (l *loader) decoder(e *Eagle, first model.Name, input int, ids []int64) error {
 	c, target := &e.Config, l.target
-	if l.Has(first + names.QueryNorm + ".weight") {
+	e.blocks = make([]model.Block, c.Layers)
+	headNorms := l.Has(l.StemOf(model.Within(first, 0, c.HeadNorms(&e.blocks[0]))[0]) + ".weight")
+	if headNorms {
 		c.Architecture = "qwen3"
 	}
-	e.blocks = []model.Block{l.Block(*c, names, first, input)}
-	for layer := 1; layer < c.Layers && l.Err() == nil; layer++ {
-		prefix := fmt.Sprintf(names.Block, layer)
-		block := l.Block(*c, names, prefix, c.Width)
-		block.AttentionNorm = l.Vector(prefix+names.AttentionNorm+".weight", c.Width)
-		e.blocks = append(e.blocks, block)
+	for layer := range e.blocks {
+		b := &e.blocks[layer]
+		prefix, weights := first, c.Attention(b, input)
+		if layer > 0 {
+			prefix, weights = model.BlockPrefix(layer), append(c.AttentionNorm(b), c.Attention(b, c.Width)...)
+		}
+		if headNorms {
+			weights = append(weights, c.HeadNorms(b)...)
+		}
+		l.Fill(c, model.Within(prefix, layer, append(weights, c.MLP(b)...)))
 	}
 
 	// A head may borrow either end from its target, if they have the same width.
 	borrows := c.Width == target.Width
 	e.embedding, e.output = target.Embedding, target.Output
-	if name := names.Embedding + ".weight"; l.Has(name) || !borrows {
+	if name := l.Stem(model.EmbeddingName) + ".weight"; l.Has(name) || !borrows {
 		if own := l.Matrix(name, c.Vocabulary, c.Width); c.Vocabulary >= target.Vocabulary || !borrows {
 			e.embedding = own
 		}
 	}
 	outputs := target.Vocabulary
-	if name := names.Output + ".weight"; l.Has(name) || !borrows || len(ids) > 0 && len(ids) != outputs {
+	if name := l.Stem(model.OutputName) + ".weight"; l.Has(name) || !borrows || len(ids) > 0 && len(ids) != outputs {
 		outputs = cmp.Or(len(ids), c.Vocabulary)
 		e.output = l.OutputMatrix(name, outputs, c.Width)
 	}

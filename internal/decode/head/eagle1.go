@@ -33,7 +33,7 @@ func (l *loader) eagle() (*Eagle, error) {
 		Coupling: Coupling{Kind: KindEagle, Taps: []int{l.target.Layers}, Width: c.Width},
 		Config:   c, generation: eagle1{l.Linear(fusion, c.Width, 2*c.Width)},
 	}
-	err = l.decoder(e, eagleNames, "layers.0.", c.Width, nil)
+	err = l.decoder(e, model.BlockPrefix(0), c.Width, nil)
 	l.RefuseUnused(leftOver)
 	return e, err
 }

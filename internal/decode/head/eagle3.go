@@ -53,15 +53,12 @@ func (e *eagle3) leave(p *ref.Program, x ref.Tensor) (state, final ref.Tensor) {
 }
 
 // eagle3Layout is one way to name the tensors.
-type eagle3Layout struct {
-	model.Names
-	first, stateNorm, keptNorm string
-}
+type eagle3Layout struct{ first, embeddingNorm, stateNorm, keptNorm string }
 
 var eagle3Layouts = []eagle3Layout{
-	{eagleNames, "midlayer.", "hidden_norm", "input_norm"},
-	{eagleNames, "layers.0.", "hidden_norm", "input_norm"},
-	{model.GGUFNames, "blk.0.", "attn_norm_2", "enc.output_norm"},
+	{"midlayer.", "input_layernorm", "hidden_norm", "input_norm"},
+	{"layers.0.", "input_layernorm", "hidden_norm", "input_norm"},
+	{"blk.0.", "attn_norm", "attn_norm_2", "enc.output_norm"},
 }
 
 func findEagle3(c *model.Checkpoint) (eagle3Layout, bool) {
@@ -94,9 +91,9 @@ func (l *loader) eagle3() (*Eagle, error) {
 	kept := len(s.taps) * tapped
 	g := &eagle3{
 		switches: s.switches, epsilon: c.Epsilon, fuse: l.Linear(fusion, c.Width, kept),
-		embeddingNorm: l.Vector(layout.first+layout.AttentionNorm+".weight", c.Width),
+		embeddingNorm: l.Vector(layout.first+layout.embeddingNorm+".weight", c.Width),
 		stateNorm:     l.Vector(layout.first+layout.stateNorm+".weight", c.Width),
-		outputNorm:    l.Vector(layout.OutputNorm+".weight", c.Width),
+		outputNorm:    l.Vector(l.Stem(model.OutputNormName)+".weight", c.Width),
 	}
 	e := &Eagle{Coupling: Coupling{Kind: KindEagle3, Taps: s.taps, Width: kept, epsilon: c.Epsilon}, Config: c, generation: g}
 	if s.normKept {
@@ -107,7 +104,7 @@ func (l *loader) eagle3() (*Eagle, error) {
 			e.tapNorms = append(e.tapNorms, l.Vector(fmt.Sprintf("fc_norm.%d.weight", i), tapped))
 		}
 	}
-	err = l.decoder(e, layout.Names, layout.first, 2*c.Width, l.draftTokens())
+	err = l.decoder(e, model.Name{GGUF: layout.first, Folder: layout.first}, 2*c.Width, l.draftTokens())
 	l.RefuseUnused(leftOver)
 	return e, err
 }

@@ -11,7 +11,7 @@ type Formats func(model.Config, Slot) quant.Format
 
 // Slot is a matrix's place in a model.
 type Slot struct {
-	Kind       string // one of model.GGUFNames, such as "attn_v"; tied embeddings are "output"
+	Kind       string // its name in a GGUF block, such as "attn_v"; tied embeddings are "output"
 	Layer      int
 	Rows, Cols int
 }
@@ -25,12 +25,12 @@ func Uniform(format quant.Format) Formats {
 // down matrices of the first eighth of the layers, the last eighth, and every
 // third between.
 func Q4KM(c model.Config, s Slot) quant.Format {
-	names, eighth := model.GGUFNames, c.Layers/8
+	eighth := c.Layers / 8
 	favoured := s.Layer < eighth || s.Layer >= 7*c.Layers/8 || (s.Layer-eighth)%3 == 2
 	switch {
-	case s.Kind == names.Output, favoured && (s.Kind == names.Value || s.Kind == names.Down):
+	case s.Kind == model.OutputName.GGUF, favoured && (s.Kind == "attn_v" || s.Kind == "ffn_down"):
 		return quant.Q6_K
-	case s.Kind == names.Value && c.Layers == 80: // 70B, where eight heads share each value
+	case s.Kind == "attn_v" && c.Layers == 80: // 70B, where eight heads share each value
 		return quant.Q5_K
 	}
 	return quant.Q4_K

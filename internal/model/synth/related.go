@@ -41,10 +41,9 @@ func mapMatrices(m *model.Model, replace func(*model.Matrix) *model.Matrix) *mod
 		c.Embedding = replace(m.Embedding)
 	}
 	c.Blocks = slices.Clone(m.Blocks)
-	for i := range c.Blocks {
-		b := &c.Blocks[i]
-		for _, l := range []*model.Linear{&b.Query, &b.Key, &b.Value, &b.Out, &b.Gate, &b.Up, &b.Down} {
-			l.Matrix = replace(l.Matrix)
+	for _, w := range c.Weights() {
+		for _, part := range w.Parts {
+			part.Matrix = replace(part.Matrix)
 		}
 	}
 	return &c

@@ -26,15 +26,23 @@ const logitSpread = 2.5
 // machine. Its rows are generated whenever they are read, so even a 70B shape
 // takes little memory. Matrices are named as in a GGUF file.
 func New(c model.Config, o Options) *model.Model {
-	g, names := generator{c, o}, model.GGUFNames
-	m := &model.Model{Config: c, OutputNorm: g.vector(names.OutputNorm, c.Width, 1)}
-	m.Output = g.matrix(Slot{Kind: names.Output, Rows: c.Vocabulary, Cols: c.Width}, "", logitSpread)
+	g, m := generator{c, o}, &model.Model{Config: c}
+	m.Output = g.matrix(Slot{Kind: model.OutputName.GGUF, Rows: c.Vocabulary, Cols: c.Width}, "")
 	m.Embedding = m.Output
 	if !o.Tied {
-		m.Embedding = g.matrix(Slot{Kind: names.Embedding, Rows: c.Vocabulary, Cols: c.Width}, "", logitSpread)
+		m.Embedding = g.matrix(Slot{Kind: model.EmbeddingName.GGUF, Rows: c.Vocabulary, Cols: c.Width}, "")
 	}
-	for layer := range c.Layers {
-		m.Blocks = append(m.Blocks, g.block(layer))
+	for _, w := range m.Weights() {
+		stem := w.Prefix.GGUF + w.GGUF
+		if w.Vector != nil {
+			*w.Vector = Vector(stem, w.Cols, o.Seed, gain(w.GGUF))
+			continue
+		}
+		stored := model.Linear{Matrix: g.matrix(Slot{Kind: w.GGUF, Layer: w.Layer, Rows: w.Rows(), Cols: w.Cols}, w.Prefix.GGUF)}
+		if w.Biased {
+			stored.Bias = Vector(stem+".bias", w.Rows(), o.Seed, 0)
+		}
+		w.Set(stored)
 	}
 	return m
 }
@@ -53,50 +61,28 @@ type generator struct {
 	Options
 }
 
-func (g generator) block(layer int) model.Block {
-	names, architecture := model.GGUFNames, model.Architectures[g.Architecture]
-	prefix := fmt.Sprintf(names.Block, layer)
-	linear := func(kind string, rows, cols int, gain float32, bias bool) model.Linear {
-		l := model.Linear{Matrix: g.matrix(Slot{Kind: kind, Layer: layer, Rows: rows, Cols: cols}, prefix, gain)}
-		if bias {
-			l.Bias = g.vector(prefix+kind+".bias", rows, 0)
-		}
-		return l
+// gain is how much a tensor multiplies the spread of its input by. Attention is
+// sharp, so that what it picks depends on the positions and the tokens instead
+// of being their average.
+func gain(kind string) float32 {
+	switch kind {
+	case model.EmbeddingName.GGUF, model.OutputName.GGUF:
+		return logitSpread
+	case "attn_q", "attn_q_norm":
+		return 2
+	case "attn_output":
+		return 0.5
 	}
-	// Attention is sharp, so that what it picks depends on the positions and
-	// the tokens instead of being their average.
-	queries, keys := g.Heads*g.HeadDim, g.KVHeads*g.HeadDim
-	b := model.Block{
-		AttentionNorm: g.vector(prefix+names.AttentionNorm, g.Width, 1),
-		Query:         linear(names.Query, queries, g.Width, 2, architecture.Biases),
-		Key:           linear(names.Key, keys, g.Width, 1, architecture.Biases),
-		Value:         linear(names.Value, keys, g.Width, 1, architecture.Biases),
-		Out:           linear(names.Out, g.Width, queries, 0.5, false),
-
-		FeedForwardNorm: g.vector(prefix+names.FeedForwardNorm, g.Width, 1),
-		Gate:            linear(names.Gate, g.FeedForward, g.Width, 1, false),
-		Up:              linear(names.Up, g.FeedForward, g.Width, 1, false),
-		Down:            linear(names.Down, g.Width, g.FeedForward, 1, false),
-	}
-	if architecture.HeadNorms {
-		b.QueryNorm = g.vector(prefix+names.QueryNorm, g.HeadDim, 2)
-		b.KeyNorm = g.vector(prefix+names.KeyNorm, g.HeadDim, 1)
-	}
-	return b
+	return 1
 }
 
-// matrix returns one that multiplies the spread of its input by gain.
-func (g generator) matrix(slot Slot, prefix string, gain float32) *model.Matrix {
+func (g generator) matrix(slot Slot, prefix string) *model.Matrix {
 	format := quant.F32
 	if g.Formats != nil {
 		format = fit(g.Formats(g.Config, slot), slot.Cols)
 	}
 	name := prefix + slot.Kind + ".weight"
-	return Matrix(name, format, slot.Rows, slot.Cols, g.Seed, gain/float32(math.Sqrt(float64(slot.Cols))))
-}
-
-func (g generator) vector(name string, length int, mean float32) []float32 {
-	return Vector(name, length, g.Seed, mean)
+	return Matrix(name, format, slot.Rows, slot.Cols, g.Seed, gain(slot.Kind)/float32(math.Sqrt(float64(slot.Cols))))
 }
 
 // Matrix returns a matrix of random weights around zero, which depend on its

@@ -2,9 +2,9 @@ package synth
 
 import (
 	"bytes"
-	"fmt"
 	"io"
 	"maps"
+	"slices"
 
 	"github.com/lockstep/lockstep/internal/file/gguf"
 	"github.com/lockstep/lockstep/internal/file/tensor"
@@ -56,34 +56,69 @@ func Metadata(m *model.Model) gguf.Metadata {
 // Tensors returns the tensors that WriteGGUF writes, for tests that alter them.
 func Tensors(m *model.Model) []tensor.Tensor {
 	var list tensorList
-	names := model.GGUFNames
 	list.vector("rope_freqs.weight", m.Rope.Factors)
-	list.linear(names.Embedding, model.Linear{Matrix: m.Embedding})
-	for layer, b := range m.Blocks {
-		if model.Architectures[m.Architecture].Interleaved {
-			b.Query, b.Key = b.Query.Interleaved(m.HeadDim), b.Key.Interleaved(m.HeadDim)
+	list.decoder(m, m.HeadOrder(true), func(prefix, name model.Name) string { return prefix.GGUF + name.GGUF })
+	return list
+}
+
+// FolderTensors returns m's tensors as transformers saves them.
+func FolderTensors(m *model.Model) []tensor.Tensor {
+	var list tensorList
+	list.decoder(m, m.HeadOrder(false), func(prefix, name model.Name) string {
+		if name == model.OutputName {
+			return name.Folder
 		}
-		prefix := fmt.Sprintf(names.Block, layer)
-		list.vector(prefix+names.AttentionNorm+".weight", b.AttentionNorm)
-		list.linear(prefix+names.Query, b.Query)
-		list.linear(prefix+names.Key, b.Key)
-		list.linear(prefix+names.Value, b.Value)
-		list.vector(prefix+names.QueryNorm+".weight", b.QueryNorm)
-		list.vector(prefix+names.KeyNorm+".weight", b.KeyNorm)
-		list.linear(prefix+names.Out, b.Out)
-		list.vector(prefix+names.FeedForwardNorm+".weight", b.FeedForwardNorm)
-		list.linear(prefix+names.Gate, b.Gate)
-		list.linear(prefix+names.Up, b.Up)
-		list.linear(prefix+names.Down, b.Down)
-	}
-	list.vector(names.OutputNorm+".weight", m.OutputNorm)
-	if m.Output != m.Embedding {
-		list.linear(names.Output, model.Linear{Matrix: m.Output})
-	}
+		return "model." + prefix.Folder + name.Folder
+	})
 	return list
 }
 
 type tensorList []tensor.Tensor
+
+// decoder undoes a loader's work, given the order that it puts heads in.
+func (list *tensorList) decoder(m *model.Model, order []int, stem func(prefix, name model.Name) string) {
+	inverse := slices.Clone(order)
+	for i, row := range order {
+		inverse[row] = i
+	}
+	list.linear(stem(model.Name{}, model.EmbeddingName), model.Linear{Matrix: m.Embedding})
+	for _, w := range m.Weights() {
+		if w.Vector != nil {
+			list.vector(stem(w.Prefix, w.Name)+".weight", model.ReorderedVector(*w.Vector, inverse, w.Rotary))
+		} else {
+			list.linear(stem(w.Prefix, w.Name), fused(w).Reordered(inverse, w.Rotary))
+		}
+	}
+	if m.Output != m.Embedding {
+		list.linear(stem(model.Name{}, model.OutputName), model.Linear{Matrix: m.Output})
+	}
+}
+
+// fused is a weight's parts as one matrix. They have the same format.
+func fused(w model.Weight) model.Linear {
+	whole := *w.Parts[0].Matrix
+	whole.Rows, whole.Source = w.Rows(), stacked(w.Parts)
+	l := model.Linear{Matrix: &whole}
+	for _, part := range w.Parts {
+		l.Bias = append(l.Bias, part.Bias...)
+	}
+	return l
+}
+
+type stacked []model.Part
+
+func (s stacked) ReadRows(dst []byte, first int) error {
+	for _, part := range s {
+		if size := min(len(dst), (part.Rows-first)*part.Matrix.RowBytes()); size > 0 {
+			if err := part.Matrix.Source.ReadRows(dst[:size], first); err != nil {
+				return err
+			}
+			dst = dst[size:]
+		}
+		first = max(0, first-part.Rows)
+	}
+	return nil
+}
 
 func (list *tensorList) linear(stem string, l model.Linear) {
 	m := l.Matrix

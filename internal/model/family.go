@@ -1,0 +1,50 @@
+package model
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Family declares a kind of decoder. Both loaders, the fingerprint and the
+// random models work from it, and the memory plan from the blocks that it fills.
+type Family struct {
+	Types       []string // its model_type in config.json, the usual one first
+	Interleaved bool     // GGUF files make neighbours of the rows that rotate together
+
+	// Weights lists the tensors between the embedding and the output matrix,
+	// and where in m each one goes. It reads no file.
+	Weights func(m *Model) []Weight
+}
+
+// Families lists the families by GGUF's names for them.
+var Families = map[string]*Family{
+	"llama": &llama,
+	"qwen2": &qwen2,
+	"qwen3": &qwen3,
+}
+
+func checkArchitecture(name string) error {
+	if Families[name] == nil {
+		return unsupportedArchitecture(name, slices.Collect(maps.Keys(Families)))
+	}
+	return nil
+}
+
+// architectureOf returns GGUF's name for a model_type.
+func architectureOf(modelType string) (string, error) {
+	var known []string
+	for name, family := range Families {
+		if slices.Contains(family.Types, modelType) {
+			return name, nil
+		}
+		known = append(known, family.Types...)
+	}
+	return "", unsupportedArchitecture(modelType, known)
+}
+
+func unsupportedArchitecture(name string, known []string) error {
+	slices.Sort(known)
+	return fmt.Errorf("architecture %.80q is not supported; use a model of one of these: %s", name, strings.Join(known, ", "))
+}

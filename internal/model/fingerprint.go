@@ -1,0 +1,46 @@
+package model
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+)
+
+// Fingerprint is 16 hex digits that tell models apart, whatever their files are
+// called and however they are split. To be quick it covers the shape, the
+// vectors, and one row of each matrix, so it is a label and not a checksum.
+func (m *Model) Fingerprint() string {
+	h := sha256.New()
+	fmt.Fprint(h, m.label())
+	var vectors [][]float32
+	linears := []Linear{{Matrix: m.Embedding}, {Matrix: m.Output}}
+	for _, w := range m.Weights() {
+		if w.Vector != nil {
+			vectors = append(vectors, *w.Vector)
+		}
+		for _, part := range w.Parts {
+			linears = append(linears, *part.Linear)
+		}
+	}
+	for _, l := range linears {
+		row := make([]byte, l.Matrix.RowBytes())
+		_ = l.Matrix.Read(row, l.Matrix.Rows/2) // a backend reports a row that cannot be read
+		fmt.Fprint(h, l.Matrix.Format)
+		h.Write(row)
+		vectors = append(vectors, l.Bias)
+	}
+	for _, vector := range vectors {
+		_ = binary.Write(h, binary.LittleEndian, vector) // a hash does not fail
+	}
+	return hex.EncodeToString(h.Sum(nil)[:8])
+}
+
+// label spells out the settings. Users keep fingerprints, so this text is fixed:
+// a new setting goes at its end, and only for the models that use it.
+func (c *Config) label() string {
+	return fmt.Sprintf("{Architecture:%s Vocabulary:%d Width:%d FeedForward:%d Layers:%d Heads:%d KVHeads:%d HeadDim:%d "+
+		"Context:%d Epsilon:%g Rope:{Base:%g Factors:%g}}",
+		c.Architecture, c.Vocabulary, c.Width, c.FeedForward, c.Layers, c.Heads, c.KVHeads, c.HeadDim,
+		c.Context, c.Epsilon, c.Rope.Base, c.Rope.Factors)
+}

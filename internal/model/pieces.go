@@ -1,0 +1,73 @@
+package model
+
+import "fmt"
+
+// This file has the pieces that families and draft heads are put together from.
+
+// The names that code outside a declaration knows. A folder's lie under a root,
+// such as "model.", except for the output matrix.
+var (
+	EmbeddingName  = Name{"token_embd", "embed_tokens"}
+	OutputNormName = Name{"output_norm", "norm"}
+	OutputName     = Name{"output", "lm_head"}
+)
+
+// BlockPrefix is what the names of a layer's tensors start with.
+func BlockPrefix(layer int) Name {
+	return Name{fmt.Sprintf("blk.%d.", layer), fmt.Sprintf("layers.%d.", layer)}
+}
+
+// stack is the final norm, and each layer as block declares it.
+func (m *Model) stack(block func(b *Block) []Weight) []Weight {
+	weights := []Weight{vector(OutputNormName, &m.OutputNorm, m.Width)}
+	for layer := range m.Blocks {
+		weights = append(weights, Within(BlockPrefix(layer), layer, block(&m.Blocks[layer]))...)
+	}
+	return weights
+}
+
+// AttentionNorm is the norm before attention.
+func (c *Config) AttentionNorm(b *Block) []Weight {
+	return []Weight{vector(Name{"attn_norm", "input_layernorm"}, &b.AttentionNorm, c.Width)}
+}
+
+// Attention is its four matrices, for an input of the given width.
+func (c *Config) Attention(b *Block, input int) []Weight {
+	return append(c.projections(b, input), c.attentionOut(b)...)
+}
+
+func (c *Config) projections(b *Block, input int) []Weight {
+	queries, keys := c.Heads*c.HeadDim, c.KVHeads*c.HeadDim
+	return []Weight{
+		matrix(Name{"attn_q", "self_attn.q_proj"}, input, Part{&b.Query, queries}).rotary(queries),
+		matrix(Name{"attn_k", "self_attn.k_proj"}, input, Part{&b.Key, keys}).rotary(keys),
+		matrix(Name{"attn_v", "self_attn.v_proj"}, input, Part{&b.Value, keys}),
+	}
+}
+
+func (c *Config) attentionOut(b *Block) []Weight {
+	return []Weight{matrix(Name{"attn_output", "self_attn.o_proj"}, c.Heads*c.HeadDim, Part{&b.Out, c.Width})}
+}
+
+// HeadNorms is the norms of each head of the queries and of the keys.
+func (c *Config) HeadNorms(b *Block) []Weight {
+	return []Weight{
+		vector(Name{"attn_q_norm", "self_attn.q_norm"}, &b.QueryNorm, c.HeadDim).rotary(c.HeadDim),
+		vector(Name{"attn_k_norm", "self_attn.k_norm"}, &b.KeyNorm, c.HeadDim).rotary(c.HeadDim),
+	}
+}
+
+// MLP is the gated feed-forward block, with the norm before it.
+func (c *Config) MLP(b *Block) []Weight {
+	return c.mlpWith(b,
+		matrix(Name{"ffn_gate", "mlp.gate_proj"}, c.Width, Part{&b.Gate, c.FeedForward}),
+		matrix(Name{"ffn_up", "mlp.up_proj"}, c.Width, Part{&b.Up, c.FeedForward}),
+	)
+}
+
+func (c *Config) mlpWith(b *Block, gateAndUp ...Weight) []Weight {
+	return append(gateAndUp,
+		vector(Name{"ffn_norm", "post_attention_layernorm"}, &b.FeedForwardNorm, c.Width),
+		matrix(Name{"ffn_down", "mlp.down_proj"}, c.FeedForward, Part{&b.Down, c.Width}),
+	)
+}

@@ -1,0 +1,81 @@
+package model
+
+import "slices"
+
+// HeadOrder gives, for each element of a head as the pass has it, the row of a
+// file's head that holds it. It is nil if the two orders are the same.
+func (c *Config) HeadOrder(gguf bool) []int {
+	if !gguf || !Families[c.Architecture].Interleaved {
+		return nil
+	}
+	half := c.HeadDim / 2
+	order := make([]int, c.HeadDim)
+	for i := range half {
+		order[i], order[half+i] = 2*i, 2*i+1
+	}
+	return order
+}
+
+// Reordered returns l with each head in its first so many rows put in order,
+// which gives the old place of each new row.
+func (l Linear) Reordered(order []int, rows int) Linear {
+	if order == nil || rows == 0 {
+		return l
+	}
+	m := *l.Matrix
+	m.Source = reordered{l.Matrix, order, rows}
+	return Linear{&m, ReorderedVector(l.Bias, order, rows)}
+}
+
+// ReorderedVector is like [Linear.Reordered], for a vector.
+func ReorderedVector(values []float32, order []int, rows int) []float32 {
+	result := slices.Clone(values)
+	for row := range result {
+		result[row] = values[reordered{order: order, rows: rows}.origin(row)]
+	}
+	return result
+}
+
+type reordered struct {
+	from  *Matrix
+	order []int
+	rows  int
+}
+
+func (r reordered) origin(row int) int {
+	if r.order == nil || row >= r.rows {
+		return row
+	}
+	i := row % len(r.order)
+	return row - i + r.order[i]
+}
+
+func (r reordered) ReadRows(dst []byte, first int) error {
+	size := r.from.RowBytes()
+	for row := first; len(dst) > 0; row, dst = row+1, dst[size:] {
+		if err := r.from.Source.ReadRows(dst[:size], r.origin(row)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// slice returns so many of l's rows.
+func (l Linear) slice(first, rows int) Linear {
+	if rows == l.Matrix.Rows {
+		return l
+	}
+	m := *l.Matrix
+	m.Rows, m.Source = rows, rowsFrom{m.Source, first}
+	if l.Bias == nil {
+		return Linear{Matrix: &m}
+	}
+	return Linear{&m, l.Bias[first:][:rows]}
+}
+
+type rowsFrom struct {
+	Source
+	first int
+}
+
+func (r rowsFrom) ReadRows(dst []byte, first int) error { return r.Source.ReadRows(dst, r.first+first) }
