@@ -36,8 +36,12 @@ type truth struct {
 	PeerErrors map[string]float64 // llama.cpp's mean error, by format
 }
 
-func readExpected[T any](t *testing.T, name string) (expected T) {
-	data, err := os.ReadFile(filepath.Join("testdata", "accuracy", name+".json"))
+func readExpected[T any](t *testing.T, name string) T {
+	return readRecord[T](t, filepath.Join("testdata", "accuracy", name+".json"))
+}
+
+func readRecord[T any](t *testing.T, path string) (expected T) {
+	data, err := os.ReadFile(path)
 	require.NoError(t, err)
 	require.NoError(t, json.Unmarshal(data, &expected))
 	return expected
@@ -50,23 +54,30 @@ func openModel(t *testing.T, path, suffix string) *model.Model {
 	return file.Model
 }
 
-// relativeError is the mean absolute error of m's log-probabilities, over
-// llama.cpp's in the given format. Every tier has the oracle's bits, so the
-// fastest stands for it.
-func (want truth) relativeError(t *testing.T, m *model.Model, format string) float64 {
+// errors lists the absolute errors of m's log-probabilities. Every tier has the
+// oracle's bits, so the fastest stands for it.
+func (want truth) errors(t *testing.T, m *model.Model) (errors []float64) {
 	backend, err := cpu.New("", 0)
 	require.NoError(t, err)
-	sum, count, position := 0.0, 0, 0
+	position := 0
 	require.NoError(t, Score(t.Context(), backend, m, want.Texts, func(logits []float32) {
 		total := logSumExp(logits)
 		for i, token := range want.Watched[position] {
-			sum += math.Abs(float64(logits[token]) - total - want.Logprobs[position][i])
-			count++
+			errors = append(errors, math.Abs(float64(logits[token])-total-want.Logprobs[position][i]))
 		}
 		position++
 	}))
 	require.Len(t, want.Watched, position)
-	return sum / float64(count) / want.PeerErrors[format]
+	return errors
+}
+
+// relativeError is m's mean error, over llama.cpp's in the given format.
+func (want truth) relativeError(t *testing.T, m *model.Model, format string) float64 {
+	sum, errors := 0.0, want.errors(t, m)
+	for _, each := range errors {
+		sum += each
+	}
+	return sum / float64(len(errors)) / want.PeerErrors[format]
 }
 
 // holdsInEveryFormat checks the model in a folder, as it is and converted at load.

@@ -21,6 +21,9 @@ func decoderCase(t *rapid.T) testCase {
 	}
 	c.Heads = c.KVHeads * rapid.IntRange(1, 3).Draw(t, "group")
 	m := n.model(c, func(cols int) quant.Format { return drawFormat(t, cols) })
+	m.Rope.Still = rapid.IntRange(0, 2).Draw(t, "stillPairs")
+	m.Rope.Amplitude = rapid.SampledFrom([]float32{0, 1.19}).Draw(t, "amplitude")
+	m.NoRope = rapid.SampledFrom([][]int{nil, {0}, {1}}).Draw(t, "noRope")
 
 	rows := rapid.SliceOfN(rapid.IntRange(0, scriptRows/2), 1, scriptPasses).Draw(t, "rows")
 	decoder := naive{m, map[string]naiveState{}}

@@ -38,9 +38,9 @@ func (d naive) step(before naiveState, token int32, position int) (after naiveSt
 	x, dim := make([]float32, d.Width), d.HeadDim
 	must(ref.EmbedRow(x, d.Embedding, token, make([]byte, d.Embedding.RowBytes())))
 	turns := make([]float32, dim)
-	ref.NewFrequencies(d.Rope, dim).Turns(turns, int32(position))
 
 	for layer, block := range d.Blocks {
+		ref.NewFrequencies(d.RopeOf(layer), dim).Turns(turns, int32(position))
 		normed := d.norm(x, block.AttentionNorm)
 		q, k, v := apply(block.Query, normed, nil), apply(block.Key, normed, nil), apply(block.Value, normed, nil)
 		for head := range slices.Chunk(k, dim) {

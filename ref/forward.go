@@ -16,8 +16,8 @@ type Taps struct {
 }
 
 // Forward records a decoder's pass, from each row's token to the logits of the
-// rows that want them. Llama, Qwen2 and Qwen3 differ only in which biases and
-// norms their blocks hold.
+// rows that want them. It knows no family: a block's pass follows from what its
+// family has put in it.
 func Forward(p *Program, m *model.Model, taps Taps) {
 	states := make([]Tensor, 0, m.Layers+1)
 	x := p.Embed(m.Embedding)
@@ -41,7 +41,7 @@ func Forward(p *Program, m *model.Model, taps Taps) {
 func SelfAttention(p *Program, c *model.Config, block *model.Block, layer int, x Tensor) Tensor {
 	qkv := p.Multiply(x, block.Query, block.Key, block.Value)
 	queries := p.Rotate(Rotate{
-		Query: qkv[0], Key: qkv[1], Value: qkv[2], Layer: layer, Rope: c.Rope,
+		Query: qkv[0], Key: qkv[1], Value: qkv[2], Layer: layer, Rope: c.RopeOf(layer),
 		QueryNorm: block.QueryNorm, KeyNorm: block.KeyNorm, Epsilon: c.Epsilon,
 	})
 	return p.Attend(queries, layer)

@@ -42,16 +42,20 @@ func SwiGLU(out, x, up, residual []float32) {
 	}
 }
 
-// Frequencies holds the angle by which each pair of a head turns per position.
-type Frequencies []float64
+// Frequencies holds, for each pair of a head, the angle by which it turns per
+// position and what it is scaled by.
+type Frequencies []struct{ angle, scale float64 }
 
 // NewFrequencies works out a rotary embedding for heads of the given size.
 func NewFrequencies(rope model.Rope, headDim int) Frequencies {
-	f := make(Frequencies, headDim/2)
+	f, turning := make(Frequencies, headDim/2), rope.Turning(headDim)
 	for i := range f {
-		f[i] = exact.Pow(rope.Base, float64(-2*i)/float64(headDim))
+		if f[i].scale = 1; i >= turning {
+			continue
+		}
+		f[i].angle, f[i].scale = exact.Pow(rope.Base, float64(-i)/float64(turning)), float64(rope.Scale())
 		if rope.Factors != nil {
-			f[i] /= float64(rope.Factors[i])
+			f[i].angle /= float64(rope.Factors[i])
 		}
 	}
 	return f
@@ -60,9 +64,9 @@ func NewFrequencies(rope model.Rope, headDim int) Frequencies {
 // Turns writes a position's cosines, then its sines. The host does this for
 // every backend.
 func (f Frequencies) Turns(turns []float32, position int32) {
-	for i, frequency := range f {
-		sin, cos := exact.SinCos(float64(float64(position) * frequency))
-		turns[i], turns[len(f)+i] = Tame(float32(cos)), Tame(float32(sin))
+	for i, pair := range f {
+		sin, cos := exact.SinCos(float64(float64(position) * pair.angle))
+		turns[i], turns[len(f)+i] = Tame(float32(pair.scale*cos)), Tame(float32(pair.scale*sin))
 	}
 }
 

@@ -22,7 +22,6 @@ from unittest import mock
 
 import accuracy_inputs as inputs
 import numpy as np
-import sentencepiece
 import torch
 import transformers
 from accuracy_llamacpp import LlamaCpp
@@ -57,9 +56,7 @@ class Truth:
         path = TESTDATA / f"{name}.json"
         errors = json.loads(path.read_text())["peerErrors"] if path.exists() else {}  # for formats left out of this run
         errors |= {key: float(f"{error:.4g}") for key, error in peer_errors.items() if key in AT_LOAD}
-        record |= {"peerErrors": errors} | more
-        lines = [f'"{key}":{json.dumps(value, separators=(",", ":"))}' for key, value in record.items()]
-        path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+        inputs.write_record(path, record | {"peerErrors": errors} | more)
 
 
 class Bench:
@@ -147,10 +144,7 @@ def save_for_converter(model: Any, folder: Path) -> None:
     if scaling["rope_type"] != "default":
         config |= {"rope_scaling": scaling, "original_max_position_embeddings": scaling["original_max_position_embeddings"]}
     (folder / "config.json").write_text(json.dumps(config))
-    with (folder / "tokenizer.model").open("wb") as file:
-        sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=iter(inputs.long_text().splitlines()), model_writer=file, model_type="bpe",
-            vocab_size=inputs.VOCABULARY, byte_fallback=True, minloglevel=2, num_threads=1)
+    inputs.save_vocabulary(folder)
 
 
 def matrix_digest(path: Path) -> str:

@@ -1,10 +1,13 @@
-"""The texts and the random checkpoints that scripts/accuracy.py measures on."""
+"""The texts and the random checkpoints that scripts/accuracy.py and scripts/families.py measure on."""
 
+import json
 import zlib
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import sentencepiece
 import torch
 import transformers
 
@@ -106,7 +109,7 @@ def recipe(name: str, shape: torch.Size) -> Recipe:
         return Recipe(name, list(shape), 1, 128)
     if name.endswith("bias"):
         return Recipe(name, list(shape), 0, 64)
-    large = any(part in name for part in ("q_proj", "k_proj", "embed_tokens", "lm_head"))
+    large = any(part in name for part in ("q_proj", "k_proj", "qkv_proj", "embed_tokens", "lm_head"))
     return Recipe(name, list(shape), 0, 512 if large else 1024)
 
 
@@ -121,3 +124,17 @@ def random_model(name: str) -> tuple[Any, list[Recipe]]:
 
 def random_text() -> list[int]:
     return (mixed("text", POSITIONS) % VOCABULARY).tolist()
+
+
+def save_vocabulary(folder: Path) -> None:
+    """Add a tokenizer, without which llama.cpp's converter takes no folder."""
+    with (folder / "tokenizer.model").open("wb") as file:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(long_text().splitlines()), model_writer=file, model_type="bpe",
+            vocab_size=VOCABULARY, byte_fallback=True, minloglevel=2, num_threads=1)
+
+
+def write_record(path: Path, record: dict[str, Any]) -> None:
+    """Write expected values as JSON, a key to a line."""
+    lines = [f'"{key}":{json.dumps(value, separators=(",", ":"))}' for key, value in record.items()]
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -148,7 +148,7 @@ func (l *layout) addSteps(p *program) error {
 			s.vectors, _ = l.addVectors(op.Gain)
 		case *ref.Rotate:
 			s.vectors, s.offsets = l.addVectors(op.QueryNorm, op.KeyNorm)
-			s.index = slices.IndexFunc(ropes, func(r model.Rope) bool { return r.Base == op.Rope.Base && slices.Equal(r.Factors, op.Rope.Factors) })
+			s.index = slices.IndexFunc(ropes, op.Rope.Equal)
 			if s.index < 0 {
 				s.index, ropes = len(ropes), append(ropes, op.Rope)
 				p.ropes = append(p.ropes, ref.NewFrequencies(op.Rope, p.cache.HeadDim))

@@ -7,8 +7,11 @@ import (
 	"github.com/lockstep/lockstep/internal/file/gguf"
 )
 
-// ropeFactorsName is the tensor in which GGUF keeps Llama 3's RoPE factors.
-const ropeFactorsName = "rope_freqs.weight"
+// The tensors in which GGUF keeps Llama 3's RoPE factors, and LongRoPE's.
+const (
+	ropeFactorsName                   = "rope_freqs.weight"
+	shortFactorsName, longFactorsName = "rope_factors_short.weight", "rope_factors_long.weight"
+)
 
 // GGUFConfig reads a decoder's shape from the metadata keys that start with
 // prefix. The vocabulary's size is the caller's, since only a tensor gives it
@@ -29,20 +32,27 @@ func (l *Loader) GGUFConfig(architecture, prefix string, vocabulary int) (Config
 	c.KVHeads = optional(k, k.Int, "attention.head_count_kv", c.Heads)
 	c.HeadDim = optional(k, k.Int, "attention.key_length", c.Width/max(c.Heads, 1))
 	k.refuseVariants(c)
-	scale := k.linearScale()
-	if err := cmp.Or(k.err, c.Check()); err != nil {
+	rotated := optional(k, k.Int, "rope.dimension_count", c.HeadDim)
+	scaling := k.ropeSettings(l.Has(longFactorsName))
+	if err := cmp.Or(k.err, c.Check(), c.rotateOnly(float64(rotated), k.prefix+"rope.dimension_count", rotated)); err != nil {
 		return c, fmt.Errorf("%s: %w", l.Path, err)
 	}
 
+	pairs := c.Rope.Turning(c.HeadDim)
 	if l.Has(ropeFactorsName) {
-		if c.Rope.Factors = l.Vector(ropeFactorsName, c.HeadDim/2); l.err != nil {
-			return c, l.err
-		}
+		c.Rope.Factors = l.Vector(ropeFactorsName, pairs)
 	}
-	c.Rope.stretch(c.HeadDim, scale)
-	if err := c.Check(); err != nil {
+	if scaling.Type == "longrope" {
+		scaling.Short, scaling.Long = l.Vector(shortFactorsName, pairs), l.Vector(longFactorsName, pairs)
+	}
+	if l.err != nil {
+		return c, l.err
+	}
+	own, window := &Settings{gguf: k}, optional(k, k.Int, "attention.sliding_window", 0)
+	if err := cmp.Or(k.err, scaling.apply(&c), own.read(&c), checkWindow(window, c.Context), c.Check()); err != nil {
 		return c, fmt.Errorf("%s: %w", l.Path, err)
 	}
+	l.notes = own.notes
 	return c, nil
 }
 
@@ -75,27 +85,45 @@ func (k *keys) refuseVariants(c Config) {
 	if optional(k, k.Int, "expert_count", 0) > 0 {
 		k.fail(errExperts)
 	}
-	if rotated := optional(k, k.Int, "rope.dimension_count", c.HeadDim); rotated != c.HeadDim {
-		k.fail(unsupportedPartialRotary(k.prefix+"rope.dimension_count", rotated))
-	}
 	if values := optional(k, k.Int, "attention.value_length", c.HeadDim); values != c.HeadDim {
 		k.fail(fmt.Errorf("value heads of %d beside key heads of %d are not supported; use another model", values, c.HeadDim))
 	}
 	if !optional(k, k.Bool, "attention.causal", true) {
-		k.fail(fmt.Errorf("%sattention.causal is false, so this is an embedding model; use one that generates text", k.prefix))
+		k.fail(notCausal(k.prefix + "attention.causal"))
 	}
-	k.fail(checkWindow(optional(k, k.Int, "attention.sliding_window", 0), c.Context))
 }
 
-// linearScale is the factor by which positions are divided.
-func (k *keys) linearScale() float64 {
-	factor := optional(k, k.Float, "rope.scaling.factor", optional(k, k.Float, "rope.scale_linear", 0))
-	switch kind := optional(k, k.String, "rope.scaling.type", "linear"); kind {
-	case "linear":
-		return cmp.Or(factor, 1)
-	case "none":
-	default:
-		k.fail(unsupportedScaling(kind))
+// ropeSettings reads all but LongRoPE's lists. Phi-3's files have those, and name no type.
+func (k *keys) ropeSettings(hasLists bool) ropeSettings {
+	number := func(key string, fallback float64) float64 { return optional(k, k.Float, "rope.scaling."+key, fallback) }
+	s := ropeSettings{
+		Type:   optional(k, k.String, "rope.scaling.type", "linear"),
+		Factor: number("factor", optional(k, k.Float, "rope.scale_linear", 0)),
 	}
-	return 1
+	if hasLists {
+		s.Type = "longrope"
+	}
+	switch s.Type {
+	case "none":
+		s.Type = "default"
+	case "linear":
+		s.Factor = cmp.Or(s.Factor, 1)
+	case "longrope":
+		s.OriginalContext, s.Amplitude = number("original_context_length", 0), new(number("attn_factor", 1))
+	case "yarn":
+		s.OriginalContext, s.BetaFast, s.BetaSlow = number("original_context_length", 0), number("yarn_beta_fast", 0), number("yarn_beta_slow", 0)
+		s.MScale, s.MScaleAll = 1, number("yarn_log_multiplier", 0)
+		s.Truncate = new(optional(k, k.Bool, "rope.scaling.yarn_truncate", true))
+		if k.Has(k.prefix + "rope.scaling.yarn_attn_factor") {
+			s.Amplitude = new(number("yarn_attn_factor", 1))
+		}
+		for _, key := range []string{"yarn_ext_factor", "attn_factor"} {
+			if number(key, 1) != 1 {
+				k.fail(unsupportedRopeKey(k.prefix+"rope.scaling."+key, s.Type))
+			}
+		}
+	default:
+		k.fail(unsupportedScaling(s.Type))
+	}
+	return s
 }

@@ -2,7 +2,11 @@ package model
 
 import (
 	"cmp"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -22,59 +26,108 @@ type jsonConfig struct {
 	Context     int     `json:"max_position_embeddings"`
 	OldContext  int     `json:"max_sequence_length"`
 	Epsilon     float32 `json:"rms_norm_eps"`
-	Tied        *bool   `json:"tie_word_embeddings"`
 
-	Base          float64       `json:"rope_theta"`
-	Rope          *ropeSettings `json:"rope_parameters"`
-	OldRope       *ropeSettings `json:"rope_scaling"`
-	PartialRotary *float64      `json:"partial_rotary_factor"`
+	Base            float64       `json:"rope_theta"`
+	Rope            *ropeSettings `json:"rope_parameters"`
+	OldRope         *ropeSettings `json:"rope_scaling"`
+	PartialRotary   *float64      `json:"partial_rotary_factor"`
+	OriginalContext float64       `json:"original_max_position_embeddings"`
 
-	Activation   string   `json:"hidden_act"`
-	Window       int      `json:"sliding_window"`
-	UseWindow    *bool    `json:"use_sliding_window"`
-	FullLayers   int      `json:"max_window_layers"`
-	LayerTypes   []string `json:"layer_types"`
-	Experts      int      `json:"num_experts"`
-	LocalExperts int      `json:"num_local_experts"`
+	Causal       *bool          `json:"is_causal"`
+	PerLayer     map[string]any `json:"per_layer_config"`
+	Activation   string         `json:"hidden_act"`
+	Window       int            `json:"sliding_window"`
+	UseWindow    *bool          `json:"use_sliding_window"`
+	FullLayers   int            `json:"max_window_layers"`
+	LayerTypes   []string       `json:"layer_types"`
+	Experts      int            `json:"num_experts"`
+	LocalExperts int            `json:"num_local_experts"`
+}
+
+// jsonKind is read first, since other architectures give the same keys other types.
+type jsonKind struct {
+	Type         string   `json:"model_type"`
+	Classes      []string `json:"architectures"`
+	Tied         *bool    `json:"tie_word_embeddings"`
 	Quantization *struct {
 		Method string `json:"quant_method"`
 	} `json:"quantization_config"`
+	Text *jsonKind `json:"text_config"`
 }
 
-// ParseConfig reads the text of a config.json, which errors call name. It also
-// returns tie_word_embeddings, or nil if that is not given.
-func ParseConfig(name, text string) (c Config, tied *bool, err error) {
-	// The architecture comes first, since others give the same keys other types.
-	var kind struct {
-		Type    string   `json:"model_type"`
-		Classes []string `json:"architectures"`
-	}
+// FolderConfig is what a config.json says.
+type FolderConfig struct {
+	Config
+	tied       *bool // tie_word_embeddings, or nil if that is not given
+	multimodal bool
+	notes      []string
+}
+
+// ParseConfig reads the text of a config.json, which errors call name.
+func ParseConfig(name, text string) (f FolderConfig, err error) {
+	var kind jsonKind
 	if err := textfile.ParseJSON(name, text, &kind); err != nil {
-		return c, nil, err
+		return f, err
 	}
 	if kind.Type == "" && len(kind.Classes) > 0 {
 		kind.Type = strings.ToLower(strings.TrimSuffix(kind.Classes[0], "ForCausalLM"))
 	}
+	defaults := "{}"
+	if f.multimodal = kind.Text != nil && slices.Contains(multimodalTypes, kind.Type); f.multimodal {
+		if kind = kind.textModel(); kind.Type == "llama" {
+			defaults = llamaSizes
+		}
+	}
 	if kind.Type == "" {
-		return c, nil, fmt.Errorf("%s has no model_type, so the architecture is unknown; use the config.json published with the model", name)
+		return f, fmt.Errorf("%s has no model_type, so the architecture is unknown; use the config.json published with the model", name)
 	}
 	architecture, err := architectureOf(kind.Type)
 	if err != nil {
-		return c, nil, fmt.Errorf("%s: %w", name, err)
+		return f, fmt.Errorf("%s: %w", name, err)
+	}
+	if kind.Quantization != nil {
+		return f, fmt.Errorf("%s: a model with a quantization_config (%.80s) is not supported; use the original model with :Q8_0 or :Q4_0, or a GGUF file",
+			name, cmp.Or(kind.Quantization.Method, "no method named"))
 	}
 
 	var j jsonConfig
-	if err := textfile.ParseJSON(name, text, &j); err != nil {
-		return c, nil, err
+	own := &Settings{used: map[string]bool{}}
+	err = cmp.Or(
+		json.Unmarshal([]byte(cmp.Or(Families[architecture].Defaults, defaults)), &j),
+		parseDecoder(name, text, f.multimodal, &j), parseDecoder(name, text, f.multimodal, &own.json),
+	)
+	if err != nil {
+		return f, err
 	}
-	if c, err = j.config(architecture); err != nil {
-		return c, nil, fmt.Errorf("%s: %w", name, err)
+	if f.Config, err = j.config(architecture, own); err != nil {
+		return f, fmt.Errorf("%s: %w", name, err)
 	}
-	return c, j.Tied, nil
+	f.tied, f.notes = kind.Tied, own.notes
+	return f, nil
+}
+
+// textModel is the decoder of a multimodal checkpoint. Two of its settings may be at either level.
+func (k jsonKind) textModel() jsonKind {
+	text := *k.Text
+	text.Quantization = cmp.Or(k.Quantization, text.Quantization)
+	if text.Tied == nil || k.Tied != nil && *k.Tied {
+		text.Tied = k.Tied
+	}
+	return text
+}
+
+// parseDecoder reads the object that has the decoder's keys.
+func parseDecoder[T any](name, text string, multimodal bool, keys *T) error {
+	if !multimodal {
+		return textfile.ParseJSON(name, text, keys)
+	}
+	return textfile.ParseJSON(name, text, &struct {
+		Text *T `json:"text_config"`
+	}{keys})
 }
 
 // config fills what is absent with the defaults of transformers.
-func (j jsonConfig) config(architecture string) (Config, error) {
+func (j jsonConfig) config(architecture string, own *Settings) (Config, error) {
 	newer := cmp.Or(j.Rope, &ropeSettings{})
 	newer = cmp.Or(newer.FullAttention, newer)
 	rope := cmp.Or(j.OldRope, newer)
@@ -91,14 +144,44 @@ func (j jsonConfig) config(architecture string) (Config, error) {
 		Epsilon:      cmp.Or(j.Epsilon, 1e-6),
 		Rope:         Rope{Base: cmp.Or(rope.Base, newer.Base, j.Base, 10000)},
 	}
-	if share := cmp.Or(rope.PartialRotary, j.PartialRotary); share != nil && *share != 1 {
-		return c, unsupportedPartialRotary("partial_rotary_factor", *share)
-	}
-	if err := cmp.Or(j.refuseVariants(c), j.requireSizes(), c.Check()); err != nil {
+	share := *cmp.Or(rope.PartialRotary, j.PartialRotary, new(1.0))
+	err := cmp.Or(j.refuseVariants(), j.requireSizes(), c.Check(), c.rotateOnly(math.Floor(share*float64(c.HeadDim)), "partial_rotary_factor", share))
+	if err != nil {
 		return c, err
 	}
-	err := rope.apply(&c)
-	return c, err
+
+	extends := rope.kind() == "yarn" || rope.kind() == "longrope"
+	if extends {
+		rope.OriginalContext = cmp.Or(j.OriginalContext, rope.OriginalContext)
+	}
+	given := own.addRopeKeys()
+	if err := cmp.Or(rope.apply(&c), own.read(&c)); err != nil {
+		return c, err
+	}
+	for _, key := range given {
+		if extends && !own.used[key] && !slices.Contains(ropeKeys, key) {
+			return c, unsupportedRopeKey(key, rope.kind())
+		}
+	}
+	if j.slides(architecture) {
+		err = checkWindow(j.Window, c.Context)
+	}
+	return c, cmp.Or(err, c.Check())
+}
+
+// addRopeKeys lifts the RoPE's settings to the top level, and lists their keys.
+func (s *Settings) addRopeKeys() []string {
+	type object = map[string]json.RawMessage
+	rope := setting[object](s, Name{Folder: "rope_scaling"}, nil)
+	if rope == nil {
+		rope = setting[object](s, Name{Folder: "rope_parameters"}, nil)
+		maps.Copy(s.json, rope)
+		if full := setting[object](s, Name{Folder: "full_attention"}, nil); full != nil {
+			rope = full
+		}
+	}
+	maps.Copy(s.json, rope)
+	return slices.Sorted(maps.Keys(rope))
 }
 
 func (j jsonConfig) requireSizes() error {
@@ -110,11 +193,12 @@ func (j jsonConfig) requireSizes() error {
 }
 
 // refuseVariants fails on the settings that the forward pass does not follow.
-func (j jsonConfig) refuseVariants(c Config) error {
+func (j jsonConfig) refuseVariants() error {
 	switch {
-	case j.Quantization != nil:
-		return fmt.Errorf("a model with a quantization_config (%.80s) is not supported; use the original model with :Q8_0 or :Q4_0, or a GGUF file",
-			cmp.Or(j.Quantization.Method, "no method named"))
+	case j.Causal != nil && !*j.Causal:
+		return notCausal("is_causal")
+	case len(j.PerLayer) > 0:
+		return errors.New("settings that differ by layer (per_layer_config) are not supported; use another model")
 	case j.Experts > 0 || j.LocalExperts > 0:
 		return errExperts
 	case !slices.Contains([]string{"", "silu", "swish"}, j.Activation):
@@ -124,9 +208,6 @@ func (j jsonConfig) refuseVariants(c Config) error {
 		if kind != "full_attention" && kind != "sliding_attention" {
 			return fmt.Errorf("layers of type %.80q are not supported; use a model with full attention", kind)
 		}
-	}
-	if j.slides(c.Architecture) {
-		return checkWindow(j.Window, c.Context)
 	}
 	return nil
 }
@@ -142,5 +223,5 @@ func (j jsonConfig) slides(architecture string) bool {
 	case j.UseWindow != nil:
 		return j.FullLayers < j.Layers
 	}
-	return architecture == "llama"
+	return Families[architecture].Slides
 }

@@ -12,12 +12,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/internal/model/synth"
 	"github.com/lockstep/lockstep/internal/numeric/quant"
 )
 
 func parse(t *testing.T, m *model.Model, changes object) (model.Config, error) {
-	c, _, err := model.ParseConfig("config.json", string(configJSON(t, m, changes)))
-	return c, err
+	c, err := model.ParseConfig("config.json", string(configJSON(t, m, changes)))
+	return c.Config, err
 }
 
 // transformers wrote the file, through scripts/file_fixtures.py.
@@ -28,7 +29,7 @@ func TestLlama3FactorsAgreeWithTransformers(t *testing.T) {
 		Frequencies []float64 `json:"expected_frequencies"`
 	}
 	require.NoError(t, json.Unmarshal(text, &recorded))
-	c, _, err := model.ParseConfig("config.json", string(text))
+	c, err := model.ParseConfig("config.json", string(text))
 	require.NoError(t, err)
 	var frequencies []float64
 	for i, factor := range c.Rope.Factors {
@@ -58,6 +59,58 @@ func TestEverySpellingOfLinearScalingAgrees(t *testing.T) {
 	} {
 		require.Equal(t, want, open(t, writeGGUF(t, m, changes, unchanged), "").Rope, changes)
 	}
+}
+
+func TestEverySpellingOfLongRopeAgrees(t *testing.T) {
+	m := small("llama", quant.F16, true)
+	short, long := slices.Repeat([]float32{2}, 8), slices.Repeat([]float32{3}, 8)
+	for _, kind := range []string{"longrope", "su", "yarn"} {
+		for original, want := range map[int]model.Rope{
+			128:  {Base: 1e4, Factors: long, Amplitude: float32(math.Sqrt(1 + 4.0/7))},
+			2048: {Base: 1e4, Factors: short},
+		} {
+			c, err := parse(t, m, object{
+				"model_type": "phi3", "original_max_position_embeddings": original,
+				"rope_scaling": object{"type": kind, "short_factor": short, "long_factor": long},
+			})
+			require.NoError(t, err)
+			require.Equal(t, want, c.Rope)
+		}
+	}
+}
+
+func TestYaRNLengthensTheContext(t *testing.T) {
+	c, err := parse(t, small("qwen3", quant.F16, true), object{"rope_scaling": object{"type": "yarn", "factor": 4, "original_max_position_embeddings": 1024}})
+	require.NoError(t, err)
+	require.Equal(t, 4096, c.Context)
+}
+
+func TestMinistralsContextEndsWhereItsQueriesWouldGrow(t *testing.T) {
+	m := small("mistral3", quant.F16, true)
+	for _, path := range []string{
+		writeFolder(t, m, object{"rope_parameters": object{"rope_type": "yarn", "original_max_position_embeddings": 128, "llama_4_scaling_beta": 0.1}}, unchanged, 1),
+		writeGGUF(t, m, object{"mistral3.rope.scaling.original_context_length": uint32(128), "mistral3.attention.temperature_scale": float32(0.1)}, unchanged),
+	} {
+		f := open(t, path, "")
+		require.Equal(t, 128, f.Context)
+		require.Len(t, f.Notes, 1)
+		require.Contains(t, f.Notes[0], "128 tokens, not the model's 2048")
+	}
+}
+
+func TestSmolLM3GoesWithoutRopeInEveryFourthLayer(t *testing.T) {
+	c := synth.Tiny("smollm3")
+	c.Layers, c.NoRope = 9, nil
+	m := synth.New(c, synth.Options{})
+	require.Equal(t, []int{3, 7}, open(t, writeGGUF(t, m, nil, unchanged), "").NoRope)
+	require.Equal(t, []int{3, 7}, open(t, writeFolder(t, m, nil, unchanged, 1), "").NoRope)
+	require.Equal(t, []int{2, 5, 8}, open(t, writeFolder(t, m, object{"no_rope_layer_interval": 3}, unchanged, 1), "").NoRope)
+}
+
+func TestATextConfigMayLeaveOutLlamasSizes(t *testing.T) {
+	c, err := model.ParseConfig("config.json", `{"model_type": "llava", "text_config": {"model_type": "llama", "vocab_size": 32064}}`)
+	require.NoError(t, err)
+	require.Equal(t, []int{32064, 4096, 11008, 32, 32}, []int{c.Vocabulary, c.Width, c.FeedForward, c.Layers, c.Heads})
 }
 
 func TestSettingsThatChangeNothingAreAccepted(t *testing.T) {
@@ -101,6 +154,16 @@ func TestImpossibleSettingsAreRefused(t *testing.T) {
 		"head size is 2000000000":      {"head_dim": 2000000000, "rope_scaling": object{"type": "llama3"}},
 		"epsilon is -1":                {"rms_norm_eps": -1},
 		"RoPE base is -5":              {"rope_theta": -5},
+		"has 1 entries for 2 layers":   {"model_type": "smollm3", "no_rope_layers": []int{1}},
+		"no_rope_layers cannot be":     {"model_type": "smollm3", "no_rope_layers": []int{1, 7}},
+		"no_rope_layer_interval is 0":  {"model_type": "smollm3", "no_rope_layer_interval": 0},
+		"no llama_4_scaling_beta":      {"model_type": "ministral3"},
+		"no whole number of pairs":     {"model_type": "phi3", "partial_rotary_factor": 0.2},
+		"a factor of -2":               {"rope_scaling": object{"type": "yarn", "factor": -2}},
+		"beta_fast 1 and beta_slow 2":  {"rope_scaling": object{"type": "yarn", "beta_fast": 1, "beta_slow": 2}},
+		"attention factor is 0":        {"rope_scaling": object{"type": "yarn", "attention_factor": 0}},
+		"attention factor is 1000":     {"rope_scaling": object{"type": "yarn", "attention_factor": 1000}},
+		"1 and 0 entries, for 8 pairs": {"rope_scaling": object{"type": "longrope", "short_factor": []int{1}}},
 		"scaling factor is 0":          {"rope_scaling": object{"type": "linear"}},
 	} {
 		_, err := parse(t, small("llama", quant.F16, true), changes)
@@ -114,12 +177,14 @@ func FuzzParseConfig(f *testing.F) {
 	require.NoError(f, err)
 	f.Add(string(text))
 	f.Add(string(configJSON(f, small("qwen3", quant.F16, true), object{"rope_scaling": object{"type": "linear", "factor": 2}})))
+	f.Add(string(configJSON(f, small("smollm3", quant.F16, true), object{"rope_scaling": object{"type": "yarn", "factor": 2, "beta_fast": 8}})))
+	f.Add(`{"model_type": "llava", "text_config": ` + string(configJSON(f, small("phi3", quant.F16, true), nil)) + "}")
 	f.Fuzz(func(t *testing.T, text string) {
-		if c, _, err := model.ParseConfig("config.json", text); err != nil {
+		if c, err := model.ParseConfig("config.json", text); err != nil {
 			require.ErrorContains(t, err, "config.json")
 		} else {
 			require.NoError(t, c.Check())
-			require.Contains(t, []int{0, c.HeadDim / 2}, len(c.Rope.Factors))
+			require.Contains(t, []int{0, c.Rope.Turning(c.HeadDim)}, len(c.Rope.Factors))
 		}
 	})
 }

@@ -10,8 +10,18 @@ import (
 // Family declares a kind of decoder. Both loaders, the fingerprint and the
 // random models work from it, and the memory plan from the blocks that it fills.
 type Family struct {
-	Types       []string // its model_type in config.json, the usual one first
-	Interleaved bool     // GGUF files make neighbours of the rows that rotate together
+	Types    []string // its model_type in config.json, the usual one first
+	Defaults string   // JSON for the keys that config.json may leave out, where they are not Llama's
+
+	Interleaved   bool // GGUF files make neighbours of the rows that rotate together
+	PartialRotary bool // RoPE may turn only the start of a head
+	Slides        bool // sliding_window holds unless another key turns it off
+
+	// Settings reads the keys that are the family's own, after the common ones,
+	// and refuses those that the pass does not follow. It may be nil.
+	Settings func(s *Settings, c *Config)
+	// Example puts those settings to use in the tests' random models. It may be nil.
+	Example func(c *Config)
 
 	// Weights lists the tensors between the embedding and the output matrix,
 	// and where in m each one goes. It reads no file.
@@ -20,9 +30,12 @@ type Family struct {
 
 // Families lists the families by GGUF's names for them.
 var Families = map[string]*Family{
-	"llama": &llama,
-	"qwen2": &qwen2,
-	"qwen3": &qwen3,
+	"llama":    &llama,
+	"mistral3": &ministral3,
+	"phi3":     &phi3,
+	"qwen2":    &qwen2,
+	"qwen3":    &qwen3,
+	"smollm3":  &smolLM3,
 }
 
 func checkArchitecture(name string) error {

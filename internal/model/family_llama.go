@@ -5,6 +5,7 @@ import "slices"
 var llama = Family{
 	Types:       []string{"llama", "mistral"},
 	Interleaved: true,
+	Slides:      true,
 	Weights:     llamaWeights,
 }
 

@@ -84,6 +84,15 @@ func configJSON(t testing.TB, m *model.Model, changes object) []byte {
 		"max_position_embeddings": m.Context, "rms_norm_eps": m.Epsilon, "rope_theta": m.Rope.Base,
 		"tie_word_embeddings": m.Output == m.Embedding,
 	}
+	if m.Rope.Still > 0 {
+		config["partial_rotary_factor"] = float64(2*m.Rope.Turning(m.HeadDim)) / float64(m.HeadDim)
+	}
+	if m.NoRope != nil {
+		config["no_rope_layers"] = synth.Metadata(m)[m.Architecture+".attention.rope_pattern"]
+	}
+	if m.Architecture == "mistral3" {
+		config["rope_parameters"] = object{"llama_4_scaling_beta": 0}
+	}
 	maps.Copy(config, changes)
 	return marshal(t, config)
 }

@@ -39,8 +39,12 @@ func (m *Model) Fingerprint() string {
 // label spells out the settings. Users keep fingerprints, so this text is fixed:
 // a new setting goes at its end, and only for the models that use it.
 func (c *Config) label() string {
-	return fmt.Sprintf("{Architecture:%s Vocabulary:%d Width:%d FeedForward:%d Layers:%d Heads:%d KVHeads:%d HeadDim:%d "+
+	label := fmt.Sprintf("{Architecture:%s Vocabulary:%d Width:%d FeedForward:%d Layers:%d Heads:%d KVHeads:%d HeadDim:%d "+
 		"Context:%d Epsilon:%g Rope:{Base:%g Factors:%g}}",
 		c.Architecture, c.Vocabulary, c.Width, c.FeedForward, c.Layers, c.Heads, c.KVHeads, c.HeadDim,
 		c.Context, c.Epsilon, c.Rope.Base, c.Rope.Factors)
+	if c.Rope.Still != 0 || c.Rope.Scale() != 1 || len(c.NoRope) > 0 {
+		label += fmt.Sprintf(" still %d amplitude %g no RoPE %d", c.Rope.Still, c.Rope.Scale(), c.NoRope)
+	}
+	return label
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 )
 
+const maxContext = 1 << 24
+
 // Check refuses a shape that no real model has. The limits keep every product
 // of two sizes far from overflowing, and every constant a normal float.
 func (c Config) Check() error {
@@ -19,7 +21,7 @@ func (c Config) Check() error {
 		{"number of attention heads", c.Heads, 1 << 10},
 		{"number of key-value heads", c.KVHeads, 1 << 10},
 		{"head size", c.HeadDim, 1 << 10},
-		{"context length", c.Context, 1 << 24},
+		{"context length", c.Context, maxContext},
 	} {
 		if size.value < 1 || size.value > size.max {
 			return impossible("the %s is %d, not between 1 and %d", size.what, size.value, size.max)
@@ -34,6 +36,8 @@ func (c Config) Check() error {
 		return impossible("the norms' epsilon is %g, not between 1e-15 and 1", c.Epsilon)
 	case !between(c.Rope.Base, 1, 1e15):
 		return impossible("the RoPE base is %g, not between 1 and 1e15", c.Rope.Base)
+	case !between(float64(c.Rope.Scale()), 1e-2, 1e2):
+		return impossible("RoPE's attention factor is %g, not between 0.01 and 100", c.Rope.Amplitude)
 	}
 	for _, factor := range c.Rope.Factors {
 		if !between(float64(factor), 1e-2, 1e9) {
@@ -54,6 +58,10 @@ func impossible(format string, args ...any) error {
 
 var errExperts = errors.New("mixture-of-experts models are not supported; use a dense model")
 
+func notCausal(setting string) error {
+	return fmt.Errorf("%s is false, so this is an embedding model; use one that generates text", setting)
+}
+
 func checkWindow(window, context int) error {
 	if window <= 0 || window >= context {
 		return nil
@@ -63,9 +71,24 @@ func checkWindow(window, context int) error {
 }
 
 func unsupportedScaling(kind string) error {
-	return fmt.Errorf("RoPE scaling %.80q is not supported; use a model with none, or with linear or llama3 scaling", kind)
+	return fmt.Errorf("RoPE scaling %.80q is not supported; use a model with none, or with linear, llama3, yarn or longrope scaling", kind)
 }
 
-func unsupportedPartialRotary(setting string, value any) error {
-	return fmt.Errorf("partial rotary embeddings (%s %v) are not supported; use a model that rotates whole heads", setting, value)
+func unsupportedRopeKey(key, kind string) error {
+	return fmt.Errorf("the setting %.80q of %s scaling is not supported; use a model without it", key, kind)
+}
+
+// rotateOnly has RoPE turn so many of a head's elements, as a setting with the given value says.
+func (c *Config) rotateOnly(elements float64, setting string, value any) error {
+	switch {
+	case elements == float64(c.HeadDim):
+		return nil
+	case !Families[c.Architecture].PartialRotary:
+		return fmt.Errorf("partial rotary embeddings (%s %v) are not supported in a %s model; use one that rotates whole heads",
+			setting, value, c.Architecture)
+	case !between(elements, 2, float64(c.HeadDim)) || int(elements)%2 != 0:
+		return impossible("%s is %v, which is no whole number of pairs in a head of %d", setting, value, c.HeadDim)
+	}
+	c.Rope.Still = (c.HeadDim - int(elements)) / 2
+	return nil
 }

@@ -16,26 +16,22 @@ type Config struct {
 	Context      int // positions that the model was trained for
 	Epsilon      float32
 	Rope         Rope
-}
-
-// Rope sets the rotary position embedding. Pair i of a head, made of elements
-// i and i+HeadDim/2, turns by position·Base^(−2i/HeadDim)/Factors[i] radians.
-type Rope struct {
-	Base    float64
-	Factors []float32 // [HeadDim/2], or nil for all ones
+	NoRope       []int // the layers that go without it, in order
 }
 
 // Model is a decoder's weights. Loading one reads only headers and the small
 // vectors; a backend reads the matrices when it needs them.
 //
 // The same weights look the same here whichever file they came from: a loader
-// undoes GGUF's interleaving of Llama's query and key rows.
+// cuts fused matrices apart, and puts the rows of a head in [Config.HeadOrder].
 type Model struct {
 	Config
 	Embedding  *Matrix // [Vocabulary, Width]
 	Blocks     []Block // [Layers]
 	OutputNorm []float32
 	Output     *Matrix // [Vocabulary, Width]; the Embedding itself when they are tied
+
+	Notes []string // for the user: what the files have that is left out
 }
 
 // Block is one layer. Biases and the per-head norms are nil where the

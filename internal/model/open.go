@@ -74,7 +74,7 @@ func (l *Loader) fromGGUF() (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return l.decoder(c, OutputName.GGUF, !l.Has(OutputName.GGUF+".weight")), nil
+	return l.decoder(c, OutputName.GGUF, !l.Has(OutputName.GGUF+".weight"), false), nil
 }
 
 func (l *Loader) fromFolder() (*Model, error) {
@@ -86,21 +86,27 @@ func (l *Loader) fromFolder() (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, tied, err := ParseConfig(path, text)
+	f, err := ParseConfig(path, text)
 	if err != nil {
 		return nil, err
 	}
-	if tied == nil {
-		tied = new(!l.Has(OutputName.Folder + ".weight"))
+	output := OutputName.Folder
+	l.root, l.notes = "model.", f.notes
+	if f.multimodal {
+		l.root, output = l.findTextModel()
+		l.notes = append(l.notes, multimodalNote)
 	}
-	l.root = "model."
-	return l.decoder(c, OutputName.Folder, *tied), nil
+	tied := !l.Has(output + ".weight")
+	if f.tied != nil && (tied || !f.multimodal) { // the two levels of a multimodal config often disagree
+		tied = *f.tied
+	}
+	return l.decoder(f.Config, output, tied, f.multimodal), nil
 }
 
 // decoder loads a whole model. If tied is set, one matrix is both the embedding
 // and the output, whichever of the two names the file keeps it under.
-func (l *Loader) decoder(c Config, outputStem string, tied bool) *Model {
-	m := &Model{Config: c}
+func (l *Loader) decoder(c Config, outputStem string, tied, multimodal bool) *Model {
+	m := &Model{Config: c, Notes: l.notes}
 	embedding, output := l.Stem(EmbeddingName)+".weight", outputStem+".weight"
 	if tied {
 		if !l.Has(embedding) && l.Has(output) {
@@ -114,7 +120,7 @@ func (l *Loader) decoder(c Config, outputStem string, tied bool) *Model {
 	}
 	l.Fill(&c, m.Weights())
 	l.RefuseUnused(func(name string) bool {
-		return name == output || name == ropeFactorsName || strings.HasSuffix(name, "rotary_emb.inv_freq") ||
+		return name == output || multimodal && isForImages(name) || strings.HasSuffix(name, "rotary_emb.inv_freq") ||
 			strings.HasPrefix(name, "medusa_head.") // -md reads those from the same files
 	})
 	return m

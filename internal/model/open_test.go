@@ -1,13 +1,16 @@
 package model_test
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep/lockstep/internal/file/tensor"
 	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/internal/model/synth"
 	"github.com/lockstep/lockstep/internal/numeric/quant"
@@ -18,8 +21,10 @@ func TestEveryKindOfFileGivesTheSameModel(t *testing.T) {
 	for architecture := range model.Families {
 		for _, tied := range []bool{false, true} {
 			m := small(architecture, quant.BF16, tied)
-			m.Blocks[1].Key.Bias = synth.Vector("key", m.KVHeads*m.HeadDim, 1, 0)
-			m.Blocks[1].Down.Bias = synth.Vector("down", m.Width, 1, 0)
+			b := &m.Blocks[1]
+			for _, l := range []*model.Linear{&b.Query, &b.Key, &b.Value, &b.Down} {
+				l.Bias = synth.Vector(l.Matrix.Name, l.Matrix.Rows, 1, 0)
+			}
 			file, folder, sharded := writeGGUF(t, m, nil, unchanged), writeFolder(t, m, nil, unchanged, 1), writeFolder(t, m, nil, unchanged, 3)
 			for _, path := range []string{
 				file, filepath.Dir(file),
@@ -66,6 +71,29 @@ func TestTiedEmbeddingsAsFilesHaveThem(t *testing.T) {
 	untied := small("llama", quant.F16, false)
 	onlyHead := writeFolder(t, untied, object{"tie_word_embeddings": true}, without("model.embed_tokens.weight"), 1)
 	requireSame(t, m, open(t, onlyHead, "").Model)
+}
+
+func TestTheTextModelIsFoundInEveryMultimodalLayout(t *testing.T) {
+	m := small("llama", quant.F16, false)
+	config := object{"model_type": "llava", "tie_word_embeddings": true, "text_config": json.RawMessage(configJSON(t, m, nil))}
+	for root, head := range map[string]string{
+		"model.language_model.": "", "model.text_model.": "", "language_model.model.": "language_model.", "language_model.": "language_model.",
+	} {
+		moved := func(other string) edit {
+			return func(tensors []tensor.Tensor) []tensor.Tensor {
+				for i, each := range tensors {
+					if tensors[i].Name = head + each.Name; each.Name != "lm_head.weight" {
+						tensors[i].Name = root + strings.TrimPrefix(each.Name, "model.")
+					}
+				}
+				return with(other, "F32", 0, 2)(tensors)
+			}
+		}
+		f := open(t, writeFolder(t, m, config, moved("vision_tower.ln.weight"), 1), "")
+		requireSame(t, m, f.Model)
+		require.Contains(t, f.Notes[0], "images are not read")
+		requireRefusal(t, writeFolder(t, m, config, moved(root+"adapter.weight"), 1), "adapter.weight has no place")
+	}
 }
 
 func TestASuffixQuantizesAtLoad(t *testing.T) {

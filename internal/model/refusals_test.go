@@ -22,8 +22,10 @@ func load(path, suffix string) error {
 	}
 	defer f.Close()
 	matrices := []*model.Matrix{f.Embedding, f.Output}
-	for _, b := range f.Blocks {
-		matrices = append(matrices, b.Query.Matrix, b.Key.Matrix, b.Value.Matrix, b.Out.Matrix, b.Gate.Matrix, b.Up.Matrix, b.Down.Matrix)
+	for _, w := range f.Weights() {
+		for _, part := range w.Parts {
+			matrices = append(matrices, part.Matrix)
+		}
 	}
 	for _, m := range matrices {
 		if err := m.Read(make([]byte, m.Bytes()), 0); err != nil {
@@ -117,31 +119,40 @@ func TestNotAWholeModel(t *testing.T) {
 func TestUnknownThings(t *testing.T) {
 	m := small("llama", quant.F16, false)
 	for says, changes := range map[string]object{
-		`architecture "mamba"`: {"general.architecture": "mamba"},
-		`RoPE scaling "yarn"`:  {"llama.rope.scaling.type": "yarn"},
-		"partial rotary":       {"llama.rope.dimension_count": uint32(8)},
-		"mixture-of-experts":   {"llama.expert_count": uint32(8)},
-		"sliding-window":       {"llama.attention.sliding_window": uint32(128)},
-		"value heads of 8":     {"llama.attention.value_length": uint32(8)},
-		"embedding model":      {"llama.attention.causal": false},
-		"head_count_kv is []":  {"llama.attention.head_count_kv": []int32{2, 1}},
+		`architecture "mamba"`:                 {"general.architecture": "mamba"},
+		`RoPE scaling "ntk"`:                   {"llama.rope.scaling.type": "ntk"},
+		"yarn_ext_factor":                      {"llama.rope.scaling.type": "yarn", "llama.rope.scaling.yarn_ext_factor": float32(0.5)},
+		"rope_factors_short.weight is missing": {"llama.rope.scaling.type": "longrope"},
+		"partial rotary":                       {"llama.rope.dimension_count": uint32(8)},
+		"mixture-of-experts":                   {"llama.expert_count": uint32(8)},
+		"sliding-window":                       {"llama.attention.sliding_window": uint32(128)},
+		"value heads of 8":                     {"llama.attention.value_length": uint32(8)},
+		"embedding model":                      {"llama.attention.causal": false},
+		"head_count_kv is []":                  {"llama.attention.head_count_kv": []int32{2, 1}},
 	} {
 		requireRefusal(t, writeGGUF(t, m, changes, unchanged), says)
 	}
 	for says, changes := range map[string]object{
-		`architecture "gemma3"`:      {"model_type": "gemma3", "hidden_size": []int{1}},
-		`architecture "phi3"`:        {"model_type": nil, "architectures": []string{"Phi3ForCausalLM"}},
-		"no model_type":              {"model_type": nil},
-		`RoPE scaling "dynamic"`:     {"rope_scaling": object{"type": "dynamic", "factor": 2}},
-		`RoPE scaling "yarn"`:        {"rope_parameters": object{"rope_type": "yarn"}},
-		"partial_rotary_factor 0.5":  {"partial_rotary_factor": 0.5},
-		"partial_rotary_factor 0.25": {"rope_parameters": object{"partial_rotary_factor": 0.25}},
-		`activation "gelu"`:          {"hidden_act": "gelu"},
-		"mixture-of-experts":         {"num_local_experts": 8},
-		"quantization_config (awq)":  {"quantization_config": object{"quant_method": "awq"}},
-		"sliding_window 128":         {"model_type": "mistral", "sliding_window": 128},
-		"sliding_window 64":          {"model_type": "qwen2", "sliding_window": 64, "use_sliding_window": true, "max_window_layers": 1},
-		`"linear_attention"`:         {"layer_types": []string{"full_attention", "linear_attention"}},
+		`architecture "gemma3"`:          {"model_type": "gemma3", "hidden_size": []int{1}},
+		`architecture "granite"`:         {"model_type": nil, "architectures": []string{"GraniteForCausalLM"}},
+		`architecture "paligemma"`:       {"model_type": "paligemma", "text_config": object{"model_type": "llama"}},
+		`architecture "gemma2"`:          {"model_type": "llava", "text_config": object{"model_type": "gemma2"}},
+		"quantization_config (fp8)":      {"model_type": "mistral3", "text_config": object{"model_type": "ministral3"}, "quantization_config": object{"quant_method": "fp8"}},
+		"is_causal":                      {"is_causal": false},
+		"per_layer_config":               {"per_layer_config": object{"1": object{"head_dim": 8}}},
+		"sliding_window 2047":            {"model_type": "phi3", "sliding_window": 2047},
+		"sliding_window 32":              {"model_type": "smollm3", "sliding_window": 32, "use_sliding_window": true, "max_window_layers": 28},
+		"no model_type":                  {"model_type": nil},
+		`RoPE scaling "dynamic"`:         {"rope_scaling": object{"type": "dynamic", "factor": 2}},
+		`"llama_4_scaling_beta" of yarn`: {"rope_parameters": object{"rope_type": "yarn", "llama_4_scaling_beta": 0.1}},
+		"partial_rotary_factor 0.5":      {"partial_rotary_factor": 0.5},
+		"partial_rotary_factor 0.25":     {"rope_parameters": object{"partial_rotary_factor": 0.25}},
+		`activation "gelu"`:              {"hidden_act": "gelu"},
+		"mixture-of-experts":             {"num_local_experts": 8},
+		"quantization_config (awq)":      {"quantization_config": object{"quant_method": "awq"}},
+		"sliding_window 128":             {"model_type": "mistral", "sliding_window": 128},
+		"sliding_window 64":              {"model_type": "qwen2", "sliding_window": 64, "use_sliding_window": true, "max_window_layers": 1},
+		`"linear_attention"`:             {"layer_types": []string{"full_attention", "linear_attention"}},
 	} {
 		requireRefusal(t, writeFolder(t, m, changes, unchanged, 1), "config.json", says)
 	}

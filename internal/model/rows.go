@@ -4,14 +4,23 @@ import "slices"
 
 // HeadOrder gives, for each element of a head as the pass has it, the row of a
 // file's head that holds it. It is nil if the two orders are the same.
+//
+// The pass pairs elements half a head apart. A file has the rows that turn
+// first, and pairs neighbours or else the two halves of those rows. Queries and
+// keys move alike, so their products stay what they were.
 func (c *Config) HeadOrder(gguf bool) []int {
-	if !gguf || !Families[c.Architecture].Interleaved {
+	interleaved := gguf && Families[c.Architecture].Interleaved
+	if !interleaved && c.Rope.Still == 0 {
 		return nil
 	}
-	half := c.HeadDim / 2
+	half, turning := c.HeadDim/2, c.Rope.Turning(c.HeadDim)
 	order := make([]int, c.HeadDim)
 	for i := range half {
-		order[i], order[half+i] = 2*i, 2*i+1
+		if interleaved || i >= turning {
+			order[i], order[half+i] = 2*i, 2*i+1
+		} else {
+			order[i], order[half+i] = i, turning+i
+		}
 	}
 	return order
 }

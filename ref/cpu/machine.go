@@ -109,7 +109,7 @@ type pass struct {
 
 	operands  []byte // of the current Multiply
 	elections map[quant.Format][]election
-	rotation  rotation
+	rotations []rotation
 	bundles   []bundle
 
 	batch    *ref.Batch

@@ -11,7 +11,7 @@ import (
 // rotation holds each row's cosines and sines, which layers with the same
 // rotary embedding share.
 type rotation struct {
-	rope  *model.Rope // of the last Rotate compiled
+	rope  model.Rope
 	turns []float32
 }
 
@@ -37,6 +37,7 @@ func (s *pass) rotate(op *ref.Rotate) func() {
 		s.kernels.Rotate(out, head, turns)
 	}
 	head := func(t ref.Tensor, r, index int) []float32 { return s.tensors[t].Row(r)[index*dim:][:dim] }
+	table, findTurns := s.turns(op)
 
 	// Items go by head, as Attend's do, so a thread finds there what it stored here.
 	task := func(w *worker, item int) {
@@ -45,7 +46,7 @@ func (s *pass) rotate(op *ref.Rotate) func() {
 		floats, halves := sized(&w.floats, padded(dim)), sized(&w.halves, padded(dim))
 		clear(floats[dim:])
 		for r := first; r < min(first+rowsInRotation, len(s.batch.Rows)); r++ {
-			row, turns := &s.batch.Rows[r], s.rotation.turns[r*dim:][:dim]
+			row, turns := &s.batch.Rows[r], table[r*dim:][:dim]
 			for h := kvHead * group; h < (kvHead+1)*group; h++ {
 				query := head(op.Out, r, h)
 				if turn(query, head(op.Query, r, h), queryNorm, turns); whole {
@@ -64,22 +65,21 @@ func (s *pass) rotate(op *ref.Rotate) func() {
 			}
 		}
 	}
-	findTurns := s.findTurns(op)
 	return func() {
 		findTurns()
 		s.pool.run(kvHeads*ceilDiv(len(s.batch.Rows), rowsInRotation), task)
 	}
 }
 
-// findTurns returns a step that fills in the rotation, or does nothing if the
-// Rotate before this one has.
-func (s *pass) findTurns(op *ref.Rotate) func() {
-	if last := s.rotation.rope; last != nil && last.Base == op.Rope.Base && slices.Equal(last.Factors, op.Rope.Factors) {
-		return func() {}
+// turns returns an op's cosines and sines, with a step that fills them in or
+// does nothing if an earlier Rotate has.
+func (s *pass) turns(op *ref.Rotate) (table []float32, fill func()) {
+	if i := slices.IndexFunc(s.rotations, func(r rotation) bool { return r.rope.Equal(op.Rope) }); i >= 0 {
+		return s.rotations[i].turns, func() {}
 	}
 	dim := s.cache.HeadDim
-	s.rotation.rope = &op.Rope
-	sized(&s.rotation.turns, s.program.MaxRows*dim)
+	sized(&table, s.program.MaxRows*dim)
+	s.rotations = append(s.rotations, rotation{op.Rope, table})
 	frequencies := ref.NewFrequencies(op.Rope, dim)
-	return s.eachRow(op.Out, func(_ *worker, r int) { frequencies.Turns(s.rotation.turns[r*dim:], s.batch.Rows[r].Position) })
+	return table, s.eachRow(op.Out, func(_ *worker, r int) { frequencies.Turns(table[r*dim:], s.batch.Rows[r].Position) })
 }

@@ -113,6 +113,9 @@ func (l *loader) load(ctx context.Context) (engine.Config, error) {
 		return c, err
 	}
 	l.name, c.Target = cmp.Or(location.Name, l.target.Name), l.target.Model
+	for _, note := range l.target.Notes {
+		l.Notice(note)
+	}
 
 	if l.loadsDraft() {
 		c.Draft, err = l.openDraft(ctx, c.Tokenizer)

@@ -112,7 +112,7 @@ func (r *chatRequest) settleThinking(format chat.Format) (err error) {
 	given, isGiven := kwargs["enable_thinking"]
 	switch {
 	case r.effort == "":
-	case !format.Reasoning:
+	case !format.Reasoning.Known():
 		r.ignore("reasoning_effort", "this model does not reason")
 	case isGiven:
 		r.ignore("reasoning_effort", "enable_thinking overrides it")
@@ -121,7 +121,7 @@ func (r *chatRequest) settleThinking(format chat.Format) (err error) {
 		kwargs["enable_thinking"] = given
 		r.conversation.Kwargs, err = json.Marshal(kwargs)
 	}
-	r.asksToThink = format.Reasoning && string(given) == "true"
+	r.asksToThink = format.Reasoning.Known() && string(given) == "true"
 	return err
 }
 
@@ -148,11 +148,12 @@ func (s *Server) constrain(r *chatRequest, format chat.Format, prompt chat.Promp
 	if r.conversation.Continue {
 		return invalid("continue_final_message", "a reply that is held to a schema must start afresh")
 	}
-	thought := grammar.Sequence(grammar.Until("</think>"), grammar.Space())
+	marks := s.runner.Template.Format().Reasoning
+	thought := grammar.Sequence(grammar.Until(marks.End), grammar.Space())
 	if prompt.Reasoning {
 		form = grammar.Sequence(thought, form)
 	} else if r.asksToThink {
-		form = grammar.Sequence(grammar.Optional(grammar.Sequence(grammar.Literal("<think>"), thought)), form)
+		form = grammar.Sequence(grammar.Optional(grammar.Sequence(grammar.Literal(marks.Start), thought)), form)
 	}
 	if r.Grammar, err = s.runner.Constrain(form); err != nil {
 		return invalid(param, "%v", err)

@@ -70,7 +70,8 @@ func (l *loader) readConfig() (s settings, err error) {
 		return s, fmt.Errorf("%s: %w", path, err)
 	}
 	s = j.settings()
-	s.layer, _, err = model.ParseConfig(path, string(text))
+	layer, err := model.ParseConfig(path, string(text))
+	s.layer = layer.Config
 	return s, err
 }
 

@@ -47,7 +47,7 @@ func (e *Eagle) Fill(p *ref.Program, state ref.Tensor) {
 	both := p.Multiply(input, block.Key, block.Value)
 	p.Rotate(ref.Rotate{
 		Query: both[0], // any will do, since nothing attends
-		Key:   both[0], Value: both[1], Layer: last, Rope: e.Config.Rope, KeyNorm: block.KeyNorm, Epsilon: e.Config.Epsilon,
+		Key:   both[0], Value: both[1], Layer: last, Rope: e.Config.RopeOf(last), KeyNorm: block.KeyNorm, Epsilon: e.Config.Epsilon,
 	})
 }
 

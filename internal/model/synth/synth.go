@@ -50,10 +50,14 @@ func New(c model.Config, o Options) *model.Model {
 // Tiny returns a shape of about 400,000 weights. Its rows are whole blocks of
 // 32 but not of 256, so the K formats need a wider one.
 func Tiny(architecture string) model.Config {
-	return model.Config{
+	c := model.Config{
 		Architecture: architecture, Vocabulary: 320, Width: 128, FeedForward: 288, Layers: 2,
 		Heads: 4, KVHeads: 2, HeadDim: 32, Context: 2048, Epsilon: 1e-5, Rope: model.Rope{Base: 10000},
 	}
+	if example := model.Families[architecture].Example; example != nil {
+		example(&c)
+	}
+	return c
 }
 
 type generator struct {

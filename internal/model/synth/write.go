@@ -44,10 +44,20 @@ func Metadata(m *model.Model) gguf.Metadata {
 		"attention.key_length":             uint32(m.HeadDim),
 		"attention.value_length":           uint32(m.HeadDim),
 		"attention.layer_norm_rms_epsilon": m.Epsilon,
-		"rope.dimension_count":             uint32(m.HeadDim),
+		"rope.dimension_count":             uint32(2 * m.Rope.Turning(m.HeadDim)),
 		"rope.freq_base":                   float32(m.Rope.Base),
 	}) {
 		metadata[m.Architecture+"."+key] = value
+	}
+	if m.Rope.Amplitude != 0 {
+		metadata[m.Architecture+".rope.scaling.attn_factor"] = m.Rope.Amplitude
+	}
+	if m.NoRope != nil {
+		rotates := slices.Repeat([]bool{true}, m.Layers)
+		for _, layer := range m.NoRope {
+			rotates[layer] = false
+		}
+		metadata[m.Architecture+".attention.rope_pattern"] = rotates
 	}
 	maps.Copy(metadata, tokenizer.Tiny(m.Vocabulary).Metadata())
 	return metadata
@@ -56,7 +66,12 @@ func Metadata(m *model.Model) gguf.Metadata {
 // Tensors returns the tensors that WriteGGUF writes, for tests that alter them.
 func Tensors(m *model.Model) []tensor.Tensor {
 	var list tensorList
-	list.vector("rope_freqs.weight", m.Rope.Factors)
+	if m.Rope.Amplitude == 0 {
+		list.vector("rope_freqs.weight", m.Rope.Factors)
+	} else { // as LongRoPE, which can have any factors and amplitude
+		list.vector("rope_factors_short.weight", m.Rope.Factors)
+		list.vector("rope_factors_long.weight", m.Rope.Factors)
+	}
 	list.decoder(m, m.HeadOrder(true), func(prefix, name model.Name) string { return prefix.GGUF + name.GGUF })
 	return list
 }

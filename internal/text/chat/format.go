@@ -2,18 +2,29 @@ package chat
 
 import "strings"
 
-// The marks in a reply.
+// The marks of calls in a reply.
 const (
-	thinkStart, thinkEnd = "<think>", "</think>"
-	callStart, callEnd   = "<tool_call>", "</tool_call>"
-	pythonTag            = "<|python_tag|>"
+	callStart, callEnd = "<tool_call>", "</tool_call>"
+	pythonTag          = "<|python_tag|>"
 )
 
 // Format says how a model writes its replies.
 type Format struct {
-	Reasoning bool       // it may start with <think>...</think>
-	Calls     CallFormat // zero if its tool calls cannot be parsed
+	Reasoning ReasoningFormat // zero if it does not reason
+	Calls     CallFormat      // zero if its tool calls cannot be parsed
 }
+
+// ReasoningFormat is the marks around the reasoning that a reply may start with.
+type ReasoningFormat struct{ Start, End string }
+
+// The formats of reasoning that a Parser knows.
+var (
+	ThinkTags    = ReasoningFormat{"<think>", "</think>"}
+	MistralThink = ReasoningFormat{"[THINK]", "[/THINK]"}
+)
+
+// Known reports whether there are such marks.
+func (r ReasoningFormat) Known() bool { return r != ReasoningFormat{} }
 
 // CallFormat says how a model writes a tool call, so that a grammar can force one:
 //
@@ -39,7 +50,12 @@ func (t *Template) Format() Format { return t.format }
 // detectFormat goes by the marks that a template writes when it replays an earlier reply.
 func detectFormat(source string) Format {
 	has := func(mark string) bool { return strings.Contains(source, mark) }
-	format := Format{Reasoning: has(thinkStart) || has(thinkEnd)}
+	var format Format
+	for _, marks := range []ReasoningFormat{MistralThink, ThinkTags} {
+		if has(marks.Start) || has(marks.End) {
+			format.Reasoning = marks
+		}
+	}
 	switch {
 	case has("<function=") || has("<arg_key>"): // arguments in XML, which no Parser reads
 	case has(callStart):

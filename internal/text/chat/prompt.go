@@ -44,7 +44,7 @@ type Request struct {
 type Prompt struct {
 	Tokens    []int32
 	Text      string
-	Reasoning bool // the template has opened <think>, so the reply starts inside it
+	Reasoning bool // the template has opened the reasoning, so the reply starts inside it
 }
 
 // defaultNow is the date that templates see. The clock would make a reply differ from day to day and between
@@ -64,14 +64,14 @@ func (t *Template) Encode(vocabulary *tokenizer.Tokenizer, request Request) (Pro
 	var parts []tokenizer.Part
 	for part, own := range text.Runs() {
 		parts = append(parts, tokenizer.Part{Text: part, Control: own})
-		prompt.Reasoning = own && strings.HasSuffix(strings.TrimSpace(part), thinkStart)
+		prompt.Reasoning = own && t.format.Reasoning.Known() && strings.HasSuffix(strings.TrimSpace(part), t.format.Reasoning.Start)
 	}
 	prompt.Tokens = vocabulary.EncodeParts(parts, true)
 	return prompt, nil
 }
 
 func (t *Template) render(request Request, bos, eos string) (jinja.Text, error) {
-	variables, now, err := request.variables(bos, eos)
+	variables, now, err := request.variables(bos, eos, t.wantsParts)
 	if err != nil {
 		return jinja.Text{}, err
 	}
@@ -99,7 +99,18 @@ func (t *Template) render(request Request, bos, eos string) (jinja.Text, error) 
 	return text, nil
 }
 
-func (r Request) variables(bos, eos string) (variables map[string]any, now time.Time, err error) {
+// readsOnlyParts reports whether the template drops a message unless its content
+// is a list of parts, as those of many multimodal models do.
+func (t Template) readsOnlyParts() bool {
+	shows := func(inParts bool) bool {
+		t.wantsParts = inParts
+		text, err := t.render(Request{Messages: []Message{{Role: "user", Content: endOfContent}}}, "", "")
+		return err == nil && strings.Contains(text.String(), endOfContent)
+	}
+	return !shows(false) && shows(true)
+}
+
+func (r Request) variables(bos, eos string, inParts bool) (variables map[string]any, now time.Time, err error) {
 	if len(r.Messages) == 0 {
 		return nil, now, errors.New("the conversation has no messages")
 	}
@@ -116,7 +127,7 @@ func (r Request) variables(bos, eos string) (variables map[string]any, now time.
 		if r.Continue && i == len(messages)-1 {
 			message.Content += endOfContent
 		}
-		messages[i] = message.value()
+		messages[i] = message.value(inParts)
 	}
 	variables = map[string]any{
 		"messages": messages, "tools": nil, "add_generation_prompt": !r.NoGenerationPrompt && !r.Continue,
@@ -174,14 +185,18 @@ func parseNow(value any) (time.Time, error) {
 var roles = []string{"system", "user", "assistant", "tool", "ipython"}
 
 // value leaves out the keys that are empty, since templates ask whether a key is there.
-func (m Message) value() *jinja.Dict {
+func (m Message) value(inParts bool) *jinja.Dict {
 	role := jinja.Foreign(m.Role)
 	if m.Role == "developer" {
 		role = jinja.Own("system")
 	} else if slices.Contains(roles, m.Role) {
 		role = jinja.Own(m.Role)
 	}
-	d := new(jinja.Dict).Set("role", role).Set("content", jinja.Foreign(m.Content))
+	var content any = jinja.Foreign(m.Content)
+	if inParts {
+		content = []any{new(jinja.Dict).Set("type", jinja.Own("text")).Set("text", content)}
+	}
+	d := new(jinja.Dict).Set("role", role).Set("content", content)
 	setIfAny(d, "reasoning_content", m.Reasoning)
 	if len(m.ToolCalls) > 0 {
 		calls := make([]any, len(m.ToolCalls))

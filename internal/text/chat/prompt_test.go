@@ -193,6 +193,18 @@ func TestOnlyTheTemplateOpensReasoning(t *testing.T) {
 	}
 }
 
+func TestATemplateThatReadsOnlyPartsGetsThem(t *testing.T) {
+	for _, source := range []string{
+		"{% for part in messages[0].content | selectattr('type', 'equalto', 'text') %}<{{ part.text }}>{% endfor %}",
+		"{% for part in messages[0].content %}{% if part.type == 'text' %}<{{ part.text }}>{% endif %}{% endfor %}",
+		"{% if messages[0].content is string %}<{{ messages[0].content }}>{% else %}{{ messages[0].content[0].text }}{% endif %}",
+	} {
+		prompt, err := encode(t, source, ask("Hi"))
+		require.NoError(t, err)
+		assert.Equal(t, "<Hi>", prompt.Text)
+	}
+}
+
 func TestBadRequestsAreNamed(t *testing.T) {
 	const source = "{{ raise_exception('Be polite.') if messages[0].content == 'no' }}{{ messages[1].content }}"
 	two := ask("a", "b").Messages

@@ -12,7 +12,7 @@ type DeltaKind uint8
 // The kinds of Delta.
 const (
 	Content   DeltaKind = iota
-	Reasoning           // what lies between <think> and </think>
+	Reasoning           // what lies between the marks of a ReasoningFormat
 	CallName            // starts a tool call; the text is the function's whole name
 	Arguments           // of the latest call
 )
@@ -63,7 +63,7 @@ func NewParser(format Format, options ParserOptions) *Parser {
 		p.format.Calls = CallFormat{}
 	}
 	if options.InReasoning {
-		p.pass(thinkStart)
+		p.pass(format.Reasoning.Start)
 	}
 	return p
 }
@@ -115,10 +115,10 @@ func (p *Parser) Message() Message {
 // marks returns the marks that mean something here. None holds the first character of another.
 func (p *Parser) marks() (marks []string) {
 	if p.field == Reasoning {
-		return []string{thinkEnd}
+		return []string{p.format.Reasoning.End}
 	}
-	if p.format.Reasoning && !p.begun {
-		marks = append(marks, thinkStart)
+	if p.format.Reasoning.Known() && !p.begun {
+		marks = append(marks, p.format.Reasoning.Start)
 	}
 	afterCall := p.calls > 0 && p.trimming
 	switch tagged := p.format.Calls.Prefix != ""; {
@@ -162,9 +162,9 @@ func (p *Parser) read(c rune) {
 func (p *Parser) pass(mark string) {
 	p.begun = true
 	switch mark {
-	case thinkStart:
+	case p.format.Reasoning.Start:
 		p.field, p.space, p.trimming = Reasoning, nil, true
-	case thinkEnd:
+	case p.format.Reasoning.End:
 		p.field, p.space, p.trimming = Content, nil, true
 	case callStart:
 		p.call = &callReader{held: []byte(mark)}

@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	qwen      = Format{Reasoning: true, Calls: QwenCalls}
+	qwen      = Format{Reasoning: ThinkTags, Calls: QwenCalls}
 	llama     = Format{Calls: Llama3Calls}
 	withTools = ParserOptions{Tools: true}
 )
@@ -60,6 +60,7 @@ func TestReplies(t *testing.T) {
 		{qwen, `<tool_call>{"name": "g"}</tool_call>`, "", "", []ToolCall{{Name: "g", Arguments: "{}"}}},
 		{qwen, `<tool_call>{"name": "g", "arguments": "{\"x\":1}"}`, "", "", []ToolCall{{Name: "g", Arguments: `{"x":1}`}}},
 		{qwen, `<tool_call>{"name": "g", "arguments": {"x`, "", "", []ToolCall{{Name: "g", Arguments: `{"x`}}},
+		{Format{Reasoning: MistralThink}, "[THINK]So, a[0] </think>.[/THINK]Yes.", "Yes.", "So, a[0] </think>.", nil},
 		{llama, `<|python_tag|>` + call + "; " + call, "", "", []ToolCall{f, f}},
 		{llama, `{"type": "function", "name": "f", "parameters": ` + arguments + "}", "", "", []ToolCall{f}},
 		{llama, `<|python_tag|>print(1)`, "print(1)", "", nil},
@@ -100,7 +101,7 @@ func TestArgumentsAreStreamed(t *testing.T) {
 
 func TestChunkingChangesNothing(t *testing.T) {
 	fragment := rapid.SampledFrom([]string{
-		thinkStart, thinkEnd, callStart, callEnd, pythonTag, `{"name": "f"`, `, "arguments": `, "{", "}", "]", `"`, `\`,
+		ThinkTags.Start, ThinkTags.End, callStart, callEnd, pythonTag, `{"name": "f"`, `, "arguments": `, "{", "}", "]", `"`, `\`,
 		"<", ";", " ", "\n", "é🙂",
 	})
 	rapid.Check(t, func(t *rapid.T) {

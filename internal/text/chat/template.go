@@ -29,6 +29,7 @@ type Template struct {
 	name             string // of its file, for errors
 	plain, withTools *jinja.Template
 	format           Format
+	wantsParts       bool // content must be a list of parts
 }
 
 // Parse reads a template's source. Errors call it name.
@@ -50,7 +51,9 @@ func parse(name string, s sources) (*Template, error) {
 		return nil, fmt.Errorf("%s: the chat template is unusable: %w; give another with --chat-template-file, or, for one prompt, use --raw",
 			name, err)
 	}
-	return &Template{name: name, plain: plain, withTools: withTools, format: detectFormat(s.plain + s.withTools)}, nil
+	t := &Template{name: name, plain: plain, withTools: withTools, format: detectFormat(s.plain + s.withTools)}
+	t.wantsParts = t.readsOnlyParts()
+	return t, nil
 }
 
 // parseIfAny returns nil for a model without a template.

@@ -93,13 +93,14 @@ func TestBadTemplateFilesAreNamed(t *testing.T) {
 
 func TestFormats(t *testing.T) {
 	for path, want := range map[string]Format{
-		"chatml.jinja":            {Reasoning: true, Calls: QwenCalls},
-		"testdata/instruct.jinja": {Reasoning: true, Calls: Llama3Calls},
+		"chatml.jinja":            {Reasoning: ThinkTags, Calls: QwenCalls},
+		"testdata/instruct.jinja": {Reasoning: ThinkTags, Calls: Llama3Calls},
 	} {
 		template, err := ReadFile(path)
 		require.NoError(t, err)
 		assert.Equal(t, want, template.Format())
 	}
+	assert.Equal(t, Format{Reasoning: MistralThink}, detectFormat("[THINK]...[/THINK]"))
 	assert.Zero(t, detectFormat(plainSource))
 	assert.Zero(t, detectFormat("<tool_call><function=f>"))
 }

@@ -15,7 +15,9 @@ type DecodeOptions struct {
 }
 
 // replyMarks divide a reply into its parts. They keep their text even where a model's files call them special.
-var replyMarks = map[string]bool{"<think>": true, "</think>": true, "<tool_call>": true, "</tool_call>": true}
+var replyMarks = map[string]bool{
+	"<think>": true, "</think>": true, "[THINK]": true, "[/THINK]": true, "<tool_call>": true, "</tool_call>": true,
+}
 
 // IsSilent reports whether a token adds no text to a reply.
 func (t *Tokenizer) IsSilent(id int32) bool {

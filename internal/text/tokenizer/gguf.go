@@ -20,7 +20,24 @@ func FromGGUF(file *gguf.File) (*Tokenizer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file.Path, err)
 	}
+	architecture, _ := file.String("general.architecture") // the model's loader reports a bad one
+	t.restore(architecture, v)
 	return t, nil
+}
+
+// restore puts back the rules of a family's tokenizer.json that GGUF has no key for.
+func (t *Tokenizer) restore(architecture string, v Vocabulary) {
+	switch {
+	case architecture == "smollm3" && v.Pre == "smaug-bpe":
+		t.wholeWords = true
+	case architecture == "phi3" && v.SentencePiece:
+		t.margins = map[int32]margins{}
+		for id, token := range v.Tokens {
+			if t.kinds[id] == Control && token != "<s>" && token != "<|endoftext|>" {
+				t.margins[int32(id)] = margins{StripRight: true}
+			}
+		}
+	}
 }
 
 func readVocabulary(m gguf.Metadata) (Vocabulary, error) {

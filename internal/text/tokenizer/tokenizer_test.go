@@ -39,6 +39,27 @@ func TestTinyHasAnySize(t *testing.T) {
 	}
 }
 
+func TestAFamilysRulesSurviveGGUF(t *testing.T) {
+	encode := func(architecture string, v Vocabulary, text string) []int32 {
+		metadata, path := v.Metadata(), filepath.Join(t.TempDir(), "v.gguf")
+		metadata["general.architecture"] = architecture
+		_, err := gguf.WriteFile(path, metadata, nil, 1)
+		require.NoError(t, err)
+		return openGGUF(t, path).Encode(text, Options{Control: true})
+	}
+	unmerged := Tiny(TinyMinSize + 1)
+	unmerged.Pre, unmerged.Tokens, unmerged.Kinds = "smaug-bpe", append(unmerged.Tokens, "xy"), append(unmerged.Kinds, Normal)
+	assert.Equal(t, []int32{'x', 'y'}, encode("llama", unmerged, "xy"))
+	assert.Equal(t, []int32{TinyMinSize + 1}, encode("smollm3", unmerged, "xy"))
+
+	pieces := Vocabulary{
+		SentencePiece: true, Tokens: []string{"<|user|>", "<s>", "</s>", "\n", "a"}, Scores: make([]float32, 5),
+		Kinds: []Kind{Control, Control, Control, Normal, Normal}, BOS: 1, EOS: 2,
+	}
+	assert.Equal(t, []int32{1, 3, 0, 3, 4}, encode("llama", pieces, "<s>\n<|user|>\na"))
+	assert.Equal(t, []int32{1, 3, 0, 4}, encode("phi3", pieces, "<s>\n<|user|>\na"))
+}
+
 func TestIDsOutsideTheVocabularyAreEmpty(t *testing.T) {
 	tokenizer := tiny(t, 300)
 	for _, id := range []int32{None, 300, 1 << 30} {

@@ -1,0 +1,157 @@
+package conformance
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"io"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep/lockstep/internal/file/gguf"
+	"github.com/lockstep/lockstep/internal/file/tensor"
+	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/internal/model/synth"
+)
+
+// medianLimit bounds the median error of a log-probability, in F32.
+const medianLimit = 0.01
+
+// familyCase is a checkpoint as scripts/families.py saved it.
+type familyCase struct {
+	randomCheckpoint
+	GGUF *converted // nil if llama.cpp's converter cannot write it
+}
+
+// converted is the file that the converter made, less the weights.
+type converted struct {
+	Str         map[string]string
+	Int         map[string]uint32
+	Float       map[string]float32
+	Bool        map[string]bool
+	List        map[string][]bool
+	RopeTensors map[string][]float32
+	Digest      string // of every tensor's name and bytes
+}
+
+func readFamilyCase(t *testing.T, name string) familyCase {
+	return readRecord[familyCase](t, filepath.Join("testdata", "families", name+".json"))
+}
+
+func (want truth) medianError(t *testing.T, m *model.Model) float64 {
+	errors := want.errors(t, m)
+	slices.Sort(errors)
+	t.Logf("a median error of %.5f", errors[len(errors)/2])
+	return errors[len(errors)/2]
+}
+
+// file writes the converter's file again, with m's weights. Our writer and our
+// loader could share a mistake, so the tensors are held to the converter's digest.
+func (c converted) file(t *testing.T, m *model.Model) string {
+	tensors := slices.DeleteFunc(synth.Tensors(m), func(each tensor.Tensor) bool { return strings.HasPrefix(each.Name, "rope_") })
+	for name, values := range c.RopeTensors {
+		data, err := binary.Append(nil, binary.LittleEndian, values)
+		require.NoError(t, err)
+		tensors = append(tensors, tensor.Tensor{
+			Name: name, Type: "F32", Shape: []int{len(values)}, Data: io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))),
+		})
+	}
+	slices.SortFunc(tensors, func(a, b tensor.Tensor) int { return strings.Compare(a.Name, b.Name) })
+	hash := sha256.New()
+	for _, each := range tensors {
+		_, err := io.Copy(hash, io.MultiReader(strings.NewReader(each.Name), io.NewSectionReader(each.Data, 0, each.Data.Size())))
+		require.NoError(t, err)
+	}
+	require.Equal(t, c.Digest, hex.EncodeToString(hash.Sum(nil)))
+
+	metadata := gguf.Metadata{}
+	addKeys(metadata, c.Str)
+	addKeys(metadata, c.Int)
+	addKeys(metadata, c.Float)
+	addKeys(metadata, c.Bool)
+	addKeys(metadata, c.List)
+	paths, err := gguf.WriteFile(filepath.Join(t.TempDir(), "converted.gguf"), metadata, tensors, 1)
+	require.NoError(t, err)
+	return paths[0]
+}
+
+func addKeys[T any](metadata gguf.Metadata, values map[string]T) {
+	for key, value := range values {
+		metadata[key] = value
+	}
+}
+
+func TestFamiliesAgreeWithTransformers(t *testing.T) {
+	paths, err := filepath.Glob(filepath.Join("testdata", "families", "*.json"))
+	require.NoError(t, err)
+	unproven := maps.Clone(model.Families)
+	for _, path := range paths {
+		c := readRecord[familyCase](t, path)
+		if c.GGUF != nil {
+			delete(unproven, c.GGUF.Str["general.architecture"])
+		}
+		t.Run(strings.TrimSuffix(filepath.Base(path), ".json"), func(t *testing.T) {
+			m := openModel(t, c.folder(t), "F32")
+			require.Less(t, c.medianError(t, m), medianLimit)
+			if c.GGUF != nil {
+				fromGGUF := openModel(t, c.GGUF.file(t, m), "")
+				require.Equal(t, logitsDigest(t, "", m, c.Texts), logitsDigest(t, "", fromGGUF, c.Texts))
+			}
+		})
+	}
+	require.Empty(t, unproven, "every family needs a case in scripts/families.py")
+}
+
+// Each row changes one setting in config.json, or takes it out.
+func TestFamiliesDisagreeWithASettingOff(t *testing.T) {
+	for _, off := range []struct{ checkpoint, from, to string }{
+		{"smollm3", `\[1,1,1,0\]`, "[1,1,1,1]"},
+		{"smollm3-listed", `"no_rope_layers":\[0,1\],`, ""},
+		{"smollm3-listed", `"yarn"`, `"default"`},
+		{"qwen3-yarn", `"yarn"`, `"linear"`},
+		{"qwen3-yarn", `"factor"`, `"attention_factor":1,"factor"`},
+		{"qwen2-yarn-tuned", `"attention_factor":1.5,`, ""},
+		{"qwen2-yarn-tuned", `"beta_fast":4.0,`, ""},
+		{"qwen2-yarn-tuned", `"beta_slow":2.0,`, ""},
+		{"qwen2-yarn-tuned", `"truncate":false`, `"truncate":true`},
+		{"ministral3", `"mscale_all_dim":0.25,`, ""},
+		{"llama-longrope", `"factor":32.0,`, ""},
+		{"llama-longrope", `"max_position_embeddings":512`, `"max_position_embeddings":64`}, // the short list
+		{"phi3-longrope", `"long_factor"`, `"attention_factor":1,"long_factor"`},
+		{"phi4", `"partial_rotary_factor":1.0`, `"partial_rotary_factor":0.75`},
+		{"phi4", `"rms_norm_eps":0.0003,`, ""},
+		{"phi4-mini", `"longrope"`, `"default"`},
+		{"llava", `"rope_theta":3000.0`, `"rope_theta":10000`},
+	} {
+		t.Run(off.checkpoint+" "+off.from, func(t *testing.T) {
+			c := readFamilyCase(t, off.checkpoint)
+			c.Config = regexp.MustCompile(off.from).ReplaceAll(c.Config, []byte(off.to))
+			require.Greater(t, c.medianError(t, openModel(t, c.folder(t), "F32")), medianLimit)
+		})
+	}
+}
+
+// A mistake in a block is made in the last one alone.
+func TestFamiliesDisagreeWithAPlantedMistake(t *testing.T) {
+	for name, plant := range map[string]func(m *model.Model, b *model.Block){
+		"keys and values swapped": func(_ *model.Model, b *model.Block) { b.Key, b.Value = b.Value, b.Key },
+		"gate and up swapped":     func(_ *model.Model, b *model.Block) { b.Gate, b.Up = b.Up, b.Gate },
+		"the whole head rotated": func(m *model.Model, _ *model.Block) {
+			m.Rope.Factors, m.Rope.Still = append(m.Rope.Factors, slices.Repeat([]float32{1}, m.Rope.Still)...), 0
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := readFamilyCase(t, "phi4-mini")
+			m := openModel(t, c.folder(t), "F32")
+			plant(m, &m.Blocks[m.Layers-1])
+			require.Greater(t, c.medianError(t, m), medianLimit)
+		})
+	}
+}

@@ -1,0 +1,36 @@
+package model
+
+import (
+	"slices"
+	"strings"
+)
+
+// multimodalTypes are the checkpoints whose text_config describes a whole
+// decoder, and which run that decoder unchanged on a text without images.
+var multimodalTypes = []string{"idefics3", "llava", "mistral3", "smolvlm"}
+
+const multimodalNote = "this is a multimodal model, and only its text model is loaded: images are not read"
+
+// llamaSizes are those that transformers leaves out of a text_config, as Llama's defaults.
+const llamaSizes = `{"vocab_size": 32000, "hidden_size": 4096, "intermediate_size": 11008, "num_hidden_layers": 32, "num_attention_heads": 32}`
+
+// findTextModel returns the root of the decoder's tensors and the stem of its
+// output matrix, which have moved between versions of transformers.
+func (l *Loader) findTextModel() (root, output string) {
+	root, output = "model.language_model.", OutputName.Folder
+	for _, other := range []string{"model.text_model.", "language_model.model.", "language_model."} {
+		if l.Has(other + OutputNormName.Folder + ".weight") {
+			root = other
+		}
+	}
+	if other := "language_model." + output; l.Has(other + ".weight") {
+		output = other
+	}
+	return root, output
+}
+
+// isForImages reports whether a tensor of a multimodal checkpoint lies outside its text model.
+func isForImages(name string) bool {
+	part, _, _ := strings.Cut(strings.TrimPrefix(name, "model."), ".")
+	return slices.Contains([]string{"vision_tower", "vision_model", "multi_modal_projector", "connector"}, part)
+}

@@ -1,0 +1,65 @@
+package model
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+)
+
+// Settings gives a family its own keys, from GGUF's metadata or from
+// config.json, and keeps the first failure.
+type Settings struct {
+	gguf  *keys                      // or nil, for a folder
+	json  map[string]json.RawMessage // with the keys of the RoPE's settings among the others
+	used  map[string]bool
+	notes []string
+	err   error
+}
+
+// setting returns the value of a key, or fallback if it is absent. A format that
+// has no such key leaves its half of the name empty.
+func setting[T any](s *Settings, key Name, fallback T) T {
+	text, err := s.json[key.Folder], error(nil)
+	if s.gguf != nil {
+		text, err = json.Marshal(s.gguf.Metadata[s.gguf.prefix+key.GGUF])
+	} else {
+		s.used[key.Folder] = true
+	}
+	if err != nil || text != nil && json.Unmarshal(text, &fallback) != nil {
+		s.fail(impossible("%s cannot be %.40s", s.spell(key), cmp.Or(string(text), "infinite or NaN")))
+	}
+	return fallback
+}
+
+// spell is a key as the file has it.
+func (s *Settings) spell(key Name) string {
+	if s.gguf != nil {
+		return s.gguf.prefix + key.GGUF
+	}
+	return key.Folder
+}
+
+func (s *Settings) fail(err error) { s.err = cmp.Or(s.err, err) }
+
+// notef leaves a line for the user.
+func (s *Settings) notef(format string, args ...any) {
+	s.notes = append(s.notes, fmt.Sprintf(format, args...))
+}
+
+// read lets c's family change it.
+func (s *Settings) read(c *Config) error {
+	if own := Families[c.Architecture].Settings; own != nil {
+		own(s, c)
+	}
+	return s.err
+}
+
+// flag is a boolean that may be written as 0 or 1.
+type flag bool
+
+func (f *flag) UnmarshalJSON(text []byte) error {
+	if *f = string(text) == "1"; *f || string(text) == "0" {
+		return nil
+	}
+	return json.Unmarshal(text, (*bool)(f))
+}

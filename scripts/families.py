@@ -1,0 +1,186 @@
+"""Hold a small random checkpoint of each family to transformers, as a folder and as llama.cpp's converter writes it.
+
+Run from the repository's root, with sentencepiece, torch and transformers installed:
+
+    python scripts/families.py --converter LLAMA_CPP/convert_hf_to_gguf.py [CASE...]
+
+It prints the rows of docs/accuracy.md, and rewrites conformance/testdata/families.
+It fails if a median error is ever 0.01 or more.
+
+With --real ORG/REPO it compares that model's own weights instead, and fails if the mean error is 0.03 or more.
+That needs the memory for the model in float32.
+"""
+
+import argparse
+import hashlib
+import json
+import runpy
+import subprocess
+import sys
+import tempfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import accuracy_inputs as inputs
+import numpy as np
+import safetensors.torch
+import torch
+import transformers
+from accuracy_inputs import rope
+from huggingface_hub import snapshot_download
+
+LIMIT, REAL_LIMIT = 0.01, 0.03
+POSITIONS = 96
+TESTDATA = Path("conformance/testdata/families")
+
+COMMON: dict[str, Any] = {
+    "vocab_size": inputs.VOCABULARY, "hidden_size": 128, "intermediate_size": 96, "num_hidden_layers": 2,
+    "num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 512, "rms_norm_eps": 3e-4,
+    "tie_word_embeddings": False, "pad_token_id": None, "bos_token_id": 1, "eos_token_id": 2,
+}
+TOWER = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "image_size": 8, "patch_size": 4}
+
+
+@dataclass
+class Case:
+    kind: str
+    settings: dict[str, Any]
+    wrapper: str = ""  # the multimodal model that it is the text model of
+    converts: bool = True  # the converter can write it
+
+
+def yarn(original: int = 64, **more: Any) -> dict[str, Any]:
+    return rope(3e3, rope_type="yarn", factor=512 / original, original_max_position_embeddings=original, **more)
+
+
+def longrope(pairs: int, **more: Any) -> dict[str, Any]:
+    """The text is longer than the original context, since only then does transformers take the long list."""
+    short, long = [1 + i / 16 for i in range(pairs)], [1.25 + i for i in range(pairs)]
+    return rope(3e3, rope_type="longrope", short_factor=short, long_factor=long, original_max_position_embeddings=64, **more)
+
+
+PHI = {"original_max_position_embeddings": 64}
+MINISTRAL = yarn(128, mscale=1.0, mscale_all_dim=0.25, llama_4_scaling_beta=0.3) | {"head_dim": 64}
+CASES = {
+    "smollm3": Case("smollm3", rope(3e3) | {"num_hidden_layers": 4, "tie_word_embeddings": True}),
+    "smollm3-listed": Case("smollm3", yarn() | {"no_rope_layers": [0, 1]}),
+    "phi4": Case("phi3", rope(3e3) | PHI),
+    "phi3-longrope": Case("phi3", longrope(16) | PHI | {"num_key_value_heads": 4, "sliding_window": 1024}),
+    "phi4-mini": Case("phi3", longrope(12, partial_rotary_factor=0.75) | PHI | {"tie_word_embeddings": True}),
+    "ministral3": Case("ministral3", MINISTRAL, "mistral3"),
+    "mistral-small": Case("mistral", rope(3e3) | {"head_dim": 32, "sliding_window": None}, "mistral3"),
+    "qwen3-yarn": Case("qwen3", yarn() | {"head_dim": 64}),
+    "qwen2-yarn-tuned": Case("qwen2", yarn(beta_fast=4.0, beta_slow=2.0, truncate=False, attention_factor=1.5)),
+    "llama-longrope": Case("llama", longrope(16, factor=32.0), converts=False),
+    "llava": Case("llama", rope(3e3), "llava"),
+    "idefics3": Case("llama", rope(3e3), "idefics3", converts=False),
+    "smolvlm": Case("llama", rope(3e3), "smolvlm", converts=False),
+}
+
+
+def save(case: Case, folder: Path) -> tuple[Any, list[inputs.Recipe]]:
+    """Write a folder with transformers, put the recipes' weights in it, and load it again."""
+    settings = COMMON | case.settings
+    auto, config = transformers.AutoModelForCausalLM, transformers.AutoConfig.for_model(case.kind, **settings)
+    if case.wrapper:
+        tower = TOWER | ({"model_type": "pixtral"} if case.wrapper == "mistral3" else {})
+        auto = transformers.AutoModelForImageTextToText
+        config = transformers.AutoConfig.for_model(
+            case.wrapper, text_config=config, vision_config=tower, tie_word_embeddings=settings["tie_word_embeddings"])
+    auto.from_config(config).save_pretrained(folder)
+    path = folder / "model.safetensors"
+    recipes = [inputs.recipe(name, weight.shape) for name, weight in sorted(safetensors.torch.load_file(path).items())]
+    safetensors.torch.save_file({each.name: each.values() for each in recipes}, path, {"format": "pt"})
+    inputs.save_vocabulary(folder)
+    model, report = auto.from_pretrained(folder, dtype=torch.float32, output_loading_info=True)
+    assert not any(report.values()), report
+    return model, recipes
+
+
+def convert(converter: Path, folder: Path, path: Path) -> dict[str, Any]:
+    """Make the GGUF file, and return what the Go tests need to make it again."""
+    with mock.patch("sys.argv", ["convert", str(folder), "--outtype", "f32", "--outfile", str(path)]):
+        runpy.run_path(str(converter), run_name="__main__")
+    import gguf  # late, so that the converter can bring its own version
+
+    reader = gguf.GGUFReader(path)
+    architecture = reader.fields["general.architecture"].contents()
+    record: dict[str, Any] = {"str": {"general.architecture": architecture}}
+    for key, field in reader.fields.items():
+        if key.startswith(architecture + "."):
+            record.setdefault(type(field.contents()).__name__, {})[key] = field.contents()
+    tensors = sorted(reader.tensors, key=lambda tensor: tensor.name)
+    record["ropeTensors"] = {t.name: t.data.tolist() for t in tensors if t.name.startswith("rope_")}
+    record["digest"] = hashlib.sha256(b"".join(t.name.encode() + t.data.tobytes() for t in tensors)).hexdigest()
+    return record
+
+
+def measure(name: str, converter: Path, work: Path) -> list[float]:
+    """Save a case's expected values, and return the median error of the folder and of the GGUF file."""
+    case, folder, text = CASES[name], work / name, inputs.random_text()[:POSITIONS]
+    model, recipes = save(case, folder)
+    with torch.inference_mode():
+        logprobs = model(torch.tensor([text])).logits[0].log_softmax(-1)
+    watched = torch.stack([logprobs.argmax(-1), torch.tensor(text[1:] + text[:1])], 1)
+    record = {
+        "texts": [text], "watched": watched.tolist(), "logprobs": logprobs.gather(1, watched).double().round(decimals=5).tolist(),
+        "config": json.loads((folder / "config.json").read_text()), "tensors": [asdict(each) for each in recipes],
+    }
+    paths = [folder]
+    if case.converts:
+        paths.append(work / f"{name}.gguf")
+        record["gguf"] = convert(converter, folder, paths[1])
+    inputs.write_record(TESTDATA / f"{name}.json", record)
+
+    return [(ours(work, path, [text]) - logprobs).abs().gather(1, watched).median().item() for path in paths]
+
+
+def measure_real(repository: str, work: Path) -> float:
+    """Return the mean error over the four likeliest tokens and the next one, on prose, code and chat."""
+    folder = Path(snapshot_download(repository, allow_patterns=["*.json", "*.safetensors"]))
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    texts = [tokenizer(text).input_ids for text in (inputs.PROSE, inputs.CODE, inputs.CHAT)]
+    multimodal = "text_config" in json.loads((folder / "config.json").read_text())
+    auto = transformers.AutoModelForImageTextToText if multimodal else transformers.AutoModelForCausalLM
+    model = auto.from_pretrained(folder, dtype=torch.float32)
+    with torch.inference_mode():
+        logprobs = torch.cat([model(torch.tensor([text])).logits[0] for text in texts]).log_softmax(-1)
+    del model
+    following = torch.tensor([[token] for text in texts for token in text[1:] + text[:1]])
+    watched = torch.cat([logprobs.topk(4).indices, following], 1)
+    error = (ours(work, folder, texts) - logprobs).abs().gather(1, watched).mean().item()
+    print(f"| {repository} | {len(logprobs)} | {error:.5f} |")
+    return error
+
+
+def ours(work: Path, model: Path, texts: list[list[int]]) -> torch.Tensor:
+    """Return Lockstep's log-probabilities, a row for each position."""
+    done = subprocess.run([work / "logits", model], input=json.dumps(texts).encode(), stdout=subprocess.PIPE, check=True)
+    return torch.tensor(np.frombuffer(done.stdout, "<f4")).reshape(sum(map(len, texts)), -1).log_softmax(-1)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    mode = parser.add_mutually_exclusive_group(required=True)
+    mode.add_argument("--converter", type=Path, help="convert_hf_to_gguf.py")
+    mode.add_argument("--real", metavar="ORG/REPO")
+    parser.add_argument("cases", nargs="*", default=list(CASES), help=f"by default all: {', '.join(CASES)}")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as work:
+        subprocess.run(["go", "build", "-o", Path(work, "logits"), "./scripts/accuracy"], check=True)
+        if options.real:
+            sys.exit(0 if measure_real(options.real, Path(work)) < REAL_LIMIT else f"the mean error is {REAL_LIMIT} or more")
+        sys.path.insert(0, str(options.converter.parent))
+        failed = False
+        for name in options.cases:
+            errors = measure(name, options.converter, Path(work))
+            failed |= not all(error < LIMIT for error in errors)
+            print(f"| `{name}` | {' | '.join(f'{error:.5f}' for error in errors)} |", flush=True)
+    if failed:
+        sys.exit(f"a median error is {LIMIT} or more")
+
+
+if __name__ == "__main__":
+    main()
