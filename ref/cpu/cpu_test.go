@@ -52,7 +52,7 @@ func TestAStalledThreadsShareIsStolen(t *testing.T) {
 
 // The products differ in size, each time has noise, and the whole machine's speed changes from pass to pass.
 func TestTheFasterLeadIsChosenDespiteNoise(t *testing.T) {
-	var e election
+	var e tuner
 	var usual [100]time.Duration
 	noise := rand.New(rand.NewPCG(1, 1))
 	for _, nearIsFaster := range []bool{true, false, true} {

@@ -108,7 +108,7 @@ type pass struct {
 	constants map[constant]*ref.Values
 
 	operands  []byte // of the current Multiply
-	elections map[quant.Format][]election
+	tuners    map[quant.Format][]tuner
 	rotations []rotation
 	bundles   []bundle
 
@@ -118,7 +118,7 @@ type pass struct {
 
 func (m *machine) compile(p *ref.Program) (_ *pass, err error) {
 	s := &pass{machine: m, program: p, cache: m.caches[p.Cache], tensors: make([]ref.Values, len(p.Shapes))}
-	s.constants, s.elections = map[constant]*ref.Values{}, map[quant.Format][]election{}
+	s.constants, s.tuners = map[constant]*ref.Values{}, map[quant.Format][]tuner{}
 	s.move = func(_ *worker, head int) { s.cache.move(head, s.batch.Moves) }
 
 	bufferOf, shapes := p.Buffers()

@@ -23,9 +23,9 @@ type multiplication struct {
 
 	tokens, groups int
 
-	lead      int             // of a single group's prefetching, in bytes
-	elections []election      // by the number of tokens; shared by the products of a format
-	times     []time.Duration // likewise: of this product's latest run that was no trial
+	lead   int             // of a single group's prefetching, in bytes
+	tuners []tuner         // by the number of tokens; shared by the products of a format
+	times  []time.Duration // likewise: of this product's latest run that was no trial
 }
 
 // form is the operand as some of the matrices need it.
@@ -67,10 +67,10 @@ func (s *pass) multiply(op *ref.Multiply) func() {
 		m.products = append(m.products, compiled)
 	}
 	first := m.products[0]
-	if s.elections[first.Format] == nil {
-		s.elections[first.Format] = make([]election, len(first.kernels))
+	if s.tuners[first.Format] == nil {
+		s.tuners[first.Format] = make([]tuner, len(first.kernels))
 	}
-	m.elections, m.times = s.elections[first.Format], make([]time.Duration, len(first.kernels))
+	m.tuners, m.times = s.tuners[first.Format], make([]time.Duration, len(first.kernels))
 
 	prepare, tiles := m.prepare, m.tiles
 	return func() {
@@ -89,13 +89,13 @@ func (m *multiplication) runItems(task func(w *worker, item int)) {
 		m.pool.run(m.planItems(), task)
 		return
 	}
-	e := &m.elections[m.tokens-1]
-	if m.lead = farLead; e.near() {
+	t := &m.tuners[m.tokens-1]
+	if m.lead = farLead; t.near() {
 		m.lead = nearLead
 	}
 	start := time.Now()
 	m.pool.run(m.planItems(), task)
-	e.observe(time.Since(start), &m.times[m.tokens-1])
+	t.observe(time.Since(start), &m.times[m.tokens-1])
 }
 
 func (m *multiplication) placeForms() {

@@ -12,7 +12,7 @@ const roundStates = 8 * maxStepRows
 // eagle drafts with an EAGLE head. A node's row takes the state of its parent:
 // the target's own for a root, and the head's guess for any other.
 type eagle struct {
-	ballot
+	proposer
 	head *head.Eagle
 
 	fill     *ref.Program // puts the target's states into the cache

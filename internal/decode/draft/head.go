@@ -25,29 +25,29 @@ type Watcher func(n *Node, logits sample.Logits)
 // NewHead returns the network that drafts with a head. The watcher may be nil.
 func NewHead(h head.Head, target *tokenizer.Tokenizer, watch Watcher) Network {
 	link := h.Link()
-	b := ballot{link: link, shortlist: newShortlist(link.Columns, link.Outputs, target), watch: watch}
+	p := proposer{link: link, shortlist: newShortlist(link.Columns, link.Outputs, target), watch: watch}
 	if link.Reduced {
-		b.shortlist.keepAll() // it is a shortlist already
+		p.shortlist.keepAll() // it is a shortlist already
 	}
 	if m, ok := h.(*head.Medusa); ok {
-		return &medusa{ballot: b, head: m, requests: map[*Tree]*medusaRequest{}}
+		return &medusa{proposer: p, head: m, requests: map[*Tree]*medusaRequest{}}
 	}
-	return &eagle{ballot: b, head: h.(*head.Eagle), requests: map[*Tree]*eagleRequest{}}
+	return &eagle{proposer: p, head: h.(*head.Eagle), requests: map[*Tree]*eagleRequest{}}
 }
 
-// ballot turns a head's outputs into votes.
-type ballot struct {
+// proposer offers a head's likeliest tokens to the draft tree.
+type proposer struct {
 	link      *head.Coupling
 	shortlist *shortlist
 	watch     Watcher
 }
 
 // Kind implements Network and Drafter.
-func (b *ballot) Kind() Kind { return Kind(b.link.Kind) }
+func (p *proposer) Kind() Kind { return Kind(p.link.Kind) }
 
-func (b *ballot) offer(n *Node, logits sample.Logits) {
-	if b.watch != nil {
-		b.watch(n, logits)
+func (p *proposer) offer(n *Node, logits sample.Logits) {
+	if p.watch != nil {
+		p.watch(n, logits)
 	}
 	n.OfferLogits(logits, 0.95)
 }

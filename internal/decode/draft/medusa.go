@@ -9,7 +9,7 @@ import (
 // medusa drafts with Medusa's heads. Each is a program of its own, so a round
 // pays only for the depths that it reaches.
 type medusa struct {
-	ballot
+	proposer
 	head     *head.Medusa
 	programs []*ref.Program // by depth
 	machine  ref.Machine
