@@ -12,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	urfave "github.com/urfave/cli/v3"
 	"golang.org/x/term"
 
 	"github.com/lockstep/lockstep/internal/app/runner"
@@ -117,13 +118,15 @@ func (a *app) apply(given []argument, job string) error {
 }
 
 func (a *app) unknownCommand(word string) error {
+	var commands []*urfave.Command
 	for _, c := range a.commands() {
-		if isTypo(word, c.name) {
-			return usagef("there is no command %q; did you mean %s?", word, c.name)
-		}
+		commands = append(commands, &urfave.Command{Name: c.name})
 	}
-	return usagef("there is no command %s; put a prompt in quotes after -p and a model after -m, or see --help",
-		abridge(word))
+	const cure = "put a prompt in quotes after -p and a model after -m, or see --help"
+	if nearest := urfave.SuggestCommand(commands, word); len(nearest) > len("h") { // the library's alias for help
+		return usagef("there is no command %s; did you mean %s? If not, %s", abridge(word), nearest, cure)
+	}
+	return usagef("there is no command %s; %s", abridge(word), cure)
 }
 
 func (a *app) printPlan(ctx context.Context) error {

@@ -127,30 +127,13 @@ func explainParseError(err error, groups []flagGroup) error {
 	if len(name) <= len("ngld") {
 		typed = "-" + name
 	}
-	for _, group := range groups {
-		for _, f := range group.flags {
-			for spelling := range strings.FieldsSeq(f.spellings) {
-				if isTypo(strings.ReplaceAll(name, "_", "-"), strings.TrimLeft(spelling, "-")) {
-					return usagef("there is no flag %s; did you mean %s?", typed, spelling)
-				}
-			}
+	nearest := strings.TrimLeft(urfave.SuggestFlag(parserFlags(groups, nil), name, true), "-")
+	for spelling := range strings.FieldsSeq(findFlag(groups, nearest).spellings) {
+		if strings.TrimLeft(spelling, "-") == nearest { // the library gives -ngl two dashes
+			return usagef("there is no flag %s; did you mean %s? --help lists the flags", typed, spelling)
 		}
 	}
 	return usagef("there is no flag %s; --help lists the flags", typed)
-}
-
-// isTypo reports whether typed is a long word with at most one letter wrong, or two swapped.
-func isTypo(typed, word string) bool {
-	if len(word) < 4 {
-		return false
-	}
-	for typed != "" && word != "" && typed[0] == word[0] {
-		typed, word = typed[1:], word[1:]
-	}
-	for typed != "" && word != "" && typed[len(typed)-1] == word[len(word)-1] {
-		typed, word = typed[:len(typed)-1], word[:len(word)-1]
-	}
-	return len(typed) <= 1 && len(word) <= 1 || len(typed) == 2 && word == string([]byte{typed[1], typed[0]})
 }
 
 // abridge quotes the start of a value for a message.
