@@ -2,9 +2,13 @@ package hub
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/gofrs/flock"
 )
 
 // lock takes the kind of lock that huggingface_hub takes, which the system
@@ -13,12 +17,14 @@ func lock(ctx context.Context, path string, waiting func()) (unlock func(), err 
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return nil, err
 	}
+	file := flock.New(path, flock.SetFlag(os.O_CREATE|os.O_RDWR), flock.SetPermissions(0o664))
 	for {
-		file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o664)
-		if err != nil {
+		locked, err := file.TryLock()
+		if _, unopened := errors.AsType[*fs.PathError](err); unopened {
 			return nil, err
 		}
-		if tryLock(file) && isAt(file, path) {
+		// On a file system without locks a download goes ahead, guarded by its checksum alone.
+		if err != nil || locked && isInPlace(file) {
 			return func() { file.Close() }, nil
 		}
 		file.Close()
@@ -29,9 +35,9 @@ func lock(ctx context.Context, path string, waiting func()) (unlock func(), err 
 	}
 }
 
-// isAt reports whether the lock's last holder has left its file in place.
-func isAt(file *os.File, path string) bool {
+// isInPlace reports whether the lock's last holder has left its file where it was.
+func isInPlace(file *flock.Flock) bool {
 	held, heldErr := file.Stat()
-	named, namedErr := os.Stat(path)
+	named, namedErr := os.Stat(file.Path())
 	return heldErr == nil && namedErr == nil && os.SameFile(held, named)
 }
