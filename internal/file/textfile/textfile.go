@@ -6,14 +6,17 @@ package textfile
 
 import (
 	"bytes"
-	"encoding/binary"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // MaxSize is the size of the largest file that Read accepts. It stops a model given in place of a prompt, or a
@@ -48,11 +51,12 @@ func Read(path string) (string, error) {
 	return Decode(path, data.Bytes())
 }
 
-// Decode turns UTF-8, or UTF-16 of either byte order, into UTF-8 without a byte order mark. Line ends are left as
-// they are. Errors call the data name.
+// Decode turns UTF-8, or UTF-16 with a byte order mark, into UTF-8 without one. Line ends are left as they are.
+// Errors call the data name.
 func Decode(name string, data []byte) (string, error) {
-	text, err := decode(data)
-	if err != nil {
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	text := string(decoded)
+	if err = cmp.Or(err, check(text, data)); err != nil {
 		return "", fmt.Errorf("%s: %w; save it as UTF-8", name, err)
 	}
 	// A tool that does not know the mark keeps it as text, and may write another before it.
@@ -62,69 +66,23 @@ func Decode(name string, data []byte) (string, error) {
 // UnixLines turns Windows line ends into plain line feeds.
 func UnixLines(text string) string { return strings.ReplaceAll(text, "\r\n", "\n") }
 
-func decode(data []byte) (string, error) {
-	if bytes.HasPrefix(data, []byte("\xFF\xFE\x00\x00")) || bytes.HasPrefix(data, []byte("\x00\x00\xFE\xFF")) {
-		return "", errors.New("the text is UTF-32")
+// check says what is wrong with the text that came from data, since the decoder refuses nothing.
+func check(text string, data []byte) error {
+	if len(data)%2 == 0 && strings.Count(text, "\x00") > len(text)/8 {
+		return errors.New("the text is full of zero bytes, as UTF-16 without a byte order mark is, and UTF-32")
 	}
-	if order := utf16Order(data); order != nil {
-		return decodeUTF16(data, order)
-	}
-	text := string(data)
-	if utf8.ValidString(text) {
-		return text, nil
-	}
-	at := 0
-	for {
-		r, size := utf8.DecodeRuneInString(text[at:])
-		if r == utf8.RuneError && size == 1 {
-			return "", fmt.Errorf("the text is not UTF-8: byte 0x%02X at %s", text[at], position(text, at))
+	// U+FFFD marks damage, unless the file itself spells it in one of the three encodings.
+	spelled := slices.ContainsFunc([]string{"\uFFFD", "\xFD\xFF", "\xFF\xFD"}, func(s string) bool { return bytes.Contains(data, []byte(s)) })
+	for at, r := range text {
+		switch {
+		case r != utf8.RuneError:
+		case !strings.HasPrefix(text[at:], "\uFFFD"):
+			return fmt.Errorf("the text is not UTF-8: byte 0x%02X at %s", text[at], position(text, at))
+		case !spelled:
+			return fmt.Errorf("the UTF-16 text has half a character at %s", position(text, at))
 		}
-		at += size
-	}
-}
-
-// utf16Order returns nil unless data is UTF-16. Without a mark, UTF-16 shows by the zero half of its ASCII
-// characters, since other text has no zero bytes to speak of.
-func utf16Order(data []byte) binary.ByteOrder {
-	head := data[:min(len(data), 4096)]
-	var zeros [2]int
-	for i, b := range head {
-		if b == 0 {
-			zeros[i%2]++
-		}
-	}
-	mostlyAt := func(i int) bool { return len(data)%2 == 0 && zeros[i]*8 > len(head) && zeros[1-i]*8 < zeros[i] }
-	switch {
-	case bytes.HasPrefix(data, []byte("\xFF\xFE")):
-		return binary.LittleEndian
-	case bytes.HasPrefix(data, []byte("\xFE\xFF")), mostlyAt(0):
-		return binary.BigEndian
-	case mostlyAt(1):
-		return binary.LittleEndian
 	}
 	return nil
-}
-
-func decodeUTF16(data []byte, order binary.ByteOrder) (string, error) {
-	if len(data)%2 != 0 {
-		return "", errors.New("the UTF-16 text ends in the middle of a character")
-	}
-	var text strings.Builder
-	for ; len(data) > 0; data = data[2:] {
-		r := rune(order.Uint16(data))
-		if utf16.IsSurrogate(r) {
-			var low rune
-			if len(data) >= 4 {
-				data = data[2:]
-				low = rune(order.Uint16(data))
-			}
-			if r = utf16.DecodeRune(r, low); r == utf8.RuneError {
-				return "", fmt.Errorf("the UTF-16 text has half a character at %s", position(text.String(), text.Len()))
-			}
-		}
-		text.WriteRune(r)
-	}
-	return text.String(), nil
 }
 
 // position describes a byte offset as an editor shows it.

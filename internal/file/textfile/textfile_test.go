@@ -19,15 +19,13 @@ func asUTF16(text string, order binary.AppendByteOrder) (data []byte) {
 }
 
 func TestEncodingsGiveTheSameText(t *testing.T) {
-	const text = "Why is the sky blue?\r\n天空 🙂"
+	const text = "Why is the sky blue?\r\n天空 🙂 \uFFFD \x00"
 	for name, data := range map[string][]byte{
 		"UTF-8":             []byte(text),
 		"UTF-8 with a mark": []byte("\uFEFF" + text),
 		"two marks":         []byte("\uFEFF\uFEFF" + text),
 		"UTF-16LE":          asUTF16("\uFEFF"+text, binary.LittleEndian),
 		"UTF-16BE":          asUTF16("\uFEFF"+text, binary.BigEndian),
-		"bare UTF-16LE":     asUTF16(text, binary.LittleEndian),
-		"bare UTF-16BE":     asUTF16(text, binary.BigEndian),
 	} {
 		got, err := Decode("p.txt", data)
 		require.NoError(t, err, name)
@@ -37,10 +35,14 @@ func TestEncodingsGiveTheSameText(t *testing.T) {
 
 func TestBytesThatAreNotText(t *testing.T) {
 	for data, want := range map[string]string{
-		"ok\né caf\xE9":             "not UTF-8: byte 0xE9 at line 2, column 6",
-		"\xFF\xFEa\x00b":            "ends in the middle of a character",
-		"\xFF\xFEa\x00\x3D\xD8":     "half a character at line 1, column 3",
-		"\xFF\xFE\x00\x00a\x00\x00": "UTF-32",
+		"ok\né caf\xE9":                 "not UTF-8: byte 0xE9 at line 2, column 6",
+		"\xFF\xFEa\x00b":                "half a character at line 1, column 2",
+		"\xFF\xFEa\x00\x3D\xD8":         "half a character at line 1, column 2",
+		"\xFF\xFE\x00\x00a\x00\x00\x00": "UTF-32",
+		"\x00\x00\xFE\xFF\x00\x00\x00a": "UTF-32",
+		"h\x00i\x00":                    "UTF-16 without a byte order mark",
+		"\x00h\x00i":                    "UTF-16 without a byte order mark",
+		"\uFEFFcaf\xE9":                 "not UTF-8: byte 0xE9 at line 1, column 4",
 	} {
 		_, err := Decode("p.txt", []byte(data))
 		assert.ErrorContains(t, err, "p.txt: ")
