@@ -1,13 +1,16 @@
 package model_test
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep/lockstep/internal/file/tensor"
 	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/internal/model/synth"
 	"github.com/lockstep/lockstep/internal/numeric/quant"
@@ -15,11 +18,13 @@ import (
 )
 
 func TestEveryKindOfFileGivesTheSameModel(t *testing.T) {
-	for architecture := range model.Architectures {
+	for architecture := range model.Families {
 		for _, tied := range []bool{false, true} {
 			m := small(architecture, quant.BF16, tied)
-			m.Blocks[1].Key.Bias = synth.Vector("key", m.KVHeads*m.HeadDim, 1, 0)
-			m.Blocks[1].Down.Bias = synth.Vector("down", m.Width, 1, 0)
+			b := &m.Blocks[1]
+			for _, l := range []*model.Linear{&b.Query, &b.Key, &b.Value, &b.Down} {
+				l.Bias = synth.Vector(l.Matrix.Name, l.Matrix.Rows, 1, 0)
+			}
 			file, folder, sharded := writeGGUF(t, m, nil, unchanged), writeFolder(t, m, nil, unchanged, 1), writeFolder(t, m, nil, unchanged, 3)
 			for _, path := range []string{
 				file, filepath.Dir(file),
@@ -49,7 +54,8 @@ func TestSplitGGUF(t *testing.T) {
 
 func TestGGUFPairsAreMovedHalfAHeadApart(t *testing.T) {
 	rows := []byte{0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5}
-	l := model.Linear{Matrix: model.InMemory("q", quant.F16, 6, 1, rows), Bias: []float32{0, 1, 2, 3, 4, 5}}.Deinterleaved(6)
+	c := model.Config{Architecture: "llama", HeadDim: 6}
+	l := model.Linear{Matrix: model.InMemory("q", quant.F16, 6, 1, rows), Bias: []float32{0, 1, 2, 3, 4, 5}}.Reordered(c.HeadOrder(true), 6)
 	require.Equal(t, []float32{0, 2, 4, 1, 3, 5}, l.Bias)
 	got := make([]byte, 8)
 	require.NoError(t, l.Matrix.Read(got, 1))
@@ -65,6 +71,29 @@ func TestTiedEmbeddingsAsFilesHaveThem(t *testing.T) {
 	untied := small("llama", quant.F16, false)
 	onlyHead := writeFolder(t, untied, object{"tie_word_embeddings": true}, without("model.embed_tokens.weight"), 1)
 	requireSame(t, m, open(t, onlyHead, "").Model)
+}
+
+func TestTheTextModelIsFoundInEveryMultimodalLayout(t *testing.T) {
+	m := small("llama", quant.F16, false)
+	config := object{"model_type": "llava", "tie_word_embeddings": true, "text_config": json.RawMessage(configJSON(t, m, nil))}
+	for root, head := range map[string]string{
+		"model.language_model.": "", "model.text_model.": "", "language_model.model.": "language_model.", "language_model.": "language_model.",
+	} {
+		moved := func(other string) edit {
+			return func(tensors []tensor.Tensor) []tensor.Tensor {
+				for i, each := range tensors {
+					if tensors[i].Name = head + each.Name; each.Name != "lm_head.weight" {
+						tensors[i].Name = root + strings.TrimPrefix(each.Name, "model.")
+					}
+				}
+				return with(other, "F32", 0, 2)(tensors)
+			}
+		}
+		f := open(t, writeFolder(t, m, config, moved("vision_tower.ln.weight"), 1), "")
+		requireSame(t, m, f.Model)
+		require.Contains(t, f.Notes[0], "images are not read")
+		requireRefusal(t, writeFolder(t, m, config, moved(root+"adapter.weight"), 1), "adapter.weight has no place")
+	}
 }
 
 func TestASuffixQuantizesAtLoad(t *testing.T) {
@@ -173,5 +202,16 @@ func TestTheTokenizerIsFoundByEveryNameForAModel(t *testing.T) {
 	} {
 		gotFolder, gotFile := model.FindTokenizer(path)
 		require.Equal(t, want, [2]string{gotFolder, gotFile}, path)
+	}
+}
+
+// Servers have given these out, so they do not change.
+func TestFingerprintsArePinned(t *testing.T) {
+	for architecture, want := range map[string]string{"llama": "ba721bb434f89477", "qwen2": "4cea71672f74a2cd", "qwen3": "974dd1a7869d93a3"} {
+		c := synth.Tiny(architecture)
+		if architecture == "llama" {
+			c.Rope = model.Rope{Base: 5e6, Factors: []float32{1, 1, 1, 1, 1, 1, 1, 1, 1.5, 2.25, 8, 8, 8, 8, 8, 32}}
+		}
+		require.Equal(t, want, synth.New(c, synth.Options{Formats: synth.Q4KM, Tied: architecture == "qwen3"}).Fingerprint())
 	}
 }

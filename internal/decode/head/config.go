@@ -70,7 +70,8 @@ func (l *loader) readConfig() (s settings, err error) {
 		return s, fmt.Errorf("%s: %w", path, err)
 	}
 	s = j.settings()
-	s.layer, _, err = model.ParseConfig(path, string(text))
+	layer, err := model.ParseConfig(path, string(text))
+	s.layer = layer.Config
 	return s, err
 }
 
@@ -107,6 +108,6 @@ func (l *loader) readMetadata() (s settings, err error) {
 		return s, fmt.Errorf("%s: %w; convert the head again", l.Path, err)
 	}
 	s = settings{switches: switches{normedResidual: normResidual}, targetWidth: width, taps: taps, normKept: normKept}
-	s.layer, err = l.GGUFConfig("llama", prefix, cmp.Or(l.rows(model.GGUFNames.Embedding+".weight"), vocabulary))
+	s.layer, err = l.GGUFConfig("llama", prefix, cmp.Or(l.rows(model.EmbeddingName.GGUF+".weight"), vocabulary))
 	return s, err
 }
