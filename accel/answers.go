@@ -40,12 +40,23 @@ func differs(err error) bool {
 
 // checkArithmetic is the known-answer test on opening a device.
 func (p *place) checkArithmetic() error {
-	ctx := context.Background()
-	err := p.answer(ctx, check.Halves(), single.Tiling{})
-	if p.PlainHalves = differs(err); err != nil && !p.PlainHalves {
-		return err
+	return p.answerOrSimplify(func() error {
+		for _, c := range []*check.Case{check.Halves(), check.Quick()} {
+			if err := p.answer(context.Background(), c, single.Tiling{}); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// answerOrSimplify gives a device that fails a test one more try, with its plainest kernels.
+func (p *place) answerOrSimplify(test func() error) error {
+	err := test()
+	if differs(err) && p.Simplify() {
+		return test()
 	}
-	return p.answer(ctx, check.Quick(), single.Tiling{})
+	return err
 }
 
 // tune chooses how a loaded machine multiplies, among the ways that give known answers.

@@ -79,7 +79,7 @@ func (m *machine) Close() (err error) {
 	return err
 }
 
-// Variants returns a table of the tilings that were chosen, with the time of each that had a rival.
+// Variants returns a table of the tilings that were chosen, with the time of each that was timed.
 func (m *machine) Variants() string {
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)

@@ -30,11 +30,11 @@ func TestDecodingIsOneReplayedSubmission(t *testing.T) {
 	r := mustOpen(t, device.Settings{}, gpu(gibibyte))
 	m := r.load(t, w)
 	r.cost(t, m, w.Target[0], chain(1000, 1))
-	for _, rows := range []int{1, 8, 17} {
+	for rows, dispatches := range map[int]int{1: 7, 8: 10, 17: 10} {
 		first := r.cost(t, m, w.Target[0], chain(900, rows))
 		assert.Zero(t, first.Memory)
 		// Outside the layers are two gathers with their operand, the last norm and the logits.
-		want := strict.Counts{Calls: 4, Submissions: 1, Dispatches: 10*layers + 5, Reads: 1}
+		want := strict.Counts{Calls: 4, Submissions: 1, Dispatches: dispatches*layers + 5, Reads: 1}
 		assert.Equal(t, want, r.cost(t, m, w.Target[0], chain(930, rows)), "a write, a submission, a wait and a read")
 	}
 
@@ -56,12 +56,13 @@ func TestRecordingsAreBounded(t *testing.T) {
 	w := ref.Workload{Target: forward(small(1), 256, 256)}
 	r := mustOpen(t, device.Settings{}, gpu(gibibyte))
 	m, live := r.load(t, w), 0
+	kernels := r.counts().Kernels
 	for rows := 1; rows <= 32; rows++ {
 		for position := 0; position < 200; position += ref.PageSize {
 			live += r.cost(t, m, w.Target[0], chain(position, rows)).Live
 		}
 	}
-	assert.Less(t, live, 64+20, "lists and kernels")
+	assert.Equal(t, 64, live-(r.counts().Kernels-kernels), "lists")
 }
 
 // A split by rows gives a device hundreds of small programs.

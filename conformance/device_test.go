@@ -77,6 +77,17 @@ func TestDeviceUnrolledKernels(t *testing.T) {
 	productsMatch(t, func(info *driver.Info) { info.Kind = driver.Discrete }, sets...)
 }
 
+// MoltenVK gets modules of its own, which lavapipe can run too.
+func TestDeviceSpelledForMetal(t *testing.T) {
+	skipIfShort(t)
+	needGPUs(t, gpuPools[0])
+	rig := newGPURig(t, "").alter(claiming(func(info *driver.Info) { info.Metal = true }))
+	rig.Unchecked = true // or a difference would bring the usual modules
+	rig.use(t, device.Settings{Device: "vulkan"}, func(backend ref.Backend) {
+		require.NoError(t, check.Quick().Compare(t.Context(), backend.Load, 1))
+	})
+}
+
 // A GPU may lack features that lavapipe has. One format stands for each way of summing a span.
 func TestDeviceWithoutOptionalFeatures(t *testing.T) {
 	productsMatch(t, func(info *driver.Info) { info.Limits.Dot, info.RoundsToNearest = false, false },

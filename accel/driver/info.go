@@ -39,6 +39,9 @@ type Info struct {
 	// RoundsToNearest says that the driver promises float32 rounding to
 	// nearest, ties to even. A Vulkan module may declare RoundingModeRTE only if it is set.
 	RoundsToNearest bool
+
+	// Metal says that the driver translates SPIR-V to Apple's Metal.
+	Metal bool
 }
 
 // HardwareOf makes Info.Hardware from a device's identifiers. Only Windows has

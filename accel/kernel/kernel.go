@@ -65,6 +65,9 @@ func SPIRVFile(kernel string, roundsToNearest, dot bool) string {
 	return name + ".spv"
 }
 
+// MetalFile names the file that holds a kernel's SPIR-V for MoltenVK.
+func MetalFile(kernel string) string { return strings.ToLower(kernel) + ".metal.spv" }
+
 // Source returns the form of the variant that suits a device.
 func (v Variant) Source(info driver.Info) (driver.KernelSource, error) {
 	source := driver.KernelSource{
@@ -73,8 +76,12 @@ func (v Variant) Source(info driver.Info) (driver.KernelSource, error) {
 	}
 	dot := v.UsesDot && info.Limits.Dot
 	if info.API == driver.Vulkan {
+		name := SPIRVFile(v.Name, info.RoundsToNearest, dot)
+		if info.Metal {
+			name = MetalFile(v.Name)
+		}
 		var err error
-		source.SPIRV, err = v.Files.ReadFile(SPIRVFile(v.Name, info.RoundsToNearest, dot))
+		source.SPIRV, err = v.Files.ReadFile(name)
 		return source, err
 	}
 	text, err := v.Files.ReadFile(OpenCLFile(v.Name))

@@ -21,12 +21,15 @@ type Device struct {
 	Name string      // as --device spells it
 	Info driver.Info // with the limits that the user set
 
-	// PlainHalves keeps the kernels from the device's own conversion of F16s, for one that flushes subnormals.
-	PlainHalves bool
-
 	turn    sync.Mutex
 	driver  driver.Device
-	kernels map[kernel.Variant]driver.Kernel
+	kernels map[compilation]driver.Kernel
+	plain   bool
+}
+
+type compilation struct {
+	kernel.Variant
+	metal bool
 }
 
 // Usable says why the kernels cannot run within these limits, or returns nil.
@@ -45,14 +48,25 @@ func Usable(l driver.Limits) error {
 func New(name string, device driver.Device, caps driver.Caps) *Device {
 	info := device.Info()
 	info.Limits = caps.Lower(info.Limits)
-	return &Device{Name: name, Info: info, driver: device, kernels: map[kernel.Variant]driver.Kernel{}}
+	return &Device{Name: name, Info: info, driver: device, kernels: map[compilation]driver.Kernel{}}
 }
 
 // Uncapped returns the limits that the driver itself reports.
 func (d *Device) Uncapped() driver.Limits { return d.driver.Info().Limits }
 
+// Simplify keeps a device that has failed a known answer to the plainest form
+// of each kernel, and reports whether that is a change.
+func (d *Device) Simplify() bool {
+	d.turn.Lock()
+	defer d.turn.Unlock()
+	changed := !d.plain
+	d.plain = true
+	return changed
+}
+
+// nativeHalves is 1 if the kernels may use the device's own conversion of F16s, which may flush subnormals.
 func (d *Device) nativeHalves() int {
-	if d.PlainHalves {
+	if d.plain {
 		return 0
 	}
 	return 1
@@ -70,10 +84,13 @@ func (d *Device) Close() error {
 }
 
 func (d *Device) compiled(variant kernel.Variant) (driver.Kernel, error) {
-	if compiled, ok := d.kernels[variant]; ok {
+	info := d.Info
+	info.Metal = info.Metal && !d.plain
+	key := compilation{variant, info.Metal}
+	if compiled, ok := d.kernels[key]; ok {
 		return compiled, nil
 	}
-	source, err := variant.Source(d.Info)
+	source, err := variant.Source(info)
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +98,7 @@ func (d *Device) compiled(variant kernel.Variant) (driver.Kernel, error) {
 	if err != nil {
 		return nil, fmt.Errorf("compiling the kernel %s: %w", variant.Name, err)
 	}
-	d.kernels[variant] = compiled
+	d.kernels[key] = compiled
 	return compiled, nil
 }
 

@@ -27,6 +27,13 @@ type job struct {
 	tilings [len(BatchSizes)]Tiling // zero for the plain one
 }
 
+func (j *job) weightCount() (count int) {
+	for _, share := range j.shares {
+		count += share.rows * share.Matrix.Cols
+	}
+	return count
+}
+
 // productShare is some rows of a product.
 type productShare struct {
 	ref.Product

@@ -7,22 +7,25 @@ import (
 	"github.com/lockstep/lockstep/accel/kernel"
 )
 
-// rivals lists the tilings that may be fastest for a job and a size of batch,
+func (j *job) rivals(info driver.Info, count int) []Tiling {
+	return Rivals(info, j.form, j.shares[0].Matrix.Cols, count, j.norm != nil)
+}
+
+// Rivals lists the tilings that may be fastest for a product and a size of batch,
 // the likeliest first. Each costs a compilation on a first run, so they are few.
 //
 // With few rows, memory is the limit: a lane for each span puts a whole matrix's
 // loads in flight at once, which a large GPU needs and a small one does not.
 // With many, each thread takes several rows, to load less for each product.
-func (j *job) rivals(info driver.Info, count int) (all []Tiling) {
+func Rivals(info driver.Info, form kernel.Form, cols, count int, afterNorm bool) (all []Tiling) {
 	if info.Kind == driver.Software {
 		return nil
 	}
-	cols := j.shares[0].Matrix.Cols
 	spans := spansOf(cols)
 	// lanes shares the spans evenly among the fewest rounds.
 	lanes := func(most int) int { return over(spans, over(spans, most)) }
 	add := func(t Tiling) {
-		if t.fits(info.Limits, cols) && !slices.Contains(all, t) && (!t.Matrix || j.form != kernel.Shorts) && (!t.Normed || j.norm != nil) {
+		if t.fits(info.Limits, cols) && !slices.Contains(all, t) && (!t.Matrix || form != kernel.Shorts) && (!t.Normed || afterNorm) {
 			all = append(all, t)
 		}
 	}

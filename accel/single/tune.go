@@ -59,7 +59,7 @@ type Choice struct {
 	Shape  string
 	Rows   int
 	Tiling Tiling
-	Took   time.Duration // by one product; zero if it had no rival
+	Took   time.Duration // by one product; zero if it was not timed
 }
 
 // family is the jobs of a program that have one shape, and so the same tilings.
@@ -149,7 +149,7 @@ type timing struct {
 // rank orders tilings by their time on this device, which it takes once and
 // remembers. One that does not compile is left out.
 func (m *Machine) rank(f *family, rows int, tilings []Tiling) (ranked []timing, err error) {
-	if len(tilings) < 2 {
+	if len(tilings) < 2 || f.jobs[0].weightCount() < leastRaced {
 		for _, t := range tilings {
 			ranked = append(ranked, timing{Tiling: t})
 		}
@@ -178,6 +178,7 @@ func (m *Machine) rank(f *family, rows int, tilings []Tiling) (ranked []timing, 
 }
 
 const (
+	leastRaced = 1 << 18 // weights; a product with fewer is over too soon to tell
 	raceRounds = 3
 	raceBytes  = 256 << 20 // of weights: more than a GPU's cache holds
 	raceWork   = 1 << 35

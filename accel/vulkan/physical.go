@@ -108,6 +108,7 @@ func (in *instance) describe(handle vk.PhysicalDevice) physical {
 		Limits:          limits(&p.properties.Limits),
 		Hardware:        driver.HardwareOf(ids.DeviceUUID, ids.DeviceLUID, ids.DeviceLUIDValid == vk.True),
 		RoundsToNearest: floats.ShaderRoundingModeRTEFloat32 == vk.True,
+		Metal:           names.DriverID == vk.DriverIDMoltenvk,
 	}
 	p.layered = names.DriverID == vk.DriverIDMesaDozen
 	l := &p.info.Limits
@@ -118,7 +119,7 @@ func (in *instance) describe(handle vk.PhysicalDevice) physical {
 	// An emulated dot product is no gain on a GPU, but lets a software driver test that path.
 	l.Dot = p.extensions[dotProductExtension] &&
 		(dot.IntegerDotProduct4x8BitPackedSignedAccelerated == vk.True || p.info.Kind == driver.Software)
-	l.Matrix = l.Dot && p.info.RoundsToNearest && in.hasMatrixUnit(&p)
+	l.Matrix = l.Dot && p.info.RoundsToNearest && !p.info.Metal && in.hasMatrixUnit(&p)
 	return p
 }
 

@@ -60,6 +60,7 @@ func (d *Device) NewKernel(source driver.KernelSource) (driver.Kernel, error) {
 	if err != nil {
 		return nil, d.observe(err)
 	}
+	d.counts.Kernels++
 	return &kernel{d.newObject("kernel "+source.Name, 0, inner.Free), inner, source}, nil
 }
 

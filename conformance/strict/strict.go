@@ -24,6 +24,7 @@ type Counts struct {
 	Copies      int // likewise
 	Reads       int
 	Writes      int
+	Kernels     int // compiled
 
 	Live       int   // buffers, kernels and lists not yet freed
 	Memory     int64 // in live buffers

@@ -2,7 +2,6 @@ package main
 
 import (
 	"slices"
-	"testing"
 	"time"
 	"unsafe"
 
@@ -12,10 +11,13 @@ import (
 
 // interpreted is a driver whose one device interprets the kernels' IR. It passes
 // for a large GPU with a matrix unit, so it gets the variants that no software driver does.
-type interpreted struct{ info driver.Info }
+type interpreted struct {
+	info  driver.Info
+	skips func(*hostKernel) bool // a fault, or nil
+}
 
 func largeGPU() interpreted {
-	return interpreted{driver.Info{API: driver.Vulkan, Name: "interpreter", Kind: driver.Discrete, RoundsToNearest: true, Limits: driver.Limits{
+	return interpreted{info: driver.Info{API: driver.Vulkan, Name: "interpreter", Kind: driver.Discrete, RoundsToNearest: true, Limits: driver.Limits{
 		Memory: 1 << 30, MaxAlloc: 1 << 30, MaxBinding: 1 << 30, Alignment: 16, MaxGroups: [3]int{65535, 1, 1},
 		GroupSize: 1024, LocalMemory: 48 << 10, Buffers: 4, Dot: true, Matrix: true,
 	}}}
@@ -65,6 +67,13 @@ type hostKernel struct {
 	specials []uint32
 }
 
+func (k *hostKernel) special(name string) uint32 {
+	if i := slices.IndexFunc(k.Specials, func(f ir.Field) bool { return f.Name == name }); i >= 0 {
+		return k.specials[i]
+	}
+	return 0
+}
+
 var described = kernels()
 
 func (interpreted) NewKernel(source driver.KernelSource) (driver.Kernel, error) {
@@ -83,13 +92,16 @@ func (interpreted) Record(commands []driver.Command, _ bool) (driver.List, error
 	return &hostList{commands: commands}, nil
 }
 
-func (interpreted) Submit(list driver.List) error {
+func (device interpreted) Submit(list driver.List) error {
 	for _, command := range list.(*hostList).commands {
 		switch c := command.(type) {
 		case driver.Copy:
 			copy(wordsOf(c.To), wordsOf(c.From))
 		case driver.Dispatch:
 			k := c.Kernel.(*hostKernel)
+			if device.skips != nil && device.skips(k) {
+				continue
+			}
 			d := ir.Dispatch{Specials: k.specials, Params: c.Params, Groups: c.Groups[0]}
 			for _, r := range c.Buffers {
 				d.Buffers = append(d.Buffers, wordsOf(r))
@@ -101,5 +113,3 @@ func (interpreted) Submit(list driver.List) error {
 	}
 	return nil
 }
-
-func freshCache(t *testing.T) { t.Setenv("LOCKSTEP_CACHE", t.TempDir()) }

@@ -42,6 +42,9 @@ func generate() (map[string][]byte, error) {
 	files := map[string][]byte{}
 	for _, k := range kernels() {
 		files[kernel.OpenCLFile(k.Name)] = fmt.Appendf(nil, "// %s\n\n%s", notice, k.OpenCL())
+		if !k.UsesMatrix() {
+			files[kernel.MetalFile(k.Name)] = k.SPIRV(ir.Features{Metal: true})
+		}
 		for _, rounds := range []bool{false, true} {
 			for _, dot := range slices.Compact([]bool{false, k.UsesDot()}) {
 				if !k.UsesMatrix() || rounds && dot { // a device with a matrix unit has both

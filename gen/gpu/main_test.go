@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/binary"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -41,10 +42,24 @@ func TestSPIRVIsValid(t *testing.T) {
 	if _, err := exec.LookPath("spirv-val"); err != nil {
 		need.Missing(t, "spirv-val is not installed")
 	}
+	knowsMatrices := !strings.Contains(validate(filepath.Join(committed, "multiplymatrix.rte.dot.spv")), "Invalid capability operand: 6022")
 	for _, path := range modules(t) {
-		output, err := exec.Command("spirv-val", "--target-env", "vulkan1.1", path).CombinedOutput()
-		assert.NoError(t, err, "%s: %s", path, output)
+		if knowsMatrices || !strings.Contains(path, "matrix") {
+			assert.Empty(t, validate(path), path)
+		}
 	}
+	if !knowsMatrices {
+		need.Missing(t, "this spirv-val is older than SPV_KHR_cooperative_matrix")
+	}
+}
+
+// validate returns spirv-val's complaints.
+func validate(path string) string {
+	output, err := exec.Command("spirv-val", "--target-env", "vulkan1.1", path).CombinedOutput()
+	if err == nil {
+		return ""
+	}
+	return fmt.Sprint(string(output), err)
 }
 
 // instructions reads a module without any of the printer's code. Each starts with its opcode.
@@ -61,11 +76,12 @@ func instructions(t *testing.T, path string) (all [][]uint32) {
 }
 
 // Whatever gives a float must be exact, or else be an add, a subtraction, a
-// product or an FMA that is marked NoContraction.
+// product or an FMA that is marked NoContraction. For Metal it must be an FMA that is not.
 func TestEveryFloatOperationIsPinned(t *testing.T) {
 	const (
 		extInst, executionMode, typeFloat, decorate = 12, 16, 22, 71
 		constant, load, convert, bitcast, choose    = 43, 61, 111, 124, 169
+		extract, typeVector                         = 81, 23
 		add, subtract, multiply                     = 129, 131, 133
 		least, most, fma                            = 37, 40, 50
 		noContraction, roundingModeRTE              = 42, 4462
@@ -73,6 +89,7 @@ func TestEveryFloatOperationIsPinned(t *testing.T) {
 	pinned := 0
 	for _, path := range modules(t) {
 		var float uint32
+		metal := strings.Contains(path, ".metal.")
 		marked, asksForRounding := map[uint32]bool{}, false
 		for _, in := range instructions(t, path) {
 			switch {
@@ -82,12 +99,13 @@ func TestEveryFloatOperationIsPinned(t *testing.T) {
 				marked[in[1]] = marked[in[1]] || in[2] == noContraction
 			case in[0] == typeFloat:
 				float = in[1]
-			case float == 0 || len(in) < 3 || in[1] != float:
-			case slices.Contains([]uint32{constant, load, convert, bitcast, choose}, in[0]):
+			case float == 0 || len(in) < 3 || in[0] == typeVector || in[1] != float:
+			case slices.Contains([]uint32{constant, load, convert, bitcast, choose, extract}, in[0]):
 			case in[0] == extInst && (in[4] == least || in[4] == most):
 			default:
 				require.True(t, in[0] == add || in[0] == subtract || in[0] == multiply || in[0] == extInst && in[4] == fma, "%s has the instruction %v", path, in)
-				require.True(t, marked[in[2]], "%s lacks NoContraction on %v", path, in)
+				require.True(t, marked[in[2]] != metal, "%s has the wrong NoContraction on %v", path, in)
+				require.True(t, !metal || in[0] == extInst, "%s has the instruction %v", path, in)
 				pinned++
 			}
 		}

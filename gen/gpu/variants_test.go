@@ -4,11 +4,17 @@ import (
 	"context"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep/lockstep/accel"
 	"github.com/lockstep/lockstep/accel/driver"
+	"github.com/lockstep/lockstep/accel/kernel"
 	"github.com/lockstep/lockstep/accel/single"
 	"github.com/lockstep/lockstep/internal/backend/check"
+	"github.com/lockstep/lockstep/internal/backend/device"
+	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/internal/model/synth"
 	"github.com/lockstep/lockstep/internal/numeric/quant"
 	"github.com/lockstep/lockstep/ref"
 )
@@ -41,9 +47,92 @@ func TestTilings(t *testing.T) {
 	}
 }
 
-func TestBuiltIn(t *testing.T) {
-	freshCache(t)
-	for _, c := range []*check.Case{check.Quick()} {
-		require.NoError(t, c.Compare(t.Context(), pinned(largeGPU(), single.Tiling{}), 1), c.Name)
+func product(format quant.Format, rows, cols, batch int) []*ref.Program {
+	p := &ref.Program{MaxRows: batch, MaxGathered: 1}
+	x := p.Norm(p.Input(ref.Shape{Width: cols}), synth.Vector("gain", cols, 0, 1), 1e-5)
+	p.Output(p.Join(p.Multiply(x, model.Linear{Matrix: synth.Matrix("weights", format, rows, cols, 0, 1)})...))
+	return []*ref.Program{p}
+}
+
+func TestEveryRivalGivesKnownAnswers(t *testing.T) {
+	for _, matrixUnit := range []bool{false, true} {
+		gpu := largeGPU()
+		gpu.info.Limits.Matrix = matrixUnit
+		tried := map[single.Tiling]bool{}
+		for _, count := range single.BatchSizes {
+			const cols = 3 * ref.MatrixSpan
+			for _, tiling := range single.Rivals(gpu.info, kernel.LargeBlocks, cols, count, true) {
+				if trial := (single.Trial{Formats: []quant.Format{quant.Q4_K}, Cols: cols, Tiling: tiling}); !tried[tiling] && tiling.Matrix == matrixUnit {
+					tried[tiling] = true
+					require.NoError(t, trial.Case().Compare(t.Context(), pinned(gpu, tiling), 1), "%v", trial)
+				}
+			}
+		}
+		require.GreaterOrEqual(t, len(tried), 5)
 	}
+}
+
+// open gives a backend on the interpreter, with its known-answer tests, and the notices that it prints.
+func open(t *testing.T, d driver.Driver) (ref.Backend, *[]string) {
+	var notices []string
+	backend, err := accel.System{Drivers: []driver.Driver{d}}.Open(device.Settings{Device: "vulkan", Notice: func(line string) { notices = append(notices, line) }})
+	require.NoError(t, err)
+	return backend, &notices
+}
+
+func variants(t *testing.T, backend ref.Backend, programs []*ref.Program) string {
+	m, err := backend.Load(t.Context(), ref.Workload{Target: programs})
+	require.NoError(t, err)
+	defer m.Close()
+	return m.(interface{ Variants() string }).Variants()
+}
+
+func TestAWrongMatrixUnitIsPassedOver(t *testing.T) {
+	programs := product(quant.Q8_0, 16, 64, 4)
+	backend, notices := open(t, largeGPU())
+	assert.Regexp(t, `4 +matrix 16×8`, variants(t, backend, programs))
+	assert.Empty(t, *notices)
+
+	faulty := largeGPU()
+	faulty.skips = func(k *hostKernel) bool { return k.Name == "MultiplyMatrix" }
+	backend, notices = open(t, faulty)
+	assert.Regexp(t, `4 +dot `, variants(t, backend, programs))
+	require.Len(t, *notices, 1)
+	assert.Contains(t, (*notices)[0], "vulkan:0 takes slower kernels in place of some, such as matrix 16×8")
+	assert.NoError(t, check.Product([]quant.Format{quant.Q8_0}, 64, []int{4}).Compare(t.Context(), backend.Load, 1))
+}
+
+func TestADeviceWithWrongHalvesGetsPlainKernels(t *testing.T) {
+	faulty := largeGPU()
+	faulty.skips = func(k *hostKernel) bool { return k.special("NativeHalves") == 1 }
+	backend, _ := open(t, faulty)
+	assert.NoError(t, check.Halves().Compare(t.Context(), backend.Load, 1))
+}
+
+func TestADeviceThatCannotMultiplyIsRefused(t *testing.T) {
+	faulty := largeGPU()
+	faulty.skips = func(k *hostKernel) bool { return int(k.special("Formats")) == kernel.FormatBit(quant.Q8_0) }
+	backend, _ := open(t, faulty)
+	_, err := backend.Load(t.Context(), ref.Workload{Target: product(quant.Q8_0, 16, 64, 1)})
+	assert.ErrorContains(t, err, "vulkan:0 cannot be used: it does not round as the oracle does")
+}
+
+func TestTilingsAreTimedOnce(t *testing.T) {
+	choose := func() (_ single.Tiling, dispatches int) {
+		gpu, programs := largeGPU(), product(quant.Q8_0, 512, 512, 1)
+		gpu.skips = func(*hostKernel) bool {
+			dispatches++
+			return true
+		}
+		m, err := single.New("interpreter", gpu, driver.Caps{}).Load(t.Context(), programs, gpu.info.Limits)
+		require.NoError(t, err)
+		require.NoError(t, m.Tune(t.Context(), programs, func(single.Trial) error { return nil }))
+		return m.Choices()[0].Tiling, dispatches
+	}
+	t.Setenv("LOCKSTEP_CACHE", t.TempDir())
+	first, dispatches := choose()
+	assert.Positive(t, dispatches)
+	again, dispatches := choose()
+	assert.Equal(t, first, again)
+	assert.Zero(t, dispatches)
 }

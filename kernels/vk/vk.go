@@ -29,6 +29,7 @@ const (
 	DebugUtilsMessageTypeValidationBitEXT                        = 2
 	DescriptorTypeStorageBuffer                                  = 7
 	DriverIDMesaDozen                                            = 23
+	DriverIDMoltenvk                                             = 14
 	ErrorDeviceLost                                              = -4
 	ErrorIncompatibleDriver                                      = -9
 	ErrorLayerNotPresent                                         = -6

@@ -16,8 +16,6 @@ func (in *interpreter) compute(n *node, thread int, a, b, c uint32) uint32 {
 	}
 	x, y, bits := math.Float32frombits(a), math.Float32frombits(b), math.Float32bits
 	switch n.op {
-	case opConstant:
-		return n.literal
 	case opSpecial:
 		return in.Specials[n.literal]
 	case opParam:

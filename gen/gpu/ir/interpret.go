@@ -40,11 +40,16 @@ func (k *Kernel) Interpret(d Dispatch) (err error) {
 
 type interpreterFault string
 
+// byThread holds a value for each thread, or one for all. A vector has a run of the first kind for each element.
+type byThread []uint32
+
+func (v byThread) of(thread int) uint32 { return v[min(thread, len(v)-1)] }
+
 type interpreter struct {
 	Dispatch
 	threads, group int
 	active         []int
-	known          scopes[[]uint32] // by thread; a vector has one such run for each element
+	known          scopes[byThread]
 	arrays         map[*memory][]uint32
 }
 
@@ -69,29 +74,29 @@ func (in *interpreter) where(holds func(thread int) bool, body []statement) bool
 func (in *interpreter) statement(s statement) {
 	switch s := s.(type) {
 	case load:
-		index, offset, words := in.value(s.index), make([]uint32, in.threads), s.result.kind.words()
+		index, offset, words := in.value(s.index), byThread{0}, s.result.kind.words()
 		if s.offset != nil {
 			offset = in.value(s.offset)
 		}
 		result := in.known.keep(s.result, make([]uint32, in.threads*int(words)))
 		for _, t := range in.active {
 			for w := range words {
-				result[int(w)*in.threads+t] = *in.word(s.from, t, (uint64(index[t])+uint64(offset[t]))*uint64(words)+uint64(w))
+				result[int(w)*in.threads+t] = *in.word(s.from, t, (uint64(index.of(t))+uint64(offset.of(t)))*uint64(words)+uint64(w))
 			}
 		}
 	case store:
 		index, value := in.value(s.index), in.value(s.value)
 		for _, t := range in.active {
-			*in.word(s.to, t, uint64(index[t])) = value[t]
+			*in.word(s.to, t, uint64(index.of(t))) = value.of(t)
 		}
 	case branch:
 		condition := in.value(s.condition)
-		in.where(func(t int) bool { return condition[t] != 0 }, s.body)
+		in.where(func(t int) bool { return condition.of(t) != 0 }, s.body)
 	case loop:
-		counter, to, step := in.known.keep(s.counter, slices.Clone(in.value(s.from))), in.value(s.to), in.value(s.step)
-		for in.where(func(t int) bool { return counter[t] < to[t] }, s.body) {
+		counter, to, step := in.known.keep(s.counter, slices.Clone(in.value(s.from))), in.value(s.to), in.value(s.step)[0]
+		for in.where(func(t int) bool { return counter.of(t) < to.of(t) }, s.body) {
 			for t := range counter {
-				counter[t] += step[t]
+				counter[t] += step
 			}
 		}
 	case barrier:
@@ -119,32 +124,39 @@ func (in *interpreter) word(m *memory, thread int, index uint64) *uint32 {
 	return &words[index]
 }
 
-func (in *interpreter) value(n *node) []uint32 {
+func (in *interpreter) value(n *node) byThread {
+	if n.op == opConstant {
+		return byThread{n.literal}
+	}
 	if known, ok := in.known.find(n); ok {
 		return known
 	}
-	var args [6][]uint32
+	var args [6]byThread
+	threads := 1
 	for i, arg := range n.args {
 		args[i] = in.value(arg)
+		threads = max(threads, len(args[i]))
 	}
 	switch n.op {
 	case opElement:
 		return args[0][int(n.literal)*in.threads:][:in.threads]
+	case opThread:
+		threads = in.threads
 	case opMatrixDot:
 		return in.known.keep(n, in.matrixDot(args))
 	}
-	result := make([]uint32, in.threads)
+	result := make(byThread, threads)
 	for t := range result {
 		var x [3]uint32
 		for i := range n.args {
-			x[i] = args[i][t]
+			x[i] = args[i].of(t)
 		}
 		result[t] = in.compute(n, t, x[0], x[1], x[2])
 	}
 	return in.known.keep(n, result)
 }
 
-func (in *interpreter) matrixDot(args [6][]uint32) []uint32 {
+func (in *interpreter) matrixDot(args [6]byThread) []uint32 {
 	present := map[int]int{}
 	dots := make([]uint32, 4*in.threads)
 	for _, t := range in.active {
@@ -152,7 +164,7 @@ func (in *interpreter) matrixDot(args [6][]uint32) []uint32 {
 		present[first]++
 		for i := range 4 {
 			for word := range 8 {
-				left, right := args[word/4*2+i/2][first+4*g+word%4], args[4+word/4][first+4*(2*c+i%2)+word%4]
+				left, right := args[word/4*2+i/2].of(first+4*g+word%4), args[4+word/4].of(first+4*(2*c+i%2)+word%4)
 				dots[i*in.threads+t] += dot(left, right)
 			}
 		}

@@ -149,7 +149,7 @@ func (k *Kernel) nested(describe func()) (body []statement) {
 // If runs then where the condition holds.
 func (k *Kernel) If(condition Bool, then func()) { k.add(branch{condition.node, k.nested(then)}) }
 
-// For runs body for from, from+step and so on, while that is below to.
+// For runs body for from, from+step and so on, while that is below to. All threads have the same step.
 func (k *Kernel) For(from, to, step Int, body func(i Int)) { k.loop(from, to, step, false, body) }
 
 // Share runs body for each number below count, dealt out among the work-group.

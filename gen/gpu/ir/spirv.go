@@ -6,6 +6,10 @@ import "slices"
 type Features struct {
 	RoundToNearest bool // SPV_KHR_float_controls, with RoundingModeRTE for float32
 	Dot            bool // SPV_KHR_integer_dot_product
+
+	// Metal spells every float operation as an FMA, which leaves nothing to fuse.
+	// MoltenVK turns one marked NoContraction into a call that is never optimised.
+	Metal bool
 }
 
 type spirvPrinter struct {
@@ -230,6 +234,9 @@ func (p *spirvPrinter) compute(n *node) uint32 {
 	case opMatrixDot:
 		return p.matrixDot(args[:4], args[4:])
 	}
+	if p.features.Metal && n.op.rounds() {
+		return p.result(&p.code, spvExtInst, p.typeOf(kindFloat), append([]uint32{p.standard, opAddExact.extended}, p.asFMA(n.op, args)...)...)
+	}
 	opcode := n.op.opcode
 	if n.op.extended != 0 {
 		opcode, args = spvExtInst, append([]uint32{p.standard, n.op.extended}, args...)
@@ -239,6 +246,19 @@ func (p *spirvPrinter) compute(n *node) uint32 {
 		p.decorations.emit(spvDecorate, id, decorateNoContraction)
 	}
 	return id
+}
+
+// asFMA gives the operands of the FMA that rounds as an operation does. A product may lose the sign of a zero.
+func (p *spirvPrinter) asFMA(o *op, args []uint32) []uint32 {
+	switch o {
+	case opFloatAdd:
+		return []uint32{args[1], p.value(F(1).node), args[0]}
+	case opFloatSub:
+		return []uint32{args[1], p.value(F(-1).node), args[0]}
+	case opFloatMul:
+		return []uint32{args[0], args[1], p.value(F(0).node)}
+	}
+	return args
 }
 
 func (p *spirvPrinter) special(index uint32) uint32 {
