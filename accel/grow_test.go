@@ -19,7 +19,7 @@ func TestACacheTakesMemoryOnlyAsItIsUsed(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, text, "taken as needed beyond the first 4096")
 	m := r.load(t, w)
-	assert.Greater(t, p.Cache.PageBytes()*int64(p.Cache.Pages), int64(memory*3/4), "the context is all that fits")
+	assert.Greater(t, p.Cache.Bytes(), int64(memory*3/4), "the context is all that fits")
 	assert.Less(t, r.counts().Memory, int64(memory/8))
 
 	growths := 0

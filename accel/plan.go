@@ -156,7 +156,7 @@ func (p *plan) grow(caches []*ref.Cache) {
 func (p *plan) place(r *role, programs []*ref.Program) error {
 	units := 1
 	for _, cache := range ref.Caches(programs) {
-		units = max(units, cache.Layers+1)
+		units = max(units, len(cache.Layers)+1)
 	}
 	placed := ref.Caches(p.w.Programs()[:len(p.w.Programs())-len(programs)])
 	caches := slices.DeleteFunc(ref.Caches(programs), func(c *ref.Cache) bool { return slices.Contains(placed, c) })

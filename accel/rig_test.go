@@ -105,7 +105,7 @@ func small(layers int) *model.Model {
 
 // newProgram has the engine's default sizes, and a cache for between least and most tokens.
 func newProgram(c *model.Config, layers, least, most int) *ref.Program {
-	cache := &ref.Cache{Layers: layers, KVHeads: c.KVHeads, HeadDim: c.HeadDim, Pages: most / ref.PageSize, MinPages: least / ref.PageSize}
+	cache := &ref.Cache{Layers: c.States()[:layers], Pages: most / ref.PageSize, MinPages: least / ref.PageSize}
 	return &ref.Program{Cache: cache, MaxRows: min(256, least), MaxGathered: 64}
 }
 

@@ -21,7 +21,7 @@ func Score(ctx context.Context, backend ref.Backend, m *model.Model, texts [][]i
 		}
 	}
 	p := &ref.Program{
-		Cache:   &ref.Cache{Layers: m.Layers, KVHeads: m.KVHeads, HeadDim: m.HeadDim, Pages: len(pages), MinPages: len(pages)},
+		Cache:   ref.NewCache(&m.Config, len(pages)),
 		MaxRows: scoredRows, MaxGathered: scoredRows,
 	}
 	ref.Forward(p, m, ref.Taps{})

@@ -40,7 +40,7 @@ func decoderCase(t *rapid.T) testCase {
 // It gives each pass's histories too.
 func (n noise) decode(m *model.Model, depth int, rows []int) (c testCase, histories [][][]int32) {
 	p := &ref.Program{
-		Cache:   &ref.Cache{Layers: m.Layers, KVHeads: m.KVHeads, HeadDim: m.HeadDim},
+		Cache:   ref.NewCache(&m.Config, 0),
 		MaxRows: max(depth, scriptRows), MaxGathered: scriptRows,
 	}
 	ref.Forward(p, m, ref.Taps{})

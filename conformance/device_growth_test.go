@@ -15,10 +15,10 @@ func TestDeviceCacheKeepsItsCellsAsItGrows(t *testing.T) {
 	const heads, headDim, rows = 3, 6, ref.PageSize / 2
 	growing := func() testCase {
 		n := newNoise(1)
-		p := &ref.Program{Cache: &ref.Cache{Layers: 2, KVHeads: heads, HeadDim: headDim, Pages: 400, MinPages: 1}, MaxRows: rows, MaxGathered: 1}
+		p := &ref.Program{Cache: &ref.Cache{Layers: slices.Repeat([]model.State{{KVHeads: heads, HeadDim: headDim}}, 2), Pages: 400, MinPages: 1}, MaxRows: rows, MaxGathered: 1}
 		x := p.Input(ref.Shape{Width: heads * headDim})
 		for layer := range 2 {
-			x = p.Attend(p.Rotate(ref.Rotate{Layer: layer, Query: x, Key: x, Value: x, Rope: model.Rope{Base: 100}}), layer)
+			x = p.Attend(ref.Attend{Query: p.Rotate(ref.Rotate{Layer: layer, Query: x, Key: x, Value: x, Rope: model.Rope{Base: 100}}), Layer: layer})
 		}
 		p.Output(x)
 		c, pages := testCase{programs: []*ref.Program{p}}, []int32{63, 64, 2, 250, 399}

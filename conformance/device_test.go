@@ -134,9 +134,9 @@ func TestDeviceLongLoops(t *testing.T) {
 func longContextCase() testCase {
 	const width, depth = 2, 1 << 17
 	n := newNoise(1)
-	p := &ref.Program{Cache: &ref.Cache{Layers: 1, KVHeads: 1, HeadDim: width}, MaxRows: scriptRows, MaxGathered: 1}
+	p := &ref.Program{Cache: ref.NewCache(&model.Config{Layers: 1, KVHeads: 1, HeadDim: width}, 0), MaxRows: scriptRows, MaxGathered: 1}
 	x := p.Input(ref.Shape{Width: width})
-	p.Output(p.Attend(p.Rotate(ref.Rotate{Query: x, Key: x, Value: x, Rope: model.Rope{Base: 100}}), 0))
+	p.Output(p.Attend(ref.Attend{Query: p.Rotate(ref.Rotate{Query: x, Key: x, Value: x, Rope: model.Rope{Base: 100}})}))
 	s := newScript(n, p.Cache, 1, depth)
 	first := s.prefill(scriptRows)
 	s.prefill(depth - scriptRows) // which is not run: the moves fill some of those cells
@@ -205,11 +205,11 @@ func TestDeviceUnderOclgrind(t *testing.T) {
 func oclgrindCase() testCase {
 	const width, depth = 6, ref.AttentionGroup + 3
 	n := newNoise(1)
-	p, store := &ref.Program{Cache: &ref.Cache{Layers: 1, KVHeads: 1, HeadDim: width}, MaxRows: 3, MaxGathered: 3}, &ref.Store{Slots: 2, Width: width}
+	p, store := &ref.Program{Cache: ref.NewCache(&model.Config{Layers: 1, KVHeads: 1, HeadDim: width}, 0), MaxRows: 3, MaxGathered: 3}, &ref.Store{Slots: 2, Width: width}
 	x := p.Norm(p.Input(ref.Shape{Width: width}), n.vector(width, 1, 0), 1e-5)
 	queries := p.Rotate(ref.Rotate{Query: p.Join(x, p.Recall(store)), Key: x, Value: p.Gate(x, x, x), Rope: model.Rope{Base: 100}, KeyNorm: n.vector(width, 1, 0)})
 	p.Keep(x, store)
-	p.Output(p.Gather(p.Attend(queries, 0)))
+	p.Output(p.Gather(p.Attend(ref.Attend{Query: queries})))
 
 	c, s := testCase{programs: []*ref.Program{p}}, newScript(n, p.Cache, 1, depth)
 	s.prefill(depth) // which is not run, so those cells hold zeros

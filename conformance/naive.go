@@ -40,7 +40,7 @@ func (d naive) step(before naiveState, token int32, position int) (after naiveSt
 	turns := make([]float32, dim)
 
 	for layer, block := range d.Blocks {
-		ref.NewFrequencies(d.RopeOf(layer), dim).Turns(turns, int32(position))
+		ref.NewFrequencies(d.Layer(layer).Rope, dim).Turns(turns, int32(position))
 		normed := d.norm(x, block.AttentionNorm)
 		q, k, v := apply(block.Query, normed, nil), apply(block.Key, normed, nil), apply(block.Value, normed, nil)
 		for head := range slices.Chunk(k, dim) {
@@ -54,8 +54,8 @@ func (d naive) step(before naiveState, token int32, position int) (after naiveSt
 		for h := range d.Heads {
 			query, at := q[h*dim:][:dim], h*d.KVHeads/d.Heads*dim
 			ref.RotateHead(query, query, block.QueryNorm, d.Epsilon, turns)
-			ref.ScaleQuery(query)
-			ref.AttendHead(attended[h*dim:][:dim], query, position+1, func(p int) (key, value []uint16) {
+			ref.ScaleQuery(query, ref.QueryScale(d.QueryScale, dim, int32(position)))
+			ref.AttendHead(attended[h*dim:][:dim], query, 0, position+1, 0, func(p int) (key, value []uint16) {
 				return keys[p][at : at+dim], values[p][at : at+dim]
 			})
 		}

@@ -143,29 +143,29 @@ func copiesCase(t *rapid.T) testCase {
 // a program that only stores, and then attends from a script's rows.
 func attentionCase(t *rapid.T) testCase {
 	n := drawNoise(t)
-	cache := &ref.Cache{
-		Layers:  2,
+	state := model.State{
 		KVHeads: rapid.IntRange(1, 2).Draw(t, "kvHeads"),
 		HeadDim: rapid.SampledFrom([]int{16, 64, 2, 128, 24, 80}).Draw(t, "headDim"),
 	}
-	heads := cache.KVHeads * rapid.SampledFrom([]int{1, 2, 3, 4, 7}).Draw(t, "group")
+	cache := &ref.Cache{Layers: []model.State{state, state}}
+	heads := state.KVHeads * rapid.SampledFrom([]int{1, 2, 3, 4, 7}).Draw(t, "group")
 	rotate := ref.Rotate{Layer: 1, Rope: model.Rope{Base: 10000}, Epsilon: 1e-6}
 	if rapid.Bool().Draw(t, "norms") {
-		rotate.QueryNorm, rotate.KeyNorm = n.vector(cache.HeadDim, 1, 0), n.vector(cache.HeadDim, 1, 0)
-		rotate.Rope.Factors = n.vector(cache.HeadDim/2, 4, 1)
+		rotate.QueryNorm, rotate.KeyNorm = n.vector(state.HeadDim, 1, 0), n.vector(state.HeadDim, 1, 0)
+		rotate.Rope.Factors = n.vector(state.HeadDim/2, 4, 1)
 	}
 	record := func(p *ref.Program) ref.Tensor {
 		p.Cache = cache
-		rotate.Query = p.Input(ref.Shape{Width: heads * cache.HeadDim})
-		rotate.Key = p.Input(ref.Shape{Width: cache.KVHeads * cache.HeadDim})
-		rotate.Value = p.Input(ref.Shape{Width: cache.KVHeads * cache.HeadDim})
+		rotate.Query = p.Input(ref.Shape{Width: heads * state.HeadDim})
+		rotate.Key = p.Input(ref.Shape{Width: state.KVHeads * state.HeadDim})
+		rotate.Value = p.Input(ref.Shape{Width: state.KVHeads * state.HeadDim})
 		return p.Rotate(rotate)
 	}
 	fill, attend := &ref.Program{MaxRows: 512, MaxGathered: 512}, newProgram()
 	record(fill)
 	queries := record(attend)
 	attend.Output(queries)
-	attend.Output(attend.Attend(queries, rotate.Layer))
+	attend.Output(attend.Attend(ref.Attend{Query: queries, Layer: rotate.Layer}))
 
 	c := testCase{programs: []*ref.Program{attend, fill}}
 	wild := rapid.Bool().Draw(t, "wild")

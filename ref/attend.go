@@ -20,13 +20,14 @@ type partial struct {
 	mixed []float32 // the values times their weights
 }
 
-// AttendHead writes one query head's attention over positions 0 to count−1.
-func AttendHead(out, query []float32, count int, cached func(position int) (key, value []uint16)) {
+// AttendHead writes one query head's attention over positions first to end−1, with
+// a cap on its scores unless that is 0.
+func AttendHead(out, query []float32, first, end int, scoreCap float32, cached func(position int) (key, value []uint16)) {
 	var groups []partial
-	for group := 0; group < count; group += AttentionGroup {
+	for group := first - first%AttentionGroup; group < end; group += AttentionGroup {
 		var spans []partial
-		for start := group; start < min(group+AttentionGroup, count); start += AttentionSpan {
-			spans = append(spans, attendSpan(query, start, min(AttentionSpan, count-start), cached))
+		for start := max(group, first-first%AttentionSpan); start < min(group+AttentionGroup, end); start += AttentionSpan {
+			spans = append(spans, attendSpan(query, start, max(first-start, 0), min(AttentionSpan, end-start), scoreCap, cached))
 		}
 		groups = append(groups, merge(spans))
 	}
@@ -37,20 +38,24 @@ func AttendHead(out, query []float32, count int, cached func(position int) (key,
 	}
 }
 
-func attendSpan(query []float32, start, count int, cached func(position int) (key, value []uint16)) partial {
+// attendSpan takes the positions start+from to start+to−1.
+func attendSpan(query []float32, start, from, to int, scoreCap float32, cached func(position int) (key, value []uint16)) partial {
 	var scores, weights [AttentionSpan]float32
 	largest := float32(-ScoreLimit)
-	for j := range count {
+	for j := from; j < to; j++ {
 		key, _ := cached(start + j)
 		for i, q := range query {
 			scores[j] = addExact(scores[j], q, quant.FromHalf(key[i]))
+		}
+		if scoreCap != 0 {
+			scores[j] = SoftCap(Tame(scores[j]), BinaryCap(scoreCap))
 		}
 		scores[j] = clamp(scores[j], -ScoreLimit, ScoreLimit)
 		largest = max(largest, scores[j])
 	}
 
 	span := partial{peak: nearest(largest), mixed: make([]float32, len(query))}
-	for j := range count {
+	for j := from; j < to; j++ {
 		below := scores[j] - float32(span.peak)
 		if below < Cutoff {
 			continue
@@ -64,6 +69,9 @@ func attendSpan(query []float32, start, count int, cached func(position int) (ke
 	span.total = fold(&weights)
 	return span
 }
+
+// BinaryCap is a cap on scores as attention has them, in base 2.
+func BinaryCap(scoreCap float32) float32 { return mul(scoreCap, Log2E) }
 
 // merge adds partials from left to right, each scaled exactly to the highest peak.
 func merge(parts []partial) partial {

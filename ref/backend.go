@@ -36,23 +36,6 @@ type Machine interface {
 	Close() error
 }
 
-// PageSize is the number of cells in a page of the cache.
-const PageSize = 64
-
-// Cache describes a paged store of keys and values, in F16. A cell holds one
-// position's, for every layer. A backend touches a page's memory only when a
-// batch first uses it, where the device allows.
-type Cache struct {
-	Layers, KVHeads, HeadDim int
-	Pages                    int // wanted; Plan may lower it
-	MinPages                 int // the fewest that will do
-}
-
-// PageBytes is the size of one page, without any padding that a backend adds.
-func (c *Cache) PageBytes() int64 {
-	return int64(c.Layers) * int64(c.KVHeads) * int64(c.HeadDim) * PageSize * 2 * 2
-}
-
 // Store describes a table of hidden states that stays on the device, through
 // which one pass hands states to a later one. Its slots start as zeros.
 type Store struct{ Slots, Width int }

@@ -15,6 +15,9 @@ type Batch struct {
 	// cache's page Sequences[s][c/PageSize]. Sequences may share pages that no
 	// row writes.
 	Sequences [][]int32
+	// Windows holds their tables in the WindowPool, if the cache has one. An entry
+	// that lies before the windows of all the sequence's rows may name any page.
+	Windows [][]int32
 
 	// Moves are made in the cache, one after another, before the first op.
 	Moves []Move
@@ -69,8 +72,27 @@ type Row struct {
 	Recall, Keep int32 // slots of a Store; a negative Keep keeps nothing
 }
 
-// Move copies one cell of the cache to another, in every layer. Both are slots.
-type Move struct{ From, To int32 }
+// Move copies one cell of a pool to another, in every layer. Both are slots.
+type Move struct {
+	From, To int32
+	Pool     Pool
+}
+
+// Tables returns the sequences' page tables in a pool.
+func (b *Batch) Tables(pool Pool) [][]int32 {
+	if pool == WindowPool {
+		return b.Windows
+	}
+	return b.Sequences
+}
+
+// First is the first position that the row sees through a window, or 0 if that is none.
+func (r *Row) First(window int) int {
+	if window == 0 {
+		return 0
+	}
+	return max(int(r.Position)+1-window, 0)
+}
 
 // Cell returns the cell of the row's sequence in which the row finds a position.
 func (r *Row) Cell(position int) int {
@@ -83,11 +105,11 @@ func (r *Row) Cell(position int) int {
 // Straight is the number of positions before the row's Path.
 func (r *Row) Straight() int { return int(r.Position) + 1 - len(r.Path) }
 
-// Slot returns where in the whole cache a row finds a position: the page times
+// Slot returns where in a whole pool a row finds a position: the page times
 // PageSize, plus the offset in it.
-func (b *Batch) Slot(r *Row, position int) int {
+func (b *Batch) Slot(pool Pool, r *Row, position int) int {
 	cell := r.Cell(position)
-	return int(b.Sequences[r.Sequence][cell/PageSize])*PageSize + cell%PageSize
+	return int(b.Tables(pool)[r.Sequence][cell/PageSize])*PageSize + cell%PageSize
 }
 
 // Count is the number of rows that a tensor of this shape has in the batch.
@@ -142,38 +164,6 @@ func checkIndices(op Op, rows []Row) error {
 			if int(rows[i].Keep) >= op.Store.Slots {
 				return fmt.Errorf("row %d keeps slot %d of %d", i, rows[i].Keep, op.Store.Slots)
 			}
-		}
-	}
-	return nil
-}
-
-func (c *Cache) check(b *Batch) error {
-	for _, move := range b.Moves {
-		if !within(move.From, c.Pages*PageSize) || !within(move.To, c.Pages*PageSize) {
-			return fmt.Errorf("a move from slot %d to %d leaves a cache of %d pages", move.From, move.To, c.Pages)
-		}
-	}
-	for _, pages := range b.Sequences {
-		for _, page := range pages {
-			if !within(page, c.Pages) {
-				return fmt.Errorf("page %d is outside a cache of %d", page, c.Pages)
-			}
-		}
-	}
-	for i := range b.Rows {
-		row := &b.Rows[i]
-		if !within(row.Sequence, len(b.Sequences)) || row.Position < 0 || row.Straight() < 0 {
-			return fmt.Errorf("row %d has no place in sequence %d at position %d", i, row.Sequence, row.Position)
-		}
-		last := int32(row.Straight() - 1)
-		for _, cell := range row.Path {
-			if cell <= last {
-				return fmt.Errorf("the path of row %d does not rise", i)
-			}
-			last = cell
-		}
-		if !within(last, len(b.Sequences[row.Sequence])*PageSize) {
-			return fmt.Errorf("cell %d of row %d is beyond its sequence's pages", last, i)
 		}
 	}
 	return nil

@@ -39,12 +39,26 @@ func Forward(p *Program, m *model.Model, taps Taps) {
 
 // SelfAttention records a block's attention over x, up to its output matrix.
 func SelfAttention(p *Program, c *model.Config, block *model.Block, layer int, x Tensor) Tensor {
-	qkv := p.Multiply(x, block.Query, block.Key, block.Value)
-	queries := p.Rotate(Rotate{
-		Query: qkv[0], Key: qkv[1], Value: qkv[2], Layer: layer, Rope: c.RopeOf(layer),
-		QueryNorm: block.QueryNorm, KeyNorm: block.KeyNorm, Epsilon: c.Epsilon,
-	})
-	return p.Attend(queries, layer)
+	queries := p.Rotate(Rotation(c, block, layer, p.Multiply(x, present(block.Query, block.Key, block.Value)...)))
+	return p.Attend(Attend{Query: queries, Layer: layer, Cap: c.ScoreCap})
+}
+
+// Rotation is a block's Rotate, given its queries, and then what it has of keys and values.
+func Rotation(c *model.Config, block *model.Block, layer int, projected []Tensor) Rotate {
+	l := c.Layer(layer)
+	op := Rotate{Query: projected[0], Layer: layer, Rope: l.Rope, Scale: c.QueryScale, QueryNorm: block.QueryNorm, Epsilon: c.Epsilon}
+	if l.Kind == model.Shared {
+		return op
+	}
+	op.Key, op.Value, op.KeyNorm = projected[1], projected[len(projected)-1], block.KeyNorm
+	if c.NormValues {
+		op.ValueNorm = slices.Repeat([]float32{1}, l.HeadDim)
+	}
+	return op
+}
+
+func present(linears ...model.Linear) []model.Linear {
+	return slices.DeleteFunc(linears, func(l model.Linear) bool { return l.Matrix == nil })
 }
 
 // FeedForward records the second half of a block: x + Down(SiLU(Gate x)·Up x),

@@ -62,7 +62,7 @@ func FootprintOf(programs []*Program) (f Footprint) {
 		f.Weights += matrix.Bytes()
 	}
 	for _, cache := range Caches(programs) {
-		f.Cache += int64(cache.Pages) * cache.PageBytes()
+		f.Cache += cache.Bytes()
 	}
 	for _, store := range Stores(programs) {
 		f.Scratch += 4 * int64(store.Slots) * int64(store.Width)
@@ -82,7 +82,7 @@ func (w Workload) Describe(device string) string {
 	line := func(role string, programs []*Program, f Footprint) {
 		fmt.Fprintf(&text, "%s on %s: weights %s, scratch %s", role, device, Size(f.Weights), Size(f.Scratch))
 		for _, cache := range Caches(programs) {
-			fmt.Fprintf(&text, ", cache up to %s for %d tokens", Size(int64(cache.Pages)*cache.PageBytes()), cache.Pages*PageSize)
+			fmt.Fprintf(&text, ", cache up to %s for %d tokens", Size(cache.Bytes()), cache.Pages*PageSize)
 		}
 		text.WriteByte('\n')
 	}

@@ -43,22 +43,25 @@ type (
 		Products []Product
 	}
 
-	// Rotate norms each head of Query and Key if it has gains for that, and
-	// turns it by the row's position. It stores Key and Value in the row's cell
+	// Rotate norms each head of Query, Key and Value if it has gains for that, and
+	// turns the first two by the row's position. It stores Key and Value in the row's cell
 	// of the cache, and gives the queries, scaled and rounded for Attend.
+	// Where Key and Value are None it stores nothing.
 	Rotate struct {
-		Out, Query, Key, Value Tensor
-		Layer                  int
-		Rope                   model.Rope
-		QueryNorm, KeyNorm     []float32
-		Epsilon                float32
+		Out, Query, Key, Value        Tensor
+		Layer                         int
+		Rope                          model.Rope
+		Scale                         model.QueryScale
+		QueryNorm, KeyNorm, ValueNorm []float32
+		Epsilon                       float32
 	}
 
-	// Attend mixes the cached values of positions 0 to Row.Position, by how
-	// well their keys match the queries that Rotate gave.
+	// Attend mixes the cached values of the positions up to Row.Position that lie in
+	// the layer's window, by how well their keys match the queries that Rotate gave.
 	Attend struct {
 		Out, Query Tensor
 		Layer      int
+		Cap        float32 // unless 0, the scores go through Cap·tanh(x/Cap)
 	}
 
 	// Gate computes SiLU(X)·Up + Residual. Either of the two may be None.

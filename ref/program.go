@@ -102,13 +102,14 @@ func (p *Program) product(x Tensor, by model.Linear, residual Tensor) Product {
 func (p *Program) Rotate(op Rotate) Tensor {
 	op.Out = p.New(p.Shapes[op.Query])
 	op.QueryNorm, op.KeyNorm, op.Epsilon = tamed(op.QueryNorm), tamed(op.KeyNorm), tameEpsilon(op.Epsilon)
+	op.ValueNorm = tamed(op.ValueNorm)
 	return p.record(&op, op.Out)
 }
 
-// Attend records an [Attend].
-func (p *Program) Attend(query Tensor, layer int) Tensor {
-	out := p.New(p.Shapes[query])
-	return p.record(&Attend{out, query, layer}, out)
+// Attend records op, filling in its Out.
+func (p *Program) Attend(op Attend) Tensor {
+	op.Out = p.New(p.Shapes[op.Query])
+	return p.record(&op, op.Out)
 }
 
 // Gate records a [Gate].

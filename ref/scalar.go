@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/lockstep/lockstep/internal/model"
-	"github.com/lockstep/lockstep/internal/numeric/quant"
 )
 
 // Scalar is the backend that defines every result. It also serves CPUs that
@@ -34,7 +33,7 @@ func (s Scalar) Load(ctx context.Context, w Workload) (Machine, error) {
 		}
 	}
 	for _, cache := range Caches(w.Programs()) {
-		m.caches[cache] = scalarCache{cache, map[int][]uint16{}}
+		m.caches[cache] = scalarCache{cache, map[scalarCell][]uint16{}}
 	}
 	for _, store := range Stores(w.Programs()) {
 		m.stores[store] = NewValues(store.Slots, store.Width)
@@ -58,7 +57,7 @@ func (m *scalarMachine) Run(p *Program, b *Batch) ([]Values, error) {
 	}
 	s := pass{m, b, m.caches[p.Cache], make([]Values, len(p.Shapes))}
 	for _, move := range b.Moves {
-		copy(s.cache.cell(int(move.To)), s.cache.cell(int(move.From)))
+		s.cache.move(move)
 	}
 	bufferOf, shapes := p.Buffers()
 	buffers := make([]Values, len(shapes))
@@ -199,59 +198,4 @@ func (s *pass) multiply(x Tensor, product Product) {
 		})
 	}
 	group.Wait()
-}
-
-func (s *pass) rotate(op *Rotate) {
-	dim := s.cache.HeadDim
-	frequencies, turns, rotated := NewFrequencies(op.Rope, dim), make([]float32, dim), make([]float32, dim)
-	for r := range s.batch.Rows {
-		row := &s.batch.Rows[r]
-		frequencies.Turns(turns, row.Position)
-		for head := range s.tensors[op.Query].Width / dim {
-			query := s.row(op.Out, r)[head*dim:][:dim]
-			RotateHead(query, s.row(op.Query, r)[head*dim:][:dim], op.QueryNorm, op.Epsilon, turns)
-			ScaleQuery(query)
-		}
-		for head := range s.cache.KVHeads {
-			RotateHead(rotated, s.row(op.Key, r)[head*dim:][:dim], op.KeyNorm, op.Epsilon, turns)
-			key, value := s.cache.head(s.batch.Slot(row, int(row.Position)), op.Layer, head)
-			for i := range dim {
-				key[i], value[i] = quant.ToHalf(rotated[i]), quant.ToHalf(s.row(op.Value, r)[head*dim+i])
-			}
-		}
-	}
-}
-
-func (s *pass) attend(op *Attend) {
-	dim := s.cache.HeadDim
-	heads := s.tensors[op.Query].Width / dim
-	for r := range s.batch.Rows {
-		row := &s.batch.Rows[r]
-		for head := range heads {
-			AttendHead(s.row(op.Out, r)[head*dim:][:dim], s.row(op.Query, r)[head*dim:][:dim], int(row.Position)+1,
-				func(position int) (key, value []uint16) {
-					return s.cache.head(s.batch.Slot(row, position), op.Layer, head/(heads/s.cache.KVHeads))
-				})
-		}
-	}
-}
-
-// scalarCache holds the cells in use, each as [layer][head][key, value][HeadDim].
-type scalarCache struct {
-	*Cache
-	cells map[int][]uint16 // by slot
-}
-
-func (c scalarCache) cell(slot int) []uint16 {
-	cell := c.cells[slot]
-	if cell == nil {
-		cell = make([]uint16, c.Layers*c.KVHeads*2*c.HeadDim)
-		c.cells[slot] = cell
-	}
-	return cell
-}
-
-func (c scalarCache) head(slot, layer, head int) (key, value []uint16) {
-	both := c.cell(slot)[(layer*c.KVHeads+head)*2*c.HeadDim:]
-	return both[:c.HeadDim], both[c.HeadDim:][:c.HeadDim]
 }

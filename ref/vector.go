@@ -49,11 +49,15 @@ type Frequencies []struct{ angle, scale float64 }
 // NewFrequencies works out a rotary embedding for heads of the given size.
 func NewFrequencies(rope model.Rope, headDim int) Frequencies {
 	f, turning := make(Frequencies, headDim/2), rope.Turning(headDim)
+	spread := turning
+	if rope.Proportional {
+		spread = len(f)
+	}
 	for i := range f {
 		if f[i].scale = 1; i >= turning {
 			continue
 		}
-		f[i].angle, f[i].scale = exact.Pow(rope.Base, float64(-i)/float64(turning)), float64(rope.Scale())
+		f[i].angle, f[i].scale = exact.Pow(rope.Base, float64(-i)/float64(spread)), float64(rope.Scale())
 		if rope.Factors != nil {
 			f[i].angle /= float64(rope.Factors[i])
 		}
@@ -83,12 +87,21 @@ func RotateHead(out, head, gain []float32, epsilon float32, turns []float32) {
 	}
 }
 
-// QueryScale is log2(e)/√headDim, which lets attention work in base 2.
-func QueryScale(headDim int) float32 { return float32(math.Log2E / math.Sqrt(float64(headDim))) }
+// QueryScale is a model's scale at a position, times log2(e), which lets
+// attention work in base 2. The host does this for every backend.
+func QueryScale(s model.QueryScale, headDim int, position int32) float32 {
+	scale := math.Log2E / math.Sqrt(float64(headDim))
+	if s.Factor != 0 {
+		scale = math.Log2E * float64(s.Factor)
+	}
+	if s.Growth != 0 && int(position) >= s.Period {
+		scale *= 1 + float64(float64(s.Growth)*exact.Log(float64(1+int(position)/s.Period)))
+	}
+	return float32(scale)
+}
 
 // ScaleQuery readies a rotated query for AttendHead.
-func ScaleQuery(query []float32) {
-	scale := QueryScale(len(query))
+func ScaleQuery(query []float32, scale float32) {
 	for i, q := range query {
 		query[i] = Short(Tame(mul(q, scale)))
 	}

@@ -27,7 +27,7 @@ func (r *recorder) rotation(s *step, b *slab, h heads) gpu.Rotate {
 		CellWords: c.cellWords, Slots: c.slots, HeadDim: c.HeadDim, KVHeads: c.KVHeads, Ratio: r.Shapes[op.Query].Width / c.HeadDim / c.KVHeads,
 		FirstHead: h.firstHead, Heads: h.heads, Plane: h.plane, Records: b.records, Turns: b.turns + s.index*b.rows*c.HeadDim,
 		Rotated: r.at(op.Out), RawQuery: r.at(op.Query), Key: r.at(op.Key), Value: r.at(op.Value),
-		QueryGain: s.offsets[0], KeyGain: s.offsets[1], QueryScale: bitsOf(ref.QueryScale(c.HeadDim)),
+		QueryGain: s.offsets[0], KeyGain: s.offsets[1], QueryScale: bitsOf(ref.QueryScale(op.Scale, c.HeadDim, 0)),
 		Epsilon: bitsOf(op.Epsilon), Inverse: bitsOf(ref.Reciprocal(float32(c.HeadDim))),
 	}
 }

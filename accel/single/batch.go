@@ -206,6 +206,6 @@ func writeTables(image []uint32, batch *ref.Batch, b *slab) {
 		}
 		record[kernel.RowCount], record[kernel.RowStraight] = uint32(row.Position)+1, uint32(row.Straight())
 		record[kernel.RowPages], record[kernel.RowPath] = uint32(pages), add(row.Path)
-		record[kernel.RowSlot] = uint32(batch.Slot(row, int(row.Position)))
+		record[kernel.RowSlot] = uint32(batch.Slot(ref.FullPool, row, int(row.Position)))
 	}
 }

@@ -1,10 +1,13 @@
 package single
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/lockstep/lockstep/accel/driver"
 	"github.com/lockstep/lockstep/accel/kernel"
+	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/kernels/gpu"
 	"github.com/lockstep/lockstep/ref"
 )
@@ -12,6 +15,7 @@ import (
 // cache is a ref.Cache on the device.
 type cache struct {
 	ref.Cache
+	model.State
 	slots     int // in a plane: as planned while memory is laid out, and then as allocated so far
 	cellWords int
 	shards    []shard
@@ -30,7 +34,11 @@ type shard struct {
 const editWords = 1 + 2*kernel.MaxEdits
 
 func (l *layout) addCache(description *ref.Cache) error {
-	c := &cache{Cache: *description, slots: max(description.Pages, 1) * ref.PageSize, cellWords: kernel.CellWords(description.HeadDim)}
+	state := description.Layers[0]
+	if state.Window > 0 || slices.ContainsFunc(description.Layers, func(s model.State) bool { return s != state }) {
+		return errors.New("the GPU kernels take no window, and no layers that differ; use --device cpu")
+	}
+	c := &cache{Cache: *description, State: state, slots: max(description.Pages, 1) * ref.PageSize, cellWords: kernel.CellWords(state.HeadDim)}
 	if c.HeadDim > kernel.MaxHeadDim {
 		return fmt.Errorf("the GPU kernels take heads of up to %d dimensions, and this model's have %d; use --device cpu", kernel.MaxHeadDim, c.HeadDim)
 	}
@@ -42,8 +50,8 @@ func (l *layout) addCache(description *ref.Cache) error {
 	if each > c.KVHeads {
 		each -= each % c.KVHeads // so that a layer takes one dispatch
 	}
-	for first := 0; first < c.Layers*c.KVHeads; first += each {
-		count := min(each, c.Layers*c.KVHeads-first)
+	for first := 0; first < len(c.Layers)*c.KVHeads; first += each {
+		count := min(each, len(c.Layers)*c.KVHeads-first)
 		c.shards = append(c.shards, shard{newBuffer(&l.cached, driver.Local, count*plane), newBuffer(&l.cached, driver.Local, count*plane), first, count})
 	}
 	c.cleared = make([]bool, c.Pages)

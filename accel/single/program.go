@@ -145,6 +145,9 @@ func (l *layout) addSteps(p *program) error {
 	var ropes []model.Rope
 	outputs := 0
 	for _, op := range p.Ops {
+		if lacks(op) {
+			return fmt.Errorf("no GPU kernel runs this form of %T; use --device cpu", op)
+		}
 		s := step{op: op}
 		switch op := op.(type) {
 		case *ref.Norm:
@@ -250,4 +253,14 @@ func (p *program) layScratch(rows, spare int) (s scratch) {
 // partWords is the size of one row's partial results for one part of the positions.
 func (p *program) partWords(op *ref.Attend) int {
 	return p.Shapes[op.Out].Width / p.cache.HeadDim * (kernel.PartialMixed + p.cache.HeadDim)
+}
+
+func lacks(op ref.Op) bool {
+	switch op := op.(type) {
+	case *ref.Rotate:
+		return op.ValueNorm != nil || op.Scale.Growth != 0
+	case *ref.Attend:
+		return op.Cap != 0
+	}
+	return false
 }

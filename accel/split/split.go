@@ -130,16 +130,17 @@ func (s *Split) settle(cache *ref.Cache, op ref.Op, wanted int) (place int, uses
 		return s.homes[store], false
 	}
 	renumber := func(layer *int) (int, bool) {
+		*layer = cache.Holder(*layer)
 		at, ok := s.layers[layerOf{cache, *layer}]
 		if !ok {
 			part := s.caches[cacheAt{cache, wanted}]
 			if part == nil {
-				part = &ref.Cache{KVHeads: cache.KVHeads, HeadDim: cache.HeadDim, Pages: cache.Pages, MinPages: cache.MinPages}
+				part = &ref.Cache{Pages: cache.Pages, MinPages: cache.MinPages, Window: cache.Window}
 				s.caches[cacheAt{cache, wanted}] = part
 			}
-			at = layerAt{wanted, part.Layers}
+			at = layerAt{wanted, len(part.Layers)}
 			s.layers[layerOf{cache, *layer}] = at
-			part.Layers++
+			part.Layers = append(part.Layers, cache.Layers[*layer])
 		}
 		*layer = at.layer
 		return at.place, true

@@ -61,7 +61,7 @@ func TestAnyCutKeepsEveryBit(t *testing.T) {
 func TestOnlyTheResidualCrossesBetweenLayers(t *testing.T) {
 	c := synth.Tiny("qwen3")
 	c.Layers = 2
-	p := &ref.Program{Cache: &ref.Cache{Layers: c.Layers, KVHeads: c.KVHeads, HeadDim: c.HeadDim, Pages: 1}, MaxRows: 1, MaxGathered: 1}
+	p := &ref.Program{Cache: ref.NewCache(&c, 1), MaxRows: 1, MaxGathered: 1}
 	ref.Forward(p, synth.New(c, synth.Options{}), ref.Taps{})
 	cut := split.Cut(ref.Workload{Target: []*ref.Program{p}}, 3, map[*ref.Program]split.Placement{p: {Places: []int{0, 1, 2}}})
 	for place, w := range cut.Workloads {
@@ -94,7 +94,7 @@ func (w writing) RunInto(p *ref.Program, b *ref.Batch, outputs []ref.Values) err
 func TestOnlyTheSegmentThatWritesAllTheLogitsGivesTheBest(t *testing.T) {
 	c := synth.Tiny("qwen3")
 	c.Layers = 2
-	p := &ref.Program{Cache: &ref.Cache{Layers: c.Layers, KVHeads: c.KVHeads, HeadDim: c.HeadDim, Pages: 1}, MaxRows: 1, MaxGathered: 1}
+	p := &ref.Program{Cache: ref.NewCache(&c, 1), MaxRows: 1, MaxGathered: 1}
 	ref.Forward(p, synth.New(c, synth.Options{}), ref.Taps{})
 	w := ref.Workload{Target: []*ref.Program{p}}
 	for name, test := range map[string]struct {

@@ -14,7 +14,7 @@ import (
 func Units(p *ref.Program) (unitOf []int, bytes []int64) {
 	unit := 0
 	if p.Cache != nil {
-		unit = p.Cache.Layers
+		unit = len(p.Cache.Layers)
 	}
 	unitOf, bytes = make([]int, len(p.Ops)), make([]int64, unit+1)
 	rotates := func(op ref.Op) bool { _, ok := op.(*ref.Rotate); return ok }

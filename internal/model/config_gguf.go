@@ -49,11 +49,20 @@ func (l *Loader) GGUFConfig(architecture, prefix string, vocabulary int) (Config
 		return c, l.err
 	}
 	own, window := &Settings{gguf: k}, optional(k, k.Int, "attention.sliding_window", 0)
-	if err := cmp.Or(k.err, scaling.apply(&c), own.read(&c), checkWindow(window, c.Context), c.Check()); err != nil {
+	if err := cmp.Or(k.err, scaling.apply(&c), c.slideAll(window), own.read(&c), c.Check()); err != nil {
 		return c, fmt.Errorf("%s: %w", l.Path, err)
 	}
 	l.notes = own.notes
 	return c, nil
+}
+
+// slideAll follows GGUF's key for a window, which names no layers. A family may then choose among them.
+func (c *Config) slideAll(window int) error {
+	if !Families[c.Architecture].Slides {
+		return refuseWindow(window, c.Context, c.Architecture)
+	}
+	c.slide(window, everyLayer)
+	return nil
 }
 
 // keys reads one architecture's metadata, and keeps the first failure.

@@ -16,6 +16,8 @@ import (
 // jsonConfig is config.json, in the spellings of transformers 4 and 5. A
 // setting that is null counts as absent.
 type jsonConfig struct {
+	Type string `json:"model_type"`
+
 	Vocabulary  int     `json:"vocab_size"`
 	Width       int     `json:"hidden_size"`
 	FeedForward int     `json:"intermediate_size"`
@@ -155,7 +157,7 @@ func (j jsonConfig) config(architecture string, own *Settings) (Config, error) {
 		rope.OriginalContext = cmp.Or(j.OriginalContext, rope.OriginalContext)
 	}
 	given := own.addRopeKeys()
-	if err := cmp.Or(rope.apply(&c), own.read(&c)); err != nil {
+	if err := cmp.Or(rope.apply(&c), j.slide(&c), own.read(&c)); err != nil {
 		return c, err
 	}
 	for _, key := range given {
@@ -163,10 +165,7 @@ func (j jsonConfig) config(architecture string, own *Settings) (Config, error) {
 			return c, unsupportedRopeKey(key, rope.kind())
 		}
 	}
-	if j.slides(architecture) {
-		err = checkWindow(j.Window, c.Context)
-	}
-	return c, cmp.Or(err, c.Check())
+	return c, c.Check()
 }
 
 // addRopeKeys lifts the RoPE's settings to the top level, and lists their keys.
@@ -212,16 +211,22 @@ func (j jsonConfig) refuseVariants() error {
 	return nil
 }
 
-// slides reports whether any layer uses sliding_window. Qwen's files give a
+// slide gives sliding_window to the layers that use it. Qwen's files have a
 // window that is off unless asked for.
-func (j jsonConfig) slides(architecture string) bool {
+func (j jsonConfig) slide(c *Config) error {
 	switch {
 	case j.UseWindow != nil && !*j.UseWindow:
-		return false
+	case slices.Contains(j.LayerTypes, "sliding_attention") && len(j.LayerTypes) < c.Layers:
+		return impossible("layer_types has %d entries for %d layers", len(j.LayerTypes), c.Layers)
 	case j.LayerTypes != nil:
-		return slices.Contains(j.LayerTypes, "sliding_attention")
+		c.slide(j.Window, func(layer int) bool { return layer < len(j.LayerTypes) && j.LayerTypes[layer] == "sliding_attention" })
 	case j.UseWindow != nil:
-		return j.FullLayers < j.Layers
+		c.slide(j.Window, func(layer int) bool { return layer >= j.FullLayers })
+	case Families[c.Architecture].Slides:
+		c.slide(j.Window, everyLayer)
 	}
-	return Families[architecture].Slides
+	if j.Type == "llama" && c.PerLayer != nil {
+		return refuseWindow(j.Window, c.Context, j.Type)
+	}
+	return nil
 }

@@ -1,7 +1,7 @@
 package model
 
 // ministral3 is Llama with YaRN, and with queries that grow once a position is
-// beyond the original context. No op does that, so the context ends there.
+// beyond the original context.
 var ministral3 = Family{
 	Types:       []string{"ministral3"},
 	Interleaved: true,
@@ -17,9 +17,7 @@ var ministral3 = Family{
 		case beta == nil && s.gguf == nil: // GGUF files of Mistral Small have this architecture, and no such key
 			s.fail(impossible("rope_parameters has no %s", key.Folder))
 		case beta != nil && *beta != 0 && original < c.Context:
-			s.notef("the context is %d tokens, not the model's %d: beyond that it needs %s, which is not supported",
-				original, c.Context, s.spell(key))
-			c.Context = original
+			c.QueryScale = QueryScale{Growth: float32(*beta), Period: original}
 		}
 	},
 }

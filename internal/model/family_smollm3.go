@@ -1,5 +1,7 @@
 package model
 
+import "slices"
+
 // smolLM3 is Llama with no RoPE in some layers: every fourth, unless the file lists them.
 var smolLM3 = Family{
 	Types:       []string{"smollm3"},
@@ -25,8 +27,8 @@ var smolLM3 = Family{
 				c.NoRope = append(c.NoRope, layer)
 			}
 		}
-		if setting(s, Name{Folder: "use_sliding_window"}, false) { // for those same layers
-			s.fail(checkWindow(setting(s, Name{Folder: "sliding_window"}, 0), c.Context))
+		if setting(s, Name{Folder: "use_sliding_window"}, false) && setting[[]string](s, Name{Folder: "layer_types"}, nil) == nil {
+			c.slide(setting(s, Name{Folder: "sliding_window"}, 0), func(layer int) bool { return slices.Contains(c.NoRope, layer) })
 		}
 	},
 }

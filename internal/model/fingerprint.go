@@ -46,5 +46,15 @@ func (c *Config) label() string {
 	if c.Rope.Still != 0 || c.Rope.Scale() != 1 || len(c.NoRope) > 0 {
 		label += fmt.Sprintf(" still %d amplitude %g no RoPE %d", c.Rope.Still, c.Rope.Scale(), c.NoRope)
 	}
+	if c.QueryScale != (QueryScale{}) || c.ScoreCap != 0 || c.NormValues {
+		label += fmt.Sprintf(" query %g growth %g every %d cap %g value norm %t",
+			c.QueryScale.Factor, c.QueryScale.Growth, c.QueryScale.Period, c.ScoreCap, c.NormValues)
+	}
+	for layer := 0; layer < c.Layers && c.PerLayer != nil; layer++ {
+		l := c.Layer(layer)
+		label += fmt.Sprintf(" layer kind %d from %d window %d heads %d %d of %d key as value %t rope %g %g %d %g %t",
+			l.Kind, l.From, l.Window, l.Heads, l.KVHeads, l.HeadDim, l.KeyAsValue,
+			l.Rope.Base, l.Rope.Factors, l.Rope.Still, l.Rope.Scale(), l.Rope.Proportional)
+	}
 	return label
 }

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 )
@@ -10,36 +11,89 @@ const maxContext = 1 << 24
 // Check refuses a shape that no real model has. The limits keep every product
 // of two sizes far from overflowing, and every constant a normal float.
 func (c Config) Check() error {
-	for _, size := range []struct {
-		what       string
-		value, max int
-	}{
-		{"vocabulary size", c.Vocabulary, 1 << 24},
-		{"hidden size", c.Width, 1 << 17},
-		{"feed-forward size", c.FeedForward, 1 << 19},
-		{"number of layers", c.Layers, 1 << 10},
-		{"number of attention heads", c.Heads, 1 << 10},
-		{"number of key-value heads", c.KVHeads, 1 << 10},
-		{"head size", c.HeadDim, 1 << 10},
-		{"context length", c.Context, maxContext},
-	} {
-		if size.value < 1 || size.value > size.max {
-			return impossible("the %s is %d, not between 1 and %d", size.what, size.value, size.max)
-		}
-	}
-	switch {
-	case c.Heads%c.KVHeads != 0:
-		return impossible("%d attention heads cannot share %d key-value heads evenly", c.Heads, c.KVHeads)
-	case c.HeadDim%2 != 0:
-		return impossible("the head size is %d, and RoPE needs an even one", c.HeadDim)
+	err := checkSizes(
+		size{"vocabulary size", c.Vocabulary, 1 << 24},
+		size{"hidden size", c.Width, 1 << 17},
+		size{"feed-forward size", c.FeedForward, 1 << 19},
+		size{"number of layers", c.Layers, 1 << 10},
+		size{"context length", c.Context, maxContext},
+	)
+	err = cmp.Or(err, Layer{State: State{KVHeads: c.KVHeads, HeadDim: c.HeadDim}, Heads: c.Heads}.checkHeads(), c.Rope.check())
+	switch q := c.QueryScale; {
+	case err != nil:
+		return err
 	case !between(float64(c.Epsilon), 1e-15, 1):
 		return impossible("the norms' epsilon is %g, not between 1e-15 and 1", c.Epsilon)
-	case !between(c.Rope.Base, 1, 1e15):
-		return impossible("the RoPE base is %g, not between 1 and 1e15", c.Rope.Base)
-	case !between(float64(c.Rope.Scale()), 1e-2, 1e2):
-		return impossible("RoPE's attention factor is %g, not between 0.01 and 100", c.Rope.Amplitude)
+	case q.Factor != 0 && !between(float64(q.Factor), 1e-6, 1e3):
+		return impossible("attention's scale is %g, not between 1e-6 and 1000", q.Factor)
+	case q.Growth != 0 && (!between(float64(q.Growth), 0, 100) || q.Period < 1):
+		return impossible("queries cannot grow by %g every %d positions", q.Growth, q.Period)
+	case c.ScoreCap != 0 && !between(float64(c.ScoreCap), 1e-2, 1e3):
+		return impossible("the cap on attention's scores is %g, not between 0.01 and 1000", c.ScoreCap)
 	}
-	for _, factor := range c.Rope.Factors {
+	for layer := 0; layer < c.Layers && c.PerLayer != nil && err == nil; layer++ {
+		err = c.checkLayer(layer)
+	}
+	return err
+}
+
+type size struct {
+	what       string
+	value, max int
+}
+
+func checkSizes(sizes ...size) error {
+	for _, s := range sizes {
+		if s.value < 1 || s.value > s.max {
+			return impossible("the %s is %d, not between 1 and %d", s.what, s.value, s.max)
+		}
+	}
+	return nil
+}
+
+func (c *Config) checkLayer(layer int) error {
+	if l := c.declared(layer); l.Kind == Shared && (l.From < 0 || l.From >= layer || c.declared(l.From).Kind != Cached) {
+		return impossible("layer %d shares the keys of layer %d, which is not an earlier one with keys of its own", layer, l.From)
+	}
+	l := c.Layer(layer)
+	switch err := l.checkHeads(); {
+	case err != nil:
+		return err
+	case l.Window < 0 || l.Window > maxContext:
+		return impossible("the sliding window is %d, not between 1 and %d", l.Window, maxContext)
+	case l.Rope.Base == 0:
+		return nil
+	case l.Rope.Still < 0 || l.Rope.Turning(l.HeadDim) < max(len(l.Rope.Factors), 1) ||
+		l.Rope.Factors != nil && l.Rope.Turning(l.HeadDim) > len(l.Rope.Factors):
+		return impossible("the RoPE of layer %d does not fit its heads of %d", layer, l.HeadDim)
+	}
+	return l.Rope.check()
+}
+
+func (l Layer) checkHeads() error {
+	switch err := checkSizes(
+		size{"number of attention heads", l.Heads, 1 << 10},
+		size{"number of key-value heads", l.KVHeads, 1 << 10},
+		size{"head size", l.HeadDim, 1 << 10},
+	); {
+	case err != nil:
+		return err
+	case l.Heads%l.KVHeads != 0:
+		return impossible("%d attention heads cannot share %d key-value heads evenly", l.Heads, l.KVHeads)
+	case l.HeadDim%2 != 0:
+		return impossible("the head size is %d, and RoPE needs an even one", l.HeadDim)
+	}
+	return nil
+}
+
+func (r Rope) check() error {
+	switch {
+	case !between(r.Base, 1, 1e15):
+		return impossible("the RoPE base is %g, not between 1 and 1e15", r.Base)
+	case !between(float64(r.Scale()), 1e-2, 1e2):
+		return impossible("RoPE's attention factor is %g, not between 0.01 and 100", r.Amplitude)
+	}
+	for _, factor := range r.Factors {
 		if !between(float64(factor), 1e-2, 1e9) {
 			return impossible("a RoPE scaling factor is %g, not between 0.01 and 1e9", factor)
 		}
@@ -62,12 +116,13 @@ func notCausal(setting string) error {
 	return fmt.Errorf("%s is false, so this is an embedding model; use one that generates text", setting)
 }
 
-func checkWindow(window, context int) error {
+// refuseWindow is for a kind of model whose own code has no window, or does not say which layers have it.
+func refuseWindow(window, context int, kind string) error {
 	if window <= 0 || window >= context {
 		return nil
 	}
-	return fmt.Errorf("sliding-window attention (sliding_window %d, in a context of %d) is not supported; use a model with full attention",
-		window, context)
+	return fmt.Errorf("sliding-window attention (sliding_window %d, in a context of %d) is not supported in a %s model; use one with full attention",
+		window, context, kind)
 }
 
 func unsupportedScaling(kind string) error {

@@ -53,9 +53,8 @@ func (l *Loader) StemOf(w Weight) string {
 
 // Fill reads each declared tensor into its place, for a decoder with the given settings.
 func (l *Loader) Fill(c *Config, weights []Weight) {
-	order := c.HeadOrder(l.GGUF != nil)
 	for _, w := range weights {
-		stem := l.StemOf(w)
+		stem, order := l.StemOf(w), c.HeadOrder(w.Layer, l.GGUF != nil)
 		if w.Vector != nil {
 			*w.Vector = ReorderedVector(l.Vector(stem+".weight", w.Cols), order, w.Rotary)
 			continue

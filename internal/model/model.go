@@ -17,6 +17,11 @@ type Config struct {
 	Epsilon      float32
 	Rope         Rope
 	NoRope       []int // the layers that go without it, in order
+
+	PerLayer   []Layer // a pattern that repeats, for [Config.Layer]; nil if all layers attend alike, to every position
+	QueryScale QueryScale
+	ScoreCap   float32 // unless 0, attention's scores go through ScoreCap·tanh(x/ScoreCap)
+	NormValues bool    // each head of the values goes through a norm without a gain
 }
 
 // Model is a decoder's weights. Loading one reads only headers and the small
@@ -37,9 +42,11 @@ type Model struct {
 // Block is one layer. Biases and the per-head norms are nil where the
 // architecture has none.
 type Block struct {
+	Index int // its layer, from which a declaration takes its sizes
+
 	AttentionNorm []float32 // [Width]
 	Query         Linear    // [Heads·HeadDim, Width]
-	Key, Value    Linear    // [KVHeads·HeadDim, Width]
+	Key, Value    Linear    // [KVHeads·HeadDim, Width], where its [Layer] has them
 	QueryNorm     []float32 // [HeadDim]
 	KeyNorm       []float32 // [HeadDim]
 	Out           Linear    // [Width, Heads·HeadDim]

@@ -55,7 +55,7 @@ func TestSplitGGUF(t *testing.T) {
 func TestGGUFPairsAreMovedHalfAHeadApart(t *testing.T) {
 	rows := []byte{0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5}
 	c := model.Config{Architecture: "llama", HeadDim: 6}
-	l := model.Linear{Matrix: model.InMemory("q", quant.F16, 6, 1, rows), Bias: []float32{0, 1, 2, 3, 4, 5}}.Reordered(c.HeadOrder(true), 6)
+	l := model.Linear{Matrix: model.InMemory("q", quant.F16, 6, 1, rows), Bias: []float32{0, 1, 2, 3, 4, 5}}.Reordered(c.HeadOrder(0, true), 6)
 	require.Equal(t, []float32{0, 2, 4, 1, 3, 5}, l.Bias)
 	got := make([]byte, 8)
 	require.NoError(t, l.Matrix.Read(got, 1))

@@ -31,30 +31,41 @@ func (c *Config) AttentionNorm(b *Block) []Weight {
 	return []Weight{vector(Name{"attn_norm", "input_layernorm"}, &b.AttentionNorm, c.Width)}
 }
 
-// Attention is its four matrices, for an input of the given width.
+// Attention is its matrices, for an input of the given width.
 func (c *Config) Attention(b *Block, input int) []Weight {
 	return append(c.projections(b, input), c.attentionOut(b)...)
 }
 
 func (c *Config) projections(b *Block, input int) []Weight {
-	queries, keys := c.Heads*c.HeadDim, c.KVHeads*c.HeadDim
-	return []Weight{
+	l := c.Layer(b.Index)
+	queries, keys := l.Heads*l.HeadDim, l.KVHeads*l.HeadDim
+	weights := []Weight{
 		matrix(Name{"attn_q", "self_attn.q_proj"}, input, Part{&b.Query, queries}).rotary(queries),
 		matrix(Name{"attn_k", "self_attn.k_proj"}, input, Part{&b.Key, keys}).rotary(keys),
 		matrix(Name{"attn_v", "self_attn.v_proj"}, input, Part{&b.Value, keys}),
 	}
+	switch {
+	case l.Kind == Shared:
+		return weights[:1]
+	case l.KeyAsValue:
+		return weights[:2]
+	}
+	return weights
 }
 
 func (c *Config) attentionOut(b *Block) []Weight {
-	return []Weight{matrix(Name{"attn_output", "self_attn.o_proj"}, c.Heads*c.HeadDim, Part{&b.Out, c.Width})}
+	l := c.Layer(b.Index)
+	return []Weight{matrix(Name{"attn_output", "self_attn.o_proj"}, l.Heads*l.HeadDim, Part{&b.Out, c.Width})}
 }
 
-// HeadNorms is the norms of each head of the queries and of the keys.
+// HeadNorms is the norms of each head of the queries, and of the keys if the layer has its own.
 func (c *Config) HeadNorms(b *Block) []Weight {
-	return []Weight{
-		vector(Name{"attn_q_norm", "self_attn.q_norm"}, &b.QueryNorm, c.HeadDim).rotary(c.HeadDim),
-		vector(Name{"attn_k_norm", "self_attn.k_norm"}, &b.KeyNorm, c.HeadDim).rotary(c.HeadDim),
+	l := c.Layer(b.Index)
+	weights := []Weight{vector(Name{"attn_q_norm", "self_attn.q_norm"}, &b.QueryNorm, l.HeadDim).rotary(l.HeadDim)}
+	if l.Kind == Shared {
+		return weights
 	}
+	return append(weights, vector(Name{"attn_k_norm", "self_attn.k_norm"}, &b.KeyNorm, l.HeadDim).rotary(l.HeadDim))
 }
 
 // MLP is the gated feed-forward block, with the norm before it.

@@ -13,6 +13,10 @@ type Rope struct {
 	Factors   []float32 // [n], or nil for all ones
 	Still     int       // the last so many pairs are left as they are
 	Amplitude float32   // or 0, which stands for 1
+
+	// Proportional makes the pairs that turn the first of a whole head's: the
+	// exponent is −i/(HeadDim/2), and files pair the rows as if all turned.
+	Proportional bool
 }
 
 // Turning is the number of pairs that turn, in a head of the given size.
@@ -23,13 +27,6 @@ func (r Rope) Scale() float32 { return cmp.Or(r.Amplitude, 1) }
 
 // Equal reports whether two embeddings are the same.
 func (r Rope) Equal(other Rope) bool {
-	return r.Base == other.Base && slices.Equal(r.Factors, other.Factors) && r.Still == other.Still && r.Scale() == other.Scale()
-}
-
-// RopeOf is the embedding of one layer.
-func (c *Config) RopeOf(layer int) Rope {
-	if slices.Contains(c.NoRope, layer) {
-		return Rope{Still: c.HeadDim / 2}
-	}
-	return c.Rope
+	return r.Base == other.Base && slices.Equal(r.Factors, other.Factors) && r.Still == other.Still && r.Scale() == other.Scale() &&
+		r.Proportional == other.Proportional
 }

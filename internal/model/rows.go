@@ -2,19 +2,22 @@ package model
 
 import "slices"
 
-// HeadOrder gives, for each element of a head as the pass has it, the row of a
+// HeadOrder gives, for each element of a layer's head as the pass has it, the row of a
 // file's head that holds it. It is nil if the two orders are the same.
 //
 // The pass pairs elements half a head apart. A file has the rows that turn
 // first, and pairs neighbours or else the two halves of those rows. Queries and
 // keys move alike, so their products stay what they were.
-func (c *Config) HeadOrder(gguf bool) []int {
-	interleaved := gguf && Families[c.Architecture].Interleaved
-	if !interleaved && c.Rope.Still == 0 {
+func (c *Config) HeadOrder(layer int, gguf bool) []int {
+	l, interleaved := c.Layer(layer), gguf && Families[c.Architecture].Interleaved
+	if l.Rope.Base == 0 { // a layer without RoPE is stored as the others are
+		l.Rope = c.Rope
+	}
+	if !interleaved && (l.Rope.Still == 0 || l.Rope.Proportional) {
 		return nil
 	}
-	half, turning := c.HeadDim/2, c.Rope.Turning(c.HeadDim)
-	order := make([]int, c.HeadDim)
+	half, turning := l.HeadDim/2, l.Rope.Turning(l.HeadDim)
+	order := make([]int, l.HeadDim)
 	for i := range half {
 		if interleaved || i >= turning {
 			order[i], order[half+i] = 2*i, 2*i+1

@@ -45,6 +45,9 @@ func (w Weight) Set(stored Linear) {
 func (m *Model) Weights() []Weight {
 	if m.Blocks == nil {
 		m.Blocks = make([]Block, m.Layers)
+		for layer := range m.Blocks {
+			m.Blocks[layer].Index = layer
+		}
 	}
 	return Families[m.Architecture].Weights(m)
 }

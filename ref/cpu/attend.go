@@ -16,9 +16,9 @@ type bundle struct{ first, end int }
 
 // planBundles cuts the batch's queries into bundles, as large as the kernels
 // take unless that would leave threads idle.
-func (s *pass) planBundles(group int) {
+func (s *pass) planBundles(kvHeads, group int) {
 	rows := s.batch.Rows
-	most := min(len(s.kernels.Mix), max(len(rows)*group*s.cache.KVHeads/s.pool.threads(), 1))
+	most := min(len(s.kernels.Mix), max(len(rows)*group*kvHeads/s.pool.threads(), 1))
 	s.bundles = s.bundles[:0]
 	for first, end := 0, 1; first < len(rows); end++ {
 		if end < len(rows) && rows[end].Sequence == rows[first].Sequence {
@@ -34,7 +34,8 @@ func (s *pass) planBundles(group int) {
 }
 
 func (s *pass) attend(op *ref.Attend) func() {
-	dim, kvHeads := s.cache.HeadDim, s.cache.KVHeads
+	state := s.cache.Layers[op.Layer]
+	dim, kvHeads := state.HeadDim, state.KVHeads
 	group := s.tensors[op.Query].Width / dim / kvHeads
 	task := func(w *worker, item int) {
 		kvHead, b := item/len(s.bundles), s.bundles[item%len(s.bundles)]
@@ -42,7 +43,8 @@ func (s *pass) attend(op *ref.Attend) func() {
 			return s.tensors[t].Row(i / group)[(kvHead*group+i%group)*dim:][:dim]
 		}
 		a := &w.attention
-		a.pass, a.head, a.rows = s, op.Layer*kvHeads+kvHead, a.rows[:0]
+		a.pass, a.head, a.rows = s, &s.cache.layers[op.Layer][kvHead], a.rows[:0]
+		a.window, a.scoreCap = state.Window, ref.BinaryCap(op.Cap)
 		queries := sized(&a.queries, (b.end-b.first)*dim)
 		for i := b.first; i < b.end; i++ {
 			a.rows = append(a.rows, &s.batch.Rows[i/group])
@@ -54,7 +56,7 @@ func (s *pass) attend(op *ref.Attend) func() {
 		}
 	}
 	return func() {
-		s.planBundles(group)
+		s.planBundles(kvHeads, group)
 		s.pool.run(kvHeads*len(s.bundles), task)
 	}
 }
@@ -62,10 +64,13 @@ func (s *pass) attend(op *ref.Attend) func() {
 // attention is a thread's work on one bundle.
 type attention struct {
 	*pass
-	head  int        // counted across all layers
-	rows  []*ref.Row // of each query
-	pages []int32    // of their sequence
-	work  tile.Mix
+	head     *plane
+	window   int
+	scoreCap float32    // in base 2, or 0
+	rows     []*ref.Row // of each query
+	pages    []int32    // of their sequence
+	first    int        // the start of the first span that any of them sees
+	work     tile.Mix
 
 	queries       []float32 // [query][HeadDim]
 	scores        []float32 // [query][stride]: a group's scores, and then its weights
@@ -91,61 +96,76 @@ func (p *partials) resize(queries, count, width int) {
 
 func (p *partials) vector(query, i int) []float32 { return p.mixed[(query*p.count+i)*p.width:] }
 
-// merge is ref's merge of a query's first count partials.
-func (a *attention) merge(out []float32, p *partials, query, count int) (peak int32, total float32) {
-	peaks, scales := p.peaks[query*p.count:][:count], sized(&a.scales, count)
+// merge is ref's merge of a query's partials from first to end−1.
+func (a *attention) merge(out []float32, p *partials, query, first, end int) (peak int32, total float32) {
+	peaks, scales := p.peaks[query*p.count:][first:end], sized(&a.scales, end-first)
 	peak = slices.Max(peaks)
 	for i := range scales {
 		scales[i] = ref.MergeScale(peaks[i], peak)
-		total += float32(scales[i] * p.totals[query*p.count+i])
+		total += float32(scales[i] * p.totals[query*p.count+first+i])
 	}
-	a.kernels.Merge(out[:p.width], p.vector(query, 0), p.width, scales)
+	a.kernels.Merge(out[:p.width], p.vector(query, first), p.width, scales)
 	return peak, total
 }
 
-// reach is how many of the size positions from start a row attends to.
-func reach(row *ref.Row, start, size int) int { return min(max(int(row.Position)+1-start, 0), size) }
+// seen returns those of the size positions from start that a row attends to,
+// counted from there. It sees none if the two are equal.
+func (a *attention) seen(row *ref.Row, start, size int) (from, to int) {
+	return min(max(row.First(a.window)-start, 0), size), min(max(int(row.Position)+1-start, 0), size)
+}
 
-// endCell is the end of the cells in which the bundle finds some positions.
-func (a *attention) endCell(start, size int) (end int) {
+// endCell is the end of the cells in which the bundle finds some positions, or start if it sees none.
+func (a *attention) endCell(start, size int) int {
+	end := start
 	for _, row := range a.rows {
-		if count := reach(row, start, size); count > 0 {
-			end = max(end, row.Cell(start+count-1)+1)
+		if from, to := a.seen(row, start, size); from < to {
+			end = max(end, row.Cell(start+to-1)+1)
 		}
 	}
 	return end
 }
 
 func (a *attention) run() {
-	positions, width := 0, a.cache.bands*tile.MixWidth
+	first, end, width := math.MaxInt, 0, a.head.bands*tile.MixWidth
 	for _, row := range a.rows {
-		positions = max(positions, int(row.Position)+1)
+		first, end = min(first, row.First(a.window)), max(end, int(row.Position)+1)
 	}
-	a.pages = a.batch.Sequences[a.rows[0].Sequence]
-	a.groups.resize(len(a.rows), ceilDiv(positions, ref.AttentionGroup), width)
-	for g := range a.groups.count {
-		start := g * ref.AttentionGroup
-		a.spans.resize(len(a.rows), ceilDiv(min(positions-start, ref.AttentionGroup), ref.AttentionSpan), width)
-		a.score(start)
-		for q := range a.rows {
-			a.weigh(q, start)
-		}
-		for span := range a.spans.count {
-			a.mix(start, span)
-		}
-		for q, row := range a.rows {
-			if spans := ceilDiv(reach(row, start, ref.AttentionGroup), ref.AttentionSpan); spans > 0 {
-				at := q*a.groups.count + g
-				a.groups.peaks[at], a.groups.totals[at] = a.merge(a.groups.vector(q, g), &a.spans, q, spans)
-			}
+	a.first, a.pages = first-first%ref.AttentionSpan, a.batch.Tables(a.head.pool)[a.rows[0].Sequence]
+	a.groups.resize(len(a.rows), a.groupOf(end-1)+1, width)
+	for g, start := 0, a.first; start < end; g++ {
+		size := min(ref.AttentionGroup-start%ref.AttentionGroup, end-start)
+		a.group(g, start, size)
+		start += size
+	}
+}
+
+// groupOf numbers a position's group, from the bundle's first.
+func (a *attention) groupOf(position int) int {
+	return position/ref.AttentionGroup - a.first/ref.AttentionGroup
+}
+
+// group gives each query its g-th partial, over some positions of one group that start with a span.
+func (a *attention) group(g, start, size int) {
+	a.spans.resize(len(a.rows), ceilDiv(size, ref.AttentionSpan), a.groups.width)
+	a.score(start, size)
+	for q := range a.rows {
+		a.weigh(q, start, size)
+	}
+	for span := range a.spans.count {
+		a.mix(start, span)
+	}
+	for q, row := range a.rows {
+		if from, to := a.seen(row, start, size); from < to {
+			at := q*a.groups.count + g
+			a.groups.peaks[at], a.groups.totals[at] = a.merge(a.groups.vector(q, g), &a.spans, q, from/ref.AttentionSpan, ceilDiv(to, ref.AttentionSpan))
 		}
 	}
 }
 
 // result merges a query's groups, and divides by their total.
 func (a *attention) result(query int) []float32 {
-	mixed := sized(&a.mixed, a.groups.width)
-	_, total := a.merge(mixed, &a.groups, query, int(a.rows[query].Position)/ref.AttentionGroup+1)
+	row, mixed := a.rows[query], sized(&a.mixed, a.groups.width)
+	_, total := a.merge(mixed, &a.groups, query, a.groupOf(row.First(a.window)), a.groupOf(int(row.Position))+1)
 	a.scales[0] = ref.Reciprocal(total)
 	a.kernels.Merge(mixed, mixed, 0, a.scales[:1])
 	return mixed
@@ -154,16 +174,16 @@ func (a *attention) result(query int) []float32 {
 func address(halves []uint16) uintptr { return uintptr(unsafe.Pointer(&halves[0])) }
 
 // score scores every cell from the group's start to the last one that it uses.
-func (a *attention) score(start int) {
-	pages := a.pages[start/ref.PageSize : ceilDiv(a.endCell(start, ref.AttentionGroup), ref.PageSize)]
+func (a *attention) score(start, size int) {
+	pages := a.pages[start/ref.PageSize : ceilDiv(a.endCell(start, size), ref.PageSize)]
 	a.stride = len(pages)*ref.PageSize + 16
 	sized(&a.scores, len(a.rows)*a.stride)
-	a.work = tile.Mix{Depth: a.cache.HeadDim, Factors: &a.queries[0], FactorStride: 4 * a.cache.HeadDim, OutStride: 4 * a.stride}
+	a.work = tile.Mix{Depth: a.head.dim, Factors: &a.queries[0], FactorStride: 4 * a.head.dim, OutStride: 4 * a.stride}
 	for i, page := range pages {
-		keys, _ := a.cache.head(page, a.head)
-		_, next := a.cache.head(pages[0], a.head)
+		keys, _ := a.head.page(page)
+		_, next := a.head.page(pages[0])
 		if i+1 < len(pages) {
-			next, _ = a.cache.head(pages[i+1], a.head)
+			next, _ = a.head.page(pages[i+1])
 		}
 		a.work.Halves, a.work.Out, a.work.Ahead = &keys[0], &a.scores[i*ref.PageSize], address(next)
 		a.kernels.Mix[len(a.rows)-1](&a.work)
@@ -172,34 +192,48 @@ func (a *attention) score(start int) {
 
 // weigh brings a query's scores from their cells to their positions, and turns
 // them into weights.
-func (a *attention) weigh(query, start int) {
+func (a *attention) weigh(query, start, size int) {
 	row, scores := a.rows[query], a.scores[query*a.stride:]
-	count := reach(row, start, ref.AttentionGroup)
-	if count == 0 {
+	from, to := a.seen(row, start, size)
+	if from == to {
 		return
 	}
-	for i := max(row.Straight()-start, 0); i < count; i++ {
+	for i := max(row.Straight()-start, from); i < to; i++ {
 		scores[i] = scores[row.Cell(start+i)-start]
 	}
-	scores = scores[:padded(count)]
-	copy(scores[count:], absent)
-	a.kernels.Softmax(scores, a.spans.peaks[query*a.spans.count:], a.spans.totals[query*a.spans.count:])
+	skipped := from / ref.AttentionSpan
+	scores, from, to = scores[skipped*ref.AttentionSpan:padded(to)], from%ref.AttentionSpan, to-skipped*ref.AttentionSpan
+	if a.scoreCap != 0 {
+		a.softCap(scores)
+	}
+	copy(scores[:from], absent)
+	copy(scores[to:], absent)
+	a.kernels.Softmax(scores, a.spans.peaks[query*a.spans.count+skipped:], a.spans.totals[query*a.spans.count+skipped:])
+}
+
+func (a *attention) softCap(scores []float32) {
+	for i, score := range scores {
+		scores[i] = ref.SoftCap(ref.Tame(score), a.scoreCap)
+	}
 }
 
 var absent = slices.Repeat([]float32{float32(math.Inf(-1))}, ref.AttentionSpan)
 
 // mix sums one span's values. A path's cells rise with its positions, so going
 // through the cells in order, with a weight of zero on other branches, is the
-// oracle's order. A query that ends before the span gets a sum that is not used.
+// oracle's order. A query that does not see the span gets a sum that is not used.
 func (a *attention) mix(groupStart, span int) {
 	start := groupStart + span*ref.AttentionSpan
 	cells := a.endCell(start, ref.AttentionSpan) - start
+	if cells == 0 {
+		return
+	}
 	weights, stride := a.scores[span*ref.AttentionSpan:], a.stride
 	if a.scattered(start) {
 		spread := sized(&a.spread, len(a.rows)*cells)
 		clear(spread)
 		for q, row := range a.rows {
-			for i := range reach(row, start, ref.AttentionSpan) {
+			for i, to := a.seen(row, start, ref.AttentionSpan); i < to; i++ {
 				spread[q*cells+row.Cell(start+i)-start] = weights[q*stride+i]
 			}
 		}
@@ -209,10 +243,10 @@ func (a *attention) mix(groupStart, span int) {
 	a.work = tile.Mix{FactorStride: 4 * stride, OutStride: 4 * a.spans.count * a.spans.width}
 	for done := 0; done < cells; done += ref.PageSize {
 		page := (start + done) / ref.PageSize
-		_, values := a.cache.head(a.pages[page], a.head)
+		_, values := a.head.page(a.pages[page])
 		next := a.after(page, span)
 		a.work.Depth, a.work.Factors, a.work.Resume = min(cells-done, ref.PageSize), &weights[done], done
-		for band := range a.cache.bands {
+		for band := range a.head.bands {
 			a.work.Halves, a.work.Out = &values[band*bandSize], &a.spans.vector(0, span)[band*tile.MixWidth]
 			a.work.Ahead = next + uintptr(2*band*bandSize)
 			a.kernels.Mix[len(a.rows)-1](&a.work)
@@ -224,20 +258,20 @@ func (a *attention) mix(groupStart, span int) {
 // group's keys, or the next head's.
 func (a *attention) after(page, span int) uintptr {
 	if page+1 < len(a.pages) && (span+1 < a.spans.count || (page+1)%(ref.AttentionGroup/ref.PageSize) == 0) {
-		keys, values := a.cache.head(a.pages[page+1], a.head)
+		keys, values := a.head.page(a.pages[page+1])
 		if span+1 < a.spans.count {
 			return address(values)
 		}
 		return address(keys)
 	}
-	keys, _ := a.cache.head(a.pages[0], a.head)
-	return address(keys) + uintptr(2*a.cache.headSize())
+	keys, _ := a.head.page(a.pages[a.first/ref.PageSize])
+	return address(keys) + uintptr(2*a.head.size())
 }
 
 // scattered reports whether some query has a position of the span in another cell.
 func (a *attention) scattered(start int) bool {
 	for _, row := range a.rows {
-		if last := start + reach(row, start, ref.AttentionSpan) - 1; last >= start && row.Cell(last) != last {
+		if from, to := a.seen(row, start, ref.AttentionSpan); from < to && row.Cell(start+to-1) != start+to-1 {
 			return true
 		}
 	}

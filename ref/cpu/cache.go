@@ -11,9 +11,24 @@ import (
 // 64 cells at once, then its values as [band][cell][64 dimensions].
 type cache struct {
 	*ref.Cache
-	arena *host.Arena
-	pages [][]uint16 // nil until a batch uses it
-	bands int        // of a value
+	arena  *host.Arena
+	pools  []pages
+	layers [][]plane // by layer and head
+	planes []plane   // each of those once
+}
+
+// pages is one pool's memory.
+type pages struct {
+	mapped [][]uint16 // nil until a batch uses it
+	size   int
+}
+
+// plane is one head of one layer, through all the pages of its pool.
+type plane struct {
+	pages      [][]uint16
+	pool       ref.Pool
+	at         int // in a page
+	dim, bands int // bands of a value
 }
 
 const (
@@ -21,78 +36,98 @@ const (
 	slabBytes = 64 << 20 // pages are mapped this many bytes at a time
 )
 
-func newCache(c *ref.Cache, arena *host.Arena) *cache {
-	return &cache{c, arena, make([][]uint16, c.Pages), ceilDiv(c.HeadDim, tile.MixWidth)}
-}
-
-func (c *cache) headSize() int { return c.HeadDim*ref.PageSize + c.bands*bandSize }
-
-// head returns the keys and values in one page, of a head counted across all layers.
-func (c *cache) head(page int32, head int) (keys, values []uint16) {
-	both := c.pages[page][head*c.headSize():][:c.headSize()]
-	return both[:c.HeadDim*ref.PageSize], both[c.HeadDim*ref.PageSize:]
+func newCache(description *ref.Cache, arena *host.Arena) *cache {
+	c := &cache{Cache: description, arena: arena, layers: make([][]plane, len(description.Layers))}
+	for pool := range c.Pools() {
+		p := pages{mapped: make([][]uint16, c.PagesIn(pool))}
+		for _, layer := range c.Held(pool) {
+			dim := c.Layers[layer].HeadDim
+			for range c.Layers[layer].KVHeads {
+				head := plane{p.mapped, pool, p.size, dim, ceilDiv(dim, tile.MixWidth)}
+				c.layers[layer], c.planes, p.size = append(c.layers[layer], head), append(c.planes, head), p.size+head.size()
+			}
+		}
+		c.pools = append(c.pools, p)
+	}
+	for layer := range c.layers {
+		c.layers[layer] = c.layers[c.Holder(layer)]
+	}
+	return c
 }
 
 // reserve maps the pages that a batch uses.
 func (c *cache) reserve(b *ref.Batch) error {
 	var err error
-	need := func(page int32) {
-		if err == nil && c.pages[page] == nil {
-			err = c.mapSlab(int(page))
+	need := func(pool ref.Pool, page int32) {
+		if p := &c.pools[pool]; err == nil && p.size > 0 && p.mapped[page] == nil {
+			err = p.mapSlab(c.arena, int(page))
 		}
 	}
-	for _, pages := range b.Sequences {
-		for _, page := range pages {
-			need(page)
+	for pool := range c.Pools() {
+		for _, table := range b.Tables(pool) {
+			for _, page := range table {
+				need(pool, page)
+			}
 		}
 	}
 	for _, move := range b.Moves {
-		need(move.From / ref.PageSize)
-		need(move.To / ref.PageSize)
+		need(move.Pool, move.From/ref.PageSize)
+		need(move.Pool, move.To/ref.PageSize)
 	}
 	return err
 }
 
-func (c *cache) mapSlab(page int) error {
-	size := c.Layers * c.KVHeads * c.headSize()
-	count := max(slabBytes/(2*size), 1)
+func (p *pages) mapSlab(arena *host.Arena, page int) error {
+	count := max(slabBytes/(2*p.size), 1)
 	first := page / count * count
-	count = min(count, len(c.pages)-first)
-	slab, err := c.arena.Allocate(2*int64(count)*int64(size), true)
+	count = min(count, len(p.mapped)-first)
+	slab, err := arena.Allocate(2*int64(count)*int64(p.size), true)
 	if err != nil {
 		return err
 	}
 	for i := range count {
-		c.pages[first+i] = host.View[uint16](slab)[i*size:][:size]
+		p.mapped[first+i] = host.View[uint16](slab)[i*p.size:][:p.size]
 	}
 	return nil
 }
 
+func (p *plane) size() int { return p.dim*ref.PageSize + p.bands*bandSize }
+
+// page returns the keys and values in one page.
+func (p *plane) page(page int32) (keys, values []uint16) {
+	both := p.pages[page][p.at:][:p.size()]
+	return both[:p.dim*ref.PageSize], both[p.dim*ref.PageSize:]
+}
+
 // storeKey writes one cell's key.
-func (c *cache) storeKey(slot, head int, key []uint16) {
-	keys, _ := c.head(int32(slot/ref.PageSize), head)
+func (p *plane) storeKey(slot int, key []uint16) {
+	keys, _ := p.page(int32(slot / ref.PageSize))
 	keys = keys[slot%ref.PageSize:]
-	for i, half := range key[:c.HeadDim] {
+	for i, half := range key[:p.dim] {
 		keys[i*ref.PageSize] = half
 	}
 }
 
 // value returns one band of one cell's value.
-func (c *cache) value(slot, head, band int) []uint16 {
-	_, values := c.head(int32(slot/ref.PageSize), head)
+func (p *plane) value(slot, band int) []uint16 {
+	_, values := p.page(int32(slot / ref.PageSize))
 	return values[band*bandSize+slot%ref.PageSize*tile.MixWidth:][:tile.MixWidth]
 }
 
-func (c *cache) move(head int, moves []ref.Move) {
+// move makes those of the moves that are in the plane's pool.
+func (p *plane) move(moves []ref.Move) {
 	for _, move := range moves {
-		from, _ := c.head(move.From/ref.PageSize, head)
-		to, _ := c.head(move.To/ref.PageSize, head)
+		if move.Pool != p.pool {
+			continue
+		}
+		from, _ := p.page(move.From / ref.PageSize)
+		to, _ := p.page(move.To / ref.PageSize)
 		from, to = from[move.From%ref.PageSize:], to[move.To%ref.PageSize:]
-		for i := range c.HeadDim {
+		for i := range p.dim {
 			to[i*ref.PageSize] = from[i*ref.PageSize]
 		}
-		for band := range c.bands {
-			copy(c.value(int(move.To), head, band), c.value(int(move.From), head, band))
+		for band := range p.bands {
+			copy(p.value(int(move.To), band), p.value(int(move.From), band))
 		}
 	}
 }

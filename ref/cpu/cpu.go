@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sort"
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/numeric/tile"
@@ -73,11 +74,21 @@ func fit(w ref.Workload, memory int64) error {
 	if memory == 0 || need.Cache <= room {
 		return nil
 	}
-	var least int64
-	for _, cache := range ref.Caches(w.Programs()) {
-		least += int64(cache.MinPages) * cache.PageBytes()
+	caches := ref.Caches(w.Programs())
+	var wanted []int
+	for _, cache := range caches {
+		wanted = append(wanted, cache.Pages)
 	}
-	if need.Weights+least > memory {
+	const steps = 1 << 20
+	resize := func(step int) (bytes int64) {
+		for i, cache := range caches {
+			cache.Pages = cache.MinPages + int(int64(wanted[i]-cache.MinPages)*int64(step)/steps)
+			bytes += cache.Bytes()
+		}
+		return bytes
+	}
+	if least := resize(0); need.Weights+least > memory {
+		resize(steps)
 		cure := "lower -c"
 		if need.Weights > memory {
 			cure = "choose a smaller model, or a smaller format such as :Q4_0"
@@ -85,10 +96,7 @@ func fit(w ref.Workload, memory int64) error {
 		return fmt.Errorf("weights of %s and a cache of %s do not fit in this machine's %s of memory; %s",
 			ref.Size(need.Weights), ref.Size(least), ref.Size(memory), cure)
 	}
-	for _, cache := range ref.Caches(w.Programs()) {
-		share := float64(max(room-least, 0)) / float64(max(need.Cache-least, 1))
-		cache.Pages = cache.MinPages + int(float64(cache.Pages-cache.MinPages)*share)
-	}
+	resize(sort.Search(steps, func(step int) bool { return resize(step+1) > room }))
 	return nil
 }
 

@@ -74,7 +74,7 @@ func TestTheFasterLeadIsChosenDespiteNoise(t *testing.T) {
 }
 
 func workload(m *model.Model, pages, least int) ref.Workload {
-	p := &ref.Program{MaxRows: 8, MaxGathered: 8, Cache: &ref.Cache{Layers: m.Layers, KVHeads: m.KVHeads, HeadDim: m.HeadDim, Pages: pages, MinPages: least}}
+	p := &ref.Program{MaxRows: 8, MaxGathered: 8, Cache: &ref.Cache{Layers: m.States(), Pages: pages, MinPages: least}}
 	ref.Forward(p, m, ref.Taps{})
 	return ref.Workload{Target: []*ref.Program{p}}
 }

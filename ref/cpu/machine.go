@@ -78,7 +78,7 @@ func (m *machine) Run(p *ref.Program, b *ref.Batch) ([]ref.Values, error) {
 			return nil, err
 		}
 		if len(b.Moves) > 0 {
-			m.pool.run(s.cache.Layers*s.cache.KVHeads, s.move)
+			m.pool.run(len(s.cache.planes), s.move)
 		}
 	}
 	if len(b.Rows) > 0 {
@@ -119,7 +119,7 @@ type pass struct {
 func (m *machine) compile(p *ref.Program) (_ *pass, err error) {
 	s := &pass{machine: m, program: p, cache: m.caches[p.Cache], tensors: make([]ref.Values, len(p.Shapes))}
 	s.constants, s.tuners = map[constant]*ref.Values{}, map[quant.Format][]tuner{}
-	s.move = func(_ *worker, head int) { s.cache.move(head, s.batch.Moves) }
+	s.move = func(_ *worker, head int) { s.cache.planes[head].move(s.batch.Moves) }
 
 	bufferOf, shapes := p.Buffers()
 	buffers := make([]ref.Values, len(shapes))

@@ -12,6 +12,7 @@ import (
 // rotary embedding share.
 type rotation struct {
 	rope  model.Rope
+	dim   int
 	turns []float32
 }
 
@@ -19,9 +20,10 @@ type rotation struct {
 const rowsInRotation = 64
 
 func (s *pass) rotate(op *ref.Rotate) func() {
-	dim, kvHeads := s.cache.HeadDim, s.cache.KVHeads
-	group, scale := s.tensors[op.Query].Width/dim/kvHeads, ref.QueryScale(dim)
-	queryNorm, keyNorm := paddedCopy(op.QueryNorm), paddedCopy(op.KeyNorm)
+	planes, dim := s.cache.layers[op.Layer], s.cache.Layers[op.Layer].HeadDim
+	kvHeads := len(planes)
+	group := s.tensors[op.Query].Width / dim / kvHeads
+	queryNorm, keyNorm, valueNorm := paddedCopy(op.QueryNorm), paddedCopy(op.KeyNorm), paddedCopy(op.ValueNorm)
 
 	// The kernels take heads that fill their lanes; the oracle does the others.
 	whole := dim == padded(dim)
@@ -37,7 +39,7 @@ func (s *pass) rotate(op *ref.Rotate) func() {
 		s.kernels.Rotate(out, head, turns)
 	}
 	head := func(t ref.Tensor, r, index int) []float32 { return s.tensors[t].Row(r)[index*dim:][:dim] }
-	table, findTurns := s.turns(op)
+	table, findTurns := s.turns(op, dim)
 
 	// Items go by head, as Attend's do, so a thread finds there what it stored here.
 	task := func(w *worker, item int) {
@@ -47,21 +49,28 @@ func (s *pass) rotate(op *ref.Rotate) func() {
 		clear(floats[dim:])
 		for r := first; r < min(first+rowsInRotation, len(s.batch.Rows)); r++ {
 			row, turns := &s.batch.Rows[r], table[r*dim:][:dim]
+			scale := ref.QueryScale(op.Scale, dim, row.Position)
 			for h := kvHead * group; h < (kvHead+1)*group; h++ {
 				query := head(op.Out, r, h)
 				if turn(query, head(op.Query, r, h), queryNorm, turns); whole {
 					s.kernels.ScaleQuery(query, scale)
 				} else {
-					ref.ScaleQuery(query)
+					ref.ScaleQuery(query, scale)
 				}
 			}
-			slot, cached := s.batch.Slot(row, int(row.Position)), op.Layer*kvHeads+kvHead
+			if op.Key == ref.None {
+				continue
+			}
+			cached := &planes[kvHead]
+			slot := s.batch.Slot(cached.pool, row, int(row.Position))
 			turn(floats[:dim], head(op.Key, r, kvHead), keyNorm, turns)
 			s.kernels.Halves(halves, floats)
-			s.cache.storeKey(slot, cached, halves)
-			copy(floats, head(op.Value, r, kvHead))
-			for band := range s.cache.bands {
-				s.kernels.Halves(s.cache.value(slot, cached, band), floats[band*tile.MixWidth:])
+			cached.storeKey(slot, halves)
+			if copy(floats, head(op.Value, r, kvHead)); valueNorm != nil {
+				s.norm(floats, floats, valueNorm, dim, op.Epsilon)
+			}
+			for band := range cached.bands {
+				s.kernels.Halves(cached.value(slot, band), floats[band*tile.MixWidth:])
 			}
 		}
 	}
@@ -73,13 +82,12 @@ func (s *pass) rotate(op *ref.Rotate) func() {
 
 // turns returns an op's cosines and sines, with a step that fills them in or
 // does nothing if an earlier Rotate has.
-func (s *pass) turns(op *ref.Rotate) (table []float32, fill func()) {
-	if i := slices.IndexFunc(s.rotations, func(r rotation) bool { return r.rope.Equal(op.Rope) }); i >= 0 {
+func (s *pass) turns(op *ref.Rotate, dim int) (table []float32, fill func()) {
+	if i := slices.IndexFunc(s.rotations, func(r rotation) bool { return r.dim == dim && r.rope.Equal(op.Rope) }); i >= 0 {
 		return s.rotations[i].turns, func() {}
 	}
-	dim := s.cache.HeadDim
 	sized(&table, s.program.MaxRows*dim)
-	s.rotations = append(s.rotations, rotation{op.Rope, table})
+	s.rotations = append(s.rotations, rotation{op.Rope, dim, table})
 	frequencies := ref.NewFrequencies(op.Rope, dim)
 	return table, s.eachRow(op.Out, func(_ *worker, r int) { frequencies.Turns(table[r*dim:], s.batch.Rows[r].Position) })
 }

@@ -63,7 +63,7 @@ func survey(api driver.API, matrixUnit bool) (f findings, err error) {
 		config := whole.Config
 		config.Layers, config.Vocabulary = layers, 8192
 		m := synth.New(config, synth.Options{Formats: synth.Q4KM, Tied: true})
-		cache := &ref.Cache{Layers: layers, KVHeads: m.KVHeads, HeadDim: m.HeadDim, Pages: 2 * depth / ref.PageSize}
+		cache := ref.NewCache(&config, 2*depth/ref.PageSize)
 		programs := []*ref.Program{{Cache: cache, MaxRows: 256, MaxGathered: 64}}
 		ref.Forward(programs[0], m, ref.Taps{})
 		machine, err := device.Load(ctx, programs, c.Info().Limits)

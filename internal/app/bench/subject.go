@@ -23,8 +23,8 @@ type subject struct {
 
 func load(ctx context.Context, backend ref.Backend, m *model.Model, mostRows, depth int) (*subject, error) {
 	cache := &ref.Cache{
-		Layers: m.Layers, KVHeads: m.KVHeads, HeadDim: m.HeadDim,
-		Pages: kv.Pages(max(depth+depthTokens, prefillTokens)), MinPages: kv.Pages(prefillTokens),
+		Layers: m.States(),
+		Pages:  kv.Pages(max(depth+depthTokens, prefillTokens)), MinPages: kv.Pages(prefillTokens),
 	}
 	s := &subject{ctx: ctx, program: &ref.Program{Cache: cache, MaxRows: prefillTokens, MaxGathered: mostRows}, vocabulary: m.Vocabulary}
 	ref.Forward(s.program, m, ref.Taps{})

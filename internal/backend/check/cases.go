@@ -132,7 +132,7 @@ func decode(name string, m *model.Model, passes []int) *Case {
 	for i := range batches {
 		batches[i].Sequences = [][]int32{pages}
 	}
-	cache := &ref.Cache{Layers: m.Layers, KVHeads: m.KVHeads, HeadDim: m.HeadDim, Pages: len(pages), MinPages: len(pages)}
+	cache := ref.NewCache(&m.Config, len(pages))
 	p := &ref.Program{Cache: cache, MaxRows: max(slices.Max(passes), len(tree)), MaxGathered: len(tree)}
 	ref.Forward(p, m, ref.Taps{})
 	return newCase(name, p, batches)

@@ -50,7 +50,7 @@ func speedModel() *model.Model {
 // Measure times passes of several sizes, as in decoding, checking a draft and reading a prompt.
 func Measure(ctx context.Context, backend ref.Backend) (s Speed, err error) {
 	m, most := speedModel(), speedRows[len(speedRows)-1]
-	cache := &ref.Cache{Layers: m.Layers, KVHeads: m.KVHeads, HeadDim: m.HeadDim, Pages: most / ref.PageSize, MinPages: most / ref.PageSize}
+	cache := ref.NewCache(&m.Config, most/ref.PageSize)
 	p := &ref.Program{Cache: cache, MaxRows: most, MaxGathered: draftRows}
 	ref.Forward(p, m, ref.Taps{})
 	w := ref.Workload{Target: []*ref.Program{p}}

@@ -45,10 +45,8 @@ func (e *Eagle) Fill(p *ref.Program, state ref.Tensor) {
 	input, _ := e.upTo(p, last, state)
 	block := &e.blocks[last]
 	both := p.Multiply(input, block.Key, block.Value)
-	p.Rotate(ref.Rotate{
-		Query: both[0], // any will do, since nothing attends
-		Key:   both[0], Value: both[1], Layer: last, Rope: e.Config.RopeOf(last), KeyNorm: block.KeyNorm, Epsilon: e.Config.Epsilon,
-	})
+	queries := both[0] // any will do, since nothing attends
+	p.Rotate(ref.Rotation(&e.Config, block, last, []ref.Tensor{queries, both[0], both[1]}))
 }
 
 // upTo records what comes before a layer's attention.

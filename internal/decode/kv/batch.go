@@ -13,9 +13,9 @@ const sharedBytes = 2 << 30
 // NewCache describes the cache for so many requests of up to context tokens. A
 // plan may cut it, but to no fewer than least tokens.
 func NewCache(c *model.Config, context, requests, least int) *ref.Cache {
-	cache := &ref.Cache{Layers: c.Layers, KVHeads: c.KVHeads, HeadDim: c.HeadDim, MinPages: Pages(min(least, context))}
+	cache := &ref.Cache{Layers: c.States(), MinPages: Pages(min(least, context))}
 	one := Pages(context) + 1 // a tree's branches take cells of their own
-	cache.Pages = max(one, min(one*requests, int(sharedBytes/cache.PageBytes())))
+	cache.Pages = max(one, min(one*requests, int(sharedBytes/cache.PageBytes(ref.FullPool))))
 	return cache
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/ref"
 )
 
@@ -26,12 +27,12 @@ func (c cells) run(t *rapid.T, b *ref.Batch, texts [][]int32) {
 		for _, token := range texts[i] {
 			hash = extend(hash, token)
 		}
-		c[b.Slot(&b.Rows[i], int(b.Rows[i].Position))] = hash
+		c[b.Slot(ref.FullPool, &b.Rows[i], int(b.Rows[i].Position))] = hash
 	}
 	for i := range b.Rows {
 		var hash uint64
 		for position, token := range texts[i] {
-			if hash = extend(hash, token); c[b.Slot(&b.Rows[i], position)] != hash {
+			if hash = extend(hash, token); c[b.Slot(ref.FullPool, &b.Rows[i], position)] != hash {
 				t.Fatalf("row %d finds another text at position %d", i, position)
 			}
 		}
@@ -53,7 +54,7 @@ func (o *open) textAt(n Node) []int32 {
 
 func TestEveryRowFindsItsOwnText(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		cache := &ref.Cache{Layers: 1, KVHeads: 1, HeadDim: 2, Pages: rapid.IntRange(1, 8).Draw(t, "pages")}
+		cache := ref.NewCache(&model.Config{Layers: 1, KVHeads: 1, HeadDim: 2}, rapid.IntRange(1, 8).Draw(t, "pages"))
 		program := &ref.Program{Cache: cache, MaxRows: 100}
 		pool, memory, known := NewPool(cache), cells{}, [][]int32{nil}
 		var sequences []*open
@@ -121,7 +122,7 @@ func read(pool *Pool, text []int32) {
 func repeated(token int32, count int) []int32 { return slices.Repeat([]int32{token}, count) }
 
 func TestTheLeastRecentlyUsedTextGoesFirstFromItsEnd(t *testing.T) {
-	pool := NewPool(&ref.Cache{Layers: 1, KVHeads: 1, HeadDim: 2, Pages: 4})
+	pool := NewPool(ref.NewCache(&model.Config{Layers: 1, KVHeads: 1, HeadDim: 2}, 4))
 	a, b := repeated(1, 128), repeated(2, 128)
 	read(pool, a)
 	read(pool, b)
@@ -136,10 +137,10 @@ func TestTheLeastRecentlyUsedTextGoesFirstFromItsEnd(t *testing.T) {
 }
 
 func TestFinishedTextsDoNotTouchAllTheMemory(t *testing.T) {
-	cache := &ref.Cache{Layers: 128, KVHeads: 64, HeadDim: 128, Pages: 1000}
+	cache := ref.NewCache(&model.Config{Layers: 128, KVHeads: 64, HeadDim: 128}, 1000)
 	pool := NewPool(cache)
 	for token := range int32(100) {
 		read(pool, repeated(token, 100))
 	}
-	require.EqualValues(t, idleBytes, int64(pool.Idle())*cache.PageBytes())
+	require.EqualValues(t, idleBytes, int64(pool.Idle())*cache.PageBytes(ref.FullPool))
 }

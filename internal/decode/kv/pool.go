@@ -40,7 +40,7 @@ type Pool struct {
 
 // NewPool returns the books for an empty cache, whose size has been planned.
 func NewPool(cache *ref.Cache) *Pool {
-	return &Pool{size: cache.Pages, enough: int(idleBytes / cache.PageBytes())}
+	return &Pool{size: cache.Pages, enough: int(idleBytes / cache.PageBytes(ref.FullPool))}
 }
 
 // Pages returns the number of pages that hold so many cells.

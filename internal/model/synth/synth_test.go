@@ -17,7 +17,7 @@ import (
 
 // logits runs the oracle over a fixed prompt of so many tokens.
 func logits(t *testing.T, m *model.Model, tokens int) (rows [][]float32) {
-	cache := &ref.Cache{Layers: m.Layers, KVHeads: m.KVHeads, HeadDim: m.HeadDim, Pages: 1, MinPages: 1}
+	cache := ref.NewCache(&m.Config, 1)
 	p := &ref.Program{Cache: cache, MaxRows: tokens, MaxGathered: tokens}
 	ref.Forward(p, m, ref.Taps{})
 	machine, err := ref.Scalar{}.Load(t.Context(), ref.Workload{Target: []*ref.Program{p}})

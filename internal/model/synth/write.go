@@ -72,14 +72,14 @@ func Tensors(m *model.Model) []tensor.Tensor {
 		list.vector("rope_factors_short.weight", m.Rope.Factors)
 		list.vector("rope_factors_long.weight", m.Rope.Factors)
 	}
-	list.decoder(m, m.HeadOrder(true), func(prefix, name model.Name) string { return prefix.GGUF + name.GGUF })
+	list.decoder(m, true, func(prefix, name model.Name) string { return prefix.GGUF + name.GGUF })
 	return list
 }
 
 // FolderTensors returns m's tensors as transformers saves them.
 func FolderTensors(m *model.Model) []tensor.Tensor {
 	var list tensorList
-	list.decoder(m, m.HeadOrder(false), func(prefix, name model.Name) string {
+	list.decoder(m, false, func(prefix, name model.Name) string {
 		if name == model.OutputName {
 			return name.Folder
 		}
@@ -90,14 +90,15 @@ func FolderTensors(m *model.Model) []tensor.Tensor {
 
 type tensorList []tensor.Tensor
 
-// decoder undoes a loader's work, given the order that it puts heads in.
-func (list *tensorList) decoder(m *model.Model, order []int, stem func(prefix, name model.Name) string) {
-	inverse := slices.Clone(order)
-	for i, row := range order {
-		inverse[row] = i
-	}
+// decoder undoes a loader's work.
+func (list *tensorList) decoder(m *model.Model, isGGUF bool, stem func(prefix, name model.Name) string) {
 	list.linear(stem(model.Name{}, model.EmbeddingName), model.Linear{Matrix: m.Embedding})
 	for _, w := range m.Weights() {
+		order := m.HeadOrder(w.Layer, isGGUF)
+		inverse := slices.Clone(order)
+		for i, row := range order {
+			inverse[row] = i
+		}
 		if w.Vector != nil {
 			list.vector(stem(w.Prefix, w.Name)+".weight", model.ReorderedVector(*w.Vector, inverse, w.Rotary))
 		} else {
