@@ -69,7 +69,7 @@ func TestRecordingsOfManyProgramsAreBoundedTogether(t *testing.T) {
 	var w ref.Workload
 	for range 200 {
 		p := &ref.Program{MaxRows: 20, MaxGathered: 20}
-		p.Output(p.Gate(p.Input(ref.Shape{Width: 1}), ref.None, ref.None))
+		p.Output(p.Gate(ref.SiLU, p.Input(ref.Shape{Width: 1}), ref.None, ref.None))
 		w.Target = append(w.Target, p)
 	}
 	r := mustOpen(t, device.Settings{}, gpu(gibibyte))

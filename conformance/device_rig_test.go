@@ -248,7 +248,7 @@ func withHead(n noise, layers int, rows ...int) testCase {
 		*p = ref.Program{Cache: p.Cache, MaxRows: p.MaxRows, MaxGathered: p.MaxGathered}
 	}
 	ref.Forward(target.programs[0], m, ref.Taps{Layers: []int{0, layers}, Use: func(p *ref.Program, states []ref.Tensor) {
-		p.Keep(p.Gate(states[0], states[1], ref.None), store)
+		p.Keep(p.Gate(ref.SiLU, states[0], states[1], ref.None), store)
 	}})
 	p, block := head.programs[0], &own.Blocks[0]
 	x := p.Multiply(p.Join(p.Embed(m.Embedding), p.Recall(store)), model.Linear{Matrix: n.matrix(quant.Q8_0, m.Width, 2*m.Width, 0)})[0]

@@ -63,7 +63,7 @@ func (d naive) step(before naiveState, token int32, position int) (after naiveSt
 
 		normed = d.norm(x, block.FeedForwardNorm)
 		gated := apply(block.Gate, normed, nil)
-		ref.SwiGLU(gated, gated, apply(block.Up, normed, nil), nil)
+		(&ref.Gate{Activation: ref.SiLU}).Apply(gated, gated, apply(block.Up, normed, nil), nil)
 		x = apply(block.Down, gated, x)
 	}
 	after.logits = apply(model.Linear{Matrix: d.Output}, d.norm(x, d.OutputNorm), nil)

@@ -78,7 +78,7 @@ func normCase(t *rapid.T) testCase {
 
 func gateCase(t *rapid.T) testCase {
 	n, p, shape := drawNoise(t), newProgram(), drawShape(t)
-	p.Output(p.Gate(p.Input(shape), maybeInput(t, p, shape, "up"), maybeInput(t, p, shape, "residual")))
+	p.Output(p.Gate(ref.SiLU, p.Input(shape), maybeInput(t, p, shape, "up"), maybeInput(t, p, shape, "residual")))
 	return withInputs(t, n, p)
 }
 

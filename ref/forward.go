@@ -51,7 +51,7 @@ func SelfAttention(p *Program, c *model.Config, block *model.Block, layer int, x
 // with x normed first.
 func FeedForward(p *Program, c *model.Config, block *model.Block, x Tensor) Tensor {
 	both := p.Multiply(p.Norm(x, block.FeedForwardNorm, c.Epsilon), block.Gate, block.Up)
-	return p.MultiplyAdd(p.Gate(both[0], both[1], None), block.Down, x)
+	return p.MultiplyAdd(p.Gate(SiLU, both[0], both[1], None), block.Down, x)
 }
 
 func (t Taps) want(layer int) bool { return slices.Contains(t.Layers, layer) }

@@ -30,11 +30,13 @@ type (
 		Store *Store
 	}
 
-	// Norm scales X to a root mean square of one, then by Gain.
+	// Norm scales X to a root mean square of one, then by Gain, and adds
+	// Residual unless that is None. A Gain shorter than X divides its width, and
+	// each slice of that length is normed by itself.
 	Norm struct {
-		Out, X  Tensor
-		Gain    []float32
-		Epsilon float32
+		Out, X, Residual Tensor
+		Gain             []float32
+		Epsilon          float32
 	}
 
 	// Multiply multiplies X by one or several matrices.
@@ -61,8 +63,19 @@ type (
 		Layer      int
 	}
 
-	// Gate computes SiLU(X)·Up + Residual. Either of the two may be None.
-	Gate struct{ Out, X, Up, Residual Tensor }
+	// Gate computes Activation(X)·Up + Residual, element by element. Either of
+	// the two may be None, and Factor then stands for Up.
+	Gate struct {
+		Out, X, Up, Residual Tensor
+		Activation           Activation
+		Factor               float32
+	}
+
+	// Slice takes as many columns of X as Out has, from column First.
+	Slice struct {
+		Out, X Tensor
+		First  int
+	}
 
 	// Join lays its parts end to end.
 	Join struct {
@@ -87,13 +100,14 @@ type (
 type Product struct {
 	Out Tensor
 	model.Linear
-	Residual Tensor // or None
+	Residual Tensor  // or None
+	Cap      float32 // unless zero, the limit of a SoftCap on the sum
 }
 
 func (o *Input) Tensors() (reads, writes []Tensor)  { return nil, []Tensor{o.Out} }
 func (o *Embed) Tensors() (reads, writes []Tensor)  { return nil, []Tensor{o.Out} }
 func (o *Recall) Tensors() (reads, writes []Tensor) { return nil, []Tensor{o.Out} }
-func (o *Norm) Tensors() (reads, writes []Tensor)   { return []Tensor{o.X}, []Tensor{o.Out} }
+func (o *Slice) Tensors() (reads, writes []Tensor)  { return []Tensor{o.X}, []Tensor{o.Out} }
 func (o *Attend) Tensors() (reads, writes []Tensor) { return []Tensor{o.Query}, []Tensor{o.Out} }
 func (o *Join) Tensors() (reads, writes []Tensor)   { return o.Parts, []Tensor{o.Out} }
 func (o *Gather) Tensors() (reads, writes []Tensor) { return []Tensor{o.X}, []Tensor{o.Out} }
@@ -102,6 +116,10 @@ func (o *Output) Tensors() (reads, writes []Tensor) { return []Tensor{o.X}, nil 
 
 func (o *Rotate) Tensors() (reads, writes []Tensor) {
 	return []Tensor{o.Query, o.Key, o.Value}, []Tensor{o.Out}
+}
+
+func (o *Norm) Tensors() (reads, writes []Tensor) {
+	return []Tensor{o.X, o.Residual}, []Tensor{o.Out}
 }
 
 func (o *Gate) Tensors() (reads, writes []Tensor) {

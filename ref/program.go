@@ -70,10 +70,15 @@ func (p *Program) Recall(store *Store) Tensor {
 	return p.record(&Recall{out, store}, out)
 }
 
-// Norm records a [Norm].
+// Norm records a [Norm] without a residual.
 func (p *Program) Norm(x Tensor, gain []float32, epsilon float32) Tensor {
+	return p.NormAdd(x, gain, epsilon, None)
+}
+
+// NormAdd records a [Norm].
+func (p *Program) NormAdd(x Tensor, gain []float32, epsilon float32, residual Tensor) Tensor {
 	out := p.New(p.Shapes[x])
-	return p.record(&Norm{out, x, tamed(gain), tameEpsilon(epsilon)}, out)
+	return p.record(&Norm{out, x, residual, tamed(gain), tameEpsilon(epsilon)}, out)
 }
 
 // Multiply records a [Multiply] without residuals, and returns a tensor for each matrix.
@@ -93,9 +98,19 @@ func (p *Program) MultiplyAdd(x Tensor, by model.Linear, residual Tensor) Tensor
 	return p.record(&Multiply{x, []Product{product}}, product.Out)
 }
 
+// MultiplyCapped records a [Multiply] by one matrix, under a [SoftCap]. A limit
+// of zero is no cap.
+func (p *Program) MultiplyCapped(x Tensor, by model.Linear, limit float32) Tensor {
+	product := p.product(x, by, None)
+	if limit != 0 {
+		product.Cap = clamp(limit, LeastCap, MostCap)
+	}
+	return p.record(&Multiply{x, []Product{product}}, product.Out)
+}
+
 func (p *Program) product(x Tensor, by model.Linear, residual Tensor) Product {
 	by.Bias = tamed(by.Bias)
-	return Product{p.New(Shape{by.Matrix.Rows, p.Shapes[x].Gathered}), by, residual}
+	return Product{Out: p.New(Shape{by.Matrix.Rows, p.Shapes[x].Gathered}), Linear: by, Residual: residual}
 }
 
 // Rotate records op, filling in its Out.
@@ -111,10 +126,30 @@ func (p *Program) Attend(query Tensor, layer int) Tensor {
 	return p.record(&Attend{out, query, layer}, out)
 }
 
-// Gate records a [Gate].
-func (p *Program) Gate(x, up, residual Tensor) Tensor {
+// Gate records a [Gate] whose Factor is one.
+func (p *Program) Gate(f Activation, x, up, residual Tensor) Tensor {
 	out := p.New(p.Shapes[x])
-	return p.record(&Gate{out, x, up, residual}, out)
+	return p.record(&Gate{out, x, up, residual, f, 1}, out)
+}
+
+// Scale records factor·x, unless the factor is one.
+func (p *Program) Scale(x Tensor, factor float32) Tensor {
+	if factor == 1 {
+		return x
+	}
+	return p.ScaleAdd(x, factor, None)
+}
+
+// ScaleAdd records factor·x + residual, which is a [Gate].
+func (p *Program) ScaleAdd(x Tensor, factor float32, residual Tensor) Tensor {
+	out := p.New(p.Shapes[x])
+	return p.record(&Gate{out, x, None, residual, Identity, Tame(factor)}, out)
+}
+
+// Slice records a [Slice].
+func (p *Program) Slice(x Tensor, first, width int) Tensor {
+	out := p.New(Shape{width, p.Shapes[x].Gathered})
+	return p.record(&Slice{out, x, first}, out)
 }
 
 // Join records a [Join].

@@ -123,11 +123,15 @@ func (s *pass) run(op Op) error {
 		}
 	case *Norm:
 		for r := range s.count(op.X) {
-			RMSNorm(s.row(op.Out, r), s.row(op.X, r), op.Gain, op.Epsilon)
+			op.Apply(s.row(op.Out, r), s.row(op.X, r), s.row(op.Residual, r))
 		}
 	case *Gate:
 		for r := range s.count(op.X) {
-			SwiGLU(s.row(op.Out, r), s.row(op.X, r), s.row(op.Up, r), s.row(op.Residual, r))
+			op.Apply(s.row(op.Out, r), s.row(op.X, r), s.row(op.Up, r), s.row(op.Residual, r))
+		}
+	case *Slice:
+		for r := range s.count(op.X) {
+			copy(s.row(op.Out, r), s.row(op.X, r)[op.First:])
 		}
 	case *Join:
 		for r := range s.count(op.Out) {
@@ -192,6 +196,9 @@ func (s *pass) multiply(x Tensor, product Product) {
 					}
 					if product.Residual != None {
 						sum += s.row(product.Residual, r)[i]
+					}
+					if product.Cap != 0 {
+						sum = SoftCap(Tame(sum), product.Cap)
 					}
 					s.row(product.Out, r)[i] = Tame(sum)
 				}

@@ -8,16 +8,17 @@ import (
 )
 
 // RMSNorm scales x to a root mean square of one, then by gain.
-// Element i's square goes to lane i mod Lanes.
 func RMSNorm(out, x, gain []float32, epsilon float32) {
-	var squares [Lanes]float32
+	(&Norm{Gain: gain, Epsilon: epsilon}).Apply(out, x, nil)
+}
+
+// squares sums the squares of x. Element i's goes to lane i mod Lanes.
+func squares(x []float32) float32 {
+	var lanes [Lanes]float32
 	for i, v := range x {
-		squares[i%Lanes] = addProduct(squares[i%Lanes], v, v)
+		lanes[i%Lanes] = addProduct(lanes[i%Lanes], v, v)
 	}
-	scale := NormScale(fold(&squares), len(x), epsilon)
-	for i, v := range x {
-		out[i] = Tame(mul(mul(v, scale), gain[i]))
-	}
+	return fold(&lanes)
 }
 
 // NormScale is what Norm scales by, given the sum of so many squares.
@@ -25,21 +26,34 @@ func NormScale(squares float32, count int, epsilon float32) float32 {
 	return rsqrt(addProduct(epsilon, squares, Reciprocal(float32(count))))
 }
 
-// GateLimit bounds the exponent inside SiLU.
-const GateLimit = 60
-
-// SwiGLU is SiLU(x)·up + residual. Either of the two may be nil.
-func SwiGLU(out, x, up, residual []float32) {
-	for i, v := range x {
-		y := mul(v, Reciprocal(1+exp2(clamp(mul(v, -Log2E), -GateLimit, GateLimit))))
-		if up != nil {
-			y = mul(y, up[i])
+// Apply computes one row of the op. residual may be nil.
+func (o *Norm) Apply(out, x, residual []float32) {
+	for first := 0; first < len(x); first += len(o.Gain) {
+		slice := x[first:][:len(o.Gain)]
+		scale := NormScale(squares(slice), len(slice), o.Epsilon)
+		for i, v := range slice {
+			out[first+i] = tameSum(mul(mul(v, scale), o.Gain[i]), residual, first+i)
 		}
-		if residual != nil {
-			y += residual[i]
-		}
-		out[i] = Tame(y)
 	}
+}
+
+// Apply computes one row of the op. up and residual may be nil.
+func (o *Gate) Apply(out, x, up, residual []float32) {
+	for i, v := range x {
+		factor := o.Factor
+		if up != nil {
+			factor = up[i]
+		}
+		out[i] = tameSum(mul(activations[o.Activation].apply(v), factor), residual, i)
+	}
+}
+
+// tameSum adds an element of the residual, if there is one, and tames.
+func tameSum(x float32, residual []float32, i int) float32 {
+	if residual != nil {
+		x += residual[i]
+	}
+	return Tame(x)
 }
 
 // Frequencies holds, for each pair of a head, the angle by which it turns per

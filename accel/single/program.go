@@ -146,6 +146,9 @@ func (l *layout) addSteps(p *program) error {
 	outputs := 0
 	for _, op := range p.Ops {
 		s := step{op: op}
+		if p.lacks(op) {
+			return fmt.Errorf("no GPU kernel runs this form of the op %T; use --device cpu", op)
+		}
 		switch op := op.(type) {
 		case *ref.Norm:
 			s.vectors, _ = l.addVectors(op.Gain)
@@ -174,6 +177,18 @@ func (l *layout) addSteps(p *program) error {
 		p.steps = append(p.steps, s)
 	}
 	return nil
+}
+
+func (p *program) lacks(op ref.Op) bool {
+	switch op := op.(type) {
+	case *ref.Norm:
+		return op.Residual != ref.None || len(op.Gain) != p.Shapes[op.X].Width
+	case *ref.Gate:
+		return op.Activation != ref.SiLU
+	case *ref.Multiply:
+		return op.Products[0].Cap != 0
+	}
+	return false
 }
 
 // fuse hands the readying of a Multiply's operand to the kernel that computes

@@ -103,6 +103,9 @@ func clone(op ref.Op) (ref.Op, []*ref.Tensor) {
 		return &c, []*ref.Tensor{&c.X}
 	case *ref.Norm:
 		c := *op
+		return &c, []*ref.Tensor{&c.Out, &c.X, &c.Residual}
+	case *ref.Slice:
+		c := *op
 		return &c, []*ref.Tensor{&c.Out, &c.X}
 	case *ref.Gather:
 		c := *op

@@ -59,7 +59,7 @@ func (a *assembler) gate() string {
 		a.elementwise([]string{"x"}, func(in func(string) mem) vector {
 			v := a.loaded(in("x"))
 			a.VMULPS(a.float(-ref.Log2E), v, v)
-			a.clamp(v, ref.GateLimit)
+			a.clamp(v, ref.ExponentLimit)
 			a.exp2(v)
 			a.VADDPS(a.float(1), v, v)
 			return v

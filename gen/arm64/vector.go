@@ -62,7 +62,7 @@ func (a *assembler) gate() string {
 		a.elementwise([]string{"x", "up", "residual"}, func(in map[string]address) vectors {
 			v := a.loaded(together, in["x"])
 			a.do(fmul, v, v, a.float(-ref.Log2E))
-			a.clamp(v, ref.GateLimit)
+			a.clamp(v, ref.ExponentLimit)
 			a.exp2(v)
 			a.do(fadd, v, v, a.float(1))
 			v = a.reciprocal(v)

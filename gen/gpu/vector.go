@@ -25,7 +25,7 @@ func gate() *ir.Kernel {
 	return p.produce(func(col ir.Int) ir.Int {
 		element := func(tensor ir.Int) ir.Float { return p.scratch.Float(p.rowOf(tensor).Add(col)) }
 		v := element(x)
-		y := ir.NewVar(p.Kernel, "y", v.Mul(reciprocal(ir.F(1).Add(exp2(clamp(v.Mul(ir.F(-ref.Log2E)), ref.GateLimit))))))
+		y := ir.NewVar(p.Kernel, "y", v.Mul(reciprocal(ir.F(1).Add(exp2(clamp(v.Mul(ir.F(-ref.Log2E)), ref.ExponentLimit))))))
 		p.If(given(up), func() { y.Set(y.Get().Mul(element(up))) })
 		p.If(given(residual), func() { y.Set(y.Get().Add(element(residual))) })
 		return tame(y.Get())

@@ -44,7 +44,8 @@ type product struct {
 	form          int
 	out, residual *ref.Values
 	bias          []float32
-	onlyOutput    bool // so the batch's stripes apply
+	limit         float32 // of a soft cap, or zero
+	onlyOutput    bool    // so the batch's stripes apply
 
 	stripes            []int32 // the tiles wanted in this batch, or nil for all
 	wanted             int
@@ -60,7 +61,7 @@ func (s *pass) multiply(op *ref.Multiply) func() {
 			index = len(m.forms)
 			m.forms = append(m.forms, form{Operand: x.layout.Operand, steps: x.steps, prepare: s.kernels.Prepare[x.layout.Columns]})
 		}
-		compiled := product{matrix: x, form: index, out: &s.tensors[p.Out], bias: paddedCopy(p.Bias), onlyOutput: s.program.OnlyOutput(p.Out)}
+		compiled := product{matrix: x, form: index, out: &s.tensors[p.Out], bias: paddedCopy(p.Bias), limit: p.Cap, onlyOutput: s.program.OnlyOutput(p.Out)}
 		if p.Residual != ref.None {
 			compiled.residual = &s.tensors[p.Residual]
 		}
@@ -185,5 +186,13 @@ func (m *multiplication) run(w *worker, p *product, first, count, next int) {
 		}
 		p.kernels[end-token-1](work)
 		work.Ahead += uintptr(count * p.tileBytes / m.groups)
+	}
+	if p.limit != 0 {
+		for token := range m.tokens {
+			out := wholeRow(p.out, token)[first*tile.Rows:][:count*tile.Rows]
+			for i, v := range out {
+				out[i] = ref.Tame(ref.SoftCap(v, p.limit))
+			}
+		}
 	}
 }

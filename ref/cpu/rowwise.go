@@ -57,13 +57,23 @@ func (s *pass) rowwise(op ref.Op) func() {
 				}
 			}
 		}
+	case *ref.Slice:
+		return s.eachRow(op.Out, func(_ *worker, r int) { copy(row(op.Out, r), row(op.X, r)[op.First:]) })
 	case *ref.Norm:
+		if op.Residual != ref.None || len(op.Gain) != s.tensors[op.X].Width {
+			residual := s.orConstant(op.Residual, 0, s.tensors[op.X].Width)
+			return s.eachRow(op.Out, func(_ *worker, r int) { op.Apply(row(op.Out, r), row(op.X, r), residual.Row(r)) })
+		}
 		out, x, gain := &s.tensors[op.Out], &s.tensors[op.X], paddedCopy(op.Gain)
 		return s.eachRow(op.Out, func(_ *worker, r int) { s.norm(wholeRow(out, r), wholeRow(x, r), gain, x.Width, op.Epsilon) })
 	case *ref.Gate:
 		out, x := &s.tensors[op.Out], &s.tensors[op.X]
-		up, residual := s.orConstant(op.Up, 1, x.Width), s.orConstant(op.Residual, 0, x.Width)
+		up, residual := s.orConstant(op.Up, op.Factor, x.Width), s.orConstant(op.Residual, 0, x.Width)
 		return s.eachRow(op.Out, func(_ *worker, r int) {
+			if op.Activation != ref.SiLU {
+				op.Apply(out.Row(r), x.Row(r), up.Row(r), residual.Row(r))
+				return
+			}
 			s.kernels.Gate(wholeRow(out, r), wholeRow(x, r), wholeRow(up, r), wholeRow(residual, r))
 		})
 	}

@@ -143,7 +143,7 @@ func states() *Case {
 	const rows, width = 5, 70
 	p, store := &ref.Program{MaxRows: rows, MaxGathered: rows}, &ref.Store{Slots: rows, Width: width}
 	x, recalled := p.Input(ref.Shape{Width: width}), p.Recall(store)
-	gated := p.Gate(x, ref.None, recalled)
+	gated := p.Gate(ref.SiLU, x, ref.None, recalled)
 	p.Keep(gated, store)
 	p.Gather(p.Join(gated, recalled))
 	batch := ref.Batch{Inputs: []ref.Values{noise(rows, width)}}

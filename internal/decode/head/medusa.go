@@ -28,7 +28,7 @@ func (m *Medusa) Heads() int { return len(m.heads) }
 // Forward records head k, from a kept state to logits.
 func (m *Medusa) Forward(p *ref.Program, k int, x ref.Tensor) ref.Tensor {
 	for _, block := range m.heads[k].blocks {
-		x = p.Gate(p.Multiply(x, block)[0], ref.None, x)
+		x = p.Gate(ref.SiLU, p.Multiply(x, block)[0], ref.None, x)
 	}
 	return p.Multiply(p.Gather(x), model.Linear{Matrix: m.heads[k].output})[0]
 }
