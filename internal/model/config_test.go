@@ -85,17 +85,42 @@ func TestYaRNLengthensTheContext(t *testing.T) {
 	require.Equal(t, 4096, c.Context)
 }
 
-func TestMinistralsContextEndsWhereItsQueriesWouldGrow(t *testing.T) {
+func TestMinistralsQueriesGrowBeyondItsOriginalContext(t *testing.T) {
 	m := small("mistral3", quant.F16, true)
 	for _, path := range []string{
 		writeFolder(t, m, object{"rope_parameters": object{"rope_type": "yarn", "original_max_position_embeddings": 128, "llama_4_scaling_beta": 0.1}}, unchanged, 1),
 		writeGGUF(t, m, object{"mistral3.rope.scaling.original_context_length": uint32(128), "mistral3.attention.temperature_scale": float32(0.1)}, unchanged),
 	} {
 		f := open(t, path, "")
-		require.Equal(t, 128, f.Context)
-		require.Len(t, f.Notes, 1)
-		require.Contains(t, f.Notes[0], "128 tokens, not the model's 2048")
+		require.Equal(t, 2048, f.Context)
+		require.Equal(t, model.QueryScale{Growth: 0.1, Period: 128}, f.QueryScale)
 	}
+}
+
+func TestWhichLayersHaveTheWindow(t *testing.T) {
+	windows := func(path string) (all []int) {
+		for _, state := range open(t, path, "").States() {
+			all = append(all, state.Window)
+		}
+		return all
+	}
+	for _, c := range []struct {
+		architecture string
+		keys         object
+		want         []int
+	}{
+		{"llama", object{"model_type": "mistral", "sliding_window": 128}, []int{128, 128}},
+		{"llama", object{"model_type": "mistral", "sliding_window": 2048}, []int{0, 0}},
+		{"phi3", object{"sliding_window": 2047}, []int{2047, 2047}},
+		{"qwen2", object{"sliding_window": 64, "use_sliding_window": true, "max_window_layers": 1}, []int{0, 64}},
+		{"qwen2", object{"sliding_window": 64, "use_sliding_window": true}, []int{0, 0}},
+		{"qwen3", object{"sliding_window": 64, "layer_types": []string{"sliding_attention", "full_attention"}}, []int{64, 0}},
+		{"smollm3", object{"sliding_window": 32, "use_sliding_window": true, "no_rope_layers": []int{0, 1}}, []int{32, 0}},
+	} {
+		require.Equal(t, c.want, windows(writeFolder(t, small(c.architecture, quant.F16, true), c.keys, unchanged, 1)), c.keys)
+	}
+	key := object{"phi3.attention.sliding_window": uint32(100)}
+	require.Equal(t, []int{100, 100}, windows(writeGGUF(t, small("phi3", quant.F16, true), key, unchanged)))
 }
 
 func TestSmolLM3GoesWithoutRopeInEveryFourthLayer(t *testing.T) {

@@ -125,7 +125,6 @@ func TestUnknownThings(t *testing.T) {
 		"rope_factors_short.weight is missing": {"llama.rope.scaling.type": "longrope"},
 		"partial rotary":                       {"llama.rope.dimension_count": uint32(8)},
 		"mixture-of-experts":                   {"llama.expert_count": uint32(8)},
-		"sliding-window":                       {"llama.attention.sliding_window": uint32(128)},
 		"value heads of 8":                     {"llama.attention.value_length": uint32(8)},
 		"embedding model":                      {"llama.attention.causal": false},
 		"head_count_kv is []":                  {"llama.attention.head_count_kv": []int32{2, 1}},
@@ -140,8 +139,6 @@ func TestUnknownThings(t *testing.T) {
 		"quantization_config (fp8)":      {"model_type": "mistral3", "text_config": object{"model_type": "ministral3"}, "quantization_config": object{"quant_method": "fp8"}},
 		"is_causal":                      {"is_causal": false},
 		"per_layer_config":               {"per_layer_config": object{"1": object{"head_dim": 8}}},
-		"sliding_window 2047":            {"model_type": "phi3", "sliding_window": 2047},
-		"sliding_window 32":              {"model_type": "smollm3", "sliding_window": 32, "use_sliding_window": true, "max_window_layers": 28},
 		"no model_type":                  {"model_type": nil},
 		`RoPE scaling "dynamic"`:         {"rope_scaling": object{"type": "dynamic", "factor": 2}},
 		`"llama_4_scaling_beta" of yarn`: {"rope_parameters": object{"rope_type": "yarn", "llama_4_scaling_beta": 0.1}},
@@ -150,13 +147,14 @@ func TestUnknownThings(t *testing.T) {
 		`activation "gelu"`:              {"hidden_act": "gelu"},
 		"mixture-of-experts":             {"num_local_experts": 8},
 		"quantization_config (awq)":      {"quantization_config": object{"quant_method": "awq"}},
-		"sliding_window 128":             {"model_type": "mistral", "sliding_window": 128},
-		"sliding_window 64":              {"model_type": "qwen2", "sliding_window": 64, "use_sliding_window": true, "max_window_layers": 1},
+		"sliding_window 128":             {"sliding_window": 128},
+		"layer_types has 1 entries":      {"model_type": "mistral", "sliding_window": 128, "layer_types": []string{"sliding_attention"}},
 		`"linear_attention"`:             {"layer_types": []string{"full_attention", "linear_attention"}},
 	} {
 		requireRefusal(t, writeFolder(t, m, changes, unchanged, 1), "config.json", says)
 	}
 
+	requireRefusal(t, writeGGUF(t, small("qwen2", quant.F16, false), object{"qwen2.attention.sliding_window": uint32(128)}, unchanged), "sliding-window")
 	requireRefusal(t, writeGGUF(t, m, nil, with("blk.0.ffn_up.weight", "IQ4_NL", 0, m.FeedForward, m.Width)), "type IQ4_NL")
 	requireRefusal(t, writeFolder(t, m, nil, with("lm_head.weight", "F8_E4M3", 0, m.Vocabulary, m.Width), 1), "type F8_E4M3")
 	requireRefusal(t, writeGGUF(t, m, nil, with("blk.0.attn_sinks.weight", "F32", 0, m.Heads)), "blk.0.attn_sinks.weight")

@@ -29,7 +29,7 @@ func (s *pass) rotate(op *ref.Rotate) func() {
 	whole := dim == padded(dim)
 	turn := func(out, head, gain, turns []float32) {
 		if !whole {
-			ref.RotateHead(out, head, gain, op.Epsilon, turns)
+			ref.RotateHead(out, head, gain[:min(len(gain), dim)], op.Epsilon, turns)
 			return
 		}
 		if gain != nil {
