@@ -81,7 +81,7 @@ func (p *plan) describeRole(text *strings.Builder, r *role, whole []*ref.Program
 	}
 	holds = append(holds, "weights "+ref.Size(f.Weights), "scratch "+ref.Size(f.Scratch))
 	if caches := ref.Caches(parts); len(caches) > 0 {
-		holds = append(holds, fmt.Sprintf("cache %s for %d tokens", ref.Size(f.Cache), caches[0].Pages*ref.PageSize))
+		holds = append(holds, fmt.Sprintf("cache %s for %s", ref.Size(f.Cache), caches[0].Capacity()))
 		if first := single.StartingPages(caches[0]); at != onCPU && first < caches[0].Pages {
 			holds = append(holds, fmt.Sprintf("taken as needed beyond the first %d", first*ref.PageSize))
 		}

@@ -101,6 +101,15 @@ func (c *Cache) Bytes() (bytes int64) {
 	return bytes
 }
 
+// Capacity spells for a person how much the cache holds.
+func (c *Cache) Capacity() string {
+	text := fmt.Sprintf("%d tokens", c.Pages*PageSize)
+	if c.Pools() > WindowPool && len(c.Held(WindowPool)) > 0 {
+		text += fmt.Sprintf(" (%d in the layers with a window)", c.PagesIn(WindowPool)*PageSize)
+	}
+	return text
+}
+
 // check refuses a batch that leaves one of the cache's pools.
 func (c *Cache) check(b *Batch) error {
 	for _, move := range b.Moves {

@@ -82,7 +82,7 @@ func (w Workload) Describe(device string) string {
 	line := func(role string, programs []*Program, f Footprint) {
 		fmt.Fprintf(&text, "%s on %s: weights %s, scratch %s", role, device, Size(f.Weights), Size(f.Scratch))
 		for _, cache := range Caches(programs) {
-			fmt.Fprintf(&text, ", cache up to %s for %d tokens", Size(cache.Bytes()), cache.Pages*PageSize)
+			fmt.Fprintf(&text, ", cache up to %s for %s", Size(cache.Bytes()), cache.Capacity())
 		}
 		text.WriteByte('\n')
 	}

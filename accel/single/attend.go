@@ -19,23 +19,10 @@ const (
 	loadsAhead = 8
 )
 
-func (r *recorder) rotation(s *step, b *slab, h heads) gpu.Rotate {
-	c, op := r.cache, s.op.(*ref.Rotate)
-	return gpu.Rotate{
-		Scratch: b.scratch.whole(), Gains: b.orScratch(s.vectors), Keys: h.keys.whole(), Values: h.values.whole(),
-		Threads: kernel.GroupSize, NormAhead: r.ahead(c.HeadDim),
-		CellWords: c.cellWords, Slots: c.slots, HeadDim: c.HeadDim, KVHeads: c.KVHeads, Ratio: r.Shapes[op.Query].Width / c.HeadDim / c.KVHeads,
-		FirstHead: h.firstHead, Heads: h.heads, Plane: h.plane, Records: b.records, Turns: b.turns + s.index*b.rows*c.HeadDim,
-		Rotated: r.at(op.Out), RawQuery: r.at(op.Query), Key: r.at(op.Key), Value: r.at(op.Value),
-		QueryGain: s.offsets[0], KeyGain: s.offsets[1], QueryScale: bitsOf(ref.QueryScale(op.Scale, c.HeadDim, 0)),
-		Epsilon: bitsOf(op.Epsilon), Inverse: bitsOf(ref.Reciprocal(float32(c.HeadDim))),
-	}
-}
-
 // rotatesInAttend holds for a lone row, which reads no cell that another writes,
 // while its work-groups are too few for turning each query again to cost time.
 func (r *recorder) rotatesInAttend(op *ref.Attend) bool {
-	groups := r.Shapes[op.Out].Width / r.cache.HeadDim * r.outline.spans
+	groups := r.Shapes[op.Out].Width / r.cache.Layers[op.Layer].HeadDim * r.reach(op, 1, 1)
 	return r.outline.rows == 1 && groups < plentyOfGroups && r.kind != driver.Software
 }
 
@@ -45,20 +32,33 @@ func rotating(a gpu.Attend, r gpu.Rotate) gpu.RotateAttend {
 		Threads: a.Threads, NativeHalves: a.NativeHalves, Members: a.Members, TileRows: a.TileRows, Dims: a.Dims, PartSpans: a.PartSpans, Ahead: a.Ahead,
 		CellWords: a.CellWords, Slots: a.Slots, HeadDim: a.HeadDim, KVHeads: a.KVHeads, Ratio: a.Ratio, FirstHead: a.FirstHead, Heads: a.Heads, Plane: a.Plane,
 		Records: a.Records, Partials: a.Partials, Parts: a.Parts, Rows: a.Rows,
+		Windowed: a.Windowed, Window: a.Window, Capped: a.Capped, Cap: a.Cap, CapRate: a.CapRate,
 		NormAhead: r.NormAhead, Epsilon: r.Epsilon, Inverse: r.Inverse, Turns: r.Turns, Rotated: r.Rotated, RawQuery: r.RawQuery, Key: r.Key, Value: r.Value,
-		QueryGain: r.QueryGain, KeyGain: r.KeyGain, QueryScale: r.QueryScale,
+		QueryGain: r.QueryGain, KeyGain: r.KeyGain, ValueGain: r.ValueGain, NormsValues: r.NormsValues,
 	}
+}
+
+// reach is the most parts, of so many spans, that a run of the batch's rows attends to.
+func (r *recorder) reach(op *ref.Attend, partSpans, rows int) int {
+	return r.parts(op, r.outline.spans*ref.AttentionSpan, partSpans*ref.AttentionSpan, rows)
 }
 
 // attention chooses how Attend is compiled. Queries share a read of the cache
 // as far as that leaves work-groups enough, and local memory allows.
-func (r *recorder) attention(rows, queryHeads, room int) gpu.Attend {
-	c, spans := r.cache, r.outline.spans
+func (r *recorder) attention(op *ref.Attend, rows, room int) gpu.Attend {
+	c, spans := r.cache.Layers[op.Layer], r.reach(op, 1, 1)
+	queryHeads := r.Shapes[op.Out].Width / c.HeadDim
 	k := gpu.Attend{
 		Threads: kernel.GroupSize, NativeHalves: r.device.nativeHalves(), Ratio: queryHeads / c.KVHeads,
-		Members: 1, TileRows: 1, PartSpans: kernel.GroupSpans, Dims: kernel.MaxHeadDim, Ahead: 1,
+		Members: 1, TileRows: 1, PartSpans: kernel.GroupSpans, Dims: kernel.MaxHeadDim, Ahead: 1, Window: kernel.None,
 	}
-	if spans <= mostSpanParts && rows*spans <= room {
+	if c.Window > 0 {
+		k.Windowed, k.Window = 1, c.Window
+	}
+	if limit := ref.BinaryCap(op.Cap); limit != 0 {
+		k.Capped, k.Cap, k.CapRate = 1, bitsOf(limit), bitsOf(ref.CapRate(limit))
+	}
+	if spans <= mostSpanParts && rows*r.reach(op, 1, promptTile) <= room {
 		k.PartSpans = 1
 	}
 	if r.kind == driver.Software {
@@ -71,7 +71,7 @@ func (r *recorder) attention(rows, queryHeads, room int) gpu.Attend {
 		wider.Members, wider.TileRows = members, tileRows
 		return 4*wider.Launch(1).Variant.LocalWords <= min(r.layout.limits.LocalMemory, 32<<10)
 	}
-	if rows*queryHeads*over(spans, k.PartSpans) >= plentyOfGroups {
+	if rows*queryHeads*r.reach(op, k.PartSpans, 1) >= plentyOfGroups {
 		for members := 2; members <= mostMembers; members++ {
 			if k.Ratio%members == 0 && fits(members, 1) {
 				k.Members = members
@@ -89,11 +89,11 @@ func (r *recorder) attention(rows, queryHeads, room int) gpu.Attend {
 
 // attend takes as many rows at a time as the room for partial results allows.
 func (r *recorder) attend(step int, b *slab, op *ref.Attend) {
-	s, c, width, spans := &r.steps[step], r.cache, r.Shapes[op.Out].Width, r.outline.spans
-	room := r.scratch.partialWords / r.partWords(op)
-	k := r.attention(b.rows, width/c.HeadDim, room)
-	k.Scratch, k.CellWords, k.Slots, k.HeadDim, k.KVHeads = b.scratch.whole(), c.cellWords, c.slots, c.HeadDim, c.KVHeads
-	k.Query, k.Records, k.Partials, k.Parts = r.at(op.Query), b.records, r.scratch.partials, over(spans, k.PartSpans)
+	s, c, width, spans := &r.steps[step], r.cache.Layers[op.Layer], r.Shapes[op.Out].Width, r.reach(op, 1, 1)
+	pool, room := r.cache.PoolOf(op.Layer), r.scratch.partialWords/r.partWords(op)
+	k := r.attention(op, b.rows, room)
+	k.Scratch, k.CellWords, k.Slots, k.HeadDim, k.KVHeads = b.scratch.whole(), kernel.CellWords(c.HeadDim), r.cache.pools[pool].slots, c.HeadDim, c.KVHeads
+	k.Query, k.Records, k.Partials, k.Parts = r.at(op.Query), b.recordsIn(pool), r.scratch.partials, r.reach(op, k.PartSpans, k.TileRows)
 	batch := kernel.GroupSpans
 	switch {
 	case r.kind == driver.Software:
@@ -104,7 +104,7 @@ func (r *recorder) attend(step int, b *slab, op *ref.Attend) {
 	}
 	for k.FirstRow = 0; k.FirstRow < b.rows; k.FirstRow += k.Rows {
 		k.Rows = min(room/k.Parts, b.rows-k.FirstRow)
-		for _, h := range c.layer(op.Layer) {
+		for _, h := range r.cache.layers[op.Layer] {
 			k.Keys, k.Values, k.FirstHead, k.Heads, k.Plane = h.keys.whole(), h.values.whole(), h.firstHead, h.heads, h.plane
 			elements := k.Rows * h.heads * spans * ref.AttentionSpan * 2 * c.HeadDim
 			launch := k.Launch
@@ -117,7 +117,7 @@ func (r *recorder) attend(step int, b *slab, op *ref.Attend) {
 		r.launch(gpu.Merge{
 			Threads: r.threads(groups), Batch: batch,
 			Scratch: k.Scratch, Width: width, FirstRow: k.FirstRow, Out: r.at(op.Out), Operands: r.operands(s),
-			Records: k.Records, Partials: k.Partials, Parts: k.Parts, PartSpans: k.PartSpans, HeadDim: c.HeadDim,
+			Records: k.Records, Partials: k.Partials, Parts: k.Parts, PartSpans: k.PartSpans, Window: k.Window, HeadDim: c.HeadDim,
 		}.Launch(groups), cost{bytes: 4 * k.Rows * (k.Parts*r.partWords(op) + width)})
 	}
 }

@@ -24,20 +24,22 @@ type sizes struct {
 
 	straight bool // the rows are a prompt: one run of a sequence, in no tree
 
-	striped, best, edits, timed bool
+	striped, best, timed bool
+	edits                [ref.MaxPools]bool
 }
 
 // header says where things lie in what a slab uploads, after the bits of the
 // wanted tiles. It is copied to the start of the scratch. The inputs follow it.
+// The rows have their records once for each of the cache's pools.
 type header struct{ records, turns, tables, words int }
 
 func (p *program) layHeader(rows, tableWords int) (h header) {
 	h.records = p.wantedWords
 	h.turns = h.records + rows*kernel.RowWords
-	h.tables = h.turns
-	for _, rope := range p.ropes {
-		h.tables += rows * 2 * len(rope)
+	if p.cache != nil {
+		h.turns = h.records + len(p.cache.pools)*rows*kernel.RowWords
 	}
+	h.tables = h.turns + rows*p.turnWords()
 	h.words = h.tables + tableWords
 	return h
 }
@@ -49,6 +51,8 @@ type slab struct {
 	firstRow, rows          int
 	firstGathered, gathered int
 }
+
+func (b *slab) recordsIn(pool ref.Pool) int { return b.records + int(pool)*b.rows*kernel.RowWords }
 
 func (b *slab) count(shape ref.Shape) int {
 	if shape.Gathered {
@@ -97,17 +101,19 @@ func (p *program) outlineOf(b *ref.Batch) (o outline, err error) {
 		words := 0
 		for i, row := range rows {
 			o.spans = max(o.spans, int(row.Position)/ref.AttentionSpan+1)
-			if words += len(row.Path); i == 0 || row.Sequence != rows[i-1].Sequence {
-				words += len(b.Sequences[row.Sequence])
+			for pool := range p.cache.Pools() {
+				if words += len(row.Path); i == 0 || row.Sequence != rows[i-1].Sequence {
+					words += len(b.Tables(pool)[row.Sequence])
+				}
 			}
 		}
-		if words > room || o.spans*ref.AttentionSpan > p.cache.slots {
+		if words > room || o.spans*ref.AttentionSpan > p.cache.slots() {
 			return o, fmt.Errorf("a batch's sequences and paths are longer than was planned for a cache of %d pages", p.cache.Pages)
 		}
 		o.tableWords = max(o.tableWords, min(coarse(max(words, longestPath)), room))
 	}
 	if room > 0 {
-		o.spans = min(coarse(o.spans), p.cache.slots/ref.AttentionSpan)
+		o.spans = min(coarse(o.spans), p.cache.slots()/ref.AttentionSpan)
 	}
 	return o, nil
 }
@@ -130,13 +136,16 @@ func (m *Machine) image(p *program, batch *ref.Batch, b *slab) ([]uint32, error)
 	markStripes(image[:b.records], batch.Stripes)
 	writeRecords(image, batch, b)
 	if b.tables < b.words {
-		writeTables(image, batch, b)
+		end := b.tables
+		for pool := range p.cache.Pools() {
+			end = writeTables(image, end, pool, batch, b)
+		}
 	}
 	turns := floatsOf(image[b.turns:])
-	for _, rope := range p.ropes {
+	for i := range p.ropes {
 		for _, row := range rows {
-			rope.Turns(turns, row.Position)
-			turns = turns[2*len(rope):]
+			p.ropes[i].write(turns, row.Position)
+			turns = turns[p.ropes[i].words():]
 		}
 	}
 
@@ -188,9 +197,10 @@ func writeRecords(image []uint32, batch *ref.Batch, b *slab) {
 	}
 }
 
-// writeTables tells attention where each row finds its positions.
-func writeTables(image []uint32, batch *ref.Batch, b *slab) {
-	end, pages := b.tables, 0
+// writeTables tells attention where each row finds its positions in a pool.
+// It writes the tables from end, and returns where they end.
+func writeTables(image []uint32, end int, pool ref.Pool, batch *ref.Batch, b *slab) int {
+	pages := 0
 	add := func(table []int32) (at uint32) {
 		for i, entry := range table {
 			image[end+i] = uint32(entry)
@@ -200,12 +210,13 @@ func writeTables(image []uint32, batch *ref.Batch, b *slab) {
 	}
 	rows := batch.Rows[b.firstRow:][:b.rows]
 	for i := range rows {
-		row, record := &rows[i], image[b.records+i*kernel.RowWords:]
+		row, record := &rows[i], image[b.recordsIn(pool)+i*kernel.RowWords:]
 		if i == 0 || row.Sequence != rows[i-1].Sequence {
-			pages = int(add(batch.Sequences[row.Sequence]))
+			pages = int(add(batch.Tables(pool)[row.Sequence]))
 		}
 		record[kernel.RowCount], record[kernel.RowStraight] = uint32(row.Position)+1, uint32(row.Straight())
 		record[kernel.RowPages], record[kernel.RowPath] = uint32(pages), add(row.Path)
-		record[kernel.RowSlot] = uint32(batch.Slot(ref.FullPool, row, int(row.Position)))
+		record[kernel.RowSlot] = uint32(batch.Slot(pool, row, int(row.Position)))
 	}
+	return end
 }

@@ -15,30 +15,45 @@ func StartingPages(c *ref.Cache) int { return max(min(max(c.MinPages, firstPages
 
 // startSmall cuts a cache that has been laid out, and not yet allocated, to its starting size.
 func (c *cache) startSmall() {
-	c.slots = StartingPages(&c.Cache) * ref.PageSize
-	for _, s := range c.shards {
-		s.keys.words, s.values.words = s.count*c.slots*c.cellWords, s.count*c.slots*c.cellWords
+	small := c.Cache
+	small.Pages = StartingPages(&c.Cache)
+	for _, p := range c.pools {
+		p.slots = small.PagesIn(p.Pool) * ref.PageSize
+		for _, s := range p.shards {
+			s.resize(p.slots)
+		}
 	}
 }
 
-// pagesOf is the size of the smallest cache that has every page of a batch.
-func pagesOf(b *ref.Batch) int {
+// pagesOf is the size of the smallest pool that has every page of a batch.
+func (p *pool) pagesOf(b *ref.Batch) int {
 	last := int32(0)
-	for _, pages := range b.Sequences {
+	for _, pages := range b.Tables(p.Pool) {
 		if len(pages) > 0 {
 			last = max(last, slices.Max(pages))
 		}
 	}
 	for _, move := range b.Moves {
-		last = max(last, move.From/ref.PageSize, move.To/ref.PageSize)
+		if move.Pool == p.Pool {
+			last = max(last, move.From/ref.PageSize, move.To/ref.PageSize)
+		}
 	}
 	return int(last) + 1
 }
 
-// growCache makes room for a batch. A cache grows by at least half, so that
-// little is copied in all.
+// growCache makes room for a batch.
 func (m *Machine) growCache(c *cache, b *ref.Batch) error {
-	if c == nil || pagesOf(b)*ref.PageSize <= c.slots {
+	for i := 0; c != nil && i < len(c.pools); i++ {
+		if err := m.growPool(c, c.pools[i], c.pools[i].pagesOf(b)); err != nil {
+			return m.failed(err)
+		}
+	}
+	return nil
+}
+
+// growPool grows a pool by at least half, so that little is copied in all.
+func (m *Machine) growPool(c *cache, pool *pool, pages int) error {
+	if pages*ref.PageSize <= pool.slots {
 		return nil
 	}
 	for _, p := range m.layout.programs {
@@ -49,17 +64,17 @@ func (m *Machine) growCache(c *cache, b *ref.Batch) error {
 			p.recordings = nil
 		}
 	}
-	slots := min(max(pagesOf(b), c.slots/ref.PageSize*3/2), c.Pages) * ref.PageSize
+	slots := min(max(pages, pool.slots/ref.PageSize*3/2), c.PagesIn(pool.Pool)) * ref.PageSize
 	var held []byte
-	for _, s := range c.shards {
+	for _, s := range pool.shards {
 		for _, planes := range []*buffer{s.keys, s.values} {
 			held = resized(held, 4*planes.words)
-			if err := m.widen(planes, s.count, slots*c.cellWords, held); err != nil {
-				return m.failed(err)
+			if err := m.widen(planes, s.count, slots*s.cellWords, held); err != nil {
+				return err
 			}
 		}
 	}
-	c.slots = slots
+	pool.slots = slots
 	return nil
 }
 

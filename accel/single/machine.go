@@ -131,8 +131,8 @@ func (m *Machine) run(p *program, batch *ref.Batch, outputs []ref.Values) error 
 			return err
 		}
 	}
-	if p.cache != nil {
-		if o.edits, err = m.uploadEdits(p, batch); err != nil {
+	for i := 0; p.cache != nil && i < len(p.cache.pools); i++ {
+		if o.edits[i], err = m.uploadEdits(p, p.cache.pools[i], batch); err != nil {
 			return err
 		}
 	}
@@ -143,19 +143,21 @@ func (m *Machine) run(p *program, batch *ref.Batch, outputs []ref.Values) error 
 	return m.failed(m.readBack(p, batch, outputs))
 }
 
-// uploadEdits readies the batch's edits of the cache, if it has any, to start
+// uploadEdits readies the batch's edits of a pool, if it has any, to start
 // the pass. Those that exceed one list are made now.
-func (m *Machine) uploadEdits(p *program, batch *ref.Batch) (some bool, err error) {
-	m.edits = p.cache.appendEdits(append(m.edits[:0], 0), batch)
+func (m *Machine) uploadEdits(p *program, pool *pool, batch *ref.Batch) (some bool, err error) {
+	m.edits = pool.appendEdits(append(m.edits[:0], 0), batch)
 	for list := m.edits; len(list) > 1; {
 		if some {
-			if err := m.failed(m.replay(p, outline{sizes: sizes{edits: true}})); err != nil {
+			var o outline
+			o.edits[pool.Pool] = true
+			if err := m.failed(m.replay(p, o)); err != nil {
 				return false, err
 			}
 		}
 		count := min(len(list)/2, kernel.MaxEdits)
 		list[0] = uint32(count)
-		if err := m.write(p.cache.editsUpload, 0, bytesOf(list[:1+2*count])); err != nil {
+		if err := m.write(pool.editsUpload, 0, bytesOf(list[:1+2*count])); err != nil {
 			return false, err
 		}
 		some, list = true, list[2*count:] // the next count takes the place of the last slot

@@ -11,8 +11,10 @@ import (
 
 // pass records the program's ops for a batch of the recorder's outline.
 func (r *recorder) pass() {
-	if r.outline.edits {
-		r.editCache(r.cache)
+	for pool, edited := range r.outline.edits {
+		if edited {
+			r.editCache(r.cache.pools[pool])
+		}
 	}
 	slabs := r.layout.slabs(r.program, r.outline)
 	r.uploaded = map[*buffer]int{}
@@ -134,10 +136,7 @@ func (r *recorder) step(step int, b *slab) {
 			r.launch(r.product(b, op.X, &s.jobs[i], r.tiling(&s.jobs[i], b.count(r.Shapes[op.X]))))
 		}
 	case *ref.Rotate:
-		for _, h := range r.cache.layer(op.Layer) {
-			k := r.rotation(s, b, h)
-			r.launch(k.Launch(b.rows*h.heads*(k.Ratio+1)), cost{bytes: b.rows * h.heads * k.HeadDim * (8*k.Ratio + 12)})
-		}
+		r.rotate(s, b, op)
 	case *ref.Attend:
 		r.attend(step, b, op)
 	default:

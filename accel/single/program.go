@@ -7,7 +7,6 @@ import (
 
 	"github.com/lockstep/lockstep/accel/driver"
 	"github.com/lockstep/lockstep/accel/kernel"
-	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/ref"
 )
 
@@ -32,7 +31,7 @@ type program struct {
 	outputs    [][]piece              // by Output op, cut by columns
 	direct     map[ref.Tensor][]piece // outputs that Multiply writes itself
 	candidates *buffer                // for the rows whose best values are sought; nil if the program gives them whole
-	ropes      []ref.Frequencies
+	ropes      []rotary
 
 	wantedWords int // of the bits that say which tiles of the direct outputs are wanted
 	rowWork     int // multiply-adds of one row with the matrices
@@ -142,12 +141,8 @@ func (l *layout) addOutputs(p *program) error {
 }
 
 func (l *layout) addSteps(p *program) error {
-	var ropes []model.Rope
 	outputs := 0
 	for _, op := range p.Ops {
-		if lacks(op) {
-			return fmt.Errorf("no GPU kernel runs this form of %T; use --device cpu", op)
-		}
 		s := step{op: op}
 		if p.lacks(op) {
 			return fmt.Errorf("no GPU kernel runs this form of the op %T; use --device cpu", op)
@@ -156,12 +151,8 @@ func (l *layout) addSteps(p *program) error {
 		case *ref.Norm:
 			s.vectors, _ = l.addVectors(op.Gain)
 		case *ref.Rotate:
-			s.vectors, s.offsets = l.addVectors(op.QueryNorm, op.KeyNorm)
-			s.index = slices.IndexFunc(ropes, op.Rope.Equal)
-			if s.index < 0 {
-				s.index, ropes = len(ropes), append(ropes, op.Rope)
-				p.ropes = append(p.ropes, ref.NewFrequencies(op.Rope, p.cache.HeadDim))
-			}
+			s.vectors, s.offsets = l.addVectors(op.QueryNorm, op.KeyNorm, op.ValueNorm)
+			s.index = p.addRotary(op)
 		case *ref.Multiply:
 			if err := l.addMatrices(op); err != nil {
 				return err
@@ -221,7 +212,7 @@ func (p *program) tableWords(rows int) int {
 	if len(p.ropes) == 0 && !slices.ContainsFunc(p.Ops, is[*ref.Attend]) {
 		return 0
 	}
-	return rows * (p.cache.Pages + min(max(longestPath, p.MaxRows), p.cache.slots))
+	return rows * len(p.cache.pools) * (p.cache.Pages + min(max(longestPath, p.MaxRows), p.cache.slots()))
 }
 
 func is[T ref.Op](op ref.Op) bool {
@@ -249,8 +240,8 @@ func (p *program) layScratch(rows, spare int) (s scratch) {
 				operands[form] = max(operands[form], form.Words(capacity(shape), shape.Width))
 			}
 		case *ref.Attend:
-			least = max(least, p.partWords(op)*over(p.cache.slots, ref.AttentionGroup))
-			most = max(most, p.partWords(op)*rows*over(p.cache.slots, ref.AttentionSpan))
+			least = max(least, p.partWords(op)*p.parts(op, p.cache.slots(), ref.AttentionGroup, promptTile))
+			most = max(most, p.partWords(op)*rows*p.parts(op, p.cache.slots(), ref.AttentionSpan, promptTile))
 		}
 	}
 	for _, shape := range p.shapes {
@@ -267,15 +258,14 @@ func (p *program) layScratch(rows, spare int) (s scratch) {
 
 // partWords is the size of one row's partial results for one part of the positions.
 func (p *program) partWords(op *ref.Attend) int {
-	return p.Shapes[op.Out].Width / p.cache.HeadDim * (kernel.PartialMixed + p.cache.HeadDim)
+	dim := p.cache.Layers[op.Layer].HeadDim
+	return p.Shapes[op.Out].Width / dim * (kernel.PartialMixed + dim)
 }
 
-func lacks(op ref.Op) bool {
-	switch op := op.(type) {
-	case *ref.Rotate:
-		return op.ValueNorm != nil || op.Scale.Growth != 0
-	case *ref.Attend:
-		return op.Cap != 0
+// parts is the most stretches of a size, among so many positions, that a run of rows reaches.
+func (p *program) parts(op *ref.Attend, positions, size, rows int) int {
+	if window := p.cache.Layers[op.Layer].Window; window > 0 {
+		return min(over(positions, size), over(window+rows-2, size)+1)
 	}
-	return false
+	return over(positions, size)
 }

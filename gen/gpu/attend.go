@@ -21,7 +21,11 @@ type attender struct {
 	dim, dims, plane, ahead ir.Int
 
 	queries, partSpans ir.Int
-	first, spans       ir.Int // of the part
+	first, size        ir.Int // the part's positions, less any whole spans before the window
+	spans              ir.Int // of those, the ones that some query reaches
+
+	capped            ir.Bool
+	scoreCap, capRate ir.Float
 
 	// By query, and then as their names say.
 	query   ir.Array[ir.Float] // by dimension, padded with zeros
@@ -29,8 +33,8 @@ type attender struct {
 	eighths ir.Array[ir.Float] // eight for each span, half folded
 	peaks   ir.Array[ir.Int]   // by span
 
-	counts ir.Array[ir.Int] // by query, how many of the part's positions it sees
-	cells  ir.Array[ir.Int] // by position, its slot
+	skips, counts ir.Array[ir.Int] // by query, where the positions that it sees start and end
+	cells         ir.Array[ir.Int] // by position, its slot
 }
 
 func attend() *ir.Kernel {
@@ -48,18 +52,17 @@ func rotateAttend() *ir.Kernel {
 		"Each that sees the row's own position first writes its cell, all with the same bits.")
 	return newAttend(k, k.Shares, func(a *attender, w share) {
 		r, row := rotateParams(k, a.scratch, a.cache, w.heads), ir.I(0)
-		k.If(w.field(row, kernel.RowCount).Plus(-1).Sub(a.first).Less(a.partSpans.Times(span)), func() {
-			slot := w.field(row, kernel.RowSlot)
-			r.turn(row, r.keys.Add(r.kv(row, w.head).Mul(a.dim)), r.keyGain, func(word ir.Int, key [2]ir.Float) { r.store(row, w.head, slot, word, key) })
+		k.If(given(r.keys).And(w.field(row, kernel.RowCount).Plus(-1).Sub(a.first).Less(a.size)), func() {
+			r.turn(row, r.keys.Add(r.kv(row, w.head).Mul(a.dim)), r.keyGain, r.storer(row, w.head, w.field(row, kernel.RowSlot)))
 			k.BufferBarrier()
 		})
 		a.eachQuery(func(q ir.Int) {
 			at := w.number(q).Mul(a.dim)
 			r.turn(row, r.queries.Add(at), r.queryGain, func(word ir.Int, two [2]ir.Float) {
 				for j, v := range two {
-					i, element := word.Times(2).Plus(j), r.scaled(v)
+					i, element := word.Times(2).Plus(j), r.scaled(row, v)
 					a.setQuery(q, i, element.AsFloat())
-					k.If(a.first.Equal(ir.I(0)), func() { a.scratch.Set(r.out.Add(at).Add(i), element) })
+					k.If(w.part.Equal(ir.I(0)), func() { a.scratch.Set(r.out.Add(at).Add(i), element) })
 				}
 			})
 		})
@@ -68,10 +71,10 @@ func rotateAttend() *ir.Kernel {
 
 // share is what falls to a work-group.
 type share struct {
-	heads  heads
-	head   ir.Int
-	number func(q ir.Int) ir.Int            // of a query, over all the rows
-	field  func(q ir.Int, field int) ir.Int // of its row's record
+	heads      heads
+	head, part ir.Int
+	number     func(q ir.Int) ir.Int            // of a query, over all the rows
+	field      func(q ir.Int, field int) ir.Int // of its row's record
 }
 
 func newAttend(k *ir.Kernel, declareCache func(name, doc string) ir.Buffer, loadQueries func(*attender, share)) *ir.Kernel {
@@ -81,6 +84,9 @@ func newAttend(k *ir.Kernel, declareCache func(name, doc string) ir.Buffer, load
 	a.dims = k.Special("Dims", "room for a query: a multiple of 8·Ahead")
 	a.partSpans, a.ahead = k.Special("PartSpans", "1 or GroupSpans"), k.Special("Ahead", "wide loads that a thread keeps in flight; at most 16, and a power of two")
 	h, p := headParams(k), partialParams(k)
+	windowed := k.Special("Windowed", "0 if Window is None").Equal(ir.I(1))
+	a.capped = k.Special("Capped", "1 if scores go through a soft cap").Equal(ir.I(1))
+	a.scoreCap, a.capRate = k.Param("Cap", "as bits").AsFloat(), k.Param("CapRate", "as bits").AsFloat()
 	firstRow, rows := k.Param("FirstRow", ""), k.Param("Rows", "")
 
 	// Query heads that read the same keys are neighbours, to meet in the cache.
@@ -92,14 +98,23 @@ func newAttend(k *ir.Kernel, declareCache func(name, doc string) ir.Buffer, load
 	numberOf := func(row, q ir.Int) ir.Int { return h.query(row, head, team.Mul(members).Add(q.Rem(members))) }
 	field := func(q ir.Int, field int) ir.Int { return record(a.scratch, p.records, firstRow.Add(present(q)), field) }
 
-	a.queries, a.dim, a.plane, a.first = members.Mul(tileRows), h.dim, h.plane.Add(head), part.Mul(a.partSpans).Times(span)
+	windowStart := func(q ir.Int) ir.Int { return ir.Select(windowed, p.windowStart(field(q, kernel.RowCount)), ir.I(0)) }
+
+	// Parts count from the one in which the first row's window starts.
+	partSize, start := a.partSpans.Times(span), windowStart(ir.I(0))
+	absolute := start.Div(partSize).Add(part)
+	a.first = ir.Select(windowed.And(part.Equal(ir.I(0))), start.Sub(start.Mod(span)), absolute.Mul(partSize))
+	a.size = ir.Select(windowed, absolute.Plus(1).Mul(partSize).Sub(a.first), partSize)
+	within := func(position ir.Int) ir.Int { return position.Sub(a.first.Min(position)).Min(a.size) }
+
+	a.queries, a.dim, a.plane = members.Mul(tileRows), h.dim, h.plane.Add(head)
 	allSpans, last := a.queries.Mul(a.partSpans), a.queries.Plus(-1)
 	a.weights, a.eighths = ir.Local[ir.Float](k, "weights", allSpans.Times(span)), ir.Local[ir.Float](k, "eighths", allSpans.Times(eight))
 	a.peaks, a.cells = ir.Local[ir.Int](k, "peaks", allSpans), ir.Local[ir.Int](k, "cells", a.partSpans.Times(span))
-	a.counts = ir.Private[ir.Int](k, "counts", a.queries)
+	a.skips, a.counts = ir.Private[ir.Int](k, "skips", a.queries), ir.Private[ir.Int](k, "counts", a.queries)
 	a.eachQuery(func(q ir.Int) {
-		positions := field(q, kernel.RowCount)
-		a.counts.Set(q, positions.Sub(a.first.Min(positions)).Min(a.partSpans.Times(span)))
+		a.skips.Set(q, ir.Select(windowed, within(windowStart(q)), ir.I(0)))
+		a.counts.Set(q, within(field(q, kernel.RowCount)))
 	})
 	a.spans = a.counts.Get(last).OverUp(span)
 	straight, pages, path := field(last, kernel.RowStraight), field(last, kernel.RowPages), field(last, kernel.RowPath)
@@ -113,13 +128,14 @@ func newAttend(k *ir.Kernel, declareCache func(name, doc string) ir.Buffer, load
 		cell := found.Get()
 		a.cells.Set(j, a.scratch.Get(pages.Add(cell.Over(ref.PageSize))).Times(ref.PageSize).Add(cell.Mod(ref.PageSize)))
 	})
-	loadQueries(a, share{h, head, func(q ir.Int) ir.Int { return numberOf(firstRow.Add(present(q)), q) }, field})
+	loadQueries(a, share{h, head, part, func(q ir.Int) ir.Int { return numberOf(firstRow.Add(present(q)), q) }, field})
 	k.Barrier()
 
 	a.score()
 	a.weigh()
 	a.mix(func(q ir.Int, write func(out ir.Int)) {
-		k.If(rowOf(q).Less(rows), func() { write(p.of(numberOf(rowOf(q), q), part, a.dim)) })
+		own := absolute.Sub(windowStart(q).Div(partSize)) // wraps round, for a part before the row's window
+		k.If(rowOf(q).Less(rows).And(own.Less(p.parts)), func() { write(p.of(numberOf(rowOf(q), q), own, a.dim)) })
 	})
 	return k
 }
@@ -132,6 +148,15 @@ func (a *attender) setQuery(q, i ir.Int, element ir.Float) {
 
 // eachPosition gives a thread one position of every span. Those past the end are included.
 func (a *attender) eachPosition(body func(j ir.Int)) { a.Share(a.spans.Times(span), body) }
+
+func (a *attender) sees(q, j ir.Int) ir.Bool {
+	return j.Sub(a.skips.Get(q)).Less(a.counts.Get(q).Sub(a.skips.Get(q)))
+}
+
+func softCap(x, limit, rate ir.Float) ir.Float {
+	power := exp2(clamp(x.Mul(rate), 60))
+	return ir.F(1).Sub(power).Mul(reciprocal(ir.F(1).Add(power))).Mul(limit)
+}
 
 // spanOf numbers a query's span among those of all the queries.
 func (a *attender) spanOf(q, s ir.Int) ir.Int { return q.Mul(a.partSpans).Add(s) }
@@ -164,7 +189,8 @@ func (a *attender) score() {
 			})
 		})
 		a.eachQuery(func(q ir.Int) {
-			a.weights.Set(a.weightAt(q, j), ir.Select(j.Less(a.counts.Get(q)), clamp(scores.Get(q), ref.ScoreLimit), ir.F(-ref.ScoreLimit)))
+			a.If(a.capped, func() { scores.Set(q, softCap(tame(scores.Get(q)).AsFloat(), a.scoreCap, a.capRate)) })
+			a.weights.Set(a.weightAt(q, j), ir.Select(a.sees(q, j), clamp(scores.Get(q), ref.ScoreLimit), ir.F(-ref.ScoreLimit)))
 		})
 	})
 	a.Barrier()
@@ -188,7 +214,7 @@ func (a *attender) weigh() {
 			peak := nearest(foldEight(a.eighths, s.Times(eight), 1, ir.Float.Max))
 			below := a.weights.Get(a.weightAt(q, j)).Sub(peak.Exactly())
 			weight := ir.Select(below.Less(ir.F(ref.Cutoff)), ir.I(0), short(exp2(below.Max(ir.F(ref.Cutoff))).Bits()))
-			a.weights.Set(a.weightAt(q, j), ir.Select(j.Less(a.counts.Get(q)), weight, ir.I(0)).AsFloat())
+			a.weights.Set(a.weightAt(q, j), ir.Select(a.sees(q, j), weight, ir.I(0)).AsFloat())
 			a.If(j.Mod(span).Equal(ir.I(0)), func() { a.peaks.Set(s, peak) })
 		})
 	})

@@ -9,13 +9,19 @@ import (
 // partials describes what Attend hands to Merge: for each row and query head, a
 // partial result for each part of the positions. A part is a span when there are
 // few rows, to fill the device, and otherwise a group, to bound the memory.
+// A row's first part is the one in which its window starts.
 type partials struct {
-	records, at, parts ir.Int
+	records, at, parts, window ir.Int
 }
 
 func partialParams(k *ir.Kernel) partials {
-	return partials{k.Param("Records", ""), k.Param("Partials", "which start with FirstRow's"), k.Param("Parts", "for each row and query head")}
+	return partials{
+		k.Param("Records", ""), k.Param("Partials", "which start with FirstRow's"), k.Param("Parts", "for each row and query head"), k.Param("Window", "or None"),
+	}
 }
+
+// windowStart is the first of so many positions that lies in the window.
+func (p partials) windowStart(positions ir.Int) ir.Int { return positions.Sub(positions.Min(p.window)) }
 
 func (p partials) of(query, part, dim ir.Int) ir.Int {
 	return p.at.Add(query.Mul(p.parts).Add(part).Mul(dim.Plus(kernel.PartialMixed)))
@@ -34,7 +40,8 @@ func merge() *ir.Kernel {
 	p, partSpans, dim := partialParams(k.Kernel), k.Param("PartSpans", "1 or GroupSpans"), k.Param("HeadDim", "")
 	partSize, groupParts := partSpans.Times(span), ir.I(kernel.GroupSpans).Div(partSpans)
 	positions := record(k.scratch, p.records, k.row, kernel.RowCount)
-	parts := positions.Add(partSize).Plus(-1).Div(partSize)
+	first := p.windowStart(positions).Div(partSize)
+	parts, missing := positions.Add(partSize).Plus(-1).Div(partSize).Sub(first), first.Rem(groupParts) // from the first group
 
 	return k.produce(func(col ir.Int) ir.Int {
 		query := k.row.Sub(k.firstRow).Mul(k.width).Add(col).Div(dim)
@@ -49,11 +56,11 @@ func merge() *ir.Kernel {
 			k.Unrolled(batch, func(i ir.Int) { peak.Set(peak.Get().SignedMax(peaks.Get(i))) })
 		}
 		all := newMerger(k.Kernel)
-		k.If(groupParts.Less(parts), func() {
+		k.If(groupParts.Less(missing.Add(parts)), func() {
 			k.For(ir.I(0), parts, batch, func(from ir.Int) { raise(all.peak, fields(from, parts, ir.I(kernel.PartialPeak))) })
 		})
-		k.For(ir.I(0), parts, groupParts, func(from ir.Int) {
-			to := from.Add(groupParts).Min(parts)
+		k.For(ir.I(0), missing.Add(parts), groupParts, func(start ir.Int) {
+			from, to := start.Sub(start.Min(missing)), start.Add(groupParts).Sub(missing).Min(parts)
 			peaks, totals := fields(from, to, ir.I(kernel.PartialPeak)), fields(from, to, ir.I(kernel.PartialTotal))
 			mixed, group := fields(from, to, col.Rem(dim).Plus(kernel.PartialMixed)), newMerger(k.Kernel)
 			raise(group.peak, peaks)

@@ -14,16 +14,17 @@ type rotator struct {
 	scratch, gains ir.Buffer
 
 	turns, out, queries, keys, values ir.Int
-	queryGain, keyGain                ir.Int
-	queryScale                        ir.Float
+	queryGain, keyGain, valueGain     ir.Int
+	normsValues                       ir.Bool
 }
 
 func rotateParams(k *ir.Kernel, scratch ir.Buffer, c cache, h heads) *rotator {
 	return &rotator{
 		Kernel: k, cache: c, heads: h, normer: normParams(k), scratch: scratch, gains: k.Reads("Gains", ""),
-		turns: k.Param("Turns", "each row's cosines and sines"), out: k.Param("Rotated", "for the queries"),
-		queries: k.Param("RawQuery", ""), keys: k.Param("Key", ""), values: k.Param("Value", ""),
-		queryGain: k.Param("QueryGain", "or None"), keyGain: k.Param("KeyGain", "or None"), queryScale: k.Param("QueryScale", "as bits").AsFloat(),
+		turns: k.Param("Turns", "each row's cosines and sines, and then its query scale"), out: k.Param("Rotated", "for the queries"),
+		queries: k.Param("RawQuery", ""), keys: k.Param("Key", "or None, to store nothing"), values: k.Param("Value", ""),
+		queryGain: k.Param("QueryGain", "or None"), keyGain: k.Param("KeyGain", "or None"), valueGain: k.Param("ValueGain", ""),
+		normsValues: k.Special("NormsValues", "1 if there is a ValueGain").Equal(ir.I(1)),
 	}
 }
 
@@ -38,38 +39,52 @@ func (r *rotator) turn(row, x, gain ir.Int, use func(word ir.Int, two [2]ir.Floa
 	turned := func(i ir.Int) ir.Float {
 		half := r.dim.Over(2)
 		pair := ir.Select(i.Less(half), i, i.Sub(half))
-		angle := r.turns.Add(row.Mul(r.dim)).Add(pair)
+		angle := r.turnsOf(row).Add(pair)
 		a, b, cos, sin := normed(pair), normed(half.Add(pair)), r.scratch.Float(angle), r.scratch.Float(angle.Add(half))
 		return tame(ir.Select(i.Less(half), a.Mul(cos).Sub(b.Mul(sin)), a.Mul(sin).Add(b.Mul(cos)))).AsFloat()
 	}
 	r.Share(r.dim.Over(2), func(word ir.Int) { use(word, [2]ir.Float{turned(word.Times(2)), turned(word.Times(2).Plus(1))}) })
 }
 
-func (r *rotator) scaled(element ir.Float) ir.Int { return short(tame(element.Mul(r.queryScale))) }
+func (r *rotator) turnsOf(row ir.Int) ir.Int { return r.turns.Add(row.Mul(r.dim.Plus(1))) }
 
-// store leaves a cell's padding as it was when the page was cleared.
-func (r *rotator) store(row, head, slot, word ir.Int, key [2]ir.Float) {
-	plane, from := r.plane.Add(head), r.values.Add(r.kv(row, head).Mul(r.dim)).Add(word.Times(2))
-	r.cache.keys.Set(r.key(plane, slot, word), toHalf(key[0]).Or(toHalf(key[1]).Shl(16)))
-	r.cache.values.Set(r.value(plane, slot, word), toHalf(r.scratch.Float(from)).Or(toHalf(r.scratch.Float(from.Plus(1))).Shl(16)))
+func (r *rotator) scaled(row ir.Int, element ir.Float) ir.Int {
+	return short(tame(element.Mul(r.scratch.Float(r.turnsOf(row).Add(r.dim)))))
+}
+
+// storer returns what writes one word of a row's cell. It leaves the cell's padding as it was when the page was cleared.
+func (r *rotator) storer(row, head, slot ir.Int) func(word ir.Int, key [2]ir.Float) {
+	plane, from, scale := r.plane.Add(head), r.values.Add(r.kv(row, head).Mul(r.dim)), ir.NewVar(r.Kernel, "scale", ir.F(1))
+	r.If(r.normsValues, func() { scale.Set(r.normer.scale(r.scratch, from, r.dim)) })
+	value := func(i ir.Int) ir.Int {
+		v := ir.NewVar(r.Kernel, "value", r.scratch.Float(from.Add(i)))
+		r.If(r.normsValues, func() { v.Set(tame(v.Get().Mul(scale.Get()).Mul(r.gains.Float(r.valueGain.Add(i)))).AsFloat()) })
+		return toHalf(v.Get())
+	}
+	return func(word ir.Int, key [2]ir.Float) {
+		r.cache.keys.Set(r.key(plane, slot, word), toHalf(key[0]).Or(toHalf(key[1]).Shl(16)))
+		r.cache.values.Set(r.value(plane, slot, word), value(word.Times(2)).Or(value(word.Times(2).Plus(1)).Shl(16)))
+	}
 }
 
 func rotate() *ir.Kernel {
-	k := ir.New("Rotate", "is ref.Rotate. For each row and each of Heads, it takes a work-group\nfor each query head, and one for the key and the value.")
+	k := ir.New("Rotate", "is ref.Rotate. For each row and each of Heads, it takes a work-group\nfor each query head, and one for the key and the value if there are any.")
 	scratch := k.Writes("Scratch", "")
 	r, records := rotateParams(k, scratch, cacheParams(k, k.Writes), headParams(k)), k.Param("Records", "")
 
-	member, rest := k.Group().Rem(r.ratio.Plus(1)), k.Group().Div(r.ratio.Plus(1))
+	members := ir.Select(given(r.keys), r.ratio.Plus(1), r.ratio)
+	member, rest := k.Group().Rem(members), k.Group().Div(members)
 	row, head, isQuery := rest.Div(r.count), rest.Rem(r.count), member.Less(r.ratio)
 	queryAt, slot := r.query(row, head, member).Mul(r.dim), record(scratch, records, row, kernel.RowSlot)
 	x := ir.Select(isQuery, r.queries.Add(queryAt), r.keys.Add(r.kv(row, head).Mul(r.dim)))
+	store := r.storer(row, head, slot)
 	r.turn(row, x, ir.Select(isQuery, r.queryGain, r.keyGain), func(word ir.Int, two [2]ir.Float) {
 		k.If(isQuery, func() {
 			for j, v := range two {
-				scratch.Set(r.out.Add(queryAt).Add(word.Times(2)).Plus(j), r.scaled(v))
+				scratch.Set(r.out.Add(queryAt).Add(word.Times(2)).Plus(j), r.scaled(row, v))
 			}
 		})
-		k.If(member.Equal(r.ratio), func() { r.store(row, head, slot, word, two) })
+		k.If(member.Equal(r.ratio), func() { store(word, two) })
 	})
 	return k
 }

@@ -29,6 +29,9 @@ void Attend(
 	uint Records,
 	uint Partials,
 	uint Parts,
+	uint Window,
+	uint Cap,
+	uint CapRate,
 	uint FirstRow,
 	uint Rows,
 	uint Query) {
@@ -36,309 +39,343 @@ void Attend(
 	local float eighths_1[(((SPEC2 * SPEC3) * SPEC5) * 8)] __attribute__((aligned(16)));
 	local uint peaks_2[((SPEC2 * SPEC3) * SPEC5)] __attribute__((aligned(16)));
 	local uint cells_3[(SPEC5 * 64)] __attribute__((aligned(16)));
-	private uint counts_4[(SPEC2 * SPEC3)];
-	local float query_5[((SPEC2 * SPEC3) * SPEC4)] __attribute__((aligned(16)));
-	private uint cell_6[1];
-	private float scores_7[(SPEC2 * SPEC3)];
-	private uint keys_8[(SPEC6 * 4)];
-	private float elements_9[8];
-	private uint highest_10[(SPEC2 * SPEC3)];
-	private float merged_11[((SPEC2 * SPEC3) * 3)];
-	private float mixed_12[((SPEC2 * SPEC3) * 2)];
-	private uint values_13[(SPEC6 * 4)];
-	uint v1 = (SPEC2 * SPEC3);
+	private uint skips_4[(SPEC2 * SPEC3)];
+	private uint counts_5[(SPEC2 * SPEC3)];
+	local float query_6[((SPEC2 * SPEC3) * SPEC4)] __attribute__((aligned(16)));
+	private uint cell_7[1];
+	private float scores_8[(SPEC2 * SPEC3)];
+	private uint keys_9[(SPEC6 * 4)];
+	private float elements_10[8];
+	private uint highest_11[(SPEC2 * SPEC3)];
+	private float merged_12[((SPEC2 * SPEC3) * 3)];
+	private float mixed_13[((SPEC2 * SPEC3) * 2)];
+	private uint values_14[(SPEC6 * 4)];
+	uint v1 = (Ratio / SPEC2);
+	uint v2 = ((FirstGroup + (uint)get_group_id(0)) / v1);
+	uint v3 = ((v2 / Parts) / Heads);
+	uint v4 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (0u / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+	uint v5 = (SPEC2 * SPEC3);
 	#pragma unroll
-	for (uint v2 = 0u; v2 < v1; v2 += 1u) {
-		uint v3 = (Ratio / SPEC2);
-		uint v4 = ((FirstGroup + (uint)get_group_id(0)) / v3);
-		uint v5 = ((v4 / Parts) / Heads);
-		uint v6 = Scratch[(Records + ((FirstRow + min(((v5 * SPEC3) + (v2 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
-		uint v7 = (v4 % Parts);
-		uint v8 = ((v7 * SPEC5) * 64u);
-		counts_4[v2] = min((v6 - min(v8, v6)), (SPEC5 * 64u));
+	for (uint v6 = 0u; v6 < v5; v6 += 1u) {
+		uint v7 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v6 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+		bool v8 = (SPEC7 == 1u);
+		uint v9 = (v8 ? (v7 - min(v7, Window)) : 0u);
+		uint v10 = (v2 % Parts);
+		uint v11 = (v8 ? (v4 - min(v4, Window)) : 0u);
+		uint v12 = (SPEC5 * 64u);
+		uint v13 = ((v11 / v12) + v10);
+		uint v14 = ((v8 && (v10 == 0u)) ? (v11 - (v11 % 64u)) : (v13 * v12));
+		uint v15 = (v8 ? (((v13 + 1u) * v12) - v14) : v12);
+		skips_4[v6] = (v8 ? min((v9 - min(v14, v9)), v15) : 0u);
+		uint v16 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v6 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+		counts_5[v6] = min((v16 - min(v14, v16)), v15);
 	}
-	uint v9 = (v1 + 0xffffffffu);
-	uint v10 = counts_4[v9];
-	uint v11 = (Ratio / SPEC2);
-	uint v12 = ((FirstGroup + (uint)get_group_id(0)) / v11);
-	uint v13 = ((v12 / Parts) / Heads);
-	uint v14 = Scratch[((Records + ((FirstRow + min(((v13 * SPEC3) + (v9 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 1u)];
-	uint v15 = Scratch[((Records + ((FirstRow + min(((v13 * SPEC3) + (v9 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 2u)];
-	uint v16 = Scratch[((Records + ((FirstRow + min(((v13 * SPEC3) + (v9 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 3u)];
-	for (uint v17 = (HeadDim + (uint)get_local_id(0)); v17 < SPEC4; v17 += SPEC0) {
+	uint v17 = (v5 + 0xffffffffu);
+	uint v18 = counts_5[v17];
+	uint v19 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (v17 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 1u)];
+	uint v20 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (v17 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 2u)];
+	uint v21 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (v17 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 3u)];
+	for (uint v22 = (HeadDim + (uint)get_local_id(0)); v22 < SPEC4; v22 += SPEC0) {
 		#pragma unroll
-		for (uint v18 = 0u; v18 < v1; v18 += 1u) {
-			query_5[((v18 * SPEC4) + v17)] = 0x0p+00f;
+		for (uint v23 = 0u; v23 < v5; v23 += 1u) {
+			query_6[((v23 * SPEC4) + v22)] = 0x0p+00f;
 		}
 	}
-	uint v19 = ((v10 + 63u) / 64u);
-	for (uint v20 = (uint)get_local_id(0); v20 < (v19 * 64u); v20 += SPEC0) {
-		uint v21 = counts_4[v9];
-		uint v22 = (v12 % Parts);
-		uint v23 = ((v22 * SPEC5) * 64u);
-		uint v24 = (v23 + min(v20, (v21 + 0xffffffffu)));
-		cell_6[0u] = v24;
-		if ((v14 < (v24 + 1u))) {
-			uint v25 = Scratch[((v16 + v24) - v14)];
-			cell_6[0u] = v25;
+	uint v24 = ((v18 + 63u) / 64u);
+	for (uint v25 = (uint)get_local_id(0); v25 < (v24 * 64u); v25 += SPEC0) {
+		uint v26 = counts_5[v17];
+		bool v27 = (SPEC7 == 1u);
+		uint v28 = (v2 % Parts);
+		uint v29 = (v27 ? (v4 - min(v4, Window)) : 0u);
+		uint v30 = (SPEC5 * 64u);
+		uint v31 = ((v29 / v30) + v28);
+		uint v32 = ((v27 && (v28 == 0u)) ? (v29 - (v29 % 64u)) : (v31 * v30));
+		uint v33 = (v32 + min(v25, (v26 + 0xffffffffu)));
+		cell_7[0u] = v33;
+		if ((v19 < (v33 + 1u))) {
+			uint v34 = Scratch[((v21 + v33) - v19)];
+			cell_7[0u] = v34;
 		}
-		uint v26 = cell_6[0u];
-		uint v27 = Scratch[(v15 + (v26 / 64u))];
-		cells_3[v20] = ((v27 * 64u) + (v26 % 64u));
+		uint v35 = cell_7[0u];
+		uint v36 = Scratch[(v20 + (v35 / 64u))];
+		cells_3[v25] = ((v36 * 64u) + (v35 % 64u));
 	}
-	for (uint v28 = (uint)get_local_id(0); v28 < HeadDim; v28 += SPEC0) {
+	for (uint v37 = (uint)get_local_id(0); v37 < HeadDim; v37 += SPEC0) {
 		#pragma unroll
-		for (uint v29 = 0u; v29 < v1; v29 += 1u) {
-			uint v30 = ((v12 / Parts) % Heads);
-			uint v31 = ((FirstGroup + (uint)get_group_id(0)) % v11);
-			uint v32 = Scratch[((Query + (((((((FirstRow + min(((v13 * SPEC3) + (v29 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v30) * Ratio) + ((v31 * SPEC2) + (v29 % SPEC2))) * HeadDim)) + v28)];
-			query_5[((v29 * SPEC4) + v28)] = as_float(v32);
+		for (uint v38 = 0u; v38 < v5; v38 += 1u) {
+			uint v39 = ((v2 / Parts) % Heads);
+			uint v40 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v41 = Scratch[((Query + (((((((FirstRow + min(((v3 * SPEC3) + (v38 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v39) * Ratio) + ((v40 * SPEC2) + (v38 % SPEC2))) * HeadDim)) + v37)];
+			query_6[((v38 * SPEC4) + v37)] = as_float(v41);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v33 = (uint)get_local_id(0); v33 < (v19 * 64u); v33 += SPEC0) {
-		uint v34 = cells_3[v33];
+	for (uint v42 = (uint)get_local_id(0); v42 < (v24 * 64u); v42 += SPEC0) {
+		uint v43 = cells_3[v42];
 		#pragma unroll
-		for (uint v35 = 0u; v35 < v1; v35 += 1u) {
-			scores_7[v35] = 0x0p+00f;
+		for (uint v44 = 0u; v44 < v5; v44 += 1u) {
+			scores_8[v44] = 0x0p+00f;
 		}
-		for (uint v36 = 0u; v36 < ((((CellWords / 4u) + SPEC6) + 0xffffffffu) / SPEC6); v36 += 1u) {
+		for (uint v45 = 0u; v45 < ((((CellWords / 4u) + SPEC6) + 0xffffffffu) / SPEC6); v45 += 1u) {
 			#pragma unroll
-			for (uint v37 = 0u; v37 < SPEC6; v37 += 1u) {
-				uint v38 = ((v12 / Parts) % Heads);
-				uint v39 = (Plane + v38);
-				uint v40 = (v34 % 64u);
-				uint4 v41 = (((global const uint4 *)Keys) + (((((v39 * Slots) + (v34 - v40)) * CellWords) + (((((0u / 4u) * 64u) + v40) * 4u) + (0u % 4u))) / 4u))[((min(((v36 * SPEC6) + v37), ((CellWords / 4u) + 0xffffffffu)) * 256u) / 4u)];
-				keys_8[((v37 * 4u) + 0u)] = v41.s0;
-				keys_8[((v37 * 4u) + 1u)] = v41.s1;
-				keys_8[((v37 * 4u) + 2u)] = v41.s2;
-				keys_8[((v37 * 4u) + 3u)] = v41.s3;
+			for (uint v46 = 0u; v46 < SPEC6; v46 += 1u) {
+				uint v47 = ((v2 / Parts) % Heads);
+				uint v48 = (Plane + v47);
+				uint v49 = (v43 % 64u);
+				uint4 v50 = (((global const uint4 *)Keys) + (((((v48 * Slots) + (v43 - v49)) * CellWords) + (((((0u / 4u) * 64u) + v49) * 4u) + (0u % 4u))) / 4u))[((min(((v45 * SPEC6) + v46), ((CellWords / 4u) + 0xffffffffu)) * 256u) / 4u)];
+				keys_9[((v46 * 4u) + 0u)] = v50.s0;
+				keys_9[((v46 * 4u) + 1u)] = v50.s1;
+				keys_9[((v46 * 4u) + 2u)] = v50.s2;
+				keys_9[((v46 * 4u) + 3u)] = v50.s3;
 			}
 			#pragma unroll
-			for (uint v42 = 0u; v42 < SPEC6; v42 += 1u) {
-				uint v43 = keys_8[((v42 * 4u) + 0u)];
-				bool v44 = (SPEC1 != 0u);
-				float v45 = from_half(v43 >> 0);
-				float v46 = as_float((((v43 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_9[0u] = (v44 ? v45 : as_float((as_uint(min(v46, add_exact(v46, 0x1p+01f, -0x1p-14f))) | ((v43 << 16u) & 0x80000000u))));
-				uint v47 = keys_8[((v42 * 4u) + 0u)];
-				float v48 = from_half(v47 >> 16);
-				uint v49 = (v47 >> 16u);
-				float v50 = as_float((((v49 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_9[1u] = (v44 ? v48 : as_float((as_uint(min(v50, add_exact(v50, 0x1p+01f, -0x1p-14f))) | ((v49 << 16u) & 0x80000000u))));
-				uint v51 = keys_8[((v42 * 4u) + 1u)];
-				float v52 = from_half(v51 >> 0);
-				float v53 = as_float((((v51 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_9[2u] = (v44 ? v52 : as_float((as_uint(min(v53, add_exact(v53, 0x1p+01f, -0x1p-14f))) | ((v51 << 16u) & 0x80000000u))));
-				uint v54 = keys_8[((v42 * 4u) + 1u)];
-				float v55 = from_half(v54 >> 16);
-				uint v56 = (v54 >> 16u);
-				float v57 = as_float((((v56 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_9[3u] = (v44 ? v55 : as_float((as_uint(min(v57, add_exact(v57, 0x1p+01f, -0x1p-14f))) | ((v56 << 16u) & 0x80000000u))));
-				uint v58 = keys_8[((v42 * 4u) + 2u)];
-				float v59 = from_half(v58 >> 0);
-				float v60 = as_float((((v58 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_9[4u] = (v44 ? v59 : as_float((as_uint(min(v60, add_exact(v60, 0x1p+01f, -0x1p-14f))) | ((v58 << 16u) & 0x80000000u))));
-				uint v61 = keys_8[((v42 * 4u) + 2u)];
-				float v62 = from_half(v61 >> 16);
-				uint v63 = (v61 >> 16u);
-				float v64 = as_float((((v63 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_9[5u] = (v44 ? v62 : as_float((as_uint(min(v64, add_exact(v64, 0x1p+01f, -0x1p-14f))) | ((v63 << 16u) & 0x80000000u))));
-				uint v65 = keys_8[((v42 * 4u) + 3u)];
-				float v66 = from_half(v65 >> 0);
-				float v67 = as_float((((v65 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_9[6u] = (v44 ? v66 : as_float((as_uint(min(v67, add_exact(v67, 0x1p+01f, -0x1p-14f))) | ((v65 << 16u) & 0x80000000u))));
-				uint v68 = keys_8[((v42 * 4u) + 3u)];
-				float v69 = from_half(v68 >> 16);
-				uint v70 = (v68 >> 16u);
-				float v71 = as_float((((v70 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_9[7u] = (v44 ? v69 : as_float((as_uint(min(v71, add_exact(v71, 0x1p+01f, -0x1p-14f))) | ((v70 << 16u) & 0x80000000u))));
+			for (uint v51 = 0u; v51 < SPEC6; v51 += 1u) {
+				uint v52 = keys_9[((v51 * 4u) + 0u)];
+				bool v53 = (SPEC1 != 0u);
+				float v54 = from_half(v52 >> 0);
+				float v55 = as_float((((v52 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_10[0u] = (v53 ? v54 : as_float((as_uint(min(v55, add_exact(v55, 0x1p+01f, -0x1p-14f))) | ((v52 << 16u) & 0x80000000u))));
+				uint v56 = keys_9[((v51 * 4u) + 0u)];
+				float v57 = from_half(v56 >> 16);
+				uint v58 = (v56 >> 16u);
+				float v59 = as_float((((v58 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_10[1u] = (v53 ? v57 : as_float((as_uint(min(v59, add_exact(v59, 0x1p+01f, -0x1p-14f))) | ((v58 << 16u) & 0x80000000u))));
+				uint v60 = keys_9[((v51 * 4u) + 1u)];
+				float v61 = from_half(v60 >> 0);
+				float v62 = as_float((((v60 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_10[2u] = (v53 ? v61 : as_float((as_uint(min(v62, add_exact(v62, 0x1p+01f, -0x1p-14f))) | ((v60 << 16u) & 0x80000000u))));
+				uint v63 = keys_9[((v51 * 4u) + 1u)];
+				float v64 = from_half(v63 >> 16);
+				uint v65 = (v63 >> 16u);
+				float v66 = as_float((((v65 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_10[3u] = (v53 ? v64 : as_float((as_uint(min(v66, add_exact(v66, 0x1p+01f, -0x1p-14f))) | ((v65 << 16u) & 0x80000000u))));
+				uint v67 = keys_9[((v51 * 4u) + 2u)];
+				float v68 = from_half(v67 >> 0);
+				float v69 = as_float((((v67 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_10[4u] = (v53 ? v68 : as_float((as_uint(min(v69, add_exact(v69, 0x1p+01f, -0x1p-14f))) | ((v67 << 16u) & 0x80000000u))));
+				uint v70 = keys_9[((v51 * 4u) + 2u)];
+				float v71 = from_half(v70 >> 16);
+				uint v72 = (v70 >> 16u);
+				float v73 = as_float((((v72 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_10[5u] = (v53 ? v71 : as_float((as_uint(min(v73, add_exact(v73, 0x1p+01f, -0x1p-14f))) | ((v72 << 16u) & 0x80000000u))));
+				uint v74 = keys_9[((v51 * 4u) + 3u)];
+				float v75 = from_half(v74 >> 0);
+				float v76 = as_float((((v74 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_10[6u] = (v53 ? v75 : as_float((as_uint(min(v76, add_exact(v76, 0x1p+01f, -0x1p-14f))) | ((v74 << 16u) & 0x80000000u))));
+				uint v77 = keys_9[((v51 * 4u) + 3u)];
+				float v78 = from_half(v77 >> 16);
+				uint v79 = (v77 >> 16u);
+				float v80 = as_float((((v79 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_10[7u] = (v53 ? v78 : as_float((as_uint(min(v80, add_exact(v80, 0x1p+01f, -0x1p-14f))) | ((v79 << 16u) & 0x80000000u))));
 				#pragma unroll
-				for (uint v72 = 0u; v72 < v1; v72 += 1u) {
-					float v73 = scores_7[v72];
-					float v74 = query_5[((v72 * SPEC4) + (((v36 * SPEC6) + v42) * 8u))];
-					float v75 = elements_9[0u];
-					float v76 = query_5[(((v72 * SPEC4) + (((v36 * SPEC6) + v42) * 8u)) + 1u)];
-					float v77 = elements_9[1u];
-					float v78 = query_5[(((v72 * SPEC4) + (((v36 * SPEC6) + v42) * 8u)) + 2u)];
-					float v79 = elements_9[2u];
-					float v80 = query_5[(((v72 * SPEC4) + (((v36 * SPEC6) + v42) * 8u)) + 3u)];
-					float v81 = elements_9[3u];
-					float v82 = query_5[(((v72 * SPEC4) + (((v36 * SPEC6) + v42) * 8u)) + 4u)];
-					float v83 = elements_9[4u];
-					float v84 = query_5[(((v72 * SPEC4) + (((v36 * SPEC6) + v42) * 8u)) + 5u)];
-					float v85 = elements_9[5u];
-					float v86 = query_5[(((v72 * SPEC4) + (((v36 * SPEC6) + v42) * 8u)) + 6u)];
-					float v87 = elements_9[6u];
-					float v88 = query_5[(((v72 * SPEC4) + (((v36 * SPEC6) + v42) * 8u)) + 7u)];
-					float v89 = elements_9[7u];
-					scores_7[v72] = add_exact(v88, v89, add_exact(v86, v87, add_exact(v84, v85, add_exact(v82, v83, add_exact(v80, v81, add_exact(v78, v79, add_exact(v76, v77, add_exact(v74, v75, v73))))))));
+				for (uint v81 = 0u; v81 < v5; v81 += 1u) {
+					float v82 = scores_8[v81];
+					float v83 = query_6[((v81 * SPEC4) + (((v45 * SPEC6) + v51) * 8u))];
+					float v84 = elements_10[0u];
+					float v85 = query_6[(((v81 * SPEC4) + (((v45 * SPEC6) + v51) * 8u)) + 1u)];
+					float v86 = elements_10[1u];
+					float v87 = query_6[(((v81 * SPEC4) + (((v45 * SPEC6) + v51) * 8u)) + 2u)];
+					float v88 = elements_10[2u];
+					float v89 = query_6[(((v81 * SPEC4) + (((v45 * SPEC6) + v51) * 8u)) + 3u)];
+					float v90 = elements_10[3u];
+					float v91 = query_6[(((v81 * SPEC4) + (((v45 * SPEC6) + v51) * 8u)) + 4u)];
+					float v92 = elements_10[4u];
+					float v93 = query_6[(((v81 * SPEC4) + (((v45 * SPEC6) + v51) * 8u)) + 5u)];
+					float v94 = elements_10[5u];
+					float v95 = query_6[(((v81 * SPEC4) + (((v45 * SPEC6) + v51) * 8u)) + 6u)];
+					float v96 = elements_10[6u];
+					float v97 = query_6[(((v81 * SPEC4) + (((v45 * SPEC6) + v51) * 8u)) + 7u)];
+					float v98 = elements_10[7u];
+					scores_8[v81] = add_exact(v97, v98, add_exact(v95, v96, add_exact(v93, v94, add_exact(v91, v92, add_exact(v89, v90, add_exact(v87, v88, add_exact(v85, v86, add_exact(v83, v84, v82))))))));
 				}
 			}
 		}
 		#pragma unroll
-		for (uint v90 = 0u; v90 < v1; v90 += 1u) {
-			uint v91 = counts_4[v90];
-			float v92 = scores_7[v90];
-			weights_0[(((v90 * SPEC5) * 64u) + v33)] = ((v33 < v91) ? min(max(v92, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
+		for (uint v99 = 0u; v99 < v5; v99 += 1u) {
+			if ((SPEC8 == 1u)) {
+				float v100 = scores_8[v99];
+				uint v101 = (as_uint(v100) & 0x7fffffffu);
+				float v102 = min(max((as_float(((v101 < 0x2b800000u) ? 0u : (min(v101, 0x53800000u) | (as_uint(v100) & 0x80000000u)))) * as_float(CapRate)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v103 = (as_uint((v102 + 0x1.8p+23f)) - 0x4b400000u);
+				float v104 = (v102 - convert_float(as_int(v103)));
+				float v105 = ((0x1p+00f + ((0x1.62e428p-01f + ((0x1.ebf918p-03f + ((0x1.c6b6e4p-05f + ((0x1.3d0c52p-07f + (0x1.5c08e6p-10f * v104)) * v104)) * v104)) * v104)) * v104)) * as_float(((v103 + 127u) << 23u)));
+				float v106 = (0x1p+00f + v105);
+				float v107 = as_float((0x7ef311c7u - as_uint(v106)));
+				float v108 = (v107 * (0x1p+01f - (v106 * v107)));
+				float v109 = (v108 * (0x1p+01f - (v106 * v108)));
+				scores_8[v99] = (((0x1p+00f - v105) * (v109 * (0x1p+01f - (v106 * v109)))) * as_float(Cap));
+			}
+			uint v110 = skips_4[v99];
+			uint v111 = counts_5[v99];
+			uint v112 = skips_4[v99];
+			float v113 = scores_8[v99];
+			weights_0[(((v99 * SPEC5) * 64u) + v42)] = (((v42 - v110) < (v111 - v112)) ? min(max(v113, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v93 = (uint)get_local_id(0); v93 < ((v19 * v1) * 8u); v93 += SPEC0) {
-		uint v94 = ((((v93 / 8u) % v1) * SPEC5) + ((v93 / 8u) / v1));
-		uint v95 = (v93 % 8u);
-		uint v96 = ((v94 * 64u) + v95);
-		float v97 = weights_0[v96];
-		float v98 = weights_0[(v96 + 8u)];
-		float v99 = weights_0[(v96 + 16u)];
-		float v100 = weights_0[(v96 + 24u)];
-		float v101 = weights_0[(v96 + 32u)];
-		float v102 = weights_0[(v96 + 40u)];
-		float v103 = weights_0[(v96 + 48u)];
-		float v104 = weights_0[(v96 + 56u)];
-		eighths_1[((v94 * 8u) + v95)] = max(max(max(v97, v101), max(v99, v103)), max(max(v98, v102), max(v100, v104)));
+	for (uint v114 = (uint)get_local_id(0); v114 < ((v24 * v5) * 8u); v114 += SPEC0) {
+		uint v115 = ((((v114 / 8u) % v5) * SPEC5) + ((v114 / 8u) / v5));
+		uint v116 = (v114 % 8u);
+		uint v117 = ((v115 * 64u) + v116);
+		float v118 = weights_0[v117];
+		float v119 = weights_0[(v117 + 8u)];
+		float v120 = weights_0[(v117 + 16u)];
+		float v121 = weights_0[(v117 + 24u)];
+		float v122 = weights_0[(v117 + 32u)];
+		float v123 = weights_0[(v117 + 40u)];
+		float v124 = weights_0[(v117 + 48u)];
+		float v125 = weights_0[(v117 + 56u)];
+		eighths_1[((v115 * 8u) + v116)] = max(max(max(v118, v122), max(v120, v124)), max(max(v119, v123), max(v121, v125)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v105 = (uint)get_local_id(0); v105 < (v19 * 64u); v105 += SPEC0) {
+	for (uint v126 = (uint)get_local_id(0); v126 < (v24 * 64u); v126 += SPEC0) {
 		#pragma unroll
-		for (uint v106 = 0u; v106 < v1; v106 += 1u) {
-			uint v107 = ((v106 * SPEC5) + (v105 / 64u));
-			uint v108 = (v107 * 8u);
-			float v109 = eighths_1[v108];
-			float v110 = eighths_1[(v108 + 1u)];
-			float v111 = eighths_1[(v108 + 2u)];
-			float v112 = eighths_1[(v108 + 3u)];
-			float v113 = eighths_1[(v108 + 4u)];
-			float v114 = eighths_1[(v108 + 5u)];
-			float v115 = eighths_1[(v108 + 6u)];
-			float v116 = eighths_1[(v108 + 7u)];
-			float v117 = weights_0[(((v106 * SPEC5) * 64u) + v105)];
-			uint v118 = counts_4[v106];
-			uint v119 = (as_uint((max(max(max(v109, v113), max(v111, v115)), max(max(v110, v114), max(v112, v116))) + 0x1.8p+23f)) - 0x4b400000u);
-			float v120 = (v117 - convert_float(as_int(v119)));
-			float v121 = max(v120, -0x1p+05f);
-			uint v122 = (as_uint((v121 + 0x1.8p+23f)) - 0x4b400000u);
-			float v123 = (v121 - convert_float(as_int(v122)));
-			weights_0[(((v106 * SPEC5) * 64u) + v105)] = as_float(((v105 < v118) ? ((v120 < -0x1p+05f) ? 0u : ((as_uint(((0x1p+00f + ((0x1.62e428p-01f + ((0x1.ebf918p-03f + ((0x1.c6b6e4p-05f + ((0x1.3d0c52p-07f + (0x1.5c08e6p-10f * v123)) * v123)) * v123)) * v123)) * v123)) * as_float(((v122 + 127u) << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
-			if (((v105 % 64u) == 0u)) {
-				peaks_2[v107] = v119;
+		for (uint v127 = 0u; v127 < v5; v127 += 1u) {
+			uint v128 = ((v127 * SPEC5) + (v126 / 64u));
+			uint v129 = (v128 * 8u);
+			float v130 = eighths_1[v129];
+			float v131 = eighths_1[(v129 + 1u)];
+			float v132 = eighths_1[(v129 + 2u)];
+			float v133 = eighths_1[(v129 + 3u)];
+			float v134 = eighths_1[(v129 + 4u)];
+			float v135 = eighths_1[(v129 + 5u)];
+			float v136 = eighths_1[(v129 + 6u)];
+			float v137 = eighths_1[(v129 + 7u)];
+			float v138 = weights_0[(((v127 * SPEC5) * 64u) + v126)];
+			uint v139 = skips_4[v127];
+			uint v140 = counts_5[v127];
+			uint v141 = skips_4[v127];
+			uint v142 = (as_uint((max(max(max(v130, v134), max(v132, v136)), max(max(v131, v135), max(v133, v137))) + 0x1.8p+23f)) - 0x4b400000u);
+			float v143 = (v138 - convert_float(as_int(v142)));
+			float v144 = max(v143, -0x1p+05f);
+			uint v145 = (as_uint((v144 + 0x1.8p+23f)) - 0x4b400000u);
+			float v146 = (v144 - convert_float(as_int(v145)));
+			weights_0[(((v127 * SPEC5) * 64u) + v126)] = as_float((((v126 - v139) < (v140 - v141)) ? ((v143 < -0x1p+05f) ? 0u : ((as_uint(((0x1p+00f + ((0x1.62e428p-01f + ((0x1.ebf918p-03f + ((0x1.c6b6e4p-05f + ((0x1.3d0c52p-07f + (0x1.5c08e6p-10f * v146)) * v146)) * v146)) * v146)) * v146)) * as_float(((v145 + 127u) << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
+			if (((v126 % 64u) == 0u)) {
+				peaks_2[v128] = v142;
 			}
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v124 = (uint)get_local_id(0); v124 < ((v19 * v1) * 8u); v124 += SPEC0) {
-		uint v125 = ((((v124 / 8u) % v1) * SPEC5) + ((v124 / 8u) / v1));
-		uint v126 = (v124 % 8u);
-		uint v127 = ((v125 * 64u) + v126);
-		float v128 = weights_0[v127];
-		float v129 = weights_0[(v127 + 8u)];
-		float v130 = weights_0[(v127 + 16u)];
-		float v131 = weights_0[(v127 + 24u)];
-		float v132 = weights_0[(v127 + 32u)];
-		float v133 = weights_0[(v127 + 40u)];
-		float v134 = weights_0[(v127 + 48u)];
-		float v135 = weights_0[(v127 + 56u)];
-		eighths_1[((v125 * 8u) + v126)] = (((v128 + v132) + (v130 + v134)) + ((v129 + v133) + (v131 + v135)));
+	for (uint v147 = (uint)get_local_id(0); v147 < ((v24 * v5) * 8u); v147 += SPEC0) {
+		uint v148 = ((((v147 / 8u) % v5) * SPEC5) + ((v147 / 8u) / v5));
+		uint v149 = (v147 % 8u);
+		uint v150 = ((v148 * 64u) + v149);
+		float v151 = weights_0[v150];
+		float v152 = weights_0[(v150 + 8u)];
+		float v153 = weights_0[(v150 + 16u)];
+		float v154 = weights_0[(v150 + 24u)];
+		float v155 = weights_0[(v150 + 32u)];
+		float v156 = weights_0[(v150 + 40u)];
+		float v157 = weights_0[(v150 + 48u)];
+		float v158 = weights_0[(v150 + 56u)];
+		eighths_1[((v148 * 8u) + v149)] = (((v151 + v155) + (v153 + v157)) + ((v152 + v156) + (v154 + v158)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	#pragma unroll
-	for (uint v136 = 0u; v136 < v1; v136 += 1u) {
-		highest_10[v136] = 0xffe00000u;
+	for (uint v159 = 0u; v159 < v5; v159 += 1u) {
+		highest_11[v159] = 0xffe00000u;
 	}
-	for (uint v137 = 0u; v137 < v19; v137 += 1u) {
+	for (uint v160 = 0u; v160 < v24; v160 += 1u) {
 		#pragma unroll
-		for (uint v138 = 0u; v138 < v1; v138 += 1u) {
-			uint v139 = highest_10[v138];
-			uint v140 = peaks_2[((v138 * SPEC5) + v137)];
-			highest_10[v138] = as_uint(max(as_int(v139), as_int(v140)));
+		for (uint v161 = 0u; v161 < v5; v161 += 1u) {
+			uint v162 = highest_11[v161];
+			uint v163 = peaks_2[((v161 * SPEC5) + v160)];
+			highest_11[v161] = as_uint(max(as_int(v162), as_int(v163)));
 		}
 	}
-	for (uint v141 = (uint)get_local_id(0); v141 < (HeadDim / 2u); v141 += SPEC0) {
+	for (uint v164 = (uint)get_local_id(0); v164 < (HeadDim / 2u); v164 += SPEC0) {
 		#pragma unroll
-		for (uint v142 = 0u; v142 < v1; v142 += 1u) {
-			merged_11[((v142 * 3u) + 0u)] = 0x0p+00f;
-			merged_11[((v142 * 3u) + 1u)] = 0x0p+00f;
-			merged_11[((v142 * 3u) + 2u)] = 0x0p+00f;
+		for (uint v165 = 0u; v165 < v5; v165 += 1u) {
+			merged_12[((v165 * 3u) + 0u)] = 0x0p+00f;
+			merged_12[((v165 * 3u) + 1u)] = 0x0p+00f;
+			merged_12[((v165 * 3u) + 2u)] = 0x0p+00f;
 		}
-		for (uint v143 = 0u; v143 < v19; v143 += 1u) {
+		for (uint v166 = 0u; v166 < v24; v166 += 1u) {
 			#pragma unroll
-			for (uint v144 = 0u; v144 < v1; v144 += 1u) {
-				mixed_12[((v144 * 2u) + 0u)] = 0x0p+00f;
-				mixed_12[((v144 * 2u) + 1u)] = 0x0p+00f;
+			for (uint v167 = 0u; v167 < v5; v167 += 1u) {
+				mixed_13[((v167 * 2u) + 0u)] = 0x0p+00f;
+				mixed_13[((v167 * 2u) + 1u)] = 0x0p+00f;
 			}
-			uint v145 = counts_4[(v1 + 0xffffffffu)];
-			uint v146 = (SPEC6 * 4u);
-			for (uint v147 = 0u; v147 < (((min((v145 - (v143 * 64u)), 64u) + v146) + 0xffffffffu) / v146); v147 += 1u) {
+			uint v168 = counts_5[(v5 + 0xffffffffu)];
+			uint v169 = (SPEC6 * 4u);
+			for (uint v170 = 0u; v170 < (((min((v168 - (v166 * 64u)), 64u) + v169) + 0xffffffffu) / v169); v170 += 1u) {
 				#pragma unroll
-				for (uint v148 = 0u; v148 < v146; v148 += 1u) {
-					uint v149 = cells_3[(((v143 * 64u) + (v147 * v146)) + v148)];
-					uint v150 = ((v12 / Parts) % Heads);
-					uint v151 = (Plane + v150);
-					uint v152 = Values[((((v151 * Slots) + v149) * CellWords) + v141)];
-					values_13[v148] = v152;
+				for (uint v171 = 0u; v171 < v169; v171 += 1u) {
+					uint v172 = cells_3[(((v166 * 64u) + (v170 * v169)) + v171)];
+					uint v173 = ((v2 / Parts) % Heads);
+					uint v174 = (Plane + v173);
+					uint v175 = Values[((((v174 * Slots) + v172) * CellWords) + v164)];
+					values_14[v171] = v175;
 				}
 				#pragma unroll
-				for (uint v153 = 0u; v153 < v146; v153 += 1u) {
-					uint v154 = values_13[v153];
+				for (uint v176 = 0u; v176 < v169; v176 += 1u) {
+					uint v177 = values_14[v176];
 					#pragma unroll
-					for (uint v155 = 0u; v155 < v1; v155 += 1u) {
-						float v156 = weights_0[(((v155 * SPEC5) * 64u) + (((v143 * 64u) + (v147 * v146)) + v153))];
-						float v157 = mixed_12[((v155 * 2u) + 0u)];
-						float v158 = mixed_12[((v155 * 2u) + 1u)];
-						bool v159 = (SPEC1 != 0u);
-						float v160 = from_half(v154 >> 0);
-						float v161 = as_float((((v154 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_12[((v155 * 2u) + 0u)] = add_exact(v156, (v159 ? v160 : as_float((as_uint(min(v161, add_exact(v161, 0x1p+01f, -0x1p-14f))) | ((v154 << 16u) & 0x80000000u)))), v157);
-						float v162 = from_half(v154 >> 16);
-						uint v163 = (v154 >> 16u);
-						float v164 = as_float((((v163 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_12[((v155 * 2u) + 1u)] = add_exact(v156, (v159 ? v162 : as_float((as_uint(min(v164, add_exact(v164, 0x1p+01f, -0x1p-14f))) | ((v163 << 16u) & 0x80000000u)))), v158);
+					for (uint v178 = 0u; v178 < v5; v178 += 1u) {
+						float v179 = weights_0[(((v178 * SPEC5) * 64u) + (((v166 * 64u) + (v170 * v169)) + v176))];
+						float v180 = mixed_13[((v178 * 2u) + 0u)];
+						float v181 = mixed_13[((v178 * 2u) + 1u)];
+						bool v182 = (SPEC1 != 0u);
+						float v183 = from_half(v177 >> 0);
+						float v184 = as_float((((v177 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_13[((v178 * 2u) + 0u)] = add_exact(v179, (v182 ? v183 : as_float((as_uint(min(v184, add_exact(v184, 0x1p+01f, -0x1p-14f))) | ((v177 << 16u) & 0x80000000u)))), v180);
+						float v185 = from_half(v177 >> 16);
+						uint v186 = (v177 >> 16u);
+						float v187 = as_float((((v186 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_13[((v178 * 2u) + 1u)] = add_exact(v179, (v182 ? v185 : as_float((as_uint(min(v187, add_exact(v187, 0x1p+01f, -0x1p-14f))) | ((v186 << 16u) & 0x80000000u)))), v181);
 					}
 				}
 			}
 			#pragma unroll
-			for (uint v165 = 0u; v165 < v1; v165 += 1u) {
-				uint v166 = peaks_2[((v165 * SPEC5) + v143)];
-				uint v167 = highest_10[v165];
-				float v168 = mixed_12[((v165 * 2u) + 0u)];
-				float v169 = mixed_12[((v165 * 2u) + 1u)];
-				uint v170 = (((v165 * SPEC5) + v143) * 8u);
-				float v171 = eighths_1[v170];
-				float v172 = eighths_1[(v170 + 1u)];
-				float v173 = eighths_1[(v170 + 2u)];
-				float v174 = eighths_1[(v170 + 3u)];
-				float v175 = eighths_1[(v170 + 4u)];
-				float v176 = eighths_1[(v170 + 5u)];
-				float v177 = eighths_1[(v170 + 6u)];
-				float v178 = eighths_1[(v170 + 7u)];
-				float v179 = merged_11[((v165 * 3u) + 0u)];
-				uint v180 = (v166 - v167);
-				float v181 = as_float(((as_int(v180) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v180 + 127u) << 23u)))));
-				merged_11[((v165 * 3u) + 0u)] = add_exact(v181, v168, v179);
-				float v182 = merged_11[((v165 * 3u) + 1u)];
-				merged_11[((v165 * 3u) + 1u)] = add_exact(v181, v169, v182);
-				float v183 = merged_11[((v165 * 3u) + 2u)];
-				merged_11[((v165 * 3u) + 2u)] = add_exact(v181, (((v171 + v175) + (v173 + v177)) + ((v172 + v176) + (v174 + v178))), v183);
+			for (uint v188 = 0u; v188 < v5; v188 += 1u) {
+				uint v189 = peaks_2[((v188 * SPEC5) + v166)];
+				uint v190 = highest_11[v188];
+				float v191 = mixed_13[((v188 * 2u) + 0u)];
+				float v192 = mixed_13[((v188 * 2u) + 1u)];
+				uint v193 = (((v188 * SPEC5) + v166) * 8u);
+				float v194 = eighths_1[v193];
+				float v195 = eighths_1[(v193 + 1u)];
+				float v196 = eighths_1[(v193 + 2u)];
+				float v197 = eighths_1[(v193 + 3u)];
+				float v198 = eighths_1[(v193 + 4u)];
+				float v199 = eighths_1[(v193 + 5u)];
+				float v200 = eighths_1[(v193 + 6u)];
+				float v201 = eighths_1[(v193 + 7u)];
+				float v202 = merged_12[((v188 * 3u) + 0u)];
+				uint v203 = (v189 - v190);
+				float v204 = as_float(((as_int(v203) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v203 + 127u) << 23u)))));
+				merged_12[((v188 * 3u) + 0u)] = add_exact(v204, v191, v202);
+				float v205 = merged_12[((v188 * 3u) + 1u)];
+				merged_12[((v188 * 3u) + 1u)] = add_exact(v204, v192, v205);
+				float v206 = merged_12[((v188 * 3u) + 2u)];
+				merged_12[((v188 * 3u) + 2u)] = add_exact(v204, (((v194 + v198) + (v196 + v200)) + ((v195 + v199) + (v197 + v201))), v206);
 			}
 		}
 		#pragma unroll
-		for (uint v184 = 0u; v184 < v1; v184 += 1u) {
-			if ((((v13 * SPEC3) + (v184 / SPEC2)) < Rows)) {
-				float v185 = merged_11[((v184 * 3u) + 0u)];
-				float v186 = merged_11[((v184 * 3u) + 1u)];
-				uint v187 = ((v12 / Parts) % Heads);
-				uint v188 = ((FirstGroup + (uint)get_group_id(0)) % v11);
-				uint v189 = (v12 % Parts);
-				uint v190 = (Partials + ((((((((((v13 * SPEC3) + (v184 / SPEC2)) * KVHeads) + FirstHead) + v187) * Ratio) + ((v188 * SPEC2) + (v184 % SPEC2))) * Parts) + v189) * (HeadDim + 2u)));
-				uint v191 = (as_uint(v185) & 0x7fffffffu);
-				Scratch[((v190 + (v141 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v185) : ((v191 < 0x2b800000u) ? 0u : (min(v191, 0x53800000u) | (as_uint(v185) & 0x80000000u))));
-				uint v192 = (as_uint(v186) & 0x7fffffffu);
-				Scratch[((v190 + (v141 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v186) : ((v192 < 0x2b800000u) ? 0u : (min(v192, 0x53800000u) | (as_uint(v186) & 0x80000000u))));
-				if ((v141 == 0u)) {
-					uint v193 = highest_10[v184];
-					Scratch[v190] = v193;
-					float v194 = merged_11[((v184 * 3u) + 2u)];
-					Scratch[(v190 + 1u)] = as_uint(v194);
+		for (uint v207 = 0u; v207 < v5; v207 += 1u) {
+			uint v208 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v207 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+			bool v209 = (SPEC7 == 1u);
+			uint v210 = (v209 ? (v4 - min(v4, Window)) : 0u);
+			uint v211 = (SPEC5 * 64u);
+			uint v212 = (v2 % Parts);
+			uint v213 = ((v210 / v211) + v212);
+			uint v214 = (v213 - ((v209 ? (v208 - min(v208, Window)) : 0u) / v211));
+			if (((((v3 * SPEC3) + (v207 / SPEC2)) < Rows) && (v214 < Parts))) {
+				float v215 = merged_12[((v207 * 3u) + 0u)];
+				float v216 = merged_12[((v207 * 3u) + 1u)];
+				uint v217 = ((v2 / Parts) % Heads);
+				uint v218 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+				uint v219 = (Partials + ((((((((((v3 * SPEC3) + (v207 / SPEC2)) * KVHeads) + FirstHead) + v217) * Ratio) + ((v218 * SPEC2) + (v207 % SPEC2))) * Parts) + v214) * (HeadDim + 2u)));
+				uint v220 = (as_uint(v215) & 0x7fffffffu);
+				Scratch[((v219 + (v164 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v215) : ((v220 < 0x2b800000u) ? 0u : (min(v220, 0x53800000u) | (as_uint(v215) & 0x80000000u))));
+				uint v221 = (as_uint(v216) & 0x7fffffffu);
+				Scratch[((v219 + (v164 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v216) : ((v221 < 0x2b800000u) ? 0u : (min(v221, 0x53800000u) | (as_uint(v216) & 0x80000000u))));
+				if ((v164 == 0u)) {
+					uint v222 = highest_11[v207];
+					Scratch[v219] = v222;
+					float v223 = merged_12[((v207 * 3u) + 2u)];
+					Scratch[(v219 + 1u)] = as_uint(v223);
 				}
 			}
 		}

@@ -400,35 +400,36 @@ func (k Gate) Launch(groups int) kernel.Launch {
 }
 
 // Rotate is ref.Rotate. For each row and each of Heads, it takes a work-group
-// for each query head, and one for the key and the value.
+// for each query head, and one for the key and the value if there are any.
 type Rotate struct {
 	Scratch driver.Range
 	Keys    driver.Range
 	Values  driver.Range
 	Gains   driver.Range
 
-	Threads   int // in a work-group
-	NormAhead int // loads that a thread keeps in flight as it sums squares
+	Threads     int // in a work-group
+	NormAhead   int // loads that a thread keeps in flight as it sums squares
+	NormsValues int // 1 if there is a ValueGain
 
-	CellWords  int
-	Slots      int // in a plane
-	HeadDim    int
-	KVHeads    int // in the layer
-	Ratio      int // query heads for each of those
-	FirstHead  int // of those in these buffers
-	Heads      int // in these buffers
-	Plane      int // of the first
-	Epsilon    int // as bits
-	Inverse    int // the bits of the reciprocal of the count
-	Turns      int // each row's cosines and sines
-	Rotated    int // for the queries
-	RawQuery   int
-	Key        int
-	Value      int
-	QueryGain  int // or None
-	KeyGain    int // or None
-	QueryScale int // as bits
-	Records    int
+	CellWords int
+	Slots     int // in a plane
+	HeadDim   int
+	KVHeads   int // in the layer
+	Ratio     int // query heads for each of those
+	FirstHead int // of those in these buffers
+	Heads     int // in these buffers
+	Plane     int // of the first
+	Epsilon   int // as bits
+	Inverse   int // the bits of the reciprocal of the count
+	Turns     int // each row's cosines and sines, and then its query scale
+	Rotated   int // for the queries
+	RawQuery  int
+	Key       int // or None, to store nothing
+	Value     int
+	QueryGain int // or None
+	KeyGain   int // or None
+	ValueGain int
+	Records   int
 }
 
 var codeRotate = &kernel.Code{
@@ -436,7 +437,7 @@ var codeRotate = &kernel.Code{
 	Files:    files,
 	Name:     "Rotate",
 	Params:   20,
-	Specials: 2,
+	Specials: 3,
 	UsesDot:  false,
 }
 
@@ -464,10 +465,10 @@ func (k Rotate) Launch(groups int) kernel.Launch {
 			uint32(k.Value),
 			uint32(k.QueryGain),
 			uint32(k.KeyGain),
-			uint32(k.QueryScale),
+			uint32(k.ValueGain),
 			uint32(k.Records),
 		},
-		Variant: kernel.Variant{Code: codeRotate, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.NormAhead)}, LocalWords: 64 + 8},
+		Variant: kernel.Variant{Code: codeRotate, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.NormAhead), uint32(k.NormsValues)}, LocalWords: 64 + 8 + 64 + 8},
 	}
 }
 
@@ -485,6 +486,8 @@ type Attend struct {
 	Dims         int // room for a query: a multiple of 8·Ahead
 	PartSpans    int // 1 or GroupSpans
 	Ahead        int // wide loads that a thread keeps in flight; at most 16, and a power of two
+	Windowed     int // 0 if Window is None
+	Capped       int // 1 if scores go through a soft cap
 
 	CellWords int
 	Slots     int // in a plane
@@ -497,6 +500,9 @@ type Attend struct {
 	Records   int
 	Partials  int // which start with FirstRow's
 	Parts     int // for each row and query head
+	Window    int // or None
+	Cap       int // as bits
+	CapRate   int // as bits
 	FirstRow  int
 	Rows      int
 	Query     int
@@ -506,8 +512,8 @@ var codeAttend = &kernel.Code{
 	Buffers:  []driver.Access{driver.ReadWrite, driver.ReadOnly, driver.ReadOnly},
 	Files:    files,
 	Name:     "Attend",
-	Params:   15,
-	Specials: 7,
+	Params:   18,
+	Specials: 9,
 	UsesDot:  false,
 }
 
@@ -529,11 +535,14 @@ func (k Attend) Launch(groups int) kernel.Launch {
 			uint32(k.Records),
 			uint32(k.Partials),
 			uint32(k.Parts),
+			uint32(k.Window),
+			uint32(k.Cap),
+			uint32(k.CapRate),
 			uint32(k.FirstRow),
 			uint32(k.Rows),
 			uint32(k.Query),
 		},
-		Variant: kernel.Variant{Code: codeAttend, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.NativeHalves), uint32(k.Members), uint32(k.TileRows), uint32(k.Dims), uint32(k.PartSpans), uint32(k.Ahead)}, LocalWords: (((k.Members * k.TileRows) * k.PartSpans) * 64) + (((k.Members * k.TileRows) * k.PartSpans) * 8) + ((k.Members * k.TileRows) * k.PartSpans) + (k.PartSpans * 64) + ((k.Members * k.TileRows) * k.Dims)},
+		Variant: kernel.Variant{Code: codeAttend, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.NativeHalves), uint32(k.Members), uint32(k.TileRows), uint32(k.Dims), uint32(k.PartSpans), uint32(k.Ahead), uint32(k.Windowed), uint32(k.Capped)}, LocalWords: (((k.Members * k.TileRows) * k.PartSpans) * 64) + (((k.Members * k.TileRows) * k.PartSpans) * 8) + ((k.Members * k.TileRows) * k.PartSpans) + (k.PartSpans * 64) + ((k.Members * k.TileRows) * k.Dims)},
 	}
 }
 
@@ -552,39 +561,45 @@ type RotateAttend struct {
 	Dims         int // room for a query: a multiple of 8·Ahead
 	PartSpans    int // 1 or GroupSpans
 	Ahead        int // wide loads that a thread keeps in flight; at most 16, and a power of two
+	Windowed     int // 0 if Window is None
+	Capped       int // 1 if scores go through a soft cap
 	NormAhead    int // loads that a thread keeps in flight as it sums squares
+	NormsValues  int // 1 if there is a ValueGain
 
-	CellWords  int
-	Slots      int // in a plane
-	HeadDim    int
-	KVHeads    int // in the layer
-	Ratio      int // query heads for each of those
-	FirstHead  int // of those in these buffers
-	Heads      int // in these buffers
-	Plane      int // of the first
-	Records    int
-	Partials   int // which start with FirstRow's
-	Parts      int // for each row and query head
-	FirstRow   int
-	Rows       int
-	Epsilon    int // as bits
-	Inverse    int // the bits of the reciprocal of the count
-	Turns      int // each row's cosines and sines
-	Rotated    int // for the queries
-	RawQuery   int
-	Key        int
-	Value      int
-	QueryGain  int // or None
-	KeyGain    int // or None
-	QueryScale int // as bits
+	CellWords int
+	Slots     int // in a plane
+	HeadDim   int
+	KVHeads   int // in the layer
+	Ratio     int // query heads for each of those
+	FirstHead int // of those in these buffers
+	Heads     int // in these buffers
+	Plane     int // of the first
+	Records   int
+	Partials  int // which start with FirstRow's
+	Parts     int // for each row and query head
+	Window    int // or None
+	Cap       int // as bits
+	CapRate   int // as bits
+	FirstRow  int
+	Rows      int
+	Epsilon   int // as bits
+	Inverse   int // the bits of the reciprocal of the count
+	Turns     int // each row's cosines and sines, and then its query scale
+	Rotated   int // for the queries
+	RawQuery  int
+	Key       int // or None, to store nothing
+	Value     int
+	QueryGain int // or None
+	KeyGain   int // or None
+	ValueGain int
 }
 
 var codeRotateAttend = &kernel.Code{
 	Buffers:  []driver.Access{driver.ReadWrite, driver.ReadWrite, driver.ReadWrite, driver.ReadOnly},
 	Files:    files,
 	Name:     "RotateAttend",
-	Params:   24,
-	Specials: 8,
+	Params:   27,
+	Specials: 11,
 	UsesDot:  false,
 }
 
@@ -606,6 +621,9 @@ func (k RotateAttend) Launch(groups int) kernel.Launch {
 			uint32(k.Records),
 			uint32(k.Partials),
 			uint32(k.Parts),
+			uint32(k.Window),
+			uint32(k.Cap),
+			uint32(k.CapRate),
 			uint32(k.FirstRow),
 			uint32(k.Rows),
 			uint32(k.Epsilon),
@@ -617,9 +635,9 @@ func (k RotateAttend) Launch(groups int) kernel.Launch {
 			uint32(k.Value),
 			uint32(k.QueryGain),
 			uint32(k.KeyGain),
-			uint32(k.QueryScale),
+			uint32(k.ValueGain),
 		},
-		Variant: kernel.Variant{Code: codeRotateAttend, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.NativeHalves), uint32(k.Members), uint32(k.TileRows), uint32(k.Dims), uint32(k.PartSpans), uint32(k.Ahead), uint32(k.NormAhead)}, LocalWords: (((k.Members * k.TileRows) * k.PartSpans) * 64) + (((k.Members * k.TileRows) * k.PartSpans) * 8) + ((k.Members * k.TileRows) * k.PartSpans) + (k.PartSpans * 64) + ((k.Members * k.TileRows) * k.Dims) + 64 + 8 + 64 + 8},
+		Variant: kernel.Variant{Code: codeRotateAttend, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.NativeHalves), uint32(k.Members), uint32(k.TileRows), uint32(k.Dims), uint32(k.PartSpans), uint32(k.Ahead), uint32(k.Windowed), uint32(k.Capped), uint32(k.NormAhead), uint32(k.NormsValues)}, LocalWords: (((k.Members * k.TileRows) * k.PartSpans) * 64) + (((k.Members * k.TileRows) * k.PartSpans) * 8) + ((k.Members * k.TileRows) * k.PartSpans) + (k.PartSpans * 64) + ((k.Members * k.TileRows) * k.Dims) + 64 + 8 + 64 + 8 + 64 + 8},
 	}
 }
 
@@ -638,6 +656,7 @@ type Merge struct {
 	Records   int
 	Partials  int // which start with FirstRow's
 	Parts     int // for each row and query head
+	Window    int // or None
 	PartSpans int // 1 or GroupSpans
 	HeadDim   int
 }
@@ -646,7 +665,7 @@ var codeMerge = &kernel.Code{
 	Buffers:  []driver.Access{driver.ReadWrite},
 	Files:    files,
 	Name:     "Merge",
-	Params:   12,
+	Params:   13,
 	Specials: 2,
 	UsesDot:  false,
 }
@@ -667,6 +686,7 @@ func (k Merge) Launch(groups int) kernel.Launch {
 			uint32(k.Records),
 			uint32(k.Partials),
 			uint32(k.Parts),
+			uint32(k.Window),
 			uint32(k.PartSpans),
 			uint32(k.HeadDim),
 		},

@@ -25,6 +25,7 @@ void Merge(
 	uint Records,
 	uint Partials,
 	uint Parts,
+	uint Window,
 	uint PartSpans,
 	uint HeadDim) {
 	local float values_0[256] __attribute__((aligned(16)));
@@ -55,289 +56,295 @@ void Merge(
 			mixed_4[0u] = 0x0p+00f;
 			uint v7 = (16u / PartSpans);
 			uint v8 = (PartSpans * 64u);
-			uint v9 = (((v3 + v8) + 0xffffffffu) / v8);
-			if ((v7 < v9)) {
-				for (uint v10 = 0u; v10 < v9; v10 += SPEC1) {
+			uint v9 = ((v3 - min(v3, Window)) / v8);
+			uint v10 = (v9 % v7);
+			uint v11 = ((((v3 + v8) + 0xffffffffu) / v8) - v9);
+			if ((v7 < (v10 + v11))) {
+				for (uint v12 = 0u; v12 < v11; v12 += SPEC1) {
 					#pragma unroll
-					for (uint v11 = 0u; v11 < SPEC1; v11 += 1u) {
-						uint v12 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
-						uint v13 = Scratch[((Partials + (((v12 * Parts) + min((v10 + v11), (v9 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-						fields_5[v11] = v13;
+					for (uint v13 = 0u; v13 < SPEC1; v13 += 1u) {
+						uint v14 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
+						uint v15 = Scratch[((Partials + (((v14 * Parts) + min((v12 + v13), (v11 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
+						fields_5[v13] = v15;
 					}
 					#pragma unroll
-					for (uint v14 = 0u; v14 < SPEC1; v14 += 1u) {
-						uint v15 = peak_2[0u];
-						uint v16 = fields_5[v14];
-						peak_2[0u] = as_uint(max(as_int(v15), as_int(v16)));
+					for (uint v16 = 0u; v16 < SPEC1; v16 += 1u) {
+						uint v17 = peak_2[0u];
+						uint v18 = fields_5[v16];
+						peak_2[0u] = as_uint(max(as_int(v17), as_int(v18)));
 					}
 				}
 			}
-			for (uint v17 = 0u; v17 < v9; v17 += v7) {
+			for (uint v19 = 0u; v19 < (v10 + v11); v19 += v7) {
 				#pragma unroll
-				for (uint v18 = 0u; v18 < SPEC1; v18 += 1u) {
-					uint v19 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
-					uint v20 = min((v17 + v7), v9);
-					uint v21 = Scratch[((Partials + (((v19 * Parts) + min((v17 + v18), (v20 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-					fields_6[v18] = v21;
+				for (uint v20 = 0u; v20 < SPEC1; v20 += 1u) {
+					uint v21 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
+					uint v22 = (v19 - min(v19, v10));
+					uint v23 = min(((v19 + v7) - v10), v11);
+					uint v24 = Scratch[((Partials + (((v21 * Parts) + min((v22 + v20), (v23 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
+					fields_6[v20] = v24;
 				}
 				#pragma unroll
-				for (uint v22 = 0u; v22 < SPEC1; v22 += 1u) {
-					uint v23 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
-					uint v24 = min((v17 + v7), v9);
-					uint v25 = Scratch[((Partials + (((v23 * Parts) + min((v17 + v22), (v24 + 0xffffffffu))) * (HeadDim + 2u))) + 1u)];
-					fields_7[v22] = v25;
+				for (uint v25 = 0u; v25 < SPEC1; v25 += 1u) {
+					uint v26 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
+					uint v27 = (v19 - min(v19, v10));
+					uint v28 = min(((v19 + v7) - v10), v11);
+					uint v29 = Scratch[((Partials + (((v26 * Parts) + min((v27 + v25), (v28 + 0xffffffffu))) * (HeadDim + 2u))) + 1u)];
+					fields_7[v25] = v29;
 				}
 				#pragma unroll
-				for (uint v26 = 0u; v26 < SPEC1; v26 += 1u) {
-					uint v27 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
-					uint v28 = min((v17 + v7), v9);
-					uint v29 = Scratch[((Partials + (((v27 * Parts) + min((v17 + v26), (v28 + 0xffffffffu))) * (HeadDim + 2u))) + ((v6 % HeadDim) + 2u))];
-					fields_8[v26] = v29;
+				for (uint v30 = 0u; v30 < SPEC1; v30 += 1u) {
+					uint v31 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
+					uint v32 = (v19 - min(v19, v10));
+					uint v33 = min(((v19 + v7) - v10), v11);
+					uint v34 = Scratch[((Partials + (((v31 * Parts) + min((v32 + v30), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + ((v6 % HeadDim) + 2u))];
+					fields_8[v30] = v34;
 				}
 				peak_9[0u] = 0xffe00000u;
 				total_10[0u] = 0x0p+00f;
 				mixed_11[0u] = 0x0p+00f;
 				#pragma unroll
-				for (uint v30 = 0u; v30 < SPEC1; v30 += 1u) {
-					uint v31 = peak_9[0u];
-					uint v32 = fields_6[v30];
-					peak_9[0u] = as_uint(max(as_int(v31), as_int(v32)));
+				for (uint v35 = 0u; v35 < SPEC1; v35 += 1u) {
+					uint v36 = peak_9[0u];
+					uint v37 = fields_6[v35];
+					peak_9[0u] = as_uint(max(as_int(v36), as_int(v37)));
 				}
 				#pragma unroll
-				for (uint v33 = 0u; v33 < SPEC1; v33 += 1u) {
-					uint v34 = fields_6[v33];
-					uint v35 = fields_7[v33];
-					uint v36 = fields_8[v33];
-					uint v37 = peak_9[0u];
-					float v38 = total_10[0u];
-					uint v39 = (v34 - v37);
-					float v40 = as_float(((as_int(v39) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v39 + 127u) << 23u)))));
-					uint v41 = min((v17 + v7), v9);
-					total_10[0u] = add_exact(v40, as_float((((v17 + v33) < v41) ? v35 : 0u)), v38);
-					float v42 = mixed_11[0u];
-					mixed_11[0u] = add_exact(v40, as_float((((v17 + v33) < v41) ? v36 : 0u)), v42);
+				for (uint v38 = 0u; v38 < SPEC1; v38 += 1u) {
+					uint v39 = fields_6[v38];
+					uint v40 = fields_7[v38];
+					uint v41 = fields_8[v38];
+					uint v42 = peak_9[0u];
+					float v43 = total_10[0u];
+					uint v44 = (v39 - v42);
+					float v45 = as_float(((as_int(v44) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v44 + 127u) << 23u)))));
+					uint v46 = (v19 - min(v19, v10));
+					uint v47 = min(((v19 + v7) - v10), v11);
+					total_10[0u] = add_exact(v45, as_float((((v46 + v38) < v47) ? v40 : 0u)), v43);
+					float v48 = mixed_11[0u];
+					mixed_11[0u] = add_exact(v45, as_float((((v46 + v38) < v47) ? v41 : 0u)), v48);
 				}
-				uint v43 = peak_2[0u];
-				uint v44 = peak_9[0u];
-				peak_2[0u] = as_uint(max(as_int(v43), as_int(v44)));
-				uint v45 = peak_9[0u];
-				float v46 = total_10[0u];
-				float v47 = mixed_11[0u];
-				uint v48 = peak_2[0u];
-				float v49 = total_3[0u];
-				uint v50 = (v45 - v48);
-				float v51 = as_float(((as_int(v50) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v50 + 127u) << 23u)))));
-				total_3[0u] = add_exact(v51, v46, v49);
-				float v52 = mixed_4[0u];
-				uint v53 = (as_uint(v47) & 0x7fffffffu);
-				mixed_4[0u] = add_exact(v51, as_float(((v53 < 0x2b800000u) ? 0u : (min(v53, 0x53800000u) | (as_uint(v47) & 0x80000000u)))), v52);
+				uint v49 = peak_2[0u];
+				uint v50 = peak_9[0u];
+				peak_2[0u] = as_uint(max(as_int(v49), as_int(v50)));
+				uint v51 = peak_9[0u];
+				float v52 = total_10[0u];
+				float v53 = mixed_11[0u];
+				uint v54 = peak_2[0u];
+				float v55 = total_3[0u];
+				uint v56 = (v51 - v54);
+				float v57 = as_float(((as_int(v56) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v56 + 127u) << 23u)))));
+				total_3[0u] = add_exact(v57, v52, v55);
+				float v58 = mixed_4[0u];
+				uint v59 = (as_uint(v53) & 0x7fffffffu);
+				mixed_4[0u] = add_exact(v57, as_float(((v59 < 0x2b800000u) ? 0u : (min(v59, 0x53800000u) | (as_uint(v53) & 0x80000000u)))), v58);
 			}
-			float v54 = mixed_4[0u];
-			float v55 = total_3[0u];
-			uint v56 = (as_uint(v54) & 0x7fffffffu);
-			float v57 = as_float((0x7ef311c7u - as_uint(v55)));
-			float v58 = (v57 * (0x1p+01f - (v55 * v57)));
-			float v59 = (v58 * (0x1p+01f - (v55 * v58)));
-			float v60 = (as_float(((v56 < 0x2b800000u) ? 0u : (min(v56, 0x53800000u) | (as_uint(v54) & 0x80000000u)))) * (v59 * (0x1p+01f - (v55 * v59))));
-			uint v61 = (as_uint(v60) & 0x7fffffffu);
-			value_1[0u] = ((v61 < 0x2b800000u) ? 0u : (min(v61, 0x53800000u) | (as_uint(v60) & 0x80000000u)));
+			float v60 = mixed_4[0u];
+			float v61 = total_3[0u];
+			uint v62 = (as_uint(v60) & 0x7fffffffu);
+			float v63 = as_float((0x7ef311c7u - as_uint(v61)));
+			float v64 = (v63 * (0x1p+01f - (v61 * v63)));
+			float v65 = (v64 * (0x1p+01f - (v61 * v64)));
+			float v66 = (as_float(((v62 < 0x2b800000u) ? 0u : (min(v62, 0x53800000u) | (as_uint(v60) & 0x80000000u)))) * (v65 * (0x1p+01f - (v61 * v65))));
+			uint v67 = (as_uint(v66) & 0x7fffffffu);
+			value_1[0u] = ((v67 < 0x2b800000u) ? 0u : (min(v67, 0x53800000u) | (as_uint(v66) & 0x80000000u)));
 			if ((Out != 0xffffffffu)) {
-				uint v62 = value_1[0u];
-				Scratch[((Out + (v2 * Width)) + v6)] = v62;
+				uint v68 = value_1[0u];
+				Scratch[((Out + (v2 * Width)) + v6)] = v68;
 			}
 		}
-		uint v63 = value_1[0u];
-		values_0[v4] = as_float(v63);
+		uint v69 = value_1[0u];
+		values_0[v4] = as_float(v69);
 		if ((Operands0 != 0xffffffffu)) {
-			uint v64 = value_1[0u];
-			Scratch[((Operands0 + ((v2 * v1) * 256u)) + v6)] = ((v64 + 1024u) & 0xfffff800u);
+			uint v70 = value_1[0u];
+			Scratch[((Operands0 + ((v2 * v1) * 256u)) + v6)] = ((v70 + 1024u) & 0xfffff800u);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	uint v65 = (1u * 64u);
-	for (uint v66 = (uint)get_local_id(0); v66 < v65; v66 += SPEC0) {
-		float v67 = values_0[(v66 * 4u)];
-		float v68 = values_0[((v66 * 4u) + 1u)];
-		float v69 = values_0[((v66 * 4u) + 2u)];
-		float v70 = values_0[((v66 * 4u) + 3u)];
-		byWord_12[v66] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v67) & 0x7fffffffu))))), as_int((as_uint(v68) & 0x7fffffffu))))), as_int((as_uint(v69) & 0x7fffffffu))))), as_int((as_uint(v70) & 0x7fffffffu))));
-	}
-	barrier(CLK_LOCAL_MEM_FENCE);
-	uint v71 = (1u * 8u);
+	uint v71 = (1u * 64u);
 	for (uint v72 = (uint)get_local_id(0); v72 < v71; v72 += SPEC0) {
-		uint v73 = (v72 * 8u);
-		uint v74 = byWord_12[v73];
-		uint v75 = byWord_12[(v73 + 1u)];
-		uint v76 = byWord_12[(v73 + 2u)];
-		uint v77 = byWord_12[(v73 + 3u)];
-		uint v78 = byWord_12[(v73 + 4u)];
-		uint v79 = byWord_12[(v73 + 5u)];
-		uint v80 = byWord_12[(v73 + 6u)];
-		uint v81 = byWord_12[(v73 + 7u)];
-		byChunk_13[v72] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v74), as_int(v78)))), as_int(as_uint(max(as_int(v76), as_int(v80))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v75), as_int(v79)))), as_int(as_uint(max(as_int(v77), as_int(v81)))))))));
+		float v73 = values_0[(v72 * 4u)];
+		float v74 = values_0[((v72 * 4u) + 1u)];
+		float v75 = values_0[((v72 * 4u) + 2u)];
+		float v76 = values_0[((v72 * 4u) + 3u)];
+		byWord_12[v72] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v73) & 0x7fffffffu))))), as_int((as_uint(v74) & 0x7fffffffu))))), as_int((as_uint(v75) & 0x7fffffffu))))), as_int((as_uint(v76) & 0x7fffffffu))));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v82 = (uint)get_local_id(0); v82 < v65; v82 += SPEC0) {
+	uint v77 = (1u * 8u);
+	for (uint v78 = (uint)get_local_id(0); v78 < v77; v78 += SPEC0) {
+		uint v79 = (v78 * 8u);
+		uint v80 = byWord_12[v79];
+		uint v81 = byWord_12[(v79 + 1u)];
+		uint v82 = byWord_12[(v79 + 2u)];
+		uint v83 = byWord_12[(v79 + 3u)];
+		uint v84 = byWord_12[(v79 + 4u)];
+		uint v85 = byWord_12[(v79 + 5u)];
+		uint v86 = byWord_12[(v79 + 6u)];
+		uint v87 = byWord_12[(v79 + 7u)];
+		byChunk_13[v78] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v80), as_int(v84)))), as_int(as_uint(max(as_int(v82), as_int(v86))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v81), as_int(v85)))), as_int(as_uint(max(as_int(v83), as_int(v87)))))))));
+	}
+	barrier(CLK_LOCAL_MEM_FENCE);
+	for (uint v88 = (uint)get_local_id(0); v88 < v71; v88 += SPEC0) {
 		sums_14[0u] = 0u;
 		if ((Operands1 != 0xffffffffu)) {
-			uint v83 = (v82 / 8u);
-			uint v84 = byChunk_13[v83];
-			float v85 = values_0[(v82 * 4u)];
-			float v86 = values_0[((v82 * 4u) + 1u)];
-			float v87 = values_0[((v82 * 4u) + 2u)];
-			float v88 = values_0[((v82 * 4u) + 3u)];
-			uint v89 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-			uint v90 = (v82 % 8u);
-			float v91 = max((as_float(v84) * 0x1.020408p-07f), 0x1p-50f);
-			float v92 = as_float((0x7ef311c7u - as_uint(v91)));
-			float v93 = (v92 * (0x1p+01f - (v91 * v92)));
-			float v94 = (v93 * (0x1p+01f - (v91 * v93)));
-			float v95 = (v94 * (0x1p+01f - (v91 * v94)));
-			uint v96 = (as_uint(((v85 * v95) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v97 = (as_uint(((v86 * v95) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v98 = (as_uint(((v87 * v95) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v99 = (as_uint(((v88 * v95) + 0x1.8p+23f)) - 0x4b400000u);
-			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v89) * 80u) + ((v83 % 8u) * 8u)) * 8u)) + ((v2 % 8u) * 8u)) + (((v90 % 4u) * 2u) + (v90 / 4u)))] = ((((0u | (v96 & 255u)) | ((v97 & 255u) << 8u)) | ((v98 & 255u) << 16u)) | ((v99 & 255u) << 24u));
-			uint v100 = sums_14[0u];
-			sums_14[0u] = (v100 | (((((0u + v96) + v97) + v98) + v99) & 0xffffu));
+			uint v89 = (v88 / 8u);
+			uint v90 = byChunk_13[v89];
+			float v91 = values_0[(v88 * 4u)];
+			float v92 = values_0[((v88 * 4u) + 1u)];
+			float v93 = values_0[((v88 * 4u) + 2u)];
+			float v94 = values_0[((v88 * 4u) + 3u)];
+			uint v95 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v96 = (v88 % 8u);
+			float v97 = max((as_float(v90) * 0x1.020408p-07f), 0x1p-50f);
+			float v98 = as_float((0x7ef311c7u - as_uint(v97)));
+			float v99 = (v98 * (0x1p+01f - (v97 * v98)));
+			float v100 = (v99 * (0x1p+01f - (v97 * v99)));
+			float v101 = (v100 * (0x1p+01f - (v97 * v100)));
+			uint v102 = (as_uint(((v91 * v101) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v103 = (as_uint(((v92 * v101) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v104 = (as_uint(((v93 * v101) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v105 = (as_uint(((v94 * v101) + 0x1.8p+23f)) - 0x4b400000u);
+			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v95) * 80u) + ((v89 % 8u) * 8u)) * 8u)) + ((v2 % 8u) * 8u)) + (((v96 % 4u) * 2u) + (v96 / 4u)))] = ((((0u | (v102 & 255u)) | ((v103 & 255u) << 8u)) | ((v104 & 255u) << 16u)) | ((v105 & 255u) << 24u));
+			uint v106 = sums_14[0u];
+			sums_14[0u] = (v106 | (((((0u + v102) + v103) + v104) + v105) & 0xffffu));
 		}
 		if ((Operands2 != 0xffffffffu)) {
-			uint v101 = (v82 / 8u);
-			uint v102 = (v101 & 0xfffffff8u);
-			uint v103 = byChunk_13[v102];
-			uint v104 = byChunk_13[(v102 + 1u)];
-			uint v105 = byChunk_13[(v102 + 2u)];
-			uint v106 = byChunk_13[(v102 + 3u)];
-			uint v107 = byChunk_13[(v102 + 4u)];
-			uint v108 = byChunk_13[(v102 + 5u)];
-			uint v109 = byChunk_13[(v102 + 6u)];
-			uint v110 = byChunk_13[(v102 + 7u)];
-			float v111 = values_0[(v82 * 4u)];
-			float v112 = values_0[((v82 * 4u) + 1u)];
-			float v113 = values_0[((v82 * 4u) + 2u)];
-			float v114 = values_0[((v82 * 4u) + 3u)];
-			uint v115 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-			uint v116 = (v82 % 8u);
-			float v117 = max((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v103), as_int(v107)))), as_int(as_uint(max(as_int(v105), as_int(v109))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v104), as_int(v108)))), as_int(as_uint(max(as_int(v106), as_int(v110)))))))))) * 0x1.020408p-07f), 0x1p-50f);
-			float v118 = as_float((0x7ef311c7u - as_uint(v117)));
-			float v119 = (v118 * (0x1p+01f - (v117 * v118)));
-			float v120 = (v119 * (0x1p+01f - (v117 * v119)));
-			float v121 = (v120 * (0x1p+01f - (v117 * v120)));
-			uint v122 = (as_uint(((v111 * v121) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v123 = (as_uint(((v112 * v121) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v124 = (as_uint(((v113 * v121) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v125 = (as_uint(((v114 * v121) + 0x1.8p+23f)) - 0x4b400000u);
-			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v115) * 80u) + ((v101 % 8u) * 8u)) * 8u)) + ((v2 % 8u) * 8u)) + (((v116 % 4u) * 2u) + (v116 / 4u)))] = ((((0u | (v122 & 255u)) | ((v123 & 255u) << 8u)) | ((v124 & 255u) << 16u)) | ((v125 & 255u) << 24u));
-			uint v126 = sums_14[0u];
-			sums_14[0u] = (v126 | ((((((0u + v122) + v123) + v124) + v125) & 0xffffu) << 16u));
+			uint v107 = (v88 / 8u);
+			uint v108 = (v107 & 0xfffffff8u);
+			uint v109 = byChunk_13[v108];
+			uint v110 = byChunk_13[(v108 + 1u)];
+			uint v111 = byChunk_13[(v108 + 2u)];
+			uint v112 = byChunk_13[(v108 + 3u)];
+			uint v113 = byChunk_13[(v108 + 4u)];
+			uint v114 = byChunk_13[(v108 + 5u)];
+			uint v115 = byChunk_13[(v108 + 6u)];
+			uint v116 = byChunk_13[(v108 + 7u)];
+			float v117 = values_0[(v88 * 4u)];
+			float v118 = values_0[((v88 * 4u) + 1u)];
+			float v119 = values_0[((v88 * 4u) + 2u)];
+			float v120 = values_0[((v88 * 4u) + 3u)];
+			uint v121 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v122 = (v88 % 8u);
+			float v123 = max((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v109), as_int(v113)))), as_int(as_uint(max(as_int(v111), as_int(v115))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v110), as_int(v114)))), as_int(as_uint(max(as_int(v112), as_int(v116)))))))))) * 0x1.020408p-07f), 0x1p-50f);
+			float v124 = as_float((0x7ef311c7u - as_uint(v123)));
+			float v125 = (v124 * (0x1p+01f - (v123 * v124)));
+			float v126 = (v125 * (0x1p+01f - (v123 * v125)));
+			float v127 = (v126 * (0x1p+01f - (v123 * v126)));
+			uint v128 = (as_uint(((v117 * v127) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v129 = (as_uint(((v118 * v127) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v130 = (as_uint(((v119 * v127) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v131 = (as_uint(((v120 * v127) + 0x1.8p+23f)) - 0x4b400000u);
+			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v121) * 80u) + ((v107 % 8u) * 8u)) * 8u)) + ((v2 % 8u) * 8u)) + (((v122 % 4u) * 2u) + (v122 / 4u)))] = ((((0u | (v128 & 255u)) | ((v129 & 255u) << 8u)) | ((v130 & 255u) << 16u)) | ((v131 & 255u) << 24u));
+			uint v132 = sums_14[0u];
+			sums_14[0u] = (v132 | ((((((0u + v128) + v129) + v130) + v131) & 0xffffu) << 16u));
 		}
-		uint v127 = sums_14[0u];
-		byWord_12[v82] = v127;
+		uint v133 = sums_14[0u];
+		byWord_12[v88] = v133;
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v128 = (uint)get_local_id(0); v128 < v71; v128 += SPEC0) {
+	for (uint v134 = (uint)get_local_id(0); v134 < v77; v134 += SPEC0) {
 		if ((Operands1 != 0xffffffffu)) {
-			uint v129 = byChunk_13[v128];
-			uint v130 = byWord_12[(v128 * 8u)];
-			uint v131 = byWord_12[((v128 * 8u) + 1u)];
-			uint v132 = byWord_12[((v128 * 8u) + 2u)];
-			uint v133 = byWord_12[((v128 * 8u) + 3u)];
-			uint v134 = byWord_12[((v128 * 8u) + 4u)];
-			uint v135 = byWord_12[((v128 * 8u) + 5u)];
-			uint v136 = byWord_12[((v128 * 8u) + 6u)];
-			uint v137 = byWord_12[((v128 * 8u) + 7u)];
-			uint v138 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-			uint v139 = (v128 % 8u);
-			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v138) * 80u) + ((v139 * 2u) + 64u)) * 8u)) + ((v2 % 8u) * 2u)) + 0u)] = as_uint((as_float(v129) * 0x1.020408p-07f));
-			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v138) * 80u) + ((v139 * 2u) + 64u)) * 8u)) + ((v2 % 8u) * 2u)) + 1u)] = as_uint(convert_float(as_int(((((((((0u + as_uint(as_int((v130 << 16u)) >> 16u)) + as_uint(as_int((v131 << 16u)) >> 16u)) + as_uint(as_int((v132 << 16u)) >> 16u)) + as_uint(as_int((v133 << 16u)) >> 16u)) + as_uint(as_int((v134 << 16u)) >> 16u)) + as_uint(as_int((v135 << 16u)) >> 16u)) + as_uint(as_int((v136 << 16u)) >> 16u)) + as_uint(as_int((v137 << 16u)) >> 16u)))));
+			uint v135 = byChunk_13[v134];
+			uint v136 = byWord_12[(v134 * 8u)];
+			uint v137 = byWord_12[((v134 * 8u) + 1u)];
+			uint v138 = byWord_12[((v134 * 8u) + 2u)];
+			uint v139 = byWord_12[((v134 * 8u) + 3u)];
+			uint v140 = byWord_12[((v134 * 8u) + 4u)];
+			uint v141 = byWord_12[((v134 * 8u) + 5u)];
+			uint v142 = byWord_12[((v134 * 8u) + 6u)];
+			uint v143 = byWord_12[((v134 * 8u) + 7u)];
+			uint v144 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v145 = (v134 % 8u);
+			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v144) * 80u) + ((v145 * 2u) + 64u)) * 8u)) + ((v2 % 8u) * 2u)) + 0u)] = as_uint((as_float(v135) * 0x1.020408p-07f));
+			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v144) * 80u) + ((v145 * 2u) + 64u)) * 8u)) + ((v2 % 8u) * 2u)) + 1u)] = as_uint(convert_float(as_int(((((((((0u + as_uint(as_int((v136 << 16u)) >> 16u)) + as_uint(as_int((v137 << 16u)) >> 16u)) + as_uint(as_int((v138 << 16u)) >> 16u)) + as_uint(as_int((v139 << 16u)) >> 16u)) + as_uint(as_int((v140 << 16u)) >> 16u)) + as_uint(as_int((v141 << 16u)) >> 16u)) + as_uint(as_int((v142 << 16u)) >> 16u)) + as_uint(as_int((v143 << 16u)) >> 16u)))));
 		}
-		uint v140 = (v128 % 8u);
-		if (((Operands2 != 0xffffffffu) && (v140 < 4u))) {
-			uint v141 = (v128 / 8u);
-			uint v142 = ((v141 * 16u) + (((v140 / 2u) * 8u) + (v140 % 2u)));
-			uint v143 = byWord_12[(v142 * 4u)];
-			uint v144 = byWord_12[((v142 * 4u) + 1u)];
-			uint v145 = byWord_12[((v142 * 4u) + 2u)];
-			uint v146 = byWord_12[((v142 * 4u) + 3u)];
-			uint v147 = ((v141 * 16u) + ((((v140 / 2u) * 8u) + (v140 % 2u)) + 2u));
-			uint v148 = byWord_12[(v147 * 4u)];
-			uint v149 = byWord_12[((v147 * 4u) + 1u)];
-			uint v150 = byWord_12[((v147 * 4u) + 2u)];
-			uint v151 = byWord_12[((v147 * 4u) + 3u)];
-			uint v152 = ((v141 * 16u) + ((((v140 / 2u) * 8u) + (v140 % 2u)) + 4u));
-			uint v153 = byWord_12[(v152 * 4u)];
-			uint v154 = byWord_12[((v152 * 4u) + 1u)];
-			uint v155 = byWord_12[((v152 * 4u) + 2u)];
-			uint v156 = byWord_12[((v152 * 4u) + 3u)];
-			uint v157 = ((v141 * 16u) + ((((v140 / 2u) * 8u) + (v140 % 2u)) + 6u));
-			uint v158 = byWord_12[(v157 * 4u)];
-			uint v159 = byWord_12[((v157 * 4u) + 1u)];
-			uint v160 = byWord_12[((v157 * 4u) + 2u)];
-			uint v161 = byWord_12[((v157 * 4u) + 3u)];
-			uint v162 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-			uint v163 = ((((0u + as_uint(as_int(v143) >> 16u)) + as_uint(as_int(v144) >> 16u)) + as_uint(as_int(v145) >> 16u)) + as_uint(as_int(v146) >> 16u));
-			uint v164 = ((((0u + as_uint(as_int(v148) >> 16u)) + as_uint(as_int(v149) >> 16u)) + as_uint(as_int(v150) >> 16u)) + as_uint(as_int(v151) >> 16u));
-			uint v165 = ((((0u + as_uint(as_int(v153) >> 16u)) + as_uint(as_int(v154) >> 16u)) + as_uint(as_int(v155) >> 16u)) + as_uint(as_int(v156) >> 16u));
-			uint v166 = ((((0u + as_uint(as_int(v158) >> 16u)) + as_uint(as_int(v159) >> 16u)) + as_uint(as_int(v160) >> 16u)) + as_uint(as_int(v161) >> 16u));
-			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v162) * 80u) + ((v140 & 0xfffffffcu) + 72u)) * 8u)) + ((v2 % 8u) * 4u)) + (v140 % 4u))] = ((((0u | (v163 & 127u)) | ((v164 & 127u) << 8u)) | ((v165 & 127u) << 16u)) | ((v166 & 127u) << 24u));
-			uint v167 = (v140 + 4u);
-			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v162) * 80u) + ((v167 & 0xfffffffcu) + 72u)) * 8u)) + ((v2 % 8u) * 4u)) + (v167 % 4u))] = ((((0u | ((v163 >> 7u) & 255u)) | (((v164 >> 7u) & 255u) << 8u)) | (((v165 >> 7u) & 255u) << 16u)) | (((v166 >> 7u) & 255u) << 24u));
-			if ((v140 < 2u)) {
-				uint v168 = ((v141 * 8u) + (v140 * 4u));
-				uint v169 = byWord_12[(v168 * 8u)];
-				uint v170 = byWord_12[((v168 * 8u) + 1u)];
-				uint v171 = byWord_12[((v168 * 8u) + 2u)];
-				uint v172 = byWord_12[((v168 * 8u) + 3u)];
-				uint v173 = byWord_12[((v168 * 8u) + 4u)];
-				uint v174 = byWord_12[((v168 * 8u) + 5u)];
-				uint v175 = byWord_12[((v168 * 8u) + 6u)];
-				uint v176 = byWord_12[((v168 * 8u) + 7u)];
-				uint v177 = ((v141 * 8u) + ((v140 * 4u) + 1u));
-				uint v178 = byWord_12[(v177 * 8u)];
-				uint v179 = byWord_12[((v177 * 8u) + 1u)];
-				uint v180 = byWord_12[((v177 * 8u) + 2u)];
-				uint v181 = byWord_12[((v177 * 8u) + 3u)];
-				uint v182 = byWord_12[((v177 * 8u) + 4u)];
-				uint v183 = byWord_12[((v177 * 8u) + 5u)];
-				uint v184 = byWord_12[((v177 * 8u) + 6u)];
-				uint v185 = byWord_12[((v177 * 8u) + 7u)];
-				uint v186 = ((v141 * 8u) + ((v140 * 4u) + 2u));
-				uint v187 = byWord_12[(v186 * 8u)];
-				uint v188 = byWord_12[((v186 * 8u) + 1u)];
-				uint v189 = byWord_12[((v186 * 8u) + 2u)];
-				uint v190 = byWord_12[((v186 * 8u) + 3u)];
-				uint v191 = byWord_12[((v186 * 8u) + 4u)];
-				uint v192 = byWord_12[((v186 * 8u) + 5u)];
-				uint v193 = byWord_12[((v186 * 8u) + 6u)];
-				uint v194 = byWord_12[((v186 * 8u) + 7u)];
-				uint v195 = ((v141 * 8u) + ((v140 * 4u) + 3u));
-				uint v196 = byWord_12[(v195 * 8u)];
-				uint v197 = byWord_12[((v195 * 8u) + 1u)];
-				uint v198 = byWord_12[((v195 * 8u) + 2u)];
-				uint v199 = byWord_12[((v195 * 8u) + 3u)];
-				uint v200 = byWord_12[((v195 * 8u) + 4u)];
-				uint v201 = byWord_12[((v195 * 8u) + 5u)];
-				uint v202 = byWord_12[((v195 * 8u) + 6u)];
-				uint v203 = byWord_12[((v195 * 8u) + 7u)];
-				uint v204 = ((((((((0u + as_uint(as_int(v169) >> 16u)) + as_uint(as_int(v170) >> 16u)) + as_uint(as_int(v171) >> 16u)) + as_uint(as_int(v172) >> 16u)) + as_uint(as_int(v173) >> 16u)) + as_uint(as_int(v174) >> 16u)) + as_uint(as_int(v175) >> 16u)) + as_uint(as_int(v176) >> 16u));
-				uint v205 = ((((((((0u + as_uint(as_int(v178) >> 16u)) + as_uint(as_int(v179) >> 16u)) + as_uint(as_int(v180) >> 16u)) + as_uint(as_int(v181) >> 16u)) + as_uint(as_int(v182) >> 16u)) + as_uint(as_int(v183) >> 16u)) + as_uint(as_int(v184) >> 16u)) + as_uint(as_int(v185) >> 16u));
-				uint v206 = ((((((((0u + as_uint(as_int(v187) >> 16u)) + as_uint(as_int(v188) >> 16u)) + as_uint(as_int(v189) >> 16u)) + as_uint(as_int(v190) >> 16u)) + as_uint(as_int(v191) >> 16u)) + as_uint(as_int(v192) >> 16u)) + as_uint(as_int(v193) >> 16u)) + as_uint(as_int(v194) >> 16u));
-				uint v207 = ((((((((0u + as_uint(as_int(v196) >> 16u)) + as_uint(as_int(v197) >> 16u)) + as_uint(as_int(v198) >> 16u)) + as_uint(as_int(v199) >> 16u)) + as_uint(as_int(v200) >> 16u)) + as_uint(as_int(v201) >> 16u)) + as_uint(as_int(v202) >> 16u)) + as_uint(as_int(v203) >> 16u));
-				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v162) * 80u) + ((v140 & 0xfffffffcu) + 68u)) * 8u)) + ((v2 % 8u) * 4u)) + (v140 % 4u))] = ((((0u | (v204 & 127u)) | ((v205 & 127u) << 8u)) | ((v206 & 127u) << 16u)) | ((v207 & 127u) << 24u));
-				uint v208 = (v140 + 2u);
-				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v162) * 80u) + ((v208 & 0xfffffffcu) + 68u)) * 8u)) + ((v2 % 8u) * 4u)) + (v208 % 4u))] = ((((0u | ((v204 >> 7u) & 255u)) | (((v205 >> 7u) & 255u) << 8u)) | (((v206 >> 7u) & 255u) << 16u)) | (((v207 >> 7u) & 255u) << 24u));
+		uint v146 = (v134 % 8u);
+		if (((Operands2 != 0xffffffffu) && (v146 < 4u))) {
+			uint v147 = (v134 / 8u);
+			uint v148 = ((v147 * 16u) + (((v146 / 2u) * 8u) + (v146 % 2u)));
+			uint v149 = byWord_12[(v148 * 4u)];
+			uint v150 = byWord_12[((v148 * 4u) + 1u)];
+			uint v151 = byWord_12[((v148 * 4u) + 2u)];
+			uint v152 = byWord_12[((v148 * 4u) + 3u)];
+			uint v153 = ((v147 * 16u) + ((((v146 / 2u) * 8u) + (v146 % 2u)) + 2u));
+			uint v154 = byWord_12[(v153 * 4u)];
+			uint v155 = byWord_12[((v153 * 4u) + 1u)];
+			uint v156 = byWord_12[((v153 * 4u) + 2u)];
+			uint v157 = byWord_12[((v153 * 4u) + 3u)];
+			uint v158 = ((v147 * 16u) + ((((v146 / 2u) * 8u) + (v146 % 2u)) + 4u));
+			uint v159 = byWord_12[(v158 * 4u)];
+			uint v160 = byWord_12[((v158 * 4u) + 1u)];
+			uint v161 = byWord_12[((v158 * 4u) + 2u)];
+			uint v162 = byWord_12[((v158 * 4u) + 3u)];
+			uint v163 = ((v147 * 16u) + ((((v146 / 2u) * 8u) + (v146 % 2u)) + 6u));
+			uint v164 = byWord_12[(v163 * 4u)];
+			uint v165 = byWord_12[((v163 * 4u) + 1u)];
+			uint v166 = byWord_12[((v163 * 4u) + 2u)];
+			uint v167 = byWord_12[((v163 * 4u) + 3u)];
+			uint v168 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v169 = ((((0u + as_uint(as_int(v149) >> 16u)) + as_uint(as_int(v150) >> 16u)) + as_uint(as_int(v151) >> 16u)) + as_uint(as_int(v152) >> 16u));
+			uint v170 = ((((0u + as_uint(as_int(v154) >> 16u)) + as_uint(as_int(v155) >> 16u)) + as_uint(as_int(v156) >> 16u)) + as_uint(as_int(v157) >> 16u));
+			uint v171 = ((((0u + as_uint(as_int(v159) >> 16u)) + as_uint(as_int(v160) >> 16u)) + as_uint(as_int(v161) >> 16u)) + as_uint(as_int(v162) >> 16u));
+			uint v172 = ((((0u + as_uint(as_int(v164) >> 16u)) + as_uint(as_int(v165) >> 16u)) + as_uint(as_int(v166) >> 16u)) + as_uint(as_int(v167) >> 16u));
+			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v168) * 80u) + ((v146 & 0xfffffffcu) + 72u)) * 8u)) + ((v2 % 8u) * 4u)) + (v146 % 4u))] = ((((0u | (v169 & 127u)) | ((v170 & 127u) << 8u)) | ((v171 & 127u) << 16u)) | ((v172 & 127u) << 24u));
+			uint v173 = (v146 + 4u);
+			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v168) * 80u) + ((v173 & 0xfffffffcu) + 72u)) * 8u)) + ((v2 % 8u) * 4u)) + (v173 % 4u))] = ((((0u | ((v169 >> 7u) & 255u)) | (((v170 >> 7u) & 255u) << 8u)) | (((v171 >> 7u) & 255u) << 16u)) | (((v172 >> 7u) & 255u) << 24u));
+			if ((v146 < 2u)) {
+				uint v174 = ((v147 * 8u) + (v146 * 4u));
+				uint v175 = byWord_12[(v174 * 8u)];
+				uint v176 = byWord_12[((v174 * 8u) + 1u)];
+				uint v177 = byWord_12[((v174 * 8u) + 2u)];
+				uint v178 = byWord_12[((v174 * 8u) + 3u)];
+				uint v179 = byWord_12[((v174 * 8u) + 4u)];
+				uint v180 = byWord_12[((v174 * 8u) + 5u)];
+				uint v181 = byWord_12[((v174 * 8u) + 6u)];
+				uint v182 = byWord_12[((v174 * 8u) + 7u)];
+				uint v183 = ((v147 * 8u) + ((v146 * 4u) + 1u));
+				uint v184 = byWord_12[(v183 * 8u)];
+				uint v185 = byWord_12[((v183 * 8u) + 1u)];
+				uint v186 = byWord_12[((v183 * 8u) + 2u)];
+				uint v187 = byWord_12[((v183 * 8u) + 3u)];
+				uint v188 = byWord_12[((v183 * 8u) + 4u)];
+				uint v189 = byWord_12[((v183 * 8u) + 5u)];
+				uint v190 = byWord_12[((v183 * 8u) + 6u)];
+				uint v191 = byWord_12[((v183 * 8u) + 7u)];
+				uint v192 = ((v147 * 8u) + ((v146 * 4u) + 2u));
+				uint v193 = byWord_12[(v192 * 8u)];
+				uint v194 = byWord_12[((v192 * 8u) + 1u)];
+				uint v195 = byWord_12[((v192 * 8u) + 2u)];
+				uint v196 = byWord_12[((v192 * 8u) + 3u)];
+				uint v197 = byWord_12[((v192 * 8u) + 4u)];
+				uint v198 = byWord_12[((v192 * 8u) + 5u)];
+				uint v199 = byWord_12[((v192 * 8u) + 6u)];
+				uint v200 = byWord_12[((v192 * 8u) + 7u)];
+				uint v201 = ((v147 * 8u) + ((v146 * 4u) + 3u));
+				uint v202 = byWord_12[(v201 * 8u)];
+				uint v203 = byWord_12[((v201 * 8u) + 1u)];
+				uint v204 = byWord_12[((v201 * 8u) + 2u)];
+				uint v205 = byWord_12[((v201 * 8u) + 3u)];
+				uint v206 = byWord_12[((v201 * 8u) + 4u)];
+				uint v207 = byWord_12[((v201 * 8u) + 5u)];
+				uint v208 = byWord_12[((v201 * 8u) + 6u)];
+				uint v209 = byWord_12[((v201 * 8u) + 7u)];
+				uint v210 = ((((((((0u + as_uint(as_int(v175) >> 16u)) + as_uint(as_int(v176) >> 16u)) + as_uint(as_int(v177) >> 16u)) + as_uint(as_int(v178) >> 16u)) + as_uint(as_int(v179) >> 16u)) + as_uint(as_int(v180) >> 16u)) + as_uint(as_int(v181) >> 16u)) + as_uint(as_int(v182) >> 16u));
+				uint v211 = ((((((((0u + as_uint(as_int(v184) >> 16u)) + as_uint(as_int(v185) >> 16u)) + as_uint(as_int(v186) >> 16u)) + as_uint(as_int(v187) >> 16u)) + as_uint(as_int(v188) >> 16u)) + as_uint(as_int(v189) >> 16u)) + as_uint(as_int(v190) >> 16u)) + as_uint(as_int(v191) >> 16u));
+				uint v212 = ((((((((0u + as_uint(as_int(v193) >> 16u)) + as_uint(as_int(v194) >> 16u)) + as_uint(as_int(v195) >> 16u)) + as_uint(as_int(v196) >> 16u)) + as_uint(as_int(v197) >> 16u)) + as_uint(as_int(v198) >> 16u)) + as_uint(as_int(v199) >> 16u)) + as_uint(as_int(v200) >> 16u));
+				uint v213 = ((((((((0u + as_uint(as_int(v202) >> 16u)) + as_uint(as_int(v203) >> 16u)) + as_uint(as_int(v204) >> 16u)) + as_uint(as_int(v205) >> 16u)) + as_uint(as_int(v206) >> 16u)) + as_uint(as_int(v207) >> 16u)) + as_uint(as_int(v208) >> 16u)) + as_uint(as_int(v209) >> 16u));
+				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v168) * 80u) + ((v146 & 0xfffffffcu) + 68u)) * 8u)) + ((v2 % 8u) * 4u)) + (v146 % 4u))] = ((((0u | (v210 & 127u)) | ((v211 & 127u) << 8u)) | ((v212 & 127u) << 16u)) | ((v213 & 127u) << 24u));
+				uint v214 = (v146 + 2u);
+				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v168) * 80u) + ((v214 & 0xfffffffcu) + 68u)) * 8u)) + ((v2 % 8u) * 4u)) + (v214 % 4u))] = ((((0u | ((v210 >> 7u) & 255u)) | (((v211 >> 7u) & 255u) << 8u)) | (((v212 >> 7u) & 255u) << 16u)) | (((v213 >> 7u) & 255u) << 24u));
 			}
-			if ((v140 == 0u)) {
-				uint v209 = (v128 & 0xfffffff8u);
-				uint v210 = byChunk_13[v209];
-				uint v211 = byChunk_13[(v209 + 1u)];
-				uint v212 = byChunk_13[(v209 + 2u)];
-				uint v213 = byChunk_13[(v209 + 3u)];
-				uint v214 = byChunk_13[(v209 + 4u)];
-				uint v215 = byChunk_13[(v209 + 5u)];
-				uint v216 = byChunk_13[(v209 + 6u)];
-				uint v217 = byChunk_13[(v209 + 7u)];
-				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v162) * 80u) + 64u) * 8u)) + (v2 % 8u)) + 0u)] = as_uint((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v210), as_int(v214)))), as_int(as_uint(max(as_int(v212), as_int(v216))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v211), as_int(v215)))), as_int(as_uint(max(as_int(v213), as_int(v217)))))))))) * 0x1.020408p-07f));
+			if ((v146 == 0u)) {
+				uint v215 = (v134 & 0xfffffff8u);
+				uint v216 = byChunk_13[v215];
+				uint v217 = byChunk_13[(v215 + 1u)];
+				uint v218 = byChunk_13[(v215 + 2u)];
+				uint v219 = byChunk_13[(v215 + 3u)];
+				uint v220 = byChunk_13[(v215 + 4u)];
+				uint v221 = byChunk_13[(v215 + 5u)];
+				uint v222 = byChunk_13[(v215 + 6u)];
+				uint v223 = byChunk_13[(v215 + 7u)];
+				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v168) * 80u) + 64u) * 8u)) + (v2 % 8u)) + 0u)] = as_uint((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v216), as_int(v220)))), as_int(as_uint(max(as_int(v218), as_int(v222))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v217), as_int(v221)))), as_int(as_uint(max(as_int(v219), as_int(v223)))))))))) * 0x1.020408p-07f));
 			}
 		}
 	}

@@ -11,7 +11,7 @@
 float from_half(ushort bits) { return vload_half(0, (const private half *)&bits); }
 
 // Rotate is ref.Rotate. For each row and each of Heads, it takes a work-group
-// for each query head, and one for the key and the value.
+// for each query head, and one for the key and the value if there are any.
 kernel __attribute__((reqd_work_group_size(SPEC0, 1, 1)))
 void Rotate(
 	global uint *Scratch,
@@ -36,192 +36,283 @@ void Rotate(
 	uint Value,
 	uint QueryGain,
 	uint KeyGain,
-	uint QueryScale,
+	uint ValueGain,
 	uint Records) {
-	local float lanes_0[64] __attribute__((aligned(16)));
-	local float folded_1[8] __attribute__((aligned(16)));
-	private float squares_2[1];
-	private float loaded_3[SPEC1];
-	private float normed_4[1];
-	private float normed_5[1];
-	private float normed_6[1];
-	private float normed_7[1];
-	uint v1 = ((FirstGroup + (uint)get_group_id(0)) / (Ratio + 1u));
-	uint v2 = (v1 / Heads);
-	uint v3 = Scratch[((Records + (v2 * 8u)) + 4u)];
+	private float scale_0[1];
+	local float lanes_1[64] __attribute__((aligned(16)));
+	local float folded_2[8] __attribute__((aligned(16)));
+	private float squares_3[1];
+	private float loaded_4[SPEC1];
+	local float lanes_5[64] __attribute__((aligned(16)));
+	local float folded_6[8] __attribute__((aligned(16)));
+	private float squares_7[1];
+	private float loaded_8[SPEC1];
+	private float normed_9[1];
+	private float normed_10[1];
+	private float normed_11[1];
+	private float normed_12[1];
+	private float value_13[1];
+	private float value_14[1];
+	uint v1 = ((Key != 0xffffffffu) ? (Ratio + 1u) : Ratio);
+	uint v2 = ((FirstGroup + (uint)get_group_id(0)) / v1);
+	uint v3 = (v2 / Heads);
+	uint v4 = Scratch[((Records + (v3 * 8u)) + 4u)];
+	scale_0[0u] = 0x1p+00f;
+	bool v5 = (SPEC2 == 1u);
+	if (v5) {
+		if (((uint)get_local_id(0) < 64u)) {
+			squares_3[0u] = 0x0p+00f;
+			for (uint v6 = (uint)get_local_id(0); v6 < HeadDim; v6 += (SPEC1 * 64u)) {
+				#pragma unroll
+				for (uint v7 = 0u; v7 < SPEC1; v7 += 1u) {
+					uint v8 = (v2 % Heads);
+					uint v9 = (Value + ((((v3 * KVHeads) + FirstHead) + v8) * HeadDim));
+					uint v10 = Scratch[(v9 + min((v6 + (v7 * 64u)), (HeadDim + 0xffffffffu)))];
+					loaded_4[v7] = as_float(v10);
+				}
+				#pragma unroll
+				for (uint v11 = 0u; v11 < SPEC1; v11 += 1u) {
+					float v12 = loaded_4[v11];
+					float v13 = squares_3[0u];
+					float v14 = (((v6 + (v11 * 64u)) < HeadDim) ? v12 : 0x0p+00f);
+					squares_3[0u] = (v13 + (v14 * v14));
+				}
+			}
+			float v15 = squares_3[0u];
+			lanes_1[(uint)get_local_id(0)] = v15;
+		}
+		barrier(CLK_LOCAL_MEM_FENCE);
+		if (((uint)get_local_id(0) < 8u)) {
+			float v16 = lanes_1[(uint)get_local_id(0)];
+			float v17 = lanes_1[((uint)get_local_id(0) + 8u)];
+			float v18 = lanes_1[((uint)get_local_id(0) + 16u)];
+			float v19 = lanes_1[((uint)get_local_id(0) + 24u)];
+			float v20 = lanes_1[((uint)get_local_id(0) + 32u)];
+			float v21 = lanes_1[((uint)get_local_id(0) + 40u)];
+			float v22 = lanes_1[((uint)get_local_id(0) + 48u)];
+			float v23 = lanes_1[((uint)get_local_id(0) + 56u)];
+			folded_2[(uint)get_local_id(0)] = (((v16 + v20) + (v18 + v22)) + ((v17 + v21) + (v19 + v23)));
+		}
+		barrier(CLK_LOCAL_MEM_FENCE);
+		float v24 = folded_2[0u];
+		float v25 = folded_2[(0u + 1u)];
+		float v26 = folded_2[(0u + 2u)];
+		float v27 = folded_2[(0u + 3u)];
+		float v28 = folded_2[(0u + 4u)];
+		float v29 = folded_2[(0u + 5u)];
+		float v30 = folded_2[(0u + 6u)];
+		float v31 = folded_2[(0u + 7u)];
+		float v32 = as_float(Epsilon);
+		float v33 = as_float(Inverse);
+		float v34 = (v32 + ((((v24 + v28) + (v26 + v30)) + ((v25 + v29) + (v27 + v31))) * v33));
+		float v35 = as_float((0x5f375a86u - (as_uint(v34) >> 1u)));
+		float v36 = (0x1p-01f * v34);
+		float v37 = (v35 * (0x1.8p+00f - ((v36 * v35) * v35)));
+		float v38 = (v37 * (0x1.8p+00f - ((v36 * v37) * v37)));
+		scale_0[0u] = (v38 * (0x1.8p+00f - ((v36 * v38) * v38)));
+	}
 	if (((uint)get_local_id(0) < 64u)) {
-		squares_2[0u] = 0x0p+00f;
-		for (uint v4 = (uint)get_local_id(0); v4 < HeadDim; v4 += (SPEC1 * 64u)) {
+		squares_7[0u] = 0x0p+00f;
+		for (uint v39 = (uint)get_local_id(0); v39 < HeadDim; v39 += (SPEC1 * 64u)) {
 			#pragma unroll
-			for (uint v5 = 0u; v5 < SPEC1; v5 += 1u) {
-				uint v6 = ((FirstGroup + (uint)get_group_id(0)) % (Ratio + 1u));
-				bool v7 = (v6 < Ratio);
-				uint v8 = (v1 % Heads);
-				uint v9 = ((((((v2 * KVHeads) + FirstHead) + v8) * Ratio) + v6) * HeadDim);
-				uint v10 = (v7 ? (RawQuery + v9) : (Key + ((((v2 * KVHeads) + FirstHead) + v8) * HeadDim)));
-				uint v11 = Scratch[(v10 + min((v4 + (v5 * 64u)), (HeadDim + 0xffffffffu)))];
-				loaded_3[v5] = as_float(v11);
+			for (uint v40 = 0u; v40 < SPEC1; v40 += 1u) {
+				uint v41 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+				bool v42 = (v41 < Ratio);
+				uint v43 = (v2 % Heads);
+				uint v44 = ((((((v3 * KVHeads) + FirstHead) + v43) * Ratio) + v41) * HeadDim);
+				uint v45 = (v42 ? (RawQuery + v44) : (Key + ((((v3 * KVHeads) + FirstHead) + v43) * HeadDim)));
+				uint v46 = Scratch[(v45 + min((v39 + (v40 * 64u)), (HeadDim + 0xffffffffu)))];
+				loaded_8[v40] = as_float(v46);
 			}
 			#pragma unroll
-			for (uint v12 = 0u; v12 < SPEC1; v12 += 1u) {
-				float v13 = loaded_3[v12];
-				float v14 = squares_2[0u];
-				float v15 = (((v4 + (v12 * 64u)) < HeadDim) ? v13 : 0x0p+00f);
-				squares_2[0u] = (v14 + (v15 * v15));
+			for (uint v47 = 0u; v47 < SPEC1; v47 += 1u) {
+				float v48 = loaded_8[v47];
+				float v49 = squares_7[0u];
+				float v50 = (((v39 + (v47 * 64u)) < HeadDim) ? v48 : 0x0p+00f);
+				squares_7[0u] = (v49 + (v50 * v50));
 			}
 		}
-		float v16 = squares_2[0u];
-		lanes_0[(uint)get_local_id(0)] = v16;
+		float v51 = squares_7[0u];
+		lanes_5[(uint)get_local_id(0)] = v51;
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	if (((uint)get_local_id(0) < 8u)) {
-		float v17 = lanes_0[(uint)get_local_id(0)];
-		float v18 = lanes_0[((uint)get_local_id(0) + 8u)];
-		float v19 = lanes_0[((uint)get_local_id(0) + 16u)];
-		float v20 = lanes_0[((uint)get_local_id(0) + 24u)];
-		float v21 = lanes_0[((uint)get_local_id(0) + 32u)];
-		float v22 = lanes_0[((uint)get_local_id(0) + 40u)];
-		float v23 = lanes_0[((uint)get_local_id(0) + 48u)];
-		float v24 = lanes_0[((uint)get_local_id(0) + 56u)];
-		folded_1[(uint)get_local_id(0)] = (((v17 + v21) + (v19 + v23)) + ((v18 + v22) + (v20 + v24)));
+		float v52 = lanes_5[(uint)get_local_id(0)];
+		float v53 = lanes_5[((uint)get_local_id(0) + 8u)];
+		float v54 = lanes_5[((uint)get_local_id(0) + 16u)];
+		float v55 = lanes_5[((uint)get_local_id(0) + 24u)];
+		float v56 = lanes_5[((uint)get_local_id(0) + 32u)];
+		float v57 = lanes_5[((uint)get_local_id(0) + 40u)];
+		float v58 = lanes_5[((uint)get_local_id(0) + 48u)];
+		float v59 = lanes_5[((uint)get_local_id(0) + 56u)];
+		folded_6[(uint)get_local_id(0)] = (((v52 + v56) + (v54 + v58)) + ((v53 + v57) + (v55 + v59)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	float v25 = folded_1[0u];
-	float v26 = folded_1[(0u + 1u)];
-	float v27 = folded_1[(0u + 2u)];
-	float v28 = folded_1[(0u + 3u)];
-	float v29 = folded_1[(0u + 4u)];
-	float v30 = folded_1[(0u + 5u)];
-	float v31 = folded_1[(0u + 6u)];
-	float v32 = folded_1[(0u + 7u)];
-	for (uint v33 = (uint)get_local_id(0); v33 < (HeadDim / 2u); v33 += SPEC0) {
-		uint v34 = ((FirstGroup + (uint)get_group_id(0)) % (Ratio + 1u));
-		bool v35 = (v34 < Ratio);
-		uint v36 = (v1 % Heads);
-		uint v37 = ((((((v2 * KVHeads) + FirstHead) + v36) * Ratio) + v34) * HeadDim);
-		uint v38 = (v35 ? (RawQuery + v37) : (Key + ((((v2 * KVHeads) + FirstHead) + v36) * HeadDim)));
-		uint v39 = (v33 * 2u);
-		uint v40 = (HeadDim / 2u);
-		uint v41 = ((v39 < v40) ? v39 : (v39 - v40));
-		uint v42 = Scratch[(v38 + v41)];
-		normed_4[0u] = as_float(v42);
-		uint v43 = (v35 ? QueryGain : KeyGain);
-		if ((v43 != 0xffffffffu)) {
-			float v44 = normed_4[0u];
-			uint v45 = Gains[(v43 + v41)];
-			float v46 = (as_float(Epsilon) + ((((v25 + v29) + (v27 + v31)) + ((v26 + v30) + (v28 + v32))) * as_float(Inverse)));
-			float v47 = as_float((0x5f375a86u - (as_uint(v46) >> 1u)));
-			float v48 = (0x1p-01f * v46);
-			float v49 = (v47 * (0x1.8p+00f - ((v48 * v47) * v47)));
-			float v50 = (v49 * (0x1.8p+00f - ((v48 * v49) * v49)));
-			float v51 = (v50 * (0x1.8p+00f - ((v48 * v50) * v50)));
-			float v52 = ((v44 * v51) * as_float(v45));
-			uint v53 = (as_uint(v52) & 0x7fffffffu);
-			normed_4[0u] = as_float(((v53 < 0x2b800000u) ? 0u : (min(v53, 0x53800000u) | (as_uint(v52) & 0x80000000u))));
+	float v60 = folded_6[0u];
+	float v61 = folded_6[(0u + 1u)];
+	float v62 = folded_6[(0u + 2u)];
+	float v63 = folded_6[(0u + 3u)];
+	float v64 = folded_6[(0u + 4u)];
+	float v65 = folded_6[(0u + 5u)];
+	float v66 = folded_6[(0u + 6u)];
+	float v67 = folded_6[(0u + 7u)];
+	for (uint v68 = (uint)get_local_id(0); v68 < (HeadDim / 2u); v68 += SPEC0) {
+		uint v69 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+		bool v70 = (v69 < Ratio);
+		uint v71 = (v2 % Heads);
+		uint v72 = ((((((v3 * KVHeads) + FirstHead) + v71) * Ratio) + v69) * HeadDim);
+		uint v73 = (v70 ? (RawQuery + v72) : (Key + ((((v3 * KVHeads) + FirstHead) + v71) * HeadDim)));
+		uint v74 = (v68 * 2u);
+		uint v75 = (HeadDim / 2u);
+		uint v76 = ((v74 < v75) ? v74 : (v74 - v75));
+		uint v77 = Scratch[(v73 + v76)];
+		normed_9[0u] = as_float(v77);
+		uint v78 = (v70 ? QueryGain : KeyGain);
+		if ((v78 != 0xffffffffu)) {
+			float v79 = normed_9[0u];
+			uint v80 = Gains[(v78 + v76)];
+			float v81 = as_float(Epsilon);
+			float v82 = as_float(Inverse);
+			float v83 = (v81 + ((((v60 + v64) + (v62 + v66)) + ((v61 + v65) + (v63 + v67))) * v82));
+			float v84 = as_float((0x5f375a86u - (as_uint(v83) >> 1u)));
+			float v85 = (0x1p-01f * v83);
+			float v86 = (v84 * (0x1.8p+00f - ((v85 * v84) * v84)));
+			float v87 = (v86 * (0x1.8p+00f - ((v85 * v86) * v86)));
+			float v88 = (v87 * (0x1.8p+00f - ((v85 * v87) * v87)));
+			float v89 = ((v79 * v88) * as_float(v80));
+			uint v90 = (as_uint(v89) & 0x7fffffffu);
+			normed_9[0u] = as_float(((v90 < 0x2b800000u) ? 0u : (min(v90, 0x53800000u) | (as_uint(v89) & 0x80000000u))));
 		}
-		float v54 = normed_4[0u];
-		uint v55 = (v40 + v41);
-		uint v56 = Scratch[(v38 + v55)];
-		normed_5[0u] = as_float(v56);
-		if ((v43 != 0xffffffffu)) {
-			float v57 = normed_5[0u];
-			uint v58 = Gains[(v43 + v55)];
-			float v59 = (as_float(Epsilon) + ((((v25 + v29) + (v27 + v31)) + ((v26 + v30) + (v28 + v32))) * as_float(Inverse)));
-			float v60 = as_float((0x5f375a86u - (as_uint(v59) >> 1u)));
-			float v61 = (0x1p-01f * v59);
-			float v62 = (v60 * (0x1.8p+00f - ((v61 * v60) * v60)));
-			float v63 = (v62 * (0x1.8p+00f - ((v61 * v62) * v62)));
-			float v64 = (v63 * (0x1.8p+00f - ((v61 * v63) * v63)));
-			float v65 = ((v57 * v64) * as_float(v58));
-			uint v66 = (as_uint(v65) & 0x7fffffffu);
-			normed_5[0u] = as_float(((v66 < 0x2b800000u) ? 0u : (min(v66, 0x53800000u) | (as_uint(v65) & 0x80000000u))));
-		}
-		float v67 = normed_5[0u];
-		uint v68 = ((Turns + (v2 * HeadDim)) + v41);
-		uint v69 = Scratch[v68];
-		uint v70 = Scratch[(v68 + v40)];
-		uint v71 = ((v33 * 2u) + 1u);
-		uint v72 = (HeadDim / 2u);
-		uint v73 = ((v71 < v72) ? v71 : (v71 - v72));
-		uint v74 = Scratch[(v38 + v73)];
-		normed_6[0u] = as_float(v74);
-		if ((v43 != 0xffffffffu)) {
-			float v75 = normed_6[0u];
-			uint v76 = Gains[(v43 + v73)];
-			float v77 = (as_float(Epsilon) + ((((v25 + v29) + (v27 + v31)) + ((v26 + v30) + (v28 + v32))) * as_float(Inverse)));
-			float v78 = as_float((0x5f375a86u - (as_uint(v77) >> 1u)));
-			float v79 = (0x1p-01f * v77);
-			float v80 = (v78 * (0x1.8p+00f - ((v79 * v78) * v78)));
-			float v81 = (v80 * (0x1.8p+00f - ((v79 * v80) * v80)));
-			float v82 = (v81 * (0x1.8p+00f - ((v79 * v81) * v81)));
-			float v83 = ((v75 * v82) * as_float(v76));
-			uint v84 = (as_uint(v83) & 0x7fffffffu);
-			normed_6[0u] = as_float(((v84 < 0x2b800000u) ? 0u : (min(v84, 0x53800000u) | (as_uint(v83) & 0x80000000u))));
-		}
-		float v85 = normed_6[0u];
-		uint v86 = (v72 + v73);
-		uint v87 = Scratch[(v38 + v86)];
-		normed_7[0u] = as_float(v87);
-		if ((v43 != 0xffffffffu)) {
-			float v88 = normed_7[0u];
-			uint v89 = Gains[(v43 + v86)];
-			float v90 = (as_float(Epsilon) + ((((v25 + v29) + (v27 + v31)) + ((v26 + v30) + (v28 + v32))) * as_float(Inverse)));
-			float v91 = as_float((0x5f375a86u - (as_uint(v90) >> 1u)));
-			float v92 = (0x1p-01f * v90);
-			float v93 = (v91 * (0x1.8p+00f - ((v92 * v91) * v91)));
-			float v94 = (v93 * (0x1.8p+00f - ((v92 * v93) * v93)));
-			float v95 = (v94 * (0x1.8p+00f - ((v92 * v94) * v94)));
-			float v96 = ((v88 * v95) * as_float(v89));
-			uint v97 = (as_uint(v96) & 0x7fffffffu);
-			normed_7[0u] = as_float(((v97 < 0x2b800000u) ? 0u : (min(v97, 0x53800000u) | (as_uint(v96) & 0x80000000u))));
-		}
-		float v98 = normed_7[0u];
-		uint v99 = ((Turns + (v2 * HeadDim)) + v73);
-		uint v100 = Scratch[v99];
-		uint v101 = Scratch[(v99 + v72)];
-		if (v35) {
-			float v102 = as_float(v69);
-			float v103 = as_float(v70);
-			float v104 = ((v39 < v40) ? ((v54 * v102) - (v67 * v103)) : ((v54 * v103) + (v67 * v102)));
+		float v91 = normed_9[0u];
+		uint v92 = (v75 + v76);
+		uint v93 = Scratch[(v73 + v92)];
+		normed_10[0u] = as_float(v93);
+		if ((v78 != 0xffffffffu)) {
+			float v94 = normed_10[0u];
+			uint v95 = Gains[(v78 + v92)];
+			float v96 = as_float(Epsilon);
+			float v97 = as_float(Inverse);
+			float v98 = (v96 + ((((v60 + v64) + (v62 + v66)) + ((v61 + v65) + (v63 + v67))) * v97));
+			float v99 = as_float((0x5f375a86u - (as_uint(v98) >> 1u)));
+			float v100 = (0x1p-01f * v98);
+			float v101 = (v99 * (0x1.8p+00f - ((v100 * v99) * v99)));
+			float v102 = (v101 * (0x1.8p+00f - ((v100 * v101) * v101)));
+			float v103 = (v102 * (0x1.8p+00f - ((v100 * v102) * v102)));
+			float v104 = ((v94 * v103) * as_float(v95));
 			uint v105 = (as_uint(v104) & 0x7fffffffu);
-			float v106 = as_float(((v105 < 0x2b800000u) ? 0u : (min(v105, 0x53800000u) | (as_uint(v104) & 0x80000000u))));
-			float v107 = as_float(QueryScale);
-			float v108 = (v106 * v107);
-			uint v109 = (as_uint(v108) & 0x7fffffffu);
-			Scratch[((Rotated + v37) + (v33 * 2u))] = ((((v109 < 0x2b800000u) ? 0u : (min(v109, 0x53800000u) | (as_uint(v108) & 0x80000000u))) + 1024u) & 0xfffff800u);
-			float v110 = as_float(v100);
-			float v111 = as_float(v101);
-			float v112 = ((v71 < v72) ? ((v85 * v110) - (v98 * v111)) : ((v85 * v111) + (v98 * v110)));
-			uint v113 = (as_uint(v112) & 0x7fffffffu);
-			float v114 = as_float(((v113 < 0x2b800000u) ? 0u : (min(v113, 0x53800000u) | (as_uint(v112) & 0x80000000u))));
-			float v115 = (v114 * v107);
-			uint v116 = (as_uint(v115) & 0x7fffffffu);
-			Scratch[(((Rotated + v37) + (v33 * 2u)) + 1u)] = ((((v116 < 0x2b800000u) ? 0u : (min(v116, 0x53800000u) | (as_uint(v115) & 0x80000000u))) + 1024u) & 0xfffff800u);
+			normed_10[0u] = as_float(((v105 < 0x2b800000u) ? 0u : (min(v105, 0x53800000u) | (as_uint(v104) & 0x80000000u))));
 		}
-		if ((v34 == Ratio)) {
-			uint v117 = (Plane + v36);
-			uint v118 = (v3 % 64u);
-			float v119 = as_float(v69);
-			float v120 = as_float(v70);
-			float v121 = ((v39 < v40) ? ((v54 * v119) - (v67 * v120)) : ((v54 * v120) + (v67 * v119)));
-			uint v122 = (as_uint(v121) & 0x7fffffffu);
-			float v123 = as_float(((v122 < 0x2b800000u) ? 0u : (min(v122, 0x53800000u) | (as_uint(v121) & 0x80000000u))));
-			uint v124 = min((as_uint(v123) & 0x7fffffffu), 0x477fe000u);
-			float v125 = as_float(v100);
-			float v126 = as_float(v101);
-			float v127 = ((v71 < v72) ? ((v85 * v125) - (v98 * v126)) : ((v85 * v126) + (v98 * v125)));
-			uint v128 = (as_uint(v127) & 0x7fffffffu);
-			float v129 = as_float(((v128 < 0x2b800000u) ? 0u : (min(v128, 0x53800000u) | (as_uint(v127) & 0x80000000u))));
-			uint v130 = min((as_uint(v129) & 0x7fffffffu), 0x477fe000u);
-			Keys[((((v117 * Slots) + (v3 - v118)) * CellWords) + (((((v33 / 4u) * 64u) + v118) * 4u) + (v33 % 4u)))] = ((((v124 < 0x38800000u) ? (as_uint((as_float(v124) + 0x1p-01f)) & 0xffffu) : (((v124 + 0xc8000fffu) + ((v124 >> 13u) & 1u)) >> 13u)) | ((as_uint(v123) >> 16u) & 0x8000u)) | ((((v130 < 0x38800000u) ? (as_uint((as_float(v130) + 0x1p-01f)) & 0xffffu) : (((v130 + 0xc8000fffu) + ((v130 >> 13u) & 1u)) >> 13u)) | ((as_uint(v129) >> 16u) & 0x8000u)) << 16u));
-			uint v131 = ((Value + ((((v2 * KVHeads) + FirstHead) + v36) * HeadDim)) + (v33 * 2u));
-			uint v132 = Scratch[v131];
-			uint v133 = Scratch[(v131 + 1u)];
-			float v134 = as_float(v132);
-			uint v135 = min((as_uint(v134) & 0x7fffffffu), 0x477fe000u);
-			float v136 = as_float(v133);
-			uint v137 = min((as_uint(v136) & 0x7fffffffu), 0x477fe000u);
-			Values[((((v117 * Slots) + v3) * CellWords) + v33)] = ((((v135 < 0x38800000u) ? (as_uint((as_float(v135) + 0x1p-01f)) & 0xffffu) : (((v135 + 0xc8000fffu) + ((v135 >> 13u) & 1u)) >> 13u)) | ((as_uint(v134) >> 16u) & 0x8000u)) | ((((v137 < 0x38800000u) ? (as_uint((as_float(v137) + 0x1p-01f)) & 0xffffu) : (((v137 + 0xc8000fffu) + ((v137 >> 13u) & 1u)) >> 13u)) | ((as_uint(v136) >> 16u) & 0x8000u)) << 16u));
+		float v106 = normed_10[0u];
+		uint v107 = ((Turns + (v3 * (HeadDim + 1u))) + v76);
+		uint v108 = Scratch[v107];
+		uint v109 = Scratch[(v107 + v75)];
+		uint v110 = ((v68 * 2u) + 1u);
+		uint v111 = (HeadDim / 2u);
+		uint v112 = ((v110 < v111) ? v110 : (v110 - v111));
+		uint v113 = Scratch[(v73 + v112)];
+		normed_11[0u] = as_float(v113);
+		if ((v78 != 0xffffffffu)) {
+			float v114 = normed_11[0u];
+			uint v115 = Gains[(v78 + v112)];
+			float v116 = as_float(Epsilon);
+			float v117 = as_float(Inverse);
+			float v118 = (v116 + ((((v60 + v64) + (v62 + v66)) + ((v61 + v65) + (v63 + v67))) * v117));
+			float v119 = as_float((0x5f375a86u - (as_uint(v118) >> 1u)));
+			float v120 = (0x1p-01f * v118);
+			float v121 = (v119 * (0x1.8p+00f - ((v120 * v119) * v119)));
+			float v122 = (v121 * (0x1.8p+00f - ((v120 * v121) * v121)));
+			float v123 = (v122 * (0x1.8p+00f - ((v120 * v122) * v122)));
+			float v124 = ((v114 * v123) * as_float(v115));
+			uint v125 = (as_uint(v124) & 0x7fffffffu);
+			normed_11[0u] = as_float(((v125 < 0x2b800000u) ? 0u : (min(v125, 0x53800000u) | (as_uint(v124) & 0x80000000u))));
+		}
+		float v126 = normed_11[0u];
+		uint v127 = (v111 + v112);
+		uint v128 = Scratch[(v73 + v127)];
+		normed_12[0u] = as_float(v128);
+		if ((v78 != 0xffffffffu)) {
+			float v129 = normed_12[0u];
+			uint v130 = Gains[(v78 + v127)];
+			float v131 = as_float(Epsilon);
+			float v132 = as_float(Inverse);
+			float v133 = (v131 + ((((v60 + v64) + (v62 + v66)) + ((v61 + v65) + (v63 + v67))) * v132));
+			float v134 = as_float((0x5f375a86u - (as_uint(v133) >> 1u)));
+			float v135 = (0x1p-01f * v133);
+			float v136 = (v134 * (0x1.8p+00f - ((v135 * v134) * v134)));
+			float v137 = (v136 * (0x1.8p+00f - ((v135 * v136) * v136)));
+			float v138 = (v137 * (0x1.8p+00f - ((v135 * v137) * v137)));
+			float v139 = ((v129 * v138) * as_float(v130));
+			uint v140 = (as_uint(v139) & 0x7fffffffu);
+			normed_12[0u] = as_float(((v140 < 0x2b800000u) ? 0u : (min(v140, 0x53800000u) | (as_uint(v139) & 0x80000000u))));
+		}
+		float v141 = normed_12[0u];
+		uint v142 = ((Turns + (v3 * (HeadDim + 1u))) + v112);
+		uint v143 = Scratch[v142];
+		uint v144 = Scratch[(v142 + v111)];
+		if (v70) {
+			uint v145 = Scratch[((Turns + (v3 * (HeadDim + 1u))) + HeadDim)];
+			float v146 = as_float(v108);
+			float v147 = as_float(v109);
+			float v148 = ((v74 < v75) ? ((v91 * v146) - (v106 * v147)) : ((v91 * v147) + (v106 * v146)));
+			uint v149 = (as_uint(v148) & 0x7fffffffu);
+			float v150 = as_float(((v149 < 0x2b800000u) ? 0u : (min(v149, 0x53800000u) | (as_uint(v148) & 0x80000000u))));
+			float v151 = (v150 * as_float(v145));
+			uint v152 = (as_uint(v151) & 0x7fffffffu);
+			Scratch[((Rotated + v72) + (v68 * 2u))] = ((((v152 < 0x2b800000u) ? 0u : (min(v152, 0x53800000u) | (as_uint(v151) & 0x80000000u))) + 1024u) & 0xfffff800u);
+			uint v153 = Scratch[((Turns + (v3 * (HeadDim + 1u))) + HeadDim)];
+			float v154 = as_float(v143);
+			float v155 = as_float(v144);
+			float v156 = ((v110 < v111) ? ((v126 * v154) - (v141 * v155)) : ((v126 * v155) + (v141 * v154)));
+			uint v157 = (as_uint(v156) & 0x7fffffffu);
+			float v158 = as_float(((v157 < 0x2b800000u) ? 0u : (min(v157, 0x53800000u) | (as_uint(v156) & 0x80000000u))));
+			float v159 = (v158 * as_float(v153));
+			uint v160 = (as_uint(v159) & 0x7fffffffu);
+			Scratch[(((Rotated + v72) + (v68 * 2u)) + 1u)] = ((((v160 < 0x2b800000u) ? 0u : (min(v160, 0x53800000u) | (as_uint(v159) & 0x80000000u))) + 1024u) & 0xfffff800u);
+		}
+		if ((v69 == Ratio)) {
+			uint v161 = (Plane + v71);
+			uint v162 = (v4 % 64u);
+			float v163 = as_float(v108);
+			float v164 = as_float(v109);
+			float v165 = ((v74 < v75) ? ((v91 * v163) - (v106 * v164)) : ((v91 * v164) + (v106 * v163)));
+			uint v166 = (as_uint(v165) & 0x7fffffffu);
+			float v167 = as_float(((v166 < 0x2b800000u) ? 0u : (min(v166, 0x53800000u) | (as_uint(v165) & 0x80000000u))));
+			uint v168 = min((as_uint(v167) & 0x7fffffffu), 0x477fe000u);
+			float v169 = as_float(v143);
+			float v170 = as_float(v144);
+			float v171 = ((v110 < v111) ? ((v126 * v169) - (v141 * v170)) : ((v126 * v170) + (v141 * v169)));
+			uint v172 = (as_uint(v171) & 0x7fffffffu);
+			float v173 = as_float(((v172 < 0x2b800000u) ? 0u : (min(v172, 0x53800000u) | (as_uint(v171) & 0x80000000u))));
+			uint v174 = min((as_uint(v173) & 0x7fffffffu), 0x477fe000u);
+			Keys[((((v161 * Slots) + (v4 - v162)) * CellWords) + (((((v68 / 4u) * 64u) + v162) * 4u) + (v68 % 4u)))] = ((((v168 < 0x38800000u) ? (as_uint((as_float(v168) + 0x1p-01f)) & 0xffffu) : (((v168 + 0xc8000fffu) + ((v168 >> 13u) & 1u)) >> 13u)) | ((as_uint(v167) >> 16u) & 0x8000u)) | ((((v174 < 0x38800000u) ? (as_uint((as_float(v174) + 0x1p-01f)) & 0xffffu) : (((v174 + 0xc8000fffu) + ((v174 >> 13u) & 1u)) >> 13u)) | ((as_uint(v173) >> 16u) & 0x8000u)) << 16u));
+			uint v175 = (Value + ((((v3 * KVHeads) + FirstHead) + v71) * HeadDim));
+			uint v176 = (v68 * 2u);
+			uint v177 = Scratch[(v175 + v176)];
+			value_13[0u] = as_float(v177);
+			if (v5) {
+				float v178 = value_13[0u];
+				float v179 = scale_0[0u];
+				uint v180 = Gains[(ValueGain + v176)];
+				float v181 = ((v178 * v179) * as_float(v180));
+				uint v182 = (as_uint(v181) & 0x7fffffffu);
+				value_13[0u] = as_float(((v182 < 0x2b800000u) ? 0u : (min(v182, 0x53800000u) | (as_uint(v181) & 0x80000000u))));
+			}
+			float v183 = value_13[0u];
+			uint v184 = ((v68 * 2u) + 1u);
+			uint v185 = Scratch[(v175 + v184)];
+			value_14[0u] = as_float(v185);
+			if (v5) {
+				float v186 = value_14[0u];
+				float v187 = scale_0[0u];
+				uint v188 = Gains[(ValueGain + v184)];
+				float v189 = ((v186 * v187) * as_float(v188));
+				uint v190 = (as_uint(v189) & 0x7fffffffu);
+				value_14[0u] = as_float(((v190 < 0x2b800000u) ? 0u : (min(v190, 0x53800000u) | (as_uint(v189) & 0x80000000u))));
+			}
+			float v191 = value_14[0u];
+			uint v192 = min((as_uint(v183) & 0x7fffffffu), 0x477fe000u);
+			uint v193 = min((as_uint(v191) & 0x7fffffffu), 0x477fe000u);
+			Values[((((v161 * Slots) + v4) * CellWords) + v68)] = ((((v192 < 0x38800000u) ? (as_uint((as_float(v192) + 0x1p-01f)) & 0xffffu) : (((v192 + 0xc8000fffu) + ((v192 >> 13u) & 1u)) >> 13u)) | ((as_uint(v183) >> 16u) & 0x8000u)) | ((((v193 < 0x38800000u) ? (as_uint((as_float(v193) + 0x1p-01f)) & 0xffffu) : (((v193 + 0xc8000fffu) + ((v193 >> 13u) & 1u)) >> 13u)) | ((as_uint(v191) >> 16u) & 0x8000u)) << 16u));
 		}
 	}
 }

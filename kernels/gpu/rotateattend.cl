@@ -30,6 +30,9 @@ void RotateAttend(
 	uint Records,
 	uint Partials,
 	uint Parts,
+	uint Window,
+	uint Cap,
+	uint CapRate,
 	uint FirstRow,
 	uint Rows,
 	uint Epsilon,
@@ -41,646 +44,763 @@ void RotateAttend(
 	uint Value,
 	uint QueryGain,
 	uint KeyGain,
-	uint QueryScale) {
+	uint ValueGain) {
 	local float weights_0[(((SPEC2 * SPEC3) * SPEC5) * 64)] __attribute__((aligned(16)));
 	local float eighths_1[(((SPEC2 * SPEC3) * SPEC5) * 8)] __attribute__((aligned(16)));
 	local uint peaks_2[((SPEC2 * SPEC3) * SPEC5)] __attribute__((aligned(16)));
 	local uint cells_3[(SPEC5 * 64)] __attribute__((aligned(16)));
-	private uint counts_4[(SPEC2 * SPEC3)];
-	local float query_5[((SPEC2 * SPEC3) * SPEC4)] __attribute__((aligned(16)));
-	private uint cell_6[1];
-	local float lanes_7[64] __attribute__((aligned(16)));
-	local float folded_8[8] __attribute__((aligned(16)));
-	private float squares_9[1];
-	private float loaded_10[SPEC7];
-	private float normed_11[1];
-	private float normed_12[1];
-	private float normed_13[1];
-	private float normed_14[1];
-	local float lanes_15[64] __attribute__((aligned(16)));
-	local float folded_16[8] __attribute__((aligned(16)));
-	private float squares_17[1];
-	private float loaded_18[SPEC7];
+	private uint skips_4[(SPEC2 * SPEC3)];
+	private uint counts_5[(SPEC2 * SPEC3)];
+	local float query_6[((SPEC2 * SPEC3) * SPEC4)] __attribute__((aligned(16)));
+	private uint cell_7[1];
+	private float scale_8[1];
+	local float lanes_9[64] __attribute__((aligned(16)));
+	local float folded_10[8] __attribute__((aligned(16)));
+	private float squares_11[1];
+	private float loaded_12[SPEC9];
+	local float lanes_13[64] __attribute__((aligned(16)));
+	local float folded_14[8] __attribute__((aligned(16)));
+	private float squares_15[1];
+	private float loaded_16[SPEC9];
+	private float normed_17[1];
+	private float normed_18[1];
 	private float normed_19[1];
 	private float normed_20[1];
-	private float normed_21[1];
-	private float normed_22[1];
-	private float scores_23[(SPEC2 * SPEC3)];
-	private uint keys_24[(SPEC6 * 4)];
-	private float elements_25[8];
-	private uint highest_26[(SPEC2 * SPEC3)];
-	private float merged_27[((SPEC2 * SPEC3) * 3)];
-	private float mixed_28[((SPEC2 * SPEC3) * 2)];
-	private uint values_29[(SPEC6 * 4)];
-	uint v1 = (SPEC2 * SPEC3);
+	private float value_21[1];
+	private float value_22[1];
+	local float lanes_23[64] __attribute__((aligned(16)));
+	local float folded_24[8] __attribute__((aligned(16)));
+	private float squares_25[1];
+	private float loaded_26[SPEC9];
+	private float normed_27[1];
+	private float normed_28[1];
+	private float normed_29[1];
+	private float normed_30[1];
+	private float scores_31[(SPEC2 * SPEC3)];
+	private uint keys_32[(SPEC6 * 4)];
+	private float elements_33[8];
+	private uint highest_34[(SPEC2 * SPEC3)];
+	private float merged_35[((SPEC2 * SPEC3) * 3)];
+	private float mixed_36[((SPEC2 * SPEC3) * 2)];
+	private uint values_37[(SPEC6 * 4)];
+	uint v1 = (Ratio / SPEC2);
+	uint v2 = ((FirstGroup + (uint)get_group_id(0)) / v1);
+	uint v3 = ((v2 / Parts) / Heads);
+	uint v4 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (0u / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+	uint v5 = (SPEC2 * SPEC3);
 	#pragma unroll
-	for (uint v2 = 0u; v2 < v1; v2 += 1u) {
-		uint v3 = (Ratio / SPEC2);
-		uint v4 = ((FirstGroup + (uint)get_group_id(0)) / v3);
-		uint v5 = ((v4 / Parts) / Heads);
-		uint v6 = Scratch[(Records + ((FirstRow + min(((v5 * SPEC3) + (v2 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
-		uint v7 = (v4 % Parts);
-		uint v8 = ((v7 * SPEC5) * 64u);
-		counts_4[v2] = min((v6 - min(v8, v6)), (SPEC5 * 64u));
+	for (uint v6 = 0u; v6 < v5; v6 += 1u) {
+		uint v7 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v6 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+		bool v8 = (SPEC7 == 1u);
+		uint v9 = (v8 ? (v7 - min(v7, Window)) : 0u);
+		uint v10 = (v2 % Parts);
+		uint v11 = (v8 ? (v4 - min(v4, Window)) : 0u);
+		uint v12 = (SPEC5 * 64u);
+		uint v13 = ((v11 / v12) + v10);
+		uint v14 = ((v8 && (v10 == 0u)) ? (v11 - (v11 % 64u)) : (v13 * v12));
+		uint v15 = (v8 ? (((v13 + 1u) * v12) - v14) : v12);
+		skips_4[v6] = (v8 ? min((v9 - min(v14, v9)), v15) : 0u);
+		uint v16 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v6 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+		counts_5[v6] = min((v16 - min(v14, v16)), v15);
 	}
-	uint v9 = (v1 + 0xffffffffu);
-	uint v10 = counts_4[v9];
-	uint v11 = (Ratio / SPEC2);
-	uint v12 = ((FirstGroup + (uint)get_group_id(0)) / v11);
-	uint v13 = ((v12 / Parts) / Heads);
-	uint v14 = Scratch[((Records + ((FirstRow + min(((v13 * SPEC3) + (v9 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 1u)];
-	uint v15 = Scratch[((Records + ((FirstRow + min(((v13 * SPEC3) + (v9 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 2u)];
-	uint v16 = Scratch[((Records + ((FirstRow + min(((v13 * SPEC3) + (v9 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 3u)];
-	for (uint v17 = (HeadDim + (uint)get_local_id(0)); v17 < SPEC4; v17 += SPEC0) {
+	uint v17 = (v5 + 0xffffffffu);
+	uint v18 = counts_5[v17];
+	uint v19 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (v17 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 1u)];
+	uint v20 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (v17 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 2u)];
+	uint v21 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (v17 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 3u)];
+	for (uint v22 = (HeadDim + (uint)get_local_id(0)); v22 < SPEC4; v22 += SPEC0) {
 		#pragma unroll
-		for (uint v18 = 0u; v18 < v1; v18 += 1u) {
-			query_5[((v18 * SPEC4) + v17)] = 0x0p+00f;
+		for (uint v23 = 0u; v23 < v5; v23 += 1u) {
+			query_6[((v23 * SPEC4) + v22)] = 0x0p+00f;
 		}
 	}
-	uint v19 = ((v10 + 63u) / 64u);
-	for (uint v20 = (uint)get_local_id(0); v20 < (v19 * 64u); v20 += SPEC0) {
-		uint v21 = counts_4[v9];
-		uint v22 = (v12 % Parts);
-		uint v23 = ((v22 * SPEC5) * 64u);
-		uint v24 = (v23 + min(v20, (v21 + 0xffffffffu)));
-		cell_6[0u] = v24;
-		if ((v14 < (v24 + 1u))) {
-			uint v25 = Scratch[((v16 + v24) - v14)];
-			cell_6[0u] = v25;
+	uint v24 = ((v18 + 63u) / 64u);
+	for (uint v25 = (uint)get_local_id(0); v25 < (v24 * 64u); v25 += SPEC0) {
+		uint v26 = counts_5[v17];
+		bool v27 = (SPEC7 == 1u);
+		uint v28 = (v2 % Parts);
+		uint v29 = (v27 ? (v4 - min(v4, Window)) : 0u);
+		uint v30 = (SPEC5 * 64u);
+		uint v31 = ((v29 / v30) + v28);
+		uint v32 = ((v27 && (v28 == 0u)) ? (v29 - (v29 % 64u)) : (v31 * v30));
+		uint v33 = (v32 + min(v25, (v26 + 0xffffffffu)));
+		cell_7[0u] = v33;
+		if ((v19 < (v33 + 1u))) {
+			uint v34 = Scratch[((v21 + v33) - v19)];
+			cell_7[0u] = v34;
 		}
-		uint v26 = cell_6[0u];
-		uint v27 = Scratch[(v15 + (v26 / 64u))];
-		cells_3[v20] = ((v27 * 64u) + (v26 % 64u));
+		uint v35 = cell_7[0u];
+		uint v36 = Scratch[(v20 + (v35 / 64u))];
+		cells_3[v25] = ((v36 * 64u) + (v35 % 64u));
 	}
-	uint v28 = Scratch[(Records + ((FirstRow + min(((v13 * SPEC3) + (0u / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
-	uint v29 = (v12 % Parts);
-	uint v30 = ((v29 * SPEC5) * 64u);
-	if ((((v28 + 0xffffffffu) - v30) < (SPEC5 * 64u))) {
-		uint v31 = Scratch[((Records + ((FirstRow + min(((v13 * SPEC3) + (0u / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 4u)];
+	uint v37 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (0u / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+	bool v38 = (SPEC7 == 1u);
+	uint v39 = (v2 % Parts);
+	uint v40 = (v38 ? (v4 - min(v4, Window)) : 0u);
+	uint v41 = (SPEC5 * 64u);
+	uint v42 = ((v40 / v41) + v39);
+	uint v43 = ((v38 && (v39 == 0u)) ? (v40 - (v40 % 64u)) : (v42 * v41));
+	uint v44 = (v38 ? (((v42 + 1u) * v41) - v43) : v41);
+	if (((Key != 0xffffffffu) && (((v37 + 0xffffffffu) - v43) < v44))) {
+		uint v45 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (0u / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 4u)];
+		scale_8[0u] = 0x1p+00f;
+		bool v46 = (SPEC10 == 1u);
+		if (v46) {
+			if (((uint)get_local_id(0) < 64u)) {
+				squares_11[0u] = 0x0p+00f;
+				for (uint v47 = (uint)get_local_id(0); v47 < HeadDim; v47 += (SPEC9 * 64u)) {
+					#pragma unroll
+					for (uint v48 = 0u; v48 < SPEC9; v48 += 1u) {
+						uint v49 = ((v2 / Parts) % Heads);
+						uint v50 = (Value + ((((0u * KVHeads) + FirstHead) + v49) * HeadDim));
+						uint v51 = Scratch[(v50 + min((v47 + (v48 * 64u)), (HeadDim + 0xffffffffu)))];
+						loaded_12[v48] = as_float(v51);
+					}
+					#pragma unroll
+					for (uint v52 = 0u; v52 < SPEC9; v52 += 1u) {
+						float v53 = loaded_12[v52];
+						float v54 = squares_11[0u];
+						float v55 = (((v47 + (v52 * 64u)) < HeadDim) ? v53 : 0x0p+00f);
+						squares_11[0u] = (v54 + (v55 * v55));
+					}
+				}
+				float v56 = squares_11[0u];
+				lanes_9[(uint)get_local_id(0)] = v56;
+			}
+			barrier(CLK_LOCAL_MEM_FENCE);
+			if (((uint)get_local_id(0) < 8u)) {
+				float v57 = lanes_9[(uint)get_local_id(0)];
+				float v58 = lanes_9[((uint)get_local_id(0) + 8u)];
+				float v59 = lanes_9[((uint)get_local_id(0) + 16u)];
+				float v60 = lanes_9[((uint)get_local_id(0) + 24u)];
+				float v61 = lanes_9[((uint)get_local_id(0) + 32u)];
+				float v62 = lanes_9[((uint)get_local_id(0) + 40u)];
+				float v63 = lanes_9[((uint)get_local_id(0) + 48u)];
+				float v64 = lanes_9[((uint)get_local_id(0) + 56u)];
+				folded_10[(uint)get_local_id(0)] = (((v57 + v61) + (v59 + v63)) + ((v58 + v62) + (v60 + v64)));
+			}
+			barrier(CLK_LOCAL_MEM_FENCE);
+			float v65 = folded_10[0u];
+			float v66 = folded_10[(0u + 1u)];
+			float v67 = folded_10[(0u + 2u)];
+			float v68 = folded_10[(0u + 3u)];
+			float v69 = folded_10[(0u + 4u)];
+			float v70 = folded_10[(0u + 5u)];
+			float v71 = folded_10[(0u + 6u)];
+			float v72 = folded_10[(0u + 7u)];
+			float v73 = as_float(Epsilon);
+			float v74 = as_float(Inverse);
+			float v75 = (v73 + ((((v65 + v69) + (v67 + v71)) + ((v66 + v70) + (v68 + v72))) * v74));
+			float v76 = as_float((0x5f375a86u - (as_uint(v75) >> 1u)));
+			float v77 = (0x1p-01f * v75);
+			float v78 = (v76 * (0x1.8p+00f - ((v77 * v76) * v76)));
+			float v79 = (v78 * (0x1.8p+00f - ((v77 * v78) * v78)));
+			scale_8[0u] = (v79 * (0x1.8p+00f - ((v77 * v79) * v79)));
+		}
 		if (((uint)get_local_id(0) < 64u)) {
-			squares_9[0u] = 0x0p+00f;
-			for (uint v32 = (uint)get_local_id(0); v32 < HeadDim; v32 += (SPEC7 * 64u)) {
+			squares_15[0u] = 0x0p+00f;
+			for (uint v80 = (uint)get_local_id(0); v80 < HeadDim; v80 += (SPEC9 * 64u)) {
 				#pragma unroll
-				for (uint v33 = 0u; v33 < SPEC7; v33 += 1u) {
-					uint v34 = ((v12 / Parts) % Heads);
-					uint v35 = (Key + ((((0u * KVHeads) + FirstHead) + v34) * HeadDim));
-					uint v36 = Scratch[(v35 + min((v32 + (v33 * 64u)), (HeadDim + 0xffffffffu)))];
-					loaded_10[v33] = as_float(v36);
+				for (uint v81 = 0u; v81 < SPEC9; v81 += 1u) {
+					uint v82 = ((v2 / Parts) % Heads);
+					uint v83 = (Key + ((((0u * KVHeads) + FirstHead) + v82) * HeadDim));
+					uint v84 = Scratch[(v83 + min((v80 + (v81 * 64u)), (HeadDim + 0xffffffffu)))];
+					loaded_16[v81] = as_float(v84);
 				}
 				#pragma unroll
-				for (uint v37 = 0u; v37 < SPEC7; v37 += 1u) {
-					float v38 = loaded_10[v37];
-					float v39 = squares_9[0u];
-					float v40 = (((v32 + (v37 * 64u)) < HeadDim) ? v38 : 0x0p+00f);
-					squares_9[0u] = (v39 + (v40 * v40));
+				for (uint v85 = 0u; v85 < SPEC9; v85 += 1u) {
+					float v86 = loaded_16[v85];
+					float v87 = squares_15[0u];
+					float v88 = (((v80 + (v85 * 64u)) < HeadDim) ? v86 : 0x0p+00f);
+					squares_15[0u] = (v87 + (v88 * v88));
 				}
 			}
-			float v41 = squares_9[0u];
-			lanes_7[(uint)get_local_id(0)] = v41;
+			float v89 = squares_15[0u];
+			lanes_13[(uint)get_local_id(0)] = v89;
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
 		if (((uint)get_local_id(0) < 8u)) {
-			float v42 = lanes_7[(uint)get_local_id(0)];
-			float v43 = lanes_7[((uint)get_local_id(0) + 8u)];
-			float v44 = lanes_7[((uint)get_local_id(0) + 16u)];
-			float v45 = lanes_7[((uint)get_local_id(0) + 24u)];
-			float v46 = lanes_7[((uint)get_local_id(0) + 32u)];
-			float v47 = lanes_7[((uint)get_local_id(0) + 40u)];
-			float v48 = lanes_7[((uint)get_local_id(0) + 48u)];
-			float v49 = lanes_7[((uint)get_local_id(0) + 56u)];
-			folded_8[(uint)get_local_id(0)] = (((v42 + v46) + (v44 + v48)) + ((v43 + v47) + (v45 + v49)));
+			float v90 = lanes_13[(uint)get_local_id(0)];
+			float v91 = lanes_13[((uint)get_local_id(0) + 8u)];
+			float v92 = lanes_13[((uint)get_local_id(0) + 16u)];
+			float v93 = lanes_13[((uint)get_local_id(0) + 24u)];
+			float v94 = lanes_13[((uint)get_local_id(0) + 32u)];
+			float v95 = lanes_13[((uint)get_local_id(0) + 40u)];
+			float v96 = lanes_13[((uint)get_local_id(0) + 48u)];
+			float v97 = lanes_13[((uint)get_local_id(0) + 56u)];
+			folded_14[(uint)get_local_id(0)] = (((v90 + v94) + (v92 + v96)) + ((v91 + v95) + (v93 + v97)));
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
-		float v50 = folded_8[0u];
-		float v51 = folded_8[(0u + 1u)];
-		float v52 = folded_8[(0u + 2u)];
-		float v53 = folded_8[(0u + 3u)];
-		float v54 = folded_8[(0u + 4u)];
-		float v55 = folded_8[(0u + 5u)];
-		float v56 = folded_8[(0u + 6u)];
-		float v57 = folded_8[(0u + 7u)];
-		for (uint v58 = (uint)get_local_id(0); v58 < (HeadDim / 2u); v58 += SPEC0) {
-			uint v59 = ((v12 / Parts) % Heads);
-			uint v60 = (Key + ((((0u * KVHeads) + FirstHead) + v59) * HeadDim));
-			uint v61 = (v58 * 2u);
-			uint v62 = (HeadDim / 2u);
-			uint v63 = ((v61 < v62) ? v61 : (v61 - v62));
-			uint v64 = Scratch[(v60 + v63)];
-			normed_11[0u] = as_float(v64);
+		float v98 = folded_14[0u];
+		float v99 = folded_14[(0u + 1u)];
+		float v100 = folded_14[(0u + 2u)];
+		float v101 = folded_14[(0u + 3u)];
+		float v102 = folded_14[(0u + 4u)];
+		float v103 = folded_14[(0u + 5u)];
+		float v104 = folded_14[(0u + 6u)];
+		float v105 = folded_14[(0u + 7u)];
+		for (uint v106 = (uint)get_local_id(0); v106 < (HeadDim / 2u); v106 += SPEC0) {
+			uint v107 = ((v2 / Parts) % Heads);
+			uint v108 = (Key + ((((0u * KVHeads) + FirstHead) + v107) * HeadDim));
+			uint v109 = (v106 * 2u);
+			uint v110 = (HeadDim / 2u);
+			uint v111 = ((v109 < v110) ? v109 : (v109 - v110));
+			uint v112 = Scratch[(v108 + v111)];
+			normed_17[0u] = as_float(v112);
 			if ((KeyGain != 0xffffffffu)) {
-				float v65 = normed_11[0u];
-				uint v66 = Gains[(KeyGain + v63)];
-				float v67 = as_float(Epsilon);
-				float v68 = as_float(Inverse);
-				float v69 = (v67 + ((((v50 + v54) + (v52 + v56)) + ((v51 + v55) + (v53 + v57))) * v68));
-				float v70 = as_float((0x5f375a86u - (as_uint(v69) >> 1u)));
-				float v71 = (0x1p-01f * v69);
-				float v72 = (v70 * (0x1.8p+00f - ((v71 * v70) * v70)));
-				float v73 = (v72 * (0x1.8p+00f - ((v71 * v72) * v72)));
-				float v74 = (v73 * (0x1.8p+00f - ((v71 * v73) * v73)));
-				float v75 = ((v65 * v74) * as_float(v66));
-				uint v76 = (as_uint(v75) & 0x7fffffffu);
-				normed_11[0u] = as_float(((v76 < 0x2b800000u) ? 0u : (min(v76, 0x53800000u) | (as_uint(v75) & 0x80000000u))));
+				float v113 = normed_17[0u];
+				uint v114 = Gains[(KeyGain + v111)];
+				float v115 = as_float(Epsilon);
+				float v116 = as_float(Inverse);
+				float v117 = (v115 + ((((v98 + v102) + (v100 + v104)) + ((v99 + v103) + (v101 + v105))) * v116));
+				float v118 = as_float((0x5f375a86u - (as_uint(v117) >> 1u)));
+				float v119 = (0x1p-01f * v117);
+				float v120 = (v118 * (0x1.8p+00f - ((v119 * v118) * v118)));
+				float v121 = (v120 * (0x1.8p+00f - ((v119 * v120) * v120)));
+				float v122 = (v121 * (0x1.8p+00f - ((v119 * v121) * v121)));
+				float v123 = ((v113 * v122) * as_float(v114));
+				uint v124 = (as_uint(v123) & 0x7fffffffu);
+				normed_17[0u] = as_float(((v124 < 0x2b800000u) ? 0u : (min(v124, 0x53800000u) | (as_uint(v123) & 0x80000000u))));
 			}
-			float v77 = normed_11[0u];
-			uint v78 = (v62 + v63);
-			uint v79 = Scratch[(v60 + v78)];
-			normed_12[0u] = as_float(v79);
+			float v125 = normed_17[0u];
+			uint v126 = (v110 + v111);
+			uint v127 = Scratch[(v108 + v126)];
+			normed_18[0u] = as_float(v127);
 			if ((KeyGain != 0xffffffffu)) {
-				float v80 = normed_12[0u];
-				uint v81 = Gains[(KeyGain + v78)];
-				float v82 = as_float(Epsilon);
-				float v83 = as_float(Inverse);
-				float v84 = (v82 + ((((v50 + v54) + (v52 + v56)) + ((v51 + v55) + (v53 + v57))) * v83));
-				float v85 = as_float((0x5f375a86u - (as_uint(v84) >> 1u)));
-				float v86 = (0x1p-01f * v84);
-				float v87 = (v85 * (0x1.8p+00f - ((v86 * v85) * v85)));
-				float v88 = (v87 * (0x1.8p+00f - ((v86 * v87) * v87)));
-				float v89 = (v88 * (0x1.8p+00f - ((v86 * v88) * v88)));
-				float v90 = ((v80 * v89) * as_float(v81));
-				uint v91 = (as_uint(v90) & 0x7fffffffu);
-				normed_12[0u] = as_float(((v91 < 0x2b800000u) ? 0u : (min(v91, 0x53800000u) | (as_uint(v90) & 0x80000000u))));
+				float v128 = normed_18[0u];
+				uint v129 = Gains[(KeyGain + v126)];
+				float v130 = as_float(Epsilon);
+				float v131 = as_float(Inverse);
+				float v132 = (v130 + ((((v98 + v102) + (v100 + v104)) + ((v99 + v103) + (v101 + v105))) * v131));
+				float v133 = as_float((0x5f375a86u - (as_uint(v132) >> 1u)));
+				float v134 = (0x1p-01f * v132);
+				float v135 = (v133 * (0x1.8p+00f - ((v134 * v133) * v133)));
+				float v136 = (v135 * (0x1.8p+00f - ((v134 * v135) * v135)));
+				float v137 = (v136 * (0x1.8p+00f - ((v134 * v136) * v136)));
+				float v138 = ((v128 * v137) * as_float(v129));
+				uint v139 = (as_uint(v138) & 0x7fffffffu);
+				normed_18[0u] = as_float(((v139 < 0x2b800000u) ? 0u : (min(v139, 0x53800000u) | (as_uint(v138) & 0x80000000u))));
 			}
-			float v92 = normed_12[0u];
-			uint v93 = ((Turns + (0u * HeadDim)) + v63);
-			uint v94 = Scratch[v93];
-			uint v95 = Scratch[(v93 + v62)];
-			uint v96 = ((v58 * 2u) + 1u);
-			uint v97 = (HeadDim / 2u);
-			uint v98 = ((v96 < v97) ? v96 : (v96 - v97));
-			uint v99 = Scratch[(v60 + v98)];
-			normed_13[0u] = as_float(v99);
+			float v140 = normed_18[0u];
+			uint v141 = ((Turns + (0u * (HeadDim + 1u))) + v111);
+			uint v142 = Scratch[v141];
+			uint v143 = Scratch[(v141 + v110)];
+			uint v144 = ((v106 * 2u) + 1u);
+			uint v145 = (HeadDim / 2u);
+			uint v146 = ((v144 < v145) ? v144 : (v144 - v145));
+			uint v147 = Scratch[(v108 + v146)];
+			normed_19[0u] = as_float(v147);
 			if ((KeyGain != 0xffffffffu)) {
-				float v100 = normed_13[0u];
-				uint v101 = Gains[(KeyGain + v98)];
-				float v102 = as_float(Epsilon);
-				float v103 = as_float(Inverse);
-				float v104 = (v102 + ((((v50 + v54) + (v52 + v56)) + ((v51 + v55) + (v53 + v57))) * v103));
-				float v105 = as_float((0x5f375a86u - (as_uint(v104) >> 1u)));
-				float v106 = (0x1p-01f * v104);
-				float v107 = (v105 * (0x1.8p+00f - ((v106 * v105) * v105)));
-				float v108 = (v107 * (0x1.8p+00f - ((v106 * v107) * v107)));
-				float v109 = (v108 * (0x1.8p+00f - ((v106 * v108) * v108)));
-				float v110 = ((v100 * v109) * as_float(v101));
-				uint v111 = (as_uint(v110) & 0x7fffffffu);
-				normed_13[0u] = as_float(((v111 < 0x2b800000u) ? 0u : (min(v111, 0x53800000u) | (as_uint(v110) & 0x80000000u))));
+				float v148 = normed_19[0u];
+				uint v149 = Gains[(KeyGain + v146)];
+				float v150 = as_float(Epsilon);
+				float v151 = as_float(Inverse);
+				float v152 = (v150 + ((((v98 + v102) + (v100 + v104)) + ((v99 + v103) + (v101 + v105))) * v151));
+				float v153 = as_float((0x5f375a86u - (as_uint(v152) >> 1u)));
+				float v154 = (0x1p-01f * v152);
+				float v155 = (v153 * (0x1.8p+00f - ((v154 * v153) * v153)));
+				float v156 = (v155 * (0x1.8p+00f - ((v154 * v155) * v155)));
+				float v157 = (v156 * (0x1.8p+00f - ((v154 * v156) * v156)));
+				float v158 = ((v148 * v157) * as_float(v149));
+				uint v159 = (as_uint(v158) & 0x7fffffffu);
+				normed_19[0u] = as_float(((v159 < 0x2b800000u) ? 0u : (min(v159, 0x53800000u) | (as_uint(v158) & 0x80000000u))));
 			}
-			float v112 = normed_13[0u];
-			uint v113 = (v97 + v98);
-			uint v114 = Scratch[(v60 + v113)];
-			normed_14[0u] = as_float(v114);
+			float v160 = normed_19[0u];
+			uint v161 = (v145 + v146);
+			uint v162 = Scratch[(v108 + v161)];
+			normed_20[0u] = as_float(v162);
 			if ((KeyGain != 0xffffffffu)) {
-				float v115 = normed_14[0u];
-				uint v116 = Gains[(KeyGain + v113)];
-				float v117 = as_float(Epsilon);
-				float v118 = as_float(Inverse);
-				float v119 = (v117 + ((((v50 + v54) + (v52 + v56)) + ((v51 + v55) + (v53 + v57))) * v118));
-				float v120 = as_float((0x5f375a86u - (as_uint(v119) >> 1u)));
-				float v121 = (0x1p-01f * v119);
-				float v122 = (v120 * (0x1.8p+00f - ((v121 * v120) * v120)));
-				float v123 = (v122 * (0x1.8p+00f - ((v121 * v122) * v122)));
-				float v124 = (v123 * (0x1.8p+00f - ((v121 * v123) * v123)));
-				float v125 = ((v115 * v124) * as_float(v116));
-				uint v126 = (as_uint(v125) & 0x7fffffffu);
-				normed_14[0u] = as_float(((v126 < 0x2b800000u) ? 0u : (min(v126, 0x53800000u) | (as_uint(v125) & 0x80000000u))));
+				float v163 = normed_20[0u];
+				uint v164 = Gains[(KeyGain + v161)];
+				float v165 = as_float(Epsilon);
+				float v166 = as_float(Inverse);
+				float v167 = (v165 + ((((v98 + v102) + (v100 + v104)) + ((v99 + v103) + (v101 + v105))) * v166));
+				float v168 = as_float((0x5f375a86u - (as_uint(v167) >> 1u)));
+				float v169 = (0x1p-01f * v167);
+				float v170 = (v168 * (0x1.8p+00f - ((v169 * v168) * v168)));
+				float v171 = (v170 * (0x1.8p+00f - ((v169 * v170) * v170)));
+				float v172 = (v171 * (0x1.8p+00f - ((v169 * v171) * v171)));
+				float v173 = ((v163 * v172) * as_float(v164));
+				uint v174 = (as_uint(v173) & 0x7fffffffu);
+				normed_20[0u] = as_float(((v174 < 0x2b800000u) ? 0u : (min(v174, 0x53800000u) | (as_uint(v173) & 0x80000000u))));
 			}
-			float v127 = normed_14[0u];
-			uint v128 = ((Turns + (0u * HeadDim)) + v98);
-			uint v129 = Scratch[v128];
-			uint v130 = Scratch[(v128 + v97)];
-			uint v131 = (Plane + v59);
-			uint v132 = (v31 % 64u);
-			float v133 = as_float(v94);
-			float v134 = as_float(v95);
-			float v135 = ((v61 < v62) ? ((v77 * v133) - (v92 * v134)) : ((v77 * v134) + (v92 * v133)));
-			uint v136 = (as_uint(v135) & 0x7fffffffu);
-			float v137 = as_float(((v136 < 0x2b800000u) ? 0u : (min(v136, 0x53800000u) | (as_uint(v135) & 0x80000000u))));
-			uint v138 = min((as_uint(v137) & 0x7fffffffu), 0x477fe000u);
-			float v139 = as_float(v129);
-			float v140 = as_float(v130);
-			float v141 = ((v96 < v97) ? ((v112 * v139) - (v127 * v140)) : ((v112 * v140) + (v127 * v139)));
-			uint v142 = (as_uint(v141) & 0x7fffffffu);
-			float v143 = as_float(((v142 < 0x2b800000u) ? 0u : (min(v142, 0x53800000u) | (as_uint(v141) & 0x80000000u))));
-			uint v144 = min((as_uint(v143) & 0x7fffffffu), 0x477fe000u);
-			Keys[((((v131 * Slots) + (v31 - v132)) * CellWords) + (((((v58 / 4u) * 64u) + v132) * 4u) + (v58 % 4u)))] = ((((v138 < 0x38800000u) ? (as_uint((as_float(v138) + 0x1p-01f)) & 0xffffu) : (((v138 + 0xc8000fffu) + ((v138 >> 13u) & 1u)) >> 13u)) | ((as_uint(v137) >> 16u) & 0x8000u)) | ((((v144 < 0x38800000u) ? (as_uint((as_float(v144) + 0x1p-01f)) & 0xffffu) : (((v144 + 0xc8000fffu) + ((v144 >> 13u) & 1u)) >> 13u)) | ((as_uint(v143) >> 16u) & 0x8000u)) << 16u));
-			uint v145 = ((Value + ((((0u * KVHeads) + FirstHead) + v59) * HeadDim)) + (v58 * 2u));
-			uint v146 = Scratch[v145];
-			uint v147 = Scratch[(v145 + 1u)];
-			float v148 = as_float(v146);
-			uint v149 = min((as_uint(v148) & 0x7fffffffu), 0x477fe000u);
-			float v150 = as_float(v147);
-			uint v151 = min((as_uint(v150) & 0x7fffffffu), 0x477fe000u);
-			Values[((((v131 * Slots) + v31) * CellWords) + v58)] = ((((v149 < 0x38800000u) ? (as_uint((as_float(v149) + 0x1p-01f)) & 0xffffu) : (((v149 + 0xc8000fffu) + ((v149 >> 13u) & 1u)) >> 13u)) | ((as_uint(v148) >> 16u) & 0x8000u)) | ((((v151 < 0x38800000u) ? (as_uint((as_float(v151) + 0x1p-01f)) & 0xffffu) : (((v151 + 0xc8000fffu) + ((v151 >> 13u) & 1u)) >> 13u)) | ((as_uint(v150) >> 16u) & 0x8000u)) << 16u));
+			float v175 = normed_20[0u];
+			uint v176 = ((Turns + (0u * (HeadDim + 1u))) + v146);
+			uint v177 = Scratch[v176];
+			uint v178 = Scratch[(v176 + v145)];
+			uint v179 = (Plane + v107);
+			uint v180 = (v45 % 64u);
+			float v181 = as_float(v142);
+			float v182 = as_float(v143);
+			float v183 = ((v109 < v110) ? ((v125 * v181) - (v140 * v182)) : ((v125 * v182) + (v140 * v181)));
+			uint v184 = (as_uint(v183) & 0x7fffffffu);
+			float v185 = as_float(((v184 < 0x2b800000u) ? 0u : (min(v184, 0x53800000u) | (as_uint(v183) & 0x80000000u))));
+			uint v186 = min((as_uint(v185) & 0x7fffffffu), 0x477fe000u);
+			float v187 = as_float(v177);
+			float v188 = as_float(v178);
+			float v189 = ((v144 < v145) ? ((v160 * v187) - (v175 * v188)) : ((v160 * v188) + (v175 * v187)));
+			uint v190 = (as_uint(v189) & 0x7fffffffu);
+			float v191 = as_float(((v190 < 0x2b800000u) ? 0u : (min(v190, 0x53800000u) | (as_uint(v189) & 0x80000000u))));
+			uint v192 = min((as_uint(v191) & 0x7fffffffu), 0x477fe000u);
+			Keys[((((v179 * Slots) + (v45 - v180)) * CellWords) + (((((v106 / 4u) * 64u) + v180) * 4u) + (v106 % 4u)))] = ((((v186 < 0x38800000u) ? (as_uint((as_float(v186) + 0x1p-01f)) & 0xffffu) : (((v186 + 0xc8000fffu) + ((v186 >> 13u) & 1u)) >> 13u)) | ((as_uint(v185) >> 16u) & 0x8000u)) | ((((v192 < 0x38800000u) ? (as_uint((as_float(v192) + 0x1p-01f)) & 0xffffu) : (((v192 + 0xc8000fffu) + ((v192 >> 13u) & 1u)) >> 13u)) | ((as_uint(v191) >> 16u) & 0x8000u)) << 16u));
+			uint v193 = (Value + ((((0u * KVHeads) + FirstHead) + v107) * HeadDim));
+			uint v194 = (v106 * 2u);
+			uint v195 = Scratch[(v193 + v194)];
+			value_21[0u] = as_float(v195);
+			if (v46) {
+				float v196 = value_21[0u];
+				float v197 = scale_8[0u];
+				uint v198 = Gains[(ValueGain + v194)];
+				float v199 = ((v196 * v197) * as_float(v198));
+				uint v200 = (as_uint(v199) & 0x7fffffffu);
+				value_21[0u] = as_float(((v200 < 0x2b800000u) ? 0u : (min(v200, 0x53800000u) | (as_uint(v199) & 0x80000000u))));
+			}
+			float v201 = value_21[0u];
+			uint v202 = ((v106 * 2u) + 1u);
+			uint v203 = Scratch[(v193 + v202)];
+			value_22[0u] = as_float(v203);
+			if (v46) {
+				float v204 = value_22[0u];
+				float v205 = scale_8[0u];
+				uint v206 = Gains[(ValueGain + v202)];
+				float v207 = ((v204 * v205) * as_float(v206));
+				uint v208 = (as_uint(v207) & 0x7fffffffu);
+				value_22[0u] = as_float(((v208 < 0x2b800000u) ? 0u : (min(v208, 0x53800000u) | (as_uint(v207) & 0x80000000u))));
+			}
+			float v209 = value_22[0u];
+			uint v210 = min((as_uint(v201) & 0x7fffffffu), 0x477fe000u);
+			uint v211 = min((as_uint(v209) & 0x7fffffffu), 0x477fe000u);
+			Values[((((v179 * Slots) + v45) * CellWords) + v106)] = ((((v210 < 0x38800000u) ? (as_uint((as_float(v210) + 0x1p-01f)) & 0xffffu) : (((v210 + 0xc8000fffu) + ((v210 >> 13u) & 1u)) >> 13u)) | ((as_uint(v201) >> 16u) & 0x8000u)) | ((((v211 < 0x38800000u) ? (as_uint((as_float(v211) + 0x1p-01f)) & 0xffffu) : (((v211 + 0xc8000fffu) + ((v211 >> 13u) & 1u)) >> 13u)) | ((as_uint(v209) >> 16u) & 0x8000u)) << 16u));
 		}
 		barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 	}
 	#pragma unroll
-	for (uint v152 = 0u; v152 < v1; v152 += 1u) {
+	for (uint v212 = 0u; v212 < v5; v212 += 1u) {
 		if (((uint)get_local_id(0) < 64u)) {
-			squares_17[0u] = 0x0p+00f;
-			for (uint v153 = (uint)get_local_id(0); v153 < HeadDim; v153 += (SPEC7 * 64u)) {
+			squares_25[0u] = 0x0p+00f;
+			for (uint v213 = (uint)get_local_id(0); v213 < HeadDim; v213 += (SPEC9 * 64u)) {
 				#pragma unroll
-				for (uint v154 = 0u; v154 < SPEC7; v154 += 1u) {
-					uint v155 = ((v12 / Parts) % Heads);
-					uint v156 = ((FirstGroup + (uint)get_group_id(0)) % v11);
-					uint v157 = (((((((FirstRow + min(((v13 * SPEC3) + (v152 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v155) * Ratio) + ((v156 * SPEC2) + (v152 % SPEC2))) * HeadDim);
-					uint v158 = (RawQuery + v157);
-					uint v159 = Scratch[(v158 + min((v153 + (v154 * 64u)), (HeadDim + 0xffffffffu)))];
-					loaded_18[v154] = as_float(v159);
+				for (uint v214 = 0u; v214 < SPEC9; v214 += 1u) {
+					uint v215 = ((v2 / Parts) % Heads);
+					uint v216 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+					uint v217 = (((((((FirstRow + min(((v3 * SPEC3) + (v212 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v215) * Ratio) + ((v216 * SPEC2) + (v212 % SPEC2))) * HeadDim);
+					uint v218 = (RawQuery + v217);
+					uint v219 = Scratch[(v218 + min((v213 + (v214 * 64u)), (HeadDim + 0xffffffffu)))];
+					loaded_26[v214] = as_float(v219);
 				}
 				#pragma unroll
-				for (uint v160 = 0u; v160 < SPEC7; v160 += 1u) {
-					float v161 = loaded_18[v160];
-					float v162 = squares_17[0u];
-					float v163 = (((v153 + (v160 * 64u)) < HeadDim) ? v161 : 0x0p+00f);
-					squares_17[0u] = (v162 + (v163 * v163));
+				for (uint v220 = 0u; v220 < SPEC9; v220 += 1u) {
+					float v221 = loaded_26[v220];
+					float v222 = squares_25[0u];
+					float v223 = (((v213 + (v220 * 64u)) < HeadDim) ? v221 : 0x0p+00f);
+					squares_25[0u] = (v222 + (v223 * v223));
 				}
 			}
-			float v164 = squares_17[0u];
-			lanes_15[(uint)get_local_id(0)] = v164;
+			float v224 = squares_25[0u];
+			lanes_23[(uint)get_local_id(0)] = v224;
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
 		if (((uint)get_local_id(0) < 8u)) {
-			float v165 = lanes_15[(uint)get_local_id(0)];
-			float v166 = lanes_15[((uint)get_local_id(0) + 8u)];
-			float v167 = lanes_15[((uint)get_local_id(0) + 16u)];
-			float v168 = lanes_15[((uint)get_local_id(0) + 24u)];
-			float v169 = lanes_15[((uint)get_local_id(0) + 32u)];
-			float v170 = lanes_15[((uint)get_local_id(0) + 40u)];
-			float v171 = lanes_15[((uint)get_local_id(0) + 48u)];
-			float v172 = lanes_15[((uint)get_local_id(0) + 56u)];
-			folded_16[(uint)get_local_id(0)] = (((v165 + v169) + (v167 + v171)) + ((v166 + v170) + (v168 + v172)));
+			float v225 = lanes_23[(uint)get_local_id(0)];
+			float v226 = lanes_23[((uint)get_local_id(0) + 8u)];
+			float v227 = lanes_23[((uint)get_local_id(0) + 16u)];
+			float v228 = lanes_23[((uint)get_local_id(0) + 24u)];
+			float v229 = lanes_23[((uint)get_local_id(0) + 32u)];
+			float v230 = lanes_23[((uint)get_local_id(0) + 40u)];
+			float v231 = lanes_23[((uint)get_local_id(0) + 48u)];
+			float v232 = lanes_23[((uint)get_local_id(0) + 56u)];
+			folded_24[(uint)get_local_id(0)] = (((v225 + v229) + (v227 + v231)) + ((v226 + v230) + (v228 + v232)));
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
-		float v173 = folded_16[0u];
-		float v174 = folded_16[(0u + 1u)];
-		float v175 = folded_16[(0u + 2u)];
-		float v176 = folded_16[(0u + 3u)];
-		float v177 = folded_16[(0u + 4u)];
-		float v178 = folded_16[(0u + 5u)];
-		float v179 = folded_16[(0u + 6u)];
-		float v180 = folded_16[(0u + 7u)];
-		for (uint v181 = (uint)get_local_id(0); v181 < (HeadDim / 2u); v181 += SPEC0) {
-			uint v182 = ((v12 / Parts) % Heads);
-			uint v183 = ((FirstGroup + (uint)get_group_id(0)) % v11);
-			uint v184 = (((((((FirstRow + min(((v13 * SPEC3) + (v152 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v182) * Ratio) + ((v183 * SPEC2) + (v152 % SPEC2))) * HeadDim);
-			uint v185 = (RawQuery + v184);
-			uint v186 = (v181 * 2u);
-			uint v187 = (HeadDim / 2u);
-			uint v188 = ((v186 < v187) ? v186 : (v186 - v187));
-			uint v189 = Scratch[(v185 + v188)];
-			normed_19[0u] = as_float(v189);
+		float v233 = folded_24[0u];
+		float v234 = folded_24[(0u + 1u)];
+		float v235 = folded_24[(0u + 2u)];
+		float v236 = folded_24[(0u + 3u)];
+		float v237 = folded_24[(0u + 4u)];
+		float v238 = folded_24[(0u + 5u)];
+		float v239 = folded_24[(0u + 6u)];
+		float v240 = folded_24[(0u + 7u)];
+		for (uint v241 = (uint)get_local_id(0); v241 < (HeadDim / 2u); v241 += SPEC0) {
+			uint v242 = ((v2 / Parts) % Heads);
+			uint v243 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v244 = (((((((FirstRow + min(((v3 * SPEC3) + (v212 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v242) * Ratio) + ((v243 * SPEC2) + (v212 % SPEC2))) * HeadDim);
+			uint v245 = (RawQuery + v244);
+			uint v246 = (v241 * 2u);
+			uint v247 = (HeadDim / 2u);
+			uint v248 = ((v246 < v247) ? v246 : (v246 - v247));
+			uint v249 = Scratch[(v245 + v248)];
+			normed_27[0u] = as_float(v249);
 			if ((QueryGain != 0xffffffffu)) {
-				float v190 = normed_19[0u];
-				uint v191 = Gains[(QueryGain + v188)];
-				float v192 = as_float(Epsilon);
-				float v193 = as_float(Inverse);
-				float v194 = (v192 + ((((v173 + v177) + (v175 + v179)) + ((v174 + v178) + (v176 + v180))) * v193));
-				float v195 = as_float((0x5f375a86u - (as_uint(v194) >> 1u)));
-				float v196 = (0x1p-01f * v194);
-				float v197 = (v195 * (0x1.8p+00f - ((v196 * v195) * v195)));
-				float v198 = (v197 * (0x1.8p+00f - ((v196 * v197) * v197)));
-				float v199 = (v198 * (0x1.8p+00f - ((v196 * v198) * v198)));
-				float v200 = ((v190 * v199) * as_float(v191));
-				uint v201 = (as_uint(v200) & 0x7fffffffu);
-				normed_19[0u] = as_float(((v201 < 0x2b800000u) ? 0u : (min(v201, 0x53800000u) | (as_uint(v200) & 0x80000000u))));
+				float v250 = normed_27[0u];
+				uint v251 = Gains[(QueryGain + v248)];
+				float v252 = as_float(Epsilon);
+				float v253 = as_float(Inverse);
+				float v254 = (v252 + ((((v233 + v237) + (v235 + v239)) + ((v234 + v238) + (v236 + v240))) * v253));
+				float v255 = as_float((0x5f375a86u - (as_uint(v254) >> 1u)));
+				float v256 = (0x1p-01f * v254);
+				float v257 = (v255 * (0x1.8p+00f - ((v256 * v255) * v255)));
+				float v258 = (v257 * (0x1.8p+00f - ((v256 * v257) * v257)));
+				float v259 = (v258 * (0x1.8p+00f - ((v256 * v258) * v258)));
+				float v260 = ((v250 * v259) * as_float(v251));
+				uint v261 = (as_uint(v260) & 0x7fffffffu);
+				normed_27[0u] = as_float(((v261 < 0x2b800000u) ? 0u : (min(v261, 0x53800000u) | (as_uint(v260) & 0x80000000u))));
 			}
-			float v202 = normed_19[0u];
-			uint v203 = (v187 + v188);
-			uint v204 = Scratch[(v185 + v203)];
-			normed_20[0u] = as_float(v204);
+			float v262 = normed_27[0u];
+			uint v263 = (v247 + v248);
+			uint v264 = Scratch[(v245 + v263)];
+			normed_28[0u] = as_float(v264);
 			if ((QueryGain != 0xffffffffu)) {
-				float v205 = normed_20[0u];
-				uint v206 = Gains[(QueryGain + v203)];
-				float v207 = as_float(Epsilon);
-				float v208 = as_float(Inverse);
-				float v209 = (v207 + ((((v173 + v177) + (v175 + v179)) + ((v174 + v178) + (v176 + v180))) * v208));
-				float v210 = as_float((0x5f375a86u - (as_uint(v209) >> 1u)));
-				float v211 = (0x1p-01f * v209);
-				float v212 = (v210 * (0x1.8p+00f - ((v211 * v210) * v210)));
-				float v213 = (v212 * (0x1.8p+00f - ((v211 * v212) * v212)));
-				float v214 = (v213 * (0x1.8p+00f - ((v211 * v213) * v213)));
-				float v215 = ((v205 * v214) * as_float(v206));
-				uint v216 = (as_uint(v215) & 0x7fffffffu);
-				normed_20[0u] = as_float(((v216 < 0x2b800000u) ? 0u : (min(v216, 0x53800000u) | (as_uint(v215) & 0x80000000u))));
+				float v265 = normed_28[0u];
+				uint v266 = Gains[(QueryGain + v263)];
+				float v267 = as_float(Epsilon);
+				float v268 = as_float(Inverse);
+				float v269 = (v267 + ((((v233 + v237) + (v235 + v239)) + ((v234 + v238) + (v236 + v240))) * v268));
+				float v270 = as_float((0x5f375a86u - (as_uint(v269) >> 1u)));
+				float v271 = (0x1p-01f * v269);
+				float v272 = (v270 * (0x1.8p+00f - ((v271 * v270) * v270)));
+				float v273 = (v272 * (0x1.8p+00f - ((v271 * v272) * v272)));
+				float v274 = (v273 * (0x1.8p+00f - ((v271 * v273) * v273)));
+				float v275 = ((v265 * v274) * as_float(v266));
+				uint v276 = (as_uint(v275) & 0x7fffffffu);
+				normed_28[0u] = as_float(((v276 < 0x2b800000u) ? 0u : (min(v276, 0x53800000u) | (as_uint(v275) & 0x80000000u))));
 			}
-			float v217 = normed_20[0u];
-			uint v218 = ((Turns + (0u * HeadDim)) + v188);
-			uint v219 = Scratch[v218];
-			uint v220 = Scratch[(v218 + v187)];
-			uint v221 = ((v181 * 2u) + 1u);
-			uint v222 = (HeadDim / 2u);
-			uint v223 = ((v221 < v222) ? v221 : (v221 - v222));
-			uint v224 = Scratch[(v185 + v223)];
-			normed_21[0u] = as_float(v224);
+			float v277 = normed_28[0u];
+			uint v278 = ((Turns + (0u * (HeadDim + 1u))) + v248);
+			uint v279 = Scratch[v278];
+			uint v280 = Scratch[(v278 + v247)];
+			uint v281 = ((v241 * 2u) + 1u);
+			uint v282 = (HeadDim / 2u);
+			uint v283 = ((v281 < v282) ? v281 : (v281 - v282));
+			uint v284 = Scratch[(v245 + v283)];
+			normed_29[0u] = as_float(v284);
 			if ((QueryGain != 0xffffffffu)) {
-				float v225 = normed_21[0u];
-				uint v226 = Gains[(QueryGain + v223)];
-				float v227 = as_float(Epsilon);
-				float v228 = as_float(Inverse);
-				float v229 = (v227 + ((((v173 + v177) + (v175 + v179)) + ((v174 + v178) + (v176 + v180))) * v228));
-				float v230 = as_float((0x5f375a86u - (as_uint(v229) >> 1u)));
-				float v231 = (0x1p-01f * v229);
-				float v232 = (v230 * (0x1.8p+00f - ((v231 * v230) * v230)));
-				float v233 = (v232 * (0x1.8p+00f - ((v231 * v232) * v232)));
-				float v234 = (v233 * (0x1.8p+00f - ((v231 * v233) * v233)));
-				float v235 = ((v225 * v234) * as_float(v226));
-				uint v236 = (as_uint(v235) & 0x7fffffffu);
-				normed_21[0u] = as_float(((v236 < 0x2b800000u) ? 0u : (min(v236, 0x53800000u) | (as_uint(v235) & 0x80000000u))));
+				float v285 = normed_29[0u];
+				uint v286 = Gains[(QueryGain + v283)];
+				float v287 = as_float(Epsilon);
+				float v288 = as_float(Inverse);
+				float v289 = (v287 + ((((v233 + v237) + (v235 + v239)) + ((v234 + v238) + (v236 + v240))) * v288));
+				float v290 = as_float((0x5f375a86u - (as_uint(v289) >> 1u)));
+				float v291 = (0x1p-01f * v289);
+				float v292 = (v290 * (0x1.8p+00f - ((v291 * v290) * v290)));
+				float v293 = (v292 * (0x1.8p+00f - ((v291 * v292) * v292)));
+				float v294 = (v293 * (0x1.8p+00f - ((v291 * v293) * v293)));
+				float v295 = ((v285 * v294) * as_float(v286));
+				uint v296 = (as_uint(v295) & 0x7fffffffu);
+				normed_29[0u] = as_float(((v296 < 0x2b800000u) ? 0u : (min(v296, 0x53800000u) | (as_uint(v295) & 0x80000000u))));
 			}
-			float v237 = normed_21[0u];
-			uint v238 = (v222 + v223);
-			uint v239 = Scratch[(v185 + v238)];
-			normed_22[0u] = as_float(v239);
+			float v297 = normed_29[0u];
+			uint v298 = (v282 + v283);
+			uint v299 = Scratch[(v245 + v298)];
+			normed_30[0u] = as_float(v299);
 			if ((QueryGain != 0xffffffffu)) {
-				float v240 = normed_22[0u];
-				uint v241 = Gains[(QueryGain + v238)];
-				float v242 = as_float(Epsilon);
-				float v243 = as_float(Inverse);
-				float v244 = (v242 + ((((v173 + v177) + (v175 + v179)) + ((v174 + v178) + (v176 + v180))) * v243));
-				float v245 = as_float((0x5f375a86u - (as_uint(v244) >> 1u)));
-				float v246 = (0x1p-01f * v244);
-				float v247 = (v245 * (0x1.8p+00f - ((v246 * v245) * v245)));
-				float v248 = (v247 * (0x1.8p+00f - ((v246 * v247) * v247)));
-				float v249 = (v248 * (0x1.8p+00f - ((v246 * v248) * v248)));
-				float v250 = ((v240 * v249) * as_float(v241));
-				uint v251 = (as_uint(v250) & 0x7fffffffu);
-				normed_22[0u] = as_float(((v251 < 0x2b800000u) ? 0u : (min(v251, 0x53800000u) | (as_uint(v250) & 0x80000000u))));
+				float v300 = normed_30[0u];
+				uint v301 = Gains[(QueryGain + v298)];
+				float v302 = as_float(Epsilon);
+				float v303 = as_float(Inverse);
+				float v304 = (v302 + ((((v233 + v237) + (v235 + v239)) + ((v234 + v238) + (v236 + v240))) * v303));
+				float v305 = as_float((0x5f375a86u - (as_uint(v304) >> 1u)));
+				float v306 = (0x1p-01f * v304);
+				float v307 = (v305 * (0x1.8p+00f - ((v306 * v305) * v305)));
+				float v308 = (v307 * (0x1.8p+00f - ((v306 * v307) * v307)));
+				float v309 = (v308 * (0x1.8p+00f - ((v306 * v308) * v308)));
+				float v310 = ((v300 * v309) * as_float(v301));
+				uint v311 = (as_uint(v310) & 0x7fffffffu);
+				normed_30[0u] = as_float(((v311 < 0x2b800000u) ? 0u : (min(v311, 0x53800000u) | (as_uint(v310) & 0x80000000u))));
 			}
-			float v252 = normed_22[0u];
-			uint v253 = ((Turns + (0u * HeadDim)) + v223);
-			uint v254 = Scratch[v253];
-			uint v255 = Scratch[(v253 + v222)];
-			uint v256 = (v181 * 2u);
-			float v257 = as_float(v219);
-			float v258 = as_float(v220);
-			float v259 = ((v186 < v187) ? ((v202 * v257) - (v217 * v258)) : ((v202 * v258) + (v217 * v257)));
-			uint v260 = (as_uint(v259) & 0x7fffffffu);
-			float v261 = as_float(QueryScale);
-			float v262 = (as_float(((v260 < 0x2b800000u) ? 0u : (min(v260, 0x53800000u) | (as_uint(v259) & 0x80000000u)))) * v261);
-			uint v263 = (as_uint(v262) & 0x7fffffffu);
-			uint v264 = ((((v263 < 0x2b800000u) ? 0u : (min(v263, 0x53800000u) | (as_uint(v262) & 0x80000000u))) + 1024u) & 0xfffff800u);
-			query_5[((v152 * SPEC4) + v256)] = as_float(v264);
-			if ((v30 == 0u)) {
-				Scratch[((Rotated + v184) + v256)] = v264;
+			float v312 = normed_30[0u];
+			uint v313 = ((Turns + (0u * (HeadDim + 1u))) + v283);
+			uint v314 = Scratch[v313];
+			uint v315 = Scratch[(v313 + v282)];
+			uint v316 = Scratch[((Turns + (0u * (HeadDim + 1u))) + HeadDim)];
+			uint v317 = (v241 * 2u);
+			float v318 = as_float(v279);
+			float v319 = as_float(v280);
+			float v320 = ((v246 < v247) ? ((v262 * v318) - (v277 * v319)) : ((v262 * v319) + (v277 * v318)));
+			uint v321 = (as_uint(v320) & 0x7fffffffu);
+			float v322 = (as_float(((v321 < 0x2b800000u) ? 0u : (min(v321, 0x53800000u) | (as_uint(v320) & 0x80000000u)))) * as_float(v316));
+			uint v323 = (as_uint(v322) & 0x7fffffffu);
+			uint v324 = ((((v323 < 0x2b800000u) ? 0u : (min(v323, 0x53800000u) | (as_uint(v322) & 0x80000000u))) + 1024u) & 0xfffff800u);
+			query_6[((v212 * SPEC4) + v317)] = as_float(v324);
+			if ((v39 == 0u)) {
+				Scratch[((Rotated + v244) + v317)] = v324;
 			}
-			uint v265 = ((v181 * 2u) + 1u);
-			float v266 = as_float(v254);
-			float v267 = as_float(v255);
-			float v268 = ((v221 < v222) ? ((v237 * v266) - (v252 * v267)) : ((v237 * v267) + (v252 * v266)));
-			uint v269 = (as_uint(v268) & 0x7fffffffu);
-			float v270 = (as_float(((v269 < 0x2b800000u) ? 0u : (min(v269, 0x53800000u) | (as_uint(v268) & 0x80000000u)))) * v261);
-			uint v271 = (as_uint(v270) & 0x7fffffffu);
-			uint v272 = ((((v271 < 0x2b800000u) ? 0u : (min(v271, 0x53800000u) | (as_uint(v270) & 0x80000000u))) + 1024u) & 0xfffff800u);
-			query_5[((v152 * SPEC4) + v265)] = as_float(v272);
-			if ((v30 == 0u)) {
-				Scratch[((Rotated + v184) + v265)] = v272;
+			uint v325 = Scratch[((Turns + (0u * (HeadDim + 1u))) + HeadDim)];
+			uint v326 = ((v241 * 2u) + 1u);
+			float v327 = as_float(v314);
+			float v328 = as_float(v315);
+			float v329 = ((v281 < v282) ? ((v297 * v327) - (v312 * v328)) : ((v297 * v328) + (v312 * v327)));
+			uint v330 = (as_uint(v329) & 0x7fffffffu);
+			float v331 = (as_float(((v330 < 0x2b800000u) ? 0u : (min(v330, 0x53800000u) | (as_uint(v329) & 0x80000000u)))) * as_float(v325));
+			uint v332 = (as_uint(v331) & 0x7fffffffu);
+			uint v333 = ((((v332 < 0x2b800000u) ? 0u : (min(v332, 0x53800000u) | (as_uint(v331) & 0x80000000u))) + 1024u) & 0xfffff800u);
+			query_6[((v212 * SPEC4) + v326)] = as_float(v333);
+			if ((v39 == 0u)) {
+				Scratch[((Rotated + v244) + v326)] = v333;
 			}
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v273 = (uint)get_local_id(0); v273 < (v19 * 64u); v273 += SPEC0) {
-		uint v274 = cells_3[v273];
+	for (uint v334 = (uint)get_local_id(0); v334 < (v24 * 64u); v334 += SPEC0) {
+		uint v335 = cells_3[v334];
 		#pragma unroll
-		for (uint v275 = 0u; v275 < v1; v275 += 1u) {
-			scores_23[v275] = 0x0p+00f;
+		for (uint v336 = 0u; v336 < v5; v336 += 1u) {
+			scores_31[v336] = 0x0p+00f;
 		}
-		for (uint v276 = 0u; v276 < ((((CellWords / 4u) + SPEC6) + 0xffffffffu) / SPEC6); v276 += 1u) {
+		for (uint v337 = 0u; v337 < ((((CellWords / 4u) + SPEC6) + 0xffffffffu) / SPEC6); v337 += 1u) {
 			#pragma unroll
-			for (uint v277 = 0u; v277 < SPEC6; v277 += 1u) {
-				uint v278 = ((v12 / Parts) % Heads);
-				uint v279 = (Plane + v278);
-				uint v280 = (v274 % 64u);
-				uint4 v281 = (((global const uint4 *)Keys) + (((((v279 * Slots) + (v274 - v280)) * CellWords) + (((((0u / 4u) * 64u) + v280) * 4u) + (0u % 4u))) / 4u))[((min(((v276 * SPEC6) + v277), ((CellWords / 4u) + 0xffffffffu)) * 256u) / 4u)];
-				keys_24[((v277 * 4u) + 0u)] = v281.s0;
-				keys_24[((v277 * 4u) + 1u)] = v281.s1;
-				keys_24[((v277 * 4u) + 2u)] = v281.s2;
-				keys_24[((v277 * 4u) + 3u)] = v281.s3;
+			for (uint v338 = 0u; v338 < SPEC6; v338 += 1u) {
+				uint v339 = ((v2 / Parts) % Heads);
+				uint v340 = (Plane + v339);
+				uint v341 = (v335 % 64u);
+				uint4 v342 = (((global const uint4 *)Keys) + (((((v340 * Slots) + (v335 - v341)) * CellWords) + (((((0u / 4u) * 64u) + v341) * 4u) + (0u % 4u))) / 4u))[((min(((v337 * SPEC6) + v338), ((CellWords / 4u) + 0xffffffffu)) * 256u) / 4u)];
+				keys_32[((v338 * 4u) + 0u)] = v342.s0;
+				keys_32[((v338 * 4u) + 1u)] = v342.s1;
+				keys_32[((v338 * 4u) + 2u)] = v342.s2;
+				keys_32[((v338 * 4u) + 3u)] = v342.s3;
 			}
 			#pragma unroll
-			for (uint v282 = 0u; v282 < SPEC6; v282 += 1u) {
-				uint v283 = keys_24[((v282 * 4u) + 0u)];
-				bool v284 = (SPEC1 != 0u);
-				float v285 = from_half(v283 >> 0);
-				float v286 = as_float((((v283 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[0u] = (v284 ? v285 : as_float((as_uint(min(v286, add_exact(v286, 0x1p+01f, -0x1p-14f))) | ((v283 << 16u) & 0x80000000u))));
-				uint v287 = keys_24[((v282 * 4u) + 0u)];
-				float v288 = from_half(v287 >> 16);
-				uint v289 = (v287 >> 16u);
-				float v290 = as_float((((v289 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[1u] = (v284 ? v288 : as_float((as_uint(min(v290, add_exact(v290, 0x1p+01f, -0x1p-14f))) | ((v289 << 16u) & 0x80000000u))));
-				uint v291 = keys_24[((v282 * 4u) + 1u)];
-				float v292 = from_half(v291 >> 0);
-				float v293 = as_float((((v291 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[2u] = (v284 ? v292 : as_float((as_uint(min(v293, add_exact(v293, 0x1p+01f, -0x1p-14f))) | ((v291 << 16u) & 0x80000000u))));
-				uint v294 = keys_24[((v282 * 4u) + 1u)];
-				float v295 = from_half(v294 >> 16);
-				uint v296 = (v294 >> 16u);
-				float v297 = as_float((((v296 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[3u] = (v284 ? v295 : as_float((as_uint(min(v297, add_exact(v297, 0x1p+01f, -0x1p-14f))) | ((v296 << 16u) & 0x80000000u))));
-				uint v298 = keys_24[((v282 * 4u) + 2u)];
-				float v299 = from_half(v298 >> 0);
-				float v300 = as_float((((v298 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[4u] = (v284 ? v299 : as_float((as_uint(min(v300, add_exact(v300, 0x1p+01f, -0x1p-14f))) | ((v298 << 16u) & 0x80000000u))));
-				uint v301 = keys_24[((v282 * 4u) + 2u)];
-				float v302 = from_half(v301 >> 16);
-				uint v303 = (v301 >> 16u);
-				float v304 = as_float((((v303 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[5u] = (v284 ? v302 : as_float((as_uint(min(v304, add_exact(v304, 0x1p+01f, -0x1p-14f))) | ((v303 << 16u) & 0x80000000u))));
-				uint v305 = keys_24[((v282 * 4u) + 3u)];
-				float v306 = from_half(v305 >> 0);
-				float v307 = as_float((((v305 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[6u] = (v284 ? v306 : as_float((as_uint(min(v307, add_exact(v307, 0x1p+01f, -0x1p-14f))) | ((v305 << 16u) & 0x80000000u))));
-				uint v308 = keys_24[((v282 * 4u) + 3u)];
-				float v309 = from_half(v308 >> 16);
-				uint v310 = (v308 >> 16u);
-				float v311 = as_float((((v310 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[7u] = (v284 ? v309 : as_float((as_uint(min(v311, add_exact(v311, 0x1p+01f, -0x1p-14f))) | ((v310 << 16u) & 0x80000000u))));
+			for (uint v343 = 0u; v343 < SPEC6; v343 += 1u) {
+				uint v344 = keys_32[((v343 * 4u) + 0u)];
+				bool v345 = (SPEC1 != 0u);
+				float v346 = from_half(v344 >> 0);
+				float v347 = as_float((((v344 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[0u] = (v345 ? v346 : as_float((as_uint(min(v347, add_exact(v347, 0x1p+01f, -0x1p-14f))) | ((v344 << 16u) & 0x80000000u))));
+				uint v348 = keys_32[((v343 * 4u) + 0u)];
+				float v349 = from_half(v348 >> 16);
+				uint v350 = (v348 >> 16u);
+				float v351 = as_float((((v350 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[1u] = (v345 ? v349 : as_float((as_uint(min(v351, add_exact(v351, 0x1p+01f, -0x1p-14f))) | ((v350 << 16u) & 0x80000000u))));
+				uint v352 = keys_32[((v343 * 4u) + 1u)];
+				float v353 = from_half(v352 >> 0);
+				float v354 = as_float((((v352 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[2u] = (v345 ? v353 : as_float((as_uint(min(v354, add_exact(v354, 0x1p+01f, -0x1p-14f))) | ((v352 << 16u) & 0x80000000u))));
+				uint v355 = keys_32[((v343 * 4u) + 1u)];
+				float v356 = from_half(v355 >> 16);
+				uint v357 = (v355 >> 16u);
+				float v358 = as_float((((v357 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[3u] = (v345 ? v356 : as_float((as_uint(min(v358, add_exact(v358, 0x1p+01f, -0x1p-14f))) | ((v357 << 16u) & 0x80000000u))));
+				uint v359 = keys_32[((v343 * 4u) + 2u)];
+				float v360 = from_half(v359 >> 0);
+				float v361 = as_float((((v359 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[4u] = (v345 ? v360 : as_float((as_uint(min(v361, add_exact(v361, 0x1p+01f, -0x1p-14f))) | ((v359 << 16u) & 0x80000000u))));
+				uint v362 = keys_32[((v343 * 4u) + 2u)];
+				float v363 = from_half(v362 >> 16);
+				uint v364 = (v362 >> 16u);
+				float v365 = as_float((((v364 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[5u] = (v345 ? v363 : as_float((as_uint(min(v365, add_exact(v365, 0x1p+01f, -0x1p-14f))) | ((v364 << 16u) & 0x80000000u))));
+				uint v366 = keys_32[((v343 * 4u) + 3u)];
+				float v367 = from_half(v366 >> 0);
+				float v368 = as_float((((v366 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[6u] = (v345 ? v367 : as_float((as_uint(min(v368, add_exact(v368, 0x1p+01f, -0x1p-14f))) | ((v366 << 16u) & 0x80000000u))));
+				uint v369 = keys_32[((v343 * 4u) + 3u)];
+				float v370 = from_half(v369 >> 16);
+				uint v371 = (v369 >> 16u);
+				float v372 = as_float((((v371 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[7u] = (v345 ? v370 : as_float((as_uint(min(v372, add_exact(v372, 0x1p+01f, -0x1p-14f))) | ((v371 << 16u) & 0x80000000u))));
 				#pragma unroll
-				for (uint v312 = 0u; v312 < v1; v312 += 1u) {
-					float v313 = scores_23[v312];
-					float v314 = query_5[((v312 * SPEC4) + (((v276 * SPEC6) + v282) * 8u))];
-					float v315 = elements_25[0u];
-					float v316 = query_5[(((v312 * SPEC4) + (((v276 * SPEC6) + v282) * 8u)) + 1u)];
-					float v317 = elements_25[1u];
-					float v318 = query_5[(((v312 * SPEC4) + (((v276 * SPEC6) + v282) * 8u)) + 2u)];
-					float v319 = elements_25[2u];
-					float v320 = query_5[(((v312 * SPEC4) + (((v276 * SPEC6) + v282) * 8u)) + 3u)];
-					float v321 = elements_25[3u];
-					float v322 = query_5[(((v312 * SPEC4) + (((v276 * SPEC6) + v282) * 8u)) + 4u)];
-					float v323 = elements_25[4u];
-					float v324 = query_5[(((v312 * SPEC4) + (((v276 * SPEC6) + v282) * 8u)) + 5u)];
-					float v325 = elements_25[5u];
-					float v326 = query_5[(((v312 * SPEC4) + (((v276 * SPEC6) + v282) * 8u)) + 6u)];
-					float v327 = elements_25[6u];
-					float v328 = query_5[(((v312 * SPEC4) + (((v276 * SPEC6) + v282) * 8u)) + 7u)];
-					float v329 = elements_25[7u];
-					scores_23[v312] = add_exact(v328, v329, add_exact(v326, v327, add_exact(v324, v325, add_exact(v322, v323, add_exact(v320, v321, add_exact(v318, v319, add_exact(v316, v317, add_exact(v314, v315, v313))))))));
+				for (uint v373 = 0u; v373 < v5; v373 += 1u) {
+					float v374 = scores_31[v373];
+					float v375 = query_6[((v373 * SPEC4) + (((v337 * SPEC6) + v343) * 8u))];
+					float v376 = elements_33[0u];
+					float v377 = query_6[(((v373 * SPEC4) + (((v337 * SPEC6) + v343) * 8u)) + 1u)];
+					float v378 = elements_33[1u];
+					float v379 = query_6[(((v373 * SPEC4) + (((v337 * SPEC6) + v343) * 8u)) + 2u)];
+					float v380 = elements_33[2u];
+					float v381 = query_6[(((v373 * SPEC4) + (((v337 * SPEC6) + v343) * 8u)) + 3u)];
+					float v382 = elements_33[3u];
+					float v383 = query_6[(((v373 * SPEC4) + (((v337 * SPEC6) + v343) * 8u)) + 4u)];
+					float v384 = elements_33[4u];
+					float v385 = query_6[(((v373 * SPEC4) + (((v337 * SPEC6) + v343) * 8u)) + 5u)];
+					float v386 = elements_33[5u];
+					float v387 = query_6[(((v373 * SPEC4) + (((v337 * SPEC6) + v343) * 8u)) + 6u)];
+					float v388 = elements_33[6u];
+					float v389 = query_6[(((v373 * SPEC4) + (((v337 * SPEC6) + v343) * 8u)) + 7u)];
+					float v390 = elements_33[7u];
+					scores_31[v373] = add_exact(v389, v390, add_exact(v387, v388, add_exact(v385, v386, add_exact(v383, v384, add_exact(v381, v382, add_exact(v379, v380, add_exact(v377, v378, add_exact(v375, v376, v374))))))));
 				}
 			}
 		}
 		#pragma unroll
-		for (uint v330 = 0u; v330 < v1; v330 += 1u) {
-			uint v331 = counts_4[v330];
-			float v332 = scores_23[v330];
-			weights_0[(((v330 * SPEC5) * 64u) + v273)] = ((v273 < v331) ? min(max(v332, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
+		for (uint v391 = 0u; v391 < v5; v391 += 1u) {
+			if ((SPEC8 == 1u)) {
+				float v392 = scores_31[v391];
+				uint v393 = (as_uint(v392) & 0x7fffffffu);
+				float v394 = min(max((as_float(((v393 < 0x2b800000u) ? 0u : (min(v393, 0x53800000u) | (as_uint(v392) & 0x80000000u)))) * as_float(CapRate)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v395 = (as_uint((v394 + 0x1.8p+23f)) - 0x4b400000u);
+				float v396 = (v394 - convert_float(as_int(v395)));
+				float v397 = ((0x1p+00f + ((0x1.62e428p-01f + ((0x1.ebf918p-03f + ((0x1.c6b6e4p-05f + ((0x1.3d0c52p-07f + (0x1.5c08e6p-10f * v396)) * v396)) * v396)) * v396)) * v396)) * as_float(((v395 + 127u) << 23u)));
+				float v398 = (0x1p+00f + v397);
+				float v399 = as_float((0x7ef311c7u - as_uint(v398)));
+				float v400 = (v399 * (0x1p+01f - (v398 * v399)));
+				float v401 = (v400 * (0x1p+01f - (v398 * v400)));
+				scores_31[v391] = (((0x1p+00f - v397) * (v401 * (0x1p+01f - (v398 * v401)))) * as_float(Cap));
+			}
+			uint v402 = skips_4[v391];
+			uint v403 = counts_5[v391];
+			uint v404 = skips_4[v391];
+			float v405 = scores_31[v391];
+			weights_0[(((v391 * SPEC5) * 64u) + v334)] = (((v334 - v402) < (v403 - v404)) ? min(max(v405, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v333 = (uint)get_local_id(0); v333 < ((v19 * v1) * 8u); v333 += SPEC0) {
-		uint v334 = ((((v333 / 8u) % v1) * SPEC5) + ((v333 / 8u) / v1));
-		uint v335 = (v333 % 8u);
-		uint v336 = ((v334 * 64u) + v335);
-		float v337 = weights_0[v336];
-		float v338 = weights_0[(v336 + 8u)];
-		float v339 = weights_0[(v336 + 16u)];
-		float v340 = weights_0[(v336 + 24u)];
-		float v341 = weights_0[(v336 + 32u)];
-		float v342 = weights_0[(v336 + 40u)];
-		float v343 = weights_0[(v336 + 48u)];
-		float v344 = weights_0[(v336 + 56u)];
-		eighths_1[((v334 * 8u) + v335)] = max(max(max(v337, v341), max(v339, v343)), max(max(v338, v342), max(v340, v344)));
+	for (uint v406 = (uint)get_local_id(0); v406 < ((v24 * v5) * 8u); v406 += SPEC0) {
+		uint v407 = ((((v406 / 8u) % v5) * SPEC5) + ((v406 / 8u) / v5));
+		uint v408 = (v406 % 8u);
+		uint v409 = ((v407 * 64u) + v408);
+		float v410 = weights_0[v409];
+		float v411 = weights_0[(v409 + 8u)];
+		float v412 = weights_0[(v409 + 16u)];
+		float v413 = weights_0[(v409 + 24u)];
+		float v414 = weights_0[(v409 + 32u)];
+		float v415 = weights_0[(v409 + 40u)];
+		float v416 = weights_0[(v409 + 48u)];
+		float v417 = weights_0[(v409 + 56u)];
+		eighths_1[((v407 * 8u) + v408)] = max(max(max(v410, v414), max(v412, v416)), max(max(v411, v415), max(v413, v417)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v345 = (uint)get_local_id(0); v345 < (v19 * 64u); v345 += SPEC0) {
+	for (uint v418 = (uint)get_local_id(0); v418 < (v24 * 64u); v418 += SPEC0) {
 		#pragma unroll
-		for (uint v346 = 0u; v346 < v1; v346 += 1u) {
-			uint v347 = ((v346 * SPEC5) + (v345 / 64u));
-			uint v348 = (v347 * 8u);
-			float v349 = eighths_1[v348];
-			float v350 = eighths_1[(v348 + 1u)];
-			float v351 = eighths_1[(v348 + 2u)];
-			float v352 = eighths_1[(v348 + 3u)];
-			float v353 = eighths_1[(v348 + 4u)];
-			float v354 = eighths_1[(v348 + 5u)];
-			float v355 = eighths_1[(v348 + 6u)];
-			float v356 = eighths_1[(v348 + 7u)];
-			float v357 = weights_0[(((v346 * SPEC5) * 64u) + v345)];
-			uint v358 = counts_4[v346];
-			uint v359 = (as_uint((max(max(max(v349, v353), max(v351, v355)), max(max(v350, v354), max(v352, v356))) + 0x1.8p+23f)) - 0x4b400000u);
-			float v360 = (v357 - convert_float(as_int(v359)));
-			float v361 = max(v360, -0x1p+05f);
-			uint v362 = (as_uint((v361 + 0x1.8p+23f)) - 0x4b400000u);
-			float v363 = (v361 - convert_float(as_int(v362)));
-			weights_0[(((v346 * SPEC5) * 64u) + v345)] = as_float(((v345 < v358) ? ((v360 < -0x1p+05f) ? 0u : ((as_uint(((0x1p+00f + ((0x1.62e428p-01f + ((0x1.ebf918p-03f + ((0x1.c6b6e4p-05f + ((0x1.3d0c52p-07f + (0x1.5c08e6p-10f * v363)) * v363)) * v363)) * v363)) * v363)) * as_float(((v362 + 127u) << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
-			if (((v345 % 64u) == 0u)) {
-				peaks_2[v347] = v359;
+		for (uint v419 = 0u; v419 < v5; v419 += 1u) {
+			uint v420 = ((v419 * SPEC5) + (v418 / 64u));
+			uint v421 = (v420 * 8u);
+			float v422 = eighths_1[v421];
+			float v423 = eighths_1[(v421 + 1u)];
+			float v424 = eighths_1[(v421 + 2u)];
+			float v425 = eighths_1[(v421 + 3u)];
+			float v426 = eighths_1[(v421 + 4u)];
+			float v427 = eighths_1[(v421 + 5u)];
+			float v428 = eighths_1[(v421 + 6u)];
+			float v429 = eighths_1[(v421 + 7u)];
+			float v430 = weights_0[(((v419 * SPEC5) * 64u) + v418)];
+			uint v431 = skips_4[v419];
+			uint v432 = counts_5[v419];
+			uint v433 = skips_4[v419];
+			uint v434 = (as_uint((max(max(max(v422, v426), max(v424, v428)), max(max(v423, v427), max(v425, v429))) + 0x1.8p+23f)) - 0x4b400000u);
+			float v435 = (v430 - convert_float(as_int(v434)));
+			float v436 = max(v435, -0x1p+05f);
+			uint v437 = (as_uint((v436 + 0x1.8p+23f)) - 0x4b400000u);
+			float v438 = (v436 - convert_float(as_int(v437)));
+			weights_0[(((v419 * SPEC5) * 64u) + v418)] = as_float((((v418 - v431) < (v432 - v433)) ? ((v435 < -0x1p+05f) ? 0u : ((as_uint(((0x1p+00f + ((0x1.62e428p-01f + ((0x1.ebf918p-03f + ((0x1.c6b6e4p-05f + ((0x1.3d0c52p-07f + (0x1.5c08e6p-10f * v438)) * v438)) * v438)) * v438)) * v438)) * as_float(((v437 + 127u) << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
+			if (((v418 % 64u) == 0u)) {
+				peaks_2[v420] = v434;
 			}
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v364 = (uint)get_local_id(0); v364 < ((v19 * v1) * 8u); v364 += SPEC0) {
-		uint v365 = ((((v364 / 8u) % v1) * SPEC5) + ((v364 / 8u) / v1));
-		uint v366 = (v364 % 8u);
-		uint v367 = ((v365 * 64u) + v366);
-		float v368 = weights_0[v367];
-		float v369 = weights_0[(v367 + 8u)];
-		float v370 = weights_0[(v367 + 16u)];
-		float v371 = weights_0[(v367 + 24u)];
-		float v372 = weights_0[(v367 + 32u)];
-		float v373 = weights_0[(v367 + 40u)];
-		float v374 = weights_0[(v367 + 48u)];
-		float v375 = weights_0[(v367 + 56u)];
-		eighths_1[((v365 * 8u) + v366)] = (((v368 + v372) + (v370 + v374)) + ((v369 + v373) + (v371 + v375)));
+	for (uint v439 = (uint)get_local_id(0); v439 < ((v24 * v5) * 8u); v439 += SPEC0) {
+		uint v440 = ((((v439 / 8u) % v5) * SPEC5) + ((v439 / 8u) / v5));
+		uint v441 = (v439 % 8u);
+		uint v442 = ((v440 * 64u) + v441);
+		float v443 = weights_0[v442];
+		float v444 = weights_0[(v442 + 8u)];
+		float v445 = weights_0[(v442 + 16u)];
+		float v446 = weights_0[(v442 + 24u)];
+		float v447 = weights_0[(v442 + 32u)];
+		float v448 = weights_0[(v442 + 40u)];
+		float v449 = weights_0[(v442 + 48u)];
+		float v450 = weights_0[(v442 + 56u)];
+		eighths_1[((v440 * 8u) + v441)] = (((v443 + v447) + (v445 + v449)) + ((v444 + v448) + (v446 + v450)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	#pragma unroll
-	for (uint v376 = 0u; v376 < v1; v376 += 1u) {
-		highest_26[v376] = 0xffe00000u;
+	for (uint v451 = 0u; v451 < v5; v451 += 1u) {
+		highest_34[v451] = 0xffe00000u;
 	}
-	for (uint v377 = 0u; v377 < v19; v377 += 1u) {
+	for (uint v452 = 0u; v452 < v24; v452 += 1u) {
 		#pragma unroll
-		for (uint v378 = 0u; v378 < v1; v378 += 1u) {
-			uint v379 = highest_26[v378];
-			uint v380 = peaks_2[((v378 * SPEC5) + v377)];
-			highest_26[v378] = as_uint(max(as_int(v379), as_int(v380)));
+		for (uint v453 = 0u; v453 < v5; v453 += 1u) {
+			uint v454 = highest_34[v453];
+			uint v455 = peaks_2[((v453 * SPEC5) + v452)];
+			highest_34[v453] = as_uint(max(as_int(v454), as_int(v455)));
 		}
 	}
-	for (uint v381 = (uint)get_local_id(0); v381 < (HeadDim / 2u); v381 += SPEC0) {
+	for (uint v456 = (uint)get_local_id(0); v456 < (HeadDim / 2u); v456 += SPEC0) {
 		#pragma unroll
-		for (uint v382 = 0u; v382 < v1; v382 += 1u) {
-			merged_27[((v382 * 3u) + 0u)] = 0x0p+00f;
-			merged_27[((v382 * 3u) + 1u)] = 0x0p+00f;
-			merged_27[((v382 * 3u) + 2u)] = 0x0p+00f;
+		for (uint v457 = 0u; v457 < v5; v457 += 1u) {
+			merged_35[((v457 * 3u) + 0u)] = 0x0p+00f;
+			merged_35[((v457 * 3u) + 1u)] = 0x0p+00f;
+			merged_35[((v457 * 3u) + 2u)] = 0x0p+00f;
 		}
-		for (uint v383 = 0u; v383 < v19; v383 += 1u) {
+		for (uint v458 = 0u; v458 < v24; v458 += 1u) {
 			#pragma unroll
-			for (uint v384 = 0u; v384 < v1; v384 += 1u) {
-				mixed_28[((v384 * 2u) + 0u)] = 0x0p+00f;
-				mixed_28[((v384 * 2u) + 1u)] = 0x0p+00f;
+			for (uint v459 = 0u; v459 < v5; v459 += 1u) {
+				mixed_36[((v459 * 2u) + 0u)] = 0x0p+00f;
+				mixed_36[((v459 * 2u) + 1u)] = 0x0p+00f;
 			}
-			uint v385 = counts_4[(v1 + 0xffffffffu)];
-			uint v386 = (SPEC6 * 4u);
-			for (uint v387 = 0u; v387 < (((min((v385 - (v383 * 64u)), 64u) + v386) + 0xffffffffu) / v386); v387 += 1u) {
+			uint v460 = counts_5[(v5 + 0xffffffffu)];
+			uint v461 = (SPEC6 * 4u);
+			for (uint v462 = 0u; v462 < (((min((v460 - (v458 * 64u)), 64u) + v461) + 0xffffffffu) / v461); v462 += 1u) {
 				#pragma unroll
-				for (uint v388 = 0u; v388 < v386; v388 += 1u) {
-					uint v389 = cells_3[(((v383 * 64u) + (v387 * v386)) + v388)];
-					uint v390 = ((v12 / Parts) % Heads);
-					uint v391 = (Plane + v390);
-					uint v392 = Values[((((v391 * Slots) + v389) * CellWords) + v381)];
-					values_29[v388] = v392;
+				for (uint v463 = 0u; v463 < v461; v463 += 1u) {
+					uint v464 = cells_3[(((v458 * 64u) + (v462 * v461)) + v463)];
+					uint v465 = ((v2 / Parts) % Heads);
+					uint v466 = (Plane + v465);
+					uint v467 = Values[((((v466 * Slots) + v464) * CellWords) + v456)];
+					values_37[v463] = v467;
 				}
 				#pragma unroll
-				for (uint v393 = 0u; v393 < v386; v393 += 1u) {
-					uint v394 = values_29[v393];
+				for (uint v468 = 0u; v468 < v461; v468 += 1u) {
+					uint v469 = values_37[v468];
 					#pragma unroll
-					for (uint v395 = 0u; v395 < v1; v395 += 1u) {
-						float v396 = weights_0[(((v395 * SPEC5) * 64u) + (((v383 * 64u) + (v387 * v386)) + v393))];
-						float v397 = mixed_28[((v395 * 2u) + 0u)];
-						float v398 = mixed_28[((v395 * 2u) + 1u)];
-						bool v399 = (SPEC1 != 0u);
-						float v400 = from_half(v394 >> 0);
-						float v401 = as_float((((v394 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_28[((v395 * 2u) + 0u)] = add_exact(v396, (v399 ? v400 : as_float((as_uint(min(v401, add_exact(v401, 0x1p+01f, -0x1p-14f))) | ((v394 << 16u) & 0x80000000u)))), v397);
-						float v402 = from_half(v394 >> 16);
-						uint v403 = (v394 >> 16u);
-						float v404 = as_float((((v403 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_28[((v395 * 2u) + 1u)] = add_exact(v396, (v399 ? v402 : as_float((as_uint(min(v404, add_exact(v404, 0x1p+01f, -0x1p-14f))) | ((v403 << 16u) & 0x80000000u)))), v398);
+					for (uint v470 = 0u; v470 < v5; v470 += 1u) {
+						float v471 = weights_0[(((v470 * SPEC5) * 64u) + (((v458 * 64u) + (v462 * v461)) + v468))];
+						float v472 = mixed_36[((v470 * 2u) + 0u)];
+						float v473 = mixed_36[((v470 * 2u) + 1u)];
+						bool v474 = (SPEC1 != 0u);
+						float v475 = from_half(v469 >> 0);
+						float v476 = as_float((((v469 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_36[((v470 * 2u) + 0u)] = add_exact(v471, (v474 ? v475 : as_float((as_uint(min(v476, add_exact(v476, 0x1p+01f, -0x1p-14f))) | ((v469 << 16u) & 0x80000000u)))), v472);
+						float v477 = from_half(v469 >> 16);
+						uint v478 = (v469 >> 16u);
+						float v479 = as_float((((v478 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_36[((v470 * 2u) + 1u)] = add_exact(v471, (v474 ? v477 : as_float((as_uint(min(v479, add_exact(v479, 0x1p+01f, -0x1p-14f))) | ((v478 << 16u) & 0x80000000u)))), v473);
 					}
 				}
 			}
 			#pragma unroll
-			for (uint v405 = 0u; v405 < v1; v405 += 1u) {
-				uint v406 = peaks_2[((v405 * SPEC5) + v383)];
-				uint v407 = highest_26[v405];
-				float v408 = mixed_28[((v405 * 2u) + 0u)];
-				float v409 = mixed_28[((v405 * 2u) + 1u)];
-				uint v410 = (((v405 * SPEC5) + v383) * 8u);
-				float v411 = eighths_1[v410];
-				float v412 = eighths_1[(v410 + 1u)];
-				float v413 = eighths_1[(v410 + 2u)];
-				float v414 = eighths_1[(v410 + 3u)];
-				float v415 = eighths_1[(v410 + 4u)];
-				float v416 = eighths_1[(v410 + 5u)];
-				float v417 = eighths_1[(v410 + 6u)];
-				float v418 = eighths_1[(v410 + 7u)];
-				float v419 = merged_27[((v405 * 3u) + 0u)];
-				uint v420 = (v406 - v407);
-				float v421 = as_float(((as_int(v420) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v420 + 127u) << 23u)))));
-				merged_27[((v405 * 3u) + 0u)] = add_exact(v421, v408, v419);
-				float v422 = merged_27[((v405 * 3u) + 1u)];
-				merged_27[((v405 * 3u) + 1u)] = add_exact(v421, v409, v422);
-				float v423 = merged_27[((v405 * 3u) + 2u)];
-				merged_27[((v405 * 3u) + 2u)] = add_exact(v421, (((v411 + v415) + (v413 + v417)) + ((v412 + v416) + (v414 + v418))), v423);
+			for (uint v480 = 0u; v480 < v5; v480 += 1u) {
+				uint v481 = peaks_2[((v480 * SPEC5) + v458)];
+				uint v482 = highest_34[v480];
+				float v483 = mixed_36[((v480 * 2u) + 0u)];
+				float v484 = mixed_36[((v480 * 2u) + 1u)];
+				uint v485 = (((v480 * SPEC5) + v458) * 8u);
+				float v486 = eighths_1[v485];
+				float v487 = eighths_1[(v485 + 1u)];
+				float v488 = eighths_1[(v485 + 2u)];
+				float v489 = eighths_1[(v485 + 3u)];
+				float v490 = eighths_1[(v485 + 4u)];
+				float v491 = eighths_1[(v485 + 5u)];
+				float v492 = eighths_1[(v485 + 6u)];
+				float v493 = eighths_1[(v485 + 7u)];
+				float v494 = merged_35[((v480 * 3u) + 0u)];
+				uint v495 = (v481 - v482);
+				float v496 = as_float(((as_int(v495) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v495 + 127u) << 23u)))));
+				merged_35[((v480 * 3u) + 0u)] = add_exact(v496, v483, v494);
+				float v497 = merged_35[((v480 * 3u) + 1u)];
+				merged_35[((v480 * 3u) + 1u)] = add_exact(v496, v484, v497);
+				float v498 = merged_35[((v480 * 3u) + 2u)];
+				merged_35[((v480 * 3u) + 2u)] = add_exact(v496, (((v486 + v490) + (v488 + v492)) + ((v487 + v491) + (v489 + v493))), v498);
 			}
 		}
 		#pragma unroll
-		for (uint v424 = 0u; v424 < v1; v424 += 1u) {
-			if ((((v13 * SPEC3) + (v424 / SPEC2)) < Rows)) {
-				float v425 = merged_27[((v424 * 3u) + 0u)];
-				float v426 = merged_27[((v424 * 3u) + 1u)];
-				uint v427 = ((v12 / Parts) % Heads);
-				uint v428 = ((FirstGroup + (uint)get_group_id(0)) % v11);
-				uint v429 = (Partials + ((((((((((v13 * SPEC3) + (v424 / SPEC2)) * KVHeads) + FirstHead) + v427) * Ratio) + ((v428 * SPEC2) + (v424 % SPEC2))) * Parts) + v29) * (HeadDim + 2u)));
-				uint v430 = (as_uint(v425) & 0x7fffffffu);
-				Scratch[((v429 + (v381 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v425) : ((v430 < 0x2b800000u) ? 0u : (min(v430, 0x53800000u) | (as_uint(v425) & 0x80000000u))));
-				uint v431 = (as_uint(v426) & 0x7fffffffu);
-				Scratch[((v429 + (v381 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v426) : ((v431 < 0x2b800000u) ? 0u : (min(v431, 0x53800000u) | (as_uint(v426) & 0x80000000u))));
-				if ((v381 == 0u)) {
-					uint v432 = highest_26[v424];
-					Scratch[v429] = v432;
-					float v433 = merged_27[((v424 * 3u) + 2u)];
-					Scratch[(v429 + 1u)] = as_uint(v433);
+		for (uint v499 = 0u; v499 < v5; v499 += 1u) {
+			uint v500 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v499 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+			uint v501 = (v42 - ((v38 ? (v500 - min(v500, Window)) : 0u) / v41));
+			if (((((v3 * SPEC3) + (v499 / SPEC2)) < Rows) && (v501 < Parts))) {
+				float v502 = merged_35[((v499 * 3u) + 0u)];
+				float v503 = merged_35[((v499 * 3u) + 1u)];
+				uint v504 = ((v2 / Parts) % Heads);
+				uint v505 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+				uint v506 = (Partials + ((((((((((v3 * SPEC3) + (v499 / SPEC2)) * KVHeads) + FirstHead) + v504) * Ratio) + ((v505 * SPEC2) + (v499 % SPEC2))) * Parts) + v501) * (HeadDim + 2u)));
+				uint v507 = (as_uint(v502) & 0x7fffffffu);
+				Scratch[((v506 + (v456 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v502) : ((v507 < 0x2b800000u) ? 0u : (min(v507, 0x53800000u) | (as_uint(v502) & 0x80000000u))));
+				uint v508 = (as_uint(v503) & 0x7fffffffu);
+				Scratch[((v506 + (v456 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v503) : ((v508 < 0x2b800000u) ? 0u : (min(v508, 0x53800000u) | (as_uint(v503) & 0x80000000u))));
+				if ((v456 == 0u)) {
+					uint v509 = highest_34[v499];
+					Scratch[v506] = v509;
+					float v510 = merged_35[((v499 * 3u) + 2u)];
+					Scratch[(v506 + 1u)] = as_uint(v510);
 				}
 			}
 		}

@@ -40,7 +40,7 @@ func (e *eagle) Record(limits Limits) ([]*ref.Program, ref.Taps) {
 	}
 	kept := &ref.Store{Slots: limits.Rows + limits.Requests*shelfRows, Width: e.link.Width}
 	states := &ref.Store{Slots: roundStates, Width: e.head.Config.Width}
-	cache := kv.NewCache(&e.head.Config, e.context, limits.Requests, 1)
+	cache := kv.NewCache(&e.head.Config, kv.Load{Context: e.context, Least: 1, Requests: limits.Requests, Rows: limits.Rows + shelfRows})
 
 	e.fill = &ref.Program{Cache: cache, MaxRows: limits.Rows + shelfRows, MaxGathered: 1}
 	e.head.Fill(e.fill, e.head.State(e.fill, e.fill.Recall(kept)))

@@ -59,7 +59,8 @@ func (*Decoder) Kind() Kind { return Model }
 func (d *Decoder) Record(limits Limits) ([]*ref.Program, ref.Taps) {
 	d.context = min(limits.Context, d.model.Context)
 	rows := max(limits.Rows, maxStepRows)
-	d.program = &ref.Program{Cache: kv.NewCache(&d.model.Config, d.context, limits.Requests, 1), MaxRows: rows, MaxGathered: min(limits.Rows, maxStepRows)}
+	cache := kv.NewCache(&d.model.Config, kv.Load{Context: d.context, Least: 1, Requests: limits.Requests, Rows: rows})
+	d.program = &ref.Program{Cache: cache, MaxRows: rows, MaxGathered: min(limits.Rows, maxStepRows)}
 	ref.Forward(d.program, d.model, ref.Taps{})
 	return []*ref.Program{d.program}, ref.Taps{}
 }

@@ -92,7 +92,7 @@ func (c *Config) settle() error {
 // workload records the programs. The target's is the first.
 func (c *Config) workload() ref.Workload {
 	context := cmp.Or(c.Context, c.Target.Context)
-	cache := kv.NewCache(&c.Target.Config, context, c.Parallel, cmp.Or(c.Context, leastContext))
+	cache := kv.NewCache(&c.Target.Config, kv.Load{Context: context, Least: cmp.Or(c.Context, leastContext), Requests: c.Parallel, Rows: c.Batch})
 	if c.Pages > 0 {
 		cache.Pages, cache.MinPages = c.Pages, min(c.Pages, cache.MinPages)
 	}

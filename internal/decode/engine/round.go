@@ -83,7 +83,7 @@ func (e *Engine) addChunk(j *job, rows int) {
 	*s = share{firstRow: len(b.Rows), firstScore: b.Gathered, last: kv.Base}
 	for position := j.sequence.Len(); position < len(j.tokens) && s.rows < rows; position++ {
 		root := position == len(j.tokens)-1
-		if (root || j.scoring()) && b.Gathered == e.program.MaxGathered {
+		if (root || j.scoring()) && b.Gathered == e.program.MaxGathered || !j.sequence.Reserve(1) {
 			return
 		}
 		s.last = b.Add(j.sequence, s.last, j.tokens[position])

@@ -111,6 +111,7 @@ func (e *Engine) admit() {
 		if j.sequence = e.pool.Open(j.tokens[:shared], len(j.tokens), len(e.running)); j.sequence == nil {
 			return
 		}
+		j.sequence.Mark(e.pool.Seen(j.shareable()))
 		if j.tree == nil {
 			j.tree = e.controller.Begin(j.speculation(e.config.Speculation), j.sampler, j.Sampling.Temperature == 0)
 			j.tree.Abandoned = func() bool { return j.ctx.Err() != nil || e.Health() != nil }
@@ -124,8 +125,17 @@ func (e *Engine) admit() {
 const worthWaiting = 16
 
 // beingRead reports whether a running job is about to put more of these tokens into the cache.
+// That job then keeps their state for the one that waits.
 func (e *Engine) beingRead(tokens []int32) bool {
 	return slices.ContainsFunc(e.running, func(j *job) bool {
-		return j.unread() >= worthWaiting && kv.CommonPrefix(j.tokens, tokens) >= e.pool.Cached(tokens)+worthWaiting
+		if j.unread() < worthWaiting {
+			return false
+		}
+		common := kv.CommonPrefix(j.tokens, tokens)
+		if common <= j.sequence.Len() || common < e.pool.Cached(tokens)+worthWaiting {
+			return false
+		}
+		j.sequence.Mark(common)
+		return true
 	})
 }

@@ -3,21 +3,8 @@ package kv
 import (
 	"slices"
 
-	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/ref"
 )
-
-// sharedBytes bounds the pages that are asked for beyond one full context.
-const sharedBytes = 2 << 30
-
-// NewCache describes the cache for so many requests of up to context tokens. A
-// plan may cut it, but to no fewer than least tokens.
-func NewCache(c *model.Config, context, requests, least int) *ref.Cache {
-	cache := &ref.Cache{Layers: c.States(), MinPages: Pages(min(least, context))}
-	one := Pages(context) + 1 // a tree's branches take cells of their own
-	cache.Pages = max(one, min(one*requests, int(sharedBytes/cache.PageBytes(ref.FullPool))))
-	return cache
-}
 
 // Batch builds a pass over sequences of one pool. It keeps its memory from pass to pass.
 type Batch struct {
@@ -61,9 +48,9 @@ func (b *Batch) WantLogits() int {
 
 // Seal adds the page tables and the moves that the pool owes. The batch must then run.
 func (b *Batch) Seal(pool *Pool) *ref.Batch {
-	b.Sequences = b.Sequences[:0]
+	b.Sequences, b.Windows = b.Sequences[:0], b.Windows[:0]
 	for _, s := range b.sequences {
-		b.Sequences = append(b.Sequences, s.Table())
+		b.Sequences, b.Windows = append(b.Sequences, s.table), append(b.Windows, s.window.table)
 	}
 	b.Moves = pool.TakeMoves(b.Moves[:0])
 	return &b.Batch

@@ -13,30 +13,38 @@ import (
 
 // cells stands in for a backend. A slot holds a hash of the text up to its
 // token, as keys and values depend on all of that.
-type cells map[int]uint64
+type cells [ref.MaxPools]map[int]uint64
 
 func extend(hash uint64, token int32) uint64 { return hash*1099511628211 + uint64(token) + 1 }
 
 // run makes a batch's moves and writes, and checks what each row would attend to.
-func (c cells) run(t *rapid.T, b *ref.Batch, texts [][]int32) {
+func (c cells) run(t *rapid.T, cache *ref.Cache, b *ref.Batch, texts [][]int32) {
 	for _, move := range b.Moves {
-		c[int(move.To)] = c[int(move.From)]
+		c[move.Pool][int(move.To)] = c[move.Pool][int(move.From)]
 	}
-	for i := range b.Rows {
-		var hash uint64
-		for _, token := range texts[i] {
-			hash = extend(hash, token)
+	for layer, state := range cache.Layers {
+		pool := cache.PoolOf(layer)
+		for i := range b.Rows {
+			var hash uint64
+			for _, token := range texts[i] {
+				hash = extend(hash, token)
+			}
+			c[pool][b.Slot(pool, &b.Rows[i], int(b.Rows[i].Position))] = hash
 		}
-		c[b.Slot(ref.FullPool, &b.Rows[i], int(b.Rows[i].Position))] = hash
-	}
-	for i := range b.Rows {
-		var hash uint64
-		for position, token := range texts[i] {
-			if hash = extend(hash, token); c[b.Slot(ref.FullPool, &b.Rows[i], position)] != hash {
-				t.Fatalf("row %d finds another text at position %d", i, position)
+		for i := range b.Rows {
+			var hash uint64
+			for position, token := range texts[i] {
+				if hash = extend(hash, token); position >= b.Rows[i].First(state.Window) && c[pool][b.Slot(pool, &b.Rows[i], position)] != hash {
+					t.Fatalf("row %d finds another text at position %d of layer %d", i, position, layer)
+				}
 			}
 		}
 	}
+}
+
+// mixed has a layer that sees everything, and one with a window.
+func mixed(window int) *model.Config {
+	return &model.Config{Layers: 2, KVHeads: 1, HeadDim: 2, PerLayer: []model.Layer{{}, {State: model.State{Window: window}}}}
 }
 
 type open struct {
@@ -54,9 +62,11 @@ func (o *open) textAt(n Node) []int32 {
 
 func TestEveryRowFindsItsOwnText(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		cache := ref.NewCache(&model.Config{Layers: 1, KVHeads: 1, HeadDim: 2}, rapid.IntRange(1, 8).Draw(t, "pages"))
+		load := Load{Context: 1000, Requests: rapid.IntRange(1, 3).Draw(t, "requests"), Rows: 70}
+		cache := NewCache(mixed(rapid.SampledFrom([]int{0, 1, 20, 64, 100}).Draw(t, "window")), load)
+		cache.Pages = rapid.SampledFrom([]int{1, 2, 3, 5, 8, 16, cache.Pages}).Draw(t, "pages")
 		program := &ref.Program{Cache: cache, MaxRows: 100}
-		pool, memory, known := NewPool(cache), cells{}, [][]int32{nil}
+		pool, memory, known := NewPool(cache), cells{{}, {}}, [][]int32{nil}
 		var sequences []*open
 		var batch Batch
 		pick := func() int {
@@ -70,13 +80,13 @@ func TestEveryRowFindsItsOwnText(t *testing.T) {
 				text := rapid.SampledFrom(known).Draw(t, "text")
 				text = text[:len(text)-rapid.IntRange(0, len(text)).Draw(t, "cut")]
 				cached := pool.Cached(text)
-				if s := pool.Open(text, len(text)+1, 0); s != nil {
+				if s := pool.Open(text, len(text)+rapid.SampledFrom([]int{1, 300}).Draw(t, "unread"), 0); s != nil {
 					require.Equal(t, cached, s.Len())
 					sequences = append(sequences, &open{Sequence: s, text: text[:cached]})
 				}
 			},
 			"grow": func(t *rapid.T) {
-				o, count := sequences[pick()], rapid.SampledFrom([]int{1, 2, 30, 70}).Draw(t, "count")
+				o, count := sequences[pick()], rapid.SampledFrom([]int{70, 1, 2, 30, 70}).Draw(t, "count")
 				if !o.Reserve(count) {
 					return
 				}
@@ -88,7 +98,7 @@ func TestEveryRowFindsItsOwnText(t *testing.T) {
 				batch.Reset()
 				batch.Chain(o.Sequence, parent, tokens)
 				require.NoError(t, program.Check(batch.Seal(pool)))
-				memory.run(t, &batch.Batch, o.nodes[len(o.nodes)-count:])
+				memory.run(t, cache, &batch.Batch, o.nodes[len(o.nodes)-count:])
 			},
 			"commit": func(t *rapid.T) {
 				o := sequences[pick()]
@@ -103,12 +113,34 @@ func TestEveryRowFindsItsOwnText(t *testing.T) {
 				sequences[i].Close()
 				sequences = slices.Delete(sequences, i, i+1)
 			},
-			"": func(t *rapid.T) { require.LessOrEqual(t, pool.InUse()+pool.Idle(), pool.Size()) },
+			"read": func(t *rapid.T) {
+				o := sequences[pick()]
+				o.Commit(Base)
+				if o.nodes = nil; !o.Reserve(70) {
+					return
+				}
+				for range 70 {
+					o.text = append(slices.Clip(o.text), 0)
+					o.nodes = append(o.nodes, o.text)
+				}
+				batch.Reset()
+				last := batch.Chain(o.Sequence, Base, repeated(0, 70))
+				require.NoError(t, program.Check(batch.Seal(pool)))
+				memory.run(t, cache, &batch.Batch, o.nodes)
+				o.Commit(last)
+				o.nodes, known = nil, append(known, o.text)
+			},
+			"": func(t *rapid.T) {
+				require.LessOrEqual(t, pool.InUse()+pool.Idle(), pool.Size())
+				f := &pool.frames
+				require.Equal(t, f.touched, f.inUse+f.idle.Len()+len(f.free))
+				require.LessOrEqual(t, f.touched, f.size)
+			},
 		})
 		for _, o := range sequences {
 			o.Close()
 		}
-		require.Zero(t, pool.InUse())
+		require.Zero(t, pool.InUse()+pool.frames.inUse)
 	})
 }
 

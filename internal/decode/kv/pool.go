@@ -1,11 +1,13 @@
 // Package kv keeps the books of a paged cache of keys and values: which pages a
 // sequence holds, where the nodes of its draft tree lie, and which pages a new
-// sequence can share. The cells themselves are the backend's.
+// sequence can share. The cells themselves are the backend's. It alone knows what
+// kinds of state the layers have, and so from where a text can be resumed.
 //
 // It is one of Lockstep's insides, with no compatibility promise.
 package kv
 
 import (
+	"cmp"
 	"container/list"
 	"slices"
 
@@ -24,10 +26,12 @@ type page struct {
 	children []*page
 	users    int
 	idle     *list.Element // its place among the idle pages, while it has no users
+	frame    *frame        // nil if the windowed layers have lost these cells, or there are none
 }
 
 // Pool hands out the pages of one cache. It serves one goroutine.
 type Pool struct {
+	pools   ref.Pool
 	size    int
 	touched int // pages that have ever been handed out
 	enough  int // once this many are touched, idle pages are reused first
@@ -35,12 +39,20 @@ type Pool struct {
 	root    page
 	free    []*page
 	idle    list.List // of *page, least recently used first; a child comes before its parent
+	frames  frames
 	moves   []ref.Move
 }
 
 // NewPool returns the books for an empty cache, whose size has been planned.
 func NewPool(cache *ref.Cache) *Pool {
-	return &Pool{size: cache.Pages, enough: int(idleBytes / cache.PageBytes(ref.FullPool))}
+	p := &Pool{pools: cache.Pools(), size: cache.Pages, enough: pagesIn(idleBytes, cache, ref.FullPool)}
+	p.frames.init(cache)
+	return p
+}
+
+// pagesIn is the number of a pool's pages in some memory. Where no layer lies in them, their books still take a little.
+func pagesIn(bytes int64, cache *ref.Cache, pool ref.Pool) int {
+	return int(bytes / cmp.Or(cache.PageBytes(pool), 64<<10))
 }
 
 // Pages returns the number of pages that hold so many cells.
@@ -64,16 +76,23 @@ func (p *Pool) TakeMoves(dst []ref.Move) []ref.Move {
 	return dst
 }
 
-// Cached is the length of the longest prefix of tokens that the cache holds.
+// Cached is the length of the longest prefix of tokens from which a sequence can resume.
 func (p *Pool) Cached(tokens []int32) int {
-	_, length := p.root.match(tokens)
+	_, length := p.root.match(tokens, 0, 0, &p.frames)
+	return length
+}
+
+// Seen is the length of the longest prefix of tokens that the cache knows of. It
+// is more than Cached where some layer has lost its state there.
+func (p *Pool) Seen(tokens []int32) int {
+	_, length := p.root.match(tokens, 0, 0, &frames{})
 	return length
 }
 
 // Open starts a sequence from the longest cached prefix of tokens, with pages
 // for so many cells. It returns nil unless that leaves spare pages for others.
 func (p *Pool) Open(tokens []int32, cells, spare int) *Sequence {
-	last, length := p.root.match(tokens)
+	last, length := p.root.match(tokens, 0, 0, &p.frames)
 	var source *page // of a partly shared page
 	partial := length % ref.PageSize
 	if partial > 0 {
@@ -87,29 +106,44 @@ func (p *Pool) Open(tokens []int32, cells, spare int) *Sequence {
 			needed--
 		}
 	}
-	if p.inUse+needed+spare > p.size {
+	slices.Reverse(shared)
+	f := &p.frames
+	if p.inUse+needed+spare > p.size || f.window > 0 && f.inUse+f.needed(shared, length, cells)+spare > f.size {
 		return nil
 	}
 
 	s := &Sequence{pool: p, length: length - partial, floor: Pages(cells)}
-	for _, page := range slices.Backward(shared) {
+	if f.window > 0 {
+		s.window = window{table: make([]int32, f.first(length)), first: f.first(length)}
+	}
+	for _, page := range shared {
 		s.hold(page)
 	}
-	switch {
-	case source == nil:
-	case source.users == 0 && len(source.tokens) == partial:
-		s.hold(source) // nobody else needs it, and nothing in it is lost
-		s.length = length
-	default:
-		own := p.take()
-		s.hold(own)
-		for i, token := range tokens[s.length:length] {
-			p.move(source.slot(i), own.slot(i))
-			s.record(token)
-		}
+	s.frameUpTo(len(shared))
+	if source != nil {
+		s.resumeIn(source, tokens[s.length:length])
 	}
-	s.Reserve(cells - length)
+	s.growTo(Pages(cells))
+	s.slide()
+	s.Mark(cells)
 	return s
+}
+
+// resumeIn commits some tokens with which a cached page begins.
+func (s *Sequence) resumeIn(source *page, tokens []int32) {
+	if source.users == 0 && len(source.tokens) == len(tokens) {
+		s.hold(source) // nobody else needs it, and nothing in it is lost
+		s.frameUpTo(len(s.pages))
+		s.length += len(tokens)
+		return
+	}
+	from := source.slot(0) // now, since taking a page may evict it
+	s.hold(s.pool.take())
+	s.frameUpTo(len(s.pages))
+	for i, token := range tokens {
+		s.pool.move(from.plus(i), s.slot(s.length))
+		s.record(token)
+	}
 }
 
 // Forget drops every idle page, so that nothing of a finished sequence is shared.
@@ -119,18 +153,23 @@ func (p *Pool) Forget() {
 	}
 }
 
-// match finds the longest prefix of tokens below a page, and the page in which it ends.
-func (g *page) match(tokens []int32) (last *page, length int) {
+// match finds the longest prefix of tokens that ends in or below a page and can
+// be resumed, and the page in which it ends. The page ends at depth, and so many
+// up to it have frames.
+func (g *page) match(tokens []int32, depth, framed int, f *frames) (last *page, length int) {
 	last = g
 	for _, child := range g.children {
-		end, n := child, CommonPrefix(child.tokens, tokens)
-		if n == ref.PageSize {
-			var more int
-			end, more = child.match(tokens[n:])
-			n += more
+		n, run := CommonPrefix(child.tokens, tokens[depth:]), 0
+		if child.frame != nil {
+			run = framed + 1
 		}
-		if n > length {
-			last, length = end, n
+		if n > 0 && depth+n > length && f.resume(depth+n, run) {
+			last, length = child, depth+n
+		}
+		if n == ref.PageSize {
+			if end, more := child.match(tokens, depth+n, run, f); more > length {
+				last, length = end, more
+			}
 		}
 	}
 	return last, length
@@ -145,11 +184,28 @@ func CommonPrefix(a, b []int32) int {
 	return n
 }
 
-func (g *page) slot(offset int) int32 { return g.id*ref.PageSize + int32(offset) }
+// slots is where a cell lies in each pool.
+type slots [ref.MaxPools]int32
 
-func (p *Pool) move(from, to int32) {
-	if from != to {
-		p.moves = append(p.moves, ref.Move{From: from, To: to})
+func (s slots) plus(cells int) slots {
+	for pool := range s {
+		s[pool] += int32(cells)
+	}
+	return s
+}
+
+func (g *page) slot(offset int) (at slots) {
+	if at[ref.FullPool] = g.id * ref.PageSize; g.frame != nil {
+		at[ref.WindowPool] = g.frame.id * ref.PageSize
+	}
+	return at.plus(offset)
+}
+
+func (p *Pool) move(from, to slots) {
+	for pool := range p.pools {
+		if from[pool] != to[pool] {
+			p.moves = append(p.moves, ref.Move{From: from[pool], To: to[pool], Pool: pool})
+		}
 	}
 }
 
@@ -171,6 +227,7 @@ func (p *Pool) evict() *page {
 	oldest := p.idle.Remove(p.idle.Front()).(*page)
 	siblings := &oldest.parent.children
 	*siblings = slices.DeleteFunc(*siblings, func(g *page) bool { return g == oldest })
+	p.frames.drop(oldest)
 	oldest.idle, oldest.parent, oldest.tokens = nil, nil, oldest.tokens[:0]
 	return oldest
 }

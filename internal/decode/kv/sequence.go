@@ -25,7 +25,8 @@ type Sequence struct {
 	pool   *Pool
 	pages  []*page
 	table  []int32 // their ids
-	floor  int     // pages that it keeps even while they are empty
+	window window
+	floor  int // pages that it keeps even while they are empty
 	length int
 	nodes  []node
 	paths  []int32 // backs the nodes' paths
@@ -34,9 +35,6 @@ type Sequence struct {
 
 // Len is the number of committed tokens.
 func (s *Sequence) Len() int { return s.length }
-
-// Table returns the page table for ref.Batch.Sequences. Reserve may replace it.
-func (s *Sequence) Table() []int32 { return s.table }
 
 // Position returns a node's position. That of Base is the last committed one.
 func (s *Sequence) Position(n Node) int {
@@ -52,10 +50,14 @@ func (s *Sequence) Reserve(nodes int) bool {
 	if s.pool.inUse+wanted-len(s.pages) > s.pool.size {
 		return false
 	}
-	for len(s.pages) < wanted {
+	s.growTo(wanted)
+	return s.frameUpTo(wanted)
+}
+
+func (s *Sequence) growTo(pages int) {
+	for len(s.pages) < pages {
 		s.hold(s.pool.take())
 	}
-	return true
 }
 
 // Add gives a token a reserved cell, and returns its node and the row that
@@ -88,12 +90,13 @@ func (s *Sequence) Commit(last Node) {
 	}
 	s.nodes, s.paths = s.nodes[:0], s.paths[:0]
 	s.shrink(max(s.floor, Pages(s.length)))
+	s.slide()
 }
 
 // Close gives the pages back. Their committed cells stay until the room is needed.
 func (s *Sequence) Close() { s.shrink(0) }
 
-func (s *Sequence) slot(cell int) int32 { return s.pages[cell/ref.PageSize].slot(cell % ref.PageSize) }
+func (s *Sequence) slot(cell int) slots { return s.pages[cell/ref.PageSize].slot(cell % ref.PageSize) }
 
 func (s *Sequence) hold(g *page) {
 	s.pool.acquire(g)
@@ -102,6 +105,7 @@ func (s *Sequence) hold(g *page) {
 
 // shrink releases the last pages first, so that eviction only ever takes a leaf of the trie.
 func (s *Sequence) shrink(pages int) {
+	s.unframe(pages)
 	for n := len(s.pages) - 1; n >= pages; n-- {
 		s.pool.release(s.pages[n])
 		s.pages, s.table = s.pages[:n], s.table[:n]
