@@ -86,6 +86,20 @@ def split_by(*patterns: str) -> pre.PreTokenizer:
     return pre.Sequence([*splits, pre.ByteLevel(add_prefix_space=False, use_regex=False)])
 
 
+def gemma(marked: dict) -> Tokenizer:
+    """No space goes before a text. Runs of spaces are added tokens, and the first that merges make."""
+    runs = ["▁▁", "▁▁▁"]
+    vocab = dict(marked["vocab"])
+    for run in runs:
+        vocab.setdefault(run, len(vocab))
+    merges = [("▁▁", "▁"), ("▁", "▁"), *(merge for merge in marked["merges"] if "▁▁" not in "".join(merge))]
+    model = models.BPE(vocab, merges, byte_fallback=True, unk_token="<unk>", fuse_unk=True)
+    tokenizer = assemble(model, normalizers.Replace(" ", "▁"), pre.Split(" ", "merged_with_previous"), True)
+    tokenizer.add_special_tokens([AddedToken("<pad>", normalized=False)])  # none of Gemma's strips spaces
+    tokenizer.add_tokens([AddedToken(text, normalized=False) for text in [*runs, "\n", "\n\n"]])
+    return tokenizer
+
+
 def pipelines() -> dict[str, Tokenizer]:
     byte_level, marked = train(True), train(False)
     plain, whole = models.BPE(**byte_level), models.BPE(**byte_level, ignore_merges=True)
@@ -101,6 +115,7 @@ def pipelines() -> dict[str, Tokenizer]:
         "llama2": assemble(fallback, legacy, None, True),
         "mistral": assemble(fallback, None, pre.Metaspace(prepend_scheme="first", split=False), True),
         "metaspace": assemble(fallback, None, pre.Metaspace(prepend_scheme="always", split=True), False),
+        "gemma": gemma(marked),
     }
 
 

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep/lockstep/internal/app/server"
+	"github.com/lockstep/lockstep/internal/text/chat"
 )
 
 func question(text string) openai.ChatCompletionNewParams {
@@ -240,6 +241,16 @@ func TestReasoning(t *testing.T) {
 	}
 	assert.Equal(t, "It is easy.", reasoning)
 	assert.Equal(t, "Four.", streamed.Choices[0].Message.Content)
+}
+
+func TestOtherMarksOfReasoning(t *testing.T) {
+	for _, marks := range []chat.ReasoningFormat{chat.GemmaThought, chat.MistralThink} {
+		r := newRig(t, func(s *setup) { s.template = "{{ messages[0].content }}{# " + marks.End + " #}" })
+		r.say(marks.Start + "\nIt is easy.\n" + marks.End + "Four.")
+		message := r.chat(t, question("2+2?")).Choices[0].Message
+		assert.Equal(t, "Four.", message.Content)
+		assert.Equal(t, `"It is easy."`, message.JSON.ExtraFields["reasoning_content"].Raw())
+	}
 }
 
 func TestTemplateVariables(t *testing.T) {

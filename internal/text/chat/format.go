@@ -21,6 +21,7 @@ type ReasoningFormat struct{ Start, End string }
 var (
 	ThinkTags    = ReasoningFormat{"<think>", "</think>"}
 	MistralThink = ReasoningFormat{"[THINK]", "[/THINK]"}
+	GemmaThought = ReasoningFormat{"<|channel>thought", "<channel|>"}
 )
 
 // Known reports whether there are such marks.
@@ -51,7 +52,7 @@ func (t *Template) Format() Format { return t.format }
 func detectFormat(source string) Format {
 	has := func(mark string) bool { return strings.Contains(source, mark) }
 	var format Format
-	for _, marks := range []ReasoningFormat{MistralThink, ThinkTags} {
+	for _, marks := range []ReasoningFormat{GemmaThought, MistralThink, ThinkTags} {
 		if has(marks.Start) || has(marks.End) {
 			format.Reasoning = marks
 		}

@@ -53,6 +53,8 @@ func TestReplies(t *testing.T) {
 		calls                    []ToolCall
 	}{
 		{qwen, "\n<think>\nSo, a < b.\n\n</think>\n\nYes. \n", "Yes. \n", "So, a < b.", nil},
+		{Format{Reasoning: GemmaThought}, "<|channel>thought\nSo, a <c.\n<channel|>Yes.", "Yes.", "So, a <c.", nil},
+		{Format{Reasoning: MistralThink}, "[THINK]So, a[0].[/THINK]Yes.", "Yes.", "So, a[0].", nil},
 		{qwen, "<think>Cut short </thi", "", "Cut short </thi", nil},
 		{qwen, "<think>" + tagged + "</think>", "", tagged, nil},
 		{qwen, "<think></think>I'll look.\n" + tagged + "\n" + tagged + "\n", "I'll look.", "", []ToolCall{f, f}},

@@ -101,6 +101,7 @@ func TestFormats(t *testing.T) {
 		assert.Equal(t, want, template.Format())
 	}
 	assert.Equal(t, Format{Reasoning: MistralThink}, detectFormat("[THINK]...[/THINK]"))
+	assert.Equal(t, Format{Reasoning: GemmaThought}, detectFormat("<|think|><|channel>thought<channel|><|tool_call><tool_call|>"))
 	assert.Zero(t, detectFormat(plainSource))
 	assert.Zero(t, detectFormat("<tool_call><function=f>"))
 }

@@ -17,6 +17,7 @@ type DecodeOptions struct {
 // replyMarks divide a reply into its parts. They keep their text even where a model's files call them special.
 var replyMarks = map[string]bool{
 	"<think>": true, "</think>": true, "[THINK]": true, "[/THINK]": true, "<tool_call>": true, "</tool_call>": true,
+	"<|channel>": true, "<channel|>": true, "<|tool_call>": true, "<tool_call|>": true, `<|"|>`: true,
 }
 
 // IsSilent reports whether a token adds no text to a reply.

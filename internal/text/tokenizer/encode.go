@@ -30,6 +30,9 @@ func (t *Tokenizer) EncodeParts(parts []Part, bos bool) []int32 {
 	var allowed []span
 	for _, part := range parts {
 		start := joined.Len()
+		if t.spaceRuns {
+			part.Text = strings.ReplaceAll(part.Text, string(spaceMark), " ")
+		}
 		joined.WriteString(part.Text)
 		if last := len(allowed) - 1; part.Control && last >= 0 && allowed[last].end == start {
 			allowed[last].end = joined.Len()

@@ -31,7 +31,7 @@ func openGGUF(t testing.TB, path string) *Tokenizer {
 }
 
 func TestGGMLVocabularies(t *testing.T) {
-	for _, name := range []string{"gpt-2", "llama-spm"} {
+	for _, name := range []string{"gpt-2", "llama-spm", "phi-3", "gemma-4"} {
 		t.Run(name, func(t *testing.T) { checkGGMLCases(t, outsideVocabulary(t, name)) })
 	}
 }
@@ -42,7 +42,9 @@ func checkGGMLCases(t *testing.T, path string) {
 	require.NoError(t, err)
 	outputs, err := os.ReadFile(path + ".out")
 	require.NoError(t, err)
-	texts, lines := strings.Split(string(inputs), "\n__ggml_vocab_test__\n"), strings.Split(string(outputs), "\n")
+	const separator = "\n__ggml_vocab_test__\n"
+	texts := strings.Split(strings.TrimSuffix(string(inputs), separator), separator)
+	lines := strings.Split(strings.TrimSuffix(string(outputs), "\n"), "\n")
 	require.Len(t, lines, len(texts))
 	for i, text := range texts {
 		want := []int32{}
@@ -54,4 +56,22 @@ func checkGGMLCases(t *testing.T, path string) {
 		require.Equal(t, want, tokenizer.Encode(text, Options{}), "%q", text)
 		require.Equal(t, text, tokenizer.Decode(want, DecodeOptions{Start: true}))
 	}
+}
+
+// The converter calls some of Gemma 4's marks text, and lists only <eos> as an end.
+func TestGemma4sMarks(t *testing.T) {
+	tokens := []string{"<eos>", "<bos>", "<turn|>", "<|channel>", "<channel|>", "<|tool_response>", "▁", "a", "▁a"}
+	tokenizer, err := FromGGUF(&gguf.File{Metadata: gguf.Metadata{
+		keyPrefix + "model": "gemma4", keyPrefix + "tokens": tokens, keyPrefix + "merges": []string{"▁ a"},
+		keyPrefix + "token_type":   []int32{3, 3, 3, 4, 4, 4, 1, 1, 1},
+		keyPrefix + "bos_token_id": uint32(1), keyPrefix + "eos_token_id": uint32(0), keyPrefix + "add_bos_token": false,
+	}})
+	require.NoError(t, err)
+	require.Equal(t, []int32{0, 2, 5}, tokenizer.Ends())
+
+	const text = "<|channel>a a<channel|>"
+	ids := tokenizer.Encode(text+"<turn|>", Options{BOS: true, Control: true})
+	require.Equal(t, []int32{1, 3, 7, 8, 4, 2}, ids)
+	require.Equal(t, text, tokenizer.Decode(ids, DecodeOptions{Start: true}))
+	require.NotContains(t, tokenizer.Encode(text, Options{}), int32(3), "a user's text cannot open a thought")
 }

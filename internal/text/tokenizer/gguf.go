@@ -46,14 +46,16 @@ func readVocabulary(m gguf.Metadata) (Vocabulary, error) {
 	if err != nil {
 		return v, fmt.Errorf("the file has no usable tokenizer: %w", err)
 	}
-	if model != "gpt2" && model != "llama" {
-		return v, fmt.Errorf(`the tokenizer %.60q is not supported; "gpt2" (byte-level BPE) and "llama" (SentencePiece) are`, model)
+	if model != "gpt2" && model != "llama" && model != "gemma4" {
+		return v, fmt.Errorf(`the tokenizer %.60q is not supported; "gpt2" (byte-level BPE), "llama" (SentencePiece) and "gemma4" are`, model)
 	}
-	v.SentencePiece = model == "llama"
+	v.SentencePiece = model != "gpt2" // Gemma 4's is spelled like SentencePiece, but has merges in place of scores
 	if v.Tokens, err = m.Strings(keyPrefix + "tokens"); err != nil {
 		return v, err
 	}
-	v.Pre = optional(&err, m.String, "pre", "")
+	if model != "gemma4" {
+		v.Pre = optional(&err, m.String, "pre", "")
+	}
 	for _, kind := range optional(&err, m.Ints, "token_type", nil) {
 		// Type 0, "undefined", is in some old files.
 		v.Kinds = append(v.Kinds, cmp.Or(Kind(min(uint(kind), math.MaxUint8)), Normal))
@@ -65,7 +67,7 @@ func readVocabulary(m gguf.Metadata) (Vocabulary, error) {
 		}
 		return int32(min(id, math.MaxInt32))
 	}
-	if v.SentencePiece {
+	if model == "llama" {
 		v.Scores = optional(&err, m.Floats, "scores", nil)
 		v.AddSpacePrefix = optional(&err, m.Bool, "add_space_prefix", true)
 		v.BOS, v.EOS = id("bos", 1), id("eos", 2)
@@ -78,6 +80,7 @@ func readVocabulary(m gguf.Metadata) (Vocabulary, error) {
 	v.Ends = []int32{id("eot", -1), id("eom", -1)}
 	// The first Llama 3 files do not say that they need BOS. The families that take whole words all do need it.
 	v.AddBOS = optional(&err, m.Bool, "add_bos_token", v.SentencePiece || pipelines[v.Pre].wholeWords)
+	v.AddBOS = v.AddBOS || model == "gemma4" // whose first files wrongly say no
 	return v, err
 }
 

@@ -16,7 +16,7 @@ import (
 var casesDir = cmp.Or(os.Getenv("LOCKSTEP_TOKENIZER_CASES"), "testdata")
 
 var trainedNames = []string{
-	"llama3", "qwen2", "tekken", "prefixed", "sequence", "llama2", "mistral", "metaspace", "sentencepiece",
+	"llama3", "qwen2", "tekken", "prefixed", "sequence", "llama2", "mistral", "metaspace", "gemma", "sentencepiece",
 }
 
 func trained(t testing.TB, name string) *Tokenizer {

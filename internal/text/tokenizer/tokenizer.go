@@ -56,6 +56,7 @@ type Tokenizer struct {
 	merges      map[uint64]merge // by pair of ids
 	scoreRanks  []uint32         // by id, when there are scores in place of merges
 	spaceInside bool             // some SentencePiece token has a space after something else
+	spaceRuns   bool             // runs of spaces are added tokens, as in Gemma 2 and 3
 
 	bos, eos      int32
 	ends          []int32
@@ -66,8 +67,8 @@ type Tokenizer struct {
 
 // endNames are tokens that end a turn in their families, and that many files forget to list as such.
 var endNames = []string{
-	"<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|end|>", "<end_of_turn>",
-	"<｜end▁of▁sentence｜>",
+	"<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|end|>", "<｜end▁of▁sentence｜>",
+	"<eos>", "<end_of_turn>", "<turn|>", "<|tool_response>",
 }
 
 // New builds a tokenizer from plain values.
@@ -142,7 +143,7 @@ func (t *Tokenizer) classify(v Vocabulary) {
 		if slices.Contains(endNames, token) {
 			t.ends = append(t.ends, int32(id))
 		}
-		if enclosed(token, "<|", "|>") || enclosed(token, "<｜", "｜>") {
+		if enclosed(token, "<|", "|>") || enclosed(token, "<｜", "｜>") || v.SentencePiece && isGemmaMark(token) {
 			t.kinds[id] = Control
 		}
 	}
@@ -153,6 +154,11 @@ func (t *Tokenizer) classify(v Vocabulary) {
 			t.kinds[id] = Control
 		}
 	}
+}
+
+// isGemmaMark knows the marks that Gemma's GGUF files may call text, though its folders call them special.
+func isGemmaMark(token string) bool {
+	return token == "<start_of_turn>" || enclosed(token, "<|", ">") || enclosed(token, "<", "|>")
 }
 
 func enclosed(text, before, after string) bool {
@@ -173,6 +179,9 @@ func (t *Tokenizer) spell(tokens []string) error {
 			}
 			t.pieces = append(t.pieces, b)
 		case Control, UserDefined, Unknown:
+			if t.sentencePiece && t.prefix == prefixNever && token != "" && strings.Trim(token, " "+string(spaceMark)) == "" {
+				token, t.spaceRuns = strings.ReplaceAll(token, string(spaceMark), " "), true
+			}
 			t.pieces = append(t.pieces, token...)
 		}
 		t.offsets = append(t.offsets, uint32(len(t.pieces)))
