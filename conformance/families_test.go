@@ -37,6 +37,7 @@ type converted struct {
 	Float       map[string]float32
 	Bool        map[string]bool
 	List        map[string][]bool
+	Ints        map[string][]int32
 	RopeTensors map[string][]float32
 	Digest      string // of every tensor's name and bytes
 }
@@ -77,6 +78,7 @@ func (c converted) file(t *testing.T, m *model.Model) string {
 	addKeys(metadata, c.Float)
 	addKeys(metadata, c.Bool)
 	addKeys(metadata, c.List)
+	addKeys(metadata, c.Ints)
 	paths, err := gguf.WriteFile(filepath.Join(t.TempDir(), "converted.gguf"), metadata, tensors, 1)
 	require.NoError(t, err)
 	return paths[0]

@@ -94,7 +94,7 @@ class Recipe:
 
     name: str
     shape: list[int]
-    mean: int
+    mean: float
     divisor: int
 
     def values(self) -> torch.Tensor:

@@ -41,6 +41,18 @@ COMMON: dict[str, Any] = {
     "tie_word_embeddings": False, "pad_token_id": None, "bos_token_id": 1, "eos_token_id": 2,
 }
 TOWER = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "image_size": 8, "patch_size": 4}
+TOWERS: dict[str, dict[str, Any]] = {
+    "mistral3": {"vision_config": TOWER | {"model_type": "pixtral"}},
+    "gemma3": {"vision_config": TOWER, "mm_tokens_per_image": 4},
+    "gemma4": {
+        "vision_config": TOWER | {"num_key_value_heads": 1, "head_dim": 8, "position_embedding_size": 4},
+        "audio_config": TOWER | {"subsampling_conv_channels": [4, 4], "output_proj_dims": 8, "use_clipped_linears": False},
+    },
+    "gemma4_unified": {
+        "vision_config": {"patch_size": 2, "mm_embed_dim": 8, "mm_posemb_size": 4, "output_proj_dims": 8},
+        "audio_config": {"audio_embed_dim": 8},
+    },
+}
 
 
 @dataclass
@@ -61,7 +73,26 @@ def longrope(pairs: int, **more: Any) -> dict[str, Any]:
     return rope(3e3, rope_type="longrope", short_factor=short, long_factor=long, original_max_position_embeddings=64, **more)
 
 
+WINDOWED, FULL = "sliding_attention", "full_attention"
+
+
+def by_layer_type(**full: Any) -> dict[str, Any]:
+    return {"rope_parameters": {WINDOWED: {"rope_type": "default", "rope_theta": 200.0}, FULL: {"rope_theta": 3e3} | full}}
+
+
 PHI = {"original_max_position_embeddings": 64}
+GEMMA = {"head_dim": 64, "sliding_window": 24, "tie_word_embeddings": True}
+GEMMA2 = GEMMA | rope(3e3) | {"query_pre_attn_scalar": 64, "attn_logit_softcapping": 2.0, "final_logit_softcapping": 6.0}
+GEMMA3 = GEMMA | by_layer_type(rope_type="linear", factor=8.0) | {"query_pre_attn_scalar": 64, "num_hidden_layers": 6}
+GEMMA4 = GEMMA | by_layer_type(rope_type="proportional", partial_rotary_factor=0.25) | {
+    "pad_token_id": 0, "head_dim": 32, "global_head_dim": 64, "final_logit_softcapping": 6.0, "num_hidden_layers": 3,
+    "layer_types": [WINDOWED, WINDOWED, FULL],
+}
+KEYS_AS_VALUES = {"attention_k_eq_v": True, "num_global_key_value_heads": 1}
+GEMMA4_EDGE = GEMMA4 | {
+    "num_hidden_layers": 6, "layer_types": [WINDOWED, FULL, WINDOWED, FULL, WINDOWED, FULL], "num_kv_shared_layers": 2,
+    "use_double_wide_mlp": True, "hidden_size_per_layer_input": 32, "vocab_size_per_layer_input": inputs.VOCABULARY,
+}
 MINISTRAL = yarn(128, mscale=1.0, mscale_all_dim=0.25, llama_4_scaling_beta=0.3) | {"head_dim": 64}
 CASES = {
     "smollm3": Case("smollm3", rope(3e3) | {"num_hidden_layers": 4, "tie_word_embeddings": True}),
@@ -77,7 +108,31 @@ CASES = {
     "llava": Case("llama", rope(3e3), "llava"),
     "idefics3": Case("llama", rope(3e3), "idefics3", converts=False),
     "smolvlm": Case("llama", rope(3e3), "smolvlm", converts=False),
+    "gemma2": Case("gemma2", GEMMA2),
+    "gemma2-scaled": Case("gemma2", GEMMA2 | {"query_pre_attn_scalar": 24, "layer_types": [FULL, WINDOWED]}, converts=False),
+    "gemma3": Case("gemma3_text", GEMMA3 | {"final_logit_softcapping": 6.0}),
+    "gemma3-vision": Case("gemma3_text", GEMMA3, "gemma3"),
+    "gemma4": Case("gemma4_text", GEMMA4 | KEYS_AS_VALUES | {"hidden_size_per_layer_input": 0}),
+    "gemma4-edge": Case("gemma4_text", GEMMA4_EDGE, "gemma4"),
+    "gemma4-unified": Case("gemma4_unified_text", GEMMA4 | KEYS_AS_VALUES, "gemma4_unified"),
 }
+
+
+def recipe(case: Case, name: str, shape: torch.Size) -> inputs.Recipe:
+    if case.kind in ("gemma2", "gemma3_text") and "norm" in name:  # the gain is one more
+        return inputs.Recipe(name, list(shape), 0, 128)
+    if case.kind.startswith("gemma4") and "q_norm" in name:  # nothing else scales the scores down
+        return inputs.Recipe(name, list(shape), 0.25, 512)
+    if name.endswith("layer_scalar"):
+        return inputs.Recipe(name, list(shape), 1, 128)
+    return inputs.recipe(name, shape)
+
+
+def save_merges(folder: Path) -> None:
+    """Add the kind of tokenizer that the converter wants of Gemma 4."""
+    tokens = ["<pad>", "<bos>", "<eos>", "<unk>", "<mask>", *(f"<0x{b:02X}>" for b in range(256)), "▁", "a", "▁a"]
+    tokens += [f"<unused{i}>" for i in range(inputs.VOCABULARY - len(tokens))]
+    transformers.GemmaTokenizer(vocab={token: i for i, token in enumerate(tokens)}, merges=[("▁", "a")]).save_pretrained(folder)
 
 
 def save(case: Case, folder: Path) -> tuple[Any, list[inputs.Recipe]]:
@@ -85,15 +140,15 @@ def save(case: Case, folder: Path) -> tuple[Any, list[inputs.Recipe]]:
     settings = COMMON | case.settings
     auto, config = transformers.AutoModelForCausalLM, transformers.AutoConfig.for_model(case.kind, **settings)
     if case.wrapper:
-        tower = TOWER | ({"model_type": "pixtral"} if case.wrapper == "mistral3" else {})
+        towers = TOWERS.get(case.wrapper, {"vision_config": TOWER})
         auto = transformers.AutoModelForImageTextToText
         config = transformers.AutoConfig.for_model(
-            case.wrapper, text_config=config, vision_config=tower, tie_word_embeddings=settings["tie_word_embeddings"])
+            case.wrapper, text_config=config, tie_word_embeddings=settings["tie_word_embeddings"], **towers)
     auto.from_config(config).save_pretrained(folder)
     path = folder / "model.safetensors"
-    recipes = [inputs.recipe(name, weight.shape) for name, weight in sorted(safetensors.torch.load_file(path).items())]
+    recipes = [recipe(case, name, weight.shape) for name, weight in sorted(safetensors.torch.load_file(path).items())]
     safetensors.torch.save_file({each.name: each.values() for each in recipes}, path, {"format": "pt"})
-    inputs.save_vocabulary(folder)
+    (save_merges if case.kind.startswith("gemma4") else inputs.save_vocabulary)(folder)
     model, report = auto.from_pretrained(folder, dtype=torch.float32, output_loading_info=True)
     assert not any(report.values()), report
     return model, recipes
@@ -110,7 +165,9 @@ def convert(converter: Path, folder: Path, path: Path) -> dict[str, Any]:
     record: dict[str, Any] = {"str": {"general.architecture": architecture}}
     for key, field in reader.fields.items():
         if key.startswith(architecture + "."):
-            record.setdefault(type(field.contents()).__name__, {})[key] = field.contents()
+            value = field.contents()
+            kind = "ints" if isinstance(value, list) and type(value[0]) is int else type(value).__name__
+            record.setdefault(kind, {})[key] = value
     tensors = sorted(reader.tensors, key=lambda tensor: tensor.name)
     record["ropeTensors"] = {t.name: t.data.tolist() for t in tensors if t.name.startswith("rope_")}
     record["digest"] = hashlib.sha256(b"".join(t.name.encode() + t.data.tobytes() for t in tensors)).hexdigest()
