@@ -131,6 +131,21 @@ func TestFamiliesDisagreeWithASettingOff(t *testing.T) {
 		{"phi4", `"rms_norm_eps":0.0003,`, ""},
 		{"phi4-mini", `"longrope"`, `"default"`},
 		{"llava", `"rope_theta":3000.0`, `"rope_theta":10000`},
+		{"gemma2", `"attn_logit_softcapping":2.0`, `"attn_logit_softcapping":null`},
+		{"gemma2", `"final_logit_softcapping":6.0,`, ""},
+		{"gemma2", `"sliding_window":24`, `"sliding_window":25`},
+		{"gemma2-scaled", `"query_pre_attn_scalar":24`, `"query_pre_attn_scalar":64`},
+		{"gemma2-scaled", `"layer_types":\[.*?\],`, ""},
+		{"gemma3", `"final_logit_softcapping":6.0,`, ""},
+		{"gemma3", `"linear"`, `"default"`},
+		{"gemma3", `"rope_theta":200.0,`, ""},
+		{"gemma3", `"sliding_window":24`, `"sliding_window":23`},
+		{"gemma3-vision", `"query_pre_attn_scalar":64,`, ""},
+		{"gemma4", `"final_logit_softcapping":6.0,`, ""},
+		{"gemma4", `"partial_rotary_factor":0.25,`, ""},
+		{"gemma4", `"rope_theta":200.0,`, ""},
+		{"gemma4-unified", `"rope_theta":3000.0,`, ""},
+		{"gemma4-edge", `"sliding_window":24,`, ""},
 	} {
 		t.Run(off.checkpoint+" "+off.from, func(t *testing.T) {
 			c := readFamilyCase(t, off.checkpoint)
@@ -142,18 +157,42 @@ func TestFamiliesDisagreeWithASettingOff(t *testing.T) {
 
 // A mistake in a block is made in the last one alone.
 func TestFamiliesDisagreeWithAPlantedMistake(t *testing.T) {
-	for name, plant := range map[string]func(m *model.Model, b *model.Block){
-		"keys and values swapped": func(_ *model.Model, b *model.Block) { b.Key, b.Value = b.Value, b.Key },
-		"gate and up swapped":     func(_ *model.Model, b *model.Block) { b.Gate, b.Up = b.Up, b.Gate },
-		"the whole head rotated": func(m *model.Model, _ *model.Block) {
-			m.Rope.Factors, m.Rope.Still = append(m.Rope.Factors, slices.Repeat([]float32{1}, m.Rope.Still)...), 0
+	type plants = map[string]func(m *model.Model, b *model.Block)
+	for checkpoint, mistakes := range map[string]plants{
+		"phi4-mini": {
+			"keys and values swapped": func(_ *model.Model, b *model.Block) { b.Key, b.Value = b.Value, b.Key },
+			"gate and up swapped":     func(_ *model.Model, b *model.Block) { b.Gate, b.Up = b.Up, b.Gate },
+			"the whole head rotated": func(m *model.Model, _ *model.Block) {
+				m.Rope.Factors, m.Rope.Still = append(m.Rope.Factors, slices.Repeat([]float32{1}, m.Rope.Still)...), 0
+			},
+		},
+		"gemma2": {
+			"SiLU":                    func(m *model.Model, _ *model.Block) { m.GELU = false },
+			"no embedding scale":      func(m *model.Model, _ *model.Block) { m.EmbeddingScale = 0 },
+			"no norm after attention": func(_ *model.Model, b *model.Block) { b.PostAttentionNorm = nil },
+			"no norm after the MLP":   func(_ *model.Model, b *model.Block) { b.PostFeedForwardNorm = nil },
+		},
+		"gemma3": {"head norms swapped": func(_ *model.Model, b *model.Block) { b.QueryNorm, b.KeyNorm = b.KeyNorm, b.QueryNorm }},
+		"gemma4": {
+			"scaled scores":    func(m *model.Model, _ *model.Block) { m.QueryScale.Factor = 0 },
+			"no value norm":    func(m *model.Model, _ *model.Block) { m.NormValues = false },
+			"no output scale":  func(m *model.Model, _ *model.Block) { m.Blocks[1].OutputScale = nil },
+			"not proportional": func(m *model.Model, b *model.Block) { m.PerLayer[b.Index].Rope.Proportional = false },
+		},
+		"gemma4-edge": {
+			"an earlier cache shared": func(m *model.Model, b *model.Block) { m.PerLayer[b.Index].From = 1 },
+			"no layer embeddings":     func(m *model.Model, _ *model.Block) { m.LayerEmbeddingWidth = 0 },
+			"no projection in them":   func(m *model.Model, _ *model.Block) { clear(m.LayerEmbeddings.Norm) },
+			"no norm after them":      func(_ *model.Model, b *model.Block) { b.PostEmbeddingNorm = nil },
 		},
 	} {
-		t.Run(name, func(t *testing.T) {
-			c := readFamilyCase(t, "phi4-mini")
-			m := openModel(t, c.folder(t), "F32")
-			plant(m, &m.Blocks[m.Layers-1])
-			require.Greater(t, c.medianError(t, m), medianLimit)
-		})
+		for name, plant := range mistakes {
+			t.Run(name, func(t *testing.T) {
+				c := readFamilyCase(t, checkpoint)
+				m := openModel(t, c.folder(t), "F32")
+				plant(m, &m.Blocks[m.Layers-1])
+				require.Greater(t, c.medianError(t, m), medianLimit)
+			})
+		}
 	}
 }

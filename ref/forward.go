@@ -1,6 +1,8 @@
 package ref
 
 import (
+	"cmp"
+	"math"
 	"slices"
 
 	"github.com/lockstep/lockstep/internal/model"
@@ -20,7 +22,8 @@ type Taps struct {
 // family has put in it.
 func Forward(p *Program, m *model.Model, taps Taps) {
 	states := make([]Tensor, 0, m.Layers+1)
-	x := p.Embed(m.Embedding)
+	x := p.Scale(p.Embed(m.Embedding), cmp.Or(m.EmbeddingScale, 1))
+	embeddings := layerEmbeddings(p, m, x)
 	for layer := range m.Blocks {
 		block := &m.Blocks[layer]
 		states = append(states, x)
@@ -29,12 +32,18 @@ func Forward(p *Program, m *model.Model, taps Taps) {
 			// The cache is written, so only rows that want logits matter now.
 			x, attended = p.Gather(x), p.Gather(attended)
 		}
-		x = p.MultiplyAdd(attended, block.Out, x)
+		x = addBranch(p, &m.Config, x, attended, block.Out, block.PostAttentionNorm)
 		x = FeedForward(p, &m.Config, block, x)
+		if embeddings != None {
+			x = addEmbedding(p, &m.Config, block, x, p.Slice(embeddings, layer*m.LayerEmbeddingWidth, m.LayerEmbeddingWidth))
+		}
+		if block.OutputScale != nil {
+			x = p.Scale(x, block.OutputScale[0])
+		}
 	}
 	x = p.Norm(x, m.OutputNorm, m.Epsilon)
 	taps.record(p, append(states, x))
-	p.Output(p.Multiply(p.Gather(x), model.Linear{Matrix: m.Output})[0])
+	p.Output(p.MultiplyCapped(p.Gather(x), model.Linear{Matrix: m.Output}, m.LogitCap))
 }
 
 // SelfAttention records a block's attention over x, up to its output matrix.
@@ -61,11 +70,47 @@ func present(linears ...model.Linear) []model.Linear {
 	return slices.DeleteFunc(linears, func(l model.Linear) bool { return l.Matrix == nil })
 }
 
-// FeedForward records the second half of a block: x + Down(SiLU(Gate x)·Up x),
+// FeedForward records the second half of a block: x + Down(f(Gate x)·Up x),
 // with x normed first.
 func FeedForward(p *Program, c *model.Config, block *model.Block, x Tensor) Tensor {
 	both := p.Multiply(p.Norm(x, block.FeedForwardNorm, c.Epsilon), block.Gate, block.Up)
-	return p.MultiplyAdd(p.Gate(SiLU, both[0], both[1], None), block.Down, x)
+	return addBranch(p, c, x, p.Gate(activation(c), both[0], both[1], None), block.Down, block.PostFeedForwardNorm)
+}
+
+func activation(c *model.Config) Activation {
+	if c.GELU {
+		return GELU
+	}
+	return SiLU
+}
+
+// addBranch records x + out·inner, with that product normed first if there is a gain.
+func addBranch(p *Program, c *model.Config, x, inner Tensor, out model.Linear, gain []float32) Tensor {
+	if gain == nil {
+		return p.MultiplyAdd(inner, out, x)
+	}
+	return p.NormAdd(p.Multiply(inner, out)[0], gain, c.Epsilon, x)
+}
+
+// layerEmbeddings records each layer's own embedding of the token, end to end,
+// or returns None. It is a row of a table, mixed with a projection of x.
+func layerEmbeddings(p *Program, m *model.Model, x Tensor) Tensor {
+	if m.LayerEmbeddingWidth == 0 {
+		return None
+	}
+	e, root := &m.LayerEmbeddings, func(n int) float64 { return math.Sqrt(float64(n)) }
+	row := p.Scale(p.Embed(e.Table.Matrix), float32(root(m.LayerEmbeddingWidth)))
+	projected := p.Scale(p.Multiply(x, e.Projection)[0], float32(1/root(m.Width)))
+	return p.Scale(p.NormAdd(projected, e.Norm, m.Epsilon, row), 1/math.Sqrt2)
+}
+
+// addEmbedding records a third branch, in which x gates the layer's embedding.
+func addEmbedding(p *Program, c *model.Config, block *model.Block, x, embedding Tensor) Tensor {
+	if p.Shapes[x].Gathered {
+		embedding = p.Gather(embedding)
+	}
+	gated := p.Gate(activation(c), p.Multiply(x, block.EmbeddingGate)[0], embedding, None)
+	return addBranch(p, c, x, gated, block.EmbeddingOut, block.PostEmbeddingNorm)
 }
 
 func (t Taps) want(layer int) bool { return slices.Contains(t.Layers, layer) }

@@ -95,7 +95,7 @@ class Recipe:
     name: str
     shape: list[int]
     mean: float
-    divisor: int
+    divisor: float
 
     def values(self) -> torch.Tensor:
         x = mixed(self.name, int(np.prod(self.shape)))

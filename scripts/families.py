@@ -61,6 +61,7 @@ class Case:
     settings: dict[str, Any]
     wrapper: str = ""  # the multimodal model that it is the text model of
     converts: bool = True  # the converter can write it
+    loud: bool = False  # its branches pass the range of F16, as those of the real Gemma 3 do
 
 
 def yarn(original: int = 64, **more: Any) -> dict[str, Any]:
@@ -82,7 +83,7 @@ def by_layer_type(**full: Any) -> dict[str, Any]:
 
 PHI = {"original_max_position_embeddings": 64}
 GEMMA = {"head_dim": 64, "sliding_window": 24, "tie_word_embeddings": True}
-GEMMA2 = GEMMA | rope(3e3) | {"query_pre_attn_scalar": 64, "attn_logit_softcapping": 2.0, "final_logit_softcapping": 6.0}
+GEMMA2 = GEMMA | {"query_pre_attn_scalar": 64, "attn_logit_softcapping": 2.0, "final_logit_softcapping": 6.0}
 GEMMA3 = GEMMA | by_layer_type(rope_type="linear", factor=8.0) | {"query_pre_attn_scalar": 64, "num_hidden_layers": 6}
 GEMMA4 = GEMMA | by_layer_type(rope_type="proportional", partial_rotary_factor=0.25) | {
     "pad_token_id": 0, "head_dim": 32, "global_head_dim": 64, "final_logit_softcapping": 6.0, "num_hidden_layers": 3,
@@ -109,9 +110,9 @@ CASES = {
     "idefics3": Case("llama", rope(3e3), "idefics3", converts=False),
     "smolvlm": Case("llama", rope(3e3), "smolvlm", converts=False),
     "gemma2": Case("gemma2", GEMMA2),
-    "gemma2-scaled": Case("gemma2", GEMMA2 | {"query_pre_attn_scalar": 24, "layer_types": [FULL, WINDOWED]}, converts=False),
+    "gemma2-scaled": Case("gemma2", GEMMA2 | rope(3e3) | {"query_pre_attn_scalar": 24, "layer_types": [FULL, WINDOWED]}, converts=False),
     "gemma3": Case("gemma3_text", GEMMA3 | {"final_logit_softcapping": 6.0}),
-    "gemma3-vision": Case("gemma3_text", GEMMA3, "gemma3"),
+    "gemma3-vision": Case("gemma3_text", GEMMA3, "gemma3", loud=True),
     "gemma4": Case("gemma4_text", GEMMA4 | KEYS_AS_VALUES | {"hidden_size_per_layer_input": 0}),
     "gemma4-edge": Case("gemma4_text", GEMMA4_EDGE, "gemma4"),
     "gemma4-unified": Case("gemma4_unified_text", GEMMA4 | KEYS_AS_VALUES, "gemma4_unified"),
@@ -120,7 +121,7 @@ CASES = {
 
 def recipe(case: Case, name: str, shape: torch.Size) -> inputs.Recipe:
     if case.kind in ("gemma2", "gemma3_text") and "norm" in name:  # the gain is one more
-        return inputs.Recipe(name, list(shape), 0, 128)
+        return inputs.Recipe(name, list(shape), 0, 1 / 4096 if case.loud and ".post_" in name else 128)
     if case.kind.startswith("gemma4") and "q_norm" in name:  # nothing else scales the scores down
         return inputs.Recipe(name, list(shape), 0.25, 512)
     if name.endswith("layer_scalar"):

@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/lockstep/lockstep/internal/file/gguf"
 )
@@ -18,18 +19,22 @@ const (
 // reliably.
 func (l *Loader) GGUFConfig(architecture, prefix string, vocabulary int) (Config, error) {
 	k := &keys{Metadata: l.GGUF.Metadata, prefix: prefix + "."}
+	layered, size := Families[architecture].Layered, k.Int
+	if layered {
+		size = k.firstSize
+	}
 	c := Config{
 		Architecture: architecture,
 		Vocabulary:   vocabulary,
 		Width:        required(k, k.Int, "embedding_length"),
-		FeedForward:  required(k, k.Int, "feed_forward_length"),
+		FeedForward:  required(k, size, "feed_forward_length"),
 		Layers:       required(k, k.Int, "block_count"),
 		Heads:        required(k, k.Int, "attention.head_count"),
 		Context:      required(k, k.Int, "context_length"),
 		Epsilon:      float32(required(k, k.Float, "attention.layer_norm_rms_epsilon")),
 		Rope:         Rope{Base: optional(k, k.Float, "rope.freq_base", 10000)},
 	}
-	c.KVHeads = optional(k, k.Int, "attention.head_count_kv", c.Heads)
+	c.KVHeads = optional(k, size, "attention.head_count_kv", c.Heads)
 	c.HeadDim = optional(k, k.Int, "attention.key_length", c.Width/max(c.Heads, 1))
 	k.refuseVariants(c)
 	rotated := optional(k, k.Int, "rope.dimension_count", c.HeadDim)
@@ -39,7 +44,7 @@ func (l *Loader) GGUFConfig(architecture, prefix string, vocabulary int) (Config
 	}
 
 	pairs := c.Rope.Turning(c.HeadDim)
-	if l.Has(ropeFactorsName) {
+	if l.Has(ropeFactorsName) && !layered {
 		c.Rope.Factors = l.Vector(ropeFactorsName, pairs)
 	}
 	if scaling.Type == "longrope" {
@@ -48,7 +53,7 @@ func (l *Loader) GGUFConfig(architecture, prefix string, vocabulary int) (Config
 	if l.err != nil {
 		return c, l.err
 	}
-	own, window := &Settings{gguf: k}, optional(k, k.Int, "attention.sliding_window", 0)
+	own, window := &Settings{gguf: k, loader: l}, optional(k, k.Int, "attention.sliding_window", 0)
 	if err := cmp.Or(k.err, scaling.apply(&c), c.slideAll(window), own.read(&c), c.Check()); err != nil {
 		return c, fmt.Errorf("%s: %w", l.Path, err)
 	}
@@ -89,10 +94,30 @@ func optional[T any](k *keys, get func(string) (T, error), key string, fallback 
 	return required(k, get, key)
 }
 
+// firstSize reads a size, or the first in a list of each layer's.
+func (k *keys) firstSize(key string) (int, error) {
+	if sizes, _ := k.Ints(key); len(sizes) > 0 {
+		return sizes[0], nil
+	}
+	return k.Int(key)
+}
+
+// byLayer reads a list of each layer's size. Where the key is no list, all have the given one.
+func (k *keys) byLayer(key string, layers, size int) []int {
+	sizes, err := k.Ints(k.prefix + key)
+	if err == nil && len(sizes) == layers {
+		return sizes
+	}
+	if err == nil {
+		k.fail(impossible("%s has %d entries for %d layers", k.prefix+key, len(sizes), layers))
+	}
+	return slices.Repeat([]int{size}, layers)
+}
+
 // refuseVariants fails on the settings that the forward pass does not follow.
 func (k *keys) refuseVariants(c Config) {
 	if optional(k, k.Int, "expert_count", 0) > 0 {
-		k.fail(errExperts)
+		k.fail(hasExperts(k.prefix + "expert_count"))
 	}
 	if values := optional(k, k.Int, "attention.value_length", c.HeadDim); values != c.HeadDim {
 		k.fail(fmt.Errorf("value heads of %d beside key heads of %d are not supported; use another model", values, c.HeadDim))

@@ -130,6 +130,12 @@ func parseDecoder[T any](name, text string, multimodal bool, keys *T) error {
 
 // config fills what is absent with the defaults of transformers.
 func (j jsonConfig) config(architecture string, own *Settings) (Config, error) {
+	if Families[architecture].GELU {
+		j.Activation = ""
+	}
+	if Families[architecture].Layered {
+		j.PerLayer, j.Rope, j.OldRope = nil, nil, nil
+	}
 	newer := cmp.Or(j.Rope, &ropeSettings{})
 	newer = cmp.Or(newer.FullAttention, newer)
 	rope := cmp.Or(j.OldRope, newer)
@@ -198,8 +204,10 @@ func (j jsonConfig) refuseVariants() error {
 		return notCausal("is_causal")
 	case len(j.PerLayer) > 0:
 		return errors.New("settings that differ by layer (per_layer_config) are not supported; use another model")
-	case j.Experts > 0 || j.LocalExperts > 0:
-		return errExperts
+	case j.Experts > 0:
+		return hasExperts("num_experts")
+	case j.LocalExperts > 0:
+		return hasExperts("num_local_experts")
 	case !slices.Contains([]string{"", "silu", "swish"}, j.Activation):
 		return fmt.Errorf("the activation %.80q is not supported; use a model whose hidden_act is silu", j.Activation)
 	}

@@ -204,6 +204,8 @@ func FuzzParseConfig(f *testing.F) {
 	f.Add(string(configJSON(f, small("qwen3", quant.F16, true), object{"rope_scaling": object{"type": "linear", "factor": 2}})))
 	f.Add(string(configJSON(f, small("smollm3", quant.F16, true), object{"rope_scaling": object{"type": "yarn", "factor": 2, "beta_fast": 8}})))
 	f.Add(`{"model_type": "llava", "text_config": ` + string(configJSON(f, small("phi3", quant.F16, true), nil)) + "}")
+	f.Add(string(configJSON(f, small("gemma3", quant.F16, true), nil)))
+	f.Add(string(configJSON(f, small("gemma4", quant.F16, true), nil)))
 	f.Fuzz(func(t *testing.T, text string) {
 		if c, err := model.ParseConfig("config.json", text); err != nil {
 			require.ErrorContains(t, err, "config.json")

@@ -16,6 +16,9 @@ type Family struct {
 	Interleaved   bool // GGUF files make neighbours of the rows that rotate together
 	PartialRotary bool // RoPE may turn only the start of a head
 	Slides        bool // sliding_window holds unless another key turns it off
+	GELU          bool // so hidden_act is not the key for its activation
+	GainsLessOne  bool // a folder keeps each gain less one
+	Layered       bool // its sizes differ by layer, and its Settings reads them and the RoPE
 
 	// Settings reads the keys that are the family's own, after the common ones,
 	// and refuses those that the pass does not follow. It may be nil.
@@ -28,8 +31,14 @@ type Family struct {
 	Weights func(m *Model) []Weight
 }
 
+// exampleWindow is shorter than the tests' texts, and no multiple of a page.
+const exampleWindow = 11
+
 // Families lists the families by GGUF's names for them.
 var Families = map[string]*Family{
+	"gemma2":   &gemma2,
+	"gemma3":   &gemma3,
+	"gemma4":   &gemma4,
 	"llama":    &llama,
 	"mistral3": &ministral3,
 	"phi3":     &phi3,

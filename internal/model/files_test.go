@@ -26,7 +26,7 @@ type object = map[string]any
 func small(architecture string, format quant.Format, tied bool) *model.Model {
 	c := synth.Tiny(architecture)
 	c.Width, c.FeedForward, c.Heads, c.HeadDim = 64, 96, 6, 16
-	return synth.New(c, synth.Options{Seed: 1, Formats: synth.Uniform(format), Tied: tied})
+	return synth.New(synth.Example(c), synth.Options{Seed: 1, Formats: synth.Uniform(format), Tied: tied})
 }
 
 func write(t testing.TB, path string, data []byte) string {
@@ -92,6 +92,9 @@ func configJSON(t testing.TB, m *model.Model, changes object) []byte {
 	}
 	if m.Architecture == "mistral3" {
 		config["rope_parameters"] = object{"llama_4_scaling_beta": 0}
+	}
+	if m.GELU {
+		maps.Copy(config, gemmaConfig(m))
 	}
 	maps.Copy(config, changes)
 	return marshal(t, config)

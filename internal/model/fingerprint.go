@@ -56,5 +56,8 @@ func (c *Config) label() string {
 			l.Kind, l.From, l.Window, l.Heads, l.KVHeads, l.HeadDim, l.KeyAsValue,
 			l.Rope.Base, l.Rope.Factors, l.Rope.Still, l.Rope.Scale(), l.Rope.Proportional)
 	}
+	if c.GELU || c.LogitCap != 0 {
+		label += fmt.Sprintf(" GELU %t logit cap %g", c.GELU, c.LogitCap)
+	}
 	return label
 }

@@ -27,9 +27,10 @@ const (
 // [Config.PerLayer], a size or a Rope that is left out is the Config's own.
 type Layer struct {
 	State
-	Heads      int
-	Rope       Rope
-	KeyAsValue bool // it has no value matrix: the key's projection, before its norm and RoPE, is the value too
+	Heads       int
+	FeedForward int
+	Rope        Rope
+	KeyAsValue  bool // it has no value matrix: the key's projection, before its norm and RoPE, is the value too
 }
 
 // Layer returns a layer's settings, with nothing left out.
@@ -40,6 +41,7 @@ func (c *Config) Layer(layer int) Layer {
 		l.KVHeads, l.HeadDim, l.Window = from.KVHeads, from.HeadDim, from.Window
 	}
 	l.Heads, l.KVHeads, l.HeadDim = cmp.Or(l.Heads, c.Heads), cmp.Or(l.KVHeads, c.KVHeads), cmp.Or(l.HeadDim, c.HeadDim)
+	l.FeedForward = cmp.Or(l.FeedForward, c.FeedForward)
 	if slices.Contains(c.NoRope, layer) {
 		l.Rope = Rope{Still: l.HeadDim / 2}
 	} else if l.Rope.Base == 0 {

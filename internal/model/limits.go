@@ -30,6 +30,10 @@ func (c Config) Check() error {
 		return impossible("queries cannot grow by %g every %d positions", q.Growth, q.Period)
 	case c.ScoreCap != 0 && !between(float64(c.ScoreCap), 1e-2, 1e3):
 		return impossible("the cap on attention's scores is %g, not between 0.01 and 1000", c.ScoreCap)
+	case c.LogitCap != 0 && !between(float64(c.LogitCap), 1e-2, 1e3):
+		return impossible("the cap on the logits is %g, not between 0.01 and 1000", c.LogitCap)
+	case !between(float64(c.LayerEmbeddingWidth), 0, 1<<12):
+		return impossible("the size of a layer's embedding is %d, not between 0 and 4096", c.LayerEmbeddingWidth)
 	}
 	for layer := 0; layer < c.Layers && c.PerLayer != nil && err == nil; layer++ {
 		err = c.checkLayer(layer)
@@ -56,7 +60,7 @@ func (c *Config) checkLayer(layer int) error {
 		return impossible("layer %d shares the keys of layer %d, which is not an earlier one with keys of its own", layer, l.From)
 	}
 	l := c.Layer(layer)
-	switch err := l.checkHeads(); {
+	switch err := cmp.Or(l.checkHeads(), checkSizes(size{"feed-forward size", l.FeedForward, 1 << 19})); {
 	case err != nil:
 		return err
 	case l.Window < 0 || l.Window > maxContext:
@@ -111,6 +115,12 @@ func impossible(format string, args ...any) error {
 // The refusals that GGUF files and config.json share.
 
 var errExperts = errors.New("mixture-of-experts models are not supported; use a dense model")
+
+func hasExperts(setting string) error { return fmt.Errorf("%s is set, and %w", setting, errExperts) }
+
+func unsupportedSetting(name string, value any) error {
+	return fmt.Errorf("%s is %.40s, which is not supported in this architecture; use another model", name, fmt.Sprint(value))
+}
 
 func notCausal(setting string) error {
 	return fmt.Errorf("%s is false, so this is an embedding model; use one that generates text", setting)

@@ -56,7 +56,12 @@ func (l *Loader) Fill(c *Config, weights []Weight) {
 	for _, w := range weights {
 		stem, order := l.StemOf(w), c.HeadOrder(w.Layer, l.GGUF != nil)
 		if w.Vector != nil {
-			*w.Vector = ReorderedVector(l.Vector(stem+".weight", w.Cols), order, w.Rotary)
+			*w.Vector = ReorderedVector(l.Vector(stem+w.Suffix(l.GGUF != nil), w.Cols), order, w.Rotary)
+			if l.GGUF == nil && Families[c.Architecture].GainsLessOne {
+				for i := range *w.Vector {
+					(*w.Vector)[i]++
+				}
+			}
 			continue
 		}
 		stored := Linear{Matrix: l.stored(stem+".weight", w.Rows(), w.Cols)}
@@ -142,6 +147,17 @@ func (l *Loader) Ints(name string, length int) []int64 {
 		}
 	}
 	return values
+}
+
+// skipSharedKeys passes over the keys' and values' weights that files may keep for a layer with another's cache.
+func (l *Loader) skipSharedKeys(c *Config) {
+	for layer, state := range c.States() {
+		for _, name := range []Name{keyName, valueName, keyNormName} {
+			if state.Kind == Shared {
+				l.used[l.StemOf(Weight{Name: name, Prefix: BlockPrefix(layer)})+".weight"] = true
+			}
+		}
+	}
 }
 
 // RefuseUnused fails on any tensor that nothing has asked for, unless harmless

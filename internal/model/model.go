@@ -22,6 +22,11 @@ type Config struct {
 	QueryScale QueryScale
 	ScoreCap   float32 // unless 0, attention's scores go through ScoreCap·tanh(x/ScoreCap)
 	NormValues bool    // each head of the values goes through a norm without a gain
+
+	GELU                bool    // in place of SiLU
+	EmbeddingScale      float32 // or 0, which stands for 1
+	LogitCap            float32 // like ScoreCap, for the logits
+	LayerEmbeddingWidth int     // of each layer's own embedding of the token, or 0
 }
 
 // Model is a decoder's weights. Loading one reads only headers and the small
@@ -36,10 +41,12 @@ type Model struct {
 	OutputNorm []float32
 	Output     *Matrix // [Vocabulary, Width]; the Embedding itself when they are tied
 
+	LayerEmbeddings LayerEmbeddings
+
 	Notes []string // for the user: what the files have that is left out
 }
 
-// Block is one layer. Biases and the per-head norms are nil where the
+// Block is one layer. Biases, norms and matrices are nil where the
 // architecture has none.
 type Block struct {
 	Index int // its layer, from which a declaration takes its sizes
@@ -54,6 +61,21 @@ type Block struct {
 	FeedForwardNorm []float32 // [Width]
 	Gate, Up        Linear    // [FeedForward, Width]
 	Down            Linear    // [Width, FeedForward]
+
+	PostAttentionNorm, PostFeedForwardNorm []float32 // [Width], for a branch before it is added
+
+	EmbeddingGate     Linear    // [LayerEmbeddingWidth, Width]
+	EmbeddingOut      Linear    // [Width, LayerEmbeddingWidth]
+	PostEmbeddingNorm []float32 // [Width]
+
+	OutputScale []float32 // [1], a factor on the layer's result
+}
+
+// LayerEmbeddings give each layer an embedding of the token, if the model has a LayerEmbeddingWidth.
+type LayerEmbeddings struct {
+	Table      Linear    // [Vocabulary, Layers·LayerEmbeddingWidth]
+	Projection Linear    // [Layers·LayerEmbeddingWidth, Width]
+	Norm       []float32 // [LayerEmbeddingWidth]
 }
 
 // Linear is a matrix and its optional bias.

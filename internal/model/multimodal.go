@@ -7,7 +7,7 @@ import (
 
 // multimodalTypes are the checkpoints whose text_config describes a whole
 // decoder, and which run that decoder unchanged on a text without images.
-var multimodalTypes = []string{"idefics3", "llava", "mistral3", "smolvlm"}
+var multimodalTypes = []string{"gemma3", "gemma4", "gemma4_unified", "idefics3", "llava", "mistral3", "smolvlm"}
 
 const multimodalNote = "this is a multimodal model, and only its text model is loaded: images are not read"
 
@@ -32,5 +32,7 @@ func (l *Loader) findTextModel() (root, output string) {
 // isForImages reports whether a tensor of a multimodal checkpoint lies outside its text model.
 func isForImages(name string) bool {
 	part, _, _ := strings.Cut(strings.TrimPrefix(name, "model."), ".")
-	return slices.Contains([]string{"vision_tower", "vision_model", "multi_modal_projector", "connector"}, part)
+	return slices.Contains([]string{
+		"vision_tower", "vision_model", "multi_modal_projector", "connector", "vision_embedder", "embed_vision", "audio_tower", "embed_audio",
+	}, part)
 }

@@ -119,6 +119,7 @@ func (l *Loader) decoder(c Config, outputStem string, tied, multimodal bool) *Mo
 		m.Output = l.OutputMatrix(output, c.Vocabulary, c.Width)
 	}
 	l.Fill(&c, m.Weights())
+	l.skipSharedKeys(&c)
 	l.RefuseUnused(func(name string) bool {
 		return name == output || multimodal && isForImages(name) || strings.HasSuffix(name, "rotary_emb.inv_freq") ||
 			strings.HasPrefix(name, "medusa_head.") // -md reads those from the same files

@@ -23,7 +23,9 @@ func TestEveryKindOfFileGivesTheSameModel(t *testing.T) {
 			m := small(architecture, quant.BF16, tied)
 			b := &m.Blocks[1]
 			for _, l := range []*model.Linear{&b.Query, &b.Key, &b.Value, &b.Down} {
-				l.Bias = synth.Vector(l.Matrix.Name, l.Matrix.Rows, 1, 0)
+				if l.Matrix != nil {
+					l.Bias = synth.Vector(l.Matrix.Name, l.Matrix.Rows, 1, 0)
+				}
 			}
 			file, folder, sharded := writeGGUF(t, m, nil, unchanged), writeFolder(t, m, nil, unchanged, 1), writeFolder(t, m, nil, unchanged, 3)
 			for _, path := range []string{

@@ -10,6 +10,9 @@ var (
 	EmbeddingName  = Name{"token_embd", "embed_tokens"}
 	OutputNormName = Name{"output_norm", "norm"}
 	OutputName     = Name{"output", "lm_head"}
+
+	keyName, valueName = Name{"attn_k", "self_attn.k_proj"}, Name{"attn_v", "self_attn.v_proj"}
+	keyNormName        = Name{"attn_k_norm", "self_attn.k_norm"}
 )
 
 // BlockPrefix is what the names of a layer's tensors start with.
@@ -41,8 +44,8 @@ func (c *Config) projections(b *Block, input int) []Weight {
 	queries, keys := l.Heads*l.HeadDim, l.KVHeads*l.HeadDim
 	weights := []Weight{
 		matrix(Name{"attn_q", "self_attn.q_proj"}, input, Part{&b.Query, queries}).rotary(queries),
-		matrix(Name{"attn_k", "self_attn.k_proj"}, input, Part{&b.Key, keys}).rotary(keys),
-		matrix(Name{"attn_v", "self_attn.v_proj"}, input, Part{&b.Value, keys}),
+		matrix(keyName, input, Part{&b.Key, keys}).rotary(keys),
+		matrix(valueName, input, Part{&b.Value, keys}),
 	}
 	switch {
 	case l.Kind == Shared:
@@ -65,20 +68,26 @@ func (c *Config) HeadNorms(b *Block) []Weight {
 	if l.Kind == Shared {
 		return weights
 	}
-	return append(weights, vector(Name{"attn_k_norm", "self_attn.k_norm"}, &b.KeyNorm, l.HeadDim).rotary(l.HeadDim))
+	return append(weights, vector(keyNormName, &b.KeyNorm, l.HeadDim).rotary(l.HeadDim))
 }
 
 // MLP is the gated feed-forward block, with the norm before it.
 func (c *Config) MLP(b *Block) []Weight {
-	return c.mlpWith(b,
-		matrix(Name{"ffn_gate", "mlp.gate_proj"}, c.Width, Part{&b.Gate, c.FeedForward}),
-		matrix(Name{"ffn_up", "mlp.up_proj"}, c.Width, Part{&b.Up, c.FeedForward}),
-	)
+	return c.mlpWith(b, c.gateAndUp(b)...)
+}
+
+func (c *Config) gateAndUp(b *Block) []Weight {
+	rows := c.Layer(b.Index).FeedForward
+	return []Weight{
+		matrix(Name{"ffn_gate", "mlp.gate_proj"}, c.Width, Part{&b.Gate, rows}),
+		matrix(Name{"ffn_up", "mlp.up_proj"}, c.Width, Part{&b.Up, rows}),
+	}
+}
+
+func (c *Config) down(b *Block) Weight {
+	return matrix(Name{"ffn_down", "mlp.down_proj"}, c.Layer(b.Index).FeedForward, Part{&b.Down, c.Width})
 }
 
 func (c *Config) mlpWith(b *Block, gateAndUp ...Weight) []Weight {
-	return append(gateAndUp,
-		vector(Name{"ffn_norm", "post_attention_layernorm"}, &b.FeedForwardNorm, c.Width),
-		matrix(Name{"ffn_down", "mlp.down_proj"}, c.FeedForward, Part{&b.Down, c.Width}),
-	)
+	return append(gateAndUp, vector(Name{"ffn_norm", "post_attention_layernorm"}, &b.FeedForwardNorm, c.Width), c.down(b))
 }

@@ -132,10 +132,10 @@ func TestUnknownThings(t *testing.T) {
 		requireRefusal(t, writeGGUF(t, m, changes, unchanged), says)
 	}
 	for says, changes := range map[string]object{
-		`architecture "gemma3"`:          {"model_type": "gemma3", "hidden_size": []int{1}},
+		`architecture "gemma3n"`:         {"model_type": "gemma3n", "hidden_size": []int{1}},
 		`architecture "granite"`:         {"model_type": nil, "architectures": []string{"GraniteForCausalLM"}},
 		`architecture "paligemma"`:       {"model_type": "paligemma", "text_config": object{"model_type": "llama"}},
-		`architecture "gemma2"`:          {"model_type": "llava", "text_config": object{"model_type": "gemma2"}},
+		`architecture "gemma"`:           {"model_type": "llava", "text_config": object{"model_type": "gemma"}},
 		"quantization_config (fp8)":      {"model_type": "mistral3", "text_config": object{"model_type": "ministral3"}, "quantization_config": object{"quant_method": "fp8"}},
 		"is_causal":                      {"is_causal": false},
 		"per_layer_config":               {"per_layer_config": object{"1": object{"head_dim": 8}}},

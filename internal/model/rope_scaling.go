@@ -34,7 +34,9 @@ type ropeSettings struct {
 	Short []float32 `json:"short_factor"`
 	Long  []float32 `json:"long_factor"`
 
-	FullAttention *ropeSettings `json:"full_attention"` // where the settings go by the type of layer
+	// Where the settings go by the type of layer
+	FullAttention    *ropeSettings `json:"full_attention"`
+	SlidingAttention *ropeSettings `json:"sliding_attention"`
 }
 
 // ropeKeys are the keys that YaRN and LongRoPE follow, and two that say nothing new.

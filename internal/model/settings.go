@@ -9,11 +9,12 @@ import (
 // Settings gives a family its own keys, from GGUF's metadata or from
 // config.json, and keeps the first failure.
 type Settings struct {
-	gguf  *keys                      // or nil, for a folder
-	json  map[string]json.RawMessage // with the keys of the RoPE's settings among the others
-	used  map[string]bool
-	notes []string
-	err   error
+	gguf   *keys                      // or nil, for a folder
+	loader *Loader                    // with gguf, for what only its tensors say
+	json   map[string]json.RawMessage // with the keys of the RoPE's settings among the others
+	used   map[string]bool
+	notes  []string
+	err    error
 }
 
 // setting returns the value of a key, or fallback if it is absent. A format that
@@ -29,6 +30,14 @@ func setting[T any](s *Settings, key Name, fallback T) T {
 		s.fail(impossible("%s cannot be %.40s", s.spell(key), cmp.Or(string(text), "infinite or NaN")))
 	}
 	return fallback
+}
+
+// unlessNull is like setting, for a key whose null in config.json turns it off.
+func unlessNull[T any](s *Settings, key Name, fallback T) (value T) {
+	if string(s.json[key.Folder]) == "null" {
+		return value
+	}
+	return setting(s, key, fallback)
 }
 
 // spell is a key as the file has it.

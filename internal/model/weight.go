@@ -13,6 +13,7 @@ type Weight struct {
 	Cols   int // or the vector's length
 	Vector *[]float32
 	Parts  []Part // the matrix's rows, from the top; several if it is fused
+	Bare   bool   // a vector whose name in a folder has no ".weight"
 	Biased bool   // its bias must be there. Any other is used if it is.
 	Rotary int    // so many of the first rows are heads that RoPE turns
 }
@@ -29,6 +30,14 @@ func (w Weight) Rows() (rows int) {
 		rows += part.Rows
 	}
 	return rows
+}
+
+// Suffix is what follows the name in a file.
+func (w Weight) Suffix(isGGUF bool) string {
+	if w.Bare && !isGGUF {
+		return ""
+	}
+	return ".weight"
 }
 
 // Set cuts the stored matrix into its parts, and puts them in their places.

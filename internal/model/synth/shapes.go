@@ -3,6 +3,7 @@ package synth
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -22,13 +23,25 @@ var (
 	qwen2  = model.Config{Architecture: "qwen2", Vocabulary: 151936, Context: 32768, Epsilon: 1e-6, Rope: model.Rope{Base: 1e6}}
 	qwen3  = model.Config{Architecture: "qwen3", Vocabulary: 151936, Context: 40960, Epsilon: 1e-6, Rope: model.Rope{Base: 1e6}}
 	llama3 = model.Config{Architecture: "llama", Vocabulary: 128256, Context: 131072, Epsilon: 1e-5, Rope: model.Rope{Base: 5e5}}
+
+	gemma1B, gemma4B = gemma3(32768, 512), gemma3(131072, 1024)
 )
+
+func gemma3(context, window int) model.Config {
+	local := model.Layer{State: model.State{Window: window}, Rope: model.Rope{Base: 1e4}}
+	return model.Config{
+		Architecture: "gemma3", Vocabulary: 262144, Context: context, Epsilon: 1e-6, Rope: model.Rope{Base: 1e6},
+		GELU: true, PerLayer: []model.Layer{local, local, local, local, local, {}},
+	}
+}
 
 var shapes = map[string]shape{
 	"qwen2.5-0.5b":  {qwen2, 24, 896, 4864, 14, 2, 64, true},
 	"qwen3-0.6b":    {qwen3, 28, 1024, 3072, 16, 8, 128, true},
 	"qwen3-1.7b":    {qwen3, 28, 2048, 6144, 16, 8, 128, true},
 	"qwen3-4b":      {qwen3, 36, 2560, 9728, 32, 8, 128, true},
+	"gemma-3-1b":    {gemma1B, 26, 1152, 6912, 4, 1, 256, true},
+	"gemma-3-4b":    {gemma4B, 34, 2560, 10240, 8, 4, 256, true},
 	"llama-3.2-1b":  {llama3, 16, 2048, 8192, 32, 8, 64, true},
 	"llama-3.2-3b":  {llama3, 28, 3072, 8192, 24, 8, 128, true},
 	"llama-3.1-8b":  {llama3, 32, 4096, 14336, 32, 8, 128, false},
@@ -58,5 +71,8 @@ func Shape(spec string) (*model.Model, error) {
 	c := s.family
 	c.Layers, c.Width, c.FeedForward = s.layers, s.width, s.feedForward
 	c.Heads, c.KVHeads, c.HeadDim = s.heads, s.kvHeads, s.headDim
+	if c.GELU {
+		c.EmbeddingScale = float32(math.Sqrt(float64(c.Width)))
+	}
 	return New(c, o), nil
 }

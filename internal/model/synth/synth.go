@@ -50,11 +50,15 @@ func New(c model.Config, o Options) *model.Model {
 // Tiny returns a shape of about 400,000 weights. Its rows are whole blocks of
 // 32 but not of 256, so the K formats need a wider one.
 func Tiny(architecture string) model.Config {
-	c := model.Config{
+	return Example(model.Config{
 		Architecture: architecture, Vocabulary: 320, Width: 128, FeedForward: 288, Layers: 2,
 		Heads: 4, KVHeads: 2, HeadDim: 32, Context: 2048, Epsilon: 1e-5, Rope: model.Rope{Base: 10000},
-	}
-	if example := model.Families[architecture].Example; example != nil {
+	})
+}
+
+// Example returns a shape with its family's own settings put to use. That may add layers.
+func Example(c model.Config) model.Config {
+	if example := model.Families[c.Architecture].Example; example != nil {
 		example(&c)
 	}
 	return c

@@ -59,6 +59,11 @@ func Metadata(m *model.Model) gguf.Metadata {
 		}
 		metadata[m.Architecture+".attention.rope_pattern"] = rotates
 	}
+	if model.Families[m.Architecture].GELU {
+		for key, value := range gemmaKeys(&m.Config) {
+			metadata[m.Architecture+"."+key] = value
+		}
+	}
 	maps.Copy(metadata, tokenizer.Tiny(m.Vocabulary).Metadata())
 	return metadata
 }
@@ -66,7 +71,9 @@ func Metadata(m *model.Model) gguf.Metadata {
 // Tensors returns the tensors that WriteGGUF writes, for tests that alter them.
 func Tensors(m *model.Model) []tensor.Tensor {
 	var list tensorList
-	if m.Rope.Amplitude == 0 {
+	if factors := proportionalFactors(&m.Config); factors != nil {
+		list.vector("rope_freqs.weight", factors)
+	} else if m.Rope.Amplitude == 0 {
 		list.vector("rope_freqs.weight", m.Rope.Factors)
 	} else { // as LongRoPE, which can have any factors and amplitude
 		list.vector("rope_factors_short.weight", m.Rope.Factors)
@@ -100,7 +107,11 @@ func (list *tensorList) decoder(m *model.Model, isGGUF bool, stem func(prefix, n
 			inverse[row] = i
 		}
 		if w.Vector != nil {
-			list.vector(stem(w.Prefix, w.Name)+".weight", model.ReorderedVector(*w.Vector, inverse, w.Rotary))
+			values := model.ReorderedVector(*w.Vector, inverse, w.Rotary)
+			for i := 0; i < len(values) && !isGGUF && model.Families[m.Architecture].GainsLessOne; i++ {
+				values[i]--
+			}
+			list.vector(stem(w.Prefix, w.Name)+w.Suffix(isGGUF), values)
 		} else {
 			list.linear(stem(w.Prefix, w.Name), fused(w).Reordered(inverse, w.Rotary))
 		}
