@@ -20,6 +20,9 @@ func decoderCase(t *rapid.T) testCase {
 		HeadDim:      rapid.SampledFrom([]int{16, 6, 32, 64}).Draw(t, "headDim"),
 	}
 	c.Heads = c.KVHeads * rapid.IntRange(1, 3).Draw(t, "group")
+	if rapid.IntRange(0, 2).Draw(t, "mixed") == 2 {
+		drawLayers(t, &c)
+	}
 	m := n.model(c, func(cols int) quant.Format { return drawFormat(t, cols) })
 	m.Rope.Still = rapid.IntRange(0, 2).Draw(t, "stillPairs")
 	m.Rope.Amplitude = rapid.SampledFrom([]float32{0, 1.19}).Draw(t, "amplitude")
@@ -36,6 +39,24 @@ func decoderCase(t *rapid.T) testCase {
 	return result
 }
 
+// drawLayers gives each layer a state and heads of its own.
+func drawLayers(t *rapid.T, c *model.Config) {
+	c.Layers++
+	c.QueryScale, c.ScoreCap, c.NormValues = model.QueryScale{Factor: 0.2, Growth: 0.5, Period: 3}, 2, true
+	for layer := range c.Layers {
+		l := model.Layer{KeyAsValue: rapid.Bool().Draw(t, "keyAsValue"), Heads: 2 * rapid.IntRange(1, 2).Draw(t, "heads")}
+		l.KVHeads, l.HeadDim = rapid.IntRange(1, 2).Draw(t, "kvHeads"), rapid.SampledFrom([]int{0, 8}).Draw(t, "headDim")
+		l.Window = rapid.SampledFrom([]int{3, 0, 1, 8}).Draw(t, "window")
+		if rapid.Bool().Draw(t, "ownRope") {
+			l.Rope = model.Rope{Base: 50, Still: 1, Proportional: true}
+		}
+		if layer > 0 {
+			l.Kind = rapid.SampledFrom([]model.StateKind{model.Cached, model.Shared, model.Stateless}).Draw(t, "kind")
+		}
+		c.PerLayer = append(c.PerLayer, l)
+	}
+}
+
 // decode scripts a prefill of depth tokens, if any, and passes of so many rows.
 // It gives each pass's histories too.
 func (n noise) decode(m *model.Model, depth int, rows []int) (c testCase, histories [][][]int32) {
@@ -46,6 +67,9 @@ func (n noise) decode(m *model.Model, depth int, rows []int) (c testCase, histor
 	ref.Forward(p, m, ref.Taps{})
 	c.programs = []*ref.Program{p}
 	s := newScript(n, p.Cache, m.Vocabulary, depth)
+	if m.PerLayer != nil {
+		s.recycle(p.Cache, depth)
+	}
 	if depth > 0 {
 		c.passes, histories = []pass{{program: p, batch: s.prefill(depth)}}, [][][]int32{nil}
 	}
@@ -74,9 +98,11 @@ func (n noise) model(c model.Config, format func(cols int) quant.Format) *model.
 	if n.IntN(2) == 0 {
 		m.Output = linear(c.Vocabulary, c.Width, false).Matrix
 	}
-	queries, keys, biased := c.Heads*c.HeadDim, c.KVHeads*c.HeadDim, c.Architecture == "qwen2"
-	for range c.Layers {
+	for layer := range c.Layers {
+		l := c.Layer(layer)
+		queries, keys, biased := l.Heads*l.HeadDim, l.KVHeads*l.HeadDim, c.Architecture == "qwen2"
 		block := model.Block{
+			Index:         layer,
 			AttentionNorm: gain(c.Width), FeedForwardNorm: gain(c.Width),
 			Query: linear(queries, c.Width, biased), Key: linear(keys, c.Width, biased), Value: linear(keys, c.Width, biased),
 			Out:  linear(c.Width, queries, false),
@@ -84,7 +110,13 @@ func (n noise) model(c model.Config, format func(cols int) quant.Format) *model.
 			Down: linear(c.Width, c.FeedForward, false),
 		}
 		if c.Architecture == "qwen3" {
-			block.QueryNorm, block.KeyNorm = gain(c.HeadDim), gain(c.HeadDim)
+			block.QueryNorm, block.KeyNorm = gain(l.HeadDim), gain(l.HeadDim)
+		}
+		if l.KeyAsValue || l.Kind == model.Shared {
+			block.Value = model.Linear{}
+		}
+		if l.Kind == model.Shared {
+			block.Key = model.Linear{}
 		}
 		m.Blocks = append(m.Blocks, block)
 	}

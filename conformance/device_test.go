@@ -153,7 +153,7 @@ func longContextCase() testCase {
 	s.prefill(depth - scriptRows) // which is not run: the moves fill some of those cells
 	last := s.prefill(1)
 	for range 1000 {
-		last.Moves = append(last.Moves, ref.Move{From: s.sequences[0].slot(n.IntN(scriptRows)), To: s.sequences[0].slot(n.IntN(depth))})
+		last.Moves = append(last.Moves, ref.Move{From: s.sequences[0].slot(ref.FullPool, n.IntN(scriptRows)), To: s.sequences[0].slot(ref.FullPool, n.IntN(depth))})
 	}
 	c := testCase{programs: []*ref.Program{p}}
 	for _, batch := range []ref.Batch{first, last} {

@@ -35,39 +35,62 @@ func (d naive) after(tokens []int32) naiveState {
 }
 
 func (d naive) step(before naiveState, token int32, position int) (after naiveState) {
-	x, dim := make([]float32, d.Width), d.HeadDim
+	x := make([]float32, d.Width)
 	must(ref.EmbedRow(x, d.Embedding, token, make([]byte, d.Embedding.RowBytes())))
-	turns := make([]float32, dim)
+	after.keys, after.values = slices.Clone(before.keys), slices.Clone(before.values)
 
 	for layer, block := range d.Blocks {
-		ref.NewFrequencies(d.Layer(layer).Rope, dim).Turns(turns, int32(position))
-		normed := d.norm(x, block.AttentionNorm)
-		q, k, v := apply(block.Query, normed, nil), apply(block.Key, normed, nil), apply(block.Value, normed, nil)
-		for head := range slices.Chunk(k, dim) {
-			ref.RotateHead(head, head, block.KeyNorm, d.Epsilon, turns)
+		if d.Layer(layer).Kind != model.Stateless {
+			x = apply(block.Out, d.attend(after, layer, d.norm(x, block.AttentionNorm), position), x)
 		}
-		keys := append(slices.Clone(before.keys[layer]), halves(k))
-		values := append(slices.Clone(before.values[layer]), halves(v))
-		after.keys, after.values = append(after.keys, keys), append(after.values, values)
 
-		attended := make([]float32, len(q))
-		for h := range d.Heads {
-			query, at := q[h*dim:][:dim], h*d.KVHeads/d.Heads*dim
-			ref.RotateHead(query, query, block.QueryNorm, d.Epsilon, turns)
-			ref.ScaleQuery(query, ref.QueryScale(d.QueryScale, dim, int32(position)))
-			ref.AttendHead(attended[h*dim:][:dim], query, 0, position+1, 0, func(p int) (key, value []uint16) {
-				return keys[p][at : at+dim], values[p][at : at+dim]
-			})
-		}
-		x = apply(block.Out, attended, x)
-
-		normed = d.norm(x, block.FeedForwardNorm)
+		normed := d.norm(x, block.FeedForwardNorm)
 		gated := apply(block.Gate, normed, nil)
 		(&ref.Gate{Activation: ref.SiLU}).Apply(gated, gated, apply(block.Up, normed, nil), nil)
 		x = apply(block.Down, gated, x)
 	}
 	after.logits = apply(model.Linear{Matrix: d.Output}, d.norm(x, d.OutputNorm), nil)
 	return after
+}
+
+// attend adds a position to a layer's share of the state, and attends from there.
+func (d naive) attend(state naiveState, layer int, x []float32, position int) []float32 {
+	l, block := d.Layer(layer), &d.Blocks[layer]
+	dim, turns := l.HeadDim, make([]float32, l.HeadDim)
+	ref.NewFrequencies(l.Rope, dim).Turns(turns, int32(position))
+	if l.Kind == model.Shared {
+		layer = l.From
+	} else {
+		k := apply(block.Key, x, nil)
+		v := slices.Clone(k)
+		if !l.KeyAsValue {
+			v = apply(block.Value, x, nil)
+		}
+		for at := 0; at < len(k); at += dim {
+			key, value := k[at:at+dim], v[at:at+dim]
+			if ref.RotateHead(key, key, block.KeyNorm, d.Epsilon, turns); d.NormValues {
+				copy(value, d.norm(value, slices.Repeat([]float32{1}, dim)))
+			}
+		}
+		state.keys[layer] = append(slices.Clone(state.keys[layer]), halves(k))
+		state.values[layer] = append(slices.Clone(state.values[layer]), halves(v))
+	}
+
+	first := 0
+	if l.Window > 0 && position >= l.Window {
+		first = position - l.Window + 1
+	}
+	q := apply(block.Query, x, nil)
+	attended := make([]float32, len(q))
+	for h := range l.Heads {
+		query, at := q[h*dim:][:dim], h*l.KVHeads/l.Heads*dim
+		ref.RotateHead(query, query, block.QueryNorm, d.Epsilon, turns)
+		ref.ScaleQuery(query, ref.QueryScale(d.QueryScale, dim, int32(position)))
+		ref.AttendHead(attended[h*dim:][:dim], query, first, position+1, d.ScoreCap, func(p int) (key, value []uint16) {
+			return state.keys[layer][p][at : at+dim], state.values[layer][p][at : at+dim]
+		})
+	}
+	return attended
 }
 
 func (d naive) norm(x, gain []float32) []float32 {

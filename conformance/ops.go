@@ -147,12 +147,24 @@ func attentionCase(t *rapid.T) testCase {
 		KVHeads: rapid.IntRange(1, 2).Draw(t, "kvHeads"),
 		HeadDim: rapid.SampledFrom([]int{16, 64, 2, 128, 24, 80}).Draw(t, "headDim"),
 	}
-	cache := &ref.Cache{Layers: []model.State{state, state}}
+	// Each option is a variant of the GPU kernels, so they come in few combinations.
+	options := rapid.SampledFrom([]string{"none", "window", "none", "all"}).Draw(t, "options")
+	if options != "none" {
+		state.Window = rapid.SampledFrom([]int{64, 1, 7, 65, 130, 1000, 1100}).Draw(t, "window")
+	}
+	shared := state
+	shared.Kind, shared.From = model.Shared, 1
+	cache := &ref.Cache{Layers: []model.State{{KVHeads: 1, HeadDim: 4}, state, shared}}
 	heads := state.KVHeads * rapid.SampledFrom([]int{1, 2, 3, 4, 7}).Draw(t, "group")
 	rotate := ref.Rotate{Layer: 1, Rope: model.Rope{Base: 10000}, Epsilon: 1e-6}
 	if rapid.Bool().Draw(t, "norms") {
 		rotate.QueryNorm, rotate.KeyNorm = n.vector(state.HeadDim, 1, 0), n.vector(state.HeadDim, 1, 0)
 		rotate.Rope.Factors = n.vector(state.HeadDim/2, 4, 1)
+	}
+	var scoreCap float32
+	if options == "all" {
+		scoreCap, rotate.ValueNorm = rapid.SampledFrom([]float32{50, 0.01, 1000}).Draw(t, "cap"), n.vector(state.HeadDim, 1, 0)
+		rotate.Scale = model.QueryScale{Factor: rapid.SampledFrom([]float32{0, 1, 1e-6, 1e3}).Draw(t, "scale"), Growth: 0.1, Period: 60}
 	}
 	record := func(p *ref.Program) ref.Tensor {
 		p.Cache = cache
@@ -165,7 +177,11 @@ func attentionCase(t *rapid.T) testCase {
 	record(fill)
 	queries := record(attend)
 	attend.Output(queries)
-	attend.Output(attend.Attend(ref.Attend{Query: queries, Layer: rotate.Layer}))
+	attend.Output(attend.Attend(ref.Attend{Query: queries, Layer: rotate.Layer, Cap: scoreCap}))
+	if options == "all" {
+		borrowed := attend.Rotate(ref.Rotate{Query: rotate.Query, Layer: 2, Rope: model.Rope{Base: 100}})
+		attend.Output(attend.Attend(ref.Attend{Query: borrowed, Layer: 2, Cap: scoreCap}))
+	}
 
 	c := testCase{programs: []*ref.Program{attend, fill}}
 	wild := rapid.Bool().Draw(t, "wild")
@@ -180,6 +196,9 @@ func attentionCase(t *rapid.T) testCase {
 	}
 	depth := rapid.SampledFrom([]int{0, 55, 120, 55, 0, 300, 1015, 2040}).Draw(t, "depth")
 	s := newScript(n, cache, 1, depth)
+	if state.Window > 0 && rapid.IntRange(0, 3).Draw(t, "recycled") < 3 {
+		s.recycle(cache, fill.MaxRows)
+	}
 	for ; depth > 0; depth -= fill.MaxRows {
 		add(fill, s.prefill(min(depth, fill.MaxRows)))
 	}

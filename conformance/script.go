@@ -3,6 +3,7 @@ package conformance
 import (
 	"slices"
 
+	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/ref"
 )
 
@@ -23,9 +24,9 @@ type script struct {
 }
 
 type sequence struct {
-	pages     []int32
-	committed []int32 // tokens
-	tree      []node  // node i is in cell len(committed)+i
+	pages     [ref.MaxPools][]int32 // nil in a pool that the cache lacks
+	committed []int32               // tokens
+	tree      []node                // node i is in cell len(committed)+i
 }
 
 type node struct {
@@ -39,14 +40,32 @@ func newScript(n noise, cache *ref.Cache, vocabulary, depth int) *script {
 	cache.Pages, cache.MinPages = each*scriptSequences, each*scriptSequences
 	s := &script{noise: n, vocabulary: vocabulary}
 	for i, page := range n.Perm(cache.Pages) {
-		s.sequences[i/each].pages = append(s.sequences[i/each].pages, int32(page))
+		pages := &s.sequences[i/each].pages[ref.FullPool]
+		*pages = append(*pages, int32(page))
 	}
 	return s
 }
 
+// recycle gives the layers with a window a pool of their own, in which each sequence
+// goes round a ring of pages. No pass may have more than so many rows.
+func (s *script) recycle(cache *ref.Cache, rows int) {
+	window := slices.MaxFunc(cache.Layers, func(a, b model.State) int { return a.Window - b.Window }).Window
+	each := cache.Pages / scriptSequences
+	ring := min((window+max(rows, scriptPasses*scriptRows))/ref.PageSize+2, each)
+	cache.Window.Least = ring * scriptSequences
+	order := s.Perm(cache.Window.Least)
+	for i := range s.sequences {
+		pages := &s.sequences[i].pages[ref.WindowPool]
+		for page := range each {
+			*pages = append(*pages, int32(order[i*ring+page%ring]))
+		}
+	}
+}
+
 func (s *script) emptyBatch() (batch ref.Batch) {
 	for _, sequence := range s.sequences {
-		batch.Sequences = append(batch.Sequences, sequence.pages)
+		batch.Sequences = append(batch.Sequences, sequence.pages[ref.FullPool])
+		batch.Windows = append(batch.Windows, sequence.pages[ref.WindowPool])
 	}
 	return batch
 }
@@ -111,8 +130,10 @@ func (q *sequence) grow(token int32, parent int) (row ref.Row, history []int32) 
 func (q *sequence) commit(last int) (moves []ref.Move) {
 	start := len(q.committed)
 	for depth, i := range q.pathTo(last) {
-		if i != depth {
-			moves = append(moves, ref.Move{From: q.slot(start + i), To: q.slot(start + depth)})
+		for pool := range ref.MaxPools {
+			if i != depth && q.pages[pool] != nil {
+				moves = append(moves, ref.Move{From: q.slot(pool, start+i), To: q.slot(pool, start+depth), Pool: pool})
+			}
 		}
 		q.committed = append(q.committed, q.tree[i].token)
 	}
@@ -128,6 +149,6 @@ func (q *sequence) pathTo(last int) (path []int) {
 	return path
 }
 
-func (q *sequence) slot(cell int) int32 {
-	return q.pages[cell/ref.PageSize]*ref.PageSize + int32(cell%ref.PageSize)
+func (q *sequence) slot(pool ref.Pool, cell int) int32 {
+	return q.pages[pool][cell/ref.PageSize]*ref.PageSize + int32(cell%ref.PageSize)
 }

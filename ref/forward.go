@@ -27,12 +27,14 @@ func Forward(p *Program, m *model.Model, taps Taps) {
 	for layer := range m.Blocks {
 		block := &m.Blocks[layer]
 		states = append(states, x)
-		attended := SelfAttention(p, &m.Config, block, layer, p.Norm(x, block.AttentionNorm, m.Epsilon))
-		if layer == m.Layers-1 && !taps.want(m.Layers) {
-			// The cache is written, so only rows that want logits matter now.
-			x, attended = p.Gather(x), p.Gather(attended)
+		if m.Layer(layer).Kind != model.Stateless {
+			attended := SelfAttention(p, &m.Config, block, layer, p.Norm(x, block.AttentionNorm, m.Epsilon))
+			if layer == m.Layers-1 && !taps.want(m.Layers) {
+				// The cache is written, so only rows that want logits matter now.
+				x, attended = p.Gather(x), p.Gather(attended)
+			}
+			x = addBranch(p, &m.Config, x, attended, block.Out, block.PostAttentionNorm)
 		}
-		x = addBranch(p, &m.Config, x, attended, block.Out, block.PostAttentionNorm)
 		x = FeedForward(p, &m.Config, block, x)
 		if embeddings != None {
 			x = addEmbedding(p, &m.Config, block, x, p.Slice(embeddings, layer*m.LayerEmbeddingWidth, m.LayerEmbeddingWidth))

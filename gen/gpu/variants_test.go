@@ -136,3 +136,20 @@ func TestTilingsAreTimedOnce(t *testing.T) {
 	assert.Equal(t, first, again)
 	assert.Zero(t, dispatches)
 }
+
+// Little memory makes the parts groups and not spans, and many rows share their reads among heads.
+func TestAttentionThroughWindows(t *testing.T) {
+	for _, c := range []struct {
+		memory int64
+		window int
+		passes []int
+	}{
+		{1 << 30, 70, []int{1, 1, 67, 175, 1}},
+		{1 << 30, 2, []int{62, 1, 1, 1, 1}},
+		{1 << 20, 70, []int{130, 19, 1}},
+	} {
+		gpu := largeGPU()
+		gpu.info.Limits.Memory = c.memory
+		require.NoError(t, check.Windows(c.window, c.passes).Compare(t.Context(), pinned(gpu, single.Tiling{}), 1), "%v", c)
+	}
+}

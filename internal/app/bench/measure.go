@@ -41,7 +41,9 @@ func (o *Options) measure(s *subject, other *peer, prefill int, report *Report) 
 	rounds, ours := cmp.Or(o.Rounds, 5), newSamples()
 	s.pass(0, prefill, false) // touches the scratch and the cache
 	s.pass(0, o.mostRows(), true)
-	report.PeakMemoryBytes, report.CacheBytes = host.PeakMemory(), int64(kv.Pages(s.filled))*s.program.Cache.PageBytes(ref.FullPool)
+	touched := *s.program.Cache
+	touched.Pages = kv.Pages(s.filled)
+	report.PeakMemoryBytes, report.CacheBytes = host.PeakMemory(), touched.Bytes()
 
 	var stream *cpu.Stream
 	var bandwidths []float64

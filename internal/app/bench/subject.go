@@ -22,10 +22,9 @@ type subject struct {
 }
 
 func load(ctx context.Context, backend ref.Backend, m *model.Model, mostRows, depth int) (*subject, error) {
-	cache := &ref.Cache{
-		Layers: m.States(),
-		Pages:  kv.Pages(max(depth+depthTokens, prefillTokens)), MinPages: kv.Pages(prefillTokens),
-	}
+	tokens := max(depth+depthTokens, prefillTokens)
+	cache := kv.NewCache(&m.Config, kv.Load{Context: tokens, Least: prefillTokens, Requests: 1, Rows: prefillTokens, Once: true})
+	cache.Pages = kv.Pages(tokens)
 	s := &subject{ctx: ctx, program: &ref.Program{Cache: cache, MaxRows: prefillTokens, MaxGathered: mostRows}, vocabulary: m.Vocabulary}
 	ref.Forward(s.program, m, ref.Taps{})
 	s.machine, s.err = backend.Load(ctx, ref.Workload{Target: []*ref.Program{s.program}})
@@ -44,6 +43,7 @@ func (s *subject) batch(position, rows int, allLogits bool) *ref.Batch {
 		b.Rows = append(b.Rows, ref.Row{Token: int32(token), Position: int32(position + i), Logits: allLogits || i == rows-1})
 	}
 	s.filled = max(s.filled, position+rows)
+	kv.Ring(s.program.Cache, b)
 	return b
 }
 
@@ -80,7 +80,8 @@ func (s *subject) fill(depth int) {
 		for from := range min(s.filled, depth-s.filled, ref.PageSize) {
 			b.Moves = append(b.Moves, ref.Move{From: int32(from), To: int32(s.filled + from)})
 		}
-		s.run(&b)
 		s.filled += len(b.Moves)
+		kv.Ring(s.program.Cache, &b)
+		s.run(&b)
 	}
 }

@@ -112,6 +112,7 @@ func (a *app) apply(given []argument, job string) error {
 	if job != "serve" && a.config.Parallel == 0 {
 		a.config.Parallel = 1 // one reply at a time needs cache for no more
 	}
+	a.config.Once = job == "run"
 	a.config.Open, a.config.Progress = a.Open, a.showProgress
 	a.config.Notice, a.config.Device.Notice, a.config.Device.Progress = a.note, a.note, a.status
 	return nil

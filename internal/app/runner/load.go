@@ -92,7 +92,7 @@ func (l *loader) devices() device.Settings {
 func (l *loader) load(ctx context.Context) (engine.Config, error) {
 	c := engine.Config{
 		Speculation: l.Speculation, Context: l.Context, DraftContext: l.DraftContext,
-		Batch: l.Batch, Parallel: l.Parallel, Notice: l.Notice,
+		Batch: l.Batch, Parallel: l.Parallel, Once: l.Once, Notice: l.Notice,
 	}
 	err := l.readInputs()
 	if err != nil {

@@ -30,6 +30,7 @@ type Config struct {
 
 	// See engine.Config.
 	Context, DraftContext, Batch, Parallel int
+	Once                                   bool
 	Speculation                            draft.Settings
 
 	Device device.Settings

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/lockstep/lockstep/internal/decode/kv"
 	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/internal/model/synth"
 	"github.com/lockstep/lockstep/internal/numeric/quant"
@@ -26,6 +27,7 @@ func BuiltIn() []*Case {
 		Product([]quant.Format{quant.Q4_K, quant.Q5_K, quant.Q6_K}, 2*ref.MatrixSpan, []int{1, 5, 40}),
 		Product([]quant.Format{quant.Q5_0, quant.Q8_0}, 576, []int{1, 5, 40}),
 		decode("a long context", small("qwen2", synth.Uniform(quant.Q8_0)), []int{512, 500, 17, 1}),
+		Windows(70, []int{100, 100, 100, 17, 1}),
 		states(),
 		best(),
 	)
@@ -33,6 +35,19 @@ func BuiltIn() []*Case {
 
 // OnModel is a case that decodes a few arbitrary tokens with a model.
 func OnModel(m *model.Model) *Case { return decode("the model", m, []int{6, 1}) }
+
+// Windows decodes with layers that differ in their state, and with every option of Rotate and Attend.
+func Windows(window int, passes []int) *Case {
+	c := small("qwen3", nil).Config
+	c.Layers, c.Width, c.Heads, c.HeadDim = 3, 32, 4, 6
+	c.PerLayer = []model.Layer{
+		{State: model.State{Window: window}},
+		{State: model.State{KVHeads: 2, HeadDim: 10}, Heads: 2, Rope: model.Rope{Base: 100, Still: 2, Proportional: true}, KeyAsValue: true},
+		{State: model.State{Kind: model.Shared}, Heads: 2},
+	}
+	c.QueryScale, c.ScoreCap, c.NormValues = model.QueryScale{Factor: 0.3, Growth: 0.2, Period: 50}, 3, true
+	return decode("windows and shared keys", synth.New(c, synth.Options{}), passes)
+}
 
 // Product multiplies batches of so many rows by a matrix of each format.
 func Product(formats []quant.Format, cols int, batchRows []int) *Case {
@@ -129,11 +144,14 @@ func decode(name string, m *model.Model, passes []int) *Case {
 		Moves: []ref.Move{{From: position + 1, To: position}, {From: position + 2, To: position + 1}},
 		Rows:  []ref.Row{row(position+2, position+2), row(position+3, position+2, position+3)},
 	})
+	rows := max(slices.Max(passes), len(tree))
+	cache := kv.NewCache(&m.Config, kv.Load{Context: len(pages) * ref.PageSize, Requests: 1, Rows: rows, Once: true})
+	cache.Pages, cache.MinPages = len(pages), len(pages)
 	for i := range batches {
 		batches[i].Sequences = [][]int32{pages}
+		kv.Ring(cache, &batches[i])
 	}
-	cache := ref.NewCache(&m.Config, len(pages))
-	p := &ref.Program{Cache: cache, MaxRows: max(slices.Max(passes), len(tree)), MaxGathered: len(tree)}
+	p := &ref.Program{Cache: cache, MaxRows: rows, MaxGathered: len(tree)}
 	ref.Forward(p, m, ref.Taps{})
 	return newCase(name, p, batches)
 }

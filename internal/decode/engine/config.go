@@ -29,6 +29,8 @@ type Config struct {
 	Parallel     int // the most requests that run at once
 	Pages        int // of the target's cache, in place of what the context and Parallel call for
 
+	Once bool // there will be one request, so the cache need keep nothing for a later one
+
 	Notice func(line string)
 	Now    func() time.Time
 }
@@ -92,7 +94,9 @@ func (c *Config) settle() error {
 // workload records the programs. The target's is the first.
 func (c *Config) workload() ref.Workload {
 	context := cmp.Or(c.Context, c.Target.Context)
-	cache := kv.NewCache(&c.Target.Config, kv.Load{Context: context, Least: cmp.Or(c.Context, leastContext), Requests: c.Parallel, Rows: c.Batch})
+	cache := kv.NewCache(&c.Target.Config, kv.Load{
+		Context: context, Least: cmp.Or(c.Context, leastContext), Requests: c.Parallel, Rows: c.Batch, Once: c.Once,
+	})
 	if c.Pages > 0 {
 		cache.Pages, cache.MinPages = c.Pages, min(c.Pages, cache.MinPages)
 	}

@@ -14,22 +14,49 @@ type Load struct {
 	Least    int // to which a plan may cut that
 	Requests int // at once
 	Rows     int // in a pass
+
+	// Once says that no request will go on from another's prompt, so that no room is needed to keep its window.
+	Once bool
 }
 
 // NewCache describes a model's cache. Layers with a window get a pool of their
 // own, unless that would hold a whole context anyway.
 func NewCache(c *model.Config, load Load) *ref.Cache {
 	cache := ref.NewCache(c, Pages(min(load.Least, load.Context)))
-	forAll := func(one int, pool ref.Pool) int {
-		return max(one, min(one*load.Requests, pagesIn(sharedBytes, cache, pool)))
+	forAll := func(one, count int, pool ref.Pool) int {
+		return max(one, min(one*count, pagesIn(sharedBytes, cache, pool)))
 	}
 
 	whole := Pages(load.Context) + 1 // a tree's branches take cells of their own
 	window := widestWindow(cache)
 	if recent := Pages(window+rewind+load.Rows) + 1; window > 0 && recent < whole { // it may start anywhere in a page
+		windows := load.Requests + 1
+		if load.Once {
+			windows--
+		}
 		cache.Window.Least = recent
-		cache.Window.Most, cache.Window.When = forAll(recent, ref.WindowPool), forAll(whole, ref.FullPool)
+		cache.Window.Most = forAll(recent, windows, ref.WindowPool)
+		cache.Window.When = forAll(whole, load.Requests, ref.FullPool)
 	}
-	cache.Pages = forAll(whole, ref.FullPool)
+	cache.Pages = forAll(whole, load.Requests, ref.FullPool)
 	return cache
+}
+
+// Ring completes a batch of a lone sequence, whose cell c is slot c of the FullPool.
+// In any WindowPool its pages take turns, as those of a ring do.
+func Ring(cache *ref.Cache, b *ref.Batch) {
+	if cache.Pools() <= ref.WindowPool {
+		return
+	}
+	size := int32(cache.PagesIn(ref.WindowPool))
+	for _, pages := range b.Sequences {
+		table := make([]int32, len(pages))
+		for i, page := range pages {
+			table[i] = page % size
+		}
+		b.Windows = append(b.Windows, table)
+	}
+	for _, move := range b.Moves {
+		b.Moves = append(b.Moves, ref.Move{From: move.From % (size * ref.PageSize), To: move.To % (size * ref.PageSize), Pool: ref.WindowPool})
+	}
 }

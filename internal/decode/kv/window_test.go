@@ -49,7 +49,7 @@ func TestALaterTurnResumesFromTheEndOfAPromptOrAReply(t *testing.T) {
 		{slices.Concat(prompt, reply[:1000], more), 47 * ref.PageSize}, // from the last page that was kept
 		{slices.Concat(prompt[:1000], more), 0},
 	} {
-		pool := windowedPool(2)
+		pool := windowedPool(1)
 		turn(t, pool, prompt, reply)
 		require.Equal(t, c.cached, turn(t, pool, c.next, nil))
 	}
@@ -63,7 +63,7 @@ func TestAnOpeningThatTwoTextsShareIsKeptForAThird(t *testing.T) {
 }
 
 func TestTheWindowsPoolShrinksWithTheCacheButHoldsOneRequest(t *testing.T) {
-	cache := NewCache(mixed(testWindow), Load{Context: 32768, Requests: 4, Rows: testRows})
+	cache := NewCache(mixed(testWindow), Load{Context: 32768, Requests: 4, Rows: testRows, Once: true})
 	for pages, want := range map[int]int{4 * 513: 4 * 14, 2 * 513: 2 * 14, 100: 14, 10: 10} {
 		cache.Pages = pages
 		require.Equal(t, want, cache.PagesIn(ref.WindowPool))
