@@ -11,16 +11,16 @@ import (
 func decoderCase(t *rapid.T) testCase {
 	n := drawNoise(t)
 	c := model.Config{
-		Architecture: rapid.SampledFrom([]string{"llama", "qwen2", "qwen3"}).Draw(t, "architecture"),
-		Vocabulary:   rapid.IntRange(2, 70).Draw(t, "vocabulary"),
-		Width:        rapid.SampledFrom([]int{32, 20, 96, 256}).Draw(t, "width"),
-		FeedForward:  rapid.SampledFrom([]int{64, 43, 256, 288}).Draw(t, "feedForward"),
-		Layers:       rapid.IntRange(1, 2).Draw(t, "layers"),
-		KVHeads:      rapid.IntRange(1, 2).Draw(t, "kvHeads"),
-		HeadDim:      rapid.SampledFrom([]int{16, 6, 32, 64}).Draw(t, "headDim"),
+		Vocabulary:  rapid.IntRange(2, 70).Draw(t, "vocabulary"),
+		Width:       rapid.SampledFrom([]int{32, 20, 96, 256}).Draw(t, "width"),
+		FeedForward: rapid.SampledFrom([]int{64, 43, 256, 288}).Draw(t, "feedForward"),
+		Layers:      rapid.IntRange(1, 2).Draw(t, "layers"),
+		KVHeads:     rapid.IntRange(1, 2).Draw(t, "kvHeads"),
+		HeadDim:     rapid.SampledFrom([]int{16, 6, 32, 64}).Draw(t, "headDim"),
 	}
 	c.Heads = c.KVHeads * rapid.IntRange(1, 3).Draw(t, "group")
-	m := n.model(c, func(cols int) quant.Format { return drawFormat(t, cols) })
+	family := rapid.SampledFrom(families).Draw(t, "family")
+	m := n.familyModel(family, c, func(cols int) quant.Format { return drawFormat(t, cols) })
 	m.Rope.Still = rapid.IntRange(0, 2).Draw(t, "stillPairs")
 	m.Rope.Amplitude = rapid.SampledFrom([]float32{0, 1.19}).Draw(t, "amplitude")
 	m.NoRope = rapid.SampledFrom([][]int{nil, {0}, {1}}).Draw(t, "noRope")

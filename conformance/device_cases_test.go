@@ -179,7 +179,8 @@ func TestDeviceRandomLimitsSplitsAndFaults(t *testing.T) {
 		n, rows := drawNoise(t), rapid.SliceOfN(rapid.IntRange(0, 9), 1, 3).Draw(t, "rows")
 		c := withHead(n, 1+n.IntN(3), rows...)
 		if rapid.Bool().Draw(t, "model") {
-			c = withDraft(n, 1+n.IntN(3), 0, rows...)
+			family := rapid.SampledFrom(families)
+			c = withFamilies(n, family.Draw(t, "family"), family.Draw(t, "draftFamily"), 0, rows...)
 		}
 		err := rig.attempt(settings, c)
 		rig.verify(t)

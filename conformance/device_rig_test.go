@@ -215,10 +215,22 @@ func (b lastIsDraft) Load(ctx context.Context, w ref.Workload) (ref.Machine, err
 }
 
 func gpuModel(n noise, layers, width, vocabulary int) *model.Model {
-	return n.model(model.Config{
-		Architecture: []string{"llama", "qwen2", "qwen3"}[n.IntN(3)],
-		Vocabulary:   vocabulary, Width: width, FeedForward: 2 * width, Layers: layers, Heads: 4, KVHeads: 2, HeadDim: 16,
-	}, func(int) quant.Format { return quant.Q8_0 })
+	sizes := gpuSizes(layers, width, vocabulary)
+	sizes.Architecture = []string{"llama", "qwen2", "qwen3"}[n.IntN(3)]
+	return n.model(sizes, eightBits)
+}
+
+func gpuSizes(layers, width, vocabulary int) model.Config {
+	return model.Config{Vocabulary: vocabulary, Width: width, FeedForward: 2 * width, Layers: layers, Heads: 4, KVHeads: 2, HeadDim: 16}
+}
+
+func eightBits(int) quant.Format { return quant.Q8_0 }
+
+// withFamilies decodes with a model of one family, and a smaller one of another.
+func withFamilies(n noise, targets, drafts string, depth int, rows ...int) testCase {
+	target, _ := n.decode(n.familyModel(targets, gpuSizes(3, 64, 300), eightBits), depth, rows)
+	draft, _ := n.decode(n.familyModel(drafts, gpuSizes(1, 32, 300), eightBits), depth, rows)
+	return interleaved(target, draft)
 }
 
 // interleaved takes passes from a target and a draft in turn.

@@ -57,7 +57,12 @@ func (g headGuess) place() string { return fmt.Sprint(g.text, g.path) }
 func newHeadRig(t cleaner, backend ref.Backend, name, suffix string) *headRig {
 	target, err := model.Load(headCheckpoint(t, "target"), suffix)
 	require.NoError(t, err)
+	return headRigFor(t, backend, target, name, suffix)
+}
+
+func headRigFor(t cleaner, backend ref.Backend, target *model.Model, name, suffix string) *headRig {
 	r, c := &headRig{Config: tinyConfig(backend, target)}, headCheckpoint(t, name)
+	var err error
 	r.head, err = head.Load(c, head.Detect(c), suffix, target)
 	require.NoError(t, err)
 	r.Notice = func(line string) { t.Errorf("the engine says: %s", line) }

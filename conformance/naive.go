@@ -1,7 +1,9 @@
 package conformance
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/lockstep/lockstep/internal/model"
@@ -34,46 +36,115 @@ func (d naive) after(tokens []int32) naiveState {
 	return d.seen[key]
 }
 
-func (d naive) step(before naiveState, token int32, position int) (after naiveState) {
-	x, dim := make([]float32, d.Width), d.HeadDim
-	must(ref.EmbedRow(x, d.Embedding, token, make([]byte, d.Embedding.RowBytes())))
-	turns := make([]float32, dim)
-
+func (d naive) step(before naiveState, token int32, position int) naiveState {
+	after := naiveState{keys: slices.Clone(before.keys), values: slices.Clone(before.values)}
+	x := scaled(embed(d.Embedding, token), cmp.Or(d.EmbeddingScale, 1))
+	embeddings := d.layerEmbeddings(x, token)
 	for layer, block := range d.Blocks {
-		ref.NewFrequencies(d.Layer(layer).Rope, dim).Turns(turns, int32(position))
-		normed := d.norm(x, block.AttentionNorm)
-		q, k, v := apply(block.Query, normed, nil), apply(block.Key, normed, nil), apply(block.Value, normed, nil)
-		for head := range slices.Chunk(k, dim) {
-			ref.RotateHead(head, head, block.KeyNorm, d.Epsilon, turns)
-		}
-		keys := append(slices.Clone(before.keys[layer]), halves(k))
-		values := append(slices.Clone(before.values[layer]), halves(v))
-		after.keys, after.values = append(after.keys, keys), append(after.values, values)
+		attended := d.attend(after, layer, position, d.norm(x, block.AttentionNorm, nil))
+		x = d.add(x, attended, block.Out, block.PostAttentionNorm)
 
-		attended := make([]float32, len(q))
-		for h := range d.Heads {
-			query, at := q[h*dim:][:dim], h*d.KVHeads/d.Heads*dim
-			ref.RotateHead(query, query, block.QueryNorm, d.Epsilon, turns)
-			ref.ScaleQuery(query, ref.QueryScale(d.QueryScale, dim, int32(position)))
-			ref.AttendHead(attended[h*dim:][:dim], query, 0, position+1, 0, func(p int) (key, value []uint16) {
-				return keys[p][at : at+dim], values[p][at : at+dim]
-			})
-		}
-		x = apply(block.Out, attended, x)
+		normed := d.norm(x, block.FeedForwardNorm, nil)
+		x = d.add(x, d.gate(apply(block.Gate, normed, nil), apply(block.Up, normed, nil)), block.Down, block.PostFeedForwardNorm)
 
-		normed = d.norm(x, block.FeedForwardNorm)
-		gated := apply(block.Gate, normed, nil)
-		(&ref.Gate{Activation: ref.SiLU}).Apply(gated, gated, apply(block.Up, normed, nil), nil)
-		x = apply(block.Down, gated, x)
+		if embeddings != nil {
+			x = d.add(x, d.gate(apply(block.EmbeddingGate, x, nil), embeddings[layer]), block.EmbeddingOut, block.PostEmbeddingNorm)
+		}
+		if block.OutputScale != nil {
+			x = scaled(x, block.OutputScale[0])
+		}
 	}
-	after.logits = apply(model.Linear{Matrix: d.Output}, d.norm(x, d.OutputNorm), nil)
+	after.logits = apply(model.Linear{Matrix: d.Output}, d.norm(x, d.OutputNorm, nil), nil)
+	for i := 0; i < len(after.logits) && d.LogitCap != 0; i++ {
+		after.logits[i] = ref.Tame(ref.SoftCap(after.logits[i], d.LogitCap))
+	}
 	return after
 }
 
-func (d naive) norm(x, gain []float32) []float32 {
+// attend adds a position to a layer's cache, unless it reads another's, and attends over that.
+func (d naive) attend(s naiveState, layer, position int, x []float32) []float32 {
+	l, block := d.Layer(layer), &d.Blocks[layer]
+	dim, turns := l.HeadDim, make([]float32, l.HeadDim)
+	ref.NewFrequencies(l.Rope, dim).Turns(turns, int32(position))
+	if l.Kind == model.Shared {
+		layer = l.From
+	} else {
+		k := apply(block.Key, x, nil)
+		v := slices.Clone(k)
+		if !l.KeyAsValue {
+			v = apply(block.Value, x, nil)
+		}
+		if d.NormValues {
+			v = d.norm(v, slices.Repeat([]float32{1}, dim), nil)
+		}
+		for head := range slices.Chunk(k, dim) {
+			ref.RotateHead(head, head, block.KeyNorm, d.Epsilon, turns)
+		}
+		s.keys[layer] = append(slices.Clone(s.keys[layer]), halves(k))
+		s.values[layer] = append(slices.Clone(s.values[layer]), halves(v))
+	}
+
+	first := 0
+	if l.Window > 0 {
+		first = max(0, position+1-l.Window)
+	}
+	q := apply(block.Query, x, nil)
+	attended := make([]float32, len(q))
+	for h := range l.Heads {
+		query, at := q[h*dim:][:dim], h*l.KVHeads/l.Heads*dim
+		ref.RotateHead(query, query, block.QueryNorm, d.Epsilon, turns)
+		ref.ScaleQuery(query, ref.QueryScale(d.QueryScale, dim, int32(position)))
+		ref.AttendHead(attended[h*dim:][:dim], query, first, position+1, d.ScoreCap, func(p int) (key, value []uint16) {
+			return s.keys[layer][p][at : at+dim], s.values[layer][p][at : at+dim]
+		})
+	}
+	return attended
+}
+
+func (d naive) layerEmbeddings(x []float32, token int32) [][]float32 {
+	if d.LayerEmbeddingWidth == 0 {
+		return nil
+	}
+	e := d.LayerEmbeddings
+	row := scaled(embed(e.Table.Matrix, token), float32(math.Sqrt(float64(d.LayerEmbeddingWidth))))
+	projected := scaled(apply(e.Projection, x, nil), float32(1/math.Sqrt(float64(d.Width))))
+	return slices.Collect(slices.Chunk(scaled(d.norm(projected, e.Norm, row), 1/math.Sqrt2), d.LayerEmbeddingWidth))
+}
+
+// add is x and a branch's result, which is normed if there is a gain.
+func (d naive) add(x, inner []float32, out model.Linear, gain []float32) []float32 {
+	if gain == nil {
+		return apply(out, inner, x)
+	}
+	return d.norm(apply(out, inner, nil), gain, x)
+}
+
+func (d naive) gate(x, up []float32) []float32 {
+	op := ref.Gate{Activation: ref.SiLU}
+	if d.GELU {
+		op.Activation = ref.GELU
+	}
+	op.Apply(x, x, up, nil)
+	return x
+}
+
+func (d naive) norm(x, gain, residual []float32) []float32 {
 	out := make([]float32, len(x))
-	ref.RMSNorm(out, x, gain, d.Epsilon)
+	(&ref.Norm{Gain: gain, Epsilon: d.Epsilon}).Apply(out, x, residual)
 	return out
+}
+
+func embed(table *model.Matrix, token int32) []float32 {
+	x := make([]float32, table.Cols)
+	must(ref.EmbedRow(x, table, token, make([]byte, table.RowBytes())))
+	return x
+}
+
+func scaled(x []float32, factor float32) []float32 {
+	for i := range x {
+		x[i] = ref.Tame(x[i] * factor)
+	}
+	return x
 }
 
 func apply(l model.Linear, x, residual []float32) []float32 {

@@ -21,17 +21,22 @@ import (
 )
 
 // speculationCases is small because each case loads an engine and decodes with
-// it, which is slow on a software driver.
+// it, which is slow on a software driver. It is at least the number of families.
 const speculationCases = 16
 
 // Speculation holds speculative decoding on a backend to plain decoding on the
 // oracle, over random samplers, drafters, batch sizes and shapes of tree.
 func Speculation(t *testing.T, backend ref.Backend) {
 	for seed := range speculationCases {
-		if err := rapid.Custom(drawSpeculation).Example(seed).compare(backend); err != nil {
+		if err := seededSpeculation(seed).compare(backend); err != nil {
 			t.Errorf("case %d: %v", seed, err)
 		}
 	}
+}
+
+// seededSpeculation gives the families their turns.
+func seededSpeculation(seed int) speculationCase {
+	return rapid.Custom(func(t *rapid.T) speculationCase { return drawSpeculation(t, families[seed%len(families)]) }).Example(seed)
 }
 
 // speculationCase is a request, and an engine that speculates on it.
@@ -42,8 +47,8 @@ type speculationCase struct {
 	script  *scripted
 }
 
-func drawSpeculation(t *rapid.T) speculationCase {
-	target := tinyModel(rapid.SampledFrom([]int{12, 50}).Draw(t, "vocabulary"), rapid.Uint64().Draw(t, "weights"))
+func drawSpeculation(t *rapid.T, family string) speculationCase {
+	target := tinyOf(family, rapid.SampledFrom([]int{12, 50}).Draw(t, "vocabulary"), rapid.Uint64().Draw(t, "weights"))
 	c := speculationCase{
 		config:  tinyConfig(nil, target),
 		request: drawRequest(t, target.Vocabulary),
@@ -108,11 +113,11 @@ func (c speculationCase) compare(backend ref.Backend) error {
 }
 
 // tinyModel is as small as a model can be with every op in it.
-func tinyModel(vocabulary int, seed uint64) *model.Model {
-	return synth.New(model.Config{
-		Architecture: "llama", Vocabulary: vocabulary, Width: 32, FeedForward: 32, Layers: 2,
-		Heads: 2, KVHeads: 1, HeadDim: 16, Context: 512, Epsilon: 1e-5, Rope: model.Rope{Base: 10000},
-	}, synth.Options{Seed: seed, Formats: synth.Uniform(quant.Q8_0)})
+func tinyModel(vocabulary int, seed uint64) *model.Model { return tinyOf("llama", vocabulary, seed) }
+
+func tinyOf(family string, vocabulary int, seed uint64) *model.Model {
+	sizes := model.Config{Vocabulary: vocabulary, Width: 32, FeedForward: 32, Layers: 2, Heads: 2, KVHeads: 1, HeadDim: 16}
+	return synth.New(shapeOf(family, sizes), synth.Options{Seed: seed, Formats: synth.Uniform(quant.Q8_0)})
 }
 
 func tinyTokenizer(size int) *tokenizer.Tokenizer {

@@ -87,7 +87,9 @@ func constraint(c engine.Config, form grammar.Form) sample.Constraint {
 }
 
 func TestSpeculationEqualsPlain(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) { require.NoError(t, drawSpeculation(t).compare(quickBackend())) })
+	rapid.Check(t, func(t *rapid.T) {
+		require.NoError(t, drawSpeculation(t, rapid.SampledFrom(families).Draw(t, "family")).compare(quickBackend()))
+	})
 }
 
 func TestSuiteCatchesOneCacheRowNotRolledBack(t *testing.T) {
@@ -101,7 +103,7 @@ func TestSuiteCatchesOneCacheRowNotRolledBack(t *testing.T) {
 			}
 			return m.Run(p, &faulty)
 		}}
-		if rapid.Custom(drawSpeculation).Example(seed).compare(keepsARejectedRow) != nil {
+		if seededSpeculation(seed).compare(keepsARejectedRow) != nil {
 			failures++
 		}
 	}

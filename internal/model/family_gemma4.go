@@ -23,12 +23,12 @@ var gemma4 = Family{
 
 	Example: func(c *Config) {
 		c.asGemma()
-		c.Layers, c.LayerEmbeddingWidth, c.LogitCap, c.NormValues, c.QueryScale.Factor = 4, 32, 8, true, 1
+		c.Layers, c.LayerEmbeddingWidth, c.LogitCap, c.NormValues, c.QueryScale.Factor = max(4, c.Layers+c.Layers%2), 32, 8, true, 1
 		local := Layer{State: State{KVHeads: c.KVHeads, HeadDim: c.HeadDim, Window: exampleWindow}, Rope: Rope{Base: 500}, FeedForward: c.FeedForward}
 		global := Layer{State: State{KVHeads: 1, HeadDim: 2 * c.HeadDim}, FeedForward: c.FeedForward, KeyAsValue: true}
 		global.Rope = Rope{Base: c.Rope.Base, Still: c.HeadDim / 2, Proportional: true}
-		c.PerLayer = []Layer{local, global, local, global}
-		c.shareCaches([]bool{true, false, true, false}, 2, 2)
+		c.PerLayer = slices.Repeat([]Layer{local, global}, c.Layers/2)
+		c.shareCaches(slices.Repeat([]bool{true, false}, c.Layers/2), 2, 2)
 	},
 }
 
