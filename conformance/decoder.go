@@ -11,19 +11,20 @@ import (
 func decoderCase(t *rapid.T) testCase {
 	n := drawNoise(t)
 	c := model.Config{
-		Architecture: rapid.SampledFrom([]string{"llama", "qwen2", "qwen3"}).Draw(t, "architecture"),
-		Vocabulary:   rapid.IntRange(2, 70).Draw(t, "vocabulary"),
-		Width:        rapid.SampledFrom([]int{32, 20, 96, 256}).Draw(t, "width"),
-		FeedForward:  rapid.SampledFrom([]int{64, 43, 256, 288}).Draw(t, "feedForward"),
-		Layers:       rapid.IntRange(1, 2).Draw(t, "layers"),
-		KVHeads:      rapid.IntRange(1, 2).Draw(t, "kvHeads"),
-		HeadDim:      rapid.SampledFrom([]int{16, 6, 32, 64}).Draw(t, "headDim"),
+		Vocabulary:  rapid.IntRange(2, 70).Draw(t, "vocabulary"),
+		Width:       rapid.SampledFrom([]int{32, 20, 96, 256}).Draw(t, "width"),
+		FeedForward: rapid.SampledFrom([]int{64, 43, 256, 288}).Draw(t, "feedForward"),
+		Layers:      rapid.IntRange(1, 2).Draw(t, "layers"),
+		KVHeads:     rapid.IntRange(1, 2).Draw(t, "kvHeads"),
+		HeadDim:     rapid.SampledFrom([]int{16, 6, 32, 64}).Draw(t, "headDim"),
 	}
 	c.Heads = c.KVHeads * rapid.IntRange(1, 3).Draw(t, "group")
-	if rapid.IntRange(0, 2).Draw(t, "mixed") == 2 {
+	family := rapid.SampledFrom(families).Draw(t, "family")
+	if rapid.IntRange(0, 4).Draw(t, "mixed") == 4 {
+		family = "qwen3"
 		drawLayers(t, &c)
 	}
-	m := n.model(c, func(cols int) quant.Format { return drawFormat(t, cols) })
+	m := n.familyModel(family, c, func(cols int) quant.Format { return drawFormat(t, cols) })
 	m.Rope.Still = rapid.IntRange(0, 2).Draw(t, "stillPairs")
 	m.Rope.Amplitude = rapid.SampledFrom([]float32{0, 1.19}).Draw(t, "amplitude")
 	m.NoRope = rapid.SampledFrom([][]int{nil, {0}, {1}}).Draw(t, "noRope")
@@ -98,11 +99,9 @@ func (n noise) model(c model.Config, format func(cols int) quant.Format) *model.
 	if n.IntN(2) == 0 {
 		m.Output = linear(c.Vocabulary, c.Width, false).Matrix
 	}
-	for layer := range c.Layers {
-		l := c.Layer(layer)
-		queries, keys, biased := l.Heads*l.HeadDim, l.KVHeads*l.HeadDim, c.Architecture == "qwen2"
+	queries, keys, biased := c.Heads*c.HeadDim, c.KVHeads*c.HeadDim, c.Architecture == "qwen2"
+	for range c.Layers {
 		block := model.Block{
-			Index:         layer,
 			AttentionNorm: gain(c.Width), FeedForwardNorm: gain(c.Width),
 			Query: linear(queries, c.Width, biased), Key: linear(keys, c.Width, biased), Value: linear(keys, c.Width, biased),
 			Out:  linear(c.Width, queries, false),
@@ -110,13 +109,7 @@ func (n noise) model(c model.Config, format func(cols int) quant.Format) *model.
 			Down: linear(c.Width, c.FeedForward, false),
 		}
 		if c.Architecture == "qwen3" {
-			block.QueryNorm, block.KeyNorm = gain(l.HeadDim), gain(l.HeadDim)
-		}
-		if l.KeyAsValue || l.Kind == model.Shared {
-			block.Value = model.Linear{}
-		}
-		if l.Kind == model.Shared {
-			block.Key = model.Linear{}
+			block.QueryNorm, block.KeyNorm = gain(c.HeadDim), gain(c.HeadDim)
 		}
 		m.Blocks = append(m.Blocks, block)
 	}

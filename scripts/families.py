@@ -94,16 +94,19 @@ GEMMA4_EDGE = GEMMA4 | {
     "num_hidden_layers": 6, "layer_types": [WINDOWED, FULL, WINDOWED, FULL, WINDOWED, FULL], "num_kv_shared_layers": 2,
     "use_double_wide_mlp": True, "hidden_size_per_layer_input": 32, "vocab_size_per_layer_input": inputs.VOCABULARY,
 }
-MINISTRAL = yarn(128, mscale=1.0, mscale_all_dim=0.25, llama_4_scaling_beta=0.3) | {"head_dim": 64}
+MINISTRAL = yarn(32, mscale=1.0, mscale_all_dim=0.25, llama_4_scaling_beta=0.3) | {"head_dim": 64}
 CASES = {
     "smollm3": Case("smollm3", rope(3e3) | {"num_hidden_layers": 4, "tie_word_embeddings": True}),
     "smollm3-listed": Case("smollm3", yarn() | {"no_rope_layers": [0, 1]}),
     "phi4": Case("phi3", rope(3e3) | PHI),
     "phi3-longrope": Case("phi3", longrope(16) | PHI | {"num_key_value_heads": 4, "sliding_window": 1024}),
+    "phi3-window": Case("phi3", rope(3e3) | PHI | {"sliding_window": 24}),
     "phi4-mini": Case("phi3", longrope(12, partial_rotary_factor=0.75) | PHI | {"tie_word_embeddings": True}),
     "ministral3": Case("ministral3", MINISTRAL, "mistral3"),
+    "mistral": Case("mistral", rope(3e3) | {"sliding_window": 24}, converts=False),  # the converter drops the window
     "mistral-small": Case("mistral", rope(3e3) | {"head_dim": 32, "sliding_window": None}, "mistral3"),
     "qwen3-yarn": Case("qwen3", yarn() | {"head_dim": 64}),
+    "qwen2-window": Case("qwen2", rope(3e3) | {"use_sliding_window": True, "sliding_window": 24, "max_window_layers": 1}, converts=False),
     "qwen2-yarn-tuned": Case("qwen2", yarn(beta_fast=4.0, beta_slow=2.0, truncate=False, attention_factor=1.5)),
     "llama-longrope": Case("llama", longrope(16, factor=32.0), converts=False),
     "llava": Case("llama", rope(3e3), "llava"),
