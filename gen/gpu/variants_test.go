@@ -137,19 +137,12 @@ func TestTilingsAreTimedOnce(t *testing.T) {
 	assert.Zero(t, dispatches)
 }
 
-// Little memory makes the parts groups and not spans, and many rows share their reads among heads.
+// The windows' starts cross the edge of a span and of a group, as lone rows and within a tile of a prompt's.
 func TestAttentionThroughWindows(t *testing.T) {
-	for _, c := range []struct {
-		memory int64
-		window int
-		passes []int
-	}{
-		{1 << 30, 70, []int{1, 1, 67, 175, 1}},
-		{1 << 30, 2, []int{62, 1, 1, 1, 1}},
-		{1 << 20, 70, []int{130, 19, 1}},
-	} {
+	for _, memory := range []int64{1 << 30, 1 << 10} { // the lesser makes the parts groups, and not spans
 		gpu := largeGPU()
-		gpu.info.Limits.Memory = c.memory
-		require.NoError(t, check.Windows(c.window, c.passes).Compare(t.Context(), pinned(gpu, single.Tiling{}), 1), "%v", c)
+		gpu.info.Limits.Memory = memory
+		c := check.Windows([2]int{6, 67}, ref.AttentionGroup-6, []int{1, 17, 1})
+		require.NoError(t, c.Compare(t.Context(), pinned(gpu, single.Tiling{}), 1), memory)
 	}
 }

@@ -27,7 +27,7 @@ func BuiltIn() []*Case {
 		Product([]quant.Format{quant.Q4_K, quant.Q5_K, quant.Q6_K}, 2*ref.MatrixSpan, []int{1, 5, 40}),
 		Product([]quant.Format{quant.Q5_0, quant.Q8_0}, 576, []int{1, 5, 40}),
 		decode("a long context", small("qwen2", synth.Uniform(quant.Q8_0)), []int{512, 500, 17, 1}),
-		Windows(70, []int{100, 100, 100, 17, 1}),
+		Windows([2]int{70, 0}, 800, []int{100, 100, 40, 1}),
 		states(),
 		best(),
 	)
@@ -37,16 +37,17 @@ func BuiltIn() []*Case {
 func OnModel(m *model.Model) *Case { return decode("the model", m, []int{6, 1}) }
 
 // Windows decodes with layers that differ in their state, and with every option of Rotate and Attend.
-func Windows(window int, passes []int) *Case {
+// It starts at a position, before which the cache holds zeros.
+func Windows(windows [2]int, start int32, passes []int) *Case {
 	c := small("qwen3", nil).Config
 	c.Layers, c.Width, c.Heads, c.HeadDim = 3, 32, 4, 6
 	c.PerLayer = []model.Layer{
-		{State: model.State{Window: window}},
-		{State: model.State{KVHeads: 2, HeadDim: 10}, Heads: 2, Rope: model.Rope{Base: 100, Still: 2, Proportional: true}, KeyAsValue: true},
+		{State: model.State{Window: windows[0]}},
+		{State: model.State{KVHeads: 2, HeadDim: 10, Window: windows[1]}, Heads: 2, Rope: model.Rope{Base: 100, Still: 2, Proportional: true}, KeyAsValue: true},
 		{State: model.State{Kind: model.Shared}, Heads: 2},
 	}
 	c.QueryScale, c.ScoreCap, c.NormValues = model.QueryScale{Factor: 0.3, Growth: 0.2, Period: 50}, 3, true
-	return decode("windows and shared keys", synth.New(c, synth.Options{}), passes)
+	return decodeFrom(start, "windows and shared keys", synth.New(c, synth.Options{}), passes)
 }
 
 // Product multiplies batches of so many rows by a matrix of each format.
@@ -120,9 +121,11 @@ func small(architecture string, formats synth.Formats) *model.Model {
 
 // decode runs passes of so many tokens, then a tree, and then a pass that first
 // moves one of the tree's branches into place.
-func decode(name string, m *model.Model, passes []int) *Case {
+func decode(name string, m *model.Model, passes []int) *Case { return decodeFrom(0, name, m, passes) }
+
+func decodeFrom(position int32, name string, m *model.Model, passes []int) *Case {
 	var batches []ref.Batch
-	position, pages := int32(0), []int32{}
+	var pages []int32
 	row := func(position int32, path ...int32) ref.Row {
 		for int(position)+len(path) >= len(pages)*ref.PageSize {
 			pages = append(pages, int32(len(pages)))
