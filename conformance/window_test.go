@@ -79,6 +79,7 @@ func requireTurnsResume(t *testing.T, backend ref.Backend) {
 	alone, config := keepingAll(t, target), tinyConfig(backend, target)
 	config.Speculation = fixedDraft(4, 2, scriptedKind)
 	e := startEngine(t, config)
+	defer e.Close() // before its backend
 	e.script.wrongEvery, e.script.decoys = 4, 1
 	turn := func(prompt []int32, cached int) []int32 {
 		r := request(prompt, 40)

@@ -142,7 +142,7 @@ func TestAttentionThroughWindows(t *testing.T) {
 	for _, memory := range []int64{1 << 30, 1 << 10} { // the lesser makes the parts groups, and not spans
 		gpu := largeGPU()
 		gpu.info.Limits.Memory = memory
-		c := check.Windows([2]int{6, 67}, ref.AttentionGroup-6, []int{1, 17, 1})
+		c := check.Windows([2]int{6, 67}, ref.AttentionGroup-6, []int{1, 33})
 		require.NoError(t, c.Compare(t.Context(), pinned(gpu, single.Tiling{}), 1), memory)
 	}
 }

@@ -40,11 +40,11 @@ func OnModel(m *model.Model) *Case { return decode("the model", m, []int{6, 1}) 
 // It starts at a position, before which the cache holds zeros.
 func Windows(windows [2]int, start int32, passes []int) *Case {
 	c := small("qwen3", nil).Config
-	c.Layers, c.Width, c.Heads, c.HeadDim = 3, 32, 4, 6
+	c.Layers, c.Width, c.Heads, c.HeadDim = 3, 32, 2, 6
 	c.PerLayer = []model.Layer{
 		{State: model.State{Window: windows[0]}},
-		{State: model.State{KVHeads: 2, HeadDim: 10, Window: windows[1]}, Heads: 2, Rope: model.Rope{Base: 100, Still: 2, Proportional: true}, KeyAsValue: true},
-		{State: model.State{Kind: model.Shared}, Heads: 2},
+		{State: model.State{KVHeads: 2, HeadDim: 10, Window: windows[1]}, Rope: model.Rope{Base: 100, Still: 2, Proportional: true}, KeyAsValue: true},
+		{State: model.State{Kind: model.Shared}, Heads: 1},
 	}
 	c.QueryScale, c.ScoreCap, c.NormValues = model.QueryScale{Factor: 0.3, Growth: 0.2, Period: 50}, 3, true
 	return decodeFrom(start, "windows and shared keys", synth.New(c, synth.Options{}), passes)
