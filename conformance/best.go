@@ -50,7 +50,7 @@ var bestPatterns = []func(n noise, column, width int) float32{
 	func(_ noise, column, width int) float32 { return float32(column / (width - 1)) },
 }
 
-// bestCase outputs each pattern from a copy, and from a product, as logits come.
+// bestCase outputs each pattern from a copy, and from a product with and without a cap.
 // The patterns are the columns of its matrix, of which each row of input picks one.
 func bestCase(width int) testCase {
 	const depth, scale = 32, 1024 // no weight may be as large as the largest value
@@ -63,9 +63,10 @@ func bestCase(width int) testCase {
 			binary.LittleEndian.PutUint32(weights[(column*depth+r)*4:], math.Float32bits(patterns.Row(r)[column]/scale))
 		}
 	}
-	product, copied := newProgram(), newProgram()
+	product, copied, capped := newProgram(), newProgram(), newProgram()
 	linear := model.Linear{Matrix: model.InMemory("patterns", quant.F32, width, depth, weights)}
 	product.Output(product.Multiply(product.Gather(product.Input(ref.Shape{Width: depth})), linear)[0])
+	capped.Output(capped.MultiplyCapped(capped.Gather(capped.Input(ref.Shape{Width: depth})), linear, 30)) // which makes more ties
 	copied.Output(copied.Gather(copied.Input(ref.Shape{Width: width})))
 
 	last := int32((width - 1) / ref.StripeSize)
@@ -74,7 +75,7 @@ func bestCase(width int) testCase {
 		alternate = append(alternate, stripe)
 	}
 	rows := append(slices.Repeat([]ref.Row{{Logits: true}}, len(bestPatterns)), ref.Row{})
-	c := testCase{programs: []*ref.Program{product, copied}}
+	c := testCase{programs: []*ref.Program{product, copied, capped}}
 	for _, batch := range []ref.Batch{
 		{Rows: rows, Best: true},
 		{Rows: rows, Best: true, Stripes: alternate},
@@ -83,7 +84,7 @@ func bestCase(width int) testCase {
 		{Rows: rows[:1], Best: true},
 		{Rows: make([]ref.Row, 1), Best: true},
 	} {
-		for i, input := range []ref.Values{picks, patterns} {
+		for i, input := range []ref.Values{picks, patterns, picks} {
 			batch.Inputs = []ref.Values{input}
 			c.passes = append(c.passes, pass{program: c.programs[i], batch: batch})
 		}

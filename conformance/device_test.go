@@ -206,7 +206,8 @@ func oclgrindCase() testCase {
 	const width, depth = 6, ref.AttentionGroup + 3
 	n := newNoise(1)
 	p, store := &ref.Program{Cache: &ref.Cache{Layers: 1, KVHeads: 1, HeadDim: width}, MaxRows: 3, MaxGathered: 3}, &ref.Store{Slots: 2, Width: width}
-	x := p.Norm(p.Input(ref.Shape{Width: width}), n.vector(width, 1, 0), 1e-5)
+	x := p.Slice(p.Input(ref.Shape{Width: width + 1}), 1, width)
+	x = p.NormAdd(x, n.vector(width/2, 1, 0), 1e-5, x)
 	queries := p.Rotate(ref.Rotate{Query: p.Join(x, p.Recall(store)), Key: x, Value: p.Gate(ref.SiLU, x, x, x), Rope: model.Rope{Base: 100}, KeyNorm: n.vector(width, 1, 0)})
 	p.Keep(x, store)
 	p.Output(p.Gather(p.Attend(queries, 0)))

@@ -4,6 +4,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
 	"github.com/lockstep/lockstep/ref"
 )
 
@@ -14,7 +15,9 @@ var opCases = []struct {
 	{"Embed", embedCase},
 	{"Norm", normCase},
 	{"Gate", gateCase},
+	{"Slice", sliceCase},
 	{"Multiply", multiplyCase},
+	{"SoftCap", softCapCase},
 	{"Copies", copiesCase},
 	{"RotateAndAttend", attentionCase},
 }
@@ -71,15 +74,35 @@ func embedCase(t *rapid.T) testCase {
 
 func normCase(t *rapid.T) testCase {
 	n, p, shape := drawNoise(t), newProgram(), drawShape(t)
-	epsilon := rapid.SampledFrom([]float32{1e-5, 1e-6, 0}).Draw(t, "epsilon")
-	p.Output(p.Norm(p.Input(shape), n.values(1, shape.Width).Data, epsilon))
+	gain, epsilon := n.values(1, shape.Width).Data, rapid.SampledFrom([]float32{1e-5, 1e-6, 0}).Draw(t, "epsilon")
+	shape.Width *= rapid.SampledFrom([]int{1, 3, 1, 2}).Draw(t, "slices")
+	n.outputAndMultiply(p, p.NormAdd(p.Input(shape), gain, epsilon, maybeInput(t, p, shape, "residual")))
 	return withInputs(t, n, p)
 }
 
 func gateCase(t *rapid.T) testCase {
 	n, p, shape := drawNoise(t), newProgram(), drawShape(t)
-	p.Output(p.Gate(ref.SiLU, p.Input(shape), maybeInput(t, p, shape, "up"), maybeInput(t, p, shape, "residual")))
+	x, up, residual := p.Input(shape), maybeInput(t, p, shape, "up"), maybeInput(t, p, shape, "residual")
+	for f := range ref.Activations {
+		p.Output(p.Gate(f, x, up, residual))
+	}
+	n.outputAndMultiply(p, p.ScaleAdd(x, n.values(1, 1).Data[0], residual))
 	return withInputs(t, n, p)
+}
+
+func sliceCase(t *rapid.T) testCase {
+	n, p, shape := drawNoise(t), newProgram(), drawShape(t)
+	before, after := rapid.IntRange(0, 300).Draw(t, "before"), rapid.IntRange(0, 70).Draw(t, "after")
+	x := p.Input(ref.Shape{Width: before + shape.Width + after, Gathered: shape.Gathered})
+	n.outputAndMultiply(p, p.Slice(x, before, shape.Width))
+	return withInputs(t, n, p)
+}
+
+// outputAndMultiply also has a Multiply read the result of the last op, which
+// may have readied it for that. The weights are F32, which any width allows.
+func (n noise) outputAndMultiply(p *ref.Program, x ref.Tensor) {
+	p.Output(p.Multiply(x, model.Linear{Matrix: n.matrix(quant.F32, 3, p.Shapes[x].Width, 0)})[0])
+	p.Output(x)
 }
 
 func multiplyCase(t *rapid.T) testCase {
@@ -105,13 +128,28 @@ func multiplyCase(t *rapid.T) testCase {
 			p.Output(out)
 		}
 	}
-	c := withInputs(t, n, p)
+	return withStripes(t, n, withInputs(t, n, p))
+}
+
+func withStripes(t *rapid.T, n noise, c testCase) testCase {
 	if rapid.Bool().Draw(t, "stripes") {
 		for stripe := int32(n.IntN(2)); stripe < 5; stripe += 1 + n.Int32N(2) {
 			c.passes[0].batch.Stripes = append(c.passes[0].batch.Stripes, stripe)
 		}
 	}
 	return c
+}
+
+// softCapCase keeps to one format and two limits, since a GPU compiles a kernel for each.
+func softCapCase(t *rapid.T) testCase {
+	n, p, shape := drawNoise(t), newProgram(), drawShape(t)
+	rows := rapid.IntRange(1, 200).Draw(t, "height")
+	linear := model.Linear{Matrix: n.matrix(quant.F32, rows, shape.Width, rapid.IntRange(-16, 8).Draw(t, "size"))}
+	if rapid.Bool().Draw(t, "bias") {
+		linear.Bias = n.vector(rows, 0, 0)
+	}
+	p.Output(p.MultiplyCapped(p.Input(shape), linear, rapid.SampledFrom([]float32{30, ref.LeastCap}).Draw(t, "limit")))
+	return withStripes(t, n, withInputs(t, n, p))
 }
 
 // copiesCase has one program keep joined inputs, and another recall and gather them.

@@ -9,7 +9,7 @@ import (
 
 // RMSNorm scales x to a root mean square of one, then by gain.
 func RMSNorm(out, x, gain []float32, epsilon float32) {
-	(&Norm{Gain: gain, Epsilon: epsilon}).Apply(out, x, nil)
+	(&Norm{Gain: gain[:len(x)], Epsilon: epsilon}).Apply(out, x, nil)
 }
 
 // squares sums the squares of x. Element i's goes to lane i mod Lanes.

@@ -39,7 +39,7 @@ func (l *layout) addJobs(p *program, op *ref.Multiply) (jobs []job) {
 	add := func(weights *buffer, share productShare) {
 		form := kernel.FormOf(share.Matrix.Format)
 		i := slices.IndexFunc(jobs, func(j job) bool {
-			return j.weights == weights && j.output == share.output.buffer && j.form == form && len(j.shares) < kernel.MaxProducts
+			return j.weights == weights && j.output == share.output.buffer && j.form == form && j.shares[0].Cap == share.Cap && len(j.shares) < kernel.MaxProducts
 		})
 		if i < 0 {
 			i, jobs = len(jobs), append(jobs, job{weights: weights, output: share.output.buffer, form: form})
@@ -81,7 +81,10 @@ func (l *layout) addJobs(p *program, op *ref.Multiply) (jobs []job) {
 // its operand, and whose own operand the products leave alone.
 func (p *program) normBefore(op *ref.Multiply) *ref.Norm {
 	norm, ok := p.steps[len(p.steps)-1].op.(*ref.Norm)
-	if !ok || norm.Out != op.X || slices.ContainsFunc(op.Products, func(product ref.Product) bool { return p.bufferOf[product.Out] == p.bufferOf[norm.X] }) {
+	if !ok || norm.Out != op.X || norm.Residual != ref.None || len(norm.Gain) != p.Shapes[op.X].Width {
+		return nil
+	}
+	if slices.ContainsFunc(op.Products, func(product ref.Product) bool { return p.bufferOf[product.Out] == p.bufferOf[norm.X] }) {
 		return nil
 	}
 	return norm
@@ -120,7 +123,7 @@ func (r *recorder) product(b *slab, x ref.Tensor, j *job, tiling Tiling) (kernel
 	}
 	k := gpu.Multiply{
 		Weights: j.weights.whole(), Scratch: b.scratch.whole(), Vectors: b.orScratch(j.vectors), Target: b.orScratch(target),
-		NativeHalves: r.device.nativeHalves(), Count: count, Cols: cols, Operand: r.scratch.operands[j.form],
+		NativeHalves: r.device.nativeHalves(), Cap: bitsOf(j.shares[0].Cap), Count: count, Cols: cols, Operand: r.scratch.operands[j.form],
 		Start: [...]int{kernel.None, kernel.None, kernel.None},
 	}
 	if cols%ref.MatrixSpan == 0 && r.kind != driver.Software {

@@ -111,23 +111,30 @@ func (r *recorder) step(step int, b *slab) {
 	case *ref.Embed:
 		r.input(b, op.Out)
 	case *ref.Norm:
-		width := r.Shapes[op.X].Width
+		width := len(op.Gain) // a tensor's rows have no gaps, so each slice is a row
+		groups := b.count(r.Shapes[op.X]) * r.Shapes[op.X].Width / width * spansOf(width)
 		r.launch(gpu.Norm{
-			Threads: r.threads(r.spansOf(b, op.X)), NormAhead: r.ahead(width),
+			Threads: r.threads(groups), NormAhead: r.ahead(width),
 			Scratch: scratch, Gain: s.vectors.whole(), Width: width, Out: r.at(op.Out), Operands: r.operands(s),
-			X: r.at(op.X), Epsilon: bitsOf(op.Epsilon), Inverse: bitsOf(ref.Reciprocal(float32(width))),
-		}.Launch(r.spansOf(b, op.X)), r.traffic(b, op.X, op.Out))
+			X: r.at(op.X), Residual: r.at(op.Residual), Epsilon: bitsOf(op.Epsilon), Inverse: bitsOf(ref.Reciprocal(float32(width))),
+		}.Launch(groups), r.traffic(b, op.X, op.Residual, op.Out))
+	case *ref.Slice:
+		r.launch(gpu.Prepare{
+			Threads: r.threads(r.spansOf(b, op.Out)),
+			Scratch: scratch, Width: r.Shapes[op.Out].Width, Out: r.at(op.Out), Operands: r.operands(s),
+			X: r.at(op.X) + op.First, Stride: r.Shapes[op.X].Width,
+		}.Launch(r.spansOf(b, op.Out)), r.traffic(b, op.Out, op.Out))
 	case *ref.Gate:
 		r.launch(gpu.Gate{
 			Threads: r.threads(r.spansOf(b, op.X)),
 			Scratch: scratch, Width: r.Shapes[op.X].Width, Out: r.at(op.Out), Operands: r.operands(s),
-			X: r.at(op.X), Up: r.at(op.Up), Residual: r.at(op.Residual),
+			X: r.at(op.X), Up: r.at(op.Up), Residual: r.at(op.Residual), Activation: int(op.Activation), Factor: bitsOf(op.Factor),
 		}.Launch(r.spansOf(b, op.X)), r.traffic(b, op.X, op.Up, op.Residual, op.Out))
 	case *ref.Multiply:
 		if s.forms != [kernel.Forms]bool{} {
 			r.launch(gpu.Prepare{
 				Threads: r.threads(r.spansOf(b, op.X)),
-				Scratch: scratch, Width: r.Shapes[op.X].Width, Out: kernel.None, Operands: r.operands(s), X: r.at(op.X),
+				Scratch: scratch, Width: r.Shapes[op.X].Width, Out: kernel.None, Operands: r.operands(s), X: r.at(op.X), Stride: r.Shapes[op.X].Width,
 			}.Launch(r.spansOf(b, op.X)), r.traffic(b, op.X))
 		}
 		for i := range s.jobs {

@@ -146,9 +146,6 @@ func (l *layout) addSteps(p *program) error {
 	outputs := 0
 	for _, op := range p.Ops {
 		s := step{op: op}
-		if p.lacks(op) {
-			return fmt.Errorf("no GPU kernel runs this form of the op %T; use --device cpu", op)
-		}
 		switch op := op.(type) {
 		case *ref.Norm:
 			s.vectors, _ = l.addVectors(op.Gain)
@@ -170,25 +167,13 @@ func (l *layout) addSteps(p *program) error {
 			}
 		case *ref.Output:
 			s.index, outputs = outputs, outputs+1
-		case *ref.Input, *ref.Embed, *ref.Recall, *ref.Keep, *ref.Attend, *ref.Gate, *ref.Join, *ref.Gather:
+		case *ref.Input, *ref.Embed, *ref.Recall, *ref.Keep, *ref.Attend, *ref.Gate, *ref.Slice, *ref.Join, *ref.Gather:
 		default:
 			return fmt.Errorf("no GPU kernel runs the op %T; use --device cpu", op)
 		}
 		p.steps = append(p.steps, s)
 	}
 	return nil
-}
-
-func (p *program) lacks(op ref.Op) bool {
-	switch op := op.(type) {
-	case *ref.Norm:
-		return op.Residual != ref.None || len(op.Gain) != p.Shapes[op.X].Width
-	case *ref.Gate:
-		return op.Activation != ref.SiLU
-	case *ref.Multiply:
-		return op.Products[0].Cap != 0
-	}
-	return false
 }
 
 // fuse hands the readying of a Multiply's operand to the kernel that computes
@@ -201,6 +186,10 @@ func (p *program) fuse() {
 		case *ref.Multiply:
 			next = s
 		case *ref.Norm:
+			if len(op.Gain) == p.Shapes[op.X].Width {
+				out = op.Out
+			}
+		case *ref.Slice:
 			out = op.Out
 		case *ref.Gate:
 			out = op.Out

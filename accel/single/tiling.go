@@ -42,7 +42,7 @@ func (t Tiling) launch(k gpu.Multiply, n norming, groups int) kernel.Launch {
 	return gpu.NormMultiply{
 		Weights: k.Weights, Scratch: k.Scratch, Vectors: k.Vectors, Target: k.Target,
 		Threads: k.Threads, Formats: k.Formats, Tokens: k.Tokens, GroupRows: k.GroupRows, Lanes: k.Lanes, Unroll: k.Unroll,
-		Whole: k.Whole, NativeHalves: k.NativeHalves, Spans: spansOf(k.Cols), NormAhead: n.ahead,
+		Whole: k.Whole, NativeHalves: k.NativeHalves, Cap: k.Cap, Spans: spansOf(k.Cols), NormAhead: n.ahead,
 		Count: k.Count, Cols: k.Cols, Start: k.Start, Format: k.Format, Rows: k.Rows, Matrix: k.Matrix, Out: k.Out, Stride: k.Stride,
 		Bias: k.Bias, Residual: k.Residual, Wanted: k.Wanted, X: n.x, Normed: n.out,
 	}.Launch(groups)

@@ -3,11 +3,11 @@ package main
 import (
 	"github.com/mmcloughlin/avo/reg"
 
-	"github.com/lockstep/lockstep/ref"
+	"github.com/lockstep/lockstep/gen/formula"
 )
 
-// The functions of ref/float.go, on a vector. As in Go's assembly, the
-// destination comes last, and a subtraction takes the first from the second.
+// As in Go's assembly, the destination comes last, and a subtraction takes the
+// first from the second.
 
 // Predicates of VCMPPS, which compares the second operand with the first.
 const (
@@ -32,66 +32,28 @@ func (a *assembler) loaded(from op) vector {
 // keepWhere zeroes the lanes of v in which test fails a comparison with bound.
 // It may overwrite test.
 func (a *assembler) keepWhere(test vector, predicate int, bound op, v vector) {
+	a.copyWhere(test, predicate, bound, v, v)
+}
+
+func (a *assembler) copyWhere(test vector, predicate int, bound op, from, to vector) {
 	if a.wide() {
 		a.VCMPPS(imm(predicate), bound, test, reg.K1)
-		a.VMOVAPS_Z(v, reg.K1, v)
+		a.VMOVAPS_Z(from, reg.K1, to)
 		return
 	}
 	a.VCMPPS(imm(predicate), bound, test, test)
-	a.VANDPS(test, v, v)
+	a.VANDPS(test, from, to)
 }
 
 func (a *assembler) magnitude(from, to vector) { a.VANDPS(a.integer(1<<31-1), from, to) }
 
 func (a *assembler) clamp(v vector, limit float32) {
-	a.VMAXPS(a.float(-limit), v, v)
-	a.VMINPS(a.float(limit), v, v)
+	a.update(v, func(x formula.Value) formula.Value { return formula.Clamp(x, limit) })
 }
 
-func (a *assembler) tame(v vector) {
-	a.scope(func() {
-		size := a.vector()
-		a.magnitude(v, size)
-		a.clamp(v, ref.Ceiling)
-		a.keepWhere(size, atLeast, a.float(ref.Floor), v)
-	})
-}
-
-func (a *assembler) short(v vector) {
-	a.VPADDD(a.integer(0x400), v, v)
-	a.VANDPS(a.integer(^uint32(0x7ff)), v, v)
-}
-
-func (a *assembler) exp2(v vector) {
-	a.scope(func() {
-		n, f := a.vector(), a.vector()
-		a.VCVTPS2DQ(v, n)
-		a.VCVTDQ2PS(n, f)
-		a.VSUBPS(f, v, f)
-		a.VMOVUPS(a.float(ref.Exp2Series[0]), v)
-		for _, c := range ref.Exp2Series[1:] {
-			a.VMULPS(f, v, v)
-			a.VADDPS(a.float(c), v, v)
-		}
-		a.VPSLLD(imm(23), n, n)
-		a.VPADDD(n, v, v)
-	})
-}
-
-// reciprocal returns a new vector with 1/x.
-func (a *assembler) reciprocal(x vector) vector {
-	y := a.loaded(a.integer(ref.ReciprocalGuess))
-	a.VPSUBD(x, y, y)
-	a.scope(func() {
-		two, t := a.loaded(a.float(2)), a.vector()
-		for range 3 {
-			a.VMULPS(x, y, t)
-			a.VSUBPS(t, two, t)
-			a.VMULPS(t, y, y)
-		}
-	})
-	return y
-}
+func (a *assembler) tame(v vector)  { a.update(v, formula.Tame) }
+func (a *assembler) short(v vector) { a.update(v, formula.Short) }
+func (a *assembler) exp2(v vector)  { a.update(v, formula.Exp2) }
 
 // fold combines the upper half of the lanes with the lower until one is left,
 // in the lowest lane of the first vector.

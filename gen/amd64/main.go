@@ -48,9 +48,9 @@ func generate() error {
 			tier.Mix = append(tier.Mix, a.mix(queries))
 		}
 		tier.Others = map[string]string{
-			"Softmax": a.softmax(), "Merge": a.merge(), "Squares": a.squares(), "Scale": a.scale(), "Gate": a.gate(),
-			"Rotate": a.rotate(), "ScaleQuery": a.scaleQuery(), "Halves": a.halves(), "Stream": a.stream(),
+			"Softmax": a.softmax(), "Merge": a.merge(), "Squares": a.squares(), "Rotate": a.rotate(), "Halves": a.halves(), "Stream": a.stream(),
 		}
+		tier.AddElementwise(a.elementwise)
 		err = errors.Join(err, a.save("vector_"+tier.Name))
 		stubs.Add(tier)
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/mmcloughlin/avo/reg"
 
+	"github.com/lockstep/lockstep/gen/formula"
 	"github.com/lockstep/lockstep/gen/table"
 	"github.com/lockstep/lockstep/internal/numeric/quant"
 	"github.com/lockstep/lockstep/internal/numeric/tile"
@@ -71,7 +72,7 @@ func (a *assembler) blockScale(x reg.Register, columns int, to mem) vector {
 	a.VMULPS(a.float(ref.ScalePerLargest), scale, scale)
 	a.VMOVSS(xmm(scale), to)
 	a.VMAXPS(a.float(ref.LeastScale), scale, scale)
-	return a.reciprocal(scale)
+	return a.evaluated(1, formula.Reciprocal(input(scale)))[0].(vector)
 }
 
 // quantize stores 32 codes, and returns them.

@@ -3,21 +3,36 @@ package main
 import (
 	"github.com/mmcloughlin/avo/reg"
 
+	"github.com/lockstep/lockstep/gen/formula"
 	"github.com/lockstep/lockstep/internal/numeric/quant"
 	"github.com/lockstep/lockstep/ref"
 )
 
-// elementwise stores what body returns in each vector of out. It hands body a
-// way to find the same place in the other slices named.
-func (a *assembler) elementwise(slices []string, body func(in func(slice string) mem) vector) {
-	bases, offset := map[string]reg.Register{"out": a.base("out")}, a.copyOf(number(0))
-	for _, name := range slices {
-		bases[name] = a.base(name)
-	}
-	in := func(slice string) mem { return at(bases[slice], 0).Idx(offset, 1) }
-	a.repeat("vector", a.length("out"), a.bytes/4, func() {
-		a.VMOVUPS(body(in), in("out"))
-		a.advance(a.bytes, offset)
+// elementwise writes one of the kernels that package formula describes.
+func (a *assembler) elementwise(k formula.Kernel) string {
+	return a.function(k.Name, k.Signature(), func() {
+		// A single vector's steps would be a chain too long for the CPU to overlap.
+		together := min(4, 4*k.Multiple/a.bytes)
+		out, offset := a.base("out"), a.copyOf(number(0))
+		places := func(base reg.Register) (all []op) {
+			for i := range together {
+				all = append(all, at(base, i*a.bytes).Idx(offset, 1))
+			}
+			return all
+		}
+		var in []formula.Value
+		for _, name := range k.Slices {
+			in = append(in, input(places(a.base(name))...))
+		}
+		for _, name := range k.Scalars {
+			in = append(in, input(a.broadcastArgument(name)))
+		}
+		a.repeat("vectors", a.length("out"), together*a.bytes/4, func() {
+			for i, v := range a.evaluated(together, k.Formula(in)) {
+				a.VMOVUPS(v, places(out)[i])
+			}
+			a.advance(together*a.bytes, offset)
+		})
 	})
 }
 
@@ -40,72 +55,15 @@ func (a *assembler) squares() string {
 	})
 }
 
-func (a *assembler) scale() string {
-	return a.function("scale", "(out, x, gain []float32, scale float32)", func() {
-		scale := a.broadcastArgument("scale")
-		a.elementwise([]string{"x", "gain"}, func(in func(string) mem) vector {
-			v := a.vector()
-			a.VMULPS(in("x"), scale, v)
-			a.VMULPS(in("gain"), v, v)
-			a.tame(v)
-			return v
-		})
-	})
-}
-
-func (a *assembler) gate() string {
-	return a.function("gate", "(out, x, up, residual []float32)", func() {
-		// Two loops, since one would be a chain too long for the CPU to overlap.
-		a.elementwise([]string{"x"}, func(in func(string) mem) vector {
-			v := a.loaded(in("x"))
-			a.VMULPS(a.float(-ref.Log2E), v, v)
-			a.clamp(v, ref.ExponentLimit)
-			a.exp2(v)
-			a.VADDPS(a.float(1), v, v)
-			return v
-		})
-		a.elementwise([]string{"x", "up", "residual"}, func(in func(string) mem) vector {
-			v := a.reciprocal(a.loaded(in("out")))
-			a.VMULPS(in("x"), v, v)
-			a.VMULPS(in("up"), v, v)
-			a.VADDPS(in("residual"), v, v)
-			a.tame(v)
-			return v
-		})
-	})
-}
-
 func (a *assembler) rotate() string {
 	return a.function("rotate", "(out, x, turns []float32)", func() {
 		out, x, turns, length := a.base("out"), a.base("x"), a.base("turns"), a.length("out")
 		upper := func(base reg.Register) mem { return at(base, 0).Idx(length, 2) }
 		a.repeat("pairs", a.copyOf(length), 2*a.bytes/4, func() {
-			low, high := a.loaded(at(x, 0)), a.loaded(upper(x))
-			turn := func(ofLow, ofHigh mem, combine func(...op), to mem) {
-				v, w := a.vector(), a.vector()
-				a.VMULPS(ofLow, low, v)
-				a.VMULPS(ofHigh, high, w)
-				combine(w, v, v)
-				a.tame(v)
-				a.VMOVUPS(v, to)
-			}
-			cos, sin := at(turns, 0), upper(turns)
-			turn(cos, sin, a.VSUBPS, at(out, 0))
-			turn(sin, cos, a.VADDPS, upper(out))
+			low, high := formula.Turn(input(a.loaded(at(x, 0))), input(a.loaded(upper(x))), input(at(turns, 0)), input(upper(turns)))
+			a.VMOVUPS(a.evaluated(1, low)[0], at(out, 0))
+			a.VMOVUPS(a.evaluated(1, high)[0], upper(out))
 			a.advance(a.bytes, out, x, turns)
-		})
-	})
-}
-
-func (a *assembler) scaleQuery() string {
-	return a.function("scaleQuery", "(out []float32, scale float32)", func() {
-		scale := a.broadcastArgument("scale")
-		a.elementwise(nil, func(in func(string) mem) vector {
-			v := a.vector()
-			a.VMULPS(in("out"), scale, v)
-			a.tame(v)
-			a.short(v)
-			return v
 		})
 	})
 }

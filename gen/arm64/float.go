@@ -1,8 +1,6 @@
 package main
 
-import "github.com/lockstep/lockstep/ref"
-
-// The functions of ref/float.go, in place on a wide vector.
+import "github.com/lockstep/lockstep/gen/formula"
 
 // apply sets v to v combined with what is in memory.
 func (a *assembler) apply(in instruction, v vectors, from address) {
@@ -10,51 +8,12 @@ func (a *assembler) apply(in instruction, v vectors, from address) {
 }
 
 func (a *assembler) clamp(v vectors, limit float32) {
-	a.do(fmaxnm, v, v, a.float(-limit))
-	a.do(fminnm, v, v, a.float(limit))
+	a.update(v, func(x formula.Value) formula.Value { return formula.Clamp(x, limit) })
 }
 
-func (a *assembler) tame(v vectors) {
-	a.scope(func() {
-		keep := a.result(facge, len(v), v, a.float(ref.Floor))
-		a.clamp(v, ref.Ceiling)
-		a.do(and, v, v, keep)
-	})
-}
-
-func (a *assembler) short(v vectors) {
-	a.do(add, v, v, a.integer(0x400))
-	a.do(and, v, v, a.integer(^uint32(0x7ff)))
-}
-
-func (a *assembler) exp2(v vectors) {
-	a.scope(func() {
-		n := a.result(fcvtns, len(v), v)
-		f := a.result(scvtf, len(v), n)
-		a.do(fsub, f, v, f)
-		power := a.float(ref.Exp2Series[0])
-		for _, c := range ref.Exp2Series[1:] {
-			a.do(fmul, v, power, f)
-			a.do(fadd, v, v, a.float(c))
-			power = v
-		}
-		a.do(shl.with(23), n, n)
-		a.do(add, v, v, n)
-	})
-}
-
-// reciprocal returns new registers with 1/x.
-func (a *assembler) reciprocal(x vectors) vectors {
-	y := a.result(sub, len(x), a.integer(ref.ReciprocalGuess), x)
-	for range 3 {
-		a.scope(func() {
-			t := a.result(fmul, len(x), x, y)
-			a.do(fsub, t, a.float(2), t)
-			a.do(fmul, y, y, t)
-		})
-	}
-	return y
-}
+func (a *assembler) tame(v vectors)  { a.update(v, formula.Tame) }
+func (a *assembler) short(v vectors) { a.update(v, formula.Short) }
+func (a *assembler) exp2(v vectors)  { a.update(v, formula.Exp2) }
 
 // fold combines the upper half of v's lanes with the lower until one is left.
 // It returns v's first register, with that in every lane.

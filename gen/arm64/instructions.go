@@ -71,6 +71,7 @@ var (
 	ext       = instruction{0x6e000000, "ext D.16b, N.16b, M.16b, #I", func(i uint32) uint32 { return i << 11 }}
 	shl       = instruction{0x4f205400, "shl D.4s, N.4s, #I", func(i uint32) uint32 { return i << 16 }}
 	shlBytes  = instruction{0x4f085400, "shl D.16b, N.16b, #I", func(i uint32) uint32 { return i << 16 }}
+	ushr      = instruction{0x6f200400, "ushr D.4s, N.4s, #I", func(i uint32) uint32 { return (32 - i) << 16 }}
 	ushrBytes = instruction{0x6f080400, "ushr D.16b, N.16b, #I", func(i uint32) uint32 { return (8 - i) << 16 }}
 )
 

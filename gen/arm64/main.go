@@ -28,10 +28,10 @@ func generate() error {
 		tier.Mix = append(tier.Mix, shared.mix(queries))
 	}
 	tier.Others = map[string]string{
-		"Softmax": shared.softmax(), "Merge": shared.merge(), "Squares": shared.squares(), "Scale": shared.scale(),
-		"Gate": shared.gate(), "Rotate": shared.rotate(), "ScaleQuery": shared.scaleQuery(), "Halves": shared.halves(),
-		"Stream": shared.stream(),
+		"Softmax": shared.softmax(), "Merge": shared.merge(), "Squares": shared.squares(), "Rotate": shared.rotate(),
+		"Halves": shared.halves(), "Stream": shared.stream(),
 	}
+	tier.AddElementwise(shared.elementwise)
 	shared.skipBelow()
 	for _, format := range quant.All {
 		if format.IsFloat() {

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 
+	"github.com/lockstep/lockstep/gen/formula"
 	"github.com/lockstep/lockstep/gen/table"
 	"github.com/lockstep/lockstep/internal/numeric/quant"
 	"github.com/lockstep/lockstep/internal/numeric/tile"
@@ -70,7 +71,7 @@ func (a *assembler) blockScale(x register, pieces int, to address) vectors {
 	a.do(fmul, scale, scale, a.float(ref.ScalePerLargest))
 	a.scatter(scale, 4, to, 0)
 	a.do(fmaxnm, scale, scale, a.float(ref.LeastScale))
-	return a.reciprocal(scale)
+	return a.evaluated(len(scale), formula.Reciprocal(input(scale)))
 }
 
 // quantize stores 32 codes, and returns them.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"github.com/lockstep/lockstep/gen/formula"
 	"github.com/lockstep/lockstep/internal/numeric/quant"
 	"github.com/lockstep/lockstep/ref"
 )
@@ -17,17 +18,22 @@ func (a *assembler) kernel(name, signature string, body func()) string {
 	return a.function(name, signature, func() { a.hoisting(body) })
 }
 
-// elementwise stores what body returns in each stretch of out. It hands body
-// the same place in out, and in the other slices named.
-func (a *assembler) elementwise(slices []string, body func(in map[string]address) vectors) {
-	in, bases := map[string]address{}, []register{}
-	for _, name := range append(slices, "out") {
-		in[name] = at(a.base(name), 0)
-		bases = append(bases, in[name].base)
-	}
-	a.repeat("floats", a.length("out"), togetherFloats, func() {
-		a.store(body(in), in["out"])
-		a.advance(togetherBytes, bases...)
+// elementwise writes one of the kernels that package formula describes.
+func (a *assembler) elementwise(k formula.Kernel) string {
+	return a.kernel(k.Name, k.Signature(), func() {
+		bases := []register{a.base("out")}
+		var in []formula.Value
+		for i, name := range k.Slices {
+			bases = append(bases, a.base(name))
+			in = append(in, stored(at(bases[1+i], 0)))
+		}
+		for _, name := range k.Scalars {
+			in = append(in, input(a.broadcastArgument(name)))
+		}
+		a.repeat("floats", a.length("out"), togetherFloats, func() {
+			a.store(a.evaluated(together, k.Formula(in)), at(bases[0], 0))
+			a.advance(togetherBytes, bases...)
+		})
 	})
 }
 
@@ -44,66 +50,16 @@ func (a *assembler) squares() string {
 	})
 }
 
-func (a *assembler) scale() string {
-	return a.kernel("scale", "(out, x, gain []float32, scale float32)", func() {
-		scale := a.broadcastArgument("scale")
-		a.elementwise([]string{"x", "gain"}, func(in map[string]address) vectors {
-			v := a.loaded(together, in["x"])
-			a.do(fmul, v, v, scale)
-			a.apply(fmul, v, in["gain"])
-			a.tame(v)
-			return v
-		})
-	})
-}
-
-func (a *assembler) gate() string {
-	return a.kernel("gate", "(out, x, up, residual []float32)", func() {
-		a.elementwise([]string{"x", "up", "residual"}, func(in map[string]address) vectors {
-			v := a.loaded(together, in["x"])
-			a.do(fmul, v, v, a.float(-ref.Log2E))
-			a.clamp(v, ref.ExponentLimit)
-			a.exp2(v)
-			a.do(fadd, v, v, a.float(1))
-			v = a.reciprocal(v)
-			a.apply(fmul, v, in["x"])
-			a.apply(fmul, v, in["up"])
-			a.apply(fadd, v, in["residual"])
-			a.tame(v)
-			return v
-		})
-	})
-}
-
 func (a *assembler) rotate() string {
 	return a.kernel("rotate", "(out, x, turns []float32)", func() {
 		out, x, turns, length := a.base("out"), a.base("x"), a.base("turns"), a.length("out")
 		upper := func(base register) address { return at(a.computed("ADD %s<<1, %s", length, base), 0) }
 		a.repeat("pairs", a.copyOf(length), 2*togetherFloats, func() {
-			low, high := a.loaded(together, at(x, 0)), a.loaded(together, upper(x))
-			cos, sin := a.loaded(together, at(turns, 0)), a.loaded(together, upper(turns))
-			turn := func(ofLow, ofHigh vectors, combine instruction, to address) {
-				v := a.result(fmul, together, low, ofLow)
-				a.scope(func() { a.do(combine, v, v, a.result(fmul, together, high, ofHigh)) })
-				a.tame(v)
-				a.store(v, to)
-			}
-			turn(cos, sin, fsub, at(out, 0))
-			turn(sin, cos, fadd, upper(out))
+			loaded := func(from address) formula.Value { return input(a.loaded(together, from)) }
+			low, high := formula.Turn(loaded(at(x, 0)), loaded(upper(x)), loaded(at(turns, 0)), loaded(upper(turns)))
+			a.scope(func() { a.store(a.evaluated(together, low), at(out, 0)) })
+			a.store(a.evaluated(together, high), upper(out))
 			a.advance(togetherBytes, out, x, turns)
-		})
-	})
-}
-
-func (a *assembler) scaleQuery() string {
-	return a.kernel("scaleQuery", "(out []float32, scale float32)", func() {
-		scale := a.broadcastArgument("scale")
-		a.elementwise(nil, func(in map[string]address) vectors {
-			v := a.loaded(together, in["out"])
-			a.do(fmul, v, v, scale)
-			a.tame(v)
-			a.short(v)
-			return v
 		})
 	})
 }

@@ -3,26 +3,29 @@ package main
 import (
 	"math"
 
+	"github.com/lockstep/lockstep/gen/formula"
 	"github.com/lockstep/lockstep/gen/gpu/ir"
 	"github.com/lockstep/lockstep/internal/numeric/quant"
-	"github.com/lockstep/lockstep/ref"
 )
 
 const signBit = 1 << 31
 
 func bitsOf(x float32) ir.Int { return ir.I(int(math.Float32bits(x))) }
 
-func clamp(x ir.Float, limit float32) ir.Float { return x.Max(ir.F(-limit)).Min(ir.F(limit)) }
+func clamp(x ir.Float, limit float32) ir.Float { return evaluate(formula.Clamp(input(x), limit)).float }
 
 func magnitude(x ir.Float) ir.Int { return x.Bits().Mask(signBit - 1) }
 
-// tame works on the bits, since Vulkan need not keep the sign of a zero.
-func tame(x ir.Float) ir.Int {
-	size := magnitude(x)
-	return ir.Select(size.Less(bitsOf(ref.Floor)), ir.I(0), size.Min(bitsOf(ref.Ceiling)).Or(x.Bits().Mask(signBit)))
-}
+func tame(x ir.Float) ir.Int         { return evaluate(formula.Tame(input(x))).bits }
+func short(bits ir.Int) ir.Int       { return evaluate(formula.Short(formula.Input(bitsLane(bits)))).bits }
+func exp2(x ir.Float) ir.Float       { return evaluate(formula.Exp2(input(x))).float }
+func reciprocal(x ir.Float) ir.Float { return evaluate(formula.Reciprocal(input(x))).float }
+func rsqrt(x ir.Float) ir.Float      { return evaluate(formula.Rsqrt(input(x))).float }
 
-func short(bits ir.Int) ir.Int { return bits.Plus(0x400).Mask(^0x7ff) }
+// softCap is ref.SoftCap. A limit that is a Special costs nothing to turn into its rate.
+func softCap(x, limit ir.Float) ir.Float {
+	return evaluate(formula.SoftCap(input(x), input(limit), formula.CapRate(input(limit)))).float
+}
 
 func nearest(x ir.Float) ir.Int {
 	const shifter = 0x1.8p23
@@ -30,32 +33,6 @@ func nearest(x ir.Float) ir.Int {
 }
 
 func pow2(n ir.Int) ir.Float { return n.Plus(127).Shl(23).AsFloat() }
-
-func exp2(x ir.Float) ir.Float {
-	n := nearest(x)
-	f := x.Sub(n.Exactly())
-	power := ir.F(ref.Exp2Series[0])
-	for _, c := range ref.Exp2Series[1:] {
-		power = ir.F(c).Add(power.Mul(f))
-	}
-	return power.Mul(pow2(n))
-}
-
-func reciprocal(x ir.Float) ir.Float {
-	y := ir.I(ref.ReciprocalGuess).Sub(x.Bits()).AsFloat()
-	for range 3 {
-		y = y.Mul(ir.F(2).Sub(x.Mul(y)))
-	}
-	return y
-}
-
-func rsqrt(x ir.Float) ir.Float {
-	y, half := ir.I(ref.RsqrtGuess).Sub(x.Bits().Shr(1)).AsFloat(), ir.F(0.5).Mul(x)
-	for range 3 {
-		y = y.Mul(ir.F(1.5).Sub(half.Mul(y).Mul(y)))
-	}
-	return y
-}
 
 // halves converts F16s by the device's own instruction, unless that was found to flush subnormals.
 type halves struct{ native ir.Bool }

@@ -87,6 +87,7 @@ func newMultiply(name, doc string, known []quant.Format, newEngine func(k *ir.Ke
 	m.unroll = k.Special("Unroll", "chunks whose loads are in flight together; a power of two")
 	m.whole = k.Special("Whole", "1 if no span is short").Unequal(ir.I(0))
 	m.halves = halvesParams(k)
+	limit := k.Special("Cap", "the bits of a soft cap's limit, or 0")
 	m.count, m.cols = k.Param("Count", "rows in the batch"), k.Param("Cols", "")
 	m.spans = m.cols.OverUp(ref.MatrixSpan)
 
@@ -168,6 +169,7 @@ func newMultiply(name, doc string, known []quant.Format, newEngine func(k *ir.Ke
 			k.If(given(bias), func() { sum.Set(sum.Get().Add(m.vectors.Float(bias.Add(row)))) })
 			k.If(given(residual), func() { sum.Set(sum.Get().Add(m.scratch.Float(residual.Add(at)))) })
 			result := ir.NewVar(k, "result", tame(sum.Get()))
+			k.If(limit.Unequal(ir.I(0)), func() { result.Set(tame(softCap(result.Get().AsFloat(), limit.AsFloat()))) })
 			k.If(given(wanted), func() { result.Set(ir.Select(isWanted(row).Equal(ir.I(0)), bitsOf(kernel.Unwanted), result.Get())) })
 			m.target.Set(out.Add(at), result.Get())
 		})

@@ -43,7 +43,7 @@ func TestTilings(t *testing.T) {
 
 func TestBuiltIn(t *testing.T) {
 	freshCache(t)
-	for _, c := range []*check.Case{check.Quick()} {
+	for _, c := range []*check.Case{check.Quick(), check.Elementwise()} {
 		require.NoError(t, c.Compare(t.Context(), pinned(largeGPU(), single.Tiling{}), 1), c.Name)
 	}
 }

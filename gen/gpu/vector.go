@@ -2,34 +2,48 @@ package main
 
 import (
 	"github.com/lockstep/lockstep/accel/kernel"
+	"github.com/lockstep/lockstep/gen/formula"
 	"github.com/lockstep/lockstep/gen/gpu/ir"
-	"github.com/lockstep/lockstep/ref"
 )
 
 func prepare() *ir.Kernel {
-	p := newProducer("Prepare", "makes a tensor ready for Multiply.")
-	x := p.rowOf(p.Param("X", ""))
+	p := newProducer("Prepare", "makes a tensor, or some of its columns, ready for Multiply.")
+	x := p.Param("X", "").Add(p.row.Mul(p.Param("Stride", "of X")))
 	return p.produce(func(col ir.Int) ir.Int { return p.scratch.Get(x.Add(col)) })
 }
 
 func norm() *ir.Kernel {
-	p := newProducer("Norm", "is ref.Norm.")
-	gain, x := p.Reads("Gain", ""), p.rowOf(p.Param("X", ""))
-	scale := normParams(p.Kernel).scale(p.scratch, x, p.width)
-	return p.produce(func(col ir.Int) ir.Int { return tame(p.scratch.Float(x.Add(col)).Mul(scale).Mul(gain.Float(col))) })
+	p := newProducer("Norm", "is ref.Norm, with a row for each slice.")
+	gain, x, residual := p.Reads("Gain", ""), p.Param("X", ""), p.Param("Residual", "or None")
+	scale := normParams(p.Kernel).scale(p.scratch, p.rowOf(x), p.width)
+	return p.produce(func(col ir.Int) ir.Int {
+		return p.tameSum(evaluate(formula.Normed(input(p.element(x, col)), input(scale), input(gain.Float(col)))).float, residual, col)
+	})
 }
 
 func gate() *ir.Kernel {
 	p := newProducer("Gate", "is ref.Gate.")
 	x, up, residual := p.Param("X", ""), p.Param("Up", "or None"), p.Param("Residual", "or None")
+	activation, factor := p.Param("Activation", ""), p.Param("Factor", "as bits").AsFloat()
 	return p.produce(func(col ir.Int) ir.Int {
-		element := func(tensor ir.Int) ir.Float { return p.scratch.Float(p.rowOf(tensor).Add(col)) }
-		v := element(x)
-		y := ir.NewVar(p.Kernel, "y", v.Mul(reciprocal(ir.F(1).Add(exp2(clamp(v.Mul(ir.F(-ref.Log2E)), ref.ExponentLimit))))))
-		p.If(given(up), func() { y.Set(y.Get().Mul(element(up))) })
-		p.If(given(residual), func() { y.Set(y.Get().Add(element(residual))) })
-		return tame(y.Get())
+		y, by := ir.NewVar(p.Kernel, "y", p.element(x, col)), ir.NewVar(p.Kernel, "by", factor)
+		p.If(given(up), func() { by.Set(p.element(up, col)) })
+		for f, describe := range formula.Activations {
+			p.If(activation.Equal(ir.I(f)), func() { y.Set(evaluate(describe(input(y.Get()))).float) })
+		}
+		return p.tameSum(y.Get().Mul(by.Get()), residual, col)
 	})
+}
+
+func (p producer) element(tensor, col ir.Int) ir.Float {
+	return p.scratch.Float(p.rowOf(tensor).Add(col))
+}
+
+// tameSum adds an element of the residual, if there is one, and tames.
+func (p producer) tameSum(x ir.Float, residual, col ir.Int) ir.Int {
+	sum := ir.NewVar(p.Kernel, "sum", x)
+	p.If(given(residual), func() { sum.Set(sum.Get().Add(p.element(residual, col))) })
+	return tame(sum.Get())
 }
 
 func copyRows() *ir.Kernel {

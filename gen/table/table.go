@@ -5,10 +5,13 @@ package table
 
 import (
 	"path/filepath"
+	"strings"
 
 	"github.com/dave/jennifer/jen"
 
+	"github.com/lockstep/lockstep/gen/formula"
 	"github.com/lockstep/lockstep/internal/numeric/quant"
+	"github.com/lockstep/lockstep/ref"
 )
 
 // Folder is where the CPU's kernels go, from the repository's root.
@@ -30,9 +33,20 @@ type Tier struct {
 	Multiply map[quant.Format][]string
 	Prepare  map[int]string
 	Mix      []string
+	Gate     []string
 	Others   map[string]string // by field
 
 	Loading map[string]map[quant.Format]string // the optional fields, by name
+}
+
+// AddElementwise has a generator write each kernel that package formula describes.
+func (t *Tier) AddElementwise(write func(formula.Kernel) string) {
+	for _, k := range formula.Kernels {
+		t.Others[strings.ToUpper(k.Name[:1])+k.Name[1:]] = write(k)
+	}
+	for f := range ref.Activations {
+		t.Gate = append(t.Gate, write(formula.GateKernel(f)))
+	}
 }
 
 // File is one architecture's Go file.
@@ -78,6 +92,7 @@ func (f *File) Add(tier Tier) {
 		jen.Id("Multiply"): jen.Map(jen.Qual(quantPath, "Format")).Add(kernels("Product")).Values(multiply),
 		jen.Id("Prepare"):  jen.Map(jen.Int()).Id("func" + PrepareSignature).Values(prepare),
 		jen.Id("Mix"):      kernels("Mix").ValuesFunc(list(tier.Mix)),
+		jen.Id("Gate"):     jen.Index().Id("func" + formula.GateKernel(0).Signature()).ValuesFunc(list(tier.Gate)),
 	}
 	for field, name := range tier.Others {
 		fields[jen.Id(field)] = jen.Id(name)

@@ -139,9 +139,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y0, Y0
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, (R9)(R14*1)
@@ -156,9 +156,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, 32(R9)(R14*1)
@@ -171,12 +171,6 @@ skip9:
 	JG      tile1
 	VZEROUPPER
 	RET
-
-DATA cffffff7f<>+0(SB)/8, $0x7fffffff7fffffff
-DATA cffffff7f<>+8(SB)/8, $0x7fffffff7fffffff
-DATA cffffff7f<>+16(SB)/8, $0x7fffffff7fffffff
-DATA cffffff7f<>+24(SB)/8, $0x7fffffff7fffffff
-GLOBL cffffff7f<>(SB), RODATA|NOPTR, $32
 
 DATA c000080d3<>+0(SB)/8, $0xd3800000d3800000
 DATA c000080d3<>+8(SB)/8, $0xd3800000d3800000
@@ -195,6 +189,12 @@ DATA c0000802b<>+8(SB)/8, $0x2b8000002b800000
 DATA c0000802b<>+16(SB)/8, $0x2b8000002b800000
 DATA c0000802b<>+24(SB)/8, $0x2b8000002b800000
 GLOBL c0000802b<>(SB), RODATA|NOPTR, $32
+
+DATA cffffff7f<>+0(SB)/8, $0x7fffffff7fffffff
+DATA cffffff7f<>+8(SB)/8, $0x7fffffff7fffffff
+DATA cffffff7f<>+16(SB)/8, $0x7fffffff7fffffff
+DATA cffffff7f<>+24(SB)/8, $0x7fffffff7fffffff
+GLOBL cffffff7f<>(SB), RODATA|NOPTR, $32
 
 // func multiplyF32x2AVX2(p *byte)
 // Requires: AVX, CMOV, MMX+
@@ -381,9 +381,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y0, Y0
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, (R9)(R14*1)
@@ -398,9 +398,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, 32(R9)(R14*1)
@@ -649,9 +649,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y0, Y0
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, (R9)(R14*1)
@@ -666,9 +666,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, 32(R9)(R14*1)
@@ -967,9 +967,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y0, Y0
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, (R9)(R14*1)
@@ -984,9 +984,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, 32(R9)(R14*1)
@@ -1335,9 +1335,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y0, Y0
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, (R9)(R14*1)
@@ -1352,9 +1352,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, 32(R9)(R14*1)
@@ -1753,9 +1753,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y0, Y0
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, (R9)(R14*1)
@@ -1770,9 +1770,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, 32(R9)(R14*1)
@@ -1901,9 +1901,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y0, Y0
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, (R9)(R14*1)
@@ -1918,9 +1918,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, 32(R9)(R14*1)
@@ -2083,9 +2083,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y0, Y0
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, (R9)(R14*1)
@@ -2100,9 +2100,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, 32(R9)(R14*1)
@@ -2299,9 +2299,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y0, Y0
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, (R9)(R14*1)
@@ -2316,9 +2316,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, 32(R9)(R14*1)
@@ -2549,9 +2549,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y0, Y0
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, (R9)(R14*1)
@@ -2566,9 +2566,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, 32(R9)(R14*1)
@@ -2833,9 +2833,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y0, Y0
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, (R9)(R14*1)
@@ -2850,9 +2850,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, 32(R9)(R14*1)
@@ -3151,9 +3151,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y0, Y0
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, (R9)(R14*1)
@@ -3168,9 +3168,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, 32(R9)(R14*1)
@@ -3315,9 +3315,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y0, Y0
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, (R9)(R14*1)
@@ -3332,9 +3332,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, 32(R9)(R14*1)
@@ -3513,9 +3513,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y0, Y0
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, (R9)(R14*1)
@@ -3530,9 +3530,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, 32(R9)(R14*1)
@@ -3745,9 +3745,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y0, Y0
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, (R9)(R14*1)
@@ -3762,9 +3762,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, 32(R9)(R14*1)
@@ -4011,9 +4011,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y0, Y0
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, (R9)(R14*1)
@@ -4028,9 +4028,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, 32(R9)(R14*1)
@@ -4311,9 +4311,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y0, Y0
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, (R9)(R14*1)
@@ -4328,9 +4328,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, 32(R9)(R14*1)
@@ -4645,9 +4645,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y0, Y0
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, (R9)(R14*1)
@@ -4662,9 +4662,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, 32(R9)(R14*1)
@@ -4890,9 +4890,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y0, Y0
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, (R9)(R14*1)
@@ -4907,9 +4907,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, 32(R9)(R14*1)
@@ -5251,9 +5251,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y0, Y0
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, (R9)(R14*1)
@@ -5268,9 +5268,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, 32(R9)(R14*1)
@@ -5704,9 +5704,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y0, Y0
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, (R9)(R14*1)
@@ -5721,9 +5721,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, 32(R9)(R14*1)
@@ -6261,9 +6261,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y0, Y0
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, (R9)(R14*1)
@@ -6278,9 +6278,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, 32(R9)(R14*1)
@@ -6922,9 +6922,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y0, Y0
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, (R9)(R14*1)
@@ -6939,9 +6939,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, 32(R9)(R14*1)
@@ -7687,9 +7687,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y0, Y0
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, (R9)(R14*1)
@@ -7704,9 +7704,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y0, Y0
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VMAXPS  c000080d3<>+0(SB), Y0, Y0
 	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y1
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y1, Y1
 	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, 32(R9)(R14*1)
@@ -7897,9 +7897,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -7914,9 +7914,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)
@@ -8187,9 +8187,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -8204,9 +8204,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)
@@ -8545,9 +8545,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -8562,9 +8562,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)
@@ -8977,9 +8977,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -8994,9 +8994,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)
@@ -9483,9 +9483,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -9500,9 +9500,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)
@@ -10063,9 +10063,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -10080,9 +10080,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)
@@ -10283,9 +10283,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -10300,9 +10300,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)
@@ -10585,9 +10585,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -10602,9 +10602,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)
@@ -10969,9 +10969,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -10986,9 +10986,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)
@@ -11435,9 +11435,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -11452,9 +11452,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)
@@ -11983,9 +11983,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -12000,9 +12000,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)
@@ -12613,9 +12613,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -12630,9 +12630,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)
@@ -12877,9 +12877,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y2, Y2
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, (R9)(R14*1)
@@ -12894,9 +12894,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, 32(R9)(R14*1)
@@ -13223,9 +13223,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y2, Y2
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, (R9)(R14*1)
@@ -13240,9 +13240,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, 32(R9)(R14*1)
@@ -13639,9 +13639,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y2, Y2
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, (R9)(R14*1)
@@ -13656,9 +13656,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, 32(R9)(R14*1)
@@ -14131,9 +14131,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y2, Y2
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, (R9)(R14*1)
@@ -14148,9 +14148,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, 32(R9)(R14*1)
@@ -14699,9 +14699,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y2, Y2
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, (R9)(R14*1)
@@ -14716,9 +14716,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, 32(R9)(R14*1)
@@ -15342,9 +15342,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -15359,9 +15359,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)
@@ -15616,9 +15616,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y2, Y2
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, (R9)(R14*1)
@@ -15633,9 +15633,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, 32(R9)(R14*1)
@@ -15974,9 +15974,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y2, Y2
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, (R9)(R14*1)
@@ -15991,9 +15991,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, 32(R9)(R14*1)
@@ -16416,9 +16416,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y2, Y2
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, (R9)(R14*1)
@@ -16433,9 +16433,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, 32(R9)(R14*1)
@@ -16942,9 +16942,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y2, Y2
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, (R9)(R14*1)
@@ -16959,9 +16959,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, 32(R9)(R14*1)
@@ -17552,9 +17552,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y2, Y2
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, (R9)(R14*1)
@@ -17569,9 +17569,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, 32(R9)(R14*1)
@@ -18245,9 +18245,9 @@ skip6:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip7:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -18262,9 +18262,9 @@ skip8:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip9:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)
@@ -18673,9 +18673,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -18690,9 +18690,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)
@@ -19267,9 +19267,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -19284,9 +19284,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)
@@ -19943,9 +19943,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -19960,9 +19960,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)
@@ -20743,9 +20743,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -20760,9 +20760,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)
@@ -21667,9 +21667,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -21684,9 +21684,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)
@@ -22719,9 +22719,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -22736,9 +22736,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)
@@ -23250,9 +23250,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y2, Y2
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, (R9)(R14*1)
@@ -23267,9 +23267,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, 32(R9)(R14*1)
@@ -23921,9 +23921,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y2, Y2
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, (R9)(R14*1)
@@ -23938,9 +23938,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, 32(R9)(R14*1)
@@ -24696,9 +24696,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y2, Y2
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, (R9)(R14*1)
@@ -24713,9 +24713,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, 32(R9)(R14*1)
@@ -25593,9 +25593,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y2, Y2
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, (R9)(R14*1)
@@ -25610,9 +25610,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, 32(R9)(R14*1)
@@ -26616,9 +26616,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y2, Y2
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, (R9)(R14*1)
@@ -26633,9 +26633,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, 32(R9)(R14*1)
@@ -27764,9 +27764,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -27781,9 +27781,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)
@@ -28120,9 +28120,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -28137,9 +28137,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)
@@ -28574,9 +28574,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -28591,9 +28591,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)
@@ -29126,9 +29126,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -29143,9 +29143,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)
@@ -29776,9 +29776,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -29793,9 +29793,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)
@@ -30524,9 +30524,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -30541,9 +30541,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)
@@ -31370,9 +31370,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -31387,9 +31387,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)
@@ -31779,9 +31779,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y2, Y2
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, (R9)(R14*1)
@@ -31796,9 +31796,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, 32(R9)(R14*1)
@@ -32288,9 +32288,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y2, Y2
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, (R9)(R14*1)
@@ -32305,9 +32305,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, 32(R9)(R14*1)
@@ -32897,9 +32897,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y2, Y2
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, (R9)(R14*1)
@@ -32914,9 +32914,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, 32(R9)(R14*1)
@@ -33606,9 +33606,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y2, Y2
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, (R9)(R14*1)
@@ -33623,9 +33623,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, 32(R9)(R14*1)
@@ -34415,9 +34415,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y2, Y2
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, (R9)(R14*1)
@@ -34432,9 +34432,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, 32(R9)(R14*1)
@@ -35323,9 +35323,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -35340,9 +35340,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)
@@ -35830,9 +35830,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y2, Y2
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, (R9)(R14*1)
@@ -35847,9 +35847,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, 32(R9)(R14*1)
@@ -36469,9 +36469,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y2, Y2
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, (R9)(R14*1)
@@ -36486,9 +36486,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, 32(R9)(R14*1)
@@ -37228,9 +37228,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y2, Y2
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, (R9)(R14*1)
@@ -37245,9 +37245,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, 32(R9)(R14*1)
@@ -38113,9 +38113,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y2, Y2
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, (R9)(R14*1)
@@ -38130,9 +38130,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, 32(R9)(R14*1)
@@ -39124,9 +39124,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y2, Y2
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, (R9)(R14*1)
@@ -39141,9 +39141,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y2, Y2
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VMAXPS  c000080d3<>+0(SB), Y2, Y2
 	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y3
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
 	VANDPS  Y3, Y2, Y2
 	VMOVUPS Y2, 32(R9)(R14*1)
@@ -40266,9 +40266,9 @@ skip7:
 	VADDPS (R12)(R14*1), Y1, Y1
 
 skip8:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (R9)(R14*1)
@@ -40283,9 +40283,9 @@ skip9:
 	VADDPS 32(R12)(R14*1), Y1, Y1
 
 skip10:
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VMAXPS  c000080d3<>+0(SB), Y1, Y1
 	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y2
 	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
 	VANDPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(R9)(R14*1)

@@ -102,9 +102,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -117,16 +117,6 @@ skip7:
 	JG        tile1
 	VZEROUPPER
 	RET
-
-DATA cffffff7f<>+0(SB)/8, $0x7fffffff7fffffff
-DATA cffffff7f<>+8(SB)/8, $0x7fffffff7fffffff
-DATA cffffff7f<>+16(SB)/8, $0x7fffffff7fffffff
-DATA cffffff7f<>+24(SB)/8, $0x7fffffff7fffffff
-DATA cffffff7f<>+32(SB)/8, $0x7fffffff7fffffff
-DATA cffffff7f<>+40(SB)/8, $0x7fffffff7fffffff
-DATA cffffff7f<>+48(SB)/8, $0x7fffffff7fffffff
-DATA cffffff7f<>+56(SB)/8, $0x7fffffff7fffffff
-GLOBL cffffff7f<>(SB), RODATA|NOPTR, $64
 
 DATA c000080d3<>+0(SB)/8, $0xd3800000d3800000
 DATA c000080d3<>+8(SB)/8, $0xd3800000d3800000
@@ -157,6 +147,16 @@ DATA c0000802b<>+40(SB)/8, $0x2b8000002b800000
 DATA c0000802b<>+48(SB)/8, $0x2b8000002b800000
 DATA c0000802b<>+56(SB)/8, $0x2b8000002b800000
 GLOBL c0000802b<>(SB), RODATA|NOPTR, $64
+
+DATA cffffff7f<>+0(SB)/8, $0x7fffffff7fffffff
+DATA cffffff7f<>+8(SB)/8, $0x7fffffff7fffffff
+DATA cffffff7f<>+16(SB)/8, $0x7fffffff7fffffff
+DATA cffffff7f<>+24(SB)/8, $0x7fffffff7fffffff
+DATA cffffff7f<>+32(SB)/8, $0x7fffffff7fffffff
+DATA cffffff7f<>+40(SB)/8, $0x7fffffff7fffffff
+DATA cffffff7f<>+48(SB)/8, $0x7fffffff7fffffff
+DATA cffffff7f<>+56(SB)/8, $0x7fffffff7fffffff
+GLOBL cffffff7f<>(SB), RODATA|NOPTR, $64
 
 // func multiplyF32x2AVX512(p *byte)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
@@ -277,9 +277,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -433,9 +433,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -610,9 +610,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -808,9 +808,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -1027,9 +1027,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -1267,9 +1267,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -1528,9 +1528,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -1810,9 +1810,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -2113,9 +2113,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -2437,9 +2437,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -2782,9 +2782,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -2884,9 +2884,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -2999,9 +2999,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -3127,9 +3127,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -3268,9 +3268,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -3422,9 +3422,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -3589,9 +3589,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -3769,9 +3769,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -3962,9 +3962,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -4168,9 +4168,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -4387,9 +4387,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -4619,9 +4619,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -4864,9 +4864,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -4974,9 +4974,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -5097,9 +5097,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -5233,9 +5233,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -5382,9 +5382,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -5544,9 +5544,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -5719,9 +5719,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -5907,9 +5907,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -6108,9 +6108,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -6322,9 +6322,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -6549,9 +6549,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -6789,9 +6789,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -7042,9 +7042,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -7155,9 +7155,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -7286,9 +7286,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -7435,9 +7435,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -7602,9 +7602,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -7787,9 +7787,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -7990,9 +7990,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -8211,9 +8211,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -8450,9 +8450,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -8707,9 +8707,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -8982,9 +8982,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -9275,9 +9275,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -9586,9 +9586,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z0, Z0
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VMAXPS    c000080d3<>+0(SB), Z0, Z0
 	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z1
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z1, K1
 	VMOVAPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (R9)(R14*1)
@@ -9704,9 +9704,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -9850,9 +9850,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -10004,9 +10004,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -10176,9 +10176,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -10366,9 +10366,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -10574,9 +10574,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -10800,9 +10800,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -11044,9 +11044,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -11304,9 +11304,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -11580,9 +11580,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -11874,9 +11874,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -12186,9 +12186,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -12309,9 +12309,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -12454,9 +12454,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -12621,9 +12621,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -12810,9 +12810,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -13021,9 +13021,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -13254,9 +13254,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -13509,9 +13509,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -13786,9 +13786,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -14083,9 +14083,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -14400,9 +14400,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -14739,9 +14739,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -15100,9 +15100,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -15236,9 +15236,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -15400,9 +15400,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -15572,9 +15572,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -15762,9 +15762,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -15970,9 +15970,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -16196,9 +16196,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -16440,9 +16440,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -16701,9 +16701,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -16977,9 +16977,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -17270,9 +17270,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -17581,9 +17581,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -17910,9 +17910,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -18051,9 +18051,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -18214,9 +18214,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -18399,9 +18399,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -18606,9 +18606,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -18835,9 +18835,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -19086,9 +19086,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -19359,9 +19359,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -19653,9 +19653,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -19966,9 +19966,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -20300,9 +20300,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -20656,9 +20656,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -21034,9 +21034,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -21244,9 +21244,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -21557,9 +21557,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -21833,9 +21833,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -22142,9 +22142,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -22484,9 +22484,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -22859,9 +22859,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -23267,9 +23267,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -23708,9 +23708,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -24182,9 +24182,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -24689,9 +24689,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -25229,9 +25229,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -25802,9 +25802,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -26053,9 +26053,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -26376,9 +26376,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -26691,9 +26691,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -27038,9 +27038,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -27417,9 +27417,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -27828,9 +27828,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -28271,9 +28271,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -28746,9 +28746,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -29253,9 +29253,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -29792,9 +29792,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -30363,9 +30363,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -30966,9 +30966,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -31143,9 +31143,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -31346,9 +31346,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -31575,9 +31575,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -31830,9 +31830,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -32111,9 +32111,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -32418,9 +32418,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -32751,9 +32751,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -33110,9 +33110,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -33495,9 +33495,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -33906,9 +33906,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -34343,9 +34343,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -34806,9 +34806,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z1, Z1
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VMAXPS    c000080d3<>+0(SB), Z1, Z1
 	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z2
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
 	VMOVAPS.Z Z1, K1, Z1
 	VMOVUPS   Z1, (R9)(R14*1)
@@ -35001,9 +35001,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -35222,9 +35222,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -35469,9 +35469,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -35742,9 +35742,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -36041,9 +36041,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -36366,9 +36366,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -36717,9 +36717,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -37094,9 +37094,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -37497,9 +37497,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -37926,9 +37926,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -38381,9 +38381,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -38861,9 +38861,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -39101,9 +39101,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -39393,9 +39393,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -39697,9 +39697,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -40033,9 +40033,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -40401,9 +40401,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -40801,9 +40801,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -41233,9 +41233,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -41697,9 +41697,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -42193,9 +42193,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -42721,9 +42721,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -43281,9 +43281,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)
@@ -43871,9 +43871,9 @@ skip6:
 	VADDPS (R12)(R14*1), Z2, Z2
 
 skip7:
-	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VMAXPS    c000080d3<>+0(SB), Z2, Z2
 	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z3
 	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
 	VMOVAPS.Z Z2, K1, Z2
 	VMOVUPS   Z2, (R9)(R14*1)

@@ -181,11 +181,11 @@ step3:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -219,18 +219,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -403,11 +403,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -441,18 +441,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -662,11 +662,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -700,18 +700,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -958,11 +958,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -996,18 +996,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -1204,11 +1204,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -1242,18 +1242,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -1472,11 +1472,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -1510,18 +1510,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -1762,11 +1762,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -1800,18 +1800,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -2074,11 +2074,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -2112,18 +2112,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -2314,11 +2314,11 @@ step3:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -2352,18 +2352,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -2536,11 +2536,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -2574,18 +2574,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -2796,11 +2796,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -2834,18 +2834,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -3094,11 +3094,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -3132,18 +3132,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -3344,11 +3344,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -3382,18 +3382,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -3617,11 +3617,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -3655,18 +3655,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -3913,11 +3913,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -3951,18 +3951,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -4232,11 +4232,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -4270,18 +4270,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -4489,11 +4489,11 @@ step3:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -4527,18 +4527,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -4725,11 +4725,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -4763,18 +4763,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -5004,11 +5004,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -5042,18 +5042,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -5326,11 +5326,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -5364,18 +5364,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -5593,11 +5593,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -5631,18 +5631,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -5886,11 +5886,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -5924,18 +5924,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -6205,11 +6205,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -6243,18 +6243,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -6550,11 +6550,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -6588,18 +6588,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -6868,11 +6868,11 @@ step3:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -6906,18 +6906,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -7129,11 +7129,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -7167,18 +7167,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -7428,11 +7428,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -7466,18 +7466,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -7765,11 +7765,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -7803,18 +7803,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -8039,11 +8039,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -8077,18 +8077,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -8336,11 +8336,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -8374,18 +8374,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -8656,11 +8656,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -8694,18 +8694,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -8999,11 +8999,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -9037,18 +9037,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -9334,11 +9334,11 @@ step3:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -9372,18 +9372,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -9609,11 +9609,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -9647,18 +9647,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -9927,11 +9927,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -9965,18 +9965,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -10288,11 +10288,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -10326,18 +10326,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -10579,11 +10579,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -10617,18 +10617,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -10896,11 +10896,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -10934,18 +10934,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -11239,11 +11239,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -11277,18 +11277,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -11608,11 +11608,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -11646,18 +11646,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -12222,11 +12222,11 @@ piece3:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -12260,18 +12260,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -12680,11 +12680,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -12718,18 +12718,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -13221,11 +13221,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -13259,18 +13259,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -13845,11 +13845,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -13883,18 +13883,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -14290,11 +14290,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -14328,18 +14328,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -14781,11 +14781,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -14819,18 +14819,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -15318,11 +15318,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -15356,18 +15356,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -15901,11 +15901,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -15939,18 +15939,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -16529,11 +16529,11 @@ piece3:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -16567,18 +16567,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -16992,11 +16992,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -17030,18 +17030,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -17534,11 +17534,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -17572,18 +17572,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -18155,11 +18155,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -18193,18 +18193,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -18603,11 +18603,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -18641,18 +18641,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -19095,11 +19095,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -19133,18 +19133,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -19631,11 +19631,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -19669,18 +19669,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -20211,11 +20211,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -20249,18 +20249,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -20678,11 +20678,11 @@ piece3:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -20716,18 +20716,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -21041,11 +21041,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -21079,18 +21079,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -21466,11 +21466,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -21504,18 +21504,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -21953,11 +21953,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -21991,18 +21991,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -22317,11 +22317,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -22355,18 +22355,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -22716,11 +22716,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -22754,18 +22754,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -23150,11 +23150,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -23188,18 +23188,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -23619,11 +23619,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -23657,18 +23657,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -24164,11 +24164,11 @@ piece3:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -24202,18 +24202,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -24566,11 +24566,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -24604,18 +24604,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -25030,11 +25030,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -25068,18 +25068,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -25556,11 +25556,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -25594,18 +25594,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -25944,11 +25944,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -25982,18 +25982,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -26367,11 +26367,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -26405,18 +26405,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -26825,11 +26825,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -26863,18 +26863,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -27318,11 +27318,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -27356,18 +27356,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -27875,11 +27875,11 @@ piece3:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -27913,18 +27913,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -28302,11 +28302,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -28340,18 +28340,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -28808,11 +28808,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -28846,18 +28846,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -29393,11 +29393,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -29431,18 +29431,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -29820,11 +29820,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -29858,18 +29858,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -30291,11 +30291,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -30329,18 +30329,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -30806,11 +30806,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -30844,18 +30844,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -31365,11 +31365,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -31403,18 +31403,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -31431,10 +31431,6 @@ skip7:
 	BGT tile1
 	RET
 
-DATA c0000802b<>+0(SB)/8, $0x2b8000002b800000
-DATA c0000802b<>+8(SB)/8, $0x2b8000002b800000
-GLOBL c0000802b<>(SB), RODATA|NOPTR, $16
-
 DATA c000080d3<>+0(SB)/8, $0xd3800000d3800000
 DATA c000080d3<>+8(SB)/8, $0xd3800000d3800000
 GLOBL c000080d3<>(SB), RODATA|NOPTR, $16
@@ -31442,6 +31438,10 @@ GLOBL c000080d3<>(SB), RODATA|NOPTR, $16
 DATA c00008053<>+0(SB)/8, $0x5380000053800000
 DATA c00008053<>+8(SB)/8, $0x5380000053800000
 GLOBL c00008053<>(SB), RODATA|NOPTR, $16
+
+DATA c0000802b<>+0(SB)/8, $0x2b8000002b800000
+DATA c0000802b<>+8(SB)/8, $0x2b8000002b800000
+GLOBL c0000802b<>(SB), RODATA|NOPTR, $16
 
 DATA c0004080c0105090d02060a0e03070b0f<>+0(SB)/8, $0x0d0905010c080400
 DATA c0004080c0105090d02060a0e03070b0f<>+8(SB)/8, $0x0f0b07030e0a0602

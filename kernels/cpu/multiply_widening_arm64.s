@@ -285,11 +285,11 @@ step3:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -323,18 +323,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -619,11 +619,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -657,18 +657,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -1046,11 +1046,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -1084,18 +1084,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -1566,11 +1566,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -1604,18 +1604,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -1972,11 +1972,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -2010,18 +2010,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -2432,11 +2432,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -2470,18 +2470,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -2946,11 +2946,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -2984,18 +2984,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -3514,11 +3514,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -3552,18 +3552,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -3810,11 +3810,11 @@ step3:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -3848,18 +3848,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -4096,11 +4096,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -4134,18 +4134,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -4452,11 +4452,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -4490,18 +4490,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -4878,11 +4878,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -4916,18 +4916,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -5228,11 +5228,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -5266,18 +5266,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -5621,11 +5621,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -5659,18 +5659,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -6057,11 +6057,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -6095,18 +6095,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -6536,11 +6536,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -6574,18 +6574,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -6849,11 +6849,11 @@ step3:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -6887,18 +6887,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -7149,11 +7149,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -7187,18 +7187,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -7524,11 +7524,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -7562,18 +7562,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -7974,11 +7974,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -8012,18 +8012,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -8341,11 +8341,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -8379,18 +8379,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -8754,11 +8754,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -8792,18 +8792,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -9213,11 +9213,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -9251,18 +9251,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -9718,11 +9718,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -9756,18 +9756,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -10092,11 +10092,11 @@ step3:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -10130,18 +10130,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -10417,11 +10417,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -10455,18 +10455,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -10812,11 +10812,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -10850,18 +10850,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -11277,11 +11277,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -11315,18 +11315,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -11651,11 +11651,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -11689,18 +11689,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -12068,11 +12068,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -12106,18 +12106,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -12528,11 +12528,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -12566,18 +12566,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -13031,11 +13031,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -13069,18 +13069,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -13422,11 +13422,11 @@ step3:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -13460,18 +13460,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -13761,11 +13761,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -13799,18 +13799,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -14175,11 +14175,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -14213,18 +14213,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -14664,11 +14664,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -14702,18 +14702,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -15055,11 +15055,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -15093,18 +15093,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -15492,11 +15492,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -15530,18 +15530,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -15975,11 +15975,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -16013,18 +16013,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -16504,11 +16504,11 @@ step4:
 	ADD R10, R6
 	SUBS $8, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -16542,18 +16542,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -17174,11 +17174,11 @@ piece3:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -17212,18 +17212,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -17696,11 +17696,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -17734,18 +17734,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -18333,11 +18333,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -18371,18 +18371,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -19085,11 +19085,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -19123,18 +19123,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -19630,11 +19630,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -19668,18 +19668,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -20241,11 +20241,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -20279,18 +20279,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -20918,11 +20918,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -20956,18 +20956,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -21661,11 +21661,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -21699,18 +21699,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -22345,11 +22345,11 @@ piece3:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -22383,18 +22383,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -22872,11 +22872,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -22910,18 +22910,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -23510,11 +23510,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -23548,18 +23548,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -24259,11 +24259,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -24297,18 +24297,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -24807,11 +24807,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -24845,18 +24845,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -25419,11 +25419,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -25457,18 +25457,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -26095,11 +26095,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -26133,18 +26133,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -26835,11 +26835,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -26873,18 +26873,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -27358,11 +27358,11 @@ piece3:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -27396,18 +27396,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -27785,11 +27785,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -27823,18 +27823,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -28306,11 +28306,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -28344,18 +28344,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -28921,11 +28921,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -28959,18 +28959,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -29385,11 +29385,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -29423,18 +29423,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -29904,11 +29904,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -29942,18 +29942,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -30478,11 +30478,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -30516,18 +30516,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -31107,11 +31107,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -31145,18 +31145,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -31708,11 +31708,11 @@ piece3:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -31746,18 +31746,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -32174,11 +32174,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -32212,18 +32212,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -32734,11 +32734,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -32772,18 +32772,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -33388,11 +33388,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -33426,18 +33426,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -33876,11 +33876,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -33914,18 +33914,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -34419,11 +34419,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -34457,18 +34457,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -35017,11 +35017,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -35055,18 +35055,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -35670,11 +35670,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -35708,18 +35708,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -36299,11 +36299,11 @@ piece3:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -36337,18 +36337,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -36806,11 +36806,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -36844,18 +36844,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -37432,11 +37432,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -37470,18 +37470,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -38177,11 +38177,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -38215,18 +38215,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -38724,11 +38724,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -38762,18 +38762,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -39339,11 +39339,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -39377,18 +39377,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -40022,11 +40022,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -40060,18 +40060,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -40773,11 +40773,11 @@ piece4:
 	ADD R10, R6
 	SUBS $1, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -40811,18 +40811,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -40839,10 +40839,6 @@ skip7:
 	BGT tile1
 	RET
 
-DATA c0000802b<>+0(SB)/8, $0x2b8000002b800000
-DATA c0000802b<>+8(SB)/8, $0x2b8000002b800000
-GLOBL c0000802b<>(SB), RODATA|NOPTR, $16
-
 DATA c000080d3<>+0(SB)/8, $0xd3800000d3800000
 DATA c000080d3<>+8(SB)/8, $0xd3800000d3800000
 GLOBL c000080d3<>(SB), RODATA|NOPTR, $16
@@ -40850,6 +40846,10 @@ GLOBL c000080d3<>(SB), RODATA|NOPTR, $16
 DATA c00008053<>+0(SB)/8, $0x5380000053800000
 DATA c00008053<>+8(SB)/8, $0x5380000053800000
 GLOBL c00008053<>(SB), RODATA|NOPTR, $16
+
+DATA c0000802b<>+0(SB)/8, $0x2b8000002b800000
+DATA c0000802b<>+8(SB)/8, $0x2b8000002b800000
+GLOBL c0000802b<>(SB), RODATA|NOPTR, $16
 
 DATA c0004080c0105090d02060a0e03070b0f<>+0(SB)/8, $0x0d0905010c080400
 DATA c0004080c0105090d02060a0e03070b0f<>+8(SB)/8, $0x0f0b07030e0a0602

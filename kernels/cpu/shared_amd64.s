@@ -84,16 +84,16 @@ step1:
 	VMAXPS       c00008026<>+0(SB), Y0, Y0
 	VMOVUPS      cc711f37e<>+0(SB), Y6
 	VPSUBD       Y0, Y6, Y6
-	VMOVUPS      c00000040<>+0(SB), Y7
-	VMULPS       Y0, Y6, Y8
-	VSUBPS       Y8, Y7, Y8
-	VMULPS       Y8, Y6, Y6
-	VMULPS       Y0, Y6, Y8
-	VSUBPS       Y8, Y7, Y8
-	VMULPS       Y8, Y6, Y6
-	VMULPS       Y0, Y6, Y8
-	VSUBPS       Y8, Y7, Y8
-	VMULPS       Y8, Y6, Y6
+	VMULPS       Y6, Y0, Y7
+	VMOVUPS      c00000040<>+0(SB), Y8
+	VSUBPS       Y7, Y8, Y7
+	VMULPS       Y7, Y6, Y7
+	VMULPS       Y7, Y0, Y6
+	VSUBPS       Y6, Y8, Y6
+	VMULPS       Y6, Y7, Y6
+	VMULPS       Y6, Y0, Y7
+	VSUBPS       Y7, Y8, Y7
+	VMULPS       Y7, Y6, Y6
 	MOVQ         DI, R8
 	VMULPS       (CX), Y6, Y7
 	VCVTPS2DQ    Y7, Y7
@@ -272,16 +272,16 @@ step1:
 	VMAXPS       c00008026<>+0(SB), Y0, Y0
 	VMOVUPS      cc711f37e<>+0(SB), Y6
 	VPSUBD       Y0, Y6, Y6
-	VMOVUPS      c00000040<>+0(SB), Y7
-	VMULPS       Y0, Y6, Y8
-	VSUBPS       Y8, Y7, Y8
-	VMULPS       Y8, Y6, Y6
-	VMULPS       Y0, Y6, Y8
-	VSUBPS       Y8, Y7, Y8
-	VMULPS       Y8, Y6, Y6
-	VMULPS       Y0, Y6, Y8
-	VSUBPS       Y8, Y7, Y8
-	VMULPS       Y8, Y6, Y6
+	VMULPS       Y6, Y0, Y7
+	VMOVUPS      c00000040<>+0(SB), Y8
+	VSUBPS       Y7, Y8, Y7
+	VMULPS       Y7, Y6, Y7
+	VMULPS       Y7, Y0, Y6
+	VSUBPS       Y6, Y8, Y6
+	VMULPS       Y6, Y7, Y6
+	VMULPS       Y6, Y0, Y7
+	VSUBPS       Y7, Y8, Y7
+	VMULPS       Y7, Y6, Y6
 	MOVQ         DI, R8
 	VMULPS       (CX), Y6, Y7
 	VCVTPS2DQ    Y7, Y7

@@ -1504,58 +1504,58 @@ weights2:
 	WORD $0x4e21d94e // scvtf v14.4s, v10.4s
 	WORD $0x4e21d96f // scvtf v15.4s, v11.4s
 	WORD $0x4e21d990 // scvtf v16.4s, v12.4s
-	WORD $0x4eadd42d // fsub v13.4s, v1.4s, v13.4s
-	WORD $0x4eaed44e // fsub v14.4s, v2.4s, v14.4s
-	WORD $0x4eafd46f // fsub v15.4s, v3.4s, v15.4s
-	WORD $0x4eb0d490 // fsub v16.4s, v4.4s, v16.4s
-	WORD $0x6e2ddf61 // fmul v1.4s, v27.4s, v13.4s
-	WORD $0x6e2edf62 // fmul v2.4s, v27.4s, v14.4s
-	WORD $0x6e2fdf63 // fmul v3.4s, v27.4s, v15.4s
-	WORD $0x6e30df64 // fmul v4.4s, v27.4s, v16.4s
-	WORD $0x4e3ad421 // fadd v1.4s, v1.4s, v26.4s
-	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
-	WORD $0x4e3ad463 // fadd v3.4s, v3.4s, v26.4s
-	WORD $0x4e3ad484 // fadd v4.4s, v4.4s, v26.4s
-	WORD $0x6e2ddc21 // fmul v1.4s, v1.4s, v13.4s
-	WORD $0x6e2edc42 // fmul v2.4s, v2.4s, v14.4s
-	WORD $0x6e2fdc63 // fmul v3.4s, v3.4s, v15.4s
-	WORD $0x6e30dc84 // fmul v4.4s, v4.4s, v16.4s
-	WORD $0x4e39d421 // fadd v1.4s, v1.4s, v25.4s
-	WORD $0x4e39d442 // fadd v2.4s, v2.4s, v25.4s
-	WORD $0x4e39d463 // fadd v3.4s, v3.4s, v25.4s
-	WORD $0x4e39d484 // fadd v4.4s, v4.4s, v25.4s
-	WORD $0x6e2ddc21 // fmul v1.4s, v1.4s, v13.4s
-	WORD $0x6e2edc42 // fmul v2.4s, v2.4s, v14.4s
-	WORD $0x6e2fdc63 // fmul v3.4s, v3.4s, v15.4s
-	WORD $0x6e30dc84 // fmul v4.4s, v4.4s, v16.4s
-	WORD $0x4e38d421 // fadd v1.4s, v1.4s, v24.4s
-	WORD $0x4e38d442 // fadd v2.4s, v2.4s, v24.4s
-	WORD $0x4e38d463 // fadd v3.4s, v3.4s, v24.4s
-	WORD $0x4e38d484 // fadd v4.4s, v4.4s, v24.4s
-	WORD $0x6e2ddc21 // fmul v1.4s, v1.4s, v13.4s
-	WORD $0x6e2edc42 // fmul v2.4s, v2.4s, v14.4s
-	WORD $0x6e2fdc63 // fmul v3.4s, v3.4s, v15.4s
-	WORD $0x6e30dc84 // fmul v4.4s, v4.4s, v16.4s
-	WORD $0x4e37d421 // fadd v1.4s, v1.4s, v23.4s
-	WORD $0x4e37d442 // fadd v2.4s, v2.4s, v23.4s
-	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
-	WORD $0x4e37d484 // fadd v4.4s, v4.4s, v23.4s
-	WORD $0x6e2ddc21 // fmul v1.4s, v1.4s, v13.4s
-	WORD $0x6e2edc42 // fmul v2.4s, v2.4s, v14.4s
-	WORD $0x6e2fdc63 // fmul v3.4s, v3.4s, v15.4s
-	WORD $0x6e30dc84 // fmul v4.4s, v4.4s, v16.4s
-	WORD $0x4e36d421 // fadd v1.4s, v1.4s, v22.4s
-	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
-	WORD $0x4e36d463 // fadd v3.4s, v3.4s, v22.4s
-	WORD $0x4e36d484 // fadd v4.4s, v4.4s, v22.4s
+	WORD $0x4eadd421 // fsub v1.4s, v1.4s, v13.4s
+	WORD $0x4eaed442 // fsub v2.4s, v2.4s, v14.4s
+	WORD $0x4eafd463 // fsub v3.4s, v3.4s, v15.4s
+	WORD $0x4eb0d484 // fsub v4.4s, v4.4s, v16.4s
+	WORD $0x6e21df6d // fmul v13.4s, v27.4s, v1.4s
+	WORD $0x6e22df6e // fmul v14.4s, v27.4s, v2.4s
+	WORD $0x6e23df6f // fmul v15.4s, v27.4s, v3.4s
+	WORD $0x6e24df70 // fmul v16.4s, v27.4s, v4.4s
+	WORD $0x4e3ad5ad // fadd v13.4s, v13.4s, v26.4s
+	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
+	WORD $0x4e3ad5ef // fadd v15.4s, v15.4s, v26.4s
+	WORD $0x4e3ad610 // fadd v16.4s, v16.4s, v26.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	WORD $0x4e39d5ad // fadd v13.4s, v13.4s, v25.4s
+	WORD $0x4e39d5ce // fadd v14.4s, v14.4s, v25.4s
+	WORD $0x4e39d5ef // fadd v15.4s, v15.4s, v25.4s
+	WORD $0x4e39d610 // fadd v16.4s, v16.4s, v25.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	WORD $0x4e38d5ad // fadd v13.4s, v13.4s, v24.4s
+	WORD $0x4e38d5ce // fadd v14.4s, v14.4s, v24.4s
+	WORD $0x4e38d5ef // fadd v15.4s, v15.4s, v24.4s
+	WORD $0x4e38d610 // fadd v16.4s, v16.4s, v24.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	WORD $0x4e37d5ad // fadd v13.4s, v13.4s, v23.4s
+	WORD $0x4e37d5ce // fadd v14.4s, v14.4s, v23.4s
+	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	WORD $0x4e37d610 // fadd v16.4s, v16.4s, v23.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	WORD $0x4e36d5ad // fadd v13.4s, v13.4s, v22.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	WORD $0x4e36d5ef // fadd v15.4s, v15.4s, v22.4s
+	WORD $0x4e36d610 // fadd v16.4s, v16.4s, v22.4s
 	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
 	WORD $0x4f37554a // shl v10.4s, v10.4s, #23
 	WORD $0x4f37556b // shl v11.4s, v11.4s, #23
 	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
-	WORD $0x4ea98421 // add v1.4s, v1.4s, v9.4s
-	WORD $0x4eaa8442 // add v2.4s, v2.4s, v10.4s
-	WORD $0x4eab8463 // add v3.4s, v3.4s, v11.4s
-	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
+	WORD $0x4ea985a1 // add v1.4s, v13.4s, v9.4s
+	WORD $0x4eaa85c2 // add v2.4s, v14.4s, v10.4s
+	WORD $0x4eab85e3 // add v3.4s, v15.4s, v11.4s
+	WORD $0x4eac8604 // add v4.4s, v16.4s, v12.4s
 	WORD $0x4eb58421 // add v1.4s, v1.4s, v21.4s
 	WORD $0x4eb58442 // add v2.4s, v2.4s, v21.4s
 	WORD $0x4eb58463 // add v3.4s, v3.4s, v21.4s
@@ -1610,11 +1610,11 @@ weights2:
 
 // func merge(out, parts []float32, stride int, scales []float32)
 TEXT ·merge(SB), $0-80
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD out_base+0(FP), R0
 	MOVD parts_base+24(FP), R1
@@ -1651,30 +1651,30 @@ part2:
 	ADD $4, R5
 	SUBS $1, R6
 	BGT part2
-	WORD $0x6e3fec08 // facge v8.4s, v0.4s, v31.4s
-	WORD $0x6e3fec29 // facge v9.4s, v1.4s, v31.4s
-	WORD $0x6e3fec4a // facge v10.4s, v2.4s, v31.4s
-	WORD $0x6e3fec6b // facge v11.4s, v3.4s, v31.4s
-	WORD $0x6e3fec8c // facge v12.4s, v4.4s, v31.4s
-	WORD $0x6e3fecad // facge v13.4s, v5.4s, v31.4s
-	WORD $0x6e3fecce // facge v14.4s, v6.4s, v31.4s
-	WORD $0x6e3fecef // facge v15.4s, v7.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4e3ec484 // fmaxnm v4.4s, v4.4s, v30.4s
-	WORD $0x4e3ec4a5 // fmaxnm v5.4s, v5.4s, v30.4s
-	WORD $0x4e3ec4c6 // fmaxnm v6.4s, v6.4s, v30.4s
-	WORD $0x4e3ec4e7 // fmaxnm v7.4s, v7.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
-	WORD $0x4ebdc484 // fminnm v4.4s, v4.4s, v29.4s
-	WORD $0x4ebdc4a5 // fminnm v5.4s, v5.4s, v29.4s
-	WORD $0x4ebdc4c6 // fminnm v6.4s, v6.4s, v29.4s
-	WORD $0x4ebdc4e7 // fminnm v7.4s, v7.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4e3fc484 // fmaxnm v4.4s, v4.4s, v31.4s
+	WORD $0x4e3fc4a5 // fmaxnm v5.4s, v5.4s, v31.4s
+	WORD $0x4e3fc4c6 // fmaxnm v6.4s, v6.4s, v31.4s
+	WORD $0x4e3fc4e7 // fmaxnm v7.4s, v7.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x4ebec484 // fminnm v4.4s, v4.4s, v30.4s
+	WORD $0x4ebec4a5 // fminnm v5.4s, v5.4s, v30.4s
+	WORD $0x4ebec4c6 // fminnm v6.4s, v6.4s, v30.4s
+	WORD $0x4ebec4e7 // fminnm v7.4s, v7.4s, v30.4s
+	WORD $0x6e3dec08 // facge v8.4s, v0.4s, v29.4s
+	WORD $0x6e3dec29 // facge v9.4s, v1.4s, v29.4s
+	WORD $0x6e3dec4a // facge v10.4s, v2.4s, v29.4s
+	WORD $0x6e3dec6b // facge v11.4s, v3.4s, v29.4s
+	WORD $0x6e3dec8c // facge v12.4s, v4.4s, v29.4s
+	WORD $0x6e3decad // facge v13.4s, v5.4s, v29.4s
+	WORD $0x6e3decce // facge v14.4s, v6.4s, v29.4s
+	WORD $0x6e3decef // facge v15.4s, v7.4s, v29.4s
 	WORD $0x4e281c00 // and v0.16b, v0.16b, v8.16b
 	WORD $0x4e291c21 // and v1.16b, v1.16b, v9.16b
 	WORD $0x4e2a1c42 // and v2.16b, v2.16b, v10.16b
@@ -1779,263 +1779,13 @@ lanes1:
 	FMOVS F0, ret+24(FP)
 	RET
 
-// func scale(out, x, gain []float32, scale float32)
-TEXT ·scale(SB), $0-76
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
-	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
-	MOVD $c00008053<>(SB), R17
-	FMOVQ 0(R17), F29
-	FMOVS scale+72(FP), F0
-	WORD $0x4e040400 // dup v0.4s, v0.s[0]
-	MOVD x_base+24(FP), R0
-	MOVD gain_base+48(FP), R1
-	MOVD out_base+0(FP), R2
-	MOVD out_len+8(FP), R3
-floats1:
-	FLDPQ 0(R0), (F1, F2)
-	FLDPQ 32(R0), (F3, F4)
-	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
-	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	FLDPQ 0(R1), (F5, F6)
-	FLDPQ 32(R1), (F7, F8)
-	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
-	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
-	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x6e3fec88 // facge v8.4s, v4.4s, v31.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4e3ec484 // fmaxnm v4.4s, v4.4s, v30.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
-	WORD $0x4ebdc484 // fminnm v4.4s, v4.4s, v29.4s
-	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
-	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
-	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
-	WORD $0x4e281c84 // and v4.16b, v4.16b, v8.16b
-	FSTPQ (F1, F2), 0(R2)
-	FSTPQ (F3, F4), 32(R2)
-	ADD $64, R0
-	ADD $64, R1
-	ADD $64, R2
-	SUBS $16, R3
-	BGT floats1
-	RET
-
-// func gate(out, x, up, residual []float32)
-TEXT ·gate(SB), $0-96
-	MOVD $c3baab8bf<>(SB), R17
-	FMOVQ 0(R17), F31
-	MOVD $c000070c2<>(SB), R17
-	FMOVQ 0(R17), F30
-	MOVD $c00007042<>(SB), R17
-	FMOVQ 0(R17), F29
-	MOVD $c7304ae3a<>(SB), R17
-	FMOVQ 0(R17), F28
-	MOVD $c29861e3c<>(SB), R17
-	FMOVQ 0(R17), F27
-	MOVD $c725b633d<>(SB), R17
-	FMOVQ 0(R17), F26
-	MOVD $c8cfc753e<>(SB), R17
-	FMOVQ 0(R17), F25
-	MOVD $c1472313f<>(SB), R17
-	FMOVQ 0(R17), F24
-	MOVD $c0000803f<>(SB), R17
-	FMOVQ 0(R17), F23
-	MOVD $cc711f37e<>(SB), R17
-	FMOVQ 0(R17), F22
-	MOVD $c00000040<>(SB), R17
-	FMOVQ 0(R17), F21
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F20
-	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F19
-	MOVD $c00008053<>(SB), R17
-	FMOVQ 0(R17), F18
-	MOVD x_base+24(FP), R0
-	MOVD up_base+48(FP), R1
-	MOVD residual_base+72(FP), R2
-	MOVD out_base+0(FP), R3
-	MOVD out_len+8(FP), R4
-floats1:
-	FLDPQ 0(R0), (F0, F1)
-	FLDPQ 32(R0), (F2, F3)
-	WORD $0x6e3fdc00 // fmul v0.4s, v0.4s, v31.4s
-	WORD $0x6e3fdc21 // fmul v1.4s, v1.4s, v31.4s
-	WORD $0x6e3fdc42 // fmul v2.4s, v2.4s, v31.4s
-	WORD $0x6e3fdc63 // fmul v3.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
-	WORD $0x4e21a804 // fcvtns v4.4s, v0.4s
-	WORD $0x4e21a825 // fcvtns v5.4s, v1.4s
-	WORD $0x4e21a846 // fcvtns v6.4s, v2.4s
-	WORD $0x4e21a867 // fcvtns v7.4s, v3.4s
-	WORD $0x4e21d888 // scvtf v8.4s, v4.4s
-	WORD $0x4e21d8a9 // scvtf v9.4s, v5.4s
-	WORD $0x4e21d8ca // scvtf v10.4s, v6.4s
-	WORD $0x4e21d8eb // scvtf v11.4s, v7.4s
-	WORD $0x4ea8d408 // fsub v8.4s, v0.4s, v8.4s
-	WORD $0x4ea9d429 // fsub v9.4s, v1.4s, v9.4s
-	WORD $0x4eaad44a // fsub v10.4s, v2.4s, v10.4s
-	WORD $0x4eabd46b // fsub v11.4s, v3.4s, v11.4s
-	WORD $0x6e28df80 // fmul v0.4s, v28.4s, v8.4s
-	WORD $0x6e29df81 // fmul v1.4s, v28.4s, v9.4s
-	WORD $0x6e2adf82 // fmul v2.4s, v28.4s, v10.4s
-	WORD $0x6e2bdf83 // fmul v3.4s, v28.4s, v11.4s
-	WORD $0x4e3bd400 // fadd v0.4s, v0.4s, v27.4s
-	WORD $0x4e3bd421 // fadd v1.4s, v1.4s, v27.4s
-	WORD $0x4e3bd442 // fadd v2.4s, v2.4s, v27.4s
-	WORD $0x4e3bd463 // fadd v3.4s, v3.4s, v27.4s
-	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
-	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
-	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
-	WORD $0x6e2bdc63 // fmul v3.4s, v3.4s, v11.4s
-	WORD $0x4e3ad400 // fadd v0.4s, v0.4s, v26.4s
-	WORD $0x4e3ad421 // fadd v1.4s, v1.4s, v26.4s
-	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
-	WORD $0x4e3ad463 // fadd v3.4s, v3.4s, v26.4s
-	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
-	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
-	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
-	WORD $0x6e2bdc63 // fmul v3.4s, v3.4s, v11.4s
-	WORD $0x4e39d400 // fadd v0.4s, v0.4s, v25.4s
-	WORD $0x4e39d421 // fadd v1.4s, v1.4s, v25.4s
-	WORD $0x4e39d442 // fadd v2.4s, v2.4s, v25.4s
-	WORD $0x4e39d463 // fadd v3.4s, v3.4s, v25.4s
-	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
-	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
-	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
-	WORD $0x6e2bdc63 // fmul v3.4s, v3.4s, v11.4s
-	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
-	WORD $0x4e38d421 // fadd v1.4s, v1.4s, v24.4s
-	WORD $0x4e38d442 // fadd v2.4s, v2.4s, v24.4s
-	WORD $0x4e38d463 // fadd v3.4s, v3.4s, v24.4s
-	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
-	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
-	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
-	WORD $0x6e2bdc63 // fmul v3.4s, v3.4s, v11.4s
-	WORD $0x4e37d400 // fadd v0.4s, v0.4s, v23.4s
-	WORD $0x4e37d421 // fadd v1.4s, v1.4s, v23.4s
-	WORD $0x4e37d442 // fadd v2.4s, v2.4s, v23.4s
-	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
-	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
-	WORD $0x4f3754a5 // shl v5.4s, v5.4s, #23
-	WORD $0x4f3754c6 // shl v6.4s, v6.4s, #23
-	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
-	WORD $0x4ea48400 // add v0.4s, v0.4s, v4.4s
-	WORD $0x4ea58421 // add v1.4s, v1.4s, v5.4s
-	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
-	WORD $0x4ea78463 // add v3.4s, v3.4s, v7.4s
-	WORD $0x4e37d400 // fadd v0.4s, v0.4s, v23.4s
-	WORD $0x4e37d421 // fadd v1.4s, v1.4s, v23.4s
-	WORD $0x4e37d442 // fadd v2.4s, v2.4s, v23.4s
-	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
-	WORD $0x6ea086c4 // sub v4.4s, v22.4s, v0.4s
-	WORD $0x6ea186c5 // sub v5.4s, v22.4s, v1.4s
-	WORD $0x6ea286c6 // sub v6.4s, v22.4s, v2.4s
-	WORD $0x6ea386c7 // sub v7.4s, v22.4s, v3.4s
-	WORD $0x6e24dc08 // fmul v8.4s, v0.4s, v4.4s
-	WORD $0x6e25dc29 // fmul v9.4s, v1.4s, v5.4s
-	WORD $0x6e26dc4a // fmul v10.4s, v2.4s, v6.4s
-	WORD $0x6e27dc6b // fmul v11.4s, v3.4s, v7.4s
-	WORD $0x4ea8d6a8 // fsub v8.4s, v21.4s, v8.4s
-	WORD $0x4ea9d6a9 // fsub v9.4s, v21.4s, v9.4s
-	WORD $0x4eaad6aa // fsub v10.4s, v21.4s, v10.4s
-	WORD $0x4eabd6ab // fsub v11.4s, v21.4s, v11.4s
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
-	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
-	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
-	WORD $0x6e24dc08 // fmul v8.4s, v0.4s, v4.4s
-	WORD $0x6e25dc29 // fmul v9.4s, v1.4s, v5.4s
-	WORD $0x6e26dc4a // fmul v10.4s, v2.4s, v6.4s
-	WORD $0x6e27dc6b // fmul v11.4s, v3.4s, v7.4s
-	WORD $0x4ea8d6a8 // fsub v8.4s, v21.4s, v8.4s
-	WORD $0x4ea9d6a9 // fsub v9.4s, v21.4s, v9.4s
-	WORD $0x4eaad6aa // fsub v10.4s, v21.4s, v10.4s
-	WORD $0x4eabd6ab // fsub v11.4s, v21.4s, v11.4s
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
-	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
-	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
-	WORD $0x6e24dc08 // fmul v8.4s, v0.4s, v4.4s
-	WORD $0x6e25dc29 // fmul v9.4s, v1.4s, v5.4s
-	WORD $0x6e26dc4a // fmul v10.4s, v2.4s, v6.4s
-	WORD $0x6e27dc6b // fmul v11.4s, v3.4s, v7.4s
-	WORD $0x4ea8d6a8 // fsub v8.4s, v21.4s, v8.4s
-	WORD $0x4ea9d6a9 // fsub v9.4s, v21.4s, v9.4s
-	WORD $0x4eaad6aa // fsub v10.4s, v21.4s, v10.4s
-	WORD $0x4eabd6ab // fsub v11.4s, v21.4s, v11.4s
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
-	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
-	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
-	FLDPQ 0(R0), (F8, F9)
-	FLDPQ 32(R0), (F10, F11)
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
-	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
-	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
-	FLDPQ 0(R1), (F8, F9)
-	FLDPQ 32(R1), (F10, F11)
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
-	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
-	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
-	FLDPQ 0(R2), (F8, F9)
-	FLDPQ 32(R2), (F10, F11)
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
-	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x6e34ec88 // facge v8.4s, v4.4s, v20.4s
-	WORD $0x6e34eca9 // facge v9.4s, v5.4s, v20.4s
-	WORD $0x6e34ecca // facge v10.4s, v6.4s, v20.4s
-	WORD $0x6e34eceb // facge v11.4s, v7.4s, v20.4s
-	WORD $0x4e33c484 // fmaxnm v4.4s, v4.4s, v19.4s
-	WORD $0x4e33c4a5 // fmaxnm v5.4s, v5.4s, v19.4s
-	WORD $0x4e33c4c6 // fmaxnm v6.4s, v6.4s, v19.4s
-	WORD $0x4e33c4e7 // fmaxnm v7.4s, v7.4s, v19.4s
-	WORD $0x4eb2c484 // fminnm v4.4s, v4.4s, v18.4s
-	WORD $0x4eb2c4a5 // fminnm v5.4s, v5.4s, v18.4s
-	WORD $0x4eb2c4c6 // fminnm v6.4s, v6.4s, v18.4s
-	WORD $0x4eb2c4e7 // fminnm v7.4s, v7.4s, v18.4s
-	WORD $0x4e281c84 // and v4.16b, v4.16b, v8.16b
-	WORD $0x4e291ca5 // and v5.16b, v5.16b, v9.16b
-	WORD $0x4e2a1cc6 // and v6.16b, v6.16b, v10.16b
-	WORD $0x4e2b1ce7 // and v7.16b, v7.16b, v11.16b
-	FSTPQ (F4, F5), 0(R3)
-	FSTPQ (F6, F7), 32(R3)
-	ADD $64, R0
-	ADD $64, R1
-	ADD $64, R2
-	ADD $64, R3
-	SUBS $16, R4
-	BGT floats1
-	RET
-
 // func rotate(out, x, turns []float32)
 TEXT ·rotate(SB), $0-72
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD out_base+0(FP), R0
 	MOVD x_base+24(FP), R1
@@ -2065,114 +1815,60 @@ pairs1:
 	WORD $0x4eb5d631 // fsub v17.4s, v17.4s, v21.4s
 	WORD $0x4eb6d652 // fsub v18.4s, v18.4s, v22.4s
 	WORD $0x4eb7d673 // fsub v19.4s, v19.4s, v23.4s
-	WORD $0x6e3fee14 // facge v20.4s, v16.4s, v31.4s
-	WORD $0x6e3fee35 // facge v21.4s, v17.4s, v31.4s
-	WORD $0x6e3fee56 // facge v22.4s, v18.4s, v31.4s
-	WORD $0x6e3fee77 // facge v23.4s, v19.4s, v31.4s
-	WORD $0x4e3ec610 // fmaxnm v16.4s, v16.4s, v30.4s
-	WORD $0x4e3ec631 // fmaxnm v17.4s, v17.4s, v30.4s
-	WORD $0x4e3ec652 // fmaxnm v18.4s, v18.4s, v30.4s
-	WORD $0x4e3ec673 // fmaxnm v19.4s, v19.4s, v30.4s
-	WORD $0x4ebdc610 // fminnm v16.4s, v16.4s, v29.4s
-	WORD $0x4ebdc631 // fminnm v17.4s, v17.4s, v29.4s
-	WORD $0x4ebdc652 // fminnm v18.4s, v18.4s, v29.4s
-	WORD $0x4ebdc673 // fminnm v19.4s, v19.4s, v29.4s
+	WORD $0x4e3fc610 // fmaxnm v16.4s, v16.4s, v31.4s
+	WORD $0x4e3fc631 // fmaxnm v17.4s, v17.4s, v31.4s
+	WORD $0x4e3fc652 // fmaxnm v18.4s, v18.4s, v31.4s
+	WORD $0x4e3fc673 // fmaxnm v19.4s, v19.4s, v31.4s
+	WORD $0x4ebec610 // fminnm v16.4s, v16.4s, v30.4s
+	WORD $0x4ebec631 // fminnm v17.4s, v17.4s, v30.4s
+	WORD $0x4ebec652 // fminnm v18.4s, v18.4s, v30.4s
+	WORD $0x4ebec673 // fminnm v19.4s, v19.4s, v30.4s
+	WORD $0x6e3dee14 // facge v20.4s, v16.4s, v29.4s
+	WORD $0x6e3dee35 // facge v21.4s, v17.4s, v29.4s
+	WORD $0x6e3dee56 // facge v22.4s, v18.4s, v29.4s
+	WORD $0x6e3dee77 // facge v23.4s, v19.4s, v29.4s
 	WORD $0x4e341e10 // and v16.16b, v16.16b, v20.16b
 	WORD $0x4e351e31 // and v17.16b, v17.16b, v21.16b
 	WORD $0x4e361e52 // and v18.16b, v18.16b, v22.16b
 	WORD $0x4e371e73 // and v19.16b, v19.16b, v23.16b
 	FSTPQ (F16, F17), 0(R0)
 	FSTPQ (F18, F19), 32(R0)
+	WORD $0x6e2cdc10 // fmul v16.4s, v0.4s, v12.4s
+	WORD $0x6e2ddc31 // fmul v17.4s, v1.4s, v13.4s
+	WORD $0x6e2edc52 // fmul v18.4s, v2.4s, v14.4s
+	WORD $0x6e2fdc73 // fmul v19.4s, v3.4s, v15.4s
+	WORD $0x6e28dc94 // fmul v20.4s, v4.4s, v8.4s
+	WORD $0x6e29dcb5 // fmul v21.4s, v5.4s, v9.4s
+	WORD $0x6e2adcd6 // fmul v22.4s, v6.4s, v10.4s
+	WORD $0x6e2bdcf7 // fmul v23.4s, v7.4s, v11.4s
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
+	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
+	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
+	WORD $0x4e3fc610 // fmaxnm v16.4s, v16.4s, v31.4s
+	WORD $0x4e3fc631 // fmaxnm v17.4s, v17.4s, v31.4s
+	WORD $0x4e3fc652 // fmaxnm v18.4s, v18.4s, v31.4s
+	WORD $0x4e3fc673 // fmaxnm v19.4s, v19.4s, v31.4s
+	WORD $0x4ebec610 // fminnm v16.4s, v16.4s, v30.4s
+	WORD $0x4ebec631 // fminnm v17.4s, v17.4s, v30.4s
+	WORD $0x4ebec652 // fminnm v18.4s, v18.4s, v30.4s
+	WORD $0x4ebec673 // fminnm v19.4s, v19.4s, v30.4s
+	WORD $0x6e3dee14 // facge v20.4s, v16.4s, v29.4s
+	WORD $0x6e3dee35 // facge v21.4s, v17.4s, v29.4s
+	WORD $0x6e3dee56 // facge v22.4s, v18.4s, v29.4s
+	WORD $0x6e3dee77 // facge v23.4s, v19.4s, v29.4s
+	WORD $0x4e341e10 // and v16.16b, v16.16b, v20.16b
+	WORD $0x4e351e31 // and v17.16b, v17.16b, v21.16b
+	WORD $0x4e361e52 // and v18.16b, v18.16b, v22.16b
+	WORD $0x4e371e73 // and v19.16b, v19.16b, v23.16b
 	ADD R3<<1, R0, R7
-	WORD $0x6e2cdc14 // fmul v20.4s, v0.4s, v12.4s
-	WORD $0x6e2ddc35 // fmul v21.4s, v1.4s, v13.4s
-	WORD $0x6e2edc56 // fmul v22.4s, v2.4s, v14.4s
-	WORD $0x6e2fdc77 // fmul v23.4s, v3.4s, v15.4s
-	WORD $0x6e28dc98 // fmul v24.4s, v4.4s, v8.4s
-	WORD $0x6e29dcb9 // fmul v25.4s, v5.4s, v9.4s
-	WORD $0x6e2adcda // fmul v26.4s, v6.4s, v10.4s
-	WORD $0x6e2bdcfb // fmul v27.4s, v7.4s, v11.4s
-	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
-	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
-	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
-	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
-	WORD $0x6e3fee98 // facge v24.4s, v20.4s, v31.4s
-	WORD $0x6e3feeb9 // facge v25.4s, v21.4s, v31.4s
-	WORD $0x6e3feeda // facge v26.4s, v22.4s, v31.4s
-	WORD $0x6e3feefb // facge v27.4s, v23.4s, v31.4s
-	WORD $0x4e3ec694 // fmaxnm v20.4s, v20.4s, v30.4s
-	WORD $0x4e3ec6b5 // fmaxnm v21.4s, v21.4s, v30.4s
-	WORD $0x4e3ec6d6 // fmaxnm v22.4s, v22.4s, v30.4s
-	WORD $0x4e3ec6f7 // fmaxnm v23.4s, v23.4s, v30.4s
-	WORD $0x4ebdc694 // fminnm v20.4s, v20.4s, v29.4s
-	WORD $0x4ebdc6b5 // fminnm v21.4s, v21.4s, v29.4s
-	WORD $0x4ebdc6d6 // fminnm v22.4s, v22.4s, v29.4s
-	WORD $0x4ebdc6f7 // fminnm v23.4s, v23.4s, v29.4s
-	WORD $0x4e381e94 // and v20.16b, v20.16b, v24.16b
-	WORD $0x4e391eb5 // and v21.16b, v21.16b, v25.16b
-	WORD $0x4e3a1ed6 // and v22.16b, v22.16b, v26.16b
-	WORD $0x4e3b1ef7 // and v23.16b, v23.16b, v27.16b
-	FSTPQ (F20, F21), 0(R7)
-	FSTPQ (F22, F23), 32(R7)
+	FSTPQ (F16, F17), 0(R7)
+	FSTPQ (F18, F19), 32(R7)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
 	SUBS $32, R4
 	BGT pairs1
-	RET
-
-// func scaleQuery(out []float32, scale float32)
-TEXT ·scaleQuery(SB), $0-28
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
-	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
-	MOVD $c00008053<>(SB), R17
-	FMOVQ 0(R17), F29
-	MOVD $c00040000<>(SB), R17
-	FMOVQ 0(R17), F28
-	MOVD $c00f8ffff<>(SB), R17
-	FMOVQ 0(R17), F27
-	FMOVS scale+24(FP), F0
-	WORD $0x4e040400 // dup v0.4s, v0.s[0]
-	MOVD out_base+0(FP), R0
-	MOVD out_len+8(FP), R1
-floats1:
-	FLDPQ 0(R0), (F1, F2)
-	FLDPQ 32(R0), (F3, F4)
-	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
-	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x6e3fec88 // facge v8.4s, v4.4s, v31.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4e3ec484 // fmaxnm v4.4s, v4.4s, v30.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
-	WORD $0x4ebdc484 // fminnm v4.4s, v4.4s, v29.4s
-	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
-	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
-	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
-	WORD $0x4e281c84 // and v4.16b, v4.16b, v8.16b
-	WORD $0x4ebc8421 // add v1.4s, v1.4s, v28.4s
-	WORD $0x4ebc8442 // add v2.4s, v2.4s, v28.4s
-	WORD $0x4ebc8463 // add v3.4s, v3.4s, v28.4s
-	WORD $0x4ebc8484 // add v4.4s, v4.4s, v28.4s
-	WORD $0x4e3b1c21 // and v1.16b, v1.16b, v27.16b
-	WORD $0x4e3b1c42 // and v2.16b, v2.16b, v27.16b
-	WORD $0x4e3b1c63 // and v3.16b, v3.16b, v27.16b
-	WORD $0x4e3b1c84 // and v4.16b, v4.16b, v27.16b
-	FSTPQ (F1, F2), 0(R0)
-	FSTPQ (F3, F4), 32(R0)
-	ADD $64, R0
-	SUBS $16, R1
-	BGT floats1
 	RET
 
 // func halves(out []uint16, x []float32)
@@ -2226,6 +1922,810 @@ lines1:
 	ADD $256, R0
 	SUBS $256, R1
 	BGT lines1
+	RET
+
+// func scale(out, x, gain []float32, scale float32)
+TEXT ·scale(SB), $0-76
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD out_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD gain_base+48(FP), R2
+	FMOVS scale+72(FP), F0
+	WORD $0x4e040400 // dup v0.4s, v0.s[0]
+	MOVD out_len+8(FP), R3
+floats1:
+	FLDPQ 0(R1), (F1, F2)
+	FLDPQ 32(R1), (F3, F4)
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	FLDPQ 0(R2), (F5, F6)
+	FLDPQ 32(R2), (F7, F8)
+	WORD $0x6e25dc25 // fmul v5.4s, v1.4s, v5.4s
+	WORD $0x6e26dc46 // fmul v6.4s, v2.4s, v6.4s
+	WORD $0x6e27dc67 // fmul v7.4s, v3.4s, v7.4s
+	WORD $0x6e28dc88 // fmul v8.4s, v4.4s, v8.4s
+	WORD $0x4e3fc4a5 // fmaxnm v5.4s, v5.4s, v31.4s
+	WORD $0x4e3fc4c6 // fmaxnm v6.4s, v6.4s, v31.4s
+	WORD $0x4e3fc4e7 // fmaxnm v7.4s, v7.4s, v31.4s
+	WORD $0x4e3fc508 // fmaxnm v8.4s, v8.4s, v31.4s
+	WORD $0x4ebec4a5 // fminnm v5.4s, v5.4s, v30.4s
+	WORD $0x4ebec4c6 // fminnm v6.4s, v6.4s, v30.4s
+	WORD $0x4ebec4e7 // fminnm v7.4s, v7.4s, v30.4s
+	WORD $0x4ebec508 // fminnm v8.4s, v8.4s, v30.4s
+	WORD $0x6e3deca1 // facge v1.4s, v5.4s, v29.4s
+	WORD $0x6e3decc2 // facge v2.4s, v6.4s, v29.4s
+	WORD $0x6e3dece3 // facge v3.4s, v7.4s, v29.4s
+	WORD $0x6e3ded04 // facge v4.4s, v8.4s, v29.4s
+	WORD $0x4e211ca1 // and v1.16b, v5.16b, v1.16b
+	WORD $0x4e221cc2 // and v2.16b, v6.16b, v2.16b
+	WORD $0x4e231ce3 // and v3.16b, v7.16b, v3.16b
+	WORD $0x4e241d04 // and v4.16b, v8.16b, v4.16b
+	FSTPQ (F1, F2), 0(R0)
+	FSTPQ (F3, F4), 32(R0)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	SUBS $16, R3
+	BGT floats1
+	RET
+
+// func scaleAdd(out, x, gain, residual []float32, scale float32)
+TEXT ·scaleAdd(SB), $0-100
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD out_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD gain_base+48(FP), R2
+	MOVD residual_base+72(FP), R3
+	FMOVS scale+96(FP), F0
+	WORD $0x4e040400 // dup v0.4s, v0.s[0]
+	MOVD out_len+8(FP), R4
+floats1:
+	FLDPQ 0(R1), (F1, F2)
+	FLDPQ 32(R1), (F3, F4)
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	FLDPQ 0(R2), (F5, F6)
+	FLDPQ 32(R2), (F7, F8)
+	WORD $0x6e25dc25 // fmul v5.4s, v1.4s, v5.4s
+	WORD $0x6e26dc46 // fmul v6.4s, v2.4s, v6.4s
+	WORD $0x6e27dc67 // fmul v7.4s, v3.4s, v7.4s
+	WORD $0x6e28dc88 // fmul v8.4s, v4.4s, v8.4s
+	FLDPQ 0(R3), (F1, F2)
+	FLDPQ 32(R3), (F3, F4)
+	WORD $0x4e21d4a1 // fadd v1.4s, v5.4s, v1.4s
+	WORD $0x4e22d4c2 // fadd v2.4s, v6.4s, v2.4s
+	WORD $0x4e23d4e3 // fadd v3.4s, v7.4s, v3.4s
+	WORD $0x4e24d504 // fadd v4.4s, v8.4s, v4.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4e3fc484 // fmaxnm v4.4s, v4.4s, v31.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x4ebec484 // fminnm v4.4s, v4.4s, v30.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x6e3dec88 // facge v8.4s, v4.4s, v29.4s
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	WORD $0x4e281c84 // and v4.16b, v4.16b, v8.16b
+	FSTPQ (F1, F2), 0(R0)
+	FSTPQ (F3, F4), 32(R0)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUBS $16, R4
+	BGT floats1
+	RET
+
+// func scaleQuery(out []float32, scale float32)
+TEXT ·scaleQuery(SB), $0-28
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD $c00040000<>(SB), R17
+	FMOVQ 0(R17), F28
+	MOVD $c00f8ffff<>(SB), R17
+	FMOVQ 0(R17), F27
+	MOVD out_base+0(FP), R0
+	MOVD out_base+0(FP), R1
+	FMOVS scale+24(FP), F0
+	WORD $0x4e040400 // dup v0.4s, v0.s[0]
+	MOVD out_len+8(FP), R2
+floats1:
+	FLDPQ 0(R1), (F1, F2)
+	FLDPQ 32(R1), (F3, F4)
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4e3fc484 // fmaxnm v4.4s, v4.4s, v31.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x4ebec484 // fminnm v4.4s, v4.4s, v30.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x6e3dec88 // facge v8.4s, v4.4s, v29.4s
+	WORD $0x4e251c25 // and v5.16b, v1.16b, v5.16b
+	WORD $0x4e261c46 // and v6.16b, v2.16b, v6.16b
+	WORD $0x4e271c67 // and v7.16b, v3.16b, v7.16b
+	WORD $0x4e281c88 // and v8.16b, v4.16b, v8.16b
+	WORD $0x4ebc84a5 // add v5.4s, v5.4s, v28.4s
+	WORD $0x4ebc84c6 // add v6.4s, v6.4s, v28.4s
+	WORD $0x4ebc84e7 // add v7.4s, v7.4s, v28.4s
+	WORD $0x4ebc8508 // add v8.4s, v8.4s, v28.4s
+	WORD $0x4e3b1ca1 // and v1.16b, v5.16b, v27.16b
+	WORD $0x4e3b1cc2 // and v2.16b, v6.16b, v27.16b
+	WORD $0x4e3b1ce3 // and v3.16b, v7.16b, v27.16b
+	WORD $0x4e3b1d04 // and v4.16b, v8.16b, v27.16b
+	FSTPQ (F1, F2), 0(R0)
+	FSTPQ (F3, F4), 32(R0)
+	ADD $64, R0
+	ADD $64, R1
+	SUBS $16, R2
+	BGT floats1
+	RET
+
+// func softCap(out []float32, limit, rate float32)
+TEXT ·softCap(SB), $0-32
+	MOVD $c0000803f<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c7304ae3a<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c000070c2<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD $c00007042<>(SB), R17
+	FMOVQ 0(R17), F28
+	MOVD $c29861e3c<>(SB), R17
+	FMOVQ 0(R17), F27
+	MOVD $c725b633d<>(SB), R17
+	FMOVQ 0(R17), F26
+	MOVD $c8cfc753e<>(SB), R17
+	FMOVQ 0(R17), F25
+	MOVD $c1472313f<>(SB), R17
+	FMOVQ 0(R17), F24
+	MOVD $cc711f37e<>(SB), R17
+	FMOVQ 0(R17), F23
+	MOVD $c00000040<>(SB), R17
+	FMOVQ 0(R17), F22
+	MOVD out_base+0(FP), R0
+	MOVD out_base+0(FP), R1
+	FMOVS limit+24(FP), F0
+	WORD $0x4e040400 // dup v0.4s, v0.s[0]
+	FMOVS rate+28(FP), F1
+	WORD $0x4e040421 // dup v1.4s, v1.s[0]
+	MOVD out_len+8(FP), R2
+floats1:
+	FLDPQ 0(R1), (F2, F3)
+	FLDPQ 32(R1), (F4, F5)
+	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
+	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
+	WORD $0x6e21dc84 // fmul v4.4s, v4.4s, v1.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x4e3dc442 // fmaxnm v2.4s, v2.4s, v29.4s
+	WORD $0x4e3dc463 // fmaxnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3dc484 // fmaxnm v4.4s, v4.4s, v29.4s
+	WORD $0x4e3dc4a5 // fmaxnm v5.4s, v5.4s, v29.4s
+	WORD $0x4ebcc442 // fminnm v2.4s, v2.4s, v28.4s
+	WORD $0x4ebcc463 // fminnm v3.4s, v3.4s, v28.4s
+	WORD $0x4ebcc484 // fminnm v4.4s, v4.4s, v28.4s
+	WORD $0x4ebcc4a5 // fminnm v5.4s, v5.4s, v28.4s
+	WORD $0x4e21a846 // fcvtns v6.4s, v2.4s
+	WORD $0x4e21a867 // fcvtns v7.4s, v3.4s
+	WORD $0x4e21a888 // fcvtns v8.4s, v4.4s
+	WORD $0x4e21a8a9 // fcvtns v9.4s, v5.4s
+	WORD $0x4e21d8ca // scvtf v10.4s, v6.4s
+	WORD $0x4e21d8eb // scvtf v11.4s, v7.4s
+	WORD $0x4e21d90c // scvtf v12.4s, v8.4s
+	WORD $0x4e21d92d // scvtf v13.4s, v9.4s
+	WORD $0x4eaad442 // fsub v2.4s, v2.4s, v10.4s
+	WORD $0x4eabd463 // fsub v3.4s, v3.4s, v11.4s
+	WORD $0x4eacd484 // fsub v4.4s, v4.4s, v12.4s
+	WORD $0x4eadd4a5 // fsub v5.4s, v5.4s, v13.4s
+	WORD $0x6e22dfca // fmul v10.4s, v30.4s, v2.4s
+	WORD $0x6e23dfcb // fmul v11.4s, v30.4s, v3.4s
+	WORD $0x6e24dfcc // fmul v12.4s, v30.4s, v4.4s
+	WORD $0x6e25dfcd // fmul v13.4s, v30.4s, v5.4s
+	WORD $0x4e3bd54a // fadd v10.4s, v10.4s, v27.4s
+	WORD $0x4e3bd56b // fadd v11.4s, v11.4s, v27.4s
+	WORD $0x4e3bd58c // fadd v12.4s, v12.4s, v27.4s
+	WORD $0x4e3bd5ad // fadd v13.4s, v13.4s, v27.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
+	WORD $0x4e3ad56b // fadd v11.4s, v11.4s, v26.4s
+	WORD $0x4e3ad58c // fadd v12.4s, v12.4s, v26.4s
+	WORD $0x4e3ad5ad // fadd v13.4s, v13.4s, v26.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x4e39d54a // fadd v10.4s, v10.4s, v25.4s
+	WORD $0x4e39d56b // fadd v11.4s, v11.4s, v25.4s
+	WORD $0x4e39d58c // fadd v12.4s, v12.4s, v25.4s
+	WORD $0x4e39d5ad // fadd v13.4s, v13.4s, v25.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x4e38d54a // fadd v10.4s, v10.4s, v24.4s
+	WORD $0x4e38d56b // fadd v11.4s, v11.4s, v24.4s
+	WORD $0x4e38d58c // fadd v12.4s, v12.4s, v24.4s
+	WORD $0x4e38d5ad // fadd v13.4s, v13.4s, v24.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x4e3fd54a // fadd v10.4s, v10.4s, v31.4s
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
+	WORD $0x4e3fd58c // fadd v12.4s, v12.4s, v31.4s
+	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
+	WORD $0x4f3754c6 // shl v6.4s, v6.4s, #23
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
+	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
+	WORD $0x4ea6854a // add v10.4s, v10.4s, v6.4s
+	WORD $0x4ea7856b // add v11.4s, v11.4s, v7.4s
+	WORD $0x4ea8858c // add v12.4s, v12.4s, v8.4s
+	WORD $0x4ea985ad // add v13.4s, v13.4s, v9.4s
+	WORD $0x4eaad7e6 // fsub v6.4s, v31.4s, v10.4s
+	WORD $0x4eabd7e7 // fsub v7.4s, v31.4s, v11.4s
+	WORD $0x4eacd7e8 // fsub v8.4s, v31.4s, v12.4s
+	WORD $0x4eadd7e9 // fsub v9.4s, v31.4s, v13.4s
+	WORD $0x4e3fd54a // fadd v10.4s, v10.4s, v31.4s
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
+	WORD $0x4e3fd58c // fadd v12.4s, v12.4s, v31.4s
+	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
+	WORD $0x6eaa86e2 // sub v2.4s, v23.4s, v10.4s
+	WORD $0x6eab86e3 // sub v3.4s, v23.4s, v11.4s
+	WORD $0x6eac86e4 // sub v4.4s, v23.4s, v12.4s
+	WORD $0x6ead86e5 // sub v5.4s, v23.4s, v13.4s
+	WORD $0x6e22dd4e // fmul v14.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6f // fmul v15.4s, v11.4s, v3.4s
+	WORD $0x6e24dd90 // fmul v16.4s, v12.4s, v4.4s
+	WORD $0x6e25ddb1 // fmul v17.4s, v13.4s, v5.4s
+	WORD $0x4eaed6ce // fsub v14.4s, v22.4s, v14.4s
+	WORD $0x4eafd6cf // fsub v15.4s, v22.4s, v15.4s
+	WORD $0x4eb0d6d0 // fsub v16.4s, v22.4s, v16.4s
+	WORD $0x4eb1d6d1 // fsub v17.4s, v22.4s, v17.4s
+	WORD $0x6e2edc42 // fmul v2.4s, v2.4s, v14.4s
+	WORD $0x6e2fdc63 // fmul v3.4s, v3.4s, v15.4s
+	WORD $0x6e30dc84 // fmul v4.4s, v4.4s, v16.4s
+	WORD $0x6e31dca5 // fmul v5.4s, v5.4s, v17.4s
+	WORD $0x6e22dd4e // fmul v14.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6f // fmul v15.4s, v11.4s, v3.4s
+	WORD $0x6e24dd90 // fmul v16.4s, v12.4s, v4.4s
+	WORD $0x6e25ddb1 // fmul v17.4s, v13.4s, v5.4s
+	WORD $0x4eaed6ce // fsub v14.4s, v22.4s, v14.4s
+	WORD $0x4eafd6cf // fsub v15.4s, v22.4s, v15.4s
+	WORD $0x4eb0d6d0 // fsub v16.4s, v22.4s, v16.4s
+	WORD $0x4eb1d6d1 // fsub v17.4s, v22.4s, v17.4s
+	WORD $0x6e2edc42 // fmul v2.4s, v2.4s, v14.4s
+	WORD $0x6e2fdc63 // fmul v3.4s, v3.4s, v15.4s
+	WORD $0x6e30dc84 // fmul v4.4s, v4.4s, v16.4s
+	WORD $0x6e31dca5 // fmul v5.4s, v5.4s, v17.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x4eaad6ca // fsub v10.4s, v22.4s, v10.4s
+	WORD $0x4eabd6cb // fsub v11.4s, v22.4s, v11.4s
+	WORD $0x4eacd6cc // fsub v12.4s, v22.4s, v12.4s
+	WORD $0x4eadd6cd // fsub v13.4s, v22.4s, v13.4s
+	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
+	WORD $0x6e2bdc63 // fmul v3.4s, v3.4s, v11.4s
+	WORD $0x6e2cdc84 // fmul v4.4s, v4.4s, v12.4s
+	WORD $0x6e2ddca5 // fmul v5.4s, v5.4s, v13.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
+	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
+	WORD $0x6e20dcc2 // fmul v2.4s, v6.4s, v0.4s
+	WORD $0x6e20dce3 // fmul v3.4s, v7.4s, v0.4s
+	WORD $0x6e20dd04 // fmul v4.4s, v8.4s, v0.4s
+	WORD $0x6e20dd25 // fmul v5.4s, v9.4s, v0.4s
+	FSTPQ (F2, F3), 0(R0)
+	FSTPQ (F4, F5), 32(R0)
+	ADD $64, R0
+	ADD $64, R1
+	SUBS $16, R2
+	BGT floats1
+	RET
+
+// func gateSiLU(out, x, up, residual []float32)
+TEXT ·gateSiLU(SB), $0-96
+	MOVD $cc711f37e<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c7304ae3a<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c3baab8bf<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD $c000070c2<>(SB), R17
+	FMOVQ 0(R17), F28
+	MOVD $c00007042<>(SB), R17
+	FMOVQ 0(R17), F27
+	MOVD $c29861e3c<>(SB), R17
+	FMOVQ 0(R17), F26
+	MOVD $c725b633d<>(SB), R17
+	FMOVQ 0(R17), F25
+	MOVD $c8cfc753e<>(SB), R17
+	FMOVQ 0(R17), F24
+	MOVD $c1472313f<>(SB), R17
+	FMOVQ 0(R17), F23
+	MOVD $c0000803f<>(SB), R17
+	FMOVQ 0(R17), F22
+	MOVD $c00000040<>(SB), R17
+	FMOVQ 0(R17), F21
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F20
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F19
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F18
+	MOVD out_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD up_base+48(FP), R2
+	MOVD residual_base+72(FP), R3
+	MOVD out_len+8(FP), R4
+floats1:
+	FLDPQ 0(R1), (F0, F1)
+	FLDPQ 32(R1), (F2, F3)
+	WORD $0x6e3ddc00 // fmul v0.4s, v0.4s, v29.4s
+	WORD $0x6e3ddc21 // fmul v1.4s, v1.4s, v29.4s
+	WORD $0x6e3ddc42 // fmul v2.4s, v2.4s, v29.4s
+	WORD $0x6e3ddc63 // fmul v3.4s, v3.4s, v29.4s
+	WORD $0x4e3cc400 // fmaxnm v0.4s, v0.4s, v28.4s
+	WORD $0x4e3cc421 // fmaxnm v1.4s, v1.4s, v28.4s
+	WORD $0x4e3cc442 // fmaxnm v2.4s, v2.4s, v28.4s
+	WORD $0x4e3cc463 // fmaxnm v3.4s, v3.4s, v28.4s
+	WORD $0x4ebbc400 // fminnm v0.4s, v0.4s, v27.4s
+	WORD $0x4ebbc421 // fminnm v1.4s, v1.4s, v27.4s
+	WORD $0x4ebbc442 // fminnm v2.4s, v2.4s, v27.4s
+	WORD $0x4ebbc463 // fminnm v3.4s, v3.4s, v27.4s
+	WORD $0x4e21a804 // fcvtns v4.4s, v0.4s
+	WORD $0x4e21a825 // fcvtns v5.4s, v1.4s
+	WORD $0x4e21a846 // fcvtns v6.4s, v2.4s
+	WORD $0x4e21a867 // fcvtns v7.4s, v3.4s
+	WORD $0x4e21d888 // scvtf v8.4s, v4.4s
+	WORD $0x4e21d8a9 // scvtf v9.4s, v5.4s
+	WORD $0x4e21d8ca // scvtf v10.4s, v6.4s
+	WORD $0x4e21d8eb // scvtf v11.4s, v7.4s
+	WORD $0x4ea8d400 // fsub v0.4s, v0.4s, v8.4s
+	WORD $0x4ea9d421 // fsub v1.4s, v1.4s, v9.4s
+	WORD $0x4eaad442 // fsub v2.4s, v2.4s, v10.4s
+	WORD $0x4eabd463 // fsub v3.4s, v3.4s, v11.4s
+	WORD $0x6e20dfc8 // fmul v8.4s, v30.4s, v0.4s
+	WORD $0x6e21dfc9 // fmul v9.4s, v30.4s, v1.4s
+	WORD $0x6e22dfca // fmul v10.4s, v30.4s, v2.4s
+	WORD $0x6e23dfcb // fmul v11.4s, v30.4s, v3.4s
+	WORD $0x4e3ad508 // fadd v8.4s, v8.4s, v26.4s
+	WORD $0x4e3ad529 // fadd v9.4s, v9.4s, v26.4s
+	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
+	WORD $0x4e3ad56b // fadd v11.4s, v11.4s, v26.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x4e39d508 // fadd v8.4s, v8.4s, v25.4s
+	WORD $0x4e39d529 // fadd v9.4s, v9.4s, v25.4s
+	WORD $0x4e39d54a // fadd v10.4s, v10.4s, v25.4s
+	WORD $0x4e39d56b // fadd v11.4s, v11.4s, v25.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x4e38d508 // fadd v8.4s, v8.4s, v24.4s
+	WORD $0x4e38d529 // fadd v9.4s, v9.4s, v24.4s
+	WORD $0x4e38d54a // fadd v10.4s, v10.4s, v24.4s
+	WORD $0x4e38d56b // fadd v11.4s, v11.4s, v24.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x4e37d508 // fadd v8.4s, v8.4s, v23.4s
+	WORD $0x4e37d529 // fadd v9.4s, v9.4s, v23.4s
+	WORD $0x4e37d54a // fadd v10.4s, v10.4s, v23.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x4e36d508 // fadd v8.4s, v8.4s, v22.4s
+	WORD $0x4e36d529 // fadd v9.4s, v9.4s, v22.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e36d56b // fadd v11.4s, v11.4s, v22.4s
+	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
+	WORD $0x4f3754a5 // shl v5.4s, v5.4s, #23
+	WORD $0x4f3754c6 // shl v6.4s, v6.4s, #23
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4ea48508 // add v8.4s, v8.4s, v4.4s
+	WORD $0x4ea58529 // add v9.4s, v9.4s, v5.4s
+	WORD $0x4ea6854a // add v10.4s, v10.4s, v6.4s
+	WORD $0x4ea7856b // add v11.4s, v11.4s, v7.4s
+	WORD $0x4e36d508 // fadd v8.4s, v8.4s, v22.4s
+	WORD $0x4e36d529 // fadd v9.4s, v9.4s, v22.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e36d56b // fadd v11.4s, v11.4s, v22.4s
+	WORD $0x6ea887e4 // sub v4.4s, v31.4s, v8.4s
+	WORD $0x6ea987e5 // sub v5.4s, v31.4s, v9.4s
+	WORD $0x6eaa87e6 // sub v6.4s, v31.4s, v10.4s
+	WORD $0x6eab87e7 // sub v7.4s, v31.4s, v11.4s
+	WORD $0x6e24dd00 // fmul v0.4s, v8.4s, v4.4s
+	WORD $0x6e25dd21 // fmul v1.4s, v9.4s, v5.4s
+	WORD $0x6e26dd42 // fmul v2.4s, v10.4s, v6.4s
+	WORD $0x6e27dd63 // fmul v3.4s, v11.4s, v7.4s
+	WORD $0x4ea0d6a0 // fsub v0.4s, v21.4s, v0.4s
+	WORD $0x4ea1d6a1 // fsub v1.4s, v21.4s, v1.4s
+	WORD $0x4ea2d6a2 // fsub v2.4s, v21.4s, v2.4s
+	WORD $0x4ea3d6a3 // fsub v3.4s, v21.4s, v3.4s
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	WORD $0x6e24dd00 // fmul v0.4s, v8.4s, v4.4s
+	WORD $0x6e25dd21 // fmul v1.4s, v9.4s, v5.4s
+	WORD $0x6e26dd42 // fmul v2.4s, v10.4s, v6.4s
+	WORD $0x6e27dd63 // fmul v3.4s, v11.4s, v7.4s
+	WORD $0x4ea0d6a0 // fsub v0.4s, v21.4s, v0.4s
+	WORD $0x4ea1d6a1 // fsub v1.4s, v21.4s, v1.4s
+	WORD $0x4ea2d6a2 // fsub v2.4s, v21.4s, v2.4s
+	WORD $0x4ea3d6a3 // fsub v3.4s, v21.4s, v3.4s
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
+	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
+	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
+	WORD $0x6e27dd6b // fmul v11.4s, v11.4s, v7.4s
+	WORD $0x4ea8d6a8 // fsub v8.4s, v21.4s, v8.4s
+	WORD $0x4ea9d6a9 // fsub v9.4s, v21.4s, v9.4s
+	WORD $0x4eaad6aa // fsub v10.4s, v21.4s, v10.4s
+	WORD $0x4eabd6ab // fsub v11.4s, v21.4s, v11.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	FLDPQ 0(R1), (F8, F9)
+	FLDPQ 32(R1), (F10, F11)
+	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
+	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
+	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
+	WORD $0x6e27dd6b // fmul v11.4s, v11.4s, v7.4s
+	FLDPQ 0(R2), (F4, F5)
+	FLDPQ 32(R2), (F6, F7)
+	WORD $0x6e24dd04 // fmul v4.4s, v8.4s, v4.4s
+	WORD $0x6e25dd25 // fmul v5.4s, v9.4s, v5.4s
+	WORD $0x6e26dd46 // fmul v6.4s, v10.4s, v6.4s
+	WORD $0x6e27dd67 // fmul v7.4s, v11.4s, v7.4s
+	FLDPQ 0(R3), (F8, F9)
+	FLDPQ 32(R3), (F10, F11)
+	WORD $0x4e28d488 // fadd v8.4s, v4.4s, v8.4s
+	WORD $0x4e29d4a9 // fadd v9.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4ca // fadd v10.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4eb // fadd v11.4s, v7.4s, v11.4s
+	WORD $0x4e34c508 // fmaxnm v8.4s, v8.4s, v20.4s
+	WORD $0x4e34c529 // fmaxnm v9.4s, v9.4s, v20.4s
+	WORD $0x4e34c54a // fmaxnm v10.4s, v10.4s, v20.4s
+	WORD $0x4e34c56b // fmaxnm v11.4s, v11.4s, v20.4s
+	WORD $0x4eb3c508 // fminnm v8.4s, v8.4s, v19.4s
+	WORD $0x4eb3c529 // fminnm v9.4s, v9.4s, v19.4s
+	WORD $0x4eb3c54a // fminnm v10.4s, v10.4s, v19.4s
+	WORD $0x4eb3c56b // fminnm v11.4s, v11.4s, v19.4s
+	WORD $0x6e32ed04 // facge v4.4s, v8.4s, v18.4s
+	WORD $0x6e32ed25 // facge v5.4s, v9.4s, v18.4s
+	WORD $0x6e32ed46 // facge v6.4s, v10.4s, v18.4s
+	WORD $0x6e32ed67 // facge v7.4s, v11.4s, v18.4s
+	WORD $0x4e241d00 // and v0.16b, v8.16b, v4.16b
+	WORD $0x4e251d21 // and v1.16b, v9.16b, v5.16b
+	WORD $0x4e261d42 // and v2.16b, v10.16b, v6.16b
+	WORD $0x4e271d63 // and v3.16b, v11.16b, v7.16b
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F2, F3), 32(R0)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUBS $16, R4
+	BGT floats1
+	RET
+
+// func gateGELU(out, x, up, residual []float32)
+TEXT ·gateGELU(SB), $0-96
+	MOVD $cc711f37e<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c7304ae3a<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $ce8d3d2bd<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD $c615713c0<>(SB), R17
+	FMOVQ 0(R17), F28
+	MOVD $c000070c2<>(SB), R17
+	FMOVQ 0(R17), F27
+	MOVD $c00007042<>(SB), R17
+	FMOVQ 0(R17), F26
+	MOVD $c29861e3c<>(SB), R17
+	FMOVQ 0(R17), F25
+	MOVD $c725b633d<>(SB), R17
+	FMOVQ 0(R17), F24
+	MOVD $c8cfc753e<>(SB), R17
+	FMOVQ 0(R17), F23
+	MOVD $c1472313f<>(SB), R17
+	FMOVQ 0(R17), F22
+	MOVD $c0000803f<>(SB), R17
+	FMOVQ 0(R17), F21
+	MOVD $c00000040<>(SB), R17
+	FMOVQ 0(R17), F20
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F19
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F18
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F17
+	MOVD out_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD up_base+48(FP), R2
+	MOVD residual_base+72(FP), R3
+	MOVD out_len+8(FP), R4
+floats1:
+	FLDPQ 0(R1), (F0, F1)
+	FLDPQ 32(R1), (F2, F3)
+	FLDPQ 0(R1), (F4, F5)
+	FLDPQ 32(R1), (F6, F7)
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	WORD $0x6e3ddc00 // fmul v0.4s, v0.4s, v29.4s
+	WORD $0x6e3ddc21 // fmul v1.4s, v1.4s, v29.4s
+	WORD $0x6e3ddc42 // fmul v2.4s, v2.4s, v29.4s
+	WORD $0x6e3ddc63 // fmul v3.4s, v3.4s, v29.4s
+	WORD $0x4e3cd400 // fadd v0.4s, v0.4s, v28.4s
+	WORD $0x4e3cd421 // fadd v1.4s, v1.4s, v28.4s
+	WORD $0x4e3cd442 // fadd v2.4s, v2.4s, v28.4s
+	WORD $0x4e3cd463 // fadd v3.4s, v3.4s, v28.4s
+	FLDPQ 0(R1), (F4, F5)
+	FLDPQ 32(R1), (F6, F7)
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	WORD $0x4e3bc484 // fmaxnm v4.4s, v4.4s, v27.4s
+	WORD $0x4e3bc4a5 // fmaxnm v5.4s, v5.4s, v27.4s
+	WORD $0x4e3bc4c6 // fmaxnm v6.4s, v6.4s, v27.4s
+	WORD $0x4e3bc4e7 // fmaxnm v7.4s, v7.4s, v27.4s
+	WORD $0x4ebac484 // fminnm v4.4s, v4.4s, v26.4s
+	WORD $0x4ebac4a5 // fminnm v5.4s, v5.4s, v26.4s
+	WORD $0x4ebac4c6 // fminnm v6.4s, v6.4s, v26.4s
+	WORD $0x4ebac4e7 // fminnm v7.4s, v7.4s, v26.4s
+	WORD $0x4e21a880 // fcvtns v0.4s, v4.4s
+	WORD $0x4e21a8a1 // fcvtns v1.4s, v5.4s
+	WORD $0x4e21a8c2 // fcvtns v2.4s, v6.4s
+	WORD $0x4e21a8e3 // fcvtns v3.4s, v7.4s
+	WORD $0x4e21d808 // scvtf v8.4s, v0.4s
+	WORD $0x4e21d829 // scvtf v9.4s, v1.4s
+	WORD $0x4e21d84a // scvtf v10.4s, v2.4s
+	WORD $0x4e21d86b // scvtf v11.4s, v3.4s
+	WORD $0x4ea8d484 // fsub v4.4s, v4.4s, v8.4s
+	WORD $0x4ea9d4a5 // fsub v5.4s, v5.4s, v9.4s
+	WORD $0x4eaad4c6 // fsub v6.4s, v6.4s, v10.4s
+	WORD $0x4eabd4e7 // fsub v7.4s, v7.4s, v11.4s
+	WORD $0x6e24dfc8 // fmul v8.4s, v30.4s, v4.4s
+	WORD $0x6e25dfc9 // fmul v9.4s, v30.4s, v5.4s
+	WORD $0x6e26dfca // fmul v10.4s, v30.4s, v6.4s
+	WORD $0x6e27dfcb // fmul v11.4s, v30.4s, v7.4s
+	WORD $0x4e39d508 // fadd v8.4s, v8.4s, v25.4s
+	WORD $0x4e39d529 // fadd v9.4s, v9.4s, v25.4s
+	WORD $0x4e39d54a // fadd v10.4s, v10.4s, v25.4s
+	WORD $0x4e39d56b // fadd v11.4s, v11.4s, v25.4s
+	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
+	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
+	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
+	WORD $0x6e27dd6b // fmul v11.4s, v11.4s, v7.4s
+	WORD $0x4e38d508 // fadd v8.4s, v8.4s, v24.4s
+	WORD $0x4e38d529 // fadd v9.4s, v9.4s, v24.4s
+	WORD $0x4e38d54a // fadd v10.4s, v10.4s, v24.4s
+	WORD $0x4e38d56b // fadd v11.4s, v11.4s, v24.4s
+	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
+	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
+	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
+	WORD $0x6e27dd6b // fmul v11.4s, v11.4s, v7.4s
+	WORD $0x4e37d508 // fadd v8.4s, v8.4s, v23.4s
+	WORD $0x4e37d529 // fadd v9.4s, v9.4s, v23.4s
+	WORD $0x4e37d54a // fadd v10.4s, v10.4s, v23.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
+	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
+	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
+	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
+	WORD $0x6e27dd6b // fmul v11.4s, v11.4s, v7.4s
+	WORD $0x4e36d508 // fadd v8.4s, v8.4s, v22.4s
+	WORD $0x4e36d529 // fadd v9.4s, v9.4s, v22.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e36d56b // fadd v11.4s, v11.4s, v22.4s
+	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
+	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
+	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
+	WORD $0x6e27dd6b // fmul v11.4s, v11.4s, v7.4s
+	WORD $0x4e35d508 // fadd v8.4s, v8.4s, v21.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e35d54a // fadd v10.4s, v10.4s, v21.4s
+	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
+	WORD $0x4f375400 // shl v0.4s, v0.4s, #23
+	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
+	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x4ea18529 // add v9.4s, v9.4s, v1.4s
+	WORD $0x4ea2854a // add v10.4s, v10.4s, v2.4s
+	WORD $0x4ea3856b // add v11.4s, v11.4s, v3.4s
+	WORD $0x4e35d508 // fadd v8.4s, v8.4s, v21.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e35d54a // fadd v10.4s, v10.4s, v21.4s
+	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
+	WORD $0x6ea887e0 // sub v0.4s, v31.4s, v8.4s
+	WORD $0x6ea987e1 // sub v1.4s, v31.4s, v9.4s
+	WORD $0x6eaa87e2 // sub v2.4s, v31.4s, v10.4s
+	WORD $0x6eab87e3 // sub v3.4s, v31.4s, v11.4s
+	WORD $0x6e20dd04 // fmul v4.4s, v8.4s, v0.4s
+	WORD $0x6e21dd25 // fmul v5.4s, v9.4s, v1.4s
+	WORD $0x6e22dd46 // fmul v6.4s, v10.4s, v2.4s
+	WORD $0x6e23dd67 // fmul v7.4s, v11.4s, v3.4s
+	WORD $0x4ea4d684 // fsub v4.4s, v20.4s, v4.4s
+	WORD $0x4ea5d685 // fsub v5.4s, v20.4s, v5.4s
+	WORD $0x4ea6d686 // fsub v6.4s, v20.4s, v6.4s
+	WORD $0x4ea7d687 // fsub v7.4s, v20.4s, v7.4s
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	WORD $0x6e20dd04 // fmul v4.4s, v8.4s, v0.4s
+	WORD $0x6e21dd25 // fmul v5.4s, v9.4s, v1.4s
+	WORD $0x6e22dd46 // fmul v6.4s, v10.4s, v2.4s
+	WORD $0x6e23dd67 // fmul v7.4s, v11.4s, v3.4s
+	WORD $0x4ea4d684 // fsub v4.4s, v20.4s, v4.4s
+	WORD $0x4ea5d685 // fsub v5.4s, v20.4s, v5.4s
+	WORD $0x4ea6d686 // fsub v6.4s, v20.4s, v6.4s
+	WORD $0x4ea7d687 // fsub v7.4s, v20.4s, v7.4s
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x4ea8d688 // fsub v8.4s, v20.4s, v8.4s
+	WORD $0x4ea9d689 // fsub v9.4s, v20.4s, v9.4s
+	WORD $0x4eaad68a // fsub v10.4s, v20.4s, v10.4s
+	WORD $0x4eabd68b // fsub v11.4s, v20.4s, v11.4s
+	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
+	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
+	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
+	WORD $0x6e2bdc63 // fmul v3.4s, v3.4s, v11.4s
+	FLDPQ 0(R1), (F8, F9)
+	FLDPQ 32(R1), (F10, F11)
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	FLDPQ 0(R2), (F0, F1)
+	FLDPQ 32(R2), (F2, F3)
+	WORD $0x6e20dd00 // fmul v0.4s, v8.4s, v0.4s
+	WORD $0x6e21dd21 // fmul v1.4s, v9.4s, v1.4s
+	WORD $0x6e22dd42 // fmul v2.4s, v10.4s, v2.4s
+	WORD $0x6e23dd63 // fmul v3.4s, v11.4s, v3.4s
+	FLDPQ 0(R3), (F8, F9)
+	FLDPQ 32(R3), (F10, F11)
+	WORD $0x4e28d408 // fadd v8.4s, v0.4s, v8.4s
+	WORD $0x4e29d429 // fadd v9.4s, v1.4s, v9.4s
+	WORD $0x4e2ad44a // fadd v10.4s, v2.4s, v10.4s
+	WORD $0x4e2bd46b // fadd v11.4s, v3.4s, v11.4s
+	WORD $0x4e33c508 // fmaxnm v8.4s, v8.4s, v19.4s
+	WORD $0x4e33c529 // fmaxnm v9.4s, v9.4s, v19.4s
+	WORD $0x4e33c54a // fmaxnm v10.4s, v10.4s, v19.4s
+	WORD $0x4e33c56b // fmaxnm v11.4s, v11.4s, v19.4s
+	WORD $0x4eb2c508 // fminnm v8.4s, v8.4s, v18.4s
+	WORD $0x4eb2c529 // fminnm v9.4s, v9.4s, v18.4s
+	WORD $0x4eb2c54a // fminnm v10.4s, v10.4s, v18.4s
+	WORD $0x4eb2c56b // fminnm v11.4s, v11.4s, v18.4s
+	WORD $0x6e31ed00 // facge v0.4s, v8.4s, v17.4s
+	WORD $0x6e31ed21 // facge v1.4s, v9.4s, v17.4s
+	WORD $0x6e31ed42 // facge v2.4s, v10.4s, v17.4s
+	WORD $0x6e31ed63 // facge v3.4s, v11.4s, v17.4s
+	WORD $0x4e201d00 // and v0.16b, v8.16b, v0.16b
+	WORD $0x4e211d21 // and v1.16b, v9.16b, v1.16b
+	WORD $0x4e221d42 // and v2.16b, v10.16b, v2.16b
+	WORD $0x4e231d63 // and v3.16b, v11.16b, v3.16b
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F2, F3), 32(R0)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUBS $16, R4
+	BGT floats1
+	RET
+
+// func gateIdentity(out, x, up, residual []float32)
+TEXT ·gateIdentity(SB), $0-96
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD out_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD up_base+48(FP), R2
+	MOVD residual_base+72(FP), R3
+	MOVD out_len+8(FP), R4
+floats1:
+	FLDPQ 0(R1), (F0, F1)
+	FLDPQ 32(R1), (F2, F3)
+	FLDPQ 0(R2), (F4, F5)
+	FLDPQ 32(R2), (F6, F7)
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	FLDPQ 0(R3), (F4, F5)
+	FLDPQ 32(R3), (F6, F7)
+	WORD $0x4e24d404 // fadd v4.4s, v0.4s, v4.4s
+	WORD $0x4e25d425 // fadd v5.4s, v1.4s, v5.4s
+	WORD $0x4e26d446 // fadd v6.4s, v2.4s, v6.4s
+	WORD $0x4e27d467 // fadd v7.4s, v3.4s, v7.4s
+	WORD $0x4e3fc484 // fmaxnm v4.4s, v4.4s, v31.4s
+	WORD $0x4e3fc4a5 // fmaxnm v5.4s, v5.4s, v31.4s
+	WORD $0x4e3fc4c6 // fmaxnm v6.4s, v6.4s, v31.4s
+	WORD $0x4e3fc4e7 // fmaxnm v7.4s, v7.4s, v31.4s
+	WORD $0x4ebec484 // fminnm v4.4s, v4.4s, v30.4s
+	WORD $0x4ebec4a5 // fminnm v5.4s, v5.4s, v30.4s
+	WORD $0x4ebec4c6 // fminnm v6.4s, v6.4s, v30.4s
+	WORD $0x4ebec4e7 // fminnm v7.4s, v7.4s, v30.4s
+	WORD $0x6e3dec80 // facge v0.4s, v4.4s, v29.4s
+	WORD $0x6e3deca1 // facge v1.4s, v5.4s, v29.4s
+	WORD $0x6e3decc2 // facge v2.4s, v6.4s, v29.4s
+	WORD $0x6e3dece3 // facge v3.4s, v7.4s, v29.4s
+	WORD $0x4e201c80 // and v0.16b, v4.16b, v0.16b
+	WORD $0x4e211ca1 // and v1.16b, v5.16b, v1.16b
+	WORD $0x4e221cc2 // and v2.16b, v6.16b, v2.16b
+	WORD $0x4e231ce3 // and v3.16b, v7.16b, v3.16b
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F2, F3), 32(R0)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUBS $16, R4
+	BGT floats1
 	RET
 
 // func skipBelow(x []float32, threshold float32) int
@@ -2408,11 +2908,11 @@ step3:
 	ADD R10, R6
 	SUBS $32, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -2446,18 +2946,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -2700,11 +3200,11 @@ step3:
 	ADD R10, R6
 	SUBS $32, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -2738,18 +3238,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -3072,11 +3572,11 @@ step3:
 	ADD R10, R6
 	SUBS $32, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -3110,18 +3610,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -3524,11 +4024,11 @@ step3:
 	ADD R10, R6
 	SUBS $32, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -3562,18 +4062,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -3860,11 +4360,11 @@ step4:
 	ADD R10, R6
 	SUBS $32, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -3898,18 +4398,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -4238,11 +4738,11 @@ step4:
 	ADD R10, R6
 	SUBS $32, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -4276,18 +4776,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -4658,11 +5158,11 @@ step4:
 	ADD R10, R6
 	SUBS $32, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -4696,18 +5196,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -5120,11 +5620,11 @@ step4:
 	ADD R10, R6
 	SUBS $32, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -5158,18 +5658,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -5320,11 +5820,11 @@ step3:
 	ADD R10, R6
 	SUBS $32, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -5358,18 +5858,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -5568,11 +6068,11 @@ step3:
 	ADD R10, R6
 	SUBS $32, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -5606,18 +6106,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -5864,11 +6364,11 @@ step3:
 	ADD R10, R6
 	SUBS $32, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -5902,18 +6402,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -6208,11 +6708,11 @@ step3:
 	ADD R10, R6
 	SUBS $32, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -6246,18 +6746,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -6478,11 +6978,11 @@ step4:
 	ADD R10, R6
 	SUBS $32, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -6516,18 +7016,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -6774,11 +7274,11 @@ step4:
 	ADD R10, R6
 	SUBS $32, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -6812,18 +7312,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -7096,11 +7596,11 @@ step4:
 	ADD R10, R6
 	SUBS $32, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -7134,18 +7634,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -7444,11 +7944,11 @@ step4:
 	ADD R10, R6
 	SUBS $32, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -7482,18 +7982,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -7644,11 +8144,11 @@ step3:
 	ADD R10, R6
 	SUBS $32, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -7682,18 +8182,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -7892,11 +8392,11 @@ step3:
 	ADD R10, R6
 	SUBS $32, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -7930,18 +8430,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -8188,11 +8688,11 @@ step3:
 	ADD R10, R6
 	SUBS $32, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -8226,18 +8726,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -8532,11 +9032,11 @@ step3:
 	ADD R10, R6
 	SUBS $32, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -8570,18 +9070,18 @@ skip5:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip6:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -8802,11 +9302,11 @@ step4:
 	ADD R10, R6
 	SUBS $32, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -8840,18 +9340,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -9098,11 +9598,11 @@ step4:
 	ADD R10, R6
 	SUBS $32, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -9136,18 +9636,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -9420,11 +9920,11 @@ step4:
 	ADD R10, R6
 	SUBS $32, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -9458,18 +9958,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -9768,11 +10268,11 @@ step4:
 	ADD R10, R6
 	SUBS $32, R7
 	BGT span2
-	MOVD $c0000802b<>(SB), R17
-	FMOVQ 0(R17), F31
 	MOVD $c000080d3<>(SB), R17
-	FMOVQ 0(R17), F30
+	FMOVQ 0(R17), F31
 	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
 	FMOVQ 0(R17), F29
 	MOVD p+0(FP), R6
 	MOVD 32(R6), R6
@@ -9806,18 +10306,18 @@ skip6:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 skip7:
-	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
-	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
-	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
-	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
-	WORD $0x4e3ec400 // fmaxnm v0.4s, v0.4s, v30.4s
-	WORD $0x4e3ec421 // fmaxnm v1.4s, v1.4s, v30.4s
-	WORD $0x4e3ec442 // fmaxnm v2.4s, v2.4s, v30.4s
-	WORD $0x4e3ec463 // fmaxnm v3.4s, v3.4s, v30.4s
-	WORD $0x4ebdc400 // fminnm v0.4s, v0.4s, v29.4s
-	WORD $0x4ebdc421 // fminnm v1.4s, v1.4s, v29.4s
-	WORD $0x4ebdc442 // fminnm v2.4s, v2.4s, v29.4s
-	WORD $0x4ebdc463 // fminnm v3.4s, v3.4s, v29.4s
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
 	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
 	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
 	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
@@ -9898,10 +10398,6 @@ DATA c0000803f<>+0(SB)/8, $0x3f8000003f800000
 DATA c0000803f<>+8(SB)/8, $0x3f8000003f800000
 GLOBL c0000803f<>(SB), RODATA|NOPTR, $16
 
-DATA c0000802b<>+0(SB)/8, $0x2b8000002b800000
-DATA c0000802b<>+8(SB)/8, $0x2b8000002b800000
-GLOBL c0000802b<>(SB), RODATA|NOPTR, $16
-
 DATA c000080d3<>+0(SB)/8, $0xd3800000d3800000
 DATA c000080d3<>+8(SB)/8, $0xd3800000d3800000
 GLOBL c000080d3<>(SB), RODATA|NOPTR, $16
@@ -9910,9 +10406,17 @@ DATA c00008053<>+0(SB)/8, $0x5380000053800000
 DATA c00008053<>+8(SB)/8, $0x5380000053800000
 GLOBL c00008053<>(SB), RODATA|NOPTR, $16
 
-DATA c3baab8bf<>+0(SB)/8, $0xbfb8aa3bbfb8aa3b
-DATA c3baab8bf<>+8(SB)/8, $0xbfb8aa3bbfb8aa3b
-GLOBL c3baab8bf<>(SB), RODATA|NOPTR, $16
+DATA c0000802b<>+0(SB)/8, $0x2b8000002b800000
+DATA c0000802b<>+8(SB)/8, $0x2b8000002b800000
+GLOBL c0000802b<>(SB), RODATA|NOPTR, $16
+
+DATA c00e07fc7<>+0(SB)/8, $0xc77fe000c77fe000
+DATA c00e07fc7<>+8(SB)/8, $0xc77fe000c77fe000
+GLOBL c00e07fc7<>(SB), RODATA|NOPTR, $16
+
+DATA c00e07f47<>+0(SB)/8, $0x477fe000477fe000
+DATA c00e07f47<>+8(SB)/8, $0x477fe000477fe000
+GLOBL c00e07f47<>(SB), RODATA|NOPTR, $16
 
 DATA c000070c2<>+0(SB)/8, $0xc2700000c2700000
 DATA c000070c2<>+8(SB)/8, $0xc2700000c2700000
@@ -9922,10 +10426,14 @@ DATA c00007042<>+0(SB)/8, $0x4270000042700000
 DATA c00007042<>+8(SB)/8, $0x4270000042700000
 GLOBL c00007042<>(SB), RODATA|NOPTR, $16
 
-DATA c00e07fc7<>+0(SB)/8, $0xc77fe000c77fe000
-DATA c00e07fc7<>+8(SB)/8, $0xc77fe000c77fe000
-GLOBL c00e07fc7<>(SB), RODATA|NOPTR, $16
+DATA c3baab8bf<>+0(SB)/8, $0xbfb8aa3bbfb8aa3b
+DATA c3baab8bf<>+8(SB)/8, $0xbfb8aa3bbfb8aa3b
+GLOBL c3baab8bf<>(SB), RODATA|NOPTR, $16
 
-DATA c00e07f47<>+0(SB)/8, $0x477fe000477fe000
-DATA c00e07f47<>+8(SB)/8, $0x477fe000477fe000
-GLOBL c00e07f47<>(SB), RODATA|NOPTR, $16
+DATA ce8d3d2bd<>+0(SB)/8, $0xbdd2d3e8bdd2d3e8
+DATA ce8d3d2bd<>+8(SB)/8, $0xbdd2d3e8bdd2d3e8
+GLOBL ce8d3d2bd<>(SB), RODATA|NOPTR, $16
+
+DATA c615713c0<>+0(SB)/8, $0xc0135761c0135761
+DATA c615713c0<>+8(SB)/8, $0xc0135761c0135761
+GLOBL c615713c0<>(SB), RODATA|NOPTR, $16

@@ -318,16 +318,7 @@ func mergeAVX2(out, parts []float32, stride int, scales []float32)
 func squaresAVX2(x []float32) float32
 
 //go:noescape
-func scaleAVX2(out, x, gain []float32, scale float32)
-
-//go:noescape
-func gateAVX2(out, x, up, residual []float32)
-
-//go:noescape
 func rotateAVX2(out, x, turns []float32)
-
-//go:noescape
-func scaleQueryAVX2(out []float32, scale float32)
 
 //go:noescape
 func halvesAVX2(out []uint16, x []float32)
@@ -335,8 +326,29 @@ func halvesAVX2(out []uint16, x []float32)
 //go:noescape
 func streamAVX2(data []byte)
 
+//go:noescape
+func scaleAVX2(out, x, gain []float32, scale float32)
+
+//go:noescape
+func scaleAddAVX2(out, x, gain, residual []float32, scale float32)
+
+//go:noescape
+func scaleQueryAVX2(out []float32, scale float32)
+
+//go:noescape
+func softCapAVX2(out []float32, limit, rate float32)
+
+//go:noescape
+func gateSiLUAVX2(out, x, up, residual []float32)
+
+//go:noescape
+func gateGELUAVX2(out, x, up, residual []float32)
+
+//go:noescape
+func gateIdentityAVX2(out, x, up, residual []float32)
+
 var avx2 = &tile.Kernels{
-	Gate:   gateAVX2,
+	Gate:   []func(out, x, up, residual []float32){gateSiLUAVX2, gateGELUAVX2, gateIdentityAVX2},
 	Halves: halvesAVX2,
 	Merge:  mergeAVX2,
 	Mix:    []func(*tile.Mix){mixX1AVX2, mixX2AVX2, mixX3AVX2, mixX4AVX2, mixX5AVX2, mixX6AVX2},
@@ -379,7 +391,9 @@ var avx2 = &tile.Kernels{
 	},
 	Rotate:     rotateAVX2,
 	Scale:      scaleAVX2,
+	ScaleAdd:   scaleAddAVX2,
 	ScaleQuery: scaleQueryAVX2,
+	SoftCap:    softCapAVX2,
 	Softmax:    softmaxAVX2,
 	Squares:    squaresAVX2,
 	Stream:     streamAVX2,
@@ -881,16 +895,7 @@ func mergeAVX512(out, parts []float32, stride int, scales []float32)
 func squaresAVX512(x []float32) float32
 
 //go:noescape
-func scaleAVX512(out, x, gain []float32, scale float32)
-
-//go:noescape
-func gateAVX512(out, x, up, residual []float32)
-
-//go:noescape
 func rotateAVX512(out, x, turns []float32)
-
-//go:noescape
-func scaleQueryAVX512(out []float32, scale float32)
 
 //go:noescape
 func halvesAVX512(out []uint16, x []float32)
@@ -898,8 +903,29 @@ func halvesAVX512(out []uint16, x []float32)
 //go:noescape
 func streamAVX512(data []byte)
 
+//go:noescape
+func scaleAVX512(out, x, gain []float32, scale float32)
+
+//go:noescape
+func scaleAddAVX512(out, x, gain, residual []float32, scale float32)
+
+//go:noescape
+func scaleQueryAVX512(out []float32, scale float32)
+
+//go:noescape
+func softCapAVX512(out []float32, limit, rate float32)
+
+//go:noescape
+func gateSiLUAVX512(out, x, up, residual []float32)
+
+//go:noescape
+func gateGELUAVX512(out, x, up, residual []float32)
+
+//go:noescape
+func gateIdentityAVX512(out, x, up, residual []float32)
+
 var avx512 = &tile.Kernels{
-	Gate:   gateAVX512,
+	Gate:   []func(out, x, up, residual []float32){gateSiLUAVX512, gateGELUAVX512, gateIdentityAVX512},
 	Halves: halvesAVX512,
 	Merge:  mergeAVX512,
 	Mix:    []func(*tile.Mix){mixX1AVX512, mixX2AVX512, mixX3AVX512, mixX4AVX512, mixX5AVX512, mixX6AVX512},
@@ -942,7 +968,9 @@ var avx512 = &tile.Kernels{
 	},
 	Rotate:     rotateAVX512,
 	Scale:      scaleAVX512,
+	ScaleAdd:   scaleAddAVX512,
 	ScaleQuery: scaleQueryAVX512,
+	SoftCap:    softCapAVX512,
 	Softmax:    softmaxAVX512,
 	Squares:    squaresAVX512,
 	Stream:     streamAVX512,

@@ -45,22 +45,34 @@ func merge(out, parts []float32, stride int, scales []float32)
 func squares(x []float32) float32
 
 //go:noescape
-func scale(out, x, gain []float32, scale float32)
-
-//go:noescape
-func gate(out, x, up, residual []float32)
-
-//go:noescape
 func rotate(out, x, turns []float32)
-
-//go:noescape
-func scaleQuery(out []float32, scale float32)
 
 //go:noescape
 func halves(out []uint16, x []float32)
 
 //go:noescape
 func stream(data []byte)
+
+//go:noescape
+func scale(out, x, gain []float32, scale float32)
+
+//go:noescape
+func scaleAdd(out, x, gain, residual []float32, scale float32)
+
+//go:noescape
+func scaleQuery(out []float32, scale float32)
+
+//go:noescape
+func softCap(out []float32, limit, rate float32)
+
+//go:noescape
+func gateSiLU(out, x, up, residual []float32)
+
+//go:noescape
+func gateGELU(out, x, up, residual []float32)
+
+//go:noescape
+func gateIdentity(out, x, up, residual []float32)
 
 //go:noescape
 func skipBelow(x []float32, threshold float32) int
@@ -378,7 +390,7 @@ func multiplyQ6_Kx7SDOT(p *tile.Product)
 func multiplyQ6_Kx8SDOT(p *tile.Product)
 
 var neon = &tile.Kernels{
-	Gate:   gate,
+	Gate:   []func(out, x, up, residual []float32){gateSiLU, gateGELU, gateIdentity},
 	Halves: halves,
 	Merge:  merge,
 	Mix:    []func(*tile.Mix){mixX1, mixX2, mixX3, mixX4, mixX5, mixX6},
@@ -405,7 +417,9 @@ var neon = &tile.Kernels{
 	},
 	Rotate:     rotate,
 	Scale:      scale,
+	ScaleAdd:   scaleAdd,
 	ScaleQuery: scaleQuery,
+	SoftCap:    softCap,
 	Softmax:    softmax,
 	Squares:    squares,
 	Stream:     stream,
@@ -652,7 +666,7 @@ func multiplyQ6_Kx7Widening(p *tile.Product)
 func multiplyQ6_Kx8Widening(p *tile.Product)
 
 var widening = &tile.Kernels{
-	Gate:   gate,
+	Gate:   []func(out, x, up, residual []float32){gateSiLU, gateGELU, gateIdentity},
 	Halves: halves,
 	Merge:  merge,
 	Mix:    []func(*tile.Mix){mixX1, mixX2, mixX3, mixX4, mixX5, mixX6},
@@ -679,7 +693,9 @@ var widening = &tile.Kernels{
 	},
 	Rotate:     rotate,
 	Scale:      scale,
+	ScaleAdd:   scaleAdd,
 	ScaleQuery: scaleQuery,
+	SoftCap:    softCap,
 	Softmax:    softmax,
 	Squares:    squares,
 	Stream:     stream,

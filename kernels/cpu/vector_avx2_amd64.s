@@ -1490,8 +1490,7 @@ span1:
 	VCVTPS2DQ    Y0, Y10
 	VCVTDQ2PS    Y10, Y11
 	VSUBPS       Y11, Y0, Y11
-	VMOVUPS      c7304ae3a<>+0(SB), Y0
-	VMULPS       Y11, Y0, Y0
+	VMULPS       c7304ae3a<>+0(SB), Y11, Y0
 	VADDPS       c29861e3c<>+0(SB), Y0, Y0
 	VMULPS       Y11, Y0, Y0
 	VADDPS       c725b633d<>+0(SB), Y0, Y0
@@ -1499,10 +1498,10 @@ span1:
 	VADDPS       c8cfc753e<>+0(SB), Y0, Y0
 	VMULPS       Y11, Y0, Y0
 	VADDPS       c1472313f<>+0(SB), Y0, Y0
-	VMULPS       Y11, Y0, Y0
-	VADDPS       c0000803f<>+0(SB), Y0, Y0
+	VMULPS       Y11, Y0, Y11
+	VADDPS       c0000803f<>+0(SB), Y11, Y11
 	VPSLLD       $0x17, Y10, Y10
-	VPADDD       Y10, Y0, Y0
+	VPADDD       Y10, Y11, Y0
 	VPADDD       c00040000<>+0(SB), Y0, Y0
 	VANDPS       c00f8ffff<>+0(SB), Y0, Y0
 	VCMPPS       $0x0d, c000000c2<>+0(SB), Y9, Y9
@@ -1516,8 +1515,7 @@ span1:
 	VCVTPS2DQ    Y1, Y10
 	VCVTDQ2PS    Y10, Y11
 	VSUBPS       Y11, Y1, Y11
-	VMOVUPS      c7304ae3a<>+0(SB), Y1
-	VMULPS       Y11, Y1, Y1
+	VMULPS       c7304ae3a<>+0(SB), Y11, Y1
 	VADDPS       c29861e3c<>+0(SB), Y1, Y1
 	VMULPS       Y11, Y1, Y1
 	VADDPS       c725b633d<>+0(SB), Y1, Y1
@@ -1525,10 +1523,10 @@ span1:
 	VADDPS       c8cfc753e<>+0(SB), Y1, Y1
 	VMULPS       Y11, Y1, Y1
 	VADDPS       c1472313f<>+0(SB), Y1, Y1
-	VMULPS       Y11, Y1, Y1
-	VADDPS       c0000803f<>+0(SB), Y1, Y1
+	VMULPS       Y11, Y1, Y11
+	VADDPS       c0000803f<>+0(SB), Y11, Y11
 	VPSLLD       $0x17, Y10, Y10
-	VPADDD       Y10, Y1, Y1
+	VPADDD       Y10, Y11, Y1
 	VPADDD       c00040000<>+0(SB), Y1, Y1
 	VANDPS       c00f8ffff<>+0(SB), Y1, Y1
 	VCMPPS       $0x0d, c000000c2<>+0(SB), Y9, Y9
@@ -1542,8 +1540,7 @@ span1:
 	VCVTPS2DQ    Y2, Y10
 	VCVTDQ2PS    Y10, Y11
 	VSUBPS       Y11, Y2, Y11
-	VMOVUPS      c7304ae3a<>+0(SB), Y2
-	VMULPS       Y11, Y2, Y2
+	VMULPS       c7304ae3a<>+0(SB), Y11, Y2
 	VADDPS       c29861e3c<>+0(SB), Y2, Y2
 	VMULPS       Y11, Y2, Y2
 	VADDPS       c725b633d<>+0(SB), Y2, Y2
@@ -1551,10 +1548,10 @@ span1:
 	VADDPS       c8cfc753e<>+0(SB), Y2, Y2
 	VMULPS       Y11, Y2, Y2
 	VADDPS       c1472313f<>+0(SB), Y2, Y2
-	VMULPS       Y11, Y2, Y2
-	VADDPS       c0000803f<>+0(SB), Y2, Y2
+	VMULPS       Y11, Y2, Y11
+	VADDPS       c0000803f<>+0(SB), Y11, Y11
 	VPSLLD       $0x17, Y10, Y10
-	VPADDD       Y10, Y2, Y2
+	VPADDD       Y10, Y11, Y2
 	VPADDD       c00040000<>+0(SB), Y2, Y2
 	VANDPS       c00f8ffff<>+0(SB), Y2, Y2
 	VCMPPS       $0x0d, c000000c2<>+0(SB), Y9, Y9
@@ -1568,8 +1565,7 @@ span1:
 	VCVTPS2DQ    Y3, Y10
 	VCVTDQ2PS    Y10, Y11
 	VSUBPS       Y11, Y3, Y11
-	VMOVUPS      c7304ae3a<>+0(SB), Y3
-	VMULPS       Y11, Y3, Y3
+	VMULPS       c7304ae3a<>+0(SB), Y11, Y3
 	VADDPS       c29861e3c<>+0(SB), Y3, Y3
 	VMULPS       Y11, Y3, Y3
 	VADDPS       c725b633d<>+0(SB), Y3, Y3
@@ -1577,10 +1573,10 @@ span1:
 	VADDPS       c8cfc753e<>+0(SB), Y3, Y3
 	VMULPS       Y11, Y3, Y3
 	VADDPS       c1472313f<>+0(SB), Y3, Y3
-	VMULPS       Y11, Y3, Y3
-	VADDPS       c0000803f<>+0(SB), Y3, Y3
+	VMULPS       Y11, Y3, Y11
+	VADDPS       c0000803f<>+0(SB), Y11, Y11
 	VPSLLD       $0x17, Y10, Y10
-	VPADDD       Y10, Y3, Y3
+	VPADDD       Y10, Y11, Y3
 	VPADDD       c00040000<>+0(SB), Y3, Y3
 	VANDPS       c00f8ffff<>+0(SB), Y3, Y3
 	VCMPPS       $0x0d, c000000c2<>+0(SB), Y9, Y9
@@ -1594,8 +1590,7 @@ span1:
 	VCVTPS2DQ    Y4, Y10
 	VCVTDQ2PS    Y10, Y11
 	VSUBPS       Y11, Y4, Y11
-	VMOVUPS      c7304ae3a<>+0(SB), Y4
-	VMULPS       Y11, Y4, Y4
+	VMULPS       c7304ae3a<>+0(SB), Y11, Y4
 	VADDPS       c29861e3c<>+0(SB), Y4, Y4
 	VMULPS       Y11, Y4, Y4
 	VADDPS       c725b633d<>+0(SB), Y4, Y4
@@ -1603,10 +1598,10 @@ span1:
 	VADDPS       c8cfc753e<>+0(SB), Y4, Y4
 	VMULPS       Y11, Y4, Y4
 	VADDPS       c1472313f<>+0(SB), Y4, Y4
-	VMULPS       Y11, Y4, Y4
-	VADDPS       c0000803f<>+0(SB), Y4, Y4
+	VMULPS       Y11, Y4, Y11
+	VADDPS       c0000803f<>+0(SB), Y11, Y11
 	VPSLLD       $0x17, Y10, Y10
-	VPADDD       Y10, Y4, Y4
+	VPADDD       Y10, Y11, Y4
 	VPADDD       c00040000<>+0(SB), Y4, Y4
 	VANDPS       c00f8ffff<>+0(SB), Y4, Y4
 	VCMPPS       $0x0d, c000000c2<>+0(SB), Y9, Y9
@@ -1620,8 +1615,7 @@ span1:
 	VCVTPS2DQ    Y5, Y10
 	VCVTDQ2PS    Y10, Y11
 	VSUBPS       Y11, Y5, Y11
-	VMOVUPS      c7304ae3a<>+0(SB), Y5
-	VMULPS       Y11, Y5, Y5
+	VMULPS       c7304ae3a<>+0(SB), Y11, Y5
 	VADDPS       c29861e3c<>+0(SB), Y5, Y5
 	VMULPS       Y11, Y5, Y5
 	VADDPS       c725b633d<>+0(SB), Y5, Y5
@@ -1629,10 +1623,10 @@ span1:
 	VADDPS       c8cfc753e<>+0(SB), Y5, Y5
 	VMULPS       Y11, Y5, Y5
 	VADDPS       c1472313f<>+0(SB), Y5, Y5
-	VMULPS       Y11, Y5, Y5
-	VADDPS       c0000803f<>+0(SB), Y5, Y5
+	VMULPS       Y11, Y5, Y11
+	VADDPS       c0000803f<>+0(SB), Y11, Y11
 	VPSLLD       $0x17, Y10, Y10
-	VPADDD       Y10, Y5, Y5
+	VPADDD       Y10, Y11, Y5
 	VPADDD       c00040000<>+0(SB), Y5, Y5
 	VANDPS       c00f8ffff<>+0(SB), Y5, Y5
 	VCMPPS       $0x0d, c000000c2<>+0(SB), Y9, Y9
@@ -1646,8 +1640,7 @@ span1:
 	VCVTPS2DQ    Y6, Y10
 	VCVTDQ2PS    Y10, Y11
 	VSUBPS       Y11, Y6, Y11
-	VMOVUPS      c7304ae3a<>+0(SB), Y6
-	VMULPS       Y11, Y6, Y6
+	VMULPS       c7304ae3a<>+0(SB), Y11, Y6
 	VADDPS       c29861e3c<>+0(SB), Y6, Y6
 	VMULPS       Y11, Y6, Y6
 	VADDPS       c725b633d<>+0(SB), Y6, Y6
@@ -1655,10 +1648,10 @@ span1:
 	VADDPS       c8cfc753e<>+0(SB), Y6, Y6
 	VMULPS       Y11, Y6, Y6
 	VADDPS       c1472313f<>+0(SB), Y6, Y6
-	VMULPS       Y11, Y6, Y6
-	VADDPS       c0000803f<>+0(SB), Y6, Y6
+	VMULPS       Y11, Y6, Y11
+	VADDPS       c0000803f<>+0(SB), Y11, Y11
 	VPSLLD       $0x17, Y10, Y10
-	VPADDD       Y10, Y6, Y6
+	VPADDD       Y10, Y11, Y6
 	VPADDD       c00040000<>+0(SB), Y6, Y6
 	VANDPS       c00f8ffff<>+0(SB), Y6, Y6
 	VCMPPS       $0x0d, c000000c2<>+0(SB), Y9, Y9
@@ -1672,8 +1665,7 @@ span1:
 	VCVTPS2DQ    Y7, Y10
 	VCVTDQ2PS    Y10, Y11
 	VSUBPS       Y11, Y7, Y11
-	VMOVUPS      c7304ae3a<>+0(SB), Y7
-	VMULPS       Y11, Y7, Y7
+	VMULPS       c7304ae3a<>+0(SB), Y11, Y7
 	VADDPS       c29861e3c<>+0(SB), Y7, Y7
 	VMULPS       Y11, Y7, Y7
 	VADDPS       c725b633d<>+0(SB), Y7, Y7
@@ -1681,10 +1673,10 @@ span1:
 	VADDPS       c8cfc753e<>+0(SB), Y7, Y7
 	VMULPS       Y11, Y7, Y7
 	VADDPS       c1472313f<>+0(SB), Y7, Y7
-	VMULPS       Y11, Y7, Y7
-	VADDPS       c0000803f<>+0(SB), Y7, Y7
+	VMULPS       Y11, Y7, Y11
+	VADDPS       c0000803f<>+0(SB), Y11, Y11
 	VPSLLD       $0x17, Y10, Y10
-	VPADDD       Y10, Y7, Y7
+	VPADDD       Y10, Y11, Y7
 	VPADDD       c00040000<>+0(SB), Y7, Y7
 	VANDPS       c00f8ffff<>+0(SB), Y7, Y7
 	VCMPPS       $0x0d, c000000c2<>+0(SB), Y9, Y9
@@ -1823,51 +1815,51 @@ part2:
 	ADDQ         $0x00000004, DI
 	SUBQ         $0x00000001, R8
 	JG           part2
-	VANDPS       cffffff7f<>+0(SB), Y0, Y8
 	VMAXPS       c000080d3<>+0(SB), Y0, Y0
 	VMINPS       c00008053<>+0(SB), Y0, Y0
+	VANDPS       cffffff7f<>+0(SB), Y0, Y8
 	VCMPPS       $0x0d, c0000802b<>+0(SB), Y8, Y8
 	VANDPS       Y8, Y0, Y0
 	VMOVUPS      Y0, (AX)
-	VANDPS       cffffff7f<>+0(SB), Y1, Y8
 	VMAXPS       c000080d3<>+0(SB), Y1, Y1
 	VMINPS       c00008053<>+0(SB), Y1, Y1
+	VANDPS       cffffff7f<>+0(SB), Y1, Y8
 	VCMPPS       $0x0d, c0000802b<>+0(SB), Y8, Y8
 	VANDPS       Y8, Y1, Y1
 	VMOVUPS      Y1, 32(AX)
-	VANDPS       cffffff7f<>+0(SB), Y2, Y8
 	VMAXPS       c000080d3<>+0(SB), Y2, Y2
 	VMINPS       c00008053<>+0(SB), Y2, Y2
+	VANDPS       cffffff7f<>+0(SB), Y2, Y8
 	VCMPPS       $0x0d, c0000802b<>+0(SB), Y8, Y8
 	VANDPS       Y8, Y2, Y2
 	VMOVUPS      Y2, 64(AX)
-	VANDPS       cffffff7f<>+0(SB), Y3, Y8
 	VMAXPS       c000080d3<>+0(SB), Y3, Y3
 	VMINPS       c00008053<>+0(SB), Y3, Y3
+	VANDPS       cffffff7f<>+0(SB), Y3, Y8
 	VCMPPS       $0x0d, c0000802b<>+0(SB), Y8, Y8
 	VANDPS       Y8, Y3, Y3
 	VMOVUPS      Y3, 96(AX)
-	VANDPS       cffffff7f<>+0(SB), Y4, Y8
 	VMAXPS       c000080d3<>+0(SB), Y4, Y4
 	VMINPS       c00008053<>+0(SB), Y4, Y4
+	VANDPS       cffffff7f<>+0(SB), Y4, Y8
 	VCMPPS       $0x0d, c0000802b<>+0(SB), Y8, Y8
 	VANDPS       Y8, Y4, Y4
 	VMOVUPS      Y4, 128(AX)
-	VANDPS       cffffff7f<>+0(SB), Y5, Y8
 	VMAXPS       c000080d3<>+0(SB), Y5, Y5
 	VMINPS       c00008053<>+0(SB), Y5, Y5
+	VANDPS       cffffff7f<>+0(SB), Y5, Y8
 	VCMPPS       $0x0d, c0000802b<>+0(SB), Y8, Y8
 	VANDPS       Y8, Y5, Y5
 	VMOVUPS      Y5, 160(AX)
-	VANDPS       cffffff7f<>+0(SB), Y6, Y8
 	VMAXPS       c000080d3<>+0(SB), Y6, Y6
 	VMINPS       c00008053<>+0(SB), Y6, Y6
+	VANDPS       cffffff7f<>+0(SB), Y6, Y8
 	VCMPPS       $0x0d, c0000802b<>+0(SB), Y8, Y8
 	VANDPS       Y8, Y6, Y6
 	VMOVUPS      Y6, 192(AX)
-	VANDPS       cffffff7f<>+0(SB), Y7, Y8
 	VMAXPS       c000080d3<>+0(SB), Y7, Y7
 	VMINPS       c00008053<>+0(SB), Y7, Y7
+	VANDPS       cffffff7f<>+0(SB), Y7, Y8
 	VCMPPS       $0x0d, c0000802b<>+0(SB), Y8, Y8
 	VANDPS       Y8, Y7, Y7
 	VMOVUPS      Y7, 224(AX)
@@ -1877,12 +1869,6 @@ part2:
 	JG           columns1
 	VZEROUPPER
 	RET
-
-DATA cffffff7f<>+0(SB)/8, $0x7fffffff7fffffff
-DATA cffffff7f<>+8(SB)/8, $0x7fffffff7fffffff
-DATA cffffff7f<>+16(SB)/8, $0x7fffffff7fffffff
-DATA cffffff7f<>+24(SB)/8, $0x7fffffff7fffffff
-GLOBL cffffff7f<>(SB), RODATA|NOPTR, $32
 
 DATA c000080d3<>+0(SB)/8, $0xd3800000d3800000
 DATA c000080d3<>+8(SB)/8, $0xd3800000d3800000
@@ -1901,6 +1887,12 @@ DATA c0000802b<>+8(SB)/8, $0x2b8000002b800000
 DATA c0000802b<>+16(SB)/8, $0x2b8000002b800000
 DATA c0000802b<>+24(SB)/8, $0x2b8000002b800000
 GLOBL c0000802b<>(SB), RODATA|NOPTR, $32
+
+DATA cffffff7f<>+0(SB)/8, $0x7fffffff7fffffff
+DATA cffffff7f<>+8(SB)/8, $0x7fffffff7fffffff
+DATA cffffff7f<>+16(SB)/8, $0x7fffffff7fffffff
+DATA cffffff7f<>+24(SB)/8, $0x7fffffff7fffffff
+GLOBL cffffff7f<>(SB), RODATA|NOPTR, $32
 
 // func squaresAVX2(x []float32) float32
 // Requires: AVX, SSE
@@ -1962,131 +1954,6 @@ lanes1:
 	VZEROUPPER
 	RET
 
-// func scaleAVX2(out []float32, x []float32, gain []float32, scale float32)
-// Requires: AVX
-TEXT ·scaleAVX2(SB), $0-76
-	VBROADCASTSS scale+72(FP), Y0
-	MOVQ         out_base+0(FP), AX
-	MOVQ         $0x00000000, CX
-	MOVQ         x_base+24(FP), DX
-	MOVQ         gain_base+48(FP), BX
-	MOVQ         out_len+8(FP), SI
-
-vector1:
-	VMULPS  (DX)(CX*1), Y0, Y1
-	VMULPS  (BX)(CX*1), Y1, Y1
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
-	VMAXPS  c000080d3<>+0(SB), Y1, Y1
-	VMINPS  c00008053<>+0(SB), Y1, Y1
-	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
-	VANDPS  Y2, Y1, Y1
-	VMOVUPS Y1, (AX)(CX*1)
-	ADDQ    $0x00000020, CX
-	SUBQ    $0x00000008, SI
-	JG      vector1
-	VZEROUPPER
-	RET
-
-// func gateAVX2(out []float32, x []float32, up []float32, residual []float32)
-// Requires: AVX, AVX2
-TEXT ·gateAVX2(SB), $0-96
-	MOVQ out_base+0(FP), AX
-	MOVQ $0x00000000, CX
-	MOVQ x_base+24(FP), DX
-	MOVQ out_len+8(FP), BX
-
-vector1:
-	VMOVUPS   (DX)(CX*1), Y0
-	VMULPS    c3baab8bf<>+0(SB), Y0, Y0
-	VMAXPS    c000070c2<>+0(SB), Y0, Y0
-	VMINPS    c00007042<>+0(SB), Y0, Y0
-	VCVTPS2DQ Y0, Y1
-	VCVTDQ2PS Y1, Y2
-	VSUBPS    Y2, Y0, Y2
-	VMOVUPS   c7304ae3a<>+0(SB), Y0
-	VMULPS    Y2, Y0, Y0
-	VADDPS    c29861e3c<>+0(SB), Y0, Y0
-	VMULPS    Y2, Y0, Y0
-	VADDPS    c725b633d<>+0(SB), Y0, Y0
-	VMULPS    Y2, Y0, Y0
-	VADDPS    c8cfc753e<>+0(SB), Y0, Y0
-	VMULPS    Y2, Y0, Y0
-	VADDPS    c1472313f<>+0(SB), Y0, Y0
-	VMULPS    Y2, Y0, Y0
-	VADDPS    c0000803f<>+0(SB), Y0, Y0
-	VPSLLD    $0x17, Y1, Y1
-	VPADDD    Y1, Y0, Y0
-	VADDPS    c0000803f<>+0(SB), Y0, Y0
-	VMOVUPS   Y0, (AX)(CX*1)
-	ADDQ      $0x00000020, CX
-	SUBQ      $0x00000008, BX
-	JG        vector1
-	MOVQ      out_base+0(FP), AX
-	MOVQ      $0x00000000, CX
-	MOVQ      x_base+24(FP), DX
-	MOVQ      up_base+48(FP), BX
-	MOVQ      residual_base+72(FP), SI
-	MOVQ      out_len+8(FP), DI
-
-vector2:
-	VMOVUPS (AX)(CX*1), Y0
-	VMOVUPS cc711f37e<>+0(SB), Y1
-	VPSUBD  Y0, Y1, Y1
-	VMOVUPS c00000040<>+0(SB), Y2
-	VMULPS  Y0, Y1, Y3
-	VSUBPS  Y3, Y2, Y3
-	VMULPS  Y3, Y1, Y1
-	VMULPS  Y0, Y1, Y3
-	VSUBPS  Y3, Y2, Y3
-	VMULPS  Y3, Y1, Y1
-	VMULPS  Y0, Y1, Y3
-	VSUBPS  Y3, Y2, Y3
-	VMULPS  Y3, Y1, Y1
-	VMULPS  (DX)(CX*1), Y1, Y1
-	VMULPS  (BX)(CX*1), Y1, Y1
-	VADDPS  (SI)(CX*1), Y1, Y1
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
-	VMAXPS  c000080d3<>+0(SB), Y1, Y1
-	VMINPS  c00008053<>+0(SB), Y1, Y1
-	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
-	VANDPS  Y2, Y1, Y1
-	VMOVUPS Y1, (AX)(CX*1)
-	ADDQ    $0x00000020, CX
-	SUBQ    $0x00000008, DI
-	JG      vector2
-	VZEROUPPER
-	RET
-
-DATA c3baab8bf<>+0(SB)/8, $0xbfb8aa3bbfb8aa3b
-DATA c3baab8bf<>+8(SB)/8, $0xbfb8aa3bbfb8aa3b
-DATA c3baab8bf<>+16(SB)/8, $0xbfb8aa3bbfb8aa3b
-DATA c3baab8bf<>+24(SB)/8, $0xbfb8aa3bbfb8aa3b
-GLOBL c3baab8bf<>(SB), RODATA|NOPTR, $32
-
-DATA c000070c2<>+0(SB)/8, $0xc2700000c2700000
-DATA c000070c2<>+8(SB)/8, $0xc2700000c2700000
-DATA c000070c2<>+16(SB)/8, $0xc2700000c2700000
-DATA c000070c2<>+24(SB)/8, $0xc2700000c2700000
-GLOBL c000070c2<>(SB), RODATA|NOPTR, $32
-
-DATA c00007042<>+0(SB)/8, $0x4270000042700000
-DATA c00007042<>+8(SB)/8, $0x4270000042700000
-DATA c00007042<>+16(SB)/8, $0x4270000042700000
-DATA c00007042<>+24(SB)/8, $0x4270000042700000
-GLOBL c00007042<>(SB), RODATA|NOPTR, $32
-
-DATA cc711f37e<>+0(SB)/8, $0x7ef311c77ef311c7
-DATA cc711f37e<>+8(SB)/8, $0x7ef311c77ef311c7
-DATA cc711f37e<>+16(SB)/8, $0x7ef311c77ef311c7
-DATA cc711f37e<>+24(SB)/8, $0x7ef311c77ef311c7
-GLOBL cc711f37e<>(SB), RODATA|NOPTR, $32
-
-DATA c00000040<>+0(SB)/8, $0x4000000040000000
-DATA c00000040<>+8(SB)/8, $0x4000000040000000
-DATA c00000040<>+16(SB)/8, $0x4000000040000000
-DATA c00000040<>+24(SB)/8, $0x4000000040000000
-GLOBL c00000040<>(SB), RODATA|NOPTR, $32
-
 // func rotateAVX2(out []float32, x []float32, turns []float32)
 // Requires: AVX
 TEXT ·rotateAVX2(SB), $0-72
@@ -2101,51 +1968,27 @@ pairs1:
 	VMOVUPS (CX)(BX*2), Y1
 	VMULPS  (DX), Y0, Y2
 	VMULPS  (DX)(BX*2), Y1, Y3
-	VSUBPS  Y3, Y2, Y2
-	VANDPS  cffffff7f<>+0(SB), Y2, Y4
-	VMAXPS  c000080d3<>+0(SB), Y2, Y2
-	VMINPS  c00008053<>+0(SB), Y2, Y2
-	VCMPPS  $0x0d, c0000802b<>+0(SB), Y4, Y4
-	VANDPS  Y4, Y2, Y2
+	VSUBPS  Y3, Y2, Y3
+	VMAXPS  c000080d3<>+0(SB), Y3, Y3
+	VMINPS  c00008053<>+0(SB), Y3, Y3
+	VANDPS  cffffff7f<>+0(SB), Y3, Y2
+	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
+	VANDPS  Y2, Y3, Y2
 	VMOVUPS Y2, (AX)
-	VMULPS  (DX)(BX*2), Y0, Y4
-	VMULPS  (DX), Y1, Y5
-	VADDPS  Y5, Y4, Y4
-	VANDPS  cffffff7f<>+0(SB), Y4, Y6
+	VMULPS  (DX)(BX*2), Y0, Y3
+	VMULPS  (DX), Y1, Y4
+	VADDPS  Y4, Y3, Y4
 	VMAXPS  c000080d3<>+0(SB), Y4, Y4
 	VMINPS  c00008053<>+0(SB), Y4, Y4
-	VCMPPS  $0x0d, c0000802b<>+0(SB), Y6, Y6
-	VANDPS  Y6, Y4, Y4
-	VMOVUPS Y4, (AX)(BX*2)
+	VANDPS  cffffff7f<>+0(SB), Y4, Y3
+	VCMPPS  $0x0d, c0000802b<>+0(SB), Y3, Y3
+	VANDPS  Y3, Y4, Y3
+	VMOVUPS Y3, (AX)(BX*2)
 	ADDQ    $0x00000020, AX
 	ADDQ    $0x00000020, CX
 	ADDQ    $0x00000020, DX
 	SUBQ    $0x00000010, SI
 	JG      pairs1
-	VZEROUPPER
-	RET
-
-// func scaleQueryAVX2(out []float32, scale float32)
-// Requires: AVX, AVX2
-TEXT ·scaleQueryAVX2(SB), $0-28
-	VBROADCASTSS scale+24(FP), Y0
-	MOVQ         out_base+0(FP), AX
-	MOVQ         $0x00000000, CX
-	MOVQ         out_len+8(FP), DX
-
-vector1:
-	VMULPS  (AX)(CX*1), Y0, Y1
-	VANDPS  cffffff7f<>+0(SB), Y1, Y2
-	VMAXPS  c000080d3<>+0(SB), Y1, Y1
-	VMINPS  c00008053<>+0(SB), Y1, Y1
-	VCMPPS  $0x0d, c0000802b<>+0(SB), Y2, Y2
-	VANDPS  Y2, Y1, Y1
-	VPADDD  c00040000<>+0(SB), Y1, Y1
-	VANDPS  c00f8ffff<>+0(SB), Y1, Y1
-	VMOVUPS Y1, (AX)(CX*1)
-	ADDQ    $0x00000020, CX
-	SUBQ    $0x00000008, DX
-	JG      vector1
 	VZEROUPPER
 	RET
 
@@ -2202,5 +2045,700 @@ lines1:
 	ADDQ       $0x00000100, AX
 	SUBQ       $0x00000100, CX
 	JG         lines1
+	VZEROUPPER
+	RET
+
+// func scaleAVX2(out []float32, x []float32, gain []float32, scale float32)
+// Requires: AVX
+TEXT ·scaleAVX2(SB), $0-76
+	MOVQ         out_base+0(FP), AX
+	MOVQ         $0x00000000, CX
+	MOVQ         x_base+24(FP), DX
+	MOVQ         gain_base+48(FP), BX
+	VBROADCASTSS scale+72(FP), Y0
+	MOVQ         out_len+8(FP), SI
+
+vectors1:
+	VMULPS  (DX)(CX*1), Y0, Y1
+	VMULPS  32(DX)(CX*1), Y0, Y2
+	VMULPS  64(DX)(CX*1), Y0, Y3
+	VMULPS  96(DX)(CX*1), Y0, Y4
+	VMULPS  (BX)(CX*1), Y1, Y1
+	VMULPS  32(BX)(CX*1), Y2, Y2
+	VMULPS  64(BX)(CX*1), Y3, Y3
+	VMULPS  96(BX)(CX*1), Y4, Y4
+	VMAXPS  c000080d3<>+0(SB), Y1, Y1
+	VMAXPS  c000080d3<>+0(SB), Y2, Y2
+	VMAXPS  c000080d3<>+0(SB), Y3, Y3
+	VMAXPS  c000080d3<>+0(SB), Y4, Y4
+	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VMINPS  c00008053<>+0(SB), Y3, Y3
+	VMINPS  c00008053<>+0(SB), Y4, Y4
+	VANDPS  cffffff7f<>+0(SB), Y1, Y5
+	VCMPPS  $0x0d, c0000802b<>+0(SB), Y5, Y5
+	VANDPS  Y5, Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y2, Y5
+	VCMPPS  $0x0d, c0000802b<>+0(SB), Y5, Y5
+	VANDPS  Y5, Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y3, Y5
+	VCMPPS  $0x0d, c0000802b<>+0(SB), Y5, Y5
+	VANDPS  Y5, Y3, Y3
+	VANDPS  cffffff7f<>+0(SB), Y4, Y5
+	VCMPPS  $0x0d, c0000802b<>+0(SB), Y5, Y5
+	VANDPS  Y5, Y4, Y4
+	VMOVUPS Y1, (AX)(CX*1)
+	VMOVUPS Y2, 32(AX)(CX*1)
+	VMOVUPS Y3, 64(AX)(CX*1)
+	VMOVUPS Y4, 96(AX)(CX*1)
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000020, SI
+	JG      vectors1
+	VZEROUPPER
+	RET
+
+// func scaleAddAVX2(out []float32, x []float32, gain []float32, residual []float32, scale float32)
+// Requires: AVX
+TEXT ·scaleAddAVX2(SB), $0-100
+	MOVQ         out_base+0(FP), AX
+	MOVQ         $0x00000000, CX
+	MOVQ         x_base+24(FP), DX
+	MOVQ         gain_base+48(FP), BX
+	MOVQ         residual_base+72(FP), SI
+	VBROADCASTSS scale+96(FP), Y0
+	MOVQ         out_len+8(FP), DI
+
+vectors1:
+	VMULPS  (DX)(CX*1), Y0, Y1
+	VMULPS  32(DX)(CX*1), Y0, Y2
+	VMULPS  64(DX)(CX*1), Y0, Y3
+	VMULPS  96(DX)(CX*1), Y0, Y4
+	VMULPS  (BX)(CX*1), Y1, Y1
+	VMULPS  32(BX)(CX*1), Y2, Y2
+	VMULPS  64(BX)(CX*1), Y3, Y3
+	VMULPS  96(BX)(CX*1), Y4, Y4
+	VADDPS  (SI)(CX*1), Y1, Y1
+	VADDPS  32(SI)(CX*1), Y2, Y2
+	VADDPS  64(SI)(CX*1), Y3, Y3
+	VADDPS  96(SI)(CX*1), Y4, Y4
+	VMAXPS  c000080d3<>+0(SB), Y1, Y1
+	VMAXPS  c000080d3<>+0(SB), Y2, Y2
+	VMAXPS  c000080d3<>+0(SB), Y3, Y3
+	VMAXPS  c000080d3<>+0(SB), Y4, Y4
+	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VMINPS  c00008053<>+0(SB), Y3, Y3
+	VMINPS  c00008053<>+0(SB), Y4, Y4
+	VANDPS  cffffff7f<>+0(SB), Y1, Y5
+	VCMPPS  $0x0d, c0000802b<>+0(SB), Y5, Y5
+	VANDPS  Y5, Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y2, Y5
+	VCMPPS  $0x0d, c0000802b<>+0(SB), Y5, Y5
+	VANDPS  Y5, Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y3, Y5
+	VCMPPS  $0x0d, c0000802b<>+0(SB), Y5, Y5
+	VANDPS  Y5, Y3, Y3
+	VANDPS  cffffff7f<>+0(SB), Y4, Y5
+	VCMPPS  $0x0d, c0000802b<>+0(SB), Y5, Y5
+	VANDPS  Y5, Y4, Y4
+	VMOVUPS Y1, (AX)(CX*1)
+	VMOVUPS Y2, 32(AX)(CX*1)
+	VMOVUPS Y3, 64(AX)(CX*1)
+	VMOVUPS Y4, 96(AX)(CX*1)
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000020, DI
+	JG      vectors1
+	VZEROUPPER
+	RET
+
+// func scaleQueryAVX2(out []float32, scale float32)
+// Requires: AVX, AVX2
+TEXT ·scaleQueryAVX2(SB), $0-28
+	MOVQ         out_base+0(FP), AX
+	MOVQ         $0x00000000, CX
+	MOVQ         out_base+0(FP), DX
+	VBROADCASTSS scale+24(FP), Y0
+	MOVQ         out_len+8(FP), BX
+
+vectors1:
+	VMULPS  (DX)(CX*1), Y0, Y1
+	VMULPS  32(DX)(CX*1), Y0, Y2
+	VMULPS  64(DX)(CX*1), Y0, Y3
+	VMULPS  96(DX)(CX*1), Y0, Y4
+	VMAXPS  c000080d3<>+0(SB), Y1, Y1
+	VMAXPS  c000080d3<>+0(SB), Y2, Y2
+	VMAXPS  c000080d3<>+0(SB), Y3, Y3
+	VMAXPS  c000080d3<>+0(SB), Y4, Y4
+	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VMINPS  c00008053<>+0(SB), Y3, Y3
+	VMINPS  c00008053<>+0(SB), Y4, Y4
+	VANDPS  cffffff7f<>+0(SB), Y1, Y5
+	VCMPPS  $0x0d, c0000802b<>+0(SB), Y5, Y5
+	VANDPS  Y5, Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y2, Y5
+	VCMPPS  $0x0d, c0000802b<>+0(SB), Y5, Y5
+	VANDPS  Y5, Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y3, Y5
+	VCMPPS  $0x0d, c0000802b<>+0(SB), Y5, Y5
+	VANDPS  Y5, Y3, Y3
+	VANDPS  cffffff7f<>+0(SB), Y4, Y5
+	VCMPPS  $0x0d, c0000802b<>+0(SB), Y5, Y5
+	VANDPS  Y5, Y4, Y4
+	VPADDD  c00040000<>+0(SB), Y1, Y1
+	VPADDD  c00040000<>+0(SB), Y2, Y2
+	VPADDD  c00040000<>+0(SB), Y3, Y3
+	VPADDD  c00040000<>+0(SB), Y4, Y4
+	VANDPS  c00f8ffff<>+0(SB), Y1, Y1
+	VANDPS  c00f8ffff<>+0(SB), Y2, Y2
+	VANDPS  c00f8ffff<>+0(SB), Y3, Y3
+	VANDPS  c00f8ffff<>+0(SB), Y4, Y4
+	VMOVUPS Y1, (AX)(CX*1)
+	VMOVUPS Y2, 32(AX)(CX*1)
+	VMOVUPS Y3, 64(AX)(CX*1)
+	VMOVUPS Y4, 96(AX)(CX*1)
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000020, BX
+	JG      vectors1
+	VZEROUPPER
+	RET
+
+// func softCapAVX2(out []float32, limit float32, rate float32)
+// Requires: AVX, AVX2
+TEXT ·softCapAVX2(SB), $0-32
+	MOVQ         out_base+0(FP), AX
+	MOVQ         $0x00000000, CX
+	MOVQ         out_base+0(FP), DX
+	VBROADCASTSS limit+24(FP), Y0
+	VBROADCASTSS rate+28(FP), Y1
+	MOVQ         out_len+8(FP), BX
+
+vectors1:
+	VMULPS    (DX)(CX*1), Y1, Y2
+	VMULPS    32(DX)(CX*1), Y1, Y3
+	VMAXPS    c000070c2<>+0(SB), Y2, Y2
+	VMAXPS    c000070c2<>+0(SB), Y3, Y3
+	VMINPS    c00007042<>+0(SB), Y2, Y2
+	VMINPS    c00007042<>+0(SB), Y3, Y3
+	VCVTPS2DQ Y2, Y4
+	VCVTPS2DQ Y3, Y5
+	VCVTDQ2PS Y4, Y6
+	VCVTDQ2PS Y5, Y7
+	VSUBPS    Y6, Y2, Y6
+	VSUBPS    Y7, Y3, Y7
+	VMULPS    c7304ae3a<>+0(SB), Y6, Y2
+	VMULPS    c7304ae3a<>+0(SB), Y7, Y3
+	VADDPS    c29861e3c<>+0(SB), Y2, Y2
+	VADDPS    c29861e3c<>+0(SB), Y3, Y3
+	VMULPS    Y6, Y2, Y2
+	VMULPS    Y7, Y3, Y3
+	VADDPS    c725b633d<>+0(SB), Y2, Y2
+	VADDPS    c725b633d<>+0(SB), Y3, Y3
+	VMULPS    Y6, Y2, Y2
+	VMULPS    Y7, Y3, Y3
+	VADDPS    c8cfc753e<>+0(SB), Y2, Y2
+	VADDPS    c8cfc753e<>+0(SB), Y3, Y3
+	VMULPS    Y6, Y2, Y2
+	VMULPS    Y7, Y3, Y3
+	VADDPS    c1472313f<>+0(SB), Y2, Y2
+	VADDPS    c1472313f<>+0(SB), Y3, Y3
+	VMULPS    Y6, Y2, Y6
+	VMULPS    Y7, Y3, Y7
+	VADDPS    c0000803f<>+0(SB), Y6, Y6
+	VADDPS    c0000803f<>+0(SB), Y7, Y7
+	VPSLLD    $0x17, Y4, Y4
+	VPSLLD    $0x17, Y5, Y5
+	VPADDD    Y4, Y6, Y4
+	VPADDD    Y5, Y7, Y5
+	VMOVUPS   c0000803f<>+0(SB), Y8
+	VSUBPS    Y4, Y8, Y6
+	VSUBPS    Y5, Y8, Y7
+	VADDPS    Y8, Y4, Y4
+	VADDPS    Y8, Y5, Y5
+	VMOVUPS   cc711f37e<>+0(SB), Y8
+	VPSUBD    Y4, Y8, Y2
+	VPSUBD    Y5, Y8, Y3
+	VMULPS    Y2, Y4, Y9
+	VMULPS    Y3, Y5, Y10
+	VMOVUPS   c00000040<>+0(SB), Y8
+	VSUBPS    Y9, Y8, Y9
+	VSUBPS    Y10, Y8, Y10
+	VMULPS    Y9, Y2, Y9
+	VMULPS    Y10, Y3, Y10
+	VMULPS    Y9, Y4, Y2
+	VMULPS    Y10, Y5, Y3
+	VSUBPS    Y2, Y8, Y2
+	VSUBPS    Y3, Y8, Y3
+	VMULPS    Y2, Y9, Y2
+	VMULPS    Y3, Y10, Y3
+	VMULPS    Y2, Y4, Y4
+	VMULPS    Y3, Y5, Y5
+	VSUBPS    Y4, Y8, Y4
+	VSUBPS    Y5, Y8, Y5
+	VMULPS    Y4, Y2, Y4
+	VMULPS    Y5, Y3, Y5
+	VMULPS    Y4, Y6, Y4
+	VMULPS    Y5, Y7, Y5
+	VMULPS    Y0, Y4, Y2
+	VMULPS    Y0, Y5, Y3
+	VMOVUPS   Y2, (AX)(CX*1)
+	VMOVUPS   Y3, 32(AX)(CX*1)
+	ADDQ      $0x00000040, CX
+	SUBQ      $0x00000010, BX
+	JG        vectors1
+	VZEROUPPER
+	RET
+
+DATA c000070c2<>+0(SB)/8, $0xc2700000c2700000
+DATA c000070c2<>+8(SB)/8, $0xc2700000c2700000
+DATA c000070c2<>+16(SB)/8, $0xc2700000c2700000
+DATA c000070c2<>+24(SB)/8, $0xc2700000c2700000
+GLOBL c000070c2<>(SB), RODATA|NOPTR, $32
+
+DATA c00007042<>+0(SB)/8, $0x4270000042700000
+DATA c00007042<>+8(SB)/8, $0x4270000042700000
+DATA c00007042<>+16(SB)/8, $0x4270000042700000
+DATA c00007042<>+24(SB)/8, $0x4270000042700000
+GLOBL c00007042<>(SB), RODATA|NOPTR, $32
+
+DATA cc711f37e<>+0(SB)/8, $0x7ef311c77ef311c7
+DATA cc711f37e<>+8(SB)/8, $0x7ef311c77ef311c7
+DATA cc711f37e<>+16(SB)/8, $0x7ef311c77ef311c7
+DATA cc711f37e<>+24(SB)/8, $0x7ef311c77ef311c7
+GLOBL cc711f37e<>(SB), RODATA|NOPTR, $32
+
+DATA c00000040<>+0(SB)/8, $0x4000000040000000
+DATA c00000040<>+8(SB)/8, $0x4000000040000000
+DATA c00000040<>+16(SB)/8, $0x4000000040000000
+DATA c00000040<>+24(SB)/8, $0x4000000040000000
+GLOBL c00000040<>(SB), RODATA|NOPTR, $32
+
+// func gateSiLUAVX2(out []float32, x []float32, up []float32, residual []float32)
+// Requires: AVX, AVX2
+TEXT ·gateSiLUAVX2(SB), $0-96
+	MOVQ out_base+0(FP), AX
+	MOVQ $0x00000000, CX
+	MOVQ x_base+24(FP), DX
+	MOVQ up_base+48(FP), BX
+	MOVQ residual_base+72(FP), SI
+	MOVQ out_len+8(FP), DI
+
+vectors1:
+	VMOVUPS   c3baab8bf<>+0(SB), Y4
+	VMULPS    (DX)(CX*1), Y4, Y0
+	VMULPS    32(DX)(CX*1), Y4, Y1
+	VMULPS    64(DX)(CX*1), Y4, Y2
+	VMULPS    96(DX)(CX*1), Y4, Y3
+	VMAXPS    c000070c2<>+0(SB), Y0, Y0
+	VMAXPS    c000070c2<>+0(SB), Y1, Y1
+	VMAXPS    c000070c2<>+0(SB), Y2, Y2
+	VMAXPS    c000070c2<>+0(SB), Y3, Y3
+	VMINPS    c00007042<>+0(SB), Y0, Y0
+	VMINPS    c00007042<>+0(SB), Y1, Y1
+	VMINPS    c00007042<>+0(SB), Y2, Y2
+	VMINPS    c00007042<>+0(SB), Y3, Y3
+	VCVTPS2DQ Y0, Y5
+	VCVTPS2DQ Y1, Y6
+	VCVTPS2DQ Y2, Y7
+	VCVTPS2DQ Y3, Y8
+	VCVTDQ2PS Y5, Y9
+	VCVTDQ2PS Y6, Y10
+	VCVTDQ2PS Y7, Y11
+	VCVTDQ2PS Y8, Y12
+	VSUBPS    Y9, Y0, Y9
+	VSUBPS    Y10, Y1, Y10
+	VSUBPS    Y11, Y2, Y11
+	VSUBPS    Y12, Y3, Y12
+	VMULPS    c7304ae3a<>+0(SB), Y9, Y0
+	VMULPS    c7304ae3a<>+0(SB), Y10, Y1
+	VMULPS    c7304ae3a<>+0(SB), Y11, Y2
+	VMULPS    c7304ae3a<>+0(SB), Y12, Y3
+	VADDPS    c29861e3c<>+0(SB), Y0, Y0
+	VADDPS    c29861e3c<>+0(SB), Y1, Y1
+	VADDPS    c29861e3c<>+0(SB), Y2, Y2
+	VADDPS    c29861e3c<>+0(SB), Y3, Y3
+	VMULPS    Y9, Y0, Y0
+	VMULPS    Y10, Y1, Y1
+	VMULPS    Y11, Y2, Y2
+	VMULPS    Y12, Y3, Y3
+	VADDPS    c725b633d<>+0(SB), Y0, Y0
+	VADDPS    c725b633d<>+0(SB), Y1, Y1
+	VADDPS    c725b633d<>+0(SB), Y2, Y2
+	VADDPS    c725b633d<>+0(SB), Y3, Y3
+	VMULPS    Y9, Y0, Y0
+	VMULPS    Y10, Y1, Y1
+	VMULPS    Y11, Y2, Y2
+	VMULPS    Y12, Y3, Y3
+	VADDPS    c8cfc753e<>+0(SB), Y0, Y0
+	VADDPS    c8cfc753e<>+0(SB), Y1, Y1
+	VADDPS    c8cfc753e<>+0(SB), Y2, Y2
+	VADDPS    c8cfc753e<>+0(SB), Y3, Y3
+	VMULPS    Y9, Y0, Y0
+	VMULPS    Y10, Y1, Y1
+	VMULPS    Y11, Y2, Y2
+	VMULPS    Y12, Y3, Y3
+	VADDPS    c1472313f<>+0(SB), Y0, Y0
+	VADDPS    c1472313f<>+0(SB), Y1, Y1
+	VADDPS    c1472313f<>+0(SB), Y2, Y2
+	VADDPS    c1472313f<>+0(SB), Y3, Y3
+	VMULPS    Y9, Y0, Y9
+	VMULPS    Y10, Y1, Y10
+	VMULPS    Y11, Y2, Y11
+	VMULPS    Y12, Y3, Y12
+	VADDPS    c0000803f<>+0(SB), Y9, Y9
+	VADDPS    c0000803f<>+0(SB), Y10, Y10
+	VADDPS    c0000803f<>+0(SB), Y11, Y11
+	VADDPS    c0000803f<>+0(SB), Y12, Y12
+	VPSLLD    $0x17, Y5, Y5
+	VPSLLD    $0x17, Y6, Y6
+	VPSLLD    $0x17, Y7, Y7
+	VPSLLD    $0x17, Y8, Y8
+	VPADDD    Y5, Y9, Y5
+	VPADDD    Y6, Y10, Y6
+	VPADDD    Y7, Y11, Y7
+	VPADDD    Y8, Y12, Y8
+	VADDPS    c0000803f<>+0(SB), Y5, Y5
+	VADDPS    c0000803f<>+0(SB), Y6, Y6
+	VADDPS    c0000803f<>+0(SB), Y7, Y7
+	VADDPS    c0000803f<>+0(SB), Y8, Y8
+	VMOVUPS   cc711f37e<>+0(SB), Y4
+	VPSUBD    Y5, Y4, Y9
+	VPSUBD    Y6, Y4, Y10
+	VPSUBD    Y7, Y4, Y11
+	VPSUBD    Y8, Y4, Y12
+	VMULPS    Y9, Y5, Y0
+	VMULPS    Y10, Y6, Y1
+	VMULPS    Y11, Y7, Y2
+	VMULPS    Y12, Y8, Y3
+	VMOVUPS   c00000040<>+0(SB), Y4
+	VSUBPS    Y0, Y4, Y0
+	VSUBPS    Y1, Y4, Y1
+	VSUBPS    Y2, Y4, Y2
+	VSUBPS    Y3, Y4, Y3
+	VMULPS    Y0, Y9, Y0
+	VMULPS    Y1, Y10, Y1
+	VMULPS    Y2, Y11, Y2
+	VMULPS    Y3, Y12, Y3
+	VMULPS    Y0, Y5, Y9
+	VMULPS    Y1, Y6, Y10
+	VMULPS    Y2, Y7, Y11
+	VMULPS    Y3, Y8, Y12
+	VSUBPS    Y9, Y4, Y9
+	VSUBPS    Y10, Y4, Y10
+	VSUBPS    Y11, Y4, Y11
+	VSUBPS    Y12, Y4, Y12
+	VMULPS    Y9, Y0, Y9
+	VMULPS    Y10, Y1, Y10
+	VMULPS    Y11, Y2, Y11
+	VMULPS    Y12, Y3, Y12
+	VMULPS    Y9, Y5, Y5
+	VMULPS    Y10, Y6, Y6
+	VMULPS    Y11, Y7, Y7
+	VMULPS    Y12, Y8, Y8
+	VSUBPS    Y5, Y4, Y5
+	VSUBPS    Y6, Y4, Y6
+	VSUBPS    Y7, Y4, Y7
+	VSUBPS    Y8, Y4, Y8
+	VMULPS    Y5, Y9, Y5
+	VMULPS    Y6, Y10, Y6
+	VMULPS    Y7, Y11, Y7
+	VMULPS    Y8, Y12, Y8
+	VMULPS    (DX)(CX*1), Y5, Y5
+	VMULPS    32(DX)(CX*1), Y6, Y6
+	VMULPS    64(DX)(CX*1), Y7, Y7
+	VMULPS    96(DX)(CX*1), Y8, Y8
+	VMULPS    (BX)(CX*1), Y5, Y5
+	VMULPS    32(BX)(CX*1), Y6, Y6
+	VMULPS    64(BX)(CX*1), Y7, Y7
+	VMULPS    96(BX)(CX*1), Y8, Y8
+	VADDPS    (SI)(CX*1), Y5, Y5
+	VADDPS    32(SI)(CX*1), Y6, Y6
+	VADDPS    64(SI)(CX*1), Y7, Y7
+	VADDPS    96(SI)(CX*1), Y8, Y8
+	VMAXPS    c000080d3<>+0(SB), Y5, Y5
+	VMAXPS    c000080d3<>+0(SB), Y6, Y6
+	VMAXPS    c000080d3<>+0(SB), Y7, Y7
+	VMAXPS    c000080d3<>+0(SB), Y8, Y8
+	VMINPS    c00008053<>+0(SB), Y5, Y5
+	VMINPS    c00008053<>+0(SB), Y6, Y6
+	VMINPS    c00008053<>+0(SB), Y7, Y7
+	VMINPS    c00008053<>+0(SB), Y8, Y8
+	VANDPS    cffffff7f<>+0(SB), Y5, Y4
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Y4, Y4
+	VANDPS    Y4, Y5, Y0
+	VANDPS    cffffff7f<>+0(SB), Y6, Y4
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Y4, Y4
+	VANDPS    Y4, Y6, Y1
+	VANDPS    cffffff7f<>+0(SB), Y7, Y4
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Y4, Y4
+	VANDPS    Y4, Y7, Y2
+	VANDPS    cffffff7f<>+0(SB), Y8, Y4
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Y4, Y4
+	VANDPS    Y4, Y8, Y3
+	VMOVUPS   Y0, (AX)(CX*1)
+	VMOVUPS   Y1, 32(AX)(CX*1)
+	VMOVUPS   Y2, 64(AX)(CX*1)
+	VMOVUPS   Y3, 96(AX)(CX*1)
+	ADDQ      $0x00000080, CX
+	SUBQ      $0x00000020, DI
+	JG        vectors1
+	VZEROUPPER
+	RET
+
+DATA c3baab8bf<>+0(SB)/8, $0xbfb8aa3bbfb8aa3b
+DATA c3baab8bf<>+8(SB)/8, $0xbfb8aa3bbfb8aa3b
+DATA c3baab8bf<>+16(SB)/8, $0xbfb8aa3bbfb8aa3b
+DATA c3baab8bf<>+24(SB)/8, $0xbfb8aa3bbfb8aa3b
+GLOBL c3baab8bf<>(SB), RODATA|NOPTR, $32
+
+// func gateGELUAVX2(out []float32, x []float32, up []float32, residual []float32)
+// Requires: AVX, AVX2
+TEXT ·gateGELUAVX2(SB), $0-96
+	MOVQ out_base+0(FP), AX
+	MOVQ $0x00000000, CX
+	MOVQ x_base+24(FP), DX
+	MOVQ up_base+48(FP), BX
+	MOVQ residual_base+72(FP), SI
+	MOVQ out_len+8(FP), DI
+
+vectors1:
+	VMOVUPS   (DX)(CX*1), Y4
+	VMULPS    (DX)(CX*1), Y4, Y0
+	VMOVUPS   32(DX)(CX*1), Y4
+	VMULPS    32(DX)(CX*1), Y4, Y1
+	VMOVUPS   64(DX)(CX*1), Y4
+	VMULPS    64(DX)(CX*1), Y4, Y2
+	VMOVUPS   96(DX)(CX*1), Y4
+	VMULPS    96(DX)(CX*1), Y4, Y3
+	VMULPS    ce8d3d2bd<>+0(SB), Y0, Y0
+	VMULPS    ce8d3d2bd<>+0(SB), Y1, Y1
+	VMULPS    ce8d3d2bd<>+0(SB), Y2, Y2
+	VMULPS    ce8d3d2bd<>+0(SB), Y3, Y3
+	VADDPS    c615713c0<>+0(SB), Y0, Y0
+	VADDPS    c615713c0<>+0(SB), Y1, Y1
+	VADDPS    c615713c0<>+0(SB), Y2, Y2
+	VADDPS    c615713c0<>+0(SB), Y3, Y3
+	VMULPS    (DX)(CX*1), Y0, Y0
+	VMULPS    32(DX)(CX*1), Y1, Y1
+	VMULPS    64(DX)(CX*1), Y2, Y2
+	VMULPS    96(DX)(CX*1), Y3, Y3
+	VMAXPS    c000070c2<>+0(SB), Y0, Y0
+	VMAXPS    c000070c2<>+0(SB), Y1, Y1
+	VMAXPS    c000070c2<>+0(SB), Y2, Y2
+	VMAXPS    c000070c2<>+0(SB), Y3, Y3
+	VMINPS    c00007042<>+0(SB), Y0, Y0
+	VMINPS    c00007042<>+0(SB), Y1, Y1
+	VMINPS    c00007042<>+0(SB), Y2, Y2
+	VMINPS    c00007042<>+0(SB), Y3, Y3
+	VCVTPS2DQ Y0, Y5
+	VCVTPS2DQ Y1, Y6
+	VCVTPS2DQ Y2, Y7
+	VCVTPS2DQ Y3, Y8
+	VCVTDQ2PS Y5, Y9
+	VCVTDQ2PS Y6, Y10
+	VCVTDQ2PS Y7, Y11
+	VCVTDQ2PS Y8, Y12
+	VSUBPS    Y9, Y0, Y9
+	VSUBPS    Y10, Y1, Y10
+	VSUBPS    Y11, Y2, Y11
+	VSUBPS    Y12, Y3, Y12
+	VMULPS    c7304ae3a<>+0(SB), Y9, Y0
+	VMULPS    c7304ae3a<>+0(SB), Y10, Y1
+	VMULPS    c7304ae3a<>+0(SB), Y11, Y2
+	VMULPS    c7304ae3a<>+0(SB), Y12, Y3
+	VADDPS    c29861e3c<>+0(SB), Y0, Y0
+	VADDPS    c29861e3c<>+0(SB), Y1, Y1
+	VADDPS    c29861e3c<>+0(SB), Y2, Y2
+	VADDPS    c29861e3c<>+0(SB), Y3, Y3
+	VMULPS    Y9, Y0, Y0
+	VMULPS    Y10, Y1, Y1
+	VMULPS    Y11, Y2, Y2
+	VMULPS    Y12, Y3, Y3
+	VADDPS    c725b633d<>+0(SB), Y0, Y0
+	VADDPS    c725b633d<>+0(SB), Y1, Y1
+	VADDPS    c725b633d<>+0(SB), Y2, Y2
+	VADDPS    c725b633d<>+0(SB), Y3, Y3
+	VMULPS    Y9, Y0, Y0
+	VMULPS    Y10, Y1, Y1
+	VMULPS    Y11, Y2, Y2
+	VMULPS    Y12, Y3, Y3
+	VADDPS    c8cfc753e<>+0(SB), Y0, Y0
+	VADDPS    c8cfc753e<>+0(SB), Y1, Y1
+	VADDPS    c8cfc753e<>+0(SB), Y2, Y2
+	VADDPS    c8cfc753e<>+0(SB), Y3, Y3
+	VMULPS    Y9, Y0, Y0
+	VMULPS    Y10, Y1, Y1
+	VMULPS    Y11, Y2, Y2
+	VMULPS    Y12, Y3, Y3
+	VADDPS    c1472313f<>+0(SB), Y0, Y0
+	VADDPS    c1472313f<>+0(SB), Y1, Y1
+	VADDPS    c1472313f<>+0(SB), Y2, Y2
+	VADDPS    c1472313f<>+0(SB), Y3, Y3
+	VMULPS    Y9, Y0, Y9
+	VMULPS    Y10, Y1, Y10
+	VMULPS    Y11, Y2, Y11
+	VMULPS    Y12, Y3, Y12
+	VADDPS    c0000803f<>+0(SB), Y9, Y9
+	VADDPS    c0000803f<>+0(SB), Y10, Y10
+	VADDPS    c0000803f<>+0(SB), Y11, Y11
+	VADDPS    c0000803f<>+0(SB), Y12, Y12
+	VPSLLD    $0x17, Y5, Y5
+	VPSLLD    $0x17, Y6, Y6
+	VPSLLD    $0x17, Y7, Y7
+	VPSLLD    $0x17, Y8, Y8
+	VPADDD    Y5, Y9, Y5
+	VPADDD    Y6, Y10, Y6
+	VPADDD    Y7, Y11, Y7
+	VPADDD    Y8, Y12, Y8
+	VADDPS    c0000803f<>+0(SB), Y5, Y5
+	VADDPS    c0000803f<>+0(SB), Y6, Y6
+	VADDPS    c0000803f<>+0(SB), Y7, Y7
+	VADDPS    c0000803f<>+0(SB), Y8, Y8
+	VMOVUPS   cc711f37e<>+0(SB), Y4
+	VPSUBD    Y5, Y4, Y9
+	VPSUBD    Y6, Y4, Y10
+	VPSUBD    Y7, Y4, Y11
+	VPSUBD    Y8, Y4, Y12
+	VMULPS    Y9, Y5, Y0
+	VMULPS    Y10, Y6, Y1
+	VMULPS    Y11, Y7, Y2
+	VMULPS    Y12, Y8, Y3
+	VMOVUPS   c00000040<>+0(SB), Y4
+	VSUBPS    Y0, Y4, Y0
+	VSUBPS    Y1, Y4, Y1
+	VSUBPS    Y2, Y4, Y2
+	VSUBPS    Y3, Y4, Y3
+	VMULPS    Y0, Y9, Y0
+	VMULPS    Y1, Y10, Y1
+	VMULPS    Y2, Y11, Y2
+	VMULPS    Y3, Y12, Y3
+	VMULPS    Y0, Y5, Y9
+	VMULPS    Y1, Y6, Y10
+	VMULPS    Y2, Y7, Y11
+	VMULPS    Y3, Y8, Y12
+	VSUBPS    Y9, Y4, Y9
+	VSUBPS    Y10, Y4, Y10
+	VSUBPS    Y11, Y4, Y11
+	VSUBPS    Y12, Y4, Y12
+	VMULPS    Y9, Y0, Y9
+	VMULPS    Y10, Y1, Y10
+	VMULPS    Y11, Y2, Y11
+	VMULPS    Y12, Y3, Y12
+	VMULPS    Y9, Y5, Y5
+	VMULPS    Y10, Y6, Y6
+	VMULPS    Y11, Y7, Y7
+	VMULPS    Y12, Y8, Y8
+	VSUBPS    Y5, Y4, Y5
+	VSUBPS    Y6, Y4, Y6
+	VSUBPS    Y7, Y4, Y7
+	VSUBPS    Y8, Y4, Y8
+	VMULPS    Y5, Y9, Y5
+	VMULPS    Y6, Y10, Y6
+	VMULPS    Y7, Y11, Y7
+	VMULPS    Y8, Y12, Y8
+	VMULPS    (DX)(CX*1), Y5, Y5
+	VMULPS    32(DX)(CX*1), Y6, Y6
+	VMULPS    64(DX)(CX*1), Y7, Y7
+	VMULPS    96(DX)(CX*1), Y8, Y8
+	VMULPS    (BX)(CX*1), Y5, Y5
+	VMULPS    32(BX)(CX*1), Y6, Y6
+	VMULPS    64(BX)(CX*1), Y7, Y7
+	VMULPS    96(BX)(CX*1), Y8, Y8
+	VADDPS    (SI)(CX*1), Y5, Y5
+	VADDPS    32(SI)(CX*1), Y6, Y6
+	VADDPS    64(SI)(CX*1), Y7, Y7
+	VADDPS    96(SI)(CX*1), Y8, Y8
+	VMAXPS    c000080d3<>+0(SB), Y5, Y5
+	VMAXPS    c000080d3<>+0(SB), Y6, Y6
+	VMAXPS    c000080d3<>+0(SB), Y7, Y7
+	VMAXPS    c000080d3<>+0(SB), Y8, Y8
+	VMINPS    c00008053<>+0(SB), Y5, Y5
+	VMINPS    c00008053<>+0(SB), Y6, Y6
+	VMINPS    c00008053<>+0(SB), Y7, Y7
+	VMINPS    c00008053<>+0(SB), Y8, Y8
+	VANDPS    cffffff7f<>+0(SB), Y5, Y4
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Y4, Y4
+	VANDPS    Y4, Y5, Y0
+	VANDPS    cffffff7f<>+0(SB), Y6, Y4
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Y4, Y4
+	VANDPS    Y4, Y6, Y1
+	VANDPS    cffffff7f<>+0(SB), Y7, Y4
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Y4, Y4
+	VANDPS    Y4, Y7, Y2
+	VANDPS    cffffff7f<>+0(SB), Y8, Y4
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Y4, Y4
+	VANDPS    Y4, Y8, Y3
+	VMOVUPS   Y0, (AX)(CX*1)
+	VMOVUPS   Y1, 32(AX)(CX*1)
+	VMOVUPS   Y2, 64(AX)(CX*1)
+	VMOVUPS   Y3, 96(AX)(CX*1)
+	ADDQ      $0x00000080, CX
+	SUBQ      $0x00000020, DI
+	JG        vectors1
+	VZEROUPPER
+	RET
+
+DATA ce8d3d2bd<>+0(SB)/8, $0xbdd2d3e8bdd2d3e8
+DATA ce8d3d2bd<>+8(SB)/8, $0xbdd2d3e8bdd2d3e8
+DATA ce8d3d2bd<>+16(SB)/8, $0xbdd2d3e8bdd2d3e8
+DATA ce8d3d2bd<>+24(SB)/8, $0xbdd2d3e8bdd2d3e8
+GLOBL ce8d3d2bd<>(SB), RODATA|NOPTR, $32
+
+DATA c615713c0<>+0(SB)/8, $0xc0135761c0135761
+DATA c615713c0<>+8(SB)/8, $0xc0135761c0135761
+DATA c615713c0<>+16(SB)/8, $0xc0135761c0135761
+DATA c615713c0<>+24(SB)/8, $0xc0135761c0135761
+GLOBL c615713c0<>(SB), RODATA|NOPTR, $32
+
+// func gateIdentityAVX2(out []float32, x []float32, up []float32, residual []float32)
+// Requires: AVX
+TEXT ·gateIdentityAVX2(SB), $0-96
+	MOVQ out_base+0(FP), AX
+	MOVQ $0x00000000, CX
+	MOVQ x_base+24(FP), DX
+	MOVQ up_base+48(FP), BX
+	MOVQ residual_base+72(FP), SI
+	MOVQ out_len+8(FP), DI
+
+vectors1:
+	VMOVUPS (BX)(CX*1), Y4
+	VMULPS  (DX)(CX*1), Y4, Y0
+	VMOVUPS 32(BX)(CX*1), Y4
+	VMULPS  32(DX)(CX*1), Y4, Y1
+	VMOVUPS 64(BX)(CX*1), Y4
+	VMULPS  64(DX)(CX*1), Y4, Y2
+	VMOVUPS 96(BX)(CX*1), Y4
+	VMULPS  96(DX)(CX*1), Y4, Y3
+	VADDPS  (SI)(CX*1), Y0, Y0
+	VADDPS  32(SI)(CX*1), Y1, Y1
+	VADDPS  64(SI)(CX*1), Y2, Y2
+	VADDPS  96(SI)(CX*1), Y3, Y3
+	VMAXPS  c000080d3<>+0(SB), Y0, Y0
+	VMAXPS  c000080d3<>+0(SB), Y1, Y1
+	VMAXPS  c000080d3<>+0(SB), Y2, Y2
+	VMAXPS  c000080d3<>+0(SB), Y3, Y3
+	VMINPS  c00008053<>+0(SB), Y0, Y0
+	VMINPS  c00008053<>+0(SB), Y1, Y1
+	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VMINPS  c00008053<>+0(SB), Y3, Y3
+	VANDPS  cffffff7f<>+0(SB), Y0, Y4
+	VCMPPS  $0x0d, c0000802b<>+0(SB), Y4, Y4
+	VANDPS  Y4, Y0, Y0
+	VANDPS  cffffff7f<>+0(SB), Y1, Y4
+	VCMPPS  $0x0d, c0000802b<>+0(SB), Y4, Y4
+	VANDPS  Y4, Y1, Y1
+	VANDPS  cffffff7f<>+0(SB), Y2, Y4
+	VCMPPS  $0x0d, c0000802b<>+0(SB), Y4, Y4
+	VANDPS  Y4, Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y3, Y4
+	VCMPPS  $0x0d, c0000802b<>+0(SB), Y4, Y4
+	VANDPS  Y4, Y3, Y3
+	VMOVUPS Y0, (AX)(CX*1)
+	VMOVUPS Y1, 32(AX)(CX*1)
+	VMOVUPS Y2, 64(AX)(CX*1)
+	VMOVUPS Y3, 96(AX)(CX*1)
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000020, DI
+	JG      vectors1
 	VZEROUPPER
 	RET

@@ -668,8 +668,7 @@ span1:
 	VCVTPS2DQ     Z0, Z6
 	VCVTDQ2PS     Z6, Z7
 	VSUBPS        Z7, Z0, Z7
-	VMOVUPS       c7304ae3a<>+0(SB), Z0
-	VMULPS        Z7, Z0, Z0
+	VMULPS        c7304ae3a<>+0(SB), Z7, Z0
 	VADDPS        c29861e3c<>+0(SB), Z0, Z0
 	VMULPS        Z7, Z0, Z0
 	VADDPS        c725b633d<>+0(SB), Z0, Z0
@@ -677,10 +676,10 @@ span1:
 	VADDPS        c8cfc753e<>+0(SB), Z0, Z0
 	VMULPS        Z7, Z0, Z0
 	VADDPS        c1472313f<>+0(SB), Z0, Z0
-	VMULPS        Z7, Z0, Z0
-	VADDPS        c0000803f<>+0(SB), Z0, Z0
+	VMULPS        Z7, Z0, Z7
+	VADDPS        c0000803f<>+0(SB), Z7, Z7
 	VPSLLD        $0x17, Z6, Z6
-	VPADDD        Z6, Z0, Z0
+	VPADDD        Z6, Z7, Z0
 	VPADDD        c00040000<>+0(SB), Z0, Z0
 	VANDPS        c00f8ffff<>+0(SB), Z0, Z0
 	VCMPPS        $0x0d, c000000c2<>+0(SB), Z5, K1
@@ -694,8 +693,7 @@ span1:
 	VCVTPS2DQ     Z1, Z6
 	VCVTDQ2PS     Z6, Z7
 	VSUBPS        Z7, Z1, Z7
-	VMOVUPS       c7304ae3a<>+0(SB), Z1
-	VMULPS        Z7, Z1, Z1
+	VMULPS        c7304ae3a<>+0(SB), Z7, Z1
 	VADDPS        c29861e3c<>+0(SB), Z1, Z1
 	VMULPS        Z7, Z1, Z1
 	VADDPS        c725b633d<>+0(SB), Z1, Z1
@@ -703,10 +701,10 @@ span1:
 	VADDPS        c8cfc753e<>+0(SB), Z1, Z1
 	VMULPS        Z7, Z1, Z1
 	VADDPS        c1472313f<>+0(SB), Z1, Z1
-	VMULPS        Z7, Z1, Z1
-	VADDPS        c0000803f<>+0(SB), Z1, Z1
+	VMULPS        Z7, Z1, Z7
+	VADDPS        c0000803f<>+0(SB), Z7, Z7
 	VPSLLD        $0x17, Z6, Z6
-	VPADDD        Z6, Z1, Z1
+	VPADDD        Z6, Z7, Z1
 	VPADDD        c00040000<>+0(SB), Z1, Z1
 	VANDPS        c00f8ffff<>+0(SB), Z1, Z1
 	VCMPPS        $0x0d, c000000c2<>+0(SB), Z5, K1
@@ -720,8 +718,7 @@ span1:
 	VCVTPS2DQ     Z2, Z6
 	VCVTDQ2PS     Z6, Z7
 	VSUBPS        Z7, Z2, Z7
-	VMOVUPS       c7304ae3a<>+0(SB), Z2
-	VMULPS        Z7, Z2, Z2
+	VMULPS        c7304ae3a<>+0(SB), Z7, Z2
 	VADDPS        c29861e3c<>+0(SB), Z2, Z2
 	VMULPS        Z7, Z2, Z2
 	VADDPS        c725b633d<>+0(SB), Z2, Z2
@@ -729,10 +726,10 @@ span1:
 	VADDPS        c8cfc753e<>+0(SB), Z2, Z2
 	VMULPS        Z7, Z2, Z2
 	VADDPS        c1472313f<>+0(SB), Z2, Z2
-	VMULPS        Z7, Z2, Z2
-	VADDPS        c0000803f<>+0(SB), Z2, Z2
+	VMULPS        Z7, Z2, Z7
+	VADDPS        c0000803f<>+0(SB), Z7, Z7
 	VPSLLD        $0x17, Z6, Z6
-	VPADDD        Z6, Z2, Z2
+	VPADDD        Z6, Z7, Z2
 	VPADDD        c00040000<>+0(SB), Z2, Z2
 	VANDPS        c00f8ffff<>+0(SB), Z2, Z2
 	VCMPPS        $0x0d, c000000c2<>+0(SB), Z5, K1
@@ -746,8 +743,7 @@ span1:
 	VCVTPS2DQ     Z3, Z6
 	VCVTDQ2PS     Z6, Z7
 	VSUBPS        Z7, Z3, Z7
-	VMOVUPS       c7304ae3a<>+0(SB), Z3
-	VMULPS        Z7, Z3, Z3
+	VMULPS        c7304ae3a<>+0(SB), Z7, Z3
 	VADDPS        c29861e3c<>+0(SB), Z3, Z3
 	VMULPS        Z7, Z3, Z3
 	VADDPS        c725b633d<>+0(SB), Z3, Z3
@@ -755,10 +751,10 @@ span1:
 	VADDPS        c8cfc753e<>+0(SB), Z3, Z3
 	VMULPS        Z7, Z3, Z3
 	VADDPS        c1472313f<>+0(SB), Z3, Z3
-	VMULPS        Z7, Z3, Z3
-	VADDPS        c0000803f<>+0(SB), Z3, Z3
+	VMULPS        Z7, Z3, Z7
+	VADDPS        c0000803f<>+0(SB), Z7, Z7
 	VPSLLD        $0x17, Z6, Z6
-	VPADDD        Z6, Z3, Z3
+	VPADDD        Z6, Z7, Z3
 	VPADDD        c00040000<>+0(SB), Z3, Z3
 	VANDPS        c00f8ffff<>+0(SB), Z3, Z3
 	VCMPPS        $0x0d, c000000c2<>+0(SB), Z5, K1
@@ -935,27 +931,27 @@ part2:
 	ADDQ         $0x00000004, DI
 	SUBQ         $0x00000001, R8
 	JG           part2
-	VANDPS       cffffff7f<>+0(SB), Z0, Z4
 	VMAXPS       c000080d3<>+0(SB), Z0, Z0
 	VMINPS       c00008053<>+0(SB), Z0, Z0
+	VANDPS       cffffff7f<>+0(SB), Z0, Z4
 	VCMPPS       $0x0d, c0000802b<>+0(SB), Z4, K1
 	VMOVAPS.Z    Z0, K1, Z0
 	VMOVUPS      Z0, (AX)
-	VANDPS       cffffff7f<>+0(SB), Z1, Z4
 	VMAXPS       c000080d3<>+0(SB), Z1, Z1
 	VMINPS       c00008053<>+0(SB), Z1, Z1
+	VANDPS       cffffff7f<>+0(SB), Z1, Z4
 	VCMPPS       $0x0d, c0000802b<>+0(SB), Z4, K1
 	VMOVAPS.Z    Z1, K1, Z1
 	VMOVUPS      Z1, 64(AX)
-	VANDPS       cffffff7f<>+0(SB), Z2, Z4
 	VMAXPS       c000080d3<>+0(SB), Z2, Z2
 	VMINPS       c00008053<>+0(SB), Z2, Z2
+	VANDPS       cffffff7f<>+0(SB), Z2, Z4
 	VCMPPS       $0x0d, c0000802b<>+0(SB), Z4, K1
 	VMOVAPS.Z    Z2, K1, Z2
 	VMOVUPS      Z2, 128(AX)
-	VANDPS       cffffff7f<>+0(SB), Z3, Z4
 	VMAXPS       c000080d3<>+0(SB), Z3, Z3
 	VMINPS       c00008053<>+0(SB), Z3, Z3
+	VANDPS       cffffff7f<>+0(SB), Z3, Z4
 	VCMPPS       $0x0d, c0000802b<>+0(SB), Z4, K1
 	VMOVAPS.Z    Z3, K1, Z3
 	VMOVUPS      Z3, 192(AX)
@@ -965,16 +961,6 @@ part2:
 	JG           columns1
 	VZEROUPPER
 	RET
-
-DATA cffffff7f<>+0(SB)/8, $0x7fffffff7fffffff
-DATA cffffff7f<>+8(SB)/8, $0x7fffffff7fffffff
-DATA cffffff7f<>+16(SB)/8, $0x7fffffff7fffffff
-DATA cffffff7f<>+24(SB)/8, $0x7fffffff7fffffff
-DATA cffffff7f<>+32(SB)/8, $0x7fffffff7fffffff
-DATA cffffff7f<>+40(SB)/8, $0x7fffffff7fffffff
-DATA cffffff7f<>+48(SB)/8, $0x7fffffff7fffffff
-DATA cffffff7f<>+56(SB)/8, $0x7fffffff7fffffff
-GLOBL cffffff7f<>(SB), RODATA|NOPTR, $64
 
 DATA c000080d3<>+0(SB)/8, $0xd3800000d3800000
 DATA c000080d3<>+8(SB)/8, $0xd3800000d3800000
@@ -1005,6 +991,16 @@ DATA c0000802b<>+40(SB)/8, $0x2b8000002b800000
 DATA c0000802b<>+48(SB)/8, $0x2b8000002b800000
 DATA c0000802b<>+56(SB)/8, $0x2b8000002b800000
 GLOBL c0000802b<>(SB), RODATA|NOPTR, $64
+
+DATA cffffff7f<>+0(SB)/8, $0x7fffffff7fffffff
+DATA cffffff7f<>+8(SB)/8, $0x7fffffff7fffffff
+DATA cffffff7f<>+16(SB)/8, $0x7fffffff7fffffff
+DATA cffffff7f<>+24(SB)/8, $0x7fffffff7fffffff
+DATA cffffff7f<>+32(SB)/8, $0x7fffffff7fffffff
+DATA cffffff7f<>+40(SB)/8, $0x7fffffff7fffffff
+DATA cffffff7f<>+48(SB)/8, $0x7fffffff7fffffff
+DATA cffffff7f<>+56(SB)/8, $0x7fffffff7fffffff
+GLOBL cffffff7f<>(SB), RODATA|NOPTR, $64
 
 // func squaresAVX512(x []float32) float32
 // Requires: AVX, AVX512DQ, AVX512F, SSE
@@ -1048,151 +1044,6 @@ lanes1:
 	VZEROUPPER
 	RET
 
-// func scaleAVX512(out []float32, x []float32, gain []float32, scale float32)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·scaleAVX512(SB), $0-76
-	VBROADCASTSS scale+72(FP), Z0
-	MOVQ         out_base+0(FP), AX
-	MOVQ         $0x00000000, CX
-	MOVQ         x_base+24(FP), DX
-	MOVQ         gain_base+48(FP), BX
-	MOVQ         out_len+8(FP), SI
-
-vector1:
-	VMULPS    (DX)(CX*1), Z0, Z1
-	VMULPS    (BX)(CX*1), Z1, Z1
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
-	VMAXPS    c000080d3<>+0(SB), Z1, Z1
-	VMINPS    c00008053<>+0(SB), Z1, Z1
-	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
-	VMOVAPS.Z Z1, K1, Z1
-	VMOVUPS   Z1, (AX)(CX*1)
-	ADDQ      $0x00000040, CX
-	SUBQ      $0x00000010, SI
-	JG        vector1
-	VZEROUPPER
-	RET
-
-// func gateAVX512(out []float32, x []float32, up []float32, residual []float32)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·gateAVX512(SB), $0-96
-	MOVQ out_base+0(FP), AX
-	MOVQ $0x00000000, CX
-	MOVQ x_base+24(FP), DX
-	MOVQ out_len+8(FP), BX
-
-vector1:
-	VMOVUPS   (DX)(CX*1), Z0
-	VMULPS    c3baab8bf<>+0(SB), Z0, Z0
-	VMAXPS    c000070c2<>+0(SB), Z0, Z0
-	VMINPS    c00007042<>+0(SB), Z0, Z0
-	VCVTPS2DQ Z0, Z1
-	VCVTDQ2PS Z1, Z2
-	VSUBPS    Z2, Z0, Z2
-	VMOVUPS   c7304ae3a<>+0(SB), Z0
-	VMULPS    Z2, Z0, Z0
-	VADDPS    c29861e3c<>+0(SB), Z0, Z0
-	VMULPS    Z2, Z0, Z0
-	VADDPS    c725b633d<>+0(SB), Z0, Z0
-	VMULPS    Z2, Z0, Z0
-	VADDPS    c8cfc753e<>+0(SB), Z0, Z0
-	VMULPS    Z2, Z0, Z0
-	VADDPS    c1472313f<>+0(SB), Z0, Z0
-	VMULPS    Z2, Z0, Z0
-	VADDPS    c0000803f<>+0(SB), Z0, Z0
-	VPSLLD    $0x17, Z1, Z1
-	VPADDD    Z1, Z0, Z0
-	VADDPS    c0000803f<>+0(SB), Z0, Z0
-	VMOVUPS   Z0, (AX)(CX*1)
-	ADDQ      $0x00000040, CX
-	SUBQ      $0x00000010, BX
-	JG        vector1
-	MOVQ      out_base+0(FP), AX
-	MOVQ      $0x00000000, CX
-	MOVQ      x_base+24(FP), DX
-	MOVQ      up_base+48(FP), BX
-	MOVQ      residual_base+72(FP), SI
-	MOVQ      out_len+8(FP), DI
-
-vector2:
-	VMOVUPS   (AX)(CX*1), Z0
-	VMOVUPS   cc711f37e<>+0(SB), Z1
-	VPSUBD    Z0, Z1, Z1
-	VMOVUPS   c00000040<>+0(SB), Z2
-	VMULPS    Z0, Z1, Z3
-	VSUBPS    Z3, Z2, Z3
-	VMULPS    Z3, Z1, Z1
-	VMULPS    Z0, Z1, Z3
-	VSUBPS    Z3, Z2, Z3
-	VMULPS    Z3, Z1, Z1
-	VMULPS    Z0, Z1, Z3
-	VSUBPS    Z3, Z2, Z3
-	VMULPS    Z3, Z1, Z1
-	VMULPS    (DX)(CX*1), Z1, Z1
-	VMULPS    (BX)(CX*1), Z1, Z1
-	VADDPS    (SI)(CX*1), Z1, Z1
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
-	VMAXPS    c000080d3<>+0(SB), Z1, Z1
-	VMINPS    c00008053<>+0(SB), Z1, Z1
-	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
-	VMOVAPS.Z Z1, K1, Z1
-	VMOVUPS   Z1, (AX)(CX*1)
-	ADDQ      $0x00000040, CX
-	SUBQ      $0x00000010, DI
-	JG        vector2
-	VZEROUPPER
-	RET
-
-DATA c3baab8bf<>+0(SB)/8, $0xbfb8aa3bbfb8aa3b
-DATA c3baab8bf<>+8(SB)/8, $0xbfb8aa3bbfb8aa3b
-DATA c3baab8bf<>+16(SB)/8, $0xbfb8aa3bbfb8aa3b
-DATA c3baab8bf<>+24(SB)/8, $0xbfb8aa3bbfb8aa3b
-DATA c3baab8bf<>+32(SB)/8, $0xbfb8aa3bbfb8aa3b
-DATA c3baab8bf<>+40(SB)/8, $0xbfb8aa3bbfb8aa3b
-DATA c3baab8bf<>+48(SB)/8, $0xbfb8aa3bbfb8aa3b
-DATA c3baab8bf<>+56(SB)/8, $0xbfb8aa3bbfb8aa3b
-GLOBL c3baab8bf<>(SB), RODATA|NOPTR, $64
-
-DATA c000070c2<>+0(SB)/8, $0xc2700000c2700000
-DATA c000070c2<>+8(SB)/8, $0xc2700000c2700000
-DATA c000070c2<>+16(SB)/8, $0xc2700000c2700000
-DATA c000070c2<>+24(SB)/8, $0xc2700000c2700000
-DATA c000070c2<>+32(SB)/8, $0xc2700000c2700000
-DATA c000070c2<>+40(SB)/8, $0xc2700000c2700000
-DATA c000070c2<>+48(SB)/8, $0xc2700000c2700000
-DATA c000070c2<>+56(SB)/8, $0xc2700000c2700000
-GLOBL c000070c2<>(SB), RODATA|NOPTR, $64
-
-DATA c00007042<>+0(SB)/8, $0x4270000042700000
-DATA c00007042<>+8(SB)/8, $0x4270000042700000
-DATA c00007042<>+16(SB)/8, $0x4270000042700000
-DATA c00007042<>+24(SB)/8, $0x4270000042700000
-DATA c00007042<>+32(SB)/8, $0x4270000042700000
-DATA c00007042<>+40(SB)/8, $0x4270000042700000
-DATA c00007042<>+48(SB)/8, $0x4270000042700000
-DATA c00007042<>+56(SB)/8, $0x4270000042700000
-GLOBL c00007042<>(SB), RODATA|NOPTR, $64
-
-DATA cc711f37e<>+0(SB)/8, $0x7ef311c77ef311c7
-DATA cc711f37e<>+8(SB)/8, $0x7ef311c77ef311c7
-DATA cc711f37e<>+16(SB)/8, $0x7ef311c77ef311c7
-DATA cc711f37e<>+24(SB)/8, $0x7ef311c77ef311c7
-DATA cc711f37e<>+32(SB)/8, $0x7ef311c77ef311c7
-DATA cc711f37e<>+40(SB)/8, $0x7ef311c77ef311c7
-DATA cc711f37e<>+48(SB)/8, $0x7ef311c77ef311c7
-DATA cc711f37e<>+56(SB)/8, $0x7ef311c77ef311c7
-GLOBL cc711f37e<>(SB), RODATA|NOPTR, $64
-
-DATA c00000040<>+0(SB)/8, $0x4000000040000000
-DATA c00000040<>+8(SB)/8, $0x4000000040000000
-DATA c00000040<>+16(SB)/8, $0x4000000040000000
-DATA c00000040<>+24(SB)/8, $0x4000000040000000
-DATA c00000040<>+32(SB)/8, $0x4000000040000000
-DATA c00000040<>+40(SB)/8, $0x4000000040000000
-DATA c00000040<>+48(SB)/8, $0x4000000040000000
-DATA c00000040<>+56(SB)/8, $0x4000000040000000
-GLOBL c00000040<>(SB), RODATA|NOPTR, $64
-
 // func rotateAVX512(out []float32, x []float32, turns []float32)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·rotateAVX512(SB), $0-72
@@ -1207,51 +1058,27 @@ pairs1:
 	VMOVUPS   (CX)(BX*2), Z1
 	VMULPS    (DX), Z0, Z2
 	VMULPS    (DX)(BX*2), Z1, Z3
-	VSUBPS    Z3, Z2, Z2
-	VANDPS    cffffff7f<>+0(SB), Z2, Z4
-	VMAXPS    c000080d3<>+0(SB), Z2, Z2
-	VMINPS    c00008053<>+0(SB), Z2, Z2
-	VCMPPS    $0x0d, c0000802b<>+0(SB), Z4, K1
-	VMOVAPS.Z Z2, K1, Z2
+	VSUBPS    Z3, Z2, Z3
+	VMAXPS    c000080d3<>+0(SB), Z3, Z3
+	VMINPS    c00008053<>+0(SB), Z3, Z3
+	VANDPS    cffffff7f<>+0(SB), Z3, Z2
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
+	VMOVAPS.Z Z3, K1, Z2
 	VMOVUPS   Z2, (AX)
-	VMULPS    (DX)(BX*2), Z0, Z4
-	VMULPS    (DX), Z1, Z5
-	VADDPS    Z5, Z4, Z4
-	VANDPS    cffffff7f<>+0(SB), Z4, Z6
+	VMULPS    (DX)(BX*2), Z0, Z3
+	VMULPS    (DX), Z1, Z4
+	VADDPS    Z4, Z3, Z4
 	VMAXPS    c000080d3<>+0(SB), Z4, Z4
 	VMINPS    c00008053<>+0(SB), Z4, Z4
-	VCMPPS    $0x0d, c0000802b<>+0(SB), Z6, K1
-	VMOVAPS.Z Z4, K1, Z4
-	VMOVUPS   Z4, (AX)(BX*2)
+	VANDPS    cffffff7f<>+0(SB), Z4, Z3
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z3, K1
+	VMOVAPS.Z Z4, K1, Z3
+	VMOVUPS   Z3, (AX)(BX*2)
 	ADDQ      $0x00000040, AX
 	ADDQ      $0x00000040, CX
 	ADDQ      $0x00000040, DX
 	SUBQ      $0x00000020, SI
 	JG        pairs1
-	VZEROUPPER
-	RET
-
-// func scaleQueryAVX512(out []float32, scale float32)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·scaleQueryAVX512(SB), $0-28
-	VBROADCASTSS scale+24(FP), Z0
-	MOVQ         out_base+0(FP), AX
-	MOVQ         $0x00000000, CX
-	MOVQ         out_len+8(FP), DX
-
-vector1:
-	VMULPS    (AX)(CX*1), Z0, Z1
-	VANDPS    cffffff7f<>+0(SB), Z1, Z2
-	VMAXPS    c000080d3<>+0(SB), Z1, Z1
-	VMINPS    c00008053<>+0(SB), Z1, Z1
-	VCMPPS    $0x0d, c0000802b<>+0(SB), Z2, K1
-	VMOVAPS.Z Z1, K1, Z1
-	VPADDD    c00040000<>+0(SB), Z1, Z1
-	VANDPS    c00f8ffff<>+0(SB), Z1, Z1
-	VMOVUPS   Z1, (AX)(CX*1)
-	ADDQ      $0x00000040, CX
-	SUBQ      $0x00000010, DX
-	JG        vector1
 	VZEROUPPER
 	RET
 
@@ -1312,5 +1139,695 @@ lines1:
 	ADDQ       $0x00000100, AX
 	SUBQ       $0x00000100, CX
 	JG         lines1
+	VZEROUPPER
+	RET
+
+// func scaleAVX512(out []float32, x []float32, gain []float32, scale float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·scaleAVX512(SB), $0-76
+	MOVQ         out_base+0(FP), AX
+	MOVQ         $0x00000000, CX
+	MOVQ         x_base+24(FP), DX
+	MOVQ         gain_base+48(FP), BX
+	VBROADCASTSS scale+72(FP), Z0
+	MOVQ         out_len+8(FP), SI
+
+vectors1:
+	VMULPS    (DX)(CX*1), Z0, Z1
+	VMULPS    64(DX)(CX*1), Z0, Z2
+	VMULPS    128(DX)(CX*1), Z0, Z3
+	VMULPS    192(DX)(CX*1), Z0, Z4
+	VMULPS    (BX)(CX*1), Z1, Z1
+	VMULPS    64(BX)(CX*1), Z2, Z2
+	VMULPS    128(BX)(CX*1), Z3, Z3
+	VMULPS    192(BX)(CX*1), Z4, Z4
+	VMAXPS    c000080d3<>+0(SB), Z1, Z1
+	VMAXPS    c000080d3<>+0(SB), Z2, Z2
+	VMAXPS    c000080d3<>+0(SB), Z3, Z3
+	VMAXPS    c000080d3<>+0(SB), Z4, Z4
+	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VMINPS    c00008053<>+0(SB), Z3, Z3
+	VMINPS    c00008053<>+0(SB), Z4, Z4
+	VANDPS    cffffff7f<>+0(SB), Z1, Z5
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z5, K1
+	VMOVAPS.Z Z1, K1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z2, Z5
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z5, K1
+	VMOVAPS.Z Z2, K1, Z2
+	VANDPS    cffffff7f<>+0(SB), Z3, Z5
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z5, K1
+	VMOVAPS.Z Z3, K1, Z3
+	VANDPS    cffffff7f<>+0(SB), Z4, Z5
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z5, K1
+	VMOVAPS.Z Z4, K1, Z4
+	VMOVUPS   Z1, (AX)(CX*1)
+	VMOVUPS   Z2, 64(AX)(CX*1)
+	VMOVUPS   Z3, 128(AX)(CX*1)
+	VMOVUPS   Z4, 192(AX)(CX*1)
+	ADDQ      $0x00000100, CX
+	SUBQ      $0x00000040, SI
+	JG        vectors1
+	VZEROUPPER
+	RET
+
+// func scaleAddAVX512(out []float32, x []float32, gain []float32, residual []float32, scale float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·scaleAddAVX512(SB), $0-100
+	MOVQ         out_base+0(FP), AX
+	MOVQ         $0x00000000, CX
+	MOVQ         x_base+24(FP), DX
+	MOVQ         gain_base+48(FP), BX
+	MOVQ         residual_base+72(FP), SI
+	VBROADCASTSS scale+96(FP), Z0
+	MOVQ         out_len+8(FP), DI
+
+vectors1:
+	VMULPS    (DX)(CX*1), Z0, Z1
+	VMULPS    64(DX)(CX*1), Z0, Z2
+	VMULPS    128(DX)(CX*1), Z0, Z3
+	VMULPS    192(DX)(CX*1), Z0, Z4
+	VMULPS    (BX)(CX*1), Z1, Z1
+	VMULPS    64(BX)(CX*1), Z2, Z2
+	VMULPS    128(BX)(CX*1), Z3, Z3
+	VMULPS    192(BX)(CX*1), Z4, Z4
+	VADDPS    (SI)(CX*1), Z1, Z1
+	VADDPS    64(SI)(CX*1), Z2, Z2
+	VADDPS    128(SI)(CX*1), Z3, Z3
+	VADDPS    192(SI)(CX*1), Z4, Z4
+	VMAXPS    c000080d3<>+0(SB), Z1, Z1
+	VMAXPS    c000080d3<>+0(SB), Z2, Z2
+	VMAXPS    c000080d3<>+0(SB), Z3, Z3
+	VMAXPS    c000080d3<>+0(SB), Z4, Z4
+	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VMINPS    c00008053<>+0(SB), Z3, Z3
+	VMINPS    c00008053<>+0(SB), Z4, Z4
+	VANDPS    cffffff7f<>+0(SB), Z1, Z5
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z5, K1
+	VMOVAPS.Z Z1, K1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z2, Z5
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z5, K1
+	VMOVAPS.Z Z2, K1, Z2
+	VANDPS    cffffff7f<>+0(SB), Z3, Z5
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z5, K1
+	VMOVAPS.Z Z3, K1, Z3
+	VANDPS    cffffff7f<>+0(SB), Z4, Z5
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z5, K1
+	VMOVAPS.Z Z4, K1, Z4
+	VMOVUPS   Z1, (AX)(CX*1)
+	VMOVUPS   Z2, 64(AX)(CX*1)
+	VMOVUPS   Z3, 128(AX)(CX*1)
+	VMOVUPS   Z4, 192(AX)(CX*1)
+	ADDQ      $0x00000100, CX
+	SUBQ      $0x00000040, DI
+	JG        vectors1
+	VZEROUPPER
+	RET
+
+// func scaleQueryAVX512(out []float32, scale float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·scaleQueryAVX512(SB), $0-28
+	MOVQ         out_base+0(FP), AX
+	MOVQ         $0x00000000, CX
+	MOVQ         out_base+0(FP), DX
+	VBROADCASTSS scale+24(FP), Z0
+	MOVQ         out_len+8(FP), BX
+
+vectors1:
+	VMULPS    (DX)(CX*1), Z0, Z1
+	VMULPS    64(DX)(CX*1), Z0, Z2
+	VMULPS    128(DX)(CX*1), Z0, Z3
+	VMULPS    192(DX)(CX*1), Z0, Z4
+	VMAXPS    c000080d3<>+0(SB), Z1, Z1
+	VMAXPS    c000080d3<>+0(SB), Z2, Z2
+	VMAXPS    c000080d3<>+0(SB), Z3, Z3
+	VMAXPS    c000080d3<>+0(SB), Z4, Z4
+	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VMINPS    c00008053<>+0(SB), Z3, Z3
+	VMINPS    c00008053<>+0(SB), Z4, Z4
+	VANDPS    cffffff7f<>+0(SB), Z1, Z5
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z5, K1
+	VMOVAPS.Z Z1, K1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z2, Z5
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z5, K1
+	VMOVAPS.Z Z2, K1, Z2
+	VANDPS    cffffff7f<>+0(SB), Z3, Z5
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z5, K1
+	VMOVAPS.Z Z3, K1, Z3
+	VANDPS    cffffff7f<>+0(SB), Z4, Z5
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z5, K1
+	VMOVAPS.Z Z4, K1, Z4
+	VPADDD    c00040000<>+0(SB), Z1, Z1
+	VPADDD    c00040000<>+0(SB), Z2, Z2
+	VPADDD    c00040000<>+0(SB), Z3, Z3
+	VPADDD    c00040000<>+0(SB), Z4, Z4
+	VANDPS    c00f8ffff<>+0(SB), Z1, Z1
+	VANDPS    c00f8ffff<>+0(SB), Z2, Z2
+	VANDPS    c00f8ffff<>+0(SB), Z3, Z3
+	VANDPS    c00f8ffff<>+0(SB), Z4, Z4
+	VMOVUPS   Z1, (AX)(CX*1)
+	VMOVUPS   Z2, 64(AX)(CX*1)
+	VMOVUPS   Z3, 128(AX)(CX*1)
+	VMOVUPS   Z4, 192(AX)(CX*1)
+	ADDQ      $0x00000100, CX
+	SUBQ      $0x00000040, BX
+	JG        vectors1
+	VZEROUPPER
+	RET
+
+// func softCapAVX512(out []float32, limit float32, rate float32)
+// Requires: AVX, AVX512F
+TEXT ·softCapAVX512(SB), $0-32
+	MOVQ         out_base+0(FP), AX
+	MOVQ         $0x00000000, CX
+	MOVQ         out_base+0(FP), DX
+	VBROADCASTSS limit+24(FP), Z0
+	VBROADCASTSS rate+28(FP), Z1
+	MOVQ         out_len+8(FP), BX
+
+vectors1:
+	VMULPS    (DX)(CX*1), Z1, Z2
+	VMAXPS    c000070c2<>+0(SB), Z2, Z2
+	VMINPS    c00007042<>+0(SB), Z2, Z2
+	VCVTPS2DQ Z2, Z3
+	VCVTDQ2PS Z3, Z4
+	VSUBPS    Z4, Z2, Z4
+	VMULPS    c7304ae3a<>+0(SB), Z4, Z2
+	VADDPS    c29861e3c<>+0(SB), Z2, Z2
+	VMULPS    Z4, Z2, Z2
+	VADDPS    c725b633d<>+0(SB), Z2, Z2
+	VMULPS    Z4, Z2, Z2
+	VADDPS    c8cfc753e<>+0(SB), Z2, Z2
+	VMULPS    Z4, Z2, Z2
+	VADDPS    c1472313f<>+0(SB), Z2, Z2
+	VMULPS    Z4, Z2, Z4
+	VADDPS    c0000803f<>+0(SB), Z4, Z4
+	VPSLLD    $0x17, Z3, Z3
+	VPADDD    Z3, Z4, Z3
+	VMOVUPS   c0000803f<>+0(SB), Z4
+	VSUBPS    Z3, Z4, Z2
+	VADDPS    Z4, Z3, Z4
+	VMOVUPS   cc711f37e<>+0(SB), Z3
+	VPSUBD    Z4, Z3, Z3
+	VMULPS    Z3, Z4, Z5
+	VMOVUPS   c00000040<>+0(SB), Z6
+	VSUBPS    Z5, Z6, Z5
+	VMULPS    Z5, Z3, Z5
+	VMULPS    Z5, Z4, Z3
+	VSUBPS    Z3, Z6, Z3
+	VMULPS    Z3, Z5, Z3
+	VMULPS    Z3, Z4, Z4
+	VSUBPS    Z4, Z6, Z4
+	VMULPS    Z4, Z3, Z4
+	VMULPS    Z4, Z2, Z4
+	VMULPS    Z0, Z4, Z2
+	VMOVUPS   Z2, (AX)(CX*1)
+	ADDQ      $0x00000040, CX
+	SUBQ      $0x00000010, BX
+	JG        vectors1
+	VZEROUPPER
+	RET
+
+DATA c000070c2<>+0(SB)/8, $0xc2700000c2700000
+DATA c000070c2<>+8(SB)/8, $0xc2700000c2700000
+DATA c000070c2<>+16(SB)/8, $0xc2700000c2700000
+DATA c000070c2<>+24(SB)/8, $0xc2700000c2700000
+DATA c000070c2<>+32(SB)/8, $0xc2700000c2700000
+DATA c000070c2<>+40(SB)/8, $0xc2700000c2700000
+DATA c000070c2<>+48(SB)/8, $0xc2700000c2700000
+DATA c000070c2<>+56(SB)/8, $0xc2700000c2700000
+GLOBL c000070c2<>(SB), RODATA|NOPTR, $64
+
+DATA c00007042<>+0(SB)/8, $0x4270000042700000
+DATA c00007042<>+8(SB)/8, $0x4270000042700000
+DATA c00007042<>+16(SB)/8, $0x4270000042700000
+DATA c00007042<>+24(SB)/8, $0x4270000042700000
+DATA c00007042<>+32(SB)/8, $0x4270000042700000
+DATA c00007042<>+40(SB)/8, $0x4270000042700000
+DATA c00007042<>+48(SB)/8, $0x4270000042700000
+DATA c00007042<>+56(SB)/8, $0x4270000042700000
+GLOBL c00007042<>(SB), RODATA|NOPTR, $64
+
+DATA cc711f37e<>+0(SB)/8, $0x7ef311c77ef311c7
+DATA cc711f37e<>+8(SB)/8, $0x7ef311c77ef311c7
+DATA cc711f37e<>+16(SB)/8, $0x7ef311c77ef311c7
+DATA cc711f37e<>+24(SB)/8, $0x7ef311c77ef311c7
+DATA cc711f37e<>+32(SB)/8, $0x7ef311c77ef311c7
+DATA cc711f37e<>+40(SB)/8, $0x7ef311c77ef311c7
+DATA cc711f37e<>+48(SB)/8, $0x7ef311c77ef311c7
+DATA cc711f37e<>+56(SB)/8, $0x7ef311c77ef311c7
+GLOBL cc711f37e<>(SB), RODATA|NOPTR, $64
+
+DATA c00000040<>+0(SB)/8, $0x4000000040000000
+DATA c00000040<>+8(SB)/8, $0x4000000040000000
+DATA c00000040<>+16(SB)/8, $0x4000000040000000
+DATA c00000040<>+24(SB)/8, $0x4000000040000000
+DATA c00000040<>+32(SB)/8, $0x4000000040000000
+DATA c00000040<>+40(SB)/8, $0x4000000040000000
+DATA c00000040<>+48(SB)/8, $0x4000000040000000
+DATA c00000040<>+56(SB)/8, $0x4000000040000000
+GLOBL c00000040<>(SB), RODATA|NOPTR, $64
+
+// func gateSiLUAVX512(out []float32, x []float32, up []float32, residual []float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·gateSiLUAVX512(SB), $0-96
+	MOVQ out_base+0(FP), AX
+	MOVQ $0x00000000, CX
+	MOVQ x_base+24(FP), DX
+	MOVQ up_base+48(FP), BX
+	MOVQ residual_base+72(FP), SI
+	MOVQ out_len+8(FP), DI
+
+vectors1:
+	VMOVUPS   c3baab8bf<>+0(SB), Z4
+	VMULPS    (DX)(CX*1), Z4, Z0
+	VMULPS    64(DX)(CX*1), Z4, Z1
+	VMULPS    128(DX)(CX*1), Z4, Z2
+	VMULPS    192(DX)(CX*1), Z4, Z3
+	VMAXPS    c000070c2<>+0(SB), Z0, Z0
+	VMAXPS    c000070c2<>+0(SB), Z1, Z1
+	VMAXPS    c000070c2<>+0(SB), Z2, Z2
+	VMAXPS    c000070c2<>+0(SB), Z3, Z3
+	VMINPS    c00007042<>+0(SB), Z0, Z0
+	VMINPS    c00007042<>+0(SB), Z1, Z1
+	VMINPS    c00007042<>+0(SB), Z2, Z2
+	VMINPS    c00007042<>+0(SB), Z3, Z3
+	VCVTPS2DQ Z0, Z5
+	VCVTPS2DQ Z1, Z6
+	VCVTPS2DQ Z2, Z7
+	VCVTPS2DQ Z3, Z8
+	VCVTDQ2PS Z5, Z9
+	VCVTDQ2PS Z6, Z10
+	VCVTDQ2PS Z7, Z11
+	VCVTDQ2PS Z8, Z12
+	VSUBPS    Z9, Z0, Z9
+	VSUBPS    Z10, Z1, Z10
+	VSUBPS    Z11, Z2, Z11
+	VSUBPS    Z12, Z3, Z12
+	VMULPS    c7304ae3a<>+0(SB), Z9, Z0
+	VMULPS    c7304ae3a<>+0(SB), Z10, Z1
+	VMULPS    c7304ae3a<>+0(SB), Z11, Z2
+	VMULPS    c7304ae3a<>+0(SB), Z12, Z3
+	VADDPS    c29861e3c<>+0(SB), Z0, Z0
+	VADDPS    c29861e3c<>+0(SB), Z1, Z1
+	VADDPS    c29861e3c<>+0(SB), Z2, Z2
+	VADDPS    c29861e3c<>+0(SB), Z3, Z3
+	VMULPS    Z9, Z0, Z0
+	VMULPS    Z10, Z1, Z1
+	VMULPS    Z11, Z2, Z2
+	VMULPS    Z12, Z3, Z3
+	VADDPS    c725b633d<>+0(SB), Z0, Z0
+	VADDPS    c725b633d<>+0(SB), Z1, Z1
+	VADDPS    c725b633d<>+0(SB), Z2, Z2
+	VADDPS    c725b633d<>+0(SB), Z3, Z3
+	VMULPS    Z9, Z0, Z0
+	VMULPS    Z10, Z1, Z1
+	VMULPS    Z11, Z2, Z2
+	VMULPS    Z12, Z3, Z3
+	VADDPS    c8cfc753e<>+0(SB), Z0, Z0
+	VADDPS    c8cfc753e<>+0(SB), Z1, Z1
+	VADDPS    c8cfc753e<>+0(SB), Z2, Z2
+	VADDPS    c8cfc753e<>+0(SB), Z3, Z3
+	VMULPS    Z9, Z0, Z0
+	VMULPS    Z10, Z1, Z1
+	VMULPS    Z11, Z2, Z2
+	VMULPS    Z12, Z3, Z3
+	VADDPS    c1472313f<>+0(SB), Z0, Z0
+	VADDPS    c1472313f<>+0(SB), Z1, Z1
+	VADDPS    c1472313f<>+0(SB), Z2, Z2
+	VADDPS    c1472313f<>+0(SB), Z3, Z3
+	VMULPS    Z9, Z0, Z9
+	VMULPS    Z10, Z1, Z10
+	VMULPS    Z11, Z2, Z11
+	VMULPS    Z12, Z3, Z12
+	VADDPS    c0000803f<>+0(SB), Z9, Z9
+	VADDPS    c0000803f<>+0(SB), Z10, Z10
+	VADDPS    c0000803f<>+0(SB), Z11, Z11
+	VADDPS    c0000803f<>+0(SB), Z12, Z12
+	VPSLLD    $0x17, Z5, Z5
+	VPSLLD    $0x17, Z6, Z6
+	VPSLLD    $0x17, Z7, Z7
+	VPSLLD    $0x17, Z8, Z8
+	VPADDD    Z5, Z9, Z5
+	VPADDD    Z6, Z10, Z6
+	VPADDD    Z7, Z11, Z7
+	VPADDD    Z8, Z12, Z8
+	VADDPS    c0000803f<>+0(SB), Z5, Z5
+	VADDPS    c0000803f<>+0(SB), Z6, Z6
+	VADDPS    c0000803f<>+0(SB), Z7, Z7
+	VADDPS    c0000803f<>+0(SB), Z8, Z8
+	VMOVUPS   cc711f37e<>+0(SB), Z4
+	VPSUBD    Z5, Z4, Z9
+	VPSUBD    Z6, Z4, Z10
+	VPSUBD    Z7, Z4, Z11
+	VPSUBD    Z8, Z4, Z12
+	VMULPS    Z9, Z5, Z0
+	VMULPS    Z10, Z6, Z1
+	VMULPS    Z11, Z7, Z2
+	VMULPS    Z12, Z8, Z3
+	VMOVUPS   c00000040<>+0(SB), Z4
+	VSUBPS    Z0, Z4, Z0
+	VSUBPS    Z1, Z4, Z1
+	VSUBPS    Z2, Z4, Z2
+	VSUBPS    Z3, Z4, Z3
+	VMULPS    Z0, Z9, Z0
+	VMULPS    Z1, Z10, Z1
+	VMULPS    Z2, Z11, Z2
+	VMULPS    Z3, Z12, Z3
+	VMULPS    Z0, Z5, Z9
+	VMULPS    Z1, Z6, Z10
+	VMULPS    Z2, Z7, Z11
+	VMULPS    Z3, Z8, Z12
+	VSUBPS    Z9, Z4, Z9
+	VSUBPS    Z10, Z4, Z10
+	VSUBPS    Z11, Z4, Z11
+	VSUBPS    Z12, Z4, Z12
+	VMULPS    Z9, Z0, Z9
+	VMULPS    Z10, Z1, Z10
+	VMULPS    Z11, Z2, Z11
+	VMULPS    Z12, Z3, Z12
+	VMULPS    Z9, Z5, Z5
+	VMULPS    Z10, Z6, Z6
+	VMULPS    Z11, Z7, Z7
+	VMULPS    Z12, Z8, Z8
+	VSUBPS    Z5, Z4, Z5
+	VSUBPS    Z6, Z4, Z6
+	VSUBPS    Z7, Z4, Z7
+	VSUBPS    Z8, Z4, Z8
+	VMULPS    Z5, Z9, Z5
+	VMULPS    Z6, Z10, Z6
+	VMULPS    Z7, Z11, Z7
+	VMULPS    Z8, Z12, Z8
+	VMULPS    (DX)(CX*1), Z5, Z5
+	VMULPS    64(DX)(CX*1), Z6, Z6
+	VMULPS    128(DX)(CX*1), Z7, Z7
+	VMULPS    192(DX)(CX*1), Z8, Z8
+	VMULPS    (BX)(CX*1), Z5, Z5
+	VMULPS    64(BX)(CX*1), Z6, Z6
+	VMULPS    128(BX)(CX*1), Z7, Z7
+	VMULPS    192(BX)(CX*1), Z8, Z8
+	VADDPS    (SI)(CX*1), Z5, Z5
+	VADDPS    64(SI)(CX*1), Z6, Z6
+	VADDPS    128(SI)(CX*1), Z7, Z7
+	VADDPS    192(SI)(CX*1), Z8, Z8
+	VMAXPS    c000080d3<>+0(SB), Z5, Z5
+	VMAXPS    c000080d3<>+0(SB), Z6, Z6
+	VMAXPS    c000080d3<>+0(SB), Z7, Z7
+	VMAXPS    c000080d3<>+0(SB), Z8, Z8
+	VMINPS    c00008053<>+0(SB), Z5, Z5
+	VMINPS    c00008053<>+0(SB), Z6, Z6
+	VMINPS    c00008053<>+0(SB), Z7, Z7
+	VMINPS    c00008053<>+0(SB), Z8, Z8
+	VANDPS    cffffff7f<>+0(SB), Z5, Z4
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z4, K1
+	VMOVAPS.Z Z5, K1, Z0
+	VANDPS    cffffff7f<>+0(SB), Z6, Z4
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z4, K1
+	VMOVAPS.Z Z6, K1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z7, Z4
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z4, K1
+	VMOVAPS.Z Z7, K1, Z2
+	VANDPS    cffffff7f<>+0(SB), Z8, Z4
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z4, K1
+	VMOVAPS.Z Z8, K1, Z3
+	VMOVUPS   Z0, (AX)(CX*1)
+	VMOVUPS   Z1, 64(AX)(CX*1)
+	VMOVUPS   Z2, 128(AX)(CX*1)
+	VMOVUPS   Z3, 192(AX)(CX*1)
+	ADDQ      $0x00000100, CX
+	SUBQ      $0x00000040, DI
+	JG        vectors1
+	VZEROUPPER
+	RET
+
+DATA c3baab8bf<>+0(SB)/8, $0xbfb8aa3bbfb8aa3b
+DATA c3baab8bf<>+8(SB)/8, $0xbfb8aa3bbfb8aa3b
+DATA c3baab8bf<>+16(SB)/8, $0xbfb8aa3bbfb8aa3b
+DATA c3baab8bf<>+24(SB)/8, $0xbfb8aa3bbfb8aa3b
+DATA c3baab8bf<>+32(SB)/8, $0xbfb8aa3bbfb8aa3b
+DATA c3baab8bf<>+40(SB)/8, $0xbfb8aa3bbfb8aa3b
+DATA c3baab8bf<>+48(SB)/8, $0xbfb8aa3bbfb8aa3b
+DATA c3baab8bf<>+56(SB)/8, $0xbfb8aa3bbfb8aa3b
+GLOBL c3baab8bf<>(SB), RODATA|NOPTR, $64
+
+// func gateGELUAVX512(out []float32, x []float32, up []float32, residual []float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·gateGELUAVX512(SB), $0-96
+	MOVQ out_base+0(FP), AX
+	MOVQ $0x00000000, CX
+	MOVQ x_base+24(FP), DX
+	MOVQ up_base+48(FP), BX
+	MOVQ residual_base+72(FP), SI
+	MOVQ out_len+8(FP), DI
+
+vectors1:
+	VMOVUPS   (DX)(CX*1), Z4
+	VMULPS    (DX)(CX*1), Z4, Z0
+	VMOVUPS   64(DX)(CX*1), Z4
+	VMULPS    64(DX)(CX*1), Z4, Z1
+	VMOVUPS   128(DX)(CX*1), Z4
+	VMULPS    128(DX)(CX*1), Z4, Z2
+	VMOVUPS   192(DX)(CX*1), Z4
+	VMULPS    192(DX)(CX*1), Z4, Z3
+	VMULPS    ce8d3d2bd<>+0(SB), Z0, Z0
+	VMULPS    ce8d3d2bd<>+0(SB), Z1, Z1
+	VMULPS    ce8d3d2bd<>+0(SB), Z2, Z2
+	VMULPS    ce8d3d2bd<>+0(SB), Z3, Z3
+	VADDPS    c615713c0<>+0(SB), Z0, Z0
+	VADDPS    c615713c0<>+0(SB), Z1, Z1
+	VADDPS    c615713c0<>+0(SB), Z2, Z2
+	VADDPS    c615713c0<>+0(SB), Z3, Z3
+	VMULPS    (DX)(CX*1), Z0, Z0
+	VMULPS    64(DX)(CX*1), Z1, Z1
+	VMULPS    128(DX)(CX*1), Z2, Z2
+	VMULPS    192(DX)(CX*1), Z3, Z3
+	VMAXPS    c000070c2<>+0(SB), Z0, Z0
+	VMAXPS    c000070c2<>+0(SB), Z1, Z1
+	VMAXPS    c000070c2<>+0(SB), Z2, Z2
+	VMAXPS    c000070c2<>+0(SB), Z3, Z3
+	VMINPS    c00007042<>+0(SB), Z0, Z0
+	VMINPS    c00007042<>+0(SB), Z1, Z1
+	VMINPS    c00007042<>+0(SB), Z2, Z2
+	VMINPS    c00007042<>+0(SB), Z3, Z3
+	VCVTPS2DQ Z0, Z5
+	VCVTPS2DQ Z1, Z6
+	VCVTPS2DQ Z2, Z7
+	VCVTPS2DQ Z3, Z8
+	VCVTDQ2PS Z5, Z9
+	VCVTDQ2PS Z6, Z10
+	VCVTDQ2PS Z7, Z11
+	VCVTDQ2PS Z8, Z12
+	VSUBPS    Z9, Z0, Z9
+	VSUBPS    Z10, Z1, Z10
+	VSUBPS    Z11, Z2, Z11
+	VSUBPS    Z12, Z3, Z12
+	VMULPS    c7304ae3a<>+0(SB), Z9, Z0
+	VMULPS    c7304ae3a<>+0(SB), Z10, Z1
+	VMULPS    c7304ae3a<>+0(SB), Z11, Z2
+	VMULPS    c7304ae3a<>+0(SB), Z12, Z3
+	VADDPS    c29861e3c<>+0(SB), Z0, Z0
+	VADDPS    c29861e3c<>+0(SB), Z1, Z1
+	VADDPS    c29861e3c<>+0(SB), Z2, Z2
+	VADDPS    c29861e3c<>+0(SB), Z3, Z3
+	VMULPS    Z9, Z0, Z0
+	VMULPS    Z10, Z1, Z1
+	VMULPS    Z11, Z2, Z2
+	VMULPS    Z12, Z3, Z3
+	VADDPS    c725b633d<>+0(SB), Z0, Z0
+	VADDPS    c725b633d<>+0(SB), Z1, Z1
+	VADDPS    c725b633d<>+0(SB), Z2, Z2
+	VADDPS    c725b633d<>+0(SB), Z3, Z3
+	VMULPS    Z9, Z0, Z0
+	VMULPS    Z10, Z1, Z1
+	VMULPS    Z11, Z2, Z2
+	VMULPS    Z12, Z3, Z3
+	VADDPS    c8cfc753e<>+0(SB), Z0, Z0
+	VADDPS    c8cfc753e<>+0(SB), Z1, Z1
+	VADDPS    c8cfc753e<>+0(SB), Z2, Z2
+	VADDPS    c8cfc753e<>+0(SB), Z3, Z3
+	VMULPS    Z9, Z0, Z0
+	VMULPS    Z10, Z1, Z1
+	VMULPS    Z11, Z2, Z2
+	VMULPS    Z12, Z3, Z3
+	VADDPS    c1472313f<>+0(SB), Z0, Z0
+	VADDPS    c1472313f<>+0(SB), Z1, Z1
+	VADDPS    c1472313f<>+0(SB), Z2, Z2
+	VADDPS    c1472313f<>+0(SB), Z3, Z3
+	VMULPS    Z9, Z0, Z9
+	VMULPS    Z10, Z1, Z10
+	VMULPS    Z11, Z2, Z11
+	VMULPS    Z12, Z3, Z12
+	VADDPS    c0000803f<>+0(SB), Z9, Z9
+	VADDPS    c0000803f<>+0(SB), Z10, Z10
+	VADDPS    c0000803f<>+0(SB), Z11, Z11
+	VADDPS    c0000803f<>+0(SB), Z12, Z12
+	VPSLLD    $0x17, Z5, Z5
+	VPSLLD    $0x17, Z6, Z6
+	VPSLLD    $0x17, Z7, Z7
+	VPSLLD    $0x17, Z8, Z8
+	VPADDD    Z5, Z9, Z5
+	VPADDD    Z6, Z10, Z6
+	VPADDD    Z7, Z11, Z7
+	VPADDD    Z8, Z12, Z8
+	VADDPS    c0000803f<>+0(SB), Z5, Z5
+	VADDPS    c0000803f<>+0(SB), Z6, Z6
+	VADDPS    c0000803f<>+0(SB), Z7, Z7
+	VADDPS    c0000803f<>+0(SB), Z8, Z8
+	VMOVUPS   cc711f37e<>+0(SB), Z4
+	VPSUBD    Z5, Z4, Z9
+	VPSUBD    Z6, Z4, Z10
+	VPSUBD    Z7, Z4, Z11
+	VPSUBD    Z8, Z4, Z12
+	VMULPS    Z9, Z5, Z0
+	VMULPS    Z10, Z6, Z1
+	VMULPS    Z11, Z7, Z2
+	VMULPS    Z12, Z8, Z3
+	VMOVUPS   c00000040<>+0(SB), Z4
+	VSUBPS    Z0, Z4, Z0
+	VSUBPS    Z1, Z4, Z1
+	VSUBPS    Z2, Z4, Z2
+	VSUBPS    Z3, Z4, Z3
+	VMULPS    Z0, Z9, Z0
+	VMULPS    Z1, Z10, Z1
+	VMULPS    Z2, Z11, Z2
+	VMULPS    Z3, Z12, Z3
+	VMULPS    Z0, Z5, Z9
+	VMULPS    Z1, Z6, Z10
+	VMULPS    Z2, Z7, Z11
+	VMULPS    Z3, Z8, Z12
+	VSUBPS    Z9, Z4, Z9
+	VSUBPS    Z10, Z4, Z10
+	VSUBPS    Z11, Z4, Z11
+	VSUBPS    Z12, Z4, Z12
+	VMULPS    Z9, Z0, Z9
+	VMULPS    Z10, Z1, Z10
+	VMULPS    Z11, Z2, Z11
+	VMULPS    Z12, Z3, Z12
+	VMULPS    Z9, Z5, Z5
+	VMULPS    Z10, Z6, Z6
+	VMULPS    Z11, Z7, Z7
+	VMULPS    Z12, Z8, Z8
+	VSUBPS    Z5, Z4, Z5
+	VSUBPS    Z6, Z4, Z6
+	VSUBPS    Z7, Z4, Z7
+	VSUBPS    Z8, Z4, Z8
+	VMULPS    Z5, Z9, Z5
+	VMULPS    Z6, Z10, Z6
+	VMULPS    Z7, Z11, Z7
+	VMULPS    Z8, Z12, Z8
+	VMULPS    (DX)(CX*1), Z5, Z5
+	VMULPS    64(DX)(CX*1), Z6, Z6
+	VMULPS    128(DX)(CX*1), Z7, Z7
+	VMULPS    192(DX)(CX*1), Z8, Z8
+	VMULPS    (BX)(CX*1), Z5, Z5
+	VMULPS    64(BX)(CX*1), Z6, Z6
+	VMULPS    128(BX)(CX*1), Z7, Z7
+	VMULPS    192(BX)(CX*1), Z8, Z8
+	VADDPS    (SI)(CX*1), Z5, Z5
+	VADDPS    64(SI)(CX*1), Z6, Z6
+	VADDPS    128(SI)(CX*1), Z7, Z7
+	VADDPS    192(SI)(CX*1), Z8, Z8
+	VMAXPS    c000080d3<>+0(SB), Z5, Z5
+	VMAXPS    c000080d3<>+0(SB), Z6, Z6
+	VMAXPS    c000080d3<>+0(SB), Z7, Z7
+	VMAXPS    c000080d3<>+0(SB), Z8, Z8
+	VMINPS    c00008053<>+0(SB), Z5, Z5
+	VMINPS    c00008053<>+0(SB), Z6, Z6
+	VMINPS    c00008053<>+0(SB), Z7, Z7
+	VMINPS    c00008053<>+0(SB), Z8, Z8
+	VANDPS    cffffff7f<>+0(SB), Z5, Z4
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z4, K1
+	VMOVAPS.Z Z5, K1, Z0
+	VANDPS    cffffff7f<>+0(SB), Z6, Z4
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z4, K1
+	VMOVAPS.Z Z6, K1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z7, Z4
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z4, K1
+	VMOVAPS.Z Z7, K1, Z2
+	VANDPS    cffffff7f<>+0(SB), Z8, Z4
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z4, K1
+	VMOVAPS.Z Z8, K1, Z3
+	VMOVUPS   Z0, (AX)(CX*1)
+	VMOVUPS   Z1, 64(AX)(CX*1)
+	VMOVUPS   Z2, 128(AX)(CX*1)
+	VMOVUPS   Z3, 192(AX)(CX*1)
+	ADDQ      $0x00000100, CX
+	SUBQ      $0x00000040, DI
+	JG        vectors1
+	VZEROUPPER
+	RET
+
+DATA ce8d3d2bd<>+0(SB)/8, $0xbdd2d3e8bdd2d3e8
+DATA ce8d3d2bd<>+8(SB)/8, $0xbdd2d3e8bdd2d3e8
+DATA ce8d3d2bd<>+16(SB)/8, $0xbdd2d3e8bdd2d3e8
+DATA ce8d3d2bd<>+24(SB)/8, $0xbdd2d3e8bdd2d3e8
+DATA ce8d3d2bd<>+32(SB)/8, $0xbdd2d3e8bdd2d3e8
+DATA ce8d3d2bd<>+40(SB)/8, $0xbdd2d3e8bdd2d3e8
+DATA ce8d3d2bd<>+48(SB)/8, $0xbdd2d3e8bdd2d3e8
+DATA ce8d3d2bd<>+56(SB)/8, $0xbdd2d3e8bdd2d3e8
+GLOBL ce8d3d2bd<>(SB), RODATA|NOPTR, $64
+
+DATA c615713c0<>+0(SB)/8, $0xc0135761c0135761
+DATA c615713c0<>+8(SB)/8, $0xc0135761c0135761
+DATA c615713c0<>+16(SB)/8, $0xc0135761c0135761
+DATA c615713c0<>+24(SB)/8, $0xc0135761c0135761
+DATA c615713c0<>+32(SB)/8, $0xc0135761c0135761
+DATA c615713c0<>+40(SB)/8, $0xc0135761c0135761
+DATA c615713c0<>+48(SB)/8, $0xc0135761c0135761
+DATA c615713c0<>+56(SB)/8, $0xc0135761c0135761
+GLOBL c615713c0<>(SB), RODATA|NOPTR, $64
+
+// func gateIdentityAVX512(out []float32, x []float32, up []float32, residual []float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·gateIdentityAVX512(SB), $0-96
+	MOVQ out_base+0(FP), AX
+	MOVQ $0x00000000, CX
+	MOVQ x_base+24(FP), DX
+	MOVQ up_base+48(FP), BX
+	MOVQ residual_base+72(FP), SI
+	MOVQ out_len+8(FP), DI
+
+vectors1:
+	VMOVUPS   (BX)(CX*1), Z4
+	VMULPS    (DX)(CX*1), Z4, Z0
+	VMOVUPS   64(BX)(CX*1), Z4
+	VMULPS    64(DX)(CX*1), Z4, Z1
+	VMOVUPS   128(BX)(CX*1), Z4
+	VMULPS    128(DX)(CX*1), Z4, Z2
+	VMOVUPS   192(BX)(CX*1), Z4
+	VMULPS    192(DX)(CX*1), Z4, Z3
+	VADDPS    (SI)(CX*1), Z0, Z0
+	VADDPS    64(SI)(CX*1), Z1, Z1
+	VADDPS    128(SI)(CX*1), Z2, Z2
+	VADDPS    192(SI)(CX*1), Z3, Z3
+	VMAXPS    c000080d3<>+0(SB), Z0, Z0
+	VMAXPS    c000080d3<>+0(SB), Z1, Z1
+	VMAXPS    c000080d3<>+0(SB), Z2, Z2
+	VMAXPS    c000080d3<>+0(SB), Z3, Z3
+	VMINPS    c00008053<>+0(SB), Z0, Z0
+	VMINPS    c00008053<>+0(SB), Z1, Z1
+	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VMINPS    c00008053<>+0(SB), Z3, Z3
+	VANDPS    cffffff7f<>+0(SB), Z0, Z4
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z4, K1
+	VMOVAPS.Z Z0, K1, Z0
+	VANDPS    cffffff7f<>+0(SB), Z1, Z4
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z4, K1
+	VMOVAPS.Z Z1, K1, Z1
+	VANDPS    cffffff7f<>+0(SB), Z2, Z4
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z4, K1
+	VMOVAPS.Z Z2, K1, Z2
+	VANDPS    cffffff7f<>+0(SB), Z3, Z4
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z4, K1
+	VMOVAPS.Z Z3, K1, Z3
+	VMOVUPS   Z0, (AX)(CX*1)
+	VMOVUPS   Z1, 64(AX)(CX*1)
+	VMOVUPS   Z2, 128(AX)(CX*1)
+	VMOVUPS   Z3, 192(AX)(CX*1)
+	ADDQ      $0x00000100, CX
+	SUBQ      $0x00000040, DI
+	JG        vectors1
 	VZEROUPPER
 	RET

@@ -219,7 +219,7 @@ void Attend(
 			float v121 = max(v120, -0x1p+05f);
 			uint v122 = (as_uint((v121 + 0x1.8p+23f)) - 0x4b400000u);
 			float v123 = (v121 - convert_float(as_int(v122)));
-			weights_0[(((v106 * SPEC5) * 64u) + v105)] = as_float(((v105 < v118) ? ((v120 < -0x1p+05f) ? 0u : ((as_uint(((0x1p+00f + ((0x1.62e428p-01f + ((0x1.ebf918p-03f + ((0x1.c6b6e4p-05f + ((0x1.3d0c52p-07f + (0x1.5c08e6p-10f * v123)) * v123)) * v123)) * v123)) * v123)) * as_float(((v122 + 127u) << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
+			weights_0[(((v106 * SPEC5) * 64u) + v105)] = as_float(((v105 < v118) ? ((v120 < -0x1p+05f) ? 0u : ((as_uint(as_float((as_uint(((((((((((0x1.5c08e6p-10f * v123) + 0x1.3d0c52p-07f) * v123) + 0x1.c6b6e4p-05f) * v123) + 0x1.ebf918p-03f) * v123) + 0x1.62e428p-01f) * v123) + 0x1p+00f)) + (v122 << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
 			if (((v105 % 64u) == 0u)) {
 				peaks_2[v107] = v119;
 			}
@@ -330,10 +330,10 @@ void Attend(
 				uint v188 = ((FirstGroup + (uint)get_group_id(0)) % v11);
 				uint v189 = (v12 % Parts);
 				uint v190 = (Partials + ((((((((((v13 * SPEC3) + (v184 / SPEC2)) * KVHeads) + FirstHead) + v187) * Ratio) + ((v188 * SPEC2) + (v184 % SPEC2))) * Parts) + v189) * (HeadDim + 2u)));
-				uint v191 = (as_uint(v185) & 0x7fffffffu);
-				Scratch[((v190 + (v141 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v185) : ((v191 < 0x2b800000u) ? 0u : (min(v191, 0x53800000u) | (as_uint(v185) & 0x80000000u))));
-				uint v192 = (as_uint(v186) & 0x7fffffffu);
-				Scratch[((v190 + (v141 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v186) : ((v192 < 0x2b800000u) ? 0u : (min(v192, 0x53800000u) | (as_uint(v186) & 0x80000000u))));
+				float v191 = min(max(v185, -0x1p+40f), 0x1p+40f);
+				Scratch[((v190 + (v141 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v185) : (((as_uint(v191) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v191)));
+				float v192 = min(max(v186, -0x1p+40f), 0x1p+40f);
+				Scratch[((v190 + (v141 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v186) : (((as_uint(v192) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v192)));
 				if ((v141 == 0u)) {
 					uint v193 = highest_10[v184];
 					Scratch[v190] = v193;

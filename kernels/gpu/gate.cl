@@ -24,13 +24,17 @@ void Gate(
 	uint Operands2,
 	uint X,
 	uint Up,
-	uint Residual) {
+	uint Residual,
+	uint Activation,
+	uint Factor) {
 	local float values_0[256] __attribute__((aligned(16)));
 	private uint value_1[1];
 	private float y_2[1];
-	local uint byWord_3[(1 * 64)] __attribute__((aligned(16)));
-	local uint byChunk_4[(1 * 8)] __attribute__((aligned(16)));
-	private uint sums_5[1];
+	private float by_3[1];
+	private float sum_4[1];
+	local uint byWord_5[(1 * 64)] __attribute__((aligned(16)));
+	local uint byChunk_6[(1 * 8)] __attribute__((aligned(16)));
+	private uint sums_7[1];
 	for (uint v1 = (uint)get_local_id(0); v1 < 256u; v1 += SPEC0) {
 		value_1[0u] = 0u;
 		uint v2 = ((Width + 255u) / 256u);
@@ -39,234 +43,255 @@ void Gate(
 		if ((v4 < Width)) {
 			uint v5 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v2));
 			uint v6 = Scratch[((X + (v5 * Width)) + v4)];
-			float v7 = as_float(v6);
-			float v8 = min(max((v7 * -0x1.715476p+00f), -0x1.ep+05f), 0x1.ep+05f);
-			uint v9 = (as_uint((v8 + 0x1.8p+23f)) - 0x4b400000u);
-			float v10 = (v8 - convert_float(as_int(v9)));
-			float v11 = (0x1p+00f + ((0x1p+00f + ((0x1.62e428p-01f + ((0x1.ebf918p-03f + ((0x1.c6b6e4p-05f + ((0x1.3d0c52p-07f + (0x1.5c08e6p-10f * v10)) * v10)) * v10)) * v10)) * v10)) * as_float(((v9 + 127u) << 23u))));
-			float v12 = as_float((0x7ef311c7u - as_uint(v11)));
-			float v13 = (v12 * (0x1p+01f - (v11 * v12)));
-			float v14 = (v13 * (0x1p+01f - (v11 * v13)));
-			y_2[0u] = (v7 * (v14 * (0x1p+01f - (v11 * v14))));
+			y_2[0u] = as_float(v6);
+			by_3[0u] = as_float(Factor);
 			if ((Up != 0xffffffffu)) {
-				float v15 = y_2[0u];
-				uint v16 = Scratch[((Up + (v5 * Width)) + v4)];
-				y_2[0u] = (v15 * as_float(v16));
+				uint v7 = Scratch[((Up + (v5 * Width)) + v4)];
+				by_3[0u] = as_float(v7);
 			}
+			if ((Activation == 0u)) {
+				float v8 = y_2[0u];
+				float v9 = min(max((v8 * -0x1.715476p+00f), -0x1.ep+05f), 0x1.ep+05f);
+				uint v10 = (as_uint((v9 + 0x1.8p+23f)) - 0x4b400000u);
+				float v11 = (v9 - convert_float(as_int(v10)));
+				float v12 = (as_float((as_uint(((((((((((0x1.5c08e6p-10f * v11) + 0x1.3d0c52p-07f) * v11) + 0x1.c6b6e4p-05f) * v11) + 0x1.ebf918p-03f) * v11) + 0x1.62e428p-01f) * v11) + 0x1p+00f)) + (v10 << 23u))) + 0x1p+00f);
+				float v13 = as_float((0x7ef311c7u - as_uint(v12)));
+				float v14 = (v13 * (0x1p+01f - (v12 * v13)));
+				float v15 = (v14 * (0x1p+01f - (v12 * v14)));
+				y_2[0u] = (v8 * (v15 * (0x1p+01f - (v12 * v15))));
+			}
+			if ((Activation == 1u)) {
+				float v16 = y_2[0u];
+				float v17 = min(max((v16 * (((v16 * v16) * -0x1.a5a7dp-04f) + -0x1.26aec2p+01f)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v18 = (as_uint((v17 + 0x1.8p+23f)) - 0x4b400000u);
+				float v19 = (v17 - convert_float(as_int(v18)));
+				float v20 = (as_float((as_uint(((((((((((0x1.5c08e6p-10f * v19) + 0x1.3d0c52p-07f) * v19) + 0x1.c6b6e4p-05f) * v19) + 0x1.ebf918p-03f) * v19) + 0x1.62e428p-01f) * v19) + 0x1p+00f)) + (v18 << 23u))) + 0x1p+00f);
+				float v21 = as_float((0x7ef311c7u - as_uint(v20)));
+				float v22 = (v21 * (0x1p+01f - (v20 * v21)));
+				float v23 = (v22 * (0x1p+01f - (v20 * v22)));
+				y_2[0u] = (v16 * (v23 * (0x1p+01f - (v20 * v23))));
+			}
+			if ((Activation == 2u)) {
+				float v24 = y_2[0u];
+				y_2[0u] = v24;
+			}
+			float v25 = y_2[0u];
+			float v26 = by_3[0u];
+			sum_4[0u] = (v25 * v26);
 			if ((Residual != 0xffffffffu)) {
-				float v17 = y_2[0u];
-				uint v18 = Scratch[((Residual + (v5 * Width)) + v4)];
-				y_2[0u] = (v17 + as_float(v18));
+				float v27 = sum_4[0u];
+				uint v28 = Scratch[((Residual + (v5 * Width)) + v4)];
+				sum_4[0u] = (v27 + as_float(v28));
 			}
-			float v19 = y_2[0u];
-			uint v20 = (as_uint(v19) & 0x7fffffffu);
-			value_1[0u] = ((v20 < 0x2b800000u) ? 0u : (min(v20, 0x53800000u) | (as_uint(v19) & 0x80000000u)));
+			float v29 = sum_4[0u];
+			float v30 = min(max(v29, -0x1p+40f), 0x1p+40f);
+			value_1[0u] = (((as_uint(v30) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v30));
 			if ((Out != 0xffffffffu)) {
-				uint v21 = value_1[0u];
-				Scratch[((Out + (v5 * Width)) + v4)] = v21;
+				uint v31 = value_1[0u];
+				Scratch[((Out + (v5 * Width)) + v4)] = v31;
 			}
 		}
-		uint v22 = value_1[0u];
-		values_0[v1] = as_float(v22);
+		uint v32 = value_1[0u];
+		values_0[v1] = as_float(v32);
 		if ((Operands0 != 0xffffffffu)) {
-			uint v23 = value_1[0u];
-			uint v24 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v2));
-			Scratch[((Operands0 + ((v24 * v2) * 256u)) + v4)] = ((v23 + 1024u) & 0xfffff800u);
+			uint v33 = value_1[0u];
+			uint v34 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v2));
+			Scratch[((Operands0 + ((v34 * v2) * 256u)) + v4)] = ((v33 + 1024u) & 0xfffff800u);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	uint v25 = (1u * 64u);
-	for (uint v26 = (uint)get_local_id(0); v26 < v25; v26 += SPEC0) {
-		float v27 = values_0[(v26 * 4u)];
-		float v28 = values_0[((v26 * 4u) + 1u)];
-		float v29 = values_0[((v26 * 4u) + 2u)];
-		float v30 = values_0[((v26 * 4u) + 3u)];
-		byWord_3[v26] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v27) & 0x7fffffffu))))), as_int((as_uint(v28) & 0x7fffffffu))))), as_int((as_uint(v29) & 0x7fffffffu))))), as_int((as_uint(v30) & 0x7fffffffu))));
+	uint v35 = (1u * 64u);
+	for (uint v36 = (uint)get_local_id(0); v36 < v35; v36 += SPEC0) {
+		float v37 = values_0[(v36 * 4u)];
+		float v38 = values_0[((v36 * 4u) + 1u)];
+		float v39 = values_0[((v36 * 4u) + 2u)];
+		float v40 = values_0[((v36 * 4u) + 3u)];
+		byWord_5[v36] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v37) & 0x7fffffffu))))), as_int((as_uint(v38) & 0x7fffffffu))))), as_int((as_uint(v39) & 0x7fffffffu))))), as_int((as_uint(v40) & 0x7fffffffu))));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	uint v31 = (1u * 8u);
-	for (uint v32 = (uint)get_local_id(0); v32 < v31; v32 += SPEC0) {
-		uint v33 = (v32 * 8u);
-		uint v34 = byWord_3[v33];
-		uint v35 = byWord_3[(v33 + 1u)];
-		uint v36 = byWord_3[(v33 + 2u)];
-		uint v37 = byWord_3[(v33 + 3u)];
-		uint v38 = byWord_3[(v33 + 4u)];
-		uint v39 = byWord_3[(v33 + 5u)];
-		uint v40 = byWord_3[(v33 + 6u)];
-		uint v41 = byWord_3[(v33 + 7u)];
-		byChunk_4[v32] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v34), as_int(v38)))), as_int(as_uint(max(as_int(v36), as_int(v40))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v35), as_int(v39)))), as_int(as_uint(max(as_int(v37), as_int(v41)))))))));
+	uint v41 = (1u * 8u);
+	for (uint v42 = (uint)get_local_id(0); v42 < v41; v42 += SPEC0) {
+		uint v43 = (v42 * 8u);
+		uint v44 = byWord_5[v43];
+		uint v45 = byWord_5[(v43 + 1u)];
+		uint v46 = byWord_5[(v43 + 2u)];
+		uint v47 = byWord_5[(v43 + 3u)];
+		uint v48 = byWord_5[(v43 + 4u)];
+		uint v49 = byWord_5[(v43 + 5u)];
+		uint v50 = byWord_5[(v43 + 6u)];
+		uint v51 = byWord_5[(v43 + 7u)];
+		byChunk_6[v42] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v44), as_int(v48)))), as_int(as_uint(max(as_int(v46), as_int(v50))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v45), as_int(v49)))), as_int(as_uint(max(as_int(v47), as_int(v51)))))))));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v42 = (uint)get_local_id(0); v42 < v25; v42 += SPEC0) {
-		sums_5[0u] = 0u;
+	for (uint v52 = (uint)get_local_id(0); v52 < v35; v52 += SPEC0) {
+		sums_7[0u] = 0u;
 		if ((Operands1 != 0xffffffffu)) {
-			uint v43 = (v42 / 8u);
-			uint v44 = byChunk_4[v43];
-			float v45 = values_0[(v42 * 4u)];
-			float v46 = values_0[((v42 * 4u) + 1u)];
-			float v47 = values_0[((v42 * 4u) + 2u)];
-			float v48 = values_0[((v42 * 4u) + 3u)];
-			uint v49 = ((Width + 255u) / 256u);
-			uint v50 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v49));
-			uint v51 = ((FirstGroup + (uint)get_group_id(0)) % v49);
-			uint v52 = (v42 % 8u);
-			float v53 = max((as_float(v44) * 0x1.020408p-07f), 0x1p-50f);
-			float v54 = as_float((0x7ef311c7u - as_uint(v53)));
-			float v55 = (v54 * (0x1p+01f - (v53 * v54)));
-			float v56 = (v55 * (0x1p+01f - (v53 * v55)));
-			float v57 = (v56 * (0x1p+01f - (v53 * v56)));
-			uint v58 = (as_uint(((v45 * v57) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v59 = (as_uint(((v46 * v57) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v60 = (as_uint(((v47 * v57) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v61 = (as_uint(((v48 * v57) + 0x1.8p+23f)) - 0x4b400000u);
-			Scratch[(((Operands1 + ((((((v50 / 8u) * v49) + v51) * 80u) + ((v43 % 8u) * 8u)) * 8u)) + ((v50 % 8u) * 8u)) + (((v52 % 4u) * 2u) + (v52 / 4u)))] = ((((0u | (v58 & 255u)) | ((v59 & 255u) << 8u)) | ((v60 & 255u) << 16u)) | ((v61 & 255u) << 24u));
-			uint v62 = sums_5[0u];
-			sums_5[0u] = (v62 | (((((0u + v58) + v59) + v60) + v61) & 0xffffu));
+			uint v53 = (v52 / 8u);
+			uint v54 = byChunk_6[v53];
+			float v55 = values_0[(v52 * 4u)];
+			float v56 = values_0[((v52 * 4u) + 1u)];
+			float v57 = values_0[((v52 * 4u) + 2u)];
+			float v58 = values_0[((v52 * 4u) + 3u)];
+			uint v59 = ((Width + 255u) / 256u);
+			uint v60 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v59));
+			uint v61 = ((FirstGroup + (uint)get_group_id(0)) % v59);
+			uint v62 = (v52 % 8u);
+			float v63 = max((as_float(v54) * 0x1.020408p-07f), 0x1p-50f);
+			float v64 = as_float((0x7ef311c7u - as_uint(v63)));
+			float v65 = (v64 * (0x1p+01f - (v63 * v64)));
+			float v66 = (v65 * (0x1p+01f - (v63 * v65)));
+			float v67 = (v66 * (0x1p+01f - (v63 * v66)));
+			uint v68 = (as_uint(((v55 * v67) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v69 = (as_uint(((v56 * v67) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v70 = (as_uint(((v57 * v67) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v71 = (as_uint(((v58 * v67) + 0x1.8p+23f)) - 0x4b400000u);
+			Scratch[(((Operands1 + ((((((v60 / 8u) * v59) + v61) * 80u) + ((v53 % 8u) * 8u)) * 8u)) + ((v60 % 8u) * 8u)) + (((v62 % 4u) * 2u) + (v62 / 4u)))] = ((((0u | (v68 & 255u)) | ((v69 & 255u) << 8u)) | ((v70 & 255u) << 16u)) | ((v71 & 255u) << 24u));
+			uint v72 = sums_7[0u];
+			sums_7[0u] = (v72 | (((((0u + v68) + v69) + v70) + v71) & 0xffffu));
 		}
 		if ((Operands2 != 0xffffffffu)) {
-			uint v63 = (v42 / 8u);
-			uint v64 = (v63 & 0xfffffff8u);
-			uint v65 = byChunk_4[v64];
-			uint v66 = byChunk_4[(v64 + 1u)];
-			uint v67 = byChunk_4[(v64 + 2u)];
-			uint v68 = byChunk_4[(v64 + 3u)];
-			uint v69 = byChunk_4[(v64 + 4u)];
-			uint v70 = byChunk_4[(v64 + 5u)];
-			uint v71 = byChunk_4[(v64 + 6u)];
-			uint v72 = byChunk_4[(v64 + 7u)];
-			float v73 = values_0[(v42 * 4u)];
-			float v74 = values_0[((v42 * 4u) + 1u)];
-			float v75 = values_0[((v42 * 4u) + 2u)];
-			float v76 = values_0[((v42 * 4u) + 3u)];
-			uint v77 = ((Width + 255u) / 256u);
-			uint v78 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v77));
-			uint v79 = ((FirstGroup + (uint)get_group_id(0)) % v77);
-			uint v80 = (v42 % 8u);
-			float v81 = max((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v65), as_int(v69)))), as_int(as_uint(max(as_int(v67), as_int(v71))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v66), as_int(v70)))), as_int(as_uint(max(as_int(v68), as_int(v72)))))))))) * 0x1.020408p-07f), 0x1p-50f);
-			float v82 = as_float((0x7ef311c7u - as_uint(v81)));
-			float v83 = (v82 * (0x1p+01f - (v81 * v82)));
-			float v84 = (v83 * (0x1p+01f - (v81 * v83)));
-			float v85 = (v84 * (0x1p+01f - (v81 * v84)));
-			uint v86 = (as_uint(((v73 * v85) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v87 = (as_uint(((v74 * v85) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v88 = (as_uint(((v75 * v85) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v89 = (as_uint(((v76 * v85) + 0x1.8p+23f)) - 0x4b400000u);
-			Scratch[(((Operands2 + ((((((v78 / 8u) * v77) + v79) * 80u) + ((v63 % 8u) * 8u)) * 8u)) + ((v78 % 8u) * 8u)) + (((v80 % 4u) * 2u) + (v80 / 4u)))] = ((((0u | (v86 & 255u)) | ((v87 & 255u) << 8u)) | ((v88 & 255u) << 16u)) | ((v89 & 255u) << 24u));
-			uint v90 = sums_5[0u];
-			sums_5[0u] = (v90 | ((((((0u + v86) + v87) + v88) + v89) & 0xffffu) << 16u));
+			uint v73 = (v52 / 8u);
+			uint v74 = (v73 & 0xfffffff8u);
+			uint v75 = byChunk_6[v74];
+			uint v76 = byChunk_6[(v74 + 1u)];
+			uint v77 = byChunk_6[(v74 + 2u)];
+			uint v78 = byChunk_6[(v74 + 3u)];
+			uint v79 = byChunk_6[(v74 + 4u)];
+			uint v80 = byChunk_6[(v74 + 5u)];
+			uint v81 = byChunk_6[(v74 + 6u)];
+			uint v82 = byChunk_6[(v74 + 7u)];
+			float v83 = values_0[(v52 * 4u)];
+			float v84 = values_0[((v52 * 4u) + 1u)];
+			float v85 = values_0[((v52 * 4u) + 2u)];
+			float v86 = values_0[((v52 * 4u) + 3u)];
+			uint v87 = ((Width + 255u) / 256u);
+			uint v88 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v87));
+			uint v89 = ((FirstGroup + (uint)get_group_id(0)) % v87);
+			uint v90 = (v52 % 8u);
+			float v91 = max((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v75), as_int(v79)))), as_int(as_uint(max(as_int(v77), as_int(v81))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v76), as_int(v80)))), as_int(as_uint(max(as_int(v78), as_int(v82)))))))))) * 0x1.020408p-07f), 0x1p-50f);
+			float v92 = as_float((0x7ef311c7u - as_uint(v91)));
+			float v93 = (v92 * (0x1p+01f - (v91 * v92)));
+			float v94 = (v93 * (0x1p+01f - (v91 * v93)));
+			float v95 = (v94 * (0x1p+01f - (v91 * v94)));
+			uint v96 = (as_uint(((v83 * v95) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v97 = (as_uint(((v84 * v95) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v98 = (as_uint(((v85 * v95) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v99 = (as_uint(((v86 * v95) + 0x1.8p+23f)) - 0x4b400000u);
+			Scratch[(((Operands2 + ((((((v88 / 8u) * v87) + v89) * 80u) + ((v73 % 8u) * 8u)) * 8u)) + ((v88 % 8u) * 8u)) + (((v90 % 4u) * 2u) + (v90 / 4u)))] = ((((0u | (v96 & 255u)) | ((v97 & 255u) << 8u)) | ((v98 & 255u) << 16u)) | ((v99 & 255u) << 24u));
+			uint v100 = sums_7[0u];
+			sums_7[0u] = (v100 | ((((((0u + v96) + v97) + v98) + v99) & 0xffffu) << 16u));
 		}
-		uint v91 = sums_5[0u];
-		byWord_3[v42] = v91;
+		uint v101 = sums_7[0u];
+		byWord_5[v52] = v101;
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v92 = (uint)get_local_id(0); v92 < v31; v92 += SPEC0) {
+	for (uint v102 = (uint)get_local_id(0); v102 < v41; v102 += SPEC0) {
 		if ((Operands1 != 0xffffffffu)) {
-			uint v93 = byChunk_4[v92];
-			uint v94 = byWord_3[(v92 * 8u)];
-			uint v95 = byWord_3[((v92 * 8u) + 1u)];
-			uint v96 = byWord_3[((v92 * 8u) + 2u)];
-			uint v97 = byWord_3[((v92 * 8u) + 3u)];
-			uint v98 = byWord_3[((v92 * 8u) + 4u)];
-			uint v99 = byWord_3[((v92 * 8u) + 5u)];
-			uint v100 = byWord_3[((v92 * 8u) + 6u)];
-			uint v101 = byWord_3[((v92 * 8u) + 7u)];
-			uint v102 = ((Width + 255u) / 256u);
-			uint v103 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v102));
-			uint v104 = ((FirstGroup + (uint)get_group_id(0)) % v102);
-			uint v105 = (v92 % 8u);
-			Scratch[(((Operands1 + ((((((v103 / 8u) * v102) + v104) * 80u) + ((v105 * 2u) + 64u)) * 8u)) + ((v103 % 8u) * 2u)) + 0u)] = as_uint((as_float(v93) * 0x1.020408p-07f));
-			Scratch[(((Operands1 + ((((((v103 / 8u) * v102) + v104) * 80u) + ((v105 * 2u) + 64u)) * 8u)) + ((v103 % 8u) * 2u)) + 1u)] = as_uint(convert_float(as_int(((((((((0u + as_uint(as_int((v94 << 16u)) >> 16u)) + as_uint(as_int((v95 << 16u)) >> 16u)) + as_uint(as_int((v96 << 16u)) >> 16u)) + as_uint(as_int((v97 << 16u)) >> 16u)) + as_uint(as_int((v98 << 16u)) >> 16u)) + as_uint(as_int((v99 << 16u)) >> 16u)) + as_uint(as_int((v100 << 16u)) >> 16u)) + as_uint(as_int((v101 << 16u)) >> 16u)))));
+			uint v103 = byChunk_6[v102];
+			uint v104 = byWord_5[(v102 * 8u)];
+			uint v105 = byWord_5[((v102 * 8u) + 1u)];
+			uint v106 = byWord_5[((v102 * 8u) + 2u)];
+			uint v107 = byWord_5[((v102 * 8u) + 3u)];
+			uint v108 = byWord_5[((v102 * 8u) + 4u)];
+			uint v109 = byWord_5[((v102 * 8u) + 5u)];
+			uint v110 = byWord_5[((v102 * 8u) + 6u)];
+			uint v111 = byWord_5[((v102 * 8u) + 7u)];
+			uint v112 = ((Width + 255u) / 256u);
+			uint v113 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v112));
+			uint v114 = ((FirstGroup + (uint)get_group_id(0)) % v112);
+			uint v115 = (v102 % 8u);
+			Scratch[(((Operands1 + ((((((v113 / 8u) * v112) + v114) * 80u) + ((v115 * 2u) + 64u)) * 8u)) + ((v113 % 8u) * 2u)) + 0u)] = as_uint((as_float(v103) * 0x1.020408p-07f));
+			Scratch[(((Operands1 + ((((((v113 / 8u) * v112) + v114) * 80u) + ((v115 * 2u) + 64u)) * 8u)) + ((v113 % 8u) * 2u)) + 1u)] = as_uint(convert_float(as_int(((((((((0u + as_uint(as_int((v104 << 16u)) >> 16u)) + as_uint(as_int((v105 << 16u)) >> 16u)) + as_uint(as_int((v106 << 16u)) >> 16u)) + as_uint(as_int((v107 << 16u)) >> 16u)) + as_uint(as_int((v108 << 16u)) >> 16u)) + as_uint(as_int((v109 << 16u)) >> 16u)) + as_uint(as_int((v110 << 16u)) >> 16u)) + as_uint(as_int((v111 << 16u)) >> 16u)))));
 		}
-		uint v106 = (v92 % 8u);
-		if (((Operands2 != 0xffffffffu) && (v106 < 4u))) {
-			uint v107 = (v92 / 8u);
-			uint v108 = ((v107 * 16u) + (((v106 / 2u) * 8u) + (v106 % 2u)));
-			uint v109 = byWord_3[(v108 * 4u)];
-			uint v110 = byWord_3[((v108 * 4u) + 1u)];
-			uint v111 = byWord_3[((v108 * 4u) + 2u)];
-			uint v112 = byWord_3[((v108 * 4u) + 3u)];
-			uint v113 = ((v107 * 16u) + ((((v106 / 2u) * 8u) + (v106 % 2u)) + 2u));
-			uint v114 = byWord_3[(v113 * 4u)];
-			uint v115 = byWord_3[((v113 * 4u) + 1u)];
-			uint v116 = byWord_3[((v113 * 4u) + 2u)];
-			uint v117 = byWord_3[((v113 * 4u) + 3u)];
-			uint v118 = ((v107 * 16u) + ((((v106 / 2u) * 8u) + (v106 % 2u)) + 4u));
-			uint v119 = byWord_3[(v118 * 4u)];
-			uint v120 = byWord_3[((v118 * 4u) + 1u)];
-			uint v121 = byWord_3[((v118 * 4u) + 2u)];
-			uint v122 = byWord_3[((v118 * 4u) + 3u)];
-			uint v123 = ((v107 * 16u) + ((((v106 / 2u) * 8u) + (v106 % 2u)) + 6u));
-			uint v124 = byWord_3[(v123 * 4u)];
-			uint v125 = byWord_3[((v123 * 4u) + 1u)];
-			uint v126 = byWord_3[((v123 * 4u) + 2u)];
-			uint v127 = byWord_3[((v123 * 4u) + 3u)];
-			uint v128 = ((Width + 255u) / 256u);
-			uint v129 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v128));
-			uint v130 = ((FirstGroup + (uint)get_group_id(0)) % v128);
-			uint v131 = ((((0u + as_uint(as_int(v109) >> 16u)) + as_uint(as_int(v110) >> 16u)) + as_uint(as_int(v111) >> 16u)) + as_uint(as_int(v112) >> 16u));
-			uint v132 = ((((0u + as_uint(as_int(v114) >> 16u)) + as_uint(as_int(v115) >> 16u)) + as_uint(as_int(v116) >> 16u)) + as_uint(as_int(v117) >> 16u));
-			uint v133 = ((((0u + as_uint(as_int(v119) >> 16u)) + as_uint(as_int(v120) >> 16u)) + as_uint(as_int(v121) >> 16u)) + as_uint(as_int(v122) >> 16u));
-			uint v134 = ((((0u + as_uint(as_int(v124) >> 16u)) + as_uint(as_int(v125) >> 16u)) + as_uint(as_int(v126) >> 16u)) + as_uint(as_int(v127) >> 16u));
-			Scratch[(((Operands2 + ((((((v129 / 8u) * v128) + v130) * 80u) + ((v106 & 0xfffffffcu) + 72u)) * 8u)) + ((v129 % 8u) * 4u)) + (v106 % 4u))] = ((((0u | (v131 & 127u)) | ((v132 & 127u) << 8u)) | ((v133 & 127u) << 16u)) | ((v134 & 127u) << 24u));
-			uint v135 = (v106 + 4u);
-			Scratch[(((Operands2 + ((((((v129 / 8u) * v128) + v130) * 80u) + ((v135 & 0xfffffffcu) + 72u)) * 8u)) + ((v129 % 8u) * 4u)) + (v135 % 4u))] = ((((0u | ((v131 >> 7u) & 255u)) | (((v132 >> 7u) & 255u) << 8u)) | (((v133 >> 7u) & 255u) << 16u)) | (((v134 >> 7u) & 255u) << 24u));
-			if ((v106 < 2u)) {
-				uint v136 = ((v107 * 8u) + (v106 * 4u));
-				uint v137 = byWord_3[(v136 * 8u)];
-				uint v138 = byWord_3[((v136 * 8u) + 1u)];
-				uint v139 = byWord_3[((v136 * 8u) + 2u)];
-				uint v140 = byWord_3[((v136 * 8u) + 3u)];
-				uint v141 = byWord_3[((v136 * 8u) + 4u)];
-				uint v142 = byWord_3[((v136 * 8u) + 5u)];
-				uint v143 = byWord_3[((v136 * 8u) + 6u)];
-				uint v144 = byWord_3[((v136 * 8u) + 7u)];
-				uint v145 = ((v107 * 8u) + ((v106 * 4u) + 1u));
-				uint v146 = byWord_3[(v145 * 8u)];
-				uint v147 = byWord_3[((v145 * 8u) + 1u)];
-				uint v148 = byWord_3[((v145 * 8u) + 2u)];
-				uint v149 = byWord_3[((v145 * 8u) + 3u)];
-				uint v150 = byWord_3[((v145 * 8u) + 4u)];
-				uint v151 = byWord_3[((v145 * 8u) + 5u)];
-				uint v152 = byWord_3[((v145 * 8u) + 6u)];
-				uint v153 = byWord_3[((v145 * 8u) + 7u)];
-				uint v154 = ((v107 * 8u) + ((v106 * 4u) + 2u));
-				uint v155 = byWord_3[(v154 * 8u)];
-				uint v156 = byWord_3[((v154 * 8u) + 1u)];
-				uint v157 = byWord_3[((v154 * 8u) + 2u)];
-				uint v158 = byWord_3[((v154 * 8u) + 3u)];
-				uint v159 = byWord_3[((v154 * 8u) + 4u)];
-				uint v160 = byWord_3[((v154 * 8u) + 5u)];
-				uint v161 = byWord_3[((v154 * 8u) + 6u)];
-				uint v162 = byWord_3[((v154 * 8u) + 7u)];
-				uint v163 = ((v107 * 8u) + ((v106 * 4u) + 3u));
-				uint v164 = byWord_3[(v163 * 8u)];
-				uint v165 = byWord_3[((v163 * 8u) + 1u)];
-				uint v166 = byWord_3[((v163 * 8u) + 2u)];
-				uint v167 = byWord_3[((v163 * 8u) + 3u)];
-				uint v168 = byWord_3[((v163 * 8u) + 4u)];
-				uint v169 = byWord_3[((v163 * 8u) + 5u)];
-				uint v170 = byWord_3[((v163 * 8u) + 6u)];
-				uint v171 = byWord_3[((v163 * 8u) + 7u)];
-				uint v172 = ((((((((0u + as_uint(as_int(v137) >> 16u)) + as_uint(as_int(v138) >> 16u)) + as_uint(as_int(v139) >> 16u)) + as_uint(as_int(v140) >> 16u)) + as_uint(as_int(v141) >> 16u)) + as_uint(as_int(v142) >> 16u)) + as_uint(as_int(v143) >> 16u)) + as_uint(as_int(v144) >> 16u));
-				uint v173 = ((((((((0u + as_uint(as_int(v146) >> 16u)) + as_uint(as_int(v147) >> 16u)) + as_uint(as_int(v148) >> 16u)) + as_uint(as_int(v149) >> 16u)) + as_uint(as_int(v150) >> 16u)) + as_uint(as_int(v151) >> 16u)) + as_uint(as_int(v152) >> 16u)) + as_uint(as_int(v153) >> 16u));
-				uint v174 = ((((((((0u + as_uint(as_int(v155) >> 16u)) + as_uint(as_int(v156) >> 16u)) + as_uint(as_int(v157) >> 16u)) + as_uint(as_int(v158) >> 16u)) + as_uint(as_int(v159) >> 16u)) + as_uint(as_int(v160) >> 16u)) + as_uint(as_int(v161) >> 16u)) + as_uint(as_int(v162) >> 16u));
-				uint v175 = ((((((((0u + as_uint(as_int(v164) >> 16u)) + as_uint(as_int(v165) >> 16u)) + as_uint(as_int(v166) >> 16u)) + as_uint(as_int(v167) >> 16u)) + as_uint(as_int(v168) >> 16u)) + as_uint(as_int(v169) >> 16u)) + as_uint(as_int(v170) >> 16u)) + as_uint(as_int(v171) >> 16u));
-				Scratch[(((Operands2 + ((((((v129 / 8u) * v128) + v130) * 80u) + ((v106 & 0xfffffffcu) + 68u)) * 8u)) + ((v129 % 8u) * 4u)) + (v106 % 4u))] = ((((0u | (v172 & 127u)) | ((v173 & 127u) << 8u)) | ((v174 & 127u) << 16u)) | ((v175 & 127u) << 24u));
-				uint v176 = (v106 + 2u);
-				Scratch[(((Operands2 + ((((((v129 / 8u) * v128) + v130) * 80u) + ((v176 & 0xfffffffcu) + 68u)) * 8u)) + ((v129 % 8u) * 4u)) + (v176 % 4u))] = ((((0u | ((v172 >> 7u) & 255u)) | (((v173 >> 7u) & 255u) << 8u)) | (((v174 >> 7u) & 255u) << 16u)) | (((v175 >> 7u) & 255u) << 24u));
+		uint v116 = (v102 % 8u);
+		if (((Operands2 != 0xffffffffu) && (v116 < 4u))) {
+			uint v117 = (v102 / 8u);
+			uint v118 = ((v117 * 16u) + (((v116 / 2u) * 8u) + (v116 % 2u)));
+			uint v119 = byWord_5[(v118 * 4u)];
+			uint v120 = byWord_5[((v118 * 4u) + 1u)];
+			uint v121 = byWord_5[((v118 * 4u) + 2u)];
+			uint v122 = byWord_5[((v118 * 4u) + 3u)];
+			uint v123 = ((v117 * 16u) + ((((v116 / 2u) * 8u) + (v116 % 2u)) + 2u));
+			uint v124 = byWord_5[(v123 * 4u)];
+			uint v125 = byWord_5[((v123 * 4u) + 1u)];
+			uint v126 = byWord_5[((v123 * 4u) + 2u)];
+			uint v127 = byWord_5[((v123 * 4u) + 3u)];
+			uint v128 = ((v117 * 16u) + ((((v116 / 2u) * 8u) + (v116 % 2u)) + 4u));
+			uint v129 = byWord_5[(v128 * 4u)];
+			uint v130 = byWord_5[((v128 * 4u) + 1u)];
+			uint v131 = byWord_5[((v128 * 4u) + 2u)];
+			uint v132 = byWord_5[((v128 * 4u) + 3u)];
+			uint v133 = ((v117 * 16u) + ((((v116 / 2u) * 8u) + (v116 % 2u)) + 6u));
+			uint v134 = byWord_5[(v133 * 4u)];
+			uint v135 = byWord_5[((v133 * 4u) + 1u)];
+			uint v136 = byWord_5[((v133 * 4u) + 2u)];
+			uint v137 = byWord_5[((v133 * 4u) + 3u)];
+			uint v138 = ((Width + 255u) / 256u);
+			uint v139 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v138));
+			uint v140 = ((FirstGroup + (uint)get_group_id(0)) % v138);
+			uint v141 = ((((0u + as_uint(as_int(v119) >> 16u)) + as_uint(as_int(v120) >> 16u)) + as_uint(as_int(v121) >> 16u)) + as_uint(as_int(v122) >> 16u));
+			uint v142 = ((((0u + as_uint(as_int(v124) >> 16u)) + as_uint(as_int(v125) >> 16u)) + as_uint(as_int(v126) >> 16u)) + as_uint(as_int(v127) >> 16u));
+			uint v143 = ((((0u + as_uint(as_int(v129) >> 16u)) + as_uint(as_int(v130) >> 16u)) + as_uint(as_int(v131) >> 16u)) + as_uint(as_int(v132) >> 16u));
+			uint v144 = ((((0u + as_uint(as_int(v134) >> 16u)) + as_uint(as_int(v135) >> 16u)) + as_uint(as_int(v136) >> 16u)) + as_uint(as_int(v137) >> 16u));
+			Scratch[(((Operands2 + ((((((v139 / 8u) * v138) + v140) * 80u) + ((v116 & 0xfffffffcu) + 72u)) * 8u)) + ((v139 % 8u) * 4u)) + (v116 % 4u))] = ((((0u | (v141 & 127u)) | ((v142 & 127u) << 8u)) | ((v143 & 127u) << 16u)) | ((v144 & 127u) << 24u));
+			uint v145 = (v116 + 4u);
+			Scratch[(((Operands2 + ((((((v139 / 8u) * v138) + v140) * 80u) + ((v145 & 0xfffffffcu) + 72u)) * 8u)) + ((v139 % 8u) * 4u)) + (v145 % 4u))] = ((((0u | ((v141 >> 7u) & 255u)) | (((v142 >> 7u) & 255u) << 8u)) | (((v143 >> 7u) & 255u) << 16u)) | (((v144 >> 7u) & 255u) << 24u));
+			if ((v116 < 2u)) {
+				uint v146 = ((v117 * 8u) + (v116 * 4u));
+				uint v147 = byWord_5[(v146 * 8u)];
+				uint v148 = byWord_5[((v146 * 8u) + 1u)];
+				uint v149 = byWord_5[((v146 * 8u) + 2u)];
+				uint v150 = byWord_5[((v146 * 8u) + 3u)];
+				uint v151 = byWord_5[((v146 * 8u) + 4u)];
+				uint v152 = byWord_5[((v146 * 8u) + 5u)];
+				uint v153 = byWord_5[((v146 * 8u) + 6u)];
+				uint v154 = byWord_5[((v146 * 8u) + 7u)];
+				uint v155 = ((v117 * 8u) + ((v116 * 4u) + 1u));
+				uint v156 = byWord_5[(v155 * 8u)];
+				uint v157 = byWord_5[((v155 * 8u) + 1u)];
+				uint v158 = byWord_5[((v155 * 8u) + 2u)];
+				uint v159 = byWord_5[((v155 * 8u) + 3u)];
+				uint v160 = byWord_5[((v155 * 8u) + 4u)];
+				uint v161 = byWord_5[((v155 * 8u) + 5u)];
+				uint v162 = byWord_5[((v155 * 8u) + 6u)];
+				uint v163 = byWord_5[((v155 * 8u) + 7u)];
+				uint v164 = ((v117 * 8u) + ((v116 * 4u) + 2u));
+				uint v165 = byWord_5[(v164 * 8u)];
+				uint v166 = byWord_5[((v164 * 8u) + 1u)];
+				uint v167 = byWord_5[((v164 * 8u) + 2u)];
+				uint v168 = byWord_5[((v164 * 8u) + 3u)];
+				uint v169 = byWord_5[((v164 * 8u) + 4u)];
+				uint v170 = byWord_5[((v164 * 8u) + 5u)];
+				uint v171 = byWord_5[((v164 * 8u) + 6u)];
+				uint v172 = byWord_5[((v164 * 8u) + 7u)];
+				uint v173 = ((v117 * 8u) + ((v116 * 4u) + 3u));
+				uint v174 = byWord_5[(v173 * 8u)];
+				uint v175 = byWord_5[((v173 * 8u) + 1u)];
+				uint v176 = byWord_5[((v173 * 8u) + 2u)];
+				uint v177 = byWord_5[((v173 * 8u) + 3u)];
+				uint v178 = byWord_5[((v173 * 8u) + 4u)];
+				uint v179 = byWord_5[((v173 * 8u) + 5u)];
+				uint v180 = byWord_5[((v173 * 8u) + 6u)];
+				uint v181 = byWord_5[((v173 * 8u) + 7u)];
+				uint v182 = ((((((((0u + as_uint(as_int(v147) >> 16u)) + as_uint(as_int(v148) >> 16u)) + as_uint(as_int(v149) >> 16u)) + as_uint(as_int(v150) >> 16u)) + as_uint(as_int(v151) >> 16u)) + as_uint(as_int(v152) >> 16u)) + as_uint(as_int(v153) >> 16u)) + as_uint(as_int(v154) >> 16u));
+				uint v183 = ((((((((0u + as_uint(as_int(v156) >> 16u)) + as_uint(as_int(v157) >> 16u)) + as_uint(as_int(v158) >> 16u)) + as_uint(as_int(v159) >> 16u)) + as_uint(as_int(v160) >> 16u)) + as_uint(as_int(v161) >> 16u)) + as_uint(as_int(v162) >> 16u)) + as_uint(as_int(v163) >> 16u));
+				uint v184 = ((((((((0u + as_uint(as_int(v165) >> 16u)) + as_uint(as_int(v166) >> 16u)) + as_uint(as_int(v167) >> 16u)) + as_uint(as_int(v168) >> 16u)) + as_uint(as_int(v169) >> 16u)) + as_uint(as_int(v170) >> 16u)) + as_uint(as_int(v171) >> 16u)) + as_uint(as_int(v172) >> 16u));
+				uint v185 = ((((((((0u + as_uint(as_int(v174) >> 16u)) + as_uint(as_int(v175) >> 16u)) + as_uint(as_int(v176) >> 16u)) + as_uint(as_int(v177) >> 16u)) + as_uint(as_int(v178) >> 16u)) + as_uint(as_int(v179) >> 16u)) + as_uint(as_int(v180) >> 16u)) + as_uint(as_int(v181) >> 16u));
+				Scratch[(((Operands2 + ((((((v139 / 8u) * v138) + v140) * 80u) + ((v116 & 0xfffffffcu) + 68u)) * 8u)) + ((v139 % 8u) * 4u)) + (v116 % 4u))] = ((((0u | (v182 & 127u)) | ((v183 & 127u) << 8u)) | ((v184 & 127u) << 16u)) | ((v185 & 127u) << 24u));
+				uint v186 = (v116 + 2u);
+				Scratch[(((Operands2 + ((((((v139 / 8u) * v138) + v140) * 80u) + ((v186 & 0xfffffffcu) + 68u)) * 8u)) + ((v139 % 8u) * 4u)) + (v186 % 4u))] = ((((0u | ((v182 >> 7u) & 255u)) | (((v183 >> 7u) & 255u) << 8u)) | (((v184 >> 7u) & 255u) << 16u)) | (((v185 >> 7u) & 255u) << 24u));
 			}
-			if ((v106 == 0u)) {
-				uint v177 = (v92 & 0xfffffff8u);
-				uint v178 = byChunk_4[v177];
-				uint v179 = byChunk_4[(v177 + 1u)];
-				uint v180 = byChunk_4[(v177 + 2u)];
-				uint v181 = byChunk_4[(v177 + 3u)];
-				uint v182 = byChunk_4[(v177 + 4u)];
-				uint v183 = byChunk_4[(v177 + 5u)];
-				uint v184 = byChunk_4[(v177 + 6u)];
-				uint v185 = byChunk_4[(v177 + 7u)];
-				Scratch[(((Operands2 + ((((((v129 / 8u) * v128) + v130) * 80u) + 64u) * 8u)) + (v129 % 8u)) + 0u)] = as_uint((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v178), as_int(v182)))), as_int(as_uint(max(as_int(v180), as_int(v184))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v179), as_int(v183)))), as_int(as_uint(max(as_int(v181), as_int(v185)))))))))) * 0x1.020408p-07f));
+			if ((v116 == 0u)) {
+				uint v187 = (v102 & 0xfffffff8u);
+				uint v188 = byChunk_6[v187];
+				uint v189 = byChunk_6[(v187 + 1u)];
+				uint v190 = byChunk_6[(v187 + 2u)];
+				uint v191 = byChunk_6[(v187 + 3u)];
+				uint v192 = byChunk_6[(v187 + 4u)];
+				uint v193 = byChunk_6[(v187 + 5u)];
+				uint v194 = byChunk_6[(v187 + 6u)];
+				uint v195 = byChunk_6[(v187 + 7u)];
+				Scratch[(((Operands2 + ((((((v139 / 8u) * v138) + v140) * 80u) + 64u) * 8u)) + (v139 % 8u)) + 0u)] = as_uint((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v188), as_int(v192)))), as_int(as_uint(max(as_int(v190), as_int(v194))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v189), as_int(v193)))), as_int(as_uint(max(as_int(v191), as_int(v195)))))))))) * 0x1.020408p-07f));
 			}
 		}
 	}

@@ -29,6 +29,7 @@ type Multiply struct {
 	Unroll       int // chunks whose loads are in flight together; a power of two
 	Whole        int // 1 if no span is short
 	NativeHalves int // 1 if the device converts subnormal F16s exactly
+	Cap          int // the bits of a soft cap's limit, or 0
 
 	Count    int // rows in the batch
 	Cols     int
@@ -49,7 +50,7 @@ var codeMultiply = &kernel.Code{
 	Files:    files,
 	Name:     "Multiply",
 	Params:   31,
-	Specials: 8,
+	Specials: 9,
 	UsesDot:  true,
 }
 
@@ -91,7 +92,7 @@ func (k Multiply) Launch(groups int) kernel.Launch {
 			uint32(k.Wanted[2]),
 			uint32(k.Operand),
 		},
-		Variant: kernel.Variant{Code: codeMultiply, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Formats), uint32(k.Tokens), uint32(k.GroupRows), uint32(k.Lanes), uint32(k.Unroll), uint32(k.Whole), uint32(k.NativeHalves)}, LocalWords: (k.Lanes * (k.Tokens * k.GroupRows))},
+		Variant: kernel.Variant{Code: codeMultiply, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Formats), uint32(k.Tokens), uint32(k.GroupRows), uint32(k.Lanes), uint32(k.Unroll), uint32(k.Whole), uint32(k.NativeHalves), uint32(k.Cap)}, LocalWords: (k.Lanes * (k.Tokens * k.GroupRows))},
 	}
 }
 
@@ -111,6 +112,7 @@ type MultiplyMatrix struct {
 	Unroll       int // chunks whose loads are in flight together; a power of two
 	Whole        int // 1 if no span is short
 	NativeHalves int // 1 if the device converts subnormal F16s exactly
+	Cap          int // the bits of a soft cap's limit, or 0
 
 	Count    int // rows in the batch
 	Cols     int
@@ -131,7 +133,7 @@ var codeMultiplyMatrix = &kernel.Code{
 	Files:    files,
 	Name:     "MultiplyMatrix",
 	Params:   31,
-	Specials: 8,
+	Specials: 9,
 	UsesDot:  true,
 }
 
@@ -173,7 +175,7 @@ func (k MultiplyMatrix) Launch(groups int) kernel.Launch {
 			uint32(k.Wanted[2]),
 			uint32(k.Operand),
 		},
-		Variant: kernel.Variant{Code: codeMultiplyMatrix, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Formats), uint32(k.Tokens), uint32(k.GroupRows), uint32(k.Lanes), uint32(k.Unroll), uint32(k.Whole), uint32(k.NativeHalves)}, LocalWords: (k.Lanes * (k.Tokens * (k.GroupRows + 4)))},
+		Variant: kernel.Variant{Code: codeMultiplyMatrix, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Formats), uint32(k.Tokens), uint32(k.GroupRows), uint32(k.Lanes), uint32(k.Unroll), uint32(k.Whole), uint32(k.NativeHalves), uint32(k.Cap)}, LocalWords: (k.Lanes * (k.Tokens * (k.GroupRows + 4)))},
 	}
 }
 
@@ -193,6 +195,7 @@ type NormMultiply struct {
 	Unroll       int // chunks whose loads are in flight together; a power of two
 	Whole        int // 1 if no span is short
 	NativeHalves int // 1 if the device converts subnormal F16s exactly
+	Cap          int // the bits of a soft cap's limit, or 0
 	Spans        int // at least those in a row
 	NormAhead    int // loads that a thread keeps in flight as it sums squares
 
@@ -216,7 +219,7 @@ var codeNormMultiply = &kernel.Code{
 	Files:    files,
 	Name:     "NormMultiply",
 	Params:   32,
-	Specials: 10,
+	Specials: 11,
 	UsesDot:  true,
 }
 
@@ -259,11 +262,11 @@ func (k NormMultiply) Launch(groups int) kernel.Launch {
 			uint32(k.X),
 			uint32(k.Normed),
 		},
-		Variant: kernel.Variant{Code: codeNormMultiply, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Formats), uint32(k.Tokens), uint32(k.GroupRows), uint32(k.Lanes), uint32(k.Unroll), uint32(k.Whole), uint32(k.NativeHalves), uint32(k.Spans), uint32(k.NormAhead)}, LocalWords: 64 + 8 + (k.Spans * 256) + (k.Spans * 80) + (k.Spans * 64) + (k.Spans * 8) + (k.Lanes * (k.Tokens * k.GroupRows))},
+		Variant: kernel.Variant{Code: codeNormMultiply, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Formats), uint32(k.Tokens), uint32(k.GroupRows), uint32(k.Lanes), uint32(k.Unroll), uint32(k.Whole), uint32(k.NativeHalves), uint32(k.Cap), uint32(k.Spans), uint32(k.NormAhead)}, LocalWords: 64 + 8 + (k.Spans * 256) + (k.Spans * 80) + (k.Spans * 64) + (k.Spans * 8) + (k.Lanes * (k.Tokens * k.GroupRows))},
 	}
 }
 
-// Prepare makes a tensor ready for Multiply.
+// Prepare makes a tensor, or some of its columns, ready for Multiply.
 // It takes a work-group for each span of each row.
 type Prepare struct {
 	Scratch driver.Range
@@ -275,13 +278,14 @@ type Prepare struct {
 	Out      int    // or None
 	Operands [3]int // where each form goes, or None
 	X        int
+	Stride   int // of X
 }
 
 var codePrepare = &kernel.Code{
 	Buffers:  []driver.Access{driver.ReadWrite},
 	Files:    files,
 	Name:     "Prepare",
-	Params:   8,
+	Params:   9,
 	Specials: 1,
 	UsesDot:  false,
 }
@@ -300,12 +304,13 @@ func (k Prepare) Launch(groups int) kernel.Launch {
 			uint32(k.Operands[1]),
 			uint32(k.Operands[2]),
 			uint32(k.X),
+			uint32(k.Stride),
 		},
 		Variant: kernel.Variant{Code: codePrepare, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads)}, LocalWords: 256 + (1 * 64) + (1 * 8)},
 	}
 }
 
-// Norm is ref.Norm.
+// Norm is ref.Norm, with a row for each slice.
 // It takes a work-group for each span of each row.
 type Norm struct {
 	Scratch driver.Range
@@ -319,6 +324,7 @@ type Norm struct {
 	Out      int    // or None
 	Operands [3]int // where each form goes, or None
 	X        int
+	Residual int // or None
 	Epsilon  int // as bits
 	Inverse  int // the bits of the reciprocal of the count
 }
@@ -327,7 +333,7 @@ var codeNorm = &kernel.Code{
 	Buffers:  []driver.Access{driver.ReadWrite, driver.ReadOnly},
 	Files:    files,
 	Name:     "Norm",
-	Params:   10,
+	Params:   11,
 	Specials: 2,
 	UsesDot:  false,
 }
@@ -346,6 +352,7 @@ func (k Norm) Launch(groups int) kernel.Launch {
 			uint32(k.Operands[1]),
 			uint32(k.Operands[2]),
 			uint32(k.X),
+			uint32(k.Residual),
 			uint32(k.Epsilon),
 			uint32(k.Inverse),
 		},
@@ -360,20 +367,22 @@ type Gate struct {
 
 	Threads int // in a work-group
 
-	Width    int
-	FirstRow int
-	Out      int    // or None
-	Operands [3]int // where each form goes, or None
-	X        int
-	Up       int // or None
-	Residual int // or None
+	Width      int
+	FirstRow   int
+	Out        int    // or None
+	Operands   [3]int // where each form goes, or None
+	X          int
+	Up         int // or None
+	Residual   int // or None
+	Activation int
+	Factor     int // as bits
 }
 
 var codeGate = &kernel.Code{
 	Buffers:  []driver.Access{driver.ReadWrite},
 	Files:    files,
 	Name:     "Gate",
-	Params:   10,
+	Params:   12,
 	Specials: 1,
 	UsesDot:  false,
 }
@@ -394,6 +403,8 @@ func (k Gate) Launch(groups int) kernel.Launch {
 			uint32(k.X),
 			uint32(k.Up),
 			uint32(k.Residual),
+			uint32(k.Activation),
+			uint32(k.Factor),
 		},
 		Variant: kernel.Variant{Code: codeGate, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads)}, LocalWords: 256 + (1 * 64) + (1 * 8)},
 	}

@@ -1538,18 +1538,35 @@ void Multiply(
 				sum_40[0u] = (v890 + as_float(v892));
 			}
 			float v893 = sum_40[0u];
-			uint v894 = (as_uint(v893) & 0x7fffffffu);
-			result_41[0u] = ((v894 < 0x2b800000u) ? 0u : (min(v894, 0x53800000u) | (as_uint(v893) & 0x80000000u)));
-			if ((v4 != 0xffffffffu)) {
-				uint v895 = (v883 + 0xffffffffu);
-				uint v896 = (v4 + (min(v882, v895) / 8u));
-				uint v897 = Scratch[(v896 / 32u)];
-				uint v898 = result_41[0u];
-				result_41[0u] = ((((v897 >> (v896 % 32u)) & 1u) == 0u) ? 0xd4000000u : v898);
+			float v894 = min(max(v893, -0x1p+40f), 0x1p+40f);
+			result_41[0u] = (((as_uint(v894) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v894));
+			if ((SPEC8 != 0u)) {
+				uint v895 = result_41[0u];
+				float v896 = as_float(SPEC8);
+				float v897 = as_float((0x7ef311c7u - as_uint(v896)));
+				float v898 = (v897 * (0x1p+01f - (v896 * v897)));
+				float v899 = (v898 * (0x1p+01f - (v896 * v898)));
+				float v900 = min(max((as_float(v895) * ((v899 * (0x1p+01f - (v896 * v899))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v901 = (as_uint((v900 + 0x1.8p+23f)) - 0x4b400000u);
+				float v902 = (v900 - convert_float(as_int(v901)));
+				float v903 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v902) + 0x1.3d0c52p-07f) * v902) + 0x1.c6b6e4p-05f) * v902) + 0x1.ebf918p-03f) * v902) + 0x1.62e428p-01f) * v902) + 0x1p+00f)) + (v901 << 23u)));
+				float v904 = (v903 + 0x1p+00f);
+				float v905 = as_float((0x7ef311c7u - as_uint(v904)));
+				float v906 = (v905 * (0x1p+01f - (v904 * v905)));
+				float v907 = (v906 * (0x1p+01f - (v904 * v906)));
+				float v908 = min(max((((0x1p+00f - v903) * (v907 * (0x1p+01f - (v904 * v907)))) * v896), -0x1p+40f), 0x1p+40f);
+				result_41[0u] = (((as_uint(v908) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v908));
 			}
-			uint v899 = result_41[0u];
-			uint v900 = (((v878 + v884) * ((v3 < Start2) ? ((v3 < Start1) ? Stride0 : Stride1) : Stride2)) + v882);
-			Target[(((v3 < Start2) ? ((v3 < Start1) ? Out0 : Out1) : Out2) + v900)] = v899;
+			if ((v4 != 0xffffffffu)) {
+				uint v909 = (v883 + 0xffffffffu);
+				uint v910 = (v4 + (min(v882, v909) / 8u));
+				uint v911 = Scratch[(v910 / 32u)];
+				uint v912 = result_41[0u];
+				result_41[0u] = ((((v911 >> (v910 % 32u)) & 1u) == 0u) ? 0xd4000000u : v912);
+			}
+			uint v913 = result_41[0u];
+			uint v914 = (((v878 + v884) * ((v3 < Start2) ? ((v3 < Start1) ? Stride0 : Stride1) : Stride2)) + v882);
+			Target[(((v3 < Start2) ? ((v3 < Start1) ? Out0 : Out1) : Out2) + v914)] = v913;
 		}
 	}
 }

@@ -1393,18 +1393,35 @@ void MultiplyMatrix(
 				sum_34[0u] = (v898 + as_float(v900));
 			}
 			float v901 = sum_34[0u];
-			uint v902 = (as_uint(v901) & 0x7fffffffu);
-			result_35[0u] = ((v902 < 0x2b800000u) ? 0u : (min(v902, 0x53800000u) | (as_uint(v901) & 0x80000000u)));
-			if ((v4 != 0xffffffffu)) {
-				uint v903 = (v890 + 0xffffffffu);
-				uint v904 = (v4 + (min(v889, v903) / 8u));
-				uint v905 = Scratch[(v904 / 32u)];
-				uint v906 = result_35[0u];
-				result_35[0u] = ((((v905 >> (v904 % 32u)) & 1u) == 0u) ? 0xd4000000u : v906);
+			float v902 = min(max(v901, -0x1p+40f), 0x1p+40f);
+			result_35[0u] = (((as_uint(v902) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v902));
+			if ((SPEC8 != 0u)) {
+				uint v903 = result_35[0u];
+				float v904 = as_float(SPEC8);
+				float v905 = as_float((0x7ef311c7u - as_uint(v904)));
+				float v906 = (v905 * (0x1p+01f - (v904 * v905)));
+				float v907 = (v906 * (0x1p+01f - (v904 * v906)));
+				float v908 = min(max((as_float(v903) * ((v907 * (0x1p+01f - (v904 * v907))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v909 = (as_uint((v908 + 0x1.8p+23f)) - 0x4b400000u);
+				float v910 = (v908 - convert_float(as_int(v909)));
+				float v911 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v910) + 0x1.3d0c52p-07f) * v910) + 0x1.c6b6e4p-05f) * v910) + 0x1.ebf918p-03f) * v910) + 0x1.62e428p-01f) * v910) + 0x1p+00f)) + (v909 << 23u)));
+				float v912 = (v911 + 0x1p+00f);
+				float v913 = as_float((0x7ef311c7u - as_uint(v912)));
+				float v914 = (v913 * (0x1p+01f - (v912 * v913)));
+				float v915 = (v914 * (0x1p+01f - (v912 * v914)));
+				float v916 = min(max((((0x1p+00f - v911) * (v915 * (0x1p+01f - (v912 * v915)))) * v904), -0x1p+40f), 0x1p+40f);
+				result_35[0u] = (((as_uint(v916) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v916));
 			}
-			uint v907 = result_35[0u];
-			uint v908 = (((v885 + v891) * ((v3 < Start2) ? ((v3 < Start1) ? Stride0 : Stride1) : Stride2)) + v889);
-			Target[(((v3 < Start2) ? ((v3 < Start1) ? Out0 : Out1) : Out2) + v908)] = v907;
+			if ((v4 != 0xffffffffu)) {
+				uint v917 = (v890 + 0xffffffffu);
+				uint v918 = (v4 + (min(v889, v917) / 8u));
+				uint v919 = Scratch[(v918 / 32u)];
+				uint v920 = result_35[0u];
+				result_35[0u] = ((((v919 >> (v918 % 32u)) & 1u) == 0u) ? 0xd4000000u : v920);
+			}
+			uint v921 = result_35[0u];
+			uint v922 = (((v885 + v891) * ((v3 < Start2) ? ((v3 < Start1) ? Stride0 : Stride1) : Stride2)) + v889);
+			Target[(((v3 < Start2) ? ((v3 < Start1) ? Out0 : Out1) : Out2) + v922)] = v921;
 		}
 	}
 }

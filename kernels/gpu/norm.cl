@@ -10,7 +10,7 @@
 
 float from_half(ushort bits) { return vload_half(0, (const private half *)&bits); }
 
-// Norm is ref.Norm.
+// Norm is ref.Norm, with a row for each slice.
 // It takes a work-group for each span of each row.
 kernel __attribute__((reqd_work_group_size(SPEC0, 1, 1)))
 void Norm(
@@ -24,6 +24,7 @@ void Norm(
 	uint Operands1,
 	uint Operands2,
 	uint X,
+	uint Residual,
 	uint Epsilon,
 	uint Inverse) {
 	local float lanes_0[64] __attribute__((aligned(16)));
@@ -32,9 +33,10 @@ void Norm(
 	private float loaded_3[SPEC1];
 	local float values_4[256] __attribute__((aligned(16)));
 	private uint value_5[1];
-	local uint byWord_6[(1 * 64)] __attribute__((aligned(16)));
-	local uint byChunk_7[(1 * 8)] __attribute__((aligned(16)));
-	private uint sums_8[1];
+	private float sum_6[1];
+	local uint byWord_7[(1 * 64)] __attribute__((aligned(16)));
+	local uint byChunk_8[(1 * 8)] __attribute__((aligned(16)));
+	private uint sums_9[1];
 	if (((uint)get_local_id(0) < 64u)) {
 		squares_2[0u] = 0x0p+00f;
 		for (uint v1 = (uint)get_local_id(0); v1 < Width; v1 += (SPEC1 * 64u)) {
@@ -42,71 +44,75 @@ void Norm(
 			for (uint v2 = 0u; v2 < SPEC1; v2 += 1u) {
 				uint v3 = ((Width + 255u) / 256u);
 				uint v4 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v3));
-				uint v5 = (X + (v4 * Width));
-				uint v6 = Scratch[(v5 + min((v1 + (v2 * 64u)), (Width + 0xffffffffu)))];
-				loaded_3[v2] = as_float(v6);
+				uint v5 = Scratch[((X + (v4 * Width)) + min((v1 + (v2 * 64u)), (Width + 0xffffffffu)))];
+				loaded_3[v2] = as_float(v5);
 			}
 			#pragma unroll
-			for (uint v7 = 0u; v7 < SPEC1; v7 += 1u) {
-				float v8 = loaded_3[v7];
-				float v9 = squares_2[0u];
-				float v10 = (((v1 + (v7 * 64u)) < Width) ? v8 : 0x0p+00f);
-				squares_2[0u] = (v9 + (v10 * v10));
+			for (uint v6 = 0u; v6 < SPEC1; v6 += 1u) {
+				float v7 = loaded_3[v6];
+				float v8 = squares_2[0u];
+				float v9 = (((v1 + (v6 * 64u)) < Width) ? v7 : 0x0p+00f);
+				squares_2[0u] = (v8 + (v9 * v9));
 			}
 		}
-		float v11 = squares_2[0u];
-		lanes_0[(uint)get_local_id(0)] = v11;
+		float v10 = squares_2[0u];
+		lanes_0[(uint)get_local_id(0)] = v10;
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	if (((uint)get_local_id(0) < 8u)) {
-		float v12 = lanes_0[(uint)get_local_id(0)];
-		float v13 = lanes_0[((uint)get_local_id(0) + 8u)];
-		float v14 = lanes_0[((uint)get_local_id(0) + 16u)];
-		float v15 = lanes_0[((uint)get_local_id(0) + 24u)];
-		float v16 = lanes_0[((uint)get_local_id(0) + 32u)];
-		float v17 = lanes_0[((uint)get_local_id(0) + 40u)];
-		float v18 = lanes_0[((uint)get_local_id(0) + 48u)];
-		float v19 = lanes_0[((uint)get_local_id(0) + 56u)];
-		folded_1[(uint)get_local_id(0)] = (((v12 + v16) + (v14 + v18)) + ((v13 + v17) + (v15 + v19)));
+		float v11 = lanes_0[(uint)get_local_id(0)];
+		float v12 = lanes_0[((uint)get_local_id(0) + 8u)];
+		float v13 = lanes_0[((uint)get_local_id(0) + 16u)];
+		float v14 = lanes_0[((uint)get_local_id(0) + 24u)];
+		float v15 = lanes_0[((uint)get_local_id(0) + 32u)];
+		float v16 = lanes_0[((uint)get_local_id(0) + 40u)];
+		float v17 = lanes_0[((uint)get_local_id(0) + 48u)];
+		float v18 = lanes_0[((uint)get_local_id(0) + 56u)];
+		folded_1[(uint)get_local_id(0)] = (((v11 + v15) + (v13 + v17)) + ((v12 + v16) + (v14 + v18)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	float v20 = folded_1[0u];
-	float v21 = folded_1[(0u + 1u)];
-	float v22 = folded_1[(0u + 2u)];
-	float v23 = folded_1[(0u + 3u)];
-	float v24 = folded_1[(0u + 4u)];
-	float v25 = folded_1[(0u + 5u)];
-	float v26 = folded_1[(0u + 6u)];
-	float v27 = folded_1[(0u + 7u)];
-	for (uint v28 = (uint)get_local_id(0); v28 < 256u; v28 += SPEC0) {
+	float v19 = folded_1[0u];
+	float v20 = folded_1[(0u + 1u)];
+	float v21 = folded_1[(0u + 2u)];
+	float v22 = folded_1[(0u + 3u)];
+	float v23 = folded_1[(0u + 4u)];
+	float v24 = folded_1[(0u + 5u)];
+	float v25 = folded_1[(0u + 6u)];
+	float v26 = folded_1[(0u + 7u)];
+	for (uint v27 = (uint)get_local_id(0); v27 < 256u; v27 += SPEC0) {
 		value_5[0u] = 0u;
-		uint v29 = ((Width + 255u) / 256u);
-		uint v30 = ((FirstGroup + (uint)get_group_id(0)) % v29);
-		uint v31 = ((v30 * 256u) + v28);
-		if ((v31 < Width)) {
-			uint v32 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v29));
-			uint v33 = (X + (v32 * Width));
-			uint v34 = Scratch[(v33 + v31)];
-			uint v35 = Gain[v31];
-			float v36 = (as_float(Epsilon) + ((((v20 + v24) + (v22 + v26)) + ((v21 + v25) + (v23 + v27))) * as_float(Inverse)));
-			float v37 = as_float((0x5f375a86u - (as_uint(v36) >> 1u)));
-			float v38 = (0x1p-01f * v36);
-			float v39 = (v37 * (0x1.8p+00f - ((v38 * v37) * v37)));
-			float v40 = (v39 * (0x1.8p+00f - ((v38 * v39) * v39)));
-			float v41 = ((as_float(v34) * (v40 * (0x1.8p+00f - ((v38 * v40) * v40)))) * as_float(v35));
-			uint v42 = (as_uint(v41) & 0x7fffffffu);
-			value_5[0u] = ((v42 < 0x2b800000u) ? 0u : (min(v42, 0x53800000u) | (as_uint(v41) & 0x80000000u)));
+		uint v28 = ((Width + 255u) / 256u);
+		uint v29 = ((FirstGroup + (uint)get_group_id(0)) % v28);
+		uint v30 = ((v29 * 256u) + v27);
+		if ((v30 < Width)) {
+			uint v31 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v28));
+			uint v32 = Scratch[((X + (v31 * Width)) + v30)];
+			uint v33 = Gain[v30];
+			float v34 = (as_float(Epsilon) + ((((v19 + v23) + (v21 + v25)) + ((v20 + v24) + (v22 + v26))) * as_float(Inverse)));
+			float v35 = as_float((0x5f375a86u - (as_uint(v34) >> 1u)));
+			float v36 = (v34 * 0x1p-01f);
+			float v37 = (v35 * (0x1.8p+00f - ((v36 * v35) * v35)));
+			float v38 = (v37 * (0x1.8p+00f - ((v36 * v37) * v37)));
+			sum_6[0u] = ((as_float(v32) * (v38 * (0x1.8p+00f - ((v36 * v38) * v38)))) * as_float(v33));
+			if ((Residual != 0xffffffffu)) {
+				float v39 = sum_6[0u];
+				uint v40 = Scratch[((Residual + (v31 * Width)) + v30)];
+				sum_6[0u] = (v39 + as_float(v40));
+			}
+			float v41 = sum_6[0u];
+			float v42 = min(max(v41, -0x1p+40f), 0x1p+40f);
+			value_5[0u] = (((as_uint(v42) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v42));
 			if ((Out != 0xffffffffu)) {
 				uint v43 = value_5[0u];
-				Scratch[((Out + (v32 * Width)) + v31)] = v43;
+				Scratch[((Out + (v31 * Width)) + v30)] = v43;
 			}
 		}
 		uint v44 = value_5[0u];
-		values_4[v28] = as_float(v44);
+		values_4[v27] = as_float(v44);
 		if ((Operands0 != 0xffffffffu)) {
 			uint v45 = value_5[0u];
-			uint v46 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v29));
-			Scratch[((Operands0 + ((v46 * v29) * 256u)) + v31)] = ((v45 + 1024u) & 0xfffff800u);
+			uint v46 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v28));
+			Scratch[((Operands0 + ((v46 * v28) * 256u)) + v30)] = ((v45 + 1024u) & 0xfffff800u);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
@@ -116,28 +122,28 @@ void Norm(
 		float v50 = values_4[((v48 * 4u) + 1u)];
 		float v51 = values_4[((v48 * 4u) + 2u)];
 		float v52 = values_4[((v48 * 4u) + 3u)];
-		byWord_6[v48] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v49) & 0x7fffffffu))))), as_int((as_uint(v50) & 0x7fffffffu))))), as_int((as_uint(v51) & 0x7fffffffu))))), as_int((as_uint(v52) & 0x7fffffffu))));
+		byWord_7[v48] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v49) & 0x7fffffffu))))), as_int((as_uint(v50) & 0x7fffffffu))))), as_int((as_uint(v51) & 0x7fffffffu))))), as_int((as_uint(v52) & 0x7fffffffu))));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	uint v53 = (1u * 8u);
 	for (uint v54 = (uint)get_local_id(0); v54 < v53; v54 += SPEC0) {
 		uint v55 = (v54 * 8u);
-		uint v56 = byWord_6[v55];
-		uint v57 = byWord_6[(v55 + 1u)];
-		uint v58 = byWord_6[(v55 + 2u)];
-		uint v59 = byWord_6[(v55 + 3u)];
-		uint v60 = byWord_6[(v55 + 4u)];
-		uint v61 = byWord_6[(v55 + 5u)];
-		uint v62 = byWord_6[(v55 + 6u)];
-		uint v63 = byWord_6[(v55 + 7u)];
-		byChunk_7[v54] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v56), as_int(v60)))), as_int(as_uint(max(as_int(v58), as_int(v62))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v57), as_int(v61)))), as_int(as_uint(max(as_int(v59), as_int(v63)))))))));
+		uint v56 = byWord_7[v55];
+		uint v57 = byWord_7[(v55 + 1u)];
+		uint v58 = byWord_7[(v55 + 2u)];
+		uint v59 = byWord_7[(v55 + 3u)];
+		uint v60 = byWord_7[(v55 + 4u)];
+		uint v61 = byWord_7[(v55 + 5u)];
+		uint v62 = byWord_7[(v55 + 6u)];
+		uint v63 = byWord_7[(v55 + 7u)];
+		byChunk_8[v54] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v56), as_int(v60)))), as_int(as_uint(max(as_int(v58), as_int(v62))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v57), as_int(v61)))), as_int(as_uint(max(as_int(v59), as_int(v63)))))))));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	for (uint v64 = (uint)get_local_id(0); v64 < v47; v64 += SPEC0) {
-		sums_8[0u] = 0u;
+		sums_9[0u] = 0u;
 		if ((Operands1 != 0xffffffffu)) {
 			uint v65 = (v64 / 8u);
-			uint v66 = byChunk_7[v65];
+			uint v66 = byChunk_8[v65];
 			float v67 = values_4[(v64 * 4u)];
 			float v68 = values_4[((v64 * 4u) + 1u)];
 			float v69 = values_4[((v64 * 4u) + 2u)];
@@ -156,20 +162,20 @@ void Norm(
 			uint v82 = (as_uint(((v69 * v79) + 0x1.8p+23f)) - 0x4b400000u);
 			uint v83 = (as_uint(((v70 * v79) + 0x1.8p+23f)) - 0x4b400000u);
 			Scratch[(((Operands1 + ((((((v72 / 8u) * v71) + v73) * 80u) + ((v65 % 8u) * 8u)) * 8u)) + ((v72 % 8u) * 8u)) + (((v74 % 4u) * 2u) + (v74 / 4u)))] = ((((0u | (v80 & 255u)) | ((v81 & 255u) << 8u)) | ((v82 & 255u) << 16u)) | ((v83 & 255u) << 24u));
-			uint v84 = sums_8[0u];
-			sums_8[0u] = (v84 | (((((0u + v80) + v81) + v82) + v83) & 0xffffu));
+			uint v84 = sums_9[0u];
+			sums_9[0u] = (v84 | (((((0u + v80) + v81) + v82) + v83) & 0xffffu));
 		}
 		if ((Operands2 != 0xffffffffu)) {
 			uint v85 = (v64 / 8u);
 			uint v86 = (v85 & 0xfffffff8u);
-			uint v87 = byChunk_7[v86];
-			uint v88 = byChunk_7[(v86 + 1u)];
-			uint v89 = byChunk_7[(v86 + 2u)];
-			uint v90 = byChunk_7[(v86 + 3u)];
-			uint v91 = byChunk_7[(v86 + 4u)];
-			uint v92 = byChunk_7[(v86 + 5u)];
-			uint v93 = byChunk_7[(v86 + 6u)];
-			uint v94 = byChunk_7[(v86 + 7u)];
+			uint v87 = byChunk_8[v86];
+			uint v88 = byChunk_8[(v86 + 1u)];
+			uint v89 = byChunk_8[(v86 + 2u)];
+			uint v90 = byChunk_8[(v86 + 3u)];
+			uint v91 = byChunk_8[(v86 + 4u)];
+			uint v92 = byChunk_8[(v86 + 5u)];
+			uint v93 = byChunk_8[(v86 + 6u)];
+			uint v94 = byChunk_8[(v86 + 7u)];
 			float v95 = values_4[(v64 * 4u)];
 			float v96 = values_4[((v64 * 4u) + 1u)];
 			float v97 = values_4[((v64 * 4u) + 2u)];
@@ -188,24 +194,24 @@ void Norm(
 			uint v110 = (as_uint(((v97 * v107) + 0x1.8p+23f)) - 0x4b400000u);
 			uint v111 = (as_uint(((v98 * v107) + 0x1.8p+23f)) - 0x4b400000u);
 			Scratch[(((Operands2 + ((((((v100 / 8u) * v99) + v101) * 80u) + ((v85 % 8u) * 8u)) * 8u)) + ((v100 % 8u) * 8u)) + (((v102 % 4u) * 2u) + (v102 / 4u)))] = ((((0u | (v108 & 255u)) | ((v109 & 255u) << 8u)) | ((v110 & 255u) << 16u)) | ((v111 & 255u) << 24u));
-			uint v112 = sums_8[0u];
-			sums_8[0u] = (v112 | ((((((0u + v108) + v109) + v110) + v111) & 0xffffu) << 16u));
+			uint v112 = sums_9[0u];
+			sums_9[0u] = (v112 | ((((((0u + v108) + v109) + v110) + v111) & 0xffffu) << 16u));
 		}
-		uint v113 = sums_8[0u];
-		byWord_6[v64] = v113;
+		uint v113 = sums_9[0u];
+		byWord_7[v64] = v113;
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	for (uint v114 = (uint)get_local_id(0); v114 < v53; v114 += SPEC0) {
 		if ((Operands1 != 0xffffffffu)) {
-			uint v115 = byChunk_7[v114];
-			uint v116 = byWord_6[(v114 * 8u)];
-			uint v117 = byWord_6[((v114 * 8u) + 1u)];
-			uint v118 = byWord_6[((v114 * 8u) + 2u)];
-			uint v119 = byWord_6[((v114 * 8u) + 3u)];
-			uint v120 = byWord_6[((v114 * 8u) + 4u)];
-			uint v121 = byWord_6[((v114 * 8u) + 5u)];
-			uint v122 = byWord_6[((v114 * 8u) + 6u)];
-			uint v123 = byWord_6[((v114 * 8u) + 7u)];
+			uint v115 = byChunk_8[v114];
+			uint v116 = byWord_7[(v114 * 8u)];
+			uint v117 = byWord_7[((v114 * 8u) + 1u)];
+			uint v118 = byWord_7[((v114 * 8u) + 2u)];
+			uint v119 = byWord_7[((v114 * 8u) + 3u)];
+			uint v120 = byWord_7[((v114 * 8u) + 4u)];
+			uint v121 = byWord_7[((v114 * 8u) + 5u)];
+			uint v122 = byWord_7[((v114 * 8u) + 6u)];
+			uint v123 = byWord_7[((v114 * 8u) + 7u)];
 			uint v124 = ((Width + 255u) / 256u);
 			uint v125 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v124));
 			uint v126 = ((FirstGroup + (uint)get_group_id(0)) % v124);
@@ -217,25 +223,25 @@ void Norm(
 		if (((Operands2 != 0xffffffffu) && (v128 < 4u))) {
 			uint v129 = (v114 / 8u);
 			uint v130 = ((v129 * 16u) + (((v128 / 2u) * 8u) + (v128 % 2u)));
-			uint v131 = byWord_6[(v130 * 4u)];
-			uint v132 = byWord_6[((v130 * 4u) + 1u)];
-			uint v133 = byWord_6[((v130 * 4u) + 2u)];
-			uint v134 = byWord_6[((v130 * 4u) + 3u)];
+			uint v131 = byWord_7[(v130 * 4u)];
+			uint v132 = byWord_7[((v130 * 4u) + 1u)];
+			uint v133 = byWord_7[((v130 * 4u) + 2u)];
+			uint v134 = byWord_7[((v130 * 4u) + 3u)];
 			uint v135 = ((v129 * 16u) + ((((v128 / 2u) * 8u) + (v128 % 2u)) + 2u));
-			uint v136 = byWord_6[(v135 * 4u)];
-			uint v137 = byWord_6[((v135 * 4u) + 1u)];
-			uint v138 = byWord_6[((v135 * 4u) + 2u)];
-			uint v139 = byWord_6[((v135 * 4u) + 3u)];
+			uint v136 = byWord_7[(v135 * 4u)];
+			uint v137 = byWord_7[((v135 * 4u) + 1u)];
+			uint v138 = byWord_7[((v135 * 4u) + 2u)];
+			uint v139 = byWord_7[((v135 * 4u) + 3u)];
 			uint v140 = ((v129 * 16u) + ((((v128 / 2u) * 8u) + (v128 % 2u)) + 4u));
-			uint v141 = byWord_6[(v140 * 4u)];
-			uint v142 = byWord_6[((v140 * 4u) + 1u)];
-			uint v143 = byWord_6[((v140 * 4u) + 2u)];
-			uint v144 = byWord_6[((v140 * 4u) + 3u)];
+			uint v141 = byWord_7[(v140 * 4u)];
+			uint v142 = byWord_7[((v140 * 4u) + 1u)];
+			uint v143 = byWord_7[((v140 * 4u) + 2u)];
+			uint v144 = byWord_7[((v140 * 4u) + 3u)];
 			uint v145 = ((v129 * 16u) + ((((v128 / 2u) * 8u) + (v128 % 2u)) + 6u));
-			uint v146 = byWord_6[(v145 * 4u)];
-			uint v147 = byWord_6[((v145 * 4u) + 1u)];
-			uint v148 = byWord_6[((v145 * 4u) + 2u)];
-			uint v149 = byWord_6[((v145 * 4u) + 3u)];
+			uint v146 = byWord_7[(v145 * 4u)];
+			uint v147 = byWord_7[((v145 * 4u) + 1u)];
+			uint v148 = byWord_7[((v145 * 4u) + 2u)];
+			uint v149 = byWord_7[((v145 * 4u) + 3u)];
 			uint v150 = ((Width + 255u) / 256u);
 			uint v151 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v150));
 			uint v152 = ((FirstGroup + (uint)get_group_id(0)) % v150);
@@ -248,41 +254,41 @@ void Norm(
 			Scratch[(((Operands2 + ((((((v151 / 8u) * v150) + v152) * 80u) + ((v157 & 0xfffffffcu) + 72u)) * 8u)) + ((v151 % 8u) * 4u)) + (v157 % 4u))] = ((((0u | ((v153 >> 7u) & 255u)) | (((v154 >> 7u) & 255u) << 8u)) | (((v155 >> 7u) & 255u) << 16u)) | (((v156 >> 7u) & 255u) << 24u));
 			if ((v128 < 2u)) {
 				uint v158 = ((v129 * 8u) + (v128 * 4u));
-				uint v159 = byWord_6[(v158 * 8u)];
-				uint v160 = byWord_6[((v158 * 8u) + 1u)];
-				uint v161 = byWord_6[((v158 * 8u) + 2u)];
-				uint v162 = byWord_6[((v158 * 8u) + 3u)];
-				uint v163 = byWord_6[((v158 * 8u) + 4u)];
-				uint v164 = byWord_6[((v158 * 8u) + 5u)];
-				uint v165 = byWord_6[((v158 * 8u) + 6u)];
-				uint v166 = byWord_6[((v158 * 8u) + 7u)];
+				uint v159 = byWord_7[(v158 * 8u)];
+				uint v160 = byWord_7[((v158 * 8u) + 1u)];
+				uint v161 = byWord_7[((v158 * 8u) + 2u)];
+				uint v162 = byWord_7[((v158 * 8u) + 3u)];
+				uint v163 = byWord_7[((v158 * 8u) + 4u)];
+				uint v164 = byWord_7[((v158 * 8u) + 5u)];
+				uint v165 = byWord_7[((v158 * 8u) + 6u)];
+				uint v166 = byWord_7[((v158 * 8u) + 7u)];
 				uint v167 = ((v129 * 8u) + ((v128 * 4u) + 1u));
-				uint v168 = byWord_6[(v167 * 8u)];
-				uint v169 = byWord_6[((v167 * 8u) + 1u)];
-				uint v170 = byWord_6[((v167 * 8u) + 2u)];
-				uint v171 = byWord_6[((v167 * 8u) + 3u)];
-				uint v172 = byWord_6[((v167 * 8u) + 4u)];
-				uint v173 = byWord_6[((v167 * 8u) + 5u)];
-				uint v174 = byWord_6[((v167 * 8u) + 6u)];
-				uint v175 = byWord_6[((v167 * 8u) + 7u)];
+				uint v168 = byWord_7[(v167 * 8u)];
+				uint v169 = byWord_7[((v167 * 8u) + 1u)];
+				uint v170 = byWord_7[((v167 * 8u) + 2u)];
+				uint v171 = byWord_7[((v167 * 8u) + 3u)];
+				uint v172 = byWord_7[((v167 * 8u) + 4u)];
+				uint v173 = byWord_7[((v167 * 8u) + 5u)];
+				uint v174 = byWord_7[((v167 * 8u) + 6u)];
+				uint v175 = byWord_7[((v167 * 8u) + 7u)];
 				uint v176 = ((v129 * 8u) + ((v128 * 4u) + 2u));
-				uint v177 = byWord_6[(v176 * 8u)];
-				uint v178 = byWord_6[((v176 * 8u) + 1u)];
-				uint v179 = byWord_6[((v176 * 8u) + 2u)];
-				uint v180 = byWord_6[((v176 * 8u) + 3u)];
-				uint v181 = byWord_6[((v176 * 8u) + 4u)];
-				uint v182 = byWord_6[((v176 * 8u) + 5u)];
-				uint v183 = byWord_6[((v176 * 8u) + 6u)];
-				uint v184 = byWord_6[((v176 * 8u) + 7u)];
+				uint v177 = byWord_7[(v176 * 8u)];
+				uint v178 = byWord_7[((v176 * 8u) + 1u)];
+				uint v179 = byWord_7[((v176 * 8u) + 2u)];
+				uint v180 = byWord_7[((v176 * 8u) + 3u)];
+				uint v181 = byWord_7[((v176 * 8u) + 4u)];
+				uint v182 = byWord_7[((v176 * 8u) + 5u)];
+				uint v183 = byWord_7[((v176 * 8u) + 6u)];
+				uint v184 = byWord_7[((v176 * 8u) + 7u)];
 				uint v185 = ((v129 * 8u) + ((v128 * 4u) + 3u));
-				uint v186 = byWord_6[(v185 * 8u)];
-				uint v187 = byWord_6[((v185 * 8u) + 1u)];
-				uint v188 = byWord_6[((v185 * 8u) + 2u)];
-				uint v189 = byWord_6[((v185 * 8u) + 3u)];
-				uint v190 = byWord_6[((v185 * 8u) + 4u)];
-				uint v191 = byWord_6[((v185 * 8u) + 5u)];
-				uint v192 = byWord_6[((v185 * 8u) + 6u)];
-				uint v193 = byWord_6[((v185 * 8u) + 7u)];
+				uint v186 = byWord_7[(v185 * 8u)];
+				uint v187 = byWord_7[((v185 * 8u) + 1u)];
+				uint v188 = byWord_7[((v185 * 8u) + 2u)];
+				uint v189 = byWord_7[((v185 * 8u) + 3u)];
+				uint v190 = byWord_7[((v185 * 8u) + 4u)];
+				uint v191 = byWord_7[((v185 * 8u) + 5u)];
+				uint v192 = byWord_7[((v185 * 8u) + 6u)];
+				uint v193 = byWord_7[((v185 * 8u) + 7u)];
 				uint v194 = ((((((((0u + as_uint(as_int(v159) >> 16u)) + as_uint(as_int(v160) >> 16u)) + as_uint(as_int(v161) >> 16u)) + as_uint(as_int(v162) >> 16u)) + as_uint(as_int(v163) >> 16u)) + as_uint(as_int(v164) >> 16u)) + as_uint(as_int(v165) >> 16u)) + as_uint(as_int(v166) >> 16u));
 				uint v195 = ((((((((0u + as_uint(as_int(v168) >> 16u)) + as_uint(as_int(v169) >> 16u)) + as_uint(as_int(v170) >> 16u)) + as_uint(as_int(v171) >> 16u)) + as_uint(as_int(v172) >> 16u)) + as_uint(as_int(v173) >> 16u)) + as_uint(as_int(v174) >> 16u)) + as_uint(as_int(v175) >> 16u));
 				uint v196 = ((((((((0u + as_uint(as_int(v177) >> 16u)) + as_uint(as_int(v178) >> 16u)) + as_uint(as_int(v179) >> 16u)) + as_uint(as_int(v180) >> 16u)) + as_uint(as_int(v181) >> 16u)) + as_uint(as_int(v182) >> 16u)) + as_uint(as_int(v183) >> 16u)) + as_uint(as_int(v184) >> 16u));
@@ -293,14 +299,14 @@ void Norm(
 			}
 			if ((v128 == 0u)) {
 				uint v199 = (v114 & 0xfffffff8u);
-				uint v200 = byChunk_7[v199];
-				uint v201 = byChunk_7[(v199 + 1u)];
-				uint v202 = byChunk_7[(v199 + 2u)];
-				uint v203 = byChunk_7[(v199 + 3u)];
-				uint v204 = byChunk_7[(v199 + 4u)];
-				uint v205 = byChunk_7[(v199 + 5u)];
-				uint v206 = byChunk_7[(v199 + 6u)];
-				uint v207 = byChunk_7[(v199 + 7u)];
+				uint v200 = byChunk_8[v199];
+				uint v201 = byChunk_8[(v199 + 1u)];
+				uint v202 = byChunk_8[(v199 + 2u)];
+				uint v203 = byChunk_8[(v199 + 3u)];
+				uint v204 = byChunk_8[(v199 + 4u)];
+				uint v205 = byChunk_8[(v199 + 5u)];
+				uint v206 = byChunk_8[(v199 + 6u)];
+				uint v207 = byChunk_8[(v199 + 7u)];
 				Scratch[(((Operands2 + ((((((v151 / 8u) * v150) + v152) * 80u) + 64u) * 8u)) + (v151 % 8u)) + 0u)] = as_uint((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v200), as_int(v204)))), as_int(as_uint(max(as_int(v202), as_int(v206))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v201), as_int(v205)))), as_int(as_uint(max(as_int(v203), as_int(v207)))))))))) * 0x1.020408p-07f));
 			}
 		}

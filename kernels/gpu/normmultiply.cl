@@ -65,11 +65,11 @@ void NormMultiply(
 	local float lanes_1[64] __attribute__((aligned(16)));
 	local float folded_2[8] __attribute__((aligned(16)));
 	private float squares_3[1];
-	private float loaded_4[SPEC9];
-	local float values_5[(SPEC8 * 256)] __attribute__((aligned(16)));
-	local uint blocks_6[(SPEC8 * 80)] __attribute__((aligned(16)));
-	local uint byWord_7[(SPEC8 * 64)] __attribute__((aligned(16)));
-	local uint byChunk_8[(SPEC8 * 8)] __attribute__((aligned(16)));
+	private float loaded_4[SPEC10];
+	local float values_5[(SPEC9 * 256)] __attribute__((aligned(16)));
+	local uint blocks_6[(SPEC9 * 80)] __attribute__((aligned(16)));
+	local uint byWord_7[(SPEC9 * 64)] __attribute__((aligned(16)));
+	local uint byChunk_8[(SPEC9 * 8)] __attribute__((aligned(16)));
 	private uint sums_9[1];
 	private float sums_10[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
 	local float exchange_11[(SPEC4 * (SPEC2 * SPEC3))] __attribute__((aligned(16)));
@@ -132,14 +132,14 @@ void NormMultiply(
 	uint v12 = Vectors[Cols];
 	if (((uint)get_local_id(0) < 64u)) {
 		squares_3[0u] = 0x0p+00f;
-		for (uint v13 = (uint)get_local_id(0); v13 < Cols; v13 += (SPEC9 * 64u)) {
+		for (uint v13 = (uint)get_local_id(0); v13 < Cols; v13 += (SPEC10 * 64u)) {
 			#pragma unroll
-			for (uint v14 = 0u; v14 < SPEC9; v14 += 1u) {
+			for (uint v14 = 0u; v14 < SPEC10; v14 += 1u) {
 				uint v15 = Scratch[(X + min((v13 + (v14 * 64u)), (Cols + 0xffffffffu)))];
 				loaded_4[v14] = as_float(v15);
 			}
 			#pragma unroll
-			for (uint v16 = 0u; v16 < SPEC9; v16 += 1u) {
+			for (uint v16 = 0u; v16 < SPEC10; v16 += 1u) {
 				float v17 = loaded_4[v16];
 				float v18 = squares_3[0u];
 				float v19 = (((v13 + (v16 * 64u)) < Cols) ? v17 : 0x0p+00f);
@@ -171,314 +171,313 @@ void NormMultiply(
 	float v35 = folded_2[(0u + 6u)];
 	float v36 = folded_2[(0u + 7u)];
 	#pragma unroll
-	for (uint v37 = 0u; v37 < ((((SPEC8 * 256u) + SPEC0) + 0xffffffffu) / SPEC0); v37 += 1u) {
+	for (uint v37 = 0u; v37 < ((((SPEC9 * 256u) + SPEC0) + 0xffffffffu) / SPEC0); v37 += 1u) {
 		uint v38 = ((v37 * SPEC0) + (uint)get_local_id(0));
 		uint v39 = min(v38, (Cols + 0xffffffffu));
 		uint v40 = Scratch[(X + v39)];
 		uint v41 = Vectors[v39];
-		if ((v38 < (SPEC8 * 256u))) {
+		if ((v38 < (SPEC9 * 256u))) {
 			float v42 = convert_float(as_int(Cols));
 			float v43 = as_float((0x7ef311c7u - as_uint(v42)));
 			float v44 = (v43 * (0x1p+01f - (v42 * v43)));
 			float v45 = (v44 * (0x1p+01f - (v42 * v44)));
 			float v46 = (as_float(v12) + ((((v29 + v33) + (v31 + v35)) + ((v30 + v34) + (v32 + v36))) * (v45 * (0x1p+01f - (v42 * v45)))));
 			float v47 = as_float((0x5f375a86u - (as_uint(v46) >> 1u)));
-			float v48 = (0x1p-01f * v46);
+			float v48 = (v46 * 0x1p-01f);
 			float v49 = (v47 * (0x1.8p+00f - ((v48 * v47) * v47)));
 			float v50 = (v49 * (0x1.8p+00f - ((v48 * v49) * v49)));
-			float v51 = ((as_float(v40) * (v50 * (0x1.8p+00f - ((v48 * v50) * v50)))) * as_float(v41));
-			uint v52 = (as_uint(v51) & 0x7fffffffu);
-			values_5[v38] = as_float(((v38 < Cols) ? ((v52 < 0x2b800000u) ? 0u : (min(v52, 0x53800000u) | (as_uint(v51) & 0x80000000u))) : 0u));
+			float v51 = min(max(((as_float(v40) * (v50 * (0x1.8p+00f - ((v48 * v50) * v50)))) * as_float(v41)), -0x1p+40f), 0x1p+40f);
+			values_5[v38] = as_float(((v38 < Cols) ? (((as_uint(v51) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v51)) : 0u));
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	if (((Normed != 0xffffffffu) && ((FirstGroup + (uint)get_group_id(0)) == 0u))) {
-		for (uint v53 = (uint)get_local_id(0); v53 < Cols; v53 += SPEC0) {
-			float v54 = values_5[v53];
-			Target[(Normed + v53)] = as_uint(v54);
+		for (uint v52 = (uint)get_local_id(0); v52 < Cols; v52 += SPEC0) {
+			float v53 = values_5[v52];
+			Target[(Normed + v52)] = as_uint(v53);
 		}
 	}
-	uint v55 = (SPEC8 * 64u);
-	for (uint v56 = (uint)get_local_id(0); v56 < v55; v56 += SPEC0) {
-		float v57 = values_5[(v56 * 4u)];
-		float v58 = values_5[((v56 * 4u) + 1u)];
-		float v59 = values_5[((v56 * 4u) + 2u)];
-		float v60 = values_5[((v56 * 4u) + 3u)];
-		byWord_7[v56] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v57) & 0x7fffffffu))))), as_int((as_uint(v58) & 0x7fffffffu))))), as_int((as_uint(v59) & 0x7fffffffu))))), as_int((as_uint(v60) & 0x7fffffffu))));
+	uint v54 = (SPEC9 * 64u);
+	for (uint v55 = (uint)get_local_id(0); v55 < v54; v55 += SPEC0) {
+		float v56 = values_5[(v55 * 4u)];
+		float v57 = values_5[((v55 * 4u) + 1u)];
+		float v58 = values_5[((v55 * 4u) + 2u)];
+		float v59 = values_5[((v55 * 4u) + 3u)];
+		byWord_7[v55] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v56) & 0x7fffffffu))))), as_int((as_uint(v57) & 0x7fffffffu))))), as_int((as_uint(v58) & 0x7fffffffu))))), as_int((as_uint(v59) & 0x7fffffffu))));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	uint v61 = (SPEC8 * 8u);
-	for (uint v62 = (uint)get_local_id(0); v62 < v61; v62 += SPEC0) {
-		uint v63 = (v62 * 8u);
-		uint v64 = byWord_7[v63];
-		uint v65 = byWord_7[(v63 + 1u)];
-		uint v66 = byWord_7[(v63 + 2u)];
-		uint v67 = byWord_7[(v63 + 3u)];
-		uint v68 = byWord_7[(v63 + 4u)];
-		uint v69 = byWord_7[(v63 + 5u)];
-		uint v70 = byWord_7[(v63 + 6u)];
-		uint v71 = byWord_7[(v63 + 7u)];
-		byChunk_8[v62] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v64), as_int(v68)))), as_int(as_uint(max(as_int(v66), as_int(v70))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v65), as_int(v69)))), as_int(as_uint(max(as_int(v67), as_int(v71)))))))));
+	uint v60 = (SPEC9 * 8u);
+	for (uint v61 = (uint)get_local_id(0); v61 < v60; v61 += SPEC0) {
+		uint v62 = (v61 * 8u);
+		uint v63 = byWord_7[v62];
+		uint v64 = byWord_7[(v62 + 1u)];
+		uint v65 = byWord_7[(v62 + 2u)];
+		uint v66 = byWord_7[(v62 + 3u)];
+		uint v67 = byWord_7[(v62 + 4u)];
+		uint v68 = byWord_7[(v62 + 5u)];
+		uint v69 = byWord_7[(v62 + 6u)];
+		uint v70 = byWord_7[(v62 + 7u)];
+		byChunk_8[v61] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v63), as_int(v67)))), as_int(as_uint(max(as_int(v65), as_int(v69))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v64), as_int(v68)))), as_int(as_uint(max(as_int(v66), as_int(v70)))))))));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v72 = (uint)get_local_id(0); v72 < v55; v72 += SPEC0) {
+	for (uint v71 = (uint)get_local_id(0); v71 < v54; v71 += SPEC0) {
 		sums_9[0u] = 0u;
 		if (((SPEC1 & 248u) != 0u)) {
-			uint v73 = (v72 / 8u);
-			uint v74 = byChunk_8[v73];
-			float v75 = values_5[(v72 * 4u)];
-			float v76 = values_5[((v72 * 4u) + 1u)];
-			float v77 = values_5[((v72 * 4u) + 2u)];
-			float v78 = values_5[((v72 * 4u) + 3u)];
-			uint v79 = (v72 % 8u);
-			float v80 = max((as_float(v74) * 0x1.020408p-07f), 0x1p-50f);
-			float v81 = as_float((0x7ef311c7u - as_uint(v80)));
-			float v82 = (v81 * (0x1p+01f - (v80 * v81)));
-			float v83 = (v82 * (0x1p+01f - (v80 * v82)));
-			float v84 = (v83 * (0x1p+01f - (v80 * v83)));
-			uint v85 = (as_uint(((v75 * v84) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v86 = (as_uint(((v76 * v84) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v87 = (as_uint(((v77 * v84) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v88 = (as_uint(((v78 * v84) + 0x1.8p+23f)) - 0x4b400000u);
-			blocks_6[((((v73 / 8u) * 80u) + ((v73 % 8u) * 8u)) + (((v79 % 4u) * 2u) + (v79 / 4u)))] = ((((0u | (v85 & 255u)) | ((v86 & 255u) << 8u)) | ((v87 & 255u) << 16u)) | ((v88 & 255u) << 24u));
-			uint v89 = sums_9[0u];
-			sums_9[0u] = (v89 | (((((0u + v85) + v86) + v87) + v88) & 0xffffu));
+			uint v72 = (v71 / 8u);
+			uint v73 = byChunk_8[v72];
+			float v74 = values_5[(v71 * 4u)];
+			float v75 = values_5[((v71 * 4u) + 1u)];
+			float v76 = values_5[((v71 * 4u) + 2u)];
+			float v77 = values_5[((v71 * 4u) + 3u)];
+			uint v78 = (v71 % 8u);
+			float v79 = max((as_float(v73) * 0x1.020408p-07f), 0x1p-50f);
+			float v80 = as_float((0x7ef311c7u - as_uint(v79)));
+			float v81 = (v80 * (0x1p+01f - (v79 * v80)));
+			float v82 = (v81 * (0x1p+01f - (v79 * v81)));
+			float v83 = (v82 * (0x1p+01f - (v79 * v82)));
+			uint v84 = (as_uint(((v74 * v83) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v85 = (as_uint(((v75 * v83) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v86 = (as_uint(((v76 * v83) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v87 = (as_uint(((v77 * v83) + 0x1.8p+23f)) - 0x4b400000u);
+			blocks_6[((((v72 / 8u) * 80u) + ((v72 % 8u) * 8u)) + (((v78 % 4u) * 2u) + (v78 / 4u)))] = ((((0u | (v84 & 255u)) | ((v85 & 255u) << 8u)) | ((v86 & 255u) << 16u)) | ((v87 & 255u) << 24u));
+			uint v88 = sums_9[0u];
+			sums_9[0u] = (v88 | (((((0u + v84) + v85) + v86) + v87) & 0xffffu));
 		}
 		if (((SPEC1 & 0x1f00u) != 0u)) {
-			uint v90 = (v72 / 8u);
-			uint v91 = (v90 & 0xfffffff8u);
-			uint v92 = byChunk_8[v91];
-			uint v93 = byChunk_8[(v91 + 1u)];
-			uint v94 = byChunk_8[(v91 + 2u)];
-			uint v95 = byChunk_8[(v91 + 3u)];
-			uint v96 = byChunk_8[(v91 + 4u)];
-			uint v97 = byChunk_8[(v91 + 5u)];
-			uint v98 = byChunk_8[(v91 + 6u)];
-			uint v99 = byChunk_8[(v91 + 7u)];
-			float v100 = values_5[(v72 * 4u)];
-			float v101 = values_5[((v72 * 4u) + 1u)];
-			float v102 = values_5[((v72 * 4u) + 2u)];
-			float v103 = values_5[((v72 * 4u) + 3u)];
-			uint v104 = (v72 % 8u);
-			float v105 = max((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v92), as_int(v96)))), as_int(as_uint(max(as_int(v94), as_int(v98))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v93), as_int(v97)))), as_int(as_uint(max(as_int(v95), as_int(v99)))))))))) * 0x1.020408p-07f), 0x1p-50f);
-			float v106 = as_float((0x7ef311c7u - as_uint(v105)));
-			float v107 = (v106 * (0x1p+01f - (v105 * v106)));
-			float v108 = (v107 * (0x1p+01f - (v105 * v107)));
-			float v109 = (v108 * (0x1p+01f - (v105 * v108)));
-			uint v110 = (as_uint(((v100 * v109) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v111 = (as_uint(((v101 * v109) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v112 = (as_uint(((v102 * v109) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v113 = (as_uint(((v103 * v109) + 0x1.8p+23f)) - 0x4b400000u);
-			blocks_6[((((v90 / 8u) * 80u) + ((v90 % 8u) * 8u)) + (((v104 % 4u) * 2u) + (v104 / 4u)))] = ((((0u | (v110 & 255u)) | ((v111 & 255u) << 8u)) | ((v112 & 255u) << 16u)) | ((v113 & 255u) << 24u));
-			uint v114 = sums_9[0u];
-			sums_9[0u] = (v114 | ((((((0u + v110) + v111) + v112) + v113) & 0xffffu) << 16u));
+			uint v89 = (v71 / 8u);
+			uint v90 = (v89 & 0xfffffff8u);
+			uint v91 = byChunk_8[v90];
+			uint v92 = byChunk_8[(v90 + 1u)];
+			uint v93 = byChunk_8[(v90 + 2u)];
+			uint v94 = byChunk_8[(v90 + 3u)];
+			uint v95 = byChunk_8[(v90 + 4u)];
+			uint v96 = byChunk_8[(v90 + 5u)];
+			uint v97 = byChunk_8[(v90 + 6u)];
+			uint v98 = byChunk_8[(v90 + 7u)];
+			float v99 = values_5[(v71 * 4u)];
+			float v100 = values_5[((v71 * 4u) + 1u)];
+			float v101 = values_5[((v71 * 4u) + 2u)];
+			float v102 = values_5[((v71 * 4u) + 3u)];
+			uint v103 = (v71 % 8u);
+			float v104 = max((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v91), as_int(v95)))), as_int(as_uint(max(as_int(v93), as_int(v97))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v92), as_int(v96)))), as_int(as_uint(max(as_int(v94), as_int(v98)))))))))) * 0x1.020408p-07f), 0x1p-50f);
+			float v105 = as_float((0x7ef311c7u - as_uint(v104)));
+			float v106 = (v105 * (0x1p+01f - (v104 * v105)));
+			float v107 = (v106 * (0x1p+01f - (v104 * v106)));
+			float v108 = (v107 * (0x1p+01f - (v104 * v107)));
+			uint v109 = (as_uint(((v99 * v108) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v110 = (as_uint(((v100 * v108) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v111 = (as_uint(((v101 * v108) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v112 = (as_uint(((v102 * v108) + 0x1.8p+23f)) - 0x4b400000u);
+			blocks_6[((((v89 / 8u) * 80u) + ((v89 % 8u) * 8u)) + (((v103 % 4u) * 2u) + (v103 / 4u)))] = ((((0u | (v109 & 255u)) | ((v110 & 255u) << 8u)) | ((v111 & 255u) << 16u)) | ((v112 & 255u) << 24u));
+			uint v113 = sums_9[0u];
+			sums_9[0u] = (v113 | ((((((0u + v109) + v110) + v111) + v112) & 0xffffu) << 16u));
 		}
-		uint v115 = sums_9[0u];
-		byWord_7[v72] = v115;
+		uint v114 = sums_9[0u];
+		byWord_7[v71] = v114;
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v116 = (uint)get_local_id(0); v116 < v61; v116 += SPEC0) {
+	for (uint v115 = (uint)get_local_id(0); v115 < v60; v115 += SPEC0) {
 		if (((SPEC1 & 248u) != 0u)) {
-			uint v117 = byChunk_8[v116];
-			uint v118 = byWord_7[(v116 * 8u)];
-			uint v119 = byWord_7[((v116 * 8u) + 1u)];
-			uint v120 = byWord_7[((v116 * 8u) + 2u)];
-			uint v121 = byWord_7[((v116 * 8u) + 3u)];
-			uint v122 = byWord_7[((v116 * 8u) + 4u)];
-			uint v123 = byWord_7[((v116 * 8u) + 5u)];
-			uint v124 = byWord_7[((v116 * 8u) + 6u)];
-			uint v125 = byWord_7[((v116 * 8u) + 7u)];
-			uint v126 = (v116 / 8u);
-			uint v127 = (v116 % 8u);
-			blocks_6[(((v126 * 80u) + ((v127 * 2u) + 64u)) + 0u)] = as_uint((as_float(v117) * 0x1.020408p-07f));
-			blocks_6[(((v126 * 80u) + ((v127 * 2u) + 64u)) + 1u)] = as_uint(convert_float(as_int(((((((((0u + as_uint(as_int((v118 << 16u)) >> 16u)) + as_uint(as_int((v119 << 16u)) >> 16u)) + as_uint(as_int((v120 << 16u)) >> 16u)) + as_uint(as_int((v121 << 16u)) >> 16u)) + as_uint(as_int((v122 << 16u)) >> 16u)) + as_uint(as_int((v123 << 16u)) >> 16u)) + as_uint(as_int((v124 << 16u)) >> 16u)) + as_uint(as_int((v125 << 16u)) >> 16u)))));
+			uint v116 = byChunk_8[v115];
+			uint v117 = byWord_7[(v115 * 8u)];
+			uint v118 = byWord_7[((v115 * 8u) + 1u)];
+			uint v119 = byWord_7[((v115 * 8u) + 2u)];
+			uint v120 = byWord_7[((v115 * 8u) + 3u)];
+			uint v121 = byWord_7[((v115 * 8u) + 4u)];
+			uint v122 = byWord_7[((v115 * 8u) + 5u)];
+			uint v123 = byWord_7[((v115 * 8u) + 6u)];
+			uint v124 = byWord_7[((v115 * 8u) + 7u)];
+			uint v125 = (v115 / 8u);
+			uint v126 = (v115 % 8u);
+			blocks_6[(((v125 * 80u) + ((v126 * 2u) + 64u)) + 0u)] = as_uint((as_float(v116) * 0x1.020408p-07f));
+			blocks_6[(((v125 * 80u) + ((v126 * 2u) + 64u)) + 1u)] = as_uint(convert_float(as_int(((((((((0u + as_uint(as_int((v117 << 16u)) >> 16u)) + as_uint(as_int((v118 << 16u)) >> 16u)) + as_uint(as_int((v119 << 16u)) >> 16u)) + as_uint(as_int((v120 << 16u)) >> 16u)) + as_uint(as_int((v121 << 16u)) >> 16u)) + as_uint(as_int((v122 << 16u)) >> 16u)) + as_uint(as_int((v123 << 16u)) >> 16u)) + as_uint(as_int((v124 << 16u)) >> 16u)))));
 		}
-		uint v128 = (v116 % 8u);
-		if ((((SPEC1 & 0x1f00u) != 0u) && (v128 < 4u))) {
-			uint v129 = (v116 / 8u);
-			uint v130 = ((v129 * 16u) + (((v128 / 2u) * 8u) + (v128 % 2u)));
-			uint v131 = byWord_7[(v130 * 4u)];
-			uint v132 = byWord_7[((v130 * 4u) + 1u)];
-			uint v133 = byWord_7[((v130 * 4u) + 2u)];
-			uint v134 = byWord_7[((v130 * 4u) + 3u)];
-			uint v135 = ((v129 * 16u) + ((((v128 / 2u) * 8u) + (v128 % 2u)) + 2u));
-			uint v136 = byWord_7[(v135 * 4u)];
-			uint v137 = byWord_7[((v135 * 4u) + 1u)];
-			uint v138 = byWord_7[((v135 * 4u) + 2u)];
-			uint v139 = byWord_7[((v135 * 4u) + 3u)];
-			uint v140 = ((v129 * 16u) + ((((v128 / 2u) * 8u) + (v128 % 2u)) + 4u));
-			uint v141 = byWord_7[(v140 * 4u)];
-			uint v142 = byWord_7[((v140 * 4u) + 1u)];
-			uint v143 = byWord_7[((v140 * 4u) + 2u)];
-			uint v144 = byWord_7[((v140 * 4u) + 3u)];
-			uint v145 = ((v129 * 16u) + ((((v128 / 2u) * 8u) + (v128 % 2u)) + 6u));
-			uint v146 = byWord_7[(v145 * 4u)];
-			uint v147 = byWord_7[((v145 * 4u) + 1u)];
-			uint v148 = byWord_7[((v145 * 4u) + 2u)];
-			uint v149 = byWord_7[((v145 * 4u) + 3u)];
-			uint v150 = ((((0u + as_uint(as_int(v131) >> 16u)) + as_uint(as_int(v132) >> 16u)) + as_uint(as_int(v133) >> 16u)) + as_uint(as_int(v134) >> 16u));
-			uint v151 = ((((0u + as_uint(as_int(v136) >> 16u)) + as_uint(as_int(v137) >> 16u)) + as_uint(as_int(v138) >> 16u)) + as_uint(as_int(v139) >> 16u));
-			uint v152 = ((((0u + as_uint(as_int(v141) >> 16u)) + as_uint(as_int(v142) >> 16u)) + as_uint(as_int(v143) >> 16u)) + as_uint(as_int(v144) >> 16u));
-			uint v153 = ((((0u + as_uint(as_int(v146) >> 16u)) + as_uint(as_int(v147) >> 16u)) + as_uint(as_int(v148) >> 16u)) + as_uint(as_int(v149) >> 16u));
-			blocks_6[(((v129 * 80u) + ((v128 & 0xfffffffcu) + 72u)) + (v128 % 4u))] = ((((0u | (v150 & 127u)) | ((v151 & 127u) << 8u)) | ((v152 & 127u) << 16u)) | ((v153 & 127u) << 24u));
-			uint v154 = (v128 + 4u);
-			blocks_6[(((v129 * 80u) + ((v154 & 0xfffffffcu) + 72u)) + (v154 % 4u))] = ((((0u | ((v150 >> 7u) & 255u)) | (((v151 >> 7u) & 255u) << 8u)) | (((v152 >> 7u) & 255u) << 16u)) | (((v153 >> 7u) & 255u) << 24u));
-			if ((v128 < 2u)) {
-				uint v155 = ((v129 * 8u) + (v128 * 4u));
-				uint v156 = byWord_7[(v155 * 8u)];
-				uint v157 = byWord_7[((v155 * 8u) + 1u)];
-				uint v158 = byWord_7[((v155 * 8u) + 2u)];
-				uint v159 = byWord_7[((v155 * 8u) + 3u)];
-				uint v160 = byWord_7[((v155 * 8u) + 4u)];
-				uint v161 = byWord_7[((v155 * 8u) + 5u)];
-				uint v162 = byWord_7[((v155 * 8u) + 6u)];
-				uint v163 = byWord_7[((v155 * 8u) + 7u)];
-				uint v164 = ((v129 * 8u) + ((v128 * 4u) + 1u));
-				uint v165 = byWord_7[(v164 * 8u)];
-				uint v166 = byWord_7[((v164 * 8u) + 1u)];
-				uint v167 = byWord_7[((v164 * 8u) + 2u)];
-				uint v168 = byWord_7[((v164 * 8u) + 3u)];
-				uint v169 = byWord_7[((v164 * 8u) + 4u)];
-				uint v170 = byWord_7[((v164 * 8u) + 5u)];
-				uint v171 = byWord_7[((v164 * 8u) + 6u)];
-				uint v172 = byWord_7[((v164 * 8u) + 7u)];
-				uint v173 = ((v129 * 8u) + ((v128 * 4u) + 2u));
-				uint v174 = byWord_7[(v173 * 8u)];
-				uint v175 = byWord_7[((v173 * 8u) + 1u)];
-				uint v176 = byWord_7[((v173 * 8u) + 2u)];
-				uint v177 = byWord_7[((v173 * 8u) + 3u)];
-				uint v178 = byWord_7[((v173 * 8u) + 4u)];
-				uint v179 = byWord_7[((v173 * 8u) + 5u)];
-				uint v180 = byWord_7[((v173 * 8u) + 6u)];
-				uint v181 = byWord_7[((v173 * 8u) + 7u)];
-				uint v182 = ((v129 * 8u) + ((v128 * 4u) + 3u));
-				uint v183 = byWord_7[(v182 * 8u)];
-				uint v184 = byWord_7[((v182 * 8u) + 1u)];
-				uint v185 = byWord_7[((v182 * 8u) + 2u)];
-				uint v186 = byWord_7[((v182 * 8u) + 3u)];
-				uint v187 = byWord_7[((v182 * 8u) + 4u)];
-				uint v188 = byWord_7[((v182 * 8u) + 5u)];
-				uint v189 = byWord_7[((v182 * 8u) + 6u)];
-				uint v190 = byWord_7[((v182 * 8u) + 7u)];
-				uint v191 = ((((((((0u + as_uint(as_int(v156) >> 16u)) + as_uint(as_int(v157) >> 16u)) + as_uint(as_int(v158) >> 16u)) + as_uint(as_int(v159) >> 16u)) + as_uint(as_int(v160) >> 16u)) + as_uint(as_int(v161) >> 16u)) + as_uint(as_int(v162) >> 16u)) + as_uint(as_int(v163) >> 16u));
-				uint v192 = ((((((((0u + as_uint(as_int(v165) >> 16u)) + as_uint(as_int(v166) >> 16u)) + as_uint(as_int(v167) >> 16u)) + as_uint(as_int(v168) >> 16u)) + as_uint(as_int(v169) >> 16u)) + as_uint(as_int(v170) >> 16u)) + as_uint(as_int(v171) >> 16u)) + as_uint(as_int(v172) >> 16u));
-				uint v193 = ((((((((0u + as_uint(as_int(v174) >> 16u)) + as_uint(as_int(v175) >> 16u)) + as_uint(as_int(v176) >> 16u)) + as_uint(as_int(v177) >> 16u)) + as_uint(as_int(v178) >> 16u)) + as_uint(as_int(v179) >> 16u)) + as_uint(as_int(v180) >> 16u)) + as_uint(as_int(v181) >> 16u));
-				uint v194 = ((((((((0u + as_uint(as_int(v183) >> 16u)) + as_uint(as_int(v184) >> 16u)) + as_uint(as_int(v185) >> 16u)) + as_uint(as_int(v186) >> 16u)) + as_uint(as_int(v187) >> 16u)) + as_uint(as_int(v188) >> 16u)) + as_uint(as_int(v189) >> 16u)) + as_uint(as_int(v190) >> 16u));
-				blocks_6[(((v129 * 80u) + ((v128 & 0xfffffffcu) + 68u)) + (v128 % 4u))] = ((((0u | (v191 & 127u)) | ((v192 & 127u) << 8u)) | ((v193 & 127u) << 16u)) | ((v194 & 127u) << 24u));
-				uint v195 = (v128 + 2u);
-				blocks_6[(((v129 * 80u) + ((v195 & 0xfffffffcu) + 68u)) + (v195 % 4u))] = ((((0u | ((v191 >> 7u) & 255u)) | (((v192 >> 7u) & 255u) << 8u)) | (((v193 >> 7u) & 255u) << 16u)) | (((v194 >> 7u) & 255u) << 24u));
+		uint v127 = (v115 % 8u);
+		if ((((SPEC1 & 0x1f00u) != 0u) && (v127 < 4u))) {
+			uint v128 = (v115 / 8u);
+			uint v129 = ((v128 * 16u) + (((v127 / 2u) * 8u) + (v127 % 2u)));
+			uint v130 = byWord_7[(v129 * 4u)];
+			uint v131 = byWord_7[((v129 * 4u) + 1u)];
+			uint v132 = byWord_7[((v129 * 4u) + 2u)];
+			uint v133 = byWord_7[((v129 * 4u) + 3u)];
+			uint v134 = ((v128 * 16u) + ((((v127 / 2u) * 8u) + (v127 % 2u)) + 2u));
+			uint v135 = byWord_7[(v134 * 4u)];
+			uint v136 = byWord_7[((v134 * 4u) + 1u)];
+			uint v137 = byWord_7[((v134 * 4u) + 2u)];
+			uint v138 = byWord_7[((v134 * 4u) + 3u)];
+			uint v139 = ((v128 * 16u) + ((((v127 / 2u) * 8u) + (v127 % 2u)) + 4u));
+			uint v140 = byWord_7[(v139 * 4u)];
+			uint v141 = byWord_7[((v139 * 4u) + 1u)];
+			uint v142 = byWord_7[((v139 * 4u) + 2u)];
+			uint v143 = byWord_7[((v139 * 4u) + 3u)];
+			uint v144 = ((v128 * 16u) + ((((v127 / 2u) * 8u) + (v127 % 2u)) + 6u));
+			uint v145 = byWord_7[(v144 * 4u)];
+			uint v146 = byWord_7[((v144 * 4u) + 1u)];
+			uint v147 = byWord_7[((v144 * 4u) + 2u)];
+			uint v148 = byWord_7[((v144 * 4u) + 3u)];
+			uint v149 = ((((0u + as_uint(as_int(v130) >> 16u)) + as_uint(as_int(v131) >> 16u)) + as_uint(as_int(v132) >> 16u)) + as_uint(as_int(v133) >> 16u));
+			uint v150 = ((((0u + as_uint(as_int(v135) >> 16u)) + as_uint(as_int(v136) >> 16u)) + as_uint(as_int(v137) >> 16u)) + as_uint(as_int(v138) >> 16u));
+			uint v151 = ((((0u + as_uint(as_int(v140) >> 16u)) + as_uint(as_int(v141) >> 16u)) + as_uint(as_int(v142) >> 16u)) + as_uint(as_int(v143) >> 16u));
+			uint v152 = ((((0u + as_uint(as_int(v145) >> 16u)) + as_uint(as_int(v146) >> 16u)) + as_uint(as_int(v147) >> 16u)) + as_uint(as_int(v148) >> 16u));
+			blocks_6[(((v128 * 80u) + ((v127 & 0xfffffffcu) + 72u)) + (v127 % 4u))] = ((((0u | (v149 & 127u)) | ((v150 & 127u) << 8u)) | ((v151 & 127u) << 16u)) | ((v152 & 127u) << 24u));
+			uint v153 = (v127 + 4u);
+			blocks_6[(((v128 * 80u) + ((v153 & 0xfffffffcu) + 72u)) + (v153 % 4u))] = ((((0u | ((v149 >> 7u) & 255u)) | (((v150 >> 7u) & 255u) << 8u)) | (((v151 >> 7u) & 255u) << 16u)) | (((v152 >> 7u) & 255u) << 24u));
+			if ((v127 < 2u)) {
+				uint v154 = ((v128 * 8u) + (v127 * 4u));
+				uint v155 = byWord_7[(v154 * 8u)];
+				uint v156 = byWord_7[((v154 * 8u) + 1u)];
+				uint v157 = byWord_7[((v154 * 8u) + 2u)];
+				uint v158 = byWord_7[((v154 * 8u) + 3u)];
+				uint v159 = byWord_7[((v154 * 8u) + 4u)];
+				uint v160 = byWord_7[((v154 * 8u) + 5u)];
+				uint v161 = byWord_7[((v154 * 8u) + 6u)];
+				uint v162 = byWord_7[((v154 * 8u) + 7u)];
+				uint v163 = ((v128 * 8u) + ((v127 * 4u) + 1u));
+				uint v164 = byWord_7[(v163 * 8u)];
+				uint v165 = byWord_7[((v163 * 8u) + 1u)];
+				uint v166 = byWord_7[((v163 * 8u) + 2u)];
+				uint v167 = byWord_7[((v163 * 8u) + 3u)];
+				uint v168 = byWord_7[((v163 * 8u) + 4u)];
+				uint v169 = byWord_7[((v163 * 8u) + 5u)];
+				uint v170 = byWord_7[((v163 * 8u) + 6u)];
+				uint v171 = byWord_7[((v163 * 8u) + 7u)];
+				uint v172 = ((v128 * 8u) + ((v127 * 4u) + 2u));
+				uint v173 = byWord_7[(v172 * 8u)];
+				uint v174 = byWord_7[((v172 * 8u) + 1u)];
+				uint v175 = byWord_7[((v172 * 8u) + 2u)];
+				uint v176 = byWord_7[((v172 * 8u) + 3u)];
+				uint v177 = byWord_7[((v172 * 8u) + 4u)];
+				uint v178 = byWord_7[((v172 * 8u) + 5u)];
+				uint v179 = byWord_7[((v172 * 8u) + 6u)];
+				uint v180 = byWord_7[((v172 * 8u) + 7u)];
+				uint v181 = ((v128 * 8u) + ((v127 * 4u) + 3u));
+				uint v182 = byWord_7[(v181 * 8u)];
+				uint v183 = byWord_7[((v181 * 8u) + 1u)];
+				uint v184 = byWord_7[((v181 * 8u) + 2u)];
+				uint v185 = byWord_7[((v181 * 8u) + 3u)];
+				uint v186 = byWord_7[((v181 * 8u) + 4u)];
+				uint v187 = byWord_7[((v181 * 8u) + 5u)];
+				uint v188 = byWord_7[((v181 * 8u) + 6u)];
+				uint v189 = byWord_7[((v181 * 8u) + 7u)];
+				uint v190 = ((((((((0u + as_uint(as_int(v155) >> 16u)) + as_uint(as_int(v156) >> 16u)) + as_uint(as_int(v157) >> 16u)) + as_uint(as_int(v158) >> 16u)) + as_uint(as_int(v159) >> 16u)) + as_uint(as_int(v160) >> 16u)) + as_uint(as_int(v161) >> 16u)) + as_uint(as_int(v162) >> 16u));
+				uint v191 = ((((((((0u + as_uint(as_int(v164) >> 16u)) + as_uint(as_int(v165) >> 16u)) + as_uint(as_int(v166) >> 16u)) + as_uint(as_int(v167) >> 16u)) + as_uint(as_int(v168) >> 16u)) + as_uint(as_int(v169) >> 16u)) + as_uint(as_int(v170) >> 16u)) + as_uint(as_int(v171) >> 16u));
+				uint v192 = ((((((((0u + as_uint(as_int(v173) >> 16u)) + as_uint(as_int(v174) >> 16u)) + as_uint(as_int(v175) >> 16u)) + as_uint(as_int(v176) >> 16u)) + as_uint(as_int(v177) >> 16u)) + as_uint(as_int(v178) >> 16u)) + as_uint(as_int(v179) >> 16u)) + as_uint(as_int(v180) >> 16u));
+				uint v193 = ((((((((0u + as_uint(as_int(v182) >> 16u)) + as_uint(as_int(v183) >> 16u)) + as_uint(as_int(v184) >> 16u)) + as_uint(as_int(v185) >> 16u)) + as_uint(as_int(v186) >> 16u)) + as_uint(as_int(v187) >> 16u)) + as_uint(as_int(v188) >> 16u)) + as_uint(as_int(v189) >> 16u));
+				blocks_6[(((v128 * 80u) + ((v127 & 0xfffffffcu) + 68u)) + (v127 % 4u))] = ((((0u | (v190 & 127u)) | ((v191 & 127u) << 8u)) | ((v192 & 127u) << 16u)) | ((v193 & 127u) << 24u));
+				uint v194 = (v127 + 2u);
+				blocks_6[(((v128 * 80u) + ((v194 & 0xfffffffcu) + 68u)) + (v194 % 4u))] = ((((0u | ((v190 >> 7u) & 255u)) | (((v191 >> 7u) & 255u) << 8u)) | (((v192 >> 7u) & 255u) << 16u)) | (((v193 >> 7u) & 255u) << 24u));
 			}
-			if ((v128 == 0u)) {
-				uint v196 = (v116 & 0xfffffff8u);
-				uint v197 = byChunk_8[v196];
-				uint v198 = byChunk_8[(v196 + 1u)];
-				uint v199 = byChunk_8[(v196 + 2u)];
-				uint v200 = byChunk_8[(v196 + 3u)];
-				uint v201 = byChunk_8[(v196 + 4u)];
-				uint v202 = byChunk_8[(v196 + 5u)];
-				uint v203 = byChunk_8[(v196 + 6u)];
-				uint v204 = byChunk_8[(v196 + 7u)];
-				blocks_6[(((v129 * 80u) + 64u) + 0u)] = as_uint((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v197), as_int(v201)))), as_int(as_uint(max(as_int(v199), as_int(v203))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v198), as_int(v202)))), as_int(as_uint(max(as_int(v200), as_int(v204)))))))))) * 0x1.020408p-07f));
+			if ((v127 == 0u)) {
+				uint v195 = (v115 & 0xfffffff8u);
+				uint v196 = byChunk_8[v195];
+				uint v197 = byChunk_8[(v195 + 1u)];
+				uint v198 = byChunk_8[(v195 + 2u)];
+				uint v199 = byChunk_8[(v195 + 3u)];
+				uint v200 = byChunk_8[(v195 + 4u)];
+				uint v201 = byChunk_8[(v195 + 5u)];
+				uint v202 = byChunk_8[(v195 + 6u)];
+				uint v203 = byChunk_8[(v195 + 7u)];
+				blocks_6[(((v128 * 80u) + 64u) + 0u)] = as_uint((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v196), as_int(v200)))), as_int(as_uint(max(as_int(v198), as_int(v202))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v197), as_int(v201)))), as_int(as_uint(max(as_int(v199), as_int(v203)))))))))) * 0x1.020408p-07f));
 			}
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	uint v205 = spans_0[0u];
-	for (uint v206 = 0u; v206 < v205; v206 += SPEC4) {
+	uint v204 = spans_0[0u];
+	for (uint v205 = 0u; v205 < v204; v205 += SPEC4) {
 		#pragma unroll
-		for (uint v207 = 0u; v207 < SPEC2; v207 += 1u) {
-			uint v208 = (SPEC0 / SPEC4);
-			uint v209 = (SPEC3 / v208);
+		for (uint v206 = 0u; v206 < SPEC2; v206 += 1u) {
+			uint v207 = (SPEC0 / SPEC4);
+			uint v208 = (SPEC3 / v207);
 			#pragma unroll
-			for (uint v210 = 0u; v210 < v209; v210 += 1u) {
-				sums_10[((v210 * SPEC2) + v207)] = 0x0p+00f;
+			for (uint v209 = 0u; v209 < v208; v209 += 1u) {
+				sums_10[((v209 * SPEC2) + v206)] = 0x0p+00f;
 			}
 		}
 		if (((SPEC1 & 1u) != 0u)) {
-			uint v211 = (SPEC0 / SPEC4);
-			uint v212 = ((uint)get_local_id(0) / v211);
-			uint v213 = (v206 + v212);
-			uint v214 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v213 < v205) && (v214 == 1u))) {
-				bool v215 = (SPEC6 != 0u);
-				uint v216 = (v215 ? 32u : min((((Cols + 7u) / 8u) - (v213 * 32u)), 32u));
-				for (uint v217 = 0u; v217 < (((v216 + SPEC5) + 0xffffffffu) / SPEC5); v217 += 1u) {
+			uint v210 = (SPEC0 / SPEC4);
+			uint v211 = ((uint)get_local_id(0) / v210);
+			uint v212 = (v205 + v211);
+			uint v213 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
+			if (((v212 < v204) && (v213 == 1u))) {
+				bool v214 = (SPEC6 != 0u);
+				uint v215 = (v214 ? 32u : min((((Cols + 7u) / 8u) - (v212 * 32u)), 32u));
+				for (uint v216 = 0u; v216 < (((v215 + SPEC5) + 0xffffffffu) / SPEC5); v216 += 1u) {
 					#pragma unroll
-					for (uint v218 = 0u; v218 < SPEC5; v218 += 1u) {
-						uint v219 = (SPEC3 / v211);
+					for (uint v217 = 0u; v217 < SPEC5; v217 += 1u) {
+						uint v218 = (SPEC3 / v210);
 						#pragma unroll
-						for (uint v220 = 0u; v220 < v219; v220 += 1u) {
-							uint v221 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v222 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v223 = ((uint)get_local_id(0) % v211);
-							uint v224 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v225 = (v224 + 0xffffffffu);
-							uint v226 = min((v222 + (v223 + (v220 * v211))), v225);
-							uint v227 = (((v1 * 0u) + (((Cols + 7u) / 8u) * 8u)) * 8u);
-							uint v228 = ((v217 * SPEC5) + v218);
-							uint v229 = (v215 ? v228 : min(v228, (v216 + 0xffffffffu)));
-							uint4 v230 = (((global const uint4 *)Weights) + ((((v221 + ((v226 / 8u) * v227)) + (v213 * 2048u)) + ((v226 % 8u) * 4u)) / 4u))[(((v229 * 8u) * 8u) / 4u)];
-							uint v231 = min((v222 + (v223 + (v220 * v211))), v225);
-							uint4 v232 = (((global const uint4 *)Weights) + ((((v221 + ((v231 / 8u) * v227)) + (v213 * 2048u)) + ((v231 % 8u) * 4u)) / 4u))[((((v229 * 8u) + 4u) * 8u) / 4u)];
-							uint v233 = ((v218 * v219) + v220);
-							raw_12[((v233 * 12u) + 0u)] = v230.s0;
-							raw_12[((v233 * 12u) + 1u)] = v230.s1;
-							raw_12[((v233 * 12u) + 2u)] = v230.s2;
-							raw_12[((v233 * 12u) + 3u)] = v230.s3;
-							raw_12[((v233 * 12u) + 4u)] = v232.s0;
-							raw_12[((v233 * 12u) + 5u)] = v232.s1;
-							raw_12[((v233 * 12u) + 6u)] = v232.s2;
-							raw_12[((v233 * 12u) + 7u)] = v232.s3;
+						for (uint v219 = 0u; v219 < v218; v219 += 1u) {
+							uint v220 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+							uint v221 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+							uint v222 = ((uint)get_local_id(0) % v210);
+							uint v223 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+							uint v224 = (v223 + 0xffffffffu);
+							uint v225 = min((v221 + (v222 + (v219 * v210))), v224);
+							uint v226 = (((v1 * 0u) + (((Cols + 7u) / 8u) * 8u)) * 8u);
+							uint v227 = ((v216 * SPEC5) + v217);
+							uint v228 = (v214 ? v227 : min(v227, (v215 + 0xffffffffu)));
+							uint4 v229 = (((global const uint4 *)Weights) + ((((v220 + ((v225 / 8u) * v226)) + (v212 * 2048u)) + ((v225 % 8u) * 4u)) / 4u))[(((v228 * 8u) * 8u) / 4u)];
+							uint v230 = min((v221 + (v222 + (v219 * v210))), v224);
+							uint4 v231 = (((global const uint4 *)Weights) + ((((v220 + ((v230 / 8u) * v226)) + (v212 * 2048u)) + ((v230 % 8u) * 4u)) / 4u))[((((v228 * 8u) + 4u) * 8u) / 4u)];
+							uint v232 = ((v217 * v218) + v219);
+							raw_12[((v232 * 12u) + 0u)] = v229.s0;
+							raw_12[((v232 * 12u) + 1u)] = v229.s1;
+							raw_12[((v232 * 12u) + 2u)] = v229.s2;
+							raw_12[((v232 * 12u) + 3u)] = v229.s3;
+							raw_12[((v232 * 12u) + 4u)] = v231.s0;
+							raw_12[((v232 * 12u) + 5u)] = v231.s1;
+							raw_12[((v232 * 12u) + 6u)] = v231.s2;
+							raw_12[((v232 * 12u) + 7u)] = v231.s3;
 						}
 					}
 					#pragma unroll
-					for (uint v234 = 0u; v234 < SPEC5; v234 += 1u) {
-						uint v235 = (SPEC3 / v211);
+					for (uint v233 = 0u; v233 < SPEC5; v233 += 1u) {
+						uint v234 = (SPEC3 / v210);
 						#pragma unroll
-						for (uint v236 = 0u; v236 < v235; v236 += 1u) {
-							uint v237 = ((v234 * v235) + v236);
-							uint v238 = raw_12[((v237 * 12u) + 0u)];
-							uint v239 = raw_12[((v237 * 12u) + 1u)];
-							uint v240 = raw_12[((v237 * 12u) + 2u)];
-							uint v241 = raw_12[((v237 * 12u) + 3u)];
-							uint v242 = raw_12[((v237 * 12u) + 4u)];
-							uint v243 = raw_12[((v237 * 12u) + 5u)];
-							uint v244 = raw_12[((v237 * 12u) + 6u)];
-							uint v245 = raw_12[((v237 * 12u) + 7u)];
-							unpacked_13[((v236 * 12u) + 0u)] = v238;
-							unpacked_13[((v236 * 12u) + 1u)] = v239;
-							unpacked_13[((v236 * 12u) + 2u)] = v240;
-							unpacked_13[((v236 * 12u) + 3u)] = v241;
-							unpacked_13[((v236 * 12u) + 4u)] = v242;
-							unpacked_13[((v236 * 12u) + 5u)] = v243;
-							unpacked_13[((v236 * 12u) + 6u)] = v244;
-							unpacked_13[((v236 * 12u) + 7u)] = v245;
+						for (uint v235 = 0u; v235 < v234; v235 += 1u) {
+							uint v236 = ((v233 * v234) + v235);
+							uint v237 = raw_12[((v236 * 12u) + 0u)];
+							uint v238 = raw_12[((v236 * 12u) + 1u)];
+							uint v239 = raw_12[((v236 * 12u) + 2u)];
+							uint v240 = raw_12[((v236 * 12u) + 3u)];
+							uint v241 = raw_12[((v236 * 12u) + 4u)];
+							uint v242 = raw_12[((v236 * 12u) + 5u)];
+							uint v243 = raw_12[((v236 * 12u) + 6u)];
+							uint v244 = raw_12[((v236 * 12u) + 7u)];
+							unpacked_13[((v235 * 12u) + 0u)] = v237;
+							unpacked_13[((v235 * 12u) + 1u)] = v238;
+							unpacked_13[((v235 * 12u) + 2u)] = v239;
+							unpacked_13[((v235 * 12u) + 3u)] = v240;
+							unpacked_13[((v235 * 12u) + 4u)] = v241;
+							unpacked_13[((v235 * 12u) + 5u)] = v242;
+							unpacked_13[((v235 * 12u) + 6u)] = v243;
+							unpacked_13[((v235 * 12u) + 7u)] = v244;
 						}
 						#pragma unroll
-						for (uint v246 = 0u; v246 < SPEC2; v246 += 1u) {
-							uint v247 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v248 = (((min((v247 + v246), (Count + 0xffffffffu)) * v1) + v213) * 256u);
-							uint v249 = (((v217 * SPEC5) + v234) * 8u);
-							float v250 = values_5[(v248 + v249)];
-							float v251 = values_5[((v248 + v249) + 1u)];
-							float v252 = values_5[((v248 + v249) + 2u)];
-							float v253 = values_5[((v248 + v249) + 3u)];
-							float v254 = values_5[((v248 + v249) + 4u)];
-							float v255 = values_5[((v248 + v249) + 5u)];
-							float v256 = values_5[((v248 + v249) + 6u)];
-							float v257 = values_5[((v248 + v249) + 7u)];
+						for (uint v245 = 0u; v245 < SPEC2; v245 += 1u) {
+							uint v246 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+							uint v247 = (((min((v246 + v245), (Count + 0xffffffffu)) * v1) + v212) * 256u);
+							uint v248 = (((v216 * SPEC5) + v233) * 8u);
+							float v249 = values_5[(v247 + v248)];
+							float v250 = values_5[((v247 + v248) + 1u)];
+							float v251 = values_5[((v247 + v248) + 2u)];
+							float v252 = values_5[((v247 + v248) + 3u)];
+							float v253 = values_5[((v247 + v248) + 4u)];
+							float v254 = values_5[((v247 + v248) + 5u)];
+							float v255 = values_5[((v247 + v248) + 6u)];
+							float v256 = values_5[((v247 + v248) + 7u)];
 							#pragma unroll
-							for (uint v258 = 0u; v258 < v235; v258 += 1u) {
-								float v259 = sums_10[((v258 * SPEC2) + v246)];
-								uint v260 = unpacked_13[((v258 * 12u) + 0u)];
-								uint v261 = unpacked_13[((v258 * 12u) + 1u)];
-								uint v262 = unpacked_13[((v258 * 12u) + 2u)];
-								uint v263 = unpacked_13[((v258 * 12u) + 3u)];
-								uint v264 = unpacked_13[((v258 * 12u) + 4u)];
-								uint v265 = unpacked_13[((v258 * 12u) + 5u)];
-								uint v266 = unpacked_13[((v258 * 12u) + 6u)];
-								uint v267 = unpacked_13[((v258 * 12u) + 7u)];
-								sums_10[((v258 * SPEC2) + v246)] = ((((((((v259 + (as_float(v260) * as_float(((as_uint(v250) + 1024u) & 0xfffff800u)))) + (as_float(v261) * as_float(((as_uint(v251) + 1024u) & 0xfffff800u)))) + (as_float(v262) * as_float(((as_uint(v252) + 1024u) & 0xfffff800u)))) + (as_float(v263) * as_float(((as_uint(v253) + 1024u) & 0xfffff800u)))) + (as_float(v264) * as_float(((as_uint(v254) + 1024u) & 0xfffff800u)))) + (as_float(v265) * as_float(((as_uint(v255) + 1024u) & 0xfffff800u)))) + (as_float(v266) * as_float(((as_uint(v256) + 1024u) & 0xfffff800u)))) + (as_float(v267) * as_float(((as_uint(v257) + 1024u) & 0xfffff800u))));
+							for (uint v257 = 0u; v257 < v234; v257 += 1u) {
+								float v258 = sums_10[((v257 * SPEC2) + v245)];
+								uint v259 = unpacked_13[((v257 * 12u) + 0u)];
+								uint v260 = unpacked_13[((v257 * 12u) + 1u)];
+								uint v261 = unpacked_13[((v257 * 12u) + 2u)];
+								uint v262 = unpacked_13[((v257 * 12u) + 3u)];
+								uint v263 = unpacked_13[((v257 * 12u) + 4u)];
+								uint v264 = unpacked_13[((v257 * 12u) + 5u)];
+								uint v265 = unpacked_13[((v257 * 12u) + 6u)];
+								uint v266 = unpacked_13[((v257 * 12u) + 7u)];
+								sums_10[((v257 * SPEC2) + v245)] = ((((((((v258 + (as_float(v259) * as_float(((as_uint(v249) + 1024u) & 0xfffff800u)))) + (as_float(v260) * as_float(((as_uint(v250) + 1024u) & 0xfffff800u)))) + (as_float(v261) * as_float(((as_uint(v251) + 1024u) & 0xfffff800u)))) + (as_float(v262) * as_float(((as_uint(v252) + 1024u) & 0xfffff800u)))) + (as_float(v263) * as_float(((as_uint(v253) + 1024u) & 0xfffff800u)))) + (as_float(v264) * as_float(((as_uint(v254) + 1024u) & 0xfffff800u)))) + (as_float(v265) * as_float(((as_uint(v255) + 1024u) & 0xfffff800u)))) + (as_float(v266) * as_float(((as_uint(v256) + 1024u) & 0xfffff800u))));
 							}
 						}
 					}
@@ -486,99 +485,99 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 2u) != 0u)) {
-			uint v268 = (SPEC0 / SPEC4);
-			uint v269 = ((uint)get_local_id(0) / v268);
-			uint v270 = (v206 + v269);
-			uint v271 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v270 < v205) && (v271 == 2u))) {
-				bool v272 = (SPEC6 != 0u);
-				uint v273 = (v272 ? 32u : min((((Cols + 7u) / 8u) - (v270 * 32u)), 32u));
-				for (uint v274 = 0u; v274 < (((v273 + SPEC5) + 0xffffffffu) / SPEC5); v274 += 1u) {
+			uint v267 = (SPEC0 / SPEC4);
+			uint v268 = ((uint)get_local_id(0) / v267);
+			uint v269 = (v205 + v268);
+			uint v270 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
+			if (((v269 < v204) && (v270 == 2u))) {
+				bool v271 = (SPEC6 != 0u);
+				uint v272 = (v271 ? 32u : min((((Cols + 7u) / 8u) - (v269 * 32u)), 32u));
+				for (uint v273 = 0u; v273 < (((v272 + SPEC5) + 0xffffffffu) / SPEC5); v273 += 1u) {
 					#pragma unroll
-					for (uint v275 = 0u; v275 < SPEC5; v275 += 1u) {
-						uint v276 = (SPEC3 / v268);
+					for (uint v274 = 0u; v274 < SPEC5; v274 += 1u) {
+						uint v275 = (SPEC3 / v267);
 						#pragma unroll
-						for (uint v277 = 0u; v277 < v276; v277 += 1u) {
-							uint v278 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v279 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v280 = ((uint)get_local_id(0) % v268);
-							uint v281 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v282 = (v281 + 0xffffffffu);
-							uint v283 = min((v279 + (v280 + (v277 * v268))), v282);
-							uint v284 = ((v274 * SPEC5) + v275);
-							uint4 v285 = (((global const uint4 *)Weights) + ((((v278 + ((v283 / 8u) * (((v1 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v270 * 1024u)) + ((v283 % 8u) * 4u)) / 4u))[((((v272 ? v284 : min(v284, (v273 + 0xffffffffu))) * 4u) * 8u) / 4u)];
-							uint v286 = ((v275 * v276) + v277);
-							raw_14[((v286 * 12u) + 0u)] = v285.s0;
-							raw_14[((v286 * 12u) + 1u)] = v285.s1;
-							raw_14[((v286 * 12u) + 2u)] = v285.s2;
-							raw_14[((v286 * 12u) + 3u)] = v285.s3;
+						for (uint v276 = 0u; v276 < v275; v276 += 1u) {
+							uint v277 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+							uint v278 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+							uint v279 = ((uint)get_local_id(0) % v267);
+							uint v280 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+							uint v281 = (v280 + 0xffffffffu);
+							uint v282 = min((v278 + (v279 + (v276 * v267))), v281);
+							uint v283 = ((v273 * SPEC5) + v274);
+							uint4 v284 = (((global const uint4 *)Weights) + ((((v277 + ((v282 / 8u) * (((v1 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v269 * 1024u)) + ((v282 % 8u) * 4u)) / 4u))[((((v271 ? v283 : min(v283, (v272 + 0xffffffffu))) * 4u) * 8u) / 4u)];
+							uint v285 = ((v274 * v275) + v276);
+							raw_14[((v285 * 12u) + 0u)] = v284.s0;
+							raw_14[((v285 * 12u) + 1u)] = v284.s1;
+							raw_14[((v285 * 12u) + 2u)] = v284.s2;
+							raw_14[((v285 * 12u) + 3u)] = v284.s3;
 						}
 					}
 					#pragma unroll
-					for (uint v287 = 0u; v287 < SPEC5; v287 += 1u) {
-						uint v288 = (SPEC3 / v268);
+					for (uint v286 = 0u; v286 < SPEC5; v286 += 1u) {
+						uint v287 = (SPEC3 / v267);
 						#pragma unroll
-						for (uint v289 = 0u; v289 < v288; v289 += 1u) {
-							uint v290 = ((v287 * v288) + v289);
-							uint v291 = raw_14[((v290 * 12u) + 0u)];
-							uint v292 = raw_14[((v290 * 12u) + 1u)];
-							uint v293 = raw_14[((v290 * 12u) + 2u)];
-							uint v294 = raw_14[((v290 * 12u) + 3u)];
-							bool v295 = (SPEC7 != 0u);
-							float v296 = from_half(v291 >> 0);
-							float v297 = as_float((((v291 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_15[((v289 * 12u) + 0u)] = as_uint((v295 ? v296 : as_float((as_uint(min(v297, add_exact(v297, 0x1p+01f, -0x1p-14f))) | ((v291 << 16u) & 0x80000000u)))));
-							float v298 = from_half(v291 >> 16);
-							uint v299 = (v291 >> 16u);
-							float v300 = as_float((((v299 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_15[((v289 * 12u) + 1u)] = as_uint((v295 ? v298 : as_float((as_uint(min(v300, add_exact(v300, 0x1p+01f, -0x1p-14f))) | ((v299 << 16u) & 0x80000000u)))));
-							float v301 = from_half(v292 >> 0);
-							float v302 = as_float((((v292 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_15[((v289 * 12u) + 2u)] = as_uint((v295 ? v301 : as_float((as_uint(min(v302, add_exact(v302, 0x1p+01f, -0x1p-14f))) | ((v292 << 16u) & 0x80000000u)))));
-							float v303 = from_half(v292 >> 16);
-							uint v304 = (v292 >> 16u);
-							float v305 = as_float((((v304 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_15[((v289 * 12u) + 3u)] = as_uint((v295 ? v303 : as_float((as_uint(min(v305, add_exact(v305, 0x1p+01f, -0x1p-14f))) | ((v304 << 16u) & 0x80000000u)))));
-							float v306 = from_half(v293 >> 0);
-							float v307 = as_float((((v293 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_15[((v289 * 12u) + 4u)] = as_uint((v295 ? v306 : as_float((as_uint(min(v307, add_exact(v307, 0x1p+01f, -0x1p-14f))) | ((v293 << 16u) & 0x80000000u)))));
-							float v308 = from_half(v293 >> 16);
-							uint v309 = (v293 >> 16u);
-							float v310 = as_float((((v309 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_15[((v289 * 12u) + 5u)] = as_uint((v295 ? v308 : as_float((as_uint(min(v310, add_exact(v310, 0x1p+01f, -0x1p-14f))) | ((v309 << 16u) & 0x80000000u)))));
-							float v311 = from_half(v294 >> 0);
-							float v312 = as_float((((v294 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_15[((v289 * 12u) + 6u)] = as_uint((v295 ? v311 : as_float((as_uint(min(v312, add_exact(v312, 0x1p+01f, -0x1p-14f))) | ((v294 << 16u) & 0x80000000u)))));
-							float v313 = from_half(v294 >> 16);
-							uint v314 = (v294 >> 16u);
-							float v315 = as_float((((v314 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_15[((v289 * 12u) + 7u)] = as_uint((v295 ? v313 : as_float((as_uint(min(v315, add_exact(v315, 0x1p+01f, -0x1p-14f))) | ((v314 << 16u) & 0x80000000u)))));
+						for (uint v288 = 0u; v288 < v287; v288 += 1u) {
+							uint v289 = ((v286 * v287) + v288);
+							uint v290 = raw_14[((v289 * 12u) + 0u)];
+							uint v291 = raw_14[((v289 * 12u) + 1u)];
+							uint v292 = raw_14[((v289 * 12u) + 2u)];
+							uint v293 = raw_14[((v289 * 12u) + 3u)];
+							bool v294 = (SPEC7 != 0u);
+							float v295 = from_half(v290 >> 0);
+							float v296 = as_float((((v290 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_15[((v288 * 12u) + 0u)] = as_uint((v294 ? v295 : as_float((as_uint(min(v296, add_exact(v296, 0x1p+01f, -0x1p-14f))) | ((v290 << 16u) & 0x80000000u)))));
+							float v297 = from_half(v290 >> 16);
+							uint v298 = (v290 >> 16u);
+							float v299 = as_float((((v298 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_15[((v288 * 12u) + 1u)] = as_uint((v294 ? v297 : as_float((as_uint(min(v299, add_exact(v299, 0x1p+01f, -0x1p-14f))) | ((v298 << 16u) & 0x80000000u)))));
+							float v300 = from_half(v291 >> 0);
+							float v301 = as_float((((v291 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_15[((v288 * 12u) + 2u)] = as_uint((v294 ? v300 : as_float((as_uint(min(v301, add_exact(v301, 0x1p+01f, -0x1p-14f))) | ((v291 << 16u) & 0x80000000u)))));
+							float v302 = from_half(v291 >> 16);
+							uint v303 = (v291 >> 16u);
+							float v304 = as_float((((v303 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_15[((v288 * 12u) + 3u)] = as_uint((v294 ? v302 : as_float((as_uint(min(v304, add_exact(v304, 0x1p+01f, -0x1p-14f))) | ((v303 << 16u) & 0x80000000u)))));
+							float v305 = from_half(v292 >> 0);
+							float v306 = as_float((((v292 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_15[((v288 * 12u) + 4u)] = as_uint((v294 ? v305 : as_float((as_uint(min(v306, add_exact(v306, 0x1p+01f, -0x1p-14f))) | ((v292 << 16u) & 0x80000000u)))));
+							float v307 = from_half(v292 >> 16);
+							uint v308 = (v292 >> 16u);
+							float v309 = as_float((((v308 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_15[((v288 * 12u) + 5u)] = as_uint((v294 ? v307 : as_float((as_uint(min(v309, add_exact(v309, 0x1p+01f, -0x1p-14f))) | ((v308 << 16u) & 0x80000000u)))));
+							float v310 = from_half(v293 >> 0);
+							float v311 = as_float((((v293 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_15[((v288 * 12u) + 6u)] = as_uint((v294 ? v310 : as_float((as_uint(min(v311, add_exact(v311, 0x1p+01f, -0x1p-14f))) | ((v293 << 16u) & 0x80000000u)))));
+							float v312 = from_half(v293 >> 16);
+							uint v313 = (v293 >> 16u);
+							float v314 = as_float((((v313 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_15[((v288 * 12u) + 7u)] = as_uint((v294 ? v312 : as_float((as_uint(min(v314, add_exact(v314, 0x1p+01f, -0x1p-14f))) | ((v313 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v316 = 0u; v316 < SPEC2; v316 += 1u) {
-							uint v317 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v318 = (((min((v317 + v316), (Count + 0xffffffffu)) * v1) + v270) * 256u);
-							uint v319 = (((v274 * SPEC5) + v287) * 8u);
-							float v320 = values_5[(v318 + v319)];
-							float v321 = values_5[((v318 + v319) + 1u)];
-							float v322 = values_5[((v318 + v319) + 2u)];
-							float v323 = values_5[((v318 + v319) + 3u)];
-							float v324 = values_5[((v318 + v319) + 4u)];
-							float v325 = values_5[((v318 + v319) + 5u)];
-							float v326 = values_5[((v318 + v319) + 6u)];
-							float v327 = values_5[((v318 + v319) + 7u)];
+						for (uint v315 = 0u; v315 < SPEC2; v315 += 1u) {
+							uint v316 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+							uint v317 = (((min((v316 + v315), (Count + 0xffffffffu)) * v1) + v269) * 256u);
+							uint v318 = (((v273 * SPEC5) + v286) * 8u);
+							float v319 = values_5[(v317 + v318)];
+							float v320 = values_5[((v317 + v318) + 1u)];
+							float v321 = values_5[((v317 + v318) + 2u)];
+							float v322 = values_5[((v317 + v318) + 3u)];
+							float v323 = values_5[((v317 + v318) + 4u)];
+							float v324 = values_5[((v317 + v318) + 5u)];
+							float v325 = values_5[((v317 + v318) + 6u)];
+							float v326 = values_5[((v317 + v318) + 7u)];
 							#pragma unroll
-							for (uint v328 = 0u; v328 < v288; v328 += 1u) {
-								float v329 = sums_10[((v328 * SPEC2) + v316)];
-								uint v330 = unpacked_15[((v328 * 12u) + 0u)];
-								uint v331 = unpacked_15[((v328 * 12u) + 1u)];
-								uint v332 = unpacked_15[((v328 * 12u) + 2u)];
-								uint v333 = unpacked_15[((v328 * 12u) + 3u)];
-								uint v334 = unpacked_15[((v328 * 12u) + 4u)];
-								uint v335 = unpacked_15[((v328 * 12u) + 5u)];
-								uint v336 = unpacked_15[((v328 * 12u) + 6u)];
-								uint v337 = unpacked_15[((v328 * 12u) + 7u)];
-								sums_10[((v328 * SPEC2) + v316)] = add_exact(as_float(v337), as_float(((as_uint(v327) + 1024u) & 0xfffff800u)), add_exact(as_float(v336), as_float(((as_uint(v326) + 1024u) & 0xfffff800u)), add_exact(as_float(v335), as_float(((as_uint(v325) + 1024u) & 0xfffff800u)), add_exact(as_float(v334), as_float(((as_uint(v324) + 1024u) & 0xfffff800u)), add_exact(as_float(v333), as_float(((as_uint(v323) + 1024u) & 0xfffff800u)), add_exact(as_float(v332), as_float(((as_uint(v322) + 1024u) & 0xfffff800u)), add_exact(as_float(v331), as_float(((as_uint(v321) + 1024u) & 0xfffff800u)), add_exact(as_float(v330), as_float(((as_uint(v320) + 1024u) & 0xfffff800u)), v329))))))));
+							for (uint v327 = 0u; v327 < v287; v327 += 1u) {
+								float v328 = sums_10[((v327 * SPEC2) + v315)];
+								uint v329 = unpacked_15[((v327 * 12u) + 0u)];
+								uint v330 = unpacked_15[((v327 * 12u) + 1u)];
+								uint v331 = unpacked_15[((v327 * 12u) + 2u)];
+								uint v332 = unpacked_15[((v327 * 12u) + 3u)];
+								uint v333 = unpacked_15[((v327 * 12u) + 4u)];
+								uint v334 = unpacked_15[((v327 * 12u) + 5u)];
+								uint v335 = unpacked_15[((v327 * 12u) + 6u)];
+								uint v336 = unpacked_15[((v327 * 12u) + 7u)];
+								sums_10[((v327 * SPEC2) + v315)] = add_exact(as_float(v336), as_float(((as_uint(v326) + 1024u) & 0xfffff800u)), add_exact(as_float(v335), as_float(((as_uint(v325) + 1024u) & 0xfffff800u)), add_exact(as_float(v334), as_float(((as_uint(v324) + 1024u) & 0xfffff800u)), add_exact(as_float(v333), as_float(((as_uint(v323) + 1024u) & 0xfffff800u)), add_exact(as_float(v332), as_float(((as_uint(v322) + 1024u) & 0xfffff800u)), add_exact(as_float(v331), as_float(((as_uint(v321) + 1024u) & 0xfffff800u)), add_exact(as_float(v330), as_float(((as_uint(v320) + 1024u) & 0xfffff800u)), add_exact(as_float(v329), as_float(((as_uint(v319) + 1024u) & 0xfffff800u)), v328))))))));
 							}
 						}
 					}
@@ -586,78 +585,78 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 4u) != 0u)) {
-			uint v338 = (SPEC0 / SPEC4);
-			uint v339 = ((uint)get_local_id(0) / v338);
-			uint v340 = (v206 + v339);
-			uint v341 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v340 < v205) && (v341 == 4u))) {
-				bool v342 = (SPEC6 != 0u);
-				uint v343 = (v342 ? 32u : min((((Cols + 7u) / 8u) - (v340 * 32u)), 32u));
-				for (uint v344 = 0u; v344 < (((v343 + SPEC5) + 0xffffffffu) / SPEC5); v344 += 1u) {
+			uint v337 = (SPEC0 / SPEC4);
+			uint v338 = ((uint)get_local_id(0) / v337);
+			uint v339 = (v205 + v338);
+			uint v340 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
+			if (((v339 < v204) && (v340 == 4u))) {
+				bool v341 = (SPEC6 != 0u);
+				uint v342 = (v341 ? 32u : min((((Cols + 7u) / 8u) - (v339 * 32u)), 32u));
+				for (uint v343 = 0u; v343 < (((v342 + SPEC5) + 0xffffffffu) / SPEC5); v343 += 1u) {
 					#pragma unroll
-					for (uint v345 = 0u; v345 < SPEC5; v345 += 1u) {
-						uint v346 = (SPEC3 / v338);
+					for (uint v344 = 0u; v344 < SPEC5; v344 += 1u) {
+						uint v345 = (SPEC3 / v337);
 						#pragma unroll
-						for (uint v347 = 0u; v347 < v346; v347 += 1u) {
-							uint v348 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v349 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v350 = ((uint)get_local_id(0) % v338);
-							uint v351 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v352 = (v351 + 0xffffffffu);
-							uint v353 = min((v349 + (v350 + (v347 * v338))), v352);
-							uint v354 = ((v344 * SPEC5) + v345);
-							uint4 v355 = (((global const uint4 *)Weights) + ((((v348 + ((v353 / 8u) * (((v1 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v340 * 1024u)) + ((v353 % 8u) * 4u)) / 4u))[((((v342 ? v354 : min(v354, (v343 + 0xffffffffu))) * 4u) * 8u) / 4u)];
-							uint v356 = ((v345 * v346) + v347);
-							raw_16[((v356 * 12u) + 0u)] = v355.s0;
-							raw_16[((v356 * 12u) + 1u)] = v355.s1;
-							raw_16[((v356 * 12u) + 2u)] = v355.s2;
-							raw_16[((v356 * 12u) + 3u)] = v355.s3;
+						for (uint v346 = 0u; v346 < v345; v346 += 1u) {
+							uint v347 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+							uint v348 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+							uint v349 = ((uint)get_local_id(0) % v337);
+							uint v350 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+							uint v351 = (v350 + 0xffffffffu);
+							uint v352 = min((v348 + (v349 + (v346 * v337))), v351);
+							uint v353 = ((v343 * SPEC5) + v344);
+							uint4 v354 = (((global const uint4 *)Weights) + ((((v347 + ((v352 / 8u) * (((v1 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v339 * 1024u)) + ((v352 % 8u) * 4u)) / 4u))[((((v341 ? v353 : min(v353, (v342 + 0xffffffffu))) * 4u) * 8u) / 4u)];
+							uint v355 = ((v344 * v345) + v346);
+							raw_16[((v355 * 12u) + 0u)] = v354.s0;
+							raw_16[((v355 * 12u) + 1u)] = v354.s1;
+							raw_16[((v355 * 12u) + 2u)] = v354.s2;
+							raw_16[((v355 * 12u) + 3u)] = v354.s3;
 						}
 					}
 					#pragma unroll
-					for (uint v357 = 0u; v357 < SPEC5; v357 += 1u) {
-						uint v358 = (SPEC3 / v338);
+					for (uint v356 = 0u; v356 < SPEC5; v356 += 1u) {
+						uint v357 = (SPEC3 / v337);
 						#pragma unroll
-						for (uint v359 = 0u; v359 < v358; v359 += 1u) {
-							uint v360 = ((v357 * v358) + v359);
-							uint v361 = raw_16[((v360 * 12u) + 0u)];
-							uint v362 = raw_16[((v360 * 12u) + 1u)];
-							uint v363 = raw_16[((v360 * 12u) + 2u)];
-							uint v364 = raw_16[((v360 * 12u) + 3u)];
-							unpacked_17[((v359 * 12u) + 0u)] = (v361 << 16u);
-							unpacked_17[((v359 * 12u) + 1u)] = (v361 & 0xffff0000u);
-							unpacked_17[((v359 * 12u) + 2u)] = (v362 << 16u);
-							unpacked_17[((v359 * 12u) + 3u)] = (v362 & 0xffff0000u);
-							unpacked_17[((v359 * 12u) + 4u)] = (v363 << 16u);
-							unpacked_17[((v359 * 12u) + 5u)] = (v363 & 0xffff0000u);
-							unpacked_17[((v359 * 12u) + 6u)] = (v364 << 16u);
-							unpacked_17[((v359 * 12u) + 7u)] = (v364 & 0xffff0000u);
+						for (uint v358 = 0u; v358 < v357; v358 += 1u) {
+							uint v359 = ((v356 * v357) + v358);
+							uint v360 = raw_16[((v359 * 12u) + 0u)];
+							uint v361 = raw_16[((v359 * 12u) + 1u)];
+							uint v362 = raw_16[((v359 * 12u) + 2u)];
+							uint v363 = raw_16[((v359 * 12u) + 3u)];
+							unpacked_17[((v358 * 12u) + 0u)] = (v360 << 16u);
+							unpacked_17[((v358 * 12u) + 1u)] = (v360 & 0xffff0000u);
+							unpacked_17[((v358 * 12u) + 2u)] = (v361 << 16u);
+							unpacked_17[((v358 * 12u) + 3u)] = (v361 & 0xffff0000u);
+							unpacked_17[((v358 * 12u) + 4u)] = (v362 << 16u);
+							unpacked_17[((v358 * 12u) + 5u)] = (v362 & 0xffff0000u);
+							unpacked_17[((v358 * 12u) + 6u)] = (v363 << 16u);
+							unpacked_17[((v358 * 12u) + 7u)] = (v363 & 0xffff0000u);
 						}
 						#pragma unroll
-						for (uint v365 = 0u; v365 < SPEC2; v365 += 1u) {
-							uint v366 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v367 = (((min((v366 + v365), (Count + 0xffffffffu)) * v1) + v340) * 256u);
-							uint v368 = (((v344 * SPEC5) + v357) * 8u);
-							float v369 = values_5[(v367 + v368)];
-							float v370 = values_5[((v367 + v368) + 1u)];
-							float v371 = values_5[((v367 + v368) + 2u)];
-							float v372 = values_5[((v367 + v368) + 3u)];
-							float v373 = values_5[((v367 + v368) + 4u)];
-							float v374 = values_5[((v367 + v368) + 5u)];
-							float v375 = values_5[((v367 + v368) + 6u)];
-							float v376 = values_5[((v367 + v368) + 7u)];
+						for (uint v364 = 0u; v364 < SPEC2; v364 += 1u) {
+							uint v365 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+							uint v366 = (((min((v365 + v364), (Count + 0xffffffffu)) * v1) + v339) * 256u);
+							uint v367 = (((v343 * SPEC5) + v356) * 8u);
+							float v368 = values_5[(v366 + v367)];
+							float v369 = values_5[((v366 + v367) + 1u)];
+							float v370 = values_5[((v366 + v367) + 2u)];
+							float v371 = values_5[((v366 + v367) + 3u)];
+							float v372 = values_5[((v366 + v367) + 4u)];
+							float v373 = values_5[((v366 + v367) + 5u)];
+							float v374 = values_5[((v366 + v367) + 6u)];
+							float v375 = values_5[((v366 + v367) + 7u)];
 							#pragma unroll
-							for (uint v377 = 0u; v377 < v358; v377 += 1u) {
-								float v378 = sums_10[((v377 * SPEC2) + v365)];
-								uint v379 = unpacked_17[((v377 * 12u) + 0u)];
-								uint v380 = unpacked_17[((v377 * 12u) + 1u)];
-								uint v381 = unpacked_17[((v377 * 12u) + 2u)];
-								uint v382 = unpacked_17[((v377 * 12u) + 3u)];
-								uint v383 = unpacked_17[((v377 * 12u) + 4u)];
-								uint v384 = unpacked_17[((v377 * 12u) + 5u)];
-								uint v385 = unpacked_17[((v377 * 12u) + 6u)];
-								uint v386 = unpacked_17[((v377 * 12u) + 7u)];
-								sums_10[((v377 * SPEC2) + v365)] = add_exact(as_float(v386), as_float(((as_uint(v376) + 1024u) & 0xfffff800u)), add_exact(as_float(v385), as_float(((as_uint(v375) + 1024u) & 0xfffff800u)), add_exact(as_float(v384), as_float(((as_uint(v374) + 1024u) & 0xfffff800u)), add_exact(as_float(v383), as_float(((as_uint(v373) + 1024u) & 0xfffff800u)), add_exact(as_float(v382), as_float(((as_uint(v372) + 1024u) & 0xfffff800u)), add_exact(as_float(v381), as_float(((as_uint(v371) + 1024u) & 0xfffff800u)), add_exact(as_float(v380), as_float(((as_uint(v370) + 1024u) & 0xfffff800u)), add_exact(as_float(v379), as_float(((as_uint(v369) + 1024u) & 0xfffff800u)), v378))))))));
+							for (uint v376 = 0u; v376 < v357; v376 += 1u) {
+								float v377 = sums_10[((v376 * SPEC2) + v364)];
+								uint v378 = unpacked_17[((v376 * 12u) + 0u)];
+								uint v379 = unpacked_17[((v376 * 12u) + 1u)];
+								uint v380 = unpacked_17[((v376 * 12u) + 2u)];
+								uint v381 = unpacked_17[((v376 * 12u) + 3u)];
+								uint v382 = unpacked_17[((v376 * 12u) + 4u)];
+								uint v383 = unpacked_17[((v376 * 12u) + 5u)];
+								uint v384 = unpacked_17[((v376 * 12u) + 6u)];
+								uint v385 = unpacked_17[((v376 * 12u) + 7u)];
+								sums_10[((v376 * SPEC2) + v364)] = add_exact(as_float(v385), as_float(((as_uint(v375) + 1024u) & 0xfffff800u)), add_exact(as_float(v384), as_float(((as_uint(v374) + 1024u) & 0xfffff800u)), add_exact(as_float(v383), as_float(((as_uint(v373) + 1024u) & 0xfffff800u)), add_exact(as_float(v382), as_float(((as_uint(v372) + 1024u) & 0xfffff800u)), add_exact(as_float(v381), as_float(((as_uint(v371) + 1024u) & 0xfffff800u)), add_exact(as_float(v380), as_float(((as_uint(v370) + 1024u) & 0xfffff800u)), add_exact(as_float(v379), as_float(((as_uint(v369) + 1024u) & 0xfffff800u)), add_exact(as_float(v378), as_float(((as_uint(v368) + 1024u) & 0xfffff800u)), v377))))))));
 							}
 						}
 					}
@@ -665,105 +664,105 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 8u) != 0u)) {
-			uint v387 = (SPEC0 / SPEC4);
-			uint v388 = ((uint)get_local_id(0) / v387);
-			uint v389 = (v206 + v388);
-			uint v390 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v389 < v205) && (v390 == 8u))) {
-				bool v391 = (SPEC6 != 0u);
-				uint v392 = (v391 ? 8u : min((((Cols + 31u) / 32u) - (v389 * 8u)), 8u));
-				for (uint v393 = 0u; v393 < (((v392 + SPEC5) + 0xffffffffu) / SPEC5); v393 += 1u) {
+			uint v386 = (SPEC0 / SPEC4);
+			uint v387 = ((uint)get_local_id(0) / v386);
+			uint v388 = (v205 + v387);
+			uint v389 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
+			if (((v388 < v204) && (v389 == 8u))) {
+				bool v390 = (SPEC6 != 0u);
+				uint v391 = (v390 ? 8u : min((((Cols + 31u) / 32u) - (v388 * 8u)), 8u));
+				for (uint v392 = 0u; v392 < (((v391 + SPEC5) + 0xffffffffu) / SPEC5); v392 += 1u) {
 					#pragma unroll
-					for (uint v394 = 0u; v394 < SPEC5; v394 += 1u) {
-						uint v395 = (SPEC3 / v387);
+					for (uint v393 = 0u; v393 < SPEC5; v393 += 1u) {
+						uint v394 = (SPEC3 / v386);
 						#pragma unroll
-						for (uint v396 = 0u; v396 < v395; v396 += 1u) {
-							uint v397 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v398 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v399 = ((uint)get_local_id(0) % v387);
-							uint v400 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v401 = (v400 + 0xffffffffu);
-							uint v402 = min((v398 + (v399 + (v396 * v387))), v401);
-							uint v403 = (((v1 * 4u) + (((Cols + 31u) / 32u) * 8u)) * 8u);
-							uint v404 = ((v393 * SPEC5) + v394);
-							uint v405 = (v391 ? v404 : min(v404, (v392 + 0xffffffffu)));
-							uint v406 = ((v405 * 8u) + 4u);
-							uint4 v407 = (((global const uint4 *)Weights) + ((((v397 + ((v402 / 8u) * v403)) + (v389 * 544u)) + ((v402 % 8u) * 4u)) / 4u))[((v406 * 8u) / 4u)];
-							uint v408 = min((v398 + (v399 + (v396 * v387))), v401);
-							uint4 v409 = (((global const uint4 *)Weights) + ((((v397 + ((v408 / 8u) * v403)) + (v389 * 544u)) + ((v408 % 8u) * 4u)) / 4u))[(((v406 + 4u) * 8u) / 4u)];
-							uint v410 = min((v398 + (v399 + (v396 * v387))), v401);
-							uint v411 = (Weights + (((v397 + ((v410 / 8u) * v403)) + (v389 * 544u)) + (v410 % 8u)))[((v405 / 2u) * 8u)];
-							uint v412 = ((v394 * v395) + v396);
-							raw_18[((v412 * 12u) + 0u)] = v407.s0;
-							raw_18[((v412 * 12u) + 1u)] = v407.s1;
-							raw_18[((v412 * 12u) + 2u)] = v407.s2;
-							raw_18[((v412 * 12u) + 3u)] = v407.s3;
-							raw_18[((v412 * 12u) + 4u)] = v409.s0;
-							raw_18[((v412 * 12u) + 5u)] = v409.s1;
-							raw_18[((v412 * 12u) + 6u)] = v409.s2;
-							raw_18[((v412 * 12u) + 7u)] = v409.s3;
-							raw_18[((v412 * 12u) + 8u)] = (v411 >> ((v405 % 2u) * 16u));
+						for (uint v395 = 0u; v395 < v394; v395 += 1u) {
+							uint v396 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+							uint v397 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+							uint v398 = ((uint)get_local_id(0) % v386);
+							uint v399 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+							uint v400 = (v399 + 0xffffffffu);
+							uint v401 = min((v397 + (v398 + (v395 * v386))), v400);
+							uint v402 = (((v1 * 4u) + (((Cols + 31u) / 32u) * 8u)) * 8u);
+							uint v403 = ((v392 * SPEC5) + v393);
+							uint v404 = (v390 ? v403 : min(v403, (v391 + 0xffffffffu)));
+							uint v405 = ((v404 * 8u) + 4u);
+							uint4 v406 = (((global const uint4 *)Weights) + ((((v396 + ((v401 / 8u) * v402)) + (v388 * 544u)) + ((v401 % 8u) * 4u)) / 4u))[((v405 * 8u) / 4u)];
+							uint v407 = min((v397 + (v398 + (v395 * v386))), v400);
+							uint4 v408 = (((global const uint4 *)Weights) + ((((v396 + ((v407 / 8u) * v402)) + (v388 * 544u)) + ((v407 % 8u) * 4u)) / 4u))[(((v405 + 4u) * 8u) / 4u)];
+							uint v409 = min((v397 + (v398 + (v395 * v386))), v400);
+							uint v410 = (Weights + (((v396 + ((v409 / 8u) * v402)) + (v388 * 544u)) + (v409 % 8u)))[((v404 / 2u) * 8u)];
+							uint v411 = ((v393 * v394) + v395);
+							raw_18[((v411 * 12u) + 0u)] = v406.s0;
+							raw_18[((v411 * 12u) + 1u)] = v406.s1;
+							raw_18[((v411 * 12u) + 2u)] = v406.s2;
+							raw_18[((v411 * 12u) + 3u)] = v406.s3;
+							raw_18[((v411 * 12u) + 4u)] = v408.s0;
+							raw_18[((v411 * 12u) + 5u)] = v408.s1;
+							raw_18[((v411 * 12u) + 6u)] = v408.s2;
+							raw_18[((v411 * 12u) + 7u)] = v408.s3;
+							raw_18[((v411 * 12u) + 8u)] = (v410 >> ((v404 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v413 = 0u; v413 < SPEC5; v413 += 1u) {
-						uint v414 = (SPEC3 / v387);
+					for (uint v412 = 0u; v412 < SPEC5; v412 += 1u) {
+						uint v413 = (SPEC3 / v386);
 						#pragma unroll
-						for (uint v415 = 0u; v415 < v414; v415 += 1u) {
-							uint v416 = ((v413 * v414) + v415);
-							uint v417 = raw_18[((v416 * 12u) + 0u)];
-							uint v418 = raw_18[((v416 * 12u) + 1u)];
-							uint v419 = raw_18[((v416 * 12u) + 2u)];
-							uint v420 = raw_18[((v416 * 12u) + 3u)];
-							uint v421 = raw_18[((v416 * 12u) + 4u)];
-							uint v422 = raw_18[((v416 * 12u) + 5u)];
-							uint v423 = raw_18[((v416 * 12u) + 6u)];
-							uint v424 = raw_18[((v416 * 12u) + 7u)];
-							uint v425 = raw_18[((v416 * 12u) + 8u)];
-							unpacked_19[((v415 * 12u) + 0u)] = ((v417 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_19[((v415 * 12u) + 1u)] = ((v418 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_19[((v415 * 12u) + 2u)] = ((v419 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_19[((v415 * 12u) + 3u)] = ((v420 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_19[((v415 * 12u) + 4u)] = ((v421 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_19[((v415 * 12u) + 5u)] = ((v422 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_19[((v415 * 12u) + 6u)] = ((v423 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_19[((v415 * 12u) + 7u)] = ((v424 & 0xffffffffu) ^ 0x80808080u);
-							bool v426 = (SPEC7 != 0u);
-							float v427 = from_half(v425 >> 0);
-							float v428 = as_float((((v425 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_19[((v415 * 12u) + 8u)] = as_uint((v426 ? v427 : as_float((as_uint(min(v428, add_exact(v428, 0x1p+01f, -0x1p-14f))) | ((v425 << 16u) & 0x80000000u)))));
+						for (uint v414 = 0u; v414 < v413; v414 += 1u) {
+							uint v415 = ((v412 * v413) + v414);
+							uint v416 = raw_18[((v415 * 12u) + 0u)];
+							uint v417 = raw_18[((v415 * 12u) + 1u)];
+							uint v418 = raw_18[((v415 * 12u) + 2u)];
+							uint v419 = raw_18[((v415 * 12u) + 3u)];
+							uint v420 = raw_18[((v415 * 12u) + 4u)];
+							uint v421 = raw_18[((v415 * 12u) + 5u)];
+							uint v422 = raw_18[((v415 * 12u) + 6u)];
+							uint v423 = raw_18[((v415 * 12u) + 7u)];
+							uint v424 = raw_18[((v415 * 12u) + 8u)];
+							unpacked_19[((v414 * 12u) + 0u)] = ((v416 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_19[((v414 * 12u) + 1u)] = ((v417 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_19[((v414 * 12u) + 2u)] = ((v418 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_19[((v414 * 12u) + 3u)] = ((v419 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_19[((v414 * 12u) + 4u)] = ((v420 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_19[((v414 * 12u) + 5u)] = ((v421 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_19[((v414 * 12u) + 6u)] = ((v422 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_19[((v414 * 12u) + 7u)] = ((v423 & 0xffffffffu) ^ 0x80808080u);
+							bool v425 = (SPEC7 != 0u);
+							float v426 = from_half(v424 >> 0);
+							float v427 = as_float((((v424 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_19[((v414 * 12u) + 8u)] = as_uint((v425 ? v426 : as_float((as_uint(min(v427, add_exact(v427, 0x1p+01f, -0x1p-14f))) | ((v424 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v429 = 0u; v429 < SPEC2; v429 += 1u) {
-							uint v430 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v431 = ((((min((v430 + v429), (Count + 0xffffffffu)) * v1) + v389) * 80u) + ((v430 % 1u) * 8u));
-							uint v432 = ((v393 * SPEC5) + v413);
-							uint v433 = ((v432 * 8u) + ((v429 % 1u) * 8u));
-							uint v434 = blocks_6[(v431 + v433)];
-							uint v435 = blocks_6[((v431 + v433) + 1u)];
-							uint v436 = blocks_6[((v431 + v433) + 2u)];
-							uint v437 = blocks_6[((v431 + v433) + 3u)];
-							uint v438 = blocks_6[((v431 + v433) + 4u)];
-							uint v439 = blocks_6[((v431 + v433) + 5u)];
-							uint v440 = blocks_6[((v431 + v433) + 6u)];
-							uint v441 = blocks_6[((v431 + v433) + 7u)];
-							uint v442 = ((((min((v430 + v429), (Count + 0xffffffffu)) * v1) + v389) * 80u) + ((v430 % 1u) * 2u));
-							uint v443 = (((v432 * 2u) + 64u) + ((v429 % 1u) * 2u));
-							uint v444 = blocks_6[(v442 + v443)];
-							uint v445 = blocks_6[((v442 + v443) + 1u)];
+						for (uint v428 = 0u; v428 < SPEC2; v428 += 1u) {
+							uint v429 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+							uint v430 = ((((min((v429 + v428), (Count + 0xffffffffu)) * v1) + v388) * 80u) + ((v429 % 1u) * 8u));
+							uint v431 = ((v392 * SPEC5) + v412);
+							uint v432 = ((v431 * 8u) + ((v428 % 1u) * 8u));
+							uint v433 = blocks_6[(v430 + v432)];
+							uint v434 = blocks_6[((v430 + v432) + 1u)];
+							uint v435 = blocks_6[((v430 + v432) + 2u)];
+							uint v436 = blocks_6[((v430 + v432) + 3u)];
+							uint v437 = blocks_6[((v430 + v432) + 4u)];
+							uint v438 = blocks_6[((v430 + v432) + 5u)];
+							uint v439 = blocks_6[((v430 + v432) + 6u)];
+							uint v440 = blocks_6[((v430 + v432) + 7u)];
+							uint v441 = ((((min((v429 + v428), (Count + 0xffffffffu)) * v1) + v388) * 80u) + ((v429 % 1u) * 2u));
+							uint v442 = (((v431 * 2u) + 64u) + ((v428 % 1u) * 2u));
+							uint v443 = blocks_6[(v441 + v442)];
+							uint v444 = blocks_6[((v441 + v442) + 1u)];
 							#pragma unroll
-							for (uint v446 = 0u; v446 < v414; v446 += 1u) {
-								uint v447 = unpacked_19[((v446 * 12u) + 0u)];
-								uint v448 = unpacked_19[((v446 * 12u) + 1u)];
-								uint v449 = unpacked_19[((v446 * 12u) + 2u)];
-								uint v450 = unpacked_19[((v446 * 12u) + 3u)];
-								uint v451 = unpacked_19[((v446 * 12u) + 4u)];
-								uint v452 = unpacked_19[((v446 * 12u) + 5u)];
-								uint v453 = unpacked_19[((v446 * 12u) + 6u)];
-								uint v454 = unpacked_19[((v446 * 12u) + 7u)];
-								uint v455 = unpacked_19[((v446 * 12u) + 8u)];
-								float v456 = sums_10[((v446 * SPEC2) + v429)];
-								sums_10[((v446 * SPEC2) + v429)] = (v456 + ((as_float(v455) * convert_float(as_int(add_dot(v454, v441, add_dot(v453, v439, add_dot(v452, v437, add_dot(v451, v435, add_dot(v450, v440, add_dot(v449, v438, add_dot(v448, v436, add_dot(v447, v434, 0u))))))))))) * as_float(v444)));
+							for (uint v445 = 0u; v445 < v413; v445 += 1u) {
+								uint v446 = unpacked_19[((v445 * 12u) + 0u)];
+								uint v447 = unpacked_19[((v445 * 12u) + 1u)];
+								uint v448 = unpacked_19[((v445 * 12u) + 2u)];
+								uint v449 = unpacked_19[((v445 * 12u) + 3u)];
+								uint v450 = unpacked_19[((v445 * 12u) + 4u)];
+								uint v451 = unpacked_19[((v445 * 12u) + 5u)];
+								uint v452 = unpacked_19[((v445 * 12u) + 6u)];
+								uint v453 = unpacked_19[((v445 * 12u) + 7u)];
+								uint v454 = unpacked_19[((v445 * 12u) + 8u)];
+								float v455 = sums_10[((v445 * SPEC2) + v428)];
+								sums_10[((v445 * SPEC2) + v428)] = (v455 + ((as_float(v454) * convert_float(as_int(add_dot(v453, v440, add_dot(v452, v438, add_dot(v451, v436, add_dot(v450, v434, add_dot(v449, v439, add_dot(v448, v437, add_dot(v447, v435, add_dot(v446, v433, 0u))))))))))) * as_float(v443)));
 							}
 						}
 					}
@@ -771,94 +770,94 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 16u) != 0u)) {
-			uint v457 = (SPEC0 / SPEC4);
-			uint v458 = ((uint)get_local_id(0) / v457);
-			uint v459 = (v206 + v458);
-			uint v460 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v459 < v205) && (v460 == 16u))) {
-				bool v461 = (SPEC6 != 0u);
-				uint v462 = (v461 ? 8u : min((((Cols + 31u) / 32u) - (v459 * 8u)), 8u));
-				for (uint v463 = 0u; v463 < (((v462 + SPEC5) + 0xffffffffu) / SPEC5); v463 += 1u) {
+			uint v456 = (SPEC0 / SPEC4);
+			uint v457 = ((uint)get_local_id(0) / v456);
+			uint v458 = (v205 + v457);
+			uint v459 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
+			if (((v458 < v204) && (v459 == 16u))) {
+				bool v460 = (SPEC6 != 0u);
+				uint v461 = (v460 ? 8u : min((((Cols + 31u) / 32u) - (v458 * 8u)), 8u));
+				for (uint v462 = 0u; v462 < (((v461 + SPEC5) + 0xffffffffu) / SPEC5); v462 += 1u) {
 					#pragma unroll
-					for (uint v464 = 0u; v464 < SPEC5; v464 += 1u) {
-						uint v465 = (SPEC3 / v457);
+					for (uint v463 = 0u; v463 < SPEC5; v463 += 1u) {
+						uint v464 = (SPEC3 / v456);
 						#pragma unroll
-						for (uint v466 = 0u; v466 < v465; v466 += 1u) {
-							uint v467 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v468 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v469 = ((uint)get_local_id(0) % v457);
-							uint v470 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v471 = (v470 + 0xffffffffu);
-							uint v472 = min((v468 + (v469 + (v466 * v457))), v471);
-							uint v473 = (((v1 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v474 = ((v463 * SPEC5) + v464);
-							uint v475 = (v461 ? v474 : min(v474, (v462 + 0xffffffffu)));
-							uint4 v476 = (((global const uint4 *)Weights) + ((((v467 + ((v472 / 8u) * v473)) + (v459 * 288u)) + ((v472 % 8u) * 4u)) / 4u))[((((v475 * 4u) + 4u) * 8u) / 4u)];
-							uint v477 = min((v468 + (v469 + (v466 * v457))), v471);
-							uint v478 = (Weights + (((v467 + ((v477 / 8u) * v473)) + (v459 * 288u)) + (v477 % 8u)))[((v475 / 2u) * 8u)];
-							uint v479 = ((v464 * v465) + v466);
-							raw_20[((v479 * 12u) + 0u)] = v476.s0;
-							raw_20[((v479 * 12u) + 1u)] = v476.s1;
-							raw_20[((v479 * 12u) + 2u)] = v476.s2;
-							raw_20[((v479 * 12u) + 3u)] = v476.s3;
-							raw_20[((v479 * 12u) + 4u)] = (v478 >> ((v475 % 2u) * 16u));
+						for (uint v465 = 0u; v465 < v464; v465 += 1u) {
+							uint v466 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+							uint v467 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+							uint v468 = ((uint)get_local_id(0) % v456);
+							uint v469 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+							uint v470 = (v469 + 0xffffffffu);
+							uint v471 = min((v467 + (v468 + (v465 * v456))), v470);
+							uint v472 = (((v1 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v473 = ((v462 * SPEC5) + v463);
+							uint v474 = (v460 ? v473 : min(v473, (v461 + 0xffffffffu)));
+							uint4 v475 = (((global const uint4 *)Weights) + ((((v466 + ((v471 / 8u) * v472)) + (v458 * 288u)) + ((v471 % 8u) * 4u)) / 4u))[((((v474 * 4u) + 4u) * 8u) / 4u)];
+							uint v476 = min((v467 + (v468 + (v465 * v456))), v470);
+							uint v477 = (Weights + (((v466 + ((v476 / 8u) * v472)) + (v458 * 288u)) + (v476 % 8u)))[((v474 / 2u) * 8u)];
+							uint v478 = ((v463 * v464) + v465);
+							raw_20[((v478 * 12u) + 0u)] = v475.s0;
+							raw_20[((v478 * 12u) + 1u)] = v475.s1;
+							raw_20[((v478 * 12u) + 2u)] = v475.s2;
+							raw_20[((v478 * 12u) + 3u)] = v475.s3;
+							raw_20[((v478 * 12u) + 4u)] = (v477 >> ((v474 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v480 = 0u; v480 < SPEC5; v480 += 1u) {
-						uint v481 = (SPEC3 / v457);
+					for (uint v479 = 0u; v479 < SPEC5; v479 += 1u) {
+						uint v480 = (SPEC3 / v456);
 						#pragma unroll
-						for (uint v482 = 0u; v482 < v481; v482 += 1u) {
-							uint v483 = ((v480 * v481) + v482);
-							uint v484 = raw_20[((v483 * 12u) + 0u)];
-							uint v485 = raw_20[((v483 * 12u) + 1u)];
-							uint v486 = raw_20[((v483 * 12u) + 2u)];
-							uint v487 = raw_20[((v483 * 12u) + 3u)];
-							uint v488 = raw_20[((v483 * 12u) + 4u)];
-							unpacked_21[((v482 * 12u) + 0u)] = (((v484 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_21[((v482 * 12u) + 1u)] = (((v485 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_21[((v482 * 12u) + 2u)] = (((v486 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_21[((v482 * 12u) + 3u)] = (((v487 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_21[((v482 * 12u) + 4u)] = ((((v484 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_21[((v482 * 12u) + 5u)] = ((((v485 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_21[((v482 * 12u) + 6u)] = ((((v486 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_21[((v482 * 12u) + 7u)] = ((((v487 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							bool v489 = (SPEC7 != 0u);
-							float v490 = from_half(v488 >> 0);
-							float v491 = as_float((((v488 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_21[((v482 * 12u) + 8u)] = as_uint((v489 ? v490 : as_float((as_uint(min(v491, add_exact(v491, 0x1p+01f, -0x1p-14f))) | ((v488 << 16u) & 0x80000000u)))));
+						for (uint v481 = 0u; v481 < v480; v481 += 1u) {
+							uint v482 = ((v479 * v480) + v481);
+							uint v483 = raw_20[((v482 * 12u) + 0u)];
+							uint v484 = raw_20[((v482 * 12u) + 1u)];
+							uint v485 = raw_20[((v482 * 12u) + 2u)];
+							uint v486 = raw_20[((v482 * 12u) + 3u)];
+							uint v487 = raw_20[((v482 * 12u) + 4u)];
+							unpacked_21[((v481 * 12u) + 0u)] = (((v483 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_21[((v481 * 12u) + 1u)] = (((v484 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_21[((v481 * 12u) + 2u)] = (((v485 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_21[((v481 * 12u) + 3u)] = (((v486 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_21[((v481 * 12u) + 4u)] = ((((v483 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_21[((v481 * 12u) + 5u)] = ((((v484 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_21[((v481 * 12u) + 6u)] = ((((v485 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_21[((v481 * 12u) + 7u)] = ((((v486 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							bool v488 = (SPEC7 != 0u);
+							float v489 = from_half(v487 >> 0);
+							float v490 = as_float((((v487 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_21[((v481 * 12u) + 8u)] = as_uint((v488 ? v489 : as_float((as_uint(min(v490, add_exact(v490, 0x1p+01f, -0x1p-14f))) | ((v487 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v492 = 0u; v492 < SPEC2; v492 += 1u) {
-							uint v493 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v494 = ((((min((v493 + v492), (Count + 0xffffffffu)) * v1) + v459) * 80u) + ((v493 % 1u) * 8u));
-							uint v495 = ((v463 * SPEC5) + v480);
-							uint v496 = ((v495 * 8u) + ((v492 % 1u) * 8u));
-							uint v497 = blocks_6[(v494 + v496)];
-							uint v498 = blocks_6[((v494 + v496) + 1u)];
-							uint v499 = blocks_6[((v494 + v496) + 2u)];
-							uint v500 = blocks_6[((v494 + v496) + 3u)];
-							uint v501 = blocks_6[((v494 + v496) + 4u)];
-							uint v502 = blocks_6[((v494 + v496) + 5u)];
-							uint v503 = blocks_6[((v494 + v496) + 6u)];
-							uint v504 = blocks_6[((v494 + v496) + 7u)];
-							uint v505 = ((((min((v493 + v492), (Count + 0xffffffffu)) * v1) + v459) * 80u) + ((v493 % 1u) * 2u));
-							uint v506 = (((v495 * 2u) + 64u) + ((v492 % 1u) * 2u));
-							uint v507 = blocks_6[(v505 + v506)];
-							uint v508 = blocks_6[((v505 + v506) + 1u)];
+						for (uint v491 = 0u; v491 < SPEC2; v491 += 1u) {
+							uint v492 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+							uint v493 = ((((min((v492 + v491), (Count + 0xffffffffu)) * v1) + v458) * 80u) + ((v492 % 1u) * 8u));
+							uint v494 = ((v462 * SPEC5) + v479);
+							uint v495 = ((v494 * 8u) + ((v491 % 1u) * 8u));
+							uint v496 = blocks_6[(v493 + v495)];
+							uint v497 = blocks_6[((v493 + v495) + 1u)];
+							uint v498 = blocks_6[((v493 + v495) + 2u)];
+							uint v499 = blocks_6[((v493 + v495) + 3u)];
+							uint v500 = blocks_6[((v493 + v495) + 4u)];
+							uint v501 = blocks_6[((v493 + v495) + 5u)];
+							uint v502 = blocks_6[((v493 + v495) + 6u)];
+							uint v503 = blocks_6[((v493 + v495) + 7u)];
+							uint v504 = ((((min((v492 + v491), (Count + 0xffffffffu)) * v1) + v458) * 80u) + ((v492 % 1u) * 2u));
+							uint v505 = (((v494 * 2u) + 64u) + ((v491 % 1u) * 2u));
+							uint v506 = blocks_6[(v504 + v505)];
+							uint v507 = blocks_6[((v504 + v505) + 1u)];
 							#pragma unroll
-							for (uint v509 = 0u; v509 < v481; v509 += 1u) {
-								uint v510 = unpacked_21[((v509 * 12u) + 0u)];
-								uint v511 = unpacked_21[((v509 * 12u) + 1u)];
-								uint v512 = unpacked_21[((v509 * 12u) + 2u)];
-								uint v513 = unpacked_21[((v509 * 12u) + 3u)];
-								uint v514 = unpacked_21[((v509 * 12u) + 4u)];
-								uint v515 = unpacked_21[((v509 * 12u) + 5u)];
-								uint v516 = unpacked_21[((v509 * 12u) + 6u)];
-								uint v517 = unpacked_21[((v509 * 12u) + 7u)];
-								uint v518 = unpacked_21[((v509 * 12u) + 8u)];
-								float v519 = sums_10[((v509 * SPEC2) + v492)];
-								sums_10[((v509 * SPEC2) + v492)] = (v519 + ((as_float(v518) * convert_float(as_int(add_dot(v517, v504, add_dot(v516, v502, add_dot(v515, v500, add_dot(v514, v498, add_dot(v513, v503, add_dot(v512, v501, add_dot(v511, v499, add_dot(v510, v497, 0u))))))))))) * as_float(v507)));
+							for (uint v508 = 0u; v508 < v480; v508 += 1u) {
+								uint v509 = unpacked_21[((v508 * 12u) + 0u)];
+								uint v510 = unpacked_21[((v508 * 12u) + 1u)];
+								uint v511 = unpacked_21[((v508 * 12u) + 2u)];
+								uint v512 = unpacked_21[((v508 * 12u) + 3u)];
+								uint v513 = unpacked_21[((v508 * 12u) + 4u)];
+								uint v514 = unpacked_21[((v508 * 12u) + 5u)];
+								uint v515 = unpacked_21[((v508 * 12u) + 6u)];
+								uint v516 = unpacked_21[((v508 * 12u) + 7u)];
+								uint v517 = unpacked_21[((v508 * 12u) + 8u)];
+								float v518 = sums_10[((v508 * SPEC2) + v491)];
+								sums_10[((v508 * SPEC2) + v491)] = (v518 + ((as_float(v517) * convert_float(as_int(add_dot(v516, v503, add_dot(v515, v501, add_dot(v514, v499, add_dot(v513, v497, add_dot(v512, v502, add_dot(v511, v500, add_dot(v510, v498, add_dot(v509, v496, 0u))))))))))) * as_float(v506)));
 							}
 						}
 					}
@@ -866,102 +865,102 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 32u) != 0u)) {
-			uint v520 = (SPEC0 / SPEC4);
-			uint v521 = ((uint)get_local_id(0) / v520);
-			uint v522 = (v206 + v521);
-			uint v523 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v522 < v205) && (v523 == 32u))) {
-				bool v524 = (SPEC6 != 0u);
-				uint v525 = (v524 ? 8u : min((((Cols + 31u) / 32u) - (v522 * 8u)), 8u));
-				for (uint v526 = 0u; v526 < (((v525 + SPEC5) + 0xffffffffu) / SPEC5); v526 += 1u) {
+			uint v519 = (SPEC0 / SPEC4);
+			uint v520 = ((uint)get_local_id(0) / v519);
+			uint v521 = (v205 + v520);
+			uint v522 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
+			if (((v521 < v204) && (v522 == 32u))) {
+				bool v523 = (SPEC6 != 0u);
+				uint v524 = (v523 ? 8u : min((((Cols + 31u) / 32u) - (v521 * 8u)), 8u));
+				for (uint v525 = 0u; v525 < (((v524 + SPEC5) + 0xffffffffu) / SPEC5); v525 += 1u) {
 					#pragma unroll
-					for (uint v527 = 0u; v527 < SPEC5; v527 += 1u) {
-						uint v528 = (SPEC3 / v520);
+					for (uint v526 = 0u; v526 < SPEC5; v526 += 1u) {
+						uint v527 = (SPEC3 / v519);
 						#pragma unroll
-						for (uint v529 = 0u; v529 < v528; v529 += 1u) {
-							uint v530 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v531 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v532 = ((uint)get_local_id(0) % v520);
-							uint v533 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v534 = (v533 + 0xffffffffu);
-							uint v535 = min((v531 + (v532 + (v529 * v520))), v534);
-							uint v536 = (((v1 * 8u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v537 = ((v526 * SPEC5) + v527);
-							uint v538 = (v524 ? v537 : min(v537, (v525 + 0xffffffffu)));
-							uint4 v539 = (((global const uint4 *)Weights) + ((((v530 + ((v535 / 8u) * v536)) + (v522 * 320u)) + ((v535 % 8u) * 4u)) / 4u))[((((v538 * 4u) + 8u) * 8u) / 4u)];
-							uint v540 = min((v531 + (v532 + (v529 * v520))), v534);
-							uint v541 = (Weights + (((v530 + ((v540 / 8u) * v536)) + (v522 * 320u)) + (v540 % 8u)))[((v538 / 2u) * 8u)];
-							uint v542 = min((v531 + (v532 + (v529 * v520))), v534);
-							uint v543 = (Weights + (((v530 + ((v542 / 8u) * v536)) + (v522 * 320u)) + (v542 % 8u)))[(((v538 / 2u) + 4u) * 8u)];
-							uint v544 = ((v527 * v528) + v529);
-							raw_22[((v544 * 12u) + 0u)] = v539.s0;
-							raw_22[((v544 * 12u) + 1u)] = v539.s1;
-							raw_22[((v544 * 12u) + 2u)] = v539.s2;
-							raw_22[((v544 * 12u) + 3u)] = v539.s3;
-							raw_22[((v544 * 12u) + 4u)] = (v541 >> ((v538 % 2u) * 16u));
-							raw_22[((v544 * 12u) + 5u)] = (v543 >> ((v538 % 2u) * 16u));
+						for (uint v528 = 0u; v528 < v527; v528 += 1u) {
+							uint v529 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+							uint v530 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+							uint v531 = ((uint)get_local_id(0) % v519);
+							uint v532 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+							uint v533 = (v532 + 0xffffffffu);
+							uint v534 = min((v530 + (v531 + (v528 * v519))), v533);
+							uint v535 = (((v1 * 8u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v536 = ((v525 * SPEC5) + v526);
+							uint v537 = (v523 ? v536 : min(v536, (v524 + 0xffffffffu)));
+							uint4 v538 = (((global const uint4 *)Weights) + ((((v529 + ((v534 / 8u) * v535)) + (v521 * 320u)) + ((v534 % 8u) * 4u)) / 4u))[((((v537 * 4u) + 8u) * 8u) / 4u)];
+							uint v539 = min((v530 + (v531 + (v528 * v519))), v533);
+							uint v540 = (Weights + (((v529 + ((v539 / 8u) * v535)) + (v521 * 320u)) + (v539 % 8u)))[((v537 / 2u) * 8u)];
+							uint v541 = min((v530 + (v531 + (v528 * v519))), v533);
+							uint v542 = (Weights + (((v529 + ((v541 / 8u) * v535)) + (v521 * 320u)) + (v541 % 8u)))[(((v537 / 2u) + 4u) * 8u)];
+							uint v543 = ((v526 * v527) + v528);
+							raw_22[((v543 * 12u) + 0u)] = v538.s0;
+							raw_22[((v543 * 12u) + 1u)] = v538.s1;
+							raw_22[((v543 * 12u) + 2u)] = v538.s2;
+							raw_22[((v543 * 12u) + 3u)] = v538.s3;
+							raw_22[((v543 * 12u) + 4u)] = (v540 >> ((v537 % 2u) * 16u));
+							raw_22[((v543 * 12u) + 5u)] = (v542 >> ((v537 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v545 = 0u; v545 < SPEC5; v545 += 1u) {
-						uint v546 = (SPEC3 / v520);
+					for (uint v544 = 0u; v544 < SPEC5; v544 += 1u) {
+						uint v545 = (SPEC3 / v519);
 						#pragma unroll
-						for (uint v547 = 0u; v547 < v546; v547 += 1u) {
-							uint v548 = ((v545 * v546) + v547);
-							uint v549 = raw_22[((v548 * 12u) + 0u)];
-							uint v550 = raw_22[((v548 * 12u) + 1u)];
-							uint v551 = raw_22[((v548 * 12u) + 2u)];
-							uint v552 = raw_22[((v548 * 12u) + 3u)];
-							uint v553 = raw_22[((v548 * 12u) + 4u)];
-							uint v554 = raw_22[((v548 * 12u) + 5u)];
-							unpacked_23[((v547 * 12u) + 0u)] = (v549 & 0xf0f0f0fu);
-							unpacked_23[((v547 * 12u) + 1u)] = (v550 & 0xf0f0f0fu);
-							unpacked_23[((v547 * 12u) + 2u)] = (v551 & 0xf0f0f0fu);
-							unpacked_23[((v547 * 12u) + 3u)] = (v552 & 0xf0f0f0fu);
-							unpacked_23[((v547 * 12u) + 4u)] = ((v549 >> 4u) & 0xf0f0f0fu);
-							unpacked_23[((v547 * 12u) + 5u)] = ((v550 >> 4u) & 0xf0f0f0fu);
-							unpacked_23[((v547 * 12u) + 6u)] = ((v551 >> 4u) & 0xf0f0f0fu);
-							unpacked_23[((v547 * 12u) + 7u)] = ((v552 >> 4u) & 0xf0f0f0fu);
-							bool v555 = (SPEC7 != 0u);
-							float v556 = from_half(v553 >> 0);
-							float v557 = as_float((((v553 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_23[((v547 * 12u) + 8u)] = as_uint((v555 ? v556 : as_float((as_uint(min(v557, add_exact(v557, 0x1p+01f, -0x1p-14f))) | ((v553 << 16u) & 0x80000000u)))));
-							float v558 = from_half(v554 >> 0);
-							float v559 = as_float((((v554 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_23[((v547 * 12u) + 9u)] = as_uint((v555 ? v558 : as_float((as_uint(min(v559, add_exact(v559, 0x1p+01f, -0x1p-14f))) | ((v554 << 16u) & 0x80000000u)))));
+						for (uint v546 = 0u; v546 < v545; v546 += 1u) {
+							uint v547 = ((v544 * v545) + v546);
+							uint v548 = raw_22[((v547 * 12u) + 0u)];
+							uint v549 = raw_22[((v547 * 12u) + 1u)];
+							uint v550 = raw_22[((v547 * 12u) + 2u)];
+							uint v551 = raw_22[((v547 * 12u) + 3u)];
+							uint v552 = raw_22[((v547 * 12u) + 4u)];
+							uint v553 = raw_22[((v547 * 12u) + 5u)];
+							unpacked_23[((v546 * 12u) + 0u)] = (v548 & 0xf0f0f0fu);
+							unpacked_23[((v546 * 12u) + 1u)] = (v549 & 0xf0f0f0fu);
+							unpacked_23[((v546 * 12u) + 2u)] = (v550 & 0xf0f0f0fu);
+							unpacked_23[((v546 * 12u) + 3u)] = (v551 & 0xf0f0f0fu);
+							unpacked_23[((v546 * 12u) + 4u)] = ((v548 >> 4u) & 0xf0f0f0fu);
+							unpacked_23[((v546 * 12u) + 5u)] = ((v549 >> 4u) & 0xf0f0f0fu);
+							unpacked_23[((v546 * 12u) + 6u)] = ((v550 >> 4u) & 0xf0f0f0fu);
+							unpacked_23[((v546 * 12u) + 7u)] = ((v551 >> 4u) & 0xf0f0f0fu);
+							bool v554 = (SPEC7 != 0u);
+							float v555 = from_half(v552 >> 0);
+							float v556 = as_float((((v552 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_23[((v546 * 12u) + 8u)] = as_uint((v554 ? v555 : as_float((as_uint(min(v556, add_exact(v556, 0x1p+01f, -0x1p-14f))) | ((v552 << 16u) & 0x80000000u)))));
+							float v557 = from_half(v553 >> 0);
+							float v558 = as_float((((v553 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_23[((v546 * 12u) + 9u)] = as_uint((v554 ? v557 : as_float((as_uint(min(v558, add_exact(v558, 0x1p+01f, -0x1p-14f))) | ((v553 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v560 = 0u; v560 < SPEC2; v560 += 1u) {
-							uint v561 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v562 = ((((min((v561 + v560), (Count + 0xffffffffu)) * v1) + v522) * 80u) + ((v561 % 1u) * 8u));
-							uint v563 = ((v526 * SPEC5) + v545);
-							uint v564 = ((v563 * 8u) + ((v560 % 1u) * 8u));
-							uint v565 = blocks_6[(v562 + v564)];
-							uint v566 = blocks_6[((v562 + v564) + 1u)];
-							uint v567 = blocks_6[((v562 + v564) + 2u)];
-							uint v568 = blocks_6[((v562 + v564) + 3u)];
-							uint v569 = blocks_6[((v562 + v564) + 4u)];
-							uint v570 = blocks_6[((v562 + v564) + 5u)];
-							uint v571 = blocks_6[((v562 + v564) + 6u)];
-							uint v572 = blocks_6[((v562 + v564) + 7u)];
-							uint v573 = ((((min((v561 + v560), (Count + 0xffffffffu)) * v1) + v522) * 80u) + ((v561 % 1u) * 2u));
-							uint v574 = (((v563 * 2u) + 64u) + ((v560 % 1u) * 2u));
-							uint v575 = blocks_6[(v573 + v574)];
-							uint v576 = blocks_6[((v573 + v574) + 1u)];
+						for (uint v559 = 0u; v559 < SPEC2; v559 += 1u) {
+							uint v560 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+							uint v561 = ((((min((v560 + v559), (Count + 0xffffffffu)) * v1) + v521) * 80u) + ((v560 % 1u) * 8u));
+							uint v562 = ((v525 * SPEC5) + v544);
+							uint v563 = ((v562 * 8u) + ((v559 % 1u) * 8u));
+							uint v564 = blocks_6[(v561 + v563)];
+							uint v565 = blocks_6[((v561 + v563) + 1u)];
+							uint v566 = blocks_6[((v561 + v563) + 2u)];
+							uint v567 = blocks_6[((v561 + v563) + 3u)];
+							uint v568 = blocks_6[((v561 + v563) + 4u)];
+							uint v569 = blocks_6[((v561 + v563) + 5u)];
+							uint v570 = blocks_6[((v561 + v563) + 6u)];
+							uint v571 = blocks_6[((v561 + v563) + 7u)];
+							uint v572 = ((((min((v560 + v559), (Count + 0xffffffffu)) * v1) + v521) * 80u) + ((v560 % 1u) * 2u));
+							uint v573 = (((v562 * 2u) + 64u) + ((v559 % 1u) * 2u));
+							uint v574 = blocks_6[(v572 + v573)];
+							uint v575 = blocks_6[((v572 + v573) + 1u)];
 							#pragma unroll
-							for (uint v577 = 0u; v577 < v546; v577 += 1u) {
-								uint v578 = unpacked_23[((v577 * 12u) + 0u)];
-								uint v579 = unpacked_23[((v577 * 12u) + 1u)];
-								uint v580 = unpacked_23[((v577 * 12u) + 2u)];
-								uint v581 = unpacked_23[((v577 * 12u) + 3u)];
-								uint v582 = unpacked_23[((v577 * 12u) + 4u)];
-								uint v583 = unpacked_23[((v577 * 12u) + 5u)];
-								uint v584 = unpacked_23[((v577 * 12u) + 6u)];
-								uint v585 = unpacked_23[((v577 * 12u) + 7u)];
-								uint v586 = unpacked_23[((v577 * 12u) + 8u)];
-								uint v587 = unpacked_23[((v577 * 12u) + 9u)];
-								float v588 = sums_10[((v577 * SPEC2) + v560)];
-								sums_10[((v577 * SPEC2) + v560)] = (v588 + (((as_float(v586) * convert_float(as_int(add_dot(v585, v572, add_dot(v584, v570, add_dot(v583, v568, add_dot(v582, v566, add_dot(v581, v571, add_dot(v580, v569, add_dot(v579, v567, add_dot(v578, v565, 0u))))))))))) + (as_float(v587) * as_float(v576))) * as_float(v575)));
+							for (uint v576 = 0u; v576 < v545; v576 += 1u) {
+								uint v577 = unpacked_23[((v576 * 12u) + 0u)];
+								uint v578 = unpacked_23[((v576 * 12u) + 1u)];
+								uint v579 = unpacked_23[((v576 * 12u) + 2u)];
+								uint v580 = unpacked_23[((v576 * 12u) + 3u)];
+								uint v581 = unpacked_23[((v576 * 12u) + 4u)];
+								uint v582 = unpacked_23[((v576 * 12u) + 5u)];
+								uint v583 = unpacked_23[((v576 * 12u) + 6u)];
+								uint v584 = unpacked_23[((v576 * 12u) + 7u)];
+								uint v585 = unpacked_23[((v576 * 12u) + 8u)];
+								uint v586 = unpacked_23[((v576 * 12u) + 9u)];
+								float v587 = sums_10[((v576 * SPEC2) + v559)];
+								sums_10[((v576 * SPEC2) + v559)] = (v587 + (((as_float(v585) * convert_float(as_int(add_dot(v584, v571, add_dot(v583, v569, add_dot(v582, v567, add_dot(v581, v565, add_dot(v580, v570, add_dot(v579, v568, add_dot(v578, v566, add_dot(v577, v564, 0u))))))))))) + (as_float(v586) * as_float(v575))) * as_float(v574)));
 							}
 						}
 					}
@@ -969,98 +968,98 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 64u) != 0u)) {
-			uint v589 = (SPEC0 / SPEC4);
-			uint v590 = ((uint)get_local_id(0) / v589);
-			uint v591 = (v206 + v590);
-			uint v592 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v591 < v205) && (v592 == 64u))) {
-				bool v593 = (SPEC6 != 0u);
-				uint v594 = (v593 ? 8u : min((((Cols + 31u) / 32u) - (v591 * 8u)), 8u));
-				for (uint v595 = 0u; v595 < (((v594 + SPEC5) + 0xffffffffu) / SPEC5); v595 += 1u) {
+			uint v588 = (SPEC0 / SPEC4);
+			uint v589 = ((uint)get_local_id(0) / v588);
+			uint v590 = (v205 + v589);
+			uint v591 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
+			if (((v590 < v204) && (v591 == 64u))) {
+				bool v592 = (SPEC6 != 0u);
+				uint v593 = (v592 ? 8u : min((((Cols + 31u) / 32u) - (v590 * 8u)), 8u));
+				for (uint v594 = 0u; v594 < (((v593 + SPEC5) + 0xffffffffu) / SPEC5); v594 += 1u) {
 					#pragma unroll
-					for (uint v596 = 0u; v596 < SPEC5; v596 += 1u) {
-						uint v597 = (SPEC3 / v589);
+					for (uint v595 = 0u; v595 < SPEC5; v595 += 1u) {
+						uint v596 = (SPEC3 / v588);
 						#pragma unroll
-						for (uint v598 = 0u; v598 < v597; v598 += 1u) {
-							uint v599 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v600 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v601 = ((uint)get_local_id(0) % v589);
-							uint v602 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v603 = (v602 + 0xffffffffu);
-							uint v604 = min((v600 + (v601 + (v598 * v589))), v603);
-							uint v605 = (((v1 * 4u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v606 = ((v595 * SPEC5) + v596);
-							uint v607 = (v593 ? v606 : min(v606, (v594 + 0xffffffffu)));
-							uint4 v608 = (((global const uint4 *)Weights) + ((((v599 + ((v604 / 8u) * v605)) + (v591 * 352u)) + ((v604 % 8u) * 4u)) / 4u))[((((v607 * 5u) + 4u) * 8u) / 4u)];
-							uint v609 = min((v600 + (v601 + (v598 * v589))), v603);
-							uint v610 = (Weights + (((v599 + ((v609 / 8u) * v605)) + (v591 * 352u)) + (v609 % 8u)))[(((v607 * 5u) + 8u) * 8u)];
-							uint v611 = min((v600 + (v601 + (v598 * v589))), v603);
-							uint v612 = (Weights + (((v599 + ((v611 / 8u) * v605)) + (v591 * 352u)) + (v611 % 8u)))[((v607 / 2u) * 8u)];
-							uint v613 = ((v596 * v597) + v598);
-							raw_24[((v613 * 12u) + 0u)] = v608.s0;
-							raw_24[((v613 * 12u) + 1u)] = v608.s1;
-							raw_24[((v613 * 12u) + 2u)] = v608.s2;
-							raw_24[((v613 * 12u) + 3u)] = v608.s3;
-							raw_24[((v613 * 12u) + 4u)] = v610;
-							raw_24[((v613 * 12u) + 5u)] = (v612 >> ((v607 % 2u) * 16u));
+						for (uint v597 = 0u; v597 < v596; v597 += 1u) {
+							uint v598 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+							uint v599 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+							uint v600 = ((uint)get_local_id(0) % v588);
+							uint v601 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+							uint v602 = (v601 + 0xffffffffu);
+							uint v603 = min((v599 + (v600 + (v597 * v588))), v602);
+							uint v604 = (((v1 * 4u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v605 = ((v594 * SPEC5) + v595);
+							uint v606 = (v592 ? v605 : min(v605, (v593 + 0xffffffffu)));
+							uint4 v607 = (((global const uint4 *)Weights) + ((((v598 + ((v603 / 8u) * v604)) + (v590 * 352u)) + ((v603 % 8u) * 4u)) / 4u))[((((v606 * 5u) + 4u) * 8u) / 4u)];
+							uint v608 = min((v599 + (v600 + (v597 * v588))), v602);
+							uint v609 = (Weights + (((v598 + ((v608 / 8u) * v604)) + (v590 * 352u)) + (v608 % 8u)))[(((v606 * 5u) + 8u) * 8u)];
+							uint v610 = min((v599 + (v600 + (v597 * v588))), v602);
+							uint v611 = (Weights + (((v598 + ((v610 / 8u) * v604)) + (v590 * 352u)) + (v610 % 8u)))[((v606 / 2u) * 8u)];
+							uint v612 = ((v595 * v596) + v597);
+							raw_24[((v612 * 12u) + 0u)] = v607.s0;
+							raw_24[((v612 * 12u) + 1u)] = v607.s1;
+							raw_24[((v612 * 12u) + 2u)] = v607.s2;
+							raw_24[((v612 * 12u) + 3u)] = v607.s3;
+							raw_24[((v612 * 12u) + 4u)] = v609;
+							raw_24[((v612 * 12u) + 5u)] = (v611 >> ((v606 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v614 = 0u; v614 < SPEC5; v614 += 1u) {
-						uint v615 = (SPEC3 / v589);
+					for (uint v613 = 0u; v613 < SPEC5; v613 += 1u) {
+						uint v614 = (SPEC3 / v588);
 						#pragma unroll
-						for (uint v616 = 0u; v616 < v615; v616 += 1u) {
-							uint v617 = ((v614 * v615) + v616);
-							uint v618 = raw_24[((v617 * 12u) + 0u)];
-							uint v619 = raw_24[((v617 * 12u) + 1u)];
-							uint v620 = raw_24[((v617 * 12u) + 2u)];
-							uint v621 = raw_24[((v617 * 12u) + 3u)];
-							uint v622 = raw_24[((v617 * 12u) + 4u)];
-							uint v623 = raw_24[((v617 * 12u) + 5u)];
-							unpacked_25[((v616 * 12u) + 0u)] = ((((v618 & 0xf0f0f0fu) | ((v622 & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_25[((v616 * 12u) + 1u)] = ((((v619 & 0xf0f0f0fu) | (((v622 >> 1u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_25[((v616 * 12u) + 2u)] = ((((v620 & 0xf0f0f0fu) | (((v622 >> 2u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_25[((v616 * 12u) + 3u)] = ((((v621 & 0xf0f0f0fu) | (((v622 >> 3u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_25[((v616 * 12u) + 4u)] = (((((v618 >> 4u) & 0xf0f0f0fu) | (((v622 >> 4u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_25[((v616 * 12u) + 5u)] = (((((v619 >> 4u) & 0xf0f0f0fu) | (((v622 >> 5u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_25[((v616 * 12u) + 6u)] = (((((v620 >> 4u) & 0xf0f0f0fu) | (((v622 >> 6u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_25[((v616 * 12u) + 7u)] = (((((v621 >> 4u) & 0xf0f0f0fu) | (((v622 >> 7u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							bool v624 = (SPEC7 != 0u);
-							float v625 = from_half(v623 >> 0);
-							float v626 = as_float((((v623 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_25[((v616 * 12u) + 8u)] = as_uint((v624 ? v625 : as_float((as_uint(min(v626, add_exact(v626, 0x1p+01f, -0x1p-14f))) | ((v623 << 16u) & 0x80000000u)))));
+						for (uint v615 = 0u; v615 < v614; v615 += 1u) {
+							uint v616 = ((v613 * v614) + v615);
+							uint v617 = raw_24[((v616 * 12u) + 0u)];
+							uint v618 = raw_24[((v616 * 12u) + 1u)];
+							uint v619 = raw_24[((v616 * 12u) + 2u)];
+							uint v620 = raw_24[((v616 * 12u) + 3u)];
+							uint v621 = raw_24[((v616 * 12u) + 4u)];
+							uint v622 = raw_24[((v616 * 12u) + 5u)];
+							unpacked_25[((v615 * 12u) + 0u)] = ((((v617 & 0xf0f0f0fu) | ((v621 & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_25[((v615 * 12u) + 1u)] = ((((v618 & 0xf0f0f0fu) | (((v621 >> 1u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_25[((v615 * 12u) + 2u)] = ((((v619 & 0xf0f0f0fu) | (((v621 >> 2u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_25[((v615 * 12u) + 3u)] = ((((v620 & 0xf0f0f0fu) | (((v621 >> 3u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_25[((v615 * 12u) + 4u)] = (((((v617 >> 4u) & 0xf0f0f0fu) | (((v621 >> 4u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_25[((v615 * 12u) + 5u)] = (((((v618 >> 4u) & 0xf0f0f0fu) | (((v621 >> 5u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_25[((v615 * 12u) + 6u)] = (((((v619 >> 4u) & 0xf0f0f0fu) | (((v621 >> 6u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_25[((v615 * 12u) + 7u)] = (((((v620 >> 4u) & 0xf0f0f0fu) | (((v621 >> 7u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							bool v623 = (SPEC7 != 0u);
+							float v624 = from_half(v622 >> 0);
+							float v625 = as_float((((v622 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_25[((v615 * 12u) + 8u)] = as_uint((v623 ? v624 : as_float((as_uint(min(v625, add_exact(v625, 0x1p+01f, -0x1p-14f))) | ((v622 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v627 = 0u; v627 < SPEC2; v627 += 1u) {
-							uint v628 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v629 = ((((min((v628 + v627), (Count + 0xffffffffu)) * v1) + v591) * 80u) + ((v628 % 1u) * 8u));
-							uint v630 = ((v595 * SPEC5) + v614);
-							uint v631 = ((v630 * 8u) + ((v627 % 1u) * 8u));
-							uint v632 = blocks_6[(v629 + v631)];
-							uint v633 = blocks_6[((v629 + v631) + 1u)];
-							uint v634 = blocks_6[((v629 + v631) + 2u)];
-							uint v635 = blocks_6[((v629 + v631) + 3u)];
-							uint v636 = blocks_6[((v629 + v631) + 4u)];
-							uint v637 = blocks_6[((v629 + v631) + 5u)];
-							uint v638 = blocks_6[((v629 + v631) + 6u)];
-							uint v639 = blocks_6[((v629 + v631) + 7u)];
-							uint v640 = ((((min((v628 + v627), (Count + 0xffffffffu)) * v1) + v591) * 80u) + ((v628 % 1u) * 2u));
-							uint v641 = (((v630 * 2u) + 64u) + ((v627 % 1u) * 2u));
-							uint v642 = blocks_6[(v640 + v641)];
-							uint v643 = blocks_6[((v640 + v641) + 1u)];
+						for (uint v626 = 0u; v626 < SPEC2; v626 += 1u) {
+							uint v627 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+							uint v628 = ((((min((v627 + v626), (Count + 0xffffffffu)) * v1) + v590) * 80u) + ((v627 % 1u) * 8u));
+							uint v629 = ((v594 * SPEC5) + v613);
+							uint v630 = ((v629 * 8u) + ((v626 % 1u) * 8u));
+							uint v631 = blocks_6[(v628 + v630)];
+							uint v632 = blocks_6[((v628 + v630) + 1u)];
+							uint v633 = blocks_6[((v628 + v630) + 2u)];
+							uint v634 = blocks_6[((v628 + v630) + 3u)];
+							uint v635 = blocks_6[((v628 + v630) + 4u)];
+							uint v636 = blocks_6[((v628 + v630) + 5u)];
+							uint v637 = blocks_6[((v628 + v630) + 6u)];
+							uint v638 = blocks_6[((v628 + v630) + 7u)];
+							uint v639 = ((((min((v627 + v626), (Count + 0xffffffffu)) * v1) + v590) * 80u) + ((v627 % 1u) * 2u));
+							uint v640 = (((v629 * 2u) + 64u) + ((v626 % 1u) * 2u));
+							uint v641 = blocks_6[(v639 + v640)];
+							uint v642 = blocks_6[((v639 + v640) + 1u)];
 							#pragma unroll
-							for (uint v644 = 0u; v644 < v615; v644 += 1u) {
-								uint v645 = unpacked_25[((v644 * 12u) + 0u)];
-								uint v646 = unpacked_25[((v644 * 12u) + 1u)];
-								uint v647 = unpacked_25[((v644 * 12u) + 2u)];
-								uint v648 = unpacked_25[((v644 * 12u) + 3u)];
-								uint v649 = unpacked_25[((v644 * 12u) + 4u)];
-								uint v650 = unpacked_25[((v644 * 12u) + 5u)];
-								uint v651 = unpacked_25[((v644 * 12u) + 6u)];
-								uint v652 = unpacked_25[((v644 * 12u) + 7u)];
-								uint v653 = unpacked_25[((v644 * 12u) + 8u)];
-								float v654 = sums_10[((v644 * SPEC2) + v627)];
-								sums_10[((v644 * SPEC2) + v627)] = (v654 + ((as_float(v653) * convert_float(as_int(add_dot(v652, v639, add_dot(v651, v637, add_dot(v650, v635, add_dot(v649, v633, add_dot(v648, v638, add_dot(v647, v636, add_dot(v646, v634, add_dot(v645, v632, 0u))))))))))) * as_float(v642)));
+							for (uint v643 = 0u; v643 < v614; v643 += 1u) {
+								uint v644 = unpacked_25[((v643 * 12u) + 0u)];
+								uint v645 = unpacked_25[((v643 * 12u) + 1u)];
+								uint v646 = unpacked_25[((v643 * 12u) + 2u)];
+								uint v647 = unpacked_25[((v643 * 12u) + 3u)];
+								uint v648 = unpacked_25[((v643 * 12u) + 4u)];
+								uint v649 = unpacked_25[((v643 * 12u) + 5u)];
+								uint v650 = unpacked_25[((v643 * 12u) + 6u)];
+								uint v651 = unpacked_25[((v643 * 12u) + 7u)];
+								uint v652 = unpacked_25[((v643 * 12u) + 8u)];
+								float v653 = sums_10[((v643 * SPEC2) + v626)];
+								sums_10[((v643 * SPEC2) + v626)] = (v653 + ((as_float(v652) * convert_float(as_int(add_dot(v651, v638, add_dot(v650, v636, add_dot(v649, v634, add_dot(v648, v632, add_dot(v647, v637, add_dot(v646, v635, add_dot(v645, v633, add_dot(v644, v631, 0u))))))))))) * as_float(v641)));
 							}
 						}
 					}
@@ -1068,106 +1067,106 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 128u) != 0u)) {
-			uint v655 = (SPEC0 / SPEC4);
-			uint v656 = ((uint)get_local_id(0) / v655);
-			uint v657 = (v206 + v656);
-			uint v658 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v657 < v205) && (v658 == 128u))) {
-				bool v659 = (SPEC6 != 0u);
-				uint v660 = (v659 ? 8u : min((((Cols + 31u) / 32u) - (v657 * 8u)), 8u));
-				for (uint v661 = 0u; v661 < (((v660 + SPEC5) + 0xffffffffu) / SPEC5); v661 += 1u) {
+			uint v654 = (SPEC0 / SPEC4);
+			uint v655 = ((uint)get_local_id(0) / v654);
+			uint v656 = (v205 + v655);
+			uint v657 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
+			if (((v656 < v204) && (v657 == 128u))) {
+				bool v658 = (SPEC6 != 0u);
+				uint v659 = (v658 ? 8u : min((((Cols + 31u) / 32u) - (v656 * 8u)), 8u));
+				for (uint v660 = 0u; v660 < (((v659 + SPEC5) + 0xffffffffu) / SPEC5); v660 += 1u) {
 					#pragma unroll
-					for (uint v662 = 0u; v662 < SPEC5; v662 += 1u) {
-						uint v663 = (SPEC3 / v655);
+					for (uint v661 = 0u; v661 < SPEC5; v661 += 1u) {
+						uint v662 = (SPEC3 / v654);
 						#pragma unroll
-						for (uint v664 = 0u; v664 < v663; v664 += 1u) {
-							uint v665 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v666 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v667 = ((uint)get_local_id(0) % v655);
-							uint v668 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v669 = (v668 + 0xffffffffu);
-							uint v670 = min((v666 + (v667 + (v664 * v655))), v669);
-							uint v671 = (((v1 * 8u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v672 = ((v661 * SPEC5) + v662);
-							uint v673 = (v659 ? v672 : min(v672, (v660 + 0xffffffffu)));
-							uint4 v674 = (((global const uint4 *)Weights) + ((((v665 + ((v670 / 8u) * v671)) + (v657 * 384u)) + ((v670 % 8u) * 4u)) / 4u))[((((v673 * 5u) + 8u) * 8u) / 4u)];
-							uint v675 = min((v666 + (v667 + (v664 * v655))), v669);
-							uint v676 = (Weights + (((v665 + ((v675 / 8u) * v671)) + (v657 * 384u)) + (v675 % 8u)))[(((v673 * 5u) + 12u) * 8u)];
-							uint v677 = min((v666 + (v667 + (v664 * v655))), v669);
-							uint v678 = (Weights + (((v665 + ((v677 / 8u) * v671)) + (v657 * 384u)) + (v677 % 8u)))[((v673 / 2u) * 8u)];
-							uint v679 = min((v666 + (v667 + (v664 * v655))), v669);
-							uint v680 = (Weights + (((v665 + ((v679 / 8u) * v671)) + (v657 * 384u)) + (v679 % 8u)))[(((v673 / 2u) + 4u) * 8u)];
-							uint v681 = ((v662 * v663) + v664);
-							raw_26[((v681 * 12u) + 0u)] = v674.s0;
-							raw_26[((v681 * 12u) + 1u)] = v674.s1;
-							raw_26[((v681 * 12u) + 2u)] = v674.s2;
-							raw_26[((v681 * 12u) + 3u)] = v674.s3;
-							raw_26[((v681 * 12u) + 4u)] = v676;
-							raw_26[((v681 * 12u) + 5u)] = (v678 >> ((v673 % 2u) * 16u));
-							raw_26[((v681 * 12u) + 6u)] = (v680 >> ((v673 % 2u) * 16u));
+						for (uint v663 = 0u; v663 < v662; v663 += 1u) {
+							uint v664 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+							uint v665 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+							uint v666 = ((uint)get_local_id(0) % v654);
+							uint v667 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+							uint v668 = (v667 + 0xffffffffu);
+							uint v669 = min((v665 + (v666 + (v663 * v654))), v668);
+							uint v670 = (((v1 * 8u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v671 = ((v660 * SPEC5) + v661);
+							uint v672 = (v658 ? v671 : min(v671, (v659 + 0xffffffffu)));
+							uint4 v673 = (((global const uint4 *)Weights) + ((((v664 + ((v669 / 8u) * v670)) + (v656 * 384u)) + ((v669 % 8u) * 4u)) / 4u))[((((v672 * 5u) + 8u) * 8u) / 4u)];
+							uint v674 = min((v665 + (v666 + (v663 * v654))), v668);
+							uint v675 = (Weights + (((v664 + ((v674 / 8u) * v670)) + (v656 * 384u)) + (v674 % 8u)))[(((v672 * 5u) + 12u) * 8u)];
+							uint v676 = min((v665 + (v666 + (v663 * v654))), v668);
+							uint v677 = (Weights + (((v664 + ((v676 / 8u) * v670)) + (v656 * 384u)) + (v676 % 8u)))[((v672 / 2u) * 8u)];
+							uint v678 = min((v665 + (v666 + (v663 * v654))), v668);
+							uint v679 = (Weights + (((v664 + ((v678 / 8u) * v670)) + (v656 * 384u)) + (v678 % 8u)))[(((v672 / 2u) + 4u) * 8u)];
+							uint v680 = ((v661 * v662) + v663);
+							raw_26[((v680 * 12u) + 0u)] = v673.s0;
+							raw_26[((v680 * 12u) + 1u)] = v673.s1;
+							raw_26[((v680 * 12u) + 2u)] = v673.s2;
+							raw_26[((v680 * 12u) + 3u)] = v673.s3;
+							raw_26[((v680 * 12u) + 4u)] = v675;
+							raw_26[((v680 * 12u) + 5u)] = (v677 >> ((v672 % 2u) * 16u));
+							raw_26[((v680 * 12u) + 6u)] = (v679 >> ((v672 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v682 = 0u; v682 < SPEC5; v682 += 1u) {
-						uint v683 = (SPEC3 / v655);
+					for (uint v681 = 0u; v681 < SPEC5; v681 += 1u) {
+						uint v682 = (SPEC3 / v654);
 						#pragma unroll
-						for (uint v684 = 0u; v684 < v683; v684 += 1u) {
-							uint v685 = ((v682 * v683) + v684);
-							uint v686 = raw_26[((v685 * 12u) + 0u)];
-							uint v687 = raw_26[((v685 * 12u) + 1u)];
-							uint v688 = raw_26[((v685 * 12u) + 2u)];
-							uint v689 = raw_26[((v685 * 12u) + 3u)];
-							uint v690 = raw_26[((v685 * 12u) + 4u)];
-							uint v691 = raw_26[((v685 * 12u) + 5u)];
-							uint v692 = raw_26[((v685 * 12u) + 6u)];
-							unpacked_27[((v684 * 12u) + 0u)] = ((v686 & 0xf0f0f0fu) | ((v690 & 0x1010101u) << 4u));
-							unpacked_27[((v684 * 12u) + 1u)] = ((v687 & 0xf0f0f0fu) | (((v690 >> 1u) & 0x1010101u) << 4u));
-							unpacked_27[((v684 * 12u) + 2u)] = ((v688 & 0xf0f0f0fu) | (((v690 >> 2u) & 0x1010101u) << 4u));
-							unpacked_27[((v684 * 12u) + 3u)] = ((v689 & 0xf0f0f0fu) | (((v690 >> 3u) & 0x1010101u) << 4u));
-							unpacked_27[((v684 * 12u) + 4u)] = (((v686 >> 4u) & 0xf0f0f0fu) | (((v690 >> 4u) & 0x1010101u) << 4u));
-							unpacked_27[((v684 * 12u) + 5u)] = (((v687 >> 4u) & 0xf0f0f0fu) | (((v690 >> 5u) & 0x1010101u) << 4u));
-							unpacked_27[((v684 * 12u) + 6u)] = (((v688 >> 4u) & 0xf0f0f0fu) | (((v690 >> 6u) & 0x1010101u) << 4u));
-							unpacked_27[((v684 * 12u) + 7u)] = (((v689 >> 4u) & 0xf0f0f0fu) | (((v690 >> 7u) & 0x1010101u) << 4u));
-							bool v693 = (SPEC7 != 0u);
-							float v694 = from_half(v691 >> 0);
-							float v695 = as_float((((v691 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_27[((v684 * 12u) + 8u)] = as_uint((v693 ? v694 : as_float((as_uint(min(v695, add_exact(v695, 0x1p+01f, -0x1p-14f))) | ((v691 << 16u) & 0x80000000u)))));
-							float v696 = from_half(v692 >> 0);
-							float v697 = as_float((((v692 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_27[((v684 * 12u) + 9u)] = as_uint((v693 ? v696 : as_float((as_uint(min(v697, add_exact(v697, 0x1p+01f, -0x1p-14f))) | ((v692 << 16u) & 0x80000000u)))));
+						for (uint v683 = 0u; v683 < v682; v683 += 1u) {
+							uint v684 = ((v681 * v682) + v683);
+							uint v685 = raw_26[((v684 * 12u) + 0u)];
+							uint v686 = raw_26[((v684 * 12u) + 1u)];
+							uint v687 = raw_26[((v684 * 12u) + 2u)];
+							uint v688 = raw_26[((v684 * 12u) + 3u)];
+							uint v689 = raw_26[((v684 * 12u) + 4u)];
+							uint v690 = raw_26[((v684 * 12u) + 5u)];
+							uint v691 = raw_26[((v684 * 12u) + 6u)];
+							unpacked_27[((v683 * 12u) + 0u)] = ((v685 & 0xf0f0f0fu) | ((v689 & 0x1010101u) << 4u));
+							unpacked_27[((v683 * 12u) + 1u)] = ((v686 & 0xf0f0f0fu) | (((v689 >> 1u) & 0x1010101u) << 4u));
+							unpacked_27[((v683 * 12u) + 2u)] = ((v687 & 0xf0f0f0fu) | (((v689 >> 2u) & 0x1010101u) << 4u));
+							unpacked_27[((v683 * 12u) + 3u)] = ((v688 & 0xf0f0f0fu) | (((v689 >> 3u) & 0x1010101u) << 4u));
+							unpacked_27[((v683 * 12u) + 4u)] = (((v685 >> 4u) & 0xf0f0f0fu) | (((v689 >> 4u) & 0x1010101u) << 4u));
+							unpacked_27[((v683 * 12u) + 5u)] = (((v686 >> 4u) & 0xf0f0f0fu) | (((v689 >> 5u) & 0x1010101u) << 4u));
+							unpacked_27[((v683 * 12u) + 6u)] = (((v687 >> 4u) & 0xf0f0f0fu) | (((v689 >> 6u) & 0x1010101u) << 4u));
+							unpacked_27[((v683 * 12u) + 7u)] = (((v688 >> 4u) & 0xf0f0f0fu) | (((v689 >> 7u) & 0x1010101u) << 4u));
+							bool v692 = (SPEC7 != 0u);
+							float v693 = from_half(v690 >> 0);
+							float v694 = as_float((((v690 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_27[((v683 * 12u) + 8u)] = as_uint((v692 ? v693 : as_float((as_uint(min(v694, add_exact(v694, 0x1p+01f, -0x1p-14f))) | ((v690 << 16u) & 0x80000000u)))));
+							float v695 = from_half(v691 >> 0);
+							float v696 = as_float((((v691 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_27[((v683 * 12u) + 9u)] = as_uint((v692 ? v695 : as_float((as_uint(min(v696, add_exact(v696, 0x1p+01f, -0x1p-14f))) | ((v691 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v698 = 0u; v698 < SPEC2; v698 += 1u) {
-							uint v699 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v700 = ((((min((v699 + v698), (Count + 0xffffffffu)) * v1) + v657) * 80u) + ((v699 % 1u) * 8u));
-							uint v701 = ((v661 * SPEC5) + v682);
-							uint v702 = ((v701 * 8u) + ((v698 % 1u) * 8u));
-							uint v703 = blocks_6[(v700 + v702)];
-							uint v704 = blocks_6[((v700 + v702) + 1u)];
-							uint v705 = blocks_6[((v700 + v702) + 2u)];
-							uint v706 = blocks_6[((v700 + v702) + 3u)];
-							uint v707 = blocks_6[((v700 + v702) + 4u)];
-							uint v708 = blocks_6[((v700 + v702) + 5u)];
-							uint v709 = blocks_6[((v700 + v702) + 6u)];
-							uint v710 = blocks_6[((v700 + v702) + 7u)];
-							uint v711 = ((((min((v699 + v698), (Count + 0xffffffffu)) * v1) + v657) * 80u) + ((v699 % 1u) * 2u));
-							uint v712 = (((v701 * 2u) + 64u) + ((v698 % 1u) * 2u));
-							uint v713 = blocks_6[(v711 + v712)];
-							uint v714 = blocks_6[((v711 + v712) + 1u)];
+						for (uint v697 = 0u; v697 < SPEC2; v697 += 1u) {
+							uint v698 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+							uint v699 = ((((min((v698 + v697), (Count + 0xffffffffu)) * v1) + v656) * 80u) + ((v698 % 1u) * 8u));
+							uint v700 = ((v660 * SPEC5) + v681);
+							uint v701 = ((v700 * 8u) + ((v697 % 1u) * 8u));
+							uint v702 = blocks_6[(v699 + v701)];
+							uint v703 = blocks_6[((v699 + v701) + 1u)];
+							uint v704 = blocks_6[((v699 + v701) + 2u)];
+							uint v705 = blocks_6[((v699 + v701) + 3u)];
+							uint v706 = blocks_6[((v699 + v701) + 4u)];
+							uint v707 = blocks_6[((v699 + v701) + 5u)];
+							uint v708 = blocks_6[((v699 + v701) + 6u)];
+							uint v709 = blocks_6[((v699 + v701) + 7u)];
+							uint v710 = ((((min((v698 + v697), (Count + 0xffffffffu)) * v1) + v656) * 80u) + ((v698 % 1u) * 2u));
+							uint v711 = (((v700 * 2u) + 64u) + ((v697 % 1u) * 2u));
+							uint v712 = blocks_6[(v710 + v711)];
+							uint v713 = blocks_6[((v710 + v711) + 1u)];
 							#pragma unroll
-							for (uint v715 = 0u; v715 < v683; v715 += 1u) {
-								uint v716 = unpacked_27[((v715 * 12u) + 0u)];
-								uint v717 = unpacked_27[((v715 * 12u) + 1u)];
-								uint v718 = unpacked_27[((v715 * 12u) + 2u)];
-								uint v719 = unpacked_27[((v715 * 12u) + 3u)];
-								uint v720 = unpacked_27[((v715 * 12u) + 4u)];
-								uint v721 = unpacked_27[((v715 * 12u) + 5u)];
-								uint v722 = unpacked_27[((v715 * 12u) + 6u)];
-								uint v723 = unpacked_27[((v715 * 12u) + 7u)];
-								uint v724 = unpacked_27[((v715 * 12u) + 8u)];
-								uint v725 = unpacked_27[((v715 * 12u) + 9u)];
-								float v726 = sums_10[((v715 * SPEC2) + v698)];
-								sums_10[((v715 * SPEC2) + v698)] = (v726 + (((as_float(v724) * convert_float(as_int(add_dot(v723, v710, add_dot(v722, v708, add_dot(v721, v706, add_dot(v720, v704, add_dot(v719, v709, add_dot(v718, v707, add_dot(v717, v705, add_dot(v716, v703, 0u))))))))))) + (as_float(v725) * as_float(v714))) * as_float(v713)));
+							for (uint v714 = 0u; v714 < v682; v714 += 1u) {
+								uint v715 = unpacked_27[((v714 * 12u) + 0u)];
+								uint v716 = unpacked_27[((v714 * 12u) + 1u)];
+								uint v717 = unpacked_27[((v714 * 12u) + 2u)];
+								uint v718 = unpacked_27[((v714 * 12u) + 3u)];
+								uint v719 = unpacked_27[((v714 * 12u) + 4u)];
+								uint v720 = unpacked_27[((v714 * 12u) + 5u)];
+								uint v721 = unpacked_27[((v714 * 12u) + 6u)];
+								uint v722 = unpacked_27[((v714 * 12u) + 7u)];
+								uint v723 = unpacked_27[((v714 * 12u) + 8u)];
+								uint v724 = unpacked_27[((v714 * 12u) + 9u)];
+								float v725 = sums_10[((v714 * SPEC2) + v697)];
+								sums_10[((v714 * SPEC2) + v697)] = (v725 + (((as_float(v723) * convert_float(as_int(add_dot(v722, v709, add_dot(v721, v707, add_dot(v720, v705, add_dot(v719, v703, add_dot(v718, v708, add_dot(v717, v706, add_dot(v716, v704, add_dot(v715, v702, 0u))))))))))) + (as_float(v724) * as_float(v713))) * as_float(v712)));
 							}
 						}
 					}
@@ -1175,715 +1174,715 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 256u) != 0u)) {
-			uint v727 = (SPEC0 / SPEC4);
-			uint v728 = ((uint)get_local_id(0) / v727);
-			uint v729 = (v206 + v728);
-			uint v730 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v729 < v205) && (v730 == 256u))) {
-				uint v731 = (SPEC3 / v727);
+			uint v726 = (SPEC0 / SPEC4);
+			uint v727 = ((uint)get_local_id(0) / v726);
+			uint v728 = (v205 + v727);
+			uint v729 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
+			if (((v728 < v204) && (v729 == 256u))) {
+				uint v730 = (SPEC3 / v726);
 				#pragma unroll
-				for (uint v732 = 0u; v732 < v731; v732 += 1u) {
-					uint v733 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v734 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v735 = ((uint)get_local_id(0) % v727);
-					uint v736 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v737 = (v736 + 0xffffffffu);
-					uint v738 = min((v734 + (v735 + (v732 * v727))), v737);
-					uint v739 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v740 = (Weights + (((v733 + ((v738 / 8u) * v739)) + (v729 * 168u)) + (v738 % 8u)))[(0u * 8u)];
-					uint v741 = min((v734 + (v735 + (v732 * v727))), v737);
-					uint v742 = (Weights + (((v733 + ((v741 / 8u) * v739)) + (v729 * 168u)) + (v741 % 8u)))[(3u * 8u)];
-					uint v743 = min((v734 + (v735 + (v732 * v727))), v737);
-					uint v744 = (Weights + (((v733 + ((v743 / 8u) * v739)) + (v729 * 168u)) + (v743 % 8u)))[(4u * 8u)];
-					headers_28[((v732 * 3u) + 0u)] = v740;
-					headers_28[((v732 * 3u) + 1u)] = v742;
-					headers_28[((v732 * 3u) + 2u)] = v744;
+				for (uint v731 = 0u; v731 < v730; v731 += 1u) {
+					uint v732 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+					uint v733 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+					uint v734 = ((uint)get_local_id(0) % v726);
+					uint v735 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+					uint v736 = (v735 + 0xffffffffu);
+					uint v737 = min((v733 + (v734 + (v731 * v726))), v736);
+					uint v738 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v739 = (Weights + (((v732 + ((v737 / 8u) * v738)) + (v728 * 168u)) + (v737 % 8u)))[(0u * 8u)];
+					uint v740 = min((v733 + (v734 + (v731 * v726))), v736);
+					uint v741 = (Weights + (((v732 + ((v740 / 8u) * v738)) + (v728 * 168u)) + (v740 % 8u)))[(3u * 8u)];
+					uint v742 = min((v733 + (v734 + (v731 * v726))), v736);
+					uint v743 = (Weights + (((v732 + ((v742 / 8u) * v738)) + (v728 * 168u)) + (v742 % 8u)))[(4u * 8u)];
+					headers_28[((v731 * 3u) + 0u)] = v739;
+					headers_28[((v731 * 3u) + 1u)] = v741;
+					headers_28[((v731 * 3u) + 2u)] = v743;
 				}
 				#pragma unroll
-				for (uint v745 = 0u; v745 < SPEC2; v745 += 1u) {
+				for (uint v744 = 0u; v744 < SPEC2; v744 += 1u) {
 					#pragma unroll
-					for (uint v746 = 0u; v746 < v731; v746 += 1u) {
-						scaled_29[((v746 * SPEC2) + v745)] = 0u;
+					for (uint v745 = 0u; v745 < v730; v745 += 1u) {
+						scaled_29[((v745 * SPEC2) + v744)] = 0u;
 					}
 				}
-				bool v747 = (SPEC6 != 0u);
-				uint v748 = (v747 ? 8u : min((((Cols + 31u) / 32u) - (v729 * 8u)), 8u));
-				for (uint v749 = 0u; v749 < (((v748 + SPEC5) + 0xffffffffu) / SPEC5); v749 += 1u) {
+				bool v746 = (SPEC6 != 0u);
+				uint v747 = (v746 ? 8u : min((((Cols + 31u) / 32u) - (v728 * 8u)), 8u));
+				for (uint v748 = 0u; v748 < (((v747 + SPEC5) + 0xffffffffu) / SPEC5); v748 += 1u) {
 					#pragma unroll
-					for (uint v750 = 0u; v750 < SPEC5; v750 += 1u) {
+					for (uint v749 = 0u; v749 < SPEC5; v749 += 1u) {
 						#pragma unroll
-						for (uint v751 = 0u; v751 < v731; v751 += 1u) {
-							uint v752 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v753 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v754 = ((uint)get_local_id(0) % v727);
-							uint v755 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v756 = (v755 + 0xffffffffu);
-							uint v757 = min((v753 + (v754 + (v751 * v727))), v756);
-							uint v758 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v759 = ((v749 * SPEC5) + v750);
-							uint v760 = (v747 ? v759 : min(v759, (v748 + 0xffffffffu)));
-							uint2 v761 = (((global const uint2 *)Weights) + ((((v752 + ((v757 / 8u) * v758)) + (v729 * 168u)) + ((v757 % 8u) * 2u)) / 2u))[((((v760 * 2u) + 5u) * 8u) / 2u)];
-							uint v762 = min((v753 + (v754 + (v751 * v727))), v756);
-							uint v763 = (Weights + (((v752 + ((v762 / 8u) * v758)) + (v729 * 168u)) + (v762 % 8u)))[(((v760 / 4u) + 1u) * 8u)];
-							uint v764 = ((v750 * v731) + v751);
-							raw_30[((v764 * 12u) + 0u)] = v761.s0;
-							raw_30[((v764 * 12u) + 1u)] = v761.s1;
-							raw_30[((v764 * 12u) + 2u)] = (v763 >> ((v760 % 4u) * 8u));
+						for (uint v750 = 0u; v750 < v730; v750 += 1u) {
+							uint v751 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+							uint v752 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+							uint v753 = ((uint)get_local_id(0) % v726);
+							uint v754 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+							uint v755 = (v754 + 0xffffffffu);
+							uint v756 = min((v752 + (v753 + (v750 * v726))), v755);
+							uint v757 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v758 = ((v748 * SPEC5) + v749);
+							uint v759 = (v746 ? v758 : min(v758, (v747 + 0xffffffffu)));
+							uint2 v760 = (((global const uint2 *)Weights) + ((((v751 + ((v756 / 8u) * v757)) + (v728 * 168u)) + ((v756 % 8u) * 2u)) / 2u))[((((v759 * 2u) + 5u) * 8u) / 2u)];
+							uint v761 = min((v752 + (v753 + (v750 * v726))), v755);
+							uint v762 = (Weights + (((v751 + ((v761 / 8u) * v757)) + (v728 * 168u)) + (v761 % 8u)))[(((v759 / 4u) + 1u) * 8u)];
+							uint v763 = ((v749 * v730) + v750);
+							raw_30[((v763 * 12u) + 0u)] = v760.s0;
+							raw_30[((v763 * 12u) + 1u)] = v760.s1;
+							raw_30[((v763 * 12u) + 2u)] = (v762 >> ((v759 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v765 = 0u; v765 < SPEC5; v765 += 1u) {
+					for (uint v764 = 0u; v764 < SPEC5; v764 += 1u) {
 						#pragma unroll
-						for (uint v766 = 0u; v766 < v731; v766 += 1u) {
-							uint v767 = ((v765 * v731) + v766);
-							uint v768 = raw_30[((v767 * 12u) + 0u)];
-							uint v769 = raw_30[((v767 * 12u) + 1u)];
-							uint v770 = raw_30[((v767 * 12u) + 2u)];
-							unpacked_31[((v766 * 12u) + 0u)] = (v768 & 0x3030303u);
-							unpacked_31[((v766 * 12u) + 1u)] = (v769 & 0x3030303u);
-							unpacked_31[((v766 * 12u) + 2u)] = ((v768 >> 2u) & 0x3030303u);
-							unpacked_31[((v766 * 12u) + 3u)] = ((v769 >> 2u) & 0x3030303u);
-							unpacked_31[((v766 * 12u) + 4u)] = ((v768 >> 4u) & 0x3030303u);
-							unpacked_31[((v766 * 12u) + 5u)] = ((v769 >> 4u) & 0x3030303u);
-							unpacked_31[((v766 * 12u) + 6u)] = ((v768 >> 6u) & 0x3030303u);
-							unpacked_31[((v766 * 12u) + 7u)] = ((v769 >> 6u) & 0x3030303u);
-							unpacked_31[((v766 * 12u) + 8u)] = (v770 & 15u);
-							unpacked_31[((v766 * 12u) + 9u)] = ((v770 >> 4u) & 15u);
+						for (uint v765 = 0u; v765 < v730; v765 += 1u) {
+							uint v766 = ((v764 * v730) + v765);
+							uint v767 = raw_30[((v766 * 12u) + 0u)];
+							uint v768 = raw_30[((v766 * 12u) + 1u)];
+							uint v769 = raw_30[((v766 * 12u) + 2u)];
+							unpacked_31[((v765 * 12u) + 0u)] = (v767 & 0x3030303u);
+							unpacked_31[((v765 * 12u) + 1u)] = (v768 & 0x3030303u);
+							unpacked_31[((v765 * 12u) + 2u)] = ((v767 >> 2u) & 0x3030303u);
+							unpacked_31[((v765 * 12u) + 3u)] = ((v768 >> 2u) & 0x3030303u);
+							unpacked_31[((v765 * 12u) + 4u)] = ((v767 >> 4u) & 0x3030303u);
+							unpacked_31[((v765 * 12u) + 5u)] = ((v768 >> 4u) & 0x3030303u);
+							unpacked_31[((v765 * 12u) + 6u)] = ((v767 >> 6u) & 0x3030303u);
+							unpacked_31[((v765 * 12u) + 7u)] = ((v768 >> 6u) & 0x3030303u);
+							unpacked_31[((v765 * 12u) + 8u)] = (v769 & 15u);
+							unpacked_31[((v765 * 12u) + 9u)] = ((v769 >> 4u) & 15u);
 						}
 						#pragma unroll
-						for (uint v771 = 0u; v771 < SPEC2; v771 += 1u) {
-							uint v772 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v773 = ((((min((v772 + v771), (Count + 0xffffffffu)) * v1) + v729) * 80u) + ((v772 % 1u) * 8u));
-							uint v774 = ((((v749 * SPEC5) + v765) * 8u) + ((v771 % 1u) * 8u));
-							uint v775 = blocks_6[(v773 + v774)];
-							uint v776 = blocks_6[((v773 + v774) + 1u)];
-							uint v777 = blocks_6[((v773 + v774) + 2u)];
-							uint v778 = blocks_6[((v773 + v774) + 3u)];
-							uint v779 = blocks_6[((v773 + v774) + 4u)];
-							uint v780 = blocks_6[((v773 + v774) + 5u)];
-							uint v781 = blocks_6[((v773 + v774) + 6u)];
-							uint v782 = blocks_6[((v773 + v774) + 7u)];
+						for (uint v770 = 0u; v770 < SPEC2; v770 += 1u) {
+							uint v771 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+							uint v772 = ((((min((v771 + v770), (Count + 0xffffffffu)) * v1) + v728) * 80u) + ((v771 % 1u) * 8u));
+							uint v773 = ((((v748 * SPEC5) + v764) * 8u) + ((v770 % 1u) * 8u));
+							uint v774 = blocks_6[(v772 + v773)];
+							uint v775 = blocks_6[((v772 + v773) + 1u)];
+							uint v776 = blocks_6[((v772 + v773) + 2u)];
+							uint v777 = blocks_6[((v772 + v773) + 3u)];
+							uint v778 = blocks_6[((v772 + v773) + 4u)];
+							uint v779 = blocks_6[((v772 + v773) + 5u)];
+							uint v780 = blocks_6[((v772 + v773) + 6u)];
+							uint v781 = blocks_6[((v772 + v773) + 7u)];
 							#pragma unroll
-							for (uint v783 = 0u; v783 < v731; v783 += 1u) {
-								uint v784 = unpacked_31[((v783 * 12u) + 0u)];
-								uint v785 = unpacked_31[((v783 * 12u) + 1u)];
-								uint v786 = unpacked_31[((v783 * 12u) + 2u)];
-								uint v787 = unpacked_31[((v783 * 12u) + 3u)];
-								uint v788 = unpacked_31[((v783 * 12u) + 4u)];
-								uint v789 = unpacked_31[((v783 * 12u) + 5u)];
-								uint v790 = unpacked_31[((v783 * 12u) + 6u)];
-								uint v791 = unpacked_31[((v783 * 12u) + 7u)];
-								uint v792 = unpacked_31[((v783 * 12u) + 8u)];
-								uint v793 = unpacked_31[((v783 * 12u) + 9u)];
-								uint v794 = scaled_29[((v783 * SPEC2) + v771)];
-								scaled_29[((v783 * SPEC2) + v771)] = ((v794 + (v792 * add_dot(v787, v781, add_dot(v786, v779, add_dot(v785, v777, add_dot(v784, v775, 0u)))))) + (v793 * add_dot(v791, v782, add_dot(v790, v780, add_dot(v789, v778, add_dot(v788, v776, 0u))))));
+							for (uint v782 = 0u; v782 < v730; v782 += 1u) {
+								uint v783 = unpacked_31[((v782 * 12u) + 0u)];
+								uint v784 = unpacked_31[((v782 * 12u) + 1u)];
+								uint v785 = unpacked_31[((v782 * 12u) + 2u)];
+								uint v786 = unpacked_31[((v782 * 12u) + 3u)];
+								uint v787 = unpacked_31[((v782 * 12u) + 4u)];
+								uint v788 = unpacked_31[((v782 * 12u) + 5u)];
+								uint v789 = unpacked_31[((v782 * 12u) + 6u)];
+								uint v790 = unpacked_31[((v782 * 12u) + 7u)];
+								uint v791 = unpacked_31[((v782 * 12u) + 8u)];
+								uint v792 = unpacked_31[((v782 * 12u) + 9u)];
+								uint v793 = scaled_29[((v782 * SPEC2) + v770)];
+								scaled_29[((v782 * SPEC2) + v770)] = ((v793 + (v791 * add_dot(v786, v780, add_dot(v785, v778, add_dot(v784, v776, add_dot(v783, v774, 0u)))))) + (v792 * add_dot(v790, v781, add_dot(v789, v779, add_dot(v788, v777, add_dot(v787, v775, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v795 = 0u; v795 < SPEC2; v795 += 1u) {
-					uint v796 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v797 = blocks_6[(((((min((v796 + v795), (Count + 0xffffffffu)) * v1) + v729) * 80u) + (v796 % 1u)) + ((0u + 64u) + (v795 % 1u)))];
-					uint v798 = ((((min((v796 + v795), (Count + 0xffffffffu)) * v1) + v729) * 80u) + ((v796 % 1u) * 4u));
-					uint v799 = ((8u + 64u) + ((v795 % 1u) * 4u));
-					uint v800 = blocks_6[(v798 + v799)];
-					uint v801 = blocks_6[((v798 + v799) + 1u)];
-					uint v802 = blocks_6[((v798 + v799) + 2u)];
-					uint v803 = blocks_6[((v798 + v799) + 3u)];
-					uint v804 = ((((min((v796 + v795), (Count + 0xffffffffu)) * v1) + v729) * 80u) + ((v796 % 1u) * 4u));
-					uint v805 = ((12u + 64u) + ((v795 % 1u) * 4u));
-					uint v806 = blocks_6[(v804 + v805)];
-					uint v807 = blocks_6[((v804 + v805) + 1u)];
-					uint v808 = blocks_6[((v804 + v805) + 2u)];
-					uint v809 = blocks_6[((v804 + v805) + 3u)];
+				for (uint v794 = 0u; v794 < SPEC2; v794 += 1u) {
+					uint v795 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+					uint v796 = blocks_6[(((((min((v795 + v794), (Count + 0xffffffffu)) * v1) + v728) * 80u) + (v795 % 1u)) + ((0u + 64u) + (v794 % 1u)))];
+					uint v797 = ((((min((v795 + v794), (Count + 0xffffffffu)) * v1) + v728) * 80u) + ((v795 % 1u) * 4u));
+					uint v798 = ((8u + 64u) + ((v794 % 1u) * 4u));
+					uint v799 = blocks_6[(v797 + v798)];
+					uint v800 = blocks_6[((v797 + v798) + 1u)];
+					uint v801 = blocks_6[((v797 + v798) + 2u)];
+					uint v802 = blocks_6[((v797 + v798) + 3u)];
+					uint v803 = ((((min((v795 + v794), (Count + 0xffffffffu)) * v1) + v728) * 80u) + ((v795 % 1u) * 4u));
+					uint v804 = ((12u + 64u) + ((v794 % 1u) * 4u));
+					uint v805 = blocks_6[(v803 + v804)];
+					uint v806 = blocks_6[((v803 + v804) + 1u)];
+					uint v807 = blocks_6[((v803 + v804) + 2u)];
+					uint v808 = blocks_6[((v803 + v804) + 3u)];
 					#pragma unroll
-					for (uint v810 = 0u; v810 < v731; v810 += 1u) {
-						uint v811 = headers_28[((v810 * 3u) + 0u)];
-						uint v812 = headers_28[((v810 * 3u) + 1u)];
-						uint v813 = headers_28[((v810 * 3u) + 2u)];
-						uint v814 = scaled_29[((v810 * SPEC2) + v795)];
-						bool v815 = (SPEC7 != 0u);
-						float v816 = from_half(v811 >> 0);
-						float v817 = as_float((((v811 & 0x7fffu) << 13u) + 0x38000000u));
-						float v818 = from_half(v811 >> 16);
-						uint v819 = (v811 >> 16u);
-						float v820 = as_float((((v819 & 0x7fffu) << 13u) + 0x38000000u));
-						uint v821 = ((v813 >> 4u) & 0xf0f0f0fu);
-						uint v822 = (v813 & 0xf0f0f0fu);
-						uint v823 = ((v812 >> 4u) & 0xf0f0f0fu);
-						uint v824 = (v812 & 0xf0f0f0fu);
-						sums_10[((v810 * SPEC2) + v795)] = ((((v815 ? v816 : as_float((as_uint(min(v817, add_exact(v817, 0x1p+01f, -0x1p-14f))) | ((v811 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v814))) + ((v815 ? v818 : as_float((as_uint(min(v820, add_exact(v820, 0x1p+01f, -0x1p-14f))) | ((v819 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v821, v803, add_dot(v822, v802, add_dot(v823, v801, add_dot(v824, v800, (add_dot(v821, v809, add_dot(v822, v808, add_dot(v823, v807, add_dot(v824, v806, 0u)))) << 7u))))))))) * as_float(v797));
+					for (uint v809 = 0u; v809 < v730; v809 += 1u) {
+						uint v810 = headers_28[((v809 * 3u) + 0u)];
+						uint v811 = headers_28[((v809 * 3u) + 1u)];
+						uint v812 = headers_28[((v809 * 3u) + 2u)];
+						uint v813 = scaled_29[((v809 * SPEC2) + v794)];
+						bool v814 = (SPEC7 != 0u);
+						float v815 = from_half(v810 >> 0);
+						float v816 = as_float((((v810 & 0x7fffu) << 13u) + 0x38000000u));
+						float v817 = from_half(v810 >> 16);
+						uint v818 = (v810 >> 16u);
+						float v819 = as_float((((v818 & 0x7fffu) << 13u) + 0x38000000u));
+						uint v820 = ((v812 >> 4u) & 0xf0f0f0fu);
+						uint v821 = (v812 & 0xf0f0f0fu);
+						uint v822 = ((v811 >> 4u) & 0xf0f0f0fu);
+						uint v823 = (v811 & 0xf0f0f0fu);
+						sums_10[((v809 * SPEC2) + v794)] = ((((v814 ? v815 : as_float((as_uint(min(v816, add_exact(v816, 0x1p+01f, -0x1p-14f))) | ((v810 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v813))) + ((v814 ? v817 : as_float((as_uint(min(v819, add_exact(v819, 0x1p+01f, -0x1p-14f))) | ((v818 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v820, v802, add_dot(v821, v801, add_dot(v822, v800, add_dot(v823, v799, (add_dot(v820, v808, add_dot(v821, v807, add_dot(v822, v806, add_dot(v823, v805, 0u)))) << 7u))))))))) * as_float(v796));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 512u) != 0u)) {
-			uint v825 = (SPEC0 / SPEC4);
-			uint v826 = ((uint)get_local_id(0) / v825);
-			uint v827 = (v206 + v826);
-			uint v828 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v827 < v205) && (v828 == 512u))) {
-				uint v829 = (SPEC3 / v825);
+			uint v824 = (SPEC0 / SPEC4);
+			uint v825 = ((uint)get_local_id(0) / v824);
+			uint v826 = (v205 + v825);
+			uint v827 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
+			if (((v826 < v204) && (v827 == 512u))) {
+				uint v828 = (SPEC3 / v824);
 				#pragma unroll
-				for (uint v830 = 0u; v830 < v829; v830 += 1u) {
-					uint v831 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v832 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v833 = ((uint)get_local_id(0) % v825);
-					uint v834 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v835 = (v834 + 0xffffffffu);
-					uint v836 = min((v832 + (v833 + (v830 * v825))), v835);
-					uint v837 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-					uint v838 = (Weights + (((v831 + ((v836 / 8u) * v837)) + (v827 * 232u)) + (v836 % 8u)))[(0u * 8u)];
-					headers_32[((v830 * 1u) + 0u)] = v838;
+				for (uint v829 = 0u; v829 < v828; v829 += 1u) {
+					uint v830 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+					uint v831 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+					uint v832 = ((uint)get_local_id(0) % v824);
+					uint v833 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+					uint v834 = (v833 + 0xffffffffu);
+					uint v835 = min((v831 + (v832 + (v829 * v824))), v834);
+					uint v836 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v837 = (Weights + (((v830 + ((v835 / 8u) * v836)) + (v826 * 232u)) + (v835 % 8u)))[(0u * 8u)];
+					headers_32[((v829 * 1u) + 0u)] = v837;
 				}
 				#pragma unroll
-				for (uint v839 = 0u; v839 < SPEC2; v839 += 1u) {
+				for (uint v838 = 0u; v838 < SPEC2; v838 += 1u) {
 					#pragma unroll
-					for (uint v840 = 0u; v840 < v829; v840 += 1u) {
-						scaled_33[((v840 * SPEC2) + v839)] = 0u;
+					for (uint v839 = 0u; v839 < v828; v839 += 1u) {
+						scaled_33[((v839 * SPEC2) + v838)] = 0u;
 					}
 				}
-				bool v841 = (SPEC6 != 0u);
-				uint v842 = (v841 ? 8u : min((((Cols + 31u) / 32u) - (v827 * 8u)), 8u));
-				for (uint v843 = 0u; v843 < (((v842 + SPEC5) + 0xffffffffu) / SPEC5); v843 += 1u) {
+				bool v840 = (SPEC6 != 0u);
+				uint v841 = (v840 ? 8u : min((((Cols + 31u) / 32u) - (v826 * 8u)), 8u));
+				for (uint v842 = 0u; v842 < (((v841 + SPEC5) + 0xffffffffu) / SPEC5); v842 += 1u) {
 					#pragma unroll
-					for (uint v844 = 0u; v844 < SPEC5; v844 += 1u) {
+					for (uint v843 = 0u; v843 < SPEC5; v843 += 1u) {
 						#pragma unroll
-						for (uint v845 = 0u; v845 < v829; v845 += 1u) {
-							uint v846 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v847 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v848 = ((uint)get_local_id(0) % v825);
-							uint v849 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v850 = (v849 + 0xffffffffu);
-							uint v851 = min((v847 + (v848 + (v845 * v825))), v850);
-							uint v852 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-							uint v853 = ((v843 * SPEC5) + v844);
-							uint v854 = (v841 ? v853 : min(v853, (v842 + 0xffffffffu)));
-							uint2 v855 = (((global const uint2 *)Weights) + ((((v846 + ((v851 / 8u) * v852)) + (v827 * 232u)) + ((v851 % 8u) * 2u)) / 2u))[((((v854 * 3u) + 5u) * 8u) / 2u)];
-							uint v856 = min((v847 + (v848 + (v845 * v825))), v850);
-							uint v857 = (Weights + (((v846 + ((v856 / 8u) * v852)) + (v827 * 232u)) + (v856 % 8u)))[(((v854 * 3u) + 7u) * 8u)];
-							uint v858 = min((v847 + (v848 + (v845 * v825))), v850);
-							uint v859 = (Weights + (((v846 + ((v858 / 8u) * v852)) + (v827 * 232u)) + (v858 % 8u)))[(((v854 / 2u) + 1u) * 8u)];
-							uint v860 = ((v844 * v829) + v845);
-							raw_34[((v860 * 12u) + 0u)] = v855.s0;
-							raw_34[((v860 * 12u) + 1u)] = v855.s1;
-							raw_34[((v860 * 12u) + 2u)] = v857;
-							raw_34[((v860 * 12u) + 3u)] = (v859 >> ((v854 % 2u) * 16u));
+						for (uint v844 = 0u; v844 < v828; v844 += 1u) {
+							uint v845 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+							uint v846 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+							uint v847 = ((uint)get_local_id(0) % v824);
+							uint v848 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+							uint v849 = (v848 + 0xffffffffu);
+							uint v850 = min((v846 + (v847 + (v844 * v824))), v849);
+							uint v851 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v852 = ((v842 * SPEC5) + v843);
+							uint v853 = (v840 ? v852 : min(v852, (v841 + 0xffffffffu)));
+							uint2 v854 = (((global const uint2 *)Weights) + ((((v845 + ((v850 / 8u) * v851)) + (v826 * 232u)) + ((v850 % 8u) * 2u)) / 2u))[((((v853 * 3u) + 5u) * 8u) / 2u)];
+							uint v855 = min((v846 + (v847 + (v844 * v824))), v849);
+							uint v856 = (Weights + (((v845 + ((v855 / 8u) * v851)) + (v826 * 232u)) + (v855 % 8u)))[(((v853 * 3u) + 7u) * 8u)];
+							uint v857 = min((v846 + (v847 + (v844 * v824))), v849);
+							uint v858 = (Weights + (((v845 + ((v857 / 8u) * v851)) + (v826 * 232u)) + (v857 % 8u)))[(((v853 / 2u) + 1u) * 8u)];
+							uint v859 = ((v843 * v828) + v844);
+							raw_34[((v859 * 12u) + 0u)] = v854.s0;
+							raw_34[((v859 * 12u) + 1u)] = v854.s1;
+							raw_34[((v859 * 12u) + 2u)] = v856;
+							raw_34[((v859 * 12u) + 3u)] = (v858 >> ((v853 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v861 = 0u; v861 < SPEC5; v861 += 1u) {
+					for (uint v860 = 0u; v860 < SPEC5; v860 += 1u) {
 						#pragma unroll
-						for (uint v862 = 0u; v862 < v829; v862 += 1u) {
-							uint v863 = ((v861 * v829) + v862);
-							uint v864 = raw_34[((v863 * 12u) + 0u)];
-							uint v865 = raw_34[((v863 * 12u) + 1u)];
-							uint v866 = raw_34[((v863 * 12u) + 2u)];
-							uint v867 = raw_34[((v863 * 12u) + 3u)];
-							unpacked_35[((v862 * 12u) + 0u)] = ((((v864 & 0x3030303u) | ((v866 & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_35[((v862 * 12u) + 1u)] = ((((v865 & 0x3030303u) | (((v866 >> 1u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_35[((v862 * 12u) + 2u)] = (((((v864 >> 2u) & 0x3030303u) | (((v866 >> 2u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_35[((v862 * 12u) + 3u)] = (((((v865 >> 2u) & 0x3030303u) | (((v866 >> 3u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_35[((v862 * 12u) + 4u)] = (((((v864 >> 4u) & 0x3030303u) | (((v866 >> 4u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_35[((v862 * 12u) + 5u)] = (((((v865 >> 4u) & 0x3030303u) | (((v866 >> 5u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_35[((v862 * 12u) + 6u)] = (((((v864 >> 6u) & 0x3030303u) | (((v866 >> 6u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_35[((v862 * 12u) + 7u)] = (((((v865 >> 6u) & 0x3030303u) | (((v866 >> 7u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_35[((v862 * 12u) + 8u)] = ((v867 & 255u) + 0xffffffe0u);
-							unpacked_35[((v862 * 12u) + 9u)] = (((v867 >> 8u) & 255u) + 0xffffffe0u);
+						for (uint v861 = 0u; v861 < v828; v861 += 1u) {
+							uint v862 = ((v860 * v828) + v861);
+							uint v863 = raw_34[((v862 * 12u) + 0u)];
+							uint v864 = raw_34[((v862 * 12u) + 1u)];
+							uint v865 = raw_34[((v862 * 12u) + 2u)];
+							uint v866 = raw_34[((v862 * 12u) + 3u)];
+							unpacked_35[((v861 * 12u) + 0u)] = ((((v863 & 0x3030303u) | ((v865 & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_35[((v861 * 12u) + 1u)] = ((((v864 & 0x3030303u) | (((v865 >> 1u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_35[((v861 * 12u) + 2u)] = (((((v863 >> 2u) & 0x3030303u) | (((v865 >> 2u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_35[((v861 * 12u) + 3u)] = (((((v864 >> 2u) & 0x3030303u) | (((v865 >> 3u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_35[((v861 * 12u) + 4u)] = (((((v863 >> 4u) & 0x3030303u) | (((v865 >> 4u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_35[((v861 * 12u) + 5u)] = (((((v864 >> 4u) & 0x3030303u) | (((v865 >> 5u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_35[((v861 * 12u) + 6u)] = (((((v863 >> 6u) & 0x3030303u) | (((v865 >> 6u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_35[((v861 * 12u) + 7u)] = (((((v864 >> 6u) & 0x3030303u) | (((v865 >> 7u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_35[((v861 * 12u) + 8u)] = ((v866 & 255u) + 0xffffffe0u);
+							unpacked_35[((v861 * 12u) + 9u)] = (((v866 >> 8u) & 255u) + 0xffffffe0u);
 						}
 						#pragma unroll
-						for (uint v868 = 0u; v868 < SPEC2; v868 += 1u) {
-							uint v869 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v870 = ((((min((v869 + v868), (Count + 0xffffffffu)) * v1) + v827) * 80u) + ((v869 % 1u) * 8u));
-							uint v871 = ((((v843 * SPEC5) + v861) * 8u) + ((v868 % 1u) * 8u));
-							uint v872 = blocks_6[(v870 + v871)];
-							uint v873 = blocks_6[((v870 + v871) + 1u)];
-							uint v874 = blocks_6[((v870 + v871) + 2u)];
-							uint v875 = blocks_6[((v870 + v871) + 3u)];
-							uint v876 = blocks_6[((v870 + v871) + 4u)];
-							uint v877 = blocks_6[((v870 + v871) + 5u)];
-							uint v878 = blocks_6[((v870 + v871) + 6u)];
-							uint v879 = blocks_6[((v870 + v871) + 7u)];
+						for (uint v867 = 0u; v867 < SPEC2; v867 += 1u) {
+							uint v868 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+							uint v869 = ((((min((v868 + v867), (Count + 0xffffffffu)) * v1) + v826) * 80u) + ((v868 % 1u) * 8u));
+							uint v870 = ((((v842 * SPEC5) + v860) * 8u) + ((v867 % 1u) * 8u));
+							uint v871 = blocks_6[(v869 + v870)];
+							uint v872 = blocks_6[((v869 + v870) + 1u)];
+							uint v873 = blocks_6[((v869 + v870) + 2u)];
+							uint v874 = blocks_6[((v869 + v870) + 3u)];
+							uint v875 = blocks_6[((v869 + v870) + 4u)];
+							uint v876 = blocks_6[((v869 + v870) + 5u)];
+							uint v877 = blocks_6[((v869 + v870) + 6u)];
+							uint v878 = blocks_6[((v869 + v870) + 7u)];
 							#pragma unroll
-							for (uint v880 = 0u; v880 < v829; v880 += 1u) {
-								uint v881 = unpacked_35[((v880 * 12u) + 0u)];
-								uint v882 = unpacked_35[((v880 * 12u) + 1u)];
-								uint v883 = unpacked_35[((v880 * 12u) + 2u)];
-								uint v884 = unpacked_35[((v880 * 12u) + 3u)];
-								uint v885 = unpacked_35[((v880 * 12u) + 4u)];
-								uint v886 = unpacked_35[((v880 * 12u) + 5u)];
-								uint v887 = unpacked_35[((v880 * 12u) + 6u)];
-								uint v888 = unpacked_35[((v880 * 12u) + 7u)];
-								uint v889 = unpacked_35[((v880 * 12u) + 8u)];
-								uint v890 = unpacked_35[((v880 * 12u) + 9u)];
-								uint v891 = scaled_33[((v880 * SPEC2) + v868)];
-								scaled_33[((v880 * SPEC2) + v868)] = ((v891 + (v889 * add_dot(v884, v878, add_dot(v883, v876, add_dot(v882, v874, add_dot(v881, v872, 0u)))))) + (v890 * add_dot(v888, v879, add_dot(v887, v877, add_dot(v886, v875, add_dot(v885, v873, 0u))))));
+							for (uint v879 = 0u; v879 < v828; v879 += 1u) {
+								uint v880 = unpacked_35[((v879 * 12u) + 0u)];
+								uint v881 = unpacked_35[((v879 * 12u) + 1u)];
+								uint v882 = unpacked_35[((v879 * 12u) + 2u)];
+								uint v883 = unpacked_35[((v879 * 12u) + 3u)];
+								uint v884 = unpacked_35[((v879 * 12u) + 4u)];
+								uint v885 = unpacked_35[((v879 * 12u) + 5u)];
+								uint v886 = unpacked_35[((v879 * 12u) + 6u)];
+								uint v887 = unpacked_35[((v879 * 12u) + 7u)];
+								uint v888 = unpacked_35[((v879 * 12u) + 8u)];
+								uint v889 = unpacked_35[((v879 * 12u) + 9u)];
+								uint v890 = scaled_33[((v879 * SPEC2) + v867)];
+								scaled_33[((v879 * SPEC2) + v867)] = ((v890 + (v888 * add_dot(v883, v877, add_dot(v882, v875, add_dot(v881, v873, add_dot(v880, v871, 0u)))))) + (v889 * add_dot(v887, v878, add_dot(v886, v876, add_dot(v885, v874, add_dot(v884, v872, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v892 = 0u; v892 < SPEC2; v892 += 1u) {
-					uint v893 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v894 = blocks_6[(((((min((v893 + v892), (Count + 0xffffffffu)) * v1) + v827) * 80u) + (v893 % 1u)) + ((0u + 64u) + (v892 % 1u)))];
+				for (uint v891 = 0u; v891 < SPEC2; v891 += 1u) {
+					uint v892 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+					uint v893 = blocks_6[(((((min((v892 + v891), (Count + 0xffffffffu)) * v1) + v826) * 80u) + (v892 % 1u)) + ((0u + 64u) + (v891 % 1u)))];
 					#pragma unroll
-					for (uint v895 = 0u; v895 < v829; v895 += 1u) {
-						uint v896 = headers_32[((v895 * 1u) + 0u)];
-						uint v897 = scaled_33[((v895 * SPEC2) + v892)];
-						bool v898 = (SPEC7 != 0u);
-						float v899 = from_half(v896 >> 0);
-						float v900 = as_float((((v896 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_10[((v895 * SPEC2) + v892)] = (((v898 ? v899 : as_float((as_uint(min(v900, add_exact(v900, 0x1p+01f, -0x1p-14f))) | ((v896 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v897))) * as_float(v894));
+					for (uint v894 = 0u; v894 < v828; v894 += 1u) {
+						uint v895 = headers_32[((v894 * 1u) + 0u)];
+						uint v896 = scaled_33[((v894 * SPEC2) + v891)];
+						bool v897 = (SPEC7 != 0u);
+						float v898 = from_half(v895 >> 0);
+						float v899 = as_float((((v895 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_10[((v894 * SPEC2) + v891)] = (((v897 ? v898 : as_float((as_uint(min(v899, add_exact(v899, 0x1p+01f, -0x1p-14f))) | ((v895 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v896))) * as_float(v893));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 1024u) != 0u)) {
-			uint v901 = (SPEC0 / SPEC4);
-			uint v902 = ((uint)get_local_id(0) / v901);
-			uint v903 = (v206 + v902);
-			uint v904 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v903 < v205) && (v904 == 1024u))) {
-				uint v905 = (SPEC3 / v901);
+			uint v900 = (SPEC0 / SPEC4);
+			uint v901 = ((uint)get_local_id(0) / v900);
+			uint v902 = (v205 + v901);
+			uint v903 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
+			if (((v902 < v204) && (v903 == 1024u))) {
+				uint v904 = (SPEC3 / v900);
 				#pragma unroll
-				for (uint v906 = 0u; v906 < v905; v906 += 1u) {
-					uint v907 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v908 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v909 = ((uint)get_local_id(0) % v901);
-					uint v910 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v911 = (v910 + 0xffffffffu);
-					uint v912 = min((v908 + (v909 + (v906 * v901))), v911);
-					uint v913 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-					uint v914 = (Weights + (((v907 + ((v912 / 8u) * v913)) + (v903 * 296u)) + (v912 % 8u)))[(0u * 8u)];
-					uint v915 = min((v908 + (v909 + (v906 * v901))), v911);
-					uint v916 = (Weights + (((v907 + ((v915 / 8u) * v913)) + (v903 * 296u)) + (v915 % 8u)))[(3u * 8u)];
-					uint v917 = min((v908 + (v909 + (v906 * v901))), v911);
-					uint v918 = (Weights + (((v907 + ((v917 / 8u) * v913)) + (v903 * 296u)) + (v917 % 8u)))[(4u * 8u)];
-					headers_36[((v906 * 3u) + 0u)] = v914;
-					headers_36[((v906 * 3u) + 1u)] = v916;
-					headers_36[((v906 * 3u) + 2u)] = v918;
+				for (uint v905 = 0u; v905 < v904; v905 += 1u) {
+					uint v906 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+					uint v907 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+					uint v908 = ((uint)get_local_id(0) % v900);
+					uint v909 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+					uint v910 = (v909 + 0xffffffffu);
+					uint v911 = min((v907 + (v908 + (v905 * v900))), v910);
+					uint v912 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+					uint v913 = (Weights + (((v906 + ((v911 / 8u) * v912)) + (v902 * 296u)) + (v911 % 8u)))[(0u * 8u)];
+					uint v914 = min((v907 + (v908 + (v905 * v900))), v910);
+					uint v915 = (Weights + (((v906 + ((v914 / 8u) * v912)) + (v902 * 296u)) + (v914 % 8u)))[(3u * 8u)];
+					uint v916 = min((v907 + (v908 + (v905 * v900))), v910);
+					uint v917 = (Weights + (((v906 + ((v916 / 8u) * v912)) + (v902 * 296u)) + (v916 % 8u)))[(4u * 8u)];
+					headers_36[((v905 * 3u) + 0u)] = v913;
+					headers_36[((v905 * 3u) + 1u)] = v915;
+					headers_36[((v905 * 3u) + 2u)] = v917;
 				}
 				#pragma unroll
-				for (uint v919 = 0u; v919 < SPEC2; v919 += 1u) {
+				for (uint v918 = 0u; v918 < SPEC2; v918 += 1u) {
 					#pragma unroll
-					for (uint v920 = 0u; v920 < v905; v920 += 1u) {
-						scaled_37[((v920 * SPEC2) + v919)] = 0u;
+					for (uint v919 = 0u; v919 < v904; v919 += 1u) {
+						scaled_37[((v919 * SPEC2) + v918)] = 0u;
 					}
 				}
-				bool v921 = (SPEC6 != 0u);
-				uint v922 = (v921 ? 8u : min((((Cols + 31u) / 32u) - (v903 * 8u)), 8u));
-				for (uint v923 = 0u; v923 < (((v922 + SPEC5) + 0xffffffffu) / SPEC5); v923 += 1u) {
+				bool v920 = (SPEC6 != 0u);
+				uint v921 = (v920 ? 8u : min((((Cols + 31u) / 32u) - (v902 * 8u)), 8u));
+				for (uint v922 = 0u; v922 < (((v921 + SPEC5) + 0xffffffffu) / SPEC5); v922 += 1u) {
 					#pragma unroll
-					for (uint v924 = 0u; v924 < SPEC5; v924 += 1u) {
+					for (uint v923 = 0u; v923 < SPEC5; v923 += 1u) {
 						#pragma unroll
-						for (uint v925 = 0u; v925 < v905; v925 += 1u) {
-							uint v926 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v927 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v928 = ((uint)get_local_id(0) % v901);
-							uint v929 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v930 = (v929 + 0xffffffffu);
-							uint v931 = min((v927 + (v928 + (v925 * v901))), v930);
-							uint v932 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v933 = ((v923 * SPEC5) + v924);
-							uint v934 = (v921 ? v933 : min(v933, (v922 + 0xffffffffu)));
-							uint4 v935 = (((global const uint4 *)Weights) + ((((v926 + ((v931 / 8u) * v932)) + (v903 * 296u)) + ((v931 % 8u) * 4u)) / 4u))[((((v934 * 4u) + 5u) * 8u) / 4u)];
-							uint v936 = min((v927 + (v928 + (v925 * v901))), v930);
-							uint v937 = (Weights + (((v926 + ((v936 / 8u) * v932)) + (v903 * 296u)) + (v936 % 8u)))[(((v934 / 4u) + 1u) * 8u)];
-							uint v938 = ((v924 * v905) + v925);
-							raw_38[((v938 * 12u) + 0u)] = v935.s0;
-							raw_38[((v938 * 12u) + 1u)] = v935.s1;
-							raw_38[((v938 * 12u) + 2u)] = v935.s2;
-							raw_38[((v938 * 12u) + 3u)] = v935.s3;
-							raw_38[((v938 * 12u) + 4u)] = (v937 >> ((v934 % 4u) * 8u));
+						for (uint v924 = 0u; v924 < v904; v924 += 1u) {
+							uint v925 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+							uint v926 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+							uint v927 = ((uint)get_local_id(0) % v900);
+							uint v928 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+							uint v929 = (v928 + 0xffffffffu);
+							uint v930 = min((v926 + (v927 + (v924 * v900))), v929);
+							uint v931 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v932 = ((v922 * SPEC5) + v923);
+							uint v933 = (v920 ? v932 : min(v932, (v921 + 0xffffffffu)));
+							uint4 v934 = (((global const uint4 *)Weights) + ((((v925 + ((v930 / 8u) * v931)) + (v902 * 296u)) + ((v930 % 8u) * 4u)) / 4u))[((((v933 * 4u) + 5u) * 8u) / 4u)];
+							uint v935 = min((v926 + (v927 + (v924 * v900))), v929);
+							uint v936 = (Weights + (((v925 + ((v935 / 8u) * v931)) + (v902 * 296u)) + (v935 % 8u)))[(((v933 / 4u) + 1u) * 8u)];
+							uint v937 = ((v923 * v904) + v924);
+							raw_38[((v937 * 12u) + 0u)] = v934.s0;
+							raw_38[((v937 * 12u) + 1u)] = v934.s1;
+							raw_38[((v937 * 12u) + 2u)] = v934.s2;
+							raw_38[((v937 * 12u) + 3u)] = v934.s3;
+							raw_38[((v937 * 12u) + 4u)] = (v936 >> ((v933 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v939 = 0u; v939 < SPEC5; v939 += 1u) {
+					for (uint v938 = 0u; v938 < SPEC5; v938 += 1u) {
 						#pragma unroll
-						for (uint v940 = 0u; v940 < v905; v940 += 1u) {
-							uint v941 = ((v939 * v905) + v940);
-							uint v942 = raw_38[((v941 * 12u) + 0u)];
-							uint v943 = raw_38[((v941 * 12u) + 1u)];
-							uint v944 = raw_38[((v941 * 12u) + 2u)];
-							uint v945 = raw_38[((v941 * 12u) + 3u)];
-							uint v946 = raw_38[((v941 * 12u) + 4u)];
-							unpacked_39[((v940 * 12u) + 0u)] = (v942 & 0xf0f0f0fu);
-							unpacked_39[((v940 * 12u) + 1u)] = (v943 & 0xf0f0f0fu);
-							unpacked_39[((v940 * 12u) + 2u)] = (v944 & 0xf0f0f0fu);
-							unpacked_39[((v940 * 12u) + 3u)] = (v945 & 0xf0f0f0fu);
-							unpacked_39[((v940 * 12u) + 4u)] = ((v942 >> 4u) & 0xf0f0f0fu);
-							unpacked_39[((v940 * 12u) + 5u)] = ((v943 >> 4u) & 0xf0f0f0fu);
-							unpacked_39[((v940 * 12u) + 6u)] = ((v944 >> 4u) & 0xf0f0f0fu);
-							unpacked_39[((v940 * 12u) + 7u)] = ((v945 >> 4u) & 0xf0f0f0fu);
-							unpacked_39[((v940 * 12u) + 8u)] = (v946 & 255u);
+						for (uint v939 = 0u; v939 < v904; v939 += 1u) {
+							uint v940 = ((v938 * v904) + v939);
+							uint v941 = raw_38[((v940 * 12u) + 0u)];
+							uint v942 = raw_38[((v940 * 12u) + 1u)];
+							uint v943 = raw_38[((v940 * 12u) + 2u)];
+							uint v944 = raw_38[((v940 * 12u) + 3u)];
+							uint v945 = raw_38[((v940 * 12u) + 4u)];
+							unpacked_39[((v939 * 12u) + 0u)] = (v941 & 0xf0f0f0fu);
+							unpacked_39[((v939 * 12u) + 1u)] = (v942 & 0xf0f0f0fu);
+							unpacked_39[((v939 * 12u) + 2u)] = (v943 & 0xf0f0f0fu);
+							unpacked_39[((v939 * 12u) + 3u)] = (v944 & 0xf0f0f0fu);
+							unpacked_39[((v939 * 12u) + 4u)] = ((v941 >> 4u) & 0xf0f0f0fu);
+							unpacked_39[((v939 * 12u) + 5u)] = ((v942 >> 4u) & 0xf0f0f0fu);
+							unpacked_39[((v939 * 12u) + 6u)] = ((v943 >> 4u) & 0xf0f0f0fu);
+							unpacked_39[((v939 * 12u) + 7u)] = ((v944 >> 4u) & 0xf0f0f0fu);
+							unpacked_39[((v939 * 12u) + 8u)] = (v945 & 255u);
 						}
 						#pragma unroll
-						for (uint v947 = 0u; v947 < SPEC2; v947 += 1u) {
-							uint v948 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v949 = ((((min((v948 + v947), (Count + 0xffffffffu)) * v1) + v903) * 80u) + ((v948 % 1u) * 8u));
-							uint v950 = ((((v923 * SPEC5) + v939) * 8u) + ((v947 % 1u) * 8u));
-							uint v951 = blocks_6[(v949 + v950)];
-							uint v952 = blocks_6[((v949 + v950) + 1u)];
-							uint v953 = blocks_6[((v949 + v950) + 2u)];
-							uint v954 = blocks_6[((v949 + v950) + 3u)];
-							uint v955 = blocks_6[((v949 + v950) + 4u)];
-							uint v956 = blocks_6[((v949 + v950) + 5u)];
-							uint v957 = blocks_6[((v949 + v950) + 6u)];
-							uint v958 = blocks_6[((v949 + v950) + 7u)];
+						for (uint v946 = 0u; v946 < SPEC2; v946 += 1u) {
+							uint v947 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+							uint v948 = ((((min((v947 + v946), (Count + 0xffffffffu)) * v1) + v902) * 80u) + ((v947 % 1u) * 8u));
+							uint v949 = ((((v922 * SPEC5) + v938) * 8u) + ((v946 % 1u) * 8u));
+							uint v950 = blocks_6[(v948 + v949)];
+							uint v951 = blocks_6[((v948 + v949) + 1u)];
+							uint v952 = blocks_6[((v948 + v949) + 2u)];
+							uint v953 = blocks_6[((v948 + v949) + 3u)];
+							uint v954 = blocks_6[((v948 + v949) + 4u)];
+							uint v955 = blocks_6[((v948 + v949) + 5u)];
+							uint v956 = blocks_6[((v948 + v949) + 6u)];
+							uint v957 = blocks_6[((v948 + v949) + 7u)];
 							#pragma unroll
-							for (uint v959 = 0u; v959 < v905; v959 += 1u) {
-								uint v960 = unpacked_39[((v959 * 12u) + 0u)];
-								uint v961 = unpacked_39[((v959 * 12u) + 1u)];
-								uint v962 = unpacked_39[((v959 * 12u) + 2u)];
-								uint v963 = unpacked_39[((v959 * 12u) + 3u)];
-								uint v964 = unpacked_39[((v959 * 12u) + 4u)];
-								uint v965 = unpacked_39[((v959 * 12u) + 5u)];
-								uint v966 = unpacked_39[((v959 * 12u) + 6u)];
-								uint v967 = unpacked_39[((v959 * 12u) + 7u)];
-								uint v968 = unpacked_39[((v959 * 12u) + 8u)];
-								uint v969 = scaled_37[((v959 * SPEC2) + v947)];
-								scaled_37[((v959 * SPEC2) + v947)] = (v969 + (v968 * add_dot(v967, v958, add_dot(v966, v956, add_dot(v965, v954, add_dot(v964, v952, add_dot(v963, v957, add_dot(v962, v955, add_dot(v961, v953, add_dot(v960, v951, 0u))))))))));
+							for (uint v958 = 0u; v958 < v904; v958 += 1u) {
+								uint v959 = unpacked_39[((v958 * 12u) + 0u)];
+								uint v960 = unpacked_39[((v958 * 12u) + 1u)];
+								uint v961 = unpacked_39[((v958 * 12u) + 2u)];
+								uint v962 = unpacked_39[((v958 * 12u) + 3u)];
+								uint v963 = unpacked_39[((v958 * 12u) + 4u)];
+								uint v964 = unpacked_39[((v958 * 12u) + 5u)];
+								uint v965 = unpacked_39[((v958 * 12u) + 6u)];
+								uint v966 = unpacked_39[((v958 * 12u) + 7u)];
+								uint v967 = unpacked_39[((v958 * 12u) + 8u)];
+								uint v968 = scaled_37[((v958 * SPEC2) + v946)];
+								scaled_37[((v958 * SPEC2) + v946)] = (v968 + (v967 * add_dot(v966, v957, add_dot(v965, v955, add_dot(v964, v953, add_dot(v963, v951, add_dot(v962, v956, add_dot(v961, v954, add_dot(v960, v952, add_dot(v959, v950, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v970 = 0u; v970 < SPEC2; v970 += 1u) {
-					uint v971 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v972 = blocks_6[(((((min((v971 + v970), (Count + 0xffffffffu)) * v1) + v903) * 80u) + (v971 % 1u)) + ((0u + 64u) + (v970 % 1u)))];
-					uint v973 = ((((min((v971 + v970), (Count + 0xffffffffu)) * v1) + v903) * 80u) + ((v971 % 1u) * 4u));
-					uint v974 = ((4u + 64u) + ((v970 % 1u) * 4u));
-					uint v975 = blocks_6[(v973 + v974)];
-					uint v976 = blocks_6[((v973 + v974) + 1u)];
-					uint v977 = blocks_6[((v973 + v974) + 2u)];
-					uint v978 = blocks_6[((v973 + v974) + 3u)];
+				for (uint v969 = 0u; v969 < SPEC2; v969 += 1u) {
+					uint v970 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+					uint v971 = blocks_6[(((((min((v970 + v969), (Count + 0xffffffffu)) * v1) + v902) * 80u) + (v970 % 1u)) + ((0u + 64u) + (v969 % 1u)))];
+					uint v972 = ((((min((v970 + v969), (Count + 0xffffffffu)) * v1) + v902) * 80u) + ((v970 % 1u) * 4u));
+					uint v973 = ((4u + 64u) + ((v969 % 1u) * 4u));
+					uint v974 = blocks_6[(v972 + v973)];
+					uint v975 = blocks_6[((v972 + v973) + 1u)];
+					uint v976 = blocks_6[((v972 + v973) + 2u)];
+					uint v977 = blocks_6[((v972 + v973) + 3u)];
 					#pragma unroll
-					for (uint v979 = 0u; v979 < v905; v979 += 1u) {
-						uint v980 = headers_36[((v979 * 3u) + 0u)];
-						uint v981 = headers_36[((v979 * 3u) + 1u)];
-						uint v982 = headers_36[((v979 * 3u) + 2u)];
-						uint v983 = scaled_37[((v979 * SPEC2) + v970)];
-						bool v984 = (SPEC7 != 0u);
-						float v985 = from_half(v980 >> 0);
-						float v986 = as_float((((v980 & 0x7fffu) << 13u) + 0x38000000u));
-						float v987 = from_half(v980 >> 16);
-						uint v988 = (v980 >> 16u);
-						float v989 = as_float((((v988 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_10[((v979 * SPEC2) + v970)] = ((((v984 ? v985 : as_float((as_uint(min(v986, add_exact(v986, 0x1p+01f, -0x1p-14f))) | ((v980 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v983))) + ((v984 ? v987 : as_float((as_uint(min(v989, add_exact(v989, 0x1p+01f, -0x1p-14f))) | ((v988 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v982, v976, add_dot(v981, v975, (add_dot(v982, v978, add_dot(v981, v977, 0u)) << 7u))))))) * as_float(v972));
+					for (uint v978 = 0u; v978 < v904; v978 += 1u) {
+						uint v979 = headers_36[((v978 * 3u) + 0u)];
+						uint v980 = headers_36[((v978 * 3u) + 1u)];
+						uint v981 = headers_36[((v978 * 3u) + 2u)];
+						uint v982 = scaled_37[((v978 * SPEC2) + v969)];
+						bool v983 = (SPEC7 != 0u);
+						float v984 = from_half(v979 >> 0);
+						float v985 = as_float((((v979 & 0x7fffu) << 13u) + 0x38000000u));
+						float v986 = from_half(v979 >> 16);
+						uint v987 = (v979 >> 16u);
+						float v988 = as_float((((v987 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_10[((v978 * SPEC2) + v969)] = ((((v983 ? v984 : as_float((as_uint(min(v985, add_exact(v985, 0x1p+01f, -0x1p-14f))) | ((v979 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v982))) + ((v983 ? v986 : as_float((as_uint(min(v988, add_exact(v988, 0x1p+01f, -0x1p-14f))) | ((v987 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v981, v975, add_dot(v980, v974, (add_dot(v981, v977, add_dot(v980, v976, 0u)) << 7u))))))) * as_float(v971));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 2048u) != 0u)) {
-			uint v990 = (SPEC0 / SPEC4);
-			uint v991 = ((uint)get_local_id(0) / v990);
-			uint v992 = (v206 + v991);
-			uint v993 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v992 < v205) && (v993 == 2048u))) {
-				uint v994 = (SPEC3 / v990);
+			uint v989 = (SPEC0 / SPEC4);
+			uint v990 = ((uint)get_local_id(0) / v989);
+			uint v991 = (v205 + v990);
+			uint v992 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
+			if (((v991 < v204) && (v992 == 2048u))) {
+				uint v993 = (SPEC3 / v989);
 				#pragma unroll
-				for (uint v995 = 0u; v995 < v994; v995 += 1u) {
-					uint v996 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v997 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v998 = ((uint)get_local_id(0) % v990);
-					uint v999 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v1000 = (v999 + 0xffffffffu);
-					uint v1001 = min((v997 + (v998 + (v995 * v990))), v1000);
-					uint v1002 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-					uint v1003 = (Weights + (((v996 + ((v1001 / 8u) * v1002)) + (v992 * 360u)) + (v1001 % 8u)))[(0u * 8u)];
-					uint v1004 = min((v997 + (v998 + (v995 * v990))), v1000);
-					uint v1005 = (Weights + (((v996 + ((v1004 / 8u) * v1002)) + (v992 * 360u)) + (v1004 % 8u)))[(3u * 8u)];
-					uint v1006 = min((v997 + (v998 + (v995 * v990))), v1000);
-					uint v1007 = (Weights + (((v996 + ((v1006 / 8u) * v1002)) + (v992 * 360u)) + (v1006 % 8u)))[(4u * 8u)];
-					headers_40[((v995 * 3u) + 0u)] = v1003;
-					headers_40[((v995 * 3u) + 1u)] = v1005;
-					headers_40[((v995 * 3u) + 2u)] = v1007;
+				for (uint v994 = 0u; v994 < v993; v994 += 1u) {
+					uint v995 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+					uint v996 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+					uint v997 = ((uint)get_local_id(0) % v989);
+					uint v998 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+					uint v999 = (v998 + 0xffffffffu);
+					uint v1000 = min((v996 + (v997 + (v994 * v989))), v999);
+					uint v1001 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+					uint v1002 = (Weights + (((v995 + ((v1000 / 8u) * v1001)) + (v991 * 360u)) + (v1000 % 8u)))[(0u * 8u)];
+					uint v1003 = min((v996 + (v997 + (v994 * v989))), v999);
+					uint v1004 = (Weights + (((v995 + ((v1003 / 8u) * v1001)) + (v991 * 360u)) + (v1003 % 8u)))[(3u * 8u)];
+					uint v1005 = min((v996 + (v997 + (v994 * v989))), v999);
+					uint v1006 = (Weights + (((v995 + ((v1005 / 8u) * v1001)) + (v991 * 360u)) + (v1005 % 8u)))[(4u * 8u)];
+					headers_40[((v994 * 3u) + 0u)] = v1002;
+					headers_40[((v994 * 3u) + 1u)] = v1004;
+					headers_40[((v994 * 3u) + 2u)] = v1006;
 				}
 				#pragma unroll
-				for (uint v1008 = 0u; v1008 < SPEC2; v1008 += 1u) {
+				for (uint v1007 = 0u; v1007 < SPEC2; v1007 += 1u) {
 					#pragma unroll
-					for (uint v1009 = 0u; v1009 < v994; v1009 += 1u) {
-						scaled_41[((v1009 * SPEC2) + v1008)] = 0u;
+					for (uint v1008 = 0u; v1008 < v993; v1008 += 1u) {
+						scaled_41[((v1008 * SPEC2) + v1007)] = 0u;
 					}
 				}
-				bool v1010 = (SPEC6 != 0u);
-				uint v1011 = (v1010 ? 8u : min((((Cols + 31u) / 32u) - (v992 * 8u)), 8u));
-				for (uint v1012 = 0u; v1012 < (((v1011 + SPEC5) + 0xffffffffu) / SPEC5); v1012 += 1u) {
+				bool v1009 = (SPEC6 != 0u);
+				uint v1010 = (v1009 ? 8u : min((((Cols + 31u) / 32u) - (v991 * 8u)), 8u));
+				for (uint v1011 = 0u; v1011 < (((v1010 + SPEC5) + 0xffffffffu) / SPEC5); v1011 += 1u) {
 					#pragma unroll
-					for (uint v1013 = 0u; v1013 < SPEC5; v1013 += 1u) {
+					for (uint v1012 = 0u; v1012 < SPEC5; v1012 += 1u) {
 						#pragma unroll
-						for (uint v1014 = 0u; v1014 < v994; v1014 += 1u) {
-							uint v1015 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1016 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v1017 = ((uint)get_local_id(0) % v990);
-							uint v1018 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v1019 = (v1018 + 0xffffffffu);
-							uint v1020 = min((v1016 + (v1017 + (v1014 * v990))), v1019);
-							uint v1021 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v1022 = ((v1012 * SPEC5) + v1013);
-							uint v1023 = (v1010 ? v1022 : min(v1022, (v1011 + 0xffffffffu)));
-							uint4 v1024 = (((global const uint4 *)Weights) + ((((v1015 + ((v1020 / 8u) * v1021)) + (v992 * 360u)) + ((v1020 % 8u) * 4u)) / 4u))[((((v1023 * 5u) + 5u) * 8u) / 4u)];
-							uint v1025 = min((v1016 + (v1017 + (v1014 * v990))), v1019);
-							uint v1026 = (Weights + (((v1015 + ((v1025 / 8u) * v1021)) + (v992 * 360u)) + (v1025 % 8u)))[(((v1023 * 5u) + 9u) * 8u)];
-							uint v1027 = min((v1016 + (v1017 + (v1014 * v990))), v1019);
-							uint v1028 = (Weights + (((v1015 + ((v1027 / 8u) * v1021)) + (v992 * 360u)) + (v1027 % 8u)))[(((v1023 / 4u) + 1u) * 8u)];
-							uint v1029 = ((v1013 * v994) + v1014);
-							raw_42[((v1029 * 12u) + 0u)] = v1024.s0;
-							raw_42[((v1029 * 12u) + 1u)] = v1024.s1;
-							raw_42[((v1029 * 12u) + 2u)] = v1024.s2;
-							raw_42[((v1029 * 12u) + 3u)] = v1024.s3;
-							raw_42[((v1029 * 12u) + 4u)] = v1026;
-							raw_42[((v1029 * 12u) + 5u)] = (v1028 >> ((v1023 % 4u) * 8u));
+						for (uint v1013 = 0u; v1013 < v993; v1013 += 1u) {
+							uint v1014 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1015 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+							uint v1016 = ((uint)get_local_id(0) % v989);
+							uint v1017 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+							uint v1018 = (v1017 + 0xffffffffu);
+							uint v1019 = min((v1015 + (v1016 + (v1013 * v989))), v1018);
+							uint v1020 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v1021 = ((v1011 * SPEC5) + v1012);
+							uint v1022 = (v1009 ? v1021 : min(v1021, (v1010 + 0xffffffffu)));
+							uint4 v1023 = (((global const uint4 *)Weights) + ((((v1014 + ((v1019 / 8u) * v1020)) + (v991 * 360u)) + ((v1019 % 8u) * 4u)) / 4u))[((((v1022 * 5u) + 5u) * 8u) / 4u)];
+							uint v1024 = min((v1015 + (v1016 + (v1013 * v989))), v1018);
+							uint v1025 = (Weights + (((v1014 + ((v1024 / 8u) * v1020)) + (v991 * 360u)) + (v1024 % 8u)))[(((v1022 * 5u) + 9u) * 8u)];
+							uint v1026 = min((v1015 + (v1016 + (v1013 * v989))), v1018);
+							uint v1027 = (Weights + (((v1014 + ((v1026 / 8u) * v1020)) + (v991 * 360u)) + (v1026 % 8u)))[(((v1022 / 4u) + 1u) * 8u)];
+							uint v1028 = ((v1012 * v993) + v1013);
+							raw_42[((v1028 * 12u) + 0u)] = v1023.s0;
+							raw_42[((v1028 * 12u) + 1u)] = v1023.s1;
+							raw_42[((v1028 * 12u) + 2u)] = v1023.s2;
+							raw_42[((v1028 * 12u) + 3u)] = v1023.s3;
+							raw_42[((v1028 * 12u) + 4u)] = v1025;
+							raw_42[((v1028 * 12u) + 5u)] = (v1027 >> ((v1022 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v1030 = 0u; v1030 < SPEC5; v1030 += 1u) {
+					for (uint v1029 = 0u; v1029 < SPEC5; v1029 += 1u) {
 						#pragma unroll
-						for (uint v1031 = 0u; v1031 < v994; v1031 += 1u) {
-							uint v1032 = ((v1030 * v994) + v1031);
-							uint v1033 = raw_42[((v1032 * 12u) + 0u)];
-							uint v1034 = raw_42[((v1032 * 12u) + 1u)];
-							uint v1035 = raw_42[((v1032 * 12u) + 2u)];
-							uint v1036 = raw_42[((v1032 * 12u) + 3u)];
-							uint v1037 = raw_42[((v1032 * 12u) + 4u)];
-							uint v1038 = raw_42[((v1032 * 12u) + 5u)];
-							unpacked_43[((v1031 * 12u) + 0u)] = ((v1033 & 0xf0f0f0fu) | ((v1037 & 0x1010101u) << 4u));
-							unpacked_43[((v1031 * 12u) + 1u)] = ((v1034 & 0xf0f0f0fu) | (((v1037 >> 1u) & 0x1010101u) << 4u));
-							unpacked_43[((v1031 * 12u) + 2u)] = ((v1035 & 0xf0f0f0fu) | (((v1037 >> 2u) & 0x1010101u) << 4u));
-							unpacked_43[((v1031 * 12u) + 3u)] = ((v1036 & 0xf0f0f0fu) | (((v1037 >> 3u) & 0x1010101u) << 4u));
-							unpacked_43[((v1031 * 12u) + 4u)] = (((v1033 >> 4u) & 0xf0f0f0fu) | (((v1037 >> 4u) & 0x1010101u) << 4u));
-							unpacked_43[((v1031 * 12u) + 5u)] = (((v1034 >> 4u) & 0xf0f0f0fu) | (((v1037 >> 5u) & 0x1010101u) << 4u));
-							unpacked_43[((v1031 * 12u) + 6u)] = (((v1035 >> 4u) & 0xf0f0f0fu) | (((v1037 >> 6u) & 0x1010101u) << 4u));
-							unpacked_43[((v1031 * 12u) + 7u)] = (((v1036 >> 4u) & 0xf0f0f0fu) | (((v1037 >> 7u) & 0x1010101u) << 4u));
-							unpacked_43[((v1031 * 12u) + 8u)] = (v1038 & 255u);
+						for (uint v1030 = 0u; v1030 < v993; v1030 += 1u) {
+							uint v1031 = ((v1029 * v993) + v1030);
+							uint v1032 = raw_42[((v1031 * 12u) + 0u)];
+							uint v1033 = raw_42[((v1031 * 12u) + 1u)];
+							uint v1034 = raw_42[((v1031 * 12u) + 2u)];
+							uint v1035 = raw_42[((v1031 * 12u) + 3u)];
+							uint v1036 = raw_42[((v1031 * 12u) + 4u)];
+							uint v1037 = raw_42[((v1031 * 12u) + 5u)];
+							unpacked_43[((v1030 * 12u) + 0u)] = ((v1032 & 0xf0f0f0fu) | ((v1036 & 0x1010101u) << 4u));
+							unpacked_43[((v1030 * 12u) + 1u)] = ((v1033 & 0xf0f0f0fu) | (((v1036 >> 1u) & 0x1010101u) << 4u));
+							unpacked_43[((v1030 * 12u) + 2u)] = ((v1034 & 0xf0f0f0fu) | (((v1036 >> 2u) & 0x1010101u) << 4u));
+							unpacked_43[((v1030 * 12u) + 3u)] = ((v1035 & 0xf0f0f0fu) | (((v1036 >> 3u) & 0x1010101u) << 4u));
+							unpacked_43[((v1030 * 12u) + 4u)] = (((v1032 >> 4u) & 0xf0f0f0fu) | (((v1036 >> 4u) & 0x1010101u) << 4u));
+							unpacked_43[((v1030 * 12u) + 5u)] = (((v1033 >> 4u) & 0xf0f0f0fu) | (((v1036 >> 5u) & 0x1010101u) << 4u));
+							unpacked_43[((v1030 * 12u) + 6u)] = (((v1034 >> 4u) & 0xf0f0f0fu) | (((v1036 >> 6u) & 0x1010101u) << 4u));
+							unpacked_43[((v1030 * 12u) + 7u)] = (((v1035 >> 4u) & 0xf0f0f0fu) | (((v1036 >> 7u) & 0x1010101u) << 4u));
+							unpacked_43[((v1030 * 12u) + 8u)] = (v1037 & 255u);
 						}
 						#pragma unroll
-						for (uint v1039 = 0u; v1039 < SPEC2; v1039 += 1u) {
-							uint v1040 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v1041 = ((((min((v1040 + v1039), (Count + 0xffffffffu)) * v1) + v992) * 80u) + ((v1040 % 1u) * 8u));
-							uint v1042 = ((((v1012 * SPEC5) + v1030) * 8u) + ((v1039 % 1u) * 8u));
-							uint v1043 = blocks_6[(v1041 + v1042)];
-							uint v1044 = blocks_6[((v1041 + v1042) + 1u)];
-							uint v1045 = blocks_6[((v1041 + v1042) + 2u)];
-							uint v1046 = blocks_6[((v1041 + v1042) + 3u)];
-							uint v1047 = blocks_6[((v1041 + v1042) + 4u)];
-							uint v1048 = blocks_6[((v1041 + v1042) + 5u)];
-							uint v1049 = blocks_6[((v1041 + v1042) + 6u)];
-							uint v1050 = blocks_6[((v1041 + v1042) + 7u)];
+						for (uint v1038 = 0u; v1038 < SPEC2; v1038 += 1u) {
+							uint v1039 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+							uint v1040 = ((((min((v1039 + v1038), (Count + 0xffffffffu)) * v1) + v991) * 80u) + ((v1039 % 1u) * 8u));
+							uint v1041 = ((((v1011 * SPEC5) + v1029) * 8u) + ((v1038 % 1u) * 8u));
+							uint v1042 = blocks_6[(v1040 + v1041)];
+							uint v1043 = blocks_6[((v1040 + v1041) + 1u)];
+							uint v1044 = blocks_6[((v1040 + v1041) + 2u)];
+							uint v1045 = blocks_6[((v1040 + v1041) + 3u)];
+							uint v1046 = blocks_6[((v1040 + v1041) + 4u)];
+							uint v1047 = blocks_6[((v1040 + v1041) + 5u)];
+							uint v1048 = blocks_6[((v1040 + v1041) + 6u)];
+							uint v1049 = blocks_6[((v1040 + v1041) + 7u)];
 							#pragma unroll
-							for (uint v1051 = 0u; v1051 < v994; v1051 += 1u) {
-								uint v1052 = unpacked_43[((v1051 * 12u) + 0u)];
-								uint v1053 = unpacked_43[((v1051 * 12u) + 1u)];
-								uint v1054 = unpacked_43[((v1051 * 12u) + 2u)];
-								uint v1055 = unpacked_43[((v1051 * 12u) + 3u)];
-								uint v1056 = unpacked_43[((v1051 * 12u) + 4u)];
-								uint v1057 = unpacked_43[((v1051 * 12u) + 5u)];
-								uint v1058 = unpacked_43[((v1051 * 12u) + 6u)];
-								uint v1059 = unpacked_43[((v1051 * 12u) + 7u)];
-								uint v1060 = unpacked_43[((v1051 * 12u) + 8u)];
-								uint v1061 = scaled_41[((v1051 * SPEC2) + v1039)];
-								scaled_41[((v1051 * SPEC2) + v1039)] = (v1061 + (v1060 * add_dot(v1059, v1050, add_dot(v1058, v1048, add_dot(v1057, v1046, add_dot(v1056, v1044, add_dot(v1055, v1049, add_dot(v1054, v1047, add_dot(v1053, v1045, add_dot(v1052, v1043, 0u))))))))));
+							for (uint v1050 = 0u; v1050 < v993; v1050 += 1u) {
+								uint v1051 = unpacked_43[((v1050 * 12u) + 0u)];
+								uint v1052 = unpacked_43[((v1050 * 12u) + 1u)];
+								uint v1053 = unpacked_43[((v1050 * 12u) + 2u)];
+								uint v1054 = unpacked_43[((v1050 * 12u) + 3u)];
+								uint v1055 = unpacked_43[((v1050 * 12u) + 4u)];
+								uint v1056 = unpacked_43[((v1050 * 12u) + 5u)];
+								uint v1057 = unpacked_43[((v1050 * 12u) + 6u)];
+								uint v1058 = unpacked_43[((v1050 * 12u) + 7u)];
+								uint v1059 = unpacked_43[((v1050 * 12u) + 8u)];
+								uint v1060 = scaled_41[((v1050 * SPEC2) + v1038)];
+								scaled_41[((v1050 * SPEC2) + v1038)] = (v1060 + (v1059 * add_dot(v1058, v1049, add_dot(v1057, v1047, add_dot(v1056, v1045, add_dot(v1055, v1043, add_dot(v1054, v1048, add_dot(v1053, v1046, add_dot(v1052, v1044, add_dot(v1051, v1042, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1062 = 0u; v1062 < SPEC2; v1062 += 1u) {
-					uint v1063 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v1064 = blocks_6[(((((min((v1063 + v1062), (Count + 0xffffffffu)) * v1) + v992) * 80u) + (v1063 % 1u)) + ((0u + 64u) + (v1062 % 1u)))];
-					uint v1065 = ((((min((v1063 + v1062), (Count + 0xffffffffu)) * v1) + v992) * 80u) + ((v1063 % 1u) * 4u));
-					uint v1066 = ((4u + 64u) + ((v1062 % 1u) * 4u));
-					uint v1067 = blocks_6[(v1065 + v1066)];
-					uint v1068 = blocks_6[((v1065 + v1066) + 1u)];
-					uint v1069 = blocks_6[((v1065 + v1066) + 2u)];
-					uint v1070 = blocks_6[((v1065 + v1066) + 3u)];
+				for (uint v1061 = 0u; v1061 < SPEC2; v1061 += 1u) {
+					uint v1062 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+					uint v1063 = blocks_6[(((((min((v1062 + v1061), (Count + 0xffffffffu)) * v1) + v991) * 80u) + (v1062 % 1u)) + ((0u + 64u) + (v1061 % 1u)))];
+					uint v1064 = ((((min((v1062 + v1061), (Count + 0xffffffffu)) * v1) + v991) * 80u) + ((v1062 % 1u) * 4u));
+					uint v1065 = ((4u + 64u) + ((v1061 % 1u) * 4u));
+					uint v1066 = blocks_6[(v1064 + v1065)];
+					uint v1067 = blocks_6[((v1064 + v1065) + 1u)];
+					uint v1068 = blocks_6[((v1064 + v1065) + 2u)];
+					uint v1069 = blocks_6[((v1064 + v1065) + 3u)];
 					#pragma unroll
-					for (uint v1071 = 0u; v1071 < v994; v1071 += 1u) {
-						uint v1072 = headers_40[((v1071 * 3u) + 0u)];
-						uint v1073 = headers_40[((v1071 * 3u) + 1u)];
-						uint v1074 = headers_40[((v1071 * 3u) + 2u)];
-						uint v1075 = scaled_41[((v1071 * SPEC2) + v1062)];
-						bool v1076 = (SPEC7 != 0u);
-						float v1077 = from_half(v1072 >> 0);
-						float v1078 = as_float((((v1072 & 0x7fffu) << 13u) + 0x38000000u));
-						float v1079 = from_half(v1072 >> 16);
-						uint v1080 = (v1072 >> 16u);
-						float v1081 = as_float((((v1080 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_10[((v1071 * SPEC2) + v1062)] = ((((v1076 ? v1077 : as_float((as_uint(min(v1078, add_exact(v1078, 0x1p+01f, -0x1p-14f))) | ((v1072 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1075))) + ((v1076 ? v1079 : as_float((as_uint(min(v1081, add_exact(v1081, 0x1p+01f, -0x1p-14f))) | ((v1080 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v1074, v1068, add_dot(v1073, v1067, (add_dot(v1074, v1070, add_dot(v1073, v1069, 0u)) << 7u))))))) * as_float(v1064));
+					for (uint v1070 = 0u; v1070 < v993; v1070 += 1u) {
+						uint v1071 = headers_40[((v1070 * 3u) + 0u)];
+						uint v1072 = headers_40[((v1070 * 3u) + 1u)];
+						uint v1073 = headers_40[((v1070 * 3u) + 2u)];
+						uint v1074 = scaled_41[((v1070 * SPEC2) + v1061)];
+						bool v1075 = (SPEC7 != 0u);
+						float v1076 = from_half(v1071 >> 0);
+						float v1077 = as_float((((v1071 & 0x7fffu) << 13u) + 0x38000000u));
+						float v1078 = from_half(v1071 >> 16);
+						uint v1079 = (v1071 >> 16u);
+						float v1080 = as_float((((v1079 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_10[((v1070 * SPEC2) + v1061)] = ((((v1075 ? v1076 : as_float((as_uint(min(v1077, add_exact(v1077, 0x1p+01f, -0x1p-14f))) | ((v1071 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1074))) + ((v1075 ? v1078 : as_float((as_uint(min(v1080, add_exact(v1080, 0x1p+01f, -0x1p-14f))) | ((v1079 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v1073, v1067, add_dot(v1072, v1066, (add_dot(v1073, v1069, add_dot(v1072, v1068, 0u)) << 7u))))))) * as_float(v1063));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 4096u) != 0u)) {
-			uint v1082 = (SPEC0 / SPEC4);
-			uint v1083 = ((uint)get_local_id(0) / v1082);
-			uint v1084 = (v206 + v1083);
-			uint v1085 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v1084 < v205) && (v1085 == 4096u))) {
-				uint v1086 = (SPEC3 / v1082);
+			uint v1081 = (SPEC0 / SPEC4);
+			uint v1082 = ((uint)get_local_id(0) / v1081);
+			uint v1083 = (v205 + v1082);
+			uint v1084 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
+			if (((v1083 < v204) && (v1084 == 4096u))) {
+				uint v1085 = (SPEC3 / v1081);
 				#pragma unroll
-				for (uint v1087 = 0u; v1087 < v1086; v1087 += 1u) {
-					uint v1088 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1089 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v1090 = ((uint)get_local_id(0) % v1082);
-					uint v1091 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v1092 = (v1091 + 0xffffffffu);
-					uint v1093 = min((v1089 + (v1090 + (v1087 * v1082))), v1092);
-					uint v1094 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
-					uint v1095 = (Weights + (((v1088 + ((v1093 / 8u) * v1094)) + (v1084 * 424u)) + (v1093 % 8u)))[(0u * 8u)];
-					headers_44[((v1087 * 1u) + 0u)] = v1095;
+				for (uint v1086 = 0u; v1086 < v1085; v1086 += 1u) {
+					uint v1087 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1088 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+					uint v1089 = ((uint)get_local_id(0) % v1081);
+					uint v1090 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+					uint v1091 = (v1090 + 0xffffffffu);
+					uint v1092 = min((v1088 + (v1089 + (v1086 * v1081))), v1091);
+					uint v1093 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
+					uint v1094 = (Weights + (((v1087 + ((v1092 / 8u) * v1093)) + (v1083 * 424u)) + (v1092 % 8u)))[(0u * 8u)];
+					headers_44[((v1086 * 1u) + 0u)] = v1094;
 				}
 				#pragma unroll
-				for (uint v1096 = 0u; v1096 < SPEC2; v1096 += 1u) {
+				for (uint v1095 = 0u; v1095 < SPEC2; v1095 += 1u) {
 					#pragma unroll
-					for (uint v1097 = 0u; v1097 < v1086; v1097 += 1u) {
-						scaled_45[((v1097 * SPEC2) + v1096)] = 0u;
+					for (uint v1096 = 0u; v1096 < v1085; v1096 += 1u) {
+						scaled_45[((v1096 * SPEC2) + v1095)] = 0u;
 					}
 				}
-				bool v1098 = (SPEC6 != 0u);
-				uint v1099 = (v1098 ? 8u : min((((Cols + 31u) / 32u) - (v1084 * 8u)), 8u));
-				for (uint v1100 = 0u; v1100 < (((v1099 + SPEC5) + 0xffffffffu) / SPEC5); v1100 += 1u) {
+				bool v1097 = (SPEC6 != 0u);
+				uint v1098 = (v1097 ? 8u : min((((Cols + 31u) / 32u) - (v1083 * 8u)), 8u));
+				for (uint v1099 = 0u; v1099 < (((v1098 + SPEC5) + 0xffffffffu) / SPEC5); v1099 += 1u) {
 					#pragma unroll
-					for (uint v1101 = 0u; v1101 < SPEC5; v1101 += 1u) {
+					for (uint v1100 = 0u; v1100 < SPEC5; v1100 += 1u) {
 						#pragma unroll
-						for (uint v1102 = 0u; v1102 < v1086; v1102 += 1u) {
-							uint v1103 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1104 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v1105 = ((uint)get_local_id(0) % v1082);
-							uint v1106 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v1107 = (v1106 + 0xffffffffu);
-							uint v1108 = min((v1104 + (v1105 + (v1102 * v1082))), v1107);
-							uint v1109 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
-							uint v1110 = ((v1100 * SPEC5) + v1101);
-							uint v1111 = (v1098 ? v1110 : min(v1110, (v1099 + 0xffffffffu)));
-							uint4 v1112 = (((global const uint4 *)Weights) + ((((v1103 + ((v1108 / 8u) * v1109)) + (v1084 * 424u)) + ((v1108 % 8u) * 4u)) / 4u))[((((v1111 * 6u) + 5u) * 8u) / 4u)];
-							uint v1113 = min((v1104 + (v1105 + (v1102 * v1082))), v1107);
-							uint2 v1114 = (((global const uint2 *)Weights) + ((((v1103 + ((v1113 / 8u) * v1109)) + (v1084 * 424u)) + ((v1113 % 8u) * 2u)) / 2u))[((((v1111 * 6u) + 9u) * 8u) / 2u)];
-							uint v1115 = min((v1104 + (v1105 + (v1102 * v1082))), v1107);
-							uint v1116 = (Weights + (((v1103 + ((v1115 / 8u) * v1109)) + (v1084 * 424u)) + (v1115 % 8u)))[(((v1111 / 2u) + 1u) * 8u)];
-							uint v1117 = ((v1101 * v1086) + v1102);
-							raw_46[((v1117 * 12u) + 0u)] = v1112.s0;
-							raw_46[((v1117 * 12u) + 1u)] = v1112.s1;
-							raw_46[((v1117 * 12u) + 2u)] = v1112.s2;
-							raw_46[((v1117 * 12u) + 3u)] = v1112.s3;
-							raw_46[((v1117 * 12u) + 4u)] = v1114.s0;
-							raw_46[((v1117 * 12u) + 5u)] = v1114.s1;
-							raw_46[((v1117 * 12u) + 6u)] = (v1116 >> ((v1111 % 2u) * 16u));
+						for (uint v1101 = 0u; v1101 < v1085; v1101 += 1u) {
+							uint v1102 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1103 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+							uint v1104 = ((uint)get_local_id(0) % v1081);
+							uint v1105 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+							uint v1106 = (v1105 + 0xffffffffu);
+							uint v1107 = min((v1103 + (v1104 + (v1101 * v1081))), v1106);
+							uint v1108 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
+							uint v1109 = ((v1099 * SPEC5) + v1100);
+							uint v1110 = (v1097 ? v1109 : min(v1109, (v1098 + 0xffffffffu)));
+							uint4 v1111 = (((global const uint4 *)Weights) + ((((v1102 + ((v1107 / 8u) * v1108)) + (v1083 * 424u)) + ((v1107 % 8u) * 4u)) / 4u))[((((v1110 * 6u) + 5u) * 8u) / 4u)];
+							uint v1112 = min((v1103 + (v1104 + (v1101 * v1081))), v1106);
+							uint2 v1113 = (((global const uint2 *)Weights) + ((((v1102 + ((v1112 / 8u) * v1108)) + (v1083 * 424u)) + ((v1112 % 8u) * 2u)) / 2u))[((((v1110 * 6u) + 9u) * 8u) / 2u)];
+							uint v1114 = min((v1103 + (v1104 + (v1101 * v1081))), v1106);
+							uint v1115 = (Weights + (((v1102 + ((v1114 / 8u) * v1108)) + (v1083 * 424u)) + (v1114 % 8u)))[(((v1110 / 2u) + 1u) * 8u)];
+							uint v1116 = ((v1100 * v1085) + v1101);
+							raw_46[((v1116 * 12u) + 0u)] = v1111.s0;
+							raw_46[((v1116 * 12u) + 1u)] = v1111.s1;
+							raw_46[((v1116 * 12u) + 2u)] = v1111.s2;
+							raw_46[((v1116 * 12u) + 3u)] = v1111.s3;
+							raw_46[((v1116 * 12u) + 4u)] = v1113.s0;
+							raw_46[((v1116 * 12u) + 5u)] = v1113.s1;
+							raw_46[((v1116 * 12u) + 6u)] = (v1115 >> ((v1110 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v1118 = 0u; v1118 < SPEC5; v1118 += 1u) {
+					for (uint v1117 = 0u; v1117 < SPEC5; v1117 += 1u) {
 						#pragma unroll
-						for (uint v1119 = 0u; v1119 < v1086; v1119 += 1u) {
-							uint v1120 = ((v1118 * v1086) + v1119);
-							uint v1121 = raw_46[((v1120 * 12u) + 0u)];
-							uint v1122 = raw_46[((v1120 * 12u) + 1u)];
-							uint v1123 = raw_46[((v1120 * 12u) + 2u)];
-							uint v1124 = raw_46[((v1120 * 12u) + 3u)];
-							uint v1125 = raw_46[((v1120 * 12u) + 4u)];
-							uint v1126 = raw_46[((v1120 * 12u) + 5u)];
-							uint v1127 = raw_46[((v1120 * 12u) + 6u)];
-							unpacked_47[((v1119 * 12u) + 0u)] = ((((v1121 & 0xf0f0f0fu) | ((v1125 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_47[((v1119 * 12u) + 1u)] = ((((v1122 & 0xf0f0f0fu) | ((v1126 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_47[((v1119 * 12u) + 2u)] = ((((v1123 & 0xf0f0f0fu) | (((v1125 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_47[((v1119 * 12u) + 3u)] = ((((v1124 & 0xf0f0f0fu) | (((v1126 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_47[((v1119 * 12u) + 4u)] = (((((v1121 >> 4u) & 0xf0f0f0fu) | (((v1125 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_47[((v1119 * 12u) + 5u)] = (((((v1122 >> 4u) & 0xf0f0f0fu) | (((v1126 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_47[((v1119 * 12u) + 6u)] = (((((v1123 >> 4u) & 0xf0f0f0fu) | (((v1125 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_47[((v1119 * 12u) + 7u)] = (((((v1124 >> 4u) & 0xf0f0f0fu) | (((v1126 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_47[((v1119 * 12u) + 8u)] = ((v1127 & 255u) + 0xffffff80u);
-							unpacked_47[((v1119 * 12u) + 9u)] = (((v1127 >> 8u) & 255u) + 0xffffff80u);
+						for (uint v1118 = 0u; v1118 < v1085; v1118 += 1u) {
+							uint v1119 = ((v1117 * v1085) + v1118);
+							uint v1120 = raw_46[((v1119 * 12u) + 0u)];
+							uint v1121 = raw_46[((v1119 * 12u) + 1u)];
+							uint v1122 = raw_46[((v1119 * 12u) + 2u)];
+							uint v1123 = raw_46[((v1119 * 12u) + 3u)];
+							uint v1124 = raw_46[((v1119 * 12u) + 4u)];
+							uint v1125 = raw_46[((v1119 * 12u) + 5u)];
+							uint v1126 = raw_46[((v1119 * 12u) + 6u)];
+							unpacked_47[((v1118 * 12u) + 0u)] = ((((v1120 & 0xf0f0f0fu) | ((v1124 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_47[((v1118 * 12u) + 1u)] = ((((v1121 & 0xf0f0f0fu) | ((v1125 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_47[((v1118 * 12u) + 2u)] = ((((v1122 & 0xf0f0f0fu) | (((v1124 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_47[((v1118 * 12u) + 3u)] = ((((v1123 & 0xf0f0f0fu) | (((v1125 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_47[((v1118 * 12u) + 4u)] = (((((v1120 >> 4u) & 0xf0f0f0fu) | (((v1124 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_47[((v1118 * 12u) + 5u)] = (((((v1121 >> 4u) & 0xf0f0f0fu) | (((v1125 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_47[((v1118 * 12u) + 6u)] = (((((v1122 >> 4u) & 0xf0f0f0fu) | (((v1124 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_47[((v1118 * 12u) + 7u)] = (((((v1123 >> 4u) & 0xf0f0f0fu) | (((v1125 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_47[((v1118 * 12u) + 8u)] = ((v1126 & 255u) + 0xffffff80u);
+							unpacked_47[((v1118 * 12u) + 9u)] = (((v1126 >> 8u) & 255u) + 0xffffff80u);
 						}
 						#pragma unroll
-						for (uint v1128 = 0u; v1128 < SPEC2; v1128 += 1u) {
-							uint v1129 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v1130 = ((((min((v1129 + v1128), (Count + 0xffffffffu)) * v1) + v1084) * 80u) + ((v1129 % 1u) * 8u));
-							uint v1131 = ((((v1100 * SPEC5) + v1118) * 8u) + ((v1128 % 1u) * 8u));
-							uint v1132 = blocks_6[(v1130 + v1131)];
-							uint v1133 = blocks_6[((v1130 + v1131) + 1u)];
-							uint v1134 = blocks_6[((v1130 + v1131) + 2u)];
-							uint v1135 = blocks_6[((v1130 + v1131) + 3u)];
-							uint v1136 = blocks_6[((v1130 + v1131) + 4u)];
-							uint v1137 = blocks_6[((v1130 + v1131) + 5u)];
-							uint v1138 = blocks_6[((v1130 + v1131) + 6u)];
-							uint v1139 = blocks_6[((v1130 + v1131) + 7u)];
+						for (uint v1127 = 0u; v1127 < SPEC2; v1127 += 1u) {
+							uint v1128 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+							uint v1129 = ((((min((v1128 + v1127), (Count + 0xffffffffu)) * v1) + v1083) * 80u) + ((v1128 % 1u) * 8u));
+							uint v1130 = ((((v1099 * SPEC5) + v1117) * 8u) + ((v1127 % 1u) * 8u));
+							uint v1131 = blocks_6[(v1129 + v1130)];
+							uint v1132 = blocks_6[((v1129 + v1130) + 1u)];
+							uint v1133 = blocks_6[((v1129 + v1130) + 2u)];
+							uint v1134 = blocks_6[((v1129 + v1130) + 3u)];
+							uint v1135 = blocks_6[((v1129 + v1130) + 4u)];
+							uint v1136 = blocks_6[((v1129 + v1130) + 5u)];
+							uint v1137 = blocks_6[((v1129 + v1130) + 6u)];
+							uint v1138 = blocks_6[((v1129 + v1130) + 7u)];
 							#pragma unroll
-							for (uint v1140 = 0u; v1140 < v1086; v1140 += 1u) {
-								uint v1141 = unpacked_47[((v1140 * 12u) + 0u)];
-								uint v1142 = unpacked_47[((v1140 * 12u) + 1u)];
-								uint v1143 = unpacked_47[((v1140 * 12u) + 2u)];
-								uint v1144 = unpacked_47[((v1140 * 12u) + 3u)];
-								uint v1145 = unpacked_47[((v1140 * 12u) + 4u)];
-								uint v1146 = unpacked_47[((v1140 * 12u) + 5u)];
-								uint v1147 = unpacked_47[((v1140 * 12u) + 6u)];
-								uint v1148 = unpacked_47[((v1140 * 12u) + 7u)];
-								uint v1149 = unpacked_47[((v1140 * 12u) + 8u)];
-								uint v1150 = unpacked_47[((v1140 * 12u) + 9u)];
-								uint v1151 = scaled_45[((v1140 * SPEC2) + v1128)];
-								scaled_45[((v1140 * SPEC2) + v1128)] = ((v1151 + (v1149 * add_dot(v1144, v1138, add_dot(v1143, v1136, add_dot(v1142, v1134, add_dot(v1141, v1132, 0u)))))) + (v1150 * add_dot(v1148, v1139, add_dot(v1147, v1137, add_dot(v1146, v1135, add_dot(v1145, v1133, 0u))))));
+							for (uint v1139 = 0u; v1139 < v1085; v1139 += 1u) {
+								uint v1140 = unpacked_47[((v1139 * 12u) + 0u)];
+								uint v1141 = unpacked_47[((v1139 * 12u) + 1u)];
+								uint v1142 = unpacked_47[((v1139 * 12u) + 2u)];
+								uint v1143 = unpacked_47[((v1139 * 12u) + 3u)];
+								uint v1144 = unpacked_47[((v1139 * 12u) + 4u)];
+								uint v1145 = unpacked_47[((v1139 * 12u) + 5u)];
+								uint v1146 = unpacked_47[((v1139 * 12u) + 6u)];
+								uint v1147 = unpacked_47[((v1139 * 12u) + 7u)];
+								uint v1148 = unpacked_47[((v1139 * 12u) + 8u)];
+								uint v1149 = unpacked_47[((v1139 * 12u) + 9u)];
+								uint v1150 = scaled_45[((v1139 * SPEC2) + v1127)];
+								scaled_45[((v1139 * SPEC2) + v1127)] = ((v1150 + (v1148 * add_dot(v1143, v1137, add_dot(v1142, v1135, add_dot(v1141, v1133, add_dot(v1140, v1131, 0u)))))) + (v1149 * add_dot(v1147, v1138, add_dot(v1146, v1136, add_dot(v1145, v1134, add_dot(v1144, v1132, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1152 = 0u; v1152 < SPEC2; v1152 += 1u) {
-					uint v1153 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v1154 = blocks_6[(((((min((v1153 + v1152), (Count + 0xffffffffu)) * v1) + v1084) * 80u) + (v1153 % 1u)) + ((0u + 64u) + (v1152 % 1u)))];
+				for (uint v1151 = 0u; v1151 < SPEC2; v1151 += 1u) {
+					uint v1152 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+					uint v1153 = blocks_6[(((((min((v1152 + v1151), (Count + 0xffffffffu)) * v1) + v1083) * 80u) + (v1152 % 1u)) + ((0u + 64u) + (v1151 % 1u)))];
 					#pragma unroll
-					for (uint v1155 = 0u; v1155 < v1086; v1155 += 1u) {
-						uint v1156 = headers_44[((v1155 * 1u) + 0u)];
-						uint v1157 = scaled_45[((v1155 * SPEC2) + v1152)];
-						bool v1158 = (SPEC7 != 0u);
-						float v1159 = from_half(v1156 >> 0);
-						float v1160 = as_float((((v1156 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_10[((v1155 * SPEC2) + v1152)] = (((v1158 ? v1159 : as_float((as_uint(min(v1160, add_exact(v1160, 0x1p+01f, -0x1p-14f))) | ((v1156 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1157))) * as_float(v1154));
+					for (uint v1154 = 0u; v1154 < v1085; v1154 += 1u) {
+						uint v1155 = headers_44[((v1154 * 1u) + 0u)];
+						uint v1156 = scaled_45[((v1154 * SPEC2) + v1151)];
+						bool v1157 = (SPEC7 != 0u);
+						float v1158 = from_half(v1155 >> 0);
+						float v1159 = as_float((((v1155 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_10[((v1154 * SPEC2) + v1151)] = (((v1157 ? v1158 : as_float((as_uint(min(v1159, add_exact(v1159, 0x1p+01f, -0x1p-14f))) | ((v1155 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1156))) * as_float(v1153));
 					}
 				}
 			}
 		}
-		uint v1161 = (SPEC0 / SPEC4);
-		uint v1162 = ((uint)get_local_id(0) / v1161);
-		if (((v1162 == 0u) && (v206 != 0u))) {
+		uint v1160 = (SPEC0 / SPEC4);
+		uint v1161 = ((uint)get_local_id(0) / v1160);
+		if (((v1161 == 0u) && (v205 != 0u))) {
 			#pragma unroll
-			for (uint v1163 = 0u; v1163 < SPEC2; v1163 += 1u) {
-				uint v1164 = (SPEC3 / v1161);
+			for (uint v1162 = 0u; v1162 < SPEC2; v1162 += 1u) {
+				uint v1163 = (SPEC3 / v1160);
 				#pragma unroll
-				for (uint v1165 = 0u; v1165 < v1164; v1165 += 1u) {
-					uint v1166 = (SPEC2 * SPEC3);
-					uint v1167 = ((uint)get_local_id(0) % v1161);
-					float v1168 = exchange_11[(((v1162 * v1166) + (v1163 * SPEC3)) + (v1167 + (v1165 * v1161)))];
-					float v1169 = sums_10[((v1165 * SPEC2) + v1163)];
-					sums_10[((v1165 * SPEC2) + v1163)] = (v1168 + v1169);
+				for (uint v1164 = 0u; v1164 < v1163; v1164 += 1u) {
+					uint v1165 = (SPEC2 * SPEC3);
+					uint v1166 = ((uint)get_local_id(0) % v1160);
+					float v1167 = exchange_11[(((v1161 * v1165) + (v1162 * SPEC3)) + (v1166 + (v1164 * v1160)))];
+					float v1168 = sums_10[((v1164 * SPEC2) + v1162)];
+					sums_10[((v1164 * SPEC2) + v1162)] = (v1167 + v1168);
 				}
 			}
 		}
 		#pragma unroll
-		for (uint v1170 = 0u; v1170 < SPEC2; v1170 += 1u) {
-			uint v1171 = (SPEC3 / v1161);
+		for (uint v1169 = 0u; v1169 < SPEC2; v1169 += 1u) {
+			uint v1170 = (SPEC3 / v1160);
 			#pragma unroll
-			for (uint v1172 = 0u; v1172 < v1171; v1172 += 1u) {
-				float v1173 = sums_10[((v1172 * SPEC2) + v1170)];
-				uint v1174 = (SPEC2 * SPEC3);
-				uint v1175 = ((uint)get_local_id(0) % v1161);
-				exchange_11[(((v1162 * v1174) + (v1170 * SPEC3)) + (v1175 + (v1172 * v1161)))] = v1173;
+			for (uint v1171 = 0u; v1171 < v1170; v1171 += 1u) {
+				float v1172 = sums_10[((v1171 * SPEC2) + v1169)];
+				uint v1173 = (SPEC2 * SPEC3);
+				uint v1174 = ((uint)get_local_id(0) % v1160);
+				exchange_11[(((v1161 * v1173) + (v1169 * SPEC3)) + (v1174 + (v1171 * v1160)))] = v1172;
 			}
 		}
 		if ((SPEC4 != 1u)) {
 			barrier(CLK_LOCAL_MEM_FENCE);
-			for (uint v1176 = (uint)get_local_id(0); v1176 < (SPEC2 * SPEC3); v1176 += SPEC0) {
-				uint v1177 = (((v1176 / SPEC3) * SPEC3) + (v1176 % SPEC3));
-				float v1178 = exchange_11[v1177];
-				total_48[0u] = v1178;
+			for (uint v1175 = (uint)get_local_id(0); v1175 < (SPEC2 * SPEC3); v1175 += SPEC0) {
+				uint v1176 = (((v1175 / SPEC3) * SPEC3) + (v1175 % SPEC3));
+				float v1177 = exchange_11[v1176];
+				total_48[0u] = v1177;
 				#pragma unroll
-				for (uint v1179 = 0u; v1179 < (SPEC4 + 0xffffffffu); v1179 += 1u) {
-					float v1180 = total_48[0u];
-					uint v1181 = (SPEC2 * SPEC3);
-					float v1182 = exchange_11[(((v1179 + 1u) * v1181) + v1177)];
-					total_48[0u] = (v1180 + v1182);
+				for (uint v1178 = 0u; v1178 < (SPEC4 + 0xffffffffu); v1178 += 1u) {
+					float v1179 = total_48[0u];
+					uint v1180 = (SPEC2 * SPEC3);
+					float v1181 = exchange_11[(((v1178 + 1u) * v1180) + v1176)];
+					total_48[0u] = (v1179 + v1181);
 				}
-				float v1183 = total_48[0u];
-				exchange_11[v1177] = v1183;
+				float v1182 = total_48[0u];
+				exchange_11[v1176] = v1182;
 			}
 			barrier(CLK_LOCAL_MEM_FENCE);
 		}
@@ -1891,42 +1890,59 @@ void NormMultiply(
 	if ((SPEC4 == 1u)) {
 		barrier(CLK_LOCAL_MEM_FENCE);
 	}
-	uint v1184 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-	for (uint v1185 = (uint)get_local_id(0); v1185 < (min(SPEC2, (Count - v1184)) * SPEC3); v1185 += SPEC0) {
-		uint v1186 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-		uint v1187 = (v1185 % SPEC3);
-		uint v1188 = (v1186 + v1187);
-		uint v1189 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-		if ((v1188 < v1189)) {
-			uint v1190 = (v1185 / SPEC3);
-			float v1191 = exchange_11[((v1190 * SPEC3) + v1187)];
-			sum_49[0u] = v1191;
-			uint v1192 = ((v3 < Start2) ? ((v3 < Start1) ? Bias0 : Bias1) : Bias2);
-			if ((v1192 != 0xffffffffu)) {
-				float v1193 = sum_49[0u];
-				uint v1194 = Vectors[(v1192 + v1188)];
-				sum_49[0u] = (v1193 + as_float(v1194));
+	uint v1183 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+	for (uint v1184 = (uint)get_local_id(0); v1184 < (min(SPEC2, (Count - v1183)) * SPEC3); v1184 += SPEC0) {
+		uint v1185 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
+		uint v1186 = (v1184 % SPEC3);
+		uint v1187 = (v1185 + v1186);
+		uint v1188 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
+		if ((v1187 < v1188)) {
+			uint v1189 = (v1184 / SPEC3);
+			float v1190 = exchange_11[((v1189 * SPEC3) + v1186)];
+			sum_49[0u] = v1190;
+			uint v1191 = ((v3 < Start2) ? ((v3 < Start1) ? Bias0 : Bias1) : Bias2);
+			if ((v1191 != 0xffffffffu)) {
+				float v1192 = sum_49[0u];
+				uint v1193 = Vectors[(v1191 + v1187)];
+				sum_49[0u] = (v1192 + as_float(v1193));
 			}
-			uint v1195 = ((v3 < Start2) ? ((v3 < Start1) ? Residual0 : Residual1) : Residual2);
-			if ((v1195 != 0xffffffffu)) {
-				float v1196 = sum_49[0u];
-				uint v1197 = (((v1184 + v1190) * ((v3 < Start2) ? ((v3 < Start1) ? Stride0 : Stride1) : Stride2)) + v1188);
-				uint v1198 = Scratch[(v1195 + v1197)];
-				sum_49[0u] = (v1196 + as_float(v1198));
+			uint v1194 = ((v3 < Start2) ? ((v3 < Start1) ? Residual0 : Residual1) : Residual2);
+			if ((v1194 != 0xffffffffu)) {
+				float v1195 = sum_49[0u];
+				uint v1196 = (((v1183 + v1189) * ((v3 < Start2) ? ((v3 < Start1) ? Stride0 : Stride1) : Stride2)) + v1187);
+				uint v1197 = Scratch[(v1194 + v1196)];
+				sum_49[0u] = (v1195 + as_float(v1197));
 			}
-			float v1199 = sum_49[0u];
-			uint v1200 = (as_uint(v1199) & 0x7fffffffu);
-			result_50[0u] = ((v1200 < 0x2b800000u) ? 0u : (min(v1200, 0x53800000u) | (as_uint(v1199) & 0x80000000u)));
+			float v1198 = sum_49[0u];
+			float v1199 = min(max(v1198, -0x1p+40f), 0x1p+40f);
+			result_50[0u] = (((as_uint(v1199) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1199));
+			if ((SPEC8 != 0u)) {
+				uint v1200 = result_50[0u];
+				float v1201 = as_float(SPEC8);
+				float v1202 = as_float((0x7ef311c7u - as_uint(v1201)));
+				float v1203 = (v1202 * (0x1p+01f - (v1201 * v1202)));
+				float v1204 = (v1203 * (0x1p+01f - (v1201 * v1203)));
+				float v1205 = min(max((as_float(v1200) * ((v1204 * (0x1p+01f - (v1201 * v1204))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v1206 = (as_uint((v1205 + 0x1.8p+23f)) - 0x4b400000u);
+				float v1207 = (v1205 - convert_float(as_int(v1206)));
+				float v1208 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v1207) + 0x1.3d0c52p-07f) * v1207) + 0x1.c6b6e4p-05f) * v1207) + 0x1.ebf918p-03f) * v1207) + 0x1.62e428p-01f) * v1207) + 0x1p+00f)) + (v1206 << 23u)));
+				float v1209 = (v1208 + 0x1p+00f);
+				float v1210 = as_float((0x7ef311c7u - as_uint(v1209)));
+				float v1211 = (v1210 * (0x1p+01f - (v1209 * v1210)));
+				float v1212 = (v1211 * (0x1p+01f - (v1209 * v1211)));
+				float v1213 = min(max((((0x1p+00f - v1208) * (v1212 * (0x1p+01f - (v1209 * v1212)))) * v1201), -0x1p+40f), 0x1p+40f);
+				result_50[0u] = (((as_uint(v1213) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1213));
+			}
 			if ((v4 != 0xffffffffu)) {
-				uint v1201 = (v1189 + 0xffffffffu);
-				uint v1202 = (v4 + (min(v1188, v1201) / 8u));
-				uint v1203 = Scratch[(v1202 / 32u)];
-				uint v1204 = result_50[0u];
-				result_50[0u] = ((((v1203 >> (v1202 % 32u)) & 1u) == 0u) ? 0xd4000000u : v1204);
+				uint v1214 = (v1188 + 0xffffffffu);
+				uint v1215 = (v4 + (min(v1187, v1214) / 8u));
+				uint v1216 = Scratch[(v1215 / 32u)];
+				uint v1217 = result_50[0u];
+				result_50[0u] = ((((v1216 >> (v1215 % 32u)) & 1u) == 0u) ? 0xd4000000u : v1217);
 			}
-			uint v1205 = result_50[0u];
-			uint v1206 = (((v1184 + v1190) * ((v3 < Start2) ? ((v3 < Start1) ? Stride0 : Stride1) : Stride2)) + v1188);
-			Target[(((v3 < Start2) ? ((v3 < Start1) ? Out0 : Out1) : Out2) + v1206)] = v1205;
+			uint v1218 = result_50[0u];
+			uint v1219 = (((v1183 + v1189) * ((v3 < Start2) ? ((v3 < Start1) ? Stride0 : Stride1) : Stride2)) + v1187);
+			Target[(((v3 < Start2) ? ((v3 < Start1) ? Out0 : Out1) : Out2) + v1219)] = v1218;
 		}
 	}
 }

@@ -10,7 +10,7 @@
 
 float from_half(ushort bits) { return vload_half(0, (const private half *)&bits); }
 
-// Prepare makes a tensor ready for Multiply.
+// Prepare makes a tensor, or some of its columns, ready for Multiply.
 // It takes a work-group for each span of each row.
 kernel __attribute__((reqd_work_group_size(SPEC0, 1, 1)))
 void Prepare(
@@ -22,7 +22,8 @@ void Prepare(
 	uint Operands0,
 	uint Operands1,
 	uint Operands2,
-	uint X) {
+	uint X,
+	uint Stride) {
 	local float values_0[256] __attribute__((aligned(16)));
 	private uint value_1[1];
 	local uint byWord_2[(1 * 64)] __attribute__((aligned(16)));
@@ -35,7 +36,7 @@ void Prepare(
 		uint v4 = ((v3 * 256u) + v1);
 		if ((v4 < Width)) {
 			uint v5 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v2));
-			uint v6 = Scratch[((X + (v5 * Width)) + v4)];
+			uint v6 = Scratch[((X + (v5 * Stride)) + v4)];
 			value_1[0u] = v6;
 			if ((Out != 0xffffffffu)) {
 				uint v7 = value_1[0u];

@@ -174,513 +174,499 @@ void RotateAttend(
 				float v68 = as_float(Inverse);
 				float v69 = (v67 + ((((v50 + v54) + (v52 + v56)) + ((v51 + v55) + (v53 + v57))) * v68));
 				float v70 = as_float((0x5f375a86u - (as_uint(v69) >> 1u)));
-				float v71 = (0x1p-01f * v69);
+				float v71 = (v69 * 0x1p-01f);
 				float v72 = (v70 * (0x1.8p+00f - ((v71 * v70) * v70)));
 				float v73 = (v72 * (0x1.8p+00f - ((v71 * v72) * v72)));
 				float v74 = (v73 * (0x1.8p+00f - ((v71 * v73) * v73)));
-				float v75 = ((v65 * v74) * as_float(v66));
-				uint v76 = (as_uint(v75) & 0x7fffffffu);
-				normed_11[0u] = as_float(((v76 < 0x2b800000u) ? 0u : (min(v76, 0x53800000u) | (as_uint(v75) & 0x80000000u))));
+				float v75 = min(max(((v65 * v74) * as_float(v66)), -0x1p+40f), 0x1p+40f);
+				normed_11[0u] = as_float((((as_uint(v75) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v75)));
 			}
-			float v77 = normed_11[0u];
-			uint v78 = (v62 + v63);
-			uint v79 = Scratch[(v60 + v78)];
-			normed_12[0u] = as_float(v79);
+			float v76 = normed_11[0u];
+			uint v77 = (v62 + v63);
+			uint v78 = Scratch[(v60 + v77)];
+			normed_12[0u] = as_float(v78);
 			if ((KeyGain != 0xffffffffu)) {
-				float v80 = normed_12[0u];
-				uint v81 = Gains[(KeyGain + v78)];
-				float v82 = as_float(Epsilon);
-				float v83 = as_float(Inverse);
-				float v84 = (v82 + ((((v50 + v54) + (v52 + v56)) + ((v51 + v55) + (v53 + v57))) * v83));
-				float v85 = as_float((0x5f375a86u - (as_uint(v84) >> 1u)));
-				float v86 = (0x1p-01f * v84);
-				float v87 = (v85 * (0x1.8p+00f - ((v86 * v85) * v85)));
-				float v88 = (v87 * (0x1.8p+00f - ((v86 * v87) * v87)));
-				float v89 = (v88 * (0x1.8p+00f - ((v86 * v88) * v88)));
-				float v90 = ((v80 * v89) * as_float(v81));
-				uint v91 = (as_uint(v90) & 0x7fffffffu);
-				normed_12[0u] = as_float(((v91 < 0x2b800000u) ? 0u : (min(v91, 0x53800000u) | (as_uint(v90) & 0x80000000u))));
+				float v79 = normed_12[0u];
+				uint v80 = Gains[(KeyGain + v77)];
+				float v81 = as_float(Epsilon);
+				float v82 = as_float(Inverse);
+				float v83 = (v81 + ((((v50 + v54) + (v52 + v56)) + ((v51 + v55) + (v53 + v57))) * v82));
+				float v84 = as_float((0x5f375a86u - (as_uint(v83) >> 1u)));
+				float v85 = (v83 * 0x1p-01f);
+				float v86 = (v84 * (0x1.8p+00f - ((v85 * v84) * v84)));
+				float v87 = (v86 * (0x1.8p+00f - ((v85 * v86) * v86)));
+				float v88 = (v87 * (0x1.8p+00f - ((v85 * v87) * v87)));
+				float v89 = min(max(((v79 * v88) * as_float(v80)), -0x1p+40f), 0x1p+40f);
+				normed_12[0u] = as_float((((as_uint(v89) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v89)));
 			}
-			float v92 = normed_12[0u];
-			uint v93 = ((Turns + (0u * HeadDim)) + v63);
-			uint v94 = Scratch[v93];
-			uint v95 = Scratch[(v93 + v62)];
-			uint v96 = ((v58 * 2u) + 1u);
-			uint v97 = (HeadDim / 2u);
-			uint v98 = ((v96 < v97) ? v96 : (v96 - v97));
-			uint v99 = Scratch[(v60 + v98)];
-			normed_13[0u] = as_float(v99);
+			float v90 = normed_12[0u];
+			uint v91 = ((Turns + (0u * HeadDim)) + v63);
+			uint v92 = Scratch[v91];
+			uint v93 = Scratch[(v91 + v62)];
+			uint v94 = ((v58 * 2u) + 1u);
+			uint v95 = (HeadDim / 2u);
+			uint v96 = ((v94 < v95) ? v94 : (v94 - v95));
+			uint v97 = Scratch[(v60 + v96)];
+			normed_13[0u] = as_float(v97);
 			if ((KeyGain != 0xffffffffu)) {
-				float v100 = normed_13[0u];
-				uint v101 = Gains[(KeyGain + v98)];
-				float v102 = as_float(Epsilon);
-				float v103 = as_float(Inverse);
-				float v104 = (v102 + ((((v50 + v54) + (v52 + v56)) + ((v51 + v55) + (v53 + v57))) * v103));
-				float v105 = as_float((0x5f375a86u - (as_uint(v104) >> 1u)));
-				float v106 = (0x1p-01f * v104);
-				float v107 = (v105 * (0x1.8p+00f - ((v106 * v105) * v105)));
-				float v108 = (v107 * (0x1.8p+00f - ((v106 * v107) * v107)));
-				float v109 = (v108 * (0x1.8p+00f - ((v106 * v108) * v108)));
-				float v110 = ((v100 * v109) * as_float(v101));
-				uint v111 = (as_uint(v110) & 0x7fffffffu);
-				normed_13[0u] = as_float(((v111 < 0x2b800000u) ? 0u : (min(v111, 0x53800000u) | (as_uint(v110) & 0x80000000u))));
+				float v98 = normed_13[0u];
+				uint v99 = Gains[(KeyGain + v96)];
+				float v100 = as_float(Epsilon);
+				float v101 = as_float(Inverse);
+				float v102 = (v100 + ((((v50 + v54) + (v52 + v56)) + ((v51 + v55) + (v53 + v57))) * v101));
+				float v103 = as_float((0x5f375a86u - (as_uint(v102) >> 1u)));
+				float v104 = (v102 * 0x1p-01f);
+				float v105 = (v103 * (0x1.8p+00f - ((v104 * v103) * v103)));
+				float v106 = (v105 * (0x1.8p+00f - ((v104 * v105) * v105)));
+				float v107 = (v106 * (0x1.8p+00f - ((v104 * v106) * v106)));
+				float v108 = min(max(((v98 * v107) * as_float(v99)), -0x1p+40f), 0x1p+40f);
+				normed_13[0u] = as_float((((as_uint(v108) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v108)));
 			}
-			float v112 = normed_13[0u];
-			uint v113 = (v97 + v98);
-			uint v114 = Scratch[(v60 + v113)];
-			normed_14[0u] = as_float(v114);
+			float v109 = normed_13[0u];
+			uint v110 = (v95 + v96);
+			uint v111 = Scratch[(v60 + v110)];
+			normed_14[0u] = as_float(v111);
 			if ((KeyGain != 0xffffffffu)) {
-				float v115 = normed_14[0u];
-				uint v116 = Gains[(KeyGain + v113)];
-				float v117 = as_float(Epsilon);
-				float v118 = as_float(Inverse);
-				float v119 = (v117 + ((((v50 + v54) + (v52 + v56)) + ((v51 + v55) + (v53 + v57))) * v118));
-				float v120 = as_float((0x5f375a86u - (as_uint(v119) >> 1u)));
-				float v121 = (0x1p-01f * v119);
-				float v122 = (v120 * (0x1.8p+00f - ((v121 * v120) * v120)));
-				float v123 = (v122 * (0x1.8p+00f - ((v121 * v122) * v122)));
-				float v124 = (v123 * (0x1.8p+00f - ((v121 * v123) * v123)));
-				float v125 = ((v115 * v124) * as_float(v116));
-				uint v126 = (as_uint(v125) & 0x7fffffffu);
-				normed_14[0u] = as_float(((v126 < 0x2b800000u) ? 0u : (min(v126, 0x53800000u) | (as_uint(v125) & 0x80000000u))));
+				float v112 = normed_14[0u];
+				uint v113 = Gains[(KeyGain + v110)];
+				float v114 = as_float(Epsilon);
+				float v115 = as_float(Inverse);
+				float v116 = (v114 + ((((v50 + v54) + (v52 + v56)) + ((v51 + v55) + (v53 + v57))) * v115));
+				float v117 = as_float((0x5f375a86u - (as_uint(v116) >> 1u)));
+				float v118 = (v116 * 0x1p-01f);
+				float v119 = (v117 * (0x1.8p+00f - ((v118 * v117) * v117)));
+				float v120 = (v119 * (0x1.8p+00f - ((v118 * v119) * v119)));
+				float v121 = (v120 * (0x1.8p+00f - ((v118 * v120) * v120)));
+				float v122 = min(max(((v112 * v121) * as_float(v113)), -0x1p+40f), 0x1p+40f);
+				normed_14[0u] = as_float((((as_uint(v122) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v122)));
 			}
-			float v127 = normed_14[0u];
-			uint v128 = ((Turns + (0u * HeadDim)) + v98);
-			uint v129 = Scratch[v128];
-			uint v130 = Scratch[(v128 + v97)];
-			uint v131 = (Plane + v59);
-			uint v132 = (v31 % 64u);
-			float v133 = as_float(v94);
-			float v134 = as_float(v95);
-			float v135 = ((v61 < v62) ? ((v77 * v133) - (v92 * v134)) : ((v77 * v134) + (v92 * v133)));
-			uint v136 = (as_uint(v135) & 0x7fffffffu);
-			float v137 = as_float(((v136 < 0x2b800000u) ? 0u : (min(v136, 0x53800000u) | (as_uint(v135) & 0x80000000u))));
+			float v123 = normed_14[0u];
+			uint v124 = ((Turns + (0u * HeadDim)) + v96);
+			uint v125 = Scratch[v124];
+			uint v126 = Scratch[(v124 + v95)];
+			uint v127 = (Plane + v59);
+			uint v128 = (v31 % 64u);
+			float v129 = as_float(v92);
+			float v130 = as_float(v93);
+			float v131 = min(max(((v61 < v62) ? ((v76 * v129) - (v90 * v130)) : ((v76 * v130) + (v90 * v129))), -0x1p+40f), 0x1p+40f);
+			float v132 = as_float((((as_uint(v131) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v131)));
+			uint v133 = min((as_uint(v132) & 0x7fffffffu), 0x477fe000u);
+			float v134 = as_float(v125);
+			float v135 = as_float(v126);
+			float v136 = min(max(((v94 < v95) ? ((v109 * v134) - (v123 * v135)) : ((v109 * v135) + (v123 * v134))), -0x1p+40f), 0x1p+40f);
+			float v137 = as_float((((as_uint(v136) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v136)));
 			uint v138 = min((as_uint(v137) & 0x7fffffffu), 0x477fe000u);
-			float v139 = as_float(v129);
-			float v140 = as_float(v130);
-			float v141 = ((v96 < v97) ? ((v112 * v139) - (v127 * v140)) : ((v112 * v140) + (v127 * v139)));
-			uint v142 = (as_uint(v141) & 0x7fffffffu);
-			float v143 = as_float(((v142 < 0x2b800000u) ? 0u : (min(v142, 0x53800000u) | (as_uint(v141) & 0x80000000u))));
-			uint v144 = min((as_uint(v143) & 0x7fffffffu), 0x477fe000u);
-			Keys[((((v131 * Slots) + (v31 - v132)) * CellWords) + (((((v58 / 4u) * 64u) + v132) * 4u) + (v58 % 4u)))] = ((((v138 < 0x38800000u) ? (as_uint((as_float(v138) + 0x1p-01f)) & 0xffffu) : (((v138 + 0xc8000fffu) + ((v138 >> 13u) & 1u)) >> 13u)) | ((as_uint(v137) >> 16u) & 0x8000u)) | ((((v144 < 0x38800000u) ? (as_uint((as_float(v144) + 0x1p-01f)) & 0xffffu) : (((v144 + 0xc8000fffu) + ((v144 >> 13u) & 1u)) >> 13u)) | ((as_uint(v143) >> 16u) & 0x8000u)) << 16u));
-			uint v145 = ((Value + ((((0u * KVHeads) + FirstHead) + v59) * HeadDim)) + (v58 * 2u));
-			uint v146 = Scratch[v145];
-			uint v147 = Scratch[(v145 + 1u)];
-			float v148 = as_float(v146);
-			uint v149 = min((as_uint(v148) & 0x7fffffffu), 0x477fe000u);
-			float v150 = as_float(v147);
-			uint v151 = min((as_uint(v150) & 0x7fffffffu), 0x477fe000u);
-			Values[((((v131 * Slots) + v31) * CellWords) + v58)] = ((((v149 < 0x38800000u) ? (as_uint((as_float(v149) + 0x1p-01f)) & 0xffffu) : (((v149 + 0xc8000fffu) + ((v149 >> 13u) & 1u)) >> 13u)) | ((as_uint(v148) >> 16u) & 0x8000u)) | ((((v151 < 0x38800000u) ? (as_uint((as_float(v151) + 0x1p-01f)) & 0xffffu) : (((v151 + 0xc8000fffu) + ((v151 >> 13u) & 1u)) >> 13u)) | ((as_uint(v150) >> 16u) & 0x8000u)) << 16u));
+			Keys[((((v127 * Slots) + (v31 - v128)) * CellWords) + (((((v58 / 4u) * 64u) + v128) * 4u) + (v58 % 4u)))] = ((((v133 < 0x38800000u) ? (as_uint((as_float(v133) + 0x1p-01f)) & 0xffffu) : (((v133 + 0xc8000fffu) + ((v133 >> 13u) & 1u)) >> 13u)) | ((as_uint(v132) >> 16u) & 0x8000u)) | ((((v138 < 0x38800000u) ? (as_uint((as_float(v138) + 0x1p-01f)) & 0xffffu) : (((v138 + 0xc8000fffu) + ((v138 >> 13u) & 1u)) >> 13u)) | ((as_uint(v137) >> 16u) & 0x8000u)) << 16u));
+			uint v139 = ((Value + ((((0u * KVHeads) + FirstHead) + v59) * HeadDim)) + (v58 * 2u));
+			uint v140 = Scratch[v139];
+			uint v141 = Scratch[(v139 + 1u)];
+			float v142 = as_float(v140);
+			uint v143 = min((as_uint(v142) & 0x7fffffffu), 0x477fe000u);
+			float v144 = as_float(v141);
+			uint v145 = min((as_uint(v144) & 0x7fffffffu), 0x477fe000u);
+			Values[((((v127 * Slots) + v31) * CellWords) + v58)] = ((((v143 < 0x38800000u) ? (as_uint((as_float(v143) + 0x1p-01f)) & 0xffffu) : (((v143 + 0xc8000fffu) + ((v143 >> 13u) & 1u)) >> 13u)) | ((as_uint(v142) >> 16u) & 0x8000u)) | ((((v145 < 0x38800000u) ? (as_uint((as_float(v145) + 0x1p-01f)) & 0xffffu) : (((v145 + 0xc8000fffu) + ((v145 >> 13u) & 1u)) >> 13u)) | ((as_uint(v144) >> 16u) & 0x8000u)) << 16u));
 		}
 		barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 	}
 	#pragma unroll
-	for (uint v152 = 0u; v152 < v1; v152 += 1u) {
+	for (uint v146 = 0u; v146 < v1; v146 += 1u) {
 		if (((uint)get_local_id(0) < 64u)) {
 			squares_17[0u] = 0x0p+00f;
-			for (uint v153 = (uint)get_local_id(0); v153 < HeadDim; v153 += (SPEC7 * 64u)) {
+			for (uint v147 = (uint)get_local_id(0); v147 < HeadDim; v147 += (SPEC7 * 64u)) {
+				#pragma unroll
+				for (uint v148 = 0u; v148 < SPEC7; v148 += 1u) {
+					uint v149 = ((v12 / Parts) % Heads);
+					uint v150 = ((FirstGroup + (uint)get_group_id(0)) % v11);
+					uint v151 = (((((((FirstRow + min(((v13 * SPEC3) + (v146 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v149) * Ratio) + ((v150 * SPEC2) + (v146 % SPEC2))) * HeadDim);
+					uint v152 = (RawQuery + v151);
+					uint v153 = Scratch[(v152 + min((v147 + (v148 * 64u)), (HeadDim + 0xffffffffu)))];
+					loaded_18[v148] = as_float(v153);
+				}
 				#pragma unroll
 				for (uint v154 = 0u; v154 < SPEC7; v154 += 1u) {
-					uint v155 = ((v12 / Parts) % Heads);
-					uint v156 = ((FirstGroup + (uint)get_group_id(0)) % v11);
-					uint v157 = (((((((FirstRow + min(((v13 * SPEC3) + (v152 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v155) * Ratio) + ((v156 * SPEC2) + (v152 % SPEC2))) * HeadDim);
-					uint v158 = (RawQuery + v157);
-					uint v159 = Scratch[(v158 + min((v153 + (v154 * 64u)), (HeadDim + 0xffffffffu)))];
-					loaded_18[v154] = as_float(v159);
-				}
-				#pragma unroll
-				for (uint v160 = 0u; v160 < SPEC7; v160 += 1u) {
-					float v161 = loaded_18[v160];
-					float v162 = squares_17[0u];
-					float v163 = (((v153 + (v160 * 64u)) < HeadDim) ? v161 : 0x0p+00f);
-					squares_17[0u] = (v162 + (v163 * v163));
+					float v155 = loaded_18[v154];
+					float v156 = squares_17[0u];
+					float v157 = (((v147 + (v154 * 64u)) < HeadDim) ? v155 : 0x0p+00f);
+					squares_17[0u] = (v156 + (v157 * v157));
 				}
 			}
-			float v164 = squares_17[0u];
-			lanes_15[(uint)get_local_id(0)] = v164;
+			float v158 = squares_17[0u];
+			lanes_15[(uint)get_local_id(0)] = v158;
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
 		if (((uint)get_local_id(0) < 8u)) {
-			float v165 = lanes_15[(uint)get_local_id(0)];
-			float v166 = lanes_15[((uint)get_local_id(0) + 8u)];
-			float v167 = lanes_15[((uint)get_local_id(0) + 16u)];
-			float v168 = lanes_15[((uint)get_local_id(0) + 24u)];
-			float v169 = lanes_15[((uint)get_local_id(0) + 32u)];
-			float v170 = lanes_15[((uint)get_local_id(0) + 40u)];
-			float v171 = lanes_15[((uint)get_local_id(0) + 48u)];
-			float v172 = lanes_15[((uint)get_local_id(0) + 56u)];
-			folded_16[(uint)get_local_id(0)] = (((v165 + v169) + (v167 + v171)) + ((v166 + v170) + (v168 + v172)));
+			float v159 = lanes_15[(uint)get_local_id(0)];
+			float v160 = lanes_15[((uint)get_local_id(0) + 8u)];
+			float v161 = lanes_15[((uint)get_local_id(0) + 16u)];
+			float v162 = lanes_15[((uint)get_local_id(0) + 24u)];
+			float v163 = lanes_15[((uint)get_local_id(0) + 32u)];
+			float v164 = lanes_15[((uint)get_local_id(0) + 40u)];
+			float v165 = lanes_15[((uint)get_local_id(0) + 48u)];
+			float v166 = lanes_15[((uint)get_local_id(0) + 56u)];
+			folded_16[(uint)get_local_id(0)] = (((v159 + v163) + (v161 + v165)) + ((v160 + v164) + (v162 + v166)));
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
-		float v173 = folded_16[0u];
-		float v174 = folded_16[(0u + 1u)];
-		float v175 = folded_16[(0u + 2u)];
-		float v176 = folded_16[(0u + 3u)];
-		float v177 = folded_16[(0u + 4u)];
-		float v178 = folded_16[(0u + 5u)];
-		float v179 = folded_16[(0u + 6u)];
-		float v180 = folded_16[(0u + 7u)];
-		for (uint v181 = (uint)get_local_id(0); v181 < (HeadDim / 2u); v181 += SPEC0) {
-			uint v182 = ((v12 / Parts) % Heads);
-			uint v183 = ((FirstGroup + (uint)get_group_id(0)) % v11);
-			uint v184 = (((((((FirstRow + min(((v13 * SPEC3) + (v152 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v182) * Ratio) + ((v183 * SPEC2) + (v152 % SPEC2))) * HeadDim);
-			uint v185 = (RawQuery + v184);
-			uint v186 = (v181 * 2u);
-			uint v187 = (HeadDim / 2u);
-			uint v188 = ((v186 < v187) ? v186 : (v186 - v187));
-			uint v189 = Scratch[(v185 + v188)];
-			normed_19[0u] = as_float(v189);
+		float v167 = folded_16[0u];
+		float v168 = folded_16[(0u + 1u)];
+		float v169 = folded_16[(0u + 2u)];
+		float v170 = folded_16[(0u + 3u)];
+		float v171 = folded_16[(0u + 4u)];
+		float v172 = folded_16[(0u + 5u)];
+		float v173 = folded_16[(0u + 6u)];
+		float v174 = folded_16[(0u + 7u)];
+		for (uint v175 = (uint)get_local_id(0); v175 < (HeadDim / 2u); v175 += SPEC0) {
+			uint v176 = ((v12 / Parts) % Heads);
+			uint v177 = ((FirstGroup + (uint)get_group_id(0)) % v11);
+			uint v178 = (((((((FirstRow + min(((v13 * SPEC3) + (v146 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v176) * Ratio) + ((v177 * SPEC2) + (v146 % SPEC2))) * HeadDim);
+			uint v179 = (RawQuery + v178);
+			uint v180 = (v175 * 2u);
+			uint v181 = (HeadDim / 2u);
+			uint v182 = ((v180 < v181) ? v180 : (v180 - v181));
+			uint v183 = Scratch[(v179 + v182)];
+			normed_19[0u] = as_float(v183);
 			if ((QueryGain != 0xffffffffu)) {
-				float v190 = normed_19[0u];
-				uint v191 = Gains[(QueryGain + v188)];
-				float v192 = as_float(Epsilon);
-				float v193 = as_float(Inverse);
-				float v194 = (v192 + ((((v173 + v177) + (v175 + v179)) + ((v174 + v178) + (v176 + v180))) * v193));
-				float v195 = as_float((0x5f375a86u - (as_uint(v194) >> 1u)));
-				float v196 = (0x1p-01f * v194);
-				float v197 = (v195 * (0x1.8p+00f - ((v196 * v195) * v195)));
-				float v198 = (v197 * (0x1.8p+00f - ((v196 * v197) * v197)));
-				float v199 = (v198 * (0x1.8p+00f - ((v196 * v198) * v198)));
-				float v200 = ((v190 * v199) * as_float(v191));
-				uint v201 = (as_uint(v200) & 0x7fffffffu);
-				normed_19[0u] = as_float(((v201 < 0x2b800000u) ? 0u : (min(v201, 0x53800000u) | (as_uint(v200) & 0x80000000u))));
+				float v184 = normed_19[0u];
+				uint v185 = Gains[(QueryGain + v182)];
+				float v186 = as_float(Epsilon);
+				float v187 = as_float(Inverse);
+				float v188 = (v186 + ((((v167 + v171) + (v169 + v173)) + ((v168 + v172) + (v170 + v174))) * v187));
+				float v189 = as_float((0x5f375a86u - (as_uint(v188) >> 1u)));
+				float v190 = (v188 * 0x1p-01f);
+				float v191 = (v189 * (0x1.8p+00f - ((v190 * v189) * v189)));
+				float v192 = (v191 * (0x1.8p+00f - ((v190 * v191) * v191)));
+				float v193 = (v192 * (0x1.8p+00f - ((v190 * v192) * v192)));
+				float v194 = min(max(((v184 * v193) * as_float(v185)), -0x1p+40f), 0x1p+40f);
+				normed_19[0u] = as_float((((as_uint(v194) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v194)));
 			}
-			float v202 = normed_19[0u];
-			uint v203 = (v187 + v188);
-			uint v204 = Scratch[(v185 + v203)];
-			normed_20[0u] = as_float(v204);
+			float v195 = normed_19[0u];
+			uint v196 = (v181 + v182);
+			uint v197 = Scratch[(v179 + v196)];
+			normed_20[0u] = as_float(v197);
 			if ((QueryGain != 0xffffffffu)) {
-				float v205 = normed_20[0u];
-				uint v206 = Gains[(QueryGain + v203)];
-				float v207 = as_float(Epsilon);
-				float v208 = as_float(Inverse);
-				float v209 = (v207 + ((((v173 + v177) + (v175 + v179)) + ((v174 + v178) + (v176 + v180))) * v208));
-				float v210 = as_float((0x5f375a86u - (as_uint(v209) >> 1u)));
-				float v211 = (0x1p-01f * v209);
-				float v212 = (v210 * (0x1.8p+00f - ((v211 * v210) * v210)));
-				float v213 = (v212 * (0x1.8p+00f - ((v211 * v212) * v212)));
-				float v214 = (v213 * (0x1.8p+00f - ((v211 * v213) * v213)));
-				float v215 = ((v205 * v214) * as_float(v206));
-				uint v216 = (as_uint(v215) & 0x7fffffffu);
-				normed_20[0u] = as_float(((v216 < 0x2b800000u) ? 0u : (min(v216, 0x53800000u) | (as_uint(v215) & 0x80000000u))));
+				float v198 = normed_20[0u];
+				uint v199 = Gains[(QueryGain + v196)];
+				float v200 = as_float(Epsilon);
+				float v201 = as_float(Inverse);
+				float v202 = (v200 + ((((v167 + v171) + (v169 + v173)) + ((v168 + v172) + (v170 + v174))) * v201));
+				float v203 = as_float((0x5f375a86u - (as_uint(v202) >> 1u)));
+				float v204 = (v202 * 0x1p-01f);
+				float v205 = (v203 * (0x1.8p+00f - ((v204 * v203) * v203)));
+				float v206 = (v205 * (0x1.8p+00f - ((v204 * v205) * v205)));
+				float v207 = (v206 * (0x1.8p+00f - ((v204 * v206) * v206)));
+				float v208 = min(max(((v198 * v207) * as_float(v199)), -0x1p+40f), 0x1p+40f);
+				normed_20[0u] = as_float((((as_uint(v208) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v208)));
 			}
-			float v217 = normed_20[0u];
-			uint v218 = ((Turns + (0u * HeadDim)) + v188);
-			uint v219 = Scratch[v218];
-			uint v220 = Scratch[(v218 + v187)];
-			uint v221 = ((v181 * 2u) + 1u);
-			uint v222 = (HeadDim / 2u);
-			uint v223 = ((v221 < v222) ? v221 : (v221 - v222));
-			uint v224 = Scratch[(v185 + v223)];
-			normed_21[0u] = as_float(v224);
+			float v209 = normed_20[0u];
+			uint v210 = ((Turns + (0u * HeadDim)) + v182);
+			uint v211 = Scratch[v210];
+			uint v212 = Scratch[(v210 + v181)];
+			uint v213 = ((v175 * 2u) + 1u);
+			uint v214 = (HeadDim / 2u);
+			uint v215 = ((v213 < v214) ? v213 : (v213 - v214));
+			uint v216 = Scratch[(v179 + v215)];
+			normed_21[0u] = as_float(v216);
 			if ((QueryGain != 0xffffffffu)) {
-				float v225 = normed_21[0u];
-				uint v226 = Gains[(QueryGain + v223)];
-				float v227 = as_float(Epsilon);
-				float v228 = as_float(Inverse);
-				float v229 = (v227 + ((((v173 + v177) + (v175 + v179)) + ((v174 + v178) + (v176 + v180))) * v228));
-				float v230 = as_float((0x5f375a86u - (as_uint(v229) >> 1u)));
-				float v231 = (0x1p-01f * v229);
-				float v232 = (v230 * (0x1.8p+00f - ((v231 * v230) * v230)));
-				float v233 = (v232 * (0x1.8p+00f - ((v231 * v232) * v232)));
-				float v234 = (v233 * (0x1.8p+00f - ((v231 * v233) * v233)));
-				float v235 = ((v225 * v234) * as_float(v226));
-				uint v236 = (as_uint(v235) & 0x7fffffffu);
-				normed_21[0u] = as_float(((v236 < 0x2b800000u) ? 0u : (min(v236, 0x53800000u) | (as_uint(v235) & 0x80000000u))));
+				float v217 = normed_21[0u];
+				uint v218 = Gains[(QueryGain + v215)];
+				float v219 = as_float(Epsilon);
+				float v220 = as_float(Inverse);
+				float v221 = (v219 + ((((v167 + v171) + (v169 + v173)) + ((v168 + v172) + (v170 + v174))) * v220));
+				float v222 = as_float((0x5f375a86u - (as_uint(v221) >> 1u)));
+				float v223 = (v221 * 0x1p-01f);
+				float v224 = (v222 * (0x1.8p+00f - ((v223 * v222) * v222)));
+				float v225 = (v224 * (0x1.8p+00f - ((v223 * v224) * v224)));
+				float v226 = (v225 * (0x1.8p+00f - ((v223 * v225) * v225)));
+				float v227 = min(max(((v217 * v226) * as_float(v218)), -0x1p+40f), 0x1p+40f);
+				normed_21[0u] = as_float((((as_uint(v227) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v227)));
 			}
-			float v237 = normed_21[0u];
-			uint v238 = (v222 + v223);
-			uint v239 = Scratch[(v185 + v238)];
-			normed_22[0u] = as_float(v239);
+			float v228 = normed_21[0u];
+			uint v229 = (v214 + v215);
+			uint v230 = Scratch[(v179 + v229)];
+			normed_22[0u] = as_float(v230);
 			if ((QueryGain != 0xffffffffu)) {
-				float v240 = normed_22[0u];
-				uint v241 = Gains[(QueryGain + v238)];
-				float v242 = as_float(Epsilon);
-				float v243 = as_float(Inverse);
-				float v244 = (v242 + ((((v173 + v177) + (v175 + v179)) + ((v174 + v178) + (v176 + v180))) * v243));
-				float v245 = as_float((0x5f375a86u - (as_uint(v244) >> 1u)));
-				float v246 = (0x1p-01f * v244);
-				float v247 = (v245 * (0x1.8p+00f - ((v246 * v245) * v245)));
-				float v248 = (v247 * (0x1.8p+00f - ((v246 * v247) * v247)));
-				float v249 = (v248 * (0x1.8p+00f - ((v246 * v248) * v248)));
-				float v250 = ((v240 * v249) * as_float(v241));
-				uint v251 = (as_uint(v250) & 0x7fffffffu);
-				normed_22[0u] = as_float(((v251 < 0x2b800000u) ? 0u : (min(v251, 0x53800000u) | (as_uint(v250) & 0x80000000u))));
+				float v231 = normed_22[0u];
+				uint v232 = Gains[(QueryGain + v229)];
+				float v233 = as_float(Epsilon);
+				float v234 = as_float(Inverse);
+				float v235 = (v233 + ((((v167 + v171) + (v169 + v173)) + ((v168 + v172) + (v170 + v174))) * v234));
+				float v236 = as_float((0x5f375a86u - (as_uint(v235) >> 1u)));
+				float v237 = (v235 * 0x1p-01f);
+				float v238 = (v236 * (0x1.8p+00f - ((v237 * v236) * v236)));
+				float v239 = (v238 * (0x1.8p+00f - ((v237 * v238) * v238)));
+				float v240 = (v239 * (0x1.8p+00f - ((v237 * v239) * v239)));
+				float v241 = min(max(((v231 * v240) * as_float(v232)), -0x1p+40f), 0x1p+40f);
+				normed_22[0u] = as_float((((as_uint(v241) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v241)));
 			}
-			float v252 = normed_22[0u];
-			uint v253 = ((Turns + (0u * HeadDim)) + v223);
-			uint v254 = Scratch[v253];
-			uint v255 = Scratch[(v253 + v222)];
-			uint v256 = (v181 * 2u);
-			float v257 = as_float(v219);
-			float v258 = as_float(v220);
-			float v259 = ((v186 < v187) ? ((v202 * v257) - (v217 * v258)) : ((v202 * v258) + (v217 * v257)));
-			uint v260 = (as_uint(v259) & 0x7fffffffu);
-			float v261 = as_float(QueryScale);
-			float v262 = (as_float(((v260 < 0x2b800000u) ? 0u : (min(v260, 0x53800000u) | (as_uint(v259) & 0x80000000u)))) * v261);
-			uint v263 = (as_uint(v262) & 0x7fffffffu);
-			uint v264 = ((((v263 < 0x2b800000u) ? 0u : (min(v263, 0x53800000u) | (as_uint(v262) & 0x80000000u))) + 1024u) & 0xfffff800u);
-			query_5[((v152 * SPEC4) + v256)] = as_float(v264);
+			float v242 = normed_22[0u];
+			uint v243 = ((Turns + (0u * HeadDim)) + v215);
+			uint v244 = Scratch[v243];
+			uint v245 = Scratch[(v243 + v214)];
+			uint v246 = (v175 * 2u);
+			float v247 = as_float(v211);
+			float v248 = as_float(v212);
+			float v249 = min(max(((v180 < v181) ? ((v195 * v247) - (v209 * v248)) : ((v195 * v248) + (v209 * v247))), -0x1p+40f), 0x1p+40f);
+			float v250 = as_float(QueryScale);
+			float v251 = min(max((as_float((((as_uint(v249) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v249))) * v250), -0x1p+40f), 0x1p+40f);
+			uint v252 = (((((as_uint(v251) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v251)) + 1024u) & 0xfffff800u);
+			query_5[((v146 * SPEC4) + v246)] = as_float(v252);
 			if ((v30 == 0u)) {
-				Scratch[((Rotated + v184) + v256)] = v264;
+				Scratch[((Rotated + v178) + v246)] = v252;
 			}
-			uint v265 = ((v181 * 2u) + 1u);
-			float v266 = as_float(v254);
-			float v267 = as_float(v255);
-			float v268 = ((v221 < v222) ? ((v237 * v266) - (v252 * v267)) : ((v237 * v267) + (v252 * v266)));
-			uint v269 = (as_uint(v268) & 0x7fffffffu);
-			float v270 = (as_float(((v269 < 0x2b800000u) ? 0u : (min(v269, 0x53800000u) | (as_uint(v268) & 0x80000000u)))) * v261);
-			uint v271 = (as_uint(v270) & 0x7fffffffu);
-			uint v272 = ((((v271 < 0x2b800000u) ? 0u : (min(v271, 0x53800000u) | (as_uint(v270) & 0x80000000u))) + 1024u) & 0xfffff800u);
-			query_5[((v152 * SPEC4) + v265)] = as_float(v272);
+			uint v253 = ((v175 * 2u) + 1u);
+			float v254 = as_float(v244);
+			float v255 = as_float(v245);
+			float v256 = min(max(((v213 < v214) ? ((v228 * v254) - (v242 * v255)) : ((v228 * v255) + (v242 * v254))), -0x1p+40f), 0x1p+40f);
+			float v257 = min(max((as_float((((as_uint(v256) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v256))) * v250), -0x1p+40f), 0x1p+40f);
+			uint v258 = (((((as_uint(v257) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v257)) + 1024u) & 0xfffff800u);
+			query_5[((v146 * SPEC4) + v253)] = as_float(v258);
 			if ((v30 == 0u)) {
-				Scratch[((Rotated + v184) + v265)] = v272;
+				Scratch[((Rotated + v178) + v253)] = v258;
 			}
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v273 = (uint)get_local_id(0); v273 < (v19 * 64u); v273 += SPEC0) {
-		uint v274 = cells_3[v273];
+	for (uint v259 = (uint)get_local_id(0); v259 < (v19 * 64u); v259 += SPEC0) {
+		uint v260 = cells_3[v259];
 		#pragma unroll
-		for (uint v275 = 0u; v275 < v1; v275 += 1u) {
-			scores_23[v275] = 0x0p+00f;
+		for (uint v261 = 0u; v261 < v1; v261 += 1u) {
+			scores_23[v261] = 0x0p+00f;
 		}
-		for (uint v276 = 0u; v276 < ((((CellWords / 4u) + SPEC6) + 0xffffffffu) / SPEC6); v276 += 1u) {
+		for (uint v262 = 0u; v262 < ((((CellWords / 4u) + SPEC6) + 0xffffffffu) / SPEC6); v262 += 1u) {
 			#pragma unroll
-			for (uint v277 = 0u; v277 < SPEC6; v277 += 1u) {
-				uint v278 = ((v12 / Parts) % Heads);
-				uint v279 = (Plane + v278);
-				uint v280 = (v274 % 64u);
-				uint4 v281 = (((global const uint4 *)Keys) + (((((v279 * Slots) + (v274 - v280)) * CellWords) + (((((0u / 4u) * 64u) + v280) * 4u) + (0u % 4u))) / 4u))[((min(((v276 * SPEC6) + v277), ((CellWords / 4u) + 0xffffffffu)) * 256u) / 4u)];
-				keys_24[((v277 * 4u) + 0u)] = v281.s0;
-				keys_24[((v277 * 4u) + 1u)] = v281.s1;
-				keys_24[((v277 * 4u) + 2u)] = v281.s2;
-				keys_24[((v277 * 4u) + 3u)] = v281.s3;
+			for (uint v263 = 0u; v263 < SPEC6; v263 += 1u) {
+				uint v264 = ((v12 / Parts) % Heads);
+				uint v265 = (Plane + v264);
+				uint v266 = (v260 % 64u);
+				uint4 v267 = (((global const uint4 *)Keys) + (((((v265 * Slots) + (v260 - v266)) * CellWords) + (((((0u / 4u) * 64u) + v266) * 4u) + (0u % 4u))) / 4u))[((min(((v262 * SPEC6) + v263), ((CellWords / 4u) + 0xffffffffu)) * 256u) / 4u)];
+				keys_24[((v263 * 4u) + 0u)] = v267.s0;
+				keys_24[((v263 * 4u) + 1u)] = v267.s1;
+				keys_24[((v263 * 4u) + 2u)] = v267.s2;
+				keys_24[((v263 * 4u) + 3u)] = v267.s3;
 			}
 			#pragma unroll
-			for (uint v282 = 0u; v282 < SPEC6; v282 += 1u) {
-				uint v283 = keys_24[((v282 * 4u) + 0u)];
-				bool v284 = (SPEC1 != 0u);
-				float v285 = from_half(v283 >> 0);
-				float v286 = as_float((((v283 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[0u] = (v284 ? v285 : as_float((as_uint(min(v286, add_exact(v286, 0x1p+01f, -0x1p-14f))) | ((v283 << 16u) & 0x80000000u))));
-				uint v287 = keys_24[((v282 * 4u) + 0u)];
+			for (uint v268 = 0u; v268 < SPEC6; v268 += 1u) {
+				uint v269 = keys_24[((v268 * 4u) + 0u)];
+				bool v270 = (SPEC1 != 0u);
+				float v271 = from_half(v269 >> 0);
+				float v272 = as_float((((v269 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_25[0u] = (v270 ? v271 : as_float((as_uint(min(v272, add_exact(v272, 0x1p+01f, -0x1p-14f))) | ((v269 << 16u) & 0x80000000u))));
+				uint v273 = keys_24[((v268 * 4u) + 0u)];
+				float v274 = from_half(v273 >> 16);
+				uint v275 = (v273 >> 16u);
+				float v276 = as_float((((v275 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_25[1u] = (v270 ? v274 : as_float((as_uint(min(v276, add_exact(v276, 0x1p+01f, -0x1p-14f))) | ((v275 << 16u) & 0x80000000u))));
+				uint v277 = keys_24[((v268 * 4u) + 1u)];
+				float v278 = from_half(v277 >> 0);
+				float v279 = as_float((((v277 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_25[2u] = (v270 ? v278 : as_float((as_uint(min(v279, add_exact(v279, 0x1p+01f, -0x1p-14f))) | ((v277 << 16u) & 0x80000000u))));
+				uint v280 = keys_24[((v268 * 4u) + 1u)];
+				float v281 = from_half(v280 >> 16);
+				uint v282 = (v280 >> 16u);
+				float v283 = as_float((((v282 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_25[3u] = (v270 ? v281 : as_float((as_uint(min(v283, add_exact(v283, 0x1p+01f, -0x1p-14f))) | ((v282 << 16u) & 0x80000000u))));
+				uint v284 = keys_24[((v268 * 4u) + 2u)];
+				float v285 = from_half(v284 >> 0);
+				float v286 = as_float((((v284 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_25[4u] = (v270 ? v285 : as_float((as_uint(min(v286, add_exact(v286, 0x1p+01f, -0x1p-14f))) | ((v284 << 16u) & 0x80000000u))));
+				uint v287 = keys_24[((v268 * 4u) + 2u)];
 				float v288 = from_half(v287 >> 16);
 				uint v289 = (v287 >> 16u);
 				float v290 = as_float((((v289 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[1u] = (v284 ? v288 : as_float((as_uint(min(v290, add_exact(v290, 0x1p+01f, -0x1p-14f))) | ((v289 << 16u) & 0x80000000u))));
-				uint v291 = keys_24[((v282 * 4u) + 1u)];
+				elements_25[5u] = (v270 ? v288 : as_float((as_uint(min(v290, add_exact(v290, 0x1p+01f, -0x1p-14f))) | ((v289 << 16u) & 0x80000000u))));
+				uint v291 = keys_24[((v268 * 4u) + 3u)];
 				float v292 = from_half(v291 >> 0);
 				float v293 = as_float((((v291 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[2u] = (v284 ? v292 : as_float((as_uint(min(v293, add_exact(v293, 0x1p+01f, -0x1p-14f))) | ((v291 << 16u) & 0x80000000u))));
-				uint v294 = keys_24[((v282 * 4u) + 1u)];
+				elements_25[6u] = (v270 ? v292 : as_float((as_uint(min(v293, add_exact(v293, 0x1p+01f, -0x1p-14f))) | ((v291 << 16u) & 0x80000000u))));
+				uint v294 = keys_24[((v268 * 4u) + 3u)];
 				float v295 = from_half(v294 >> 16);
 				uint v296 = (v294 >> 16u);
 				float v297 = as_float((((v296 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[3u] = (v284 ? v295 : as_float((as_uint(min(v297, add_exact(v297, 0x1p+01f, -0x1p-14f))) | ((v296 << 16u) & 0x80000000u))));
-				uint v298 = keys_24[((v282 * 4u) + 2u)];
-				float v299 = from_half(v298 >> 0);
-				float v300 = as_float((((v298 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[4u] = (v284 ? v299 : as_float((as_uint(min(v300, add_exact(v300, 0x1p+01f, -0x1p-14f))) | ((v298 << 16u) & 0x80000000u))));
-				uint v301 = keys_24[((v282 * 4u) + 2u)];
-				float v302 = from_half(v301 >> 16);
-				uint v303 = (v301 >> 16u);
-				float v304 = as_float((((v303 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[5u] = (v284 ? v302 : as_float((as_uint(min(v304, add_exact(v304, 0x1p+01f, -0x1p-14f))) | ((v303 << 16u) & 0x80000000u))));
-				uint v305 = keys_24[((v282 * 4u) + 3u)];
-				float v306 = from_half(v305 >> 0);
-				float v307 = as_float((((v305 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[6u] = (v284 ? v306 : as_float((as_uint(min(v307, add_exact(v307, 0x1p+01f, -0x1p-14f))) | ((v305 << 16u) & 0x80000000u))));
-				uint v308 = keys_24[((v282 * 4u) + 3u)];
-				float v309 = from_half(v308 >> 16);
-				uint v310 = (v308 >> 16u);
-				float v311 = as_float((((v310 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[7u] = (v284 ? v309 : as_float((as_uint(min(v311, add_exact(v311, 0x1p+01f, -0x1p-14f))) | ((v310 << 16u) & 0x80000000u))));
+				elements_25[7u] = (v270 ? v295 : as_float((as_uint(min(v297, add_exact(v297, 0x1p+01f, -0x1p-14f))) | ((v296 << 16u) & 0x80000000u))));
 				#pragma unroll
-				for (uint v312 = 0u; v312 < v1; v312 += 1u) {
-					float v313 = scores_23[v312];
-					float v314 = query_5[((v312 * SPEC4) + (((v276 * SPEC6) + v282) * 8u))];
-					float v315 = elements_25[0u];
-					float v316 = query_5[(((v312 * SPEC4) + (((v276 * SPEC6) + v282) * 8u)) + 1u)];
-					float v317 = elements_25[1u];
-					float v318 = query_5[(((v312 * SPEC4) + (((v276 * SPEC6) + v282) * 8u)) + 2u)];
-					float v319 = elements_25[2u];
-					float v320 = query_5[(((v312 * SPEC4) + (((v276 * SPEC6) + v282) * 8u)) + 3u)];
-					float v321 = elements_25[3u];
-					float v322 = query_5[(((v312 * SPEC4) + (((v276 * SPEC6) + v282) * 8u)) + 4u)];
-					float v323 = elements_25[4u];
-					float v324 = query_5[(((v312 * SPEC4) + (((v276 * SPEC6) + v282) * 8u)) + 5u)];
-					float v325 = elements_25[5u];
-					float v326 = query_5[(((v312 * SPEC4) + (((v276 * SPEC6) + v282) * 8u)) + 6u)];
-					float v327 = elements_25[6u];
-					float v328 = query_5[(((v312 * SPEC4) + (((v276 * SPEC6) + v282) * 8u)) + 7u)];
-					float v329 = elements_25[7u];
-					scores_23[v312] = add_exact(v328, v329, add_exact(v326, v327, add_exact(v324, v325, add_exact(v322, v323, add_exact(v320, v321, add_exact(v318, v319, add_exact(v316, v317, add_exact(v314, v315, v313))))))));
+				for (uint v298 = 0u; v298 < v1; v298 += 1u) {
+					float v299 = scores_23[v298];
+					float v300 = query_5[((v298 * SPEC4) + (((v262 * SPEC6) + v268) * 8u))];
+					float v301 = elements_25[0u];
+					float v302 = query_5[(((v298 * SPEC4) + (((v262 * SPEC6) + v268) * 8u)) + 1u)];
+					float v303 = elements_25[1u];
+					float v304 = query_5[(((v298 * SPEC4) + (((v262 * SPEC6) + v268) * 8u)) + 2u)];
+					float v305 = elements_25[2u];
+					float v306 = query_5[(((v298 * SPEC4) + (((v262 * SPEC6) + v268) * 8u)) + 3u)];
+					float v307 = elements_25[3u];
+					float v308 = query_5[(((v298 * SPEC4) + (((v262 * SPEC6) + v268) * 8u)) + 4u)];
+					float v309 = elements_25[4u];
+					float v310 = query_5[(((v298 * SPEC4) + (((v262 * SPEC6) + v268) * 8u)) + 5u)];
+					float v311 = elements_25[5u];
+					float v312 = query_5[(((v298 * SPEC4) + (((v262 * SPEC6) + v268) * 8u)) + 6u)];
+					float v313 = elements_25[6u];
+					float v314 = query_5[(((v298 * SPEC4) + (((v262 * SPEC6) + v268) * 8u)) + 7u)];
+					float v315 = elements_25[7u];
+					scores_23[v298] = add_exact(v314, v315, add_exact(v312, v313, add_exact(v310, v311, add_exact(v308, v309, add_exact(v306, v307, add_exact(v304, v305, add_exact(v302, v303, add_exact(v300, v301, v299))))))));
 				}
 			}
 		}
 		#pragma unroll
-		for (uint v330 = 0u; v330 < v1; v330 += 1u) {
-			uint v331 = counts_4[v330];
-			float v332 = scores_23[v330];
-			weights_0[(((v330 * SPEC5) * 64u) + v273)] = ((v273 < v331) ? min(max(v332, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
+		for (uint v316 = 0u; v316 < v1; v316 += 1u) {
+			uint v317 = counts_4[v316];
+			float v318 = scores_23[v316];
+			weights_0[(((v316 * SPEC5) * 64u) + v259)] = ((v259 < v317) ? min(max(v318, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v333 = (uint)get_local_id(0); v333 < ((v19 * v1) * 8u); v333 += SPEC0) {
-		uint v334 = ((((v333 / 8u) % v1) * SPEC5) + ((v333 / 8u) / v1));
-		uint v335 = (v333 % 8u);
-		uint v336 = ((v334 * 64u) + v335);
-		float v337 = weights_0[v336];
-		float v338 = weights_0[(v336 + 8u)];
-		float v339 = weights_0[(v336 + 16u)];
-		float v340 = weights_0[(v336 + 24u)];
-		float v341 = weights_0[(v336 + 32u)];
-		float v342 = weights_0[(v336 + 40u)];
-		float v343 = weights_0[(v336 + 48u)];
-		float v344 = weights_0[(v336 + 56u)];
-		eighths_1[((v334 * 8u) + v335)] = max(max(max(v337, v341), max(v339, v343)), max(max(v338, v342), max(v340, v344)));
+	for (uint v319 = (uint)get_local_id(0); v319 < ((v19 * v1) * 8u); v319 += SPEC0) {
+		uint v320 = ((((v319 / 8u) % v1) * SPEC5) + ((v319 / 8u) / v1));
+		uint v321 = (v319 % 8u);
+		uint v322 = ((v320 * 64u) + v321);
+		float v323 = weights_0[v322];
+		float v324 = weights_0[(v322 + 8u)];
+		float v325 = weights_0[(v322 + 16u)];
+		float v326 = weights_0[(v322 + 24u)];
+		float v327 = weights_0[(v322 + 32u)];
+		float v328 = weights_0[(v322 + 40u)];
+		float v329 = weights_0[(v322 + 48u)];
+		float v330 = weights_0[(v322 + 56u)];
+		eighths_1[((v320 * 8u) + v321)] = max(max(max(v323, v327), max(v325, v329)), max(max(v324, v328), max(v326, v330)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v345 = (uint)get_local_id(0); v345 < (v19 * 64u); v345 += SPEC0) {
+	for (uint v331 = (uint)get_local_id(0); v331 < (v19 * 64u); v331 += SPEC0) {
 		#pragma unroll
-		for (uint v346 = 0u; v346 < v1; v346 += 1u) {
-			uint v347 = ((v346 * SPEC5) + (v345 / 64u));
-			uint v348 = (v347 * 8u);
-			float v349 = eighths_1[v348];
-			float v350 = eighths_1[(v348 + 1u)];
-			float v351 = eighths_1[(v348 + 2u)];
-			float v352 = eighths_1[(v348 + 3u)];
-			float v353 = eighths_1[(v348 + 4u)];
-			float v354 = eighths_1[(v348 + 5u)];
-			float v355 = eighths_1[(v348 + 6u)];
-			float v356 = eighths_1[(v348 + 7u)];
-			float v357 = weights_0[(((v346 * SPEC5) * 64u) + v345)];
-			uint v358 = counts_4[v346];
-			uint v359 = (as_uint((max(max(max(v349, v353), max(v351, v355)), max(max(v350, v354), max(v352, v356))) + 0x1.8p+23f)) - 0x4b400000u);
-			float v360 = (v357 - convert_float(as_int(v359)));
-			float v361 = max(v360, -0x1p+05f);
-			uint v362 = (as_uint((v361 + 0x1.8p+23f)) - 0x4b400000u);
-			float v363 = (v361 - convert_float(as_int(v362)));
-			weights_0[(((v346 * SPEC5) * 64u) + v345)] = as_float(((v345 < v358) ? ((v360 < -0x1p+05f) ? 0u : ((as_uint(((0x1p+00f + ((0x1.62e428p-01f + ((0x1.ebf918p-03f + ((0x1.c6b6e4p-05f + ((0x1.3d0c52p-07f + (0x1.5c08e6p-10f * v363)) * v363)) * v363)) * v363)) * v363)) * as_float(((v362 + 127u) << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
-			if (((v345 % 64u) == 0u)) {
-				peaks_2[v347] = v359;
+		for (uint v332 = 0u; v332 < v1; v332 += 1u) {
+			uint v333 = ((v332 * SPEC5) + (v331 / 64u));
+			uint v334 = (v333 * 8u);
+			float v335 = eighths_1[v334];
+			float v336 = eighths_1[(v334 + 1u)];
+			float v337 = eighths_1[(v334 + 2u)];
+			float v338 = eighths_1[(v334 + 3u)];
+			float v339 = eighths_1[(v334 + 4u)];
+			float v340 = eighths_1[(v334 + 5u)];
+			float v341 = eighths_1[(v334 + 6u)];
+			float v342 = eighths_1[(v334 + 7u)];
+			float v343 = weights_0[(((v332 * SPEC5) * 64u) + v331)];
+			uint v344 = counts_4[v332];
+			uint v345 = (as_uint((max(max(max(v335, v339), max(v337, v341)), max(max(v336, v340), max(v338, v342))) + 0x1.8p+23f)) - 0x4b400000u);
+			float v346 = (v343 - convert_float(as_int(v345)));
+			float v347 = max(v346, -0x1p+05f);
+			uint v348 = (as_uint((v347 + 0x1.8p+23f)) - 0x4b400000u);
+			float v349 = (v347 - convert_float(as_int(v348)));
+			weights_0[(((v332 * SPEC5) * 64u) + v331)] = as_float(((v331 < v344) ? ((v346 < -0x1p+05f) ? 0u : ((as_uint(as_float((as_uint(((((((((((0x1.5c08e6p-10f * v349) + 0x1.3d0c52p-07f) * v349) + 0x1.c6b6e4p-05f) * v349) + 0x1.ebf918p-03f) * v349) + 0x1.62e428p-01f) * v349) + 0x1p+00f)) + (v348 << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
+			if (((v331 % 64u) == 0u)) {
+				peaks_2[v333] = v345;
 			}
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v364 = (uint)get_local_id(0); v364 < ((v19 * v1) * 8u); v364 += SPEC0) {
-		uint v365 = ((((v364 / 8u) % v1) * SPEC5) + ((v364 / 8u) / v1));
-		uint v366 = (v364 % 8u);
-		uint v367 = ((v365 * 64u) + v366);
-		float v368 = weights_0[v367];
-		float v369 = weights_0[(v367 + 8u)];
-		float v370 = weights_0[(v367 + 16u)];
-		float v371 = weights_0[(v367 + 24u)];
-		float v372 = weights_0[(v367 + 32u)];
-		float v373 = weights_0[(v367 + 40u)];
-		float v374 = weights_0[(v367 + 48u)];
-		float v375 = weights_0[(v367 + 56u)];
-		eighths_1[((v365 * 8u) + v366)] = (((v368 + v372) + (v370 + v374)) + ((v369 + v373) + (v371 + v375)));
+	for (uint v350 = (uint)get_local_id(0); v350 < ((v19 * v1) * 8u); v350 += SPEC0) {
+		uint v351 = ((((v350 / 8u) % v1) * SPEC5) + ((v350 / 8u) / v1));
+		uint v352 = (v350 % 8u);
+		uint v353 = ((v351 * 64u) + v352);
+		float v354 = weights_0[v353];
+		float v355 = weights_0[(v353 + 8u)];
+		float v356 = weights_0[(v353 + 16u)];
+		float v357 = weights_0[(v353 + 24u)];
+		float v358 = weights_0[(v353 + 32u)];
+		float v359 = weights_0[(v353 + 40u)];
+		float v360 = weights_0[(v353 + 48u)];
+		float v361 = weights_0[(v353 + 56u)];
+		eighths_1[((v351 * 8u) + v352)] = (((v354 + v358) + (v356 + v360)) + ((v355 + v359) + (v357 + v361)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	#pragma unroll
-	for (uint v376 = 0u; v376 < v1; v376 += 1u) {
-		highest_26[v376] = 0xffe00000u;
+	for (uint v362 = 0u; v362 < v1; v362 += 1u) {
+		highest_26[v362] = 0xffe00000u;
 	}
-	for (uint v377 = 0u; v377 < v19; v377 += 1u) {
+	for (uint v363 = 0u; v363 < v19; v363 += 1u) {
 		#pragma unroll
-		for (uint v378 = 0u; v378 < v1; v378 += 1u) {
-			uint v379 = highest_26[v378];
-			uint v380 = peaks_2[((v378 * SPEC5) + v377)];
-			highest_26[v378] = as_uint(max(as_int(v379), as_int(v380)));
+		for (uint v364 = 0u; v364 < v1; v364 += 1u) {
+			uint v365 = highest_26[v364];
+			uint v366 = peaks_2[((v364 * SPEC5) + v363)];
+			highest_26[v364] = as_uint(max(as_int(v365), as_int(v366)));
 		}
 	}
-	for (uint v381 = (uint)get_local_id(0); v381 < (HeadDim / 2u); v381 += SPEC0) {
+	for (uint v367 = (uint)get_local_id(0); v367 < (HeadDim / 2u); v367 += SPEC0) {
 		#pragma unroll
-		for (uint v382 = 0u; v382 < v1; v382 += 1u) {
-			merged_27[((v382 * 3u) + 0u)] = 0x0p+00f;
-			merged_27[((v382 * 3u) + 1u)] = 0x0p+00f;
-			merged_27[((v382 * 3u) + 2u)] = 0x0p+00f;
+		for (uint v368 = 0u; v368 < v1; v368 += 1u) {
+			merged_27[((v368 * 3u) + 0u)] = 0x0p+00f;
+			merged_27[((v368 * 3u) + 1u)] = 0x0p+00f;
+			merged_27[((v368 * 3u) + 2u)] = 0x0p+00f;
 		}
-		for (uint v383 = 0u; v383 < v19; v383 += 1u) {
+		for (uint v369 = 0u; v369 < v19; v369 += 1u) {
 			#pragma unroll
-			for (uint v384 = 0u; v384 < v1; v384 += 1u) {
-				mixed_28[((v384 * 2u) + 0u)] = 0x0p+00f;
-				mixed_28[((v384 * 2u) + 1u)] = 0x0p+00f;
+			for (uint v370 = 0u; v370 < v1; v370 += 1u) {
+				mixed_28[((v370 * 2u) + 0u)] = 0x0p+00f;
+				mixed_28[((v370 * 2u) + 1u)] = 0x0p+00f;
 			}
-			uint v385 = counts_4[(v1 + 0xffffffffu)];
-			uint v386 = (SPEC6 * 4u);
-			for (uint v387 = 0u; v387 < (((min((v385 - (v383 * 64u)), 64u) + v386) + 0xffffffffu) / v386); v387 += 1u) {
+			uint v371 = counts_4[(v1 + 0xffffffffu)];
+			uint v372 = (SPEC6 * 4u);
+			for (uint v373 = 0u; v373 < (((min((v371 - (v369 * 64u)), 64u) + v372) + 0xffffffffu) / v372); v373 += 1u) {
 				#pragma unroll
-				for (uint v388 = 0u; v388 < v386; v388 += 1u) {
-					uint v389 = cells_3[(((v383 * 64u) + (v387 * v386)) + v388)];
-					uint v390 = ((v12 / Parts) % Heads);
-					uint v391 = (Plane + v390);
-					uint v392 = Values[((((v391 * Slots) + v389) * CellWords) + v381)];
-					values_29[v388] = v392;
+				for (uint v374 = 0u; v374 < v372; v374 += 1u) {
+					uint v375 = cells_3[(((v369 * 64u) + (v373 * v372)) + v374)];
+					uint v376 = ((v12 / Parts) % Heads);
+					uint v377 = (Plane + v376);
+					uint v378 = Values[((((v377 * Slots) + v375) * CellWords) + v367)];
+					values_29[v374] = v378;
 				}
 				#pragma unroll
-				for (uint v393 = 0u; v393 < v386; v393 += 1u) {
-					uint v394 = values_29[v393];
+				for (uint v379 = 0u; v379 < v372; v379 += 1u) {
+					uint v380 = values_29[v379];
 					#pragma unroll
-					for (uint v395 = 0u; v395 < v1; v395 += 1u) {
-						float v396 = weights_0[(((v395 * SPEC5) * 64u) + (((v383 * 64u) + (v387 * v386)) + v393))];
-						float v397 = mixed_28[((v395 * 2u) + 0u)];
-						float v398 = mixed_28[((v395 * 2u) + 1u)];
-						bool v399 = (SPEC1 != 0u);
-						float v400 = from_half(v394 >> 0);
-						float v401 = as_float((((v394 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_28[((v395 * 2u) + 0u)] = add_exact(v396, (v399 ? v400 : as_float((as_uint(min(v401, add_exact(v401, 0x1p+01f, -0x1p-14f))) | ((v394 << 16u) & 0x80000000u)))), v397);
-						float v402 = from_half(v394 >> 16);
-						uint v403 = (v394 >> 16u);
-						float v404 = as_float((((v403 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_28[((v395 * 2u) + 1u)] = add_exact(v396, (v399 ? v402 : as_float((as_uint(min(v404, add_exact(v404, 0x1p+01f, -0x1p-14f))) | ((v403 << 16u) & 0x80000000u)))), v398);
+					for (uint v381 = 0u; v381 < v1; v381 += 1u) {
+						float v382 = weights_0[(((v381 * SPEC5) * 64u) + (((v369 * 64u) + (v373 * v372)) + v379))];
+						float v383 = mixed_28[((v381 * 2u) + 0u)];
+						float v384 = mixed_28[((v381 * 2u) + 1u)];
+						bool v385 = (SPEC1 != 0u);
+						float v386 = from_half(v380 >> 0);
+						float v387 = as_float((((v380 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_28[((v381 * 2u) + 0u)] = add_exact(v382, (v385 ? v386 : as_float((as_uint(min(v387, add_exact(v387, 0x1p+01f, -0x1p-14f))) | ((v380 << 16u) & 0x80000000u)))), v383);
+						float v388 = from_half(v380 >> 16);
+						uint v389 = (v380 >> 16u);
+						float v390 = as_float((((v389 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_28[((v381 * 2u) + 1u)] = add_exact(v382, (v385 ? v388 : as_float((as_uint(min(v390, add_exact(v390, 0x1p+01f, -0x1p-14f))) | ((v389 << 16u) & 0x80000000u)))), v384);
 					}
 				}
 			}
 			#pragma unroll
-			for (uint v405 = 0u; v405 < v1; v405 += 1u) {
-				uint v406 = peaks_2[((v405 * SPEC5) + v383)];
-				uint v407 = highest_26[v405];
-				float v408 = mixed_28[((v405 * 2u) + 0u)];
-				float v409 = mixed_28[((v405 * 2u) + 1u)];
-				uint v410 = (((v405 * SPEC5) + v383) * 8u);
-				float v411 = eighths_1[v410];
-				float v412 = eighths_1[(v410 + 1u)];
-				float v413 = eighths_1[(v410 + 2u)];
-				float v414 = eighths_1[(v410 + 3u)];
-				float v415 = eighths_1[(v410 + 4u)];
-				float v416 = eighths_1[(v410 + 5u)];
-				float v417 = eighths_1[(v410 + 6u)];
-				float v418 = eighths_1[(v410 + 7u)];
-				float v419 = merged_27[((v405 * 3u) + 0u)];
-				uint v420 = (v406 - v407);
-				float v421 = as_float(((as_int(v420) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v420 + 127u) << 23u)))));
-				merged_27[((v405 * 3u) + 0u)] = add_exact(v421, v408, v419);
-				float v422 = merged_27[((v405 * 3u) + 1u)];
-				merged_27[((v405 * 3u) + 1u)] = add_exact(v421, v409, v422);
-				float v423 = merged_27[((v405 * 3u) + 2u)];
-				merged_27[((v405 * 3u) + 2u)] = add_exact(v421, (((v411 + v415) + (v413 + v417)) + ((v412 + v416) + (v414 + v418))), v423);
+			for (uint v391 = 0u; v391 < v1; v391 += 1u) {
+				uint v392 = peaks_2[((v391 * SPEC5) + v369)];
+				uint v393 = highest_26[v391];
+				float v394 = mixed_28[((v391 * 2u) + 0u)];
+				float v395 = mixed_28[((v391 * 2u) + 1u)];
+				uint v396 = (((v391 * SPEC5) + v369) * 8u);
+				float v397 = eighths_1[v396];
+				float v398 = eighths_1[(v396 + 1u)];
+				float v399 = eighths_1[(v396 + 2u)];
+				float v400 = eighths_1[(v396 + 3u)];
+				float v401 = eighths_1[(v396 + 4u)];
+				float v402 = eighths_1[(v396 + 5u)];
+				float v403 = eighths_1[(v396 + 6u)];
+				float v404 = eighths_1[(v396 + 7u)];
+				float v405 = merged_27[((v391 * 3u) + 0u)];
+				uint v406 = (v392 - v393);
+				float v407 = as_float(((as_int(v406) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v406 + 127u) << 23u)))));
+				merged_27[((v391 * 3u) + 0u)] = add_exact(v407, v394, v405);
+				float v408 = merged_27[((v391 * 3u) + 1u)];
+				merged_27[((v391 * 3u) + 1u)] = add_exact(v407, v395, v408);
+				float v409 = merged_27[((v391 * 3u) + 2u)];
+				merged_27[((v391 * 3u) + 2u)] = add_exact(v407, (((v397 + v401) + (v399 + v403)) + ((v398 + v402) + (v400 + v404))), v409);
 			}
 		}
 		#pragma unroll
-		for (uint v424 = 0u; v424 < v1; v424 += 1u) {
-			if ((((v13 * SPEC3) + (v424 / SPEC2)) < Rows)) {
-				float v425 = merged_27[((v424 * 3u) + 0u)];
-				float v426 = merged_27[((v424 * 3u) + 1u)];
-				uint v427 = ((v12 / Parts) % Heads);
-				uint v428 = ((FirstGroup + (uint)get_group_id(0)) % v11);
-				uint v429 = (Partials + ((((((((((v13 * SPEC3) + (v424 / SPEC2)) * KVHeads) + FirstHead) + v427) * Ratio) + ((v428 * SPEC2) + (v424 % SPEC2))) * Parts) + v29) * (HeadDim + 2u)));
-				uint v430 = (as_uint(v425) & 0x7fffffffu);
-				Scratch[((v429 + (v381 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v425) : ((v430 < 0x2b800000u) ? 0u : (min(v430, 0x53800000u) | (as_uint(v425) & 0x80000000u))));
-				uint v431 = (as_uint(v426) & 0x7fffffffu);
-				Scratch[((v429 + (v381 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v426) : ((v431 < 0x2b800000u) ? 0u : (min(v431, 0x53800000u) | (as_uint(v426) & 0x80000000u))));
-				if ((v381 == 0u)) {
-					uint v432 = highest_26[v424];
-					Scratch[v429] = v432;
-					float v433 = merged_27[((v424 * 3u) + 2u)];
-					Scratch[(v429 + 1u)] = as_uint(v433);
+		for (uint v410 = 0u; v410 < v1; v410 += 1u) {
+			if ((((v13 * SPEC3) + (v410 / SPEC2)) < Rows)) {
+				float v411 = merged_27[((v410 * 3u) + 0u)];
+				float v412 = merged_27[((v410 * 3u) + 1u)];
+				uint v413 = ((v12 / Parts) % Heads);
+				uint v414 = ((FirstGroup + (uint)get_group_id(0)) % v11);
+				uint v415 = (Partials + ((((((((((v13 * SPEC3) + (v410 / SPEC2)) * KVHeads) + FirstHead) + v413) * Ratio) + ((v414 * SPEC2) + (v410 % SPEC2))) * Parts) + v29) * (HeadDim + 2u)));
+				float v416 = min(max(v411, -0x1p+40f), 0x1p+40f);
+				Scratch[((v415 + (v367 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v411) : (((as_uint(v416) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v416)));
+				float v417 = min(max(v412, -0x1p+40f), 0x1p+40f);
+				Scratch[((v415 + (v367 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v412) : (((as_uint(v417) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v417)));
+				if ((v367 == 0u)) {
+					uint v418 = highest_26[v410];
+					Scratch[v415] = v418;
+					float v419 = merged_27[((v410 * 3u) + 2u)];
+					Scratch[(v415 + 1u)] = as_uint(v419);
 				}
 			}
 		}

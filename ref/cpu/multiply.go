@@ -188,11 +188,9 @@ func (m *multiplication) run(w *worker, p *product, first, count, next int) {
 		work.Ahead += uintptr(count * p.tileBytes / m.groups)
 	}
 	if p.limit != 0 {
+		rate := ref.CapRate(p.limit)
 		for token := range m.tokens {
-			out := wholeRow(p.out, token)[first*tile.Rows:][:count*tile.Rows]
-			for i, v := range out {
-				out[i] = ref.Tame(ref.SoftCap(v, p.limit))
-			}
+			m.kernels.SoftCap(wholeRow(p.out, token)[first*tile.Rows:][:count*tile.Rows], p.limit, rate)
 		}
 	}
 }

@@ -60,24 +60,44 @@ func (s *pass) rowwise(op ref.Op) func() {
 	case *ref.Slice:
 		return s.eachRow(op.Out, func(_ *worker, r int) { copy(row(op.Out, r), row(op.X, r)[op.First:]) })
 	case *ref.Norm:
-		if op.Residual != ref.None || len(op.Gain) != s.tensors[op.X].Width {
-			residual := s.orConstant(op.Residual, 0, s.tensors[op.X].Width)
-			return s.eachRow(op.Out, func(_ *worker, r int) { op.Apply(row(op.Out, r), row(op.X, r), residual.Row(r)) })
-		}
-		out, x, gain := &s.tensors[op.Out], &s.tensors[op.X], paddedCopy(op.Gain)
-		return s.eachRow(op.Out, func(_ *worker, r int) { s.norm(wholeRow(out, r), wholeRow(x, r), gain, x.Width, op.Epsilon) })
+		return s.eachRow(op.Out, s.normRow(op))
 	case *ref.Gate:
-		out, x := &s.tensors[op.Out], &s.tensors[op.X]
+		out, x, gate := &s.tensors[op.Out], &s.tensors[op.X], s.kernels.Gate[op.Activation]
 		up, residual := s.orConstant(op.Up, op.Factor, x.Width), s.orConstant(op.Residual, 0, x.Width)
-		return s.eachRow(op.Out, func(_ *worker, r int) {
-			if op.Activation != ref.SiLU {
-				op.Apply(out.Row(r), x.Row(r), up.Row(r), residual.Row(r))
-				return
-			}
-			s.kernels.Gate(wholeRow(out, r), wholeRow(x, r), wholeRow(up, r), wholeRow(residual, r))
-		})
+		return s.eachRow(op.Out, func(_ *worker, r int) { gate(wholeRow(out, r), wholeRow(x, r), wholeRow(up, r), wholeRow(residual, r)) })
 	}
 	return nil
+}
+
+func (s *pass) normRow(op *ref.Norm) func(w *worker, r int) {
+	out, x, residual := &s.tensors[op.Out], &s.tensors[op.X], s.orConstant(op.Residual, 0, s.tensors[op.X].Width)
+	width, gain := len(op.Gain), paddedCopy(op.Gain)
+	norm := func(out, x, residual []float32) {
+		if op.Residual == ref.None {
+			s.norm(out, x, gain, width, op.Epsilon)
+			return
+		}
+		s.kernels.ScaleAdd(out, x, gain, residual, ref.NormScale(s.kernels.Squares(x), width, op.Epsilon))
+	}
+	if width == x.Width || width == len(gain) {
+		return func(_ *worker, r int) {
+			for first := 0; first < x.Width; first += width {
+				slice := func(v *ref.Values) []float32 { return wholeRow(v, r)[first:][:len(gain)] }
+				norm(slice(out), slice(x), slice(residual))
+			}
+		}
+	}
+	return func(w *worker, r int) { // the slices need padding of their own
+		scratch := sized(&w.floats, 2*len(gain))
+		slice, added := scratch[:len(gain)], scratch[len(gain):]
+		clear(scratch)
+		for first := 0; first < x.Width; first += width {
+			copy(slice[:width], x.Row(r)[first:])
+			copy(added[:width], residual.Row(r)[first:])
+			norm(slice, slice, added)
+			copy(out.Row(r)[first:], slice[:width])
+		}
+	}
 }
 
 // norm is ref.RMSNorm on padded vectors.

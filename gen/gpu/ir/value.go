@@ -124,6 +124,7 @@ func (x Int) Sub(y Int) Int       { return x.with(opSub, y) }
 func (x Int) Mul(y Int) Int       { return x.with(opMul, y) }
 func (x Int) Div(y Int) Int       { return x.with(opDiv, y) }
 func (x Int) Rem(y Int) Int       { return x.with(opRem, y) }
+func (x Int) And(y Int) Int       { return x.with(opAnd, y) }
 func (x Int) Or(y Int) Int        { return x.with(opOr, y) }
 func (x Int) Xor(y Int) Int       { return x.with(opXor, y) }
 func (x Int) ShrBy(y Int) Int     { return x.with(opShr, y) }

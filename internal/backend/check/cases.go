@@ -27,6 +27,7 @@ func BuiltIn() []*Case {
 		Product([]quant.Format{quant.Q5_0, quant.Q8_0}, 576, []int{1, 5, 40}),
 		decode("a long context", small("qwen2", synth.Uniform(quant.Q8_0)), []int{512, 500, 17, 1}),
 		states(),
+		Elementwise(),
 		best(),
 	)
 }
@@ -136,6 +137,22 @@ func decode(name string, m *model.Model, passes []int) *Case {
 	p := &ref.Program{Cache: cache, MaxRows: max(slices.Max(passes), len(tree)), MaxGathered: len(tree)}
 	ref.Forward(p, m, ref.Taps{})
 	return newCase(name, p, batches)
+}
+
+// Elementwise runs each activation, each form of a norm, a slice and a soft cap.
+func Elementwise() *Case {
+	const rows, width, slice = 3, 320, 80
+	p := &ref.Program{MaxRows: rows, MaxGathered: 1}
+	x := p.Input(ref.Shape{Width: width})
+	normed := p.NormAdd(x, synth.Vector("gain", slice, 0, 1), 1e-6, x)
+	for f := range ref.Activations {
+		p.Gate(f, x, normed, x)
+	}
+	by := linears([]quant.Format{quant.Q8_0}, 19, width/2)[0]
+	p.Multiply(p.Slice(p.ScaleAdd(x, 0.22, normed), slice, width/2), by)
+	half := p.Slice(x, 1, width/2)
+	p.MultiplyCapped(p.NormAdd(half, synth.Vector("gain", width/2, 1, 1), 1e-6, half), by, 0x1p-5)
+	return newCase("activations, slices and a soft cap", p, []ref.Batch{{Rows: make([]ref.Row, rows), Inputs: []ref.Values{noise(rows, width)}}})
 }
 
 // states hands hidden states from one pass to the next, as a draft head does.

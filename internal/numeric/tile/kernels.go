@@ -30,8 +30,12 @@ type Kernels struct {
 	Squares func(x []float32) float32
 	// Scale writes the tame (x·scale)·gain.
 	Scale func(out, x, gain []float32, scale float32)
-	// Gate writes the tame SiLU(x)·up + residual.
-	Gate func(out, x, up, residual []float32)
+	// ScaleAdd writes the tame (x·scale)·gain + residual.
+	ScaleAdd func(out, x, gain, residual []float32, scale float32)
+	// Gate has, for each activation f, the kernel that writes the tame f(x)·up + residual.
+	Gate []func(out, x, up, residual []float32)
+	// SoftCap caps each element of out, a multiple of Rows, given the limit's CapRate.
+	SoftCap func(out []float32, limit, rate float32)
 	// Rotate turns the pairs of one head.
 	Rotate func(out, x, turns []float32)
 	// ScaleQuery makes each element of out the Short of its tame product with scale.

@@ -1,0 +1,75 @@
+package formula
+
+import "github.com/lockstep/lockstep/ref"
+
+// Activations describes each of ref's.
+var Activations = [ref.Activations]func(x Value) Value{
+	ref.SiLU: func(x Value) Value { return x.Mul(logistic(x.Mul(Float(-ref.Log2E)))) },
+	ref.GELU: func(x Value) Value {
+		return x.Mul(logistic(x.Mul(x.Mul(x).Mul(Float(ref.GELUCubic)).Add(Float(ref.GELULinear)))))
+	},
+	ref.Identity: func(x Value) Value { return x },
+}
+
+func boundedExp2(e Value) Value { return Exp2(Clamp(e, ref.ExponentLimit)) }
+
+func logistic(e Value) Value { return Reciprocal(boundedExp2(e).Add(Float(1))) }
+
+// SoftCap is ref.SoftCap, given the limit's CapRate.
+func SoftCap(x, limit, rate Value) Value {
+	power, one := boundedExp2(x.Mul(rate)), Float(1)
+	return one.Sub(power).Mul(Reciprocal(power.Add(one))).Mul(limit)
+}
+
+// CapRate is ref.CapRate.
+func CapRate(limit Value) Value { return Reciprocal(limit).Mul(Float(-2 * ref.Log2E)) }
+
+// Normed is an element of ref.Norm, before any residual and untamed.
+func Normed(x, scale, gain Value) Value { return x.Mul(scale).Mul(gain) }
+
+// Turn is a pair of ref.RotateHead.
+func Turn(a, b, cos, sin Value) (low, high Value) {
+	return Tame(a.Mul(cos).Sub(b.Mul(sin))), Tame(a.Mul(sin).Add(b.Mul(cos)))
+}
+
+// Gate is an element of ref.Gate.
+func Gate(f ref.Activation, x, up, residual Value) Value {
+	return Tame(Activations[f](x).Mul(up).Add(residual))
+}
+
+// Clamp brings x to between −limit and limit.
+func Clamp(x Value, limit float32) Value { return x.Max(Float(-limit)).Min(Float(limit)) }
+
+// Tame is ref.Tame.
+func Tame(x Value) Value { return Clamp(x, ref.Ceiling).Flush(Float(ref.Floor)) }
+
+// Short is ref.Short.
+func Short(x Value) Value { return x.AddBits(Bits(0x400)).And(Bits(^uint32(0x7ff))) }
+
+// Exp2 is 2^x, for |x| ≤ 60.
+func Exp2(x Value) Value {
+	n := x.Nearest()
+	f, power := x.Sub(n.ToFloat()), Float(ref.Exp2Series[0])
+	for _, c := range ref.Exp2Series[1:] {
+		power = power.Mul(f).Add(Float(c))
+	}
+	return power.AddBits(n.ShiftLeft(23))
+}
+
+// Reciprocal is ref.Reciprocal.
+func Reciprocal(x Value) Value {
+	y, two := Bits(ref.ReciprocalGuess).SubBits(x), Float(2)
+	for range 3 {
+		y = y.Mul(two.Sub(x.Mul(y)))
+	}
+	return y
+}
+
+// Rsqrt is 1/√x, for positive x.
+func Rsqrt(x Value) Value {
+	y, half, threeHalves := Bits(ref.RsqrtGuess).SubBits(x.ShiftRight(1)), x.Mul(Float(0.5)), Float(1.5)
+	for range 3 {
+		y = y.Mul(threeHalves.Sub(half.Mul(y).Mul(y)))
+	}
+	return y
+}
