@@ -24,8 +24,8 @@ type attender struct {
 	first, size        ir.Int // the part's positions, less any whole spans before the window
 	spans              ir.Int // of those, the ones that some query reaches
 
-	capped            ir.Bool
-	scoreCap, capRate ir.Float
+	capped   ir.Bool
+	scoreCap ir.Float
 
 	// By query, and then as their names say.
 	query   ir.Array[ir.Float] // by dimension, padded with zeros
@@ -86,7 +86,7 @@ func newAttend(k *ir.Kernel, declareCache func(name, doc string) ir.Buffer, load
 	h, p := headParams(k), partialParams(k)
 	windowed := k.Special("Windowed", "0 if Window is None").Equal(ir.I(1))
 	a.capped = k.Special("Capped", "1 if scores go through a soft cap").Equal(ir.I(1))
-	a.scoreCap, a.capRate = k.Param("Cap", "as bits").AsFloat(), k.Param("CapRate", "as bits").AsFloat()
+	a.scoreCap = k.Param("Cap", "as bits").AsFloat()
 	firstRow, rows := k.Param("FirstRow", ""), k.Param("Rows", "")
 
 	// Query heads that read the same keys are neighbours, to meet in the cache.
@@ -153,11 +153,6 @@ func (a *attender) sees(q, j ir.Int) ir.Bool {
 	return j.Sub(a.skips.Get(q)).Less(a.counts.Get(q).Sub(a.skips.Get(q)))
 }
 
-func softCap(x, limit, rate ir.Float) ir.Float {
-	power := exp2(clamp(x.Mul(rate), 60))
-	return ir.F(1).Sub(power).Mul(reciprocal(ir.F(1).Add(power))).Mul(limit)
-}
-
 // spanOf numbers a query's span among those of all the queries.
 func (a *attender) spanOf(q, s ir.Int) ir.Int { return q.Mul(a.partSpans).Add(s) }
 
@@ -189,7 +184,7 @@ func (a *attender) score() {
 			})
 		})
 		a.eachQuery(func(q ir.Int) {
-			a.If(a.capped, func() { scores.Set(q, softCap(tame(scores.Get(q)).AsFloat(), a.scoreCap, a.capRate)) })
+			a.If(a.capped, func() { scores.Set(q, softCap(scores.Get(q), a.scoreCap)) })
 			a.weights.Set(a.weightAt(q, j), ir.Select(a.sees(q, j), clamp(scores.Get(q), ref.ScoreLimit), ir.F(-ref.ScoreLimit)))
 		})
 	})

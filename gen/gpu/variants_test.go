@@ -146,3 +146,7 @@ func TestAttentionThroughWindows(t *testing.T) {
 		require.NoError(t, c.Compare(t.Context(), pinned(gpu, single.Tiling{}), 1), memory)
 	}
 }
+
+func TestElementwise(t *testing.T) {
+	require.NoError(t, check.Elementwise().Compare(t.Context(), pinned(largeGPU(), single.Tiling{}), 1))
+}

@@ -31,7 +31,6 @@ void Attend(
 	uint Parts,
 	uint Window,
 	uint Cap,
-	uint CapRate,
 	uint FirstRow,
 	uint Rows,
 	uint Query) {
@@ -194,188 +193,191 @@ void Attend(
 		for (uint v99 = 0u; v99 < v5; v99 += 1u) {
 			if ((SPEC8 == 1u)) {
 				float v100 = scores_8[v99];
-				uint v101 = (as_uint(v100) & 0x7fffffffu);
-				float v102 = min(max((as_float(((v101 < 0x2b800000u) ? 0u : (min(v101, 0x53800000u) | (as_uint(v100) & 0x80000000u)))) * as_float(CapRate)), -0x1.ep+05f), 0x1.ep+05f);
-				uint v103 = (as_uint((v102 + 0x1.8p+23f)) - 0x4b400000u);
-				float v104 = (v102 - convert_float(as_int(v103)));
-				float v105 = ((0x1p+00f + ((0x1.62e428p-01f + ((0x1.ebf918p-03f + ((0x1.c6b6e4p-05f + ((0x1.3d0c52p-07f + (0x1.5c08e6p-10f * v104)) * v104)) * v104)) * v104)) * v104)) * as_float(((v103 + 127u) << 23u)));
-				float v106 = (0x1p+00f + v105);
-				float v107 = as_float((0x7ef311c7u - as_uint(v106)));
-				float v108 = (v107 * (0x1p+01f - (v106 * v107)));
-				float v109 = (v108 * (0x1p+01f - (v106 * v108)));
-				scores_8[v99] = (((0x1p+00f - v105) * (v109 * (0x1p+01f - (v106 * v109)))) * as_float(Cap));
+				float v101 = as_float(Cap);
+				float v102 = as_float((0x7ef311c7u - as_uint(v101)));
+				float v103 = (v102 * (0x1p+01f - (v101 * v102)));
+				float v104 = (v103 * (0x1p+01f - (v101 * v103)));
+				float v105 = min(max((v100 * ((v104 * (0x1p+01f - (v101 * v104))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v106 = (as_uint((v105 + 0x1.8p+23f)) - 0x4b400000u);
+				float v107 = (v105 - convert_float(as_int(v106)));
+				float v108 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v107) + 0x1.3d0c52p-07f) * v107) + 0x1.c6b6e4p-05f) * v107) + 0x1.ebf918p-03f) * v107) + 0x1.62e428p-01f) * v107) + 0x1p+00f)) + (v106 << 23u)));
+				float v109 = (v108 + 0x1p+00f);
+				float v110 = as_float((0x7ef311c7u - as_uint(v109)));
+				float v111 = (v110 * (0x1p+01f - (v109 * v110)));
+				float v112 = (v111 * (0x1p+01f - (v109 * v111)));
+				scores_8[v99] = (((0x1p+00f - v108) * (v112 * (0x1p+01f - (v109 * v112)))) * v101);
 			}
-			uint v110 = skips_4[v99];
-			uint v111 = counts_5[v99];
-			uint v112 = skips_4[v99];
-			float v113 = scores_8[v99];
-			weights_0[(((v99 * SPEC5) * 64u) + v42)] = (((v42 - v110) < (v111 - v112)) ? min(max(v113, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
+			uint v113 = skips_4[v99];
+			uint v114 = counts_5[v99];
+			uint v115 = skips_4[v99];
+			float v116 = scores_8[v99];
+			weights_0[(((v99 * SPEC5) * 64u) + v42)] = (((v42 - v113) < (v114 - v115)) ? min(max(v116, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v114 = (uint)get_local_id(0); v114 < ((v24 * v5) * 8u); v114 += SPEC0) {
-		uint v115 = ((((v114 / 8u) % v5) * SPEC5) + ((v114 / 8u) / v5));
-		uint v116 = (v114 % 8u);
-		uint v117 = ((v115 * 64u) + v116);
-		float v118 = weights_0[v117];
-		float v119 = weights_0[(v117 + 8u)];
-		float v120 = weights_0[(v117 + 16u)];
-		float v121 = weights_0[(v117 + 24u)];
-		float v122 = weights_0[(v117 + 32u)];
-		float v123 = weights_0[(v117 + 40u)];
-		float v124 = weights_0[(v117 + 48u)];
-		float v125 = weights_0[(v117 + 56u)];
-		eighths_1[((v115 * 8u) + v116)] = max(max(max(v118, v122), max(v120, v124)), max(max(v119, v123), max(v121, v125)));
+	for (uint v117 = (uint)get_local_id(0); v117 < ((v24 * v5) * 8u); v117 += SPEC0) {
+		uint v118 = ((((v117 / 8u) % v5) * SPEC5) + ((v117 / 8u) / v5));
+		uint v119 = (v117 % 8u);
+		uint v120 = ((v118 * 64u) + v119);
+		float v121 = weights_0[v120];
+		float v122 = weights_0[(v120 + 8u)];
+		float v123 = weights_0[(v120 + 16u)];
+		float v124 = weights_0[(v120 + 24u)];
+		float v125 = weights_0[(v120 + 32u)];
+		float v126 = weights_0[(v120 + 40u)];
+		float v127 = weights_0[(v120 + 48u)];
+		float v128 = weights_0[(v120 + 56u)];
+		eighths_1[((v118 * 8u) + v119)] = max(max(max(v121, v125), max(v123, v127)), max(max(v122, v126), max(v124, v128)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v126 = (uint)get_local_id(0); v126 < (v24 * 64u); v126 += SPEC0) {
+	for (uint v129 = (uint)get_local_id(0); v129 < (v24 * 64u); v129 += SPEC0) {
 		#pragma unroll
-		for (uint v127 = 0u; v127 < v5; v127 += 1u) {
-			uint v128 = ((v127 * SPEC5) + (v126 / 64u));
-			uint v129 = (v128 * 8u);
-			float v130 = eighths_1[v129];
-			float v131 = eighths_1[(v129 + 1u)];
-			float v132 = eighths_1[(v129 + 2u)];
-			float v133 = eighths_1[(v129 + 3u)];
-			float v134 = eighths_1[(v129 + 4u)];
-			float v135 = eighths_1[(v129 + 5u)];
-			float v136 = eighths_1[(v129 + 6u)];
-			float v137 = eighths_1[(v129 + 7u)];
-			float v138 = weights_0[(((v127 * SPEC5) * 64u) + v126)];
-			uint v139 = skips_4[v127];
-			uint v140 = counts_5[v127];
-			uint v141 = skips_4[v127];
-			uint v142 = (as_uint((max(max(max(v130, v134), max(v132, v136)), max(max(v131, v135), max(v133, v137))) + 0x1.8p+23f)) - 0x4b400000u);
-			float v143 = (v138 - convert_float(as_int(v142)));
-			float v144 = max(v143, -0x1p+05f);
-			uint v145 = (as_uint((v144 + 0x1.8p+23f)) - 0x4b400000u);
-			float v146 = (v144 - convert_float(as_int(v145)));
-			weights_0[(((v127 * SPEC5) * 64u) + v126)] = as_float((((v126 - v139) < (v140 - v141)) ? ((v143 < -0x1p+05f) ? 0u : ((as_uint(((0x1p+00f + ((0x1.62e428p-01f + ((0x1.ebf918p-03f + ((0x1.c6b6e4p-05f + ((0x1.3d0c52p-07f + (0x1.5c08e6p-10f * v146)) * v146)) * v146)) * v146)) * v146)) * as_float(((v145 + 127u) << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
-			if (((v126 % 64u) == 0u)) {
-				peaks_2[v128] = v142;
+		for (uint v130 = 0u; v130 < v5; v130 += 1u) {
+			uint v131 = ((v130 * SPEC5) + (v129 / 64u));
+			uint v132 = (v131 * 8u);
+			float v133 = eighths_1[v132];
+			float v134 = eighths_1[(v132 + 1u)];
+			float v135 = eighths_1[(v132 + 2u)];
+			float v136 = eighths_1[(v132 + 3u)];
+			float v137 = eighths_1[(v132 + 4u)];
+			float v138 = eighths_1[(v132 + 5u)];
+			float v139 = eighths_1[(v132 + 6u)];
+			float v140 = eighths_1[(v132 + 7u)];
+			float v141 = weights_0[(((v130 * SPEC5) * 64u) + v129)];
+			uint v142 = skips_4[v130];
+			uint v143 = counts_5[v130];
+			uint v144 = skips_4[v130];
+			uint v145 = (as_uint((max(max(max(v133, v137), max(v135, v139)), max(max(v134, v138), max(v136, v140))) + 0x1.8p+23f)) - 0x4b400000u);
+			float v146 = (v141 - convert_float(as_int(v145)));
+			float v147 = max(v146, -0x1p+05f);
+			uint v148 = (as_uint((v147 + 0x1.8p+23f)) - 0x4b400000u);
+			float v149 = (v147 - convert_float(as_int(v148)));
+			weights_0[(((v130 * SPEC5) * 64u) + v129)] = as_float((((v129 - v142) < (v143 - v144)) ? ((v146 < -0x1p+05f) ? 0u : ((as_uint(as_float((as_uint(((((((((((0x1.5c08e6p-10f * v149) + 0x1.3d0c52p-07f) * v149) + 0x1.c6b6e4p-05f) * v149) + 0x1.ebf918p-03f) * v149) + 0x1.62e428p-01f) * v149) + 0x1p+00f)) + (v148 << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
+			if (((v129 % 64u) == 0u)) {
+				peaks_2[v131] = v145;
 			}
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v147 = (uint)get_local_id(0); v147 < ((v24 * v5) * 8u); v147 += SPEC0) {
-		uint v148 = ((((v147 / 8u) % v5) * SPEC5) + ((v147 / 8u) / v5));
-		uint v149 = (v147 % 8u);
-		uint v150 = ((v148 * 64u) + v149);
-		float v151 = weights_0[v150];
-		float v152 = weights_0[(v150 + 8u)];
-		float v153 = weights_0[(v150 + 16u)];
-		float v154 = weights_0[(v150 + 24u)];
-		float v155 = weights_0[(v150 + 32u)];
-		float v156 = weights_0[(v150 + 40u)];
-		float v157 = weights_0[(v150 + 48u)];
-		float v158 = weights_0[(v150 + 56u)];
-		eighths_1[((v148 * 8u) + v149)] = (((v151 + v155) + (v153 + v157)) + ((v152 + v156) + (v154 + v158)));
+	for (uint v150 = (uint)get_local_id(0); v150 < ((v24 * v5) * 8u); v150 += SPEC0) {
+		uint v151 = ((((v150 / 8u) % v5) * SPEC5) + ((v150 / 8u) / v5));
+		uint v152 = (v150 % 8u);
+		uint v153 = ((v151 * 64u) + v152);
+		float v154 = weights_0[v153];
+		float v155 = weights_0[(v153 + 8u)];
+		float v156 = weights_0[(v153 + 16u)];
+		float v157 = weights_0[(v153 + 24u)];
+		float v158 = weights_0[(v153 + 32u)];
+		float v159 = weights_0[(v153 + 40u)];
+		float v160 = weights_0[(v153 + 48u)];
+		float v161 = weights_0[(v153 + 56u)];
+		eighths_1[((v151 * 8u) + v152)] = (((v154 + v158) + (v156 + v160)) + ((v155 + v159) + (v157 + v161)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	#pragma unroll
-	for (uint v159 = 0u; v159 < v5; v159 += 1u) {
-		highest_11[v159] = 0xffe00000u;
+	for (uint v162 = 0u; v162 < v5; v162 += 1u) {
+		highest_11[v162] = 0xffe00000u;
 	}
-	for (uint v160 = 0u; v160 < v24; v160 += 1u) {
+	for (uint v163 = 0u; v163 < v24; v163 += 1u) {
 		#pragma unroll
-		for (uint v161 = 0u; v161 < v5; v161 += 1u) {
-			uint v162 = highest_11[v161];
-			uint v163 = peaks_2[((v161 * SPEC5) + v160)];
-			highest_11[v161] = as_uint(max(as_int(v162), as_int(v163)));
+		for (uint v164 = 0u; v164 < v5; v164 += 1u) {
+			uint v165 = highest_11[v164];
+			uint v166 = peaks_2[((v164 * SPEC5) + v163)];
+			highest_11[v164] = as_uint(max(as_int(v165), as_int(v166)));
 		}
 	}
-	for (uint v164 = (uint)get_local_id(0); v164 < (HeadDim / 2u); v164 += SPEC0) {
+	for (uint v167 = (uint)get_local_id(0); v167 < (HeadDim / 2u); v167 += SPEC0) {
 		#pragma unroll
-		for (uint v165 = 0u; v165 < v5; v165 += 1u) {
-			merged_12[((v165 * 3u) + 0u)] = 0x0p+00f;
-			merged_12[((v165 * 3u) + 1u)] = 0x0p+00f;
-			merged_12[((v165 * 3u) + 2u)] = 0x0p+00f;
+		for (uint v168 = 0u; v168 < v5; v168 += 1u) {
+			merged_12[((v168 * 3u) + 0u)] = 0x0p+00f;
+			merged_12[((v168 * 3u) + 1u)] = 0x0p+00f;
+			merged_12[((v168 * 3u) + 2u)] = 0x0p+00f;
 		}
-		for (uint v166 = 0u; v166 < v24; v166 += 1u) {
+		for (uint v169 = 0u; v169 < v24; v169 += 1u) {
 			#pragma unroll
-			for (uint v167 = 0u; v167 < v5; v167 += 1u) {
-				mixed_13[((v167 * 2u) + 0u)] = 0x0p+00f;
-				mixed_13[((v167 * 2u) + 1u)] = 0x0p+00f;
+			for (uint v170 = 0u; v170 < v5; v170 += 1u) {
+				mixed_13[((v170 * 2u) + 0u)] = 0x0p+00f;
+				mixed_13[((v170 * 2u) + 1u)] = 0x0p+00f;
 			}
-			uint v168 = counts_5[(v5 + 0xffffffffu)];
-			uint v169 = (SPEC6 * 4u);
-			for (uint v170 = 0u; v170 < (((min((v168 - (v166 * 64u)), 64u) + v169) + 0xffffffffu) / v169); v170 += 1u) {
+			uint v171 = counts_5[(v5 + 0xffffffffu)];
+			uint v172 = (SPEC6 * 4u);
+			for (uint v173 = 0u; v173 < (((min((v171 - (v169 * 64u)), 64u) + v172) + 0xffffffffu) / v172); v173 += 1u) {
 				#pragma unroll
-				for (uint v171 = 0u; v171 < v169; v171 += 1u) {
-					uint v172 = cells_3[(((v166 * 64u) + (v170 * v169)) + v171)];
-					uint v173 = ((v2 / Parts) % Heads);
-					uint v174 = (Plane + v173);
-					uint v175 = Values[((((v174 * Slots) + v172) * CellWords) + v164)];
-					values_14[v171] = v175;
+				for (uint v174 = 0u; v174 < v172; v174 += 1u) {
+					uint v175 = cells_3[(((v169 * 64u) + (v173 * v172)) + v174)];
+					uint v176 = ((v2 / Parts) % Heads);
+					uint v177 = (Plane + v176);
+					uint v178 = Values[((((v177 * Slots) + v175) * CellWords) + v167)];
+					values_14[v174] = v178;
 				}
 				#pragma unroll
-				for (uint v176 = 0u; v176 < v169; v176 += 1u) {
-					uint v177 = values_14[v176];
+				for (uint v179 = 0u; v179 < v172; v179 += 1u) {
+					uint v180 = values_14[v179];
 					#pragma unroll
-					for (uint v178 = 0u; v178 < v5; v178 += 1u) {
-						float v179 = weights_0[(((v178 * SPEC5) * 64u) + (((v166 * 64u) + (v170 * v169)) + v176))];
-						float v180 = mixed_13[((v178 * 2u) + 0u)];
-						float v181 = mixed_13[((v178 * 2u) + 1u)];
-						bool v182 = (SPEC1 != 0u);
-						float v183 = from_half(v177 >> 0);
-						float v184 = as_float((((v177 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_13[((v178 * 2u) + 0u)] = add_exact(v179, (v182 ? v183 : as_float((as_uint(min(v184, add_exact(v184, 0x1p+01f, -0x1p-14f))) | ((v177 << 16u) & 0x80000000u)))), v180);
-						float v185 = from_half(v177 >> 16);
-						uint v186 = (v177 >> 16u);
-						float v187 = as_float((((v186 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_13[((v178 * 2u) + 1u)] = add_exact(v179, (v182 ? v185 : as_float((as_uint(min(v187, add_exact(v187, 0x1p+01f, -0x1p-14f))) | ((v186 << 16u) & 0x80000000u)))), v181);
+					for (uint v181 = 0u; v181 < v5; v181 += 1u) {
+						float v182 = weights_0[(((v181 * SPEC5) * 64u) + (((v169 * 64u) + (v173 * v172)) + v179))];
+						float v183 = mixed_13[((v181 * 2u) + 0u)];
+						float v184 = mixed_13[((v181 * 2u) + 1u)];
+						bool v185 = (SPEC1 != 0u);
+						float v186 = from_half(v180 >> 0);
+						float v187 = as_float((((v180 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_13[((v181 * 2u) + 0u)] = add_exact(v182, (v185 ? v186 : as_float((as_uint(min(v187, add_exact(v187, 0x1p+01f, -0x1p-14f))) | ((v180 << 16u) & 0x80000000u)))), v183);
+						float v188 = from_half(v180 >> 16);
+						uint v189 = (v180 >> 16u);
+						float v190 = as_float((((v189 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_13[((v181 * 2u) + 1u)] = add_exact(v182, (v185 ? v188 : as_float((as_uint(min(v190, add_exact(v190, 0x1p+01f, -0x1p-14f))) | ((v189 << 16u) & 0x80000000u)))), v184);
 					}
 				}
 			}
 			#pragma unroll
-			for (uint v188 = 0u; v188 < v5; v188 += 1u) {
-				uint v189 = peaks_2[((v188 * SPEC5) + v166)];
-				uint v190 = highest_11[v188];
-				float v191 = mixed_13[((v188 * 2u) + 0u)];
-				float v192 = mixed_13[((v188 * 2u) + 1u)];
-				uint v193 = (((v188 * SPEC5) + v166) * 8u);
-				float v194 = eighths_1[v193];
-				float v195 = eighths_1[(v193 + 1u)];
-				float v196 = eighths_1[(v193 + 2u)];
-				float v197 = eighths_1[(v193 + 3u)];
-				float v198 = eighths_1[(v193 + 4u)];
-				float v199 = eighths_1[(v193 + 5u)];
-				float v200 = eighths_1[(v193 + 6u)];
-				float v201 = eighths_1[(v193 + 7u)];
-				float v202 = merged_12[((v188 * 3u) + 0u)];
-				uint v203 = (v189 - v190);
-				float v204 = as_float(((as_int(v203) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v203 + 127u) << 23u)))));
-				merged_12[((v188 * 3u) + 0u)] = add_exact(v204, v191, v202);
-				float v205 = merged_12[((v188 * 3u) + 1u)];
-				merged_12[((v188 * 3u) + 1u)] = add_exact(v204, v192, v205);
-				float v206 = merged_12[((v188 * 3u) + 2u)];
-				merged_12[((v188 * 3u) + 2u)] = add_exact(v204, (((v194 + v198) + (v196 + v200)) + ((v195 + v199) + (v197 + v201))), v206);
+			for (uint v191 = 0u; v191 < v5; v191 += 1u) {
+				uint v192 = peaks_2[((v191 * SPEC5) + v169)];
+				uint v193 = highest_11[v191];
+				float v194 = mixed_13[((v191 * 2u) + 0u)];
+				float v195 = mixed_13[((v191 * 2u) + 1u)];
+				uint v196 = (((v191 * SPEC5) + v169) * 8u);
+				float v197 = eighths_1[v196];
+				float v198 = eighths_1[(v196 + 1u)];
+				float v199 = eighths_1[(v196 + 2u)];
+				float v200 = eighths_1[(v196 + 3u)];
+				float v201 = eighths_1[(v196 + 4u)];
+				float v202 = eighths_1[(v196 + 5u)];
+				float v203 = eighths_1[(v196 + 6u)];
+				float v204 = eighths_1[(v196 + 7u)];
+				float v205 = merged_12[((v191 * 3u) + 0u)];
+				uint v206 = (v192 - v193);
+				float v207 = as_float(((as_int(v206) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v206 + 127u) << 23u)))));
+				merged_12[((v191 * 3u) + 0u)] = add_exact(v207, v194, v205);
+				float v208 = merged_12[((v191 * 3u) + 1u)];
+				merged_12[((v191 * 3u) + 1u)] = add_exact(v207, v195, v208);
+				float v209 = merged_12[((v191 * 3u) + 2u)];
+				merged_12[((v191 * 3u) + 2u)] = add_exact(v207, (((v197 + v201) + (v199 + v203)) + ((v198 + v202) + (v200 + v204))), v209);
 			}
 		}
 		#pragma unroll
-		for (uint v207 = 0u; v207 < v5; v207 += 1u) {
-			uint v208 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v207 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
-			bool v209 = (SPEC7 == 1u);
-			uint v210 = (v209 ? (v4 - min(v4, Window)) : 0u);
-			uint v211 = (SPEC5 * 64u);
-			uint v212 = (v2 % Parts);
-			uint v213 = ((v210 / v211) + v212);
-			uint v214 = (v213 - ((v209 ? (v208 - min(v208, Window)) : 0u) / v211));
-			if (((((v3 * SPEC3) + (v207 / SPEC2)) < Rows) && (v214 < Parts))) {
-				float v215 = merged_12[((v207 * 3u) + 0u)];
-				float v216 = merged_12[((v207 * 3u) + 1u)];
-				uint v217 = ((v2 / Parts) % Heads);
-				uint v218 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-				uint v219 = (Partials + ((((((((((v3 * SPEC3) + (v207 / SPEC2)) * KVHeads) + FirstHead) + v217) * Ratio) + ((v218 * SPEC2) + (v207 % SPEC2))) * Parts) + v214) * (HeadDim + 2u)));
-				uint v220 = (as_uint(v215) & 0x7fffffffu);
-				Scratch[((v219 + (v164 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v215) : ((v220 < 0x2b800000u) ? 0u : (min(v220, 0x53800000u) | (as_uint(v215) & 0x80000000u))));
-				uint v221 = (as_uint(v216) & 0x7fffffffu);
-				Scratch[((v219 + (v164 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v216) : ((v221 < 0x2b800000u) ? 0u : (min(v221, 0x53800000u) | (as_uint(v216) & 0x80000000u))));
-				if ((v164 == 0u)) {
-					uint v222 = highest_11[v207];
-					Scratch[v219] = v222;
-					float v223 = merged_12[((v207 * 3u) + 2u)];
-					Scratch[(v219 + 1u)] = as_uint(v223);
+		for (uint v210 = 0u; v210 < v5; v210 += 1u) {
+			uint v211 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v210 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+			bool v212 = (SPEC7 == 1u);
+			uint v213 = (v212 ? (v4 - min(v4, Window)) : 0u);
+			uint v214 = (SPEC5 * 64u);
+			uint v215 = (v2 % Parts);
+			uint v216 = ((v213 / v214) + v215);
+			uint v217 = (v216 - ((v212 ? (v211 - min(v211, Window)) : 0u) / v214));
+			if (((((v3 * SPEC3) + (v210 / SPEC2)) < Rows) && (v217 < Parts))) {
+				float v218 = merged_12[((v210 * 3u) + 0u)];
+				float v219 = merged_12[((v210 * 3u) + 1u)];
+				uint v220 = ((v2 / Parts) % Heads);
+				uint v221 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+				uint v222 = (Partials + ((((((((((v3 * SPEC3) + (v210 / SPEC2)) * KVHeads) + FirstHead) + v220) * Ratio) + ((v221 * SPEC2) + (v210 % SPEC2))) * Parts) + v217) * (HeadDim + 2u)));
+				float v223 = min(max(v218, -0x1p+40f), 0x1p+40f);
+				Scratch[((v222 + (v167 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v218) : (((as_uint(v223) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v223)));
+				float v224 = min(max(v219, -0x1p+40f), 0x1p+40f);
+				Scratch[((v222 + (v167 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v219) : (((as_uint(v224) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v224)));
+				if ((v167 == 0u)) {
+					uint v225 = highest_11[v210];
+					Scratch[v222] = v225;
+					float v226 = merged_12[((v210 * 3u) + 2u)];
+					Scratch[(v222 + 1u)] = as_uint(v226);
 				}
 			}
 		}
