@@ -11,16 +11,20 @@ import (
 func decoderCase(t *rapid.T) testCase {
 	n := drawNoise(t)
 	c := model.Config{
-		Architecture: rapid.SampledFrom([]string{"llama", "qwen2", "qwen3"}).Draw(t, "architecture"),
-		Vocabulary:   rapid.IntRange(2, 70).Draw(t, "vocabulary"),
-		Width:        rapid.SampledFrom([]int{32, 20, 96, 256}).Draw(t, "width"),
-		FeedForward:  rapid.SampledFrom([]int{64, 43, 256, 288}).Draw(t, "feedForward"),
-		Layers:       rapid.IntRange(1, 2).Draw(t, "layers"),
-		KVHeads:      rapid.IntRange(1, 2).Draw(t, "kvHeads"),
-		HeadDim:      rapid.SampledFrom([]int{16, 6, 32, 64}).Draw(t, "headDim"),
+		Vocabulary:  rapid.IntRange(2, 70).Draw(t, "vocabulary"),
+		Width:       rapid.SampledFrom([]int{32, 20, 96, 256}).Draw(t, "width"),
+		FeedForward: rapid.SampledFrom([]int{64, 43, 256, 288}).Draw(t, "feedForward"),
+		Layers:      rapid.IntRange(1, 2).Draw(t, "layers"),
+		KVHeads:     rapid.IntRange(1, 2).Draw(t, "kvHeads"),
+		HeadDim:     rapid.SampledFrom([]int{16, 6, 32, 64}).Draw(t, "headDim"),
 	}
 	c.Heads = c.KVHeads * rapid.IntRange(1, 3).Draw(t, "group")
-	m := n.model(c, func(cols int) quant.Format { return drawFormat(t, cols) })
+	family := rapid.SampledFrom(families).Draw(t, "family")
+	if rapid.IntRange(0, 4).Draw(t, "mixed") == 4 {
+		family = "qwen3"
+		drawLayers(t, &c)
+	}
+	m := n.familyModel(family, c, func(cols int) quant.Format { return drawFormat(t, cols) })
 	m.Rope.Still = rapid.IntRange(0, 2).Draw(t, "stillPairs")
 	m.Rope.Amplitude = rapid.SampledFrom([]float32{0, 1.19}).Draw(t, "amplitude")
 	m.NoRope = rapid.SampledFrom([][]int{nil, {0}, {1}}).Draw(t, "noRope")
@@ -36,16 +40,37 @@ func decoderCase(t *rapid.T) testCase {
 	return result
 }
 
+// drawLayers gives each layer a state and heads of its own.
+func drawLayers(t *rapid.T, c *model.Config) {
+	c.Layers++
+	c.QueryScale, c.ScoreCap, c.NormValues = model.QueryScale{Factor: 0.2, Growth: 0.5, Period: 3}, 2, true
+	for layer := range c.Layers {
+		l := model.Layer{KeyAsValue: rapid.Bool().Draw(t, "keyAsValue"), Heads: 2 * rapid.IntRange(1, 2).Draw(t, "heads")}
+		l.KVHeads, l.HeadDim = rapid.IntRange(1, 2).Draw(t, "kvHeads"), rapid.SampledFrom([]int{0, 8}).Draw(t, "headDim")
+		l.Window = rapid.SampledFrom([]int{3, 0, 1, 8}).Draw(t, "window")
+		if rapid.Bool().Draw(t, "ownRope") {
+			l.Rope = model.Rope{Base: 50, Still: 1, Proportional: true}
+		}
+		if layer > 0 {
+			l.Kind = rapid.SampledFrom([]model.StateKind{model.Cached, model.Shared, model.Stateless}).Draw(t, "kind")
+		}
+		c.PerLayer = append(c.PerLayer, l)
+	}
+}
+
 // decode scripts a prefill of depth tokens, if any, and passes of so many rows.
 // It gives each pass's histories too.
 func (n noise) decode(m *model.Model, depth int, rows []int) (c testCase, histories [][][]int32) {
 	p := &ref.Program{
-		Cache:   &ref.Cache{Layers: m.Layers, KVHeads: m.KVHeads, HeadDim: m.HeadDim},
+		Cache:   ref.NewCache(&m.Config, 0),
 		MaxRows: max(depth, scriptRows), MaxGathered: scriptRows,
 	}
 	ref.Forward(p, m, ref.Taps{})
 	c.programs = []*ref.Program{p}
 	s := newScript(n, p.Cache, m.Vocabulary, depth)
+	if m.PerLayer != nil {
+		s.recycle(p.Cache, depth)
+	}
 	if depth > 0 {
 		c.passes, histories = []pass{{program: p, batch: s.prefill(depth)}}, [][][]int32{nil}
 	}

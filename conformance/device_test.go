@@ -77,6 +77,17 @@ func TestDeviceUnrolledKernels(t *testing.T) {
 	productsMatch(t, func(info *driver.Info) { info.Kind = driver.Discrete }, sets...)
 }
 
+// MoltenVK gets modules of its own, which lavapipe can run too.
+func TestDeviceSpelledForMetal(t *testing.T) {
+	skipIfShort(t)
+	needGPUs(t, gpuPools[0])
+	rig := newGPURig(t, "").alter(claiming(func(info *driver.Info) { info.Metal = true }))
+	rig.Unchecked = true // or a difference would bring the usual modules
+	rig.use(t, device.Settings{Device: "vulkan"}, func(backend ref.Backend) {
+		require.NoError(t, check.Quick().Compare(t.Context(), backend.Load, 1))
+	})
+}
+
 // A GPU may lack features that lavapipe has. One format stands for each way of summing a span.
 func TestDeviceWithoutOptionalFeatures(t *testing.T) {
 	productsMatch(t, func(info *driver.Info) { info.Limits.Dot, info.RoundsToNearest = false, false },
@@ -134,15 +145,15 @@ func TestDeviceLongLoops(t *testing.T) {
 func longContextCase() testCase {
 	const width, depth = 2, 1 << 17
 	n := newNoise(1)
-	p := &ref.Program{Cache: &ref.Cache{Layers: 1, KVHeads: 1, HeadDim: width}, MaxRows: scriptRows, MaxGathered: 1}
+	p := &ref.Program{Cache: ref.NewCache(&model.Config{Layers: 1, KVHeads: 1, HeadDim: width}, 0), MaxRows: scriptRows, MaxGathered: 1}
 	x := p.Input(ref.Shape{Width: width})
-	p.Output(p.Attend(p.Rotate(ref.Rotate{Query: x, Key: x, Value: x, Rope: model.Rope{Base: 100}}), 0))
+	p.Output(p.Attend(ref.Attend{Query: p.Rotate(ref.Rotate{Query: x, Key: x, Value: x, Rope: model.Rope{Base: 100}})}))
 	s := newScript(n, p.Cache, 1, depth)
 	first := s.prefill(scriptRows)
 	s.prefill(depth - scriptRows) // which is not run: the moves fill some of those cells
 	last := s.prefill(1)
 	for range 1000 {
-		last.Moves = append(last.Moves, ref.Move{From: s.sequences[0].slot(n.IntN(scriptRows)), To: s.sequences[0].slot(n.IntN(depth))})
+		last.Moves = append(last.Moves, ref.Move{From: s.sequences[0].slot(ref.FullPool, n.IntN(scriptRows)), To: s.sequences[0].slot(ref.FullPool, n.IntN(depth))})
 	}
 	c := testCase{programs: []*ref.Program{p}}
 	for _, batch := range []ref.Batch{first, last} {
@@ -205,12 +216,12 @@ func TestDeviceUnderOclgrind(t *testing.T) {
 func oclgrindCase() testCase {
 	const width, depth = 6, ref.AttentionGroup + 3
 	n := newNoise(1)
-	p, store := &ref.Program{Cache: &ref.Cache{Layers: 1, KVHeads: 1, HeadDim: width}, MaxRows: 3, MaxGathered: 3}, &ref.Store{Slots: 2, Width: width}
+	p, store := &ref.Program{Cache: ref.NewCache(&model.Config{Layers: 1, KVHeads: 1, HeadDim: width}, 0), MaxRows: 3, MaxGathered: 3}, &ref.Store{Slots: 2, Width: width}
 	x := p.Slice(p.Input(ref.Shape{Width: width + 1}), 1, width)
 	x = p.NormAdd(x, n.vector(width/2, 1, 0), 1e-5, x)
 	queries := p.Rotate(ref.Rotate{Query: p.Join(x, p.Recall(store)), Key: x, Value: p.Gate(ref.SiLU, x, x, x), Rope: model.Rope{Base: 100}, KeyNorm: n.vector(width, 1, 0)})
 	p.Keep(x, store)
-	p.Output(p.Gather(p.Attend(queries, 0)))
+	p.Output(p.Gather(p.Attend(ref.Attend{Query: queries})))
 
 	c, s := testCase{programs: []*ref.Program{p}}, newScript(n, p.Cache, 1, depth)
 	s.prefill(depth) // which is not run, so those cells hold zeros

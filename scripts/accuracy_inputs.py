@@ -94,8 +94,8 @@ class Recipe:
 
     name: str
     shape: list[int]
-    mean: int
-    divisor: int
+    mean: float
+    divisor: float
 
     def values(self) -> torch.Tensor:
         x = mixed(self.name, int(np.prod(self.shape)))

@@ -22,9 +22,8 @@ func exp2(x ir.Float) ir.Float       { return evaluate(formula.Exp2(input(x))).f
 func reciprocal(x ir.Float) ir.Float { return evaluate(formula.Reciprocal(input(x))).float }
 func rsqrt(x ir.Float) ir.Float      { return evaluate(formula.Rsqrt(input(x))).float }
 
-// softCap is ref.SoftCap. A limit that is a Special costs nothing to turn into its rate.
-func softCap(x, limit ir.Float) ir.Float {
-	return evaluate(formula.SoftCap(input(x), input(limit), formula.CapRate(input(limit)))).float
+func softCap(x, limit, rate ir.Float) ir.Float {
+	return evaluate(formula.SoftCap(input(x), input(limit), input(rate))).float
 }
 
 func nearest(x ir.Float) ir.Int {

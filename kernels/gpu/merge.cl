@@ -25,6 +25,7 @@ void Merge(
 	uint Records,
 	uint Partials,
 	uint Parts,
+	uint Window,
 	uint PartSpans,
 	uint HeadDim) {
 	local float values_0[256] __attribute__((aligned(16)));
@@ -55,288 +56,294 @@ void Merge(
 			mixed_4[0u] = 0x0p+00f;
 			uint v7 = (16u / PartSpans);
 			uint v8 = (PartSpans * 64u);
-			uint v9 = (((v3 + v8) + 0xffffffffu) / v8);
-			if ((v7 < v9)) {
-				for (uint v10 = 0u; v10 < v9; v10 += SPEC1) {
+			uint v9 = ((v3 - min(v3, Window)) / v8);
+			uint v10 = (v9 % v7);
+			uint v11 = ((((v3 + v8) + 0xffffffffu) / v8) - v9);
+			if ((v7 < (v10 + v11))) {
+				for (uint v12 = 0u; v12 < v11; v12 += SPEC1) {
 					#pragma unroll
-					for (uint v11 = 0u; v11 < SPEC1; v11 += 1u) {
-						uint v12 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
-						uint v13 = Scratch[((Partials + (((v12 * Parts) + min((v10 + v11), (v9 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-						fields_5[v11] = v13;
+					for (uint v13 = 0u; v13 < SPEC1; v13 += 1u) {
+						uint v14 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
+						uint v15 = Scratch[((Partials + (((v14 * Parts) + min((v12 + v13), (v11 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
+						fields_5[v13] = v15;
 					}
 					#pragma unroll
-					for (uint v14 = 0u; v14 < SPEC1; v14 += 1u) {
-						uint v15 = peak_2[0u];
-						uint v16 = fields_5[v14];
-						peak_2[0u] = as_uint(max(as_int(v15), as_int(v16)));
+					for (uint v16 = 0u; v16 < SPEC1; v16 += 1u) {
+						uint v17 = peak_2[0u];
+						uint v18 = fields_5[v16];
+						peak_2[0u] = as_uint(max(as_int(v17), as_int(v18)));
 					}
 				}
 			}
-			for (uint v17 = 0u; v17 < v9; v17 += v7) {
+			for (uint v19 = 0u; v19 < (v10 + v11); v19 += v7) {
 				#pragma unroll
-				for (uint v18 = 0u; v18 < SPEC1; v18 += 1u) {
-					uint v19 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
-					uint v20 = min((v17 + v7), v9);
-					uint v21 = Scratch[((Partials + (((v19 * Parts) + min((v17 + v18), (v20 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-					fields_6[v18] = v21;
+				for (uint v20 = 0u; v20 < SPEC1; v20 += 1u) {
+					uint v21 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
+					uint v22 = (v19 - min(v19, v10));
+					uint v23 = min(((v19 + v7) - v10), v11);
+					uint v24 = Scratch[((Partials + (((v21 * Parts) + min((v22 + v20), (v23 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
+					fields_6[v20] = v24;
 				}
 				#pragma unroll
-				for (uint v22 = 0u; v22 < SPEC1; v22 += 1u) {
-					uint v23 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
-					uint v24 = min((v17 + v7), v9);
-					uint v25 = Scratch[((Partials + (((v23 * Parts) + min((v17 + v22), (v24 + 0xffffffffu))) * (HeadDim + 2u))) + 1u)];
-					fields_7[v22] = v25;
+				for (uint v25 = 0u; v25 < SPEC1; v25 += 1u) {
+					uint v26 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
+					uint v27 = (v19 - min(v19, v10));
+					uint v28 = min(((v19 + v7) - v10), v11);
+					uint v29 = Scratch[((Partials + (((v26 * Parts) + min((v27 + v25), (v28 + 0xffffffffu))) * (HeadDim + 2u))) + 1u)];
+					fields_7[v25] = v29;
 				}
 				#pragma unroll
-				for (uint v26 = 0u; v26 < SPEC1; v26 += 1u) {
-					uint v27 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
-					uint v28 = min((v17 + v7), v9);
-					uint v29 = Scratch[((Partials + (((v27 * Parts) + min((v17 + v26), (v28 + 0xffffffffu))) * (HeadDim + 2u))) + ((v6 % HeadDim) + 2u))];
-					fields_8[v26] = v29;
+				for (uint v30 = 0u; v30 < SPEC1; v30 += 1u) {
+					uint v31 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
+					uint v32 = (v19 - min(v19, v10));
+					uint v33 = min(((v19 + v7) - v10), v11);
+					uint v34 = Scratch[((Partials + (((v31 * Parts) + min((v32 + v30), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + ((v6 % HeadDim) + 2u))];
+					fields_8[v30] = v34;
 				}
 				peak_9[0u] = 0xffe00000u;
 				total_10[0u] = 0x0p+00f;
 				mixed_11[0u] = 0x0p+00f;
 				#pragma unroll
-				for (uint v30 = 0u; v30 < SPEC1; v30 += 1u) {
-					uint v31 = peak_9[0u];
-					uint v32 = fields_6[v30];
-					peak_9[0u] = as_uint(max(as_int(v31), as_int(v32)));
+				for (uint v35 = 0u; v35 < SPEC1; v35 += 1u) {
+					uint v36 = peak_9[0u];
+					uint v37 = fields_6[v35];
+					peak_9[0u] = as_uint(max(as_int(v36), as_int(v37)));
 				}
 				#pragma unroll
-				for (uint v33 = 0u; v33 < SPEC1; v33 += 1u) {
-					uint v34 = fields_6[v33];
-					uint v35 = fields_7[v33];
-					uint v36 = fields_8[v33];
-					uint v37 = peak_9[0u];
-					float v38 = total_10[0u];
-					uint v39 = (v34 - v37);
-					float v40 = as_float(((as_int(v39) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v39 + 127u) << 23u)))));
-					uint v41 = min((v17 + v7), v9);
-					total_10[0u] = add_exact(v40, as_float((((v17 + v33) < v41) ? v35 : 0u)), v38);
-					float v42 = mixed_11[0u];
-					mixed_11[0u] = add_exact(v40, as_float((((v17 + v33) < v41) ? v36 : 0u)), v42);
+				for (uint v38 = 0u; v38 < SPEC1; v38 += 1u) {
+					uint v39 = fields_6[v38];
+					uint v40 = fields_7[v38];
+					uint v41 = fields_8[v38];
+					uint v42 = peak_9[0u];
+					float v43 = total_10[0u];
+					uint v44 = (v39 - v42);
+					float v45 = as_float(((as_int(v44) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v44 + 127u) << 23u)))));
+					uint v46 = (v19 - min(v19, v10));
+					uint v47 = min(((v19 + v7) - v10), v11);
+					total_10[0u] = add_exact(v45, as_float((((v46 + v38) < v47) ? v40 : 0u)), v43);
+					float v48 = mixed_11[0u];
+					mixed_11[0u] = add_exact(v45, as_float((((v46 + v38) < v47) ? v41 : 0u)), v48);
 				}
-				uint v43 = peak_2[0u];
-				uint v44 = peak_9[0u];
-				peak_2[0u] = as_uint(max(as_int(v43), as_int(v44)));
-				uint v45 = peak_9[0u];
-				float v46 = total_10[0u];
-				float v47 = mixed_11[0u];
-				uint v48 = peak_2[0u];
-				float v49 = total_3[0u];
-				uint v50 = (v45 - v48);
-				float v51 = as_float(((as_int(v50) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v50 + 127u) << 23u)))));
-				total_3[0u] = add_exact(v51, v46, v49);
-				float v52 = mixed_4[0u];
-				float v53 = min(max(v47, -0x1p+40f), 0x1p+40f);
-				mixed_4[0u] = add_exact(v51, as_float((((as_uint(v53) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v53))), v52);
+				uint v49 = peak_2[0u];
+				uint v50 = peak_9[0u];
+				peak_2[0u] = as_uint(max(as_int(v49), as_int(v50)));
+				uint v51 = peak_9[0u];
+				float v52 = total_10[0u];
+				float v53 = mixed_11[0u];
+				uint v54 = peak_2[0u];
+				float v55 = total_3[0u];
+				uint v56 = (v51 - v54);
+				float v57 = as_float(((as_int(v56) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v56 + 127u) << 23u)))));
+				total_3[0u] = add_exact(v57, v52, v55);
+				float v58 = mixed_4[0u];
+				float v59 = min(max(v53, -0x1p+40f), 0x1p+40f);
+				mixed_4[0u] = add_exact(v57, as_float((((as_uint(v59) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v59))), v58);
 			}
-			float v54 = mixed_4[0u];
-			float v55 = total_3[0u];
-			float v56 = min(max(v54, -0x1p+40f), 0x1p+40f);
-			float v57 = as_float((0x7ef311c7u - as_uint(v55)));
-			float v58 = (v57 * (0x1p+01f - (v55 * v57)));
-			float v59 = (v58 * (0x1p+01f - (v55 * v58)));
-			float v60 = min(max((as_float((((as_uint(v56) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v56))) * (v59 * (0x1p+01f - (v55 * v59)))), -0x1p+40f), 0x1p+40f);
-			value_1[0u] = (((as_uint(v60) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v60));
+			float v60 = mixed_4[0u];
+			float v61 = total_3[0u];
+			float v62 = min(max(v60, -0x1p+40f), 0x1p+40f);
+			float v63 = as_float((0x7ef311c7u - as_uint(v61)));
+			float v64 = (v63 * (0x1p+01f - (v61 * v63)));
+			float v65 = (v64 * (0x1p+01f - (v61 * v64)));
+			float v66 = min(max((as_float((((as_uint(v62) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v62))) * (v65 * (0x1p+01f - (v61 * v65)))), -0x1p+40f), 0x1p+40f);
+			value_1[0u] = (((as_uint(v66) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v66));
 			if ((Out != 0xffffffffu)) {
-				uint v61 = value_1[0u];
-				Scratch[((Out + (v2 * Width)) + v6)] = v61;
+				uint v67 = value_1[0u];
+				Scratch[((Out + (v2 * Width)) + v6)] = v67;
 			}
 		}
-		uint v62 = value_1[0u];
-		values_0[v4] = as_float(v62);
+		uint v68 = value_1[0u];
+		values_0[v4] = as_float(v68);
 		if ((Operands0 != 0xffffffffu)) {
-			uint v63 = value_1[0u];
-			Scratch[((Operands0 + ((v2 * v1) * 256u)) + v6)] = ((v63 + 1024u) & 0xfffff800u);
+			uint v69 = value_1[0u];
+			Scratch[((Operands0 + ((v2 * v1) * 256u)) + v6)] = ((v69 + 1024u) & 0xfffff800u);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	uint v64 = (1u * 64u);
-	for (uint v65 = (uint)get_local_id(0); v65 < v64; v65 += SPEC0) {
-		float v66 = values_0[(v65 * 4u)];
-		float v67 = values_0[((v65 * 4u) + 1u)];
-		float v68 = values_0[((v65 * 4u) + 2u)];
-		float v69 = values_0[((v65 * 4u) + 3u)];
-		byWord_12[v65] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v66) & 0x7fffffffu))))), as_int((as_uint(v67) & 0x7fffffffu))))), as_int((as_uint(v68) & 0x7fffffffu))))), as_int((as_uint(v69) & 0x7fffffffu))));
-	}
-	barrier(CLK_LOCAL_MEM_FENCE);
-	uint v70 = (1u * 8u);
+	uint v70 = (1u * 64u);
 	for (uint v71 = (uint)get_local_id(0); v71 < v70; v71 += SPEC0) {
-		uint v72 = (v71 * 8u);
-		uint v73 = byWord_12[v72];
-		uint v74 = byWord_12[(v72 + 1u)];
-		uint v75 = byWord_12[(v72 + 2u)];
-		uint v76 = byWord_12[(v72 + 3u)];
-		uint v77 = byWord_12[(v72 + 4u)];
-		uint v78 = byWord_12[(v72 + 5u)];
-		uint v79 = byWord_12[(v72 + 6u)];
-		uint v80 = byWord_12[(v72 + 7u)];
-		byChunk_13[v71] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v73), as_int(v77)))), as_int(as_uint(max(as_int(v75), as_int(v79))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v74), as_int(v78)))), as_int(as_uint(max(as_int(v76), as_int(v80)))))))));
+		float v72 = values_0[(v71 * 4u)];
+		float v73 = values_0[((v71 * 4u) + 1u)];
+		float v74 = values_0[((v71 * 4u) + 2u)];
+		float v75 = values_0[((v71 * 4u) + 3u)];
+		byWord_12[v71] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v72) & 0x7fffffffu))))), as_int((as_uint(v73) & 0x7fffffffu))))), as_int((as_uint(v74) & 0x7fffffffu))))), as_int((as_uint(v75) & 0x7fffffffu))));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v81 = (uint)get_local_id(0); v81 < v64; v81 += SPEC0) {
+	uint v76 = (1u * 8u);
+	for (uint v77 = (uint)get_local_id(0); v77 < v76; v77 += SPEC0) {
+		uint v78 = (v77 * 8u);
+		uint v79 = byWord_12[v78];
+		uint v80 = byWord_12[(v78 + 1u)];
+		uint v81 = byWord_12[(v78 + 2u)];
+		uint v82 = byWord_12[(v78 + 3u)];
+		uint v83 = byWord_12[(v78 + 4u)];
+		uint v84 = byWord_12[(v78 + 5u)];
+		uint v85 = byWord_12[(v78 + 6u)];
+		uint v86 = byWord_12[(v78 + 7u)];
+		byChunk_13[v77] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v79), as_int(v83)))), as_int(as_uint(max(as_int(v81), as_int(v85))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v80), as_int(v84)))), as_int(as_uint(max(as_int(v82), as_int(v86)))))))));
+	}
+	barrier(CLK_LOCAL_MEM_FENCE);
+	for (uint v87 = (uint)get_local_id(0); v87 < v70; v87 += SPEC0) {
 		sums_14[0u] = 0u;
 		if ((Operands1 != 0xffffffffu)) {
-			uint v82 = (v81 / 8u);
-			uint v83 = byChunk_13[v82];
-			float v84 = values_0[(v81 * 4u)];
-			float v85 = values_0[((v81 * 4u) + 1u)];
-			float v86 = values_0[((v81 * 4u) + 2u)];
-			float v87 = values_0[((v81 * 4u) + 3u)];
-			uint v88 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-			uint v89 = (v81 % 8u);
-			float v90 = max((as_float(v83) * 0x1.020408p-07f), 0x1p-50f);
-			float v91 = as_float((0x7ef311c7u - as_uint(v90)));
-			float v92 = (v91 * (0x1p+01f - (v90 * v91)));
-			float v93 = (v92 * (0x1p+01f - (v90 * v92)));
-			float v94 = (v93 * (0x1p+01f - (v90 * v93)));
-			uint v95 = (as_uint(((v84 * v94) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v96 = (as_uint(((v85 * v94) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v97 = (as_uint(((v86 * v94) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v98 = (as_uint(((v87 * v94) + 0x1.8p+23f)) - 0x4b400000u);
-			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v88) * 80u) + ((v82 % 8u) * 8u)) * 8u)) + ((v2 % 8u) * 8u)) + (((v89 % 4u) * 2u) + (v89 / 4u)))] = ((((0u | (v95 & 255u)) | ((v96 & 255u) << 8u)) | ((v97 & 255u) << 16u)) | ((v98 & 255u) << 24u));
-			uint v99 = sums_14[0u];
-			sums_14[0u] = (v99 | (((((0u + v95) + v96) + v97) + v98) & 0xffffu));
+			uint v88 = (v87 / 8u);
+			uint v89 = byChunk_13[v88];
+			float v90 = values_0[(v87 * 4u)];
+			float v91 = values_0[((v87 * 4u) + 1u)];
+			float v92 = values_0[((v87 * 4u) + 2u)];
+			float v93 = values_0[((v87 * 4u) + 3u)];
+			uint v94 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v95 = (v87 % 8u);
+			float v96 = max((as_float(v89) * 0x1.020408p-07f), 0x1p-50f);
+			float v97 = as_float((0x7ef311c7u - as_uint(v96)));
+			float v98 = (v97 * (0x1p+01f - (v96 * v97)));
+			float v99 = (v98 * (0x1p+01f - (v96 * v98)));
+			float v100 = (v99 * (0x1p+01f - (v96 * v99)));
+			uint v101 = (as_uint(((v90 * v100) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v102 = (as_uint(((v91 * v100) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v103 = (as_uint(((v92 * v100) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v104 = (as_uint(((v93 * v100) + 0x1.8p+23f)) - 0x4b400000u);
+			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v94) * 80u) + ((v88 % 8u) * 8u)) * 8u)) + ((v2 % 8u) * 8u)) + (((v95 % 4u) * 2u) + (v95 / 4u)))] = ((((0u | (v101 & 255u)) | ((v102 & 255u) << 8u)) | ((v103 & 255u) << 16u)) | ((v104 & 255u) << 24u));
+			uint v105 = sums_14[0u];
+			sums_14[0u] = (v105 | (((((0u + v101) + v102) + v103) + v104) & 0xffffu));
 		}
 		if ((Operands2 != 0xffffffffu)) {
-			uint v100 = (v81 / 8u);
-			uint v101 = (v100 & 0xfffffff8u);
-			uint v102 = byChunk_13[v101];
-			uint v103 = byChunk_13[(v101 + 1u)];
-			uint v104 = byChunk_13[(v101 + 2u)];
-			uint v105 = byChunk_13[(v101 + 3u)];
-			uint v106 = byChunk_13[(v101 + 4u)];
-			uint v107 = byChunk_13[(v101 + 5u)];
-			uint v108 = byChunk_13[(v101 + 6u)];
-			uint v109 = byChunk_13[(v101 + 7u)];
-			float v110 = values_0[(v81 * 4u)];
-			float v111 = values_0[((v81 * 4u) + 1u)];
-			float v112 = values_0[((v81 * 4u) + 2u)];
-			float v113 = values_0[((v81 * 4u) + 3u)];
-			uint v114 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-			uint v115 = (v81 % 8u);
-			float v116 = max((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v102), as_int(v106)))), as_int(as_uint(max(as_int(v104), as_int(v108))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v103), as_int(v107)))), as_int(as_uint(max(as_int(v105), as_int(v109)))))))))) * 0x1.020408p-07f), 0x1p-50f);
-			float v117 = as_float((0x7ef311c7u - as_uint(v116)));
-			float v118 = (v117 * (0x1p+01f - (v116 * v117)));
-			float v119 = (v118 * (0x1p+01f - (v116 * v118)));
-			float v120 = (v119 * (0x1p+01f - (v116 * v119)));
-			uint v121 = (as_uint(((v110 * v120) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v122 = (as_uint(((v111 * v120) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v123 = (as_uint(((v112 * v120) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v124 = (as_uint(((v113 * v120) + 0x1.8p+23f)) - 0x4b400000u);
-			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v114) * 80u) + ((v100 % 8u) * 8u)) * 8u)) + ((v2 % 8u) * 8u)) + (((v115 % 4u) * 2u) + (v115 / 4u)))] = ((((0u | (v121 & 255u)) | ((v122 & 255u) << 8u)) | ((v123 & 255u) << 16u)) | ((v124 & 255u) << 24u));
-			uint v125 = sums_14[0u];
-			sums_14[0u] = (v125 | ((((((0u + v121) + v122) + v123) + v124) & 0xffffu) << 16u));
+			uint v106 = (v87 / 8u);
+			uint v107 = (v106 & 0xfffffff8u);
+			uint v108 = byChunk_13[v107];
+			uint v109 = byChunk_13[(v107 + 1u)];
+			uint v110 = byChunk_13[(v107 + 2u)];
+			uint v111 = byChunk_13[(v107 + 3u)];
+			uint v112 = byChunk_13[(v107 + 4u)];
+			uint v113 = byChunk_13[(v107 + 5u)];
+			uint v114 = byChunk_13[(v107 + 6u)];
+			uint v115 = byChunk_13[(v107 + 7u)];
+			float v116 = values_0[(v87 * 4u)];
+			float v117 = values_0[((v87 * 4u) + 1u)];
+			float v118 = values_0[((v87 * 4u) + 2u)];
+			float v119 = values_0[((v87 * 4u) + 3u)];
+			uint v120 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v121 = (v87 % 8u);
+			float v122 = max((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v108), as_int(v112)))), as_int(as_uint(max(as_int(v110), as_int(v114))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v109), as_int(v113)))), as_int(as_uint(max(as_int(v111), as_int(v115)))))))))) * 0x1.020408p-07f), 0x1p-50f);
+			float v123 = as_float((0x7ef311c7u - as_uint(v122)));
+			float v124 = (v123 * (0x1p+01f - (v122 * v123)));
+			float v125 = (v124 * (0x1p+01f - (v122 * v124)));
+			float v126 = (v125 * (0x1p+01f - (v122 * v125)));
+			uint v127 = (as_uint(((v116 * v126) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v128 = (as_uint(((v117 * v126) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v129 = (as_uint(((v118 * v126) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v130 = (as_uint(((v119 * v126) + 0x1.8p+23f)) - 0x4b400000u);
+			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v120) * 80u) + ((v106 % 8u) * 8u)) * 8u)) + ((v2 % 8u) * 8u)) + (((v121 % 4u) * 2u) + (v121 / 4u)))] = ((((0u | (v127 & 255u)) | ((v128 & 255u) << 8u)) | ((v129 & 255u) << 16u)) | ((v130 & 255u) << 24u));
+			uint v131 = sums_14[0u];
+			sums_14[0u] = (v131 | ((((((0u + v127) + v128) + v129) + v130) & 0xffffu) << 16u));
 		}
-		uint v126 = sums_14[0u];
-		byWord_12[v81] = v126;
+		uint v132 = sums_14[0u];
+		byWord_12[v87] = v132;
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v127 = (uint)get_local_id(0); v127 < v70; v127 += SPEC0) {
+	for (uint v133 = (uint)get_local_id(0); v133 < v76; v133 += SPEC0) {
 		if ((Operands1 != 0xffffffffu)) {
-			uint v128 = byChunk_13[v127];
-			uint v129 = byWord_12[(v127 * 8u)];
-			uint v130 = byWord_12[((v127 * 8u) + 1u)];
-			uint v131 = byWord_12[((v127 * 8u) + 2u)];
-			uint v132 = byWord_12[((v127 * 8u) + 3u)];
-			uint v133 = byWord_12[((v127 * 8u) + 4u)];
-			uint v134 = byWord_12[((v127 * 8u) + 5u)];
-			uint v135 = byWord_12[((v127 * 8u) + 6u)];
-			uint v136 = byWord_12[((v127 * 8u) + 7u)];
-			uint v137 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-			uint v138 = (v127 % 8u);
-			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v137) * 80u) + ((v138 * 2u) + 64u)) * 8u)) + ((v2 % 8u) * 2u)) + 0u)] = as_uint((as_float(v128) * 0x1.020408p-07f));
-			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v137) * 80u) + ((v138 * 2u) + 64u)) * 8u)) + ((v2 % 8u) * 2u)) + 1u)] = as_uint(convert_float(as_int(((((((((0u + as_uint(as_int((v129 << 16u)) >> 16u)) + as_uint(as_int((v130 << 16u)) >> 16u)) + as_uint(as_int((v131 << 16u)) >> 16u)) + as_uint(as_int((v132 << 16u)) >> 16u)) + as_uint(as_int((v133 << 16u)) >> 16u)) + as_uint(as_int((v134 << 16u)) >> 16u)) + as_uint(as_int((v135 << 16u)) >> 16u)) + as_uint(as_int((v136 << 16u)) >> 16u)))));
+			uint v134 = byChunk_13[v133];
+			uint v135 = byWord_12[(v133 * 8u)];
+			uint v136 = byWord_12[((v133 * 8u) + 1u)];
+			uint v137 = byWord_12[((v133 * 8u) + 2u)];
+			uint v138 = byWord_12[((v133 * 8u) + 3u)];
+			uint v139 = byWord_12[((v133 * 8u) + 4u)];
+			uint v140 = byWord_12[((v133 * 8u) + 5u)];
+			uint v141 = byWord_12[((v133 * 8u) + 6u)];
+			uint v142 = byWord_12[((v133 * 8u) + 7u)];
+			uint v143 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v144 = (v133 % 8u);
+			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v143) * 80u) + ((v144 * 2u) + 64u)) * 8u)) + ((v2 % 8u) * 2u)) + 0u)] = as_uint((as_float(v134) * 0x1.020408p-07f));
+			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v143) * 80u) + ((v144 * 2u) + 64u)) * 8u)) + ((v2 % 8u) * 2u)) + 1u)] = as_uint(convert_float(as_int(((((((((0u + as_uint(as_int((v135 << 16u)) >> 16u)) + as_uint(as_int((v136 << 16u)) >> 16u)) + as_uint(as_int((v137 << 16u)) >> 16u)) + as_uint(as_int((v138 << 16u)) >> 16u)) + as_uint(as_int((v139 << 16u)) >> 16u)) + as_uint(as_int((v140 << 16u)) >> 16u)) + as_uint(as_int((v141 << 16u)) >> 16u)) + as_uint(as_int((v142 << 16u)) >> 16u)))));
 		}
-		uint v139 = (v127 % 8u);
-		if (((Operands2 != 0xffffffffu) && (v139 < 4u))) {
-			uint v140 = (v127 / 8u);
-			uint v141 = ((v140 * 16u) + (((v139 / 2u) * 8u) + (v139 % 2u)));
-			uint v142 = byWord_12[(v141 * 4u)];
-			uint v143 = byWord_12[((v141 * 4u) + 1u)];
-			uint v144 = byWord_12[((v141 * 4u) + 2u)];
-			uint v145 = byWord_12[((v141 * 4u) + 3u)];
-			uint v146 = ((v140 * 16u) + ((((v139 / 2u) * 8u) + (v139 % 2u)) + 2u));
-			uint v147 = byWord_12[(v146 * 4u)];
-			uint v148 = byWord_12[((v146 * 4u) + 1u)];
-			uint v149 = byWord_12[((v146 * 4u) + 2u)];
-			uint v150 = byWord_12[((v146 * 4u) + 3u)];
-			uint v151 = ((v140 * 16u) + ((((v139 / 2u) * 8u) + (v139 % 2u)) + 4u));
-			uint v152 = byWord_12[(v151 * 4u)];
-			uint v153 = byWord_12[((v151 * 4u) + 1u)];
-			uint v154 = byWord_12[((v151 * 4u) + 2u)];
-			uint v155 = byWord_12[((v151 * 4u) + 3u)];
-			uint v156 = ((v140 * 16u) + ((((v139 / 2u) * 8u) + (v139 % 2u)) + 6u));
-			uint v157 = byWord_12[(v156 * 4u)];
-			uint v158 = byWord_12[((v156 * 4u) + 1u)];
-			uint v159 = byWord_12[((v156 * 4u) + 2u)];
-			uint v160 = byWord_12[((v156 * 4u) + 3u)];
-			uint v161 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-			uint v162 = ((((0u + as_uint(as_int(v142) >> 16u)) + as_uint(as_int(v143) >> 16u)) + as_uint(as_int(v144) >> 16u)) + as_uint(as_int(v145) >> 16u));
-			uint v163 = ((((0u + as_uint(as_int(v147) >> 16u)) + as_uint(as_int(v148) >> 16u)) + as_uint(as_int(v149) >> 16u)) + as_uint(as_int(v150) >> 16u));
-			uint v164 = ((((0u + as_uint(as_int(v152) >> 16u)) + as_uint(as_int(v153) >> 16u)) + as_uint(as_int(v154) >> 16u)) + as_uint(as_int(v155) >> 16u));
-			uint v165 = ((((0u + as_uint(as_int(v157) >> 16u)) + as_uint(as_int(v158) >> 16u)) + as_uint(as_int(v159) >> 16u)) + as_uint(as_int(v160) >> 16u));
-			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v161) * 80u) + ((v139 & 0xfffffffcu) + 72u)) * 8u)) + ((v2 % 8u) * 4u)) + (v139 % 4u))] = ((((0u | (v162 & 127u)) | ((v163 & 127u) << 8u)) | ((v164 & 127u) << 16u)) | ((v165 & 127u) << 24u));
-			uint v166 = (v139 + 4u);
-			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v161) * 80u) + ((v166 & 0xfffffffcu) + 72u)) * 8u)) + ((v2 % 8u) * 4u)) + (v166 % 4u))] = ((((0u | ((v162 >> 7u) & 255u)) | (((v163 >> 7u) & 255u) << 8u)) | (((v164 >> 7u) & 255u) << 16u)) | (((v165 >> 7u) & 255u) << 24u));
-			if ((v139 < 2u)) {
-				uint v167 = ((v140 * 8u) + (v139 * 4u));
-				uint v168 = byWord_12[(v167 * 8u)];
-				uint v169 = byWord_12[((v167 * 8u) + 1u)];
-				uint v170 = byWord_12[((v167 * 8u) + 2u)];
-				uint v171 = byWord_12[((v167 * 8u) + 3u)];
-				uint v172 = byWord_12[((v167 * 8u) + 4u)];
-				uint v173 = byWord_12[((v167 * 8u) + 5u)];
-				uint v174 = byWord_12[((v167 * 8u) + 6u)];
-				uint v175 = byWord_12[((v167 * 8u) + 7u)];
-				uint v176 = ((v140 * 8u) + ((v139 * 4u) + 1u));
-				uint v177 = byWord_12[(v176 * 8u)];
-				uint v178 = byWord_12[((v176 * 8u) + 1u)];
-				uint v179 = byWord_12[((v176 * 8u) + 2u)];
-				uint v180 = byWord_12[((v176 * 8u) + 3u)];
-				uint v181 = byWord_12[((v176 * 8u) + 4u)];
-				uint v182 = byWord_12[((v176 * 8u) + 5u)];
-				uint v183 = byWord_12[((v176 * 8u) + 6u)];
-				uint v184 = byWord_12[((v176 * 8u) + 7u)];
-				uint v185 = ((v140 * 8u) + ((v139 * 4u) + 2u));
-				uint v186 = byWord_12[(v185 * 8u)];
-				uint v187 = byWord_12[((v185 * 8u) + 1u)];
-				uint v188 = byWord_12[((v185 * 8u) + 2u)];
-				uint v189 = byWord_12[((v185 * 8u) + 3u)];
-				uint v190 = byWord_12[((v185 * 8u) + 4u)];
-				uint v191 = byWord_12[((v185 * 8u) + 5u)];
-				uint v192 = byWord_12[((v185 * 8u) + 6u)];
-				uint v193 = byWord_12[((v185 * 8u) + 7u)];
-				uint v194 = ((v140 * 8u) + ((v139 * 4u) + 3u));
-				uint v195 = byWord_12[(v194 * 8u)];
-				uint v196 = byWord_12[((v194 * 8u) + 1u)];
-				uint v197 = byWord_12[((v194 * 8u) + 2u)];
-				uint v198 = byWord_12[((v194 * 8u) + 3u)];
-				uint v199 = byWord_12[((v194 * 8u) + 4u)];
-				uint v200 = byWord_12[((v194 * 8u) + 5u)];
-				uint v201 = byWord_12[((v194 * 8u) + 6u)];
-				uint v202 = byWord_12[((v194 * 8u) + 7u)];
-				uint v203 = ((((((((0u + as_uint(as_int(v168) >> 16u)) + as_uint(as_int(v169) >> 16u)) + as_uint(as_int(v170) >> 16u)) + as_uint(as_int(v171) >> 16u)) + as_uint(as_int(v172) >> 16u)) + as_uint(as_int(v173) >> 16u)) + as_uint(as_int(v174) >> 16u)) + as_uint(as_int(v175) >> 16u));
-				uint v204 = ((((((((0u + as_uint(as_int(v177) >> 16u)) + as_uint(as_int(v178) >> 16u)) + as_uint(as_int(v179) >> 16u)) + as_uint(as_int(v180) >> 16u)) + as_uint(as_int(v181) >> 16u)) + as_uint(as_int(v182) >> 16u)) + as_uint(as_int(v183) >> 16u)) + as_uint(as_int(v184) >> 16u));
-				uint v205 = ((((((((0u + as_uint(as_int(v186) >> 16u)) + as_uint(as_int(v187) >> 16u)) + as_uint(as_int(v188) >> 16u)) + as_uint(as_int(v189) >> 16u)) + as_uint(as_int(v190) >> 16u)) + as_uint(as_int(v191) >> 16u)) + as_uint(as_int(v192) >> 16u)) + as_uint(as_int(v193) >> 16u));
-				uint v206 = ((((((((0u + as_uint(as_int(v195) >> 16u)) + as_uint(as_int(v196) >> 16u)) + as_uint(as_int(v197) >> 16u)) + as_uint(as_int(v198) >> 16u)) + as_uint(as_int(v199) >> 16u)) + as_uint(as_int(v200) >> 16u)) + as_uint(as_int(v201) >> 16u)) + as_uint(as_int(v202) >> 16u));
-				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v161) * 80u) + ((v139 & 0xfffffffcu) + 68u)) * 8u)) + ((v2 % 8u) * 4u)) + (v139 % 4u))] = ((((0u | (v203 & 127u)) | ((v204 & 127u) << 8u)) | ((v205 & 127u) << 16u)) | ((v206 & 127u) << 24u));
-				uint v207 = (v139 + 2u);
-				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v161) * 80u) + ((v207 & 0xfffffffcu) + 68u)) * 8u)) + ((v2 % 8u) * 4u)) + (v207 % 4u))] = ((((0u | ((v203 >> 7u) & 255u)) | (((v204 >> 7u) & 255u) << 8u)) | (((v205 >> 7u) & 255u) << 16u)) | (((v206 >> 7u) & 255u) << 24u));
+		uint v145 = (v133 % 8u);
+		if (((Operands2 != 0xffffffffu) && (v145 < 4u))) {
+			uint v146 = (v133 / 8u);
+			uint v147 = ((v146 * 16u) + (((v145 / 2u) * 8u) + (v145 % 2u)));
+			uint v148 = byWord_12[(v147 * 4u)];
+			uint v149 = byWord_12[((v147 * 4u) + 1u)];
+			uint v150 = byWord_12[((v147 * 4u) + 2u)];
+			uint v151 = byWord_12[((v147 * 4u) + 3u)];
+			uint v152 = ((v146 * 16u) + ((((v145 / 2u) * 8u) + (v145 % 2u)) + 2u));
+			uint v153 = byWord_12[(v152 * 4u)];
+			uint v154 = byWord_12[((v152 * 4u) + 1u)];
+			uint v155 = byWord_12[((v152 * 4u) + 2u)];
+			uint v156 = byWord_12[((v152 * 4u) + 3u)];
+			uint v157 = ((v146 * 16u) + ((((v145 / 2u) * 8u) + (v145 % 2u)) + 4u));
+			uint v158 = byWord_12[(v157 * 4u)];
+			uint v159 = byWord_12[((v157 * 4u) + 1u)];
+			uint v160 = byWord_12[((v157 * 4u) + 2u)];
+			uint v161 = byWord_12[((v157 * 4u) + 3u)];
+			uint v162 = ((v146 * 16u) + ((((v145 / 2u) * 8u) + (v145 % 2u)) + 6u));
+			uint v163 = byWord_12[(v162 * 4u)];
+			uint v164 = byWord_12[((v162 * 4u) + 1u)];
+			uint v165 = byWord_12[((v162 * 4u) + 2u)];
+			uint v166 = byWord_12[((v162 * 4u) + 3u)];
+			uint v167 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v168 = ((((0u + as_uint(as_int(v148) >> 16u)) + as_uint(as_int(v149) >> 16u)) + as_uint(as_int(v150) >> 16u)) + as_uint(as_int(v151) >> 16u));
+			uint v169 = ((((0u + as_uint(as_int(v153) >> 16u)) + as_uint(as_int(v154) >> 16u)) + as_uint(as_int(v155) >> 16u)) + as_uint(as_int(v156) >> 16u));
+			uint v170 = ((((0u + as_uint(as_int(v158) >> 16u)) + as_uint(as_int(v159) >> 16u)) + as_uint(as_int(v160) >> 16u)) + as_uint(as_int(v161) >> 16u));
+			uint v171 = ((((0u + as_uint(as_int(v163) >> 16u)) + as_uint(as_int(v164) >> 16u)) + as_uint(as_int(v165) >> 16u)) + as_uint(as_int(v166) >> 16u));
+			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v167) * 80u) + ((v145 & 0xfffffffcu) + 72u)) * 8u)) + ((v2 % 8u) * 4u)) + (v145 % 4u))] = ((((0u | (v168 & 127u)) | ((v169 & 127u) << 8u)) | ((v170 & 127u) << 16u)) | ((v171 & 127u) << 24u));
+			uint v172 = (v145 + 4u);
+			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v167) * 80u) + ((v172 & 0xfffffffcu) + 72u)) * 8u)) + ((v2 % 8u) * 4u)) + (v172 % 4u))] = ((((0u | ((v168 >> 7u) & 255u)) | (((v169 >> 7u) & 255u) << 8u)) | (((v170 >> 7u) & 255u) << 16u)) | (((v171 >> 7u) & 255u) << 24u));
+			if ((v145 < 2u)) {
+				uint v173 = ((v146 * 8u) + (v145 * 4u));
+				uint v174 = byWord_12[(v173 * 8u)];
+				uint v175 = byWord_12[((v173 * 8u) + 1u)];
+				uint v176 = byWord_12[((v173 * 8u) + 2u)];
+				uint v177 = byWord_12[((v173 * 8u) + 3u)];
+				uint v178 = byWord_12[((v173 * 8u) + 4u)];
+				uint v179 = byWord_12[((v173 * 8u) + 5u)];
+				uint v180 = byWord_12[((v173 * 8u) + 6u)];
+				uint v181 = byWord_12[((v173 * 8u) + 7u)];
+				uint v182 = ((v146 * 8u) + ((v145 * 4u) + 1u));
+				uint v183 = byWord_12[(v182 * 8u)];
+				uint v184 = byWord_12[((v182 * 8u) + 1u)];
+				uint v185 = byWord_12[((v182 * 8u) + 2u)];
+				uint v186 = byWord_12[((v182 * 8u) + 3u)];
+				uint v187 = byWord_12[((v182 * 8u) + 4u)];
+				uint v188 = byWord_12[((v182 * 8u) + 5u)];
+				uint v189 = byWord_12[((v182 * 8u) + 6u)];
+				uint v190 = byWord_12[((v182 * 8u) + 7u)];
+				uint v191 = ((v146 * 8u) + ((v145 * 4u) + 2u));
+				uint v192 = byWord_12[(v191 * 8u)];
+				uint v193 = byWord_12[((v191 * 8u) + 1u)];
+				uint v194 = byWord_12[((v191 * 8u) + 2u)];
+				uint v195 = byWord_12[((v191 * 8u) + 3u)];
+				uint v196 = byWord_12[((v191 * 8u) + 4u)];
+				uint v197 = byWord_12[((v191 * 8u) + 5u)];
+				uint v198 = byWord_12[((v191 * 8u) + 6u)];
+				uint v199 = byWord_12[((v191 * 8u) + 7u)];
+				uint v200 = ((v146 * 8u) + ((v145 * 4u) + 3u));
+				uint v201 = byWord_12[(v200 * 8u)];
+				uint v202 = byWord_12[((v200 * 8u) + 1u)];
+				uint v203 = byWord_12[((v200 * 8u) + 2u)];
+				uint v204 = byWord_12[((v200 * 8u) + 3u)];
+				uint v205 = byWord_12[((v200 * 8u) + 4u)];
+				uint v206 = byWord_12[((v200 * 8u) + 5u)];
+				uint v207 = byWord_12[((v200 * 8u) + 6u)];
+				uint v208 = byWord_12[((v200 * 8u) + 7u)];
+				uint v209 = ((((((((0u + as_uint(as_int(v174) >> 16u)) + as_uint(as_int(v175) >> 16u)) + as_uint(as_int(v176) >> 16u)) + as_uint(as_int(v177) >> 16u)) + as_uint(as_int(v178) >> 16u)) + as_uint(as_int(v179) >> 16u)) + as_uint(as_int(v180) >> 16u)) + as_uint(as_int(v181) >> 16u));
+				uint v210 = ((((((((0u + as_uint(as_int(v183) >> 16u)) + as_uint(as_int(v184) >> 16u)) + as_uint(as_int(v185) >> 16u)) + as_uint(as_int(v186) >> 16u)) + as_uint(as_int(v187) >> 16u)) + as_uint(as_int(v188) >> 16u)) + as_uint(as_int(v189) >> 16u)) + as_uint(as_int(v190) >> 16u));
+				uint v211 = ((((((((0u + as_uint(as_int(v192) >> 16u)) + as_uint(as_int(v193) >> 16u)) + as_uint(as_int(v194) >> 16u)) + as_uint(as_int(v195) >> 16u)) + as_uint(as_int(v196) >> 16u)) + as_uint(as_int(v197) >> 16u)) + as_uint(as_int(v198) >> 16u)) + as_uint(as_int(v199) >> 16u));
+				uint v212 = ((((((((0u + as_uint(as_int(v201) >> 16u)) + as_uint(as_int(v202) >> 16u)) + as_uint(as_int(v203) >> 16u)) + as_uint(as_int(v204) >> 16u)) + as_uint(as_int(v205) >> 16u)) + as_uint(as_int(v206) >> 16u)) + as_uint(as_int(v207) >> 16u)) + as_uint(as_int(v208) >> 16u));
+				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v167) * 80u) + ((v145 & 0xfffffffcu) + 68u)) * 8u)) + ((v2 % 8u) * 4u)) + (v145 % 4u))] = ((((0u | (v209 & 127u)) | ((v210 & 127u) << 8u)) | ((v211 & 127u) << 16u)) | ((v212 & 127u) << 24u));
+				uint v213 = (v145 + 2u);
+				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v167) * 80u) + ((v213 & 0xfffffffcu) + 68u)) * 8u)) + ((v2 % 8u) * 4u)) + (v213 % 4u))] = ((((0u | ((v209 >> 7u) & 255u)) | (((v210 >> 7u) & 255u) << 8u)) | (((v211 >> 7u) & 255u) << 16u)) | (((v212 >> 7u) & 255u) << 24u));
 			}
-			if ((v139 == 0u)) {
-				uint v208 = (v127 & 0xfffffff8u);
-				uint v209 = byChunk_13[v208];
-				uint v210 = byChunk_13[(v208 + 1u)];
-				uint v211 = byChunk_13[(v208 + 2u)];
-				uint v212 = byChunk_13[(v208 + 3u)];
-				uint v213 = byChunk_13[(v208 + 4u)];
-				uint v214 = byChunk_13[(v208 + 5u)];
-				uint v215 = byChunk_13[(v208 + 6u)];
-				uint v216 = byChunk_13[(v208 + 7u)];
-				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v161) * 80u) + 64u) * 8u)) + (v2 % 8u)) + 0u)] = as_uint((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v209), as_int(v213)))), as_int(as_uint(max(as_int(v211), as_int(v215))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v210), as_int(v214)))), as_int(as_uint(max(as_int(v212), as_int(v216)))))))))) * 0x1.020408p-07f));
+			if ((v145 == 0u)) {
+				uint v214 = (v133 & 0xfffffff8u);
+				uint v215 = byChunk_13[v214];
+				uint v216 = byChunk_13[(v214 + 1u)];
+				uint v217 = byChunk_13[(v214 + 2u)];
+				uint v218 = byChunk_13[(v214 + 3u)];
+				uint v219 = byChunk_13[(v214 + 4u)];
+				uint v220 = byChunk_13[(v214 + 5u)];
+				uint v221 = byChunk_13[(v214 + 6u)];
+				uint v222 = byChunk_13[(v214 + 7u)];
+				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v167) * 80u) + 64u) * 8u)) + (v2 % 8u)) + 0u)] = as_uint((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v215), as_int(v219)))), as_int(as_uint(max(as_int(v217), as_int(v221))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v216), as_int(v220)))), as_int(as_uint(max(as_int(v218), as_int(v222)))))))))) * 0x1.020408p-07f));
 			}
 		}
 	}

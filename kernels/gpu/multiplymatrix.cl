@@ -1409,7 +1409,7 @@ void MultiplyMatrix(
 				float v913 = as_float((0x7ef311c7u - as_uint(v912)));
 				float v914 = (v913 * (0x1p+01f - (v912 * v913)));
 				float v915 = (v914 * (0x1p+01f - (v912 * v914)));
-				float v916 = min(max((((0x1p+00f - v911) * (v915 * (0x1p+01f - (v912 * v915)))) * v904), -0x1p+40f), 0x1p+40f);
+				float v916 = min(max((((0x1p+00f - v911) * (v915 * (0x1p+01f - (v912 * v915)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
 				result_35[0u] = (((as_uint(v916) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v916));
 			}
 			if ((v4 != 0xffffffffu)) {

@@ -1930,7 +1930,7 @@ void NormMultiply(
 				float v1210 = as_float((0x7ef311c7u - as_uint(v1209)));
 				float v1211 = (v1210 * (0x1p+01f - (v1209 * v1210)));
 				float v1212 = (v1211 * (0x1p+01f - (v1209 * v1211)));
-				float v1213 = min(max((((0x1p+00f - v1208) * (v1212 * (0x1p+01f - (v1209 * v1212)))) * v1201), -0x1p+40f), 0x1p+40f);
+				float v1213 = min(max((((0x1p+00f - v1208) * (v1212 * (0x1p+01f - (v1209 * v1212)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
 				result_50[0u] = (((as_uint(v1213) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1213));
 			}
 			if ((v4 != 0xffffffffu)) {

@@ -30,6 +30,9 @@ void RotateAttend(
 	uint Records,
 	uint Partials,
 	uint Parts,
+	uint Window,
+	uint Cap,
+	uint CapRate,
 	uint FirstRow,
 	uint Rows,
 	uint Epsilon,
@@ -41,632 +44,747 @@ void RotateAttend(
 	uint Value,
 	uint QueryGain,
 	uint KeyGain,
-	uint QueryScale) {
+	uint ValueGain) {
 	local float weights_0[(((SPEC2 * SPEC3) * SPEC5) * 64)] __attribute__((aligned(16)));
 	local float eighths_1[(((SPEC2 * SPEC3) * SPEC5) * 8)] __attribute__((aligned(16)));
 	local uint peaks_2[((SPEC2 * SPEC3) * SPEC5)] __attribute__((aligned(16)));
 	local uint cells_3[(SPEC5 * 64)] __attribute__((aligned(16)));
-	private uint counts_4[(SPEC2 * SPEC3)];
-	local float query_5[((SPEC2 * SPEC3) * SPEC4)] __attribute__((aligned(16)));
-	private uint cell_6[1];
-	local float lanes_7[64] __attribute__((aligned(16)));
-	local float folded_8[8] __attribute__((aligned(16)));
-	private float squares_9[1];
-	private float loaded_10[SPEC7];
-	private float normed_11[1];
-	private float normed_12[1];
-	private float normed_13[1];
-	private float normed_14[1];
-	local float lanes_15[64] __attribute__((aligned(16)));
-	local float folded_16[8] __attribute__((aligned(16)));
-	private float squares_17[1];
-	private float loaded_18[SPEC7];
+	private uint skips_4[(SPEC2 * SPEC3)];
+	private uint counts_5[(SPEC2 * SPEC3)];
+	local float query_6[((SPEC2 * SPEC3) * SPEC4)] __attribute__((aligned(16)));
+	private uint cell_7[1];
+	private float scale_8[1];
+	local float lanes_9[64] __attribute__((aligned(16)));
+	local float folded_10[8] __attribute__((aligned(16)));
+	private float squares_11[1];
+	private float loaded_12[SPEC9];
+	local float lanes_13[64] __attribute__((aligned(16)));
+	local float folded_14[8] __attribute__((aligned(16)));
+	private float squares_15[1];
+	private float loaded_16[SPEC9];
+	private float normed_17[1];
+	private float normed_18[1];
 	private float normed_19[1];
 	private float normed_20[1];
-	private float normed_21[1];
-	private float normed_22[1];
-	private float scores_23[(SPEC2 * SPEC3)];
-	private uint keys_24[(SPEC6 * 4)];
-	private float elements_25[8];
-	private uint highest_26[(SPEC2 * SPEC3)];
-	private float merged_27[((SPEC2 * SPEC3) * 3)];
-	private float mixed_28[((SPEC2 * SPEC3) * 2)];
-	private uint values_29[(SPEC6 * 4)];
-	uint v1 = (SPEC2 * SPEC3);
+	private float value_21[1];
+	private float value_22[1];
+	local float lanes_23[64] __attribute__((aligned(16)));
+	local float folded_24[8] __attribute__((aligned(16)));
+	private float squares_25[1];
+	private float loaded_26[SPEC9];
+	private float normed_27[1];
+	private float normed_28[1];
+	private float normed_29[1];
+	private float normed_30[1];
+	private float scores_31[(SPEC2 * SPEC3)];
+	private uint keys_32[(SPEC6 * 4)];
+	private float elements_33[8];
+	private uint highest_34[(SPEC2 * SPEC3)];
+	private float merged_35[((SPEC2 * SPEC3) * 3)];
+	private float mixed_36[((SPEC2 * SPEC3) * 2)];
+	private uint values_37[(SPEC6 * 4)];
+	uint v1 = (Ratio / SPEC2);
+	uint v2 = ((FirstGroup + (uint)get_group_id(0)) / v1);
+	uint v3 = ((v2 / Parts) / Heads);
+	uint v4 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (0u / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+	uint v5 = (SPEC2 * SPEC3);
 	#pragma unroll
-	for (uint v2 = 0u; v2 < v1; v2 += 1u) {
-		uint v3 = (Ratio / SPEC2);
-		uint v4 = ((FirstGroup + (uint)get_group_id(0)) / v3);
-		uint v5 = ((v4 / Parts) / Heads);
-		uint v6 = Scratch[(Records + ((FirstRow + min(((v5 * SPEC3) + (v2 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
-		uint v7 = (v4 % Parts);
-		uint v8 = ((v7 * SPEC5) * 64u);
-		counts_4[v2] = min((v6 - min(v8, v6)), (SPEC5 * 64u));
+	for (uint v6 = 0u; v6 < v5; v6 += 1u) {
+		uint v7 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v6 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+		bool v8 = (SPEC7 == 1u);
+		uint v9 = (v8 ? (v7 - min(v7, Window)) : 0u);
+		uint v10 = (v2 % Parts);
+		uint v11 = (v8 ? (v4 - min(v4, Window)) : 0u);
+		uint v12 = (SPEC5 * 64u);
+		uint v13 = ((v11 / v12) + v10);
+		uint v14 = ((v8 && (v10 == 0u)) ? (v11 - (v11 % 64u)) : (v13 * v12));
+		uint v15 = (v8 ? (((v13 + 1u) * v12) - v14) : v12);
+		skips_4[v6] = (v8 ? min((v9 - min(v14, v9)), v15) : 0u);
+		uint v16 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v6 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+		counts_5[v6] = min((v16 - min(v14, v16)), v15);
 	}
-	uint v9 = (v1 + 0xffffffffu);
-	uint v10 = counts_4[v9];
-	uint v11 = (Ratio / SPEC2);
-	uint v12 = ((FirstGroup + (uint)get_group_id(0)) / v11);
-	uint v13 = ((v12 / Parts) / Heads);
-	uint v14 = Scratch[((Records + ((FirstRow + min(((v13 * SPEC3) + (v9 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 1u)];
-	uint v15 = Scratch[((Records + ((FirstRow + min(((v13 * SPEC3) + (v9 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 2u)];
-	uint v16 = Scratch[((Records + ((FirstRow + min(((v13 * SPEC3) + (v9 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 3u)];
-	for (uint v17 = (HeadDim + (uint)get_local_id(0)); v17 < SPEC4; v17 += SPEC0) {
+	uint v17 = (v5 + 0xffffffffu);
+	uint v18 = counts_5[v17];
+	uint v19 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (v17 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 1u)];
+	uint v20 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (v17 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 2u)];
+	uint v21 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (v17 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 3u)];
+	for (uint v22 = (HeadDim + (uint)get_local_id(0)); v22 < SPEC4; v22 += SPEC0) {
 		#pragma unroll
-		for (uint v18 = 0u; v18 < v1; v18 += 1u) {
-			query_5[((v18 * SPEC4) + v17)] = 0x0p+00f;
+		for (uint v23 = 0u; v23 < v5; v23 += 1u) {
+			query_6[((v23 * SPEC4) + v22)] = 0x0p+00f;
 		}
 	}
-	uint v19 = ((v10 + 63u) / 64u);
-	for (uint v20 = (uint)get_local_id(0); v20 < (v19 * 64u); v20 += SPEC0) {
-		uint v21 = counts_4[v9];
-		uint v22 = (v12 % Parts);
-		uint v23 = ((v22 * SPEC5) * 64u);
-		uint v24 = (v23 + min(v20, (v21 + 0xffffffffu)));
-		cell_6[0u] = v24;
-		if ((v14 < (v24 + 1u))) {
-			uint v25 = Scratch[((v16 + v24) - v14)];
-			cell_6[0u] = v25;
+	uint v24 = ((v18 + 63u) / 64u);
+	for (uint v25 = (uint)get_local_id(0); v25 < (v24 * 64u); v25 += SPEC0) {
+		uint v26 = counts_5[v17];
+		bool v27 = (SPEC7 == 1u);
+		uint v28 = (v2 % Parts);
+		uint v29 = (v27 ? (v4 - min(v4, Window)) : 0u);
+		uint v30 = (SPEC5 * 64u);
+		uint v31 = ((v29 / v30) + v28);
+		uint v32 = ((v27 && (v28 == 0u)) ? (v29 - (v29 % 64u)) : (v31 * v30));
+		uint v33 = (v32 + min(v25, (v26 + 0xffffffffu)));
+		cell_7[0u] = v33;
+		if ((v19 < (v33 + 1u))) {
+			uint v34 = Scratch[((v21 + v33) - v19)];
+			cell_7[0u] = v34;
 		}
-		uint v26 = cell_6[0u];
-		uint v27 = Scratch[(v15 + (v26 / 64u))];
-		cells_3[v20] = ((v27 * 64u) + (v26 % 64u));
+		uint v35 = cell_7[0u];
+		uint v36 = Scratch[(v20 + (v35 / 64u))];
+		cells_3[v25] = ((v36 * 64u) + (v35 % 64u));
 	}
-	uint v28 = Scratch[(Records + ((FirstRow + min(((v13 * SPEC3) + (0u / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
-	uint v29 = (v12 % Parts);
-	uint v30 = ((v29 * SPEC5) * 64u);
-	if ((((v28 + 0xffffffffu) - v30) < (SPEC5 * 64u))) {
-		uint v31 = Scratch[((Records + ((FirstRow + min(((v13 * SPEC3) + (0u / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 4u)];
+	uint v37 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (0u / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+	bool v38 = (SPEC7 == 1u);
+	uint v39 = (v2 % Parts);
+	uint v40 = (v38 ? (v4 - min(v4, Window)) : 0u);
+	uint v41 = (SPEC5 * 64u);
+	uint v42 = ((v40 / v41) + v39);
+	uint v43 = ((v38 && (v39 == 0u)) ? (v40 - (v40 % 64u)) : (v42 * v41));
+	uint v44 = (v38 ? (((v42 + 1u) * v41) - v43) : v41);
+	if (((Key != 0xffffffffu) && (((v37 + 0xffffffffu) - v43) < v44))) {
+		uint v45 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (0u / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 4u)];
+		scale_8[0u] = 0x1p+00f;
+		bool v46 = (SPEC10 == 1u);
+		if (v46) {
+			if (((uint)get_local_id(0) < 64u)) {
+				squares_11[0u] = 0x0p+00f;
+				for (uint v47 = (uint)get_local_id(0); v47 < HeadDim; v47 += (SPEC9 * 64u)) {
+					#pragma unroll
+					for (uint v48 = 0u; v48 < SPEC9; v48 += 1u) {
+						uint v49 = ((v2 / Parts) % Heads);
+						uint v50 = (Value + ((((0u * KVHeads) + FirstHead) + v49) * HeadDim));
+						uint v51 = Scratch[(v50 + min((v47 + (v48 * 64u)), (HeadDim + 0xffffffffu)))];
+						loaded_12[v48] = as_float(v51);
+					}
+					#pragma unroll
+					for (uint v52 = 0u; v52 < SPEC9; v52 += 1u) {
+						float v53 = loaded_12[v52];
+						float v54 = squares_11[0u];
+						float v55 = (((v47 + (v52 * 64u)) < HeadDim) ? v53 : 0x0p+00f);
+						squares_11[0u] = (v54 + (v55 * v55));
+					}
+				}
+				float v56 = squares_11[0u];
+				lanes_9[(uint)get_local_id(0)] = v56;
+			}
+			barrier(CLK_LOCAL_MEM_FENCE);
+			if (((uint)get_local_id(0) < 8u)) {
+				float v57 = lanes_9[(uint)get_local_id(0)];
+				float v58 = lanes_9[((uint)get_local_id(0) + 8u)];
+				float v59 = lanes_9[((uint)get_local_id(0) + 16u)];
+				float v60 = lanes_9[((uint)get_local_id(0) + 24u)];
+				float v61 = lanes_9[((uint)get_local_id(0) + 32u)];
+				float v62 = lanes_9[((uint)get_local_id(0) + 40u)];
+				float v63 = lanes_9[((uint)get_local_id(0) + 48u)];
+				float v64 = lanes_9[((uint)get_local_id(0) + 56u)];
+				folded_10[(uint)get_local_id(0)] = (((v57 + v61) + (v59 + v63)) + ((v58 + v62) + (v60 + v64)));
+			}
+			barrier(CLK_LOCAL_MEM_FENCE);
+			float v65 = folded_10[0u];
+			float v66 = folded_10[(0u + 1u)];
+			float v67 = folded_10[(0u + 2u)];
+			float v68 = folded_10[(0u + 3u)];
+			float v69 = folded_10[(0u + 4u)];
+			float v70 = folded_10[(0u + 5u)];
+			float v71 = folded_10[(0u + 6u)];
+			float v72 = folded_10[(0u + 7u)];
+			float v73 = as_float(Epsilon);
+			float v74 = as_float(Inverse);
+			float v75 = (v73 + ((((v65 + v69) + (v67 + v71)) + ((v66 + v70) + (v68 + v72))) * v74));
+			float v76 = as_float((0x5f375a86u - (as_uint(v75) >> 1u)));
+			float v77 = (v75 * 0x1p-01f);
+			float v78 = (v76 * (0x1.8p+00f - ((v77 * v76) * v76)));
+			float v79 = (v78 * (0x1.8p+00f - ((v77 * v78) * v78)));
+			scale_8[0u] = (v79 * (0x1.8p+00f - ((v77 * v79) * v79)));
+		}
 		if (((uint)get_local_id(0) < 64u)) {
-			squares_9[0u] = 0x0p+00f;
-			for (uint v32 = (uint)get_local_id(0); v32 < HeadDim; v32 += (SPEC7 * 64u)) {
+			squares_15[0u] = 0x0p+00f;
+			for (uint v80 = (uint)get_local_id(0); v80 < HeadDim; v80 += (SPEC9 * 64u)) {
 				#pragma unroll
-				for (uint v33 = 0u; v33 < SPEC7; v33 += 1u) {
-					uint v34 = ((v12 / Parts) % Heads);
-					uint v35 = (Key + ((((0u * KVHeads) + FirstHead) + v34) * HeadDim));
-					uint v36 = Scratch[(v35 + min((v32 + (v33 * 64u)), (HeadDim + 0xffffffffu)))];
-					loaded_10[v33] = as_float(v36);
+				for (uint v81 = 0u; v81 < SPEC9; v81 += 1u) {
+					uint v82 = ((v2 / Parts) % Heads);
+					uint v83 = (Key + ((((0u * KVHeads) + FirstHead) + v82) * HeadDim));
+					uint v84 = Scratch[(v83 + min((v80 + (v81 * 64u)), (HeadDim + 0xffffffffu)))];
+					loaded_16[v81] = as_float(v84);
 				}
 				#pragma unroll
-				for (uint v37 = 0u; v37 < SPEC7; v37 += 1u) {
-					float v38 = loaded_10[v37];
-					float v39 = squares_9[0u];
-					float v40 = (((v32 + (v37 * 64u)) < HeadDim) ? v38 : 0x0p+00f);
-					squares_9[0u] = (v39 + (v40 * v40));
+				for (uint v85 = 0u; v85 < SPEC9; v85 += 1u) {
+					float v86 = loaded_16[v85];
+					float v87 = squares_15[0u];
+					float v88 = (((v80 + (v85 * 64u)) < HeadDim) ? v86 : 0x0p+00f);
+					squares_15[0u] = (v87 + (v88 * v88));
 				}
 			}
-			float v41 = squares_9[0u];
-			lanes_7[(uint)get_local_id(0)] = v41;
+			float v89 = squares_15[0u];
+			lanes_13[(uint)get_local_id(0)] = v89;
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
 		if (((uint)get_local_id(0) < 8u)) {
-			float v42 = lanes_7[(uint)get_local_id(0)];
-			float v43 = lanes_7[((uint)get_local_id(0) + 8u)];
-			float v44 = lanes_7[((uint)get_local_id(0) + 16u)];
-			float v45 = lanes_7[((uint)get_local_id(0) + 24u)];
-			float v46 = lanes_7[((uint)get_local_id(0) + 32u)];
-			float v47 = lanes_7[((uint)get_local_id(0) + 40u)];
-			float v48 = lanes_7[((uint)get_local_id(0) + 48u)];
-			float v49 = lanes_7[((uint)get_local_id(0) + 56u)];
-			folded_8[(uint)get_local_id(0)] = (((v42 + v46) + (v44 + v48)) + ((v43 + v47) + (v45 + v49)));
+			float v90 = lanes_13[(uint)get_local_id(0)];
+			float v91 = lanes_13[((uint)get_local_id(0) + 8u)];
+			float v92 = lanes_13[((uint)get_local_id(0) + 16u)];
+			float v93 = lanes_13[((uint)get_local_id(0) + 24u)];
+			float v94 = lanes_13[((uint)get_local_id(0) + 32u)];
+			float v95 = lanes_13[((uint)get_local_id(0) + 40u)];
+			float v96 = lanes_13[((uint)get_local_id(0) + 48u)];
+			float v97 = lanes_13[((uint)get_local_id(0) + 56u)];
+			folded_14[(uint)get_local_id(0)] = (((v90 + v94) + (v92 + v96)) + ((v91 + v95) + (v93 + v97)));
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
-		float v50 = folded_8[0u];
-		float v51 = folded_8[(0u + 1u)];
-		float v52 = folded_8[(0u + 2u)];
-		float v53 = folded_8[(0u + 3u)];
-		float v54 = folded_8[(0u + 4u)];
-		float v55 = folded_8[(0u + 5u)];
-		float v56 = folded_8[(0u + 6u)];
-		float v57 = folded_8[(0u + 7u)];
-		for (uint v58 = (uint)get_local_id(0); v58 < (HeadDim / 2u); v58 += SPEC0) {
-			uint v59 = ((v12 / Parts) % Heads);
-			uint v60 = (Key + ((((0u * KVHeads) + FirstHead) + v59) * HeadDim));
-			uint v61 = (v58 * 2u);
-			uint v62 = (HeadDim / 2u);
-			uint v63 = ((v61 < v62) ? v61 : (v61 - v62));
-			uint v64 = Scratch[(v60 + v63)];
-			normed_11[0u] = as_float(v64);
+		float v98 = folded_14[0u];
+		float v99 = folded_14[(0u + 1u)];
+		float v100 = folded_14[(0u + 2u)];
+		float v101 = folded_14[(0u + 3u)];
+		float v102 = folded_14[(0u + 4u)];
+		float v103 = folded_14[(0u + 5u)];
+		float v104 = folded_14[(0u + 6u)];
+		float v105 = folded_14[(0u + 7u)];
+		for (uint v106 = (uint)get_local_id(0); v106 < (HeadDim / 2u); v106 += SPEC0) {
+			uint v107 = ((v2 / Parts) % Heads);
+			uint v108 = (Key + ((((0u * KVHeads) + FirstHead) + v107) * HeadDim));
+			uint v109 = (v106 * 2u);
+			uint v110 = (HeadDim / 2u);
+			uint v111 = ((v109 < v110) ? v109 : (v109 - v110));
+			uint v112 = Scratch[(v108 + v111)];
+			normed_17[0u] = as_float(v112);
 			if ((KeyGain != 0xffffffffu)) {
-				float v65 = normed_11[0u];
-				uint v66 = Gains[(KeyGain + v63)];
-				float v67 = as_float(Epsilon);
-				float v68 = as_float(Inverse);
-				float v69 = (v67 + ((((v50 + v54) + (v52 + v56)) + ((v51 + v55) + (v53 + v57))) * v68));
-				float v70 = as_float((0x5f375a86u - (as_uint(v69) >> 1u)));
-				float v71 = (v69 * 0x1p-01f);
-				float v72 = (v70 * (0x1.8p+00f - ((v71 * v70) * v70)));
-				float v73 = (v72 * (0x1.8p+00f - ((v71 * v72) * v72)));
-				float v74 = (v73 * (0x1.8p+00f - ((v71 * v73) * v73)));
-				float v75 = min(max(((v65 * v74) * as_float(v66)), -0x1p+40f), 0x1p+40f);
-				normed_11[0u] = as_float((((as_uint(v75) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v75)));
+				float v113 = normed_17[0u];
+				uint v114 = Gains[(KeyGain + v111)];
+				float v115 = as_float(Epsilon);
+				float v116 = as_float(Inverse);
+				float v117 = (v115 + ((((v98 + v102) + (v100 + v104)) + ((v99 + v103) + (v101 + v105))) * v116));
+				float v118 = as_float((0x5f375a86u - (as_uint(v117) >> 1u)));
+				float v119 = (v117 * 0x1p-01f);
+				float v120 = (v118 * (0x1.8p+00f - ((v119 * v118) * v118)));
+				float v121 = (v120 * (0x1.8p+00f - ((v119 * v120) * v120)));
+				float v122 = (v121 * (0x1.8p+00f - ((v119 * v121) * v121)));
+				float v123 = min(max(((v113 * v122) * as_float(v114)), -0x1p+40f), 0x1p+40f);
+				normed_17[0u] = as_float((((as_uint(v123) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v123)));
 			}
-			float v76 = normed_11[0u];
-			uint v77 = (v62 + v63);
-			uint v78 = Scratch[(v60 + v77)];
-			normed_12[0u] = as_float(v78);
+			float v124 = normed_17[0u];
+			uint v125 = (v110 + v111);
+			uint v126 = Scratch[(v108 + v125)];
+			normed_18[0u] = as_float(v126);
 			if ((KeyGain != 0xffffffffu)) {
-				float v79 = normed_12[0u];
-				uint v80 = Gains[(KeyGain + v77)];
-				float v81 = as_float(Epsilon);
-				float v82 = as_float(Inverse);
-				float v83 = (v81 + ((((v50 + v54) + (v52 + v56)) + ((v51 + v55) + (v53 + v57))) * v82));
-				float v84 = as_float((0x5f375a86u - (as_uint(v83) >> 1u)));
-				float v85 = (v83 * 0x1p-01f);
-				float v86 = (v84 * (0x1.8p+00f - ((v85 * v84) * v84)));
-				float v87 = (v86 * (0x1.8p+00f - ((v85 * v86) * v86)));
-				float v88 = (v87 * (0x1.8p+00f - ((v85 * v87) * v87)));
-				float v89 = min(max(((v79 * v88) * as_float(v80)), -0x1p+40f), 0x1p+40f);
-				normed_12[0u] = as_float((((as_uint(v89) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v89)));
+				float v127 = normed_18[0u];
+				uint v128 = Gains[(KeyGain + v125)];
+				float v129 = as_float(Epsilon);
+				float v130 = as_float(Inverse);
+				float v131 = (v129 + ((((v98 + v102) + (v100 + v104)) + ((v99 + v103) + (v101 + v105))) * v130));
+				float v132 = as_float((0x5f375a86u - (as_uint(v131) >> 1u)));
+				float v133 = (v131 * 0x1p-01f);
+				float v134 = (v132 * (0x1.8p+00f - ((v133 * v132) * v132)));
+				float v135 = (v134 * (0x1.8p+00f - ((v133 * v134) * v134)));
+				float v136 = (v135 * (0x1.8p+00f - ((v133 * v135) * v135)));
+				float v137 = min(max(((v127 * v136) * as_float(v128)), -0x1p+40f), 0x1p+40f);
+				normed_18[0u] = as_float((((as_uint(v137) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v137)));
 			}
-			float v90 = normed_12[0u];
-			uint v91 = ((Turns + (0u * HeadDim)) + v63);
-			uint v92 = Scratch[v91];
-			uint v93 = Scratch[(v91 + v62)];
-			uint v94 = ((v58 * 2u) + 1u);
-			uint v95 = (HeadDim / 2u);
-			uint v96 = ((v94 < v95) ? v94 : (v94 - v95));
-			uint v97 = Scratch[(v60 + v96)];
-			normed_13[0u] = as_float(v97);
-			if ((KeyGain != 0xffffffffu)) {
-				float v98 = normed_13[0u];
-				uint v99 = Gains[(KeyGain + v96)];
-				float v100 = as_float(Epsilon);
-				float v101 = as_float(Inverse);
-				float v102 = (v100 + ((((v50 + v54) + (v52 + v56)) + ((v51 + v55) + (v53 + v57))) * v101));
-				float v103 = as_float((0x5f375a86u - (as_uint(v102) >> 1u)));
-				float v104 = (v102 * 0x1p-01f);
-				float v105 = (v103 * (0x1.8p+00f - ((v104 * v103) * v103)));
-				float v106 = (v105 * (0x1.8p+00f - ((v104 * v105) * v105)));
-				float v107 = (v106 * (0x1.8p+00f - ((v104 * v106) * v106)));
-				float v108 = min(max(((v98 * v107) * as_float(v99)), -0x1p+40f), 0x1p+40f);
-				normed_13[0u] = as_float((((as_uint(v108) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v108)));
-			}
-			float v109 = normed_13[0u];
-			uint v110 = (v95 + v96);
-			uint v111 = Scratch[(v60 + v110)];
-			normed_14[0u] = as_float(v111);
-			if ((KeyGain != 0xffffffffu)) {
-				float v112 = normed_14[0u];
-				uint v113 = Gains[(KeyGain + v110)];
-				float v114 = as_float(Epsilon);
-				float v115 = as_float(Inverse);
-				float v116 = (v114 + ((((v50 + v54) + (v52 + v56)) + ((v51 + v55) + (v53 + v57))) * v115));
-				float v117 = as_float((0x5f375a86u - (as_uint(v116) >> 1u)));
-				float v118 = (v116 * 0x1p-01f);
-				float v119 = (v117 * (0x1.8p+00f - ((v118 * v117) * v117)));
-				float v120 = (v119 * (0x1.8p+00f - ((v118 * v119) * v119)));
-				float v121 = (v120 * (0x1.8p+00f - ((v118 * v120) * v120)));
-				float v122 = min(max(((v112 * v121) * as_float(v113)), -0x1p+40f), 0x1p+40f);
-				normed_14[0u] = as_float((((as_uint(v122) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v122)));
-			}
-			float v123 = normed_14[0u];
-			uint v124 = ((Turns + (0u * HeadDim)) + v96);
-			uint v125 = Scratch[v124];
-			uint v126 = Scratch[(v124 + v95)];
-			uint v127 = (Plane + v59);
-			uint v128 = (v31 % 64u);
-			float v129 = as_float(v92);
-			float v130 = as_float(v93);
-			float v131 = min(max(((v61 < v62) ? ((v76 * v129) - (v90 * v130)) : ((v76 * v130) + (v90 * v129))), -0x1p+40f), 0x1p+40f);
-			float v132 = as_float((((as_uint(v131) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v131)));
-			uint v133 = min((as_uint(v132) & 0x7fffffffu), 0x477fe000u);
-			float v134 = as_float(v125);
-			float v135 = as_float(v126);
-			float v136 = min(max(((v94 < v95) ? ((v109 * v134) - (v123 * v135)) : ((v109 * v135) + (v123 * v134))), -0x1p+40f), 0x1p+40f);
-			float v137 = as_float((((as_uint(v136) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v136)));
-			uint v138 = min((as_uint(v137) & 0x7fffffffu), 0x477fe000u);
-			Keys[((((v127 * Slots) + (v31 - v128)) * CellWords) + (((((v58 / 4u) * 64u) + v128) * 4u) + (v58 % 4u)))] = ((((v133 < 0x38800000u) ? (as_uint((as_float(v133) + 0x1p-01f)) & 0xffffu) : (((v133 + 0xc8000fffu) + ((v133 >> 13u) & 1u)) >> 13u)) | ((as_uint(v132) >> 16u) & 0x8000u)) | ((((v138 < 0x38800000u) ? (as_uint((as_float(v138) + 0x1p-01f)) & 0xffffu) : (((v138 + 0xc8000fffu) + ((v138 >> 13u) & 1u)) >> 13u)) | ((as_uint(v137) >> 16u) & 0x8000u)) << 16u));
-			uint v139 = ((Value + ((((0u * KVHeads) + FirstHead) + v59) * HeadDim)) + (v58 * 2u));
+			float v138 = normed_18[0u];
+			uint v139 = ((Turns + (0u * (HeadDim + 1u))) + v111);
 			uint v140 = Scratch[v139];
-			uint v141 = Scratch[(v139 + 1u)];
-			float v142 = as_float(v140);
-			uint v143 = min((as_uint(v142) & 0x7fffffffu), 0x477fe000u);
-			float v144 = as_float(v141);
-			uint v145 = min((as_uint(v144) & 0x7fffffffu), 0x477fe000u);
-			Values[((((v127 * Slots) + v31) * CellWords) + v58)] = ((((v143 < 0x38800000u) ? (as_uint((as_float(v143) + 0x1p-01f)) & 0xffffu) : (((v143 + 0xc8000fffu) + ((v143 >> 13u) & 1u)) >> 13u)) | ((as_uint(v142) >> 16u) & 0x8000u)) | ((((v145 < 0x38800000u) ? (as_uint((as_float(v145) + 0x1p-01f)) & 0xffffu) : (((v145 + 0xc8000fffu) + ((v145 >> 13u) & 1u)) >> 13u)) | ((as_uint(v144) >> 16u) & 0x8000u)) << 16u));
+			uint v141 = Scratch[(v139 + v110)];
+			uint v142 = ((v106 * 2u) + 1u);
+			uint v143 = (HeadDim / 2u);
+			uint v144 = ((v142 < v143) ? v142 : (v142 - v143));
+			uint v145 = Scratch[(v108 + v144)];
+			normed_19[0u] = as_float(v145);
+			if ((KeyGain != 0xffffffffu)) {
+				float v146 = normed_19[0u];
+				uint v147 = Gains[(KeyGain + v144)];
+				float v148 = as_float(Epsilon);
+				float v149 = as_float(Inverse);
+				float v150 = (v148 + ((((v98 + v102) + (v100 + v104)) + ((v99 + v103) + (v101 + v105))) * v149));
+				float v151 = as_float((0x5f375a86u - (as_uint(v150) >> 1u)));
+				float v152 = (v150 * 0x1p-01f);
+				float v153 = (v151 * (0x1.8p+00f - ((v152 * v151) * v151)));
+				float v154 = (v153 * (0x1.8p+00f - ((v152 * v153) * v153)));
+				float v155 = (v154 * (0x1.8p+00f - ((v152 * v154) * v154)));
+				float v156 = min(max(((v146 * v155) * as_float(v147)), -0x1p+40f), 0x1p+40f);
+				normed_19[0u] = as_float((((as_uint(v156) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v156)));
+			}
+			float v157 = normed_19[0u];
+			uint v158 = (v143 + v144);
+			uint v159 = Scratch[(v108 + v158)];
+			normed_20[0u] = as_float(v159);
+			if ((KeyGain != 0xffffffffu)) {
+				float v160 = normed_20[0u];
+				uint v161 = Gains[(KeyGain + v158)];
+				float v162 = as_float(Epsilon);
+				float v163 = as_float(Inverse);
+				float v164 = (v162 + ((((v98 + v102) + (v100 + v104)) + ((v99 + v103) + (v101 + v105))) * v163));
+				float v165 = as_float((0x5f375a86u - (as_uint(v164) >> 1u)));
+				float v166 = (v164 * 0x1p-01f);
+				float v167 = (v165 * (0x1.8p+00f - ((v166 * v165) * v165)));
+				float v168 = (v167 * (0x1.8p+00f - ((v166 * v167) * v167)));
+				float v169 = (v168 * (0x1.8p+00f - ((v166 * v168) * v168)));
+				float v170 = min(max(((v160 * v169) * as_float(v161)), -0x1p+40f), 0x1p+40f);
+				normed_20[0u] = as_float((((as_uint(v170) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v170)));
+			}
+			float v171 = normed_20[0u];
+			uint v172 = ((Turns + (0u * (HeadDim + 1u))) + v144);
+			uint v173 = Scratch[v172];
+			uint v174 = Scratch[(v172 + v143)];
+			uint v175 = (Plane + v107);
+			uint v176 = (v45 % 64u);
+			float v177 = as_float(v140);
+			float v178 = as_float(v141);
+			float v179 = min(max(((v109 < v110) ? ((v124 * v177) - (v138 * v178)) : ((v124 * v178) + (v138 * v177))), -0x1p+40f), 0x1p+40f);
+			float v180 = as_float((((as_uint(v179) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v179)));
+			uint v181 = min((as_uint(v180) & 0x7fffffffu), 0x477fe000u);
+			float v182 = as_float(v173);
+			float v183 = as_float(v174);
+			float v184 = min(max(((v142 < v143) ? ((v157 * v182) - (v171 * v183)) : ((v157 * v183) + (v171 * v182))), -0x1p+40f), 0x1p+40f);
+			float v185 = as_float((((as_uint(v184) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v184)));
+			uint v186 = min((as_uint(v185) & 0x7fffffffu), 0x477fe000u);
+			Keys[((((v175 * Slots) + (v45 - v176)) * CellWords) + (((((v106 / 4u) * 64u) + v176) * 4u) + (v106 % 4u)))] = ((((v181 < 0x38800000u) ? (as_uint((as_float(v181) + 0x1p-01f)) & 0xffffu) : (((v181 + 0xc8000fffu) + ((v181 >> 13u) & 1u)) >> 13u)) | ((as_uint(v180) >> 16u) & 0x8000u)) | ((((v186 < 0x38800000u) ? (as_uint((as_float(v186) + 0x1p-01f)) & 0xffffu) : (((v186 + 0xc8000fffu) + ((v186 >> 13u) & 1u)) >> 13u)) | ((as_uint(v185) >> 16u) & 0x8000u)) << 16u));
+			uint v187 = (Value + ((((0u * KVHeads) + FirstHead) + v107) * HeadDim));
+			uint v188 = (v106 * 2u);
+			uint v189 = Scratch[(v187 + v188)];
+			value_21[0u] = as_float(v189);
+			if (v46) {
+				float v190 = value_21[0u];
+				float v191 = scale_8[0u];
+				uint v192 = Gains[(ValueGain + v188)];
+				float v193 = min(max(((v190 * v191) * as_float(v192)), -0x1p+40f), 0x1p+40f);
+				value_21[0u] = as_float((((as_uint(v193) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v193)));
+			}
+			float v194 = value_21[0u];
+			uint v195 = ((v106 * 2u) + 1u);
+			uint v196 = Scratch[(v187 + v195)];
+			value_22[0u] = as_float(v196);
+			if (v46) {
+				float v197 = value_22[0u];
+				float v198 = scale_8[0u];
+				uint v199 = Gains[(ValueGain + v195)];
+				float v200 = min(max(((v197 * v198) * as_float(v199)), -0x1p+40f), 0x1p+40f);
+				value_22[0u] = as_float((((as_uint(v200) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v200)));
+			}
+			float v201 = value_22[0u];
+			uint v202 = min((as_uint(v194) & 0x7fffffffu), 0x477fe000u);
+			uint v203 = min((as_uint(v201) & 0x7fffffffu), 0x477fe000u);
+			Values[((((v175 * Slots) + v45) * CellWords) + v106)] = ((((v202 < 0x38800000u) ? (as_uint((as_float(v202) + 0x1p-01f)) & 0xffffu) : (((v202 + 0xc8000fffu) + ((v202 >> 13u) & 1u)) >> 13u)) | ((as_uint(v194) >> 16u) & 0x8000u)) | ((((v203 < 0x38800000u) ? (as_uint((as_float(v203) + 0x1p-01f)) & 0xffffu) : (((v203 + 0xc8000fffu) + ((v203 >> 13u) & 1u)) >> 13u)) | ((as_uint(v201) >> 16u) & 0x8000u)) << 16u));
 		}
 		barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 	}
 	#pragma unroll
-	for (uint v146 = 0u; v146 < v1; v146 += 1u) {
+	for (uint v204 = 0u; v204 < v5; v204 += 1u) {
 		if (((uint)get_local_id(0) < 64u)) {
-			squares_17[0u] = 0x0p+00f;
-			for (uint v147 = (uint)get_local_id(0); v147 < HeadDim; v147 += (SPEC7 * 64u)) {
+			squares_25[0u] = 0x0p+00f;
+			for (uint v205 = (uint)get_local_id(0); v205 < HeadDim; v205 += (SPEC9 * 64u)) {
 				#pragma unroll
-				for (uint v148 = 0u; v148 < SPEC7; v148 += 1u) {
-					uint v149 = ((v12 / Parts) % Heads);
-					uint v150 = ((FirstGroup + (uint)get_group_id(0)) % v11);
-					uint v151 = (((((((FirstRow + min(((v13 * SPEC3) + (v146 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v149) * Ratio) + ((v150 * SPEC2) + (v146 % SPEC2))) * HeadDim);
-					uint v152 = (RawQuery + v151);
-					uint v153 = Scratch[(v152 + min((v147 + (v148 * 64u)), (HeadDim + 0xffffffffu)))];
-					loaded_18[v148] = as_float(v153);
+				for (uint v206 = 0u; v206 < SPEC9; v206 += 1u) {
+					uint v207 = ((v2 / Parts) % Heads);
+					uint v208 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+					uint v209 = (((((((FirstRow + min(((v3 * SPEC3) + (v204 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v207) * Ratio) + ((v208 * SPEC2) + (v204 % SPEC2))) * HeadDim);
+					uint v210 = (RawQuery + v209);
+					uint v211 = Scratch[(v210 + min((v205 + (v206 * 64u)), (HeadDim + 0xffffffffu)))];
+					loaded_26[v206] = as_float(v211);
 				}
 				#pragma unroll
-				for (uint v154 = 0u; v154 < SPEC7; v154 += 1u) {
-					float v155 = loaded_18[v154];
-					float v156 = squares_17[0u];
-					float v157 = (((v147 + (v154 * 64u)) < HeadDim) ? v155 : 0x0p+00f);
-					squares_17[0u] = (v156 + (v157 * v157));
+				for (uint v212 = 0u; v212 < SPEC9; v212 += 1u) {
+					float v213 = loaded_26[v212];
+					float v214 = squares_25[0u];
+					float v215 = (((v205 + (v212 * 64u)) < HeadDim) ? v213 : 0x0p+00f);
+					squares_25[0u] = (v214 + (v215 * v215));
 				}
 			}
-			float v158 = squares_17[0u];
-			lanes_15[(uint)get_local_id(0)] = v158;
+			float v216 = squares_25[0u];
+			lanes_23[(uint)get_local_id(0)] = v216;
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
 		if (((uint)get_local_id(0) < 8u)) {
-			float v159 = lanes_15[(uint)get_local_id(0)];
-			float v160 = lanes_15[((uint)get_local_id(0) + 8u)];
-			float v161 = lanes_15[((uint)get_local_id(0) + 16u)];
-			float v162 = lanes_15[((uint)get_local_id(0) + 24u)];
-			float v163 = lanes_15[((uint)get_local_id(0) + 32u)];
-			float v164 = lanes_15[((uint)get_local_id(0) + 40u)];
-			float v165 = lanes_15[((uint)get_local_id(0) + 48u)];
-			float v166 = lanes_15[((uint)get_local_id(0) + 56u)];
-			folded_16[(uint)get_local_id(0)] = (((v159 + v163) + (v161 + v165)) + ((v160 + v164) + (v162 + v166)));
+			float v217 = lanes_23[(uint)get_local_id(0)];
+			float v218 = lanes_23[((uint)get_local_id(0) + 8u)];
+			float v219 = lanes_23[((uint)get_local_id(0) + 16u)];
+			float v220 = lanes_23[((uint)get_local_id(0) + 24u)];
+			float v221 = lanes_23[((uint)get_local_id(0) + 32u)];
+			float v222 = lanes_23[((uint)get_local_id(0) + 40u)];
+			float v223 = lanes_23[((uint)get_local_id(0) + 48u)];
+			float v224 = lanes_23[((uint)get_local_id(0) + 56u)];
+			folded_24[(uint)get_local_id(0)] = (((v217 + v221) + (v219 + v223)) + ((v218 + v222) + (v220 + v224)));
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
-		float v167 = folded_16[0u];
-		float v168 = folded_16[(0u + 1u)];
-		float v169 = folded_16[(0u + 2u)];
-		float v170 = folded_16[(0u + 3u)];
-		float v171 = folded_16[(0u + 4u)];
-		float v172 = folded_16[(0u + 5u)];
-		float v173 = folded_16[(0u + 6u)];
-		float v174 = folded_16[(0u + 7u)];
-		for (uint v175 = (uint)get_local_id(0); v175 < (HeadDim / 2u); v175 += SPEC0) {
-			uint v176 = ((v12 / Parts) % Heads);
-			uint v177 = ((FirstGroup + (uint)get_group_id(0)) % v11);
-			uint v178 = (((((((FirstRow + min(((v13 * SPEC3) + (v146 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v176) * Ratio) + ((v177 * SPEC2) + (v146 % SPEC2))) * HeadDim);
-			uint v179 = (RawQuery + v178);
-			uint v180 = (v175 * 2u);
-			uint v181 = (HeadDim / 2u);
-			uint v182 = ((v180 < v181) ? v180 : (v180 - v181));
-			uint v183 = Scratch[(v179 + v182)];
-			normed_19[0u] = as_float(v183);
+		float v225 = folded_24[0u];
+		float v226 = folded_24[(0u + 1u)];
+		float v227 = folded_24[(0u + 2u)];
+		float v228 = folded_24[(0u + 3u)];
+		float v229 = folded_24[(0u + 4u)];
+		float v230 = folded_24[(0u + 5u)];
+		float v231 = folded_24[(0u + 6u)];
+		float v232 = folded_24[(0u + 7u)];
+		for (uint v233 = (uint)get_local_id(0); v233 < (HeadDim / 2u); v233 += SPEC0) {
+			uint v234 = ((v2 / Parts) % Heads);
+			uint v235 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v236 = (((((((FirstRow + min(((v3 * SPEC3) + (v204 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v234) * Ratio) + ((v235 * SPEC2) + (v204 % SPEC2))) * HeadDim);
+			uint v237 = (RawQuery + v236);
+			uint v238 = (v233 * 2u);
+			uint v239 = (HeadDim / 2u);
+			uint v240 = ((v238 < v239) ? v238 : (v238 - v239));
+			uint v241 = Scratch[(v237 + v240)];
+			normed_27[0u] = as_float(v241);
 			if ((QueryGain != 0xffffffffu)) {
-				float v184 = normed_19[0u];
-				uint v185 = Gains[(QueryGain + v182)];
-				float v186 = as_float(Epsilon);
-				float v187 = as_float(Inverse);
-				float v188 = (v186 + ((((v167 + v171) + (v169 + v173)) + ((v168 + v172) + (v170 + v174))) * v187));
-				float v189 = as_float((0x5f375a86u - (as_uint(v188) >> 1u)));
-				float v190 = (v188 * 0x1p-01f);
-				float v191 = (v189 * (0x1.8p+00f - ((v190 * v189) * v189)));
-				float v192 = (v191 * (0x1.8p+00f - ((v190 * v191) * v191)));
-				float v193 = (v192 * (0x1.8p+00f - ((v190 * v192) * v192)));
-				float v194 = min(max(((v184 * v193) * as_float(v185)), -0x1p+40f), 0x1p+40f);
-				normed_19[0u] = as_float((((as_uint(v194) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v194)));
+				float v242 = normed_27[0u];
+				uint v243 = Gains[(QueryGain + v240)];
+				float v244 = as_float(Epsilon);
+				float v245 = as_float(Inverse);
+				float v246 = (v244 + ((((v225 + v229) + (v227 + v231)) + ((v226 + v230) + (v228 + v232))) * v245));
+				float v247 = as_float((0x5f375a86u - (as_uint(v246) >> 1u)));
+				float v248 = (v246 * 0x1p-01f);
+				float v249 = (v247 * (0x1.8p+00f - ((v248 * v247) * v247)));
+				float v250 = (v249 * (0x1.8p+00f - ((v248 * v249) * v249)));
+				float v251 = (v250 * (0x1.8p+00f - ((v248 * v250) * v250)));
+				float v252 = min(max(((v242 * v251) * as_float(v243)), -0x1p+40f), 0x1p+40f);
+				normed_27[0u] = as_float((((as_uint(v252) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v252)));
 			}
-			float v195 = normed_19[0u];
-			uint v196 = (v181 + v182);
-			uint v197 = Scratch[(v179 + v196)];
-			normed_20[0u] = as_float(v197);
+			float v253 = normed_27[0u];
+			uint v254 = (v239 + v240);
+			uint v255 = Scratch[(v237 + v254)];
+			normed_28[0u] = as_float(v255);
 			if ((QueryGain != 0xffffffffu)) {
-				float v198 = normed_20[0u];
-				uint v199 = Gains[(QueryGain + v196)];
-				float v200 = as_float(Epsilon);
-				float v201 = as_float(Inverse);
-				float v202 = (v200 + ((((v167 + v171) + (v169 + v173)) + ((v168 + v172) + (v170 + v174))) * v201));
-				float v203 = as_float((0x5f375a86u - (as_uint(v202) >> 1u)));
-				float v204 = (v202 * 0x1p-01f);
-				float v205 = (v203 * (0x1.8p+00f - ((v204 * v203) * v203)));
-				float v206 = (v205 * (0x1.8p+00f - ((v204 * v205) * v205)));
-				float v207 = (v206 * (0x1.8p+00f - ((v204 * v206) * v206)));
-				float v208 = min(max(((v198 * v207) * as_float(v199)), -0x1p+40f), 0x1p+40f);
-				normed_20[0u] = as_float((((as_uint(v208) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v208)));
+				float v256 = normed_28[0u];
+				uint v257 = Gains[(QueryGain + v254)];
+				float v258 = as_float(Epsilon);
+				float v259 = as_float(Inverse);
+				float v260 = (v258 + ((((v225 + v229) + (v227 + v231)) + ((v226 + v230) + (v228 + v232))) * v259));
+				float v261 = as_float((0x5f375a86u - (as_uint(v260) >> 1u)));
+				float v262 = (v260 * 0x1p-01f);
+				float v263 = (v261 * (0x1.8p+00f - ((v262 * v261) * v261)));
+				float v264 = (v263 * (0x1.8p+00f - ((v262 * v263) * v263)));
+				float v265 = (v264 * (0x1.8p+00f - ((v262 * v264) * v264)));
+				float v266 = min(max(((v256 * v265) * as_float(v257)), -0x1p+40f), 0x1p+40f);
+				normed_28[0u] = as_float((((as_uint(v266) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v266)));
 			}
-			float v209 = normed_20[0u];
-			uint v210 = ((Turns + (0u * HeadDim)) + v182);
-			uint v211 = Scratch[v210];
-			uint v212 = Scratch[(v210 + v181)];
-			uint v213 = ((v175 * 2u) + 1u);
-			uint v214 = (HeadDim / 2u);
-			uint v215 = ((v213 < v214) ? v213 : (v213 - v214));
-			uint v216 = Scratch[(v179 + v215)];
-			normed_21[0u] = as_float(v216);
+			float v267 = normed_28[0u];
+			uint v268 = ((Turns + (0u * (HeadDim + 1u))) + v240);
+			uint v269 = Scratch[v268];
+			uint v270 = Scratch[(v268 + v239)];
+			uint v271 = ((v233 * 2u) + 1u);
+			uint v272 = (HeadDim / 2u);
+			uint v273 = ((v271 < v272) ? v271 : (v271 - v272));
+			uint v274 = Scratch[(v237 + v273)];
+			normed_29[0u] = as_float(v274);
 			if ((QueryGain != 0xffffffffu)) {
-				float v217 = normed_21[0u];
-				uint v218 = Gains[(QueryGain + v215)];
-				float v219 = as_float(Epsilon);
-				float v220 = as_float(Inverse);
-				float v221 = (v219 + ((((v167 + v171) + (v169 + v173)) + ((v168 + v172) + (v170 + v174))) * v220));
-				float v222 = as_float((0x5f375a86u - (as_uint(v221) >> 1u)));
-				float v223 = (v221 * 0x1p-01f);
-				float v224 = (v222 * (0x1.8p+00f - ((v223 * v222) * v222)));
-				float v225 = (v224 * (0x1.8p+00f - ((v223 * v224) * v224)));
-				float v226 = (v225 * (0x1.8p+00f - ((v223 * v225) * v225)));
-				float v227 = min(max(((v217 * v226) * as_float(v218)), -0x1p+40f), 0x1p+40f);
-				normed_21[0u] = as_float((((as_uint(v227) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v227)));
+				float v275 = normed_29[0u];
+				uint v276 = Gains[(QueryGain + v273)];
+				float v277 = as_float(Epsilon);
+				float v278 = as_float(Inverse);
+				float v279 = (v277 + ((((v225 + v229) + (v227 + v231)) + ((v226 + v230) + (v228 + v232))) * v278));
+				float v280 = as_float((0x5f375a86u - (as_uint(v279) >> 1u)));
+				float v281 = (v279 * 0x1p-01f);
+				float v282 = (v280 * (0x1.8p+00f - ((v281 * v280) * v280)));
+				float v283 = (v282 * (0x1.8p+00f - ((v281 * v282) * v282)));
+				float v284 = (v283 * (0x1.8p+00f - ((v281 * v283) * v283)));
+				float v285 = min(max(((v275 * v284) * as_float(v276)), -0x1p+40f), 0x1p+40f);
+				normed_29[0u] = as_float((((as_uint(v285) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v285)));
 			}
-			float v228 = normed_21[0u];
-			uint v229 = (v214 + v215);
-			uint v230 = Scratch[(v179 + v229)];
-			normed_22[0u] = as_float(v230);
+			float v286 = normed_29[0u];
+			uint v287 = (v272 + v273);
+			uint v288 = Scratch[(v237 + v287)];
+			normed_30[0u] = as_float(v288);
 			if ((QueryGain != 0xffffffffu)) {
-				float v231 = normed_22[0u];
-				uint v232 = Gains[(QueryGain + v229)];
-				float v233 = as_float(Epsilon);
-				float v234 = as_float(Inverse);
-				float v235 = (v233 + ((((v167 + v171) + (v169 + v173)) + ((v168 + v172) + (v170 + v174))) * v234));
-				float v236 = as_float((0x5f375a86u - (as_uint(v235) >> 1u)));
-				float v237 = (v235 * 0x1p-01f);
-				float v238 = (v236 * (0x1.8p+00f - ((v237 * v236) * v236)));
-				float v239 = (v238 * (0x1.8p+00f - ((v237 * v238) * v238)));
-				float v240 = (v239 * (0x1.8p+00f - ((v237 * v239) * v239)));
-				float v241 = min(max(((v231 * v240) * as_float(v232)), -0x1p+40f), 0x1p+40f);
-				normed_22[0u] = as_float((((as_uint(v241) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v241)));
+				float v289 = normed_30[0u];
+				uint v290 = Gains[(QueryGain + v287)];
+				float v291 = as_float(Epsilon);
+				float v292 = as_float(Inverse);
+				float v293 = (v291 + ((((v225 + v229) + (v227 + v231)) + ((v226 + v230) + (v228 + v232))) * v292));
+				float v294 = as_float((0x5f375a86u - (as_uint(v293) >> 1u)));
+				float v295 = (v293 * 0x1p-01f);
+				float v296 = (v294 * (0x1.8p+00f - ((v295 * v294) * v294)));
+				float v297 = (v296 * (0x1.8p+00f - ((v295 * v296) * v296)));
+				float v298 = (v297 * (0x1.8p+00f - ((v295 * v297) * v297)));
+				float v299 = min(max(((v289 * v298) * as_float(v290)), -0x1p+40f), 0x1p+40f);
+				normed_30[0u] = as_float((((as_uint(v299) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v299)));
 			}
-			float v242 = normed_22[0u];
-			uint v243 = ((Turns + (0u * HeadDim)) + v215);
-			uint v244 = Scratch[v243];
-			uint v245 = Scratch[(v243 + v214)];
-			uint v246 = (v175 * 2u);
-			float v247 = as_float(v211);
-			float v248 = as_float(v212);
-			float v249 = min(max(((v180 < v181) ? ((v195 * v247) - (v209 * v248)) : ((v195 * v248) + (v209 * v247))), -0x1p+40f), 0x1p+40f);
-			float v250 = as_float(QueryScale);
-			float v251 = min(max((as_float((((as_uint(v249) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v249))) * v250), -0x1p+40f), 0x1p+40f);
-			uint v252 = (((((as_uint(v251) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v251)) + 1024u) & 0xfffff800u);
-			query_5[((v146 * SPEC4) + v246)] = as_float(v252);
-			if ((v30 == 0u)) {
-				Scratch[((Rotated + v178) + v246)] = v252;
+			float v300 = normed_30[0u];
+			uint v301 = ((Turns + (0u * (HeadDim + 1u))) + v273);
+			uint v302 = Scratch[v301];
+			uint v303 = Scratch[(v301 + v272)];
+			uint v304 = Scratch[((Turns + (0u * (HeadDim + 1u))) + HeadDim)];
+			uint v305 = (v233 * 2u);
+			float v306 = as_float(v269);
+			float v307 = as_float(v270);
+			float v308 = min(max(((v238 < v239) ? ((v253 * v306) - (v267 * v307)) : ((v253 * v307) + (v267 * v306))), -0x1p+40f), 0x1p+40f);
+			float v309 = min(max((as_float((((as_uint(v308) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v308))) * as_float(v304)), -0x1p+40f), 0x1p+40f);
+			uint v310 = (((((as_uint(v309) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v309)) + 1024u) & 0xfffff800u);
+			query_6[((v204 * SPEC4) + v305)] = as_float(v310);
+			if ((v39 == 0u)) {
+				Scratch[((Rotated + v236) + v305)] = v310;
 			}
-			uint v253 = ((v175 * 2u) + 1u);
-			float v254 = as_float(v244);
-			float v255 = as_float(v245);
-			float v256 = min(max(((v213 < v214) ? ((v228 * v254) - (v242 * v255)) : ((v228 * v255) + (v242 * v254))), -0x1p+40f), 0x1p+40f);
-			float v257 = min(max((as_float((((as_uint(v256) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v256))) * v250), -0x1p+40f), 0x1p+40f);
-			uint v258 = (((((as_uint(v257) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v257)) + 1024u) & 0xfffff800u);
-			query_5[((v146 * SPEC4) + v253)] = as_float(v258);
-			if ((v30 == 0u)) {
-				Scratch[((Rotated + v178) + v253)] = v258;
+			uint v311 = Scratch[((Turns + (0u * (HeadDim + 1u))) + HeadDim)];
+			uint v312 = ((v233 * 2u) + 1u);
+			float v313 = as_float(v302);
+			float v314 = as_float(v303);
+			float v315 = min(max(((v271 < v272) ? ((v286 * v313) - (v300 * v314)) : ((v286 * v314) + (v300 * v313))), -0x1p+40f), 0x1p+40f);
+			float v316 = min(max((as_float((((as_uint(v315) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v315))) * as_float(v311)), -0x1p+40f), 0x1p+40f);
+			uint v317 = (((((as_uint(v316) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v316)) + 1024u) & 0xfffff800u);
+			query_6[((v204 * SPEC4) + v312)] = as_float(v317);
+			if ((v39 == 0u)) {
+				Scratch[((Rotated + v236) + v312)] = v317;
 			}
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v259 = (uint)get_local_id(0); v259 < (v19 * 64u); v259 += SPEC0) {
-		uint v260 = cells_3[v259];
+	for (uint v318 = (uint)get_local_id(0); v318 < (v24 * 64u); v318 += SPEC0) {
+		uint v319 = cells_3[v318];
 		#pragma unroll
-		for (uint v261 = 0u; v261 < v1; v261 += 1u) {
-			scores_23[v261] = 0x0p+00f;
+		for (uint v320 = 0u; v320 < v5; v320 += 1u) {
+			scores_31[v320] = 0x0p+00f;
 		}
-		for (uint v262 = 0u; v262 < ((((CellWords / 4u) + SPEC6) + 0xffffffffu) / SPEC6); v262 += 1u) {
+		for (uint v321 = 0u; v321 < ((((CellWords / 4u) + SPEC6) + 0xffffffffu) / SPEC6); v321 += 1u) {
 			#pragma unroll
-			for (uint v263 = 0u; v263 < SPEC6; v263 += 1u) {
-				uint v264 = ((v12 / Parts) % Heads);
-				uint v265 = (Plane + v264);
-				uint v266 = (v260 % 64u);
-				uint4 v267 = (((global const uint4 *)Keys) + (((((v265 * Slots) + (v260 - v266)) * CellWords) + (((((0u / 4u) * 64u) + v266) * 4u) + (0u % 4u))) / 4u))[((min(((v262 * SPEC6) + v263), ((CellWords / 4u) + 0xffffffffu)) * 256u) / 4u)];
-				keys_24[((v263 * 4u) + 0u)] = v267.s0;
-				keys_24[((v263 * 4u) + 1u)] = v267.s1;
-				keys_24[((v263 * 4u) + 2u)] = v267.s2;
-				keys_24[((v263 * 4u) + 3u)] = v267.s3;
+			for (uint v322 = 0u; v322 < SPEC6; v322 += 1u) {
+				uint v323 = ((v2 / Parts) % Heads);
+				uint v324 = (Plane + v323);
+				uint v325 = (v319 % 64u);
+				uint4 v326 = (((global const uint4 *)Keys) + (((((v324 * Slots) + (v319 - v325)) * CellWords) + (((((0u / 4u) * 64u) + v325) * 4u) + (0u % 4u))) / 4u))[((min(((v321 * SPEC6) + v322), ((CellWords / 4u) + 0xffffffffu)) * 256u) / 4u)];
+				keys_32[((v322 * 4u) + 0u)] = v326.s0;
+				keys_32[((v322 * 4u) + 1u)] = v326.s1;
+				keys_32[((v322 * 4u) + 2u)] = v326.s2;
+				keys_32[((v322 * 4u) + 3u)] = v326.s3;
 			}
 			#pragma unroll
-			for (uint v268 = 0u; v268 < SPEC6; v268 += 1u) {
-				uint v269 = keys_24[((v268 * 4u) + 0u)];
-				bool v270 = (SPEC1 != 0u);
-				float v271 = from_half(v269 >> 0);
-				float v272 = as_float((((v269 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[0u] = (v270 ? v271 : as_float((as_uint(min(v272, add_exact(v272, 0x1p+01f, -0x1p-14f))) | ((v269 << 16u) & 0x80000000u))));
-				uint v273 = keys_24[((v268 * 4u) + 0u)];
-				float v274 = from_half(v273 >> 16);
-				uint v275 = (v273 >> 16u);
-				float v276 = as_float((((v275 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[1u] = (v270 ? v274 : as_float((as_uint(min(v276, add_exact(v276, 0x1p+01f, -0x1p-14f))) | ((v275 << 16u) & 0x80000000u))));
-				uint v277 = keys_24[((v268 * 4u) + 1u)];
-				float v278 = from_half(v277 >> 0);
-				float v279 = as_float((((v277 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[2u] = (v270 ? v278 : as_float((as_uint(min(v279, add_exact(v279, 0x1p+01f, -0x1p-14f))) | ((v277 << 16u) & 0x80000000u))));
-				uint v280 = keys_24[((v268 * 4u) + 1u)];
-				float v281 = from_half(v280 >> 16);
-				uint v282 = (v280 >> 16u);
-				float v283 = as_float((((v282 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[3u] = (v270 ? v281 : as_float((as_uint(min(v283, add_exact(v283, 0x1p+01f, -0x1p-14f))) | ((v282 << 16u) & 0x80000000u))));
-				uint v284 = keys_24[((v268 * 4u) + 2u)];
-				float v285 = from_half(v284 >> 0);
-				float v286 = as_float((((v284 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[4u] = (v270 ? v285 : as_float((as_uint(min(v286, add_exact(v286, 0x1p+01f, -0x1p-14f))) | ((v284 << 16u) & 0x80000000u))));
-				uint v287 = keys_24[((v268 * 4u) + 2u)];
-				float v288 = from_half(v287 >> 16);
-				uint v289 = (v287 >> 16u);
-				float v290 = as_float((((v289 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[5u] = (v270 ? v288 : as_float((as_uint(min(v290, add_exact(v290, 0x1p+01f, -0x1p-14f))) | ((v289 << 16u) & 0x80000000u))));
-				uint v291 = keys_24[((v268 * 4u) + 3u)];
-				float v292 = from_half(v291 >> 0);
-				float v293 = as_float((((v291 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[6u] = (v270 ? v292 : as_float((as_uint(min(v293, add_exact(v293, 0x1p+01f, -0x1p-14f))) | ((v291 << 16u) & 0x80000000u))));
-				uint v294 = keys_24[((v268 * 4u) + 3u)];
-				float v295 = from_half(v294 >> 16);
-				uint v296 = (v294 >> 16u);
-				float v297 = as_float((((v296 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[7u] = (v270 ? v295 : as_float((as_uint(min(v297, add_exact(v297, 0x1p+01f, -0x1p-14f))) | ((v296 << 16u) & 0x80000000u))));
+			for (uint v327 = 0u; v327 < SPEC6; v327 += 1u) {
+				uint v328 = keys_32[((v327 * 4u) + 0u)];
+				bool v329 = (SPEC1 != 0u);
+				float v330 = from_half(v328 >> 0);
+				float v331 = as_float((((v328 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[0u] = (v329 ? v330 : as_float((as_uint(min(v331, add_exact(v331, 0x1p+01f, -0x1p-14f))) | ((v328 << 16u) & 0x80000000u))));
+				uint v332 = keys_32[((v327 * 4u) + 0u)];
+				float v333 = from_half(v332 >> 16);
+				uint v334 = (v332 >> 16u);
+				float v335 = as_float((((v334 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[1u] = (v329 ? v333 : as_float((as_uint(min(v335, add_exact(v335, 0x1p+01f, -0x1p-14f))) | ((v334 << 16u) & 0x80000000u))));
+				uint v336 = keys_32[((v327 * 4u) + 1u)];
+				float v337 = from_half(v336 >> 0);
+				float v338 = as_float((((v336 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[2u] = (v329 ? v337 : as_float((as_uint(min(v338, add_exact(v338, 0x1p+01f, -0x1p-14f))) | ((v336 << 16u) & 0x80000000u))));
+				uint v339 = keys_32[((v327 * 4u) + 1u)];
+				float v340 = from_half(v339 >> 16);
+				uint v341 = (v339 >> 16u);
+				float v342 = as_float((((v341 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[3u] = (v329 ? v340 : as_float((as_uint(min(v342, add_exact(v342, 0x1p+01f, -0x1p-14f))) | ((v341 << 16u) & 0x80000000u))));
+				uint v343 = keys_32[((v327 * 4u) + 2u)];
+				float v344 = from_half(v343 >> 0);
+				float v345 = as_float((((v343 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[4u] = (v329 ? v344 : as_float((as_uint(min(v345, add_exact(v345, 0x1p+01f, -0x1p-14f))) | ((v343 << 16u) & 0x80000000u))));
+				uint v346 = keys_32[((v327 * 4u) + 2u)];
+				float v347 = from_half(v346 >> 16);
+				uint v348 = (v346 >> 16u);
+				float v349 = as_float((((v348 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[5u] = (v329 ? v347 : as_float((as_uint(min(v349, add_exact(v349, 0x1p+01f, -0x1p-14f))) | ((v348 << 16u) & 0x80000000u))));
+				uint v350 = keys_32[((v327 * 4u) + 3u)];
+				float v351 = from_half(v350 >> 0);
+				float v352 = as_float((((v350 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[6u] = (v329 ? v351 : as_float((as_uint(min(v352, add_exact(v352, 0x1p+01f, -0x1p-14f))) | ((v350 << 16u) & 0x80000000u))));
+				uint v353 = keys_32[((v327 * 4u) + 3u)];
+				float v354 = from_half(v353 >> 16);
+				uint v355 = (v353 >> 16u);
+				float v356 = as_float((((v355 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[7u] = (v329 ? v354 : as_float((as_uint(min(v356, add_exact(v356, 0x1p+01f, -0x1p-14f))) | ((v355 << 16u) & 0x80000000u))));
 				#pragma unroll
-				for (uint v298 = 0u; v298 < v1; v298 += 1u) {
-					float v299 = scores_23[v298];
-					float v300 = query_5[((v298 * SPEC4) + (((v262 * SPEC6) + v268) * 8u))];
-					float v301 = elements_25[0u];
-					float v302 = query_5[(((v298 * SPEC4) + (((v262 * SPEC6) + v268) * 8u)) + 1u)];
-					float v303 = elements_25[1u];
-					float v304 = query_5[(((v298 * SPEC4) + (((v262 * SPEC6) + v268) * 8u)) + 2u)];
-					float v305 = elements_25[2u];
-					float v306 = query_5[(((v298 * SPEC4) + (((v262 * SPEC6) + v268) * 8u)) + 3u)];
-					float v307 = elements_25[3u];
-					float v308 = query_5[(((v298 * SPEC4) + (((v262 * SPEC6) + v268) * 8u)) + 4u)];
-					float v309 = elements_25[4u];
-					float v310 = query_5[(((v298 * SPEC4) + (((v262 * SPEC6) + v268) * 8u)) + 5u)];
-					float v311 = elements_25[5u];
-					float v312 = query_5[(((v298 * SPEC4) + (((v262 * SPEC6) + v268) * 8u)) + 6u)];
-					float v313 = elements_25[6u];
-					float v314 = query_5[(((v298 * SPEC4) + (((v262 * SPEC6) + v268) * 8u)) + 7u)];
-					float v315 = elements_25[7u];
-					scores_23[v298] = add_exact(v314, v315, add_exact(v312, v313, add_exact(v310, v311, add_exact(v308, v309, add_exact(v306, v307, add_exact(v304, v305, add_exact(v302, v303, add_exact(v300, v301, v299))))))));
+				for (uint v357 = 0u; v357 < v5; v357 += 1u) {
+					float v358 = scores_31[v357];
+					float v359 = query_6[((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u))];
+					float v360 = elements_33[0u];
+					float v361 = query_6[(((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u)) + 1u)];
+					float v362 = elements_33[1u];
+					float v363 = query_6[(((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u)) + 2u)];
+					float v364 = elements_33[2u];
+					float v365 = query_6[(((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u)) + 3u)];
+					float v366 = elements_33[3u];
+					float v367 = query_6[(((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u)) + 4u)];
+					float v368 = elements_33[4u];
+					float v369 = query_6[(((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u)) + 5u)];
+					float v370 = elements_33[5u];
+					float v371 = query_6[(((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u)) + 6u)];
+					float v372 = elements_33[6u];
+					float v373 = query_6[(((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u)) + 7u)];
+					float v374 = elements_33[7u];
+					scores_31[v357] = add_exact(v373, v374, add_exact(v371, v372, add_exact(v369, v370, add_exact(v367, v368, add_exact(v365, v366, add_exact(v363, v364, add_exact(v361, v362, add_exact(v359, v360, v358))))))));
 				}
 			}
 		}
 		#pragma unroll
-		for (uint v316 = 0u; v316 < v1; v316 += 1u) {
-			uint v317 = counts_4[v316];
-			float v318 = scores_23[v316];
-			weights_0[(((v316 * SPEC5) * 64u) + v259)] = ((v259 < v317) ? min(max(v318, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
+		for (uint v375 = 0u; v375 < v5; v375 += 1u) {
+			if ((SPEC8 == 1u)) {
+				float v376 = scores_31[v375];
+				float v377 = min(max(v376, -0x1p+40f), 0x1p+40f);
+				float v378 = min(max((as_float((((as_uint(v377) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v377))) * as_float(CapRate)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v379 = (as_uint((v378 + 0x1.8p+23f)) - 0x4b400000u);
+				float v380 = (v378 - convert_float(as_int(v379)));
+				float v381 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v380) + 0x1.3d0c52p-07f) * v380) + 0x1.c6b6e4p-05f) * v380) + 0x1.ebf918p-03f) * v380) + 0x1.62e428p-01f) * v380) + 0x1p+00f)) + (v379 << 23u)));
+				float v382 = (v381 + 0x1p+00f);
+				float v383 = as_float((0x7ef311c7u - as_uint(v382)));
+				float v384 = (v383 * (0x1p+01f - (v382 * v383)));
+				float v385 = (v384 * (0x1p+01f - (v382 * v384)));
+				scores_31[v375] = (((0x1p+00f - v381) * (v385 * (0x1p+01f - (v382 * v385)))) * as_float(Cap));
+			}
+			uint v386 = skips_4[v375];
+			uint v387 = counts_5[v375];
+			uint v388 = skips_4[v375];
+			float v389 = scores_31[v375];
+			weights_0[(((v375 * SPEC5) * 64u) + v318)] = (((v318 - v386) < (v387 - v388)) ? min(max(v389, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v319 = (uint)get_local_id(0); v319 < ((v19 * v1) * 8u); v319 += SPEC0) {
-		uint v320 = ((((v319 / 8u) % v1) * SPEC5) + ((v319 / 8u) / v1));
-		uint v321 = (v319 % 8u);
-		uint v322 = ((v320 * 64u) + v321);
-		float v323 = weights_0[v322];
-		float v324 = weights_0[(v322 + 8u)];
-		float v325 = weights_0[(v322 + 16u)];
-		float v326 = weights_0[(v322 + 24u)];
-		float v327 = weights_0[(v322 + 32u)];
-		float v328 = weights_0[(v322 + 40u)];
-		float v329 = weights_0[(v322 + 48u)];
-		float v330 = weights_0[(v322 + 56u)];
-		eighths_1[((v320 * 8u) + v321)] = max(max(max(v323, v327), max(v325, v329)), max(max(v324, v328), max(v326, v330)));
+	for (uint v390 = (uint)get_local_id(0); v390 < ((v24 * v5) * 8u); v390 += SPEC0) {
+		uint v391 = ((((v390 / 8u) % v5) * SPEC5) + ((v390 / 8u) / v5));
+		uint v392 = (v390 % 8u);
+		uint v393 = ((v391 * 64u) + v392);
+		float v394 = weights_0[v393];
+		float v395 = weights_0[(v393 + 8u)];
+		float v396 = weights_0[(v393 + 16u)];
+		float v397 = weights_0[(v393 + 24u)];
+		float v398 = weights_0[(v393 + 32u)];
+		float v399 = weights_0[(v393 + 40u)];
+		float v400 = weights_0[(v393 + 48u)];
+		float v401 = weights_0[(v393 + 56u)];
+		eighths_1[((v391 * 8u) + v392)] = max(max(max(v394, v398), max(v396, v400)), max(max(v395, v399), max(v397, v401)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v331 = (uint)get_local_id(0); v331 < (v19 * 64u); v331 += SPEC0) {
+	for (uint v402 = (uint)get_local_id(0); v402 < (v24 * 64u); v402 += SPEC0) {
 		#pragma unroll
-		for (uint v332 = 0u; v332 < v1; v332 += 1u) {
-			uint v333 = ((v332 * SPEC5) + (v331 / 64u));
-			uint v334 = (v333 * 8u);
-			float v335 = eighths_1[v334];
-			float v336 = eighths_1[(v334 + 1u)];
-			float v337 = eighths_1[(v334 + 2u)];
-			float v338 = eighths_1[(v334 + 3u)];
-			float v339 = eighths_1[(v334 + 4u)];
-			float v340 = eighths_1[(v334 + 5u)];
-			float v341 = eighths_1[(v334 + 6u)];
-			float v342 = eighths_1[(v334 + 7u)];
-			float v343 = weights_0[(((v332 * SPEC5) * 64u) + v331)];
-			uint v344 = counts_4[v332];
-			uint v345 = (as_uint((max(max(max(v335, v339), max(v337, v341)), max(max(v336, v340), max(v338, v342))) + 0x1.8p+23f)) - 0x4b400000u);
-			float v346 = (v343 - convert_float(as_int(v345)));
-			float v347 = max(v346, -0x1p+05f);
-			uint v348 = (as_uint((v347 + 0x1.8p+23f)) - 0x4b400000u);
-			float v349 = (v347 - convert_float(as_int(v348)));
-			weights_0[(((v332 * SPEC5) * 64u) + v331)] = as_float(((v331 < v344) ? ((v346 < -0x1p+05f) ? 0u : ((as_uint(as_float((as_uint(((((((((((0x1.5c08e6p-10f * v349) + 0x1.3d0c52p-07f) * v349) + 0x1.c6b6e4p-05f) * v349) + 0x1.ebf918p-03f) * v349) + 0x1.62e428p-01f) * v349) + 0x1p+00f)) + (v348 << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
-			if (((v331 % 64u) == 0u)) {
-				peaks_2[v333] = v345;
+		for (uint v403 = 0u; v403 < v5; v403 += 1u) {
+			uint v404 = ((v403 * SPEC5) + (v402 / 64u));
+			uint v405 = (v404 * 8u);
+			float v406 = eighths_1[v405];
+			float v407 = eighths_1[(v405 + 1u)];
+			float v408 = eighths_1[(v405 + 2u)];
+			float v409 = eighths_1[(v405 + 3u)];
+			float v410 = eighths_1[(v405 + 4u)];
+			float v411 = eighths_1[(v405 + 5u)];
+			float v412 = eighths_1[(v405 + 6u)];
+			float v413 = eighths_1[(v405 + 7u)];
+			float v414 = weights_0[(((v403 * SPEC5) * 64u) + v402)];
+			uint v415 = skips_4[v403];
+			uint v416 = counts_5[v403];
+			uint v417 = skips_4[v403];
+			uint v418 = (as_uint((max(max(max(v406, v410), max(v408, v412)), max(max(v407, v411), max(v409, v413))) + 0x1.8p+23f)) - 0x4b400000u);
+			float v419 = (v414 - convert_float(as_int(v418)));
+			float v420 = max(v419, -0x1p+05f);
+			uint v421 = (as_uint((v420 + 0x1.8p+23f)) - 0x4b400000u);
+			float v422 = (v420 - convert_float(as_int(v421)));
+			weights_0[(((v403 * SPEC5) * 64u) + v402)] = as_float((((v402 - v415) < (v416 - v417)) ? ((v419 < -0x1p+05f) ? 0u : ((as_uint(as_float((as_uint(((((((((((0x1.5c08e6p-10f * v422) + 0x1.3d0c52p-07f) * v422) + 0x1.c6b6e4p-05f) * v422) + 0x1.ebf918p-03f) * v422) + 0x1.62e428p-01f) * v422) + 0x1p+00f)) + (v421 << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
+			if (((v402 % 64u) == 0u)) {
+				peaks_2[v404] = v418;
 			}
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v350 = (uint)get_local_id(0); v350 < ((v19 * v1) * 8u); v350 += SPEC0) {
-		uint v351 = ((((v350 / 8u) % v1) * SPEC5) + ((v350 / 8u) / v1));
-		uint v352 = (v350 % 8u);
-		uint v353 = ((v351 * 64u) + v352);
-		float v354 = weights_0[v353];
-		float v355 = weights_0[(v353 + 8u)];
-		float v356 = weights_0[(v353 + 16u)];
-		float v357 = weights_0[(v353 + 24u)];
-		float v358 = weights_0[(v353 + 32u)];
-		float v359 = weights_0[(v353 + 40u)];
-		float v360 = weights_0[(v353 + 48u)];
-		float v361 = weights_0[(v353 + 56u)];
-		eighths_1[((v351 * 8u) + v352)] = (((v354 + v358) + (v356 + v360)) + ((v355 + v359) + (v357 + v361)));
+	for (uint v423 = (uint)get_local_id(0); v423 < ((v24 * v5) * 8u); v423 += SPEC0) {
+		uint v424 = ((((v423 / 8u) % v5) * SPEC5) + ((v423 / 8u) / v5));
+		uint v425 = (v423 % 8u);
+		uint v426 = ((v424 * 64u) + v425);
+		float v427 = weights_0[v426];
+		float v428 = weights_0[(v426 + 8u)];
+		float v429 = weights_0[(v426 + 16u)];
+		float v430 = weights_0[(v426 + 24u)];
+		float v431 = weights_0[(v426 + 32u)];
+		float v432 = weights_0[(v426 + 40u)];
+		float v433 = weights_0[(v426 + 48u)];
+		float v434 = weights_0[(v426 + 56u)];
+		eighths_1[((v424 * 8u) + v425)] = (((v427 + v431) + (v429 + v433)) + ((v428 + v432) + (v430 + v434)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	#pragma unroll
-	for (uint v362 = 0u; v362 < v1; v362 += 1u) {
-		highest_26[v362] = 0xffe00000u;
+	for (uint v435 = 0u; v435 < v5; v435 += 1u) {
+		highest_34[v435] = 0xffe00000u;
 	}
-	for (uint v363 = 0u; v363 < v19; v363 += 1u) {
+	for (uint v436 = 0u; v436 < v24; v436 += 1u) {
 		#pragma unroll
-		for (uint v364 = 0u; v364 < v1; v364 += 1u) {
-			uint v365 = highest_26[v364];
-			uint v366 = peaks_2[((v364 * SPEC5) + v363)];
-			highest_26[v364] = as_uint(max(as_int(v365), as_int(v366)));
+		for (uint v437 = 0u; v437 < v5; v437 += 1u) {
+			uint v438 = highest_34[v437];
+			uint v439 = peaks_2[((v437 * SPEC5) + v436)];
+			highest_34[v437] = as_uint(max(as_int(v438), as_int(v439)));
 		}
 	}
-	for (uint v367 = (uint)get_local_id(0); v367 < (HeadDim / 2u); v367 += SPEC0) {
+	for (uint v440 = (uint)get_local_id(0); v440 < (HeadDim / 2u); v440 += SPEC0) {
 		#pragma unroll
-		for (uint v368 = 0u; v368 < v1; v368 += 1u) {
-			merged_27[((v368 * 3u) + 0u)] = 0x0p+00f;
-			merged_27[((v368 * 3u) + 1u)] = 0x0p+00f;
-			merged_27[((v368 * 3u) + 2u)] = 0x0p+00f;
+		for (uint v441 = 0u; v441 < v5; v441 += 1u) {
+			merged_35[((v441 * 3u) + 0u)] = 0x0p+00f;
+			merged_35[((v441 * 3u) + 1u)] = 0x0p+00f;
+			merged_35[((v441 * 3u) + 2u)] = 0x0p+00f;
 		}
-		for (uint v369 = 0u; v369 < v19; v369 += 1u) {
+		for (uint v442 = 0u; v442 < v24; v442 += 1u) {
 			#pragma unroll
-			for (uint v370 = 0u; v370 < v1; v370 += 1u) {
-				mixed_28[((v370 * 2u) + 0u)] = 0x0p+00f;
-				mixed_28[((v370 * 2u) + 1u)] = 0x0p+00f;
+			for (uint v443 = 0u; v443 < v5; v443 += 1u) {
+				mixed_36[((v443 * 2u) + 0u)] = 0x0p+00f;
+				mixed_36[((v443 * 2u) + 1u)] = 0x0p+00f;
 			}
-			uint v371 = counts_4[(v1 + 0xffffffffu)];
-			uint v372 = (SPEC6 * 4u);
-			for (uint v373 = 0u; v373 < (((min((v371 - (v369 * 64u)), 64u) + v372) + 0xffffffffu) / v372); v373 += 1u) {
+			uint v444 = counts_5[(v5 + 0xffffffffu)];
+			uint v445 = (SPEC6 * 4u);
+			for (uint v446 = 0u; v446 < (((min((v444 - (v442 * 64u)), 64u) + v445) + 0xffffffffu) / v445); v446 += 1u) {
 				#pragma unroll
-				for (uint v374 = 0u; v374 < v372; v374 += 1u) {
-					uint v375 = cells_3[(((v369 * 64u) + (v373 * v372)) + v374)];
-					uint v376 = ((v12 / Parts) % Heads);
-					uint v377 = (Plane + v376);
-					uint v378 = Values[((((v377 * Slots) + v375) * CellWords) + v367)];
-					values_29[v374] = v378;
+				for (uint v447 = 0u; v447 < v445; v447 += 1u) {
+					uint v448 = cells_3[(((v442 * 64u) + (v446 * v445)) + v447)];
+					uint v449 = ((v2 / Parts) % Heads);
+					uint v450 = (Plane + v449);
+					uint v451 = Values[((((v450 * Slots) + v448) * CellWords) + v440)];
+					values_37[v447] = v451;
 				}
 				#pragma unroll
-				for (uint v379 = 0u; v379 < v372; v379 += 1u) {
-					uint v380 = values_29[v379];
+				for (uint v452 = 0u; v452 < v445; v452 += 1u) {
+					uint v453 = values_37[v452];
 					#pragma unroll
-					for (uint v381 = 0u; v381 < v1; v381 += 1u) {
-						float v382 = weights_0[(((v381 * SPEC5) * 64u) + (((v369 * 64u) + (v373 * v372)) + v379))];
-						float v383 = mixed_28[((v381 * 2u) + 0u)];
-						float v384 = mixed_28[((v381 * 2u) + 1u)];
-						bool v385 = (SPEC1 != 0u);
-						float v386 = from_half(v380 >> 0);
-						float v387 = as_float((((v380 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_28[((v381 * 2u) + 0u)] = add_exact(v382, (v385 ? v386 : as_float((as_uint(min(v387, add_exact(v387, 0x1p+01f, -0x1p-14f))) | ((v380 << 16u) & 0x80000000u)))), v383);
-						float v388 = from_half(v380 >> 16);
-						uint v389 = (v380 >> 16u);
-						float v390 = as_float((((v389 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_28[((v381 * 2u) + 1u)] = add_exact(v382, (v385 ? v388 : as_float((as_uint(min(v390, add_exact(v390, 0x1p+01f, -0x1p-14f))) | ((v389 << 16u) & 0x80000000u)))), v384);
+					for (uint v454 = 0u; v454 < v5; v454 += 1u) {
+						float v455 = weights_0[(((v454 * SPEC5) * 64u) + (((v442 * 64u) + (v446 * v445)) + v452))];
+						float v456 = mixed_36[((v454 * 2u) + 0u)];
+						float v457 = mixed_36[((v454 * 2u) + 1u)];
+						bool v458 = (SPEC1 != 0u);
+						float v459 = from_half(v453 >> 0);
+						float v460 = as_float((((v453 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_36[((v454 * 2u) + 0u)] = add_exact(v455, (v458 ? v459 : as_float((as_uint(min(v460, add_exact(v460, 0x1p+01f, -0x1p-14f))) | ((v453 << 16u) & 0x80000000u)))), v456);
+						float v461 = from_half(v453 >> 16);
+						uint v462 = (v453 >> 16u);
+						float v463 = as_float((((v462 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_36[((v454 * 2u) + 1u)] = add_exact(v455, (v458 ? v461 : as_float((as_uint(min(v463, add_exact(v463, 0x1p+01f, -0x1p-14f))) | ((v462 << 16u) & 0x80000000u)))), v457);
 					}
 				}
 			}
 			#pragma unroll
-			for (uint v391 = 0u; v391 < v1; v391 += 1u) {
-				uint v392 = peaks_2[((v391 * SPEC5) + v369)];
-				uint v393 = highest_26[v391];
-				float v394 = mixed_28[((v391 * 2u) + 0u)];
-				float v395 = mixed_28[((v391 * 2u) + 1u)];
-				uint v396 = (((v391 * SPEC5) + v369) * 8u);
-				float v397 = eighths_1[v396];
-				float v398 = eighths_1[(v396 + 1u)];
-				float v399 = eighths_1[(v396 + 2u)];
-				float v400 = eighths_1[(v396 + 3u)];
-				float v401 = eighths_1[(v396 + 4u)];
-				float v402 = eighths_1[(v396 + 5u)];
-				float v403 = eighths_1[(v396 + 6u)];
-				float v404 = eighths_1[(v396 + 7u)];
-				float v405 = merged_27[((v391 * 3u) + 0u)];
-				uint v406 = (v392 - v393);
-				float v407 = as_float(((as_int(v406) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v406 + 127u) << 23u)))));
-				merged_27[((v391 * 3u) + 0u)] = add_exact(v407, v394, v405);
-				float v408 = merged_27[((v391 * 3u) + 1u)];
-				merged_27[((v391 * 3u) + 1u)] = add_exact(v407, v395, v408);
-				float v409 = merged_27[((v391 * 3u) + 2u)];
-				merged_27[((v391 * 3u) + 2u)] = add_exact(v407, (((v397 + v401) + (v399 + v403)) + ((v398 + v402) + (v400 + v404))), v409);
+			for (uint v464 = 0u; v464 < v5; v464 += 1u) {
+				uint v465 = peaks_2[((v464 * SPEC5) + v442)];
+				uint v466 = highest_34[v464];
+				float v467 = mixed_36[((v464 * 2u) + 0u)];
+				float v468 = mixed_36[((v464 * 2u) + 1u)];
+				uint v469 = (((v464 * SPEC5) + v442) * 8u);
+				float v470 = eighths_1[v469];
+				float v471 = eighths_1[(v469 + 1u)];
+				float v472 = eighths_1[(v469 + 2u)];
+				float v473 = eighths_1[(v469 + 3u)];
+				float v474 = eighths_1[(v469 + 4u)];
+				float v475 = eighths_1[(v469 + 5u)];
+				float v476 = eighths_1[(v469 + 6u)];
+				float v477 = eighths_1[(v469 + 7u)];
+				float v478 = merged_35[((v464 * 3u) + 0u)];
+				uint v479 = (v465 - v466);
+				float v480 = as_float(((as_int(v479) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v479 + 127u) << 23u)))));
+				merged_35[((v464 * 3u) + 0u)] = add_exact(v480, v467, v478);
+				float v481 = merged_35[((v464 * 3u) + 1u)];
+				merged_35[((v464 * 3u) + 1u)] = add_exact(v480, v468, v481);
+				float v482 = merged_35[((v464 * 3u) + 2u)];
+				merged_35[((v464 * 3u) + 2u)] = add_exact(v480, (((v470 + v474) + (v472 + v476)) + ((v471 + v475) + (v473 + v477))), v482);
 			}
 		}
 		#pragma unroll
-		for (uint v410 = 0u; v410 < v1; v410 += 1u) {
-			if ((((v13 * SPEC3) + (v410 / SPEC2)) < Rows)) {
-				float v411 = merged_27[((v410 * 3u) + 0u)];
-				float v412 = merged_27[((v410 * 3u) + 1u)];
-				uint v413 = ((v12 / Parts) % Heads);
-				uint v414 = ((FirstGroup + (uint)get_group_id(0)) % v11);
-				uint v415 = (Partials + ((((((((((v13 * SPEC3) + (v410 / SPEC2)) * KVHeads) + FirstHead) + v413) * Ratio) + ((v414 * SPEC2) + (v410 % SPEC2))) * Parts) + v29) * (HeadDim + 2u)));
-				float v416 = min(max(v411, -0x1p+40f), 0x1p+40f);
-				Scratch[((v415 + (v367 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v411) : (((as_uint(v416) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v416)));
-				float v417 = min(max(v412, -0x1p+40f), 0x1p+40f);
-				Scratch[((v415 + (v367 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v412) : (((as_uint(v417) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v417)));
-				if ((v367 == 0u)) {
-					uint v418 = highest_26[v410];
-					Scratch[v415] = v418;
-					float v419 = merged_27[((v410 * 3u) + 2u)];
-					Scratch[(v415 + 1u)] = as_uint(v419);
+		for (uint v483 = 0u; v483 < v5; v483 += 1u) {
+			uint v484 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v483 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+			uint v485 = (v42 - ((v38 ? (v484 - min(v484, Window)) : 0u) / v41));
+			if (((((v3 * SPEC3) + (v483 / SPEC2)) < Rows) && (v485 < Parts))) {
+				float v486 = merged_35[((v483 * 3u) + 0u)];
+				float v487 = merged_35[((v483 * 3u) + 1u)];
+				uint v488 = ((v2 / Parts) % Heads);
+				uint v489 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+				uint v490 = (Partials + ((((((((((v3 * SPEC3) + (v483 / SPEC2)) * KVHeads) + FirstHead) + v488) * Ratio) + ((v489 * SPEC2) + (v483 % SPEC2))) * Parts) + v485) * (HeadDim + 2u)));
+				float v491 = min(max(v486, -0x1p+40f), 0x1p+40f);
+				Scratch[((v490 + (v440 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v486) : (((as_uint(v491) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v491)));
+				float v492 = min(max(v487, -0x1p+40f), 0x1p+40f);
+				Scratch[((v490 + (v440 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v487) : (((as_uint(v492) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v492)));
+				if ((v440 == 0u)) {
+					uint v493 = highest_34[v483];
+					Scratch[v490] = v493;
+					float v494 = merged_35[((v483 * 3u) + 2u)];
+					Scratch[(v490 + 1u)] = as_uint(v494);
 				}
 			}
 		}

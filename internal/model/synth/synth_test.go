@@ -17,7 +17,7 @@ import (
 
 // logits runs the oracle over a fixed prompt of so many tokens.
 func logits(t *testing.T, m *model.Model, tokens int) (rows [][]float32) {
-	cache := &ref.Cache{Layers: m.Layers, KVHeads: m.KVHeads, HeadDim: m.HeadDim, Pages: 1, MinPages: 1}
+	cache := ref.NewCache(&m.Config, 1)
 	p := &ref.Program{Cache: cache, MaxRows: tokens, MaxGathered: tokens}
 	ref.Forward(p, m, ref.Taps{})
 	machine, err := ref.Scalar{}.Load(t.Context(), ref.Workload{Target: []*ref.Program{p}})
@@ -94,6 +94,7 @@ func TestShapesHaveTheirModelsParameters(t *testing.T) {
 	billions := map[string]float64{
 		"qwen2.5-0.5b": 0.494, "qwen3-0.6b": 0.596, "qwen3-1.7b": 1.72, "qwen3-4b": 4.02,
 		"llama-3.2-1b": 1.236, "llama-3.2-3b": 3.21, "llama-3.1-8b": 8.03, "llama-3.1-70b": 70.55,
+		"gemma-3-1b": 1.0, "gemma-3-4b": 3.88,
 	}
 	for _, name := range synth.Shapes() {
 		m, err := synth.Shape(name + ":F16")

@@ -59,6 +59,11 @@ func Metadata(m *model.Model) gguf.Metadata {
 		}
 		metadata[m.Architecture+".attention.rope_pattern"] = rotates
 	}
+	if model.Families[m.Architecture].GELU {
+		for key, value := range gemmaKeys(&m.Config) {
+			metadata[m.Architecture+"."+key] = value
+		}
+	}
 	maps.Copy(metadata, tokenizer.Tiny(m.Vocabulary).Metadata())
 	return metadata
 }
@@ -66,20 +71,22 @@ func Metadata(m *model.Model) gguf.Metadata {
 // Tensors returns the tensors that WriteGGUF writes, for tests that alter them.
 func Tensors(m *model.Model) []tensor.Tensor {
 	var list tensorList
-	if m.Rope.Amplitude == 0 {
+	if factors := proportionalFactors(&m.Config); factors != nil {
+		list.vector("rope_freqs.weight", factors)
+	} else if m.Rope.Amplitude == 0 {
 		list.vector("rope_freqs.weight", m.Rope.Factors)
 	} else { // as LongRoPE, which can have any factors and amplitude
 		list.vector("rope_factors_short.weight", m.Rope.Factors)
 		list.vector("rope_factors_long.weight", m.Rope.Factors)
 	}
-	list.decoder(m, m.HeadOrder(true), func(prefix, name model.Name) string { return prefix.GGUF + name.GGUF })
+	list.decoder(m, true, func(prefix, name model.Name) string { return prefix.GGUF + name.GGUF })
 	return list
 }
 
 // FolderTensors returns m's tensors as transformers saves them.
 func FolderTensors(m *model.Model) []tensor.Tensor {
 	var list tensorList
-	list.decoder(m, m.HeadOrder(false), func(prefix, name model.Name) string {
+	list.decoder(m, false, func(prefix, name model.Name) string {
 		if name == model.OutputName {
 			return name.Folder
 		}
@@ -90,16 +97,21 @@ func FolderTensors(m *model.Model) []tensor.Tensor {
 
 type tensorList []tensor.Tensor
 
-// decoder undoes a loader's work, given the order that it puts heads in.
-func (list *tensorList) decoder(m *model.Model, order []int, stem func(prefix, name model.Name) string) {
-	inverse := slices.Clone(order)
-	for i, row := range order {
-		inverse[row] = i
-	}
+// decoder undoes a loader's work.
+func (list *tensorList) decoder(m *model.Model, isGGUF bool, stem func(prefix, name model.Name) string) {
 	list.linear(stem(model.Name{}, model.EmbeddingName), model.Linear{Matrix: m.Embedding})
 	for _, w := range m.Weights() {
+		order := m.HeadOrder(w.Layer, isGGUF)
+		inverse := slices.Clone(order)
+		for i, row := range order {
+			inverse[row] = i
+		}
 		if w.Vector != nil {
-			list.vector(stem(w.Prefix, w.Name)+".weight", model.ReorderedVector(*w.Vector, inverse, w.Rotary))
+			values := model.ReorderedVector(*w.Vector, inverse, w.Rotary)
+			for i := 0; i < len(values) && !isGGUF && model.Families[m.Architecture].GainsLessOne; i++ {
+				values[i]--
+			}
+			list.vector(stem(w.Prefix, w.Name)+w.Suffix(isGGUF), values)
 		} else {
 			list.linear(stem(w.Prefix, w.Name), fused(w).Reordered(inverse, w.Rotary))
 		}
