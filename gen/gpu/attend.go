@@ -153,11 +153,6 @@ func (a *attender) sees(q, j ir.Int) ir.Bool {
 	return j.Sub(a.skips.Get(q)).Less(a.counts.Get(q).Sub(a.skips.Get(q)))
 }
 
-func softCap(x, limit, rate ir.Float) ir.Float {
-	power := exp2(clamp(x.Mul(rate), 60))
-	return ir.F(1).Sub(power).Mul(reciprocal(ir.F(1).Add(power))).Mul(limit)
-}
-
 // spanOf numbers a query's span among those of all the queries.
 func (a *attender) spanOf(q, s ir.Int) ir.Int { return q.Mul(a.partSpans).Add(s) }
 

@@ -153,3 +153,7 @@ func TestAttentionThroughWindows(t *testing.T) {
 		require.NoError(t, check.Windows(c.window, c.passes).Compare(t.Context(), pinned(gpu, single.Tiling{}), 1), "%v", c)
 	}
 }
+
+func TestElementwise(t *testing.T) {
+	require.NoError(t, check.Elementwise().Compare(t.Context(), pinned(largeGPU(), single.Tiling{}), 1))
+}

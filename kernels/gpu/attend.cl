@@ -194,12 +194,12 @@ void Attend(
 		for (uint v99 = 0u; v99 < v5; v99 += 1u) {
 			if ((SPEC8 == 1u)) {
 				float v100 = scores_8[v99];
-				uint v101 = (as_uint(v100) & 0x7fffffffu);
-				float v102 = min(max((as_float(((v101 < 0x2b800000u) ? 0u : (min(v101, 0x53800000u) | (as_uint(v100) & 0x80000000u)))) * as_float(CapRate)), -0x1.ep+05f), 0x1.ep+05f);
+				float v101 = min(max(v100, -0x1p+40f), 0x1p+40f);
+				float v102 = min(max((as_float((((as_uint(v101) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v101))) * as_float(CapRate)), -0x1.ep+05f), 0x1.ep+05f);
 				uint v103 = (as_uint((v102 + 0x1.8p+23f)) - 0x4b400000u);
 				float v104 = (v102 - convert_float(as_int(v103)));
-				float v105 = ((0x1p+00f + ((0x1.62e428p-01f + ((0x1.ebf918p-03f + ((0x1.c6b6e4p-05f + ((0x1.3d0c52p-07f + (0x1.5c08e6p-10f * v104)) * v104)) * v104)) * v104)) * v104)) * as_float(((v103 + 127u) << 23u)));
-				float v106 = (0x1p+00f + v105);
+				float v105 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v104) + 0x1.3d0c52p-07f) * v104) + 0x1.c6b6e4p-05f) * v104) + 0x1.ebf918p-03f) * v104) + 0x1.62e428p-01f) * v104) + 0x1p+00f)) + (v103 << 23u)));
+				float v106 = (v105 + 0x1p+00f);
 				float v107 = as_float((0x7ef311c7u - as_uint(v106)));
 				float v108 = (v107 * (0x1p+01f - (v106 * v107)));
 				float v109 = (v108 * (0x1p+01f - (v106 * v108)));
@@ -250,7 +250,7 @@ void Attend(
 			float v144 = max(v143, -0x1p+05f);
 			uint v145 = (as_uint((v144 + 0x1.8p+23f)) - 0x4b400000u);
 			float v146 = (v144 - convert_float(as_int(v145)));
-			weights_0[(((v127 * SPEC5) * 64u) + v126)] = as_float((((v126 - v139) < (v140 - v141)) ? ((v143 < -0x1p+05f) ? 0u : ((as_uint(((0x1p+00f + ((0x1.62e428p-01f + ((0x1.ebf918p-03f + ((0x1.c6b6e4p-05f + ((0x1.3d0c52p-07f + (0x1.5c08e6p-10f * v146)) * v146)) * v146)) * v146)) * v146)) * as_float(((v145 + 127u) << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
+			weights_0[(((v127 * SPEC5) * 64u) + v126)] = as_float((((v126 - v139) < (v140 - v141)) ? ((v143 < -0x1p+05f) ? 0u : ((as_uint(as_float((as_uint(((((((((((0x1.5c08e6p-10f * v146) + 0x1.3d0c52p-07f) * v146) + 0x1.c6b6e4p-05f) * v146) + 0x1.ebf918p-03f) * v146) + 0x1.62e428p-01f) * v146) + 0x1p+00f)) + (v145 << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
 			if (((v126 % 64u) == 0u)) {
 				peaks_2[v128] = v142;
 			}
@@ -367,10 +367,10 @@ void Attend(
 				uint v217 = ((v2 / Parts) % Heads);
 				uint v218 = ((FirstGroup + (uint)get_group_id(0)) % v1);
 				uint v219 = (Partials + ((((((((((v3 * SPEC3) + (v207 / SPEC2)) * KVHeads) + FirstHead) + v217) * Ratio) + ((v218 * SPEC2) + (v207 % SPEC2))) * Parts) + v214) * (HeadDim + 2u)));
-				uint v220 = (as_uint(v215) & 0x7fffffffu);
-				Scratch[((v219 + (v164 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v215) : ((v220 < 0x2b800000u) ? 0u : (min(v220, 0x53800000u) | (as_uint(v215) & 0x80000000u))));
-				uint v221 = (as_uint(v216) & 0x7fffffffu);
-				Scratch[((v219 + (v164 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v216) : ((v221 < 0x2b800000u) ? 0u : (min(v221, 0x53800000u) | (as_uint(v216) & 0x80000000u))));
+				float v220 = min(max(v215, -0x1p+40f), 0x1p+40f);
+				Scratch[((v219 + (v164 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v215) : (((as_uint(v220) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v220)));
+				float v221 = min(max(v216, -0x1p+40f), 0x1p+40f);
+				Scratch[((v219 + (v164 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v216) : (((as_uint(v221) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v221)));
 				if ((v164 == 0u)) {
 					uint v222 = highest_11[v207];
 					Scratch[v219] = v222;

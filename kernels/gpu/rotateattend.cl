@@ -192,7 +192,7 @@ void RotateAttend(
 			float v74 = as_float(Inverse);
 			float v75 = (v73 + ((((v65 + v69) + (v67 + v71)) + ((v66 + v70) + (v68 + v72))) * v74));
 			float v76 = as_float((0x5f375a86u - (as_uint(v75) >> 1u)));
-			float v77 = (0x1p-01f * v75);
+			float v77 = (v75 * 0x1p-01f);
 			float v78 = (v76 * (0x1.8p+00f - ((v77 * v76) * v76)));
 			float v79 = (v78 * (0x1.8p+00f - ((v77 * v78) * v78)));
 			scale_8[0u] = (v79 * (0x1.8p+00f - ((v77 * v79) * v79)));
@@ -254,553 +254,537 @@ void RotateAttend(
 				float v116 = as_float(Inverse);
 				float v117 = (v115 + ((((v98 + v102) + (v100 + v104)) + ((v99 + v103) + (v101 + v105))) * v116));
 				float v118 = as_float((0x5f375a86u - (as_uint(v117) >> 1u)));
-				float v119 = (0x1p-01f * v117);
+				float v119 = (v117 * 0x1p-01f);
 				float v120 = (v118 * (0x1.8p+00f - ((v119 * v118) * v118)));
 				float v121 = (v120 * (0x1.8p+00f - ((v119 * v120) * v120)));
 				float v122 = (v121 * (0x1.8p+00f - ((v119 * v121) * v121)));
-				float v123 = ((v113 * v122) * as_float(v114));
-				uint v124 = (as_uint(v123) & 0x7fffffffu);
-				normed_17[0u] = as_float(((v124 < 0x2b800000u) ? 0u : (min(v124, 0x53800000u) | (as_uint(v123) & 0x80000000u))));
+				float v123 = min(max(((v113 * v122) * as_float(v114)), -0x1p+40f), 0x1p+40f);
+				normed_17[0u] = as_float((((as_uint(v123) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v123)));
 			}
-			float v125 = normed_17[0u];
-			uint v126 = (v110 + v111);
-			uint v127 = Scratch[(v108 + v126)];
-			normed_18[0u] = as_float(v127);
+			float v124 = normed_17[0u];
+			uint v125 = (v110 + v111);
+			uint v126 = Scratch[(v108 + v125)];
+			normed_18[0u] = as_float(v126);
 			if ((KeyGain != 0xffffffffu)) {
-				float v128 = normed_18[0u];
-				uint v129 = Gains[(KeyGain + v126)];
-				float v130 = as_float(Epsilon);
-				float v131 = as_float(Inverse);
-				float v132 = (v130 + ((((v98 + v102) + (v100 + v104)) + ((v99 + v103) + (v101 + v105))) * v131));
-				float v133 = as_float((0x5f375a86u - (as_uint(v132) >> 1u)));
-				float v134 = (0x1p-01f * v132);
-				float v135 = (v133 * (0x1.8p+00f - ((v134 * v133) * v133)));
-				float v136 = (v135 * (0x1.8p+00f - ((v134 * v135) * v135)));
-				float v137 = (v136 * (0x1.8p+00f - ((v134 * v136) * v136)));
-				float v138 = ((v128 * v137) * as_float(v129));
-				uint v139 = (as_uint(v138) & 0x7fffffffu);
-				normed_18[0u] = as_float(((v139 < 0x2b800000u) ? 0u : (min(v139, 0x53800000u) | (as_uint(v138) & 0x80000000u))));
+				float v127 = normed_18[0u];
+				uint v128 = Gains[(KeyGain + v125)];
+				float v129 = as_float(Epsilon);
+				float v130 = as_float(Inverse);
+				float v131 = (v129 + ((((v98 + v102) + (v100 + v104)) + ((v99 + v103) + (v101 + v105))) * v130));
+				float v132 = as_float((0x5f375a86u - (as_uint(v131) >> 1u)));
+				float v133 = (v131 * 0x1p-01f);
+				float v134 = (v132 * (0x1.8p+00f - ((v133 * v132) * v132)));
+				float v135 = (v134 * (0x1.8p+00f - ((v133 * v134) * v134)));
+				float v136 = (v135 * (0x1.8p+00f - ((v133 * v135) * v135)));
+				float v137 = min(max(((v127 * v136) * as_float(v128)), -0x1p+40f), 0x1p+40f);
+				normed_18[0u] = as_float((((as_uint(v137) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v137)));
 			}
-			float v140 = normed_18[0u];
-			uint v141 = ((Turns + (0u * (HeadDim + 1u))) + v111);
-			uint v142 = Scratch[v141];
-			uint v143 = Scratch[(v141 + v110)];
-			uint v144 = ((v106 * 2u) + 1u);
-			uint v145 = (HeadDim / 2u);
-			uint v146 = ((v144 < v145) ? v144 : (v144 - v145));
-			uint v147 = Scratch[(v108 + v146)];
-			normed_19[0u] = as_float(v147);
+			float v138 = normed_18[0u];
+			uint v139 = ((Turns + (0u * (HeadDim + 1u))) + v111);
+			uint v140 = Scratch[v139];
+			uint v141 = Scratch[(v139 + v110)];
+			uint v142 = ((v106 * 2u) + 1u);
+			uint v143 = (HeadDim / 2u);
+			uint v144 = ((v142 < v143) ? v142 : (v142 - v143));
+			uint v145 = Scratch[(v108 + v144)];
+			normed_19[0u] = as_float(v145);
 			if ((KeyGain != 0xffffffffu)) {
-				float v148 = normed_19[0u];
-				uint v149 = Gains[(KeyGain + v146)];
-				float v150 = as_float(Epsilon);
-				float v151 = as_float(Inverse);
-				float v152 = (v150 + ((((v98 + v102) + (v100 + v104)) + ((v99 + v103) + (v101 + v105))) * v151));
-				float v153 = as_float((0x5f375a86u - (as_uint(v152) >> 1u)));
-				float v154 = (0x1p-01f * v152);
-				float v155 = (v153 * (0x1.8p+00f - ((v154 * v153) * v153)));
-				float v156 = (v155 * (0x1.8p+00f - ((v154 * v155) * v155)));
-				float v157 = (v156 * (0x1.8p+00f - ((v154 * v156) * v156)));
-				float v158 = ((v148 * v157) * as_float(v149));
-				uint v159 = (as_uint(v158) & 0x7fffffffu);
-				normed_19[0u] = as_float(((v159 < 0x2b800000u) ? 0u : (min(v159, 0x53800000u) | (as_uint(v158) & 0x80000000u))));
+				float v146 = normed_19[0u];
+				uint v147 = Gains[(KeyGain + v144)];
+				float v148 = as_float(Epsilon);
+				float v149 = as_float(Inverse);
+				float v150 = (v148 + ((((v98 + v102) + (v100 + v104)) + ((v99 + v103) + (v101 + v105))) * v149));
+				float v151 = as_float((0x5f375a86u - (as_uint(v150) >> 1u)));
+				float v152 = (v150 * 0x1p-01f);
+				float v153 = (v151 * (0x1.8p+00f - ((v152 * v151) * v151)));
+				float v154 = (v153 * (0x1.8p+00f - ((v152 * v153) * v153)));
+				float v155 = (v154 * (0x1.8p+00f - ((v152 * v154) * v154)));
+				float v156 = min(max(((v146 * v155) * as_float(v147)), -0x1p+40f), 0x1p+40f);
+				normed_19[0u] = as_float((((as_uint(v156) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v156)));
 			}
-			float v160 = normed_19[0u];
-			uint v161 = (v145 + v146);
-			uint v162 = Scratch[(v108 + v161)];
-			normed_20[0u] = as_float(v162);
+			float v157 = normed_19[0u];
+			uint v158 = (v143 + v144);
+			uint v159 = Scratch[(v108 + v158)];
+			normed_20[0u] = as_float(v159);
 			if ((KeyGain != 0xffffffffu)) {
-				float v163 = normed_20[0u];
-				uint v164 = Gains[(KeyGain + v161)];
-				float v165 = as_float(Epsilon);
-				float v166 = as_float(Inverse);
-				float v167 = (v165 + ((((v98 + v102) + (v100 + v104)) + ((v99 + v103) + (v101 + v105))) * v166));
-				float v168 = as_float((0x5f375a86u - (as_uint(v167) >> 1u)));
-				float v169 = (0x1p-01f * v167);
-				float v170 = (v168 * (0x1.8p+00f - ((v169 * v168) * v168)));
-				float v171 = (v170 * (0x1.8p+00f - ((v169 * v170) * v170)));
-				float v172 = (v171 * (0x1.8p+00f - ((v169 * v171) * v171)));
-				float v173 = ((v163 * v172) * as_float(v164));
-				uint v174 = (as_uint(v173) & 0x7fffffffu);
-				normed_20[0u] = as_float(((v174 < 0x2b800000u) ? 0u : (min(v174, 0x53800000u) | (as_uint(v173) & 0x80000000u))));
+				float v160 = normed_20[0u];
+				uint v161 = Gains[(KeyGain + v158)];
+				float v162 = as_float(Epsilon);
+				float v163 = as_float(Inverse);
+				float v164 = (v162 + ((((v98 + v102) + (v100 + v104)) + ((v99 + v103) + (v101 + v105))) * v163));
+				float v165 = as_float((0x5f375a86u - (as_uint(v164) >> 1u)));
+				float v166 = (v164 * 0x1p-01f);
+				float v167 = (v165 * (0x1.8p+00f - ((v166 * v165) * v165)));
+				float v168 = (v167 * (0x1.8p+00f - ((v166 * v167) * v167)));
+				float v169 = (v168 * (0x1.8p+00f - ((v166 * v168) * v168)));
+				float v170 = min(max(((v160 * v169) * as_float(v161)), -0x1p+40f), 0x1p+40f);
+				normed_20[0u] = as_float((((as_uint(v170) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v170)));
 			}
-			float v175 = normed_20[0u];
-			uint v176 = ((Turns + (0u * (HeadDim + 1u))) + v146);
-			uint v177 = Scratch[v176];
-			uint v178 = Scratch[(v176 + v145)];
-			uint v179 = (Plane + v107);
-			uint v180 = (v45 % 64u);
-			float v181 = as_float(v142);
-			float v182 = as_float(v143);
-			float v183 = ((v109 < v110) ? ((v125 * v181) - (v140 * v182)) : ((v125 * v182) + (v140 * v181)));
-			uint v184 = (as_uint(v183) & 0x7fffffffu);
-			float v185 = as_float(((v184 < 0x2b800000u) ? 0u : (min(v184, 0x53800000u) | (as_uint(v183) & 0x80000000u))));
+			float v171 = normed_20[0u];
+			uint v172 = ((Turns + (0u * (HeadDim + 1u))) + v144);
+			uint v173 = Scratch[v172];
+			uint v174 = Scratch[(v172 + v143)];
+			uint v175 = (Plane + v107);
+			uint v176 = (v45 % 64u);
+			float v177 = as_float(v140);
+			float v178 = as_float(v141);
+			float v179 = min(max(((v109 < v110) ? ((v124 * v177) - (v138 * v178)) : ((v124 * v178) + (v138 * v177))), -0x1p+40f), 0x1p+40f);
+			float v180 = as_float((((as_uint(v179) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v179)));
+			uint v181 = min((as_uint(v180) & 0x7fffffffu), 0x477fe000u);
+			float v182 = as_float(v173);
+			float v183 = as_float(v174);
+			float v184 = min(max(((v142 < v143) ? ((v157 * v182) - (v171 * v183)) : ((v157 * v183) + (v171 * v182))), -0x1p+40f), 0x1p+40f);
+			float v185 = as_float((((as_uint(v184) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v184)));
 			uint v186 = min((as_uint(v185) & 0x7fffffffu), 0x477fe000u);
-			float v187 = as_float(v177);
-			float v188 = as_float(v178);
-			float v189 = ((v144 < v145) ? ((v160 * v187) - (v175 * v188)) : ((v160 * v188) + (v175 * v187)));
-			uint v190 = (as_uint(v189) & 0x7fffffffu);
-			float v191 = as_float(((v190 < 0x2b800000u) ? 0u : (min(v190, 0x53800000u) | (as_uint(v189) & 0x80000000u))));
-			uint v192 = min((as_uint(v191) & 0x7fffffffu), 0x477fe000u);
-			Keys[((((v179 * Slots) + (v45 - v180)) * CellWords) + (((((v106 / 4u) * 64u) + v180) * 4u) + (v106 % 4u)))] = ((((v186 < 0x38800000u) ? (as_uint((as_float(v186) + 0x1p-01f)) & 0xffffu) : (((v186 + 0xc8000fffu) + ((v186 >> 13u) & 1u)) >> 13u)) | ((as_uint(v185) >> 16u) & 0x8000u)) | ((((v192 < 0x38800000u) ? (as_uint((as_float(v192) + 0x1p-01f)) & 0xffffu) : (((v192 + 0xc8000fffu) + ((v192 >> 13u) & 1u)) >> 13u)) | ((as_uint(v191) >> 16u) & 0x8000u)) << 16u));
-			uint v193 = (Value + ((((0u * KVHeads) + FirstHead) + v107) * HeadDim));
-			uint v194 = (v106 * 2u);
-			uint v195 = Scratch[(v193 + v194)];
-			value_21[0u] = as_float(v195);
+			Keys[((((v175 * Slots) + (v45 - v176)) * CellWords) + (((((v106 / 4u) * 64u) + v176) * 4u) + (v106 % 4u)))] = ((((v181 < 0x38800000u) ? (as_uint((as_float(v181) + 0x1p-01f)) & 0xffffu) : (((v181 + 0xc8000fffu) + ((v181 >> 13u) & 1u)) >> 13u)) | ((as_uint(v180) >> 16u) & 0x8000u)) | ((((v186 < 0x38800000u) ? (as_uint((as_float(v186) + 0x1p-01f)) & 0xffffu) : (((v186 + 0xc8000fffu) + ((v186 >> 13u) & 1u)) >> 13u)) | ((as_uint(v185) >> 16u) & 0x8000u)) << 16u));
+			uint v187 = (Value + ((((0u * KVHeads) + FirstHead) + v107) * HeadDim));
+			uint v188 = (v106 * 2u);
+			uint v189 = Scratch[(v187 + v188)];
+			value_21[0u] = as_float(v189);
 			if (v46) {
-				float v196 = value_21[0u];
-				float v197 = scale_8[0u];
-				uint v198 = Gains[(ValueGain + v194)];
-				float v199 = ((v196 * v197) * as_float(v198));
-				uint v200 = (as_uint(v199) & 0x7fffffffu);
-				value_21[0u] = as_float(((v200 < 0x2b800000u) ? 0u : (min(v200, 0x53800000u) | (as_uint(v199) & 0x80000000u))));
+				float v190 = value_21[0u];
+				float v191 = scale_8[0u];
+				uint v192 = Gains[(ValueGain + v188)];
+				float v193 = min(max(((v190 * v191) * as_float(v192)), -0x1p+40f), 0x1p+40f);
+				value_21[0u] = as_float((((as_uint(v193) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v193)));
 			}
-			float v201 = value_21[0u];
-			uint v202 = ((v106 * 2u) + 1u);
-			uint v203 = Scratch[(v193 + v202)];
-			value_22[0u] = as_float(v203);
+			float v194 = value_21[0u];
+			uint v195 = ((v106 * 2u) + 1u);
+			uint v196 = Scratch[(v187 + v195)];
+			value_22[0u] = as_float(v196);
 			if (v46) {
-				float v204 = value_22[0u];
-				float v205 = scale_8[0u];
-				uint v206 = Gains[(ValueGain + v202)];
-				float v207 = ((v204 * v205) * as_float(v206));
-				uint v208 = (as_uint(v207) & 0x7fffffffu);
-				value_22[0u] = as_float(((v208 < 0x2b800000u) ? 0u : (min(v208, 0x53800000u) | (as_uint(v207) & 0x80000000u))));
+				float v197 = value_22[0u];
+				float v198 = scale_8[0u];
+				uint v199 = Gains[(ValueGain + v195)];
+				float v200 = min(max(((v197 * v198) * as_float(v199)), -0x1p+40f), 0x1p+40f);
+				value_22[0u] = as_float((((as_uint(v200) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v200)));
 			}
-			float v209 = value_22[0u];
-			uint v210 = min((as_uint(v201) & 0x7fffffffu), 0x477fe000u);
-			uint v211 = min((as_uint(v209) & 0x7fffffffu), 0x477fe000u);
-			Values[((((v179 * Slots) + v45) * CellWords) + v106)] = ((((v210 < 0x38800000u) ? (as_uint((as_float(v210) + 0x1p-01f)) & 0xffffu) : (((v210 + 0xc8000fffu) + ((v210 >> 13u) & 1u)) >> 13u)) | ((as_uint(v201) >> 16u) & 0x8000u)) | ((((v211 < 0x38800000u) ? (as_uint((as_float(v211) + 0x1p-01f)) & 0xffffu) : (((v211 + 0xc8000fffu) + ((v211 >> 13u) & 1u)) >> 13u)) | ((as_uint(v209) >> 16u) & 0x8000u)) << 16u));
+			float v201 = value_22[0u];
+			uint v202 = min((as_uint(v194) & 0x7fffffffu), 0x477fe000u);
+			uint v203 = min((as_uint(v201) & 0x7fffffffu), 0x477fe000u);
+			Values[((((v175 * Slots) + v45) * CellWords) + v106)] = ((((v202 < 0x38800000u) ? (as_uint((as_float(v202) + 0x1p-01f)) & 0xffffu) : (((v202 + 0xc8000fffu) + ((v202 >> 13u) & 1u)) >> 13u)) | ((as_uint(v194) >> 16u) & 0x8000u)) | ((((v203 < 0x38800000u) ? (as_uint((as_float(v203) + 0x1p-01f)) & 0xffffu) : (((v203 + 0xc8000fffu) + ((v203 >> 13u) & 1u)) >> 13u)) | ((as_uint(v201) >> 16u) & 0x8000u)) << 16u));
 		}
 		barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 	}
 	#pragma unroll
-	for (uint v212 = 0u; v212 < v5; v212 += 1u) {
+	for (uint v204 = 0u; v204 < v5; v204 += 1u) {
 		if (((uint)get_local_id(0) < 64u)) {
 			squares_25[0u] = 0x0p+00f;
-			for (uint v213 = (uint)get_local_id(0); v213 < HeadDim; v213 += (SPEC9 * 64u)) {
+			for (uint v205 = (uint)get_local_id(0); v205 < HeadDim; v205 += (SPEC9 * 64u)) {
 				#pragma unroll
-				for (uint v214 = 0u; v214 < SPEC9; v214 += 1u) {
-					uint v215 = ((v2 / Parts) % Heads);
-					uint v216 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-					uint v217 = (((((((FirstRow + min(((v3 * SPEC3) + (v212 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v215) * Ratio) + ((v216 * SPEC2) + (v212 % SPEC2))) * HeadDim);
-					uint v218 = (RawQuery + v217);
-					uint v219 = Scratch[(v218 + min((v213 + (v214 * 64u)), (HeadDim + 0xffffffffu)))];
-					loaded_26[v214] = as_float(v219);
+				for (uint v206 = 0u; v206 < SPEC9; v206 += 1u) {
+					uint v207 = ((v2 / Parts) % Heads);
+					uint v208 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+					uint v209 = (((((((FirstRow + min(((v3 * SPEC3) + (v204 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v207) * Ratio) + ((v208 * SPEC2) + (v204 % SPEC2))) * HeadDim);
+					uint v210 = (RawQuery + v209);
+					uint v211 = Scratch[(v210 + min((v205 + (v206 * 64u)), (HeadDim + 0xffffffffu)))];
+					loaded_26[v206] = as_float(v211);
 				}
 				#pragma unroll
-				for (uint v220 = 0u; v220 < SPEC9; v220 += 1u) {
-					float v221 = loaded_26[v220];
-					float v222 = squares_25[0u];
-					float v223 = (((v213 + (v220 * 64u)) < HeadDim) ? v221 : 0x0p+00f);
-					squares_25[0u] = (v222 + (v223 * v223));
+				for (uint v212 = 0u; v212 < SPEC9; v212 += 1u) {
+					float v213 = loaded_26[v212];
+					float v214 = squares_25[0u];
+					float v215 = (((v205 + (v212 * 64u)) < HeadDim) ? v213 : 0x0p+00f);
+					squares_25[0u] = (v214 + (v215 * v215));
 				}
 			}
-			float v224 = squares_25[0u];
-			lanes_23[(uint)get_local_id(0)] = v224;
+			float v216 = squares_25[0u];
+			lanes_23[(uint)get_local_id(0)] = v216;
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
 		if (((uint)get_local_id(0) < 8u)) {
-			float v225 = lanes_23[(uint)get_local_id(0)];
-			float v226 = lanes_23[((uint)get_local_id(0) + 8u)];
-			float v227 = lanes_23[((uint)get_local_id(0) + 16u)];
-			float v228 = lanes_23[((uint)get_local_id(0) + 24u)];
-			float v229 = lanes_23[((uint)get_local_id(0) + 32u)];
-			float v230 = lanes_23[((uint)get_local_id(0) + 40u)];
-			float v231 = lanes_23[((uint)get_local_id(0) + 48u)];
-			float v232 = lanes_23[((uint)get_local_id(0) + 56u)];
-			folded_24[(uint)get_local_id(0)] = (((v225 + v229) + (v227 + v231)) + ((v226 + v230) + (v228 + v232)));
+			float v217 = lanes_23[(uint)get_local_id(0)];
+			float v218 = lanes_23[((uint)get_local_id(0) + 8u)];
+			float v219 = lanes_23[((uint)get_local_id(0) + 16u)];
+			float v220 = lanes_23[((uint)get_local_id(0) + 24u)];
+			float v221 = lanes_23[((uint)get_local_id(0) + 32u)];
+			float v222 = lanes_23[((uint)get_local_id(0) + 40u)];
+			float v223 = lanes_23[((uint)get_local_id(0) + 48u)];
+			float v224 = lanes_23[((uint)get_local_id(0) + 56u)];
+			folded_24[(uint)get_local_id(0)] = (((v217 + v221) + (v219 + v223)) + ((v218 + v222) + (v220 + v224)));
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
-		float v233 = folded_24[0u];
-		float v234 = folded_24[(0u + 1u)];
-		float v235 = folded_24[(0u + 2u)];
-		float v236 = folded_24[(0u + 3u)];
-		float v237 = folded_24[(0u + 4u)];
-		float v238 = folded_24[(0u + 5u)];
-		float v239 = folded_24[(0u + 6u)];
-		float v240 = folded_24[(0u + 7u)];
-		for (uint v241 = (uint)get_local_id(0); v241 < (HeadDim / 2u); v241 += SPEC0) {
-			uint v242 = ((v2 / Parts) % Heads);
-			uint v243 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-			uint v244 = (((((((FirstRow + min(((v3 * SPEC3) + (v212 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v242) * Ratio) + ((v243 * SPEC2) + (v212 % SPEC2))) * HeadDim);
-			uint v245 = (RawQuery + v244);
-			uint v246 = (v241 * 2u);
-			uint v247 = (HeadDim / 2u);
-			uint v248 = ((v246 < v247) ? v246 : (v246 - v247));
-			uint v249 = Scratch[(v245 + v248)];
-			normed_27[0u] = as_float(v249);
+		float v225 = folded_24[0u];
+		float v226 = folded_24[(0u + 1u)];
+		float v227 = folded_24[(0u + 2u)];
+		float v228 = folded_24[(0u + 3u)];
+		float v229 = folded_24[(0u + 4u)];
+		float v230 = folded_24[(0u + 5u)];
+		float v231 = folded_24[(0u + 6u)];
+		float v232 = folded_24[(0u + 7u)];
+		for (uint v233 = (uint)get_local_id(0); v233 < (HeadDim / 2u); v233 += SPEC0) {
+			uint v234 = ((v2 / Parts) % Heads);
+			uint v235 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v236 = (((((((FirstRow + min(((v3 * SPEC3) + (v204 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v234) * Ratio) + ((v235 * SPEC2) + (v204 % SPEC2))) * HeadDim);
+			uint v237 = (RawQuery + v236);
+			uint v238 = (v233 * 2u);
+			uint v239 = (HeadDim / 2u);
+			uint v240 = ((v238 < v239) ? v238 : (v238 - v239));
+			uint v241 = Scratch[(v237 + v240)];
+			normed_27[0u] = as_float(v241);
 			if ((QueryGain != 0xffffffffu)) {
-				float v250 = normed_27[0u];
-				uint v251 = Gains[(QueryGain + v248)];
-				float v252 = as_float(Epsilon);
-				float v253 = as_float(Inverse);
-				float v254 = (v252 + ((((v233 + v237) + (v235 + v239)) + ((v234 + v238) + (v236 + v240))) * v253));
-				float v255 = as_float((0x5f375a86u - (as_uint(v254) >> 1u)));
-				float v256 = (0x1p-01f * v254);
-				float v257 = (v255 * (0x1.8p+00f - ((v256 * v255) * v255)));
-				float v258 = (v257 * (0x1.8p+00f - ((v256 * v257) * v257)));
-				float v259 = (v258 * (0x1.8p+00f - ((v256 * v258) * v258)));
-				float v260 = ((v250 * v259) * as_float(v251));
-				uint v261 = (as_uint(v260) & 0x7fffffffu);
-				normed_27[0u] = as_float(((v261 < 0x2b800000u) ? 0u : (min(v261, 0x53800000u) | (as_uint(v260) & 0x80000000u))));
+				float v242 = normed_27[0u];
+				uint v243 = Gains[(QueryGain + v240)];
+				float v244 = as_float(Epsilon);
+				float v245 = as_float(Inverse);
+				float v246 = (v244 + ((((v225 + v229) + (v227 + v231)) + ((v226 + v230) + (v228 + v232))) * v245));
+				float v247 = as_float((0x5f375a86u - (as_uint(v246) >> 1u)));
+				float v248 = (v246 * 0x1p-01f);
+				float v249 = (v247 * (0x1.8p+00f - ((v248 * v247) * v247)));
+				float v250 = (v249 * (0x1.8p+00f - ((v248 * v249) * v249)));
+				float v251 = (v250 * (0x1.8p+00f - ((v248 * v250) * v250)));
+				float v252 = min(max(((v242 * v251) * as_float(v243)), -0x1p+40f), 0x1p+40f);
+				normed_27[0u] = as_float((((as_uint(v252) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v252)));
 			}
-			float v262 = normed_27[0u];
-			uint v263 = (v247 + v248);
-			uint v264 = Scratch[(v245 + v263)];
-			normed_28[0u] = as_float(v264);
+			float v253 = normed_27[0u];
+			uint v254 = (v239 + v240);
+			uint v255 = Scratch[(v237 + v254)];
+			normed_28[0u] = as_float(v255);
 			if ((QueryGain != 0xffffffffu)) {
-				float v265 = normed_28[0u];
-				uint v266 = Gains[(QueryGain + v263)];
-				float v267 = as_float(Epsilon);
-				float v268 = as_float(Inverse);
-				float v269 = (v267 + ((((v233 + v237) + (v235 + v239)) + ((v234 + v238) + (v236 + v240))) * v268));
-				float v270 = as_float((0x5f375a86u - (as_uint(v269) >> 1u)));
-				float v271 = (0x1p-01f * v269);
-				float v272 = (v270 * (0x1.8p+00f - ((v271 * v270) * v270)));
-				float v273 = (v272 * (0x1.8p+00f - ((v271 * v272) * v272)));
-				float v274 = (v273 * (0x1.8p+00f - ((v271 * v273) * v273)));
-				float v275 = ((v265 * v274) * as_float(v266));
-				uint v276 = (as_uint(v275) & 0x7fffffffu);
-				normed_28[0u] = as_float(((v276 < 0x2b800000u) ? 0u : (min(v276, 0x53800000u) | (as_uint(v275) & 0x80000000u))));
+				float v256 = normed_28[0u];
+				uint v257 = Gains[(QueryGain + v254)];
+				float v258 = as_float(Epsilon);
+				float v259 = as_float(Inverse);
+				float v260 = (v258 + ((((v225 + v229) + (v227 + v231)) + ((v226 + v230) + (v228 + v232))) * v259));
+				float v261 = as_float((0x5f375a86u - (as_uint(v260) >> 1u)));
+				float v262 = (v260 * 0x1p-01f);
+				float v263 = (v261 * (0x1.8p+00f - ((v262 * v261) * v261)));
+				float v264 = (v263 * (0x1.8p+00f - ((v262 * v263) * v263)));
+				float v265 = (v264 * (0x1.8p+00f - ((v262 * v264) * v264)));
+				float v266 = min(max(((v256 * v265) * as_float(v257)), -0x1p+40f), 0x1p+40f);
+				normed_28[0u] = as_float((((as_uint(v266) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v266)));
 			}
-			float v277 = normed_28[0u];
-			uint v278 = ((Turns + (0u * (HeadDim + 1u))) + v248);
-			uint v279 = Scratch[v278];
-			uint v280 = Scratch[(v278 + v247)];
-			uint v281 = ((v241 * 2u) + 1u);
-			uint v282 = (HeadDim / 2u);
-			uint v283 = ((v281 < v282) ? v281 : (v281 - v282));
-			uint v284 = Scratch[(v245 + v283)];
-			normed_29[0u] = as_float(v284);
+			float v267 = normed_28[0u];
+			uint v268 = ((Turns + (0u * (HeadDim + 1u))) + v240);
+			uint v269 = Scratch[v268];
+			uint v270 = Scratch[(v268 + v239)];
+			uint v271 = ((v233 * 2u) + 1u);
+			uint v272 = (HeadDim / 2u);
+			uint v273 = ((v271 < v272) ? v271 : (v271 - v272));
+			uint v274 = Scratch[(v237 + v273)];
+			normed_29[0u] = as_float(v274);
 			if ((QueryGain != 0xffffffffu)) {
-				float v285 = normed_29[0u];
-				uint v286 = Gains[(QueryGain + v283)];
-				float v287 = as_float(Epsilon);
-				float v288 = as_float(Inverse);
-				float v289 = (v287 + ((((v233 + v237) + (v235 + v239)) + ((v234 + v238) + (v236 + v240))) * v288));
-				float v290 = as_float((0x5f375a86u - (as_uint(v289) >> 1u)));
-				float v291 = (0x1p-01f * v289);
-				float v292 = (v290 * (0x1.8p+00f - ((v291 * v290) * v290)));
-				float v293 = (v292 * (0x1.8p+00f - ((v291 * v292) * v292)));
-				float v294 = (v293 * (0x1.8p+00f - ((v291 * v293) * v293)));
-				float v295 = ((v285 * v294) * as_float(v286));
-				uint v296 = (as_uint(v295) & 0x7fffffffu);
-				normed_29[0u] = as_float(((v296 < 0x2b800000u) ? 0u : (min(v296, 0x53800000u) | (as_uint(v295) & 0x80000000u))));
+				float v275 = normed_29[0u];
+				uint v276 = Gains[(QueryGain + v273)];
+				float v277 = as_float(Epsilon);
+				float v278 = as_float(Inverse);
+				float v279 = (v277 + ((((v225 + v229) + (v227 + v231)) + ((v226 + v230) + (v228 + v232))) * v278));
+				float v280 = as_float((0x5f375a86u - (as_uint(v279) >> 1u)));
+				float v281 = (v279 * 0x1p-01f);
+				float v282 = (v280 * (0x1.8p+00f - ((v281 * v280) * v280)));
+				float v283 = (v282 * (0x1.8p+00f - ((v281 * v282) * v282)));
+				float v284 = (v283 * (0x1.8p+00f - ((v281 * v283) * v283)));
+				float v285 = min(max(((v275 * v284) * as_float(v276)), -0x1p+40f), 0x1p+40f);
+				normed_29[0u] = as_float((((as_uint(v285) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v285)));
 			}
-			float v297 = normed_29[0u];
-			uint v298 = (v282 + v283);
-			uint v299 = Scratch[(v245 + v298)];
-			normed_30[0u] = as_float(v299);
+			float v286 = normed_29[0u];
+			uint v287 = (v272 + v273);
+			uint v288 = Scratch[(v237 + v287)];
+			normed_30[0u] = as_float(v288);
 			if ((QueryGain != 0xffffffffu)) {
-				float v300 = normed_30[0u];
-				uint v301 = Gains[(QueryGain + v298)];
-				float v302 = as_float(Epsilon);
-				float v303 = as_float(Inverse);
-				float v304 = (v302 + ((((v233 + v237) + (v235 + v239)) + ((v234 + v238) + (v236 + v240))) * v303));
-				float v305 = as_float((0x5f375a86u - (as_uint(v304) >> 1u)));
-				float v306 = (0x1p-01f * v304);
-				float v307 = (v305 * (0x1.8p+00f - ((v306 * v305) * v305)));
-				float v308 = (v307 * (0x1.8p+00f - ((v306 * v307) * v307)));
-				float v309 = (v308 * (0x1.8p+00f - ((v306 * v308) * v308)));
-				float v310 = ((v300 * v309) * as_float(v301));
-				uint v311 = (as_uint(v310) & 0x7fffffffu);
-				normed_30[0u] = as_float(((v311 < 0x2b800000u) ? 0u : (min(v311, 0x53800000u) | (as_uint(v310) & 0x80000000u))));
+				float v289 = normed_30[0u];
+				uint v290 = Gains[(QueryGain + v287)];
+				float v291 = as_float(Epsilon);
+				float v292 = as_float(Inverse);
+				float v293 = (v291 + ((((v225 + v229) + (v227 + v231)) + ((v226 + v230) + (v228 + v232))) * v292));
+				float v294 = as_float((0x5f375a86u - (as_uint(v293) >> 1u)));
+				float v295 = (v293 * 0x1p-01f);
+				float v296 = (v294 * (0x1.8p+00f - ((v295 * v294) * v294)));
+				float v297 = (v296 * (0x1.8p+00f - ((v295 * v296) * v296)));
+				float v298 = (v297 * (0x1.8p+00f - ((v295 * v297) * v297)));
+				float v299 = min(max(((v289 * v298) * as_float(v290)), -0x1p+40f), 0x1p+40f);
+				normed_30[0u] = as_float((((as_uint(v299) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v299)));
 			}
-			float v312 = normed_30[0u];
-			uint v313 = ((Turns + (0u * (HeadDim + 1u))) + v283);
-			uint v314 = Scratch[v313];
-			uint v315 = Scratch[(v313 + v282)];
-			uint v316 = Scratch[((Turns + (0u * (HeadDim + 1u))) + HeadDim)];
-			uint v317 = (v241 * 2u);
-			float v318 = as_float(v279);
-			float v319 = as_float(v280);
-			float v320 = ((v246 < v247) ? ((v262 * v318) - (v277 * v319)) : ((v262 * v319) + (v277 * v318)));
-			uint v321 = (as_uint(v320) & 0x7fffffffu);
-			float v322 = (as_float(((v321 < 0x2b800000u) ? 0u : (min(v321, 0x53800000u) | (as_uint(v320) & 0x80000000u)))) * as_float(v316));
-			uint v323 = (as_uint(v322) & 0x7fffffffu);
-			uint v324 = ((((v323 < 0x2b800000u) ? 0u : (min(v323, 0x53800000u) | (as_uint(v322) & 0x80000000u))) + 1024u) & 0xfffff800u);
-			query_6[((v212 * SPEC4) + v317)] = as_float(v324);
+			float v300 = normed_30[0u];
+			uint v301 = ((Turns + (0u * (HeadDim + 1u))) + v273);
+			uint v302 = Scratch[v301];
+			uint v303 = Scratch[(v301 + v272)];
+			uint v304 = Scratch[((Turns + (0u * (HeadDim + 1u))) + HeadDim)];
+			uint v305 = (v233 * 2u);
+			float v306 = as_float(v269);
+			float v307 = as_float(v270);
+			float v308 = min(max(((v238 < v239) ? ((v253 * v306) - (v267 * v307)) : ((v253 * v307) + (v267 * v306))), -0x1p+40f), 0x1p+40f);
+			float v309 = min(max((as_float((((as_uint(v308) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v308))) * as_float(v304)), -0x1p+40f), 0x1p+40f);
+			uint v310 = (((((as_uint(v309) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v309)) + 1024u) & 0xfffff800u);
+			query_6[((v204 * SPEC4) + v305)] = as_float(v310);
 			if ((v39 == 0u)) {
-				Scratch[((Rotated + v244) + v317)] = v324;
+				Scratch[((Rotated + v236) + v305)] = v310;
 			}
-			uint v325 = Scratch[((Turns + (0u * (HeadDim + 1u))) + HeadDim)];
-			uint v326 = ((v241 * 2u) + 1u);
-			float v327 = as_float(v314);
-			float v328 = as_float(v315);
-			float v329 = ((v281 < v282) ? ((v297 * v327) - (v312 * v328)) : ((v297 * v328) + (v312 * v327)));
-			uint v330 = (as_uint(v329) & 0x7fffffffu);
-			float v331 = (as_float(((v330 < 0x2b800000u) ? 0u : (min(v330, 0x53800000u) | (as_uint(v329) & 0x80000000u)))) * as_float(v325));
-			uint v332 = (as_uint(v331) & 0x7fffffffu);
-			uint v333 = ((((v332 < 0x2b800000u) ? 0u : (min(v332, 0x53800000u) | (as_uint(v331) & 0x80000000u))) + 1024u) & 0xfffff800u);
-			query_6[((v212 * SPEC4) + v326)] = as_float(v333);
+			uint v311 = Scratch[((Turns + (0u * (HeadDim + 1u))) + HeadDim)];
+			uint v312 = ((v233 * 2u) + 1u);
+			float v313 = as_float(v302);
+			float v314 = as_float(v303);
+			float v315 = min(max(((v271 < v272) ? ((v286 * v313) - (v300 * v314)) : ((v286 * v314) + (v300 * v313))), -0x1p+40f), 0x1p+40f);
+			float v316 = min(max((as_float((((as_uint(v315) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v315))) * as_float(v311)), -0x1p+40f), 0x1p+40f);
+			uint v317 = (((((as_uint(v316) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v316)) + 1024u) & 0xfffff800u);
+			query_6[((v204 * SPEC4) + v312)] = as_float(v317);
 			if ((v39 == 0u)) {
-				Scratch[((Rotated + v244) + v326)] = v333;
+				Scratch[((Rotated + v236) + v312)] = v317;
 			}
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v334 = (uint)get_local_id(0); v334 < (v24 * 64u); v334 += SPEC0) {
-		uint v335 = cells_3[v334];
+	for (uint v318 = (uint)get_local_id(0); v318 < (v24 * 64u); v318 += SPEC0) {
+		uint v319 = cells_3[v318];
 		#pragma unroll
-		for (uint v336 = 0u; v336 < v5; v336 += 1u) {
-			scores_31[v336] = 0x0p+00f;
+		for (uint v320 = 0u; v320 < v5; v320 += 1u) {
+			scores_31[v320] = 0x0p+00f;
 		}
-		for (uint v337 = 0u; v337 < ((((CellWords / 4u) + SPEC6) + 0xffffffffu) / SPEC6); v337 += 1u) {
+		for (uint v321 = 0u; v321 < ((((CellWords / 4u) + SPEC6) + 0xffffffffu) / SPEC6); v321 += 1u) {
 			#pragma unroll
-			for (uint v338 = 0u; v338 < SPEC6; v338 += 1u) {
-				uint v339 = ((v2 / Parts) % Heads);
-				uint v340 = (Plane + v339);
-				uint v341 = (v335 % 64u);
-				uint4 v342 = (((global const uint4 *)Keys) + (((((v340 * Slots) + (v335 - v341)) * CellWords) + (((((0u / 4u) * 64u) + v341) * 4u) + (0u % 4u))) / 4u))[((min(((v337 * SPEC6) + v338), ((CellWords / 4u) + 0xffffffffu)) * 256u) / 4u)];
-				keys_32[((v338 * 4u) + 0u)] = v342.s0;
-				keys_32[((v338 * 4u) + 1u)] = v342.s1;
-				keys_32[((v338 * 4u) + 2u)] = v342.s2;
-				keys_32[((v338 * 4u) + 3u)] = v342.s3;
+			for (uint v322 = 0u; v322 < SPEC6; v322 += 1u) {
+				uint v323 = ((v2 / Parts) % Heads);
+				uint v324 = (Plane + v323);
+				uint v325 = (v319 % 64u);
+				uint4 v326 = (((global const uint4 *)Keys) + (((((v324 * Slots) + (v319 - v325)) * CellWords) + (((((0u / 4u) * 64u) + v325) * 4u) + (0u % 4u))) / 4u))[((min(((v321 * SPEC6) + v322), ((CellWords / 4u) + 0xffffffffu)) * 256u) / 4u)];
+				keys_32[((v322 * 4u) + 0u)] = v326.s0;
+				keys_32[((v322 * 4u) + 1u)] = v326.s1;
+				keys_32[((v322 * 4u) + 2u)] = v326.s2;
+				keys_32[((v322 * 4u) + 3u)] = v326.s3;
 			}
 			#pragma unroll
-			for (uint v343 = 0u; v343 < SPEC6; v343 += 1u) {
-				uint v344 = keys_32[((v343 * 4u) + 0u)];
-				bool v345 = (SPEC1 != 0u);
-				float v346 = from_half(v344 >> 0);
-				float v347 = as_float((((v344 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_33[0u] = (v345 ? v346 : as_float((as_uint(min(v347, add_exact(v347, 0x1p+01f, -0x1p-14f))) | ((v344 << 16u) & 0x80000000u))));
-				uint v348 = keys_32[((v343 * 4u) + 0u)];
-				float v349 = from_half(v348 >> 16);
-				uint v350 = (v348 >> 16u);
-				float v351 = as_float((((v350 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_33[1u] = (v345 ? v349 : as_float((as_uint(min(v351, add_exact(v351, 0x1p+01f, -0x1p-14f))) | ((v350 << 16u) & 0x80000000u))));
-				uint v352 = keys_32[((v343 * 4u) + 1u)];
-				float v353 = from_half(v352 >> 0);
-				float v354 = as_float((((v352 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_33[2u] = (v345 ? v353 : as_float((as_uint(min(v354, add_exact(v354, 0x1p+01f, -0x1p-14f))) | ((v352 << 16u) & 0x80000000u))));
-				uint v355 = keys_32[((v343 * 4u) + 1u)];
-				float v356 = from_half(v355 >> 16);
-				uint v357 = (v355 >> 16u);
-				float v358 = as_float((((v357 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_33[3u] = (v345 ? v356 : as_float((as_uint(min(v358, add_exact(v358, 0x1p+01f, -0x1p-14f))) | ((v357 << 16u) & 0x80000000u))));
-				uint v359 = keys_32[((v343 * 4u) + 2u)];
-				float v360 = from_half(v359 >> 0);
-				float v361 = as_float((((v359 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_33[4u] = (v345 ? v360 : as_float((as_uint(min(v361, add_exact(v361, 0x1p+01f, -0x1p-14f))) | ((v359 << 16u) & 0x80000000u))));
-				uint v362 = keys_32[((v343 * 4u) + 2u)];
-				float v363 = from_half(v362 >> 16);
-				uint v364 = (v362 >> 16u);
-				float v365 = as_float((((v364 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_33[5u] = (v345 ? v363 : as_float((as_uint(min(v365, add_exact(v365, 0x1p+01f, -0x1p-14f))) | ((v364 << 16u) & 0x80000000u))));
-				uint v366 = keys_32[((v343 * 4u) + 3u)];
-				float v367 = from_half(v366 >> 0);
-				float v368 = as_float((((v366 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_33[6u] = (v345 ? v367 : as_float((as_uint(min(v368, add_exact(v368, 0x1p+01f, -0x1p-14f))) | ((v366 << 16u) & 0x80000000u))));
-				uint v369 = keys_32[((v343 * 4u) + 3u)];
-				float v370 = from_half(v369 >> 16);
-				uint v371 = (v369 >> 16u);
-				float v372 = as_float((((v371 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_33[7u] = (v345 ? v370 : as_float((as_uint(min(v372, add_exact(v372, 0x1p+01f, -0x1p-14f))) | ((v371 << 16u) & 0x80000000u))));
+			for (uint v327 = 0u; v327 < SPEC6; v327 += 1u) {
+				uint v328 = keys_32[((v327 * 4u) + 0u)];
+				bool v329 = (SPEC1 != 0u);
+				float v330 = from_half(v328 >> 0);
+				float v331 = as_float((((v328 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[0u] = (v329 ? v330 : as_float((as_uint(min(v331, add_exact(v331, 0x1p+01f, -0x1p-14f))) | ((v328 << 16u) & 0x80000000u))));
+				uint v332 = keys_32[((v327 * 4u) + 0u)];
+				float v333 = from_half(v332 >> 16);
+				uint v334 = (v332 >> 16u);
+				float v335 = as_float((((v334 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[1u] = (v329 ? v333 : as_float((as_uint(min(v335, add_exact(v335, 0x1p+01f, -0x1p-14f))) | ((v334 << 16u) & 0x80000000u))));
+				uint v336 = keys_32[((v327 * 4u) + 1u)];
+				float v337 = from_half(v336 >> 0);
+				float v338 = as_float((((v336 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[2u] = (v329 ? v337 : as_float((as_uint(min(v338, add_exact(v338, 0x1p+01f, -0x1p-14f))) | ((v336 << 16u) & 0x80000000u))));
+				uint v339 = keys_32[((v327 * 4u) + 1u)];
+				float v340 = from_half(v339 >> 16);
+				uint v341 = (v339 >> 16u);
+				float v342 = as_float((((v341 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[3u] = (v329 ? v340 : as_float((as_uint(min(v342, add_exact(v342, 0x1p+01f, -0x1p-14f))) | ((v341 << 16u) & 0x80000000u))));
+				uint v343 = keys_32[((v327 * 4u) + 2u)];
+				float v344 = from_half(v343 >> 0);
+				float v345 = as_float((((v343 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[4u] = (v329 ? v344 : as_float((as_uint(min(v345, add_exact(v345, 0x1p+01f, -0x1p-14f))) | ((v343 << 16u) & 0x80000000u))));
+				uint v346 = keys_32[((v327 * 4u) + 2u)];
+				float v347 = from_half(v346 >> 16);
+				uint v348 = (v346 >> 16u);
+				float v349 = as_float((((v348 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[5u] = (v329 ? v347 : as_float((as_uint(min(v349, add_exact(v349, 0x1p+01f, -0x1p-14f))) | ((v348 << 16u) & 0x80000000u))));
+				uint v350 = keys_32[((v327 * 4u) + 3u)];
+				float v351 = from_half(v350 >> 0);
+				float v352 = as_float((((v350 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[6u] = (v329 ? v351 : as_float((as_uint(min(v352, add_exact(v352, 0x1p+01f, -0x1p-14f))) | ((v350 << 16u) & 0x80000000u))));
+				uint v353 = keys_32[((v327 * 4u) + 3u)];
+				float v354 = from_half(v353 >> 16);
+				uint v355 = (v353 >> 16u);
+				float v356 = as_float((((v355 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[7u] = (v329 ? v354 : as_float((as_uint(min(v356, add_exact(v356, 0x1p+01f, -0x1p-14f))) | ((v355 << 16u) & 0x80000000u))));
 				#pragma unroll
-				for (uint v373 = 0u; v373 < v5; v373 += 1u) {
-					float v374 = scores_31[v373];
-					float v375 = query_6[((v373 * SPEC4) + (((v337 * SPEC6) + v343) * 8u))];
-					float v376 = elements_33[0u];
-					float v377 = query_6[(((v373 * SPEC4) + (((v337 * SPEC6) + v343) * 8u)) + 1u)];
-					float v378 = elements_33[1u];
-					float v379 = query_6[(((v373 * SPEC4) + (((v337 * SPEC6) + v343) * 8u)) + 2u)];
-					float v380 = elements_33[2u];
-					float v381 = query_6[(((v373 * SPEC4) + (((v337 * SPEC6) + v343) * 8u)) + 3u)];
-					float v382 = elements_33[3u];
-					float v383 = query_6[(((v373 * SPEC4) + (((v337 * SPEC6) + v343) * 8u)) + 4u)];
-					float v384 = elements_33[4u];
-					float v385 = query_6[(((v373 * SPEC4) + (((v337 * SPEC6) + v343) * 8u)) + 5u)];
-					float v386 = elements_33[5u];
-					float v387 = query_6[(((v373 * SPEC4) + (((v337 * SPEC6) + v343) * 8u)) + 6u)];
-					float v388 = elements_33[6u];
-					float v389 = query_6[(((v373 * SPEC4) + (((v337 * SPEC6) + v343) * 8u)) + 7u)];
-					float v390 = elements_33[7u];
-					scores_31[v373] = add_exact(v389, v390, add_exact(v387, v388, add_exact(v385, v386, add_exact(v383, v384, add_exact(v381, v382, add_exact(v379, v380, add_exact(v377, v378, add_exact(v375, v376, v374))))))));
+				for (uint v357 = 0u; v357 < v5; v357 += 1u) {
+					float v358 = scores_31[v357];
+					float v359 = query_6[((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u))];
+					float v360 = elements_33[0u];
+					float v361 = query_6[(((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u)) + 1u)];
+					float v362 = elements_33[1u];
+					float v363 = query_6[(((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u)) + 2u)];
+					float v364 = elements_33[2u];
+					float v365 = query_6[(((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u)) + 3u)];
+					float v366 = elements_33[3u];
+					float v367 = query_6[(((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u)) + 4u)];
+					float v368 = elements_33[4u];
+					float v369 = query_6[(((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u)) + 5u)];
+					float v370 = elements_33[5u];
+					float v371 = query_6[(((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u)) + 6u)];
+					float v372 = elements_33[6u];
+					float v373 = query_6[(((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u)) + 7u)];
+					float v374 = elements_33[7u];
+					scores_31[v357] = add_exact(v373, v374, add_exact(v371, v372, add_exact(v369, v370, add_exact(v367, v368, add_exact(v365, v366, add_exact(v363, v364, add_exact(v361, v362, add_exact(v359, v360, v358))))))));
 				}
 			}
 		}
 		#pragma unroll
-		for (uint v391 = 0u; v391 < v5; v391 += 1u) {
+		for (uint v375 = 0u; v375 < v5; v375 += 1u) {
 			if ((SPEC8 == 1u)) {
-				float v392 = scores_31[v391];
-				uint v393 = (as_uint(v392) & 0x7fffffffu);
-				float v394 = min(max((as_float(((v393 < 0x2b800000u) ? 0u : (min(v393, 0x53800000u) | (as_uint(v392) & 0x80000000u)))) * as_float(CapRate)), -0x1.ep+05f), 0x1.ep+05f);
-				uint v395 = (as_uint((v394 + 0x1.8p+23f)) - 0x4b400000u);
-				float v396 = (v394 - convert_float(as_int(v395)));
-				float v397 = ((0x1p+00f + ((0x1.62e428p-01f + ((0x1.ebf918p-03f + ((0x1.c6b6e4p-05f + ((0x1.3d0c52p-07f + (0x1.5c08e6p-10f * v396)) * v396)) * v396)) * v396)) * v396)) * as_float(((v395 + 127u) << 23u)));
-				float v398 = (0x1p+00f + v397);
-				float v399 = as_float((0x7ef311c7u - as_uint(v398)));
-				float v400 = (v399 * (0x1p+01f - (v398 * v399)));
-				float v401 = (v400 * (0x1p+01f - (v398 * v400)));
-				scores_31[v391] = (((0x1p+00f - v397) * (v401 * (0x1p+01f - (v398 * v401)))) * as_float(Cap));
+				float v376 = scores_31[v375];
+				float v377 = min(max(v376, -0x1p+40f), 0x1p+40f);
+				float v378 = min(max((as_float((((as_uint(v377) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v377))) * as_float(CapRate)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v379 = (as_uint((v378 + 0x1.8p+23f)) - 0x4b400000u);
+				float v380 = (v378 - convert_float(as_int(v379)));
+				float v381 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v380) + 0x1.3d0c52p-07f) * v380) + 0x1.c6b6e4p-05f) * v380) + 0x1.ebf918p-03f) * v380) + 0x1.62e428p-01f) * v380) + 0x1p+00f)) + (v379 << 23u)));
+				float v382 = (v381 + 0x1p+00f);
+				float v383 = as_float((0x7ef311c7u - as_uint(v382)));
+				float v384 = (v383 * (0x1p+01f - (v382 * v383)));
+				float v385 = (v384 * (0x1p+01f - (v382 * v384)));
+				scores_31[v375] = (((0x1p+00f - v381) * (v385 * (0x1p+01f - (v382 * v385)))) * as_float(Cap));
 			}
-			uint v402 = skips_4[v391];
-			uint v403 = counts_5[v391];
-			uint v404 = skips_4[v391];
-			float v405 = scores_31[v391];
-			weights_0[(((v391 * SPEC5) * 64u) + v334)] = (((v334 - v402) < (v403 - v404)) ? min(max(v405, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
+			uint v386 = skips_4[v375];
+			uint v387 = counts_5[v375];
+			uint v388 = skips_4[v375];
+			float v389 = scores_31[v375];
+			weights_0[(((v375 * SPEC5) * 64u) + v318)] = (((v318 - v386) < (v387 - v388)) ? min(max(v389, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v406 = (uint)get_local_id(0); v406 < ((v24 * v5) * 8u); v406 += SPEC0) {
-		uint v407 = ((((v406 / 8u) % v5) * SPEC5) + ((v406 / 8u) / v5));
-		uint v408 = (v406 % 8u);
-		uint v409 = ((v407 * 64u) + v408);
-		float v410 = weights_0[v409];
-		float v411 = weights_0[(v409 + 8u)];
-		float v412 = weights_0[(v409 + 16u)];
-		float v413 = weights_0[(v409 + 24u)];
-		float v414 = weights_0[(v409 + 32u)];
-		float v415 = weights_0[(v409 + 40u)];
-		float v416 = weights_0[(v409 + 48u)];
-		float v417 = weights_0[(v409 + 56u)];
-		eighths_1[((v407 * 8u) + v408)] = max(max(max(v410, v414), max(v412, v416)), max(max(v411, v415), max(v413, v417)));
+	for (uint v390 = (uint)get_local_id(0); v390 < ((v24 * v5) * 8u); v390 += SPEC0) {
+		uint v391 = ((((v390 / 8u) % v5) * SPEC5) + ((v390 / 8u) / v5));
+		uint v392 = (v390 % 8u);
+		uint v393 = ((v391 * 64u) + v392);
+		float v394 = weights_0[v393];
+		float v395 = weights_0[(v393 + 8u)];
+		float v396 = weights_0[(v393 + 16u)];
+		float v397 = weights_0[(v393 + 24u)];
+		float v398 = weights_0[(v393 + 32u)];
+		float v399 = weights_0[(v393 + 40u)];
+		float v400 = weights_0[(v393 + 48u)];
+		float v401 = weights_0[(v393 + 56u)];
+		eighths_1[((v391 * 8u) + v392)] = max(max(max(v394, v398), max(v396, v400)), max(max(v395, v399), max(v397, v401)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v418 = (uint)get_local_id(0); v418 < (v24 * 64u); v418 += SPEC0) {
+	for (uint v402 = (uint)get_local_id(0); v402 < (v24 * 64u); v402 += SPEC0) {
 		#pragma unroll
-		for (uint v419 = 0u; v419 < v5; v419 += 1u) {
-			uint v420 = ((v419 * SPEC5) + (v418 / 64u));
-			uint v421 = (v420 * 8u);
-			float v422 = eighths_1[v421];
-			float v423 = eighths_1[(v421 + 1u)];
-			float v424 = eighths_1[(v421 + 2u)];
-			float v425 = eighths_1[(v421 + 3u)];
-			float v426 = eighths_1[(v421 + 4u)];
-			float v427 = eighths_1[(v421 + 5u)];
-			float v428 = eighths_1[(v421 + 6u)];
-			float v429 = eighths_1[(v421 + 7u)];
-			float v430 = weights_0[(((v419 * SPEC5) * 64u) + v418)];
-			uint v431 = skips_4[v419];
-			uint v432 = counts_5[v419];
-			uint v433 = skips_4[v419];
-			uint v434 = (as_uint((max(max(max(v422, v426), max(v424, v428)), max(max(v423, v427), max(v425, v429))) + 0x1.8p+23f)) - 0x4b400000u);
-			float v435 = (v430 - convert_float(as_int(v434)));
-			float v436 = max(v435, -0x1p+05f);
-			uint v437 = (as_uint((v436 + 0x1.8p+23f)) - 0x4b400000u);
-			float v438 = (v436 - convert_float(as_int(v437)));
-			weights_0[(((v419 * SPEC5) * 64u) + v418)] = as_float((((v418 - v431) < (v432 - v433)) ? ((v435 < -0x1p+05f) ? 0u : ((as_uint(((0x1p+00f + ((0x1.62e428p-01f + ((0x1.ebf918p-03f + ((0x1.c6b6e4p-05f + ((0x1.3d0c52p-07f + (0x1.5c08e6p-10f * v438)) * v438)) * v438)) * v438)) * v438)) * as_float(((v437 + 127u) << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
-			if (((v418 % 64u) == 0u)) {
-				peaks_2[v420] = v434;
+		for (uint v403 = 0u; v403 < v5; v403 += 1u) {
+			uint v404 = ((v403 * SPEC5) + (v402 / 64u));
+			uint v405 = (v404 * 8u);
+			float v406 = eighths_1[v405];
+			float v407 = eighths_1[(v405 + 1u)];
+			float v408 = eighths_1[(v405 + 2u)];
+			float v409 = eighths_1[(v405 + 3u)];
+			float v410 = eighths_1[(v405 + 4u)];
+			float v411 = eighths_1[(v405 + 5u)];
+			float v412 = eighths_1[(v405 + 6u)];
+			float v413 = eighths_1[(v405 + 7u)];
+			float v414 = weights_0[(((v403 * SPEC5) * 64u) + v402)];
+			uint v415 = skips_4[v403];
+			uint v416 = counts_5[v403];
+			uint v417 = skips_4[v403];
+			uint v418 = (as_uint((max(max(max(v406, v410), max(v408, v412)), max(max(v407, v411), max(v409, v413))) + 0x1.8p+23f)) - 0x4b400000u);
+			float v419 = (v414 - convert_float(as_int(v418)));
+			float v420 = max(v419, -0x1p+05f);
+			uint v421 = (as_uint((v420 + 0x1.8p+23f)) - 0x4b400000u);
+			float v422 = (v420 - convert_float(as_int(v421)));
+			weights_0[(((v403 * SPEC5) * 64u) + v402)] = as_float((((v402 - v415) < (v416 - v417)) ? ((v419 < -0x1p+05f) ? 0u : ((as_uint(as_float((as_uint(((((((((((0x1.5c08e6p-10f * v422) + 0x1.3d0c52p-07f) * v422) + 0x1.c6b6e4p-05f) * v422) + 0x1.ebf918p-03f) * v422) + 0x1.62e428p-01f) * v422) + 0x1p+00f)) + (v421 << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
+			if (((v402 % 64u) == 0u)) {
+				peaks_2[v404] = v418;
 			}
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v439 = (uint)get_local_id(0); v439 < ((v24 * v5) * 8u); v439 += SPEC0) {
-		uint v440 = ((((v439 / 8u) % v5) * SPEC5) + ((v439 / 8u) / v5));
-		uint v441 = (v439 % 8u);
-		uint v442 = ((v440 * 64u) + v441);
-		float v443 = weights_0[v442];
-		float v444 = weights_0[(v442 + 8u)];
-		float v445 = weights_0[(v442 + 16u)];
-		float v446 = weights_0[(v442 + 24u)];
-		float v447 = weights_0[(v442 + 32u)];
-		float v448 = weights_0[(v442 + 40u)];
-		float v449 = weights_0[(v442 + 48u)];
-		float v450 = weights_0[(v442 + 56u)];
-		eighths_1[((v440 * 8u) + v441)] = (((v443 + v447) + (v445 + v449)) + ((v444 + v448) + (v446 + v450)));
+	for (uint v423 = (uint)get_local_id(0); v423 < ((v24 * v5) * 8u); v423 += SPEC0) {
+		uint v424 = ((((v423 / 8u) % v5) * SPEC5) + ((v423 / 8u) / v5));
+		uint v425 = (v423 % 8u);
+		uint v426 = ((v424 * 64u) + v425);
+		float v427 = weights_0[v426];
+		float v428 = weights_0[(v426 + 8u)];
+		float v429 = weights_0[(v426 + 16u)];
+		float v430 = weights_0[(v426 + 24u)];
+		float v431 = weights_0[(v426 + 32u)];
+		float v432 = weights_0[(v426 + 40u)];
+		float v433 = weights_0[(v426 + 48u)];
+		float v434 = weights_0[(v426 + 56u)];
+		eighths_1[((v424 * 8u) + v425)] = (((v427 + v431) + (v429 + v433)) + ((v428 + v432) + (v430 + v434)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	#pragma unroll
-	for (uint v451 = 0u; v451 < v5; v451 += 1u) {
-		highest_34[v451] = 0xffe00000u;
+	for (uint v435 = 0u; v435 < v5; v435 += 1u) {
+		highest_34[v435] = 0xffe00000u;
 	}
-	for (uint v452 = 0u; v452 < v24; v452 += 1u) {
+	for (uint v436 = 0u; v436 < v24; v436 += 1u) {
 		#pragma unroll
-		for (uint v453 = 0u; v453 < v5; v453 += 1u) {
-			uint v454 = highest_34[v453];
-			uint v455 = peaks_2[((v453 * SPEC5) + v452)];
-			highest_34[v453] = as_uint(max(as_int(v454), as_int(v455)));
+		for (uint v437 = 0u; v437 < v5; v437 += 1u) {
+			uint v438 = highest_34[v437];
+			uint v439 = peaks_2[((v437 * SPEC5) + v436)];
+			highest_34[v437] = as_uint(max(as_int(v438), as_int(v439)));
 		}
 	}
-	for (uint v456 = (uint)get_local_id(0); v456 < (HeadDim / 2u); v456 += SPEC0) {
+	for (uint v440 = (uint)get_local_id(0); v440 < (HeadDim / 2u); v440 += SPEC0) {
 		#pragma unroll
-		for (uint v457 = 0u; v457 < v5; v457 += 1u) {
-			merged_35[((v457 * 3u) + 0u)] = 0x0p+00f;
-			merged_35[((v457 * 3u) + 1u)] = 0x0p+00f;
-			merged_35[((v457 * 3u) + 2u)] = 0x0p+00f;
+		for (uint v441 = 0u; v441 < v5; v441 += 1u) {
+			merged_35[((v441 * 3u) + 0u)] = 0x0p+00f;
+			merged_35[((v441 * 3u) + 1u)] = 0x0p+00f;
+			merged_35[((v441 * 3u) + 2u)] = 0x0p+00f;
 		}
-		for (uint v458 = 0u; v458 < v24; v458 += 1u) {
+		for (uint v442 = 0u; v442 < v24; v442 += 1u) {
 			#pragma unroll
-			for (uint v459 = 0u; v459 < v5; v459 += 1u) {
-				mixed_36[((v459 * 2u) + 0u)] = 0x0p+00f;
-				mixed_36[((v459 * 2u) + 1u)] = 0x0p+00f;
+			for (uint v443 = 0u; v443 < v5; v443 += 1u) {
+				mixed_36[((v443 * 2u) + 0u)] = 0x0p+00f;
+				mixed_36[((v443 * 2u) + 1u)] = 0x0p+00f;
 			}
-			uint v460 = counts_5[(v5 + 0xffffffffu)];
-			uint v461 = (SPEC6 * 4u);
-			for (uint v462 = 0u; v462 < (((min((v460 - (v458 * 64u)), 64u) + v461) + 0xffffffffu) / v461); v462 += 1u) {
+			uint v444 = counts_5[(v5 + 0xffffffffu)];
+			uint v445 = (SPEC6 * 4u);
+			for (uint v446 = 0u; v446 < (((min((v444 - (v442 * 64u)), 64u) + v445) + 0xffffffffu) / v445); v446 += 1u) {
 				#pragma unroll
-				for (uint v463 = 0u; v463 < v461; v463 += 1u) {
-					uint v464 = cells_3[(((v458 * 64u) + (v462 * v461)) + v463)];
-					uint v465 = ((v2 / Parts) % Heads);
-					uint v466 = (Plane + v465);
-					uint v467 = Values[((((v466 * Slots) + v464) * CellWords) + v456)];
-					values_37[v463] = v467;
+				for (uint v447 = 0u; v447 < v445; v447 += 1u) {
+					uint v448 = cells_3[(((v442 * 64u) + (v446 * v445)) + v447)];
+					uint v449 = ((v2 / Parts) % Heads);
+					uint v450 = (Plane + v449);
+					uint v451 = Values[((((v450 * Slots) + v448) * CellWords) + v440)];
+					values_37[v447] = v451;
 				}
 				#pragma unroll
-				for (uint v468 = 0u; v468 < v461; v468 += 1u) {
-					uint v469 = values_37[v468];
+				for (uint v452 = 0u; v452 < v445; v452 += 1u) {
+					uint v453 = values_37[v452];
 					#pragma unroll
-					for (uint v470 = 0u; v470 < v5; v470 += 1u) {
-						float v471 = weights_0[(((v470 * SPEC5) * 64u) + (((v458 * 64u) + (v462 * v461)) + v468))];
-						float v472 = mixed_36[((v470 * 2u) + 0u)];
-						float v473 = mixed_36[((v470 * 2u) + 1u)];
-						bool v474 = (SPEC1 != 0u);
-						float v475 = from_half(v469 >> 0);
-						float v476 = as_float((((v469 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_36[((v470 * 2u) + 0u)] = add_exact(v471, (v474 ? v475 : as_float((as_uint(min(v476, add_exact(v476, 0x1p+01f, -0x1p-14f))) | ((v469 << 16u) & 0x80000000u)))), v472);
-						float v477 = from_half(v469 >> 16);
-						uint v478 = (v469 >> 16u);
-						float v479 = as_float((((v478 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_36[((v470 * 2u) + 1u)] = add_exact(v471, (v474 ? v477 : as_float((as_uint(min(v479, add_exact(v479, 0x1p+01f, -0x1p-14f))) | ((v478 << 16u) & 0x80000000u)))), v473);
+					for (uint v454 = 0u; v454 < v5; v454 += 1u) {
+						float v455 = weights_0[(((v454 * SPEC5) * 64u) + (((v442 * 64u) + (v446 * v445)) + v452))];
+						float v456 = mixed_36[((v454 * 2u) + 0u)];
+						float v457 = mixed_36[((v454 * 2u) + 1u)];
+						bool v458 = (SPEC1 != 0u);
+						float v459 = from_half(v453 >> 0);
+						float v460 = as_float((((v453 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_36[((v454 * 2u) + 0u)] = add_exact(v455, (v458 ? v459 : as_float((as_uint(min(v460, add_exact(v460, 0x1p+01f, -0x1p-14f))) | ((v453 << 16u) & 0x80000000u)))), v456);
+						float v461 = from_half(v453 >> 16);
+						uint v462 = (v453 >> 16u);
+						float v463 = as_float((((v462 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_36[((v454 * 2u) + 1u)] = add_exact(v455, (v458 ? v461 : as_float((as_uint(min(v463, add_exact(v463, 0x1p+01f, -0x1p-14f))) | ((v462 << 16u) & 0x80000000u)))), v457);
 					}
 				}
 			}
 			#pragma unroll
-			for (uint v480 = 0u; v480 < v5; v480 += 1u) {
-				uint v481 = peaks_2[((v480 * SPEC5) + v458)];
-				uint v482 = highest_34[v480];
-				float v483 = mixed_36[((v480 * 2u) + 0u)];
-				float v484 = mixed_36[((v480 * 2u) + 1u)];
-				uint v485 = (((v480 * SPEC5) + v458) * 8u);
-				float v486 = eighths_1[v485];
-				float v487 = eighths_1[(v485 + 1u)];
-				float v488 = eighths_1[(v485 + 2u)];
-				float v489 = eighths_1[(v485 + 3u)];
-				float v490 = eighths_1[(v485 + 4u)];
-				float v491 = eighths_1[(v485 + 5u)];
-				float v492 = eighths_1[(v485 + 6u)];
-				float v493 = eighths_1[(v485 + 7u)];
-				float v494 = merged_35[((v480 * 3u) + 0u)];
-				uint v495 = (v481 - v482);
-				float v496 = as_float(((as_int(v495) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v495 + 127u) << 23u)))));
-				merged_35[((v480 * 3u) + 0u)] = add_exact(v496, v483, v494);
-				float v497 = merged_35[((v480 * 3u) + 1u)];
-				merged_35[((v480 * 3u) + 1u)] = add_exact(v496, v484, v497);
-				float v498 = merged_35[((v480 * 3u) + 2u)];
-				merged_35[((v480 * 3u) + 2u)] = add_exact(v496, (((v486 + v490) + (v488 + v492)) + ((v487 + v491) + (v489 + v493))), v498);
+			for (uint v464 = 0u; v464 < v5; v464 += 1u) {
+				uint v465 = peaks_2[((v464 * SPEC5) + v442)];
+				uint v466 = highest_34[v464];
+				float v467 = mixed_36[((v464 * 2u) + 0u)];
+				float v468 = mixed_36[((v464 * 2u) + 1u)];
+				uint v469 = (((v464 * SPEC5) + v442) * 8u);
+				float v470 = eighths_1[v469];
+				float v471 = eighths_1[(v469 + 1u)];
+				float v472 = eighths_1[(v469 + 2u)];
+				float v473 = eighths_1[(v469 + 3u)];
+				float v474 = eighths_1[(v469 + 4u)];
+				float v475 = eighths_1[(v469 + 5u)];
+				float v476 = eighths_1[(v469 + 6u)];
+				float v477 = eighths_1[(v469 + 7u)];
+				float v478 = merged_35[((v464 * 3u) + 0u)];
+				uint v479 = (v465 - v466);
+				float v480 = as_float(((as_int(v479) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v479 + 127u) << 23u)))));
+				merged_35[((v464 * 3u) + 0u)] = add_exact(v480, v467, v478);
+				float v481 = merged_35[((v464 * 3u) + 1u)];
+				merged_35[((v464 * 3u) + 1u)] = add_exact(v480, v468, v481);
+				float v482 = merged_35[((v464 * 3u) + 2u)];
+				merged_35[((v464 * 3u) + 2u)] = add_exact(v480, (((v470 + v474) + (v472 + v476)) + ((v471 + v475) + (v473 + v477))), v482);
 			}
 		}
 		#pragma unroll
-		for (uint v499 = 0u; v499 < v5; v499 += 1u) {
-			uint v500 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v499 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
-			uint v501 = (v42 - ((v38 ? (v500 - min(v500, Window)) : 0u) / v41));
-			if (((((v3 * SPEC3) + (v499 / SPEC2)) < Rows) && (v501 < Parts))) {
-				float v502 = merged_35[((v499 * 3u) + 0u)];
-				float v503 = merged_35[((v499 * 3u) + 1u)];
-				uint v504 = ((v2 / Parts) % Heads);
-				uint v505 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-				uint v506 = (Partials + ((((((((((v3 * SPEC3) + (v499 / SPEC2)) * KVHeads) + FirstHead) + v504) * Ratio) + ((v505 * SPEC2) + (v499 % SPEC2))) * Parts) + v501) * (HeadDim + 2u)));
-				uint v507 = (as_uint(v502) & 0x7fffffffu);
-				Scratch[((v506 + (v456 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v502) : ((v507 < 0x2b800000u) ? 0u : (min(v507, 0x53800000u) | (as_uint(v502) & 0x80000000u))));
-				uint v508 = (as_uint(v503) & 0x7fffffffu);
-				Scratch[((v506 + (v456 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v503) : ((v508 < 0x2b800000u) ? 0u : (min(v508, 0x53800000u) | (as_uint(v503) & 0x80000000u))));
-				if ((v456 == 0u)) {
-					uint v509 = highest_34[v499];
-					Scratch[v506] = v509;
-					float v510 = merged_35[((v499 * 3u) + 2u)];
-					Scratch[(v506 + 1u)] = as_uint(v510);
+		for (uint v483 = 0u; v483 < v5; v483 += 1u) {
+			uint v484 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v483 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+			uint v485 = (v42 - ((v38 ? (v484 - min(v484, Window)) : 0u) / v41));
+			if (((((v3 * SPEC3) + (v483 / SPEC2)) < Rows) && (v485 < Parts))) {
+				float v486 = merged_35[((v483 * 3u) + 0u)];
+				float v487 = merged_35[((v483 * 3u) + 1u)];
+				uint v488 = ((v2 / Parts) % Heads);
+				uint v489 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+				uint v490 = (Partials + ((((((((((v3 * SPEC3) + (v483 / SPEC2)) * KVHeads) + FirstHead) + v488) * Ratio) + ((v489 * SPEC2) + (v483 % SPEC2))) * Parts) + v485) * (HeadDim + 2u)));
+				float v491 = min(max(v486, -0x1p+40f), 0x1p+40f);
+				Scratch[((v490 + (v440 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v486) : (((as_uint(v491) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v491)));
+				float v492 = min(max(v487, -0x1p+40f), 0x1p+40f);
+				Scratch[((v490 + (v440 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v487) : (((as_uint(v492) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v492)));
+				if ((v440 == 0u)) {
+					uint v493 = highest_34[v483];
+					Scratch[v490] = v493;
+					float v494 = merged_35[((v483 * 3u) + 2u)];
+					Scratch[(v490 + 1u)] = as_uint(v494);
 				}
 			}
 		}
