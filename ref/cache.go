@@ -31,7 +31,7 @@ type Cache struct {
 	Window WindowPages
 }
 
-// WindowPages sizes the WindowPool, which shrinks with a cache's Pages.
+// WindowPages sizes the WindowPool, which shrinks with a cache's Pages, to its least at MinPages.
 type WindowPages struct {
 	Least      int // what one sequence needs
 	Most, When int // it has Most pages when the cache has When
@@ -81,8 +81,9 @@ func (c *Cache) PagesIn(pool Pool) int {
 	if pool == FullPool {
 		return c.Pages
 	}
-	share := int(int64(c.Window.Most) * int64(c.Pages) / int64(max(c.Window.When, 1)))
-	return min(max(share, c.Window.Least), c.Pages)
+	w := c.Window
+	more := int64(max(w.Most-w.Least, 0)) * int64(max(min(c.Pages, w.When)-c.MinPages, 0)) / int64(max(w.When-c.MinPages, 1))
+	return min(w.Least+int(more), c.Pages)
 }
 
 // PageBytes is the size of one of a pool's pages, without any padding that a backend adds.

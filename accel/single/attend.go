@@ -32,7 +32,7 @@ func rotating(a gpu.Attend, r gpu.Rotate) gpu.RotateAttend {
 		Threads: a.Threads, NativeHalves: a.NativeHalves, Members: a.Members, TileRows: a.TileRows, Dims: a.Dims, PartSpans: a.PartSpans, Ahead: a.Ahead,
 		CellWords: a.CellWords, Slots: a.Slots, HeadDim: a.HeadDim, KVHeads: a.KVHeads, Ratio: a.Ratio, FirstHead: a.FirstHead, Heads: a.Heads, Plane: a.Plane,
 		Records: a.Records, Partials: a.Partials, Parts: a.Parts, Rows: a.Rows,
-		Windowed: a.Windowed, Window: a.Window, Capped: a.Capped, Cap: a.Cap,
+		Windowed: a.Windowed, Window: a.Window, Capped: a.Capped, Cap: a.Cap, CapRate: a.CapRate,
 		NormAhead: r.NormAhead, Epsilon: r.Epsilon, Inverse: r.Inverse, Turns: r.Turns, Rotated: r.Rotated, RawQuery: r.RawQuery, Key: r.Key, Value: r.Value,
 		QueryGain: r.QueryGain, KeyGain: r.KeyGain, ValueGain: r.ValueGain, NormsValues: r.NormsValues,
 	}
@@ -55,8 +55,8 @@ func (r *recorder) attention(op *ref.Attend, rows, room int) gpu.Attend {
 	if c.Window > 0 {
 		k.Windowed, k.Window = 1, c.Window
 	}
-	if op.Cap != 0 {
-		k.Capped, k.Cap = 1, bitsOf(ref.BinaryCap(op.Cap))
+	if limit := ref.BinaryCap(op.Cap); limit != 0 {
+		k.Capped, k.Cap, k.CapRate = 1, bitsOf(limit), bitsOf(ref.CapRate(limit))
 	}
 	if spans <= mostSpanParts && rows*r.reach(op, 1, promptTile) <= room {
 		k.PartSpans = 1

@@ -24,8 +24,8 @@ type attender struct {
 	first, size        ir.Int // the part's positions, less any whole spans before the window
 	spans              ir.Int // of those, the ones that some query reaches
 
-	capped   ir.Bool
-	scoreCap ir.Float
+	capped            ir.Bool
+	scoreCap, capRate ir.Float
 
 	// By query, and then as their names say.
 	query   ir.Array[ir.Float] // by dimension, padded with zeros
@@ -86,7 +86,7 @@ func newAttend(k *ir.Kernel, declareCache func(name, doc string) ir.Buffer, load
 	h, p := headParams(k), partialParams(k)
 	windowed := k.Special("Windowed", "0 if Window is None").Equal(ir.I(1))
 	a.capped = k.Special("Capped", "1 if scores go through a soft cap").Equal(ir.I(1))
-	a.scoreCap = k.Param("Cap", "as bits").AsFloat()
+	a.scoreCap, a.capRate = k.Param("Cap", "as bits").AsFloat(), k.Param("CapRate", "as bits").AsFloat()
 	firstRow, rows := k.Param("FirstRow", ""), k.Param("Rows", "")
 
 	// Query heads that read the same keys are neighbours, to meet in the cache.
@@ -184,7 +184,7 @@ func (a *attender) score() {
 			})
 		})
 		a.eachQuery(func(q ir.Int) {
-			a.If(a.capped, func() { scores.Set(q, softCap(scores.Get(q), a.scoreCap)) })
+			a.If(a.capped, func() { scores.Set(q, softCap(scores.Get(q), a.scoreCap, a.capRate)) })
 			a.weights.Set(a.weightAt(q, j), ir.Select(a.sees(q, j), clamp(scores.Get(q), ref.ScoreLimit), ir.F(-ref.ScoreLimit)))
 		})
 	})

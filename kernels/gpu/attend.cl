@@ -31,6 +31,7 @@ void Attend(
 	uint Parts,
 	uint Window,
 	uint Cap,
+	uint CapRate,
 	uint FirstRow,
 	uint Rows,
 	uint Query) {
@@ -193,191 +194,187 @@ void Attend(
 		for (uint v99 = 0u; v99 < v5; v99 += 1u) {
 			if ((SPEC8 == 1u)) {
 				float v100 = scores_8[v99];
-				float v101 = as_float(Cap);
-				float v102 = as_float((0x7ef311c7u - as_uint(v101)));
-				float v103 = (v102 * (0x1p+01f - (v101 * v102)));
-				float v104 = (v103 * (0x1p+01f - (v101 * v103)));
-				float v105 = min(max((v100 * ((v104 * (0x1p+01f - (v101 * v104))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
-				uint v106 = (as_uint((v105 + 0x1.8p+23f)) - 0x4b400000u);
-				float v107 = (v105 - convert_float(as_int(v106)));
-				float v108 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v107) + 0x1.3d0c52p-07f) * v107) + 0x1.c6b6e4p-05f) * v107) + 0x1.ebf918p-03f) * v107) + 0x1.62e428p-01f) * v107) + 0x1p+00f)) + (v106 << 23u)));
-				float v109 = (v108 + 0x1p+00f);
-				float v110 = as_float((0x7ef311c7u - as_uint(v109)));
-				float v111 = (v110 * (0x1p+01f - (v109 * v110)));
-				float v112 = (v111 * (0x1p+01f - (v109 * v111)));
-				scores_8[v99] = (((0x1p+00f - v108) * (v112 * (0x1p+01f - (v109 * v112)))) * v101);
+				float v101 = min(max((v100 * as_float(CapRate)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v102 = (as_uint((v101 + 0x1.8p+23f)) - 0x4b400000u);
+				float v103 = (v101 - convert_float(as_int(v102)));
+				float v104 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v103) + 0x1.3d0c52p-07f) * v103) + 0x1.c6b6e4p-05f) * v103) + 0x1.ebf918p-03f) * v103) + 0x1.62e428p-01f) * v103) + 0x1p+00f)) + (v102 << 23u)));
+				float v105 = (v104 + 0x1p+00f);
+				float v106 = as_float((0x7ef311c7u - as_uint(v105)));
+				float v107 = (v106 * (0x1p+01f - (v105 * v106)));
+				float v108 = (v107 * (0x1p+01f - (v105 * v107)));
+				scores_8[v99] = (((0x1p+00f - v104) * (v108 * (0x1p+01f - (v105 * v108)))) * as_float(Cap));
 			}
-			uint v113 = skips_4[v99];
-			uint v114 = counts_5[v99];
-			uint v115 = skips_4[v99];
-			float v116 = scores_8[v99];
-			weights_0[(((v99 * SPEC5) * 64u) + v42)] = (((v42 - v113) < (v114 - v115)) ? min(max(v116, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
+			uint v109 = skips_4[v99];
+			uint v110 = counts_5[v99];
+			uint v111 = skips_4[v99];
+			float v112 = scores_8[v99];
+			weights_0[(((v99 * SPEC5) * 64u) + v42)] = (((v42 - v109) < (v110 - v111)) ? min(max(v112, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v117 = (uint)get_local_id(0); v117 < ((v24 * v5) * 8u); v117 += SPEC0) {
-		uint v118 = ((((v117 / 8u) % v5) * SPEC5) + ((v117 / 8u) / v5));
-		uint v119 = (v117 % 8u);
-		uint v120 = ((v118 * 64u) + v119);
-		float v121 = weights_0[v120];
-		float v122 = weights_0[(v120 + 8u)];
-		float v123 = weights_0[(v120 + 16u)];
-		float v124 = weights_0[(v120 + 24u)];
-		float v125 = weights_0[(v120 + 32u)];
-		float v126 = weights_0[(v120 + 40u)];
-		float v127 = weights_0[(v120 + 48u)];
-		float v128 = weights_0[(v120 + 56u)];
-		eighths_1[((v118 * 8u) + v119)] = max(max(max(v121, v125), max(v123, v127)), max(max(v122, v126), max(v124, v128)));
+	for (uint v113 = (uint)get_local_id(0); v113 < ((v24 * v5) * 8u); v113 += SPEC0) {
+		uint v114 = ((((v113 / 8u) % v5) * SPEC5) + ((v113 / 8u) / v5));
+		uint v115 = (v113 % 8u);
+		uint v116 = ((v114 * 64u) + v115);
+		float v117 = weights_0[v116];
+		float v118 = weights_0[(v116 + 8u)];
+		float v119 = weights_0[(v116 + 16u)];
+		float v120 = weights_0[(v116 + 24u)];
+		float v121 = weights_0[(v116 + 32u)];
+		float v122 = weights_0[(v116 + 40u)];
+		float v123 = weights_0[(v116 + 48u)];
+		float v124 = weights_0[(v116 + 56u)];
+		eighths_1[((v114 * 8u) + v115)] = max(max(max(v117, v121), max(v119, v123)), max(max(v118, v122), max(v120, v124)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v129 = (uint)get_local_id(0); v129 < (v24 * 64u); v129 += SPEC0) {
+	for (uint v125 = (uint)get_local_id(0); v125 < (v24 * 64u); v125 += SPEC0) {
 		#pragma unroll
-		for (uint v130 = 0u; v130 < v5; v130 += 1u) {
-			uint v131 = ((v130 * SPEC5) + (v129 / 64u));
-			uint v132 = (v131 * 8u);
-			float v133 = eighths_1[v132];
-			float v134 = eighths_1[(v132 + 1u)];
-			float v135 = eighths_1[(v132 + 2u)];
-			float v136 = eighths_1[(v132 + 3u)];
-			float v137 = eighths_1[(v132 + 4u)];
-			float v138 = eighths_1[(v132 + 5u)];
-			float v139 = eighths_1[(v132 + 6u)];
-			float v140 = eighths_1[(v132 + 7u)];
-			float v141 = weights_0[(((v130 * SPEC5) * 64u) + v129)];
-			uint v142 = skips_4[v130];
-			uint v143 = counts_5[v130];
-			uint v144 = skips_4[v130];
-			uint v145 = (as_uint((max(max(max(v133, v137), max(v135, v139)), max(max(v134, v138), max(v136, v140))) + 0x1.8p+23f)) - 0x4b400000u);
-			float v146 = (v141 - convert_float(as_int(v145)));
-			float v147 = max(v146, -0x1p+05f);
-			uint v148 = (as_uint((v147 + 0x1.8p+23f)) - 0x4b400000u);
-			float v149 = (v147 - convert_float(as_int(v148)));
-			weights_0[(((v130 * SPEC5) * 64u) + v129)] = as_float((((v129 - v142) < (v143 - v144)) ? ((v146 < -0x1p+05f) ? 0u : ((as_uint(as_float((as_uint(((((((((((0x1.5c08e6p-10f * v149) + 0x1.3d0c52p-07f) * v149) + 0x1.c6b6e4p-05f) * v149) + 0x1.ebf918p-03f) * v149) + 0x1.62e428p-01f) * v149) + 0x1p+00f)) + (v148 << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
-			if (((v129 % 64u) == 0u)) {
-				peaks_2[v131] = v145;
+		for (uint v126 = 0u; v126 < v5; v126 += 1u) {
+			uint v127 = ((v126 * SPEC5) + (v125 / 64u));
+			uint v128 = (v127 * 8u);
+			float v129 = eighths_1[v128];
+			float v130 = eighths_1[(v128 + 1u)];
+			float v131 = eighths_1[(v128 + 2u)];
+			float v132 = eighths_1[(v128 + 3u)];
+			float v133 = eighths_1[(v128 + 4u)];
+			float v134 = eighths_1[(v128 + 5u)];
+			float v135 = eighths_1[(v128 + 6u)];
+			float v136 = eighths_1[(v128 + 7u)];
+			float v137 = weights_0[(((v126 * SPEC5) * 64u) + v125)];
+			uint v138 = skips_4[v126];
+			uint v139 = counts_5[v126];
+			uint v140 = skips_4[v126];
+			uint v141 = (as_uint((max(max(max(v129, v133), max(v131, v135)), max(max(v130, v134), max(v132, v136))) + 0x1.8p+23f)) - 0x4b400000u);
+			float v142 = (v137 - convert_float(as_int(v141)));
+			float v143 = max(v142, -0x1p+05f);
+			uint v144 = (as_uint((v143 + 0x1.8p+23f)) - 0x4b400000u);
+			float v145 = (v143 - convert_float(as_int(v144)));
+			weights_0[(((v126 * SPEC5) * 64u) + v125)] = as_float((((v125 - v138) < (v139 - v140)) ? ((v142 < -0x1p+05f) ? 0u : ((as_uint(as_float((as_uint(((((((((((0x1.5c08e6p-10f * v145) + 0x1.3d0c52p-07f) * v145) + 0x1.c6b6e4p-05f) * v145) + 0x1.ebf918p-03f) * v145) + 0x1.62e428p-01f) * v145) + 0x1p+00f)) + (v144 << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
+			if (((v125 % 64u) == 0u)) {
+				peaks_2[v127] = v141;
 			}
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v150 = (uint)get_local_id(0); v150 < ((v24 * v5) * 8u); v150 += SPEC0) {
-		uint v151 = ((((v150 / 8u) % v5) * SPEC5) + ((v150 / 8u) / v5));
-		uint v152 = (v150 % 8u);
-		uint v153 = ((v151 * 64u) + v152);
-		float v154 = weights_0[v153];
-		float v155 = weights_0[(v153 + 8u)];
-		float v156 = weights_0[(v153 + 16u)];
-		float v157 = weights_0[(v153 + 24u)];
-		float v158 = weights_0[(v153 + 32u)];
-		float v159 = weights_0[(v153 + 40u)];
-		float v160 = weights_0[(v153 + 48u)];
-		float v161 = weights_0[(v153 + 56u)];
-		eighths_1[((v151 * 8u) + v152)] = (((v154 + v158) + (v156 + v160)) + ((v155 + v159) + (v157 + v161)));
+	for (uint v146 = (uint)get_local_id(0); v146 < ((v24 * v5) * 8u); v146 += SPEC0) {
+		uint v147 = ((((v146 / 8u) % v5) * SPEC5) + ((v146 / 8u) / v5));
+		uint v148 = (v146 % 8u);
+		uint v149 = ((v147 * 64u) + v148);
+		float v150 = weights_0[v149];
+		float v151 = weights_0[(v149 + 8u)];
+		float v152 = weights_0[(v149 + 16u)];
+		float v153 = weights_0[(v149 + 24u)];
+		float v154 = weights_0[(v149 + 32u)];
+		float v155 = weights_0[(v149 + 40u)];
+		float v156 = weights_0[(v149 + 48u)];
+		float v157 = weights_0[(v149 + 56u)];
+		eighths_1[((v147 * 8u) + v148)] = (((v150 + v154) + (v152 + v156)) + ((v151 + v155) + (v153 + v157)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	#pragma unroll
-	for (uint v162 = 0u; v162 < v5; v162 += 1u) {
-		highest_11[v162] = 0xffe00000u;
+	for (uint v158 = 0u; v158 < v5; v158 += 1u) {
+		highest_11[v158] = 0xffe00000u;
 	}
-	for (uint v163 = 0u; v163 < v24; v163 += 1u) {
+	for (uint v159 = 0u; v159 < v24; v159 += 1u) {
+		#pragma unroll
+		for (uint v160 = 0u; v160 < v5; v160 += 1u) {
+			uint v161 = highest_11[v160];
+			uint v162 = peaks_2[((v160 * SPEC5) + v159)];
+			highest_11[v160] = as_uint(max(as_int(v161), as_int(v162)));
+		}
+	}
+	for (uint v163 = (uint)get_local_id(0); v163 < (HeadDim / 2u); v163 += SPEC0) {
 		#pragma unroll
 		for (uint v164 = 0u; v164 < v5; v164 += 1u) {
-			uint v165 = highest_11[v164];
-			uint v166 = peaks_2[((v164 * SPEC5) + v163)];
-			highest_11[v164] = as_uint(max(as_int(v165), as_int(v166)));
+			merged_12[((v164 * 3u) + 0u)] = 0x0p+00f;
+			merged_12[((v164 * 3u) + 1u)] = 0x0p+00f;
+			merged_12[((v164 * 3u) + 2u)] = 0x0p+00f;
 		}
-	}
-	for (uint v167 = (uint)get_local_id(0); v167 < (HeadDim / 2u); v167 += SPEC0) {
-		#pragma unroll
-		for (uint v168 = 0u; v168 < v5; v168 += 1u) {
-			merged_12[((v168 * 3u) + 0u)] = 0x0p+00f;
-			merged_12[((v168 * 3u) + 1u)] = 0x0p+00f;
-			merged_12[((v168 * 3u) + 2u)] = 0x0p+00f;
-		}
-		for (uint v169 = 0u; v169 < v24; v169 += 1u) {
+		for (uint v165 = 0u; v165 < v24; v165 += 1u) {
 			#pragma unroll
-			for (uint v170 = 0u; v170 < v5; v170 += 1u) {
-				mixed_13[((v170 * 2u) + 0u)] = 0x0p+00f;
-				mixed_13[((v170 * 2u) + 1u)] = 0x0p+00f;
+			for (uint v166 = 0u; v166 < v5; v166 += 1u) {
+				mixed_13[((v166 * 2u) + 0u)] = 0x0p+00f;
+				mixed_13[((v166 * 2u) + 1u)] = 0x0p+00f;
 			}
-			uint v171 = counts_5[(v5 + 0xffffffffu)];
-			uint v172 = (SPEC6 * 4u);
-			for (uint v173 = 0u; v173 < (((min((v171 - (v169 * 64u)), 64u) + v172) + 0xffffffffu) / v172); v173 += 1u) {
+			uint v167 = counts_5[(v5 + 0xffffffffu)];
+			uint v168 = (SPEC6 * 4u);
+			for (uint v169 = 0u; v169 < (((min((v167 - (v165 * 64u)), 64u) + v168) + 0xffffffffu) / v168); v169 += 1u) {
 				#pragma unroll
-				for (uint v174 = 0u; v174 < v172; v174 += 1u) {
-					uint v175 = cells_3[(((v169 * 64u) + (v173 * v172)) + v174)];
-					uint v176 = ((v2 / Parts) % Heads);
-					uint v177 = (Plane + v176);
-					uint v178 = Values[((((v177 * Slots) + v175) * CellWords) + v167)];
-					values_14[v174] = v178;
+				for (uint v170 = 0u; v170 < v168; v170 += 1u) {
+					uint v171 = cells_3[(((v165 * 64u) + (v169 * v168)) + v170)];
+					uint v172 = ((v2 / Parts) % Heads);
+					uint v173 = (Plane + v172);
+					uint v174 = Values[((((v173 * Slots) + v171) * CellWords) + v163)];
+					values_14[v170] = v174;
 				}
 				#pragma unroll
-				for (uint v179 = 0u; v179 < v172; v179 += 1u) {
-					uint v180 = values_14[v179];
+				for (uint v175 = 0u; v175 < v168; v175 += 1u) {
+					uint v176 = values_14[v175];
 					#pragma unroll
-					for (uint v181 = 0u; v181 < v5; v181 += 1u) {
-						float v182 = weights_0[(((v181 * SPEC5) * 64u) + (((v169 * 64u) + (v173 * v172)) + v179))];
-						float v183 = mixed_13[((v181 * 2u) + 0u)];
-						float v184 = mixed_13[((v181 * 2u) + 1u)];
-						bool v185 = (SPEC1 != 0u);
-						float v186 = from_half(v180 >> 0);
-						float v187 = as_float((((v180 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_13[((v181 * 2u) + 0u)] = add_exact(v182, (v185 ? v186 : as_float((as_uint(min(v187, add_exact(v187, 0x1p+01f, -0x1p-14f))) | ((v180 << 16u) & 0x80000000u)))), v183);
-						float v188 = from_half(v180 >> 16);
-						uint v189 = (v180 >> 16u);
-						float v190 = as_float((((v189 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_13[((v181 * 2u) + 1u)] = add_exact(v182, (v185 ? v188 : as_float((as_uint(min(v190, add_exact(v190, 0x1p+01f, -0x1p-14f))) | ((v189 << 16u) & 0x80000000u)))), v184);
+					for (uint v177 = 0u; v177 < v5; v177 += 1u) {
+						float v178 = weights_0[(((v177 * SPEC5) * 64u) + (((v165 * 64u) + (v169 * v168)) + v175))];
+						float v179 = mixed_13[((v177 * 2u) + 0u)];
+						float v180 = mixed_13[((v177 * 2u) + 1u)];
+						bool v181 = (SPEC1 != 0u);
+						float v182 = from_half(v176 >> 0);
+						float v183 = as_float((((v176 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_13[((v177 * 2u) + 0u)] = add_exact(v178, (v181 ? v182 : as_float((as_uint(min(v183, add_exact(v183, 0x1p+01f, -0x1p-14f))) | ((v176 << 16u) & 0x80000000u)))), v179);
+						float v184 = from_half(v176 >> 16);
+						uint v185 = (v176 >> 16u);
+						float v186 = as_float((((v185 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_13[((v177 * 2u) + 1u)] = add_exact(v178, (v181 ? v184 : as_float((as_uint(min(v186, add_exact(v186, 0x1p+01f, -0x1p-14f))) | ((v185 << 16u) & 0x80000000u)))), v180);
 					}
 				}
 			}
 			#pragma unroll
-			for (uint v191 = 0u; v191 < v5; v191 += 1u) {
-				uint v192 = peaks_2[((v191 * SPEC5) + v169)];
-				uint v193 = highest_11[v191];
-				float v194 = mixed_13[((v191 * 2u) + 0u)];
-				float v195 = mixed_13[((v191 * 2u) + 1u)];
-				uint v196 = (((v191 * SPEC5) + v169) * 8u);
-				float v197 = eighths_1[v196];
-				float v198 = eighths_1[(v196 + 1u)];
-				float v199 = eighths_1[(v196 + 2u)];
-				float v200 = eighths_1[(v196 + 3u)];
-				float v201 = eighths_1[(v196 + 4u)];
-				float v202 = eighths_1[(v196 + 5u)];
-				float v203 = eighths_1[(v196 + 6u)];
-				float v204 = eighths_1[(v196 + 7u)];
-				float v205 = merged_12[((v191 * 3u) + 0u)];
-				uint v206 = (v192 - v193);
-				float v207 = as_float(((as_int(v206) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v206 + 127u) << 23u)))));
-				merged_12[((v191 * 3u) + 0u)] = add_exact(v207, v194, v205);
-				float v208 = merged_12[((v191 * 3u) + 1u)];
-				merged_12[((v191 * 3u) + 1u)] = add_exact(v207, v195, v208);
-				float v209 = merged_12[((v191 * 3u) + 2u)];
-				merged_12[((v191 * 3u) + 2u)] = add_exact(v207, (((v197 + v201) + (v199 + v203)) + ((v198 + v202) + (v200 + v204))), v209);
+			for (uint v187 = 0u; v187 < v5; v187 += 1u) {
+				uint v188 = peaks_2[((v187 * SPEC5) + v165)];
+				uint v189 = highest_11[v187];
+				float v190 = mixed_13[((v187 * 2u) + 0u)];
+				float v191 = mixed_13[((v187 * 2u) + 1u)];
+				uint v192 = (((v187 * SPEC5) + v165) * 8u);
+				float v193 = eighths_1[v192];
+				float v194 = eighths_1[(v192 + 1u)];
+				float v195 = eighths_1[(v192 + 2u)];
+				float v196 = eighths_1[(v192 + 3u)];
+				float v197 = eighths_1[(v192 + 4u)];
+				float v198 = eighths_1[(v192 + 5u)];
+				float v199 = eighths_1[(v192 + 6u)];
+				float v200 = eighths_1[(v192 + 7u)];
+				float v201 = merged_12[((v187 * 3u) + 0u)];
+				uint v202 = (v188 - v189);
+				float v203 = as_float(((as_int(v202) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v202 + 127u) << 23u)))));
+				merged_12[((v187 * 3u) + 0u)] = add_exact(v203, v190, v201);
+				float v204 = merged_12[((v187 * 3u) + 1u)];
+				merged_12[((v187 * 3u) + 1u)] = add_exact(v203, v191, v204);
+				float v205 = merged_12[((v187 * 3u) + 2u)];
+				merged_12[((v187 * 3u) + 2u)] = add_exact(v203, (((v193 + v197) + (v195 + v199)) + ((v194 + v198) + (v196 + v200))), v205);
 			}
 		}
 		#pragma unroll
-		for (uint v210 = 0u; v210 < v5; v210 += 1u) {
-			uint v211 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v210 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
-			bool v212 = (SPEC7 == 1u);
-			uint v213 = (v212 ? (v4 - min(v4, Window)) : 0u);
-			uint v214 = (SPEC5 * 64u);
-			uint v215 = (v2 % Parts);
-			uint v216 = ((v213 / v214) + v215);
-			uint v217 = (v216 - ((v212 ? (v211 - min(v211, Window)) : 0u) / v214));
-			if (((((v3 * SPEC3) + (v210 / SPEC2)) < Rows) && (v217 < Parts))) {
-				float v218 = merged_12[((v210 * 3u) + 0u)];
-				float v219 = merged_12[((v210 * 3u) + 1u)];
-				uint v220 = ((v2 / Parts) % Heads);
-				uint v221 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-				uint v222 = (Partials + ((((((((((v3 * SPEC3) + (v210 / SPEC2)) * KVHeads) + FirstHead) + v220) * Ratio) + ((v221 * SPEC2) + (v210 % SPEC2))) * Parts) + v217) * (HeadDim + 2u)));
-				float v223 = min(max(v218, -0x1p+40f), 0x1p+40f);
-				Scratch[((v222 + (v167 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v218) : (((as_uint(v223) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v223)));
-				float v224 = min(max(v219, -0x1p+40f), 0x1p+40f);
-				Scratch[((v222 + (v167 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v219) : (((as_uint(v224) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v224)));
-				if ((v167 == 0u)) {
-					uint v225 = highest_11[v210];
-					Scratch[v222] = v225;
-					float v226 = merged_12[((v210 * 3u) + 2u)];
-					Scratch[(v222 + 1u)] = as_uint(v226);
+		for (uint v206 = 0u; v206 < v5; v206 += 1u) {
+			uint v207 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v206 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+			bool v208 = (SPEC7 == 1u);
+			uint v209 = (v208 ? (v4 - min(v4, Window)) : 0u);
+			uint v210 = (SPEC5 * 64u);
+			uint v211 = (v2 % Parts);
+			uint v212 = ((v209 / v210) + v211);
+			uint v213 = (v212 - ((v208 ? (v207 - min(v207, Window)) : 0u) / v210));
+			if (((((v3 * SPEC3) + (v206 / SPEC2)) < Rows) && (v213 < Parts))) {
+				float v214 = merged_12[((v206 * 3u) + 0u)];
+				float v215 = merged_12[((v206 * 3u) + 1u)];
+				uint v216 = ((v2 / Parts) % Heads);
+				uint v217 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+				uint v218 = (Partials + ((((((((((v3 * SPEC3) + (v206 / SPEC2)) * KVHeads) + FirstHead) + v216) * Ratio) + ((v217 * SPEC2) + (v206 % SPEC2))) * Parts) + v213) * (HeadDim + 2u)));
+				float v219 = min(max(v214, -0x1p+40f), 0x1p+40f);
+				Scratch[((v218 + (v163 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v214) : (((as_uint(v219) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v219)));
+				float v220 = min(max(v215, -0x1p+40f), 0x1p+40f);
+				Scratch[((v218 + (v163 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v215) : (((as_uint(v220) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v220)));
+				if ((v163 == 0u)) {
+					uint v221 = highest_11[v206];
+					Scratch[v218] = v221;
+					float v222 = merged_12[((v206 * 3u) + 2u)];
+					Scratch[(v218 + 1u)] = as_uint(v222);
 				}
 			}
 		}

@@ -513,6 +513,7 @@ type Attend struct {
 	Parts     int // for each row and query head
 	Window    int // or None
 	Cap       int // as bits
+	CapRate   int // as bits
 	FirstRow  int
 	Rows      int
 	Query     int
@@ -522,7 +523,7 @@ var codeAttend = &kernel.Code{
 	Buffers:  []driver.Access{driver.ReadWrite, driver.ReadOnly, driver.ReadOnly},
 	Files:    files,
 	Name:     "Attend",
-	Params:   17,
+	Params:   18,
 	Specials: 9,
 	UsesDot:  false,
 }
@@ -547,6 +548,7 @@ func (k Attend) Launch(groups int) kernel.Launch {
 			uint32(k.Parts),
 			uint32(k.Window),
 			uint32(k.Cap),
+			uint32(k.CapRate),
 			uint32(k.FirstRow),
 			uint32(k.Rows),
 			uint32(k.Query),
@@ -588,6 +590,7 @@ type RotateAttend struct {
 	Parts     int // for each row and query head
 	Window    int // or None
 	Cap       int // as bits
+	CapRate   int // as bits
 	FirstRow  int
 	Rows      int
 	Epsilon   int // as bits
@@ -606,7 +609,7 @@ var codeRotateAttend = &kernel.Code{
 	Buffers:  []driver.Access{driver.ReadWrite, driver.ReadWrite, driver.ReadWrite, driver.ReadOnly},
 	Files:    files,
 	Name:     "RotateAttend",
-	Params:   26,
+	Params:   27,
 	Specials: 11,
 	UsesDot:  false,
 }
@@ -631,6 +634,7 @@ func (k RotateAttend) Launch(groups int) kernel.Launch {
 			uint32(k.Parts),
 			uint32(k.Window),
 			uint32(k.Cap),
+			uint32(k.CapRate),
 			uint32(k.FirstRow),
 			uint32(k.Rows),
 			uint32(k.Epsilon),

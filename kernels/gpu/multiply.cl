@@ -1554,7 +1554,7 @@ void Multiply(
 				float v905 = as_float((0x7ef311c7u - as_uint(v904)));
 				float v906 = (v905 * (0x1p+01f - (v904 * v905)));
 				float v907 = (v906 * (0x1p+01f - (v904 * v906)));
-				float v908 = min(max((((0x1p+00f - v903) * (v907 * (0x1p+01f - (v904 * v907)))) * v896), -0x1p+40f), 0x1p+40f);
+				float v908 = min(max((((0x1p+00f - v903) * (v907 * (0x1p+01f - (v904 * v907)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
 				result_41[0u] = (((as_uint(v908) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v908));
 			}
 			if ((v4 != 0xffffffffu)) {

@@ -32,6 +32,7 @@ void RotateAttend(
 	uint Parts,
 	uint Window,
 	uint Cap,
+	uint CapRate,
 	uint FirstRow,
 	uint Rows,
 	uint Epsilon,
@@ -607,186 +608,182 @@ void RotateAttend(
 		for (uint v375 = 0u; v375 < v5; v375 += 1u) {
 			if ((SPEC8 == 1u)) {
 				float v376 = scores_31[v375];
-				float v377 = as_float(Cap);
-				float v378 = as_float((0x7ef311c7u - as_uint(v377)));
-				float v379 = (v378 * (0x1p+01f - (v377 * v378)));
-				float v380 = (v379 * (0x1p+01f - (v377 * v379)));
-				float v381 = min(max((v376 * ((v380 * (0x1p+01f - (v377 * v380))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
-				uint v382 = (as_uint((v381 + 0x1.8p+23f)) - 0x4b400000u);
-				float v383 = (v381 - convert_float(as_int(v382)));
-				float v384 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v383) + 0x1.3d0c52p-07f) * v383) + 0x1.c6b6e4p-05f) * v383) + 0x1.ebf918p-03f) * v383) + 0x1.62e428p-01f) * v383) + 0x1p+00f)) + (v382 << 23u)));
-				float v385 = (v384 + 0x1p+00f);
-				float v386 = as_float((0x7ef311c7u - as_uint(v385)));
-				float v387 = (v386 * (0x1p+01f - (v385 * v386)));
-				float v388 = (v387 * (0x1p+01f - (v385 * v387)));
-				scores_31[v375] = (((0x1p+00f - v384) * (v388 * (0x1p+01f - (v385 * v388)))) * v377);
+				float v377 = min(max((v376 * as_float(CapRate)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v378 = (as_uint((v377 + 0x1.8p+23f)) - 0x4b400000u);
+				float v379 = (v377 - convert_float(as_int(v378)));
+				float v380 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v379) + 0x1.3d0c52p-07f) * v379) + 0x1.c6b6e4p-05f) * v379) + 0x1.ebf918p-03f) * v379) + 0x1.62e428p-01f) * v379) + 0x1p+00f)) + (v378 << 23u)));
+				float v381 = (v380 + 0x1p+00f);
+				float v382 = as_float((0x7ef311c7u - as_uint(v381)));
+				float v383 = (v382 * (0x1p+01f - (v381 * v382)));
+				float v384 = (v383 * (0x1p+01f - (v381 * v383)));
+				scores_31[v375] = (((0x1p+00f - v380) * (v384 * (0x1p+01f - (v381 * v384)))) * as_float(Cap));
 			}
-			uint v389 = skips_4[v375];
-			uint v390 = counts_5[v375];
-			uint v391 = skips_4[v375];
-			float v392 = scores_31[v375];
-			weights_0[(((v375 * SPEC5) * 64u) + v318)] = (((v318 - v389) < (v390 - v391)) ? min(max(v392, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
+			uint v385 = skips_4[v375];
+			uint v386 = counts_5[v375];
+			uint v387 = skips_4[v375];
+			float v388 = scores_31[v375];
+			weights_0[(((v375 * SPEC5) * 64u) + v318)] = (((v318 - v385) < (v386 - v387)) ? min(max(v388, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v393 = (uint)get_local_id(0); v393 < ((v24 * v5) * 8u); v393 += SPEC0) {
-		uint v394 = ((((v393 / 8u) % v5) * SPEC5) + ((v393 / 8u) / v5));
-		uint v395 = (v393 % 8u);
-		uint v396 = ((v394 * 64u) + v395);
-		float v397 = weights_0[v396];
-		float v398 = weights_0[(v396 + 8u)];
-		float v399 = weights_0[(v396 + 16u)];
-		float v400 = weights_0[(v396 + 24u)];
-		float v401 = weights_0[(v396 + 32u)];
-		float v402 = weights_0[(v396 + 40u)];
-		float v403 = weights_0[(v396 + 48u)];
-		float v404 = weights_0[(v396 + 56u)];
-		eighths_1[((v394 * 8u) + v395)] = max(max(max(v397, v401), max(v399, v403)), max(max(v398, v402), max(v400, v404)));
+	for (uint v389 = (uint)get_local_id(0); v389 < ((v24 * v5) * 8u); v389 += SPEC0) {
+		uint v390 = ((((v389 / 8u) % v5) * SPEC5) + ((v389 / 8u) / v5));
+		uint v391 = (v389 % 8u);
+		uint v392 = ((v390 * 64u) + v391);
+		float v393 = weights_0[v392];
+		float v394 = weights_0[(v392 + 8u)];
+		float v395 = weights_0[(v392 + 16u)];
+		float v396 = weights_0[(v392 + 24u)];
+		float v397 = weights_0[(v392 + 32u)];
+		float v398 = weights_0[(v392 + 40u)];
+		float v399 = weights_0[(v392 + 48u)];
+		float v400 = weights_0[(v392 + 56u)];
+		eighths_1[((v390 * 8u) + v391)] = max(max(max(v393, v397), max(v395, v399)), max(max(v394, v398), max(v396, v400)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v405 = (uint)get_local_id(0); v405 < (v24 * 64u); v405 += SPEC0) {
+	for (uint v401 = (uint)get_local_id(0); v401 < (v24 * 64u); v401 += SPEC0) {
 		#pragma unroll
-		for (uint v406 = 0u; v406 < v5; v406 += 1u) {
-			uint v407 = ((v406 * SPEC5) + (v405 / 64u));
-			uint v408 = (v407 * 8u);
-			float v409 = eighths_1[v408];
-			float v410 = eighths_1[(v408 + 1u)];
-			float v411 = eighths_1[(v408 + 2u)];
-			float v412 = eighths_1[(v408 + 3u)];
-			float v413 = eighths_1[(v408 + 4u)];
-			float v414 = eighths_1[(v408 + 5u)];
-			float v415 = eighths_1[(v408 + 6u)];
-			float v416 = eighths_1[(v408 + 7u)];
-			float v417 = weights_0[(((v406 * SPEC5) * 64u) + v405)];
-			uint v418 = skips_4[v406];
-			uint v419 = counts_5[v406];
-			uint v420 = skips_4[v406];
-			uint v421 = (as_uint((max(max(max(v409, v413), max(v411, v415)), max(max(v410, v414), max(v412, v416))) + 0x1.8p+23f)) - 0x4b400000u);
-			float v422 = (v417 - convert_float(as_int(v421)));
-			float v423 = max(v422, -0x1p+05f);
-			uint v424 = (as_uint((v423 + 0x1.8p+23f)) - 0x4b400000u);
-			float v425 = (v423 - convert_float(as_int(v424)));
-			weights_0[(((v406 * SPEC5) * 64u) + v405)] = as_float((((v405 - v418) < (v419 - v420)) ? ((v422 < -0x1p+05f) ? 0u : ((as_uint(as_float((as_uint(((((((((((0x1.5c08e6p-10f * v425) + 0x1.3d0c52p-07f) * v425) + 0x1.c6b6e4p-05f) * v425) + 0x1.ebf918p-03f) * v425) + 0x1.62e428p-01f) * v425) + 0x1p+00f)) + (v424 << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
-			if (((v405 % 64u) == 0u)) {
-				peaks_2[v407] = v421;
+		for (uint v402 = 0u; v402 < v5; v402 += 1u) {
+			uint v403 = ((v402 * SPEC5) + (v401 / 64u));
+			uint v404 = (v403 * 8u);
+			float v405 = eighths_1[v404];
+			float v406 = eighths_1[(v404 + 1u)];
+			float v407 = eighths_1[(v404 + 2u)];
+			float v408 = eighths_1[(v404 + 3u)];
+			float v409 = eighths_1[(v404 + 4u)];
+			float v410 = eighths_1[(v404 + 5u)];
+			float v411 = eighths_1[(v404 + 6u)];
+			float v412 = eighths_1[(v404 + 7u)];
+			float v413 = weights_0[(((v402 * SPEC5) * 64u) + v401)];
+			uint v414 = skips_4[v402];
+			uint v415 = counts_5[v402];
+			uint v416 = skips_4[v402];
+			uint v417 = (as_uint((max(max(max(v405, v409), max(v407, v411)), max(max(v406, v410), max(v408, v412))) + 0x1.8p+23f)) - 0x4b400000u);
+			float v418 = (v413 - convert_float(as_int(v417)));
+			float v419 = max(v418, -0x1p+05f);
+			uint v420 = (as_uint((v419 + 0x1.8p+23f)) - 0x4b400000u);
+			float v421 = (v419 - convert_float(as_int(v420)));
+			weights_0[(((v402 * SPEC5) * 64u) + v401)] = as_float((((v401 - v414) < (v415 - v416)) ? ((v418 < -0x1p+05f) ? 0u : ((as_uint(as_float((as_uint(((((((((((0x1.5c08e6p-10f * v421) + 0x1.3d0c52p-07f) * v421) + 0x1.c6b6e4p-05f) * v421) + 0x1.ebf918p-03f) * v421) + 0x1.62e428p-01f) * v421) + 0x1p+00f)) + (v420 << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
+			if (((v401 % 64u) == 0u)) {
+				peaks_2[v403] = v417;
 			}
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v426 = (uint)get_local_id(0); v426 < ((v24 * v5) * 8u); v426 += SPEC0) {
-		uint v427 = ((((v426 / 8u) % v5) * SPEC5) + ((v426 / 8u) / v5));
-		uint v428 = (v426 % 8u);
-		uint v429 = ((v427 * 64u) + v428);
-		float v430 = weights_0[v429];
-		float v431 = weights_0[(v429 + 8u)];
-		float v432 = weights_0[(v429 + 16u)];
-		float v433 = weights_0[(v429 + 24u)];
-		float v434 = weights_0[(v429 + 32u)];
-		float v435 = weights_0[(v429 + 40u)];
-		float v436 = weights_0[(v429 + 48u)];
-		float v437 = weights_0[(v429 + 56u)];
-		eighths_1[((v427 * 8u) + v428)] = (((v430 + v434) + (v432 + v436)) + ((v431 + v435) + (v433 + v437)));
+	for (uint v422 = (uint)get_local_id(0); v422 < ((v24 * v5) * 8u); v422 += SPEC0) {
+		uint v423 = ((((v422 / 8u) % v5) * SPEC5) + ((v422 / 8u) / v5));
+		uint v424 = (v422 % 8u);
+		uint v425 = ((v423 * 64u) + v424);
+		float v426 = weights_0[v425];
+		float v427 = weights_0[(v425 + 8u)];
+		float v428 = weights_0[(v425 + 16u)];
+		float v429 = weights_0[(v425 + 24u)];
+		float v430 = weights_0[(v425 + 32u)];
+		float v431 = weights_0[(v425 + 40u)];
+		float v432 = weights_0[(v425 + 48u)];
+		float v433 = weights_0[(v425 + 56u)];
+		eighths_1[((v423 * 8u) + v424)] = (((v426 + v430) + (v428 + v432)) + ((v427 + v431) + (v429 + v433)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	#pragma unroll
-	for (uint v438 = 0u; v438 < v5; v438 += 1u) {
-		highest_34[v438] = 0xffe00000u;
+	for (uint v434 = 0u; v434 < v5; v434 += 1u) {
+		highest_34[v434] = 0xffe00000u;
 	}
-	for (uint v439 = 0u; v439 < v24; v439 += 1u) {
+	for (uint v435 = 0u; v435 < v24; v435 += 1u) {
+		#pragma unroll
+		for (uint v436 = 0u; v436 < v5; v436 += 1u) {
+			uint v437 = highest_34[v436];
+			uint v438 = peaks_2[((v436 * SPEC5) + v435)];
+			highest_34[v436] = as_uint(max(as_int(v437), as_int(v438)));
+		}
+	}
+	for (uint v439 = (uint)get_local_id(0); v439 < (HeadDim / 2u); v439 += SPEC0) {
 		#pragma unroll
 		for (uint v440 = 0u; v440 < v5; v440 += 1u) {
-			uint v441 = highest_34[v440];
-			uint v442 = peaks_2[((v440 * SPEC5) + v439)];
-			highest_34[v440] = as_uint(max(as_int(v441), as_int(v442)));
+			merged_35[((v440 * 3u) + 0u)] = 0x0p+00f;
+			merged_35[((v440 * 3u) + 1u)] = 0x0p+00f;
+			merged_35[((v440 * 3u) + 2u)] = 0x0p+00f;
 		}
-	}
-	for (uint v443 = (uint)get_local_id(0); v443 < (HeadDim / 2u); v443 += SPEC0) {
-		#pragma unroll
-		for (uint v444 = 0u; v444 < v5; v444 += 1u) {
-			merged_35[((v444 * 3u) + 0u)] = 0x0p+00f;
-			merged_35[((v444 * 3u) + 1u)] = 0x0p+00f;
-			merged_35[((v444 * 3u) + 2u)] = 0x0p+00f;
-		}
-		for (uint v445 = 0u; v445 < v24; v445 += 1u) {
+		for (uint v441 = 0u; v441 < v24; v441 += 1u) {
 			#pragma unroll
-			for (uint v446 = 0u; v446 < v5; v446 += 1u) {
-				mixed_36[((v446 * 2u) + 0u)] = 0x0p+00f;
-				mixed_36[((v446 * 2u) + 1u)] = 0x0p+00f;
+			for (uint v442 = 0u; v442 < v5; v442 += 1u) {
+				mixed_36[((v442 * 2u) + 0u)] = 0x0p+00f;
+				mixed_36[((v442 * 2u) + 1u)] = 0x0p+00f;
 			}
-			uint v447 = counts_5[(v5 + 0xffffffffu)];
-			uint v448 = (SPEC6 * 4u);
-			for (uint v449 = 0u; v449 < (((min((v447 - (v445 * 64u)), 64u) + v448) + 0xffffffffu) / v448); v449 += 1u) {
+			uint v443 = counts_5[(v5 + 0xffffffffu)];
+			uint v444 = (SPEC6 * 4u);
+			for (uint v445 = 0u; v445 < (((min((v443 - (v441 * 64u)), 64u) + v444) + 0xffffffffu) / v444); v445 += 1u) {
 				#pragma unroll
-				for (uint v450 = 0u; v450 < v448; v450 += 1u) {
-					uint v451 = cells_3[(((v445 * 64u) + (v449 * v448)) + v450)];
-					uint v452 = ((v2 / Parts) % Heads);
-					uint v453 = (Plane + v452);
-					uint v454 = Values[((((v453 * Slots) + v451) * CellWords) + v443)];
-					values_37[v450] = v454;
+				for (uint v446 = 0u; v446 < v444; v446 += 1u) {
+					uint v447 = cells_3[(((v441 * 64u) + (v445 * v444)) + v446)];
+					uint v448 = ((v2 / Parts) % Heads);
+					uint v449 = (Plane + v448);
+					uint v450 = Values[((((v449 * Slots) + v447) * CellWords) + v439)];
+					values_37[v446] = v450;
 				}
 				#pragma unroll
-				for (uint v455 = 0u; v455 < v448; v455 += 1u) {
-					uint v456 = values_37[v455];
+				for (uint v451 = 0u; v451 < v444; v451 += 1u) {
+					uint v452 = values_37[v451];
 					#pragma unroll
-					for (uint v457 = 0u; v457 < v5; v457 += 1u) {
-						float v458 = weights_0[(((v457 * SPEC5) * 64u) + (((v445 * 64u) + (v449 * v448)) + v455))];
-						float v459 = mixed_36[((v457 * 2u) + 0u)];
-						float v460 = mixed_36[((v457 * 2u) + 1u)];
-						bool v461 = (SPEC1 != 0u);
-						float v462 = from_half(v456 >> 0);
-						float v463 = as_float((((v456 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_36[((v457 * 2u) + 0u)] = add_exact(v458, (v461 ? v462 : as_float((as_uint(min(v463, add_exact(v463, 0x1p+01f, -0x1p-14f))) | ((v456 << 16u) & 0x80000000u)))), v459);
-						float v464 = from_half(v456 >> 16);
-						uint v465 = (v456 >> 16u);
-						float v466 = as_float((((v465 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_36[((v457 * 2u) + 1u)] = add_exact(v458, (v461 ? v464 : as_float((as_uint(min(v466, add_exact(v466, 0x1p+01f, -0x1p-14f))) | ((v465 << 16u) & 0x80000000u)))), v460);
+					for (uint v453 = 0u; v453 < v5; v453 += 1u) {
+						float v454 = weights_0[(((v453 * SPEC5) * 64u) + (((v441 * 64u) + (v445 * v444)) + v451))];
+						float v455 = mixed_36[((v453 * 2u) + 0u)];
+						float v456 = mixed_36[((v453 * 2u) + 1u)];
+						bool v457 = (SPEC1 != 0u);
+						float v458 = from_half(v452 >> 0);
+						float v459 = as_float((((v452 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_36[((v453 * 2u) + 0u)] = add_exact(v454, (v457 ? v458 : as_float((as_uint(min(v459, add_exact(v459, 0x1p+01f, -0x1p-14f))) | ((v452 << 16u) & 0x80000000u)))), v455);
+						float v460 = from_half(v452 >> 16);
+						uint v461 = (v452 >> 16u);
+						float v462 = as_float((((v461 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_36[((v453 * 2u) + 1u)] = add_exact(v454, (v457 ? v460 : as_float((as_uint(min(v462, add_exact(v462, 0x1p+01f, -0x1p-14f))) | ((v461 << 16u) & 0x80000000u)))), v456);
 					}
 				}
 			}
 			#pragma unroll
-			for (uint v467 = 0u; v467 < v5; v467 += 1u) {
-				uint v468 = peaks_2[((v467 * SPEC5) + v445)];
-				uint v469 = highest_34[v467];
-				float v470 = mixed_36[((v467 * 2u) + 0u)];
-				float v471 = mixed_36[((v467 * 2u) + 1u)];
-				uint v472 = (((v467 * SPEC5) + v445) * 8u);
-				float v473 = eighths_1[v472];
-				float v474 = eighths_1[(v472 + 1u)];
-				float v475 = eighths_1[(v472 + 2u)];
-				float v476 = eighths_1[(v472 + 3u)];
-				float v477 = eighths_1[(v472 + 4u)];
-				float v478 = eighths_1[(v472 + 5u)];
-				float v479 = eighths_1[(v472 + 6u)];
-				float v480 = eighths_1[(v472 + 7u)];
-				float v481 = merged_35[((v467 * 3u) + 0u)];
-				uint v482 = (v468 - v469);
-				float v483 = as_float(((as_int(v482) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v482 + 127u) << 23u)))));
-				merged_35[((v467 * 3u) + 0u)] = add_exact(v483, v470, v481);
-				float v484 = merged_35[((v467 * 3u) + 1u)];
-				merged_35[((v467 * 3u) + 1u)] = add_exact(v483, v471, v484);
-				float v485 = merged_35[((v467 * 3u) + 2u)];
-				merged_35[((v467 * 3u) + 2u)] = add_exact(v483, (((v473 + v477) + (v475 + v479)) + ((v474 + v478) + (v476 + v480))), v485);
+			for (uint v463 = 0u; v463 < v5; v463 += 1u) {
+				uint v464 = peaks_2[((v463 * SPEC5) + v441)];
+				uint v465 = highest_34[v463];
+				float v466 = mixed_36[((v463 * 2u) + 0u)];
+				float v467 = mixed_36[((v463 * 2u) + 1u)];
+				uint v468 = (((v463 * SPEC5) + v441) * 8u);
+				float v469 = eighths_1[v468];
+				float v470 = eighths_1[(v468 + 1u)];
+				float v471 = eighths_1[(v468 + 2u)];
+				float v472 = eighths_1[(v468 + 3u)];
+				float v473 = eighths_1[(v468 + 4u)];
+				float v474 = eighths_1[(v468 + 5u)];
+				float v475 = eighths_1[(v468 + 6u)];
+				float v476 = eighths_1[(v468 + 7u)];
+				float v477 = merged_35[((v463 * 3u) + 0u)];
+				uint v478 = (v464 - v465);
+				float v479 = as_float(((as_int(v478) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v478 + 127u) << 23u)))));
+				merged_35[((v463 * 3u) + 0u)] = add_exact(v479, v466, v477);
+				float v480 = merged_35[((v463 * 3u) + 1u)];
+				merged_35[((v463 * 3u) + 1u)] = add_exact(v479, v467, v480);
+				float v481 = merged_35[((v463 * 3u) + 2u)];
+				merged_35[((v463 * 3u) + 2u)] = add_exact(v479, (((v469 + v473) + (v471 + v475)) + ((v470 + v474) + (v472 + v476))), v481);
 			}
 		}
 		#pragma unroll
-		for (uint v486 = 0u; v486 < v5; v486 += 1u) {
-			uint v487 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v486 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
-			uint v488 = (v42 - ((v38 ? (v487 - min(v487, Window)) : 0u) / v41));
-			if (((((v3 * SPEC3) + (v486 / SPEC2)) < Rows) && (v488 < Parts))) {
-				float v489 = merged_35[((v486 * 3u) + 0u)];
-				float v490 = merged_35[((v486 * 3u) + 1u)];
-				uint v491 = ((v2 / Parts) % Heads);
-				uint v492 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-				uint v493 = (Partials + ((((((((((v3 * SPEC3) + (v486 / SPEC2)) * KVHeads) + FirstHead) + v491) * Ratio) + ((v492 * SPEC2) + (v486 % SPEC2))) * Parts) + v488) * (HeadDim + 2u)));
-				float v494 = min(max(v489, -0x1p+40f), 0x1p+40f);
-				Scratch[((v493 + (v443 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v489) : (((as_uint(v494) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v494)));
-				float v495 = min(max(v490, -0x1p+40f), 0x1p+40f);
-				Scratch[((v493 + (v443 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v490) : (((as_uint(v495) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v495)));
-				if ((v443 == 0u)) {
-					uint v496 = highest_34[v486];
-					Scratch[v493] = v496;
-					float v497 = merged_35[((v486 * 3u) + 2u)];
-					Scratch[(v493 + 1u)] = as_uint(v497);
+		for (uint v482 = 0u; v482 < v5; v482 += 1u) {
+			uint v483 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v482 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+			uint v484 = (v42 - ((v38 ? (v483 - min(v483, Window)) : 0u) / v41));
+			if (((((v3 * SPEC3) + (v482 / SPEC2)) < Rows) && (v484 < Parts))) {
+				float v485 = merged_35[((v482 * 3u) + 0u)];
+				float v486 = merged_35[((v482 * 3u) + 1u)];
+				uint v487 = ((v2 / Parts) % Heads);
+				uint v488 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+				uint v489 = (Partials + ((((((((((v3 * SPEC3) + (v482 / SPEC2)) * KVHeads) + FirstHead) + v487) * Ratio) + ((v488 * SPEC2) + (v482 % SPEC2))) * Parts) + v484) * (HeadDim + 2u)));
+				float v490 = min(max(v485, -0x1p+40f), 0x1p+40f);
+				Scratch[((v489 + (v439 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v485) : (((as_uint(v490) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v490)));
+				float v491 = min(max(v486, -0x1p+40f), 0x1p+40f);
+				Scratch[((v489 + (v439 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v486) : (((as_uint(v491) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v491)));
+				if ((v439 == 0u)) {
+					uint v492 = highest_34[v482];
+					Scratch[v489] = v492;
+					float v493 = merged_35[((v482 * 3u) + 2u)];
+					Scratch[(v489 + 1u)] = as_uint(v493);
 				}
 			}
 		}
