@@ -4,6 +4,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
 	"github.com/lockstep/lockstep/ref"
 )
 
@@ -14,7 +15,9 @@ var opCases = []struct {
 	{"Embed", embedCase},
 	{"Norm", normCase},
 	{"Gate", gateCase},
+	{"Slice", sliceCase},
 	{"Multiply", multiplyCase},
+	{"SoftCap", softCapCase},
 	{"Copies", copiesCase},
 	{"RotateAndAttend", attentionCase},
 }
@@ -71,15 +74,35 @@ func embedCase(t *rapid.T) testCase {
 
 func normCase(t *rapid.T) testCase {
 	n, p, shape := drawNoise(t), newProgram(), drawShape(t)
-	epsilon := rapid.SampledFrom([]float32{1e-5, 1e-6, 0}).Draw(t, "epsilon")
-	p.Output(p.Norm(p.Input(shape), n.values(1, shape.Width).Data, epsilon))
+	gain, epsilon := n.values(1, shape.Width).Data, rapid.SampledFrom([]float32{1e-5, 1e-6, 0}).Draw(t, "epsilon")
+	shape.Width *= rapid.SampledFrom([]int{1, 3, 1, 2}).Draw(t, "slices")
+	n.outputAndMultiply(p, p.NormAdd(p.Input(shape), gain, epsilon, maybeInput(t, p, shape, "residual")))
 	return withInputs(t, n, p)
 }
 
 func gateCase(t *rapid.T) testCase {
 	n, p, shape := drawNoise(t), newProgram(), drawShape(t)
-	p.Output(p.Gate(p.Input(shape), maybeInput(t, p, shape, "up"), maybeInput(t, p, shape, "residual")))
+	x, up, residual := p.Input(shape), maybeInput(t, p, shape, "up"), maybeInput(t, p, shape, "residual")
+	for f := range ref.Activations {
+		p.Output(p.Gate(f, x, up, residual))
+	}
+	n.outputAndMultiply(p, p.ScaleAdd(x, n.values(1, 1).Data[0], residual))
 	return withInputs(t, n, p)
+}
+
+func sliceCase(t *rapid.T) testCase {
+	n, p, shape := drawNoise(t), newProgram(), drawShape(t)
+	before, after := rapid.IntRange(0, 300).Draw(t, "before"), rapid.IntRange(0, 70).Draw(t, "after")
+	x := p.Input(ref.Shape{Width: before + shape.Width + after, Gathered: shape.Gathered})
+	n.outputAndMultiply(p, p.Slice(x, before, shape.Width))
+	return withInputs(t, n, p)
+}
+
+// outputAndMultiply also has a Multiply read the result of the last op, which
+// may have readied it for that. The weights are F32, which any width allows.
+func (n noise) outputAndMultiply(p *ref.Program, x ref.Tensor) {
+	p.Output(p.Multiply(x, model.Linear{Matrix: n.matrix(quant.F32, 3, p.Shapes[x].Width, 0)})[0])
+	p.Output(x)
 }
 
 func multiplyCase(t *rapid.T) testCase {
@@ -105,13 +128,28 @@ func multiplyCase(t *rapid.T) testCase {
 			p.Output(out)
 		}
 	}
-	c := withInputs(t, n, p)
+	return withStripes(t, n, withInputs(t, n, p))
+}
+
+func withStripes(t *rapid.T, n noise, c testCase) testCase {
 	if rapid.Bool().Draw(t, "stripes") {
 		for stripe := int32(n.IntN(2)); stripe < 5; stripe += 1 + n.Int32N(2) {
 			c.passes[0].batch.Stripes = append(c.passes[0].batch.Stripes, stripe)
 		}
 	}
 	return c
+}
+
+// softCapCase keeps to one format and two limits, since a GPU compiles a kernel for each.
+func softCapCase(t *rapid.T) testCase {
+	n, p, shape := drawNoise(t), newProgram(), drawShape(t)
+	rows := rapid.IntRange(1, 200).Draw(t, "height")
+	linear := model.Linear{Matrix: n.matrix(quant.F32, rows, shape.Width, rapid.IntRange(-16, 8).Draw(t, "size"))}
+	if rapid.Bool().Draw(t, "bias") {
+		linear.Bias = n.vector(rows, 0, 0)
+	}
+	p.Output(p.MultiplyCapped(p.Input(shape), linear, rapid.SampledFrom([]float32{30, ref.LeastCap}).Draw(t, "limit")))
+	return withStripes(t, n, withInputs(t, n, p))
 }
 
 // copiesCase has one program keep joined inputs, and another recall and gather them.
@@ -143,29 +181,45 @@ func copiesCase(t *rapid.T) testCase {
 // a program that only stores, and then attends from a script's rows.
 func attentionCase(t *rapid.T) testCase {
 	n := drawNoise(t)
-	cache := &ref.Cache{
-		Layers:  2,
+	state := model.State{
 		KVHeads: rapid.IntRange(1, 2).Draw(t, "kvHeads"),
 		HeadDim: rapid.SampledFrom([]int{16, 64, 2, 128, 24, 80}).Draw(t, "headDim"),
 	}
-	heads := cache.KVHeads * rapid.SampledFrom([]int{1, 2, 3, 4, 7}).Draw(t, "group")
+	// Each option is a variant of the GPU kernels, so they come in few combinations.
+	options := rapid.SampledFrom([]string{"none", "window", "none", "all"}).Draw(t, "options")
+	if options != "none" {
+		state.Window = rapid.SampledFrom([]int{64, 1, 7, 65, 130, 1000, 1100}).Draw(t, "window")
+	}
+	shared := state
+	shared.Kind, shared.From = model.Shared, 1
+	cache := &ref.Cache{Layers: []model.State{{KVHeads: 1, HeadDim: 4}, state, shared}}
+	heads := state.KVHeads * rapid.SampledFrom([]int{1, 2, 3, 4, 7}).Draw(t, "group")
 	rotate := ref.Rotate{Layer: 1, Rope: model.Rope{Base: 10000}, Epsilon: 1e-6}
 	if rapid.Bool().Draw(t, "norms") {
-		rotate.QueryNorm, rotate.KeyNorm = n.vector(cache.HeadDim, 1, 0), n.vector(cache.HeadDim, 1, 0)
-		rotate.Rope.Factors = n.vector(cache.HeadDim/2, 4, 1)
+		rotate.QueryNorm, rotate.KeyNorm = n.vector(state.HeadDim, 1, 0), n.vector(state.HeadDim, 1, 0)
+		rotate.Rope.Factors = n.vector(state.HeadDim/2, 4, 1)
+	}
+	var scoreCap float32
+	if options == "all" {
+		scoreCap, rotate.ValueNorm = rapid.SampledFrom([]float32{50, 0.01, 1000}).Draw(t, "cap"), n.vector(state.HeadDim, 1, 0)
+		rotate.Scale = model.QueryScale{Factor: rapid.SampledFrom([]float32{0, 1, 1e-6, 1e3}).Draw(t, "scale"), Growth: 0.1, Period: 60}
 	}
 	record := func(p *ref.Program) ref.Tensor {
 		p.Cache = cache
-		rotate.Query = p.Input(ref.Shape{Width: heads * cache.HeadDim})
-		rotate.Key = p.Input(ref.Shape{Width: cache.KVHeads * cache.HeadDim})
-		rotate.Value = p.Input(ref.Shape{Width: cache.KVHeads * cache.HeadDim})
+		rotate.Query = p.Input(ref.Shape{Width: heads * state.HeadDim})
+		rotate.Key = p.Input(ref.Shape{Width: state.KVHeads * state.HeadDim})
+		rotate.Value = p.Input(ref.Shape{Width: state.KVHeads * state.HeadDim})
 		return p.Rotate(rotate)
 	}
 	fill, attend := &ref.Program{MaxRows: 512, MaxGathered: 512}, newProgram()
 	record(fill)
 	queries := record(attend)
 	attend.Output(queries)
-	attend.Output(attend.Attend(queries, rotate.Layer))
+	attend.Output(attend.Attend(ref.Attend{Query: queries, Layer: rotate.Layer, Cap: scoreCap}))
+	if options == "all" {
+		borrowed := attend.Rotate(ref.Rotate{Query: rotate.Query, Layer: 2, Rope: model.Rope{Base: 100}})
+		attend.Output(attend.Attend(ref.Attend{Query: borrowed, Layer: 2, Cap: scoreCap}))
+	}
 
 	c := testCase{programs: []*ref.Program{attend, fill}}
 	wild := rapid.Bool().Draw(t, "wild")
@@ -180,6 +234,9 @@ func attentionCase(t *rapid.T) testCase {
 	}
 	depth := rapid.SampledFrom([]int{0, 55, 120, 55, 0, 300, 1015, 2040}).Draw(t, "depth")
 	s := newScript(n, cache, 1, depth)
+	if state.Window > 0 && rapid.IntRange(0, 3).Draw(t, "recycled") < 3 {
+		s.recycle(cache, fill.MaxRows)
+	}
 	for ; depth > 0; depth -= fill.MaxRows {
 		add(fill, s.prefill(min(depth, fill.MaxRows)))
 	}

@@ -30,11 +30,13 @@ type (
 		Store *Store
 	}
 
-	// Norm scales X to a root mean square of one, then by Gain.
+	// Norm scales X to a root mean square of one, then by Gain, and adds
+	// Residual unless that is None. A Gain shorter than X divides its width, and
+	// each slice of that length is normed by itself.
 	Norm struct {
-		Out, X  Tensor
-		Gain    []float32
-		Epsilon float32
+		Out, X, Residual Tensor
+		Gain             []float32
+		Epsilon          float32
 	}
 
 	// Multiply multiplies X by one or several matrices.
@@ -43,26 +45,40 @@ type (
 		Products []Product
 	}
 
-	// Rotate norms each head of Query and Key if it has gains for that, and
-	// turns it by the row's position. It stores Key and Value in the row's cell
+	// Rotate norms each head of Query, Key and Value if it has gains for that, and
+	// turns the first two by the row's position. It stores Key and Value in the row's cell
 	// of the cache, and gives the queries, scaled and rounded for Attend.
+	// Where Key and Value are None it stores nothing.
 	Rotate struct {
-		Out, Query, Key, Value Tensor
-		Layer                  int
-		Rope                   model.Rope
-		QueryNorm, KeyNorm     []float32
-		Epsilon                float32
+		Out, Query, Key, Value        Tensor
+		Layer                         int
+		Rope                          model.Rope
+		Scale                         model.QueryScale
+		QueryNorm, KeyNorm, ValueNorm []float32
+		Epsilon                       float32
 	}
 
-	// Attend mixes the cached values of positions 0 to Row.Position, by how
-	// well their keys match the queries that Rotate gave.
+	// Attend mixes the cached values of the positions up to Row.Position that lie in
+	// the layer's window, by how well their keys match the queries that Rotate gave.
 	Attend struct {
 		Out, Query Tensor
 		Layer      int
+		Cap        float32 // unless 0, the scores go through Cap·tanh(x/Cap)
 	}
 
-	// Gate computes SiLU(X)·Up + Residual. Either of the two may be None.
-	Gate struct{ Out, X, Up, Residual Tensor }
+	// Gate computes Activation(X)·Up + Residual, element by element. Either of
+	// the two may be None, and Factor then stands for Up.
+	Gate struct {
+		Out, X, Up, Residual Tensor
+		Activation           Activation
+		Factor               float32
+	}
+
+	// Slice takes as many columns of X as Out has, from column First.
+	Slice struct {
+		Out, X Tensor
+		First  int
+	}
 
 	// Join lays its parts end to end.
 	Join struct {
@@ -87,13 +103,14 @@ type (
 type Product struct {
 	Out Tensor
 	model.Linear
-	Residual Tensor // or None
+	Residual Tensor  // or None
+	Cap      float32 // unless zero, the limit of a SoftCap on the sum
 }
 
 func (o *Input) Tensors() (reads, writes []Tensor)  { return nil, []Tensor{o.Out} }
 func (o *Embed) Tensors() (reads, writes []Tensor)  { return nil, []Tensor{o.Out} }
 func (o *Recall) Tensors() (reads, writes []Tensor) { return nil, []Tensor{o.Out} }
-func (o *Norm) Tensors() (reads, writes []Tensor)   { return []Tensor{o.X}, []Tensor{o.Out} }
+func (o *Slice) Tensors() (reads, writes []Tensor)  { return []Tensor{o.X}, []Tensor{o.Out} }
 func (o *Attend) Tensors() (reads, writes []Tensor) { return []Tensor{o.Query}, []Tensor{o.Out} }
 func (o *Join) Tensors() (reads, writes []Tensor)   { return o.Parts, []Tensor{o.Out} }
 func (o *Gather) Tensors() (reads, writes []Tensor) { return []Tensor{o.X}, []Tensor{o.Out} }
@@ -102,6 +119,10 @@ func (o *Output) Tensors() (reads, writes []Tensor) { return []Tensor{o.X}, nil 
 
 func (o *Rotate) Tensors() (reads, writes []Tensor) {
 	return []Tensor{o.Query, o.Key, o.Value}, []Tensor{o.Out}
+}
+
+func (o *Norm) Tensors() (reads, writes []Tensor) {
+	return []Tensor{o.X, o.Residual}, []Tensor{o.Out}
 }
 
 func (o *Gate) Tensors() (reads, writes []Tensor) {

@@ -8,16 +8,17 @@ import (
 )
 
 // RMSNorm scales x to a root mean square of one, then by gain.
-// Element i's square goes to lane i mod Lanes.
 func RMSNorm(out, x, gain []float32, epsilon float32) {
-	var squares [Lanes]float32
+	(&Norm{Gain: gain[:len(x)], Epsilon: epsilon}).Apply(out, x, nil)
+}
+
+// squares sums the squares of x. Element i's goes to lane i mod Lanes.
+func squares(x []float32) float32 {
+	var lanes [Lanes]float32
 	for i, v := range x {
-		squares[i%Lanes] = addProduct(squares[i%Lanes], v, v)
+		lanes[i%Lanes] = addProduct(lanes[i%Lanes], v, v)
 	}
-	scale := NormScale(fold(&squares), len(x), epsilon)
-	for i, v := range x {
-		out[i] = Tame(mul(mul(v, scale), gain[i]))
-	}
+	return fold(&lanes)
 }
 
 // NormScale is what Norm scales by, given the sum of so many squares.
@@ -25,21 +26,34 @@ func NormScale(squares float32, count int, epsilon float32) float32 {
 	return rsqrt(addProduct(epsilon, squares, Reciprocal(float32(count))))
 }
 
-// GateLimit bounds the exponent inside SiLU.
-const GateLimit = 60
-
-// SwiGLU is SiLU(x)·up + residual. Either of the two may be nil.
-func SwiGLU(out, x, up, residual []float32) {
-	for i, v := range x {
-		y := mul(v, Reciprocal(1+exp2(clamp(mul(v, -Log2E), -GateLimit, GateLimit))))
-		if up != nil {
-			y = mul(y, up[i])
+// Apply computes one row of the op. residual may be nil.
+func (o *Norm) Apply(out, x, residual []float32) {
+	for first := 0; first < len(x); first += len(o.Gain) {
+		slice := x[first:][:len(o.Gain)]
+		scale := NormScale(squares(slice), len(slice), o.Epsilon)
+		for i, v := range slice {
+			out[first+i] = tameSum(mul(mul(v, scale), o.Gain[i]), residual, first+i)
 		}
-		if residual != nil {
-			y += residual[i]
-		}
-		out[i] = Tame(y)
 	}
+}
+
+// Apply computes one row of the op. up and residual may be nil.
+func (o *Gate) Apply(out, x, up, residual []float32) {
+	for i, v := range x {
+		factor := o.Factor
+		if up != nil {
+			factor = up[i]
+		}
+		out[i] = tameSum(mul(activations[o.Activation].apply(v), factor), residual, i)
+	}
+}
+
+// tameSum adds an element of the residual, if there is one, and tames.
+func tameSum(x float32, residual []float32, i int) float32 {
+	if residual != nil {
+		x += residual[i]
+	}
+	return Tame(x)
 }
 
 // Frequencies holds, for each pair of a head, the angle by which it turns per
@@ -49,11 +63,15 @@ type Frequencies []struct{ angle, scale float64 }
 // NewFrequencies works out a rotary embedding for heads of the given size.
 func NewFrequencies(rope model.Rope, headDim int) Frequencies {
 	f, turning := make(Frequencies, headDim/2), rope.Turning(headDim)
+	spread := turning
+	if rope.Proportional {
+		spread = len(f)
+	}
 	for i := range f {
 		if f[i].scale = 1; i >= turning {
 			continue
 		}
-		f[i].angle, f[i].scale = exact.Pow(rope.Base, float64(-i)/float64(turning)), float64(rope.Scale())
+		f[i].angle, f[i].scale = exact.Pow(rope.Base, float64(-i)/float64(spread)), float64(rope.Scale())
 		if rope.Factors != nil {
 			f[i].angle /= float64(rope.Factors[i])
 		}
@@ -83,12 +101,21 @@ func RotateHead(out, head, gain []float32, epsilon float32, turns []float32) {
 	}
 }
 
-// QueryScale is log2(e)/√headDim, which lets attention work in base 2.
-func QueryScale(headDim int) float32 { return float32(math.Log2E / math.Sqrt(float64(headDim))) }
+// QueryScale is a model's scale at a position, times log2(e), which lets
+// attention work in base 2. The host does this for every backend.
+func QueryScale(s model.QueryScale, headDim int, position int32) float32 {
+	scale := math.Log2E / math.Sqrt(float64(headDim))
+	if s.Factor != 0 {
+		scale = math.Log2E * float64(s.Factor)
+	}
+	if s.Growth != 0 && int(position) >= s.Period {
+		scale *= 1 + float64(float64(s.Growth)*exact.Log(float64(1+int(position)/s.Period)))
+	}
+	return float32(scale)
+}
 
 // ScaleQuery readies a rotated query for AttendHead.
-func ScaleQuery(query []float32) {
-	scale := QueryScale(len(query))
+func ScaleQuery(query []float32, scale float32) {
 	for i, q := range query {
 		query[i] = Short(Tame(mul(q, scale)))
 	}

@@ -136,3 +136,17 @@ func TestTilingsAreTimedOnce(t *testing.T) {
 	assert.Equal(t, first, again)
 	assert.Zero(t, dispatches)
 }
+
+// The windows' starts cross the edge of a span and of a group, as lone rows and within a tile of a prompt's.
+func TestAttentionThroughWindows(t *testing.T) {
+	for _, memory := range []int64{1 << 30, 1 << 10} { // the lesser makes the parts groups, and not spans
+		gpu := largeGPU()
+		gpu.info.Limits.Memory = memory
+		c := check.Windows([2]int{6, 67}, ref.AttentionGroup-6, []int{1, 33})
+		require.NoError(t, c.Compare(t.Context(), pinned(gpu, single.Tiling{}), 1), memory)
+	}
+}
+
+func TestElementwise(t *testing.T) {
+	require.NoError(t, check.Elementwise().Compare(t.Context(), pinned(largeGPU(), single.Tiling{}), 1))
+}

@@ -29,6 +29,7 @@ type Multiply struct {
 	Unroll       int // chunks whose loads are in flight together; a power of two
 	Whole        int // 1 if no span is short
 	NativeHalves int // 1 if the device converts subnormal F16s exactly
+	Cap          int // the bits of a soft cap's limit, or 0
 
 	Count    int // rows in the batch
 	Cols     int
@@ -49,7 +50,7 @@ var codeMultiply = &kernel.Code{
 	Files:    files,
 	Name:     "Multiply",
 	Params:   31,
-	Specials: 8,
+	Specials: 9,
 	UsesDot:  true,
 }
 
@@ -91,7 +92,7 @@ func (k Multiply) Launch(groups int) kernel.Launch {
 			uint32(k.Wanted[2]),
 			uint32(k.Operand),
 		},
-		Variant: kernel.Variant{Code: codeMultiply, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Formats), uint32(k.Tokens), uint32(k.GroupRows), uint32(k.Lanes), uint32(k.Unroll), uint32(k.Whole), uint32(k.NativeHalves)}, LocalWords: (k.Lanes * (k.Tokens * k.GroupRows))},
+		Variant: kernel.Variant{Code: codeMultiply, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Formats), uint32(k.Tokens), uint32(k.GroupRows), uint32(k.Lanes), uint32(k.Unroll), uint32(k.Whole), uint32(k.NativeHalves), uint32(k.Cap)}, LocalWords: (k.Lanes * (k.Tokens * k.GroupRows))},
 	}
 }
 
@@ -111,6 +112,7 @@ type MultiplyMatrix struct {
 	Unroll       int // chunks whose loads are in flight together; a power of two
 	Whole        int // 1 if no span is short
 	NativeHalves int // 1 if the device converts subnormal F16s exactly
+	Cap          int // the bits of a soft cap's limit, or 0
 
 	Count    int // rows in the batch
 	Cols     int
@@ -131,7 +133,7 @@ var codeMultiplyMatrix = &kernel.Code{
 	Files:    files,
 	Name:     "MultiplyMatrix",
 	Params:   31,
-	Specials: 8,
+	Specials: 9,
 	UsesDot:  true,
 }
 
@@ -173,7 +175,7 @@ func (k MultiplyMatrix) Launch(groups int) kernel.Launch {
 			uint32(k.Wanted[2]),
 			uint32(k.Operand),
 		},
-		Variant: kernel.Variant{Code: codeMultiplyMatrix, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Formats), uint32(k.Tokens), uint32(k.GroupRows), uint32(k.Lanes), uint32(k.Unroll), uint32(k.Whole), uint32(k.NativeHalves)}, LocalWords: (k.Lanes * (k.Tokens * (k.GroupRows + 4)))},
+		Variant: kernel.Variant{Code: codeMultiplyMatrix, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Formats), uint32(k.Tokens), uint32(k.GroupRows), uint32(k.Lanes), uint32(k.Unroll), uint32(k.Whole), uint32(k.NativeHalves), uint32(k.Cap)}, LocalWords: (k.Lanes * (k.Tokens * (k.GroupRows + 4)))},
 	}
 }
 
@@ -193,6 +195,7 @@ type NormMultiply struct {
 	Unroll       int // chunks whose loads are in flight together; a power of two
 	Whole        int // 1 if no span is short
 	NativeHalves int // 1 if the device converts subnormal F16s exactly
+	Cap          int // the bits of a soft cap's limit, or 0
 	Spans        int // at least those in a row
 	NormAhead    int // loads that a thread keeps in flight as it sums squares
 
@@ -216,7 +219,7 @@ var codeNormMultiply = &kernel.Code{
 	Files:    files,
 	Name:     "NormMultiply",
 	Params:   32,
-	Specials: 10,
+	Specials: 11,
 	UsesDot:  true,
 }
 
@@ -259,11 +262,11 @@ func (k NormMultiply) Launch(groups int) kernel.Launch {
 			uint32(k.X),
 			uint32(k.Normed),
 		},
-		Variant: kernel.Variant{Code: codeNormMultiply, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Formats), uint32(k.Tokens), uint32(k.GroupRows), uint32(k.Lanes), uint32(k.Unroll), uint32(k.Whole), uint32(k.NativeHalves), uint32(k.Spans), uint32(k.NormAhead)}, LocalWords: 64 + 8 + (k.Spans * 256) + (k.Spans * 80) + (k.Spans * 64) + (k.Spans * 8) + (k.Lanes * (k.Tokens * k.GroupRows))},
+		Variant: kernel.Variant{Code: codeNormMultiply, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Formats), uint32(k.Tokens), uint32(k.GroupRows), uint32(k.Lanes), uint32(k.Unroll), uint32(k.Whole), uint32(k.NativeHalves), uint32(k.Cap), uint32(k.Spans), uint32(k.NormAhead)}, LocalWords: 64 + 8 + (k.Spans * 256) + (k.Spans * 80) + (k.Spans * 64) + (k.Spans * 8) + (k.Lanes * (k.Tokens * k.GroupRows))},
 	}
 }
 
-// Prepare makes a tensor ready for Multiply.
+// Prepare makes a tensor, or some of its columns, ready for Multiply.
 // It takes a work-group for each span of each row.
 type Prepare struct {
 	Scratch driver.Range
@@ -275,13 +278,14 @@ type Prepare struct {
 	Out      int    // or None
 	Operands [3]int // where each form goes, or None
 	X        int
+	Stride   int // of X
 }
 
 var codePrepare = &kernel.Code{
 	Buffers:  []driver.Access{driver.ReadWrite},
 	Files:    files,
 	Name:     "Prepare",
-	Params:   8,
+	Params:   9,
 	Specials: 1,
 	UsesDot:  false,
 }
@@ -300,12 +304,13 @@ func (k Prepare) Launch(groups int) kernel.Launch {
 			uint32(k.Operands[1]),
 			uint32(k.Operands[2]),
 			uint32(k.X),
+			uint32(k.Stride),
 		},
 		Variant: kernel.Variant{Code: codePrepare, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads)}, LocalWords: 256 + (1 * 64) + (1 * 8)},
 	}
 }
 
-// Norm is ref.Norm.
+// Norm is ref.Norm, with a row for each slice.
 // It takes a work-group for each span of each row.
 type Norm struct {
 	Scratch driver.Range
@@ -319,6 +324,7 @@ type Norm struct {
 	Out      int    // or None
 	Operands [3]int // where each form goes, or None
 	X        int
+	Residual int // or None
 	Epsilon  int // as bits
 	Inverse  int // the bits of the reciprocal of the count
 }
@@ -327,7 +333,7 @@ var codeNorm = &kernel.Code{
 	Buffers:  []driver.Access{driver.ReadWrite, driver.ReadOnly},
 	Files:    files,
 	Name:     "Norm",
-	Params:   10,
+	Params:   11,
 	Specials: 2,
 	UsesDot:  false,
 }
@@ -346,6 +352,7 @@ func (k Norm) Launch(groups int) kernel.Launch {
 			uint32(k.Operands[1]),
 			uint32(k.Operands[2]),
 			uint32(k.X),
+			uint32(k.Residual),
 			uint32(k.Epsilon),
 			uint32(k.Inverse),
 		},
@@ -360,20 +367,22 @@ type Gate struct {
 
 	Threads int // in a work-group
 
-	Width    int
-	FirstRow int
-	Out      int    // or None
-	Operands [3]int // where each form goes, or None
-	X        int
-	Up       int // or None
-	Residual int // or None
+	Width      int
+	FirstRow   int
+	Out        int    // or None
+	Operands   [3]int // where each form goes, or None
+	X          int
+	Up         int // or None
+	Residual   int // or None
+	Activation int
+	Factor     int // as bits
 }
 
 var codeGate = &kernel.Code{
 	Buffers:  []driver.Access{driver.ReadWrite},
 	Files:    files,
 	Name:     "Gate",
-	Params:   10,
+	Params:   12,
 	Specials: 1,
 	UsesDot:  false,
 }
@@ -394,41 +403,44 @@ func (k Gate) Launch(groups int) kernel.Launch {
 			uint32(k.X),
 			uint32(k.Up),
 			uint32(k.Residual),
+			uint32(k.Activation),
+			uint32(k.Factor),
 		},
 		Variant: kernel.Variant{Code: codeGate, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads)}, LocalWords: 256 + (1 * 64) + (1 * 8)},
 	}
 }
 
 // Rotate is ref.Rotate. For each row and each of Heads, it takes a work-group
-// for each query head, and one for the key and the value.
+// for each query head, and one for the key and the value if there are any.
 type Rotate struct {
 	Scratch driver.Range
 	Keys    driver.Range
 	Values  driver.Range
 	Gains   driver.Range
 
-	Threads   int // in a work-group
-	NormAhead int // loads that a thread keeps in flight as it sums squares
+	Threads     int // in a work-group
+	NormAhead   int // loads that a thread keeps in flight as it sums squares
+	NormsValues int // 1 if there is a ValueGain
 
-	CellWords  int
-	Slots      int // in a plane
-	HeadDim    int
-	KVHeads    int // in the layer
-	Ratio      int // query heads for each of those
-	FirstHead  int // of those in these buffers
-	Heads      int // in these buffers
-	Plane      int // of the first
-	Epsilon    int // as bits
-	Inverse    int // the bits of the reciprocal of the count
-	Turns      int // each row's cosines and sines
-	Rotated    int // for the queries
-	RawQuery   int
-	Key        int
-	Value      int
-	QueryGain  int // or None
-	KeyGain    int // or None
-	QueryScale int // as bits
-	Records    int
+	CellWords int
+	Slots     int // in a plane
+	HeadDim   int
+	KVHeads   int // in the layer
+	Ratio     int // query heads for each of those
+	FirstHead int // of those in these buffers
+	Heads     int // in these buffers
+	Plane     int // of the first
+	Epsilon   int // as bits
+	Inverse   int // the bits of the reciprocal of the count
+	Turns     int // each row's cosines and sines, and then its query scale
+	Rotated   int // for the queries
+	RawQuery  int
+	Key       int // or None, to store nothing
+	Value     int
+	QueryGain int // or None
+	KeyGain   int // or None
+	ValueGain int
+	Records   int
 }
 
 var codeRotate = &kernel.Code{
@@ -436,7 +448,7 @@ var codeRotate = &kernel.Code{
 	Files:    files,
 	Name:     "Rotate",
 	Params:   20,
-	Specials: 2,
+	Specials: 3,
 	UsesDot:  false,
 }
 
@@ -464,10 +476,10 @@ func (k Rotate) Launch(groups int) kernel.Launch {
 			uint32(k.Value),
 			uint32(k.QueryGain),
 			uint32(k.KeyGain),
-			uint32(k.QueryScale),
+			uint32(k.ValueGain),
 			uint32(k.Records),
 		},
-		Variant: kernel.Variant{Code: codeRotate, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.NormAhead)}, LocalWords: 64 + 8},
+		Variant: kernel.Variant{Code: codeRotate, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.NormAhead), uint32(k.NormsValues)}, LocalWords: 64 + 8 + 64 + 8},
 	}
 }
 
@@ -485,6 +497,8 @@ type Attend struct {
 	Dims         int // room for a query: a multiple of 8·Ahead
 	PartSpans    int // 1 or GroupSpans
 	Ahead        int // wide loads that a thread keeps in flight; at most 16, and a power of two
+	Windowed     int // 0 if Window is None
+	Capped       int // 1 if scores go through a soft cap
 
 	CellWords int
 	Slots     int // in a plane
@@ -497,6 +511,9 @@ type Attend struct {
 	Records   int
 	Partials  int // which start with FirstRow's
 	Parts     int // for each row and query head
+	Window    int // or None
+	Cap       int // as bits
+	CapRate   int // as bits
 	FirstRow  int
 	Rows      int
 	Query     int
@@ -506,8 +523,8 @@ var codeAttend = &kernel.Code{
 	Buffers:  []driver.Access{driver.ReadWrite, driver.ReadOnly, driver.ReadOnly},
 	Files:    files,
 	Name:     "Attend",
-	Params:   15,
-	Specials: 7,
+	Params:   18,
+	Specials: 9,
 	UsesDot:  false,
 }
 
@@ -529,11 +546,14 @@ func (k Attend) Launch(groups int) kernel.Launch {
 			uint32(k.Records),
 			uint32(k.Partials),
 			uint32(k.Parts),
+			uint32(k.Window),
+			uint32(k.Cap),
+			uint32(k.CapRate),
 			uint32(k.FirstRow),
 			uint32(k.Rows),
 			uint32(k.Query),
 		},
-		Variant: kernel.Variant{Code: codeAttend, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.NativeHalves), uint32(k.Members), uint32(k.TileRows), uint32(k.Dims), uint32(k.PartSpans), uint32(k.Ahead)}, LocalWords: (((k.Members * k.TileRows) * k.PartSpans) * 64) + (((k.Members * k.TileRows) * k.PartSpans) * 8) + ((k.Members * k.TileRows) * k.PartSpans) + (k.PartSpans * 64) + ((k.Members * k.TileRows) * k.Dims)},
+		Variant: kernel.Variant{Code: codeAttend, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.NativeHalves), uint32(k.Members), uint32(k.TileRows), uint32(k.Dims), uint32(k.PartSpans), uint32(k.Ahead), uint32(k.Windowed), uint32(k.Capped)}, LocalWords: (((k.Members * k.TileRows) * k.PartSpans) * 64) + (((k.Members * k.TileRows) * k.PartSpans) * 8) + ((k.Members * k.TileRows) * k.PartSpans) + (k.PartSpans * 64) + ((k.Members * k.TileRows) * k.Dims)},
 	}
 }
 
@@ -552,39 +572,45 @@ type RotateAttend struct {
 	Dims         int // room for a query: a multiple of 8·Ahead
 	PartSpans    int // 1 or GroupSpans
 	Ahead        int // wide loads that a thread keeps in flight; at most 16, and a power of two
+	Windowed     int // 0 if Window is None
+	Capped       int // 1 if scores go through a soft cap
 	NormAhead    int // loads that a thread keeps in flight as it sums squares
+	NormsValues  int // 1 if there is a ValueGain
 
-	CellWords  int
-	Slots      int // in a plane
-	HeadDim    int
-	KVHeads    int // in the layer
-	Ratio      int // query heads for each of those
-	FirstHead  int // of those in these buffers
-	Heads      int // in these buffers
-	Plane      int // of the first
-	Records    int
-	Partials   int // which start with FirstRow's
-	Parts      int // for each row and query head
-	FirstRow   int
-	Rows       int
-	Epsilon    int // as bits
-	Inverse    int // the bits of the reciprocal of the count
-	Turns      int // each row's cosines and sines
-	Rotated    int // for the queries
-	RawQuery   int
-	Key        int
-	Value      int
-	QueryGain  int // or None
-	KeyGain    int // or None
-	QueryScale int // as bits
+	CellWords int
+	Slots     int // in a plane
+	HeadDim   int
+	KVHeads   int // in the layer
+	Ratio     int // query heads for each of those
+	FirstHead int // of those in these buffers
+	Heads     int // in these buffers
+	Plane     int // of the first
+	Records   int
+	Partials  int // which start with FirstRow's
+	Parts     int // for each row and query head
+	Window    int // or None
+	Cap       int // as bits
+	CapRate   int // as bits
+	FirstRow  int
+	Rows      int
+	Epsilon   int // as bits
+	Inverse   int // the bits of the reciprocal of the count
+	Turns     int // each row's cosines and sines, and then its query scale
+	Rotated   int // for the queries
+	RawQuery  int
+	Key       int // or None, to store nothing
+	Value     int
+	QueryGain int // or None
+	KeyGain   int // or None
+	ValueGain int
 }
 
 var codeRotateAttend = &kernel.Code{
 	Buffers:  []driver.Access{driver.ReadWrite, driver.ReadWrite, driver.ReadWrite, driver.ReadOnly},
 	Files:    files,
 	Name:     "RotateAttend",
-	Params:   24,
-	Specials: 8,
+	Params:   27,
+	Specials: 11,
 	UsesDot:  false,
 }
 
@@ -606,6 +632,9 @@ func (k RotateAttend) Launch(groups int) kernel.Launch {
 			uint32(k.Records),
 			uint32(k.Partials),
 			uint32(k.Parts),
+			uint32(k.Window),
+			uint32(k.Cap),
+			uint32(k.CapRate),
 			uint32(k.FirstRow),
 			uint32(k.Rows),
 			uint32(k.Epsilon),
@@ -617,9 +646,9 @@ func (k RotateAttend) Launch(groups int) kernel.Launch {
 			uint32(k.Value),
 			uint32(k.QueryGain),
 			uint32(k.KeyGain),
-			uint32(k.QueryScale),
+			uint32(k.ValueGain),
 		},
-		Variant: kernel.Variant{Code: codeRotateAttend, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.NativeHalves), uint32(k.Members), uint32(k.TileRows), uint32(k.Dims), uint32(k.PartSpans), uint32(k.Ahead), uint32(k.NormAhead)}, LocalWords: (((k.Members * k.TileRows) * k.PartSpans) * 64) + (((k.Members * k.TileRows) * k.PartSpans) * 8) + ((k.Members * k.TileRows) * k.PartSpans) + (k.PartSpans * 64) + ((k.Members * k.TileRows) * k.Dims) + 64 + 8 + 64 + 8},
+		Variant: kernel.Variant{Code: codeRotateAttend, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.NativeHalves), uint32(k.Members), uint32(k.TileRows), uint32(k.Dims), uint32(k.PartSpans), uint32(k.Ahead), uint32(k.Windowed), uint32(k.Capped), uint32(k.NormAhead), uint32(k.NormsValues)}, LocalWords: (((k.Members * k.TileRows) * k.PartSpans) * 64) + (((k.Members * k.TileRows) * k.PartSpans) * 8) + ((k.Members * k.TileRows) * k.PartSpans) + (k.PartSpans * 64) + ((k.Members * k.TileRows) * k.Dims) + 64 + 8 + 64 + 8 + 64 + 8},
 	}
 }
 
@@ -638,6 +667,7 @@ type Merge struct {
 	Records   int
 	Partials  int // which start with FirstRow's
 	Parts     int // for each row and query head
+	Window    int // or None
 	PartSpans int // 1 or GroupSpans
 	HeadDim   int
 }
@@ -646,7 +676,7 @@ var codeMerge = &kernel.Code{
 	Buffers:  []driver.Access{driver.ReadWrite},
 	Files:    files,
 	Name:     "Merge",
-	Params:   12,
+	Params:   13,
 	Specials: 2,
 	UsesDot:  false,
 }
@@ -667,6 +697,7 @@ func (k Merge) Launch(groups int) kernel.Launch {
 			uint32(k.Records),
 			uint32(k.Partials),
 			uint32(k.Parts),
+			uint32(k.Window),
 			uint32(k.PartSpans),
 			uint32(k.HeadDim),
 		},

@@ -11,7 +11,7 @@
 float from_half(ushort bits) { return vload_half(0, (const private half *)&bits); }
 
 // Rotate is ref.Rotate. For each row and each of Heads, it takes a work-group
-// for each query head, and one for the key and the value.
+// for each query head, and one for the key and the value if there are any.
 kernel __attribute__((reqd_work_group_size(SPEC0, 1, 1)))
 void Rotate(
 	global uint *Scratch,
@@ -36,192 +36,271 @@ void Rotate(
 	uint Value,
 	uint QueryGain,
 	uint KeyGain,
-	uint QueryScale,
+	uint ValueGain,
 	uint Records) {
-	local float lanes_0[64] __attribute__((aligned(16)));
-	local float folded_1[8] __attribute__((aligned(16)));
-	private float squares_2[1];
-	private float loaded_3[SPEC1];
-	private float normed_4[1];
-	private float normed_5[1];
-	private float normed_6[1];
-	private float normed_7[1];
-	uint v1 = ((FirstGroup + (uint)get_group_id(0)) / (Ratio + 1u));
-	uint v2 = (v1 / Heads);
-	uint v3 = Scratch[((Records + (v2 * 8u)) + 4u)];
+	private float scale_0[1];
+	local float lanes_1[64] __attribute__((aligned(16)));
+	local float folded_2[8] __attribute__((aligned(16)));
+	private float squares_3[1];
+	private float loaded_4[SPEC1];
+	local float lanes_5[64] __attribute__((aligned(16)));
+	local float folded_6[8] __attribute__((aligned(16)));
+	private float squares_7[1];
+	private float loaded_8[SPEC1];
+	private float normed_9[1];
+	private float normed_10[1];
+	private float normed_11[1];
+	private float normed_12[1];
+	private float value_13[1];
+	private float value_14[1];
+	uint v1 = ((Key != 0xffffffffu) ? (Ratio + 1u) : Ratio);
+	uint v2 = ((FirstGroup + (uint)get_group_id(0)) / v1);
+	uint v3 = (v2 / Heads);
+	uint v4 = Scratch[((Records + (v3 * 8u)) + 4u)];
+	scale_0[0u] = 0x1p+00f;
+	bool v5 = (SPEC2 == 1u);
+	if (v5) {
+		if (((uint)get_local_id(0) < 64u)) {
+			squares_3[0u] = 0x0p+00f;
+			for (uint v6 = (uint)get_local_id(0); v6 < HeadDim; v6 += (SPEC1 * 64u)) {
+				#pragma unroll
+				for (uint v7 = 0u; v7 < SPEC1; v7 += 1u) {
+					uint v8 = (v2 % Heads);
+					uint v9 = (Value + ((((v3 * KVHeads) + FirstHead) + v8) * HeadDim));
+					uint v10 = Scratch[(v9 + min((v6 + (v7 * 64u)), (HeadDim + 0xffffffffu)))];
+					loaded_4[v7] = as_float(v10);
+				}
+				#pragma unroll
+				for (uint v11 = 0u; v11 < SPEC1; v11 += 1u) {
+					float v12 = loaded_4[v11];
+					float v13 = squares_3[0u];
+					float v14 = (((v6 + (v11 * 64u)) < HeadDim) ? v12 : 0x0p+00f);
+					squares_3[0u] = (v13 + (v14 * v14));
+				}
+			}
+			float v15 = squares_3[0u];
+			lanes_1[(uint)get_local_id(0)] = v15;
+		}
+		barrier(CLK_LOCAL_MEM_FENCE);
+		if (((uint)get_local_id(0) < 8u)) {
+			float v16 = lanes_1[(uint)get_local_id(0)];
+			float v17 = lanes_1[((uint)get_local_id(0) + 8u)];
+			float v18 = lanes_1[((uint)get_local_id(0) + 16u)];
+			float v19 = lanes_1[((uint)get_local_id(0) + 24u)];
+			float v20 = lanes_1[((uint)get_local_id(0) + 32u)];
+			float v21 = lanes_1[((uint)get_local_id(0) + 40u)];
+			float v22 = lanes_1[((uint)get_local_id(0) + 48u)];
+			float v23 = lanes_1[((uint)get_local_id(0) + 56u)];
+			folded_2[(uint)get_local_id(0)] = (((v16 + v20) + (v18 + v22)) + ((v17 + v21) + (v19 + v23)));
+		}
+		barrier(CLK_LOCAL_MEM_FENCE);
+		float v24 = folded_2[0u];
+		float v25 = folded_2[(0u + 1u)];
+		float v26 = folded_2[(0u + 2u)];
+		float v27 = folded_2[(0u + 3u)];
+		float v28 = folded_2[(0u + 4u)];
+		float v29 = folded_2[(0u + 5u)];
+		float v30 = folded_2[(0u + 6u)];
+		float v31 = folded_2[(0u + 7u)];
+		float v32 = as_float(Epsilon);
+		float v33 = as_float(Inverse);
+		float v34 = (v32 + ((((v24 + v28) + (v26 + v30)) + ((v25 + v29) + (v27 + v31))) * v33));
+		float v35 = as_float((0x5f375a86u - (as_uint(v34) >> 1u)));
+		float v36 = (v34 * 0x1p-01f);
+		float v37 = (v35 * (0x1.8p+00f - ((v36 * v35) * v35)));
+		float v38 = (v37 * (0x1.8p+00f - ((v36 * v37) * v37)));
+		scale_0[0u] = (v38 * (0x1.8p+00f - ((v36 * v38) * v38)));
+	}
 	if (((uint)get_local_id(0) < 64u)) {
-		squares_2[0u] = 0x0p+00f;
-		for (uint v4 = (uint)get_local_id(0); v4 < HeadDim; v4 += (SPEC1 * 64u)) {
+		squares_7[0u] = 0x0p+00f;
+		for (uint v39 = (uint)get_local_id(0); v39 < HeadDim; v39 += (SPEC1 * 64u)) {
 			#pragma unroll
-			for (uint v5 = 0u; v5 < SPEC1; v5 += 1u) {
-				uint v6 = ((FirstGroup + (uint)get_group_id(0)) % (Ratio + 1u));
-				bool v7 = (v6 < Ratio);
-				uint v8 = (v1 % Heads);
-				uint v9 = ((((((v2 * KVHeads) + FirstHead) + v8) * Ratio) + v6) * HeadDim);
-				uint v10 = (v7 ? (RawQuery + v9) : (Key + ((((v2 * KVHeads) + FirstHead) + v8) * HeadDim)));
-				uint v11 = Scratch[(v10 + min((v4 + (v5 * 64u)), (HeadDim + 0xffffffffu)))];
-				loaded_3[v5] = as_float(v11);
+			for (uint v40 = 0u; v40 < SPEC1; v40 += 1u) {
+				uint v41 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+				bool v42 = (v41 < Ratio);
+				uint v43 = (v2 % Heads);
+				uint v44 = ((((((v3 * KVHeads) + FirstHead) + v43) * Ratio) + v41) * HeadDim);
+				uint v45 = (v42 ? (RawQuery + v44) : (Key + ((((v3 * KVHeads) + FirstHead) + v43) * HeadDim)));
+				uint v46 = Scratch[(v45 + min((v39 + (v40 * 64u)), (HeadDim + 0xffffffffu)))];
+				loaded_8[v40] = as_float(v46);
 			}
 			#pragma unroll
-			for (uint v12 = 0u; v12 < SPEC1; v12 += 1u) {
-				float v13 = loaded_3[v12];
-				float v14 = squares_2[0u];
-				float v15 = (((v4 + (v12 * 64u)) < HeadDim) ? v13 : 0x0p+00f);
-				squares_2[0u] = (v14 + (v15 * v15));
+			for (uint v47 = 0u; v47 < SPEC1; v47 += 1u) {
+				float v48 = loaded_8[v47];
+				float v49 = squares_7[0u];
+				float v50 = (((v39 + (v47 * 64u)) < HeadDim) ? v48 : 0x0p+00f);
+				squares_7[0u] = (v49 + (v50 * v50));
 			}
 		}
-		float v16 = squares_2[0u];
-		lanes_0[(uint)get_local_id(0)] = v16;
+		float v51 = squares_7[0u];
+		lanes_5[(uint)get_local_id(0)] = v51;
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	if (((uint)get_local_id(0) < 8u)) {
-		float v17 = lanes_0[(uint)get_local_id(0)];
-		float v18 = lanes_0[((uint)get_local_id(0) + 8u)];
-		float v19 = lanes_0[((uint)get_local_id(0) + 16u)];
-		float v20 = lanes_0[((uint)get_local_id(0) + 24u)];
-		float v21 = lanes_0[((uint)get_local_id(0) + 32u)];
-		float v22 = lanes_0[((uint)get_local_id(0) + 40u)];
-		float v23 = lanes_0[((uint)get_local_id(0) + 48u)];
-		float v24 = lanes_0[((uint)get_local_id(0) + 56u)];
-		folded_1[(uint)get_local_id(0)] = (((v17 + v21) + (v19 + v23)) + ((v18 + v22) + (v20 + v24)));
+		float v52 = lanes_5[(uint)get_local_id(0)];
+		float v53 = lanes_5[((uint)get_local_id(0) + 8u)];
+		float v54 = lanes_5[((uint)get_local_id(0) + 16u)];
+		float v55 = lanes_5[((uint)get_local_id(0) + 24u)];
+		float v56 = lanes_5[((uint)get_local_id(0) + 32u)];
+		float v57 = lanes_5[((uint)get_local_id(0) + 40u)];
+		float v58 = lanes_5[((uint)get_local_id(0) + 48u)];
+		float v59 = lanes_5[((uint)get_local_id(0) + 56u)];
+		folded_6[(uint)get_local_id(0)] = (((v52 + v56) + (v54 + v58)) + ((v53 + v57) + (v55 + v59)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	float v25 = folded_1[0u];
-	float v26 = folded_1[(0u + 1u)];
-	float v27 = folded_1[(0u + 2u)];
-	float v28 = folded_1[(0u + 3u)];
-	float v29 = folded_1[(0u + 4u)];
-	float v30 = folded_1[(0u + 5u)];
-	float v31 = folded_1[(0u + 6u)];
-	float v32 = folded_1[(0u + 7u)];
-	for (uint v33 = (uint)get_local_id(0); v33 < (HeadDim / 2u); v33 += SPEC0) {
-		uint v34 = ((FirstGroup + (uint)get_group_id(0)) % (Ratio + 1u));
-		bool v35 = (v34 < Ratio);
-		uint v36 = (v1 % Heads);
-		uint v37 = ((((((v2 * KVHeads) + FirstHead) + v36) * Ratio) + v34) * HeadDim);
-		uint v38 = (v35 ? (RawQuery + v37) : (Key + ((((v2 * KVHeads) + FirstHead) + v36) * HeadDim)));
-		uint v39 = (v33 * 2u);
-		uint v40 = (HeadDim / 2u);
-		uint v41 = ((v39 < v40) ? v39 : (v39 - v40));
-		uint v42 = Scratch[(v38 + v41)];
-		normed_4[0u] = as_float(v42);
-		uint v43 = (v35 ? QueryGain : KeyGain);
-		if ((v43 != 0xffffffffu)) {
-			float v44 = normed_4[0u];
-			uint v45 = Gains[(v43 + v41)];
-			float v46 = (as_float(Epsilon) + ((((v25 + v29) + (v27 + v31)) + ((v26 + v30) + (v28 + v32))) * as_float(Inverse)));
-			float v47 = as_float((0x5f375a86u - (as_uint(v46) >> 1u)));
-			float v48 = (0x1p-01f * v46);
-			float v49 = (v47 * (0x1.8p+00f - ((v48 * v47) * v47)));
-			float v50 = (v49 * (0x1.8p+00f - ((v48 * v49) * v49)));
-			float v51 = (v50 * (0x1.8p+00f - ((v48 * v50) * v50)));
-			float v52 = ((v44 * v51) * as_float(v45));
-			uint v53 = (as_uint(v52) & 0x7fffffffu);
-			normed_4[0u] = as_float(((v53 < 0x2b800000u) ? 0u : (min(v53, 0x53800000u) | (as_uint(v52) & 0x80000000u))));
+	float v60 = folded_6[0u];
+	float v61 = folded_6[(0u + 1u)];
+	float v62 = folded_6[(0u + 2u)];
+	float v63 = folded_6[(0u + 3u)];
+	float v64 = folded_6[(0u + 4u)];
+	float v65 = folded_6[(0u + 5u)];
+	float v66 = folded_6[(0u + 6u)];
+	float v67 = folded_6[(0u + 7u)];
+	for (uint v68 = (uint)get_local_id(0); v68 < (HeadDim / 2u); v68 += SPEC0) {
+		uint v69 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+		bool v70 = (v69 < Ratio);
+		uint v71 = (v2 % Heads);
+		uint v72 = ((((((v3 * KVHeads) + FirstHead) + v71) * Ratio) + v69) * HeadDim);
+		uint v73 = (v70 ? (RawQuery + v72) : (Key + ((((v3 * KVHeads) + FirstHead) + v71) * HeadDim)));
+		uint v74 = (v68 * 2u);
+		uint v75 = (HeadDim / 2u);
+		uint v76 = ((v74 < v75) ? v74 : (v74 - v75));
+		uint v77 = Scratch[(v73 + v76)];
+		normed_9[0u] = as_float(v77);
+		uint v78 = (v70 ? QueryGain : KeyGain);
+		if ((v78 != 0xffffffffu)) {
+			float v79 = normed_9[0u];
+			uint v80 = Gains[(v78 + v76)];
+			float v81 = as_float(Epsilon);
+			float v82 = as_float(Inverse);
+			float v83 = (v81 + ((((v60 + v64) + (v62 + v66)) + ((v61 + v65) + (v63 + v67))) * v82));
+			float v84 = as_float((0x5f375a86u - (as_uint(v83) >> 1u)));
+			float v85 = (v83 * 0x1p-01f);
+			float v86 = (v84 * (0x1.8p+00f - ((v85 * v84) * v84)));
+			float v87 = (v86 * (0x1.8p+00f - ((v85 * v86) * v86)));
+			float v88 = (v87 * (0x1.8p+00f - ((v85 * v87) * v87)));
+			float v89 = min(max(((v79 * v88) * as_float(v80)), -0x1p+40f), 0x1p+40f);
+			normed_9[0u] = as_float((((as_uint(v89) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v89)));
 		}
-		float v54 = normed_4[0u];
-		uint v55 = (v40 + v41);
-		uint v56 = Scratch[(v38 + v55)];
-		normed_5[0u] = as_float(v56);
-		if ((v43 != 0xffffffffu)) {
-			float v57 = normed_5[0u];
-			uint v58 = Gains[(v43 + v55)];
-			float v59 = (as_float(Epsilon) + ((((v25 + v29) + (v27 + v31)) + ((v26 + v30) + (v28 + v32))) * as_float(Inverse)));
-			float v60 = as_float((0x5f375a86u - (as_uint(v59) >> 1u)));
-			float v61 = (0x1p-01f * v59);
-			float v62 = (v60 * (0x1.8p+00f - ((v61 * v60) * v60)));
-			float v63 = (v62 * (0x1.8p+00f - ((v61 * v62) * v62)));
-			float v64 = (v63 * (0x1.8p+00f - ((v61 * v63) * v63)));
-			float v65 = ((v57 * v64) * as_float(v58));
-			uint v66 = (as_uint(v65) & 0x7fffffffu);
-			normed_5[0u] = as_float(((v66 < 0x2b800000u) ? 0u : (min(v66, 0x53800000u) | (as_uint(v65) & 0x80000000u))));
+		float v90 = normed_9[0u];
+		uint v91 = (v75 + v76);
+		uint v92 = Scratch[(v73 + v91)];
+		normed_10[0u] = as_float(v92);
+		if ((v78 != 0xffffffffu)) {
+			float v93 = normed_10[0u];
+			uint v94 = Gains[(v78 + v91)];
+			float v95 = as_float(Epsilon);
+			float v96 = as_float(Inverse);
+			float v97 = (v95 + ((((v60 + v64) + (v62 + v66)) + ((v61 + v65) + (v63 + v67))) * v96));
+			float v98 = as_float((0x5f375a86u - (as_uint(v97) >> 1u)));
+			float v99 = (v97 * 0x1p-01f);
+			float v100 = (v98 * (0x1.8p+00f - ((v99 * v98) * v98)));
+			float v101 = (v100 * (0x1.8p+00f - ((v99 * v100) * v100)));
+			float v102 = (v101 * (0x1.8p+00f - ((v99 * v101) * v101)));
+			float v103 = min(max(((v93 * v102) * as_float(v94)), -0x1p+40f), 0x1p+40f);
+			normed_10[0u] = as_float((((as_uint(v103) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v103)));
 		}
-		float v67 = normed_5[0u];
-		uint v68 = ((Turns + (v2 * HeadDim)) + v41);
-		uint v69 = Scratch[v68];
-		uint v70 = Scratch[(v68 + v40)];
-		uint v71 = ((v33 * 2u) + 1u);
-		uint v72 = (HeadDim / 2u);
-		uint v73 = ((v71 < v72) ? v71 : (v71 - v72));
-		uint v74 = Scratch[(v38 + v73)];
-		normed_6[0u] = as_float(v74);
-		if ((v43 != 0xffffffffu)) {
-			float v75 = normed_6[0u];
-			uint v76 = Gains[(v43 + v73)];
-			float v77 = (as_float(Epsilon) + ((((v25 + v29) + (v27 + v31)) + ((v26 + v30) + (v28 + v32))) * as_float(Inverse)));
-			float v78 = as_float((0x5f375a86u - (as_uint(v77) >> 1u)));
-			float v79 = (0x1p-01f * v77);
-			float v80 = (v78 * (0x1.8p+00f - ((v79 * v78) * v78)));
-			float v81 = (v80 * (0x1.8p+00f - ((v79 * v80) * v80)));
-			float v82 = (v81 * (0x1.8p+00f - ((v79 * v81) * v81)));
-			float v83 = ((v75 * v82) * as_float(v76));
-			uint v84 = (as_uint(v83) & 0x7fffffffu);
-			normed_6[0u] = as_float(((v84 < 0x2b800000u) ? 0u : (min(v84, 0x53800000u) | (as_uint(v83) & 0x80000000u))));
+		float v104 = normed_10[0u];
+		uint v105 = ((Turns + (v3 * (HeadDim + 1u))) + v76);
+		uint v106 = Scratch[v105];
+		uint v107 = Scratch[(v105 + v75)];
+		uint v108 = ((v68 * 2u) + 1u);
+		uint v109 = (HeadDim / 2u);
+		uint v110 = ((v108 < v109) ? v108 : (v108 - v109));
+		uint v111 = Scratch[(v73 + v110)];
+		normed_11[0u] = as_float(v111);
+		if ((v78 != 0xffffffffu)) {
+			float v112 = normed_11[0u];
+			uint v113 = Gains[(v78 + v110)];
+			float v114 = as_float(Epsilon);
+			float v115 = as_float(Inverse);
+			float v116 = (v114 + ((((v60 + v64) + (v62 + v66)) + ((v61 + v65) + (v63 + v67))) * v115));
+			float v117 = as_float((0x5f375a86u - (as_uint(v116) >> 1u)));
+			float v118 = (v116 * 0x1p-01f);
+			float v119 = (v117 * (0x1.8p+00f - ((v118 * v117) * v117)));
+			float v120 = (v119 * (0x1.8p+00f - ((v118 * v119) * v119)));
+			float v121 = (v120 * (0x1.8p+00f - ((v118 * v120) * v120)));
+			float v122 = min(max(((v112 * v121) * as_float(v113)), -0x1p+40f), 0x1p+40f);
+			normed_11[0u] = as_float((((as_uint(v122) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v122)));
 		}
-		float v85 = normed_6[0u];
-		uint v86 = (v72 + v73);
-		uint v87 = Scratch[(v38 + v86)];
-		normed_7[0u] = as_float(v87);
-		if ((v43 != 0xffffffffu)) {
-			float v88 = normed_7[0u];
-			uint v89 = Gains[(v43 + v86)];
-			float v90 = (as_float(Epsilon) + ((((v25 + v29) + (v27 + v31)) + ((v26 + v30) + (v28 + v32))) * as_float(Inverse)));
-			float v91 = as_float((0x5f375a86u - (as_uint(v90) >> 1u)));
-			float v92 = (0x1p-01f * v90);
-			float v93 = (v91 * (0x1.8p+00f - ((v92 * v91) * v91)));
-			float v94 = (v93 * (0x1.8p+00f - ((v92 * v93) * v93)));
-			float v95 = (v94 * (0x1.8p+00f - ((v92 * v94) * v94)));
-			float v96 = ((v88 * v95) * as_float(v89));
-			uint v97 = (as_uint(v96) & 0x7fffffffu);
-			normed_7[0u] = as_float(((v97 < 0x2b800000u) ? 0u : (min(v97, 0x53800000u) | (as_uint(v96) & 0x80000000u))));
+		float v123 = normed_11[0u];
+		uint v124 = (v109 + v110);
+		uint v125 = Scratch[(v73 + v124)];
+		normed_12[0u] = as_float(v125);
+		if ((v78 != 0xffffffffu)) {
+			float v126 = normed_12[0u];
+			uint v127 = Gains[(v78 + v124)];
+			float v128 = as_float(Epsilon);
+			float v129 = as_float(Inverse);
+			float v130 = (v128 + ((((v60 + v64) + (v62 + v66)) + ((v61 + v65) + (v63 + v67))) * v129));
+			float v131 = as_float((0x5f375a86u - (as_uint(v130) >> 1u)));
+			float v132 = (v130 * 0x1p-01f);
+			float v133 = (v131 * (0x1.8p+00f - ((v132 * v131) * v131)));
+			float v134 = (v133 * (0x1.8p+00f - ((v132 * v133) * v133)));
+			float v135 = (v134 * (0x1.8p+00f - ((v132 * v134) * v134)));
+			float v136 = min(max(((v126 * v135) * as_float(v127)), -0x1p+40f), 0x1p+40f);
+			normed_12[0u] = as_float((((as_uint(v136) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v136)));
 		}
-		float v98 = normed_7[0u];
-		uint v99 = ((Turns + (v2 * HeadDim)) + v73);
-		uint v100 = Scratch[v99];
-		uint v101 = Scratch[(v99 + v72)];
-		if (v35) {
-			float v102 = as_float(v69);
-			float v103 = as_float(v70);
-			float v104 = ((v39 < v40) ? ((v54 * v102) - (v67 * v103)) : ((v54 * v103) + (v67 * v102)));
-			uint v105 = (as_uint(v104) & 0x7fffffffu);
-			float v106 = as_float(((v105 < 0x2b800000u) ? 0u : (min(v105, 0x53800000u) | (as_uint(v104) & 0x80000000u))));
-			float v107 = as_float(QueryScale);
-			float v108 = (v106 * v107);
-			uint v109 = (as_uint(v108) & 0x7fffffffu);
-			Scratch[((Rotated + v37) + (v33 * 2u))] = ((((v109 < 0x2b800000u) ? 0u : (min(v109, 0x53800000u) | (as_uint(v108) & 0x80000000u))) + 1024u) & 0xfffff800u);
-			float v110 = as_float(v100);
-			float v111 = as_float(v101);
-			float v112 = ((v71 < v72) ? ((v85 * v110) - (v98 * v111)) : ((v85 * v111) + (v98 * v110)));
-			uint v113 = (as_uint(v112) & 0x7fffffffu);
-			float v114 = as_float(((v113 < 0x2b800000u) ? 0u : (min(v113, 0x53800000u) | (as_uint(v112) & 0x80000000u))));
-			float v115 = (v114 * v107);
-			uint v116 = (as_uint(v115) & 0x7fffffffu);
-			Scratch[(((Rotated + v37) + (v33 * 2u)) + 1u)] = ((((v116 < 0x2b800000u) ? 0u : (min(v116, 0x53800000u) | (as_uint(v115) & 0x80000000u))) + 1024u) & 0xfffff800u);
+		float v137 = normed_12[0u];
+		uint v138 = ((Turns + (v3 * (HeadDim + 1u))) + v110);
+		uint v139 = Scratch[v138];
+		uint v140 = Scratch[(v138 + v109)];
+		if (v70) {
+			uint v141 = Scratch[((Turns + (v3 * (HeadDim + 1u))) + HeadDim)];
+			float v142 = as_float(v106);
+			float v143 = as_float(v107);
+			float v144 = min(max(((v74 < v75) ? ((v90 * v142) - (v104 * v143)) : ((v90 * v143) + (v104 * v142))), -0x1p+40f), 0x1p+40f);
+			float v145 = as_float((((as_uint(v144) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v144)));
+			float v146 = min(max((v145 * as_float(v141)), -0x1p+40f), 0x1p+40f);
+			Scratch[((Rotated + v72) + (v68 * 2u))] = (((((as_uint(v146) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v146)) + 1024u) & 0xfffff800u);
+			uint v147 = Scratch[((Turns + (v3 * (HeadDim + 1u))) + HeadDim)];
+			float v148 = as_float(v139);
+			float v149 = as_float(v140);
+			float v150 = min(max(((v108 < v109) ? ((v123 * v148) - (v137 * v149)) : ((v123 * v149) + (v137 * v148))), -0x1p+40f), 0x1p+40f);
+			float v151 = as_float((((as_uint(v150) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v150)));
+			float v152 = min(max((v151 * as_float(v147)), -0x1p+40f), 0x1p+40f);
+			Scratch[(((Rotated + v72) + (v68 * 2u)) + 1u)] = (((((as_uint(v152) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v152)) + 1024u) & 0xfffff800u);
 		}
-		if ((v34 == Ratio)) {
-			uint v117 = (Plane + v36);
-			uint v118 = (v3 % 64u);
-			float v119 = as_float(v69);
-			float v120 = as_float(v70);
-			float v121 = ((v39 < v40) ? ((v54 * v119) - (v67 * v120)) : ((v54 * v120) + (v67 * v119)));
-			uint v122 = (as_uint(v121) & 0x7fffffffu);
-			float v123 = as_float(((v122 < 0x2b800000u) ? 0u : (min(v122, 0x53800000u) | (as_uint(v121) & 0x80000000u))));
-			uint v124 = min((as_uint(v123) & 0x7fffffffu), 0x477fe000u);
-			float v125 = as_float(v100);
-			float v126 = as_float(v101);
-			float v127 = ((v71 < v72) ? ((v85 * v125) - (v98 * v126)) : ((v85 * v126) + (v98 * v125)));
-			uint v128 = (as_uint(v127) & 0x7fffffffu);
-			float v129 = as_float(((v128 < 0x2b800000u) ? 0u : (min(v128, 0x53800000u) | (as_uint(v127) & 0x80000000u))));
-			uint v130 = min((as_uint(v129) & 0x7fffffffu), 0x477fe000u);
-			Keys[((((v117 * Slots) + (v3 - v118)) * CellWords) + (((((v33 / 4u) * 64u) + v118) * 4u) + (v33 % 4u)))] = ((((v124 < 0x38800000u) ? (as_uint((as_float(v124) + 0x1p-01f)) & 0xffffu) : (((v124 + 0xc8000fffu) + ((v124 >> 13u) & 1u)) >> 13u)) | ((as_uint(v123) >> 16u) & 0x8000u)) | ((((v130 < 0x38800000u) ? (as_uint((as_float(v130) + 0x1p-01f)) & 0xffffu) : (((v130 + 0xc8000fffu) + ((v130 >> 13u) & 1u)) >> 13u)) | ((as_uint(v129) >> 16u) & 0x8000u)) << 16u));
-			uint v131 = ((Value + ((((v2 * KVHeads) + FirstHead) + v36) * HeadDim)) + (v33 * 2u));
-			uint v132 = Scratch[v131];
-			uint v133 = Scratch[(v131 + 1u)];
-			float v134 = as_float(v132);
-			uint v135 = min((as_uint(v134) & 0x7fffffffu), 0x477fe000u);
-			float v136 = as_float(v133);
-			uint v137 = min((as_uint(v136) & 0x7fffffffu), 0x477fe000u);
-			Values[((((v117 * Slots) + v3) * CellWords) + v33)] = ((((v135 < 0x38800000u) ? (as_uint((as_float(v135) + 0x1p-01f)) & 0xffffu) : (((v135 + 0xc8000fffu) + ((v135 >> 13u) & 1u)) >> 13u)) | ((as_uint(v134) >> 16u) & 0x8000u)) | ((((v137 < 0x38800000u) ? (as_uint((as_float(v137) + 0x1p-01f)) & 0xffffu) : (((v137 + 0xc8000fffu) + ((v137 >> 13u) & 1u)) >> 13u)) | ((as_uint(v136) >> 16u) & 0x8000u)) << 16u));
+		if ((v69 == Ratio)) {
+			uint v153 = (Plane + v71);
+			uint v154 = (v4 % 64u);
+			float v155 = as_float(v106);
+			float v156 = as_float(v107);
+			float v157 = min(max(((v74 < v75) ? ((v90 * v155) - (v104 * v156)) : ((v90 * v156) + (v104 * v155))), -0x1p+40f), 0x1p+40f);
+			float v158 = as_float((((as_uint(v157) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v157)));
+			uint v159 = min((as_uint(v158) & 0x7fffffffu), 0x477fe000u);
+			float v160 = as_float(v139);
+			float v161 = as_float(v140);
+			float v162 = min(max(((v108 < v109) ? ((v123 * v160) - (v137 * v161)) : ((v123 * v161) + (v137 * v160))), -0x1p+40f), 0x1p+40f);
+			float v163 = as_float((((as_uint(v162) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v162)));
+			uint v164 = min((as_uint(v163) & 0x7fffffffu), 0x477fe000u);
+			Keys[((((v153 * Slots) + (v4 - v154)) * CellWords) + (((((v68 / 4u) * 64u) + v154) * 4u) + (v68 % 4u)))] = ((((v159 < 0x38800000u) ? (as_uint((as_float(v159) + 0x1p-01f)) & 0xffffu) : (((v159 + 0xc8000fffu) + ((v159 >> 13u) & 1u)) >> 13u)) | ((as_uint(v158) >> 16u) & 0x8000u)) | ((((v164 < 0x38800000u) ? (as_uint((as_float(v164) + 0x1p-01f)) & 0xffffu) : (((v164 + 0xc8000fffu) + ((v164 >> 13u) & 1u)) >> 13u)) | ((as_uint(v163) >> 16u) & 0x8000u)) << 16u));
+			uint v165 = (Value + ((((v3 * KVHeads) + FirstHead) + v71) * HeadDim));
+			uint v166 = (v68 * 2u);
+			uint v167 = Scratch[(v165 + v166)];
+			value_13[0u] = as_float(v167);
+			if (v5) {
+				float v168 = value_13[0u];
+				float v169 = scale_0[0u];
+				uint v170 = Gains[(ValueGain + v166)];
+				float v171 = min(max(((v168 * v169) * as_float(v170)), -0x1p+40f), 0x1p+40f);
+				value_13[0u] = as_float((((as_uint(v171) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v171)));
+			}
+			float v172 = value_13[0u];
+			uint v173 = ((v68 * 2u) + 1u);
+			uint v174 = Scratch[(v165 + v173)];
+			value_14[0u] = as_float(v174);
+			if (v5) {
+				float v175 = value_14[0u];
+				float v176 = scale_0[0u];
+				uint v177 = Gains[(ValueGain + v173)];
+				float v178 = min(max(((v175 * v176) * as_float(v177)), -0x1p+40f), 0x1p+40f);
+				value_14[0u] = as_float((((as_uint(v178) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v178)));
+			}
+			float v179 = value_14[0u];
+			uint v180 = min((as_uint(v172) & 0x7fffffffu), 0x477fe000u);
+			uint v181 = min((as_uint(v179) & 0x7fffffffu), 0x477fe000u);
+			Values[((((v153 * Slots) + v4) * CellWords) + v68)] = ((((v180 < 0x38800000u) ? (as_uint((as_float(v180) + 0x1p-01f)) & 0xffffu) : (((v180 + 0xc8000fffu) + ((v180 >> 13u) & 1u)) >> 13u)) | ((as_uint(v172) >> 16u) & 0x8000u)) | ((((v181 < 0x38800000u) ? (as_uint((as_float(v181) + 0x1p-01f)) & 0xffffu) : (((v181 + 0xc8000fffu) + ((v181 >> 13u) & 1u)) >> 13u)) | ((as_uint(v179) >> 16u) & 0x8000u)) << 16u));
 		}
 	}
 }

@@ -30,6 +30,9 @@ void RotateAttend(
 	uint Records,
 	uint Partials,
 	uint Parts,
+	uint Window,
+	uint Cap,
+	uint CapRate,
 	uint FirstRow,
 	uint Rows,
 	uint Epsilon,
@@ -41,646 +44,746 @@ void RotateAttend(
 	uint Value,
 	uint QueryGain,
 	uint KeyGain,
-	uint QueryScale) {
+	uint ValueGain) {
 	local float weights_0[(((SPEC2 * SPEC3) * SPEC5) * 64)] __attribute__((aligned(16)));
 	local float eighths_1[(((SPEC2 * SPEC3) * SPEC5) * 8)] __attribute__((aligned(16)));
 	local uint peaks_2[((SPEC2 * SPEC3) * SPEC5)] __attribute__((aligned(16)));
 	local uint cells_3[(SPEC5 * 64)] __attribute__((aligned(16)));
-	private uint counts_4[(SPEC2 * SPEC3)];
-	local float query_5[((SPEC2 * SPEC3) * SPEC4)] __attribute__((aligned(16)));
-	private uint cell_6[1];
-	local float lanes_7[64] __attribute__((aligned(16)));
-	local float folded_8[8] __attribute__((aligned(16)));
-	private float squares_9[1];
-	private float loaded_10[SPEC7];
-	private float normed_11[1];
-	private float normed_12[1];
-	private float normed_13[1];
-	private float normed_14[1];
-	local float lanes_15[64] __attribute__((aligned(16)));
-	local float folded_16[8] __attribute__((aligned(16)));
-	private float squares_17[1];
-	private float loaded_18[SPEC7];
+	private uint skips_4[(SPEC2 * SPEC3)];
+	private uint counts_5[(SPEC2 * SPEC3)];
+	local float query_6[((SPEC2 * SPEC3) * SPEC4)] __attribute__((aligned(16)));
+	private uint cell_7[1];
+	private float scale_8[1];
+	local float lanes_9[64] __attribute__((aligned(16)));
+	local float folded_10[8] __attribute__((aligned(16)));
+	private float squares_11[1];
+	private float loaded_12[SPEC9];
+	local float lanes_13[64] __attribute__((aligned(16)));
+	local float folded_14[8] __attribute__((aligned(16)));
+	private float squares_15[1];
+	private float loaded_16[SPEC9];
+	private float normed_17[1];
+	private float normed_18[1];
 	private float normed_19[1];
 	private float normed_20[1];
-	private float normed_21[1];
-	private float normed_22[1];
-	private float scores_23[(SPEC2 * SPEC3)];
-	private uint keys_24[(SPEC6 * 4)];
-	private float elements_25[8];
-	private uint highest_26[(SPEC2 * SPEC3)];
-	private float merged_27[((SPEC2 * SPEC3) * 3)];
-	private float mixed_28[((SPEC2 * SPEC3) * 2)];
-	private uint values_29[(SPEC6 * 4)];
-	uint v1 = (SPEC2 * SPEC3);
+	private float value_21[1];
+	private float value_22[1];
+	local float lanes_23[64] __attribute__((aligned(16)));
+	local float folded_24[8] __attribute__((aligned(16)));
+	private float squares_25[1];
+	private float loaded_26[SPEC9];
+	private float normed_27[1];
+	private float normed_28[1];
+	private float normed_29[1];
+	private float normed_30[1];
+	private float scores_31[(SPEC2 * SPEC3)];
+	private uint keys_32[(SPEC6 * 4)];
+	private float elements_33[8];
+	private uint highest_34[(SPEC2 * SPEC3)];
+	private float merged_35[((SPEC2 * SPEC3) * 3)];
+	private float mixed_36[((SPEC2 * SPEC3) * 2)];
+	private uint values_37[(SPEC6 * 4)];
+	uint v1 = (Ratio / SPEC2);
+	uint v2 = ((FirstGroup + (uint)get_group_id(0)) / v1);
+	uint v3 = ((v2 / Parts) / Heads);
+	uint v4 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (0u / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+	uint v5 = (SPEC2 * SPEC3);
 	#pragma unroll
-	for (uint v2 = 0u; v2 < v1; v2 += 1u) {
-		uint v3 = (Ratio / SPEC2);
-		uint v4 = ((FirstGroup + (uint)get_group_id(0)) / v3);
-		uint v5 = ((v4 / Parts) / Heads);
-		uint v6 = Scratch[(Records + ((FirstRow + min(((v5 * SPEC3) + (v2 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
-		uint v7 = (v4 % Parts);
-		uint v8 = ((v7 * SPEC5) * 64u);
-		counts_4[v2] = min((v6 - min(v8, v6)), (SPEC5 * 64u));
+	for (uint v6 = 0u; v6 < v5; v6 += 1u) {
+		uint v7 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v6 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+		bool v8 = (SPEC7 == 1u);
+		uint v9 = (v8 ? (v7 - min(v7, Window)) : 0u);
+		uint v10 = (v2 % Parts);
+		uint v11 = (v8 ? (v4 - min(v4, Window)) : 0u);
+		uint v12 = (SPEC5 * 64u);
+		uint v13 = ((v11 / v12) + v10);
+		uint v14 = ((v8 && (v10 == 0u)) ? (v11 - (v11 % 64u)) : (v13 * v12));
+		uint v15 = (v8 ? (((v13 + 1u) * v12) - v14) : v12);
+		skips_4[v6] = (v8 ? min((v9 - min(v14, v9)), v15) : 0u);
+		uint v16 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v6 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+		counts_5[v6] = min((v16 - min(v14, v16)), v15);
 	}
-	uint v9 = (v1 + 0xffffffffu);
-	uint v10 = counts_4[v9];
-	uint v11 = (Ratio / SPEC2);
-	uint v12 = ((FirstGroup + (uint)get_group_id(0)) / v11);
-	uint v13 = ((v12 / Parts) / Heads);
-	uint v14 = Scratch[((Records + ((FirstRow + min(((v13 * SPEC3) + (v9 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 1u)];
-	uint v15 = Scratch[((Records + ((FirstRow + min(((v13 * SPEC3) + (v9 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 2u)];
-	uint v16 = Scratch[((Records + ((FirstRow + min(((v13 * SPEC3) + (v9 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 3u)];
-	for (uint v17 = (HeadDim + (uint)get_local_id(0)); v17 < SPEC4; v17 += SPEC0) {
+	uint v17 = (v5 + 0xffffffffu);
+	uint v18 = counts_5[v17];
+	uint v19 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (v17 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 1u)];
+	uint v20 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (v17 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 2u)];
+	uint v21 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (v17 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 3u)];
+	for (uint v22 = (HeadDim + (uint)get_local_id(0)); v22 < SPEC4; v22 += SPEC0) {
 		#pragma unroll
-		for (uint v18 = 0u; v18 < v1; v18 += 1u) {
-			query_5[((v18 * SPEC4) + v17)] = 0x0p+00f;
+		for (uint v23 = 0u; v23 < v5; v23 += 1u) {
+			query_6[((v23 * SPEC4) + v22)] = 0x0p+00f;
 		}
 	}
-	uint v19 = ((v10 + 63u) / 64u);
-	for (uint v20 = (uint)get_local_id(0); v20 < (v19 * 64u); v20 += SPEC0) {
-		uint v21 = counts_4[v9];
-		uint v22 = (v12 % Parts);
-		uint v23 = ((v22 * SPEC5) * 64u);
-		uint v24 = (v23 + min(v20, (v21 + 0xffffffffu)));
-		cell_6[0u] = v24;
-		if ((v14 < (v24 + 1u))) {
-			uint v25 = Scratch[((v16 + v24) - v14)];
-			cell_6[0u] = v25;
+	uint v24 = ((v18 + 63u) / 64u);
+	for (uint v25 = (uint)get_local_id(0); v25 < (v24 * 64u); v25 += SPEC0) {
+		uint v26 = counts_5[v17];
+		bool v27 = (SPEC7 == 1u);
+		uint v28 = (v2 % Parts);
+		uint v29 = (v27 ? (v4 - min(v4, Window)) : 0u);
+		uint v30 = (SPEC5 * 64u);
+		uint v31 = ((v29 / v30) + v28);
+		uint v32 = ((v27 && (v28 == 0u)) ? (v29 - (v29 % 64u)) : (v31 * v30));
+		uint v33 = (v32 + min(v25, (v26 + 0xffffffffu)));
+		cell_7[0u] = v33;
+		if ((v19 < (v33 + 1u))) {
+			uint v34 = Scratch[((v21 + v33) - v19)];
+			cell_7[0u] = v34;
 		}
-		uint v26 = cell_6[0u];
-		uint v27 = Scratch[(v15 + (v26 / 64u))];
-		cells_3[v20] = ((v27 * 64u) + (v26 % 64u));
+		uint v35 = cell_7[0u];
+		uint v36 = Scratch[(v20 + (v35 / 64u))];
+		cells_3[v25] = ((v36 * 64u) + (v35 % 64u));
 	}
-	uint v28 = Scratch[(Records + ((FirstRow + min(((v13 * SPEC3) + (0u / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
-	uint v29 = (v12 % Parts);
-	uint v30 = ((v29 * SPEC5) * 64u);
-	if ((((v28 + 0xffffffffu) - v30) < (SPEC5 * 64u))) {
-		uint v31 = Scratch[((Records + ((FirstRow + min(((v13 * SPEC3) + (0u / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 4u)];
+	uint v37 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (0u / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+	bool v38 = (SPEC7 == 1u);
+	uint v39 = (v2 % Parts);
+	uint v40 = (v38 ? (v4 - min(v4, Window)) : 0u);
+	uint v41 = (SPEC5 * 64u);
+	uint v42 = ((v40 / v41) + v39);
+	uint v43 = ((v38 && (v39 == 0u)) ? (v40 - (v40 % 64u)) : (v42 * v41));
+	uint v44 = (v38 ? (((v42 + 1u) * v41) - v43) : v41);
+	if (((Key != 0xffffffffu) && (((v37 + 0xffffffffu) - v43) < v44))) {
+		uint v45 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (0u / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 4u)];
+		scale_8[0u] = 0x1p+00f;
+		bool v46 = (SPEC10 == 1u);
+		if (v46) {
+			if (((uint)get_local_id(0) < 64u)) {
+				squares_11[0u] = 0x0p+00f;
+				for (uint v47 = (uint)get_local_id(0); v47 < HeadDim; v47 += (SPEC9 * 64u)) {
+					#pragma unroll
+					for (uint v48 = 0u; v48 < SPEC9; v48 += 1u) {
+						uint v49 = ((v2 / Parts) % Heads);
+						uint v50 = (Value + ((((0u * KVHeads) + FirstHead) + v49) * HeadDim));
+						uint v51 = Scratch[(v50 + min((v47 + (v48 * 64u)), (HeadDim + 0xffffffffu)))];
+						loaded_12[v48] = as_float(v51);
+					}
+					#pragma unroll
+					for (uint v52 = 0u; v52 < SPEC9; v52 += 1u) {
+						float v53 = loaded_12[v52];
+						float v54 = squares_11[0u];
+						float v55 = (((v47 + (v52 * 64u)) < HeadDim) ? v53 : 0x0p+00f);
+						squares_11[0u] = (v54 + (v55 * v55));
+					}
+				}
+				float v56 = squares_11[0u];
+				lanes_9[(uint)get_local_id(0)] = v56;
+			}
+			barrier(CLK_LOCAL_MEM_FENCE);
+			if (((uint)get_local_id(0) < 8u)) {
+				float v57 = lanes_9[(uint)get_local_id(0)];
+				float v58 = lanes_9[((uint)get_local_id(0) + 8u)];
+				float v59 = lanes_9[((uint)get_local_id(0) + 16u)];
+				float v60 = lanes_9[((uint)get_local_id(0) + 24u)];
+				float v61 = lanes_9[((uint)get_local_id(0) + 32u)];
+				float v62 = lanes_9[((uint)get_local_id(0) + 40u)];
+				float v63 = lanes_9[((uint)get_local_id(0) + 48u)];
+				float v64 = lanes_9[((uint)get_local_id(0) + 56u)];
+				folded_10[(uint)get_local_id(0)] = (((v57 + v61) + (v59 + v63)) + ((v58 + v62) + (v60 + v64)));
+			}
+			barrier(CLK_LOCAL_MEM_FENCE);
+			float v65 = folded_10[0u];
+			float v66 = folded_10[(0u + 1u)];
+			float v67 = folded_10[(0u + 2u)];
+			float v68 = folded_10[(0u + 3u)];
+			float v69 = folded_10[(0u + 4u)];
+			float v70 = folded_10[(0u + 5u)];
+			float v71 = folded_10[(0u + 6u)];
+			float v72 = folded_10[(0u + 7u)];
+			float v73 = as_float(Epsilon);
+			float v74 = as_float(Inverse);
+			float v75 = (v73 + ((((v65 + v69) + (v67 + v71)) + ((v66 + v70) + (v68 + v72))) * v74));
+			float v76 = as_float((0x5f375a86u - (as_uint(v75) >> 1u)));
+			float v77 = (v75 * 0x1p-01f);
+			float v78 = (v76 * (0x1.8p+00f - ((v77 * v76) * v76)));
+			float v79 = (v78 * (0x1.8p+00f - ((v77 * v78) * v78)));
+			scale_8[0u] = (v79 * (0x1.8p+00f - ((v77 * v79) * v79)));
+		}
 		if (((uint)get_local_id(0) < 64u)) {
-			squares_9[0u] = 0x0p+00f;
-			for (uint v32 = (uint)get_local_id(0); v32 < HeadDim; v32 += (SPEC7 * 64u)) {
+			squares_15[0u] = 0x0p+00f;
+			for (uint v80 = (uint)get_local_id(0); v80 < HeadDim; v80 += (SPEC9 * 64u)) {
 				#pragma unroll
-				for (uint v33 = 0u; v33 < SPEC7; v33 += 1u) {
-					uint v34 = ((v12 / Parts) % Heads);
-					uint v35 = (Key + ((((0u * KVHeads) + FirstHead) + v34) * HeadDim));
-					uint v36 = Scratch[(v35 + min((v32 + (v33 * 64u)), (HeadDim + 0xffffffffu)))];
-					loaded_10[v33] = as_float(v36);
+				for (uint v81 = 0u; v81 < SPEC9; v81 += 1u) {
+					uint v82 = ((v2 / Parts) % Heads);
+					uint v83 = (Key + ((((0u * KVHeads) + FirstHead) + v82) * HeadDim));
+					uint v84 = Scratch[(v83 + min((v80 + (v81 * 64u)), (HeadDim + 0xffffffffu)))];
+					loaded_16[v81] = as_float(v84);
 				}
 				#pragma unroll
-				for (uint v37 = 0u; v37 < SPEC7; v37 += 1u) {
-					float v38 = loaded_10[v37];
-					float v39 = squares_9[0u];
-					float v40 = (((v32 + (v37 * 64u)) < HeadDim) ? v38 : 0x0p+00f);
-					squares_9[0u] = (v39 + (v40 * v40));
+				for (uint v85 = 0u; v85 < SPEC9; v85 += 1u) {
+					float v86 = loaded_16[v85];
+					float v87 = squares_15[0u];
+					float v88 = (((v80 + (v85 * 64u)) < HeadDim) ? v86 : 0x0p+00f);
+					squares_15[0u] = (v87 + (v88 * v88));
 				}
 			}
-			float v41 = squares_9[0u];
-			lanes_7[(uint)get_local_id(0)] = v41;
+			float v89 = squares_15[0u];
+			lanes_13[(uint)get_local_id(0)] = v89;
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
 		if (((uint)get_local_id(0) < 8u)) {
-			float v42 = lanes_7[(uint)get_local_id(0)];
-			float v43 = lanes_7[((uint)get_local_id(0) + 8u)];
-			float v44 = lanes_7[((uint)get_local_id(0) + 16u)];
-			float v45 = lanes_7[((uint)get_local_id(0) + 24u)];
-			float v46 = lanes_7[((uint)get_local_id(0) + 32u)];
-			float v47 = lanes_7[((uint)get_local_id(0) + 40u)];
-			float v48 = lanes_7[((uint)get_local_id(0) + 48u)];
-			float v49 = lanes_7[((uint)get_local_id(0) + 56u)];
-			folded_8[(uint)get_local_id(0)] = (((v42 + v46) + (v44 + v48)) + ((v43 + v47) + (v45 + v49)));
+			float v90 = lanes_13[(uint)get_local_id(0)];
+			float v91 = lanes_13[((uint)get_local_id(0) + 8u)];
+			float v92 = lanes_13[((uint)get_local_id(0) + 16u)];
+			float v93 = lanes_13[((uint)get_local_id(0) + 24u)];
+			float v94 = lanes_13[((uint)get_local_id(0) + 32u)];
+			float v95 = lanes_13[((uint)get_local_id(0) + 40u)];
+			float v96 = lanes_13[((uint)get_local_id(0) + 48u)];
+			float v97 = lanes_13[((uint)get_local_id(0) + 56u)];
+			folded_14[(uint)get_local_id(0)] = (((v90 + v94) + (v92 + v96)) + ((v91 + v95) + (v93 + v97)));
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
-		float v50 = folded_8[0u];
-		float v51 = folded_8[(0u + 1u)];
-		float v52 = folded_8[(0u + 2u)];
-		float v53 = folded_8[(0u + 3u)];
-		float v54 = folded_8[(0u + 4u)];
-		float v55 = folded_8[(0u + 5u)];
-		float v56 = folded_8[(0u + 6u)];
-		float v57 = folded_8[(0u + 7u)];
-		for (uint v58 = (uint)get_local_id(0); v58 < (HeadDim / 2u); v58 += SPEC0) {
-			uint v59 = ((v12 / Parts) % Heads);
-			uint v60 = (Key + ((((0u * KVHeads) + FirstHead) + v59) * HeadDim));
-			uint v61 = (v58 * 2u);
-			uint v62 = (HeadDim / 2u);
-			uint v63 = ((v61 < v62) ? v61 : (v61 - v62));
-			uint v64 = Scratch[(v60 + v63)];
-			normed_11[0u] = as_float(v64);
+		float v98 = folded_14[0u];
+		float v99 = folded_14[(0u + 1u)];
+		float v100 = folded_14[(0u + 2u)];
+		float v101 = folded_14[(0u + 3u)];
+		float v102 = folded_14[(0u + 4u)];
+		float v103 = folded_14[(0u + 5u)];
+		float v104 = folded_14[(0u + 6u)];
+		float v105 = folded_14[(0u + 7u)];
+		for (uint v106 = (uint)get_local_id(0); v106 < (HeadDim / 2u); v106 += SPEC0) {
+			uint v107 = ((v2 / Parts) % Heads);
+			uint v108 = (Key + ((((0u * KVHeads) + FirstHead) + v107) * HeadDim));
+			uint v109 = (v106 * 2u);
+			uint v110 = (HeadDim / 2u);
+			uint v111 = ((v109 < v110) ? v109 : (v109 - v110));
+			uint v112 = Scratch[(v108 + v111)];
+			normed_17[0u] = as_float(v112);
 			if ((KeyGain != 0xffffffffu)) {
-				float v65 = normed_11[0u];
-				uint v66 = Gains[(KeyGain + v63)];
-				float v67 = as_float(Epsilon);
-				float v68 = as_float(Inverse);
-				float v69 = (v67 + ((((v50 + v54) + (v52 + v56)) + ((v51 + v55) + (v53 + v57))) * v68));
-				float v70 = as_float((0x5f375a86u - (as_uint(v69) >> 1u)));
-				float v71 = (0x1p-01f * v69);
-				float v72 = (v70 * (0x1.8p+00f - ((v71 * v70) * v70)));
-				float v73 = (v72 * (0x1.8p+00f - ((v71 * v72) * v72)));
-				float v74 = (v73 * (0x1.8p+00f - ((v71 * v73) * v73)));
-				float v75 = ((v65 * v74) * as_float(v66));
-				uint v76 = (as_uint(v75) & 0x7fffffffu);
-				normed_11[0u] = as_float(((v76 < 0x2b800000u) ? 0u : (min(v76, 0x53800000u) | (as_uint(v75) & 0x80000000u))));
+				float v113 = normed_17[0u];
+				uint v114 = Gains[(KeyGain + v111)];
+				float v115 = as_float(Epsilon);
+				float v116 = as_float(Inverse);
+				float v117 = (v115 + ((((v98 + v102) + (v100 + v104)) + ((v99 + v103) + (v101 + v105))) * v116));
+				float v118 = as_float((0x5f375a86u - (as_uint(v117) >> 1u)));
+				float v119 = (v117 * 0x1p-01f);
+				float v120 = (v118 * (0x1.8p+00f - ((v119 * v118) * v118)));
+				float v121 = (v120 * (0x1.8p+00f - ((v119 * v120) * v120)));
+				float v122 = (v121 * (0x1.8p+00f - ((v119 * v121) * v121)));
+				float v123 = min(max(((v113 * v122) * as_float(v114)), -0x1p+40f), 0x1p+40f);
+				normed_17[0u] = as_float((((as_uint(v123) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v123)));
 			}
-			float v77 = normed_11[0u];
-			uint v78 = (v62 + v63);
-			uint v79 = Scratch[(v60 + v78)];
-			normed_12[0u] = as_float(v79);
+			float v124 = normed_17[0u];
+			uint v125 = (v110 + v111);
+			uint v126 = Scratch[(v108 + v125)];
+			normed_18[0u] = as_float(v126);
 			if ((KeyGain != 0xffffffffu)) {
-				float v80 = normed_12[0u];
-				uint v81 = Gains[(KeyGain + v78)];
-				float v82 = as_float(Epsilon);
-				float v83 = as_float(Inverse);
-				float v84 = (v82 + ((((v50 + v54) + (v52 + v56)) + ((v51 + v55) + (v53 + v57))) * v83));
-				float v85 = as_float((0x5f375a86u - (as_uint(v84) >> 1u)));
-				float v86 = (0x1p-01f * v84);
-				float v87 = (v85 * (0x1.8p+00f - ((v86 * v85) * v85)));
-				float v88 = (v87 * (0x1.8p+00f - ((v86 * v87) * v87)));
-				float v89 = (v88 * (0x1.8p+00f - ((v86 * v88) * v88)));
-				float v90 = ((v80 * v89) * as_float(v81));
-				uint v91 = (as_uint(v90) & 0x7fffffffu);
-				normed_12[0u] = as_float(((v91 < 0x2b800000u) ? 0u : (min(v91, 0x53800000u) | (as_uint(v90) & 0x80000000u))));
+				float v127 = normed_18[0u];
+				uint v128 = Gains[(KeyGain + v125)];
+				float v129 = as_float(Epsilon);
+				float v130 = as_float(Inverse);
+				float v131 = (v129 + ((((v98 + v102) + (v100 + v104)) + ((v99 + v103) + (v101 + v105))) * v130));
+				float v132 = as_float((0x5f375a86u - (as_uint(v131) >> 1u)));
+				float v133 = (v131 * 0x1p-01f);
+				float v134 = (v132 * (0x1.8p+00f - ((v133 * v132) * v132)));
+				float v135 = (v134 * (0x1.8p+00f - ((v133 * v134) * v134)));
+				float v136 = (v135 * (0x1.8p+00f - ((v133 * v135) * v135)));
+				float v137 = min(max(((v127 * v136) * as_float(v128)), -0x1p+40f), 0x1p+40f);
+				normed_18[0u] = as_float((((as_uint(v137) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v137)));
 			}
-			float v92 = normed_12[0u];
-			uint v93 = ((Turns + (0u * HeadDim)) + v63);
-			uint v94 = Scratch[v93];
-			uint v95 = Scratch[(v93 + v62)];
-			uint v96 = ((v58 * 2u) + 1u);
-			uint v97 = (HeadDim / 2u);
-			uint v98 = ((v96 < v97) ? v96 : (v96 - v97));
-			uint v99 = Scratch[(v60 + v98)];
-			normed_13[0u] = as_float(v99);
+			float v138 = normed_18[0u];
+			uint v139 = ((Turns + (0u * (HeadDim + 1u))) + v111);
+			uint v140 = Scratch[v139];
+			uint v141 = Scratch[(v139 + v110)];
+			uint v142 = ((v106 * 2u) + 1u);
+			uint v143 = (HeadDim / 2u);
+			uint v144 = ((v142 < v143) ? v142 : (v142 - v143));
+			uint v145 = Scratch[(v108 + v144)];
+			normed_19[0u] = as_float(v145);
 			if ((KeyGain != 0xffffffffu)) {
-				float v100 = normed_13[0u];
-				uint v101 = Gains[(KeyGain + v98)];
-				float v102 = as_float(Epsilon);
-				float v103 = as_float(Inverse);
-				float v104 = (v102 + ((((v50 + v54) + (v52 + v56)) + ((v51 + v55) + (v53 + v57))) * v103));
-				float v105 = as_float((0x5f375a86u - (as_uint(v104) >> 1u)));
-				float v106 = (0x1p-01f * v104);
-				float v107 = (v105 * (0x1.8p+00f - ((v106 * v105) * v105)));
-				float v108 = (v107 * (0x1.8p+00f - ((v106 * v107) * v107)));
-				float v109 = (v108 * (0x1.8p+00f - ((v106 * v108) * v108)));
-				float v110 = ((v100 * v109) * as_float(v101));
-				uint v111 = (as_uint(v110) & 0x7fffffffu);
-				normed_13[0u] = as_float(((v111 < 0x2b800000u) ? 0u : (min(v111, 0x53800000u) | (as_uint(v110) & 0x80000000u))));
+				float v146 = normed_19[0u];
+				uint v147 = Gains[(KeyGain + v144)];
+				float v148 = as_float(Epsilon);
+				float v149 = as_float(Inverse);
+				float v150 = (v148 + ((((v98 + v102) + (v100 + v104)) + ((v99 + v103) + (v101 + v105))) * v149));
+				float v151 = as_float((0x5f375a86u - (as_uint(v150) >> 1u)));
+				float v152 = (v150 * 0x1p-01f);
+				float v153 = (v151 * (0x1.8p+00f - ((v152 * v151) * v151)));
+				float v154 = (v153 * (0x1.8p+00f - ((v152 * v153) * v153)));
+				float v155 = (v154 * (0x1.8p+00f - ((v152 * v154) * v154)));
+				float v156 = min(max(((v146 * v155) * as_float(v147)), -0x1p+40f), 0x1p+40f);
+				normed_19[0u] = as_float((((as_uint(v156) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v156)));
 			}
-			float v112 = normed_13[0u];
-			uint v113 = (v97 + v98);
-			uint v114 = Scratch[(v60 + v113)];
-			normed_14[0u] = as_float(v114);
+			float v157 = normed_19[0u];
+			uint v158 = (v143 + v144);
+			uint v159 = Scratch[(v108 + v158)];
+			normed_20[0u] = as_float(v159);
 			if ((KeyGain != 0xffffffffu)) {
-				float v115 = normed_14[0u];
-				uint v116 = Gains[(KeyGain + v113)];
-				float v117 = as_float(Epsilon);
-				float v118 = as_float(Inverse);
-				float v119 = (v117 + ((((v50 + v54) + (v52 + v56)) + ((v51 + v55) + (v53 + v57))) * v118));
-				float v120 = as_float((0x5f375a86u - (as_uint(v119) >> 1u)));
-				float v121 = (0x1p-01f * v119);
-				float v122 = (v120 * (0x1.8p+00f - ((v121 * v120) * v120)));
-				float v123 = (v122 * (0x1.8p+00f - ((v121 * v122) * v122)));
-				float v124 = (v123 * (0x1.8p+00f - ((v121 * v123) * v123)));
-				float v125 = ((v115 * v124) * as_float(v116));
-				uint v126 = (as_uint(v125) & 0x7fffffffu);
-				normed_14[0u] = as_float(((v126 < 0x2b800000u) ? 0u : (min(v126, 0x53800000u) | (as_uint(v125) & 0x80000000u))));
+				float v160 = normed_20[0u];
+				uint v161 = Gains[(KeyGain + v158)];
+				float v162 = as_float(Epsilon);
+				float v163 = as_float(Inverse);
+				float v164 = (v162 + ((((v98 + v102) + (v100 + v104)) + ((v99 + v103) + (v101 + v105))) * v163));
+				float v165 = as_float((0x5f375a86u - (as_uint(v164) >> 1u)));
+				float v166 = (v164 * 0x1p-01f);
+				float v167 = (v165 * (0x1.8p+00f - ((v166 * v165) * v165)));
+				float v168 = (v167 * (0x1.8p+00f - ((v166 * v167) * v167)));
+				float v169 = (v168 * (0x1.8p+00f - ((v166 * v168) * v168)));
+				float v170 = min(max(((v160 * v169) * as_float(v161)), -0x1p+40f), 0x1p+40f);
+				normed_20[0u] = as_float((((as_uint(v170) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v170)));
 			}
-			float v127 = normed_14[0u];
-			uint v128 = ((Turns + (0u * HeadDim)) + v98);
-			uint v129 = Scratch[v128];
-			uint v130 = Scratch[(v128 + v97)];
-			uint v131 = (Plane + v59);
-			uint v132 = (v31 % 64u);
-			float v133 = as_float(v94);
-			float v134 = as_float(v95);
-			float v135 = ((v61 < v62) ? ((v77 * v133) - (v92 * v134)) : ((v77 * v134) + (v92 * v133)));
-			uint v136 = (as_uint(v135) & 0x7fffffffu);
-			float v137 = as_float(((v136 < 0x2b800000u) ? 0u : (min(v136, 0x53800000u) | (as_uint(v135) & 0x80000000u))));
-			uint v138 = min((as_uint(v137) & 0x7fffffffu), 0x477fe000u);
-			float v139 = as_float(v129);
-			float v140 = as_float(v130);
-			float v141 = ((v96 < v97) ? ((v112 * v139) - (v127 * v140)) : ((v112 * v140) + (v127 * v139)));
-			uint v142 = (as_uint(v141) & 0x7fffffffu);
-			float v143 = as_float(((v142 < 0x2b800000u) ? 0u : (min(v142, 0x53800000u) | (as_uint(v141) & 0x80000000u))));
-			uint v144 = min((as_uint(v143) & 0x7fffffffu), 0x477fe000u);
-			Keys[((((v131 * Slots) + (v31 - v132)) * CellWords) + (((((v58 / 4u) * 64u) + v132) * 4u) + (v58 % 4u)))] = ((((v138 < 0x38800000u) ? (as_uint((as_float(v138) + 0x1p-01f)) & 0xffffu) : (((v138 + 0xc8000fffu) + ((v138 >> 13u) & 1u)) >> 13u)) | ((as_uint(v137) >> 16u) & 0x8000u)) | ((((v144 < 0x38800000u) ? (as_uint((as_float(v144) + 0x1p-01f)) & 0xffffu) : (((v144 + 0xc8000fffu) + ((v144 >> 13u) & 1u)) >> 13u)) | ((as_uint(v143) >> 16u) & 0x8000u)) << 16u));
-			uint v145 = ((Value + ((((0u * KVHeads) + FirstHead) + v59) * HeadDim)) + (v58 * 2u));
-			uint v146 = Scratch[v145];
-			uint v147 = Scratch[(v145 + 1u)];
-			float v148 = as_float(v146);
-			uint v149 = min((as_uint(v148) & 0x7fffffffu), 0x477fe000u);
-			float v150 = as_float(v147);
-			uint v151 = min((as_uint(v150) & 0x7fffffffu), 0x477fe000u);
-			Values[((((v131 * Slots) + v31) * CellWords) + v58)] = ((((v149 < 0x38800000u) ? (as_uint((as_float(v149) + 0x1p-01f)) & 0xffffu) : (((v149 + 0xc8000fffu) + ((v149 >> 13u) & 1u)) >> 13u)) | ((as_uint(v148) >> 16u) & 0x8000u)) | ((((v151 < 0x38800000u) ? (as_uint((as_float(v151) + 0x1p-01f)) & 0xffffu) : (((v151 + 0xc8000fffu) + ((v151 >> 13u) & 1u)) >> 13u)) | ((as_uint(v150) >> 16u) & 0x8000u)) << 16u));
+			float v171 = normed_20[0u];
+			uint v172 = ((Turns + (0u * (HeadDim + 1u))) + v144);
+			uint v173 = Scratch[v172];
+			uint v174 = Scratch[(v172 + v143)];
+			uint v175 = (Plane + v107);
+			uint v176 = (v45 % 64u);
+			float v177 = as_float(v140);
+			float v178 = as_float(v141);
+			float v179 = min(max(((v109 < v110) ? ((v124 * v177) - (v138 * v178)) : ((v124 * v178) + (v138 * v177))), -0x1p+40f), 0x1p+40f);
+			float v180 = as_float((((as_uint(v179) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v179)));
+			uint v181 = min((as_uint(v180) & 0x7fffffffu), 0x477fe000u);
+			float v182 = as_float(v173);
+			float v183 = as_float(v174);
+			float v184 = min(max(((v142 < v143) ? ((v157 * v182) - (v171 * v183)) : ((v157 * v183) + (v171 * v182))), -0x1p+40f), 0x1p+40f);
+			float v185 = as_float((((as_uint(v184) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v184)));
+			uint v186 = min((as_uint(v185) & 0x7fffffffu), 0x477fe000u);
+			Keys[((((v175 * Slots) + (v45 - v176)) * CellWords) + (((((v106 / 4u) * 64u) + v176) * 4u) + (v106 % 4u)))] = ((((v181 < 0x38800000u) ? (as_uint((as_float(v181) + 0x1p-01f)) & 0xffffu) : (((v181 + 0xc8000fffu) + ((v181 >> 13u) & 1u)) >> 13u)) | ((as_uint(v180) >> 16u) & 0x8000u)) | ((((v186 < 0x38800000u) ? (as_uint((as_float(v186) + 0x1p-01f)) & 0xffffu) : (((v186 + 0xc8000fffu) + ((v186 >> 13u) & 1u)) >> 13u)) | ((as_uint(v185) >> 16u) & 0x8000u)) << 16u));
+			uint v187 = (Value + ((((0u * KVHeads) + FirstHead) + v107) * HeadDim));
+			uint v188 = (v106 * 2u);
+			uint v189 = Scratch[(v187 + v188)];
+			value_21[0u] = as_float(v189);
+			if (v46) {
+				float v190 = value_21[0u];
+				float v191 = scale_8[0u];
+				uint v192 = Gains[(ValueGain + v188)];
+				float v193 = min(max(((v190 * v191) * as_float(v192)), -0x1p+40f), 0x1p+40f);
+				value_21[0u] = as_float((((as_uint(v193) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v193)));
+			}
+			float v194 = value_21[0u];
+			uint v195 = ((v106 * 2u) + 1u);
+			uint v196 = Scratch[(v187 + v195)];
+			value_22[0u] = as_float(v196);
+			if (v46) {
+				float v197 = value_22[0u];
+				float v198 = scale_8[0u];
+				uint v199 = Gains[(ValueGain + v195)];
+				float v200 = min(max(((v197 * v198) * as_float(v199)), -0x1p+40f), 0x1p+40f);
+				value_22[0u] = as_float((((as_uint(v200) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v200)));
+			}
+			float v201 = value_22[0u];
+			uint v202 = min((as_uint(v194) & 0x7fffffffu), 0x477fe000u);
+			uint v203 = min((as_uint(v201) & 0x7fffffffu), 0x477fe000u);
+			Values[((((v175 * Slots) + v45) * CellWords) + v106)] = ((((v202 < 0x38800000u) ? (as_uint((as_float(v202) + 0x1p-01f)) & 0xffffu) : (((v202 + 0xc8000fffu) + ((v202 >> 13u) & 1u)) >> 13u)) | ((as_uint(v194) >> 16u) & 0x8000u)) | ((((v203 < 0x38800000u) ? (as_uint((as_float(v203) + 0x1p-01f)) & 0xffffu) : (((v203 + 0xc8000fffu) + ((v203 >> 13u) & 1u)) >> 13u)) | ((as_uint(v201) >> 16u) & 0x8000u)) << 16u));
 		}
 		barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 	}
 	#pragma unroll
-	for (uint v152 = 0u; v152 < v1; v152 += 1u) {
+	for (uint v204 = 0u; v204 < v5; v204 += 1u) {
 		if (((uint)get_local_id(0) < 64u)) {
-			squares_17[0u] = 0x0p+00f;
-			for (uint v153 = (uint)get_local_id(0); v153 < HeadDim; v153 += (SPEC7 * 64u)) {
+			squares_25[0u] = 0x0p+00f;
+			for (uint v205 = (uint)get_local_id(0); v205 < HeadDim; v205 += (SPEC9 * 64u)) {
 				#pragma unroll
-				for (uint v154 = 0u; v154 < SPEC7; v154 += 1u) {
-					uint v155 = ((v12 / Parts) % Heads);
-					uint v156 = ((FirstGroup + (uint)get_group_id(0)) % v11);
-					uint v157 = (((((((FirstRow + min(((v13 * SPEC3) + (v152 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v155) * Ratio) + ((v156 * SPEC2) + (v152 % SPEC2))) * HeadDim);
-					uint v158 = (RawQuery + v157);
-					uint v159 = Scratch[(v158 + min((v153 + (v154 * 64u)), (HeadDim + 0xffffffffu)))];
-					loaded_18[v154] = as_float(v159);
+				for (uint v206 = 0u; v206 < SPEC9; v206 += 1u) {
+					uint v207 = ((v2 / Parts) % Heads);
+					uint v208 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+					uint v209 = (((((((FirstRow + min(((v3 * SPEC3) + (v204 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v207) * Ratio) + ((v208 * SPEC2) + (v204 % SPEC2))) * HeadDim);
+					uint v210 = (RawQuery + v209);
+					uint v211 = Scratch[(v210 + min((v205 + (v206 * 64u)), (HeadDim + 0xffffffffu)))];
+					loaded_26[v206] = as_float(v211);
 				}
 				#pragma unroll
-				for (uint v160 = 0u; v160 < SPEC7; v160 += 1u) {
-					float v161 = loaded_18[v160];
-					float v162 = squares_17[0u];
-					float v163 = (((v153 + (v160 * 64u)) < HeadDim) ? v161 : 0x0p+00f);
-					squares_17[0u] = (v162 + (v163 * v163));
+				for (uint v212 = 0u; v212 < SPEC9; v212 += 1u) {
+					float v213 = loaded_26[v212];
+					float v214 = squares_25[0u];
+					float v215 = (((v205 + (v212 * 64u)) < HeadDim) ? v213 : 0x0p+00f);
+					squares_25[0u] = (v214 + (v215 * v215));
 				}
 			}
-			float v164 = squares_17[0u];
-			lanes_15[(uint)get_local_id(0)] = v164;
+			float v216 = squares_25[0u];
+			lanes_23[(uint)get_local_id(0)] = v216;
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
 		if (((uint)get_local_id(0) < 8u)) {
-			float v165 = lanes_15[(uint)get_local_id(0)];
-			float v166 = lanes_15[((uint)get_local_id(0) + 8u)];
-			float v167 = lanes_15[((uint)get_local_id(0) + 16u)];
-			float v168 = lanes_15[((uint)get_local_id(0) + 24u)];
-			float v169 = lanes_15[((uint)get_local_id(0) + 32u)];
-			float v170 = lanes_15[((uint)get_local_id(0) + 40u)];
-			float v171 = lanes_15[((uint)get_local_id(0) + 48u)];
-			float v172 = lanes_15[((uint)get_local_id(0) + 56u)];
-			folded_16[(uint)get_local_id(0)] = (((v165 + v169) + (v167 + v171)) + ((v166 + v170) + (v168 + v172)));
+			float v217 = lanes_23[(uint)get_local_id(0)];
+			float v218 = lanes_23[((uint)get_local_id(0) + 8u)];
+			float v219 = lanes_23[((uint)get_local_id(0) + 16u)];
+			float v220 = lanes_23[((uint)get_local_id(0) + 24u)];
+			float v221 = lanes_23[((uint)get_local_id(0) + 32u)];
+			float v222 = lanes_23[((uint)get_local_id(0) + 40u)];
+			float v223 = lanes_23[((uint)get_local_id(0) + 48u)];
+			float v224 = lanes_23[((uint)get_local_id(0) + 56u)];
+			folded_24[(uint)get_local_id(0)] = (((v217 + v221) + (v219 + v223)) + ((v218 + v222) + (v220 + v224)));
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
-		float v173 = folded_16[0u];
-		float v174 = folded_16[(0u + 1u)];
-		float v175 = folded_16[(0u + 2u)];
-		float v176 = folded_16[(0u + 3u)];
-		float v177 = folded_16[(0u + 4u)];
-		float v178 = folded_16[(0u + 5u)];
-		float v179 = folded_16[(0u + 6u)];
-		float v180 = folded_16[(0u + 7u)];
-		for (uint v181 = (uint)get_local_id(0); v181 < (HeadDim / 2u); v181 += SPEC0) {
-			uint v182 = ((v12 / Parts) % Heads);
-			uint v183 = ((FirstGroup + (uint)get_group_id(0)) % v11);
-			uint v184 = (((((((FirstRow + min(((v13 * SPEC3) + (v152 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v182) * Ratio) + ((v183 * SPEC2) + (v152 % SPEC2))) * HeadDim);
-			uint v185 = (RawQuery + v184);
-			uint v186 = (v181 * 2u);
-			uint v187 = (HeadDim / 2u);
-			uint v188 = ((v186 < v187) ? v186 : (v186 - v187));
-			uint v189 = Scratch[(v185 + v188)];
-			normed_19[0u] = as_float(v189);
+		float v225 = folded_24[0u];
+		float v226 = folded_24[(0u + 1u)];
+		float v227 = folded_24[(0u + 2u)];
+		float v228 = folded_24[(0u + 3u)];
+		float v229 = folded_24[(0u + 4u)];
+		float v230 = folded_24[(0u + 5u)];
+		float v231 = folded_24[(0u + 6u)];
+		float v232 = folded_24[(0u + 7u)];
+		for (uint v233 = (uint)get_local_id(0); v233 < (HeadDim / 2u); v233 += SPEC0) {
+			uint v234 = ((v2 / Parts) % Heads);
+			uint v235 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v236 = (((((((FirstRow + min(((v3 * SPEC3) + (v204 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v234) * Ratio) + ((v235 * SPEC2) + (v204 % SPEC2))) * HeadDim);
+			uint v237 = (RawQuery + v236);
+			uint v238 = (v233 * 2u);
+			uint v239 = (HeadDim / 2u);
+			uint v240 = ((v238 < v239) ? v238 : (v238 - v239));
+			uint v241 = Scratch[(v237 + v240)];
+			normed_27[0u] = as_float(v241);
 			if ((QueryGain != 0xffffffffu)) {
-				float v190 = normed_19[0u];
-				uint v191 = Gains[(QueryGain + v188)];
-				float v192 = as_float(Epsilon);
-				float v193 = as_float(Inverse);
-				float v194 = (v192 + ((((v173 + v177) + (v175 + v179)) + ((v174 + v178) + (v176 + v180))) * v193));
-				float v195 = as_float((0x5f375a86u - (as_uint(v194) >> 1u)));
-				float v196 = (0x1p-01f * v194);
-				float v197 = (v195 * (0x1.8p+00f - ((v196 * v195) * v195)));
-				float v198 = (v197 * (0x1.8p+00f - ((v196 * v197) * v197)));
-				float v199 = (v198 * (0x1.8p+00f - ((v196 * v198) * v198)));
-				float v200 = ((v190 * v199) * as_float(v191));
-				uint v201 = (as_uint(v200) & 0x7fffffffu);
-				normed_19[0u] = as_float(((v201 < 0x2b800000u) ? 0u : (min(v201, 0x53800000u) | (as_uint(v200) & 0x80000000u))));
+				float v242 = normed_27[0u];
+				uint v243 = Gains[(QueryGain + v240)];
+				float v244 = as_float(Epsilon);
+				float v245 = as_float(Inverse);
+				float v246 = (v244 + ((((v225 + v229) + (v227 + v231)) + ((v226 + v230) + (v228 + v232))) * v245));
+				float v247 = as_float((0x5f375a86u - (as_uint(v246) >> 1u)));
+				float v248 = (v246 * 0x1p-01f);
+				float v249 = (v247 * (0x1.8p+00f - ((v248 * v247) * v247)));
+				float v250 = (v249 * (0x1.8p+00f - ((v248 * v249) * v249)));
+				float v251 = (v250 * (0x1.8p+00f - ((v248 * v250) * v250)));
+				float v252 = min(max(((v242 * v251) * as_float(v243)), -0x1p+40f), 0x1p+40f);
+				normed_27[0u] = as_float((((as_uint(v252) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v252)));
 			}
-			float v202 = normed_19[0u];
-			uint v203 = (v187 + v188);
-			uint v204 = Scratch[(v185 + v203)];
-			normed_20[0u] = as_float(v204);
+			float v253 = normed_27[0u];
+			uint v254 = (v239 + v240);
+			uint v255 = Scratch[(v237 + v254)];
+			normed_28[0u] = as_float(v255);
 			if ((QueryGain != 0xffffffffu)) {
-				float v205 = normed_20[0u];
-				uint v206 = Gains[(QueryGain + v203)];
-				float v207 = as_float(Epsilon);
-				float v208 = as_float(Inverse);
-				float v209 = (v207 + ((((v173 + v177) + (v175 + v179)) + ((v174 + v178) + (v176 + v180))) * v208));
-				float v210 = as_float((0x5f375a86u - (as_uint(v209) >> 1u)));
-				float v211 = (0x1p-01f * v209);
-				float v212 = (v210 * (0x1.8p+00f - ((v211 * v210) * v210)));
-				float v213 = (v212 * (0x1.8p+00f - ((v211 * v212) * v212)));
-				float v214 = (v213 * (0x1.8p+00f - ((v211 * v213) * v213)));
-				float v215 = ((v205 * v214) * as_float(v206));
-				uint v216 = (as_uint(v215) & 0x7fffffffu);
-				normed_20[0u] = as_float(((v216 < 0x2b800000u) ? 0u : (min(v216, 0x53800000u) | (as_uint(v215) & 0x80000000u))));
+				float v256 = normed_28[0u];
+				uint v257 = Gains[(QueryGain + v254)];
+				float v258 = as_float(Epsilon);
+				float v259 = as_float(Inverse);
+				float v260 = (v258 + ((((v225 + v229) + (v227 + v231)) + ((v226 + v230) + (v228 + v232))) * v259));
+				float v261 = as_float((0x5f375a86u - (as_uint(v260) >> 1u)));
+				float v262 = (v260 * 0x1p-01f);
+				float v263 = (v261 * (0x1.8p+00f - ((v262 * v261) * v261)));
+				float v264 = (v263 * (0x1.8p+00f - ((v262 * v263) * v263)));
+				float v265 = (v264 * (0x1.8p+00f - ((v262 * v264) * v264)));
+				float v266 = min(max(((v256 * v265) * as_float(v257)), -0x1p+40f), 0x1p+40f);
+				normed_28[0u] = as_float((((as_uint(v266) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v266)));
 			}
-			float v217 = normed_20[0u];
-			uint v218 = ((Turns + (0u * HeadDim)) + v188);
-			uint v219 = Scratch[v218];
-			uint v220 = Scratch[(v218 + v187)];
-			uint v221 = ((v181 * 2u) + 1u);
-			uint v222 = (HeadDim / 2u);
-			uint v223 = ((v221 < v222) ? v221 : (v221 - v222));
-			uint v224 = Scratch[(v185 + v223)];
-			normed_21[0u] = as_float(v224);
+			float v267 = normed_28[0u];
+			uint v268 = ((Turns + (0u * (HeadDim + 1u))) + v240);
+			uint v269 = Scratch[v268];
+			uint v270 = Scratch[(v268 + v239)];
+			uint v271 = ((v233 * 2u) + 1u);
+			uint v272 = (HeadDim / 2u);
+			uint v273 = ((v271 < v272) ? v271 : (v271 - v272));
+			uint v274 = Scratch[(v237 + v273)];
+			normed_29[0u] = as_float(v274);
 			if ((QueryGain != 0xffffffffu)) {
-				float v225 = normed_21[0u];
-				uint v226 = Gains[(QueryGain + v223)];
-				float v227 = as_float(Epsilon);
-				float v228 = as_float(Inverse);
-				float v229 = (v227 + ((((v173 + v177) + (v175 + v179)) + ((v174 + v178) + (v176 + v180))) * v228));
-				float v230 = as_float((0x5f375a86u - (as_uint(v229) >> 1u)));
-				float v231 = (0x1p-01f * v229);
-				float v232 = (v230 * (0x1.8p+00f - ((v231 * v230) * v230)));
-				float v233 = (v232 * (0x1.8p+00f - ((v231 * v232) * v232)));
-				float v234 = (v233 * (0x1.8p+00f - ((v231 * v233) * v233)));
-				float v235 = ((v225 * v234) * as_float(v226));
-				uint v236 = (as_uint(v235) & 0x7fffffffu);
-				normed_21[0u] = as_float(((v236 < 0x2b800000u) ? 0u : (min(v236, 0x53800000u) | (as_uint(v235) & 0x80000000u))));
+				float v275 = normed_29[0u];
+				uint v276 = Gains[(QueryGain + v273)];
+				float v277 = as_float(Epsilon);
+				float v278 = as_float(Inverse);
+				float v279 = (v277 + ((((v225 + v229) + (v227 + v231)) + ((v226 + v230) + (v228 + v232))) * v278));
+				float v280 = as_float((0x5f375a86u - (as_uint(v279) >> 1u)));
+				float v281 = (v279 * 0x1p-01f);
+				float v282 = (v280 * (0x1.8p+00f - ((v281 * v280) * v280)));
+				float v283 = (v282 * (0x1.8p+00f - ((v281 * v282) * v282)));
+				float v284 = (v283 * (0x1.8p+00f - ((v281 * v283) * v283)));
+				float v285 = min(max(((v275 * v284) * as_float(v276)), -0x1p+40f), 0x1p+40f);
+				normed_29[0u] = as_float((((as_uint(v285) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v285)));
 			}
-			float v237 = normed_21[0u];
-			uint v238 = (v222 + v223);
-			uint v239 = Scratch[(v185 + v238)];
-			normed_22[0u] = as_float(v239);
+			float v286 = normed_29[0u];
+			uint v287 = (v272 + v273);
+			uint v288 = Scratch[(v237 + v287)];
+			normed_30[0u] = as_float(v288);
 			if ((QueryGain != 0xffffffffu)) {
-				float v240 = normed_22[0u];
-				uint v241 = Gains[(QueryGain + v238)];
-				float v242 = as_float(Epsilon);
-				float v243 = as_float(Inverse);
-				float v244 = (v242 + ((((v173 + v177) + (v175 + v179)) + ((v174 + v178) + (v176 + v180))) * v243));
-				float v245 = as_float((0x5f375a86u - (as_uint(v244) >> 1u)));
-				float v246 = (0x1p-01f * v244);
-				float v247 = (v245 * (0x1.8p+00f - ((v246 * v245) * v245)));
-				float v248 = (v247 * (0x1.8p+00f - ((v246 * v247) * v247)));
-				float v249 = (v248 * (0x1.8p+00f - ((v246 * v248) * v248)));
-				float v250 = ((v240 * v249) * as_float(v241));
-				uint v251 = (as_uint(v250) & 0x7fffffffu);
-				normed_22[0u] = as_float(((v251 < 0x2b800000u) ? 0u : (min(v251, 0x53800000u) | (as_uint(v250) & 0x80000000u))));
+				float v289 = normed_30[0u];
+				uint v290 = Gains[(QueryGain + v287)];
+				float v291 = as_float(Epsilon);
+				float v292 = as_float(Inverse);
+				float v293 = (v291 + ((((v225 + v229) + (v227 + v231)) + ((v226 + v230) + (v228 + v232))) * v292));
+				float v294 = as_float((0x5f375a86u - (as_uint(v293) >> 1u)));
+				float v295 = (v293 * 0x1p-01f);
+				float v296 = (v294 * (0x1.8p+00f - ((v295 * v294) * v294)));
+				float v297 = (v296 * (0x1.8p+00f - ((v295 * v296) * v296)));
+				float v298 = (v297 * (0x1.8p+00f - ((v295 * v297) * v297)));
+				float v299 = min(max(((v289 * v298) * as_float(v290)), -0x1p+40f), 0x1p+40f);
+				normed_30[0u] = as_float((((as_uint(v299) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v299)));
 			}
-			float v252 = normed_22[0u];
-			uint v253 = ((Turns + (0u * HeadDim)) + v223);
-			uint v254 = Scratch[v253];
-			uint v255 = Scratch[(v253 + v222)];
-			uint v256 = (v181 * 2u);
-			float v257 = as_float(v219);
-			float v258 = as_float(v220);
-			float v259 = ((v186 < v187) ? ((v202 * v257) - (v217 * v258)) : ((v202 * v258) + (v217 * v257)));
-			uint v260 = (as_uint(v259) & 0x7fffffffu);
-			float v261 = as_float(QueryScale);
-			float v262 = (as_float(((v260 < 0x2b800000u) ? 0u : (min(v260, 0x53800000u) | (as_uint(v259) & 0x80000000u)))) * v261);
-			uint v263 = (as_uint(v262) & 0x7fffffffu);
-			uint v264 = ((((v263 < 0x2b800000u) ? 0u : (min(v263, 0x53800000u) | (as_uint(v262) & 0x80000000u))) + 1024u) & 0xfffff800u);
-			query_5[((v152 * SPEC4) + v256)] = as_float(v264);
-			if ((v30 == 0u)) {
-				Scratch[((Rotated + v184) + v256)] = v264;
+			float v300 = normed_30[0u];
+			uint v301 = ((Turns + (0u * (HeadDim + 1u))) + v273);
+			uint v302 = Scratch[v301];
+			uint v303 = Scratch[(v301 + v272)];
+			uint v304 = Scratch[((Turns + (0u * (HeadDim + 1u))) + HeadDim)];
+			uint v305 = (v233 * 2u);
+			float v306 = as_float(v269);
+			float v307 = as_float(v270);
+			float v308 = min(max(((v238 < v239) ? ((v253 * v306) - (v267 * v307)) : ((v253 * v307) + (v267 * v306))), -0x1p+40f), 0x1p+40f);
+			float v309 = min(max((as_float((((as_uint(v308) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v308))) * as_float(v304)), -0x1p+40f), 0x1p+40f);
+			uint v310 = (((((as_uint(v309) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v309)) + 1024u) & 0xfffff800u);
+			query_6[((v204 * SPEC4) + v305)] = as_float(v310);
+			if ((v39 == 0u)) {
+				Scratch[((Rotated + v236) + v305)] = v310;
 			}
-			uint v265 = ((v181 * 2u) + 1u);
-			float v266 = as_float(v254);
-			float v267 = as_float(v255);
-			float v268 = ((v221 < v222) ? ((v237 * v266) - (v252 * v267)) : ((v237 * v267) + (v252 * v266)));
-			uint v269 = (as_uint(v268) & 0x7fffffffu);
-			float v270 = (as_float(((v269 < 0x2b800000u) ? 0u : (min(v269, 0x53800000u) | (as_uint(v268) & 0x80000000u)))) * v261);
-			uint v271 = (as_uint(v270) & 0x7fffffffu);
-			uint v272 = ((((v271 < 0x2b800000u) ? 0u : (min(v271, 0x53800000u) | (as_uint(v270) & 0x80000000u))) + 1024u) & 0xfffff800u);
-			query_5[((v152 * SPEC4) + v265)] = as_float(v272);
-			if ((v30 == 0u)) {
-				Scratch[((Rotated + v184) + v265)] = v272;
+			uint v311 = Scratch[((Turns + (0u * (HeadDim + 1u))) + HeadDim)];
+			uint v312 = ((v233 * 2u) + 1u);
+			float v313 = as_float(v302);
+			float v314 = as_float(v303);
+			float v315 = min(max(((v271 < v272) ? ((v286 * v313) - (v300 * v314)) : ((v286 * v314) + (v300 * v313))), -0x1p+40f), 0x1p+40f);
+			float v316 = min(max((as_float((((as_uint(v315) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v315))) * as_float(v311)), -0x1p+40f), 0x1p+40f);
+			uint v317 = (((((as_uint(v316) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v316)) + 1024u) & 0xfffff800u);
+			query_6[((v204 * SPEC4) + v312)] = as_float(v317);
+			if ((v39 == 0u)) {
+				Scratch[((Rotated + v236) + v312)] = v317;
 			}
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v273 = (uint)get_local_id(0); v273 < (v19 * 64u); v273 += SPEC0) {
-		uint v274 = cells_3[v273];
+	for (uint v318 = (uint)get_local_id(0); v318 < (v24 * 64u); v318 += SPEC0) {
+		uint v319 = cells_3[v318];
 		#pragma unroll
-		for (uint v275 = 0u; v275 < v1; v275 += 1u) {
-			scores_23[v275] = 0x0p+00f;
+		for (uint v320 = 0u; v320 < v5; v320 += 1u) {
+			scores_31[v320] = 0x0p+00f;
 		}
-		for (uint v276 = 0u; v276 < ((((CellWords / 4u) + SPEC6) + 0xffffffffu) / SPEC6); v276 += 1u) {
+		for (uint v321 = 0u; v321 < ((((CellWords / 4u) + SPEC6) + 0xffffffffu) / SPEC6); v321 += 1u) {
 			#pragma unroll
-			for (uint v277 = 0u; v277 < SPEC6; v277 += 1u) {
-				uint v278 = ((v12 / Parts) % Heads);
-				uint v279 = (Plane + v278);
-				uint v280 = (v274 % 64u);
-				uint4 v281 = (((global const uint4 *)Keys) + (((((v279 * Slots) + (v274 - v280)) * CellWords) + (((((0u / 4u) * 64u) + v280) * 4u) + (0u % 4u))) / 4u))[((min(((v276 * SPEC6) + v277), ((CellWords / 4u) + 0xffffffffu)) * 256u) / 4u)];
-				keys_24[((v277 * 4u) + 0u)] = v281.s0;
-				keys_24[((v277 * 4u) + 1u)] = v281.s1;
-				keys_24[((v277 * 4u) + 2u)] = v281.s2;
-				keys_24[((v277 * 4u) + 3u)] = v281.s3;
+			for (uint v322 = 0u; v322 < SPEC6; v322 += 1u) {
+				uint v323 = ((v2 / Parts) % Heads);
+				uint v324 = (Plane + v323);
+				uint v325 = (v319 % 64u);
+				uint4 v326 = (((global const uint4 *)Keys) + (((((v324 * Slots) + (v319 - v325)) * CellWords) + (((((0u / 4u) * 64u) + v325) * 4u) + (0u % 4u))) / 4u))[((min(((v321 * SPEC6) + v322), ((CellWords / 4u) + 0xffffffffu)) * 256u) / 4u)];
+				keys_32[((v322 * 4u) + 0u)] = v326.s0;
+				keys_32[((v322 * 4u) + 1u)] = v326.s1;
+				keys_32[((v322 * 4u) + 2u)] = v326.s2;
+				keys_32[((v322 * 4u) + 3u)] = v326.s3;
 			}
 			#pragma unroll
-			for (uint v282 = 0u; v282 < SPEC6; v282 += 1u) {
-				uint v283 = keys_24[((v282 * 4u) + 0u)];
-				bool v284 = (SPEC1 != 0u);
-				float v285 = from_half(v283 >> 0);
-				float v286 = as_float((((v283 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[0u] = (v284 ? v285 : as_float((as_uint(min(v286, add_exact(v286, 0x1p+01f, -0x1p-14f))) | ((v283 << 16u) & 0x80000000u))));
-				uint v287 = keys_24[((v282 * 4u) + 0u)];
-				float v288 = from_half(v287 >> 16);
-				uint v289 = (v287 >> 16u);
-				float v290 = as_float((((v289 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[1u] = (v284 ? v288 : as_float((as_uint(min(v290, add_exact(v290, 0x1p+01f, -0x1p-14f))) | ((v289 << 16u) & 0x80000000u))));
-				uint v291 = keys_24[((v282 * 4u) + 1u)];
-				float v292 = from_half(v291 >> 0);
-				float v293 = as_float((((v291 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[2u] = (v284 ? v292 : as_float((as_uint(min(v293, add_exact(v293, 0x1p+01f, -0x1p-14f))) | ((v291 << 16u) & 0x80000000u))));
-				uint v294 = keys_24[((v282 * 4u) + 1u)];
-				float v295 = from_half(v294 >> 16);
-				uint v296 = (v294 >> 16u);
-				float v297 = as_float((((v296 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[3u] = (v284 ? v295 : as_float((as_uint(min(v297, add_exact(v297, 0x1p+01f, -0x1p-14f))) | ((v296 << 16u) & 0x80000000u))));
-				uint v298 = keys_24[((v282 * 4u) + 2u)];
-				float v299 = from_half(v298 >> 0);
-				float v300 = as_float((((v298 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[4u] = (v284 ? v299 : as_float((as_uint(min(v300, add_exact(v300, 0x1p+01f, -0x1p-14f))) | ((v298 << 16u) & 0x80000000u))));
-				uint v301 = keys_24[((v282 * 4u) + 2u)];
-				float v302 = from_half(v301 >> 16);
-				uint v303 = (v301 >> 16u);
-				float v304 = as_float((((v303 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[5u] = (v284 ? v302 : as_float((as_uint(min(v304, add_exact(v304, 0x1p+01f, -0x1p-14f))) | ((v303 << 16u) & 0x80000000u))));
-				uint v305 = keys_24[((v282 * 4u) + 3u)];
-				float v306 = from_half(v305 >> 0);
-				float v307 = as_float((((v305 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[6u] = (v284 ? v306 : as_float((as_uint(min(v307, add_exact(v307, 0x1p+01f, -0x1p-14f))) | ((v305 << 16u) & 0x80000000u))));
-				uint v308 = keys_24[((v282 * 4u) + 3u)];
-				float v309 = from_half(v308 >> 16);
-				uint v310 = (v308 >> 16u);
-				float v311 = as_float((((v310 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_25[7u] = (v284 ? v309 : as_float((as_uint(min(v311, add_exact(v311, 0x1p+01f, -0x1p-14f))) | ((v310 << 16u) & 0x80000000u))));
+			for (uint v327 = 0u; v327 < SPEC6; v327 += 1u) {
+				uint v328 = keys_32[((v327 * 4u) + 0u)];
+				bool v329 = (SPEC1 != 0u);
+				float v330 = from_half(v328 >> 0);
+				float v331 = as_float((((v328 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[0u] = (v329 ? v330 : as_float((as_uint(min(v331, add_exact(v331, 0x1p+01f, -0x1p-14f))) | ((v328 << 16u) & 0x80000000u))));
+				uint v332 = keys_32[((v327 * 4u) + 0u)];
+				float v333 = from_half(v332 >> 16);
+				uint v334 = (v332 >> 16u);
+				float v335 = as_float((((v334 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[1u] = (v329 ? v333 : as_float((as_uint(min(v335, add_exact(v335, 0x1p+01f, -0x1p-14f))) | ((v334 << 16u) & 0x80000000u))));
+				uint v336 = keys_32[((v327 * 4u) + 1u)];
+				float v337 = from_half(v336 >> 0);
+				float v338 = as_float((((v336 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[2u] = (v329 ? v337 : as_float((as_uint(min(v338, add_exact(v338, 0x1p+01f, -0x1p-14f))) | ((v336 << 16u) & 0x80000000u))));
+				uint v339 = keys_32[((v327 * 4u) + 1u)];
+				float v340 = from_half(v339 >> 16);
+				uint v341 = (v339 >> 16u);
+				float v342 = as_float((((v341 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[3u] = (v329 ? v340 : as_float((as_uint(min(v342, add_exact(v342, 0x1p+01f, -0x1p-14f))) | ((v341 << 16u) & 0x80000000u))));
+				uint v343 = keys_32[((v327 * 4u) + 2u)];
+				float v344 = from_half(v343 >> 0);
+				float v345 = as_float((((v343 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[4u] = (v329 ? v344 : as_float((as_uint(min(v345, add_exact(v345, 0x1p+01f, -0x1p-14f))) | ((v343 << 16u) & 0x80000000u))));
+				uint v346 = keys_32[((v327 * 4u) + 2u)];
+				float v347 = from_half(v346 >> 16);
+				uint v348 = (v346 >> 16u);
+				float v349 = as_float((((v348 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[5u] = (v329 ? v347 : as_float((as_uint(min(v349, add_exact(v349, 0x1p+01f, -0x1p-14f))) | ((v348 << 16u) & 0x80000000u))));
+				uint v350 = keys_32[((v327 * 4u) + 3u)];
+				float v351 = from_half(v350 >> 0);
+				float v352 = as_float((((v350 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[6u] = (v329 ? v351 : as_float((as_uint(min(v352, add_exact(v352, 0x1p+01f, -0x1p-14f))) | ((v350 << 16u) & 0x80000000u))));
+				uint v353 = keys_32[((v327 * 4u) + 3u)];
+				float v354 = from_half(v353 >> 16);
+				uint v355 = (v353 >> 16u);
+				float v356 = as_float((((v355 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_33[7u] = (v329 ? v354 : as_float((as_uint(min(v356, add_exact(v356, 0x1p+01f, -0x1p-14f))) | ((v355 << 16u) & 0x80000000u))));
 				#pragma unroll
-				for (uint v312 = 0u; v312 < v1; v312 += 1u) {
-					float v313 = scores_23[v312];
-					float v314 = query_5[((v312 * SPEC4) + (((v276 * SPEC6) + v282) * 8u))];
-					float v315 = elements_25[0u];
-					float v316 = query_5[(((v312 * SPEC4) + (((v276 * SPEC6) + v282) * 8u)) + 1u)];
-					float v317 = elements_25[1u];
-					float v318 = query_5[(((v312 * SPEC4) + (((v276 * SPEC6) + v282) * 8u)) + 2u)];
-					float v319 = elements_25[2u];
-					float v320 = query_5[(((v312 * SPEC4) + (((v276 * SPEC6) + v282) * 8u)) + 3u)];
-					float v321 = elements_25[3u];
-					float v322 = query_5[(((v312 * SPEC4) + (((v276 * SPEC6) + v282) * 8u)) + 4u)];
-					float v323 = elements_25[4u];
-					float v324 = query_5[(((v312 * SPEC4) + (((v276 * SPEC6) + v282) * 8u)) + 5u)];
-					float v325 = elements_25[5u];
-					float v326 = query_5[(((v312 * SPEC4) + (((v276 * SPEC6) + v282) * 8u)) + 6u)];
-					float v327 = elements_25[6u];
-					float v328 = query_5[(((v312 * SPEC4) + (((v276 * SPEC6) + v282) * 8u)) + 7u)];
-					float v329 = elements_25[7u];
-					scores_23[v312] = add_exact(v328, v329, add_exact(v326, v327, add_exact(v324, v325, add_exact(v322, v323, add_exact(v320, v321, add_exact(v318, v319, add_exact(v316, v317, add_exact(v314, v315, v313))))))));
+				for (uint v357 = 0u; v357 < v5; v357 += 1u) {
+					float v358 = scores_31[v357];
+					float v359 = query_6[((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u))];
+					float v360 = elements_33[0u];
+					float v361 = query_6[(((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u)) + 1u)];
+					float v362 = elements_33[1u];
+					float v363 = query_6[(((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u)) + 2u)];
+					float v364 = elements_33[2u];
+					float v365 = query_6[(((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u)) + 3u)];
+					float v366 = elements_33[3u];
+					float v367 = query_6[(((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u)) + 4u)];
+					float v368 = elements_33[4u];
+					float v369 = query_6[(((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u)) + 5u)];
+					float v370 = elements_33[5u];
+					float v371 = query_6[(((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u)) + 6u)];
+					float v372 = elements_33[6u];
+					float v373 = query_6[(((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u)) + 7u)];
+					float v374 = elements_33[7u];
+					scores_31[v357] = add_exact(v373, v374, add_exact(v371, v372, add_exact(v369, v370, add_exact(v367, v368, add_exact(v365, v366, add_exact(v363, v364, add_exact(v361, v362, add_exact(v359, v360, v358))))))));
 				}
 			}
 		}
 		#pragma unroll
-		for (uint v330 = 0u; v330 < v1; v330 += 1u) {
-			uint v331 = counts_4[v330];
-			float v332 = scores_23[v330];
-			weights_0[(((v330 * SPEC5) * 64u) + v273)] = ((v273 < v331) ? min(max(v332, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
+		for (uint v375 = 0u; v375 < v5; v375 += 1u) {
+			if ((SPEC8 == 1u)) {
+				float v376 = scores_31[v375];
+				float v377 = min(max((v376 * as_float(CapRate)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v378 = (as_uint((v377 + 0x1.8p+23f)) - 0x4b400000u);
+				float v379 = (v377 - convert_float(as_int(v378)));
+				float v380 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v379) + 0x1.3d0c52p-07f) * v379) + 0x1.c6b6e4p-05f) * v379) + 0x1.ebf918p-03f) * v379) + 0x1.62e428p-01f) * v379) + 0x1p+00f)) + (v378 << 23u)));
+				float v381 = (v380 + 0x1p+00f);
+				float v382 = as_float((0x7ef311c7u - as_uint(v381)));
+				float v383 = (v382 * (0x1p+01f - (v381 * v382)));
+				float v384 = (v383 * (0x1p+01f - (v381 * v383)));
+				scores_31[v375] = (((0x1p+00f - v380) * (v384 * (0x1p+01f - (v381 * v384)))) * as_float(Cap));
+			}
+			uint v385 = skips_4[v375];
+			uint v386 = counts_5[v375];
+			uint v387 = skips_4[v375];
+			float v388 = scores_31[v375];
+			weights_0[(((v375 * SPEC5) * 64u) + v318)] = (((v318 - v385) < (v386 - v387)) ? min(max(v388, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v333 = (uint)get_local_id(0); v333 < ((v19 * v1) * 8u); v333 += SPEC0) {
-		uint v334 = ((((v333 / 8u) % v1) * SPEC5) + ((v333 / 8u) / v1));
-		uint v335 = (v333 % 8u);
-		uint v336 = ((v334 * 64u) + v335);
-		float v337 = weights_0[v336];
-		float v338 = weights_0[(v336 + 8u)];
-		float v339 = weights_0[(v336 + 16u)];
-		float v340 = weights_0[(v336 + 24u)];
-		float v341 = weights_0[(v336 + 32u)];
-		float v342 = weights_0[(v336 + 40u)];
-		float v343 = weights_0[(v336 + 48u)];
-		float v344 = weights_0[(v336 + 56u)];
-		eighths_1[((v334 * 8u) + v335)] = max(max(max(v337, v341), max(v339, v343)), max(max(v338, v342), max(v340, v344)));
+	for (uint v389 = (uint)get_local_id(0); v389 < ((v24 * v5) * 8u); v389 += SPEC0) {
+		uint v390 = ((((v389 / 8u) % v5) * SPEC5) + ((v389 / 8u) / v5));
+		uint v391 = (v389 % 8u);
+		uint v392 = ((v390 * 64u) + v391);
+		float v393 = weights_0[v392];
+		float v394 = weights_0[(v392 + 8u)];
+		float v395 = weights_0[(v392 + 16u)];
+		float v396 = weights_0[(v392 + 24u)];
+		float v397 = weights_0[(v392 + 32u)];
+		float v398 = weights_0[(v392 + 40u)];
+		float v399 = weights_0[(v392 + 48u)];
+		float v400 = weights_0[(v392 + 56u)];
+		eighths_1[((v390 * 8u) + v391)] = max(max(max(v393, v397), max(v395, v399)), max(max(v394, v398), max(v396, v400)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v345 = (uint)get_local_id(0); v345 < (v19 * 64u); v345 += SPEC0) {
+	for (uint v401 = (uint)get_local_id(0); v401 < (v24 * 64u); v401 += SPEC0) {
 		#pragma unroll
-		for (uint v346 = 0u; v346 < v1; v346 += 1u) {
-			uint v347 = ((v346 * SPEC5) + (v345 / 64u));
-			uint v348 = (v347 * 8u);
-			float v349 = eighths_1[v348];
-			float v350 = eighths_1[(v348 + 1u)];
-			float v351 = eighths_1[(v348 + 2u)];
-			float v352 = eighths_1[(v348 + 3u)];
-			float v353 = eighths_1[(v348 + 4u)];
-			float v354 = eighths_1[(v348 + 5u)];
-			float v355 = eighths_1[(v348 + 6u)];
-			float v356 = eighths_1[(v348 + 7u)];
-			float v357 = weights_0[(((v346 * SPEC5) * 64u) + v345)];
-			uint v358 = counts_4[v346];
-			uint v359 = (as_uint((max(max(max(v349, v353), max(v351, v355)), max(max(v350, v354), max(v352, v356))) + 0x1.8p+23f)) - 0x4b400000u);
-			float v360 = (v357 - convert_float(as_int(v359)));
-			float v361 = max(v360, -0x1p+05f);
-			uint v362 = (as_uint((v361 + 0x1.8p+23f)) - 0x4b400000u);
-			float v363 = (v361 - convert_float(as_int(v362)));
-			weights_0[(((v346 * SPEC5) * 64u) + v345)] = as_float(((v345 < v358) ? ((v360 < -0x1p+05f) ? 0u : ((as_uint(((0x1p+00f + ((0x1.62e428p-01f + ((0x1.ebf918p-03f + ((0x1.c6b6e4p-05f + ((0x1.3d0c52p-07f + (0x1.5c08e6p-10f * v363)) * v363)) * v363)) * v363)) * v363)) * as_float(((v362 + 127u) << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
-			if (((v345 % 64u) == 0u)) {
-				peaks_2[v347] = v359;
+		for (uint v402 = 0u; v402 < v5; v402 += 1u) {
+			uint v403 = ((v402 * SPEC5) + (v401 / 64u));
+			uint v404 = (v403 * 8u);
+			float v405 = eighths_1[v404];
+			float v406 = eighths_1[(v404 + 1u)];
+			float v407 = eighths_1[(v404 + 2u)];
+			float v408 = eighths_1[(v404 + 3u)];
+			float v409 = eighths_1[(v404 + 4u)];
+			float v410 = eighths_1[(v404 + 5u)];
+			float v411 = eighths_1[(v404 + 6u)];
+			float v412 = eighths_1[(v404 + 7u)];
+			float v413 = weights_0[(((v402 * SPEC5) * 64u) + v401)];
+			uint v414 = skips_4[v402];
+			uint v415 = counts_5[v402];
+			uint v416 = skips_4[v402];
+			uint v417 = (as_uint((max(max(max(v405, v409), max(v407, v411)), max(max(v406, v410), max(v408, v412))) + 0x1.8p+23f)) - 0x4b400000u);
+			float v418 = (v413 - convert_float(as_int(v417)));
+			float v419 = max(v418, -0x1p+05f);
+			uint v420 = (as_uint((v419 + 0x1.8p+23f)) - 0x4b400000u);
+			float v421 = (v419 - convert_float(as_int(v420)));
+			weights_0[(((v402 * SPEC5) * 64u) + v401)] = as_float((((v401 - v414) < (v415 - v416)) ? ((v418 < -0x1p+05f) ? 0u : ((as_uint(as_float((as_uint(((((((((((0x1.5c08e6p-10f * v421) + 0x1.3d0c52p-07f) * v421) + 0x1.c6b6e4p-05f) * v421) + 0x1.ebf918p-03f) * v421) + 0x1.62e428p-01f) * v421) + 0x1p+00f)) + (v420 << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
+			if (((v401 % 64u) == 0u)) {
+				peaks_2[v403] = v417;
 			}
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v364 = (uint)get_local_id(0); v364 < ((v19 * v1) * 8u); v364 += SPEC0) {
-		uint v365 = ((((v364 / 8u) % v1) * SPEC5) + ((v364 / 8u) / v1));
-		uint v366 = (v364 % 8u);
-		uint v367 = ((v365 * 64u) + v366);
-		float v368 = weights_0[v367];
-		float v369 = weights_0[(v367 + 8u)];
-		float v370 = weights_0[(v367 + 16u)];
-		float v371 = weights_0[(v367 + 24u)];
-		float v372 = weights_0[(v367 + 32u)];
-		float v373 = weights_0[(v367 + 40u)];
-		float v374 = weights_0[(v367 + 48u)];
-		float v375 = weights_0[(v367 + 56u)];
-		eighths_1[((v365 * 8u) + v366)] = (((v368 + v372) + (v370 + v374)) + ((v369 + v373) + (v371 + v375)));
+	for (uint v422 = (uint)get_local_id(0); v422 < ((v24 * v5) * 8u); v422 += SPEC0) {
+		uint v423 = ((((v422 / 8u) % v5) * SPEC5) + ((v422 / 8u) / v5));
+		uint v424 = (v422 % 8u);
+		uint v425 = ((v423 * 64u) + v424);
+		float v426 = weights_0[v425];
+		float v427 = weights_0[(v425 + 8u)];
+		float v428 = weights_0[(v425 + 16u)];
+		float v429 = weights_0[(v425 + 24u)];
+		float v430 = weights_0[(v425 + 32u)];
+		float v431 = weights_0[(v425 + 40u)];
+		float v432 = weights_0[(v425 + 48u)];
+		float v433 = weights_0[(v425 + 56u)];
+		eighths_1[((v423 * 8u) + v424)] = (((v426 + v430) + (v428 + v432)) + ((v427 + v431) + (v429 + v433)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	#pragma unroll
-	for (uint v376 = 0u; v376 < v1; v376 += 1u) {
-		highest_26[v376] = 0xffe00000u;
+	for (uint v434 = 0u; v434 < v5; v434 += 1u) {
+		highest_34[v434] = 0xffe00000u;
 	}
-	for (uint v377 = 0u; v377 < v19; v377 += 1u) {
+	for (uint v435 = 0u; v435 < v24; v435 += 1u) {
 		#pragma unroll
-		for (uint v378 = 0u; v378 < v1; v378 += 1u) {
-			uint v379 = highest_26[v378];
-			uint v380 = peaks_2[((v378 * SPEC5) + v377)];
-			highest_26[v378] = as_uint(max(as_int(v379), as_int(v380)));
+		for (uint v436 = 0u; v436 < v5; v436 += 1u) {
+			uint v437 = highest_34[v436];
+			uint v438 = peaks_2[((v436 * SPEC5) + v435)];
+			highest_34[v436] = as_uint(max(as_int(v437), as_int(v438)));
 		}
 	}
-	for (uint v381 = (uint)get_local_id(0); v381 < (HeadDim / 2u); v381 += SPEC0) {
+	for (uint v439 = (uint)get_local_id(0); v439 < (HeadDim / 2u); v439 += SPEC0) {
 		#pragma unroll
-		for (uint v382 = 0u; v382 < v1; v382 += 1u) {
-			merged_27[((v382 * 3u) + 0u)] = 0x0p+00f;
-			merged_27[((v382 * 3u) + 1u)] = 0x0p+00f;
-			merged_27[((v382 * 3u) + 2u)] = 0x0p+00f;
+		for (uint v440 = 0u; v440 < v5; v440 += 1u) {
+			merged_35[((v440 * 3u) + 0u)] = 0x0p+00f;
+			merged_35[((v440 * 3u) + 1u)] = 0x0p+00f;
+			merged_35[((v440 * 3u) + 2u)] = 0x0p+00f;
 		}
-		for (uint v383 = 0u; v383 < v19; v383 += 1u) {
+		for (uint v441 = 0u; v441 < v24; v441 += 1u) {
 			#pragma unroll
-			for (uint v384 = 0u; v384 < v1; v384 += 1u) {
-				mixed_28[((v384 * 2u) + 0u)] = 0x0p+00f;
-				mixed_28[((v384 * 2u) + 1u)] = 0x0p+00f;
+			for (uint v442 = 0u; v442 < v5; v442 += 1u) {
+				mixed_36[((v442 * 2u) + 0u)] = 0x0p+00f;
+				mixed_36[((v442 * 2u) + 1u)] = 0x0p+00f;
 			}
-			uint v385 = counts_4[(v1 + 0xffffffffu)];
-			uint v386 = (SPEC6 * 4u);
-			for (uint v387 = 0u; v387 < (((min((v385 - (v383 * 64u)), 64u) + v386) + 0xffffffffu) / v386); v387 += 1u) {
+			uint v443 = counts_5[(v5 + 0xffffffffu)];
+			uint v444 = (SPEC6 * 4u);
+			for (uint v445 = 0u; v445 < (((min((v443 - (v441 * 64u)), 64u) + v444) + 0xffffffffu) / v444); v445 += 1u) {
 				#pragma unroll
-				for (uint v388 = 0u; v388 < v386; v388 += 1u) {
-					uint v389 = cells_3[(((v383 * 64u) + (v387 * v386)) + v388)];
-					uint v390 = ((v12 / Parts) % Heads);
-					uint v391 = (Plane + v390);
-					uint v392 = Values[((((v391 * Slots) + v389) * CellWords) + v381)];
-					values_29[v388] = v392;
+				for (uint v446 = 0u; v446 < v444; v446 += 1u) {
+					uint v447 = cells_3[(((v441 * 64u) + (v445 * v444)) + v446)];
+					uint v448 = ((v2 / Parts) % Heads);
+					uint v449 = (Plane + v448);
+					uint v450 = Values[((((v449 * Slots) + v447) * CellWords) + v439)];
+					values_37[v446] = v450;
 				}
 				#pragma unroll
-				for (uint v393 = 0u; v393 < v386; v393 += 1u) {
-					uint v394 = values_29[v393];
+				for (uint v451 = 0u; v451 < v444; v451 += 1u) {
+					uint v452 = values_37[v451];
 					#pragma unroll
-					for (uint v395 = 0u; v395 < v1; v395 += 1u) {
-						float v396 = weights_0[(((v395 * SPEC5) * 64u) + (((v383 * 64u) + (v387 * v386)) + v393))];
-						float v397 = mixed_28[((v395 * 2u) + 0u)];
-						float v398 = mixed_28[((v395 * 2u) + 1u)];
-						bool v399 = (SPEC1 != 0u);
-						float v400 = from_half(v394 >> 0);
-						float v401 = as_float((((v394 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_28[((v395 * 2u) + 0u)] = add_exact(v396, (v399 ? v400 : as_float((as_uint(min(v401, add_exact(v401, 0x1p+01f, -0x1p-14f))) | ((v394 << 16u) & 0x80000000u)))), v397);
-						float v402 = from_half(v394 >> 16);
-						uint v403 = (v394 >> 16u);
-						float v404 = as_float((((v403 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_28[((v395 * 2u) + 1u)] = add_exact(v396, (v399 ? v402 : as_float((as_uint(min(v404, add_exact(v404, 0x1p+01f, -0x1p-14f))) | ((v403 << 16u) & 0x80000000u)))), v398);
+					for (uint v453 = 0u; v453 < v5; v453 += 1u) {
+						float v454 = weights_0[(((v453 * SPEC5) * 64u) + (((v441 * 64u) + (v445 * v444)) + v451))];
+						float v455 = mixed_36[((v453 * 2u) + 0u)];
+						float v456 = mixed_36[((v453 * 2u) + 1u)];
+						bool v457 = (SPEC1 != 0u);
+						float v458 = from_half(v452 >> 0);
+						float v459 = as_float((((v452 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_36[((v453 * 2u) + 0u)] = add_exact(v454, (v457 ? v458 : as_float((as_uint(min(v459, add_exact(v459, 0x1p+01f, -0x1p-14f))) | ((v452 << 16u) & 0x80000000u)))), v455);
+						float v460 = from_half(v452 >> 16);
+						uint v461 = (v452 >> 16u);
+						float v462 = as_float((((v461 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_36[((v453 * 2u) + 1u)] = add_exact(v454, (v457 ? v460 : as_float((as_uint(min(v462, add_exact(v462, 0x1p+01f, -0x1p-14f))) | ((v461 << 16u) & 0x80000000u)))), v456);
 					}
 				}
 			}
 			#pragma unroll
-			for (uint v405 = 0u; v405 < v1; v405 += 1u) {
-				uint v406 = peaks_2[((v405 * SPEC5) + v383)];
-				uint v407 = highest_26[v405];
-				float v408 = mixed_28[((v405 * 2u) + 0u)];
-				float v409 = mixed_28[((v405 * 2u) + 1u)];
-				uint v410 = (((v405 * SPEC5) + v383) * 8u);
-				float v411 = eighths_1[v410];
-				float v412 = eighths_1[(v410 + 1u)];
-				float v413 = eighths_1[(v410 + 2u)];
-				float v414 = eighths_1[(v410 + 3u)];
-				float v415 = eighths_1[(v410 + 4u)];
-				float v416 = eighths_1[(v410 + 5u)];
-				float v417 = eighths_1[(v410 + 6u)];
-				float v418 = eighths_1[(v410 + 7u)];
-				float v419 = merged_27[((v405 * 3u) + 0u)];
-				uint v420 = (v406 - v407);
-				float v421 = as_float(((as_int(v420) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v420 + 127u) << 23u)))));
-				merged_27[((v405 * 3u) + 0u)] = add_exact(v421, v408, v419);
-				float v422 = merged_27[((v405 * 3u) + 1u)];
-				merged_27[((v405 * 3u) + 1u)] = add_exact(v421, v409, v422);
-				float v423 = merged_27[((v405 * 3u) + 2u)];
-				merged_27[((v405 * 3u) + 2u)] = add_exact(v421, (((v411 + v415) + (v413 + v417)) + ((v412 + v416) + (v414 + v418))), v423);
+			for (uint v463 = 0u; v463 < v5; v463 += 1u) {
+				uint v464 = peaks_2[((v463 * SPEC5) + v441)];
+				uint v465 = highest_34[v463];
+				float v466 = mixed_36[((v463 * 2u) + 0u)];
+				float v467 = mixed_36[((v463 * 2u) + 1u)];
+				uint v468 = (((v463 * SPEC5) + v441) * 8u);
+				float v469 = eighths_1[v468];
+				float v470 = eighths_1[(v468 + 1u)];
+				float v471 = eighths_1[(v468 + 2u)];
+				float v472 = eighths_1[(v468 + 3u)];
+				float v473 = eighths_1[(v468 + 4u)];
+				float v474 = eighths_1[(v468 + 5u)];
+				float v475 = eighths_1[(v468 + 6u)];
+				float v476 = eighths_1[(v468 + 7u)];
+				float v477 = merged_35[((v463 * 3u) + 0u)];
+				uint v478 = (v464 - v465);
+				float v479 = as_float(((as_int(v478) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v478 + 127u) << 23u)))));
+				merged_35[((v463 * 3u) + 0u)] = add_exact(v479, v466, v477);
+				float v480 = merged_35[((v463 * 3u) + 1u)];
+				merged_35[((v463 * 3u) + 1u)] = add_exact(v479, v467, v480);
+				float v481 = merged_35[((v463 * 3u) + 2u)];
+				merged_35[((v463 * 3u) + 2u)] = add_exact(v479, (((v469 + v473) + (v471 + v475)) + ((v470 + v474) + (v472 + v476))), v481);
 			}
 		}
 		#pragma unroll
-		for (uint v424 = 0u; v424 < v1; v424 += 1u) {
-			if ((((v13 * SPEC3) + (v424 / SPEC2)) < Rows)) {
-				float v425 = merged_27[((v424 * 3u) + 0u)];
-				float v426 = merged_27[((v424 * 3u) + 1u)];
-				uint v427 = ((v12 / Parts) % Heads);
-				uint v428 = ((FirstGroup + (uint)get_group_id(0)) % v11);
-				uint v429 = (Partials + ((((((((((v13 * SPEC3) + (v424 / SPEC2)) * KVHeads) + FirstHead) + v427) * Ratio) + ((v428 * SPEC2) + (v424 % SPEC2))) * Parts) + v29) * (HeadDim + 2u)));
-				uint v430 = (as_uint(v425) & 0x7fffffffu);
-				Scratch[((v429 + (v381 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v425) : ((v430 < 0x2b800000u) ? 0u : (min(v430, 0x53800000u) | (as_uint(v425) & 0x80000000u))));
-				uint v431 = (as_uint(v426) & 0x7fffffffu);
-				Scratch[((v429 + (v381 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v426) : ((v431 < 0x2b800000u) ? 0u : (min(v431, 0x53800000u) | (as_uint(v426) & 0x80000000u))));
-				if ((v381 == 0u)) {
-					uint v432 = highest_26[v424];
-					Scratch[v429] = v432;
-					float v433 = merged_27[((v424 * 3u) + 2u)];
-					Scratch[(v429 + 1u)] = as_uint(v433);
+		for (uint v482 = 0u; v482 < v5; v482 += 1u) {
+			uint v483 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v482 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+			uint v484 = (v42 - ((v38 ? (v483 - min(v483, Window)) : 0u) / v41));
+			if (((((v3 * SPEC3) + (v482 / SPEC2)) < Rows) && (v484 < Parts))) {
+				float v485 = merged_35[((v482 * 3u) + 0u)];
+				float v486 = merged_35[((v482 * 3u) + 1u)];
+				uint v487 = ((v2 / Parts) % Heads);
+				uint v488 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+				uint v489 = (Partials + ((((((((((v3 * SPEC3) + (v482 / SPEC2)) * KVHeads) + FirstHead) + v487) * Ratio) + ((v488 * SPEC2) + (v482 % SPEC2))) * Parts) + v484) * (HeadDim + 2u)));
+				float v490 = min(max(v485, -0x1p+40f), 0x1p+40f);
+				Scratch[((v489 + (v439 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v485) : (((as_uint(v490) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v490)));
+				float v491 = min(max(v486, -0x1p+40f), 0x1p+40f);
+				Scratch[((v489 + (v439 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v486) : (((as_uint(v491) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v491)));
+				if ((v439 == 0u)) {
+					uint v492 = highest_34[v482];
+					Scratch[v489] = v492;
+					float v493 = merged_35[((v482 * 3u) + 2u)];
+					Scratch[(v489 + 1u)] = as_uint(v493);
 				}
 			}
 		}

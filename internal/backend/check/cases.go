@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/lockstep/lockstep/internal/decode/kv"
 	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/internal/model/synth"
 	"github.com/lockstep/lockstep/internal/numeric/quant"
@@ -26,13 +27,29 @@ func BuiltIn() []*Case {
 		Product([]quant.Format{quant.Q4_K, quant.Q5_K, quant.Q6_K}, 2*ref.MatrixSpan, []int{1, 5, 40}),
 		Product([]quant.Format{quant.Q5_0, quant.Q8_0}, 576, []int{1, 5, 40}),
 		decode("a long context", small("qwen2", synth.Uniform(quant.Q8_0)), []int{512, 500, 17, 1}),
+		Windows([2]int{70, 0}, 800, []int{100, 100, 40, 1}),
 		states(),
+		Elementwise(),
 		best(),
 	)
 }
 
 // OnModel is a case that decodes a few arbitrary tokens with a model.
 func OnModel(m *model.Model) *Case { return decode("the model", m, []int{6, 1}) }
+
+// Windows decodes with layers that differ in their state, and with every option of Rotate and Attend.
+// It starts at a position, before which the cache holds zeros.
+func Windows(windows [2]int, start int32, passes []int) *Case {
+	c := small("qwen3", nil).Config
+	c.Layers, c.Width, c.Heads, c.HeadDim = 3, 32, 2, 6
+	c.PerLayer = []model.Layer{
+		{State: model.State{Window: windows[0]}},
+		{State: model.State{KVHeads: 2, HeadDim: 10, Window: windows[1]}, Rope: model.Rope{Base: 100, Still: 2, Proportional: true}, KeyAsValue: true},
+		{State: model.State{Kind: model.Shared}, Heads: 1},
+	}
+	c.QueryScale, c.ScoreCap, c.NormValues = model.QueryScale{Factor: 0.3, Growth: 0.2, Period: 50}, 3, true
+	return decodeFrom(start, "windows and shared keys", synth.New(c, synth.Options{}), passes)
+}
 
 // Product multiplies batches of so many rows by a matrix of each format.
 func Product(formats []quant.Format, cols int, batchRows []int) *Case {
@@ -105,9 +122,11 @@ func small(architecture string, formats synth.Formats) *model.Model {
 
 // decode runs passes of so many tokens, then a tree, and then a pass that first
 // moves one of the tree's branches into place.
-func decode(name string, m *model.Model, passes []int) *Case {
+func decode(name string, m *model.Model, passes []int) *Case { return decodeFrom(0, name, m, passes) }
+
+func decodeFrom(position int32, name string, m *model.Model, passes []int) *Case {
 	var batches []ref.Batch
-	position, pages := int32(0), []int32{}
+	var pages []int32
 	row := func(position int32, path ...int32) ref.Row {
 		for int(position)+len(path) >= len(pages)*ref.PageSize {
 			pages = append(pages, int32(len(pages)))
@@ -129,13 +148,32 @@ func decode(name string, m *model.Model, passes []int) *Case {
 		Moves: []ref.Move{{From: position + 1, To: position}, {From: position + 2, To: position + 1}},
 		Rows:  []ref.Row{row(position+2, position+2), row(position+3, position+2, position+3)},
 	})
+	rows := max(slices.Max(passes), len(tree))
+	cache := kv.NewCache(&m.Config, kv.Load{Context: len(pages) * ref.PageSize, Requests: 1, Rows: rows, Once: true})
+	cache.Pages, cache.MinPages = len(pages), len(pages)
 	for i := range batches {
 		batches[i].Sequences = [][]int32{pages}
+		kv.Ring(cache, &batches[i])
 	}
-	cache := &ref.Cache{Layers: m.Layers, KVHeads: m.KVHeads, HeadDim: m.HeadDim, Pages: len(pages), MinPages: len(pages)}
-	p := &ref.Program{Cache: cache, MaxRows: max(slices.Max(passes), len(tree)), MaxGathered: len(tree)}
+	p := &ref.Program{Cache: cache, MaxRows: rows, MaxGathered: len(tree)}
 	ref.Forward(p, m, ref.Taps{})
 	return newCase(name, p, batches)
+}
+
+// Elementwise runs each activation, each form of a norm, a slice and a soft cap.
+func Elementwise() *Case {
+	const rows, width, slice = 3, 320, 80
+	p := &ref.Program{MaxRows: rows, MaxGathered: 1}
+	x := p.Input(ref.Shape{Width: width})
+	normed := p.NormAdd(x, synth.Vector("gain", slice, 0, 1), 1e-6, x)
+	for f := range ref.Activations {
+		p.Gate(f, x, normed, x)
+	}
+	by := linears([]quant.Format{quant.Q8_0}, 19, width/2)[0]
+	p.Multiply(p.Slice(p.ScaleAdd(x, 0.22, normed), slice, width/2), by)
+	half := p.Slice(x, 1, width/2)
+	p.MultiplyCapped(p.NormAdd(half, synth.Vector("gain", width/2, 1, 1), 1e-6, half), by, 0x1p-5)
+	return newCase("activations, slices and a soft cap", p, []ref.Batch{{Rows: make([]ref.Row, rows), Inputs: []ref.Values{noise(rows, width)}}})
 }
 
 // states hands hidden states from one pass to the next, as a draft head does.
@@ -143,7 +181,7 @@ func states() *Case {
 	const rows, width = 5, 70
 	p, store := &ref.Program{MaxRows: rows, MaxGathered: rows}, &ref.Store{Slots: rows, Width: width}
 	x, recalled := p.Input(ref.Shape{Width: width}), p.Recall(store)
-	gated := p.Gate(x, ref.None, recalled)
+	gated := p.Gate(ref.SiLU, x, ref.None, recalled)
 	p.Keep(gated, store)
 	p.Gather(p.Join(gated, recalled))
 	batch := ref.Batch{Inputs: []ref.Values{noise(rows, width)}}
