@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/lockstep/lockstep/accel/driver"
 	"github.com/lockstep/lockstep/accel/single"
 	"github.com/lockstep/lockstep/internal/backend/check"
 	"github.com/lockstep/lockstep/ref"
@@ -19,11 +20,12 @@ type knownAnswers struct {
 
 // answer runs a case within the device's own limits, since those that the user
 // set may be too small for it. A tiling that is not zero serves all its products.
-func (p *place) answer(ctx context.Context, c *check.Case, tiling single.Tiling) error {
+func (p *place) answer(ctx context.Context, c *check.Case, tiling single.Tiling, pretence single.Pretence) error {
 	err := c.Compare(ctx, func(ctx context.Context, w ref.Workload) (ref.Machine, error) {
 		m, err := p.Load(ctx, w.Programs(), p.Uncapped())
 		if err == nil {
 			m.Pin(tiling)
+			m.Pretend(pretence)
 		}
 		return m, err
 	}, 1)
@@ -42,7 +44,7 @@ func differs(err error) bool {
 func (p *place) checkArithmetic() error {
 	return p.answerOrSimplify(func() error {
 		for _, c := range []*check.Case{check.Halves(), check.Quick()} {
-			if err := p.answer(context.Background(), c, single.Tiling{}); err != nil {
+			if err := p.answer(context.Background(), c, single.Tiling{}, single.Pretence{}); err != nil {
 				return err
 			}
 		}
@@ -50,28 +52,48 @@ func (p *place) checkArithmetic() error {
 	})
 }
 
+// checkVariants tests the variants that programs will get of the kernels that do
+// not multiply. A software driver gets none but those that it met on opening.
+func (p *place) checkVariants(ctx context.Context, programs []*ref.Program) error {
+	c := check.Miniature(programs)
+	if c == nil || p.Info.Kind == driver.Software {
+		return nil
+	}
+	return p.answerOrSimplify(func() error {
+		for _, pretence := range single.Pretences {
+			if err := p.answer(ctx, c, single.Tiling{}, pretence); err != nil {
+				return err
+			}
+		}
+		return p.answer(ctx, check.Best(), single.Tiling{}, single.Pretence{})
+	})
+}
+
 // answerOrSimplify gives a device that fails a test one more try, with its plainest kernels.
 func (p *place) answerOrSimplify(test func() error) error {
 	err := test()
 	if differs(err) && p.Simplify() {
-		return test()
+		first := err
+		if err = test(); err == nil {
+			p.notice("%s takes its plainest kernels, since with others %v", p.Name, first)
+		}
 	}
 	return err
 }
 
 // tune chooses how a loaded machine multiplies, among the ways that give known answers.
-func (p *place) tune(ctx context.Context, m *single.Machine, programs []*ref.Program, notice func(string, ...any)) error {
+func (p *place) tune(ctx context.Context, m *single.Machine, programs []*ref.Program) error {
 	p.answers.Lock()
 	defer p.answers.Unlock()
 	if p.answers.verdicts == nil {
 		p.answers.verdicts = map[string]error{}
 	}
 	var passedOver error
-	err := m.Tune(ctx, programs, func(t single.Trial) error {
+	try := func(t single.Trial) error {
 		key := fmt.Sprint(t)
 		verdict, known := p.answers.verdicts[key]
 		if !known {
-			verdict = p.answer(ctx, t.Case(), t.Tiling)
+			verdict = p.answer(ctx, t.Case(), t.Tiling, single.Pretence{})
 		}
 		if verdict == nil || differs(verdict) {
 			p.answers.verdicts[key] = verdict
@@ -80,12 +102,16 @@ func (p *place) tune(ctx context.Context, m *single.Machine, programs []*ref.Pro
 			passedOver = fmt.Errorf("%v: %w", t.Tiling, verdict)
 		}
 		return verdict
-	})
+	}
+	err := p.checkVariants(ctx, programs)
+	if err == nil {
+		err = m.Tune(ctx, programs, try)
+	}
 	if err != nil {
 		return fmt.Errorf("%s cannot be used: %w; use another --device", p.Name, err)
 	}
 	if passedOver != nil {
-		notice("%s takes slower kernels in place of some, such as %v", p.Name, passedOver)
+		p.notice("%s takes slower kernels in place of some, such as %v", p.Name, passedOver)
 	}
 	return nil
 }

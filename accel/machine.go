@@ -62,7 +62,7 @@ func (b *backend) loadPart(ctx context.Context, at int, w ref.Workload) (ref.Mac
 	if err != nil || b.system.Unchecked {
 		return m, err
 	}
-	if err := p.tune(ctx, m, w.Programs(), b.settings.Noticef); err != nil {
+	if err := p.tune(ctx, m, w.Programs()); err != nil {
 		return nil, errors.Join(device.Blame(p.Name, err), m.Close())
 	}
 	return m, nil

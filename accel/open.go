@@ -70,6 +70,7 @@ type place struct {
 	*single.Device
 	limits  driver.Limits
 	answers knownAnswers
+	notice  func(format string, args ...any)
 }
 
 // role is what the user asked for the target, or for the draft.
@@ -191,7 +192,7 @@ func (b *backend) openPlace(f found) (at int, err error) {
 	if err != nil {
 		return 0, device.Blame(f.name(), err)
 	}
-	p := &place{Device: single.New(f.name(), watch(f.name(), opened, b.settings.Progress), b.caps)}
+	p := &place{notice: b.settings.Noticef, Device: single.New(f.name(), watch(f.name(), opened, b.settings.Progress), b.caps)}
 	if !b.system.Unchecked {
 		if err := p.checkArithmetic(); err != nil {
 			return 0, errors.Join(device.Blame(p.Name, err), p.Close())

@@ -1,15 +1,12 @@
 package single
 
 import (
-	"github.com/lockstep/lockstep/accel/driver"
 	"github.com/lockstep/lockstep/accel/kernel"
 	"github.com/lockstep/lockstep/kernels/gpu"
 	"github.com/lockstep/lockstep/ref"
 )
 
 const (
-	// plentyOfGroups is a number of work-groups that fills a large GPU.
-	plentyOfGroups = 2048
 	// mostSpanParts bounds the loops of Merge.
 	mostSpanParts = 256
 	// mostMembers and promptTile bound the query heads and the rows that share a read of the cache.
@@ -23,7 +20,7 @@ const (
 // while its work-groups are too few for turning each query again to cost time.
 func (r *recorder) rotatesInAttend(op *ref.Attend) bool {
 	groups := r.Shapes[op.Out].Width / r.cache.Layers[op.Layer].HeadDim * r.reach(op, 1, 1)
-	return r.outline.rows == 1 && groups < plentyOfGroups && r.kind != driver.Software
+	return r.outline.rows == 1 && !r.crowded(groups) && !r.plain
 }
 
 func rotating(a gpu.Attend, r gpu.Rotate) gpu.RotateAttend {
@@ -58,10 +55,10 @@ func (r *recorder) attention(op *ref.Attend, rows, room int) gpu.Attend {
 	if limit := ref.BinaryCap(op.Cap); limit != 0 {
 		k.Capped, k.Cap, k.CapRate = 1, bitsOf(limit), bitsOf(ref.CapRate(limit))
 	}
-	if spans <= mostSpanParts && rows*r.reach(op, 1, promptTile) <= room {
+	if !r.pretence.Deep && spans <= mostSpanParts && rows*r.reach(op, 1, promptTile) <= room {
 		k.PartSpans = 1
 	}
-	if r.kind == driver.Software {
+	if r.plain {
 		return k
 	}
 	k.Ahead = loadsAhead
@@ -71,7 +68,7 @@ func (r *recorder) attention(op *ref.Attend, rows, room int) gpu.Attend {
 		wider.Members, wider.TileRows = members, tileRows
 		return 4*wider.Launch(1).Variant.LocalWords <= min(r.layout.limits.LocalMemory, 32<<10)
 	}
-	if rows*queryHeads*r.reach(op, k.PartSpans, 1) >= plentyOfGroups {
+	if r.crowded(rows*queryHeads*spans) || r.outline.straight {
 		for members := 2; members <= mostMembers; members++ {
 			if k.Ratio%members == 0 && fits(members, 1) {
 				k.Members = members
@@ -96,10 +93,10 @@ func (r *recorder) attend(step int, b *slab, op *ref.Attend) {
 	k.Query, k.Records, k.Partials, k.Parts = r.at(op.Query), b.recordsIn(pool), r.scratch.partials, r.reach(op, k.PartSpans, k.TileRows)
 	batch := kernel.GroupSpans
 	switch {
-	case r.kind == driver.Software:
+	case r.plain:
 	case k.PartSpans > 1:
 		batch = 1
-	case k.Parts <= 4:
+	case k.Parts <= 4 && r.outline.straight:
 		batch = 4
 	}
 	for k.FirstRow = 0; k.FirstRow < b.rows; k.FirstRow += k.Rows {

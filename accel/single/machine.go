@@ -20,7 +20,8 @@ type Machine struct {
 	layout *layout
 	err    error // once the device has failed, the cache cannot be trusted
 
-	choices []Choice
+	choices  []Choice
+	pretence Pretence
 
 	words, edits []uint32
 	bytes        []byte

@@ -3,7 +3,6 @@ package single
 import (
 	"math"
 
-	"github.com/lockstep/lockstep/accel/driver"
 	"github.com/lockstep/lockstep/accel/kernel"
 	"github.com/lockstep/lockstep/kernels/gpu"
 	"github.com/lockstep/lockstep/ref"
@@ -53,25 +52,6 @@ func (r *recorder) operands(s *step) (at [kernel.Forms]int) {
 		}
 	}
 	return at
-}
-
-// threads is the size of the work-groups of a kernel that takes a span each. A
-// few of them cannot fill a GPU, and are done soonest with a thread for each column.
-func (r *recorder) threads(groups int) int {
-	if r.kind == driver.Software || groups >= plentyOfGroups || r.layout.limits.GroupSize < ref.MatrixSpan {
-		return kernel.GroupSize
-	}
-	return ref.MatrixSpan
-}
-
-// ahead is the number of loads that a norm over so many columns keeps in flight.
-func (r *recorder) ahead(width int) int {
-	if r.kind == driver.Software {
-		return 1
-	}
-	const most = 64
-	loads := over(width, ref.Lanes)
-	return over(loads, over(loads, most))
 }
 
 // spansOf counts the spans in a slab's rows of a tensor.

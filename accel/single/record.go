@@ -52,6 +52,8 @@ type recorder struct {
 	layout   *layout
 	device   *Device
 	kind     driver.Kind
+	plain    bool // it takes one variant of each kernel but Multiply
+	pretence Pretence
 	uploaded map[*buffer]int // how much of each upload buffer is spoken for
 	err      error
 }
@@ -120,7 +122,11 @@ func (m *Machine) recorded(p *program, o outline) (*recording, error) {
 }
 
 func (m *Machine) newRecorder(p *program, o outline) *recorder {
-	return &recorder{program: p, recording: recording{outline: o}, layout: m.layout, device: m.device, kind: m.device.Info.Kind}
+	kind := m.device.Info.Kind
+	return &recorder{
+		program: p, recording: recording{outline: o}, layout: m.layout, device: m.device,
+		kind: kind, plain: kind == driver.Software || m.device.plain, pretence: m.pretence,
+	}
 }
 
 // finish hands the commands to the driver.

@@ -109,6 +109,28 @@ func TestADeviceWithWrongHalvesGetsPlainKernels(t *testing.T) {
 	assert.NoError(t, check.Halves().Compare(t.Context(), backend.Load, 1))
 }
 
+func TestAttentionThatFailsOnlyWhenDeepIsCaughtOnLoading(t *testing.T) {
+	c := synth.Tiny("qwen3")
+	c.Layers, c.Vocabulary, c.Width, c.FeedForward, c.Heads, c.KVHeads, c.HeadDim = 1, 8, 32, 32, 2, 1, 4
+	p := &ref.Program{Cache: ref.NewCache(&c, 1), MaxRows: 1, MaxGathered: 1}
+	ref.Forward(p, synth.New(c, synth.Options{}), ref.Taps{})
+
+	faulty, met := largeGPU(), 0
+	faulty.skips = func(k *hostKernel) bool {
+		wrong := k.special("PartSpans") > 1 && k.special("Members") > 1
+		if wrong {
+			met++
+		}
+		return wrong
+	}
+	backend, _ := open(t, faulty)
+	variants(t, backend, []*ref.Program{p})
+	require.Positive(t, met)
+	met = 0
+	variants(t, backend, []*ref.Program{p})
+	assert.Zero(t, met, "the device now gets plain kernels")
+}
+
 func TestADeviceThatCannotMultiplyIsRefused(t *testing.T) {
 	faulty := largeGPU()
 	faulty.skips = func(k *hostKernel) bool { return int(k.special("Formats")) == kernel.FormatBit(quant.Q8_0) }

@@ -30,7 +30,7 @@ func BuiltIn() []*Case {
 		Windows([2]int{70, 0}, 800, []int{100, 100, 40, 1}),
 		states(),
 		Elementwise(),
-		best(),
+		Best(),
 	)
 }
 
@@ -76,8 +76,8 @@ func Products(formats []quant.Format, rows, cols int, batchRows []int) *Case {
 	return newCase(fmt.Sprintf("products with %v", formats), p, batches)
 }
 
-// best asks for the best of wide rows, one of which is all ties.
-func best() *Case {
+// Best asks for the best of wide rows, one of which is all ties.
+func Best() *Case {
 	const rows, width, cols = 3, 4133, 32
 	p := &ref.Program{MaxRows: rows, MaxGathered: rows}
 	linear := model.Linear{Matrix: synth.Matrix("random weights", quant.Q8_0, width, cols, 0, 1), Bias: slices.Repeat([]float32{-1}, width)}

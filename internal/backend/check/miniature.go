@@ -1,0 +1,96 @@
+package check
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/ref"
+)
+
+// Miniature runs one of each kind of norm, gate and attention in some programs,
+// with its own sizes and settings, so that a device compiles it just as it will
+// for them. Attention has one key head, and meets a prompt, a tree and a lone row.
+// It returns nil if the programs have none of those ops.
+func Miniature(programs []*ref.Program) *Case {
+	const prompt, window = ref.AttentionSpan + 2, 40
+	m := miniature{Program: &ref.Program{Cache: &ref.Cache{Pages: 2, MinPages: 2}, MaxRows: prompt, MaxGathered: 1}, seen: map[string]int{}}
+	for _, p := range programs {
+		var rotate *ref.Rotate
+		layers := map[int]int{} // the miniature's, by the program's
+		for _, op := range p.Ops {
+			switch op := op.(type) {
+			case *ref.Norm:
+				m.once(func() { m.Norm(m.input(ref.Shape{Width: len(op.Gain), Gathered: true}), op.Gain, op.Epsilon) }, "norm", len(op.Gain))
+			case *ref.Gate:
+				m.once(func() {
+					x := m.input(ref.Shape{Width: ref.MatrixSpan + 1, Gathered: true})
+					m.Gate(op.Activation, x, m.Slice(x, 0, ref.MatrixSpan+1), ref.None)
+				}, "gate", op.Activation)
+			case *ref.Rotate:
+				rotate = op
+			case *ref.Attend:
+				state := p.Cache.Layers[op.Layer]
+				if rotate == nil || rotate.Out != op.Query || state.Kind == model.Shared && !has(layers, state.From) {
+					continue
+				}
+				queries := p.Shapes[op.Query].Width / state.KVHeads
+				state.KVHeads, state.Window, state.From = 1, min(state.Window, window), layers[state.From]
+				layers[op.Layer] = m.once(func() { m.attention(state, queries, *rotate, *op) }, state, queries, op.Cap, rotate.ValueNorm != nil)
+			}
+		}
+	}
+	if len(m.Ops) == 0 {
+		return nil
+	}
+	batches := []ref.Batch{{}, {Rows: []ref.Row{{Position: prompt, Path: []int32{prompt}}, {Position: prompt, Path: []int32{prompt + 1}}}}, {Rows: []ref.Row{{Position: prompt + 1}}}}
+	for position := range int32(prompt) {
+		batches[0].Rows = append(batches[0].Rows, ref.Row{Position: position})
+	}
+	for i := range batches {
+		b := &batches[i]
+		b.Rows[0].Logits, b.Sequences = true, [][]int32{{1, 0}}
+		for _, shape := range m.inputs {
+			b.Inputs = append(b.Inputs, noise(b.Count(shape), shape.Width))
+		}
+	}
+	return newCase(fmt.Sprint(slices.Sorted(maps.Keys(m.seen))), m.Program, batches)
+}
+
+type miniature struct {
+	*ref.Program
+	seen   map[string]int
+	inputs []ref.Shape
+}
+
+func has(layers map[int]int, layer int) bool {
+	_, ok := layers[layer]
+	return ok
+}
+
+// once records something unless its like is there, and returns the number of layers that there were before it.
+func (m *miniature) once(record func(), kind ...any) int {
+	key := fmt.Sprint(kind...)
+	if _, ok := m.seen[key]; !ok {
+		m.seen[key] = len(m.Cache.Layers)
+		record()
+	}
+	return m.seen[key]
+}
+
+func (m *miniature) input(shape ref.Shape) ref.Tensor {
+	m.inputs = append(m.inputs, shape)
+	return m.Input(shape)
+}
+
+func (m *miniature) attention(state model.State, queries int, rotate ref.Rotate, attend ref.Attend) {
+	rotate.Layer, attend.Layer = len(m.Cache.Layers), len(m.Cache.Layers)
+	m.Cache.Layers = append(m.Cache.Layers, state)
+	if rotate.Query = m.Scale(m.input(ref.Shape{Width: queries}), 0x1p-6); rotate.Key != ref.None {
+		both := m.input(ref.Shape{Width: 2 * state.HeadDim})
+		rotate.Key, rotate.Value = m.Slice(both, 0, state.HeadDim), m.Slice(both, state.HeadDim, state.HeadDim)
+	}
+	attend.Query = m.Rotate(rotate)
+	m.Attend(attend)
+}
