@@ -101,10 +101,11 @@ func (p *spirvPrinter) view(buffer *memory, element kind) uint32 {
 		if !p.kernel.Buffers[buffer.binding].Written {
 			p.decorations.emit(spvMemberDecorate, block, 0, decorateNonWritable)
 		}
-		if buffer.shared {
-			p.decorations.emit(spvMemberDecorate, block, 0, decorateCoherent)
-		}
 		id := p.variable(buffer.name, classStorage, block)
+		if buffer.shared { // and so a word may be written through one view and read through another
+			p.decorations.emit(spvMemberDecorate, block, 0, decorateCoherent)
+			p.decorations.emit(spvDecorate, id, decorateAliased)
+		}
 		p.decorations.emit(spvDecorate, id, decorateSet, 0)
 		p.decorations.emit(spvDecorate, id, decorateBinding, uint32(buffer.binding))
 		return id
