@@ -74,7 +74,27 @@ func productsMatch(t *testing.T, change func(*driver.Info), sets ...[]quant.Form
 // A real GPU gets kernels with their spans unrolled, and for just the formats of a mix.
 func TestDeviceUnrolledKernels(t *testing.T) {
 	sets := append(slices.Collect(slices.Chunk(quant.All, 1)), []quant.Format{quant.Q4_K, quant.Q6_K}, []quant.Format{quant.Q5_0, quant.Q8_0})
-	productsMatch(t, func(info *driver.Info) { info.Kind = driver.Discrete }, sets...)
+	productsMatch(t, asDiscrete, sets...)
+}
+
+// The interpreter in gen/gpu runs these variants too, but only a driver can show a missing barrier.
+func TestDeviceVariantsOfAGPU(t *testing.T) {
+	skipIfShort(t)
+	eachAPI(t, func(t *testing.T, api string) {
+		rig := newGPURig(t, "").alter(soil).alter(claiming(asDiscrete))
+		rig.Unchecked = true // or a difference would bring plainer ones
+		rig.use(t, device.Settings{Device: api}, func(backend ref.Backend) { gpuVariantsMatch(t, backend) })
+	})
+}
+
+func asDiscrete(info *driver.Info) { info.Kind = driver.Discrete }
+
+// gpuVariantsMatch takes a device through the fused kernels, attention over a prompt, and the search for the best logits.
+func gpuVariantsMatch(t *testing.T, backend ref.Backend) {
+	c, _ := newNoise(1).decode(gpuModel(newNoise(1), 1, 32, 8), 0, nil)
+	for _, c := range []*check.Case{check.Miniature(c.programs), check.NormedProducts([]quant.Format{quant.Q4_K}, 35, 512), check.Best()} {
+		require.NoError(t, c.Compare(t.Context(), backend.Load, 1), c.Name)
+	}
 }
 
 // MoltenVK gets modules of its own, which lavapipe can run too.
@@ -210,6 +230,11 @@ func TestDeviceUnderOclgrind(t *testing.T) {
 	}
 	require.NoError(t, check.Product([]quant.Format{quant.Q4_0}, 32, []int{33}).Compare(t.Context(), backend.Load, 1))
 	require.NoError(t, oclgrindCase().compare(backend))
+
+	system.Drivers[0] = altered{opencl.Driver{}, claiming(asDiscrete)}
+	backend, err = system.Open(device.Settings{Device: "opencl"})
+	require.NoError(t, err)
+	gpuVariantsMatch(t, backend)
 }
 
 // oclgrindCase has every op but Multiply, and attention over two groups.
