@@ -135,38 +135,17 @@ func (p *Program) Check(b *Batch) error {
 		return fmt.Errorf("a batch has %d inputs, and its program takes %d", len(b.Inputs), p.inputs)
 	}
 	for _, op := range p.Ops {
-		if err := checkIndices(op, b.Rows); err != nil {
-			return err
+		indexer, ok := op.(indexer)
+		for i := 0; ok && i < len(b.Rows); i++ {
+			if err := indexer.checkRow(i, &b.Rows[i]); err != nil {
+				return err
+			}
 		}
 	}
 	if p.Cache == nil {
 		return nil
 	}
 	return p.Cache.check(b)
-}
-
-func checkIndices(op Op, rows []Row) error {
-	switch op := op.(type) {
-	case *Embed:
-		for i := range rows {
-			if !within(rows[i].Token, op.Table.Rows) {
-				return fmt.Errorf("token %d is outside the vocabulary of %d", rows[i].Token, op.Table.Rows)
-			}
-		}
-	case *Recall:
-		for i := range rows {
-			if !within(rows[i].Recall, op.Store.Slots) {
-				return fmt.Errorf("row %d recalls slot %d of %d", i, rows[i].Recall, op.Store.Slots)
-			}
-		}
-	case *Keep:
-		for i := range rows {
-			if int(rows[i].Keep) >= op.Store.Slots {
-				return fmt.Errorf("row %d keeps slot %d of %d", i, rows[i].Keep, op.Store.Slots)
-			}
-		}
-	}
-	return nil
 }
 
 func within(index int32, size int) bool { return index >= 0 && int(index) < size }

@@ -13,10 +13,8 @@ import (
 func Matrices(programs []*Program) (all []*model.Matrix) {
 	for _, p := range programs {
 		for _, op := range p.Ops {
-			if multiply, ok := op.(*Multiply); ok {
-				for _, product := range multiply.Products {
-					all = appendNew(all, product.Matrix)
-				}
+			for _, matrix := range op.Needs().Matrices() {
+				all = appendNew(all, matrix)
 			}
 		}
 	}
@@ -35,12 +33,7 @@ func Caches(programs []*Program) (all []*Cache) {
 func Stores(programs []*Program) (all []*Store) {
 	for _, p := range programs {
 		for _, op := range p.Ops {
-			switch op := op.(type) {
-			case *Keep:
-				all = appendNew(all, op.Store)
-			case *Recall:
-				all = appendNew(all, op.Store)
-			}
+			all = appendNew(all, op.Needs().Store)
 		}
 	}
 	return all

@@ -6,8 +6,9 @@ import "github.com/lockstep/lockstep/internal/model"
 // An op writes only new tensors, and each row of a result depends on that row
 // of the operands alone, apart from what Attend reads in the cache.
 type Op interface {
-	// Tensors lists what the op reads, None included, and what it writes.
-	Tensors() (reads, writes []Tensor)
+	Needs() Needs
+	// Clone returns a copy that shares nothing to which Needs points.
+	Clone() Op
 }
 
 type (
@@ -105,34 +106,4 @@ type Product struct {
 	model.Linear
 	Residual Tensor  // or None
 	Cap      float32 // unless zero, the limit of a SoftCap on the sum
-}
-
-func (o *Input) Tensors() (reads, writes []Tensor)  { return nil, []Tensor{o.Out} }
-func (o *Embed) Tensors() (reads, writes []Tensor)  { return nil, []Tensor{o.Out} }
-func (o *Recall) Tensors() (reads, writes []Tensor) { return nil, []Tensor{o.Out} }
-func (o *Slice) Tensors() (reads, writes []Tensor)  { return []Tensor{o.X}, []Tensor{o.Out} }
-func (o *Attend) Tensors() (reads, writes []Tensor) { return []Tensor{o.Query}, []Tensor{o.Out} }
-func (o *Join) Tensors() (reads, writes []Tensor)   { return o.Parts, []Tensor{o.Out} }
-func (o *Gather) Tensors() (reads, writes []Tensor) { return []Tensor{o.X}, []Tensor{o.Out} }
-func (o *Keep) Tensors() (reads, writes []Tensor)   { return []Tensor{o.X}, nil }
-func (o *Output) Tensors() (reads, writes []Tensor) { return []Tensor{o.X}, nil }
-
-func (o *Rotate) Tensors() (reads, writes []Tensor) {
-	return []Tensor{o.Query, o.Key, o.Value}, []Tensor{o.Out}
-}
-
-func (o *Norm) Tensors() (reads, writes []Tensor) {
-	return []Tensor{o.X, o.Residual}, []Tensor{o.Out}
-}
-
-func (o *Gate) Tensors() (reads, writes []Tensor) {
-	return []Tensor{o.X, o.Up, o.Residual}, []Tensor{o.Out}
-}
-
-func (o *Multiply) Tensors() (reads, writes []Tensor) {
-	reads = []Tensor{o.X}
-	for _, product := range o.Products {
-		reads, writes = append(reads, product.Residual), append(writes, product.Out)
-	}
-	return reads, writes
 }

@@ -82,13 +82,13 @@ func (p *Program) NormAdd(x Tensor, gain []float32, epsilon float32, residual Te
 }
 
 // Multiply records a [Multiply] without residuals, and returns a tensor for each matrix.
-func (p *Program) Multiply(x Tensor, by ...model.Linear) []Tensor {
+func (p *Program) Multiply(x Tensor, by ...model.Linear) (outs []Tensor) {
 	op := &Multiply{X: x}
 	for _, linear := range by {
-		op.Products = append(op.Products, p.product(x, linear, None))
+		product := p.product(x, linear, None)
+		op.Products, outs = append(op.Products, product), append(outs, product.Out)
 	}
 	p.record(op, None)
-	_, outs := op.Tensors()
 	return outs
 }
 

@@ -104,9 +104,9 @@ func (l *layout) addProgram(source *ref.Program) error {
 func (l *layout) addOutputs(p *program) error {
 	readers, multiplied := make([]int, len(p.Shapes)), make([]bool, len(p.Shapes))
 	for _, op := range p.Ops {
-		reads, _ := op.Tensors()
+		reads, _ := op.Needs().Tensors()
 		for _, t := range reads {
-			readers[t]++
+			readers[*t]++
 		}
 		if multiply, ok := op.(*ref.Multiply); ok {
 			for _, product := range multiply.Products {
@@ -220,8 +220,8 @@ func (p *program) layScratch(rows, spare int) (s scratch) {
 	for _, step := range p.steps {
 		switch op := step.op.(type) {
 		case *ref.Input, *ref.Embed:
-			_, writes := op.Tensors()
-			s.uploadWords += capacity(p.Shapes[writes[0]]) * p.Shapes[writes[0]].Width
+			shape := p.Shapes[*op.Needs().Writes[0]]
+			s.uploadWords += capacity(shape) * shape.Width
 		case *ref.Multiply:
 			shape := p.Shapes[op.X]
 			for _, product := range op.Products {

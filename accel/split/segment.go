@@ -1,7 +1,6 @@
 package split
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/lockstep/lockstep/ref"
@@ -58,17 +57,16 @@ func (g *segment) input(c columns) ref.Tensor {
 }
 
 // add appends a clone of an op, and renames its tensors.
-func (g *segment) add(op ref.Op, tensors []*ref.Tensor) {
-	reads, writes := op.Tensors()
+func (g *segment) add(op ref.Op) {
+	reads, writes := op.Needs().Tensors()
 	for _, t := range reads {
-		if _, ok := g.own[t]; !ok {
-			g.own[t] = g.input(g.route.all(t))
+		if _, ok := g.own[*t]; !ok {
+			g.own[*t] = g.input(g.route.all(*t))
 		}
+		*t = g.own[*t]
 	}
 	for _, t := range writes {
-		g.own[t], g.route.owners[t] = g.New(g.route.Shapes[t]), g
-	}
-	for _, t := range tensors {
+		g.own[*t], g.route.owners[*t] = g.New(g.route.Shapes[*t]), g
 		*t = g.own[*t]
 	}
 	g.Ops = append(g.Ops, op)
@@ -87,52 +85,4 @@ func (r *route) markShortcuts() {
 		g.striped = !slices.ContainsFunc(g.outputs, func(c columns) bool { return c.first > 0 || passedOn[c.tensor] })
 		g.final = g.striped && len(g.outputs) > 0 && !slices.ContainsFunc(g.outputs, func(c columns) bool { return c != r.all(c.tensor) })
 	}
-}
-
-// clone copies an op, and points to the copy's tensors.
-func clone(op ref.Op) (ref.Op, []*ref.Tensor) {
-	switch op := op.(type) {
-	case *ref.Embed:
-		c := *op
-		return &c, []*ref.Tensor{&c.Out}
-	case *ref.Recall:
-		c := *op
-		return &c, []*ref.Tensor{&c.Out}
-	case *ref.Keep:
-		c := *op
-		return &c, []*ref.Tensor{&c.X}
-	case *ref.Norm:
-		c := *op
-		return &c, []*ref.Tensor{&c.Out, &c.X, &c.Residual}
-	case *ref.Slice:
-		c := *op
-		return &c, []*ref.Tensor{&c.Out, &c.X}
-	case *ref.Gather:
-		c := *op
-		return &c, []*ref.Tensor{&c.Out, &c.X}
-	case *ref.Attend:
-		c := *op
-		return &c, []*ref.Tensor{&c.Out, &c.Query}
-	case *ref.Rotate:
-		c := *op
-		return &c, []*ref.Tensor{&c.Out, &c.Query, &c.Key, &c.Value}
-	case *ref.Gate:
-		c := *op
-		return &c, []*ref.Tensor{&c.Out, &c.X, &c.Up, &c.Residual}
-	case *ref.Join:
-		c := &ref.Join{Out: op.Out, Parts: slices.Clone(op.Parts)}
-		tensors := []*ref.Tensor{&c.Out}
-		for i := range c.Parts {
-			tensors = append(tensors, &c.Parts[i])
-		}
-		return c, tensors
-	case *ref.Multiply:
-		c := &ref.Multiply{X: op.X, Products: slices.Clone(op.Products)}
-		tensors := []*ref.Tensor{&c.X}
-		for i := range c.Products {
-			tensors = append(tensors, &c.Products[i].Out, &c.Products[i].Residual)
-		}
-		return c, tensors
-	}
-	panic(fmt.Sprintf("split: the op %T is missing here", op))
 }

@@ -100,62 +100,56 @@ func (s *Split) cut(p *ref.Program, placement Placement) *route {
 		case *ref.Output:
 			r.bringToHost(op.X)
 			continue
-		case *ref.Multiply:
-			if placement.Shares != nil && unitOf[i] >= placement.FirstShared {
-				r.stages, open = append(r.stages, s.shard(r, op, placement.Shares)), nil
-				continue
-			}
 		}
-		op, tensors := clone(op)
-		place, usesCache := s.settle(p.Cache, op, place)
+		op = op.Clone()
+		needs := op.Needs()
+		if needs.Products != nil && placement.Shares != nil && unitOf[i] >= placement.FirstShared {
+			r.stages, open = append(r.stages, s.shard(r, op, placement.Shares)), nil
+			continue
+		}
+		place = s.settle(p.Cache, needs, place)
 		if open == nil || open.place != place {
 			open = r.newSegment(place)
 			r.stages = append(r.stages, []*segment{open})
 		}
-		if usesCache {
+		if needs.Layer != nil {
 			open.Cache = s.caches[cacheAt{p.Cache, place}]
 		}
-		open.add(op, tensors)
+		open.add(op)
 	}
 	r.markShortcuts()
 	return r
 }
 
 // settle returns the place where an op must run, and renumbers its layer for there.
-func (s *Split) settle(cache *ref.Cache, op ref.Op, wanted int) (place int, usesCache bool) {
-	home := func(store *ref.Store) (int, bool) {
-		if _, ok := s.homes[store]; !ok {
-			s.homes[store] = wanted
+func (s *Split) settle(cache *ref.Cache, needs ref.Needs, wanted int) (place int) {
+	switch {
+	case needs.Store != nil:
+		if _, ok := s.homes[needs.Store]; !ok {
+			s.homes[needs.Store] = wanted
 		}
-		return s.homes[store], false
+		return s.homes[needs.Store]
+	case needs.Layer != nil:
+		at := s.layerHome(cache, cache.Holder(*needs.Layer), wanted)
+		*needs.Layer = at.layer
+		return at.place
 	}
-	renumber := func(layer *int) (int, bool) {
-		*layer = cache.Holder(*layer)
-		at, ok := s.layers[layerOf{cache, *layer}]
-		if !ok {
-			part := s.caches[cacheAt{cache, wanted}]
-			if part == nil {
-				part = &ref.Cache{Pages: cache.Pages, MinPages: cache.MinPages, Window: cache.Window}
-				s.caches[cacheAt{cache, wanted}] = part
-			}
-			at = layerAt{wanted, len(part.Layers)}
-			s.layers[layerOf{cache, *layer}] = at
-			part.Layers = append(part.Layers, cache.Layers[*layer])
-		}
-		*layer = at.layer
-		return at.place, true
+	return wanted
+}
+
+// layerHome adds a layer to the wanted place's part of the cache, unless it lies somewhere already.
+func (s *Split) layerHome(cache *ref.Cache, layer, wanted int) layerAt {
+	if at, ok := s.layers[layerOf{cache, layer}]; ok {
+		return at
 	}
-	switch op := op.(type) {
-	case *ref.Keep:
-		return home(op.Store)
-	case *ref.Recall:
-		return home(op.Store)
-	case *ref.Rotate:
-		return renumber(&op.Layer)
-	case *ref.Attend:
-		return renumber(&op.Layer)
+	part := s.caches[cacheAt{cache, wanted}]
+	if part == nil {
+		part = &ref.Cache{Pages: cache.Pages, MinPages: cache.MinPages, Window: cache.Window}
+		s.caches[cacheAt{cache, wanted}] = part
 	}
-	return wanted, false
+	at := layerAt{wanted, len(part.Layers)}
+	s.layers[layerOf{cache, layer}], part.Layers = at, append(part.Layers, cache.Layers[layer])
+	return at
 }
 
 // assignMoves has each part of the cache moved once, by the first segment that
@@ -177,12 +171,15 @@ func (s *Split) assignMoves(r *route) {
 	}
 }
 
-// shard cuts a Multiply by rows. A place whose share is no rows gets no segment.
-func (s *Split) shard(r *route, op *ref.Multiply, shares []float64) (stage []*segment) {
+// shard cuts an op's matrices by rows. A place whose share is no rows gets no segment.
+func (s *Split) shard(r *route, op ref.Op, shares []float64) (stage []*segment) {
+	products := *op.Needs().Products
 	for place := range shares {
-		g, part := r.newSegment(place), &ref.Multiply{}
+		g, part := r.newSegment(place), op.Clone()
+		needs := part.Needs()
+		*needs.Products = nil
 		var outputs []columns
-		for _, product := range op.Products {
+		for _, product := range products {
 			first, end := boundary(product.Matrix.Rows, shares, place), boundary(product.Matrix.Rows, shares, place+1)
 			if first == end {
 				continue
@@ -195,20 +192,22 @@ func (s *Split) shard(r *route, op *ref.Multiply, shares []float64) (stage []*se
 			if product.Residual != ref.None {
 				product.Residual = g.input(columns{product.Residual, first, end - first})
 			}
-			product.Out = g.New(ref.Shape{Width: end - first, Gathered: r.Shapes[op.X].Gathered})
-			part.Products = append(part.Products, product)
+			product.Out = g.New(ref.Shape{Width: end - first, Gathered: r.Shapes[product.Out].Gathered})
+			*needs.Products = append(*needs.Products, product)
 		}
 		if len(outputs) == 0 {
 			continue
 		}
-		part.X = g.input(r.all(op.X))
+		for _, t := range needs.Reads {
+			*t = g.input(r.all(*t))
+		}
 		g.Ops, g.outputs = append(g.Ops, part), outputs
-		for _, product := range part.Products {
+		for _, product := range *needs.Products {
 			g.Output(product.Out)
 		}
 		stage = append(stage, g)
 	}
-	for _, product := range op.Products {
+	for _, product := range products {
 		r.onHost[product.Out] = true
 	}
 	return stage

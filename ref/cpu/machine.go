@@ -102,6 +102,7 @@ type pass struct {
 	program   *ref.Program
 	cache     *cache
 	tensors   []ref.Values
+	isOperand []bool // by tensor
 	outputs   []ref.Values
 	steps     []func()
 	move      func(*worker, int)
@@ -117,7 +118,7 @@ type pass struct {
 }
 
 func (m *machine) compile(p *ref.Program) (_ *pass, err error) {
-	s := &pass{machine: m, program: p, cache: m.caches[p.Cache], tensors: make([]ref.Values, len(p.Shapes))}
+	s := &pass{machine: m, program: p, isOperand: p.Operands(), cache: m.caches[p.Cache], tensors: make([]ref.Values, len(p.Shapes))}
 	s.constants, s.tuners = map[constant]*ref.Values{}, map[quant.Format][]tuner{}
 	s.move = func(_ *worker, head int) { s.cache.planes[head].move(s.batch.Moves) }
 

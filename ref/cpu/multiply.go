@@ -61,7 +61,7 @@ func (s *pass) multiply(op *ref.Multiply) func() {
 			index = len(m.forms)
 			m.forms = append(m.forms, form{Operand: x.layout.Operand, steps: x.steps, prepare: s.kernels.Prepare[x.layout.Columns]})
 		}
-		compiled := product{matrix: x, form: index, out: &s.tensors[p.Out], bias: paddedCopy(p.Bias), limit: p.Cap, onlyOutput: s.program.OnlyOutput(p.Out)}
+		compiled := product{matrix: x, form: index, out: &s.tensors[p.Out], bias: paddedCopy(p.Bias), limit: p.Cap, onlyOutput: !s.isOperand[p.Out]}
 		if p.Residual != ref.None {
 			compiled.residual = &s.tensors[p.Residual]
 		}

@@ -40,10 +40,10 @@ func newCase(name string, p *ref.Program, batches []ref.Batch) *Case {
 		if _, given := op.(*ref.Input); given {
 			continue
 		}
-		_, writes := op.Tensors()
+		_, writes := op.Needs().Tensors()
 		for _, t := range writes {
-			c.sources = append(c.sources, source{i, t})
-			p.Output(t)
+			c.sources = append(c.sources, source{i, *t})
+			p.Output(*t)
 		}
 	}
 	return c
@@ -138,14 +138,13 @@ func keepRow(dst []float32, output ref.Values, r int, b *ref.Batch) {
 func (c *Case) describe(s source) string {
 	op := c.program.Ops[s.op]
 	name := fmt.Sprintf("op %d, %s", s.op, strings.TrimPrefix(fmt.Sprintf("%T", op), "*ref."))
-	switch op := op.(type) {
-	case *ref.Multiply:
-		m := op.Products[slices.IndexFunc(op.Products, func(p ref.Product) bool { return p.Out == s.tensor })].Matrix
+	needs := op.Needs()
+	if needs.Products != nil {
+		m := needs.Matrices()[slices.IndexFunc(*needs.Products, func(p ref.Product) bool { return p.Out == s.tensor })]
 		name += fmt.Sprintf(" by %s (%v, %d×%d)", m.Name, m.Format, m.Rows, m.Cols)
-	case *ref.Rotate:
-		name += fmt.Sprintf(" in layer %d", op.Layer)
-	case *ref.Attend:
-		name += fmt.Sprintf(" in layer %d", op.Layer)
+	}
+	if needs.Layer != nil {
+		name += fmt.Sprintf(" in layer %d", *needs.Layer)
 	}
 	return name + ","
 }
