@@ -117,6 +117,10 @@ func TestFamiliesDisagreeWithASettingOff(t *testing.T) {
 		{"smollm3", `\[1,1,1,0\]`, "[1,1,1,1]"},
 		{"smollm3-listed", `"no_rope_layers":\[0,1\],`, ""},
 		{"smollm3-listed", `"yarn"`, `"default"`},
+		{"granite", `"embedding_multiplier":3.0,`, ""},
+		{"granite", `"attention_multiplier":0.25`, `"attention_multiplier":0.1767767`}, // 1/√d
+		{"granite", `"residual_multiplier":0.6,`, ""},
+		{"granite", `"logits_scaling":1.7,`, ""},
 		{"qwen3-yarn", `"yarn"`, `"linear"`},
 		{"qwen3-yarn", `"factor"`, `"attention_factor":1,"factor"`},
 		{"qwen2-yarn-tuned", `"attention_factor":1.5,`, ""},

@@ -56,7 +56,7 @@ func (d naive) step(before naiveState, token int32, position int) naiveState {
 			x = scaled(x, block.OutputScale[0])
 		}
 	}
-	after.logits = apply(model.Linear{Matrix: d.Output}, d.norm(x, d.OutputNorm, nil), nil)
+	after.logits = apply(model.Linear{Matrix: d.Output}, scaled(d.norm(x, d.OutputNorm, nil), 1/cmp.Or(d.LogitDivisor, 1)), nil)
 	for i := 0; i < len(after.logits) && d.LogitCap != 0; i++ {
 		after.logits[i] = ref.Tame(ref.SoftCap(after.logits[i], d.LogitCap))
 	}
@@ -115,6 +115,11 @@ func (d naive) layerEmbeddings(x []float32, token int32) [][]float32 {
 
 // add is x and a branch's result, which is normed if there is a gain.
 func (d naive) add(x, inner []float32, out model.Linear, gain []float32) []float32 {
+	if d.BranchScale != 0 {
+		sum := make([]float32, len(x))
+		(&ref.Gate{Activation: ref.Identity, Factor: d.BranchScale}).Apply(sum, apply(out, inner, nil), nil, x)
+		return sum
+	}
 	if gain == nil {
 		return apply(out, inner, x)
 	}

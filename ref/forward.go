@@ -45,7 +45,8 @@ func Forward(p *Program, m *model.Model, taps Taps) {
 	}
 	x = p.Norm(x, m.OutputNorm, m.Epsilon)
 	taps.record(p, append(states, x))
-	p.Output(p.MultiplyCapped(p.Gather(x), model.Linear{Matrix: m.Output}, m.LogitCap))
+	x = p.Scale(p.Gather(x), 1/cmp.Or(m.LogitDivisor, 1)) // which is less work than dividing the logits
+	p.Output(p.MultiplyCapped(x, model.Linear{Matrix: m.Output}, m.LogitCap))
 }
 
 // SelfAttention records a block's attention over x, up to its output matrix.
@@ -86,12 +87,15 @@ func activation(c *model.Config) Activation {
 	return SiLU
 }
 
-// addBranch records x + out·inner, with that product normed first if there is a gain.
+// addBranch records x + out·inner, with that product normed or scaled first if the model says so.
 func addBranch(p *Program, c *model.Config, x, inner Tensor, out model.Linear, gain []float32) Tensor {
-	if gain == nil {
-		return p.MultiplyAdd(inner, out, x)
+	switch {
+	case gain != nil:
+		return p.NormAdd(p.Multiply(inner, out)[0], gain, c.Epsilon, x)
+	case c.BranchScale != 0:
+		return p.ScaleAdd(p.Multiply(inner, out)[0], c.BranchScale, x)
 	}
-	return p.NormAdd(p.Multiply(inner, out)[0], gain, c.Epsilon, x)
+	return p.MultiplyAdd(inner, out, x)
 }
 
 // layerEmbeddings records each layer's own embedding of the token, end to end,

@@ -81,6 +81,7 @@ def by_layer_type(**full: Any) -> dict[str, Any]:
     return {"rope_parameters": {WINDOWED: {"rope_type": "default", "rope_theta": 200.0}, FULL: {"rope_theta": 3e3} | full}}
 
 
+GRANITE = {"embedding_multiplier": 3.0, "attention_multiplier": 0.25, "residual_multiplier": 0.6, "logits_scaling": 1.7}
 PHI = {"original_max_position_embeddings": 64}
 GEMMA = {"head_dim": 64, "sliding_window": 24, "tie_word_embeddings": True}
 GEMMA2 = GEMMA | {"query_pre_attn_scalar": 64, "attn_logit_softcapping": 2.0, "final_logit_softcapping": 6.0}
@@ -98,6 +99,8 @@ MINISTRAL = yarn(32, mscale=1.0, mscale_all_dim=0.25, llama_4_scaling_beta=0.3) 
 CASES = {
     "smollm3": Case("smollm3", rope(3e3) | {"num_hidden_layers": 4, "tie_word_embeddings": True}),
     "smollm3-listed": Case("smollm3", yarn() | {"no_rope_layers": [0, 1]}),
+    "granite": Case("granite", rope(3e3) | GRANITE | {"tie_word_embeddings": True}),
+    "granite-biased": Case("granite", rope(3e3) | GRANITE | {"attention_bias": True, "mlp_bias": True}),
     "phi4": Case("phi3", rope(3e3) | PHI),
     "phi3-longrope": Case("phi3", longrope(16) | PHI | {"num_key_value_heads": 4, "sliding_window": 1024}),
     "phi3-window": Case("phi3", rope(3e3) | PHI | {"sliding_window": 24}),

@@ -39,6 +39,7 @@ var Families = map[string]*Family{
 	"gemma2":   &gemma2,
 	"gemma3":   &gemma3,
 	"gemma4":   &gemma4,
+	"granite":  &granite,
 	"llama":    &llama,
 	"mistral3": &ministral3,
 	"phi3":     &phi3,

@@ -96,6 +96,10 @@ func configJSON(t testing.TB, m *model.Model, changes object) []byte {
 	if m.GELU {
 		maps.Copy(config, gemmaConfig(m))
 	}
+	if m.BranchScale != 0 {
+		config["embedding_multiplier"], config["attention_multiplier"] = m.EmbeddingScale, m.QueryScale.Factor
+		config["residual_multiplier"], config["logits_scaling"] = m.BranchScale, m.LogitDivisor
+	}
 	maps.Copy(config, changes)
 	return marshal(t, config)
 }

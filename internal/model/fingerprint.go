@@ -59,5 +59,8 @@ func (c *Config) label() string {
 	if c.GELU || c.LogitCap != 0 {
 		label += fmt.Sprintf(" GELU %t logit cap %g", c.GELU, c.LogitCap)
 	}
+	if c.BranchScale != 0 {
+		label += fmt.Sprintf(" embedding scale %g branch scale %g logit divisor %g", c.EmbeddingScale, c.BranchScale, c.LogitDivisor)
+	}
 	return label
 }

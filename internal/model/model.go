@@ -25,6 +25,8 @@ type Config struct {
 
 	GELU                bool    // in place of SiLU
 	EmbeddingScale      float32 // or 0, which stands for 1
+	BranchScale         float32 // likewise; a factor on each branch before it is added
+	LogitDivisor        float32 // likewise
 	LogitCap            float32 // like ScoreCap, for the logits
 	LayerEmbeddingWidth int     // of each layer's own embedding of the token, or 0
 }

@@ -133,7 +133,8 @@ func TestUnknownThings(t *testing.T) {
 	}
 	for says, changes := range map[string]object{
 		`architecture "gemma3n"`:         {"model_type": "gemma3n", "hidden_size": []int{1}},
-		`architecture "granite"`:         {"model_type": nil, "architectures": []string{"GraniteForCausalLM"}},
+		`architecture "granitemoe"`:      {"model_type": nil, "architectures": []string{"GraniteMoeForCausalLM"}},
+		"logits_scaling is 0":            {"model_type": "granite", "logits_scaling": 0},
 		`architecture "paligemma"`:       {"model_type": "paligemma", "text_config": object{"model_type": "llama"}},
 		`architecture "gemma"`:           {"model_type": "llava", "text_config": object{"model_type": "gemma"}},
 		"quantization_config (fp8)":      {"model_type": "mistral3", "text_config": object{"model_type": "ministral3"}, "quantization_config": object{"quant_method": "fp8"}},

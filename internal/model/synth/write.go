@@ -64,6 +64,10 @@ func Metadata(m *model.Model) gguf.Metadata {
 			metadata[m.Architecture+"."+key] = value
 		}
 	}
+	if m.BranchScale != 0 {
+		metadata[m.Architecture+".embedding_scale"], metadata[m.Architecture+".attention.scale"] = m.EmbeddingScale, m.QueryScale.Factor
+		metadata[m.Architecture+".residual_scale"], metadata[m.Architecture+".logit_scale"] = m.BranchScale, m.LogitDivisor
+	}
 	maps.Copy(metadata, tokenizer.Tiny(m.Vocabulary).Metadata())
 	return metadata
 }
