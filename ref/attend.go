@@ -48,7 +48,7 @@ func attendSpan(query []float32, start, from, to int, scoreCap float32, cached f
 			scores[j] = addExact(scores[j], q, quant.FromHalf(key[i]))
 		}
 		if scoreCap != 0 {
-			scores[j] = SoftCap(Tame(scores[j]), BinaryCap(scoreCap))
+			scores[j] = SoftCap(scores[j], BinaryCap(scoreCap))
 		}
 		scores[j] = clamp(scores[j], -ScoreLimit, ScoreLimit)
 		largest = max(largest, scores[j])

@@ -184,7 +184,7 @@ func (a *attender) score() {
 			})
 		})
 		a.eachQuery(func(q ir.Int) {
-			a.If(a.capped, func() { scores.Set(q, softCap(tame(scores.Get(q)).AsFloat(), a.scoreCap, a.capRate)) })
+			a.If(a.capped, func() { scores.Set(q, softCap(scores.Get(q), a.scoreCap, a.capRate)) })
 			a.weights.Set(a.weightAt(q, j), ir.Select(a.sees(q, j), clamp(scores.Get(q), ref.ScoreLimit), ir.F(-ref.ScoreLimit)))
 		})
 	})

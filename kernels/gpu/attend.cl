@@ -194,188 +194,187 @@ void Attend(
 		for (uint v99 = 0u; v99 < v5; v99 += 1u) {
 			if ((SPEC8 == 1u)) {
 				float v100 = scores_8[v99];
-				float v101 = min(max(v100, -0x1p+40f), 0x1p+40f);
-				float v102 = min(max((as_float((((as_uint(v101) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v101))) * as_float(CapRate)), -0x1.ep+05f), 0x1.ep+05f);
-				uint v103 = (as_uint((v102 + 0x1.8p+23f)) - 0x4b400000u);
-				float v104 = (v102 - convert_float(as_int(v103)));
-				float v105 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v104) + 0x1.3d0c52p-07f) * v104) + 0x1.c6b6e4p-05f) * v104) + 0x1.ebf918p-03f) * v104) + 0x1.62e428p-01f) * v104) + 0x1p+00f)) + (v103 << 23u)));
-				float v106 = (v105 + 0x1p+00f);
-				float v107 = as_float((0x7ef311c7u - as_uint(v106)));
-				float v108 = (v107 * (0x1p+01f - (v106 * v107)));
-				float v109 = (v108 * (0x1p+01f - (v106 * v108)));
-				scores_8[v99] = (((0x1p+00f - v105) * (v109 * (0x1p+01f - (v106 * v109)))) * as_float(Cap));
+				float v101 = min(max((v100 * as_float(CapRate)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v102 = (as_uint((v101 + 0x1.8p+23f)) - 0x4b400000u);
+				float v103 = (v101 - convert_float(as_int(v102)));
+				float v104 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v103) + 0x1.3d0c52p-07f) * v103) + 0x1.c6b6e4p-05f) * v103) + 0x1.ebf918p-03f) * v103) + 0x1.62e428p-01f) * v103) + 0x1p+00f)) + (v102 << 23u)));
+				float v105 = (v104 + 0x1p+00f);
+				float v106 = as_float((0x7ef311c7u - as_uint(v105)));
+				float v107 = (v106 * (0x1p+01f - (v105 * v106)));
+				float v108 = (v107 * (0x1p+01f - (v105 * v107)));
+				scores_8[v99] = (((0x1p+00f - v104) * (v108 * (0x1p+01f - (v105 * v108)))) * as_float(Cap));
 			}
-			uint v110 = skips_4[v99];
-			uint v111 = counts_5[v99];
-			uint v112 = skips_4[v99];
-			float v113 = scores_8[v99];
-			weights_0[(((v99 * SPEC5) * 64u) + v42)] = (((v42 - v110) < (v111 - v112)) ? min(max(v113, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
+			uint v109 = skips_4[v99];
+			uint v110 = counts_5[v99];
+			uint v111 = skips_4[v99];
+			float v112 = scores_8[v99];
+			weights_0[(((v99 * SPEC5) * 64u) + v42)] = (((v42 - v109) < (v110 - v111)) ? min(max(v112, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v114 = (uint)get_local_id(0); v114 < ((v24 * v5) * 8u); v114 += SPEC0) {
-		uint v115 = ((((v114 / 8u) % v5) * SPEC5) + ((v114 / 8u) / v5));
-		uint v116 = (v114 % 8u);
-		uint v117 = ((v115 * 64u) + v116);
-		float v118 = weights_0[v117];
-		float v119 = weights_0[(v117 + 8u)];
-		float v120 = weights_0[(v117 + 16u)];
-		float v121 = weights_0[(v117 + 24u)];
-		float v122 = weights_0[(v117 + 32u)];
-		float v123 = weights_0[(v117 + 40u)];
-		float v124 = weights_0[(v117 + 48u)];
-		float v125 = weights_0[(v117 + 56u)];
-		eighths_1[((v115 * 8u) + v116)] = max(max(max(v118, v122), max(v120, v124)), max(max(v119, v123), max(v121, v125)));
+	for (uint v113 = (uint)get_local_id(0); v113 < ((v24 * v5) * 8u); v113 += SPEC0) {
+		uint v114 = ((((v113 / 8u) % v5) * SPEC5) + ((v113 / 8u) / v5));
+		uint v115 = (v113 % 8u);
+		uint v116 = ((v114 * 64u) + v115);
+		float v117 = weights_0[v116];
+		float v118 = weights_0[(v116 + 8u)];
+		float v119 = weights_0[(v116 + 16u)];
+		float v120 = weights_0[(v116 + 24u)];
+		float v121 = weights_0[(v116 + 32u)];
+		float v122 = weights_0[(v116 + 40u)];
+		float v123 = weights_0[(v116 + 48u)];
+		float v124 = weights_0[(v116 + 56u)];
+		eighths_1[((v114 * 8u) + v115)] = max(max(max(v117, v121), max(v119, v123)), max(max(v118, v122), max(v120, v124)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v126 = (uint)get_local_id(0); v126 < (v24 * 64u); v126 += SPEC0) {
+	for (uint v125 = (uint)get_local_id(0); v125 < (v24 * 64u); v125 += SPEC0) {
 		#pragma unroll
-		for (uint v127 = 0u; v127 < v5; v127 += 1u) {
-			uint v128 = ((v127 * SPEC5) + (v126 / 64u));
-			uint v129 = (v128 * 8u);
-			float v130 = eighths_1[v129];
-			float v131 = eighths_1[(v129 + 1u)];
-			float v132 = eighths_1[(v129 + 2u)];
-			float v133 = eighths_1[(v129 + 3u)];
-			float v134 = eighths_1[(v129 + 4u)];
-			float v135 = eighths_1[(v129 + 5u)];
-			float v136 = eighths_1[(v129 + 6u)];
-			float v137 = eighths_1[(v129 + 7u)];
-			float v138 = weights_0[(((v127 * SPEC5) * 64u) + v126)];
-			uint v139 = skips_4[v127];
-			uint v140 = counts_5[v127];
-			uint v141 = skips_4[v127];
-			uint v142 = (as_uint((max(max(max(v130, v134), max(v132, v136)), max(max(v131, v135), max(v133, v137))) + 0x1.8p+23f)) - 0x4b400000u);
-			float v143 = (v138 - convert_float(as_int(v142)));
-			float v144 = max(v143, -0x1p+05f);
-			uint v145 = (as_uint((v144 + 0x1.8p+23f)) - 0x4b400000u);
-			float v146 = (v144 - convert_float(as_int(v145)));
-			weights_0[(((v127 * SPEC5) * 64u) + v126)] = as_float((((v126 - v139) < (v140 - v141)) ? ((v143 < -0x1p+05f) ? 0u : ((as_uint(as_float((as_uint(((((((((((0x1.5c08e6p-10f * v146) + 0x1.3d0c52p-07f) * v146) + 0x1.c6b6e4p-05f) * v146) + 0x1.ebf918p-03f) * v146) + 0x1.62e428p-01f) * v146) + 0x1p+00f)) + (v145 << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
-			if (((v126 % 64u) == 0u)) {
-				peaks_2[v128] = v142;
+		for (uint v126 = 0u; v126 < v5; v126 += 1u) {
+			uint v127 = ((v126 * SPEC5) + (v125 / 64u));
+			uint v128 = (v127 * 8u);
+			float v129 = eighths_1[v128];
+			float v130 = eighths_1[(v128 + 1u)];
+			float v131 = eighths_1[(v128 + 2u)];
+			float v132 = eighths_1[(v128 + 3u)];
+			float v133 = eighths_1[(v128 + 4u)];
+			float v134 = eighths_1[(v128 + 5u)];
+			float v135 = eighths_1[(v128 + 6u)];
+			float v136 = eighths_1[(v128 + 7u)];
+			float v137 = weights_0[(((v126 * SPEC5) * 64u) + v125)];
+			uint v138 = skips_4[v126];
+			uint v139 = counts_5[v126];
+			uint v140 = skips_4[v126];
+			uint v141 = (as_uint((max(max(max(v129, v133), max(v131, v135)), max(max(v130, v134), max(v132, v136))) + 0x1.8p+23f)) - 0x4b400000u);
+			float v142 = (v137 - convert_float(as_int(v141)));
+			float v143 = max(v142, -0x1p+05f);
+			uint v144 = (as_uint((v143 + 0x1.8p+23f)) - 0x4b400000u);
+			float v145 = (v143 - convert_float(as_int(v144)));
+			weights_0[(((v126 * SPEC5) * 64u) + v125)] = as_float((((v125 - v138) < (v139 - v140)) ? ((v142 < -0x1p+05f) ? 0u : ((as_uint(as_float((as_uint(((((((((((0x1.5c08e6p-10f * v145) + 0x1.3d0c52p-07f) * v145) + 0x1.c6b6e4p-05f) * v145) + 0x1.ebf918p-03f) * v145) + 0x1.62e428p-01f) * v145) + 0x1p+00f)) + (v144 << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
+			if (((v125 % 64u) == 0u)) {
+				peaks_2[v127] = v141;
 			}
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v147 = (uint)get_local_id(0); v147 < ((v24 * v5) * 8u); v147 += SPEC0) {
-		uint v148 = ((((v147 / 8u) % v5) * SPEC5) + ((v147 / 8u) / v5));
-		uint v149 = (v147 % 8u);
-		uint v150 = ((v148 * 64u) + v149);
-		float v151 = weights_0[v150];
-		float v152 = weights_0[(v150 + 8u)];
-		float v153 = weights_0[(v150 + 16u)];
-		float v154 = weights_0[(v150 + 24u)];
-		float v155 = weights_0[(v150 + 32u)];
-		float v156 = weights_0[(v150 + 40u)];
-		float v157 = weights_0[(v150 + 48u)];
-		float v158 = weights_0[(v150 + 56u)];
-		eighths_1[((v148 * 8u) + v149)] = (((v151 + v155) + (v153 + v157)) + ((v152 + v156) + (v154 + v158)));
+	for (uint v146 = (uint)get_local_id(0); v146 < ((v24 * v5) * 8u); v146 += SPEC0) {
+		uint v147 = ((((v146 / 8u) % v5) * SPEC5) + ((v146 / 8u) / v5));
+		uint v148 = (v146 % 8u);
+		uint v149 = ((v147 * 64u) + v148);
+		float v150 = weights_0[v149];
+		float v151 = weights_0[(v149 + 8u)];
+		float v152 = weights_0[(v149 + 16u)];
+		float v153 = weights_0[(v149 + 24u)];
+		float v154 = weights_0[(v149 + 32u)];
+		float v155 = weights_0[(v149 + 40u)];
+		float v156 = weights_0[(v149 + 48u)];
+		float v157 = weights_0[(v149 + 56u)];
+		eighths_1[((v147 * 8u) + v148)] = (((v150 + v154) + (v152 + v156)) + ((v151 + v155) + (v153 + v157)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	#pragma unroll
-	for (uint v159 = 0u; v159 < v5; v159 += 1u) {
-		highest_11[v159] = 0xffe00000u;
+	for (uint v158 = 0u; v158 < v5; v158 += 1u) {
+		highest_11[v158] = 0xffe00000u;
 	}
-	for (uint v160 = 0u; v160 < v24; v160 += 1u) {
+	for (uint v159 = 0u; v159 < v24; v159 += 1u) {
 		#pragma unroll
-		for (uint v161 = 0u; v161 < v5; v161 += 1u) {
-			uint v162 = highest_11[v161];
-			uint v163 = peaks_2[((v161 * SPEC5) + v160)];
-			highest_11[v161] = as_uint(max(as_int(v162), as_int(v163)));
+		for (uint v160 = 0u; v160 < v5; v160 += 1u) {
+			uint v161 = highest_11[v160];
+			uint v162 = peaks_2[((v160 * SPEC5) + v159)];
+			highest_11[v160] = as_uint(max(as_int(v161), as_int(v162)));
 		}
 	}
-	for (uint v164 = (uint)get_local_id(0); v164 < (HeadDim / 2u); v164 += SPEC0) {
+	for (uint v163 = (uint)get_local_id(0); v163 < (HeadDim / 2u); v163 += SPEC0) {
 		#pragma unroll
-		for (uint v165 = 0u; v165 < v5; v165 += 1u) {
-			merged_12[((v165 * 3u) + 0u)] = 0x0p+00f;
-			merged_12[((v165 * 3u) + 1u)] = 0x0p+00f;
-			merged_12[((v165 * 3u) + 2u)] = 0x0p+00f;
+		for (uint v164 = 0u; v164 < v5; v164 += 1u) {
+			merged_12[((v164 * 3u) + 0u)] = 0x0p+00f;
+			merged_12[((v164 * 3u) + 1u)] = 0x0p+00f;
+			merged_12[((v164 * 3u) + 2u)] = 0x0p+00f;
 		}
-		for (uint v166 = 0u; v166 < v24; v166 += 1u) {
+		for (uint v165 = 0u; v165 < v24; v165 += 1u) {
 			#pragma unroll
-			for (uint v167 = 0u; v167 < v5; v167 += 1u) {
-				mixed_13[((v167 * 2u) + 0u)] = 0x0p+00f;
-				mixed_13[((v167 * 2u) + 1u)] = 0x0p+00f;
+			for (uint v166 = 0u; v166 < v5; v166 += 1u) {
+				mixed_13[((v166 * 2u) + 0u)] = 0x0p+00f;
+				mixed_13[((v166 * 2u) + 1u)] = 0x0p+00f;
 			}
-			uint v168 = counts_5[(v5 + 0xffffffffu)];
-			uint v169 = (SPEC6 * 4u);
-			for (uint v170 = 0u; v170 < (((min((v168 - (v166 * 64u)), 64u) + v169) + 0xffffffffu) / v169); v170 += 1u) {
+			uint v167 = counts_5[(v5 + 0xffffffffu)];
+			uint v168 = (SPEC6 * 4u);
+			for (uint v169 = 0u; v169 < (((min((v167 - (v165 * 64u)), 64u) + v168) + 0xffffffffu) / v168); v169 += 1u) {
 				#pragma unroll
-				for (uint v171 = 0u; v171 < v169; v171 += 1u) {
-					uint v172 = cells_3[(((v166 * 64u) + (v170 * v169)) + v171)];
-					uint v173 = ((v2 / Parts) % Heads);
-					uint v174 = (Plane + v173);
-					uint v175 = Values[((((v174 * Slots) + v172) * CellWords) + v164)];
-					values_14[v171] = v175;
+				for (uint v170 = 0u; v170 < v168; v170 += 1u) {
+					uint v171 = cells_3[(((v165 * 64u) + (v169 * v168)) + v170)];
+					uint v172 = ((v2 / Parts) % Heads);
+					uint v173 = (Plane + v172);
+					uint v174 = Values[((((v173 * Slots) + v171) * CellWords) + v163)];
+					values_14[v170] = v174;
 				}
 				#pragma unroll
-				for (uint v176 = 0u; v176 < v169; v176 += 1u) {
-					uint v177 = values_14[v176];
+				for (uint v175 = 0u; v175 < v168; v175 += 1u) {
+					uint v176 = values_14[v175];
 					#pragma unroll
-					for (uint v178 = 0u; v178 < v5; v178 += 1u) {
-						float v179 = weights_0[(((v178 * SPEC5) * 64u) + (((v166 * 64u) + (v170 * v169)) + v176))];
-						float v180 = mixed_13[((v178 * 2u) + 0u)];
-						float v181 = mixed_13[((v178 * 2u) + 1u)];
-						bool v182 = (SPEC1 != 0u);
-						float v183 = from_half(v177 >> 0);
-						float v184 = as_float((((v177 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_13[((v178 * 2u) + 0u)] = add_exact(v179, (v182 ? v183 : as_float((as_uint(min(v184, add_exact(v184, 0x1p+01f, -0x1p-14f))) | ((v177 << 16u) & 0x80000000u)))), v180);
-						float v185 = from_half(v177 >> 16);
-						uint v186 = (v177 >> 16u);
-						float v187 = as_float((((v186 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_13[((v178 * 2u) + 1u)] = add_exact(v179, (v182 ? v185 : as_float((as_uint(min(v187, add_exact(v187, 0x1p+01f, -0x1p-14f))) | ((v186 << 16u) & 0x80000000u)))), v181);
+					for (uint v177 = 0u; v177 < v5; v177 += 1u) {
+						float v178 = weights_0[(((v177 * SPEC5) * 64u) + (((v165 * 64u) + (v169 * v168)) + v175))];
+						float v179 = mixed_13[((v177 * 2u) + 0u)];
+						float v180 = mixed_13[((v177 * 2u) + 1u)];
+						bool v181 = (SPEC1 != 0u);
+						float v182 = from_half(v176 >> 0);
+						float v183 = as_float((((v176 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_13[((v177 * 2u) + 0u)] = add_exact(v178, (v181 ? v182 : as_float((as_uint(min(v183, add_exact(v183, 0x1p+01f, -0x1p-14f))) | ((v176 << 16u) & 0x80000000u)))), v179);
+						float v184 = from_half(v176 >> 16);
+						uint v185 = (v176 >> 16u);
+						float v186 = as_float((((v185 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_13[((v177 * 2u) + 1u)] = add_exact(v178, (v181 ? v184 : as_float((as_uint(min(v186, add_exact(v186, 0x1p+01f, -0x1p-14f))) | ((v185 << 16u) & 0x80000000u)))), v180);
 					}
 				}
 			}
 			#pragma unroll
-			for (uint v188 = 0u; v188 < v5; v188 += 1u) {
-				uint v189 = peaks_2[((v188 * SPEC5) + v166)];
-				uint v190 = highest_11[v188];
-				float v191 = mixed_13[((v188 * 2u) + 0u)];
-				float v192 = mixed_13[((v188 * 2u) + 1u)];
-				uint v193 = (((v188 * SPEC5) + v166) * 8u);
-				float v194 = eighths_1[v193];
-				float v195 = eighths_1[(v193 + 1u)];
-				float v196 = eighths_1[(v193 + 2u)];
-				float v197 = eighths_1[(v193 + 3u)];
-				float v198 = eighths_1[(v193 + 4u)];
-				float v199 = eighths_1[(v193 + 5u)];
-				float v200 = eighths_1[(v193 + 6u)];
-				float v201 = eighths_1[(v193 + 7u)];
-				float v202 = merged_12[((v188 * 3u) + 0u)];
-				uint v203 = (v189 - v190);
-				float v204 = as_float(((as_int(v203) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v203 + 127u) << 23u)))));
-				merged_12[((v188 * 3u) + 0u)] = add_exact(v204, v191, v202);
-				float v205 = merged_12[((v188 * 3u) + 1u)];
-				merged_12[((v188 * 3u) + 1u)] = add_exact(v204, v192, v205);
-				float v206 = merged_12[((v188 * 3u) + 2u)];
-				merged_12[((v188 * 3u) + 2u)] = add_exact(v204, (((v194 + v198) + (v196 + v200)) + ((v195 + v199) + (v197 + v201))), v206);
+			for (uint v187 = 0u; v187 < v5; v187 += 1u) {
+				uint v188 = peaks_2[((v187 * SPEC5) + v165)];
+				uint v189 = highest_11[v187];
+				float v190 = mixed_13[((v187 * 2u) + 0u)];
+				float v191 = mixed_13[((v187 * 2u) + 1u)];
+				uint v192 = (((v187 * SPEC5) + v165) * 8u);
+				float v193 = eighths_1[v192];
+				float v194 = eighths_1[(v192 + 1u)];
+				float v195 = eighths_1[(v192 + 2u)];
+				float v196 = eighths_1[(v192 + 3u)];
+				float v197 = eighths_1[(v192 + 4u)];
+				float v198 = eighths_1[(v192 + 5u)];
+				float v199 = eighths_1[(v192 + 6u)];
+				float v200 = eighths_1[(v192 + 7u)];
+				float v201 = merged_12[((v187 * 3u) + 0u)];
+				uint v202 = (v188 - v189);
+				float v203 = as_float(((as_int(v202) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v202 + 127u) << 23u)))));
+				merged_12[((v187 * 3u) + 0u)] = add_exact(v203, v190, v201);
+				float v204 = merged_12[((v187 * 3u) + 1u)];
+				merged_12[((v187 * 3u) + 1u)] = add_exact(v203, v191, v204);
+				float v205 = merged_12[((v187 * 3u) + 2u)];
+				merged_12[((v187 * 3u) + 2u)] = add_exact(v203, (((v193 + v197) + (v195 + v199)) + ((v194 + v198) + (v196 + v200))), v205);
 			}
 		}
 		#pragma unroll
-		for (uint v207 = 0u; v207 < v5; v207 += 1u) {
-			uint v208 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v207 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
-			bool v209 = (SPEC7 == 1u);
-			uint v210 = (v209 ? (v4 - min(v4, Window)) : 0u);
-			uint v211 = (SPEC5 * 64u);
-			uint v212 = (v2 % Parts);
-			uint v213 = ((v210 / v211) + v212);
-			uint v214 = (v213 - ((v209 ? (v208 - min(v208, Window)) : 0u) / v211));
-			if (((((v3 * SPEC3) + (v207 / SPEC2)) < Rows) && (v214 < Parts))) {
-				float v215 = merged_12[((v207 * 3u) + 0u)];
-				float v216 = merged_12[((v207 * 3u) + 1u)];
-				uint v217 = ((v2 / Parts) % Heads);
-				uint v218 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-				uint v219 = (Partials + ((((((((((v3 * SPEC3) + (v207 / SPEC2)) * KVHeads) + FirstHead) + v217) * Ratio) + ((v218 * SPEC2) + (v207 % SPEC2))) * Parts) + v214) * (HeadDim + 2u)));
+		for (uint v206 = 0u; v206 < v5; v206 += 1u) {
+			uint v207 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v206 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+			bool v208 = (SPEC7 == 1u);
+			uint v209 = (v208 ? (v4 - min(v4, Window)) : 0u);
+			uint v210 = (SPEC5 * 64u);
+			uint v211 = (v2 % Parts);
+			uint v212 = ((v209 / v210) + v211);
+			uint v213 = (v212 - ((v208 ? (v207 - min(v207, Window)) : 0u) / v210));
+			if (((((v3 * SPEC3) + (v206 / SPEC2)) < Rows) && (v213 < Parts))) {
+				float v214 = merged_12[((v206 * 3u) + 0u)];
+				float v215 = merged_12[((v206 * 3u) + 1u)];
+				uint v216 = ((v2 / Parts) % Heads);
+				uint v217 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+				uint v218 = (Partials + ((((((((((v3 * SPEC3) + (v206 / SPEC2)) * KVHeads) + FirstHead) + v216) * Ratio) + ((v217 * SPEC2) + (v206 % SPEC2))) * Parts) + v213) * (HeadDim + 2u)));
+				float v219 = min(max(v214, -0x1p+40f), 0x1p+40f);
+				Scratch[((v218 + (v163 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v214) : (((as_uint(v219) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v219)));
 				float v220 = min(max(v215, -0x1p+40f), 0x1p+40f);
-				Scratch[((v219 + (v164 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v215) : (((as_uint(v220) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v220)));
-				float v221 = min(max(v216, -0x1p+40f), 0x1p+40f);
-				Scratch[((v219 + (v164 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v216) : (((as_uint(v221) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v221)));
-				if ((v164 == 0u)) {
-					uint v222 = highest_11[v207];
-					Scratch[v219] = v222;
-					float v223 = merged_12[((v207 * 3u) + 2u)];
-					Scratch[(v219 + 1u)] = as_uint(v223);
+				Scratch[((v218 + (v163 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v215) : (((as_uint(v220) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v220)));
+				if ((v163 == 0u)) {
+					uint v221 = highest_11[v206];
+					Scratch[v218] = v221;
+					float v222 = merged_12[((v206 * 3u) + 2u)];
+					Scratch[(v218 + 1u)] = as_uint(v222);
 				}
 			}
 		}

@@ -608,183 +608,182 @@ void RotateAttend(
 		for (uint v375 = 0u; v375 < v5; v375 += 1u) {
 			if ((SPEC8 == 1u)) {
 				float v376 = scores_31[v375];
-				float v377 = min(max(v376, -0x1p+40f), 0x1p+40f);
-				float v378 = min(max((as_float((((as_uint(v377) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v377))) * as_float(CapRate)), -0x1.ep+05f), 0x1.ep+05f);
-				uint v379 = (as_uint((v378 + 0x1.8p+23f)) - 0x4b400000u);
-				float v380 = (v378 - convert_float(as_int(v379)));
-				float v381 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v380) + 0x1.3d0c52p-07f) * v380) + 0x1.c6b6e4p-05f) * v380) + 0x1.ebf918p-03f) * v380) + 0x1.62e428p-01f) * v380) + 0x1p+00f)) + (v379 << 23u)));
-				float v382 = (v381 + 0x1p+00f);
-				float v383 = as_float((0x7ef311c7u - as_uint(v382)));
-				float v384 = (v383 * (0x1p+01f - (v382 * v383)));
-				float v385 = (v384 * (0x1p+01f - (v382 * v384)));
-				scores_31[v375] = (((0x1p+00f - v381) * (v385 * (0x1p+01f - (v382 * v385)))) * as_float(Cap));
+				float v377 = min(max((v376 * as_float(CapRate)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v378 = (as_uint((v377 + 0x1.8p+23f)) - 0x4b400000u);
+				float v379 = (v377 - convert_float(as_int(v378)));
+				float v380 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v379) + 0x1.3d0c52p-07f) * v379) + 0x1.c6b6e4p-05f) * v379) + 0x1.ebf918p-03f) * v379) + 0x1.62e428p-01f) * v379) + 0x1p+00f)) + (v378 << 23u)));
+				float v381 = (v380 + 0x1p+00f);
+				float v382 = as_float((0x7ef311c7u - as_uint(v381)));
+				float v383 = (v382 * (0x1p+01f - (v381 * v382)));
+				float v384 = (v383 * (0x1p+01f - (v381 * v383)));
+				scores_31[v375] = (((0x1p+00f - v380) * (v384 * (0x1p+01f - (v381 * v384)))) * as_float(Cap));
 			}
-			uint v386 = skips_4[v375];
-			uint v387 = counts_5[v375];
-			uint v388 = skips_4[v375];
-			float v389 = scores_31[v375];
-			weights_0[(((v375 * SPEC5) * 64u) + v318)] = (((v318 - v386) < (v387 - v388)) ? min(max(v389, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
+			uint v385 = skips_4[v375];
+			uint v386 = counts_5[v375];
+			uint v387 = skips_4[v375];
+			float v388 = scores_31[v375];
+			weights_0[(((v375 * SPEC5) * 64u) + v318)] = (((v318 - v385) < (v386 - v387)) ? min(max(v388, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v390 = (uint)get_local_id(0); v390 < ((v24 * v5) * 8u); v390 += SPEC0) {
-		uint v391 = ((((v390 / 8u) % v5) * SPEC5) + ((v390 / 8u) / v5));
-		uint v392 = (v390 % 8u);
-		uint v393 = ((v391 * 64u) + v392);
-		float v394 = weights_0[v393];
-		float v395 = weights_0[(v393 + 8u)];
-		float v396 = weights_0[(v393 + 16u)];
-		float v397 = weights_0[(v393 + 24u)];
-		float v398 = weights_0[(v393 + 32u)];
-		float v399 = weights_0[(v393 + 40u)];
-		float v400 = weights_0[(v393 + 48u)];
-		float v401 = weights_0[(v393 + 56u)];
-		eighths_1[((v391 * 8u) + v392)] = max(max(max(v394, v398), max(v396, v400)), max(max(v395, v399), max(v397, v401)));
+	for (uint v389 = (uint)get_local_id(0); v389 < ((v24 * v5) * 8u); v389 += SPEC0) {
+		uint v390 = ((((v389 / 8u) % v5) * SPEC5) + ((v389 / 8u) / v5));
+		uint v391 = (v389 % 8u);
+		uint v392 = ((v390 * 64u) + v391);
+		float v393 = weights_0[v392];
+		float v394 = weights_0[(v392 + 8u)];
+		float v395 = weights_0[(v392 + 16u)];
+		float v396 = weights_0[(v392 + 24u)];
+		float v397 = weights_0[(v392 + 32u)];
+		float v398 = weights_0[(v392 + 40u)];
+		float v399 = weights_0[(v392 + 48u)];
+		float v400 = weights_0[(v392 + 56u)];
+		eighths_1[((v390 * 8u) + v391)] = max(max(max(v393, v397), max(v395, v399)), max(max(v394, v398), max(v396, v400)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v402 = (uint)get_local_id(0); v402 < (v24 * 64u); v402 += SPEC0) {
+	for (uint v401 = (uint)get_local_id(0); v401 < (v24 * 64u); v401 += SPEC0) {
 		#pragma unroll
-		for (uint v403 = 0u; v403 < v5; v403 += 1u) {
-			uint v404 = ((v403 * SPEC5) + (v402 / 64u));
-			uint v405 = (v404 * 8u);
-			float v406 = eighths_1[v405];
-			float v407 = eighths_1[(v405 + 1u)];
-			float v408 = eighths_1[(v405 + 2u)];
-			float v409 = eighths_1[(v405 + 3u)];
-			float v410 = eighths_1[(v405 + 4u)];
-			float v411 = eighths_1[(v405 + 5u)];
-			float v412 = eighths_1[(v405 + 6u)];
-			float v413 = eighths_1[(v405 + 7u)];
-			float v414 = weights_0[(((v403 * SPEC5) * 64u) + v402)];
-			uint v415 = skips_4[v403];
-			uint v416 = counts_5[v403];
-			uint v417 = skips_4[v403];
-			uint v418 = (as_uint((max(max(max(v406, v410), max(v408, v412)), max(max(v407, v411), max(v409, v413))) + 0x1.8p+23f)) - 0x4b400000u);
-			float v419 = (v414 - convert_float(as_int(v418)));
-			float v420 = max(v419, -0x1p+05f);
-			uint v421 = (as_uint((v420 + 0x1.8p+23f)) - 0x4b400000u);
-			float v422 = (v420 - convert_float(as_int(v421)));
-			weights_0[(((v403 * SPEC5) * 64u) + v402)] = as_float((((v402 - v415) < (v416 - v417)) ? ((v419 < -0x1p+05f) ? 0u : ((as_uint(as_float((as_uint(((((((((((0x1.5c08e6p-10f * v422) + 0x1.3d0c52p-07f) * v422) + 0x1.c6b6e4p-05f) * v422) + 0x1.ebf918p-03f) * v422) + 0x1.62e428p-01f) * v422) + 0x1p+00f)) + (v421 << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
-			if (((v402 % 64u) == 0u)) {
-				peaks_2[v404] = v418;
+		for (uint v402 = 0u; v402 < v5; v402 += 1u) {
+			uint v403 = ((v402 * SPEC5) + (v401 / 64u));
+			uint v404 = (v403 * 8u);
+			float v405 = eighths_1[v404];
+			float v406 = eighths_1[(v404 + 1u)];
+			float v407 = eighths_1[(v404 + 2u)];
+			float v408 = eighths_1[(v404 + 3u)];
+			float v409 = eighths_1[(v404 + 4u)];
+			float v410 = eighths_1[(v404 + 5u)];
+			float v411 = eighths_1[(v404 + 6u)];
+			float v412 = eighths_1[(v404 + 7u)];
+			float v413 = weights_0[(((v402 * SPEC5) * 64u) + v401)];
+			uint v414 = skips_4[v402];
+			uint v415 = counts_5[v402];
+			uint v416 = skips_4[v402];
+			uint v417 = (as_uint((max(max(max(v405, v409), max(v407, v411)), max(max(v406, v410), max(v408, v412))) + 0x1.8p+23f)) - 0x4b400000u);
+			float v418 = (v413 - convert_float(as_int(v417)));
+			float v419 = max(v418, -0x1p+05f);
+			uint v420 = (as_uint((v419 + 0x1.8p+23f)) - 0x4b400000u);
+			float v421 = (v419 - convert_float(as_int(v420)));
+			weights_0[(((v402 * SPEC5) * 64u) + v401)] = as_float((((v401 - v414) < (v415 - v416)) ? ((v418 < -0x1p+05f) ? 0u : ((as_uint(as_float((as_uint(((((((((((0x1.5c08e6p-10f * v421) + 0x1.3d0c52p-07f) * v421) + 0x1.c6b6e4p-05f) * v421) + 0x1.ebf918p-03f) * v421) + 0x1.62e428p-01f) * v421) + 0x1p+00f)) + (v420 << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
+			if (((v401 % 64u) == 0u)) {
+				peaks_2[v403] = v417;
 			}
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v423 = (uint)get_local_id(0); v423 < ((v24 * v5) * 8u); v423 += SPEC0) {
-		uint v424 = ((((v423 / 8u) % v5) * SPEC5) + ((v423 / 8u) / v5));
-		uint v425 = (v423 % 8u);
-		uint v426 = ((v424 * 64u) + v425);
-		float v427 = weights_0[v426];
-		float v428 = weights_0[(v426 + 8u)];
-		float v429 = weights_0[(v426 + 16u)];
-		float v430 = weights_0[(v426 + 24u)];
-		float v431 = weights_0[(v426 + 32u)];
-		float v432 = weights_0[(v426 + 40u)];
-		float v433 = weights_0[(v426 + 48u)];
-		float v434 = weights_0[(v426 + 56u)];
-		eighths_1[((v424 * 8u) + v425)] = (((v427 + v431) + (v429 + v433)) + ((v428 + v432) + (v430 + v434)));
+	for (uint v422 = (uint)get_local_id(0); v422 < ((v24 * v5) * 8u); v422 += SPEC0) {
+		uint v423 = ((((v422 / 8u) % v5) * SPEC5) + ((v422 / 8u) / v5));
+		uint v424 = (v422 % 8u);
+		uint v425 = ((v423 * 64u) + v424);
+		float v426 = weights_0[v425];
+		float v427 = weights_0[(v425 + 8u)];
+		float v428 = weights_0[(v425 + 16u)];
+		float v429 = weights_0[(v425 + 24u)];
+		float v430 = weights_0[(v425 + 32u)];
+		float v431 = weights_0[(v425 + 40u)];
+		float v432 = weights_0[(v425 + 48u)];
+		float v433 = weights_0[(v425 + 56u)];
+		eighths_1[((v423 * 8u) + v424)] = (((v426 + v430) + (v428 + v432)) + ((v427 + v431) + (v429 + v433)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	#pragma unroll
-	for (uint v435 = 0u; v435 < v5; v435 += 1u) {
-		highest_34[v435] = 0xffe00000u;
+	for (uint v434 = 0u; v434 < v5; v434 += 1u) {
+		highest_34[v434] = 0xffe00000u;
 	}
-	for (uint v436 = 0u; v436 < v24; v436 += 1u) {
+	for (uint v435 = 0u; v435 < v24; v435 += 1u) {
 		#pragma unroll
-		for (uint v437 = 0u; v437 < v5; v437 += 1u) {
-			uint v438 = highest_34[v437];
-			uint v439 = peaks_2[((v437 * SPEC5) + v436)];
-			highest_34[v437] = as_uint(max(as_int(v438), as_int(v439)));
+		for (uint v436 = 0u; v436 < v5; v436 += 1u) {
+			uint v437 = highest_34[v436];
+			uint v438 = peaks_2[((v436 * SPEC5) + v435)];
+			highest_34[v436] = as_uint(max(as_int(v437), as_int(v438)));
 		}
 	}
-	for (uint v440 = (uint)get_local_id(0); v440 < (HeadDim / 2u); v440 += SPEC0) {
+	for (uint v439 = (uint)get_local_id(0); v439 < (HeadDim / 2u); v439 += SPEC0) {
 		#pragma unroll
-		for (uint v441 = 0u; v441 < v5; v441 += 1u) {
-			merged_35[((v441 * 3u) + 0u)] = 0x0p+00f;
-			merged_35[((v441 * 3u) + 1u)] = 0x0p+00f;
-			merged_35[((v441 * 3u) + 2u)] = 0x0p+00f;
+		for (uint v440 = 0u; v440 < v5; v440 += 1u) {
+			merged_35[((v440 * 3u) + 0u)] = 0x0p+00f;
+			merged_35[((v440 * 3u) + 1u)] = 0x0p+00f;
+			merged_35[((v440 * 3u) + 2u)] = 0x0p+00f;
 		}
-		for (uint v442 = 0u; v442 < v24; v442 += 1u) {
+		for (uint v441 = 0u; v441 < v24; v441 += 1u) {
 			#pragma unroll
-			for (uint v443 = 0u; v443 < v5; v443 += 1u) {
-				mixed_36[((v443 * 2u) + 0u)] = 0x0p+00f;
-				mixed_36[((v443 * 2u) + 1u)] = 0x0p+00f;
+			for (uint v442 = 0u; v442 < v5; v442 += 1u) {
+				mixed_36[((v442 * 2u) + 0u)] = 0x0p+00f;
+				mixed_36[((v442 * 2u) + 1u)] = 0x0p+00f;
 			}
-			uint v444 = counts_5[(v5 + 0xffffffffu)];
-			uint v445 = (SPEC6 * 4u);
-			for (uint v446 = 0u; v446 < (((min((v444 - (v442 * 64u)), 64u) + v445) + 0xffffffffu) / v445); v446 += 1u) {
+			uint v443 = counts_5[(v5 + 0xffffffffu)];
+			uint v444 = (SPEC6 * 4u);
+			for (uint v445 = 0u; v445 < (((min((v443 - (v441 * 64u)), 64u) + v444) + 0xffffffffu) / v444); v445 += 1u) {
 				#pragma unroll
-				for (uint v447 = 0u; v447 < v445; v447 += 1u) {
-					uint v448 = cells_3[(((v442 * 64u) + (v446 * v445)) + v447)];
-					uint v449 = ((v2 / Parts) % Heads);
-					uint v450 = (Plane + v449);
-					uint v451 = Values[((((v450 * Slots) + v448) * CellWords) + v440)];
-					values_37[v447] = v451;
+				for (uint v446 = 0u; v446 < v444; v446 += 1u) {
+					uint v447 = cells_3[(((v441 * 64u) + (v445 * v444)) + v446)];
+					uint v448 = ((v2 / Parts) % Heads);
+					uint v449 = (Plane + v448);
+					uint v450 = Values[((((v449 * Slots) + v447) * CellWords) + v439)];
+					values_37[v446] = v450;
 				}
 				#pragma unroll
-				for (uint v452 = 0u; v452 < v445; v452 += 1u) {
-					uint v453 = values_37[v452];
+				for (uint v451 = 0u; v451 < v444; v451 += 1u) {
+					uint v452 = values_37[v451];
 					#pragma unroll
-					for (uint v454 = 0u; v454 < v5; v454 += 1u) {
-						float v455 = weights_0[(((v454 * SPEC5) * 64u) + (((v442 * 64u) + (v446 * v445)) + v452))];
-						float v456 = mixed_36[((v454 * 2u) + 0u)];
-						float v457 = mixed_36[((v454 * 2u) + 1u)];
-						bool v458 = (SPEC1 != 0u);
-						float v459 = from_half(v453 >> 0);
-						float v460 = as_float((((v453 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_36[((v454 * 2u) + 0u)] = add_exact(v455, (v458 ? v459 : as_float((as_uint(min(v460, add_exact(v460, 0x1p+01f, -0x1p-14f))) | ((v453 << 16u) & 0x80000000u)))), v456);
-						float v461 = from_half(v453 >> 16);
-						uint v462 = (v453 >> 16u);
-						float v463 = as_float((((v462 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_36[((v454 * 2u) + 1u)] = add_exact(v455, (v458 ? v461 : as_float((as_uint(min(v463, add_exact(v463, 0x1p+01f, -0x1p-14f))) | ((v462 << 16u) & 0x80000000u)))), v457);
+					for (uint v453 = 0u; v453 < v5; v453 += 1u) {
+						float v454 = weights_0[(((v453 * SPEC5) * 64u) + (((v441 * 64u) + (v445 * v444)) + v451))];
+						float v455 = mixed_36[((v453 * 2u) + 0u)];
+						float v456 = mixed_36[((v453 * 2u) + 1u)];
+						bool v457 = (SPEC1 != 0u);
+						float v458 = from_half(v452 >> 0);
+						float v459 = as_float((((v452 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_36[((v453 * 2u) + 0u)] = add_exact(v454, (v457 ? v458 : as_float((as_uint(min(v459, add_exact(v459, 0x1p+01f, -0x1p-14f))) | ((v452 << 16u) & 0x80000000u)))), v455);
+						float v460 = from_half(v452 >> 16);
+						uint v461 = (v452 >> 16u);
+						float v462 = as_float((((v461 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_36[((v453 * 2u) + 1u)] = add_exact(v454, (v457 ? v460 : as_float((as_uint(min(v462, add_exact(v462, 0x1p+01f, -0x1p-14f))) | ((v461 << 16u) & 0x80000000u)))), v456);
 					}
 				}
 			}
 			#pragma unroll
-			for (uint v464 = 0u; v464 < v5; v464 += 1u) {
-				uint v465 = peaks_2[((v464 * SPEC5) + v442)];
-				uint v466 = highest_34[v464];
-				float v467 = mixed_36[((v464 * 2u) + 0u)];
-				float v468 = mixed_36[((v464 * 2u) + 1u)];
-				uint v469 = (((v464 * SPEC5) + v442) * 8u);
-				float v470 = eighths_1[v469];
-				float v471 = eighths_1[(v469 + 1u)];
-				float v472 = eighths_1[(v469 + 2u)];
-				float v473 = eighths_1[(v469 + 3u)];
-				float v474 = eighths_1[(v469 + 4u)];
-				float v475 = eighths_1[(v469 + 5u)];
-				float v476 = eighths_1[(v469 + 6u)];
-				float v477 = eighths_1[(v469 + 7u)];
-				float v478 = merged_35[((v464 * 3u) + 0u)];
-				uint v479 = (v465 - v466);
-				float v480 = as_float(((as_int(v479) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v479 + 127u) << 23u)))));
-				merged_35[((v464 * 3u) + 0u)] = add_exact(v480, v467, v478);
-				float v481 = merged_35[((v464 * 3u) + 1u)];
-				merged_35[((v464 * 3u) + 1u)] = add_exact(v480, v468, v481);
-				float v482 = merged_35[((v464 * 3u) + 2u)];
-				merged_35[((v464 * 3u) + 2u)] = add_exact(v480, (((v470 + v474) + (v472 + v476)) + ((v471 + v475) + (v473 + v477))), v482);
+			for (uint v463 = 0u; v463 < v5; v463 += 1u) {
+				uint v464 = peaks_2[((v463 * SPEC5) + v441)];
+				uint v465 = highest_34[v463];
+				float v466 = mixed_36[((v463 * 2u) + 0u)];
+				float v467 = mixed_36[((v463 * 2u) + 1u)];
+				uint v468 = (((v463 * SPEC5) + v441) * 8u);
+				float v469 = eighths_1[v468];
+				float v470 = eighths_1[(v468 + 1u)];
+				float v471 = eighths_1[(v468 + 2u)];
+				float v472 = eighths_1[(v468 + 3u)];
+				float v473 = eighths_1[(v468 + 4u)];
+				float v474 = eighths_1[(v468 + 5u)];
+				float v475 = eighths_1[(v468 + 6u)];
+				float v476 = eighths_1[(v468 + 7u)];
+				float v477 = merged_35[((v463 * 3u) + 0u)];
+				uint v478 = (v464 - v465);
+				float v479 = as_float(((as_int(v478) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v478 + 127u) << 23u)))));
+				merged_35[((v463 * 3u) + 0u)] = add_exact(v479, v466, v477);
+				float v480 = merged_35[((v463 * 3u) + 1u)];
+				merged_35[((v463 * 3u) + 1u)] = add_exact(v479, v467, v480);
+				float v481 = merged_35[((v463 * 3u) + 2u)];
+				merged_35[((v463 * 3u) + 2u)] = add_exact(v479, (((v469 + v473) + (v471 + v475)) + ((v470 + v474) + (v472 + v476))), v481);
 			}
 		}
 		#pragma unroll
-		for (uint v483 = 0u; v483 < v5; v483 += 1u) {
-			uint v484 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v483 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
-			uint v485 = (v42 - ((v38 ? (v484 - min(v484, Window)) : 0u) / v41));
-			if (((((v3 * SPEC3) + (v483 / SPEC2)) < Rows) && (v485 < Parts))) {
-				float v486 = merged_35[((v483 * 3u) + 0u)];
-				float v487 = merged_35[((v483 * 3u) + 1u)];
-				uint v488 = ((v2 / Parts) % Heads);
-				uint v489 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-				uint v490 = (Partials + ((((((((((v3 * SPEC3) + (v483 / SPEC2)) * KVHeads) + FirstHead) + v488) * Ratio) + ((v489 * SPEC2) + (v483 % SPEC2))) * Parts) + v485) * (HeadDim + 2u)));
+		for (uint v482 = 0u; v482 < v5; v482 += 1u) {
+			uint v483 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v482 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+			uint v484 = (v42 - ((v38 ? (v483 - min(v483, Window)) : 0u) / v41));
+			if (((((v3 * SPEC3) + (v482 / SPEC2)) < Rows) && (v484 < Parts))) {
+				float v485 = merged_35[((v482 * 3u) + 0u)];
+				float v486 = merged_35[((v482 * 3u) + 1u)];
+				uint v487 = ((v2 / Parts) % Heads);
+				uint v488 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+				uint v489 = (Partials + ((((((((((v3 * SPEC3) + (v482 / SPEC2)) * KVHeads) + FirstHead) + v487) * Ratio) + ((v488 * SPEC2) + (v482 % SPEC2))) * Parts) + v484) * (HeadDim + 2u)));
+				float v490 = min(max(v485, -0x1p+40f), 0x1p+40f);
+				Scratch[((v489 + (v439 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v485) : (((as_uint(v490) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v490)));
 				float v491 = min(max(v486, -0x1p+40f), 0x1p+40f);
-				Scratch[((v490 + (v440 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v486) : (((as_uint(v491) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v491)));
-				float v492 = min(max(v487, -0x1p+40f), 0x1p+40f);
-				Scratch[((v490 + (v440 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v487) : (((as_uint(v492) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v492)));
-				if ((v440 == 0u)) {
-					uint v493 = highest_34[v483];
-					Scratch[v490] = v493;
-					float v494 = merged_35[((v483 * 3u) + 2u)];
-					Scratch[(v490 + 1u)] = as_uint(v494);
+				Scratch[((v489 + (v439 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v486) : (((as_uint(v491) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v491)));
+				if ((v439 == 0u)) {
+					uint v492 = highest_34[v482];
+					Scratch[v489] = v492;
+					float v493 = merged_35[((v482 * 3u) + 2u)];
+					Scratch[(v489 + 1u)] = as_uint(v493);
 				}
 			}
 		}

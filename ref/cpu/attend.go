@@ -204,17 +204,11 @@ func (a *attention) weigh(query, start, size int) {
 	skipped := from / ref.AttentionSpan
 	scores, from, to = scores[skipped*ref.AttentionSpan:padded(to)], from%ref.AttentionSpan, to-skipped*ref.AttentionSpan
 	if a.scoreCap != 0 {
-		a.softCap(scores)
+		a.kernels.SoftCap(scores, a.scoreCap, ref.CapRate(a.scoreCap))
 	}
 	copy(scores[:from], absent)
 	copy(scores[to:], absent)
 	a.kernels.Softmax(scores, a.spans.peaks[query*a.spans.count+skipped:], a.spans.totals[query*a.spans.count+skipped:])
-}
-
-func (a *attention) softCap(scores []float32) {
-	for i, score := range scores {
-		scores[i] = ref.SoftCap(ref.Tame(score), a.scoreCap)
-	}
 }
 
 var absent = slices.Repeat([]float32{float32(math.Inf(-1))}, ref.AttentionSpan)

@@ -64,7 +64,7 @@ func TestAnOpeningThatTwoTextsShareIsKeptForAThird(t *testing.T) {
 
 func TestTheWindowsPoolShrinksWithTheCacheButHoldsOneRequest(t *testing.T) {
 	cache := NewCache(mixed(testWindow), Load{Context: 32768, Requests: 4, Rows: testRows, Once: true})
-	for pages, want := range map[int]int{4 * 513: 4 * 14, 2 * 513: 2 * 14, 100: 14, 10: 10} {
+	for pages, want := range map[int]int{4 * 513: 4 * 14, 2 * 513: 14 + 21, 40: 14, 10: 10} {
 		cache.Pages = pages
 		require.Equal(t, want, cache.PagesIn(ref.WindowPool))
 	}
