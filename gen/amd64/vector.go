@@ -61,8 +61,8 @@ func (a *assembler) rotate() string {
 		upper := func(base reg.Register) mem { return at(base, 0).Idx(length, 2) }
 		a.repeat("pairs", a.copyOf(length), 2*a.bytes/4, func() {
 			low, high := formula.Turn(input(a.loaded(at(x, 0))), input(a.loaded(upper(x))), input(at(turns, 0)), input(upper(turns)))
-			a.VMOVUPS(a.evaluated(1, low)[0], at(out, 0))
-			a.VMOVUPS(a.evaluated(1, high)[0], upper(out))
+			a.VMOVUPS(a.evaluated(1, formula.Tame(low))[0], at(out, 0))
+			a.VMOVUPS(a.evaluated(1, formula.Tame(high))[0], upper(out))
 			a.advance(a.bytes, out, x, turns)
 		})
 	})

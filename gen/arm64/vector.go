@@ -57,8 +57,8 @@ func (a *assembler) rotate() string {
 		a.repeat("pairs", a.copyOf(length), 2*togetherFloats, func() {
 			loaded := func(from address) formula.Value { return input(a.loaded(together, from)) }
 			low, high := formula.Turn(loaded(at(x, 0)), loaded(upper(x)), loaded(at(turns, 0)), loaded(upper(turns)))
-			a.scope(func() { a.store(a.evaluated(together, low), at(out, 0)) })
-			a.store(a.evaluated(together, high), upper(out))
+			a.scope(func() { a.store(a.evaluated(together, formula.Tame(low)), at(out, 0)) })
+			a.store(a.evaluated(together, formula.Tame(high)), upper(out))
 			a.advance(togetherBytes, out, x, turns)
 		})
 	})

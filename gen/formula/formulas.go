@@ -27,10 +27,13 @@ func CapRate(limit Value) Value { return Reciprocal(limit).Mul(Float(-2 * ref.Lo
 // Normed is an element of ref.Norm, before any residual and untamed.
 func Normed(x, scale, gain Value) Value { return x.Mul(scale).Mul(gain) }
 
-// Turn is a pair of ref.RotateHead.
+// Turn is a pair of ref.RotateHead, untamed.
 func Turn(a, b, cos, sin Value) (low, high Value) {
-	return Tame(a.Mul(cos).Sub(b.Mul(sin))), Tame(a.Mul(sin).Add(b.Mul(cos)))
+	return a.Mul(cos).Sub(b.Mul(sin)), a.Mul(sin).Add(b.Mul(cos))
 }
+
+// Query is an element of ref.ScaleQuery.
+func Query(x, scale Value) Value { return Short(Tame(x.Mul(scale))) }
 
 // Gate is an element of ref.Gate.
 func Gate(f ref.Activation, x, up, residual Value) Value {

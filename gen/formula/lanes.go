@@ -82,9 +82,11 @@ func (x Value) AddBits(y Value) Value { return apply(AddBits, x, y) }
 func (x Value) SubBits(y Value) Value { return apply(SubBits, x, y) }
 func (x Value) And(y Value) Value     { return apply(And, x, y) }
 
-func (x Value) ShiftLeft(count uint32) Value { return Value{&node{ShiftLeft, []Value{x}, count, nil}} }
-func (x Value) ShiftRight(count uint32) Value {
-	return Value{&node{ShiftRight, []Value{x}, count, nil}}
+func (x Value) ShiftLeft(count uint32) Value  { return x.shift(ShiftLeft, count) }
+func (x Value) ShiftRight(count uint32) Value { return x.shift(ShiftRight, count) }
+
+func (x Value) shift(op Op, count uint32) Value {
+	return Value{&node{op: op, operands: []Value{x}, literal: count}}
 }
 
 // Emit takes a generator through a formula's steps, operands first and from

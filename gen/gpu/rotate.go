@@ -2,6 +2,7 @@ package main
 
 import (
 	"github.com/lockstep/lockstep/accel/kernel"
+	"github.com/lockstep/lockstep/gen/formula"
 	"github.com/lockstep/lockstep/gen/gpu/ir"
 )
 
@@ -41,7 +42,8 @@ func (r *rotator) turn(row, x, gain ir.Int, use func(word ir.Int, two [2]ir.Floa
 		pair := ir.Select(i.Less(half), i, i.Sub(half))
 		angle := r.turnsOf(row).Add(pair)
 		a, b, cos, sin := normed(pair), normed(half.Add(pair)), r.scratch.Float(angle), r.scratch.Float(angle.Add(half))
-		return tame(ir.Select(i.Less(half), a.Mul(cos).Sub(b.Mul(sin)), a.Mul(sin).Add(b.Mul(cos)))).AsFloat()
+		low, high := formula.Turn(input(a), input(b), input(cos), input(sin))
+		return tame(ir.Select(i.Less(half), evaluate(low).float, evaluate(high).float)).AsFloat()
 	}
 	r.Share(r.dim.Over(2), func(word ir.Int) { use(word, [2]ir.Float{turned(word.Times(2)), turned(word.Times(2).Plus(1))}) })
 }
@@ -49,7 +51,7 @@ func (r *rotator) turn(row, x, gain ir.Int, use func(word ir.Int, two [2]ir.Floa
 func (r *rotator) turnsOf(row ir.Int) ir.Int { return r.turns.Add(row.Mul(r.dim.Plus(1))) }
 
 func (r *rotator) scaled(row ir.Int, element ir.Float) ir.Int {
-	return short(tame(element.Mul(r.scratch.Float(r.turnsOf(row).Add(r.dim)))))
+	return evaluate(formula.Query(input(element), input(r.scratch.Float(r.turnsOf(row).Add(r.dim))))).bits
 }
 
 // storer returns what writes one word of a row's cell. It leaves the cell's padding as it was when the page was cleared.
