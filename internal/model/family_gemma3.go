@@ -19,19 +19,17 @@ var gemma3 = Family{
 		if limit := setting(s, Name{Folder: "attn_logit_softcapping"}, 0.0); limit != 0 {
 			s.fail(unsupportedSetting("attn_logit_softcapping", limit))
 		}
-		window := readWindow(s, c, 4096)
+		c.PerLayer = make([]Layer, c.Layers)
 		if s.gguf != nil {
 			c.Rope.Base = setting(s, Name{GGUF: "rope.freq_base"}, 1e6)
-			if c.PerLayer = nil; setting(s, Name{GGUF: "attention.sliding_window"}, 0) == 0 {
+			if setting(s, Name{GGUF: "attention.sliding_window"}, 0) == 0 {
 				return // which is how the converter says that every layer is global
 			}
 		}
-		rope := readLocalRope(s)
-		c.PerLayer = nil
-		for layer, local := range readLocal(s, c, 6) {
-			if local {
-				c.PerLayer = append(c.PerLayer, make([]Layer, c.Layers-len(c.PerLayer))...)
-				c.PerLayer[layer] = Layer{State: State{Window: window}, Rope: rope}
+		local := Layer{State: State{Window: readWindow(s, c, 4096)}, Rope: readLocalRope(s)}
+		for layer, isLocal := range readLocal(s, c, 6) {
+			if isLocal {
+				c.PerLayer[layer] = local
 			}
 		}
 	},

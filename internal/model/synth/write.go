@@ -5,6 +5,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/lockstep/lockstep/internal/file/gguf"
 	"github.com/lockstep/lockstep/internal/file/tensor"
@@ -59,7 +60,7 @@ func Metadata(m *model.Model) gguf.Metadata {
 		}
 		metadata[m.Architecture+".attention.rope_pattern"] = rotates
 	}
-	if model.Families[m.Architecture].GELU {
+	if strings.HasPrefix(m.Architecture, "gemma") {
 		for key, value := range gemmaKeys(&m.Config) {
 			metadata[m.Architecture+"."+key] = value
 		}
