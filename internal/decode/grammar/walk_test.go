@@ -160,8 +160,9 @@ func randomSchema(t *rapid.T, depth int) any {
 }
 
 func TestRandomWalksSatisfyRandomSchemas(t *testing.T) {
-	finished := 0
+	finished, cases := 0, 0
 	rapid.Check(t, func(t *rapid.T) {
+		cases++
 		for range 6 {
 			schema, err := json.Marshal(object{"allOf": []any{randomSchema(t, 3)}, "$defs": object{"x": randomSchema(t, 2)}})
 			require.NoError(t, err)
@@ -170,7 +171,9 @@ func TestRandomWalksSatisfyRandomSchemas(t *testing.T) {
 			}
 		}
 	})
-	assert.Greater(t, finished, 1000, "too few schemas compile, or too few walks finish")
+	if cases >= 50 { // -short and RAPID_CHECKS can leave too few to judge by
+		assert.Greater(t, finished, 1000, "too few schemas compile, or too few walks finish")
+	}
 }
 
 func FuzzSchema(f *testing.F) {
