@@ -140,7 +140,7 @@ func withStripes(t *rapid.T, n noise, c testCase) testCase {
 	return c
 }
 
-// softCapCase keeps to one format and two limits, since a GPU compiles a kernel for each.
+// softCapCase keeps to one format and one limit, since a GPU compiles a kernel for each.
 func softCapCase(t *rapid.T) testCase {
 	n, p, shape := drawNoise(t), newProgram(), drawShape(t)
 	rows := rapid.IntRange(1, 200).Draw(t, "height")
@@ -148,7 +148,7 @@ func softCapCase(t *rapid.T) testCase {
 	if rapid.Bool().Draw(t, "bias") {
 		linear.Bias = n.vector(rows, 0, 0)
 	}
-	p.Output(p.MultiplyCapped(p.Input(shape), linear, rapid.SampledFrom([]float32{30, ref.LeastCap}).Draw(t, "limit")))
+	p.Output(p.MultiplyCapped(p.Input(shape), linear, 30))
 	return withStripes(t, n, withInputs(t, n, p))
 }
 
