@@ -74,11 +74,11 @@ func TestReportNamesTheFirstOpThatDiffers(t *testing.T) {
 
 func TestTheBestLogitsAreChecked(t *testing.T) {
 	backend := conformance.Reducing{Backend: ref.Scalar{}}
-	require.NoError(t, best().Compare(t.Context(), backend.Load, 1))
+	require.NoError(t, Best().Compare(t.Context(), backend.Load, 1))
 
 	backend.Watch = func(_ *ref.Program, _ *ref.Batch, outputs []ref.Values) { outputs[0].Columns[2*ref.BestCount-1]++ }
 	var difference *Difference
-	require.ErrorAs(t, best().Compare(t.Context(), backend.Load, 1), &difference)
+	require.ErrorAs(t, Best().Compare(t.Context(), backend.Load, 1), &difference)
 	assert.Equal(t, [2]int{1, ref.BestCount - 1}, [2]int{difference.Row, difference.Column})
 }
 
