@@ -22,16 +22,17 @@ type Trial struct {
 	Formats []quant.Format
 	Cols    int // of the matrices that it will meet
 	Tiling  Tiling
+	Cap     float32 // of the products, or zero
 }
 
 // Case takes the tiling through two rounds of spans, a second tile of the batch,
 // and every row of a work-group.
 func (t Trial) Case() *check.Case {
 	if t.Tiling.Normed { // which is compiled for its width
-		return check.NormedProducts(t.Formats, t.Tiling.Rows+3, t.Cols)
+		return check.NormedProducts(t.Formats, t.Tiling.Rows+3, t.Cols).Capped(t.Cap)
 	}
 	cols := t.Tiling.Lanes*ref.MatrixSpan + (t.Cols-1)%ref.MatrixSpan + 1
-	return check.Products(t.Formats, t.Tiling.Rows+3, cols, []int{t.Tiling.Tokens + 1})
+	return check.Products(t.Formats, t.Tiling.Rows+3, cols, []int{t.Tiling.Tokens + 1}).Capped(t.Cap)
 }
 
 // guess gives each product its likeliest tiling, for a machine that is not tuned.
@@ -84,6 +85,9 @@ func (p *program) families() (all []*family) {
 			if j.norm != nil {
 				shape += ", normed"
 			}
+			if limit := j.shares[0].Cap; limit != 0 {
+				shape += fmt.Sprint(", capped at ", limit)
+			}
 			at := slices.IndexFunc(all, func(f *family) bool { return f.shape == shape })
 			if at < 0 {
 				slices.Sort(formats)
@@ -127,7 +131,7 @@ func (m *Machine) tune(f *family, size, rows int, try func(Trial) error) (err er
 		return err
 	}
 	for _, c := range append(ranked, timing{Tiling: plainTiling(info.Kind, BatchSizes[size])}) {
-		if err = try(Trial{f.formats, cols, c.Tiling}); err == nil {
+		if err = try(Trial{f.formats, cols, c.Tiling, f.jobs[0].shares[0].Cap}); err == nil {
 			for _, j := range f.jobs {
 				j.tilings[size] = c.Tiling
 			}

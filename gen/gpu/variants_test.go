@@ -172,3 +172,16 @@ func TestAttentionThroughWindows(t *testing.T) {
 func TestElementwise(t *testing.T) {
 	require.NoError(t, check.Elementwise().Compare(t.Context(), pinned(largeGPU(), single.Tiling{}), 1))
 }
+
+func TestACappedProductThatIsWrongIsRefused(t *testing.T) {
+	p := &ref.Program{MaxRows: 1, MaxGathered: 1}
+	p.Output(p.MultiplyCapped(p.Input(ref.Shape{Width: 64}), model.Linear{Matrix: synth.Matrix("weights", quant.Q8_0, 16, 64, 0, 1)}, 30))
+	backend, _ := open(t, largeGPU())
+	assert.Contains(t, variants(t, backend, []*ref.Program{p}), "capped at 30")
+
+	faulty := largeGPU()
+	faulty.skips = func(k *hostKernel) bool { return k.special("Cap") != 0 }
+	backend, _ = open(t, faulty)
+	_, err := backend.Load(t.Context(), ref.Workload{Target: []*ref.Program{p}})
+	assert.ErrorContains(t, err, "it does not round as the oracle does")
+}

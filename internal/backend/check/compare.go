@@ -148,3 +148,15 @@ func (c *Case) describe(s source) string {
 	}
 	return name + ","
 }
+
+// Capped puts a soft cap on the products of a case that has not run yet. A limit of zero is none.
+func (c *Case) Capped(limit float32) *Case {
+	for _, op := range c.program.Ops {
+		if products := op.Needs().Products; products != nil {
+			for i := range *products {
+				(*products)[i].Cap = limit
+			}
+		}
+	}
+	return c
+}
