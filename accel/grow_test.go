@@ -8,6 +8,8 @@ import (
 
 	"github.com/lockstep/lockstep/accel/driver"
 	"github.com/lockstep/lockstep/internal/backend/device"
+	"github.com/lockstep/lockstep/internal/decode/kv"
+	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/ref"
 )
 
@@ -55,5 +57,24 @@ func TestACacheThatCannotGrowNamesTheCure(t *testing.T) {
 			_, err := m.Run(w.Target[0], chain(position, 1))
 			assert.ErrorContains(t, err, "--device-limit memory=SIZE")
 		}
+	}
+}
+
+func TestAWindowsCacheDoesNotGrowWithTheText(t *testing.T) {
+	const context, rows = 32768, 256
+	target := small(4)
+	target.PerLayer = []model.Layer{{State: model.State{Window: 512}}}
+	cache := kv.NewCache(&target.Config, kv.Load{Context: context, Least: 512, Requests: 1, Rows: rows, Once: true})
+	p := &ref.Program{Cache: cache, MaxRows: rows, MaxGathered: 64}
+	ref.Forward(p, target, ref.Taps{})
+	r, w := mustOpen(t, device.Settings{}, gpu(256*mebibyte)), ref.Workload{Target: []*ref.Program{p}}
+	text, err := r.Plan(w)
+	require.NoError(t, err)
+	assert.Contains(t, text, "cache 1.8 MiB for 32832 tokens (896 in the layers with a window)")
+	m := r.load(t, w)
+	for position := 0; position < context; position += 4000 {
+		b := chain(position, 1)
+		kv.Ring(cache, b)
+		assert.Zero(t, r.cost(t, m, p, b).Memory)
 	}
 }

@@ -18,9 +18,14 @@ type cells [ref.MaxPools]map[int]uint64
 func extend(hash uint64, token int32) uint64 { return hash*1099511628211 + uint64(token) + 1 }
 
 // run makes a batch's moves and writes, and checks what each row would attend to.
-func (c cells) run(t *rapid.T, cache *ref.Cache, b *ref.Batch, texts [][]int32) {
+func (c cells) run(t *rapid.T, cache *ref.Cache, free []*frame, b *ref.Batch, texts [][]int32) {
 	for _, move := range b.Moves {
 		c[move.Pool][int(move.To)] = c[move.Pool][int(move.From)]
+	}
+	for _, f := range free { // as if each had been used again at once
+		for cell := range ref.PageSize {
+			delete(c[ref.WindowPool], int(f.id)*ref.PageSize+cell)
+		}
 	}
 	for layer, state := range cache.Layers {
 		pool := cache.PoolOf(layer)
@@ -98,7 +103,7 @@ func TestEveryRowFindsItsOwnText(t *testing.T) {
 				batch.Reset()
 				batch.Chain(o.Sequence, parent, tokens)
 				require.NoError(t, program.Check(batch.Seal(pool)))
-				memory.run(t, cache, &batch.Batch, o.nodes[len(o.nodes)-count:])
+				memory.run(t, cache, pool.frames.free, &batch.Batch, o.nodes[len(o.nodes)-count:])
 			},
 			"commit": func(t *rapid.T) {
 				o := sequences[pick()]
@@ -126,7 +131,7 @@ func TestEveryRowFindsItsOwnText(t *testing.T) {
 				batch.Reset()
 				last := batch.Chain(o.Sequence, Base, repeated(0, 70))
 				require.NoError(t, program.Check(batch.Seal(pool)))
-				memory.run(t, cache, &batch.Batch, o.nodes)
+				memory.run(t, cache, pool.frames.free, &batch.Batch, o.nodes)
 				o.Commit(last)
 				o.nodes, known = nil, append(known, o.text)
 			},
