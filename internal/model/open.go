@@ -91,7 +91,7 @@ func (l *Loader) fromFolder() (*Model, error) {
 		return nil, err
 	}
 	output := OutputName.Folder
-	l.root, l.notes = "model.", f.notes
+	l.root = "model."
 	if f.multimodal {
 		l.root, output = l.findTextModel()
 		l.notes = append(l.notes, multimodalNote)
