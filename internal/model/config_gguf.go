@@ -57,7 +57,6 @@ func (l *Loader) GGUFConfig(architecture, prefix string, vocabulary int) (Config
 	if err := cmp.Or(k.err, scaling.apply(&c), c.slideAll(window), own.read(&c), c.Check()); err != nil {
 		return c, fmt.Errorf("%s: %w", l.Path, err)
 	}
-	l.notes = own.notes
 	return c, nil
 }
 

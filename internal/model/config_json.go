@@ -62,7 +62,6 @@ type FolderConfig struct {
 	Config
 	tied       *bool // tie_word_embeddings, or nil if that is not given
 	multimodal bool
-	notes      []string
 }
 
 // ParseConfig reads the text of a config.json, which errors call name.
@@ -104,7 +103,7 @@ func ParseConfig(name, text string) (f FolderConfig, err error) {
 	if f.Config, err = j.config(architecture, own); err != nil {
 		return f, fmt.Errorf("%s: %w", name, err)
 	}
-	f.tied, f.notes = kind.Tied, own.notes
+	f.tied = kind.Tied
 	return f, nil
 }
 

@@ -2,6 +2,7 @@ package model_test
 
 import (
 	"math"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -53,6 +54,16 @@ func TestKeysThatASharingLayerKeepsAreIgnored(t *testing.T) {
 	m := small("gemma4", quant.F16, true)
 	requireSame(t, m, open(t, writeGGUF(t, m, nil, with("blk.2.attn_k.weight", "F16", 0, 32, m.Width)), "").Model)
 	requireSame(t, m, open(t, writeFolder(t, m, nil, with("model.layers.3.self_attn.k_norm.weight", "F32", 0, 32), 1), "").Model)
+}
+
+func TestSuppressedTokensAreNotIgnoredInSilence(t *testing.T) {
+	m := small("gemma4", quant.F16, true)
+	folder := writeFolder(t, m, nil, unchanged, 1)
+	require.Empty(t, open(t, folder, "").Notes)
+	write(t, filepath.Join(folder, "generation_config.json"), []byte(`{"suppress_tokens": [7]}`))
+	for _, path := range []string{folder, writeGGUF(t, m, object{"tokenizer.ggml.suppress_tokens": []int32{7}}, unchanged)} {
+		require.Contains(t, open(t, path, "").Notes[0], "suppress_tokens is not applied")
+	}
 }
 
 func TestGemmaRefusals(t *testing.T) {

@@ -18,7 +18,6 @@ type Loader struct {
 	convert bool
 	format  quant.Format // what float matrices become, if convert is set
 	used    map[string]bool
-	notes   []string // for the model
 	err     error
 }
 

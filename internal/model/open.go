@@ -91,10 +91,9 @@ func (l *Loader) fromFolder() (*Model, error) {
 		return nil, err
 	}
 	output := OutputName.Folder
-	l.root, l.notes = "model.", f.notes
+	l.root = "model."
 	if f.multimodal {
 		l.root, output = l.findTextModel()
-		l.notes = append(l.notes, multimodalNote)
 	}
 	tied := !l.Has(output + ".weight")
 	if f.tied != nil && (tied || !f.multimodal) { // the two levels of a multimodal config often disagree
@@ -106,7 +105,13 @@ func (l *Loader) fromFolder() (*Model, error) {
 // decoder loads a whole model. If tied is set, one matrix is both the embedding
 // and the output, whichever of the two names the file keeps it under.
 func (l *Loader) decoder(c Config, outputStem string, tied, multimodal bool) *Model {
-	m := &Model{Config: c, Notes: l.notes}
+	m := &Model{Config: c}
+	if multimodal {
+		m.Notes = append(m.Notes, multimodalNote)
+	}
+	if l.suppressesTokens() {
+		m.Notes = append(m.Notes, "the model's suppress_tokens is not applied; a logit bias can ban those tokens")
+	}
 	embedding, output := l.Stem(EmbeddingName)+".weight", outputStem+".weight"
 	if tied {
 		if !l.Has(embedding) && l.Has(output) {
@@ -125,6 +130,19 @@ func (l *Loader) decoder(c Config, outputStem string, tied, multimodal bool) *Mo
 			strings.HasPrefix(name, "medusa_head.") // -md reads those from the same files
 	})
 	return m
+}
+
+// suppressesTokens reports whether the files list tokens that a sampler should never pick, as Gemma 4's may.
+func (c *Checkpoint) suppressesTokens() bool {
+	if c.GGUF != nil {
+		tokens, _ := c.GGUF.Ints("tokenizer.ggml.suppress_tokens")
+		return len(tokens) > 0
+	}
+	var generation struct {
+		Tokens []int `json:"suppress_tokens"`
+	}
+	_ = textfile.ReadJSON(filepath.Join(c.Folder, "generation_config.json"), &generation) // the tokenizer reports a bad file
+	return len(generation.Tokens) > 0
 }
 
 func (c *Checkpoint) name() string {

@@ -3,7 +3,6 @@ package model
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 )
 
 // Settings gives a family its own keys, from GGUF's metadata or from
@@ -13,7 +12,6 @@ type Settings struct {
 	loader *Loader                    // with gguf, for what only its tensors say
 	json   map[string]json.RawMessage // with the keys of the RoPE's settings among the others
 	used   map[string]bool
-	notes  []string
 	err    error
 }
 
@@ -49,11 +47,6 @@ func (s *Settings) spell(key Name) string {
 }
 
 func (s *Settings) fail(err error) { s.err = cmp.Or(s.err, err) }
-
-// notef leaves a line for the user.
-func (s *Settings) notef(format string, args ...any) {
-	s.notes = append(s.notes, fmt.Sprintf(format, args...))
-}
 
 // read lets c's family change it.
 func (s *Settings) read(c *Config) error {
