@@ -5,6 +5,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/lockstep/lockstep/internal/file/gguf"
 	"github.com/lockstep/lockstep/internal/file/tensor"
@@ -59,10 +60,14 @@ func Metadata(m *model.Model) gguf.Metadata {
 		}
 		metadata[m.Architecture+".attention.rope_pattern"] = rotates
 	}
-	if model.Families[m.Architecture].GELU {
+	if strings.HasPrefix(m.Architecture, "gemma") {
 		for key, value := range gemmaKeys(&m.Config) {
 			metadata[m.Architecture+"."+key] = value
 		}
+	}
+	if m.BranchScale != 0 {
+		metadata[m.Architecture+".embedding_scale"], metadata[m.Architecture+".attention.scale"] = m.EmbeddingScale, m.QueryScale.Factor
+		metadata[m.Architecture+".residual_scale"], metadata[m.Architecture+".logit_scale"] = m.BranchScale, m.LogitDivisor
 	}
 	maps.Copy(metadata, tokenizer.Tiny(m.Vocabulary).Metadata())
 	return metadata
