@@ -63,12 +63,12 @@ func TestNoDeviceIsBlamedForTheModelOrTheUser(t *testing.T) {
 	assert.Empty(t, r.notices)
 }
 
-func TestAutoMovesOnFromWrongProducts(t *testing.T) {
+func TestAutoMovesOnFromWrongAnswersOnLoading(t *testing.T) {
 	r := mustOpen(t, device.Settings{}, gpu(gibibyte))
 	r.chosen().system.Unchecked = false // it has passed on opening
 	assert.Regexp(t, `^cpu:\w+$`, r.load(t, ref.Workload{Target: forward(small(1), 64, 64)}).Device())
 	require.Len(t, r.notices, 1)
-	assert.Regexp(t, `^vulkan:0 is not used: it does not round as the oracle does \(op 1, Multiply`, r.notices[0])
+	assert.Regexp(t, `^vulkan:0 is not used: it does not round as the oracle does \(op 1, Norm`, r.notices[0])
 }
 
 func TestAutoTakesOneGPUIfThatCostsNothing(t *testing.T) {

@@ -62,7 +62,7 @@ func TestAutoPassesOverADeviceThatFailsItsKnownAnswers(t *testing.T) {
 	require.NoError(t, err)
 	assert.NotContains(t, text, "vulkan")
 	require.Len(t, notices, 1)
-	assert.Contains(t, notices[0], "vulkan:0 is not used: it does not round as the oracle does (op 0, Embed, differs first")
+	assert.Contains(t, notices[0], "vulkan:0 is not used: it does not round as the oracle does (op 1, Multiply by tiny weights (F16, 8×64), differs first")
 }
 
 func TestBadSettingsAreRefused(t *testing.T) {

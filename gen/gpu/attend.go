@@ -27,6 +27,8 @@ type attender struct {
 	capped            ir.Bool
 	scoreCap, capRate ir.Float
 
+	fresh *freshCell // nil unless the kernel rotates too
+
 	// By query, and then as their names say.
 	query   ir.Array[ir.Float] // by dimension, padded with zeros
 	weights ir.Array[ir.Float] // by position; the scores, at first
@@ -47,34 +49,12 @@ func attend() *ir.Kernel {
 	})
 }
 
-func rotateAttend() *ir.Kernel {
-	k := ir.New("RotateAttend", "is Rotate and then Attend, for a batch of one row. Each work-group turns its own query.\n"+
-		"Each that sees the row's own position first writes its cell, all with the same bits.")
-	return newAttend(k, k.Shares, func(a *attender, w share) {
-		r, row := rotateParams(k, a.scratch, a.cache, w.heads), ir.I(0)
-		k.If(given(r.keys).And(w.field(row, kernel.RowCount).Plus(-1).Sub(a.first).Less(a.size)), func() {
-			r.turn(row, r.keys.Add(r.kv(row, w.head).Mul(a.dim)), r.keyGain, r.storer(row, w.head, w.field(row, kernel.RowSlot)))
-			k.BufferBarrier()
-		})
-		a.eachQuery(func(q ir.Int) {
-			at := w.number(q).Mul(a.dim)
-			r.turn(row, r.queries.Add(at), r.queryGain, func(word ir.Int, two [2]ir.Float) {
-				for j, v := range two {
-					i, element := word.Times(2).Plus(j), r.scaled(row, v)
-					a.setQuery(q, i, element.AsFloat())
-					k.If(w.part.Equal(ir.I(0)), func() { a.scratch.Set(r.out.Add(at).Add(i), element) })
-				}
-			})
-		})
-	})
-}
-
 // share is what falls to a work-group.
 type share struct {
-	heads      heads
-	head, part ir.Int
-	number     func(q ir.Int) ir.Int            // of a query, over all the rows
-	field      func(q ir.Int, field int) ir.Int // of its row's record
+	heads            heads
+	head, part, team ir.Int
+	number           func(q ir.Int) ir.Int            // of a query, over all the rows
+	field            func(q ir.Int, field int) ir.Int // of its row's record
 }
 
 func newAttend(k *ir.Kernel, declareCache func(name, doc string) ir.Buffer, loadQueries func(*attender, share)) *ir.Kernel {
@@ -128,7 +108,7 @@ func newAttend(k *ir.Kernel, declareCache func(name, doc string) ir.Buffer, load
 		cell := found.Get()
 		a.cells.Set(j, a.scratch.Get(pages.Add(cell.Over(ref.PageSize))).Times(ref.PageSize).Add(cell.Mod(ref.PageSize)))
 	})
-	loadQueries(a, share{h, head, part, func(q ir.Int) ir.Int { return numberOf(firstRow.Add(present(q)), q) }, field})
+	loadQueries(a, share{h, head, part, team, func(q ir.Int) ir.Int { return numberOf(firstRow.Add(present(q)), q) }, field})
 	k.Barrier()
 
 	a.score()
@@ -166,9 +146,13 @@ func (a *attender) score() {
 		a.eachQuery(func(q ir.Int) { scores.Set(q, ir.F(0)) })
 		a.For(ir.I(0), a.cellWords.Over(4).Add(a.ahead).Plus(-1).Div(a.ahead), ir.I(1), func(step ir.Int) {
 			quad := func(n ir.Int) ir.Int { return step.Mul(a.ahead).Add(n) }
-			a.Unrolled(a.ahead, func(n ir.Int) {
-				loaded.setRow(n, a.keys.Words(key, quad(n).Min(a.cellWords.Over(4).Plus(-1)).Times(4*ref.PageSize), 4))
-			})
+			present := func(n ir.Int) ir.Int { return quad(n).Min(a.cellWords.Over(4).Plus(-1)).Times(4) }
+			a.Unrolled(a.ahead, func(n ir.Int) { loaded.setRow(n, a.keys.Words(key, present(n).Times(ref.PageSize), 4)) })
+			if a.fresh != nil {
+				a.If(j.Equal(a.fresh.at), func() {
+					a.Unrolled(a.ahead.Times(4), func(i ir.Int) { loaded.array.Set(i, a.fresh.key.Get(present(i.Over(4)).Add(i.Mod(4)))) })
+				})
+			}
 			a.Unrolled(a.ahead, func(n ir.Int) {
 				elements := ir.Private[ir.Float](a.Kernel, "elements", ir.I(eight))
 				for i := range eight {
@@ -239,6 +223,9 @@ func (a *attender) mix(where func(q ir.Int, write func(out ir.Int))) {
 				a.Unrolled(batch, func(n ir.Int) { loaded.Set(n, a.values.Get(a.value(a.plane, a.cells.Get(position(n)), word))) })
 				a.Unrolled(batch, func(n ir.Int) {
 					two := loaded.Get(n)
+					if a.fresh != nil {
+						two = ir.Select(position(n).Equal(a.fresh.at), a.fresh.value.Get(word), two)
+					}
 					a.eachQuery(func(q ir.Int) {
 						weight, sums := a.weights.Get(a.weightAt(q, position(n))), mixed.row(q, 2)
 						mixed.setRow(q, []ir.Float{sums[0].AddExact(weight, a.fromHalf(two, 0)), sums[1].AddExact(weight, a.fromHalf(two, 1))})

@@ -54,19 +54,24 @@ func (r *rotator) scaled(row ir.Int, element ir.Float) ir.Int {
 	return evaluate(formula.Query(input(element), input(r.scratch.Float(r.turnsOf(row).Add(r.dim))))).bits
 }
 
-// storer returns what writes one word of a row's cell. It leaves the cell's padding as it was when the page was cleared.
-func (r *rotator) storer(row, head, slot ir.Int) func(word ir.Int, key [2]ir.Float) {
-	plane, from, scale := r.plane.Add(head), r.values.Add(r.kv(row, head).Mul(r.dim)), ir.NewVar(r.Kernel, "scale", ir.F(1))
+// cell returns what makes one word of a row's key, from its turned elements, and of its value.
+func (r *rotator) cell(row, head ir.Int) func(word ir.Int, turned [2]ir.Float) (key, value ir.Int) {
+	from, scale := r.values.Add(r.kv(row, head).Mul(r.dim)), ir.NewVar(r.Kernel, "scale", ir.F(1))
 	r.If(r.normsValues, func() { scale.Set(r.normer.scale(r.scratch, from, r.dim)) })
 	value := func(i ir.Int) ir.Int {
 		v := ir.NewVar(r.Kernel, "value", r.scratch.Float(from.Add(i)))
 		r.If(r.normsValues, func() { v.Set(tame(v.Get().Mul(scale.Get()).Mul(r.gains.Float(r.valueGain.Add(i)))).AsFloat()) })
 		return toHalf(v.Get())
 	}
-	return func(word ir.Int, key [2]ir.Float) {
-		r.cache.keys.Set(r.key(plane, slot, word), toHalf(key[0]).Or(toHalf(key[1]).Shl(16)))
-		r.cache.values.Set(r.value(plane, slot, word), value(word.Times(2)).Or(value(word.Times(2).Plus(1)).Shl(16)))
+	return func(word ir.Int, key [2]ir.Float) (_, _ ir.Int) {
+		return toHalf(key[0]).Or(toHalf(key[1]).Shl(16)), value(word.Times(2)).Or(value(word.Times(2).Plus(1)).Shl(16))
 	}
+}
+
+// store leaves a cell's padding as it was when the page was cleared.
+func (r *rotator) store(head, slot, word, key, value ir.Int) {
+	r.cache.keys.Set(r.key(r.plane.Add(head), slot, word), key)
+	r.cache.values.Set(r.value(r.plane.Add(head), slot, word), value)
 }
 
 func rotate() *ir.Kernel {
@@ -79,14 +84,17 @@ func rotate() *ir.Kernel {
 	row, head, isQuery := rest.Div(r.count), rest.Rem(r.count), member.Less(r.ratio)
 	queryAt, slot := r.query(row, head, member).Mul(r.dim), record(scratch, records, row, kernel.RowSlot)
 	x := ir.Select(isQuery, r.queries.Add(queryAt), r.keys.Add(r.kv(row, head).Mul(r.dim)))
-	store := r.storer(row, head, slot)
+	cell := r.cell(row, head)
 	r.turn(row, x, ir.Select(isQuery, r.queryGain, r.keyGain), func(word ir.Int, two [2]ir.Float) {
 		k.If(isQuery, func() {
 			for j, v := range two {
 				scratch.Set(r.out.Add(queryAt).Add(word.Times(2)).Plus(j), r.scaled(row, v))
 			}
 		})
-		k.If(member.Equal(r.ratio), func() { store(word, two) })
+		k.If(member.Equal(r.ratio), func() {
+			key, value := cell(word, two)
+			r.store(head, slot, word, key, value)
+		})
 	})
 	return k
 }

@@ -122,7 +122,7 @@ void Attend(
 				uint v47 = ((v2 / Parts) % Heads);
 				uint v48 = (Plane + v47);
 				uint v49 = (v43 % 64u);
-				uint4 v50 = (((global const uint4 *)Keys) + (((((v48 * Slots) + (v43 - v49)) * CellWords) + (((((0u / 4u) * 64u) + v49) * 4u) + (0u % 4u))) / 4u))[((min(((v45 * SPEC6) + v46), ((CellWords / 4u) + 0xffffffffu)) * 256u) / 4u)];
+				uint4 v50 = (((global const uint4 *)Keys) + (((((v48 * Slots) + (v43 - v49)) * CellWords) + (((((0u / 4u) * 64u) + v49) * 4u) + (0u % 4u))) / 4u))[(((min(((v45 * SPEC6) + v46), ((CellWords / 4u) + 0xffffffffu)) * 4u) * 64u) / 4u)];
 				keys_9[((v46 * 4u) + 0u)] = v50.s0;
 				keys_9[((v46 * 4u) + 1u)] = v50.s1;
 				keys_9[((v46 * 4u) + 2u)] = v50.s2;

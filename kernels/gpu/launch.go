@@ -557,8 +557,8 @@ func (k Attend) Launch(groups int) kernel.Launch {
 	}
 }
 
-// RotateAttend is Rotate and then Attend, for a batch of one row. Each work-group turns its own query.
-// Each that sees the row's own position first writes its cell, all with the same bits.
+// RotateAttend is Rotate and then Attend, for a batch of one row. Each work-group turns its own
+// query, and the key too if its part has the row's position.
 type RotateAttend struct {
 	Scratch driver.Range
 	Keys    driver.Range
@@ -648,7 +648,7 @@ func (k RotateAttend) Launch(groups int) kernel.Launch {
 			uint32(k.KeyGain),
 			uint32(k.ValueGain),
 		},
-		Variant: kernel.Variant{Code: codeRotateAttend, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.NativeHalves), uint32(k.Members), uint32(k.TileRows), uint32(k.Dims), uint32(k.PartSpans), uint32(k.Ahead), uint32(k.Windowed), uint32(k.Capped), uint32(k.NormAhead), uint32(k.NormsValues)}, LocalWords: (((k.Members * k.TileRows) * k.PartSpans) * 64) + (((k.Members * k.TileRows) * k.PartSpans) * 8) + ((k.Members * k.TileRows) * k.PartSpans) + (k.PartSpans * 64) + ((k.Members * k.TileRows) * k.Dims) + 64 + 8 + 64 + 8 + 64 + 8},
+		Variant: kernel.Variant{Code: codeRotateAttend, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.NativeHalves), uint32(k.Members), uint32(k.TileRows), uint32(k.Dims), uint32(k.PartSpans), uint32(k.Ahead), uint32(k.Windowed), uint32(k.Capped), uint32(k.NormAhead), uint32(k.NormsValues)}, LocalWords: (((k.Members * k.TileRows) * k.PartSpans) * 64) + (((k.Members * k.TileRows) * k.PartSpans) * 8) + ((k.Members * k.TileRows) * k.PartSpans) + (k.PartSpans * 64) + ((k.Members * k.TileRows) * k.Dims) + (k.Dims / 2) + (k.Dims / 2) + 64 + 8 + 64 + 8 + 64 + 8},
 	}
 }
 

@@ -262,45 +262,44 @@ void Rotate(
 			Scratch[(((Rotated + v72) + (v68 * 2u)) + 1u)] = (((((as_uint(v152) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v152)) + 1024u) & 0xfffff800u);
 		}
 		if ((v69 == Ratio)) {
-			uint v153 = (Plane + v71);
-			uint v154 = (v4 % 64u);
-			float v155 = as_float(v106);
-			float v156 = as_float(v107);
-			float v157 = min(max(((v74 < v75) ? ((v90 * v155) - (v104 * v156)) : ((v90 * v156) + (v104 * v155))), -0x1p+40f), 0x1p+40f);
-			float v158 = as_float((((as_uint(v157) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v157)));
-			uint v159 = min((as_uint(v158) & 0x7fffffffu), 0x477fe000u);
-			float v160 = as_float(v139);
-			float v161 = as_float(v140);
-			float v162 = min(max(((v108 < v109) ? ((v123 * v160) - (v137 * v161)) : ((v123 * v161) + (v137 * v160))), -0x1p+40f), 0x1p+40f);
-			float v163 = as_float((((as_uint(v162) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v162)));
-			uint v164 = min((as_uint(v163) & 0x7fffffffu), 0x477fe000u);
-			Keys[((((v153 * Slots) + (v4 - v154)) * CellWords) + (((((v68 / 4u) * 64u) + v154) * 4u) + (v68 % 4u)))] = ((((v159 < 0x38800000u) ? (as_uint((as_float(v159) + 0x1p-01f)) & 0xffffu) : (((v159 + 0xc8000fffu) + ((v159 >> 13u) & 1u)) >> 13u)) | ((as_uint(v158) >> 16u) & 0x8000u)) | ((((v164 < 0x38800000u) ? (as_uint((as_float(v164) + 0x1p-01f)) & 0xffffu) : (((v164 + 0xc8000fffu) + ((v164 >> 13u) & 1u)) >> 13u)) | ((as_uint(v163) >> 16u) & 0x8000u)) << 16u));
-			uint v165 = (Value + ((((v3 * KVHeads) + FirstHead) + v71) * HeadDim));
-			uint v166 = (v68 * 2u);
-			uint v167 = Scratch[(v165 + v166)];
-			value_13[0u] = as_float(v167);
+			uint v153 = (Value + ((((v3 * KVHeads) + FirstHead) + v71) * HeadDim));
+			uint v154 = (v68 * 2u);
+			uint v155 = Scratch[(v153 + v154)];
+			value_13[0u] = as_float(v155);
 			if (v5) {
-				float v168 = value_13[0u];
-				float v169 = scale_0[0u];
-				uint v170 = Gains[(ValueGain + v166)];
-				float v171 = min(max(((v168 * v169) * as_float(v170)), -0x1p+40f), 0x1p+40f);
-				value_13[0u] = as_float((((as_uint(v171) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v171)));
+				float v156 = value_13[0u];
+				float v157 = scale_0[0u];
+				uint v158 = Gains[(ValueGain + v154)];
+				float v159 = min(max(((v156 * v157) * as_float(v158)), -0x1p+40f), 0x1p+40f);
+				value_13[0u] = as_float((((as_uint(v159) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v159)));
 			}
-			float v172 = value_13[0u];
-			uint v173 = ((v68 * 2u) + 1u);
-			uint v174 = Scratch[(v165 + v173)];
-			value_14[0u] = as_float(v174);
+			float v160 = value_13[0u];
+			uint v161 = ((v68 * 2u) + 1u);
+			uint v162 = Scratch[(v153 + v161)];
+			value_14[0u] = as_float(v162);
 			if (v5) {
-				float v175 = value_14[0u];
-				float v176 = scale_0[0u];
-				uint v177 = Gains[(ValueGain + v173)];
-				float v178 = min(max(((v175 * v176) * as_float(v177)), -0x1p+40f), 0x1p+40f);
-				value_14[0u] = as_float((((as_uint(v178) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v178)));
+				float v163 = value_14[0u];
+				float v164 = scale_0[0u];
+				uint v165 = Gains[(ValueGain + v161)];
+				float v166 = min(max(((v163 * v164) * as_float(v165)), -0x1p+40f), 0x1p+40f);
+				value_14[0u] = as_float((((as_uint(v166) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v166)));
 			}
-			float v179 = value_14[0u];
-			uint v180 = min((as_uint(v172) & 0x7fffffffu), 0x477fe000u);
-			uint v181 = min((as_uint(v179) & 0x7fffffffu), 0x477fe000u);
-			Values[((((v153 * Slots) + v4) * CellWords) + v68)] = ((((v180 < 0x38800000u) ? (as_uint((as_float(v180) + 0x1p-01f)) & 0xffffu) : (((v180 + 0xc8000fffu) + ((v180 >> 13u) & 1u)) >> 13u)) | ((as_uint(v172) >> 16u) & 0x8000u)) | ((((v181 < 0x38800000u) ? (as_uint((as_float(v181) + 0x1p-01f)) & 0xffffu) : (((v181 + 0xc8000fffu) + ((v181 >> 13u) & 1u)) >> 13u)) | ((as_uint(v179) >> 16u) & 0x8000u)) << 16u));
+			float v167 = value_14[0u];
+			uint v168 = (v4 % 64u);
+			float v169 = as_float(v106);
+			float v170 = as_float(v107);
+			float v171 = min(max(((v74 < v75) ? ((v90 * v169) - (v104 * v170)) : ((v90 * v170) + (v104 * v169))), -0x1p+40f), 0x1p+40f);
+			float v172 = as_float((((as_uint(v171) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v171)));
+			uint v173 = min((as_uint(v172) & 0x7fffffffu), 0x477fe000u);
+			float v174 = as_float(v139);
+			float v175 = as_float(v140);
+			float v176 = min(max(((v108 < v109) ? ((v123 * v174) - (v137 * v175)) : ((v123 * v175) + (v137 * v174))), -0x1p+40f), 0x1p+40f);
+			float v177 = as_float((((as_uint(v176) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v176)));
+			uint v178 = min((as_uint(v177) & 0x7fffffffu), 0x477fe000u);
+			Keys[(((((Plane + v71) * Slots) + (v4 - v168)) * CellWords) + (((((v68 / 4u) * 64u) + v168) * 4u) + (v68 % 4u)))] = ((((v173 < 0x38800000u) ? (as_uint((as_float(v173) + 0x1p-01f)) & 0xffffu) : (((v173 + 0xc8000fffu) + ((v173 >> 13u) & 1u)) >> 13u)) | ((as_uint(v172) >> 16u) & 0x8000u)) | ((((v178 < 0x38800000u) ? (as_uint((as_float(v178) + 0x1p-01f)) & 0xffffu) : (((v178 + 0xc8000fffu) + ((v178 >> 13u) & 1u)) >> 13u)) | ((as_uint(v177) >> 16u) & 0x8000u)) << 16u));
+			uint v179 = min((as_uint(v160) & 0x7fffffffu), 0x477fe000u);
+			uint v180 = min((as_uint(v167) & 0x7fffffffu), 0x477fe000u);
+			Values[(((((Plane + v71) * Slots) + v4) * CellWords) + v68)] = ((((v179 < 0x38800000u) ? (as_uint((as_float(v179) + 0x1p-01f)) & 0xffffu) : (((v179 + 0xc8000fffu) + ((v179 >> 13u) & 1u)) >> 13u)) | ((as_uint(v160) >> 16u) & 0x8000u)) | ((((v180 < 0x38800000u) ? (as_uint((as_float(v180) + 0x1p-01f)) & 0xffffu) : (((v180 + 0xc8000fffu) + ((v180 >> 13u) & 1u)) >> 13u)) | ((as_uint(v167) >> 16u) & 0x8000u)) << 16u));
 		}
 	}
 }

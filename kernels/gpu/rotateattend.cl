@@ -10,8 +10,8 @@
 
 float from_half(ushort bits) { return vload_half(0, (const private half *)&bits); }
 
-// RotateAttend is Rotate and then Attend, for a batch of one row. Each work-group turns its own query.
-// Each that sees the row's own position first writes its cell, all with the same bits.
+// RotateAttend is Rotate and then Attend, for a batch of one row. Each work-group turns its own
+// query, and the key too if its part has the row's position.
 kernel __attribute__((reqd_work_group_size(SPEC0, 1, 1)))
 void RotateAttend(
 	global uint *Scratch,
@@ -53,36 +53,38 @@ void RotateAttend(
 	private uint counts_5[(SPEC2 * SPEC3)];
 	local float query_6[((SPEC2 * SPEC3) * SPEC4)] __attribute__((aligned(16)));
 	private uint cell_7[1];
-	private float scale_8[1];
-	local float lanes_9[64] __attribute__((aligned(16)));
-	local float folded_10[8] __attribute__((aligned(16)));
-	private float squares_11[1];
-	private float loaded_12[SPEC9];
-	local float lanes_13[64] __attribute__((aligned(16)));
-	local float folded_14[8] __attribute__((aligned(16)));
-	private float squares_15[1];
-	private float loaded_16[SPEC9];
-	private float normed_17[1];
-	private float normed_18[1];
+	local uint freshKey_8[(SPEC4 / 2)] __attribute__((aligned(16)));
+	local uint freshValue_9[(SPEC4 / 2)] __attribute__((aligned(16)));
+	private float scale_10[1];
+	local float lanes_11[64] __attribute__((aligned(16)));
+	local float folded_12[8] __attribute__((aligned(16)));
+	private float squares_13[1];
+	private float loaded_14[SPEC9];
+	local float lanes_15[64] __attribute__((aligned(16)));
+	local float folded_16[8] __attribute__((aligned(16)));
+	private float squares_17[1];
+	private float loaded_18[SPEC9];
 	private float normed_19[1];
 	private float normed_20[1];
-	private float value_21[1];
-	private float value_22[1];
-	local float lanes_23[64] __attribute__((aligned(16)));
-	local float folded_24[8] __attribute__((aligned(16)));
-	private float squares_25[1];
-	private float loaded_26[SPEC9];
-	private float normed_27[1];
-	private float normed_28[1];
+	private float normed_21[1];
+	private float normed_22[1];
+	private float value_23[1];
+	private float value_24[1];
+	local float lanes_25[64] __attribute__((aligned(16)));
+	local float folded_26[8] __attribute__((aligned(16)));
+	private float squares_27[1];
+	private float loaded_28[SPEC9];
 	private float normed_29[1];
 	private float normed_30[1];
-	private float scores_31[(SPEC2 * SPEC3)];
-	private uint keys_32[(SPEC6 * 4)];
-	private float elements_33[8];
-	private uint highest_34[(SPEC2 * SPEC3)];
-	private float merged_35[((SPEC2 * SPEC3) * 3)];
-	private float mixed_36[((SPEC2 * SPEC3) * 2)];
-	private uint values_37[(SPEC6 * 4)];
+	private float normed_31[1];
+	private float normed_32[1];
+	private float scores_33[(SPEC2 * SPEC3)];
+	private uint keys_34[(SPEC6 * 4)];
+	private float elements_35[8];
+	private uint highest_36[(SPEC2 * SPEC3)];
+	private float merged_37[((SPEC2 * SPEC3) * 3)];
+	private float mixed_38[((SPEC2 * SPEC3) * 2)];
+	private uint values_39[(SPEC6 * 4)];
 	uint v1 = (Ratio / SPEC2);
 	uint v2 = ((FirstGroup + (uint)get_group_id(0)) / v1);
 	uint v3 = ((v2 / Parts) / Heads);
@@ -140,650 +142,674 @@ void RotateAttend(
 	uint v41 = (SPEC5 * 64u);
 	uint v42 = ((v40 / v41) + v39);
 	uint v43 = ((v38 && (v39 == 0u)) ? (v40 - (v40 % 64u)) : (v42 * v41));
-	uint v44 = (v38 ? (((v42 + 1u) * v41) - v43) : v41);
-	if (((Key != 0xffffffffu) && (((v37 + 0xffffffffu) - v43) < v44))) {
-		uint v45 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (0u / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 4u)];
-		scale_8[0u] = 0x1p+00f;
-		bool v46 = (SPEC10 == 1u);
-		if (v46) {
+	uint v44 = ((v37 + 0xffffffffu) - v43);
+	uint v45 = (v38 ? (((v42 + 1u) * v41) - v43) : v41);
+	uint v46 = (((Key != 0xffffffffu) && (v44 < v45)) ? v44 : 0xffffffffu);
+	if ((v46 != 0xffffffffu)) {
+		uint v47 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (0u / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 4u)];
+		for (uint v48 = (uint)get_local_id(0); v48 < (v24 * 64u); v48 += SPEC0) {
+			if ((v44 < (v48 + 1u))) {
+				cells_3[v48] = (v47 ^ 1u);
+			}
+		}
+		for (uint v49 = ((HeadDim / 2u) + (uint)get_local_id(0)); v49 < (SPEC4 / 2u); v49 += SPEC0) {
+			freshKey_8[v49] = 0u;
+		}
+		scale_10[0u] = 0x1p+00f;
+		bool v50 = (SPEC10 == 1u);
+		if (v50) {
 			if (((uint)get_local_id(0) < 64u)) {
-				squares_11[0u] = 0x0p+00f;
-				for (uint v47 = (uint)get_local_id(0); v47 < HeadDim; v47 += (SPEC9 * 64u)) {
-					#pragma unroll
-					for (uint v48 = 0u; v48 < SPEC9; v48 += 1u) {
-						uint v49 = ((v2 / Parts) % Heads);
-						uint v50 = (Value + ((((0u * KVHeads) + FirstHead) + v49) * HeadDim));
-						uint v51 = Scratch[(v50 + min((v47 + (v48 * 64u)), (HeadDim + 0xffffffffu)))];
-						loaded_12[v48] = as_float(v51);
-					}
+				squares_13[0u] = 0x0p+00f;
+				for (uint v51 = (uint)get_local_id(0); v51 < HeadDim; v51 += (SPEC9 * 64u)) {
 					#pragma unroll
 					for (uint v52 = 0u; v52 < SPEC9; v52 += 1u) {
-						float v53 = loaded_12[v52];
-						float v54 = squares_11[0u];
-						float v55 = (((v47 + (v52 * 64u)) < HeadDim) ? v53 : 0x0p+00f);
-						squares_11[0u] = (v54 + (v55 * v55));
+						uint v53 = ((v2 / Parts) % Heads);
+						uint v54 = (Value + ((((0u * KVHeads) + FirstHead) + v53) * HeadDim));
+						uint v55 = Scratch[(v54 + min((v51 + (v52 * 64u)), (HeadDim + 0xffffffffu)))];
+						loaded_14[v52] = as_float(v55);
+					}
+					#pragma unroll
+					for (uint v56 = 0u; v56 < SPEC9; v56 += 1u) {
+						float v57 = loaded_14[v56];
+						float v58 = squares_13[0u];
+						float v59 = (((v51 + (v56 * 64u)) < HeadDim) ? v57 : 0x0p+00f);
+						squares_13[0u] = (v58 + (v59 * v59));
 					}
 				}
-				float v56 = squares_11[0u];
-				lanes_9[(uint)get_local_id(0)] = v56;
+				float v60 = squares_13[0u];
+				lanes_11[(uint)get_local_id(0)] = v60;
 			}
 			barrier(CLK_LOCAL_MEM_FENCE);
 			if (((uint)get_local_id(0) < 8u)) {
-				float v57 = lanes_9[(uint)get_local_id(0)];
-				float v58 = lanes_9[((uint)get_local_id(0) + 8u)];
-				float v59 = lanes_9[((uint)get_local_id(0) + 16u)];
-				float v60 = lanes_9[((uint)get_local_id(0) + 24u)];
-				float v61 = lanes_9[((uint)get_local_id(0) + 32u)];
-				float v62 = lanes_9[((uint)get_local_id(0) + 40u)];
-				float v63 = lanes_9[((uint)get_local_id(0) + 48u)];
-				float v64 = lanes_9[((uint)get_local_id(0) + 56u)];
-				folded_10[(uint)get_local_id(0)] = (((v57 + v61) + (v59 + v63)) + ((v58 + v62) + (v60 + v64)));
+				float v61 = lanes_11[(uint)get_local_id(0)];
+				float v62 = lanes_11[((uint)get_local_id(0) + 8u)];
+				float v63 = lanes_11[((uint)get_local_id(0) + 16u)];
+				float v64 = lanes_11[((uint)get_local_id(0) + 24u)];
+				float v65 = lanes_11[((uint)get_local_id(0) + 32u)];
+				float v66 = lanes_11[((uint)get_local_id(0) + 40u)];
+				float v67 = lanes_11[((uint)get_local_id(0) + 48u)];
+				float v68 = lanes_11[((uint)get_local_id(0) + 56u)];
+				folded_12[(uint)get_local_id(0)] = (((v61 + v65) + (v63 + v67)) + ((v62 + v66) + (v64 + v68)));
 			}
 			barrier(CLK_LOCAL_MEM_FENCE);
-			float v65 = folded_10[0u];
-			float v66 = folded_10[(0u + 1u)];
-			float v67 = folded_10[(0u + 2u)];
-			float v68 = folded_10[(0u + 3u)];
-			float v69 = folded_10[(0u + 4u)];
-			float v70 = folded_10[(0u + 5u)];
-			float v71 = folded_10[(0u + 6u)];
-			float v72 = folded_10[(0u + 7u)];
-			float v73 = as_float(Epsilon);
-			float v74 = as_float(Inverse);
-			float v75 = (v73 + ((((v65 + v69) + (v67 + v71)) + ((v66 + v70) + (v68 + v72))) * v74));
-			float v76 = as_float((0x5f375a86u - (as_uint(v75) >> 1u)));
-			float v77 = (v75 * 0x1p-01f);
-			float v78 = (v76 * (0x1.8p+00f - ((v77 * v76) * v76)));
-			float v79 = (v78 * (0x1.8p+00f - ((v77 * v78) * v78)));
-			scale_8[0u] = (v79 * (0x1.8p+00f - ((v77 * v79) * v79)));
+			float v69 = folded_12[0u];
+			float v70 = folded_12[(0u + 1u)];
+			float v71 = folded_12[(0u + 2u)];
+			float v72 = folded_12[(0u + 3u)];
+			float v73 = folded_12[(0u + 4u)];
+			float v74 = folded_12[(0u + 5u)];
+			float v75 = folded_12[(0u + 6u)];
+			float v76 = folded_12[(0u + 7u)];
+			float v77 = as_float(Epsilon);
+			float v78 = as_float(Inverse);
+			float v79 = (v77 + ((((v69 + v73) + (v71 + v75)) + ((v70 + v74) + (v72 + v76))) * v78));
+			float v80 = as_float((0x5f375a86u - (as_uint(v79) >> 1u)));
+			float v81 = (v79 * 0x1p-01f);
+			float v82 = (v80 * (0x1.8p+00f - ((v81 * v80) * v80)));
+			float v83 = (v82 * (0x1.8p+00f - ((v81 * v82) * v82)));
+			scale_10[0u] = (v83 * (0x1.8p+00f - ((v81 * v83) * v83)));
 		}
 		if (((uint)get_local_id(0) < 64u)) {
-			squares_15[0u] = 0x0p+00f;
-			for (uint v80 = (uint)get_local_id(0); v80 < HeadDim; v80 += (SPEC9 * 64u)) {
-				#pragma unroll
-				for (uint v81 = 0u; v81 < SPEC9; v81 += 1u) {
-					uint v82 = ((v2 / Parts) % Heads);
-					uint v83 = (Key + ((((0u * KVHeads) + FirstHead) + v82) * HeadDim));
-					uint v84 = Scratch[(v83 + min((v80 + (v81 * 64u)), (HeadDim + 0xffffffffu)))];
-					loaded_16[v81] = as_float(v84);
-				}
+			squares_17[0u] = 0x0p+00f;
+			for (uint v84 = (uint)get_local_id(0); v84 < HeadDim; v84 += (SPEC9 * 64u)) {
 				#pragma unroll
 				for (uint v85 = 0u; v85 < SPEC9; v85 += 1u) {
-					float v86 = loaded_16[v85];
-					float v87 = squares_15[0u];
-					float v88 = (((v80 + (v85 * 64u)) < HeadDim) ? v86 : 0x0p+00f);
-					squares_15[0u] = (v87 + (v88 * v88));
+					uint v86 = ((v2 / Parts) % Heads);
+					uint v87 = (Key + ((((0u * KVHeads) + FirstHead) + v86) * HeadDim));
+					uint v88 = Scratch[(v87 + min((v84 + (v85 * 64u)), (HeadDim + 0xffffffffu)))];
+					loaded_18[v85] = as_float(v88);
+				}
+				#pragma unroll
+				for (uint v89 = 0u; v89 < SPEC9; v89 += 1u) {
+					float v90 = loaded_18[v89];
+					float v91 = squares_17[0u];
+					float v92 = (((v84 + (v89 * 64u)) < HeadDim) ? v90 : 0x0p+00f);
+					squares_17[0u] = (v91 + (v92 * v92));
 				}
 			}
-			float v89 = squares_15[0u];
-			lanes_13[(uint)get_local_id(0)] = v89;
+			float v93 = squares_17[0u];
+			lanes_15[(uint)get_local_id(0)] = v93;
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
 		if (((uint)get_local_id(0) < 8u)) {
-			float v90 = lanes_13[(uint)get_local_id(0)];
-			float v91 = lanes_13[((uint)get_local_id(0) + 8u)];
-			float v92 = lanes_13[((uint)get_local_id(0) + 16u)];
-			float v93 = lanes_13[((uint)get_local_id(0) + 24u)];
-			float v94 = lanes_13[((uint)get_local_id(0) + 32u)];
-			float v95 = lanes_13[((uint)get_local_id(0) + 40u)];
-			float v96 = lanes_13[((uint)get_local_id(0) + 48u)];
-			float v97 = lanes_13[((uint)get_local_id(0) + 56u)];
-			folded_14[(uint)get_local_id(0)] = (((v90 + v94) + (v92 + v96)) + ((v91 + v95) + (v93 + v97)));
+			float v94 = lanes_15[(uint)get_local_id(0)];
+			float v95 = lanes_15[((uint)get_local_id(0) + 8u)];
+			float v96 = lanes_15[((uint)get_local_id(0) + 16u)];
+			float v97 = lanes_15[((uint)get_local_id(0) + 24u)];
+			float v98 = lanes_15[((uint)get_local_id(0) + 32u)];
+			float v99 = lanes_15[((uint)get_local_id(0) + 40u)];
+			float v100 = lanes_15[((uint)get_local_id(0) + 48u)];
+			float v101 = lanes_15[((uint)get_local_id(0) + 56u)];
+			folded_16[(uint)get_local_id(0)] = (((v94 + v98) + (v96 + v100)) + ((v95 + v99) + (v97 + v101)));
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
-		float v98 = folded_14[0u];
-		float v99 = folded_14[(0u + 1u)];
-		float v100 = folded_14[(0u + 2u)];
-		float v101 = folded_14[(0u + 3u)];
-		float v102 = folded_14[(0u + 4u)];
-		float v103 = folded_14[(0u + 5u)];
-		float v104 = folded_14[(0u + 6u)];
-		float v105 = folded_14[(0u + 7u)];
-		for (uint v106 = (uint)get_local_id(0); v106 < (HeadDim / 2u); v106 += SPEC0) {
-			uint v107 = ((v2 / Parts) % Heads);
-			uint v108 = (Key + ((((0u * KVHeads) + FirstHead) + v107) * HeadDim));
-			uint v109 = (v106 * 2u);
-			uint v110 = (HeadDim / 2u);
-			uint v111 = ((v109 < v110) ? v109 : (v109 - v110));
-			uint v112 = Scratch[(v108 + v111)];
-			normed_17[0u] = as_float(v112);
+		float v102 = folded_16[0u];
+		float v103 = folded_16[(0u + 1u)];
+		float v104 = folded_16[(0u + 2u)];
+		float v105 = folded_16[(0u + 3u)];
+		float v106 = folded_16[(0u + 4u)];
+		float v107 = folded_16[(0u + 5u)];
+		float v108 = folded_16[(0u + 6u)];
+		float v109 = folded_16[(0u + 7u)];
+		for (uint v110 = (uint)get_local_id(0); v110 < (HeadDim / 2u); v110 += SPEC0) {
+			uint v111 = ((v2 / Parts) % Heads);
+			uint v112 = (Key + ((((0u * KVHeads) + FirstHead) + v111) * HeadDim));
+			uint v113 = (v110 * 2u);
+			uint v114 = (HeadDim / 2u);
+			uint v115 = ((v113 < v114) ? v113 : (v113 - v114));
+			uint v116 = Scratch[(v112 + v115)];
+			normed_19[0u] = as_float(v116);
 			if ((KeyGain != 0xffffffffu)) {
-				float v113 = normed_17[0u];
-				uint v114 = Gains[(KeyGain + v111)];
-				float v115 = as_float(Epsilon);
-				float v116 = as_float(Inverse);
-				float v117 = (v115 + ((((v98 + v102) + (v100 + v104)) + ((v99 + v103) + (v101 + v105))) * v116));
-				float v118 = as_float((0x5f375a86u - (as_uint(v117) >> 1u)));
-				float v119 = (v117 * 0x1p-01f);
-				float v120 = (v118 * (0x1.8p+00f - ((v119 * v118) * v118)));
-				float v121 = (v120 * (0x1.8p+00f - ((v119 * v120) * v120)));
-				float v122 = (v121 * (0x1.8p+00f - ((v119 * v121) * v121)));
-				float v123 = min(max(((v113 * v122) * as_float(v114)), -0x1p+40f), 0x1p+40f);
-				normed_17[0u] = as_float((((as_uint(v123) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v123)));
+				float v117 = normed_19[0u];
+				uint v118 = Gains[(KeyGain + v115)];
+				float v119 = as_float(Epsilon);
+				float v120 = as_float(Inverse);
+				float v121 = (v119 + ((((v102 + v106) + (v104 + v108)) + ((v103 + v107) + (v105 + v109))) * v120));
+				float v122 = as_float((0x5f375a86u - (as_uint(v121) >> 1u)));
+				float v123 = (v121 * 0x1p-01f);
+				float v124 = (v122 * (0x1.8p+00f - ((v123 * v122) * v122)));
+				float v125 = (v124 * (0x1.8p+00f - ((v123 * v124) * v124)));
+				float v126 = (v125 * (0x1.8p+00f - ((v123 * v125) * v125)));
+				float v127 = min(max(((v117 * v126) * as_float(v118)), -0x1p+40f), 0x1p+40f);
+				normed_19[0u] = as_float((((as_uint(v127) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v127)));
 			}
-			float v124 = normed_17[0u];
-			uint v125 = (v110 + v111);
-			uint v126 = Scratch[(v108 + v125)];
-			normed_18[0u] = as_float(v126);
+			float v128 = normed_19[0u];
+			uint v129 = (v114 + v115);
+			uint v130 = Scratch[(v112 + v129)];
+			normed_20[0u] = as_float(v130);
 			if ((KeyGain != 0xffffffffu)) {
-				float v127 = normed_18[0u];
-				uint v128 = Gains[(KeyGain + v125)];
-				float v129 = as_float(Epsilon);
-				float v130 = as_float(Inverse);
-				float v131 = (v129 + ((((v98 + v102) + (v100 + v104)) + ((v99 + v103) + (v101 + v105))) * v130));
-				float v132 = as_float((0x5f375a86u - (as_uint(v131) >> 1u)));
-				float v133 = (v131 * 0x1p-01f);
-				float v134 = (v132 * (0x1.8p+00f - ((v133 * v132) * v132)));
-				float v135 = (v134 * (0x1.8p+00f - ((v133 * v134) * v134)));
-				float v136 = (v135 * (0x1.8p+00f - ((v133 * v135) * v135)));
-				float v137 = min(max(((v127 * v136) * as_float(v128)), -0x1p+40f), 0x1p+40f);
-				normed_18[0u] = as_float((((as_uint(v137) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v137)));
+				float v131 = normed_20[0u];
+				uint v132 = Gains[(KeyGain + v129)];
+				float v133 = as_float(Epsilon);
+				float v134 = as_float(Inverse);
+				float v135 = (v133 + ((((v102 + v106) + (v104 + v108)) + ((v103 + v107) + (v105 + v109))) * v134));
+				float v136 = as_float((0x5f375a86u - (as_uint(v135) >> 1u)));
+				float v137 = (v135 * 0x1p-01f);
+				float v138 = (v136 * (0x1.8p+00f - ((v137 * v136) * v136)));
+				float v139 = (v138 * (0x1.8p+00f - ((v137 * v138) * v138)));
+				float v140 = (v139 * (0x1.8p+00f - ((v137 * v139) * v139)));
+				float v141 = min(max(((v131 * v140) * as_float(v132)), -0x1p+40f), 0x1p+40f);
+				normed_20[0u] = as_float((((as_uint(v141) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v141)));
 			}
-			float v138 = normed_18[0u];
-			uint v139 = ((Turns + (0u * (HeadDim + 1u))) + v111);
-			uint v140 = Scratch[v139];
-			uint v141 = Scratch[(v139 + v110)];
-			uint v142 = ((v106 * 2u) + 1u);
-			uint v143 = (HeadDim / 2u);
-			uint v144 = ((v142 < v143) ? v142 : (v142 - v143));
-			uint v145 = Scratch[(v108 + v144)];
-			normed_19[0u] = as_float(v145);
+			float v142 = normed_20[0u];
+			uint v143 = ((Turns + (0u * (HeadDim + 1u))) + v115);
+			uint v144 = Scratch[v143];
+			uint v145 = Scratch[(v143 + v114)];
+			uint v146 = ((v110 * 2u) + 1u);
+			uint v147 = (HeadDim / 2u);
+			uint v148 = ((v146 < v147) ? v146 : (v146 - v147));
+			uint v149 = Scratch[(v112 + v148)];
+			normed_21[0u] = as_float(v149);
 			if ((KeyGain != 0xffffffffu)) {
-				float v146 = normed_19[0u];
-				uint v147 = Gains[(KeyGain + v144)];
-				float v148 = as_float(Epsilon);
-				float v149 = as_float(Inverse);
-				float v150 = (v148 + ((((v98 + v102) + (v100 + v104)) + ((v99 + v103) + (v101 + v105))) * v149));
-				float v151 = as_float((0x5f375a86u - (as_uint(v150) >> 1u)));
-				float v152 = (v150 * 0x1p-01f);
-				float v153 = (v151 * (0x1.8p+00f - ((v152 * v151) * v151)));
-				float v154 = (v153 * (0x1.8p+00f - ((v152 * v153) * v153)));
-				float v155 = (v154 * (0x1.8p+00f - ((v152 * v154) * v154)));
-				float v156 = min(max(((v146 * v155) * as_float(v147)), -0x1p+40f), 0x1p+40f);
-				normed_19[0u] = as_float((((as_uint(v156) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v156)));
+				float v150 = normed_21[0u];
+				uint v151 = Gains[(KeyGain + v148)];
+				float v152 = as_float(Epsilon);
+				float v153 = as_float(Inverse);
+				float v154 = (v152 + ((((v102 + v106) + (v104 + v108)) + ((v103 + v107) + (v105 + v109))) * v153));
+				float v155 = as_float((0x5f375a86u - (as_uint(v154) >> 1u)));
+				float v156 = (v154 * 0x1p-01f);
+				float v157 = (v155 * (0x1.8p+00f - ((v156 * v155) * v155)));
+				float v158 = (v157 * (0x1.8p+00f - ((v156 * v157) * v157)));
+				float v159 = (v158 * (0x1.8p+00f - ((v156 * v158) * v158)));
+				float v160 = min(max(((v150 * v159) * as_float(v151)), -0x1p+40f), 0x1p+40f);
+				normed_21[0u] = as_float((((as_uint(v160) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v160)));
 			}
-			float v157 = normed_19[0u];
-			uint v158 = (v143 + v144);
-			uint v159 = Scratch[(v108 + v158)];
-			normed_20[0u] = as_float(v159);
+			float v161 = normed_21[0u];
+			uint v162 = (v147 + v148);
+			uint v163 = Scratch[(v112 + v162)];
+			normed_22[0u] = as_float(v163);
 			if ((KeyGain != 0xffffffffu)) {
-				float v160 = normed_20[0u];
-				uint v161 = Gains[(KeyGain + v158)];
-				float v162 = as_float(Epsilon);
-				float v163 = as_float(Inverse);
-				float v164 = (v162 + ((((v98 + v102) + (v100 + v104)) + ((v99 + v103) + (v101 + v105))) * v163));
-				float v165 = as_float((0x5f375a86u - (as_uint(v164) >> 1u)));
-				float v166 = (v164 * 0x1p-01f);
-				float v167 = (v165 * (0x1.8p+00f - ((v166 * v165) * v165)));
-				float v168 = (v167 * (0x1.8p+00f - ((v166 * v167) * v167)));
-				float v169 = (v168 * (0x1.8p+00f - ((v166 * v168) * v168)));
-				float v170 = min(max(((v160 * v169) * as_float(v161)), -0x1p+40f), 0x1p+40f);
-				normed_20[0u] = as_float((((as_uint(v170) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v170)));
+				float v164 = normed_22[0u];
+				uint v165 = Gains[(KeyGain + v162)];
+				float v166 = as_float(Epsilon);
+				float v167 = as_float(Inverse);
+				float v168 = (v166 + ((((v102 + v106) + (v104 + v108)) + ((v103 + v107) + (v105 + v109))) * v167));
+				float v169 = as_float((0x5f375a86u - (as_uint(v168) >> 1u)));
+				float v170 = (v168 * 0x1p-01f);
+				float v171 = (v169 * (0x1.8p+00f - ((v170 * v169) * v169)));
+				float v172 = (v171 * (0x1.8p+00f - ((v170 * v171) * v171)));
+				float v173 = (v172 * (0x1.8p+00f - ((v170 * v172) * v172)));
+				float v174 = min(max(((v164 * v173) * as_float(v165)), -0x1p+40f), 0x1p+40f);
+				normed_22[0u] = as_float((((as_uint(v174) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v174)));
 			}
-			float v171 = normed_20[0u];
-			uint v172 = ((Turns + (0u * (HeadDim + 1u))) + v144);
-			uint v173 = Scratch[v172];
-			uint v174 = Scratch[(v172 + v143)];
-			uint v175 = (Plane + v107);
-			uint v176 = (v45 % 64u);
-			float v177 = as_float(v140);
-			float v178 = as_float(v141);
-			float v179 = min(max(((v109 < v110) ? ((v124 * v177) - (v138 * v178)) : ((v124 * v178) + (v138 * v177))), -0x1p+40f), 0x1p+40f);
-			float v180 = as_float((((as_uint(v179) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v179)));
-			uint v181 = min((as_uint(v180) & 0x7fffffffu), 0x477fe000u);
-			float v182 = as_float(v173);
-			float v183 = as_float(v174);
-			float v184 = min(max(((v142 < v143) ? ((v157 * v182) - (v171 * v183)) : ((v157 * v183) + (v171 * v182))), -0x1p+40f), 0x1p+40f);
-			float v185 = as_float((((as_uint(v184) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v184)));
-			uint v186 = min((as_uint(v185) & 0x7fffffffu), 0x477fe000u);
-			Keys[((((v175 * Slots) + (v45 - v176)) * CellWords) + (((((v106 / 4u) * 64u) + v176) * 4u) + (v106 % 4u)))] = ((((v181 < 0x38800000u) ? (as_uint((as_float(v181) + 0x1p-01f)) & 0xffffu) : (((v181 + 0xc8000fffu) + ((v181 >> 13u) & 1u)) >> 13u)) | ((as_uint(v180) >> 16u) & 0x8000u)) | ((((v186 < 0x38800000u) ? (as_uint((as_float(v186) + 0x1p-01f)) & 0xffffu) : (((v186 + 0xc8000fffu) + ((v186 >> 13u) & 1u)) >> 13u)) | ((as_uint(v185) >> 16u) & 0x8000u)) << 16u));
-			uint v187 = (Value + ((((0u * KVHeads) + FirstHead) + v107) * HeadDim));
-			uint v188 = (v106 * 2u);
-			uint v189 = Scratch[(v187 + v188)];
-			value_21[0u] = as_float(v189);
-			if (v46) {
-				float v190 = value_21[0u];
-				float v191 = scale_8[0u];
-				uint v192 = Gains[(ValueGain + v188)];
-				float v193 = min(max(((v190 * v191) * as_float(v192)), -0x1p+40f), 0x1p+40f);
-				value_21[0u] = as_float((((as_uint(v193) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v193)));
+			float v175 = normed_22[0u];
+			uint v176 = ((Turns + (0u * (HeadDim + 1u))) + v148);
+			uint v177 = Scratch[v176];
+			uint v178 = Scratch[(v176 + v147)];
+			uint v179 = (Value + ((((0u * KVHeads) + FirstHead) + v111) * HeadDim));
+			uint v180 = (v110 * 2u);
+			uint v181 = Scratch[(v179 + v180)];
+			value_23[0u] = as_float(v181);
+			if (v50) {
+				float v182 = value_23[0u];
+				float v183 = scale_10[0u];
+				uint v184 = Gains[(ValueGain + v180)];
+				float v185 = min(max(((v182 * v183) * as_float(v184)), -0x1p+40f), 0x1p+40f);
+				value_23[0u] = as_float((((as_uint(v185) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v185)));
 			}
-			float v194 = value_21[0u];
-			uint v195 = ((v106 * 2u) + 1u);
-			uint v196 = Scratch[(v187 + v195)];
-			value_22[0u] = as_float(v196);
-			if (v46) {
-				float v197 = value_22[0u];
-				float v198 = scale_8[0u];
-				uint v199 = Gains[(ValueGain + v195)];
-				float v200 = min(max(((v197 * v198) * as_float(v199)), -0x1p+40f), 0x1p+40f);
-				value_22[0u] = as_float((((as_uint(v200) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v200)));
+			float v186 = value_23[0u];
+			uint v187 = ((v110 * 2u) + 1u);
+			uint v188 = Scratch[(v179 + v187)];
+			value_24[0u] = as_float(v188);
+			if (v50) {
+				float v189 = value_24[0u];
+				float v190 = scale_10[0u];
+				uint v191 = Gains[(ValueGain + v187)];
+				float v192 = min(max(((v189 * v190) * as_float(v191)), -0x1p+40f), 0x1p+40f);
+				value_24[0u] = as_float((((as_uint(v192) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v192)));
 			}
-			float v201 = value_22[0u];
-			uint v202 = min((as_uint(v194) & 0x7fffffffu), 0x477fe000u);
-			uint v203 = min((as_uint(v201) & 0x7fffffffu), 0x477fe000u);
-			Values[((((v175 * Slots) + v45) * CellWords) + v106)] = ((((v202 < 0x38800000u) ? (as_uint((as_float(v202) + 0x1p-01f)) & 0xffffu) : (((v202 + 0xc8000fffu) + ((v202 >> 13u) & 1u)) >> 13u)) | ((as_uint(v194) >> 16u) & 0x8000u)) | ((((v203 < 0x38800000u) ? (as_uint((as_float(v203) + 0x1p-01f)) & 0xffffu) : (((v203 + 0xc8000fffu) + ((v203 >> 13u) & 1u)) >> 13u)) | ((as_uint(v201) >> 16u) & 0x8000u)) << 16u));
+			float v193 = value_24[0u];
+			float v194 = as_float(v144);
+			float v195 = as_float(v145);
+			float v196 = min(max(((v113 < v114) ? ((v128 * v194) - (v142 * v195)) : ((v128 * v195) + (v142 * v194))), -0x1p+40f), 0x1p+40f);
+			float v197 = as_float((((as_uint(v196) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v196)));
+			uint v198 = min((as_uint(v197) & 0x7fffffffu), 0x477fe000u);
+			float v199 = as_float(v177);
+			float v200 = as_float(v178);
+			float v201 = min(max(((v146 < v147) ? ((v161 * v199) - (v175 * v200)) : ((v161 * v200) + (v175 * v199))), -0x1p+40f), 0x1p+40f);
+			float v202 = as_float((((as_uint(v201) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v201)));
+			uint v203 = min((as_uint(v202) & 0x7fffffffu), 0x477fe000u);
+			uint v204 = ((((v198 < 0x38800000u) ? (as_uint((as_float(v198) + 0x1p-01f)) & 0xffffu) : (((v198 + 0xc8000fffu) + ((v198 >> 13u) & 1u)) >> 13u)) | ((as_uint(v197) >> 16u) & 0x8000u)) | ((((v203 < 0x38800000u) ? (as_uint((as_float(v203) + 0x1p-01f)) & 0xffffu) : (((v203 + 0xc8000fffu) + ((v203 >> 13u) & 1u)) >> 13u)) | ((as_uint(v202) >> 16u) & 0x8000u)) << 16u));
+			freshKey_8[v110] = v204;
+			uint v205 = min((as_uint(v186) & 0x7fffffffu), 0x477fe000u);
+			uint v206 = min((as_uint(v193) & 0x7fffffffu), 0x477fe000u);
+			uint v207 = ((((v205 < 0x38800000u) ? (as_uint((as_float(v205) + 0x1p-01f)) & 0xffffu) : (((v205 + 0xc8000fffu) + ((v205 >> 13u) & 1u)) >> 13u)) | ((as_uint(v186) >> 16u) & 0x8000u)) | ((((v206 < 0x38800000u) ? (as_uint((as_float(v206) + 0x1p-01f)) & 0xffffu) : (((v206 + 0xc8000fffu) + ((v206 >> 13u) & 1u)) >> 13u)) | ((as_uint(v193) >> 16u) & 0x8000u)) << 16u));
+			freshValue_9[v110] = v207;
+			uint v208 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			if ((v208 == 0u)) {
+				uint v209 = (v47 % 64u);
+				Keys[(((((Plane + v111) * Slots) + (v47 - v209)) * CellWords) + (((((v110 / 4u) * 64u) + v209) * 4u) + (v110 % 4u)))] = v204;
+				Values[(((((Plane + v111) * Slots) + v47) * CellWords) + v110)] = v207;
+			}
 		}
-		barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 	}
 	#pragma unroll
-	for (uint v204 = 0u; v204 < v5; v204 += 1u) {
+	for (uint v210 = 0u; v210 < v5; v210 += 1u) {
 		if (((uint)get_local_id(0) < 64u)) {
-			squares_25[0u] = 0x0p+00f;
-			for (uint v205 = (uint)get_local_id(0); v205 < HeadDim; v205 += (SPEC9 * 64u)) {
-				#pragma unroll
-				for (uint v206 = 0u; v206 < SPEC9; v206 += 1u) {
-					uint v207 = ((v2 / Parts) % Heads);
-					uint v208 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-					uint v209 = (((((((FirstRow + min(((v3 * SPEC3) + (v204 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v207) * Ratio) + ((v208 * SPEC2) + (v204 % SPEC2))) * HeadDim);
-					uint v210 = (RawQuery + v209);
-					uint v211 = Scratch[(v210 + min((v205 + (v206 * 64u)), (HeadDim + 0xffffffffu)))];
-					loaded_26[v206] = as_float(v211);
-				}
+			squares_27[0u] = 0x0p+00f;
+			for (uint v211 = (uint)get_local_id(0); v211 < HeadDim; v211 += (SPEC9 * 64u)) {
 				#pragma unroll
 				for (uint v212 = 0u; v212 < SPEC9; v212 += 1u) {
-					float v213 = loaded_26[v212];
-					float v214 = squares_25[0u];
-					float v215 = (((v205 + (v212 * 64u)) < HeadDim) ? v213 : 0x0p+00f);
-					squares_25[0u] = (v214 + (v215 * v215));
+					uint v213 = ((v2 / Parts) % Heads);
+					uint v214 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+					uint v215 = (((((((FirstRow + min(((v3 * SPEC3) + (v210 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v213) * Ratio) + ((v214 * SPEC2) + (v210 % SPEC2))) * HeadDim);
+					uint v216 = (RawQuery + v215);
+					uint v217 = Scratch[(v216 + min((v211 + (v212 * 64u)), (HeadDim + 0xffffffffu)))];
+					loaded_28[v212] = as_float(v217);
+				}
+				#pragma unroll
+				for (uint v218 = 0u; v218 < SPEC9; v218 += 1u) {
+					float v219 = loaded_28[v218];
+					float v220 = squares_27[0u];
+					float v221 = (((v211 + (v218 * 64u)) < HeadDim) ? v219 : 0x0p+00f);
+					squares_27[0u] = (v220 + (v221 * v221));
 				}
 			}
-			float v216 = squares_25[0u];
-			lanes_23[(uint)get_local_id(0)] = v216;
+			float v222 = squares_27[0u];
+			lanes_25[(uint)get_local_id(0)] = v222;
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
 		if (((uint)get_local_id(0) < 8u)) {
-			float v217 = lanes_23[(uint)get_local_id(0)];
-			float v218 = lanes_23[((uint)get_local_id(0) + 8u)];
-			float v219 = lanes_23[((uint)get_local_id(0) + 16u)];
-			float v220 = lanes_23[((uint)get_local_id(0) + 24u)];
-			float v221 = lanes_23[((uint)get_local_id(0) + 32u)];
-			float v222 = lanes_23[((uint)get_local_id(0) + 40u)];
-			float v223 = lanes_23[((uint)get_local_id(0) + 48u)];
-			float v224 = lanes_23[((uint)get_local_id(0) + 56u)];
-			folded_24[(uint)get_local_id(0)] = (((v217 + v221) + (v219 + v223)) + ((v218 + v222) + (v220 + v224)));
+			float v223 = lanes_25[(uint)get_local_id(0)];
+			float v224 = lanes_25[((uint)get_local_id(0) + 8u)];
+			float v225 = lanes_25[((uint)get_local_id(0) + 16u)];
+			float v226 = lanes_25[((uint)get_local_id(0) + 24u)];
+			float v227 = lanes_25[((uint)get_local_id(0) + 32u)];
+			float v228 = lanes_25[((uint)get_local_id(0) + 40u)];
+			float v229 = lanes_25[((uint)get_local_id(0) + 48u)];
+			float v230 = lanes_25[((uint)get_local_id(0) + 56u)];
+			folded_26[(uint)get_local_id(0)] = (((v223 + v227) + (v225 + v229)) + ((v224 + v228) + (v226 + v230)));
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
-		float v225 = folded_24[0u];
-		float v226 = folded_24[(0u + 1u)];
-		float v227 = folded_24[(0u + 2u)];
-		float v228 = folded_24[(0u + 3u)];
-		float v229 = folded_24[(0u + 4u)];
-		float v230 = folded_24[(0u + 5u)];
-		float v231 = folded_24[(0u + 6u)];
-		float v232 = folded_24[(0u + 7u)];
-		for (uint v233 = (uint)get_local_id(0); v233 < (HeadDim / 2u); v233 += SPEC0) {
-			uint v234 = ((v2 / Parts) % Heads);
-			uint v235 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-			uint v236 = (((((((FirstRow + min(((v3 * SPEC3) + (v204 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v234) * Ratio) + ((v235 * SPEC2) + (v204 % SPEC2))) * HeadDim);
-			uint v237 = (RawQuery + v236);
-			uint v238 = (v233 * 2u);
-			uint v239 = (HeadDim / 2u);
-			uint v240 = ((v238 < v239) ? v238 : (v238 - v239));
-			uint v241 = Scratch[(v237 + v240)];
-			normed_27[0u] = as_float(v241);
+		float v231 = folded_26[0u];
+		float v232 = folded_26[(0u + 1u)];
+		float v233 = folded_26[(0u + 2u)];
+		float v234 = folded_26[(0u + 3u)];
+		float v235 = folded_26[(0u + 4u)];
+		float v236 = folded_26[(0u + 5u)];
+		float v237 = folded_26[(0u + 6u)];
+		float v238 = folded_26[(0u + 7u)];
+		for (uint v239 = (uint)get_local_id(0); v239 < (HeadDim / 2u); v239 += SPEC0) {
+			uint v240 = ((v2 / Parts) % Heads);
+			uint v241 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v242 = (((((((FirstRow + min(((v3 * SPEC3) + (v210 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v240) * Ratio) + ((v241 * SPEC2) + (v210 % SPEC2))) * HeadDim);
+			uint v243 = (RawQuery + v242);
+			uint v244 = (v239 * 2u);
+			uint v245 = (HeadDim / 2u);
+			uint v246 = ((v244 < v245) ? v244 : (v244 - v245));
+			uint v247 = Scratch[(v243 + v246)];
+			normed_29[0u] = as_float(v247);
 			if ((QueryGain != 0xffffffffu)) {
-				float v242 = normed_27[0u];
-				uint v243 = Gains[(QueryGain + v240)];
-				float v244 = as_float(Epsilon);
-				float v245 = as_float(Inverse);
-				float v246 = (v244 + ((((v225 + v229) + (v227 + v231)) + ((v226 + v230) + (v228 + v232))) * v245));
-				float v247 = as_float((0x5f375a86u - (as_uint(v246) >> 1u)));
-				float v248 = (v246 * 0x1p-01f);
-				float v249 = (v247 * (0x1.8p+00f - ((v248 * v247) * v247)));
-				float v250 = (v249 * (0x1.8p+00f - ((v248 * v249) * v249)));
-				float v251 = (v250 * (0x1.8p+00f - ((v248 * v250) * v250)));
-				float v252 = min(max(((v242 * v251) * as_float(v243)), -0x1p+40f), 0x1p+40f);
-				normed_27[0u] = as_float((((as_uint(v252) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v252)));
+				float v248 = normed_29[0u];
+				uint v249 = Gains[(QueryGain + v246)];
+				float v250 = as_float(Epsilon);
+				float v251 = as_float(Inverse);
+				float v252 = (v250 + ((((v231 + v235) + (v233 + v237)) + ((v232 + v236) + (v234 + v238))) * v251));
+				float v253 = as_float((0x5f375a86u - (as_uint(v252) >> 1u)));
+				float v254 = (v252 * 0x1p-01f);
+				float v255 = (v253 * (0x1.8p+00f - ((v254 * v253) * v253)));
+				float v256 = (v255 * (0x1.8p+00f - ((v254 * v255) * v255)));
+				float v257 = (v256 * (0x1.8p+00f - ((v254 * v256) * v256)));
+				float v258 = min(max(((v248 * v257) * as_float(v249)), -0x1p+40f), 0x1p+40f);
+				normed_29[0u] = as_float((((as_uint(v258) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v258)));
 			}
-			float v253 = normed_27[0u];
-			uint v254 = (v239 + v240);
-			uint v255 = Scratch[(v237 + v254)];
-			normed_28[0u] = as_float(v255);
+			float v259 = normed_29[0u];
+			uint v260 = (v245 + v246);
+			uint v261 = Scratch[(v243 + v260)];
+			normed_30[0u] = as_float(v261);
 			if ((QueryGain != 0xffffffffu)) {
-				float v256 = normed_28[0u];
-				uint v257 = Gains[(QueryGain + v254)];
-				float v258 = as_float(Epsilon);
-				float v259 = as_float(Inverse);
-				float v260 = (v258 + ((((v225 + v229) + (v227 + v231)) + ((v226 + v230) + (v228 + v232))) * v259));
-				float v261 = as_float((0x5f375a86u - (as_uint(v260) >> 1u)));
-				float v262 = (v260 * 0x1p-01f);
-				float v263 = (v261 * (0x1.8p+00f - ((v262 * v261) * v261)));
-				float v264 = (v263 * (0x1.8p+00f - ((v262 * v263) * v263)));
-				float v265 = (v264 * (0x1.8p+00f - ((v262 * v264) * v264)));
-				float v266 = min(max(((v256 * v265) * as_float(v257)), -0x1p+40f), 0x1p+40f);
-				normed_28[0u] = as_float((((as_uint(v266) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v266)));
+				float v262 = normed_30[0u];
+				uint v263 = Gains[(QueryGain + v260)];
+				float v264 = as_float(Epsilon);
+				float v265 = as_float(Inverse);
+				float v266 = (v264 + ((((v231 + v235) + (v233 + v237)) + ((v232 + v236) + (v234 + v238))) * v265));
+				float v267 = as_float((0x5f375a86u - (as_uint(v266) >> 1u)));
+				float v268 = (v266 * 0x1p-01f);
+				float v269 = (v267 * (0x1.8p+00f - ((v268 * v267) * v267)));
+				float v270 = (v269 * (0x1.8p+00f - ((v268 * v269) * v269)));
+				float v271 = (v270 * (0x1.8p+00f - ((v268 * v270) * v270)));
+				float v272 = min(max(((v262 * v271) * as_float(v263)), -0x1p+40f), 0x1p+40f);
+				normed_30[0u] = as_float((((as_uint(v272) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v272)));
 			}
-			float v267 = normed_28[0u];
-			uint v268 = ((Turns + (0u * (HeadDim + 1u))) + v240);
-			uint v269 = Scratch[v268];
-			uint v270 = Scratch[(v268 + v239)];
-			uint v271 = ((v233 * 2u) + 1u);
-			uint v272 = (HeadDim / 2u);
-			uint v273 = ((v271 < v272) ? v271 : (v271 - v272));
-			uint v274 = Scratch[(v237 + v273)];
-			normed_29[0u] = as_float(v274);
+			float v273 = normed_30[0u];
+			uint v274 = ((Turns + (0u * (HeadDim + 1u))) + v246);
+			uint v275 = Scratch[v274];
+			uint v276 = Scratch[(v274 + v245)];
+			uint v277 = ((v239 * 2u) + 1u);
+			uint v278 = (HeadDim / 2u);
+			uint v279 = ((v277 < v278) ? v277 : (v277 - v278));
+			uint v280 = Scratch[(v243 + v279)];
+			normed_31[0u] = as_float(v280);
 			if ((QueryGain != 0xffffffffu)) {
-				float v275 = normed_29[0u];
-				uint v276 = Gains[(QueryGain + v273)];
-				float v277 = as_float(Epsilon);
-				float v278 = as_float(Inverse);
-				float v279 = (v277 + ((((v225 + v229) + (v227 + v231)) + ((v226 + v230) + (v228 + v232))) * v278));
-				float v280 = as_float((0x5f375a86u - (as_uint(v279) >> 1u)));
-				float v281 = (v279 * 0x1p-01f);
-				float v282 = (v280 * (0x1.8p+00f - ((v281 * v280) * v280)));
-				float v283 = (v282 * (0x1.8p+00f - ((v281 * v282) * v282)));
-				float v284 = (v283 * (0x1.8p+00f - ((v281 * v283) * v283)));
-				float v285 = min(max(((v275 * v284) * as_float(v276)), -0x1p+40f), 0x1p+40f);
-				normed_29[0u] = as_float((((as_uint(v285) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v285)));
+				float v281 = normed_31[0u];
+				uint v282 = Gains[(QueryGain + v279)];
+				float v283 = as_float(Epsilon);
+				float v284 = as_float(Inverse);
+				float v285 = (v283 + ((((v231 + v235) + (v233 + v237)) + ((v232 + v236) + (v234 + v238))) * v284));
+				float v286 = as_float((0x5f375a86u - (as_uint(v285) >> 1u)));
+				float v287 = (v285 * 0x1p-01f);
+				float v288 = (v286 * (0x1.8p+00f - ((v287 * v286) * v286)));
+				float v289 = (v288 * (0x1.8p+00f - ((v287 * v288) * v288)));
+				float v290 = (v289 * (0x1.8p+00f - ((v287 * v289) * v289)));
+				float v291 = min(max(((v281 * v290) * as_float(v282)), -0x1p+40f), 0x1p+40f);
+				normed_31[0u] = as_float((((as_uint(v291) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v291)));
 			}
-			float v286 = normed_29[0u];
-			uint v287 = (v272 + v273);
-			uint v288 = Scratch[(v237 + v287)];
-			normed_30[0u] = as_float(v288);
+			float v292 = normed_31[0u];
+			uint v293 = (v278 + v279);
+			uint v294 = Scratch[(v243 + v293)];
+			normed_32[0u] = as_float(v294);
 			if ((QueryGain != 0xffffffffu)) {
-				float v289 = normed_30[0u];
-				uint v290 = Gains[(QueryGain + v287)];
-				float v291 = as_float(Epsilon);
-				float v292 = as_float(Inverse);
-				float v293 = (v291 + ((((v225 + v229) + (v227 + v231)) + ((v226 + v230) + (v228 + v232))) * v292));
-				float v294 = as_float((0x5f375a86u - (as_uint(v293) >> 1u)));
-				float v295 = (v293 * 0x1p-01f);
-				float v296 = (v294 * (0x1.8p+00f - ((v295 * v294) * v294)));
-				float v297 = (v296 * (0x1.8p+00f - ((v295 * v296) * v296)));
-				float v298 = (v297 * (0x1.8p+00f - ((v295 * v297) * v297)));
-				float v299 = min(max(((v289 * v298) * as_float(v290)), -0x1p+40f), 0x1p+40f);
-				normed_30[0u] = as_float((((as_uint(v299) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v299)));
+				float v295 = normed_32[0u];
+				uint v296 = Gains[(QueryGain + v293)];
+				float v297 = as_float(Epsilon);
+				float v298 = as_float(Inverse);
+				float v299 = (v297 + ((((v231 + v235) + (v233 + v237)) + ((v232 + v236) + (v234 + v238))) * v298));
+				float v300 = as_float((0x5f375a86u - (as_uint(v299) >> 1u)));
+				float v301 = (v299 * 0x1p-01f);
+				float v302 = (v300 * (0x1.8p+00f - ((v301 * v300) * v300)));
+				float v303 = (v302 * (0x1.8p+00f - ((v301 * v302) * v302)));
+				float v304 = (v303 * (0x1.8p+00f - ((v301 * v303) * v303)));
+				float v305 = min(max(((v295 * v304) * as_float(v296)), -0x1p+40f), 0x1p+40f);
+				normed_32[0u] = as_float((((as_uint(v305) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v305)));
 			}
-			float v300 = normed_30[0u];
-			uint v301 = ((Turns + (0u * (HeadDim + 1u))) + v273);
-			uint v302 = Scratch[v301];
-			uint v303 = Scratch[(v301 + v272)];
-			uint v304 = Scratch[((Turns + (0u * (HeadDim + 1u))) + HeadDim)];
-			uint v305 = (v233 * 2u);
-			float v306 = as_float(v269);
-			float v307 = as_float(v270);
-			float v308 = min(max(((v238 < v239) ? ((v253 * v306) - (v267 * v307)) : ((v253 * v307) + (v267 * v306))), -0x1p+40f), 0x1p+40f);
-			float v309 = min(max((as_float((((as_uint(v308) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v308))) * as_float(v304)), -0x1p+40f), 0x1p+40f);
-			uint v310 = (((((as_uint(v309) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v309)) + 1024u) & 0xfffff800u);
-			query_6[((v204 * SPEC4) + v305)] = as_float(v310);
+			float v306 = normed_32[0u];
+			uint v307 = ((Turns + (0u * (HeadDim + 1u))) + v279);
+			uint v308 = Scratch[v307];
+			uint v309 = Scratch[(v307 + v278)];
+			uint v310 = Scratch[((Turns + (0u * (HeadDim + 1u))) + HeadDim)];
+			uint v311 = (v239 * 2u);
+			float v312 = as_float(v275);
+			float v313 = as_float(v276);
+			float v314 = min(max(((v244 < v245) ? ((v259 * v312) - (v273 * v313)) : ((v259 * v313) + (v273 * v312))), -0x1p+40f), 0x1p+40f);
+			float v315 = min(max((as_float((((as_uint(v314) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v314))) * as_float(v310)), -0x1p+40f), 0x1p+40f);
+			uint v316 = (((((as_uint(v315) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v315)) + 1024u) & 0xfffff800u);
+			query_6[((v210 * SPEC4) + v311)] = as_float(v316);
 			if ((v39 == 0u)) {
-				Scratch[((Rotated + v236) + v305)] = v310;
+				Scratch[((Rotated + v242) + v311)] = v316;
 			}
-			uint v311 = Scratch[((Turns + (0u * (HeadDim + 1u))) + HeadDim)];
-			uint v312 = ((v233 * 2u) + 1u);
-			float v313 = as_float(v302);
-			float v314 = as_float(v303);
-			float v315 = min(max(((v271 < v272) ? ((v286 * v313) - (v300 * v314)) : ((v286 * v314) + (v300 * v313))), -0x1p+40f), 0x1p+40f);
-			float v316 = min(max((as_float((((as_uint(v315) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v315))) * as_float(v311)), -0x1p+40f), 0x1p+40f);
-			uint v317 = (((((as_uint(v316) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v316)) + 1024u) & 0xfffff800u);
-			query_6[((v204 * SPEC4) + v312)] = as_float(v317);
+			uint v317 = Scratch[((Turns + (0u * (HeadDim + 1u))) + HeadDim)];
+			uint v318 = ((v239 * 2u) + 1u);
+			float v319 = as_float(v308);
+			float v320 = as_float(v309);
+			float v321 = min(max(((v277 < v278) ? ((v292 * v319) - (v306 * v320)) : ((v292 * v320) + (v306 * v319))), -0x1p+40f), 0x1p+40f);
+			float v322 = min(max((as_float((((as_uint(v321) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v321))) * as_float(v317)), -0x1p+40f), 0x1p+40f);
+			uint v323 = (((((as_uint(v322) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v322)) + 1024u) & 0xfffff800u);
+			query_6[((v210 * SPEC4) + v318)] = as_float(v323);
 			if ((v39 == 0u)) {
-				Scratch[((Rotated + v236) + v312)] = v317;
+				Scratch[((Rotated + v242) + v318)] = v323;
 			}
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v318 = (uint)get_local_id(0); v318 < (v24 * 64u); v318 += SPEC0) {
-		uint v319 = cells_3[v318];
+	for (uint v324 = (uint)get_local_id(0); v324 < (v24 * 64u); v324 += SPEC0) {
+		uint v325 = cells_3[v324];
 		#pragma unroll
-		for (uint v320 = 0u; v320 < v5; v320 += 1u) {
-			scores_31[v320] = 0x0p+00f;
+		for (uint v326 = 0u; v326 < v5; v326 += 1u) {
+			scores_33[v326] = 0x0p+00f;
 		}
-		for (uint v321 = 0u; v321 < ((((CellWords / 4u) + SPEC6) + 0xffffffffu) / SPEC6); v321 += 1u) {
+		for (uint v327 = 0u; v327 < ((((CellWords / 4u) + SPEC6) + 0xffffffffu) / SPEC6); v327 += 1u) {
 			#pragma unroll
-			for (uint v322 = 0u; v322 < SPEC6; v322 += 1u) {
-				uint v323 = ((v2 / Parts) % Heads);
-				uint v324 = (Plane + v323);
-				uint v325 = (v319 % 64u);
-				uint4 v326 = (((global const uint4 *)Keys) + (((((v324 * Slots) + (v319 - v325)) * CellWords) + (((((0u / 4u) * 64u) + v325) * 4u) + (0u % 4u))) / 4u))[((min(((v321 * SPEC6) + v322), ((CellWords / 4u) + 0xffffffffu)) * 256u) / 4u)];
-				keys_32[((v322 * 4u) + 0u)] = v326.s0;
-				keys_32[((v322 * 4u) + 1u)] = v326.s1;
-				keys_32[((v322 * 4u) + 2u)] = v326.s2;
-				keys_32[((v322 * 4u) + 3u)] = v326.s3;
+			for (uint v328 = 0u; v328 < SPEC6; v328 += 1u) {
+				uint v329 = ((v2 / Parts) % Heads);
+				uint v330 = (Plane + v329);
+				uint v331 = (v325 % 64u);
+				uint4 v332 = (((global const uint4 *)Keys) + (((((v330 * Slots) + (v325 - v331)) * CellWords) + (((((0u / 4u) * 64u) + v331) * 4u) + (0u % 4u))) / 4u))[(((min(((v327 * SPEC6) + v328), ((CellWords / 4u) + 0xffffffffu)) * 4u) * 64u) / 4u)];
+				keys_34[((v328 * 4u) + 0u)] = v332.s0;
+				keys_34[((v328 * 4u) + 1u)] = v332.s1;
+				keys_34[((v328 * 4u) + 2u)] = v332.s2;
+				keys_34[((v328 * 4u) + 3u)] = v332.s3;
+			}
+			if ((v324 == v46)) {
+				#pragma unroll
+				for (uint v333 = 0u; v333 < (SPEC6 * 4u); v333 += 1u) {
+					uint v334 = freshKey_8[((min(((v327 * SPEC6) + (v333 / 4u)), ((CellWords / 4u) + 0xffffffffu)) * 4u) + (v333 % 4u))];
+					keys_34[v333] = v334;
+				}
 			}
 			#pragma unroll
-			for (uint v327 = 0u; v327 < SPEC6; v327 += 1u) {
-				uint v328 = keys_32[((v327 * 4u) + 0u)];
-				bool v329 = (SPEC1 != 0u);
-				float v330 = from_half(v328 >> 0);
-				float v331 = as_float((((v328 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_33[0u] = (v329 ? v330 : as_float((as_uint(min(v331, add_exact(v331, 0x1p+01f, -0x1p-14f))) | ((v328 << 16u) & 0x80000000u))));
-				uint v332 = keys_32[((v327 * 4u) + 0u)];
-				float v333 = from_half(v332 >> 16);
-				uint v334 = (v332 >> 16u);
-				float v335 = as_float((((v334 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_33[1u] = (v329 ? v333 : as_float((as_uint(min(v335, add_exact(v335, 0x1p+01f, -0x1p-14f))) | ((v334 << 16u) & 0x80000000u))));
-				uint v336 = keys_32[((v327 * 4u) + 1u)];
-				float v337 = from_half(v336 >> 0);
-				float v338 = as_float((((v336 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_33[2u] = (v329 ? v337 : as_float((as_uint(min(v338, add_exact(v338, 0x1p+01f, -0x1p-14f))) | ((v336 << 16u) & 0x80000000u))));
-				uint v339 = keys_32[((v327 * 4u) + 1u)];
-				float v340 = from_half(v339 >> 16);
-				uint v341 = (v339 >> 16u);
-				float v342 = as_float((((v341 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_33[3u] = (v329 ? v340 : as_float((as_uint(min(v342, add_exact(v342, 0x1p+01f, -0x1p-14f))) | ((v341 << 16u) & 0x80000000u))));
-				uint v343 = keys_32[((v327 * 4u) + 2u)];
-				float v344 = from_half(v343 >> 0);
-				float v345 = as_float((((v343 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_33[4u] = (v329 ? v344 : as_float((as_uint(min(v345, add_exact(v345, 0x1p+01f, -0x1p-14f))) | ((v343 << 16u) & 0x80000000u))));
-				uint v346 = keys_32[((v327 * 4u) + 2u)];
-				float v347 = from_half(v346 >> 16);
-				uint v348 = (v346 >> 16u);
-				float v349 = as_float((((v348 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_33[5u] = (v329 ? v347 : as_float((as_uint(min(v349, add_exact(v349, 0x1p+01f, -0x1p-14f))) | ((v348 << 16u) & 0x80000000u))));
-				uint v350 = keys_32[((v327 * 4u) + 3u)];
-				float v351 = from_half(v350 >> 0);
-				float v352 = as_float((((v350 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_33[6u] = (v329 ? v351 : as_float((as_uint(min(v352, add_exact(v352, 0x1p+01f, -0x1p-14f))) | ((v350 << 16u) & 0x80000000u))));
-				uint v353 = keys_32[((v327 * 4u) + 3u)];
-				float v354 = from_half(v353 >> 16);
-				uint v355 = (v353 >> 16u);
-				float v356 = as_float((((v355 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_33[7u] = (v329 ? v354 : as_float((as_uint(min(v356, add_exact(v356, 0x1p+01f, -0x1p-14f))) | ((v355 << 16u) & 0x80000000u))));
+			for (uint v335 = 0u; v335 < SPEC6; v335 += 1u) {
+				uint v336 = keys_34[((v335 * 4u) + 0u)];
+				bool v337 = (SPEC1 != 0u);
+				float v338 = from_half(v336 >> 0);
+				float v339 = as_float((((v336 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_35[0u] = (v337 ? v338 : as_float((as_uint(min(v339, add_exact(v339, 0x1p+01f, -0x1p-14f))) | ((v336 << 16u) & 0x80000000u))));
+				uint v340 = keys_34[((v335 * 4u) + 0u)];
+				float v341 = from_half(v340 >> 16);
+				uint v342 = (v340 >> 16u);
+				float v343 = as_float((((v342 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_35[1u] = (v337 ? v341 : as_float((as_uint(min(v343, add_exact(v343, 0x1p+01f, -0x1p-14f))) | ((v342 << 16u) & 0x80000000u))));
+				uint v344 = keys_34[((v335 * 4u) + 1u)];
+				float v345 = from_half(v344 >> 0);
+				float v346 = as_float((((v344 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_35[2u] = (v337 ? v345 : as_float((as_uint(min(v346, add_exact(v346, 0x1p+01f, -0x1p-14f))) | ((v344 << 16u) & 0x80000000u))));
+				uint v347 = keys_34[((v335 * 4u) + 1u)];
+				float v348 = from_half(v347 >> 16);
+				uint v349 = (v347 >> 16u);
+				float v350 = as_float((((v349 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_35[3u] = (v337 ? v348 : as_float((as_uint(min(v350, add_exact(v350, 0x1p+01f, -0x1p-14f))) | ((v349 << 16u) & 0x80000000u))));
+				uint v351 = keys_34[((v335 * 4u) + 2u)];
+				float v352 = from_half(v351 >> 0);
+				float v353 = as_float((((v351 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_35[4u] = (v337 ? v352 : as_float((as_uint(min(v353, add_exact(v353, 0x1p+01f, -0x1p-14f))) | ((v351 << 16u) & 0x80000000u))));
+				uint v354 = keys_34[((v335 * 4u) + 2u)];
+				float v355 = from_half(v354 >> 16);
+				uint v356 = (v354 >> 16u);
+				float v357 = as_float((((v356 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_35[5u] = (v337 ? v355 : as_float((as_uint(min(v357, add_exact(v357, 0x1p+01f, -0x1p-14f))) | ((v356 << 16u) & 0x80000000u))));
+				uint v358 = keys_34[((v335 * 4u) + 3u)];
+				float v359 = from_half(v358 >> 0);
+				float v360 = as_float((((v358 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_35[6u] = (v337 ? v359 : as_float((as_uint(min(v360, add_exact(v360, 0x1p+01f, -0x1p-14f))) | ((v358 << 16u) & 0x80000000u))));
+				uint v361 = keys_34[((v335 * 4u) + 3u)];
+				float v362 = from_half(v361 >> 16);
+				uint v363 = (v361 >> 16u);
+				float v364 = as_float((((v363 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_35[7u] = (v337 ? v362 : as_float((as_uint(min(v364, add_exact(v364, 0x1p+01f, -0x1p-14f))) | ((v363 << 16u) & 0x80000000u))));
 				#pragma unroll
-				for (uint v357 = 0u; v357 < v5; v357 += 1u) {
-					float v358 = scores_31[v357];
-					float v359 = query_6[((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u))];
-					float v360 = elements_33[0u];
-					float v361 = query_6[(((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u)) + 1u)];
-					float v362 = elements_33[1u];
-					float v363 = query_6[(((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u)) + 2u)];
-					float v364 = elements_33[2u];
-					float v365 = query_6[(((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u)) + 3u)];
-					float v366 = elements_33[3u];
-					float v367 = query_6[(((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u)) + 4u)];
-					float v368 = elements_33[4u];
-					float v369 = query_6[(((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u)) + 5u)];
-					float v370 = elements_33[5u];
-					float v371 = query_6[(((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u)) + 6u)];
-					float v372 = elements_33[6u];
-					float v373 = query_6[(((v357 * SPEC4) + (((v321 * SPEC6) + v327) * 8u)) + 7u)];
-					float v374 = elements_33[7u];
-					scores_31[v357] = add_exact(v373, v374, add_exact(v371, v372, add_exact(v369, v370, add_exact(v367, v368, add_exact(v365, v366, add_exact(v363, v364, add_exact(v361, v362, add_exact(v359, v360, v358))))))));
+				for (uint v365 = 0u; v365 < v5; v365 += 1u) {
+					float v366 = scores_33[v365];
+					float v367 = query_6[((v365 * SPEC4) + (((v327 * SPEC6) + v335) * 8u))];
+					float v368 = elements_35[0u];
+					float v369 = query_6[(((v365 * SPEC4) + (((v327 * SPEC6) + v335) * 8u)) + 1u)];
+					float v370 = elements_35[1u];
+					float v371 = query_6[(((v365 * SPEC4) + (((v327 * SPEC6) + v335) * 8u)) + 2u)];
+					float v372 = elements_35[2u];
+					float v373 = query_6[(((v365 * SPEC4) + (((v327 * SPEC6) + v335) * 8u)) + 3u)];
+					float v374 = elements_35[3u];
+					float v375 = query_6[(((v365 * SPEC4) + (((v327 * SPEC6) + v335) * 8u)) + 4u)];
+					float v376 = elements_35[4u];
+					float v377 = query_6[(((v365 * SPEC4) + (((v327 * SPEC6) + v335) * 8u)) + 5u)];
+					float v378 = elements_35[5u];
+					float v379 = query_6[(((v365 * SPEC4) + (((v327 * SPEC6) + v335) * 8u)) + 6u)];
+					float v380 = elements_35[6u];
+					float v381 = query_6[(((v365 * SPEC4) + (((v327 * SPEC6) + v335) * 8u)) + 7u)];
+					float v382 = elements_35[7u];
+					scores_33[v365] = add_exact(v381, v382, add_exact(v379, v380, add_exact(v377, v378, add_exact(v375, v376, add_exact(v373, v374, add_exact(v371, v372, add_exact(v369, v370, add_exact(v367, v368, v366))))))));
 				}
 			}
 		}
 		#pragma unroll
-		for (uint v375 = 0u; v375 < v5; v375 += 1u) {
+		for (uint v383 = 0u; v383 < v5; v383 += 1u) {
 			if ((SPEC8 == 1u)) {
-				float v376 = scores_31[v375];
-				float v377 = min(max((v376 * as_float(CapRate)), -0x1.ep+05f), 0x1.ep+05f);
-				uint v378 = (as_uint((v377 + 0x1.8p+23f)) - 0x4b400000u);
-				float v379 = (v377 - convert_float(as_int(v378)));
-				float v380 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v379) + 0x1.3d0c52p-07f) * v379) + 0x1.c6b6e4p-05f) * v379) + 0x1.ebf918p-03f) * v379) + 0x1.62e428p-01f) * v379) + 0x1p+00f)) + (v378 << 23u)));
-				float v381 = (v380 + 0x1p+00f);
-				float v382 = as_float((0x7ef311c7u - as_uint(v381)));
-				float v383 = (v382 * (0x1p+01f - (v381 * v382)));
-				float v384 = (v383 * (0x1p+01f - (v381 * v383)));
-				scores_31[v375] = (((0x1p+00f - v380) * (v384 * (0x1p+01f - (v381 * v384)))) * as_float(Cap));
+				float v384 = scores_33[v383];
+				float v385 = min(max((v384 * as_float(CapRate)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v386 = (as_uint((v385 + 0x1.8p+23f)) - 0x4b400000u);
+				float v387 = (v385 - convert_float(as_int(v386)));
+				float v388 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v387) + 0x1.3d0c52p-07f) * v387) + 0x1.c6b6e4p-05f) * v387) + 0x1.ebf918p-03f) * v387) + 0x1.62e428p-01f) * v387) + 0x1p+00f)) + (v386 << 23u)));
+				float v389 = (v388 + 0x1p+00f);
+				float v390 = as_float((0x7ef311c7u - as_uint(v389)));
+				float v391 = (v390 * (0x1p+01f - (v389 * v390)));
+				float v392 = (v391 * (0x1p+01f - (v389 * v391)));
+				scores_33[v383] = (((0x1p+00f - v388) * (v392 * (0x1p+01f - (v389 * v392)))) * as_float(Cap));
 			}
-			uint v385 = skips_4[v375];
-			uint v386 = counts_5[v375];
-			uint v387 = skips_4[v375];
-			float v388 = scores_31[v375];
-			weights_0[(((v375 * SPEC5) * 64u) + v318)] = (((v318 - v385) < (v386 - v387)) ? min(max(v388, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
+			uint v393 = skips_4[v383];
+			uint v394 = counts_5[v383];
+			uint v395 = skips_4[v383];
+			float v396 = scores_33[v383];
+			weights_0[(((v383 * SPEC5) * 64u) + v324)] = (((v324 - v393) < (v394 - v395)) ? min(max(v396, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v389 = (uint)get_local_id(0); v389 < ((v24 * v5) * 8u); v389 += SPEC0) {
-		uint v390 = ((((v389 / 8u) % v5) * SPEC5) + ((v389 / 8u) / v5));
-		uint v391 = (v389 % 8u);
-		uint v392 = ((v390 * 64u) + v391);
-		float v393 = weights_0[v392];
-		float v394 = weights_0[(v392 + 8u)];
-		float v395 = weights_0[(v392 + 16u)];
-		float v396 = weights_0[(v392 + 24u)];
-		float v397 = weights_0[(v392 + 32u)];
-		float v398 = weights_0[(v392 + 40u)];
-		float v399 = weights_0[(v392 + 48u)];
-		float v400 = weights_0[(v392 + 56u)];
-		eighths_1[((v390 * 8u) + v391)] = max(max(max(v393, v397), max(v395, v399)), max(max(v394, v398), max(v396, v400)));
+	for (uint v397 = (uint)get_local_id(0); v397 < ((v24 * v5) * 8u); v397 += SPEC0) {
+		uint v398 = ((((v397 / 8u) % v5) * SPEC5) + ((v397 / 8u) / v5));
+		uint v399 = (v397 % 8u);
+		uint v400 = ((v398 * 64u) + v399);
+		float v401 = weights_0[v400];
+		float v402 = weights_0[(v400 + 8u)];
+		float v403 = weights_0[(v400 + 16u)];
+		float v404 = weights_0[(v400 + 24u)];
+		float v405 = weights_0[(v400 + 32u)];
+		float v406 = weights_0[(v400 + 40u)];
+		float v407 = weights_0[(v400 + 48u)];
+		float v408 = weights_0[(v400 + 56u)];
+		eighths_1[((v398 * 8u) + v399)] = max(max(max(v401, v405), max(v403, v407)), max(max(v402, v406), max(v404, v408)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v401 = (uint)get_local_id(0); v401 < (v24 * 64u); v401 += SPEC0) {
+	for (uint v409 = (uint)get_local_id(0); v409 < (v24 * 64u); v409 += SPEC0) {
 		#pragma unroll
-		for (uint v402 = 0u; v402 < v5; v402 += 1u) {
-			uint v403 = ((v402 * SPEC5) + (v401 / 64u));
-			uint v404 = (v403 * 8u);
-			float v405 = eighths_1[v404];
-			float v406 = eighths_1[(v404 + 1u)];
-			float v407 = eighths_1[(v404 + 2u)];
-			float v408 = eighths_1[(v404 + 3u)];
-			float v409 = eighths_1[(v404 + 4u)];
-			float v410 = eighths_1[(v404 + 5u)];
-			float v411 = eighths_1[(v404 + 6u)];
-			float v412 = eighths_1[(v404 + 7u)];
-			float v413 = weights_0[(((v402 * SPEC5) * 64u) + v401)];
-			uint v414 = skips_4[v402];
-			uint v415 = counts_5[v402];
-			uint v416 = skips_4[v402];
-			uint v417 = (as_uint((max(max(max(v405, v409), max(v407, v411)), max(max(v406, v410), max(v408, v412))) + 0x1.8p+23f)) - 0x4b400000u);
-			float v418 = (v413 - convert_float(as_int(v417)));
-			float v419 = max(v418, -0x1p+05f);
-			uint v420 = (as_uint((v419 + 0x1.8p+23f)) - 0x4b400000u);
-			float v421 = (v419 - convert_float(as_int(v420)));
-			weights_0[(((v402 * SPEC5) * 64u) + v401)] = as_float((((v401 - v414) < (v415 - v416)) ? ((v418 < -0x1p+05f) ? 0u : ((as_uint(as_float((as_uint(((((((((((0x1.5c08e6p-10f * v421) + 0x1.3d0c52p-07f) * v421) + 0x1.c6b6e4p-05f) * v421) + 0x1.ebf918p-03f) * v421) + 0x1.62e428p-01f) * v421) + 0x1p+00f)) + (v420 << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
-			if (((v401 % 64u) == 0u)) {
-				peaks_2[v403] = v417;
+		for (uint v410 = 0u; v410 < v5; v410 += 1u) {
+			uint v411 = ((v410 * SPEC5) + (v409 / 64u));
+			uint v412 = (v411 * 8u);
+			float v413 = eighths_1[v412];
+			float v414 = eighths_1[(v412 + 1u)];
+			float v415 = eighths_1[(v412 + 2u)];
+			float v416 = eighths_1[(v412 + 3u)];
+			float v417 = eighths_1[(v412 + 4u)];
+			float v418 = eighths_1[(v412 + 5u)];
+			float v419 = eighths_1[(v412 + 6u)];
+			float v420 = eighths_1[(v412 + 7u)];
+			float v421 = weights_0[(((v410 * SPEC5) * 64u) + v409)];
+			uint v422 = skips_4[v410];
+			uint v423 = counts_5[v410];
+			uint v424 = skips_4[v410];
+			uint v425 = (as_uint((max(max(max(v413, v417), max(v415, v419)), max(max(v414, v418), max(v416, v420))) + 0x1.8p+23f)) - 0x4b400000u);
+			float v426 = (v421 - convert_float(as_int(v425)));
+			float v427 = max(v426, -0x1p+05f);
+			uint v428 = (as_uint((v427 + 0x1.8p+23f)) - 0x4b400000u);
+			float v429 = (v427 - convert_float(as_int(v428)));
+			weights_0[(((v410 * SPEC5) * 64u) + v409)] = as_float((((v409 - v422) < (v423 - v424)) ? ((v426 < -0x1p+05f) ? 0u : ((as_uint(as_float((as_uint(((((((((((0x1.5c08e6p-10f * v429) + 0x1.3d0c52p-07f) * v429) + 0x1.c6b6e4p-05f) * v429) + 0x1.ebf918p-03f) * v429) + 0x1.62e428p-01f) * v429) + 0x1p+00f)) + (v428 << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
+			if (((v409 % 64u) == 0u)) {
+				peaks_2[v411] = v425;
 			}
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v422 = (uint)get_local_id(0); v422 < ((v24 * v5) * 8u); v422 += SPEC0) {
-		uint v423 = ((((v422 / 8u) % v5) * SPEC5) + ((v422 / 8u) / v5));
-		uint v424 = (v422 % 8u);
-		uint v425 = ((v423 * 64u) + v424);
-		float v426 = weights_0[v425];
-		float v427 = weights_0[(v425 + 8u)];
-		float v428 = weights_0[(v425 + 16u)];
-		float v429 = weights_0[(v425 + 24u)];
-		float v430 = weights_0[(v425 + 32u)];
-		float v431 = weights_0[(v425 + 40u)];
-		float v432 = weights_0[(v425 + 48u)];
-		float v433 = weights_0[(v425 + 56u)];
-		eighths_1[((v423 * 8u) + v424)] = (((v426 + v430) + (v428 + v432)) + ((v427 + v431) + (v429 + v433)));
+	for (uint v430 = (uint)get_local_id(0); v430 < ((v24 * v5) * 8u); v430 += SPEC0) {
+		uint v431 = ((((v430 / 8u) % v5) * SPEC5) + ((v430 / 8u) / v5));
+		uint v432 = (v430 % 8u);
+		uint v433 = ((v431 * 64u) + v432);
+		float v434 = weights_0[v433];
+		float v435 = weights_0[(v433 + 8u)];
+		float v436 = weights_0[(v433 + 16u)];
+		float v437 = weights_0[(v433 + 24u)];
+		float v438 = weights_0[(v433 + 32u)];
+		float v439 = weights_0[(v433 + 40u)];
+		float v440 = weights_0[(v433 + 48u)];
+		float v441 = weights_0[(v433 + 56u)];
+		eighths_1[((v431 * 8u) + v432)] = (((v434 + v438) + (v436 + v440)) + ((v435 + v439) + (v437 + v441)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	#pragma unroll
-	for (uint v434 = 0u; v434 < v5; v434 += 1u) {
-		highest_34[v434] = 0xffe00000u;
+	for (uint v442 = 0u; v442 < v5; v442 += 1u) {
+		highest_36[v442] = 0xffe00000u;
 	}
-	for (uint v435 = 0u; v435 < v24; v435 += 1u) {
+	for (uint v443 = 0u; v443 < v24; v443 += 1u) {
 		#pragma unroll
-		for (uint v436 = 0u; v436 < v5; v436 += 1u) {
-			uint v437 = highest_34[v436];
-			uint v438 = peaks_2[((v436 * SPEC5) + v435)];
-			highest_34[v436] = as_uint(max(as_int(v437), as_int(v438)));
+		for (uint v444 = 0u; v444 < v5; v444 += 1u) {
+			uint v445 = highest_36[v444];
+			uint v446 = peaks_2[((v444 * SPEC5) + v443)];
+			highest_36[v444] = as_uint(max(as_int(v445), as_int(v446)));
 		}
 	}
-	for (uint v439 = (uint)get_local_id(0); v439 < (HeadDim / 2u); v439 += SPEC0) {
+	for (uint v447 = (uint)get_local_id(0); v447 < (HeadDim / 2u); v447 += SPEC0) {
 		#pragma unroll
-		for (uint v440 = 0u; v440 < v5; v440 += 1u) {
-			merged_35[((v440 * 3u) + 0u)] = 0x0p+00f;
-			merged_35[((v440 * 3u) + 1u)] = 0x0p+00f;
-			merged_35[((v440 * 3u) + 2u)] = 0x0p+00f;
+		for (uint v448 = 0u; v448 < v5; v448 += 1u) {
+			merged_37[((v448 * 3u) + 0u)] = 0x0p+00f;
+			merged_37[((v448 * 3u) + 1u)] = 0x0p+00f;
+			merged_37[((v448 * 3u) + 2u)] = 0x0p+00f;
 		}
-		for (uint v441 = 0u; v441 < v24; v441 += 1u) {
+		for (uint v449 = 0u; v449 < v24; v449 += 1u) {
 			#pragma unroll
-			for (uint v442 = 0u; v442 < v5; v442 += 1u) {
-				mixed_36[((v442 * 2u) + 0u)] = 0x0p+00f;
-				mixed_36[((v442 * 2u) + 1u)] = 0x0p+00f;
+			for (uint v450 = 0u; v450 < v5; v450 += 1u) {
+				mixed_38[((v450 * 2u) + 0u)] = 0x0p+00f;
+				mixed_38[((v450 * 2u) + 1u)] = 0x0p+00f;
 			}
-			uint v443 = counts_5[(v5 + 0xffffffffu)];
-			uint v444 = (SPEC6 * 4u);
-			for (uint v445 = 0u; v445 < (((min((v443 - (v441 * 64u)), 64u) + v444) + 0xffffffffu) / v444); v445 += 1u) {
+			uint v451 = counts_5[(v5 + 0xffffffffu)];
+			uint v452 = (SPEC6 * 4u);
+			for (uint v453 = 0u; v453 < (((min((v451 - (v449 * 64u)), 64u) + v452) + 0xffffffffu) / v452); v453 += 1u) {
 				#pragma unroll
-				for (uint v446 = 0u; v446 < v444; v446 += 1u) {
-					uint v447 = cells_3[(((v441 * 64u) + (v445 * v444)) + v446)];
-					uint v448 = ((v2 / Parts) % Heads);
-					uint v449 = (Plane + v448);
-					uint v450 = Values[((((v449 * Slots) + v447) * CellWords) + v439)];
-					values_37[v446] = v450;
+				for (uint v454 = 0u; v454 < v452; v454 += 1u) {
+					uint v455 = cells_3[(((v449 * 64u) + (v453 * v452)) + v454)];
+					uint v456 = ((v2 / Parts) % Heads);
+					uint v457 = (Plane + v456);
+					uint v458 = Values[((((v457 * Slots) + v455) * CellWords) + v447)];
+					values_39[v454] = v458;
 				}
 				#pragma unroll
-				for (uint v451 = 0u; v451 < v444; v451 += 1u) {
-					uint v452 = values_37[v451];
+				for (uint v459 = 0u; v459 < v452; v459 += 1u) {
+					uint v460 = values_39[v459];
+					uint v461 = freshValue_9[v447];
 					#pragma unroll
-					for (uint v453 = 0u; v453 < v5; v453 += 1u) {
-						float v454 = weights_0[(((v453 * SPEC5) * 64u) + (((v441 * 64u) + (v445 * v444)) + v451))];
-						float v455 = mixed_36[((v453 * 2u) + 0u)];
-						float v456 = mixed_36[((v453 * 2u) + 1u)];
-						bool v457 = (SPEC1 != 0u);
-						float v458 = from_half(v452 >> 0);
-						float v459 = as_float((((v452 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_36[((v453 * 2u) + 0u)] = add_exact(v454, (v457 ? v458 : as_float((as_uint(min(v459, add_exact(v459, 0x1p+01f, -0x1p-14f))) | ((v452 << 16u) & 0x80000000u)))), v455);
-						float v460 = from_half(v452 >> 16);
-						uint v461 = (v452 >> 16u);
-						float v462 = as_float((((v461 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_36[((v453 * 2u) + 1u)] = add_exact(v454, (v457 ? v460 : as_float((as_uint(min(v462, add_exact(v462, 0x1p+01f, -0x1p-14f))) | ((v461 << 16u) & 0x80000000u)))), v456);
+					for (uint v462 = 0u; v462 < v5; v462 += 1u) {
+						float v463 = weights_0[(((v462 * SPEC5) * 64u) + (((v449 * 64u) + (v453 * v452)) + v459))];
+						float v464 = mixed_38[((v462 * 2u) + 0u)];
+						float v465 = mixed_38[((v462 * 2u) + 1u)];
+						bool v466 = (SPEC1 != 0u);
+						uint v467 = (((((v449 * 64u) + (v453 * v452)) + v459) == v46) ? v461 : v460);
+						float v468 = from_half(v467 >> 0);
+						float v469 = as_float((((v467 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_38[((v462 * 2u) + 0u)] = add_exact(v463, (v466 ? v468 : as_float((as_uint(min(v469, add_exact(v469, 0x1p+01f, -0x1p-14f))) | ((v467 << 16u) & 0x80000000u)))), v464);
+						float v470 = from_half(v467 >> 16);
+						uint v471 = (v467 >> 16u);
+						float v472 = as_float((((v471 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_38[((v462 * 2u) + 1u)] = add_exact(v463, (v466 ? v470 : as_float((as_uint(min(v472, add_exact(v472, 0x1p+01f, -0x1p-14f))) | ((v471 << 16u) & 0x80000000u)))), v465);
 					}
 				}
 			}
 			#pragma unroll
-			for (uint v463 = 0u; v463 < v5; v463 += 1u) {
-				uint v464 = peaks_2[((v463 * SPEC5) + v441)];
-				uint v465 = highest_34[v463];
-				float v466 = mixed_36[((v463 * 2u) + 0u)];
-				float v467 = mixed_36[((v463 * 2u) + 1u)];
-				uint v468 = (((v463 * SPEC5) + v441) * 8u);
-				float v469 = eighths_1[v468];
-				float v470 = eighths_1[(v468 + 1u)];
-				float v471 = eighths_1[(v468 + 2u)];
-				float v472 = eighths_1[(v468 + 3u)];
-				float v473 = eighths_1[(v468 + 4u)];
-				float v474 = eighths_1[(v468 + 5u)];
-				float v475 = eighths_1[(v468 + 6u)];
-				float v476 = eighths_1[(v468 + 7u)];
-				float v477 = merged_35[((v463 * 3u) + 0u)];
-				uint v478 = (v464 - v465);
-				float v479 = as_float(((as_int(v478) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v478 + 127u) << 23u)))));
-				merged_35[((v463 * 3u) + 0u)] = add_exact(v479, v466, v477);
-				float v480 = merged_35[((v463 * 3u) + 1u)];
-				merged_35[((v463 * 3u) + 1u)] = add_exact(v479, v467, v480);
-				float v481 = merged_35[((v463 * 3u) + 2u)];
-				merged_35[((v463 * 3u) + 2u)] = add_exact(v479, (((v469 + v473) + (v471 + v475)) + ((v470 + v474) + (v472 + v476))), v481);
+			for (uint v473 = 0u; v473 < v5; v473 += 1u) {
+				uint v474 = peaks_2[((v473 * SPEC5) + v449)];
+				uint v475 = highest_36[v473];
+				float v476 = mixed_38[((v473 * 2u) + 0u)];
+				float v477 = mixed_38[((v473 * 2u) + 1u)];
+				uint v478 = (((v473 * SPEC5) + v449) * 8u);
+				float v479 = eighths_1[v478];
+				float v480 = eighths_1[(v478 + 1u)];
+				float v481 = eighths_1[(v478 + 2u)];
+				float v482 = eighths_1[(v478 + 3u)];
+				float v483 = eighths_1[(v478 + 4u)];
+				float v484 = eighths_1[(v478 + 5u)];
+				float v485 = eighths_1[(v478 + 6u)];
+				float v486 = eighths_1[(v478 + 7u)];
+				float v487 = merged_37[((v473 * 3u) + 0u)];
+				uint v488 = (v474 - v475);
+				float v489 = as_float(((as_int(v488) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v488 + 127u) << 23u)))));
+				merged_37[((v473 * 3u) + 0u)] = add_exact(v489, v476, v487);
+				float v490 = merged_37[((v473 * 3u) + 1u)];
+				merged_37[((v473 * 3u) + 1u)] = add_exact(v489, v477, v490);
+				float v491 = merged_37[((v473 * 3u) + 2u)];
+				merged_37[((v473 * 3u) + 2u)] = add_exact(v489, (((v479 + v483) + (v481 + v485)) + ((v480 + v484) + (v482 + v486))), v491);
 			}
 		}
 		#pragma unroll
-		for (uint v482 = 0u; v482 < v5; v482 += 1u) {
-			uint v483 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v482 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
-			uint v484 = (v42 - ((v38 ? (v483 - min(v483, Window)) : 0u) / v41));
-			if (((((v3 * SPEC3) + (v482 / SPEC2)) < Rows) && (v484 < Parts))) {
-				float v485 = merged_35[((v482 * 3u) + 0u)];
-				float v486 = merged_35[((v482 * 3u) + 1u)];
-				uint v487 = ((v2 / Parts) % Heads);
-				uint v488 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-				uint v489 = (Partials + ((((((((((v3 * SPEC3) + (v482 / SPEC2)) * KVHeads) + FirstHead) + v487) * Ratio) + ((v488 * SPEC2) + (v482 % SPEC2))) * Parts) + v484) * (HeadDim + 2u)));
-				float v490 = min(max(v485, -0x1p+40f), 0x1p+40f);
-				Scratch[((v489 + (v439 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v485) : (((as_uint(v490) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v490)));
-				float v491 = min(max(v486, -0x1p+40f), 0x1p+40f);
-				Scratch[((v489 + (v439 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v486) : (((as_uint(v491) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v491)));
-				if ((v439 == 0u)) {
-					uint v492 = highest_34[v482];
-					Scratch[v489] = v492;
-					float v493 = merged_35[((v482 * 3u) + 2u)];
-					Scratch[(v489 + 1u)] = as_uint(v493);
+		for (uint v492 = 0u; v492 < v5; v492 += 1u) {
+			uint v493 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v492 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+			uint v494 = (v42 - ((v38 ? (v493 - min(v493, Window)) : 0u) / v41));
+			if (((((v3 * SPEC3) + (v492 / SPEC2)) < Rows) && (v494 < Parts))) {
+				float v495 = merged_37[((v492 * 3u) + 0u)];
+				float v496 = merged_37[((v492 * 3u) + 1u)];
+				uint v497 = ((v2 / Parts) % Heads);
+				uint v498 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+				uint v499 = (Partials + ((((((((((v3 * SPEC3) + (v492 / SPEC2)) * KVHeads) + FirstHead) + v497) * Ratio) + ((v498 * SPEC2) + (v492 % SPEC2))) * Parts) + v494) * (HeadDim + 2u)));
+				float v500 = min(max(v495, -0x1p+40f), 0x1p+40f);
+				Scratch[((v499 + (v447 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v495) : (((as_uint(v500) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v500)));
+				float v501 = min(max(v496, -0x1p+40f), 0x1p+40f);
+				Scratch[((v499 + (v447 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v496) : (((as_uint(v501) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v501)));
+				if ((v447 == 0u)) {
+					uint v502 = highest_36[v492];
+					Scratch[v499] = v502;
+					float v503 = merged_37[((v492 * 3u) + 2u)];
+					Scratch[(v499 + 1u)] = as_uint(v503);
 				}
 			}
 		}

@@ -39,7 +39,6 @@ type memory struct {
 	kind    kind
 	size    *node // of an array
 	binding int   // of a buffer
-	shared  bool  // likewise
 }
 
 type (
@@ -64,7 +63,7 @@ type (
 		unroll                  bool
 		body                    []statement
 	}
-	barrier struct{ buffers bool }
+	barrier struct{}
 )
 
 // New starts a kernel. Its first parameter is added to each group's number, so
@@ -166,9 +165,6 @@ func (k *Kernel) loop(from, to, step Int, unroll bool, body func(i Int)) {
 // Barrier waits for all of the work-group, which then sees its local arrays alike.
 func (k *Kernel) Barrier() { k.add(barrier{}) }
 
-// BufferBarrier is Barrier for the buffers that Shares declared, too.
-func (k *Kernel) BufferBarrier() { k.add(barrier{buffers: true}) }
-
 func (k *Kernel) load(from *memory, result kind, index Int) *node {
 	n := apply(opDefined, result)
 	k.add(load{n, from, index.node, nil})
@@ -239,13 +235,6 @@ func (k *Kernel) Reads(name, doc string) Buffer { return k.buffer(name, doc, fal
 
 // Writes declares a buffer that the kernel writes, and may read.
 func (k *Kernel) Writes(name, doc string) Buffer { return k.buffer(name, doc, true) }
-
-// Shares declares a buffer in which a thread reads what others in its work-group wrote.
-func (k *Kernel) Shares(name, doc string) Buffer {
-	b := k.Writes(name, doc)
-	b.shared = true
-	return b
-}
 
 func (k *Kernel) buffer(name, doc string, written bool) Buffer {
 	m := &memory{space: global, name: name, kind: kindInt, binding: len(k.Buffers)}

@@ -30,7 +30,6 @@ const (
 	scopeWorkgroup, orderLocalMemory                                     = 2, 0x108
 	controlNone, controlUnroll, packed4x8                                = 0, 1, 0
 	spvConstantNull, spvSpecConstantComposite, spvSpecConstantOp, spvDot = 46, 51, 52, 4450
-	decorateAliased, decorateCoherent, orderBuffers                      = 20, 23, 0x40
 	builtInGroupSize, unpackHalves                                       = 25, 62
 	magicNumber, version13                                               = 0x07230203, 0x00010300
 )

@@ -132,11 +132,7 @@ func (p *openCLPrinter) statement(s statement) {
 		p.line("for (uint %s = %s; %s < %s; %s += %s) {", i, from, i, to, i, step)
 		p.block(s.body)
 	case barrier:
-		if s.buffers {
-			p.line("barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);")
-		} else {
-			p.line("barrier(CLK_LOCAL_MEM_FENCE);")
-		}
+		p.line("barrier(CLK_LOCAL_MEM_FENCE);")
 	}
 }
 

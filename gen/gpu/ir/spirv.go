@@ -102,10 +102,6 @@ func (p *spirvPrinter) view(buffer *memory, element kind) uint32 {
 			p.decorations.emit(spvMemberDecorate, block, 0, decorateNonWritable)
 		}
 		id := p.variable(buffer.name, classStorage, block)
-		if buffer.shared { // and so a word may be written through one view and read through another
-			p.decorations.emit(spvMemberDecorate, block, 0, decorateCoherent)
-			p.decorations.emit(spvDecorate, id, decorateAliased)
-		}
 		p.decorations.emit(spvDecorate, id, decorateSet, 0)
 		p.decorations.emit(spvDecorate, id, decorateBinding, uint32(buffer.binding))
 		return id
@@ -162,11 +158,8 @@ func (p *spirvPrinter) statement(s statement) {
 	case loop:
 		p.loop(s)
 	case barrier:
-		scope, order := p.constant(kindInt, scopeWorkgroup), p.barrierOrder()
-		if s.buffers {
-			order |= orderBuffers
-		}
-		p.code.emit(spvControlBarrier, scope, scope, p.constant(kindInt, order))
+		scope := p.constant(kindInt, scopeWorkgroup)
+		p.code.emit(spvControlBarrier, scope, scope, p.constant(kindInt, p.barrierOrder()))
 	}
 }
 
