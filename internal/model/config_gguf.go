@@ -19,7 +19,7 @@ const (
 // reliably.
 func (l *Loader) GGUFConfig(architecture, prefix string, vocabulary int) (Config, error) {
 	k := &keys{Metadata: l.GGUF.Metadata, prefix: prefix + "."}
-	layered, size := Families[architecture].Layered, k.Int
+	layered, size := Families[architecture].Layered, k.sameSize
 	if layered {
 		size = k.firstSize
 	}
@@ -29,7 +29,7 @@ func (l *Loader) GGUFConfig(architecture, prefix string, vocabulary int) (Config
 		Width:        required(k, k.Int, "embedding_length"),
 		FeedForward:  required(k, size, "feed_forward_length"),
 		Layers:       required(k, k.Int, "block_count"),
-		Heads:        required(k, k.Int, "attention.head_count"),
+		Heads:        required(k, k.sameSize, "attention.head_count"),
 		Context:      required(k, k.Int, "context_length"),
 		Epsilon:      float32(required(k, k.Float, "attention.layer_norm_rms_epsilon")),
 		Rope:         Rope{Base: optional(k, k.Float, "rope.freq_base", 10000)},
@@ -91,6 +91,19 @@ func optional[T any](k *keys, get func(string) (T, error), key string, fallback 
 		return fallback
 	}
 	return required(k, get, key)
+}
+
+// sameSize reads a size that all layers have, which a file may list for each of them.
+func (k *keys) sameSize(key string) (int, error) {
+	if sizes, _ := k.Ints(key); len(sizes) > 0 {
+		if layers, err := k.Int(k.prefix + "block_count"); err == nil && len(sizes) != layers {
+			k.fail(impossible("%s has %d entries for %d layers", key, len(sizes), layers))
+		}
+		if least, most := slices.Min(sizes), slices.Max(sizes); least != most {
+			k.fail(fmt.Errorf("%s differs by layer, from %d to %d, which is not supported in this architecture; use another model", key, least, most))
+		}
+	}
+	return k.firstSize(key)
 }
 
 // firstSize reads a size, or the first in a list of each layer's.

@@ -123,6 +123,17 @@ func TestWhichLayersHaveTheWindow(t *testing.T) {
 	require.Equal(t, []int{100, 100}, windows(writeGGUF(t, small("phi3", quant.F16, true), key, unchanged)))
 }
 
+// The converter lists head_count_kv by layer in the dense Granite 4.0 models.
+func TestASizeMayBeListedForEachLayer(t *testing.T) {
+	for _, architecture := range []string{"granite", "llama", "gemma3"} {
+		m, lists := small(architecture, quant.F16, true), object{}
+		for key, size := range map[string]int{"attention.head_count_kv": m.KVHeads, "attention.head_count": m.Heads, "feed_forward_length": m.FeedForward} {
+			lists[architecture+"."+key] = slices.Repeat([]int32{int32(size)}, m.Layers)
+		}
+		requireSame(t, m, open(t, writeGGUF(t, m, lists, unchanged), "").Model)
+	}
+}
+
 func TestSmolLM3GoesWithoutRopeInEveryFourthLayer(t *testing.T) {
 	c := synth.Tiny("smollm3")
 	c.Layers, c.NoRope = 9, nil

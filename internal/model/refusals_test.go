@@ -127,7 +127,8 @@ func TestUnknownThings(t *testing.T) {
 		"mixture-of-experts":                   {"llama.expert_count": uint32(8)},
 		"value heads of 8":                     {"llama.attention.value_length": uint32(8)},
 		"embedding model":                      {"llama.attention.causal": false},
-		"head_count_kv is []":                  {"llama.attention.head_count_kv": []int32{2, 1}},
+		"head_count_kv differs by layer":       {"llama.attention.head_count_kv": []int32{2, 1}},
+		"head_count has 3 entries for 2":       {"llama.attention.head_count": []int32{6, 6, 6}},
 	} {
 		requireRefusal(t, writeGGUF(t, m, changes, unchanged), says)
 	}
