@@ -78,3 +78,18 @@ func TestAWindowsCacheDoesNotGrowWithTheText(t *testing.T) {
 		assert.Zero(t, r.cost(t, m, p, b).Memory)
 	}
 }
+
+func TestWindowsForMoreRequestsAreNotAllocatedAtTheStart(t *testing.T) {
+	allocated := func(requests int) int64 {
+		target := small(4)
+		target.PerLayer = []model.Layer{{State: model.State{Window: 512}}}
+		cache := kv.NewCache(&target.Config, kv.Load{Context: 8192, Least: 512, Requests: requests, Rows: 256, Once: true})
+		p := &ref.Program{Cache: cache, MaxRows: 256, MaxGathered: 64}
+		ref.Forward(p, target, ref.Taps{})
+		cache.Pages, cache.Window.When = 129, 129 // as in a model too large for a context each
+		r := mustOpen(t, device.Settings{}, gpu(gibibyte))
+		r.load(t, ref.Workload{Target: []*ref.Program{p}})
+		return int64(r.counts().Memory)
+	}
+	assert.Equal(t, allocated(1), allocated(8))
+}

@@ -17,6 +17,7 @@ func StartingPages(c *ref.Cache) int { return max(min(max(c.MinPages, firstPages
 func (c *cache) startSmall() {
 	small := c.Cache
 	small.Pages = StartingPages(&c.Cache)
+	small.Window.Most = small.Window.Least // one request's share
 	for _, p := range c.pools {
 		p.slots = small.PagesIn(p.Pool) * ref.PageSize
 		for _, s := range p.shards {

@@ -5,7 +5,7 @@ import (
 	"github.com/lockstep/lockstep/ref"
 )
 
-// sharedBytes bounds the pages of a pool that are asked for beyond what one request needs.
+// sharedBytes bounds the pages of the FullPool that are asked for beyond what one request needs.
 const sharedBytes = 2 << 30
 
 // Load is what a cache is sized for.
@@ -23,10 +23,6 @@ type Load struct {
 // own, unless that would hold a whole context anyway.
 func NewCache(c *model.Config, load Load) *ref.Cache {
 	cache := ref.NewCache(c, Pages(min(load.Least, load.Context)))
-	forAll := func(one, count int, pool ref.Pool) int {
-		return max(one, min(one*count, pagesIn(sharedBytes, cache, pool)))
-	}
-
 	whole := Pages(load.Context) + 1 // a tree's branches take cells of their own
 	window := widestWindow(cache)
 	if recent := Pages(window+rewind+load.Rows) + 1; window > 0 && recent < whole { // it may start anywhere in a page
@@ -35,10 +31,12 @@ func NewCache(c *model.Config, load Load) *ref.Cache {
 			windows--
 		}
 		cache.Window.Least = recent
-		cache.Window.Most = forAll(recent, windows, ref.WindowPool)
-		cache.Window.When = forAll(whole, load.Requests, ref.FullPool)
+		cache.Window.Most = recent * max(windows, 1) // a request cannot run without its share, however short its text
 	}
-	cache.Pages = forAll(whole, load.Requests, ref.FullPool)
+	cache.Pages = max(whole, min(whole*load.Requests, pagesIn(sharedBytes, cache, ref.FullPool)))
+	if cache.Pools() > ref.WindowPool {
+		cache.Window.When = cache.Pages
+	}
 	return cache
 }
 

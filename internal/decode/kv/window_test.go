@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/ref"
 )
 
@@ -69,4 +70,14 @@ func TestTheWindowsPoolShrinksWithTheCacheButHoldsOneRequest(t *testing.T) {
 		require.Equal(t, want, cache.PagesIn(ref.WindowPool))
 	}
 	require.EqualValues(t, 1, NewCache(mixed(testWindow), Load{Context: 700, Requests: 4, Rows: testRows}).Pools())
+}
+
+func TestALargeModelHasAWindowForEachRequest(t *testing.T) {
+	local := model.Layer{State: model.State{Window: 1024}}
+	gemma27B := &model.Config{Layers: 62, KVHeads: 16, HeadDim: 128, PerLayer: []model.Layer{local, local, local, local, local, {}}}
+	cache := NewCache(gemma27B, Load{Context: 131072, Least: 512, Requests: 8, Rows: 512})
+	const share = 26
+	require.Equal(t, 9*share, cache.PagesIn(ref.WindowPool))
+	cache.Pages = cache.MinPages + share
+	require.Less(t, cache.PagesIn(ref.WindowPool), 2*share, "it shrinks with the plan")
 }
