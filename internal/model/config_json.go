@@ -73,11 +73,10 @@ func ParseConfig(name, text string) (f FolderConfig, err error) {
 	if kind.Type == "" && len(kind.Classes) > 0 {
 		kind.Type = strings.ToLower(strings.TrimSuffix(kind.Classes[0], "ForCausalLM"))
 	}
-	defaults := "{}"
+	var defaults string
 	if f.multimodal = kind.Text != nil && slices.Contains(multimodalTypes, kind.Type); f.multimodal {
-		if kind = kind.textModel(); kind.Type == "llama" {
-			defaults = llamaSizes
-		}
+		kind = kind.textModel()
+		defaults = textDefaults[kind.Type]
 	}
 	if kind.Type == "" {
 		return f, fmt.Errorf("%s has no model_type, so the architecture is unknown; use the config.json published with the model", name)
@@ -94,11 +93,15 @@ func ParseConfig(name, text string) (f FolderConfig, err error) {
 	var j jsonConfig
 	own := &Settings{used: map[string]bool{}}
 	err = cmp.Or(
-		json.Unmarshal([]byte(cmp.Or(Families[architecture].Defaults, defaults)), &j),
+		json.Unmarshal([]byte(cmp.Or(Families[architecture].Defaults, defaults, "{}")), &j),
 		parseDecoder(name, text, f.multimodal, &j), parseDecoder(name, text, f.multimodal, &own.json),
 	)
 	if err != nil {
 		return f, err
+	}
+	if defaults != "" { // in these two, null does not stand for the default
+		j.Window = unlessNull(own, Name{Folder: "sliding_window"}, j.Window)
+		j.KVHeads = unlessNull(own, Name{Folder: "num_key_value_heads"}, j.KVHeads)
 	}
 	if f.Config, err = j.config(architecture, own); err != nil {
 		return f, fmt.Errorf("%s: %w", name, err)

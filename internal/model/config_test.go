@@ -149,6 +149,21 @@ func TestATextConfigMayLeaveOutLlamasSizes(t *testing.T) {
 	require.Equal(t, []int{32064, 4096, 11008, 32, 32}, []int{c.Vocabulary, c.Width, c.FeedForward, c.Layers, c.Heads})
 }
 
+func TestOnlyATextConfigGetsMistralsDefaults(t *testing.T) {
+	sizes := func(text string) []int {
+		c, err := model.ParseConfig("config.json", text)
+		require.NoError(t, err)
+		return []int{c.Vocabulary, c.Width, c.FeedForward, c.Layers, c.Heads, c.KVHeads, c.HeadDim, c.Context, c.Layer(0).Window}
+	}
+	const nested = `{"model_type": "llava", "text_config": {"model_type": "mistral"`
+	require.Equal(t, []int{32000, 4096, 14336, 32, 32, 8, 128, 131072, 4096}, sizes(nested+`}}`))
+	require.Equal(t, []int{32000, 4096, 14336, 32, 32, 32, 128, 131072, 0}, sizes(nested+`, "sliding_window": null, "num_key_value_heads": null}}`))
+	require.Equal(t, []int{131072, 5120, 14336, 40, 32, 8, 128, 1024000, 0}, sizes(nested+`, "vocab_size": 131072, "hidden_size": 5120,
+		"head_dim": 128, "num_hidden_layers": 40, "max_position_embeddings": 1024000, "sliding_window": null}}`), "Pixtral")
+	require.Equal(t, []int{99, 64, 96, 2, 16, 16, 4, 2048, 0}, sizes(`{"model_type": "mistral", "vocab_size": 99, "hidden_size": 64,
+		"intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 16}`))
+}
+
 func TestSettingsThatChangeNothingAreAccepted(t *testing.T) {
 	for architecture, changes := range map[string]object{
 		"llama": {"model_type": "mistral", "sliding_window": nil, "rope_scaling": nil, "rope_theta": nil, "quantization_config": nil},
