@@ -17,12 +17,14 @@ type DecodeOptions struct {
 // replyMarks divide a reply into its parts. They keep their text even where a model's files call them special.
 var replyMarks = map[string]bool{
 	"<think>": true, "</think>": true, "[THINK]": true, "[/THINK]": true, "<tool_call>": true, "</tool_call>": true,
-	"<|channel>": true, "<channel|>": true, "<|tool_call>": true, "<tool_call|>": true, `<|"|>`: true,
 }
+
+// gemmaReplyMarks do so in Gemma's families alone.
+var gemmaReplyMarks = map[string]bool{"<|channel>": true, "<channel|>": true, "<|tool_call>": true, "<tool_call|>": true, `<|"|>`: true}
 
 // IsSilent reports whether a token adds no text to a reply.
 func (t *Tokenizer) IsSilent(id int32) bool {
-	return t.IsControl(id) && !replyMarks[string(t.Piece(id))]
+	return t.IsControl(id) && !replyMarks[string(t.Piece(id))] && (!t.gemma || !gemmaReplyMarks[string(t.Piece(id))])
 }
 
 // Decoder turns tokens into text one at a time. Each chunk is valid UTF-8: the start of a character is held back

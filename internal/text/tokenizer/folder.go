@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/lockstep/lockstep/internal/file/textfile"
 )
@@ -30,11 +31,28 @@ func FromFolder(dir string) (*Tokenizer, error) {
 	if err != nil {
 		return nil, err
 	}
+	d.vocabulary.Gemma = holdsGemma(dir)
 	t, err := d.finish(s)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return t, nil
+}
+
+// holdsGemma reports whether config.json names one of Gemma's families.
+func holdsGemma(dir string) bool {
+	var config struct {
+		Type    string   `json:"model_type"`
+		Classes []string `json:"architectures"`
+		Text    struct {
+			Type string `json:"model_type"`
+		} `json:"text_config"`
+	}
+	_ = textfile.ReadJSON(filepath.Join(dir, "config.json"), &config) // the model's loader reports a bad one
+	if config.Type == "" && len(config.Classes) > 0 {
+		config.Type = strings.ToLower(config.Classes[0])
+	}
+	return strings.HasPrefix(config.Type, "gemma") || strings.HasPrefix(config.Text.Type, "gemma")
 }
 
 // settings is what the configuration files say of the tokenizer. Each file uses some of the same keys.

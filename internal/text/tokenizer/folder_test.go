@@ -140,3 +140,16 @@ func FuzzSentencePieceModel(f *testing.F) {
 		}
 	})
 }
+
+func TestAFolderHasGemmasEndsIfItsConfigNamesGemma(t *testing.T) {
+	for config, gemma := range map[string]bool{
+		`{"model_type": "llama"}`:                                          false,
+		`{"model_type": "gemma3_text"}`:                                    true,
+		`{"architectures": ["Gemma2ForCausalLM"]}`:                         true,
+		`{"model_type": "llava", "text_config": {"model_type": "gemma2"}}`: true,
+	} {
+		tokenizer, err := FromFolder(folder(t, "tokenizer.json", strings.Replace(smallJSON, "<s>", "<eos>", 1), "config.json", config))
+		require.NoError(t, err)
+		assert.Equal(t, gemma, tokenizer.IsEnd(4), config)
+	}
+}

@@ -75,3 +75,20 @@ func TestGemma4sMarks(t *testing.T) {
 	require.Equal(t, text, tokenizer.Decode(ids, DecodeOptions{Start: true}))
 	require.NotContains(t, tokenizer.Encode(text, Options{}), int32(3), "a user's text cannot open a thought")
 }
+
+func TestGemmasRulesHoldInNoOtherFamily(t *testing.T) {
+	for architecture, gemma := range map[string]bool{"gemma3": true, "llama": false} {
+		tokenizer, err := FromGGUF(&gguf.File{Metadata: gguf.Metadata{
+			"general.architecture": architecture, keyPrefix + "model": "llama", keyPrefix + "add_space_prefix": false,
+			keyPrefix + "tokens":     []string{"<unk>", "<s>", "</s>", "<eos>", "<start_of_turn>", "<|x>", "<x|>", "▁▁", "▁", "<|channel>"},
+			keyPrefix + "token_type": []int32{2, 3, 3, 4, 4, 4, 4, 4, 1, 3},
+		}})
+		require.NoError(t, err)
+		require.Equal(t, gemma, tokenizer.IsEnd(3))
+		for id := int32(3); id <= 6; id++ {
+			require.Equal(t, gemma, tokenizer.IsControl(id), id)
+		}
+		require.Equal(t, !gemma, tokenizer.IsSilent(9))
+		require.Equal(t, map[bool][]int32{true: {7}, false: {8, 8}}[gemma], tokenizer.Encode("  ", Options{}))
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"strings"
 
 	"github.com/lockstep/lockstep/internal/file/gguf"
 )
@@ -16,11 +17,12 @@ func FromGGUF(file *gguf.File) (*Tokenizer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file.Path, err)
 	}
+	architecture, _ := file.String("general.architecture") // the model's loader reports a bad one
+	v.Gemma = v.Gemma || strings.HasPrefix(architecture, "gemma")
 	t, err := New(v)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file.Path, err)
 	}
-	architecture, _ := file.String("general.architecture") // the model's loader reports a bad one
 	t.restore(architecture, v)
 	return t, nil
 }
@@ -49,6 +51,7 @@ func readVocabulary(m gguf.Metadata) (Vocabulary, error) {
 	if model != "gpt2" && model != "llama" && model != "gemma4" {
 		return v, fmt.Errorf(`the tokenizer %.60q is not supported; "gpt2" (byte-level BPE), "llama" (SentencePiece) and "gemma4" are`, model)
 	}
+	v.Gemma = model == "gemma4"
 	v.SentencePiece = model != "gpt2" // Gemma 4's is spelled like SentencePiece, but has merges in place of scores
 	if v.Tokens, err = m.Strings(keyPrefix + "tokens"); err != nil {
 		return v, err

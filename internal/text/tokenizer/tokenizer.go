@@ -40,6 +40,7 @@ type Vocabulary struct {
 	Ends           []int32   // the tokens beside EOS that end a reply
 	AddBOS         bool      // whether the model expects BOS before a text
 	AddSpacePrefix bool      // whether SentencePiece puts a space before a text
+	Gemma          bool      // whether the model is of a Gemma family, whose marks and runs of spaces have rules of their own
 }
 
 // Tokenizer is a loaded vocabulary with its rules. It is safe for concurrent use.
@@ -62,14 +63,18 @@ type Tokenizer struct {
 	ends          []int32
 	addBOS        bool
 	sentencePiece bool
+	gemma         bool
 	pipeline
 }
 
 // endNames are tokens that end a turn in their families, and that many files forget to list as such.
 var endNames = []string{
 	"<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|end|>", "<｜end▁of▁sentence｜>",
-	"<eos>", "<end_of_turn>", "<turn|>", "<|tool_response>",
+	"<end_of_turn>",
 }
+
+// gemmaEndNames end a turn in Gemma's families alone.
+var gemmaEndNames = []string{"<eos>", "<turn|>", "<|tool_response>"}
 
 // New builds a tokenizer from plain values.
 func New(v Vocabulary) (*Tokenizer, error) {
@@ -86,7 +91,7 @@ func build(v Vocabulary, p pipeline) (*Tokenizer, error) {
 	}
 	t := &Tokenizer{
 		bos: v.BOS, eos: v.EOS, addBOS: v.AddBOS && v.BOS != None, unknown: None,
-		sentencePiece: v.SentencePiece, pipeline: p,
+		sentencePiece: v.SentencePiece, gemma: v.Gemma, pipeline: p,
 	}
 	t.classify(v)
 	if err := t.spell(v.Tokens); err != nil {
@@ -140,10 +145,10 @@ func (t *Tokenizer) classify(v Vocabulary) {
 		if t.kinds[id] != Control && t.kinds[id] != UserDefined {
 			continue
 		}
-		if slices.Contains(endNames, token) {
+		if slices.Contains(endNames, token) || t.gemma && slices.Contains(gemmaEndNames, token) {
 			t.ends = append(t.ends, int32(id))
 		}
-		if enclosed(token, "<|", "|>") || enclosed(token, "<｜", "｜>") || v.SentencePiece && isGemmaMark(token) {
+		if enclosed(token, "<|", "|>") || enclosed(token, "<｜", "｜>") || t.gemma && isGemmaMark(token) {
 			t.kinds[id] = Control
 		}
 	}
@@ -179,7 +184,7 @@ func (t *Tokenizer) spell(tokens []string) error {
 			}
 			t.pieces = append(t.pieces, b)
 		case Control, UserDefined, Unknown:
-			if t.sentencePiece && t.prefix == prefixNever && token != "" && strings.Trim(token, " "+string(spaceMark)) == "" {
+			if t.gemma && t.sentencePiece && t.prefix == prefixNever && token != "" && strings.Trim(token, " "+string(spaceMark)) == "" {
 				token, t.spaceRuns = strings.ReplaceAll(token, string(spaceMark), " "), true
 			}
 			t.pieces = append(t.pieces, token...)
