@@ -16,7 +16,7 @@ const (
 	groupBytes     = 8               // a scale of each of a register's rows, in 16 bits
 )
 
-// unpack returns new registers with one chunk of the band, from the planes at from.
+// unpack returns new registers with one chunk of the panel, from the planes at from.
 func (m *multiplier) unpack(planes tile.Planes, from address, chunk int) vectors {
 	field := func(plane tile.Plane) (v vectors, shift int) {
 		offset, shift := plane.Place(chunk)

@@ -18,7 +18,7 @@ const mostTokens = 8
 // the integer formats.
 //
 // A tile's vector fills four registers. The more tokens, the fewer of the four
-// there is room for, so a kernel passes over each span once for each band of
+// there is room for, so a kernel passes over each span once for each panel of
 // rows. A weight is still unpacked only once.
 type multiplier struct {
 	*assembler
@@ -26,10 +26,10 @@ type multiplier struct {
 	traits *quant.Traits
 	layout tile.Layout
 	count  int  // of tokens
-	width  int  // registers in a band
+	width  int  // registers in a panel
 	sdot   bool // the CPU has SDOT
 
-	lanes, halves    register // the current step, at the band's 32-bit and 16-bit lanes
+	lanes, halves    register // the current step, at the panel's 32-bit and 16-bit lanes
 	operand          register // the current step
 	ahead, aheadStep register
 	scratch          register
@@ -39,7 +39,7 @@ type multiplier struct {
 const (
 	totalsAt     = 0 // a tile's vector for each token: its sum of spans
 	scalesAt     = totalsAt + mostTokens*tile.VectorBytes
-	scalesStride = 32 * groupBytes // each register of a band has up to 32 scales and minimums
+	scalesStride = 32 * groupBytes // each register of a panel has up to 32 scales and minimums
 	scratchBytes = scalesAt + tileWidth*scalesStride
 
 	tileWidth = tile.VectorBytes / vectorBytes
@@ -50,15 +50,15 @@ func (a *assembler) multiplyKernels(format quant.Format, suffix string, sdot boo
 	for tokens := 1; tokens <= mostTokens; tokens++ {
 		m := &multiplier{
 			assembler: a, format: format, traits: format.Traits(), layout: tile.LayoutOf(format),
-			count: tokens, width: bandWidth(format, tokens), sdot: sdot,
+			count: tokens, width: panelWidth(format, tokens), sdot: sdot,
 		}
 		names = append(names, a.function(fmt.Sprintf("multiply%sx%d%s", format, tokens, suffix), "(p *tile.Product)", m.tiles))
 	}
 	return names
 }
 
-// bandWidth is as many registers of rows as leave room for the tokens' sums.
-func bandWidth(format quant.Format, tokens int) int {
+// panelWidth is as many registers of rows as leave room for the tokens' sums.
+func panelWidth(format quant.Format, tokens int) int {
 	switch {
 	case tokens == 1, format.IsFloat() && tokens <= 4:
 		return 4
@@ -68,14 +68,14 @@ func bandWidth(format quant.Format, tokens int) int {
 	return 1
 }
 
-func (m *multiplier) bands() int { return tileWidth / m.width }
+func (m *multiplier) panels() int { return tileWidth / m.width }
 
 func (m *multiplier) tiles() {
 	var p tile.Product
 	m.scratch = m.local(scratchBytes)
 	m.ahead, m.aheadStep = m.field(unsafe.Offsetof(p.Ahead)), m.field(unsafe.Offsetof(p.AheadStep))
-	if m.bands() > 1 {
-		m.emit("LSR $%d, %s", bits.TrailingZeros(uint(m.bands())), m.aheadStep)
+	if m.panels() > 1 {
+		m.emit("LSR $%d, %s", bits.TrailingZeros(uint(m.panels())), m.aheadStep)
 	}
 	weights := m.field(unsafe.Offsetof(p.Weights))
 	row := m.number(0) // the tile's offset in Out, Residual and Bias
@@ -99,9 +99,9 @@ func (m *multiplier) spans(weights, operand, steps register) {
 		count := m.number(stepsInSpan)
 		m.emit("CMP %s, %s", count, steps)
 		m.emit("CSEL LT, %s, %s, %s", steps, count, count)
-		m.sweep("band", tile.VectorBytes, m.width*vectorBytes, func(band register) {
-			m.lanes, m.halves, m.operand = m.sum(weights, band), m.computed("ADD %s>>1, %s", band, weights), m.copyOf(operand)
-			totals := m.sum(m.scratch, band)
+		m.sweep("band", tile.VectorBytes, m.width*vectorBytes, func(panel register) {
+			m.lanes, m.halves, m.operand = m.sum(weights, panel), m.computed("ADD %s>>1, %s", panel, weights), m.copyOf(operand)
+			totals := m.sum(m.scratch, panel)
 			for token, sum := range m.span(count) {
 				total := at(totals, totalsAt+token*tile.VectorBytes)
 				m.apply(fadd, sum, total)
@@ -134,9 +134,9 @@ func (m *multiplier) span(steps register) []vectors {
 	return sums
 }
 
-// prefetchPiece asks for this band's share of a piece's worth of weights.
+// prefetchPiece asks for this panel's share of a piece's worth of weights.
 func (m *multiplier) prefetchPiece() {
-	m.prefetch(at(m.ahead, 0), m.layout.Bytes/m.layout.Operand.Pieces/m.bands())
+	m.prefetch(at(m.ahead, 0), m.layout.Bytes/m.layout.Operand.Pieces/m.panels())
 	m.advanceBy(m.aheadStep, m.ahead)
 }
 
@@ -151,7 +151,7 @@ func (m *multiplier) floatStep(sums []vectors) {
 	}
 }
 
-// column returns new registers with one column of the band.
+// column returns new registers with one column of the panel.
 func (m *multiplier) column(index int) vectors {
 	switch m.format {
 	case quant.F16:

@@ -126,7 +126,7 @@ func (a *attention) endCell(start, size int) int {
 }
 
 func (a *attention) run() {
-	first, end, width := math.MaxInt, 0, a.head.bands*tile.MixWidth
+	first, end, width := math.MaxInt, 0, a.head.chunks*tile.MixWidth
 	for _, row := range a.rows {
 		first, end = min(first, row.First(a.window)), max(end, int(row.Position)+1)
 	}
@@ -240,9 +240,9 @@ func (a *attention) mix(groupStart, span int) {
 		_, values := a.head.page(a.pages[page])
 		next := a.after(page, span)
 		a.work.Depth, a.work.Factors, a.work.Resume = min(cells-done, ref.PageSize), &weights[done], done
-		for band := range a.head.bands {
-			a.work.Halves, a.work.Out = &values[band*bandSize], &a.spans.vector(0, span)[band*tile.MixWidth]
-			a.work.Ahead = next + uintptr(2*band*bandSize)
+		for chunk := range a.head.chunks {
+			a.work.Halves, a.work.Out = &values[chunk*chunkSize], &a.spans.vector(0, span)[chunk*tile.MixWidth]
+			a.work.Ahead = next + uintptr(2*chunk*chunkSize)
 			a.kernels.Mix[len(a.rows)-1](&a.work)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 
 // cache holds keys and values as the Mix kernels read them. In a page, each
 // head of each layer has its keys as [dimension][cell], so that the lanes score
-// 64 cells at once, then its values as [band][cell][64 dimensions].
+// 64 cells at once, then its values as [chunk][cell][64 dimensions].
 type cache struct {
 	*ref.Cache
 	arena  *host.Arena
@@ -25,14 +25,14 @@ type pages struct {
 
 // plane is one head of one layer, through all the pages of its pool.
 type plane struct {
-	pages      [][]uint16
-	pool       ref.Pool
-	at         int // in a page
-	dim, bands int // bands of a value
+	pages       [][]uint16
+	pool        ref.Pool
+	at          int // in a page
+	dim, chunks int // chunks of a value
 }
 
 const (
-	bandSize  = ref.PageSize * tile.MixWidth
+	chunkSize = ref.PageSize * tile.MixWidth
 	slabBytes = 64 << 20 // pages are mapped this many bytes at a time
 )
 
@@ -91,7 +91,7 @@ func (p *pages) mapSlab(arena *host.Arena, page int) error {
 	return nil
 }
 
-func (p *plane) size() int { return p.dim*ref.PageSize + p.bands*bandSize }
+func (p *plane) size() int { return p.dim*ref.PageSize + p.chunks*chunkSize }
 
 // page returns the keys and values in one page.
 func (p *plane) page(page int32) (keys, values []uint16) {
@@ -108,10 +108,10 @@ func (p *plane) storeKey(slot int, key []uint16) {
 	}
 }
 
-// value returns one band of one cell's value.
-func (p *plane) value(slot, band int) []uint16 {
+// value returns one chunk of one cell's value.
+func (p *plane) value(slot, chunk int) []uint16 {
 	_, values := p.page(int32(slot / ref.PageSize))
-	return values[band*bandSize+slot%ref.PageSize*tile.MixWidth:][:tile.MixWidth]
+	return values[chunk*chunkSize+slot%ref.PageSize*tile.MixWidth:][:tile.MixWidth]
 }
 
 // move makes those of the moves that are in the plane's pool.
@@ -126,8 +126,8 @@ func (p *plane) move(moves []ref.Move) {
 		for i := range p.dim {
 			to[i*ref.PageSize] = from[i*ref.PageSize]
 		}
-		for band := range p.bands {
-			copy(p.value(int(move.To), band), p.value(int(move.From), band))
+		for chunk := range p.chunks {
+			copy(p.value(int(move.To), chunk), p.value(int(move.From), chunk))
 		}
 	}
 }

@@ -78,7 +78,7 @@ func (s *pass) multiply(op *ref.Multiply) func() {
 		if m.tokens = s.count(op.X); m.tokens > 0 {
 			m.groups = ceilDiv(m.tokens, len(first.kernels))
 			m.placeForms()
-			s.pool.run(m.groups*m.bands(), prepare)
+			s.pool.run(m.groups*m.chunks(), prepare)
 			m.runItems(tiles)
 		}
 	}
@@ -112,17 +112,17 @@ func (m *multiplication) placeForms() {
 	}
 }
 
-// bands is the number of ranges of columns in which a group is prepared.
-func (m *multiplication) bands() int {
+// chunks is the number of ranges of columns in which a group is prepared.
+func (m *multiplication) chunks() int {
 	return max(min(m.tokens/m.groups*m.x.Width/grain, ceilDiv(m.pool.threads(), m.groups)), 1)
 }
 
 func (m *multiplication) prepare(_ *worker, item int) {
-	bands := m.bands()
-	first, end := split(m.tokens, m.groups, item/bands)
+	chunks := m.chunks()
+	first, end := split(m.tokens, m.groups, item/chunks)
 	for i := range m.forms {
 		f := &m.forms[i]
-		from, to := split(f.steps, bands, item%bands)
+		from, to := split(f.steps, chunks, item%chunks)
 		for token := first; token < end && from < to; token++ {
 			x := wholeRow(m.x, token)[from*f.Columns : to*f.Columns]
 			f.prepare(f.group(first)[from*(end-first)*f.StepBytes():], x, token-first, end-first, f.SumFactor)

@@ -69,8 +69,8 @@ func (s *pass) rotate(op *ref.Rotate) func() {
 			if copy(floats, head(op.Value, r, kvHead)); valueNorm != nil {
 				s.norm(floats, floats, valueNorm, dim, op.Epsilon)
 			}
-			for band := range cached.bands {
-				s.kernels.Halves(cached.value(slot, band), floats[band*tile.MixWidth:])
+			for chunk := range cached.chunks {
+				s.kernels.Halves(cached.value(slot, chunk), floats[chunk*tile.MixWidth:])
 			}
 		}
 	}

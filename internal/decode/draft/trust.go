@@ -14,8 +14,8 @@ const (
 	memory = 0.99
 )
 
-// bands divide confidences, more finely near the ends, where the odds change fastest.
-var bands = [...]float64{0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95}
+// binEdges divide confidences, more finely near the ends, where the odds change fastest.
+var binEdges = [...]float64{0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95}
 
 // score counts how often guesses were right, with old ones fading.
 type score struct{ hits, tries float64 }
@@ -35,11 +35,11 @@ func (s score) rate(prior, worth float64) float64 { return (s.hits + prior*worth
 // calibration maps a confidence to the chance of being right.
 type calibration struct {
 	overall score // hits against the sum of the confidences
-	byBand  [len(bands) + 1]score
+	byBin   [len(binEdges) + 1]score
 }
 
-func band(confidence float64) int {
-	i, _ := slices.BinarySearch(bands[:], confidence)
+func bin(confidence float64) int {
+	i, _ := slices.BinarySearch(binEdges[:], confidence)
 	return i
 }
 
@@ -49,18 +49,18 @@ func (c *calibration) chance(confidence float64) float64 {
 	if ratio > 1 {
 		prior /= 1 - confidence + prior // scales the odds, to stay below one
 	}
-	return c.byBand[band(confidence)].rate(prior, 4+4/confidence)
+	return c.byBin[bin(confidence)].rate(prior, 4+4/confidence)
 }
 
 func (c *calibration) observe(confidence float64, hit bool) {
 	c.overall.add(hit, confidence)
-	c.byBand[band(confidence)].add(hit, 1)
+	c.byBin[bin(confidence)].add(hit, 1)
 }
 
 func (c *calibration) fade() {
 	c.overall.fade()
-	for i := range c.byBand {
-		c.byBand[i].fade()
+	for i := range c.byBin {
+		c.byBin[i].fade()
 	}
 }
 

@@ -81,35 +81,35 @@ func byDistance(a, b neighbour) int {
 }
 
 // keepNearest keeps the candidates whose gap below top is nearest to centre, until their weight reaches
-// the share that quota gives of the total. It sums the weights in narrow bands of distance, so that only
-// the band in which the quota is met needs sorting.
+// the share that quota gives of the total. It sums the weights in narrow buckets of distance, so that only
+// the bucket in which the quota is met needs sorting.
 func (p *pool) keepNearest(top, centre float64, quota func(total float64) float64) {
 	distance := func(logit float64) float64 { return math.Abs(top - logit - centre) }
-	band := func(distance float64) int {
+	bucket := func(distance float64) int {
 		if distance >= weightSteps/stepsPerUnit {
 			return weightSteps
 		}
 		return int(distance * stepsPerUnit)
 	}
-	clear(p.bands[:])
+	clear(p.buckets[:])
 	var total int64
 	for _, logit := range p.logits {
 		w := weight(top - float64(logit))
-		p.bands[band(distance(float64(logit)))] += w
+		p.buckets[bucket(distance(float64(logit)))] += w
 		total += w
 	}
 	missing := min(max(int64(quota(float64(total))), 1), total)
 	last := 0
-	for ; p.bands[last] < missing; last++ {
-		missing -= p.bands[last]
+	for ; p.buckets[last] < missing; last++ {
+		missing -= p.buckets[last]
 	}
 
 	if last < weightSteps {
-		p.keepFrom(top - centre - float64(float64(last+2)/stepsPerUnit)) // a quick first cut, with a band to spare
+		p.keepFrom(top - centre - float64(float64(last+2)/stepsPerUnit)) // a quick first cut, with a bucket to spare
 	}
 	p.border = p.border[:0]
 	for i, logit := range p.logits {
-		if d := distance(float64(logit)); band(d) == last {
+		if d := distance(float64(logit)); bucket(d) == last {
 			p.border = append(p.border, neighbour{d, float64(logit), i})
 		}
 	}

@@ -24,7 +24,7 @@ type pool struct {
 	allowed   []int32
 	ranked    []Candidate
 	border    []neighbour
-	bands     [weightSteps + 1]int64
+	buckets   [weightSteps + 1]int64
 }
 
 func (p *pool) load(logits Logits, vocabularySize int, banned tokenSet, grammar Constraint) {

@@ -54,7 +54,7 @@ func TestPackedBlocksLieWhereTheLayoutSays(t *testing.T) {
 
 func TestPackedFloatsLieByColumn(t *testing.T) {
 	for _, format := range []quant.Format{quant.F32, quant.BF16} {
-		for _, cols := range []int{1, band - 4, band, 2*band + 3, 3 * band} {
+		for _, cols := range []int{1, strip - 4, strip, 2*strip + 3, 3 * strip} {
 			size := format.Bytes(1)
 			rows, packed := make([]byte, Rows*cols*size), make([]byte, Rows*cols*size)
 			format.Random(rows, 1, 1)
