@@ -297,6 +297,22 @@ func TestSamplerState(t *testing.T) {
 	}
 }
 
+func TestSuppressedTokensActAsBans(t *testing.T) {
+	config, r := quickConfig(320), request(somePrompt(8, 256), 30)
+	e := startEngine(t, config)
+	token, banning := e.reply(plain(r)).Tokens[7], r
+	banning.Sampling.LogitBias = []sample.Bias{{Token: token, Value: math.Inf(-1)}}
+	want := e.reply(plain(banning)).Tokens
+
+	target := *config.Target
+	target.Suppressed = []int32{token}
+	config.Target = &target
+	config.Draft = draftFor(config, config.Target)
+	got := startEngine(t, config).equalsPlain(r, fixedDraft(4, 2, draft.Model)).Tokens
+	require.Equal(t, want, got)
+	require.NotContains(t, got, token)
+}
+
 func TestForcedTextIsDrafted(t *testing.T) {
 	config := quickConfig(259)
 	r := request(somePrompt(4, 256), -1)

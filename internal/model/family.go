@@ -19,6 +19,7 @@ type Family struct {
 	GELU          bool // so hidden_act is not the key for its activation
 	GainsLessOne  bool // a folder keeps each gain less one
 	Layered       bool // its sizes differ by layer, and its Settings reads them and the RoPE
+	NoSuppression bool // suppress_tokens is not applied, since that would change released replies
 
 	// Settings reads the keys that are the family's own, after the common ones,
 	// and refuses those that the pass does not follow. It may be nil.

@@ -3,10 +3,11 @@ package model
 import "slices"
 
 var llama = Family{
-	Types:       []string{"llama", "mistral"},
-	Interleaved: true,
-	Slides:      true,
-	Weights:     llamaWeights,
+	Types:         []string{"llama", "mistral"},
+	NoSuppression: true,
+	Interleaved:   true,
+	Slides:        true,
+	Weights:       llamaWeights,
 }
 
 func llamaWeights(m *Model) []Weight {

@@ -56,14 +56,23 @@ func TestKeysThatASharingLayerKeepsAreIgnored(t *testing.T) {
 	requireSame(t, m, open(t, writeFolder(t, m, nil, with("model.layers.3.self_attn.k_norm.weight", "F32", 0, 32), 1), "").Model)
 }
 
-func TestSuppressedTokensAreNotIgnoredInSilence(t *testing.T) {
-	m := small("gemma4", quant.F16, true)
-	folder := writeFolder(t, m, nil, unchanged, 1)
-	require.Empty(t, open(t, folder, "").Notes)
-	write(t, filepath.Join(folder, "generation_config.json"), []byte(`{"suppress_tokens": [7]}`))
-	for _, path := range []string{folder, writeGGUF(t, m, object{"tokenizer.ggml.suppress_tokens": []int32{7}}, unchanged)} {
-		require.Contains(t, open(t, path, "").Notes[0], "suppress_tokens is not applied")
+func TestSuppressedTokensAreBannedOrNoted(t *testing.T) {
+	for architecture, banned := range map[string]bool{"gemma4": true, "granite": true, "llama": false, "qwen2": false, "qwen3": false} {
+		m := small(architecture, quant.F16, true)
+		folder := writeFolder(t, m, nil, unchanged, 1)
+		require.Empty(t, open(t, folder, "").Notes)
+		write(t, filepath.Join(folder, "generation_config.json"), []byte(`{"suppress_tokens": [7, -1, 99999]}`))
+		for _, path := range []string{folder, writeGGUF(t, m, object{"tokenizer.ggml.suppress_tokens": []int32{7}}, unchanged)} {
+			if f := open(t, path, ""); banned {
+				require.Equal(t, []int32{7}, f.Suppressed)
+				require.Empty(t, f.Notes)
+			} else {
+				require.Empty(t, f.Suppressed)
+				require.Contains(t, f.Notes[0], "suppress_tokens is not applied")
+			}
+		}
 	}
+	requireRefusal(t, writeGGUF(t, small("gemma4", quant.F16, true), object{"tokenizer.ggml.suppress_tokens": "7"}, unchanged), "suppress_tokens")
 }
 
 func TestGemmaRefusals(t *testing.T) {

@@ -45,7 +45,8 @@ type Model struct {
 
 	LayerEmbeddings LayerEmbeddings
 
-	Notes []string // for the user: what the files have that is left out
+	Suppressed []int32  // tokens that are never drawn
+	Notes      []string // for the user: what the files have that is left out
 }
 
 // Block is one layer. Biases, norms and matrices are nil where the

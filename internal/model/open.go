@@ -109,9 +109,7 @@ func (l *Loader) decoder(c Config, outputStem string, tied, multimodal bool) *Mo
 	if multimodal {
 		m.Notes = append(m.Notes, multimodalNote)
 	}
-	if l.suppressesTokens() {
-		m.Notes = append(m.Notes, "the model's suppress_tokens is not applied; a logit bias can ban those tokens")
-	}
+	l.suppress(m)
 	embedding, output := l.Stem(EmbeddingName)+".weight", outputStem+".weight"
 	if tied {
 		if !l.Has(embedding) && l.Has(output) {
@@ -130,19 +128,6 @@ func (l *Loader) decoder(c Config, outputStem string, tied, multimodal bool) *Mo
 			strings.HasPrefix(name, "medusa_head.") // -md reads those from the same files
 	})
 	return m
-}
-
-// suppressesTokens reports whether the files list tokens that a sampler should never pick, as Gemma 4's may.
-func (c *Checkpoint) suppressesTokens() bool {
-	if c.GGUF != nil {
-		tokens, _ := c.GGUF.Ints("tokenizer.ggml.suppress_tokens")
-		return len(tokens) > 0
-	}
-	var generation struct {
-		Tokens []int `json:"suppress_tokens"`
-	}
-	_ = textfile.ReadJSON(filepath.Join(c.Folder, "generation_config.json"), &generation) // the tokenizer reports a bad file
-	return len(generation.Tokens) > 0
 }
 
 func (c *Checkpoint) name() string {

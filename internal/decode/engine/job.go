@@ -45,8 +45,8 @@ func (e *Engine) newJob(ctx context.Context, r Request) (*job, error) {
 	if err := e.check(&r); err != nil {
 		return nil, err
 	}
-	tok := e.config.Tokenizer
-	sampler, err := sample.New(r.Sampling, sample.Vocabulary{Size: e.config.Target.Vocabulary, End: tok.Ends(), Piece: tok.Piece})
+	tok, target := e.config.Tokenizer, e.config.Target
+	sampler, err := sample.New(r.Sampling, sample.Vocabulary{Size: target.Vocabulary, End: tok.Ends(), Suppressed: target.Suppressed, Piece: tok.Piece})
 	if err != nil {
 		return nil, err
 	}

@@ -21,9 +21,10 @@ var ErrNoToken = errors.New("no token can continue the reply: the schema needs a
 
 // Vocabulary is what sampling needs to know of the target's tokens.
 type Vocabulary struct {
-	Size  int                      // the length of the target's row of logits, padding included
-	End   []int32                  // the tokens that end a reply
-	Piece func(token int32) []byte // a token's text, empty for padding; only DRY calls it
+	Size       int                      // the length of the target's row of logits, padding included
+	End        []int32                  // the tokens that end a reply
+	Suppressed []int32                  // the tokens that the model itself bans
+	Piece      func(token int32) []byte // a token's text, empty for padding; only DRY calls it
 }
 
 // History is the text before the token being drawn. Its length is that token's absolute position.
@@ -83,7 +84,7 @@ type Sampler struct {
 	chain      []Stage
 	greedy     bool
 	biases     []Bias   // the finite ones
-	banned     tokenSet // by the logit bias
+	banned     tokenSet // by the model or the logit bias
 	neverEnd   tokenSet // those, and with IgnoreEOS the end tokens
 	leeway     leeway
 

@@ -131,6 +131,9 @@ func biasError(format string, args ...any) error {
 // prepareBiases splits the logit bias into additions and bans.
 func (s *Sampler) prepareBiases() error {
 	size := s.vocabulary.Size
+	for _, token := range s.vocabulary.Suppressed {
+		s.banned.add(token)
+	}
 	for _, bias := range s.settings.LogitBias {
 		switch {
 		case bias.Token < 0 || int(bias.Token) >= size:
