@@ -64,7 +64,8 @@ func (l *loader) readConfig() (s settings, err error) {
 	}
 
 	// Trainers build Llama layers whatever the type says. The tensors tell of biases and norms.
-	j.Layer["model_type"] = json.RawMessage(`"llama"`)
+	// Mistral's type is Llama's with a window, which refuseWindow can then name.
+	j.Layer["model_type"] = json.RawMessage(`"mistral"`)
 	text, err := json.Marshal(j.Layer)
 	if err != nil {
 		return s, fmt.Errorf("%s: %w", path, err)
@@ -72,7 +73,17 @@ func (l *loader) readConfig() (s settings, err error) {
 	s = j.settings()
 	layer, err := model.ParseConfig(path, string(text))
 	s.layer = layer.Config
-	return s, err
+	return s, cmp.Or(err, s.refuseWindow(path))
+}
+
+// refuseWindow fails if the head has a window of its own. Its target may have one.
+func (s settings) refuseWindow(path string) error {
+	for _, layer := range s.layer.PerLayer {
+		if layer.Window > 0 {
+			return fmt.Errorf("%s: a draft head with a sliding window (sliding_window %d) is not supported; use one with full attention", path, layer.Window)
+		}
+	}
+	return nil
 }
 
 func (j jsonConfig) settings() settings {
@@ -109,5 +120,5 @@ func (l *loader) readMetadata() (s settings, err error) {
 	}
 	s = settings{switches: switches{normedResidual: normResidual}, targetWidth: width, taps: taps, normKept: normKept}
 	s.layer, err = l.GGUFConfig("llama", prefix, cmp.Or(l.rows(model.EmbeddingName.GGUF+".weight"), vocabulary))
-	return s, err
+	return s, cmp.Or(err, s.refuseWindow(l.Path))
 }

@@ -170,6 +170,18 @@ func TestRefusals(t *testing.T) {
 	assert.ErrorContains(t, err, "put the head's config.json beside its weights")
 }
 
+func TestAHeadWithAWindowIsRefusedInEitherForm(t *testing.T) {
+	const want = "a draft head with a sliding window (sliding_window 8) is not supported"
+	for _, name := range []string{"eagle", "eagle3-specforge"} {
+		_, err := load(t, edited(t, name, map[string]any{"sliding_window": 8}), target(32, 48, 8))
+		assert.ErrorContains(t, err, want)
+	}
+	c := open(t, filepath.Join(published, "eagle3-gguf"))
+	c.GGUF.Metadata["eagle3.attention.sliding_window"] = uint32(8)
+	_, err := Load(c, KindEagle3, "", target(32, 48, 8))
+	assert.ErrorContains(t, err, want)
+}
+
 func TestNoHeadLoadsAsAnotherKind(t *testing.T) {
 	for _, name := range []string{"target", "medusa", "eagle", "eagle3-specforge", "eagle3-deep", "eagle3-gguf"} {
 		c := open(t, filepath.Join(published, name))
