@@ -146,6 +146,7 @@ def main() -> None:
     for name, tokenizer in pipelines().items():
         write_cases(args.out / name, texts, lambda text: tokenizer.encode(text).ids)
         tokenizer.save(str(args.out / name / "tokenizer.json"), pretty=False)
+    (args.out / "gemma" / "config.json").write_text('{"model_type": "gemma2"}\n', encoding="utf-8")
 
     model = train_sentencepiece()
     processor = sentencepiece.SentencePieceProcessor(model_proto=model)
