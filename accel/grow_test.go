@@ -89,7 +89,7 @@ func TestWindowsForMoreRequestsAreNotAllocatedAtTheStart(t *testing.T) {
 		cache.Pages, cache.Window.When = 129, 129 // as in a model too large for a context each
 		r := mustOpen(t, device.Settings{}, gpu(gibibyte))
 		r.load(t, ref.Workload{Target: []*ref.Program{p}})
-		return int64(r.counts().Memory)
+		return r.counts().Memory
 	}
 	assert.Equal(t, allocated(1), allocated(8))
 }
