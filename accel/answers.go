@@ -18,11 +18,13 @@ type knownAnswers struct {
 	verdicts map[string]error
 }
 
-// answer runs a case within the device's own limits, since those that the user
-// set may be too small for it. A tiling that is not zero serves all its products.
+// answer runs a case within the device's own limits on memory, since those that the
+// user set may be too small for it. A tiling that is not zero serves all its products.
 func (p *place) answer(ctx context.Context, c *check.Case, tiling single.Tiling, pretence single.Pretence) error {
+	limits := p.Uncapped()
+	limits.GroupSize, limits.LocalMemory = p.Info.Limits.GroupSize, p.Info.Limits.LocalMemory
 	err := c.Compare(ctx, func(ctx context.Context, w ref.Workload) (ref.Machine, error) {
-		m, err := p.Load(ctx, w.Programs(), p.Uncapped())
+		m, err := p.Load(ctx, w.Programs(), limits)
 		if err == nil {
 			m.Pin(tiling)
 			m.Pretend(pretence)
@@ -40,11 +42,22 @@ func differs(err error) bool {
 	return ok
 }
 
+// hopeless reports whether other kernels would do no better.
+func hopeless(ctx context.Context, err error) bool {
+	return errors.Is(err, driver.ErrLost) || errors.Is(err, driver.ErrOutOfMemory) || ctx.Err() != nil
+}
+
 // checkArithmetic is the known-answer test on opening a device.
 func (p *place) checkArithmetic() error {
-	return p.answerOrSimplify(func() error {
+	ctx := context.Background()
+	if err := p.answer(ctx, check.Halves(), single.Tiling{}, single.Pretence{}); hopeless(ctx, err) {
+		return err
+	} else if differs(err) {
+		p.DistrustHalves()
+	}
+	return p.answerOrSimplify(ctx, func() error {
 		for _, c := range []*check.Case{check.Halves(), check.Quick()} {
-			if err := p.answer(context.Background(), c, single.Tiling{}, single.Pretence{}); err != nil {
+			if err := p.answer(ctx, c, single.Tiling{}, single.Pretence{}); err != nil {
 				return err
 			}
 		}
@@ -59,20 +72,19 @@ func (p *place) checkVariants(ctx context.Context, programs []*ref.Program) erro
 	if c == nil || p.Info.Kind == driver.Software {
 		return nil
 	}
-	return p.answerOrSimplify(func() error {
-		for _, pretence := range single.Pretences {
-			if err := p.answer(ctx, c, single.Tiling{}, pretence); err != nil {
-				return err
-			}
+	for _, pretence := range single.Pretences {
+		if err := p.answer(ctx, c, single.Tiling{}, pretence); err != nil {
+			return err
 		}
-		return p.answer(ctx, check.Best(), single.Tiling{}, single.Pretence{})
-	})
+	}
+	return p.answer(ctx, check.Best(), single.Tiling{}, single.Pretence{})
 }
 
-// answerOrSimplify gives a device that fails a test one more try, with its plainest kernels.
-func (p *place) answerOrSimplify(test func() error) error {
+// answerOrSimplify gives a device that fails a test, or cannot compile for it, one more try, with its plainest kernels.
+func (p *place) answerOrSimplify(ctx context.Context, test func() error) error {
 	err := test()
-	if differs(err) && p.Simplify() {
+	if err != nil && !hopeless(ctx, err) && p.Simplify() {
+		clear(p.answers.verdicts) // they were for other code
 		first := err
 		if err = test(); err == nil {
 			p.notice("%s takes its plainest kernels, since with others %v", p.Name, first)
@@ -103,10 +115,13 @@ func (p *place) tune(ctx context.Context, m *single.Machine, programs []*ref.Pro
 		}
 		return verdict
 	}
-	err := p.checkVariants(ctx, programs)
-	if err == nil {
-		err = m.Tune(ctx, programs, try)
-	}
+	err := p.answerOrSimplify(ctx, func() error {
+		passedOver = nil
+		if err := p.checkVariants(ctx, programs); err != nil {
+			return err
+		}
+		return m.Tune(ctx, programs, try)
+	})
 	if err != nil {
 		return fmt.Errorf("%s cannot be used: %w; use another --device", p.Name, err)
 	}

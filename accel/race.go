@@ -37,7 +37,7 @@ func (b *backend) race(f found) error {
 	if threads <= 0 {
 		threads = host.Threads()
 	}
-	record := driver.Remembered("race 1", probe.Program(), f.info.API, f.info.Name, f.info.DriverVersion, cpu.Tiers()[0], threads)
+	record := driver.Remembered("race 1", probe.Program(), f.info.API, f.info.Name, f.info.DriverVersion, cpu.Tiers()[0], threads, b.caps)
 	var ratio float64
 	if _, err := fmt.Sscan(string(record.Load()), &ratio); err != nil {
 		if b.settings.Progress != nil {
@@ -61,7 +61,7 @@ func (b *backend) race(f found) error {
 // alone opens a backend of one device.
 func (b *backend) alone(f found) device.Opener {
 	return func(settings device.Settings) (ref.Backend, error) {
-		settings.Device = f.name()
+		settings.Device, settings.Limits = f.name(), b.settings.Limits
 		// The device's own driver keeps to what probes have found before.
 		return System{Drivers: []driver.Driver{f.driver}, Options: b.system.Options, Unchecked: b.system.Unchecked}.Open(settings)
 	}

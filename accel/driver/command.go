@@ -31,9 +31,10 @@ type KernelSource struct {
 	OpenCL      string
 	Constants   []uint32
 	Buffers     []Access
-	Params      int // at most MaxParams
-	GroupSize   int // invocations in a work-group, all along the first dimension
-	LocalMemory int // bytes that a work-group shares
+	Params      int  // at most MaxParams
+	GroupSize   int  // invocations in a work-group, all along the first dimension
+	LocalMemory int  // bytes that a work-group shares
+	Matrix      bool // it uses the matrix unit, and so needs full subgroups
 }
 
 // A Range is a non-empty part of a buffer. In a dispatch, Offset is a multiple

@@ -24,12 +24,12 @@ const None = -1
 
 // Code is a kernel, before it is compiled.
 type Code struct {
-	Name     string
-	Files    fs.ReadFileFS
-	Buffers  []driver.Access
-	Specials int // constants that a Variant gives
-	Params   int
-	UsesDot  bool
+	Name                string
+	Files               fs.ReadFileFS
+	Buffers             []driver.Access
+	Specials            int // constants that a Variant gives
+	Params              int
+	UsesDot, UsesMatrix bool
 }
 
 // Variant is one compilation of a kernel.
@@ -72,7 +72,7 @@ func MetalFile(kernel string) string { return strings.ToLower(kernel) + ".metal.
 func (v Variant) Source(info driver.Info) (driver.KernelSource, error) {
 	source := driver.KernelSource{
 		Name: v.Name, Constants: v.Constants[:v.Specials], Buffers: v.Buffers,
-		Params: v.Params, GroupSize: int(v.Constants[0]), LocalMemory: 4 * v.LocalWords,
+		Params: v.Params, GroupSize: int(v.Constants[0]), LocalMemory: 4 * v.LocalWords, Matrix: v.UsesMatrix,
 	}
 	dot := v.UsesDot && info.Limits.Dot
 	if info.API == driver.Vulkan {

@@ -21,10 +21,10 @@ type Device struct {
 	Name string      // as --device spells it
 	Info driver.Info // with the limits that the user set
 
-	turn    sync.Mutex
-	driver  driver.Device
-	kernels map[compilation]driver.Kernel
-	plain   bool
+	turn               sync.Mutex
+	driver             driver.Device
+	kernels            map[compilation]driver.Kernel
+	plain, plainHalves bool
 }
 
 type compilation struct {
@@ -64,9 +64,12 @@ func (d *Device) Simplify() bool {
 	return changed
 }
 
+// DistrustHalves keeps the kernels from the device's own conversion of F16s. It must come before any model is loaded.
+func (d *Device) DistrustHalves() { d.plainHalves = true }
+
 // nativeHalves is 1 if the kernels may use the device's own conversion of F16s, which may flush subnormals.
 func (d *Device) nativeHalves() int {
-	if d.plain {
+	if d.plain || d.plainHalves {
 		return 0
 	}
 	return 1

@@ -16,7 +16,7 @@ import (
 // loadWords is how much is packed on the host before it is written.
 const loadWords = driver.StagingSize / 4
 
-// Load allocates all that the programs will ever need, and brings in their weights.
+// Load allocates all that the programs need, but for the growth of their caches, and brings in their weights.
 func (d *Device) Load(ctx context.Context, programs []*ref.Program, limits driver.Limits) (*Machine, error) {
 	l, err := newLayout(programs, limits)
 	if err != nil {

@@ -21,11 +21,11 @@ func Rivals(info driver.Info, form kernel.Form, cols, count int, afterNorm bool)
 	if info.Kind == driver.Software {
 		return nil
 	}
-	spans := spansOf(cols)
+	spans, matrixUnit := spansOf(cols), info.Limits.Matrix && form != kernel.Shorts
 	// lanes shares the spans evenly among the fewest rounds.
 	lanes := func(most int) int { return over(spans, over(spans, most)) }
 	add := func(t Tiling) {
-		if t.fits(info.Limits, cols) && !slices.Contains(all, t) && (!t.Matrix || form != kernel.Shorts) && (!t.Normed || afterNorm) {
+		if t.fits(info.Limits, cols) && !slices.Contains(all, t) && (!t.Matrix || matrixUnit) && (!t.Normed || afterNorm) {
 			all = append(all, t)
 		}
 	}
@@ -42,25 +42,25 @@ func Rivals(info driver.Info, form kernel.Form, cols, count int, afterNorm bool)
 		normed.Normed = true
 		add(normed)
 		add(dot(8, 1, lanes(40), 1, 8))
-		add(dot(16, 1, lanes(4), 1, 8))
+		add(dot(32, 1, lanes(4), 1, 8))
 		add(matrix(1, 16, lanes(20), 8, 8))
 	case count <= 8:
 		add(matrix(1, 16, lanes(20), 8, 8))
 		add(matrix(1, 16, lanes(5), 8, 8))
 		add(dot(8, over(count, 4), lanes(20), count, 8/over(count, 4)))
-		if !info.Limits.Matrix {
+		if !matrixUnit {
 			add(dot(16, 2, lanes(4), count, 2))
 		}
 	case count <= decodingRows:
-		add(matrix(1, 16, lanes(10), count, 4))
-		add(matrix(1, 32, lanes(5), 16, 4))
+		add(matrix(1, 16, lanes(10), 16, 2))
+		add(matrix(1, 16, lanes(5), 16, 4))
 		add(dot(8, 2, lanes(20), 8, 4))
-		add(dot(16, 4, lanes(4), 8, 1))
+		add(dot(16, 4, lanes(4), 8, 2))
 	default:
 		add(matrix(2, 32, lanes(2), 32, 2))
-		add(matrix(4, 16, 1, 32, 4))
-		add(dot(16, 4, lanes(4), 8, 1))
-		if !info.Limits.Matrix {
+		add(matrix(4, 16, 1, 32, 8))
+		add(dot(16, 4, lanes(4), 8, 2))
+		if !matrixUnit {
 			add(dot(32, 4, lanes(2), 16, 1))
 		}
 	}

@@ -3,8 +3,7 @@ package single
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,7 +12,6 @@ import (
 	"github.com/lockstep/lockstep/accel/driver"
 	"github.com/lockstep/lockstep/internal/backend/check"
 	"github.com/lockstep/lockstep/internal/numeric/quant"
-	"github.com/lockstep/lockstep/kernels/gpu"
 	"github.com/lockstep/lockstep/ref"
 )
 
@@ -108,6 +106,7 @@ func (f *family) capacity(job int) int { return min(f.slabRows, f.Capacity(f.Sha
 // its trial. That compiles them too, which would otherwise slow a pass that the
 // engine times. It is an error if not even the plain tiling passes.
 func (m *Machine) Tune(ctx context.Context, programs []*ref.Program, try func(Trial) error) error {
+	m.choices = nil
 	for _, source := range programs {
 		for _, f := range m.layout.programs[source].families() {
 			most := 0
@@ -138,121 +137,12 @@ func (m *Machine) tune(f *family, size, rows int, try func(Trial) error) (err er
 			m.choices = append(m.choices, Choice{f.shape, rows, c.Tiling, c.Took})
 			break
 		}
+		if m.device.blame(c.Tiling, err); errors.Is(err, driver.ErrLost) {
+			break
+		}
 	}
 	return err
 }
 
 // Choices lists what Tune chose.
 func (m *Machine) Choices() []Choice { return m.choices }
-
-type timing struct {
-	Tiling Tiling
-	Took   time.Duration
-}
-
-// rank orders tilings by their time on this device, which it takes once and
-// remembers. One that does not compile is left out.
-func (m *Machine) rank(f *family, rows int, tilings []Tiling) (ranked []timing, err error) {
-	if len(tilings) < 2 || f.jobs[0].weightCount() < leastRaced {
-		for _, t := range tilings {
-			ranked = append(ranked, timing{Tiling: t})
-		}
-		return ranked, nil
-	}
-	m.device.turn.Lock()
-	defer m.device.turn.Unlock()
-	entry, err := m.device.timesEntry(fmt.Sprint(f.shape, rows, tilings))
-	if err != nil {
-		return nil, err
-	}
-	times := loadTimes(entry, len(tilings))
-	if times == nil {
-		if times, err = m.race(f, rows, tilings); err != nil {
-			return nil, m.failed(err)
-		}
-		storeTimes(entry, times)
-	}
-	for i, took := range times {
-		if took > 0 {
-			ranked = append(ranked, timing{tilings[i], took})
-		}
-	}
-	slices.SortStableFunc(ranked, func(a, b timing) int { return cmp.Compare(a.Took, b.Took) })
-	return ranked, nil
-}
-
-const (
-	leastRaced = 1 << 18 // weights; a product with fewer is over too soon to tell
-	raceRounds = 3
-	raceBytes  = 256 << 20 // of weights: more than a GPU's cache holds
-	raceWork   = 1 << 35
-)
-
-// race takes turns between tilings, on as many of the family's jobs as make a
-// fair test, and returns each one's best time for a job.
-func (m *Machine) race(f *family, rows int, tilings []Tiling) ([]time.Duration, error) {
-	recordings, jobs := make([]*recording, len(tilings)), 0
-	defer func() {
-		for _, r := range recordings {
-			if r != nil {
-				r.free()
-			}
-		}
-	}()
-	for i, tiling := range tilings {
-		r := m.newRecorder(f.program, outline{sizes: sizes{best: f.candidates != nil}})
-		b := &slab{scratch: m.layout.scratch[0], rows: rows, gathered: rows}
-		var spent cost
-		jobs = 0
-		for job, j := range f.jobs {
-			if f.capacity(job) >= rows && spent.bytes < raceBytes && int64(spent.work) < raceWork {
-				if j.norm != nil && rows == 1 && !tiling.Normed {
-					r.step(f.steps[job]-1, b)
-				}
-				launch, c := r.product(b, f.x(job), j, tiling)
-				r.launch(launch, c)
-				spent.bytes, spent.work, jobs = spent.bytes+c.bytes, spent.work+c.work, jobs+1
-			}
-		}
-		if r.err == nil {
-			var err error
-			if recordings[i], err = r.finish(); err != nil {
-				return nil, err
-			}
-		}
-	}
-	times := make([]time.Duration, len(tilings))
-	for range raceRounds {
-		for i, r := range recordings {
-			if r == nil {
-				continue
-			}
-			start := time.Now()
-			if err := m.play(r); err != nil {
-				return nil, err
-			}
-			took := max(time.Since(start)/time.Duration(jobs), 1)
-			times[i] = min(cmp.Or(times[i], took), took)
-		}
-	}
-	return times, nil
-}
-
-// timesEntry is where the times of a race are kept. They hold for one device, driver and release of the kernels.
-func (d *Device) timesEntry(race string) (driver.CacheEntry, error) {
-	source, err := Tiling{}.launch(gpu.Multiply{}, norming{}, 1).Variant.Source(d.Info)
-	return driver.Remembered("tilings 1", d.Info.Name, d.Info.DriverVersion, race, sha256.Sum256(append(source.SPIRV, source.OpenCL...))), err
-}
-
-func loadTimes(entry driver.CacheEntry, count int) (times []time.Duration) {
-	if json.Unmarshal(entry.Load(), &times) != nil || len(times) != count {
-		return nil
-	}
-	return times
-}
-
-func storeTimes(entry driver.CacheEntry, times []time.Duration) {
-	if data, err := json.Marshal(times); err == nil {
-		entry.Store(data)
-	}
-}

@@ -93,6 +93,9 @@ func (k *kernel) compile(source driver.KernelSource) error {
 		},
 		Layout: k.layout,
 	}
+	if source.Matrix {
+		info.Stage.Flags = vk.PipelineShaderStageCreateRequireFullSubgroupsBit
+	}
 	if err := d.check("vkCreateComputePipelines", d.vk.CreateComputePipelines(d.handle, cache, 1, &info, nil, &k.pipeline)); err != nil {
 		return err
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/lockstep/lockstep/kernels/vk"
 )
 
-var matrixExtensions = []string{"VK_KHR_cooperative_matrix", "VK_KHR_vulkan_memory_model", "VK_KHR_shader_float16_int8"}
+var matrixExtensions = []string{"VK_KHR_cooperative_matrix", "VK_KHR_vulkan_memory_model", "VK_KHR_shader_float16_int8", "VK_EXT_subgroup_size_control"}
 
 // VK_KHR_cooperative_matrix is newer than the registry that the bindings come from.
 const (
@@ -36,20 +36,22 @@ type matrixFeatures struct {
 	next           unsafe.Pointer
 	matrix, robust uint32
 
-	model vk.PhysicalDeviceVulkanMemoryModelFeatures
-	bytes vk.PhysicalDeviceShaderFloat16Int8Features
+	model     vk.PhysicalDeviceVulkanMemoryModelFeatures
+	bytes     vk.PhysicalDeviceShaderFloat16Int8Features
+	subgroups vk.PhysicalDeviceSubgroupSizeControlFeatures
 }
 
 func newMatrixFeatures(pins *dynlib.Pins) *matrixFeatures {
 	f := dynlib.Pin(pins, &matrixFeatures{sType: matrixFeaturesType})
 	f.next = unsafe.Pointer(&f.model)
 	f.model.SType, f.model.PNext = vk.StructureTypePhysicalDeviceVulkanMemoryModelFeatures, unsafe.Pointer(&f.bytes)
-	f.bytes.SType = vk.StructureTypePhysicalDeviceShaderFloat16Int8Features
+	f.bytes.SType, f.bytes.PNext = vk.StructureTypePhysicalDeviceShaderFloat16Int8Features, unsafe.Pointer(&f.subgroups)
+	f.subgroups.SType = vk.StructureTypePhysicalDeviceSubgroupSizeControlFeatures
 	return f
 }
 
 func (f *matrixFeatures) enabled() *matrixFeatures {
-	f.matrix, f.model.VulkanMemoryModel, f.bytes.ShaderInt8 = vk.True, vk.True, vk.True
+	f.matrix, f.model.VulkanMemoryModel, f.bytes.ShaderInt8, f.subgroups.ComputeFullSubgroups = vk.True, vk.True, vk.True, vk.True
 	return f
 }
 
@@ -65,7 +67,7 @@ func (in *instance) hasMatrixUnit(p *physical) bool {
 	in.vk.GetPhysicalDeviceFeatures2(p.handle, &vk.PhysicalDeviceFeatures2{SType: vk.StructureTypePhysicalDeviceFeatures2, PNext: unsafe.Pointer(f)})
 	subgroups := dynlib.Pin(&pins, &vk.PhysicalDeviceSubgroupProperties{SType: vk.StructureTypePhysicalDeviceSubgroupProperties})
 	in.vk.GetPhysicalDeviceProperties2(p.handle, &vk.PhysicalDeviceProperties2{SType: vk.StructureTypePhysicalDeviceProperties2, PNext: unsafe.Pointer(subgroups)})
-	if f.matrix&f.model.VulkanMemoryModel&f.bytes.ShaderInt8 != vk.True || subgroups.SubgroupSize != 32 {
+	if f.matrix&f.model.VulkanMemoryModel&f.bytes.ShaderInt8&f.subgroups.ComputeFullSubgroups != vk.True || subgroups.SubgroupSize != 32 {
 		return false
 	}
 	return slices.Contains(enumerate(func(count *uint32, shapes *matrixShape) vk.Result {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"slices"
 	"time"
 	"unsafe"
@@ -12,8 +13,9 @@ import (
 // interpreted is a driver whose one device interprets the kernels' IR. It passes
 // for a large GPU with a matrix unit, so it gets the variants that no software driver does.
 type interpreted struct {
-	info  driver.Info
-	skips func(*hostKernel) bool // a fault, or nil
+	info driver.Info
+	// Faults, or nil.
+	skips, rejects, loses func(*hostKernel) bool
 }
 
 func largeGPU() interpreted {
@@ -76,9 +78,13 @@ func (k *hostKernel) special(name string) uint32 {
 
 var described = kernels()
 
-func (interpreted) NewKernel(source driver.KernelSource) (driver.Kernel, error) {
+func (d interpreted) NewKernel(source driver.KernelSource) (driver.Kernel, error) {
 	k := described[slices.IndexFunc(described, func(k *ir.Kernel) bool { return k.Name == source.Name })]
-	return &hostKernel{Kernel: k, specials: source.Constants}, nil
+	compiled := &hostKernel{Kernel: k, specials: source.Constants}
+	if d.rejects != nil && d.rejects(compiled) {
+		return nil, errors.New("too many registers")
+	}
+	return compiled, nil
 }
 
 type hostList struct {
@@ -99,6 +105,9 @@ func (device interpreted) Submit(list driver.List) error {
 			copy(wordsOf(c.To), wordsOf(c.From))
 		case driver.Dispatch:
 			k := c.Kernel.(*hostKernel)
+			if device.loses != nil && device.loses(k) {
+				return driver.ErrLost
+			}
 			if device.skips != nil && device.skips(k) {
 				continue
 			}

@@ -61,12 +61,13 @@ func code(k *ir.Kernel) jen.Code {
 		accesses = append(accesses, jen.Qual(driverPackage, map[bool]string{false: "ReadOnly", true: "ReadWrite"}[buffer.Written]))
 	}
 	return jen.Op("&").Qual(kernelPackage, "Code").Values(jen.Dict{
-		jen.Id("Name"):     jen.Lit(k.Name),
-		jen.Id("Files"):    jen.Id("files"),
-		jen.Id("Buffers"):  jen.Index().Qual(driverPackage, "Access").Values(accesses...),
-		jen.Id("Specials"): jen.Lit(len(k.Specials)),
-		jen.Id("Params"):   jen.Lit(k.ParamCount()),
-		jen.Id("UsesDot"):  jen.Lit(k.UsesDot()),
+		jen.Id("Name"):       jen.Lit(k.Name),
+		jen.Id("Files"):      jen.Id("files"),
+		jen.Id("Buffers"):    jen.Index().Qual(driverPackage, "Access").Values(accesses...),
+		jen.Id("Specials"):   jen.Lit(len(k.Specials)),
+		jen.Id("Params"):     jen.Lit(k.ParamCount()),
+		jen.Id("UsesDot"):    jen.Lit(k.UsesDot()),
+		jen.Id("UsesMatrix"): jen.Lit(k.UsesMatrix()),
 	})
 }
 

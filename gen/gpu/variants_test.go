@@ -94,7 +94,7 @@ func TestAWrongMatrixUnitIsPassedOver(t *testing.T) {
 	assert.Empty(t, *notices)
 
 	faulty := largeGPU()
-	faulty.skips = func(k *hostKernel) bool { return k.Name == "MultiplyMatrix" }
+	faulty.skips = isMatrix
 	backend, notices = open(t, faulty)
 	assert.Regexp(t, `4 +dot `, variants(t, backend, programs))
 	require.Len(t, *notices, 1)
@@ -102,7 +102,7 @@ func TestAWrongMatrixUnitIsPassedOver(t *testing.T) {
 	assert.NoError(t, check.Product([]quant.Format{quant.Q8_0}, 64, []int{4}).Compare(t.Context(), backend.Load, 1))
 }
 
-func TestADeviceWithWrongHalvesGetsPlainKernels(t *testing.T) {
+func TestADeviceWithWrongHalvesConvertsThemByHand(t *testing.T) {
 	faulty := largeGPU()
 	faulty.skips = func(k *hostKernel) bool { return k.special("NativeHalves") == 1 }
 	backend, _ := open(t, faulty)
@@ -131,6 +131,14 @@ func TestAttentionThatFailsOnlyWhenDeepIsCaughtOnLoading(t *testing.T) {
 	assert.Zero(t, met, "the device now gets plain kernels")
 }
 
+func TestADeviceThatCannotCompileWideGroupsGetsPlainKernels(t *testing.T) {
+	phone := largeGPU()
+	phone.rejects = func(k *hostKernel) bool { return k.special("Threads") > kernel.GroupSize }
+	_, notices := open(t, phone)
+	require.Len(t, *notices, 1)
+	assert.Regexp(t, "takes its plainest kernels, since with others .*too many registers", (*notices)[0])
+}
+
 func TestADeviceThatCannotMultiplyIsRefused(t *testing.T) {
 	faulty := largeGPU()
 	faulty.skips = func(k *hostKernel) bool { return int(k.special("Formats")) == kernel.FormatBit(quant.Q8_0) }
@@ -139,27 +147,50 @@ func TestADeviceThatCannotMultiplyIsRefused(t *testing.T) {
 	assert.ErrorContains(t, err, "vulkan:0 cannot be used: it does not round as the oracle does")
 }
 
-func TestTilingsAreTimedOnce(t *testing.T) {
-	choose := func() (_ single.Tiling, dispatches int) {
-		gpu, programs := largeGPU(), product(quant.Q8_0, 512, 512, 1)
-		gpu.skips = func(*hostKernel) bool {
-			dispatches++
-			return true
-		}
-		m, err := single.New("interpreter", gpu, driver.Caps{}).Load(t.Context(), programs, gpu.info.Limits)
-		require.NoError(t, err)
-		require.NoError(t, m.Tune(t.Context(), programs, func(single.Trial) error { return nil }))
-		return m.Choices()[0].Tiling, dispatches
+// raced tunes a product for one row on a device that does no work, and returns the kernels that it ran.
+func raced(t *testing.T, gpu interpreted) (ran map[string]bool, _ single.Tiling, _ error) {
+	ran, programs := map[string]bool{}, product(quant.Q8_0, 512, 512, 1)
+	gpu.skips = func(k *hostKernel) bool {
+		ran[k.Name] = true
+		return true
 	}
-	t.Setenv("LOCKSTEP_CACHE", t.TempDir())
-	first, dispatches := choose()
-	assert.Positive(t, dispatches)
-	again, dispatches := choose()
-	assert.Equal(t, first, again)
-	assert.Zero(t, dispatches)
+	m, err := single.New("interpreter", gpu, driver.Caps{}).Load(t.Context(), programs, gpu.info.Limits)
+	require.NoError(t, err)
+	if err := m.Tune(t.Context(), programs, func(single.Trial) error { return nil }); err != nil {
+		return ran, single.Tiling{}, err
+	}
+	return ran, m.Choices()[0].Tiling, nil
 }
 
-// The windows' starts cross the edge of a span and of a group, as lone rows and within a tile of a prompt's.
+func isMatrix(k *hostKernel) bool { return k.Name == "MultiplyMatrix" }
+
+func TestTilingsAreTimedOnceAndAgainWhenAnotherCompiles(t *testing.T) {
+	t.Setenv("LOCKSTEP_CACHE", t.TempDir())
+	interrupted := largeGPU()
+	interrupted.rejects = isMatrix
+	for _, gpu := range []interpreted{interrupted, largeGPU()} {
+		ran, first, err := raced(t, gpu)
+		require.NoError(t, err)
+		assert.True(t, ran["Multiply"])
+		assert.Equal(t, gpu.rejects == nil, ran["MultiplyMatrix"])
+		ran, again, err := raced(t, gpu)
+		require.NoError(t, err)
+		assert.Empty(t, ran)
+		assert.Equal(t, first, again)
+	}
+}
+
+func TestATilingThatLosesTheDeviceIsNotRunAgain(t *testing.T) {
+	t.Setenv("LOCKSTEP_CACHE", t.TempDir())
+	fragile := largeGPU()
+	fragile.loses = isMatrix
+	_, _, err := raced(t, fragile)
+	require.ErrorIs(t, err, driver.ErrLost)
+	_, chosen, err := raced(t, fragile)
+	require.NoError(t, err)
+	assert.False(t, chosen.Matrix)
+}
+
 func TestAttentionThroughWindows(t *testing.T) {
 	for _, memory := range []int64{1 << 30, 1 << 10} { // the lesser makes the parts groups, and not spans
 		gpu := largeGPU()

@@ -46,12 +46,13 @@ type Multiply struct {
 }
 
 var codeMultiply = &kernel.Code{
-	Buffers:  []driver.Access{driver.ReadOnly, driver.ReadOnly, driver.ReadOnly, driver.ReadWrite},
-	Files:    files,
-	Name:     "Multiply",
-	Params:   31,
-	Specials: 9,
-	UsesDot:  true,
+	Buffers:    []driver.Access{driver.ReadOnly, driver.ReadOnly, driver.ReadOnly, driver.ReadWrite},
+	Files:      files,
+	Name:       "Multiply",
+	Params:     31,
+	Specials:   9,
+	UsesDot:    true,
+	UsesMatrix: false,
 }
 
 // Launch runs the kernel on so many work-groups.
@@ -129,12 +130,13 @@ type MultiplyMatrix struct {
 }
 
 var codeMultiplyMatrix = &kernel.Code{
-	Buffers:  []driver.Access{driver.ReadOnly, driver.ReadOnly, driver.ReadOnly, driver.ReadWrite},
-	Files:    files,
-	Name:     "MultiplyMatrix",
-	Params:   31,
-	Specials: 9,
-	UsesDot:  true,
+	Buffers:    []driver.Access{driver.ReadOnly, driver.ReadOnly, driver.ReadOnly, driver.ReadWrite},
+	Files:      files,
+	Name:       "MultiplyMatrix",
+	Params:     31,
+	Specials:   9,
+	UsesDot:    true,
+	UsesMatrix: true,
 }
 
 // Launch runs the kernel on so many work-groups.
@@ -215,12 +217,13 @@ type NormMultiply struct {
 }
 
 var codeNormMultiply = &kernel.Code{
-	Buffers:  []driver.Access{driver.ReadOnly, driver.ReadOnly, driver.ReadOnly, driver.ReadWrite},
-	Files:    files,
-	Name:     "NormMultiply",
-	Params:   32,
-	Specials: 11,
-	UsesDot:  true,
+	Buffers:    []driver.Access{driver.ReadOnly, driver.ReadOnly, driver.ReadOnly, driver.ReadWrite},
+	Files:      files,
+	Name:       "NormMultiply",
+	Params:     32,
+	Specials:   11,
+	UsesDot:    true,
+	UsesMatrix: false,
 }
 
 // Launch runs the kernel on so many work-groups.
@@ -282,12 +285,13 @@ type Prepare struct {
 }
 
 var codePrepare = &kernel.Code{
-	Buffers:  []driver.Access{driver.ReadWrite},
-	Files:    files,
-	Name:     "Prepare",
-	Params:   9,
-	Specials: 1,
-	UsesDot:  false,
+	Buffers:    []driver.Access{driver.ReadWrite},
+	Files:      files,
+	Name:       "Prepare",
+	Params:     9,
+	Specials:   1,
+	UsesDot:    false,
+	UsesMatrix: false,
 }
 
 // Launch runs the kernel on so many work-groups.
@@ -330,12 +334,13 @@ type Norm struct {
 }
 
 var codeNorm = &kernel.Code{
-	Buffers:  []driver.Access{driver.ReadWrite, driver.ReadOnly},
-	Files:    files,
-	Name:     "Norm",
-	Params:   11,
-	Specials: 2,
-	UsesDot:  false,
+	Buffers:    []driver.Access{driver.ReadWrite, driver.ReadOnly},
+	Files:      files,
+	Name:       "Norm",
+	Params:     11,
+	Specials:   2,
+	UsesDot:    false,
+	UsesMatrix: false,
 }
 
 // Launch runs the kernel on so many work-groups.
@@ -379,12 +384,13 @@ type Gate struct {
 }
 
 var codeGate = &kernel.Code{
-	Buffers:  []driver.Access{driver.ReadWrite},
-	Files:    files,
-	Name:     "Gate",
-	Params:   12,
-	Specials: 1,
-	UsesDot:  false,
+	Buffers:    []driver.Access{driver.ReadWrite},
+	Files:      files,
+	Name:       "Gate",
+	Params:     12,
+	Specials:   1,
+	UsesDot:    false,
+	UsesMatrix: false,
 }
 
 // Launch runs the kernel on so many work-groups.
@@ -444,12 +450,13 @@ type Rotate struct {
 }
 
 var codeRotate = &kernel.Code{
-	Buffers:  []driver.Access{driver.ReadWrite, driver.ReadWrite, driver.ReadWrite, driver.ReadOnly},
-	Files:    files,
-	Name:     "Rotate",
-	Params:   20,
-	Specials: 3,
-	UsesDot:  false,
+	Buffers:    []driver.Access{driver.ReadWrite, driver.ReadWrite, driver.ReadWrite, driver.ReadOnly},
+	Files:      files,
+	Name:       "Rotate",
+	Params:     20,
+	Specials:   3,
+	UsesDot:    false,
+	UsesMatrix: false,
 }
 
 // Launch runs the kernel on so many work-groups.
@@ -520,12 +527,13 @@ type Attend struct {
 }
 
 var codeAttend = &kernel.Code{
-	Buffers:  []driver.Access{driver.ReadWrite, driver.ReadOnly, driver.ReadOnly},
-	Files:    files,
-	Name:     "Attend",
-	Params:   18,
-	Specials: 9,
-	UsesDot:  false,
+	Buffers:    []driver.Access{driver.ReadWrite, driver.ReadOnly, driver.ReadOnly},
+	Files:      files,
+	Name:       "Attend",
+	Params:     18,
+	Specials:   9,
+	UsesDot:    false,
+	UsesMatrix: false,
 }
 
 // Launch runs the kernel on so many work-groups.
@@ -606,12 +614,13 @@ type RotateAttend struct {
 }
 
 var codeRotateAttend = &kernel.Code{
-	Buffers:  []driver.Access{driver.ReadWrite, driver.ReadWrite, driver.ReadWrite, driver.ReadOnly},
-	Files:    files,
-	Name:     "RotateAttend",
-	Params:   27,
-	Specials: 11,
-	UsesDot:  false,
+	Buffers:    []driver.Access{driver.ReadWrite, driver.ReadWrite, driver.ReadWrite, driver.ReadOnly},
+	Files:      files,
+	Name:       "RotateAttend",
+	Params:     27,
+	Specials:   11,
+	UsesDot:    false,
+	UsesMatrix: false,
 }
 
 // Launch runs the kernel on so many work-groups.
@@ -673,12 +682,13 @@ type Merge struct {
 }
 
 var codeMerge = &kernel.Code{
-	Buffers:  []driver.Access{driver.ReadWrite},
-	Files:    files,
-	Name:     "Merge",
-	Params:   13,
-	Specials: 2,
-	UsesDot:  false,
+	Buffers:    []driver.Access{driver.ReadWrite},
+	Files:      files,
+	Name:       "Merge",
+	Params:     13,
+	Specials:   2,
+	UsesDot:    false,
+	UsesMatrix: false,
 }
 
 // Launch runs the kernel on so many work-groups.
@@ -726,12 +736,13 @@ type CopyRows struct {
 }
 
 var codeCopyRows = &kernel.Code{
-	Buffers:  []driver.Access{driver.ReadOnly, driver.ReadOnly, driver.ReadWrite},
-	Files:    files,
-	Name:     "CopyRows",
-	Params:   10,
-	Specials: 1,
-	UsesDot:  false,
+	Buffers:    []driver.Access{driver.ReadOnly, driver.ReadOnly, driver.ReadWrite},
+	Files:      files,
+	Name:       "CopyRows",
+	Params:     10,
+	Specials:   1,
+	UsesDot:    false,
+	UsesMatrix: false,
 }
 
 // Launch runs the kernel on so many work-groups.
@@ -770,12 +781,13 @@ type EditCache struct {
 }
 
 var codeEditCache = &kernel.Code{
-	Buffers:  []driver.Access{driver.ReadOnly, driver.ReadWrite, driver.ReadWrite},
-	Files:    files,
-	Name:     "EditCache",
-	Params:   4,
-	Specials: 1,
-	UsesDot:  false,
+	Buffers:    []driver.Access{driver.ReadOnly, driver.ReadWrite, driver.ReadWrite},
+	Files:      files,
+	Name:       "EditCache",
+	Params:     4,
+	Specials:   1,
+	UsesDot:    false,
+	UsesMatrix: false,
 }
 
 // Launch runs the kernel on so many work-groups.
@@ -806,12 +818,13 @@ type Peaks struct {
 }
 
 var codePeaks = &kernel.Code{
-	Buffers:  []driver.Access{driver.ReadWrite},
-	Files:    files,
-	Name:     "Peaks",
-	Params:   4,
-	Specials: 1,
-	UsesDot:  false,
+	Buffers:    []driver.Access{driver.ReadWrite},
+	Files:      files,
+	Name:       "Peaks",
+	Params:     4,
+	Specials:   1,
+	UsesDot:    false,
+	UsesMatrix: false,
 }
 
 // Launch runs the kernel on so many work-groups.
@@ -844,12 +857,13 @@ type Best struct {
 }
 
 var codeBest = &kernel.Code{
-	Buffers:  []driver.Access{driver.ReadOnly, driver.ReadWrite},
-	Files:    files,
-	Name:     "Best",
-	Params:   5,
-	Specials: 1,
-	UsesDot:  false,
+	Buffers:    []driver.Access{driver.ReadOnly, driver.ReadWrite},
+	Files:      files,
+	Name:       "Best",
+	Params:     5,
+	Specials:   1,
+	UsesDot:    false,
+	UsesMatrix: false,
 }
 
 // Launch runs the kernel on so many work-groups.

@@ -46,6 +46,7 @@ const (
 	PhysicalDeviceTypeDiscreteGPU                                = 2
 	PhysicalDeviceTypeVirtualGPU                                 = 3
 	PipelineBindPointCompute                                     = 1
+	PipelineShaderStageCreateRequireFullSubgroupsBit             = 2
 	PipelineStageBottomOfPipeBit                                 = 8192
 	PipelineStageComputeShaderBit                                = 2048
 	PipelineStageHostBit                                         = 16384
@@ -85,6 +86,7 @@ const (
 	StructureTypePhysicalDeviceShaderIntegerDotProductFeatures   = 1000280000
 	StructureTypePhysicalDeviceShaderIntegerDotProductProperties = 1000280001
 	StructureTypePhysicalDeviceSubgroupProperties                = 1000094000
+	StructureTypePhysicalDeviceSubgroupSizeControlFeatures       = 1000225002
 	StructureTypePhysicalDeviceVulkanMemoryModelFeatures         = 1000211000
 	StructureTypePipelineCacheCreateInfo                         = 17
 	StructureTypePipelineLayoutCreateInfo                        = 30
@@ -1228,6 +1230,15 @@ type PhysicalDeviceSubgroupProperties struct {
 	SupportedStages           uint32
 	SupportedOperations       uint32
 	QuadOperationsInAllStages uint32
+}
+
+// PhysicalDeviceSubgroupSizeControlFeatures is VkPhysicalDeviceSubgroupSizeControlFeatures.
+type PhysicalDeviceSubgroupSizeControlFeatures struct {
+	_                    structs.HostLayout
+	SType                uint32
+	PNext                unsafe.Pointer
+	SubgroupSizeControl  uint32
+	ComputeFullSubgroups uint32
 }
 
 // PhysicalDeviceVulkanMemoryModelFeatures is VkPhysicalDeviceVulkanMemoryModelFeatures.

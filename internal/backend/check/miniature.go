@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
 	"github.com/lockstep/lockstep/ref"
 )
 
@@ -16,17 +17,25 @@ import (
 func Miniature(programs []*ref.Program) *Case {
 	const prompt, window = ref.AttentionSpan + 2, 40
 	m := miniature{Program: &ref.Program{Cache: &ref.Cache{Pages: 2, MinPages: 2}, MaxRows: prompt, MaxGathered: 1}, seen: map[string]int{}}
+	for _, f := range []quant.Format{quant.Q8_0, quant.Q4_K} {
+		if slices.ContainsFunc(ref.Matrices(programs), func(matrix *model.Matrix) bool { return matrix.Format.BlockSize() == f.BlockSize() }) {
+			m.formats = append(m.formats, f)
+		}
+	}
 	for _, p := range programs {
 		var rotate *ref.Rotate
 		layers := map[int]int{} // the miniature's, by the program's
 		for _, op := range p.Ops {
 			switch op := op.(type) {
 			case *ref.Norm:
-				m.once(func() { m.Norm(m.input(ref.Shape{Width: len(op.Gain), Gathered: true}), op.Gain, op.Epsilon) }, "norm", len(op.Gain))
+				m.once(func() {
+					m.multiply(m.Norm(m.input(ref.Shape{Width: len(op.Gain), Gathered: true}), op.Gain, op.Epsilon))
+				}, "norm", len(op.Gain))
 			case *ref.Gate:
 				m.once(func() {
-					x := m.input(ref.Shape{Width: ref.MatrixSpan + 1, Gathered: true})
-					m.Gate(op.Activation, x, m.Slice(x, 0, ref.MatrixSpan+1), ref.None)
+					x := m.input(ref.Shape{Width: ref.MatrixSpan, Gathered: true})
+					m.multiply(x)
+					m.multiply(m.Gate(op.Activation, x, x, ref.None))
 				}, "gate", op.Activation)
 			case *ref.Rotate:
 				rotate = op
@@ -60,8 +69,9 @@ func Miniature(programs []*ref.Program) *Case {
 
 type miniature struct {
 	*ref.Program
-	seen   map[string]int
-	inputs []ref.Shape
+	seen    map[string]int
+	inputs  []ref.Shape
+	formats []quant.Format // one for each size of block in the programs
 }
 
 func has(layers map[int]int, layer int) bool {
@@ -92,5 +102,18 @@ func (m *miniature) attention(state model.State, queries int, rotate ref.Rotate,
 		rotate.Key, rotate.Value = m.Slice(both, 0, state.HeadDim), m.Slice(both, state.HeadDim, state.HeadDim)
 	}
 	attend.Query = m.Rotate(rotate)
-	m.Attend(attend)
+	m.multiply(m.Attend(attend))
+}
+
+// multiply has the op that gives x quantize it, in each size of block that its width allows.
+func (m *miniature) multiply(x ref.Tensor) {
+	var formats []quant.Format
+	for _, f := range m.formats {
+		if m.Shapes[x].Width%f.BlockSize() == 0 {
+			formats = append(formats, f)
+		}
+	}
+	if formats != nil {
+		m.Multiply(x, linears(formats, 8, m.Shapes[x].Width)...)
+	}
 }
