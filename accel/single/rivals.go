@@ -36,6 +36,10 @@ func Rivals(info driver.Info, form kernel.Form, cols, count int, afterNorm bool)
 	matrix := func(subgroups, rowsEach, lanes, tokens, unroll int) Tiling {
 		return Tiling{Matrix: true, Threads: 32 * subgroups * lanes, Lanes: lanes, Rows: subgroups * rowsEach, Tokens: tokens, Unroll: unroll}
 	}
+	tall := dot(16, 4, lanes(4), 8, 1)
+	if matrixUnit { // NVIDIA's compiler spills without this, and AMD's needs twice the registers with it
+		tall.Unroll = 2
+	}
 	switch {
 	case count == 1:
 		normed := dot(32, 1, lanes(16), 1, 8)
@@ -55,11 +59,11 @@ func Rivals(info driver.Info, form kernel.Form, cols, count int, afterNorm bool)
 		add(matrix(1, 16, lanes(10), 16, 2))
 		add(matrix(1, 16, lanes(5), 16, 4))
 		add(dot(8, 2, lanes(20), 8, 4))
-		add(dot(16, 4, lanes(4), 8, 2))
+		add(tall)
 	default:
 		add(matrix(2, 32, lanes(2), 32, 2))
 		add(matrix(4, 16, 1, 32, 8))
-		add(dot(16, 4, lanes(4), 8, 2))
+		add(tall)
 		if !matrixUnit {
 			add(dot(32, 4, lanes(2), 16, 1))
 		}

@@ -99,7 +99,7 @@ func (m *multiplier) spans(weights, operand, steps register) {
 		count := m.number(stepsInSpan)
 		m.emit("CMP %s, %s", count, steps)
 		m.emit("CSEL LT, %s, %s, %s", steps, count, count)
-		m.sweep("band", tile.VectorBytes, m.width*vectorBytes, func(panel register) {
+		m.sweep("panel", tile.VectorBytes, m.width*vectorBytes, func(panel register) {
 			m.lanes, m.halves, m.operand = m.sum(weights, panel), m.computed("ADD %s>>1, %s", panel, weights), m.copyOf(operand)
 			totals := m.sum(m.scratch, panel)
 			for token, sum := range m.span(count) {

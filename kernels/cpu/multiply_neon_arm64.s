@@ -277,7 +277,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -396,7 +396,7 @@ step4:
 	FSTPQ (F2, F3), 64(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $544, R9
 	MADD R8, R3, R9, R3
 	MOVD $640, R10
@@ -501,7 +501,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -655,7 +655,7 @@ step4:
 	FSTPQ (F4, F5), 128(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $544, R9
 	MADD R8, R3, R9, R3
 	MOVD $960, R10
@@ -762,7 +762,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -951,7 +951,7 @@ step4:
 	FSTPQ (F6, F7), 192(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $544, R9
 	MADD R8, R3, R9, R3
 	MOVD $1280, R10
@@ -1060,7 +1060,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -1197,7 +1197,7 @@ step4:
 	FMOVQ F4, 256(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $544, R9
 	MADD R8, R3, R9, R3
 	MOVD $1600, R10
@@ -1308,7 +1308,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -1465,7 +1465,7 @@ step4:
 	FMOVQ F5, 320(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $544, R9
 	MADD R8, R3, R9, R3
 	MOVD $1920, R10
@@ -1578,7 +1578,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -1755,7 +1755,7 @@ step4:
 	FMOVQ F6, 384(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $544, R9
 	MADD R8, R3, R9, R3
 	MOVD $2240, R10
@@ -1870,7 +1870,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -2067,7 +2067,7 @@ step4:
 	FMOVQ F7, 448(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $544, R9
 	MADD R8, R3, R9, R3
 	MOVD $2560, R10
@@ -2410,7 +2410,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -2529,7 +2529,7 @@ step4:
 	FSTPQ (F2, F3), 64(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $288, R9
 	MADD R8, R3, R9, R3
 	MOVD $640, R10
@@ -2634,7 +2634,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -2789,7 +2789,7 @@ step4:
 	FSTPQ (F4, F5), 128(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $288, R9
 	MADD R8, R3, R9, R3
 	MOVD $960, R10
@@ -2896,7 +2896,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -3087,7 +3087,7 @@ step4:
 	FSTPQ (F6, F7), 192(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $288, R9
 	MADD R8, R3, R9, R3
 	MOVD $1280, R10
@@ -3196,7 +3196,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -3337,7 +3337,7 @@ step4:
 	FMOVQ F4, 256(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $288, R9
 	MADD R8, R3, R9, R3
 	MOVD $1600, R10
@@ -3448,7 +3448,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -3610,7 +3610,7 @@ step4:
 	FMOVQ F5, 320(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $288, R9
 	MADD R8, R3, R9, R3
 	MOVD $1920, R10
@@ -3723,7 +3723,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -3906,7 +3906,7 @@ step4:
 	FMOVQ F6, 384(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $288, R9
 	MADD R8, R3, R9, R3
 	MOVD $2240, R10
@@ -4021,7 +4021,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -4225,7 +4225,7 @@ step4:
 	FMOVQ F7, 448(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $288, R9
 	MADD R8, R3, R9, R3
 	MOVD $2560, R10
@@ -4585,7 +4585,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -4718,7 +4718,7 @@ step4:
 	FSTPQ (F2, F3), 64(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $320, R9
 	MADD R8, R3, R9, R3
 	MOVD $640, R10
@@ -4823,7 +4823,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -4997,7 +4997,7 @@ step4:
 	FSTPQ (F4, F5), 128(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $320, R9
 	MADD R8, R3, R9, R3
 	MOVD $960, R10
@@ -5104,7 +5104,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -5319,7 +5319,7 @@ step4:
 	FSTPQ (F6, F7), 192(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $320, R9
 	MADD R8, R3, R9, R3
 	MOVD $1280, R10
@@ -5428,7 +5428,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -5586,7 +5586,7 @@ step4:
 	FMOVQ F4, 256(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $320, R9
 	MADD R8, R3, R9, R3
 	MOVD $1600, R10
@@ -5697,7 +5697,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -5879,7 +5879,7 @@ step4:
 	FMOVQ F5, 320(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $320, R9
 	MADD R8, R3, R9, R3
 	MOVD $1920, R10
@@ -5992,7 +5992,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -6198,7 +6198,7 @@ step4:
 	FMOVQ F6, 384(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $320, R9
 	MADD R8, R3, R9, R3
 	MOVD $2240, R10
@@ -6313,7 +6313,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -6543,7 +6543,7 @@ step4:
 	FMOVQ F7, 448(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $320, R9
 	MADD R8, R3, R9, R3
 	MOVD $2560, R10
@@ -6964,7 +6964,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -7122,7 +7122,7 @@ step4:
 	FSTPQ (F2, F3), 64(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $352, R9
 	MADD R8, R3, R9, R3
 	MOVD $640, R10
@@ -7227,7 +7227,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -7421,7 +7421,7 @@ step4:
 	FSTPQ (F4, F5), 128(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $352, R9
 	MADD R8, R3, R9, R3
 	MOVD $960, R10
@@ -7528,7 +7528,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -7758,7 +7758,7 @@ step4:
 	FSTPQ (F6, F7), 192(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $352, R9
 	MADD R8, R3, R9, R3
 	MOVD $1280, R10
@@ -7867,7 +7867,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -8032,7 +8032,7 @@ step4:
 	FMOVQ F4, 256(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $352, R9
 	MADD R8, R3, R9, R3
 	MOVD $1600, R10
@@ -8143,7 +8143,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -8329,7 +8329,7 @@ step4:
 	FMOVQ F5, 320(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $352, R9
 	MADD R8, R3, R9, R3
 	MOVD $1920, R10
@@ -8442,7 +8442,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -8649,7 +8649,7 @@ step4:
 	FMOVQ F6, 384(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $352, R9
 	MADD R8, R3, R9, R3
 	MOVD $2240, R10
@@ -8764,7 +8764,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -8992,7 +8992,7 @@ step4:
 	FMOVQ F7, 448(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $352, R9
 	MADD R8, R3, R9, R3
 	MOVD $2560, R10
@@ -9430,7 +9430,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -9602,7 +9602,7 @@ step4:
 	FSTPQ (F2, F3), 64(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $384, R9
 	MADD R8, R3, R9, R3
 	MOVD $640, R10
@@ -9707,7 +9707,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -9920,7 +9920,7 @@ step4:
 	FSTPQ (F4, F5), 128(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $384, R9
 	MADD R8, R3, R9, R3
 	MOVD $960, R10
@@ -10027,7 +10027,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -10281,7 +10281,7 @@ step4:
 	FSTPQ (F6, F7), 192(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $384, R9
 	MADD R8, R3, R9, R3
 	MOVD $1280, R10
@@ -10390,7 +10390,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -10572,7 +10572,7 @@ step4:
 	FMOVQ F4, 256(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $384, R9
 	MADD R8, R3, R9, R3
 	MOVD $1600, R10
@@ -10683,7 +10683,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -10889,7 +10889,7 @@ step4:
 	FMOVQ F5, 320(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $384, R9
 	MADD R8, R3, R9, R3
 	MOVD $1920, R10
@@ -11002,7 +11002,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -11232,7 +11232,7 @@ step4:
 	FMOVQ F6, 384(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $384, R9
 	MADD R8, R3, R9, R3
 	MOVD $2240, R10
@@ -11347,7 +11347,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -11601,7 +11601,7 @@ step4:
 	FMOVQ F7, 448(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $384, R9
 	MADD R8, R3, R9, R3
 	MOVD $2560, R10
@@ -12318,7 +12318,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -12673,7 +12673,7 @@ piece4:
 	FSTPQ (F2, F3), 64(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $1344, R9
 	MADD R8, R3, R9, R3
 	MOVD $640, R10
@@ -12778,7 +12778,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -13214,7 +13214,7 @@ piece4:
 	FSTPQ (F4, F5), 128(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $1344, R9
 	MADD R8, R3, R9, R3
 	MOVD $960, R10
@@ -13321,7 +13321,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -13838,7 +13838,7 @@ piece4:
 	FSTPQ (F6, F7), 192(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $1344, R9
 	MADD R8, R3, R9, R3
 	MOVD $1280, R10
@@ -13947,7 +13947,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -14283,7 +14283,7 @@ piece4:
 	FMOVQ F4, 256(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $1344, R9
 	MADD R8, R3, R9, R3
 	MOVD $1600, R10
@@ -14394,7 +14394,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -14774,7 +14774,7 @@ piece4:
 	FMOVQ F5, 320(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $1344, R9
 	MADD R8, R3, R9, R3
 	MOVD $1920, R10
@@ -14887,7 +14887,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -15311,7 +15311,7 @@ piece4:
 	FMOVQ F6, 384(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $1344, R9
 	MADD R8, R3, R9, R3
 	MOVD $2240, R10
@@ -15426,7 +15426,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -15894,7 +15894,7 @@ piece4:
 	FMOVQ F7, 448(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $1344, R9
 	MADD R8, R3, R9, R3
 	MOVD $2560, R10
@@ -16625,7 +16625,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -16985,7 +16985,7 @@ piece4:
 	FSTPQ (F2, F3), 64(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $1760, R9
 	MADD R8, R3, R9, R3
 	MOVD $640, R10
@@ -17090,7 +17090,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -17527,7 +17527,7 @@ piece4:
 	FSTPQ (F4, F5), 128(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $1760, R9
 	MADD R8, R3, R9, R3
 	MOVD $960, R10
@@ -17634,7 +17634,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -18148,7 +18148,7 @@ piece4:
 	FSTPQ (F6, F7), 192(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $1760, R9
 	MADD R8, R3, R9, R3
 	MOVD $1280, R10
@@ -18257,7 +18257,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -18596,7 +18596,7 @@ piece4:
 	FMOVQ F4, 256(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $1760, R9
 	MADD R8, R3, R9, R3
 	MOVD $1600, R10
@@ -18707,7 +18707,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -19088,7 +19088,7 @@ piece4:
 	FMOVQ F5, 320(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $1760, R9
 	MADD R8, R3, R9, R3
 	MOVD $1920, R10
@@ -19201,7 +19201,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -19624,7 +19624,7 @@ piece4:
 	FMOVQ F6, 384(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $1760, R9
 	MADD R8, R3, R9, R3
 	MOVD $2240, R10
@@ -19739,7 +19739,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -20204,7 +20204,7 @@ piece4:
 	FMOVQ F7, 448(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $1760, R9
 	MADD R8, R3, R9, R3
 	MOVD $2560, R10
@@ -20774,7 +20774,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -21034,7 +21034,7 @@ piece4:
 	FSTPQ (F2, F3), 64(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $2304, R9
 	MADD R8, R3, R9, R3
 	MOVD $640, R10
@@ -21139,7 +21139,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -21459,7 +21459,7 @@ piece4:
 	FSTPQ (F4, F5), 128(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $2304, R9
 	MADD R8, R3, R9, R3
 	MOVD $960, R10
@@ -21566,7 +21566,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -21946,7 +21946,7 @@ piece4:
 	FSTPQ (F6, F7), 192(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $2304, R9
 	MADD R8, R3, R9, R3
 	MOVD $1280, R10
@@ -22055,7 +22055,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -22310,7 +22310,7 @@ piece4:
 	FMOVQ F4, 256(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $2304, R9
 	MADD R8, R3, R9, R3
 	MOVD $1600, R10
@@ -22421,7 +22421,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -22709,7 +22709,7 @@ piece4:
 	FMOVQ F5, 320(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $2304, R9
 	MADD R8, R3, R9, R3
 	MOVD $1920, R10
@@ -22822,7 +22822,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -23143,7 +23143,7 @@ piece4:
 	FMOVQ F6, 384(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $2304, R9
 	MADD R8, R3, R9, R3
 	MOVD $2240, R10
@@ -23258,7 +23258,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -23612,7 +23612,7 @@ piece4:
 	FMOVQ F7, 448(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $2304, R9
 	MADD R8, R3, R9, R3
 	MOVD $2560, R10
@@ -24260,7 +24260,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -24559,7 +24559,7 @@ piece4:
 	FSTPQ (F2, F3), 64(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $2816, R9
 	MADD R8, R3, R9, R3
 	MOVD $640, R10
@@ -24664,7 +24664,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -25023,7 +25023,7 @@ piece4:
 	FSTPQ (F4, F5), 128(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $2816, R9
 	MADD R8, R3, R9, R3
 	MOVD $960, R10
@@ -25130,7 +25130,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -25549,7 +25549,7 @@ piece4:
 	FSTPQ (F6, F7), 192(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $2816, R9
 	MADD R8, R3, R9, R3
 	MOVD $1280, R10
@@ -25658,7 +25658,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -25937,7 +25937,7 @@ piece4:
 	FMOVQ F4, 256(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $2816, R9
 	MADD R8, R3, R9, R3
 	MOVD $1600, R10
@@ -26048,7 +26048,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -26360,7 +26360,7 @@ piece4:
 	FMOVQ F5, 320(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $2816, R9
 	MADD R8, R3, R9, R3
 	MOVD $1920, R10
@@ -26473,7 +26473,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -26818,7 +26818,7 @@ piece4:
 	FMOVQ F6, 384(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $2816, R9
 	MADD R8, R3, R9, R3
 	MOVD $2240, R10
@@ -26933,7 +26933,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -27311,7 +27311,7 @@ piece4:
 	FMOVQ F7, 448(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $2816, R9
 	MADD R8, R3, R9, R3
 	MOVD $2560, R10
@@ -27971,7 +27971,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -28295,7 +28295,7 @@ piece4:
 	FSTPQ (F2, F3), 64(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $3360, R9
 	MADD R8, R3, R9, R3
 	MOVD $640, R10
@@ -28400,7 +28400,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -28801,7 +28801,7 @@ piece4:
 	FSTPQ (F4, F5), 128(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $3360, R9
 	MADD R8, R3, R9, R3
 	MOVD $960, R10
@@ -28908,7 +28908,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -29386,7 +29386,7 @@ piece4:
 	FSTPQ (F6, F7), 192(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $3360, R9
 	MADD R8, R3, R9, R3
 	MOVD $1280, R10
@@ -29495,7 +29495,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -29813,7 +29813,7 @@ piece4:
 	FMOVQ F4, 256(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $3360, R9
 	MADD R8, R3, R9, R3
 	MOVD $1600, R10
@@ -29924,7 +29924,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -30284,7 +30284,7 @@ piece4:
 	FMOVQ F5, 320(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $3360, R9
 	MADD R8, R3, R9, R3
 	MOVD $1920, R10
@@ -30397,7 +30397,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -30799,7 +30799,7 @@ piece4:
 	FMOVQ F6, 384(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $3360, R9
 	MADD R8, R3, R9, R3
 	MOVD $2240, R10
@@ -30914,7 +30914,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -31358,7 +31358,7 @@ piece4:
 	FMOVQ F7, 448(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $3360, R9
 	MADD R8, R3, R9, R3
 	MOVD $2560, R10

@@ -381,7 +381,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -612,7 +612,7 @@ step4:
 	FSTPQ (F2, F3), 64(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $544, R9
 	MADD R8, R3, R9, R3
 	MOVD $640, R10
@@ -717,7 +717,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -1039,7 +1039,7 @@ step4:
 	FSTPQ (F4, F5), 128(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $544, R9
 	MADD R8, R3, R9, R3
 	MOVD $960, R10
@@ -1146,7 +1146,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -1559,7 +1559,7 @@ step4:
 	FSTPQ (F6, F7), 192(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $544, R9
 	MADD R8, R3, R9, R3
 	MOVD $1280, R10
@@ -1668,7 +1668,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -1965,7 +1965,7 @@ step4:
 	FMOVQ F4, 256(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $544, R9
 	MADD R8, R3, R9, R3
 	MOVD $1600, R10
@@ -2076,7 +2076,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -2425,7 +2425,7 @@ step4:
 	FMOVQ F5, 320(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $544, R9
 	MADD R8, R3, R9, R3
 	MOVD $1920, R10
@@ -2538,7 +2538,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -2939,7 +2939,7 @@ step4:
 	FMOVQ F6, 384(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $544, R9
 	MADD R8, R3, R9, R3
 	MOVD $2240, R10
@@ -3054,7 +3054,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -3507,7 +3507,7 @@ step4:
 	FMOVQ F7, 448(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $544, R9
 	MADD R8, R3, R9, R3
 	MOVD $2560, R10
@@ -3906,7 +3906,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -4089,7 +4089,7 @@ step4:
 	FSTPQ (F2, F3), 64(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $288, R9
 	MADD R8, R3, R9, R3
 	MOVD $640, R10
@@ -4194,7 +4194,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -4445,7 +4445,7 @@ step4:
 	FSTPQ (F4, F5), 128(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $288, R9
 	MADD R8, R3, R9, R3
 	MOVD $960, R10
@@ -4552,7 +4552,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -4871,7 +4871,7 @@ step4:
 	FSTPQ (F6, F7), 192(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $288, R9
 	MADD R8, R3, R9, R3
 	MOVD $1280, R10
@@ -4980,7 +4980,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -5221,7 +5221,7 @@ step4:
 	FMOVQ F4, 256(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $288, R9
 	MADD R8, R3, R9, R3
 	MOVD $1600, R10
@@ -5332,7 +5332,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -5614,7 +5614,7 @@ step4:
 	FMOVQ F5, 320(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $288, R9
 	MADD R8, R3, R9, R3
 	MOVD $1920, R10
@@ -5727,7 +5727,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -6050,7 +6050,7 @@ step4:
 	FMOVQ F6, 384(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $288, R9
 	MADD R8, R3, R9, R3
 	MOVD $2240, R10
@@ -6165,7 +6165,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -6529,7 +6529,7 @@ step4:
 	FMOVQ F7, 448(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $288, R9
 	MADD R8, R3, R9, R3
 	MOVD $2560, R10
@@ -6945,7 +6945,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -7142,7 +7142,7 @@ step4:
 	FSTPQ (F2, F3), 64(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $320, R9
 	MADD R8, R3, R9, R3
 	MOVD $640, R10
@@ -7247,7 +7247,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -7517,7 +7517,7 @@ step4:
 	FSTPQ (F4, F5), 128(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $320, R9
 	MADD R8, R3, R9, R3
 	MOVD $960, R10
@@ -7624,7 +7624,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -7967,7 +7967,7 @@ step4:
 	FSTPQ (F6, F7), 192(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $320, R9
 	MADD R8, R3, R9, R3
 	MOVD $1280, R10
@@ -8076,7 +8076,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -8334,7 +8334,7 @@ step4:
 	FMOVQ F4, 256(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $320, R9
 	MADD R8, R3, R9, R3
 	MOVD $1600, R10
@@ -8445,7 +8445,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -8747,7 +8747,7 @@ step4:
 	FMOVQ F5, 320(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $320, R9
 	MADD R8, R3, R9, R3
 	MOVD $1920, R10
@@ -8860,7 +8860,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -9206,7 +9206,7 @@ step4:
 	FMOVQ F6, 384(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $320, R9
 	MADD R8, R3, R9, R3
 	MOVD $2240, R10
@@ -9321,7 +9321,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -9711,7 +9711,7 @@ step4:
 	FMOVQ F7, 448(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $320, R9
 	MADD R8, R3, R9, R3
 	MOVD $2560, R10
@@ -10188,7 +10188,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -10410,7 +10410,7 @@ step4:
 	FSTPQ (F2, F3), 64(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $352, R9
 	MADD R8, R3, R9, R3
 	MOVD $640, R10
@@ -10515,7 +10515,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -10805,7 +10805,7 @@ step4:
 	FSTPQ (F4, F5), 128(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $352, R9
 	MADD R8, R3, R9, R3
 	MOVD $960, R10
@@ -10912,7 +10912,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -11270,7 +11270,7 @@ step4:
 	FSTPQ (F6, F7), 192(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $352, R9
 	MADD R8, R3, R9, R3
 	MOVD $1280, R10
@@ -11379,7 +11379,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -11644,7 +11644,7 @@ step4:
 	FMOVQ F4, 256(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $352, R9
 	MADD R8, R3, R9, R3
 	MOVD $1600, R10
@@ -11755,7 +11755,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -12061,7 +12061,7 @@ step4:
 	FMOVQ F5, 320(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $352, R9
 	MADD R8, R3, R9, R3
 	MOVD $1920, R10
@@ -12174,7 +12174,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -12521,7 +12521,7 @@ step4:
 	FMOVQ F6, 384(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $352, R9
 	MADD R8, R3, R9, R3
 	MOVD $2240, R10
@@ -12636,7 +12636,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -13024,7 +13024,7 @@ step4:
 	FMOVQ F7, 448(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $352, R9
 	MADD R8, R3, R9, R3
 	MOVD $2560, R10
@@ -13518,7 +13518,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -13754,7 +13754,7 @@ step4:
 	FSTPQ (F2, F3), 64(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $384, R9
 	MADD R8, R3, R9, R3
 	MOVD $640, R10
@@ -13859,7 +13859,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -14168,7 +14168,7 @@ step4:
 	FSTPQ (F4, F5), 128(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $384, R9
 	MADD R8, R3, R9, R3
 	MOVD $960, R10
@@ -14275,7 +14275,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -14657,7 +14657,7 @@ step4:
 	FSTPQ (F6, F7), 192(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $384, R9
 	MADD R8, R3, R9, R3
 	MOVD $1280, R10
@@ -14766,7 +14766,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -15048,7 +15048,7 @@ step4:
 	FMOVQ F4, 256(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $384, R9
 	MADD R8, R3, R9, R3
 	MOVD $1600, R10
@@ -15159,7 +15159,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -15485,7 +15485,7 @@ step4:
 	FMOVQ F5, 320(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $384, R9
 	MADD R8, R3, R9, R3
 	MOVD $1920, R10
@@ -15598,7 +15598,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -15968,7 +15968,7 @@ step4:
 	FMOVQ F6, 384(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $384, R9
 	MADD R8, R3, R9, R3
 	MOVD $2240, R10
@@ -16083,7 +16083,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -16497,7 +16497,7 @@ step4:
 	FMOVQ F7, 448(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $384, R9
 	MADD R8, R3, R9, R3
 	MOVD $2560, R10
@@ -17270,7 +17270,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -17689,7 +17689,7 @@ piece4:
 	FSTPQ (F2, F3), 64(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $1344, R9
 	MADD R8, R3, R9, R3
 	MOVD $640, R10
@@ -17794,7 +17794,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -18326,7 +18326,7 @@ piece4:
 	FSTPQ (F4, F5), 128(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $1344, R9
 	MADD R8, R3, R9, R3
 	MOVD $960, R10
@@ -18433,7 +18433,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -19078,7 +19078,7 @@ piece4:
 	FSTPQ (F6, F7), 192(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $1344, R9
 	MADD R8, R3, R9, R3
 	MOVD $1280, R10
@@ -19187,7 +19187,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -19623,7 +19623,7 @@ piece4:
 	FMOVQ F4, 256(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $1344, R9
 	MADD R8, R3, R9, R3
 	MOVD $1600, R10
@@ -19734,7 +19734,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -20234,7 +20234,7 @@ piece4:
 	FMOVQ F5, 320(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $1344, R9
 	MADD R8, R3, R9, R3
 	MOVD $1920, R10
@@ -20347,7 +20347,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -20911,7 +20911,7 @@ piece4:
 	FMOVQ F6, 384(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $1344, R9
 	MADD R8, R3, R9, R3
 	MOVD $2240, R10
@@ -21026,7 +21026,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -21654,7 +21654,7 @@ piece4:
 	FMOVQ F7, 448(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $1344, R9
 	MADD R8, R3, R9, R3
 	MOVD $2560, R10
@@ -22441,7 +22441,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -22865,7 +22865,7 @@ piece4:
 	FSTPQ (F2, F3), 64(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $1760, R9
 	MADD R8, R3, R9, R3
 	MOVD $640, R10
@@ -22970,7 +22970,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -23503,7 +23503,7 @@ piece4:
 	FSTPQ (F4, F5), 128(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $1760, R9
 	MADD R8, R3, R9, R3
 	MOVD $960, R10
@@ -23610,7 +23610,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -24252,7 +24252,7 @@ piece4:
 	FSTPQ (F6, F7), 192(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $1760, R9
 	MADD R8, R3, R9, R3
 	MOVD $1280, R10
@@ -24361,7 +24361,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -24800,7 +24800,7 @@ piece4:
 	FMOVQ F4, 256(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $1760, R9
 	MADD R8, R3, R9, R3
 	MOVD $1600, R10
@@ -24911,7 +24911,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -25412,7 +25412,7 @@ piece4:
 	FMOVQ F5, 320(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $1760, R9
 	MADD R8, R3, R9, R3
 	MOVD $1920, R10
@@ -25525,7 +25525,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -26088,7 +26088,7 @@ piece4:
 	FMOVQ F6, 384(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $1760, R9
 	MADD R8, R3, R9, R3
 	MOVD $2240, R10
@@ -26203,7 +26203,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -26828,7 +26828,7 @@ piece4:
 	FMOVQ F7, 448(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $1760, R9
 	MADD R8, R3, R9, R3
 	MOVD $2560, R10
@@ -27454,7 +27454,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -27778,7 +27778,7 @@ piece4:
 	FSTPQ (F2, F3), 64(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $2304, R9
 	MADD R8, R3, R9, R3
 	MOVD $640, R10
@@ -27883,7 +27883,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -28299,7 +28299,7 @@ piece4:
 	FSTPQ (F4, F5), 128(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $2304, R9
 	MADD R8, R3, R9, R3
 	MOVD $960, R10
@@ -28406,7 +28406,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -28914,7 +28914,7 @@ piece4:
 	FSTPQ (F6, F7), 192(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $2304, R9
 	MADD R8, R3, R9, R3
 	MOVD $1280, R10
@@ -29023,7 +29023,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -29378,7 +29378,7 @@ piece4:
 	FMOVQ F4, 256(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $2304, R9
 	MADD R8, R3, R9, R3
 	MOVD $1600, R10
@@ -29489,7 +29489,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -29897,7 +29897,7 @@ piece4:
 	FMOVQ F5, 320(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $2304, R9
 	MADD R8, R3, R9, R3
 	MOVD $1920, R10
@@ -30010,7 +30010,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -30471,7 +30471,7 @@ piece4:
 	FMOVQ F6, 384(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $2304, R9
 	MADD R8, R3, R9, R3
 	MOVD $2240, R10
@@ -30586,7 +30586,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -31100,7 +31100,7 @@ piece4:
 	FMOVQ F7, 448(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $2304, R9
 	MADD R8, R3, R9, R3
 	MOVD $2560, R10
@@ -31804,7 +31804,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -32167,7 +32167,7 @@ piece4:
 	FSTPQ (F2, F3), 64(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $2816, R9
 	MADD R8, R3, R9, R3
 	MOVD $640, R10
@@ -32272,7 +32272,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -32727,7 +32727,7 @@ piece4:
 	FSTPQ (F4, F5), 128(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $2816, R9
 	MADD R8, R3, R9, R3
 	MOVD $960, R10
@@ -32834,7 +32834,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -33381,7 +33381,7 @@ piece4:
 	FSTPQ (F6, F7), 192(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $2816, R9
 	MADD R8, R3, R9, R3
 	MOVD $1280, R10
@@ -33490,7 +33490,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -33869,7 +33869,7 @@ piece4:
 	FMOVQ F4, 256(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $2816, R9
 	MADD R8, R3, R9, R3
 	MOVD $1600, R10
@@ -33980,7 +33980,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -34412,7 +34412,7 @@ piece4:
 	FMOVQ F5, 320(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $2816, R9
 	MADD R8, R3, R9, R3
 	MOVD $1920, R10
@@ -34525,7 +34525,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -35010,7 +35010,7 @@ piece4:
 	FMOVQ F6, 384(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $2816, R9
 	MADD R8, R3, R9, R3
 	MOVD $2240, R10
@@ -35125,7 +35125,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -35663,7 +35663,7 @@ piece4:
 	FMOVQ F7, 448(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $2816, R9
 	MADD R8, R3, R9, R3
 	MOVD $2560, R10
@@ -36395,7 +36395,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -36799,7 +36799,7 @@ piece4:
 	FSTPQ (F2, F3), 64(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $3360, R9
 	MADD R8, R3, R9, R3
 	MOVD $640, R10
@@ -36904,7 +36904,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -37425,7 +37425,7 @@ piece4:
 	FSTPQ (F4, F5), 128(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $3360, R9
 	MADD R8, R3, R9, R3
 	MOVD $960, R10
@@ -37532,7 +37532,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -38170,7 +38170,7 @@ piece4:
 	FSTPQ (F6, F7), 192(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $3360, R9
 	MADD R8, R3, R9, R3
 	MOVD $1280, R10
@@ -38279,7 +38279,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -38717,7 +38717,7 @@ piece4:
 	FMOVQ F4, 256(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $3360, R9
 	MADD R8, R3, R9, R3
 	MOVD $1600, R10
@@ -38828,7 +38828,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -39332,7 +39332,7 @@ piece4:
 	FMOVQ F5, 320(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $3360, R9
 	MADD R8, R3, R9, R3
 	MOVD $1920, R10
@@ -39445,7 +39445,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -40015,7 +40015,7 @@ piece4:
 	FMOVQ F6, 384(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $3360, R9
 	MADD R8, R3, R9, R3
 	MOVD $2240, R10
@@ -40130,7 +40130,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -40766,7 +40766,7 @@ piece4:
 	FMOVQ F7, 448(R14)
 	ADD $16, R9
 	SUBS $16, R10
-	BGT band3
+	BGT panel3
 	MOVD $3360, R9
 	MADD R8, R3, R9, R3
 	MOVD $2560, R10

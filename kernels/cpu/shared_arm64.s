@@ -4126,7 +4126,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -4353,7 +4353,7 @@ step4:
 	FSTPQ (F8, F9), 256(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $512, R9
 	MADD R8, R3, R9, R3
 	MOVD $5120, R10
@@ -4464,7 +4464,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -4731,7 +4731,7 @@ step4:
 	FSTPQ (F10, F11), 320(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $512, R9
 	MADD R8, R3, R9, R3
 	MOVD $6144, R10
@@ -4844,7 +4844,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -5151,7 +5151,7 @@ step4:
 	FSTPQ (F12, F13), 384(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $512, R9
 	MADD R8, R3, R9, R3
 	MOVD $7168, R10
@@ -5266,7 +5266,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -5613,7 +5613,7 @@ step4:
 	FSTPQ (F14, F15), 448(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $512, R9
 	MADD R8, R3, R9, R3
 	MOVD $8192, R10
@@ -6810,7 +6810,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -6971,7 +6971,7 @@ step4:
 	FSTPQ (F8, F9), 256(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $256, R9
 	MADD R8, R3, R9, R3
 	MOVD $5120, R10
@@ -7082,7 +7082,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -7267,7 +7267,7 @@ step4:
 	FSTPQ (F10, F11), 320(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $256, R9
 	MADD R8, R3, R9, R3
 	MOVD $6144, R10
@@ -7380,7 +7380,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -7589,7 +7589,7 @@ step4:
 	FSTPQ (F12, F13), 384(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $256, R9
 	MADD R8, R3, R9, R3
 	MOVD $7168, R10
@@ -7704,7 +7704,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -7937,7 +7937,7 @@ step4:
 	FSTPQ (F14, F15), 448(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $256, R9
 	MADD R8, R3, R9, R3
 	MOVD $8192, R10
@@ -9134,7 +9134,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -9295,7 +9295,7 @@ step4:
 	FSTPQ (F8, F9), 256(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $256, R9
 	MADD R8, R3, R9, R3
 	MOVD $5120, R10
@@ -9406,7 +9406,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -9591,7 +9591,7 @@ step4:
 	FSTPQ (F10, F11), 320(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $256, R9
 	MADD R8, R3, R9, R3
 	MOVD $6144, R10
@@ -9704,7 +9704,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -9913,7 +9913,7 @@ step4:
 	FSTPQ (F12, F13), 384(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $256, R9
 	MADD R8, R3, R9, R3
 	MOVD $7168, R10
@@ -10028,7 +10028,7 @@ span2:
 	CSEL LT, R7, R8, R8
 	MOVD $0, R9
 	MOVD $64, R10
-band3:
+panel3:
 	ADD R9, R3, R11
 	ADD R9>>1, R3, R12
 	MOVD R6, R13
@@ -10261,7 +10261,7 @@ step4:
 	FSTPQ (F14, F15), 448(R14)
 	ADD $32, R9
 	SUBS $32, R10
-	BGT band3
+	BGT panel3
 	MOVD $256, R9
 	MADD R8, R3, R9, R3
 	MOVD $8192, R10
