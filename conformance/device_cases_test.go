@@ -167,20 +167,26 @@ func TestDeviceRandomLimitsSplitsAndFaults(t *testing.T) {
 		if len(devices) > 1 && !slices.Contains(devices, "cpu") && rapid.Bool().Draw(t, "shares") {
 			settings.TensorSplit = fmt.Sprintf("%d,%d", rapid.IntRange(0, 9).Draw(t, "first"), rapid.IntRange(1, 9).Draw(t, "second"))
 		}
-		rig := newGPURig(t, fmt.Sprintf("max-alloc=%d,max-binding=%d,max-groups=%d", rapid.IntRange(12<<10, 1<<20).Draw(t, "alloc"),
-			rapid.IntRange(12<<10, 1<<20).Draw(t, "binding"), rapid.IntRange(16, 200).Draw(t, "groups")))
-		rig.Unchecked = true
-		failAt := 0
-		if rapid.IntRange(0, 3).Draw(t, "faulty") == 3 {
-			failAt = rapid.IntRange(1, 300).Draw(t, "call")
-			rig.strict[driver.API(devices[len(devices)-1])].FailAt(failAt, driver.ErrLost)
-		}
-
 		n, rows := drawNoise(t), rapid.SliceOfN(rapid.IntRange(0, 9), 1, 3).Draw(t, "rows")
 		c := withHead(n, 1+n.IntN(3), rows...)
 		if rapid.Bool().Draw(t, "model") {
 			family := rapid.SampledFrom(families)
 			c = withFamilies(n, family.Draw(t, "family"), family.Draw(t, "draftFamily"), 0, rows...)
+		}
+
+		least := 12 << 10 // for heads of 16, since a head's cache cannot be cut
+		for _, cache := range ref.Caches(c.programs) {
+			for _, layer := range cache.Layers {
+				least = max(least, 12<<10*layer.HeadDim/16)
+			}
+		}
+		rig := newGPURig(t, fmt.Sprintf("max-alloc=%d,max-binding=%d,max-groups=%d", rapid.IntRange(least, 1<<20).Draw(t, "alloc"),
+			rapid.IntRange(least, 1<<20).Draw(t, "binding"), rapid.IntRange(16, 200).Draw(t, "groups")))
+		rig.Unchecked = true
+		failAt := 0
+		if rapid.IntRange(0, 3).Draw(t, "faulty") == 3 {
+			failAt = rapid.IntRange(1, 300).Draw(t, "call")
+			rig.strict[driver.API(devices[len(devices)-1])].FailAt(failAt, driver.ErrLost)
 		}
 		err := rig.attempt(settings, c)
 		rig.verify(t)

@@ -23,13 +23,13 @@ type Trial struct {
 	Cap     float32 // of the products, or zero
 }
 
-// Case takes the tiling through two rounds of spans, a second tile of the batch,
+// Case takes the tiling through up to two rounds of spans, a second tile of the batch,
 // and every row of a work-group.
 func (t Trial) Case() *check.Case {
 	if t.Tiling.Normed { // which is compiled for its width
 		return check.NormedProducts(t.Formats, t.Tiling.Rows+3, t.Cols).Capped(t.Cap)
 	}
-	cols := t.Tiling.Lanes*ref.MatrixSpan + (t.Cols-1)%ref.MatrixSpan + 1
+	cols := min(t.Cols, t.Tiling.Lanes*ref.MatrixSpan+(t.Cols-1)%ref.MatrixSpan+1)
 	return check.Products(t.Formats, t.Tiling.Rows+3, cols, []int{t.Tiling.Tokens + 1}).Capped(t.Cap)
 }
 

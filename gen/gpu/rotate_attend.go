@@ -22,12 +22,14 @@ func rotateAttend() *ir.Kernel {
 			at:  ir.Select(given(r.keys).And(own.Less(a.size)), own, ir.I(kernel.None)),
 			key: ir.Local[ir.Int](k, "freshKey", words), value: ir.Local[ir.Int](k, "freshValue", words),
 		}
-		k.If(given(a.fresh.at), func() {
-			slot := w.field(row, kernel.RowSlot)
-			a.eachPosition(func(j ir.Int) { k.If(own.Less(j.Plus(1)), func() { a.cells.Set(j, slot.Xor(ir.I(1))) }) })
-			k.For(a.dim.Over(2).Add(k.Thread()), words, k.Threads, func(word ir.Int) { a.fresh.key.Set(word, ir.I(0)) })
-			cell := r.cell(row, w.head)
-			r.turn(row, r.keys.Add(r.kv(row, w.head).Mul(a.dim)), r.keyGain, func(word ir.Int, two [2]ir.Float) {
+		slot, isFresh := w.field(row, kernel.RowSlot), given(a.fresh.at)
+		a.eachPosition(func(j ir.Int) { k.If(isFresh.And(own.Less(j.Plus(1))), func() { a.cells.Set(j, slot.Xor(ir.I(1))) }) })
+		k.For(a.dim.Over(2).Add(k.Thread()), words, k.Threads, func(word ir.Int) { a.fresh.key.Set(word, ir.I(0)) })
+
+		// Where there is no key to turn, a query stands in: compilers are not to be trusted with a barrier in a branch.
+		x, cell := ir.Select(isFresh, r.keys.Add(r.kv(row, w.head).Mul(a.dim)), r.queries), r.cell(row, w.head)
+		r.turn(row, x, r.keyGain, func(word ir.Int, two [2]ir.Float) {
+			k.If(isFresh, func() {
 				key, value := cell(word, two)
 				a.fresh.key.Set(word, key)
 				a.fresh.value.Set(word, value)

@@ -136,680 +136,725 @@ void RotateAttend(
 		cells_3[v25] = ((v36 * 64u) + (v35 % 64u));
 	}
 	uint v37 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (0u / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
-	bool v38 = (SPEC7 == 1u);
-	uint v39 = (v2 % Parts);
-	uint v40 = (v38 ? (v4 - min(v4, Window)) : 0u);
-	uint v41 = (SPEC5 * 64u);
-	uint v42 = ((v40 / v41) + v39);
-	uint v43 = ((v38 && (v39 == 0u)) ? (v40 - (v40 % 64u)) : (v42 * v41));
-	uint v44 = ((v37 + 0xffffffffu) - v43);
-	uint v45 = (v38 ? (((v42 + 1u) * v41) - v43) : v41);
-	uint v46 = (((Key != 0xffffffffu) && (v44 < v45)) ? v44 : 0xffffffffu);
-	if ((v46 != 0xffffffffu)) {
-		uint v47 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (0u / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 4u)];
-		for (uint v48 = (uint)get_local_id(0); v48 < (v24 * 64u); v48 += SPEC0) {
-			if ((v44 < (v48 + 1u))) {
-				cells_3[v48] = (v47 ^ 1u);
-			}
+	uint v38 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (0u / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 4u)];
+	for (uint v39 = (uint)get_local_id(0); v39 < (v24 * 64u); v39 += SPEC0) {
+		bool v40 = (SPEC7 == 1u);
+		uint v41 = (v2 % Parts);
+		uint v42 = (v40 ? (v4 - min(v4, Window)) : 0u);
+		uint v43 = (SPEC5 * 64u);
+		uint v44 = ((v42 / v43) + v41);
+		uint v45 = ((v40 && (v41 == 0u)) ? (v42 - (v42 % 64u)) : (v44 * v43));
+		uint v46 = ((v37 + 0xffffffffu) - v45);
+		uint v47 = (v40 ? (((v44 + 1u) * v43) - v45) : v43);
+		uint v48 = (((Key != 0xffffffffu) && (v46 < v47)) ? v46 : 0xffffffffu);
+		bool v49 = (v48 != 0xffffffffu);
+		if ((v49 && (v46 < (v39 + 1u)))) {
+			cells_3[v39] = (v38 ^ 1u);
 		}
-		for (uint v49 = ((HeadDim / 2u) + (uint)get_local_id(0)); v49 < (SPEC4 / 2u); v49 += SPEC0) {
-			freshKey_8[v49] = 0u;
-		}
-		scale_10[0u] = 0x1p+00f;
-		bool v50 = (SPEC10 == 1u);
-		if (v50) {
-			if (((uint)get_local_id(0) < 64u)) {
-				squares_13[0u] = 0x0p+00f;
-				for (uint v51 = (uint)get_local_id(0); v51 < HeadDim; v51 += (SPEC9 * 64u)) {
-					#pragma unroll
-					for (uint v52 = 0u; v52 < SPEC9; v52 += 1u) {
-						uint v53 = ((v2 / Parts) % Heads);
-						uint v54 = (Value + ((((0u * KVHeads) + FirstHead) + v53) * HeadDim));
-						uint v55 = Scratch[(v54 + min((v51 + (v52 * 64u)), (HeadDim + 0xffffffffu)))];
-						loaded_14[v52] = as_float(v55);
-					}
-					#pragma unroll
-					for (uint v56 = 0u; v56 < SPEC9; v56 += 1u) {
-						float v57 = loaded_14[v56];
-						float v58 = squares_13[0u];
-						float v59 = (((v51 + (v56 * 64u)) < HeadDim) ? v57 : 0x0p+00f);
-						squares_13[0u] = (v58 + (v59 * v59));
-					}
-				}
-				float v60 = squares_13[0u];
-				lanes_11[(uint)get_local_id(0)] = v60;
-			}
-			barrier(CLK_LOCAL_MEM_FENCE);
-			if (((uint)get_local_id(0) < 8u)) {
-				float v61 = lanes_11[(uint)get_local_id(0)];
-				float v62 = lanes_11[((uint)get_local_id(0) + 8u)];
-				float v63 = lanes_11[((uint)get_local_id(0) + 16u)];
-				float v64 = lanes_11[((uint)get_local_id(0) + 24u)];
-				float v65 = lanes_11[((uint)get_local_id(0) + 32u)];
-				float v66 = lanes_11[((uint)get_local_id(0) + 40u)];
-				float v67 = lanes_11[((uint)get_local_id(0) + 48u)];
-				float v68 = lanes_11[((uint)get_local_id(0) + 56u)];
-				folded_12[(uint)get_local_id(0)] = (((v61 + v65) + (v63 + v67)) + ((v62 + v66) + (v64 + v68)));
-			}
-			barrier(CLK_LOCAL_MEM_FENCE);
-			float v69 = folded_12[0u];
-			float v70 = folded_12[(0u + 1u)];
-			float v71 = folded_12[(0u + 2u)];
-			float v72 = folded_12[(0u + 3u)];
-			float v73 = folded_12[(0u + 4u)];
-			float v74 = folded_12[(0u + 5u)];
-			float v75 = folded_12[(0u + 6u)];
-			float v76 = folded_12[(0u + 7u)];
-			float v77 = as_float(Epsilon);
-			float v78 = as_float(Inverse);
-			float v79 = (v77 + ((((v69 + v73) + (v71 + v75)) + ((v70 + v74) + (v72 + v76))) * v78));
-			float v80 = as_float((0x5f375a86u - (as_uint(v79) >> 1u)));
-			float v81 = (v79 * 0x1p-01f);
-			float v82 = (v80 * (0x1.8p+00f - ((v81 * v80) * v80)));
-			float v83 = (v82 * (0x1.8p+00f - ((v81 * v82) * v82)));
-			scale_10[0u] = (v83 * (0x1.8p+00f - ((v81 * v83) * v83)));
-		}
+	}
+	for (uint v50 = ((HeadDim / 2u) + (uint)get_local_id(0)); v50 < (SPEC4 / 2u); v50 += SPEC0) {
+		freshKey_8[v50] = 0u;
+	}
+	scale_10[0u] = 0x1p+00f;
+	bool v51 = (SPEC10 == 1u);
+	if (v51) {
 		if (((uint)get_local_id(0) < 64u)) {
-			squares_17[0u] = 0x0p+00f;
-			for (uint v84 = (uint)get_local_id(0); v84 < HeadDim; v84 += (SPEC9 * 64u)) {
+			squares_13[0u] = 0x0p+00f;
+			for (uint v52 = (uint)get_local_id(0); v52 < HeadDim; v52 += (SPEC9 * 64u)) {
 				#pragma unroll
-				for (uint v85 = 0u; v85 < SPEC9; v85 += 1u) {
-					uint v86 = ((v2 / Parts) % Heads);
-					uint v87 = (Key + ((((0u * KVHeads) + FirstHead) + v86) * HeadDim));
-					uint v88 = Scratch[(v87 + min((v84 + (v85 * 64u)), (HeadDim + 0xffffffffu)))];
-					loaded_18[v85] = as_float(v88);
+				for (uint v53 = 0u; v53 < SPEC9; v53 += 1u) {
+					uint v54 = ((v2 / Parts) % Heads);
+					uint v55 = (Value + ((((0u * KVHeads) + FirstHead) + v54) * HeadDim));
+					uint v56 = Scratch[(v55 + min((v52 + (v53 * 64u)), (HeadDim + 0xffffffffu)))];
+					loaded_14[v53] = as_float(v56);
 				}
 				#pragma unroll
-				for (uint v89 = 0u; v89 < SPEC9; v89 += 1u) {
-					float v90 = loaded_18[v89];
-					float v91 = squares_17[0u];
-					float v92 = (((v84 + (v89 * 64u)) < HeadDim) ? v90 : 0x0p+00f);
-					squares_17[0u] = (v91 + (v92 * v92));
+				for (uint v57 = 0u; v57 < SPEC9; v57 += 1u) {
+					float v58 = loaded_14[v57];
+					float v59 = squares_13[0u];
+					float v60 = (((v52 + (v57 * 64u)) < HeadDim) ? v58 : 0x0p+00f);
+					squares_13[0u] = (v59 + (v60 * v60));
 				}
 			}
-			float v93 = squares_17[0u];
-			lanes_15[(uint)get_local_id(0)] = v93;
+			float v61 = squares_13[0u];
+			lanes_11[(uint)get_local_id(0)] = v61;
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
 		if (((uint)get_local_id(0) < 8u)) {
-			float v94 = lanes_15[(uint)get_local_id(0)];
-			float v95 = lanes_15[((uint)get_local_id(0) + 8u)];
-			float v96 = lanes_15[((uint)get_local_id(0) + 16u)];
-			float v97 = lanes_15[((uint)get_local_id(0) + 24u)];
-			float v98 = lanes_15[((uint)get_local_id(0) + 32u)];
-			float v99 = lanes_15[((uint)get_local_id(0) + 40u)];
-			float v100 = lanes_15[((uint)get_local_id(0) + 48u)];
-			float v101 = lanes_15[((uint)get_local_id(0) + 56u)];
-			folded_16[(uint)get_local_id(0)] = (((v94 + v98) + (v96 + v100)) + ((v95 + v99) + (v97 + v101)));
+			float v62 = lanes_11[(uint)get_local_id(0)];
+			float v63 = lanes_11[((uint)get_local_id(0) + 8u)];
+			float v64 = lanes_11[((uint)get_local_id(0) + 16u)];
+			float v65 = lanes_11[((uint)get_local_id(0) + 24u)];
+			float v66 = lanes_11[((uint)get_local_id(0) + 32u)];
+			float v67 = lanes_11[((uint)get_local_id(0) + 40u)];
+			float v68 = lanes_11[((uint)get_local_id(0) + 48u)];
+			float v69 = lanes_11[((uint)get_local_id(0) + 56u)];
+			folded_12[(uint)get_local_id(0)] = (((v62 + v66) + (v64 + v68)) + ((v63 + v67) + (v65 + v69)));
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
-		float v102 = folded_16[0u];
-		float v103 = folded_16[(0u + 1u)];
-		float v104 = folded_16[(0u + 2u)];
-		float v105 = folded_16[(0u + 3u)];
-		float v106 = folded_16[(0u + 4u)];
-		float v107 = folded_16[(0u + 5u)];
-		float v108 = folded_16[(0u + 6u)];
-		float v109 = folded_16[(0u + 7u)];
-		for (uint v110 = (uint)get_local_id(0); v110 < (HeadDim / 2u); v110 += SPEC0) {
-			uint v111 = ((v2 / Parts) % Heads);
-			uint v112 = (Key + ((((0u * KVHeads) + FirstHead) + v111) * HeadDim));
-			uint v113 = (v110 * 2u);
-			uint v114 = (HeadDim / 2u);
-			uint v115 = ((v113 < v114) ? v113 : (v113 - v114));
-			uint v116 = Scratch[(v112 + v115)];
-			normed_19[0u] = as_float(v116);
-			if ((KeyGain != 0xffffffffu)) {
-				float v117 = normed_19[0u];
-				uint v118 = Gains[(KeyGain + v115)];
-				float v119 = as_float(Epsilon);
-				float v120 = as_float(Inverse);
-				float v121 = (v119 + ((((v102 + v106) + (v104 + v108)) + ((v103 + v107) + (v105 + v109))) * v120));
-				float v122 = as_float((0x5f375a86u - (as_uint(v121) >> 1u)));
-				float v123 = (v121 * 0x1p-01f);
-				float v124 = (v122 * (0x1.8p+00f - ((v123 * v122) * v122)));
-				float v125 = (v124 * (0x1.8p+00f - ((v123 * v124) * v124)));
-				float v126 = (v125 * (0x1.8p+00f - ((v123 * v125) * v125)));
-				float v127 = min(max(((v117 * v126) * as_float(v118)), -0x1p+40f), 0x1p+40f);
-				normed_19[0u] = as_float((((as_uint(v127) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v127)));
+		float v70 = folded_12[0u];
+		float v71 = folded_12[(0u + 1u)];
+		float v72 = folded_12[(0u + 2u)];
+		float v73 = folded_12[(0u + 3u)];
+		float v74 = folded_12[(0u + 4u)];
+		float v75 = folded_12[(0u + 5u)];
+		float v76 = folded_12[(0u + 6u)];
+		float v77 = folded_12[(0u + 7u)];
+		float v78 = as_float(Epsilon);
+		float v79 = as_float(Inverse);
+		float v80 = (v78 + ((((v70 + v74) + (v72 + v76)) + ((v71 + v75) + (v73 + v77))) * v79));
+		float v81 = as_float((0x5f375a86u - (as_uint(v80) >> 1u)));
+		float v82 = (v80 * 0x1p-01f);
+		float v83 = (v81 * (0x1.8p+00f - ((v82 * v81) * v81)));
+		float v84 = (v83 * (0x1.8p+00f - ((v82 * v83) * v83)));
+		scale_10[0u] = (v84 * (0x1.8p+00f - ((v82 * v84) * v84)));
+	}
+	if (((uint)get_local_id(0) < 64u)) {
+		squares_17[0u] = 0x0p+00f;
+		for (uint v85 = (uint)get_local_id(0); v85 < HeadDim; v85 += (SPEC9 * 64u)) {
+			#pragma unroll
+			for (uint v86 = 0u; v86 < SPEC9; v86 += 1u) {
+				bool v87 = (SPEC7 == 1u);
+				uint v88 = (v2 % Parts);
+				uint v89 = (v87 ? (v4 - min(v4, Window)) : 0u);
+				uint v90 = (SPEC5 * 64u);
+				uint v91 = ((v89 / v90) + v88);
+				uint v92 = ((v87 && (v88 == 0u)) ? (v89 - (v89 % 64u)) : (v91 * v90));
+				uint v93 = ((v37 + 0xffffffffu) - v92);
+				uint v94 = (v87 ? (((v91 + 1u) * v90) - v92) : v90);
+				uint v95 = (((Key != 0xffffffffu) && (v93 < v94)) ? v93 : 0xffffffffu);
+				bool v96 = (v95 != 0xffffffffu);
+				uint v97 = ((v2 / Parts) % Heads);
+				uint v98 = (v96 ? (Key + ((((0u * KVHeads) + FirstHead) + v97) * HeadDim)) : RawQuery);
+				uint v99 = Scratch[(v98 + min((v85 + (v86 * 64u)), (HeadDim + 0xffffffffu)))];
+				loaded_18[v86] = as_float(v99);
 			}
-			float v128 = normed_19[0u];
-			uint v129 = (v114 + v115);
-			uint v130 = Scratch[(v112 + v129)];
-			normed_20[0u] = as_float(v130);
-			if ((KeyGain != 0xffffffffu)) {
-				float v131 = normed_20[0u];
-				uint v132 = Gains[(KeyGain + v129)];
-				float v133 = as_float(Epsilon);
-				float v134 = as_float(Inverse);
-				float v135 = (v133 + ((((v102 + v106) + (v104 + v108)) + ((v103 + v107) + (v105 + v109))) * v134));
-				float v136 = as_float((0x5f375a86u - (as_uint(v135) >> 1u)));
-				float v137 = (v135 * 0x1p-01f);
-				float v138 = (v136 * (0x1.8p+00f - ((v137 * v136) * v136)));
-				float v139 = (v138 * (0x1.8p+00f - ((v137 * v138) * v138)));
-				float v140 = (v139 * (0x1.8p+00f - ((v137 * v139) * v139)));
-				float v141 = min(max(((v131 * v140) * as_float(v132)), -0x1p+40f), 0x1p+40f);
-				normed_20[0u] = as_float((((as_uint(v141) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v141)));
+			#pragma unroll
+			for (uint v100 = 0u; v100 < SPEC9; v100 += 1u) {
+				float v101 = loaded_18[v100];
+				float v102 = squares_17[0u];
+				float v103 = (((v85 + (v100 * 64u)) < HeadDim) ? v101 : 0x0p+00f);
+				squares_17[0u] = (v102 + (v103 * v103));
 			}
-			float v142 = normed_20[0u];
-			uint v143 = ((Turns + (0u * (HeadDim + 1u))) + v115);
-			uint v144 = Scratch[v143];
-			uint v145 = Scratch[(v143 + v114)];
-			uint v146 = ((v110 * 2u) + 1u);
-			uint v147 = (HeadDim / 2u);
-			uint v148 = ((v146 < v147) ? v146 : (v146 - v147));
-			uint v149 = Scratch[(v112 + v148)];
-			normed_21[0u] = as_float(v149);
-			if ((KeyGain != 0xffffffffu)) {
-				float v150 = normed_21[0u];
-				uint v151 = Gains[(KeyGain + v148)];
-				float v152 = as_float(Epsilon);
-				float v153 = as_float(Inverse);
-				float v154 = (v152 + ((((v102 + v106) + (v104 + v108)) + ((v103 + v107) + (v105 + v109))) * v153));
-				float v155 = as_float((0x5f375a86u - (as_uint(v154) >> 1u)));
-				float v156 = (v154 * 0x1p-01f);
-				float v157 = (v155 * (0x1.8p+00f - ((v156 * v155) * v155)));
-				float v158 = (v157 * (0x1.8p+00f - ((v156 * v157) * v157)));
-				float v159 = (v158 * (0x1.8p+00f - ((v156 * v158) * v158)));
-				float v160 = min(max(((v150 * v159) * as_float(v151)), -0x1p+40f), 0x1p+40f);
-				normed_21[0u] = as_float((((as_uint(v160) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v160)));
+		}
+		float v104 = squares_17[0u];
+		lanes_15[(uint)get_local_id(0)] = v104;
+	}
+	barrier(CLK_LOCAL_MEM_FENCE);
+	if (((uint)get_local_id(0) < 8u)) {
+		float v105 = lanes_15[(uint)get_local_id(0)];
+		float v106 = lanes_15[((uint)get_local_id(0) + 8u)];
+		float v107 = lanes_15[((uint)get_local_id(0) + 16u)];
+		float v108 = lanes_15[((uint)get_local_id(0) + 24u)];
+		float v109 = lanes_15[((uint)get_local_id(0) + 32u)];
+		float v110 = lanes_15[((uint)get_local_id(0) + 40u)];
+		float v111 = lanes_15[((uint)get_local_id(0) + 48u)];
+		float v112 = lanes_15[((uint)get_local_id(0) + 56u)];
+		folded_16[(uint)get_local_id(0)] = (((v105 + v109) + (v107 + v111)) + ((v106 + v110) + (v108 + v112)));
+	}
+	barrier(CLK_LOCAL_MEM_FENCE);
+	float v113 = folded_16[0u];
+	float v114 = folded_16[(0u + 1u)];
+	float v115 = folded_16[(0u + 2u)];
+	float v116 = folded_16[(0u + 3u)];
+	float v117 = folded_16[(0u + 4u)];
+	float v118 = folded_16[(0u + 5u)];
+	float v119 = folded_16[(0u + 6u)];
+	float v120 = folded_16[(0u + 7u)];
+	for (uint v121 = (uint)get_local_id(0); v121 < (HeadDim / 2u); v121 += SPEC0) {
+		bool v122 = (SPEC7 == 1u);
+		uint v123 = (v2 % Parts);
+		uint v124 = (v122 ? (v4 - min(v4, Window)) : 0u);
+		uint v125 = (SPEC5 * 64u);
+		uint v126 = ((v124 / v125) + v123);
+		uint v127 = ((v122 && (v123 == 0u)) ? (v124 - (v124 % 64u)) : (v126 * v125));
+		uint v128 = ((v37 + 0xffffffffu) - v127);
+		uint v129 = (v122 ? (((v126 + 1u) * v125) - v127) : v125);
+		uint v130 = (((Key != 0xffffffffu) && (v128 < v129)) ? v128 : 0xffffffffu);
+		bool v131 = (v130 != 0xffffffffu);
+		uint v132 = ((v2 / Parts) % Heads);
+		uint v133 = (v131 ? (Key + ((((0u * KVHeads) + FirstHead) + v132) * HeadDim)) : RawQuery);
+		uint v134 = (v121 * 2u);
+		uint v135 = (HeadDim / 2u);
+		uint v136 = ((v134 < v135) ? v134 : (v134 - v135));
+		uint v137 = Scratch[(v133 + v136)];
+		normed_19[0u] = as_float(v137);
+		if ((KeyGain != 0xffffffffu)) {
+			float v138 = normed_19[0u];
+			uint v139 = Gains[(KeyGain + v136)];
+			float v140 = as_float(Epsilon);
+			float v141 = as_float(Inverse);
+			float v142 = (v140 + ((((v113 + v117) + (v115 + v119)) + ((v114 + v118) + (v116 + v120))) * v141));
+			float v143 = as_float((0x5f375a86u - (as_uint(v142) >> 1u)));
+			float v144 = (v142 * 0x1p-01f);
+			float v145 = (v143 * (0x1.8p+00f - ((v144 * v143) * v143)));
+			float v146 = (v145 * (0x1.8p+00f - ((v144 * v145) * v145)));
+			float v147 = (v146 * (0x1.8p+00f - ((v144 * v146) * v146)));
+			float v148 = min(max(((v138 * v147) * as_float(v139)), -0x1p+40f), 0x1p+40f);
+			normed_19[0u] = as_float((((as_uint(v148) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v148)));
+		}
+		float v149 = normed_19[0u];
+		uint v150 = (v135 + v136);
+		uint v151 = Scratch[(v133 + v150)];
+		normed_20[0u] = as_float(v151);
+		if ((KeyGain != 0xffffffffu)) {
+			float v152 = normed_20[0u];
+			uint v153 = Gains[(KeyGain + v150)];
+			float v154 = as_float(Epsilon);
+			float v155 = as_float(Inverse);
+			float v156 = (v154 + ((((v113 + v117) + (v115 + v119)) + ((v114 + v118) + (v116 + v120))) * v155));
+			float v157 = as_float((0x5f375a86u - (as_uint(v156) >> 1u)));
+			float v158 = (v156 * 0x1p-01f);
+			float v159 = (v157 * (0x1.8p+00f - ((v158 * v157) * v157)));
+			float v160 = (v159 * (0x1.8p+00f - ((v158 * v159) * v159)));
+			float v161 = (v160 * (0x1.8p+00f - ((v158 * v160) * v160)));
+			float v162 = min(max(((v152 * v161) * as_float(v153)), -0x1p+40f), 0x1p+40f);
+			normed_20[0u] = as_float((((as_uint(v162) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v162)));
+		}
+		float v163 = normed_20[0u];
+		uint v164 = ((Turns + (0u * (HeadDim + 1u))) + v136);
+		uint v165 = Scratch[v164];
+		uint v166 = Scratch[(v164 + v135)];
+		uint v167 = ((v121 * 2u) + 1u);
+		uint v168 = (HeadDim / 2u);
+		uint v169 = ((v167 < v168) ? v167 : (v167 - v168));
+		uint v170 = Scratch[(v133 + v169)];
+		normed_21[0u] = as_float(v170);
+		if ((KeyGain != 0xffffffffu)) {
+			float v171 = normed_21[0u];
+			uint v172 = Gains[(KeyGain + v169)];
+			float v173 = as_float(Epsilon);
+			float v174 = as_float(Inverse);
+			float v175 = (v173 + ((((v113 + v117) + (v115 + v119)) + ((v114 + v118) + (v116 + v120))) * v174));
+			float v176 = as_float((0x5f375a86u - (as_uint(v175) >> 1u)));
+			float v177 = (v175 * 0x1p-01f);
+			float v178 = (v176 * (0x1.8p+00f - ((v177 * v176) * v176)));
+			float v179 = (v178 * (0x1.8p+00f - ((v177 * v178) * v178)));
+			float v180 = (v179 * (0x1.8p+00f - ((v177 * v179) * v179)));
+			float v181 = min(max(((v171 * v180) * as_float(v172)), -0x1p+40f), 0x1p+40f);
+			normed_21[0u] = as_float((((as_uint(v181) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v181)));
+		}
+		float v182 = normed_21[0u];
+		uint v183 = (v168 + v169);
+		uint v184 = Scratch[(v133 + v183)];
+		normed_22[0u] = as_float(v184);
+		if ((KeyGain != 0xffffffffu)) {
+			float v185 = normed_22[0u];
+			uint v186 = Gains[(KeyGain + v183)];
+			float v187 = as_float(Epsilon);
+			float v188 = as_float(Inverse);
+			float v189 = (v187 + ((((v113 + v117) + (v115 + v119)) + ((v114 + v118) + (v116 + v120))) * v188));
+			float v190 = as_float((0x5f375a86u - (as_uint(v189) >> 1u)));
+			float v191 = (v189 * 0x1p-01f);
+			float v192 = (v190 * (0x1.8p+00f - ((v191 * v190) * v190)));
+			float v193 = (v192 * (0x1.8p+00f - ((v191 * v192) * v192)));
+			float v194 = (v193 * (0x1.8p+00f - ((v191 * v193) * v193)));
+			float v195 = min(max(((v185 * v194) * as_float(v186)), -0x1p+40f), 0x1p+40f);
+			normed_22[0u] = as_float((((as_uint(v195) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v195)));
+		}
+		float v196 = normed_22[0u];
+		uint v197 = ((Turns + (0u * (HeadDim + 1u))) + v169);
+		uint v198 = Scratch[v197];
+		uint v199 = Scratch[(v197 + v168)];
+		if (v131) {
+			uint v200 = (Value + ((((0u * KVHeads) + FirstHead) + v132) * HeadDim));
+			uint v201 = (v121 * 2u);
+			uint v202 = Scratch[(v200 + v201)];
+			value_23[0u] = as_float(v202);
+			if (v51) {
+				float v203 = value_23[0u];
+				float v204 = scale_10[0u];
+				uint v205 = Gains[(ValueGain + v201)];
+				float v206 = min(max(((v203 * v204) * as_float(v205)), -0x1p+40f), 0x1p+40f);
+				value_23[0u] = as_float((((as_uint(v206) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v206)));
 			}
-			float v161 = normed_21[0u];
-			uint v162 = (v147 + v148);
-			uint v163 = Scratch[(v112 + v162)];
-			normed_22[0u] = as_float(v163);
-			if ((KeyGain != 0xffffffffu)) {
-				float v164 = normed_22[0u];
-				uint v165 = Gains[(KeyGain + v162)];
-				float v166 = as_float(Epsilon);
-				float v167 = as_float(Inverse);
-				float v168 = (v166 + ((((v102 + v106) + (v104 + v108)) + ((v103 + v107) + (v105 + v109))) * v167));
-				float v169 = as_float((0x5f375a86u - (as_uint(v168) >> 1u)));
-				float v170 = (v168 * 0x1p-01f);
-				float v171 = (v169 * (0x1.8p+00f - ((v170 * v169) * v169)));
-				float v172 = (v171 * (0x1.8p+00f - ((v170 * v171) * v171)));
-				float v173 = (v172 * (0x1.8p+00f - ((v170 * v172) * v172)));
-				float v174 = min(max(((v164 * v173) * as_float(v165)), -0x1p+40f), 0x1p+40f);
-				normed_22[0u] = as_float((((as_uint(v174) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v174)));
+			float v207 = value_23[0u];
+			uint v208 = ((v121 * 2u) + 1u);
+			uint v209 = Scratch[(v200 + v208)];
+			value_24[0u] = as_float(v209);
+			if (v51) {
+				float v210 = value_24[0u];
+				float v211 = scale_10[0u];
+				uint v212 = Gains[(ValueGain + v208)];
+				float v213 = min(max(((v210 * v211) * as_float(v212)), -0x1p+40f), 0x1p+40f);
+				value_24[0u] = as_float((((as_uint(v213) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v213)));
 			}
-			float v175 = normed_22[0u];
-			uint v176 = ((Turns + (0u * (HeadDim + 1u))) + v148);
-			uint v177 = Scratch[v176];
-			uint v178 = Scratch[(v176 + v147)];
-			uint v179 = (Value + ((((0u * KVHeads) + FirstHead) + v111) * HeadDim));
-			uint v180 = (v110 * 2u);
-			uint v181 = Scratch[(v179 + v180)];
-			value_23[0u] = as_float(v181);
-			if (v50) {
-				float v182 = value_23[0u];
-				float v183 = scale_10[0u];
-				uint v184 = Gains[(ValueGain + v180)];
-				float v185 = min(max(((v182 * v183) * as_float(v184)), -0x1p+40f), 0x1p+40f);
-				value_23[0u] = as_float((((as_uint(v185) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v185)));
-			}
-			float v186 = value_23[0u];
-			uint v187 = ((v110 * 2u) + 1u);
-			uint v188 = Scratch[(v179 + v187)];
-			value_24[0u] = as_float(v188);
-			if (v50) {
-				float v189 = value_24[0u];
-				float v190 = scale_10[0u];
-				uint v191 = Gains[(ValueGain + v187)];
-				float v192 = min(max(((v189 * v190) * as_float(v191)), -0x1p+40f), 0x1p+40f);
-				value_24[0u] = as_float((((as_uint(v192) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v192)));
-			}
-			float v193 = value_24[0u];
-			float v194 = as_float(v144);
-			float v195 = as_float(v145);
-			float v196 = min(max(((v113 < v114) ? ((v128 * v194) - (v142 * v195)) : ((v128 * v195) + (v142 * v194))), -0x1p+40f), 0x1p+40f);
-			float v197 = as_float((((as_uint(v196) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v196)));
-			uint v198 = min((as_uint(v197) & 0x7fffffffu), 0x477fe000u);
-			float v199 = as_float(v177);
-			float v200 = as_float(v178);
-			float v201 = min(max(((v146 < v147) ? ((v161 * v199) - (v175 * v200)) : ((v161 * v200) + (v175 * v199))), -0x1p+40f), 0x1p+40f);
-			float v202 = as_float((((as_uint(v201) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v201)));
-			uint v203 = min((as_uint(v202) & 0x7fffffffu), 0x477fe000u);
-			uint v204 = ((((v198 < 0x38800000u) ? (as_uint((as_float(v198) + 0x1p-01f)) & 0xffffu) : (((v198 + 0xc8000fffu) + ((v198 >> 13u) & 1u)) >> 13u)) | ((as_uint(v197) >> 16u) & 0x8000u)) | ((((v203 < 0x38800000u) ? (as_uint((as_float(v203) + 0x1p-01f)) & 0xffffu) : (((v203 + 0xc8000fffu) + ((v203 >> 13u) & 1u)) >> 13u)) | ((as_uint(v202) >> 16u) & 0x8000u)) << 16u));
-			freshKey_8[v110] = v204;
-			uint v205 = min((as_uint(v186) & 0x7fffffffu), 0x477fe000u);
-			uint v206 = min((as_uint(v193) & 0x7fffffffu), 0x477fe000u);
-			uint v207 = ((((v205 < 0x38800000u) ? (as_uint((as_float(v205) + 0x1p-01f)) & 0xffffu) : (((v205 + 0xc8000fffu) + ((v205 >> 13u) & 1u)) >> 13u)) | ((as_uint(v186) >> 16u) & 0x8000u)) | ((((v206 < 0x38800000u) ? (as_uint((as_float(v206) + 0x1p-01f)) & 0xffffu) : (((v206 + 0xc8000fffu) + ((v206 >> 13u) & 1u)) >> 13u)) | ((as_uint(v193) >> 16u) & 0x8000u)) << 16u));
-			freshValue_9[v110] = v207;
-			uint v208 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-			if ((v208 == 0u)) {
-				uint v209 = (v47 % 64u);
-				Keys[(((((Plane + v111) * Slots) + (v47 - v209)) * CellWords) + (((((v110 / 4u) * 64u) + v209) * 4u) + (v110 % 4u)))] = v204;
-				Values[(((((Plane + v111) * Slots) + v47) * CellWords) + v110)] = v207;
+			float v214 = value_24[0u];
+			float v215 = as_float(v165);
+			float v216 = as_float(v166);
+			float v217 = min(max(((v134 < v135) ? ((v149 * v215) - (v163 * v216)) : ((v149 * v216) + (v163 * v215))), -0x1p+40f), 0x1p+40f);
+			float v218 = as_float((((as_uint(v217) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v217)));
+			uint v219 = min((as_uint(v218) & 0x7fffffffu), 0x477fe000u);
+			float v220 = as_float(v198);
+			float v221 = as_float(v199);
+			float v222 = min(max(((v167 < v168) ? ((v182 * v220) - (v196 * v221)) : ((v182 * v221) + (v196 * v220))), -0x1p+40f), 0x1p+40f);
+			float v223 = as_float((((as_uint(v222) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v222)));
+			uint v224 = min((as_uint(v223) & 0x7fffffffu), 0x477fe000u);
+			uint v225 = ((((v219 < 0x38800000u) ? (as_uint((as_float(v219) + 0x1p-01f)) & 0xffffu) : (((v219 + 0xc8000fffu) + ((v219 >> 13u) & 1u)) >> 13u)) | ((as_uint(v218) >> 16u) & 0x8000u)) | ((((v224 < 0x38800000u) ? (as_uint((as_float(v224) + 0x1p-01f)) & 0xffffu) : (((v224 + 0xc8000fffu) + ((v224 >> 13u) & 1u)) >> 13u)) | ((as_uint(v223) >> 16u) & 0x8000u)) << 16u));
+			freshKey_8[v121] = v225;
+			uint v226 = min((as_uint(v207) & 0x7fffffffu), 0x477fe000u);
+			uint v227 = min((as_uint(v214) & 0x7fffffffu), 0x477fe000u);
+			uint v228 = ((((v226 < 0x38800000u) ? (as_uint((as_float(v226) + 0x1p-01f)) & 0xffffu) : (((v226 + 0xc8000fffu) + ((v226 >> 13u) & 1u)) >> 13u)) | ((as_uint(v207) >> 16u) & 0x8000u)) | ((((v227 < 0x38800000u) ? (as_uint((as_float(v227) + 0x1p-01f)) & 0xffffu) : (((v227 + 0xc8000fffu) + ((v227 >> 13u) & 1u)) >> 13u)) | ((as_uint(v214) >> 16u) & 0x8000u)) << 16u));
+			freshValue_9[v121] = v228;
+			uint v229 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			if ((v229 == 0u)) {
+				uint v230 = (v38 % 64u);
+				Keys[(((((Plane + v132) * Slots) + (v38 - v230)) * CellWords) + (((((v121 / 4u) * 64u) + v230) * 4u) + (v121 % 4u)))] = v225;
+				Values[(((((Plane + v132) * Slots) + v38) * CellWords) + v121)] = v228;
 			}
 		}
 	}
 	#pragma unroll
-	for (uint v210 = 0u; v210 < v5; v210 += 1u) {
+	for (uint v231 = 0u; v231 < v5; v231 += 1u) {
 		if (((uint)get_local_id(0) < 64u)) {
 			squares_27[0u] = 0x0p+00f;
-			for (uint v211 = (uint)get_local_id(0); v211 < HeadDim; v211 += (SPEC9 * 64u)) {
+			for (uint v232 = (uint)get_local_id(0); v232 < HeadDim; v232 += (SPEC9 * 64u)) {
 				#pragma unroll
-				for (uint v212 = 0u; v212 < SPEC9; v212 += 1u) {
-					uint v213 = ((v2 / Parts) % Heads);
-					uint v214 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-					uint v215 = (((((((FirstRow + min(((v3 * SPEC3) + (v210 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v213) * Ratio) + ((v214 * SPEC2) + (v210 % SPEC2))) * HeadDim);
-					uint v216 = (RawQuery + v215);
-					uint v217 = Scratch[(v216 + min((v211 + (v212 * 64u)), (HeadDim + 0xffffffffu)))];
-					loaded_28[v212] = as_float(v217);
+				for (uint v233 = 0u; v233 < SPEC9; v233 += 1u) {
+					uint v234 = ((v2 / Parts) % Heads);
+					uint v235 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+					uint v236 = (((((((FirstRow + min(((v3 * SPEC3) + (v231 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v234) * Ratio) + ((v235 * SPEC2) + (v231 % SPEC2))) * HeadDim);
+					uint v237 = (RawQuery + v236);
+					uint v238 = Scratch[(v237 + min((v232 + (v233 * 64u)), (HeadDim + 0xffffffffu)))];
+					loaded_28[v233] = as_float(v238);
 				}
 				#pragma unroll
-				for (uint v218 = 0u; v218 < SPEC9; v218 += 1u) {
-					float v219 = loaded_28[v218];
-					float v220 = squares_27[0u];
-					float v221 = (((v211 + (v218 * 64u)) < HeadDim) ? v219 : 0x0p+00f);
-					squares_27[0u] = (v220 + (v221 * v221));
+				for (uint v239 = 0u; v239 < SPEC9; v239 += 1u) {
+					float v240 = loaded_28[v239];
+					float v241 = squares_27[0u];
+					float v242 = (((v232 + (v239 * 64u)) < HeadDim) ? v240 : 0x0p+00f);
+					squares_27[0u] = (v241 + (v242 * v242));
 				}
 			}
-			float v222 = squares_27[0u];
-			lanes_25[(uint)get_local_id(0)] = v222;
+			float v243 = squares_27[0u];
+			lanes_25[(uint)get_local_id(0)] = v243;
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
 		if (((uint)get_local_id(0) < 8u)) {
-			float v223 = lanes_25[(uint)get_local_id(0)];
-			float v224 = lanes_25[((uint)get_local_id(0) + 8u)];
-			float v225 = lanes_25[((uint)get_local_id(0) + 16u)];
-			float v226 = lanes_25[((uint)get_local_id(0) + 24u)];
-			float v227 = lanes_25[((uint)get_local_id(0) + 32u)];
-			float v228 = lanes_25[((uint)get_local_id(0) + 40u)];
-			float v229 = lanes_25[((uint)get_local_id(0) + 48u)];
-			float v230 = lanes_25[((uint)get_local_id(0) + 56u)];
-			folded_26[(uint)get_local_id(0)] = (((v223 + v227) + (v225 + v229)) + ((v224 + v228) + (v226 + v230)));
+			float v244 = lanes_25[(uint)get_local_id(0)];
+			float v245 = lanes_25[((uint)get_local_id(0) + 8u)];
+			float v246 = lanes_25[((uint)get_local_id(0) + 16u)];
+			float v247 = lanes_25[((uint)get_local_id(0) + 24u)];
+			float v248 = lanes_25[((uint)get_local_id(0) + 32u)];
+			float v249 = lanes_25[((uint)get_local_id(0) + 40u)];
+			float v250 = lanes_25[((uint)get_local_id(0) + 48u)];
+			float v251 = lanes_25[((uint)get_local_id(0) + 56u)];
+			folded_26[(uint)get_local_id(0)] = (((v244 + v248) + (v246 + v250)) + ((v245 + v249) + (v247 + v251)));
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
-		float v231 = folded_26[0u];
-		float v232 = folded_26[(0u + 1u)];
-		float v233 = folded_26[(0u + 2u)];
-		float v234 = folded_26[(0u + 3u)];
-		float v235 = folded_26[(0u + 4u)];
-		float v236 = folded_26[(0u + 5u)];
-		float v237 = folded_26[(0u + 6u)];
-		float v238 = folded_26[(0u + 7u)];
-		for (uint v239 = (uint)get_local_id(0); v239 < (HeadDim / 2u); v239 += SPEC0) {
-			uint v240 = ((v2 / Parts) % Heads);
-			uint v241 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-			uint v242 = (((((((FirstRow + min(((v3 * SPEC3) + (v210 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v240) * Ratio) + ((v241 * SPEC2) + (v210 % SPEC2))) * HeadDim);
-			uint v243 = (RawQuery + v242);
-			uint v244 = (v239 * 2u);
-			uint v245 = (HeadDim / 2u);
-			uint v246 = ((v244 < v245) ? v244 : (v244 - v245));
-			uint v247 = Scratch[(v243 + v246)];
-			normed_29[0u] = as_float(v247);
+		float v252 = folded_26[0u];
+		float v253 = folded_26[(0u + 1u)];
+		float v254 = folded_26[(0u + 2u)];
+		float v255 = folded_26[(0u + 3u)];
+		float v256 = folded_26[(0u + 4u)];
+		float v257 = folded_26[(0u + 5u)];
+		float v258 = folded_26[(0u + 6u)];
+		float v259 = folded_26[(0u + 7u)];
+		for (uint v260 = (uint)get_local_id(0); v260 < (HeadDim / 2u); v260 += SPEC0) {
+			uint v261 = ((v2 / Parts) % Heads);
+			uint v262 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v263 = (((((((FirstRow + min(((v3 * SPEC3) + (v231 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v261) * Ratio) + ((v262 * SPEC2) + (v231 % SPEC2))) * HeadDim);
+			uint v264 = (RawQuery + v263);
+			uint v265 = (v260 * 2u);
+			uint v266 = (HeadDim / 2u);
+			uint v267 = ((v265 < v266) ? v265 : (v265 - v266));
+			uint v268 = Scratch[(v264 + v267)];
+			normed_29[0u] = as_float(v268);
 			if ((QueryGain != 0xffffffffu)) {
-				float v248 = normed_29[0u];
-				uint v249 = Gains[(QueryGain + v246)];
-				float v250 = as_float(Epsilon);
-				float v251 = as_float(Inverse);
-				float v252 = (v250 + ((((v231 + v235) + (v233 + v237)) + ((v232 + v236) + (v234 + v238))) * v251));
-				float v253 = as_float((0x5f375a86u - (as_uint(v252) >> 1u)));
-				float v254 = (v252 * 0x1p-01f);
-				float v255 = (v253 * (0x1.8p+00f - ((v254 * v253) * v253)));
-				float v256 = (v255 * (0x1.8p+00f - ((v254 * v255) * v255)));
-				float v257 = (v256 * (0x1.8p+00f - ((v254 * v256) * v256)));
-				float v258 = min(max(((v248 * v257) * as_float(v249)), -0x1p+40f), 0x1p+40f);
-				normed_29[0u] = as_float((((as_uint(v258) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v258)));
+				float v269 = normed_29[0u];
+				uint v270 = Gains[(QueryGain + v267)];
+				float v271 = as_float(Epsilon);
+				float v272 = as_float(Inverse);
+				float v273 = (v271 + ((((v252 + v256) + (v254 + v258)) + ((v253 + v257) + (v255 + v259))) * v272));
+				float v274 = as_float((0x5f375a86u - (as_uint(v273) >> 1u)));
+				float v275 = (v273 * 0x1p-01f);
+				float v276 = (v274 * (0x1.8p+00f - ((v275 * v274) * v274)));
+				float v277 = (v276 * (0x1.8p+00f - ((v275 * v276) * v276)));
+				float v278 = (v277 * (0x1.8p+00f - ((v275 * v277) * v277)));
+				float v279 = min(max(((v269 * v278) * as_float(v270)), -0x1p+40f), 0x1p+40f);
+				normed_29[0u] = as_float((((as_uint(v279) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v279)));
 			}
-			float v259 = normed_29[0u];
-			uint v260 = (v245 + v246);
-			uint v261 = Scratch[(v243 + v260)];
-			normed_30[0u] = as_float(v261);
+			float v280 = normed_29[0u];
+			uint v281 = (v266 + v267);
+			uint v282 = Scratch[(v264 + v281)];
+			normed_30[0u] = as_float(v282);
 			if ((QueryGain != 0xffffffffu)) {
-				float v262 = normed_30[0u];
-				uint v263 = Gains[(QueryGain + v260)];
-				float v264 = as_float(Epsilon);
-				float v265 = as_float(Inverse);
-				float v266 = (v264 + ((((v231 + v235) + (v233 + v237)) + ((v232 + v236) + (v234 + v238))) * v265));
-				float v267 = as_float((0x5f375a86u - (as_uint(v266) >> 1u)));
-				float v268 = (v266 * 0x1p-01f);
-				float v269 = (v267 * (0x1.8p+00f - ((v268 * v267) * v267)));
-				float v270 = (v269 * (0x1.8p+00f - ((v268 * v269) * v269)));
-				float v271 = (v270 * (0x1.8p+00f - ((v268 * v270) * v270)));
-				float v272 = min(max(((v262 * v271) * as_float(v263)), -0x1p+40f), 0x1p+40f);
-				normed_30[0u] = as_float((((as_uint(v272) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v272)));
+				float v283 = normed_30[0u];
+				uint v284 = Gains[(QueryGain + v281)];
+				float v285 = as_float(Epsilon);
+				float v286 = as_float(Inverse);
+				float v287 = (v285 + ((((v252 + v256) + (v254 + v258)) + ((v253 + v257) + (v255 + v259))) * v286));
+				float v288 = as_float((0x5f375a86u - (as_uint(v287) >> 1u)));
+				float v289 = (v287 * 0x1p-01f);
+				float v290 = (v288 * (0x1.8p+00f - ((v289 * v288) * v288)));
+				float v291 = (v290 * (0x1.8p+00f - ((v289 * v290) * v290)));
+				float v292 = (v291 * (0x1.8p+00f - ((v289 * v291) * v291)));
+				float v293 = min(max(((v283 * v292) * as_float(v284)), -0x1p+40f), 0x1p+40f);
+				normed_30[0u] = as_float((((as_uint(v293) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v293)));
 			}
-			float v273 = normed_30[0u];
-			uint v274 = ((Turns + (0u * (HeadDim + 1u))) + v246);
-			uint v275 = Scratch[v274];
-			uint v276 = Scratch[(v274 + v245)];
-			uint v277 = ((v239 * 2u) + 1u);
-			uint v278 = (HeadDim / 2u);
-			uint v279 = ((v277 < v278) ? v277 : (v277 - v278));
-			uint v280 = Scratch[(v243 + v279)];
-			normed_31[0u] = as_float(v280);
+			float v294 = normed_30[0u];
+			uint v295 = ((Turns + (0u * (HeadDim + 1u))) + v267);
+			uint v296 = Scratch[v295];
+			uint v297 = Scratch[(v295 + v266)];
+			uint v298 = ((v260 * 2u) + 1u);
+			uint v299 = (HeadDim / 2u);
+			uint v300 = ((v298 < v299) ? v298 : (v298 - v299));
+			uint v301 = Scratch[(v264 + v300)];
+			normed_31[0u] = as_float(v301);
 			if ((QueryGain != 0xffffffffu)) {
-				float v281 = normed_31[0u];
-				uint v282 = Gains[(QueryGain + v279)];
-				float v283 = as_float(Epsilon);
-				float v284 = as_float(Inverse);
-				float v285 = (v283 + ((((v231 + v235) + (v233 + v237)) + ((v232 + v236) + (v234 + v238))) * v284));
-				float v286 = as_float((0x5f375a86u - (as_uint(v285) >> 1u)));
-				float v287 = (v285 * 0x1p-01f);
-				float v288 = (v286 * (0x1.8p+00f - ((v287 * v286) * v286)));
-				float v289 = (v288 * (0x1.8p+00f - ((v287 * v288) * v288)));
-				float v290 = (v289 * (0x1.8p+00f - ((v287 * v289) * v289)));
-				float v291 = min(max(((v281 * v290) * as_float(v282)), -0x1p+40f), 0x1p+40f);
-				normed_31[0u] = as_float((((as_uint(v291) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v291)));
+				float v302 = normed_31[0u];
+				uint v303 = Gains[(QueryGain + v300)];
+				float v304 = as_float(Epsilon);
+				float v305 = as_float(Inverse);
+				float v306 = (v304 + ((((v252 + v256) + (v254 + v258)) + ((v253 + v257) + (v255 + v259))) * v305));
+				float v307 = as_float((0x5f375a86u - (as_uint(v306) >> 1u)));
+				float v308 = (v306 * 0x1p-01f);
+				float v309 = (v307 * (0x1.8p+00f - ((v308 * v307) * v307)));
+				float v310 = (v309 * (0x1.8p+00f - ((v308 * v309) * v309)));
+				float v311 = (v310 * (0x1.8p+00f - ((v308 * v310) * v310)));
+				float v312 = min(max(((v302 * v311) * as_float(v303)), -0x1p+40f), 0x1p+40f);
+				normed_31[0u] = as_float((((as_uint(v312) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v312)));
 			}
-			float v292 = normed_31[0u];
-			uint v293 = (v278 + v279);
-			uint v294 = Scratch[(v243 + v293)];
-			normed_32[0u] = as_float(v294);
+			float v313 = normed_31[0u];
+			uint v314 = (v299 + v300);
+			uint v315 = Scratch[(v264 + v314)];
+			normed_32[0u] = as_float(v315);
 			if ((QueryGain != 0xffffffffu)) {
-				float v295 = normed_32[0u];
-				uint v296 = Gains[(QueryGain + v293)];
-				float v297 = as_float(Epsilon);
-				float v298 = as_float(Inverse);
-				float v299 = (v297 + ((((v231 + v235) + (v233 + v237)) + ((v232 + v236) + (v234 + v238))) * v298));
-				float v300 = as_float((0x5f375a86u - (as_uint(v299) >> 1u)));
-				float v301 = (v299 * 0x1p-01f);
-				float v302 = (v300 * (0x1.8p+00f - ((v301 * v300) * v300)));
-				float v303 = (v302 * (0x1.8p+00f - ((v301 * v302) * v302)));
-				float v304 = (v303 * (0x1.8p+00f - ((v301 * v303) * v303)));
-				float v305 = min(max(((v295 * v304) * as_float(v296)), -0x1p+40f), 0x1p+40f);
-				normed_32[0u] = as_float((((as_uint(v305) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v305)));
+				float v316 = normed_32[0u];
+				uint v317 = Gains[(QueryGain + v314)];
+				float v318 = as_float(Epsilon);
+				float v319 = as_float(Inverse);
+				float v320 = (v318 + ((((v252 + v256) + (v254 + v258)) + ((v253 + v257) + (v255 + v259))) * v319));
+				float v321 = as_float((0x5f375a86u - (as_uint(v320) >> 1u)));
+				float v322 = (v320 * 0x1p-01f);
+				float v323 = (v321 * (0x1.8p+00f - ((v322 * v321) * v321)));
+				float v324 = (v323 * (0x1.8p+00f - ((v322 * v323) * v323)));
+				float v325 = (v324 * (0x1.8p+00f - ((v322 * v324) * v324)));
+				float v326 = min(max(((v316 * v325) * as_float(v317)), -0x1p+40f), 0x1p+40f);
+				normed_32[0u] = as_float((((as_uint(v326) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v326)));
 			}
-			float v306 = normed_32[0u];
-			uint v307 = ((Turns + (0u * (HeadDim + 1u))) + v279);
-			uint v308 = Scratch[v307];
-			uint v309 = Scratch[(v307 + v278)];
-			uint v310 = Scratch[((Turns + (0u * (HeadDim + 1u))) + HeadDim)];
-			uint v311 = (v239 * 2u);
-			float v312 = as_float(v275);
-			float v313 = as_float(v276);
-			float v314 = min(max(((v244 < v245) ? ((v259 * v312) - (v273 * v313)) : ((v259 * v313) + (v273 * v312))), -0x1p+40f), 0x1p+40f);
-			float v315 = min(max((as_float((((as_uint(v314) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v314))) * as_float(v310)), -0x1p+40f), 0x1p+40f);
-			uint v316 = (((((as_uint(v315) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v315)) + 1024u) & 0xfffff800u);
-			query_6[((v210 * SPEC4) + v311)] = as_float(v316);
-			if ((v39 == 0u)) {
-				Scratch[((Rotated + v242) + v311)] = v316;
+			float v327 = normed_32[0u];
+			uint v328 = ((Turns + (0u * (HeadDim + 1u))) + v300);
+			uint v329 = Scratch[v328];
+			uint v330 = Scratch[(v328 + v299)];
+			uint v331 = Scratch[((Turns + (0u * (HeadDim + 1u))) + HeadDim)];
+			uint v332 = (v260 * 2u);
+			float v333 = as_float(v296);
+			float v334 = as_float(v297);
+			float v335 = min(max(((v265 < v266) ? ((v280 * v333) - (v294 * v334)) : ((v280 * v334) + (v294 * v333))), -0x1p+40f), 0x1p+40f);
+			float v336 = min(max((as_float((((as_uint(v335) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v335))) * as_float(v331)), -0x1p+40f), 0x1p+40f);
+			uint v337 = (((((as_uint(v336) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v336)) + 1024u) & 0xfffff800u);
+			query_6[((v231 * SPEC4) + v332)] = as_float(v337);
+			uint v338 = (v2 % Parts);
+			if ((v338 == 0u)) {
+				Scratch[((Rotated + v263) + v332)] = v337;
 			}
-			uint v317 = Scratch[((Turns + (0u * (HeadDim + 1u))) + HeadDim)];
-			uint v318 = ((v239 * 2u) + 1u);
-			float v319 = as_float(v308);
-			float v320 = as_float(v309);
-			float v321 = min(max(((v277 < v278) ? ((v292 * v319) - (v306 * v320)) : ((v292 * v320) + (v306 * v319))), -0x1p+40f), 0x1p+40f);
-			float v322 = min(max((as_float((((as_uint(v321) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v321))) * as_float(v317)), -0x1p+40f), 0x1p+40f);
-			uint v323 = (((((as_uint(v322) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v322)) + 1024u) & 0xfffff800u);
-			query_6[((v210 * SPEC4) + v318)] = as_float(v323);
-			if ((v39 == 0u)) {
-				Scratch[((Rotated + v242) + v318)] = v323;
+			uint v339 = Scratch[((Turns + (0u * (HeadDim + 1u))) + HeadDim)];
+			uint v340 = ((v260 * 2u) + 1u);
+			float v341 = as_float(v329);
+			float v342 = as_float(v330);
+			float v343 = min(max(((v298 < v299) ? ((v313 * v341) - (v327 * v342)) : ((v313 * v342) + (v327 * v341))), -0x1p+40f), 0x1p+40f);
+			float v344 = min(max((as_float((((as_uint(v343) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v343))) * as_float(v339)), -0x1p+40f), 0x1p+40f);
+			uint v345 = (((((as_uint(v344) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v344)) + 1024u) & 0xfffff800u);
+			query_6[((v231 * SPEC4) + v340)] = as_float(v345);
+			if ((v338 == 0u)) {
+				Scratch[((Rotated + v263) + v340)] = v345;
 			}
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v324 = (uint)get_local_id(0); v324 < (v24 * 64u); v324 += SPEC0) {
-		uint v325 = cells_3[v324];
+	for (uint v346 = (uint)get_local_id(0); v346 < (v24 * 64u); v346 += SPEC0) {
+		uint v347 = cells_3[v346];
 		#pragma unroll
-		for (uint v326 = 0u; v326 < v5; v326 += 1u) {
-			scores_33[v326] = 0x0p+00f;
+		for (uint v348 = 0u; v348 < v5; v348 += 1u) {
+			scores_33[v348] = 0x0p+00f;
 		}
-		for (uint v327 = 0u; v327 < ((((CellWords / 4u) + SPEC6) + 0xffffffffu) / SPEC6); v327 += 1u) {
+		for (uint v349 = 0u; v349 < ((((CellWords / 4u) + SPEC6) + 0xffffffffu) / SPEC6); v349 += 1u) {
 			#pragma unroll
-			for (uint v328 = 0u; v328 < SPEC6; v328 += 1u) {
-				uint v329 = ((v2 / Parts) % Heads);
-				uint v330 = (Plane + v329);
-				uint v331 = (v325 % 64u);
-				uint4 v332 = (((global const uint4 *)Keys) + (((((v330 * Slots) + (v325 - v331)) * CellWords) + (((((0u / 4u) * 64u) + v331) * 4u) + (0u % 4u))) / 4u))[(((min(((v327 * SPEC6) + v328), ((CellWords / 4u) + 0xffffffffu)) * 4u) * 64u) / 4u)];
-				keys_34[((v328 * 4u) + 0u)] = v332.s0;
-				keys_34[((v328 * 4u) + 1u)] = v332.s1;
-				keys_34[((v328 * 4u) + 2u)] = v332.s2;
-				keys_34[((v328 * 4u) + 3u)] = v332.s3;
+			for (uint v350 = 0u; v350 < SPEC6; v350 += 1u) {
+				uint v351 = ((v2 / Parts) % Heads);
+				uint v352 = (Plane + v351);
+				uint v353 = (v347 % 64u);
+				uint4 v354 = (((global const uint4 *)Keys) + (((((v352 * Slots) + (v347 - v353)) * CellWords) + (((((0u / 4u) * 64u) + v353) * 4u) + (0u % 4u))) / 4u))[(((min(((v349 * SPEC6) + v350), ((CellWords / 4u) + 0xffffffffu)) * 4u) * 64u) / 4u)];
+				keys_34[((v350 * 4u) + 0u)] = v354.s0;
+				keys_34[((v350 * 4u) + 1u)] = v354.s1;
+				keys_34[((v350 * 4u) + 2u)] = v354.s2;
+				keys_34[((v350 * 4u) + 3u)] = v354.s3;
 			}
-			if ((v324 == v46)) {
+			bool v355 = (SPEC7 == 1u);
+			uint v356 = (v2 % Parts);
+			uint v357 = (v355 ? (v4 - min(v4, Window)) : 0u);
+			uint v358 = (SPEC5 * 64u);
+			uint v359 = ((v357 / v358) + v356);
+			uint v360 = ((v355 && (v356 == 0u)) ? (v357 - (v357 % 64u)) : (v359 * v358));
+			uint v361 = ((v37 + 0xffffffffu) - v360);
+			uint v362 = (v355 ? (((v359 + 1u) * v358) - v360) : v358);
+			uint v363 = (((Key != 0xffffffffu) && (v361 < v362)) ? v361 : 0xffffffffu);
+			if ((v346 == v363)) {
 				#pragma unroll
-				for (uint v333 = 0u; v333 < (SPEC6 * 4u); v333 += 1u) {
-					uint v334 = freshKey_8[((min(((v327 * SPEC6) + (v333 / 4u)), ((CellWords / 4u) + 0xffffffffu)) * 4u) + (v333 % 4u))];
-					keys_34[v333] = v334;
+				for (uint v364 = 0u; v364 < (SPEC6 * 4u); v364 += 1u) {
+					uint v365 = freshKey_8[((min(((v349 * SPEC6) + (v364 / 4u)), ((CellWords / 4u) + 0xffffffffu)) * 4u) + (v364 % 4u))];
+					keys_34[v364] = v365;
 				}
 			}
 			#pragma unroll
-			for (uint v335 = 0u; v335 < SPEC6; v335 += 1u) {
-				uint v336 = keys_34[((v335 * 4u) + 0u)];
-				bool v337 = (SPEC1 != 0u);
-				float v338 = from_half(v336 >> 0);
-				float v339 = as_float((((v336 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_35[0u] = (v337 ? v338 : as_float((as_uint(min(v339, add_exact(v339, 0x1p+01f, -0x1p-14f))) | ((v336 << 16u) & 0x80000000u))));
-				uint v340 = keys_34[((v335 * 4u) + 0u)];
-				float v341 = from_half(v340 >> 16);
-				uint v342 = (v340 >> 16u);
-				float v343 = as_float((((v342 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_35[1u] = (v337 ? v341 : as_float((as_uint(min(v343, add_exact(v343, 0x1p+01f, -0x1p-14f))) | ((v342 << 16u) & 0x80000000u))));
-				uint v344 = keys_34[((v335 * 4u) + 1u)];
-				float v345 = from_half(v344 >> 0);
-				float v346 = as_float((((v344 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_35[2u] = (v337 ? v345 : as_float((as_uint(min(v346, add_exact(v346, 0x1p+01f, -0x1p-14f))) | ((v344 << 16u) & 0x80000000u))));
-				uint v347 = keys_34[((v335 * 4u) + 1u)];
-				float v348 = from_half(v347 >> 16);
-				uint v349 = (v347 >> 16u);
-				float v350 = as_float((((v349 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_35[3u] = (v337 ? v348 : as_float((as_uint(min(v350, add_exact(v350, 0x1p+01f, -0x1p-14f))) | ((v349 << 16u) & 0x80000000u))));
-				uint v351 = keys_34[((v335 * 4u) + 2u)];
-				float v352 = from_half(v351 >> 0);
-				float v353 = as_float((((v351 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_35[4u] = (v337 ? v352 : as_float((as_uint(min(v353, add_exact(v353, 0x1p+01f, -0x1p-14f))) | ((v351 << 16u) & 0x80000000u))));
-				uint v354 = keys_34[((v335 * 4u) + 2u)];
-				float v355 = from_half(v354 >> 16);
-				uint v356 = (v354 >> 16u);
-				float v357 = as_float((((v356 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_35[5u] = (v337 ? v355 : as_float((as_uint(min(v357, add_exact(v357, 0x1p+01f, -0x1p-14f))) | ((v356 << 16u) & 0x80000000u))));
-				uint v358 = keys_34[((v335 * 4u) + 3u)];
-				float v359 = from_half(v358 >> 0);
-				float v360 = as_float((((v358 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_35[6u] = (v337 ? v359 : as_float((as_uint(min(v360, add_exact(v360, 0x1p+01f, -0x1p-14f))) | ((v358 << 16u) & 0x80000000u))));
-				uint v361 = keys_34[((v335 * 4u) + 3u)];
-				float v362 = from_half(v361 >> 16);
-				uint v363 = (v361 >> 16u);
-				float v364 = as_float((((v363 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_35[7u] = (v337 ? v362 : as_float((as_uint(min(v364, add_exact(v364, 0x1p+01f, -0x1p-14f))) | ((v363 << 16u) & 0x80000000u))));
+			for (uint v366 = 0u; v366 < SPEC6; v366 += 1u) {
+				uint v367 = keys_34[((v366 * 4u) + 0u)];
+				bool v368 = (SPEC1 != 0u);
+				float v369 = from_half(v367 >> 0);
+				float v370 = as_float((((v367 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_35[0u] = (v368 ? v369 : as_float((as_uint(min(v370, add_exact(v370, 0x1p+01f, -0x1p-14f))) | ((v367 << 16u) & 0x80000000u))));
+				uint v371 = keys_34[((v366 * 4u) + 0u)];
+				float v372 = from_half(v371 >> 16);
+				uint v373 = (v371 >> 16u);
+				float v374 = as_float((((v373 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_35[1u] = (v368 ? v372 : as_float((as_uint(min(v374, add_exact(v374, 0x1p+01f, -0x1p-14f))) | ((v373 << 16u) & 0x80000000u))));
+				uint v375 = keys_34[((v366 * 4u) + 1u)];
+				float v376 = from_half(v375 >> 0);
+				float v377 = as_float((((v375 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_35[2u] = (v368 ? v376 : as_float((as_uint(min(v377, add_exact(v377, 0x1p+01f, -0x1p-14f))) | ((v375 << 16u) & 0x80000000u))));
+				uint v378 = keys_34[((v366 * 4u) + 1u)];
+				float v379 = from_half(v378 >> 16);
+				uint v380 = (v378 >> 16u);
+				float v381 = as_float((((v380 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_35[3u] = (v368 ? v379 : as_float((as_uint(min(v381, add_exact(v381, 0x1p+01f, -0x1p-14f))) | ((v380 << 16u) & 0x80000000u))));
+				uint v382 = keys_34[((v366 * 4u) + 2u)];
+				float v383 = from_half(v382 >> 0);
+				float v384 = as_float((((v382 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_35[4u] = (v368 ? v383 : as_float((as_uint(min(v384, add_exact(v384, 0x1p+01f, -0x1p-14f))) | ((v382 << 16u) & 0x80000000u))));
+				uint v385 = keys_34[((v366 * 4u) + 2u)];
+				float v386 = from_half(v385 >> 16);
+				uint v387 = (v385 >> 16u);
+				float v388 = as_float((((v387 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_35[5u] = (v368 ? v386 : as_float((as_uint(min(v388, add_exact(v388, 0x1p+01f, -0x1p-14f))) | ((v387 << 16u) & 0x80000000u))));
+				uint v389 = keys_34[((v366 * 4u) + 3u)];
+				float v390 = from_half(v389 >> 0);
+				float v391 = as_float((((v389 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_35[6u] = (v368 ? v390 : as_float((as_uint(min(v391, add_exact(v391, 0x1p+01f, -0x1p-14f))) | ((v389 << 16u) & 0x80000000u))));
+				uint v392 = keys_34[((v366 * 4u) + 3u)];
+				float v393 = from_half(v392 >> 16);
+				uint v394 = (v392 >> 16u);
+				float v395 = as_float((((v394 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_35[7u] = (v368 ? v393 : as_float((as_uint(min(v395, add_exact(v395, 0x1p+01f, -0x1p-14f))) | ((v394 << 16u) & 0x80000000u))));
 				#pragma unroll
-				for (uint v365 = 0u; v365 < v5; v365 += 1u) {
-					float v366 = scores_33[v365];
-					float v367 = query_6[((v365 * SPEC4) + (((v327 * SPEC6) + v335) * 8u))];
-					float v368 = elements_35[0u];
-					float v369 = query_6[(((v365 * SPEC4) + (((v327 * SPEC6) + v335) * 8u)) + 1u)];
-					float v370 = elements_35[1u];
-					float v371 = query_6[(((v365 * SPEC4) + (((v327 * SPEC6) + v335) * 8u)) + 2u)];
-					float v372 = elements_35[2u];
-					float v373 = query_6[(((v365 * SPEC4) + (((v327 * SPEC6) + v335) * 8u)) + 3u)];
-					float v374 = elements_35[3u];
-					float v375 = query_6[(((v365 * SPEC4) + (((v327 * SPEC6) + v335) * 8u)) + 4u)];
-					float v376 = elements_35[4u];
-					float v377 = query_6[(((v365 * SPEC4) + (((v327 * SPEC6) + v335) * 8u)) + 5u)];
-					float v378 = elements_35[5u];
-					float v379 = query_6[(((v365 * SPEC4) + (((v327 * SPEC6) + v335) * 8u)) + 6u)];
-					float v380 = elements_35[6u];
-					float v381 = query_6[(((v365 * SPEC4) + (((v327 * SPEC6) + v335) * 8u)) + 7u)];
-					float v382 = elements_35[7u];
-					scores_33[v365] = add_exact(v381, v382, add_exact(v379, v380, add_exact(v377, v378, add_exact(v375, v376, add_exact(v373, v374, add_exact(v371, v372, add_exact(v369, v370, add_exact(v367, v368, v366))))))));
+				for (uint v396 = 0u; v396 < v5; v396 += 1u) {
+					float v397 = scores_33[v396];
+					float v398 = query_6[((v396 * SPEC4) + (((v349 * SPEC6) + v366) * 8u))];
+					float v399 = elements_35[0u];
+					float v400 = query_6[(((v396 * SPEC4) + (((v349 * SPEC6) + v366) * 8u)) + 1u)];
+					float v401 = elements_35[1u];
+					float v402 = query_6[(((v396 * SPEC4) + (((v349 * SPEC6) + v366) * 8u)) + 2u)];
+					float v403 = elements_35[2u];
+					float v404 = query_6[(((v396 * SPEC4) + (((v349 * SPEC6) + v366) * 8u)) + 3u)];
+					float v405 = elements_35[3u];
+					float v406 = query_6[(((v396 * SPEC4) + (((v349 * SPEC6) + v366) * 8u)) + 4u)];
+					float v407 = elements_35[4u];
+					float v408 = query_6[(((v396 * SPEC4) + (((v349 * SPEC6) + v366) * 8u)) + 5u)];
+					float v409 = elements_35[5u];
+					float v410 = query_6[(((v396 * SPEC4) + (((v349 * SPEC6) + v366) * 8u)) + 6u)];
+					float v411 = elements_35[6u];
+					float v412 = query_6[(((v396 * SPEC4) + (((v349 * SPEC6) + v366) * 8u)) + 7u)];
+					float v413 = elements_35[7u];
+					scores_33[v396] = add_exact(v412, v413, add_exact(v410, v411, add_exact(v408, v409, add_exact(v406, v407, add_exact(v404, v405, add_exact(v402, v403, add_exact(v400, v401, add_exact(v398, v399, v397))))))));
 				}
 			}
 		}
 		#pragma unroll
-		for (uint v383 = 0u; v383 < v5; v383 += 1u) {
+		for (uint v414 = 0u; v414 < v5; v414 += 1u) {
 			if ((SPEC8 == 1u)) {
-				float v384 = scores_33[v383];
-				float v385 = min(max((v384 * as_float(CapRate)), -0x1.ep+05f), 0x1.ep+05f);
-				uint v386 = (as_uint((v385 + 0x1.8p+23f)) - 0x4b400000u);
-				float v387 = (v385 - convert_float(as_int(v386)));
-				float v388 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v387) + 0x1.3d0c52p-07f) * v387) + 0x1.c6b6e4p-05f) * v387) + 0x1.ebf918p-03f) * v387) + 0x1.62e428p-01f) * v387) + 0x1p+00f)) + (v386 << 23u)));
-				float v389 = (v388 + 0x1p+00f);
-				float v390 = as_float((0x7ef311c7u - as_uint(v389)));
-				float v391 = (v390 * (0x1p+01f - (v389 * v390)));
-				float v392 = (v391 * (0x1p+01f - (v389 * v391)));
-				scores_33[v383] = (((0x1p+00f - v388) * (v392 * (0x1p+01f - (v389 * v392)))) * as_float(Cap));
+				float v415 = scores_33[v414];
+				float v416 = min(max((v415 * as_float(CapRate)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v417 = (as_uint((v416 + 0x1.8p+23f)) - 0x4b400000u);
+				float v418 = (v416 - convert_float(as_int(v417)));
+				float v419 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v418) + 0x1.3d0c52p-07f) * v418) + 0x1.c6b6e4p-05f) * v418) + 0x1.ebf918p-03f) * v418) + 0x1.62e428p-01f) * v418) + 0x1p+00f)) + (v417 << 23u)));
+				float v420 = (v419 + 0x1p+00f);
+				float v421 = as_float((0x7ef311c7u - as_uint(v420)));
+				float v422 = (v421 * (0x1p+01f - (v420 * v421)));
+				float v423 = (v422 * (0x1p+01f - (v420 * v422)));
+				scores_33[v414] = (((0x1p+00f - v419) * (v423 * (0x1p+01f - (v420 * v423)))) * as_float(Cap));
 			}
-			uint v393 = skips_4[v383];
-			uint v394 = counts_5[v383];
-			uint v395 = skips_4[v383];
-			float v396 = scores_33[v383];
-			weights_0[(((v383 * SPEC5) * 64u) + v324)] = (((v324 - v393) < (v394 - v395)) ? min(max(v396, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
+			uint v424 = skips_4[v414];
+			uint v425 = counts_5[v414];
+			uint v426 = skips_4[v414];
+			float v427 = scores_33[v414];
+			weights_0[(((v414 * SPEC5) * 64u) + v346)] = (((v346 - v424) < (v425 - v426)) ? min(max(v427, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v397 = (uint)get_local_id(0); v397 < ((v24 * v5) * 8u); v397 += SPEC0) {
-		uint v398 = ((((v397 / 8u) % v5) * SPEC5) + ((v397 / 8u) / v5));
-		uint v399 = (v397 % 8u);
-		uint v400 = ((v398 * 64u) + v399);
-		float v401 = weights_0[v400];
-		float v402 = weights_0[(v400 + 8u)];
-		float v403 = weights_0[(v400 + 16u)];
-		float v404 = weights_0[(v400 + 24u)];
-		float v405 = weights_0[(v400 + 32u)];
-		float v406 = weights_0[(v400 + 40u)];
-		float v407 = weights_0[(v400 + 48u)];
-		float v408 = weights_0[(v400 + 56u)];
-		eighths_1[((v398 * 8u) + v399)] = max(max(max(v401, v405), max(v403, v407)), max(max(v402, v406), max(v404, v408)));
+	for (uint v428 = (uint)get_local_id(0); v428 < ((v24 * v5) * 8u); v428 += SPEC0) {
+		uint v429 = ((((v428 / 8u) % v5) * SPEC5) + ((v428 / 8u) / v5));
+		uint v430 = (v428 % 8u);
+		uint v431 = ((v429 * 64u) + v430);
+		float v432 = weights_0[v431];
+		float v433 = weights_0[(v431 + 8u)];
+		float v434 = weights_0[(v431 + 16u)];
+		float v435 = weights_0[(v431 + 24u)];
+		float v436 = weights_0[(v431 + 32u)];
+		float v437 = weights_0[(v431 + 40u)];
+		float v438 = weights_0[(v431 + 48u)];
+		float v439 = weights_0[(v431 + 56u)];
+		eighths_1[((v429 * 8u) + v430)] = max(max(max(v432, v436), max(v434, v438)), max(max(v433, v437), max(v435, v439)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v409 = (uint)get_local_id(0); v409 < (v24 * 64u); v409 += SPEC0) {
+	for (uint v440 = (uint)get_local_id(0); v440 < (v24 * 64u); v440 += SPEC0) {
 		#pragma unroll
-		for (uint v410 = 0u; v410 < v5; v410 += 1u) {
-			uint v411 = ((v410 * SPEC5) + (v409 / 64u));
-			uint v412 = (v411 * 8u);
-			float v413 = eighths_1[v412];
-			float v414 = eighths_1[(v412 + 1u)];
-			float v415 = eighths_1[(v412 + 2u)];
-			float v416 = eighths_1[(v412 + 3u)];
-			float v417 = eighths_1[(v412 + 4u)];
-			float v418 = eighths_1[(v412 + 5u)];
-			float v419 = eighths_1[(v412 + 6u)];
-			float v420 = eighths_1[(v412 + 7u)];
-			float v421 = weights_0[(((v410 * SPEC5) * 64u) + v409)];
-			uint v422 = skips_4[v410];
-			uint v423 = counts_5[v410];
-			uint v424 = skips_4[v410];
-			uint v425 = (as_uint((max(max(max(v413, v417), max(v415, v419)), max(max(v414, v418), max(v416, v420))) + 0x1.8p+23f)) - 0x4b400000u);
-			float v426 = (v421 - convert_float(as_int(v425)));
-			float v427 = max(v426, -0x1p+05f);
-			uint v428 = (as_uint((v427 + 0x1.8p+23f)) - 0x4b400000u);
-			float v429 = (v427 - convert_float(as_int(v428)));
-			weights_0[(((v410 * SPEC5) * 64u) + v409)] = as_float((((v409 - v422) < (v423 - v424)) ? ((v426 < -0x1p+05f) ? 0u : ((as_uint(as_float((as_uint(((((((((((0x1.5c08e6p-10f * v429) + 0x1.3d0c52p-07f) * v429) + 0x1.c6b6e4p-05f) * v429) + 0x1.ebf918p-03f) * v429) + 0x1.62e428p-01f) * v429) + 0x1p+00f)) + (v428 << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
-			if (((v409 % 64u) == 0u)) {
-				peaks_2[v411] = v425;
+		for (uint v441 = 0u; v441 < v5; v441 += 1u) {
+			uint v442 = ((v441 * SPEC5) + (v440 / 64u));
+			uint v443 = (v442 * 8u);
+			float v444 = eighths_1[v443];
+			float v445 = eighths_1[(v443 + 1u)];
+			float v446 = eighths_1[(v443 + 2u)];
+			float v447 = eighths_1[(v443 + 3u)];
+			float v448 = eighths_1[(v443 + 4u)];
+			float v449 = eighths_1[(v443 + 5u)];
+			float v450 = eighths_1[(v443 + 6u)];
+			float v451 = eighths_1[(v443 + 7u)];
+			float v452 = weights_0[(((v441 * SPEC5) * 64u) + v440)];
+			uint v453 = skips_4[v441];
+			uint v454 = counts_5[v441];
+			uint v455 = skips_4[v441];
+			uint v456 = (as_uint((max(max(max(v444, v448), max(v446, v450)), max(max(v445, v449), max(v447, v451))) + 0x1.8p+23f)) - 0x4b400000u);
+			float v457 = (v452 - convert_float(as_int(v456)));
+			float v458 = max(v457, -0x1p+05f);
+			uint v459 = (as_uint((v458 + 0x1.8p+23f)) - 0x4b400000u);
+			float v460 = (v458 - convert_float(as_int(v459)));
+			weights_0[(((v441 * SPEC5) * 64u) + v440)] = as_float((((v440 - v453) < (v454 - v455)) ? ((v457 < -0x1p+05f) ? 0u : ((as_uint(as_float((as_uint(((((((((((0x1.5c08e6p-10f * v460) + 0x1.3d0c52p-07f) * v460) + 0x1.c6b6e4p-05f) * v460) + 0x1.ebf918p-03f) * v460) + 0x1.62e428p-01f) * v460) + 0x1p+00f)) + (v459 << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
+			if (((v440 % 64u) == 0u)) {
+				peaks_2[v442] = v456;
 			}
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v430 = (uint)get_local_id(0); v430 < ((v24 * v5) * 8u); v430 += SPEC0) {
-		uint v431 = ((((v430 / 8u) % v5) * SPEC5) + ((v430 / 8u) / v5));
-		uint v432 = (v430 % 8u);
-		uint v433 = ((v431 * 64u) + v432);
-		float v434 = weights_0[v433];
-		float v435 = weights_0[(v433 + 8u)];
-		float v436 = weights_0[(v433 + 16u)];
-		float v437 = weights_0[(v433 + 24u)];
-		float v438 = weights_0[(v433 + 32u)];
-		float v439 = weights_0[(v433 + 40u)];
-		float v440 = weights_0[(v433 + 48u)];
-		float v441 = weights_0[(v433 + 56u)];
-		eighths_1[((v431 * 8u) + v432)] = (((v434 + v438) + (v436 + v440)) + ((v435 + v439) + (v437 + v441)));
+	for (uint v461 = (uint)get_local_id(0); v461 < ((v24 * v5) * 8u); v461 += SPEC0) {
+		uint v462 = ((((v461 / 8u) % v5) * SPEC5) + ((v461 / 8u) / v5));
+		uint v463 = (v461 % 8u);
+		uint v464 = ((v462 * 64u) + v463);
+		float v465 = weights_0[v464];
+		float v466 = weights_0[(v464 + 8u)];
+		float v467 = weights_0[(v464 + 16u)];
+		float v468 = weights_0[(v464 + 24u)];
+		float v469 = weights_0[(v464 + 32u)];
+		float v470 = weights_0[(v464 + 40u)];
+		float v471 = weights_0[(v464 + 48u)];
+		float v472 = weights_0[(v464 + 56u)];
+		eighths_1[((v462 * 8u) + v463)] = (((v465 + v469) + (v467 + v471)) + ((v466 + v470) + (v468 + v472)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	#pragma unroll
-	for (uint v442 = 0u; v442 < v5; v442 += 1u) {
-		highest_36[v442] = 0xffe00000u;
+	for (uint v473 = 0u; v473 < v5; v473 += 1u) {
+		highest_36[v473] = 0xffe00000u;
 	}
-	for (uint v443 = 0u; v443 < v24; v443 += 1u) {
+	for (uint v474 = 0u; v474 < v24; v474 += 1u) {
 		#pragma unroll
-		for (uint v444 = 0u; v444 < v5; v444 += 1u) {
-			uint v445 = highest_36[v444];
-			uint v446 = peaks_2[((v444 * SPEC5) + v443)];
-			highest_36[v444] = as_uint(max(as_int(v445), as_int(v446)));
+		for (uint v475 = 0u; v475 < v5; v475 += 1u) {
+			uint v476 = highest_36[v475];
+			uint v477 = peaks_2[((v475 * SPEC5) + v474)];
+			highest_36[v475] = as_uint(max(as_int(v476), as_int(v477)));
 		}
 	}
-	for (uint v447 = (uint)get_local_id(0); v447 < (HeadDim / 2u); v447 += SPEC0) {
+	for (uint v478 = (uint)get_local_id(0); v478 < (HeadDim / 2u); v478 += SPEC0) {
 		#pragma unroll
-		for (uint v448 = 0u; v448 < v5; v448 += 1u) {
-			merged_37[((v448 * 3u) + 0u)] = 0x0p+00f;
-			merged_37[((v448 * 3u) + 1u)] = 0x0p+00f;
-			merged_37[((v448 * 3u) + 2u)] = 0x0p+00f;
+		for (uint v479 = 0u; v479 < v5; v479 += 1u) {
+			merged_37[((v479 * 3u) + 0u)] = 0x0p+00f;
+			merged_37[((v479 * 3u) + 1u)] = 0x0p+00f;
+			merged_37[((v479 * 3u) + 2u)] = 0x0p+00f;
 		}
-		for (uint v449 = 0u; v449 < v24; v449 += 1u) {
+		for (uint v480 = 0u; v480 < v24; v480 += 1u) {
 			#pragma unroll
-			for (uint v450 = 0u; v450 < v5; v450 += 1u) {
-				mixed_38[((v450 * 2u) + 0u)] = 0x0p+00f;
-				mixed_38[((v450 * 2u) + 1u)] = 0x0p+00f;
+			for (uint v481 = 0u; v481 < v5; v481 += 1u) {
+				mixed_38[((v481 * 2u) + 0u)] = 0x0p+00f;
+				mixed_38[((v481 * 2u) + 1u)] = 0x0p+00f;
 			}
-			uint v451 = counts_5[(v5 + 0xffffffffu)];
-			uint v452 = (SPEC6 * 4u);
-			for (uint v453 = 0u; v453 < (((min((v451 - (v449 * 64u)), 64u) + v452) + 0xffffffffu) / v452); v453 += 1u) {
+			uint v482 = counts_5[(v5 + 0xffffffffu)];
+			uint v483 = (SPEC6 * 4u);
+			for (uint v484 = 0u; v484 < (((min((v482 - (v480 * 64u)), 64u) + v483) + 0xffffffffu) / v483); v484 += 1u) {
 				#pragma unroll
-				for (uint v454 = 0u; v454 < v452; v454 += 1u) {
-					uint v455 = cells_3[(((v449 * 64u) + (v453 * v452)) + v454)];
-					uint v456 = ((v2 / Parts) % Heads);
-					uint v457 = (Plane + v456);
-					uint v458 = Values[((((v457 * Slots) + v455) * CellWords) + v447)];
-					values_39[v454] = v458;
+				for (uint v485 = 0u; v485 < v483; v485 += 1u) {
+					uint v486 = cells_3[(((v480 * 64u) + (v484 * v483)) + v485)];
+					uint v487 = ((v2 / Parts) % Heads);
+					uint v488 = (Plane + v487);
+					uint v489 = Values[((((v488 * Slots) + v486) * CellWords) + v478)];
+					values_39[v485] = v489;
 				}
 				#pragma unroll
-				for (uint v459 = 0u; v459 < v452; v459 += 1u) {
-					uint v460 = values_39[v459];
-					uint v461 = freshValue_9[v447];
+				for (uint v490 = 0u; v490 < v483; v490 += 1u) {
+					uint v491 = values_39[v490];
+					uint v492 = freshValue_9[v478];
 					#pragma unroll
-					for (uint v462 = 0u; v462 < v5; v462 += 1u) {
-						float v463 = weights_0[(((v462 * SPEC5) * 64u) + (((v449 * 64u) + (v453 * v452)) + v459))];
-						float v464 = mixed_38[((v462 * 2u) + 0u)];
-						float v465 = mixed_38[((v462 * 2u) + 1u)];
-						bool v466 = (SPEC1 != 0u);
-						uint v467 = (((((v449 * 64u) + (v453 * v452)) + v459) == v46) ? v461 : v460);
-						float v468 = from_half(v467 >> 0);
-						float v469 = as_float((((v467 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_38[((v462 * 2u) + 0u)] = add_exact(v463, (v466 ? v468 : as_float((as_uint(min(v469, add_exact(v469, 0x1p+01f, -0x1p-14f))) | ((v467 << 16u) & 0x80000000u)))), v464);
-						float v470 = from_half(v467 >> 16);
-						uint v471 = (v467 >> 16u);
-						float v472 = as_float((((v471 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_38[((v462 * 2u) + 1u)] = add_exact(v463, (v466 ? v470 : as_float((as_uint(min(v472, add_exact(v472, 0x1p+01f, -0x1p-14f))) | ((v471 << 16u) & 0x80000000u)))), v465);
+					for (uint v493 = 0u; v493 < v5; v493 += 1u) {
+						float v494 = weights_0[(((v493 * SPEC5) * 64u) + (((v480 * 64u) + (v484 * v483)) + v490))];
+						float v495 = mixed_38[((v493 * 2u) + 0u)];
+						float v496 = mixed_38[((v493 * 2u) + 1u)];
+						bool v497 = (SPEC1 != 0u);
+						bool v498 = (SPEC7 == 1u);
+						uint v499 = (v2 % Parts);
+						uint v500 = (v498 ? (v4 - min(v4, Window)) : 0u);
+						uint v501 = (SPEC5 * 64u);
+						uint v502 = ((v500 / v501) + v499);
+						uint v503 = ((v498 && (v499 == 0u)) ? (v500 - (v500 % 64u)) : (v502 * v501));
+						uint v504 = ((v37 + 0xffffffffu) - v503);
+						uint v505 = (v498 ? (((v502 + 1u) * v501) - v503) : v501);
+						uint v506 = (((Key != 0xffffffffu) && (v504 < v505)) ? v504 : 0xffffffffu);
+						uint v507 = (((((v480 * 64u) + (v484 * v483)) + v490) == v506) ? v492 : v491);
+						float v508 = from_half(v507 >> 0);
+						float v509 = as_float((((v507 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_38[((v493 * 2u) + 0u)] = add_exact(v494, (v497 ? v508 : as_float((as_uint(min(v509, add_exact(v509, 0x1p+01f, -0x1p-14f))) | ((v507 << 16u) & 0x80000000u)))), v495);
+						float v510 = from_half(v507 >> 16);
+						uint v511 = (v507 >> 16u);
+						float v512 = as_float((((v511 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_38[((v493 * 2u) + 1u)] = add_exact(v494, (v497 ? v510 : as_float((as_uint(min(v512, add_exact(v512, 0x1p+01f, -0x1p-14f))) | ((v511 << 16u) & 0x80000000u)))), v496);
 					}
 				}
 			}
 			#pragma unroll
-			for (uint v473 = 0u; v473 < v5; v473 += 1u) {
-				uint v474 = peaks_2[((v473 * SPEC5) + v449)];
-				uint v475 = highest_36[v473];
-				float v476 = mixed_38[((v473 * 2u) + 0u)];
-				float v477 = mixed_38[((v473 * 2u) + 1u)];
-				uint v478 = (((v473 * SPEC5) + v449) * 8u);
-				float v479 = eighths_1[v478];
-				float v480 = eighths_1[(v478 + 1u)];
-				float v481 = eighths_1[(v478 + 2u)];
-				float v482 = eighths_1[(v478 + 3u)];
-				float v483 = eighths_1[(v478 + 4u)];
-				float v484 = eighths_1[(v478 + 5u)];
-				float v485 = eighths_1[(v478 + 6u)];
-				float v486 = eighths_1[(v478 + 7u)];
-				float v487 = merged_37[((v473 * 3u) + 0u)];
-				uint v488 = (v474 - v475);
-				float v489 = as_float(((as_int(v488) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v488 + 127u) << 23u)))));
-				merged_37[((v473 * 3u) + 0u)] = add_exact(v489, v476, v487);
-				float v490 = merged_37[((v473 * 3u) + 1u)];
-				merged_37[((v473 * 3u) + 1u)] = add_exact(v489, v477, v490);
-				float v491 = merged_37[((v473 * 3u) + 2u)];
-				merged_37[((v473 * 3u) + 2u)] = add_exact(v489, (((v479 + v483) + (v481 + v485)) + ((v480 + v484) + (v482 + v486))), v491);
+			for (uint v513 = 0u; v513 < v5; v513 += 1u) {
+				uint v514 = peaks_2[((v513 * SPEC5) + v480)];
+				uint v515 = highest_36[v513];
+				float v516 = mixed_38[((v513 * 2u) + 0u)];
+				float v517 = mixed_38[((v513 * 2u) + 1u)];
+				uint v518 = (((v513 * SPEC5) + v480) * 8u);
+				float v519 = eighths_1[v518];
+				float v520 = eighths_1[(v518 + 1u)];
+				float v521 = eighths_1[(v518 + 2u)];
+				float v522 = eighths_1[(v518 + 3u)];
+				float v523 = eighths_1[(v518 + 4u)];
+				float v524 = eighths_1[(v518 + 5u)];
+				float v525 = eighths_1[(v518 + 6u)];
+				float v526 = eighths_1[(v518 + 7u)];
+				float v527 = merged_37[((v513 * 3u) + 0u)];
+				uint v528 = (v514 - v515);
+				float v529 = as_float(((as_int(v528) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v528 + 127u) << 23u)))));
+				merged_37[((v513 * 3u) + 0u)] = add_exact(v529, v516, v527);
+				float v530 = merged_37[((v513 * 3u) + 1u)];
+				merged_37[((v513 * 3u) + 1u)] = add_exact(v529, v517, v530);
+				float v531 = merged_37[((v513 * 3u) + 2u)];
+				merged_37[((v513 * 3u) + 2u)] = add_exact(v529, (((v519 + v523) + (v521 + v525)) + ((v520 + v524) + (v522 + v526))), v531);
 			}
 		}
 		#pragma unroll
-		for (uint v492 = 0u; v492 < v5; v492 += 1u) {
-			uint v493 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v492 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
-			uint v494 = (v42 - ((v38 ? (v493 - min(v493, Window)) : 0u) / v41));
-			if (((((v3 * SPEC3) + (v492 / SPEC2)) < Rows) && (v494 < Parts))) {
-				float v495 = merged_37[((v492 * 3u) + 0u)];
-				float v496 = merged_37[((v492 * 3u) + 1u)];
-				uint v497 = ((v2 / Parts) % Heads);
-				uint v498 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-				uint v499 = (Partials + ((((((((((v3 * SPEC3) + (v492 / SPEC2)) * KVHeads) + FirstHead) + v497) * Ratio) + ((v498 * SPEC2) + (v492 % SPEC2))) * Parts) + v494) * (HeadDim + 2u)));
-				float v500 = min(max(v495, -0x1p+40f), 0x1p+40f);
-				Scratch[((v499 + (v447 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v495) : (((as_uint(v500) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v500)));
-				float v501 = min(max(v496, -0x1p+40f), 0x1p+40f);
-				Scratch[((v499 + (v447 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v496) : (((as_uint(v501) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v501)));
-				if ((v447 == 0u)) {
-					uint v502 = highest_36[v492];
-					Scratch[v499] = v502;
-					float v503 = merged_37[((v492 * 3u) + 2u)];
-					Scratch[(v499 + 1u)] = as_uint(v503);
+		for (uint v532 = 0u; v532 < v5; v532 += 1u) {
+			uint v533 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v532 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+			bool v534 = (SPEC7 == 1u);
+			uint v535 = (v534 ? (v4 - min(v4, Window)) : 0u);
+			uint v536 = (SPEC5 * 64u);
+			uint v537 = (v2 % Parts);
+			uint v538 = ((v535 / v536) + v537);
+			uint v539 = (v538 - ((v534 ? (v533 - min(v533, Window)) : 0u) / v536));
+			if (((((v3 * SPEC3) + (v532 / SPEC2)) < Rows) && (v539 < Parts))) {
+				float v540 = merged_37[((v532 * 3u) + 0u)];
+				float v541 = merged_37[((v532 * 3u) + 1u)];
+				uint v542 = ((v2 / Parts) % Heads);
+				uint v543 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+				uint v544 = (Partials + ((((((((((v3 * SPEC3) + (v532 / SPEC2)) * KVHeads) + FirstHead) + v542) * Ratio) + ((v543 * SPEC2) + (v532 % SPEC2))) * Parts) + v539) * (HeadDim + 2u)));
+				float v545 = min(max(v540, -0x1p+40f), 0x1p+40f);
+				Scratch[((v544 + (v478 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v540) : (((as_uint(v545) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v545)));
+				float v546 = min(max(v541, -0x1p+40f), 0x1p+40f);
+				Scratch[((v544 + (v478 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v541) : (((as_uint(v546) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v546)));
+				if ((v478 == 0u)) {
+					uint v547 = highest_36[v532];
+					Scratch[v544] = v547;
+					float v548 = merged_37[((v532 * 3u) + 2u)];
+					Scratch[(v544 + 1u)] = as_uint(v548);
 				}
 			}
 		}
