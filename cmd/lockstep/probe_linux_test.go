@@ -97,8 +97,9 @@ func TestADriverThatAbortsIsRememberedUntilItChanges(t *testing.T) {
 	assert.Contains(t, m.runsOnTheCPU(), "vulkan:0 is not used: the driver crashed while opening the device")
 	m.install("vkCreateComputePipelines", 0)
 	assert.Contains(t, m.runsOnTheCPU(), "vulkan:0 is not used: the driver crashed while compiling a kernel")
+	assert.Equal(t, 6, m.faults(), "a kernel is tried, and then its plainest form")
 	assert.Contains(t, m.runsOnTheCPU(), "in an earlier run")
-	assert.Equal(t, 5, m.faults())
+	assert.Equal(t, 6, m.faults())
 }
 
 // This process has not called EnableProbes, as a user of the root package need not.

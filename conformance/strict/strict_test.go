@@ -64,7 +64,7 @@ func TestCounts(t *testing.T) {
 	assert.Equal(t, 3, s.Counts().Live)
 	require.NoError(t, s.close())
 	assert.NoError(t, s.Err())
-	assert.Equal(t, strict.Counts{Calls: 9, Submissions: 2, Dispatches: 4, Copies: 2, Reads: 2, Writes: 2, PeakMemory: 600}, s.Counts())
+	assert.Equal(t, strict.Counts{Calls: 9, Submissions: 2, Dispatches: 4, Copies: 2, Reads: 2, Writes: 2, Kernels: 1, PeakMemory: 600}, s.Counts())
 }
 
 func TestBreaches(t *testing.T) {
