@@ -50,26 +50,29 @@ func hopeless(ctx context.Context, err error) bool {
 // checkArithmetic is the known-answer test on opening a device.
 func (p *place) checkArithmetic() error {
 	ctx := context.Background()
-	if err := p.answer(ctx, check.Halves(), single.Tiling{}, single.Pretence{}); hopeless(ctx, err) {
-		return err
-	} else if differs(err) {
-		p.DistrustHalves()
-	}
+	answer := func(c *check.Case) error { return p.answer(ctx, c, single.Tiling{}, single.Pretence{}) }
+	halves, quick := check.Halves(), check.Quick()
 	return p.answerOrSimplify(ctx, func() error {
-		for _, c := range []*check.Case{check.Halves(), check.Quick()} {
-			if err := p.answer(ctx, c, single.Tiling{}, single.Pretence{}); err != nil {
-				return err
-			}
+		err := answer(halves)
+		if differs(err) {
+			p.DistrustHalves()
+			err = answer(halves)
 		}
-		return nil
+		if err != nil {
+			return err
+		}
+		return answer(quick)
 	})
 }
 
 // checkVariants tests the variants that programs will get of the kernels that do
 // not multiply. A software driver gets none but those that it met on opening.
 func (p *place) checkVariants(ctx context.Context, programs []*ref.Program) error {
+	if p.Info.Kind == driver.Software {
+		return nil
+	}
 	c := check.Miniature(programs)
-	if c == nil || p.Info.Kind == driver.Software {
+	if c == nil {
 		return nil
 	}
 	for _, pretence := range single.Pretences {

@@ -68,12 +68,7 @@ func (d *Device) Simplify() bool {
 func (d *Device) DistrustHalves() { d.plainHalves = true }
 
 // nativeHalves is 1 if the kernels may use the device's own conversion of F16s, which may flush subnormals.
-func (d *Device) nativeHalves() int {
-	if d.plain || d.plainHalves {
-		return 0
-	}
-	return 1
-}
+func (d *Device) nativeHalves() int { return one(!d.plain && !d.plainHalves) }
 
 // Close releases the device, after its machines have been closed.
 func (d *Device) Close() error {

@@ -131,10 +131,7 @@ func (r *recorder) product(b *slab, x ref.Tensor, j *job, tiling Tiling) (kernel
 	k := gpu.Multiply{
 		Weights: j.weights.whole(), Scratch: b.scratch.whole(), Vectors: b.orScratch(j.vectors), Target: b.orScratch(target),
 		NativeHalves: r.device.nativeHalves(), Cap: bitsOf(j.shares[0].Cap), Count: count, Cols: cols, Operand: r.scratch.operands[j.form],
-		Start: [...]int{kernel.None, kernel.None, kernel.None},
-	}
-	if cols%ref.MatrixSpan == 0 && r.kind != driver.Software {
-		k.Whole = 1
+		Start: [...]int{kernel.None, kernel.None, kernel.None}, Whole: one(cols%ref.MatrixSpan == 0 && r.kind != driver.Software),
 	}
 	var name string
 	k.Formats, name = j.formats(r.kind)

@@ -119,8 +119,8 @@ func (p *spirvPrinter) address(m *memory, element kind, index *node) uint32 {
 	return p.pointer(classes[m.space], element, p.arrays[m], p.value(index))
 }
 
-func (p *spirvPrinter) load(element kind, pointer uint32) uint32 {
-	return p.result(&p.code, spvLoad, p.typeOf(element), pointer)
+func (p *spirvPrinter) loadWord(pointer uint32) uint32 {
+	return p.result(&p.code, spvLoad, p.typeOf(kindInt), pointer)
 }
 
 func (p *spirvPrinter) block(body []statement) {
@@ -174,7 +174,7 @@ func (p *spirvPrinter) loop(s loop) {
 	p.enter(header)
 	p.code.emit(spvLoopMerge, after, next, control)
 	p.enter(test)
-	i := p.known.keep(s.counter, p.load(kindInt, counter))
+	i := p.known.keep(s.counter, p.loadWord(counter))
 	p.code.emit(spvBranchConditional, p.result(&p.code, opLess.opcode, p.typeOf(kindBool), i, to), body, after)
 	p.code.emit(spvLabel, body)
 	p.block(s.body)
@@ -202,11 +202,11 @@ func (p *spirvPrinter) compute(n *node) uint32 {
 	case opSpecial:
 		return p.special(n.literal)
 	case opParam:
-		return p.load(kindInt, p.pointer(classPush, kindInt, p.params, p.constant(kindInt, n.literal)))
+		return p.loadWord(p.pointer(classPush, kindInt, p.params, p.constant(kindInt, n.literal)))
 	case opGroup:
-		return p.load(kindInt, p.pointer(classInput, kindInt, p.group, p.constant(kindInt, 0)))
+		return p.loadWord(p.pointer(classInput, kindInt, p.group, p.constant(kindInt, 0)))
 	case opThread:
-		return p.load(kindInt, p.pointer(classInput, kindInt, p.thread, p.constant(kindInt, 0)))
+		return p.loadWord(p.pointer(classInput, kindInt, p.thread, p.constant(kindInt, 0)))
 	case opElement:
 		return p.result(&p.code, spvExtract, p.typeOf(kindInt), args[0], n.literal)
 	case opDefined:
