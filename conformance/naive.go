@@ -91,12 +91,12 @@ func (d naive) attend(s naiveState, layer, position int, x []float32) []float32 
 		first = max(0, position+1-l.Window)
 	}
 	q := apply(block.Query, x, nil)
-	attended := make([]float32, len(q))
+	attended, op := make([]float32, len(q)), ref.Attend{Cap: d.ScoreCap, Sinks: block.Sinks}
 	for h := range l.Heads {
 		query, at := q[h*dim:][:dim], h*l.KVHeads/l.Heads*dim
 		ref.RotateHead(query, query, block.QueryNorm, d.Epsilon, turns)
 		ref.ScaleQuery(query, ref.QueryScale(d.QueryScale, dim, int32(position)))
-		ref.AttendHead(attended[h*dim:][:dim], query, first, position+1, d.ScoreCap, func(p int) (key, value []uint16) {
+		op.Apply(attended[h*dim:][:dim], query, h, first, position+1, func(p int) (key, value []uint16) {
 			return s.keys[layer][p][at : at+dim], s.values[layer][p][at : at+dim]
 		})
 	}

@@ -20,16 +20,19 @@ type partial struct {
 	mixed []float32 // the values times their weights
 }
 
-// AttendHead writes one query head's attention over positions first to end−1, with
-// a cap on its scores unless that is 0.
-func AttendHead(out, query []float32, first, end int, scoreCap float32, cached func(position int) (key, value []uint16)) {
+// Apply writes one query head's attention over positions first to end−1.
+func (o *Attend) Apply(out, query []float32, head, first, end int, cached func(position int) (key, value []uint16)) {
 	var groups []partial
 	for group := first - first%AttentionGroup; group < end; group += AttentionGroup {
 		var spans []partial
 		for start := max(group, first-first%AttentionSpan); start < min(group+AttentionGroup, end); start += AttentionSpan {
-			spans = append(spans, attendSpan(query, start, max(first-start, 0), min(AttentionSpan, end-start), scoreCap, cached))
+			spans = append(spans, attendSpan(query, start, max(first-start, 0), min(AttentionSpan, end-start), o.Cap, cached))
 		}
 		groups = append(groups, merge(spans))
+	}
+	if o.Sinks != nil {
+		peak, total := Sink(o.Sinks[head])
+		groups = append(groups, partial{peak: peak, total: total})
 	}
 	all := merge(groups)
 	inverse := Reciprocal(all.total)
@@ -68,6 +71,13 @@ func attendSpan(query []float32, start, from, to int, scoreCap float32, cached f
 	}
 	span.total = fold(&weights)
 	return span
+}
+
+// Sink is the partial of a score that has no value.
+func Sink(score float32) (peak int32, total float32) {
+	score = clamp(mul(Tame(score), Log2E), -ScoreLimit, ScoreLimit)
+	peak = nearest(score)
+	return peak, Short(exp2(score - float32(peak)))
 }
 
 // BinaryCap is a cap on scores as attention has them, in base 2.

@@ -52,7 +52,7 @@ func Forward(p *Program, m *model.Model, taps Taps) {
 // SelfAttention records a block's attention over x, up to its output matrix.
 func SelfAttention(p *Program, c *model.Config, block *model.Block, layer int, x Tensor) Tensor {
 	queries := p.Rotate(Rotation(c, block, layer, p.Multiply(x, present(block.Query, block.Key, block.Value)...)))
-	return p.Attend(Attend{Query: queries, Layer: layer, Cap: c.ScoreCap})
+	return p.Attend(Attend{Query: queries, Layer: layer, Cap: c.ScoreCap, Sinks: block.Sinks})
 }
 
 // Rotation is a block's Rotate, given its queries, and then what it has of keys and values.

@@ -64,7 +64,8 @@ type (
 	Attend struct {
 		Out, Query Tensor
 		Layer      int
-		Cap        float32 // unless 0, the scores go through Cap·tanh(x/Cap)
+		Cap        float32   // unless 0, the scores go through Cap·tanh(x/Cap)
+		Sinks      []float32 // unless nil, one more score for each query head, which has no value
 	}
 
 	// Gate computes Activation(X)·Up + Residual, element by element. Either of

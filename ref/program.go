@@ -123,7 +123,7 @@ func (p *Program) Rotate(op Rotate) Tensor {
 
 // Attend records op, filling in its Out.
 func (p *Program) Attend(op Attend) Tensor {
-	op.Out = p.New(p.Shapes[op.Query])
+	op.Out, op.Sinks = p.New(p.Shapes[op.Query]), tamed(op.Sinks)
 	return p.record(&op, op.Out)
 }
 

@@ -114,7 +114,7 @@ func QueryScale(s model.QueryScale, headDim int, position int32) float32 {
 	return float32(scale)
 }
 
-// ScaleQuery readies a rotated query for AttendHead.
+// ScaleQuery readies a rotated query for Attend.
 func ScaleQuery(query []float32, scale float32) {
 	for i, q := range query {
 		query[i] = Short(Tame(mul(q, scale)))

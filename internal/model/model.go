@@ -59,6 +59,7 @@ type Block struct {
 	Key, Value    Linear    // [KVHeads·HeadDim, Width], where its [Layer] has them
 	QueryNorm     []float32 // [HeadDim]
 	KeyNorm       []float32 // [HeadDim]
+	Sinks         []float32 // [Heads] or nil: one more score for each, which has no value
 	Out           Linear    // [Width, Heads·HeadDim]
 
 	FeedForwardNorm []float32 // [Width]

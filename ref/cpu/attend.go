@@ -37,6 +37,12 @@ func (s *pass) attend(op *ref.Attend) func() {
 	state := s.cache.Layers[op.Layer]
 	dim, kvHeads := state.HeadDim, state.KVHeads
 	group := s.tensors[op.Query].Width / dim / kvHeads
+	sinks := make([]weight, kvHeads*group)
+	for head := range sinks {
+		if sinks[head] = weightless; op.Sinks != nil {
+			sinks[head].peak, sinks[head].total = ref.Sink(op.Sinks[head])
+		}
+	}
 	task := func(w *worker, item int) {
 		kvHead, b := item/len(s.bundles), s.bundles[item%len(s.bundles)]
 		head := func(t ref.Tensor, i int) []float32 {
@@ -52,7 +58,7 @@ func (s *pass) attend(op *ref.Attend) func() {
 		}
 		a.run()
 		for i := b.first; i < b.end; i++ {
-			copy(head(op.Out, i), a.result(i-b.first))
+			copy(head(op.Out, i), a.result(i-b.first, sinks[kvHead*group+i%group]))
 		}
 	}
 	return func() {
@@ -96,16 +102,25 @@ func (p *partials) resize(queries, count, width int) {
 
 func (p *partials) vector(query, i int) []float32 { return p.mixed[(query*p.count+i)*p.width:] }
 
-// merge is ref's merge of a query's partials from first to end−1.
-func (a *attention) merge(out []float32, p *partials, query, first, end int) (peak int32, total float32) {
+// weight is a partial that has no values.
+type weight struct {
+	peak  int32
+	total float32
+}
+
+// weightless changes no merge.
+var weightless = weight{peak: -ref.ScoreLimit}
+
+// merge is ref's merge of a query's partials from first to end−1, and then of a sink.
+func (a *attention) merge(out []float32, p *partials, query, first, end int, sink weight) (peak int32, total float32) {
 	peaks, scales := p.peaks[query*p.count:][first:end], sized(&a.scales, end-first)
-	peak = slices.Max(peaks)
+	peak = max(slices.Max(peaks), sink.peak)
 	for i := range scales {
 		scales[i] = ref.MergeScale(peaks[i], peak)
 		total += float32(scales[i] * p.totals[query*p.count+first+i])
 	}
 	a.kernels.Merge(out[:p.width], p.vector(query, first), p.width, scales)
-	return peak, total
+	return peak, total + float32(ref.MergeScale(sink.peak, peak)*sink.total)
 }
 
 // seen returns those of the size positions from start that a row attends to,
@@ -157,15 +172,15 @@ func (a *attention) group(g, start, size int) {
 	for q, row := range a.rows {
 		if from, to := a.seen(row, start, size); from < to {
 			at := q*a.groups.count + g
-			a.groups.peaks[at], a.groups.totals[at] = a.merge(a.groups.vector(q, g), &a.spans, q, from/ref.AttentionSpan, ceilDiv(to, ref.AttentionSpan))
+			a.groups.peaks[at], a.groups.totals[at] = a.merge(a.groups.vector(q, g), &a.spans, q, from/ref.AttentionSpan, ceilDiv(to, ref.AttentionSpan), weightless)
 		}
 	}
 }
 
-// result merges a query's groups, and divides by their total.
-func (a *attention) result(query int) []float32 {
+// result merges a query's groups and its sink, and divides by their total.
+func (a *attention) result(query int, sink weight) []float32 {
 	row, mixed := a.rows[query], sized(&a.mixed, a.groups.width)
-	_, total := a.merge(mixed, &a.groups, query, a.groupOf(row.First(a.window)), a.groupOf(int(row.Position))+1)
+	_, total := a.merge(mixed, &a.groups, query, a.groupOf(row.First(a.window)), a.groupOf(int(row.Position))+1, sink)
 	a.scales[0] = ref.Reciprocal(total)
 	a.kernels.Merge(mixed, mixed, 0, a.scales[:1])
 	return mixed

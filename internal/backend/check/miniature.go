@@ -46,7 +46,7 @@ func Miniature(programs []*ref.Program) *Case {
 				}
 				queries := p.Shapes[op.Query].Width / state.KVHeads
 				state.KVHeads, state.Window, state.From = 1, min(state.Window, window), layers[state.From]
-				layers[op.Layer] = m.once(func() { m.attention(state, queries, *rotate, *op) }, state, queries, op.Cap, rotate.ValueNorm != nil)
+				layers[op.Layer] = m.once(func() { m.attention(state, queries, *rotate, *op) }, state, queries, op.Cap, op.Sinks != nil, rotate.ValueNorm != nil)
 			}
 		}
 	}
@@ -100,6 +100,9 @@ func (m *miniature) attention(state model.State, queries int, rotate ref.Rotate,
 	if rotate.Query = m.Scale(m.input(ref.Shape{Width: queries}), 0x1p-6); rotate.Key != ref.None {
 		both := m.input(ref.Shape{Width: 2 * state.HeadDim})
 		rotate.Key, rotate.Value = m.Slice(both, 0, state.HeadDim), m.Slice(both, state.HeadDim, state.HeadDim)
+	}
+	if attend.Sinks != nil {
+		attend.Sinks = attend.Sinks[:queries/state.HeadDim]
 	}
 	attend.Query = m.Rotate(rotate)
 	m.multiply(m.Attend(attend))
