@@ -46,8 +46,7 @@ func (d naive) step(before naiveState, token int32, position int) naiveState {
 			x = d.add(x, attended, block.Out, block.PostAttentionNorm)
 		}
 
-		normed := d.norm(x, block.FeedForwardNorm, nil)
-		x = d.add(x, d.gate(apply(block.Gate, normed, nil), apply(block.Up, normed, nil)), block.Down, block.PostFeedForwardNorm)
+		x = d.feedForward(&block, x)
 
 		if embeddings != nil {
 			x = d.add(x, d.gate(apply(block.EmbeddingGate, x, nil), embeddings[layer]), block.EmbeddingOut, block.PostEmbeddingNorm)
@@ -113,25 +112,64 @@ func (d naive) layerEmbeddings(x []float32, token int32) [][]float32 {
 	return slices.Collect(slices.Chunk(scaled(d.norm(projected, e.Norm, row), 1/math.Sqrt2), d.LayerEmbeddingWidth))
 }
 
-// add is x and a branch's result, which is normed if there is a gain.
+func (d naive) feedForward(block *model.Block, x []float32) []float32 {
+	normed, e := d.norm(x, block.FeedForwardNorm, nil), &block.Experts
+	mlp := func(residual []float32) []float32 {
+		return apply(block.Down, d.gate(apply(block.Gate, normed, nil), apply(block.Up, normed, nil)), residual)
+	}
+	return d.addResult(x, block.PostFeedForwardNorm, func(sum []float32) []float32 {
+		if e.Norm != nil {
+			routed := scaled(d.norm(x, e.RouterNorm, nil), float32(1/math.Sqrt(float64(d.Width))))
+			return d.norm(d.experts(e, routed, d.norm(x, e.Norm, nil), nil), e.PostNorm, d.norm(mlp(nil), e.PostMLPNorm, sum))
+		}
+		if e.Router.Matrix != nil {
+			sum = d.experts(e, normed, normed, sum)
+		}
+		if block.Down.Matrix != nil {
+			sum = mlp(sum)
+		}
+		return sum
+	})
+}
+
+func (d naive) experts(e *model.Experts, routed, x, residual []float32) []float32 {
+	m, out := d.Mixture, make([]float32, len(x))
+	op := ref.Experts{Gate: e.Gate, Up: e.Up, Down: e.Down, Activation: d.activation()}
+	op.Routing = ref.Routing{Count: m.Experts, Used: m.Used, OverAll: m.OverAll, Scales: e.Scales}
+	op.Apply(out, x, apply(e.Router, routed, nil), residual, readRow)
+	return out
+}
+
+// add is addResult for a branch that ends in a product.
 func (d naive) add(x, inner []float32, out model.Linear, gain []float32) []float32 {
+	return d.addResult(x, gain, func(residual []float32) []float32 { return apply(out, inner, residual) })
+}
+
+// addResult is x and a branch's result, which is normed if there is a gain.
+func (d naive) addResult(x, gain []float32, branch func(residual []float32) []float32) []float32 {
 	if d.BranchScale != 0 {
 		sum := make([]float32, len(x))
-		(&ref.Gate{Activation: ref.Identity, Factor: d.BranchScale}).Apply(sum, apply(out, inner, nil), nil, x)
+		(&ref.Gate{Activation: ref.Identity, Factor: d.BranchScale}).Apply(sum, branch(nil), nil, x)
 		return sum
 	}
 	if gain == nil {
-		return apply(out, inner, x)
+		return branch(x)
 	}
-	return d.norm(apply(out, inner, nil), gain, x)
+	return d.norm(branch(nil), gain, x)
+}
+
+func (d naive) activation() ref.Activation {
+	switch {
+	case d.GELU:
+		return ref.GELU
+	case d.Mixture.Clamped:
+		return ref.ClampedSwiGLU
+	}
+	return ref.SiLU
 }
 
 func (d naive) gate(x, up []float32) []float32 {
-	op := ref.Gate{Activation: ref.SiLU}
-	if d.GELU {
-		op.Activation = ref.GELU
-	}
-	op.Apply(x, x, up, nil)
+	(&ref.Gate{Activation: d.activation()}).Apply(x, x, up, nil)
 	return x
 }
 
@@ -156,10 +194,9 @@ func scaled(x []float32, factor float32) []float32 {
 
 func apply(l model.Linear, x, residual []float32) []float32 {
 	m := l.Matrix
-	out, row, operands := make([]float32, m.Rows), make([]byte, m.RowBytes()), []ref.Operand{ref.Prepare(x, m.Format)}
+	out, operands := make([]float32, m.Rows), []ref.Operand{ref.Prepare(x, m.Format)}
 	for i := range out {
-		must(m.Read(row, i))
-		ref.DotRow(out[i:i+1], m.Format, row, m.Cols, operands)
+		ref.DotRow(out[i:i+1], m.Format, readRow(m, i), m.Cols, operands)
 		if l.Bias != nil {
 			out[i] += l.Bias[i]
 		}
@@ -169,6 +206,12 @@ func apply(l model.Linear, x, residual []float32) []float32 {
 		out[i] = ref.Tame(out[i])
 	}
 	return out
+}
+
+func readRow(m *model.Matrix, i int) []byte {
+	row := make([]byte, m.RowBytes())
+	must(m.Read(row, i))
+	return row
 }
 
 func halves(x []float32) []uint16 {

@@ -17,6 +17,7 @@ var opCases = []struct {
 	{"Gate", gateCase},
 	{"Slice", sliceCase},
 	{"Multiply", multiplyCase},
+	{"Experts", expertsCase},
 	{"SoftCap", softCapCase},
 	{"Copies", copiesCase},
 	{"RotateAndAttend", attentionCase},

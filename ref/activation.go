@@ -1,13 +1,16 @@
 package ref
 
+import "math"
+
 // Activation is a function that Gate applies to each element.
 type Activation int
 
 // The activations. Each has its definition in activations.
 const (
-	SiLU     Activation = iota
-	GELU                // the approximation by tanh
-	Identity            // which makes Gate scale and add
+	SiLU          Activation = iota
+	GELU                     // the approximation by tanh
+	Identity                 // which makes Gate scale and add
+	ClampedSwiGLU            // gpt-oss's, which also changes what it is multiplied by
 	// Activations is their number.
 	Activations
 )
@@ -19,6 +22,24 @@ var activations = [Activations]struct {
 	SiLU:     {"SiLU", func(x float32) float32 { return mul(x, logistic(mul(x, -Log2E))) }},
 	GELU:     {"GELU", func(x float32) float32 { return mul(x, logistic(mul(x, addProduct(GELULinear, mul(x, x), GELUCubic)))) }},
 	Identity: {"Identity", func(x float32) float32 { return x }},
+	ClampedSwiGLU: {"ClampedSwiGLU", func(x float32) float32 {
+		x = min(x, SwiGLULimit)
+		return mul(x, logistic(mul(x, SwiGLURate)))
+	}},
+}
+
+// ClampedSwiGLU is g·σ(1.702·g)·(u + 1), with the gate g at most the limit, and u within it.
+const (
+	SwiGLULimit         = 7
+	SwiGLURate  float32 = -1.702 * math.Log2E
+)
+
+// factor is what Gate multiplies the activation by, given an element of Up.
+func (f Activation) factor(up float32) float32 {
+	if f == ClampedSwiGLU {
+		return clamp(up, -SwiGLULimit, SwiGLULimit) + 1
+	}
+	return up
 }
 
 func (f Activation) String() string { return activations[f].name }

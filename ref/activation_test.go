@@ -20,9 +20,10 @@ func eachSize(t *testing.T, exponent float64, do func(x float32)) {
 
 func TestActivationsAreAccurate(t *testing.T) {
 	want := [Activations]func(x float64) float64{
-		SiLU:     func(x float64) float64 { return x / (1 + math.Exp(-x)) },
-		GELU:     func(x float64) float64 { return x / 2 * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x))) },
-		Identity: func(x float64) float64 { return x },
+		SiLU:          func(x float64) float64 { return x / (1 + math.Exp(-x)) },
+		GELU:          func(x float64) float64 { return x / 2 * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x))) },
+		Identity:      func(x float64) float64 { return x },
+		ClampedSwiGLU: func(x float64) float64 { return min(x, 7) / (1 + math.Exp(-1.702*min(x, 7))) },
 	}
 	for f := range Activations {
 		eachSize(t, 40, func(x float32) {

@@ -73,29 +73,63 @@ func present(linears ...model.Linear) []model.Linear {
 	return slices.DeleteFunc(linears, func(l model.Linear) bool { return l.Matrix == nil })
 }
 
-// FeedForward records the second half of a block: x + Down(f(Gate x)·Up x),
-// with x normed first.
+// FeedForward records the second half of a block: x, plus what its MLP, its
+// experts or both make of x.
 func FeedForward(p *Program, c *model.Config, block *model.Block, x Tensor) Tensor {
-	both := p.Multiply(p.Norm(x, block.FeedForwardNorm, c.Epsilon), block.Gate, block.Up)
-	return addBranch(p, c, x, p.Gate(activation(c), both[0], both[1], None), block.Down, block.PostFeedForwardNorm)
+	normed, e := p.Norm(x, block.FeedForwardNorm, c.Epsilon), &block.Experts
+	mlp := func(residual Tensor) Tensor {
+		both := p.Multiply(normed, block.Gate, block.Up)
+		return p.MultiplyAdd(p.Gate(activation(c), both[0], both[1], None), block.Down, residual)
+	}
+	return addResult(p, c, x, block.PostFeedForwardNorm, func(residual Tensor) Tensor {
+		switch {
+		case e.Router.Matrix == nil:
+			return mlp(residual)
+		case block.Down.Matrix == nil:
+			return mixture(p, c, e, normed, normed, residual)
+		case e.Norm == nil: // the MLP is an expert that every token shares
+			return mlp(mixture(p, c, e, normed, normed, residual))
+		}
+		dense := p.NormAdd(mlp(None), e.PostMLPNorm, c.Epsilon, residual)
+		routed := p.Scale(p.Norm(x, e.RouterNorm, c.Epsilon), float32(1/math.Sqrt(float64(c.Width))))
+		return p.NormAdd(mixture(p, c, e, routed, p.Norm(x, e.Norm, c.Epsilon), None), e.PostNorm, c.Epsilon, dense)
+	})
+}
+
+// mixture records what the experts make of x. The router chooses them by what it reads in routed.
+func mixture(p *Program, c *model.Config, e *model.Experts, routed, x, residual Tensor) Tensor {
+	return p.Experts(Experts{
+		X: x, Logits: p.Multiply(routed, e.Router)[0], Residual: residual,
+		Routing: Routing{Used: c.Mixture.Used, OverAll: c.Mixture.OverAll, Scales: e.Scales},
+		Gate:    e.Gate, Up: e.Up, Down: e.Down, Activation: activation(c),
+	})
 }
 
 func activation(c *model.Config) Activation {
-	if c.GELU {
+	switch {
+	case c.GELU:
 		return GELU
+	case c.Mixture.Clamped:
+		return ClampedSwiGLU
 	}
 	return SiLU
 }
 
-// addBranch records x + out·inner, with that product normed or scaled first if the model says so.
+// addBranch is addResult for a branch that ends in the product out·inner.
 func addBranch(p *Program, c *model.Config, x, inner Tensor, out model.Linear, gain []float32) Tensor {
+	return addResult(p, c, x, gain, func(residual Tensor) Tensor { return p.MultiplyAdd(inner, out, residual) })
+}
+
+// addResult records x plus a branch's result, which is normed or scaled first if
+// the model says so. Otherwise the branch adds x itself, as its residual.
+func addResult(p *Program, c *model.Config, x Tensor, gain []float32, branch func(residual Tensor) Tensor) Tensor {
 	switch {
 	case gain != nil:
-		return p.NormAdd(p.Multiply(inner, out)[0], gain, c.Epsilon, x)
+		return p.NormAdd(branch(None), gain, c.Epsilon, x)
 	case c.BranchScale != 0:
-		return p.ScaleAdd(p.Multiply(inner, out)[0], c.BranchScale, x)
+		return p.ScaleAdd(branch(None), c.BranchScale, x)
 	}
-	return p.MultiplyAdd(inner, out, x)
+	return branch(x)
 }
 
 // layerEmbeddings records each layer's own embedding of the token, end to end,

@@ -16,6 +16,9 @@ type Needs struct {
 	// device of a split may take some rows of each, with all of the Reads.
 	Products *[]Product
 
+	// Experts has the matrices of which each row of a batch reads only a part. They stay whole, on one device.
+	Experts []*model.Matrix
+
 	// An op with state runs where that lies.
 	Store *Store
 	Layer *int // of the program's cache
@@ -36,7 +39,7 @@ func (n Needs) Matrices() (all []*model.Matrix) {
 	for _, product := range n.products() {
 		all = append(all, product.Matrix)
 	}
-	return all
+	return append(all, n.Experts...)
 }
 
 func (n Needs) products() []Product {
@@ -69,6 +72,12 @@ func (o *Attend) Needs() Needs {
 	return Needs{Reads: []*Tensor{&o.Query}, Writes: []*Tensor{&o.Out}, Layer: &o.Layer}
 }
 
+func (o *Experts) Needs() Needs {
+	needs := computes(&o.Out, &o.X, &o.Logits, &o.Residual)
+	needs.Experts = []*model.Matrix{o.Gate.Matrix, o.Up.Matrix, o.Down.Matrix}
+	return needs
+}
+
 func (o *Join) Needs() Needs {
 	needs := computes(&o.Out)
 	for i := range o.Parts {
@@ -88,6 +97,7 @@ func (o *Recall) Clone() Op   { return new(*o) }
 func (o *Keep) Clone() Op     { return new(*o) }
 func (o *Rotate) Clone() Op   { return new(*o) }
 func (o *Attend) Clone() Op   { return new(*o) }
+func (o *Experts) Clone() Op  { return new(*o) }
 func (o *Join) Clone() Op     { return &Join{o.Out, slices.Clone(o.Parts)} }
 func (o *Multiply) Clone() Op { return &Multiply{o.X, slices.Clone(o.Products)} }
 

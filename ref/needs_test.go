@@ -26,7 +26,7 @@ func tensorsIn(v reflect.Value) (all []*Tensor) {
 
 func TestAClonesNeedsReachEachTensorAndLeaveTheOpAlone(t *testing.T) {
 	for _, op := range []Op{
-		&Input{}, &Embed{}, &Recall{}, &Norm{}, &Multiply{Products: make([]Product, 2)}, &Rotate{}, &Attend{}, &Gate{}, &Slice{},
+		&Input{}, &Embed{}, &Recall{}, &Norm{}, &Multiply{Products: make([]Product, 2)}, &Rotate{}, &Attend{}, &Gate{}, &Experts{}, &Slice{},
 		&Join{Parts: make([]Tensor, 2)}, &Gather{}, &Keep{}, &Output{},
 	} {
 		clone := op.Clone()

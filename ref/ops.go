@@ -76,6 +76,15 @@ type (
 		Factor               float32
 	}
 
+	// Experts sends each row of X to the experts with the highest Logits, each a
+	// gated MLP, and adds up their weighted results and Residual, unless that is None.
+	Experts struct {
+		Out, X, Logits, Residual Tensor
+		Routing
+		Gate, Up, Down model.Linear // with all the experts' rows, one expert after another
+		Activation     Activation
+	}
+
 	// Slice takes as many columns of X as Out has, from column First.
 	Slice struct {
 		Out, X Tensor

@@ -147,6 +147,13 @@ func (p *Program) ScaleAdd(x Tensor, factor float32, residual Tensor) Tensor {
 	return p.record(&Gate{out, x, None, residual, Identity, Tame(factor)}, out)
 }
 
+// Experts records op, filling in its Out and the number of experts.
+func (p *Program) Experts(op Experts) Tensor {
+	op.Out, op.Count, op.Scales = p.New(p.Shapes[op.X]), p.Shapes[op.Logits].Width, tamed(op.Scales)
+	op.Gate.Bias, op.Up.Bias, op.Down.Bias = tamed(op.Gate.Bias), tamed(op.Up.Bias), tamed(op.Down.Bias)
+	return p.record(&op, op.Out)
+}
+
 // Slice records a [Slice].
 func (p *Program) Slice(x Tensor, first, width int) Tensor {
 	out := p.New(Shape{width, p.Shapes[x].Gathered})

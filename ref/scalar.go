@@ -151,6 +151,8 @@ func (s *pass) run(op Op) error {
 		for _, product := range op.Products {
 			s.multiply(op.X, product)
 		}
+	case *Experts:
+		s.experts(op)
 	case *Rotate:
 		s.rotate(op)
 	case *Attend:
@@ -172,6 +174,20 @@ func EmbedRow(out []float32, table *model.Matrix, token int32, scratch []byte) e
 		out[i] = Tame(v)
 	}
 	return nil
+}
+
+func (s *pass) experts(op *Experts) {
+	var group sync.WaitGroup
+	for thread := range min(s.threads, s.count(op.X)) {
+		group.Go(func() {
+			for r := thread; r < s.count(op.X); r += s.threads {
+				op.Apply(s.row(op.Out, r), s.row(op.X, r), s.row(op.Logits, r), s.row(op.Residual, r), func(m *model.Matrix, row int) []byte {
+					return s.weights[m][row*m.RowBytes():]
+				})
+			}
+		})
+	}
+	group.Wait()
 }
 
 func (s *pass) multiply(x Tensor, product Product) {

@@ -44,7 +44,7 @@ func (o *Gate) Apply(out, x, up, residual []float32) {
 		if up != nil {
 			factor = up[i]
 		}
-		out[i] = tameSum(mul(activations[o.Activation].apply(v), factor), residual, i)
+		out[i] = tameSum(mul(activations[o.Activation].apply(v), o.Activation.factor(factor)), residual, i)
 	}
 }
 

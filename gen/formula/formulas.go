@@ -9,6 +9,10 @@ var Activations = [ref.Activations]func(x Value) Value{
 		return x.Mul(logistic(x.Mul(x.Mul(x).Mul(Float(ref.GELUCubic)).Add(Float(ref.GELULinear)))))
 	},
 	ref.Identity: func(x Value) Value { return x },
+	ref.ClampedSwiGLU: func(x Value) Value {
+		limit := Float(ref.SwiGLULimit) // the minimum is taken twice, since AVX2 has no registers to keep it in
+		return logistic(x.Min(limit).Mul(Float(ref.SwiGLURate))).Mul(x.Min(limit))
+	},
 }
 
 func boundedExp2(e Value) Value { return Exp2(Clamp(e, ref.ExponentLimit)) }
@@ -37,6 +41,9 @@ func Query(x, scale Value) Value { return Short(Tame(x.Mul(scale))) }
 
 // Gate is an element of ref.Gate.
 func Gate(f ref.Activation, x, up, residual Value) Value {
+	if f == ref.ClampedSwiGLU {
+		up = Clamp(up, ref.SwiGLULimit).Add(Float(1))
+	}
 	return Tame(Activations[f](x).Mul(up).Add(residual))
 }
 

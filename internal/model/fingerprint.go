@@ -62,5 +62,8 @@ func (c *Config) label() string {
 	if c.BranchScale != 0 {
 		label += fmt.Sprintf(" embedding scale %g branch scale %g logit divisor %g", c.EmbeddingScale, c.BranchScale, c.LogitDivisor)
 	}
+	if m := c.Mixture; m.Experts > 0 {
+		label += fmt.Sprintf(" experts %d of %d by %d over all %t clamped %t", m.Used, m.Experts, m.FeedForward, m.OverAll, m.Clamped)
+	}
 	return label
 }

@@ -35,6 +35,7 @@ func (c Config) Check() error {
 	case !between(float64(c.LayerEmbeddingWidth), 0, 1<<12):
 		return impossible("the size of a layer's embedding is %d, not between 0 and 4096", c.LayerEmbeddingWidth)
 	}
+	err = c.Mixture.check(c.Width)
 	for layer := 0; layer < c.Layers && c.PerLayer != nil && err == nil; layer++ {
 		err = c.checkLayer(layer)
 	}
@@ -53,6 +54,29 @@ func checkSizes(sizes ...size) error {
 		}
 	}
 	return nil
+}
+
+// The limits of a mixture. An expert's matrices have a multiple of ExpertRows
+// rows, so that no backend's tile holds rows of two experts.
+const (
+	MaxExperts = 1024
+	MaxUsed    = 32
+	ExpertRows = 32
+)
+
+func (m Mixture) check(width int) error {
+	if m == (Mixture{}) {
+		return nil
+	}
+	err := checkSizes(
+		size{"number of experts", m.Experts, MaxExperts},
+		size{"number of experts that a token uses", m.Used, min(m.Experts, MaxUsed)},
+		size{"feed-forward size of an expert", m.FeedForward, 1 << 16},
+	)
+	if err == nil && (m.FeedForward%ExpertRows != 0 || width%ExpertRows != 0) {
+		return fmt.Errorf("experts of %d by %d are not supported; use a model in which both are multiples of %d", m.FeedForward, width, ExpertRows)
+	}
+	return err
 }
 
 func (c *Config) checkLayer(layer int) error {

@@ -29,6 +29,16 @@ type Config struct {
 	LogitDivisor        float32 // likewise
 	LogitCap            float32 // like ScoreCap, for the logits
 	LayerEmbeddingWidth int     // of each layer's own embedding of the token, or 0
+
+	Mixture Mixture
+}
+
+// Mixture is the shape of a layer's experts. It is zero in a dense model.
+type Mixture struct {
+	Experts, Used int
+	FeedForward   int  // width inside one expert
+	OverAll       bool // the softmax is over all the experts, so the weights of those used add up to less than one
+	Clamped       bool // the experts have gpt-oss's clamped gate
 }
 
 // Model is a decoder's weights. Loading one reads only headers and the small
@@ -65,6 +75,7 @@ type Block struct {
 	FeedForwardNorm []float32 // [Width]
 	Gate, Up        Linear    // [FeedForward, Width]
 	Down            Linear    // [Width, FeedForward]
+	Experts         Experts   // in place of those three, or beside them
 
 	PostAttentionNorm, PostFeedForwardNorm []float32 // [Width], for a branch before it is added
 
@@ -73,6 +84,18 @@ type Block struct {
 	PostEmbeddingNorm []float32 // [Width]
 
 	OutputScale []float32 // [1], a factor on the layer's result
+}
+
+// Experts is a block's mixture of experts, if it has a Router. Each of the other
+// matrices has all the experts' rows, one expert after another.
+type Experts struct {
+	Router   Linear    // [Experts, Width]
+	Gate, Up Linear    // [Experts·Mixture.FeedForward, Width]
+	Down     Linear    // [Experts·Width, Mixture.FeedForward]
+	Scales   []float32 // [Experts], a factor on each one's result
+
+	// Gemma 4 norms what the router and the experts read, what the experts give, and what the MLP beside them gives.
+	RouterNorm, Norm, PostNorm, PostMLPNorm []float32 // [Width]
 }
 
 // LayerEmbeddings give each layer an embedding of the token, if the model has a LayerEmbeddingWidth.

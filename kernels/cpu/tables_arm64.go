@@ -75,6 +75,9 @@ func gateGELU(out, x, up, residual []float32)
 func gateIdentity(out, x, up, residual []float32)
 
 //go:noescape
+func gateClampedSwiGLU(out, x, up, residual []float32)
+
+//go:noescape
 func skipBelow(x []float32, threshold float32) int
 
 //go:noescape
@@ -390,7 +393,7 @@ func multiplyQ6_Kx7SDOT(p *tile.Product)
 func multiplyQ6_Kx8SDOT(p *tile.Product)
 
 var neon = &tile.Kernels{
-	Gate:   []func(out, x, up, residual []float32){gateSiLU, gateGELU, gateIdentity},
+	Gate:   []func(out, x, up, residual []float32){gateSiLU, gateGELU, gateIdentity, gateClampedSwiGLU},
 	Halves: halves,
 	Merge:  merge,
 	Mix:    []func(*tile.Mix){mixX1, mixX2, mixX3, mixX4, mixX5, mixX6},
@@ -666,7 +669,7 @@ func multiplyQ6_Kx7Widening(p *tile.Product)
 func multiplyQ6_Kx8Widening(p *tile.Product)
 
 var widening = &tile.Kernels{
-	Gate:   []func(out, x, up, residual []float32){gateSiLU, gateGELU, gateIdentity},
+	Gate:   []func(out, x, up, residual []float32){gateSiLU, gateGELU, gateIdentity, gateClampedSwiGLU},
 	Halves: halves,
 	Merge:  merge,
 	Mix:    []func(*tile.Mix){mixX1, mixX2, mixX3, mixX4, mixX5, mixX6},
