@@ -30,6 +30,7 @@ func (k Kernel) Signature() string {
 var Kernels = []Kernel{
 	{"scale", ref.Lanes, []string{"x", "gain"}, []string{"scale"}, func(in []Value) Value { return Tame(Normed(in[0], in[2], in[1])) }},
 	{"scaleAdd", ref.Lanes, []string{"x", "gain", "residual"}, []string{"scale"}, func(in []Value) Value { return Tame(Normed(in[0], in[3], in[1]).Add(in[2])) }},
+	{"addScaled", ref.Lanes, []string{"out", "x"}, []string{"scale"}, func(in []Value) Value { return in[1].Mul(in[2]).Add(in[0]) }},
 	{"scaleQuery", ref.Lanes, []string{"out"}, []string{"scale"}, func(in []Value) Value { return Query(in[0], in[1]) }},
 	{"softCap", tile.Rows, []string{"out"}, []string{"limit", "rate"}, func(in []Value) Value { return SoftCap(in[0], in[1], in[2]) }},
 }

@@ -2036,6 +2036,36 @@ floats1:
 	BGT floats1
 	RET
 
+// func addScaled(out, x []float32, scale float32)
+TEXT ·addScaled(SB), $0-52
+	MOVD out_base+0(FP), R0
+	MOVD out_base+0(FP), R1
+	MOVD x_base+24(FP), R2
+	FMOVS scale+48(FP), F0
+	WORD $0x4e040400 // dup v0.4s, v0.s[0]
+	MOVD out_len+8(FP), R3
+floats1:
+	FLDPQ 0(R2), (F1, F2)
+	FLDPQ 32(R2), (F3, F4)
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	FLDPQ 0(R1), (F5, F6)
+	FLDPQ 32(R1), (F7, F8)
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	FSTPQ (F1, F2), 0(R0)
+	FSTPQ (F3, F4), 32(R0)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	SUBS $16, R3
+	BGT floats1
+	RET
+
 // func scaleQuery(out []float32, scale float32)
 TEXT ·scaleQuery(SB), $0-28
 	MOVD $c000080d3<>(SB), R17

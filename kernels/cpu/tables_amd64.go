@@ -333,6 +333,9 @@ func scaleAVX2(out, x, gain []float32, scale float32)
 func scaleAddAVX2(out, x, gain, residual []float32, scale float32)
 
 //go:noescape
+func addScaledAVX2(out, x []float32, scale float32)
+
+//go:noescape
 func scaleQueryAVX2(out []float32, scale float32)
 
 //go:noescape
@@ -351,10 +354,11 @@ func gateIdentityAVX2(out, x, up, residual []float32)
 func gateClampedSwiGLUAVX2(out, x, up, residual []float32)
 
 var avx2 = &tile.Kernels{
-	Gate:   []func(out, x, up, residual []float32){gateSiLUAVX2, gateGELUAVX2, gateIdentityAVX2, gateClampedSwiGLUAVX2},
-	Halves: halvesAVX2,
-	Merge:  mergeAVX2,
-	Mix:    []func(*tile.Mix){mixX1AVX2, mixX2AVX2, mixX3AVX2, mixX4AVX2, mixX5AVX2, mixX6AVX2},
+	AddScaled: addScaledAVX2,
+	Gate:      []func(out, x, up, residual []float32){gateSiLUAVX2, gateGELUAVX2, gateIdentityAVX2, gateClampedSwiGLUAVX2},
+	Halves:    halvesAVX2,
+	Merge:     mergeAVX2,
+	Mix:       []func(*tile.Mix){mixX1AVX2, mixX2AVX2, mixX3AVX2, mixX4AVX2, mixX5AVX2, mixX6AVX2},
 	Multiply: map[quant.Format][]func(*tile.Product){
 		quant.BF16: {multiplyBF16x1AVX2, multiplyBF16x2AVX2, multiplyBF16x3AVX2, multiplyBF16x4AVX2, multiplyBF16x5AVX2, multiplyBF16x6AVX2},
 		quant.F16:  {multiplyF16x1AVX2, multiplyF16x2AVX2, multiplyF16x3AVX2, multiplyF16x4AVX2, multiplyF16x5AVX2, multiplyF16x6AVX2},
@@ -913,6 +917,9 @@ func scaleAVX512(out, x, gain []float32, scale float32)
 func scaleAddAVX512(out, x, gain, residual []float32, scale float32)
 
 //go:noescape
+func addScaledAVX512(out, x []float32, scale float32)
+
+//go:noescape
 func scaleQueryAVX512(out []float32, scale float32)
 
 //go:noescape
@@ -931,10 +938,11 @@ func gateIdentityAVX512(out, x, up, residual []float32)
 func gateClampedSwiGLUAVX512(out, x, up, residual []float32)
 
 var avx512 = &tile.Kernels{
-	Gate:   []func(out, x, up, residual []float32){gateSiLUAVX512, gateGELUAVX512, gateIdentityAVX512, gateClampedSwiGLUAVX512},
-	Halves: halvesAVX512,
-	Merge:  mergeAVX512,
-	Mix:    []func(*tile.Mix){mixX1AVX512, mixX2AVX512, mixX3AVX512, mixX4AVX512, mixX5AVX512, mixX6AVX512},
+	AddScaled: addScaledAVX512,
+	Gate:      []func(out, x, up, residual []float32){gateSiLUAVX512, gateGELUAVX512, gateIdentityAVX512, gateClampedSwiGLUAVX512},
+	Halves:    halvesAVX512,
+	Merge:     mergeAVX512,
+	Mix:       []func(*tile.Mix){mixX1AVX512, mixX2AVX512, mixX3AVX512, mixX4AVX512, mixX5AVX512, mixX6AVX512},
 	Multiply: map[quant.Format][]func(*tile.Product){
 		quant.BF16: {multiplyBF16x1AVX512, multiplyBF16x2AVX512, multiplyBF16x3AVX512, multiplyBF16x4AVX512, multiplyBF16x5AVX512, multiplyBF16x6AVX512, multiplyBF16x7AVX512, multiplyBF16x8AVX512, multiplyBF16x9AVX512, multiplyBF16x10AVX512, multiplyBF16x11AVX512, multiplyBF16x12AVX512},
 		quant.F16:  {multiplyF16x1AVX512, multiplyF16x2AVX512, multiplyF16x3AVX512, multiplyF16x4AVX512, multiplyF16x5AVX512, multiplyF16x6AVX512, multiplyF16x7AVX512, multiplyF16x8AVX512, multiplyF16x9AVX512, multiplyF16x10AVX512, multiplyF16x11AVX512, multiplyF16x12AVX512},

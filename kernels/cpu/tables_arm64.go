@@ -60,6 +60,9 @@ func scale(out, x, gain []float32, scale float32)
 func scaleAdd(out, x, gain, residual []float32, scale float32)
 
 //go:noescape
+func addScaled(out, x []float32, scale float32)
+
+//go:noescape
 func scaleQuery(out []float32, scale float32)
 
 //go:noescape
@@ -393,10 +396,11 @@ func multiplyQ6_Kx7SDOT(p *tile.Product)
 func multiplyQ6_Kx8SDOT(p *tile.Product)
 
 var neon = &tile.Kernels{
-	Gate:   []func(out, x, up, residual []float32){gateSiLU, gateGELU, gateIdentity, gateClampedSwiGLU},
-	Halves: halves,
-	Merge:  merge,
-	Mix:    []func(*tile.Mix){mixX1, mixX2, mixX3, mixX4, mixX5, mixX6},
+	AddScaled: addScaled,
+	Gate:      []func(out, x, up, residual []float32){gateSiLU, gateGELU, gateIdentity, gateClampedSwiGLU},
+	Halves:    halves,
+	Merge:     merge,
+	Mix:       []func(*tile.Mix){mixX1, mixX2, mixX3, mixX4, mixX5, mixX6},
 	Multiply: map[quant.Format][]func(*tile.Product){
 		quant.BF16: {multiplyBF16x1, multiplyBF16x2, multiplyBF16x3, multiplyBF16x4, multiplyBF16x5, multiplyBF16x6, multiplyBF16x7, multiplyBF16x8},
 		quant.F16:  {multiplyF16x1, multiplyF16x2, multiplyF16x3, multiplyF16x4, multiplyF16x5, multiplyF16x6, multiplyF16x7, multiplyF16x8},
@@ -669,10 +673,11 @@ func multiplyQ6_Kx7Widening(p *tile.Product)
 func multiplyQ6_Kx8Widening(p *tile.Product)
 
 var widening = &tile.Kernels{
-	Gate:   []func(out, x, up, residual []float32){gateSiLU, gateGELU, gateIdentity, gateClampedSwiGLU},
-	Halves: halves,
-	Merge:  merge,
-	Mix:    []func(*tile.Mix){mixX1, mixX2, mixX3, mixX4, mixX5, mixX6},
+	AddScaled: addScaled,
+	Gate:      []func(out, x, up, residual []float32){gateSiLU, gateGELU, gateIdentity, gateClampedSwiGLU},
+	Halves:    halves,
+	Merge:     merge,
+	Mix:       []func(*tile.Mix){mixX1, mixX2, mixX3, mixX4, mixX5, mixX6},
 	Multiply: map[quant.Format][]func(*tile.Product){
 		quant.BF16: {multiplyBF16x1, multiplyBF16x2, multiplyBF16x3, multiplyBF16x4, multiplyBF16x5, multiplyBF16x6, multiplyBF16x7, multiplyBF16x8},
 		quant.F16:  {multiplyF16x1, multiplyF16x2, multiplyF16x3, multiplyF16x4, multiplyF16x5, multiplyF16x6, multiplyF16x7, multiplyF16x8},

@@ -2151,6 +2151,35 @@ vectors1:
 	VZEROUPPER
 	RET
 
+// func addScaledAVX2(out []float32, x []float32, scale float32)
+// Requires: AVX
+TEXT ·addScaledAVX2(SB), $0-52
+	MOVQ         out_base+0(FP), AX
+	MOVQ         $0x00000000, CX
+	MOVQ         out_base+0(FP), DX
+	MOVQ         x_base+24(FP), BX
+	VBROADCASTSS scale+48(FP), Y0
+	MOVQ         out_len+8(FP), SI
+
+vectors1:
+	VMULPS  (BX)(CX*1), Y0, Y1
+	VMULPS  32(BX)(CX*1), Y0, Y2
+	VMULPS  64(BX)(CX*1), Y0, Y3
+	VMULPS  96(BX)(CX*1), Y0, Y4
+	VADDPS  (DX)(CX*1), Y1, Y1
+	VADDPS  32(DX)(CX*1), Y2, Y2
+	VADDPS  64(DX)(CX*1), Y3, Y3
+	VADDPS  96(DX)(CX*1), Y4, Y4
+	VMOVUPS Y1, (AX)(CX*1)
+	VMOVUPS Y2, 32(AX)(CX*1)
+	VMOVUPS Y3, 64(AX)(CX*1)
+	VMOVUPS Y4, 96(AX)(CX*1)
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000020, SI
+	JG      vectors1
+	VZEROUPPER
+	RET
+
 // func scaleQueryAVX2(out []float32, scale float32)
 // Requires: AVX, AVX2
 TEXT ·scaleQueryAVX2(SB), $0-28

@@ -1245,6 +1245,35 @@ vectors1:
 	VZEROUPPER
 	RET
 
+// func addScaledAVX512(out []float32, x []float32, scale float32)
+// Requires: AVX, AVX512F
+TEXT ·addScaledAVX512(SB), $0-52
+	MOVQ         out_base+0(FP), AX
+	MOVQ         $0x00000000, CX
+	MOVQ         out_base+0(FP), DX
+	MOVQ         x_base+24(FP), BX
+	VBROADCASTSS scale+48(FP), Z0
+	MOVQ         out_len+8(FP), SI
+
+vectors1:
+	VMULPS  (BX)(CX*1), Z0, Z1
+	VMULPS  64(BX)(CX*1), Z0, Z2
+	VMULPS  128(BX)(CX*1), Z0, Z3
+	VMULPS  192(BX)(CX*1), Z0, Z4
+	VADDPS  (DX)(CX*1), Z1, Z1
+	VADDPS  64(DX)(CX*1), Z2, Z2
+	VADDPS  128(DX)(CX*1), Z3, Z3
+	VADDPS  192(DX)(CX*1), Z4, Z4
+	VMOVUPS Z1, (AX)(CX*1)
+	VMOVUPS Z2, 64(AX)(CX*1)
+	VMOVUPS Z3, 128(AX)(CX*1)
+	VMOVUPS Z4, 192(AX)(CX*1)
+	ADDQ    $0x00000100, CX
+	SUBQ    $0x00000040, SI
+	JG      vectors1
+	VZEROUPPER
+	RET
+
 // func scaleQueryAVX512(out []float32, scale float32)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·scaleQueryAVX512(SB), $0-28

@@ -24,6 +24,14 @@ func (t *tuner) trial() bool { return t.since >= 10+8*max(t.wins, -t.wins) }
 // near reports whether the next product has the near lead.
 func (t *tuner) near() bool { return (t.wins > 0) != t.trial() }
 
+// lead is that product's.
+func (t *tuner) lead() int {
+	if t.near() {
+		return nearLead
+	}
+	return farLead
+}
+
 // observe takes the time of that product, and where it keeps its time outside trials.
 func (t *tuner) observe(took time.Duration, usual *time.Duration) {
 	change := float64(took) / float64(max(*usual, 1))

@@ -108,10 +108,12 @@ type pass struct {
 	move      func(*worker, int)
 	constants map[constant]*ref.Values
 
-	operands  []byte // of the current Multiply
-	tuners    map[quant.Format][]tuner
-	rotations []rotation
-	bundles   []bundle
+	operands    []byte // of the current Multiply
+	tuners      map[quant.Format][]tuner
+	expertTuner tuner
+	grouping    grouping
+	rotations   []rotation
+	bundles     []bundle
 
 	batch    *ref.Batch
 	gathered int // rows of the batch
@@ -120,6 +122,7 @@ type pass struct {
 func (m *machine) compile(p *ref.Program) (_ *pass, err error) {
 	s := &pass{machine: m, program: p, isOperand: p.Operands(), cache: m.caches[p.Cache], tensors: make([]ref.Values, len(p.Shapes))}
 	s.constants, s.tuners = map[constant]*ref.Values{}, map[quant.Format][]tuner{}
+	s.grouping.tensors = map[scratchTensor]*ref.Values{}
 	s.move = func(_ *worker, head int) { s.cache.planes[head].move(s.batch.Moves) }
 
 	bufferOf, shapes := p.Buffers()
@@ -139,6 +142,12 @@ func (m *machine) compile(p *ref.Program) (_ *pass, err error) {
 			s.outputs = append(s.outputs, s.tensors[op.X])
 		case *ref.Multiply:
 			s.steps = append(s.steps, s.multiply(op))
+		case *ref.Experts:
+			step, err := s.experts(op)
+			if err != nil {
+				return nil, err
+			}
+			s.steps = append(s.steps, step)
 		case *ref.Rotate:
 			s.steps = append(s.steps, s.rotate(op))
 		case *ref.Attend:

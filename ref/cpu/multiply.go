@@ -3,49 +3,32 @@ package cpu
 import (
 	"slices"
 	"time"
-	"unsafe"
 
 	"github.com/lockstep/lockstep/internal/numeric/tile"
 	"github.com/lockstep/lockstep/ref"
 )
 
-// itemBytes bounds the weights in one item of work. Every group of tokens passes over
-// them while they are in the cache, and a longer run keeps memory streaming.
-const itemBytes = 192 << 10
-
 // multiplication is a compiled Multiply. Its tokens go in even groups, each as
 // large as a kernel can take.
 type multiplication struct {
 	*pass
-	x        *ref.Values
-	forms    []form
-	products []product
+	x       *ref.Values
+	forms   forms
+	results []result
 
-	tokens, groups int
+	tokens tokens
+	groups int
 
 	lead   int             // of a single group's prefetching, in bytes
 	tuners []tuner         // by the number of tokens; shared by the products of a format
 	times  []time.Duration // likewise: of this product's latest run that was no trial
 }
 
-// form is the operand as some of the matrices need it.
-type form struct {
-	tile.Operand
-	steps   int
-	prepare func(dst []byte, x []float32, token, tokens int, sumFactor int32)
-	data    []byte
-}
-
-// group returns the operand of the group that starts at a token.
-func (f *form) group(token int) []byte { return f.data[token*f.steps*f.StepBytes():] }
-
-type product struct {
-	*matrix
-	form          int
-	out, residual *ref.Values
-	bias          []float32
-	limit         float32 // of a soft cap, or zero
-	onlyOutput    bool    // so the batch's stripes apply
+// result is one of a Multiply's products.
+type result struct {
+	product
+	limit      float32 // of a soft cap, or zero
+	onlyOutput bool    // so the batch's stripes apply
 
 	stripes            []int32 // the tiles wanted in this batch, or nil for all
 	wanted             int
@@ -55,19 +38,13 @@ type product struct {
 func (s *pass) multiply(op *ref.Multiply) func() {
 	m := &multiplication{pass: s, x: &s.tensors[op.X]}
 	for _, p := range op.Products {
-		x := s.matrices[p.Matrix]
-		index := slices.IndexFunc(m.forms, func(f form) bool { return f.Operand == x.layout.Operand })
-		if index < 0 {
-			index = len(m.forms)
-			m.forms = append(m.forms, form{Operand: x.layout.Operand, steps: x.steps, prepare: s.kernels.Prepare[x.layout.Columns]})
-		}
-		compiled := product{matrix: x, form: index, out: &s.tensors[p.Out], bias: paddedCopy(p.Bias), limit: p.Cap, onlyOutput: !s.isOperand[p.Out]}
+		compiled := result{product: s.product(p.Linear, &m.forms, &s.tensors[p.Out]), limit: p.Cap, onlyOutput: !s.isOperand[p.Out]}
 		if p.Residual != ref.None {
 			compiled.residual = &s.tensors[p.Residual]
 		}
-		m.products = append(m.products, compiled)
+		m.results = append(m.results, compiled)
 	}
-	first := m.products[0]
+	first := m.results[0]
 	if s.tuners[first.Format] == nil {
 		s.tuners[first.Format] = make([]tuner, len(first.kernels))
 	}
@@ -75,9 +52,9 @@ func (s *pass) multiply(op *ref.Multiply) func() {
 
 	prepare, tiles := m.prepare, m.tiles
 	return func() {
-		if m.tokens = s.count(op.X); m.tokens > 0 {
-			m.groups = ceilDiv(m.tokens, len(first.kernels))
-			m.placeForms()
+		if m.tokens.count = s.count(op.X); m.tokens.count > 0 {
+			m.groups = ceilDiv(m.tokens.count, len(first.kernels))
+			m.forms.place(&s.operands, m.tokens.count)
 			s.pool.run(m.groups*m.chunks(), prepare)
 			m.runItems(tiles)
 		}
@@ -90,49 +67,29 @@ func (m *multiplication) runItems(task func(w *worker, item int)) {
 		m.pool.run(m.planItems(), task)
 		return
 	}
-	t := &m.tuners[m.tokens-1]
-	if m.lead = farLead; t.near() {
-		m.lead = nearLead
-	}
+	t := &m.tuners[m.tokens.count-1]
+	m.lead = t.lead()
 	start := time.Now()
 	m.pool.run(m.planItems(), task)
-	t.observe(time.Since(start), &m.times[m.tokens-1])
-}
-
-func (m *multiplication) placeForms() {
-	size := func(f *form) int { return padded(m.tokens * f.steps * f.StepBytes()) }
-	total := 0
-	for i := range m.forms {
-		total += size(&m.forms[i])
-	}
-	space := sized(&m.operands, total)
-	for i := range m.forms {
-		f := &m.forms[i]
-		f.data, space = space[:size(f)], space[size(f):]
-	}
+	t.observe(time.Since(start), &m.times[m.tokens.count-1])
 }
 
 // chunks is the number of ranges of columns in which a group is prepared.
 func (m *multiplication) chunks() int {
-	return max(min(m.tokens/m.groups*m.x.Width/grain, ceilDiv(m.pool.threads(), m.groups)), 1)
+	return max(min(m.tokens.count/m.groups*m.x.Width/grain, ceilDiv(m.pool.threads(), m.groups)), 1)
 }
 
 func (m *multiplication) prepare(_ *worker, item int) {
 	chunks := m.chunks()
-	first, end := split(m.tokens, m.groups, item/chunks)
-	for i := range m.forms {
-		f := &m.forms[i]
-		from, to := split(f.steps, chunks, item%chunks)
-		for token := first; token < end && from < to; token++ {
-			x := wholeRow(m.x, token)[from*f.Columns : to*f.Columns]
-			f.prepare(f.group(first)[from*(end-first)*f.StepBytes():], x, token-first, end-first, f.SumFactor)
-		}
+	group := m.tokens.group(item/chunks, m.groups)
+	for token := group.first; token < group.first+group.count; token++ {
+		m.forms.write(wholeRow(m.x, token), token, group, item%chunks, chunks)
 	}
 }
 
 func (m *multiplication) planItems() (items int) {
-	for i := range m.products {
-		p := &m.products[i]
+	for i := range m.results {
+		p := &m.results[i]
 		p.stripes, p.wanted = nil, p.tiles
 		if p.onlyOutput && m.batch.Stripes != nil {
 			p.stripes = m.batch.Stripes
@@ -146,9 +103,9 @@ func (m *multiplication) planItems() (items int) {
 }
 
 func (m *multiplication) tiles(w *worker, item int) {
-	p := &m.products[0]
+	p := &m.results[0]
 	for i := 1; item >= p.items; i++ {
-		item, p = item-p.items, &m.products[i]
+		item, p = item-p.items, &m.results[i]
 	}
 	first, end := item*p.tilesInItem, min((item+1)*p.tilesInItem, p.wanted)
 	if p.stripes == nil {
@@ -162,34 +119,15 @@ func (m *multiplication) tiles(w *worker, item int) {
 
 // run multiplies count tiles by every group. It prefetches on the guess that
 // this thread goes on to the tile next.
-func (m *multiplication) run(w *worker, p *product, first, count, next int) {
-	f, work := &m.forms[p.form], &w.product
-	work.Weights, work.Tiles, work.Steps = &p.data[first*p.tileBytes], count, p.steps
-	work.Stride, work.Bias, work.Residual = 4*p.out.Stride, nil, nil
-	if p.bias != nil {
-		work.Bias = &p.bias[first*tile.Rows]
-	}
-
-	// Each group fetches its part of the next item, which keeps memory busy
-	// while the later groups work from the cache.
-	work.AheadStep = ceilDiv(p.layout.Bytes, f.Pieces*m.groups)
-	work.Ahead = uintptr(unsafe.Pointer(&p.data[0])) + uintptr(next*p.tileBytes)
+func (m *multiplication) run(w *worker, p *result, first, count, next int) {
+	ahead := p.address(next)
 	if m.groups == 1 && next == first+count {
-		work.Ahead = uintptr(unsafe.Pointer(work.Weights)) + uintptr(m.lead)
+		ahead = p.address(first) + uintptr(m.lead)
 	}
-	for group := range m.groups {
-		token, end := split(m.tokens, m.groups, group)
-		at := token*p.out.Stride + first*tile.Rows
-		work.Operand, work.Out = &f.group(token)[0], &p.out.Data[at]
-		if p.residual != nil {
-			work.Residual = &p.residual.Data[at]
-		}
-		p.kernels[end-token-1](work)
-		work.Ahead += uintptr(count * p.tileBytes / m.groups)
-	}
+	p.multiply(w, first, count, first*tile.Rows, m.tokens, m.groups, ahead)
 	if p.limit != 0 {
 		rate := ref.CapRate(p.limit)
-		for token := range m.tokens {
+		for token := range m.tokens.count {
 			m.kernels.SoftCap(wholeRow(p.out, token)[first*tile.Rows:][:count*tile.Rows], p.limit, rate)
 		}
 	}

@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"slices"
+
 	"github.com/lockstep/lockstep/internal/sys/host"
 	"github.com/lockstep/lockstep/ref"
 )
@@ -40,6 +42,9 @@ func sized[T byte | uint16 | float32](buffer *[]T, size int) []T {
 	}
 	return (*buffer)[:size]
 }
+
+// resized is like sized for a list, whose entries may be anything.
+func resized[T any](list []T, size int) []T { return slices.Grow(list[:0], size)[:size] }
 
 // split cuts count things into even parts, and gives the bounds of one.
 func split(count, parts, part int) (first, end int) {

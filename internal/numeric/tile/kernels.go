@@ -32,6 +32,8 @@ type Kernels struct {
 	Scale func(out, x, gain []float32, scale float32)
 	// ScaleAdd writes the tame (x·scale)·gain + residual.
 	ScaleAdd func(out, x, gain, residual []float32, scale float32)
+	// AddScaled adds x·scale to out, in two roundings, and does not tame it.
+	AddScaled func(out, x []float32, scale float32)
 	// Gate has, for each activation f, the kernel that writes the tame f(x)·up + residual.
 	Gate []func(out, x, up, residual []float32)
 	// SoftCap caps each element of out, a multiple of Rows, given the limit's CapRate.
