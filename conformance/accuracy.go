@@ -37,7 +37,7 @@ func Score(ctx context.Context, backend ref.Backend, m *model.Model, texts [][]i
 			rows[i] = ref.Row{Token: token, Position: int32(i), Logits: true}
 		}
 		for some := range slices.Chunk(rows, scoredRows) {
-			outputs, err := machine.Run(p, &ref.Batch{Rows: some, Sequences: [][]int32{pages}})
+			outputs, err := machine.Run(p, &ref.Batch{Rows: some, Sequences: [][]int32{pages}, Walks: ref.LoneWalk(some)})
 			if err != nil {
 				return err
 			}

@@ -34,7 +34,9 @@ func (n noise) familyModel(family string, sizes model.Config, format func(cols i
 	}
 	for _, w := range m.Weights() {
 		if w.Vector != nil {
-			*w.Vector = n.vector(w.Cols, 1, -1)
+			if *w.Vector = n.vector(w.Cols, 1, -1); w.Name == model.DecayRateName {
+				*w.Vector = n.vector(w.Cols, -0.25, -2)
+			}
 			continue
 		}
 		stored := model.Linear{Matrix: matrix(w.Rows(), w.Cols)}

@@ -20,14 +20,19 @@ type naive struct {
 }
 
 type naiveState struct {
-	keys, values [][][]uint16 // [layer][position][KVHeads·HeadDim]
+	keys, values [][][]uint16  // [layer][position][KVHeads·HeadDim]
+	inputs       [][][]float32 // [layer][position][Channels], of a convolution
+	deltas       [][]float32   // [layer], a delta net's state
 	logits       []float32
 }
 
 // after returns the state that follows some tokens.
 func (d naive) after(tokens []int32) naiveState {
 	if len(tokens) == 0 {
-		return naiveState{keys: make([][][]uint16, d.Layers), values: make([][][]uint16, d.Layers)}
+		return naiveState{
+			keys: make([][][]uint16, d.Layers), values: make([][][]uint16, d.Layers),
+			inputs: make([][][]float32, d.Layers), deltas: make([][]float32, d.Layers),
+		}
 	}
 	key, last := fmt.Sprint(tokens), len(tokens)-1
 	if _, ok := d.seen[key]; !ok {
@@ -37,11 +42,13 @@ func (d naive) after(tokens []int32) naiveState {
 }
 
 func (d naive) step(before naiveState, token int32, position int) naiveState {
-	after := naiveState{keys: slices.Clone(before.keys), values: slices.Clone(before.values)}
+	after := naiveState{keys: slices.Clone(before.keys), values: slices.Clone(before.values), inputs: slices.Clone(before.inputs), deltas: slices.Clone(before.deltas)}
 	x := scaled(embed(d.Embedding, token), cmp.Or(d.EmbeddingScale, 1))
 	embeddings := d.layerEmbeddings(x, token)
 	for layer, block := range d.Blocks {
-		if d.Layer(layer).Kind != model.Stateless {
+		if kind := d.Layer(layer).Kind; kind == model.Recurrent {
+			x = d.add(x, d.recur(after, layer, d.norm(x, block.AttentionNorm, nil)), block.Out, nil)
+		} else if kind != model.Stateless {
 			attended := d.attend(after, layer, position, d.norm(x, block.AttentionNorm, nil))
 			x = d.add(x, attended, block.Out, block.PostAttentionNorm)
 		}
@@ -99,7 +106,39 @@ func (d naive) attend(s naiveState, layer, position int, x []float32) []float32 
 			return s.keys[layer][p][at : at+dim], s.values[layer][p][at : at+dim]
 		})
 	}
+	if block.AttentionGate.Matrix != nil {
+		return activated(ref.Sigmoid, apply(block.AttentionGate, x, nil), attended, nil)
+	}
 	return attended
+}
+
+// recur takes a position through a layer's convolution, and any delta net.
+func (d naive) recur(s naiveState, layer int, x []float32) []float32 {
+	r, m := d.Layer(layer).Recurrence, &d.Blocks[layer].Mixer
+	in, gate := apply(m.In, x, nil), apply(m.OutGate, x, nil)
+	if r.ValueHeads == 0 {
+		in = activated(ref.Identity, in, apply(m.InGate, x, nil), nil)
+	}
+	s.inputs[layer] = append(slices.Clone(s.inputs[layer]), in)
+	sums := make([]float32, len(in))
+	for c := range sums {
+		for tap, weight := range m.Convolution[c*r.Taps:][:r.Taps] {
+			if position := len(s.inputs[layer]) - r.Taps + tap; position >= 0 {
+				sums[c] += float32(weight * s.inputs[layer][position][c])
+			}
+		}
+		sums[c] = ref.Tame(sums[c])
+	}
+	if r.ValueHeads == 0 {
+		return activated(ref.Identity, sums, gate, nil)
+	}
+
+	state, read := make([]float32, r.KeyDim*r.Values()), make([]float32, r.Values())
+	copy(state, s.deltas[layer])
+	op := ref.Delta{Bias: m.DecayBias, Rate: m.DecayRate}
+	op.Apply(r, read, activated(ref.SiLU, sums, nil, nil), apply(m.Beta, x, nil), apply(m.Decay, x, nil), state)
+	s.deltas[layer] = state
+	return activated(ref.SiLU, gate, d.norm(read, m.Norm, nil), nil)
 }
 
 func (d naive) layerEmbeddings(x []float32, token int32) [][]float32 {
@@ -124,6 +163,9 @@ func (d naive) feedForward(block *model.Block, x []float32) []float32 {
 		}
 		if e.Router.Matrix != nil {
 			sum = d.experts(e, normed, normed, sum)
+		}
+		if block.SharedGate.Matrix != nil {
+			return activated(ref.Sigmoid, slices.Repeat(apply(block.SharedGate, normed, nil), d.Width), mlp(nil), sum)
 		}
 		if block.Down.Matrix != nil {
 			sum = mlp(sum)
@@ -168,8 +210,10 @@ func (d naive) activation() ref.Activation {
 	return ref.SiLU
 }
 
-func (d naive) gate(x, up []float32) []float32 {
-	(&ref.Gate{Activation: d.activation()}).Apply(x, x, up, nil)
+func (d naive) gate(x, up []float32) []float32 { return activated(d.activation(), x, up, nil) }
+
+func activated(f ref.Activation, x, up, residual []float32) []float32 {
+	(&ref.Gate{Activation: f, Factor: 1}).Apply(x, x, up, residual)
 	return x
 }
 

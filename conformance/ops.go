@@ -21,6 +21,8 @@ var opCases = []struct {
 	{"SoftCap", softCapCase},
 	{"Copies", copiesCase},
 	{"RotateAndAttend", attentionCase},
+	{"Convolve", convolveCase},
+	{"Delta", deltaCase},
 }
 
 const mostRows = 40
@@ -86,6 +88,9 @@ func gateCase(t *rapid.T) testCase {
 	x, up, residual := p.Input(shape), maybeInput(t, p, shape, "up"), maybeInput(t, p, shape, "residual")
 	for f := range ref.Activations {
 		p.Output(p.Gate(f, x, up, residual))
+	}
+	if up != ref.None {
+		n.outputAndMultiply(p, p.Gate(ref.Sigmoid, p.Input(ref.Shape{Width: 1, Gathered: shape.Gathered}), up, residual))
 	}
 	n.outputAndMultiply(p, p.ScaleAdd(x, n.values(1, 1).Data[0], residual))
 	return withInputs(t, n, p)

@@ -21,17 +21,20 @@ type script struct {
 	noise
 	vocabulary int
 	sequences  [scriptSequences]sequence
+	entries    []int // of the journal, not yet used
 }
 
 type sequence struct {
 	pages     [ref.MaxPools][]int32 // nil in a pool that the cache lacks
 	committed []int32               // tokens
 	tree      []node                // node i is in cell len(committed)+i
+	walker    walker
 }
 
 type node struct {
 	token  int32
 	parent int // −1 for a root
+	entry  int32
 }
 
 // newScript sizes the cache for a script whose first sequence starts with depth tokens.
@@ -43,6 +46,7 @@ func newScript(n noise, cache *ref.Cache, vocabulary, depth int) *script {
 		pages := &s.sequences[i/each].pages[ref.FullPool]
 		*pages = append(*pages, int32(page))
 	}
+	s.planWalks(cache)
 	return s
 }
 
@@ -73,9 +77,11 @@ func (s *script) emptyBatch() (batch ref.Batch) {
 // prefill appends tokens to the first sequence, wanting no logits.
 func (s *script) prefill(count int) ref.Batch {
 	batch := s.emptyBatch()
-	for range count {
+	for r := range count {
+		s.advance(&s.sequences[0].walker, r, nil, true)
 		batch.Rows = append(batch.Rows, s.sequences[0].extend(s.Int32N(int32(s.vocabulary))))
 	}
+	s.endWalks(&batch)
 	return batch
 }
 
@@ -88,7 +94,7 @@ func (s *script) next(rows int) (batch ref.Batch, histories [][]int32) {
 		}
 	}
 	current := 0
-	for range rows {
+	for r := range rows {
 		if s.IntN(6) == 0 {
 			current = s.IntN(scriptSequences)
 		}
@@ -98,8 +104,10 @@ func (s *script) next(rows int) (batch ref.Batch, histories [][]int32) {
 		if len(q.tree) == 0 && s.IntN(4) > 0 {
 			row = q.extend(token)
 			history = slices.Clone(q.committed)
+			s.advance(&q.walker, r, nil, true)
 		} else {
-			row, history = q.grow(token, max(len(q.tree)-1-s.IntN(3), -1))
+			parent := max(len(q.tree)-1-s.IntN(3), -1)
+			row, history = q.grow(node{token, parent, s.advance(&q.walker, r, q.entriesTo(parent), false)})
 		}
 		row.Sequence, row.Logits = int32(current), s.IntN(4) > 0
 		if row.Logits {
@@ -107,6 +115,7 @@ func (s *script) next(rows int) (batch ref.Batch, histories [][]int32) {
 		}
 		batch.Rows = append(batch.Rows, row)
 	}
+	s.endWalks(&batch)
 	return batch, histories
 }
 
@@ -115,14 +124,14 @@ func (q *sequence) extend(token int32) ref.Row {
 	return ref.Row{Token: token, Position: int32(len(q.committed) - 1)}
 }
 
-func (q *sequence) grow(token int32, parent int) (row ref.Row, history []int32) {
-	q.tree = append(q.tree, node{token, parent})
+func (q *sequence) grow(n node) (row ref.Row, history []int32) {
+	q.tree = append(q.tree, n)
 	history = slices.Clone(q.committed)
 	for _, i := range q.pathTo(len(q.tree) - 1) {
 		row.Path = append(row.Path, int32(len(q.committed)+i))
 		history = append(history, q.tree[i].token)
 	}
-	row.Token, row.Position = token, int32(len(history)-1)
+	row.Token, row.Position = n.token, int32(len(history)-1)
 	return row, history
 }
 
@@ -137,7 +146,7 @@ func (q *sequence) commit(last int) (moves []ref.Move) {
 		}
 		q.committed = append(q.committed, q.tree[i].token)
 	}
-	q.tree = nil
+	q.walker.owed, q.tree = append(q.walker.owed, q.entriesTo(last)...), nil
 	return moves
 }
 
@@ -147,6 +156,13 @@ func (q *sequence) pathTo(last int) (path []int) {
 	}
 	slices.Reverse(path)
 	return path
+}
+
+func (q *sequence) entriesTo(last int) (entries []int32) {
+	for _, i := range q.pathTo(last) {
+		entries = append(entries, q.tree[i].entry)
+	}
+	return entries
 }
 
 func (q *sequence) slot(pool ref.Pool, cell int) int32 {

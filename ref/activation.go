@@ -11,6 +11,7 @@ const (
 	GELU                     // the approximation by tanh
 	Identity                 // which makes Gate scale and add
 	ClampedSwiGLU            // gpt-oss's, which also changes what it is multiplied by
+	Sigmoid
 	// Activations is their number.
 	Activations
 )
@@ -22,6 +23,7 @@ var activations = [Activations]struct {
 	SiLU:     {"SiLU", func(x float32) float32 { return mul(x, logistic(mul(x, -Log2E))) }},
 	GELU:     {"GELU", func(x float32) float32 { return mul(x, logistic(mul(x, addProduct(GELULinear, mul(x, x), GELUCubic)))) }},
 	Identity: {"Identity", func(x float32) float32 { return x }},
+	Sigmoid:  {"Sigmoid", func(x float32) float32 { return logistic(mul(x, -Log2E)) }},
 	ClampedSwiGLU: {"ClampedSwiGLU", func(x float32) float32 {
 		x = min(x, SwiGLULimit)
 		return mul(x, logistic(mul(x, SwiGLURate)))

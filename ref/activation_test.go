@@ -23,11 +23,16 @@ func TestActivationsAreAccurate(t *testing.T) {
 		SiLU:          func(x float64) float64 { return x / (1 + math.Exp(-x)) },
 		GELU:          func(x float64) float64 { return x / 2 * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x))) },
 		Identity:      func(x float64) float64 { return x },
+		Sigmoid:       func(x float64) float64 { return 1 / (1 + math.Exp(-x)) },
 		ClampedSwiGLU: func(x float64) float64 { return min(x, 7) / (1 + math.Exp(-1.702*min(x, 7))) },
 	}
 	for f := range Activations {
 		eachSize(t, 40, func(x float32) {
-			require.InDelta(t, want[f](float64(x)), activations[f].apply(x), 4e-7*math.Abs(float64(x)), "%v(%g)", f, x)
+			size := math.Abs(float64(x))
+			if f == Sigmoid {
+				size = 1
+			}
+			require.InDelta(t, want[f](float64(x)), activations[f].apply(x), 4e-7*size, "%v(%g)", f, x)
 			for _, up := range []float32{Floor, Ceiling} { // which the audit must pass
 				(&Gate{Activation: f, Factor: up}).Apply(make([]float32, 1), []float32{x}, nil, []float32{-x})
 			}

@@ -22,6 +22,9 @@ type Batch struct {
 	// Moves are made in the cache, one after another, before the first op.
 	Moves []Move
 
+	// Walks take the rows through the recurrent layers. They are ignored if the cache has none.
+	Walks []Walk
+
 	// Inputs has a tensor for each Input op.
 	Inputs []Values
 

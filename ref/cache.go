@@ -2,6 +2,7 @@ package ref
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/lockstep/lockstep/internal/model"
 )
@@ -28,18 +29,27 @@ type Cache struct {
 	MinPages int // the fewest that will do
 
 	// Window, unless it is zero, puts the layers that have a window in the WindowPool.
-	Window WindowPages
+	Window Quota
+
+	// Snapshots and Journal size what recurrent layers keep, in snapshots and entries. See [Walk].
+	Snapshots, Journal Quota
 }
 
-// WindowPages sizes the WindowPool, which shrinks with a cache's Pages, to its least at MinPages.
-type WindowPages struct {
+// Quota is a size that shrinks with a cache's Pages, to its least at MinPages.
+type Quota struct {
 	Least      int // what one sequence needs
-	Most, When int // it has Most pages when the cache has When
+	Most, When int // it is Most when the cache has When pages
+}
+
+func (c *Cache) granted(q Quota) int {
+	more := int64(max(q.Most-q.Least, 0)) * int64(max(min(c.Pages, q.When)-c.MinPages, 0)) / int64(max(q.When-c.MinPages, 1))
+	return q.Least + int(more)
 }
 
 // NewCache describes a model's cache of just so many pages, all in the FullPool.
+// For any recurrent layers it has one snapshot, which is enough for a [LoneWalk].
 func NewCache(c *model.Config, pages int) *Cache {
-	return &Cache{Layers: c.States(), Pages: pages, MinPages: pages}
+	return &Cache{Layers: c.States(), Pages: pages, MinPages: pages, Snapshots: Quota{Least: 1}}
 }
 
 // Pools is the number of pools that the cache has.
@@ -81,9 +91,28 @@ func (c *Cache) PagesIn(pool Pool) int {
 	if pool == FullPool {
 		return c.Pages
 	}
-	w := c.Window
-	more := int64(max(w.Most-w.Least, 0)) * int64(max(min(c.Pages, w.When)-c.MinPages, 0)) / int64(max(w.When-c.MinPages, 1))
-	return min(w.Least+int(more), c.Pages)
+	return min(c.granted(c.Window), c.Pages)
+}
+
+// Recurrent reports whether any layer is.
+func (c *Cache) Recurrent() bool {
+	return slices.ContainsFunc(c.Layers, func(s model.State) bool { return s.Kind == model.Recurrent })
+}
+
+// SnapshotCount is the number of snapshots that the cache has.
+func (c *Cache) SnapshotCount() int { return c.granted(c.Snapshots) }
+
+// EntryCount is the number of entries in its journal.
+func (c *Cache) EntryCount() int { return c.granted(c.Journal) }
+
+// RecurrentBytes returns the sizes of a snapshot and of an entry, without padding.
+func (c *Cache) RecurrentBytes() (snapshot, entry int64) {
+	for _, state := range c.Layers {
+		r := state.Recurrence
+		snapshot += 4 * (int64(r.Taps-1)*int64(r.Channels) + int64(r.KeyDim)*int64(r.Values()))
+		entry += 4 * int64(r.Channels+r.ValueHeads+r.Keys()+r.Values())
+	}
+	return snapshot, entry
 }
 
 // PageBytes is the size of one of a pool's pages, without any padding that a backend adds.
@@ -99,7 +128,8 @@ func (c *Cache) Bytes() (bytes int64) {
 	for pool := range c.Pools() {
 		bytes += int64(c.PagesIn(pool)) * c.PageBytes(pool)
 	}
-	return bytes
+	snapshot, entry := c.RecurrentBytes()
+	return bytes + int64(c.SnapshotCount())*snapshot + int64(c.EntryCount())*entry
 }
 
 // Capacity spells for a person how much the cache holds.
@@ -107,6 +137,9 @@ func (c *Cache) Capacity() string {
 	text := fmt.Sprintf("%d tokens", c.Pages*PageSize)
 	if c.Pools() > WindowPool && len(c.Held(WindowPool)) > 0 {
 		text += fmt.Sprintf(" (%d in the layers with a window)", c.PagesIn(WindowPool)*PageSize)
+	}
+	if snapshot, _ := c.RecurrentBytes(); snapshot > 0 {
+		text += fmt.Sprintf(" and %d × %s of recurrent state", c.SnapshotCount(), Size(snapshot))
 	}
 	return text
 }
@@ -122,6 +155,9 @@ func (c *Cache) check(b *Batch) error {
 		if err := checkTables(b.Tables(pool), c.PagesIn(pool), b.Rows); err != nil {
 			return err
 		}
+	}
+	if c.Recurrent() {
+		return c.checkWalks(b)
 	}
 	return nil
 }

@@ -27,8 +27,8 @@ func Forward(p *Program, m *model.Model, taps Taps) {
 	for layer := range m.Blocks {
 		block := &m.Blocks[layer]
 		states = append(states, x)
-		if m.Layer(layer).Kind != model.Stateless {
-			attended := SelfAttention(p, &m.Config, block, layer, p.Norm(x, block.AttentionNorm, m.Epsilon))
+		if mix := mixers[m.Layer(layer).Kind]; mix != nil {
+			attended := mix(p, &m.Config, block, layer, p.Norm(x, block.AttentionNorm, m.Epsilon))
 			if layer == m.Layers-1 && !taps.want(m.Layers) {
 				// The cache is written, so only rows that want logits matter now.
 				x, attended = p.Gather(x), p.Gather(attended)
@@ -49,10 +49,35 @@ func Forward(p *Program, m *model.Model, taps Taps) {
 	p.Output(p.MultiplyCapped(x, model.Linear{Matrix: m.Output}, m.LogitCap))
 }
 
+// mixers has what brings earlier positions into a layer, for each kind of state that there is.
+var mixers = map[model.StateKind]func(p *Program, c *model.Config, block *model.Block, layer int, x Tensor) Tensor{
+	model.Cached: SelfAttention, model.Shared: SelfAttention, model.Recurrent: recur,
+}
+
 // SelfAttention records a block's attention over x, up to its output matrix.
 func SelfAttention(p *Program, c *model.Config, block *model.Block, layer int, x Tensor) Tensor {
-	queries := p.Rotate(Rotation(c, block, layer, p.Multiply(x, present(block.Query, block.Key, block.Value)...)))
-	return p.Attend(Attend{Query: queries, Layer: layer, Cap: c.ScoreCap, Sinks: block.Sinks})
+	projected, gate := p.Multiply(x, present(block.AttentionGate, block.Query, block.Key, block.Value)...), None
+	if block.AttentionGate.Matrix != nil {
+		gate, projected = projected[0], projected[1:]
+	}
+	attended := p.Attend(Attend{Query: p.Rotate(Rotation(c, block, layer, projected)), Layer: layer, Cap: c.ScoreCap, Sinks: block.Sinks})
+	if gate == None {
+		return attended
+	}
+	return p.Gate(Sigmoid, gate, attended, None)
+}
+
+// recur records a block's short convolution or its delta net, up to its output matrix.
+func recur(p *Program, c *model.Config, block *model.Block, layer int, x Tensor) Tensor {
+	m := &block.Mixer
+	in := p.Multiply(x, present(m.In, m.OutGate, m.InGate, m.Beta, m.Decay)...)
+	if m.InGate.Matrix != nil {
+		convolved := p.Convolve(Convolve{X: p.Gate(Identity, in[2], in[0], None), Layer: layer, Weights: m.Convolution, Activation: Identity})
+		return p.Gate(Identity, in[1], convolved, None)
+	}
+	convolved := p.Convolve(Convolve{X: in[0], Layer: layer, Weights: m.Convolution, Activation: SiLU})
+	read := p.Delta(Delta{X: convolved, Beta: in[2], Decay: in[3], Layer: layer, Bias: m.DecayBias, Rate: m.DecayRate})
+	return p.Gate(SiLU, in[1], p.Norm(read, m.Norm, c.Epsilon), None)
 }
 
 // Rotation is a block's Rotate, given its queries, and then what it has of keys and values.
@@ -87,6 +112,8 @@ func FeedForward(p *Program, c *model.Config, block *model.Block, x Tensor) Tens
 			return mlp(residual)
 		case block.Down.Matrix == nil:
 			return mixture(p, c, e, normed, normed, residual)
+		case block.SharedGate.Matrix != nil:
+			return p.Gate(Sigmoid, p.Multiply(normed, block.SharedGate)[0], mlp(None), mixture(p, c, e, normed, normed, residual))
 		case e.Norm == nil: // the MLP is an expert that every token shares
 			return mlp(mixture(p, c, e, normed, normed, residual))
 		}

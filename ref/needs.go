@@ -72,6 +72,14 @@ func (o *Attend) Needs() Needs {
 	return Needs{Reads: []*Tensor{&o.Query}, Writes: []*Tensor{&o.Out}, Layer: &o.Layer}
 }
 
+func (o *Convolve) Needs() Needs {
+	return Needs{Reads: []*Tensor{&o.X}, Writes: []*Tensor{&o.Out}, Layer: &o.Layer}
+}
+
+func (o *Delta) Needs() Needs {
+	return Needs{Reads: []*Tensor{&o.X, &o.Beta, &o.Decay}, Writes: []*Tensor{&o.Out}, Layer: &o.Layer}
+}
+
 func (o *Experts) Needs() Needs {
 	needs := computes(&o.Out, &o.X, &o.Logits, &o.Residual)
 	needs.Experts = []*model.Matrix{o.Gate.Matrix, o.Up.Matrix, o.Down.Matrix}
@@ -97,6 +105,8 @@ func (o *Recall) Clone() Op   { return new(*o) }
 func (o *Keep) Clone() Op     { return new(*o) }
 func (o *Rotate) Clone() Op   { return new(*o) }
 func (o *Attend) Clone() Op   { return new(*o) }
+func (o *Convolve) Clone() Op { return new(*o) }
+func (o *Delta) Clone() Op    { return new(*o) }
 func (o *Experts) Clone() Op  { return new(*o) }
 func (o *Join) Clone() Op     { return &Join{o.Out, slices.Clone(o.Parts)} }
 func (o *Multiply) Clone() Op { return &Multiply{o.X, slices.Clone(o.Products)} }

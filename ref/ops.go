@@ -4,7 +4,7 @@ import "github.com/lockstep/lockstep/internal/model"
 
 // Op is one step of a Program: a pointer to one of the structs in this file.
 // An op writes only new tensors, and each row of a result depends on that row
-// of the operands alone, apart from what Attend reads in the cache.
+// of the operands alone, apart from what Attend, Convolve and Delta read in the cache.
 type Op interface {
 	Needs() Needs
 	// Clone returns a copy that shares nothing to which Needs points.
@@ -68,8 +68,28 @@ type (
 		Sinks      []float32 // unless nil, one more score for each query head, which has no value
 	}
 
+	// Convolve gives, for each channel, the Activation of a weighted sum of X at the row's
+	// position and those just before it. It follows the batch's Walks.
+	Convolve struct {
+		Out, X     Tensor
+		Layer      int
+		Weights    []float32  // [Taps][Channels], the oldest position's first
+		Activation Activation // SiLU or Identity
+	}
+
+	// Delta is a gated delta net. For each value head it lets a state decay, corrects what that
+	// holds for the row's key towards the row's value, and reads it with the row's query.
+	// It follows the batch's Walks.
+	Delta struct {
+		Out, X      Tensor // X has the queries, the keys and the values
+		Beta, Decay Tensor // [ValueHeads], from which come the strengths of the correction and of the decay
+		Layer       int
+		Bias, Rate  []float32 // [ValueHeads], of the decay
+	}
+
 	// Gate computes Activation(X)·Up + Residual, element by element. Either of
-	// the two may be None, and Factor then stands for Up.
+	// the two may be None, and Factor then stands for Up. An X of one column
+	// stands for every element, if Up is wider.
 	Gate struct {
 		Out, X, Up, Residual Tensor
 		Activation           Activation

@@ -1,6 +1,10 @@
 package ref
 
-import "github.com/lockstep/lockstep/internal/model"
+import (
+	"cmp"
+
+	"github.com/lockstep/lockstep/internal/model"
+)
 
 // Tensor is a handle to one float32 vector for each row of a batch.
 type Tensor int
@@ -17,8 +21,8 @@ type Shape struct {
 // Program is a recorded pass. Its methods append ops and compute nothing, so a
 // backend sees the whole pass, and its memory, before it allocates anything.
 //
-// Embed, Recall, Rotate, Attend and Keep work on every row, so they take no
-// gathered tensor.
+// Embed, Recall, Rotate, Attend, Convolve, Delta and Keep work on every row, so
+// they take no gathered tensor.
 type Program struct {
 	Cache       *Cache // nil for a program without attention
 	MaxRows     int    // in a batch
@@ -127,9 +131,27 @@ func (p *Program) Attend(op Attend) Tensor {
 	return p.record(&op, op.Out)
 }
 
+// Convolve records op, filling in its Out. It is given its Weights as files have them, [Channels][Taps].
+func (p *Program) Convolve(op Convolve) Tensor {
+	channels, stored := p.Shapes[op.X].Width, op.Weights
+	taps := len(stored) / channels
+	op.Out, op.Weights = p.New(p.Shapes[op.X]), make([]float32, len(stored))
+	for i, weight := range stored {
+		op.Weights[i%taps*channels+i/taps] = Tame(weight)
+	}
+	return p.record(&op, op.Out)
+}
+
+// Delta records op, filling in its Out.
+func (p *Program) Delta(op Delta) Tensor {
+	op.Bias, op.Rate = tamed(op.Bias), tamed(op.Rate)
+	op.Out = p.New(Shape{Width: p.Cache.Layers[op.Layer].Recurrence.Values()})
+	return p.record(&op, op.Out)
+}
+
 // Gate records a [Gate] whose Factor is one.
 func (p *Program) Gate(f Activation, x, up, residual Tensor) Tensor {
-	out := p.New(p.Shapes[x])
+	out := p.New(p.Shapes[cmp.Or(up, x)])
 	return p.record(&Gate{out, x, up, residual, f, 1}, out)
 }
 

@@ -33,7 +33,7 @@ func (s Scalar) Load(ctx context.Context, w Workload) (Machine, error) {
 		}
 	}
 	for _, cache := range Caches(w.Programs()) {
-		m.caches[cache] = scalarCache{cache, map[scalarCell][]uint16{}}
+		m.caches[cache] = scalarCache{cache, map[scalarCell][]uint16{}, newScalarStates[[]float32](), newScalarStates[Change]()}
 	}
 	for _, store := range Stores(w.Programs()) {
 		m.stores[store] = NewValues(store.Slots, store.Width)
@@ -157,6 +157,10 @@ func (s *pass) run(op Op) error {
 		s.rotate(op)
 	case *Attend:
 		s.attend(op)
+	case *Convolve:
+		return s.convolve(op)
+	case *Delta:
+		return s.delta(op)
 	default:
 		return fmt.Errorf("unknown op %T", op)
 	}

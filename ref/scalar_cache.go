@@ -6,6 +6,9 @@ import "github.com/lockstep/lockstep/internal/numeric/quant"
 type scalarCache struct {
 	*Cache
 	cells map[scalarCell][]uint16
+
+	convolutions scalarStates[[]float32]
+	deltas       scalarStates[Change]
 }
 
 type scalarCell struct{ layer, slot int }

@@ -39,8 +39,8 @@ func (o *Norm) Apply(out, x, residual []float32) {
 
 // Apply computes one row of the op. up and residual may be nil.
 func (o *Gate) Apply(out, x, up, residual []float32) {
-	for i, v := range x {
-		factor := o.Factor
+	for i := range out {
+		v, factor := x[min(i, len(x)-1)], o.Factor
 		if up != nil {
 			factor = up[i]
 		}

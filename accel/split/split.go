@@ -144,7 +144,7 @@ func (s *Split) layerHome(cache *ref.Cache, layer, wanted int) layerAt {
 	}
 	part := s.caches[cacheAt{cache, wanted}]
 	if part == nil {
-		part = &ref.Cache{Pages: cache.Pages, MinPages: cache.MinPages, Window: cache.Window}
+		part = &ref.Cache{Pages: cache.Pages, MinPages: cache.MinPages, Window: cache.Window, Snapshots: cache.Snapshots, Journal: cache.Journal}
 		s.caches[cacheAt{cache, wanted}] = part
 	}
 	at := layerAt{wanted, len(part.Layers)}

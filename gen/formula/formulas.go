@@ -9,6 +9,7 @@ var Activations = [ref.Activations]func(x Value) Value{
 		return x.Mul(logistic(x.Mul(x.Mul(x).Mul(Float(ref.GELUCubic)).Add(Float(ref.GELULinear)))))
 	},
 	ref.Identity: func(x Value) Value { return x },
+	ref.Sigmoid:  func(x Value) Value { return logistic(x.Mul(Float(-ref.Log2E))) },
 	ref.ClampedSwiGLU: func(x Value) Value {
 		limit := Float(ref.SwiGLULimit) // the minimum is taken twice, since AVX2 has no registers to keep it in
 		return logistic(x.Min(limit).Mul(Float(ref.SwiGLURate))).Mul(x.Min(limit))

@@ -41,11 +41,13 @@ var Families = map[string]*Family{
 	"gemma3":   &gemma3,
 	"gemma4":   &gemma4,
 	"granite":  &granite,
+	"lfm2":     &lfm2,
 	"llama":    &llama,
 	"mistral3": &ministral3,
 	"phi3":     &phi3,
 	"qwen2":    &qwen2,
 	"qwen3":    &qwen3,
+	"qwen35":   &qwen35,
 	"smollm3":  &smolLM3,
 }
 

@@ -65,5 +65,8 @@ func (c *Config) label() string {
 	if m := c.Mixture; m.Experts > 0 {
 		label += fmt.Sprintf(" experts %d of %d by %d over all %t clamped %t", m.Used, m.Experts, m.FeedForward, m.OverAll, m.Clamped)
 	}
+	if r := c.Recurrence; r.Taps > 0 {
+		label += fmt.Sprintf(" taps %d delta %d of %d by %d of %d", r.Taps, r.KeyHeads, r.KeyDim, r.ValueHeads, r.ValueDim)
+	}
 	return label
 }

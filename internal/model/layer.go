@@ -11,6 +11,8 @@ type State struct {
 	KVHeads, HeadDim int
 	Window           int // position p sees p−Window+1 to p; 0 for all of them
 	From             int // the earlier layer that a Shared one reads
+
+	Recurrence Recurrence // of a Recurrent one; [Config.Layer] fills it in
 }
 
 // StateKind tells where a layer's state comes from.
@@ -21,6 +23,7 @@ const (
 	Cached    StateKind = iota // its own keys and values
 	Shared                     // those of the layer From, with that one's heads and window
 	Stateless                  // none: the layer does not attend
+	Recurrent                  // a state of fixed size, which cannot be cut back
 )
 
 // Layer is the settings that may differ from layer to layer. In
@@ -41,6 +44,10 @@ func (c *Config) Layer(layer int) Layer {
 		l.KVHeads, l.HeadDim, l.Window = from.KVHeads, from.HeadDim, from.Window
 	}
 	l.Heads, l.KVHeads, l.HeadDim = cmp.Or(l.Heads, c.Heads), cmp.Or(l.KVHeads, c.KVHeads), cmp.Or(l.HeadDim, c.HeadDim)
+	if l.Kind == Recurrent {
+		l.Recurrence = c.Recurrence
+		l.Recurrence.Channels = cmp.Or(2*c.Recurrence.Keys()+c.Recurrence.Values(), c.Width)
+	}
 	l.FeedForward = cmp.Or(l.FeedForward, c.FeedForward)
 	if slices.Contains(c.NoRope, layer) {
 		l.Rope = Rope{Still: l.HeadDim / 2}

@@ -87,6 +87,8 @@ func (c *Config) checkLayer(layer int) error {
 	switch err := cmp.Or(l.checkHeads(), checkSizes(size{"feed-forward size", l.FeedForward, 1 << 19})); {
 	case err != nil:
 		return err
+	case l.Kind == Recurrent:
+		return l.Recurrence.check()
 	case l.Window < 0 || l.Window > maxContext:
 		return impossible("the sliding window is %d, not between 1 and %d", l.Window, maxContext)
 	case l.Rope.Base == 0:

@@ -30,7 +30,8 @@ type Config struct {
 	LogitCap            float32 // like ScoreCap, for the logits
 	LayerEmbeddingWidth int     // of each layer's own embedding of the token, or 0
 
-	Mixture Mixture
+	Mixture    Mixture
+	Recurrence Recurrence // of the layers that PerLayer makes Recurrent
 }
 
 // Mixture is the shape of a layer's experts. It is zero in a dense model.
@@ -70,12 +71,15 @@ type Block struct {
 	QueryNorm     []float32 // [HeadDim]
 	KeyNorm       []float32 // [HeadDim]
 	Sinks         []float32 // [Heads] or nil: one more score for each, which has no value
-	Out           Linear    // [Width, Heads·HeadDim]
+	AttentionGate Linear    // like Query; its sigmoid is a factor on attention's result
+	Mixer         Mixer     // in place of all those but the first, in a Recurrent layer
+	Out           Linear    // [Width, Heads·HeadDim], or as wide as the Mixer's result
 
 	FeedForwardNorm []float32 // [Width]
 	Gate, Up        Linear    // [FeedForward, Width]
 	Down            Linear    // [Width, FeedForward]
 	Experts         Experts   // in place of those three, or beside them
+	SharedGate      Linear    // [1, Width]; its sigmoid is a factor on the result of an MLP beside experts
 
 	PostAttentionNorm, PostFeedForwardNorm []float32 // [Width], for a branch before it is added
 

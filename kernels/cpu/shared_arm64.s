@@ -2980,6 +2980,198 @@ floats1:
 	BGT floats1
 	RET
 
+// func gateSigmoid(out, x, up, residual []float32)
+TEXT ·gateSigmoid(SB), $0-96
+	MOVD $cc711f37e<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c7304ae3a<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c3baab8bf<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD $c000070c2<>(SB), R17
+	FMOVQ 0(R17), F28
+	MOVD $c00007042<>(SB), R17
+	FMOVQ 0(R17), F27
+	MOVD $c29861e3c<>(SB), R17
+	FMOVQ 0(R17), F26
+	MOVD $c725b633d<>(SB), R17
+	FMOVQ 0(R17), F25
+	MOVD $c8cfc753e<>(SB), R17
+	FMOVQ 0(R17), F24
+	MOVD $c1472313f<>(SB), R17
+	FMOVQ 0(R17), F23
+	MOVD $c0000803f<>(SB), R17
+	FMOVQ 0(R17), F22
+	MOVD $c00000040<>(SB), R17
+	FMOVQ 0(R17), F21
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F20
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F19
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F18
+	MOVD out_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD up_base+48(FP), R2
+	MOVD residual_base+72(FP), R3
+	MOVD out_len+8(FP), R4
+floats1:
+	FLDPQ 0(R1), (F0, F1)
+	FLDPQ 32(R1), (F2, F3)
+	WORD $0x6e3ddc00 // fmul v0.4s, v0.4s, v29.4s
+	WORD $0x6e3ddc21 // fmul v1.4s, v1.4s, v29.4s
+	WORD $0x6e3ddc42 // fmul v2.4s, v2.4s, v29.4s
+	WORD $0x6e3ddc63 // fmul v3.4s, v3.4s, v29.4s
+	WORD $0x4e3cc400 // fmaxnm v0.4s, v0.4s, v28.4s
+	WORD $0x4e3cc421 // fmaxnm v1.4s, v1.4s, v28.4s
+	WORD $0x4e3cc442 // fmaxnm v2.4s, v2.4s, v28.4s
+	WORD $0x4e3cc463 // fmaxnm v3.4s, v3.4s, v28.4s
+	WORD $0x4ebbc400 // fminnm v0.4s, v0.4s, v27.4s
+	WORD $0x4ebbc421 // fminnm v1.4s, v1.4s, v27.4s
+	WORD $0x4ebbc442 // fminnm v2.4s, v2.4s, v27.4s
+	WORD $0x4ebbc463 // fminnm v3.4s, v3.4s, v27.4s
+	WORD $0x4e21a804 // fcvtns v4.4s, v0.4s
+	WORD $0x4e21a825 // fcvtns v5.4s, v1.4s
+	WORD $0x4e21a846 // fcvtns v6.4s, v2.4s
+	WORD $0x4e21a867 // fcvtns v7.4s, v3.4s
+	WORD $0x4e21d888 // scvtf v8.4s, v4.4s
+	WORD $0x4e21d8a9 // scvtf v9.4s, v5.4s
+	WORD $0x4e21d8ca // scvtf v10.4s, v6.4s
+	WORD $0x4e21d8eb // scvtf v11.4s, v7.4s
+	WORD $0x4ea8d400 // fsub v0.4s, v0.4s, v8.4s
+	WORD $0x4ea9d421 // fsub v1.4s, v1.4s, v9.4s
+	WORD $0x4eaad442 // fsub v2.4s, v2.4s, v10.4s
+	WORD $0x4eabd463 // fsub v3.4s, v3.4s, v11.4s
+	WORD $0x6e20dfc8 // fmul v8.4s, v30.4s, v0.4s
+	WORD $0x6e21dfc9 // fmul v9.4s, v30.4s, v1.4s
+	WORD $0x6e22dfca // fmul v10.4s, v30.4s, v2.4s
+	WORD $0x6e23dfcb // fmul v11.4s, v30.4s, v3.4s
+	WORD $0x4e3ad508 // fadd v8.4s, v8.4s, v26.4s
+	WORD $0x4e3ad529 // fadd v9.4s, v9.4s, v26.4s
+	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
+	WORD $0x4e3ad56b // fadd v11.4s, v11.4s, v26.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x4e39d508 // fadd v8.4s, v8.4s, v25.4s
+	WORD $0x4e39d529 // fadd v9.4s, v9.4s, v25.4s
+	WORD $0x4e39d54a // fadd v10.4s, v10.4s, v25.4s
+	WORD $0x4e39d56b // fadd v11.4s, v11.4s, v25.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x4e38d508 // fadd v8.4s, v8.4s, v24.4s
+	WORD $0x4e38d529 // fadd v9.4s, v9.4s, v24.4s
+	WORD $0x4e38d54a // fadd v10.4s, v10.4s, v24.4s
+	WORD $0x4e38d56b // fadd v11.4s, v11.4s, v24.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x4e37d508 // fadd v8.4s, v8.4s, v23.4s
+	WORD $0x4e37d529 // fadd v9.4s, v9.4s, v23.4s
+	WORD $0x4e37d54a // fadd v10.4s, v10.4s, v23.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x4e36d508 // fadd v8.4s, v8.4s, v22.4s
+	WORD $0x4e36d529 // fadd v9.4s, v9.4s, v22.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e36d56b // fadd v11.4s, v11.4s, v22.4s
+	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
+	WORD $0x4f3754a5 // shl v5.4s, v5.4s, #23
+	WORD $0x4f3754c6 // shl v6.4s, v6.4s, #23
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4ea48508 // add v8.4s, v8.4s, v4.4s
+	WORD $0x4ea58529 // add v9.4s, v9.4s, v5.4s
+	WORD $0x4ea6854a // add v10.4s, v10.4s, v6.4s
+	WORD $0x4ea7856b // add v11.4s, v11.4s, v7.4s
+	WORD $0x4e36d508 // fadd v8.4s, v8.4s, v22.4s
+	WORD $0x4e36d529 // fadd v9.4s, v9.4s, v22.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e36d56b // fadd v11.4s, v11.4s, v22.4s
+	WORD $0x6ea887e4 // sub v4.4s, v31.4s, v8.4s
+	WORD $0x6ea987e5 // sub v5.4s, v31.4s, v9.4s
+	WORD $0x6eaa87e6 // sub v6.4s, v31.4s, v10.4s
+	WORD $0x6eab87e7 // sub v7.4s, v31.4s, v11.4s
+	WORD $0x6e24dd00 // fmul v0.4s, v8.4s, v4.4s
+	WORD $0x6e25dd21 // fmul v1.4s, v9.4s, v5.4s
+	WORD $0x6e26dd42 // fmul v2.4s, v10.4s, v6.4s
+	WORD $0x6e27dd63 // fmul v3.4s, v11.4s, v7.4s
+	WORD $0x4ea0d6a0 // fsub v0.4s, v21.4s, v0.4s
+	WORD $0x4ea1d6a1 // fsub v1.4s, v21.4s, v1.4s
+	WORD $0x4ea2d6a2 // fsub v2.4s, v21.4s, v2.4s
+	WORD $0x4ea3d6a3 // fsub v3.4s, v21.4s, v3.4s
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	WORD $0x6e24dd00 // fmul v0.4s, v8.4s, v4.4s
+	WORD $0x6e25dd21 // fmul v1.4s, v9.4s, v5.4s
+	WORD $0x6e26dd42 // fmul v2.4s, v10.4s, v6.4s
+	WORD $0x6e27dd63 // fmul v3.4s, v11.4s, v7.4s
+	WORD $0x4ea0d6a0 // fsub v0.4s, v21.4s, v0.4s
+	WORD $0x4ea1d6a1 // fsub v1.4s, v21.4s, v1.4s
+	WORD $0x4ea2d6a2 // fsub v2.4s, v21.4s, v2.4s
+	WORD $0x4ea3d6a3 // fsub v3.4s, v21.4s, v3.4s
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
+	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
+	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
+	WORD $0x6e27dd6b // fmul v11.4s, v11.4s, v7.4s
+	WORD $0x4ea8d6a8 // fsub v8.4s, v21.4s, v8.4s
+	WORD $0x4ea9d6a9 // fsub v9.4s, v21.4s, v9.4s
+	WORD $0x4eaad6aa // fsub v10.4s, v21.4s, v10.4s
+	WORD $0x4eabd6ab // fsub v11.4s, v21.4s, v11.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	FLDPQ 0(R2), (F8, F9)
+	FLDPQ 32(R2), (F10, F11)
+	WORD $0x6e28dc88 // fmul v8.4s, v4.4s, v8.4s
+	WORD $0x6e29dca9 // fmul v9.4s, v5.4s, v9.4s
+	WORD $0x6e2adcca // fmul v10.4s, v6.4s, v10.4s
+	WORD $0x6e2bdceb // fmul v11.4s, v7.4s, v11.4s
+	FLDPQ 0(R3), (F4, F5)
+	FLDPQ 32(R3), (F6, F7)
+	WORD $0x4e24d504 // fadd v4.4s, v8.4s, v4.4s
+	WORD $0x4e25d525 // fadd v5.4s, v9.4s, v5.4s
+	WORD $0x4e26d546 // fadd v6.4s, v10.4s, v6.4s
+	WORD $0x4e27d567 // fadd v7.4s, v11.4s, v7.4s
+	WORD $0x4e34c484 // fmaxnm v4.4s, v4.4s, v20.4s
+	WORD $0x4e34c4a5 // fmaxnm v5.4s, v5.4s, v20.4s
+	WORD $0x4e34c4c6 // fmaxnm v6.4s, v6.4s, v20.4s
+	WORD $0x4e34c4e7 // fmaxnm v7.4s, v7.4s, v20.4s
+	WORD $0x4eb3c484 // fminnm v4.4s, v4.4s, v19.4s
+	WORD $0x4eb3c4a5 // fminnm v5.4s, v5.4s, v19.4s
+	WORD $0x4eb3c4c6 // fminnm v6.4s, v6.4s, v19.4s
+	WORD $0x4eb3c4e7 // fminnm v7.4s, v7.4s, v19.4s
+	WORD $0x6e32ec88 // facge v8.4s, v4.4s, v18.4s
+	WORD $0x6e32eca9 // facge v9.4s, v5.4s, v18.4s
+	WORD $0x6e32ecca // facge v10.4s, v6.4s, v18.4s
+	WORD $0x6e32eceb // facge v11.4s, v7.4s, v18.4s
+	WORD $0x4e281c80 // and v0.16b, v4.16b, v8.16b
+	WORD $0x4e291ca1 // and v1.16b, v5.16b, v9.16b
+	WORD $0x4e2a1cc2 // and v2.16b, v6.16b, v10.16b
+	WORD $0x4e2b1ce3 // and v3.16b, v7.16b, v11.16b
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F2, F3), 32(R0)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUBS $16, R4
+	BGT floats1
+	RET
+
 // func skipBelow(x []float32, threshold float32) int
 TEXT ·skipBelow(SB), $0-40
 	MOVD x_base+0(FP), R0

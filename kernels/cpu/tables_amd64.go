@@ -353,9 +353,12 @@ func gateIdentityAVX2(out, x, up, residual []float32)
 //go:noescape
 func gateClampedSwiGLUAVX2(out, x, up, residual []float32)
 
+//go:noescape
+func gateSigmoidAVX2(out, x, up, residual []float32)
+
 var avx2 = &tile.Kernels{
 	AddScaled: addScaledAVX2,
-	Gate:      []func(out, x, up, residual []float32){gateSiLUAVX2, gateGELUAVX2, gateIdentityAVX2, gateClampedSwiGLUAVX2},
+	Gate:      []func(out, x, up, residual []float32){gateSiLUAVX2, gateGELUAVX2, gateIdentityAVX2, gateClampedSwiGLUAVX2, gateSigmoidAVX2},
 	Halves:    halvesAVX2,
 	Merge:     mergeAVX2,
 	Mix:       []func(*tile.Mix){mixX1AVX2, mixX2AVX2, mixX3AVX2, mixX4AVX2, mixX5AVX2, mixX6AVX2},
@@ -937,9 +940,12 @@ func gateIdentityAVX512(out, x, up, residual []float32)
 //go:noescape
 func gateClampedSwiGLUAVX512(out, x, up, residual []float32)
 
+//go:noescape
+func gateSigmoidAVX512(out, x, up, residual []float32)
+
 var avx512 = &tile.Kernels{
 	AddScaled: addScaledAVX512,
-	Gate:      []func(out, x, up, residual []float32){gateSiLUAVX512, gateGELUAVX512, gateIdentityAVX512, gateClampedSwiGLUAVX512},
+	Gate:      []func(out, x, up, residual []float32){gateSiLUAVX512, gateGELUAVX512, gateIdentityAVX512, gateClampedSwiGLUAVX512, gateSigmoidAVX512},
 	Halves:    halvesAVX512,
 	Merge:     mergeAVX512,
 	Mix:       []func(*tile.Mix){mixX1AVX512, mixX2AVX512, mixX3AVX512, mixX4AVX512, mixX5AVX512, mixX6AVX512},

@@ -81,6 +81,9 @@ func gateIdentity(out, x, up, residual []float32)
 func gateClampedSwiGLU(out, x, up, residual []float32)
 
 //go:noescape
+func gateSigmoid(out, x, up, residual []float32)
+
+//go:noescape
 func skipBelow(x []float32, threshold float32) int
 
 //go:noescape
@@ -397,7 +400,7 @@ func multiplyQ6_Kx8SDOT(p *tile.Product)
 
 var neon = &tile.Kernels{
 	AddScaled: addScaled,
-	Gate:      []func(out, x, up, residual []float32){gateSiLU, gateGELU, gateIdentity, gateClampedSwiGLU},
+	Gate:      []func(out, x, up, residual []float32){gateSiLU, gateGELU, gateIdentity, gateClampedSwiGLU, gateSigmoid},
 	Halves:    halves,
 	Merge:     merge,
 	Mix:       []func(*tile.Mix){mixX1, mixX2, mixX3, mixX4, mixX5, mixX6},
@@ -674,7 +677,7 @@ func multiplyQ6_Kx8Widening(p *tile.Product)
 
 var widening = &tile.Kernels{
 	AddScaled: addScaled,
-	Gate:      []func(out, x, up, residual []float32){gateSiLU, gateGELU, gateIdentity, gateClampedSwiGLU},
+	Gate:      []func(out, x, up, residual []float32){gateSiLU, gateGELU, gateIdentity, gateClampedSwiGLU, gateSigmoid},
 	Halves:    halves,
 	Merge:     merge,
 	Mix:       []func(*tile.Mix){mixX1, mixX2, mixX3, mixX4, mixX5, mixX6},

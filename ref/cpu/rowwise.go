@@ -63,8 +63,17 @@ func (s *pass) rowwise(op ref.Op) func() {
 		return s.eachRow(op.Out, s.normRow(op))
 	case *ref.Gate:
 		out, x, gate := &s.tensors[op.Out], &s.tensors[op.X], s.kernels.Gate[op.Activation]
-		up, residual := s.orConstant(op.Up, op.Factor, x.Width), s.orConstant(op.Residual, 0, x.Width)
-		return s.eachRow(op.Out, func(_ *worker, r int) { gate(wholeRow(out, r), wholeRow(x, r), wholeRow(up, r), wholeRow(residual, r)) })
+		up, residual := s.orConstant(op.Up, op.Factor, out.Width), s.orConstant(op.Residual, 0, out.Width)
+		return s.eachRow(op.Out, func(_ *worker, r int) {
+			from := x
+			if x.Width < out.Width {
+				from = out
+				for i, one := 0, x.Row(r)[0]; i < out.Width; i++ {
+					out.Row(r)[i] = one
+				}
+			}
+			gate(wholeRow(out, r), wholeRow(from, r), wholeRow(up, r), wholeRow(residual, r))
+		})
 	}
 	return nil
 }

@@ -94,6 +94,7 @@ func opening(rows int) *ref.Batch {
 		}
 		b.Rows = append(b.Rows, ref.Row{Token: i, Position: i, Logits: rows <= draftRows || int(i) == rows-1})
 	}
+	b.Walks = ref.LoneWalk(b.Rows)
 	return b
 }
 

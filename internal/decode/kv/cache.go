@@ -43,6 +43,7 @@ func NewCache(c *model.Config, load Load) *ref.Cache {
 // Ring completes a batch of a lone sequence, whose cell c is slot c of the FullPool.
 // In any WindowPool its pages take turns, as those of a ring do.
 func Ring(cache *ref.Cache, b *ref.Batch) {
+	b.Walks = ref.LoneWalk(b.Rows)
 	if cache.Pools() <= ref.WindowPool {
 		return
 	}

@@ -80,6 +80,8 @@ func gain(kind string) float32 {
 		return 2
 	case "attn_output":
 		return 0.5
+	case model.DecayRateName.GGUF:
+		return -0.25
 	}
 	return 1
 }

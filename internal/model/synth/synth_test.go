@@ -27,6 +27,7 @@ func logits(t *testing.T, m *model.Model, tokens int) (rows [][]float32) {
 	for i := range int32(tokens) {
 		batch.Rows = append(batch.Rows, ref.Row{Token: i * 37 % int32(m.Vocabulary), Position: i, Logits: true})
 	}
+	batch.Walks = ref.LoneWalk(batch.Rows)
 	outputs, err := machine.Run(p, batch)
 	require.NoError(t, err)
 	for i := range tokens {
