@@ -113,13 +113,13 @@ func blockDot(t *quant.Traits, b *quant.Block, codes []int8) float32 {
 	for g := range t.Size / t.Group {
 		var products, sum int32
 		for i := g * t.Group; i < (g+1)*t.Group; i++ {
-			products += (int32(b.Codes[i]) - int32(t.Offset)) * int32(codes[i])
+			products += t.Value(b.Codes[i]) * int32(codes[i])
 			sum += int32(codes[i])
 		}
-		scaled += (int32(b.Scales[g]) - int32(t.ScaleOffset)) * products
+		scaled += t.Scale(b.Scales[g]) * products
 		lows += int32(b.Mins[g]) * sum
 	}
-	dot := mul(quant.FromHalf(b.D), toFloat(scaled))
+	dot := mul(t.Factor(b.D), toFloat(scaled))
 	if t.HasMin {
 		dot = addProduct(dot, quant.FromHalf(b.M), toFloat(lows))
 	}

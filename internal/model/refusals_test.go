@@ -157,7 +157,7 @@ func TestUnknownThings(t *testing.T) {
 	}
 
 	requireRefusal(t, writeGGUF(t, small("qwen2", quant.F16, false), object{"qwen2.attention.sliding_window": uint32(128)}, unchanged), "sliding-window")
-	requireRefusal(t, writeGGUF(t, m, nil, with("blk.0.ffn_up.weight", "IQ4_NL", 0, m.FeedForward, m.Width)), "type IQ4_NL")
+	requireRefusal(t, writeGGUF(t, m, nil, with("blk.0.ffn_up.weight", "IQ1_M", 0, m.FeedForward, m.Width)), "type IQ1_M")
 	requireRefusal(t, writeFolder(t, m, nil, with("lm_head.weight", "F8_E4M3", 0, m.Vocabulary, m.Width), 1), "type F8_E4M3")
 	requireRefusal(t, writeGGUF(t, m, nil, with("blk.0.attn_sinks.weight", "F32", 0, m.Heads)), "blk.0.attn_sinks.weight")
 }

@@ -87,13 +87,13 @@ func TestAccessorsTakeAnyWidthButNoOtherType(t *testing.T) {
 }
 
 func TestAnUnsupportedTypeIsRefusedOnlyWhenUsed(t *testing.T) {
-	paths, err := WriteFile(filepath.Join(t.TempDir(), "m.gguf"), nil, []tensor.Tensor{counting("w", "IQ4_XS", 136, 256)}, 1)
+	paths, err := WriteFile(filepath.Join(t.TempDir(), "m.gguf"), nil, []tensor.Tensor{counting("w", "IQ1_S", 50, 256)}, 1)
 	require.NoError(t, err)
 	f, err := Open(paths[0])
 	require.NoError(t, err)
 	defer f.Close()
 	_, err = f.Set.Tensors[0].Format()
-	require.ErrorContains(t, err, "tensor w has type IQ4_XS")
+	require.ErrorContains(t, err, "tensor w has type IQ1_S")
 }
 
 func TestDamagedHeadersAreRefused(t *testing.T) {

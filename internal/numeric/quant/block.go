@@ -5,17 +5,24 @@ import "encoding/binary"
 // Block is a block of any integer format, with its bit fields spread out.
 // Weight i, which lies in group g = i/Group, is
 //
-//	D·(Scales[g]−ScaleOffset)·(Codes[i]−Offset) + M·Mins[g]
+//	Factor(D)·Scale(Scales[g])·Value(Codes[i]) + M·Mins[g]
 type Block struct {
 	Codes        [256]uint8
 	Scales, Mins [16]uint8
-	D, M         uint16 // F16
+	D, M         uint16 // F16, unless DIsExponent
+
+	// What the codes come from, in a format with a grid.
+	Indices [64]uint16 // one for each run
+	Signs   [32]uint8  // bit i%8 of byte i/8 is set if weight i is negative
 }
 
 // Decode spreads out the block at the start of src.
 func (f Format) Decode(b *Block, src []byte) {
 	t := &traits[f]
 	b.D, b.M = binary.LittleEndian.Uint16(src[t.dAt:]), 0
+	if t.DIsExponent {
+		b.D &= 0xff
+	}
 	if t.HasMin {
 		b.M = binary.LittleEndian.Uint16(src[t.mAt:])
 	}
@@ -27,7 +34,7 @@ func (f Format) Decode(b *Block, src []byte) {
 	switch src = src[:t.Bytes]; f {
 	case Q8_0:
 		unsign(b.Codes[:32], src[2:])
-	case Q4_0, Q4_1:
+	case Q4_0, Q4_1, IQ4_NL, MXFP4:
 		decodeQ4(b, src)
 	case Q5_0, Q5_1:
 		decodeQ5(b, src)
@@ -41,6 +48,21 @@ func (f Format) Decode(b *Block, src []byte) {
 		decodeQ5_K(b, src)
 	case Q6_K:
 		decodeQ6_K(b, src)
+	case IQ4_XS:
+		decodeIQ4_XS(b, src)
+	case IQ3_S:
+		decodeIQ3_S(b, src)
+	case IQ3_XXS:
+		decodeIQ3_XXS(b, src)
+	case IQ2_S:
+		decodeIQ2_S(b, src)
+	case IQ2_XS:
+		decodeIQ2_XS(b, src)
+	case IQ2_XXS:
+		decodeIQ2_XXS(b, src)
+	}
+	if t.Grid != nil {
+		t.Grid.expand(b)
 	}
 }
 

@@ -20,6 +20,9 @@ const (
 // subnormal, and refuses those that are not finite or could overflow a sum.
 func (f Format) Clean(data []byte) error {
 	t := f.Traits()
+	if t.DIsExponent {
+		return t.cleanExponents(data)
+	}
 	switch f {
 	case F32:
 		return cleanFloats(data, 4)
@@ -31,6 +34,26 @@ func (f Format) Clean(data []byte) error {
 	for ; len(data) >= t.Bytes; data = data[t.Bytes:] {
 		if data[t.dAt+1]&0x7c == 0x7c || t.HasMin && data[t.mAt+1]&0x7c == 0x7c {
 			return ErrNotFinite
+		}
+	}
+	return nil
+}
+
+// The range of a D that is an exponent. Under the greatest, no code reaches 2^32.
+const (
+	leastPower    = exponentBias - 40
+	greatestPower = exponentBias + 28
+)
+
+// cleanExponents turns a block whose D is too small into zeros, under a D that is not.
+func (t *Traits) cleanExponents(data []byte) error {
+	for ; len(data) >= t.Bytes; data = data[t.Bytes:] {
+		switch e := data[t.dAt]; {
+		case e > greatestPower:
+			return ErrNotFinite
+		case e < leastPower:
+			clear(data[:t.Bytes])
+			data[t.dAt] = leastPower
 		}
 	}
 	return nil

@@ -40,11 +40,11 @@ func (f Format) dequantizeBlocks(dst []float32, src []byte) {
 	var b Block
 	for ; len(dst) > 0; dst, src = dst[t.Size:], src[t.Bytes:] {
 		f.Decode(&b, src)
-		d, m := FromHalf(b.D), FromHalf(b.M)
+		d, m := t.Factor(b.D), FromHalf(b.M)
 		for g := range t.Size / t.Group {
-			scale, low := int(b.Scales[g])-t.ScaleOffset, float32(m*float32(b.Mins[g]))
+			scale, low := t.Scale(b.Scales[g]), float32(m*float32(b.Mins[g]))
 			for i := g * t.Group; i < (g+1)*t.Group; i++ {
-				dst[i] = float32(d*float32(scale*(int(b.Codes[i])-t.Offset))) + low
+				dst[i] = float32(d*float32(scale*t.Value(b.Codes[i]))) + low
 			}
 		}
 	}

@@ -4,6 +4,8 @@ package quant
 
 import (
 	"fmt"
+	"math"
+	"slices"
 	"strings"
 )
 
@@ -25,10 +27,22 @@ const (
 	Q5_K Format = 13
 	Q6_K Format = 14
 	BF16 Format = 30
+
+	IQ2_XXS Format = 16
+	IQ2_XS  Format = 17
+	IQ3_XXS Format = 18
+	IQ4_NL  Format = 20
+	IQ3_S   Format = 21
+	IQ2_S   Format = 22
+	IQ4_XS  Format = 23
+	MXFP4   Format = 39
 )
 
 // All lists every format. The generators and the tests range over it.
 var All = []Format{F32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K}
+
+// Pending lists the formats that join All once every backend has their kernels.
+var Pending = []Format{IQ4_NL, IQ4_XS, MXFP4, IQ3_S, IQ3_XXS, IQ2_S, IQ2_XS, IQ2_XXS}
 
 // Traits describes a format in the terms of Block.
 type Traits struct {
@@ -43,8 +57,42 @@ type Traits struct {
 	ScaleBits   int // in a group's scale and minimum; 0 where both are always 1
 	ScaleOffset int // subtracted from each scale
 	HasMin      bool
+	OddScales   bool // a stored scale n stands for 2n+1
+
+	Values *[16]int8 // what each code of 4 bits stands for; nil where that is the code less Offset
+	Grid   *Grid     // nil where a block stores the codes themselves
+
+	DShift      int  // D is the stored F16 over 2^DShift
+	DIsExponent bool // a block stores a byte e in place of that F16, and D is 2^(e−128)
 
 	dAt, mAt int // where a block keeps D and M
+}
+
+// Grid is the runs of magnitudes that a format chooses from. A block stores an
+// index for each run, and a sign for each weight. A weight's code is its
+// magnitude's, plus SignCode if it is negative.
+type Grid struct {
+	Run       int // weights in an entry: 4 or 8
+	IndexBits int
+	SignBits  int      // stored for 8 weights; if 7, the eighth makes the number of negatives even
+	Entries   []uint32 // nibble i is the code of weight i's magnitude
+}
+
+// SignCode is the bit of a code that negates it, in a format with a grid.
+const SignCode = 8
+
+var (
+	iq4Values = &[16]int8{-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}
+	iq2Values = signed(8, 25, 43)
+)
+
+// signed returns the values of codes that are a magnitude and a sign.
+func signed(magnitudes ...int8) *[16]int8 {
+	var values [16]int8
+	for code, m := range magnitudes {
+		values[code], values[code|SignCode] = m, -m
+	}
+	return &values
 }
 
 var traits = [...]Traits{
@@ -61,11 +109,62 @@ var traits = [...]Traits{
 	Q4_K: {Name: "Q4_K", Size: 256, Bytes: 144, Bits: 4, Group: 32, ScaleBits: 6, HasMin: true, mAt: 2},
 	Q5_K: {Name: "Q5_K", Size: 256, Bytes: 176, Bits: 5, Group: 32, ScaleBits: 6, HasMin: true, mAt: 2},
 	Q6_K: {Name: "Q6_K", Size: 256, Bytes: 210, Bits: 6, Offset: 32, Group: 16, ScaleBits: 8, ScaleOffset: 128, dAt: 208},
+
+	IQ4_NL: {Name: "IQ4_NL", Size: 32, Bytes: 18, Bits: 4, Group: 32, Values: iq4Values},
+	IQ4_XS: {Name: "IQ4_XS", Size: 256, Bytes: 136, Bits: 4, Group: 32, ScaleBits: 6, ScaleOffset: 32, Values: iq4Values},
+	MXFP4:  {Name: "MXFP4", Size: 32, Bytes: 17, Bits: 4, Group: 32, Values: signed(0, 1, 2, 3, 4, 6, 8, 12), DIsExponent: true},
+	IQ3_S: {
+		Name: "IQ3_S", Size: 256, Bytes: 110, Bits: 4, Group: 32, ScaleBits: 4, OddScales: true,
+		Values: signed(1, 3, 5, 7, 9, 11, 13, 15), Grid: &Grid{Run: 4, IndexBits: 9, SignBits: 8, Entries: gridIQ3_S},
+	},
+	IQ3_XXS: {
+		Name: "IQ3_XXS", Size: 256, Bytes: 98, Bits: 4, Group: 32, ScaleBits: 4, OddScales: true, DShift: 2,
+		Values: signed(4, 12, 20, 28, 36, 44, 52, 62), Grid: &Grid{Run: 4, IndexBits: 8, SignBits: 7, Entries: gridIQ3_XXS},
+	},
+	IQ2_S: {
+		Name: "IQ2_S", Size: 256, Bytes: 82, Bits: 4, Group: 16, ScaleBits: 4, OddScales: true, DShift: 3,
+		Values: iq2Values, Grid: &Grid{Run: 8, IndexBits: 10, SignBits: 8, Entries: gridIQ2_S},
+	},
+	IQ2_XS: {
+		Name: "IQ2_XS", Size: 256, Bytes: 74, Bits: 4, Group: 16, ScaleBits: 4, OddScales: true, DShift: 3,
+		Values: iq2Values, Grid: &Grid{Run: 8, IndexBits: 9, SignBits: 7, Entries: gridIQ2_XS},
+	},
+	IQ2_XXS: {
+		Name: "IQ2_XXS", Size: 256, Bytes: 66, Bits: 4, Group: 32, ScaleBits: 4, OddScales: true, DShift: 3,
+		Values: iq2Values, Grid: &Grid{Run: 8, IndexBits: 8, SignBits: 7, Entries: gridIQ2_XXS},
+	},
 }
+
+// Value is the integer that a code stands for.
+func (t *Traits) Value(code uint8) int32 {
+	if t.Values != nil {
+		return int32(t.Values[code&15])
+	}
+	return int32(code) - int32(t.Offset)
+}
+
+// Scale is the integer that a group's stored scale stands for.
+func (t *Traits) Scale(stored uint8) int32 {
+	if t.OddScales {
+		return 2*int32(stored) + 1
+	}
+	return int32(stored) - int32(t.ScaleOffset)
+}
+
+// Factor is the number that a block's D stands for. It is exact.
+func (t *Traits) Factor(d uint16) float32 {
+	if t.DIsExponent {
+		return float32(math.Ldexp(1, int(d)-exponentBias))
+	}
+	return FromHalf(d) * math.Float32frombits(uint32(127-t.DShift)<<23)
+}
+
+// exponentBias is the stored exponent of a D of one.
+const exponentBias = 128
 
 // Parse finds a format by its name, in any case.
 func Parse(name string) (Format, bool) {
-	for _, f := range All {
+	for _, f := range slices.Concat(All, Pending) {
 		if strings.EqualFold(name, f.String()) {
 			return f, true
 		}

@@ -3,6 +3,7 @@ package quant_test
 import (
 	"encoding/binary"
 	"io"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -32,7 +33,7 @@ func TestFormatsAgreeWithThePythonPackage(t *testing.T) {
 	}
 
 	original := floats("floats")
-	for _, format := range quant.All {
+	for _, format := range slices.Concat(quant.All, quant.Pending) {
 		name, values := format.String(), make([]float32, 512)
 		format.Dequantize(values, bytes(name, name))
 		require.Equal(t, floats(name+".values"), values, name)

@@ -22,7 +22,7 @@ func TestEveryHalfSurvivesTheRoundTrip(t *testing.T) {
 
 func TestRandomWeightsHaveTheSpreadAskedFor(t *testing.T) {
 	weights := make([]float32, 1<<16)
-	for _, f := range All {
+	for _, f := range slices.Concat(All, Pending) {
 		data := make([]byte, f.Bytes(len(weights)))
 		f.Random(data, 1, 0.02)
 		require.NoError(t, f.Clean(data))
@@ -37,7 +37,7 @@ func TestRandomWeightsHaveTheSpreadAskedFor(t *testing.T) {
 }
 
 func TestCleanRefusesNaNAndZeroesDust(t *testing.T) {
-	for _, f := range All {
+	for _, f := range slices.Concat(All, Pending) {
 		data := make([]byte, f.Bytes(256))
 		for i := range data {
 			data[i] = 0xff
@@ -50,6 +50,25 @@ func TestCleanRefusesNaNAndZeroesDust(t *testing.T) {
 		require.NoError(t, f.Clean(data))
 		f.Dequantize(got, data)
 		require.Equal(t, []float32{1, 0, 0x1p-40, -2, 0}, got)
+	}
+}
+
+func TestCleanBoundsAnExponent(t *testing.T) {
+	for e := range 256 {
+		block, weights := slices.Repeat([]byte{0xf7}, MXFP4.Bytes(32)), make([]float32, 32)
+		block[0] = byte(e)
+		want := math.Ldexp(12, e-128)
+		if want >= 0x1p32 {
+			require.ErrorIs(t, MXFP4.Clean(block), ErrNotFinite, e)
+			continue
+		}
+		require.NoError(t, MXFP4.Clean(block), e)
+		require.GreaterOrEqual(t, MXFP4.Traits().Factor(uint16(block[0])), float32(0x1p-40), e)
+		if e < 128-40 {
+			want = 0
+		}
+		MXFP4.Dequantize(weights, block)
+		require.Equal(t, []float32{float32(want), float32(-want)}, weights[15:17], e)
 	}
 }
 

@@ -29,9 +29,15 @@ func (f Format) Random(dst []byte, seed uint64, spread float32) {
 	}
 }
 
-// SetScales stores the F16 factors of a block of an integer format.
+// SetScales stores the factors of a block of an integer format, as it keeps them.
+// An exponent keeps only the power of two nearest to d's size.
 func (f Format) SetScales(block []byte, d, m float32) {
 	t := f.Traits()
+	if t.DIsExponent {
+		_, exponent := math.Frexp(float64(d) * math.Sqrt2)
+		block[t.dAt] = byte(min(max(exponent-1+exponentBias, leastPower), greatestPower))
+		return
+	}
 	binary.LittleEndian.PutUint16(block[t.dAt:], ToHalf(d))
 	if t.HasMin {
 		binary.LittleEndian.PutUint16(block[t.mAt:], ToHalf(m))
@@ -44,6 +50,8 @@ func (t *Traits) randomScales(spread float32) (d, m float32) {
 	codes, scales := float32(int(1)<<t.Bits), float32(int(1)<<t.ScaleBits)
 	deviation := codes / float32(math.Sqrt(12))
 	switch {
+	case t.Values != nil:
+		return spread * float32(int(1)<<t.DShift) / t.tableDeviation(), 0
 	case t.ScaleBits == 0:
 		d = spread / deviation
 		return d, -d * (codes - 1) / 2
@@ -52,6 +60,27 @@ func (t *Traits) randomScales(spread float32) (d, m float32) {
 		return d, d * (codes - 1) / 2
 	}
 	return spread / (deviation * scales * 0.29), 0
+}
+
+// tableDeviation is the root mean square of a random scale times a random code's value.
+func (t *Traits) tableDeviation() float32 {
+	var values, count, scales int64
+	add := func(code uint8) { values, count = values+int64(t.Value(code)*t.Value(code)), count+1 }
+	if t.Grid == nil {
+		for code := range uint8(len(t.Values)) {
+			add(code)
+		}
+	} else {
+		for _, entry := range t.Grid.Entries {
+			for i := range t.Grid.Run {
+				add(uint8(entry >> (4 * i) & 15))
+			}
+		}
+	}
+	for stored := range uint8(1) << t.ScaleBits {
+		scales += int64(t.Scale(stored) * t.Scale(stored))
+	}
+	return float32(math.Sqrt(float64(values*max(scales, 1)) / float64(count<<t.ScaleBits)))
 }
 
 // splitMix is the SplitMix64 generator.
