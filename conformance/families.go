@@ -10,16 +10,23 @@ import (
 	"github.com/lockstep/lockstep/internal/numeric/quant"
 )
 
-// mistral is the family "llama" with a window on every layer.
-const mistral = "mistral"
+// The kinds of model that no family's example shows.
+const (
+	mistral   = "mistral" // "llama" with a window on every layer
+	gemma4MoE = "gemma4-moe"
+)
 
 // families names every kind of random model.
-var families = append(slices.Sorted(maps.Keys(model.Families)), mistral)
+var families = append(slices.Sorted(maps.Keys(model.Families)), mistral, gemma4MoE)
 
-// shapeOf gives some sizes a family's own settings, which may add layers.
+// shapeOf gives some sizes a family's own settings, which may add layers and width.
 func shapeOf(family string, c model.Config) model.Config {
 	c.Architecture, c.Context, c.Epsilon, c.Rope = family, cmp.Or(c.Context, 512), 1e-5, model.Rope{Base: 10000}
-	if family == mistral {
+	switch family {
+	case gemma4MoE:
+		c.Architecture = "gemma4"
+		c.ExampleMixture()
+	case mistral:
 		c.Architecture, c.PerLayer = "llama", []model.Layer{{State: model.State{Window: 7}}}
 	}
 	return synth.Example(c)
@@ -28,7 +35,8 @@ func shapeOf(family string, c model.Config) model.Config {
 // familyModel fills what a family declares with random weights, asking for each matrix's format.
 func (n noise) familyModel(family string, sizes model.Config, format func(cols int) quant.Format) *model.Model {
 	matrix := func(rows, cols int) *model.Matrix { return n.matrix(format(cols), rows, cols, 0) }
-	m := &model.Model{Config: shapeOf(family, sizes), Embedding: matrix(sizes.Vocabulary, sizes.Width)}
+	m := &model.Model{Config: shapeOf(family, sizes)}
+	m.Embedding = matrix(m.Vocabulary, m.Width)
 	if m.Output = m.Embedding; n.IntN(2) == 0 {
 		m.Output = matrix(m.Vocabulary, m.Width)
 	}

@@ -38,7 +38,7 @@ func (l *Loader) GGUFConfig(architecture, prefix string, vocabulary int) (Config
 	c.HeadDim = optional(k, k.Int, "attention.key_length", c.Width/max(c.Heads, 1))
 	k.refuseVariants(c)
 	rotated := optional(k, k.Int, "rope.dimension_count", c.HeadDim)
-	scaling := k.ropeSettings(l.Has(longFactorsName))
+	scaling := k.ropeSettings(l.Has(longFactorsName), Families[architecture].SmoothYaRN)
 	if err := cmp.Or(k.err, c.Check(), c.rotateOnly(float64(rotated), k.prefix+"rope.dimension_count", rotated)); err != nil {
 		return c, fmt.Errorf("%s: %w", l.Path, err)
 	}
@@ -128,9 +128,6 @@ func (k *keys) byLayer(key string, layers, size int) []int {
 
 // refuseVariants fails on the settings that the forward pass does not follow.
 func (k *keys) refuseVariants(c Config) {
-	if optional(k, k.Int, "expert_count", 0) > 0 {
-		k.fail(hasExperts(k.prefix + "expert_count"))
-	}
 	if values := optional(k, k.Int, "attention.value_length", c.HeadDim); values != c.HeadDim {
 		k.fail(fmt.Errorf("value heads of %d beside key heads of %d are not supported; use another model", values, c.HeadDim))
 	}
@@ -140,7 +137,7 @@ func (k *keys) refuseVariants(c Config) {
 }
 
 // ropeSettings reads all but LongRoPE's lists. Phi-3's files have those, and name no type.
-func (k *keys) ropeSettings(hasLists bool) ropeSettings {
+func (k *keys) ropeSettings(hasLists, smooth bool) ropeSettings {
 	number := func(key string, fallback float64) float64 { return optional(k, k.Float, "rope.scaling."+key, fallback) }
 	s := ropeSettings{
 		Type:   optional(k, k.String, "rope.scaling.type", "linear"),
@@ -159,7 +156,7 @@ func (k *keys) ropeSettings(hasLists bool) ropeSettings {
 	case "yarn":
 		s.OriginalContext, s.BetaFast, s.BetaSlow = number("original_context_length", 0), number("yarn_beta_fast", 0), number("yarn_beta_slow", 0)
 		s.MScale, s.MScaleAll = 1, number("yarn_log_multiplier", 0)
-		s.Truncate = new(optional(k, k.Bool, "rope.scaling.yarn_truncate", true))
+		s.Truncate = new(optional(k, k.Bool, "rope.scaling.yarn_truncate", !smooth))
 		if k.Has(k.prefix + "rope.scaling.yarn_attn_factor") {
 			s.Amplitude = new(number("yarn_attn_factor", 1))
 		}

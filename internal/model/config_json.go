@@ -35,15 +35,13 @@ type jsonConfig struct {
 	PartialRotary   *float64      `json:"partial_rotary_factor"`
 	OriginalContext float64       `json:"original_max_position_embeddings"`
 
-	Causal       *bool          `json:"is_causal"`
-	PerLayer     map[string]any `json:"per_layer_config"`
-	Activation   string         `json:"hidden_act"`
-	Window       int            `json:"sliding_window"`
-	UseWindow    *bool          `json:"use_sliding_window"`
-	FullLayers   int            `json:"max_window_layers"`
-	LayerTypes   []string       `json:"layer_types"`
-	Experts      int            `json:"num_experts"`
-	LocalExperts int            `json:"num_local_experts"`
+	Causal     *bool          `json:"is_causal"`
+	PerLayer   map[string]any `json:"per_layer_config"`
+	Activation string         `json:"hidden_act"`
+	Window     int            `json:"sliding_window"`
+	UseWindow  *bool          `json:"use_sliding_window"`
+	FullLayers int            `json:"max_window_layers"`
+	LayerTypes []string       `json:"layer_types"`
 }
 
 // jsonKind is read first, since other architectures give the same keys other types.
@@ -78,6 +76,9 @@ func ParseConfig(name, text string) (f FolderConfig, err error) {
 		kind = kind.textModel()
 		defaults = textDefaults[kind.Type]
 	}
+	if kind.Type == "mixtral" {
+		defaults = textDefaults[kind.Type]
+	}
 	if kind.Type == "" {
 		return f, fmt.Errorf("%s has no model_type, so the architecture is unknown; use the config.json published with the model", name)
 	}
@@ -85,13 +86,13 @@ func ParseConfig(name, text string) (f FolderConfig, err error) {
 	if err != nil {
 		return f, fmt.Errorf("%s: %w", name, err)
 	}
-	if kind.Quantization != nil {
+	if q := kind.Quantization; q != nil && (q.Method == "" || q.Method != Families[architecture].Quantization) {
 		return f, fmt.Errorf("%s: a model with a quantization_config (%.80s) is not supported; use the original model with :Q8_0 or :Q4_0, or a GGUF file",
-			name, cmp.Or(kind.Quantization.Method, "no method named"))
+			name, cmp.Or(q.Method, "no method named"))
 	}
 
 	var j jsonConfig
-	own := &Settings{used: map[string]bool{}}
+	own := &Settings{modelType: kind.Type, used: map[string]bool{}}
 	err = cmp.Or(
 		json.Unmarshal([]byte(cmp.Or(Families[architecture].Defaults, defaults, "{}")), &j),
 		parseDecoder(name, text, f.multimodal, &j), parseDecoder(name, text, f.multimodal, &own.json),
@@ -206,10 +207,6 @@ func (j jsonConfig) refuseVariants() error {
 		return notCausal("is_causal")
 	case len(j.PerLayer) > 0:
 		return errors.New("settings that differ by layer (per_layer_config) are not supported; use another model")
-	case j.Experts > 0:
-		return hasExperts("num_experts")
-	case j.LocalExperts > 0:
-		return hasExperts("num_local_experts")
 	case !slices.Contains([]string{"", "silu", "swish"}, j.Activation):
 		return fmt.Errorf("the activation %.80q is not supported; use a model whose hidden_act is silu", j.Activation)
 	}

@@ -10,8 +10,9 @@ import (
 // Family declares a kind of decoder. Both loaders, the fingerprint and the
 // random models work from it, and the memory plan from the blocks that it fills.
 type Family struct {
-	Types    []string // its model_type in config.json, the usual one first
-	Defaults string   // JSON for the keys that config.json may leave out, where they are not Llama's
+	Types        []string // its model_type in config.json, the usual one first
+	Defaults     string   // JSON for the keys that config.json may leave out, where they are not Llama's
+	Quantization string   // the quant_method that its folders may have, if any
 
 	Interleaved   bool // GGUF files make neighbours of the rows that rotate together
 	PartialRotary bool // RoPE may turn only the start of a head
@@ -19,6 +20,7 @@ type Family struct {
 	GELU          bool // so hidden_act is not the key for its activation
 	GainsLessOne  bool // a folder keeps each gain less one
 	Layered       bool // its sizes differ by layer, and its Settings reads them and the RoPE
+	SmoothYaRN    bool // YaRN does not truncate, where a GGUF file has no key for that
 	NoSuppression bool // suppress_tokens is not applied, since that would change released replies
 
 	// Settings reads the keys that are the family's own, after the common ones,
@@ -37,16 +39,19 @@ const exampleWindow = 11
 
 // Families lists the families by GGUF's names for them.
 var Families = map[string]*Family{
-	"gemma2":   &gemma2,
-	"gemma3":   &gemma3,
-	"gemma4":   &gemma4,
-	"granite":  &granite,
-	"llama":    &llama,
-	"mistral3": &ministral3,
-	"phi3":     &phi3,
-	"qwen2":    &qwen2,
-	"qwen3":    &qwen3,
-	"smollm3":  &smolLM3,
+	"gemma2":     &gemma2,
+	"gemma3":     &gemma3,
+	"gemma4":     &gemma4,
+	"gpt-oss":    &gptOSS,
+	"granite":    &granite,
+	"granitemoe": &graniteMoE,
+	"llama":      &llama,
+	"mistral3":   &ministral3,
+	"phi3":       &phi3,
+	"qwen2":      &qwen2,
+	"qwen3":      &qwen3,
+	"qwen3moe":   &qwen3MoE,
+	"smollm3":    &smolLM3,
 }
 
 func checkArchitecture(name string) error {

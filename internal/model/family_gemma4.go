@@ -10,7 +10,7 @@ import (
 // gemma4 is Gemma 3 with unscaled scores, a norm on its values, and a factor on
 // each layer's result. Global layers have wider heads, of which only a part
 // turns. The last layers may read the cache of earlier ones, and each layer may
-// have an embedding of the token to itself.
+// have an embedding of the token to itself, or experts.
 var gemma4 = Family{
 	Types:   []string{"gemma4_text", "gemma4_unified_text"},
 	Slides:  true,
@@ -35,9 +35,8 @@ var gemma4 = Family{
 func gemma4Weights(m *Model) []Weight {
 	width, e := m.LayerEmbeddingWidth, &m.LayerEmbeddings
 	weights := m.stack(func(b *Block) []Weight {
-		scale := vector(Name{"layer_output_scale", "layer_scalar"}, &b.OutputScale, 1)
-		scale.Bare = true
-		weights := slices.Concat(m.gemmaBlock(b), m.HeadNorms(b), []Weight{scale})
+		scale := vector(Name{"layer_output_scale", "layer_scalar"}, &b.OutputScale, 1).bare()
+		weights := slices.Concat(m.gemmaBlock(b), m.HeadNorms(b), []Weight{scale}, m.gemma4Experts(b))
 		if width == 0 {
 			return weights
 		}
@@ -57,14 +56,38 @@ func gemma4Weights(m *Model) []Weight {
 	)
 }
 
+// gemma4Experts stand beside the MLP, and each of the two has norms of its own.
+func (c *Config) gemma4Experts(b *Block) []Weight {
+	if !c.routes(b.Index) {
+		return nil
+	}
+	e, names := &b.Experts, expertNames{
+		routers:     []string{"router.proj"},
+		stacked:     [][2]string{{"experts.gate_up_proj", "experts.down_proj"}},
+		single:      [3]string{"experts.*.gate_proj", "experts.*.up_proj", "experts.*.down_proj"},
+		fusedInGGUF: true,
+	}
+	return append(c.experts(b, names),
+		vector(Name{"ffn_gate_inp.scale", "router.scale"}, &e.RouterNorm, c.Width).bare(),
+		vector(Name{"ffn_down_exps.scale", "router.per_expert_scale"}, &e.Scales, c.Mixture.Experts).bare(),
+		vector(Name{"pre_ffw_norm_2", "pre_feedforward_layernorm_2"}, &e.Norm, c.Width),
+		vector(Name{"post_ffw_norm_1", "post_feedforward_layernorm_1"}, &e.PostMLPNorm, c.Width),
+		vector(Name{"post_ffw_norm_2", "post_feedforward_layernorm_2"}, &e.PostNorm, c.Width),
+	)
+}
+
 func readGemma4(s *Settings, c *Config) {
 	readGemma(s, c, 0)
 	c.NormValues, c.QueryScale.Factor = true, 1
-	if setting(s, Name{Folder: "enable_moe_block"}, false) {
-		s.fail(hasExperts("enable_moe_block"))
+	unified, mixes := s.modelType == "gemma4_unified_text", setting(s, Name{Folder: "enable_moe_block"}, false)
+	if experts := setting(s, Name{"expert_count", "num_experts"}, 0); mixes || s.gguf != nil && experts > 0 {
+		readMixture(s, c, "top_k_experts", "moe_intermediate_size", Mixture{})
+	}
+	if unified && mixes {
+		s.fail(unsupportedSetting("enable_moe_block", true))
 	}
 	window, embedding := 512, 256
-	if unified := setting(s, Name{Folder: "model_type"}, "") == "gemma4_unified_text"; unified || s.gguf != nil {
+	if unified || s.gguf != nil {
 		window, embedding = 1024, 0
 	}
 	c.LayerEmbeddingWidth = unlessNull(s, Name{"embedding_length_per_layer_input", "hidden_size_per_layer_input"}, embedding)

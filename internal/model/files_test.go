@@ -100,12 +100,15 @@ func configJSON(t testing.TB, m *model.Model, changes object) []byte {
 		config["embedding_multiplier"], config["attention_multiplier"] = m.EmbeddingScale, m.QueryScale.Factor
 		config["residual_multiplier"], config["logits_scaling"] = m.BranchScale, m.LogitDivisor
 	}
+	if m.Mixture.Experts > 0 {
+		maps.Copy(config, mixtureConfig(m))
+	}
 	maps.Copy(config, changes)
 	return marshal(t, config)
 }
 
 // writeFolder writes m as transformers would.
-func writeFolder(t *testing.T, m *model.Model, changes object, change edit, shards int) string {
+func writeFolder(t testing.TB, m *model.Model, changes object, change edit, shards int) string {
 	folder := t.TempDir()
 	write(t, filepath.Join(folder, "config.json"), configJSON(t, m, changes))
 	tensors := change(synth.FolderTensors(m))
@@ -132,7 +135,7 @@ func writeFolder(t *testing.T, m *model.Model, changes object, change edit, shar
 	return folder
 }
 
-func contents(t *testing.T, tensor tensor.Tensor) []byte {
+func contents(t testing.TB, tensor tensor.Tensor) []byte {
 	data := make([]byte, tensor.Data.Size())
 	if len(data) > 0 {
 		_, err := tensor.Data.ReadAt(data, 0)

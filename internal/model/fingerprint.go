@@ -63,7 +63,8 @@ func (c *Config) label() string {
 		label += fmt.Sprintf(" embedding scale %g branch scale %g logit divisor %g", c.EmbeddingScale, c.BranchScale, c.LogitDivisor)
 	}
 	if m := c.Mixture; m.Experts > 0 {
-		label += fmt.Sprintf(" experts %d of %d by %d over all %t clamped %t", m.Used, m.Experts, m.FeedForward, m.OverAll, m.Clamped)
+		label += fmt.Sprintf(" experts %d of %d by %d over all %t clamped %t shared %d dense %d",
+			m.Used, m.Experts, m.FeedForward, m.OverAll, m.Clamped, m.Shared, c.DenseLayers)
 	}
 	return label
 }

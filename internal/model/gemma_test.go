@@ -91,7 +91,7 @@ func TestGemmaRefusals(t *testing.T) {
 	}
 	m := small("gemma4", quant.F16, true)
 	for says, changes := range map[string]object{
-		"enable_moe_block is set":            {"enable_moe_block": true},
+		"number of experts is missing":       {"enable_moe_block": true},
 		"num_experts is set":                 {"enable_moe_block": true, "num_experts": 128},
 		"use_bidirectional_attention is all": {"use_bidirectional_attention": "all"},
 		"vocab_size_per_layer_input is 7":    {"vocab_size_per_layer_input": 7},

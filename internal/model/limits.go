@@ -2,7 +2,6 @@ package model
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 )
 
@@ -72,6 +71,7 @@ func (m Mixture) check(width int) error {
 		size{"number of experts", m.Experts, MaxExperts},
 		size{"number of experts that a token uses", m.Used, min(m.Experts, MaxUsed)},
 		size{"feed-forward size of an expert", m.FeedForward, 1 << 16},
+		size{"feed-forward size of the shared expert", cmp.Or(m.Shared, 1), 1 << 19},
 	)
 	if err == nil && (m.FeedForward%ExpertRows != 0 || width%ExpertRows != 0) {
 		return fmt.Errorf("experts of %d by %d are not supported; use a model in which both are multiples of %d", m.FeedForward, width, ExpertRows)
@@ -138,9 +138,10 @@ func impossible(format string, args ...any) error {
 
 // The refusals that GGUF files and config.json share.
 
-var errExperts = errors.New("mixture-of-experts models are not supported; use a dense model")
-
-func hasExperts(setting string) error { return fmt.Errorf("%s is set, and %w", setting, errExperts) }
+func hasExperts(setting, kind string) error {
+	return fmt.Errorf("%s is set, and a mixture of experts is not supported in a %s model; use a dense one, or Granite MoE, Qwen3-MoE, Gemma 4, gpt-oss or Mixtral",
+		setting, kind)
+}
 
 func unsupportedSetting(name string, value any) error {
 	return fmt.Errorf("%s is %.40s, which is not supported in this architecture; use another model", name, fmt.Sprint(value))

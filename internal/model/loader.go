@@ -52,26 +52,53 @@ func (l *Loader) StemOf(w Weight) string {
 
 // Fill reads each declared tensor into its place, for a decoder with the given settings.
 func (l *Loader) Fill(c *Config, weights []Weight) {
-	for _, w := range weights {
-		stem, order := l.StemOf(w), c.HeadOrder(w.Layer, l.GGUF != nil)
-		if w.Vector != nil {
-			*w.Vector = ReorderedVector(l.Vector(stem+w.Suffix(l.GGUF != nil), w.Cols), order, w.Rotary)
-			if l.GGUF == nil && Families[c.Architecture].GainsLessOne {
-				for i := range *w.Vector {
-					(*w.Vector)[i]++
-				}
+	for _, declared := range weights {
+		for _, w := range l.spelling(declared) {
+			l.fill(c, w)
+		}
+	}
+}
+
+// spelling finds how the checkpoint keeps a weight. If it has none of the ways, the usual one will be missed.
+func (l *Loader) spelling(declared Weight) []Weight {
+	ways := declared.Spellings(l.GGUF != nil)
+	for _, way := range ways {
+		if w := way[0]; l.Has(OfExpert(l.StemOf(w), 0) + w.Suffix(l.GGUF != nil)) {
+			return way
+		}
+	}
+	return ways[0]
+}
+
+func (l *Loader) fill(c *Config, w Weight) {
+	stem, order := l.StemOf(w), c.HeadOrder(w.Layer, l.GGUF != nil)
+	name := stem + w.Suffix(l.GGUF != nil)
+	var stored Linear
+	switch {
+	case w.Vector != nil:
+		*w.Vector = ReorderedVector(l.Vector(name, w.Cols), order, w.Rotary)
+		if l.GGUF == nil && Families[c.Architecture].GainsLessOne {
+			for i := range *w.Vector {
+				(*w.Vector)[i]++
 			}
-			continue
 		}
-		stored := Linear{Matrix: l.stored(stem+".weight", w.Rows(), w.Cols)}
-		if w.Biased || l.Has(stem+".bias") {
-			stored.Bias = l.Vector(stem+".bias", w.Rows())
-		}
-		if l.err != nil {
-			return
-		}
-		w.Set(stored.Reordered(order, w.Rotary))
-		for _, part := range w.Parts {
+		return
+	case w.Experts > 0:
+		stored.Matrix = l.stack(w, name)
+	default:
+		stored.Matrix = l.stored(name, w.Rows(), w.Cols)
+	}
+	if bias := stem + w.BiasSuffix(); w.Biased || l.Has(bias) {
+		stored.Bias = l.Vector(bias, w.BiasShape()...)
+	}
+	if l.err != nil {
+		return
+	}
+	w.Set(stored.Reordered(order, w.Rotary))
+	for _, part := range w.Parts {
+		if w.Router && part.Matrix.Format.IsFloat() {
+			part.Matrix = Converted(part.Matrix, quant.F32)
+		} else {
 			part.Matrix = l.converted(part.Matrix, l.format) // last, so that WithQuantizers finds it
 		}
 	}
@@ -107,13 +134,13 @@ func (l *Loader) Linear(stem string, rows, cols int) Linear {
 	return linear
 }
 
-// Vector reads a vector of floats, and checks that they are finite.
-func (l *Loader) Vector(name string, length int) []float32 {
-	m := l.stored(name, length)
+// Vector reads a tensor of floats as one vector, and checks that they are finite.
+func (l *Loader) Vector(name string, shape ...int) []float32 {
+	m := l.stored(name, shape...)
 	if m == nil {
 		return nil
 	}
-	data, vector := make([]byte, m.RowBytes()), make([]float32, length)
+	data, vector := make([]byte, m.Bytes()), make([]float32, m.Rows*m.Cols)
 	if l.err = m.Read(data, 0); l.err != nil {
 		return nil
 	}
@@ -170,15 +197,15 @@ func (l *Loader) RefuseUnused(harmless func(name string) bool) {
 	}
 }
 
-// stored returns a matrix, or a vector as its one row, as the file has it.
+// stored returns a matrix, a stack of them as one, or a vector as its one row, as the file has it.
 func (l *Loader) stored(name string, shape ...int) *Matrix {
 	t, ok := l.take(name, shape...)
 	if !ok {
 		return nil
 	}
 	m := &Matrix{Name: t.Path + ": tensor " + name, Rows: 1, Cols: shape[len(shape)-1]}
-	if len(shape) == 2 {
-		m.Rows = shape[0]
+	for _, size := range shape[:len(shape)-1] {
+		m.Rows *= size
 	}
 	if m.Format, l.err = t.Format(); l.err != nil {
 		return nil

@@ -30,13 +30,15 @@ type Config struct {
 	LogitCap            float32 // like ScoreCap, for the logits
 	LayerEmbeddingWidth int     // of each layer's own embedding of the token, or 0
 
-	Mixture Mixture
+	Mixture     Mixture
+	DenseLayers []int // those that go without the mixture, in order
 }
 
 // Mixture is the shape of a layer's experts. It is zero in a dense model.
 type Mixture struct {
 	Experts, Used int
 	FeedForward   int  // width inside one expert
+	Shared        int  // width inside the MLP that Granite has beside its experts, or 0
 	OverAll       bool // the softmax is over all the experts, so the weights of those used add up to less than one
 	Clamped       bool // the experts have gpt-oss's clamped gate
 }

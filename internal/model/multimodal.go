@@ -12,10 +12,13 @@ var multimodalTypes = []string{"gemma3", "gemma4", "gemma4_unified", "idefics3",
 const multimodalNote = "this is a multimodal model, and only its text model is loaded: images are not read"
 
 // textDefaults are what transformers leaves out of a text_config, by its model_type.
+// Mixtral's hold in any config.json.
 var textDefaults = map[string]string{
 	"llama": `{"vocab_size": 32000, "hidden_size": 4096, "intermediate_size": 11008, "num_hidden_layers": 32, "num_attention_heads": 32}`,
 	"mistral": `{"vocab_size": 32000, "hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32, "num_attention_heads": 32,
 		"num_key_value_heads": 8, "max_position_embeddings": 131072, "sliding_window": 4096}`,
+	"mixtral": `{"vocab_size": 32000, "hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32, "num_attention_heads": 32,
+		"num_key_value_heads": 8, "max_position_embeddings": 131072, "rms_norm_eps": 1e-5, "rope_theta": 1e6}`,
 }
 
 // findTextModel returns the root of the decoder's tensors and the stem of its

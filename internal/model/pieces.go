@@ -89,5 +89,9 @@ func (c *Config) down(b *Block) Weight {
 }
 
 func (c *Config) mlpWith(b *Block, gateAndUp ...Weight) []Weight {
-	return append(gateAndUp, vector(Name{"ffn_norm", "post_attention_layernorm"}, &b.FeedForwardNorm, c.Width), c.down(b))
+	return append(gateAndUp, c.feedForwardNorm(b), c.down(b))
+}
+
+func (c *Config) feedForwardNorm(b *Block) Weight {
+	return vector(Name{"ffn_norm", "post_attention_layernorm"}, &b.FeedForwardNorm, c.Width)
 }

@@ -124,7 +124,6 @@ func TestUnknownThings(t *testing.T) {
 		"yarn_ext_factor":                      {"llama.rope.scaling.type": "yarn", "llama.rope.scaling.yarn_ext_factor": float32(0.5)},
 		"rope_factors_short.weight is missing": {"llama.rope.scaling.type": "longrope"},
 		"partial rotary":                       {"llama.rope.dimension_count": uint32(8)},
-		"mixture-of-experts":                   {"llama.expert_count": uint32(8)},
 		"value heads of 8":                     {"llama.attention.value_length": uint32(8)},
 		"embedding model":                      {"llama.attention.causal": false},
 		"head_count_kv differs by layer":       {"llama.attention.head_count_kv": []int32{2, 1}},
@@ -133,25 +132,25 @@ func TestUnknownThings(t *testing.T) {
 		requireRefusal(t, writeGGUF(t, m, changes, unchanged), says)
 	}
 	for says, changes := range map[string]object{
-		`architecture "gemma3n"`:         {"model_type": "gemma3n", "hidden_size": []int{1}},
-		`architecture "granitemoe"`:      {"model_type": nil, "architectures": []string{"GraniteMoeForCausalLM"}},
-		"logits_scaling is 0":            {"model_type": "granite", "logits_scaling": 0},
-		`architecture "paligemma"`:       {"model_type": "paligemma", "text_config": object{"model_type": "llama"}},
-		`architecture "gemma"`:           {"model_type": "llava", "text_config": object{"model_type": "gemma"}},
-		"quantization_config (fp8)":      {"model_type": "mistral3", "text_config": object{"model_type": "ministral3"}, "quantization_config": object{"quant_method": "fp8"}},
-		"is_causal":                      {"is_causal": false},
-		"per_layer_config":               {"per_layer_config": object{"1": object{"head_dim": 8}}},
-		"no model_type":                  {"model_type": nil},
-		`RoPE scaling "dynamic"`:         {"rope_scaling": object{"type": "dynamic", "factor": 2}},
-		`"llama_4_scaling_beta" of yarn`: {"rope_parameters": object{"rope_type": "yarn", "llama_4_scaling_beta": 0.1}},
-		"partial_rotary_factor 0.5":      {"partial_rotary_factor": 0.5},
-		"partial_rotary_factor 0.25":     {"rope_parameters": object{"partial_rotary_factor": 0.25}},
-		`activation "gelu"`:              {"hidden_act": "gelu"},
-		"mixture-of-experts":             {"num_local_experts": 8},
-		"quantization_config (awq)":      {"quantization_config": object{"quant_method": "awq"}},
-		"sliding_window 128":             {"sliding_window": 128},
-		"layer_types has 1 entries":      {"model_type": "mistral", "sliding_window": 128, "layer_types": []string{"sliding_attention"}},
-		`"linear_attention"`:             {"layer_types": []string{"full_attention", "linear_attention"}},
+		`architecture "gemma3n"`:              {"model_type": "gemma3n", "hidden_size": []int{1}},
+		`architecture "olmoe"`:                {"model_type": nil, "architectures": []string{"OlmoeForCausalLM"}},
+		"logits_scaling is 0":                 {"model_type": "granite", "logits_scaling": 0},
+		`architecture "paligemma"`:            {"model_type": "paligemma", "text_config": object{"model_type": "llama"}},
+		`architecture "gemma"`:                {"model_type": "llava", "text_config": object{"model_type": "gemma"}},
+		"quantization_config (fp8)":           {"model_type": "mistral3", "text_config": object{"model_type": "ministral3"}, "quantization_config": object{"quant_method": "fp8"}},
+		"is_causal":                           {"is_causal": false},
+		"per_layer_config":                    {"per_layer_config": object{"1": object{"head_dim": 8}}},
+		"no model_type":                       {"model_type": nil},
+		`RoPE scaling "dynamic"`:              {"rope_scaling": object{"type": "dynamic", "factor": 2}},
+		`"llama_4_scaling_beta" of yarn`:      {"rope_parameters": object{"rope_type": "yarn", "llama_4_scaling_beta": 0.1}},
+		"partial_rotary_factor 0.5":           {"partial_rotary_factor": 0.5},
+		"partial_rotary_factor 0.25":          {"rope_parameters": object{"partial_rotary_factor": 0.25}},
+		`activation "gelu"`:                   {"hidden_act": "gelu"},
+		"experts is not supported in a llama": {"num_local_experts": 8},
+		"quantization_config (awq)":           {"quantization_config": object{"quant_method": "awq"}},
+		"sliding_window 128":                  {"sliding_window": 128},
+		"layer_types has 1 entries":           {"model_type": "mistral", "sliding_window": 128, "layer_types": []string{"sliding_attention"}},
+		`"linear_attention"`:                  {"layer_types": []string{"full_attention", "linear_attention"}},
 	} {
 		requireRefusal(t, writeFolder(t, m, changes, unchanged, 1), "config.json", says)
 	}
@@ -168,6 +167,9 @@ func FuzzGGUF(f *testing.F) {
 		c := model.Config{
 			Architecture: architecture, Vocabulary: 4, Width: 2, FeedForward: 2, Layers: 1, Heads: 2, KVHeads: 1, HeadDim: 2,
 			Context: 8, Epsilon: 1e-5, Rope: model.Rope{Base: 100, Factors: []float32{2}},
+		}
+		if synth.Tiny(architecture).Mixture.Experts > 0 {
+			c = synth.Example(c)
 		}
 		data, err := os.ReadFile(writeGGUF(f, synth.New(c, synth.Options{}), object{"tokenizer.chat_template": nil}, unchanged))
 		require.NoError(f, err)

@@ -72,22 +72,63 @@ func (r reordered) ReadRows(dst []byte, first int) error {
 	return nil
 }
 
-// slice returns so many of l's rows.
-func (l Linear) slice(first, rows int) Linear {
-	if rows == l.Matrix.Rows {
+// inRuns cuts a read at each multiple of so many rows, and gives read the number of each run and the first row within it.
+func inRuns(dst []byte, first, rows, rowBytes int, read func(dst []byte, run, row int) error) error {
+	for len(dst) > 0 {
+		count := min(len(dst)/rowBytes, rows-first%rows)
+		if err := read(dst[:count*rowBytes], first/rows, first%rows); err != nil {
+			return err
+		}
+		dst, first = dst[count*rowBytes:], first+count
+	}
+	return nil
+}
+
+// runs returns the same run of rows from each period of l's.
+func (l Linear) runs(first, rows, period int) Linear {
+	if rows == period {
 		return l
 	}
 	m := *l.Matrix
-	m.Rows, m.Source = rows, rowsFrom{m.Source, first}
-	if l.Bias == nil {
-		return Linear{Matrix: &m}
+	m.Rows, m.Source = m.Rows/period*rows, runs{l.Matrix, first, rows, period}
+	if rows == 1 && period == 2 {
+		m.Source = everyOther{l.Matrix, first}
 	}
-	return Linear{&m, l.Bias[first:][:rows]}
+	var bias []float32
+	for each := range slices.Chunk(l.Bias, period) {
+		bias = append(bias, each[first:][:rows]...)
+	}
+	return Linear{&m, bias}
 }
 
-type rowsFrom struct {
-	Source
+type runs struct {
+	from                *Matrix
+	first, rows, period int
+}
+
+func (r runs) ReadRows(dst []byte, first int) error {
+	return inRuns(dst, first, r.rows, r.from.RowBytes(), func(dst []byte, run, row int) error {
+		return r.from.Source.ReadRows(dst, run*r.period+r.first+row)
+	})
+}
+
+// everyOther reads the rows between too, which is quicker than a call for each row.
+type everyOther struct {
+	from  *Matrix
 	first int
 }
 
-func (r rowsFrom) ReadRows(dst []byte, first int) error { return r.Source.ReadRows(dst, r.first+first) }
+func (e everyOther) ReadRows(dst []byte, first int) error {
+	size := e.from.RowBytes()
+	batch := max(1, conversionBytes/(2*size))
+	s := scratches.Get().(*scratch)
+	defer scratches.Put(s)
+	return inRuns(dst, first, batch, size, func(dst []byte, run, row int) error {
+		s.stored = sized(s.stored, 2*len(dst))
+		err := e.from.Source.ReadRows(s.stored, 2*(run*batch+row))
+		for at := 0; at < len(dst); at += size {
+			copy(dst[at:at+size], s.stored[2*at+e.first*size:])
+		}
+		return err
+	})
+}

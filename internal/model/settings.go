@@ -8,11 +8,12 @@ import (
 // Settings gives a family its own keys, from GGUF's metadata or from
 // config.json, and keeps the first failure.
 type Settings struct {
-	gguf   *keys                      // or nil, for a folder
-	loader *Loader                    // with gguf, for what only its tensors say
-	json   map[string]json.RawMessage // with the keys of the RoPE's settings among the others
-	used   map[string]bool
-	err    error
+	gguf      *keys                      // or nil, for a folder
+	loader    *Loader                    // with gguf, for what only its tensors say
+	json      map[string]json.RawMessage // with the keys of the RoPE's settings among the others
+	modelType string                     // or empty, for GGUF
+	used      map[string]bool
+	err       error
 }
 
 // setting returns the value of a key, or fallback if it is absent. A format that
@@ -53,6 +54,7 @@ func (s *Settings) read(c *Config) error {
 	if own := Families[c.Architecture].Settings; own != nil {
 		own(s, c)
 	}
+	s.refuseExperts(c)
 	return s.err
 }
 

@@ -36,12 +36,15 @@ type converted struct {
 	kernel func(dst, src []byte) // or nil
 }
 
-type conversionScratch struct {
+type scratch struct {
 	stored []byte
 	row    []float32
 }
 
-var conversionScratches = sync.Pool{New: func() any { return new(conversionScratch) }}
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
+// sized returns a buffer of the given length, in the old one's memory if that suffices.
+func sized[T any](buffer []T, length int) []T { return slices.Grow(buffer[:0], length)[:length] }
 
 // conversionBytes is how much is read at once: few calls, yet within the cache.
 const conversionBytes = 128 << 10
@@ -51,10 +54,9 @@ func (c converted) ReadRows(dst []byte, first int) error {
 	storedBytes, rowBytes := from.RowBytes(), c.format.Bytes(from.Cols)
 	batch := max(1, conversionBytes/storedBytes)
 
-	s := conversionScratches.Get().(*conversionScratch)
-	defer conversionScratches.Put(s)
-	s.stored = slices.Grow(s.stored[:0], batch*storedBytes)
-	s.row = slices.Grow(s.row[:0], from.Cols)[:from.Cols]
+	s := scratches.Get().(*scratch)
+	defer scratches.Put(s)
+	s.stored, s.row = sized(s.stored, batch*storedBytes), sized(s.row, from.Cols)
 
 	for ; len(dst) > 0; first += batch {
 		stored := s.stored[:min(batch, len(dst)/rowBytes)*storedBytes]

@@ -1,5 +1,10 @@
 package model
 
+import (
+	"slices"
+	"strings"
+)
+
 // Name is what GGUF and a Hugging Face folder call one thing.
 type Name struct{ GGUF, Folder string }
 
@@ -13,9 +18,28 @@ type Weight struct {
 	Cols   int // or the vector's length
 	Vector *[]float32
 	Parts  []Part // the matrix's rows, from the top; several if it is fused
-	Bare   bool   // a vector whose name in a folder has no ".weight"
+	Bare   bool   // its name in a folder is whole, with no ".weight" to add
 	Biased bool   // its bias must be there. Any other is used if it is.
 	Rotary int    // so many of the first rows are heads that RoPE turns
+
+	Router     bool // it chooses experts, so it is kept in F32, as in GGUF files
+	Experts    int  // unless 0, it is so many matrices, each with its share of every part. With a * in the name, each is a tensor.
+	Transposed bool // as in gpt-oss's folders: floats are stored [in, out], and the rows of its two parts alternate
+
+	// Or lists other ways in which files keep the same parts. A way that one
+	// kind of file does not have leaves that half of its names empty.
+	Or [][]Weight
+}
+
+// Spellings lists the ways in which GGUF files, or else folders, keep w. The usual one is first.
+func (w Weight) Spellings(isGGUF bool) [][]Weight {
+	var all [][]Weight
+	for _, way := range append([][]Weight{{w}}, w.Or...) {
+		if name := way[0].Name; isGGUF && name.GGUF != "" || !isGGUF && name.Folder != "" {
+			all = append(all, Within(w.Prefix, w.Layer, slices.Clone(way)))
+		}
+	}
+	return all
 }
 
 // Part is some rows of a stored matrix, which the pass sees as a matrix of their own.
@@ -34,18 +58,42 @@ func (w Weight) Rows() (rows int) {
 
 // Suffix is what follows the name in a file.
 func (w Weight) Suffix(isGGUF bool) string {
-	if w.Bare && !isGGUF {
+	if w.Bare && !isGGUF || isGGUF && strings.HasSuffix(w.GGUF, ".scale") {
 		return ""
 	}
 	return ".weight"
 }
 
+// BiasSuffix is what follows the name in that of the bias.
+func (w Weight) BiasSuffix() string {
+	if w.Transposed {
+		return "_bias"
+	}
+	return ".bias"
+}
+
+// BiasShape is the shape of the bias in a file.
+func (w Weight) BiasShape() []int {
+	if w.Experts > 0 {
+		return []int{w.Experts, w.Rows() / w.Experts}
+	}
+	return []int{w.Rows()}
+}
+
+// Turns is the number of times that the parts take turns in the stored matrix's rows.
+func (w Weight) Turns() int {
+	if w.Transposed {
+		return w.Parts[0].Rows
+	}
+	return max(w.Experts, 1)
+}
+
 // Set cuts the stored matrix into its parts, and puts them in their places.
 func (w Weight) Set(stored Linear) {
-	first := 0
+	first, turns := 0, w.Turns()
 	for _, part := range w.Parts {
-		*part.Linear = stored.slice(first, part.Rows)
-		first += part.Rows
+		*part.Linear = stored.runs(first, part.Rows/turns, w.Rows()/turns)
+		first += part.Rows / turns
 	}
 }
 
@@ -80,6 +128,11 @@ func matrix(name Name, cols int, parts ...Part) Weight {
 // rotary marks a weight's first rows as heads that RoPE turns.
 func (w Weight) rotary(rows int) Weight {
 	w.Rotary = rows
+	return w
+}
+
+func (w Weight) bare() Weight {
+	w.Bare = true
 	return w
 }
 

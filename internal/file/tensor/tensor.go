@@ -45,6 +45,8 @@ func (t Tensor) Size() (int64, error) {
 		size = int64(format.Bytes(block))
 	} else if width := IntegerSize(t.Type); width > 0 {
 		size = int64(width)
+	} else if t.Type == "U8" { // the codes and the exponents of MXFP4, in a folder
+		size = 1
 	} else {
 		return size, nil
 	}

@@ -1,6 +1,8 @@
 package synth
 
 import (
+	"strings"
+
 	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/internal/numeric/quant"
 )
@@ -28,7 +30,7 @@ func Q4KM(c model.Config, s Slot) quant.Format {
 	eighth := c.Layers / 8
 	favoured := s.Layer < eighth || s.Layer >= 7*c.Layers/8 || (s.Layer-eighth)%3 == 2
 	switch {
-	case s.Kind == model.OutputName.GGUF, favoured && (s.Kind == "attn_v" || s.Kind == "ffn_down"):
+	case s.Kind == model.OutputName.GGUF, favoured && (s.Kind == "attn_v" || strings.HasPrefix(s.Kind, "ffn_down")):
 		return quant.Q6_K
 	case s.Kind == "attn_v" && c.Layers == 80: // 70B, where eight heads share each value
 		return quant.Q5_K

@@ -32,7 +32,7 @@ func Perturbed(m *model.Model, seed uint64, amount float32) *model.Model {
 	})
 }
 
-// mapMatrices returns a copy of m with each matrix replaced.
+// mapMatrices returns a copy of m with each matrix replaced, except for routers.
 func mapMatrices(m *model.Model, replace func(*model.Matrix) *model.Matrix) *model.Model {
 	c := *m
 	c.Output = replace(m.Output)
@@ -43,7 +43,9 @@ func mapMatrices(m *model.Model, replace func(*model.Matrix) *model.Matrix) *mod
 	c.Blocks = slices.Clone(m.Blocks)
 	for _, w := range c.Weights() {
 		for _, part := range w.Parts {
-			part.Matrix = replace(part.Matrix)
+			if !w.Router {
+				part.Matrix = replace(part.Matrix)
+			}
 		}
 	}
 	return &c

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/model"
@@ -25,6 +27,21 @@ var (
 	llama3 = model.Config{Architecture: "llama", Vocabulary: 128256, Context: 131072, Epsilon: 1e-5, Rope: model.Rope{Base: 5e5}}
 
 	gemma1B, gemma4B = gemma3(32768, 512), gemma3(131072, 1024)
+
+	qwen3MoE = model.Config{
+		Architecture: "qwen3moe", Vocabulary: 151936, Context: 40960, Epsilon: 1e-6, Rope: model.Rope{Base: 1e6},
+		Mixture: model.Mixture{Experts: 128, Used: 8, FeedForward: 768},
+	}
+	graniteMoE = model.Config{
+		Architecture: "granitemoe", Vocabulary: 49155, Context: 131072, Epsilon: 1e-6, Rope: model.Rope{Base: 1.5e6},
+		EmbeddingScale: 12, QueryScale: model.QueryScale{Factor: 1.0 / 64}, BranchScale: 0.22, LogitDivisor: 6,
+		Mixture: model.Mixture{Experts: 32, Used: 8, FeedForward: 512},
+	}
+	gptOSS = model.Config{
+		Architecture: "gpt-oss", Vocabulary: 201088, Context: 131072, Epsilon: 1e-5, Rope: model.Rope{Base: 1.5e5},
+		PerLayer: []model.Layer{{State: model.State{Window: 128}}, {}},
+		Mixture:  model.Mixture{Experts: 32, Used: 4, FeedForward: 2880, Clamped: true},
+	}
 )
 
 func gemma3(context, window int) model.Config {
@@ -46,25 +63,53 @@ var shapes = map[string]shape{
 	"llama-3.2-3b":  {llama3, 28, 3072, 8192, 24, 8, 128, true},
 	"llama-3.1-8b":  {llama3, 32, 4096, 14336, 32, 8, 128, false},
 	"llama-3.1-70b": {llama3, 80, 8192, 28672, 64, 8, 128, false},
+
+	"granite-3.1-1b-a400m": {graniteMoE, 24, 1024, 512, 16, 8, 64, true},
+	"qwen3-30b-a3b":        {qwen3MoE, 48, 2048, 6144, 32, 4, 128, false},
+	"gpt-oss-20b":          {gptOSS, 24, 2880, 2880, 64, 8, 64, false},
+}
+
+// fewerLayers matches a name such as "qwen3-30b-a3b-8l".
+var fewerLayers = regexp.MustCompile(`^(.*)-(\d+)l$`)
+
+func findShape(name string) (shape, error) {
+	cut := fewerLayers.FindStringSubmatch(name)
+	if cut != nil {
+		name = cut[1]
+	}
+	s, ok := shapes[name]
+	if !ok {
+		return s, fmt.Errorf("unknown shape %q; use one of %s", name, strings.Join(Shapes(), ", "))
+	}
+	if cut != nil {
+		layers, err := strconv.Atoi(cut[2])
+		if err != nil || layers < 1 || layers > s.layers {
+			return s, fmt.Errorf("the shape %s cannot be cut to %s layers; use from 1 to %d", name, cut[2], s.layers)
+		}
+		s.layers = layers
+	}
+	return s, nil
 }
 
 // Shapes lists the names that Shape knows.
 func Shapes() []string { return slices.Sorted(maps.Keys(shapes)) }
 
 // Shape returns a random model with a published model's sizes, given a name
-// such as "qwen3-0.6b:Q8_0". The suffix is Q4_K_M, which is the default, or any
-// one format.
+// such as "qwen3-0.6b:Q8_0". The suffix is Q4_K_M, which is the default, any one
+// format, or MXFP4_MOE for a mixture. A name that ends in "-8l" keeps only 8 layers.
 func Shape(spec string) (*model.Model, error) {
 	name, suffix, hasSuffix := strings.Cut(spec, ":")
-	s, ok := shapes[strings.ToLower(name)]
-	if !ok {
-		return nil, fmt.Errorf("unknown shape %q; use one of %s", name, strings.Join(Shapes(), ", "))
+	s, err := findShape(strings.ToLower(name))
+	if err != nil {
+		return nil, err
 	}
 	o := Options{Formats: Q4KM, Tied: s.tied}
-	if hasSuffix && !strings.EqualFold(suffix, "Q4_K_M") {
+	if strings.EqualFold(suffix, "MXFP4_MOE") && s.family.Mixture.Experts > 0 {
+		o.Formats = mxfp4MoE
+	} else if hasSuffix && !strings.EqualFold(suffix, "Q4_K_M") {
 		format, ok := quant.Parse(suffix)
 		if !ok {
-			return nil, fmt.Errorf("unknown format %q in the shape %s; use Q4_K_M or one of %v", suffix, spec, quant.All)
+			return nil, fmt.Errorf("unknown format %q in the shape %s; use Q4_K_M, MXFP4_MOE for a mixture, or one of %v", suffix, spec, quant.All)
 		}
 		o.Formats = Uniform(format)
 	}

@@ -32,11 +32,15 @@ func New(c model.Config, o Options) *model.Model {
 	if !o.Tied {
 		m.Embedding = g.matrix(Slot{Kind: model.EmbeddingName.GGUF, Rows: c.Vocabulary, Cols: c.Width}, "")
 	}
-	for _, w := range m.Weights() {
+	for _, w := range spelled(m, true, 0) {
 		stem := w.Prefix.GGUF + w.GGUF
 		if w.Vector != nil {
 			*w.Vector = Vector(stem, w.Cols, o.Seed, gain(w.GGUF))
 			continue
+		}
+		g := g
+		if w.Router {
+			g.Formats = nil
 		}
 		stored := model.Linear{Matrix: g.matrix(Slot{Kind: w.GGUF, Layer: w.Layer, Rows: w.Rows(), Cols: w.Cols}, w.Prefix.GGUF)}
 		if w.Biased {
@@ -45,6 +49,15 @@ func New(c model.Config, o Options) *model.Model {
 		w.Set(stored)
 	}
 	return m
+}
+
+// spelled lists m's tensors as a file has them. Of each one's spellings it takes the nth, going round.
+func spelled(m *model.Model, isGGUF bool, n int) (weights []model.Weight) {
+	for _, w := range m.Weights() {
+		ways := w.Spellings(isGGUF)
+		weights = append(weights, ways[n%len(ways)]...)
+	}
+	return weights
 }
 
 // Tiny returns a shape of about 400,000 weights. Its rows are whole blocks of

@@ -95,6 +95,7 @@ func TestShapesHaveTheirModelsParameters(t *testing.T) {
 		"qwen2.5-0.5b": 0.494, "qwen3-0.6b": 0.596, "qwen3-1.7b": 1.72, "qwen3-4b": 4.02,
 		"llama-3.2-1b": 1.236, "llama-3.2-3b": 3.21, "llama-3.1-8b": 8.03, "llama-3.1-70b": 70.55,
 		"gemma-3-1b": 1.0, "gemma-3-4b": 3.88,
+		"granite-3.1-1b-a400m": 1.335, "qwen3-30b-a3b": 30.53, "gpt-oss-20b": 20.91,
 	}
 	for _, name := range synth.Shapes() {
 		m, err := synth.Shape(name + ":F16")
@@ -106,7 +107,7 @@ func TestShapesHaveTheirModelsParameters(t *testing.T) {
 		}
 		require.InEpsilon(t, billions[name]*2e9, bytes, 0.002, name)
 	}
-	for spec, says := range map[string]string{"gpt-5": "qwen3-0.6b", "qwen3-4b:IQ1_S": "Q4_K_M"} {
+	for spec, says := range map[string]string{"gpt-5": "qwen3-0.6b", "qwen3-4b:IQ1_S": "Q4_K_M", "qwen3-30b-a3b-49l": "from 1 to 48"} {
 		_, err := synth.Shape(spec)
 		require.ErrorContains(t, err, says)
 	}
@@ -122,6 +123,19 @@ func TestQ4KMMixesFormatsAsLlamaCppDoes(t *testing.T) {
 			want = []quant.Format{quant.Q5_0, quant.Q8_0, quant.Q6_K}
 		}
 		require.Equal(t, want, []quant.Format{b.Up.Matrix.Format, b.Value.Matrix.Format, b.Down.Matrix.Format}, layer)
+	}
+}
+
+func TestAMixtureHasLlamaCppsFormats(t *testing.T) {
+	for spec, want := range map[string][]quant.Format{
+		"qwen3-30b-a3b-8l":         {quant.Q4_K, quant.F32, quant.Q4_K, quant.Q6_K},
+		"gpt-oss-20b-8l:MXFP4_MOE": {quant.Q8_0, quant.F32, quant.MXFP4, quant.MXFP4},
+	} {
+		m, err := synth.Shape(spec)
+		require.NoError(t, err)
+		require.Len(t, m.Blocks, 8)
+		b, e := m.Blocks[0], m.Blocks[0].Experts
+		require.Equal(t, want, []quant.Format{b.Query.Matrix.Format, e.Router.Matrix.Format, e.Up.Matrix.Format, e.Down.Matrix.Format})
 	}
 }
 

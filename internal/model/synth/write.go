@@ -69,13 +69,31 @@ func Metadata(m *model.Model) gguf.Metadata {
 		metadata[m.Architecture+".embedding_scale"], metadata[m.Architecture+".attention.scale"] = m.EmbeddingScale, m.QueryScale.Factor
 		metadata[m.Architecture+".residual_scale"], metadata[m.Architecture+".logit_scale"] = m.BranchScale, m.LogitDivisor
 	}
+	for key, value := range mixtureKeys(&m.Config) {
+		metadata[m.Architecture+"."+key] = value
+	}
 	maps.Copy(metadata, tokenizer.Tiny(m.Vocabulary).Metadata())
 	return metadata
 }
 
 // Tensors returns the tensors that WriteGGUF writes, for tests that alter them.
-func Tensors(m *model.Model) []tensor.Tensor {
+func Tensors(m *model.Model) []tensor.Tensor { return Respelled(m, true, 0) }
+
+// FolderTensors returns m's tensors as transformers saves them.
+func FolderTensors(m *model.Model) []tensor.Tensor { return Respelled(m, false, 0) }
+
+// Respelled is Tensors or FolderTensors, with the nth spelling of each tensor that has several.
+func Respelled(m *model.Model, isGGUF bool, n int) []tensor.Tensor {
 	var list tensorList
+	if !isGGUF {
+		list.decoder(m, false, n, func(prefix, name model.Name) string {
+			if name == model.OutputName {
+				return name.Folder
+			}
+			return "model." + prefix.Folder + name.Folder
+		})
+		return list
+	}
 	if factors := proportionalFactors(&m.Config); factors != nil {
 		list.vector("rope_freqs.weight", factors)
 	} else if m.Rope.Amplitude == 0 {
@@ -84,28 +102,16 @@ func Tensors(m *model.Model) []tensor.Tensor {
 		list.vector("rope_factors_short.weight", m.Rope.Factors)
 		list.vector("rope_factors_long.weight", m.Rope.Factors)
 	}
-	list.decoder(m, true, func(prefix, name model.Name) string { return prefix.GGUF + name.GGUF })
-	return list
-}
-
-// FolderTensors returns m's tensors as transformers saves them.
-func FolderTensors(m *model.Model) []tensor.Tensor {
-	var list tensorList
-	list.decoder(m, false, func(prefix, name model.Name) string {
-		if name == model.OutputName {
-			return name.Folder
-		}
-		return "model." + prefix.Folder + name.Folder
-	})
+	list.decoder(m, true, n, func(prefix, name model.Name) string { return prefix.GGUF + name.GGUF })
 	return list
 }
 
 type tensorList []tensor.Tensor
 
 // decoder undoes a loader's work.
-func (list *tensorList) decoder(m *model.Model, isGGUF bool, stem func(prefix, name model.Name) string) {
+func (list *tensorList) decoder(m *model.Model, isGGUF bool, spelling int, stem func(prefix, name model.Name) string) {
 	list.linear(stem(model.Name{}, model.EmbeddingName), model.Linear{Matrix: m.Embedding})
-	for _, w := range m.Weights() {
+	for _, w := range spelled(m, isGGUF, spelling) {
 		order := m.HeadOrder(w.Layer, isGGUF)
 		inverse := slices.Clone(order)
 		for i, row := range order {
@@ -117,6 +123,8 @@ func (list *tensorList) decoder(m *model.Model, isGGUF bool, stem func(prefix, n
 				values[i]--
 			}
 			list.vector(stem(w.Prefix, w.Name)+w.Suffix(isGGUF), values)
+		} else if w.Experts > 0 {
+			list.experts(stem(w.Prefix, w.Name), w, isGGUF)
 		} else {
 			list.linear(stem(w.Prefix, w.Name), fused(w).Reordered(inverse, w.Rotary))
 		}
@@ -129,44 +137,63 @@ func (list *tensorList) decoder(m *model.Model, isGGUF bool, stem func(prefix, n
 // fused is a weight's parts as one matrix. They have the same format.
 func fused(w model.Weight) model.Linear {
 	whole := *w.Parts[0].Matrix
-	whole.Rows, whole.Source = w.Rows(), stacked(w.Parts)
+	whole.Rows, whole.Source = w.Rows(), inTurns{w}
 	l := model.Linear{Matrix: &whole}
-	for _, part := range w.Parts {
-		l.Bias = append(l.Bias, part.Bias...)
+	for row := 0; row < whole.Rows && w.Parts[0].Bias != nil; row++ {
+		part, first, _ := inTurns{w}.find(row)
+		l.Bias = append(l.Bias, part.Bias[first])
 	}
 	return l
 }
 
-type stacked []model.Part
+type inTurns struct{ model.Weight }
 
-func (s stacked) ReadRows(dst []byte, first int) error {
-	for _, part := range s {
-		if size := min(len(dst), (part.Rows-first)*part.Matrix.RowBytes()); size > 0 {
-			if err := part.Matrix.Source.ReadRows(dst[:size], first); err != nil {
-				return err
-			}
-			dst = dst[size:]
+// find returns the part that has a row of the whole, its row there, and how many rows are left of its turn.
+func (t inTurns) find(row int) (_ model.Part, first, left int) {
+	period := t.Rows() / t.Turns()
+	turn, row := row/period, row%period
+	for i := 0; ; i++ {
+		rows := t.Parts[i].Rows / t.Turns()
+		if row < rows {
+			return t.Parts[i], turn*rows + row, rows - row
 		}
-		first = max(0, first-part.Rows)
+		row -= rows
+	}
+}
+
+func (t inTurns) ReadRows(dst []byte, row int) error {
+	for len(dst) > 0 {
+		part, first, left := t.find(row)
+		size := min(len(dst), left*part.Matrix.RowBytes())
+		if err := part.Matrix.Source.ReadRows(dst[:size], first); err != nil {
+			return err
+		}
+		dst, row = dst[size:], row+left
 	}
 	return nil
 }
 
 func (list *tensorList) linear(stem string, l model.Linear) {
-	m := l.Matrix
-	data := io.NewSectionReader(matrixBytes{m}, 0, m.Bytes())
-	*list = append(*list, tensor.Tensor{Name: stem + ".weight", Type: m.Format.String(), Shape: []int{m.Rows, m.Cols}, Data: data})
+	list.matrix(stem+".weight", l.Matrix, 0, l.Matrix.Bytes(), l.Matrix.Rows, l.Matrix.Cols)
 	list.vector(stem+".bias", l.Bias)
 }
 
-func (list *tensorList) vector(name string, values []float32) {
+// matrix adds some of m's bytes, as a tensor of the given shape.
+func (list *tensorList) matrix(name string, m *model.Matrix, start, size int64, shape ...int) {
+	*list = append(*list, tensor.Tensor{Name: name, Type: m.Format.String(), Shape: shape, Data: io.NewSectionReader(matrixBytes{m}, start, size)})
+}
+
+func (list *tensorList) vector(name string, values []float32, shape ...int) {
 	if values == nil {
 		return
+	}
+	if shape == nil {
+		shape = []int{len(values)}
 	}
 	stored := make([]byte, quant.F32.Bytes(len(values)))
 	quant.F32.Quantize(stored, values)
 	data := io.NewSectionReader(bytes.NewReader(stored), 0, int64(len(stored)))
-	*list = append(*list, tensor.Tensor{Name: name, Type: quant.F32.String(), Shape: []int{len(values)}, Data: data})
+	*list = append(*list, tensor.Tensor{Name: name, Type: quant.F32.String(), Shape: shape, Data: data})
 }
 
 // matrixBytes reads any range of bytes within a matrix.
