@@ -7,17 +7,47 @@ var qwen35 = Family{
 	Types:         []string{"qwen3_5_text"},
 	PartialRotary: true,
 	GainsLessOne:  true,
+	Example:       qwen35Example,
+	Weights:       qwen35Weights,
+}
+
+// qwen35MoE has experts in place of the MLP, and a shared one behind a gate.
+var qwen35MoE = Family{
+	Types:         []string{"qwen3_5_moe_text"},
+	PartialRotary: true,
+	GainsLessOne:  true,
+	Weights:       qwen35Weights,
 	Example: func(c *Config) {
-		c.recurrentExample(Recurrence{Taps: 4, KeyHeads: 2, ValueHeads: 4, KeyDim: 32, ValueDim: 16})
+		qwen35Example(c)
+		c.ExampleMixture()
+		c.Mixture.Shared = 2 * ExpertRows
 	},
-	Weights: func(m *Model) []Weight {
-		return m.stack(func(b *Block) []Weight {
-			if m.Layer(b.Index).Kind == Recurrent {
-				return slices.Concat(m.AttentionNorm(b), m.deltaNet(b), m.MLP(b))
-			}
-			return slices.Concat(m.AttentionNorm(b), m.GatedAttention(b), m.HeadNorms(b), m.MLP(b))
-		})
-	},
+}
+
+func qwen35Example(c *Config) {
+	c.recurrentExample(Recurrence{Taps: 4, KeyHeads: 2, ValueHeads: 4, KeyDim: 32, ValueDim: 16})
+}
+
+func qwen35Weights(m *Model) []Weight {
+	return m.stack(func(b *Block) []Weight {
+		if m.Layer(b.Index).Kind == Recurrent {
+			return slices.Concat(m.AttentionNorm(b), m.deltaNet(b), m.qwen35FeedForward(b))
+		}
+		return slices.Concat(m.AttentionNorm(b), m.GatedAttention(b), m.HeadNorms(b), m.qwen35FeedForward(b))
+	})
+}
+
+func (c *Config) qwen35FeedForward(b *Block) []Weight {
+	weights, rows := c.expertsOrMLP(b, qwenExperts), c.Mixture.Shared
+	if rows == 0 {
+		return weights
+	}
+	return append(weights,
+		matrix(Name{"ffn_gate_shexp", "mlp.shared_expert.gate_proj"}, c.Width, Part{&b.Gate, rows}),
+		matrix(Name{"ffn_up_shexp", "mlp.shared_expert.up_proj"}, c.Width, Part{&b.Up, rows}),
+		matrix(Name{"ffn_down_shexp", "mlp.shared_expert.down_proj"}, rows, Part{&b.Down, c.Width}),
+		matrix(Name{"ffn_gate_inp_shexp", "mlp.shared_expert_gate"}, c.Width, Part{&b.SharedGate, 1}),
+	)
 }
 
 // GatedAttention is [Config.Attention] with a query matrix that also gives a gate.

@@ -30,7 +30,9 @@ type Config struct {
 	LogitCap            float32 // like ScoreCap, for the logits
 	LayerEmbeddingWidth int     // of each layer's own embedding of the token, or 0
 
-	Mixture    Mixture
+	Mixture     Mixture
+	DenseLayers []int // those that go without the mixture, in order
+
 	Recurrence Recurrence // of the layers that PerLayer makes Recurrent
 }
 
@@ -38,6 +40,7 @@ type Config struct {
 type Mixture struct {
 	Experts, Used int
 	FeedForward   int  // width inside one expert
+	Shared        int  // width inside the MLP that Granite has beside its experts, or 0
 	OverAll       bool // the softmax is over all the experts, so the weights of those used add up to less than one
 	Clamped       bool // the experts have gpt-oss's clamped gate
 }
