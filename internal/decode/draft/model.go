@@ -132,11 +132,11 @@ func (d *Decoder) CatchUp(t *Tree, limit int) (rows int, err error) {
 	}
 	backlog := r.tokens[r.sequence.Len() : len(r.tokens)-1]
 	backlog = backlog[:min(len(backlog), d.program.MaxRows)]
-	if len(backlog) == 0 || !r.sequence.Reserve(len(backlog)) {
+	if len(backlog) == 0 || !r.sequence.ReserveText(len(backlog)) {
 		return 0, nil
 	}
 	d.batch.Reset()
-	last := d.batch.Chain(r.sequence, kv.Base, backlog)
+	last := d.batch.Extend(r.sequence, backlog...)
 	if _, err := d.machine.Run(d.program, d.batch.Seal(d.pool)); err != nil {
 		return 0, err
 	}
@@ -177,11 +177,18 @@ func (d *Decoder) place(n *Node) {
 		return
 	}
 	fits := len(d.batch.Rows)+len(tokens) <= d.program.MaxRows && len(d.asked) < d.program.MaxGathered
-	if fits && r.sequence.Position(parent)+len(tokens) < d.context && r.sequence.Reserve(len(tokens)) {
+	switch {
+	case !fits || r.sequence.Position(parent)+len(tokens) >= d.context:
+		return
+	case n.Parent == nil && r.sequence.ReserveText(len(tokens)):
+		n.Step = d.batch.Extend(r.sequence, tokens...)
+	case n.Parent != nil && r.sequence.Reserve(len(tokens)):
 		n.Step = d.batch.Chain(r.sequence, parent, tokens)
-		d.batch.WantLogits()
-		d.asked = append(d.asked, n)
+	default:
+		return
 	}
+	d.batch.WantLogits()
+	d.asked = append(d.asked, n)
 }
 
 // Learn implements Drafter: the draft keeps the part of the accepted path that

@@ -83,10 +83,10 @@ func (e *Engine) addChunk(j *job, rows int) {
 	*s = share{firstRow: len(b.Rows), firstScore: b.Gathered, last: kv.Base}
 	for position := j.sequence.Len(); position < len(j.tokens) && s.rows < rows; position++ {
 		root := position == len(j.tokens)-1
-		if (root || j.scoring()) && b.Gathered == e.program.MaxGathered || !j.sequence.Reserve(1) {
+		if (root || j.scoring()) && b.Gathered == e.program.MaxGathered || !j.sequence.ReserveText(1) {
 			return
 		}
-		s.last = b.Add(j.sequence, s.last, j.tokens[position])
+		s.last = b.Extend(j.sequence, j.tokens[position])
 		s.rows++
 		if root {
 			s.root = true

@@ -88,7 +88,7 @@ func (e *Engine) suspend(j *job) {
 // The cache holds a whole context, so the oldest job always gets on.
 func (e *Engine) makeRoom() {
 	for i := 0; i < len(e.running); {
-		if e.running[i].sequence.Reserve(1) {
+		if e.running[i].sequence.ReserveText(1) {
 			i++
 			continue
 		}

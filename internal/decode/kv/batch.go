@@ -21,14 +21,29 @@ func (b *Batch) Reset() {
 
 // Add appends the row of a new node, for which the sequence has room.
 func (b *Batch) Add(s *Sequence, parent Node, token int32) Node {
+	return b.add(s, node{token: token, parent: parent, entry: s.recurrent.takeEntry()})
+}
+
+// Extend adds tokens that continue a sequence's text, and returns the last. They
+// come before its other nodes, which lie below them, and they cannot be rejected.
+func (b *Batch) Extend(s *Sequence, tokens ...int32) Node {
+	for _, token := range tokens {
+		b.add(s, node{token: token, parent: Node(s.text - 1), entry: ref.Nowhere})
+		s.text++
+	}
+	return Node(s.text - 1)
+}
+
+func (b *Batch) add(s *Sequence, n node) Node {
 	index := slices.Index(b.sequences, s)
 	if index < 0 {
 		index, b.sequences = len(b.sequences), append(b.sequences, s)
 	}
-	node, row := s.Add(parent, token)
+	n.row = int32(len(b.Rows))
+	added, row := s.add(n)
 	row.Sequence = int32(index)
 	b.Rows = append(b.Rows, row)
-	return node
+	return added
 }
 
 // Chain adds tokens one below another, and returns the last.
@@ -46,11 +61,19 @@ func (b *Batch) WantLogits() int {
 	return b.Gathered - 1
 }
 
-// Seal adds the page tables and the moves that the pool owes. The batch must then run.
+// Seal adds the page tables, the walks and the moves that the pool owes. The batch must then run.
 func (b *Batch) Seal(pool *Pool) *ref.Batch {
 	b.Sequences, b.Windows = b.Sequences[:0], b.Windows[:0]
 	for _, s := range b.sequences {
 		b.Sequences, b.Windows = append(b.Sequences, s.table), append(b.Windows, s.window.table)
+	}
+	if b.Walks = b.Walks[:0]; pool.snapshots.size > 0 {
+		for _, s := range b.sequences {
+			b.Walks = append(b.Walks, s.planWalk())
+		}
+		for _, s := range b.sequences {
+			s.endWalk()
+		}
 	}
 	b.Moves = pool.TakeMoves(b.Moves[:0])
 	return &b.Batch

@@ -15,7 +15,7 @@ type Load struct {
 	Requests int // at once
 	Rows     int // in a pass
 
-	// Once says that no request will go on from another's prompt, so that no room is needed to keep its window.
+	// Once says that no request will go on from another's prompt, so that no room is needed to keep its window or its state.
 	Once bool
 }
 
@@ -37,11 +37,14 @@ func NewCache(c *model.Config, load Load) *ref.Cache {
 	if cache.Pools() > ref.WindowPool {
 		cache.Window.When = cache.Pages
 	}
+	if cache.Recurrent() {
+		sizeRecurrent(cache, load)
+	}
 	return cache
 }
 
 // Ring completes a batch of a lone sequence, whose cell c is slot c of the FullPool.
-// In any WindowPool its pages take turns, as those of a ring do.
+// In any WindowPool its pages take turns, as those of a ring do. Recurrent layers take its rows as one text.
 func Ring(cache *ref.Cache, b *ref.Batch) {
 	b.Walks = ref.LoneWalk(b.Rows)
 	if cache.Pools() <= ref.WindowPool {

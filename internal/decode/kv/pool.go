@@ -27,6 +27,8 @@ type page struct {
 	users    int
 	idle     *list.Element // its place among the idle pages, while it has no users
 	frame    *frame        // nil if the windowed layers have lost these cells, or there are none
+
+	checkpoints []*snapshot // of the texts that end in it
 }
 
 // Pool hands out the pages of one cache. It serves one goroutine.
@@ -41,12 +43,18 @@ type Pool struct {
 	idle    list.List // of *page, least recently used first; a child comes before its parent
 	frames  frames
 	moves   []ref.Move
+
+	snapshots snapshots
+	journal   numbers
 }
 
 // NewPool returns the books for an empty cache, whose size has been planned.
 func NewPool(cache *ref.Cache) *Pool {
 	p := &Pool{pools: cache.Pools(), size: cache.Pages, enough: pagesIn(idleBytes, cache, ref.FullPool)}
 	p.frames.init(cache)
+	if cache.Recurrent() {
+		p.snapshots.size, p.journal.size = cache.SnapshotCount(), cache.EntryCount()
+	}
 	return p
 }
 
@@ -78,21 +86,38 @@ func (p *Pool) TakeMoves(dst []ref.Move) []ref.Move {
 
 // Cached is the length of the longest prefix of tokens from which a sequence can resume.
 func (p *Pool) Cached(tokens []int32) int {
-	_, length := p.root.match(tokens, 0, 0, &p.frames)
+	_, length := p.root.match(tokens, 0, 0, p.resumable)
 	return length
 }
 
 // Seen is the length of the longest prefix of tokens that the cache knows of. It
 // is more than Cached where some layer has lost its state there.
 func (p *Pool) Seen(tokens []int32) int {
-	_, length := p.root.match(tokens, 0, 0, &frames{})
+	_, length := p.root.match(tokens, 0, 0, func(_ *page, length, _ int) int { return length })
+	return length
+}
+
+// resumable is the greatest length, up to one that ends in a page, from which a
+// text can resume there, or else 0. So many pages up to that one have frames.
+func (p *Pool) resumable(g *page, length, framed int) int {
+	if p.snapshots.size > 0 {
+		c := g.checkpoint(length)
+		if c == nil {
+			return 0
+		}
+		length = c.length
+	}
+	if !p.frames.resume(length, framed) {
+		return 0
+	}
 	return length
 }
 
 // Open starts a sequence from the longest cached prefix of tokens, with pages
 // for so many cells. It returns nil unless that leaves spare pages for others.
 func (p *Pool) Open(tokens []int32, cells, spare int) *Sequence {
-	last, length := p.root.match(tokens, 0, 0, &p.frames)
+	last, length := p.root.match(tokens, 0, 0, p.resumable)
+	checkpoint := last.checkpoint(length)
 	var source *page // of a partly shared page
 	partial := length % ref.PageSize
 	if partial > 0 {
@@ -108,11 +133,15 @@ func (p *Pool) Open(tokens []int32, cells, spare int) *Sequence {
 	}
 	slices.Reverse(shared)
 	f := &p.frames
-	if p.inUse+needed+spare > p.size || f.window > 0 && f.inUse+f.needed(shared, length, cells)+spare > f.size {
+	if p.inUse+needed+spare > p.size || f.window > 0 && f.inUse+f.needed(shared, length, cells)+spare > f.size ||
+		p.snapshots.size > 0 && !p.snapshots.available() {
 		return nil
 	}
 
 	s := &Sequence{pool: p, length: length - partial, floor: Pages(cells)}
+	if p.snapshots.size > 0 {
+		s.resume(checkpoint, cells) // first, since taking a page may evict the checkpoint
+	}
 	if f.window > 0 {
 		s.window = window{table: make([]int32, f.first(length)), first: f.first(length)}
 	}
@@ -125,7 +154,7 @@ func (p *Pool) Open(tokens []int32, cells, spare int) *Sequence {
 	}
 	s.growTo(Pages(cells))
 	s.slide()
-	s.Mark(cells)
+	s.window.mark(f, cells)
 	return s
 }
 
@@ -156,18 +185,20 @@ func (p *Pool) Forget() {
 // match finds the longest prefix of tokens that ends in or below a page and can
 // be resumed, and the page in which it ends. The page ends at depth, and so many
 // up to it have frames.
-func (g *page) match(tokens []int32, depth, framed int, f *frames) (last *page, length int) {
+func (g *page) match(tokens []int32, depth, framed int, resumable func(g *page, length, framed int) int) (last *page, length int) {
 	last = g
 	for _, child := range g.children {
 		n, run := CommonPrefix(child.tokens, tokens[depth:]), 0
 		if child.frame != nil {
 			run = framed + 1
 		}
-		if n > 0 && depth+n > length && f.resume(depth+n, run) {
-			last, length = child, depth+n
+		if n > 0 && depth+n > length {
+			if from := resumable(child, depth+n, run); from > length {
+				last, length = child, from
+			}
 		}
 		if n == ref.PageSize {
-			if end, more := child.match(tokens, depth+n, run, f); more > length {
+			if end, more := child.match(tokens, depth+n, run, resumable); more > length {
 				last, length = end, more
 			}
 		}
@@ -228,6 +259,9 @@ func (p *Pool) evict() *page {
 	siblings := &oldest.parent.children
 	*siblings = slices.DeleteFunc(*siblings, func(g *page) bool { return g == oldest })
 	p.frames.drop(oldest)
+	for len(oldest.checkpoints) > 0 {
+		p.snapshots.drop(oldest.checkpoints[0])
+	}
 	oldest.idle, oldest.parent, oldest.tokens = nil, nil, oldest.tokens[:0]
 	return oldest
 }

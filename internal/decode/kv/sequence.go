@@ -18,19 +18,23 @@ type node struct {
 	parent   Node
 	position int32
 	path     []int32 // see ref.Row
+	row      int32   // in its batch
+	entry    int32   // of the journal, or ref.Nowhere
 }
 
 // Sequence is one text in the cache: committed tokens, then a tree of nodes.
 type Sequence struct {
-	pool   *Pool
-	pages  []*page
-	table  []int32 // their ids
-	window window
-	floor  int // pages that it keeps even while they are empty
-	length int
-	nodes  []node
-	paths  []int32 // backs the nodes' paths
-	chain  []Node  // scratch for Commit
+	pool      *Pool
+	pages     []*page
+	table     []int32 // their ids
+	window    window
+	recurrent recurrent
+	floor     int // pages that it keeps even while they are empty
+	length    int
+	nodes     []node
+	text      int     // how many of the first nodes are text, which is sure to be committed
+	paths     []int32 // backs the nodes' paths
+	chain     []Node  // scratch for pathTo
 }
 
 // Len is the number of committed tokens.
@@ -44,8 +48,18 @@ func (s *Sequence) Position(n Node) int {
 	return int(s.nodes[n].position)
 }
 
+// Mark says that another text is likely to part from this one at a length. What
+// it takes to resume from there is then kept, for as long as there is room.
+func (s *Sequence) Mark(length int) {
+	s.window.mark(&s.pool.frames, length)
+	s.recurrent.mark(length)
+}
+
 // Reserve makes room for so many more nodes, and reports whether it could.
-func (s *Sequence) Reserve(nodes int) bool {
+func (s *Sequence) Reserve(nodes int) bool { return s.ReserveText(nodes) && s.reserveEntries(nodes) }
+
+// ReserveText is Reserve for the nodes of [Batch.Extend], which may need less.
+func (s *Sequence) ReserveText(nodes int) bool {
 	wanted := Pages(s.length + len(s.nodes) + nodes)
 	if s.pool.inUse+wanted-len(s.pages) > s.pool.size {
 		return false
@@ -60,10 +74,11 @@ func (s *Sequence) growTo(pages int) {
 	}
 }
 
-// Add gives a token a reserved cell, and returns its node and the row that
+// add gives a token a reserved cell, and returns its node and the row that
 // fills the cell. The parent's row may be in the same pass or an earlier one.
-func (s *Sequence) Add(parent Node, token int32) (Node, ref.Row) {
-	n := node{token: token, parent: parent, position: int32(s.Position(parent) + 1)}
+func (s *Sequence) add(n node) (Node, ref.Row) {
+	parent := n.parent
+	n.position = int32(s.Position(parent) + 1)
 	if cell := int32(s.length + len(s.nodes)); cell != n.position {
 		start := len(s.paths)
 		if parent != Base {
@@ -73,28 +88,38 @@ func (s *Sequence) Add(parent Node, token int32) (Node, ref.Row) {
 		n.path = s.paths[start:]
 	}
 	s.nodes = append(s.nodes, n)
-	return Node(len(s.nodes) - 1), ref.Row{Token: token, Position: n.position, Path: n.path, Keep: -1}
+	return Node(len(s.nodes) - 1), ref.Row{Token: n.token, Position: n.position, Path: n.path, Keep: -1}
 }
 
 // Commit keeps the path down to a node, whose rows have run, and drops the
-// rest of the tree.
+// rest of the tree. The path has all the nodes of [Batch.Extend].
 func (s *Sequence) Commit(last Node) {
-	s.chain = s.chain[:0]
-	for n := last; n != Base; n = s.nodes[n].parent {
-		s.chain = append(s.chain, n)
-	}
-	first := s.length
-	for _, n := range slices.Backward(s.chain) {
+	first, path := s.length, s.pathTo(last)
+	for _, n := range path {
 		s.pool.move(s.slot(first+int(n)), s.slot(s.length))
 		s.record(s.nodes[n].token)
 	}
-	s.nodes, s.paths = s.nodes[:0], s.paths[:0]
+	s.settle(path)
+	s.nodes, s.paths, s.text = s.nodes[:0], s.paths[:0], 0
 	s.shrink(max(s.floor, Pages(s.length)))
 	s.slide()
 }
 
+// pathTo lists the nodes down to one. The list holds until the next call.
+func (s *Sequence) pathTo(last Node) []Node {
+	s.chain = s.chain[:0]
+	for n := last; n != Base; n = s.nodes[n].parent {
+		s.chain = append(s.chain, n)
+	}
+	slices.Reverse(s.chain)
+	return s.chain
+}
+
 // Close gives the pages back. Their committed cells stay until the room is needed.
-func (s *Sequence) Close() { s.shrink(0) }
+func (s *Sequence) Close() {
+	s.retire()
+	s.shrink(0)
+}
 
 func (s *Sequence) slot(cell int) slots { return s.pages[cell/ref.PageSize].slot(cell % ref.PageSize) }
 

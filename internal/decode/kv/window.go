@@ -130,11 +130,9 @@ type window struct {
 	marks []int
 }
 
-// Mark says that another text is likely to part from this one at a length. What
-// it takes to resume from there is then kept, for as long as there is room.
-func (s *Sequence) Mark(length int) {
-	if s.pool.frames.window > 0 && !slices.Contains(s.window.marks, length) {
-		s.window.marks = append(s.window.marks, length)
+func (w *window) mark(f *frames, length int) {
+	if f.window > 0 && !slices.Contains(w.marks, length) {
+		w.marks = append(w.marks, length)
 	}
 }
 
