@@ -22,7 +22,7 @@ import (
 
 // speculationCases is small because each case loads an engine and decodes with
 // it, which is slow on a software driver. It is at least the number of families.
-const speculationCases = 16
+const speculationCases = 18
 
 // Speculation holds speculative decoding on a backend to plain decoding on the
 // oracle, over random samplers, drafters, batch sizes and shapes of tree.

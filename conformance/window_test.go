@@ -35,42 +35,47 @@ func keepingAll(t cleaner, m *model.Model) testEngine {
 	return startEngine(t, config)
 }
 
-// Each request goes on from some part of an earlier one's prompt and reply, as forks and later turns do.
 func TestRecyclingAWindowsPagesChangesNoReply(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		target := windowed(rapid.SampledFrom([][]int{{40, 0}, {64}, {1, 100}}).Draw(t, "windows")...)
-		alone, config := keepingAll(t, target), tinyConfig(quickBackend(), target)
-		config.Batch = rapid.SampledFrom([]int{64, 7, 17, 100}).Draw(t, "batch")
-		config.Parallel, config.Pages = rapid.IntRange(1, 4).Draw(t, "parallel"), rapid.SampledFrom([]int{0, 12, 20}).Draw(t, "pages")
-		config.Draft = draftFor(config, synth.Perturbed(target, 1, 0.2))
-		e := startEngine(t, config)
-		e.script.wrongEvery, e.script.decoys = 4, 1
-
-		texts := [][]int32{somePrompt(300, 50)}
-		for range rapid.IntRange(1, 3).Draw(t, "waves") {
-			var visits []func() error
-			for range rapid.IntRange(1, 4).Draw(t, "clients") {
-				r, settings, text := drawRequest(t, 50), drawSettings(t, true), rapid.SampledFrom(texts).Draw(t, "text")
-				text = text[:min(len(text)-rapid.SampledFrom([]int{0, 20, 100, len(text)}).Draw(t, "cut")%(len(text)+1), 500)]
-				if rapid.IntRange(0, 3).Draw(t, "fork") < 3 || len(text) == 0 {
-					text = slices.Concat(text, r.Prompt)
-				}
-				r.Prompt, r.Speculation, r.MaxTokens = text, &settings, rapid.SampledFrom([]int{10, 70}).Draw(t, "length")
-				alone.ForgetPrompts()
-				want, patience := alone.reply(plain(r)), rapid.SampledFrom([]int{-1, -1, -1, 3}).Draw(t, "patience")
-				e.script.add(r, want)
-				texts = append(texts, text, slices.Concat(text, want.Tokens))
-				visits = append(visits, func() error { return visit(e.Engine, r, want, patience) })
-			}
-			var group sync.WaitGroup
-			errs := make([]error, len(visits))
-			for i, visit := range visits {
-				group.Go(func() { errs[i] = visit() })
-			}
-			group.Wait()
-			require.NoError(t, errors.Join(errs...))
-		}
+		requireWavesEqualPlain(t, windowed(rapid.SampledFrom([][]int{{40, 0}, {64}, {1, 100}}).Draw(t, "windows")...))
 	})
+}
+
+// requireWavesEqualPlain sends waves of requests to one engine. Each goes on from some
+// part of an earlier one's prompt and reply, as forks and later turns do.
+func requireWavesEqualPlain(t *rapid.T, target *model.Model) {
+	alone, config := keepingAll(t, target), tinyConfig(quickBackend(), target)
+	config.Batch = rapid.SampledFrom([]int{64, 7, 17, 100}).Draw(t, "batch")
+	config.Parallel, config.Pages = rapid.IntRange(1, 4).Draw(t, "parallel"), rapid.SampledFrom([]int{0, 12, 20}).Draw(t, "pages")
+	config.Draft = draftFor(config, synth.Perturbed(target, 1, 0.2))
+	e := startEngine(t, config)
+	e.script.wrongEvery, e.script.decoys = 4, 1
+
+	texts := [][]int32{somePrompt(300, 50)}
+	for range rapid.IntRange(1, 3).Draw(t, "waves") {
+		var visits []func() error
+		for range rapid.IntRange(1, 4).Draw(t, "clients") {
+			r, settings, text := drawRequest(t, 50), drawSettings(t, true), rapid.SampledFrom(texts).Draw(t, "text")
+			text = text[:min(len(text)-rapid.SampledFrom([]int{0, 20, 100, len(text)}).Draw(t, "cut")%(len(text)+1), 500)]
+			if rapid.IntRange(0, 3).Draw(t, "fork") < 3 || len(text) == 0 {
+				text = slices.Concat(text, r.Prompt)
+			}
+			r.Prompt, r.Speculation, r.MaxTokens = text, &settings, rapid.SampledFrom([]int{10, 70}).Draw(t, "length")
+			r.PromptLogprobs = len(text) < 150 && rapid.IntRange(0, 5).Draw(t, "scored") == 5
+			alone.ForgetPrompts()
+			want, patience := alone.reply(plain(r)), rapid.SampledFrom([]int{-1, -1, -1, 3}).Draw(t, "patience")
+			e.script.add(r, want)
+			texts = append(texts, text, slices.Concat(text, want.Tokens))
+			visits = append(visits, func() error { return visit(e.Engine, r, want, patience) })
+		}
+		var group sync.WaitGroup
+		errs := make([]error, len(visits))
+		for i, visit := range visits {
+			group.Go(func() { errs[i] = visit() })
+		}
+		group.Wait()
+		require.NoError(t, errors.Join(errs...))
+	}
 }
 
 // requireTurnsResume holds a chat, with trees, on a model that has layers of both kinds.
@@ -109,10 +114,14 @@ func TestDeviceWindows(t *testing.T) {
 
 // The replies start short, and come to need more of the windows' pool than a plan has left it.
 func TestRunningOutOfWindowsPreemptsAndLosesNothing(t *testing.T) {
+	requirePreemption(t, windowed(200), 20)
+}
+
+func requirePreemption(t *testing.T, target *model.Model, pages int) {
 	synctest.Test(t, func(t *testing.T) {
-		gate, target := make(chan error), windowed(200)
+		gate := make(chan error)
 		config := tinyConfig(gated(gate), target)
-		config.Parallel, config.Pages = 3, 20
+		config.Parallel, config.Pages = 3, pages
 		e, alone := startEngine(t, config), keepingAll(t, target)
 		var streams []*engine.Stream
 		for i := range 3 {

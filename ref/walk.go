@@ -63,9 +63,11 @@ func (c *Cache) checkWalks(b *Batch) error {
 	uses := append(room[:0], make([]usage, rows+snapshots+c.EntryCount())...)
 	advanced := 0
 	for w, walk := range b.Walks {
+		if len(walk) == 0 || walk[0].Kind != Load {
+			return fmt.Errorf("walk %d does not start with a load", w)
+		}
 		for i, step := range walk {
-			ok := (i > 0 || step.Kind == Load) && step.allowed(int32(w+1), uses[:rows], uses[rows:rows+snapshots], uses[rows+snapshots:])
-			if !ok {
+			if !step.allowed(int32(w+1), uses[:rows], uses[rows:rows+snapshots], uses[rows+snapshots:]) {
 				return fmt.Errorf("step %d of walk %d, %+v, is out of range or out of turn", i, w, step)
 			}
 			if step.Kind == Advance {

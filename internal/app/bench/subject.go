@@ -17,14 +17,16 @@ type subject struct {
 	program    *ref.Program
 	vocabulary int
 	pages      []int32
-	filled     int // cells that have been written
+	filled     int      // cells that have been written
+	journaled  [2]int32 // the entries that have been written in each half of the journal
+	turn       int32    // the half that the next draft writes
 	err        error
 }
 
 func load(ctx context.Context, backend ref.Backend, m *model.Model, mostRows, depth int) (*subject, error) {
 	tokens := max(depth+depthTokens, prefillTokens)
 	cache := kv.NewCache(&m.Config, kv.Load{Context: tokens, Least: prefillTokens, Requests: 1, Rows: prefillTokens, Once: true})
-	cache.Pages = kv.Pages(tokens)
+	cache.Pages, cache.Journal = kv.Pages(tokens), ref.Quota{Least: 2 * mostRows}
 	s := &subject{ctx: ctx, program: &ref.Program{Cache: cache, MaxRows: prefillTokens, MaxGathered: mostRows}, vocabulary: m.Vocabulary}
 	ref.Forward(s.program, m, ref.Taps{})
 	s.machine, s.err = backend.Load(ctx, ref.Workload{Target: []*ref.Program{s.program}})
@@ -42,9 +44,29 @@ func (s *subject) batch(position, rows int, allLogits bool) *ref.Batch {
 		token := int64(position+i) * 7919 % int64(s.vocabulary)
 		b.Rows = append(b.Rows, ref.Row{Token: int32(token), Position: int32(position + i), Logits: allLogits || i == rows-1})
 	}
+	if kv.Ring(s.program.Cache, b); allLogits && s.filled > 0 {
+		b.Walks[0] = s.round(int32(rows - 1))
+	}
 	s.filled = max(s.filled, position+rows)
-	kv.Ring(s.program.Cache, b)
 	return b
+}
+
+// round is the walk of a root and its drafts, after a round that had as many accepted.
+// So the time of a pass through recurrent layers includes that of its commit.
+func (s *subject) round(drafts int32) ref.Walk {
+	half, last := int32(s.program.MaxGathered), 1-s.turn
+	walk := ref.Walk{{Kind: ref.Load}}
+	for i := range min(drafts, s.journaled[last]) {
+		walk = append(walk, ref.Step{Kind: ref.Replay, Place: last*half + i})
+	}
+	walk = append(walk, ref.Step{Kind: ref.Advance, Place: ref.Nowhere}, ref.Step{Kind: ref.Save})
+	for i := range drafts {
+		walk = append(walk, ref.Step{Kind: ref.Advance, Place: s.turn*half + i, Row: 1 + i})
+	}
+	if drafts > 0 {
+		s.journaled[s.turn], s.turn = max(s.journaled[s.turn], drafts), last
+	}
+	return walk
 }
 
 // run returns the seconds that a batch takes.

@@ -29,6 +29,8 @@ func BuiltIn() []*Case {
 		decode("a long context", small("qwen2", synth.Uniform(quant.Q8_0)), []int{512, 500, 17, 1}),
 		Windows([2]int{70, 0}, 800, []int{100, 100, 40, 1}),
 		states(),
+		Recurrent("qwen35"),
+		Recurrent("lfm2"),
 		Elementwise(),
 		Best(),
 	)
@@ -49,6 +51,38 @@ func Windows(windows [2]int, start int32, passes []int) *Case {
 	}
 	c.QueryScale, c.ScoreCap, c.NormValues = model.QueryScale{Factor: 0.3, Growth: 0.2, Period: 50}, 3, true
 	return decodeFrom(start, "windows and shared keys", synth.New(c, synth.Options{}), passes)
+}
+
+// Recurrent takes a hybrid model through a prompt, and through trees of which a branch is accepted.
+func Recurrent(architecture string) *Case {
+	const prompt = 20
+	m := synth.New(synth.Example(small(architecture, nil).Config), synth.Options{})
+	p := &ref.Program{Cache: ref.NewCache(&m.Config, 1), MaxRows: 2 * prompt, MaxGathered: 3}
+	p.Cache.Snapshots, p.Cache.Journal = ref.Quota{Least: 2}, ref.Quota{Least: 8}
+	ref.Forward(p, m, ref.Taps{})
+
+	var batches []ref.Batch
+	pool, text := kv.NewPool(p.Cache), make([]int32, prompt)
+	for i := range text {
+		text[i] = int32(i * 7 % m.Vocabulary)
+	}
+	s := pool.Open(nil, prompt, 0)
+	for _, length := range []int{prompt, 1, 1} {
+		var b kv.Batch
+		s.Reserve(4)
+		fork := b.Add(s, b.Extend(s, text[:length]...), 1)
+		b.WantLogits()
+		b.Add(s, fork, 2)
+		b.WantLogits()
+		last := b.Add(s, fork, 3)
+		b.WantLogits()
+		b.Seal(pool)
+		leaf := &b.Rows[len(b.Rows)-1] // the sequence will write its path again, and the walk
+		leaf.Path, b.Walks[0] = slices.Clone(leaf.Path), slices.Clone(b.Walks[0])
+		batches = append(batches, b.Batch)
+		s.Commit(last)
+	}
+	return newCase("the recurrent layers of "+architecture, p, batches)
 }
 
 // Product multiplies batches of so many rows by a matrix of each format.

@@ -17,6 +17,13 @@ type cells [ref.MaxPools]map[int]uint64
 
 func extend(hash uint64, token int32) uint64 { return hash*1099511628211 + uint64(token) + 1 }
 
+func hashOf(text []int32) (hash uint64) {
+	for _, token := range text {
+		hash = extend(hash, token)
+	}
+	return hash
+}
+
 // run makes a batch's moves and writes, and checks what each row would attend to.
 func (c cells) run(t *rapid.T, cache *ref.Cache, free []*frame, b *ref.Batch, texts [][]int32) {
 	for _, move := range b.Moves {
@@ -27,14 +34,10 @@ func (c cells) run(t *rapid.T, cache *ref.Cache, free []*frame, b *ref.Batch, te
 			delete(c[ref.WindowPool], int(f.id)*ref.PageSize+cell)
 		}
 	}
-	for layer, state := range cache.Layers {
+	for layer, state := range cache.Layers[:2] {
 		pool := cache.PoolOf(layer)
 		for i := range b.Rows {
-			var hash uint64
-			for _, token := range texts[i] {
-				hash = extend(hash, token)
-			}
-			c[pool][b.Slot(pool, &b.Rows[i], int(b.Rows[i].Position))] = hash
+			c[pool][b.Slot(pool, &b.Rows[i], int(b.Rows[i].Position))] = hashOf(texts[i])
 		}
 		for i := range b.Rows {
 			var hash uint64
@@ -56,6 +59,7 @@ type open struct {
 	*Sequence
 	text  []int32
 	nodes [][]int32 // the text down to each
+	sure  int       // of those, how many cannot be rejected
 }
 
 func (o *open) textAt(n Node) []int32 {
@@ -65,75 +69,99 @@ func (o *open) textAt(n Node) []int32 {
 	return o.nodes[n]
 }
 
+// drawNode picks one that a draft may lie below, or a commit end at.
+func (o *open) drawNode(t *rapid.T) Node {
+	return Node(len(o.nodes) - 1 - rapid.IntRange(0, len(o.nodes)-o.sure).Draw(t, "node"))
+}
+
+// grow adds a chain of text or of drafts if there is room, and returns the text of each new row.
+func (o *open) grow(t *rapid.T, b *Batch) [][]int32 {
+	tokens := repeated(rapid.Int32Range(0, 1).Draw(t, "token"), rapid.SampledFrom([]int{70, 1, 2, 30, 1}).Draw(t, "count"))
+	parent := Node(o.sure - 1)
+	switch isText := o.sure == len(o.nodes) && rapid.IntRange(0, 2).Draw(t, "kind") < 2; {
+	case isText && o.ReserveText(len(tokens)):
+		b.Extend(o.Sequence, tokens...)
+		o.sure += len(tokens)
+	case !isText && o.Reserve(len(tokens)):
+		parent = o.drawNode(t)
+		b.Chain(o.Sequence, parent, tokens)
+	default:
+		return nil
+	}
+	for i := range tokens {
+		o.nodes = append(o.nodes, slices.Concat(o.textAt(parent), tokens[:i+1]))
+	}
+	return o.nodes[len(o.nodes)-len(tokens):]
+}
+
+// drawCache has a window or none, and perhaps a recurrent layer, with few snapshots and entries.
+func drawCache(t *rapid.T) *ref.Cache {
+	config := mixed(rapid.SampledFrom([]int{0, 1, 20, 64, 100, 0}).Draw(t, "window"))
+	if rapid.Bool().Draw(t, "recurrent") {
+		config.Layers, config.Width, config.Recurrence.Taps = 3, 1, 2
+		config.PerLayer = append(config.PerLayer, model.Layer{State: model.State{Kind: model.Recurrent}})
+	}
+	cache := NewCache(config, Load{Context: 1000, Requests: rapid.IntRange(1, 3).Draw(t, "requests"), Rows: 70})
+	cache.Pages = rapid.SampledFrom([]int{cache.Pages, 1, 2, 3, 5, 8, 16}).Draw(t, "pages")
+	cache.Snapshots, cache.Journal = ref.Quota{Least: rapid.IntRange(1, 8).Draw(t, "snapshots")}, ref.Quota{Least: 100}
+	return cache
+}
+
 func TestEveryRowFindsItsOwnText(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		load := Load{Context: 1000, Requests: rapid.IntRange(1, 3).Draw(t, "requests"), Rows: 70}
-		cache := NewCache(mixed(rapid.SampledFrom([]int{0, 1, 20, 64, 100}).Draw(t, "window")), load)
-		cache.Pages = rapid.SampledFrom([]int{1, 2, 3, 5, 8, 16, cache.Pages}).Draw(t, "pages")
-		program := &ref.Program{Cache: cache, MaxRows: 100}
+		cache := drawCache(t)
+		program := &ref.Program{Cache: cache, MaxRows: 1000}
 		pool, memory, known := NewPool(cache), cells{{}, {}}, [][]int32{nil}
+		recurrent := states{map[int32]uint64{}, map[int32][2]uint64{}}
 		var sequences []*open
 		var batch Batch
-		pick := func() int {
+		pick := func(t *rapid.T) int {
 			if len(sequences) == 0 {
 				t.Skip("nothing is open")
 			}
 			return rapid.IntRange(0, len(sequences)-1).Draw(t, "sequence")
+		}
+		commit := func(t *rapid.T, o *open) {
+			last := o.drawNode(t)
+			o.Commit(last)
+			o.text, o.nodes, o.sure = o.textAt(last), nil, 0
+			if known = append(known, o.text); !cache.Recurrent() {
+				require.Equal(t, len(o.text), pool.Cached(o.text))
+			}
+		}
+		pass := func(t *rapid.T) {
+			var texts [][]int32
+			batch.Reset()
+			for range rapid.IntRange(1, 5).Draw(t, "chains") {
+				texts = append(texts, sequences[pick(t)].grow(t, &batch)...)
+			}
+			require.NoError(t, program.Check(batch.Seal(pool)))
+			memory.run(t, cache, pool.frames.free, &batch.Batch, texts)
+			recurrent.run(t, &batch.Batch, texts)
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"open": func(t *rapid.T) {
 				text := rapid.SampledFrom(known).Draw(t, "text")
 				text = text[:len(text)-rapid.IntRange(0, len(text)).Draw(t, "cut")]
 				cached := pool.Cached(text)
-				if s := pool.Open(text, len(text)+rapid.SampledFrom([]int{1, 300}).Draw(t, "unread"), 0); s != nil {
+				if s := pool.Open(text, len(text)+rapid.SampledFrom([]int{1, 300, 20}).Draw(t, "unread"), 0); s != nil {
 					require.Equal(t, cached, s.Len())
+					s.Mark(cached + rapid.IntRange(0, 80).Draw(t, "mark"))
 					sequences = append(sequences, &open{Sequence: s, text: text[:cached]})
 				}
 			},
-			"grow": func(t *rapid.T) {
-				o, count := sequences[pick()], rapid.SampledFrom([]int{70, 1, 2, 30, 70}).Draw(t, "count")
-				if !o.Reserve(count) {
-					return
+			"pass":   pass,
+			"commit": func(t *rapid.T) { commit(t, sequences[pick(t)]) },
+			"round": func(t *rapid.T) {
+				pass(t)
+				for _, o := range sequences {
+					commit(t, o)
 				}
-				parent := Node(len(o.nodes) - 1 - rapid.IntRange(0, len(o.nodes)).Draw(t, "parent"))
-				tokens := slices.Repeat([]int32{rapid.Int32Range(0, 1).Draw(t, "token")}, count)
-				for i := range tokens {
-					o.nodes = append(o.nodes, slices.Concat(o.textAt(parent), tokens[:i+1]))
-				}
-				batch.Reset()
-				batch.Chain(o.Sequence, parent, tokens)
-				require.NoError(t, program.Check(batch.Seal(pool)))
-				memory.run(t, cache, pool.frames.free, &batch.Batch, o.nodes[len(o.nodes)-count:])
 			},
-			"commit": func(t *rapid.T) {
-				o := sequences[pick()]
-				last := Node(len(o.nodes) - 1 - rapid.IntRange(0, len(o.nodes)).Draw(t, "last"))
-				o.Commit(last)
-				o.text, o.nodes = o.textAt(last), nil
-				require.Equal(t, len(o.text), pool.Cached(o.text))
-				known = append(known, o.text)
-			},
-			"close": func(*rapid.T) {
-				i := pick()
+			"close": func(t *rapid.T) {
+				i := pick(t)
 				sequences[i].Close()
 				sequences = slices.Delete(sequences, i, i+1)
-			},
-			"read": func(t *rapid.T) {
-				o := sequences[pick()]
-				o.Commit(Base)
-				if o.nodes = nil; !o.Reserve(70) {
-					return
-				}
-				for range 70 {
-					o.text = append(slices.Clip(o.text), 0)
-					o.nodes = append(o.nodes, o.text)
-				}
-				batch.Reset()
-				last := batch.Chain(o.Sequence, Base, repeated(0, 70))
-				require.NoError(t, program.Check(batch.Seal(pool)))
-				memory.run(t, cache, pool.frames.free, &batch.Batch, o.nodes)
-				o.Commit(last)
-				o.nodes, known = nil, append(known, o.text)
 			},
 			"": func(t *rapid.T) {
 				require.LessOrEqual(t, pool.InUse()+pool.Idle(), pool.Size())
@@ -146,6 +174,8 @@ func TestEveryRowFindsItsOwnText(t *testing.T) {
 			o.Close()
 		}
 		require.Zero(t, pool.InUse()+pool.frames.inUse)
+		pool.Forget()
+		require.Equal(t, []int{pool.snapshots.size, pool.journal.size}, []int{pool.snapshots.left(), pool.journal.left()})
 	})
 }
 

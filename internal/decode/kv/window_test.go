@@ -23,10 +23,18 @@ func turn(t *testing.T, pool *Pool, prompt, reply []int32) (cached int) {
 	defer s.Close()
 	cached = s.Len()
 	for _, chunk := range slices.AppendSeq(slices.Collect(slices.Chunk(prompt[cached:], testRows)), slices.Chunk(reply, 1)) {
-		require.True(t, s.Reserve(len(chunk)))
-		s.Commit(new(Batch).Chain(s, Base, chunk))
+		push(t, pool, s, chunk)
 	}
 	return cached
+}
+
+// push commits some text, as if a pass had read it.
+func push(t *testing.T, pool *Pool, s *Sequence, text []int32) {
+	require.True(t, s.ReserveText(len(text)))
+	var b Batch
+	last := b.Extend(s, text...)
+	b.Seal(pool)
+	s.Commit(last)
 }
 
 func TestAWindowTakesNoMoreThanItselfAndABatch(t *testing.T) {
