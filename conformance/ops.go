@@ -217,6 +217,7 @@ func attentionCase(t *rapid.T) testCase {
 	queries := record(attend)
 	attend.Output(queries)
 	attend.Output(attend.Attend(ref.Attend{Query: queries, Layer: rotate.Layer, Cap: scoreCap}))
+	attend.Output(attend.Attend(ref.Attend{Query: queries, Layer: rotate.Layer, Cap: scoreCap, Ahead: scriptRows}))
 	if options == "all" {
 		borrowed := attend.Rotate(ref.Rotate{Query: rotate.Query, Layer: 2, Rope: model.Rope{Base: 100}})
 		attend.Output(attend.Attend(ref.Attend{Query: borrowed, Layer: 2, Cap: scoreCap}))
@@ -241,9 +242,12 @@ func attentionCase(t *rapid.T) testCase {
 	for ; depth > 0; depth -= fill.MaxRows {
 		add(fill, s.prefill(min(depth, fill.MaxRows)))
 	}
-	for range rapid.IntRange(1, scriptPasses).Draw(t, "passes") {
+	for range rapid.IntRange(1, scriptPasses-1).Draw(t, "passes") {
 		batch, _ := s.next(rapid.IntRange(0, scriptRows).Draw(t, "rows"))
 		add(attend, batch)
+	}
+	if rapid.Bool().Draw(t, "blocks") {
+		add(attend, s.blocks(rapid.IntRange(1, scriptRows).Draw(t, "block")))
 	}
 	return c
 }

@@ -110,6 +110,21 @@ func (s *script) next(rows int) (batch ref.Batch, histories [][]int32) {
 	return batch, histories
 }
 
+// blocks drops each sequence's tree, and gives it so many rows that look ahead to the last of them.
+func (s *script) blocks(rows int) ref.Batch {
+	batch := s.emptyBatch()
+	for i := range s.sequences {
+		q := &s.sequences[i]
+		q.commit(-1)
+		for ahead := rows - 1; ahead >= 0; ahead-- {
+			row := q.extend(0)
+			row.Sequence, row.Ahead = int32(i), int32(ahead)
+			batch.Rows = append(batch.Rows, row)
+		}
+	}
+	return batch
+}
+
 func (q *sequence) extend(token int32) ref.Row {
 	q.committed = append(q.committed, token)
 	return ref.Row{Token: token, Position: int32(len(q.committed) - 1)}

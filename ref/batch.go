@@ -67,6 +67,9 @@ type Row struct {
 	// len(Path) positions, ending with this row's. They rise, and none is below
 	// its position. The ancestors may come from this pass or an earlier one.
 	Path []int32
+	// Ahead is the number of later positions that the row sees too, in an Attend
+	// that looks ahead: the rest of its block. Such a row has no Path.
+	Ahead int32
 
 	Logits       bool  // whether Gather keeps this row
 	Recall, Keep int32 // slots of a Store; a negative Keep keeps nothing
@@ -94,6 +97,9 @@ func (r *Row) First(window int) int {
 	return max(int(r.Position)+1-window, 0)
 }
 
+// End is the end of the positions that the row sees, in an Attend that looks so far ahead.
+func (r *Row) End(ahead int) int { return int(r.Position) + 1 + min(int(r.Ahead), ahead) }
+
 // Cell returns the cell of the row's sequence in which the row finds a position.
 func (r *Row) Cell(position int) int {
 	if i := position - r.Straight(); i >= 0 {
@@ -102,8 +108,8 @@ func (r *Row) Cell(position int) int {
 	return position
 }
 
-// Straight is the number of positions before the row's Path.
-func (r *Row) Straight() int { return int(r.Position) + 1 - len(r.Path) }
+// Straight is the number of positions before the row's Path, or all that it may see if it has none.
+func (r *Row) Straight() int { return int(r.Position+r.Ahead) + 1 - len(r.Path) }
 
 // Slot returns where in a whole pool a row finds a position: the page times
 // PageSize, plus the offset in it.

@@ -136,7 +136,7 @@ func checkTables(tables [][]int32, size int, rows []Row) error {
 	}
 	for i := range rows {
 		row := &rows[i]
-		if !within(row.Sequence, len(tables)) || row.Position < 0 || row.Straight() < 0 {
+		if !within(row.Sequence, len(tables)) || row.Position < 0 || row.Straight() < 0 || row.Ahead < 0 || row.Ahead > 0 && len(row.Path) > 0 {
 			return fmt.Errorf("row %d has no place in sequence %d at position %d", i, row.Sequence, row.Position)
 		}
 		last := int32(row.Straight() - 1)

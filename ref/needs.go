@@ -111,6 +111,13 @@ func (o *Embed) checkRow(_ int, row *Row) error {
 	return nil
 }
 
+func (o *Attend) checkRow(i int, row *Row) error {
+	if o.Ahead > 0 && int(row.Ahead) > o.Ahead {
+		return fmt.Errorf("row %d looks %d positions ahead, of %d", i, row.Ahead, o.Ahead)
+	}
+	return nil
+}
+
 func (o *Recall) checkRow(i int, row *Row) error {
 	if !within(row.Recall, o.Store.Slots) {
 		return fmt.Errorf("row %d recalls slot %d of %d", i, row.Recall, o.Store.Slots)

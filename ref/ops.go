@@ -64,6 +64,7 @@ type (
 	Attend struct {
 		Out, Query Tensor
 		Layer      int
+		Ahead      int       // unless 0, a row also sees its Row.Ahead positions, which are at most so many
 		Cap        float32   // unless 0, the scores go through Cap·tanh(x/Cap)
 		Sinks      []float32 // unless nil, one more score for each query head, which has no value
 	}

@@ -63,7 +63,7 @@ func (s *pass) attend(op *Attend) {
 	for r := range s.batch.Rows {
 		row := &s.batch.Rows[r]
 		for head := range heads {
-			op.Apply(s.row(op.Out, r)[head*dim:][:dim], s.row(op.Query, r)[head*dim:][:dim], head, row.First(state.Window), int(row.Position)+1,
+			op.Apply(s.row(op.Out, r)[head*dim:][:dim], s.row(op.Query, r)[head*dim:][:dim], head, row.First(state.Window), row.End(op.Ahead),
 				func(position int) (key, value []uint16) {
 					return s.cached(row, position, op.Layer, head/(heads/state.KVHeads))
 				})

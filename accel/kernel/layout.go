@@ -9,8 +9,8 @@ import (
 
 // The fields of the record that describes each row of a batch.
 const (
-	RowCount    = iota // positions that it attends to
-	RowStraight        // those before its path
+	RowCount    = iota // positions up to its own
+	RowStraight        // those before its path, or to the end of its block
 	RowPages           // where its page table lies
 	RowPath            // where the cells of its path lie
 	RowSlot            // its own place in the cache

@@ -20,7 +20,7 @@ const (
 // while its work-groups are too few for turning each query again to cost time.
 func (r *recorder) rotatesInAttend(op *ref.Attend) bool {
 	groups := r.Shapes[op.Out].Width / r.cache.Layers[op.Layer].HeadDim * r.reach(op, 1, 1)
-	return r.outline.rows == 1 && !r.crowded(groups) && !r.plain
+	return r.outline.rows == 1 && op.Ahead == 0 && !r.crowded(groups) && !r.plain
 }
 
 func rotating(a gpu.Attend, r gpu.Rotate) gpu.RotateAttend {
@@ -51,6 +51,9 @@ func (r *recorder) attention(op *ref.Attend, rows, room int) gpu.Attend {
 	}
 	if c.Window > 0 {
 		k.Windowed, k.Window = 1, c.Window
+	}
+	if op.Ahead > 0 {
+		k.End = kernel.RowStraight
 	}
 	if limit := ref.BinaryCap(op.Cap); limit != 0 {
 		k.Capped, k.Cap, k.CapRate = 1, bitsOf(limit), bitsOf(ref.CapRate(limit))
@@ -114,7 +117,7 @@ func (r *recorder) attend(step int, b *slab, op *ref.Attend) {
 		r.launch(gpu.Merge{
 			Threads: r.threads(groups), Batch: batch,
 			Scratch: k.Scratch, Width: width, FirstRow: k.FirstRow, Out: r.at(op.Out), Operands: r.operands(s),
-			Records: k.Records, Partials: k.Partials, Parts: k.Parts, PartSpans: k.PartSpans, Window: k.Window, HeadDim: c.HeadDim,
+			Records: k.Records, Partials: k.Partials, Parts: k.Parts, PartSpans: k.PartSpans, Window: k.Window, End: k.End, HeadDim: c.HeadDim,
 		}.Launch(groups), cost{bytes: 4 * k.Rows * (k.Parts*r.partWords(op) + width)})
 	}
 }

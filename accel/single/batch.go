@@ -100,7 +100,7 @@ func (p *program) outlineOf(b *ref.Batch) (o outline, err error) {
 		}
 		words := 0
 		for i, row := range rows {
-			o.spans = max(o.spans, int(row.Position)/ref.AttentionSpan+1)
+			o.spans = max(o.spans, int(row.Position+row.Ahead)/ref.AttentionSpan+1)
 			for pool := range p.cache.Pools() {
 				if words += len(row.Path); i == 0 || row.Sequence != rows[i-1].Sequence {
 					words += len(b.Tables(pool)[row.Sequence])
@@ -122,7 +122,7 @@ func isStraight(rows []ref.Row) bool {
 	for i := range rows {
 		row := &rows[i]
 		// Cells rise, and none is below its position, so the last speaks for all.
-		if row.Sequence != rows[0].Sequence || row.Position != rows[0].Position+int32(i) || row.Cell(int(row.Position)) != int(row.Position) {
+		if row.Sequence != rows[0].Sequence || row.Position != rows[0].Position+int32(i) || row.Cell(int(row.Position)) != int(row.Position) || row.Ahead > 0 {
 			return false
 		}
 	}

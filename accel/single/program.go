@@ -254,7 +254,7 @@ func (p *program) partWords(op *ref.Attend) int {
 // parts is the most stretches of a size, among so many positions, that a run of rows reaches.
 func (p *program) parts(op *ref.Attend, positions, size, rows int) int {
 	if window := p.cache.Layers[op.Layer].Window; window > 0 {
-		return min(over(positions, size), over(window+rows-2, size)+1)
+		return min(over(positions, size), over(window+op.Ahead+rows-2, size)+1)
 	}
 	return over(positions, size)
 }

@@ -94,7 +94,7 @@ func newAttend(k *ir.Kernel, declareCache func(name, doc string) ir.Buffer, load
 	a.skips, a.counts = ir.Private[ir.Int](k, "skips", a.queries), ir.Private[ir.Int](k, "counts", a.queries)
 	a.eachQuery(func(q ir.Int) {
 		a.skips.Set(q, ir.Select(windowed, within(windowStart(q)), ir.I(0)))
-		a.counts.Set(q, within(field(q, kernel.RowCount)))
+		a.counts.Set(q, within(p.end(a.scratch, firstRow.Add(present(q)))))
 	})
 	a.spans = a.counts.Get(last).OverUp(span)
 	straight, pages, path := field(last, kernel.RowStraight), field(last, kernel.RowPages), field(last, kernel.RowPath)

@@ -11,13 +11,19 @@ import (
 // few rows, to fill the device, and otherwise a group, to bound the memory.
 // A row's first part is the one in which its window starts.
 type partials struct {
-	records, at, parts, window ir.Int
+	records, at, parts, window, endField ir.Int
 }
 
 func partialParams(k *ir.Kernel) partials {
 	return partials{
 		k.Param("Records", ""), k.Param("Partials", "which start with FirstRow's"), k.Param("Parts", "for each row and query head"), k.Param("Window", "or None"),
+		k.Param("End", "RowStraight if rows see to the end of their block, or else RowCount"),
 	}
+}
+
+// end is the end of the positions that a row sees.
+func (p partials) end(scratch ir.Buffer, row ir.Int) ir.Int {
+	return record(scratch, p.records, row, kernel.RowCount).SignedMax(record(scratch, p.records.Add(p.endField), row, 0))
 }
 
 // windowStart is the first of so many positions that lies in the window.
@@ -41,7 +47,7 @@ func merge() *ir.Kernel {
 	partSize, groupParts := partSpans.Times(span), ir.I(kernel.GroupSpans).Div(partSpans)
 	positions := record(k.scratch, p.records, k.row, kernel.RowCount)
 	first := p.windowStart(positions).Div(partSize)
-	parts, missing := positions.Add(partSize).Plus(-1).Div(partSize).Sub(first), first.Rem(groupParts) // from the first group
+	parts, missing := p.end(k.scratch, k.row).Add(partSize).Plus(-1).Div(partSize).Sub(first), first.Rem(groupParts) // from the first group
 
 	return k.produce(func(col ir.Int) ir.Int {
 		query := k.row.Sub(k.firstRow).Mul(k.width).Add(col).Div(dim)

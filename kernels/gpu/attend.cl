@@ -30,6 +30,7 @@ void Attend(
 	uint Partials,
 	uint Parts,
 	uint Window,
+	uint End,
 	uint Cap,
 	uint CapRate,
 	uint FirstRow,
@@ -67,314 +68,317 @@ void Attend(
 		uint v14 = ((v8 && (v10 == 0u)) ? (v11 - (v11 % 64u)) : (v13 * v12));
 		uint v15 = (v8 ? (((v13 + 1u) * v12) - v14) : v12);
 		skips_4[v6] = (v8 ? min((v9 - min(v14, v9)), v15) : 0u);
-		uint v16 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v6 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
-		counts_5[v6] = min((v16 - min(v14, v16)), v15);
+		uint v16 = (FirstRow + min(((v3 * SPEC3) + (v6 / SPEC2)), (Rows + 0xffffffffu)));
+		uint v17 = Scratch[(Records + (v16 * 8u))];
+		uint v18 = Scratch[((Records + End) + (v16 * 8u))];
+		uint v19 = as_uint(max(as_int(v17), as_int(v18)));
+		counts_5[v6] = min((v19 - min(v14, v19)), v15);
 	}
-	uint v17 = (v5 + 0xffffffffu);
-	uint v18 = counts_5[v17];
-	uint v19 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (v17 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 1u)];
-	uint v20 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (v17 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 2u)];
-	uint v21 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (v17 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 3u)];
-	for (uint v22 = (HeadDim + (uint)get_local_id(0)); v22 < SPEC4; v22 += SPEC0) {
+	uint v20 = (v5 + 0xffffffffu);
+	uint v21 = counts_5[v20];
+	uint v22 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (v20 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 1u)];
+	uint v23 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (v20 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 2u)];
+	uint v24 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (v20 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 3u)];
+	for (uint v25 = (HeadDim + (uint)get_local_id(0)); v25 < SPEC4; v25 += SPEC0) {
 		#pragma unroll
-		for (uint v23 = 0u; v23 < v5; v23 += 1u) {
-			query_6[((v23 * SPEC4) + v22)] = 0x0p+00f;
+		for (uint v26 = 0u; v26 < v5; v26 += 1u) {
+			query_6[((v26 * SPEC4) + v25)] = 0x0p+00f;
 		}
 	}
-	uint v24 = ((v18 + 63u) / 64u);
-	for (uint v25 = (uint)get_local_id(0); v25 < (v24 * 64u); v25 += SPEC0) {
-		uint v26 = counts_5[v17];
-		bool v27 = (SPEC7 == 1u);
-		uint v28 = (v2 % Parts);
-		uint v29 = (v27 ? (v4 - min(v4, Window)) : 0u);
-		uint v30 = (SPEC5 * 64u);
-		uint v31 = ((v29 / v30) + v28);
-		uint v32 = ((v27 && (v28 == 0u)) ? (v29 - (v29 % 64u)) : (v31 * v30));
-		uint v33 = (v32 + min(v25, (v26 + 0xffffffffu)));
-		cell_7[0u] = v33;
-		if ((v19 < (v33 + 1u))) {
-			uint v34 = Scratch[((v21 + v33) - v19)];
-			cell_7[0u] = v34;
+	uint v27 = ((v21 + 63u) / 64u);
+	for (uint v28 = (uint)get_local_id(0); v28 < (v27 * 64u); v28 += SPEC0) {
+		uint v29 = counts_5[v20];
+		bool v30 = (SPEC7 == 1u);
+		uint v31 = (v2 % Parts);
+		uint v32 = (v30 ? (v4 - min(v4, Window)) : 0u);
+		uint v33 = (SPEC5 * 64u);
+		uint v34 = ((v32 / v33) + v31);
+		uint v35 = ((v30 && (v31 == 0u)) ? (v32 - (v32 % 64u)) : (v34 * v33));
+		uint v36 = (v35 + min(v28, (v29 + 0xffffffffu)));
+		cell_7[0u] = v36;
+		if ((v22 < (v36 + 1u))) {
+			uint v37 = Scratch[((v24 + v36) - v22)];
+			cell_7[0u] = v37;
 		}
-		uint v35 = cell_7[0u];
-		uint v36 = Scratch[(v20 + (v35 / 64u))];
-		cells_3[v25] = ((v36 * 64u) + (v35 % 64u));
+		uint v38 = cell_7[0u];
+		uint v39 = Scratch[(v23 + (v38 / 64u))];
+		cells_3[v28] = ((v39 * 64u) + (v38 % 64u));
 	}
-	for (uint v37 = (uint)get_local_id(0); v37 < HeadDim; v37 += SPEC0) {
+	for (uint v40 = (uint)get_local_id(0); v40 < HeadDim; v40 += SPEC0) {
 		#pragma unroll
-		for (uint v38 = 0u; v38 < v5; v38 += 1u) {
-			uint v39 = ((v2 / Parts) % Heads);
-			uint v40 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-			uint v41 = Scratch[((Query + (((((((FirstRow + min(((v3 * SPEC3) + (v38 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v39) * Ratio) + ((v40 * SPEC2) + (v38 % SPEC2))) * HeadDim)) + v37)];
-			query_6[((v38 * SPEC4) + v37)] = as_float(v41);
+		for (uint v41 = 0u; v41 < v5; v41 += 1u) {
+			uint v42 = ((v2 / Parts) % Heads);
+			uint v43 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v44 = Scratch[((Query + (((((((FirstRow + min(((v3 * SPEC3) + (v41 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v42) * Ratio) + ((v43 * SPEC2) + (v41 % SPEC2))) * HeadDim)) + v40)];
+			query_6[((v41 * SPEC4) + v40)] = as_float(v44);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v42 = (uint)get_local_id(0); v42 < (v24 * 64u); v42 += SPEC0) {
-		uint v43 = cells_3[v42];
+	for (uint v45 = (uint)get_local_id(0); v45 < (v27 * 64u); v45 += SPEC0) {
+		uint v46 = cells_3[v45];
 		#pragma unroll
-		for (uint v44 = 0u; v44 < v5; v44 += 1u) {
-			scores_8[v44] = 0x0p+00f;
+		for (uint v47 = 0u; v47 < v5; v47 += 1u) {
+			scores_8[v47] = 0x0p+00f;
 		}
-		for (uint v45 = 0u; v45 < ((((CellWords / 4u) + SPEC6) + 0xffffffffu) / SPEC6); v45 += 1u) {
+		for (uint v48 = 0u; v48 < ((((CellWords / 4u) + SPEC6) + 0xffffffffu) / SPEC6); v48 += 1u) {
 			#pragma unroll
-			for (uint v46 = 0u; v46 < SPEC6; v46 += 1u) {
-				uint v47 = ((v2 / Parts) % Heads);
-				uint v48 = (Plane + v47);
-				uint v49 = (v43 % 64u);
-				uint4 v50 = (((global const uint4 *)Keys) + (((((v48 * Slots) + (v43 - v49)) * CellWords) + (((((0u / 4u) * 64u) + v49) * 4u) + (0u % 4u))) / 4u))[(((min(((v45 * SPEC6) + v46), ((CellWords / 4u) + 0xffffffffu)) * 4u) * 64u) / 4u)];
-				keys_9[((v46 * 4u) + 0u)] = v50.s0;
-				keys_9[((v46 * 4u) + 1u)] = v50.s1;
-				keys_9[((v46 * 4u) + 2u)] = v50.s2;
-				keys_9[((v46 * 4u) + 3u)] = v50.s3;
+			for (uint v49 = 0u; v49 < SPEC6; v49 += 1u) {
+				uint v50 = ((v2 / Parts) % Heads);
+				uint v51 = (Plane + v50);
+				uint v52 = (v46 % 64u);
+				uint4 v53 = (((global const uint4 *)Keys) + (((((v51 * Slots) + (v46 - v52)) * CellWords) + (((((0u / 4u) * 64u) + v52) * 4u) + (0u % 4u))) / 4u))[(((min(((v48 * SPEC6) + v49), ((CellWords / 4u) + 0xffffffffu)) * 4u) * 64u) / 4u)];
+				keys_9[((v49 * 4u) + 0u)] = v53.s0;
+				keys_9[((v49 * 4u) + 1u)] = v53.s1;
+				keys_9[((v49 * 4u) + 2u)] = v53.s2;
+				keys_9[((v49 * 4u) + 3u)] = v53.s3;
 			}
 			#pragma unroll
-			for (uint v51 = 0u; v51 < SPEC6; v51 += 1u) {
-				uint v52 = keys_9[((v51 * 4u) + 0u)];
-				bool v53 = (SPEC1 != 0u);
-				float v54 = from_half(v52 >> 0);
-				float v55 = as_float((((v52 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_10[0u] = (v53 ? v54 : as_float((as_uint(min(v55, add_exact(v55, 0x1p+01f, -0x1p-14f))) | ((v52 << 16u) & 0x80000000u))));
-				uint v56 = keys_9[((v51 * 4u) + 0u)];
-				float v57 = from_half(v56 >> 16);
-				uint v58 = (v56 >> 16u);
-				float v59 = as_float((((v58 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_10[1u] = (v53 ? v57 : as_float((as_uint(min(v59, add_exact(v59, 0x1p+01f, -0x1p-14f))) | ((v58 << 16u) & 0x80000000u))));
-				uint v60 = keys_9[((v51 * 4u) + 1u)];
-				float v61 = from_half(v60 >> 0);
-				float v62 = as_float((((v60 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_10[2u] = (v53 ? v61 : as_float((as_uint(min(v62, add_exact(v62, 0x1p+01f, -0x1p-14f))) | ((v60 << 16u) & 0x80000000u))));
-				uint v63 = keys_9[((v51 * 4u) + 1u)];
-				float v64 = from_half(v63 >> 16);
-				uint v65 = (v63 >> 16u);
-				float v66 = as_float((((v65 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_10[3u] = (v53 ? v64 : as_float((as_uint(min(v66, add_exact(v66, 0x1p+01f, -0x1p-14f))) | ((v65 << 16u) & 0x80000000u))));
-				uint v67 = keys_9[((v51 * 4u) + 2u)];
-				float v68 = from_half(v67 >> 0);
-				float v69 = as_float((((v67 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_10[4u] = (v53 ? v68 : as_float((as_uint(min(v69, add_exact(v69, 0x1p+01f, -0x1p-14f))) | ((v67 << 16u) & 0x80000000u))));
-				uint v70 = keys_9[((v51 * 4u) + 2u)];
-				float v71 = from_half(v70 >> 16);
-				uint v72 = (v70 >> 16u);
-				float v73 = as_float((((v72 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_10[5u] = (v53 ? v71 : as_float((as_uint(min(v73, add_exact(v73, 0x1p+01f, -0x1p-14f))) | ((v72 << 16u) & 0x80000000u))));
-				uint v74 = keys_9[((v51 * 4u) + 3u)];
-				float v75 = from_half(v74 >> 0);
-				float v76 = as_float((((v74 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_10[6u] = (v53 ? v75 : as_float((as_uint(min(v76, add_exact(v76, 0x1p+01f, -0x1p-14f))) | ((v74 << 16u) & 0x80000000u))));
-				uint v77 = keys_9[((v51 * 4u) + 3u)];
-				float v78 = from_half(v77 >> 16);
-				uint v79 = (v77 >> 16u);
-				float v80 = as_float((((v79 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_10[7u] = (v53 ? v78 : as_float((as_uint(min(v80, add_exact(v80, 0x1p+01f, -0x1p-14f))) | ((v79 << 16u) & 0x80000000u))));
+			for (uint v54 = 0u; v54 < SPEC6; v54 += 1u) {
+				uint v55 = keys_9[((v54 * 4u) + 0u)];
+				bool v56 = (SPEC1 != 0u);
+				float v57 = from_half(v55 >> 0);
+				float v58 = as_float((((v55 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_10[0u] = (v56 ? v57 : as_float((as_uint(min(v58, add_exact(v58, 0x1p+01f, -0x1p-14f))) | ((v55 << 16u) & 0x80000000u))));
+				uint v59 = keys_9[((v54 * 4u) + 0u)];
+				float v60 = from_half(v59 >> 16);
+				uint v61 = (v59 >> 16u);
+				float v62 = as_float((((v61 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_10[1u] = (v56 ? v60 : as_float((as_uint(min(v62, add_exact(v62, 0x1p+01f, -0x1p-14f))) | ((v61 << 16u) & 0x80000000u))));
+				uint v63 = keys_9[((v54 * 4u) + 1u)];
+				float v64 = from_half(v63 >> 0);
+				float v65 = as_float((((v63 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_10[2u] = (v56 ? v64 : as_float((as_uint(min(v65, add_exact(v65, 0x1p+01f, -0x1p-14f))) | ((v63 << 16u) & 0x80000000u))));
+				uint v66 = keys_9[((v54 * 4u) + 1u)];
+				float v67 = from_half(v66 >> 16);
+				uint v68 = (v66 >> 16u);
+				float v69 = as_float((((v68 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_10[3u] = (v56 ? v67 : as_float((as_uint(min(v69, add_exact(v69, 0x1p+01f, -0x1p-14f))) | ((v68 << 16u) & 0x80000000u))));
+				uint v70 = keys_9[((v54 * 4u) + 2u)];
+				float v71 = from_half(v70 >> 0);
+				float v72 = as_float((((v70 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_10[4u] = (v56 ? v71 : as_float((as_uint(min(v72, add_exact(v72, 0x1p+01f, -0x1p-14f))) | ((v70 << 16u) & 0x80000000u))));
+				uint v73 = keys_9[((v54 * 4u) + 2u)];
+				float v74 = from_half(v73 >> 16);
+				uint v75 = (v73 >> 16u);
+				float v76 = as_float((((v75 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_10[5u] = (v56 ? v74 : as_float((as_uint(min(v76, add_exact(v76, 0x1p+01f, -0x1p-14f))) | ((v75 << 16u) & 0x80000000u))));
+				uint v77 = keys_9[((v54 * 4u) + 3u)];
+				float v78 = from_half(v77 >> 0);
+				float v79 = as_float((((v77 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_10[6u] = (v56 ? v78 : as_float((as_uint(min(v79, add_exact(v79, 0x1p+01f, -0x1p-14f))) | ((v77 << 16u) & 0x80000000u))));
+				uint v80 = keys_9[((v54 * 4u) + 3u)];
+				float v81 = from_half(v80 >> 16);
+				uint v82 = (v80 >> 16u);
+				float v83 = as_float((((v82 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_10[7u] = (v56 ? v81 : as_float((as_uint(min(v83, add_exact(v83, 0x1p+01f, -0x1p-14f))) | ((v82 << 16u) & 0x80000000u))));
 				#pragma unroll
-				for (uint v81 = 0u; v81 < v5; v81 += 1u) {
-					float v82 = scores_8[v81];
-					float v83 = query_6[((v81 * SPEC4) + (((v45 * SPEC6) + v51) * 8u))];
-					float v84 = elements_10[0u];
-					float v85 = query_6[(((v81 * SPEC4) + (((v45 * SPEC6) + v51) * 8u)) + 1u)];
-					float v86 = elements_10[1u];
-					float v87 = query_6[(((v81 * SPEC4) + (((v45 * SPEC6) + v51) * 8u)) + 2u)];
-					float v88 = elements_10[2u];
-					float v89 = query_6[(((v81 * SPEC4) + (((v45 * SPEC6) + v51) * 8u)) + 3u)];
-					float v90 = elements_10[3u];
-					float v91 = query_6[(((v81 * SPEC4) + (((v45 * SPEC6) + v51) * 8u)) + 4u)];
-					float v92 = elements_10[4u];
-					float v93 = query_6[(((v81 * SPEC4) + (((v45 * SPEC6) + v51) * 8u)) + 5u)];
-					float v94 = elements_10[5u];
-					float v95 = query_6[(((v81 * SPEC4) + (((v45 * SPEC6) + v51) * 8u)) + 6u)];
-					float v96 = elements_10[6u];
-					float v97 = query_6[(((v81 * SPEC4) + (((v45 * SPEC6) + v51) * 8u)) + 7u)];
-					float v98 = elements_10[7u];
-					scores_8[v81] = add_exact(v97, v98, add_exact(v95, v96, add_exact(v93, v94, add_exact(v91, v92, add_exact(v89, v90, add_exact(v87, v88, add_exact(v85, v86, add_exact(v83, v84, v82))))))));
+				for (uint v84 = 0u; v84 < v5; v84 += 1u) {
+					float v85 = scores_8[v84];
+					float v86 = query_6[((v84 * SPEC4) + (((v48 * SPEC6) + v54) * 8u))];
+					float v87 = elements_10[0u];
+					float v88 = query_6[(((v84 * SPEC4) + (((v48 * SPEC6) + v54) * 8u)) + 1u)];
+					float v89 = elements_10[1u];
+					float v90 = query_6[(((v84 * SPEC4) + (((v48 * SPEC6) + v54) * 8u)) + 2u)];
+					float v91 = elements_10[2u];
+					float v92 = query_6[(((v84 * SPEC4) + (((v48 * SPEC6) + v54) * 8u)) + 3u)];
+					float v93 = elements_10[3u];
+					float v94 = query_6[(((v84 * SPEC4) + (((v48 * SPEC6) + v54) * 8u)) + 4u)];
+					float v95 = elements_10[4u];
+					float v96 = query_6[(((v84 * SPEC4) + (((v48 * SPEC6) + v54) * 8u)) + 5u)];
+					float v97 = elements_10[5u];
+					float v98 = query_6[(((v84 * SPEC4) + (((v48 * SPEC6) + v54) * 8u)) + 6u)];
+					float v99 = elements_10[6u];
+					float v100 = query_6[(((v84 * SPEC4) + (((v48 * SPEC6) + v54) * 8u)) + 7u)];
+					float v101 = elements_10[7u];
+					scores_8[v84] = add_exact(v100, v101, add_exact(v98, v99, add_exact(v96, v97, add_exact(v94, v95, add_exact(v92, v93, add_exact(v90, v91, add_exact(v88, v89, add_exact(v86, v87, v85))))))));
 				}
 			}
 		}
 		#pragma unroll
-		for (uint v99 = 0u; v99 < v5; v99 += 1u) {
+		for (uint v102 = 0u; v102 < v5; v102 += 1u) {
 			if ((SPEC8 == 1u)) {
-				float v100 = scores_8[v99];
-				float v101 = min(max((v100 * as_float(CapRate)), -0x1.ep+05f), 0x1.ep+05f);
-				uint v102 = (as_uint((v101 + 0x1.8p+23f)) - 0x4b400000u);
-				float v103 = (v101 - convert_float(as_int(v102)));
-				float v104 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v103) + 0x1.3d0c52p-07f) * v103) + 0x1.c6b6e4p-05f) * v103) + 0x1.ebf918p-03f) * v103) + 0x1.62e428p-01f) * v103) + 0x1p+00f)) + (v102 << 23u)));
-				float v105 = (v104 + 0x1p+00f);
-				float v106 = as_float((0x7ef311c7u - as_uint(v105)));
-				float v107 = (v106 * (0x1p+01f - (v105 * v106)));
-				float v108 = (v107 * (0x1p+01f - (v105 * v107)));
-				scores_8[v99] = (((0x1p+00f - v104) * (v108 * (0x1p+01f - (v105 * v108)))) * as_float(Cap));
+				float v103 = scores_8[v102];
+				float v104 = min(max((v103 * as_float(CapRate)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v105 = (as_uint((v104 + 0x1.8p+23f)) - 0x4b400000u);
+				float v106 = (v104 - convert_float(as_int(v105)));
+				float v107 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v106) + 0x1.3d0c52p-07f) * v106) + 0x1.c6b6e4p-05f) * v106) + 0x1.ebf918p-03f) * v106) + 0x1.62e428p-01f) * v106) + 0x1p+00f)) + (v105 << 23u)));
+				float v108 = (v107 + 0x1p+00f);
+				float v109 = as_float((0x7ef311c7u - as_uint(v108)));
+				float v110 = (v109 * (0x1p+01f - (v108 * v109)));
+				float v111 = (v110 * (0x1p+01f - (v108 * v110)));
+				scores_8[v102] = (((0x1p+00f - v107) * (v111 * (0x1p+01f - (v108 * v111)))) * as_float(Cap));
 			}
-			uint v109 = skips_4[v99];
-			uint v110 = counts_5[v99];
-			uint v111 = skips_4[v99];
-			float v112 = scores_8[v99];
-			weights_0[(((v99 * SPEC5) * 64u) + v42)] = (((v42 - v109) < (v110 - v111)) ? min(max(v112, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
+			uint v112 = skips_4[v102];
+			uint v113 = counts_5[v102];
+			uint v114 = skips_4[v102];
+			float v115 = scores_8[v102];
+			weights_0[(((v102 * SPEC5) * 64u) + v45)] = (((v45 - v112) < (v113 - v114)) ? min(max(v115, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v113 = (uint)get_local_id(0); v113 < ((v24 * v5) * 8u); v113 += SPEC0) {
-		uint v114 = ((((v113 / 8u) % v5) * SPEC5) + ((v113 / 8u) / v5));
-		uint v115 = (v113 % 8u);
-		uint v116 = ((v114 * 64u) + v115);
-		float v117 = weights_0[v116];
-		float v118 = weights_0[(v116 + 8u)];
-		float v119 = weights_0[(v116 + 16u)];
-		float v120 = weights_0[(v116 + 24u)];
-		float v121 = weights_0[(v116 + 32u)];
-		float v122 = weights_0[(v116 + 40u)];
-		float v123 = weights_0[(v116 + 48u)];
-		float v124 = weights_0[(v116 + 56u)];
-		eighths_1[((v114 * 8u) + v115)] = max(max(max(v117, v121), max(v119, v123)), max(max(v118, v122), max(v120, v124)));
+	for (uint v116 = (uint)get_local_id(0); v116 < ((v27 * v5) * 8u); v116 += SPEC0) {
+		uint v117 = ((((v116 / 8u) % v5) * SPEC5) + ((v116 / 8u) / v5));
+		uint v118 = (v116 % 8u);
+		uint v119 = ((v117 * 64u) + v118);
+		float v120 = weights_0[v119];
+		float v121 = weights_0[(v119 + 8u)];
+		float v122 = weights_0[(v119 + 16u)];
+		float v123 = weights_0[(v119 + 24u)];
+		float v124 = weights_0[(v119 + 32u)];
+		float v125 = weights_0[(v119 + 40u)];
+		float v126 = weights_0[(v119 + 48u)];
+		float v127 = weights_0[(v119 + 56u)];
+		eighths_1[((v117 * 8u) + v118)] = max(max(max(v120, v124), max(v122, v126)), max(max(v121, v125), max(v123, v127)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v125 = (uint)get_local_id(0); v125 < (v24 * 64u); v125 += SPEC0) {
+	for (uint v128 = (uint)get_local_id(0); v128 < (v27 * 64u); v128 += SPEC0) {
 		#pragma unroll
-		for (uint v126 = 0u; v126 < v5; v126 += 1u) {
-			uint v127 = ((v126 * SPEC5) + (v125 / 64u));
-			uint v128 = (v127 * 8u);
-			float v129 = eighths_1[v128];
-			float v130 = eighths_1[(v128 + 1u)];
-			float v131 = eighths_1[(v128 + 2u)];
-			float v132 = eighths_1[(v128 + 3u)];
-			float v133 = eighths_1[(v128 + 4u)];
-			float v134 = eighths_1[(v128 + 5u)];
-			float v135 = eighths_1[(v128 + 6u)];
-			float v136 = eighths_1[(v128 + 7u)];
-			float v137 = weights_0[(((v126 * SPEC5) * 64u) + v125)];
-			uint v138 = skips_4[v126];
-			uint v139 = counts_5[v126];
-			uint v140 = skips_4[v126];
-			uint v141 = (as_uint((max(max(max(v129, v133), max(v131, v135)), max(max(v130, v134), max(v132, v136))) + 0x1.8p+23f)) - 0x4b400000u);
-			float v142 = (v137 - convert_float(as_int(v141)));
-			float v143 = max(v142, -0x1p+05f);
-			uint v144 = (as_uint((v143 + 0x1.8p+23f)) - 0x4b400000u);
-			float v145 = (v143 - convert_float(as_int(v144)));
-			weights_0[(((v126 * SPEC5) * 64u) + v125)] = as_float((((v125 - v138) < (v139 - v140)) ? ((v142 < -0x1p+05f) ? 0u : ((as_uint(as_float((as_uint(((((((((((0x1.5c08e6p-10f * v145) + 0x1.3d0c52p-07f) * v145) + 0x1.c6b6e4p-05f) * v145) + 0x1.ebf918p-03f) * v145) + 0x1.62e428p-01f) * v145) + 0x1p+00f)) + (v144 << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
-			if (((v125 % 64u) == 0u)) {
-				peaks_2[v127] = v141;
+		for (uint v129 = 0u; v129 < v5; v129 += 1u) {
+			uint v130 = ((v129 * SPEC5) + (v128 / 64u));
+			uint v131 = (v130 * 8u);
+			float v132 = eighths_1[v131];
+			float v133 = eighths_1[(v131 + 1u)];
+			float v134 = eighths_1[(v131 + 2u)];
+			float v135 = eighths_1[(v131 + 3u)];
+			float v136 = eighths_1[(v131 + 4u)];
+			float v137 = eighths_1[(v131 + 5u)];
+			float v138 = eighths_1[(v131 + 6u)];
+			float v139 = eighths_1[(v131 + 7u)];
+			float v140 = weights_0[(((v129 * SPEC5) * 64u) + v128)];
+			uint v141 = skips_4[v129];
+			uint v142 = counts_5[v129];
+			uint v143 = skips_4[v129];
+			uint v144 = (as_uint((max(max(max(v132, v136), max(v134, v138)), max(max(v133, v137), max(v135, v139))) + 0x1.8p+23f)) - 0x4b400000u);
+			float v145 = (v140 - convert_float(as_int(v144)));
+			float v146 = max(v145, -0x1p+05f);
+			uint v147 = (as_uint((v146 + 0x1.8p+23f)) - 0x4b400000u);
+			float v148 = (v146 - convert_float(as_int(v147)));
+			weights_0[(((v129 * SPEC5) * 64u) + v128)] = as_float((((v128 - v141) < (v142 - v143)) ? ((v145 < -0x1p+05f) ? 0u : ((as_uint(as_float((as_uint(((((((((((0x1.5c08e6p-10f * v148) + 0x1.3d0c52p-07f) * v148) + 0x1.c6b6e4p-05f) * v148) + 0x1.ebf918p-03f) * v148) + 0x1.62e428p-01f) * v148) + 0x1p+00f)) + (v147 << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
+			if (((v128 % 64u) == 0u)) {
+				peaks_2[v130] = v144;
 			}
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v146 = (uint)get_local_id(0); v146 < ((v24 * v5) * 8u); v146 += SPEC0) {
-		uint v147 = ((((v146 / 8u) % v5) * SPEC5) + ((v146 / 8u) / v5));
-		uint v148 = (v146 % 8u);
-		uint v149 = ((v147 * 64u) + v148);
-		float v150 = weights_0[v149];
-		float v151 = weights_0[(v149 + 8u)];
-		float v152 = weights_0[(v149 + 16u)];
-		float v153 = weights_0[(v149 + 24u)];
-		float v154 = weights_0[(v149 + 32u)];
-		float v155 = weights_0[(v149 + 40u)];
-		float v156 = weights_0[(v149 + 48u)];
-		float v157 = weights_0[(v149 + 56u)];
-		eighths_1[((v147 * 8u) + v148)] = (((v150 + v154) + (v152 + v156)) + ((v151 + v155) + (v153 + v157)));
+	for (uint v149 = (uint)get_local_id(0); v149 < ((v27 * v5) * 8u); v149 += SPEC0) {
+		uint v150 = ((((v149 / 8u) % v5) * SPEC5) + ((v149 / 8u) / v5));
+		uint v151 = (v149 % 8u);
+		uint v152 = ((v150 * 64u) + v151);
+		float v153 = weights_0[v152];
+		float v154 = weights_0[(v152 + 8u)];
+		float v155 = weights_0[(v152 + 16u)];
+		float v156 = weights_0[(v152 + 24u)];
+		float v157 = weights_0[(v152 + 32u)];
+		float v158 = weights_0[(v152 + 40u)];
+		float v159 = weights_0[(v152 + 48u)];
+		float v160 = weights_0[(v152 + 56u)];
+		eighths_1[((v150 * 8u) + v151)] = (((v153 + v157) + (v155 + v159)) + ((v154 + v158) + (v156 + v160)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	#pragma unroll
-	for (uint v158 = 0u; v158 < v5; v158 += 1u) {
-		highest_11[v158] = 0xffe00000u;
+	for (uint v161 = 0u; v161 < v5; v161 += 1u) {
+		highest_11[v161] = 0xffe00000u;
 	}
-	for (uint v159 = 0u; v159 < v24; v159 += 1u) {
+	for (uint v162 = 0u; v162 < v27; v162 += 1u) {
 		#pragma unroll
-		for (uint v160 = 0u; v160 < v5; v160 += 1u) {
-			uint v161 = highest_11[v160];
-			uint v162 = peaks_2[((v160 * SPEC5) + v159)];
-			highest_11[v160] = as_uint(max(as_int(v161), as_int(v162)));
+		for (uint v163 = 0u; v163 < v5; v163 += 1u) {
+			uint v164 = highest_11[v163];
+			uint v165 = peaks_2[((v163 * SPEC5) + v162)];
+			highest_11[v163] = as_uint(max(as_int(v164), as_int(v165)));
 		}
 	}
-	for (uint v163 = (uint)get_local_id(0); v163 < (HeadDim / 2u); v163 += SPEC0) {
+	for (uint v166 = (uint)get_local_id(0); v166 < (HeadDim / 2u); v166 += SPEC0) {
 		#pragma unroll
-		for (uint v164 = 0u; v164 < v5; v164 += 1u) {
-			merged_12[((v164 * 3u) + 0u)] = 0x0p+00f;
-			merged_12[((v164 * 3u) + 1u)] = 0x0p+00f;
-			merged_12[((v164 * 3u) + 2u)] = 0x0p+00f;
+		for (uint v167 = 0u; v167 < v5; v167 += 1u) {
+			merged_12[((v167 * 3u) + 0u)] = 0x0p+00f;
+			merged_12[((v167 * 3u) + 1u)] = 0x0p+00f;
+			merged_12[((v167 * 3u) + 2u)] = 0x0p+00f;
 		}
-		for (uint v165 = 0u; v165 < v24; v165 += 1u) {
+		for (uint v168 = 0u; v168 < v27; v168 += 1u) {
 			#pragma unroll
-			for (uint v166 = 0u; v166 < v5; v166 += 1u) {
-				mixed_13[((v166 * 2u) + 0u)] = 0x0p+00f;
-				mixed_13[((v166 * 2u) + 1u)] = 0x0p+00f;
+			for (uint v169 = 0u; v169 < v5; v169 += 1u) {
+				mixed_13[((v169 * 2u) + 0u)] = 0x0p+00f;
+				mixed_13[((v169 * 2u) + 1u)] = 0x0p+00f;
 			}
-			uint v167 = counts_5[(v5 + 0xffffffffu)];
-			uint v168 = (SPEC6 * 4u);
-			for (uint v169 = 0u; v169 < (((min((v167 - (v165 * 64u)), 64u) + v168) + 0xffffffffu) / v168); v169 += 1u) {
+			uint v170 = counts_5[(v5 + 0xffffffffu)];
+			uint v171 = (SPEC6 * 4u);
+			for (uint v172 = 0u; v172 < (((min((v170 - (v168 * 64u)), 64u) + v171) + 0xffffffffu) / v171); v172 += 1u) {
 				#pragma unroll
-				for (uint v170 = 0u; v170 < v168; v170 += 1u) {
-					uint v171 = cells_3[(((v165 * 64u) + (v169 * v168)) + v170)];
-					uint v172 = ((v2 / Parts) % Heads);
-					uint v173 = (Plane + v172);
-					uint v174 = Values[((((v173 * Slots) + v171) * CellWords) + v163)];
-					values_14[v170] = v174;
+				for (uint v173 = 0u; v173 < v171; v173 += 1u) {
+					uint v174 = cells_3[(((v168 * 64u) + (v172 * v171)) + v173)];
+					uint v175 = ((v2 / Parts) % Heads);
+					uint v176 = (Plane + v175);
+					uint v177 = Values[((((v176 * Slots) + v174) * CellWords) + v166)];
+					values_14[v173] = v177;
 				}
 				#pragma unroll
-				for (uint v175 = 0u; v175 < v168; v175 += 1u) {
-					uint v176 = values_14[v175];
+				for (uint v178 = 0u; v178 < v171; v178 += 1u) {
+					uint v179 = values_14[v178];
 					#pragma unroll
-					for (uint v177 = 0u; v177 < v5; v177 += 1u) {
-						float v178 = weights_0[(((v177 * SPEC5) * 64u) + (((v165 * 64u) + (v169 * v168)) + v175))];
-						float v179 = mixed_13[((v177 * 2u) + 0u)];
-						float v180 = mixed_13[((v177 * 2u) + 1u)];
-						bool v181 = (SPEC1 != 0u);
-						float v182 = from_half(v176 >> 0);
-						float v183 = as_float((((v176 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_13[((v177 * 2u) + 0u)] = add_exact(v178, (v181 ? v182 : as_float((as_uint(min(v183, add_exact(v183, 0x1p+01f, -0x1p-14f))) | ((v176 << 16u) & 0x80000000u)))), v179);
-						float v184 = from_half(v176 >> 16);
-						uint v185 = (v176 >> 16u);
-						float v186 = as_float((((v185 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_13[((v177 * 2u) + 1u)] = add_exact(v178, (v181 ? v184 : as_float((as_uint(min(v186, add_exact(v186, 0x1p+01f, -0x1p-14f))) | ((v185 << 16u) & 0x80000000u)))), v180);
+					for (uint v180 = 0u; v180 < v5; v180 += 1u) {
+						float v181 = weights_0[(((v180 * SPEC5) * 64u) + (((v168 * 64u) + (v172 * v171)) + v178))];
+						float v182 = mixed_13[((v180 * 2u) + 0u)];
+						float v183 = mixed_13[((v180 * 2u) + 1u)];
+						bool v184 = (SPEC1 != 0u);
+						float v185 = from_half(v179 >> 0);
+						float v186 = as_float((((v179 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_13[((v180 * 2u) + 0u)] = add_exact(v181, (v184 ? v185 : as_float((as_uint(min(v186, add_exact(v186, 0x1p+01f, -0x1p-14f))) | ((v179 << 16u) & 0x80000000u)))), v182);
+						float v187 = from_half(v179 >> 16);
+						uint v188 = (v179 >> 16u);
+						float v189 = as_float((((v188 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_13[((v180 * 2u) + 1u)] = add_exact(v181, (v184 ? v187 : as_float((as_uint(min(v189, add_exact(v189, 0x1p+01f, -0x1p-14f))) | ((v188 << 16u) & 0x80000000u)))), v183);
 					}
 				}
 			}
 			#pragma unroll
-			for (uint v187 = 0u; v187 < v5; v187 += 1u) {
-				uint v188 = peaks_2[((v187 * SPEC5) + v165)];
-				uint v189 = highest_11[v187];
-				float v190 = mixed_13[((v187 * 2u) + 0u)];
-				float v191 = mixed_13[((v187 * 2u) + 1u)];
-				uint v192 = (((v187 * SPEC5) + v165) * 8u);
-				float v193 = eighths_1[v192];
-				float v194 = eighths_1[(v192 + 1u)];
-				float v195 = eighths_1[(v192 + 2u)];
-				float v196 = eighths_1[(v192 + 3u)];
-				float v197 = eighths_1[(v192 + 4u)];
-				float v198 = eighths_1[(v192 + 5u)];
-				float v199 = eighths_1[(v192 + 6u)];
-				float v200 = eighths_1[(v192 + 7u)];
-				float v201 = merged_12[((v187 * 3u) + 0u)];
-				uint v202 = (v188 - v189);
-				float v203 = as_float(((as_int(v202) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v202 + 127u) << 23u)))));
-				merged_12[((v187 * 3u) + 0u)] = add_exact(v203, v190, v201);
-				float v204 = merged_12[((v187 * 3u) + 1u)];
-				merged_12[((v187 * 3u) + 1u)] = add_exact(v203, v191, v204);
-				float v205 = merged_12[((v187 * 3u) + 2u)];
-				merged_12[((v187 * 3u) + 2u)] = add_exact(v203, (((v193 + v197) + (v195 + v199)) + ((v194 + v198) + (v196 + v200))), v205);
+			for (uint v190 = 0u; v190 < v5; v190 += 1u) {
+				uint v191 = peaks_2[((v190 * SPEC5) + v168)];
+				uint v192 = highest_11[v190];
+				float v193 = mixed_13[((v190 * 2u) + 0u)];
+				float v194 = mixed_13[((v190 * 2u) + 1u)];
+				uint v195 = (((v190 * SPEC5) + v168) * 8u);
+				float v196 = eighths_1[v195];
+				float v197 = eighths_1[(v195 + 1u)];
+				float v198 = eighths_1[(v195 + 2u)];
+				float v199 = eighths_1[(v195 + 3u)];
+				float v200 = eighths_1[(v195 + 4u)];
+				float v201 = eighths_1[(v195 + 5u)];
+				float v202 = eighths_1[(v195 + 6u)];
+				float v203 = eighths_1[(v195 + 7u)];
+				float v204 = merged_12[((v190 * 3u) + 0u)];
+				uint v205 = (v191 - v192);
+				float v206 = as_float(((as_int(v205) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v205 + 127u) << 23u)))));
+				merged_12[((v190 * 3u) + 0u)] = add_exact(v206, v193, v204);
+				float v207 = merged_12[((v190 * 3u) + 1u)];
+				merged_12[((v190 * 3u) + 1u)] = add_exact(v206, v194, v207);
+				float v208 = merged_12[((v190 * 3u) + 2u)];
+				merged_12[((v190 * 3u) + 2u)] = add_exact(v206, (((v196 + v200) + (v198 + v202)) + ((v197 + v201) + (v199 + v203))), v208);
 			}
 		}
 		#pragma unroll
-		for (uint v206 = 0u; v206 < v5; v206 += 1u) {
-			uint v207 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v206 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
-			bool v208 = (SPEC7 == 1u);
-			uint v209 = (v208 ? (v4 - min(v4, Window)) : 0u);
-			uint v210 = (SPEC5 * 64u);
-			uint v211 = (v2 % Parts);
-			uint v212 = ((v209 / v210) + v211);
-			uint v213 = (v212 - ((v208 ? (v207 - min(v207, Window)) : 0u) / v210));
-			if (((((v3 * SPEC3) + (v206 / SPEC2)) < Rows) && (v213 < Parts))) {
-				float v214 = merged_12[((v206 * 3u) + 0u)];
-				float v215 = merged_12[((v206 * 3u) + 1u)];
-				uint v216 = ((v2 / Parts) % Heads);
-				uint v217 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-				uint v218 = (Partials + ((((((((((v3 * SPEC3) + (v206 / SPEC2)) * KVHeads) + FirstHead) + v216) * Ratio) + ((v217 * SPEC2) + (v206 % SPEC2))) * Parts) + v213) * (HeadDim + 2u)));
-				float v219 = min(max(v214, -0x1p+40f), 0x1p+40f);
-				Scratch[((v218 + (v163 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v214) : (((as_uint(v219) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v219)));
-				float v220 = min(max(v215, -0x1p+40f), 0x1p+40f);
-				Scratch[((v218 + (v163 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v215) : (((as_uint(v220) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v220)));
-				if ((v163 == 0u)) {
-					uint v221 = highest_11[v206];
-					Scratch[v218] = v221;
-					float v222 = merged_12[((v206 * 3u) + 2u)];
-					Scratch[(v218 + 1u)] = as_uint(v222);
+		for (uint v209 = 0u; v209 < v5; v209 += 1u) {
+			uint v210 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v209 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+			bool v211 = (SPEC7 == 1u);
+			uint v212 = (v211 ? (v4 - min(v4, Window)) : 0u);
+			uint v213 = (SPEC5 * 64u);
+			uint v214 = (v2 % Parts);
+			uint v215 = ((v212 / v213) + v214);
+			uint v216 = (v215 - ((v211 ? (v210 - min(v210, Window)) : 0u) / v213));
+			if (((((v3 * SPEC3) + (v209 / SPEC2)) < Rows) && (v216 < Parts))) {
+				float v217 = merged_12[((v209 * 3u) + 0u)];
+				float v218 = merged_12[((v209 * 3u) + 1u)];
+				uint v219 = ((v2 / Parts) % Heads);
+				uint v220 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+				uint v221 = (Partials + ((((((((((v3 * SPEC3) + (v209 / SPEC2)) * KVHeads) + FirstHead) + v219) * Ratio) + ((v220 * SPEC2) + (v209 % SPEC2))) * Parts) + v216) * (HeadDim + 2u)));
+				float v222 = min(max(v217, -0x1p+40f), 0x1p+40f);
+				Scratch[((v221 + (v166 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v217) : (((as_uint(v222) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v222)));
+				float v223 = min(max(v218, -0x1p+40f), 0x1p+40f);
+				Scratch[((v221 + (v166 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v218) : (((as_uint(v223) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v223)));
+				if ((v166 == 0u)) {
+					uint v224 = highest_11[v209];
+					Scratch[v221] = v224;
+					float v225 = merged_12[((v209 * 3u) + 2u)];
+					Scratch[(v221 + 1u)] = as_uint(v225);
 				}
 			}
 		}

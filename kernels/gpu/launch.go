@@ -519,6 +519,7 @@ type Attend struct {
 	Partials  int // which start with FirstRow's
 	Parts     int // for each row and query head
 	Window    int // or None
+	End       int // RowStraight if rows see to the end of their block, or else RowCount
 	Cap       int // as bits
 	CapRate   int // as bits
 	FirstRow  int
@@ -530,7 +531,7 @@ var codeAttend = &kernel.Code{
 	Buffers:    []driver.Access{driver.ReadWrite, driver.ReadOnly, driver.ReadOnly},
 	Files:      files,
 	Name:       "Attend",
-	Params:     18,
+	Params:     19,
 	Specials:   9,
 	UsesDot:    false,
 	UsesMatrix: false,
@@ -555,6 +556,7 @@ func (k Attend) Launch(groups int) kernel.Launch {
 			uint32(k.Partials),
 			uint32(k.Parts),
 			uint32(k.Window),
+			uint32(k.End),
 			uint32(k.Cap),
 			uint32(k.CapRate),
 			uint32(k.FirstRow),
@@ -597,6 +599,7 @@ type RotateAttend struct {
 	Partials  int // which start with FirstRow's
 	Parts     int // for each row and query head
 	Window    int // or None
+	End       int // RowStraight if rows see to the end of their block, or else RowCount
 	Cap       int // as bits
 	CapRate   int // as bits
 	FirstRow  int
@@ -617,7 +620,7 @@ var codeRotateAttend = &kernel.Code{
 	Buffers:    []driver.Access{driver.ReadWrite, driver.ReadWrite, driver.ReadWrite, driver.ReadOnly},
 	Files:      files,
 	Name:       "RotateAttend",
-	Params:     27,
+	Params:     28,
 	Specials:   11,
 	UsesDot:    false,
 	UsesMatrix: false,
@@ -642,6 +645,7 @@ func (k RotateAttend) Launch(groups int) kernel.Launch {
 			uint32(k.Partials),
 			uint32(k.Parts),
 			uint32(k.Window),
+			uint32(k.End),
 			uint32(k.Cap),
 			uint32(k.CapRate),
 			uint32(k.FirstRow),
@@ -677,6 +681,7 @@ type Merge struct {
 	Partials  int // which start with FirstRow's
 	Parts     int // for each row and query head
 	Window    int // or None
+	End       int // RowStraight if rows see to the end of their block, or else RowCount
 	PartSpans int // 1 or GroupSpans
 	HeadDim   int
 }
@@ -685,7 +690,7 @@ var codeMerge = &kernel.Code{
 	Buffers:    []driver.Access{driver.ReadWrite},
 	Files:      files,
 	Name:       "Merge",
-	Params:     13,
+	Params:     14,
 	Specials:   2,
 	UsesDot:    false,
 	UsesMatrix: false,
@@ -708,6 +713,7 @@ func (k Merge) Launch(groups int) kernel.Launch {
 			uint32(k.Partials),
 			uint32(k.Parts),
 			uint32(k.Window),
+			uint32(k.End),
 			uint32(k.PartSpans),
 			uint32(k.HeadDim),
 		},

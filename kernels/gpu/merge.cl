@@ -26,6 +26,7 @@ void Merge(
 	uint Partials,
 	uint Parts,
 	uint Window,
+	uint End,
 	uint PartSpans,
 	uint HeadDim) {
 	local float values_0[256] __attribute__((aligned(16)));
@@ -46,304 +47,306 @@ void Merge(
 	uint v1 = ((Width + 255u) / 256u);
 	uint v2 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v1));
 	uint v3 = Scratch[(Records + (v2 * 8u))];
-	for (uint v4 = (uint)get_local_id(0); v4 < 256u; v4 += SPEC0) {
+	uint v4 = Scratch[(Records + (v2 * 8u))];
+	uint v5 = Scratch[((Records + End) + (v2 * 8u))];
+	for (uint v6 = (uint)get_local_id(0); v6 < 256u; v6 += SPEC0) {
 		value_1[0u] = 0u;
-		uint v5 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-		uint v6 = ((v5 * 256u) + v4);
-		if ((v6 < Width)) {
+		uint v7 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+		uint v8 = ((v7 * 256u) + v6);
+		if ((v8 < Width)) {
 			peak_2[0u] = 0xffe00000u;
 			total_3[0u] = 0x0p+00f;
 			mixed_4[0u] = 0x0p+00f;
-			uint v7 = (16u / PartSpans);
-			uint v8 = (PartSpans * 64u);
-			uint v9 = ((v3 - min(v3, Window)) / v8);
-			uint v10 = (v9 % v7);
-			uint v11 = ((((v3 + v8) + 0xffffffffu) / v8) - v9);
-			if ((v7 < (v10 + v11))) {
-				for (uint v12 = 0u; v12 < v11; v12 += SPEC1) {
+			uint v9 = (16u / PartSpans);
+			uint v10 = (PartSpans * 64u);
+			uint v11 = ((v3 - min(v3, Window)) / v10);
+			uint v12 = (v11 % v9);
+			uint v13 = ((((as_uint(max(as_int(v4), as_int(v5))) + v10) + 0xffffffffu) / v10) - v11);
+			if ((v9 < (v12 + v13))) {
+				for (uint v14 = 0u; v14 < v13; v14 += SPEC1) {
 					#pragma unroll
-					for (uint v13 = 0u; v13 < SPEC1; v13 += 1u) {
-						uint v14 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
-						uint v15 = Scratch[((Partials + (((v14 * Parts) + min((v12 + v13), (v11 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-						fields_5[v13] = v15;
+					for (uint v15 = 0u; v15 < SPEC1; v15 += 1u) {
+						uint v16 = ((((v2 - FirstRow) * Width) + v8) / HeadDim);
+						uint v17 = Scratch[((Partials + (((v16 * Parts) + min((v14 + v15), (v13 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
+						fields_5[v15] = v17;
 					}
 					#pragma unroll
-					for (uint v16 = 0u; v16 < SPEC1; v16 += 1u) {
-						uint v17 = peak_2[0u];
-						uint v18 = fields_5[v16];
-						peak_2[0u] = as_uint(max(as_int(v17), as_int(v18)));
+					for (uint v18 = 0u; v18 < SPEC1; v18 += 1u) {
+						uint v19 = peak_2[0u];
+						uint v20 = fields_5[v18];
+						peak_2[0u] = as_uint(max(as_int(v19), as_int(v20)));
 					}
 				}
 			}
-			for (uint v19 = 0u; v19 < (v10 + v11); v19 += v7) {
+			for (uint v21 = 0u; v21 < (v12 + v13); v21 += v9) {
 				#pragma unroll
-				for (uint v20 = 0u; v20 < SPEC1; v20 += 1u) {
-					uint v21 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
-					uint v22 = (v19 - min(v19, v10));
-					uint v23 = min(((v19 + v7) - v10), v11);
-					uint v24 = Scratch[((Partials + (((v21 * Parts) + min((v22 + v20), (v23 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-					fields_6[v20] = v24;
+				for (uint v22 = 0u; v22 < SPEC1; v22 += 1u) {
+					uint v23 = ((((v2 - FirstRow) * Width) + v8) / HeadDim);
+					uint v24 = (v21 - min(v21, v12));
+					uint v25 = min(((v21 + v9) - v12), v13);
+					uint v26 = Scratch[((Partials + (((v23 * Parts) + min((v24 + v22), (v25 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
+					fields_6[v22] = v26;
 				}
 				#pragma unroll
-				for (uint v25 = 0u; v25 < SPEC1; v25 += 1u) {
-					uint v26 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
-					uint v27 = (v19 - min(v19, v10));
-					uint v28 = min(((v19 + v7) - v10), v11);
-					uint v29 = Scratch[((Partials + (((v26 * Parts) + min((v27 + v25), (v28 + 0xffffffffu))) * (HeadDim + 2u))) + 1u)];
-					fields_7[v25] = v29;
+				for (uint v27 = 0u; v27 < SPEC1; v27 += 1u) {
+					uint v28 = ((((v2 - FirstRow) * Width) + v8) / HeadDim);
+					uint v29 = (v21 - min(v21, v12));
+					uint v30 = min(((v21 + v9) - v12), v13);
+					uint v31 = Scratch[((Partials + (((v28 * Parts) + min((v29 + v27), (v30 + 0xffffffffu))) * (HeadDim + 2u))) + 1u)];
+					fields_7[v27] = v31;
 				}
 				#pragma unroll
-				for (uint v30 = 0u; v30 < SPEC1; v30 += 1u) {
-					uint v31 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
-					uint v32 = (v19 - min(v19, v10));
-					uint v33 = min(((v19 + v7) - v10), v11);
-					uint v34 = Scratch[((Partials + (((v31 * Parts) + min((v32 + v30), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + ((v6 % HeadDim) + 2u))];
-					fields_8[v30] = v34;
+				for (uint v32 = 0u; v32 < SPEC1; v32 += 1u) {
+					uint v33 = ((((v2 - FirstRow) * Width) + v8) / HeadDim);
+					uint v34 = (v21 - min(v21, v12));
+					uint v35 = min(((v21 + v9) - v12), v13);
+					uint v36 = Scratch[((Partials + (((v33 * Parts) + min((v34 + v32), (v35 + 0xffffffffu))) * (HeadDim + 2u))) + ((v8 % HeadDim) + 2u))];
+					fields_8[v32] = v36;
 				}
 				peak_9[0u] = 0xffe00000u;
 				total_10[0u] = 0x0p+00f;
 				mixed_11[0u] = 0x0p+00f;
 				#pragma unroll
-				for (uint v35 = 0u; v35 < SPEC1; v35 += 1u) {
-					uint v36 = peak_9[0u];
-					uint v37 = fields_6[v35];
-					peak_9[0u] = as_uint(max(as_int(v36), as_int(v37)));
+				for (uint v37 = 0u; v37 < SPEC1; v37 += 1u) {
+					uint v38 = peak_9[0u];
+					uint v39 = fields_6[v37];
+					peak_9[0u] = as_uint(max(as_int(v38), as_int(v39)));
 				}
 				#pragma unroll
-				for (uint v38 = 0u; v38 < SPEC1; v38 += 1u) {
-					uint v39 = fields_6[v38];
-					uint v40 = fields_7[v38];
-					uint v41 = fields_8[v38];
-					uint v42 = peak_9[0u];
-					float v43 = total_10[0u];
-					uint v44 = (v39 - v42);
-					float v45 = as_float(((as_int(v44) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v44 + 127u) << 23u)))));
-					uint v46 = (v19 - min(v19, v10));
-					uint v47 = min(((v19 + v7) - v10), v11);
-					total_10[0u] = add_exact(v45, as_float((((v46 + v38) < v47) ? v40 : 0u)), v43);
-					float v48 = mixed_11[0u];
-					mixed_11[0u] = add_exact(v45, as_float((((v46 + v38) < v47) ? v41 : 0u)), v48);
+				for (uint v40 = 0u; v40 < SPEC1; v40 += 1u) {
+					uint v41 = fields_6[v40];
+					uint v42 = fields_7[v40];
+					uint v43 = fields_8[v40];
+					uint v44 = peak_9[0u];
+					float v45 = total_10[0u];
+					uint v46 = (v41 - v44);
+					float v47 = as_float(((as_int(v46) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v46 + 127u) << 23u)))));
+					uint v48 = (v21 - min(v21, v12));
+					uint v49 = min(((v21 + v9) - v12), v13);
+					total_10[0u] = add_exact(v47, as_float((((v48 + v40) < v49) ? v42 : 0u)), v45);
+					float v50 = mixed_11[0u];
+					mixed_11[0u] = add_exact(v47, as_float((((v48 + v40) < v49) ? v43 : 0u)), v50);
 				}
-				uint v49 = peak_2[0u];
-				uint v50 = peak_9[0u];
-				peak_2[0u] = as_uint(max(as_int(v49), as_int(v50)));
-				uint v51 = peak_9[0u];
-				float v52 = total_10[0u];
-				float v53 = mixed_11[0u];
-				uint v54 = peak_2[0u];
-				float v55 = total_3[0u];
-				uint v56 = (v51 - v54);
-				float v57 = as_float(((as_int(v56) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v56 + 127u) << 23u)))));
-				total_3[0u] = add_exact(v57, v52, v55);
-				float v58 = mixed_4[0u];
-				float v59 = min(max(v53, -0x1p+40f), 0x1p+40f);
-				mixed_4[0u] = add_exact(v57, as_float((((as_uint(v59) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v59))), v58);
+				uint v51 = peak_2[0u];
+				uint v52 = peak_9[0u];
+				peak_2[0u] = as_uint(max(as_int(v51), as_int(v52)));
+				uint v53 = peak_9[0u];
+				float v54 = total_10[0u];
+				float v55 = mixed_11[0u];
+				uint v56 = peak_2[0u];
+				float v57 = total_3[0u];
+				uint v58 = (v53 - v56);
+				float v59 = as_float(((as_int(v58) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v58 + 127u) << 23u)))));
+				total_3[0u] = add_exact(v59, v54, v57);
+				float v60 = mixed_4[0u];
+				float v61 = min(max(v55, -0x1p+40f), 0x1p+40f);
+				mixed_4[0u] = add_exact(v59, as_float((((as_uint(v61) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v61))), v60);
 			}
-			float v60 = mixed_4[0u];
-			float v61 = total_3[0u];
-			float v62 = min(max(v60, -0x1p+40f), 0x1p+40f);
-			float v63 = as_float((0x7ef311c7u - as_uint(v61)));
-			float v64 = (v63 * (0x1p+01f - (v61 * v63)));
-			float v65 = (v64 * (0x1p+01f - (v61 * v64)));
-			float v66 = min(max((as_float((((as_uint(v62) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v62))) * (v65 * (0x1p+01f - (v61 * v65)))), -0x1p+40f), 0x1p+40f);
-			value_1[0u] = (((as_uint(v66) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v66));
+			float v62 = mixed_4[0u];
+			float v63 = total_3[0u];
+			float v64 = min(max(v62, -0x1p+40f), 0x1p+40f);
+			float v65 = as_float((0x7ef311c7u - as_uint(v63)));
+			float v66 = (v65 * (0x1p+01f - (v63 * v65)));
+			float v67 = (v66 * (0x1p+01f - (v63 * v66)));
+			float v68 = min(max((as_float((((as_uint(v64) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v64))) * (v67 * (0x1p+01f - (v63 * v67)))), -0x1p+40f), 0x1p+40f);
+			value_1[0u] = (((as_uint(v68) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v68));
 			if ((Out != 0xffffffffu)) {
-				uint v67 = value_1[0u];
-				Scratch[((Out + (v2 * Width)) + v6)] = v67;
+				uint v69 = value_1[0u];
+				Scratch[((Out + (v2 * Width)) + v8)] = v69;
 			}
 		}
-		uint v68 = value_1[0u];
-		values_0[v4] = as_float(v68);
+		uint v70 = value_1[0u];
+		values_0[v6] = as_float(v70);
 		if ((Operands0 != 0xffffffffu)) {
-			uint v69 = value_1[0u];
-			Scratch[((Operands0 + ((v2 * v1) * 256u)) + v6)] = ((v69 + 1024u) & 0xfffff800u);
+			uint v71 = value_1[0u];
+			Scratch[((Operands0 + ((v2 * v1) * 256u)) + v8)] = ((v71 + 1024u) & 0xfffff800u);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	uint v70 = (1u * 64u);
-	for (uint v71 = (uint)get_local_id(0); v71 < v70; v71 += SPEC0) {
-		float v72 = values_0[(v71 * 4u)];
-		float v73 = values_0[((v71 * 4u) + 1u)];
-		float v74 = values_0[((v71 * 4u) + 2u)];
-		float v75 = values_0[((v71 * 4u) + 3u)];
-		byWord_12[v71] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v72) & 0x7fffffffu))))), as_int((as_uint(v73) & 0x7fffffffu))))), as_int((as_uint(v74) & 0x7fffffffu))))), as_int((as_uint(v75) & 0x7fffffffu))));
+	uint v72 = (1u * 64u);
+	for (uint v73 = (uint)get_local_id(0); v73 < v72; v73 += SPEC0) {
+		float v74 = values_0[(v73 * 4u)];
+		float v75 = values_0[((v73 * 4u) + 1u)];
+		float v76 = values_0[((v73 * 4u) + 2u)];
+		float v77 = values_0[((v73 * 4u) + 3u)];
+		byWord_12[v73] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v74) & 0x7fffffffu))))), as_int((as_uint(v75) & 0x7fffffffu))))), as_int((as_uint(v76) & 0x7fffffffu))))), as_int((as_uint(v77) & 0x7fffffffu))));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	uint v76 = (1u * 8u);
-	for (uint v77 = (uint)get_local_id(0); v77 < v76; v77 += SPEC0) {
-		uint v78 = (v77 * 8u);
-		uint v79 = byWord_12[v78];
-		uint v80 = byWord_12[(v78 + 1u)];
-		uint v81 = byWord_12[(v78 + 2u)];
-		uint v82 = byWord_12[(v78 + 3u)];
-		uint v83 = byWord_12[(v78 + 4u)];
-		uint v84 = byWord_12[(v78 + 5u)];
-		uint v85 = byWord_12[(v78 + 6u)];
-		uint v86 = byWord_12[(v78 + 7u)];
-		byChunk_13[v77] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v79), as_int(v83)))), as_int(as_uint(max(as_int(v81), as_int(v85))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v80), as_int(v84)))), as_int(as_uint(max(as_int(v82), as_int(v86)))))))));
+	uint v78 = (1u * 8u);
+	for (uint v79 = (uint)get_local_id(0); v79 < v78; v79 += SPEC0) {
+		uint v80 = (v79 * 8u);
+		uint v81 = byWord_12[v80];
+		uint v82 = byWord_12[(v80 + 1u)];
+		uint v83 = byWord_12[(v80 + 2u)];
+		uint v84 = byWord_12[(v80 + 3u)];
+		uint v85 = byWord_12[(v80 + 4u)];
+		uint v86 = byWord_12[(v80 + 5u)];
+		uint v87 = byWord_12[(v80 + 6u)];
+		uint v88 = byWord_12[(v80 + 7u)];
+		byChunk_13[v79] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v81), as_int(v85)))), as_int(as_uint(max(as_int(v83), as_int(v87))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v82), as_int(v86)))), as_int(as_uint(max(as_int(v84), as_int(v88)))))))));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v87 = (uint)get_local_id(0); v87 < v70; v87 += SPEC0) {
+	for (uint v89 = (uint)get_local_id(0); v89 < v72; v89 += SPEC0) {
 		sums_14[0u] = 0u;
 		if ((Operands1 != 0xffffffffu)) {
-			uint v88 = (v87 / 8u);
-			uint v89 = byChunk_13[v88];
-			float v90 = values_0[(v87 * 4u)];
-			float v91 = values_0[((v87 * 4u) + 1u)];
-			float v92 = values_0[((v87 * 4u) + 2u)];
-			float v93 = values_0[((v87 * 4u) + 3u)];
-			uint v94 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-			uint v95 = (v87 % 8u);
-			float v96 = max((as_float(v89) * 0x1.020408p-07f), 0x1p-50f);
-			float v97 = as_float((0x7ef311c7u - as_uint(v96)));
-			float v98 = (v97 * (0x1p+01f - (v96 * v97)));
-			float v99 = (v98 * (0x1p+01f - (v96 * v98)));
-			float v100 = (v99 * (0x1p+01f - (v96 * v99)));
-			uint v101 = (as_uint(((v90 * v100) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v102 = (as_uint(((v91 * v100) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v103 = (as_uint(((v92 * v100) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v104 = (as_uint(((v93 * v100) + 0x1.8p+23f)) - 0x4b400000u);
-			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v94) * 80u) + ((v88 % 8u) * 8u)) * 8u)) + ((v2 % 8u) * 8u)) + (((v95 % 4u) * 2u) + (v95 / 4u)))] = ((((0u | (v101 & 255u)) | ((v102 & 255u) << 8u)) | ((v103 & 255u) << 16u)) | ((v104 & 255u) << 24u));
-			uint v105 = sums_14[0u];
-			sums_14[0u] = (v105 | (((((0u + v101) + v102) + v103) + v104) & 0xffffu));
+			uint v90 = (v89 / 8u);
+			uint v91 = byChunk_13[v90];
+			float v92 = values_0[(v89 * 4u)];
+			float v93 = values_0[((v89 * 4u) + 1u)];
+			float v94 = values_0[((v89 * 4u) + 2u)];
+			float v95 = values_0[((v89 * 4u) + 3u)];
+			uint v96 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v97 = (v89 % 8u);
+			float v98 = max((as_float(v91) * 0x1.020408p-07f), 0x1p-50f);
+			float v99 = as_float((0x7ef311c7u - as_uint(v98)));
+			float v100 = (v99 * (0x1p+01f - (v98 * v99)));
+			float v101 = (v100 * (0x1p+01f - (v98 * v100)));
+			float v102 = (v101 * (0x1p+01f - (v98 * v101)));
+			uint v103 = (as_uint(((v92 * v102) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v104 = (as_uint(((v93 * v102) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v105 = (as_uint(((v94 * v102) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v106 = (as_uint(((v95 * v102) + 0x1.8p+23f)) - 0x4b400000u);
+			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v96) * 80u) + ((v90 % 8u) * 8u)) * 8u)) + ((v2 % 8u) * 8u)) + (((v97 % 4u) * 2u) + (v97 / 4u)))] = ((((0u | (v103 & 255u)) | ((v104 & 255u) << 8u)) | ((v105 & 255u) << 16u)) | ((v106 & 255u) << 24u));
+			uint v107 = sums_14[0u];
+			sums_14[0u] = (v107 | (((((0u + v103) + v104) + v105) + v106) & 0xffffu));
 		}
 		if ((Operands2 != 0xffffffffu)) {
-			uint v106 = (v87 / 8u);
-			uint v107 = (v106 & 0xfffffff8u);
-			uint v108 = byChunk_13[v107];
-			uint v109 = byChunk_13[(v107 + 1u)];
-			uint v110 = byChunk_13[(v107 + 2u)];
-			uint v111 = byChunk_13[(v107 + 3u)];
-			uint v112 = byChunk_13[(v107 + 4u)];
-			uint v113 = byChunk_13[(v107 + 5u)];
-			uint v114 = byChunk_13[(v107 + 6u)];
-			uint v115 = byChunk_13[(v107 + 7u)];
-			float v116 = values_0[(v87 * 4u)];
-			float v117 = values_0[((v87 * 4u) + 1u)];
-			float v118 = values_0[((v87 * 4u) + 2u)];
-			float v119 = values_0[((v87 * 4u) + 3u)];
-			uint v120 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-			uint v121 = (v87 % 8u);
-			float v122 = max((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v108), as_int(v112)))), as_int(as_uint(max(as_int(v110), as_int(v114))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v109), as_int(v113)))), as_int(as_uint(max(as_int(v111), as_int(v115)))))))))) * 0x1.020408p-07f), 0x1p-50f);
-			float v123 = as_float((0x7ef311c7u - as_uint(v122)));
-			float v124 = (v123 * (0x1p+01f - (v122 * v123)));
-			float v125 = (v124 * (0x1p+01f - (v122 * v124)));
-			float v126 = (v125 * (0x1p+01f - (v122 * v125)));
-			uint v127 = (as_uint(((v116 * v126) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v128 = (as_uint(((v117 * v126) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v129 = (as_uint(((v118 * v126) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v130 = (as_uint(((v119 * v126) + 0x1.8p+23f)) - 0x4b400000u);
-			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v120) * 80u) + ((v106 % 8u) * 8u)) * 8u)) + ((v2 % 8u) * 8u)) + (((v121 % 4u) * 2u) + (v121 / 4u)))] = ((((0u | (v127 & 255u)) | ((v128 & 255u) << 8u)) | ((v129 & 255u) << 16u)) | ((v130 & 255u) << 24u));
-			uint v131 = sums_14[0u];
-			sums_14[0u] = (v131 | ((((((0u + v127) + v128) + v129) + v130) & 0xffffu) << 16u));
+			uint v108 = (v89 / 8u);
+			uint v109 = (v108 & 0xfffffff8u);
+			uint v110 = byChunk_13[v109];
+			uint v111 = byChunk_13[(v109 + 1u)];
+			uint v112 = byChunk_13[(v109 + 2u)];
+			uint v113 = byChunk_13[(v109 + 3u)];
+			uint v114 = byChunk_13[(v109 + 4u)];
+			uint v115 = byChunk_13[(v109 + 5u)];
+			uint v116 = byChunk_13[(v109 + 6u)];
+			uint v117 = byChunk_13[(v109 + 7u)];
+			float v118 = values_0[(v89 * 4u)];
+			float v119 = values_0[((v89 * 4u) + 1u)];
+			float v120 = values_0[((v89 * 4u) + 2u)];
+			float v121 = values_0[((v89 * 4u) + 3u)];
+			uint v122 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v123 = (v89 % 8u);
+			float v124 = max((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v110), as_int(v114)))), as_int(as_uint(max(as_int(v112), as_int(v116))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v111), as_int(v115)))), as_int(as_uint(max(as_int(v113), as_int(v117)))))))))) * 0x1.020408p-07f), 0x1p-50f);
+			float v125 = as_float((0x7ef311c7u - as_uint(v124)));
+			float v126 = (v125 * (0x1p+01f - (v124 * v125)));
+			float v127 = (v126 * (0x1p+01f - (v124 * v126)));
+			float v128 = (v127 * (0x1p+01f - (v124 * v127)));
+			uint v129 = (as_uint(((v118 * v128) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v130 = (as_uint(((v119 * v128) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v131 = (as_uint(((v120 * v128) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v132 = (as_uint(((v121 * v128) + 0x1.8p+23f)) - 0x4b400000u);
+			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v122) * 80u) + ((v108 % 8u) * 8u)) * 8u)) + ((v2 % 8u) * 8u)) + (((v123 % 4u) * 2u) + (v123 / 4u)))] = ((((0u | (v129 & 255u)) | ((v130 & 255u) << 8u)) | ((v131 & 255u) << 16u)) | ((v132 & 255u) << 24u));
+			uint v133 = sums_14[0u];
+			sums_14[0u] = (v133 | ((((((0u + v129) + v130) + v131) + v132) & 0xffffu) << 16u));
 		}
-		uint v132 = sums_14[0u];
-		byWord_12[v87] = v132;
+		uint v134 = sums_14[0u];
+		byWord_12[v89] = v134;
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v133 = (uint)get_local_id(0); v133 < v76; v133 += SPEC0) {
+	for (uint v135 = (uint)get_local_id(0); v135 < v78; v135 += SPEC0) {
 		if ((Operands1 != 0xffffffffu)) {
-			uint v134 = byChunk_13[v133];
-			uint v135 = byWord_12[(v133 * 8u)];
-			uint v136 = byWord_12[((v133 * 8u) + 1u)];
-			uint v137 = byWord_12[((v133 * 8u) + 2u)];
-			uint v138 = byWord_12[((v133 * 8u) + 3u)];
-			uint v139 = byWord_12[((v133 * 8u) + 4u)];
-			uint v140 = byWord_12[((v133 * 8u) + 5u)];
-			uint v141 = byWord_12[((v133 * 8u) + 6u)];
-			uint v142 = byWord_12[((v133 * 8u) + 7u)];
-			uint v143 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-			uint v144 = (v133 % 8u);
-			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v143) * 80u) + ((v144 * 2u) + 64u)) * 8u)) + ((v2 % 8u) * 2u)) + 0u)] = as_uint((as_float(v134) * 0x1.020408p-07f));
-			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v143) * 80u) + ((v144 * 2u) + 64u)) * 8u)) + ((v2 % 8u) * 2u)) + 1u)] = as_uint(convert_float(as_int(((((((((0u + as_uint(as_int((v135 << 16u)) >> 16u)) + as_uint(as_int((v136 << 16u)) >> 16u)) + as_uint(as_int((v137 << 16u)) >> 16u)) + as_uint(as_int((v138 << 16u)) >> 16u)) + as_uint(as_int((v139 << 16u)) >> 16u)) + as_uint(as_int((v140 << 16u)) >> 16u)) + as_uint(as_int((v141 << 16u)) >> 16u)) + as_uint(as_int((v142 << 16u)) >> 16u)))));
+			uint v136 = byChunk_13[v135];
+			uint v137 = byWord_12[(v135 * 8u)];
+			uint v138 = byWord_12[((v135 * 8u) + 1u)];
+			uint v139 = byWord_12[((v135 * 8u) + 2u)];
+			uint v140 = byWord_12[((v135 * 8u) + 3u)];
+			uint v141 = byWord_12[((v135 * 8u) + 4u)];
+			uint v142 = byWord_12[((v135 * 8u) + 5u)];
+			uint v143 = byWord_12[((v135 * 8u) + 6u)];
+			uint v144 = byWord_12[((v135 * 8u) + 7u)];
+			uint v145 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v146 = (v135 % 8u);
+			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v145) * 80u) + ((v146 * 2u) + 64u)) * 8u)) + ((v2 % 8u) * 2u)) + 0u)] = as_uint((as_float(v136) * 0x1.020408p-07f));
+			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v145) * 80u) + ((v146 * 2u) + 64u)) * 8u)) + ((v2 % 8u) * 2u)) + 1u)] = as_uint(convert_float(as_int(((((((((0u + as_uint(as_int((v137 << 16u)) >> 16u)) + as_uint(as_int((v138 << 16u)) >> 16u)) + as_uint(as_int((v139 << 16u)) >> 16u)) + as_uint(as_int((v140 << 16u)) >> 16u)) + as_uint(as_int((v141 << 16u)) >> 16u)) + as_uint(as_int((v142 << 16u)) >> 16u)) + as_uint(as_int((v143 << 16u)) >> 16u)) + as_uint(as_int((v144 << 16u)) >> 16u)))));
 		}
-		uint v145 = (v133 % 8u);
-		if (((Operands2 != 0xffffffffu) && (v145 < 4u))) {
-			uint v146 = (v133 / 8u);
-			uint v147 = ((v146 * 16u) + (((v145 / 2u) * 8u) + (v145 % 2u)));
-			uint v148 = byWord_12[(v147 * 4u)];
-			uint v149 = byWord_12[((v147 * 4u) + 1u)];
-			uint v150 = byWord_12[((v147 * 4u) + 2u)];
-			uint v151 = byWord_12[((v147 * 4u) + 3u)];
-			uint v152 = ((v146 * 16u) + ((((v145 / 2u) * 8u) + (v145 % 2u)) + 2u));
-			uint v153 = byWord_12[(v152 * 4u)];
-			uint v154 = byWord_12[((v152 * 4u) + 1u)];
-			uint v155 = byWord_12[((v152 * 4u) + 2u)];
-			uint v156 = byWord_12[((v152 * 4u) + 3u)];
-			uint v157 = ((v146 * 16u) + ((((v145 / 2u) * 8u) + (v145 % 2u)) + 4u));
-			uint v158 = byWord_12[(v157 * 4u)];
-			uint v159 = byWord_12[((v157 * 4u) + 1u)];
-			uint v160 = byWord_12[((v157 * 4u) + 2u)];
-			uint v161 = byWord_12[((v157 * 4u) + 3u)];
-			uint v162 = ((v146 * 16u) + ((((v145 / 2u) * 8u) + (v145 % 2u)) + 6u));
-			uint v163 = byWord_12[(v162 * 4u)];
-			uint v164 = byWord_12[((v162 * 4u) + 1u)];
-			uint v165 = byWord_12[((v162 * 4u) + 2u)];
-			uint v166 = byWord_12[((v162 * 4u) + 3u)];
-			uint v167 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-			uint v168 = ((((0u + as_uint(as_int(v148) >> 16u)) + as_uint(as_int(v149) >> 16u)) + as_uint(as_int(v150) >> 16u)) + as_uint(as_int(v151) >> 16u));
-			uint v169 = ((((0u + as_uint(as_int(v153) >> 16u)) + as_uint(as_int(v154) >> 16u)) + as_uint(as_int(v155) >> 16u)) + as_uint(as_int(v156) >> 16u));
-			uint v170 = ((((0u + as_uint(as_int(v158) >> 16u)) + as_uint(as_int(v159) >> 16u)) + as_uint(as_int(v160) >> 16u)) + as_uint(as_int(v161) >> 16u));
-			uint v171 = ((((0u + as_uint(as_int(v163) >> 16u)) + as_uint(as_int(v164) >> 16u)) + as_uint(as_int(v165) >> 16u)) + as_uint(as_int(v166) >> 16u));
-			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v167) * 80u) + ((v145 & 0xfffffffcu) + 72u)) * 8u)) + ((v2 % 8u) * 4u)) + (v145 % 4u))] = ((((0u | (v168 & 127u)) | ((v169 & 127u) << 8u)) | ((v170 & 127u) << 16u)) | ((v171 & 127u) << 24u));
-			uint v172 = (v145 + 4u);
-			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v167) * 80u) + ((v172 & 0xfffffffcu) + 72u)) * 8u)) + ((v2 % 8u) * 4u)) + (v172 % 4u))] = ((((0u | ((v168 >> 7u) & 255u)) | (((v169 >> 7u) & 255u) << 8u)) | (((v170 >> 7u) & 255u) << 16u)) | (((v171 >> 7u) & 255u) << 24u));
-			if ((v145 < 2u)) {
-				uint v173 = ((v146 * 8u) + (v145 * 4u));
-				uint v174 = byWord_12[(v173 * 8u)];
-				uint v175 = byWord_12[((v173 * 8u) + 1u)];
-				uint v176 = byWord_12[((v173 * 8u) + 2u)];
-				uint v177 = byWord_12[((v173 * 8u) + 3u)];
-				uint v178 = byWord_12[((v173 * 8u) + 4u)];
-				uint v179 = byWord_12[((v173 * 8u) + 5u)];
-				uint v180 = byWord_12[((v173 * 8u) + 6u)];
-				uint v181 = byWord_12[((v173 * 8u) + 7u)];
-				uint v182 = ((v146 * 8u) + ((v145 * 4u) + 1u));
-				uint v183 = byWord_12[(v182 * 8u)];
-				uint v184 = byWord_12[((v182 * 8u) + 1u)];
-				uint v185 = byWord_12[((v182 * 8u) + 2u)];
-				uint v186 = byWord_12[((v182 * 8u) + 3u)];
-				uint v187 = byWord_12[((v182 * 8u) + 4u)];
-				uint v188 = byWord_12[((v182 * 8u) + 5u)];
-				uint v189 = byWord_12[((v182 * 8u) + 6u)];
-				uint v190 = byWord_12[((v182 * 8u) + 7u)];
-				uint v191 = ((v146 * 8u) + ((v145 * 4u) + 2u));
-				uint v192 = byWord_12[(v191 * 8u)];
-				uint v193 = byWord_12[((v191 * 8u) + 1u)];
-				uint v194 = byWord_12[((v191 * 8u) + 2u)];
-				uint v195 = byWord_12[((v191 * 8u) + 3u)];
-				uint v196 = byWord_12[((v191 * 8u) + 4u)];
-				uint v197 = byWord_12[((v191 * 8u) + 5u)];
-				uint v198 = byWord_12[((v191 * 8u) + 6u)];
-				uint v199 = byWord_12[((v191 * 8u) + 7u)];
-				uint v200 = ((v146 * 8u) + ((v145 * 4u) + 3u));
-				uint v201 = byWord_12[(v200 * 8u)];
-				uint v202 = byWord_12[((v200 * 8u) + 1u)];
-				uint v203 = byWord_12[((v200 * 8u) + 2u)];
-				uint v204 = byWord_12[((v200 * 8u) + 3u)];
-				uint v205 = byWord_12[((v200 * 8u) + 4u)];
-				uint v206 = byWord_12[((v200 * 8u) + 5u)];
-				uint v207 = byWord_12[((v200 * 8u) + 6u)];
-				uint v208 = byWord_12[((v200 * 8u) + 7u)];
-				uint v209 = ((((((((0u + as_uint(as_int(v174) >> 16u)) + as_uint(as_int(v175) >> 16u)) + as_uint(as_int(v176) >> 16u)) + as_uint(as_int(v177) >> 16u)) + as_uint(as_int(v178) >> 16u)) + as_uint(as_int(v179) >> 16u)) + as_uint(as_int(v180) >> 16u)) + as_uint(as_int(v181) >> 16u));
-				uint v210 = ((((((((0u + as_uint(as_int(v183) >> 16u)) + as_uint(as_int(v184) >> 16u)) + as_uint(as_int(v185) >> 16u)) + as_uint(as_int(v186) >> 16u)) + as_uint(as_int(v187) >> 16u)) + as_uint(as_int(v188) >> 16u)) + as_uint(as_int(v189) >> 16u)) + as_uint(as_int(v190) >> 16u));
-				uint v211 = ((((((((0u + as_uint(as_int(v192) >> 16u)) + as_uint(as_int(v193) >> 16u)) + as_uint(as_int(v194) >> 16u)) + as_uint(as_int(v195) >> 16u)) + as_uint(as_int(v196) >> 16u)) + as_uint(as_int(v197) >> 16u)) + as_uint(as_int(v198) >> 16u)) + as_uint(as_int(v199) >> 16u));
-				uint v212 = ((((((((0u + as_uint(as_int(v201) >> 16u)) + as_uint(as_int(v202) >> 16u)) + as_uint(as_int(v203) >> 16u)) + as_uint(as_int(v204) >> 16u)) + as_uint(as_int(v205) >> 16u)) + as_uint(as_int(v206) >> 16u)) + as_uint(as_int(v207) >> 16u)) + as_uint(as_int(v208) >> 16u));
-				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v167) * 80u) + ((v145 & 0xfffffffcu) + 68u)) * 8u)) + ((v2 % 8u) * 4u)) + (v145 % 4u))] = ((((0u | (v209 & 127u)) | ((v210 & 127u) << 8u)) | ((v211 & 127u) << 16u)) | ((v212 & 127u) << 24u));
-				uint v213 = (v145 + 2u);
-				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v167) * 80u) + ((v213 & 0xfffffffcu) + 68u)) * 8u)) + ((v2 % 8u) * 4u)) + (v213 % 4u))] = ((((0u | ((v209 >> 7u) & 255u)) | (((v210 >> 7u) & 255u) << 8u)) | (((v211 >> 7u) & 255u) << 16u)) | (((v212 >> 7u) & 255u) << 24u));
+		uint v147 = (v135 % 8u);
+		if (((Operands2 != 0xffffffffu) && (v147 < 4u))) {
+			uint v148 = (v135 / 8u);
+			uint v149 = ((v148 * 16u) + (((v147 / 2u) * 8u) + (v147 % 2u)));
+			uint v150 = byWord_12[(v149 * 4u)];
+			uint v151 = byWord_12[((v149 * 4u) + 1u)];
+			uint v152 = byWord_12[((v149 * 4u) + 2u)];
+			uint v153 = byWord_12[((v149 * 4u) + 3u)];
+			uint v154 = ((v148 * 16u) + ((((v147 / 2u) * 8u) + (v147 % 2u)) + 2u));
+			uint v155 = byWord_12[(v154 * 4u)];
+			uint v156 = byWord_12[((v154 * 4u) + 1u)];
+			uint v157 = byWord_12[((v154 * 4u) + 2u)];
+			uint v158 = byWord_12[((v154 * 4u) + 3u)];
+			uint v159 = ((v148 * 16u) + ((((v147 / 2u) * 8u) + (v147 % 2u)) + 4u));
+			uint v160 = byWord_12[(v159 * 4u)];
+			uint v161 = byWord_12[((v159 * 4u) + 1u)];
+			uint v162 = byWord_12[((v159 * 4u) + 2u)];
+			uint v163 = byWord_12[((v159 * 4u) + 3u)];
+			uint v164 = ((v148 * 16u) + ((((v147 / 2u) * 8u) + (v147 % 2u)) + 6u));
+			uint v165 = byWord_12[(v164 * 4u)];
+			uint v166 = byWord_12[((v164 * 4u) + 1u)];
+			uint v167 = byWord_12[((v164 * 4u) + 2u)];
+			uint v168 = byWord_12[((v164 * 4u) + 3u)];
+			uint v169 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v170 = ((((0u + as_uint(as_int(v150) >> 16u)) + as_uint(as_int(v151) >> 16u)) + as_uint(as_int(v152) >> 16u)) + as_uint(as_int(v153) >> 16u));
+			uint v171 = ((((0u + as_uint(as_int(v155) >> 16u)) + as_uint(as_int(v156) >> 16u)) + as_uint(as_int(v157) >> 16u)) + as_uint(as_int(v158) >> 16u));
+			uint v172 = ((((0u + as_uint(as_int(v160) >> 16u)) + as_uint(as_int(v161) >> 16u)) + as_uint(as_int(v162) >> 16u)) + as_uint(as_int(v163) >> 16u));
+			uint v173 = ((((0u + as_uint(as_int(v165) >> 16u)) + as_uint(as_int(v166) >> 16u)) + as_uint(as_int(v167) >> 16u)) + as_uint(as_int(v168) >> 16u));
+			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v169) * 80u) + ((v147 & 0xfffffffcu) + 72u)) * 8u)) + ((v2 % 8u) * 4u)) + (v147 % 4u))] = ((((0u | (v170 & 127u)) | ((v171 & 127u) << 8u)) | ((v172 & 127u) << 16u)) | ((v173 & 127u) << 24u));
+			uint v174 = (v147 + 4u);
+			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v169) * 80u) + ((v174 & 0xfffffffcu) + 72u)) * 8u)) + ((v2 % 8u) * 4u)) + (v174 % 4u))] = ((((0u | ((v170 >> 7u) & 255u)) | (((v171 >> 7u) & 255u) << 8u)) | (((v172 >> 7u) & 255u) << 16u)) | (((v173 >> 7u) & 255u) << 24u));
+			if ((v147 < 2u)) {
+				uint v175 = ((v148 * 8u) + (v147 * 4u));
+				uint v176 = byWord_12[(v175 * 8u)];
+				uint v177 = byWord_12[((v175 * 8u) + 1u)];
+				uint v178 = byWord_12[((v175 * 8u) + 2u)];
+				uint v179 = byWord_12[((v175 * 8u) + 3u)];
+				uint v180 = byWord_12[((v175 * 8u) + 4u)];
+				uint v181 = byWord_12[((v175 * 8u) + 5u)];
+				uint v182 = byWord_12[((v175 * 8u) + 6u)];
+				uint v183 = byWord_12[((v175 * 8u) + 7u)];
+				uint v184 = ((v148 * 8u) + ((v147 * 4u) + 1u));
+				uint v185 = byWord_12[(v184 * 8u)];
+				uint v186 = byWord_12[((v184 * 8u) + 1u)];
+				uint v187 = byWord_12[((v184 * 8u) + 2u)];
+				uint v188 = byWord_12[((v184 * 8u) + 3u)];
+				uint v189 = byWord_12[((v184 * 8u) + 4u)];
+				uint v190 = byWord_12[((v184 * 8u) + 5u)];
+				uint v191 = byWord_12[((v184 * 8u) + 6u)];
+				uint v192 = byWord_12[((v184 * 8u) + 7u)];
+				uint v193 = ((v148 * 8u) + ((v147 * 4u) + 2u));
+				uint v194 = byWord_12[(v193 * 8u)];
+				uint v195 = byWord_12[((v193 * 8u) + 1u)];
+				uint v196 = byWord_12[((v193 * 8u) + 2u)];
+				uint v197 = byWord_12[((v193 * 8u) + 3u)];
+				uint v198 = byWord_12[((v193 * 8u) + 4u)];
+				uint v199 = byWord_12[((v193 * 8u) + 5u)];
+				uint v200 = byWord_12[((v193 * 8u) + 6u)];
+				uint v201 = byWord_12[((v193 * 8u) + 7u)];
+				uint v202 = ((v148 * 8u) + ((v147 * 4u) + 3u));
+				uint v203 = byWord_12[(v202 * 8u)];
+				uint v204 = byWord_12[((v202 * 8u) + 1u)];
+				uint v205 = byWord_12[((v202 * 8u) + 2u)];
+				uint v206 = byWord_12[((v202 * 8u) + 3u)];
+				uint v207 = byWord_12[((v202 * 8u) + 4u)];
+				uint v208 = byWord_12[((v202 * 8u) + 5u)];
+				uint v209 = byWord_12[((v202 * 8u) + 6u)];
+				uint v210 = byWord_12[((v202 * 8u) + 7u)];
+				uint v211 = ((((((((0u + as_uint(as_int(v176) >> 16u)) + as_uint(as_int(v177) >> 16u)) + as_uint(as_int(v178) >> 16u)) + as_uint(as_int(v179) >> 16u)) + as_uint(as_int(v180) >> 16u)) + as_uint(as_int(v181) >> 16u)) + as_uint(as_int(v182) >> 16u)) + as_uint(as_int(v183) >> 16u));
+				uint v212 = ((((((((0u + as_uint(as_int(v185) >> 16u)) + as_uint(as_int(v186) >> 16u)) + as_uint(as_int(v187) >> 16u)) + as_uint(as_int(v188) >> 16u)) + as_uint(as_int(v189) >> 16u)) + as_uint(as_int(v190) >> 16u)) + as_uint(as_int(v191) >> 16u)) + as_uint(as_int(v192) >> 16u));
+				uint v213 = ((((((((0u + as_uint(as_int(v194) >> 16u)) + as_uint(as_int(v195) >> 16u)) + as_uint(as_int(v196) >> 16u)) + as_uint(as_int(v197) >> 16u)) + as_uint(as_int(v198) >> 16u)) + as_uint(as_int(v199) >> 16u)) + as_uint(as_int(v200) >> 16u)) + as_uint(as_int(v201) >> 16u));
+				uint v214 = ((((((((0u + as_uint(as_int(v203) >> 16u)) + as_uint(as_int(v204) >> 16u)) + as_uint(as_int(v205) >> 16u)) + as_uint(as_int(v206) >> 16u)) + as_uint(as_int(v207) >> 16u)) + as_uint(as_int(v208) >> 16u)) + as_uint(as_int(v209) >> 16u)) + as_uint(as_int(v210) >> 16u));
+				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v169) * 80u) + ((v147 & 0xfffffffcu) + 68u)) * 8u)) + ((v2 % 8u) * 4u)) + (v147 % 4u))] = ((((0u | (v211 & 127u)) | ((v212 & 127u) << 8u)) | ((v213 & 127u) << 16u)) | ((v214 & 127u) << 24u));
+				uint v215 = (v147 + 2u);
+				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v169) * 80u) + ((v215 & 0xfffffffcu) + 68u)) * 8u)) + ((v2 % 8u) * 4u)) + (v215 % 4u))] = ((((0u | ((v211 >> 7u) & 255u)) | (((v212 >> 7u) & 255u) << 8u)) | (((v213 >> 7u) & 255u) << 16u)) | (((v214 >> 7u) & 255u) << 24u));
 			}
-			if ((v145 == 0u)) {
-				uint v214 = (v133 & 0xfffffff8u);
-				uint v215 = byChunk_13[v214];
-				uint v216 = byChunk_13[(v214 + 1u)];
-				uint v217 = byChunk_13[(v214 + 2u)];
-				uint v218 = byChunk_13[(v214 + 3u)];
-				uint v219 = byChunk_13[(v214 + 4u)];
-				uint v220 = byChunk_13[(v214 + 5u)];
-				uint v221 = byChunk_13[(v214 + 6u)];
-				uint v222 = byChunk_13[(v214 + 7u)];
-				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v167) * 80u) + 64u) * 8u)) + (v2 % 8u)) + 0u)] = as_uint((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v215), as_int(v219)))), as_int(as_uint(max(as_int(v217), as_int(v221))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v216), as_int(v220)))), as_int(as_uint(max(as_int(v218), as_int(v222)))))))))) * 0x1.020408p-07f));
+			if ((v147 == 0u)) {
+				uint v216 = (v135 & 0xfffffff8u);
+				uint v217 = byChunk_13[v216];
+				uint v218 = byChunk_13[(v216 + 1u)];
+				uint v219 = byChunk_13[(v216 + 2u)];
+				uint v220 = byChunk_13[(v216 + 3u)];
+				uint v221 = byChunk_13[(v216 + 4u)];
+				uint v222 = byChunk_13[(v216 + 5u)];
+				uint v223 = byChunk_13[(v216 + 6u)];
+				uint v224 = byChunk_13[(v216 + 7u)];
+				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v169) * 80u) + 64u) * 8u)) + (v2 % 8u)) + 0u)] = as_uint((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v217), as_int(v221)))), as_int(as_uint(max(as_int(v219), as_int(v223))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v218), as_int(v222)))), as_int(as_uint(max(as_int(v220), as_int(v224)))))))))) * 0x1.020408p-07f));
 			}
 		}
 	}

@@ -31,6 +31,7 @@ void RotateAttend(
 	uint Partials,
 	uint Parts,
 	uint Window,
+	uint End,
 	uint Cap,
 	uint CapRate,
 	uint FirstRow,
@@ -102,759 +103,762 @@ void RotateAttend(
 		uint v14 = ((v8 && (v10 == 0u)) ? (v11 - (v11 % 64u)) : (v13 * v12));
 		uint v15 = (v8 ? (((v13 + 1u) * v12) - v14) : v12);
 		skips_4[v6] = (v8 ? min((v9 - min(v14, v9)), v15) : 0u);
-		uint v16 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v6 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
-		counts_5[v6] = min((v16 - min(v14, v16)), v15);
+		uint v16 = (FirstRow + min(((v3 * SPEC3) + (v6 / SPEC2)), (Rows + 0xffffffffu)));
+		uint v17 = Scratch[(Records + (v16 * 8u))];
+		uint v18 = Scratch[((Records + End) + (v16 * 8u))];
+		uint v19 = as_uint(max(as_int(v17), as_int(v18)));
+		counts_5[v6] = min((v19 - min(v14, v19)), v15);
 	}
-	uint v17 = (v5 + 0xffffffffu);
-	uint v18 = counts_5[v17];
-	uint v19 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (v17 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 1u)];
-	uint v20 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (v17 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 2u)];
-	uint v21 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (v17 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 3u)];
-	for (uint v22 = (HeadDim + (uint)get_local_id(0)); v22 < SPEC4; v22 += SPEC0) {
+	uint v20 = (v5 + 0xffffffffu);
+	uint v21 = counts_5[v20];
+	uint v22 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (v20 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 1u)];
+	uint v23 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (v20 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 2u)];
+	uint v24 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (v20 / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 3u)];
+	for (uint v25 = (HeadDim + (uint)get_local_id(0)); v25 < SPEC4; v25 += SPEC0) {
 		#pragma unroll
-		for (uint v23 = 0u; v23 < v5; v23 += 1u) {
-			query_6[((v23 * SPEC4) + v22)] = 0x0p+00f;
+		for (uint v26 = 0u; v26 < v5; v26 += 1u) {
+			query_6[((v26 * SPEC4) + v25)] = 0x0p+00f;
 		}
 	}
-	uint v24 = ((v18 + 63u) / 64u);
-	for (uint v25 = (uint)get_local_id(0); v25 < (v24 * 64u); v25 += SPEC0) {
-		uint v26 = counts_5[v17];
-		bool v27 = (SPEC7 == 1u);
-		uint v28 = (v2 % Parts);
-		uint v29 = (v27 ? (v4 - min(v4, Window)) : 0u);
-		uint v30 = (SPEC5 * 64u);
-		uint v31 = ((v29 / v30) + v28);
-		uint v32 = ((v27 && (v28 == 0u)) ? (v29 - (v29 % 64u)) : (v31 * v30));
-		uint v33 = (v32 + min(v25, (v26 + 0xffffffffu)));
-		cell_7[0u] = v33;
-		if ((v19 < (v33 + 1u))) {
-			uint v34 = Scratch[((v21 + v33) - v19)];
-			cell_7[0u] = v34;
+	uint v27 = ((v21 + 63u) / 64u);
+	for (uint v28 = (uint)get_local_id(0); v28 < (v27 * 64u); v28 += SPEC0) {
+		uint v29 = counts_5[v20];
+		bool v30 = (SPEC7 == 1u);
+		uint v31 = (v2 % Parts);
+		uint v32 = (v30 ? (v4 - min(v4, Window)) : 0u);
+		uint v33 = (SPEC5 * 64u);
+		uint v34 = ((v32 / v33) + v31);
+		uint v35 = ((v30 && (v31 == 0u)) ? (v32 - (v32 % 64u)) : (v34 * v33));
+		uint v36 = (v35 + min(v28, (v29 + 0xffffffffu)));
+		cell_7[0u] = v36;
+		if ((v22 < (v36 + 1u))) {
+			uint v37 = Scratch[((v24 + v36) - v22)];
+			cell_7[0u] = v37;
 		}
-		uint v35 = cell_7[0u];
-		uint v36 = Scratch[(v20 + (v35 / 64u))];
-		cells_3[v25] = ((v36 * 64u) + (v35 % 64u));
+		uint v38 = cell_7[0u];
+		uint v39 = Scratch[(v23 + (v38 / 64u))];
+		cells_3[v28] = ((v39 * 64u) + (v38 % 64u));
 	}
-	uint v37 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (0u / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
-	uint v38 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (0u / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 4u)];
-	for (uint v39 = (uint)get_local_id(0); v39 < (v24 * 64u); v39 += SPEC0) {
-		bool v40 = (SPEC7 == 1u);
-		uint v41 = (v2 % Parts);
-		uint v42 = (v40 ? (v4 - min(v4, Window)) : 0u);
-		uint v43 = (SPEC5 * 64u);
-		uint v44 = ((v42 / v43) + v41);
-		uint v45 = ((v40 && (v41 == 0u)) ? (v42 - (v42 % 64u)) : (v44 * v43));
-		uint v46 = ((v37 + 0xffffffffu) - v45);
-		uint v47 = (v40 ? (((v44 + 1u) * v43) - v45) : v43);
-		uint v48 = (((Key != 0xffffffffu) && (v46 < v47)) ? v46 : 0xffffffffu);
-		bool v49 = (v48 != 0xffffffffu);
-		if ((v49 && (v46 < (v39 + 1u)))) {
-			cells_3[v39] = (v38 ^ 1u);
+	uint v40 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (0u / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+	uint v41 = Scratch[((Records + ((FirstRow + min(((v3 * SPEC3) + (0u / SPEC2)), (Rows + 0xffffffffu))) * 8u)) + 4u)];
+	for (uint v42 = (uint)get_local_id(0); v42 < (v27 * 64u); v42 += SPEC0) {
+		bool v43 = (SPEC7 == 1u);
+		uint v44 = (v2 % Parts);
+		uint v45 = (v43 ? (v4 - min(v4, Window)) : 0u);
+		uint v46 = (SPEC5 * 64u);
+		uint v47 = ((v45 / v46) + v44);
+		uint v48 = ((v43 && (v44 == 0u)) ? (v45 - (v45 % 64u)) : (v47 * v46));
+		uint v49 = ((v40 + 0xffffffffu) - v48);
+		uint v50 = (v43 ? (((v47 + 1u) * v46) - v48) : v46);
+		uint v51 = (((Key != 0xffffffffu) && (v49 < v50)) ? v49 : 0xffffffffu);
+		bool v52 = (v51 != 0xffffffffu);
+		if ((v52 && (v49 < (v42 + 1u)))) {
+			cells_3[v42] = (v41 ^ 1u);
 		}
 	}
-	for (uint v50 = ((HeadDim / 2u) + (uint)get_local_id(0)); v50 < (SPEC4 / 2u); v50 += SPEC0) {
-		freshKey_8[v50] = 0u;
+	for (uint v53 = ((HeadDim / 2u) + (uint)get_local_id(0)); v53 < (SPEC4 / 2u); v53 += SPEC0) {
+		freshKey_8[v53] = 0u;
 	}
 	scale_10[0u] = 0x1p+00f;
-	bool v51 = (SPEC10 == 1u);
-	if (v51) {
+	bool v54 = (SPEC10 == 1u);
+	if (v54) {
 		if (((uint)get_local_id(0) < 64u)) {
 			squares_13[0u] = 0x0p+00f;
-			for (uint v52 = (uint)get_local_id(0); v52 < HeadDim; v52 += (SPEC9 * 64u)) {
+			for (uint v55 = (uint)get_local_id(0); v55 < HeadDim; v55 += (SPEC9 * 64u)) {
 				#pragma unroll
-				for (uint v53 = 0u; v53 < SPEC9; v53 += 1u) {
-					uint v54 = ((v2 / Parts) % Heads);
-					uint v55 = (Value + ((((0u * KVHeads) + FirstHead) + v54) * HeadDim));
-					uint v56 = Scratch[(v55 + min((v52 + (v53 * 64u)), (HeadDim + 0xffffffffu)))];
-					loaded_14[v53] = as_float(v56);
+				for (uint v56 = 0u; v56 < SPEC9; v56 += 1u) {
+					uint v57 = ((v2 / Parts) % Heads);
+					uint v58 = (Value + ((((0u * KVHeads) + FirstHead) + v57) * HeadDim));
+					uint v59 = Scratch[(v58 + min((v55 + (v56 * 64u)), (HeadDim + 0xffffffffu)))];
+					loaded_14[v56] = as_float(v59);
 				}
 				#pragma unroll
-				for (uint v57 = 0u; v57 < SPEC9; v57 += 1u) {
-					float v58 = loaded_14[v57];
-					float v59 = squares_13[0u];
-					float v60 = (((v52 + (v57 * 64u)) < HeadDim) ? v58 : 0x0p+00f);
-					squares_13[0u] = (v59 + (v60 * v60));
+				for (uint v60 = 0u; v60 < SPEC9; v60 += 1u) {
+					float v61 = loaded_14[v60];
+					float v62 = squares_13[0u];
+					float v63 = (((v55 + (v60 * 64u)) < HeadDim) ? v61 : 0x0p+00f);
+					squares_13[0u] = (v62 + (v63 * v63));
 				}
 			}
-			float v61 = squares_13[0u];
-			lanes_11[(uint)get_local_id(0)] = v61;
+			float v64 = squares_13[0u];
+			lanes_11[(uint)get_local_id(0)] = v64;
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
 		if (((uint)get_local_id(0) < 8u)) {
-			float v62 = lanes_11[(uint)get_local_id(0)];
-			float v63 = lanes_11[((uint)get_local_id(0) + 8u)];
-			float v64 = lanes_11[((uint)get_local_id(0) + 16u)];
-			float v65 = lanes_11[((uint)get_local_id(0) + 24u)];
-			float v66 = lanes_11[((uint)get_local_id(0) + 32u)];
-			float v67 = lanes_11[((uint)get_local_id(0) + 40u)];
-			float v68 = lanes_11[((uint)get_local_id(0) + 48u)];
-			float v69 = lanes_11[((uint)get_local_id(0) + 56u)];
-			folded_12[(uint)get_local_id(0)] = (((v62 + v66) + (v64 + v68)) + ((v63 + v67) + (v65 + v69)));
+			float v65 = lanes_11[(uint)get_local_id(0)];
+			float v66 = lanes_11[((uint)get_local_id(0) + 8u)];
+			float v67 = lanes_11[((uint)get_local_id(0) + 16u)];
+			float v68 = lanes_11[((uint)get_local_id(0) + 24u)];
+			float v69 = lanes_11[((uint)get_local_id(0) + 32u)];
+			float v70 = lanes_11[((uint)get_local_id(0) + 40u)];
+			float v71 = lanes_11[((uint)get_local_id(0) + 48u)];
+			float v72 = lanes_11[((uint)get_local_id(0) + 56u)];
+			folded_12[(uint)get_local_id(0)] = (((v65 + v69) + (v67 + v71)) + ((v66 + v70) + (v68 + v72)));
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
-		float v70 = folded_12[0u];
-		float v71 = folded_12[(0u + 1u)];
-		float v72 = folded_12[(0u + 2u)];
-		float v73 = folded_12[(0u + 3u)];
-		float v74 = folded_12[(0u + 4u)];
-		float v75 = folded_12[(0u + 5u)];
-		float v76 = folded_12[(0u + 6u)];
-		float v77 = folded_12[(0u + 7u)];
-		float v78 = as_float(Epsilon);
-		float v79 = as_float(Inverse);
-		float v80 = (v78 + ((((v70 + v74) + (v72 + v76)) + ((v71 + v75) + (v73 + v77))) * v79));
-		float v81 = as_float((0x5f375a86u - (as_uint(v80) >> 1u)));
-		float v82 = (v80 * 0x1p-01f);
-		float v83 = (v81 * (0x1.8p+00f - ((v82 * v81) * v81)));
-		float v84 = (v83 * (0x1.8p+00f - ((v82 * v83) * v83)));
-		scale_10[0u] = (v84 * (0x1.8p+00f - ((v82 * v84) * v84)));
+		float v73 = folded_12[0u];
+		float v74 = folded_12[(0u + 1u)];
+		float v75 = folded_12[(0u + 2u)];
+		float v76 = folded_12[(0u + 3u)];
+		float v77 = folded_12[(0u + 4u)];
+		float v78 = folded_12[(0u + 5u)];
+		float v79 = folded_12[(0u + 6u)];
+		float v80 = folded_12[(0u + 7u)];
+		float v81 = as_float(Epsilon);
+		float v82 = as_float(Inverse);
+		float v83 = (v81 + ((((v73 + v77) + (v75 + v79)) + ((v74 + v78) + (v76 + v80))) * v82));
+		float v84 = as_float((0x5f375a86u - (as_uint(v83) >> 1u)));
+		float v85 = (v83 * 0x1p-01f);
+		float v86 = (v84 * (0x1.8p+00f - ((v85 * v84) * v84)));
+		float v87 = (v86 * (0x1.8p+00f - ((v85 * v86) * v86)));
+		scale_10[0u] = (v87 * (0x1.8p+00f - ((v85 * v87) * v87)));
 	}
 	if (((uint)get_local_id(0) < 64u)) {
 		squares_17[0u] = 0x0p+00f;
-		for (uint v85 = (uint)get_local_id(0); v85 < HeadDim; v85 += (SPEC9 * 64u)) {
+		for (uint v88 = (uint)get_local_id(0); v88 < HeadDim; v88 += (SPEC9 * 64u)) {
 			#pragma unroll
-			for (uint v86 = 0u; v86 < SPEC9; v86 += 1u) {
-				bool v87 = (SPEC7 == 1u);
-				uint v88 = (v2 % Parts);
-				uint v89 = (v87 ? (v4 - min(v4, Window)) : 0u);
-				uint v90 = (SPEC5 * 64u);
-				uint v91 = ((v89 / v90) + v88);
-				uint v92 = ((v87 && (v88 == 0u)) ? (v89 - (v89 % 64u)) : (v91 * v90));
-				uint v93 = ((v37 + 0xffffffffu) - v92);
-				uint v94 = (v87 ? (((v91 + 1u) * v90) - v92) : v90);
-				uint v95 = (((Key != 0xffffffffu) && (v93 < v94)) ? v93 : 0xffffffffu);
-				bool v96 = (v95 != 0xffffffffu);
-				uint v97 = ((v2 / Parts) % Heads);
-				uint v98 = (v96 ? (Key + ((((0u * KVHeads) + FirstHead) + v97) * HeadDim)) : RawQuery);
-				uint v99 = Scratch[(v98 + min((v85 + (v86 * 64u)), (HeadDim + 0xffffffffu)))];
-				loaded_18[v86] = as_float(v99);
+			for (uint v89 = 0u; v89 < SPEC9; v89 += 1u) {
+				bool v90 = (SPEC7 == 1u);
+				uint v91 = (v2 % Parts);
+				uint v92 = (v90 ? (v4 - min(v4, Window)) : 0u);
+				uint v93 = (SPEC5 * 64u);
+				uint v94 = ((v92 / v93) + v91);
+				uint v95 = ((v90 && (v91 == 0u)) ? (v92 - (v92 % 64u)) : (v94 * v93));
+				uint v96 = ((v40 + 0xffffffffu) - v95);
+				uint v97 = (v90 ? (((v94 + 1u) * v93) - v95) : v93);
+				uint v98 = (((Key != 0xffffffffu) && (v96 < v97)) ? v96 : 0xffffffffu);
+				bool v99 = (v98 != 0xffffffffu);
+				uint v100 = ((v2 / Parts) % Heads);
+				uint v101 = (v99 ? (Key + ((((0u * KVHeads) + FirstHead) + v100) * HeadDim)) : RawQuery);
+				uint v102 = Scratch[(v101 + min((v88 + (v89 * 64u)), (HeadDim + 0xffffffffu)))];
+				loaded_18[v89] = as_float(v102);
 			}
 			#pragma unroll
-			for (uint v100 = 0u; v100 < SPEC9; v100 += 1u) {
-				float v101 = loaded_18[v100];
-				float v102 = squares_17[0u];
-				float v103 = (((v85 + (v100 * 64u)) < HeadDim) ? v101 : 0x0p+00f);
-				squares_17[0u] = (v102 + (v103 * v103));
+			for (uint v103 = 0u; v103 < SPEC9; v103 += 1u) {
+				float v104 = loaded_18[v103];
+				float v105 = squares_17[0u];
+				float v106 = (((v88 + (v103 * 64u)) < HeadDim) ? v104 : 0x0p+00f);
+				squares_17[0u] = (v105 + (v106 * v106));
 			}
 		}
-		float v104 = squares_17[0u];
-		lanes_15[(uint)get_local_id(0)] = v104;
+		float v107 = squares_17[0u];
+		lanes_15[(uint)get_local_id(0)] = v107;
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	if (((uint)get_local_id(0) < 8u)) {
-		float v105 = lanes_15[(uint)get_local_id(0)];
-		float v106 = lanes_15[((uint)get_local_id(0) + 8u)];
-		float v107 = lanes_15[((uint)get_local_id(0) + 16u)];
-		float v108 = lanes_15[((uint)get_local_id(0) + 24u)];
-		float v109 = lanes_15[((uint)get_local_id(0) + 32u)];
-		float v110 = lanes_15[((uint)get_local_id(0) + 40u)];
-		float v111 = lanes_15[((uint)get_local_id(0) + 48u)];
-		float v112 = lanes_15[((uint)get_local_id(0) + 56u)];
-		folded_16[(uint)get_local_id(0)] = (((v105 + v109) + (v107 + v111)) + ((v106 + v110) + (v108 + v112)));
+		float v108 = lanes_15[(uint)get_local_id(0)];
+		float v109 = lanes_15[((uint)get_local_id(0) + 8u)];
+		float v110 = lanes_15[((uint)get_local_id(0) + 16u)];
+		float v111 = lanes_15[((uint)get_local_id(0) + 24u)];
+		float v112 = lanes_15[((uint)get_local_id(0) + 32u)];
+		float v113 = lanes_15[((uint)get_local_id(0) + 40u)];
+		float v114 = lanes_15[((uint)get_local_id(0) + 48u)];
+		float v115 = lanes_15[((uint)get_local_id(0) + 56u)];
+		folded_16[(uint)get_local_id(0)] = (((v108 + v112) + (v110 + v114)) + ((v109 + v113) + (v111 + v115)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	float v113 = folded_16[0u];
-	float v114 = folded_16[(0u + 1u)];
-	float v115 = folded_16[(0u + 2u)];
-	float v116 = folded_16[(0u + 3u)];
-	float v117 = folded_16[(0u + 4u)];
-	float v118 = folded_16[(0u + 5u)];
-	float v119 = folded_16[(0u + 6u)];
-	float v120 = folded_16[(0u + 7u)];
-	for (uint v121 = (uint)get_local_id(0); v121 < (HeadDim / 2u); v121 += SPEC0) {
-		bool v122 = (SPEC7 == 1u);
-		uint v123 = (v2 % Parts);
-		uint v124 = (v122 ? (v4 - min(v4, Window)) : 0u);
-		uint v125 = (SPEC5 * 64u);
-		uint v126 = ((v124 / v125) + v123);
-		uint v127 = ((v122 && (v123 == 0u)) ? (v124 - (v124 % 64u)) : (v126 * v125));
-		uint v128 = ((v37 + 0xffffffffu) - v127);
-		uint v129 = (v122 ? (((v126 + 1u) * v125) - v127) : v125);
-		uint v130 = (((Key != 0xffffffffu) && (v128 < v129)) ? v128 : 0xffffffffu);
-		bool v131 = (v130 != 0xffffffffu);
-		uint v132 = ((v2 / Parts) % Heads);
-		uint v133 = (v131 ? (Key + ((((0u * KVHeads) + FirstHead) + v132) * HeadDim)) : RawQuery);
-		uint v134 = (v121 * 2u);
-		uint v135 = (HeadDim / 2u);
-		uint v136 = ((v134 < v135) ? v134 : (v134 - v135));
-		uint v137 = Scratch[(v133 + v136)];
-		normed_19[0u] = as_float(v137);
+	float v116 = folded_16[0u];
+	float v117 = folded_16[(0u + 1u)];
+	float v118 = folded_16[(0u + 2u)];
+	float v119 = folded_16[(0u + 3u)];
+	float v120 = folded_16[(0u + 4u)];
+	float v121 = folded_16[(0u + 5u)];
+	float v122 = folded_16[(0u + 6u)];
+	float v123 = folded_16[(0u + 7u)];
+	for (uint v124 = (uint)get_local_id(0); v124 < (HeadDim / 2u); v124 += SPEC0) {
+		bool v125 = (SPEC7 == 1u);
+		uint v126 = (v2 % Parts);
+		uint v127 = (v125 ? (v4 - min(v4, Window)) : 0u);
+		uint v128 = (SPEC5 * 64u);
+		uint v129 = ((v127 / v128) + v126);
+		uint v130 = ((v125 && (v126 == 0u)) ? (v127 - (v127 % 64u)) : (v129 * v128));
+		uint v131 = ((v40 + 0xffffffffu) - v130);
+		uint v132 = (v125 ? (((v129 + 1u) * v128) - v130) : v128);
+		uint v133 = (((Key != 0xffffffffu) && (v131 < v132)) ? v131 : 0xffffffffu);
+		bool v134 = (v133 != 0xffffffffu);
+		uint v135 = ((v2 / Parts) % Heads);
+		uint v136 = (v134 ? (Key + ((((0u * KVHeads) + FirstHead) + v135) * HeadDim)) : RawQuery);
+		uint v137 = (v124 * 2u);
+		uint v138 = (HeadDim / 2u);
+		uint v139 = ((v137 < v138) ? v137 : (v137 - v138));
+		uint v140 = Scratch[(v136 + v139)];
+		normed_19[0u] = as_float(v140);
 		if ((KeyGain != 0xffffffffu)) {
-			float v138 = normed_19[0u];
-			uint v139 = Gains[(KeyGain + v136)];
-			float v140 = as_float(Epsilon);
-			float v141 = as_float(Inverse);
-			float v142 = (v140 + ((((v113 + v117) + (v115 + v119)) + ((v114 + v118) + (v116 + v120))) * v141));
-			float v143 = as_float((0x5f375a86u - (as_uint(v142) >> 1u)));
-			float v144 = (v142 * 0x1p-01f);
-			float v145 = (v143 * (0x1.8p+00f - ((v144 * v143) * v143)));
-			float v146 = (v145 * (0x1.8p+00f - ((v144 * v145) * v145)));
-			float v147 = (v146 * (0x1.8p+00f - ((v144 * v146) * v146)));
-			float v148 = min(max(((v138 * v147) * as_float(v139)), -0x1p+40f), 0x1p+40f);
-			normed_19[0u] = as_float((((as_uint(v148) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v148)));
+			float v141 = normed_19[0u];
+			uint v142 = Gains[(KeyGain + v139)];
+			float v143 = as_float(Epsilon);
+			float v144 = as_float(Inverse);
+			float v145 = (v143 + ((((v116 + v120) + (v118 + v122)) + ((v117 + v121) + (v119 + v123))) * v144));
+			float v146 = as_float((0x5f375a86u - (as_uint(v145) >> 1u)));
+			float v147 = (v145 * 0x1p-01f);
+			float v148 = (v146 * (0x1.8p+00f - ((v147 * v146) * v146)));
+			float v149 = (v148 * (0x1.8p+00f - ((v147 * v148) * v148)));
+			float v150 = (v149 * (0x1.8p+00f - ((v147 * v149) * v149)));
+			float v151 = min(max(((v141 * v150) * as_float(v142)), -0x1p+40f), 0x1p+40f);
+			normed_19[0u] = as_float((((as_uint(v151) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v151)));
 		}
-		float v149 = normed_19[0u];
-		uint v150 = (v135 + v136);
-		uint v151 = Scratch[(v133 + v150)];
-		normed_20[0u] = as_float(v151);
+		float v152 = normed_19[0u];
+		uint v153 = (v138 + v139);
+		uint v154 = Scratch[(v136 + v153)];
+		normed_20[0u] = as_float(v154);
 		if ((KeyGain != 0xffffffffu)) {
-			float v152 = normed_20[0u];
-			uint v153 = Gains[(KeyGain + v150)];
-			float v154 = as_float(Epsilon);
-			float v155 = as_float(Inverse);
-			float v156 = (v154 + ((((v113 + v117) + (v115 + v119)) + ((v114 + v118) + (v116 + v120))) * v155));
-			float v157 = as_float((0x5f375a86u - (as_uint(v156) >> 1u)));
-			float v158 = (v156 * 0x1p-01f);
-			float v159 = (v157 * (0x1.8p+00f - ((v158 * v157) * v157)));
-			float v160 = (v159 * (0x1.8p+00f - ((v158 * v159) * v159)));
-			float v161 = (v160 * (0x1.8p+00f - ((v158 * v160) * v160)));
-			float v162 = min(max(((v152 * v161) * as_float(v153)), -0x1p+40f), 0x1p+40f);
-			normed_20[0u] = as_float((((as_uint(v162) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v162)));
+			float v155 = normed_20[0u];
+			uint v156 = Gains[(KeyGain + v153)];
+			float v157 = as_float(Epsilon);
+			float v158 = as_float(Inverse);
+			float v159 = (v157 + ((((v116 + v120) + (v118 + v122)) + ((v117 + v121) + (v119 + v123))) * v158));
+			float v160 = as_float((0x5f375a86u - (as_uint(v159) >> 1u)));
+			float v161 = (v159 * 0x1p-01f);
+			float v162 = (v160 * (0x1.8p+00f - ((v161 * v160) * v160)));
+			float v163 = (v162 * (0x1.8p+00f - ((v161 * v162) * v162)));
+			float v164 = (v163 * (0x1.8p+00f - ((v161 * v163) * v163)));
+			float v165 = min(max(((v155 * v164) * as_float(v156)), -0x1p+40f), 0x1p+40f);
+			normed_20[0u] = as_float((((as_uint(v165) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v165)));
 		}
-		float v163 = normed_20[0u];
-		uint v164 = ((Turns + (0u * (HeadDim + 1u))) + v136);
-		uint v165 = Scratch[v164];
-		uint v166 = Scratch[(v164 + v135)];
-		uint v167 = ((v121 * 2u) + 1u);
-		uint v168 = (HeadDim / 2u);
-		uint v169 = ((v167 < v168) ? v167 : (v167 - v168));
-		uint v170 = Scratch[(v133 + v169)];
-		normed_21[0u] = as_float(v170);
+		float v166 = normed_20[0u];
+		uint v167 = ((Turns + (0u * (HeadDim + 1u))) + v139);
+		uint v168 = Scratch[v167];
+		uint v169 = Scratch[(v167 + v138)];
+		uint v170 = ((v124 * 2u) + 1u);
+		uint v171 = (HeadDim / 2u);
+		uint v172 = ((v170 < v171) ? v170 : (v170 - v171));
+		uint v173 = Scratch[(v136 + v172)];
+		normed_21[0u] = as_float(v173);
 		if ((KeyGain != 0xffffffffu)) {
-			float v171 = normed_21[0u];
-			uint v172 = Gains[(KeyGain + v169)];
-			float v173 = as_float(Epsilon);
-			float v174 = as_float(Inverse);
-			float v175 = (v173 + ((((v113 + v117) + (v115 + v119)) + ((v114 + v118) + (v116 + v120))) * v174));
-			float v176 = as_float((0x5f375a86u - (as_uint(v175) >> 1u)));
-			float v177 = (v175 * 0x1p-01f);
-			float v178 = (v176 * (0x1.8p+00f - ((v177 * v176) * v176)));
-			float v179 = (v178 * (0x1.8p+00f - ((v177 * v178) * v178)));
-			float v180 = (v179 * (0x1.8p+00f - ((v177 * v179) * v179)));
-			float v181 = min(max(((v171 * v180) * as_float(v172)), -0x1p+40f), 0x1p+40f);
-			normed_21[0u] = as_float((((as_uint(v181) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v181)));
+			float v174 = normed_21[0u];
+			uint v175 = Gains[(KeyGain + v172)];
+			float v176 = as_float(Epsilon);
+			float v177 = as_float(Inverse);
+			float v178 = (v176 + ((((v116 + v120) + (v118 + v122)) + ((v117 + v121) + (v119 + v123))) * v177));
+			float v179 = as_float((0x5f375a86u - (as_uint(v178) >> 1u)));
+			float v180 = (v178 * 0x1p-01f);
+			float v181 = (v179 * (0x1.8p+00f - ((v180 * v179) * v179)));
+			float v182 = (v181 * (0x1.8p+00f - ((v180 * v181) * v181)));
+			float v183 = (v182 * (0x1.8p+00f - ((v180 * v182) * v182)));
+			float v184 = min(max(((v174 * v183) * as_float(v175)), -0x1p+40f), 0x1p+40f);
+			normed_21[0u] = as_float((((as_uint(v184) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v184)));
 		}
-		float v182 = normed_21[0u];
-		uint v183 = (v168 + v169);
-		uint v184 = Scratch[(v133 + v183)];
-		normed_22[0u] = as_float(v184);
+		float v185 = normed_21[0u];
+		uint v186 = (v171 + v172);
+		uint v187 = Scratch[(v136 + v186)];
+		normed_22[0u] = as_float(v187);
 		if ((KeyGain != 0xffffffffu)) {
-			float v185 = normed_22[0u];
-			uint v186 = Gains[(KeyGain + v183)];
-			float v187 = as_float(Epsilon);
-			float v188 = as_float(Inverse);
-			float v189 = (v187 + ((((v113 + v117) + (v115 + v119)) + ((v114 + v118) + (v116 + v120))) * v188));
-			float v190 = as_float((0x5f375a86u - (as_uint(v189) >> 1u)));
-			float v191 = (v189 * 0x1p-01f);
-			float v192 = (v190 * (0x1.8p+00f - ((v191 * v190) * v190)));
-			float v193 = (v192 * (0x1.8p+00f - ((v191 * v192) * v192)));
-			float v194 = (v193 * (0x1.8p+00f - ((v191 * v193) * v193)));
-			float v195 = min(max(((v185 * v194) * as_float(v186)), -0x1p+40f), 0x1p+40f);
-			normed_22[0u] = as_float((((as_uint(v195) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v195)));
+			float v188 = normed_22[0u];
+			uint v189 = Gains[(KeyGain + v186)];
+			float v190 = as_float(Epsilon);
+			float v191 = as_float(Inverse);
+			float v192 = (v190 + ((((v116 + v120) + (v118 + v122)) + ((v117 + v121) + (v119 + v123))) * v191));
+			float v193 = as_float((0x5f375a86u - (as_uint(v192) >> 1u)));
+			float v194 = (v192 * 0x1p-01f);
+			float v195 = (v193 * (0x1.8p+00f - ((v194 * v193) * v193)));
+			float v196 = (v195 * (0x1.8p+00f - ((v194 * v195) * v195)));
+			float v197 = (v196 * (0x1.8p+00f - ((v194 * v196) * v196)));
+			float v198 = min(max(((v188 * v197) * as_float(v189)), -0x1p+40f), 0x1p+40f);
+			normed_22[0u] = as_float((((as_uint(v198) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v198)));
 		}
-		float v196 = normed_22[0u];
-		uint v197 = ((Turns + (0u * (HeadDim + 1u))) + v169);
-		uint v198 = Scratch[v197];
-		uint v199 = Scratch[(v197 + v168)];
-		if (v131) {
-			uint v200 = (Value + ((((0u * KVHeads) + FirstHead) + v132) * HeadDim));
-			uint v201 = (v121 * 2u);
-			uint v202 = Scratch[(v200 + v201)];
-			value_23[0u] = as_float(v202);
-			if (v51) {
-				float v203 = value_23[0u];
-				float v204 = scale_10[0u];
-				uint v205 = Gains[(ValueGain + v201)];
-				float v206 = min(max(((v203 * v204) * as_float(v205)), -0x1p+40f), 0x1p+40f);
-				value_23[0u] = as_float((((as_uint(v206) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v206)));
+		float v199 = normed_22[0u];
+		uint v200 = ((Turns + (0u * (HeadDim + 1u))) + v172);
+		uint v201 = Scratch[v200];
+		uint v202 = Scratch[(v200 + v171)];
+		if (v134) {
+			uint v203 = (Value + ((((0u * KVHeads) + FirstHead) + v135) * HeadDim));
+			uint v204 = (v124 * 2u);
+			uint v205 = Scratch[(v203 + v204)];
+			value_23[0u] = as_float(v205);
+			if (v54) {
+				float v206 = value_23[0u];
+				float v207 = scale_10[0u];
+				uint v208 = Gains[(ValueGain + v204)];
+				float v209 = min(max(((v206 * v207) * as_float(v208)), -0x1p+40f), 0x1p+40f);
+				value_23[0u] = as_float((((as_uint(v209) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v209)));
 			}
-			float v207 = value_23[0u];
-			uint v208 = ((v121 * 2u) + 1u);
-			uint v209 = Scratch[(v200 + v208)];
-			value_24[0u] = as_float(v209);
-			if (v51) {
-				float v210 = value_24[0u];
-				float v211 = scale_10[0u];
-				uint v212 = Gains[(ValueGain + v208)];
-				float v213 = min(max(((v210 * v211) * as_float(v212)), -0x1p+40f), 0x1p+40f);
-				value_24[0u] = as_float((((as_uint(v213) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v213)));
+			float v210 = value_23[0u];
+			uint v211 = ((v124 * 2u) + 1u);
+			uint v212 = Scratch[(v203 + v211)];
+			value_24[0u] = as_float(v212);
+			if (v54) {
+				float v213 = value_24[0u];
+				float v214 = scale_10[0u];
+				uint v215 = Gains[(ValueGain + v211)];
+				float v216 = min(max(((v213 * v214) * as_float(v215)), -0x1p+40f), 0x1p+40f);
+				value_24[0u] = as_float((((as_uint(v216) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v216)));
 			}
-			float v214 = value_24[0u];
-			float v215 = as_float(v165);
-			float v216 = as_float(v166);
-			float v217 = min(max(((v134 < v135) ? ((v149 * v215) - (v163 * v216)) : ((v149 * v216) + (v163 * v215))), -0x1p+40f), 0x1p+40f);
-			float v218 = as_float((((as_uint(v217) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v217)));
-			uint v219 = min((as_uint(v218) & 0x7fffffffu), 0x477fe000u);
-			float v220 = as_float(v198);
-			float v221 = as_float(v199);
-			float v222 = min(max(((v167 < v168) ? ((v182 * v220) - (v196 * v221)) : ((v182 * v221) + (v196 * v220))), -0x1p+40f), 0x1p+40f);
-			float v223 = as_float((((as_uint(v222) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v222)));
-			uint v224 = min((as_uint(v223) & 0x7fffffffu), 0x477fe000u);
-			uint v225 = ((((v219 < 0x38800000u) ? (as_uint((as_float(v219) + 0x1p-01f)) & 0xffffu) : (((v219 + 0xc8000fffu) + ((v219 >> 13u) & 1u)) >> 13u)) | ((as_uint(v218) >> 16u) & 0x8000u)) | ((((v224 < 0x38800000u) ? (as_uint((as_float(v224) + 0x1p-01f)) & 0xffffu) : (((v224 + 0xc8000fffu) + ((v224 >> 13u) & 1u)) >> 13u)) | ((as_uint(v223) >> 16u) & 0x8000u)) << 16u));
-			freshKey_8[v121] = v225;
-			uint v226 = min((as_uint(v207) & 0x7fffffffu), 0x477fe000u);
-			uint v227 = min((as_uint(v214) & 0x7fffffffu), 0x477fe000u);
-			uint v228 = ((((v226 < 0x38800000u) ? (as_uint((as_float(v226) + 0x1p-01f)) & 0xffffu) : (((v226 + 0xc8000fffu) + ((v226 >> 13u) & 1u)) >> 13u)) | ((as_uint(v207) >> 16u) & 0x8000u)) | ((((v227 < 0x38800000u) ? (as_uint((as_float(v227) + 0x1p-01f)) & 0xffffu) : (((v227 + 0xc8000fffu) + ((v227 >> 13u) & 1u)) >> 13u)) | ((as_uint(v214) >> 16u) & 0x8000u)) << 16u));
-			freshValue_9[v121] = v228;
-			uint v229 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-			if ((v229 == 0u)) {
-				uint v230 = (v38 % 64u);
-				Keys[(((((Plane + v132) * Slots) + (v38 - v230)) * CellWords) + (((((v121 / 4u) * 64u) + v230) * 4u) + (v121 % 4u)))] = v225;
-				Values[(((((Plane + v132) * Slots) + v38) * CellWords) + v121)] = v228;
+			float v217 = value_24[0u];
+			float v218 = as_float(v168);
+			float v219 = as_float(v169);
+			float v220 = min(max(((v137 < v138) ? ((v152 * v218) - (v166 * v219)) : ((v152 * v219) + (v166 * v218))), -0x1p+40f), 0x1p+40f);
+			float v221 = as_float((((as_uint(v220) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v220)));
+			uint v222 = min((as_uint(v221) & 0x7fffffffu), 0x477fe000u);
+			float v223 = as_float(v201);
+			float v224 = as_float(v202);
+			float v225 = min(max(((v170 < v171) ? ((v185 * v223) - (v199 * v224)) : ((v185 * v224) + (v199 * v223))), -0x1p+40f), 0x1p+40f);
+			float v226 = as_float((((as_uint(v225) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v225)));
+			uint v227 = min((as_uint(v226) & 0x7fffffffu), 0x477fe000u);
+			uint v228 = ((((v222 < 0x38800000u) ? (as_uint((as_float(v222) + 0x1p-01f)) & 0xffffu) : (((v222 + 0xc8000fffu) + ((v222 >> 13u) & 1u)) >> 13u)) | ((as_uint(v221) >> 16u) & 0x8000u)) | ((((v227 < 0x38800000u) ? (as_uint((as_float(v227) + 0x1p-01f)) & 0xffffu) : (((v227 + 0xc8000fffu) + ((v227 >> 13u) & 1u)) >> 13u)) | ((as_uint(v226) >> 16u) & 0x8000u)) << 16u));
+			freshKey_8[v124] = v228;
+			uint v229 = min((as_uint(v210) & 0x7fffffffu), 0x477fe000u);
+			uint v230 = min((as_uint(v217) & 0x7fffffffu), 0x477fe000u);
+			uint v231 = ((((v229 < 0x38800000u) ? (as_uint((as_float(v229) + 0x1p-01f)) & 0xffffu) : (((v229 + 0xc8000fffu) + ((v229 >> 13u) & 1u)) >> 13u)) | ((as_uint(v210) >> 16u) & 0x8000u)) | ((((v230 < 0x38800000u) ? (as_uint((as_float(v230) + 0x1p-01f)) & 0xffffu) : (((v230 + 0xc8000fffu) + ((v230 >> 13u) & 1u)) >> 13u)) | ((as_uint(v217) >> 16u) & 0x8000u)) << 16u));
+			freshValue_9[v124] = v231;
+			uint v232 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			if ((v232 == 0u)) {
+				uint v233 = (v41 % 64u);
+				Keys[(((((Plane + v135) * Slots) + (v41 - v233)) * CellWords) + (((((v124 / 4u) * 64u) + v233) * 4u) + (v124 % 4u)))] = v228;
+				Values[(((((Plane + v135) * Slots) + v41) * CellWords) + v124)] = v231;
 			}
 		}
 	}
 	#pragma unroll
-	for (uint v231 = 0u; v231 < v5; v231 += 1u) {
+	for (uint v234 = 0u; v234 < v5; v234 += 1u) {
 		if (((uint)get_local_id(0) < 64u)) {
 			squares_27[0u] = 0x0p+00f;
-			for (uint v232 = (uint)get_local_id(0); v232 < HeadDim; v232 += (SPEC9 * 64u)) {
+			for (uint v235 = (uint)get_local_id(0); v235 < HeadDim; v235 += (SPEC9 * 64u)) {
 				#pragma unroll
-				for (uint v233 = 0u; v233 < SPEC9; v233 += 1u) {
-					uint v234 = ((v2 / Parts) % Heads);
-					uint v235 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-					uint v236 = (((((((FirstRow + min(((v3 * SPEC3) + (v231 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v234) * Ratio) + ((v235 * SPEC2) + (v231 % SPEC2))) * HeadDim);
-					uint v237 = (RawQuery + v236);
-					uint v238 = Scratch[(v237 + min((v232 + (v233 * 64u)), (HeadDim + 0xffffffffu)))];
-					loaded_28[v233] = as_float(v238);
+				for (uint v236 = 0u; v236 < SPEC9; v236 += 1u) {
+					uint v237 = ((v2 / Parts) % Heads);
+					uint v238 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+					uint v239 = (((((((FirstRow + min(((v3 * SPEC3) + (v234 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v237) * Ratio) + ((v238 * SPEC2) + (v234 % SPEC2))) * HeadDim);
+					uint v240 = (RawQuery + v239);
+					uint v241 = Scratch[(v240 + min((v235 + (v236 * 64u)), (HeadDim + 0xffffffffu)))];
+					loaded_28[v236] = as_float(v241);
 				}
 				#pragma unroll
-				for (uint v239 = 0u; v239 < SPEC9; v239 += 1u) {
-					float v240 = loaded_28[v239];
-					float v241 = squares_27[0u];
-					float v242 = (((v232 + (v239 * 64u)) < HeadDim) ? v240 : 0x0p+00f);
-					squares_27[0u] = (v241 + (v242 * v242));
+				for (uint v242 = 0u; v242 < SPEC9; v242 += 1u) {
+					float v243 = loaded_28[v242];
+					float v244 = squares_27[0u];
+					float v245 = (((v235 + (v242 * 64u)) < HeadDim) ? v243 : 0x0p+00f);
+					squares_27[0u] = (v244 + (v245 * v245));
 				}
 			}
-			float v243 = squares_27[0u];
-			lanes_25[(uint)get_local_id(0)] = v243;
+			float v246 = squares_27[0u];
+			lanes_25[(uint)get_local_id(0)] = v246;
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
 		if (((uint)get_local_id(0) < 8u)) {
-			float v244 = lanes_25[(uint)get_local_id(0)];
-			float v245 = lanes_25[((uint)get_local_id(0) + 8u)];
-			float v246 = lanes_25[((uint)get_local_id(0) + 16u)];
-			float v247 = lanes_25[((uint)get_local_id(0) + 24u)];
-			float v248 = lanes_25[((uint)get_local_id(0) + 32u)];
-			float v249 = lanes_25[((uint)get_local_id(0) + 40u)];
-			float v250 = lanes_25[((uint)get_local_id(0) + 48u)];
-			float v251 = lanes_25[((uint)get_local_id(0) + 56u)];
-			folded_26[(uint)get_local_id(0)] = (((v244 + v248) + (v246 + v250)) + ((v245 + v249) + (v247 + v251)));
+			float v247 = lanes_25[(uint)get_local_id(0)];
+			float v248 = lanes_25[((uint)get_local_id(0) + 8u)];
+			float v249 = lanes_25[((uint)get_local_id(0) + 16u)];
+			float v250 = lanes_25[((uint)get_local_id(0) + 24u)];
+			float v251 = lanes_25[((uint)get_local_id(0) + 32u)];
+			float v252 = lanes_25[((uint)get_local_id(0) + 40u)];
+			float v253 = lanes_25[((uint)get_local_id(0) + 48u)];
+			float v254 = lanes_25[((uint)get_local_id(0) + 56u)];
+			folded_26[(uint)get_local_id(0)] = (((v247 + v251) + (v249 + v253)) + ((v248 + v252) + (v250 + v254)));
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
-		float v252 = folded_26[0u];
-		float v253 = folded_26[(0u + 1u)];
-		float v254 = folded_26[(0u + 2u)];
-		float v255 = folded_26[(0u + 3u)];
-		float v256 = folded_26[(0u + 4u)];
-		float v257 = folded_26[(0u + 5u)];
-		float v258 = folded_26[(0u + 6u)];
-		float v259 = folded_26[(0u + 7u)];
-		for (uint v260 = (uint)get_local_id(0); v260 < (HeadDim / 2u); v260 += SPEC0) {
-			uint v261 = ((v2 / Parts) % Heads);
-			uint v262 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-			uint v263 = (((((((FirstRow + min(((v3 * SPEC3) + (v231 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v261) * Ratio) + ((v262 * SPEC2) + (v231 % SPEC2))) * HeadDim);
-			uint v264 = (RawQuery + v263);
-			uint v265 = (v260 * 2u);
-			uint v266 = (HeadDim / 2u);
-			uint v267 = ((v265 < v266) ? v265 : (v265 - v266));
-			uint v268 = Scratch[(v264 + v267)];
-			normed_29[0u] = as_float(v268);
+		float v255 = folded_26[0u];
+		float v256 = folded_26[(0u + 1u)];
+		float v257 = folded_26[(0u + 2u)];
+		float v258 = folded_26[(0u + 3u)];
+		float v259 = folded_26[(0u + 4u)];
+		float v260 = folded_26[(0u + 5u)];
+		float v261 = folded_26[(0u + 6u)];
+		float v262 = folded_26[(0u + 7u)];
+		for (uint v263 = (uint)get_local_id(0); v263 < (HeadDim / 2u); v263 += SPEC0) {
+			uint v264 = ((v2 / Parts) % Heads);
+			uint v265 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v266 = (((((((FirstRow + min(((v3 * SPEC3) + (v234 / SPEC2)), (Rows + 0xffffffffu))) * KVHeads) + FirstHead) + v264) * Ratio) + ((v265 * SPEC2) + (v234 % SPEC2))) * HeadDim);
+			uint v267 = (RawQuery + v266);
+			uint v268 = (v263 * 2u);
+			uint v269 = (HeadDim / 2u);
+			uint v270 = ((v268 < v269) ? v268 : (v268 - v269));
+			uint v271 = Scratch[(v267 + v270)];
+			normed_29[0u] = as_float(v271);
 			if ((QueryGain != 0xffffffffu)) {
-				float v269 = normed_29[0u];
-				uint v270 = Gains[(QueryGain + v267)];
-				float v271 = as_float(Epsilon);
-				float v272 = as_float(Inverse);
-				float v273 = (v271 + ((((v252 + v256) + (v254 + v258)) + ((v253 + v257) + (v255 + v259))) * v272));
-				float v274 = as_float((0x5f375a86u - (as_uint(v273) >> 1u)));
-				float v275 = (v273 * 0x1p-01f);
-				float v276 = (v274 * (0x1.8p+00f - ((v275 * v274) * v274)));
-				float v277 = (v276 * (0x1.8p+00f - ((v275 * v276) * v276)));
-				float v278 = (v277 * (0x1.8p+00f - ((v275 * v277) * v277)));
-				float v279 = min(max(((v269 * v278) * as_float(v270)), -0x1p+40f), 0x1p+40f);
-				normed_29[0u] = as_float((((as_uint(v279) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v279)));
+				float v272 = normed_29[0u];
+				uint v273 = Gains[(QueryGain + v270)];
+				float v274 = as_float(Epsilon);
+				float v275 = as_float(Inverse);
+				float v276 = (v274 + ((((v255 + v259) + (v257 + v261)) + ((v256 + v260) + (v258 + v262))) * v275));
+				float v277 = as_float((0x5f375a86u - (as_uint(v276) >> 1u)));
+				float v278 = (v276 * 0x1p-01f);
+				float v279 = (v277 * (0x1.8p+00f - ((v278 * v277) * v277)));
+				float v280 = (v279 * (0x1.8p+00f - ((v278 * v279) * v279)));
+				float v281 = (v280 * (0x1.8p+00f - ((v278 * v280) * v280)));
+				float v282 = min(max(((v272 * v281) * as_float(v273)), -0x1p+40f), 0x1p+40f);
+				normed_29[0u] = as_float((((as_uint(v282) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v282)));
 			}
-			float v280 = normed_29[0u];
-			uint v281 = (v266 + v267);
-			uint v282 = Scratch[(v264 + v281)];
-			normed_30[0u] = as_float(v282);
+			float v283 = normed_29[0u];
+			uint v284 = (v269 + v270);
+			uint v285 = Scratch[(v267 + v284)];
+			normed_30[0u] = as_float(v285);
 			if ((QueryGain != 0xffffffffu)) {
-				float v283 = normed_30[0u];
-				uint v284 = Gains[(QueryGain + v281)];
-				float v285 = as_float(Epsilon);
-				float v286 = as_float(Inverse);
-				float v287 = (v285 + ((((v252 + v256) + (v254 + v258)) + ((v253 + v257) + (v255 + v259))) * v286));
-				float v288 = as_float((0x5f375a86u - (as_uint(v287) >> 1u)));
-				float v289 = (v287 * 0x1p-01f);
-				float v290 = (v288 * (0x1.8p+00f - ((v289 * v288) * v288)));
-				float v291 = (v290 * (0x1.8p+00f - ((v289 * v290) * v290)));
-				float v292 = (v291 * (0x1.8p+00f - ((v289 * v291) * v291)));
-				float v293 = min(max(((v283 * v292) * as_float(v284)), -0x1p+40f), 0x1p+40f);
-				normed_30[0u] = as_float((((as_uint(v293) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v293)));
+				float v286 = normed_30[0u];
+				uint v287 = Gains[(QueryGain + v284)];
+				float v288 = as_float(Epsilon);
+				float v289 = as_float(Inverse);
+				float v290 = (v288 + ((((v255 + v259) + (v257 + v261)) + ((v256 + v260) + (v258 + v262))) * v289));
+				float v291 = as_float((0x5f375a86u - (as_uint(v290) >> 1u)));
+				float v292 = (v290 * 0x1p-01f);
+				float v293 = (v291 * (0x1.8p+00f - ((v292 * v291) * v291)));
+				float v294 = (v293 * (0x1.8p+00f - ((v292 * v293) * v293)));
+				float v295 = (v294 * (0x1.8p+00f - ((v292 * v294) * v294)));
+				float v296 = min(max(((v286 * v295) * as_float(v287)), -0x1p+40f), 0x1p+40f);
+				normed_30[0u] = as_float((((as_uint(v296) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v296)));
 			}
-			float v294 = normed_30[0u];
-			uint v295 = ((Turns + (0u * (HeadDim + 1u))) + v267);
-			uint v296 = Scratch[v295];
-			uint v297 = Scratch[(v295 + v266)];
-			uint v298 = ((v260 * 2u) + 1u);
-			uint v299 = (HeadDim / 2u);
-			uint v300 = ((v298 < v299) ? v298 : (v298 - v299));
-			uint v301 = Scratch[(v264 + v300)];
-			normed_31[0u] = as_float(v301);
+			float v297 = normed_30[0u];
+			uint v298 = ((Turns + (0u * (HeadDim + 1u))) + v270);
+			uint v299 = Scratch[v298];
+			uint v300 = Scratch[(v298 + v269)];
+			uint v301 = ((v263 * 2u) + 1u);
+			uint v302 = (HeadDim / 2u);
+			uint v303 = ((v301 < v302) ? v301 : (v301 - v302));
+			uint v304 = Scratch[(v267 + v303)];
+			normed_31[0u] = as_float(v304);
 			if ((QueryGain != 0xffffffffu)) {
-				float v302 = normed_31[0u];
-				uint v303 = Gains[(QueryGain + v300)];
-				float v304 = as_float(Epsilon);
-				float v305 = as_float(Inverse);
-				float v306 = (v304 + ((((v252 + v256) + (v254 + v258)) + ((v253 + v257) + (v255 + v259))) * v305));
-				float v307 = as_float((0x5f375a86u - (as_uint(v306) >> 1u)));
-				float v308 = (v306 * 0x1p-01f);
-				float v309 = (v307 * (0x1.8p+00f - ((v308 * v307) * v307)));
-				float v310 = (v309 * (0x1.8p+00f - ((v308 * v309) * v309)));
-				float v311 = (v310 * (0x1.8p+00f - ((v308 * v310) * v310)));
-				float v312 = min(max(((v302 * v311) * as_float(v303)), -0x1p+40f), 0x1p+40f);
-				normed_31[0u] = as_float((((as_uint(v312) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v312)));
+				float v305 = normed_31[0u];
+				uint v306 = Gains[(QueryGain + v303)];
+				float v307 = as_float(Epsilon);
+				float v308 = as_float(Inverse);
+				float v309 = (v307 + ((((v255 + v259) + (v257 + v261)) + ((v256 + v260) + (v258 + v262))) * v308));
+				float v310 = as_float((0x5f375a86u - (as_uint(v309) >> 1u)));
+				float v311 = (v309 * 0x1p-01f);
+				float v312 = (v310 * (0x1.8p+00f - ((v311 * v310) * v310)));
+				float v313 = (v312 * (0x1.8p+00f - ((v311 * v312) * v312)));
+				float v314 = (v313 * (0x1.8p+00f - ((v311 * v313) * v313)));
+				float v315 = min(max(((v305 * v314) * as_float(v306)), -0x1p+40f), 0x1p+40f);
+				normed_31[0u] = as_float((((as_uint(v315) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v315)));
 			}
-			float v313 = normed_31[0u];
-			uint v314 = (v299 + v300);
-			uint v315 = Scratch[(v264 + v314)];
-			normed_32[0u] = as_float(v315);
+			float v316 = normed_31[0u];
+			uint v317 = (v302 + v303);
+			uint v318 = Scratch[(v267 + v317)];
+			normed_32[0u] = as_float(v318);
 			if ((QueryGain != 0xffffffffu)) {
-				float v316 = normed_32[0u];
-				uint v317 = Gains[(QueryGain + v314)];
-				float v318 = as_float(Epsilon);
-				float v319 = as_float(Inverse);
-				float v320 = (v318 + ((((v252 + v256) + (v254 + v258)) + ((v253 + v257) + (v255 + v259))) * v319));
-				float v321 = as_float((0x5f375a86u - (as_uint(v320) >> 1u)));
-				float v322 = (v320 * 0x1p-01f);
-				float v323 = (v321 * (0x1.8p+00f - ((v322 * v321) * v321)));
-				float v324 = (v323 * (0x1.8p+00f - ((v322 * v323) * v323)));
-				float v325 = (v324 * (0x1.8p+00f - ((v322 * v324) * v324)));
-				float v326 = min(max(((v316 * v325) * as_float(v317)), -0x1p+40f), 0x1p+40f);
-				normed_32[0u] = as_float((((as_uint(v326) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v326)));
+				float v319 = normed_32[0u];
+				uint v320 = Gains[(QueryGain + v317)];
+				float v321 = as_float(Epsilon);
+				float v322 = as_float(Inverse);
+				float v323 = (v321 + ((((v255 + v259) + (v257 + v261)) + ((v256 + v260) + (v258 + v262))) * v322));
+				float v324 = as_float((0x5f375a86u - (as_uint(v323) >> 1u)));
+				float v325 = (v323 * 0x1p-01f);
+				float v326 = (v324 * (0x1.8p+00f - ((v325 * v324) * v324)));
+				float v327 = (v326 * (0x1.8p+00f - ((v325 * v326) * v326)));
+				float v328 = (v327 * (0x1.8p+00f - ((v325 * v327) * v327)));
+				float v329 = min(max(((v319 * v328) * as_float(v320)), -0x1p+40f), 0x1p+40f);
+				normed_32[0u] = as_float((((as_uint(v329) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v329)));
 			}
-			float v327 = normed_32[0u];
-			uint v328 = ((Turns + (0u * (HeadDim + 1u))) + v300);
-			uint v329 = Scratch[v328];
-			uint v330 = Scratch[(v328 + v299)];
-			uint v331 = Scratch[((Turns + (0u * (HeadDim + 1u))) + HeadDim)];
-			uint v332 = (v260 * 2u);
-			float v333 = as_float(v296);
-			float v334 = as_float(v297);
-			float v335 = min(max(((v265 < v266) ? ((v280 * v333) - (v294 * v334)) : ((v280 * v334) + (v294 * v333))), -0x1p+40f), 0x1p+40f);
-			float v336 = min(max((as_float((((as_uint(v335) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v335))) * as_float(v331)), -0x1p+40f), 0x1p+40f);
-			uint v337 = (((((as_uint(v336) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v336)) + 1024u) & 0xfffff800u);
-			query_6[((v231 * SPEC4) + v332)] = as_float(v337);
-			uint v338 = (v2 % Parts);
-			if ((v338 == 0u)) {
-				Scratch[((Rotated + v263) + v332)] = v337;
+			float v330 = normed_32[0u];
+			uint v331 = ((Turns + (0u * (HeadDim + 1u))) + v303);
+			uint v332 = Scratch[v331];
+			uint v333 = Scratch[(v331 + v302)];
+			uint v334 = Scratch[((Turns + (0u * (HeadDim + 1u))) + HeadDim)];
+			uint v335 = (v263 * 2u);
+			float v336 = as_float(v299);
+			float v337 = as_float(v300);
+			float v338 = min(max(((v268 < v269) ? ((v283 * v336) - (v297 * v337)) : ((v283 * v337) + (v297 * v336))), -0x1p+40f), 0x1p+40f);
+			float v339 = min(max((as_float((((as_uint(v338) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v338))) * as_float(v334)), -0x1p+40f), 0x1p+40f);
+			uint v340 = (((((as_uint(v339) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v339)) + 1024u) & 0xfffff800u);
+			query_6[((v234 * SPEC4) + v335)] = as_float(v340);
+			uint v341 = (v2 % Parts);
+			if ((v341 == 0u)) {
+				Scratch[((Rotated + v266) + v335)] = v340;
 			}
-			uint v339 = Scratch[((Turns + (0u * (HeadDim + 1u))) + HeadDim)];
-			uint v340 = ((v260 * 2u) + 1u);
-			float v341 = as_float(v329);
-			float v342 = as_float(v330);
-			float v343 = min(max(((v298 < v299) ? ((v313 * v341) - (v327 * v342)) : ((v313 * v342) + (v327 * v341))), -0x1p+40f), 0x1p+40f);
-			float v344 = min(max((as_float((((as_uint(v343) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v343))) * as_float(v339)), -0x1p+40f), 0x1p+40f);
-			uint v345 = (((((as_uint(v344) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v344)) + 1024u) & 0xfffff800u);
-			query_6[((v231 * SPEC4) + v340)] = as_float(v345);
-			if ((v338 == 0u)) {
-				Scratch[((Rotated + v263) + v340)] = v345;
+			uint v342 = Scratch[((Turns + (0u * (HeadDim + 1u))) + HeadDim)];
+			uint v343 = ((v263 * 2u) + 1u);
+			float v344 = as_float(v332);
+			float v345 = as_float(v333);
+			float v346 = min(max(((v301 < v302) ? ((v316 * v344) - (v330 * v345)) : ((v316 * v345) + (v330 * v344))), -0x1p+40f), 0x1p+40f);
+			float v347 = min(max((as_float((((as_uint(v346) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v346))) * as_float(v342)), -0x1p+40f), 0x1p+40f);
+			uint v348 = (((((as_uint(v347) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v347)) + 1024u) & 0xfffff800u);
+			query_6[((v234 * SPEC4) + v343)] = as_float(v348);
+			if ((v341 == 0u)) {
+				Scratch[((Rotated + v266) + v343)] = v348;
 			}
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v346 = (uint)get_local_id(0); v346 < (v24 * 64u); v346 += SPEC0) {
-		uint v347 = cells_3[v346];
+	for (uint v349 = (uint)get_local_id(0); v349 < (v27 * 64u); v349 += SPEC0) {
+		uint v350 = cells_3[v349];
 		#pragma unroll
-		for (uint v348 = 0u; v348 < v5; v348 += 1u) {
-			scores_33[v348] = 0x0p+00f;
+		for (uint v351 = 0u; v351 < v5; v351 += 1u) {
+			scores_33[v351] = 0x0p+00f;
 		}
-		for (uint v349 = 0u; v349 < ((((CellWords / 4u) + SPEC6) + 0xffffffffu) / SPEC6); v349 += 1u) {
+		for (uint v352 = 0u; v352 < ((((CellWords / 4u) + SPEC6) + 0xffffffffu) / SPEC6); v352 += 1u) {
 			#pragma unroll
-			for (uint v350 = 0u; v350 < SPEC6; v350 += 1u) {
-				uint v351 = ((v2 / Parts) % Heads);
-				uint v352 = (Plane + v351);
-				uint v353 = (v347 % 64u);
-				uint4 v354 = (((global const uint4 *)Keys) + (((((v352 * Slots) + (v347 - v353)) * CellWords) + (((((0u / 4u) * 64u) + v353) * 4u) + (0u % 4u))) / 4u))[(((min(((v349 * SPEC6) + v350), ((CellWords / 4u) + 0xffffffffu)) * 4u) * 64u) / 4u)];
-				keys_34[((v350 * 4u) + 0u)] = v354.s0;
-				keys_34[((v350 * 4u) + 1u)] = v354.s1;
-				keys_34[((v350 * 4u) + 2u)] = v354.s2;
-				keys_34[((v350 * 4u) + 3u)] = v354.s3;
+			for (uint v353 = 0u; v353 < SPEC6; v353 += 1u) {
+				uint v354 = ((v2 / Parts) % Heads);
+				uint v355 = (Plane + v354);
+				uint v356 = (v350 % 64u);
+				uint4 v357 = (((global const uint4 *)Keys) + (((((v355 * Slots) + (v350 - v356)) * CellWords) + (((((0u / 4u) * 64u) + v356) * 4u) + (0u % 4u))) / 4u))[(((min(((v352 * SPEC6) + v353), ((CellWords / 4u) + 0xffffffffu)) * 4u) * 64u) / 4u)];
+				keys_34[((v353 * 4u) + 0u)] = v357.s0;
+				keys_34[((v353 * 4u) + 1u)] = v357.s1;
+				keys_34[((v353 * 4u) + 2u)] = v357.s2;
+				keys_34[((v353 * 4u) + 3u)] = v357.s3;
 			}
-			bool v355 = (SPEC7 == 1u);
-			uint v356 = (v2 % Parts);
-			uint v357 = (v355 ? (v4 - min(v4, Window)) : 0u);
-			uint v358 = (SPEC5 * 64u);
-			uint v359 = ((v357 / v358) + v356);
-			uint v360 = ((v355 && (v356 == 0u)) ? (v357 - (v357 % 64u)) : (v359 * v358));
-			uint v361 = ((v37 + 0xffffffffu) - v360);
-			uint v362 = (v355 ? (((v359 + 1u) * v358) - v360) : v358);
-			uint v363 = (((Key != 0xffffffffu) && (v361 < v362)) ? v361 : 0xffffffffu);
-			if ((v346 == v363)) {
+			bool v358 = (SPEC7 == 1u);
+			uint v359 = (v2 % Parts);
+			uint v360 = (v358 ? (v4 - min(v4, Window)) : 0u);
+			uint v361 = (SPEC5 * 64u);
+			uint v362 = ((v360 / v361) + v359);
+			uint v363 = ((v358 && (v359 == 0u)) ? (v360 - (v360 % 64u)) : (v362 * v361));
+			uint v364 = ((v40 + 0xffffffffu) - v363);
+			uint v365 = (v358 ? (((v362 + 1u) * v361) - v363) : v361);
+			uint v366 = (((Key != 0xffffffffu) && (v364 < v365)) ? v364 : 0xffffffffu);
+			if ((v349 == v366)) {
 				#pragma unroll
-				for (uint v364 = 0u; v364 < (SPEC6 * 4u); v364 += 1u) {
-					uint v365 = freshKey_8[((min(((v349 * SPEC6) + (v364 / 4u)), ((CellWords / 4u) + 0xffffffffu)) * 4u) + (v364 % 4u))];
-					keys_34[v364] = v365;
+				for (uint v367 = 0u; v367 < (SPEC6 * 4u); v367 += 1u) {
+					uint v368 = freshKey_8[((min(((v352 * SPEC6) + (v367 / 4u)), ((CellWords / 4u) + 0xffffffffu)) * 4u) + (v367 % 4u))];
+					keys_34[v367] = v368;
 				}
 			}
 			#pragma unroll
-			for (uint v366 = 0u; v366 < SPEC6; v366 += 1u) {
-				uint v367 = keys_34[((v366 * 4u) + 0u)];
-				bool v368 = (SPEC1 != 0u);
-				float v369 = from_half(v367 >> 0);
-				float v370 = as_float((((v367 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_35[0u] = (v368 ? v369 : as_float((as_uint(min(v370, add_exact(v370, 0x1p+01f, -0x1p-14f))) | ((v367 << 16u) & 0x80000000u))));
-				uint v371 = keys_34[((v366 * 4u) + 0u)];
-				float v372 = from_half(v371 >> 16);
-				uint v373 = (v371 >> 16u);
-				float v374 = as_float((((v373 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_35[1u] = (v368 ? v372 : as_float((as_uint(min(v374, add_exact(v374, 0x1p+01f, -0x1p-14f))) | ((v373 << 16u) & 0x80000000u))));
-				uint v375 = keys_34[((v366 * 4u) + 1u)];
-				float v376 = from_half(v375 >> 0);
-				float v377 = as_float((((v375 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_35[2u] = (v368 ? v376 : as_float((as_uint(min(v377, add_exact(v377, 0x1p+01f, -0x1p-14f))) | ((v375 << 16u) & 0x80000000u))));
-				uint v378 = keys_34[((v366 * 4u) + 1u)];
-				float v379 = from_half(v378 >> 16);
-				uint v380 = (v378 >> 16u);
-				float v381 = as_float((((v380 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_35[3u] = (v368 ? v379 : as_float((as_uint(min(v381, add_exact(v381, 0x1p+01f, -0x1p-14f))) | ((v380 << 16u) & 0x80000000u))));
-				uint v382 = keys_34[((v366 * 4u) + 2u)];
-				float v383 = from_half(v382 >> 0);
-				float v384 = as_float((((v382 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_35[4u] = (v368 ? v383 : as_float((as_uint(min(v384, add_exact(v384, 0x1p+01f, -0x1p-14f))) | ((v382 << 16u) & 0x80000000u))));
-				uint v385 = keys_34[((v366 * 4u) + 2u)];
-				float v386 = from_half(v385 >> 16);
-				uint v387 = (v385 >> 16u);
-				float v388 = as_float((((v387 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_35[5u] = (v368 ? v386 : as_float((as_uint(min(v388, add_exact(v388, 0x1p+01f, -0x1p-14f))) | ((v387 << 16u) & 0x80000000u))));
-				uint v389 = keys_34[((v366 * 4u) + 3u)];
-				float v390 = from_half(v389 >> 0);
-				float v391 = as_float((((v389 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_35[6u] = (v368 ? v390 : as_float((as_uint(min(v391, add_exact(v391, 0x1p+01f, -0x1p-14f))) | ((v389 << 16u) & 0x80000000u))));
-				uint v392 = keys_34[((v366 * 4u) + 3u)];
-				float v393 = from_half(v392 >> 16);
-				uint v394 = (v392 >> 16u);
-				float v395 = as_float((((v394 & 0x7fffu) << 13u) + 0x38000000u));
-				elements_35[7u] = (v368 ? v393 : as_float((as_uint(min(v395, add_exact(v395, 0x1p+01f, -0x1p-14f))) | ((v394 << 16u) & 0x80000000u))));
+			for (uint v369 = 0u; v369 < SPEC6; v369 += 1u) {
+				uint v370 = keys_34[((v369 * 4u) + 0u)];
+				bool v371 = (SPEC1 != 0u);
+				float v372 = from_half(v370 >> 0);
+				float v373 = as_float((((v370 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_35[0u] = (v371 ? v372 : as_float((as_uint(min(v373, add_exact(v373, 0x1p+01f, -0x1p-14f))) | ((v370 << 16u) & 0x80000000u))));
+				uint v374 = keys_34[((v369 * 4u) + 0u)];
+				float v375 = from_half(v374 >> 16);
+				uint v376 = (v374 >> 16u);
+				float v377 = as_float((((v376 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_35[1u] = (v371 ? v375 : as_float((as_uint(min(v377, add_exact(v377, 0x1p+01f, -0x1p-14f))) | ((v376 << 16u) & 0x80000000u))));
+				uint v378 = keys_34[((v369 * 4u) + 1u)];
+				float v379 = from_half(v378 >> 0);
+				float v380 = as_float((((v378 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_35[2u] = (v371 ? v379 : as_float((as_uint(min(v380, add_exact(v380, 0x1p+01f, -0x1p-14f))) | ((v378 << 16u) & 0x80000000u))));
+				uint v381 = keys_34[((v369 * 4u) + 1u)];
+				float v382 = from_half(v381 >> 16);
+				uint v383 = (v381 >> 16u);
+				float v384 = as_float((((v383 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_35[3u] = (v371 ? v382 : as_float((as_uint(min(v384, add_exact(v384, 0x1p+01f, -0x1p-14f))) | ((v383 << 16u) & 0x80000000u))));
+				uint v385 = keys_34[((v369 * 4u) + 2u)];
+				float v386 = from_half(v385 >> 0);
+				float v387 = as_float((((v385 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_35[4u] = (v371 ? v386 : as_float((as_uint(min(v387, add_exact(v387, 0x1p+01f, -0x1p-14f))) | ((v385 << 16u) & 0x80000000u))));
+				uint v388 = keys_34[((v369 * 4u) + 2u)];
+				float v389 = from_half(v388 >> 16);
+				uint v390 = (v388 >> 16u);
+				float v391 = as_float((((v390 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_35[5u] = (v371 ? v389 : as_float((as_uint(min(v391, add_exact(v391, 0x1p+01f, -0x1p-14f))) | ((v390 << 16u) & 0x80000000u))));
+				uint v392 = keys_34[((v369 * 4u) + 3u)];
+				float v393 = from_half(v392 >> 0);
+				float v394 = as_float((((v392 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_35[6u] = (v371 ? v393 : as_float((as_uint(min(v394, add_exact(v394, 0x1p+01f, -0x1p-14f))) | ((v392 << 16u) & 0x80000000u))));
+				uint v395 = keys_34[((v369 * 4u) + 3u)];
+				float v396 = from_half(v395 >> 16);
+				uint v397 = (v395 >> 16u);
+				float v398 = as_float((((v397 & 0x7fffu) << 13u) + 0x38000000u));
+				elements_35[7u] = (v371 ? v396 : as_float((as_uint(min(v398, add_exact(v398, 0x1p+01f, -0x1p-14f))) | ((v397 << 16u) & 0x80000000u))));
 				#pragma unroll
-				for (uint v396 = 0u; v396 < v5; v396 += 1u) {
-					float v397 = scores_33[v396];
-					float v398 = query_6[((v396 * SPEC4) + (((v349 * SPEC6) + v366) * 8u))];
-					float v399 = elements_35[0u];
-					float v400 = query_6[(((v396 * SPEC4) + (((v349 * SPEC6) + v366) * 8u)) + 1u)];
-					float v401 = elements_35[1u];
-					float v402 = query_6[(((v396 * SPEC4) + (((v349 * SPEC6) + v366) * 8u)) + 2u)];
-					float v403 = elements_35[2u];
-					float v404 = query_6[(((v396 * SPEC4) + (((v349 * SPEC6) + v366) * 8u)) + 3u)];
-					float v405 = elements_35[3u];
-					float v406 = query_6[(((v396 * SPEC4) + (((v349 * SPEC6) + v366) * 8u)) + 4u)];
-					float v407 = elements_35[4u];
-					float v408 = query_6[(((v396 * SPEC4) + (((v349 * SPEC6) + v366) * 8u)) + 5u)];
-					float v409 = elements_35[5u];
-					float v410 = query_6[(((v396 * SPEC4) + (((v349 * SPEC6) + v366) * 8u)) + 6u)];
-					float v411 = elements_35[6u];
-					float v412 = query_6[(((v396 * SPEC4) + (((v349 * SPEC6) + v366) * 8u)) + 7u)];
-					float v413 = elements_35[7u];
-					scores_33[v396] = add_exact(v412, v413, add_exact(v410, v411, add_exact(v408, v409, add_exact(v406, v407, add_exact(v404, v405, add_exact(v402, v403, add_exact(v400, v401, add_exact(v398, v399, v397))))))));
+				for (uint v399 = 0u; v399 < v5; v399 += 1u) {
+					float v400 = scores_33[v399];
+					float v401 = query_6[((v399 * SPEC4) + (((v352 * SPEC6) + v369) * 8u))];
+					float v402 = elements_35[0u];
+					float v403 = query_6[(((v399 * SPEC4) + (((v352 * SPEC6) + v369) * 8u)) + 1u)];
+					float v404 = elements_35[1u];
+					float v405 = query_6[(((v399 * SPEC4) + (((v352 * SPEC6) + v369) * 8u)) + 2u)];
+					float v406 = elements_35[2u];
+					float v407 = query_6[(((v399 * SPEC4) + (((v352 * SPEC6) + v369) * 8u)) + 3u)];
+					float v408 = elements_35[3u];
+					float v409 = query_6[(((v399 * SPEC4) + (((v352 * SPEC6) + v369) * 8u)) + 4u)];
+					float v410 = elements_35[4u];
+					float v411 = query_6[(((v399 * SPEC4) + (((v352 * SPEC6) + v369) * 8u)) + 5u)];
+					float v412 = elements_35[5u];
+					float v413 = query_6[(((v399 * SPEC4) + (((v352 * SPEC6) + v369) * 8u)) + 6u)];
+					float v414 = elements_35[6u];
+					float v415 = query_6[(((v399 * SPEC4) + (((v352 * SPEC6) + v369) * 8u)) + 7u)];
+					float v416 = elements_35[7u];
+					scores_33[v399] = add_exact(v415, v416, add_exact(v413, v414, add_exact(v411, v412, add_exact(v409, v410, add_exact(v407, v408, add_exact(v405, v406, add_exact(v403, v404, add_exact(v401, v402, v400))))))));
 				}
 			}
 		}
 		#pragma unroll
-		for (uint v414 = 0u; v414 < v5; v414 += 1u) {
+		for (uint v417 = 0u; v417 < v5; v417 += 1u) {
 			if ((SPEC8 == 1u)) {
-				float v415 = scores_33[v414];
-				float v416 = min(max((v415 * as_float(CapRate)), -0x1.ep+05f), 0x1.ep+05f);
-				uint v417 = (as_uint((v416 + 0x1.8p+23f)) - 0x4b400000u);
-				float v418 = (v416 - convert_float(as_int(v417)));
-				float v419 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v418) + 0x1.3d0c52p-07f) * v418) + 0x1.c6b6e4p-05f) * v418) + 0x1.ebf918p-03f) * v418) + 0x1.62e428p-01f) * v418) + 0x1p+00f)) + (v417 << 23u)));
-				float v420 = (v419 + 0x1p+00f);
-				float v421 = as_float((0x7ef311c7u - as_uint(v420)));
-				float v422 = (v421 * (0x1p+01f - (v420 * v421)));
-				float v423 = (v422 * (0x1p+01f - (v420 * v422)));
-				scores_33[v414] = (((0x1p+00f - v419) * (v423 * (0x1p+01f - (v420 * v423)))) * as_float(Cap));
+				float v418 = scores_33[v417];
+				float v419 = min(max((v418 * as_float(CapRate)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v420 = (as_uint((v419 + 0x1.8p+23f)) - 0x4b400000u);
+				float v421 = (v419 - convert_float(as_int(v420)));
+				float v422 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v421) + 0x1.3d0c52p-07f) * v421) + 0x1.c6b6e4p-05f) * v421) + 0x1.ebf918p-03f) * v421) + 0x1.62e428p-01f) * v421) + 0x1p+00f)) + (v420 << 23u)));
+				float v423 = (v422 + 0x1p+00f);
+				float v424 = as_float((0x7ef311c7u - as_uint(v423)));
+				float v425 = (v424 * (0x1p+01f - (v423 * v424)));
+				float v426 = (v425 * (0x1p+01f - (v423 * v425)));
+				scores_33[v417] = (((0x1p+00f - v422) * (v426 * (0x1p+01f - (v423 * v426)))) * as_float(Cap));
 			}
-			uint v424 = skips_4[v414];
-			uint v425 = counts_5[v414];
-			uint v426 = skips_4[v414];
-			float v427 = scores_33[v414];
-			weights_0[(((v414 * SPEC5) * 64u) + v346)] = (((v346 - v424) < (v425 - v426)) ? min(max(v427, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
+			uint v427 = skips_4[v417];
+			uint v428 = counts_5[v417];
+			uint v429 = skips_4[v417];
+			float v430 = scores_33[v417];
+			weights_0[(((v417 * SPEC5) * 64u) + v349)] = (((v349 - v427) < (v428 - v429)) ? min(max(v430, -0x1p+21f), 0x1p+21f) : -0x1p+21f);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v428 = (uint)get_local_id(0); v428 < ((v24 * v5) * 8u); v428 += SPEC0) {
-		uint v429 = ((((v428 / 8u) % v5) * SPEC5) + ((v428 / 8u) / v5));
-		uint v430 = (v428 % 8u);
-		uint v431 = ((v429 * 64u) + v430);
-		float v432 = weights_0[v431];
-		float v433 = weights_0[(v431 + 8u)];
-		float v434 = weights_0[(v431 + 16u)];
-		float v435 = weights_0[(v431 + 24u)];
-		float v436 = weights_0[(v431 + 32u)];
-		float v437 = weights_0[(v431 + 40u)];
-		float v438 = weights_0[(v431 + 48u)];
-		float v439 = weights_0[(v431 + 56u)];
-		eighths_1[((v429 * 8u) + v430)] = max(max(max(v432, v436), max(v434, v438)), max(max(v433, v437), max(v435, v439)));
+	for (uint v431 = (uint)get_local_id(0); v431 < ((v27 * v5) * 8u); v431 += SPEC0) {
+		uint v432 = ((((v431 / 8u) % v5) * SPEC5) + ((v431 / 8u) / v5));
+		uint v433 = (v431 % 8u);
+		uint v434 = ((v432 * 64u) + v433);
+		float v435 = weights_0[v434];
+		float v436 = weights_0[(v434 + 8u)];
+		float v437 = weights_0[(v434 + 16u)];
+		float v438 = weights_0[(v434 + 24u)];
+		float v439 = weights_0[(v434 + 32u)];
+		float v440 = weights_0[(v434 + 40u)];
+		float v441 = weights_0[(v434 + 48u)];
+		float v442 = weights_0[(v434 + 56u)];
+		eighths_1[((v432 * 8u) + v433)] = max(max(max(v435, v439), max(v437, v441)), max(max(v436, v440), max(v438, v442)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v440 = (uint)get_local_id(0); v440 < (v24 * 64u); v440 += SPEC0) {
+	for (uint v443 = (uint)get_local_id(0); v443 < (v27 * 64u); v443 += SPEC0) {
 		#pragma unroll
-		for (uint v441 = 0u; v441 < v5; v441 += 1u) {
-			uint v442 = ((v441 * SPEC5) + (v440 / 64u));
-			uint v443 = (v442 * 8u);
-			float v444 = eighths_1[v443];
-			float v445 = eighths_1[(v443 + 1u)];
-			float v446 = eighths_1[(v443 + 2u)];
-			float v447 = eighths_1[(v443 + 3u)];
-			float v448 = eighths_1[(v443 + 4u)];
-			float v449 = eighths_1[(v443 + 5u)];
-			float v450 = eighths_1[(v443 + 6u)];
-			float v451 = eighths_1[(v443 + 7u)];
-			float v452 = weights_0[(((v441 * SPEC5) * 64u) + v440)];
-			uint v453 = skips_4[v441];
-			uint v454 = counts_5[v441];
-			uint v455 = skips_4[v441];
-			uint v456 = (as_uint((max(max(max(v444, v448), max(v446, v450)), max(max(v445, v449), max(v447, v451))) + 0x1.8p+23f)) - 0x4b400000u);
-			float v457 = (v452 - convert_float(as_int(v456)));
-			float v458 = max(v457, -0x1p+05f);
-			uint v459 = (as_uint((v458 + 0x1.8p+23f)) - 0x4b400000u);
-			float v460 = (v458 - convert_float(as_int(v459)));
-			weights_0[(((v441 * SPEC5) * 64u) + v440)] = as_float((((v440 - v453) < (v454 - v455)) ? ((v457 < -0x1p+05f) ? 0u : ((as_uint(as_float((as_uint(((((((((((0x1.5c08e6p-10f * v460) + 0x1.3d0c52p-07f) * v460) + 0x1.c6b6e4p-05f) * v460) + 0x1.ebf918p-03f) * v460) + 0x1.62e428p-01f) * v460) + 0x1p+00f)) + (v459 << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
-			if (((v440 % 64u) == 0u)) {
-				peaks_2[v442] = v456;
+		for (uint v444 = 0u; v444 < v5; v444 += 1u) {
+			uint v445 = ((v444 * SPEC5) + (v443 / 64u));
+			uint v446 = (v445 * 8u);
+			float v447 = eighths_1[v446];
+			float v448 = eighths_1[(v446 + 1u)];
+			float v449 = eighths_1[(v446 + 2u)];
+			float v450 = eighths_1[(v446 + 3u)];
+			float v451 = eighths_1[(v446 + 4u)];
+			float v452 = eighths_1[(v446 + 5u)];
+			float v453 = eighths_1[(v446 + 6u)];
+			float v454 = eighths_1[(v446 + 7u)];
+			float v455 = weights_0[(((v444 * SPEC5) * 64u) + v443)];
+			uint v456 = skips_4[v444];
+			uint v457 = counts_5[v444];
+			uint v458 = skips_4[v444];
+			uint v459 = (as_uint((max(max(max(v447, v451), max(v449, v453)), max(max(v448, v452), max(v450, v454))) + 0x1.8p+23f)) - 0x4b400000u);
+			float v460 = (v455 - convert_float(as_int(v459)));
+			float v461 = max(v460, -0x1p+05f);
+			uint v462 = (as_uint((v461 + 0x1.8p+23f)) - 0x4b400000u);
+			float v463 = (v461 - convert_float(as_int(v462)));
+			weights_0[(((v444 * SPEC5) * 64u) + v443)] = as_float((((v443 - v456) < (v457 - v458)) ? ((v460 < -0x1p+05f) ? 0u : ((as_uint(as_float((as_uint(((((((((((0x1.5c08e6p-10f * v463) + 0x1.3d0c52p-07f) * v463) + 0x1.c6b6e4p-05f) * v463) + 0x1.ebf918p-03f) * v463) + 0x1.62e428p-01f) * v463) + 0x1p+00f)) + (v462 << 23u)))) + 1024u) & 0xfffff800u)) : 0u));
+			if (((v443 % 64u) == 0u)) {
+				peaks_2[v445] = v459;
 			}
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v461 = (uint)get_local_id(0); v461 < ((v24 * v5) * 8u); v461 += SPEC0) {
-		uint v462 = ((((v461 / 8u) % v5) * SPEC5) + ((v461 / 8u) / v5));
-		uint v463 = (v461 % 8u);
-		uint v464 = ((v462 * 64u) + v463);
-		float v465 = weights_0[v464];
-		float v466 = weights_0[(v464 + 8u)];
-		float v467 = weights_0[(v464 + 16u)];
-		float v468 = weights_0[(v464 + 24u)];
-		float v469 = weights_0[(v464 + 32u)];
-		float v470 = weights_0[(v464 + 40u)];
-		float v471 = weights_0[(v464 + 48u)];
-		float v472 = weights_0[(v464 + 56u)];
-		eighths_1[((v462 * 8u) + v463)] = (((v465 + v469) + (v467 + v471)) + ((v466 + v470) + (v468 + v472)));
+	for (uint v464 = (uint)get_local_id(0); v464 < ((v27 * v5) * 8u); v464 += SPEC0) {
+		uint v465 = ((((v464 / 8u) % v5) * SPEC5) + ((v464 / 8u) / v5));
+		uint v466 = (v464 % 8u);
+		uint v467 = ((v465 * 64u) + v466);
+		float v468 = weights_0[v467];
+		float v469 = weights_0[(v467 + 8u)];
+		float v470 = weights_0[(v467 + 16u)];
+		float v471 = weights_0[(v467 + 24u)];
+		float v472 = weights_0[(v467 + 32u)];
+		float v473 = weights_0[(v467 + 40u)];
+		float v474 = weights_0[(v467 + 48u)];
+		float v475 = weights_0[(v467 + 56u)];
+		eighths_1[((v465 * 8u) + v466)] = (((v468 + v472) + (v470 + v474)) + ((v469 + v473) + (v471 + v475)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	#pragma unroll
-	for (uint v473 = 0u; v473 < v5; v473 += 1u) {
-		highest_36[v473] = 0xffe00000u;
+	for (uint v476 = 0u; v476 < v5; v476 += 1u) {
+		highest_36[v476] = 0xffe00000u;
 	}
-	for (uint v474 = 0u; v474 < v24; v474 += 1u) {
+	for (uint v477 = 0u; v477 < v27; v477 += 1u) {
 		#pragma unroll
-		for (uint v475 = 0u; v475 < v5; v475 += 1u) {
-			uint v476 = highest_36[v475];
-			uint v477 = peaks_2[((v475 * SPEC5) + v474)];
-			highest_36[v475] = as_uint(max(as_int(v476), as_int(v477)));
+		for (uint v478 = 0u; v478 < v5; v478 += 1u) {
+			uint v479 = highest_36[v478];
+			uint v480 = peaks_2[((v478 * SPEC5) + v477)];
+			highest_36[v478] = as_uint(max(as_int(v479), as_int(v480)));
 		}
 	}
-	for (uint v478 = (uint)get_local_id(0); v478 < (HeadDim / 2u); v478 += SPEC0) {
+	for (uint v481 = (uint)get_local_id(0); v481 < (HeadDim / 2u); v481 += SPEC0) {
 		#pragma unroll
-		for (uint v479 = 0u; v479 < v5; v479 += 1u) {
-			merged_37[((v479 * 3u) + 0u)] = 0x0p+00f;
-			merged_37[((v479 * 3u) + 1u)] = 0x0p+00f;
-			merged_37[((v479 * 3u) + 2u)] = 0x0p+00f;
+		for (uint v482 = 0u; v482 < v5; v482 += 1u) {
+			merged_37[((v482 * 3u) + 0u)] = 0x0p+00f;
+			merged_37[((v482 * 3u) + 1u)] = 0x0p+00f;
+			merged_37[((v482 * 3u) + 2u)] = 0x0p+00f;
 		}
-		for (uint v480 = 0u; v480 < v24; v480 += 1u) {
+		for (uint v483 = 0u; v483 < v27; v483 += 1u) {
 			#pragma unroll
-			for (uint v481 = 0u; v481 < v5; v481 += 1u) {
-				mixed_38[((v481 * 2u) + 0u)] = 0x0p+00f;
-				mixed_38[((v481 * 2u) + 1u)] = 0x0p+00f;
+			for (uint v484 = 0u; v484 < v5; v484 += 1u) {
+				mixed_38[((v484 * 2u) + 0u)] = 0x0p+00f;
+				mixed_38[((v484 * 2u) + 1u)] = 0x0p+00f;
 			}
-			uint v482 = counts_5[(v5 + 0xffffffffu)];
-			uint v483 = (SPEC6 * 4u);
-			for (uint v484 = 0u; v484 < (((min((v482 - (v480 * 64u)), 64u) + v483) + 0xffffffffu) / v483); v484 += 1u) {
+			uint v485 = counts_5[(v5 + 0xffffffffu)];
+			uint v486 = (SPEC6 * 4u);
+			for (uint v487 = 0u; v487 < (((min((v485 - (v483 * 64u)), 64u) + v486) + 0xffffffffu) / v486); v487 += 1u) {
 				#pragma unroll
-				for (uint v485 = 0u; v485 < v483; v485 += 1u) {
-					uint v486 = cells_3[(((v480 * 64u) + (v484 * v483)) + v485)];
-					uint v487 = ((v2 / Parts) % Heads);
-					uint v488 = (Plane + v487);
-					uint v489 = Values[((((v488 * Slots) + v486) * CellWords) + v478)];
-					values_39[v485] = v489;
+				for (uint v488 = 0u; v488 < v486; v488 += 1u) {
+					uint v489 = cells_3[(((v483 * 64u) + (v487 * v486)) + v488)];
+					uint v490 = ((v2 / Parts) % Heads);
+					uint v491 = (Plane + v490);
+					uint v492 = Values[((((v491 * Slots) + v489) * CellWords) + v481)];
+					values_39[v488] = v492;
 				}
 				#pragma unroll
-				for (uint v490 = 0u; v490 < v483; v490 += 1u) {
-					uint v491 = values_39[v490];
-					uint v492 = freshValue_9[v478];
+				for (uint v493 = 0u; v493 < v486; v493 += 1u) {
+					uint v494 = values_39[v493];
+					uint v495 = freshValue_9[v481];
 					#pragma unroll
-					for (uint v493 = 0u; v493 < v5; v493 += 1u) {
-						float v494 = weights_0[(((v493 * SPEC5) * 64u) + (((v480 * 64u) + (v484 * v483)) + v490))];
-						float v495 = mixed_38[((v493 * 2u) + 0u)];
-						float v496 = mixed_38[((v493 * 2u) + 1u)];
-						bool v497 = (SPEC1 != 0u);
-						bool v498 = (SPEC7 == 1u);
-						uint v499 = (v2 % Parts);
-						uint v500 = (v498 ? (v4 - min(v4, Window)) : 0u);
-						uint v501 = (SPEC5 * 64u);
-						uint v502 = ((v500 / v501) + v499);
-						uint v503 = ((v498 && (v499 == 0u)) ? (v500 - (v500 % 64u)) : (v502 * v501));
-						uint v504 = ((v37 + 0xffffffffu) - v503);
-						uint v505 = (v498 ? (((v502 + 1u) * v501) - v503) : v501);
-						uint v506 = (((Key != 0xffffffffu) && (v504 < v505)) ? v504 : 0xffffffffu);
-						uint v507 = (((((v480 * 64u) + (v484 * v483)) + v490) == v506) ? v492 : v491);
-						float v508 = from_half(v507 >> 0);
-						float v509 = as_float((((v507 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_38[((v493 * 2u) + 0u)] = add_exact(v494, (v497 ? v508 : as_float((as_uint(min(v509, add_exact(v509, 0x1p+01f, -0x1p-14f))) | ((v507 << 16u) & 0x80000000u)))), v495);
-						float v510 = from_half(v507 >> 16);
-						uint v511 = (v507 >> 16u);
-						float v512 = as_float((((v511 & 0x7fffu) << 13u) + 0x38000000u));
-						mixed_38[((v493 * 2u) + 1u)] = add_exact(v494, (v497 ? v510 : as_float((as_uint(min(v512, add_exact(v512, 0x1p+01f, -0x1p-14f))) | ((v511 << 16u) & 0x80000000u)))), v496);
+					for (uint v496 = 0u; v496 < v5; v496 += 1u) {
+						float v497 = weights_0[(((v496 * SPEC5) * 64u) + (((v483 * 64u) + (v487 * v486)) + v493))];
+						float v498 = mixed_38[((v496 * 2u) + 0u)];
+						float v499 = mixed_38[((v496 * 2u) + 1u)];
+						bool v500 = (SPEC1 != 0u);
+						bool v501 = (SPEC7 == 1u);
+						uint v502 = (v2 % Parts);
+						uint v503 = (v501 ? (v4 - min(v4, Window)) : 0u);
+						uint v504 = (SPEC5 * 64u);
+						uint v505 = ((v503 / v504) + v502);
+						uint v506 = ((v501 && (v502 == 0u)) ? (v503 - (v503 % 64u)) : (v505 * v504));
+						uint v507 = ((v40 + 0xffffffffu) - v506);
+						uint v508 = (v501 ? (((v505 + 1u) * v504) - v506) : v504);
+						uint v509 = (((Key != 0xffffffffu) && (v507 < v508)) ? v507 : 0xffffffffu);
+						uint v510 = (((((v483 * 64u) + (v487 * v486)) + v493) == v509) ? v495 : v494);
+						float v511 = from_half(v510 >> 0);
+						float v512 = as_float((((v510 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_38[((v496 * 2u) + 0u)] = add_exact(v497, (v500 ? v511 : as_float((as_uint(min(v512, add_exact(v512, 0x1p+01f, -0x1p-14f))) | ((v510 << 16u) & 0x80000000u)))), v498);
+						float v513 = from_half(v510 >> 16);
+						uint v514 = (v510 >> 16u);
+						float v515 = as_float((((v514 & 0x7fffu) << 13u) + 0x38000000u));
+						mixed_38[((v496 * 2u) + 1u)] = add_exact(v497, (v500 ? v513 : as_float((as_uint(min(v515, add_exact(v515, 0x1p+01f, -0x1p-14f))) | ((v514 << 16u) & 0x80000000u)))), v499);
 					}
 				}
 			}
 			#pragma unroll
-			for (uint v513 = 0u; v513 < v5; v513 += 1u) {
-				uint v514 = peaks_2[((v513 * SPEC5) + v480)];
-				uint v515 = highest_36[v513];
-				float v516 = mixed_38[((v513 * 2u) + 0u)];
-				float v517 = mixed_38[((v513 * 2u) + 1u)];
-				uint v518 = (((v513 * SPEC5) + v480) * 8u);
-				float v519 = eighths_1[v518];
-				float v520 = eighths_1[(v518 + 1u)];
-				float v521 = eighths_1[(v518 + 2u)];
-				float v522 = eighths_1[(v518 + 3u)];
-				float v523 = eighths_1[(v518 + 4u)];
-				float v524 = eighths_1[(v518 + 5u)];
-				float v525 = eighths_1[(v518 + 6u)];
-				float v526 = eighths_1[(v518 + 7u)];
-				float v527 = merged_37[((v513 * 3u) + 0u)];
-				uint v528 = (v514 - v515);
-				float v529 = as_float(((as_int(v528) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v528 + 127u) << 23u)))));
-				merged_37[((v513 * 3u) + 0u)] = add_exact(v529, v516, v527);
-				float v530 = merged_37[((v513 * 3u) + 1u)];
-				merged_37[((v513 * 3u) + 1u)] = add_exact(v529, v517, v530);
-				float v531 = merged_37[((v513 * 3u) + 2u)];
-				merged_37[((v513 * 3u) + 2u)] = add_exact(v529, (((v519 + v523) + (v521 + v525)) + ((v520 + v524) + (v522 + v526))), v531);
+			for (uint v516 = 0u; v516 < v5; v516 += 1u) {
+				uint v517 = peaks_2[((v516 * SPEC5) + v483)];
+				uint v518 = highest_36[v516];
+				float v519 = mixed_38[((v516 * 2u) + 0u)];
+				float v520 = mixed_38[((v516 * 2u) + 1u)];
+				uint v521 = (((v516 * SPEC5) + v483) * 8u);
+				float v522 = eighths_1[v521];
+				float v523 = eighths_1[(v521 + 1u)];
+				float v524 = eighths_1[(v521 + 2u)];
+				float v525 = eighths_1[(v521 + 3u)];
+				float v526 = eighths_1[(v521 + 4u)];
+				float v527 = eighths_1[(v521 + 5u)];
+				float v528 = eighths_1[(v521 + 6u)];
+				float v529 = eighths_1[(v521 + 7u)];
+				float v530 = merged_37[((v516 * 3u) + 0u)];
+				uint v531 = (v517 - v518);
+				float v532 = as_float(((as_int(v531) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v531 + 127u) << 23u)))));
+				merged_37[((v516 * 3u) + 0u)] = add_exact(v532, v519, v530);
+				float v533 = merged_37[((v516 * 3u) + 1u)];
+				merged_37[((v516 * 3u) + 1u)] = add_exact(v532, v520, v533);
+				float v534 = merged_37[((v516 * 3u) + 2u)];
+				merged_37[((v516 * 3u) + 2u)] = add_exact(v532, (((v522 + v526) + (v524 + v528)) + ((v523 + v527) + (v525 + v529))), v534);
 			}
 		}
 		#pragma unroll
-		for (uint v532 = 0u; v532 < v5; v532 += 1u) {
-			uint v533 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v532 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
-			bool v534 = (SPEC7 == 1u);
-			uint v535 = (v534 ? (v4 - min(v4, Window)) : 0u);
-			uint v536 = (SPEC5 * 64u);
-			uint v537 = (v2 % Parts);
-			uint v538 = ((v535 / v536) + v537);
-			uint v539 = (v538 - ((v534 ? (v533 - min(v533, Window)) : 0u) / v536));
-			if (((((v3 * SPEC3) + (v532 / SPEC2)) < Rows) && (v539 < Parts))) {
-				float v540 = merged_37[((v532 * 3u) + 0u)];
-				float v541 = merged_37[((v532 * 3u) + 1u)];
-				uint v542 = ((v2 / Parts) % Heads);
-				uint v543 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-				uint v544 = (Partials + ((((((((((v3 * SPEC3) + (v532 / SPEC2)) * KVHeads) + FirstHead) + v542) * Ratio) + ((v543 * SPEC2) + (v532 % SPEC2))) * Parts) + v539) * (HeadDim + 2u)));
-				float v545 = min(max(v540, -0x1p+40f), 0x1p+40f);
-				Scratch[((v544 + (v478 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v540) : (((as_uint(v545) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v545)));
-				float v546 = min(max(v541, -0x1p+40f), 0x1p+40f);
-				Scratch[((v544 + (v478 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v541) : (((as_uint(v546) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v546)));
-				if ((v478 == 0u)) {
-					uint v547 = highest_36[v532];
-					Scratch[v544] = v547;
-					float v548 = merged_37[((v532 * 3u) + 2u)];
-					Scratch[(v544 + 1u)] = as_uint(v548);
+		for (uint v535 = 0u; v535 < v5; v535 += 1u) {
+			uint v536 = Scratch[(Records + ((FirstRow + min(((v3 * SPEC3) + (v535 / SPEC2)), (Rows + 0xffffffffu))) * 8u))];
+			bool v537 = (SPEC7 == 1u);
+			uint v538 = (v537 ? (v4 - min(v4, Window)) : 0u);
+			uint v539 = (SPEC5 * 64u);
+			uint v540 = (v2 % Parts);
+			uint v541 = ((v538 / v539) + v540);
+			uint v542 = (v541 - ((v537 ? (v536 - min(v536, Window)) : 0u) / v539));
+			if (((((v3 * SPEC3) + (v535 / SPEC2)) < Rows) && (v542 < Parts))) {
+				float v543 = merged_37[((v535 * 3u) + 0u)];
+				float v544 = merged_37[((v535 * 3u) + 1u)];
+				uint v545 = ((v2 / Parts) % Heads);
+				uint v546 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+				uint v547 = (Partials + ((((((((((v3 * SPEC3) + (v535 / SPEC2)) * KVHeads) + FirstHead) + v545) * Ratio) + ((v546 * SPEC2) + (v535 % SPEC2))) * Parts) + v542) * (HeadDim + 2u)));
+				float v548 = min(max(v543, -0x1p+40f), 0x1p+40f);
+				Scratch[((v547 + (v481 * 2u)) + 2u)] = ((SPEC5 == 1u) ? as_uint(v543) : (((as_uint(v548) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v548)));
+				float v549 = min(max(v544, -0x1p+40f), 0x1p+40f);
+				Scratch[((v547 + (v481 * 2u)) + 3u)] = ((SPEC5 == 1u) ? as_uint(v544) : (((as_uint(v549) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v549)));
+				if ((v481 == 0u)) {
+					uint v550 = highest_36[v535];
+					Scratch[v547] = v550;
+					float v551 = merged_37[((v535 * 3u) + 2u)];
+					Scratch[(v547 + 1u)] = as_uint(v551);
 				}
 			}
 		}

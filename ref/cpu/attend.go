@@ -50,7 +50,7 @@ func (s *pass) attend(op *ref.Attend) func() {
 		}
 		a := &w.attention
 		a.pass, a.head, a.rows = s, &s.cache.layers[op.Layer][kvHead], a.rows[:0]
-		a.window, a.scoreCap = state.Window, ref.BinaryCap(op.Cap)
+		a.window, a.ahead, a.scoreCap = state.Window, op.Ahead, ref.BinaryCap(op.Cap)
 		queries := sized(&a.queries, (b.end-b.first)*dim)
 		for i := b.first; i < b.end; i++ {
 			a.rows = append(a.rows, &s.batch.Rows[i/group])
@@ -72,6 +72,7 @@ type attention struct {
 	*pass
 	head     *plane
 	window   int
+	ahead    int
 	scoreCap float32    // in base 2, or 0
 	rows     []*ref.Row // of each query
 	pages    []int32    // of their sequence
@@ -126,7 +127,7 @@ func (a *attention) merge(out []float32, p *partials, query, first, end int, sin
 // seen returns those of the size positions from start that a row attends to,
 // counted from there. It sees none if the two are equal.
 func (a *attention) seen(row *ref.Row, start, size int) (from, to int) {
-	return min(max(row.First(a.window)-start, 0), size), min(max(int(row.Position)+1-start, 0), size)
+	return min(max(row.First(a.window)-start, 0), size), min(max(row.End(a.ahead)-start, 0), size)
 }
 
 // endCell is the end of the cells in which the bundle finds some positions, or start if it sees none.
@@ -143,7 +144,7 @@ func (a *attention) endCell(start, size int) int {
 func (a *attention) run() {
 	first, end, width := math.MaxInt, 0, a.head.chunks*tile.MixWidth
 	for _, row := range a.rows {
-		first, end = min(first, row.First(a.window)), max(end, int(row.Position)+1)
+		first, end = min(first, row.First(a.window)), max(end, row.End(a.ahead))
 	}
 	a.first, a.pages = first-first%ref.AttentionSpan, a.batch.Tables(a.head.pool)[a.rows[0].Sequence]
 	a.groups.resize(len(a.rows), a.groupOf(end-1)+1, width)
@@ -180,7 +181,7 @@ func (a *attention) group(g, start, size int) {
 // result merges a query's groups and its sink, and divides by their total.
 func (a *attention) result(query int, sink weight) []float32 {
 	row, mixed := a.rows[query], sized(&a.mixed, a.groups.width)
-	_, total := a.merge(mixed, &a.groups, query, a.groupOf(row.First(a.window)), a.groupOf(int(row.Position))+1, sink)
+	_, total := a.merge(mixed, &a.groups, query, a.groupOf(row.First(a.window)), a.groupOf(row.End(a.ahead)-1)+1, sink)
 	a.scales[0] = ref.Reciprocal(total)
 	a.kernels.Merge(mixed, mixed, 0, a.scales[:1])
 	return mixed
