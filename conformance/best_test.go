@@ -227,7 +227,8 @@ func TestHeadsAskForTheBest(t *testing.T) {
 			r.Sampling.TopK = topK
 			rig.withScript(t, r, 2)
 			_, drafts := asked.take()
-			require.Equal(t, []bool{want}, drafts)
+			// A selector reads only a row's best, and a Markov bias may raise any logit.
+			require.Equal(t, []bool{name == "dflash2" || want && name != "dspark-speculators"}, drafts)
 		}
 	})
 }

@@ -149,8 +149,18 @@ func (p *pausing) Kind() draft.Kind { return p.Network.Kind() }
 
 func (p *pausing) Start(machine ref.Machine) draft.Stepper {
 	p.Head = p.Network.Start(machine).(draft.Head)
+	if block, ok := p.Head.(draft.Block); ok {
+		return pausingBlock{block, p}
+	}
 	return p
 }
+
+type pausingBlock struct {
+	draft.Block
+	pausing *pausing
+}
+
+func (p pausingBlock) Reaches(n *draft.Node) bool { return p.pausing.Reaches(n) }
 
 func (p *pausing) Reaches(n *draft.Node) bool {
 	length := len(n.Tree.Tokens)

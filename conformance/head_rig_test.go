@@ -5,6 +5,7 @@ import (
 	"math"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -17,17 +18,21 @@ import (
 	"github.com/lockstep/lockstep/ref"
 )
 
-// These describe testdata/heads, which scripts/heads.py writes.
+// These describe testdata/heads, which scripts/heads.py writes, and testdata/blocks, which scripts/blocks.py does.
 const (
 	headVocabulary, headPrompt, headSteps = 48, 6, 3
 	absentLogit                           = -1000
 )
 
 // headFamilies has one head for each way of drafting.
-var headFamilies = []string{"medusa", "eagle", "eagle3-speculators", "eagle3-deep"}
+var headFamilies = []string{"medusa", "eagle", "eagle3-speculators", "eagle3-deep", "dflash2", "dspark-speculators"}
 
 func headCheckpoint(t cleaner, name string) *model.Checkpoint {
-	c, err := model.OpenCheckpoint(filepath.Join("testdata", "heads", name))
+	folder := "heads"
+	if strings.HasPrefix(name, "dflash") || strings.HasPrefix(name, "dspark") {
+		folder = "blocks"
+	}
+	c, err := model.OpenCheckpoint(filepath.Join("testdata", folder, name))
 	require.NoError(t, err)
 	t.Cleanup(func() { c.Close() })
 	return c
@@ -50,6 +55,7 @@ type headRig struct {
 type headGuess struct {
 	text, path []int32
 	logits     []float32
+	acceptance float64
 }
 
 func (g headGuess) place() string { return fmt.Sprint(g.text, g.path) }
@@ -66,9 +72,9 @@ func headRigFor(t cleaner, backend ref.Backend, target *model.Model, name, suffi
 	r.head, err = head.Load(c, head.Detect(c), suffix, target)
 	require.NoError(t, err)
 	r.Notice = func(line string) { t.Errorf("the engine says: %s", line) }
-	r.Draft = draft.NewHead(r.head, r.Tokenizer, func(n *draft.Node, logits sample.Logits) {
+	r.Draft = draft.NewHead(r.head, r.Tokenizer, func(n *draft.Node, logits sample.Logits, acceptance float64) {
 		history := n.History()
-		guess := headGuess{slices.Clone(history.Committed), slices.Clone(history.Path), slices.Repeat([]float32{absentLogit}, headVocabulary)}
+		guess := headGuess{slices.Clone(history.Committed), slices.Clone(history.Path), slices.Repeat([]float32{absentLogit}, headVocabulary), acceptance}
 		for i, token := range logits.Tokens {
 			guess.logits[token] = logits.Values[i]
 		}
@@ -112,6 +118,18 @@ func requireSameGuesses(t *testing.T, want, got []headGuess, least int) {
 		}
 	}
 	require.GreaterOrEqual(t, shared, least)
+}
+
+// outsideTable reads one of the tables of outside logits.
+func outsideTable(t *testing.T, name string) []float32 {
+	c := headCheckpoint(t, "expected.safetensors")
+	if !c.Has(name) {
+		c = headCheckpoint(t, "../blocks/expected.safetensors")
+	}
+	stored, _ := c.Find(name)
+	table := model.NewLoader(c, "").Vector(name, stored.Shape...)
+	require.NotEmpty(t, table)
+	return table
 }
 
 // outsideText returns the text on which the outside implementations ran, and the request that yields it.

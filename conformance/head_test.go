@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep/lockstep/internal/decode/draft"
-	"github.com/lockstep/lockstep/internal/numeric/quant"
 	"github.com/lockstep/lockstep/ref"
 )
 
@@ -20,6 +19,10 @@ var outsideTables = map[string]string{
 	"eagle":            "eagle",
 	"eagle3-safeailab": "eagle3", "eagle3-specforge": "eagle3", "eagle3-angelslim": "eagle3-angelslim",
 	"eagle3-speculators": "eagle3-speculators", "eagle3-gguf": "eagle3-speculators", "eagle3-deep": "eagle3-deep",
+
+	"dflash": "dflash", "dflash-window": "dflash-window", "dflash-gguf": "dflash-window", "dflash-speculators": "dflash-speculators",
+	"dflash2": "dflash2", "dflash2-gguf": "dflash2", "dflash2-speculators": "dflash2-speculators",
+	"dspark-deepspec": "dspark", "dspark-speculators": "dspark-speculators", "dspark-gguf": "dspark-speculators",
 }
 
 // headTolerance allows for the F16 cache and tables, in logits that spread over about ±5.
@@ -28,11 +31,7 @@ const headTolerance = 0.03
 // headError drafts over the outside text, and returns the greatest distance from the outside logits.
 func headError(t *testing.T, r *headRig, name string) (worst float64) {
 	text, req := outsideText(t)
-	stored, _ := headCheckpoint(t, "expected.safetensors").Find(outsideTables[name])
-	data, table := make([]byte, stored.Data.Size()), make([]float32, headSteps*len(text)*headVocabulary)
-	_, err := stored.Data.ReadAt(data, 0)
-	require.NoError(t, err)
-	quant.F16.Dequantize(table, data)
+	table := outsideTable(t, outsideTables[name])
 
 	require.Equal(t, text[headPrompt:], r.withScript(t, req, headSteps).Tokens)
 	var byStep [headSteps]int
@@ -89,7 +88,7 @@ func (s swappedJoins) Load(ctx context.Context, w ref.Workload) (ref.Machine, er
 // shiftedStates hands a head each state of the target as if it were the next position's.
 var shiftedStates = planted{run: func(m ref.Machine, p *ref.Program, b *ref.Batch) ([]ref.Values, error) {
 	shifted := *b
-	if _, isTarget := p.Ops[0].(*ref.Embed); isTarget {
+	if isTarget(p) {
 		shifted.Rows = slices.Clone(b.Rows)
 		for i := range shifted.Rows {
 			shifted.Rows[i].Keep = b.Rows[(i+1)%len(b.Rows)].Keep
@@ -98,6 +97,11 @@ var shiftedStates = planted{run: func(m ref.Machine, p *ref.Program, b *ref.Batc
 	return m.Run(p, &shifted)
 }}
 
+func isTarget(p *ref.Program) bool {
+	_, embeds := p.Ops[0].(*ref.Embed)
+	return embeds && p.Cache != nil && !isBlock(p)
+}
+
 func TestHeadComparisonCatchesPlantedFaults(t *testing.T) {
 	for fault, c := range map[string]struct {
 		heads []string
@@ -105,8 +109,10 @@ func TestHeadComparisonCatchesPlantedFaults(t *testing.T) {
 	}{
 		"wrong tap":        {headFamilies, func(r *headRig) { r.head.Link().Taps[len(r.head.Link().Taps)-1]-- }},
 		"shifted position": {headFamilies, func(r *headRig) { r.Backend = shiftedStates }},
-		"swapped inputs":   {headFamilies[1:], func(r *headRig) { r.Backend = swappedJoins{r.Backend, false} }},
+		"swapped inputs":   {headFamilies[1:4], func(r *headRig) { r.Backend = swappedJoins{r.Backend, false} }},
 		"swapped taps":     {headFamilies[2:], func(r *headRig) { r.Backend = swappedJoins{r.Backend, true} }},
+		"causal block":     {headFamilies[4:], func(r *headRig) { r.Backend = inBlocks(func(row *ref.Row) { row.Ahead = 0 }) }},
+		"unshifted filter": {headFamilies[4:5], func(r *headRig) { r.Backend = inBlocks(func(row *ref.Row) { row.Recall = row.Keep }) }},
 	} {
 		t.Run(fault, func(t *testing.T) {
 			eachHead(t, c.heads, func(t *testing.T, name string) {

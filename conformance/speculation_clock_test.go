@@ -23,8 +23,9 @@ const onePass = 50 * time.Millisecond
 type clocked struct {
 	ref.Backend
 	ref.Machine
-	freeRows  float64 // up to which a pass is bound by memory
-	draftCost float64 // as a share of the target's
+	freeRows  float64                    // up to which a pass is bound by memory
+	draftCost float64                    // as a share of the target's
+	share     func(*ref.Program) float64 // of that, for each of the draft's programs; nil is all
 	target    *ref.Program
 	now       time.Time
 }
@@ -39,7 +40,9 @@ func (c *clocked) Run(p *ref.Program, b *ref.Batch) ([]ref.Values, error) {
 	rows := float64(len(b.Rows))
 	cost := math.Max(1+0.02*(rows-1), rows/c.freeRows)
 	if p != c.target {
-		cost *= c.draftCost
+		if cost *= c.draftCost; c.share != nil {
+			cost *= c.share(p)
+		}
 	}
 	c.now = c.now.Add(time.Duration(cost * float64(onePass)))
 	return c.Machine.Run(p, b)

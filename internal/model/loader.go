@@ -107,13 +107,16 @@ func (l *Loader) Linear(stem string, rows, cols int) Linear {
 	return linear
 }
 
-// Vector reads a vector of floats, and checks that they are finite.
-func (l *Loader) Vector(name string, length int) []float32 {
-	m := l.stored(name, length)
+// Vector reads a tensor of floats, end to end, and checks that they are finite.
+func (l *Loader) Vector(name string, shape ...int) []float32 {
+	m, length := l.stored(name, shape...), 1
 	if m == nil {
 		return nil
 	}
-	data, vector := make([]byte, m.RowBytes()), make([]float32, length)
+	for _, size := range shape {
+		length *= size
+	}
+	data, vector := make([]byte, m.Format.Bytes(length)), make([]float32, length)
 	if l.err = m.Read(data, 0); l.err != nil {
 		return nil
 	}

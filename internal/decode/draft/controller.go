@@ -26,6 +26,7 @@ type Controller struct {
 	config   Config
 	drafters []Drafter      // the guessers, then the stepper
 	head     Head           // the stepper, if it is one
+	block    Block          // likewise
 	voter    int            // the drafter whose turn it is to offer tokens
 	trust    map[bool]trust // by Tree.Greedy, as the latest request left it
 	passCost curve
@@ -60,6 +61,7 @@ func NewController(config Config) (*Controller, error) {
 	if config.Stepper != nil {
 		c.drafters = append(c.drafters, config.Stepper)
 		c.head, _ = config.Stepper.(Head)
+		c.block, _ = config.Stepper.(Block)
 	}
 	if len(c.drafters) > maxDrafters {
 		return nil, fmt.Errorf("%d drafters are more than the %d that can share a tree", len(c.drafters), maxDrafters)
@@ -196,6 +198,7 @@ func (c *Controller) open(n *Node) {
 		}
 		n.weigh()
 	}
+	c.follow(n)
 	for _, child := range n.children[:min(len(n.children), t.settings.Width)] {
 		// A row would only tell what follows its token, and nothing follows the end.
 		if child.chance = n.chance * child.given; !c.config.IsEnd(child.Token) {

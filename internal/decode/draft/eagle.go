@@ -12,41 +12,20 @@ const roundStates = 8 * maxStepRows
 // eagle drafts with an EAGLE head. A node's row takes the state of its parent:
 // the target's own for a root, and the head's guess for any other.
 type eagle struct {
-	proposer
+	tracker
 	head *head.Eagle
 
-	fill     *ref.Program // puts the target's states into the cache
-	save     *ref.Program // moves them out of the next target pass's way
 	roots    *ref.Program // steps from the target's states
 	branches *ref.Program // steps from the head's
 
-	context int
-
-	machine  ref.Machine
-	pool     *kv.Pool
-	failure  error // that Learn or End could not report
-	requests map[*Tree]*eagleRequest
-	shelves  []int32 // the first slots of those that no request has
-	states   int32   // slots in use in this round
-	batch    kv.Batch
-	asked    []*Node // by row of logits
+	slots map[*Node]int32 // of the states of this round's nodes
+	asked []*Node         // by row of logits
 }
 
 // Record implements Network.
 func (e *eagle) Record(limits Limits) ([]*ref.Program, ref.Taps) {
-	e.context, e.shelves = limits.Context, nil
-	for i := range int32(limits.Requests) {
-		e.shelves = append(e.shelves, int32(limits.Rows)+i*shelfRows)
-	}
-	kept := &ref.Store{Slots: limits.Rows + limits.Requests*shelfRows, Width: e.link.Width}
-	states := &ref.Store{Slots: roundStates, Width: e.head.Config.Width}
-	cache := kv.NewCache(&e.head.Config, kv.Load{Context: e.context, Least: 1, Requests: limits.Requests, Rows: limits.Rows + shelfRows})
-
-	e.fill = &ref.Program{Cache: cache, MaxRows: limits.Rows + shelfRows, MaxGathered: 1}
-	e.head.Fill(e.fill, e.head.State(e.fill, e.fill.Recall(kept)))
-
-	e.save = &ref.Program{MaxRows: limits.Requests * shelfRows, MaxGathered: 1}
-	e.save.Keep(e.save.Recall(kept), kept)
+	kept := e.record(limits, &e.head.Config, func(p *ref.Program, kept ref.Tensor) { e.head.Fill(p, e.head.State(p, kept)) })
+	cache, states := e.fill.Cache, &ref.Store{Slots: roundStates, Width: e.head.Config.Width}
 
 	step := func(p *ref.Program, state ref.Tensor) {
 		next, logits := e.head.Forward(p, state)
@@ -64,8 +43,7 @@ func (e *eagle) Record(limits Limits) ([]*ref.Program, ref.Taps) {
 
 // Start implements Network.
 func (e *eagle) Start(machine ref.Machine) Stepper {
-	e.machine, e.pool = machine, kv.NewPool(e.roots.Cache)
-	e.context = min(e.context, e.pool.Size()*ref.PageSize)
+	e.start(machine)
 	return e
 }
 
@@ -80,7 +58,7 @@ func (e *eagle) Step(nodes []*Node) (rows int, err error) {
 		e.batch.Reset()
 		e.batch.Stripes, e.asked = stripes, e.asked[:0]
 		for _, n := range nodes {
-			if (n.Parent == nil) == (p == e.roots) && len(e.asked) < p.MaxGathered && e.states < roundStates {
+			if (n.Parent == nil) == (p == e.roots) && len(e.asked) < p.MaxGathered && len(e.slots) < roundStates {
 				e.place(n)
 			}
 		}
@@ -93,7 +71,7 @@ func (e *eagle) Step(nodes []*Node) (rows int, err error) {
 			break
 		}
 		for i, n := range e.asked {
-			e.offer(n, e.shortlist.gather(outputs[0], i))
+			e.offer(n, e.shortlist.gather(outputs[0], i), 0)
 		}
 		rows += len(e.batch.Rows)
 	}
@@ -110,22 +88,27 @@ func (e *eagle) place(n *Node) {
 		}
 	case r.sequence.Position(n.Parent.Step)+1 < e.context && r.sequence.Reserve(1):
 		n.Step = e.batch.Add(r.sequence, n.Parent.Step, n.Token)
-		e.lastRow().Recall = r.states[n.Parent.Step]
+		e.lastRow().Recall = e.slots[n.Parent]
 	default:
 		return
 	}
-	r.states[n.Step], e.lastRow().Keep = e.states, e.states
-	e.states++
+	slot := int32(len(e.slots))
+	e.slots[n], e.lastRow().Keep = slot, slot
 	e.batch.WantLogits()
 	e.asked = append(e.asked, n)
 }
 
-func (e *eagle) lastRow() *ref.Row { return &e.batch.Rows[len(e.batch.Rows)-1] }
-
-// run runs a pass, unless one has failed.
-func (e *eagle) run(p *ref.Program, b *ref.Batch) (outputs []ref.Values) {
-	if e.failure == nil {
-		outputs, e.failure = e.machine.Run(p, b)
+// Learn implements Drafter. Of the round's rows only the root's had a true state;
+// the accepted tokens are read again with theirs.
+func (e *eagle) Learn(t *Tree, o Outcome) {
+	if r := e.requests[t]; r != nil && o.Last != nil && t.Root().Step != kv.Base {
+		r.sequence.Commit(t.Root().Step)
 	}
-	return outputs
+	e.tracker.Learn(t, o)
+}
+
+// Save implements Head.
+func (e *eagle) Save() error {
+	clear(e.slots)
+	return e.tracker.Save()
 }

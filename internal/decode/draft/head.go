@@ -20,7 +20,8 @@ type Head interface {
 
 // Watcher sees the logits that a head offers for a node, which hold until it
 // returns. A misread head leaves every reply right, so only these can show one.
-type Watcher func(n *Node, logits sample.Logits)
+// The acceptance is the head's own estimate of that, or zero.
+type Watcher func(n *Node, logits sample.Logits, acceptance float64)
 
 // NewHead returns the network that drafts with a head. The watcher may be nil.
 func NewHead(h head.Head, target *tokenizer.Tokenizer, watch Watcher) Network {
@@ -29,10 +30,14 @@ func NewHead(h head.Head, target *tokenizer.Tokenizer, watch Watcher) Network {
 	if link.Reduced {
 		p.shortlist.keepAll() // it is a shortlist already
 	}
-	if m, ok := h.(*head.Medusa); ok {
-		return &medusa{proposer: p, head: m, requests: map[*Tree]*medusaRequest{}}
+	switch h := h.(type) {
+	case *head.Medusa:
+		return &medusa{proposer: p, head: h, requests: map[*Tree]*medusaRequest{}}
+	case *head.DFlash:
+		return &dflash{tracker: tracker{proposer: p, spare: h.Rows}, head: h, blocks: map[*Tree][]blockRow{}}
+	default:
+		return &eagle{tracker: tracker{proposer: p, lead: 1}, head: h.(*head.Eagle), slots: map[*Node]int32{}}
 	}
-	return &eagle{proposer: p, head: h.(*head.Eagle), requests: map[*Tree]*eagleRequest{}}
 }
 
 // proposer offers a head's likeliest tokens to the draft tree.
@@ -45,9 +50,12 @@ type proposer struct {
 // Kind implements Network and Drafter.
 func (p *proposer) Kind() Kind { return Kind(p.link.Kind) }
 
-func (p *proposer) offer(n *Node, logits sample.Logits) {
+func (p *proposer) offer(n *Node, logits sample.Logits, acceptance float64) {
 	if p.watch != nil {
-		p.watch(n, logits)
+		p.watch(n, logits, acceptance)
 	}
 	n.OfferLogits(logits, 0.95)
+	if acceptance > 0 {
+		n.temper(acceptance)
+	}
 }

@@ -68,7 +68,7 @@ func (m *medusa) Step(nodes []*Node) (rows int, err error) {
 		rows += len(m.asked)
 	}
 	for _, n := range nodes {
-		m.offer(n, m.requests[n.Tree].guesses[n.Depth].Logits)
+		m.offer(n, m.requests[n.Tree].guesses[n.Depth].Logits, 0)
 	}
 	return rows, nil
 }

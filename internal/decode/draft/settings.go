@@ -19,10 +19,13 @@ const (
 	Medusa  Kind = "medusa"
 	Eagle   Kind = "eagle"
 	Eagle3  Kind = "eagle3"
+	DFlash  Kind = "dflash"
 )
 
 // NeedsNetwork reports whether the drafter comes from --model-draft.
-func (k Kind) NeedsNetwork() bool { return k == Model || k == Medusa || k == Eagle || k == Eagle3 }
+func (k Kind) NeedsNetwork() bool {
+	return k == Model || k == Medusa || k == Eagle || k == Eagle3 || k == DFlash
+}
 
 // ParseKinds reads a list with commas, in our names or llama.cpp's. It returns nil for "auto".
 func ParseKinds(list string) ([]Kind, error) {
@@ -38,15 +41,17 @@ func ParseKinds(list string) ([]Kind, error) {
 			if kind != None {
 				return nil, nil
 			}
-		case Model, Ngram, Recycle, Grammar, Medusa, Eagle, Eagle3:
+		case Model, Ngram, Recycle, Grammar, Medusa, Eagle, Eagle3, DFlash:
 		case "draft-simple":
 			kind = Model
 		case "draft-eagle3":
 			kind = Eagle3
+		case "draft-dflash", "draft-dflash2", "draft-dspark":
+			kind = DFlash
 		case "ngram-simple", "ngram-map-k", "ngram-map-k4v", "ngram-mod", "ngram-cache":
 			kind = Ngram
 		default:
-			return nil, fmt.Errorf("--spec-type %s: no such drafter; use auto, none, draft, ngram, recycle, medusa, eagle or eagle3", name)
+			return nil, fmt.Errorf("--spec-type %s: no such drafter; use auto, none, draft, ngram, recycle, medusa, eagle, eagle3 or dflash", name)
 		}
 		if !slices.Contains(kinds, kind) {
 			kinds = append(kinds, kind)

@@ -106,7 +106,7 @@ func (t *Tree) whyIdle(drafted bool) string {
 	case resting && t.trust.stepRate() < 0.4:
 		return "the draft seldom guesses right, so it mostly rested"
 	case resting:
-		share := c.stepCost.cost(1) / c.passCost.cost(1)
+		share := c.stepSeconds(1) / c.passCost.cost(1)
 		return fmt.Sprintf("a draft step costs %.0f%% of a target pass, more than it would add, so it mostly rested", 100*share)
 	case drafted:
 		return ""

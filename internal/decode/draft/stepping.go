@@ -98,8 +98,8 @@ func (c *Controller) pickNodes(steps int) (gain float64, fixed bool) {
 			r.step, fixed = append(r.step, n), fixed || t.Fixed
 			// Where the guessers are unsure, a step also weeds out their wrong children and takes over those rows.
 			covered := n.covered(price)
-			total += max(0, worth*(1-covered)*(1+2*covered*(1-covered))-price/2)
-			if kept == 0 || t.Fixed || total-gain > r.rate*(c.stepCost.cost(len(r.step))-c.stepCost.cost(kept)) {
+			total += max(0, worth*(1-covered)*(1+2*covered*(1-covered))-price/2) + c.deeperGain(t, covered, price)
+			if kept == 0 || t.Fixed || total-gain > r.rate*(c.stepSeconds(len(r.step))-c.stepSeconds(kept)) {
 				gain, kept = total, len(r.step)
 			}
 		}
@@ -129,7 +129,7 @@ func (n *Node) covered(price float64) (chance float64) {
 // stepTime returns the seconds that the picked step would take, and this
 // round's fair share of them: a backlog is read once and serves many rounds.
 func (c *Controller) stepTime() (cost, share float64) {
-	cost = c.stepCost.cost(len(c.round.step))
+	cost = c.stepSeconds(len(c.round.step))
 	share = cost
 	for _, n := range c.round.step {
 		if t := n.Tree; n.Parent == nil {
@@ -208,6 +208,9 @@ func (c *Controller) runStep() error {
 	for _, n := range r.step {
 		n.stepped = true
 		n.weigh()
+	}
+	if c.block != nil {
+		c.choose() // which asks it at the deeper nodes, and so is part of the step's time
 	}
 	elapsed := c.config.Now().Sub(began)
 	if r.drafting += elapsed.Seconds(); rows > 0 {

@@ -189,6 +189,25 @@ func (n *Node) OfferLogits(logits sample.Logits, confidence float64) {
 	}
 }
 
+// temper moves the calling drafter's best vote halfway to a second estimate of its
+// chance. Its other votes shrink with it if it falls, and make room if it rises.
+func (n *Node) temper(estimate float64) {
+	voter, best := n.Tree.controller.voter, 0.0
+	for _, child := range n.children {
+		best = max(best, child.votes[voter])
+	}
+	tempered := (best + estimate) / 2
+	for _, child := range n.children {
+		switch vote := child.votes[voter]; {
+		case vote == 0:
+		case vote == best:
+			n.vote(child.Token, tempered)
+		default:
+			n.vote(child.Token, vote*min(tempered/best, (1-tempered)/(1-best)))
+		}
+	}
+}
+
 func (n *Node) vote(token int32, confidence float64) *Node {
 	child := n.Child(token)
 	if child == nil {

@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/lockstep/lockstep/internal/file/gguf"
 	"github.com/lockstep/lockstep/internal/file/textfile"
@@ -25,14 +27,53 @@ type settings struct {
 	normKept, normTaps bool  // the taps are normed together, or each alone
 }
 
+// wrapping is the keys that all heads with layers may have in config.json.
+type wrapping struct {
+	Speculator  string                     `json:"speculators_model_type"`
+	Layer       map[string]json.RawMessage `json:"transformer_layer_config"` // or else the whole file
+	TargetWidth int                        `json:"target_hidden_size"`
+}
+
+func (l *loader) configPath() string { return filepath.Join(l.Folder, "config.json") }
+
+// readJSON reads config.json into keys, of which w is a part. It refuses a head of speculators that has another type.
+func (l *loader) readJSON(keys any, w *wrapping, types ...string) error {
+	path := l.configPath()
+	err := textfile.ReadJSON(path, keys)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s is missing; put the head's config.json beside its weights", path)
+	}
+	if err == nil && w.Layer == nil {
+		err = textfile.ReadJSON(path, &w.Layer)
+	}
+	switch {
+	case err != nil:
+		return err
+	case w.Layer == nil:
+		return fmt.Errorf("%s is not a JSON object; download it again", path)
+	case w.Speculator != "" && !slices.Contains(types, w.Speculator):
+		return fmt.Errorf("%s: speculators_model_type %.80q is not supported; with these tensors it must be %s", path, w.Speculator, strings.Join(types, " or "))
+	}
+	return nil
+}
+
+// layers reads the settings of the head's layers, as those of a model_type.
+func (w wrapping) layers(path, modelType string) (model.Config, error) {
+	w.Layer["model_type"] = json.RawMessage(strconv.Quote(modelType))
+	text, err := json.Marshal(w.Layer)
+	if err != nil {
+		return model.Config{}, fmt.Errorf("%s: %w", path, err)
+	}
+	folder, err := model.ParseConfig(path, string(text))
+	return folder.Config, err
+}
+
 // jsonConfig is the keys that trainers add to a Llama's config.json.
 type jsonConfig struct {
-	Classes     []string                   `json:"architectures"`
-	Speculator  string                     `json:"speculators_model_type"`
-	Layer       map[string]json.RawMessage `json:"transformer_layer_config"`
-	TargetWidth int                        `json:"target_hidden_size"`
-	Inputs      []int                      `json:"eagle_aux_hidden_state_layer_ids"`
-	SpecForge   struct {
+	wrapping
+	Classes   []string `json:"architectures"`
+	Inputs    []int    `json:"eagle_aux_hidden_state_layer_ids"`
+	SpecForge struct {
 		Outputs []int `json:"eagle_aux_hidden_state_layer_ids"`
 	} `json:"eagle_config"`
 
@@ -44,36 +85,18 @@ type jsonConfig struct {
 
 func (l *loader) readConfig() (s settings, err error) {
 	if l.GGUF != nil {
-		return s, fmt.Errorf("%s: of all heads, only EAGLE-3 comes as GGUF; name the head's folder", l.Path)
+		return s, fmt.Errorf("%s: EAGLE-1 and EAGLE-2 do not come as GGUF; name the head's folder", l.Path)
 	}
-	path := filepath.Join(l.Folder, "config.json")
 	var j jsonConfig
-	if err = textfile.ReadJSON(path, &j); errors.Is(err, fs.ErrNotExist) {
-		return s, fmt.Errorf("%s is missing; put the head's config.json beside its weights", path)
-	}
-	if err == nil && j.Layer == nil {
-		err = textfile.ReadJSON(path, &j.Layer)
-	}
-	switch {
-	case err != nil:
+	if err := l.readJSON(&j, &j.wrapping, string(KindEagle3)); err != nil {
 		return s, err
-	case j.Layer == nil:
-		return s, fmt.Errorf("%s is not a JSON object; download it again", path)
-	case j.Speculator != "" && j.Speculator != string(KindEagle3):
-		return s, fmt.Errorf("%s: speculators_model_type %.80q is not supported; use an eagle3 one", path, j.Speculator)
 	}
 
 	// Trainers build Llama layers whatever the type says. The tensors tell of biases and norms.
 	// Mistral's type is Llama's with a window, which refuseWindow can then name.
-	j.Layer["model_type"] = json.RawMessage(`"mistral"`)
-	text, err := json.Marshal(j.Layer)
-	if err != nil {
-		return s, fmt.Errorf("%s: %w", path, err)
-	}
 	s = j.settings()
-	layer, err := model.ParseConfig(path, string(text))
-	s.layer = layer.Config
-	return s, cmp.Or(err, s.refuseWindow(path))
+	s.layer, err = j.layers(l.configPath(), "mistral")
+	return s, cmp.Or(err, s.refuseWindow(l.configPath()))
 }
 
 // refuseWindow fails if the head has a window of its own. Its target may have one.

@@ -15,9 +15,8 @@ type Eagle struct {
 	Config model.Config
 
 	generation
-	embedding *model.Matrix
-	blocks    []model.Block
-	output    *model.Matrix // [Outputs, Config.Width]
+	ends
+	blocks []model.Block
 }
 
 // generation is what an EAGLE does around its layers.
@@ -43,10 +42,14 @@ func (e *Eagle) Forward(p *ref.Program, state ref.Tensor) (next, logits ref.Tens
 func (e *Eagle) Fill(p *ref.Program, state ref.Tensor) {
 	last := len(e.blocks) - 1
 	input, _ := e.upTo(p, last, state)
-	block := &e.blocks[last]
-	both := p.Multiply(input, block.Key, block.Value)
+	cacheKeys(p, &e.Config, &e.blocks[last], last, input)
+}
+
+// cacheKeys records a layer's keys and values of x, and their way into the cache.
+func cacheKeys(p *ref.Program, c *model.Config, block *model.Block, layer int, x ref.Tensor) {
+	both := p.Multiply(x, block.Key, block.Value)
 	queries := both[0] // any will do, since nothing attends
-	p.Rotate(ref.Rotation(&e.Config, block, last, []ref.Tensor{queries, both[0], both[1]}))
+	p.Rotate(ref.Rotation(c, block, layer, []ref.Tensor{queries, both[0], both[1]}))
 }
 
 // upTo records what comes before a layer's attention.
@@ -72,7 +75,7 @@ const fusion = "fc"
 // prefix, an input of its own width, and no norm before that. With ids the
 // vocabulary is reduced.
 func (l *loader) decoder(e *Eagle, first model.Name, input int, ids []int64) error {
-	c, target := &e.Config, l.target
+	c := &e.Config
 	e.blocks = make([]model.Block, c.Layers)
 	headNorms := l.Has(l.StemOf(model.Within(first, 0, c.HeadNorms(&e.blocks[0]))[0]) + ".weight")
 	if headNorms {
@@ -90,7 +93,21 @@ func (l *loader) decoder(e *Eagle, first model.Name, input int, ids []int64) err
 		l.Fill(c, model.Within(prefix, layer, append(weights, c.MLP(b)...)))
 	}
 
-	// A head may borrow either end from its target, if they have the same width.
+	return l.loadEnds(&e.ends, &e.Coupling, c, ids, l.Has(l.outputName()))
+}
+
+// ends are the matrices between tokens and a head's layers.
+type ends struct {
+	embedding *model.Matrix
+	output    *model.Matrix // [Outputs, the head's width]
+}
+
+func (l *loader) outputName() string { return l.Stem(model.OutputName) + ".weight" }
+
+// loadEnds borrows from the target what the head has not, if they have the same width.
+// With ids the vocabulary is reduced.
+func (l *loader) loadEnds(e *ends, link *Coupling, c *model.Config, ids []int64, ownOutput bool) error {
+	target := l.target
 	borrows := c.Width == target.Width
 	e.embedding, e.output = target.Embedding, target.Output
 	if name := l.Stem(model.EmbeddingName) + ".weight"; l.Has(name) || !borrows {
@@ -99,9 +116,9 @@ func (l *loader) decoder(e *Eagle, first model.Name, input int, ids []int64) err
 		}
 	}
 	outputs := target.Vocabulary
-	if name := l.Stem(model.OutputName) + ".weight"; l.Has(name) || !borrows || len(ids) > 0 && len(ids) != outputs {
+	if ownOutput || !borrows || len(ids) > 0 && len(ids) != outputs {
 		outputs = cmp.Or(len(ids), c.Vocabulary)
-		e.output = l.OutputMatrix(name, outputs, c.Width)
+		e.output = l.OutputMatrix(l.outputName(), outputs, c.Width)
 	}
-	return cmp.Or(l.Err(), l.mapOutputs(&e.Coupling, outputs, ids, c.Vocabulary))
+	return cmp.Or(l.Err(), l.mapOutputs(link, outputs, ids, c.Vocabulary))
 }

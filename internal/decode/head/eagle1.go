@@ -20,20 +20,18 @@ func (e eagle1) enter(p *ref.Program, embedded, state ref.Tensor) (input, residu
 
 func (eagle1) leave(_ *ref.Program, x ref.Tensor) (state, final ref.Tensor) { return x, x }
 
-func (l *loader) eagle() (*Eagle, error) {
+func (l *loader) eagle() (opened, error) {
 	s, err := l.readConfig()
-	if err != nil {
-		return nil, err
-	}
 	c := s.layer
-	if err := l.fit(needs{width: c.Width, vocabulary: c.Vocabulary}); err != nil {
-		return nil, err
-	}
+	return opened{needs{width: c.Width, vocabulary: c.Vocabulary}, func() (Head, error) { return l.loadEagle(c) }}, err
+}
+
+func (l *loader) loadEagle(c model.Config) (*Eagle, error) {
 	e := &Eagle{
 		Coupling: Coupling{Kind: KindEagle, Taps: []int{l.target.Layers}, Width: c.Width},
 		Config:   c, generation: eagle1{l.Linear(fusion, c.Width, 2*c.Width)},
 	}
-	err = l.decoder(e, model.BlockPrefix(0), c.Width, nil)
+	err := l.decoder(e, model.BlockPrefix(0), c.Width, nil)
 	l.RefuseUnused(leftOver)
 	return e, err
 }

@@ -70,23 +70,21 @@ func findEagle3(c *model.Checkpoint) (eagle3Layout, bool) {
 	return eagle3Layouts[0], false
 }
 
-func (l *loader) eagle3() (*Eagle, error) {
+func (l *loader) eagle3() (opened, error) {
 	read := l.readConfig
 	if l.GGUF != nil {
 		read = l.readMetadata
 	}
 	s, err := read()
-	if err != nil {
-		return nil, err
-	}
 	if layers := l.target.Layers; len(s.taps) == 0 {
 		s.taps = []int{2, layers / 2, layers - 3}
 	}
-	c, tapped := s.layer, cmp.Or(s.targetWidth, s.layer.Width)
-	if err := l.fit(needs{tapped, c.Vocabulary, s.taps}); err != nil {
-		return nil, err
-	}
+	n := needs{width: cmp.Or(s.targetWidth, s.layer.Width), vocabulary: s.layer.Vocabulary, taps: s.taps}
+	return opened{n, func() (Head, error) { return l.loadEagle3(s) }}, err
+}
 
+func (l *loader) loadEagle3(s settings) (*Eagle, error) {
+	c, tapped := s.layer, l.target.Width
 	layout, _ := findEagle3(l.Checkpoint)
 	kept := len(s.taps) * tapped
 	g := &eagle3{
@@ -104,7 +102,7 @@ func (l *loader) eagle3() (*Eagle, error) {
 			e.tapNorms = append(e.tapNorms, l.Vector(fmt.Sprintf("fc_norm.%d.weight", i), tapped))
 		}
 	}
-	err = l.decoder(e, model.Name{GGUF: layout.first, Folder: layout.first}, 2*c.Width, l.draftTokens())
+	err := l.decoder(e, model.Name{GGUF: layout.first, Folder: layout.first}, 2*c.Width, l.draftTokens())
 	l.RefuseUnused(leftOver)
 	return e, err
 }

@@ -7,6 +7,7 @@ package head
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -17,14 +18,15 @@ import (
 // Kind is a family of heads, as --spec-type spells it.
 type Kind string
 
-// The families. EAGLE-2 is EAGLE's weights with another tree.
+// The families. EAGLE-2 is EAGLE's weights with another tree, and DFlash2 and DSpark are DFlash with more parts.
 const (
 	KindMedusa Kind = "medusa"
 	KindEagle  Kind = "eagle"
 	KindEagle3 Kind = "eagle3"
+	KindDFlash Kind = "dflash"
 )
 
-// Head is a *Medusa or an *Eagle.
+// Head is a *Medusa, an *Eagle or a *DFlash.
 type Head interface{ Link() *Coupling }
 
 // Coupling is what passes between a head and its target.
@@ -69,6 +71,8 @@ func Detect(c *model.Checkpoint) Kind {
 		return KindMedusa
 	case eagle3:
 		return KindEagle3
+	case isDFlash(c):
+		return KindDFlash
 	case c.GGUF == nil && c.Has(fusion+".weight"):
 		return KindEagle
 	}
@@ -77,22 +81,34 @@ func Detect(c *model.Checkpoint) Kind {
 
 // Load reads a head of the given kind for a target. Unless suffix is empty, it
 // names a format for the matrices, such as "Q8_0". The checkpoint must stay open.
-func Load(c *model.Checkpoint, kind Kind, suffix string, target *model.Model) (h Head, err error) {
-	l := &loader{Loader: model.NewLoader(c, suffix), target: target}
-	switch kind {
-	case KindMedusa:
-		h, err = l.medusa()
-	case KindEagle:
-		h, err = l.eagle()
-	case KindEagle3:
-		h, err = l.eagle3()
-	default:
-		err = fmt.Errorf("%s: %q is not a kind of head; use medusa, eagle or eagle3", c.Path, kind)
+func Load(c *model.Checkpoint, kind Kind, suffix string, target *model.Model) (Head, error) {
+	l, open := &loader{Loader: model.NewLoader(c, suffix), target: target}, kinds[kind]
+	if open == nil {
+		return nil, fmt.Errorf("%s: %q is not a kind of head; use one of %v", c.Path, kind, slices.Sorted(maps.Keys(kinds)))
 	}
+	o, err := open(l)
+	if err = cmp.Or(err, l.Err()); err != nil {
+		return nil, err
+	}
+	if err := o.needs.fit(c.Path, target); err != nil {
+		return nil, err
+	}
+	h, err := o.load()
 	if err = cmp.Or(err, l.Err()); err != nil {
 		return nil, err
 	}
 	return h, nil
+}
+
+// kinds opens each kind of head. That reads its settings and the list of its tensors, and no weight.
+var kinds = map[Kind]func(*loader) (opened, error){
+	KindMedusa: (*loader).medusa, KindEagle: (*loader).eagle, KindEagle3: (*loader).eagle3, KindDFlash: (*loader).dflash,
+}
+
+// opened is a head that is loaded only if it fits its target.
+type opened struct {
+	needs needs
+	load  func() (Head, error)
 }
 
 type loader struct {
@@ -108,26 +124,12 @@ func (l *loader) rows(name string) int {
 	return 0
 }
 
-// needs is the target that a head was trained for, as far as its files tell.
-type needs struct {
-	width, vocabulary int
-	taps              []int // inputs of layers
-}
-
-// fit refuses a head for another target. Vocabularies may differ by a
-// hundredth, as padding and a fine-tune's added tokens make them.
-func (l *loader) fit(n needs) error {
-	t := l.target
-	outside := func(layer int) bool { return layer < 0 || layer >= t.Layers }
-	if n.width == t.Width && max(n.vocabulary-t.Vocabulary, t.Vocabulary-n.vocabulary) <= t.Vocabulary/100 && !slices.ContainsFunc(n.taps, outside) {
-		return nil
+// cols is the last size of a tensor, or zero.
+func (l *loader) cols(name string) int {
+	if t, _ := l.Find(name); len(t.Shape) > 0 {
+		return t.Shape[len(t.Shape)-1]
 	}
-	reads := ""
-	if n.taps != nil {
-		reads = fmt.Sprintf(", and reads the inputs of layers %v", n.taps)
-	}
-	return fmt.Errorf("%s is a head for a model with hidden size %d and %d tokens%s, but the target has hidden size %d, %d tokens and %d layers; use a head that was trained for this target",
-		l.Path, n.width, n.vocabulary, reads, t.Width, t.Vocabulary, t.Layers)
+	return 0
 }
 
 // mapOutputs says what a head's logits stand for: the given target ids, or if

@@ -57,6 +57,7 @@ func TestTheKindIsReadFromTheTensors(t *testing.T) {
 	for name, want := range map[string]Kind{
 		"target": "", "medusa": KindMedusa, "medusa/medusa_lm_head.pt": KindMedusa, "medusa-vllm": KindMedusa,
 		"eagle": KindEagle, "eagle3-safeailab": KindEagle3, "eagle3-deep": KindEagle3, "eagle3-gguf/head.gguf": KindEagle3,
+		"../blocks/dflash": KindDFlash, "../blocks/dflash2-speculators": KindDFlash, "../blocks/dspark-gguf": KindDFlash,
 	} {
 		assert.Equal(t, want, Detect(open(t, filepath.Join(published, name))), name)
 	}
@@ -183,9 +184,9 @@ func TestAHeadWithAWindowIsRefusedInEitherForm(t *testing.T) {
 }
 
 func TestNoHeadLoadsAsAnotherKind(t *testing.T) {
-	for _, name := range []string{"target", "medusa", "eagle", "eagle3-specforge", "eagle3-deep", "eagle3-gguf"} {
+	for _, name := range []string{"target", "medusa", "eagle", "eagle3-specforge", "eagle3-deep", "eagle3-gguf", "../blocks/dflash", "../blocks/dflash-gguf"} {
 		c := open(t, filepath.Join(published, name))
-		for _, kind := range []Kind{KindMedusa, KindEagle, KindEagle3} {
+		for _, kind := range []Kind{KindMedusa, KindEagle, KindEagle3, KindDFlash} {
 			_, err := Load(c, kind, "", target(32, 48, 8))
 			assert.Equal(t, kind == Detect(c), err == nil, "%s as %s: %v", name, kind, err)
 		}

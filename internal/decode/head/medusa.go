@@ -57,6 +57,8 @@ func (m medusaLayout) block(k, j int) string {
 	return fmt.Sprintf("%s%d.%d.linear", m.prefix, k, j)
 }
 
+func (m medusaLayout) tokenMap() string { return m.prefix + "token_map" }
+
 // output names the last matrix of head k, or is empty where the files leave that to the target.
 func (m medusaLayout) output(c *model.Checkpoint, k, blocks int) string {
 	names := []string{fmt.Sprintf("%s%d.%d.weight", m.prefix, k, blocks)}
@@ -70,27 +72,33 @@ func (m medusaLayout) output(c *model.Checkpoint, k, blocks int) string {
 }
 
 // medusa goes by the tensors alone: a published config.json says 2 heads where there are 5.
-func (l *loader) medusa() (*Medusa, error) {
+func (l *loader) medusa() (opened, error) {
 	layout, found := findMedusa(l.Checkpoint)
 	if !found {
-		return nil, fmt.Errorf("%s has no tensor %s.weight, nor any other layout of Medusa's", l.Path, layout.block(0, 0))
+		return opened{}, fmt.Errorf("%s has no tensor %s.weight, nor any other layout of Medusa's", l.Path, layout.block(0, 0))
 	}
 	blocks := 1
 	for l.Has(layout.block(0, blocks) + ".weight") {
 		blocks++
 	}
-	width, first := l.rows(layout.block(0, 0)+".weight"), layout.output(l.Checkpoint, 0, blocks)
+	n := needs{width: l.rows(layout.block(0, 0) + ".weight"), vocabulary: l.rows(layout.output(l.Checkpoint, 0, blocks))}
+	if n.vocabulary == 0 || n.vocabulary == l.rows(layout.tokenMap()) {
+		n.vocabulary = l.target.Vocabulary // the files do not tell
+	}
+	return opened{n, func() (Head, error) { return l.loadMedusa(layout, blocks, n.vocabulary) }}, nil
+}
+
+func (l *loader) loadMedusa(layout medusaLayout, blocks, vocabulary int) (*Medusa, error) {
+	width, first := l.target.Width, layout.output(l.Checkpoint, 0, blocks)
 	rows := cmp.Or(l.rows(first), l.target.Vocabulary)
-	outputs, vocabulary := rows, rows
+	outputs := rows
 	var ids []int64
-	if name := layout.prefix + "token_map"; l.Has(name) {
-		if ids = l.Ints(name, l.rows(name)); len(ids) == rows {
-			vocabulary = l.target.Vocabulary // the files do not tell
-		}
+	if name := layout.tokenMap(); l.Has(name) {
+		ids = l.Ints(name, l.rows(name))
 		outputs = len(ids)
 	}
 	m := &Medusa{Coupling: Coupling{Kind: KindMedusa, Taps: []int{l.target.Layers}, Width: width}}
-	if err := cmp.Or(l.Err(), l.fit(needs{width: width, vocabulary: vocabulary}), l.mapOutputs(&m.Coupling, outputs, ids, vocabulary)); err != nil {
+	if err := cmp.Or(l.Err(), l.mapOutputs(&m.Coupling, outputs, ids, vocabulary)); err != nil {
 		return nil, err
 	}
 	if outputs == 0 {

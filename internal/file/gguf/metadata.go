@@ -39,6 +39,11 @@ func (m Metadata) String(key string) (string, error) { return exactly[string](m,
 // Bool returns a boolean.
 func (m Metadata) Bool(key string) (bool, error) { return exactly[bool](m, key, "a boolean") }
 
+// Bools returns an array of booleans.
+func (m Metadata) Bools(key string) ([]bool, error) {
+	return exactly[[]bool](m, key, "an array of booleans")
+}
+
 // Strings returns an array of strings, which the caller must not change.
 func (m Metadata) Strings(key string) ([]string, error) {
 	return exactly[[]string](m, key, "an array of strings")
