@@ -143,6 +143,7 @@ func TestHeadsResumeWithAHybridTarget(t *testing.T) {
 	eachHead(t, headFamilies, func(t *testing.T, name string) {
 		sizes := model.Config{Vocabulary: headVocabulary, Width: 32, FeedForward: 32, Layers: 8, Heads: 2, KVHeads: 1, HeadDim: 16}
 		r := headRigFor(t, quickBackend(), synth.New(shapeOf("qwen35", sizes), synth.Options{}), name, "")
+		r.Speculation = fixedDraft(3, 2)
 		e, alone, opening := startEngine(t, r.Config), keepingAll(t, r.Target), somePrompt(70, headVocabulary)
 		for i, cached := range []int{0, 0, 69} {
 			prompt := slices.Concat(opening, slices.Repeat([]int32{int32(i)}, 40))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lockstep/lockstep/accel/split"
 	"github.com/lockstep/lockstep/conformance"
+	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/internal/model/synth"
 	"github.com/lockstep/lockstep/ref"
 )
@@ -59,7 +60,12 @@ func TestAnyCutKeepsEveryBit(t *testing.T) {
 }
 
 func TestOnlyTheResidualCrossesBetweenLayers(t *testing.T) {
-	c := synth.Tiny("qwen3")
+	for family, matrices := range map[string][]int{"qwen3": {7, 7, 1}, "qwen35": {8, 8, 1}, "lfm2": {7, 7, 1}} {
+		t.Run(family, func(t *testing.T) { requireOnlyTheResidualCrosses(t, synth.Tiny(family), matrices) })
+	}
+}
+
+func requireOnlyTheResidualCrosses(t *testing.T, c model.Config, matrices []int) {
 	c.Layers = 2
 	p := &ref.Program{Cache: ref.NewCache(&c, 1), MaxRows: 1, MaxGathered: 1}
 	ref.Forward(p, synth.New(c, synth.Options{}), ref.Taps{})
@@ -73,7 +79,7 @@ func TestOnlyTheResidualCrossesBetweenLayers(t *testing.T) {
 			}
 		}
 		assert.Equal(t, [][]int{{c.Width}, {c.Width}, {c.Vocabulary}}[place], outputs)
-		assert.Len(t, ref.Matrices(w.Target), []int{7, 7, 1}[place])
+		assert.Len(t, ref.Matrices(w.Target), matrices[place])
 	}
 }
 

@@ -49,6 +49,7 @@ type setup struct {
 	runner   runner.Config
 	server   server.Config
 	template string
+	shape    model.Config
 	draft    bool           // a close copy of the model drafts, three tokens deep
 	network  *memoryNetwork // in place of loopback
 }
@@ -58,7 +59,8 @@ func withDraft(s *setup) { s.draft = true }
 func newRig(t testing.TB, changes ...func(*setup)) *rig {
 	t.Helper()
 	r := &rig{puppet: new(puppet), stopped: make(chan struct{}), http: &http.Client{Transport: new(http.Transport)}}
-	s := setup{server: server.DefaultConfig(), template: chat.ChatML}
+	s := setup{server: server.DefaultConfig(), template: chat.ChatML, shape: synth.Tiny("llama")}
+	s.shape.Layers = 1
 	s.server.Alias, s.server.Log = "tiny", slog.New(slog.NewJSONHandler(&r.log, nil))
 	s.server.ClientTimeout = time.Hour // inBubble tests the real one
 	s.runner.Device.Threads, s.runner.Open = 1, r.puppet.open
@@ -107,9 +109,8 @@ func (s *setup) writeFiles(t testing.TB) {
 		require.NoError(t, err)
 		return paths[0]
 	}
-	shape := synth.Tiny("llama")
-	shape.Layers, shape.Context = 1, 1024
-	target := synth.New(shape, synth.Options{Seed: 1, Formats: synth.Uniform(quant.Q8_0)})
+	s.shape.Context = 1024
+	target := synth.New(s.shape, synth.Options{Seed: 1, Formats: synth.Uniform(quant.Q8_0)})
 	s.runner.Model = write("target.gguf", target)
 	if s.draft {
 		s.runner.Draft = write("draft.gguf", synth.Perturbed(target, 2, 0.1))
