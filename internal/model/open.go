@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -49,7 +50,7 @@ func Load(c *Checkpoint, suffix string) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	if stored := m.Blocks[0].Query.Matrix.Format; l.convert && !stored.IsFloat() && stored != l.format {
+	if stored := cmp.Or(m.Blocks[0].Query.Matrix, m.Blocks[0].Mixer.In.Matrix).Format; l.convert && !stored.IsFloat() && stored != l.format {
 		return nil, fmt.Errorf("%s is already quantized, as %v; leave out the suffix :%s", c.Path, stored, suffix)
 	}
 	return m, nil

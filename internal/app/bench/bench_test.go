@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep/lockstep/internal/model/synth"
+	"github.com/lockstep/lockstep/ref"
 	"github.com/lockstep/lockstep/ref/cpu"
 )
 
@@ -72,6 +73,23 @@ func TestThePeerCountsAtItsBestSetting(t *testing.T) {
 	require.Equal(t, 1.0, report.Passes[0].Cost)
 	require.Equal(t, 400, report.Depths[0].Depth)
 	require.Regexp(t, `prefill of 256 +[0-9.]+ +200.00`, report.Table())
+}
+
+// The oracle refuses a walk that reads what no pass has written.
+func TestAHybridsPassesIncludeTheirCommit(t *testing.T) {
+	c := synth.Tiny("qwen35")
+	c.Width, c.FeedForward = 32, 32
+	s, err := load(t.Context(), ref.Scalar{}, synth.New(c, synth.Options{}), 8, 300)
+	require.NoError(t, err)
+	defer s.machine.Close()
+	for _, rows := range []int{1, 8, 1, 4, 8, 8} {
+		s.pass(0, rows, true)
+	}
+	s.fill(300)
+	s.decode(300, 2)
+	require.NoError(t, s.err)
+	replays := slices.DeleteFunc(s.batch(0, 8, true).Walks[0], func(step ref.Step) bool { return step.Kind != ref.Replay })
+	require.Len(t, replays, 7)
 }
 
 func TestRefusals(t *testing.T) {

@@ -42,7 +42,7 @@ func (o *Options) measure(s *subject, other *peer, prefill int, report *Report) 
 	s.pass(0, prefill, false) // touches the scratch and the cache
 	s.pass(0, o.mostRows(), true)
 	touched := *s.program.Cache
-	touched.Pages = kv.Pages(s.filled)
+	touched.Pages, touched.Journal.Least = kv.Pages(s.filled), int(s.journaled[0]+s.journaled[1])
 	report.PeakMemoryBytes, report.CacheBytes = host.PeakMemory(), touched.Bytes()
 
 	var stream *cpu.Stream
