@@ -64,6 +64,12 @@ func WithDevice(name string) Option { return func(s *settings) { s.Device.Device
 //	lockstep.WithGPU(accel.Open)
 func WithGPU(open device.Opener) Option { return func(s *settings) { s.Open = open } }
 
+// WithCPUMoE keeps all the experts of a mixture on the CPU, while the rest of each layer runs on a GPU (--cpu-moe).
+func WithCPUMoE() Option { return WithCPUMoELayers(device.AllLayers) }
+
+// WithCPUMoELayers does so for the first layers only (--n-cpu-moe). By default, as few stay as need be.
+func WithCPUMoELayers(layers int) Option { return func(s *settings) { s.Device.CPUExperts = &layers } }
+
 // WithChatTemplate replaces the model's chat template by the Jinja in a file (--chat-template-file).
 func WithChatTemplate(path string) Option { return func(s *settings) { s.TemplateFile = path } }
 

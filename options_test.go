@@ -41,3 +41,12 @@ func TestAChatTemplateFromAFile(t *testing.T) {
 	require.Equal(t, want.Digest, got.Digest)
 	require.Equal(t, want.Text, printed.String())
 }
+
+func TestExpertsOnTheCPU(t *testing.T) {
+	var notices []string
+	open(t, lockstep.WithCPUMoE(), lockstep.WithNotices(func(line string) { notices = append(notices, line) }))
+	require.Equal(t, []string{"--cpu-moe has no effect: everything runs on one CPU backend"}, notices)
+
+	_, err := lockstep.Open(t.Context(), "absent.gguf", lockstep.WithCPUMoELayers(-1))
+	require.ErrorContains(t, err, "--n-cpu-moe -1: give a number of layers")
+}

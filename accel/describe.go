@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/accel/single"
+	"github.com/lockstep/lockstep/accel/split"
 	"github.com/lockstep/lockstep/ref"
 )
 
@@ -35,7 +36,7 @@ func (b *backend) Plan(w ref.Workload) (string, error) {
 		}
 	}
 	text.WriteString("the CPU looks up each token's embedding, works out its rotary angles, and samples\n")
-	for _, note := range p.notes {
+	for _, note := range slices.Concat(p.idle, p.notes) {
 		text.WriteString(note + "\n")
 	}
 	return text.String(), nil
@@ -70,9 +71,12 @@ func (p *plan) describeRole(text *strings.Builder, r *role, whole []*ref.Program
 		for last+1 < output && placement.Places[last+1] == at {
 			last++
 		}
-		if holds = []string{fmt.Sprintf("layers %d-%d of %d", first, last, output)}; first == last {
-			holds[0] = fmt.Sprintf("layer %d of %d", first, output)
-		}
+		holds = append(holds, fmt.Sprintf("%s of %d", layerRange(first, last), output))
+	}
+	if apart := expertsApart(whole[0], placement, at); apart != nil && at == onCPU {
+		holds = append(holds, "the experts of "+layerRange(apart[0], apart[len(apart)-1]))
+	} else if apart != nil {
+		holds = append(holds, "less the experts of "+layerRange(apart[0], apart[len(apart)-1]))
 	}
 	if at < len(placement.Shares) && placement.Shares[at] > 0 && placement.FirstShared <= output {
 		holds = append(holds, "a share of each matrix's rows")
@@ -87,4 +91,22 @@ func (p *plan) describeRole(text *strings.Builder, r *role, whole []*ref.Program
 		}
 	}
 	fmt.Fprintf(text, "%s on %s: %s\n", r.name, p.placeName(at), strings.Join(holds, ", "))
+}
+
+// expertsApart lists the layers of a device whose experts are on the CPU. For the CPU, it lists those of every device.
+func expertsApart(p *ref.Program, placement split.Placement, at int) (layers []int) {
+	_, _, units := split.Units(p)
+	for i, unit := range units[:min(placement.ExpertsApart, len(units))] {
+		if home := placement.Places[i]; unit.Experts > 0 && home != onCPU && (at == home || at == onCPU) {
+			layers = append(layers, i)
+		}
+	}
+	return layers
+}
+
+func layerRange(first, last int) string {
+	if first == last {
+		return fmt.Sprintf("layer %d", first)
+	}
+	return fmt.Sprintf("layers %d-%d", first, last)
 }

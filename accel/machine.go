@@ -31,7 +31,7 @@ func (b *backend) Load(ctx context.Context, w ref.Workload) (ref.Machine, error)
 	if err != nil {
 		return nil, err
 	}
-	for _, note := range p.notes {
+	for _, note := range slices.Concat(p.idle, p.notes) {
 		b.settings.Noticef("%s", note)
 	}
 	m := &machine{parts: make([]ref.Machine, len(b.places))}

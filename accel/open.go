@@ -17,6 +17,7 @@ import (
 	"github.com/lockstep/lockstep/accel/single"
 	"github.com/lockstep/lockstep/accel/vulkan"
 	"github.com/lockstep/lockstep/internal/backend/device"
+	"github.com/lockstep/lockstep/internal/sys/host"
 	"github.com/lockstep/lockstep/ref"
 )
 
@@ -33,9 +34,11 @@ type System struct {
 
 	// time is how an integrated GPU and the CPU are compared. Without it, the GPU is taken.
 	time func(device.Opener, device.Settings) (seconds float64, err error)
+	// memory is the size of the host's. Without it, software drivers are taken at their word.
+	memory func() int64
 }
 
-var installed = System{Drivers: []driver.Driver{vulkan.Driver{}, opencl.Driver{}}, time: timeRequest}
+var installed = System{Drivers: []driver.Driver{vulkan.Driver{}, opencl.Driver{}}, time: timeRequest, memory: host.Memory}
 
 // EnableProbes lets Open and Devices start this program again, as a child that
 // tries each driver first, so that one that aborts or hangs costs only its GPUs.
@@ -81,7 +84,11 @@ type role struct {
 	shares []float64 // for those places, or nil to go by their free memory
 	layers *int      // nil for as many as fit
 	named  bool      // the user named its devices, so it may not run on the CPU alone
+
+	cpuExperts *int // the layers whose experts stay on the CPU, or nil for the plan to choose
 }
+
+func (r *role) hasGPU() bool { return !slices.Equal(r.places, []int{onCPU}) }
 
 // Open is a device.Opener for these drivers.
 func (s System) Open(settings device.Settings) (ref.Backend, error) {
@@ -96,8 +103,8 @@ func (s System) Open(settings device.Settings) (ref.Backend, error) {
 func (s System) choose(settings device.Settings, passedOver map[string]bool) (ref.Backend, error) {
 	b := &backend{
 		system: s, settings: settings, places: []*place{onCPU: nil}, passedOver: passedOver,
-		target: role{name: "target", deviceFlag: "--device", layersFlag: "-ngl", layers: settings.Layers},
-		draft:  role{name: "draft", deviceFlag: "--device-draft", layersFlag: "-ngld", layers: settings.DraftLayers},
+		target: role{name: "target", deviceFlag: "--device", layersFlag: "-ngl", layers: settings.Layers, cpuExperts: settings.CPUExperts},
+		draft:  role{name: "draft", deviceFlag: "--device-draft", layersFlag: "-ngld", layers: settings.DraftLayers, cpuExperts: settings.DraftCPUExperts},
 	}
 	if err := b.open(); err != nil {
 		return nil, errors.Join(err, b.Close())
@@ -109,6 +116,9 @@ func (s System) choose(settings device.Settings, passedOver map[string]bool) (re
 }
 
 func (b *backend) open() (err error) {
+	if err := b.settings.Check(); err != nil {
+		return err
+	}
 	if b.caps, err = driver.ParseCaps(b.settings.Limits); err != nil {
 		return err
 	}
@@ -215,8 +225,11 @@ func (b *backend) shareMemory() {
 
 func (b *backend) noteIdleFlags() {
 	for _, r := range []*role{&b.target, &b.draft} {
-		if r.layers != nil && *r.layers != 0 && slices.Equal(r.places, []int{onCPU}) {
+		if r.layers != nil && *r.layers != 0 && !r.hasGPU() {
 			b.settings.Noticef("%s has no effect: the %s has no GPU", r.layersFlag, r.name)
+		}
+		if r.cpuExperts != nil && !r.hasGPU() {
+			b.settings.Noticef("%s has no effect: the %s has no GPU", device.ExpertsFlag(*r.cpuExperts, r == &b.draft), r.name)
 		}
 	}
 	several := len(b.target.places) > 1 || len(b.draft.places) > 1

@@ -29,6 +29,7 @@ type plan struct {
 	used   []ref.Footprint // by place, when last measured
 	spared []int64         // by place, the memory that the caches may not grow into
 	notes  []string        // of what did not go as the user would expect
+	idle   []string        // of flags that this workload gives no effect
 }
 
 // shortage is a device's lack of memory, which fewer layers may cure.
@@ -98,7 +99,29 @@ func (p *plan) decide(w ref.Workload) error {
 		}
 		p.split.GatherPages()
 	}
-	return p.measure()
+	if err := p.measure(); err != nil {
+		return err
+	}
+	return p.fitSoftware()
+}
+
+// fitSoftware refuses weights that the host cannot hold. A software driver takes
+// the host's memory, whatever size it reports.
+func (p *plan) fitSoftware() error {
+	if p.system.memory == nil {
+		return nil
+	}
+	var weights int64
+	for at, used := range p.used {
+		if at == onCPU || p.places[at].Info.Kind == driver.Software {
+			weights += used.Weights
+		}
+	}
+	if memory := p.system.memory(); memory > 0 && weights > memory {
+		return fmt.Errorf("weights of %s do not fit in this machine's %s of memory, which a software driver uses too; choose a smaller model or format",
+			ref.Size(weights), ref.Size(memory))
+	}
+	return nil
 }
 
 // measure finds what each device holds, or why it cannot.
@@ -154,72 +177,54 @@ func (p *plan) grow(caches []*ref.Cache) {
 
 // place finds room for a role's programs, beside those placed before.
 func (p *plan) place(r *role, programs []*ref.Program) error {
-	units := 1
-	for _, cache := range ref.Caches(programs) {
-		units = max(units, len(cache.Layers)+1)
+	s := &search{plan: p, role: r, programs: programs, ways: p.ways(r), units: 1}
+	for _, program := range programs {
+		_, _, units := split.Units(program)
+		s.units = max(s.units, len(units))
+		for i, unit := range units {
+			if unit.Experts > 0 {
+				s.mixed = max(s.mixed, i+1)
+			}
+		}
 	}
 	placed := ref.Caches(p.w.Programs()[:len(p.w.Programs())-len(programs)])
 	caches := slices.DeleteFunc(ref.Caches(programs), func(c *ref.Cache) bool { return slices.Contains(placed, c) })
-	ways := p.ways(r)
-	try := func(layers int) (first error) {
-		for _, way := range ways {
-			for _, program := range programs {
-				p.placements[program] = way.placement(program, layers)
-			}
-			p.split = split.Cut(p.w, len(p.places), p.placements)
-			err := p.measure()
-			if err == nil {
-				return nil
-			}
-			if first == nil {
-				first = err
-			}
-		}
-		return first
+
+	asked, shrink := offload{layers: s.units}, s.cheapest
+	layersGiven := r.layers != nil && *r.layers >= 0
+	if layersGiven {
+		asked.layers = min(*r.layers, s.units)
 	}
+	if r.cpuExperts != nil {
+		asked.cpuExperts, shrink = *r.cpuExperts, s.fewerLayers
+	}
+	s.noteIdleExperts(asked)
 
 	p.resize(caches, 0)
-	if r.layers != nil && *r.layers >= 0 {
-		if err := try(*r.layers); err != nil {
-			return r.refusal(err, mostThatFit(min(*r.layers, units), try))
-		}
+	cause := s.try(asked)
+	if cause == nil {
 		return nil
 	}
-	whole := try(units)
-	if whole == nil {
-		return nil
+	if layersGiven {
+		return s.refusal(cause, asked, s.cheapest(asked))
 	}
-	layers := 0
-	if isShortage(whole) {
+	var o offload
+	if isShortage(cause) {
 		for _, pages := range []int{roomyPages, 0} {
 			p.resize(caches, pages)
-			if layers = mostThatFit(units, try); layers > 1 {
+			if o = shrink(asked); o.layers > 1 {
 				break
 			}
 		}
 	}
-	if layers == 0 && r.named {
-		return r.refusal(whole, 0)
+	if o.layers == 0 && r.named {
+		return s.refusal(cause, asked, o)
 	}
-	p.notes = append(p.notes, fmt.Sprintf("%d of the %s's %d layers, counting its output matrix as one, run on the CPU: for all of them %v", units-layers, r.name, units, whole))
-	if err := try(layers); err != nil {
-		return r.refusal(err, 0)
+	p.notes = append(p.notes, fmt.Sprintf("%s run on the CPU: for all of them %v", s.describe(o), cause))
+	if err := s.try(o); err != nil {
+		return s.refusal(err, asked, offload{})
 	}
 	return nil
 }
 
-// mostThatFit searches below a number of layers that does not fit.
-func mostThatFit(tooMany int, try func(layers int) error) int {
-	return sort.Search(tooMany-1, func(layers int) bool { return try(layers+1) != nil })
-}
-
-func (r *role) refusal(cause error, layers int) error {
-	if !isShortage(cause) {
-		return fmt.Errorf("the %s does not fit: %w", r.name, cause)
-	}
-	cure := fmt.Sprintf("%s %d fits", r.layersFlag, layers)
-	if layers == 0 {
-		cure = r.deviceFlag + " cpu runs it on the CPU"
-	}
-	return fmt.Errorf("the %s does not fit: %w; %s, and a lower -c or -b needs less", r.name, cause, cure)
-}
+func (p *plan) cut() { p.split = split.Cut(p.w, len(p.places), p.placements) }

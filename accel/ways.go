@@ -68,10 +68,16 @@ func (p *plan) freeMemory(places []int) []float64 {
 }
 
 // placement deals a program's last so many units to the places, by size. The
-// units before those stay on the CPU.
-func (w way) placement(p *ref.Program, units int) split.Placement {
-	_, bytes := split.Units(p)
-	placement := split.Placement{Places: make([]int, len(bytes)), FirstShared: max(len(bytes)-units, 0)}
+// units before those stay on the CPU, and so may some experts.
+func (w way) placement(p *ref.Program, o offload) split.Placement {
+	_, _, units := split.Units(p)
+	bytes := make([]int64, len(units))
+	for i, unit := range units {
+		if bytes[i] = unit.Bytes; i < o.cpuExperts {
+			bytes[i] -= unit.Experts
+		}
+	}
+	placement := split.Placement{Places: make([]int, len(bytes)), FirstShared: max(len(bytes)-o.layers, 0), ExpertsApart: o.cpuExperts}
 	var allBytes, allShares float64
 	for _, size := range bytes[placement.FirstShared:] {
 		allBytes += float64(size + 1)

@@ -163,6 +163,7 @@ func TestDeviceRandomLimitsSplitsAndFaults(t *testing.T) {
 			Device: strings.Join(devices, ","), DraftDevice: rapid.SampledFrom([]string{"", "", "cpu", "opencl", "vulkan,opencl"}).Draw(t, "draft"),
 			SplitMode: rapid.SampledFrom([]string{"layer", "row", "none"}).Draw(t, "mode"),
 			Layers:    layers.Draw(t, "ngl"), DraftLayers: layers.Draw(t, "ngld"), Threads: 1,
+			CPUExperts: layers.Draw(t, "ncmoe"), DraftCPUExperts: layers.Draw(t, "ncmoed"),
 		}
 		if len(devices) > 1 && !slices.Contains(devices, "cpu") && rapid.Bool().Draw(t, "shares") {
 			settings.TensorSplit = fmt.Sprintf("%d,%d", rapid.IntRange(0, 9).Draw(t, "first"), rapid.IntRange(1, 9).Draw(t, "second"))

@@ -60,13 +60,44 @@ func FootprintOf(programs []*Program) (f Footprint) {
 	for _, store := range Stores(programs) {
 		f.Scratch += 4 * int64(store.Slots) * int64(store.Width)
 	}
+	var slots int64 // a row for each expert that a row uses, from each of its matrices
 	for _, p := range programs {
+		for _, op := range p.Ops {
+			if needs := op.Needs(); needs.Experts != nil {
+				width := 0
+				for _, matrix := range needs.Experts {
+					width += matrix.Rows / needs.Routing.Count
+				}
+				slots = max(slots, 4*int64(p.Capacity(p.Shapes[needs.Logits]))*int64(needs.Routing.Used*width))
+			}
+		}
 		_, shapes := p.Buffers()
 		for _, shape := range shapes {
 			f.Scratch += 4 * int64(p.Capacity(shape)) * int64(shape.Width)
 		}
 	}
+	f.Scratch += slots
 	return f
+}
+
+// BytesRead is how much of their weights the programs read for one token: of a mixture, only the experts that it uses.
+func BytesRead(programs []*Program) (bytes int64) {
+	counted := map[*model.Matrix]bool{}
+	for _, p := range programs {
+		for _, op := range p.Ops {
+			needs := op.Needs()
+			for _, matrix := range needs.Matrices() {
+				size := matrix.Bytes()
+				if slices.Contains(needs.Experts, matrix) {
+					size = size / int64(needs.Routing.Count) * int64(needs.Routing.Used)
+				}
+				if !counted[matrix] {
+					bytes, counted[matrix] = bytes+size, true
+				}
+			}
+		}
+	}
+	return bytes
 }
 
 // Describe is the memory plan of a workload that lies wholly on one device.

@@ -18,6 +18,8 @@ type Needs struct {
 
 	// Experts has the matrices of which each row of a batch reads only a part. They stay whole, on one device.
 	Experts []*model.Matrix
+	Routing *Routing // says how large a part
+	Logits  Tensor   // the one of the Reads that says which
 
 	// An op with state runs where that lies.
 	Store *Store
@@ -75,6 +77,7 @@ func (o *Attend) Needs() Needs {
 func (o *Experts) Needs() Needs {
 	needs := computes(&o.Out, &o.X, &o.Logits, &o.Residual)
 	needs.Experts = []*model.Matrix{o.Gate.Matrix, o.Up.Matrix, o.Down.Matrix}
+	needs.Routing, needs.Logits = &o.Routing, o.Logits
 	return needs
 }
 

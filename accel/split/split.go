@@ -16,8 +16,11 @@ import (
 type Placement struct {
 	Places []int // by unit
 
+	// ExpertsApart is the number of units, from the first, whose mixtures run in place 0.
+	ExpertsApart int
+
 	// Shares, unless nil, has each place's share of every matrix's rows, in the
-	// units from FirstShared on.
+	// units from FirstShared on. A mixture stays whole.
 	Shares      []float64
 	FirstShared int
 }
@@ -89,10 +92,13 @@ func (s *Split) GatherPages() {
 
 func (s *Split) cut(p *ref.Program, placement Placement) *route {
 	r := &route{Program: p, onHost: make([]bool, len(p.Shapes)), owners: make([]*segment, len(p.Shapes))}
-	unitOf, _ := Units(p)
+	unitOf, inMixture, _ := Units(p)
 	var open *segment
 	for i, op := range p.Ops {
 		place := placement.Places[unitOf[i]]
+		if inMixture[i] && unitOf[i] < placement.ExpertsApart {
+			place = 0
+		}
 		switch op := op.(type) {
 		case *ref.Input:
 			r.onHost[op.Out] = true
@@ -103,7 +109,7 @@ func (s *Split) cut(p *ref.Program, placement Placement) *route {
 		}
 		op = op.Clone()
 		needs := op.Needs()
-		if needs.Products != nil && placement.Shares != nil && unitOf[i] >= placement.FirstShared {
+		if needs.Products != nil && !inMixture[i] && placement.Shares != nil && unitOf[i] >= placement.FirstShared {
 			r.stages, open = append(r.stages, s.shard(r, op, placement.Shares)), nil
 			continue
 		}

@@ -32,7 +32,7 @@ func (s scattered) Load(ctx context.Context, w ref.Workload) (ref.Machine, error
 	}
 	random, placements := rand.New(rand.NewPCG(seed, 0)), map[*ref.Program]split.Placement{}
 	for _, p := range w.Programs() {
-		_, units := split.Units(p)
+		_, _, units := split.Units(p)
 		placement := split.Placement{FirstShared: random.IntN(len(units))}
 		for range units {
 			placement.Places = append(placement.Places, random.IntN(places))
@@ -40,6 +40,7 @@ func (s scattered) Load(ctx context.Context, w ref.Workload) (ref.Machine, error
 		if random.IntN(2) == 0 {
 			placement.Shares = []float64{float64(random.IntN(3)), 1, float64(random.IntN(3))}
 		}
+		placement.ExpertsApart = random.IntN(len(units) + 1)
 		placements[p] = placement
 	}
 	cut, machines := split.Cut(w, places, placements), make([]ref.Machine, places)

@@ -6,17 +6,24 @@ import (
 	"github.com/lockstep/lockstep/ref"
 )
 
-// Units returns the unit that each op belongs to, and the size of each unit's
-// matrices. Unit i is layer i, and the last one holds the output matrix.
+// Unit is the size of a unit's matrices.
+type Unit struct {
+	Bytes   int64
+	Experts int64 // the part of that in its mixture, router included
+}
+
+// Units returns the unit that each op belongs to, whether it is in that unit's
+// mixture, and each unit's size. Unit i is layer i, and the last one holds the output matrix.
 //
 // A unit starts just after a product, where least is alive: a layer before the
 // product that feeds its state, and the last unit before the last product.
-func Units(p *ref.Program) (unitOf []int, bytes []int64) {
+// But the ops that stay beside some experts are all in their unit.
+func Units(p *ref.Program) (unitOf []int, inMixture []bool, units []Unit) {
 	unit := 0
 	if p.Cache != nil {
 		unit = len(p.Cache.Layers)
 	}
-	unitOf, bytes = make([]int, len(p.Ops)), make([]int64, unit+1)
+	unitOf, inMixture, units = make([]int, len(p.Ops)), make([]bool, len(p.Ops)), make([]Unit, unit+1)
 	needs := make([]ref.Needs, len(p.Ops))
 	for i, op := range p.Ops {
 		needs[i] = op.Needs()
@@ -35,10 +42,19 @@ func Units(p *ref.Program) (unitOf []int, bytes []int64) {
 			firstIsNext, firstMet = n.Layer != nil, false
 		}
 		unitOf[i] = unit
-		for _, matrix := range matrices {
+		if matrices != nil {
 			firstMet = firstIsNext
-			bytes[unit] += matrix.Bytes()
 		}
 	}
-	return unitOf, bytes
+	for i, experts := range mixtures(p, needs) {
+		if inMixture[i] = experts != noMixture; inMixture[i] {
+			unitOf[i] = unitOf[experts]
+		}
+		for _, matrix := range needs[i].Matrices() {
+			if units[unitOf[i]].Bytes += matrix.Bytes(); inMixture[i] {
+				units[unitOf[i]].Experts += matrix.Bytes()
+			}
+		}
+	}
+	return unitOf, inMixture, units
 }

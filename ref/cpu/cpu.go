@@ -41,7 +41,7 @@ func New(tier string, threads int) (ref.Backend, error) {
 		tier = Tiers()[0]
 	}
 	if tier == "scalar" {
-		return ref.Scalar{Threads: threads}, nil
+		return scalar{ref.Scalar{Threads: threads}}, nil
 	}
 	for _, k := range kernels.Supported() {
 		if k.Name == tier {
@@ -49,6 +49,25 @@ func New(tier string, threads int) (ref.Backend, error) {
 		}
 	}
 	return nil, fmt.Errorf("this CPU cannot run cpu:%s; choose among cpu:%s", tier, strings.Join(Tiers(), ", cpu:"))
+}
+
+// scalar is the oracle, held to this machine's memory.
+type scalar struct{ ref.Scalar }
+
+// Plan implements ref.Backend.
+func (s scalar) Plan(w ref.Workload) (string, error) {
+	if err := fit(w, host.Memory()); err != nil {
+		return "", err
+	}
+	return s.Scalar.Plan(w)
+}
+
+// Load implements ref.Backend.
+func (s scalar) Load(ctx context.Context, w ref.Workload) (ref.Machine, error) {
+	if _, err := s.Plan(w); err != nil {
+		return nil, err
+	}
+	return s.Scalar.Load(ctx, w)
 }
 
 type backend struct {

@@ -22,11 +22,16 @@ type machine struct {
 	stores   map[*ref.Store]ref.Values
 	passes   map[*ref.Program]*pass
 
+	// Programs take turns, so they share these. A split may give each layer's experts a program of their own.
+	operands []byte // of the current Multiply
+	grouping grouping
+
 	failure atomic.Pointer[error] // the first that a thread met while reading weights
 }
 
 func (m *machine) load(ctx context.Context, programs []*ref.Program) (err error) {
 	m.caches, m.stores, m.passes = map[*ref.Cache]*cache{}, map[*ref.Store]ref.Values{}, map[*ref.Program]*pass{}
+	m.grouping.tensors = map[scratchTensor]*ref.Values{}
 	if err := m.pack(ctx, ref.Matrices(programs)); err != nil {
 		return err
 	}
@@ -108,10 +113,8 @@ type pass struct {
 	move      func(*worker, int)
 	constants map[constant]*ref.Values
 
-	operands    []byte // of the current Multiply
 	tuners      map[quant.Format][]tuner
 	expertTuner tuner
-	grouping    grouping
 	rotations   []rotation
 	bundles     []bundle
 
@@ -122,7 +125,6 @@ type pass struct {
 func (m *machine) compile(p *ref.Program) (_ *pass, err error) {
 	s := &pass{machine: m, program: p, isOperand: p.Operands(), cache: m.caches[p.Cache], tensors: make([]ref.Values, len(p.Shapes))}
 	s.constants, s.tuners = map[constant]*ref.Values{}, map[quant.Format][]tuner{}
-	s.grouping.tensors = map[scratchTensor]*ref.Values{}
 	s.move = func(_ *worker, head int) { s.cache.planes[head].move(s.batch.Moves) }
 
 	bufferOf, shapes := p.Buffers()

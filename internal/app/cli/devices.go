@@ -70,6 +70,9 @@ func (a *app) check(ctx context.Context) (err error) {
 		}
 		defer file.Close()
 		o.Model = file.Model
+	} else if layers := o.Settings.CPUExperts; layers != nil {
+		a.notef("%s has no effect without -m: each op is checked on the device", device.ExpertsFlag(*layers, false))
+		o.Settings.CPUExperts = nil
 	}
 	if a.reportFile != "" {
 		return a.checkIntoFile(ctx, o)

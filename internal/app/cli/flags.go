@@ -70,6 +70,8 @@ func (a *app) flagGroups() []flagGroup {
 				word(&devices.Device)},
 			{"-t --threads", "N", "CPU threads (default: the CPU quota)", a.setThreads},
 			{"-ngl --gpu-layers --n-gpu-layers", "N", "layers on GPUs (default: as many as fit)", layers(&devices.Layers)},
+			{"--cpu-moe -cmoe", "", "keep all the experts of a mixture on the CPU", a.allExperts(&devices.CPUExperts)},
+			{"--n-cpu-moe -ncmoe", "N", "keep those of the first N layers there (default: as few as need be)", a.someExperts(&devices.CPUExperts)},
 			{"-sm --split-mode", "MODE", "how to use several devices: none, layer or row",
 				choice(&devices.SplitMode, map[string]string{"none": "none", "layer": "layer", "row": "row"})},
 			{"-ts --tensor-split", "3,1", "each device's share", word(&devices.TensorSplit)},
@@ -77,6 +79,9 @@ func (a *app) flagGroups() []flagGroup {
 		{"Devices", decoding, []flag{
 			{"--device-draft -devd", "LIST", "the draft's devices (default: the target's)", word(&devices.DraftDevice)},
 			{"-ngld --gpu-layers-draft --n-gpu-layers-draft", "N", "the draft's layers on GPUs", layers(&devices.DraftLayers)},
+			{"--cpu-moe-draft -cmoed --spec-draft-cpu-moe", "", "--cpu-moe for the draft", a.allExperts(&devices.DraftCPUExperts)},
+			{"--n-cpu-moe-draft -ncmoed --spec-draft-n-cpu-moe --spec-draft-ncmoe", "N", "--n-cpu-moe for the draft",
+				a.someExperts(&devices.DraftCPUExperts)},
 		}},
 		{"Devices", slices.Concat(computing, []string{"devices"}), []flag{
 			{"--device-limit", "LIMITS", "lower what drivers report: max-alloc=1MiB,memory=64MiB,max-groups=64",

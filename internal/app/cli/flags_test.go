@@ -96,12 +96,20 @@ func TestAFlagWithNoEffectSaysSo(t *testing.T) {
 	for _, flags := range []string{
 		"--port 1", "--no-bos", "--shape x", "--mode server", "--logprobs", "--color --json", "-sys be --raw", "-ngl 99",
 		"--split-mode row", "--model-lib x.so", "--overrides gpu_memory_utilization=0.9", "-fa on", "--no-mmap", "-cd 64",
-		"-fa", "-fa -n 1", "-fa auto", "--device-draft cpu", "-ngld 0",
+		"-fa", "-fa -n 1", "-fa auto", "--device-draft cpu", "-ngld 0", "--cpu-moe", "--n-cpu-moe 0", "--cpu-moe-draft", "--n-cpu-moe-draft 3",
 	} {
 		args := strings.Fields(flags)
 		o := succeed(t, "", append([]string{"-m", model, "-p", "hi", "-n", "1"}, args...)...)
 		assert.Regexp(t, args[0]+".* has no effect", o.stderr)
 		assert.Equal(t, 2, strings.Count(o.stderr, "\n"), o.stderr)
+	}
+}
+
+func TestTheMostExpertsAskedForStayOnTheCPU(t *testing.T) {
+	model := tinyModel(t)
+	for _, flags := range []string{"-cmoe -ncmoe 2", "-ncmoe 2 -cmoe"} {
+		o := succeed(t, "", append([]string{"-m", model, "--dry-run"}, strings.Fields(flags)...)...)
+		assert.Regexp(t, "--n-cpu-moe 2 has no effect: another flag.*\n.*--cpu-moe has no effect: everything", o.stderr)
 	}
 }
 
@@ -113,6 +121,7 @@ func TestABadCommandLineNamesItsFault(t *testing.T) {
 		"--temp 0,5": "--temp", "--temp NaN": "--temp", "--top-p 2": "--top-p", "-s -2": "-s", "--json=maybe": "--json",
 		"-l 5": "15043+1", "-l 999999+1": "999999", "--samplers best": "best", "--spec-type fast": "fast",
 		"--spec-type draft": "-md", "-sm diagonal": "layer, none, row", "-ngl lots": "-ngl", "--stop=": "empty",
+		"-ncmoe -1": "from 0 up", "--n-cpu-moe all": "--n-cpu-moe", "-ncmoed 1.5": "-ncmoed", "--cpu-moe=3": "switch",
 		"--device vulkan": "cmd/lockstep", "--device tpu": "no such device", "--speculative-mode on": "small_draft",
 		"--overrides spec_draft_length=x": "spec_draft_length", "--overrides fast": "KEY=VALUE",
 		"-f also.txt": "-p has given the prompt", "-j {oops": "line 1", "-j absent.json": "absent.json",

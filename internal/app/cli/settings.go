@@ -14,6 +14,7 @@ import (
 	"github.com/lockstep/lockstep/internal/app/runner"
 	"github.com/lockstep/lockstep/internal/app/server"
 	"github.com/lockstep/lockstep/internal/app/specbench"
+	"github.com/lockstep/lockstep/internal/backend/device"
 	"github.com/lockstep/lockstep/internal/decode/draft"
 	"github.com/lockstep/lockstep/internal/decode/grammar"
 	"github.com/lockstep/lockstep/internal/decode/sample"
@@ -126,7 +127,7 @@ func layers(target **int) func(string) error {
 		case "auto", "-1":
 			return nil, nil
 		case "all":
-			return new(math.MaxInt32), nil
+			return new(device.AllLayers), nil
 		}
 		n, err := parseInteger(value, 0, math.MaxInt32)
 		if err != nil {
@@ -134,6 +135,37 @@ func layers(target **int) func(string) error {
 		}
 		return &n, nil
 	})
+}
+
+func (a *app) allExperts(target **int) func(string) error {
+	return func(value string) error {
+		on, err := parseSwitch(value)
+		if on {
+			a.keepExperts(target, device.AllLayers)
+		}
+		return err
+	}
+}
+
+func (a *app) someExperts(target **int) func(string) error {
+	return func(value string) error {
+		n, err := parseInteger(value, 0, math.MaxInt32)
+		if err != nil {
+			return errors.New("give a number of layers, from 0 up")
+		}
+		a.keepExperts(target, n)
+		return nil
+	}
+}
+
+// keepExperts adds to the layers whose experts stay on the CPU, as llama.cpp does: the most that were asked for hold.
+func (a *app) keepExperts(target **int, layers int) {
+	if before := *target; before != nil && *before != layers {
+		fewer := min(*before, layers)
+		a.notef("%s %d has no effect: another flag keeps more experts on the CPU", device.ExpertsFlag(fewer, target != &a.config.Device.CPUExperts), fewer)
+		layers = max(*before, layers)
+	}
+	*target = &layers
 }
 
 func (s *settings) setThreads(value string) error {

@@ -84,7 +84,10 @@ func (l *loader) devices() device.Settings {
 	if s.DraftLayers != nil {
 		l.Notice("-ngld has no effect without a draft")
 	}
-	s.DraftDevice, s.DraftLayers = "", nil
+	if s.DraftCPUExperts != nil {
+		l.Notice(device.ExpertsFlag(*s.DraftCPUExperts, true) + " has no effect without a draft")
+	}
+	s.DraftDevice, s.DraftLayers, s.DraftCPUExperts = "", nil, nil
 	return s
 }
 

@@ -6,6 +6,7 @@ package device
 
 import (
 	"fmt"
+	"math"
 	"strings"
 
 	"github.com/lockstep/lockstep/ref"
@@ -24,11 +25,42 @@ type Settings struct {
 	TensorSplit string // -ts: each device's share, such as "3,1"
 	Limits      string // --device-limit, such as "max-alloc=1MiB,memory=64MiB"
 
+	CPUExperts      *int // --n-cpu-moe: the target's first layers whose experts stay on the CPU; nil leaves it to the plan
+	DraftCPUExperts *int // --n-cpu-moe-draft
+
 	// Unchecked opens a device that fails its known answers, so that a check can say more about it.
 	Unchecked bool
 
 	Notice   func(line string) // may be nil
 	Progress func(line string) // of slow work, such as compiling kernels; may be nil
+}
+
+// AllLayers is more layers than any model has.
+const AllLayers = math.MaxInt32
+
+// ExpertsFlag names the flag that keeps the experts of so many layers on the CPU.
+func ExpertsFlag(layers int, draft bool) string {
+	flag := "--n-cpu-moe"
+	if layers >= AllLayers {
+		flag = "--cpu-moe"
+	}
+	if draft {
+		flag += "-draft"
+	}
+	return flag
+}
+
+// Check refuses the values that no device could take.
+func (s Settings) Check() error {
+	if s.Threads < 0 {
+		return fmt.Errorf("-t %d: give a number of threads, or 0 for one a core", s.Threads)
+	}
+	for i, layers := range []*int{s.CPUExperts, s.DraftCPUExperts} {
+		if layers != nil && *layers < 0 {
+			return fmt.Errorf("%s %d: give a number of layers, from 0 up", ExpertsFlag(*layers, i == 1), *layers)
+		}
+	}
+	return nil
 }
 
 // Noticef tells the user something that is not an error.
@@ -45,8 +77,8 @@ type Opener func(Settings) (ref.Backend, error)
 // OpenCPU is the Opener of a program without GPU drivers. It refuses a GPU that
 // is asked for by name.
 func OpenCPU(s Settings) (ref.Backend, error) {
-	if s.Threads < 0 {
-		return nil, fmt.Errorf("-t %d: give a number of threads, or 0 for one a core", s.Threads)
+	if err := s.Check(); err != nil {
+		return nil, err
 	}
 	tier, err := cpuTier("--device", s.Device)
 	if err != nil {
@@ -69,6 +101,11 @@ func OpenCPU(s Settings) (ref.Backend, error) {
 	} {
 		if flag.set {
 			s.Noticef("%s has no effect: everything runs on one CPU backend", flag.name)
+		}
+	}
+	for i, layers := range []*int{s.CPUExperts, s.DraftCPUExperts} {
+		if layers != nil {
+			s.Noticef("%s has no effect: everything runs on one CPU backend", ExpertsFlag(*layers, i == 1))
 		}
 	}
 	return cpu.New(tier, s.Threads)

@@ -97,7 +97,7 @@ func (e *Engine) drafters(w ref.Workload) draft.Config {
 	}
 	if c.Draft != nil {
 		config.Stepper = c.Draft.Start(e.machine)
-		config.StepShare = float64(ref.FootprintOf(w.Draft[:1]).Weights) / float64(ref.FootprintOf(w.Target).Weights)
+		config.StepShare = float64(ref.BytesRead(w.Draft[:1])) / float64(ref.BytesRead(w.Target))
 	}
 	return config
 }

@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -14,10 +15,12 @@ func wantHugePages(region []byte) { _ = unix.Madvise(region, unix.MADV_HUGEPAGE)
 
 // Memory is the size of the machine's memory, or its container's limit if that
 // is less. It is zero if unknown.
-func Memory() int64 {
-	total := kibibytes("/proc/meminfo", "MemTotal:")
-	for _, folder := range cgroups(os.DirFS("/")) {
-		for _, name := range []string{"memory.max", "memory/memory.limit_in_bytes"} {
+func Memory() int64 { return memoryIn(os.DirFS("/"), kibibytes("/proc/meminfo", "MemTotal:")) }
+
+// memoryIn lowers a total to the tightest limit on memory in a root file system.
+func memoryIn(root fs.FS, total int64) int64 {
+	for _, folder := range cgroups(root, "memory") {
+		for _, name := range []string{"memory.max", "memory.limit_in_bytes"} {
 			if limit := numbers(folder, name); len(limit) > 0 && limit[0] < total {
 				total = limit[0]
 			}
@@ -33,10 +36,10 @@ func cpuQuota() int { return quotaIn(os.DirFS("/")) }
 
 // quotaIn is the tightest CPU quota in a root file system, rounded up, or zero.
 func quotaIn(root fs.FS) (cpus int) {
-	for _, folder := range cgroups(root) {
+	for _, folder := range cgroups(root, "cpu") {
 		share := numbers(folder, "cpu.max")
 		if len(share) == 0 {
-			share = append(numbers(folder, "cpu/cpu.cfs_quota_us"), numbers(folder, "cpu/cpu.cfs_period_us")...)
+			share = append(numbers(folder, "cpu.cfs_quota_us"), numbers(folder, "cpu.cfs_period_us")...)
 		}
 		if len(share) == 2 {
 			if own := int((share[0] + share[1] - 1) / share[1]); cpus == 0 || own < cpus {
@@ -47,18 +50,24 @@ func quotaIn(root fs.FS) (cpus int) {
 	return cpus
 }
 
-// cgroups lists the folders of this process's control group and its ancestors.
-func cgroups(root fs.FS) (folders []fs.FS) {
-	text, _ := fs.ReadFile(root, "proc/self/cgroup") // without it, the top folder is still worth a look
-	_, own, _ := strings.Cut(string(text), "0::")
-	for group := path.Clean("/" + strings.TrimSpace(own)); ; group = path.Dir(group) {
-		if folder, err := fs.Sub(root, path.Join("sys/fs/cgroup", group)); err == nil {
-			folders = append(folders, folder)
+// cgroups lists the folders of this process's control group and its ancestors:
+// in version 2's one tree, and in version 1's tree for a controller.
+func cgroups(root fs.FS, controller string) (folders []fs.FS) {
+	text, _ := fs.ReadFile(root, "proc/self/cgroup") // without it, the top folders are still worth a look
+	for _, tree := range []string{"", controller} {
+		group := "/"
+		for line := range strings.Lines(string(text)) {
+			if fields := strings.SplitN(line, ":", 3); len(fields) == 3 && slices.Contains(strings.Split(fields[1], ","), tree) {
+				group = path.Clean("/" + strings.TrimSpace(fields[2]))
+			}
 		}
-		if group == "/" {
-			return folders
+		for top := false; !top; top, group = group == "/", path.Dir(group) {
+			if folder, err := fs.Sub(root, path.Join("sys/fs/cgroup", tree, group)); err == nil {
+				folders = append(folders, folder)
+			}
 		}
 	}
+	return folders
 }
 
 // numbers reads a file of positive numbers. A missing file, or one that says
