@@ -20,6 +20,18 @@ const (
 	RowWords
 )
 
+// A choice is a row's use of an expert. Each gets a seat, which is a row of the
+// experts' operands and results. An expert's seats are neighbours, and are padded
+// with empty ones to whole tiles of the batch. A list gives each seat's owner:
+// its expert, or None. These are the fields of a choice's record.
+const (
+	ChoiceExpert = iota
+	ChoiceWeight
+	ChoiceNumber // among its expert's
+	ChoiceSeat
+	ChoiceWords
+)
+
 // MaxProducts bounds the matrices in one launch of Multiply.
 const MaxProducts = 3
 

@@ -21,7 +21,7 @@ const (
 type buffer struct {
 	words    int
 	memory   driver.Memory
-	contents []float32 // of a buffer of gains or biases
+	contents [][]float32 // of a buffer of gains or biases
 	handle   driver.Buffer
 }
 
@@ -157,17 +157,16 @@ func (l *layout) addMatrices(op *ref.Multiply) error {
 // addVectors makes a buffer of vectors, or returns nil if they are all absent.
 // It gives each one's offset, or None.
 func (l *layout) addVectors(vectors ...[]float32) (b *buffer, offsets []int) {
-	contents := slices.Concat(vectors...)
-	if len(contents) > 0 {
-		b = newBuffer(&l.weights, driver.Local, len(contents))
-		b.contents = contents
-	}
 	at := 0
 	for _, vector := range vectors {
 		if offsets = append(offsets, at); len(vector) == 0 {
 			offsets[len(offsets)-1] = kernel.None
 		}
 		at += len(vector)
+	}
+	if at > 0 {
+		b = newBuffer(&l.weights, driver.Local, at)
+		b.contents = vectors
 	}
 	return b, offsets
 }

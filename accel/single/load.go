@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/lockstep/lockstep/accel/driver"
@@ -44,7 +45,7 @@ func (m *Machine) load(ctx context.Context, programs []*ref.Program) error {
 			return fmt.Errorf("%s refused a buffer of %s that was planned to fit: %w; %s", m.device.Name, ref.Size(4*int64(b.words)), err, lessMemory)
 		}
 		if b.handle = handle; b.contents != nil {
-			if err := m.write(b, 0, bytesOf(b.contents)); err != nil {
+			if err := m.write(b, 0, bytesOf(slices.Concat(b.contents...))); err != nil {
 				return err
 			}
 		}

@@ -1,7 +1,6 @@
 package single
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/lockstep/lockstep/accel/driver"
@@ -14,6 +13,8 @@ import (
 // job is the part of a Multiply that one launch does: products whose weights
 // share a buffer and a form of operand, and whose results share a buffer.
 type job struct {
+	x       ref.Tensor   // which has the batch's rows
+	experts *ref.Experts // whose products these are, or nil
 	weights *buffer
 	output  *buffer // nil for the scratch
 	form    kernel.Form
@@ -27,6 +28,8 @@ type job struct {
 	tilings [len(BatchSizes)]Tiling // zero for the plain one
 }
 
+func (j *job) cols() int { return j.shares[0].Matrix.Cols }
+
 func (j *job) weightCount() (count int) {
 	for _, share := range j.shares {
 		count += share.rows * share.Matrix.Cols
@@ -37,23 +40,24 @@ func (j *job) weightCount() (count int) {
 // productShare is some rows of a product.
 type productShare struct {
 	ref.Product
+	index       int // among the op's
 	first, rows int
 	at          int   // in the weights
 	output      piece // if the job has one
 }
 
-func (l *layout) addJobs(p *program, op *ref.Multiply) (jobs []job) {
+func (l *layout) addJobs(p *program, op *ref.Multiply, norm *ref.Norm) (jobs []job) {
 	add := func(weights *buffer, share productShare) {
 		form := kernel.FormOf(share.Matrix.Format)
 		i := slices.IndexFunc(jobs, func(j job) bool {
 			return j.weights == weights && j.output == share.output.buffer && j.form == form && j.shares[0].Cap == share.Cap && len(j.shares) < kernel.MaxProducts
 		})
 		if i < 0 {
-			i, jobs = len(jobs), append(jobs, job{weights: weights, output: share.output.buffer, form: form})
+			i, jobs = len(jobs), append(jobs, job{x: op.X, weights: weights, output: share.output.buffer, form: form})
 		}
 		jobs[i].shares = append(jobs[i].shares, share)
 	}
-	for _, product := range op.Products {
+	for index, product := range op.Products {
 		matrix, outputs := product.Matrix, p.direct[product.Out]
 		if outputs == nil {
 			outputs = []piece{{count: matrix.Rows}}
@@ -62,7 +66,7 @@ func (l *layout) addJobs(p *program, op *ref.Multiply) (jobs []job) {
 		for _, w := range l.matrices[matrix] {
 			for _, output := range outputs {
 				if from, to := max(w.first, output.first), min(w.first+w.count, output.first+output.count); from < to {
-					add(w.buffer, productShare{product, from, to - from, w.at + (from-w.first)/kernel.Tile*packing.TileWords(matrix.Cols), output})
+					add(w.buffer, productShare{product, index, from, to - from, w.at + (from-w.first)/kernel.Tile*packing.TileWords(matrix.Cols), output})
 				}
 			}
 		}
@@ -75,7 +79,7 @@ func (l *layout) addJobs(p *program, op *ref.Multiply) (jobs []job) {
 			}
 		}
 		var norming []float32
-		if norm := p.normBefore(op); norm != nil && len(jobs) == 1 && j.output == nil {
+		if norm != nil && len(jobs) == 1 && j.output == nil {
 			jobs[i].norm, norming = norm, append(slices.Clone(norm.Gain), norm.Epsilon)
 		}
 		vectors, at := l.addVectors(append([][]float32{norming}, biases...)...)
@@ -118,46 +122,62 @@ func (j *job) formats(kind driver.Kind) (bits int, name string) {
 // tiling is the one that a job takes for so many rows.
 func (r *recorder) tiling(j *job, count int) Tiling {
 	size := sizeOf(count)
-	t := cmp.Or(j.tilings[size], plainTiling(r.kind, BatchSizes[size]))
+	t := j.tilings[size]
+	if t == (Tiling{}) || j.experts != nil && t.Tokens > alignment(j.experts, r.kind, count) {
+		t = plainTiling(r.kind, BatchSizes[size])
+	}
 	t.Normed = t.Normed && j.norm != nil && count == 1
 	return t
 }
 
-func (r *recorder) product(b *slab, x ref.Tensor, j *job, tiling Tiling) (kernel.Launch, cost) {
-	count, cols, target := b.count(r.Shapes[x]), r.Shapes[x].Width, j.output
+func (r *recorder) product(b *slab, j *job, tiling Tiling) (kernel.Launch, cost) {
+	rows, cols, target := b.count(r.Shapes[j.x]), j.cols(), j.output
 	if target != nil && r.outline.best {
 		target = r.candidates
 	}
 	k := gpu.Multiply{
 		Weights: j.weights.whole(), Scratch: b.scratch.whole(), Vectors: b.orScratch(j.vectors), Target: b.orScratch(target),
-		NativeHalves: r.device.nativeHalves(), Cap: bitsOf(j.shares[0].Cap), Count: count, Cols: cols, Operand: r.scratch.operands[j.form],
-		Start: [...]int{kernel.None, kernel.None, kernel.None}, Whole: one(cols%ref.MatrixSpan == 0 && r.kind != driver.Software),
+		NativeHalves: r.device.nativeHalves(), Cap: bitsOf(j.shares[0].Cap), Count: rows, Cols: cols, Operand: r.scratch.operands[j.form], Owners: kernel.None,
+		Start: [...]int{kernel.None, kernel.None}, Whole: one(cols%ref.MatrixSpan == 0 && r.kind != driver.Software),
 	}
 	var name string
 	k.Formats, name = j.formats(r.kind)
 	groups, c := 0, cost{label: "Multiply " + name}
+	var seated seating
+	if j.experts != nil {
+		seated, c.label = r.seating(j.experts, rows), c.label+" experts"
+		k.Count, k.Owners, k.Shared = seated.seats, seated.owners, one(rows == 1 && !isDown(*j))
+	}
 	for i, share := range j.shares {
-		k.Start[i], k.Format[i], k.Rows[i], k.Matrix[i] = groups, kernel.FormatBit(share.Matrix.Format), share.rows, share.at
-		k.Bias[i], k.Residual[i], k.Wanted[i] = j.biasesAt[i], kernel.None, kernel.None
-		if j.output == nil {
+		if i > 0 {
+			k.Start[i-1] = groups
+		}
+		k.Format[i], k.Rows[i], k.Matrix[i] = kernel.FormatBit(share.Matrix.Format), share.rows, share.at
+		k.Bias[i], k.Residual[i], k.FirstTile[i] = j.biasesAt[i], kernel.None, kernel.None
+		met, read := share.rows, share.rows // by one row of the operand, at most, and by all
+		switch {
+		case j.experts != nil:
+			k.Out[i], k.Stride[i], k.FirstTile[i] = seated.results[share.index], share.Matrix.Rows/j.experts.Count, share.first/kernel.Tile
+			met, read = min(met, k.Stride[i]), read*min(rows*j.experts.Used, j.experts.Count)/j.experts.Count
+		case j.output == nil:
 			k.Out[i], k.Stride[i] = r.at(share.Out)+share.first, share.Matrix.Rows
-		} else {
+		default:
 			k.Stride[i] = share.output.count
-			k.Out[i] = share.output.at + b.first(r.Shapes[x])*k.Stride[i] + share.first - share.output.first
+			k.Out[i] = share.output.at + b.first(r.Shapes[j.x])*k.Stride[i] + share.first - share.output.first
 			if r.outline.striped {
-				k.Wanted[i] = share.first / kernel.Tile // the bits come first in the header
+				k.FirstTile[i] = share.first / kernel.Tile // the bits come first in the header
 			}
 		}
 		if share.Residual != ref.None {
 			k.Residual[i] = r.at(share.Residual) + share.first
 		}
-		groups += over(share.rows, tiling.Rows)
-		c.work += count * share.rows * cols
-		c.bytes += share.rows * share.Matrix.RowBytes()
+		groups += over(met, tiling.Rows)
+		c.work += k.Count * met * cols
+		c.bytes += read * share.Matrix.RowBytes()
 	}
 	var n norming
 	if tiling.Normed {
 		n, c.label = norming{r.at(j.norm.X), r.at(j.norm.Out), r.ahead(cols)}, "Norm"+c.label
 	}
-	return tiling.launch(k, n, groups*over(count, tiling.Tokens)), c
+	return tiling.launch(k, n, groups*over(k.Count, tiling.Tokens)), c
 }

@@ -120,8 +120,10 @@ func (r *recorder) step(step int, b *slab) {
 			}.Launch(r.spansOf(b, op.X)), r.traffic(b, op.X))
 		}
 		for i := range s.jobs {
-			r.launch(r.product(b, op.X, &s.jobs[i], r.tiling(&s.jobs[i], b.count(r.Shapes[op.X]))))
+			r.launch(r.product(b, &s.jobs[i], r.tiling(&s.jobs[i], b.count(r.Shapes[op.X]))))
 		}
+	case *ref.Experts:
+		r.experts(s, b, op)
 	case *ref.Rotate:
 		r.rotate(s, b, op)
 	case *ref.Attend:

@@ -59,6 +59,7 @@ type step struct {
 type scratch struct {
 	tensors                []int // by buffer
 	operands               [kernel.Forms]int
+	seating                int
 	partials, partialWords int
 	words, uploadWords     int
 }
@@ -154,10 +155,14 @@ func (l *layout) addSteps(p *program) error {
 			if err := l.addMatrices(op); err != nil {
 				return err
 			}
-			s.jobs = l.addJobs(p, op)
+			s.jobs = l.addJobs(p, op, p.normBefore(op))
 			for _, product := range op.Products {
 				s.forms[kernel.FormOf(product.Matrix.Format)] = true
 				p.rowWork += product.Matrix.Rows * product.Matrix.Cols
+			}
+		case *ref.Experts:
+			if err := l.addExperts(p, &s, op); err != nil {
+				return err
 			}
 		case *ref.Output:
 			s.index, outputs = outputs, outputs+1
@@ -171,7 +176,7 @@ func (l *layout) addSteps(p *program) error {
 }
 
 // fuse hands the readying of a Multiply's operand to the kernel that computes
-// it. There is room for one operand, so no other Multiply may come between.
+// it. There is room for one operand, so no other Multiply may come between, and no Experts.
 func (p *program) fuse() {
 	var next *step
 	for i := range slices.Backward(p.steps) {
@@ -189,9 +194,14 @@ func (p *program) fuse() {
 			out = op.Out
 		case *ref.Attend:
 			out = op.Out
+		case *ref.Experts:
+			out = op.Out
 		}
 		if next != nil && next.op.(*ref.Multiply).X == out {
 			s.forms, next.forms = next.forms, s.forms
+		}
+		if is[*ref.Experts](s.op) {
+			next = nil
 		}
 	}
 }
@@ -216,7 +226,7 @@ func (p *program) layScratch(rows, spare int) (s scratch) {
 	var operands [kernel.Forms]int
 	b := buffer{words: p.layHeader(rows, p.tableWords(rows)).words}
 	s.uploadWords = b.words
-	least, most := 0, 0
+	least, most, seating := 0, 0, 0
 	for _, step := range p.steps {
 		switch op := step.op.(type) {
 		case *ref.Input, *ref.Embed:
@@ -228,6 +238,12 @@ func (p *program) layScratch(rows, spare int) (s scratch) {
 				form := kernel.FormOf(product.Matrix.Format)
 				operands[form] = max(operands[form], form.Words(capacity(shape), shape.Width))
 			}
+		case *ref.Experts:
+			seated := laySeating(op, driver.Software, capacity(p.Shapes[op.X]), 0) // the kind that pads most
+			for _, j := range step.jobs {
+				operands[j.form] = max(operands[j.form], j.form.Words(seated.seats, j.cols()))
+			}
+			seating = max(seating, seated.end)
 		case *ref.Attend:
 			least = max(least, p.partWords(op)*p.parts(op, p.cache.slots(), ref.AttentionGroup, promptTile))
 			most = max(most, p.partWords(op)*rows*p.parts(op, p.cache.slots(), ref.AttentionSpan, promptTile))
@@ -239,6 +255,7 @@ func (p *program) layScratch(rows, spare int) (s scratch) {
 	for form, words := range operands {
 		s.operands[form] = b.take(words)
 	}
+	s.seating = b.take(seating)
 	s.partialWords = min(most, least+spare)
 	s.partials = b.take(s.partialWords)
 	s.words = b.words

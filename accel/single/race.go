@@ -73,7 +73,7 @@ func (m *Machine) heat(f *family, rows int, tiling Tiling) (r *recorder, jobs in
 		if j.norm != nil && rows == 1 && !tiling.Normed {
 			r.step(f.steps[job]-1, b)
 		}
-		launch, c := r.product(b, f.x(job), j, tiling)
+		launch, c := r.product(b, j, tiling)
 		r.launch(launch, c)
 		bytes, work, jobs = bytes+int64(c.bytes), work+int64(c.work), jobs+1
 	}
@@ -82,6 +82,11 @@ func (m *Machine) heat(f *family, rows int, tiling Tiling) (r *recorder, jobs in
 
 // race takes turns between tilings, and returns each one's best time for a job, or zero if it did not compile.
 func (m *Machine) race(f *family, rows int, tilings []Tiling) (times []time.Duration, err error) {
+	if op := f.jobs[0].experts; op != nil {
+		if err := m.seatAtRandom(f.program, op, rows); err != nil {
+			return nil, err
+		}
+	}
 	recordings, jobs := make([]*recording, len(tilings)), 0
 	for i, tiling := range tilings {
 		var r *recorder

@@ -7,8 +7,23 @@ import (
 	"github.com/lockstep/lockstep/accel/kernel"
 )
 
+const mostRivals = 4
+
 func (j *job) rivals(info driver.Info, count int) []Tiling {
-	return Rivals(info, j.form, j.shares[0].Matrix.Cols, count, j.norm != nil)
+	if j.experts == nil {
+		return Rivals(info, j.form, j.cols(), count, j.norm != nil)
+	}
+	// Tiles as wide as the seating allows read each expert once, and those for twice its likely rows pad less.
+	align, likely := alignment(j.experts, info.Kind, count), BatchSizes[sizeOf(over(2*count*j.experts.Used, j.experts.Count))]
+	var all []Tiling
+	for _, rows := range []int{max(align, likely), align, max(likely, 2)} {
+		for _, t := range Rivals(info, j.form, j.cols(), min(rows, count), false) {
+			if t.Tokens <= align && !slices.Contains(all, t) {
+				all = append(all, t)
+			}
+		}
+	}
+	return all[:min(len(all), mostRivals)]
 }
 
 // Rivals lists the tilings that may be fastest for a product and a size of batch,

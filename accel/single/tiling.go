@@ -44,7 +44,7 @@ func (t Tiling) launch(k gpu.Multiply, n norming, groups int) kernel.Launch {
 		Threads: k.Threads, Formats: k.Formats, Tokens: k.Tokens, GroupRows: k.GroupRows, Lanes: k.Lanes, Unroll: k.Unroll,
 		Whole: k.Whole, NativeHalves: k.NativeHalves, Cap: k.Cap, Spans: spansOf(k.Cols), NormAhead: n.ahead,
 		Count: k.Count, Cols: k.Cols, Start: k.Start, Format: k.Format, Rows: k.Rows, Matrix: k.Matrix, Out: k.Out, Stride: k.Stride,
-		Bias: k.Bias, Residual: k.Residual, Wanted: k.Wanted, X: n.x, Normed: n.out,
+		Bias: k.Bias, Residual: k.Residual, FirstTile: k.FirstTile, X: n.x, Normed: n.out,
 	}.Launch(groups)
 }
 

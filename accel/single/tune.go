@@ -21,6 +21,7 @@ type Trial struct {
 	Cols    int // of the matrices that it will meet
 	Tiling  Tiling
 	Cap     float32 // of the products, or zero
+	Experts bool    // they are those of experts
 }
 
 // Case takes the tiling through up to two rounds of spans, a second tile of the batch,
@@ -30,7 +31,14 @@ func (t Trial) Case() *check.Case {
 		return check.NormedProducts(t.Formats, t.Tiling.Rows+3, t.Cols).Capped(t.Cap)
 	}
 	cols := min(t.Cols, t.Tiling.Lanes*ref.MatrixSpan+(t.Cols-1)%ref.MatrixSpan+1)
-	return check.Products(t.Formats, t.Tiling.Rows+3, cols, []int{t.Tiling.Tokens + 1}).Capped(t.Cap)
+	batchRows := []int{t.Tiling.Tokens + 1}
+	if !t.Experts {
+		return check.Products(t.Formats, t.Tiling.Rows+3, cols, batchRows).Capped(t.Cap)
+	}
+	if t.Tiling.Tokens == 1 { // a lone row is seated in its own way
+		batchRows = append(batchRows, 1)
+	}
+	return check.ProductsAndExperts(t.Formats, t.Tiling.Rows+3, cols, batchRows)
 }
 
 // guess gives each product its likeliest tiling, for a machine that is not tuned.
@@ -38,8 +46,16 @@ func (m *Machine) guess() {
 	m.assign(func(j *job, size int) Tiling { return cmp.Or(j.rivals(m.device.Info, BatchSizes[size])...) })
 }
 
-// Pin gives every product one tiling, or with a zero one their plain ones.
-func (m *Machine) Pin(t Tiling) { m.assign(func(*job, int) Tiling { return t }) }
+// Pin gives every product one tiling, or with a zero one their plain ones. The last
+// product of experts keeps its plain ones, since a trial has it in another format.
+func (m *Machine) Pin(t Tiling) {
+	m.assign(func(j *job, _ int) Tiling {
+		if isDown(*j) {
+			return Tiling{}
+		}
+		return t
+	})
+}
 
 func (m *Machine) assign(tiling func(j *job, size int) Tiling) {
 	for _, p := range m.layout.programs {
@@ -73,13 +89,16 @@ type family struct {
 func (p *program) families() (all []*family) {
 	for step, s := range p.steps {
 		for i := range s.jobs {
-			j, x := &s.jobs[i], s.op.(*ref.Multiply).X
+			j := &s.jobs[i]
 			var parts []string
 			var formats []quant.Format
 			for _, share := range j.shares {
 				parts, formats = append(parts, fmt.Sprint(share.rows, " ", share.Matrix.Format)), append(formats, share.Matrix.Format)
 			}
-			shape := fmt.Sprintf("(%s) × %d", strings.Join(parts, " + "), p.Shapes[x].Width)
+			shape := fmt.Sprintf("(%s) × %d", strings.Join(parts, " + "), j.cols())
+			if op := j.experts; op != nil {
+				shape += fmt.Sprintf(", %d of %d experts", op.Used, op.Count)
+			}
 			if j.norm != nil {
 				shape += ", normed"
 			}
@@ -97,10 +116,8 @@ func (p *program) families() (all []*family) {
 	return all
 }
 
-func (f *family) x(job int) ref.Tensor { return f.program.steps[f.steps[job]].op.(*ref.Multiply).X }
-
 // capacity is the most rows that a job meets at once.
-func (f *family) capacity(job int) int { return min(f.slabRows, f.Capacity(f.Shapes[f.x(job)])) }
+func (f *family) capacity(job int) int { return min(f.slabRows, f.Capacity(f.Shapes[f.jobs[job].x])) }
 
 // Tune gives each product, for each size of batch, the fastest tiling that passes
 // its trial. That compiles them too, which would otherwise slow a pass that the
@@ -124,13 +141,13 @@ func (m *Machine) Tune(ctx context.Context, programs []*ref.Program, try func(Tr
 }
 
 func (m *Machine) tune(f *family, size, rows int, try func(Trial) error) (err error) {
-	info, cols := m.device.Info, f.Shapes[f.x(0)].Width
+	info, cols := m.device.Info, f.jobs[0].cols()
 	ranked, err := m.rank(f, rows, f.jobs[0].rivals(info, BatchSizes[size]))
 	if err != nil {
 		return err
 	}
 	for _, c := range append(ranked, timing{Tiling: plainTiling(info.Kind, BatchSizes[size])}) {
-		if err = try(Trial{f.formats, cols, c.Tiling, f.jobs[0].shares[0].Cap}); err == nil {
+		if err = try(Trial{f.formats, cols, c.Tiling, f.jobs[0].shares[0].Cap, f.jobs[0].experts != nil}); err == nil {
 			for _, j := range f.jobs {
 				j.tilings[size] = c.Tiling
 			}

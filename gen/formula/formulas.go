@@ -15,13 +15,14 @@ var Activations = [ref.Activations]func(x Value) Value{
 	},
 }
 
-func boundedExp2(e Value) Value { return Exp2(Clamp(e, ref.ExponentLimit)) }
+// BoundedExp2 is 2^e, with e first brought within ref.ExponentLimit.
+func BoundedExp2(e Value) Value { return Exp2(Clamp(e, ref.ExponentLimit)) }
 
-func logistic(e Value) Value { return Reciprocal(boundedExp2(e).Add(Float(1))) }
+func logistic(e Value) Value { return Reciprocal(BoundedExp2(e).Add(Float(1))) }
 
 // SoftCap is ref.SoftCap, given the limit's CapRate.
 func SoftCap(x, limit, rate Value) Value {
-	power, one := boundedExp2(x.Mul(rate)), Float(1)
+	power, one := BoundedExp2(x.Mul(rate)), Float(1)
 	return one.Sub(power).Mul(Reciprocal(power.Add(one))).Mul(limit)
 }
 
@@ -41,10 +42,15 @@ func Query(x, scale Value) Value { return Short(Tame(x.Mul(scale))) }
 
 // Gate is an element of ref.Gate.
 func Gate(f ref.Activation, x, up, residual Value) Value {
+	return Tame(Gated(f, x, up).Add(residual))
+}
+
+// Gated is an element of ref.Gate, before any residual and untamed.
+func Gated(f ref.Activation, x, up Value) Value {
 	if f == ref.ClampedSwiGLU {
 		up = Clamp(up, ref.SwiGLULimit).Add(Float(1))
 	}
-	return Tame(Activations[f](x).Mul(up).Add(residual))
+	return Activations[f](x).Mul(up)
 }
 
 // Clamp brings x to between −limit and limit.

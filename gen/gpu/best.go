@@ -21,6 +21,20 @@ func highestOf(most int, count ir.Int, load func(i ir.Int) ir.Int) ir.Int {
 	return highest
 }
 
+// rankAmong counts the values that are ahead of one, in an array that is padded to a
+// multiple of eight. An equal is ahead if its place is sooner.
+func rankAmong(k *ir.Kernel, values ir.Array[ir.Int], count, value, place ir.Int, placeOf func(i ir.Int) ir.Int) ir.Int {
+	return sumOf(k, ir.I(0), count.OverUp(eight), ir.I(1), func(step ir.Int) ir.Int {
+		ahead := ir.I(0)
+		for j := range eight {
+			other := step.Times(eight).Plus(j)
+			sooner := placeOf(other).Sub(place).Shr(31)
+			ahead = ahead.Add(oneIf(value.SignedLess(values.Get(other).Add(sooner))))
+		}
+		return ahead
+	})
+}
+
 func peaks() *ir.Kernel {
 	k := ir.New("Peaks", "finds the highest value in each PeakColumns columns, for Best.\nIt takes a thread for each of those, in every row.")
 	values := k.Writes("Values", "")
@@ -69,17 +83,9 @@ func best() *ir.Kernel {
 		})
 		k.Barrier()
 		k.Share(ir.I(ranges), func(i ir.Int) {
-			start, peak, rank := starts.Get(i), highest.Get(i), ir.NewVar(k, "rank", ir.I(0))
-			k.For(ir.I(0), ir.I(ranges/eight), ir.I(1), func(step ir.Int) {
-				ahead := rank.Get()
-				for j := range eight { // an equal is ahead if it starts sooner
-					other := step.Times(eight).Plus(j)
-					sooner := starts.Get(other).Sub(start).Shr(31)
-					ahead = ahead.Add(ir.Select(peak.SignedLess(highest.Get(other).Add(sooner)), ir.I(1), ir.I(0)))
-				}
-				rank.Set(ahead)
-			})
-			k.If(rank.Get().Less(ir.I(ref.BestCount)), func() { kept.Set(rank.Get(), start) })
+			start := starts.Get(i)
+			rank := rankAmong(k, highest, ir.I(ranges), highest.Get(i), start, starts.Get)
+			k.If(rank.Less(ir.I(ref.BestCount)), func() { kept.Set(rank, start) })
 		})
 		k.Barrier()
 	})

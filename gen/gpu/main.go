@@ -34,7 +34,10 @@ func main() {
 }
 
 func kernels() []*ir.Kernel {
-	return []*ir.Kernel{multiply(), multiplyMatrix(), normMultiply(), prepare(), norm(), gate(), rotate(), attend(), rotateAttend(), merge(), copyRows(), editCache(), peaks(), best()}
+	return []*ir.Kernel{
+		multiply(), multiplyMatrix(), normMultiply(), prepare(), norm(), gate(), route(), tally(), seat(), mix(),
+		rotate(), attend(), rotateAttend(), merge(), copyRows(), editCache(), peaks(), best(),
+	}
 }
 
 // generate returns every file's content, by name.

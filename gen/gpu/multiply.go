@@ -22,7 +22,7 @@ type multiplier struct {
 	count, cols          ir.Int
 	spans                ir.Int // in a row
 	matrix, lastRow      ir.Int
-	firstRow, firstToken ir.Int // of the work-group
+	firstRow, firstToken ir.Int // of the work-group; the token is the operand's
 
 	rows, tokens ir.Int // the thread's own
 	sums         grid[ir.Float]
@@ -90,15 +90,18 @@ func newMultiply(name, doc string, known []quant.Format, newEngine func(k *ir.Ke
 	m.halves = halvesParams(k)
 	limit := k.Special("Cap", "the bits of a soft cap's limit, or 0")
 	rate := evaluate(formula.CapRate(input(limit.AsFloat()))).float
-	m.count, m.cols = k.Param("Count", "rows in the batch"), k.Param("Cols", "")
+	count := k.Param("Count", "rows in the batch")
+	m.cols = k.Param("Cols", "")
 	m.spans = m.cols.OverUp(ref.MatrixSpan)
+	m.operand = newOperand(&m)
 
 	// Work-groups that read the same weights are neighbours, to meet in the cache.
-	tokenTiles := m.count.Add(tokens).Plus(-1).Div(tokens)
+	tokenTiles := count.Add(tokens).Plus(-1).Div(tokens)
 	rowGroup := k.Group().Div(tokenTiles)
-	m.firstToken = k.Group().Sub(rowGroup.Mul(tokenTiles)).Mul(tokens)
+	firstToken := k.Group().Sub(rowGroup.Mul(tokenTiles)).Mul(tokens)
+	m.count, m.firstToken = count, ir.Select(m.operand.shared, ir.I(0), firstToken)
 
-	starts := k.ParamArray("Start", kernel.MaxProducts, "the first group of rows that belongs to each product, or None")
+	starts := append([]ir.Int{ir.I(0)}, k.ParamArray("Start", kernel.MaxProducts-1, "the first group of rows that belongs to each product after the first, or None")...)
 	pick := func(each []ir.Int) ir.Int {
 		picked := each[0]
 		for i := 1; i < len(each); i++ {
@@ -108,15 +111,28 @@ func newMultiply(name, doc string, known []quant.Format, newEngine func(k *ir.Ke
 	}
 	param := func(name, doc string) ir.Int { return pick(k.ParamArray(name, kernel.MaxProducts, doc)) }
 	format, rows := param("Format", "its bit"), param("Rows", "")
-	m.matrix, m.lastRow, m.firstRow = param("Matrix", "in Weights"), rows.Plus(-1), rowGroup.Sub(pick(starts)).Mul(groupRows)
+	m.matrix = param("Matrix", "in Weights")
 	out, stride := param("Out", "in Target"), param("Stride", "of Out and Residual")
 	bias, residual := param("Bias", "in Vectors, or None"), param("Residual", "or None")
-	wanted := param("Wanted", "the number of the bit in Scratch that says whether the first tile is wanted, or None")
+	firstTile := param("FirstTile", "its number in the whole matrix, or None. Without Owners, Scratch then starts with a bit for each tile that is wanted")
+
+	// Seats meet only their owner's rows, of which these weights may have all, some or none. Its first gives column 0.
+	owners, columnZero, end := m.operand.owners, ir.NewVar(k, "columnZero", ir.I(0)), ir.NewVar(k, "end", rows)
+	k.If(given(owners), func() {
+		first := m.scratch.Get(owners.Add(firstToken)).Mul(stride).Sub(firstTile.Times(kernel.Tile))
+		columnZero.Set(first)
+		end.Set(first.Add(stride).SignedMax(ir.I(0)).Min(rows))
+	})
+	origin, rows := columnZero.Get(), end.Get()
+	m.firstRow, m.lastRow = origin.SignedMax(ir.I(0)).Add(rowGroup.Sub(pick(starts)).Mul(groupRows)), rows.Plus(-1)
+	busy := m.firstRow.Less(rows)
+
+	wanted := ir.Select(given(owners), ir.I(kernel.None), firstTile)
 	isWanted := func(row ir.Int) ir.Int {
 		bit := wanted.Add(row.Min(m.lastRow).Over(kernel.Tile))
 		return m.scratch.Get(bit.Over(32)).ShrBy(bit.Mod(32)).Mask(1)
 	}
-	spans := ir.NewVar(k, "spans", m.spans)
+	spans := ir.NewVar(k, "spans", ir.Select(busy, m.spans, ir.I(0)))
 	k.If(given(wanted), func() {
 		spans.Set(ir.I(0))
 		k.For(m.firstRow.Mask(-kernel.Tile), m.firstRow.Add(groupRows), ir.I(kernel.Tile), func(row ir.Int) {
@@ -124,7 +140,6 @@ func newMultiply(name, doc string, known []quant.Format, newEngine func(k *ir.Ke
 		})
 	})
 
-	m.operand = newOperand(&m)
 	laneThreads := k.Threads.Div(lanes)
 	lane := k.Thread().Div(laneThreads)
 	m.engine = newEngine(k, laneThreads)
@@ -163,11 +178,11 @@ func newMultiply(name, doc string, known []quant.Format, newEngine func(k *ir.Ke
 	})
 	k.If(lanes.Equal(ir.I(1)), k.Barrier)
 
-	k.Share(tokens.Min(m.count.Sub(m.firstToken)).Mul(groupRows), func(i ir.Int) {
+	k.Share(ir.Select(busy, tokens.Min(count.Sub(firstToken)).Mul(groupRows), ir.I(0)), func(i ir.Int) {
 		token, own := i.Div(groupRows), i.Rem(groupRows)
 		row := m.firstRow.Add(own)
 		k.If(row.Less(rows), func() {
-			at, sum := m.firstToken.Add(token).Mul(stride).Add(row), ir.NewVar(k, "sum", exchange.Get(token.Mul(pitch).Add(own)))
+			at, sum := firstToken.Add(token).Mul(stride).Add(row.Sub(origin)), ir.NewVar(k, "sum", exchange.Get(token.Mul(pitch).Add(own)))
 			k.If(given(bias), func() { sum.Set(sum.Get().Add(m.vectors.Float(bias.Add(row)))) })
 			k.If(given(residual), func() { sum.Set(sum.Get().Add(m.scratch.Float(residual.Add(at)))) })
 			result := ir.NewVar(k, "result", tame(sum.Get()))

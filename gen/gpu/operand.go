@@ -11,13 +11,17 @@ import (
 type operand struct {
 	tile           int // tokens that the forms in blocks interleave
 	shorts, blocks func(base, offset ir.Int, count int) []ir.Int
+
+	owners ir.Int  // of the tokens, if those are experts' seats; otherwise None
+	shared ir.Bool // the first token stands for all
 }
 
 // readyOperand was left in the scratch by the kernel before.
 func readyOperand(m *multiplier) operand {
 	at := m.Param("Operand", "")
 	words := func(base, offset ir.Int, count int) []ir.Int { return m.scratch.Words(at.Add(base), offset, count) }
-	return operand{kernel.TokenTile, words, words}
+	owners := m.Param("Owners", "or None. With them, the batch's rows are seats, and a matrix has Stride rows for each expert")
+	return operand{kernel.TokenTile, words, words, owners, m.Param("Shared", "1 if the operand has one row for all the seats").Unequal(ir.I(0))}
 }
 
 // normedOperand has each work-group norm the one token for itself, in local
@@ -58,5 +62,5 @@ func normedOperand(m *multiplier) operand {
 			return words
 		}
 	}
-	return operand{1, each(func(at ir.Int) ir.Int { return short(values.Get(at).Bits()) }), each(blocks.Get)}
+	return operand{1, each(func(at ir.Int) ir.Int { return short(values.Get(at).Bits()) }), each(blocks.Get), ir.I(kernel.None), ir.I(0).Unequal(ir.I(0))}
 }

@@ -4,6 +4,7 @@ import (
 	"github.com/lockstep/lockstep/accel/kernel"
 	"github.com/lockstep/lockstep/gen/formula"
 	"github.com/lockstep/lockstep/gen/gpu/ir"
+	"github.com/lockstep/lockstep/ref"
 )
 
 func prepare() *ir.Kernel {
@@ -28,10 +29,10 @@ func gate() *ir.Kernel {
 	return p.produce(func(col ir.Int) ir.Int {
 		y, by := ir.NewVar(p.Kernel, "y", p.element(x, col)), ir.NewVar(p.Kernel, "by", factor)
 		p.If(given(up), func() { by.Set(p.element(up, col)) })
-		for f, describe := range formula.Activations {
-			p.If(activation.Equal(ir.I(f)), func() { y.Set(evaluate(describe(input(y.Get()))).float) })
+		for f := range ref.Activations {
+			p.If(activation.Equal(ir.I(int(f))), func() { y.Set(evaluate(formula.Gated(f, input(y.Get()), input(by.Get()))).float) })
 		}
-		return p.tameSum(y.Get().Mul(by.Get()), residual, col)
+		return p.tameSum(y.Get(), residual, col)
 	})
 }
 

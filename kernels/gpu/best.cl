@@ -25,7 +25,7 @@ void Best(
 	local uint starts_1[256] __attribute__((aligned(16)));
 	local uint highest_2[256] __attribute__((aligned(16)));
 	private uint peak_3[1];
-	private uint rank_4[1];
+	private uint sum_4[1];
 	for (uint v1 = (uint)get_local_id(0); v1 < 64u; v1 += SPEC0) {
 		kept_0[v1] = (v1 << (Levels * 2u));
 	}
@@ -80,9 +80,9 @@ void Best(
 		for (uint v37 = (uint)get_local_id(0); v37 < 256u; v37 += SPEC0) {
 			uint v38 = starts_1[v37];
 			uint v39 = highest_2[v37];
-			rank_4[0u] = 0u;
-			for (uint v40 = 0u; v40 < 32u; v40 += 1u) {
-				uint v41 = rank_4[0u];
+			sum_4[0u] = 0u;
+			for (uint v40 = 0u; v40 < ((256u + 7u) / 8u); v40 += 1u) {
+				uint v41 = sum_4[0u];
 				uint v42 = (v40 * 8u);
 				uint v43 = starts_1[v42];
 				uint v44 = highest_2[v42];
@@ -107,22 +107,21 @@ void Best(
 				uint v63 = ((v40 * 8u) + 7u);
 				uint v64 = starts_1[v63];
 				uint v65 = highest_2[v63];
-				rank_4[0u] = ((((((((v41 + ((as_int(v39) < as_int((v44 + ((v43 - v38) >> 31u)))) ? 1u : 0u)) + ((as_int(v39) < as_int((v47 + ((v46 - v38) >> 31u)))) ? 1u : 0u)) + ((as_int(v39) < as_int((v50 + ((v49 - v38) >> 31u)))) ? 1u : 0u)) + ((as_int(v39) < as_int((v53 + ((v52 - v38) >> 31u)))) ? 1u : 0u)) + ((as_int(v39) < as_int((v56 + ((v55 - v38) >> 31u)))) ? 1u : 0u)) + ((as_int(v39) < as_int((v59 + ((v58 - v38) >> 31u)))) ? 1u : 0u)) + ((as_int(v39) < as_int((v62 + ((v61 - v38) >> 31u)))) ? 1u : 0u)) + ((as_int(v39) < as_int((v65 + ((v64 - v38) >> 31u)))) ? 1u : 0u));
+				sum_4[0u] = (v41 + ((((((((0u + ((as_int(v39) < as_int((v44 + ((v43 - v38) >> 31u)))) ? 1u : 0u)) + ((as_int(v39) < as_int((v47 + ((v46 - v38) >> 31u)))) ? 1u : 0u)) + ((as_int(v39) < as_int((v50 + ((v49 - v38) >> 31u)))) ? 1u : 0u)) + ((as_int(v39) < as_int((v53 + ((v52 - v38) >> 31u)))) ? 1u : 0u)) + ((as_int(v39) < as_int((v56 + ((v55 - v38) >> 31u)))) ? 1u : 0u)) + ((as_int(v39) < as_int((v59 + ((v58 - v38) >> 31u)))) ? 1u : 0u)) + ((as_int(v39) < as_int((v62 + ((v61 - v38) >> 31u)))) ? 1u : 0u)) + ((as_int(v39) < as_int((v65 + ((v64 - v38) >> 31u)))) ? 1u : 0u)));
 			}
-			uint v66 = rank_4[0u];
+			uint v66 = sum_4[0u];
 			if ((v66 < 64u)) {
-				uint v67 = rank_4[0u];
-				kept_0[v67] = v38;
+				kept_0[v66] = v38;
 			}
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
 	}
-	for (uint v68 = (uint)get_local_id(0); v68 < 64u; v68 += SPEC0) {
-		uint v69 = kept_0[v68];
-		uint v70 = ((FirstGroup + (uint)get_group_id(0)) * Width);
-		uint v71 = Values[(v70 + v69)];
-		uint v72 = ((Out + ((FirstGroup + (uint)get_group_id(0)) * 128u)) + v68);
-		Target[v72] = v71;
-		Target[(v72 + 64u)] = v69;
+	for (uint v67 = (uint)get_local_id(0); v67 < 64u; v67 += SPEC0) {
+		uint v68 = kept_0[v67];
+		uint v69 = ((FirstGroup + (uint)get_group_id(0)) * Width);
+		uint v70 = Values[(v69 + v68)];
+		uint v71 = ((Out + ((FirstGroup + (uint)get_group_id(0)) * 128u)) + v67);
+		Target[v71] = v70;
+		Target[(v71 + 64u)] = v68;
 	}
 }

@@ -31,25 +31,27 @@ type Multiply struct {
 	NativeHalves int // 1 if the device converts subnormal F16s exactly
 	Cap          int // the bits of a soft cap's limit, or 0
 
-	Count    int // rows in the batch
-	Cols     int
-	Start    [3]int // the first group of rows that belongs to each product, or None
-	Format   [3]int // its bit
-	Rows     [3]int
-	Matrix   [3]int // in Weights
-	Out      [3]int // in Target
-	Stride   [3]int // of Out and Residual
-	Bias     [3]int // in Vectors, or None
-	Residual [3]int // or None
-	Wanted   [3]int // the number of the bit in Scratch that says whether the first tile is wanted, or None
-	Operand  int
+	Count     int // rows in the batch
+	Cols      int
+	Operand   int
+	Owners    int    // or None. With them, the batch's rows are seats, and a matrix has Stride rows for each expert
+	Shared    int    // 1 if the operand has one row for all the seats
+	Start     [2]int // the first group of rows that belongs to each product after the first, or None
+	Format    [3]int // its bit
+	Rows      [3]int
+	Matrix    [3]int // in Weights
+	Out       [3]int // in Target
+	Stride    [3]int // of Out and Residual
+	Bias      [3]int // in Vectors, or None
+	Residual  [3]int // or None
+	FirstTile [3]int // its number in the whole matrix, or None. Without Owners, Scratch then starts with a bit for each tile that is wanted
 }
 
 var codeMultiply = &kernel.Code{
 	Buffers:    []driver.Access{driver.ReadOnly, driver.ReadOnly, driver.ReadOnly, driver.ReadWrite},
 	Files:      files,
 	Name:       "Multiply",
-	Params:     31,
+	Params:     32,
 	Specials:   9,
 	UsesDot:    true,
 	UsesMatrix: false,
@@ -64,9 +66,11 @@ func (k Multiply) Launch(groups int) kernel.Launch {
 			0,
 			uint32(k.Count),
 			uint32(k.Cols),
+			uint32(k.Operand),
+			uint32(k.Owners),
+			uint32(k.Shared),
 			uint32(k.Start[0]),
 			uint32(k.Start[1]),
-			uint32(k.Start[2]),
 			uint32(k.Format[0]),
 			uint32(k.Format[1]),
 			uint32(k.Format[2]),
@@ -88,10 +92,9 @@ func (k Multiply) Launch(groups int) kernel.Launch {
 			uint32(k.Residual[0]),
 			uint32(k.Residual[1]),
 			uint32(k.Residual[2]),
-			uint32(k.Wanted[0]),
-			uint32(k.Wanted[1]),
-			uint32(k.Wanted[2]),
-			uint32(k.Operand),
+			uint32(k.FirstTile[0]),
+			uint32(k.FirstTile[1]),
+			uint32(k.FirstTile[2]),
 		},
 		Variant: kernel.Variant{Code: codeMultiply, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Formats), uint32(k.Tokens), uint32(k.GroupRows), uint32(k.Lanes), uint32(k.Unroll), uint32(k.Whole), uint32(k.NativeHalves), uint32(k.Cap)}, LocalWords: (k.Lanes * (k.Tokens * k.GroupRows))},
 	}
@@ -115,25 +118,27 @@ type MultiplyMatrix struct {
 	NativeHalves int // 1 if the device converts subnormal F16s exactly
 	Cap          int // the bits of a soft cap's limit, or 0
 
-	Count    int // rows in the batch
-	Cols     int
-	Start    [3]int // the first group of rows that belongs to each product, or None
-	Format   [3]int // its bit
-	Rows     [3]int
-	Matrix   [3]int // in Weights
-	Out      [3]int // in Target
-	Stride   [3]int // of Out and Residual
-	Bias     [3]int // in Vectors, or None
-	Residual [3]int // or None
-	Wanted   [3]int // the number of the bit in Scratch that says whether the first tile is wanted, or None
-	Operand  int
+	Count     int // rows in the batch
+	Cols      int
+	Operand   int
+	Owners    int    // or None. With them, the batch's rows are seats, and a matrix has Stride rows for each expert
+	Shared    int    // 1 if the operand has one row for all the seats
+	Start     [2]int // the first group of rows that belongs to each product after the first, or None
+	Format    [3]int // its bit
+	Rows      [3]int
+	Matrix    [3]int // in Weights
+	Out       [3]int // in Target
+	Stride    [3]int // of Out and Residual
+	Bias      [3]int // in Vectors, or None
+	Residual  [3]int // or None
+	FirstTile [3]int // its number in the whole matrix, or None. Without Owners, Scratch then starts with a bit for each tile that is wanted
 }
 
 var codeMultiplyMatrix = &kernel.Code{
 	Buffers:    []driver.Access{driver.ReadOnly, driver.ReadOnly, driver.ReadOnly, driver.ReadWrite},
 	Files:      files,
 	Name:       "MultiplyMatrix",
-	Params:     31,
+	Params:     32,
 	Specials:   9,
 	UsesDot:    true,
 	UsesMatrix: true,
@@ -148,9 +153,11 @@ func (k MultiplyMatrix) Launch(groups int) kernel.Launch {
 			0,
 			uint32(k.Count),
 			uint32(k.Cols),
+			uint32(k.Operand),
+			uint32(k.Owners),
+			uint32(k.Shared),
 			uint32(k.Start[0]),
 			uint32(k.Start[1]),
-			uint32(k.Start[2]),
 			uint32(k.Format[0]),
 			uint32(k.Format[1]),
 			uint32(k.Format[2]),
@@ -172,10 +179,9 @@ func (k MultiplyMatrix) Launch(groups int) kernel.Launch {
 			uint32(k.Residual[0]),
 			uint32(k.Residual[1]),
 			uint32(k.Residual[2]),
-			uint32(k.Wanted[0]),
-			uint32(k.Wanted[1]),
-			uint32(k.Wanted[2]),
-			uint32(k.Operand),
+			uint32(k.FirstTile[0]),
+			uint32(k.FirstTile[1]),
+			uint32(k.FirstTile[2]),
 		},
 		Variant: kernel.Variant{Code: codeMultiplyMatrix, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Formats), uint32(k.Tokens), uint32(k.GroupRows), uint32(k.Lanes), uint32(k.Unroll), uint32(k.Whole), uint32(k.NativeHalves), uint32(k.Cap)}, LocalWords: (k.Lanes * (k.Tokens * (k.GroupRows + 4)))},
 	}
@@ -201,26 +207,26 @@ type NormMultiply struct {
 	Spans        int // at least those in a row
 	NormAhead    int // loads that a thread keeps in flight as it sums squares
 
-	Count    int // rows in the batch
-	Cols     int
-	Start    [3]int // the first group of rows that belongs to each product, or None
-	Format   [3]int // its bit
-	Rows     [3]int
-	Matrix   [3]int // in Weights
-	Out      [3]int // in Target
-	Stride   [3]int // of Out and Residual
-	Bias     [3]int // in Vectors, or None
-	Residual [3]int // or None
-	Wanted   [3]int // the number of the bit in Scratch that says whether the first tile is wanted, or None
-	X        int
-	Normed   int // in Target, or None
+	Count     int // rows in the batch
+	Cols      int
+	X         int
+	Normed    int    // in Target, or None
+	Start     [2]int // the first group of rows that belongs to each product after the first, or None
+	Format    [3]int // its bit
+	Rows      [3]int
+	Matrix    [3]int // in Weights
+	Out       [3]int // in Target
+	Stride    [3]int // of Out and Residual
+	Bias      [3]int // in Vectors, or None
+	Residual  [3]int // or None
+	FirstTile [3]int // its number in the whole matrix, or None. Without Owners, Scratch then starts with a bit for each tile that is wanted
 }
 
 var codeNormMultiply = &kernel.Code{
 	Buffers:    []driver.Access{driver.ReadOnly, driver.ReadOnly, driver.ReadOnly, driver.ReadWrite},
 	Files:      files,
 	Name:       "NormMultiply",
-	Params:     32,
+	Params:     31,
 	Specials:   11,
 	UsesDot:    true,
 	UsesMatrix: false,
@@ -235,9 +241,10 @@ func (k NormMultiply) Launch(groups int) kernel.Launch {
 			0,
 			uint32(k.Count),
 			uint32(k.Cols),
+			uint32(k.X),
+			uint32(k.Normed),
 			uint32(k.Start[0]),
 			uint32(k.Start[1]),
-			uint32(k.Start[2]),
 			uint32(k.Format[0]),
 			uint32(k.Format[1]),
 			uint32(k.Format[2]),
@@ -259,11 +266,9 @@ func (k NormMultiply) Launch(groups int) kernel.Launch {
 			uint32(k.Residual[0]),
 			uint32(k.Residual[1]),
 			uint32(k.Residual[2]),
-			uint32(k.Wanted[0]),
-			uint32(k.Wanted[1]),
-			uint32(k.Wanted[2]),
-			uint32(k.X),
-			uint32(k.Normed),
+			uint32(k.FirstTile[0]),
+			uint32(k.FirstTile[1]),
+			uint32(k.FirstTile[2]),
 		},
 		Variant: kernel.Variant{Code: codeNormMultiply, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Formats), uint32(k.Tokens), uint32(k.GroupRows), uint32(k.Lanes), uint32(k.Unroll), uint32(k.Whole), uint32(k.NativeHalves), uint32(k.Cap), uint32(k.Spans), uint32(k.NormAhead)}, LocalWords: 64 + 8 + (k.Spans * 256) + (k.Spans * 80) + (k.Spans * 64) + (k.Spans * 8) + (k.Lanes * (k.Tokens * k.GroupRows))},
 	}
@@ -413,6 +418,211 @@ func (k Gate) Launch(groups int) kernel.Launch {
 			uint32(k.Factor),
 		},
 		Variant: kernel.Variant{Code: codeGate, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads)}, LocalWords: 256 + (1 * 64) + (1 * 8)},
+	}
+}
+
+// Route is ref.Routing.Choose. It also makes X ready for Multiply, and seats each choice at its own number, which serves a lone row.
+// It takes a work-group for each span of each row.
+type Route struct {
+	Scratch driver.Range
+	Scales  driver.Range
+
+	Threads int // in a work-group
+
+	Width    int
+	FirstRow int
+	Out      int    // or None
+	Operands [3]int // where each form goes, or None
+	Choices  int
+	Used     int // choices of each row
+	X        int
+	Logits   int
+	Experts  int
+	Scaled   int // 1 if there are Scales
+	OverAll  int // 1 or 0
+	Owners   int
+}
+
+var codeRoute = &kernel.Code{
+	Buffers:    []driver.Access{driver.ReadWrite, driver.ReadOnly},
+	Files:      files,
+	Name:       "Route",
+	Params:     15,
+	Specials:   1,
+	UsesDot:    false,
+	UsesMatrix: false,
+}
+
+// Launch runs the kernel on so many work-groups.
+func (k Route) Launch(groups int) kernel.Launch {
+	return kernel.Launch{
+		Buffers: []driver.Range{k.Scratch, k.Scales},
+		Groups:  groups,
+		Params: []uint32{
+			0,
+			uint32(k.Width),
+			uint32(k.FirstRow),
+			uint32(k.Out),
+			uint32(k.Operands[0]),
+			uint32(k.Operands[1]),
+			uint32(k.Operands[2]),
+			uint32(k.Choices),
+			uint32(k.Used),
+			uint32(k.X),
+			uint32(k.Logits),
+			uint32(k.Experts),
+			uint32(k.Scaled),
+			uint32(k.OverAll),
+			uint32(k.Owners),
+		},
+		Variant: kernel.Variant{Code: codeRoute, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads)}, LocalWords: 1024 + 32 + 32 + 1024 + 256 + (1 * 64) + (1 * 8)},
+	}
+}
+
+// Tally numbers the choices of each expert, counts the seats that those take, and empties all the seats.
+// It takes a work-group for each expert.
+type Tally struct {
+	Scratch driver.Range
+
+	Threads int // in a work-group
+
+	Choices int
+	Used    int // choices of each row
+	Rows    int
+	Experts int
+	Taken   int // where each expert's number of seats goes
+	Align   int // which that is rounded up to; a power of two
+	Owners  int
+	Seats   int
+}
+
+var codeTally = &kernel.Code{
+	Buffers:    []driver.Access{driver.ReadWrite},
+	Files:      files,
+	Name:       "Tally",
+	Params:     9,
+	Specials:   1,
+	UsesDot:    false,
+	UsesMatrix: false,
+}
+
+// Launch runs the kernel on so many work-groups.
+func (k Tally) Launch(groups int) kernel.Launch {
+	return kernel.Launch{
+		Buffers: []driver.Range{k.Scratch},
+		Groups:  groups,
+		Params: []uint32{
+			0,
+			uint32(k.Choices),
+			uint32(k.Used),
+			uint32(k.Rows),
+			uint32(k.Experts),
+			uint32(k.Taken),
+			uint32(k.Align),
+			uint32(k.Owners),
+			uint32(k.Seats),
+		},
+		Variant: kernel.Variant{Code: codeTally, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads)}, LocalWords: k.Threads},
+	}
+}
+
+// Seat gives each choice its seat, and makes its row of X ready there for Multiply. Its rows are the choices.
+// It takes a work-group for each span of each row.
+type Seat struct {
+	Scratch driver.Range
+
+	Threads int // in a work-group
+
+	Width    int
+	FirstRow int
+	Out      int    // or None
+	Operands [3]int // where each form goes, or None
+	Choices  int
+	Used     int // choices of each row
+	X        int
+	Taken    int
+	Owners   int
+}
+
+var codeSeat = &kernel.Code{
+	Buffers:    []driver.Access{driver.ReadWrite},
+	Files:      files,
+	Name:       "Seat",
+	Params:     12,
+	Specials:   1,
+	UsesDot:    false,
+	UsesMatrix: false,
+}
+
+// Launch runs the kernel on so many work-groups.
+func (k Seat) Launch(groups int) kernel.Launch {
+	return kernel.Launch{
+		Buffers: []driver.Range{k.Scratch},
+		Groups:  groups,
+		Params: []uint32{
+			0,
+			uint32(k.Width),
+			uint32(k.FirstRow),
+			uint32(k.Out),
+			uint32(k.Operands[0]),
+			uint32(k.Operands[1]),
+			uint32(k.Operands[2]),
+			uint32(k.Choices),
+			uint32(k.Used),
+			uint32(k.X),
+			uint32(k.Taken),
+			uint32(k.Owners),
+		},
+		Variant: kernel.Variant{Code: codeSeat, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads)}, LocalWords: 64 + 8 + 256 + (1 * 64) + (1 * 8)},
+	}
+}
+
+// Mix adds up the weighted results of each row's experts, which ends ref.Experts.
+// It takes a work-group for each span of each row.
+type Mix struct {
+	Scratch driver.Range
+
+	Threads int // in a work-group
+
+	Width    int
+	FirstRow int
+	Out      int    // or None
+	Operands [3]int // where each form goes, or None
+	Choices  int
+	Used     int // choices of each row
+	Results  int // a row for each seat
+	Residual int // or None
+}
+
+var codeMix = &kernel.Code{
+	Buffers:    []driver.Access{driver.ReadWrite},
+	Files:      files,
+	Name:       "Mix",
+	Params:     11,
+	Specials:   1,
+	UsesDot:    false,
+	UsesMatrix: false,
+}
+
+// Launch runs the kernel on so many work-groups.
+func (k Mix) Launch(groups int) kernel.Launch {
+	return kernel.Launch{
+		Buffers: []driver.Range{k.Scratch},
+		Groups:  groups,
+		Params: []uint32{
+			0,
+			uint32(k.Width),
+			uint32(k.FirstRow),
+			uint32(k.Out),
+			uint32(k.Operands[0]),
+			uint32(k.Operands[1]),
+			uint32(k.Operands[2]),
+			uint32(k.Choices),
+			uint32(k.Used),
+			uint32(k.Results),
+			uint32(k.Residual),
+		},
+		Variant: kernel.Variant{Code: codeMix, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads)}, LocalWords: 256 + (1 * 64) + (1 * 8)},
 	}
 }
 

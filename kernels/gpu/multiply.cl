@@ -32,9 +32,11 @@ void Multiply(
 	uint FirstGroup,
 	uint Count,
 	uint Cols,
+	uint Operand,
+	uint Owners,
+	uint Shared,
 	uint Start0,
 	uint Start1,
-	uint Start2,
 	uint Format0,
 	uint Format1,
 	uint Format2,
@@ -56,15 +58,14 @@ void Multiply(
 	uint Residual0,
 	uint Residual1,
 	uint Residual2,
-	uint Wanted0,
-	uint Wanted1,
-	uint Wanted2,
-	uint Operand) {
-	private uint spans_0[1];
-	private float sums_1[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
-	local float exchange_2[(SPEC4 * (SPEC2 * SPEC3))] __attribute__((aligned(16)));
-	private uint raw_3[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
-	private uint unpacked_4[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	uint FirstTile0,
+	uint FirstTile1,
+	uint FirstTile2) {
+	private uint columnZero_0[1];
+	private uint end_1[1];
+	private uint spans_2[1];
+	private float sums_3[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	local float exchange_4[(SPEC4 * (SPEC2 * SPEC3))] __attribute__((aligned(16)));
 	private uint raw_5[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
 	private uint unpacked_6[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
 	private uint raw_7[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
@@ -79,136 +80,152 @@ void Multiply(
 	private uint unpacked_16[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
 	private uint raw_17[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
 	private uint unpacked_18[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint headers_19[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
-	private uint scaled_20[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
-	private uint raw_21[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
-	private uint unpacked_22[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint headers_23[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
-	private uint scaled_24[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
-	private uint raw_25[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
-	private uint unpacked_26[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint headers_27[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
-	private uint scaled_28[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
-	private uint raw_29[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
-	private uint unpacked_30[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint headers_31[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
-	private uint scaled_32[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
-	private uint raw_33[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
-	private uint unpacked_34[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint headers_35[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
-	private uint scaled_36[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
-	private uint raw_37[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
-	private uint unpacked_38[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private float total_39[1];
-	private float sum_40[1];
-	private uint result_41[1];
-	uint v1 = ((Cols + 255u) / 256u);
-	spans_0[0u] = v1;
-	uint v2 = (((Count + SPEC2) + 0xffffffffu) / SPEC2);
-	uint v3 = ((FirstGroup + (uint)get_group_id(0)) / v2);
-	uint v4 = ((v3 < Start2) ? ((v3 < Start1) ? Wanted0 : Wanted1) : Wanted2);
-	if ((v4 != 0xffffffffu)) {
-		spans_0[0u] = 0u;
-		uint v5 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-		for (uint v6 = (v5 & 0xfffffff8u); v6 < (v5 + SPEC3); v6 += 8u) {
-			uint v7 = spans_0[0u];
-			uint v8 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-			uint v9 = (v8 + 0xffffffffu);
-			uint v10 = (v4 + (min(v6, v9) / 8u));
-			uint v11 = Scratch[(v10 / 32u)];
-			spans_0[0u] = (v7 | (((v11 >> (v10 % 32u)) & 1u) * v1));
+	private uint raw_19[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_20[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_21[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
+	private uint scaled_22[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_23[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_24[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_25[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_26[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_27[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_28[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_29[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
+	private uint scaled_30[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_31[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_32[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_33[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
+	private uint scaled_34[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_35[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_36[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_37[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_38[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_39[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_40[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private float total_41[1];
+	private float sum_42[1];
+	private uint result_43[1];
+	columnZero_0[0u] = 0u;
+	uint v1 = (((Count + SPEC2) + 0xffffffffu) / SPEC2);
+	uint v2 = ((FirstGroup + (uint)get_group_id(0)) / v1);
+	uint v3 = ((v2 < Start1) ? ((v2 < Start0) ? Rows0 : Rows1) : Rows2);
+	end_1[0u] = v3;
+	if ((Owners != 0xffffffffu)) {
+		uint v4 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+		uint v5 = Scratch[(Owners + v4)];
+		uint v6 = ((v2 < Start1) ? ((v2 < Start0) ? Stride0 : Stride1) : Stride2);
+		uint v7 = ((v2 < Start1) ? ((v2 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
+		uint v8 = ((v5 * v6) - (v7 * 8u));
+		columnZero_0[0u] = v8;
+		end_1[0u] = min(as_uint(max(as_int((v8 + v6)), as_int(0u))), v3);
+	}
+	uint v9 = columnZero_0[0u];
+	uint v10 = end_1[0u];
+	uint v11 = (as_uint(max(as_int(v9), as_int(0u))) + ((v2 - ((v2 < Start1) ? ((v2 < Start0) ? 0u : Start0) : Start1)) * SPEC3));
+	bool v12 = (v11 < v10);
+	uint v13 = ((Cols + 255u) / 256u);
+	spans_2[0u] = (v12 ? v13 : 0u);
+	uint v14 = ((v2 < Start1) ? ((v2 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
+	uint v15 = ((Owners != 0xffffffffu) ? 0xffffffffu : v14);
+	if ((v15 != 0xffffffffu)) {
+		spans_2[0u] = 0u;
+		for (uint v16 = (v11 & 0xfffffff8u); v16 < (v11 + SPEC3); v16 += 8u) {
+			uint v17 = spans_2[0u];
+			uint v18 = (v10 + 0xffffffffu);
+			uint v19 = (v15 + (min(v16, v18) / 8u));
+			uint v20 = Scratch[(v19 / 32u)];
+			spans_2[0u] = (v17 | (((v20 >> (v19 % 32u)) & 1u) * v13));
 		}
 	}
-	uint v12 = spans_0[0u];
-	for (uint v13 = 0u; v13 < v12; v13 += SPEC4) {
+	uint v21 = spans_2[0u];
+	for (uint v22 = 0u; v22 < v21; v22 += SPEC4) {
 		#pragma unroll
-		for (uint v14 = 0u; v14 < SPEC2; v14 += 1u) {
-			uint v15 = (SPEC0 / SPEC4);
-			uint v16 = (SPEC3 / v15);
+		for (uint v23 = 0u; v23 < SPEC2; v23 += 1u) {
+			uint v24 = (SPEC0 / SPEC4);
+			uint v25 = (SPEC3 / v24);
 			#pragma unroll
-			for (uint v17 = 0u; v17 < v16; v17 += 1u) {
-				sums_1[((v17 * SPEC2) + v14)] = 0x0p+00f;
+			for (uint v26 = 0u; v26 < v25; v26 += 1u) {
+				sums_3[((v26 * SPEC2) + v23)] = 0x0p+00f;
 			}
 		}
 		if (((SPEC1 & 1u) != 0u)) {
-			uint v18 = (SPEC0 / SPEC4);
-			uint v19 = ((uint)get_local_id(0) / v18);
-			uint v20 = (v13 + v19);
-			uint v21 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v20 < v12) && (v21 == 1u))) {
-				bool v22 = (SPEC6 != 0u);
-				uint v23 = (v22 ? 32u : min((((Cols + 7u) / 8u) - (v20 * 32u)), 32u));
-				for (uint v24 = 0u; v24 < (((v23 + SPEC5) + 0xffffffffu) / SPEC5); v24 += 1u) {
+			uint v27 = (SPEC0 / SPEC4);
+			uint v28 = ((uint)get_local_id(0) / v27);
+			uint v29 = (v22 + v28);
+			uint v30 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
+			if (((v29 < v21) && (v30 == 1u))) {
+				bool v31 = (SPEC6 != 0u);
+				uint v32 = (v31 ? 32u : min((((Cols + 7u) / 8u) - (v29 * 32u)), 32u));
+				for (uint v33 = 0u; v33 < (((v32 + SPEC5) + 0xffffffffu) / SPEC5); v33 += 1u) {
 					#pragma unroll
-					for (uint v25 = 0u; v25 < SPEC5; v25 += 1u) {
-						uint v26 = (SPEC3 / v18);
+					for (uint v34 = 0u; v34 < SPEC5; v34 += 1u) {
+						uint v35 = (SPEC3 / v27);
 						#pragma unroll
-						for (uint v27 = 0u; v27 < v26; v27 += 1u) {
-							uint v28 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v29 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v30 = ((uint)get_local_id(0) % v18);
-							uint v31 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v32 = (v31 + 0xffffffffu);
-							uint v33 = min((v29 + (v30 + (v27 * v18))), v32);
-							uint v34 = (((v1 * 0u) + (((Cols + 7u) / 8u) * 8u)) * 8u);
-							uint v35 = ((v24 * SPEC5) + v25);
-							uint v36 = (v22 ? v35 : min(v35, (v23 + 0xffffffffu)));
-							uint4 v37 = (((global const uint4 *)Weights) + ((((v28 + ((v33 / 8u) * v34)) + (v20 * 2048u)) + ((v33 % 8u) * 4u)) / 4u))[(((v36 * 8u) * 8u) / 4u)];
-							uint v38 = min((v29 + (v30 + (v27 * v18))), v32);
-							uint4 v39 = (((global const uint4 *)Weights) + ((((v28 + ((v38 / 8u) * v34)) + (v20 * 2048u)) + ((v38 % 8u) * 4u)) / 4u))[((((v36 * 8u) + 4u) * 8u) / 4u)];
-							uint v40 = ((v25 * v26) + v27);
-							raw_3[((v40 * 12u) + 0u)] = v37.s0;
-							raw_3[((v40 * 12u) + 1u)] = v37.s1;
-							raw_3[((v40 * 12u) + 2u)] = v37.s2;
-							raw_3[((v40 * 12u) + 3u)] = v37.s3;
-							raw_3[((v40 * 12u) + 4u)] = v39.s0;
-							raw_3[((v40 * 12u) + 5u)] = v39.s1;
-							raw_3[((v40 * 12u) + 6u)] = v39.s2;
-							raw_3[((v40 * 12u) + 7u)] = v39.s3;
+						for (uint v36 = 0u; v36 < v35; v36 += 1u) {
+							uint v37 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v38 = ((uint)get_local_id(0) % v27);
+							uint v39 = (v10 + 0xffffffffu);
+							uint v40 = min((v11 + (v38 + (v36 * v27))), v39);
+							uint v41 = (((v13 * 0u) + (((Cols + 7u) / 8u) * 8u)) * 8u);
+							uint v42 = ((v33 * SPEC5) + v34);
+							uint v43 = (v31 ? v42 : min(v42, (v32 + 0xffffffffu)));
+							uint4 v44 = (((global const uint4 *)Weights) + ((((v37 + ((v40 / 8u) * v41)) + (v29 * 2048u)) + ((v40 % 8u) * 4u)) / 4u))[(((v43 * 8u) * 8u) / 4u)];
+							uint v45 = min((v11 + (v38 + (v36 * v27))), v39);
+							uint4 v46 = (((global const uint4 *)Weights) + ((((v37 + ((v45 / 8u) * v41)) + (v29 * 2048u)) + ((v45 % 8u) * 4u)) / 4u))[((((v43 * 8u) + 4u) * 8u) / 4u)];
+							uint v47 = ((v34 * v35) + v36);
+							raw_5[((v47 * 12u) + 0u)] = v44.s0;
+							raw_5[((v47 * 12u) + 1u)] = v44.s1;
+							raw_5[((v47 * 12u) + 2u)] = v44.s2;
+							raw_5[((v47 * 12u) + 3u)] = v44.s3;
+							raw_5[((v47 * 12u) + 4u)] = v46.s0;
+							raw_5[((v47 * 12u) + 5u)] = v46.s1;
+							raw_5[((v47 * 12u) + 6u)] = v46.s2;
+							raw_5[((v47 * 12u) + 7u)] = v46.s3;
 						}
 					}
 					#pragma unroll
-					for (uint v41 = 0u; v41 < SPEC5; v41 += 1u) {
-						uint v42 = (SPEC3 / v18);
+					for (uint v48 = 0u; v48 < SPEC5; v48 += 1u) {
+						uint v49 = (SPEC3 / v27);
 						#pragma unroll
-						for (uint v43 = 0u; v43 < v42; v43 += 1u) {
-							uint v44 = ((v41 * v42) + v43);
-							uint v45 = raw_3[((v44 * 12u) + 0u)];
-							uint v46 = raw_3[((v44 * 12u) + 1u)];
-							uint v47 = raw_3[((v44 * 12u) + 2u)];
-							uint v48 = raw_3[((v44 * 12u) + 3u)];
-							uint v49 = raw_3[((v44 * 12u) + 4u)];
-							uint v50 = raw_3[((v44 * 12u) + 5u)];
-							uint v51 = raw_3[((v44 * 12u) + 6u)];
-							uint v52 = raw_3[((v44 * 12u) + 7u)];
-							unpacked_4[((v43 * 12u) + 0u)] = v45;
-							unpacked_4[((v43 * 12u) + 1u)] = v46;
-							unpacked_4[((v43 * 12u) + 2u)] = v47;
-							unpacked_4[((v43 * 12u) + 3u)] = v48;
-							unpacked_4[((v43 * 12u) + 4u)] = v49;
-							unpacked_4[((v43 * 12u) + 5u)] = v50;
-							unpacked_4[((v43 * 12u) + 6u)] = v51;
-							unpacked_4[((v43 * 12u) + 7u)] = v52;
+						for (uint v50 = 0u; v50 < v49; v50 += 1u) {
+							uint v51 = ((v48 * v49) + v50);
+							uint v52 = raw_5[((v51 * 12u) + 0u)];
+							uint v53 = raw_5[((v51 * 12u) + 1u)];
+							uint v54 = raw_5[((v51 * 12u) + 2u)];
+							uint v55 = raw_5[((v51 * 12u) + 3u)];
+							uint v56 = raw_5[((v51 * 12u) + 4u)];
+							uint v57 = raw_5[((v51 * 12u) + 5u)];
+							uint v58 = raw_5[((v51 * 12u) + 6u)];
+							uint v59 = raw_5[((v51 * 12u) + 7u)];
+							unpacked_6[((v50 * 12u) + 0u)] = v52;
+							unpacked_6[((v50 * 12u) + 1u)] = v53;
+							unpacked_6[((v50 * 12u) + 2u)] = v54;
+							unpacked_6[((v50 * 12u) + 3u)] = v55;
+							unpacked_6[((v50 * 12u) + 4u)] = v56;
+							unpacked_6[((v50 * 12u) + 5u)] = v57;
+							unpacked_6[((v50 * 12u) + 6u)] = v58;
+							unpacked_6[((v50 * 12u) + 7u)] = v59;
 						}
 						#pragma unroll
-						for (uint v53 = 0u; v53 < SPEC2; v53 += 1u) {
-							uint v54 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v55 = (Operand + (((min((v54 + v53), (Count + 0xffffffffu)) * v1) + v20) * 256u));
-							uint v56 = (((v24 * SPEC5) + v41) * 8u);
-							uint4 v57 = (((global const uint4 *)Scratch) + (v55 / 4u))[(v56 / 4u)];
-							uint4 v58 = (((global const uint4 *)Scratch) + (v55 / 4u))[((v56 / 4u) + 1u)];
+						for (uint v60 = 0u; v60 < SPEC2; v60 += 1u) {
+							uint v61 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+							uint v62 = ((Shared != 0u) ? 0u : v61);
+							uint v63 = (Operand + (((min((v62 + v60), (Count + 0xffffffffu)) * v13) + v29) * 256u));
+							uint v64 = (((v33 * SPEC5) + v48) * 8u);
+							uint4 v65 = (((global const uint4 *)Scratch) + (v63 / 4u))[(v64 / 4u)];
+							uint4 v66 = (((global const uint4 *)Scratch) + (v63 / 4u))[((v64 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v59 = 0u; v59 < v42; v59 += 1u) {
-								float v60 = sums_1[((v59 * SPEC2) + v53)];
-								uint v61 = unpacked_4[((v59 * 12u) + 0u)];
-								uint v62 = unpacked_4[((v59 * 12u) + 1u)];
-								uint v63 = unpacked_4[((v59 * 12u) + 2u)];
-								uint v64 = unpacked_4[((v59 * 12u) + 3u)];
-								uint v65 = unpacked_4[((v59 * 12u) + 4u)];
-								uint v66 = unpacked_4[((v59 * 12u) + 5u)];
-								uint v67 = unpacked_4[((v59 * 12u) + 6u)];
-								uint v68 = unpacked_4[((v59 * 12u) + 7u)];
-								sums_1[((v59 * SPEC2) + v53)] = ((((((((v60 + (as_float(v61) * as_float(v57.s0))) + (as_float(v62) * as_float(v57.s1))) + (as_float(v63) * as_float(v57.s2))) + (as_float(v64) * as_float(v57.s3))) + (as_float(v65) * as_float(v58.s0))) + (as_float(v66) * as_float(v58.s1))) + (as_float(v67) * as_float(v58.s2))) + (as_float(v68) * as_float(v58.s3)));
+							for (uint v67 = 0u; v67 < v49; v67 += 1u) {
+								float v68 = sums_3[((v67 * SPEC2) + v60)];
+								uint v69 = unpacked_6[((v67 * 12u) + 0u)];
+								uint v70 = unpacked_6[((v67 * 12u) + 1u)];
+								uint v71 = unpacked_6[((v67 * 12u) + 2u)];
+								uint v72 = unpacked_6[((v67 * 12u) + 3u)];
+								uint v73 = unpacked_6[((v67 * 12u) + 4u)];
+								uint v74 = unpacked_6[((v67 * 12u) + 5u)];
+								uint v75 = unpacked_6[((v67 * 12u) + 6u)];
+								uint v76 = unpacked_6[((v67 * 12u) + 7u)];
+								sums_3[((v67 * SPEC2) + v60)] = ((((((((v68 + (as_float(v69) * as_float(v65.s0))) + (as_float(v70) * as_float(v65.s1))) + (as_float(v71) * as_float(v65.s2))) + (as_float(v72) * as_float(v65.s3))) + (as_float(v73) * as_float(v66.s0))) + (as_float(v74) * as_float(v66.s1))) + (as_float(v75) * as_float(v66.s2))) + (as_float(v76) * as_float(v66.s3)));
 							}
 						}
 					}
@@ -216,93 +233,92 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 2u) != 0u)) {
-			uint v69 = (SPEC0 / SPEC4);
-			uint v70 = ((uint)get_local_id(0) / v69);
-			uint v71 = (v13 + v70);
-			uint v72 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v71 < v12) && (v72 == 2u))) {
-				bool v73 = (SPEC6 != 0u);
-				uint v74 = (v73 ? 32u : min((((Cols + 7u) / 8u) - (v71 * 32u)), 32u));
-				for (uint v75 = 0u; v75 < (((v74 + SPEC5) + 0xffffffffu) / SPEC5); v75 += 1u) {
+			uint v77 = (SPEC0 / SPEC4);
+			uint v78 = ((uint)get_local_id(0) / v77);
+			uint v79 = (v22 + v78);
+			uint v80 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
+			if (((v79 < v21) && (v80 == 2u))) {
+				bool v81 = (SPEC6 != 0u);
+				uint v82 = (v81 ? 32u : min((((Cols + 7u) / 8u) - (v79 * 32u)), 32u));
+				for (uint v83 = 0u; v83 < (((v82 + SPEC5) + 0xffffffffu) / SPEC5); v83 += 1u) {
 					#pragma unroll
-					for (uint v76 = 0u; v76 < SPEC5; v76 += 1u) {
-						uint v77 = (SPEC3 / v69);
+					for (uint v84 = 0u; v84 < SPEC5; v84 += 1u) {
+						uint v85 = (SPEC3 / v77);
 						#pragma unroll
-						for (uint v78 = 0u; v78 < v77; v78 += 1u) {
-							uint v79 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v80 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v81 = ((uint)get_local_id(0) % v69);
-							uint v82 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v83 = (v82 + 0xffffffffu);
-							uint v84 = min((v80 + (v81 + (v78 * v69))), v83);
-							uint v85 = ((v75 * SPEC5) + v76);
-							uint4 v86 = (((global const uint4 *)Weights) + ((((v79 + ((v84 / 8u) * (((v1 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v71 * 1024u)) + ((v84 % 8u) * 4u)) / 4u))[((((v73 ? v85 : min(v85, (v74 + 0xffffffffu))) * 4u) * 8u) / 4u)];
-							uint v87 = ((v76 * v77) + v78);
-							raw_5[((v87 * 12u) + 0u)] = v86.s0;
-							raw_5[((v87 * 12u) + 1u)] = v86.s1;
-							raw_5[((v87 * 12u) + 2u)] = v86.s2;
-							raw_5[((v87 * 12u) + 3u)] = v86.s3;
+						for (uint v86 = 0u; v86 < v85; v86 += 1u) {
+							uint v87 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v88 = ((uint)get_local_id(0) % v77);
+							uint v89 = (v10 + 0xffffffffu);
+							uint v90 = min((v11 + (v88 + (v86 * v77))), v89);
+							uint v91 = ((v83 * SPEC5) + v84);
+							uint4 v92 = (((global const uint4 *)Weights) + ((((v87 + ((v90 / 8u) * (((v13 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v79 * 1024u)) + ((v90 % 8u) * 4u)) / 4u))[((((v81 ? v91 : min(v91, (v82 + 0xffffffffu))) * 4u) * 8u) / 4u)];
+							uint v93 = ((v84 * v85) + v86);
+							raw_7[((v93 * 12u) + 0u)] = v92.s0;
+							raw_7[((v93 * 12u) + 1u)] = v92.s1;
+							raw_7[((v93 * 12u) + 2u)] = v92.s2;
+							raw_7[((v93 * 12u) + 3u)] = v92.s3;
 						}
 					}
 					#pragma unroll
-					for (uint v88 = 0u; v88 < SPEC5; v88 += 1u) {
-						uint v89 = (SPEC3 / v69);
+					for (uint v94 = 0u; v94 < SPEC5; v94 += 1u) {
+						uint v95 = (SPEC3 / v77);
 						#pragma unroll
-						for (uint v90 = 0u; v90 < v89; v90 += 1u) {
-							uint v91 = ((v88 * v89) + v90);
-							uint v92 = raw_5[((v91 * 12u) + 0u)];
-							uint v93 = raw_5[((v91 * 12u) + 1u)];
-							uint v94 = raw_5[((v91 * 12u) + 2u)];
-							uint v95 = raw_5[((v91 * 12u) + 3u)];
-							bool v96 = (SPEC7 != 0u);
-							float v97 = from_half(v92 >> 0);
-							float v98 = as_float((((v92 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_6[((v90 * 12u) + 0u)] = as_uint((v96 ? v97 : as_float((as_uint(min(v98, add_exact(v98, 0x1p+01f, -0x1p-14f))) | ((v92 << 16u) & 0x80000000u)))));
-							float v99 = from_half(v92 >> 16);
-							uint v100 = (v92 >> 16u);
-							float v101 = as_float((((v100 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_6[((v90 * 12u) + 1u)] = as_uint((v96 ? v99 : as_float((as_uint(min(v101, add_exact(v101, 0x1p+01f, -0x1p-14f))) | ((v100 << 16u) & 0x80000000u)))));
-							float v102 = from_half(v93 >> 0);
-							float v103 = as_float((((v93 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_6[((v90 * 12u) + 2u)] = as_uint((v96 ? v102 : as_float((as_uint(min(v103, add_exact(v103, 0x1p+01f, -0x1p-14f))) | ((v93 << 16u) & 0x80000000u)))));
-							float v104 = from_half(v93 >> 16);
-							uint v105 = (v93 >> 16u);
-							float v106 = as_float((((v105 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_6[((v90 * 12u) + 3u)] = as_uint((v96 ? v104 : as_float((as_uint(min(v106, add_exact(v106, 0x1p+01f, -0x1p-14f))) | ((v105 << 16u) & 0x80000000u)))));
-							float v107 = from_half(v94 >> 0);
-							float v108 = as_float((((v94 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_6[((v90 * 12u) + 4u)] = as_uint((v96 ? v107 : as_float((as_uint(min(v108, add_exact(v108, 0x1p+01f, -0x1p-14f))) | ((v94 << 16u) & 0x80000000u)))));
-							float v109 = from_half(v94 >> 16);
-							uint v110 = (v94 >> 16u);
-							float v111 = as_float((((v110 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_6[((v90 * 12u) + 5u)] = as_uint((v96 ? v109 : as_float((as_uint(min(v111, add_exact(v111, 0x1p+01f, -0x1p-14f))) | ((v110 << 16u) & 0x80000000u)))));
-							float v112 = from_half(v95 >> 0);
-							float v113 = as_float((((v95 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_6[((v90 * 12u) + 6u)] = as_uint((v96 ? v112 : as_float((as_uint(min(v113, add_exact(v113, 0x1p+01f, -0x1p-14f))) | ((v95 << 16u) & 0x80000000u)))));
-							float v114 = from_half(v95 >> 16);
-							uint v115 = (v95 >> 16u);
-							float v116 = as_float((((v115 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_6[((v90 * 12u) + 7u)] = as_uint((v96 ? v114 : as_float((as_uint(min(v116, add_exact(v116, 0x1p+01f, -0x1p-14f))) | ((v115 << 16u) & 0x80000000u)))));
+						for (uint v96 = 0u; v96 < v95; v96 += 1u) {
+							uint v97 = ((v94 * v95) + v96);
+							uint v98 = raw_7[((v97 * 12u) + 0u)];
+							uint v99 = raw_7[((v97 * 12u) + 1u)];
+							uint v100 = raw_7[((v97 * 12u) + 2u)];
+							uint v101 = raw_7[((v97 * 12u) + 3u)];
+							bool v102 = (SPEC7 != 0u);
+							float v103 = from_half(v98 >> 0);
+							float v104 = as_float((((v98 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_8[((v96 * 12u) + 0u)] = as_uint((v102 ? v103 : as_float((as_uint(min(v104, add_exact(v104, 0x1p+01f, -0x1p-14f))) | ((v98 << 16u) & 0x80000000u)))));
+							float v105 = from_half(v98 >> 16);
+							uint v106 = (v98 >> 16u);
+							float v107 = as_float((((v106 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_8[((v96 * 12u) + 1u)] = as_uint((v102 ? v105 : as_float((as_uint(min(v107, add_exact(v107, 0x1p+01f, -0x1p-14f))) | ((v106 << 16u) & 0x80000000u)))));
+							float v108 = from_half(v99 >> 0);
+							float v109 = as_float((((v99 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_8[((v96 * 12u) + 2u)] = as_uint((v102 ? v108 : as_float((as_uint(min(v109, add_exact(v109, 0x1p+01f, -0x1p-14f))) | ((v99 << 16u) & 0x80000000u)))));
+							float v110 = from_half(v99 >> 16);
+							uint v111 = (v99 >> 16u);
+							float v112 = as_float((((v111 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_8[((v96 * 12u) + 3u)] = as_uint((v102 ? v110 : as_float((as_uint(min(v112, add_exact(v112, 0x1p+01f, -0x1p-14f))) | ((v111 << 16u) & 0x80000000u)))));
+							float v113 = from_half(v100 >> 0);
+							float v114 = as_float((((v100 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_8[((v96 * 12u) + 4u)] = as_uint((v102 ? v113 : as_float((as_uint(min(v114, add_exact(v114, 0x1p+01f, -0x1p-14f))) | ((v100 << 16u) & 0x80000000u)))));
+							float v115 = from_half(v100 >> 16);
+							uint v116 = (v100 >> 16u);
+							float v117 = as_float((((v116 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_8[((v96 * 12u) + 5u)] = as_uint((v102 ? v115 : as_float((as_uint(min(v117, add_exact(v117, 0x1p+01f, -0x1p-14f))) | ((v116 << 16u) & 0x80000000u)))));
+							float v118 = from_half(v101 >> 0);
+							float v119 = as_float((((v101 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_8[((v96 * 12u) + 6u)] = as_uint((v102 ? v118 : as_float((as_uint(min(v119, add_exact(v119, 0x1p+01f, -0x1p-14f))) | ((v101 << 16u) & 0x80000000u)))));
+							float v120 = from_half(v101 >> 16);
+							uint v121 = (v101 >> 16u);
+							float v122 = as_float((((v121 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_8[((v96 * 12u) + 7u)] = as_uint((v102 ? v120 : as_float((as_uint(min(v122, add_exact(v122, 0x1p+01f, -0x1p-14f))) | ((v121 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v117 = 0u; v117 < SPEC2; v117 += 1u) {
-							uint v118 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v119 = (Operand + (((min((v118 + v117), (Count + 0xffffffffu)) * v1) + v71) * 256u));
-							uint v120 = (((v75 * SPEC5) + v88) * 8u);
-							uint4 v121 = (((global const uint4 *)Scratch) + (v119 / 4u))[(v120 / 4u)];
-							uint4 v122 = (((global const uint4 *)Scratch) + (v119 / 4u))[((v120 / 4u) + 1u)];
+						for (uint v123 = 0u; v123 < SPEC2; v123 += 1u) {
+							uint v124 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+							uint v125 = ((Shared != 0u) ? 0u : v124);
+							uint v126 = (Operand + (((min((v125 + v123), (Count + 0xffffffffu)) * v13) + v79) * 256u));
+							uint v127 = (((v83 * SPEC5) + v94) * 8u);
+							uint4 v128 = (((global const uint4 *)Scratch) + (v126 / 4u))[(v127 / 4u)];
+							uint4 v129 = (((global const uint4 *)Scratch) + (v126 / 4u))[((v127 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v123 = 0u; v123 < v89; v123 += 1u) {
-								float v124 = sums_1[((v123 * SPEC2) + v117)];
-								uint v125 = unpacked_6[((v123 * 12u) + 0u)];
-								uint v126 = unpacked_6[((v123 * 12u) + 1u)];
-								uint v127 = unpacked_6[((v123 * 12u) + 2u)];
-								uint v128 = unpacked_6[((v123 * 12u) + 3u)];
-								uint v129 = unpacked_6[((v123 * 12u) + 4u)];
-								uint v130 = unpacked_6[((v123 * 12u) + 5u)];
-								uint v131 = unpacked_6[((v123 * 12u) + 6u)];
-								uint v132 = unpacked_6[((v123 * 12u) + 7u)];
-								sums_1[((v123 * SPEC2) + v117)] = add_exact(as_float(v132), as_float(v122.s3), add_exact(as_float(v131), as_float(v122.s2), add_exact(as_float(v130), as_float(v122.s1), add_exact(as_float(v129), as_float(v122.s0), add_exact(as_float(v128), as_float(v121.s3), add_exact(as_float(v127), as_float(v121.s2), add_exact(as_float(v126), as_float(v121.s1), add_exact(as_float(v125), as_float(v121.s0), v124))))))));
+							for (uint v130 = 0u; v130 < v95; v130 += 1u) {
+								float v131 = sums_3[((v130 * SPEC2) + v123)];
+								uint v132 = unpacked_8[((v130 * 12u) + 0u)];
+								uint v133 = unpacked_8[((v130 * 12u) + 1u)];
+								uint v134 = unpacked_8[((v130 * 12u) + 2u)];
+								uint v135 = unpacked_8[((v130 * 12u) + 3u)];
+								uint v136 = unpacked_8[((v130 * 12u) + 4u)];
+								uint v137 = unpacked_8[((v130 * 12u) + 5u)];
+								uint v138 = unpacked_8[((v130 * 12u) + 6u)];
+								uint v139 = unpacked_8[((v130 * 12u) + 7u)];
+								sums_3[((v130 * SPEC2) + v123)] = add_exact(as_float(v139), as_float(v129.s3), add_exact(as_float(v138), as_float(v129.s2), add_exact(as_float(v137), as_float(v129.s1), add_exact(as_float(v136), as_float(v129.s0), add_exact(as_float(v135), as_float(v128.s3), add_exact(as_float(v134), as_float(v128.s2), add_exact(as_float(v133), as_float(v128.s1), add_exact(as_float(v132), as_float(v128.s0), v131))))))));
 							}
 						}
 					}
@@ -310,72 +326,71 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 4u) != 0u)) {
-			uint v133 = (SPEC0 / SPEC4);
-			uint v134 = ((uint)get_local_id(0) / v133);
-			uint v135 = (v13 + v134);
-			uint v136 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v135 < v12) && (v136 == 4u))) {
-				bool v137 = (SPEC6 != 0u);
-				uint v138 = (v137 ? 32u : min((((Cols + 7u) / 8u) - (v135 * 32u)), 32u));
-				for (uint v139 = 0u; v139 < (((v138 + SPEC5) + 0xffffffffu) / SPEC5); v139 += 1u) {
+			uint v140 = (SPEC0 / SPEC4);
+			uint v141 = ((uint)get_local_id(0) / v140);
+			uint v142 = (v22 + v141);
+			uint v143 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
+			if (((v142 < v21) && (v143 == 4u))) {
+				bool v144 = (SPEC6 != 0u);
+				uint v145 = (v144 ? 32u : min((((Cols + 7u) / 8u) - (v142 * 32u)), 32u));
+				for (uint v146 = 0u; v146 < (((v145 + SPEC5) + 0xffffffffu) / SPEC5); v146 += 1u) {
 					#pragma unroll
-					for (uint v140 = 0u; v140 < SPEC5; v140 += 1u) {
-						uint v141 = (SPEC3 / v133);
+					for (uint v147 = 0u; v147 < SPEC5; v147 += 1u) {
+						uint v148 = (SPEC3 / v140);
 						#pragma unroll
-						for (uint v142 = 0u; v142 < v141; v142 += 1u) {
-							uint v143 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v144 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v145 = ((uint)get_local_id(0) % v133);
-							uint v146 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v147 = (v146 + 0xffffffffu);
-							uint v148 = min((v144 + (v145 + (v142 * v133))), v147);
-							uint v149 = ((v139 * SPEC5) + v140);
-							uint4 v150 = (((global const uint4 *)Weights) + ((((v143 + ((v148 / 8u) * (((v1 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v135 * 1024u)) + ((v148 % 8u) * 4u)) / 4u))[((((v137 ? v149 : min(v149, (v138 + 0xffffffffu))) * 4u) * 8u) / 4u)];
-							uint v151 = ((v140 * v141) + v142);
-							raw_7[((v151 * 12u) + 0u)] = v150.s0;
-							raw_7[((v151 * 12u) + 1u)] = v150.s1;
-							raw_7[((v151 * 12u) + 2u)] = v150.s2;
-							raw_7[((v151 * 12u) + 3u)] = v150.s3;
+						for (uint v149 = 0u; v149 < v148; v149 += 1u) {
+							uint v150 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v151 = ((uint)get_local_id(0) % v140);
+							uint v152 = (v10 + 0xffffffffu);
+							uint v153 = min((v11 + (v151 + (v149 * v140))), v152);
+							uint v154 = ((v146 * SPEC5) + v147);
+							uint4 v155 = (((global const uint4 *)Weights) + ((((v150 + ((v153 / 8u) * (((v13 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v142 * 1024u)) + ((v153 % 8u) * 4u)) / 4u))[((((v144 ? v154 : min(v154, (v145 + 0xffffffffu))) * 4u) * 8u) / 4u)];
+							uint v156 = ((v147 * v148) + v149);
+							raw_9[((v156 * 12u) + 0u)] = v155.s0;
+							raw_9[((v156 * 12u) + 1u)] = v155.s1;
+							raw_9[((v156 * 12u) + 2u)] = v155.s2;
+							raw_9[((v156 * 12u) + 3u)] = v155.s3;
 						}
 					}
 					#pragma unroll
-					for (uint v152 = 0u; v152 < SPEC5; v152 += 1u) {
-						uint v153 = (SPEC3 / v133);
+					for (uint v157 = 0u; v157 < SPEC5; v157 += 1u) {
+						uint v158 = (SPEC3 / v140);
 						#pragma unroll
-						for (uint v154 = 0u; v154 < v153; v154 += 1u) {
-							uint v155 = ((v152 * v153) + v154);
-							uint v156 = raw_7[((v155 * 12u) + 0u)];
-							uint v157 = raw_7[((v155 * 12u) + 1u)];
-							uint v158 = raw_7[((v155 * 12u) + 2u)];
-							uint v159 = raw_7[((v155 * 12u) + 3u)];
-							unpacked_8[((v154 * 12u) + 0u)] = (v156 << 16u);
-							unpacked_8[((v154 * 12u) + 1u)] = (v156 & 0xffff0000u);
-							unpacked_8[((v154 * 12u) + 2u)] = (v157 << 16u);
-							unpacked_8[((v154 * 12u) + 3u)] = (v157 & 0xffff0000u);
-							unpacked_8[((v154 * 12u) + 4u)] = (v158 << 16u);
-							unpacked_8[((v154 * 12u) + 5u)] = (v158 & 0xffff0000u);
-							unpacked_8[((v154 * 12u) + 6u)] = (v159 << 16u);
-							unpacked_8[((v154 * 12u) + 7u)] = (v159 & 0xffff0000u);
+						for (uint v159 = 0u; v159 < v158; v159 += 1u) {
+							uint v160 = ((v157 * v158) + v159);
+							uint v161 = raw_9[((v160 * 12u) + 0u)];
+							uint v162 = raw_9[((v160 * 12u) + 1u)];
+							uint v163 = raw_9[((v160 * 12u) + 2u)];
+							uint v164 = raw_9[((v160 * 12u) + 3u)];
+							unpacked_10[((v159 * 12u) + 0u)] = (v161 << 16u);
+							unpacked_10[((v159 * 12u) + 1u)] = (v161 & 0xffff0000u);
+							unpacked_10[((v159 * 12u) + 2u)] = (v162 << 16u);
+							unpacked_10[((v159 * 12u) + 3u)] = (v162 & 0xffff0000u);
+							unpacked_10[((v159 * 12u) + 4u)] = (v163 << 16u);
+							unpacked_10[((v159 * 12u) + 5u)] = (v163 & 0xffff0000u);
+							unpacked_10[((v159 * 12u) + 6u)] = (v164 << 16u);
+							unpacked_10[((v159 * 12u) + 7u)] = (v164 & 0xffff0000u);
 						}
 						#pragma unroll
-						for (uint v160 = 0u; v160 < SPEC2; v160 += 1u) {
-							uint v161 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v162 = (Operand + (((min((v161 + v160), (Count + 0xffffffffu)) * v1) + v135) * 256u));
-							uint v163 = (((v139 * SPEC5) + v152) * 8u);
-							uint4 v164 = (((global const uint4 *)Scratch) + (v162 / 4u))[(v163 / 4u)];
-							uint4 v165 = (((global const uint4 *)Scratch) + (v162 / 4u))[((v163 / 4u) + 1u)];
+						for (uint v165 = 0u; v165 < SPEC2; v165 += 1u) {
+							uint v166 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+							uint v167 = ((Shared != 0u) ? 0u : v166);
+							uint v168 = (Operand + (((min((v167 + v165), (Count + 0xffffffffu)) * v13) + v142) * 256u));
+							uint v169 = (((v146 * SPEC5) + v157) * 8u);
+							uint4 v170 = (((global const uint4 *)Scratch) + (v168 / 4u))[(v169 / 4u)];
+							uint4 v171 = (((global const uint4 *)Scratch) + (v168 / 4u))[((v169 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v166 = 0u; v166 < v153; v166 += 1u) {
-								float v167 = sums_1[((v166 * SPEC2) + v160)];
-								uint v168 = unpacked_8[((v166 * 12u) + 0u)];
-								uint v169 = unpacked_8[((v166 * 12u) + 1u)];
-								uint v170 = unpacked_8[((v166 * 12u) + 2u)];
-								uint v171 = unpacked_8[((v166 * 12u) + 3u)];
-								uint v172 = unpacked_8[((v166 * 12u) + 4u)];
-								uint v173 = unpacked_8[((v166 * 12u) + 5u)];
-								uint v174 = unpacked_8[((v166 * 12u) + 6u)];
-								uint v175 = unpacked_8[((v166 * 12u) + 7u)];
-								sums_1[((v166 * SPEC2) + v160)] = add_exact(as_float(v175), as_float(v165.s3), add_exact(as_float(v174), as_float(v165.s2), add_exact(as_float(v173), as_float(v165.s1), add_exact(as_float(v172), as_float(v165.s0), add_exact(as_float(v171), as_float(v164.s3), add_exact(as_float(v170), as_float(v164.s2), add_exact(as_float(v169), as_float(v164.s1), add_exact(as_float(v168), as_float(v164.s0), v167))))))));
+							for (uint v172 = 0u; v172 < v158; v172 += 1u) {
+								float v173 = sums_3[((v172 * SPEC2) + v165)];
+								uint v174 = unpacked_10[((v172 * 12u) + 0u)];
+								uint v175 = unpacked_10[((v172 * 12u) + 1u)];
+								uint v176 = unpacked_10[((v172 * 12u) + 2u)];
+								uint v177 = unpacked_10[((v172 * 12u) + 3u)];
+								uint v178 = unpacked_10[((v172 * 12u) + 4u)];
+								uint v179 = unpacked_10[((v172 * 12u) + 5u)];
+								uint v180 = unpacked_10[((v172 * 12u) + 6u)];
+								uint v181 = unpacked_10[((v172 * 12u) + 7u)];
+								sums_3[((v172 * SPEC2) + v165)] = add_exact(as_float(v181), as_float(v171.s3), add_exact(as_float(v180), as_float(v171.s2), add_exact(as_float(v179), as_float(v171.s1), add_exact(as_float(v178), as_float(v171.s0), add_exact(as_float(v177), as_float(v170.s3), add_exact(as_float(v176), as_float(v170.s2), add_exact(as_float(v175), as_float(v170.s1), add_exact(as_float(v174), as_float(v170.s0), v173))))))));
 							}
 						}
 					}
@@ -383,96 +398,95 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 8u) != 0u)) {
-			uint v176 = (SPEC0 / SPEC4);
-			uint v177 = ((uint)get_local_id(0) / v176);
-			uint v178 = (v13 + v177);
-			uint v179 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v178 < v12) && (v179 == 8u))) {
-				bool v180 = (SPEC6 != 0u);
-				uint v181 = (v180 ? 8u : min((((Cols + 31u) / 32u) - (v178 * 8u)), 8u));
-				for (uint v182 = 0u; v182 < (((v181 + SPEC5) + 0xffffffffu) / SPEC5); v182 += 1u) {
+			uint v182 = (SPEC0 / SPEC4);
+			uint v183 = ((uint)get_local_id(0) / v182);
+			uint v184 = (v22 + v183);
+			uint v185 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
+			if (((v184 < v21) && (v185 == 8u))) {
+				bool v186 = (SPEC6 != 0u);
+				uint v187 = (v186 ? 8u : min((((Cols + 31u) / 32u) - (v184 * 8u)), 8u));
+				for (uint v188 = 0u; v188 < (((v187 + SPEC5) + 0xffffffffu) / SPEC5); v188 += 1u) {
 					#pragma unroll
-					for (uint v183 = 0u; v183 < SPEC5; v183 += 1u) {
-						uint v184 = (SPEC3 / v176);
+					for (uint v189 = 0u; v189 < SPEC5; v189 += 1u) {
+						uint v190 = (SPEC3 / v182);
 						#pragma unroll
-						for (uint v185 = 0u; v185 < v184; v185 += 1u) {
-							uint v186 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v187 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v188 = ((uint)get_local_id(0) % v176);
-							uint v189 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v190 = (v189 + 0xffffffffu);
-							uint v191 = min((v187 + (v188 + (v185 * v176))), v190);
-							uint v192 = (((v1 * 4u) + (((Cols + 31u) / 32u) * 8u)) * 8u);
-							uint v193 = ((v182 * SPEC5) + v183);
-							uint v194 = (v180 ? v193 : min(v193, (v181 + 0xffffffffu)));
-							uint v195 = ((v194 * 8u) + 4u);
-							uint4 v196 = (((global const uint4 *)Weights) + ((((v186 + ((v191 / 8u) * v192)) + (v178 * 544u)) + ((v191 % 8u) * 4u)) / 4u))[((v195 * 8u) / 4u)];
-							uint v197 = min((v187 + (v188 + (v185 * v176))), v190);
-							uint4 v198 = (((global const uint4 *)Weights) + ((((v186 + ((v197 / 8u) * v192)) + (v178 * 544u)) + ((v197 % 8u) * 4u)) / 4u))[(((v195 + 4u) * 8u) / 4u)];
-							uint v199 = min((v187 + (v188 + (v185 * v176))), v190);
-							uint v200 = (Weights + (((v186 + ((v199 / 8u) * v192)) + (v178 * 544u)) + (v199 % 8u)))[((v194 / 2u) * 8u)];
-							uint v201 = ((v183 * v184) + v185);
-							raw_9[((v201 * 12u) + 0u)] = v196.s0;
-							raw_9[((v201 * 12u) + 1u)] = v196.s1;
-							raw_9[((v201 * 12u) + 2u)] = v196.s2;
-							raw_9[((v201 * 12u) + 3u)] = v196.s3;
-							raw_9[((v201 * 12u) + 4u)] = v198.s0;
-							raw_9[((v201 * 12u) + 5u)] = v198.s1;
-							raw_9[((v201 * 12u) + 6u)] = v198.s2;
-							raw_9[((v201 * 12u) + 7u)] = v198.s3;
-							raw_9[((v201 * 12u) + 8u)] = (v200 >> ((v194 % 2u) * 16u));
+						for (uint v191 = 0u; v191 < v190; v191 += 1u) {
+							uint v192 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v193 = ((uint)get_local_id(0) % v182);
+							uint v194 = (v10 + 0xffffffffu);
+							uint v195 = min((v11 + (v193 + (v191 * v182))), v194);
+							uint v196 = (((v13 * 4u) + (((Cols + 31u) / 32u) * 8u)) * 8u);
+							uint v197 = ((v188 * SPEC5) + v189);
+							uint v198 = (v186 ? v197 : min(v197, (v187 + 0xffffffffu)));
+							uint v199 = ((v198 * 8u) + 4u);
+							uint4 v200 = (((global const uint4 *)Weights) + ((((v192 + ((v195 / 8u) * v196)) + (v184 * 544u)) + ((v195 % 8u) * 4u)) / 4u))[((v199 * 8u) / 4u)];
+							uint v201 = min((v11 + (v193 + (v191 * v182))), v194);
+							uint4 v202 = (((global const uint4 *)Weights) + ((((v192 + ((v201 / 8u) * v196)) + (v184 * 544u)) + ((v201 % 8u) * 4u)) / 4u))[(((v199 + 4u) * 8u) / 4u)];
+							uint v203 = min((v11 + (v193 + (v191 * v182))), v194);
+							uint v204 = (Weights + (((v192 + ((v203 / 8u) * v196)) + (v184 * 544u)) + (v203 % 8u)))[((v198 / 2u) * 8u)];
+							uint v205 = ((v189 * v190) + v191);
+							raw_11[((v205 * 12u) + 0u)] = v200.s0;
+							raw_11[((v205 * 12u) + 1u)] = v200.s1;
+							raw_11[((v205 * 12u) + 2u)] = v200.s2;
+							raw_11[((v205 * 12u) + 3u)] = v200.s3;
+							raw_11[((v205 * 12u) + 4u)] = v202.s0;
+							raw_11[((v205 * 12u) + 5u)] = v202.s1;
+							raw_11[((v205 * 12u) + 6u)] = v202.s2;
+							raw_11[((v205 * 12u) + 7u)] = v202.s3;
+							raw_11[((v205 * 12u) + 8u)] = (v204 >> ((v198 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v202 = 0u; v202 < SPEC5; v202 += 1u) {
-						uint v203 = (SPEC3 / v176);
+					for (uint v206 = 0u; v206 < SPEC5; v206 += 1u) {
+						uint v207 = (SPEC3 / v182);
 						#pragma unroll
-						for (uint v204 = 0u; v204 < v203; v204 += 1u) {
-							uint v205 = ((v202 * v203) + v204);
-							uint v206 = raw_9[((v205 * 12u) + 0u)];
-							uint v207 = raw_9[((v205 * 12u) + 1u)];
-							uint v208 = raw_9[((v205 * 12u) + 2u)];
-							uint v209 = raw_9[((v205 * 12u) + 3u)];
-							uint v210 = raw_9[((v205 * 12u) + 4u)];
-							uint v211 = raw_9[((v205 * 12u) + 5u)];
-							uint v212 = raw_9[((v205 * 12u) + 6u)];
-							uint v213 = raw_9[((v205 * 12u) + 7u)];
-							uint v214 = raw_9[((v205 * 12u) + 8u)];
-							unpacked_10[((v204 * 12u) + 0u)] = ((v206 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_10[((v204 * 12u) + 1u)] = ((v207 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_10[((v204 * 12u) + 2u)] = ((v208 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_10[((v204 * 12u) + 3u)] = ((v209 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_10[((v204 * 12u) + 4u)] = ((v210 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_10[((v204 * 12u) + 5u)] = ((v211 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_10[((v204 * 12u) + 6u)] = ((v212 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_10[((v204 * 12u) + 7u)] = ((v213 & 0xffffffffu) ^ 0x80808080u);
-							bool v215 = (SPEC7 != 0u);
-							float v216 = from_half(v214 >> 0);
-							float v217 = as_float((((v214 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_10[((v204 * 12u) + 8u)] = as_uint((v215 ? v216 : as_float((as_uint(min(v217, add_exact(v217, 0x1p+01f, -0x1p-14f))) | ((v214 << 16u) & 0x80000000u)))));
+						for (uint v208 = 0u; v208 < v207; v208 += 1u) {
+							uint v209 = ((v206 * v207) + v208);
+							uint v210 = raw_11[((v209 * 12u) + 0u)];
+							uint v211 = raw_11[((v209 * 12u) + 1u)];
+							uint v212 = raw_11[((v209 * 12u) + 2u)];
+							uint v213 = raw_11[((v209 * 12u) + 3u)];
+							uint v214 = raw_11[((v209 * 12u) + 4u)];
+							uint v215 = raw_11[((v209 * 12u) + 5u)];
+							uint v216 = raw_11[((v209 * 12u) + 6u)];
+							uint v217 = raw_11[((v209 * 12u) + 7u)];
+							uint v218 = raw_11[((v209 * 12u) + 8u)];
+							unpacked_12[((v208 * 12u) + 0u)] = ((v210 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_12[((v208 * 12u) + 1u)] = ((v211 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_12[((v208 * 12u) + 2u)] = ((v212 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_12[((v208 * 12u) + 3u)] = ((v213 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_12[((v208 * 12u) + 4u)] = ((v214 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_12[((v208 * 12u) + 5u)] = ((v215 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_12[((v208 * 12u) + 6u)] = ((v216 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_12[((v208 * 12u) + 7u)] = ((v217 & 0xffffffffu) ^ 0x80808080u);
+							bool v219 = (SPEC7 != 0u);
+							float v220 = from_half(v218 >> 0);
+							float v221 = as_float((((v218 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_12[((v208 * 12u) + 8u)] = as_uint((v219 ? v220 : as_float((as_uint(min(v221, add_exact(v221, 0x1p+01f, -0x1p-14f))) | ((v218 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v218 = 0u; v218 < SPEC2; v218 += 1u) {
-							uint v219 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v220 = (Operand + ((((min(((v219 / 8u) + (v218 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v178) * 640u) + ((v219 % 8u) * 8u)));
-							uint v221 = ((v182 * SPEC5) + v202);
-							uint v222 = (((v221 * 8u) * 8u) + ((v218 % 8u) * 8u));
-							uint4 v223 = (((global const uint4 *)Scratch) + (v220 / 4u))[(v222 / 4u)];
-							uint4 v224 = (((global const uint4 *)Scratch) + (v220 / 4u))[((v222 / 4u) + 1u)];
-							uint2 v225 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v219 / 8u) + (v218 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v178) * 640u) + ((v219 % 8u) * 2u))) / 2u))[(((((v221 * 2u) + 64u) * 8u) + ((v218 % 8u) * 2u)) / 2u)];
+						for (uint v222 = 0u; v222 < SPEC2; v222 += 1u) {
+							uint v223 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+							uint v224 = ((Shared != 0u) ? 0u : v223);
+							uint v225 = (Operand + ((((min(((v224 / 8u) + (v222 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v184) * 640u) + ((v224 % 8u) * 8u)));
+							uint v226 = ((v188 * SPEC5) + v206);
+							uint v227 = (((v226 * 8u) * 8u) + ((v222 % 8u) * 8u));
+							uint4 v228 = (((global const uint4 *)Scratch) + (v225 / 4u))[(v227 / 4u)];
+							uint4 v229 = (((global const uint4 *)Scratch) + (v225 / 4u))[((v227 / 4u) + 1u)];
+							uint2 v230 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v224 / 8u) + (v222 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v184) * 640u) + ((v224 % 8u) * 2u))) / 2u))[(((((v226 * 2u) + 64u) * 8u) + ((v222 % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v226 = 0u; v226 < v203; v226 += 1u) {
-								uint v227 = unpacked_10[((v226 * 12u) + 0u)];
-								uint v228 = unpacked_10[((v226 * 12u) + 1u)];
-								uint v229 = unpacked_10[((v226 * 12u) + 2u)];
-								uint v230 = unpacked_10[((v226 * 12u) + 3u)];
-								uint v231 = unpacked_10[((v226 * 12u) + 4u)];
-								uint v232 = unpacked_10[((v226 * 12u) + 5u)];
-								uint v233 = unpacked_10[((v226 * 12u) + 6u)];
-								uint v234 = unpacked_10[((v226 * 12u) + 7u)];
-								uint v235 = unpacked_10[((v226 * 12u) + 8u)];
-								float v236 = sums_1[((v226 * SPEC2) + v218)];
-								sums_1[((v226 * SPEC2) + v218)] = (v236 + ((as_float(v235) * convert_float(as_int(add_dot(v234, v224.s3, add_dot(v233, v224.s1, add_dot(v232, v223.s3, add_dot(v231, v223.s1, add_dot(v230, v224.s2, add_dot(v229, v224.s0, add_dot(v228, v223.s2, add_dot(v227, v223.s0, 0u))))))))))) * as_float(v225.s0)));
+							for (uint v231 = 0u; v231 < v207; v231 += 1u) {
+								uint v232 = unpacked_12[((v231 * 12u) + 0u)];
+								uint v233 = unpacked_12[((v231 * 12u) + 1u)];
+								uint v234 = unpacked_12[((v231 * 12u) + 2u)];
+								uint v235 = unpacked_12[((v231 * 12u) + 3u)];
+								uint v236 = unpacked_12[((v231 * 12u) + 4u)];
+								uint v237 = unpacked_12[((v231 * 12u) + 5u)];
+								uint v238 = unpacked_12[((v231 * 12u) + 6u)];
+								uint v239 = unpacked_12[((v231 * 12u) + 7u)];
+								uint v240 = unpacked_12[((v231 * 12u) + 8u)];
+								float v241 = sums_3[((v231 * SPEC2) + v222)];
+								sums_3[((v231 * SPEC2) + v222)] = (v241 + ((as_float(v240) * convert_float(as_int(add_dot(v239, v229.s3, add_dot(v238, v229.s1, add_dot(v237, v228.s3, add_dot(v236, v228.s1, add_dot(v235, v229.s2, add_dot(v234, v229.s0, add_dot(v233, v228.s2, add_dot(v232, v228.s0, 0u))))))))))) * as_float(v230.s0)));
 							}
 						}
 					}
@@ -480,85 +494,84 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 16u) != 0u)) {
-			uint v237 = (SPEC0 / SPEC4);
-			uint v238 = ((uint)get_local_id(0) / v237);
-			uint v239 = (v13 + v238);
-			uint v240 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v239 < v12) && (v240 == 16u))) {
-				bool v241 = (SPEC6 != 0u);
-				uint v242 = (v241 ? 8u : min((((Cols + 31u) / 32u) - (v239 * 8u)), 8u));
-				for (uint v243 = 0u; v243 < (((v242 + SPEC5) + 0xffffffffu) / SPEC5); v243 += 1u) {
+			uint v242 = (SPEC0 / SPEC4);
+			uint v243 = ((uint)get_local_id(0) / v242);
+			uint v244 = (v22 + v243);
+			uint v245 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
+			if (((v244 < v21) && (v245 == 16u))) {
+				bool v246 = (SPEC6 != 0u);
+				uint v247 = (v246 ? 8u : min((((Cols + 31u) / 32u) - (v244 * 8u)), 8u));
+				for (uint v248 = 0u; v248 < (((v247 + SPEC5) + 0xffffffffu) / SPEC5); v248 += 1u) {
 					#pragma unroll
-					for (uint v244 = 0u; v244 < SPEC5; v244 += 1u) {
-						uint v245 = (SPEC3 / v237);
+					for (uint v249 = 0u; v249 < SPEC5; v249 += 1u) {
+						uint v250 = (SPEC3 / v242);
 						#pragma unroll
-						for (uint v246 = 0u; v246 < v245; v246 += 1u) {
-							uint v247 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v248 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v249 = ((uint)get_local_id(0) % v237);
-							uint v250 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v251 = (v250 + 0xffffffffu);
-							uint v252 = min((v248 + (v249 + (v246 * v237))), v251);
-							uint v253 = (((v1 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v254 = ((v243 * SPEC5) + v244);
-							uint v255 = (v241 ? v254 : min(v254, (v242 + 0xffffffffu)));
-							uint4 v256 = (((global const uint4 *)Weights) + ((((v247 + ((v252 / 8u) * v253)) + (v239 * 288u)) + ((v252 % 8u) * 4u)) / 4u))[((((v255 * 4u) + 4u) * 8u) / 4u)];
-							uint v257 = min((v248 + (v249 + (v246 * v237))), v251);
-							uint v258 = (Weights + (((v247 + ((v257 / 8u) * v253)) + (v239 * 288u)) + (v257 % 8u)))[((v255 / 2u) * 8u)];
-							uint v259 = ((v244 * v245) + v246);
-							raw_11[((v259 * 12u) + 0u)] = v256.s0;
-							raw_11[((v259 * 12u) + 1u)] = v256.s1;
-							raw_11[((v259 * 12u) + 2u)] = v256.s2;
-							raw_11[((v259 * 12u) + 3u)] = v256.s3;
-							raw_11[((v259 * 12u) + 4u)] = (v258 >> ((v255 % 2u) * 16u));
+						for (uint v251 = 0u; v251 < v250; v251 += 1u) {
+							uint v252 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v253 = ((uint)get_local_id(0) % v242);
+							uint v254 = (v10 + 0xffffffffu);
+							uint v255 = min((v11 + (v253 + (v251 * v242))), v254);
+							uint v256 = (((v13 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v257 = ((v248 * SPEC5) + v249);
+							uint v258 = (v246 ? v257 : min(v257, (v247 + 0xffffffffu)));
+							uint4 v259 = (((global const uint4 *)Weights) + ((((v252 + ((v255 / 8u) * v256)) + (v244 * 288u)) + ((v255 % 8u) * 4u)) / 4u))[((((v258 * 4u) + 4u) * 8u) / 4u)];
+							uint v260 = min((v11 + (v253 + (v251 * v242))), v254);
+							uint v261 = (Weights + (((v252 + ((v260 / 8u) * v256)) + (v244 * 288u)) + (v260 % 8u)))[((v258 / 2u) * 8u)];
+							uint v262 = ((v249 * v250) + v251);
+							raw_13[((v262 * 12u) + 0u)] = v259.s0;
+							raw_13[((v262 * 12u) + 1u)] = v259.s1;
+							raw_13[((v262 * 12u) + 2u)] = v259.s2;
+							raw_13[((v262 * 12u) + 3u)] = v259.s3;
+							raw_13[((v262 * 12u) + 4u)] = (v261 >> ((v258 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v260 = 0u; v260 < SPEC5; v260 += 1u) {
-						uint v261 = (SPEC3 / v237);
+					for (uint v263 = 0u; v263 < SPEC5; v263 += 1u) {
+						uint v264 = (SPEC3 / v242);
 						#pragma unroll
-						for (uint v262 = 0u; v262 < v261; v262 += 1u) {
-							uint v263 = ((v260 * v261) + v262);
-							uint v264 = raw_11[((v263 * 12u) + 0u)];
-							uint v265 = raw_11[((v263 * 12u) + 1u)];
-							uint v266 = raw_11[((v263 * 12u) + 2u)];
-							uint v267 = raw_11[((v263 * 12u) + 3u)];
-							uint v268 = raw_11[((v263 * 12u) + 4u)];
-							unpacked_12[((v262 * 12u) + 0u)] = (((v264 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_12[((v262 * 12u) + 1u)] = (((v265 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_12[((v262 * 12u) + 2u)] = (((v266 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_12[((v262 * 12u) + 3u)] = (((v267 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_12[((v262 * 12u) + 4u)] = ((((v264 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_12[((v262 * 12u) + 5u)] = ((((v265 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_12[((v262 * 12u) + 6u)] = ((((v266 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_12[((v262 * 12u) + 7u)] = ((((v267 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							bool v269 = (SPEC7 != 0u);
-							float v270 = from_half(v268 >> 0);
-							float v271 = as_float((((v268 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_12[((v262 * 12u) + 8u)] = as_uint((v269 ? v270 : as_float((as_uint(min(v271, add_exact(v271, 0x1p+01f, -0x1p-14f))) | ((v268 << 16u) & 0x80000000u)))));
+						for (uint v265 = 0u; v265 < v264; v265 += 1u) {
+							uint v266 = ((v263 * v264) + v265);
+							uint v267 = raw_13[((v266 * 12u) + 0u)];
+							uint v268 = raw_13[((v266 * 12u) + 1u)];
+							uint v269 = raw_13[((v266 * 12u) + 2u)];
+							uint v270 = raw_13[((v266 * 12u) + 3u)];
+							uint v271 = raw_13[((v266 * 12u) + 4u)];
+							unpacked_14[((v265 * 12u) + 0u)] = (((v267 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_14[((v265 * 12u) + 1u)] = (((v268 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_14[((v265 * 12u) + 2u)] = (((v269 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_14[((v265 * 12u) + 3u)] = (((v270 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_14[((v265 * 12u) + 4u)] = ((((v267 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_14[((v265 * 12u) + 5u)] = ((((v268 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_14[((v265 * 12u) + 6u)] = ((((v269 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_14[((v265 * 12u) + 7u)] = ((((v270 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							bool v272 = (SPEC7 != 0u);
+							float v273 = from_half(v271 >> 0);
+							float v274 = as_float((((v271 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_14[((v265 * 12u) + 8u)] = as_uint((v272 ? v273 : as_float((as_uint(min(v274, add_exact(v274, 0x1p+01f, -0x1p-14f))) | ((v271 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v272 = 0u; v272 < SPEC2; v272 += 1u) {
-							uint v273 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v274 = (Operand + ((((min(((v273 / 8u) + (v272 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v239) * 640u) + ((v273 % 8u) * 8u)));
-							uint v275 = ((v243 * SPEC5) + v260);
-							uint v276 = (((v275 * 8u) * 8u) + ((v272 % 8u) * 8u));
-							uint4 v277 = (((global const uint4 *)Scratch) + (v274 / 4u))[(v276 / 4u)];
-							uint4 v278 = (((global const uint4 *)Scratch) + (v274 / 4u))[((v276 / 4u) + 1u)];
-							uint2 v279 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v273 / 8u) + (v272 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v239) * 640u) + ((v273 % 8u) * 2u))) / 2u))[(((((v275 * 2u) + 64u) * 8u) + ((v272 % 8u) * 2u)) / 2u)];
+						for (uint v275 = 0u; v275 < SPEC2; v275 += 1u) {
+							uint v276 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+							uint v277 = ((Shared != 0u) ? 0u : v276);
+							uint v278 = (Operand + ((((min(((v277 / 8u) + (v275 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v244) * 640u) + ((v277 % 8u) * 8u)));
+							uint v279 = ((v248 * SPEC5) + v263);
+							uint v280 = (((v279 * 8u) * 8u) + ((v275 % 8u) * 8u));
+							uint4 v281 = (((global const uint4 *)Scratch) + (v278 / 4u))[(v280 / 4u)];
+							uint4 v282 = (((global const uint4 *)Scratch) + (v278 / 4u))[((v280 / 4u) + 1u)];
+							uint2 v283 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v277 / 8u) + (v275 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v244) * 640u) + ((v277 % 8u) * 2u))) / 2u))[(((((v279 * 2u) + 64u) * 8u) + ((v275 % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v280 = 0u; v280 < v261; v280 += 1u) {
-								uint v281 = unpacked_12[((v280 * 12u) + 0u)];
-								uint v282 = unpacked_12[((v280 * 12u) + 1u)];
-								uint v283 = unpacked_12[((v280 * 12u) + 2u)];
-								uint v284 = unpacked_12[((v280 * 12u) + 3u)];
-								uint v285 = unpacked_12[((v280 * 12u) + 4u)];
-								uint v286 = unpacked_12[((v280 * 12u) + 5u)];
-								uint v287 = unpacked_12[((v280 * 12u) + 6u)];
-								uint v288 = unpacked_12[((v280 * 12u) + 7u)];
-								uint v289 = unpacked_12[((v280 * 12u) + 8u)];
-								float v290 = sums_1[((v280 * SPEC2) + v272)];
-								sums_1[((v280 * SPEC2) + v272)] = (v290 + ((as_float(v289) * convert_float(as_int(add_dot(v288, v278.s3, add_dot(v287, v278.s1, add_dot(v286, v277.s3, add_dot(v285, v277.s1, add_dot(v284, v278.s2, add_dot(v283, v278.s0, add_dot(v282, v277.s2, add_dot(v281, v277.s0, 0u))))))))))) * as_float(v279.s0)));
+							for (uint v284 = 0u; v284 < v264; v284 += 1u) {
+								uint v285 = unpacked_14[((v284 * 12u) + 0u)];
+								uint v286 = unpacked_14[((v284 * 12u) + 1u)];
+								uint v287 = unpacked_14[((v284 * 12u) + 2u)];
+								uint v288 = unpacked_14[((v284 * 12u) + 3u)];
+								uint v289 = unpacked_14[((v284 * 12u) + 4u)];
+								uint v290 = unpacked_14[((v284 * 12u) + 5u)];
+								uint v291 = unpacked_14[((v284 * 12u) + 6u)];
+								uint v292 = unpacked_14[((v284 * 12u) + 7u)];
+								uint v293 = unpacked_14[((v284 * 12u) + 8u)];
+								float v294 = sums_3[((v284 * SPEC2) + v275)];
+								sums_3[((v284 * SPEC2) + v275)] = (v294 + ((as_float(v293) * convert_float(as_int(add_dot(v292, v282.s3, add_dot(v291, v282.s1, add_dot(v290, v281.s3, add_dot(v289, v281.s1, add_dot(v288, v282.s2, add_dot(v287, v282.s0, add_dot(v286, v281.s2, add_dot(v285, v281.s0, 0u))))))))))) * as_float(v283.s0)));
 							}
 						}
 					}
@@ -566,93 +579,92 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 32u) != 0u)) {
-			uint v291 = (SPEC0 / SPEC4);
-			uint v292 = ((uint)get_local_id(0) / v291);
-			uint v293 = (v13 + v292);
-			uint v294 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v293 < v12) && (v294 == 32u))) {
-				bool v295 = (SPEC6 != 0u);
-				uint v296 = (v295 ? 8u : min((((Cols + 31u) / 32u) - (v293 * 8u)), 8u));
-				for (uint v297 = 0u; v297 < (((v296 + SPEC5) + 0xffffffffu) / SPEC5); v297 += 1u) {
+			uint v295 = (SPEC0 / SPEC4);
+			uint v296 = ((uint)get_local_id(0) / v295);
+			uint v297 = (v22 + v296);
+			uint v298 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
+			if (((v297 < v21) && (v298 == 32u))) {
+				bool v299 = (SPEC6 != 0u);
+				uint v300 = (v299 ? 8u : min((((Cols + 31u) / 32u) - (v297 * 8u)), 8u));
+				for (uint v301 = 0u; v301 < (((v300 + SPEC5) + 0xffffffffu) / SPEC5); v301 += 1u) {
 					#pragma unroll
-					for (uint v298 = 0u; v298 < SPEC5; v298 += 1u) {
-						uint v299 = (SPEC3 / v291);
+					for (uint v302 = 0u; v302 < SPEC5; v302 += 1u) {
+						uint v303 = (SPEC3 / v295);
 						#pragma unroll
-						for (uint v300 = 0u; v300 < v299; v300 += 1u) {
-							uint v301 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v302 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v303 = ((uint)get_local_id(0) % v291);
-							uint v304 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v305 = (v304 + 0xffffffffu);
-							uint v306 = min((v302 + (v303 + (v300 * v291))), v305);
-							uint v307 = (((v1 * 8u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v308 = ((v297 * SPEC5) + v298);
-							uint v309 = (v295 ? v308 : min(v308, (v296 + 0xffffffffu)));
-							uint4 v310 = (((global const uint4 *)Weights) + ((((v301 + ((v306 / 8u) * v307)) + (v293 * 320u)) + ((v306 % 8u) * 4u)) / 4u))[((((v309 * 4u) + 8u) * 8u) / 4u)];
-							uint v311 = min((v302 + (v303 + (v300 * v291))), v305);
-							uint v312 = (Weights + (((v301 + ((v311 / 8u) * v307)) + (v293 * 320u)) + (v311 % 8u)))[((v309 / 2u) * 8u)];
-							uint v313 = min((v302 + (v303 + (v300 * v291))), v305);
-							uint v314 = (Weights + (((v301 + ((v313 / 8u) * v307)) + (v293 * 320u)) + (v313 % 8u)))[(((v309 / 2u) + 4u) * 8u)];
-							uint v315 = ((v298 * v299) + v300);
-							raw_13[((v315 * 12u) + 0u)] = v310.s0;
-							raw_13[((v315 * 12u) + 1u)] = v310.s1;
-							raw_13[((v315 * 12u) + 2u)] = v310.s2;
-							raw_13[((v315 * 12u) + 3u)] = v310.s3;
-							raw_13[((v315 * 12u) + 4u)] = (v312 >> ((v309 % 2u) * 16u));
-							raw_13[((v315 * 12u) + 5u)] = (v314 >> ((v309 % 2u) * 16u));
+						for (uint v304 = 0u; v304 < v303; v304 += 1u) {
+							uint v305 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v306 = ((uint)get_local_id(0) % v295);
+							uint v307 = (v10 + 0xffffffffu);
+							uint v308 = min((v11 + (v306 + (v304 * v295))), v307);
+							uint v309 = (((v13 * 8u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v310 = ((v301 * SPEC5) + v302);
+							uint v311 = (v299 ? v310 : min(v310, (v300 + 0xffffffffu)));
+							uint4 v312 = (((global const uint4 *)Weights) + ((((v305 + ((v308 / 8u) * v309)) + (v297 * 320u)) + ((v308 % 8u) * 4u)) / 4u))[((((v311 * 4u) + 8u) * 8u) / 4u)];
+							uint v313 = min((v11 + (v306 + (v304 * v295))), v307);
+							uint v314 = (Weights + (((v305 + ((v313 / 8u) * v309)) + (v297 * 320u)) + (v313 % 8u)))[((v311 / 2u) * 8u)];
+							uint v315 = min((v11 + (v306 + (v304 * v295))), v307);
+							uint v316 = (Weights + (((v305 + ((v315 / 8u) * v309)) + (v297 * 320u)) + (v315 % 8u)))[(((v311 / 2u) + 4u) * 8u)];
+							uint v317 = ((v302 * v303) + v304);
+							raw_15[((v317 * 12u) + 0u)] = v312.s0;
+							raw_15[((v317 * 12u) + 1u)] = v312.s1;
+							raw_15[((v317 * 12u) + 2u)] = v312.s2;
+							raw_15[((v317 * 12u) + 3u)] = v312.s3;
+							raw_15[((v317 * 12u) + 4u)] = (v314 >> ((v311 % 2u) * 16u));
+							raw_15[((v317 * 12u) + 5u)] = (v316 >> ((v311 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v316 = 0u; v316 < SPEC5; v316 += 1u) {
-						uint v317 = (SPEC3 / v291);
+					for (uint v318 = 0u; v318 < SPEC5; v318 += 1u) {
+						uint v319 = (SPEC3 / v295);
 						#pragma unroll
-						for (uint v318 = 0u; v318 < v317; v318 += 1u) {
-							uint v319 = ((v316 * v317) + v318);
-							uint v320 = raw_13[((v319 * 12u) + 0u)];
-							uint v321 = raw_13[((v319 * 12u) + 1u)];
-							uint v322 = raw_13[((v319 * 12u) + 2u)];
-							uint v323 = raw_13[((v319 * 12u) + 3u)];
-							uint v324 = raw_13[((v319 * 12u) + 4u)];
-							uint v325 = raw_13[((v319 * 12u) + 5u)];
-							unpacked_14[((v318 * 12u) + 0u)] = (v320 & 0xf0f0f0fu);
-							unpacked_14[((v318 * 12u) + 1u)] = (v321 & 0xf0f0f0fu);
-							unpacked_14[((v318 * 12u) + 2u)] = (v322 & 0xf0f0f0fu);
-							unpacked_14[((v318 * 12u) + 3u)] = (v323 & 0xf0f0f0fu);
-							unpacked_14[((v318 * 12u) + 4u)] = ((v320 >> 4u) & 0xf0f0f0fu);
-							unpacked_14[((v318 * 12u) + 5u)] = ((v321 >> 4u) & 0xf0f0f0fu);
-							unpacked_14[((v318 * 12u) + 6u)] = ((v322 >> 4u) & 0xf0f0f0fu);
-							unpacked_14[((v318 * 12u) + 7u)] = ((v323 >> 4u) & 0xf0f0f0fu);
-							bool v326 = (SPEC7 != 0u);
-							float v327 = from_half(v324 >> 0);
-							float v328 = as_float((((v324 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_14[((v318 * 12u) + 8u)] = as_uint((v326 ? v327 : as_float((as_uint(min(v328, add_exact(v328, 0x1p+01f, -0x1p-14f))) | ((v324 << 16u) & 0x80000000u)))));
-							float v329 = from_half(v325 >> 0);
-							float v330 = as_float((((v325 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_14[((v318 * 12u) + 9u)] = as_uint((v326 ? v329 : as_float((as_uint(min(v330, add_exact(v330, 0x1p+01f, -0x1p-14f))) | ((v325 << 16u) & 0x80000000u)))));
+						for (uint v320 = 0u; v320 < v319; v320 += 1u) {
+							uint v321 = ((v318 * v319) + v320);
+							uint v322 = raw_15[((v321 * 12u) + 0u)];
+							uint v323 = raw_15[((v321 * 12u) + 1u)];
+							uint v324 = raw_15[((v321 * 12u) + 2u)];
+							uint v325 = raw_15[((v321 * 12u) + 3u)];
+							uint v326 = raw_15[((v321 * 12u) + 4u)];
+							uint v327 = raw_15[((v321 * 12u) + 5u)];
+							unpacked_16[((v320 * 12u) + 0u)] = (v322 & 0xf0f0f0fu);
+							unpacked_16[((v320 * 12u) + 1u)] = (v323 & 0xf0f0f0fu);
+							unpacked_16[((v320 * 12u) + 2u)] = (v324 & 0xf0f0f0fu);
+							unpacked_16[((v320 * 12u) + 3u)] = (v325 & 0xf0f0f0fu);
+							unpacked_16[((v320 * 12u) + 4u)] = ((v322 >> 4u) & 0xf0f0f0fu);
+							unpacked_16[((v320 * 12u) + 5u)] = ((v323 >> 4u) & 0xf0f0f0fu);
+							unpacked_16[((v320 * 12u) + 6u)] = ((v324 >> 4u) & 0xf0f0f0fu);
+							unpacked_16[((v320 * 12u) + 7u)] = ((v325 >> 4u) & 0xf0f0f0fu);
+							bool v328 = (SPEC7 != 0u);
+							float v329 = from_half(v326 >> 0);
+							float v330 = as_float((((v326 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_16[((v320 * 12u) + 8u)] = as_uint((v328 ? v329 : as_float((as_uint(min(v330, add_exact(v330, 0x1p+01f, -0x1p-14f))) | ((v326 << 16u) & 0x80000000u)))));
+							float v331 = from_half(v327 >> 0);
+							float v332 = as_float((((v327 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_16[((v320 * 12u) + 9u)] = as_uint((v328 ? v331 : as_float((as_uint(min(v332, add_exact(v332, 0x1p+01f, -0x1p-14f))) | ((v327 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v331 = 0u; v331 < SPEC2; v331 += 1u) {
-							uint v332 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v333 = (Operand + ((((min(((v332 / 8u) + (v331 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v293) * 640u) + ((v332 % 8u) * 8u)));
-							uint v334 = ((v297 * SPEC5) + v316);
-							uint v335 = (((v334 * 8u) * 8u) + ((v331 % 8u) * 8u));
-							uint4 v336 = (((global const uint4 *)Scratch) + (v333 / 4u))[(v335 / 4u)];
-							uint4 v337 = (((global const uint4 *)Scratch) + (v333 / 4u))[((v335 / 4u) + 1u)];
-							uint2 v338 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v332 / 8u) + (v331 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v293) * 640u) + ((v332 % 8u) * 2u))) / 2u))[(((((v334 * 2u) + 64u) * 8u) + ((v331 % 8u) * 2u)) / 2u)];
+						for (uint v333 = 0u; v333 < SPEC2; v333 += 1u) {
+							uint v334 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+							uint v335 = ((Shared != 0u) ? 0u : v334);
+							uint v336 = (Operand + ((((min(((v335 / 8u) + (v333 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v297) * 640u) + ((v335 % 8u) * 8u)));
+							uint v337 = ((v301 * SPEC5) + v318);
+							uint v338 = (((v337 * 8u) * 8u) + ((v333 % 8u) * 8u));
+							uint4 v339 = (((global const uint4 *)Scratch) + (v336 / 4u))[(v338 / 4u)];
+							uint4 v340 = (((global const uint4 *)Scratch) + (v336 / 4u))[((v338 / 4u) + 1u)];
+							uint2 v341 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v335 / 8u) + (v333 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v297) * 640u) + ((v335 % 8u) * 2u))) / 2u))[(((((v337 * 2u) + 64u) * 8u) + ((v333 % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v339 = 0u; v339 < v317; v339 += 1u) {
-								uint v340 = unpacked_14[((v339 * 12u) + 0u)];
-								uint v341 = unpacked_14[((v339 * 12u) + 1u)];
-								uint v342 = unpacked_14[((v339 * 12u) + 2u)];
-								uint v343 = unpacked_14[((v339 * 12u) + 3u)];
-								uint v344 = unpacked_14[((v339 * 12u) + 4u)];
-								uint v345 = unpacked_14[((v339 * 12u) + 5u)];
-								uint v346 = unpacked_14[((v339 * 12u) + 6u)];
-								uint v347 = unpacked_14[((v339 * 12u) + 7u)];
-								uint v348 = unpacked_14[((v339 * 12u) + 8u)];
-								uint v349 = unpacked_14[((v339 * 12u) + 9u)];
-								float v350 = sums_1[((v339 * SPEC2) + v331)];
-								sums_1[((v339 * SPEC2) + v331)] = (v350 + (((as_float(v348) * convert_float(as_int(add_dot(v347, v337.s3, add_dot(v346, v337.s1, add_dot(v345, v336.s3, add_dot(v344, v336.s1, add_dot(v343, v337.s2, add_dot(v342, v337.s0, add_dot(v341, v336.s2, add_dot(v340, v336.s0, 0u))))))))))) + (as_float(v349) * as_float(v338.s1))) * as_float(v338.s0)));
+							for (uint v342 = 0u; v342 < v319; v342 += 1u) {
+								uint v343 = unpacked_16[((v342 * 12u) + 0u)];
+								uint v344 = unpacked_16[((v342 * 12u) + 1u)];
+								uint v345 = unpacked_16[((v342 * 12u) + 2u)];
+								uint v346 = unpacked_16[((v342 * 12u) + 3u)];
+								uint v347 = unpacked_16[((v342 * 12u) + 4u)];
+								uint v348 = unpacked_16[((v342 * 12u) + 5u)];
+								uint v349 = unpacked_16[((v342 * 12u) + 6u)];
+								uint v350 = unpacked_16[((v342 * 12u) + 7u)];
+								uint v351 = unpacked_16[((v342 * 12u) + 8u)];
+								uint v352 = unpacked_16[((v342 * 12u) + 9u)];
+								float v353 = sums_3[((v342 * SPEC2) + v333)];
+								sums_3[((v342 * SPEC2) + v333)] = (v353 + (((as_float(v351) * convert_float(as_int(add_dot(v350, v340.s3, add_dot(v349, v340.s1, add_dot(v348, v339.s3, add_dot(v347, v339.s1, add_dot(v346, v340.s2, add_dot(v345, v340.s0, add_dot(v344, v339.s2, add_dot(v343, v339.s0, 0u))))))))))) + (as_float(v352) * as_float(v341.s1))) * as_float(v341.s0)));
 							}
 						}
 					}
@@ -660,89 +672,88 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 64u) != 0u)) {
-			uint v351 = (SPEC0 / SPEC4);
-			uint v352 = ((uint)get_local_id(0) / v351);
-			uint v353 = (v13 + v352);
-			uint v354 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v353 < v12) && (v354 == 64u))) {
-				bool v355 = (SPEC6 != 0u);
-				uint v356 = (v355 ? 8u : min((((Cols + 31u) / 32u) - (v353 * 8u)), 8u));
-				for (uint v357 = 0u; v357 < (((v356 + SPEC5) + 0xffffffffu) / SPEC5); v357 += 1u) {
+			uint v354 = (SPEC0 / SPEC4);
+			uint v355 = ((uint)get_local_id(0) / v354);
+			uint v356 = (v22 + v355);
+			uint v357 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
+			if (((v356 < v21) && (v357 == 64u))) {
+				bool v358 = (SPEC6 != 0u);
+				uint v359 = (v358 ? 8u : min((((Cols + 31u) / 32u) - (v356 * 8u)), 8u));
+				for (uint v360 = 0u; v360 < (((v359 + SPEC5) + 0xffffffffu) / SPEC5); v360 += 1u) {
 					#pragma unroll
-					for (uint v358 = 0u; v358 < SPEC5; v358 += 1u) {
-						uint v359 = (SPEC3 / v351);
+					for (uint v361 = 0u; v361 < SPEC5; v361 += 1u) {
+						uint v362 = (SPEC3 / v354);
 						#pragma unroll
-						for (uint v360 = 0u; v360 < v359; v360 += 1u) {
-							uint v361 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v362 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v363 = ((uint)get_local_id(0) % v351);
-							uint v364 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v365 = (v364 + 0xffffffffu);
-							uint v366 = min((v362 + (v363 + (v360 * v351))), v365);
-							uint v367 = (((v1 * 4u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v368 = ((v357 * SPEC5) + v358);
-							uint v369 = (v355 ? v368 : min(v368, (v356 + 0xffffffffu)));
-							uint4 v370 = (((global const uint4 *)Weights) + ((((v361 + ((v366 / 8u) * v367)) + (v353 * 352u)) + ((v366 % 8u) * 4u)) / 4u))[((((v369 * 5u) + 4u) * 8u) / 4u)];
-							uint v371 = min((v362 + (v363 + (v360 * v351))), v365);
-							uint v372 = (Weights + (((v361 + ((v371 / 8u) * v367)) + (v353 * 352u)) + (v371 % 8u)))[(((v369 * 5u) + 8u) * 8u)];
-							uint v373 = min((v362 + (v363 + (v360 * v351))), v365);
-							uint v374 = (Weights + (((v361 + ((v373 / 8u) * v367)) + (v353 * 352u)) + (v373 % 8u)))[((v369 / 2u) * 8u)];
-							uint v375 = ((v358 * v359) + v360);
-							raw_15[((v375 * 12u) + 0u)] = v370.s0;
-							raw_15[((v375 * 12u) + 1u)] = v370.s1;
-							raw_15[((v375 * 12u) + 2u)] = v370.s2;
-							raw_15[((v375 * 12u) + 3u)] = v370.s3;
-							raw_15[((v375 * 12u) + 4u)] = v372;
-							raw_15[((v375 * 12u) + 5u)] = (v374 >> ((v369 % 2u) * 16u));
+						for (uint v363 = 0u; v363 < v362; v363 += 1u) {
+							uint v364 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v365 = ((uint)get_local_id(0) % v354);
+							uint v366 = (v10 + 0xffffffffu);
+							uint v367 = min((v11 + (v365 + (v363 * v354))), v366);
+							uint v368 = (((v13 * 4u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v369 = ((v360 * SPEC5) + v361);
+							uint v370 = (v358 ? v369 : min(v369, (v359 + 0xffffffffu)));
+							uint4 v371 = (((global const uint4 *)Weights) + ((((v364 + ((v367 / 8u) * v368)) + (v356 * 352u)) + ((v367 % 8u) * 4u)) / 4u))[((((v370 * 5u) + 4u) * 8u) / 4u)];
+							uint v372 = min((v11 + (v365 + (v363 * v354))), v366);
+							uint v373 = (Weights + (((v364 + ((v372 / 8u) * v368)) + (v356 * 352u)) + (v372 % 8u)))[(((v370 * 5u) + 8u) * 8u)];
+							uint v374 = min((v11 + (v365 + (v363 * v354))), v366);
+							uint v375 = (Weights + (((v364 + ((v374 / 8u) * v368)) + (v356 * 352u)) + (v374 % 8u)))[((v370 / 2u) * 8u)];
+							uint v376 = ((v361 * v362) + v363);
+							raw_17[((v376 * 12u) + 0u)] = v371.s0;
+							raw_17[((v376 * 12u) + 1u)] = v371.s1;
+							raw_17[((v376 * 12u) + 2u)] = v371.s2;
+							raw_17[((v376 * 12u) + 3u)] = v371.s3;
+							raw_17[((v376 * 12u) + 4u)] = v373;
+							raw_17[((v376 * 12u) + 5u)] = (v375 >> ((v370 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v376 = 0u; v376 < SPEC5; v376 += 1u) {
-						uint v377 = (SPEC3 / v351);
+					for (uint v377 = 0u; v377 < SPEC5; v377 += 1u) {
+						uint v378 = (SPEC3 / v354);
 						#pragma unroll
-						for (uint v378 = 0u; v378 < v377; v378 += 1u) {
-							uint v379 = ((v376 * v377) + v378);
-							uint v380 = raw_15[((v379 * 12u) + 0u)];
-							uint v381 = raw_15[((v379 * 12u) + 1u)];
-							uint v382 = raw_15[((v379 * 12u) + 2u)];
-							uint v383 = raw_15[((v379 * 12u) + 3u)];
-							uint v384 = raw_15[((v379 * 12u) + 4u)];
-							uint v385 = raw_15[((v379 * 12u) + 5u)];
-							unpacked_16[((v378 * 12u) + 0u)] = ((((v380 & 0xf0f0f0fu) | ((v384 & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_16[((v378 * 12u) + 1u)] = ((((v381 & 0xf0f0f0fu) | (((v384 >> 1u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_16[((v378 * 12u) + 2u)] = ((((v382 & 0xf0f0f0fu) | (((v384 >> 2u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_16[((v378 * 12u) + 3u)] = ((((v383 & 0xf0f0f0fu) | (((v384 >> 3u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_16[((v378 * 12u) + 4u)] = (((((v380 >> 4u) & 0xf0f0f0fu) | (((v384 >> 4u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_16[((v378 * 12u) + 5u)] = (((((v381 >> 4u) & 0xf0f0f0fu) | (((v384 >> 5u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_16[((v378 * 12u) + 6u)] = (((((v382 >> 4u) & 0xf0f0f0fu) | (((v384 >> 6u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_16[((v378 * 12u) + 7u)] = (((((v383 >> 4u) & 0xf0f0f0fu) | (((v384 >> 7u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							bool v386 = (SPEC7 != 0u);
-							float v387 = from_half(v385 >> 0);
-							float v388 = as_float((((v385 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_16[((v378 * 12u) + 8u)] = as_uint((v386 ? v387 : as_float((as_uint(min(v388, add_exact(v388, 0x1p+01f, -0x1p-14f))) | ((v385 << 16u) & 0x80000000u)))));
+						for (uint v379 = 0u; v379 < v378; v379 += 1u) {
+							uint v380 = ((v377 * v378) + v379);
+							uint v381 = raw_17[((v380 * 12u) + 0u)];
+							uint v382 = raw_17[((v380 * 12u) + 1u)];
+							uint v383 = raw_17[((v380 * 12u) + 2u)];
+							uint v384 = raw_17[((v380 * 12u) + 3u)];
+							uint v385 = raw_17[((v380 * 12u) + 4u)];
+							uint v386 = raw_17[((v380 * 12u) + 5u)];
+							unpacked_18[((v379 * 12u) + 0u)] = ((((v381 & 0xf0f0f0fu) | ((v385 & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_18[((v379 * 12u) + 1u)] = ((((v382 & 0xf0f0f0fu) | (((v385 >> 1u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_18[((v379 * 12u) + 2u)] = ((((v383 & 0xf0f0f0fu) | (((v385 >> 2u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_18[((v379 * 12u) + 3u)] = ((((v384 & 0xf0f0f0fu) | (((v385 >> 3u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_18[((v379 * 12u) + 4u)] = (((((v381 >> 4u) & 0xf0f0f0fu) | (((v385 >> 4u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_18[((v379 * 12u) + 5u)] = (((((v382 >> 4u) & 0xf0f0f0fu) | (((v385 >> 5u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_18[((v379 * 12u) + 6u)] = (((((v383 >> 4u) & 0xf0f0f0fu) | (((v385 >> 6u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_18[((v379 * 12u) + 7u)] = (((((v384 >> 4u) & 0xf0f0f0fu) | (((v385 >> 7u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							bool v387 = (SPEC7 != 0u);
+							float v388 = from_half(v386 >> 0);
+							float v389 = as_float((((v386 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_18[((v379 * 12u) + 8u)] = as_uint((v387 ? v388 : as_float((as_uint(min(v389, add_exact(v389, 0x1p+01f, -0x1p-14f))) | ((v386 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v389 = 0u; v389 < SPEC2; v389 += 1u) {
-							uint v390 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v391 = (Operand + ((((min(((v390 / 8u) + (v389 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v353) * 640u) + ((v390 % 8u) * 8u)));
-							uint v392 = ((v357 * SPEC5) + v376);
-							uint v393 = (((v392 * 8u) * 8u) + ((v389 % 8u) * 8u));
-							uint4 v394 = (((global const uint4 *)Scratch) + (v391 / 4u))[(v393 / 4u)];
-							uint4 v395 = (((global const uint4 *)Scratch) + (v391 / 4u))[((v393 / 4u) + 1u)];
-							uint2 v396 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v390 / 8u) + (v389 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v353) * 640u) + ((v390 % 8u) * 2u))) / 2u))[(((((v392 * 2u) + 64u) * 8u) + ((v389 % 8u) * 2u)) / 2u)];
+						for (uint v390 = 0u; v390 < SPEC2; v390 += 1u) {
+							uint v391 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+							uint v392 = ((Shared != 0u) ? 0u : v391);
+							uint v393 = (Operand + ((((min(((v392 / 8u) + (v390 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v356) * 640u) + ((v392 % 8u) * 8u)));
+							uint v394 = ((v360 * SPEC5) + v377);
+							uint v395 = (((v394 * 8u) * 8u) + ((v390 % 8u) * 8u));
+							uint4 v396 = (((global const uint4 *)Scratch) + (v393 / 4u))[(v395 / 4u)];
+							uint4 v397 = (((global const uint4 *)Scratch) + (v393 / 4u))[((v395 / 4u) + 1u)];
+							uint2 v398 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v392 / 8u) + (v390 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v356) * 640u) + ((v392 % 8u) * 2u))) / 2u))[(((((v394 * 2u) + 64u) * 8u) + ((v390 % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v397 = 0u; v397 < v377; v397 += 1u) {
-								uint v398 = unpacked_16[((v397 * 12u) + 0u)];
-								uint v399 = unpacked_16[((v397 * 12u) + 1u)];
-								uint v400 = unpacked_16[((v397 * 12u) + 2u)];
-								uint v401 = unpacked_16[((v397 * 12u) + 3u)];
-								uint v402 = unpacked_16[((v397 * 12u) + 4u)];
-								uint v403 = unpacked_16[((v397 * 12u) + 5u)];
-								uint v404 = unpacked_16[((v397 * 12u) + 6u)];
-								uint v405 = unpacked_16[((v397 * 12u) + 7u)];
-								uint v406 = unpacked_16[((v397 * 12u) + 8u)];
-								float v407 = sums_1[((v397 * SPEC2) + v389)];
-								sums_1[((v397 * SPEC2) + v389)] = (v407 + ((as_float(v406) * convert_float(as_int(add_dot(v405, v395.s3, add_dot(v404, v395.s1, add_dot(v403, v394.s3, add_dot(v402, v394.s1, add_dot(v401, v395.s2, add_dot(v400, v395.s0, add_dot(v399, v394.s2, add_dot(v398, v394.s0, 0u))))))))))) * as_float(v396.s0)));
+							for (uint v399 = 0u; v399 < v378; v399 += 1u) {
+								uint v400 = unpacked_18[((v399 * 12u) + 0u)];
+								uint v401 = unpacked_18[((v399 * 12u) + 1u)];
+								uint v402 = unpacked_18[((v399 * 12u) + 2u)];
+								uint v403 = unpacked_18[((v399 * 12u) + 3u)];
+								uint v404 = unpacked_18[((v399 * 12u) + 4u)];
+								uint v405 = unpacked_18[((v399 * 12u) + 5u)];
+								uint v406 = unpacked_18[((v399 * 12u) + 6u)];
+								uint v407 = unpacked_18[((v399 * 12u) + 7u)];
+								uint v408 = unpacked_18[((v399 * 12u) + 8u)];
+								float v409 = sums_3[((v399 * SPEC2) + v390)];
+								sums_3[((v399 * SPEC2) + v390)] = (v409 + ((as_float(v408) * convert_float(as_int(add_dot(v407, v397.s3, add_dot(v406, v397.s1, add_dot(v405, v396.s3, add_dot(v404, v396.s1, add_dot(v403, v397.s2, add_dot(v402, v397.s0, add_dot(v401, v396.s2, add_dot(v400, v396.s0, 0u))))))))))) * as_float(v398.s0)));
 							}
 						}
 					}
@@ -750,97 +761,96 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 128u) != 0u)) {
-			uint v408 = (SPEC0 / SPEC4);
-			uint v409 = ((uint)get_local_id(0) / v408);
-			uint v410 = (v13 + v409);
-			uint v411 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v410 < v12) && (v411 == 128u))) {
-				bool v412 = (SPEC6 != 0u);
-				uint v413 = (v412 ? 8u : min((((Cols + 31u) / 32u) - (v410 * 8u)), 8u));
-				for (uint v414 = 0u; v414 < (((v413 + SPEC5) + 0xffffffffu) / SPEC5); v414 += 1u) {
+			uint v410 = (SPEC0 / SPEC4);
+			uint v411 = ((uint)get_local_id(0) / v410);
+			uint v412 = (v22 + v411);
+			uint v413 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
+			if (((v412 < v21) && (v413 == 128u))) {
+				bool v414 = (SPEC6 != 0u);
+				uint v415 = (v414 ? 8u : min((((Cols + 31u) / 32u) - (v412 * 8u)), 8u));
+				for (uint v416 = 0u; v416 < (((v415 + SPEC5) + 0xffffffffu) / SPEC5); v416 += 1u) {
 					#pragma unroll
-					for (uint v415 = 0u; v415 < SPEC5; v415 += 1u) {
-						uint v416 = (SPEC3 / v408);
+					for (uint v417 = 0u; v417 < SPEC5; v417 += 1u) {
+						uint v418 = (SPEC3 / v410);
 						#pragma unroll
-						for (uint v417 = 0u; v417 < v416; v417 += 1u) {
-							uint v418 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v419 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v420 = ((uint)get_local_id(0) % v408);
-							uint v421 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v422 = (v421 + 0xffffffffu);
-							uint v423 = min((v419 + (v420 + (v417 * v408))), v422);
-							uint v424 = (((v1 * 8u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v425 = ((v414 * SPEC5) + v415);
-							uint v426 = (v412 ? v425 : min(v425, (v413 + 0xffffffffu)));
-							uint4 v427 = (((global const uint4 *)Weights) + ((((v418 + ((v423 / 8u) * v424)) + (v410 * 384u)) + ((v423 % 8u) * 4u)) / 4u))[((((v426 * 5u) + 8u) * 8u) / 4u)];
-							uint v428 = min((v419 + (v420 + (v417 * v408))), v422);
-							uint v429 = (Weights + (((v418 + ((v428 / 8u) * v424)) + (v410 * 384u)) + (v428 % 8u)))[(((v426 * 5u) + 12u) * 8u)];
-							uint v430 = min((v419 + (v420 + (v417 * v408))), v422);
-							uint v431 = (Weights + (((v418 + ((v430 / 8u) * v424)) + (v410 * 384u)) + (v430 % 8u)))[((v426 / 2u) * 8u)];
-							uint v432 = min((v419 + (v420 + (v417 * v408))), v422);
-							uint v433 = (Weights + (((v418 + ((v432 / 8u) * v424)) + (v410 * 384u)) + (v432 % 8u)))[(((v426 / 2u) + 4u) * 8u)];
-							uint v434 = ((v415 * v416) + v417);
-							raw_17[((v434 * 12u) + 0u)] = v427.s0;
-							raw_17[((v434 * 12u) + 1u)] = v427.s1;
-							raw_17[((v434 * 12u) + 2u)] = v427.s2;
-							raw_17[((v434 * 12u) + 3u)] = v427.s3;
-							raw_17[((v434 * 12u) + 4u)] = v429;
-							raw_17[((v434 * 12u) + 5u)] = (v431 >> ((v426 % 2u) * 16u));
-							raw_17[((v434 * 12u) + 6u)] = (v433 >> ((v426 % 2u) * 16u));
+						for (uint v419 = 0u; v419 < v418; v419 += 1u) {
+							uint v420 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v421 = ((uint)get_local_id(0) % v410);
+							uint v422 = (v10 + 0xffffffffu);
+							uint v423 = min((v11 + (v421 + (v419 * v410))), v422);
+							uint v424 = (((v13 * 8u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v425 = ((v416 * SPEC5) + v417);
+							uint v426 = (v414 ? v425 : min(v425, (v415 + 0xffffffffu)));
+							uint4 v427 = (((global const uint4 *)Weights) + ((((v420 + ((v423 / 8u) * v424)) + (v412 * 384u)) + ((v423 % 8u) * 4u)) / 4u))[((((v426 * 5u) + 8u) * 8u) / 4u)];
+							uint v428 = min((v11 + (v421 + (v419 * v410))), v422);
+							uint v429 = (Weights + (((v420 + ((v428 / 8u) * v424)) + (v412 * 384u)) + (v428 % 8u)))[(((v426 * 5u) + 12u) * 8u)];
+							uint v430 = min((v11 + (v421 + (v419 * v410))), v422);
+							uint v431 = (Weights + (((v420 + ((v430 / 8u) * v424)) + (v412 * 384u)) + (v430 % 8u)))[((v426 / 2u) * 8u)];
+							uint v432 = min((v11 + (v421 + (v419 * v410))), v422);
+							uint v433 = (Weights + (((v420 + ((v432 / 8u) * v424)) + (v412 * 384u)) + (v432 % 8u)))[(((v426 / 2u) + 4u) * 8u)];
+							uint v434 = ((v417 * v418) + v419);
+							raw_19[((v434 * 12u) + 0u)] = v427.s0;
+							raw_19[((v434 * 12u) + 1u)] = v427.s1;
+							raw_19[((v434 * 12u) + 2u)] = v427.s2;
+							raw_19[((v434 * 12u) + 3u)] = v427.s3;
+							raw_19[((v434 * 12u) + 4u)] = v429;
+							raw_19[((v434 * 12u) + 5u)] = (v431 >> ((v426 % 2u) * 16u));
+							raw_19[((v434 * 12u) + 6u)] = (v433 >> ((v426 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
 					for (uint v435 = 0u; v435 < SPEC5; v435 += 1u) {
-						uint v436 = (SPEC3 / v408);
+						uint v436 = (SPEC3 / v410);
 						#pragma unroll
 						for (uint v437 = 0u; v437 < v436; v437 += 1u) {
 							uint v438 = ((v435 * v436) + v437);
-							uint v439 = raw_17[((v438 * 12u) + 0u)];
-							uint v440 = raw_17[((v438 * 12u) + 1u)];
-							uint v441 = raw_17[((v438 * 12u) + 2u)];
-							uint v442 = raw_17[((v438 * 12u) + 3u)];
-							uint v443 = raw_17[((v438 * 12u) + 4u)];
-							uint v444 = raw_17[((v438 * 12u) + 5u)];
-							uint v445 = raw_17[((v438 * 12u) + 6u)];
-							unpacked_18[((v437 * 12u) + 0u)] = ((v439 & 0xf0f0f0fu) | ((v443 & 0x1010101u) << 4u));
-							unpacked_18[((v437 * 12u) + 1u)] = ((v440 & 0xf0f0f0fu) | (((v443 >> 1u) & 0x1010101u) << 4u));
-							unpacked_18[((v437 * 12u) + 2u)] = ((v441 & 0xf0f0f0fu) | (((v443 >> 2u) & 0x1010101u) << 4u));
-							unpacked_18[((v437 * 12u) + 3u)] = ((v442 & 0xf0f0f0fu) | (((v443 >> 3u) & 0x1010101u) << 4u));
-							unpacked_18[((v437 * 12u) + 4u)] = (((v439 >> 4u) & 0xf0f0f0fu) | (((v443 >> 4u) & 0x1010101u) << 4u));
-							unpacked_18[((v437 * 12u) + 5u)] = (((v440 >> 4u) & 0xf0f0f0fu) | (((v443 >> 5u) & 0x1010101u) << 4u));
-							unpacked_18[((v437 * 12u) + 6u)] = (((v441 >> 4u) & 0xf0f0f0fu) | (((v443 >> 6u) & 0x1010101u) << 4u));
-							unpacked_18[((v437 * 12u) + 7u)] = (((v442 >> 4u) & 0xf0f0f0fu) | (((v443 >> 7u) & 0x1010101u) << 4u));
+							uint v439 = raw_19[((v438 * 12u) + 0u)];
+							uint v440 = raw_19[((v438 * 12u) + 1u)];
+							uint v441 = raw_19[((v438 * 12u) + 2u)];
+							uint v442 = raw_19[((v438 * 12u) + 3u)];
+							uint v443 = raw_19[((v438 * 12u) + 4u)];
+							uint v444 = raw_19[((v438 * 12u) + 5u)];
+							uint v445 = raw_19[((v438 * 12u) + 6u)];
+							unpacked_20[((v437 * 12u) + 0u)] = ((v439 & 0xf0f0f0fu) | ((v443 & 0x1010101u) << 4u));
+							unpacked_20[((v437 * 12u) + 1u)] = ((v440 & 0xf0f0f0fu) | (((v443 >> 1u) & 0x1010101u) << 4u));
+							unpacked_20[((v437 * 12u) + 2u)] = ((v441 & 0xf0f0f0fu) | (((v443 >> 2u) & 0x1010101u) << 4u));
+							unpacked_20[((v437 * 12u) + 3u)] = ((v442 & 0xf0f0f0fu) | (((v443 >> 3u) & 0x1010101u) << 4u));
+							unpacked_20[((v437 * 12u) + 4u)] = (((v439 >> 4u) & 0xf0f0f0fu) | (((v443 >> 4u) & 0x1010101u) << 4u));
+							unpacked_20[((v437 * 12u) + 5u)] = (((v440 >> 4u) & 0xf0f0f0fu) | (((v443 >> 5u) & 0x1010101u) << 4u));
+							unpacked_20[((v437 * 12u) + 6u)] = (((v441 >> 4u) & 0xf0f0f0fu) | (((v443 >> 6u) & 0x1010101u) << 4u));
+							unpacked_20[((v437 * 12u) + 7u)] = (((v442 >> 4u) & 0xf0f0f0fu) | (((v443 >> 7u) & 0x1010101u) << 4u));
 							bool v446 = (SPEC7 != 0u);
 							float v447 = from_half(v444 >> 0);
 							float v448 = as_float((((v444 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_18[((v437 * 12u) + 8u)] = as_uint((v446 ? v447 : as_float((as_uint(min(v448, add_exact(v448, 0x1p+01f, -0x1p-14f))) | ((v444 << 16u) & 0x80000000u)))));
+							unpacked_20[((v437 * 12u) + 8u)] = as_uint((v446 ? v447 : as_float((as_uint(min(v448, add_exact(v448, 0x1p+01f, -0x1p-14f))) | ((v444 << 16u) & 0x80000000u)))));
 							float v449 = from_half(v445 >> 0);
 							float v450 = as_float((((v445 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_18[((v437 * 12u) + 9u)] = as_uint((v446 ? v449 : as_float((as_uint(min(v450, add_exact(v450, 0x1p+01f, -0x1p-14f))) | ((v445 << 16u) & 0x80000000u)))));
+							unpacked_20[((v437 * 12u) + 9u)] = as_uint((v446 ? v449 : as_float((as_uint(min(v450, add_exact(v450, 0x1p+01f, -0x1p-14f))) | ((v445 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
 						for (uint v451 = 0u; v451 < SPEC2; v451 += 1u) {
-							uint v452 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v453 = (Operand + ((((min(((v452 / 8u) + (v451 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v410) * 640u) + ((v452 % 8u) * 8u)));
-							uint v454 = ((v414 * SPEC5) + v435);
-							uint v455 = (((v454 * 8u) * 8u) + ((v451 % 8u) * 8u));
-							uint4 v456 = (((global const uint4 *)Scratch) + (v453 / 4u))[(v455 / 4u)];
-							uint4 v457 = (((global const uint4 *)Scratch) + (v453 / 4u))[((v455 / 4u) + 1u)];
-							uint2 v458 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v452 / 8u) + (v451 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v410) * 640u) + ((v452 % 8u) * 2u))) / 2u))[(((((v454 * 2u) + 64u) * 8u) + ((v451 % 8u) * 2u)) / 2u)];
+							uint v452 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+							uint v453 = ((Shared != 0u) ? 0u : v452);
+							uint v454 = (Operand + ((((min(((v453 / 8u) + (v451 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v412) * 640u) + ((v453 % 8u) * 8u)));
+							uint v455 = ((v416 * SPEC5) + v435);
+							uint v456 = (((v455 * 8u) * 8u) + ((v451 % 8u) * 8u));
+							uint4 v457 = (((global const uint4 *)Scratch) + (v454 / 4u))[(v456 / 4u)];
+							uint4 v458 = (((global const uint4 *)Scratch) + (v454 / 4u))[((v456 / 4u) + 1u)];
+							uint2 v459 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v453 / 8u) + (v451 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v412) * 640u) + ((v453 % 8u) * 2u))) / 2u))[(((((v455 * 2u) + 64u) * 8u) + ((v451 % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v459 = 0u; v459 < v436; v459 += 1u) {
-								uint v460 = unpacked_18[((v459 * 12u) + 0u)];
-								uint v461 = unpacked_18[((v459 * 12u) + 1u)];
-								uint v462 = unpacked_18[((v459 * 12u) + 2u)];
-								uint v463 = unpacked_18[((v459 * 12u) + 3u)];
-								uint v464 = unpacked_18[((v459 * 12u) + 4u)];
-								uint v465 = unpacked_18[((v459 * 12u) + 5u)];
-								uint v466 = unpacked_18[((v459 * 12u) + 6u)];
-								uint v467 = unpacked_18[((v459 * 12u) + 7u)];
-								uint v468 = unpacked_18[((v459 * 12u) + 8u)];
-								uint v469 = unpacked_18[((v459 * 12u) + 9u)];
-								float v470 = sums_1[((v459 * SPEC2) + v451)];
-								sums_1[((v459 * SPEC2) + v451)] = (v470 + (((as_float(v468) * convert_float(as_int(add_dot(v467, v457.s3, add_dot(v466, v457.s1, add_dot(v465, v456.s3, add_dot(v464, v456.s1, add_dot(v463, v457.s2, add_dot(v462, v457.s0, add_dot(v461, v456.s2, add_dot(v460, v456.s0, 0u))))))))))) + (as_float(v469) * as_float(v458.s1))) * as_float(v458.s0)));
+							for (uint v460 = 0u; v460 < v436; v460 += 1u) {
+								uint v461 = unpacked_20[((v460 * 12u) + 0u)];
+								uint v462 = unpacked_20[((v460 * 12u) + 1u)];
+								uint v463 = unpacked_20[((v460 * 12u) + 2u)];
+								uint v464 = unpacked_20[((v460 * 12u) + 3u)];
+								uint v465 = unpacked_20[((v460 * 12u) + 4u)];
+								uint v466 = unpacked_20[((v460 * 12u) + 5u)];
+								uint v467 = unpacked_20[((v460 * 12u) + 6u)];
+								uint v468 = unpacked_20[((v460 * 12u) + 7u)];
+								uint v469 = unpacked_20[((v460 * 12u) + 8u)];
+								uint v470 = unpacked_20[((v460 * 12u) + 9u)];
+								float v471 = sums_3[((v460 * SPEC2) + v451)];
+								sums_3[((v460 * SPEC2) + v451)] = (v471 + (((as_float(v469) * convert_float(as_int(add_dot(v468, v458.s3, add_dot(v467, v458.s1, add_dot(v466, v457.s3, add_dot(v465, v457.s1, add_dot(v464, v458.s2, add_dot(v463, v458.s0, add_dot(v462, v457.s2, add_dot(v461, v457.s0, 0u))))))))))) + (as_float(v470) * as_float(v459.s1))) * as_float(v459.s0)));
 							}
 						}
 					}
@@ -848,665 +858,655 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 256u) != 0u)) {
-			uint v471 = (SPEC0 / SPEC4);
-			uint v472 = ((uint)get_local_id(0) / v471);
-			uint v473 = (v13 + v472);
-			uint v474 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v473 < v12) && (v474 == 256u))) {
-				uint v475 = (SPEC3 / v471);
+			uint v472 = (SPEC0 / SPEC4);
+			uint v473 = ((uint)get_local_id(0) / v472);
+			uint v474 = (v22 + v473);
+			uint v475 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
+			if (((v474 < v21) && (v475 == 256u))) {
+				uint v476 = (SPEC3 / v472);
 				#pragma unroll
-				for (uint v476 = 0u; v476 < v475; v476 += 1u) {
-					uint v477 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v478 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v479 = ((uint)get_local_id(0) % v471);
-					uint v480 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v481 = (v480 + 0xffffffffu);
-					uint v482 = min((v478 + (v479 + (v476 * v471))), v481);
-					uint v483 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v484 = (Weights + (((v477 + ((v482 / 8u) * v483)) + (v473 * 168u)) + (v482 % 8u)))[(0u * 8u)];
-					uint v485 = min((v478 + (v479 + (v476 * v471))), v481);
-					uint v486 = (Weights + (((v477 + ((v485 / 8u) * v483)) + (v473 * 168u)) + (v485 % 8u)))[(3u * 8u)];
-					uint v487 = min((v478 + (v479 + (v476 * v471))), v481);
-					uint v488 = (Weights + (((v477 + ((v487 / 8u) * v483)) + (v473 * 168u)) + (v487 % 8u)))[(4u * 8u)];
-					headers_19[((v476 * 3u) + 0u)] = v484;
-					headers_19[((v476 * 3u) + 1u)] = v486;
-					headers_19[((v476 * 3u) + 2u)] = v488;
+				for (uint v477 = 0u; v477 < v476; v477 += 1u) {
+					uint v478 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v479 = ((uint)get_local_id(0) % v472);
+					uint v480 = (v10 + 0xffffffffu);
+					uint v481 = min((v11 + (v479 + (v477 * v472))), v480);
+					uint v482 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v483 = (Weights + (((v478 + ((v481 / 8u) * v482)) + (v474 * 168u)) + (v481 % 8u)))[(0u * 8u)];
+					uint v484 = min((v11 + (v479 + (v477 * v472))), v480);
+					uint v485 = (Weights + (((v478 + ((v484 / 8u) * v482)) + (v474 * 168u)) + (v484 % 8u)))[(3u * 8u)];
+					uint v486 = min((v11 + (v479 + (v477 * v472))), v480);
+					uint v487 = (Weights + (((v478 + ((v486 / 8u) * v482)) + (v474 * 168u)) + (v486 % 8u)))[(4u * 8u)];
+					headers_21[((v477 * 3u) + 0u)] = v483;
+					headers_21[((v477 * 3u) + 1u)] = v485;
+					headers_21[((v477 * 3u) + 2u)] = v487;
 				}
 				#pragma unroll
-				for (uint v489 = 0u; v489 < SPEC2; v489 += 1u) {
+				for (uint v488 = 0u; v488 < SPEC2; v488 += 1u) {
 					#pragma unroll
-					for (uint v490 = 0u; v490 < v475; v490 += 1u) {
-						scaled_20[((v490 * SPEC2) + v489)] = 0u;
+					for (uint v489 = 0u; v489 < v476; v489 += 1u) {
+						scaled_22[((v489 * SPEC2) + v488)] = 0u;
 					}
 				}
-				bool v491 = (SPEC6 != 0u);
-				uint v492 = (v491 ? 8u : min((((Cols + 31u) / 32u) - (v473 * 8u)), 8u));
-				for (uint v493 = 0u; v493 < (((v492 + SPEC5) + 0xffffffffu) / SPEC5); v493 += 1u) {
+				bool v490 = (SPEC6 != 0u);
+				uint v491 = (v490 ? 8u : min((((Cols + 31u) / 32u) - (v474 * 8u)), 8u));
+				for (uint v492 = 0u; v492 < (((v491 + SPEC5) + 0xffffffffu) / SPEC5); v492 += 1u) {
 					#pragma unroll
-					for (uint v494 = 0u; v494 < SPEC5; v494 += 1u) {
+					for (uint v493 = 0u; v493 < SPEC5; v493 += 1u) {
 						#pragma unroll
-						for (uint v495 = 0u; v495 < v475; v495 += 1u) {
-							uint v496 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v497 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v498 = ((uint)get_local_id(0) % v471);
-							uint v499 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v500 = (v499 + 0xffffffffu);
-							uint v501 = min((v497 + (v498 + (v495 * v471))), v500);
-							uint v502 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v503 = ((v493 * SPEC5) + v494);
-							uint v504 = (v491 ? v503 : min(v503, (v492 + 0xffffffffu)));
-							uint2 v505 = (((global const uint2 *)Weights) + ((((v496 + ((v501 / 8u) * v502)) + (v473 * 168u)) + ((v501 % 8u) * 2u)) / 2u))[((((v504 * 2u) + 5u) * 8u) / 2u)];
-							uint v506 = min((v497 + (v498 + (v495 * v471))), v500);
-							uint v507 = (Weights + (((v496 + ((v506 / 8u) * v502)) + (v473 * 168u)) + (v506 % 8u)))[(((v504 / 4u) + 1u) * 8u)];
-							uint v508 = ((v494 * v475) + v495);
-							raw_21[((v508 * 12u) + 0u)] = v505.s0;
-							raw_21[((v508 * 12u) + 1u)] = v505.s1;
-							raw_21[((v508 * 12u) + 2u)] = (v507 >> ((v504 % 4u) * 8u));
+						for (uint v494 = 0u; v494 < v476; v494 += 1u) {
+							uint v495 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v496 = ((uint)get_local_id(0) % v472);
+							uint v497 = (v10 + 0xffffffffu);
+							uint v498 = min((v11 + (v496 + (v494 * v472))), v497);
+							uint v499 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v500 = ((v492 * SPEC5) + v493);
+							uint v501 = (v490 ? v500 : min(v500, (v491 + 0xffffffffu)));
+							uint2 v502 = (((global const uint2 *)Weights) + ((((v495 + ((v498 / 8u) * v499)) + (v474 * 168u)) + ((v498 % 8u) * 2u)) / 2u))[((((v501 * 2u) + 5u) * 8u) / 2u)];
+							uint v503 = min((v11 + (v496 + (v494 * v472))), v497);
+							uint v504 = (Weights + (((v495 + ((v503 / 8u) * v499)) + (v474 * 168u)) + (v503 % 8u)))[(((v501 / 4u) + 1u) * 8u)];
+							uint v505 = ((v493 * v476) + v494);
+							raw_23[((v505 * 12u) + 0u)] = v502.s0;
+							raw_23[((v505 * 12u) + 1u)] = v502.s1;
+							raw_23[((v505 * 12u) + 2u)] = (v504 >> ((v501 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v509 = 0u; v509 < SPEC5; v509 += 1u) {
+					for (uint v506 = 0u; v506 < SPEC5; v506 += 1u) {
 						#pragma unroll
-						for (uint v510 = 0u; v510 < v475; v510 += 1u) {
-							uint v511 = ((v509 * v475) + v510);
-							uint v512 = raw_21[((v511 * 12u) + 0u)];
-							uint v513 = raw_21[((v511 * 12u) + 1u)];
-							uint v514 = raw_21[((v511 * 12u) + 2u)];
-							unpacked_22[((v510 * 12u) + 0u)] = (v512 & 0x3030303u);
-							unpacked_22[((v510 * 12u) + 1u)] = (v513 & 0x3030303u);
-							unpacked_22[((v510 * 12u) + 2u)] = ((v512 >> 2u) & 0x3030303u);
-							unpacked_22[((v510 * 12u) + 3u)] = ((v513 >> 2u) & 0x3030303u);
-							unpacked_22[((v510 * 12u) + 4u)] = ((v512 >> 4u) & 0x3030303u);
-							unpacked_22[((v510 * 12u) + 5u)] = ((v513 >> 4u) & 0x3030303u);
-							unpacked_22[((v510 * 12u) + 6u)] = ((v512 >> 6u) & 0x3030303u);
-							unpacked_22[((v510 * 12u) + 7u)] = ((v513 >> 6u) & 0x3030303u);
-							unpacked_22[((v510 * 12u) + 8u)] = (v514 & 15u);
-							unpacked_22[((v510 * 12u) + 9u)] = ((v514 >> 4u) & 15u);
+						for (uint v507 = 0u; v507 < v476; v507 += 1u) {
+							uint v508 = ((v506 * v476) + v507);
+							uint v509 = raw_23[((v508 * 12u) + 0u)];
+							uint v510 = raw_23[((v508 * 12u) + 1u)];
+							uint v511 = raw_23[((v508 * 12u) + 2u)];
+							unpacked_24[((v507 * 12u) + 0u)] = (v509 & 0x3030303u);
+							unpacked_24[((v507 * 12u) + 1u)] = (v510 & 0x3030303u);
+							unpacked_24[((v507 * 12u) + 2u)] = ((v509 >> 2u) & 0x3030303u);
+							unpacked_24[((v507 * 12u) + 3u)] = ((v510 >> 2u) & 0x3030303u);
+							unpacked_24[((v507 * 12u) + 4u)] = ((v509 >> 4u) & 0x3030303u);
+							unpacked_24[((v507 * 12u) + 5u)] = ((v510 >> 4u) & 0x3030303u);
+							unpacked_24[((v507 * 12u) + 6u)] = ((v509 >> 6u) & 0x3030303u);
+							unpacked_24[((v507 * 12u) + 7u)] = ((v510 >> 6u) & 0x3030303u);
+							unpacked_24[((v507 * 12u) + 8u)] = (v511 & 15u);
+							unpacked_24[((v507 * 12u) + 9u)] = ((v511 >> 4u) & 15u);
 						}
 						#pragma unroll
-						for (uint v515 = 0u; v515 < SPEC2; v515 += 1u) {
-							uint v516 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v517 = (Operand + ((((min(((v516 / 8u) + (v515 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v473) * 640u) + ((v516 % 8u) * 8u)));
-							uint v518 = (((((v493 * SPEC5) + v509) * 8u) * 8u) + ((v515 % 8u) * 8u));
-							uint4 v519 = (((global const uint4 *)Scratch) + (v517 / 4u))[(v518 / 4u)];
-							uint4 v520 = (((global const uint4 *)Scratch) + (v517 / 4u))[((v518 / 4u) + 1u)];
+						for (uint v512 = 0u; v512 < SPEC2; v512 += 1u) {
+							uint v513 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+							uint v514 = ((Shared != 0u) ? 0u : v513);
+							uint v515 = (Operand + ((((min(((v514 / 8u) + (v512 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v474) * 640u) + ((v514 % 8u) * 8u)));
+							uint v516 = (((((v492 * SPEC5) + v506) * 8u) * 8u) + ((v512 % 8u) * 8u));
+							uint4 v517 = (((global const uint4 *)Scratch) + (v515 / 4u))[(v516 / 4u)];
+							uint4 v518 = (((global const uint4 *)Scratch) + (v515 / 4u))[((v516 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v521 = 0u; v521 < v475; v521 += 1u) {
-								uint v522 = unpacked_22[((v521 * 12u) + 0u)];
-								uint v523 = unpacked_22[((v521 * 12u) + 1u)];
-								uint v524 = unpacked_22[((v521 * 12u) + 2u)];
-								uint v525 = unpacked_22[((v521 * 12u) + 3u)];
-								uint v526 = unpacked_22[((v521 * 12u) + 4u)];
-								uint v527 = unpacked_22[((v521 * 12u) + 5u)];
-								uint v528 = unpacked_22[((v521 * 12u) + 6u)];
-								uint v529 = unpacked_22[((v521 * 12u) + 7u)];
-								uint v530 = unpacked_22[((v521 * 12u) + 8u)];
-								uint v531 = unpacked_22[((v521 * 12u) + 9u)];
-								uint v532 = scaled_20[((v521 * SPEC2) + v515)];
-								scaled_20[((v521 * SPEC2) + v515)] = ((v532 + (v530 * add_dot(v525, v520.s2, add_dot(v524, v520.s0, add_dot(v523, v519.s2, add_dot(v522, v519.s0, 0u)))))) + (v531 * add_dot(v529, v520.s3, add_dot(v528, v520.s1, add_dot(v527, v519.s3, add_dot(v526, v519.s1, 0u))))));
+							for (uint v519 = 0u; v519 < v476; v519 += 1u) {
+								uint v520 = unpacked_24[((v519 * 12u) + 0u)];
+								uint v521 = unpacked_24[((v519 * 12u) + 1u)];
+								uint v522 = unpacked_24[((v519 * 12u) + 2u)];
+								uint v523 = unpacked_24[((v519 * 12u) + 3u)];
+								uint v524 = unpacked_24[((v519 * 12u) + 4u)];
+								uint v525 = unpacked_24[((v519 * 12u) + 5u)];
+								uint v526 = unpacked_24[((v519 * 12u) + 6u)];
+								uint v527 = unpacked_24[((v519 * 12u) + 7u)];
+								uint v528 = unpacked_24[((v519 * 12u) + 8u)];
+								uint v529 = unpacked_24[((v519 * 12u) + 9u)];
+								uint v530 = scaled_22[((v519 * SPEC2) + v512)];
+								scaled_22[((v519 * SPEC2) + v512)] = ((v530 + (v528 * add_dot(v523, v518.s2, add_dot(v522, v518.s0, add_dot(v521, v517.s2, add_dot(v520, v517.s0, 0u)))))) + (v529 * add_dot(v527, v518.s3, add_dot(v526, v518.s1, add_dot(v525, v517.s3, add_dot(v524, v517.s1, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v533 = 0u; v533 < SPEC2; v533 += 1u) {
-					uint v534 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v535 = (Scratch + (Operand + ((((min(((v534 / 8u) + (v533 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v473) * 640u) + (v534 % 8u))))[(((0u + 64u) * 8u) + (v533 % 8u))];
-					uint4 v536 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v534 / 8u) + (v533 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v473) * 640u) + ((v534 % 8u) * 4u))) / 4u))[((((8u + 64u) * 8u) + ((v533 % 8u) * 4u)) / 4u)];
-					uint4 v537 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v534 / 8u) + (v533 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v473) * 640u) + ((v534 % 8u) * 4u))) / 4u))[((((12u + 64u) * 8u) + ((v533 % 8u) * 4u)) / 4u)];
+				for (uint v531 = 0u; v531 < SPEC2; v531 += 1u) {
+					uint v532 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+					uint v533 = ((Shared != 0u) ? 0u : v532);
+					uint v534 = (Scratch + (Operand + ((((min(((v533 / 8u) + (v531 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v474) * 640u) + (v533 % 8u))))[(((0u + 64u) * 8u) + (v531 % 8u))];
+					uint4 v535 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v533 / 8u) + (v531 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v474) * 640u) + ((v533 % 8u) * 4u))) / 4u))[((((8u + 64u) * 8u) + ((v531 % 8u) * 4u)) / 4u)];
+					uint4 v536 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v533 / 8u) + (v531 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v474) * 640u) + ((v533 % 8u) * 4u))) / 4u))[((((12u + 64u) * 8u) + ((v531 % 8u) * 4u)) / 4u)];
 					#pragma unroll
-					for (uint v538 = 0u; v538 < v475; v538 += 1u) {
-						uint v539 = headers_19[((v538 * 3u) + 0u)];
-						uint v540 = headers_19[((v538 * 3u) + 1u)];
-						uint v541 = headers_19[((v538 * 3u) + 2u)];
-						uint v542 = scaled_20[((v538 * SPEC2) + v533)];
-						bool v543 = (SPEC7 != 0u);
-						float v544 = from_half(v539 >> 0);
-						float v545 = as_float((((v539 & 0x7fffu) << 13u) + 0x38000000u));
-						float v546 = from_half(v539 >> 16);
-						uint v547 = (v539 >> 16u);
-						float v548 = as_float((((v547 & 0x7fffu) << 13u) + 0x38000000u));
-						uint v549 = ((v541 >> 4u) & 0xf0f0f0fu);
-						uint v550 = (v541 & 0xf0f0f0fu);
-						uint v551 = ((v540 >> 4u) & 0xf0f0f0fu);
-						uint v552 = (v540 & 0xf0f0f0fu);
-						sums_1[((v538 * SPEC2) + v533)] = ((((v543 ? v544 : as_float((as_uint(min(v545, add_exact(v545, 0x1p+01f, -0x1p-14f))) | ((v539 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v542))) + ((v543 ? v546 : as_float((as_uint(min(v548, add_exact(v548, 0x1p+01f, -0x1p-14f))) | ((v547 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v549, v536.s3, add_dot(v550, v536.s2, add_dot(v551, v536.s1, add_dot(v552, v536.s0, (add_dot(v549, v537.s3, add_dot(v550, v537.s2, add_dot(v551, v537.s1, add_dot(v552, v537.s0, 0u)))) << 7u))))))))) * as_float(v535));
+					for (uint v537 = 0u; v537 < v476; v537 += 1u) {
+						uint v538 = headers_21[((v537 * 3u) + 0u)];
+						uint v539 = headers_21[((v537 * 3u) + 1u)];
+						uint v540 = headers_21[((v537 * 3u) + 2u)];
+						uint v541 = scaled_22[((v537 * SPEC2) + v531)];
+						bool v542 = (SPEC7 != 0u);
+						float v543 = from_half(v538 >> 0);
+						float v544 = as_float((((v538 & 0x7fffu) << 13u) + 0x38000000u));
+						float v545 = from_half(v538 >> 16);
+						uint v546 = (v538 >> 16u);
+						float v547 = as_float((((v546 & 0x7fffu) << 13u) + 0x38000000u));
+						uint v548 = ((v540 >> 4u) & 0xf0f0f0fu);
+						uint v549 = (v540 & 0xf0f0f0fu);
+						uint v550 = ((v539 >> 4u) & 0xf0f0f0fu);
+						uint v551 = (v539 & 0xf0f0f0fu);
+						sums_3[((v537 * SPEC2) + v531)] = ((((v542 ? v543 : as_float((as_uint(min(v544, add_exact(v544, 0x1p+01f, -0x1p-14f))) | ((v538 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v541))) + ((v542 ? v545 : as_float((as_uint(min(v547, add_exact(v547, 0x1p+01f, -0x1p-14f))) | ((v546 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v548, v535.s3, add_dot(v549, v535.s2, add_dot(v550, v535.s1, add_dot(v551, v535.s0, (add_dot(v548, v536.s3, add_dot(v549, v536.s2, add_dot(v550, v536.s1, add_dot(v551, v536.s0, 0u)))) << 7u))))))))) * as_float(v534));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 512u) != 0u)) {
-			uint v553 = (SPEC0 / SPEC4);
-			uint v554 = ((uint)get_local_id(0) / v553);
-			uint v555 = (v13 + v554);
-			uint v556 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v555 < v12) && (v556 == 512u))) {
-				uint v557 = (SPEC3 / v553);
+			uint v552 = (SPEC0 / SPEC4);
+			uint v553 = ((uint)get_local_id(0) / v552);
+			uint v554 = (v22 + v553);
+			uint v555 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
+			if (((v554 < v21) && (v555 == 512u))) {
+				uint v556 = (SPEC3 / v552);
 				#pragma unroll
-				for (uint v558 = 0u; v558 < v557; v558 += 1u) {
-					uint v559 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v560 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v561 = ((uint)get_local_id(0) % v553);
-					uint v562 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v563 = (v562 + 0xffffffffu);
-					uint v564 = min((v560 + (v561 + (v558 * v553))), v563);
-					uint v565 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-					uint v566 = (Weights + (((v559 + ((v564 / 8u) * v565)) + (v555 * 232u)) + (v564 % 8u)))[(0u * 8u)];
-					headers_23[((v558 * 1u) + 0u)] = v566;
+				for (uint v557 = 0u; v557 < v556; v557 += 1u) {
+					uint v558 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v559 = ((uint)get_local_id(0) % v552);
+					uint v560 = (v10 + 0xffffffffu);
+					uint v561 = min((v11 + (v559 + (v557 * v552))), v560);
+					uint v562 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v563 = (Weights + (((v558 + ((v561 / 8u) * v562)) + (v554 * 232u)) + (v561 % 8u)))[(0u * 8u)];
+					headers_25[((v557 * 1u) + 0u)] = v563;
 				}
 				#pragma unroll
-				for (uint v567 = 0u; v567 < SPEC2; v567 += 1u) {
+				for (uint v564 = 0u; v564 < SPEC2; v564 += 1u) {
 					#pragma unroll
-					for (uint v568 = 0u; v568 < v557; v568 += 1u) {
-						scaled_24[((v568 * SPEC2) + v567)] = 0u;
+					for (uint v565 = 0u; v565 < v556; v565 += 1u) {
+						scaled_26[((v565 * SPEC2) + v564)] = 0u;
 					}
 				}
-				bool v569 = (SPEC6 != 0u);
-				uint v570 = (v569 ? 8u : min((((Cols + 31u) / 32u) - (v555 * 8u)), 8u));
-				for (uint v571 = 0u; v571 < (((v570 + SPEC5) + 0xffffffffu) / SPEC5); v571 += 1u) {
+				bool v566 = (SPEC6 != 0u);
+				uint v567 = (v566 ? 8u : min((((Cols + 31u) / 32u) - (v554 * 8u)), 8u));
+				for (uint v568 = 0u; v568 < (((v567 + SPEC5) + 0xffffffffu) / SPEC5); v568 += 1u) {
 					#pragma unroll
-					for (uint v572 = 0u; v572 < SPEC5; v572 += 1u) {
+					for (uint v569 = 0u; v569 < SPEC5; v569 += 1u) {
 						#pragma unroll
-						for (uint v573 = 0u; v573 < v557; v573 += 1u) {
-							uint v574 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v575 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v576 = ((uint)get_local_id(0) % v553);
-							uint v577 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v578 = (v577 + 0xffffffffu);
-							uint v579 = min((v575 + (v576 + (v573 * v553))), v578);
-							uint v580 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-							uint v581 = ((v571 * SPEC5) + v572);
-							uint v582 = (v569 ? v581 : min(v581, (v570 + 0xffffffffu)));
-							uint2 v583 = (((global const uint2 *)Weights) + ((((v574 + ((v579 / 8u) * v580)) + (v555 * 232u)) + ((v579 % 8u) * 2u)) / 2u))[((((v582 * 3u) + 5u) * 8u) / 2u)];
-							uint v584 = min((v575 + (v576 + (v573 * v553))), v578);
-							uint v585 = (Weights + (((v574 + ((v584 / 8u) * v580)) + (v555 * 232u)) + (v584 % 8u)))[(((v582 * 3u) + 7u) * 8u)];
-							uint v586 = min((v575 + (v576 + (v573 * v553))), v578);
-							uint v587 = (Weights + (((v574 + ((v586 / 8u) * v580)) + (v555 * 232u)) + (v586 % 8u)))[(((v582 / 2u) + 1u) * 8u)];
-							uint v588 = ((v572 * v557) + v573);
-							raw_25[((v588 * 12u) + 0u)] = v583.s0;
-							raw_25[((v588 * 12u) + 1u)] = v583.s1;
-							raw_25[((v588 * 12u) + 2u)] = v585;
-							raw_25[((v588 * 12u) + 3u)] = (v587 >> ((v582 % 2u) * 16u));
+						for (uint v570 = 0u; v570 < v556; v570 += 1u) {
+							uint v571 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v572 = ((uint)get_local_id(0) % v552);
+							uint v573 = (v10 + 0xffffffffu);
+							uint v574 = min((v11 + (v572 + (v570 * v552))), v573);
+							uint v575 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v576 = ((v568 * SPEC5) + v569);
+							uint v577 = (v566 ? v576 : min(v576, (v567 + 0xffffffffu)));
+							uint2 v578 = (((global const uint2 *)Weights) + ((((v571 + ((v574 / 8u) * v575)) + (v554 * 232u)) + ((v574 % 8u) * 2u)) / 2u))[((((v577 * 3u) + 5u) * 8u) / 2u)];
+							uint v579 = min((v11 + (v572 + (v570 * v552))), v573);
+							uint v580 = (Weights + (((v571 + ((v579 / 8u) * v575)) + (v554 * 232u)) + (v579 % 8u)))[(((v577 * 3u) + 7u) * 8u)];
+							uint v581 = min((v11 + (v572 + (v570 * v552))), v573);
+							uint v582 = (Weights + (((v571 + ((v581 / 8u) * v575)) + (v554 * 232u)) + (v581 % 8u)))[(((v577 / 2u) + 1u) * 8u)];
+							uint v583 = ((v569 * v556) + v570);
+							raw_27[((v583 * 12u) + 0u)] = v578.s0;
+							raw_27[((v583 * 12u) + 1u)] = v578.s1;
+							raw_27[((v583 * 12u) + 2u)] = v580;
+							raw_27[((v583 * 12u) + 3u)] = (v582 >> ((v577 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v589 = 0u; v589 < SPEC5; v589 += 1u) {
+					for (uint v584 = 0u; v584 < SPEC5; v584 += 1u) {
 						#pragma unroll
-						for (uint v590 = 0u; v590 < v557; v590 += 1u) {
-							uint v591 = ((v589 * v557) + v590);
-							uint v592 = raw_25[((v591 * 12u) + 0u)];
-							uint v593 = raw_25[((v591 * 12u) + 1u)];
-							uint v594 = raw_25[((v591 * 12u) + 2u)];
-							uint v595 = raw_25[((v591 * 12u) + 3u)];
-							unpacked_26[((v590 * 12u) + 0u)] = ((((v592 & 0x3030303u) | ((v594 & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_26[((v590 * 12u) + 1u)] = ((((v593 & 0x3030303u) | (((v594 >> 1u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_26[((v590 * 12u) + 2u)] = (((((v592 >> 2u) & 0x3030303u) | (((v594 >> 2u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_26[((v590 * 12u) + 3u)] = (((((v593 >> 2u) & 0x3030303u) | (((v594 >> 3u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_26[((v590 * 12u) + 4u)] = (((((v592 >> 4u) & 0x3030303u) | (((v594 >> 4u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_26[((v590 * 12u) + 5u)] = (((((v593 >> 4u) & 0x3030303u) | (((v594 >> 5u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_26[((v590 * 12u) + 6u)] = (((((v592 >> 6u) & 0x3030303u) | (((v594 >> 6u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_26[((v590 * 12u) + 7u)] = (((((v593 >> 6u) & 0x3030303u) | (((v594 >> 7u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_26[((v590 * 12u) + 8u)] = ((v595 & 255u) + 0xffffffe0u);
-							unpacked_26[((v590 * 12u) + 9u)] = (((v595 >> 8u) & 255u) + 0xffffffe0u);
+						for (uint v585 = 0u; v585 < v556; v585 += 1u) {
+							uint v586 = ((v584 * v556) + v585);
+							uint v587 = raw_27[((v586 * 12u) + 0u)];
+							uint v588 = raw_27[((v586 * 12u) + 1u)];
+							uint v589 = raw_27[((v586 * 12u) + 2u)];
+							uint v590 = raw_27[((v586 * 12u) + 3u)];
+							unpacked_28[((v585 * 12u) + 0u)] = ((((v587 & 0x3030303u) | ((v589 & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_28[((v585 * 12u) + 1u)] = ((((v588 & 0x3030303u) | (((v589 >> 1u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_28[((v585 * 12u) + 2u)] = (((((v587 >> 2u) & 0x3030303u) | (((v589 >> 2u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_28[((v585 * 12u) + 3u)] = (((((v588 >> 2u) & 0x3030303u) | (((v589 >> 3u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_28[((v585 * 12u) + 4u)] = (((((v587 >> 4u) & 0x3030303u) | (((v589 >> 4u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_28[((v585 * 12u) + 5u)] = (((((v588 >> 4u) & 0x3030303u) | (((v589 >> 5u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_28[((v585 * 12u) + 6u)] = (((((v587 >> 6u) & 0x3030303u) | (((v589 >> 6u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_28[((v585 * 12u) + 7u)] = (((((v588 >> 6u) & 0x3030303u) | (((v589 >> 7u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_28[((v585 * 12u) + 8u)] = ((v590 & 255u) + 0xffffffe0u);
+							unpacked_28[((v585 * 12u) + 9u)] = (((v590 >> 8u) & 255u) + 0xffffffe0u);
 						}
 						#pragma unroll
-						for (uint v596 = 0u; v596 < SPEC2; v596 += 1u) {
-							uint v597 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v598 = (Operand + ((((min(((v597 / 8u) + (v596 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v555) * 640u) + ((v597 % 8u) * 8u)));
-							uint v599 = (((((v571 * SPEC5) + v589) * 8u) * 8u) + ((v596 % 8u) * 8u));
-							uint4 v600 = (((global const uint4 *)Scratch) + (v598 / 4u))[(v599 / 4u)];
-							uint4 v601 = (((global const uint4 *)Scratch) + (v598 / 4u))[((v599 / 4u) + 1u)];
+						for (uint v591 = 0u; v591 < SPEC2; v591 += 1u) {
+							uint v592 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+							uint v593 = ((Shared != 0u) ? 0u : v592);
+							uint v594 = (Operand + ((((min(((v593 / 8u) + (v591 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v554) * 640u) + ((v593 % 8u) * 8u)));
+							uint v595 = (((((v568 * SPEC5) + v584) * 8u) * 8u) + ((v591 % 8u) * 8u));
+							uint4 v596 = (((global const uint4 *)Scratch) + (v594 / 4u))[(v595 / 4u)];
+							uint4 v597 = (((global const uint4 *)Scratch) + (v594 / 4u))[((v595 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v602 = 0u; v602 < v557; v602 += 1u) {
-								uint v603 = unpacked_26[((v602 * 12u) + 0u)];
-								uint v604 = unpacked_26[((v602 * 12u) + 1u)];
-								uint v605 = unpacked_26[((v602 * 12u) + 2u)];
-								uint v606 = unpacked_26[((v602 * 12u) + 3u)];
-								uint v607 = unpacked_26[((v602 * 12u) + 4u)];
-								uint v608 = unpacked_26[((v602 * 12u) + 5u)];
-								uint v609 = unpacked_26[((v602 * 12u) + 6u)];
-								uint v610 = unpacked_26[((v602 * 12u) + 7u)];
-								uint v611 = unpacked_26[((v602 * 12u) + 8u)];
-								uint v612 = unpacked_26[((v602 * 12u) + 9u)];
-								uint v613 = scaled_24[((v602 * SPEC2) + v596)];
-								scaled_24[((v602 * SPEC2) + v596)] = ((v613 + (v611 * add_dot(v606, v601.s2, add_dot(v605, v601.s0, add_dot(v604, v600.s2, add_dot(v603, v600.s0, 0u)))))) + (v612 * add_dot(v610, v601.s3, add_dot(v609, v601.s1, add_dot(v608, v600.s3, add_dot(v607, v600.s1, 0u))))));
+							for (uint v598 = 0u; v598 < v556; v598 += 1u) {
+								uint v599 = unpacked_28[((v598 * 12u) + 0u)];
+								uint v600 = unpacked_28[((v598 * 12u) + 1u)];
+								uint v601 = unpacked_28[((v598 * 12u) + 2u)];
+								uint v602 = unpacked_28[((v598 * 12u) + 3u)];
+								uint v603 = unpacked_28[((v598 * 12u) + 4u)];
+								uint v604 = unpacked_28[((v598 * 12u) + 5u)];
+								uint v605 = unpacked_28[((v598 * 12u) + 6u)];
+								uint v606 = unpacked_28[((v598 * 12u) + 7u)];
+								uint v607 = unpacked_28[((v598 * 12u) + 8u)];
+								uint v608 = unpacked_28[((v598 * 12u) + 9u)];
+								uint v609 = scaled_26[((v598 * SPEC2) + v591)];
+								scaled_26[((v598 * SPEC2) + v591)] = ((v609 + (v607 * add_dot(v602, v597.s2, add_dot(v601, v597.s0, add_dot(v600, v596.s2, add_dot(v599, v596.s0, 0u)))))) + (v608 * add_dot(v606, v597.s3, add_dot(v605, v597.s1, add_dot(v604, v596.s3, add_dot(v603, v596.s1, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v614 = 0u; v614 < SPEC2; v614 += 1u) {
-					uint v615 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v616 = (Scratch + (Operand + ((((min(((v615 / 8u) + (v614 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v555) * 640u) + (v615 % 8u))))[(((0u + 64u) * 8u) + (v614 % 8u))];
+				for (uint v610 = 0u; v610 < SPEC2; v610 += 1u) {
+					uint v611 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+					uint v612 = ((Shared != 0u) ? 0u : v611);
+					uint v613 = (Scratch + (Operand + ((((min(((v612 / 8u) + (v610 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v554) * 640u) + (v612 % 8u))))[(((0u + 64u) * 8u) + (v610 % 8u))];
 					#pragma unroll
-					for (uint v617 = 0u; v617 < v557; v617 += 1u) {
-						uint v618 = headers_23[((v617 * 1u) + 0u)];
-						uint v619 = scaled_24[((v617 * SPEC2) + v614)];
-						bool v620 = (SPEC7 != 0u);
-						float v621 = from_half(v618 >> 0);
-						float v622 = as_float((((v618 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_1[((v617 * SPEC2) + v614)] = (((v620 ? v621 : as_float((as_uint(min(v622, add_exact(v622, 0x1p+01f, -0x1p-14f))) | ((v618 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v619))) * as_float(v616));
+					for (uint v614 = 0u; v614 < v556; v614 += 1u) {
+						uint v615 = headers_25[((v614 * 1u) + 0u)];
+						uint v616 = scaled_26[((v614 * SPEC2) + v610)];
+						bool v617 = (SPEC7 != 0u);
+						float v618 = from_half(v615 >> 0);
+						float v619 = as_float((((v615 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_3[((v614 * SPEC2) + v610)] = (((v617 ? v618 : as_float((as_uint(min(v619, add_exact(v619, 0x1p+01f, -0x1p-14f))) | ((v615 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v616))) * as_float(v613));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 1024u) != 0u)) {
-			uint v623 = (SPEC0 / SPEC4);
-			uint v624 = ((uint)get_local_id(0) / v623);
-			uint v625 = (v13 + v624);
-			uint v626 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v625 < v12) && (v626 == 1024u))) {
-				uint v627 = (SPEC3 / v623);
+			uint v620 = (SPEC0 / SPEC4);
+			uint v621 = ((uint)get_local_id(0) / v620);
+			uint v622 = (v22 + v621);
+			uint v623 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
+			if (((v622 < v21) && (v623 == 1024u))) {
+				uint v624 = (SPEC3 / v620);
 				#pragma unroll
-				for (uint v628 = 0u; v628 < v627; v628 += 1u) {
-					uint v629 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v630 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v631 = ((uint)get_local_id(0) % v623);
-					uint v632 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v633 = (v632 + 0xffffffffu);
-					uint v634 = min((v630 + (v631 + (v628 * v623))), v633);
-					uint v635 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-					uint v636 = (Weights + (((v629 + ((v634 / 8u) * v635)) + (v625 * 296u)) + (v634 % 8u)))[(0u * 8u)];
-					uint v637 = min((v630 + (v631 + (v628 * v623))), v633);
-					uint v638 = (Weights + (((v629 + ((v637 / 8u) * v635)) + (v625 * 296u)) + (v637 % 8u)))[(3u * 8u)];
-					uint v639 = min((v630 + (v631 + (v628 * v623))), v633);
-					uint v640 = (Weights + (((v629 + ((v639 / 8u) * v635)) + (v625 * 296u)) + (v639 % 8u)))[(4u * 8u)];
-					headers_27[((v628 * 3u) + 0u)] = v636;
-					headers_27[((v628 * 3u) + 1u)] = v638;
-					headers_27[((v628 * 3u) + 2u)] = v640;
+				for (uint v625 = 0u; v625 < v624; v625 += 1u) {
+					uint v626 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v627 = ((uint)get_local_id(0) % v620);
+					uint v628 = (v10 + 0xffffffffu);
+					uint v629 = min((v11 + (v627 + (v625 * v620))), v628);
+					uint v630 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+					uint v631 = (Weights + (((v626 + ((v629 / 8u) * v630)) + (v622 * 296u)) + (v629 % 8u)))[(0u * 8u)];
+					uint v632 = min((v11 + (v627 + (v625 * v620))), v628);
+					uint v633 = (Weights + (((v626 + ((v632 / 8u) * v630)) + (v622 * 296u)) + (v632 % 8u)))[(3u * 8u)];
+					uint v634 = min((v11 + (v627 + (v625 * v620))), v628);
+					uint v635 = (Weights + (((v626 + ((v634 / 8u) * v630)) + (v622 * 296u)) + (v634 % 8u)))[(4u * 8u)];
+					headers_29[((v625 * 3u) + 0u)] = v631;
+					headers_29[((v625 * 3u) + 1u)] = v633;
+					headers_29[((v625 * 3u) + 2u)] = v635;
 				}
 				#pragma unroll
-				for (uint v641 = 0u; v641 < SPEC2; v641 += 1u) {
+				for (uint v636 = 0u; v636 < SPEC2; v636 += 1u) {
 					#pragma unroll
-					for (uint v642 = 0u; v642 < v627; v642 += 1u) {
-						scaled_28[((v642 * SPEC2) + v641)] = 0u;
+					for (uint v637 = 0u; v637 < v624; v637 += 1u) {
+						scaled_30[((v637 * SPEC2) + v636)] = 0u;
 					}
 				}
-				bool v643 = (SPEC6 != 0u);
-				uint v644 = (v643 ? 8u : min((((Cols + 31u) / 32u) - (v625 * 8u)), 8u));
-				for (uint v645 = 0u; v645 < (((v644 + SPEC5) + 0xffffffffu) / SPEC5); v645 += 1u) {
+				bool v638 = (SPEC6 != 0u);
+				uint v639 = (v638 ? 8u : min((((Cols + 31u) / 32u) - (v622 * 8u)), 8u));
+				for (uint v640 = 0u; v640 < (((v639 + SPEC5) + 0xffffffffu) / SPEC5); v640 += 1u) {
 					#pragma unroll
-					for (uint v646 = 0u; v646 < SPEC5; v646 += 1u) {
+					for (uint v641 = 0u; v641 < SPEC5; v641 += 1u) {
 						#pragma unroll
-						for (uint v647 = 0u; v647 < v627; v647 += 1u) {
-							uint v648 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v649 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v650 = ((uint)get_local_id(0) % v623);
-							uint v651 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v652 = (v651 + 0xffffffffu);
-							uint v653 = min((v649 + (v650 + (v647 * v623))), v652);
-							uint v654 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v655 = ((v645 * SPEC5) + v646);
-							uint v656 = (v643 ? v655 : min(v655, (v644 + 0xffffffffu)));
-							uint4 v657 = (((global const uint4 *)Weights) + ((((v648 + ((v653 / 8u) * v654)) + (v625 * 296u)) + ((v653 % 8u) * 4u)) / 4u))[((((v656 * 4u) + 5u) * 8u) / 4u)];
-							uint v658 = min((v649 + (v650 + (v647 * v623))), v652);
-							uint v659 = (Weights + (((v648 + ((v658 / 8u) * v654)) + (v625 * 296u)) + (v658 % 8u)))[(((v656 / 4u) + 1u) * 8u)];
-							uint v660 = ((v646 * v627) + v647);
-							raw_29[((v660 * 12u) + 0u)] = v657.s0;
-							raw_29[((v660 * 12u) + 1u)] = v657.s1;
-							raw_29[((v660 * 12u) + 2u)] = v657.s2;
-							raw_29[((v660 * 12u) + 3u)] = v657.s3;
-							raw_29[((v660 * 12u) + 4u)] = (v659 >> ((v656 % 4u) * 8u));
+						for (uint v642 = 0u; v642 < v624; v642 += 1u) {
+							uint v643 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v644 = ((uint)get_local_id(0) % v620);
+							uint v645 = (v10 + 0xffffffffu);
+							uint v646 = min((v11 + (v644 + (v642 * v620))), v645);
+							uint v647 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v648 = ((v640 * SPEC5) + v641);
+							uint v649 = (v638 ? v648 : min(v648, (v639 + 0xffffffffu)));
+							uint4 v650 = (((global const uint4 *)Weights) + ((((v643 + ((v646 / 8u) * v647)) + (v622 * 296u)) + ((v646 % 8u) * 4u)) / 4u))[((((v649 * 4u) + 5u) * 8u) / 4u)];
+							uint v651 = min((v11 + (v644 + (v642 * v620))), v645);
+							uint v652 = (Weights + (((v643 + ((v651 / 8u) * v647)) + (v622 * 296u)) + (v651 % 8u)))[(((v649 / 4u) + 1u) * 8u)];
+							uint v653 = ((v641 * v624) + v642);
+							raw_31[((v653 * 12u) + 0u)] = v650.s0;
+							raw_31[((v653 * 12u) + 1u)] = v650.s1;
+							raw_31[((v653 * 12u) + 2u)] = v650.s2;
+							raw_31[((v653 * 12u) + 3u)] = v650.s3;
+							raw_31[((v653 * 12u) + 4u)] = (v652 >> ((v649 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v661 = 0u; v661 < SPEC5; v661 += 1u) {
+					for (uint v654 = 0u; v654 < SPEC5; v654 += 1u) {
 						#pragma unroll
-						for (uint v662 = 0u; v662 < v627; v662 += 1u) {
-							uint v663 = ((v661 * v627) + v662);
-							uint v664 = raw_29[((v663 * 12u) + 0u)];
-							uint v665 = raw_29[((v663 * 12u) + 1u)];
-							uint v666 = raw_29[((v663 * 12u) + 2u)];
-							uint v667 = raw_29[((v663 * 12u) + 3u)];
-							uint v668 = raw_29[((v663 * 12u) + 4u)];
-							unpacked_30[((v662 * 12u) + 0u)] = (v664 & 0xf0f0f0fu);
-							unpacked_30[((v662 * 12u) + 1u)] = (v665 & 0xf0f0f0fu);
-							unpacked_30[((v662 * 12u) + 2u)] = (v666 & 0xf0f0f0fu);
-							unpacked_30[((v662 * 12u) + 3u)] = (v667 & 0xf0f0f0fu);
-							unpacked_30[((v662 * 12u) + 4u)] = ((v664 >> 4u) & 0xf0f0f0fu);
-							unpacked_30[((v662 * 12u) + 5u)] = ((v665 >> 4u) & 0xf0f0f0fu);
-							unpacked_30[((v662 * 12u) + 6u)] = ((v666 >> 4u) & 0xf0f0f0fu);
-							unpacked_30[((v662 * 12u) + 7u)] = ((v667 >> 4u) & 0xf0f0f0fu);
-							unpacked_30[((v662 * 12u) + 8u)] = (v668 & 255u);
+						for (uint v655 = 0u; v655 < v624; v655 += 1u) {
+							uint v656 = ((v654 * v624) + v655);
+							uint v657 = raw_31[((v656 * 12u) + 0u)];
+							uint v658 = raw_31[((v656 * 12u) + 1u)];
+							uint v659 = raw_31[((v656 * 12u) + 2u)];
+							uint v660 = raw_31[((v656 * 12u) + 3u)];
+							uint v661 = raw_31[((v656 * 12u) + 4u)];
+							unpacked_32[((v655 * 12u) + 0u)] = (v657 & 0xf0f0f0fu);
+							unpacked_32[((v655 * 12u) + 1u)] = (v658 & 0xf0f0f0fu);
+							unpacked_32[((v655 * 12u) + 2u)] = (v659 & 0xf0f0f0fu);
+							unpacked_32[((v655 * 12u) + 3u)] = (v660 & 0xf0f0f0fu);
+							unpacked_32[((v655 * 12u) + 4u)] = ((v657 >> 4u) & 0xf0f0f0fu);
+							unpacked_32[((v655 * 12u) + 5u)] = ((v658 >> 4u) & 0xf0f0f0fu);
+							unpacked_32[((v655 * 12u) + 6u)] = ((v659 >> 4u) & 0xf0f0f0fu);
+							unpacked_32[((v655 * 12u) + 7u)] = ((v660 >> 4u) & 0xf0f0f0fu);
+							unpacked_32[((v655 * 12u) + 8u)] = (v661 & 255u);
 						}
 						#pragma unroll
-						for (uint v669 = 0u; v669 < SPEC2; v669 += 1u) {
-							uint v670 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v671 = (Operand + ((((min(((v670 / 8u) + (v669 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v625) * 640u) + ((v670 % 8u) * 8u)));
-							uint v672 = (((((v645 * SPEC5) + v661) * 8u) * 8u) + ((v669 % 8u) * 8u));
-							uint4 v673 = (((global const uint4 *)Scratch) + (v671 / 4u))[(v672 / 4u)];
-							uint4 v674 = (((global const uint4 *)Scratch) + (v671 / 4u))[((v672 / 4u) + 1u)];
+						for (uint v662 = 0u; v662 < SPEC2; v662 += 1u) {
+							uint v663 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+							uint v664 = ((Shared != 0u) ? 0u : v663);
+							uint v665 = (Operand + ((((min(((v664 / 8u) + (v662 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v622) * 640u) + ((v664 % 8u) * 8u)));
+							uint v666 = (((((v640 * SPEC5) + v654) * 8u) * 8u) + ((v662 % 8u) * 8u));
+							uint4 v667 = (((global const uint4 *)Scratch) + (v665 / 4u))[(v666 / 4u)];
+							uint4 v668 = (((global const uint4 *)Scratch) + (v665 / 4u))[((v666 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v675 = 0u; v675 < v627; v675 += 1u) {
-								uint v676 = unpacked_30[((v675 * 12u) + 0u)];
-								uint v677 = unpacked_30[((v675 * 12u) + 1u)];
-								uint v678 = unpacked_30[((v675 * 12u) + 2u)];
-								uint v679 = unpacked_30[((v675 * 12u) + 3u)];
-								uint v680 = unpacked_30[((v675 * 12u) + 4u)];
-								uint v681 = unpacked_30[((v675 * 12u) + 5u)];
-								uint v682 = unpacked_30[((v675 * 12u) + 6u)];
-								uint v683 = unpacked_30[((v675 * 12u) + 7u)];
-								uint v684 = unpacked_30[((v675 * 12u) + 8u)];
-								uint v685 = scaled_28[((v675 * SPEC2) + v669)];
-								scaled_28[((v675 * SPEC2) + v669)] = (v685 + (v684 * add_dot(v683, v674.s3, add_dot(v682, v674.s1, add_dot(v681, v673.s3, add_dot(v680, v673.s1, add_dot(v679, v674.s2, add_dot(v678, v674.s0, add_dot(v677, v673.s2, add_dot(v676, v673.s0, 0u))))))))));
+							for (uint v669 = 0u; v669 < v624; v669 += 1u) {
+								uint v670 = unpacked_32[((v669 * 12u) + 0u)];
+								uint v671 = unpacked_32[((v669 * 12u) + 1u)];
+								uint v672 = unpacked_32[((v669 * 12u) + 2u)];
+								uint v673 = unpacked_32[((v669 * 12u) + 3u)];
+								uint v674 = unpacked_32[((v669 * 12u) + 4u)];
+								uint v675 = unpacked_32[((v669 * 12u) + 5u)];
+								uint v676 = unpacked_32[((v669 * 12u) + 6u)];
+								uint v677 = unpacked_32[((v669 * 12u) + 7u)];
+								uint v678 = unpacked_32[((v669 * 12u) + 8u)];
+								uint v679 = scaled_30[((v669 * SPEC2) + v662)];
+								scaled_30[((v669 * SPEC2) + v662)] = (v679 + (v678 * add_dot(v677, v668.s3, add_dot(v676, v668.s1, add_dot(v675, v667.s3, add_dot(v674, v667.s1, add_dot(v673, v668.s2, add_dot(v672, v668.s0, add_dot(v671, v667.s2, add_dot(v670, v667.s0, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v686 = 0u; v686 < SPEC2; v686 += 1u) {
-					uint v687 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v688 = (Scratch + (Operand + ((((min(((v687 / 8u) + (v686 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v625) * 640u) + (v687 % 8u))))[(((0u + 64u) * 8u) + (v686 % 8u))];
-					uint4 v689 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v687 / 8u) + (v686 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v625) * 640u) + ((v687 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((v686 % 8u) * 4u)) / 4u)];
+				for (uint v680 = 0u; v680 < SPEC2; v680 += 1u) {
+					uint v681 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+					uint v682 = ((Shared != 0u) ? 0u : v681);
+					uint v683 = (Scratch + (Operand + ((((min(((v682 / 8u) + (v680 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v622) * 640u) + (v682 % 8u))))[(((0u + 64u) * 8u) + (v680 % 8u))];
+					uint4 v684 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v682 / 8u) + (v680 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v622) * 640u) + ((v682 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((v680 % 8u) * 4u)) / 4u)];
 					#pragma unroll
-					for (uint v690 = 0u; v690 < v627; v690 += 1u) {
-						uint v691 = headers_27[((v690 * 3u) + 0u)];
-						uint v692 = headers_27[((v690 * 3u) + 1u)];
-						uint v693 = headers_27[((v690 * 3u) + 2u)];
-						uint v694 = scaled_28[((v690 * SPEC2) + v686)];
-						bool v695 = (SPEC7 != 0u);
-						float v696 = from_half(v691 >> 0);
-						float v697 = as_float((((v691 & 0x7fffu) << 13u) + 0x38000000u));
-						float v698 = from_half(v691 >> 16);
-						uint v699 = (v691 >> 16u);
-						float v700 = as_float((((v699 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_1[((v690 * SPEC2) + v686)] = ((((v695 ? v696 : as_float((as_uint(min(v697, add_exact(v697, 0x1p+01f, -0x1p-14f))) | ((v691 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v694))) + ((v695 ? v698 : as_float((as_uint(min(v700, add_exact(v700, 0x1p+01f, -0x1p-14f))) | ((v699 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v693, v689.s1, add_dot(v692, v689.s0, (add_dot(v693, v689.s3, add_dot(v692, v689.s2, 0u)) << 7u))))))) * as_float(v688));
+					for (uint v685 = 0u; v685 < v624; v685 += 1u) {
+						uint v686 = headers_29[((v685 * 3u) + 0u)];
+						uint v687 = headers_29[((v685 * 3u) + 1u)];
+						uint v688 = headers_29[((v685 * 3u) + 2u)];
+						uint v689 = scaled_30[((v685 * SPEC2) + v680)];
+						bool v690 = (SPEC7 != 0u);
+						float v691 = from_half(v686 >> 0);
+						float v692 = as_float((((v686 & 0x7fffu) << 13u) + 0x38000000u));
+						float v693 = from_half(v686 >> 16);
+						uint v694 = (v686 >> 16u);
+						float v695 = as_float((((v694 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_3[((v685 * SPEC2) + v680)] = ((((v690 ? v691 : as_float((as_uint(min(v692, add_exact(v692, 0x1p+01f, -0x1p-14f))) | ((v686 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v689))) + ((v690 ? v693 : as_float((as_uint(min(v695, add_exact(v695, 0x1p+01f, -0x1p-14f))) | ((v694 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v688, v684.s1, add_dot(v687, v684.s0, (add_dot(v688, v684.s3, add_dot(v687, v684.s2, 0u)) << 7u))))))) * as_float(v683));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 2048u) != 0u)) {
-			uint v701 = (SPEC0 / SPEC4);
-			uint v702 = ((uint)get_local_id(0) / v701);
-			uint v703 = (v13 + v702);
-			uint v704 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v703 < v12) && (v704 == 2048u))) {
-				uint v705 = (SPEC3 / v701);
+			uint v696 = (SPEC0 / SPEC4);
+			uint v697 = ((uint)get_local_id(0) / v696);
+			uint v698 = (v22 + v697);
+			uint v699 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
+			if (((v698 < v21) && (v699 == 2048u))) {
+				uint v700 = (SPEC3 / v696);
 				#pragma unroll
-				for (uint v706 = 0u; v706 < v705; v706 += 1u) {
-					uint v707 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v708 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v709 = ((uint)get_local_id(0) % v701);
-					uint v710 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v711 = (v710 + 0xffffffffu);
-					uint v712 = min((v708 + (v709 + (v706 * v701))), v711);
-					uint v713 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-					uint v714 = (Weights + (((v707 + ((v712 / 8u) * v713)) + (v703 * 360u)) + (v712 % 8u)))[(0u * 8u)];
-					uint v715 = min((v708 + (v709 + (v706 * v701))), v711);
-					uint v716 = (Weights + (((v707 + ((v715 / 8u) * v713)) + (v703 * 360u)) + (v715 % 8u)))[(3u * 8u)];
-					uint v717 = min((v708 + (v709 + (v706 * v701))), v711);
-					uint v718 = (Weights + (((v707 + ((v717 / 8u) * v713)) + (v703 * 360u)) + (v717 % 8u)))[(4u * 8u)];
-					headers_31[((v706 * 3u) + 0u)] = v714;
-					headers_31[((v706 * 3u) + 1u)] = v716;
-					headers_31[((v706 * 3u) + 2u)] = v718;
+				for (uint v701 = 0u; v701 < v700; v701 += 1u) {
+					uint v702 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v703 = ((uint)get_local_id(0) % v696);
+					uint v704 = (v10 + 0xffffffffu);
+					uint v705 = min((v11 + (v703 + (v701 * v696))), v704);
+					uint v706 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+					uint v707 = (Weights + (((v702 + ((v705 / 8u) * v706)) + (v698 * 360u)) + (v705 % 8u)))[(0u * 8u)];
+					uint v708 = min((v11 + (v703 + (v701 * v696))), v704);
+					uint v709 = (Weights + (((v702 + ((v708 / 8u) * v706)) + (v698 * 360u)) + (v708 % 8u)))[(3u * 8u)];
+					uint v710 = min((v11 + (v703 + (v701 * v696))), v704);
+					uint v711 = (Weights + (((v702 + ((v710 / 8u) * v706)) + (v698 * 360u)) + (v710 % 8u)))[(4u * 8u)];
+					headers_33[((v701 * 3u) + 0u)] = v707;
+					headers_33[((v701 * 3u) + 1u)] = v709;
+					headers_33[((v701 * 3u) + 2u)] = v711;
 				}
 				#pragma unroll
-				for (uint v719 = 0u; v719 < SPEC2; v719 += 1u) {
+				for (uint v712 = 0u; v712 < SPEC2; v712 += 1u) {
 					#pragma unroll
-					for (uint v720 = 0u; v720 < v705; v720 += 1u) {
-						scaled_32[((v720 * SPEC2) + v719)] = 0u;
+					for (uint v713 = 0u; v713 < v700; v713 += 1u) {
+						scaled_34[((v713 * SPEC2) + v712)] = 0u;
 					}
 				}
-				bool v721 = (SPEC6 != 0u);
-				uint v722 = (v721 ? 8u : min((((Cols + 31u) / 32u) - (v703 * 8u)), 8u));
-				for (uint v723 = 0u; v723 < (((v722 + SPEC5) + 0xffffffffu) / SPEC5); v723 += 1u) {
+				bool v714 = (SPEC6 != 0u);
+				uint v715 = (v714 ? 8u : min((((Cols + 31u) / 32u) - (v698 * 8u)), 8u));
+				for (uint v716 = 0u; v716 < (((v715 + SPEC5) + 0xffffffffu) / SPEC5); v716 += 1u) {
 					#pragma unroll
-					for (uint v724 = 0u; v724 < SPEC5; v724 += 1u) {
+					for (uint v717 = 0u; v717 < SPEC5; v717 += 1u) {
 						#pragma unroll
-						for (uint v725 = 0u; v725 < v705; v725 += 1u) {
-							uint v726 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v727 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v728 = ((uint)get_local_id(0) % v701);
-							uint v729 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v730 = (v729 + 0xffffffffu);
-							uint v731 = min((v727 + (v728 + (v725 * v701))), v730);
-							uint v732 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v733 = ((v723 * SPEC5) + v724);
-							uint v734 = (v721 ? v733 : min(v733, (v722 + 0xffffffffu)));
-							uint4 v735 = (((global const uint4 *)Weights) + ((((v726 + ((v731 / 8u) * v732)) + (v703 * 360u)) + ((v731 % 8u) * 4u)) / 4u))[((((v734 * 5u) + 5u) * 8u) / 4u)];
-							uint v736 = min((v727 + (v728 + (v725 * v701))), v730);
-							uint v737 = (Weights + (((v726 + ((v736 / 8u) * v732)) + (v703 * 360u)) + (v736 % 8u)))[(((v734 * 5u) + 9u) * 8u)];
-							uint v738 = min((v727 + (v728 + (v725 * v701))), v730);
-							uint v739 = (Weights + (((v726 + ((v738 / 8u) * v732)) + (v703 * 360u)) + (v738 % 8u)))[(((v734 / 4u) + 1u) * 8u)];
-							uint v740 = ((v724 * v705) + v725);
-							raw_33[((v740 * 12u) + 0u)] = v735.s0;
-							raw_33[((v740 * 12u) + 1u)] = v735.s1;
-							raw_33[((v740 * 12u) + 2u)] = v735.s2;
-							raw_33[((v740 * 12u) + 3u)] = v735.s3;
-							raw_33[((v740 * 12u) + 4u)] = v737;
-							raw_33[((v740 * 12u) + 5u)] = (v739 >> ((v734 % 4u) * 8u));
+						for (uint v718 = 0u; v718 < v700; v718 += 1u) {
+							uint v719 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v720 = ((uint)get_local_id(0) % v696);
+							uint v721 = (v10 + 0xffffffffu);
+							uint v722 = min((v11 + (v720 + (v718 * v696))), v721);
+							uint v723 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v724 = ((v716 * SPEC5) + v717);
+							uint v725 = (v714 ? v724 : min(v724, (v715 + 0xffffffffu)));
+							uint4 v726 = (((global const uint4 *)Weights) + ((((v719 + ((v722 / 8u) * v723)) + (v698 * 360u)) + ((v722 % 8u) * 4u)) / 4u))[((((v725 * 5u) + 5u) * 8u) / 4u)];
+							uint v727 = min((v11 + (v720 + (v718 * v696))), v721);
+							uint v728 = (Weights + (((v719 + ((v727 / 8u) * v723)) + (v698 * 360u)) + (v727 % 8u)))[(((v725 * 5u) + 9u) * 8u)];
+							uint v729 = min((v11 + (v720 + (v718 * v696))), v721);
+							uint v730 = (Weights + (((v719 + ((v729 / 8u) * v723)) + (v698 * 360u)) + (v729 % 8u)))[(((v725 / 4u) + 1u) * 8u)];
+							uint v731 = ((v717 * v700) + v718);
+							raw_35[((v731 * 12u) + 0u)] = v726.s0;
+							raw_35[((v731 * 12u) + 1u)] = v726.s1;
+							raw_35[((v731 * 12u) + 2u)] = v726.s2;
+							raw_35[((v731 * 12u) + 3u)] = v726.s3;
+							raw_35[((v731 * 12u) + 4u)] = v728;
+							raw_35[((v731 * 12u) + 5u)] = (v730 >> ((v725 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v741 = 0u; v741 < SPEC5; v741 += 1u) {
+					for (uint v732 = 0u; v732 < SPEC5; v732 += 1u) {
 						#pragma unroll
-						for (uint v742 = 0u; v742 < v705; v742 += 1u) {
-							uint v743 = ((v741 * v705) + v742);
-							uint v744 = raw_33[((v743 * 12u) + 0u)];
-							uint v745 = raw_33[((v743 * 12u) + 1u)];
-							uint v746 = raw_33[((v743 * 12u) + 2u)];
-							uint v747 = raw_33[((v743 * 12u) + 3u)];
-							uint v748 = raw_33[((v743 * 12u) + 4u)];
-							uint v749 = raw_33[((v743 * 12u) + 5u)];
-							unpacked_34[((v742 * 12u) + 0u)] = ((v744 & 0xf0f0f0fu) | ((v748 & 0x1010101u) << 4u));
-							unpacked_34[((v742 * 12u) + 1u)] = ((v745 & 0xf0f0f0fu) | (((v748 >> 1u) & 0x1010101u) << 4u));
-							unpacked_34[((v742 * 12u) + 2u)] = ((v746 & 0xf0f0f0fu) | (((v748 >> 2u) & 0x1010101u) << 4u));
-							unpacked_34[((v742 * 12u) + 3u)] = ((v747 & 0xf0f0f0fu) | (((v748 >> 3u) & 0x1010101u) << 4u));
-							unpacked_34[((v742 * 12u) + 4u)] = (((v744 >> 4u) & 0xf0f0f0fu) | (((v748 >> 4u) & 0x1010101u) << 4u));
-							unpacked_34[((v742 * 12u) + 5u)] = (((v745 >> 4u) & 0xf0f0f0fu) | (((v748 >> 5u) & 0x1010101u) << 4u));
-							unpacked_34[((v742 * 12u) + 6u)] = (((v746 >> 4u) & 0xf0f0f0fu) | (((v748 >> 6u) & 0x1010101u) << 4u));
-							unpacked_34[((v742 * 12u) + 7u)] = (((v747 >> 4u) & 0xf0f0f0fu) | (((v748 >> 7u) & 0x1010101u) << 4u));
-							unpacked_34[((v742 * 12u) + 8u)] = (v749 & 255u);
+						for (uint v733 = 0u; v733 < v700; v733 += 1u) {
+							uint v734 = ((v732 * v700) + v733);
+							uint v735 = raw_35[((v734 * 12u) + 0u)];
+							uint v736 = raw_35[((v734 * 12u) + 1u)];
+							uint v737 = raw_35[((v734 * 12u) + 2u)];
+							uint v738 = raw_35[((v734 * 12u) + 3u)];
+							uint v739 = raw_35[((v734 * 12u) + 4u)];
+							uint v740 = raw_35[((v734 * 12u) + 5u)];
+							unpacked_36[((v733 * 12u) + 0u)] = ((v735 & 0xf0f0f0fu) | ((v739 & 0x1010101u) << 4u));
+							unpacked_36[((v733 * 12u) + 1u)] = ((v736 & 0xf0f0f0fu) | (((v739 >> 1u) & 0x1010101u) << 4u));
+							unpacked_36[((v733 * 12u) + 2u)] = ((v737 & 0xf0f0f0fu) | (((v739 >> 2u) & 0x1010101u) << 4u));
+							unpacked_36[((v733 * 12u) + 3u)] = ((v738 & 0xf0f0f0fu) | (((v739 >> 3u) & 0x1010101u) << 4u));
+							unpacked_36[((v733 * 12u) + 4u)] = (((v735 >> 4u) & 0xf0f0f0fu) | (((v739 >> 4u) & 0x1010101u) << 4u));
+							unpacked_36[((v733 * 12u) + 5u)] = (((v736 >> 4u) & 0xf0f0f0fu) | (((v739 >> 5u) & 0x1010101u) << 4u));
+							unpacked_36[((v733 * 12u) + 6u)] = (((v737 >> 4u) & 0xf0f0f0fu) | (((v739 >> 6u) & 0x1010101u) << 4u));
+							unpacked_36[((v733 * 12u) + 7u)] = (((v738 >> 4u) & 0xf0f0f0fu) | (((v739 >> 7u) & 0x1010101u) << 4u));
+							unpacked_36[((v733 * 12u) + 8u)] = (v740 & 255u);
 						}
 						#pragma unroll
-						for (uint v750 = 0u; v750 < SPEC2; v750 += 1u) {
-							uint v751 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v752 = (Operand + ((((min(((v751 / 8u) + (v750 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v703) * 640u) + ((v751 % 8u) * 8u)));
-							uint v753 = (((((v723 * SPEC5) + v741) * 8u) * 8u) + ((v750 % 8u) * 8u));
-							uint4 v754 = (((global const uint4 *)Scratch) + (v752 / 4u))[(v753 / 4u)];
-							uint4 v755 = (((global const uint4 *)Scratch) + (v752 / 4u))[((v753 / 4u) + 1u)];
+						for (uint v741 = 0u; v741 < SPEC2; v741 += 1u) {
+							uint v742 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+							uint v743 = ((Shared != 0u) ? 0u : v742);
+							uint v744 = (Operand + ((((min(((v743 / 8u) + (v741 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v698) * 640u) + ((v743 % 8u) * 8u)));
+							uint v745 = (((((v716 * SPEC5) + v732) * 8u) * 8u) + ((v741 % 8u) * 8u));
+							uint4 v746 = (((global const uint4 *)Scratch) + (v744 / 4u))[(v745 / 4u)];
+							uint4 v747 = (((global const uint4 *)Scratch) + (v744 / 4u))[((v745 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v756 = 0u; v756 < v705; v756 += 1u) {
-								uint v757 = unpacked_34[((v756 * 12u) + 0u)];
-								uint v758 = unpacked_34[((v756 * 12u) + 1u)];
-								uint v759 = unpacked_34[((v756 * 12u) + 2u)];
-								uint v760 = unpacked_34[((v756 * 12u) + 3u)];
-								uint v761 = unpacked_34[((v756 * 12u) + 4u)];
-								uint v762 = unpacked_34[((v756 * 12u) + 5u)];
-								uint v763 = unpacked_34[((v756 * 12u) + 6u)];
-								uint v764 = unpacked_34[((v756 * 12u) + 7u)];
-								uint v765 = unpacked_34[((v756 * 12u) + 8u)];
-								uint v766 = scaled_32[((v756 * SPEC2) + v750)];
-								scaled_32[((v756 * SPEC2) + v750)] = (v766 + (v765 * add_dot(v764, v755.s3, add_dot(v763, v755.s1, add_dot(v762, v754.s3, add_dot(v761, v754.s1, add_dot(v760, v755.s2, add_dot(v759, v755.s0, add_dot(v758, v754.s2, add_dot(v757, v754.s0, 0u))))))))));
+							for (uint v748 = 0u; v748 < v700; v748 += 1u) {
+								uint v749 = unpacked_36[((v748 * 12u) + 0u)];
+								uint v750 = unpacked_36[((v748 * 12u) + 1u)];
+								uint v751 = unpacked_36[((v748 * 12u) + 2u)];
+								uint v752 = unpacked_36[((v748 * 12u) + 3u)];
+								uint v753 = unpacked_36[((v748 * 12u) + 4u)];
+								uint v754 = unpacked_36[((v748 * 12u) + 5u)];
+								uint v755 = unpacked_36[((v748 * 12u) + 6u)];
+								uint v756 = unpacked_36[((v748 * 12u) + 7u)];
+								uint v757 = unpacked_36[((v748 * 12u) + 8u)];
+								uint v758 = scaled_34[((v748 * SPEC2) + v741)];
+								scaled_34[((v748 * SPEC2) + v741)] = (v758 + (v757 * add_dot(v756, v747.s3, add_dot(v755, v747.s1, add_dot(v754, v746.s3, add_dot(v753, v746.s1, add_dot(v752, v747.s2, add_dot(v751, v747.s0, add_dot(v750, v746.s2, add_dot(v749, v746.s0, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v767 = 0u; v767 < SPEC2; v767 += 1u) {
-					uint v768 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v769 = (Scratch + (Operand + ((((min(((v768 / 8u) + (v767 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v703) * 640u) + (v768 % 8u))))[(((0u + 64u) * 8u) + (v767 % 8u))];
-					uint4 v770 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v768 / 8u) + (v767 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v703) * 640u) + ((v768 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((v767 % 8u) * 4u)) / 4u)];
+				for (uint v759 = 0u; v759 < SPEC2; v759 += 1u) {
+					uint v760 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+					uint v761 = ((Shared != 0u) ? 0u : v760);
+					uint v762 = (Scratch + (Operand + ((((min(((v761 / 8u) + (v759 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v698) * 640u) + (v761 % 8u))))[(((0u + 64u) * 8u) + (v759 % 8u))];
+					uint4 v763 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v761 / 8u) + (v759 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v698) * 640u) + ((v761 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((v759 % 8u) * 4u)) / 4u)];
 					#pragma unroll
-					for (uint v771 = 0u; v771 < v705; v771 += 1u) {
-						uint v772 = headers_31[((v771 * 3u) + 0u)];
-						uint v773 = headers_31[((v771 * 3u) + 1u)];
-						uint v774 = headers_31[((v771 * 3u) + 2u)];
-						uint v775 = scaled_32[((v771 * SPEC2) + v767)];
-						bool v776 = (SPEC7 != 0u);
-						float v777 = from_half(v772 >> 0);
-						float v778 = as_float((((v772 & 0x7fffu) << 13u) + 0x38000000u));
-						float v779 = from_half(v772 >> 16);
-						uint v780 = (v772 >> 16u);
-						float v781 = as_float((((v780 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_1[((v771 * SPEC2) + v767)] = ((((v776 ? v777 : as_float((as_uint(min(v778, add_exact(v778, 0x1p+01f, -0x1p-14f))) | ((v772 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v775))) + ((v776 ? v779 : as_float((as_uint(min(v781, add_exact(v781, 0x1p+01f, -0x1p-14f))) | ((v780 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v774, v770.s1, add_dot(v773, v770.s0, (add_dot(v774, v770.s3, add_dot(v773, v770.s2, 0u)) << 7u))))))) * as_float(v769));
+					for (uint v764 = 0u; v764 < v700; v764 += 1u) {
+						uint v765 = headers_33[((v764 * 3u) + 0u)];
+						uint v766 = headers_33[((v764 * 3u) + 1u)];
+						uint v767 = headers_33[((v764 * 3u) + 2u)];
+						uint v768 = scaled_34[((v764 * SPEC2) + v759)];
+						bool v769 = (SPEC7 != 0u);
+						float v770 = from_half(v765 >> 0);
+						float v771 = as_float((((v765 & 0x7fffu) << 13u) + 0x38000000u));
+						float v772 = from_half(v765 >> 16);
+						uint v773 = (v765 >> 16u);
+						float v774 = as_float((((v773 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_3[((v764 * SPEC2) + v759)] = ((((v769 ? v770 : as_float((as_uint(min(v771, add_exact(v771, 0x1p+01f, -0x1p-14f))) | ((v765 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v768))) + ((v769 ? v772 : as_float((as_uint(min(v774, add_exact(v774, 0x1p+01f, -0x1p-14f))) | ((v773 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v767, v763.s1, add_dot(v766, v763.s0, (add_dot(v767, v763.s3, add_dot(v766, v763.s2, 0u)) << 7u))))))) * as_float(v762));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 4096u) != 0u)) {
-			uint v782 = (SPEC0 / SPEC4);
-			uint v783 = ((uint)get_local_id(0) / v782);
-			uint v784 = (v13 + v783);
-			uint v785 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v784 < v12) && (v785 == 4096u))) {
-				uint v786 = (SPEC3 / v782);
+			uint v775 = (SPEC0 / SPEC4);
+			uint v776 = ((uint)get_local_id(0) / v775);
+			uint v777 = (v22 + v776);
+			uint v778 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
+			if (((v777 < v21) && (v778 == 4096u))) {
+				uint v779 = (SPEC3 / v775);
 				#pragma unroll
-				for (uint v787 = 0u; v787 < v786; v787 += 1u) {
-					uint v788 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v789 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v790 = ((uint)get_local_id(0) % v782);
-					uint v791 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v792 = (v791 + 0xffffffffu);
-					uint v793 = min((v789 + (v790 + (v787 * v782))), v792);
-					uint v794 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
-					uint v795 = (Weights + (((v788 + ((v793 / 8u) * v794)) + (v784 * 424u)) + (v793 % 8u)))[(0u * 8u)];
-					headers_35[((v787 * 1u) + 0u)] = v795;
+				for (uint v780 = 0u; v780 < v779; v780 += 1u) {
+					uint v781 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v782 = ((uint)get_local_id(0) % v775);
+					uint v783 = (v10 + 0xffffffffu);
+					uint v784 = min((v11 + (v782 + (v780 * v775))), v783);
+					uint v785 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
+					uint v786 = (Weights + (((v781 + ((v784 / 8u) * v785)) + (v777 * 424u)) + (v784 % 8u)))[(0u * 8u)];
+					headers_37[((v780 * 1u) + 0u)] = v786;
 				}
 				#pragma unroll
-				for (uint v796 = 0u; v796 < SPEC2; v796 += 1u) {
+				for (uint v787 = 0u; v787 < SPEC2; v787 += 1u) {
 					#pragma unroll
-					for (uint v797 = 0u; v797 < v786; v797 += 1u) {
-						scaled_36[((v797 * SPEC2) + v796)] = 0u;
+					for (uint v788 = 0u; v788 < v779; v788 += 1u) {
+						scaled_38[((v788 * SPEC2) + v787)] = 0u;
 					}
 				}
-				bool v798 = (SPEC6 != 0u);
-				uint v799 = (v798 ? 8u : min((((Cols + 31u) / 32u) - (v784 * 8u)), 8u));
-				for (uint v800 = 0u; v800 < (((v799 + SPEC5) + 0xffffffffu) / SPEC5); v800 += 1u) {
+				bool v789 = (SPEC6 != 0u);
+				uint v790 = (v789 ? 8u : min((((Cols + 31u) / 32u) - (v777 * 8u)), 8u));
+				for (uint v791 = 0u; v791 < (((v790 + SPEC5) + 0xffffffffu) / SPEC5); v791 += 1u) {
 					#pragma unroll
-					for (uint v801 = 0u; v801 < SPEC5; v801 += 1u) {
+					for (uint v792 = 0u; v792 < SPEC5; v792 += 1u) {
 						#pragma unroll
-						for (uint v802 = 0u; v802 < v786; v802 += 1u) {
-							uint v803 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v804 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v805 = ((uint)get_local_id(0) % v782);
-							uint v806 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v807 = (v806 + 0xffffffffu);
-							uint v808 = min((v804 + (v805 + (v802 * v782))), v807);
-							uint v809 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
-							uint v810 = ((v800 * SPEC5) + v801);
-							uint v811 = (v798 ? v810 : min(v810, (v799 + 0xffffffffu)));
-							uint4 v812 = (((global const uint4 *)Weights) + ((((v803 + ((v808 / 8u) * v809)) + (v784 * 424u)) + ((v808 % 8u) * 4u)) / 4u))[((((v811 * 6u) + 5u) * 8u) / 4u)];
-							uint v813 = min((v804 + (v805 + (v802 * v782))), v807);
-							uint2 v814 = (((global const uint2 *)Weights) + ((((v803 + ((v813 / 8u) * v809)) + (v784 * 424u)) + ((v813 % 8u) * 2u)) / 2u))[((((v811 * 6u) + 9u) * 8u) / 2u)];
-							uint v815 = min((v804 + (v805 + (v802 * v782))), v807);
-							uint v816 = (Weights + (((v803 + ((v815 / 8u) * v809)) + (v784 * 424u)) + (v815 % 8u)))[(((v811 / 2u) + 1u) * 8u)];
-							uint v817 = ((v801 * v786) + v802);
-							raw_37[((v817 * 12u) + 0u)] = v812.s0;
-							raw_37[((v817 * 12u) + 1u)] = v812.s1;
-							raw_37[((v817 * 12u) + 2u)] = v812.s2;
-							raw_37[((v817 * 12u) + 3u)] = v812.s3;
-							raw_37[((v817 * 12u) + 4u)] = v814.s0;
-							raw_37[((v817 * 12u) + 5u)] = v814.s1;
-							raw_37[((v817 * 12u) + 6u)] = (v816 >> ((v811 % 2u) * 16u));
+						for (uint v793 = 0u; v793 < v779; v793 += 1u) {
+							uint v794 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v795 = ((uint)get_local_id(0) % v775);
+							uint v796 = (v10 + 0xffffffffu);
+							uint v797 = min((v11 + (v795 + (v793 * v775))), v796);
+							uint v798 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
+							uint v799 = ((v791 * SPEC5) + v792);
+							uint v800 = (v789 ? v799 : min(v799, (v790 + 0xffffffffu)));
+							uint4 v801 = (((global const uint4 *)Weights) + ((((v794 + ((v797 / 8u) * v798)) + (v777 * 424u)) + ((v797 % 8u) * 4u)) / 4u))[((((v800 * 6u) + 5u) * 8u) / 4u)];
+							uint v802 = min((v11 + (v795 + (v793 * v775))), v796);
+							uint2 v803 = (((global const uint2 *)Weights) + ((((v794 + ((v802 / 8u) * v798)) + (v777 * 424u)) + ((v802 % 8u) * 2u)) / 2u))[((((v800 * 6u) + 9u) * 8u) / 2u)];
+							uint v804 = min((v11 + (v795 + (v793 * v775))), v796);
+							uint v805 = (Weights + (((v794 + ((v804 / 8u) * v798)) + (v777 * 424u)) + (v804 % 8u)))[(((v800 / 2u) + 1u) * 8u)];
+							uint v806 = ((v792 * v779) + v793);
+							raw_39[((v806 * 12u) + 0u)] = v801.s0;
+							raw_39[((v806 * 12u) + 1u)] = v801.s1;
+							raw_39[((v806 * 12u) + 2u)] = v801.s2;
+							raw_39[((v806 * 12u) + 3u)] = v801.s3;
+							raw_39[((v806 * 12u) + 4u)] = v803.s0;
+							raw_39[((v806 * 12u) + 5u)] = v803.s1;
+							raw_39[((v806 * 12u) + 6u)] = (v805 >> ((v800 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v818 = 0u; v818 < SPEC5; v818 += 1u) {
+					for (uint v807 = 0u; v807 < SPEC5; v807 += 1u) {
 						#pragma unroll
-						for (uint v819 = 0u; v819 < v786; v819 += 1u) {
-							uint v820 = ((v818 * v786) + v819);
-							uint v821 = raw_37[((v820 * 12u) + 0u)];
-							uint v822 = raw_37[((v820 * 12u) + 1u)];
-							uint v823 = raw_37[((v820 * 12u) + 2u)];
-							uint v824 = raw_37[((v820 * 12u) + 3u)];
-							uint v825 = raw_37[((v820 * 12u) + 4u)];
-							uint v826 = raw_37[((v820 * 12u) + 5u)];
-							uint v827 = raw_37[((v820 * 12u) + 6u)];
-							unpacked_38[((v819 * 12u) + 0u)] = ((((v821 & 0xf0f0f0fu) | ((v825 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_38[((v819 * 12u) + 1u)] = ((((v822 & 0xf0f0f0fu) | ((v826 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_38[((v819 * 12u) + 2u)] = ((((v823 & 0xf0f0f0fu) | (((v825 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_38[((v819 * 12u) + 3u)] = ((((v824 & 0xf0f0f0fu) | (((v826 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_38[((v819 * 12u) + 4u)] = (((((v821 >> 4u) & 0xf0f0f0fu) | (((v825 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_38[((v819 * 12u) + 5u)] = (((((v822 >> 4u) & 0xf0f0f0fu) | (((v826 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_38[((v819 * 12u) + 6u)] = (((((v823 >> 4u) & 0xf0f0f0fu) | (((v825 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_38[((v819 * 12u) + 7u)] = (((((v824 >> 4u) & 0xf0f0f0fu) | (((v826 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_38[((v819 * 12u) + 8u)] = ((v827 & 255u) + 0xffffff80u);
-							unpacked_38[((v819 * 12u) + 9u)] = (((v827 >> 8u) & 255u) + 0xffffff80u);
+						for (uint v808 = 0u; v808 < v779; v808 += 1u) {
+							uint v809 = ((v807 * v779) + v808);
+							uint v810 = raw_39[((v809 * 12u) + 0u)];
+							uint v811 = raw_39[((v809 * 12u) + 1u)];
+							uint v812 = raw_39[((v809 * 12u) + 2u)];
+							uint v813 = raw_39[((v809 * 12u) + 3u)];
+							uint v814 = raw_39[((v809 * 12u) + 4u)];
+							uint v815 = raw_39[((v809 * 12u) + 5u)];
+							uint v816 = raw_39[((v809 * 12u) + 6u)];
+							unpacked_40[((v808 * 12u) + 0u)] = ((((v810 & 0xf0f0f0fu) | ((v814 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_40[((v808 * 12u) + 1u)] = ((((v811 & 0xf0f0f0fu) | ((v815 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_40[((v808 * 12u) + 2u)] = ((((v812 & 0xf0f0f0fu) | (((v814 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_40[((v808 * 12u) + 3u)] = ((((v813 & 0xf0f0f0fu) | (((v815 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_40[((v808 * 12u) + 4u)] = (((((v810 >> 4u) & 0xf0f0f0fu) | (((v814 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_40[((v808 * 12u) + 5u)] = (((((v811 >> 4u) & 0xf0f0f0fu) | (((v815 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_40[((v808 * 12u) + 6u)] = (((((v812 >> 4u) & 0xf0f0f0fu) | (((v814 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_40[((v808 * 12u) + 7u)] = (((((v813 >> 4u) & 0xf0f0f0fu) | (((v815 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_40[((v808 * 12u) + 8u)] = ((v816 & 255u) + 0xffffff80u);
+							unpacked_40[((v808 * 12u) + 9u)] = (((v816 >> 8u) & 255u) + 0xffffff80u);
 						}
 						#pragma unroll
-						for (uint v828 = 0u; v828 < SPEC2; v828 += 1u) {
-							uint v829 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v830 = (Operand + ((((min(((v829 / 8u) + (v828 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v784) * 640u) + ((v829 % 8u) * 8u)));
-							uint v831 = (((((v800 * SPEC5) + v818) * 8u) * 8u) + ((v828 % 8u) * 8u));
-							uint4 v832 = (((global const uint4 *)Scratch) + (v830 / 4u))[(v831 / 4u)];
-							uint4 v833 = (((global const uint4 *)Scratch) + (v830 / 4u))[((v831 / 4u) + 1u)];
+						for (uint v817 = 0u; v817 < SPEC2; v817 += 1u) {
+							uint v818 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+							uint v819 = ((Shared != 0u) ? 0u : v818);
+							uint v820 = (Operand + ((((min(((v819 / 8u) + (v817 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v777) * 640u) + ((v819 % 8u) * 8u)));
+							uint v821 = (((((v791 * SPEC5) + v807) * 8u) * 8u) + ((v817 % 8u) * 8u));
+							uint4 v822 = (((global const uint4 *)Scratch) + (v820 / 4u))[(v821 / 4u)];
+							uint4 v823 = (((global const uint4 *)Scratch) + (v820 / 4u))[((v821 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v834 = 0u; v834 < v786; v834 += 1u) {
-								uint v835 = unpacked_38[((v834 * 12u) + 0u)];
-								uint v836 = unpacked_38[((v834 * 12u) + 1u)];
-								uint v837 = unpacked_38[((v834 * 12u) + 2u)];
-								uint v838 = unpacked_38[((v834 * 12u) + 3u)];
-								uint v839 = unpacked_38[((v834 * 12u) + 4u)];
-								uint v840 = unpacked_38[((v834 * 12u) + 5u)];
-								uint v841 = unpacked_38[((v834 * 12u) + 6u)];
-								uint v842 = unpacked_38[((v834 * 12u) + 7u)];
-								uint v843 = unpacked_38[((v834 * 12u) + 8u)];
-								uint v844 = unpacked_38[((v834 * 12u) + 9u)];
-								uint v845 = scaled_36[((v834 * SPEC2) + v828)];
-								scaled_36[((v834 * SPEC2) + v828)] = ((v845 + (v843 * add_dot(v838, v833.s2, add_dot(v837, v833.s0, add_dot(v836, v832.s2, add_dot(v835, v832.s0, 0u)))))) + (v844 * add_dot(v842, v833.s3, add_dot(v841, v833.s1, add_dot(v840, v832.s3, add_dot(v839, v832.s1, 0u))))));
+							for (uint v824 = 0u; v824 < v779; v824 += 1u) {
+								uint v825 = unpacked_40[((v824 * 12u) + 0u)];
+								uint v826 = unpacked_40[((v824 * 12u) + 1u)];
+								uint v827 = unpacked_40[((v824 * 12u) + 2u)];
+								uint v828 = unpacked_40[((v824 * 12u) + 3u)];
+								uint v829 = unpacked_40[((v824 * 12u) + 4u)];
+								uint v830 = unpacked_40[((v824 * 12u) + 5u)];
+								uint v831 = unpacked_40[((v824 * 12u) + 6u)];
+								uint v832 = unpacked_40[((v824 * 12u) + 7u)];
+								uint v833 = unpacked_40[((v824 * 12u) + 8u)];
+								uint v834 = unpacked_40[((v824 * 12u) + 9u)];
+								uint v835 = scaled_38[((v824 * SPEC2) + v817)];
+								scaled_38[((v824 * SPEC2) + v817)] = ((v835 + (v833 * add_dot(v828, v823.s2, add_dot(v827, v823.s0, add_dot(v826, v822.s2, add_dot(v825, v822.s0, 0u)))))) + (v834 * add_dot(v832, v823.s3, add_dot(v831, v823.s1, add_dot(v830, v822.s3, add_dot(v829, v822.s1, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v846 = 0u; v846 < SPEC2; v846 += 1u) {
-					uint v847 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v848 = (Scratch + (Operand + ((((min(((v847 / 8u) + (v846 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v784) * 640u) + (v847 % 8u))))[(((0u + 64u) * 8u) + (v846 % 8u))];
+				for (uint v836 = 0u; v836 < SPEC2; v836 += 1u) {
+					uint v837 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+					uint v838 = ((Shared != 0u) ? 0u : v837);
+					uint v839 = (Scratch + (Operand + ((((min(((v838 / 8u) + (v836 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v777) * 640u) + (v838 % 8u))))[(((0u + 64u) * 8u) + (v836 % 8u))];
 					#pragma unroll
-					for (uint v849 = 0u; v849 < v786; v849 += 1u) {
-						uint v850 = headers_35[((v849 * 1u) + 0u)];
-						uint v851 = scaled_36[((v849 * SPEC2) + v846)];
-						bool v852 = (SPEC7 != 0u);
-						float v853 = from_half(v850 >> 0);
-						float v854 = as_float((((v850 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_1[((v849 * SPEC2) + v846)] = (((v852 ? v853 : as_float((as_uint(min(v854, add_exact(v854, 0x1p+01f, -0x1p-14f))) | ((v850 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v851))) * as_float(v848));
+					for (uint v840 = 0u; v840 < v779; v840 += 1u) {
+						uint v841 = headers_37[((v840 * 1u) + 0u)];
+						uint v842 = scaled_38[((v840 * SPEC2) + v836)];
+						bool v843 = (SPEC7 != 0u);
+						float v844 = from_half(v841 >> 0);
+						float v845 = as_float((((v841 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_3[((v840 * SPEC2) + v836)] = (((v843 ? v844 : as_float((as_uint(min(v845, add_exact(v845, 0x1p+01f, -0x1p-14f))) | ((v841 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v842))) * as_float(v839));
 					}
 				}
 			}
 		}
-		uint v855 = (SPEC0 / SPEC4);
-		uint v856 = ((uint)get_local_id(0) / v855);
-		if (((v856 == 0u) && (v13 != 0u))) {
+		uint v846 = (SPEC0 / SPEC4);
+		uint v847 = ((uint)get_local_id(0) / v846);
+		if (((v847 == 0u) && (v22 != 0u))) {
 			#pragma unroll
-			for (uint v857 = 0u; v857 < SPEC2; v857 += 1u) {
-				uint v858 = (SPEC3 / v855);
+			for (uint v848 = 0u; v848 < SPEC2; v848 += 1u) {
+				uint v849 = (SPEC3 / v846);
 				#pragma unroll
-				for (uint v859 = 0u; v859 < v858; v859 += 1u) {
-					uint v860 = (SPEC2 * SPEC3);
-					uint v861 = ((uint)get_local_id(0) % v855);
-					float v862 = exchange_2[(((v856 * v860) + (v857 * SPEC3)) + (v861 + (v859 * v855)))];
-					float v863 = sums_1[((v859 * SPEC2) + v857)];
-					sums_1[((v859 * SPEC2) + v857)] = (v862 + v863);
+				for (uint v850 = 0u; v850 < v849; v850 += 1u) {
+					uint v851 = (SPEC2 * SPEC3);
+					uint v852 = ((uint)get_local_id(0) % v846);
+					float v853 = exchange_4[(((v847 * v851) + (v848 * SPEC3)) + (v852 + (v850 * v846)))];
+					float v854 = sums_3[((v850 * SPEC2) + v848)];
+					sums_3[((v850 * SPEC2) + v848)] = (v853 + v854);
 				}
 			}
 		}
 		#pragma unroll
-		for (uint v864 = 0u; v864 < SPEC2; v864 += 1u) {
-			uint v865 = (SPEC3 / v855);
+		for (uint v855 = 0u; v855 < SPEC2; v855 += 1u) {
+			uint v856 = (SPEC3 / v846);
 			#pragma unroll
-			for (uint v866 = 0u; v866 < v865; v866 += 1u) {
-				float v867 = sums_1[((v866 * SPEC2) + v864)];
-				uint v868 = (SPEC2 * SPEC3);
-				uint v869 = ((uint)get_local_id(0) % v855);
-				exchange_2[(((v856 * v868) + (v864 * SPEC3)) + (v869 + (v866 * v855)))] = v867;
+			for (uint v857 = 0u; v857 < v856; v857 += 1u) {
+				float v858 = sums_3[((v857 * SPEC2) + v855)];
+				uint v859 = (SPEC2 * SPEC3);
+				uint v860 = ((uint)get_local_id(0) % v846);
+				exchange_4[(((v847 * v859) + (v855 * SPEC3)) + (v860 + (v857 * v846)))] = v858;
 			}
 		}
 		if ((SPEC4 != 1u)) {
 			barrier(CLK_LOCAL_MEM_FENCE);
-			for (uint v870 = (uint)get_local_id(0); v870 < (SPEC2 * SPEC3); v870 += SPEC0) {
-				uint v871 = (((v870 / SPEC3) * SPEC3) + (v870 % SPEC3));
-				float v872 = exchange_2[v871];
-				total_39[0u] = v872;
+			for (uint v861 = (uint)get_local_id(0); v861 < (SPEC2 * SPEC3); v861 += SPEC0) {
+				uint v862 = (((v861 / SPEC3) * SPEC3) + (v861 % SPEC3));
+				float v863 = exchange_4[v862];
+				total_41[0u] = v863;
 				#pragma unroll
-				for (uint v873 = 0u; v873 < (SPEC4 + 0xffffffffu); v873 += 1u) {
-					float v874 = total_39[0u];
-					uint v875 = (SPEC2 * SPEC3);
-					float v876 = exchange_2[(((v873 + 1u) * v875) + v871)];
-					total_39[0u] = (v874 + v876);
+				for (uint v864 = 0u; v864 < (SPEC4 + 0xffffffffu); v864 += 1u) {
+					float v865 = total_41[0u];
+					uint v866 = (SPEC2 * SPEC3);
+					float v867 = exchange_4[(((v864 + 1u) * v866) + v862)];
+					total_41[0u] = (v865 + v867);
 				}
-				float v877 = total_39[0u];
-				exchange_2[v871] = v877;
+				float v868 = total_41[0u];
+				exchange_4[v862] = v868;
 			}
 			barrier(CLK_LOCAL_MEM_FENCE);
 		}
@@ -1514,59 +1514,59 @@ void Multiply(
 	if ((SPEC4 == 1u)) {
 		barrier(CLK_LOCAL_MEM_FENCE);
 	}
-	uint v878 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-	for (uint v879 = (uint)get_local_id(0); v879 < (min(SPEC2, (Count - v878)) * SPEC3); v879 += SPEC0) {
-		uint v880 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-		uint v881 = (v879 % SPEC3);
-		uint v882 = (v880 + v881);
-		uint v883 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-		if ((v882 < v883)) {
-			uint v884 = (v879 / SPEC3);
-			float v885 = exchange_2[((v884 * SPEC3) + v881)];
-			sum_40[0u] = v885;
-			uint v886 = ((v3 < Start2) ? ((v3 < Start1) ? Bias0 : Bias1) : Bias2);
-			if ((v886 != 0xffffffffu)) {
-				float v887 = sum_40[0u];
-				uint v888 = Vectors[(v886 + v882)];
-				sum_40[0u] = (v887 + as_float(v888));
+	uint v869 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+	for (uint v870 = (uint)get_local_id(0); v870 < (v12 ? (min(SPEC2, (Count - v869)) * SPEC3) : 0u); v870 += SPEC0) {
+		uint v871 = (v870 % SPEC3);
+		uint v872 = (v11 + v871);
+		if ((v872 < v10)) {
+			uint v873 = (v870 / SPEC3);
+			float v874 = exchange_4[((v873 * SPEC3) + v871)];
+			sum_42[0u] = v874;
+			uint v875 = ((v2 < Start1) ? ((v2 < Start0) ? Bias0 : Bias1) : Bias2);
+			if ((v875 != 0xffffffffu)) {
+				float v876 = sum_42[0u];
+				uint v877 = Vectors[(v875 + v872)];
+				sum_42[0u] = (v876 + as_float(v877));
 			}
-			uint v889 = ((v3 < Start2) ? ((v3 < Start1) ? Residual0 : Residual1) : Residual2);
-			if ((v889 != 0xffffffffu)) {
-				float v890 = sum_40[0u];
-				uint v891 = (((v878 + v884) * ((v3 < Start2) ? ((v3 < Start1) ? Stride0 : Stride1) : Stride2)) + v882);
-				uint v892 = Scratch[(v889 + v891)];
-				sum_40[0u] = (v890 + as_float(v892));
+			uint v878 = ((v2 < Start1) ? ((v2 < Start0) ? Residual0 : Residual1) : Residual2);
+			if ((v878 != 0xffffffffu)) {
+				float v879 = sum_42[0u];
+				uint v880 = ((v2 < Start1) ? ((v2 < Start0) ? Stride0 : Stride1) : Stride2);
+				uint v881 = (((v869 + v873) * v880) + (v872 - v9));
+				uint v882 = Scratch[(v878 + v881)];
+				sum_42[0u] = (v879 + as_float(v882));
 			}
-			float v893 = sum_40[0u];
-			float v894 = min(max(v893, -0x1p+40f), 0x1p+40f);
-			result_41[0u] = (((as_uint(v894) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v894));
+			float v883 = sum_42[0u];
+			float v884 = min(max(v883, -0x1p+40f), 0x1p+40f);
+			result_43[0u] = (((as_uint(v884) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v884));
 			if ((SPEC8 != 0u)) {
-				uint v895 = result_41[0u];
-				float v896 = as_float(SPEC8);
-				float v897 = as_float((0x7ef311c7u - as_uint(v896)));
-				float v898 = (v897 * (0x1p+01f - (v896 * v897)));
-				float v899 = (v898 * (0x1p+01f - (v896 * v898)));
-				float v900 = min(max((as_float(v895) * ((v899 * (0x1p+01f - (v896 * v899))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
-				uint v901 = (as_uint((v900 + 0x1.8p+23f)) - 0x4b400000u);
-				float v902 = (v900 - convert_float(as_int(v901)));
-				float v903 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v902) + 0x1.3d0c52p-07f) * v902) + 0x1.c6b6e4p-05f) * v902) + 0x1.ebf918p-03f) * v902) + 0x1.62e428p-01f) * v902) + 0x1p+00f)) + (v901 << 23u)));
-				float v904 = (v903 + 0x1p+00f);
-				float v905 = as_float((0x7ef311c7u - as_uint(v904)));
-				float v906 = (v905 * (0x1p+01f - (v904 * v905)));
-				float v907 = (v906 * (0x1p+01f - (v904 * v906)));
-				float v908 = min(max((((0x1p+00f - v903) * (v907 * (0x1p+01f - (v904 * v907)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
-				result_41[0u] = (((as_uint(v908) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v908));
+				uint v885 = result_43[0u];
+				float v886 = as_float(SPEC8);
+				float v887 = as_float((0x7ef311c7u - as_uint(v886)));
+				float v888 = (v887 * (0x1p+01f - (v886 * v887)));
+				float v889 = (v888 * (0x1p+01f - (v886 * v888)));
+				float v890 = min(max((as_float(v885) * ((v889 * (0x1p+01f - (v886 * v889))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v891 = (as_uint((v890 + 0x1.8p+23f)) - 0x4b400000u);
+				float v892 = (v890 - convert_float(as_int(v891)));
+				float v893 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v892) + 0x1.3d0c52p-07f) * v892) + 0x1.c6b6e4p-05f) * v892) + 0x1.ebf918p-03f) * v892) + 0x1.62e428p-01f) * v892) + 0x1p+00f)) + (v891 << 23u)));
+				float v894 = (v893 + 0x1p+00f);
+				float v895 = as_float((0x7ef311c7u - as_uint(v894)));
+				float v896 = (v895 * (0x1p+01f - (v894 * v895)));
+				float v897 = (v896 * (0x1p+01f - (v894 * v896)));
+				float v898 = min(max((((0x1p+00f - v893) * (v897 * (0x1p+01f - (v894 * v897)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
+				result_43[0u] = (((as_uint(v898) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v898));
 			}
-			if ((v4 != 0xffffffffu)) {
-				uint v909 = (v883 + 0xffffffffu);
-				uint v910 = (v4 + (min(v882, v909) / 8u));
-				uint v911 = Scratch[(v910 / 32u)];
-				uint v912 = result_41[0u];
-				result_41[0u] = ((((v911 >> (v910 % 32u)) & 1u) == 0u) ? 0xd4000000u : v912);
+			if ((v15 != 0xffffffffu)) {
+				uint v899 = (v10 + 0xffffffffu);
+				uint v900 = (v15 + (min(v872, v899) / 8u));
+				uint v901 = Scratch[(v900 / 32u)];
+				uint v902 = result_43[0u];
+				result_43[0u] = ((((v901 >> (v900 % 32u)) & 1u) == 0u) ? 0xd4000000u : v902);
 			}
-			uint v913 = result_41[0u];
-			uint v914 = (((v878 + v884) * ((v3 < Start2) ? ((v3 < Start1) ? Stride0 : Stride1) : Stride2)) + v882);
-			Target[(((v3 < Start2) ? ((v3 < Start1) ? Out0 : Out1) : Out2) + v914)] = v913;
+			uint v903 = result_43[0u];
+			uint v904 = ((v2 < Start1) ? ((v2 < Start0) ? Stride0 : Stride1) : Stride2);
+			uint v905 = (((v869 + v873) * v904) + (v872 - v9));
+			Target[(((v2 < Start1) ? ((v2 < Start0) ? Out0 : Out1) : Out2) + v905)] = v903;
 		}
 	}
 }

@@ -39,9 +39,11 @@ void MultiplyMatrix(
 	uint FirstGroup,
 	uint Count,
 	uint Cols,
+	uint Operand,
+	uint Owners,
+	uint Shared,
 	uint Start0,
 	uint Start1,
-	uint Start2,
 	uint Format0,
 	uint Format1,
 	uint Format2,
@@ -63,15 +65,14 @@ void MultiplyMatrix(
 	uint Residual0,
 	uint Residual1,
 	uint Residual2,
-	uint Wanted0,
-	uint Wanted1,
-	uint Wanted2,
-	uint Operand) {
-	private uint spans_0[1];
-	private float sums_1[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
-	local float exchange_2[(SPEC4 * (SPEC2 * (SPEC3 + 4)))] __attribute__((aligned(16)));
-	private uint raw_3[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
-	private uint unpacked_4[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	uint FirstTile0,
+	uint FirstTile1,
+	uint FirstTile2) {
+	private uint columnZero_0[1];
+	private uint end_1[1];
+	private uint spans_2[1];
+	private float sums_3[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
+	local float exchange_4[(SPEC4 * (SPEC2 * (SPEC3 + 4)))] __attribute__((aligned(16)));
 	private uint raw_5[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
 	private uint unpacked_6[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
 	private uint raw_7[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
@@ -80,150 +81,166 @@ void MultiplyMatrix(
 	private uint unpacked_10[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
 	private uint raw_11[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
 	private uint unpacked_12[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
-	private uint headers_13[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 3)];
-	private uint scaled_14[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
-	private uint raw_15[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
-	private uint unpacked_16[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
-	private uint headers_17[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 1)];
-	private uint scaled_18[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
-	private uint raw_19[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
-	private uint unpacked_20[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
-	private uint headers_21[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 3)];
-	private uint scaled_22[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
-	private uint raw_23[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
-	private uint unpacked_24[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
-	private uint headers_25[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 3)];
-	private uint scaled_26[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
-	private uint raw_27[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
-	private uint unpacked_28[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
-	private uint headers_29[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 1)];
-	private uint scaled_30[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
-	private uint raw_31[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
-	private uint unpacked_32[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
-	private float total_33[1];
-	private float sum_34[1];
-	private uint result_35[1];
-	uint v1 = ((Cols + 255u) / 256u);
-	spans_0[0u] = v1;
-	uint v2 = (((Count + SPEC2) + 0xffffffffu) / SPEC2);
-	uint v3 = ((FirstGroup + (uint)get_group_id(0)) / v2);
-	uint v4 = ((v3 < Start2) ? ((v3 < Start1) ? Wanted0 : Wanted1) : Wanted2);
-	if ((v4 != 0xffffffffu)) {
-		spans_0[0u] = 0u;
-		uint v5 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-		for (uint v6 = (v5 & 0xfffffff8u); v6 < (v5 + SPEC3); v6 += 8u) {
-			uint v7 = spans_0[0u];
-			uint v8 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-			uint v9 = (v8 + 0xffffffffu);
-			uint v10 = (v4 + (min(v6, v9) / 8u));
-			uint v11 = Scratch[(v10 / 32u)];
-			spans_0[0u] = (v7 | (((v11 >> (v10 % 32u)) & 1u) * v1));
+	private uint raw_13[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_14[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private uint headers_15[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 3)];
+	private uint scaled_16[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
+	private uint raw_17[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_18[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private uint headers_19[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 1)];
+	private uint scaled_20[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
+	private uint raw_21[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_22[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private uint headers_23[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 3)];
+	private uint scaled_24[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
+	private uint raw_25[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_26[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private uint headers_27[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 3)];
+	private uint scaled_28[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
+	private uint raw_29[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_30[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private uint headers_31[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 1)];
+	private uint scaled_32[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
+	private uint raw_33[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_34[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private float total_35[1];
+	private float sum_36[1];
+	private uint result_37[1];
+	columnZero_0[0u] = 0u;
+	uint v1 = (((Count + SPEC2) + 0xffffffffu) / SPEC2);
+	uint v2 = ((FirstGroup + (uint)get_group_id(0)) / v1);
+	uint v3 = ((v2 < Start1) ? ((v2 < Start0) ? Rows0 : Rows1) : Rows2);
+	end_1[0u] = v3;
+	if ((Owners != 0xffffffffu)) {
+		uint v4 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+		uint v5 = Scratch[(Owners + v4)];
+		uint v6 = ((v2 < Start1) ? ((v2 < Start0) ? Stride0 : Stride1) : Stride2);
+		uint v7 = ((v2 < Start1) ? ((v2 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
+		uint v8 = ((v5 * v6) - (v7 * 8u));
+		columnZero_0[0u] = v8;
+		end_1[0u] = min(as_uint(max(as_int((v8 + v6)), as_int(0u))), v3);
+	}
+	uint v9 = columnZero_0[0u];
+	uint v10 = end_1[0u];
+	uint v11 = (as_uint(max(as_int(v9), as_int(0u))) + ((v2 - ((v2 < Start1) ? ((v2 < Start0) ? 0u : Start0) : Start1)) * SPEC3));
+	bool v12 = (v11 < v10);
+	uint v13 = ((Cols + 255u) / 256u);
+	spans_2[0u] = (v12 ? v13 : 0u);
+	uint v14 = ((v2 < Start1) ? ((v2 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
+	uint v15 = ((Owners != 0xffffffffu) ? 0xffffffffu : v14);
+	if ((v15 != 0xffffffffu)) {
+		spans_2[0u] = 0u;
+		for (uint v16 = (v11 & 0xfffffff8u); v16 < (v11 + SPEC3); v16 += 8u) {
+			uint v17 = spans_2[0u];
+			uint v18 = (v10 + 0xffffffffu);
+			uint v19 = (v15 + (min(v16, v18) / 8u));
+			uint v20 = Scratch[(v19 / 32u)];
+			spans_2[0u] = (v17 | (((v20 >> (v19 % 32u)) & 1u) * v13));
 		}
 	}
-	uint v12 = spans_0[0u];
-	for (uint v13 = 0u; v13 < v12; v13 += SPEC4) {
-		uint v14 = (SPEC2 / 4u);
+	uint v21 = spans_2[0u];
+	for (uint v22 = 0u; v22 < v21; v22 += SPEC4) {
+		uint v23 = (SPEC2 / 4u);
 		#pragma unroll
-		for (uint v15 = 0u; v15 < v14; v15 += 1u) {
-			uint v16 = (SPEC0 / SPEC4);
-			uint v17 = (v16 / 32u);
-			uint v18 = ((SPEC3 / v17) / 8u);
+		for (uint v24 = 0u; v24 < v23; v24 += 1u) {
+			uint v25 = (SPEC0 / SPEC4);
+			uint v26 = (v25 / 32u);
+			uint v27 = ((SPEC3 / v26) / 8u);
 			#pragma unroll
-			for (uint v19 = 0u; v19 < v18; v19 += 1u) {
-				sums_1[((v19 * v14) + v15)] = 0x0p+00f;
+			for (uint v28 = 0u; v28 < v27; v28 += 1u) {
+				sums_3[((v28 * v23) + v24)] = 0x0p+00f;
 			}
 		}
 		if (((SPEC1 & 8u) != 0u)) {
-			uint v20 = (SPEC0 / SPEC4);
-			uint v21 = ((uint)get_local_id(0) / v20);
-			uint v22 = (v13 + v21);
-			uint v23 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v22 < v12) && (v23 == 8u))) {
-				bool v24 = (SPEC6 != 0u);
-				uint v25 = (v24 ? 8u : min((((Cols + 31u) / 32u) - (v22 * 8u)), 8u));
-				for (uint v26 = 0u; v26 < (((v25 + SPEC5) + 0xffffffffu) / SPEC5); v26 += 1u) {
+			uint v29 = (SPEC0 / SPEC4);
+			uint v30 = ((uint)get_local_id(0) / v29);
+			uint v31 = (v22 + v30);
+			uint v32 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
+			if (((v31 < v21) && (v32 == 8u))) {
+				bool v33 = (SPEC6 != 0u);
+				uint v34 = (v33 ? 8u : min((((Cols + 31u) / 32u) - (v31 * 8u)), 8u));
+				for (uint v35 = 0u; v35 < (((v34 + SPEC5) + 0xffffffffu) / SPEC5); v35 += 1u) {
 					#pragma unroll
-					for (uint v27 = 0u; v27 < SPEC5; v27 += 1u) {
-						uint v28 = (v20 / 32u);
-						uint v29 = ((SPEC3 / v28) / 8u);
+					for (uint v36 = 0u; v36 < SPEC5; v36 += 1u) {
+						uint v37 = (v29 / 32u);
+						uint v38 = ((SPEC3 / v37) / 8u);
 						#pragma unroll
-						for (uint v30 = 0u; v30 < v29; v30 += 1u) {
-							uint v31 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v32 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v33 = (((uint)get_local_id(0) % v20) / 32u);
-							uint v34 = ((uint)get_local_id(0) % 32u);
-							uint v35 = (v34 / 4u);
-							uint v36 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v37 = (v36 + 0xffffffffu);
-							uint v38 = min((v32 + (((v33 * 8u) + v35) + ((v30 * v28) * 8u))), v37);
-							uint v39 = (((v1 * 4u) + (((Cols + 31u) / 32u) * 8u)) * 8u);
-							uint v40 = (v34 % 4u);
-							uint v41 = ((v26 * SPEC5) + v27);
-							uint v42 = (v24 ? v41 : min(v41, (v25 + 0xffffffffu)));
-							uint v43 = ((v42 * 8u) + 4u);
-							uint v44 = (Weights + ((((v31 + ((v38 / 8u) * v39)) + (v22 * 544u)) + ((v38 % 8u) * 4u)) + (v40 % 4u)))[(v43 * 8u)];
-							uint v45 = min((v32 + (((v33 * 8u) + v35) + ((v30 * v28) * 8u))), v37);
-							uint v46 = (Weights + ((((v31 + ((v45 / 8u) * v39)) + (v22 * 544u)) + ((v45 % 8u) * 4u)) + (v40 % 4u)))[((v43 + 4u) * 8u)];
-							uint v47 = min((v32 + (((v33 * 8u) + v35) + ((v30 * v28) * 8u))), v37);
-							uint v48 = (Weights + (((v31 + ((v47 / 8u) * v39)) + (v22 * 544u)) + (v47 % 8u)))[((v42 / 2u) * 8u)];
-							uint v49 = ((v27 * v29) + v30);
-							raw_3[((v49 * 12u) + 0u)] = v44;
-							raw_3[((v49 * 12u) + 1u)] = v46;
-							raw_3[((v49 * 12u) + 2u)] = (v48 >> ((v42 % 2u) * 16u));
+						for (uint v39 = 0u; v39 < v38; v39 += 1u) {
+							uint v40 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v41 = (((uint)get_local_id(0) % v29) / 32u);
+							uint v42 = ((uint)get_local_id(0) % 32u);
+							uint v43 = (v42 / 4u);
+							uint v44 = (v10 + 0xffffffffu);
+							uint v45 = min((v11 + (((v41 * 8u) + v43) + ((v39 * v37) * 8u))), v44);
+							uint v46 = (((v13 * 4u) + (((Cols + 31u) / 32u) * 8u)) * 8u);
+							uint v47 = (v42 % 4u);
+							uint v48 = ((v35 * SPEC5) + v36);
+							uint v49 = (v33 ? v48 : min(v48, (v34 + 0xffffffffu)));
+							uint v50 = ((v49 * 8u) + 4u);
+							uint v51 = (Weights + ((((v40 + ((v45 / 8u) * v46)) + (v31 * 544u)) + ((v45 % 8u) * 4u)) + (v47 % 4u)))[(v50 * 8u)];
+							uint v52 = min((v11 + (((v41 * 8u) + v43) + ((v39 * v37) * 8u))), v44);
+							uint v53 = (Weights + ((((v40 + ((v52 / 8u) * v46)) + (v31 * 544u)) + ((v52 % 8u) * 4u)) + (v47 % 4u)))[((v50 + 4u) * 8u)];
+							uint v54 = min((v11 + (((v41 * 8u) + v43) + ((v39 * v37) * 8u))), v44);
+							uint v55 = (Weights + (((v40 + ((v54 / 8u) * v46)) + (v31 * 544u)) + (v54 % 8u)))[((v49 / 2u) * 8u)];
+							uint v56 = ((v36 * v38) + v39);
+							raw_5[((v56 * 12u) + 0u)] = v51;
+							raw_5[((v56 * 12u) + 1u)] = v53;
+							raw_5[((v56 * 12u) + 2u)] = (v55 >> ((v49 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v50 = 0u; v50 < SPEC5; v50 += 1u) {
-						uint v51 = (v20 / 32u);
-						uint v52 = ((SPEC3 / v51) / 8u);
+					for (uint v57 = 0u; v57 < SPEC5; v57 += 1u) {
+						uint v58 = (v29 / 32u);
+						uint v59 = ((SPEC3 / v58) / 8u);
 						#pragma unroll
-						for (uint v53 = 0u; v53 < v52; v53 += 1u) {
-							uint v54 = ((v50 * v52) + v53);
-							uint v55 = raw_3[((v54 * 12u) + 0u)];
-							uint v56 = raw_3[((v54 * 12u) + 1u)];
-							uint v57 = raw_3[((v54 * 12u) + 2u)];
-							unpacked_4[((v53 * 12u) + 0u)] = ((v55 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_4[((v53 * 12u) + 1u)] = ((v56 & 0xffffffffu) ^ 0x80808080u);
-							bool v58 = (SPEC7 != 0u);
-							float v59 = from_half(v57 >> 0);
-							float v60 = as_float((((v57 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_4[((v53 * 12u) + 2u)] = as_uint((v58 ? v59 : as_float((as_uint(min(v60, add_exact(v60, 0x1p+01f, -0x1p-14f))) | ((v57 << 16u) & 0x80000000u)))));
+						for (uint v60 = 0u; v60 < v59; v60 += 1u) {
+							uint v61 = ((v57 * v59) + v60);
+							uint v62 = raw_5[((v61 * 12u) + 0u)];
+							uint v63 = raw_5[((v61 * 12u) + 1u)];
+							uint v64 = raw_5[((v61 * 12u) + 2u)];
+							unpacked_6[((v60 * 12u) + 0u)] = ((v62 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_6[((v60 * 12u) + 1u)] = ((v63 & 0xffffffffu) ^ 0x80808080u);
+							bool v65 = (SPEC7 != 0u);
+							float v66 = from_half(v64 >> 0);
+							float v67 = as_float((((v64 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_6[((v60 * 12u) + 2u)] = as_uint((v65 ? v66 : as_float((as_uint(min(v67, add_exact(v67, 0x1p+01f, -0x1p-14f))) | ((v64 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v61 = 0u; v61 < (v14 / 2u); v61 += 1u) {
-							uint v62 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v63 = (v61 * 2u);
-							uint v64 = ((uint)get_local_id(0) % 32u);
-							uint v65 = (v64 / 4u);
-							uint v66 = (v64 % 4u);
-							uint v67 = ((v26 * SPEC5) + v50);
-							uint2 v68 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v62 / 8u) + (v63 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v22) * 640u) + (v65 * 8u)) + (v66 * 2u))) / 2u))[((v67 * 64u) / 2u)];
-							uint2 v69 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v62 / 8u) + (v63 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v22) * 640u) + ((v62 % 8u) * 2u))) / 2u))[(((((v67 * 2u) + 64u) * 8u) + ((((v66 * 2u) + (((v63 / 2u) * 8u) + (v63 % 2u))) % 8u) * 2u)) / 2u)];
-							uint v70 = (v63 + 1u);
-							uint2 v71 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v62 / 8u) + (v70 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v22) * 640u) + ((v62 % 8u) * 2u))) / 2u))[(((((v67 * 2u) + 64u) * 8u) + ((((v66 * 2u) + (((v70 / 2u) * 8u) + (v70 % 2u))) % 8u) * 2u)) / 2u)];
+						for (uint v68 = 0u; v68 < (v23 / 2u); v68 += 1u) {
+							uint v69 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+							uint v70 = ((Shared != 0u) ? 0u : v69);
+							uint v71 = (v68 * 2u);
+							uint v72 = ((uint)get_local_id(0) % 32u);
+							uint v73 = (v72 / 4u);
+							uint v74 = (v72 % 4u);
+							uint v75 = ((v35 * SPEC5) + v57);
+							uint2 v76 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v70 / 8u) + (v71 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v31) * 640u) + (v73 * 8u)) + (v74 * 2u))) / 2u))[((v75 * 64u) / 2u)];
+							uint2 v77 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v70 / 8u) + (v71 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v31) * 640u) + ((v70 % 8u) * 2u))) / 2u))[(((((v75 * 2u) + 64u) * 8u) + ((((v74 * 2u) + (((v71 / 2u) * 8u) + (v71 % 2u))) % 8u) * 2u)) / 2u)];
+							uint v78 = (v71 + 1u);
+							uint2 v79 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v70 / 8u) + (v78 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v31) * 640u) + ((v70 % 8u) * 2u))) / 2u))[(((((v75 * 2u) + 64u) * 8u) + ((((v74 * 2u) + (((v78 / 2u) * 8u) + (v78 % 2u))) % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v72 = 0u; v72 < (v52 / 2u); v72 += 1u) {
-								uint v73 = (v72 * 2u);
-								uint v74 = unpacked_4[((v73 * 12u) + 0u)];
-								uint v75 = unpacked_4[((v73 * 12u) + 1u)];
-								uint v76 = unpacked_4[((v73 * 12u) + 2u)];
-								uint v77 = (v73 + 1u);
-								uint v78 = unpacked_4[((v77 * 12u) + 0u)];
-								uint v79 = unpacked_4[((v77 * 12u) + 1u)];
-								uint v80 = unpacked_4[((v77 * 12u) + 2u)];
-								float v81 = sums_1[((v73 * v14) + v63)];
-								uint4 v82 = matrix_dot(v74, v78, v75, v79, v68.s0, v68.s1);
-								sums_1[((v73 * v14) + v63)] = (v81 + ((as_float(v76) * convert_float(as_int(v82.s0))) * as_float(v69.s0)));
-								uint v83 = (v63 + 1u);
-								float v84 = sums_1[((v73 * v14) + v83)];
-								sums_1[((v73 * v14) + v83)] = (v84 + ((as_float(v76) * convert_float(as_int(v82.s1))) * as_float(v71.s0)));
-								uint v85 = (v73 + 1u);
-								float v86 = sums_1[((v85 * v14) + v63)];
-								sums_1[((v85 * v14) + v63)] = (v86 + ((as_float(v80) * convert_float(as_int(v82.s2))) * as_float(v69.s0)));
-								uint v87 = (v73 + 1u);
-								uint v88 = (v63 + 1u);
-								float v89 = sums_1[((v87 * v14) + v88)];
-								sums_1[((v87 * v14) + v88)] = (v89 + ((as_float(v80) * convert_float(as_int(v82.s3))) * as_float(v71.s0)));
+							for (uint v80 = 0u; v80 < (v59 / 2u); v80 += 1u) {
+								uint v81 = (v80 * 2u);
+								uint v82 = unpacked_6[((v81 * 12u) + 0u)];
+								uint v83 = unpacked_6[((v81 * 12u) + 1u)];
+								uint v84 = unpacked_6[((v81 * 12u) + 2u)];
+								uint v85 = (v81 + 1u);
+								uint v86 = unpacked_6[((v85 * 12u) + 0u)];
+								uint v87 = unpacked_6[((v85 * 12u) + 1u)];
+								uint v88 = unpacked_6[((v85 * 12u) + 2u)];
+								float v89 = sums_3[((v81 * v23) + v71)];
+								uint4 v90 = matrix_dot(v82, v86, v83, v87, v76.s0, v76.s1);
+								sums_3[((v81 * v23) + v71)] = (v89 + ((as_float(v84) * convert_float(as_int(v90.s0))) * as_float(v77.s0)));
+								uint v91 = (v71 + 1u);
+								float v92 = sums_3[((v81 * v23) + v91)];
+								sums_3[((v81 * v23) + v91)] = (v92 + ((as_float(v84) * convert_float(as_int(v90.s1))) * as_float(v79.s0)));
+								uint v93 = (v81 + 1u);
+								float v94 = sums_3[((v93 * v23) + v71)];
+								sums_3[((v93 * v23) + v71)] = (v94 + ((as_float(v88) * convert_float(as_int(v90.s2))) * as_float(v77.s0)));
+								uint v95 = (v81 + 1u);
+								uint v96 = (v71 + 1u);
+								float v97 = sums_3[((v95 * v23) + v96)];
+								sums_3[((v95 * v23) + v96)] = (v97 + ((as_float(v88) * convert_float(as_int(v90.s3))) * as_float(v79.s0)));
 							}
 						}
 					}
@@ -231,91 +248,90 @@ void MultiplyMatrix(
 			}
 		}
 		if (((SPEC1 & 16u) != 0u)) {
-			uint v90 = (SPEC0 / SPEC4);
-			uint v91 = ((uint)get_local_id(0) / v90);
-			uint v92 = (v13 + v91);
-			uint v93 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v92 < v12) && (v93 == 16u))) {
-				bool v94 = (SPEC6 != 0u);
-				uint v95 = (v94 ? 8u : min((((Cols + 31u) / 32u) - (v92 * 8u)), 8u));
-				for (uint v96 = 0u; v96 < (((v95 + SPEC5) + 0xffffffffu) / SPEC5); v96 += 1u) {
+			uint v98 = (SPEC0 / SPEC4);
+			uint v99 = ((uint)get_local_id(0) / v98);
+			uint v100 = (v22 + v99);
+			uint v101 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
+			if (((v100 < v21) && (v101 == 16u))) {
+				bool v102 = (SPEC6 != 0u);
+				uint v103 = (v102 ? 8u : min((((Cols + 31u) / 32u) - (v100 * 8u)), 8u));
+				for (uint v104 = 0u; v104 < (((v103 + SPEC5) + 0xffffffffu) / SPEC5); v104 += 1u) {
 					#pragma unroll
-					for (uint v97 = 0u; v97 < SPEC5; v97 += 1u) {
-						uint v98 = (v90 / 32u);
-						uint v99 = ((SPEC3 / v98) / 8u);
+					for (uint v105 = 0u; v105 < SPEC5; v105 += 1u) {
+						uint v106 = (v98 / 32u);
+						uint v107 = ((SPEC3 / v106) / 8u);
 						#pragma unroll
-						for (uint v100 = 0u; v100 < v99; v100 += 1u) {
-							uint v101 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v102 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v103 = (((uint)get_local_id(0) % v90) / 32u);
-							uint v104 = ((uint)get_local_id(0) % 32u);
-							uint v105 = (v104 / 4u);
-							uint v106 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v107 = (v106 + 0xffffffffu);
-							uint v108 = min((v102 + (((v103 * 8u) + v105) + ((v100 * v98) * 8u))), v107);
-							uint v109 = (((v1 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v110 = (v104 % 4u);
-							uint v111 = ((v96 * SPEC5) + v97);
-							uint v112 = (v94 ? v111 : min(v111, (v95 + 0xffffffffu)));
-							uint v113 = (Weights + ((((v101 + ((v108 / 8u) * v109)) + (v92 * 288u)) + ((v108 % 8u) * 4u)) + (v110 % 4u)))[(((v112 * 4u) + 4u) * 8u)];
-							uint v114 = min((v102 + (((v103 * 8u) + v105) + ((v100 * v98) * 8u))), v107);
-							uint v115 = (Weights + (((v101 + ((v114 / 8u) * v109)) + (v92 * 288u)) + (v114 % 8u)))[((v112 / 2u) * 8u)];
-							uint v116 = ((v97 * v99) + v100);
-							raw_5[((v116 * 12u) + 0u)] = v113;
-							raw_5[((v116 * 12u) + 1u)] = (v115 >> ((v112 % 2u) * 16u));
+						for (uint v108 = 0u; v108 < v107; v108 += 1u) {
+							uint v109 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v110 = (((uint)get_local_id(0) % v98) / 32u);
+							uint v111 = ((uint)get_local_id(0) % 32u);
+							uint v112 = (v111 / 4u);
+							uint v113 = (v10 + 0xffffffffu);
+							uint v114 = min((v11 + (((v110 * 8u) + v112) + ((v108 * v106) * 8u))), v113);
+							uint v115 = (((v13 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v116 = (v111 % 4u);
+							uint v117 = ((v104 * SPEC5) + v105);
+							uint v118 = (v102 ? v117 : min(v117, (v103 + 0xffffffffu)));
+							uint v119 = (Weights + ((((v109 + ((v114 / 8u) * v115)) + (v100 * 288u)) + ((v114 % 8u) * 4u)) + (v116 % 4u)))[(((v118 * 4u) + 4u) * 8u)];
+							uint v120 = min((v11 + (((v110 * 8u) + v112) + ((v108 * v106) * 8u))), v113);
+							uint v121 = (Weights + (((v109 + ((v120 / 8u) * v115)) + (v100 * 288u)) + (v120 % 8u)))[((v118 / 2u) * 8u)];
+							uint v122 = ((v105 * v107) + v108);
+							raw_7[((v122 * 12u) + 0u)] = v119;
+							raw_7[((v122 * 12u) + 1u)] = (v121 >> ((v118 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v117 = 0u; v117 < SPEC5; v117 += 1u) {
-						uint v118 = (v90 / 32u);
-						uint v119 = ((SPEC3 / v118) / 8u);
+					for (uint v123 = 0u; v123 < SPEC5; v123 += 1u) {
+						uint v124 = (v98 / 32u);
+						uint v125 = ((SPEC3 / v124) / 8u);
 						#pragma unroll
-						for (uint v120 = 0u; v120 < v119; v120 += 1u) {
-							uint v121 = ((v117 * v119) + v120);
-							uint v122 = raw_5[((v121 * 12u) + 0u)];
-							uint v123 = raw_5[((v121 * 12u) + 1u)];
-							unpacked_6[((v120 * 12u) + 0u)] = (((v122 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_6[((v120 * 12u) + 1u)] = ((((v122 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							bool v124 = (SPEC7 != 0u);
-							float v125 = from_half(v123 >> 0);
-							float v126 = as_float((((v123 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_6[((v120 * 12u) + 2u)] = as_uint((v124 ? v125 : as_float((as_uint(min(v126, add_exact(v126, 0x1p+01f, -0x1p-14f))) | ((v123 << 16u) & 0x80000000u)))));
+						for (uint v126 = 0u; v126 < v125; v126 += 1u) {
+							uint v127 = ((v123 * v125) + v126);
+							uint v128 = raw_7[((v127 * 12u) + 0u)];
+							uint v129 = raw_7[((v127 * 12u) + 1u)];
+							unpacked_8[((v126 * 12u) + 0u)] = (((v128 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_8[((v126 * 12u) + 1u)] = ((((v128 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							bool v130 = (SPEC7 != 0u);
+							float v131 = from_half(v129 >> 0);
+							float v132 = as_float((((v129 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_8[((v126 * 12u) + 2u)] = as_uint((v130 ? v131 : as_float((as_uint(min(v132, add_exact(v132, 0x1p+01f, -0x1p-14f))) | ((v129 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v127 = 0u; v127 < (v14 / 2u); v127 += 1u) {
-							uint v128 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v129 = (v127 * 2u);
-							uint v130 = ((uint)get_local_id(0) % 32u);
-							uint v131 = (v130 / 4u);
-							uint v132 = (v130 % 4u);
-							uint v133 = ((v96 * SPEC5) + v117);
-							uint2 v134 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v128 / 8u) + (v129 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v92) * 640u) + (v131 * 8u)) + (v132 * 2u))) / 2u))[((v133 * 64u) / 2u)];
-							uint2 v135 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v128 / 8u) + (v129 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v92) * 640u) + ((v128 % 8u) * 2u))) / 2u))[(((((v133 * 2u) + 64u) * 8u) + ((((v132 * 2u) + (((v129 / 2u) * 8u) + (v129 % 2u))) % 8u) * 2u)) / 2u)];
-							uint v136 = (v129 + 1u);
-							uint2 v137 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v128 / 8u) + (v136 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v92) * 640u) + ((v128 % 8u) * 2u))) / 2u))[(((((v133 * 2u) + 64u) * 8u) + ((((v132 * 2u) + (((v136 / 2u) * 8u) + (v136 % 2u))) % 8u) * 2u)) / 2u)];
+						for (uint v133 = 0u; v133 < (v23 / 2u); v133 += 1u) {
+							uint v134 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+							uint v135 = ((Shared != 0u) ? 0u : v134);
+							uint v136 = (v133 * 2u);
+							uint v137 = ((uint)get_local_id(0) % 32u);
+							uint v138 = (v137 / 4u);
+							uint v139 = (v137 % 4u);
+							uint v140 = ((v104 * SPEC5) + v123);
+							uint2 v141 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v135 / 8u) + (v136 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v100) * 640u) + (v138 * 8u)) + (v139 * 2u))) / 2u))[((v140 * 64u) / 2u)];
+							uint2 v142 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v135 / 8u) + (v136 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v100) * 640u) + ((v135 % 8u) * 2u))) / 2u))[(((((v140 * 2u) + 64u) * 8u) + ((((v139 * 2u) + (((v136 / 2u) * 8u) + (v136 % 2u))) % 8u) * 2u)) / 2u)];
+							uint v143 = (v136 + 1u);
+							uint2 v144 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v135 / 8u) + (v143 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v100) * 640u) + ((v135 % 8u) * 2u))) / 2u))[(((((v140 * 2u) + 64u) * 8u) + ((((v139 * 2u) + (((v143 / 2u) * 8u) + (v143 % 2u))) % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v138 = 0u; v138 < (v119 / 2u); v138 += 1u) {
-								uint v139 = (v138 * 2u);
-								uint v140 = unpacked_6[((v139 * 12u) + 0u)];
-								uint v141 = unpacked_6[((v139 * 12u) + 1u)];
-								uint v142 = unpacked_6[((v139 * 12u) + 2u)];
-								uint v143 = (v139 + 1u);
-								uint v144 = unpacked_6[((v143 * 12u) + 0u)];
-								uint v145 = unpacked_6[((v143 * 12u) + 1u)];
-								uint v146 = unpacked_6[((v143 * 12u) + 2u)];
-								float v147 = sums_1[((v139 * v14) + v129)];
-								uint4 v148 = matrix_dot(v140, v144, v141, v145, v134.s0, v134.s1);
-								sums_1[((v139 * v14) + v129)] = (v147 + ((as_float(v142) * convert_float(as_int(v148.s0))) * as_float(v135.s0)));
-								uint v149 = (v129 + 1u);
-								float v150 = sums_1[((v139 * v14) + v149)];
-								sums_1[((v139 * v14) + v149)] = (v150 + ((as_float(v142) * convert_float(as_int(v148.s1))) * as_float(v137.s0)));
-								uint v151 = (v139 + 1u);
-								float v152 = sums_1[((v151 * v14) + v129)];
-								sums_1[((v151 * v14) + v129)] = (v152 + ((as_float(v146) * convert_float(as_int(v148.s2))) * as_float(v135.s0)));
-								uint v153 = (v139 + 1u);
-								uint v154 = (v129 + 1u);
-								float v155 = sums_1[((v153 * v14) + v154)];
-								sums_1[((v153 * v14) + v154)] = (v155 + ((as_float(v146) * convert_float(as_int(v148.s3))) * as_float(v137.s0)));
+							for (uint v145 = 0u; v145 < (v125 / 2u); v145 += 1u) {
+								uint v146 = (v145 * 2u);
+								uint v147 = unpacked_8[((v146 * 12u) + 0u)];
+								uint v148 = unpacked_8[((v146 * 12u) + 1u)];
+								uint v149 = unpacked_8[((v146 * 12u) + 2u)];
+								uint v150 = (v146 + 1u);
+								uint v151 = unpacked_8[((v150 * 12u) + 0u)];
+								uint v152 = unpacked_8[((v150 * 12u) + 1u)];
+								uint v153 = unpacked_8[((v150 * 12u) + 2u)];
+								float v154 = sums_3[((v146 * v23) + v136)];
+								uint4 v155 = matrix_dot(v147, v151, v148, v152, v141.s0, v141.s1);
+								sums_3[((v146 * v23) + v136)] = (v154 + ((as_float(v149) * convert_float(as_int(v155.s0))) * as_float(v142.s0)));
+								uint v156 = (v136 + 1u);
+								float v157 = sums_3[((v146 * v23) + v156)];
+								sums_3[((v146 * v23) + v156)] = (v157 + ((as_float(v149) * convert_float(as_int(v155.s1))) * as_float(v144.s0)));
+								uint v158 = (v146 + 1u);
+								float v159 = sums_3[((v158 * v23) + v136)];
+								sums_3[((v158 * v23) + v136)] = (v159 + ((as_float(v153) * convert_float(as_int(v155.s2))) * as_float(v142.s0)));
+								uint v160 = (v146 + 1u);
+								uint v161 = (v136 + 1u);
+								float v162 = sums_3[((v160 * v23) + v161)];
+								sums_3[((v160 * v23) + v161)] = (v162 + ((as_float(v153) * convert_float(as_int(v155.s3))) * as_float(v144.s0)));
 							}
 						}
 					}
@@ -323,100 +339,99 @@ void MultiplyMatrix(
 			}
 		}
 		if (((SPEC1 & 32u) != 0u)) {
-			uint v156 = (SPEC0 / SPEC4);
-			uint v157 = ((uint)get_local_id(0) / v156);
-			uint v158 = (v13 + v157);
-			uint v159 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v158 < v12) && (v159 == 32u))) {
-				bool v160 = (SPEC6 != 0u);
-				uint v161 = (v160 ? 8u : min((((Cols + 31u) / 32u) - (v158 * 8u)), 8u));
-				for (uint v162 = 0u; v162 < (((v161 + SPEC5) + 0xffffffffu) / SPEC5); v162 += 1u) {
+			uint v163 = (SPEC0 / SPEC4);
+			uint v164 = ((uint)get_local_id(0) / v163);
+			uint v165 = (v22 + v164);
+			uint v166 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
+			if (((v165 < v21) && (v166 == 32u))) {
+				bool v167 = (SPEC6 != 0u);
+				uint v168 = (v167 ? 8u : min((((Cols + 31u) / 32u) - (v165 * 8u)), 8u));
+				for (uint v169 = 0u; v169 < (((v168 + SPEC5) + 0xffffffffu) / SPEC5); v169 += 1u) {
 					#pragma unroll
-					for (uint v163 = 0u; v163 < SPEC5; v163 += 1u) {
-						uint v164 = (v156 / 32u);
-						uint v165 = ((SPEC3 / v164) / 8u);
+					for (uint v170 = 0u; v170 < SPEC5; v170 += 1u) {
+						uint v171 = (v163 / 32u);
+						uint v172 = ((SPEC3 / v171) / 8u);
 						#pragma unroll
-						for (uint v166 = 0u; v166 < v165; v166 += 1u) {
-							uint v167 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v168 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v169 = (((uint)get_local_id(0) % v156) / 32u);
-							uint v170 = ((uint)get_local_id(0) % 32u);
-							uint v171 = (v170 / 4u);
-							uint v172 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v173 = (v172 + 0xffffffffu);
-							uint v174 = min((v168 + (((v169 * 8u) + v171) + ((v166 * v164) * 8u))), v173);
-							uint v175 = (((v1 * 8u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v176 = (v170 % 4u);
-							uint v177 = ((v162 * SPEC5) + v163);
-							uint v178 = (v160 ? v177 : min(v177, (v161 + 0xffffffffu)));
-							uint v179 = (Weights + ((((v167 + ((v174 / 8u) * v175)) + (v158 * 320u)) + ((v174 % 8u) * 4u)) + (v176 % 4u)))[(((v178 * 4u) + 8u) * 8u)];
-							uint v180 = min((v168 + (((v169 * 8u) + v171) + ((v166 * v164) * 8u))), v173);
-							uint v181 = (Weights + (((v167 + ((v180 / 8u) * v175)) + (v158 * 320u)) + (v180 % 8u)))[((v178 / 2u) * 8u)];
-							uint v182 = min((v168 + (((v169 * 8u) + v171) + ((v166 * v164) * 8u))), v173);
-							uint v183 = (Weights + (((v167 + ((v182 / 8u) * v175)) + (v158 * 320u)) + (v182 % 8u)))[(((v178 / 2u) + 4u) * 8u)];
-							uint v184 = ((v163 * v165) + v166);
-							raw_7[((v184 * 12u) + 0u)] = v179;
-							raw_7[((v184 * 12u) + 1u)] = (v181 >> ((v178 % 2u) * 16u));
-							raw_7[((v184 * 12u) + 2u)] = (v183 >> ((v178 % 2u) * 16u));
+						for (uint v173 = 0u; v173 < v172; v173 += 1u) {
+							uint v174 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v175 = (((uint)get_local_id(0) % v163) / 32u);
+							uint v176 = ((uint)get_local_id(0) % 32u);
+							uint v177 = (v176 / 4u);
+							uint v178 = (v10 + 0xffffffffu);
+							uint v179 = min((v11 + (((v175 * 8u) + v177) + ((v173 * v171) * 8u))), v178);
+							uint v180 = (((v13 * 8u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v181 = (v176 % 4u);
+							uint v182 = ((v169 * SPEC5) + v170);
+							uint v183 = (v167 ? v182 : min(v182, (v168 + 0xffffffffu)));
+							uint v184 = (Weights + ((((v174 + ((v179 / 8u) * v180)) + (v165 * 320u)) + ((v179 % 8u) * 4u)) + (v181 % 4u)))[(((v183 * 4u) + 8u) * 8u)];
+							uint v185 = min((v11 + (((v175 * 8u) + v177) + ((v173 * v171) * 8u))), v178);
+							uint v186 = (Weights + (((v174 + ((v185 / 8u) * v180)) + (v165 * 320u)) + (v185 % 8u)))[((v183 / 2u) * 8u)];
+							uint v187 = min((v11 + (((v175 * 8u) + v177) + ((v173 * v171) * 8u))), v178);
+							uint v188 = (Weights + (((v174 + ((v187 / 8u) * v180)) + (v165 * 320u)) + (v187 % 8u)))[(((v183 / 2u) + 4u) * 8u)];
+							uint v189 = ((v170 * v172) + v173);
+							raw_9[((v189 * 12u) + 0u)] = v184;
+							raw_9[((v189 * 12u) + 1u)] = (v186 >> ((v183 % 2u) * 16u));
+							raw_9[((v189 * 12u) + 2u)] = (v188 >> ((v183 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v185 = 0u; v185 < SPEC5; v185 += 1u) {
-						uint v186 = (v156 / 32u);
-						uint v187 = ((SPEC3 / v186) / 8u);
+					for (uint v190 = 0u; v190 < SPEC5; v190 += 1u) {
+						uint v191 = (v163 / 32u);
+						uint v192 = ((SPEC3 / v191) / 8u);
 						#pragma unroll
-						for (uint v188 = 0u; v188 < v187; v188 += 1u) {
-							uint v189 = ((v185 * v187) + v188);
-							uint v190 = raw_7[((v189 * 12u) + 0u)];
-							uint v191 = raw_7[((v189 * 12u) + 1u)];
-							uint v192 = raw_7[((v189 * 12u) + 2u)];
-							unpacked_8[((v188 * 12u) + 0u)] = (v190 & 0xf0f0f0fu);
-							unpacked_8[((v188 * 12u) + 1u)] = ((v190 >> 4u) & 0xf0f0f0fu);
-							bool v193 = (SPEC7 != 0u);
-							float v194 = from_half(v191 >> 0);
-							float v195 = as_float((((v191 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_8[((v188 * 12u) + 2u)] = as_uint((v193 ? v194 : as_float((as_uint(min(v195, add_exact(v195, 0x1p+01f, -0x1p-14f))) | ((v191 << 16u) & 0x80000000u)))));
-							float v196 = from_half(v192 >> 0);
-							float v197 = as_float((((v192 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_8[((v188 * 12u) + 3u)] = as_uint((v193 ? v196 : as_float((as_uint(min(v197, add_exact(v197, 0x1p+01f, -0x1p-14f))) | ((v192 << 16u) & 0x80000000u)))));
+						for (uint v193 = 0u; v193 < v192; v193 += 1u) {
+							uint v194 = ((v190 * v192) + v193);
+							uint v195 = raw_9[((v194 * 12u) + 0u)];
+							uint v196 = raw_9[((v194 * 12u) + 1u)];
+							uint v197 = raw_9[((v194 * 12u) + 2u)];
+							unpacked_10[((v193 * 12u) + 0u)] = (v195 & 0xf0f0f0fu);
+							unpacked_10[((v193 * 12u) + 1u)] = ((v195 >> 4u) & 0xf0f0f0fu);
+							bool v198 = (SPEC7 != 0u);
+							float v199 = from_half(v196 >> 0);
+							float v200 = as_float((((v196 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v193 * 12u) + 2u)] = as_uint((v198 ? v199 : as_float((as_uint(min(v200, add_exact(v200, 0x1p+01f, -0x1p-14f))) | ((v196 << 16u) & 0x80000000u)))));
+							float v201 = from_half(v197 >> 0);
+							float v202 = as_float((((v197 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v193 * 12u) + 3u)] = as_uint((v198 ? v201 : as_float((as_uint(min(v202, add_exact(v202, 0x1p+01f, -0x1p-14f))) | ((v197 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v198 = 0u; v198 < (v14 / 2u); v198 += 1u) {
-							uint v199 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v200 = (v198 * 2u);
-							uint v201 = ((uint)get_local_id(0) % 32u);
-							uint v202 = (v201 / 4u);
-							uint v203 = (v201 % 4u);
-							uint v204 = ((v162 * SPEC5) + v185);
-							uint2 v205 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v199 / 8u) + (v200 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v158) * 640u) + (v202 * 8u)) + (v203 * 2u))) / 2u))[((v204 * 64u) / 2u)];
-							uint2 v206 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v199 / 8u) + (v200 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v158) * 640u) + ((v199 % 8u) * 2u))) / 2u))[(((((v204 * 2u) + 64u) * 8u) + ((((v203 * 2u) + (((v200 / 2u) * 8u) + (v200 % 2u))) % 8u) * 2u)) / 2u)];
-							uint v207 = (v200 + 1u);
-							uint2 v208 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v199 / 8u) + (v207 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v158) * 640u) + ((v199 % 8u) * 2u))) / 2u))[(((((v204 * 2u) + 64u) * 8u) + ((((v203 * 2u) + (((v207 / 2u) * 8u) + (v207 % 2u))) % 8u) * 2u)) / 2u)];
+						for (uint v203 = 0u; v203 < (v23 / 2u); v203 += 1u) {
+							uint v204 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+							uint v205 = ((Shared != 0u) ? 0u : v204);
+							uint v206 = (v203 * 2u);
+							uint v207 = ((uint)get_local_id(0) % 32u);
+							uint v208 = (v207 / 4u);
+							uint v209 = (v207 % 4u);
+							uint v210 = ((v169 * SPEC5) + v190);
+							uint2 v211 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v205 / 8u) + (v206 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v165) * 640u) + (v208 * 8u)) + (v209 * 2u))) / 2u))[((v210 * 64u) / 2u)];
+							uint2 v212 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v205 / 8u) + (v206 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v165) * 640u) + ((v205 % 8u) * 2u))) / 2u))[(((((v210 * 2u) + 64u) * 8u) + ((((v209 * 2u) + (((v206 / 2u) * 8u) + (v206 % 2u))) % 8u) * 2u)) / 2u)];
+							uint v213 = (v206 + 1u);
+							uint2 v214 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v205 / 8u) + (v213 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v165) * 640u) + ((v205 % 8u) * 2u))) / 2u))[(((((v210 * 2u) + 64u) * 8u) + ((((v209 * 2u) + (((v213 / 2u) * 8u) + (v213 % 2u))) % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v209 = 0u; v209 < (v187 / 2u); v209 += 1u) {
-								uint v210 = (v209 * 2u);
-								uint v211 = unpacked_8[((v210 * 12u) + 0u)];
-								uint v212 = unpacked_8[((v210 * 12u) + 1u)];
-								uint v213 = unpacked_8[((v210 * 12u) + 2u)];
-								uint v214 = unpacked_8[((v210 * 12u) + 3u)];
-								uint v215 = (v210 + 1u);
-								uint v216 = unpacked_8[((v215 * 12u) + 0u)];
-								uint v217 = unpacked_8[((v215 * 12u) + 1u)];
-								uint v218 = unpacked_8[((v215 * 12u) + 2u)];
-								uint v219 = unpacked_8[((v215 * 12u) + 3u)];
-								float v220 = sums_1[((v210 * v14) + v200)];
-								uint4 v221 = matrix_dot(v211, v216, v212, v217, v205.s0, v205.s1);
-								sums_1[((v210 * v14) + v200)] = (v220 + (((as_float(v213) * convert_float(as_int(v221.s0))) + (as_float(v214) * as_float(v206.s1))) * as_float(v206.s0)));
-								uint v222 = (v200 + 1u);
-								float v223 = sums_1[((v210 * v14) + v222)];
-								sums_1[((v210 * v14) + v222)] = (v223 + (((as_float(v213) * convert_float(as_int(v221.s1))) + (as_float(v214) * as_float(v208.s1))) * as_float(v208.s0)));
-								uint v224 = (v210 + 1u);
-								float v225 = sums_1[((v224 * v14) + v200)];
-								sums_1[((v224 * v14) + v200)] = (v225 + (((as_float(v218) * convert_float(as_int(v221.s2))) + (as_float(v219) * as_float(v206.s1))) * as_float(v206.s0)));
-								uint v226 = (v210 + 1u);
-								uint v227 = (v200 + 1u);
-								float v228 = sums_1[((v226 * v14) + v227)];
-								sums_1[((v226 * v14) + v227)] = (v228 + (((as_float(v218) * convert_float(as_int(v221.s3))) + (as_float(v219) * as_float(v208.s1))) * as_float(v208.s0)));
+							for (uint v215 = 0u; v215 < (v192 / 2u); v215 += 1u) {
+								uint v216 = (v215 * 2u);
+								uint v217 = unpacked_10[((v216 * 12u) + 0u)];
+								uint v218 = unpacked_10[((v216 * 12u) + 1u)];
+								uint v219 = unpacked_10[((v216 * 12u) + 2u)];
+								uint v220 = unpacked_10[((v216 * 12u) + 3u)];
+								uint v221 = (v216 + 1u);
+								uint v222 = unpacked_10[((v221 * 12u) + 0u)];
+								uint v223 = unpacked_10[((v221 * 12u) + 1u)];
+								uint v224 = unpacked_10[((v221 * 12u) + 2u)];
+								uint v225 = unpacked_10[((v221 * 12u) + 3u)];
+								float v226 = sums_3[((v216 * v23) + v206)];
+								uint4 v227 = matrix_dot(v217, v222, v218, v223, v211.s0, v211.s1);
+								sums_3[((v216 * v23) + v206)] = (v226 + (((as_float(v219) * convert_float(as_int(v227.s0))) + (as_float(v220) * as_float(v212.s1))) * as_float(v212.s0)));
+								uint v228 = (v206 + 1u);
+								float v229 = sums_3[((v216 * v23) + v228)];
+								sums_3[((v216 * v23) + v228)] = (v229 + (((as_float(v219) * convert_float(as_int(v227.s1))) + (as_float(v220) * as_float(v214.s1))) * as_float(v214.s0)));
+								uint v230 = (v216 + 1u);
+								float v231 = sums_3[((v230 * v23) + v206)];
+								sums_3[((v230 * v23) + v206)] = (v231 + (((as_float(v224) * convert_float(as_int(v227.s2))) + (as_float(v225) * as_float(v212.s1))) * as_float(v212.s0)));
+								uint v232 = (v216 + 1u);
+								uint v233 = (v206 + 1u);
+								float v234 = sums_3[((v232 * v23) + v233)];
+								sums_3[((v232 * v23) + v233)] = (v234 + (((as_float(v224) * convert_float(as_int(v227.s3))) + (as_float(v225) * as_float(v214.s1))) * as_float(v214.s0)));
 							}
 						}
 					}
@@ -424,98 +439,97 @@ void MultiplyMatrix(
 			}
 		}
 		if (((SPEC1 & 64u) != 0u)) {
-			uint v229 = (SPEC0 / SPEC4);
-			uint v230 = ((uint)get_local_id(0) / v229);
-			uint v231 = (v13 + v230);
-			uint v232 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v231 < v12) && (v232 == 64u))) {
-				bool v233 = (SPEC6 != 0u);
-				uint v234 = (v233 ? 8u : min((((Cols + 31u) / 32u) - (v231 * 8u)), 8u));
-				for (uint v235 = 0u; v235 < (((v234 + SPEC5) + 0xffffffffu) / SPEC5); v235 += 1u) {
+			uint v235 = (SPEC0 / SPEC4);
+			uint v236 = ((uint)get_local_id(0) / v235);
+			uint v237 = (v22 + v236);
+			uint v238 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
+			if (((v237 < v21) && (v238 == 64u))) {
+				bool v239 = (SPEC6 != 0u);
+				uint v240 = (v239 ? 8u : min((((Cols + 31u) / 32u) - (v237 * 8u)), 8u));
+				for (uint v241 = 0u; v241 < (((v240 + SPEC5) + 0xffffffffu) / SPEC5); v241 += 1u) {
 					#pragma unroll
-					for (uint v236 = 0u; v236 < SPEC5; v236 += 1u) {
-						uint v237 = (v229 / 32u);
-						uint v238 = ((SPEC3 / v237) / 8u);
+					for (uint v242 = 0u; v242 < SPEC5; v242 += 1u) {
+						uint v243 = (v235 / 32u);
+						uint v244 = ((SPEC3 / v243) / 8u);
 						#pragma unroll
-						for (uint v239 = 0u; v239 < v238; v239 += 1u) {
-							uint v240 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v241 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v242 = (((uint)get_local_id(0) % v229) / 32u);
-							uint v243 = ((uint)get_local_id(0) % 32u);
-							uint v244 = (v243 / 4u);
-							uint v245 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v246 = (v245 + 0xffffffffu);
-							uint v247 = min((v241 + (((v242 * 8u) + v244) + ((v239 * v237) * 8u))), v246);
-							uint v248 = (((v1 * 4u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v249 = (v243 % 4u);
-							uint v250 = ((v235 * SPEC5) + v236);
-							uint v251 = (v233 ? v250 : min(v250, (v234 + 0xffffffffu)));
-							uint v252 = (Weights + ((((v240 + ((v247 / 8u) * v248)) + (v231 * 352u)) + ((v247 % 8u) * 4u)) + (v249 % 4u)))[(((v251 * 5u) + 4u) * 8u)];
-							uint v253 = min((v241 + (((v242 * 8u) + v244) + ((v239 * v237) * 8u))), v246);
-							uint v254 = (Weights + ((((v240 + ((v253 / 8u) * v248)) + (v231 * 352u)) + (v253 % 8u)) + (v249 % 1u)))[(((v251 * 5u) + 8u) * 8u)];
-							uint v255 = min((v241 + (((v242 * 8u) + v244) + ((v239 * v237) * 8u))), v246);
-							uint v256 = (Weights + (((v240 + ((v255 / 8u) * v248)) + (v231 * 352u)) + (v255 % 8u)))[((v251 / 2u) * 8u)];
-							uint v257 = ((v236 * v238) + v239);
-							raw_9[((v257 * 12u) + 0u)] = v252;
-							raw_9[((v257 * 12u) + 1u)] = v254;
-							raw_9[((v257 * 12u) + 2u)] = (v256 >> ((v251 % 2u) * 16u));
+						for (uint v245 = 0u; v245 < v244; v245 += 1u) {
+							uint v246 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v247 = (((uint)get_local_id(0) % v235) / 32u);
+							uint v248 = ((uint)get_local_id(0) % 32u);
+							uint v249 = (v248 / 4u);
+							uint v250 = (v10 + 0xffffffffu);
+							uint v251 = min((v11 + (((v247 * 8u) + v249) + ((v245 * v243) * 8u))), v250);
+							uint v252 = (((v13 * 4u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v253 = (v248 % 4u);
+							uint v254 = ((v241 * SPEC5) + v242);
+							uint v255 = (v239 ? v254 : min(v254, (v240 + 0xffffffffu)));
+							uint v256 = (Weights + ((((v246 + ((v251 / 8u) * v252)) + (v237 * 352u)) + ((v251 % 8u) * 4u)) + (v253 % 4u)))[(((v255 * 5u) + 4u) * 8u)];
+							uint v257 = min((v11 + (((v247 * 8u) + v249) + ((v245 * v243) * 8u))), v250);
+							uint v258 = (Weights + ((((v246 + ((v257 / 8u) * v252)) + (v237 * 352u)) + (v257 % 8u)) + (v253 % 1u)))[(((v255 * 5u) + 8u) * 8u)];
+							uint v259 = min((v11 + (((v247 * 8u) + v249) + ((v245 * v243) * 8u))), v250);
+							uint v260 = (Weights + (((v246 + ((v259 / 8u) * v252)) + (v237 * 352u)) + (v259 % 8u)))[((v255 / 2u) * 8u)];
+							uint v261 = ((v242 * v244) + v245);
+							raw_11[((v261 * 12u) + 0u)] = v256;
+							raw_11[((v261 * 12u) + 1u)] = v258;
+							raw_11[((v261 * 12u) + 2u)] = (v260 >> ((v255 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v258 = 0u; v258 < SPEC5; v258 += 1u) {
-						uint v259 = (v229 / 32u);
-						uint v260 = ((SPEC3 / v259) / 8u);
+					for (uint v262 = 0u; v262 < SPEC5; v262 += 1u) {
+						uint v263 = (v235 / 32u);
+						uint v264 = ((SPEC3 / v263) / 8u);
 						#pragma unroll
-						for (uint v261 = 0u; v261 < v260; v261 += 1u) {
-							uint v262 = ((v258 * v260) + v261);
-							uint v263 = raw_9[((v262 * 12u) + 0u)];
-							uint v264 = raw_9[((v262 * 12u) + 1u)];
-							uint v265 = raw_9[((v262 * 12u) + 2u)];
-							uint v266 = ((uint)get_local_id(0) % 32u);
-							uint v267 = (v266 % 4u);
-							uint v268 = (v264 >> (v267 & 0xffffffffu));
-							unpacked_10[((v261 * 12u) + 0u)] = ((((v263 & 0xf0f0f0fu) | ((v268 & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_10[((v261 * 12u) + 1u)] = (((((v263 >> 4u) & 0xf0f0f0fu) | (((v268 >> 4u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							bool v269 = (SPEC7 != 0u);
-							float v270 = from_half(v265 >> 0);
-							float v271 = as_float((((v265 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_10[((v261 * 12u) + 2u)] = as_uint((v269 ? v270 : as_float((as_uint(min(v271, add_exact(v271, 0x1p+01f, -0x1p-14f))) | ((v265 << 16u) & 0x80000000u)))));
+						for (uint v265 = 0u; v265 < v264; v265 += 1u) {
+							uint v266 = ((v262 * v264) + v265);
+							uint v267 = raw_11[((v266 * 12u) + 0u)];
+							uint v268 = raw_11[((v266 * 12u) + 1u)];
+							uint v269 = raw_11[((v266 * 12u) + 2u)];
+							uint v270 = ((uint)get_local_id(0) % 32u);
+							uint v271 = (v270 % 4u);
+							uint v272 = (v268 >> (v271 & 0xffffffffu));
+							unpacked_12[((v265 * 12u) + 0u)] = ((((v267 & 0xf0f0f0fu) | ((v272 & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_12[((v265 * 12u) + 1u)] = (((((v267 >> 4u) & 0xf0f0f0fu) | (((v272 >> 4u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							bool v273 = (SPEC7 != 0u);
+							float v274 = from_half(v269 >> 0);
+							float v275 = as_float((((v269 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_12[((v265 * 12u) + 2u)] = as_uint((v273 ? v274 : as_float((as_uint(min(v275, add_exact(v275, 0x1p+01f, -0x1p-14f))) | ((v269 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v272 = 0u; v272 < (v14 / 2u); v272 += 1u) {
-							uint v273 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v274 = (v272 * 2u);
-							uint v275 = ((uint)get_local_id(0) % 32u);
-							uint v276 = (v275 / 4u);
-							uint v277 = (v275 % 4u);
-							uint v278 = ((v235 * SPEC5) + v258);
-							uint2 v279 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v273 / 8u) + (v274 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v231) * 640u) + (v276 * 8u)) + (v277 * 2u))) / 2u))[((v278 * 64u) / 2u)];
-							uint2 v280 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v273 / 8u) + (v274 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v231) * 640u) + ((v273 % 8u) * 2u))) / 2u))[(((((v278 * 2u) + 64u) * 8u) + ((((v277 * 2u) + (((v274 / 2u) * 8u) + (v274 % 2u))) % 8u) * 2u)) / 2u)];
-							uint v281 = (v274 + 1u);
-							uint2 v282 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v273 / 8u) + (v281 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v231) * 640u) + ((v273 % 8u) * 2u))) / 2u))[(((((v278 * 2u) + 64u) * 8u) + ((((v277 * 2u) + (((v281 / 2u) * 8u) + (v281 % 2u))) % 8u) * 2u)) / 2u)];
+						for (uint v276 = 0u; v276 < (v23 / 2u); v276 += 1u) {
+							uint v277 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+							uint v278 = ((Shared != 0u) ? 0u : v277);
+							uint v279 = (v276 * 2u);
+							uint v280 = ((uint)get_local_id(0) % 32u);
+							uint v281 = (v280 / 4u);
+							uint v282 = (v280 % 4u);
+							uint v283 = ((v241 * SPEC5) + v262);
+							uint2 v284 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v278 / 8u) + (v279 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v237) * 640u) + (v281 * 8u)) + (v282 * 2u))) / 2u))[((v283 * 64u) / 2u)];
+							uint2 v285 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v278 / 8u) + (v279 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v237) * 640u) + ((v278 % 8u) * 2u))) / 2u))[(((((v283 * 2u) + 64u) * 8u) + ((((v282 * 2u) + (((v279 / 2u) * 8u) + (v279 % 2u))) % 8u) * 2u)) / 2u)];
+							uint v286 = (v279 + 1u);
+							uint2 v287 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v278 / 8u) + (v286 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v237) * 640u) + ((v278 % 8u) * 2u))) / 2u))[(((((v283 * 2u) + 64u) * 8u) + ((((v282 * 2u) + (((v286 / 2u) * 8u) + (v286 % 2u))) % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v283 = 0u; v283 < (v260 / 2u); v283 += 1u) {
-								uint v284 = (v283 * 2u);
-								uint v285 = unpacked_10[((v284 * 12u) + 0u)];
-								uint v286 = unpacked_10[((v284 * 12u) + 1u)];
-								uint v287 = unpacked_10[((v284 * 12u) + 2u)];
-								uint v288 = (v284 + 1u);
-								uint v289 = unpacked_10[((v288 * 12u) + 0u)];
-								uint v290 = unpacked_10[((v288 * 12u) + 1u)];
-								uint v291 = unpacked_10[((v288 * 12u) + 2u)];
-								float v292 = sums_1[((v284 * v14) + v274)];
-								uint4 v293 = matrix_dot(v285, v289, v286, v290, v279.s0, v279.s1);
-								sums_1[((v284 * v14) + v274)] = (v292 + ((as_float(v287) * convert_float(as_int(v293.s0))) * as_float(v280.s0)));
-								uint v294 = (v274 + 1u);
-								float v295 = sums_1[((v284 * v14) + v294)];
-								sums_1[((v284 * v14) + v294)] = (v295 + ((as_float(v287) * convert_float(as_int(v293.s1))) * as_float(v282.s0)));
-								uint v296 = (v284 + 1u);
-								float v297 = sums_1[((v296 * v14) + v274)];
-								sums_1[((v296 * v14) + v274)] = (v297 + ((as_float(v291) * convert_float(as_int(v293.s2))) * as_float(v280.s0)));
-								uint v298 = (v284 + 1u);
-								uint v299 = (v274 + 1u);
-								float v300 = sums_1[((v298 * v14) + v299)];
-								sums_1[((v298 * v14) + v299)] = (v300 + ((as_float(v291) * convert_float(as_int(v293.s3))) * as_float(v282.s0)));
+							for (uint v288 = 0u; v288 < (v264 / 2u); v288 += 1u) {
+								uint v289 = (v288 * 2u);
+								uint v290 = unpacked_12[((v289 * 12u) + 0u)];
+								uint v291 = unpacked_12[((v289 * 12u) + 1u)];
+								uint v292 = unpacked_12[((v289 * 12u) + 2u)];
+								uint v293 = (v289 + 1u);
+								uint v294 = unpacked_12[((v293 * 12u) + 0u)];
+								uint v295 = unpacked_12[((v293 * 12u) + 1u)];
+								uint v296 = unpacked_12[((v293 * 12u) + 2u)];
+								float v297 = sums_3[((v289 * v23) + v279)];
+								uint4 v298 = matrix_dot(v290, v294, v291, v295, v284.s0, v284.s1);
+								sums_3[((v289 * v23) + v279)] = (v297 + ((as_float(v292) * convert_float(as_int(v298.s0))) * as_float(v285.s0)));
+								uint v299 = (v279 + 1u);
+								float v300 = sums_3[((v289 * v23) + v299)];
+								sums_3[((v289 * v23) + v299)] = (v300 + ((as_float(v292) * convert_float(as_int(v298.s1))) * as_float(v287.s0)));
+								uint v301 = (v289 + 1u);
+								float v302 = sums_3[((v301 * v23) + v279)];
+								sums_3[((v301 * v23) + v279)] = (v302 + ((as_float(v296) * convert_float(as_int(v298.s2))) * as_float(v285.s0)));
+								uint v303 = (v289 + 1u);
+								uint v304 = (v279 + 1u);
+								float v305 = sums_3[((v303 * v23) + v304)];
+								sums_3[((v303 * v23) + v304)] = (v305 + ((as_float(v296) * convert_float(as_int(v298.s3))) * as_float(v287.s0)));
 							}
 						}
 					}
@@ -523,107 +537,106 @@ void MultiplyMatrix(
 			}
 		}
 		if (((SPEC1 & 128u) != 0u)) {
-			uint v301 = (SPEC0 / SPEC4);
-			uint v302 = ((uint)get_local_id(0) / v301);
-			uint v303 = (v13 + v302);
-			uint v304 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v303 < v12) && (v304 == 128u))) {
-				bool v305 = (SPEC6 != 0u);
-				uint v306 = (v305 ? 8u : min((((Cols + 31u) / 32u) - (v303 * 8u)), 8u));
-				for (uint v307 = 0u; v307 < (((v306 + SPEC5) + 0xffffffffu) / SPEC5); v307 += 1u) {
+			uint v306 = (SPEC0 / SPEC4);
+			uint v307 = ((uint)get_local_id(0) / v306);
+			uint v308 = (v22 + v307);
+			uint v309 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
+			if (((v308 < v21) && (v309 == 128u))) {
+				bool v310 = (SPEC6 != 0u);
+				uint v311 = (v310 ? 8u : min((((Cols + 31u) / 32u) - (v308 * 8u)), 8u));
+				for (uint v312 = 0u; v312 < (((v311 + SPEC5) + 0xffffffffu) / SPEC5); v312 += 1u) {
 					#pragma unroll
-					for (uint v308 = 0u; v308 < SPEC5; v308 += 1u) {
-						uint v309 = (v301 / 32u);
-						uint v310 = ((SPEC3 / v309) / 8u);
+					for (uint v313 = 0u; v313 < SPEC5; v313 += 1u) {
+						uint v314 = (v306 / 32u);
+						uint v315 = ((SPEC3 / v314) / 8u);
 						#pragma unroll
-						for (uint v311 = 0u; v311 < v310; v311 += 1u) {
-							uint v312 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v313 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v314 = (((uint)get_local_id(0) % v301) / 32u);
-							uint v315 = ((uint)get_local_id(0) % 32u);
-							uint v316 = (v315 / 4u);
-							uint v317 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v318 = (v317 + 0xffffffffu);
-							uint v319 = min((v313 + (((v314 * 8u) + v316) + ((v311 * v309) * 8u))), v318);
-							uint v320 = (((v1 * 8u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v321 = (v315 % 4u);
-							uint v322 = ((v307 * SPEC5) + v308);
-							uint v323 = (v305 ? v322 : min(v322, (v306 + 0xffffffffu)));
-							uint v324 = (Weights + ((((v312 + ((v319 / 8u) * v320)) + (v303 * 384u)) + ((v319 % 8u) * 4u)) + (v321 % 4u)))[(((v323 * 5u) + 8u) * 8u)];
-							uint v325 = min((v313 + (((v314 * 8u) + v316) + ((v311 * v309) * 8u))), v318);
-							uint v326 = (Weights + ((((v312 + ((v325 / 8u) * v320)) + (v303 * 384u)) + (v325 % 8u)) + (v321 % 1u)))[(((v323 * 5u) + 12u) * 8u)];
-							uint v327 = min((v313 + (((v314 * 8u) + v316) + ((v311 * v309) * 8u))), v318);
-							uint v328 = (Weights + (((v312 + ((v327 / 8u) * v320)) + (v303 * 384u)) + (v327 % 8u)))[((v323 / 2u) * 8u)];
-							uint v329 = min((v313 + (((v314 * 8u) + v316) + ((v311 * v309) * 8u))), v318);
-							uint v330 = (Weights + (((v312 + ((v329 / 8u) * v320)) + (v303 * 384u)) + (v329 % 8u)))[(((v323 / 2u) + 4u) * 8u)];
-							uint v331 = ((v308 * v310) + v311);
-							raw_11[((v331 * 12u) + 0u)] = v324;
-							raw_11[((v331 * 12u) + 1u)] = v326;
-							raw_11[((v331 * 12u) + 2u)] = (v328 >> ((v323 % 2u) * 16u));
-							raw_11[((v331 * 12u) + 3u)] = (v330 >> ((v323 % 2u) * 16u));
+						for (uint v316 = 0u; v316 < v315; v316 += 1u) {
+							uint v317 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v318 = (((uint)get_local_id(0) % v306) / 32u);
+							uint v319 = ((uint)get_local_id(0) % 32u);
+							uint v320 = (v319 / 4u);
+							uint v321 = (v10 + 0xffffffffu);
+							uint v322 = min((v11 + (((v318 * 8u) + v320) + ((v316 * v314) * 8u))), v321);
+							uint v323 = (((v13 * 8u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v324 = (v319 % 4u);
+							uint v325 = ((v312 * SPEC5) + v313);
+							uint v326 = (v310 ? v325 : min(v325, (v311 + 0xffffffffu)));
+							uint v327 = (Weights + ((((v317 + ((v322 / 8u) * v323)) + (v308 * 384u)) + ((v322 % 8u) * 4u)) + (v324 % 4u)))[(((v326 * 5u) + 8u) * 8u)];
+							uint v328 = min((v11 + (((v318 * 8u) + v320) + ((v316 * v314) * 8u))), v321);
+							uint v329 = (Weights + ((((v317 + ((v328 / 8u) * v323)) + (v308 * 384u)) + (v328 % 8u)) + (v324 % 1u)))[(((v326 * 5u) + 12u) * 8u)];
+							uint v330 = min((v11 + (((v318 * 8u) + v320) + ((v316 * v314) * 8u))), v321);
+							uint v331 = (Weights + (((v317 + ((v330 / 8u) * v323)) + (v308 * 384u)) + (v330 % 8u)))[((v326 / 2u) * 8u)];
+							uint v332 = min((v11 + (((v318 * 8u) + v320) + ((v316 * v314) * 8u))), v321);
+							uint v333 = (Weights + (((v317 + ((v332 / 8u) * v323)) + (v308 * 384u)) + (v332 % 8u)))[(((v326 / 2u) + 4u) * 8u)];
+							uint v334 = ((v313 * v315) + v316);
+							raw_13[((v334 * 12u) + 0u)] = v327;
+							raw_13[((v334 * 12u) + 1u)] = v329;
+							raw_13[((v334 * 12u) + 2u)] = (v331 >> ((v326 % 2u) * 16u));
+							raw_13[((v334 * 12u) + 3u)] = (v333 >> ((v326 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v332 = 0u; v332 < SPEC5; v332 += 1u) {
-						uint v333 = (v301 / 32u);
-						uint v334 = ((SPEC3 / v333) / 8u);
+					for (uint v335 = 0u; v335 < SPEC5; v335 += 1u) {
+						uint v336 = (v306 / 32u);
+						uint v337 = ((SPEC3 / v336) / 8u);
 						#pragma unroll
-						for (uint v335 = 0u; v335 < v334; v335 += 1u) {
-							uint v336 = ((v332 * v334) + v335);
-							uint v337 = raw_11[((v336 * 12u) + 0u)];
-							uint v338 = raw_11[((v336 * 12u) + 1u)];
-							uint v339 = raw_11[((v336 * 12u) + 2u)];
-							uint v340 = raw_11[((v336 * 12u) + 3u)];
-							uint v341 = ((uint)get_local_id(0) % 32u);
-							uint v342 = (v341 % 4u);
-							uint v343 = (v338 >> (v342 & 0xffffffffu));
-							unpacked_12[((v335 * 12u) + 0u)] = ((v337 & 0xf0f0f0fu) | ((v343 & 0x1010101u) << 4u));
-							unpacked_12[((v335 * 12u) + 1u)] = (((v337 >> 4u) & 0xf0f0f0fu) | (((v343 >> 4u) & 0x1010101u) << 4u));
-							bool v344 = (SPEC7 != 0u);
-							float v345 = from_half(v339 >> 0);
-							float v346 = as_float((((v339 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_12[((v335 * 12u) + 2u)] = as_uint((v344 ? v345 : as_float((as_uint(min(v346, add_exact(v346, 0x1p+01f, -0x1p-14f))) | ((v339 << 16u) & 0x80000000u)))));
-							float v347 = from_half(v340 >> 0);
-							float v348 = as_float((((v340 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_12[((v335 * 12u) + 3u)] = as_uint((v344 ? v347 : as_float((as_uint(min(v348, add_exact(v348, 0x1p+01f, -0x1p-14f))) | ((v340 << 16u) & 0x80000000u)))));
+						for (uint v338 = 0u; v338 < v337; v338 += 1u) {
+							uint v339 = ((v335 * v337) + v338);
+							uint v340 = raw_13[((v339 * 12u) + 0u)];
+							uint v341 = raw_13[((v339 * 12u) + 1u)];
+							uint v342 = raw_13[((v339 * 12u) + 2u)];
+							uint v343 = raw_13[((v339 * 12u) + 3u)];
+							uint v344 = ((uint)get_local_id(0) % 32u);
+							uint v345 = (v344 % 4u);
+							uint v346 = (v341 >> (v345 & 0xffffffffu));
+							unpacked_14[((v338 * 12u) + 0u)] = ((v340 & 0xf0f0f0fu) | ((v346 & 0x1010101u) << 4u));
+							unpacked_14[((v338 * 12u) + 1u)] = (((v340 >> 4u) & 0xf0f0f0fu) | (((v346 >> 4u) & 0x1010101u) << 4u));
+							bool v347 = (SPEC7 != 0u);
+							float v348 = from_half(v342 >> 0);
+							float v349 = as_float((((v342 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_14[((v338 * 12u) + 2u)] = as_uint((v347 ? v348 : as_float((as_uint(min(v349, add_exact(v349, 0x1p+01f, -0x1p-14f))) | ((v342 << 16u) & 0x80000000u)))));
+							float v350 = from_half(v343 >> 0);
+							float v351 = as_float((((v343 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_14[((v338 * 12u) + 3u)] = as_uint((v347 ? v350 : as_float((as_uint(min(v351, add_exact(v351, 0x1p+01f, -0x1p-14f))) | ((v343 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v349 = 0u; v349 < (v14 / 2u); v349 += 1u) {
-							uint v350 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v351 = (v349 * 2u);
-							uint v352 = ((uint)get_local_id(0) % 32u);
-							uint v353 = (v352 / 4u);
-							uint v354 = (v352 % 4u);
-							uint v355 = ((v307 * SPEC5) + v332);
-							uint2 v356 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v350 / 8u) + (v351 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v303) * 640u) + (v353 * 8u)) + (v354 * 2u))) / 2u))[((v355 * 64u) / 2u)];
-							uint2 v357 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v350 / 8u) + (v351 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v303) * 640u) + ((v350 % 8u) * 2u))) / 2u))[(((((v355 * 2u) + 64u) * 8u) + ((((v354 * 2u) + (((v351 / 2u) * 8u) + (v351 % 2u))) % 8u) * 2u)) / 2u)];
-							uint v358 = (v351 + 1u);
-							uint2 v359 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v350 / 8u) + (v358 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v303) * 640u) + ((v350 % 8u) * 2u))) / 2u))[(((((v355 * 2u) + 64u) * 8u) + ((((v354 * 2u) + (((v358 / 2u) * 8u) + (v358 % 2u))) % 8u) * 2u)) / 2u)];
+						for (uint v352 = 0u; v352 < (v23 / 2u); v352 += 1u) {
+							uint v353 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+							uint v354 = ((Shared != 0u) ? 0u : v353);
+							uint v355 = (v352 * 2u);
+							uint v356 = ((uint)get_local_id(0) % 32u);
+							uint v357 = (v356 / 4u);
+							uint v358 = (v356 % 4u);
+							uint v359 = ((v312 * SPEC5) + v335);
+							uint2 v360 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v354 / 8u) + (v355 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v308) * 640u) + (v357 * 8u)) + (v358 * 2u))) / 2u))[((v359 * 64u) / 2u)];
+							uint2 v361 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v354 / 8u) + (v355 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v308) * 640u) + ((v354 % 8u) * 2u))) / 2u))[(((((v359 * 2u) + 64u) * 8u) + ((((v358 * 2u) + (((v355 / 2u) * 8u) + (v355 % 2u))) % 8u) * 2u)) / 2u)];
+							uint v362 = (v355 + 1u);
+							uint2 v363 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v354 / 8u) + (v362 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v308) * 640u) + ((v354 % 8u) * 2u))) / 2u))[(((((v359 * 2u) + 64u) * 8u) + ((((v358 * 2u) + (((v362 / 2u) * 8u) + (v362 % 2u))) % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v360 = 0u; v360 < (v334 / 2u); v360 += 1u) {
-								uint v361 = (v360 * 2u);
-								uint v362 = unpacked_12[((v361 * 12u) + 0u)];
-								uint v363 = unpacked_12[((v361 * 12u) + 1u)];
-								uint v364 = unpacked_12[((v361 * 12u) + 2u)];
-								uint v365 = unpacked_12[((v361 * 12u) + 3u)];
-								uint v366 = (v361 + 1u);
-								uint v367 = unpacked_12[((v366 * 12u) + 0u)];
-								uint v368 = unpacked_12[((v366 * 12u) + 1u)];
-								uint v369 = unpacked_12[((v366 * 12u) + 2u)];
-								uint v370 = unpacked_12[((v366 * 12u) + 3u)];
-								float v371 = sums_1[((v361 * v14) + v351)];
-								uint4 v372 = matrix_dot(v362, v367, v363, v368, v356.s0, v356.s1);
-								sums_1[((v361 * v14) + v351)] = (v371 + (((as_float(v364) * convert_float(as_int(v372.s0))) + (as_float(v365) * as_float(v357.s1))) * as_float(v357.s0)));
-								uint v373 = (v351 + 1u);
-								float v374 = sums_1[((v361 * v14) + v373)];
-								sums_1[((v361 * v14) + v373)] = (v374 + (((as_float(v364) * convert_float(as_int(v372.s1))) + (as_float(v365) * as_float(v359.s1))) * as_float(v359.s0)));
-								uint v375 = (v361 + 1u);
-								float v376 = sums_1[((v375 * v14) + v351)];
-								sums_1[((v375 * v14) + v351)] = (v376 + (((as_float(v369) * convert_float(as_int(v372.s2))) + (as_float(v370) * as_float(v357.s1))) * as_float(v357.s0)));
-								uint v377 = (v361 + 1u);
-								uint v378 = (v351 + 1u);
-								float v379 = sums_1[((v377 * v14) + v378)];
-								sums_1[((v377 * v14) + v378)] = (v379 + (((as_float(v369) * convert_float(as_int(v372.s3))) + (as_float(v370) * as_float(v359.s1))) * as_float(v359.s0)));
+							for (uint v364 = 0u; v364 < (v337 / 2u); v364 += 1u) {
+								uint v365 = (v364 * 2u);
+								uint v366 = unpacked_14[((v365 * 12u) + 0u)];
+								uint v367 = unpacked_14[((v365 * 12u) + 1u)];
+								uint v368 = unpacked_14[((v365 * 12u) + 2u)];
+								uint v369 = unpacked_14[((v365 * 12u) + 3u)];
+								uint v370 = (v365 + 1u);
+								uint v371 = unpacked_14[((v370 * 12u) + 0u)];
+								uint v372 = unpacked_14[((v370 * 12u) + 1u)];
+								uint v373 = unpacked_14[((v370 * 12u) + 2u)];
+								uint v374 = unpacked_14[((v370 * 12u) + 3u)];
+								float v375 = sums_3[((v365 * v23) + v355)];
+								uint4 v376 = matrix_dot(v366, v371, v367, v372, v360.s0, v360.s1);
+								sums_3[((v365 * v23) + v355)] = (v375 + (((as_float(v368) * convert_float(as_int(v376.s0))) + (as_float(v369) * as_float(v361.s1))) * as_float(v361.s0)));
+								uint v377 = (v355 + 1u);
+								float v378 = sums_3[((v365 * v23) + v377)];
+								sums_3[((v365 * v23) + v377)] = (v378 + (((as_float(v368) * convert_float(as_int(v376.s1))) + (as_float(v369) * as_float(v363.s1))) * as_float(v363.s0)));
+								uint v379 = (v365 + 1u);
+								float v380 = sums_3[((v379 * v23) + v355)];
+								sums_3[((v379 * v23) + v355)] = (v380 + (((as_float(v373) * convert_float(as_int(v376.s2))) + (as_float(v374) * as_float(v361.s1))) * as_float(v361.s0)));
+								uint v381 = (v365 + 1u);
+								uint v382 = (v355 + 1u);
+								float v383 = sums_3[((v381 * v23) + v382)];
+								sums_3[((v381 * v23) + v382)] = (v383 + (((as_float(v373) * convert_float(as_int(v376.s3))) + (as_float(v374) * as_float(v363.s1))) * as_float(v363.s0)));
 							}
 						}
 					}
@@ -631,277 +644,273 @@ void MultiplyMatrix(
 			}
 		}
 		if (((SPEC1 & 256u) != 0u)) {
-			uint v380 = (SPEC0 / SPEC4);
-			uint v381 = ((uint)get_local_id(0) / v380);
-			uint v382 = (v13 + v381);
-			uint v383 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v382 < v12) && (v383 == 256u))) {
-				uint v384 = (v380 / 32u);
-				uint v385 = ((SPEC3 / v384) / 8u);
+			uint v384 = (SPEC0 / SPEC4);
+			uint v385 = ((uint)get_local_id(0) / v384);
+			uint v386 = (v22 + v385);
+			uint v387 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
+			if (((v386 < v21) && (v387 == 256u))) {
+				uint v388 = (v384 / 32u);
+				uint v389 = ((SPEC3 / v388) / 8u);
 				#pragma unroll
-				for (uint v386 = 0u; v386 < v385; v386 += 1u) {
-					uint v387 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v388 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v389 = (((uint)get_local_id(0) % v380) / 32u);
-					uint v390 = ((uint)get_local_id(0) % 32u);
-					uint v391 = (v390 / 4u);
-					uint v392 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v393 = (v392 + 0xffffffffu);
-					uint v394 = min((v388 + (((v389 * 8u) + v391) + ((v386 * v384) * 8u))), v393);
-					uint v395 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v396 = (Weights + (((v387 + ((v394 / 8u) * v395)) + (v382 * 168u)) + (v394 % 8u)))[(0u * 8u)];
-					uint v397 = min((v388 + (((v389 * 8u) + v391) + ((v386 * v384) * 8u))), v393);
-					uint v398 = (Weights + (((v387 + ((v397 / 8u) * v395)) + (v382 * 168u)) + (v397 % 8u)))[(3u * 8u)];
-					uint v399 = min((v388 + (((v389 * 8u) + v391) + ((v386 * v384) * 8u))), v393);
-					uint v400 = (Weights + (((v387 + ((v399 / 8u) * v395)) + (v382 * 168u)) + (v399 % 8u)))[(4u * 8u)];
-					headers_13[((v386 * 3u) + 0u)] = v396;
-					headers_13[((v386 * 3u) + 1u)] = v398;
-					headers_13[((v386 * 3u) + 2u)] = v400;
+				for (uint v390 = 0u; v390 < v389; v390 += 1u) {
+					uint v391 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v392 = (((uint)get_local_id(0) % v384) / 32u);
+					uint v393 = ((uint)get_local_id(0) % 32u);
+					uint v394 = (v393 / 4u);
+					uint v395 = (v10 + 0xffffffffu);
+					uint v396 = min((v11 + (((v392 * 8u) + v394) + ((v390 * v388) * 8u))), v395);
+					uint v397 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v398 = (Weights + (((v391 + ((v396 / 8u) * v397)) + (v386 * 168u)) + (v396 % 8u)))[(0u * 8u)];
+					uint v399 = min((v11 + (((v392 * 8u) + v394) + ((v390 * v388) * 8u))), v395);
+					uint v400 = (Weights + (((v391 + ((v399 / 8u) * v397)) + (v386 * 168u)) + (v399 % 8u)))[(3u * 8u)];
+					uint v401 = min((v11 + (((v392 * 8u) + v394) + ((v390 * v388) * 8u))), v395);
+					uint v402 = (Weights + (((v391 + ((v401 / 8u) * v397)) + (v386 * 168u)) + (v401 % 8u)))[(4u * 8u)];
+					headers_15[((v390 * 3u) + 0u)] = v398;
+					headers_15[((v390 * 3u) + 1u)] = v400;
+					headers_15[((v390 * 3u) + 2u)] = v402;
 				}
 				#pragma unroll
-				for (uint v401 = 0u; v401 < v14; v401 += 1u) {
+				for (uint v403 = 0u; v403 < v23; v403 += 1u) {
 					#pragma unroll
-					for (uint v402 = 0u; v402 < v385; v402 += 1u) {
-						scaled_14[((v402 * v14) + v401)] = 0u;
+					for (uint v404 = 0u; v404 < v389; v404 += 1u) {
+						scaled_16[((v404 * v23) + v403)] = 0u;
 					}
 				}
-				bool v403 = (SPEC6 != 0u);
-				uint v404 = (v403 ? 8u : min((((Cols + 31u) / 32u) - (v382 * 8u)), 8u));
-				for (uint v405 = 0u; v405 < (((v404 + SPEC5) + 0xffffffffu) / SPEC5); v405 += 1u) {
+				bool v405 = (SPEC6 != 0u);
+				uint v406 = (v405 ? 8u : min((((Cols + 31u) / 32u) - (v386 * 8u)), 8u));
+				for (uint v407 = 0u; v407 < (((v406 + SPEC5) + 0xffffffffu) / SPEC5); v407 += 1u) {
 					#pragma unroll
-					for (uint v406 = 0u; v406 < SPEC5; v406 += 1u) {
+					for (uint v408 = 0u; v408 < SPEC5; v408 += 1u) {
 						#pragma unroll
-						for (uint v407 = 0u; v407 < v385; v407 += 1u) {
-							uint v408 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v409 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v410 = (((uint)get_local_id(0) % v380) / 32u);
-							uint v411 = ((uint)get_local_id(0) % 32u);
-							uint v412 = (v411 / 4u);
-							uint v413 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v414 = (v413 + 0xffffffffu);
-							uint v415 = min((v409 + (((v410 * 8u) + v412) + ((v407 * v384) * 8u))), v414);
-							uint v416 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v417 = (v411 % 4u);
-							uint v418 = ((v405 * SPEC5) + v406);
-							uint v419 = (v403 ? v418 : min(v418, (v404 + 0xffffffffu)));
-							uint v420 = (Weights + ((((v408 + ((v415 / 8u) * v416)) + (v382 * 168u)) + ((v415 % 8u) * 2u)) + (v417 % 2u)))[(((v419 * 2u) + 5u) * 8u)];
-							uint v421 = min((v409 + (((v410 * 8u) + v412) + ((v407 * v384) * 8u))), v414);
-							uint v422 = (Weights + (((v408 + ((v421 / 8u) * v416)) + (v382 * 168u)) + (v421 % 8u)))[(((v419 / 4u) + 1u) * 8u)];
-							uint v423 = ((v406 * v385) + v407);
-							raw_15[((v423 * 12u) + 0u)] = v420;
-							raw_15[((v423 * 12u) + 1u)] = (v422 >> ((v419 % 4u) * 8u));
+						for (uint v409 = 0u; v409 < v389; v409 += 1u) {
+							uint v410 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v411 = (((uint)get_local_id(0) % v384) / 32u);
+							uint v412 = ((uint)get_local_id(0) % 32u);
+							uint v413 = (v412 / 4u);
+							uint v414 = (v10 + 0xffffffffu);
+							uint v415 = min((v11 + (((v411 * 8u) + v413) + ((v409 * v388) * 8u))), v414);
+							uint v416 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v417 = (v412 % 4u);
+							uint v418 = ((v407 * SPEC5) + v408);
+							uint v419 = (v405 ? v418 : min(v418, (v406 + 0xffffffffu)));
+							uint v420 = (Weights + ((((v410 + ((v415 / 8u) * v416)) + (v386 * 168u)) + ((v415 % 8u) * 2u)) + (v417 % 2u)))[(((v419 * 2u) + 5u) * 8u)];
+							uint v421 = min((v11 + (((v411 * 8u) + v413) + ((v409 * v388) * 8u))), v414);
+							uint v422 = (Weights + (((v410 + ((v421 / 8u) * v416)) + (v386 * 168u)) + (v421 % 8u)))[(((v419 / 4u) + 1u) * 8u)];
+							uint v423 = ((v408 * v389) + v409);
+							raw_17[((v423 * 12u) + 0u)] = v420;
+							raw_17[((v423 * 12u) + 1u)] = (v422 >> ((v419 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
 					for (uint v424 = 0u; v424 < SPEC5; v424 += 1u) {
 						#pragma unroll
-						for (uint v425 = 0u; v425 < v385; v425 += 1u) {
-							uint v426 = ((v424 * v385) + v425);
-							uint v427 = raw_15[((v426 * 12u) + 0u)];
-							uint v428 = raw_15[((v426 * 12u) + 1u)];
+						for (uint v425 = 0u; v425 < v389; v425 += 1u) {
+							uint v426 = ((v424 * v389) + v425);
+							uint v427 = raw_17[((v426 * 12u) + 0u)];
+							uint v428 = raw_17[((v426 * 12u) + 1u)];
 							uint v429 = ((uint)get_local_id(0) % 32u);
 							uint v430 = (v429 % 4u);
 							uint v431 = (v427 >> (v430 & 0xfffffffeu));
-							unpacked_16[((v425 * 12u) + 0u)] = (v431 & 0x3030303u);
-							unpacked_16[((v425 * 12u) + 1u)] = ((v431 >> 4u) & 0x3030303u);
-							unpacked_16[((v425 * 12u) + 2u)] = (v428 & 15u);
-							unpacked_16[((v425 * 12u) + 3u)] = ((v428 >> 4u) & 15u);
+							unpacked_18[((v425 * 12u) + 0u)] = (v431 & 0x3030303u);
+							unpacked_18[((v425 * 12u) + 1u)] = ((v431 >> 4u) & 0x3030303u);
+							unpacked_18[((v425 * 12u) + 2u)] = (v428 & 15u);
+							unpacked_18[((v425 * 12u) + 3u)] = ((v428 >> 4u) & 15u);
 						}
 						#pragma unroll
-						for (uint v432 = 0u; v432 < (v14 / 2u); v432 += 1u) {
-							uint v433 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v434 = (v432 * 2u);
-							uint v435 = ((uint)get_local_id(0) % 32u);
-							uint v436 = (v435 / 4u);
-							uint v437 = (v435 % 4u);
-							uint2 v438 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v433 / 8u) + (v434 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v382) * 640u) + (v436 * 8u)) + (v437 * 2u))) / 2u))[((((v405 * SPEC5) + v424) * 64u) / 2u)];
+						for (uint v432 = 0u; v432 < (v23 / 2u); v432 += 1u) {
+							uint v433 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+							uint v434 = ((Shared != 0u) ? 0u : v433);
+							uint v435 = (v432 * 2u);
+							uint v436 = ((uint)get_local_id(0) % 32u);
+							uint v437 = (v436 / 4u);
+							uint v438 = (v436 % 4u);
+							uint2 v439 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v434 / 8u) + (v435 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v386) * 640u) + (v437 * 8u)) + (v438 * 2u))) / 2u))[((((v407 * SPEC5) + v424) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v439 = 0u; v439 < (v385 / 2u); v439 += 1u) {
-								uint v440 = (v439 * 2u);
-								uint v441 = unpacked_16[((v440 * 12u) + 0u)];
-								uint v442 = unpacked_16[((v440 * 12u) + 1u)];
-								uint v443 = unpacked_16[((v440 * 12u) + 2u)];
-								uint v444 = unpacked_16[((v440 * 12u) + 3u)];
-								uint v445 = (v440 + 1u);
-								uint v446 = unpacked_16[((v445 * 12u) + 0u)];
-								uint v447 = unpacked_16[((v445 * 12u) + 1u)];
-								uint v448 = unpacked_16[((v445 * 12u) + 2u)];
-								uint v449 = unpacked_16[((v445 * 12u) + 3u)];
-								uint v450 = scaled_14[((v440 * v14) + v434)];
-								uint4 v451 = matrix_dot(v441, v446, v442, v447, v438.s0, 0u);
-								uint4 v452 = matrix_dot(v441, v446, v442, v447, 0u, v438.s1);
-								scaled_14[((v440 * v14) + v434)] = ((v450 + (v443 * v451.s0)) + (v444 * v452.s0));
-								uint v453 = (v434 + 1u);
-								uint v454 = scaled_14[((v440 * v14) + v453)];
-								scaled_14[((v440 * v14) + v453)] = ((v454 + (v443 * v451.s1)) + (v444 * v452.s1));
-								uint v455 = (v440 + 1u);
-								uint v456 = scaled_14[((v455 * v14) + v434)];
-								scaled_14[((v455 * v14) + v434)] = ((v456 + (v448 * v451.s2)) + (v449 * v452.s2));
-								uint v457 = (v440 + 1u);
-								uint v458 = (v434 + 1u);
-								uint v459 = scaled_14[((v457 * v14) + v458)];
-								scaled_14[((v457 * v14) + v458)] = ((v459 + (v448 * v451.s3)) + (v449 * v452.s3));
+							for (uint v440 = 0u; v440 < (v389 / 2u); v440 += 1u) {
+								uint v441 = (v440 * 2u);
+								uint v442 = unpacked_18[((v441 * 12u) + 0u)];
+								uint v443 = unpacked_18[((v441 * 12u) + 1u)];
+								uint v444 = unpacked_18[((v441 * 12u) + 2u)];
+								uint v445 = unpacked_18[((v441 * 12u) + 3u)];
+								uint v446 = (v441 + 1u);
+								uint v447 = unpacked_18[((v446 * 12u) + 0u)];
+								uint v448 = unpacked_18[((v446 * 12u) + 1u)];
+								uint v449 = unpacked_18[((v446 * 12u) + 2u)];
+								uint v450 = unpacked_18[((v446 * 12u) + 3u)];
+								uint v451 = scaled_16[((v441 * v23) + v435)];
+								uint4 v452 = matrix_dot(v442, v447, v443, v448, v439.s0, 0u);
+								uint4 v453 = matrix_dot(v442, v447, v443, v448, 0u, v439.s1);
+								scaled_16[((v441 * v23) + v435)] = ((v451 + (v444 * v452.s0)) + (v445 * v453.s0));
+								uint v454 = (v435 + 1u);
+								uint v455 = scaled_16[((v441 * v23) + v454)];
+								scaled_16[((v441 * v23) + v454)] = ((v455 + (v444 * v452.s1)) + (v445 * v453.s1));
+								uint v456 = (v441 + 1u);
+								uint v457 = scaled_16[((v456 * v23) + v435)];
+								scaled_16[((v456 * v23) + v435)] = ((v457 + (v449 * v452.s2)) + (v450 * v453.s2));
+								uint v458 = (v441 + 1u);
+								uint v459 = (v435 + 1u);
+								uint v460 = scaled_16[((v458 * v23) + v459)];
+								scaled_16[((v458 * v23) + v459)] = ((v460 + (v449 * v452.s3)) + (v450 * v453.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v460 = 0u; v460 < v14; v460 += 1u) {
-					uint v461 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v462 = ((uint)get_local_id(0) % 32u);
-					uint v463 = (v462 % 4u);
-					uint v464 = (Scratch + (Operand + ((((min(((v461 / 8u) + (v460 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v382) * 640u) + (v461 % 8u))))[(((0u + 64u) * 8u) + (((v463 * 2u) + (((v460 / 2u) * 8u) + (v460 % 2u))) % 8u))];
-					uint4 v465 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v461 / 8u) + (v460 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v382) * 640u) + ((v461 % 8u) * 4u))) / 4u))[((((8u + 64u) * 8u) + ((((v463 * 2u) + (((v460 / 2u) * 8u) + (v460 % 2u))) % 8u) * 4u)) / 4u)];
-					uint4 v466 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v461 / 8u) + (v460 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v382) * 640u) + ((v461 % 8u) * 4u))) / 4u))[((((12u + 64u) * 8u) + ((((v463 * 2u) + (((v460 / 2u) * 8u) + (v460 % 2u))) % 8u) * 4u)) / 4u)];
+				for (uint v461 = 0u; v461 < v23; v461 += 1u) {
+					uint v462 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+					uint v463 = ((Shared != 0u) ? 0u : v462);
+					uint v464 = ((uint)get_local_id(0) % 32u);
+					uint v465 = (v464 % 4u);
+					uint v466 = (Scratch + (Operand + ((((min(((v463 / 8u) + (v461 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v386) * 640u) + (v463 % 8u))))[(((0u + 64u) * 8u) + (((v465 * 2u) + (((v461 / 2u) * 8u) + (v461 % 2u))) % 8u))];
+					uint4 v467 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v463 / 8u) + (v461 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v386) * 640u) + ((v463 % 8u) * 4u))) / 4u))[((((8u + 64u) * 8u) + ((((v465 * 2u) + (((v461 / 2u) * 8u) + (v461 % 2u))) % 8u) * 4u)) / 4u)];
+					uint4 v468 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v463 / 8u) + (v461 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v386) * 640u) + ((v463 % 8u) * 4u))) / 4u))[((((12u + 64u) * 8u) + ((((v465 * 2u) + (((v461 / 2u) * 8u) + (v461 % 2u))) % 8u) * 4u)) / 4u)];
 					#pragma unroll
-					for (uint v467 = 0u; v467 < v385; v467 += 1u) {
-						uint v468 = headers_13[((v467 * 3u) + 0u)];
-						uint v469 = headers_13[((v467 * 3u) + 1u)];
-						uint v470 = headers_13[((v467 * 3u) + 2u)];
-						uint v471 = scaled_14[((v467 * v14) + v460)];
-						bool v472 = (SPEC7 != 0u);
-						float v473 = from_half(v468 >> 0);
-						float v474 = as_float((((v468 & 0x7fffu) << 13u) + 0x38000000u));
-						float v475 = from_half(v468 >> 16);
-						uint v476 = (v468 >> 16u);
-						float v477 = as_float((((v476 & 0x7fffu) << 13u) + 0x38000000u));
-						uint v478 = ((v470 >> 4u) & 0xf0f0f0fu);
-						uint v479 = (v470 & 0xf0f0f0fu);
-						uint v480 = ((v469 >> 4u) & 0xf0f0f0fu);
-						uint v481 = (v469 & 0xf0f0f0fu);
-						sums_1[((v467 * v14) + v460)] = ((((v472 ? v473 : as_float((as_uint(min(v474, add_exact(v474, 0x1p+01f, -0x1p-14f))) | ((v468 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v471))) + ((v472 ? v475 : as_float((as_uint(min(v477, add_exact(v477, 0x1p+01f, -0x1p-14f))) | ((v476 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v478, v465.s3, add_dot(v479, v465.s2, add_dot(v480, v465.s1, add_dot(v481, v465.s0, (add_dot(v478, v466.s3, add_dot(v479, v466.s2, add_dot(v480, v466.s1, add_dot(v481, v466.s0, 0u)))) << 7u))))))))) * as_float(v464));
+					for (uint v469 = 0u; v469 < v389; v469 += 1u) {
+						uint v470 = headers_15[((v469 * 3u) + 0u)];
+						uint v471 = headers_15[((v469 * 3u) + 1u)];
+						uint v472 = headers_15[((v469 * 3u) + 2u)];
+						uint v473 = scaled_16[((v469 * v23) + v461)];
+						bool v474 = (SPEC7 != 0u);
+						float v475 = from_half(v470 >> 0);
+						float v476 = as_float((((v470 & 0x7fffu) << 13u) + 0x38000000u));
+						float v477 = from_half(v470 >> 16);
+						uint v478 = (v470 >> 16u);
+						float v479 = as_float((((v478 & 0x7fffu) << 13u) + 0x38000000u));
+						uint v480 = ((v472 >> 4u) & 0xf0f0f0fu);
+						uint v481 = (v472 & 0xf0f0f0fu);
+						uint v482 = ((v471 >> 4u) & 0xf0f0f0fu);
+						uint v483 = (v471 & 0xf0f0f0fu);
+						sums_3[((v469 * v23) + v461)] = ((((v474 ? v475 : as_float((as_uint(min(v476, add_exact(v476, 0x1p+01f, -0x1p-14f))) | ((v470 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v473))) + ((v474 ? v477 : as_float((as_uint(min(v479, add_exact(v479, 0x1p+01f, -0x1p-14f))) | ((v478 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v480, v467.s3, add_dot(v481, v467.s2, add_dot(v482, v467.s1, add_dot(v483, v467.s0, (add_dot(v480, v468.s3, add_dot(v481, v468.s2, add_dot(v482, v468.s1, add_dot(v483, v468.s0, 0u)))) << 7u))))))))) * as_float(v466));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 512u) != 0u)) {
-			uint v482 = (SPEC0 / SPEC4);
-			uint v483 = ((uint)get_local_id(0) / v482);
-			uint v484 = (v13 + v483);
-			uint v485 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v484 < v12) && (v485 == 512u))) {
-				uint v486 = (v482 / 32u);
-				uint v487 = ((SPEC3 / v486) / 8u);
+			uint v484 = (SPEC0 / SPEC4);
+			uint v485 = ((uint)get_local_id(0) / v484);
+			uint v486 = (v22 + v485);
+			uint v487 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
+			if (((v486 < v21) && (v487 == 512u))) {
+				uint v488 = (v484 / 32u);
+				uint v489 = ((SPEC3 / v488) / 8u);
 				#pragma unroll
-				for (uint v488 = 0u; v488 < v487; v488 += 1u) {
-					uint v489 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v490 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v491 = (((uint)get_local_id(0) % v482) / 32u);
-					uint v492 = ((uint)get_local_id(0) % 32u);
-					uint v493 = (v492 / 4u);
-					uint v494 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v495 = (v494 + 0xffffffffu);
-					uint v496 = min((v490 + (((v491 * 8u) + v493) + ((v488 * v486) * 8u))), v495);
-					uint v497 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-					uint v498 = (Weights + (((v489 + ((v496 / 8u) * v497)) + (v484 * 232u)) + (v496 % 8u)))[(0u * 8u)];
-					headers_17[((v488 * 1u) + 0u)] = v498;
+				for (uint v490 = 0u; v490 < v489; v490 += 1u) {
+					uint v491 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v492 = (((uint)get_local_id(0) % v484) / 32u);
+					uint v493 = ((uint)get_local_id(0) % 32u);
+					uint v494 = (v493 / 4u);
+					uint v495 = (v10 + 0xffffffffu);
+					uint v496 = min((v11 + (((v492 * 8u) + v494) + ((v490 * v488) * 8u))), v495);
+					uint v497 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v498 = (Weights + (((v491 + ((v496 / 8u) * v497)) + (v486 * 232u)) + (v496 % 8u)))[(0u * 8u)];
+					headers_19[((v490 * 1u) + 0u)] = v498;
 				}
 				#pragma unroll
-				for (uint v499 = 0u; v499 < v14; v499 += 1u) {
+				for (uint v499 = 0u; v499 < v23; v499 += 1u) {
 					#pragma unroll
-					for (uint v500 = 0u; v500 < v487; v500 += 1u) {
-						scaled_18[((v500 * v14) + v499)] = 0u;
+					for (uint v500 = 0u; v500 < v489; v500 += 1u) {
+						scaled_20[((v500 * v23) + v499)] = 0u;
 					}
 				}
 				bool v501 = (SPEC6 != 0u);
-				uint v502 = (v501 ? 8u : min((((Cols + 31u) / 32u) - (v484 * 8u)), 8u));
+				uint v502 = (v501 ? 8u : min((((Cols + 31u) / 32u) - (v486 * 8u)), 8u));
 				for (uint v503 = 0u; v503 < (((v502 + SPEC5) + 0xffffffffu) / SPEC5); v503 += 1u) {
 					#pragma unroll
 					for (uint v504 = 0u; v504 < SPEC5; v504 += 1u) {
 						#pragma unroll
-						for (uint v505 = 0u; v505 < v487; v505 += 1u) {
-							uint v506 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v507 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v508 = (((uint)get_local_id(0) % v482) / 32u);
-							uint v509 = ((uint)get_local_id(0) % 32u);
-							uint v510 = (v509 / 4u);
-							uint v511 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v512 = (v511 + 0xffffffffu);
-							uint v513 = min((v507 + (((v508 * 8u) + v510) + ((v505 * v486) * 8u))), v512);
-							uint v514 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-							uint v515 = (v509 % 4u);
-							uint v516 = ((v503 * SPEC5) + v504);
-							uint v517 = (v501 ? v516 : min(v516, (v502 + 0xffffffffu)));
-							uint v518 = (Weights + ((((v506 + ((v513 / 8u) * v514)) + (v484 * 232u)) + ((v513 % 8u) * 2u)) + (v515 % 2u)))[(((v517 * 3u) + 5u) * 8u)];
-							uint v519 = min((v507 + (((v508 * 8u) + v510) + ((v505 * v486) * 8u))), v512);
-							uint v520 = (Weights + ((((v506 + ((v519 / 8u) * v514)) + (v484 * 232u)) + (v519 % 8u)) + (v515 % 1u)))[(((v517 * 3u) + 7u) * 8u)];
-							uint v521 = min((v507 + (((v508 * 8u) + v510) + ((v505 * v486) * 8u))), v512);
-							uint v522 = (Weights + (((v506 + ((v521 / 8u) * v514)) + (v484 * 232u)) + (v521 % 8u)))[(((v517 / 2u) + 1u) * 8u)];
-							uint v523 = ((v504 * v487) + v505);
-							raw_19[((v523 * 12u) + 0u)] = v518;
-							raw_19[((v523 * 12u) + 1u)] = v520;
-							raw_19[((v523 * 12u) + 2u)] = (v522 >> ((v517 % 2u) * 16u));
+						for (uint v505 = 0u; v505 < v489; v505 += 1u) {
+							uint v506 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v507 = (((uint)get_local_id(0) % v484) / 32u);
+							uint v508 = ((uint)get_local_id(0) % 32u);
+							uint v509 = (v508 / 4u);
+							uint v510 = (v10 + 0xffffffffu);
+							uint v511 = min((v11 + (((v507 * 8u) + v509) + ((v505 * v488) * 8u))), v510);
+							uint v512 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v513 = (v508 % 4u);
+							uint v514 = ((v503 * SPEC5) + v504);
+							uint v515 = (v501 ? v514 : min(v514, (v502 + 0xffffffffu)));
+							uint v516 = (Weights + ((((v506 + ((v511 / 8u) * v512)) + (v486 * 232u)) + ((v511 % 8u) * 2u)) + (v513 % 2u)))[(((v515 * 3u) + 5u) * 8u)];
+							uint v517 = min((v11 + (((v507 * 8u) + v509) + ((v505 * v488) * 8u))), v510);
+							uint v518 = (Weights + ((((v506 + ((v517 / 8u) * v512)) + (v486 * 232u)) + (v517 % 8u)) + (v513 % 1u)))[(((v515 * 3u) + 7u) * 8u)];
+							uint v519 = min((v11 + (((v507 * 8u) + v509) + ((v505 * v488) * 8u))), v510);
+							uint v520 = (Weights + (((v506 + ((v519 / 8u) * v512)) + (v486 * 232u)) + (v519 % 8u)))[(((v515 / 2u) + 1u) * 8u)];
+							uint v521 = ((v504 * v489) + v505);
+							raw_21[((v521 * 12u) + 0u)] = v516;
+							raw_21[((v521 * 12u) + 1u)] = v518;
+							raw_21[((v521 * 12u) + 2u)] = (v520 >> ((v515 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v524 = 0u; v524 < SPEC5; v524 += 1u) {
+					for (uint v522 = 0u; v522 < SPEC5; v522 += 1u) {
 						#pragma unroll
-						for (uint v525 = 0u; v525 < v487; v525 += 1u) {
-							uint v526 = ((v524 * v487) + v525);
-							uint v527 = raw_19[((v526 * 12u) + 0u)];
-							uint v528 = raw_19[((v526 * 12u) + 1u)];
-							uint v529 = raw_19[((v526 * 12u) + 2u)];
-							uint v530 = ((uint)get_local_id(0) % 32u);
-							uint v531 = (v530 % 4u);
-							uint v532 = (v527 >> (v531 & 0xfffffffeu));
-							uint v533 = (v528 >> (v531 & 0xffffffffu));
-							unpacked_20[((v525 * 12u) + 0u)] = ((((v532 & 0x3030303u) | ((v533 & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_20[((v525 * 12u) + 1u)] = (((((v532 >> 4u) & 0x3030303u) | (((v533 >> 4u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_20[((v525 * 12u) + 2u)] = ((v529 & 255u) + 0xffffffe0u);
-							unpacked_20[((v525 * 12u) + 3u)] = (((v529 >> 8u) & 255u) + 0xffffffe0u);
+						for (uint v523 = 0u; v523 < v489; v523 += 1u) {
+							uint v524 = ((v522 * v489) + v523);
+							uint v525 = raw_21[((v524 * 12u) + 0u)];
+							uint v526 = raw_21[((v524 * 12u) + 1u)];
+							uint v527 = raw_21[((v524 * 12u) + 2u)];
+							uint v528 = ((uint)get_local_id(0) % 32u);
+							uint v529 = (v528 % 4u);
+							uint v530 = (v525 >> (v529 & 0xfffffffeu));
+							uint v531 = (v526 >> (v529 & 0xffffffffu));
+							unpacked_22[((v523 * 12u) + 0u)] = ((((v530 & 0x3030303u) | ((v531 & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_22[((v523 * 12u) + 1u)] = (((((v530 >> 4u) & 0x3030303u) | (((v531 >> 4u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_22[((v523 * 12u) + 2u)] = ((v527 & 255u) + 0xffffffe0u);
+							unpacked_22[((v523 * 12u) + 3u)] = (((v527 >> 8u) & 255u) + 0xffffffe0u);
 						}
 						#pragma unroll
-						for (uint v534 = 0u; v534 < (v14 / 2u); v534 += 1u) {
-							uint v535 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v536 = (v534 * 2u);
-							uint v537 = ((uint)get_local_id(0) % 32u);
-							uint v538 = (v537 / 4u);
-							uint v539 = (v537 % 4u);
-							uint2 v540 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v535 / 8u) + (v536 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v484) * 640u) + (v538 * 8u)) + (v539 * 2u))) / 2u))[((((v503 * SPEC5) + v524) * 64u) / 2u)];
+						for (uint v532 = 0u; v532 < (v23 / 2u); v532 += 1u) {
+							uint v533 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+							uint v534 = ((Shared != 0u) ? 0u : v533);
+							uint v535 = (v532 * 2u);
+							uint v536 = ((uint)get_local_id(0) % 32u);
+							uint v537 = (v536 / 4u);
+							uint v538 = (v536 % 4u);
+							uint2 v539 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v534 / 8u) + (v535 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v486) * 640u) + (v537 * 8u)) + (v538 * 2u))) / 2u))[((((v503 * SPEC5) + v522) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v541 = 0u; v541 < (v487 / 2u); v541 += 1u) {
-								uint v542 = (v541 * 2u);
-								uint v543 = unpacked_20[((v542 * 12u) + 0u)];
-								uint v544 = unpacked_20[((v542 * 12u) + 1u)];
-								uint v545 = unpacked_20[((v542 * 12u) + 2u)];
-								uint v546 = unpacked_20[((v542 * 12u) + 3u)];
-								uint v547 = (v542 + 1u);
-								uint v548 = unpacked_20[((v547 * 12u) + 0u)];
-								uint v549 = unpacked_20[((v547 * 12u) + 1u)];
-								uint v550 = unpacked_20[((v547 * 12u) + 2u)];
-								uint v551 = unpacked_20[((v547 * 12u) + 3u)];
-								uint v552 = scaled_18[((v542 * v14) + v536)];
-								uint4 v553 = matrix_dot(v543, v548, v544, v549, v540.s0, 0u);
-								uint4 v554 = matrix_dot(v543, v548, v544, v549, 0u, v540.s1);
-								scaled_18[((v542 * v14) + v536)] = ((v552 + (v545 * v553.s0)) + (v546 * v554.s0));
-								uint v555 = (v536 + 1u);
-								uint v556 = scaled_18[((v542 * v14) + v555)];
-								scaled_18[((v542 * v14) + v555)] = ((v556 + (v545 * v553.s1)) + (v546 * v554.s1));
-								uint v557 = (v542 + 1u);
-								uint v558 = scaled_18[((v557 * v14) + v536)];
-								scaled_18[((v557 * v14) + v536)] = ((v558 + (v550 * v553.s2)) + (v551 * v554.s2));
-								uint v559 = (v542 + 1u);
-								uint v560 = (v536 + 1u);
-								uint v561 = scaled_18[((v559 * v14) + v560)];
-								scaled_18[((v559 * v14) + v560)] = ((v561 + (v550 * v553.s3)) + (v551 * v554.s3));
+							for (uint v540 = 0u; v540 < (v489 / 2u); v540 += 1u) {
+								uint v541 = (v540 * 2u);
+								uint v542 = unpacked_22[((v541 * 12u) + 0u)];
+								uint v543 = unpacked_22[((v541 * 12u) + 1u)];
+								uint v544 = unpacked_22[((v541 * 12u) + 2u)];
+								uint v545 = unpacked_22[((v541 * 12u) + 3u)];
+								uint v546 = (v541 + 1u);
+								uint v547 = unpacked_22[((v546 * 12u) + 0u)];
+								uint v548 = unpacked_22[((v546 * 12u) + 1u)];
+								uint v549 = unpacked_22[((v546 * 12u) + 2u)];
+								uint v550 = unpacked_22[((v546 * 12u) + 3u)];
+								uint v551 = scaled_20[((v541 * v23) + v535)];
+								uint4 v552 = matrix_dot(v542, v547, v543, v548, v539.s0, 0u);
+								uint4 v553 = matrix_dot(v542, v547, v543, v548, 0u, v539.s1);
+								scaled_20[((v541 * v23) + v535)] = ((v551 + (v544 * v552.s0)) + (v545 * v553.s0));
+								uint v554 = (v535 + 1u);
+								uint v555 = scaled_20[((v541 * v23) + v554)];
+								scaled_20[((v541 * v23) + v554)] = ((v555 + (v544 * v552.s1)) + (v545 * v553.s1));
+								uint v556 = (v541 + 1u);
+								uint v557 = scaled_20[((v556 * v23) + v535)];
+								scaled_20[((v556 * v23) + v535)] = ((v557 + (v549 * v552.s2)) + (v550 * v553.s2));
+								uint v558 = (v541 + 1u);
+								uint v559 = (v535 + 1u);
+								uint v560 = scaled_20[((v558 * v23) + v559)];
+								scaled_20[((v558 * v23) + v559)] = ((v560 + (v549 * v552.s3)) + (v550 * v553.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v562 = 0u; v562 < v14; v562 += 1u) {
-					uint v563 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+				for (uint v561 = 0u; v561 < v23; v561 += 1u) {
+					uint v562 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+					uint v563 = ((Shared != 0u) ? 0u : v562);
 					uint v564 = ((uint)get_local_id(0) % 32u);
 					uint v565 = (v564 % 4u);
-					uint v566 = (Scratch + (Operand + ((((min(((v563 / 8u) + (v562 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v484) * 640u) + (v563 % 8u))))[(((0u + 64u) * 8u) + (((v565 * 2u) + (((v562 / 2u) * 8u) + (v562 % 2u))) % 8u))];
+					uint v566 = (Scratch + (Operand + ((((min(((v563 / 8u) + (v561 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v486) * 640u) + (v563 % 8u))))[(((0u + 64u) * 8u) + (((v565 * 2u) + (((v561 / 2u) * 8u) + (v561 % 2u))) % 8u))];
 					#pragma unroll
-					for (uint v567 = 0u; v567 < v487; v567 += 1u) {
-						uint v568 = headers_17[((v567 * 1u) + 0u)];
-						uint v569 = scaled_18[((v567 * v14) + v562)];
+					for (uint v567 = 0u; v567 < v489; v567 += 1u) {
+						uint v568 = headers_19[((v567 * 1u) + 0u)];
+						uint v569 = scaled_20[((v567 * v23) + v561)];
 						bool v570 = (SPEC7 != 0u);
 						float v571 = from_half(v568 >> 0);
 						float v572 = as_float((((v568 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_1[((v567 * v14) + v562)] = (((v570 ? v571 : as_float((as_uint(min(v572, add_exact(v572, 0x1p+01f, -0x1p-14f))) | ((v568 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v569))) * as_float(v566));
+						sums_3[((v567 * v23) + v561)] = (((v570 ? v571 : as_float((as_uint(min(v572, add_exact(v572, 0x1p+01f, -0x1p-14f))) | ((v568 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v569))) * as_float(v566));
 					}
 				}
 			}
@@ -909,458 +918,452 @@ void MultiplyMatrix(
 		if (((SPEC1 & 1024u) != 0u)) {
 			uint v573 = (SPEC0 / SPEC4);
 			uint v574 = ((uint)get_local_id(0) / v573);
-			uint v575 = (v13 + v574);
-			uint v576 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v575 < v12) && (v576 == 1024u))) {
+			uint v575 = (v22 + v574);
+			uint v576 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
+			if (((v575 < v21) && (v576 == 1024u))) {
 				uint v577 = (v573 / 32u);
 				uint v578 = ((SPEC3 / v577) / 8u);
 				#pragma unroll
 				for (uint v579 = 0u; v579 < v578; v579 += 1u) {
-					uint v580 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v581 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v582 = (((uint)get_local_id(0) % v573) / 32u);
-					uint v583 = ((uint)get_local_id(0) % 32u);
-					uint v584 = (v583 / 4u);
-					uint v585 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v586 = (v585 + 0xffffffffu);
-					uint v587 = min((v581 + (((v582 * 8u) + v584) + ((v579 * v577) * 8u))), v586);
-					uint v588 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-					uint v589 = (Weights + (((v580 + ((v587 / 8u) * v588)) + (v575 * 296u)) + (v587 % 8u)))[(0u * 8u)];
-					uint v590 = min((v581 + (((v582 * 8u) + v584) + ((v579 * v577) * 8u))), v586);
-					uint v591 = (Weights + (((v580 + ((v590 / 8u) * v588)) + (v575 * 296u)) + (v590 % 8u)))[(3u * 8u)];
-					uint v592 = min((v581 + (((v582 * 8u) + v584) + ((v579 * v577) * 8u))), v586);
-					uint v593 = (Weights + (((v580 + ((v592 / 8u) * v588)) + (v575 * 296u)) + (v592 % 8u)))[(4u * 8u)];
-					headers_21[((v579 * 3u) + 0u)] = v589;
-					headers_21[((v579 * 3u) + 1u)] = v591;
-					headers_21[((v579 * 3u) + 2u)] = v593;
+					uint v580 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v581 = (((uint)get_local_id(0) % v573) / 32u);
+					uint v582 = ((uint)get_local_id(0) % 32u);
+					uint v583 = (v582 / 4u);
+					uint v584 = (v10 + 0xffffffffu);
+					uint v585 = min((v11 + (((v581 * 8u) + v583) + ((v579 * v577) * 8u))), v584);
+					uint v586 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+					uint v587 = (Weights + (((v580 + ((v585 / 8u) * v586)) + (v575 * 296u)) + (v585 % 8u)))[(0u * 8u)];
+					uint v588 = min((v11 + (((v581 * 8u) + v583) + ((v579 * v577) * 8u))), v584);
+					uint v589 = (Weights + (((v580 + ((v588 / 8u) * v586)) + (v575 * 296u)) + (v588 % 8u)))[(3u * 8u)];
+					uint v590 = min((v11 + (((v581 * 8u) + v583) + ((v579 * v577) * 8u))), v584);
+					uint v591 = (Weights + (((v580 + ((v590 / 8u) * v586)) + (v575 * 296u)) + (v590 % 8u)))[(4u * 8u)];
+					headers_23[((v579 * 3u) + 0u)] = v587;
+					headers_23[((v579 * 3u) + 1u)] = v589;
+					headers_23[((v579 * 3u) + 2u)] = v591;
 				}
 				#pragma unroll
-				for (uint v594 = 0u; v594 < v14; v594 += 1u) {
+				for (uint v592 = 0u; v592 < v23; v592 += 1u) {
 					#pragma unroll
-					for (uint v595 = 0u; v595 < v578; v595 += 1u) {
-						scaled_22[((v595 * v14) + v594)] = 0u;
+					for (uint v593 = 0u; v593 < v578; v593 += 1u) {
+						scaled_24[((v593 * v23) + v592)] = 0u;
 					}
 				}
-				bool v596 = (SPEC6 != 0u);
-				uint v597 = (v596 ? 8u : min((((Cols + 31u) / 32u) - (v575 * 8u)), 8u));
-				for (uint v598 = 0u; v598 < (((v597 + SPEC5) + 0xffffffffu) / SPEC5); v598 += 1u) {
+				bool v594 = (SPEC6 != 0u);
+				uint v595 = (v594 ? 8u : min((((Cols + 31u) / 32u) - (v575 * 8u)), 8u));
+				for (uint v596 = 0u; v596 < (((v595 + SPEC5) + 0xffffffffu) / SPEC5); v596 += 1u) {
 					#pragma unroll
-					for (uint v599 = 0u; v599 < SPEC5; v599 += 1u) {
+					for (uint v597 = 0u; v597 < SPEC5; v597 += 1u) {
 						#pragma unroll
-						for (uint v600 = 0u; v600 < v578; v600 += 1u) {
-							uint v601 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v602 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v603 = (((uint)get_local_id(0) % v573) / 32u);
-							uint v604 = ((uint)get_local_id(0) % 32u);
-							uint v605 = (v604 / 4u);
-							uint v606 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v607 = (v606 + 0xffffffffu);
-							uint v608 = min((v602 + (((v603 * 8u) + v605) + ((v600 * v577) * 8u))), v607);
-							uint v609 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v610 = (v604 % 4u);
-							uint v611 = ((v598 * SPEC5) + v599);
-							uint v612 = (v596 ? v611 : min(v611, (v597 + 0xffffffffu)));
-							uint v613 = (Weights + ((((v601 + ((v608 / 8u) * v609)) + (v575 * 296u)) + ((v608 % 8u) * 4u)) + (v610 % 4u)))[(((v612 * 4u) + 5u) * 8u)];
-							uint v614 = min((v602 + (((v603 * 8u) + v605) + ((v600 * v577) * 8u))), v607);
-							uint v615 = (Weights + (((v601 + ((v614 / 8u) * v609)) + (v575 * 296u)) + (v614 % 8u)))[(((v612 / 4u) + 1u) * 8u)];
-							uint v616 = ((v599 * v578) + v600);
-							raw_23[((v616 * 12u) + 0u)] = v613;
-							raw_23[((v616 * 12u) + 1u)] = (v615 >> ((v612 % 4u) * 8u));
+						for (uint v598 = 0u; v598 < v578; v598 += 1u) {
+							uint v599 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v600 = (((uint)get_local_id(0) % v573) / 32u);
+							uint v601 = ((uint)get_local_id(0) % 32u);
+							uint v602 = (v601 / 4u);
+							uint v603 = (v10 + 0xffffffffu);
+							uint v604 = min((v11 + (((v600 * 8u) + v602) + ((v598 * v577) * 8u))), v603);
+							uint v605 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v606 = (v601 % 4u);
+							uint v607 = ((v596 * SPEC5) + v597);
+							uint v608 = (v594 ? v607 : min(v607, (v595 + 0xffffffffu)));
+							uint v609 = (Weights + ((((v599 + ((v604 / 8u) * v605)) + (v575 * 296u)) + ((v604 % 8u) * 4u)) + (v606 % 4u)))[(((v608 * 4u) + 5u) * 8u)];
+							uint v610 = min((v11 + (((v600 * 8u) + v602) + ((v598 * v577) * 8u))), v603);
+							uint v611 = (Weights + (((v599 + ((v610 / 8u) * v605)) + (v575 * 296u)) + (v610 % 8u)))[(((v608 / 4u) + 1u) * 8u)];
+							uint v612 = ((v597 * v578) + v598);
+							raw_25[((v612 * 12u) + 0u)] = v609;
+							raw_25[((v612 * 12u) + 1u)] = (v611 >> ((v608 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v617 = 0u; v617 < SPEC5; v617 += 1u) {
+					for (uint v613 = 0u; v613 < SPEC5; v613 += 1u) {
 						#pragma unroll
-						for (uint v618 = 0u; v618 < v578; v618 += 1u) {
-							uint v619 = ((v617 * v578) + v618);
-							uint v620 = raw_23[((v619 * 12u) + 0u)];
-							uint v621 = raw_23[((v619 * 12u) + 1u)];
-							unpacked_24[((v618 * 12u) + 0u)] = (v620 & 0xf0f0f0fu);
-							unpacked_24[((v618 * 12u) + 1u)] = ((v620 >> 4u) & 0xf0f0f0fu);
-							unpacked_24[((v618 * 12u) + 2u)] = (v621 & 255u);
+						for (uint v614 = 0u; v614 < v578; v614 += 1u) {
+							uint v615 = ((v613 * v578) + v614);
+							uint v616 = raw_25[((v615 * 12u) + 0u)];
+							uint v617 = raw_25[((v615 * 12u) + 1u)];
+							unpacked_26[((v614 * 12u) + 0u)] = (v616 & 0xf0f0f0fu);
+							unpacked_26[((v614 * 12u) + 1u)] = ((v616 >> 4u) & 0xf0f0f0fu);
+							unpacked_26[((v614 * 12u) + 2u)] = (v617 & 255u);
 						}
 						#pragma unroll
-						for (uint v622 = 0u; v622 < (v14 / 2u); v622 += 1u) {
-							uint v623 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v624 = (v622 * 2u);
-							uint v625 = ((uint)get_local_id(0) % 32u);
-							uint v626 = (v625 / 4u);
-							uint v627 = (v625 % 4u);
-							uint2 v628 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v623 / 8u) + (v624 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v575) * 640u) + (v626 * 8u)) + (v627 * 2u))) / 2u))[((((v598 * SPEC5) + v617) * 64u) / 2u)];
+						for (uint v618 = 0u; v618 < (v23 / 2u); v618 += 1u) {
+							uint v619 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+							uint v620 = ((Shared != 0u) ? 0u : v619);
+							uint v621 = (v618 * 2u);
+							uint v622 = ((uint)get_local_id(0) % 32u);
+							uint v623 = (v622 / 4u);
+							uint v624 = (v622 % 4u);
+							uint2 v625 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v620 / 8u) + (v621 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v575) * 640u) + (v623 * 8u)) + (v624 * 2u))) / 2u))[((((v596 * SPEC5) + v613) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v629 = 0u; v629 < (v578 / 2u); v629 += 1u) {
-								uint v630 = (v629 * 2u);
-								uint v631 = unpacked_24[((v630 * 12u) + 0u)];
-								uint v632 = unpacked_24[((v630 * 12u) + 1u)];
-								uint v633 = unpacked_24[((v630 * 12u) + 2u)];
-								uint v634 = (v630 + 1u);
-								uint v635 = unpacked_24[((v634 * 12u) + 0u)];
-								uint v636 = unpacked_24[((v634 * 12u) + 1u)];
-								uint v637 = unpacked_24[((v634 * 12u) + 2u)];
-								uint v638 = scaled_22[((v630 * v14) + v624)];
-								uint4 v639 = matrix_dot(v631, v635, v632, v636, v628.s0, v628.s1);
-								scaled_22[((v630 * v14) + v624)] = (v638 + (v633 * v639.s0));
-								uint v640 = (v624 + 1u);
-								uint v641 = scaled_22[((v630 * v14) + v640)];
-								scaled_22[((v630 * v14) + v640)] = (v641 + (v633 * v639.s1));
-								uint v642 = (v630 + 1u);
-								uint v643 = scaled_22[((v642 * v14) + v624)];
-								scaled_22[((v642 * v14) + v624)] = (v643 + (v637 * v639.s2));
-								uint v644 = (v630 + 1u);
-								uint v645 = (v624 + 1u);
-								uint v646 = scaled_22[((v644 * v14) + v645)];
-								scaled_22[((v644 * v14) + v645)] = (v646 + (v637 * v639.s3));
+							for (uint v626 = 0u; v626 < (v578 / 2u); v626 += 1u) {
+								uint v627 = (v626 * 2u);
+								uint v628 = unpacked_26[((v627 * 12u) + 0u)];
+								uint v629 = unpacked_26[((v627 * 12u) + 1u)];
+								uint v630 = unpacked_26[((v627 * 12u) + 2u)];
+								uint v631 = (v627 + 1u);
+								uint v632 = unpacked_26[((v631 * 12u) + 0u)];
+								uint v633 = unpacked_26[((v631 * 12u) + 1u)];
+								uint v634 = unpacked_26[((v631 * 12u) + 2u)];
+								uint v635 = scaled_24[((v627 * v23) + v621)];
+								uint4 v636 = matrix_dot(v628, v632, v629, v633, v625.s0, v625.s1);
+								scaled_24[((v627 * v23) + v621)] = (v635 + (v630 * v636.s0));
+								uint v637 = (v621 + 1u);
+								uint v638 = scaled_24[((v627 * v23) + v637)];
+								scaled_24[((v627 * v23) + v637)] = (v638 + (v630 * v636.s1));
+								uint v639 = (v627 + 1u);
+								uint v640 = scaled_24[((v639 * v23) + v621)];
+								scaled_24[((v639 * v23) + v621)] = (v640 + (v634 * v636.s2));
+								uint v641 = (v627 + 1u);
+								uint v642 = (v621 + 1u);
+								uint v643 = scaled_24[((v641 * v23) + v642)];
+								scaled_24[((v641 * v23) + v642)] = (v643 + (v634 * v636.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v647 = 0u; v647 < v14; v647 += 1u) {
-					uint v648 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v649 = ((uint)get_local_id(0) % 32u);
-					uint v650 = (v649 % 4u);
-					uint v651 = (Scratch + (Operand + ((((min(((v648 / 8u) + (v647 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v575) * 640u) + (v648 % 8u))))[(((0u + 64u) * 8u) + (((v650 * 2u) + (((v647 / 2u) * 8u) + (v647 % 2u))) % 8u))];
-					uint4 v652 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v648 / 8u) + (v647 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v575) * 640u) + ((v648 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((((v650 * 2u) + (((v647 / 2u) * 8u) + (v647 % 2u))) % 8u) * 4u)) / 4u)];
+				for (uint v644 = 0u; v644 < v23; v644 += 1u) {
+					uint v645 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+					uint v646 = ((Shared != 0u) ? 0u : v645);
+					uint v647 = ((uint)get_local_id(0) % 32u);
+					uint v648 = (v647 % 4u);
+					uint v649 = (Scratch + (Operand + ((((min(((v646 / 8u) + (v644 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v575) * 640u) + (v646 % 8u))))[(((0u + 64u) * 8u) + (((v648 * 2u) + (((v644 / 2u) * 8u) + (v644 % 2u))) % 8u))];
+					uint4 v650 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v646 / 8u) + (v644 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v575) * 640u) + ((v646 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((((v648 * 2u) + (((v644 / 2u) * 8u) + (v644 % 2u))) % 8u) * 4u)) / 4u)];
 					#pragma unroll
-					for (uint v653 = 0u; v653 < v578; v653 += 1u) {
-						uint v654 = headers_21[((v653 * 3u) + 0u)];
-						uint v655 = headers_21[((v653 * 3u) + 1u)];
-						uint v656 = headers_21[((v653 * 3u) + 2u)];
-						uint v657 = scaled_22[((v653 * v14) + v647)];
-						bool v658 = (SPEC7 != 0u);
-						float v659 = from_half(v654 >> 0);
-						float v660 = as_float((((v654 & 0x7fffu) << 13u) + 0x38000000u));
-						float v661 = from_half(v654 >> 16);
-						uint v662 = (v654 >> 16u);
-						float v663 = as_float((((v662 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_1[((v653 * v14) + v647)] = ((((v658 ? v659 : as_float((as_uint(min(v660, add_exact(v660, 0x1p+01f, -0x1p-14f))) | ((v654 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v657))) + ((v658 ? v661 : as_float((as_uint(min(v663, add_exact(v663, 0x1p+01f, -0x1p-14f))) | ((v662 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v656, v652.s1, add_dot(v655, v652.s0, (add_dot(v656, v652.s3, add_dot(v655, v652.s2, 0u)) << 7u))))))) * as_float(v651));
+					for (uint v651 = 0u; v651 < v578; v651 += 1u) {
+						uint v652 = headers_23[((v651 * 3u) + 0u)];
+						uint v653 = headers_23[((v651 * 3u) + 1u)];
+						uint v654 = headers_23[((v651 * 3u) + 2u)];
+						uint v655 = scaled_24[((v651 * v23) + v644)];
+						bool v656 = (SPEC7 != 0u);
+						float v657 = from_half(v652 >> 0);
+						float v658 = as_float((((v652 & 0x7fffu) << 13u) + 0x38000000u));
+						float v659 = from_half(v652 >> 16);
+						uint v660 = (v652 >> 16u);
+						float v661 = as_float((((v660 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_3[((v651 * v23) + v644)] = ((((v656 ? v657 : as_float((as_uint(min(v658, add_exact(v658, 0x1p+01f, -0x1p-14f))) | ((v652 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v655))) + ((v656 ? v659 : as_float((as_uint(min(v661, add_exact(v661, 0x1p+01f, -0x1p-14f))) | ((v660 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v654, v650.s1, add_dot(v653, v650.s0, (add_dot(v654, v650.s3, add_dot(v653, v650.s2, 0u)) << 7u))))))) * as_float(v649));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 2048u) != 0u)) {
-			uint v664 = (SPEC0 / SPEC4);
-			uint v665 = ((uint)get_local_id(0) / v664);
-			uint v666 = (v13 + v665);
-			uint v667 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v666 < v12) && (v667 == 2048u))) {
-				uint v668 = (v664 / 32u);
-				uint v669 = ((SPEC3 / v668) / 8u);
+			uint v662 = (SPEC0 / SPEC4);
+			uint v663 = ((uint)get_local_id(0) / v662);
+			uint v664 = (v22 + v663);
+			uint v665 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
+			if (((v664 < v21) && (v665 == 2048u))) {
+				uint v666 = (v662 / 32u);
+				uint v667 = ((SPEC3 / v666) / 8u);
 				#pragma unroll
-				for (uint v670 = 0u; v670 < v669; v670 += 1u) {
-					uint v671 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v672 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v673 = (((uint)get_local_id(0) % v664) / 32u);
-					uint v674 = ((uint)get_local_id(0) % 32u);
-					uint v675 = (v674 / 4u);
-					uint v676 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v677 = (v676 + 0xffffffffu);
-					uint v678 = min((v672 + (((v673 * 8u) + v675) + ((v670 * v668) * 8u))), v677);
-					uint v679 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-					uint v680 = (Weights + (((v671 + ((v678 / 8u) * v679)) + (v666 * 360u)) + (v678 % 8u)))[(0u * 8u)];
-					uint v681 = min((v672 + (((v673 * 8u) + v675) + ((v670 * v668) * 8u))), v677);
-					uint v682 = (Weights + (((v671 + ((v681 / 8u) * v679)) + (v666 * 360u)) + (v681 % 8u)))[(3u * 8u)];
-					uint v683 = min((v672 + (((v673 * 8u) + v675) + ((v670 * v668) * 8u))), v677);
-					uint v684 = (Weights + (((v671 + ((v683 / 8u) * v679)) + (v666 * 360u)) + (v683 % 8u)))[(4u * 8u)];
-					headers_25[((v670 * 3u) + 0u)] = v680;
-					headers_25[((v670 * 3u) + 1u)] = v682;
-					headers_25[((v670 * 3u) + 2u)] = v684;
+				for (uint v668 = 0u; v668 < v667; v668 += 1u) {
+					uint v669 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v670 = (((uint)get_local_id(0) % v662) / 32u);
+					uint v671 = ((uint)get_local_id(0) % 32u);
+					uint v672 = (v671 / 4u);
+					uint v673 = (v10 + 0xffffffffu);
+					uint v674 = min((v11 + (((v670 * 8u) + v672) + ((v668 * v666) * 8u))), v673);
+					uint v675 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+					uint v676 = (Weights + (((v669 + ((v674 / 8u) * v675)) + (v664 * 360u)) + (v674 % 8u)))[(0u * 8u)];
+					uint v677 = min((v11 + (((v670 * 8u) + v672) + ((v668 * v666) * 8u))), v673);
+					uint v678 = (Weights + (((v669 + ((v677 / 8u) * v675)) + (v664 * 360u)) + (v677 % 8u)))[(3u * 8u)];
+					uint v679 = min((v11 + (((v670 * 8u) + v672) + ((v668 * v666) * 8u))), v673);
+					uint v680 = (Weights + (((v669 + ((v679 / 8u) * v675)) + (v664 * 360u)) + (v679 % 8u)))[(4u * 8u)];
+					headers_27[((v668 * 3u) + 0u)] = v676;
+					headers_27[((v668 * 3u) + 1u)] = v678;
+					headers_27[((v668 * 3u) + 2u)] = v680;
 				}
 				#pragma unroll
-				for (uint v685 = 0u; v685 < v14; v685 += 1u) {
+				for (uint v681 = 0u; v681 < v23; v681 += 1u) {
 					#pragma unroll
-					for (uint v686 = 0u; v686 < v669; v686 += 1u) {
-						scaled_26[((v686 * v14) + v685)] = 0u;
+					for (uint v682 = 0u; v682 < v667; v682 += 1u) {
+						scaled_28[((v682 * v23) + v681)] = 0u;
 					}
 				}
-				bool v687 = (SPEC6 != 0u);
-				uint v688 = (v687 ? 8u : min((((Cols + 31u) / 32u) - (v666 * 8u)), 8u));
-				for (uint v689 = 0u; v689 < (((v688 + SPEC5) + 0xffffffffu) / SPEC5); v689 += 1u) {
+				bool v683 = (SPEC6 != 0u);
+				uint v684 = (v683 ? 8u : min((((Cols + 31u) / 32u) - (v664 * 8u)), 8u));
+				for (uint v685 = 0u; v685 < (((v684 + SPEC5) + 0xffffffffu) / SPEC5); v685 += 1u) {
 					#pragma unroll
-					for (uint v690 = 0u; v690 < SPEC5; v690 += 1u) {
+					for (uint v686 = 0u; v686 < SPEC5; v686 += 1u) {
 						#pragma unroll
-						for (uint v691 = 0u; v691 < v669; v691 += 1u) {
-							uint v692 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v693 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v694 = (((uint)get_local_id(0) % v664) / 32u);
-							uint v695 = ((uint)get_local_id(0) % 32u);
-							uint v696 = (v695 / 4u);
-							uint v697 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v698 = (v697 + 0xffffffffu);
-							uint v699 = min((v693 + (((v694 * 8u) + v696) + ((v691 * v668) * 8u))), v698);
-							uint v700 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v701 = (v695 % 4u);
-							uint v702 = ((v689 * SPEC5) + v690);
-							uint v703 = (v687 ? v702 : min(v702, (v688 + 0xffffffffu)));
-							uint v704 = (Weights + ((((v692 + ((v699 / 8u) * v700)) + (v666 * 360u)) + ((v699 % 8u) * 4u)) + (v701 % 4u)))[(((v703 * 5u) + 5u) * 8u)];
-							uint v705 = min((v693 + (((v694 * 8u) + v696) + ((v691 * v668) * 8u))), v698);
-							uint v706 = (Weights + ((((v692 + ((v705 / 8u) * v700)) + (v666 * 360u)) + (v705 % 8u)) + (v701 % 1u)))[(((v703 * 5u) + 9u) * 8u)];
-							uint v707 = min((v693 + (((v694 * 8u) + v696) + ((v691 * v668) * 8u))), v698);
-							uint v708 = (Weights + (((v692 + ((v707 / 8u) * v700)) + (v666 * 360u)) + (v707 % 8u)))[(((v703 / 4u) + 1u) * 8u)];
-							uint v709 = ((v690 * v669) + v691);
-							raw_27[((v709 * 12u) + 0u)] = v704;
-							raw_27[((v709 * 12u) + 1u)] = v706;
-							raw_27[((v709 * 12u) + 2u)] = (v708 >> ((v703 % 4u) * 8u));
+						for (uint v687 = 0u; v687 < v667; v687 += 1u) {
+							uint v688 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v689 = (((uint)get_local_id(0) % v662) / 32u);
+							uint v690 = ((uint)get_local_id(0) % 32u);
+							uint v691 = (v690 / 4u);
+							uint v692 = (v10 + 0xffffffffu);
+							uint v693 = min((v11 + (((v689 * 8u) + v691) + ((v687 * v666) * 8u))), v692);
+							uint v694 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v695 = (v690 % 4u);
+							uint v696 = ((v685 * SPEC5) + v686);
+							uint v697 = (v683 ? v696 : min(v696, (v684 + 0xffffffffu)));
+							uint v698 = (Weights + ((((v688 + ((v693 / 8u) * v694)) + (v664 * 360u)) + ((v693 % 8u) * 4u)) + (v695 % 4u)))[(((v697 * 5u) + 5u) * 8u)];
+							uint v699 = min((v11 + (((v689 * 8u) + v691) + ((v687 * v666) * 8u))), v692);
+							uint v700 = (Weights + ((((v688 + ((v699 / 8u) * v694)) + (v664 * 360u)) + (v699 % 8u)) + (v695 % 1u)))[(((v697 * 5u) + 9u) * 8u)];
+							uint v701 = min((v11 + (((v689 * 8u) + v691) + ((v687 * v666) * 8u))), v692);
+							uint v702 = (Weights + (((v688 + ((v701 / 8u) * v694)) + (v664 * 360u)) + (v701 % 8u)))[(((v697 / 4u) + 1u) * 8u)];
+							uint v703 = ((v686 * v667) + v687);
+							raw_29[((v703 * 12u) + 0u)] = v698;
+							raw_29[((v703 * 12u) + 1u)] = v700;
+							raw_29[((v703 * 12u) + 2u)] = (v702 >> ((v697 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v710 = 0u; v710 < SPEC5; v710 += 1u) {
+					for (uint v704 = 0u; v704 < SPEC5; v704 += 1u) {
 						#pragma unroll
-						for (uint v711 = 0u; v711 < v669; v711 += 1u) {
-							uint v712 = ((v710 * v669) + v711);
-							uint v713 = raw_27[((v712 * 12u) + 0u)];
-							uint v714 = raw_27[((v712 * 12u) + 1u)];
-							uint v715 = raw_27[((v712 * 12u) + 2u)];
-							uint v716 = ((uint)get_local_id(0) % 32u);
-							uint v717 = (v716 % 4u);
-							uint v718 = (v714 >> (v717 & 0xffffffffu));
-							unpacked_28[((v711 * 12u) + 0u)] = ((v713 & 0xf0f0f0fu) | ((v718 & 0x1010101u) << 4u));
-							unpacked_28[((v711 * 12u) + 1u)] = (((v713 >> 4u) & 0xf0f0f0fu) | (((v718 >> 4u) & 0x1010101u) << 4u));
-							unpacked_28[((v711 * 12u) + 2u)] = (v715 & 255u);
+						for (uint v705 = 0u; v705 < v667; v705 += 1u) {
+							uint v706 = ((v704 * v667) + v705);
+							uint v707 = raw_29[((v706 * 12u) + 0u)];
+							uint v708 = raw_29[((v706 * 12u) + 1u)];
+							uint v709 = raw_29[((v706 * 12u) + 2u)];
+							uint v710 = ((uint)get_local_id(0) % 32u);
+							uint v711 = (v710 % 4u);
+							uint v712 = (v708 >> (v711 & 0xffffffffu));
+							unpacked_30[((v705 * 12u) + 0u)] = ((v707 & 0xf0f0f0fu) | ((v712 & 0x1010101u) << 4u));
+							unpacked_30[((v705 * 12u) + 1u)] = (((v707 >> 4u) & 0xf0f0f0fu) | (((v712 >> 4u) & 0x1010101u) << 4u));
+							unpacked_30[((v705 * 12u) + 2u)] = (v709 & 255u);
 						}
 						#pragma unroll
-						for (uint v719 = 0u; v719 < (v14 / 2u); v719 += 1u) {
-							uint v720 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v721 = (v719 * 2u);
-							uint v722 = ((uint)get_local_id(0) % 32u);
-							uint v723 = (v722 / 4u);
-							uint v724 = (v722 % 4u);
-							uint2 v725 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v720 / 8u) + (v721 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v666) * 640u) + (v723 * 8u)) + (v724 * 2u))) / 2u))[((((v689 * SPEC5) + v710) * 64u) / 2u)];
+						for (uint v713 = 0u; v713 < (v23 / 2u); v713 += 1u) {
+							uint v714 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+							uint v715 = ((Shared != 0u) ? 0u : v714);
+							uint v716 = (v713 * 2u);
+							uint v717 = ((uint)get_local_id(0) % 32u);
+							uint v718 = (v717 / 4u);
+							uint v719 = (v717 % 4u);
+							uint2 v720 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v715 / 8u) + (v716 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v664) * 640u) + (v718 * 8u)) + (v719 * 2u))) / 2u))[((((v685 * SPEC5) + v704) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v726 = 0u; v726 < (v669 / 2u); v726 += 1u) {
-								uint v727 = (v726 * 2u);
-								uint v728 = unpacked_28[((v727 * 12u) + 0u)];
-								uint v729 = unpacked_28[((v727 * 12u) + 1u)];
-								uint v730 = unpacked_28[((v727 * 12u) + 2u)];
-								uint v731 = (v727 + 1u);
-								uint v732 = unpacked_28[((v731 * 12u) + 0u)];
-								uint v733 = unpacked_28[((v731 * 12u) + 1u)];
-								uint v734 = unpacked_28[((v731 * 12u) + 2u)];
-								uint v735 = scaled_26[((v727 * v14) + v721)];
-								uint4 v736 = matrix_dot(v728, v732, v729, v733, v725.s0, v725.s1);
-								scaled_26[((v727 * v14) + v721)] = (v735 + (v730 * v736.s0));
-								uint v737 = (v721 + 1u);
-								uint v738 = scaled_26[((v727 * v14) + v737)];
-								scaled_26[((v727 * v14) + v737)] = (v738 + (v730 * v736.s1));
-								uint v739 = (v727 + 1u);
-								uint v740 = scaled_26[((v739 * v14) + v721)];
-								scaled_26[((v739 * v14) + v721)] = (v740 + (v734 * v736.s2));
-								uint v741 = (v727 + 1u);
-								uint v742 = (v721 + 1u);
-								uint v743 = scaled_26[((v741 * v14) + v742)];
-								scaled_26[((v741 * v14) + v742)] = (v743 + (v734 * v736.s3));
+							for (uint v721 = 0u; v721 < (v667 / 2u); v721 += 1u) {
+								uint v722 = (v721 * 2u);
+								uint v723 = unpacked_30[((v722 * 12u) + 0u)];
+								uint v724 = unpacked_30[((v722 * 12u) + 1u)];
+								uint v725 = unpacked_30[((v722 * 12u) + 2u)];
+								uint v726 = (v722 + 1u);
+								uint v727 = unpacked_30[((v726 * 12u) + 0u)];
+								uint v728 = unpacked_30[((v726 * 12u) + 1u)];
+								uint v729 = unpacked_30[((v726 * 12u) + 2u)];
+								uint v730 = scaled_28[((v722 * v23) + v716)];
+								uint4 v731 = matrix_dot(v723, v727, v724, v728, v720.s0, v720.s1);
+								scaled_28[((v722 * v23) + v716)] = (v730 + (v725 * v731.s0));
+								uint v732 = (v716 + 1u);
+								uint v733 = scaled_28[((v722 * v23) + v732)];
+								scaled_28[((v722 * v23) + v732)] = (v733 + (v725 * v731.s1));
+								uint v734 = (v722 + 1u);
+								uint v735 = scaled_28[((v734 * v23) + v716)];
+								scaled_28[((v734 * v23) + v716)] = (v735 + (v729 * v731.s2));
+								uint v736 = (v722 + 1u);
+								uint v737 = (v716 + 1u);
+								uint v738 = scaled_28[((v736 * v23) + v737)];
+								scaled_28[((v736 * v23) + v737)] = (v738 + (v729 * v731.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v744 = 0u; v744 < v14; v744 += 1u) {
-					uint v745 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v746 = ((uint)get_local_id(0) % 32u);
-					uint v747 = (v746 % 4u);
-					uint v748 = (Scratch + (Operand + ((((min(((v745 / 8u) + (v744 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v666) * 640u) + (v745 % 8u))))[(((0u + 64u) * 8u) + (((v747 * 2u) + (((v744 / 2u) * 8u) + (v744 % 2u))) % 8u))];
-					uint4 v749 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v745 / 8u) + (v744 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v666) * 640u) + ((v745 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((((v747 * 2u) + (((v744 / 2u) * 8u) + (v744 % 2u))) % 8u) * 4u)) / 4u)];
+				for (uint v739 = 0u; v739 < v23; v739 += 1u) {
+					uint v740 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+					uint v741 = ((Shared != 0u) ? 0u : v740);
+					uint v742 = ((uint)get_local_id(0) % 32u);
+					uint v743 = (v742 % 4u);
+					uint v744 = (Scratch + (Operand + ((((min(((v741 / 8u) + (v739 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v664) * 640u) + (v741 % 8u))))[(((0u + 64u) * 8u) + (((v743 * 2u) + (((v739 / 2u) * 8u) + (v739 % 2u))) % 8u))];
+					uint4 v745 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v741 / 8u) + (v739 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v664) * 640u) + ((v741 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((((v743 * 2u) + (((v739 / 2u) * 8u) + (v739 % 2u))) % 8u) * 4u)) / 4u)];
 					#pragma unroll
-					for (uint v750 = 0u; v750 < v669; v750 += 1u) {
-						uint v751 = headers_25[((v750 * 3u) + 0u)];
-						uint v752 = headers_25[((v750 * 3u) + 1u)];
-						uint v753 = headers_25[((v750 * 3u) + 2u)];
-						uint v754 = scaled_26[((v750 * v14) + v744)];
-						bool v755 = (SPEC7 != 0u);
-						float v756 = from_half(v751 >> 0);
-						float v757 = as_float((((v751 & 0x7fffu) << 13u) + 0x38000000u));
-						float v758 = from_half(v751 >> 16);
-						uint v759 = (v751 >> 16u);
-						float v760 = as_float((((v759 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_1[((v750 * v14) + v744)] = ((((v755 ? v756 : as_float((as_uint(min(v757, add_exact(v757, 0x1p+01f, -0x1p-14f))) | ((v751 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v754))) + ((v755 ? v758 : as_float((as_uint(min(v760, add_exact(v760, 0x1p+01f, -0x1p-14f))) | ((v759 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v753, v749.s1, add_dot(v752, v749.s0, (add_dot(v753, v749.s3, add_dot(v752, v749.s2, 0u)) << 7u))))))) * as_float(v748));
+					for (uint v746 = 0u; v746 < v667; v746 += 1u) {
+						uint v747 = headers_27[((v746 * 3u) + 0u)];
+						uint v748 = headers_27[((v746 * 3u) + 1u)];
+						uint v749 = headers_27[((v746 * 3u) + 2u)];
+						uint v750 = scaled_28[((v746 * v23) + v739)];
+						bool v751 = (SPEC7 != 0u);
+						float v752 = from_half(v747 >> 0);
+						float v753 = as_float((((v747 & 0x7fffu) << 13u) + 0x38000000u));
+						float v754 = from_half(v747 >> 16);
+						uint v755 = (v747 >> 16u);
+						float v756 = as_float((((v755 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_3[((v746 * v23) + v739)] = ((((v751 ? v752 : as_float((as_uint(min(v753, add_exact(v753, 0x1p+01f, -0x1p-14f))) | ((v747 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v750))) + ((v751 ? v754 : as_float((as_uint(min(v756, add_exact(v756, 0x1p+01f, -0x1p-14f))) | ((v755 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v749, v745.s1, add_dot(v748, v745.s0, (add_dot(v749, v745.s3, add_dot(v748, v745.s2, 0u)) << 7u))))))) * as_float(v744));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 4096u) != 0u)) {
-			uint v761 = (SPEC0 / SPEC4);
-			uint v762 = ((uint)get_local_id(0) / v761);
-			uint v763 = (v13 + v762);
-			uint v764 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v763 < v12) && (v764 == 4096u))) {
-				uint v765 = (v761 / 32u);
-				uint v766 = ((SPEC3 / v765) / 8u);
+			uint v757 = (SPEC0 / SPEC4);
+			uint v758 = ((uint)get_local_id(0) / v757);
+			uint v759 = (v22 + v758);
+			uint v760 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
+			if (((v759 < v21) && (v760 == 4096u))) {
+				uint v761 = (v757 / 32u);
+				uint v762 = ((SPEC3 / v761) / 8u);
 				#pragma unroll
-				for (uint v767 = 0u; v767 < v766; v767 += 1u) {
-					uint v768 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v769 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v770 = (((uint)get_local_id(0) % v761) / 32u);
-					uint v771 = ((uint)get_local_id(0) % 32u);
-					uint v772 = (v771 / 4u);
-					uint v773 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v774 = (v773 + 0xffffffffu);
-					uint v775 = min((v769 + (((v770 * 8u) + v772) + ((v767 * v765) * 8u))), v774);
-					uint v776 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
-					uint v777 = (Weights + (((v768 + ((v775 / 8u) * v776)) + (v763 * 424u)) + (v775 % 8u)))[(0u * 8u)];
-					headers_29[((v767 * 1u) + 0u)] = v777;
+				for (uint v763 = 0u; v763 < v762; v763 += 1u) {
+					uint v764 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v765 = (((uint)get_local_id(0) % v757) / 32u);
+					uint v766 = ((uint)get_local_id(0) % 32u);
+					uint v767 = (v766 / 4u);
+					uint v768 = (v10 + 0xffffffffu);
+					uint v769 = min((v11 + (((v765 * 8u) + v767) + ((v763 * v761) * 8u))), v768);
+					uint v770 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
+					uint v771 = (Weights + (((v764 + ((v769 / 8u) * v770)) + (v759 * 424u)) + (v769 % 8u)))[(0u * 8u)];
+					headers_31[((v763 * 1u) + 0u)] = v771;
 				}
 				#pragma unroll
-				for (uint v778 = 0u; v778 < v14; v778 += 1u) {
+				for (uint v772 = 0u; v772 < v23; v772 += 1u) {
 					#pragma unroll
-					for (uint v779 = 0u; v779 < v766; v779 += 1u) {
-						scaled_30[((v779 * v14) + v778)] = 0u;
+					for (uint v773 = 0u; v773 < v762; v773 += 1u) {
+						scaled_32[((v773 * v23) + v772)] = 0u;
 					}
 				}
-				bool v780 = (SPEC6 != 0u);
-				uint v781 = (v780 ? 8u : min((((Cols + 31u) / 32u) - (v763 * 8u)), 8u));
-				for (uint v782 = 0u; v782 < (((v781 + SPEC5) + 0xffffffffu) / SPEC5); v782 += 1u) {
+				bool v774 = (SPEC6 != 0u);
+				uint v775 = (v774 ? 8u : min((((Cols + 31u) / 32u) - (v759 * 8u)), 8u));
+				for (uint v776 = 0u; v776 < (((v775 + SPEC5) + 0xffffffffu) / SPEC5); v776 += 1u) {
 					#pragma unroll
-					for (uint v783 = 0u; v783 < SPEC5; v783 += 1u) {
+					for (uint v777 = 0u; v777 < SPEC5; v777 += 1u) {
 						#pragma unroll
-						for (uint v784 = 0u; v784 < v766; v784 += 1u) {
-							uint v785 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v786 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v787 = (((uint)get_local_id(0) % v761) / 32u);
-							uint v788 = ((uint)get_local_id(0) % 32u);
-							uint v789 = (v788 / 4u);
-							uint v790 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v791 = (v790 + 0xffffffffu);
-							uint v792 = min((v786 + (((v787 * 8u) + v789) + ((v784 * v765) * 8u))), v791);
-							uint v793 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
-							uint v794 = (v788 % 4u);
-							uint v795 = ((v782 * SPEC5) + v783);
-							uint v796 = (v780 ? v795 : min(v795, (v781 + 0xffffffffu)));
-							uint v797 = (Weights + ((((v785 + ((v792 / 8u) * v793)) + (v763 * 424u)) + ((v792 % 8u) * 4u)) + (v794 % 4u)))[(((v796 * 6u) + 5u) * 8u)];
-							uint v798 = min((v786 + (((v787 * 8u) + v789) + ((v784 * v765) * 8u))), v791);
-							uint v799 = (Weights + ((((v785 + ((v798 / 8u) * v793)) + (v763 * 424u)) + ((v798 % 8u) * 2u)) + (v794 % 2u)))[(((v796 * 6u) + 9u) * 8u)];
-							uint v800 = min((v786 + (((v787 * 8u) + v789) + ((v784 * v765) * 8u))), v791);
-							uint v801 = (Weights + (((v785 + ((v800 / 8u) * v793)) + (v763 * 424u)) + (v800 % 8u)))[(((v796 / 2u) + 1u) * 8u)];
-							uint v802 = ((v783 * v766) + v784);
-							raw_31[((v802 * 12u) + 0u)] = v797;
-							raw_31[((v802 * 12u) + 1u)] = v799;
-							raw_31[((v802 * 12u) + 2u)] = (v801 >> ((v796 % 2u) * 16u));
+						for (uint v778 = 0u; v778 < v762; v778 += 1u) {
+							uint v779 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v780 = (((uint)get_local_id(0) % v757) / 32u);
+							uint v781 = ((uint)get_local_id(0) % 32u);
+							uint v782 = (v781 / 4u);
+							uint v783 = (v10 + 0xffffffffu);
+							uint v784 = min((v11 + (((v780 * 8u) + v782) + ((v778 * v761) * 8u))), v783);
+							uint v785 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
+							uint v786 = (v781 % 4u);
+							uint v787 = ((v776 * SPEC5) + v777);
+							uint v788 = (v774 ? v787 : min(v787, (v775 + 0xffffffffu)));
+							uint v789 = (Weights + ((((v779 + ((v784 / 8u) * v785)) + (v759 * 424u)) + ((v784 % 8u) * 4u)) + (v786 % 4u)))[(((v788 * 6u) + 5u) * 8u)];
+							uint v790 = min((v11 + (((v780 * 8u) + v782) + ((v778 * v761) * 8u))), v783);
+							uint v791 = (Weights + ((((v779 + ((v790 / 8u) * v785)) + (v759 * 424u)) + ((v790 % 8u) * 2u)) + (v786 % 2u)))[(((v788 * 6u) + 9u) * 8u)];
+							uint v792 = min((v11 + (((v780 * 8u) + v782) + ((v778 * v761) * 8u))), v783);
+							uint v793 = (Weights + (((v779 + ((v792 / 8u) * v785)) + (v759 * 424u)) + (v792 % 8u)))[(((v788 / 2u) + 1u) * 8u)];
+							uint v794 = ((v777 * v762) + v778);
+							raw_33[((v794 * 12u) + 0u)] = v789;
+							raw_33[((v794 * 12u) + 1u)] = v791;
+							raw_33[((v794 * 12u) + 2u)] = (v793 >> ((v788 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v803 = 0u; v803 < SPEC5; v803 += 1u) {
+					for (uint v795 = 0u; v795 < SPEC5; v795 += 1u) {
 						#pragma unroll
-						for (uint v804 = 0u; v804 < v766; v804 += 1u) {
-							uint v805 = ((v803 * v766) + v804);
-							uint v806 = raw_31[((v805 * 12u) + 0u)];
-							uint v807 = raw_31[((v805 * 12u) + 1u)];
-							uint v808 = raw_31[((v805 * 12u) + 2u)];
-							uint v809 = ((uint)get_local_id(0) % 32u);
-							uint v810 = (v809 % 4u);
-							uint v811 = (v807 >> (v810 & 0xfffffffeu));
-							unpacked_32[((v804 * 12u) + 0u)] = ((((v806 & 0xf0f0f0fu) | ((v811 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_32[((v804 * 12u) + 1u)] = (((((v806 >> 4u) & 0xf0f0f0fu) | (((v811 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_32[((v804 * 12u) + 2u)] = ((v808 & 255u) + 0xffffff80u);
-							unpacked_32[((v804 * 12u) + 3u)] = (((v808 >> 8u) & 255u) + 0xffffff80u);
+						for (uint v796 = 0u; v796 < v762; v796 += 1u) {
+							uint v797 = ((v795 * v762) + v796);
+							uint v798 = raw_33[((v797 * 12u) + 0u)];
+							uint v799 = raw_33[((v797 * 12u) + 1u)];
+							uint v800 = raw_33[((v797 * 12u) + 2u)];
+							uint v801 = ((uint)get_local_id(0) % 32u);
+							uint v802 = (v801 % 4u);
+							uint v803 = (v799 >> (v802 & 0xfffffffeu));
+							unpacked_34[((v796 * 12u) + 0u)] = ((((v798 & 0xf0f0f0fu) | ((v803 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_34[((v796 * 12u) + 1u)] = (((((v798 >> 4u) & 0xf0f0f0fu) | (((v803 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_34[((v796 * 12u) + 2u)] = ((v800 & 255u) + 0xffffff80u);
+							unpacked_34[((v796 * 12u) + 3u)] = (((v800 >> 8u) & 255u) + 0xffffff80u);
 						}
 						#pragma unroll
-						for (uint v812 = 0u; v812 < (v14 / 2u); v812 += 1u) {
-							uint v813 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v814 = (v812 * 2u);
-							uint v815 = ((uint)get_local_id(0) % 32u);
-							uint v816 = (v815 / 4u);
-							uint v817 = (v815 % 4u);
-							uint2 v818 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v813 / 8u) + (v814 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v763) * 640u) + (v816 * 8u)) + (v817 * 2u))) / 2u))[((((v782 * SPEC5) + v803) * 64u) / 2u)];
+						for (uint v804 = 0u; v804 < (v23 / 2u); v804 += 1u) {
+							uint v805 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+							uint v806 = ((Shared != 0u) ? 0u : v805);
+							uint v807 = (v804 * 2u);
+							uint v808 = ((uint)get_local_id(0) % 32u);
+							uint v809 = (v808 / 4u);
+							uint v810 = (v808 % 4u);
+							uint2 v811 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v806 / 8u) + (v807 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v759) * 640u) + (v809 * 8u)) + (v810 * 2u))) / 2u))[((((v776 * SPEC5) + v795) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v819 = 0u; v819 < (v766 / 2u); v819 += 1u) {
-								uint v820 = (v819 * 2u);
-								uint v821 = unpacked_32[((v820 * 12u) + 0u)];
-								uint v822 = unpacked_32[((v820 * 12u) + 1u)];
-								uint v823 = unpacked_32[((v820 * 12u) + 2u)];
-								uint v824 = unpacked_32[((v820 * 12u) + 3u)];
-								uint v825 = (v820 + 1u);
-								uint v826 = unpacked_32[((v825 * 12u) + 0u)];
-								uint v827 = unpacked_32[((v825 * 12u) + 1u)];
-								uint v828 = unpacked_32[((v825 * 12u) + 2u)];
-								uint v829 = unpacked_32[((v825 * 12u) + 3u)];
-								uint v830 = scaled_30[((v820 * v14) + v814)];
-								uint4 v831 = matrix_dot(v821, v826, v822, v827, v818.s0, 0u);
-								uint4 v832 = matrix_dot(v821, v826, v822, v827, 0u, v818.s1);
-								scaled_30[((v820 * v14) + v814)] = ((v830 + (v823 * v831.s0)) + (v824 * v832.s0));
-								uint v833 = (v814 + 1u);
-								uint v834 = scaled_30[((v820 * v14) + v833)];
-								scaled_30[((v820 * v14) + v833)] = ((v834 + (v823 * v831.s1)) + (v824 * v832.s1));
-								uint v835 = (v820 + 1u);
-								uint v836 = scaled_30[((v835 * v14) + v814)];
-								scaled_30[((v835 * v14) + v814)] = ((v836 + (v828 * v831.s2)) + (v829 * v832.s2));
-								uint v837 = (v820 + 1u);
-								uint v838 = (v814 + 1u);
-								uint v839 = scaled_30[((v837 * v14) + v838)];
-								scaled_30[((v837 * v14) + v838)] = ((v839 + (v828 * v831.s3)) + (v829 * v832.s3));
+							for (uint v812 = 0u; v812 < (v762 / 2u); v812 += 1u) {
+								uint v813 = (v812 * 2u);
+								uint v814 = unpacked_34[((v813 * 12u) + 0u)];
+								uint v815 = unpacked_34[((v813 * 12u) + 1u)];
+								uint v816 = unpacked_34[((v813 * 12u) + 2u)];
+								uint v817 = unpacked_34[((v813 * 12u) + 3u)];
+								uint v818 = (v813 + 1u);
+								uint v819 = unpacked_34[((v818 * 12u) + 0u)];
+								uint v820 = unpacked_34[((v818 * 12u) + 1u)];
+								uint v821 = unpacked_34[((v818 * 12u) + 2u)];
+								uint v822 = unpacked_34[((v818 * 12u) + 3u)];
+								uint v823 = scaled_32[((v813 * v23) + v807)];
+								uint4 v824 = matrix_dot(v814, v819, v815, v820, v811.s0, 0u);
+								uint4 v825 = matrix_dot(v814, v819, v815, v820, 0u, v811.s1);
+								scaled_32[((v813 * v23) + v807)] = ((v823 + (v816 * v824.s0)) + (v817 * v825.s0));
+								uint v826 = (v807 + 1u);
+								uint v827 = scaled_32[((v813 * v23) + v826)];
+								scaled_32[((v813 * v23) + v826)] = ((v827 + (v816 * v824.s1)) + (v817 * v825.s1));
+								uint v828 = (v813 + 1u);
+								uint v829 = scaled_32[((v828 * v23) + v807)];
+								scaled_32[((v828 * v23) + v807)] = ((v829 + (v821 * v824.s2)) + (v822 * v825.s2));
+								uint v830 = (v813 + 1u);
+								uint v831 = (v807 + 1u);
+								uint v832 = scaled_32[((v830 * v23) + v831)];
+								scaled_32[((v830 * v23) + v831)] = ((v832 + (v821 * v824.s3)) + (v822 * v825.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v840 = 0u; v840 < v14; v840 += 1u) {
-					uint v841 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v842 = ((uint)get_local_id(0) % 32u);
-					uint v843 = (v842 % 4u);
-					uint v844 = (Scratch + (Operand + ((((min(((v841 / 8u) + (v840 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v763) * 640u) + (v841 % 8u))))[(((0u + 64u) * 8u) + (((v843 * 2u) + (((v840 / 2u) * 8u) + (v840 % 2u))) % 8u))];
+				for (uint v833 = 0u; v833 < v23; v833 += 1u) {
+					uint v834 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+					uint v835 = ((Shared != 0u) ? 0u : v834);
+					uint v836 = ((uint)get_local_id(0) % 32u);
+					uint v837 = (v836 % 4u);
+					uint v838 = (Scratch + (Operand + ((((min(((v835 / 8u) + (v833 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v759) * 640u) + (v835 % 8u))))[(((0u + 64u) * 8u) + (((v837 * 2u) + (((v833 / 2u) * 8u) + (v833 % 2u))) % 8u))];
 					#pragma unroll
-					for (uint v845 = 0u; v845 < v766; v845 += 1u) {
-						uint v846 = headers_29[((v845 * 1u) + 0u)];
-						uint v847 = scaled_30[((v845 * v14) + v840)];
-						bool v848 = (SPEC7 != 0u);
-						float v849 = from_half(v846 >> 0);
-						float v850 = as_float((((v846 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_1[((v845 * v14) + v840)] = (((v848 ? v849 : as_float((as_uint(min(v850, add_exact(v850, 0x1p+01f, -0x1p-14f))) | ((v846 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v847))) * as_float(v844));
+					for (uint v839 = 0u; v839 < v762; v839 += 1u) {
+						uint v840 = headers_31[((v839 * 1u) + 0u)];
+						uint v841 = scaled_32[((v839 * v23) + v833)];
+						bool v842 = (SPEC7 != 0u);
+						float v843 = from_half(v840 >> 0);
+						float v844 = as_float((((v840 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_3[((v839 * v23) + v833)] = (((v842 ? v843 : as_float((as_uint(min(v844, add_exact(v844, 0x1p+01f, -0x1p-14f))) | ((v840 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v841))) * as_float(v838));
 					}
 				}
 			}
 		}
-		uint v851 = (SPEC0 / SPEC4);
-		uint v852 = ((uint)get_local_id(0) / v851);
-		if (((v852 == 0u) && (v13 != 0u))) {
+		uint v845 = (SPEC0 / SPEC4);
+		uint v846 = ((uint)get_local_id(0) / v845);
+		if (((v846 == 0u) && (v22 != 0u))) {
 			#pragma unroll
-			for (uint v853 = 0u; v853 < v14; v853 += 1u) {
-				uint v854 = (v851 / 32u);
-				uint v855 = ((SPEC3 / v854) / 8u);
+			for (uint v847 = 0u; v847 < v23; v847 += 1u) {
+				uint v848 = (v845 / 32u);
+				uint v849 = ((SPEC3 / v848) / 8u);
 				#pragma unroll
-				for (uint v856 = 0u; v856 < v855; v856 += 1u) {
-					uint v857 = (SPEC3 + 4u);
-					uint v858 = (SPEC2 * v857);
-					uint v859 = ((uint)get_local_id(0) % 32u);
-					uint v860 = (v859 % 4u);
-					uint v861 = (((uint)get_local_id(0) % v851) / 32u);
-					uint v862 = (v859 / 4u);
-					float v863 = exchange_2[(((v852 * v858) + (((v860 * 2u) + (((v853 / 2u) * 8u) + (v853 % 2u))) * v857)) + (((v861 * 8u) + v862) + ((v856 * v854) * 8u)))];
-					float v864 = sums_1[((v856 * v14) + v853)];
-					sums_1[((v856 * v14) + v853)] = (v863 + v864);
+				for (uint v850 = 0u; v850 < v849; v850 += 1u) {
+					uint v851 = (SPEC3 + 4u);
+					uint v852 = (SPEC2 * v851);
+					uint v853 = ((uint)get_local_id(0) % 32u);
+					uint v854 = (v853 % 4u);
+					uint v855 = (((uint)get_local_id(0) % v845) / 32u);
+					uint v856 = (v853 / 4u);
+					float v857 = exchange_4[(((v846 * v852) + (((v854 * 2u) + (((v847 / 2u) * 8u) + (v847 % 2u))) * v851)) + (((v855 * 8u) + v856) + ((v850 * v848) * 8u)))];
+					float v858 = sums_3[((v850 * v23) + v847)];
+					sums_3[((v850 * v23) + v847)] = (v857 + v858);
 				}
 			}
 		}
 		#pragma unroll
-		for (uint v865 = 0u; v865 < v14; v865 += 1u) {
-			uint v866 = (v851 / 32u);
-			uint v867 = ((SPEC3 / v866) / 8u);
+		for (uint v859 = 0u; v859 < v23; v859 += 1u) {
+			uint v860 = (v845 / 32u);
+			uint v861 = ((SPEC3 / v860) / 8u);
 			#pragma unroll
-			for (uint v868 = 0u; v868 < v867; v868 += 1u) {
-				float v869 = sums_1[((v868 * v14) + v865)];
-				uint v870 = (SPEC3 + 4u);
-				uint v871 = (SPEC2 * v870);
-				uint v872 = ((uint)get_local_id(0) % 32u);
-				uint v873 = (v872 % 4u);
-				uint v874 = (((uint)get_local_id(0) % v851) / 32u);
-				uint v875 = (v872 / 4u);
-				exchange_2[(((v852 * v871) + (((v873 * 2u) + (((v865 / 2u) * 8u) + (v865 % 2u))) * v870)) + (((v874 * 8u) + v875) + ((v868 * v866) * 8u)))] = v869;
+			for (uint v862 = 0u; v862 < v861; v862 += 1u) {
+				float v863 = sums_3[((v862 * v23) + v859)];
+				uint v864 = (SPEC3 + 4u);
+				uint v865 = (SPEC2 * v864);
+				uint v866 = ((uint)get_local_id(0) % 32u);
+				uint v867 = (v866 % 4u);
+				uint v868 = (((uint)get_local_id(0) % v845) / 32u);
+				uint v869 = (v866 / 4u);
+				exchange_4[(((v846 * v865) + (((v867 * 2u) + (((v859 / 2u) * 8u) + (v859 % 2u))) * v864)) + (((v868 * 8u) + v869) + ((v862 * v860) * 8u)))] = v863;
 			}
 		}
 		if ((SPEC4 != 1u)) {
 			barrier(CLK_LOCAL_MEM_FENCE);
-			for (uint v876 = (uint)get_local_id(0); v876 < (SPEC2 * SPEC3); v876 += SPEC0) {
-				uint v877 = (SPEC3 + 4u);
-				uint v878 = (((v876 / SPEC3) * v877) + (v876 % SPEC3));
-				float v879 = exchange_2[v878];
-				total_33[0u] = v879;
+			for (uint v870 = (uint)get_local_id(0); v870 < (SPEC2 * SPEC3); v870 += SPEC0) {
+				uint v871 = (SPEC3 + 4u);
+				uint v872 = (((v870 / SPEC3) * v871) + (v870 % SPEC3));
+				float v873 = exchange_4[v872];
+				total_35[0u] = v873;
 				#pragma unroll
-				for (uint v880 = 0u; v880 < (SPEC4 + 0xffffffffu); v880 += 1u) {
-					float v881 = total_33[0u];
-					uint v882 = (SPEC2 * v877);
-					float v883 = exchange_2[(((v880 + 1u) * v882) + v878)];
-					total_33[0u] = (v881 + v883);
+				for (uint v874 = 0u; v874 < (SPEC4 + 0xffffffffu); v874 += 1u) {
+					float v875 = total_35[0u];
+					uint v876 = (SPEC2 * v871);
+					float v877 = exchange_4[(((v874 + 1u) * v876) + v872)];
+					total_35[0u] = (v875 + v877);
 				}
-				float v884 = total_33[0u];
-				exchange_2[v878] = v884;
+				float v878 = total_35[0u];
+				exchange_4[v872] = v878;
 			}
 			barrier(CLK_LOCAL_MEM_FENCE);
 		}
@@ -1368,60 +1371,60 @@ void MultiplyMatrix(
 	if ((SPEC4 == 1u)) {
 		barrier(CLK_LOCAL_MEM_FENCE);
 	}
-	uint v885 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-	for (uint v886 = (uint)get_local_id(0); v886 < (min(SPEC2, (Count - v885)) * SPEC3); v886 += SPEC0) {
-		uint v887 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-		uint v888 = (v886 % SPEC3);
-		uint v889 = (v887 + v888);
-		uint v890 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-		if ((v889 < v890)) {
-			uint v891 = (v886 / SPEC3);
-			uint v892 = (SPEC3 + 4u);
-			float v893 = exchange_2[((v891 * v892) + v888)];
-			sum_34[0u] = v893;
-			uint v894 = ((v3 < Start2) ? ((v3 < Start1) ? Bias0 : Bias1) : Bias2);
-			if ((v894 != 0xffffffffu)) {
-				float v895 = sum_34[0u];
-				uint v896 = Vectors[(v894 + v889)];
-				sum_34[0u] = (v895 + as_float(v896));
+	uint v879 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
+	for (uint v880 = (uint)get_local_id(0); v880 < (v12 ? (min(SPEC2, (Count - v879)) * SPEC3) : 0u); v880 += SPEC0) {
+		uint v881 = (v880 % SPEC3);
+		uint v882 = (v11 + v881);
+		if ((v882 < v10)) {
+			uint v883 = (v880 / SPEC3);
+			uint v884 = (SPEC3 + 4u);
+			float v885 = exchange_4[((v883 * v884) + v881)];
+			sum_36[0u] = v885;
+			uint v886 = ((v2 < Start1) ? ((v2 < Start0) ? Bias0 : Bias1) : Bias2);
+			if ((v886 != 0xffffffffu)) {
+				float v887 = sum_36[0u];
+				uint v888 = Vectors[(v886 + v882)];
+				sum_36[0u] = (v887 + as_float(v888));
 			}
-			uint v897 = ((v3 < Start2) ? ((v3 < Start1) ? Residual0 : Residual1) : Residual2);
-			if ((v897 != 0xffffffffu)) {
-				float v898 = sum_34[0u];
-				uint v899 = (((v885 + v891) * ((v3 < Start2) ? ((v3 < Start1) ? Stride0 : Stride1) : Stride2)) + v889);
-				uint v900 = Scratch[(v897 + v899)];
-				sum_34[0u] = (v898 + as_float(v900));
+			uint v889 = ((v2 < Start1) ? ((v2 < Start0) ? Residual0 : Residual1) : Residual2);
+			if ((v889 != 0xffffffffu)) {
+				float v890 = sum_36[0u];
+				uint v891 = ((v2 < Start1) ? ((v2 < Start0) ? Stride0 : Stride1) : Stride2);
+				uint v892 = (((v879 + v883) * v891) + (v882 - v9));
+				uint v893 = Scratch[(v889 + v892)];
+				sum_36[0u] = (v890 + as_float(v893));
 			}
-			float v901 = sum_34[0u];
-			float v902 = min(max(v901, -0x1p+40f), 0x1p+40f);
-			result_35[0u] = (((as_uint(v902) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v902));
+			float v894 = sum_36[0u];
+			float v895 = min(max(v894, -0x1p+40f), 0x1p+40f);
+			result_37[0u] = (((as_uint(v895) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v895));
 			if ((SPEC8 != 0u)) {
-				uint v903 = result_35[0u];
-				float v904 = as_float(SPEC8);
-				float v905 = as_float((0x7ef311c7u - as_uint(v904)));
-				float v906 = (v905 * (0x1p+01f - (v904 * v905)));
-				float v907 = (v906 * (0x1p+01f - (v904 * v906)));
-				float v908 = min(max((as_float(v903) * ((v907 * (0x1p+01f - (v904 * v907))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
-				uint v909 = (as_uint((v908 + 0x1.8p+23f)) - 0x4b400000u);
-				float v910 = (v908 - convert_float(as_int(v909)));
-				float v911 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v910) + 0x1.3d0c52p-07f) * v910) + 0x1.c6b6e4p-05f) * v910) + 0x1.ebf918p-03f) * v910) + 0x1.62e428p-01f) * v910) + 0x1p+00f)) + (v909 << 23u)));
-				float v912 = (v911 + 0x1p+00f);
-				float v913 = as_float((0x7ef311c7u - as_uint(v912)));
-				float v914 = (v913 * (0x1p+01f - (v912 * v913)));
-				float v915 = (v914 * (0x1p+01f - (v912 * v914)));
-				float v916 = min(max((((0x1p+00f - v911) * (v915 * (0x1p+01f - (v912 * v915)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
-				result_35[0u] = (((as_uint(v916) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v916));
+				uint v896 = result_37[0u];
+				float v897 = as_float(SPEC8);
+				float v898 = as_float((0x7ef311c7u - as_uint(v897)));
+				float v899 = (v898 * (0x1p+01f - (v897 * v898)));
+				float v900 = (v899 * (0x1p+01f - (v897 * v899)));
+				float v901 = min(max((as_float(v896) * ((v900 * (0x1p+01f - (v897 * v900))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v902 = (as_uint((v901 + 0x1.8p+23f)) - 0x4b400000u);
+				float v903 = (v901 - convert_float(as_int(v902)));
+				float v904 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v903) + 0x1.3d0c52p-07f) * v903) + 0x1.c6b6e4p-05f) * v903) + 0x1.ebf918p-03f) * v903) + 0x1.62e428p-01f) * v903) + 0x1p+00f)) + (v902 << 23u)));
+				float v905 = (v904 + 0x1p+00f);
+				float v906 = as_float((0x7ef311c7u - as_uint(v905)));
+				float v907 = (v906 * (0x1p+01f - (v905 * v906)));
+				float v908 = (v907 * (0x1p+01f - (v905 * v907)));
+				float v909 = min(max((((0x1p+00f - v904) * (v908 * (0x1p+01f - (v905 * v908)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
+				result_37[0u] = (((as_uint(v909) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v909));
 			}
-			if ((v4 != 0xffffffffu)) {
-				uint v917 = (v890 + 0xffffffffu);
-				uint v918 = (v4 + (min(v889, v917) / 8u));
-				uint v919 = Scratch[(v918 / 32u)];
-				uint v920 = result_35[0u];
-				result_35[0u] = ((((v919 >> (v918 % 32u)) & 1u) == 0u) ? 0xd4000000u : v920);
+			if ((v15 != 0xffffffffu)) {
+				uint v910 = (v10 + 0xffffffffu);
+				uint v911 = (v15 + (min(v882, v910) / 8u));
+				uint v912 = Scratch[(v911 / 32u)];
+				uint v913 = result_37[0u];
+				result_37[0u] = ((((v912 >> (v911 % 32u)) & 1u) == 0u) ? 0xd4000000u : v913);
 			}
-			uint v921 = result_35[0u];
-			uint v922 = (((v885 + v891) * ((v3 < Start2) ? ((v3 < Start1) ? Stride0 : Stride1) : Stride2)) + v889);
-			Target[(((v3 < Start2) ? ((v3 < Start1) ? Out0 : Out1) : Out2) + v922)] = v921;
+			uint v914 = result_37[0u];
+			uint v915 = ((v2 < Start1) ? ((v2 < Start0) ? Stride0 : Stride1) : Stride2);
+			uint v916 = (((v879 + v883) * v915) + (v882 - v9));
+			Target[(((v2 < Start1) ? ((v2 < Start0) ? Out0 : Out1) : Out2) + v916)] = v914;
 		}
 	}
 }

@@ -32,9 +32,10 @@ void NormMultiply(
 	uint FirstGroup,
 	uint Count,
 	uint Cols,
+	uint X,
+	uint Normed,
 	uint Start0,
 	uint Start1,
-	uint Start2,
 	uint Format0,
 	uint Format1,
 	uint Format2,
@@ -56,25 +57,23 @@ void NormMultiply(
 	uint Residual0,
 	uint Residual1,
 	uint Residual2,
-	uint Wanted0,
-	uint Wanted1,
-	uint Wanted2,
-	uint X,
-	uint Normed) {
-	private uint spans_0[1];
-	local float lanes_1[64] __attribute__((aligned(16)));
-	local float folded_2[8] __attribute__((aligned(16)));
-	private float squares_3[1];
-	private float loaded_4[SPEC10];
-	local float values_5[(SPEC9 * 256)] __attribute__((aligned(16)));
-	local uint blocks_6[(SPEC9 * 80)] __attribute__((aligned(16)));
-	local uint byWord_7[(SPEC9 * 64)] __attribute__((aligned(16)));
-	local uint byChunk_8[(SPEC9 * 8)] __attribute__((aligned(16)));
-	private uint sums_9[1];
-	private float sums_10[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
-	local float exchange_11[(SPEC4 * (SPEC2 * SPEC3))] __attribute__((aligned(16)));
-	private uint raw_12[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
-	private uint unpacked_13[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	uint FirstTile0,
+	uint FirstTile1,
+	uint FirstTile2) {
+	local float lanes_0[64] __attribute__((aligned(16)));
+	local float folded_1[8] __attribute__((aligned(16)));
+	private float squares_2[1];
+	private float loaded_3[SPEC10];
+	local float values_4[(SPEC9 * 256)] __attribute__((aligned(16)));
+	local uint blocks_5[(SPEC9 * 80)] __attribute__((aligned(16)));
+	local uint byWord_6[(SPEC9 * 64)] __attribute__((aligned(16)));
+	local uint byChunk_7[(SPEC9 * 8)] __attribute__((aligned(16)));
+	private uint sums_8[1];
+	private uint columnZero_9[1];
+	private uint end_10[1];
+	private uint spans_11[1];
+	private float sums_12[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	local float exchange_13[(SPEC4 * (SPEC2 * SPEC3))] __attribute__((aligned(16)));
 	private uint raw_14[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
 	private uint unpacked_15[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
 	private uint raw_16[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
@@ -89,395 +88,411 @@ void NormMultiply(
 	private uint unpacked_25[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
 	private uint raw_26[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
 	private uint unpacked_27[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint headers_28[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
-	private uint scaled_29[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
-	private uint raw_30[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
-	private uint unpacked_31[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint headers_32[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
-	private uint scaled_33[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
-	private uint raw_34[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
-	private uint unpacked_35[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint headers_36[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
-	private uint scaled_37[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
-	private uint raw_38[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
-	private uint unpacked_39[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint headers_40[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
-	private uint scaled_41[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
-	private uint raw_42[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
-	private uint unpacked_43[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint headers_44[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
-	private uint scaled_45[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
-	private uint raw_46[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
-	private uint unpacked_47[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private float total_48[1];
-	private float sum_49[1];
-	private uint result_50[1];
-	uint v1 = ((Cols + 255u) / 256u);
-	spans_0[0u] = v1;
-	uint v2 = (((Count + SPEC2) + 0xffffffffu) / SPEC2);
-	uint v3 = ((FirstGroup + (uint)get_group_id(0)) / v2);
-	uint v4 = ((v3 < Start2) ? ((v3 < Start1) ? Wanted0 : Wanted1) : Wanted2);
-	if ((v4 != 0xffffffffu)) {
-		spans_0[0u] = 0u;
-		uint v5 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-		for (uint v6 = (v5 & 0xfffffff8u); v6 < (v5 + SPEC3); v6 += 8u) {
-			uint v7 = spans_0[0u];
-			uint v8 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-			uint v9 = (v8 + 0xffffffffu);
-			uint v10 = (v4 + (min(v6, v9) / 8u));
-			uint v11 = Scratch[(v10 / 32u)];
-			spans_0[0u] = (v7 | (((v11 >> (v10 % 32u)) & 1u) * v1));
-		}
-	}
-	uint v12 = Vectors[Cols];
+	private uint raw_28[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_29[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_30[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
+	private uint scaled_31[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_32[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_33[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_34[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_35[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_36[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_37[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_38[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
+	private uint scaled_39[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_40[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_41[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_42[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
+	private uint scaled_43[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_44[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_45[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_46[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_47[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_48[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_49[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private float total_50[1];
+	private float sum_51[1];
+	private uint result_52[1];
+	uint v1 = Vectors[Cols];
 	if (((uint)get_local_id(0) < 64u)) {
-		squares_3[0u] = 0x0p+00f;
-		for (uint v13 = (uint)get_local_id(0); v13 < Cols; v13 += (SPEC10 * 64u)) {
+		squares_2[0u] = 0x0p+00f;
+		for (uint v2 = (uint)get_local_id(0); v2 < Cols; v2 += (SPEC10 * 64u)) {
 			#pragma unroll
-			for (uint v14 = 0u; v14 < SPEC10; v14 += 1u) {
-				uint v15 = Scratch[(X + min((v13 + (v14 * 64u)), (Cols + 0xffffffffu)))];
-				loaded_4[v14] = as_float(v15);
+			for (uint v3 = 0u; v3 < SPEC10; v3 += 1u) {
+				uint v4 = Scratch[(X + min((v2 + (v3 * 64u)), (Cols + 0xffffffffu)))];
+				loaded_3[v3] = as_float(v4);
 			}
 			#pragma unroll
-			for (uint v16 = 0u; v16 < SPEC10; v16 += 1u) {
-				float v17 = loaded_4[v16];
-				float v18 = squares_3[0u];
-				float v19 = (((v13 + (v16 * 64u)) < Cols) ? v17 : 0x0p+00f);
-				squares_3[0u] = (v18 + (v19 * v19));
+			for (uint v5 = 0u; v5 < SPEC10; v5 += 1u) {
+				float v6 = loaded_3[v5];
+				float v7 = squares_2[0u];
+				float v8 = (((v2 + (v5 * 64u)) < Cols) ? v6 : 0x0p+00f);
+				squares_2[0u] = (v7 + (v8 * v8));
 			}
 		}
-		float v20 = squares_3[0u];
-		lanes_1[(uint)get_local_id(0)] = v20;
+		float v9 = squares_2[0u];
+		lanes_0[(uint)get_local_id(0)] = v9;
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	if (((uint)get_local_id(0) < 8u)) {
-		float v21 = lanes_1[(uint)get_local_id(0)];
-		float v22 = lanes_1[((uint)get_local_id(0) + 8u)];
-		float v23 = lanes_1[((uint)get_local_id(0) + 16u)];
-		float v24 = lanes_1[((uint)get_local_id(0) + 24u)];
-		float v25 = lanes_1[((uint)get_local_id(0) + 32u)];
-		float v26 = lanes_1[((uint)get_local_id(0) + 40u)];
-		float v27 = lanes_1[((uint)get_local_id(0) + 48u)];
-		float v28 = lanes_1[((uint)get_local_id(0) + 56u)];
-		folded_2[(uint)get_local_id(0)] = (((v21 + v25) + (v23 + v27)) + ((v22 + v26) + (v24 + v28)));
+		float v10 = lanes_0[(uint)get_local_id(0)];
+		float v11 = lanes_0[((uint)get_local_id(0) + 8u)];
+		float v12 = lanes_0[((uint)get_local_id(0) + 16u)];
+		float v13 = lanes_0[((uint)get_local_id(0) + 24u)];
+		float v14 = lanes_0[((uint)get_local_id(0) + 32u)];
+		float v15 = lanes_0[((uint)get_local_id(0) + 40u)];
+		float v16 = lanes_0[((uint)get_local_id(0) + 48u)];
+		float v17 = lanes_0[((uint)get_local_id(0) + 56u)];
+		folded_1[(uint)get_local_id(0)] = (((v10 + v14) + (v12 + v16)) + ((v11 + v15) + (v13 + v17)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	float v29 = folded_2[0u];
-	float v30 = folded_2[(0u + 1u)];
-	float v31 = folded_2[(0u + 2u)];
-	float v32 = folded_2[(0u + 3u)];
-	float v33 = folded_2[(0u + 4u)];
-	float v34 = folded_2[(0u + 5u)];
-	float v35 = folded_2[(0u + 6u)];
-	float v36 = folded_2[(0u + 7u)];
+	float v18 = folded_1[0u];
+	float v19 = folded_1[(0u + 1u)];
+	float v20 = folded_1[(0u + 2u)];
+	float v21 = folded_1[(0u + 3u)];
+	float v22 = folded_1[(0u + 4u)];
+	float v23 = folded_1[(0u + 5u)];
+	float v24 = folded_1[(0u + 6u)];
+	float v25 = folded_1[(0u + 7u)];
 	#pragma unroll
-	for (uint v37 = 0u; v37 < ((((SPEC9 * 256u) + SPEC0) + 0xffffffffu) / SPEC0); v37 += 1u) {
-		uint v38 = ((v37 * SPEC0) + (uint)get_local_id(0));
-		uint v39 = min(v38, (Cols + 0xffffffffu));
-		uint v40 = Scratch[(X + v39)];
-		uint v41 = Vectors[v39];
-		if ((v38 < (SPEC9 * 256u))) {
-			float v42 = convert_float(as_int(Cols));
-			float v43 = as_float((0x7ef311c7u - as_uint(v42)));
-			float v44 = (v43 * (0x1p+01f - (v42 * v43)));
-			float v45 = (v44 * (0x1p+01f - (v42 * v44)));
-			float v46 = (as_float(v12) + ((((v29 + v33) + (v31 + v35)) + ((v30 + v34) + (v32 + v36))) * (v45 * (0x1p+01f - (v42 * v45)))));
-			float v47 = as_float((0x5f375a86u - (as_uint(v46) >> 1u)));
-			float v48 = (v46 * 0x1p-01f);
-			float v49 = (v47 * (0x1.8p+00f - ((v48 * v47) * v47)));
-			float v50 = (v49 * (0x1.8p+00f - ((v48 * v49) * v49)));
-			float v51 = min(max(((as_float(v40) * (v50 * (0x1.8p+00f - ((v48 * v50) * v50)))) * as_float(v41)), -0x1p+40f), 0x1p+40f);
-			values_5[v38] = as_float(((v38 < Cols) ? (((as_uint(v51) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v51)) : 0u));
+	for (uint v26 = 0u; v26 < ((((SPEC9 * 256u) + SPEC0) + 0xffffffffu) / SPEC0); v26 += 1u) {
+		uint v27 = ((v26 * SPEC0) + (uint)get_local_id(0));
+		uint v28 = min(v27, (Cols + 0xffffffffu));
+		uint v29 = Scratch[(X + v28)];
+		uint v30 = Vectors[v28];
+		if ((v27 < (SPEC9 * 256u))) {
+			float v31 = convert_float(as_int(Cols));
+			float v32 = as_float((0x7ef311c7u - as_uint(v31)));
+			float v33 = (v32 * (0x1p+01f - (v31 * v32)));
+			float v34 = (v33 * (0x1p+01f - (v31 * v33)));
+			float v35 = (as_float(v1) + ((((v18 + v22) + (v20 + v24)) + ((v19 + v23) + (v21 + v25))) * (v34 * (0x1p+01f - (v31 * v34)))));
+			float v36 = as_float((0x5f375a86u - (as_uint(v35) >> 1u)));
+			float v37 = (v35 * 0x1p-01f);
+			float v38 = (v36 * (0x1.8p+00f - ((v37 * v36) * v36)));
+			float v39 = (v38 * (0x1.8p+00f - ((v37 * v38) * v38)));
+			float v40 = min(max(((as_float(v29) * (v39 * (0x1.8p+00f - ((v37 * v39) * v39)))) * as_float(v30)), -0x1p+40f), 0x1p+40f);
+			values_4[v27] = as_float(((v27 < Cols) ? (((as_uint(v40) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v40)) : 0u));
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	if (((Normed != 0xffffffffu) && ((FirstGroup + (uint)get_group_id(0)) == 0u))) {
-		for (uint v52 = (uint)get_local_id(0); v52 < Cols; v52 += SPEC0) {
-			float v53 = values_5[v52];
-			Target[(Normed + v52)] = as_uint(v53);
+		for (uint v41 = (uint)get_local_id(0); v41 < Cols; v41 += SPEC0) {
+			float v42 = values_4[v41];
+			Target[(Normed + v41)] = as_uint(v42);
 		}
 	}
-	uint v54 = (SPEC9 * 64u);
-	for (uint v55 = (uint)get_local_id(0); v55 < v54; v55 += SPEC0) {
-		float v56 = values_5[(v55 * 4u)];
-		float v57 = values_5[((v55 * 4u) + 1u)];
-		float v58 = values_5[((v55 * 4u) + 2u)];
-		float v59 = values_5[((v55 * 4u) + 3u)];
-		byWord_7[v55] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v56) & 0x7fffffffu))))), as_int((as_uint(v57) & 0x7fffffffu))))), as_int((as_uint(v58) & 0x7fffffffu))))), as_int((as_uint(v59) & 0x7fffffffu))));
+	uint v43 = (SPEC9 * 64u);
+	for (uint v44 = (uint)get_local_id(0); v44 < v43; v44 += SPEC0) {
+		float v45 = values_4[(v44 * 4u)];
+		float v46 = values_4[((v44 * 4u) + 1u)];
+		float v47 = values_4[((v44 * 4u) + 2u)];
+		float v48 = values_4[((v44 * 4u) + 3u)];
+		byWord_6[v44] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v45) & 0x7fffffffu))))), as_int((as_uint(v46) & 0x7fffffffu))))), as_int((as_uint(v47) & 0x7fffffffu))))), as_int((as_uint(v48) & 0x7fffffffu))));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	uint v60 = (SPEC9 * 8u);
-	for (uint v61 = (uint)get_local_id(0); v61 < v60; v61 += SPEC0) {
-		uint v62 = (v61 * 8u);
-		uint v63 = byWord_7[v62];
-		uint v64 = byWord_7[(v62 + 1u)];
-		uint v65 = byWord_7[(v62 + 2u)];
-		uint v66 = byWord_7[(v62 + 3u)];
-		uint v67 = byWord_7[(v62 + 4u)];
-		uint v68 = byWord_7[(v62 + 5u)];
-		uint v69 = byWord_7[(v62 + 6u)];
-		uint v70 = byWord_7[(v62 + 7u)];
-		byChunk_8[v61] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v63), as_int(v67)))), as_int(as_uint(max(as_int(v65), as_int(v69))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v64), as_int(v68)))), as_int(as_uint(max(as_int(v66), as_int(v70)))))))));
+	uint v49 = (SPEC9 * 8u);
+	for (uint v50 = (uint)get_local_id(0); v50 < v49; v50 += SPEC0) {
+		uint v51 = (v50 * 8u);
+		uint v52 = byWord_6[v51];
+		uint v53 = byWord_6[(v51 + 1u)];
+		uint v54 = byWord_6[(v51 + 2u)];
+		uint v55 = byWord_6[(v51 + 3u)];
+		uint v56 = byWord_6[(v51 + 4u)];
+		uint v57 = byWord_6[(v51 + 5u)];
+		uint v58 = byWord_6[(v51 + 6u)];
+		uint v59 = byWord_6[(v51 + 7u)];
+		byChunk_7[v50] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v52), as_int(v56)))), as_int(as_uint(max(as_int(v54), as_int(v58))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v53), as_int(v57)))), as_int(as_uint(max(as_int(v55), as_int(v59)))))))));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v71 = (uint)get_local_id(0); v71 < v54; v71 += SPEC0) {
-		sums_9[0u] = 0u;
+	for (uint v60 = (uint)get_local_id(0); v60 < v43; v60 += SPEC0) {
+		sums_8[0u] = 0u;
 		if (((SPEC1 & 248u) != 0u)) {
-			uint v72 = (v71 / 8u);
-			uint v73 = byChunk_8[v72];
-			float v74 = values_5[(v71 * 4u)];
-			float v75 = values_5[((v71 * 4u) + 1u)];
-			float v76 = values_5[((v71 * 4u) + 2u)];
-			float v77 = values_5[((v71 * 4u) + 3u)];
-			uint v78 = (v71 % 8u);
-			float v79 = max((as_float(v73) * 0x1.020408p-07f), 0x1p-50f);
-			float v80 = as_float((0x7ef311c7u - as_uint(v79)));
-			float v81 = (v80 * (0x1p+01f - (v79 * v80)));
-			float v82 = (v81 * (0x1p+01f - (v79 * v81)));
-			float v83 = (v82 * (0x1p+01f - (v79 * v82)));
-			uint v84 = (as_uint(((v74 * v83) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v85 = (as_uint(((v75 * v83) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v86 = (as_uint(((v76 * v83) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v87 = (as_uint(((v77 * v83) + 0x1.8p+23f)) - 0x4b400000u);
-			blocks_6[((((v72 / 8u) * 80u) + ((v72 % 8u) * 8u)) + (((v78 % 4u) * 2u) + (v78 / 4u)))] = ((((0u | (v84 & 255u)) | ((v85 & 255u) << 8u)) | ((v86 & 255u) << 16u)) | ((v87 & 255u) << 24u));
-			uint v88 = sums_9[0u];
-			sums_9[0u] = (v88 | (((((0u + v84) + v85) + v86) + v87) & 0xffffu));
+			uint v61 = (v60 / 8u);
+			uint v62 = byChunk_7[v61];
+			float v63 = values_4[(v60 * 4u)];
+			float v64 = values_4[((v60 * 4u) + 1u)];
+			float v65 = values_4[((v60 * 4u) + 2u)];
+			float v66 = values_4[((v60 * 4u) + 3u)];
+			uint v67 = (v60 % 8u);
+			float v68 = max((as_float(v62) * 0x1.020408p-07f), 0x1p-50f);
+			float v69 = as_float((0x7ef311c7u - as_uint(v68)));
+			float v70 = (v69 * (0x1p+01f - (v68 * v69)));
+			float v71 = (v70 * (0x1p+01f - (v68 * v70)));
+			float v72 = (v71 * (0x1p+01f - (v68 * v71)));
+			uint v73 = (as_uint(((v63 * v72) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v74 = (as_uint(((v64 * v72) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v75 = (as_uint(((v65 * v72) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v76 = (as_uint(((v66 * v72) + 0x1.8p+23f)) - 0x4b400000u);
+			blocks_5[((((v61 / 8u) * 80u) + ((v61 % 8u) * 8u)) + (((v67 % 4u) * 2u) + (v67 / 4u)))] = ((((0u | (v73 & 255u)) | ((v74 & 255u) << 8u)) | ((v75 & 255u) << 16u)) | ((v76 & 255u) << 24u));
+			uint v77 = sums_8[0u];
+			sums_8[0u] = (v77 | (((((0u + v73) + v74) + v75) + v76) & 0xffffu));
 		}
 		if (((SPEC1 & 0x1f00u) != 0u)) {
-			uint v89 = (v71 / 8u);
-			uint v90 = (v89 & 0xfffffff8u);
-			uint v91 = byChunk_8[v90];
-			uint v92 = byChunk_8[(v90 + 1u)];
-			uint v93 = byChunk_8[(v90 + 2u)];
-			uint v94 = byChunk_8[(v90 + 3u)];
-			uint v95 = byChunk_8[(v90 + 4u)];
-			uint v96 = byChunk_8[(v90 + 5u)];
-			uint v97 = byChunk_8[(v90 + 6u)];
-			uint v98 = byChunk_8[(v90 + 7u)];
-			float v99 = values_5[(v71 * 4u)];
-			float v100 = values_5[((v71 * 4u) + 1u)];
-			float v101 = values_5[((v71 * 4u) + 2u)];
-			float v102 = values_5[((v71 * 4u) + 3u)];
-			uint v103 = (v71 % 8u);
-			float v104 = max((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v91), as_int(v95)))), as_int(as_uint(max(as_int(v93), as_int(v97))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v92), as_int(v96)))), as_int(as_uint(max(as_int(v94), as_int(v98)))))))))) * 0x1.020408p-07f), 0x1p-50f);
-			float v105 = as_float((0x7ef311c7u - as_uint(v104)));
-			float v106 = (v105 * (0x1p+01f - (v104 * v105)));
-			float v107 = (v106 * (0x1p+01f - (v104 * v106)));
-			float v108 = (v107 * (0x1p+01f - (v104 * v107)));
-			uint v109 = (as_uint(((v99 * v108) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v110 = (as_uint(((v100 * v108) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v111 = (as_uint(((v101 * v108) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v112 = (as_uint(((v102 * v108) + 0x1.8p+23f)) - 0x4b400000u);
-			blocks_6[((((v89 / 8u) * 80u) + ((v89 % 8u) * 8u)) + (((v103 % 4u) * 2u) + (v103 / 4u)))] = ((((0u | (v109 & 255u)) | ((v110 & 255u) << 8u)) | ((v111 & 255u) << 16u)) | ((v112 & 255u) << 24u));
-			uint v113 = sums_9[0u];
-			sums_9[0u] = (v113 | ((((((0u + v109) + v110) + v111) + v112) & 0xffffu) << 16u));
+			uint v78 = (v60 / 8u);
+			uint v79 = (v78 & 0xfffffff8u);
+			uint v80 = byChunk_7[v79];
+			uint v81 = byChunk_7[(v79 + 1u)];
+			uint v82 = byChunk_7[(v79 + 2u)];
+			uint v83 = byChunk_7[(v79 + 3u)];
+			uint v84 = byChunk_7[(v79 + 4u)];
+			uint v85 = byChunk_7[(v79 + 5u)];
+			uint v86 = byChunk_7[(v79 + 6u)];
+			uint v87 = byChunk_7[(v79 + 7u)];
+			float v88 = values_4[(v60 * 4u)];
+			float v89 = values_4[((v60 * 4u) + 1u)];
+			float v90 = values_4[((v60 * 4u) + 2u)];
+			float v91 = values_4[((v60 * 4u) + 3u)];
+			uint v92 = (v60 % 8u);
+			float v93 = max((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v80), as_int(v84)))), as_int(as_uint(max(as_int(v82), as_int(v86))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v81), as_int(v85)))), as_int(as_uint(max(as_int(v83), as_int(v87)))))))))) * 0x1.020408p-07f), 0x1p-50f);
+			float v94 = as_float((0x7ef311c7u - as_uint(v93)));
+			float v95 = (v94 * (0x1p+01f - (v93 * v94)));
+			float v96 = (v95 * (0x1p+01f - (v93 * v95)));
+			float v97 = (v96 * (0x1p+01f - (v93 * v96)));
+			uint v98 = (as_uint(((v88 * v97) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v99 = (as_uint(((v89 * v97) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v100 = (as_uint(((v90 * v97) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v101 = (as_uint(((v91 * v97) + 0x1.8p+23f)) - 0x4b400000u);
+			blocks_5[((((v78 / 8u) * 80u) + ((v78 % 8u) * 8u)) + (((v92 % 4u) * 2u) + (v92 / 4u)))] = ((((0u | (v98 & 255u)) | ((v99 & 255u) << 8u)) | ((v100 & 255u) << 16u)) | ((v101 & 255u) << 24u));
+			uint v102 = sums_8[0u];
+			sums_8[0u] = (v102 | ((((((0u + v98) + v99) + v100) + v101) & 0xffffu) << 16u));
 		}
-		uint v114 = sums_9[0u];
-		byWord_7[v71] = v114;
+		uint v103 = sums_8[0u];
+		byWord_6[v60] = v103;
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v115 = (uint)get_local_id(0); v115 < v60; v115 += SPEC0) {
+	for (uint v104 = (uint)get_local_id(0); v104 < v49; v104 += SPEC0) {
 		if (((SPEC1 & 248u) != 0u)) {
-			uint v116 = byChunk_8[v115];
-			uint v117 = byWord_7[(v115 * 8u)];
-			uint v118 = byWord_7[((v115 * 8u) + 1u)];
-			uint v119 = byWord_7[((v115 * 8u) + 2u)];
-			uint v120 = byWord_7[((v115 * 8u) + 3u)];
-			uint v121 = byWord_7[((v115 * 8u) + 4u)];
-			uint v122 = byWord_7[((v115 * 8u) + 5u)];
-			uint v123 = byWord_7[((v115 * 8u) + 6u)];
-			uint v124 = byWord_7[((v115 * 8u) + 7u)];
-			uint v125 = (v115 / 8u);
-			uint v126 = (v115 % 8u);
-			blocks_6[(((v125 * 80u) + ((v126 * 2u) + 64u)) + 0u)] = as_uint((as_float(v116) * 0x1.020408p-07f));
-			blocks_6[(((v125 * 80u) + ((v126 * 2u) + 64u)) + 1u)] = as_uint(convert_float(as_int(((((((((0u + as_uint(as_int((v117 << 16u)) >> 16u)) + as_uint(as_int((v118 << 16u)) >> 16u)) + as_uint(as_int((v119 << 16u)) >> 16u)) + as_uint(as_int((v120 << 16u)) >> 16u)) + as_uint(as_int((v121 << 16u)) >> 16u)) + as_uint(as_int((v122 << 16u)) >> 16u)) + as_uint(as_int((v123 << 16u)) >> 16u)) + as_uint(as_int((v124 << 16u)) >> 16u)))));
+			uint v105 = byChunk_7[v104];
+			uint v106 = byWord_6[(v104 * 8u)];
+			uint v107 = byWord_6[((v104 * 8u) + 1u)];
+			uint v108 = byWord_6[((v104 * 8u) + 2u)];
+			uint v109 = byWord_6[((v104 * 8u) + 3u)];
+			uint v110 = byWord_6[((v104 * 8u) + 4u)];
+			uint v111 = byWord_6[((v104 * 8u) + 5u)];
+			uint v112 = byWord_6[((v104 * 8u) + 6u)];
+			uint v113 = byWord_6[((v104 * 8u) + 7u)];
+			uint v114 = (v104 / 8u);
+			uint v115 = (v104 % 8u);
+			blocks_5[(((v114 * 80u) + ((v115 * 2u) + 64u)) + 0u)] = as_uint((as_float(v105) * 0x1.020408p-07f));
+			blocks_5[(((v114 * 80u) + ((v115 * 2u) + 64u)) + 1u)] = as_uint(convert_float(as_int(((((((((0u + as_uint(as_int((v106 << 16u)) >> 16u)) + as_uint(as_int((v107 << 16u)) >> 16u)) + as_uint(as_int((v108 << 16u)) >> 16u)) + as_uint(as_int((v109 << 16u)) >> 16u)) + as_uint(as_int((v110 << 16u)) >> 16u)) + as_uint(as_int((v111 << 16u)) >> 16u)) + as_uint(as_int((v112 << 16u)) >> 16u)) + as_uint(as_int((v113 << 16u)) >> 16u)))));
 		}
-		uint v127 = (v115 % 8u);
-		if ((((SPEC1 & 0x1f00u) != 0u) && (v127 < 4u))) {
-			uint v128 = (v115 / 8u);
-			uint v129 = ((v128 * 16u) + (((v127 / 2u) * 8u) + (v127 % 2u)));
-			uint v130 = byWord_7[(v129 * 4u)];
-			uint v131 = byWord_7[((v129 * 4u) + 1u)];
-			uint v132 = byWord_7[((v129 * 4u) + 2u)];
-			uint v133 = byWord_7[((v129 * 4u) + 3u)];
-			uint v134 = ((v128 * 16u) + ((((v127 / 2u) * 8u) + (v127 % 2u)) + 2u));
-			uint v135 = byWord_7[(v134 * 4u)];
-			uint v136 = byWord_7[((v134 * 4u) + 1u)];
-			uint v137 = byWord_7[((v134 * 4u) + 2u)];
-			uint v138 = byWord_7[((v134 * 4u) + 3u)];
-			uint v139 = ((v128 * 16u) + ((((v127 / 2u) * 8u) + (v127 % 2u)) + 4u));
-			uint v140 = byWord_7[(v139 * 4u)];
-			uint v141 = byWord_7[((v139 * 4u) + 1u)];
-			uint v142 = byWord_7[((v139 * 4u) + 2u)];
-			uint v143 = byWord_7[((v139 * 4u) + 3u)];
-			uint v144 = ((v128 * 16u) + ((((v127 / 2u) * 8u) + (v127 % 2u)) + 6u));
-			uint v145 = byWord_7[(v144 * 4u)];
-			uint v146 = byWord_7[((v144 * 4u) + 1u)];
-			uint v147 = byWord_7[((v144 * 4u) + 2u)];
-			uint v148 = byWord_7[((v144 * 4u) + 3u)];
-			uint v149 = ((((0u + as_uint(as_int(v130) >> 16u)) + as_uint(as_int(v131) >> 16u)) + as_uint(as_int(v132) >> 16u)) + as_uint(as_int(v133) >> 16u));
-			uint v150 = ((((0u + as_uint(as_int(v135) >> 16u)) + as_uint(as_int(v136) >> 16u)) + as_uint(as_int(v137) >> 16u)) + as_uint(as_int(v138) >> 16u));
-			uint v151 = ((((0u + as_uint(as_int(v140) >> 16u)) + as_uint(as_int(v141) >> 16u)) + as_uint(as_int(v142) >> 16u)) + as_uint(as_int(v143) >> 16u));
-			uint v152 = ((((0u + as_uint(as_int(v145) >> 16u)) + as_uint(as_int(v146) >> 16u)) + as_uint(as_int(v147) >> 16u)) + as_uint(as_int(v148) >> 16u));
-			blocks_6[(((v128 * 80u) + ((v127 & 0xfffffffcu) + 72u)) + (v127 % 4u))] = ((((0u | (v149 & 127u)) | ((v150 & 127u) << 8u)) | ((v151 & 127u) << 16u)) | ((v152 & 127u) << 24u));
-			uint v153 = (v127 + 4u);
-			blocks_6[(((v128 * 80u) + ((v153 & 0xfffffffcu) + 72u)) + (v153 % 4u))] = ((((0u | ((v149 >> 7u) & 255u)) | (((v150 >> 7u) & 255u) << 8u)) | (((v151 >> 7u) & 255u) << 16u)) | (((v152 >> 7u) & 255u) << 24u));
-			if ((v127 < 2u)) {
-				uint v154 = ((v128 * 8u) + (v127 * 4u));
-				uint v155 = byWord_7[(v154 * 8u)];
-				uint v156 = byWord_7[((v154 * 8u) + 1u)];
-				uint v157 = byWord_7[((v154 * 8u) + 2u)];
-				uint v158 = byWord_7[((v154 * 8u) + 3u)];
-				uint v159 = byWord_7[((v154 * 8u) + 4u)];
-				uint v160 = byWord_7[((v154 * 8u) + 5u)];
-				uint v161 = byWord_7[((v154 * 8u) + 6u)];
-				uint v162 = byWord_7[((v154 * 8u) + 7u)];
-				uint v163 = ((v128 * 8u) + ((v127 * 4u) + 1u));
-				uint v164 = byWord_7[(v163 * 8u)];
-				uint v165 = byWord_7[((v163 * 8u) + 1u)];
-				uint v166 = byWord_7[((v163 * 8u) + 2u)];
-				uint v167 = byWord_7[((v163 * 8u) + 3u)];
-				uint v168 = byWord_7[((v163 * 8u) + 4u)];
-				uint v169 = byWord_7[((v163 * 8u) + 5u)];
-				uint v170 = byWord_7[((v163 * 8u) + 6u)];
-				uint v171 = byWord_7[((v163 * 8u) + 7u)];
-				uint v172 = ((v128 * 8u) + ((v127 * 4u) + 2u));
-				uint v173 = byWord_7[(v172 * 8u)];
-				uint v174 = byWord_7[((v172 * 8u) + 1u)];
-				uint v175 = byWord_7[((v172 * 8u) + 2u)];
-				uint v176 = byWord_7[((v172 * 8u) + 3u)];
-				uint v177 = byWord_7[((v172 * 8u) + 4u)];
-				uint v178 = byWord_7[((v172 * 8u) + 5u)];
-				uint v179 = byWord_7[((v172 * 8u) + 6u)];
-				uint v180 = byWord_7[((v172 * 8u) + 7u)];
-				uint v181 = ((v128 * 8u) + ((v127 * 4u) + 3u));
-				uint v182 = byWord_7[(v181 * 8u)];
-				uint v183 = byWord_7[((v181 * 8u) + 1u)];
-				uint v184 = byWord_7[((v181 * 8u) + 2u)];
-				uint v185 = byWord_7[((v181 * 8u) + 3u)];
-				uint v186 = byWord_7[((v181 * 8u) + 4u)];
-				uint v187 = byWord_7[((v181 * 8u) + 5u)];
-				uint v188 = byWord_7[((v181 * 8u) + 6u)];
-				uint v189 = byWord_7[((v181 * 8u) + 7u)];
-				uint v190 = ((((((((0u + as_uint(as_int(v155) >> 16u)) + as_uint(as_int(v156) >> 16u)) + as_uint(as_int(v157) >> 16u)) + as_uint(as_int(v158) >> 16u)) + as_uint(as_int(v159) >> 16u)) + as_uint(as_int(v160) >> 16u)) + as_uint(as_int(v161) >> 16u)) + as_uint(as_int(v162) >> 16u));
-				uint v191 = ((((((((0u + as_uint(as_int(v164) >> 16u)) + as_uint(as_int(v165) >> 16u)) + as_uint(as_int(v166) >> 16u)) + as_uint(as_int(v167) >> 16u)) + as_uint(as_int(v168) >> 16u)) + as_uint(as_int(v169) >> 16u)) + as_uint(as_int(v170) >> 16u)) + as_uint(as_int(v171) >> 16u));
-				uint v192 = ((((((((0u + as_uint(as_int(v173) >> 16u)) + as_uint(as_int(v174) >> 16u)) + as_uint(as_int(v175) >> 16u)) + as_uint(as_int(v176) >> 16u)) + as_uint(as_int(v177) >> 16u)) + as_uint(as_int(v178) >> 16u)) + as_uint(as_int(v179) >> 16u)) + as_uint(as_int(v180) >> 16u));
-				uint v193 = ((((((((0u + as_uint(as_int(v182) >> 16u)) + as_uint(as_int(v183) >> 16u)) + as_uint(as_int(v184) >> 16u)) + as_uint(as_int(v185) >> 16u)) + as_uint(as_int(v186) >> 16u)) + as_uint(as_int(v187) >> 16u)) + as_uint(as_int(v188) >> 16u)) + as_uint(as_int(v189) >> 16u));
-				blocks_6[(((v128 * 80u) + ((v127 & 0xfffffffcu) + 68u)) + (v127 % 4u))] = ((((0u | (v190 & 127u)) | ((v191 & 127u) << 8u)) | ((v192 & 127u) << 16u)) | ((v193 & 127u) << 24u));
-				uint v194 = (v127 + 2u);
-				blocks_6[(((v128 * 80u) + ((v194 & 0xfffffffcu) + 68u)) + (v194 % 4u))] = ((((0u | ((v190 >> 7u) & 255u)) | (((v191 >> 7u) & 255u) << 8u)) | (((v192 >> 7u) & 255u) << 16u)) | (((v193 >> 7u) & 255u) << 24u));
+		uint v116 = (v104 % 8u);
+		if ((((SPEC1 & 0x1f00u) != 0u) && (v116 < 4u))) {
+			uint v117 = (v104 / 8u);
+			uint v118 = ((v117 * 16u) + (((v116 / 2u) * 8u) + (v116 % 2u)));
+			uint v119 = byWord_6[(v118 * 4u)];
+			uint v120 = byWord_6[((v118 * 4u) + 1u)];
+			uint v121 = byWord_6[((v118 * 4u) + 2u)];
+			uint v122 = byWord_6[((v118 * 4u) + 3u)];
+			uint v123 = ((v117 * 16u) + ((((v116 / 2u) * 8u) + (v116 % 2u)) + 2u));
+			uint v124 = byWord_6[(v123 * 4u)];
+			uint v125 = byWord_6[((v123 * 4u) + 1u)];
+			uint v126 = byWord_6[((v123 * 4u) + 2u)];
+			uint v127 = byWord_6[((v123 * 4u) + 3u)];
+			uint v128 = ((v117 * 16u) + ((((v116 / 2u) * 8u) + (v116 % 2u)) + 4u));
+			uint v129 = byWord_6[(v128 * 4u)];
+			uint v130 = byWord_6[((v128 * 4u) + 1u)];
+			uint v131 = byWord_6[((v128 * 4u) + 2u)];
+			uint v132 = byWord_6[((v128 * 4u) + 3u)];
+			uint v133 = ((v117 * 16u) + ((((v116 / 2u) * 8u) + (v116 % 2u)) + 6u));
+			uint v134 = byWord_6[(v133 * 4u)];
+			uint v135 = byWord_6[((v133 * 4u) + 1u)];
+			uint v136 = byWord_6[((v133 * 4u) + 2u)];
+			uint v137 = byWord_6[((v133 * 4u) + 3u)];
+			uint v138 = ((((0u + as_uint(as_int(v119) >> 16u)) + as_uint(as_int(v120) >> 16u)) + as_uint(as_int(v121) >> 16u)) + as_uint(as_int(v122) >> 16u));
+			uint v139 = ((((0u + as_uint(as_int(v124) >> 16u)) + as_uint(as_int(v125) >> 16u)) + as_uint(as_int(v126) >> 16u)) + as_uint(as_int(v127) >> 16u));
+			uint v140 = ((((0u + as_uint(as_int(v129) >> 16u)) + as_uint(as_int(v130) >> 16u)) + as_uint(as_int(v131) >> 16u)) + as_uint(as_int(v132) >> 16u));
+			uint v141 = ((((0u + as_uint(as_int(v134) >> 16u)) + as_uint(as_int(v135) >> 16u)) + as_uint(as_int(v136) >> 16u)) + as_uint(as_int(v137) >> 16u));
+			blocks_5[(((v117 * 80u) + ((v116 & 0xfffffffcu) + 72u)) + (v116 % 4u))] = ((((0u | (v138 & 127u)) | ((v139 & 127u) << 8u)) | ((v140 & 127u) << 16u)) | ((v141 & 127u) << 24u));
+			uint v142 = (v116 + 4u);
+			blocks_5[(((v117 * 80u) + ((v142 & 0xfffffffcu) + 72u)) + (v142 % 4u))] = ((((0u | ((v138 >> 7u) & 255u)) | (((v139 >> 7u) & 255u) << 8u)) | (((v140 >> 7u) & 255u) << 16u)) | (((v141 >> 7u) & 255u) << 24u));
+			if ((v116 < 2u)) {
+				uint v143 = ((v117 * 8u) + (v116 * 4u));
+				uint v144 = byWord_6[(v143 * 8u)];
+				uint v145 = byWord_6[((v143 * 8u) + 1u)];
+				uint v146 = byWord_6[((v143 * 8u) + 2u)];
+				uint v147 = byWord_6[((v143 * 8u) + 3u)];
+				uint v148 = byWord_6[((v143 * 8u) + 4u)];
+				uint v149 = byWord_6[((v143 * 8u) + 5u)];
+				uint v150 = byWord_6[((v143 * 8u) + 6u)];
+				uint v151 = byWord_6[((v143 * 8u) + 7u)];
+				uint v152 = ((v117 * 8u) + ((v116 * 4u) + 1u));
+				uint v153 = byWord_6[(v152 * 8u)];
+				uint v154 = byWord_6[((v152 * 8u) + 1u)];
+				uint v155 = byWord_6[((v152 * 8u) + 2u)];
+				uint v156 = byWord_6[((v152 * 8u) + 3u)];
+				uint v157 = byWord_6[((v152 * 8u) + 4u)];
+				uint v158 = byWord_6[((v152 * 8u) + 5u)];
+				uint v159 = byWord_6[((v152 * 8u) + 6u)];
+				uint v160 = byWord_6[((v152 * 8u) + 7u)];
+				uint v161 = ((v117 * 8u) + ((v116 * 4u) + 2u));
+				uint v162 = byWord_6[(v161 * 8u)];
+				uint v163 = byWord_6[((v161 * 8u) + 1u)];
+				uint v164 = byWord_6[((v161 * 8u) + 2u)];
+				uint v165 = byWord_6[((v161 * 8u) + 3u)];
+				uint v166 = byWord_6[((v161 * 8u) + 4u)];
+				uint v167 = byWord_6[((v161 * 8u) + 5u)];
+				uint v168 = byWord_6[((v161 * 8u) + 6u)];
+				uint v169 = byWord_6[((v161 * 8u) + 7u)];
+				uint v170 = ((v117 * 8u) + ((v116 * 4u) + 3u));
+				uint v171 = byWord_6[(v170 * 8u)];
+				uint v172 = byWord_6[((v170 * 8u) + 1u)];
+				uint v173 = byWord_6[((v170 * 8u) + 2u)];
+				uint v174 = byWord_6[((v170 * 8u) + 3u)];
+				uint v175 = byWord_6[((v170 * 8u) + 4u)];
+				uint v176 = byWord_6[((v170 * 8u) + 5u)];
+				uint v177 = byWord_6[((v170 * 8u) + 6u)];
+				uint v178 = byWord_6[((v170 * 8u) + 7u)];
+				uint v179 = ((((((((0u + as_uint(as_int(v144) >> 16u)) + as_uint(as_int(v145) >> 16u)) + as_uint(as_int(v146) >> 16u)) + as_uint(as_int(v147) >> 16u)) + as_uint(as_int(v148) >> 16u)) + as_uint(as_int(v149) >> 16u)) + as_uint(as_int(v150) >> 16u)) + as_uint(as_int(v151) >> 16u));
+				uint v180 = ((((((((0u + as_uint(as_int(v153) >> 16u)) + as_uint(as_int(v154) >> 16u)) + as_uint(as_int(v155) >> 16u)) + as_uint(as_int(v156) >> 16u)) + as_uint(as_int(v157) >> 16u)) + as_uint(as_int(v158) >> 16u)) + as_uint(as_int(v159) >> 16u)) + as_uint(as_int(v160) >> 16u));
+				uint v181 = ((((((((0u + as_uint(as_int(v162) >> 16u)) + as_uint(as_int(v163) >> 16u)) + as_uint(as_int(v164) >> 16u)) + as_uint(as_int(v165) >> 16u)) + as_uint(as_int(v166) >> 16u)) + as_uint(as_int(v167) >> 16u)) + as_uint(as_int(v168) >> 16u)) + as_uint(as_int(v169) >> 16u));
+				uint v182 = ((((((((0u + as_uint(as_int(v171) >> 16u)) + as_uint(as_int(v172) >> 16u)) + as_uint(as_int(v173) >> 16u)) + as_uint(as_int(v174) >> 16u)) + as_uint(as_int(v175) >> 16u)) + as_uint(as_int(v176) >> 16u)) + as_uint(as_int(v177) >> 16u)) + as_uint(as_int(v178) >> 16u));
+				blocks_5[(((v117 * 80u) + ((v116 & 0xfffffffcu) + 68u)) + (v116 % 4u))] = ((((0u | (v179 & 127u)) | ((v180 & 127u) << 8u)) | ((v181 & 127u) << 16u)) | ((v182 & 127u) << 24u));
+				uint v183 = (v116 + 2u);
+				blocks_5[(((v117 * 80u) + ((v183 & 0xfffffffcu) + 68u)) + (v183 % 4u))] = ((((0u | ((v179 >> 7u) & 255u)) | (((v180 >> 7u) & 255u) << 8u)) | (((v181 >> 7u) & 255u) << 16u)) | (((v182 >> 7u) & 255u) << 24u));
 			}
-			if ((v127 == 0u)) {
-				uint v195 = (v115 & 0xfffffff8u);
-				uint v196 = byChunk_8[v195];
-				uint v197 = byChunk_8[(v195 + 1u)];
-				uint v198 = byChunk_8[(v195 + 2u)];
-				uint v199 = byChunk_8[(v195 + 3u)];
-				uint v200 = byChunk_8[(v195 + 4u)];
-				uint v201 = byChunk_8[(v195 + 5u)];
-				uint v202 = byChunk_8[(v195 + 6u)];
-				uint v203 = byChunk_8[(v195 + 7u)];
-				blocks_6[(((v128 * 80u) + 64u) + 0u)] = as_uint((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v196), as_int(v200)))), as_int(as_uint(max(as_int(v198), as_int(v202))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v197), as_int(v201)))), as_int(as_uint(max(as_int(v199), as_int(v203)))))))))) * 0x1.020408p-07f));
+			if ((v116 == 0u)) {
+				uint v184 = (v104 & 0xfffffff8u);
+				uint v185 = byChunk_7[v184];
+				uint v186 = byChunk_7[(v184 + 1u)];
+				uint v187 = byChunk_7[(v184 + 2u)];
+				uint v188 = byChunk_7[(v184 + 3u)];
+				uint v189 = byChunk_7[(v184 + 4u)];
+				uint v190 = byChunk_7[(v184 + 5u)];
+				uint v191 = byChunk_7[(v184 + 6u)];
+				uint v192 = byChunk_7[(v184 + 7u)];
+				blocks_5[(((v117 * 80u) + 64u) + 0u)] = as_uint((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v185), as_int(v189)))), as_int(as_uint(max(as_int(v187), as_int(v191))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v186), as_int(v190)))), as_int(as_uint(max(as_int(v188), as_int(v192)))))))))) * 0x1.020408p-07f));
 			}
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	uint v204 = spans_0[0u];
-	for (uint v205 = 0u; v205 < v204; v205 += SPEC4) {
+	columnZero_9[0u] = 0u;
+	uint v193 = (((Count + SPEC2) + 0xffffffffu) / SPEC2);
+	uint v194 = ((FirstGroup + (uint)get_group_id(0)) / v193);
+	uint v195 = ((v194 < Start1) ? ((v194 < Start0) ? Rows0 : Rows1) : Rows2);
+	end_10[0u] = v195;
+	if ((0xffffffffu != 0xffffffffu)) {
+		uint v196 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
+		uint v197 = Scratch[(0xffffffffu + v196)];
+		uint v198 = ((v194 < Start1) ? ((v194 < Start0) ? Stride0 : Stride1) : Stride2);
+		uint v199 = ((v194 < Start1) ? ((v194 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
+		uint v200 = ((v197 * v198) - (v199 * 8u));
+		columnZero_9[0u] = v200;
+		end_10[0u] = min(as_uint(max(as_int((v200 + v198)), as_int(0u))), v195);
+	}
+	uint v201 = columnZero_9[0u];
+	uint v202 = end_10[0u];
+	uint v203 = (as_uint(max(as_int(v201), as_int(0u))) + ((v194 - ((v194 < Start1) ? ((v194 < Start0) ? 0u : Start0) : Start1)) * SPEC3));
+	bool v204 = (v203 < v202);
+	uint v205 = ((Cols + 255u) / 256u);
+	spans_11[0u] = (v204 ? v205 : 0u);
+	uint v206 = ((v194 < Start1) ? ((v194 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
+	uint v207 = ((0xffffffffu != 0xffffffffu) ? 0xffffffffu : v206);
+	if ((v207 != 0xffffffffu)) {
+		spans_11[0u] = 0u;
+		for (uint v208 = (v203 & 0xfffffff8u); v208 < (v203 + SPEC3); v208 += 8u) {
+			uint v209 = spans_11[0u];
+			uint v210 = (v202 + 0xffffffffu);
+			uint v211 = (v207 + (min(v208, v210) / 8u));
+			uint v212 = Scratch[(v211 / 32u)];
+			spans_11[0u] = (v209 | (((v212 >> (v211 % 32u)) & 1u) * v205));
+		}
+	}
+	uint v213 = spans_11[0u];
+	for (uint v214 = 0u; v214 < v213; v214 += SPEC4) {
 		#pragma unroll
-		for (uint v206 = 0u; v206 < SPEC2; v206 += 1u) {
-			uint v207 = (SPEC0 / SPEC4);
-			uint v208 = (SPEC3 / v207);
+		for (uint v215 = 0u; v215 < SPEC2; v215 += 1u) {
+			uint v216 = (SPEC0 / SPEC4);
+			uint v217 = (SPEC3 / v216);
 			#pragma unroll
-			for (uint v209 = 0u; v209 < v208; v209 += 1u) {
-				sums_10[((v209 * SPEC2) + v206)] = 0x0p+00f;
+			for (uint v218 = 0u; v218 < v217; v218 += 1u) {
+				sums_12[((v218 * SPEC2) + v215)] = 0x0p+00f;
 			}
 		}
 		if (((SPEC1 & 1u) != 0u)) {
-			uint v210 = (SPEC0 / SPEC4);
-			uint v211 = ((uint)get_local_id(0) / v210);
-			uint v212 = (v205 + v211);
-			uint v213 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v212 < v204) && (v213 == 1u))) {
-				bool v214 = (SPEC6 != 0u);
-				uint v215 = (v214 ? 32u : min((((Cols + 7u) / 8u) - (v212 * 32u)), 32u));
-				for (uint v216 = 0u; v216 < (((v215 + SPEC5) + 0xffffffffu) / SPEC5); v216 += 1u) {
+			uint v219 = (SPEC0 / SPEC4);
+			uint v220 = ((uint)get_local_id(0) / v219);
+			uint v221 = (v214 + v220);
+			uint v222 = ((v194 < Start1) ? ((v194 < Start0) ? Format0 : Format1) : Format2);
+			if (((v221 < v213) && (v222 == 1u))) {
+				bool v223 = (SPEC6 != 0u);
+				uint v224 = (v223 ? 32u : min((((Cols + 7u) / 8u) - (v221 * 32u)), 32u));
+				for (uint v225 = 0u; v225 < (((v224 + SPEC5) + 0xffffffffu) / SPEC5); v225 += 1u) {
 					#pragma unroll
-					for (uint v217 = 0u; v217 < SPEC5; v217 += 1u) {
-						uint v218 = (SPEC3 / v210);
+					for (uint v226 = 0u; v226 < SPEC5; v226 += 1u) {
+						uint v227 = (SPEC3 / v219);
 						#pragma unroll
-						for (uint v219 = 0u; v219 < v218; v219 += 1u) {
-							uint v220 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v221 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v222 = ((uint)get_local_id(0) % v210);
-							uint v223 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v224 = (v223 + 0xffffffffu);
-							uint v225 = min((v221 + (v222 + (v219 * v210))), v224);
-							uint v226 = (((v1 * 0u) + (((Cols + 7u) / 8u) * 8u)) * 8u);
-							uint v227 = ((v216 * SPEC5) + v217);
-							uint v228 = (v214 ? v227 : min(v227, (v215 + 0xffffffffu)));
-							uint4 v229 = (((global const uint4 *)Weights) + ((((v220 + ((v225 / 8u) * v226)) + (v212 * 2048u)) + ((v225 % 8u) * 4u)) / 4u))[(((v228 * 8u) * 8u) / 4u)];
-							uint v230 = min((v221 + (v222 + (v219 * v210))), v224);
-							uint4 v231 = (((global const uint4 *)Weights) + ((((v220 + ((v230 / 8u) * v226)) + (v212 * 2048u)) + ((v230 % 8u) * 4u)) / 4u))[((((v228 * 8u) + 4u) * 8u) / 4u)];
-							uint v232 = ((v217 * v218) + v219);
-							raw_12[((v232 * 12u) + 0u)] = v229.s0;
-							raw_12[((v232 * 12u) + 1u)] = v229.s1;
-							raw_12[((v232 * 12u) + 2u)] = v229.s2;
-							raw_12[((v232 * 12u) + 3u)] = v229.s3;
-							raw_12[((v232 * 12u) + 4u)] = v231.s0;
-							raw_12[((v232 * 12u) + 5u)] = v231.s1;
-							raw_12[((v232 * 12u) + 6u)] = v231.s2;
-							raw_12[((v232 * 12u) + 7u)] = v231.s3;
+						for (uint v228 = 0u; v228 < v227; v228 += 1u) {
+							uint v229 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v230 = ((uint)get_local_id(0) % v219);
+							uint v231 = (v202 + 0xffffffffu);
+							uint v232 = min((v203 + (v230 + (v228 * v219))), v231);
+							uint v233 = (((v205 * 0u) + (((Cols + 7u) / 8u) * 8u)) * 8u);
+							uint v234 = ((v225 * SPEC5) + v226);
+							uint v235 = (v223 ? v234 : min(v234, (v224 + 0xffffffffu)));
+							uint4 v236 = (((global const uint4 *)Weights) + ((((v229 + ((v232 / 8u) * v233)) + (v221 * 2048u)) + ((v232 % 8u) * 4u)) / 4u))[(((v235 * 8u) * 8u) / 4u)];
+							uint v237 = min((v203 + (v230 + (v228 * v219))), v231);
+							uint4 v238 = (((global const uint4 *)Weights) + ((((v229 + ((v237 / 8u) * v233)) + (v221 * 2048u)) + ((v237 % 8u) * 4u)) / 4u))[((((v235 * 8u) + 4u) * 8u) / 4u)];
+							uint v239 = ((v226 * v227) + v228);
+							raw_14[((v239 * 12u) + 0u)] = v236.s0;
+							raw_14[((v239 * 12u) + 1u)] = v236.s1;
+							raw_14[((v239 * 12u) + 2u)] = v236.s2;
+							raw_14[((v239 * 12u) + 3u)] = v236.s3;
+							raw_14[((v239 * 12u) + 4u)] = v238.s0;
+							raw_14[((v239 * 12u) + 5u)] = v238.s1;
+							raw_14[((v239 * 12u) + 6u)] = v238.s2;
+							raw_14[((v239 * 12u) + 7u)] = v238.s3;
 						}
 					}
 					#pragma unroll
-					for (uint v233 = 0u; v233 < SPEC5; v233 += 1u) {
-						uint v234 = (SPEC3 / v210);
+					for (uint v240 = 0u; v240 < SPEC5; v240 += 1u) {
+						uint v241 = (SPEC3 / v219);
 						#pragma unroll
-						for (uint v235 = 0u; v235 < v234; v235 += 1u) {
-							uint v236 = ((v233 * v234) + v235);
-							uint v237 = raw_12[((v236 * 12u) + 0u)];
-							uint v238 = raw_12[((v236 * 12u) + 1u)];
-							uint v239 = raw_12[((v236 * 12u) + 2u)];
-							uint v240 = raw_12[((v236 * 12u) + 3u)];
-							uint v241 = raw_12[((v236 * 12u) + 4u)];
-							uint v242 = raw_12[((v236 * 12u) + 5u)];
-							uint v243 = raw_12[((v236 * 12u) + 6u)];
-							uint v244 = raw_12[((v236 * 12u) + 7u)];
-							unpacked_13[((v235 * 12u) + 0u)] = v237;
-							unpacked_13[((v235 * 12u) + 1u)] = v238;
-							unpacked_13[((v235 * 12u) + 2u)] = v239;
-							unpacked_13[((v235 * 12u) + 3u)] = v240;
-							unpacked_13[((v235 * 12u) + 4u)] = v241;
-							unpacked_13[((v235 * 12u) + 5u)] = v242;
-							unpacked_13[((v235 * 12u) + 6u)] = v243;
-							unpacked_13[((v235 * 12u) + 7u)] = v244;
+						for (uint v242 = 0u; v242 < v241; v242 += 1u) {
+							uint v243 = ((v240 * v241) + v242);
+							uint v244 = raw_14[((v243 * 12u) + 0u)];
+							uint v245 = raw_14[((v243 * 12u) + 1u)];
+							uint v246 = raw_14[((v243 * 12u) + 2u)];
+							uint v247 = raw_14[((v243 * 12u) + 3u)];
+							uint v248 = raw_14[((v243 * 12u) + 4u)];
+							uint v249 = raw_14[((v243 * 12u) + 5u)];
+							uint v250 = raw_14[((v243 * 12u) + 6u)];
+							uint v251 = raw_14[((v243 * 12u) + 7u)];
+							unpacked_15[((v242 * 12u) + 0u)] = v244;
+							unpacked_15[((v242 * 12u) + 1u)] = v245;
+							unpacked_15[((v242 * 12u) + 2u)] = v246;
+							unpacked_15[((v242 * 12u) + 3u)] = v247;
+							unpacked_15[((v242 * 12u) + 4u)] = v248;
+							unpacked_15[((v242 * 12u) + 5u)] = v249;
+							unpacked_15[((v242 * 12u) + 6u)] = v250;
+							unpacked_15[((v242 * 12u) + 7u)] = v251;
 						}
 						#pragma unroll
-						for (uint v245 = 0u; v245 < SPEC2; v245 += 1u) {
-							uint v246 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v247 = (((min((v246 + v245), (Count + 0xffffffffu)) * v1) + v212) * 256u);
-							uint v248 = (((v216 * SPEC5) + v233) * 8u);
-							float v249 = values_5[(v247 + v248)];
-							float v250 = values_5[((v247 + v248) + 1u)];
-							float v251 = values_5[((v247 + v248) + 2u)];
-							float v252 = values_5[((v247 + v248) + 3u)];
-							float v253 = values_5[((v247 + v248) + 4u)];
-							float v254 = values_5[((v247 + v248) + 5u)];
-							float v255 = values_5[((v247 + v248) + 6u)];
-							float v256 = values_5[((v247 + v248) + 7u)];
+						for (uint v252 = 0u; v252 < SPEC2; v252 += 1u) {
+							uint v253 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
+							uint v254 = ((0u != 0u) ? 0u : v253);
+							uint v255 = (((min((v254 + v252), (Count + 0xffffffffu)) * v205) + v221) * 256u);
+							uint v256 = (((v225 * SPEC5) + v240) * 8u);
+							float v257 = values_4[(v255 + v256)];
+							float v258 = values_4[((v255 + v256) + 1u)];
+							float v259 = values_4[((v255 + v256) + 2u)];
+							float v260 = values_4[((v255 + v256) + 3u)];
+							float v261 = values_4[((v255 + v256) + 4u)];
+							float v262 = values_4[((v255 + v256) + 5u)];
+							float v263 = values_4[((v255 + v256) + 6u)];
+							float v264 = values_4[((v255 + v256) + 7u)];
 							#pragma unroll
-							for (uint v257 = 0u; v257 < v234; v257 += 1u) {
-								float v258 = sums_10[((v257 * SPEC2) + v245)];
-								uint v259 = unpacked_13[((v257 * 12u) + 0u)];
-								uint v260 = unpacked_13[((v257 * 12u) + 1u)];
-								uint v261 = unpacked_13[((v257 * 12u) + 2u)];
-								uint v262 = unpacked_13[((v257 * 12u) + 3u)];
-								uint v263 = unpacked_13[((v257 * 12u) + 4u)];
-								uint v264 = unpacked_13[((v257 * 12u) + 5u)];
-								uint v265 = unpacked_13[((v257 * 12u) + 6u)];
-								uint v266 = unpacked_13[((v257 * 12u) + 7u)];
-								sums_10[((v257 * SPEC2) + v245)] = ((((((((v258 + (as_float(v259) * as_float(((as_uint(v249) + 1024u) & 0xfffff800u)))) + (as_float(v260) * as_float(((as_uint(v250) + 1024u) & 0xfffff800u)))) + (as_float(v261) * as_float(((as_uint(v251) + 1024u) & 0xfffff800u)))) + (as_float(v262) * as_float(((as_uint(v252) + 1024u) & 0xfffff800u)))) + (as_float(v263) * as_float(((as_uint(v253) + 1024u) & 0xfffff800u)))) + (as_float(v264) * as_float(((as_uint(v254) + 1024u) & 0xfffff800u)))) + (as_float(v265) * as_float(((as_uint(v255) + 1024u) & 0xfffff800u)))) + (as_float(v266) * as_float(((as_uint(v256) + 1024u) & 0xfffff800u))));
+							for (uint v265 = 0u; v265 < v241; v265 += 1u) {
+								float v266 = sums_12[((v265 * SPEC2) + v252)];
+								uint v267 = unpacked_15[((v265 * 12u) + 0u)];
+								uint v268 = unpacked_15[((v265 * 12u) + 1u)];
+								uint v269 = unpacked_15[((v265 * 12u) + 2u)];
+								uint v270 = unpacked_15[((v265 * 12u) + 3u)];
+								uint v271 = unpacked_15[((v265 * 12u) + 4u)];
+								uint v272 = unpacked_15[((v265 * 12u) + 5u)];
+								uint v273 = unpacked_15[((v265 * 12u) + 6u)];
+								uint v274 = unpacked_15[((v265 * 12u) + 7u)];
+								sums_12[((v265 * SPEC2) + v252)] = ((((((((v266 + (as_float(v267) * as_float(((as_uint(v257) + 1024u) & 0xfffff800u)))) + (as_float(v268) * as_float(((as_uint(v258) + 1024u) & 0xfffff800u)))) + (as_float(v269) * as_float(((as_uint(v259) + 1024u) & 0xfffff800u)))) + (as_float(v270) * as_float(((as_uint(v260) + 1024u) & 0xfffff800u)))) + (as_float(v271) * as_float(((as_uint(v261) + 1024u) & 0xfffff800u)))) + (as_float(v272) * as_float(((as_uint(v262) + 1024u) & 0xfffff800u)))) + (as_float(v273) * as_float(((as_uint(v263) + 1024u) & 0xfffff800u)))) + (as_float(v274) * as_float(((as_uint(v264) + 1024u) & 0xfffff800u))));
 							}
 						}
 					}
@@ -485,99 +500,98 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 2u) != 0u)) {
-			uint v267 = (SPEC0 / SPEC4);
-			uint v268 = ((uint)get_local_id(0) / v267);
-			uint v269 = (v205 + v268);
-			uint v270 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v269 < v204) && (v270 == 2u))) {
-				bool v271 = (SPEC6 != 0u);
-				uint v272 = (v271 ? 32u : min((((Cols + 7u) / 8u) - (v269 * 32u)), 32u));
-				for (uint v273 = 0u; v273 < (((v272 + SPEC5) + 0xffffffffu) / SPEC5); v273 += 1u) {
+			uint v275 = (SPEC0 / SPEC4);
+			uint v276 = ((uint)get_local_id(0) / v275);
+			uint v277 = (v214 + v276);
+			uint v278 = ((v194 < Start1) ? ((v194 < Start0) ? Format0 : Format1) : Format2);
+			if (((v277 < v213) && (v278 == 2u))) {
+				bool v279 = (SPEC6 != 0u);
+				uint v280 = (v279 ? 32u : min((((Cols + 7u) / 8u) - (v277 * 32u)), 32u));
+				for (uint v281 = 0u; v281 < (((v280 + SPEC5) + 0xffffffffu) / SPEC5); v281 += 1u) {
 					#pragma unroll
-					for (uint v274 = 0u; v274 < SPEC5; v274 += 1u) {
-						uint v275 = (SPEC3 / v267);
+					for (uint v282 = 0u; v282 < SPEC5; v282 += 1u) {
+						uint v283 = (SPEC3 / v275);
 						#pragma unroll
-						for (uint v276 = 0u; v276 < v275; v276 += 1u) {
-							uint v277 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v278 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v279 = ((uint)get_local_id(0) % v267);
-							uint v280 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v281 = (v280 + 0xffffffffu);
-							uint v282 = min((v278 + (v279 + (v276 * v267))), v281);
-							uint v283 = ((v273 * SPEC5) + v274);
-							uint4 v284 = (((global const uint4 *)Weights) + ((((v277 + ((v282 / 8u) * (((v1 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v269 * 1024u)) + ((v282 % 8u) * 4u)) / 4u))[((((v271 ? v283 : min(v283, (v272 + 0xffffffffu))) * 4u) * 8u) / 4u)];
-							uint v285 = ((v274 * v275) + v276);
-							raw_14[((v285 * 12u) + 0u)] = v284.s0;
-							raw_14[((v285 * 12u) + 1u)] = v284.s1;
-							raw_14[((v285 * 12u) + 2u)] = v284.s2;
-							raw_14[((v285 * 12u) + 3u)] = v284.s3;
+						for (uint v284 = 0u; v284 < v283; v284 += 1u) {
+							uint v285 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v286 = ((uint)get_local_id(0) % v275);
+							uint v287 = (v202 + 0xffffffffu);
+							uint v288 = min((v203 + (v286 + (v284 * v275))), v287);
+							uint v289 = ((v281 * SPEC5) + v282);
+							uint4 v290 = (((global const uint4 *)Weights) + ((((v285 + ((v288 / 8u) * (((v205 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v277 * 1024u)) + ((v288 % 8u) * 4u)) / 4u))[((((v279 ? v289 : min(v289, (v280 + 0xffffffffu))) * 4u) * 8u) / 4u)];
+							uint v291 = ((v282 * v283) + v284);
+							raw_16[((v291 * 12u) + 0u)] = v290.s0;
+							raw_16[((v291 * 12u) + 1u)] = v290.s1;
+							raw_16[((v291 * 12u) + 2u)] = v290.s2;
+							raw_16[((v291 * 12u) + 3u)] = v290.s3;
 						}
 					}
 					#pragma unroll
-					for (uint v286 = 0u; v286 < SPEC5; v286 += 1u) {
-						uint v287 = (SPEC3 / v267);
+					for (uint v292 = 0u; v292 < SPEC5; v292 += 1u) {
+						uint v293 = (SPEC3 / v275);
 						#pragma unroll
-						for (uint v288 = 0u; v288 < v287; v288 += 1u) {
-							uint v289 = ((v286 * v287) + v288);
-							uint v290 = raw_14[((v289 * 12u) + 0u)];
-							uint v291 = raw_14[((v289 * 12u) + 1u)];
-							uint v292 = raw_14[((v289 * 12u) + 2u)];
-							uint v293 = raw_14[((v289 * 12u) + 3u)];
-							bool v294 = (SPEC7 != 0u);
-							float v295 = from_half(v290 >> 0);
-							float v296 = as_float((((v290 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_15[((v288 * 12u) + 0u)] = as_uint((v294 ? v295 : as_float((as_uint(min(v296, add_exact(v296, 0x1p+01f, -0x1p-14f))) | ((v290 << 16u) & 0x80000000u)))));
-							float v297 = from_half(v290 >> 16);
-							uint v298 = (v290 >> 16u);
-							float v299 = as_float((((v298 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_15[((v288 * 12u) + 1u)] = as_uint((v294 ? v297 : as_float((as_uint(min(v299, add_exact(v299, 0x1p+01f, -0x1p-14f))) | ((v298 << 16u) & 0x80000000u)))));
-							float v300 = from_half(v291 >> 0);
-							float v301 = as_float((((v291 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_15[((v288 * 12u) + 2u)] = as_uint((v294 ? v300 : as_float((as_uint(min(v301, add_exact(v301, 0x1p+01f, -0x1p-14f))) | ((v291 << 16u) & 0x80000000u)))));
-							float v302 = from_half(v291 >> 16);
-							uint v303 = (v291 >> 16u);
-							float v304 = as_float((((v303 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_15[((v288 * 12u) + 3u)] = as_uint((v294 ? v302 : as_float((as_uint(min(v304, add_exact(v304, 0x1p+01f, -0x1p-14f))) | ((v303 << 16u) & 0x80000000u)))));
-							float v305 = from_half(v292 >> 0);
-							float v306 = as_float((((v292 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_15[((v288 * 12u) + 4u)] = as_uint((v294 ? v305 : as_float((as_uint(min(v306, add_exact(v306, 0x1p+01f, -0x1p-14f))) | ((v292 << 16u) & 0x80000000u)))));
-							float v307 = from_half(v292 >> 16);
-							uint v308 = (v292 >> 16u);
-							float v309 = as_float((((v308 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_15[((v288 * 12u) + 5u)] = as_uint((v294 ? v307 : as_float((as_uint(min(v309, add_exact(v309, 0x1p+01f, -0x1p-14f))) | ((v308 << 16u) & 0x80000000u)))));
-							float v310 = from_half(v293 >> 0);
-							float v311 = as_float((((v293 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_15[((v288 * 12u) + 6u)] = as_uint((v294 ? v310 : as_float((as_uint(min(v311, add_exact(v311, 0x1p+01f, -0x1p-14f))) | ((v293 << 16u) & 0x80000000u)))));
-							float v312 = from_half(v293 >> 16);
-							uint v313 = (v293 >> 16u);
-							float v314 = as_float((((v313 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_15[((v288 * 12u) + 7u)] = as_uint((v294 ? v312 : as_float((as_uint(min(v314, add_exact(v314, 0x1p+01f, -0x1p-14f))) | ((v313 << 16u) & 0x80000000u)))));
+						for (uint v294 = 0u; v294 < v293; v294 += 1u) {
+							uint v295 = ((v292 * v293) + v294);
+							uint v296 = raw_16[((v295 * 12u) + 0u)];
+							uint v297 = raw_16[((v295 * 12u) + 1u)];
+							uint v298 = raw_16[((v295 * 12u) + 2u)];
+							uint v299 = raw_16[((v295 * 12u) + 3u)];
+							bool v300 = (SPEC7 != 0u);
+							float v301 = from_half(v296 >> 0);
+							float v302 = as_float((((v296 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_17[((v294 * 12u) + 0u)] = as_uint((v300 ? v301 : as_float((as_uint(min(v302, add_exact(v302, 0x1p+01f, -0x1p-14f))) | ((v296 << 16u) & 0x80000000u)))));
+							float v303 = from_half(v296 >> 16);
+							uint v304 = (v296 >> 16u);
+							float v305 = as_float((((v304 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_17[((v294 * 12u) + 1u)] = as_uint((v300 ? v303 : as_float((as_uint(min(v305, add_exact(v305, 0x1p+01f, -0x1p-14f))) | ((v304 << 16u) & 0x80000000u)))));
+							float v306 = from_half(v297 >> 0);
+							float v307 = as_float((((v297 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_17[((v294 * 12u) + 2u)] = as_uint((v300 ? v306 : as_float((as_uint(min(v307, add_exact(v307, 0x1p+01f, -0x1p-14f))) | ((v297 << 16u) & 0x80000000u)))));
+							float v308 = from_half(v297 >> 16);
+							uint v309 = (v297 >> 16u);
+							float v310 = as_float((((v309 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_17[((v294 * 12u) + 3u)] = as_uint((v300 ? v308 : as_float((as_uint(min(v310, add_exact(v310, 0x1p+01f, -0x1p-14f))) | ((v309 << 16u) & 0x80000000u)))));
+							float v311 = from_half(v298 >> 0);
+							float v312 = as_float((((v298 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_17[((v294 * 12u) + 4u)] = as_uint((v300 ? v311 : as_float((as_uint(min(v312, add_exact(v312, 0x1p+01f, -0x1p-14f))) | ((v298 << 16u) & 0x80000000u)))));
+							float v313 = from_half(v298 >> 16);
+							uint v314 = (v298 >> 16u);
+							float v315 = as_float((((v314 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_17[((v294 * 12u) + 5u)] = as_uint((v300 ? v313 : as_float((as_uint(min(v315, add_exact(v315, 0x1p+01f, -0x1p-14f))) | ((v314 << 16u) & 0x80000000u)))));
+							float v316 = from_half(v299 >> 0);
+							float v317 = as_float((((v299 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_17[((v294 * 12u) + 6u)] = as_uint((v300 ? v316 : as_float((as_uint(min(v317, add_exact(v317, 0x1p+01f, -0x1p-14f))) | ((v299 << 16u) & 0x80000000u)))));
+							float v318 = from_half(v299 >> 16);
+							uint v319 = (v299 >> 16u);
+							float v320 = as_float((((v319 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_17[((v294 * 12u) + 7u)] = as_uint((v300 ? v318 : as_float((as_uint(min(v320, add_exact(v320, 0x1p+01f, -0x1p-14f))) | ((v319 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v315 = 0u; v315 < SPEC2; v315 += 1u) {
-							uint v316 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v317 = (((min((v316 + v315), (Count + 0xffffffffu)) * v1) + v269) * 256u);
-							uint v318 = (((v273 * SPEC5) + v286) * 8u);
-							float v319 = values_5[(v317 + v318)];
-							float v320 = values_5[((v317 + v318) + 1u)];
-							float v321 = values_5[((v317 + v318) + 2u)];
-							float v322 = values_5[((v317 + v318) + 3u)];
-							float v323 = values_5[((v317 + v318) + 4u)];
-							float v324 = values_5[((v317 + v318) + 5u)];
-							float v325 = values_5[((v317 + v318) + 6u)];
-							float v326 = values_5[((v317 + v318) + 7u)];
+						for (uint v321 = 0u; v321 < SPEC2; v321 += 1u) {
+							uint v322 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
+							uint v323 = ((0u != 0u) ? 0u : v322);
+							uint v324 = (((min((v323 + v321), (Count + 0xffffffffu)) * v205) + v277) * 256u);
+							uint v325 = (((v281 * SPEC5) + v292) * 8u);
+							float v326 = values_4[(v324 + v325)];
+							float v327 = values_4[((v324 + v325) + 1u)];
+							float v328 = values_4[((v324 + v325) + 2u)];
+							float v329 = values_4[((v324 + v325) + 3u)];
+							float v330 = values_4[((v324 + v325) + 4u)];
+							float v331 = values_4[((v324 + v325) + 5u)];
+							float v332 = values_4[((v324 + v325) + 6u)];
+							float v333 = values_4[((v324 + v325) + 7u)];
 							#pragma unroll
-							for (uint v327 = 0u; v327 < v287; v327 += 1u) {
-								float v328 = sums_10[((v327 * SPEC2) + v315)];
-								uint v329 = unpacked_15[((v327 * 12u) + 0u)];
-								uint v330 = unpacked_15[((v327 * 12u) + 1u)];
-								uint v331 = unpacked_15[((v327 * 12u) + 2u)];
-								uint v332 = unpacked_15[((v327 * 12u) + 3u)];
-								uint v333 = unpacked_15[((v327 * 12u) + 4u)];
-								uint v334 = unpacked_15[((v327 * 12u) + 5u)];
-								uint v335 = unpacked_15[((v327 * 12u) + 6u)];
-								uint v336 = unpacked_15[((v327 * 12u) + 7u)];
-								sums_10[((v327 * SPEC2) + v315)] = add_exact(as_float(v336), as_float(((as_uint(v326) + 1024u) & 0xfffff800u)), add_exact(as_float(v335), as_float(((as_uint(v325) + 1024u) & 0xfffff800u)), add_exact(as_float(v334), as_float(((as_uint(v324) + 1024u) & 0xfffff800u)), add_exact(as_float(v333), as_float(((as_uint(v323) + 1024u) & 0xfffff800u)), add_exact(as_float(v332), as_float(((as_uint(v322) + 1024u) & 0xfffff800u)), add_exact(as_float(v331), as_float(((as_uint(v321) + 1024u) & 0xfffff800u)), add_exact(as_float(v330), as_float(((as_uint(v320) + 1024u) & 0xfffff800u)), add_exact(as_float(v329), as_float(((as_uint(v319) + 1024u) & 0xfffff800u)), v328))))))));
+							for (uint v334 = 0u; v334 < v293; v334 += 1u) {
+								float v335 = sums_12[((v334 * SPEC2) + v321)];
+								uint v336 = unpacked_17[((v334 * 12u) + 0u)];
+								uint v337 = unpacked_17[((v334 * 12u) + 1u)];
+								uint v338 = unpacked_17[((v334 * 12u) + 2u)];
+								uint v339 = unpacked_17[((v334 * 12u) + 3u)];
+								uint v340 = unpacked_17[((v334 * 12u) + 4u)];
+								uint v341 = unpacked_17[((v334 * 12u) + 5u)];
+								uint v342 = unpacked_17[((v334 * 12u) + 6u)];
+								uint v343 = unpacked_17[((v334 * 12u) + 7u)];
+								sums_12[((v334 * SPEC2) + v321)] = add_exact(as_float(v343), as_float(((as_uint(v333) + 1024u) & 0xfffff800u)), add_exact(as_float(v342), as_float(((as_uint(v332) + 1024u) & 0xfffff800u)), add_exact(as_float(v341), as_float(((as_uint(v331) + 1024u) & 0xfffff800u)), add_exact(as_float(v340), as_float(((as_uint(v330) + 1024u) & 0xfffff800u)), add_exact(as_float(v339), as_float(((as_uint(v329) + 1024u) & 0xfffff800u)), add_exact(as_float(v338), as_float(((as_uint(v328) + 1024u) & 0xfffff800u)), add_exact(as_float(v337), as_float(((as_uint(v327) + 1024u) & 0xfffff800u)), add_exact(as_float(v336), as_float(((as_uint(v326) + 1024u) & 0xfffff800u)), v335))))))));
 							}
 						}
 					}
@@ -585,78 +599,77 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 4u) != 0u)) {
-			uint v337 = (SPEC0 / SPEC4);
-			uint v338 = ((uint)get_local_id(0) / v337);
-			uint v339 = (v205 + v338);
-			uint v340 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v339 < v204) && (v340 == 4u))) {
-				bool v341 = (SPEC6 != 0u);
-				uint v342 = (v341 ? 32u : min((((Cols + 7u) / 8u) - (v339 * 32u)), 32u));
-				for (uint v343 = 0u; v343 < (((v342 + SPEC5) + 0xffffffffu) / SPEC5); v343 += 1u) {
+			uint v344 = (SPEC0 / SPEC4);
+			uint v345 = ((uint)get_local_id(0) / v344);
+			uint v346 = (v214 + v345);
+			uint v347 = ((v194 < Start1) ? ((v194 < Start0) ? Format0 : Format1) : Format2);
+			if (((v346 < v213) && (v347 == 4u))) {
+				bool v348 = (SPEC6 != 0u);
+				uint v349 = (v348 ? 32u : min((((Cols + 7u) / 8u) - (v346 * 32u)), 32u));
+				for (uint v350 = 0u; v350 < (((v349 + SPEC5) + 0xffffffffu) / SPEC5); v350 += 1u) {
 					#pragma unroll
-					for (uint v344 = 0u; v344 < SPEC5; v344 += 1u) {
-						uint v345 = (SPEC3 / v337);
+					for (uint v351 = 0u; v351 < SPEC5; v351 += 1u) {
+						uint v352 = (SPEC3 / v344);
 						#pragma unroll
-						for (uint v346 = 0u; v346 < v345; v346 += 1u) {
-							uint v347 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v348 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v349 = ((uint)get_local_id(0) % v337);
-							uint v350 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v351 = (v350 + 0xffffffffu);
-							uint v352 = min((v348 + (v349 + (v346 * v337))), v351);
-							uint v353 = ((v343 * SPEC5) + v344);
-							uint4 v354 = (((global const uint4 *)Weights) + ((((v347 + ((v352 / 8u) * (((v1 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v339 * 1024u)) + ((v352 % 8u) * 4u)) / 4u))[((((v341 ? v353 : min(v353, (v342 + 0xffffffffu))) * 4u) * 8u) / 4u)];
-							uint v355 = ((v344 * v345) + v346);
-							raw_16[((v355 * 12u) + 0u)] = v354.s0;
-							raw_16[((v355 * 12u) + 1u)] = v354.s1;
-							raw_16[((v355 * 12u) + 2u)] = v354.s2;
-							raw_16[((v355 * 12u) + 3u)] = v354.s3;
+						for (uint v353 = 0u; v353 < v352; v353 += 1u) {
+							uint v354 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v355 = ((uint)get_local_id(0) % v344);
+							uint v356 = (v202 + 0xffffffffu);
+							uint v357 = min((v203 + (v355 + (v353 * v344))), v356);
+							uint v358 = ((v350 * SPEC5) + v351);
+							uint4 v359 = (((global const uint4 *)Weights) + ((((v354 + ((v357 / 8u) * (((v205 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v346 * 1024u)) + ((v357 % 8u) * 4u)) / 4u))[((((v348 ? v358 : min(v358, (v349 + 0xffffffffu))) * 4u) * 8u) / 4u)];
+							uint v360 = ((v351 * v352) + v353);
+							raw_18[((v360 * 12u) + 0u)] = v359.s0;
+							raw_18[((v360 * 12u) + 1u)] = v359.s1;
+							raw_18[((v360 * 12u) + 2u)] = v359.s2;
+							raw_18[((v360 * 12u) + 3u)] = v359.s3;
 						}
 					}
 					#pragma unroll
-					for (uint v356 = 0u; v356 < SPEC5; v356 += 1u) {
-						uint v357 = (SPEC3 / v337);
+					for (uint v361 = 0u; v361 < SPEC5; v361 += 1u) {
+						uint v362 = (SPEC3 / v344);
 						#pragma unroll
-						for (uint v358 = 0u; v358 < v357; v358 += 1u) {
-							uint v359 = ((v356 * v357) + v358);
-							uint v360 = raw_16[((v359 * 12u) + 0u)];
-							uint v361 = raw_16[((v359 * 12u) + 1u)];
-							uint v362 = raw_16[((v359 * 12u) + 2u)];
-							uint v363 = raw_16[((v359 * 12u) + 3u)];
-							unpacked_17[((v358 * 12u) + 0u)] = (v360 << 16u);
-							unpacked_17[((v358 * 12u) + 1u)] = (v360 & 0xffff0000u);
-							unpacked_17[((v358 * 12u) + 2u)] = (v361 << 16u);
-							unpacked_17[((v358 * 12u) + 3u)] = (v361 & 0xffff0000u);
-							unpacked_17[((v358 * 12u) + 4u)] = (v362 << 16u);
-							unpacked_17[((v358 * 12u) + 5u)] = (v362 & 0xffff0000u);
-							unpacked_17[((v358 * 12u) + 6u)] = (v363 << 16u);
-							unpacked_17[((v358 * 12u) + 7u)] = (v363 & 0xffff0000u);
+						for (uint v363 = 0u; v363 < v362; v363 += 1u) {
+							uint v364 = ((v361 * v362) + v363);
+							uint v365 = raw_18[((v364 * 12u) + 0u)];
+							uint v366 = raw_18[((v364 * 12u) + 1u)];
+							uint v367 = raw_18[((v364 * 12u) + 2u)];
+							uint v368 = raw_18[((v364 * 12u) + 3u)];
+							unpacked_19[((v363 * 12u) + 0u)] = (v365 << 16u);
+							unpacked_19[((v363 * 12u) + 1u)] = (v365 & 0xffff0000u);
+							unpacked_19[((v363 * 12u) + 2u)] = (v366 << 16u);
+							unpacked_19[((v363 * 12u) + 3u)] = (v366 & 0xffff0000u);
+							unpacked_19[((v363 * 12u) + 4u)] = (v367 << 16u);
+							unpacked_19[((v363 * 12u) + 5u)] = (v367 & 0xffff0000u);
+							unpacked_19[((v363 * 12u) + 6u)] = (v368 << 16u);
+							unpacked_19[((v363 * 12u) + 7u)] = (v368 & 0xffff0000u);
 						}
 						#pragma unroll
-						for (uint v364 = 0u; v364 < SPEC2; v364 += 1u) {
-							uint v365 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v366 = (((min((v365 + v364), (Count + 0xffffffffu)) * v1) + v339) * 256u);
-							uint v367 = (((v343 * SPEC5) + v356) * 8u);
-							float v368 = values_5[(v366 + v367)];
-							float v369 = values_5[((v366 + v367) + 1u)];
-							float v370 = values_5[((v366 + v367) + 2u)];
-							float v371 = values_5[((v366 + v367) + 3u)];
-							float v372 = values_5[((v366 + v367) + 4u)];
-							float v373 = values_5[((v366 + v367) + 5u)];
-							float v374 = values_5[((v366 + v367) + 6u)];
-							float v375 = values_5[((v366 + v367) + 7u)];
+						for (uint v369 = 0u; v369 < SPEC2; v369 += 1u) {
+							uint v370 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
+							uint v371 = ((0u != 0u) ? 0u : v370);
+							uint v372 = (((min((v371 + v369), (Count + 0xffffffffu)) * v205) + v346) * 256u);
+							uint v373 = (((v350 * SPEC5) + v361) * 8u);
+							float v374 = values_4[(v372 + v373)];
+							float v375 = values_4[((v372 + v373) + 1u)];
+							float v376 = values_4[((v372 + v373) + 2u)];
+							float v377 = values_4[((v372 + v373) + 3u)];
+							float v378 = values_4[((v372 + v373) + 4u)];
+							float v379 = values_4[((v372 + v373) + 5u)];
+							float v380 = values_4[((v372 + v373) + 6u)];
+							float v381 = values_4[((v372 + v373) + 7u)];
 							#pragma unroll
-							for (uint v376 = 0u; v376 < v357; v376 += 1u) {
-								float v377 = sums_10[((v376 * SPEC2) + v364)];
-								uint v378 = unpacked_17[((v376 * 12u) + 0u)];
-								uint v379 = unpacked_17[((v376 * 12u) + 1u)];
-								uint v380 = unpacked_17[((v376 * 12u) + 2u)];
-								uint v381 = unpacked_17[((v376 * 12u) + 3u)];
-								uint v382 = unpacked_17[((v376 * 12u) + 4u)];
-								uint v383 = unpacked_17[((v376 * 12u) + 5u)];
-								uint v384 = unpacked_17[((v376 * 12u) + 6u)];
-								uint v385 = unpacked_17[((v376 * 12u) + 7u)];
-								sums_10[((v376 * SPEC2) + v364)] = add_exact(as_float(v385), as_float(((as_uint(v375) + 1024u) & 0xfffff800u)), add_exact(as_float(v384), as_float(((as_uint(v374) + 1024u) & 0xfffff800u)), add_exact(as_float(v383), as_float(((as_uint(v373) + 1024u) & 0xfffff800u)), add_exact(as_float(v382), as_float(((as_uint(v372) + 1024u) & 0xfffff800u)), add_exact(as_float(v381), as_float(((as_uint(v371) + 1024u) & 0xfffff800u)), add_exact(as_float(v380), as_float(((as_uint(v370) + 1024u) & 0xfffff800u)), add_exact(as_float(v379), as_float(((as_uint(v369) + 1024u) & 0xfffff800u)), add_exact(as_float(v378), as_float(((as_uint(v368) + 1024u) & 0xfffff800u)), v377))))))));
+							for (uint v382 = 0u; v382 < v362; v382 += 1u) {
+								float v383 = sums_12[((v382 * SPEC2) + v369)];
+								uint v384 = unpacked_19[((v382 * 12u) + 0u)];
+								uint v385 = unpacked_19[((v382 * 12u) + 1u)];
+								uint v386 = unpacked_19[((v382 * 12u) + 2u)];
+								uint v387 = unpacked_19[((v382 * 12u) + 3u)];
+								uint v388 = unpacked_19[((v382 * 12u) + 4u)];
+								uint v389 = unpacked_19[((v382 * 12u) + 5u)];
+								uint v390 = unpacked_19[((v382 * 12u) + 6u)];
+								uint v391 = unpacked_19[((v382 * 12u) + 7u)];
+								sums_12[((v382 * SPEC2) + v369)] = add_exact(as_float(v391), as_float(((as_uint(v381) + 1024u) & 0xfffff800u)), add_exact(as_float(v390), as_float(((as_uint(v380) + 1024u) & 0xfffff800u)), add_exact(as_float(v389), as_float(((as_uint(v379) + 1024u) & 0xfffff800u)), add_exact(as_float(v388), as_float(((as_uint(v378) + 1024u) & 0xfffff800u)), add_exact(as_float(v387), as_float(((as_uint(v377) + 1024u) & 0xfffff800u)), add_exact(as_float(v386), as_float(((as_uint(v376) + 1024u) & 0xfffff800u)), add_exact(as_float(v385), as_float(((as_uint(v375) + 1024u) & 0xfffff800u)), add_exact(as_float(v384), as_float(((as_uint(v374) + 1024u) & 0xfffff800u)), v383))))))));
 							}
 						}
 					}
@@ -664,105 +677,104 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 8u) != 0u)) {
-			uint v386 = (SPEC0 / SPEC4);
-			uint v387 = ((uint)get_local_id(0) / v386);
-			uint v388 = (v205 + v387);
-			uint v389 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v388 < v204) && (v389 == 8u))) {
-				bool v390 = (SPEC6 != 0u);
-				uint v391 = (v390 ? 8u : min((((Cols + 31u) / 32u) - (v388 * 8u)), 8u));
-				for (uint v392 = 0u; v392 < (((v391 + SPEC5) + 0xffffffffu) / SPEC5); v392 += 1u) {
+			uint v392 = (SPEC0 / SPEC4);
+			uint v393 = ((uint)get_local_id(0) / v392);
+			uint v394 = (v214 + v393);
+			uint v395 = ((v194 < Start1) ? ((v194 < Start0) ? Format0 : Format1) : Format2);
+			if (((v394 < v213) && (v395 == 8u))) {
+				bool v396 = (SPEC6 != 0u);
+				uint v397 = (v396 ? 8u : min((((Cols + 31u) / 32u) - (v394 * 8u)), 8u));
+				for (uint v398 = 0u; v398 < (((v397 + SPEC5) + 0xffffffffu) / SPEC5); v398 += 1u) {
 					#pragma unroll
-					for (uint v393 = 0u; v393 < SPEC5; v393 += 1u) {
-						uint v394 = (SPEC3 / v386);
+					for (uint v399 = 0u; v399 < SPEC5; v399 += 1u) {
+						uint v400 = (SPEC3 / v392);
 						#pragma unroll
-						for (uint v395 = 0u; v395 < v394; v395 += 1u) {
-							uint v396 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v397 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v398 = ((uint)get_local_id(0) % v386);
-							uint v399 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v400 = (v399 + 0xffffffffu);
-							uint v401 = min((v397 + (v398 + (v395 * v386))), v400);
-							uint v402 = (((v1 * 4u) + (((Cols + 31u) / 32u) * 8u)) * 8u);
-							uint v403 = ((v392 * SPEC5) + v393);
-							uint v404 = (v390 ? v403 : min(v403, (v391 + 0xffffffffu)));
-							uint v405 = ((v404 * 8u) + 4u);
-							uint4 v406 = (((global const uint4 *)Weights) + ((((v396 + ((v401 / 8u) * v402)) + (v388 * 544u)) + ((v401 % 8u) * 4u)) / 4u))[((v405 * 8u) / 4u)];
-							uint v407 = min((v397 + (v398 + (v395 * v386))), v400);
-							uint4 v408 = (((global const uint4 *)Weights) + ((((v396 + ((v407 / 8u) * v402)) + (v388 * 544u)) + ((v407 % 8u) * 4u)) / 4u))[(((v405 + 4u) * 8u) / 4u)];
-							uint v409 = min((v397 + (v398 + (v395 * v386))), v400);
-							uint v410 = (Weights + (((v396 + ((v409 / 8u) * v402)) + (v388 * 544u)) + (v409 % 8u)))[((v404 / 2u) * 8u)];
-							uint v411 = ((v393 * v394) + v395);
-							raw_18[((v411 * 12u) + 0u)] = v406.s0;
-							raw_18[((v411 * 12u) + 1u)] = v406.s1;
-							raw_18[((v411 * 12u) + 2u)] = v406.s2;
-							raw_18[((v411 * 12u) + 3u)] = v406.s3;
-							raw_18[((v411 * 12u) + 4u)] = v408.s0;
-							raw_18[((v411 * 12u) + 5u)] = v408.s1;
-							raw_18[((v411 * 12u) + 6u)] = v408.s2;
-							raw_18[((v411 * 12u) + 7u)] = v408.s3;
-							raw_18[((v411 * 12u) + 8u)] = (v410 >> ((v404 % 2u) * 16u));
+						for (uint v401 = 0u; v401 < v400; v401 += 1u) {
+							uint v402 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v403 = ((uint)get_local_id(0) % v392);
+							uint v404 = (v202 + 0xffffffffu);
+							uint v405 = min((v203 + (v403 + (v401 * v392))), v404);
+							uint v406 = (((v205 * 4u) + (((Cols + 31u) / 32u) * 8u)) * 8u);
+							uint v407 = ((v398 * SPEC5) + v399);
+							uint v408 = (v396 ? v407 : min(v407, (v397 + 0xffffffffu)));
+							uint v409 = ((v408 * 8u) + 4u);
+							uint4 v410 = (((global const uint4 *)Weights) + ((((v402 + ((v405 / 8u) * v406)) + (v394 * 544u)) + ((v405 % 8u) * 4u)) / 4u))[((v409 * 8u) / 4u)];
+							uint v411 = min((v203 + (v403 + (v401 * v392))), v404);
+							uint4 v412 = (((global const uint4 *)Weights) + ((((v402 + ((v411 / 8u) * v406)) + (v394 * 544u)) + ((v411 % 8u) * 4u)) / 4u))[(((v409 + 4u) * 8u) / 4u)];
+							uint v413 = min((v203 + (v403 + (v401 * v392))), v404);
+							uint v414 = (Weights + (((v402 + ((v413 / 8u) * v406)) + (v394 * 544u)) + (v413 % 8u)))[((v408 / 2u) * 8u)];
+							uint v415 = ((v399 * v400) + v401);
+							raw_20[((v415 * 12u) + 0u)] = v410.s0;
+							raw_20[((v415 * 12u) + 1u)] = v410.s1;
+							raw_20[((v415 * 12u) + 2u)] = v410.s2;
+							raw_20[((v415 * 12u) + 3u)] = v410.s3;
+							raw_20[((v415 * 12u) + 4u)] = v412.s0;
+							raw_20[((v415 * 12u) + 5u)] = v412.s1;
+							raw_20[((v415 * 12u) + 6u)] = v412.s2;
+							raw_20[((v415 * 12u) + 7u)] = v412.s3;
+							raw_20[((v415 * 12u) + 8u)] = (v414 >> ((v408 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v412 = 0u; v412 < SPEC5; v412 += 1u) {
-						uint v413 = (SPEC3 / v386);
+					for (uint v416 = 0u; v416 < SPEC5; v416 += 1u) {
+						uint v417 = (SPEC3 / v392);
 						#pragma unroll
-						for (uint v414 = 0u; v414 < v413; v414 += 1u) {
-							uint v415 = ((v412 * v413) + v414);
-							uint v416 = raw_18[((v415 * 12u) + 0u)];
-							uint v417 = raw_18[((v415 * 12u) + 1u)];
-							uint v418 = raw_18[((v415 * 12u) + 2u)];
-							uint v419 = raw_18[((v415 * 12u) + 3u)];
-							uint v420 = raw_18[((v415 * 12u) + 4u)];
-							uint v421 = raw_18[((v415 * 12u) + 5u)];
-							uint v422 = raw_18[((v415 * 12u) + 6u)];
-							uint v423 = raw_18[((v415 * 12u) + 7u)];
-							uint v424 = raw_18[((v415 * 12u) + 8u)];
-							unpacked_19[((v414 * 12u) + 0u)] = ((v416 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_19[((v414 * 12u) + 1u)] = ((v417 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_19[((v414 * 12u) + 2u)] = ((v418 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_19[((v414 * 12u) + 3u)] = ((v419 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_19[((v414 * 12u) + 4u)] = ((v420 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_19[((v414 * 12u) + 5u)] = ((v421 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_19[((v414 * 12u) + 6u)] = ((v422 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_19[((v414 * 12u) + 7u)] = ((v423 & 0xffffffffu) ^ 0x80808080u);
-							bool v425 = (SPEC7 != 0u);
-							float v426 = from_half(v424 >> 0);
-							float v427 = as_float((((v424 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_19[((v414 * 12u) + 8u)] = as_uint((v425 ? v426 : as_float((as_uint(min(v427, add_exact(v427, 0x1p+01f, -0x1p-14f))) | ((v424 << 16u) & 0x80000000u)))));
+						for (uint v418 = 0u; v418 < v417; v418 += 1u) {
+							uint v419 = ((v416 * v417) + v418);
+							uint v420 = raw_20[((v419 * 12u) + 0u)];
+							uint v421 = raw_20[((v419 * 12u) + 1u)];
+							uint v422 = raw_20[((v419 * 12u) + 2u)];
+							uint v423 = raw_20[((v419 * 12u) + 3u)];
+							uint v424 = raw_20[((v419 * 12u) + 4u)];
+							uint v425 = raw_20[((v419 * 12u) + 5u)];
+							uint v426 = raw_20[((v419 * 12u) + 6u)];
+							uint v427 = raw_20[((v419 * 12u) + 7u)];
+							uint v428 = raw_20[((v419 * 12u) + 8u)];
+							unpacked_21[((v418 * 12u) + 0u)] = ((v420 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_21[((v418 * 12u) + 1u)] = ((v421 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_21[((v418 * 12u) + 2u)] = ((v422 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_21[((v418 * 12u) + 3u)] = ((v423 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_21[((v418 * 12u) + 4u)] = ((v424 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_21[((v418 * 12u) + 5u)] = ((v425 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_21[((v418 * 12u) + 6u)] = ((v426 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_21[((v418 * 12u) + 7u)] = ((v427 & 0xffffffffu) ^ 0x80808080u);
+							bool v429 = (SPEC7 != 0u);
+							float v430 = from_half(v428 >> 0);
+							float v431 = as_float((((v428 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_21[((v418 * 12u) + 8u)] = as_uint((v429 ? v430 : as_float((as_uint(min(v431, add_exact(v431, 0x1p+01f, -0x1p-14f))) | ((v428 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v428 = 0u; v428 < SPEC2; v428 += 1u) {
-							uint v429 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v430 = ((((min((v429 + v428), (Count + 0xffffffffu)) * v1) + v388) * 80u) + ((v429 % 1u) * 8u));
-							uint v431 = ((v392 * SPEC5) + v412);
-							uint v432 = ((v431 * 8u) + ((v428 % 1u) * 8u));
-							uint v433 = blocks_6[(v430 + v432)];
-							uint v434 = blocks_6[((v430 + v432) + 1u)];
-							uint v435 = blocks_6[((v430 + v432) + 2u)];
-							uint v436 = blocks_6[((v430 + v432) + 3u)];
-							uint v437 = blocks_6[((v430 + v432) + 4u)];
-							uint v438 = blocks_6[((v430 + v432) + 5u)];
-							uint v439 = blocks_6[((v430 + v432) + 6u)];
-							uint v440 = blocks_6[((v430 + v432) + 7u)];
-							uint v441 = ((((min((v429 + v428), (Count + 0xffffffffu)) * v1) + v388) * 80u) + ((v429 % 1u) * 2u));
-							uint v442 = (((v431 * 2u) + 64u) + ((v428 % 1u) * 2u));
-							uint v443 = blocks_6[(v441 + v442)];
-							uint v444 = blocks_6[((v441 + v442) + 1u)];
+						for (uint v432 = 0u; v432 < SPEC2; v432 += 1u) {
+							uint v433 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
+							uint v434 = ((0u != 0u) ? 0u : v433);
+							uint v435 = ((((min((v434 + v432), (Count + 0xffffffffu)) * v205) + v394) * 80u) + ((v434 % 1u) * 8u));
+							uint v436 = ((v398 * SPEC5) + v416);
+							uint v437 = ((v436 * 8u) + ((v432 % 1u) * 8u));
+							uint v438 = blocks_5[(v435 + v437)];
+							uint v439 = blocks_5[((v435 + v437) + 1u)];
+							uint v440 = blocks_5[((v435 + v437) + 2u)];
+							uint v441 = blocks_5[((v435 + v437) + 3u)];
+							uint v442 = blocks_5[((v435 + v437) + 4u)];
+							uint v443 = blocks_5[((v435 + v437) + 5u)];
+							uint v444 = blocks_5[((v435 + v437) + 6u)];
+							uint v445 = blocks_5[((v435 + v437) + 7u)];
+							uint v446 = ((((min((v434 + v432), (Count + 0xffffffffu)) * v205) + v394) * 80u) + ((v434 % 1u) * 2u));
+							uint v447 = (((v436 * 2u) + 64u) + ((v432 % 1u) * 2u));
+							uint v448 = blocks_5[(v446 + v447)];
+							uint v449 = blocks_5[((v446 + v447) + 1u)];
 							#pragma unroll
-							for (uint v445 = 0u; v445 < v413; v445 += 1u) {
-								uint v446 = unpacked_19[((v445 * 12u) + 0u)];
-								uint v447 = unpacked_19[((v445 * 12u) + 1u)];
-								uint v448 = unpacked_19[((v445 * 12u) + 2u)];
-								uint v449 = unpacked_19[((v445 * 12u) + 3u)];
-								uint v450 = unpacked_19[((v445 * 12u) + 4u)];
-								uint v451 = unpacked_19[((v445 * 12u) + 5u)];
-								uint v452 = unpacked_19[((v445 * 12u) + 6u)];
-								uint v453 = unpacked_19[((v445 * 12u) + 7u)];
-								uint v454 = unpacked_19[((v445 * 12u) + 8u)];
-								float v455 = sums_10[((v445 * SPEC2) + v428)];
-								sums_10[((v445 * SPEC2) + v428)] = (v455 + ((as_float(v454) * convert_float(as_int(add_dot(v453, v440, add_dot(v452, v438, add_dot(v451, v436, add_dot(v450, v434, add_dot(v449, v439, add_dot(v448, v437, add_dot(v447, v435, add_dot(v446, v433, 0u))))))))))) * as_float(v443)));
+							for (uint v450 = 0u; v450 < v417; v450 += 1u) {
+								uint v451 = unpacked_21[((v450 * 12u) + 0u)];
+								uint v452 = unpacked_21[((v450 * 12u) + 1u)];
+								uint v453 = unpacked_21[((v450 * 12u) + 2u)];
+								uint v454 = unpacked_21[((v450 * 12u) + 3u)];
+								uint v455 = unpacked_21[((v450 * 12u) + 4u)];
+								uint v456 = unpacked_21[((v450 * 12u) + 5u)];
+								uint v457 = unpacked_21[((v450 * 12u) + 6u)];
+								uint v458 = unpacked_21[((v450 * 12u) + 7u)];
+								uint v459 = unpacked_21[((v450 * 12u) + 8u)];
+								float v460 = sums_12[((v450 * SPEC2) + v432)];
+								sums_12[((v450 * SPEC2) + v432)] = (v460 + ((as_float(v459) * convert_float(as_int(add_dot(v458, v445, add_dot(v457, v443, add_dot(v456, v441, add_dot(v455, v439, add_dot(v454, v444, add_dot(v453, v442, add_dot(v452, v440, add_dot(v451, v438, 0u))))))))))) * as_float(v448)));
 							}
 						}
 					}
@@ -770,94 +782,93 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 16u) != 0u)) {
-			uint v456 = (SPEC0 / SPEC4);
-			uint v457 = ((uint)get_local_id(0) / v456);
-			uint v458 = (v205 + v457);
-			uint v459 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v458 < v204) && (v459 == 16u))) {
-				bool v460 = (SPEC6 != 0u);
-				uint v461 = (v460 ? 8u : min((((Cols + 31u) / 32u) - (v458 * 8u)), 8u));
-				for (uint v462 = 0u; v462 < (((v461 + SPEC5) + 0xffffffffu) / SPEC5); v462 += 1u) {
+			uint v461 = (SPEC0 / SPEC4);
+			uint v462 = ((uint)get_local_id(0) / v461);
+			uint v463 = (v214 + v462);
+			uint v464 = ((v194 < Start1) ? ((v194 < Start0) ? Format0 : Format1) : Format2);
+			if (((v463 < v213) && (v464 == 16u))) {
+				bool v465 = (SPEC6 != 0u);
+				uint v466 = (v465 ? 8u : min((((Cols + 31u) / 32u) - (v463 * 8u)), 8u));
+				for (uint v467 = 0u; v467 < (((v466 + SPEC5) + 0xffffffffu) / SPEC5); v467 += 1u) {
 					#pragma unroll
-					for (uint v463 = 0u; v463 < SPEC5; v463 += 1u) {
-						uint v464 = (SPEC3 / v456);
+					for (uint v468 = 0u; v468 < SPEC5; v468 += 1u) {
+						uint v469 = (SPEC3 / v461);
 						#pragma unroll
-						for (uint v465 = 0u; v465 < v464; v465 += 1u) {
-							uint v466 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v467 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v468 = ((uint)get_local_id(0) % v456);
-							uint v469 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v470 = (v469 + 0xffffffffu);
-							uint v471 = min((v467 + (v468 + (v465 * v456))), v470);
-							uint v472 = (((v1 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v473 = ((v462 * SPEC5) + v463);
-							uint v474 = (v460 ? v473 : min(v473, (v461 + 0xffffffffu)));
-							uint4 v475 = (((global const uint4 *)Weights) + ((((v466 + ((v471 / 8u) * v472)) + (v458 * 288u)) + ((v471 % 8u) * 4u)) / 4u))[((((v474 * 4u) + 4u) * 8u) / 4u)];
-							uint v476 = min((v467 + (v468 + (v465 * v456))), v470);
-							uint v477 = (Weights + (((v466 + ((v476 / 8u) * v472)) + (v458 * 288u)) + (v476 % 8u)))[((v474 / 2u) * 8u)];
-							uint v478 = ((v463 * v464) + v465);
-							raw_20[((v478 * 12u) + 0u)] = v475.s0;
-							raw_20[((v478 * 12u) + 1u)] = v475.s1;
-							raw_20[((v478 * 12u) + 2u)] = v475.s2;
-							raw_20[((v478 * 12u) + 3u)] = v475.s3;
-							raw_20[((v478 * 12u) + 4u)] = (v477 >> ((v474 % 2u) * 16u));
+						for (uint v470 = 0u; v470 < v469; v470 += 1u) {
+							uint v471 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v472 = ((uint)get_local_id(0) % v461);
+							uint v473 = (v202 + 0xffffffffu);
+							uint v474 = min((v203 + (v472 + (v470 * v461))), v473);
+							uint v475 = (((v205 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v476 = ((v467 * SPEC5) + v468);
+							uint v477 = (v465 ? v476 : min(v476, (v466 + 0xffffffffu)));
+							uint4 v478 = (((global const uint4 *)Weights) + ((((v471 + ((v474 / 8u) * v475)) + (v463 * 288u)) + ((v474 % 8u) * 4u)) / 4u))[((((v477 * 4u) + 4u) * 8u) / 4u)];
+							uint v479 = min((v203 + (v472 + (v470 * v461))), v473);
+							uint v480 = (Weights + (((v471 + ((v479 / 8u) * v475)) + (v463 * 288u)) + (v479 % 8u)))[((v477 / 2u) * 8u)];
+							uint v481 = ((v468 * v469) + v470);
+							raw_22[((v481 * 12u) + 0u)] = v478.s0;
+							raw_22[((v481 * 12u) + 1u)] = v478.s1;
+							raw_22[((v481 * 12u) + 2u)] = v478.s2;
+							raw_22[((v481 * 12u) + 3u)] = v478.s3;
+							raw_22[((v481 * 12u) + 4u)] = (v480 >> ((v477 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v479 = 0u; v479 < SPEC5; v479 += 1u) {
-						uint v480 = (SPEC3 / v456);
+					for (uint v482 = 0u; v482 < SPEC5; v482 += 1u) {
+						uint v483 = (SPEC3 / v461);
 						#pragma unroll
-						for (uint v481 = 0u; v481 < v480; v481 += 1u) {
-							uint v482 = ((v479 * v480) + v481);
-							uint v483 = raw_20[((v482 * 12u) + 0u)];
-							uint v484 = raw_20[((v482 * 12u) + 1u)];
-							uint v485 = raw_20[((v482 * 12u) + 2u)];
-							uint v486 = raw_20[((v482 * 12u) + 3u)];
-							uint v487 = raw_20[((v482 * 12u) + 4u)];
-							unpacked_21[((v481 * 12u) + 0u)] = (((v483 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_21[((v481 * 12u) + 1u)] = (((v484 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_21[((v481 * 12u) + 2u)] = (((v485 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_21[((v481 * 12u) + 3u)] = (((v486 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_21[((v481 * 12u) + 4u)] = ((((v483 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_21[((v481 * 12u) + 5u)] = ((((v484 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_21[((v481 * 12u) + 6u)] = ((((v485 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_21[((v481 * 12u) + 7u)] = ((((v486 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							bool v488 = (SPEC7 != 0u);
-							float v489 = from_half(v487 >> 0);
-							float v490 = as_float((((v487 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_21[((v481 * 12u) + 8u)] = as_uint((v488 ? v489 : as_float((as_uint(min(v490, add_exact(v490, 0x1p+01f, -0x1p-14f))) | ((v487 << 16u) & 0x80000000u)))));
+						for (uint v484 = 0u; v484 < v483; v484 += 1u) {
+							uint v485 = ((v482 * v483) + v484);
+							uint v486 = raw_22[((v485 * 12u) + 0u)];
+							uint v487 = raw_22[((v485 * 12u) + 1u)];
+							uint v488 = raw_22[((v485 * 12u) + 2u)];
+							uint v489 = raw_22[((v485 * 12u) + 3u)];
+							uint v490 = raw_22[((v485 * 12u) + 4u)];
+							unpacked_23[((v484 * 12u) + 0u)] = (((v486 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_23[((v484 * 12u) + 1u)] = (((v487 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_23[((v484 * 12u) + 2u)] = (((v488 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_23[((v484 * 12u) + 3u)] = (((v489 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_23[((v484 * 12u) + 4u)] = ((((v486 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_23[((v484 * 12u) + 5u)] = ((((v487 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_23[((v484 * 12u) + 6u)] = ((((v488 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_23[((v484 * 12u) + 7u)] = ((((v489 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							bool v491 = (SPEC7 != 0u);
+							float v492 = from_half(v490 >> 0);
+							float v493 = as_float((((v490 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_23[((v484 * 12u) + 8u)] = as_uint((v491 ? v492 : as_float((as_uint(min(v493, add_exact(v493, 0x1p+01f, -0x1p-14f))) | ((v490 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v491 = 0u; v491 < SPEC2; v491 += 1u) {
-							uint v492 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v493 = ((((min((v492 + v491), (Count + 0xffffffffu)) * v1) + v458) * 80u) + ((v492 % 1u) * 8u));
-							uint v494 = ((v462 * SPEC5) + v479);
-							uint v495 = ((v494 * 8u) + ((v491 % 1u) * 8u));
-							uint v496 = blocks_6[(v493 + v495)];
-							uint v497 = blocks_6[((v493 + v495) + 1u)];
-							uint v498 = blocks_6[((v493 + v495) + 2u)];
-							uint v499 = blocks_6[((v493 + v495) + 3u)];
-							uint v500 = blocks_6[((v493 + v495) + 4u)];
-							uint v501 = blocks_6[((v493 + v495) + 5u)];
-							uint v502 = blocks_6[((v493 + v495) + 6u)];
-							uint v503 = blocks_6[((v493 + v495) + 7u)];
-							uint v504 = ((((min((v492 + v491), (Count + 0xffffffffu)) * v1) + v458) * 80u) + ((v492 % 1u) * 2u));
-							uint v505 = (((v494 * 2u) + 64u) + ((v491 % 1u) * 2u));
-							uint v506 = blocks_6[(v504 + v505)];
-							uint v507 = blocks_6[((v504 + v505) + 1u)];
+						for (uint v494 = 0u; v494 < SPEC2; v494 += 1u) {
+							uint v495 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
+							uint v496 = ((0u != 0u) ? 0u : v495);
+							uint v497 = ((((min((v496 + v494), (Count + 0xffffffffu)) * v205) + v463) * 80u) + ((v496 % 1u) * 8u));
+							uint v498 = ((v467 * SPEC5) + v482);
+							uint v499 = ((v498 * 8u) + ((v494 % 1u) * 8u));
+							uint v500 = blocks_5[(v497 + v499)];
+							uint v501 = blocks_5[((v497 + v499) + 1u)];
+							uint v502 = blocks_5[((v497 + v499) + 2u)];
+							uint v503 = blocks_5[((v497 + v499) + 3u)];
+							uint v504 = blocks_5[((v497 + v499) + 4u)];
+							uint v505 = blocks_5[((v497 + v499) + 5u)];
+							uint v506 = blocks_5[((v497 + v499) + 6u)];
+							uint v507 = blocks_5[((v497 + v499) + 7u)];
+							uint v508 = ((((min((v496 + v494), (Count + 0xffffffffu)) * v205) + v463) * 80u) + ((v496 % 1u) * 2u));
+							uint v509 = (((v498 * 2u) + 64u) + ((v494 % 1u) * 2u));
+							uint v510 = blocks_5[(v508 + v509)];
+							uint v511 = blocks_5[((v508 + v509) + 1u)];
 							#pragma unroll
-							for (uint v508 = 0u; v508 < v480; v508 += 1u) {
-								uint v509 = unpacked_21[((v508 * 12u) + 0u)];
-								uint v510 = unpacked_21[((v508 * 12u) + 1u)];
-								uint v511 = unpacked_21[((v508 * 12u) + 2u)];
-								uint v512 = unpacked_21[((v508 * 12u) + 3u)];
-								uint v513 = unpacked_21[((v508 * 12u) + 4u)];
-								uint v514 = unpacked_21[((v508 * 12u) + 5u)];
-								uint v515 = unpacked_21[((v508 * 12u) + 6u)];
-								uint v516 = unpacked_21[((v508 * 12u) + 7u)];
-								uint v517 = unpacked_21[((v508 * 12u) + 8u)];
-								float v518 = sums_10[((v508 * SPEC2) + v491)];
-								sums_10[((v508 * SPEC2) + v491)] = (v518 + ((as_float(v517) * convert_float(as_int(add_dot(v516, v503, add_dot(v515, v501, add_dot(v514, v499, add_dot(v513, v497, add_dot(v512, v502, add_dot(v511, v500, add_dot(v510, v498, add_dot(v509, v496, 0u))))))))))) * as_float(v506)));
+							for (uint v512 = 0u; v512 < v483; v512 += 1u) {
+								uint v513 = unpacked_23[((v512 * 12u) + 0u)];
+								uint v514 = unpacked_23[((v512 * 12u) + 1u)];
+								uint v515 = unpacked_23[((v512 * 12u) + 2u)];
+								uint v516 = unpacked_23[((v512 * 12u) + 3u)];
+								uint v517 = unpacked_23[((v512 * 12u) + 4u)];
+								uint v518 = unpacked_23[((v512 * 12u) + 5u)];
+								uint v519 = unpacked_23[((v512 * 12u) + 6u)];
+								uint v520 = unpacked_23[((v512 * 12u) + 7u)];
+								uint v521 = unpacked_23[((v512 * 12u) + 8u)];
+								float v522 = sums_12[((v512 * SPEC2) + v494)];
+								sums_12[((v512 * SPEC2) + v494)] = (v522 + ((as_float(v521) * convert_float(as_int(add_dot(v520, v507, add_dot(v519, v505, add_dot(v518, v503, add_dot(v517, v501, add_dot(v516, v506, add_dot(v515, v504, add_dot(v514, v502, add_dot(v513, v500, 0u))))))))))) * as_float(v510)));
 							}
 						}
 					}
@@ -865,102 +876,101 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 32u) != 0u)) {
-			uint v519 = (SPEC0 / SPEC4);
-			uint v520 = ((uint)get_local_id(0) / v519);
-			uint v521 = (v205 + v520);
-			uint v522 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v521 < v204) && (v522 == 32u))) {
-				bool v523 = (SPEC6 != 0u);
-				uint v524 = (v523 ? 8u : min((((Cols + 31u) / 32u) - (v521 * 8u)), 8u));
-				for (uint v525 = 0u; v525 < (((v524 + SPEC5) + 0xffffffffu) / SPEC5); v525 += 1u) {
+			uint v523 = (SPEC0 / SPEC4);
+			uint v524 = ((uint)get_local_id(0) / v523);
+			uint v525 = (v214 + v524);
+			uint v526 = ((v194 < Start1) ? ((v194 < Start0) ? Format0 : Format1) : Format2);
+			if (((v525 < v213) && (v526 == 32u))) {
+				bool v527 = (SPEC6 != 0u);
+				uint v528 = (v527 ? 8u : min((((Cols + 31u) / 32u) - (v525 * 8u)), 8u));
+				for (uint v529 = 0u; v529 < (((v528 + SPEC5) + 0xffffffffu) / SPEC5); v529 += 1u) {
 					#pragma unroll
-					for (uint v526 = 0u; v526 < SPEC5; v526 += 1u) {
-						uint v527 = (SPEC3 / v519);
+					for (uint v530 = 0u; v530 < SPEC5; v530 += 1u) {
+						uint v531 = (SPEC3 / v523);
 						#pragma unroll
-						for (uint v528 = 0u; v528 < v527; v528 += 1u) {
-							uint v529 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v530 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v531 = ((uint)get_local_id(0) % v519);
-							uint v532 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v533 = (v532 + 0xffffffffu);
-							uint v534 = min((v530 + (v531 + (v528 * v519))), v533);
-							uint v535 = (((v1 * 8u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v536 = ((v525 * SPEC5) + v526);
-							uint v537 = (v523 ? v536 : min(v536, (v524 + 0xffffffffu)));
-							uint4 v538 = (((global const uint4 *)Weights) + ((((v529 + ((v534 / 8u) * v535)) + (v521 * 320u)) + ((v534 % 8u) * 4u)) / 4u))[((((v537 * 4u) + 8u) * 8u) / 4u)];
-							uint v539 = min((v530 + (v531 + (v528 * v519))), v533);
-							uint v540 = (Weights + (((v529 + ((v539 / 8u) * v535)) + (v521 * 320u)) + (v539 % 8u)))[((v537 / 2u) * 8u)];
-							uint v541 = min((v530 + (v531 + (v528 * v519))), v533);
-							uint v542 = (Weights + (((v529 + ((v541 / 8u) * v535)) + (v521 * 320u)) + (v541 % 8u)))[(((v537 / 2u) + 4u) * 8u)];
-							uint v543 = ((v526 * v527) + v528);
-							raw_22[((v543 * 12u) + 0u)] = v538.s0;
-							raw_22[((v543 * 12u) + 1u)] = v538.s1;
-							raw_22[((v543 * 12u) + 2u)] = v538.s2;
-							raw_22[((v543 * 12u) + 3u)] = v538.s3;
-							raw_22[((v543 * 12u) + 4u)] = (v540 >> ((v537 % 2u) * 16u));
-							raw_22[((v543 * 12u) + 5u)] = (v542 >> ((v537 % 2u) * 16u));
+						for (uint v532 = 0u; v532 < v531; v532 += 1u) {
+							uint v533 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v534 = ((uint)get_local_id(0) % v523);
+							uint v535 = (v202 + 0xffffffffu);
+							uint v536 = min((v203 + (v534 + (v532 * v523))), v535);
+							uint v537 = (((v205 * 8u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v538 = ((v529 * SPEC5) + v530);
+							uint v539 = (v527 ? v538 : min(v538, (v528 + 0xffffffffu)));
+							uint4 v540 = (((global const uint4 *)Weights) + ((((v533 + ((v536 / 8u) * v537)) + (v525 * 320u)) + ((v536 % 8u) * 4u)) / 4u))[((((v539 * 4u) + 8u) * 8u) / 4u)];
+							uint v541 = min((v203 + (v534 + (v532 * v523))), v535);
+							uint v542 = (Weights + (((v533 + ((v541 / 8u) * v537)) + (v525 * 320u)) + (v541 % 8u)))[((v539 / 2u) * 8u)];
+							uint v543 = min((v203 + (v534 + (v532 * v523))), v535);
+							uint v544 = (Weights + (((v533 + ((v543 / 8u) * v537)) + (v525 * 320u)) + (v543 % 8u)))[(((v539 / 2u) + 4u) * 8u)];
+							uint v545 = ((v530 * v531) + v532);
+							raw_24[((v545 * 12u) + 0u)] = v540.s0;
+							raw_24[((v545 * 12u) + 1u)] = v540.s1;
+							raw_24[((v545 * 12u) + 2u)] = v540.s2;
+							raw_24[((v545 * 12u) + 3u)] = v540.s3;
+							raw_24[((v545 * 12u) + 4u)] = (v542 >> ((v539 % 2u) * 16u));
+							raw_24[((v545 * 12u) + 5u)] = (v544 >> ((v539 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v544 = 0u; v544 < SPEC5; v544 += 1u) {
-						uint v545 = (SPEC3 / v519);
+					for (uint v546 = 0u; v546 < SPEC5; v546 += 1u) {
+						uint v547 = (SPEC3 / v523);
 						#pragma unroll
-						for (uint v546 = 0u; v546 < v545; v546 += 1u) {
-							uint v547 = ((v544 * v545) + v546);
-							uint v548 = raw_22[((v547 * 12u) + 0u)];
-							uint v549 = raw_22[((v547 * 12u) + 1u)];
-							uint v550 = raw_22[((v547 * 12u) + 2u)];
-							uint v551 = raw_22[((v547 * 12u) + 3u)];
-							uint v552 = raw_22[((v547 * 12u) + 4u)];
-							uint v553 = raw_22[((v547 * 12u) + 5u)];
-							unpacked_23[((v546 * 12u) + 0u)] = (v548 & 0xf0f0f0fu);
-							unpacked_23[((v546 * 12u) + 1u)] = (v549 & 0xf0f0f0fu);
-							unpacked_23[((v546 * 12u) + 2u)] = (v550 & 0xf0f0f0fu);
-							unpacked_23[((v546 * 12u) + 3u)] = (v551 & 0xf0f0f0fu);
-							unpacked_23[((v546 * 12u) + 4u)] = ((v548 >> 4u) & 0xf0f0f0fu);
-							unpacked_23[((v546 * 12u) + 5u)] = ((v549 >> 4u) & 0xf0f0f0fu);
-							unpacked_23[((v546 * 12u) + 6u)] = ((v550 >> 4u) & 0xf0f0f0fu);
-							unpacked_23[((v546 * 12u) + 7u)] = ((v551 >> 4u) & 0xf0f0f0fu);
-							bool v554 = (SPEC7 != 0u);
-							float v555 = from_half(v552 >> 0);
-							float v556 = as_float((((v552 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_23[((v546 * 12u) + 8u)] = as_uint((v554 ? v555 : as_float((as_uint(min(v556, add_exact(v556, 0x1p+01f, -0x1p-14f))) | ((v552 << 16u) & 0x80000000u)))));
-							float v557 = from_half(v553 >> 0);
-							float v558 = as_float((((v553 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_23[((v546 * 12u) + 9u)] = as_uint((v554 ? v557 : as_float((as_uint(min(v558, add_exact(v558, 0x1p+01f, -0x1p-14f))) | ((v553 << 16u) & 0x80000000u)))));
+						for (uint v548 = 0u; v548 < v547; v548 += 1u) {
+							uint v549 = ((v546 * v547) + v548);
+							uint v550 = raw_24[((v549 * 12u) + 0u)];
+							uint v551 = raw_24[((v549 * 12u) + 1u)];
+							uint v552 = raw_24[((v549 * 12u) + 2u)];
+							uint v553 = raw_24[((v549 * 12u) + 3u)];
+							uint v554 = raw_24[((v549 * 12u) + 4u)];
+							uint v555 = raw_24[((v549 * 12u) + 5u)];
+							unpacked_25[((v548 * 12u) + 0u)] = (v550 & 0xf0f0f0fu);
+							unpacked_25[((v548 * 12u) + 1u)] = (v551 & 0xf0f0f0fu);
+							unpacked_25[((v548 * 12u) + 2u)] = (v552 & 0xf0f0f0fu);
+							unpacked_25[((v548 * 12u) + 3u)] = (v553 & 0xf0f0f0fu);
+							unpacked_25[((v548 * 12u) + 4u)] = ((v550 >> 4u) & 0xf0f0f0fu);
+							unpacked_25[((v548 * 12u) + 5u)] = ((v551 >> 4u) & 0xf0f0f0fu);
+							unpacked_25[((v548 * 12u) + 6u)] = ((v552 >> 4u) & 0xf0f0f0fu);
+							unpacked_25[((v548 * 12u) + 7u)] = ((v553 >> 4u) & 0xf0f0f0fu);
+							bool v556 = (SPEC7 != 0u);
+							float v557 = from_half(v554 >> 0);
+							float v558 = as_float((((v554 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_25[((v548 * 12u) + 8u)] = as_uint((v556 ? v557 : as_float((as_uint(min(v558, add_exact(v558, 0x1p+01f, -0x1p-14f))) | ((v554 << 16u) & 0x80000000u)))));
+							float v559 = from_half(v555 >> 0);
+							float v560 = as_float((((v555 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_25[((v548 * 12u) + 9u)] = as_uint((v556 ? v559 : as_float((as_uint(min(v560, add_exact(v560, 0x1p+01f, -0x1p-14f))) | ((v555 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v559 = 0u; v559 < SPEC2; v559 += 1u) {
-							uint v560 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v561 = ((((min((v560 + v559), (Count + 0xffffffffu)) * v1) + v521) * 80u) + ((v560 % 1u) * 8u));
-							uint v562 = ((v525 * SPEC5) + v544);
-							uint v563 = ((v562 * 8u) + ((v559 % 1u) * 8u));
-							uint v564 = blocks_6[(v561 + v563)];
-							uint v565 = blocks_6[((v561 + v563) + 1u)];
-							uint v566 = blocks_6[((v561 + v563) + 2u)];
-							uint v567 = blocks_6[((v561 + v563) + 3u)];
-							uint v568 = blocks_6[((v561 + v563) + 4u)];
-							uint v569 = blocks_6[((v561 + v563) + 5u)];
-							uint v570 = blocks_6[((v561 + v563) + 6u)];
-							uint v571 = blocks_6[((v561 + v563) + 7u)];
-							uint v572 = ((((min((v560 + v559), (Count + 0xffffffffu)) * v1) + v521) * 80u) + ((v560 % 1u) * 2u));
-							uint v573 = (((v562 * 2u) + 64u) + ((v559 % 1u) * 2u));
-							uint v574 = blocks_6[(v572 + v573)];
-							uint v575 = blocks_6[((v572 + v573) + 1u)];
+						for (uint v561 = 0u; v561 < SPEC2; v561 += 1u) {
+							uint v562 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
+							uint v563 = ((0u != 0u) ? 0u : v562);
+							uint v564 = ((((min((v563 + v561), (Count + 0xffffffffu)) * v205) + v525) * 80u) + ((v563 % 1u) * 8u));
+							uint v565 = ((v529 * SPEC5) + v546);
+							uint v566 = ((v565 * 8u) + ((v561 % 1u) * 8u));
+							uint v567 = blocks_5[(v564 + v566)];
+							uint v568 = blocks_5[((v564 + v566) + 1u)];
+							uint v569 = blocks_5[((v564 + v566) + 2u)];
+							uint v570 = blocks_5[((v564 + v566) + 3u)];
+							uint v571 = blocks_5[((v564 + v566) + 4u)];
+							uint v572 = blocks_5[((v564 + v566) + 5u)];
+							uint v573 = blocks_5[((v564 + v566) + 6u)];
+							uint v574 = blocks_5[((v564 + v566) + 7u)];
+							uint v575 = ((((min((v563 + v561), (Count + 0xffffffffu)) * v205) + v525) * 80u) + ((v563 % 1u) * 2u));
+							uint v576 = (((v565 * 2u) + 64u) + ((v561 % 1u) * 2u));
+							uint v577 = blocks_5[(v575 + v576)];
+							uint v578 = blocks_5[((v575 + v576) + 1u)];
 							#pragma unroll
-							for (uint v576 = 0u; v576 < v545; v576 += 1u) {
-								uint v577 = unpacked_23[((v576 * 12u) + 0u)];
-								uint v578 = unpacked_23[((v576 * 12u) + 1u)];
-								uint v579 = unpacked_23[((v576 * 12u) + 2u)];
-								uint v580 = unpacked_23[((v576 * 12u) + 3u)];
-								uint v581 = unpacked_23[((v576 * 12u) + 4u)];
-								uint v582 = unpacked_23[((v576 * 12u) + 5u)];
-								uint v583 = unpacked_23[((v576 * 12u) + 6u)];
-								uint v584 = unpacked_23[((v576 * 12u) + 7u)];
-								uint v585 = unpacked_23[((v576 * 12u) + 8u)];
-								uint v586 = unpacked_23[((v576 * 12u) + 9u)];
-								float v587 = sums_10[((v576 * SPEC2) + v559)];
-								sums_10[((v576 * SPEC2) + v559)] = (v587 + (((as_float(v585) * convert_float(as_int(add_dot(v584, v571, add_dot(v583, v569, add_dot(v582, v567, add_dot(v581, v565, add_dot(v580, v570, add_dot(v579, v568, add_dot(v578, v566, add_dot(v577, v564, 0u))))))))))) + (as_float(v586) * as_float(v575))) * as_float(v574)));
+							for (uint v579 = 0u; v579 < v547; v579 += 1u) {
+								uint v580 = unpacked_25[((v579 * 12u) + 0u)];
+								uint v581 = unpacked_25[((v579 * 12u) + 1u)];
+								uint v582 = unpacked_25[((v579 * 12u) + 2u)];
+								uint v583 = unpacked_25[((v579 * 12u) + 3u)];
+								uint v584 = unpacked_25[((v579 * 12u) + 4u)];
+								uint v585 = unpacked_25[((v579 * 12u) + 5u)];
+								uint v586 = unpacked_25[((v579 * 12u) + 6u)];
+								uint v587 = unpacked_25[((v579 * 12u) + 7u)];
+								uint v588 = unpacked_25[((v579 * 12u) + 8u)];
+								uint v589 = unpacked_25[((v579 * 12u) + 9u)];
+								float v590 = sums_12[((v579 * SPEC2) + v561)];
+								sums_12[((v579 * SPEC2) + v561)] = (v590 + (((as_float(v588) * convert_float(as_int(add_dot(v587, v574, add_dot(v586, v572, add_dot(v585, v570, add_dot(v584, v568, add_dot(v583, v573, add_dot(v582, v571, add_dot(v581, v569, add_dot(v580, v567, 0u))))))))))) + (as_float(v589) * as_float(v578))) * as_float(v577)));
 							}
 						}
 					}
@@ -968,98 +978,97 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 64u) != 0u)) {
-			uint v588 = (SPEC0 / SPEC4);
-			uint v589 = ((uint)get_local_id(0) / v588);
-			uint v590 = (v205 + v589);
-			uint v591 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v590 < v204) && (v591 == 64u))) {
-				bool v592 = (SPEC6 != 0u);
-				uint v593 = (v592 ? 8u : min((((Cols + 31u) / 32u) - (v590 * 8u)), 8u));
-				for (uint v594 = 0u; v594 < (((v593 + SPEC5) + 0xffffffffu) / SPEC5); v594 += 1u) {
+			uint v591 = (SPEC0 / SPEC4);
+			uint v592 = ((uint)get_local_id(0) / v591);
+			uint v593 = (v214 + v592);
+			uint v594 = ((v194 < Start1) ? ((v194 < Start0) ? Format0 : Format1) : Format2);
+			if (((v593 < v213) && (v594 == 64u))) {
+				bool v595 = (SPEC6 != 0u);
+				uint v596 = (v595 ? 8u : min((((Cols + 31u) / 32u) - (v593 * 8u)), 8u));
+				for (uint v597 = 0u; v597 < (((v596 + SPEC5) + 0xffffffffu) / SPEC5); v597 += 1u) {
 					#pragma unroll
-					for (uint v595 = 0u; v595 < SPEC5; v595 += 1u) {
-						uint v596 = (SPEC3 / v588);
+					for (uint v598 = 0u; v598 < SPEC5; v598 += 1u) {
+						uint v599 = (SPEC3 / v591);
 						#pragma unroll
-						for (uint v597 = 0u; v597 < v596; v597 += 1u) {
-							uint v598 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v599 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v600 = ((uint)get_local_id(0) % v588);
-							uint v601 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v602 = (v601 + 0xffffffffu);
-							uint v603 = min((v599 + (v600 + (v597 * v588))), v602);
-							uint v604 = (((v1 * 4u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v605 = ((v594 * SPEC5) + v595);
-							uint v606 = (v592 ? v605 : min(v605, (v593 + 0xffffffffu)));
-							uint4 v607 = (((global const uint4 *)Weights) + ((((v598 + ((v603 / 8u) * v604)) + (v590 * 352u)) + ((v603 % 8u) * 4u)) / 4u))[((((v606 * 5u) + 4u) * 8u) / 4u)];
-							uint v608 = min((v599 + (v600 + (v597 * v588))), v602);
-							uint v609 = (Weights + (((v598 + ((v608 / 8u) * v604)) + (v590 * 352u)) + (v608 % 8u)))[(((v606 * 5u) + 8u) * 8u)];
-							uint v610 = min((v599 + (v600 + (v597 * v588))), v602);
-							uint v611 = (Weights + (((v598 + ((v610 / 8u) * v604)) + (v590 * 352u)) + (v610 % 8u)))[((v606 / 2u) * 8u)];
-							uint v612 = ((v595 * v596) + v597);
-							raw_24[((v612 * 12u) + 0u)] = v607.s0;
-							raw_24[((v612 * 12u) + 1u)] = v607.s1;
-							raw_24[((v612 * 12u) + 2u)] = v607.s2;
-							raw_24[((v612 * 12u) + 3u)] = v607.s3;
-							raw_24[((v612 * 12u) + 4u)] = v609;
-							raw_24[((v612 * 12u) + 5u)] = (v611 >> ((v606 % 2u) * 16u));
+						for (uint v600 = 0u; v600 < v599; v600 += 1u) {
+							uint v601 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v602 = ((uint)get_local_id(0) % v591);
+							uint v603 = (v202 + 0xffffffffu);
+							uint v604 = min((v203 + (v602 + (v600 * v591))), v603);
+							uint v605 = (((v205 * 4u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v606 = ((v597 * SPEC5) + v598);
+							uint v607 = (v595 ? v606 : min(v606, (v596 + 0xffffffffu)));
+							uint4 v608 = (((global const uint4 *)Weights) + ((((v601 + ((v604 / 8u) * v605)) + (v593 * 352u)) + ((v604 % 8u) * 4u)) / 4u))[((((v607 * 5u) + 4u) * 8u) / 4u)];
+							uint v609 = min((v203 + (v602 + (v600 * v591))), v603);
+							uint v610 = (Weights + (((v601 + ((v609 / 8u) * v605)) + (v593 * 352u)) + (v609 % 8u)))[(((v607 * 5u) + 8u) * 8u)];
+							uint v611 = min((v203 + (v602 + (v600 * v591))), v603);
+							uint v612 = (Weights + (((v601 + ((v611 / 8u) * v605)) + (v593 * 352u)) + (v611 % 8u)))[((v607 / 2u) * 8u)];
+							uint v613 = ((v598 * v599) + v600);
+							raw_26[((v613 * 12u) + 0u)] = v608.s0;
+							raw_26[((v613 * 12u) + 1u)] = v608.s1;
+							raw_26[((v613 * 12u) + 2u)] = v608.s2;
+							raw_26[((v613 * 12u) + 3u)] = v608.s3;
+							raw_26[((v613 * 12u) + 4u)] = v610;
+							raw_26[((v613 * 12u) + 5u)] = (v612 >> ((v607 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v613 = 0u; v613 < SPEC5; v613 += 1u) {
-						uint v614 = (SPEC3 / v588);
+					for (uint v614 = 0u; v614 < SPEC5; v614 += 1u) {
+						uint v615 = (SPEC3 / v591);
 						#pragma unroll
-						for (uint v615 = 0u; v615 < v614; v615 += 1u) {
-							uint v616 = ((v613 * v614) + v615);
-							uint v617 = raw_24[((v616 * 12u) + 0u)];
-							uint v618 = raw_24[((v616 * 12u) + 1u)];
-							uint v619 = raw_24[((v616 * 12u) + 2u)];
-							uint v620 = raw_24[((v616 * 12u) + 3u)];
-							uint v621 = raw_24[((v616 * 12u) + 4u)];
-							uint v622 = raw_24[((v616 * 12u) + 5u)];
-							unpacked_25[((v615 * 12u) + 0u)] = ((((v617 & 0xf0f0f0fu) | ((v621 & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_25[((v615 * 12u) + 1u)] = ((((v618 & 0xf0f0f0fu) | (((v621 >> 1u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_25[((v615 * 12u) + 2u)] = ((((v619 & 0xf0f0f0fu) | (((v621 >> 2u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_25[((v615 * 12u) + 3u)] = ((((v620 & 0xf0f0f0fu) | (((v621 >> 3u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_25[((v615 * 12u) + 4u)] = (((((v617 >> 4u) & 0xf0f0f0fu) | (((v621 >> 4u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_25[((v615 * 12u) + 5u)] = (((((v618 >> 4u) & 0xf0f0f0fu) | (((v621 >> 5u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_25[((v615 * 12u) + 6u)] = (((((v619 >> 4u) & 0xf0f0f0fu) | (((v621 >> 6u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_25[((v615 * 12u) + 7u)] = (((((v620 >> 4u) & 0xf0f0f0fu) | (((v621 >> 7u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							bool v623 = (SPEC7 != 0u);
-							float v624 = from_half(v622 >> 0);
-							float v625 = as_float((((v622 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_25[((v615 * 12u) + 8u)] = as_uint((v623 ? v624 : as_float((as_uint(min(v625, add_exact(v625, 0x1p+01f, -0x1p-14f))) | ((v622 << 16u) & 0x80000000u)))));
+						for (uint v616 = 0u; v616 < v615; v616 += 1u) {
+							uint v617 = ((v614 * v615) + v616);
+							uint v618 = raw_26[((v617 * 12u) + 0u)];
+							uint v619 = raw_26[((v617 * 12u) + 1u)];
+							uint v620 = raw_26[((v617 * 12u) + 2u)];
+							uint v621 = raw_26[((v617 * 12u) + 3u)];
+							uint v622 = raw_26[((v617 * 12u) + 4u)];
+							uint v623 = raw_26[((v617 * 12u) + 5u)];
+							unpacked_27[((v616 * 12u) + 0u)] = ((((v618 & 0xf0f0f0fu) | ((v622 & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_27[((v616 * 12u) + 1u)] = ((((v619 & 0xf0f0f0fu) | (((v622 >> 1u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_27[((v616 * 12u) + 2u)] = ((((v620 & 0xf0f0f0fu) | (((v622 >> 2u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_27[((v616 * 12u) + 3u)] = ((((v621 & 0xf0f0f0fu) | (((v622 >> 3u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_27[((v616 * 12u) + 4u)] = (((((v618 >> 4u) & 0xf0f0f0fu) | (((v622 >> 4u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_27[((v616 * 12u) + 5u)] = (((((v619 >> 4u) & 0xf0f0f0fu) | (((v622 >> 5u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_27[((v616 * 12u) + 6u)] = (((((v620 >> 4u) & 0xf0f0f0fu) | (((v622 >> 6u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_27[((v616 * 12u) + 7u)] = (((((v621 >> 4u) & 0xf0f0f0fu) | (((v622 >> 7u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							bool v624 = (SPEC7 != 0u);
+							float v625 = from_half(v623 >> 0);
+							float v626 = as_float((((v623 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_27[((v616 * 12u) + 8u)] = as_uint((v624 ? v625 : as_float((as_uint(min(v626, add_exact(v626, 0x1p+01f, -0x1p-14f))) | ((v623 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v626 = 0u; v626 < SPEC2; v626 += 1u) {
-							uint v627 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v628 = ((((min((v627 + v626), (Count + 0xffffffffu)) * v1) + v590) * 80u) + ((v627 % 1u) * 8u));
-							uint v629 = ((v594 * SPEC5) + v613);
-							uint v630 = ((v629 * 8u) + ((v626 % 1u) * 8u));
-							uint v631 = blocks_6[(v628 + v630)];
-							uint v632 = blocks_6[((v628 + v630) + 1u)];
-							uint v633 = blocks_6[((v628 + v630) + 2u)];
-							uint v634 = blocks_6[((v628 + v630) + 3u)];
-							uint v635 = blocks_6[((v628 + v630) + 4u)];
-							uint v636 = blocks_6[((v628 + v630) + 5u)];
-							uint v637 = blocks_6[((v628 + v630) + 6u)];
-							uint v638 = blocks_6[((v628 + v630) + 7u)];
-							uint v639 = ((((min((v627 + v626), (Count + 0xffffffffu)) * v1) + v590) * 80u) + ((v627 % 1u) * 2u));
-							uint v640 = (((v629 * 2u) + 64u) + ((v626 % 1u) * 2u));
-							uint v641 = blocks_6[(v639 + v640)];
-							uint v642 = blocks_6[((v639 + v640) + 1u)];
+						for (uint v627 = 0u; v627 < SPEC2; v627 += 1u) {
+							uint v628 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
+							uint v629 = ((0u != 0u) ? 0u : v628);
+							uint v630 = ((((min((v629 + v627), (Count + 0xffffffffu)) * v205) + v593) * 80u) + ((v629 % 1u) * 8u));
+							uint v631 = ((v597 * SPEC5) + v614);
+							uint v632 = ((v631 * 8u) + ((v627 % 1u) * 8u));
+							uint v633 = blocks_5[(v630 + v632)];
+							uint v634 = blocks_5[((v630 + v632) + 1u)];
+							uint v635 = blocks_5[((v630 + v632) + 2u)];
+							uint v636 = blocks_5[((v630 + v632) + 3u)];
+							uint v637 = blocks_5[((v630 + v632) + 4u)];
+							uint v638 = blocks_5[((v630 + v632) + 5u)];
+							uint v639 = blocks_5[((v630 + v632) + 6u)];
+							uint v640 = blocks_5[((v630 + v632) + 7u)];
+							uint v641 = ((((min((v629 + v627), (Count + 0xffffffffu)) * v205) + v593) * 80u) + ((v629 % 1u) * 2u));
+							uint v642 = (((v631 * 2u) + 64u) + ((v627 % 1u) * 2u));
+							uint v643 = blocks_5[(v641 + v642)];
+							uint v644 = blocks_5[((v641 + v642) + 1u)];
 							#pragma unroll
-							for (uint v643 = 0u; v643 < v614; v643 += 1u) {
-								uint v644 = unpacked_25[((v643 * 12u) + 0u)];
-								uint v645 = unpacked_25[((v643 * 12u) + 1u)];
-								uint v646 = unpacked_25[((v643 * 12u) + 2u)];
-								uint v647 = unpacked_25[((v643 * 12u) + 3u)];
-								uint v648 = unpacked_25[((v643 * 12u) + 4u)];
-								uint v649 = unpacked_25[((v643 * 12u) + 5u)];
-								uint v650 = unpacked_25[((v643 * 12u) + 6u)];
-								uint v651 = unpacked_25[((v643 * 12u) + 7u)];
-								uint v652 = unpacked_25[((v643 * 12u) + 8u)];
-								float v653 = sums_10[((v643 * SPEC2) + v626)];
-								sums_10[((v643 * SPEC2) + v626)] = (v653 + ((as_float(v652) * convert_float(as_int(add_dot(v651, v638, add_dot(v650, v636, add_dot(v649, v634, add_dot(v648, v632, add_dot(v647, v637, add_dot(v646, v635, add_dot(v645, v633, add_dot(v644, v631, 0u))))))))))) * as_float(v641)));
+							for (uint v645 = 0u; v645 < v615; v645 += 1u) {
+								uint v646 = unpacked_27[((v645 * 12u) + 0u)];
+								uint v647 = unpacked_27[((v645 * 12u) + 1u)];
+								uint v648 = unpacked_27[((v645 * 12u) + 2u)];
+								uint v649 = unpacked_27[((v645 * 12u) + 3u)];
+								uint v650 = unpacked_27[((v645 * 12u) + 4u)];
+								uint v651 = unpacked_27[((v645 * 12u) + 5u)];
+								uint v652 = unpacked_27[((v645 * 12u) + 6u)];
+								uint v653 = unpacked_27[((v645 * 12u) + 7u)];
+								uint v654 = unpacked_27[((v645 * 12u) + 8u)];
+								float v655 = sums_12[((v645 * SPEC2) + v627)];
+								sums_12[((v645 * SPEC2) + v627)] = (v655 + ((as_float(v654) * convert_float(as_int(add_dot(v653, v640, add_dot(v652, v638, add_dot(v651, v636, add_dot(v650, v634, add_dot(v649, v639, add_dot(v648, v637, add_dot(v647, v635, add_dot(v646, v633, 0u))))))))))) * as_float(v643)));
 							}
 						}
 					}
@@ -1067,106 +1076,105 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 128u) != 0u)) {
-			uint v654 = (SPEC0 / SPEC4);
-			uint v655 = ((uint)get_local_id(0) / v654);
-			uint v656 = (v205 + v655);
-			uint v657 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v656 < v204) && (v657 == 128u))) {
-				bool v658 = (SPEC6 != 0u);
-				uint v659 = (v658 ? 8u : min((((Cols + 31u) / 32u) - (v656 * 8u)), 8u));
-				for (uint v660 = 0u; v660 < (((v659 + SPEC5) + 0xffffffffu) / SPEC5); v660 += 1u) {
+			uint v656 = (SPEC0 / SPEC4);
+			uint v657 = ((uint)get_local_id(0) / v656);
+			uint v658 = (v214 + v657);
+			uint v659 = ((v194 < Start1) ? ((v194 < Start0) ? Format0 : Format1) : Format2);
+			if (((v658 < v213) && (v659 == 128u))) {
+				bool v660 = (SPEC6 != 0u);
+				uint v661 = (v660 ? 8u : min((((Cols + 31u) / 32u) - (v658 * 8u)), 8u));
+				for (uint v662 = 0u; v662 < (((v661 + SPEC5) + 0xffffffffu) / SPEC5); v662 += 1u) {
 					#pragma unroll
-					for (uint v661 = 0u; v661 < SPEC5; v661 += 1u) {
-						uint v662 = (SPEC3 / v654);
+					for (uint v663 = 0u; v663 < SPEC5; v663 += 1u) {
+						uint v664 = (SPEC3 / v656);
 						#pragma unroll
-						for (uint v663 = 0u; v663 < v662; v663 += 1u) {
-							uint v664 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v665 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v666 = ((uint)get_local_id(0) % v654);
-							uint v667 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v668 = (v667 + 0xffffffffu);
-							uint v669 = min((v665 + (v666 + (v663 * v654))), v668);
-							uint v670 = (((v1 * 8u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v671 = ((v660 * SPEC5) + v661);
-							uint v672 = (v658 ? v671 : min(v671, (v659 + 0xffffffffu)));
-							uint4 v673 = (((global const uint4 *)Weights) + ((((v664 + ((v669 / 8u) * v670)) + (v656 * 384u)) + ((v669 % 8u) * 4u)) / 4u))[((((v672 * 5u) + 8u) * 8u) / 4u)];
-							uint v674 = min((v665 + (v666 + (v663 * v654))), v668);
-							uint v675 = (Weights + (((v664 + ((v674 / 8u) * v670)) + (v656 * 384u)) + (v674 % 8u)))[(((v672 * 5u) + 12u) * 8u)];
-							uint v676 = min((v665 + (v666 + (v663 * v654))), v668);
-							uint v677 = (Weights + (((v664 + ((v676 / 8u) * v670)) + (v656 * 384u)) + (v676 % 8u)))[((v672 / 2u) * 8u)];
-							uint v678 = min((v665 + (v666 + (v663 * v654))), v668);
-							uint v679 = (Weights + (((v664 + ((v678 / 8u) * v670)) + (v656 * 384u)) + (v678 % 8u)))[(((v672 / 2u) + 4u) * 8u)];
-							uint v680 = ((v661 * v662) + v663);
-							raw_26[((v680 * 12u) + 0u)] = v673.s0;
-							raw_26[((v680 * 12u) + 1u)] = v673.s1;
-							raw_26[((v680 * 12u) + 2u)] = v673.s2;
-							raw_26[((v680 * 12u) + 3u)] = v673.s3;
-							raw_26[((v680 * 12u) + 4u)] = v675;
-							raw_26[((v680 * 12u) + 5u)] = (v677 >> ((v672 % 2u) * 16u));
-							raw_26[((v680 * 12u) + 6u)] = (v679 >> ((v672 % 2u) * 16u));
+						for (uint v665 = 0u; v665 < v664; v665 += 1u) {
+							uint v666 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v667 = ((uint)get_local_id(0) % v656);
+							uint v668 = (v202 + 0xffffffffu);
+							uint v669 = min((v203 + (v667 + (v665 * v656))), v668);
+							uint v670 = (((v205 * 8u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v671 = ((v662 * SPEC5) + v663);
+							uint v672 = (v660 ? v671 : min(v671, (v661 + 0xffffffffu)));
+							uint4 v673 = (((global const uint4 *)Weights) + ((((v666 + ((v669 / 8u) * v670)) + (v658 * 384u)) + ((v669 % 8u) * 4u)) / 4u))[((((v672 * 5u) + 8u) * 8u) / 4u)];
+							uint v674 = min((v203 + (v667 + (v665 * v656))), v668);
+							uint v675 = (Weights + (((v666 + ((v674 / 8u) * v670)) + (v658 * 384u)) + (v674 % 8u)))[(((v672 * 5u) + 12u) * 8u)];
+							uint v676 = min((v203 + (v667 + (v665 * v656))), v668);
+							uint v677 = (Weights + (((v666 + ((v676 / 8u) * v670)) + (v658 * 384u)) + (v676 % 8u)))[((v672 / 2u) * 8u)];
+							uint v678 = min((v203 + (v667 + (v665 * v656))), v668);
+							uint v679 = (Weights + (((v666 + ((v678 / 8u) * v670)) + (v658 * 384u)) + (v678 % 8u)))[(((v672 / 2u) + 4u) * 8u)];
+							uint v680 = ((v663 * v664) + v665);
+							raw_28[((v680 * 12u) + 0u)] = v673.s0;
+							raw_28[((v680 * 12u) + 1u)] = v673.s1;
+							raw_28[((v680 * 12u) + 2u)] = v673.s2;
+							raw_28[((v680 * 12u) + 3u)] = v673.s3;
+							raw_28[((v680 * 12u) + 4u)] = v675;
+							raw_28[((v680 * 12u) + 5u)] = (v677 >> ((v672 % 2u) * 16u));
+							raw_28[((v680 * 12u) + 6u)] = (v679 >> ((v672 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
 					for (uint v681 = 0u; v681 < SPEC5; v681 += 1u) {
-						uint v682 = (SPEC3 / v654);
+						uint v682 = (SPEC3 / v656);
 						#pragma unroll
 						for (uint v683 = 0u; v683 < v682; v683 += 1u) {
 							uint v684 = ((v681 * v682) + v683);
-							uint v685 = raw_26[((v684 * 12u) + 0u)];
-							uint v686 = raw_26[((v684 * 12u) + 1u)];
-							uint v687 = raw_26[((v684 * 12u) + 2u)];
-							uint v688 = raw_26[((v684 * 12u) + 3u)];
-							uint v689 = raw_26[((v684 * 12u) + 4u)];
-							uint v690 = raw_26[((v684 * 12u) + 5u)];
-							uint v691 = raw_26[((v684 * 12u) + 6u)];
-							unpacked_27[((v683 * 12u) + 0u)] = ((v685 & 0xf0f0f0fu) | ((v689 & 0x1010101u) << 4u));
-							unpacked_27[((v683 * 12u) + 1u)] = ((v686 & 0xf0f0f0fu) | (((v689 >> 1u) & 0x1010101u) << 4u));
-							unpacked_27[((v683 * 12u) + 2u)] = ((v687 & 0xf0f0f0fu) | (((v689 >> 2u) & 0x1010101u) << 4u));
-							unpacked_27[((v683 * 12u) + 3u)] = ((v688 & 0xf0f0f0fu) | (((v689 >> 3u) & 0x1010101u) << 4u));
-							unpacked_27[((v683 * 12u) + 4u)] = (((v685 >> 4u) & 0xf0f0f0fu) | (((v689 >> 4u) & 0x1010101u) << 4u));
-							unpacked_27[((v683 * 12u) + 5u)] = (((v686 >> 4u) & 0xf0f0f0fu) | (((v689 >> 5u) & 0x1010101u) << 4u));
-							unpacked_27[((v683 * 12u) + 6u)] = (((v687 >> 4u) & 0xf0f0f0fu) | (((v689 >> 6u) & 0x1010101u) << 4u));
-							unpacked_27[((v683 * 12u) + 7u)] = (((v688 >> 4u) & 0xf0f0f0fu) | (((v689 >> 7u) & 0x1010101u) << 4u));
+							uint v685 = raw_28[((v684 * 12u) + 0u)];
+							uint v686 = raw_28[((v684 * 12u) + 1u)];
+							uint v687 = raw_28[((v684 * 12u) + 2u)];
+							uint v688 = raw_28[((v684 * 12u) + 3u)];
+							uint v689 = raw_28[((v684 * 12u) + 4u)];
+							uint v690 = raw_28[((v684 * 12u) + 5u)];
+							uint v691 = raw_28[((v684 * 12u) + 6u)];
+							unpacked_29[((v683 * 12u) + 0u)] = ((v685 & 0xf0f0f0fu) | ((v689 & 0x1010101u) << 4u));
+							unpacked_29[((v683 * 12u) + 1u)] = ((v686 & 0xf0f0f0fu) | (((v689 >> 1u) & 0x1010101u) << 4u));
+							unpacked_29[((v683 * 12u) + 2u)] = ((v687 & 0xf0f0f0fu) | (((v689 >> 2u) & 0x1010101u) << 4u));
+							unpacked_29[((v683 * 12u) + 3u)] = ((v688 & 0xf0f0f0fu) | (((v689 >> 3u) & 0x1010101u) << 4u));
+							unpacked_29[((v683 * 12u) + 4u)] = (((v685 >> 4u) & 0xf0f0f0fu) | (((v689 >> 4u) & 0x1010101u) << 4u));
+							unpacked_29[((v683 * 12u) + 5u)] = (((v686 >> 4u) & 0xf0f0f0fu) | (((v689 >> 5u) & 0x1010101u) << 4u));
+							unpacked_29[((v683 * 12u) + 6u)] = (((v687 >> 4u) & 0xf0f0f0fu) | (((v689 >> 6u) & 0x1010101u) << 4u));
+							unpacked_29[((v683 * 12u) + 7u)] = (((v688 >> 4u) & 0xf0f0f0fu) | (((v689 >> 7u) & 0x1010101u) << 4u));
 							bool v692 = (SPEC7 != 0u);
 							float v693 = from_half(v690 >> 0);
 							float v694 = as_float((((v690 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_27[((v683 * 12u) + 8u)] = as_uint((v692 ? v693 : as_float((as_uint(min(v694, add_exact(v694, 0x1p+01f, -0x1p-14f))) | ((v690 << 16u) & 0x80000000u)))));
+							unpacked_29[((v683 * 12u) + 8u)] = as_uint((v692 ? v693 : as_float((as_uint(min(v694, add_exact(v694, 0x1p+01f, -0x1p-14f))) | ((v690 << 16u) & 0x80000000u)))));
 							float v695 = from_half(v691 >> 0);
 							float v696 = as_float((((v691 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_27[((v683 * 12u) + 9u)] = as_uint((v692 ? v695 : as_float((as_uint(min(v696, add_exact(v696, 0x1p+01f, -0x1p-14f))) | ((v691 << 16u) & 0x80000000u)))));
+							unpacked_29[((v683 * 12u) + 9u)] = as_uint((v692 ? v695 : as_float((as_uint(min(v696, add_exact(v696, 0x1p+01f, -0x1p-14f))) | ((v691 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
 						for (uint v697 = 0u; v697 < SPEC2; v697 += 1u) {
-							uint v698 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v699 = ((((min((v698 + v697), (Count + 0xffffffffu)) * v1) + v656) * 80u) + ((v698 % 1u) * 8u));
-							uint v700 = ((v660 * SPEC5) + v681);
-							uint v701 = ((v700 * 8u) + ((v697 % 1u) * 8u));
-							uint v702 = blocks_6[(v699 + v701)];
-							uint v703 = blocks_6[((v699 + v701) + 1u)];
-							uint v704 = blocks_6[((v699 + v701) + 2u)];
-							uint v705 = blocks_6[((v699 + v701) + 3u)];
-							uint v706 = blocks_6[((v699 + v701) + 4u)];
-							uint v707 = blocks_6[((v699 + v701) + 5u)];
-							uint v708 = blocks_6[((v699 + v701) + 6u)];
-							uint v709 = blocks_6[((v699 + v701) + 7u)];
-							uint v710 = ((((min((v698 + v697), (Count + 0xffffffffu)) * v1) + v656) * 80u) + ((v698 % 1u) * 2u));
-							uint v711 = (((v700 * 2u) + 64u) + ((v697 % 1u) * 2u));
-							uint v712 = blocks_6[(v710 + v711)];
-							uint v713 = blocks_6[((v710 + v711) + 1u)];
+							uint v698 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
+							uint v699 = ((0u != 0u) ? 0u : v698);
+							uint v700 = ((((min((v699 + v697), (Count + 0xffffffffu)) * v205) + v658) * 80u) + ((v699 % 1u) * 8u));
+							uint v701 = ((v662 * SPEC5) + v681);
+							uint v702 = ((v701 * 8u) + ((v697 % 1u) * 8u));
+							uint v703 = blocks_5[(v700 + v702)];
+							uint v704 = blocks_5[((v700 + v702) + 1u)];
+							uint v705 = blocks_5[((v700 + v702) + 2u)];
+							uint v706 = blocks_5[((v700 + v702) + 3u)];
+							uint v707 = blocks_5[((v700 + v702) + 4u)];
+							uint v708 = blocks_5[((v700 + v702) + 5u)];
+							uint v709 = blocks_5[((v700 + v702) + 6u)];
+							uint v710 = blocks_5[((v700 + v702) + 7u)];
+							uint v711 = ((((min((v699 + v697), (Count + 0xffffffffu)) * v205) + v658) * 80u) + ((v699 % 1u) * 2u));
+							uint v712 = (((v701 * 2u) + 64u) + ((v697 % 1u) * 2u));
+							uint v713 = blocks_5[(v711 + v712)];
+							uint v714 = blocks_5[((v711 + v712) + 1u)];
 							#pragma unroll
-							for (uint v714 = 0u; v714 < v682; v714 += 1u) {
-								uint v715 = unpacked_27[((v714 * 12u) + 0u)];
-								uint v716 = unpacked_27[((v714 * 12u) + 1u)];
-								uint v717 = unpacked_27[((v714 * 12u) + 2u)];
-								uint v718 = unpacked_27[((v714 * 12u) + 3u)];
-								uint v719 = unpacked_27[((v714 * 12u) + 4u)];
-								uint v720 = unpacked_27[((v714 * 12u) + 5u)];
-								uint v721 = unpacked_27[((v714 * 12u) + 6u)];
-								uint v722 = unpacked_27[((v714 * 12u) + 7u)];
-								uint v723 = unpacked_27[((v714 * 12u) + 8u)];
-								uint v724 = unpacked_27[((v714 * 12u) + 9u)];
-								float v725 = sums_10[((v714 * SPEC2) + v697)];
-								sums_10[((v714 * SPEC2) + v697)] = (v725 + (((as_float(v723) * convert_float(as_int(add_dot(v722, v709, add_dot(v721, v707, add_dot(v720, v705, add_dot(v719, v703, add_dot(v718, v708, add_dot(v717, v706, add_dot(v716, v704, add_dot(v715, v702, 0u))))))))))) + (as_float(v724) * as_float(v713))) * as_float(v712)));
+							for (uint v715 = 0u; v715 < v682; v715 += 1u) {
+								uint v716 = unpacked_29[((v715 * 12u) + 0u)];
+								uint v717 = unpacked_29[((v715 * 12u) + 1u)];
+								uint v718 = unpacked_29[((v715 * 12u) + 2u)];
+								uint v719 = unpacked_29[((v715 * 12u) + 3u)];
+								uint v720 = unpacked_29[((v715 * 12u) + 4u)];
+								uint v721 = unpacked_29[((v715 * 12u) + 5u)];
+								uint v722 = unpacked_29[((v715 * 12u) + 6u)];
+								uint v723 = unpacked_29[((v715 * 12u) + 7u)];
+								uint v724 = unpacked_29[((v715 * 12u) + 8u)];
+								uint v725 = unpacked_29[((v715 * 12u) + 9u)];
+								float v726 = sums_12[((v715 * SPEC2) + v697)];
+								sums_12[((v715 * SPEC2) + v697)] = (v726 + (((as_float(v724) * convert_float(as_int(add_dot(v723, v710, add_dot(v722, v708, add_dot(v721, v706, add_dot(v720, v704, add_dot(v719, v709, add_dot(v718, v707, add_dot(v717, v705, add_dot(v716, v703, 0u))))))))))) + (as_float(v725) * as_float(v714))) * as_float(v713)));
 							}
 						}
 					}
@@ -1174,715 +1182,705 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 256u) != 0u)) {
-			uint v726 = (SPEC0 / SPEC4);
-			uint v727 = ((uint)get_local_id(0) / v726);
-			uint v728 = (v205 + v727);
-			uint v729 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v728 < v204) && (v729 == 256u))) {
-				uint v730 = (SPEC3 / v726);
+			uint v727 = (SPEC0 / SPEC4);
+			uint v728 = ((uint)get_local_id(0) / v727);
+			uint v729 = (v214 + v728);
+			uint v730 = ((v194 < Start1) ? ((v194 < Start0) ? Format0 : Format1) : Format2);
+			if (((v729 < v213) && (v730 == 256u))) {
+				uint v731 = (SPEC3 / v727);
 				#pragma unroll
-				for (uint v731 = 0u; v731 < v730; v731 += 1u) {
-					uint v732 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v733 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v734 = ((uint)get_local_id(0) % v726);
-					uint v735 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v736 = (v735 + 0xffffffffu);
-					uint v737 = min((v733 + (v734 + (v731 * v726))), v736);
-					uint v738 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v739 = (Weights + (((v732 + ((v737 / 8u) * v738)) + (v728 * 168u)) + (v737 % 8u)))[(0u * 8u)];
-					uint v740 = min((v733 + (v734 + (v731 * v726))), v736);
-					uint v741 = (Weights + (((v732 + ((v740 / 8u) * v738)) + (v728 * 168u)) + (v740 % 8u)))[(3u * 8u)];
-					uint v742 = min((v733 + (v734 + (v731 * v726))), v736);
-					uint v743 = (Weights + (((v732 + ((v742 / 8u) * v738)) + (v728 * 168u)) + (v742 % 8u)))[(4u * 8u)];
-					headers_28[((v731 * 3u) + 0u)] = v739;
-					headers_28[((v731 * 3u) + 1u)] = v741;
-					headers_28[((v731 * 3u) + 2u)] = v743;
+				for (uint v732 = 0u; v732 < v731; v732 += 1u) {
+					uint v733 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v734 = ((uint)get_local_id(0) % v727);
+					uint v735 = (v202 + 0xffffffffu);
+					uint v736 = min((v203 + (v734 + (v732 * v727))), v735);
+					uint v737 = (((v205 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v738 = (Weights + (((v733 + ((v736 / 8u) * v737)) + (v729 * 168u)) + (v736 % 8u)))[(0u * 8u)];
+					uint v739 = min((v203 + (v734 + (v732 * v727))), v735);
+					uint v740 = (Weights + (((v733 + ((v739 / 8u) * v737)) + (v729 * 168u)) + (v739 % 8u)))[(3u * 8u)];
+					uint v741 = min((v203 + (v734 + (v732 * v727))), v735);
+					uint v742 = (Weights + (((v733 + ((v741 / 8u) * v737)) + (v729 * 168u)) + (v741 % 8u)))[(4u * 8u)];
+					headers_30[((v732 * 3u) + 0u)] = v738;
+					headers_30[((v732 * 3u) + 1u)] = v740;
+					headers_30[((v732 * 3u) + 2u)] = v742;
 				}
 				#pragma unroll
-				for (uint v744 = 0u; v744 < SPEC2; v744 += 1u) {
+				for (uint v743 = 0u; v743 < SPEC2; v743 += 1u) {
 					#pragma unroll
-					for (uint v745 = 0u; v745 < v730; v745 += 1u) {
-						scaled_29[((v745 * SPEC2) + v744)] = 0u;
+					for (uint v744 = 0u; v744 < v731; v744 += 1u) {
+						scaled_31[((v744 * SPEC2) + v743)] = 0u;
 					}
 				}
-				bool v746 = (SPEC6 != 0u);
-				uint v747 = (v746 ? 8u : min((((Cols + 31u) / 32u) - (v728 * 8u)), 8u));
-				for (uint v748 = 0u; v748 < (((v747 + SPEC5) + 0xffffffffu) / SPEC5); v748 += 1u) {
+				bool v745 = (SPEC6 != 0u);
+				uint v746 = (v745 ? 8u : min((((Cols + 31u) / 32u) - (v729 * 8u)), 8u));
+				for (uint v747 = 0u; v747 < (((v746 + SPEC5) + 0xffffffffu) / SPEC5); v747 += 1u) {
 					#pragma unroll
-					for (uint v749 = 0u; v749 < SPEC5; v749 += 1u) {
+					for (uint v748 = 0u; v748 < SPEC5; v748 += 1u) {
 						#pragma unroll
-						for (uint v750 = 0u; v750 < v730; v750 += 1u) {
-							uint v751 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v752 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v753 = ((uint)get_local_id(0) % v726);
-							uint v754 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v755 = (v754 + 0xffffffffu);
-							uint v756 = min((v752 + (v753 + (v750 * v726))), v755);
-							uint v757 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v758 = ((v748 * SPEC5) + v749);
-							uint v759 = (v746 ? v758 : min(v758, (v747 + 0xffffffffu)));
-							uint2 v760 = (((global const uint2 *)Weights) + ((((v751 + ((v756 / 8u) * v757)) + (v728 * 168u)) + ((v756 % 8u) * 2u)) / 2u))[((((v759 * 2u) + 5u) * 8u) / 2u)];
-							uint v761 = min((v752 + (v753 + (v750 * v726))), v755);
-							uint v762 = (Weights + (((v751 + ((v761 / 8u) * v757)) + (v728 * 168u)) + (v761 % 8u)))[(((v759 / 4u) + 1u) * 8u)];
-							uint v763 = ((v749 * v730) + v750);
-							raw_30[((v763 * 12u) + 0u)] = v760.s0;
-							raw_30[((v763 * 12u) + 1u)] = v760.s1;
-							raw_30[((v763 * 12u) + 2u)] = (v762 >> ((v759 % 4u) * 8u));
+						for (uint v749 = 0u; v749 < v731; v749 += 1u) {
+							uint v750 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v751 = ((uint)get_local_id(0) % v727);
+							uint v752 = (v202 + 0xffffffffu);
+							uint v753 = min((v203 + (v751 + (v749 * v727))), v752);
+							uint v754 = (((v205 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v755 = ((v747 * SPEC5) + v748);
+							uint v756 = (v745 ? v755 : min(v755, (v746 + 0xffffffffu)));
+							uint2 v757 = (((global const uint2 *)Weights) + ((((v750 + ((v753 / 8u) * v754)) + (v729 * 168u)) + ((v753 % 8u) * 2u)) / 2u))[((((v756 * 2u) + 5u) * 8u) / 2u)];
+							uint v758 = min((v203 + (v751 + (v749 * v727))), v752);
+							uint v759 = (Weights + (((v750 + ((v758 / 8u) * v754)) + (v729 * 168u)) + (v758 % 8u)))[(((v756 / 4u) + 1u) * 8u)];
+							uint v760 = ((v748 * v731) + v749);
+							raw_32[((v760 * 12u) + 0u)] = v757.s0;
+							raw_32[((v760 * 12u) + 1u)] = v757.s1;
+							raw_32[((v760 * 12u) + 2u)] = (v759 >> ((v756 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v764 = 0u; v764 < SPEC5; v764 += 1u) {
+					for (uint v761 = 0u; v761 < SPEC5; v761 += 1u) {
 						#pragma unroll
-						for (uint v765 = 0u; v765 < v730; v765 += 1u) {
-							uint v766 = ((v764 * v730) + v765);
-							uint v767 = raw_30[((v766 * 12u) + 0u)];
-							uint v768 = raw_30[((v766 * 12u) + 1u)];
-							uint v769 = raw_30[((v766 * 12u) + 2u)];
-							unpacked_31[((v765 * 12u) + 0u)] = (v767 & 0x3030303u);
-							unpacked_31[((v765 * 12u) + 1u)] = (v768 & 0x3030303u);
-							unpacked_31[((v765 * 12u) + 2u)] = ((v767 >> 2u) & 0x3030303u);
-							unpacked_31[((v765 * 12u) + 3u)] = ((v768 >> 2u) & 0x3030303u);
-							unpacked_31[((v765 * 12u) + 4u)] = ((v767 >> 4u) & 0x3030303u);
-							unpacked_31[((v765 * 12u) + 5u)] = ((v768 >> 4u) & 0x3030303u);
-							unpacked_31[((v765 * 12u) + 6u)] = ((v767 >> 6u) & 0x3030303u);
-							unpacked_31[((v765 * 12u) + 7u)] = ((v768 >> 6u) & 0x3030303u);
-							unpacked_31[((v765 * 12u) + 8u)] = (v769 & 15u);
-							unpacked_31[((v765 * 12u) + 9u)] = ((v769 >> 4u) & 15u);
+						for (uint v762 = 0u; v762 < v731; v762 += 1u) {
+							uint v763 = ((v761 * v731) + v762);
+							uint v764 = raw_32[((v763 * 12u) + 0u)];
+							uint v765 = raw_32[((v763 * 12u) + 1u)];
+							uint v766 = raw_32[((v763 * 12u) + 2u)];
+							unpacked_33[((v762 * 12u) + 0u)] = (v764 & 0x3030303u);
+							unpacked_33[((v762 * 12u) + 1u)] = (v765 & 0x3030303u);
+							unpacked_33[((v762 * 12u) + 2u)] = ((v764 >> 2u) & 0x3030303u);
+							unpacked_33[((v762 * 12u) + 3u)] = ((v765 >> 2u) & 0x3030303u);
+							unpacked_33[((v762 * 12u) + 4u)] = ((v764 >> 4u) & 0x3030303u);
+							unpacked_33[((v762 * 12u) + 5u)] = ((v765 >> 4u) & 0x3030303u);
+							unpacked_33[((v762 * 12u) + 6u)] = ((v764 >> 6u) & 0x3030303u);
+							unpacked_33[((v762 * 12u) + 7u)] = ((v765 >> 6u) & 0x3030303u);
+							unpacked_33[((v762 * 12u) + 8u)] = (v766 & 15u);
+							unpacked_33[((v762 * 12u) + 9u)] = ((v766 >> 4u) & 15u);
 						}
 						#pragma unroll
-						for (uint v770 = 0u; v770 < SPEC2; v770 += 1u) {
-							uint v771 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v772 = ((((min((v771 + v770), (Count + 0xffffffffu)) * v1) + v728) * 80u) + ((v771 % 1u) * 8u));
-							uint v773 = ((((v748 * SPEC5) + v764) * 8u) + ((v770 % 1u) * 8u));
-							uint v774 = blocks_6[(v772 + v773)];
-							uint v775 = blocks_6[((v772 + v773) + 1u)];
-							uint v776 = blocks_6[((v772 + v773) + 2u)];
-							uint v777 = blocks_6[((v772 + v773) + 3u)];
-							uint v778 = blocks_6[((v772 + v773) + 4u)];
-							uint v779 = blocks_6[((v772 + v773) + 5u)];
-							uint v780 = blocks_6[((v772 + v773) + 6u)];
-							uint v781 = blocks_6[((v772 + v773) + 7u)];
+						for (uint v767 = 0u; v767 < SPEC2; v767 += 1u) {
+							uint v768 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
+							uint v769 = ((0u != 0u) ? 0u : v768);
+							uint v770 = ((((min((v769 + v767), (Count + 0xffffffffu)) * v205) + v729) * 80u) + ((v769 % 1u) * 8u));
+							uint v771 = ((((v747 * SPEC5) + v761) * 8u) + ((v767 % 1u) * 8u));
+							uint v772 = blocks_5[(v770 + v771)];
+							uint v773 = blocks_5[((v770 + v771) + 1u)];
+							uint v774 = blocks_5[((v770 + v771) + 2u)];
+							uint v775 = blocks_5[((v770 + v771) + 3u)];
+							uint v776 = blocks_5[((v770 + v771) + 4u)];
+							uint v777 = blocks_5[((v770 + v771) + 5u)];
+							uint v778 = blocks_5[((v770 + v771) + 6u)];
+							uint v779 = blocks_5[((v770 + v771) + 7u)];
 							#pragma unroll
-							for (uint v782 = 0u; v782 < v730; v782 += 1u) {
-								uint v783 = unpacked_31[((v782 * 12u) + 0u)];
-								uint v784 = unpacked_31[((v782 * 12u) + 1u)];
-								uint v785 = unpacked_31[((v782 * 12u) + 2u)];
-								uint v786 = unpacked_31[((v782 * 12u) + 3u)];
-								uint v787 = unpacked_31[((v782 * 12u) + 4u)];
-								uint v788 = unpacked_31[((v782 * 12u) + 5u)];
-								uint v789 = unpacked_31[((v782 * 12u) + 6u)];
-								uint v790 = unpacked_31[((v782 * 12u) + 7u)];
-								uint v791 = unpacked_31[((v782 * 12u) + 8u)];
-								uint v792 = unpacked_31[((v782 * 12u) + 9u)];
-								uint v793 = scaled_29[((v782 * SPEC2) + v770)];
-								scaled_29[((v782 * SPEC2) + v770)] = ((v793 + (v791 * add_dot(v786, v780, add_dot(v785, v778, add_dot(v784, v776, add_dot(v783, v774, 0u)))))) + (v792 * add_dot(v790, v781, add_dot(v789, v779, add_dot(v788, v777, add_dot(v787, v775, 0u))))));
+							for (uint v780 = 0u; v780 < v731; v780 += 1u) {
+								uint v781 = unpacked_33[((v780 * 12u) + 0u)];
+								uint v782 = unpacked_33[((v780 * 12u) + 1u)];
+								uint v783 = unpacked_33[((v780 * 12u) + 2u)];
+								uint v784 = unpacked_33[((v780 * 12u) + 3u)];
+								uint v785 = unpacked_33[((v780 * 12u) + 4u)];
+								uint v786 = unpacked_33[((v780 * 12u) + 5u)];
+								uint v787 = unpacked_33[((v780 * 12u) + 6u)];
+								uint v788 = unpacked_33[((v780 * 12u) + 7u)];
+								uint v789 = unpacked_33[((v780 * 12u) + 8u)];
+								uint v790 = unpacked_33[((v780 * 12u) + 9u)];
+								uint v791 = scaled_31[((v780 * SPEC2) + v767)];
+								scaled_31[((v780 * SPEC2) + v767)] = ((v791 + (v789 * add_dot(v784, v778, add_dot(v783, v776, add_dot(v782, v774, add_dot(v781, v772, 0u)))))) + (v790 * add_dot(v788, v779, add_dot(v787, v777, add_dot(v786, v775, add_dot(v785, v773, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v794 = 0u; v794 < SPEC2; v794 += 1u) {
-					uint v795 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v796 = blocks_6[(((((min((v795 + v794), (Count + 0xffffffffu)) * v1) + v728) * 80u) + (v795 % 1u)) + ((0u + 64u) + (v794 % 1u)))];
-					uint v797 = ((((min((v795 + v794), (Count + 0xffffffffu)) * v1) + v728) * 80u) + ((v795 % 1u) * 4u));
-					uint v798 = ((8u + 64u) + ((v794 % 1u) * 4u));
-					uint v799 = blocks_6[(v797 + v798)];
-					uint v800 = blocks_6[((v797 + v798) + 1u)];
-					uint v801 = blocks_6[((v797 + v798) + 2u)];
-					uint v802 = blocks_6[((v797 + v798) + 3u)];
-					uint v803 = ((((min((v795 + v794), (Count + 0xffffffffu)) * v1) + v728) * 80u) + ((v795 % 1u) * 4u));
-					uint v804 = ((12u + 64u) + ((v794 % 1u) * 4u));
-					uint v805 = blocks_6[(v803 + v804)];
-					uint v806 = blocks_6[((v803 + v804) + 1u)];
-					uint v807 = blocks_6[((v803 + v804) + 2u)];
-					uint v808 = blocks_6[((v803 + v804) + 3u)];
+				for (uint v792 = 0u; v792 < SPEC2; v792 += 1u) {
+					uint v793 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
+					uint v794 = ((0u != 0u) ? 0u : v793);
+					uint v795 = blocks_5[(((((min((v794 + v792), (Count + 0xffffffffu)) * v205) + v729) * 80u) + (v794 % 1u)) + ((0u + 64u) + (v792 % 1u)))];
+					uint v796 = ((((min((v794 + v792), (Count + 0xffffffffu)) * v205) + v729) * 80u) + ((v794 % 1u) * 4u));
+					uint v797 = ((8u + 64u) + ((v792 % 1u) * 4u));
+					uint v798 = blocks_5[(v796 + v797)];
+					uint v799 = blocks_5[((v796 + v797) + 1u)];
+					uint v800 = blocks_5[((v796 + v797) + 2u)];
+					uint v801 = blocks_5[((v796 + v797) + 3u)];
+					uint v802 = ((((min((v794 + v792), (Count + 0xffffffffu)) * v205) + v729) * 80u) + ((v794 % 1u) * 4u));
+					uint v803 = ((12u + 64u) + ((v792 % 1u) * 4u));
+					uint v804 = blocks_5[(v802 + v803)];
+					uint v805 = blocks_5[((v802 + v803) + 1u)];
+					uint v806 = blocks_5[((v802 + v803) + 2u)];
+					uint v807 = blocks_5[((v802 + v803) + 3u)];
 					#pragma unroll
-					for (uint v809 = 0u; v809 < v730; v809 += 1u) {
-						uint v810 = headers_28[((v809 * 3u) + 0u)];
-						uint v811 = headers_28[((v809 * 3u) + 1u)];
-						uint v812 = headers_28[((v809 * 3u) + 2u)];
-						uint v813 = scaled_29[((v809 * SPEC2) + v794)];
-						bool v814 = (SPEC7 != 0u);
-						float v815 = from_half(v810 >> 0);
-						float v816 = as_float((((v810 & 0x7fffu) << 13u) + 0x38000000u));
-						float v817 = from_half(v810 >> 16);
-						uint v818 = (v810 >> 16u);
-						float v819 = as_float((((v818 & 0x7fffu) << 13u) + 0x38000000u));
-						uint v820 = ((v812 >> 4u) & 0xf0f0f0fu);
-						uint v821 = (v812 & 0xf0f0f0fu);
-						uint v822 = ((v811 >> 4u) & 0xf0f0f0fu);
-						uint v823 = (v811 & 0xf0f0f0fu);
-						sums_10[((v809 * SPEC2) + v794)] = ((((v814 ? v815 : as_float((as_uint(min(v816, add_exact(v816, 0x1p+01f, -0x1p-14f))) | ((v810 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v813))) + ((v814 ? v817 : as_float((as_uint(min(v819, add_exact(v819, 0x1p+01f, -0x1p-14f))) | ((v818 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v820, v802, add_dot(v821, v801, add_dot(v822, v800, add_dot(v823, v799, (add_dot(v820, v808, add_dot(v821, v807, add_dot(v822, v806, add_dot(v823, v805, 0u)))) << 7u))))))))) * as_float(v796));
+					for (uint v808 = 0u; v808 < v731; v808 += 1u) {
+						uint v809 = headers_30[((v808 * 3u) + 0u)];
+						uint v810 = headers_30[((v808 * 3u) + 1u)];
+						uint v811 = headers_30[((v808 * 3u) + 2u)];
+						uint v812 = scaled_31[((v808 * SPEC2) + v792)];
+						bool v813 = (SPEC7 != 0u);
+						float v814 = from_half(v809 >> 0);
+						float v815 = as_float((((v809 & 0x7fffu) << 13u) + 0x38000000u));
+						float v816 = from_half(v809 >> 16);
+						uint v817 = (v809 >> 16u);
+						float v818 = as_float((((v817 & 0x7fffu) << 13u) + 0x38000000u));
+						uint v819 = ((v811 >> 4u) & 0xf0f0f0fu);
+						uint v820 = (v811 & 0xf0f0f0fu);
+						uint v821 = ((v810 >> 4u) & 0xf0f0f0fu);
+						uint v822 = (v810 & 0xf0f0f0fu);
+						sums_12[((v808 * SPEC2) + v792)] = ((((v813 ? v814 : as_float((as_uint(min(v815, add_exact(v815, 0x1p+01f, -0x1p-14f))) | ((v809 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v812))) + ((v813 ? v816 : as_float((as_uint(min(v818, add_exact(v818, 0x1p+01f, -0x1p-14f))) | ((v817 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v819, v801, add_dot(v820, v800, add_dot(v821, v799, add_dot(v822, v798, (add_dot(v819, v807, add_dot(v820, v806, add_dot(v821, v805, add_dot(v822, v804, 0u)))) << 7u))))))))) * as_float(v795));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 512u) != 0u)) {
-			uint v824 = (SPEC0 / SPEC4);
-			uint v825 = ((uint)get_local_id(0) / v824);
-			uint v826 = (v205 + v825);
-			uint v827 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v826 < v204) && (v827 == 512u))) {
-				uint v828 = (SPEC3 / v824);
+			uint v823 = (SPEC0 / SPEC4);
+			uint v824 = ((uint)get_local_id(0) / v823);
+			uint v825 = (v214 + v824);
+			uint v826 = ((v194 < Start1) ? ((v194 < Start0) ? Format0 : Format1) : Format2);
+			if (((v825 < v213) && (v826 == 512u))) {
+				uint v827 = (SPEC3 / v823);
 				#pragma unroll
-				for (uint v829 = 0u; v829 < v828; v829 += 1u) {
-					uint v830 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v831 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v832 = ((uint)get_local_id(0) % v824);
-					uint v833 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v834 = (v833 + 0xffffffffu);
-					uint v835 = min((v831 + (v832 + (v829 * v824))), v834);
-					uint v836 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-					uint v837 = (Weights + (((v830 + ((v835 / 8u) * v836)) + (v826 * 232u)) + (v835 % 8u)))[(0u * 8u)];
-					headers_32[((v829 * 1u) + 0u)] = v837;
+				for (uint v828 = 0u; v828 < v827; v828 += 1u) {
+					uint v829 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v830 = ((uint)get_local_id(0) % v823);
+					uint v831 = (v202 + 0xffffffffu);
+					uint v832 = min((v203 + (v830 + (v828 * v823))), v831);
+					uint v833 = (((v205 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v834 = (Weights + (((v829 + ((v832 / 8u) * v833)) + (v825 * 232u)) + (v832 % 8u)))[(0u * 8u)];
+					headers_34[((v828 * 1u) + 0u)] = v834;
 				}
 				#pragma unroll
-				for (uint v838 = 0u; v838 < SPEC2; v838 += 1u) {
+				for (uint v835 = 0u; v835 < SPEC2; v835 += 1u) {
 					#pragma unroll
-					for (uint v839 = 0u; v839 < v828; v839 += 1u) {
-						scaled_33[((v839 * SPEC2) + v838)] = 0u;
+					for (uint v836 = 0u; v836 < v827; v836 += 1u) {
+						scaled_35[((v836 * SPEC2) + v835)] = 0u;
 					}
 				}
-				bool v840 = (SPEC6 != 0u);
-				uint v841 = (v840 ? 8u : min((((Cols + 31u) / 32u) - (v826 * 8u)), 8u));
-				for (uint v842 = 0u; v842 < (((v841 + SPEC5) + 0xffffffffu) / SPEC5); v842 += 1u) {
+				bool v837 = (SPEC6 != 0u);
+				uint v838 = (v837 ? 8u : min((((Cols + 31u) / 32u) - (v825 * 8u)), 8u));
+				for (uint v839 = 0u; v839 < (((v838 + SPEC5) + 0xffffffffu) / SPEC5); v839 += 1u) {
 					#pragma unroll
-					for (uint v843 = 0u; v843 < SPEC5; v843 += 1u) {
+					for (uint v840 = 0u; v840 < SPEC5; v840 += 1u) {
 						#pragma unroll
-						for (uint v844 = 0u; v844 < v828; v844 += 1u) {
-							uint v845 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v846 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v847 = ((uint)get_local_id(0) % v824);
-							uint v848 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v849 = (v848 + 0xffffffffu);
-							uint v850 = min((v846 + (v847 + (v844 * v824))), v849);
-							uint v851 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-							uint v852 = ((v842 * SPEC5) + v843);
-							uint v853 = (v840 ? v852 : min(v852, (v841 + 0xffffffffu)));
-							uint2 v854 = (((global const uint2 *)Weights) + ((((v845 + ((v850 / 8u) * v851)) + (v826 * 232u)) + ((v850 % 8u) * 2u)) / 2u))[((((v853 * 3u) + 5u) * 8u) / 2u)];
-							uint v855 = min((v846 + (v847 + (v844 * v824))), v849);
-							uint v856 = (Weights + (((v845 + ((v855 / 8u) * v851)) + (v826 * 232u)) + (v855 % 8u)))[(((v853 * 3u) + 7u) * 8u)];
-							uint v857 = min((v846 + (v847 + (v844 * v824))), v849);
-							uint v858 = (Weights + (((v845 + ((v857 / 8u) * v851)) + (v826 * 232u)) + (v857 % 8u)))[(((v853 / 2u) + 1u) * 8u)];
-							uint v859 = ((v843 * v828) + v844);
-							raw_34[((v859 * 12u) + 0u)] = v854.s0;
-							raw_34[((v859 * 12u) + 1u)] = v854.s1;
-							raw_34[((v859 * 12u) + 2u)] = v856;
-							raw_34[((v859 * 12u) + 3u)] = (v858 >> ((v853 % 2u) * 16u));
+						for (uint v841 = 0u; v841 < v827; v841 += 1u) {
+							uint v842 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v843 = ((uint)get_local_id(0) % v823);
+							uint v844 = (v202 + 0xffffffffu);
+							uint v845 = min((v203 + (v843 + (v841 * v823))), v844);
+							uint v846 = (((v205 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v847 = ((v839 * SPEC5) + v840);
+							uint v848 = (v837 ? v847 : min(v847, (v838 + 0xffffffffu)));
+							uint2 v849 = (((global const uint2 *)Weights) + ((((v842 + ((v845 / 8u) * v846)) + (v825 * 232u)) + ((v845 % 8u) * 2u)) / 2u))[((((v848 * 3u) + 5u) * 8u) / 2u)];
+							uint v850 = min((v203 + (v843 + (v841 * v823))), v844);
+							uint v851 = (Weights + (((v842 + ((v850 / 8u) * v846)) + (v825 * 232u)) + (v850 % 8u)))[(((v848 * 3u) + 7u) * 8u)];
+							uint v852 = min((v203 + (v843 + (v841 * v823))), v844);
+							uint v853 = (Weights + (((v842 + ((v852 / 8u) * v846)) + (v825 * 232u)) + (v852 % 8u)))[(((v848 / 2u) + 1u) * 8u)];
+							uint v854 = ((v840 * v827) + v841);
+							raw_36[((v854 * 12u) + 0u)] = v849.s0;
+							raw_36[((v854 * 12u) + 1u)] = v849.s1;
+							raw_36[((v854 * 12u) + 2u)] = v851;
+							raw_36[((v854 * 12u) + 3u)] = (v853 >> ((v848 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v860 = 0u; v860 < SPEC5; v860 += 1u) {
+					for (uint v855 = 0u; v855 < SPEC5; v855 += 1u) {
 						#pragma unroll
-						for (uint v861 = 0u; v861 < v828; v861 += 1u) {
-							uint v862 = ((v860 * v828) + v861);
-							uint v863 = raw_34[((v862 * 12u) + 0u)];
-							uint v864 = raw_34[((v862 * 12u) + 1u)];
-							uint v865 = raw_34[((v862 * 12u) + 2u)];
-							uint v866 = raw_34[((v862 * 12u) + 3u)];
-							unpacked_35[((v861 * 12u) + 0u)] = ((((v863 & 0x3030303u) | ((v865 & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_35[((v861 * 12u) + 1u)] = ((((v864 & 0x3030303u) | (((v865 >> 1u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_35[((v861 * 12u) + 2u)] = (((((v863 >> 2u) & 0x3030303u) | (((v865 >> 2u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_35[((v861 * 12u) + 3u)] = (((((v864 >> 2u) & 0x3030303u) | (((v865 >> 3u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_35[((v861 * 12u) + 4u)] = (((((v863 >> 4u) & 0x3030303u) | (((v865 >> 4u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_35[((v861 * 12u) + 5u)] = (((((v864 >> 4u) & 0x3030303u) | (((v865 >> 5u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_35[((v861 * 12u) + 6u)] = (((((v863 >> 6u) & 0x3030303u) | (((v865 >> 6u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_35[((v861 * 12u) + 7u)] = (((((v864 >> 6u) & 0x3030303u) | (((v865 >> 7u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_35[((v861 * 12u) + 8u)] = ((v866 & 255u) + 0xffffffe0u);
-							unpacked_35[((v861 * 12u) + 9u)] = (((v866 >> 8u) & 255u) + 0xffffffe0u);
+						for (uint v856 = 0u; v856 < v827; v856 += 1u) {
+							uint v857 = ((v855 * v827) + v856);
+							uint v858 = raw_36[((v857 * 12u) + 0u)];
+							uint v859 = raw_36[((v857 * 12u) + 1u)];
+							uint v860 = raw_36[((v857 * 12u) + 2u)];
+							uint v861 = raw_36[((v857 * 12u) + 3u)];
+							unpacked_37[((v856 * 12u) + 0u)] = ((((v858 & 0x3030303u) | ((v860 & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_37[((v856 * 12u) + 1u)] = ((((v859 & 0x3030303u) | (((v860 >> 1u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_37[((v856 * 12u) + 2u)] = (((((v858 >> 2u) & 0x3030303u) | (((v860 >> 2u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_37[((v856 * 12u) + 3u)] = (((((v859 >> 2u) & 0x3030303u) | (((v860 >> 3u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_37[((v856 * 12u) + 4u)] = (((((v858 >> 4u) & 0x3030303u) | (((v860 >> 4u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_37[((v856 * 12u) + 5u)] = (((((v859 >> 4u) & 0x3030303u) | (((v860 >> 5u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_37[((v856 * 12u) + 6u)] = (((((v858 >> 6u) & 0x3030303u) | (((v860 >> 6u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_37[((v856 * 12u) + 7u)] = (((((v859 >> 6u) & 0x3030303u) | (((v860 >> 7u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_37[((v856 * 12u) + 8u)] = ((v861 & 255u) + 0xffffffe0u);
+							unpacked_37[((v856 * 12u) + 9u)] = (((v861 >> 8u) & 255u) + 0xffffffe0u);
 						}
 						#pragma unroll
-						for (uint v867 = 0u; v867 < SPEC2; v867 += 1u) {
-							uint v868 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v869 = ((((min((v868 + v867), (Count + 0xffffffffu)) * v1) + v826) * 80u) + ((v868 % 1u) * 8u));
-							uint v870 = ((((v842 * SPEC5) + v860) * 8u) + ((v867 % 1u) * 8u));
-							uint v871 = blocks_6[(v869 + v870)];
-							uint v872 = blocks_6[((v869 + v870) + 1u)];
-							uint v873 = blocks_6[((v869 + v870) + 2u)];
-							uint v874 = blocks_6[((v869 + v870) + 3u)];
-							uint v875 = blocks_6[((v869 + v870) + 4u)];
-							uint v876 = blocks_6[((v869 + v870) + 5u)];
-							uint v877 = blocks_6[((v869 + v870) + 6u)];
-							uint v878 = blocks_6[((v869 + v870) + 7u)];
+						for (uint v862 = 0u; v862 < SPEC2; v862 += 1u) {
+							uint v863 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
+							uint v864 = ((0u != 0u) ? 0u : v863);
+							uint v865 = ((((min((v864 + v862), (Count + 0xffffffffu)) * v205) + v825) * 80u) + ((v864 % 1u) * 8u));
+							uint v866 = ((((v839 * SPEC5) + v855) * 8u) + ((v862 % 1u) * 8u));
+							uint v867 = blocks_5[(v865 + v866)];
+							uint v868 = blocks_5[((v865 + v866) + 1u)];
+							uint v869 = blocks_5[((v865 + v866) + 2u)];
+							uint v870 = blocks_5[((v865 + v866) + 3u)];
+							uint v871 = blocks_5[((v865 + v866) + 4u)];
+							uint v872 = blocks_5[((v865 + v866) + 5u)];
+							uint v873 = blocks_5[((v865 + v866) + 6u)];
+							uint v874 = blocks_5[((v865 + v866) + 7u)];
 							#pragma unroll
-							for (uint v879 = 0u; v879 < v828; v879 += 1u) {
-								uint v880 = unpacked_35[((v879 * 12u) + 0u)];
-								uint v881 = unpacked_35[((v879 * 12u) + 1u)];
-								uint v882 = unpacked_35[((v879 * 12u) + 2u)];
-								uint v883 = unpacked_35[((v879 * 12u) + 3u)];
-								uint v884 = unpacked_35[((v879 * 12u) + 4u)];
-								uint v885 = unpacked_35[((v879 * 12u) + 5u)];
-								uint v886 = unpacked_35[((v879 * 12u) + 6u)];
-								uint v887 = unpacked_35[((v879 * 12u) + 7u)];
-								uint v888 = unpacked_35[((v879 * 12u) + 8u)];
-								uint v889 = unpacked_35[((v879 * 12u) + 9u)];
-								uint v890 = scaled_33[((v879 * SPEC2) + v867)];
-								scaled_33[((v879 * SPEC2) + v867)] = ((v890 + (v888 * add_dot(v883, v877, add_dot(v882, v875, add_dot(v881, v873, add_dot(v880, v871, 0u)))))) + (v889 * add_dot(v887, v878, add_dot(v886, v876, add_dot(v885, v874, add_dot(v884, v872, 0u))))));
+							for (uint v875 = 0u; v875 < v827; v875 += 1u) {
+								uint v876 = unpacked_37[((v875 * 12u) + 0u)];
+								uint v877 = unpacked_37[((v875 * 12u) + 1u)];
+								uint v878 = unpacked_37[((v875 * 12u) + 2u)];
+								uint v879 = unpacked_37[((v875 * 12u) + 3u)];
+								uint v880 = unpacked_37[((v875 * 12u) + 4u)];
+								uint v881 = unpacked_37[((v875 * 12u) + 5u)];
+								uint v882 = unpacked_37[((v875 * 12u) + 6u)];
+								uint v883 = unpacked_37[((v875 * 12u) + 7u)];
+								uint v884 = unpacked_37[((v875 * 12u) + 8u)];
+								uint v885 = unpacked_37[((v875 * 12u) + 9u)];
+								uint v886 = scaled_35[((v875 * SPEC2) + v862)];
+								scaled_35[((v875 * SPEC2) + v862)] = ((v886 + (v884 * add_dot(v879, v873, add_dot(v878, v871, add_dot(v877, v869, add_dot(v876, v867, 0u)))))) + (v885 * add_dot(v883, v874, add_dot(v882, v872, add_dot(v881, v870, add_dot(v880, v868, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v891 = 0u; v891 < SPEC2; v891 += 1u) {
-					uint v892 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v893 = blocks_6[(((((min((v892 + v891), (Count + 0xffffffffu)) * v1) + v826) * 80u) + (v892 % 1u)) + ((0u + 64u) + (v891 % 1u)))];
+				for (uint v887 = 0u; v887 < SPEC2; v887 += 1u) {
+					uint v888 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
+					uint v889 = ((0u != 0u) ? 0u : v888);
+					uint v890 = blocks_5[(((((min((v889 + v887), (Count + 0xffffffffu)) * v205) + v825) * 80u) + (v889 % 1u)) + ((0u + 64u) + (v887 % 1u)))];
 					#pragma unroll
-					for (uint v894 = 0u; v894 < v828; v894 += 1u) {
-						uint v895 = headers_32[((v894 * 1u) + 0u)];
-						uint v896 = scaled_33[((v894 * SPEC2) + v891)];
-						bool v897 = (SPEC7 != 0u);
-						float v898 = from_half(v895 >> 0);
-						float v899 = as_float((((v895 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_10[((v894 * SPEC2) + v891)] = (((v897 ? v898 : as_float((as_uint(min(v899, add_exact(v899, 0x1p+01f, -0x1p-14f))) | ((v895 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v896))) * as_float(v893));
+					for (uint v891 = 0u; v891 < v827; v891 += 1u) {
+						uint v892 = headers_34[((v891 * 1u) + 0u)];
+						uint v893 = scaled_35[((v891 * SPEC2) + v887)];
+						bool v894 = (SPEC7 != 0u);
+						float v895 = from_half(v892 >> 0);
+						float v896 = as_float((((v892 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_12[((v891 * SPEC2) + v887)] = (((v894 ? v895 : as_float((as_uint(min(v896, add_exact(v896, 0x1p+01f, -0x1p-14f))) | ((v892 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v893))) * as_float(v890));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 1024u) != 0u)) {
-			uint v900 = (SPEC0 / SPEC4);
-			uint v901 = ((uint)get_local_id(0) / v900);
-			uint v902 = (v205 + v901);
-			uint v903 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v902 < v204) && (v903 == 1024u))) {
-				uint v904 = (SPEC3 / v900);
+			uint v897 = (SPEC0 / SPEC4);
+			uint v898 = ((uint)get_local_id(0) / v897);
+			uint v899 = (v214 + v898);
+			uint v900 = ((v194 < Start1) ? ((v194 < Start0) ? Format0 : Format1) : Format2);
+			if (((v899 < v213) && (v900 == 1024u))) {
+				uint v901 = (SPEC3 / v897);
 				#pragma unroll
-				for (uint v905 = 0u; v905 < v904; v905 += 1u) {
-					uint v906 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v907 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v908 = ((uint)get_local_id(0) % v900);
-					uint v909 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v910 = (v909 + 0xffffffffu);
-					uint v911 = min((v907 + (v908 + (v905 * v900))), v910);
-					uint v912 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-					uint v913 = (Weights + (((v906 + ((v911 / 8u) * v912)) + (v902 * 296u)) + (v911 % 8u)))[(0u * 8u)];
-					uint v914 = min((v907 + (v908 + (v905 * v900))), v910);
-					uint v915 = (Weights + (((v906 + ((v914 / 8u) * v912)) + (v902 * 296u)) + (v914 % 8u)))[(3u * 8u)];
-					uint v916 = min((v907 + (v908 + (v905 * v900))), v910);
-					uint v917 = (Weights + (((v906 + ((v916 / 8u) * v912)) + (v902 * 296u)) + (v916 % 8u)))[(4u * 8u)];
-					headers_36[((v905 * 3u) + 0u)] = v913;
-					headers_36[((v905 * 3u) + 1u)] = v915;
-					headers_36[((v905 * 3u) + 2u)] = v917;
+				for (uint v902 = 0u; v902 < v901; v902 += 1u) {
+					uint v903 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v904 = ((uint)get_local_id(0) % v897);
+					uint v905 = (v202 + 0xffffffffu);
+					uint v906 = min((v203 + (v904 + (v902 * v897))), v905);
+					uint v907 = (((v205 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+					uint v908 = (Weights + (((v903 + ((v906 / 8u) * v907)) + (v899 * 296u)) + (v906 % 8u)))[(0u * 8u)];
+					uint v909 = min((v203 + (v904 + (v902 * v897))), v905);
+					uint v910 = (Weights + (((v903 + ((v909 / 8u) * v907)) + (v899 * 296u)) + (v909 % 8u)))[(3u * 8u)];
+					uint v911 = min((v203 + (v904 + (v902 * v897))), v905);
+					uint v912 = (Weights + (((v903 + ((v911 / 8u) * v907)) + (v899 * 296u)) + (v911 % 8u)))[(4u * 8u)];
+					headers_38[((v902 * 3u) + 0u)] = v908;
+					headers_38[((v902 * 3u) + 1u)] = v910;
+					headers_38[((v902 * 3u) + 2u)] = v912;
 				}
 				#pragma unroll
-				for (uint v918 = 0u; v918 < SPEC2; v918 += 1u) {
+				for (uint v913 = 0u; v913 < SPEC2; v913 += 1u) {
 					#pragma unroll
-					for (uint v919 = 0u; v919 < v904; v919 += 1u) {
-						scaled_37[((v919 * SPEC2) + v918)] = 0u;
+					for (uint v914 = 0u; v914 < v901; v914 += 1u) {
+						scaled_39[((v914 * SPEC2) + v913)] = 0u;
 					}
 				}
-				bool v920 = (SPEC6 != 0u);
-				uint v921 = (v920 ? 8u : min((((Cols + 31u) / 32u) - (v902 * 8u)), 8u));
-				for (uint v922 = 0u; v922 < (((v921 + SPEC5) + 0xffffffffu) / SPEC5); v922 += 1u) {
+				bool v915 = (SPEC6 != 0u);
+				uint v916 = (v915 ? 8u : min((((Cols + 31u) / 32u) - (v899 * 8u)), 8u));
+				for (uint v917 = 0u; v917 < (((v916 + SPEC5) + 0xffffffffu) / SPEC5); v917 += 1u) {
 					#pragma unroll
-					for (uint v923 = 0u; v923 < SPEC5; v923 += 1u) {
+					for (uint v918 = 0u; v918 < SPEC5; v918 += 1u) {
 						#pragma unroll
-						for (uint v924 = 0u; v924 < v904; v924 += 1u) {
-							uint v925 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v926 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v927 = ((uint)get_local_id(0) % v900);
-							uint v928 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v929 = (v928 + 0xffffffffu);
-							uint v930 = min((v926 + (v927 + (v924 * v900))), v929);
-							uint v931 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v932 = ((v922 * SPEC5) + v923);
-							uint v933 = (v920 ? v932 : min(v932, (v921 + 0xffffffffu)));
-							uint4 v934 = (((global const uint4 *)Weights) + ((((v925 + ((v930 / 8u) * v931)) + (v902 * 296u)) + ((v930 % 8u) * 4u)) / 4u))[((((v933 * 4u) + 5u) * 8u) / 4u)];
-							uint v935 = min((v926 + (v927 + (v924 * v900))), v929);
-							uint v936 = (Weights + (((v925 + ((v935 / 8u) * v931)) + (v902 * 296u)) + (v935 % 8u)))[(((v933 / 4u) + 1u) * 8u)];
-							uint v937 = ((v923 * v904) + v924);
-							raw_38[((v937 * 12u) + 0u)] = v934.s0;
-							raw_38[((v937 * 12u) + 1u)] = v934.s1;
-							raw_38[((v937 * 12u) + 2u)] = v934.s2;
-							raw_38[((v937 * 12u) + 3u)] = v934.s3;
-							raw_38[((v937 * 12u) + 4u)] = (v936 >> ((v933 % 4u) * 8u));
+						for (uint v919 = 0u; v919 < v901; v919 += 1u) {
+							uint v920 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v921 = ((uint)get_local_id(0) % v897);
+							uint v922 = (v202 + 0xffffffffu);
+							uint v923 = min((v203 + (v921 + (v919 * v897))), v922);
+							uint v924 = (((v205 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v925 = ((v917 * SPEC5) + v918);
+							uint v926 = (v915 ? v925 : min(v925, (v916 + 0xffffffffu)));
+							uint4 v927 = (((global const uint4 *)Weights) + ((((v920 + ((v923 / 8u) * v924)) + (v899 * 296u)) + ((v923 % 8u) * 4u)) / 4u))[((((v926 * 4u) + 5u) * 8u) / 4u)];
+							uint v928 = min((v203 + (v921 + (v919 * v897))), v922);
+							uint v929 = (Weights + (((v920 + ((v928 / 8u) * v924)) + (v899 * 296u)) + (v928 % 8u)))[(((v926 / 4u) + 1u) * 8u)];
+							uint v930 = ((v918 * v901) + v919);
+							raw_40[((v930 * 12u) + 0u)] = v927.s0;
+							raw_40[((v930 * 12u) + 1u)] = v927.s1;
+							raw_40[((v930 * 12u) + 2u)] = v927.s2;
+							raw_40[((v930 * 12u) + 3u)] = v927.s3;
+							raw_40[((v930 * 12u) + 4u)] = (v929 >> ((v926 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v938 = 0u; v938 < SPEC5; v938 += 1u) {
+					for (uint v931 = 0u; v931 < SPEC5; v931 += 1u) {
 						#pragma unroll
-						for (uint v939 = 0u; v939 < v904; v939 += 1u) {
-							uint v940 = ((v938 * v904) + v939);
-							uint v941 = raw_38[((v940 * 12u) + 0u)];
-							uint v942 = raw_38[((v940 * 12u) + 1u)];
-							uint v943 = raw_38[((v940 * 12u) + 2u)];
-							uint v944 = raw_38[((v940 * 12u) + 3u)];
-							uint v945 = raw_38[((v940 * 12u) + 4u)];
-							unpacked_39[((v939 * 12u) + 0u)] = (v941 & 0xf0f0f0fu);
-							unpacked_39[((v939 * 12u) + 1u)] = (v942 & 0xf0f0f0fu);
-							unpacked_39[((v939 * 12u) + 2u)] = (v943 & 0xf0f0f0fu);
-							unpacked_39[((v939 * 12u) + 3u)] = (v944 & 0xf0f0f0fu);
-							unpacked_39[((v939 * 12u) + 4u)] = ((v941 >> 4u) & 0xf0f0f0fu);
-							unpacked_39[((v939 * 12u) + 5u)] = ((v942 >> 4u) & 0xf0f0f0fu);
-							unpacked_39[((v939 * 12u) + 6u)] = ((v943 >> 4u) & 0xf0f0f0fu);
-							unpacked_39[((v939 * 12u) + 7u)] = ((v944 >> 4u) & 0xf0f0f0fu);
-							unpacked_39[((v939 * 12u) + 8u)] = (v945 & 255u);
+						for (uint v932 = 0u; v932 < v901; v932 += 1u) {
+							uint v933 = ((v931 * v901) + v932);
+							uint v934 = raw_40[((v933 * 12u) + 0u)];
+							uint v935 = raw_40[((v933 * 12u) + 1u)];
+							uint v936 = raw_40[((v933 * 12u) + 2u)];
+							uint v937 = raw_40[((v933 * 12u) + 3u)];
+							uint v938 = raw_40[((v933 * 12u) + 4u)];
+							unpacked_41[((v932 * 12u) + 0u)] = (v934 & 0xf0f0f0fu);
+							unpacked_41[((v932 * 12u) + 1u)] = (v935 & 0xf0f0f0fu);
+							unpacked_41[((v932 * 12u) + 2u)] = (v936 & 0xf0f0f0fu);
+							unpacked_41[((v932 * 12u) + 3u)] = (v937 & 0xf0f0f0fu);
+							unpacked_41[((v932 * 12u) + 4u)] = ((v934 >> 4u) & 0xf0f0f0fu);
+							unpacked_41[((v932 * 12u) + 5u)] = ((v935 >> 4u) & 0xf0f0f0fu);
+							unpacked_41[((v932 * 12u) + 6u)] = ((v936 >> 4u) & 0xf0f0f0fu);
+							unpacked_41[((v932 * 12u) + 7u)] = ((v937 >> 4u) & 0xf0f0f0fu);
+							unpacked_41[((v932 * 12u) + 8u)] = (v938 & 255u);
 						}
 						#pragma unroll
-						for (uint v946 = 0u; v946 < SPEC2; v946 += 1u) {
-							uint v947 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v948 = ((((min((v947 + v946), (Count + 0xffffffffu)) * v1) + v902) * 80u) + ((v947 % 1u) * 8u));
-							uint v949 = ((((v922 * SPEC5) + v938) * 8u) + ((v946 % 1u) * 8u));
-							uint v950 = blocks_6[(v948 + v949)];
-							uint v951 = blocks_6[((v948 + v949) + 1u)];
-							uint v952 = blocks_6[((v948 + v949) + 2u)];
-							uint v953 = blocks_6[((v948 + v949) + 3u)];
-							uint v954 = blocks_6[((v948 + v949) + 4u)];
-							uint v955 = blocks_6[((v948 + v949) + 5u)];
-							uint v956 = blocks_6[((v948 + v949) + 6u)];
-							uint v957 = blocks_6[((v948 + v949) + 7u)];
+						for (uint v939 = 0u; v939 < SPEC2; v939 += 1u) {
+							uint v940 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
+							uint v941 = ((0u != 0u) ? 0u : v940);
+							uint v942 = ((((min((v941 + v939), (Count + 0xffffffffu)) * v205) + v899) * 80u) + ((v941 % 1u) * 8u));
+							uint v943 = ((((v917 * SPEC5) + v931) * 8u) + ((v939 % 1u) * 8u));
+							uint v944 = blocks_5[(v942 + v943)];
+							uint v945 = blocks_5[((v942 + v943) + 1u)];
+							uint v946 = blocks_5[((v942 + v943) + 2u)];
+							uint v947 = blocks_5[((v942 + v943) + 3u)];
+							uint v948 = blocks_5[((v942 + v943) + 4u)];
+							uint v949 = blocks_5[((v942 + v943) + 5u)];
+							uint v950 = blocks_5[((v942 + v943) + 6u)];
+							uint v951 = blocks_5[((v942 + v943) + 7u)];
 							#pragma unroll
-							for (uint v958 = 0u; v958 < v904; v958 += 1u) {
-								uint v959 = unpacked_39[((v958 * 12u) + 0u)];
-								uint v960 = unpacked_39[((v958 * 12u) + 1u)];
-								uint v961 = unpacked_39[((v958 * 12u) + 2u)];
-								uint v962 = unpacked_39[((v958 * 12u) + 3u)];
-								uint v963 = unpacked_39[((v958 * 12u) + 4u)];
-								uint v964 = unpacked_39[((v958 * 12u) + 5u)];
-								uint v965 = unpacked_39[((v958 * 12u) + 6u)];
-								uint v966 = unpacked_39[((v958 * 12u) + 7u)];
-								uint v967 = unpacked_39[((v958 * 12u) + 8u)];
-								uint v968 = scaled_37[((v958 * SPEC2) + v946)];
-								scaled_37[((v958 * SPEC2) + v946)] = (v968 + (v967 * add_dot(v966, v957, add_dot(v965, v955, add_dot(v964, v953, add_dot(v963, v951, add_dot(v962, v956, add_dot(v961, v954, add_dot(v960, v952, add_dot(v959, v950, 0u))))))))));
+							for (uint v952 = 0u; v952 < v901; v952 += 1u) {
+								uint v953 = unpacked_41[((v952 * 12u) + 0u)];
+								uint v954 = unpacked_41[((v952 * 12u) + 1u)];
+								uint v955 = unpacked_41[((v952 * 12u) + 2u)];
+								uint v956 = unpacked_41[((v952 * 12u) + 3u)];
+								uint v957 = unpacked_41[((v952 * 12u) + 4u)];
+								uint v958 = unpacked_41[((v952 * 12u) + 5u)];
+								uint v959 = unpacked_41[((v952 * 12u) + 6u)];
+								uint v960 = unpacked_41[((v952 * 12u) + 7u)];
+								uint v961 = unpacked_41[((v952 * 12u) + 8u)];
+								uint v962 = scaled_39[((v952 * SPEC2) + v939)];
+								scaled_39[((v952 * SPEC2) + v939)] = (v962 + (v961 * add_dot(v960, v951, add_dot(v959, v949, add_dot(v958, v947, add_dot(v957, v945, add_dot(v956, v950, add_dot(v955, v948, add_dot(v954, v946, add_dot(v953, v944, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v969 = 0u; v969 < SPEC2; v969 += 1u) {
-					uint v970 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v971 = blocks_6[(((((min((v970 + v969), (Count + 0xffffffffu)) * v1) + v902) * 80u) + (v970 % 1u)) + ((0u + 64u) + (v969 % 1u)))];
-					uint v972 = ((((min((v970 + v969), (Count + 0xffffffffu)) * v1) + v902) * 80u) + ((v970 % 1u) * 4u));
-					uint v973 = ((4u + 64u) + ((v969 % 1u) * 4u));
-					uint v974 = blocks_6[(v972 + v973)];
-					uint v975 = blocks_6[((v972 + v973) + 1u)];
-					uint v976 = blocks_6[((v972 + v973) + 2u)];
-					uint v977 = blocks_6[((v972 + v973) + 3u)];
+				for (uint v963 = 0u; v963 < SPEC2; v963 += 1u) {
+					uint v964 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
+					uint v965 = ((0u != 0u) ? 0u : v964);
+					uint v966 = blocks_5[(((((min((v965 + v963), (Count + 0xffffffffu)) * v205) + v899) * 80u) + (v965 % 1u)) + ((0u + 64u) + (v963 % 1u)))];
+					uint v967 = ((((min((v965 + v963), (Count + 0xffffffffu)) * v205) + v899) * 80u) + ((v965 % 1u) * 4u));
+					uint v968 = ((4u + 64u) + ((v963 % 1u) * 4u));
+					uint v969 = blocks_5[(v967 + v968)];
+					uint v970 = blocks_5[((v967 + v968) + 1u)];
+					uint v971 = blocks_5[((v967 + v968) + 2u)];
+					uint v972 = blocks_5[((v967 + v968) + 3u)];
 					#pragma unroll
-					for (uint v978 = 0u; v978 < v904; v978 += 1u) {
-						uint v979 = headers_36[((v978 * 3u) + 0u)];
-						uint v980 = headers_36[((v978 * 3u) + 1u)];
-						uint v981 = headers_36[((v978 * 3u) + 2u)];
-						uint v982 = scaled_37[((v978 * SPEC2) + v969)];
-						bool v983 = (SPEC7 != 0u);
-						float v984 = from_half(v979 >> 0);
-						float v985 = as_float((((v979 & 0x7fffu) << 13u) + 0x38000000u));
-						float v986 = from_half(v979 >> 16);
-						uint v987 = (v979 >> 16u);
-						float v988 = as_float((((v987 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_10[((v978 * SPEC2) + v969)] = ((((v983 ? v984 : as_float((as_uint(min(v985, add_exact(v985, 0x1p+01f, -0x1p-14f))) | ((v979 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v982))) + ((v983 ? v986 : as_float((as_uint(min(v988, add_exact(v988, 0x1p+01f, -0x1p-14f))) | ((v987 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v981, v975, add_dot(v980, v974, (add_dot(v981, v977, add_dot(v980, v976, 0u)) << 7u))))))) * as_float(v971));
+					for (uint v973 = 0u; v973 < v901; v973 += 1u) {
+						uint v974 = headers_38[((v973 * 3u) + 0u)];
+						uint v975 = headers_38[((v973 * 3u) + 1u)];
+						uint v976 = headers_38[((v973 * 3u) + 2u)];
+						uint v977 = scaled_39[((v973 * SPEC2) + v963)];
+						bool v978 = (SPEC7 != 0u);
+						float v979 = from_half(v974 >> 0);
+						float v980 = as_float((((v974 & 0x7fffu) << 13u) + 0x38000000u));
+						float v981 = from_half(v974 >> 16);
+						uint v982 = (v974 >> 16u);
+						float v983 = as_float((((v982 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_12[((v973 * SPEC2) + v963)] = ((((v978 ? v979 : as_float((as_uint(min(v980, add_exact(v980, 0x1p+01f, -0x1p-14f))) | ((v974 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v977))) + ((v978 ? v981 : as_float((as_uint(min(v983, add_exact(v983, 0x1p+01f, -0x1p-14f))) | ((v982 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v976, v970, add_dot(v975, v969, (add_dot(v976, v972, add_dot(v975, v971, 0u)) << 7u))))))) * as_float(v966));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 2048u) != 0u)) {
-			uint v989 = (SPEC0 / SPEC4);
-			uint v990 = ((uint)get_local_id(0) / v989);
-			uint v991 = (v205 + v990);
-			uint v992 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v991 < v204) && (v992 == 2048u))) {
-				uint v993 = (SPEC3 / v989);
+			uint v984 = (SPEC0 / SPEC4);
+			uint v985 = ((uint)get_local_id(0) / v984);
+			uint v986 = (v214 + v985);
+			uint v987 = ((v194 < Start1) ? ((v194 < Start0) ? Format0 : Format1) : Format2);
+			if (((v986 < v213) && (v987 == 2048u))) {
+				uint v988 = (SPEC3 / v984);
 				#pragma unroll
-				for (uint v994 = 0u; v994 < v993; v994 += 1u) {
-					uint v995 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v996 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v997 = ((uint)get_local_id(0) % v989);
-					uint v998 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v999 = (v998 + 0xffffffffu);
-					uint v1000 = min((v996 + (v997 + (v994 * v989))), v999);
-					uint v1001 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-					uint v1002 = (Weights + (((v995 + ((v1000 / 8u) * v1001)) + (v991 * 360u)) + (v1000 % 8u)))[(0u * 8u)];
-					uint v1003 = min((v996 + (v997 + (v994 * v989))), v999);
-					uint v1004 = (Weights + (((v995 + ((v1003 / 8u) * v1001)) + (v991 * 360u)) + (v1003 % 8u)))[(3u * 8u)];
-					uint v1005 = min((v996 + (v997 + (v994 * v989))), v999);
-					uint v1006 = (Weights + (((v995 + ((v1005 / 8u) * v1001)) + (v991 * 360u)) + (v1005 % 8u)))[(4u * 8u)];
-					headers_40[((v994 * 3u) + 0u)] = v1002;
-					headers_40[((v994 * 3u) + 1u)] = v1004;
-					headers_40[((v994 * 3u) + 2u)] = v1006;
+				for (uint v989 = 0u; v989 < v988; v989 += 1u) {
+					uint v990 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v991 = ((uint)get_local_id(0) % v984);
+					uint v992 = (v202 + 0xffffffffu);
+					uint v993 = min((v203 + (v991 + (v989 * v984))), v992);
+					uint v994 = (((v205 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+					uint v995 = (Weights + (((v990 + ((v993 / 8u) * v994)) + (v986 * 360u)) + (v993 % 8u)))[(0u * 8u)];
+					uint v996 = min((v203 + (v991 + (v989 * v984))), v992);
+					uint v997 = (Weights + (((v990 + ((v996 / 8u) * v994)) + (v986 * 360u)) + (v996 % 8u)))[(3u * 8u)];
+					uint v998 = min((v203 + (v991 + (v989 * v984))), v992);
+					uint v999 = (Weights + (((v990 + ((v998 / 8u) * v994)) + (v986 * 360u)) + (v998 % 8u)))[(4u * 8u)];
+					headers_42[((v989 * 3u) + 0u)] = v995;
+					headers_42[((v989 * 3u) + 1u)] = v997;
+					headers_42[((v989 * 3u) + 2u)] = v999;
 				}
 				#pragma unroll
-				for (uint v1007 = 0u; v1007 < SPEC2; v1007 += 1u) {
+				for (uint v1000 = 0u; v1000 < SPEC2; v1000 += 1u) {
 					#pragma unroll
-					for (uint v1008 = 0u; v1008 < v993; v1008 += 1u) {
-						scaled_41[((v1008 * SPEC2) + v1007)] = 0u;
+					for (uint v1001 = 0u; v1001 < v988; v1001 += 1u) {
+						scaled_43[((v1001 * SPEC2) + v1000)] = 0u;
 					}
 				}
-				bool v1009 = (SPEC6 != 0u);
-				uint v1010 = (v1009 ? 8u : min((((Cols + 31u) / 32u) - (v991 * 8u)), 8u));
-				for (uint v1011 = 0u; v1011 < (((v1010 + SPEC5) + 0xffffffffu) / SPEC5); v1011 += 1u) {
+				bool v1002 = (SPEC6 != 0u);
+				uint v1003 = (v1002 ? 8u : min((((Cols + 31u) / 32u) - (v986 * 8u)), 8u));
+				for (uint v1004 = 0u; v1004 < (((v1003 + SPEC5) + 0xffffffffu) / SPEC5); v1004 += 1u) {
 					#pragma unroll
-					for (uint v1012 = 0u; v1012 < SPEC5; v1012 += 1u) {
+					for (uint v1005 = 0u; v1005 < SPEC5; v1005 += 1u) {
 						#pragma unroll
-						for (uint v1013 = 0u; v1013 < v993; v1013 += 1u) {
-							uint v1014 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1015 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v1016 = ((uint)get_local_id(0) % v989);
-							uint v1017 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v1018 = (v1017 + 0xffffffffu);
-							uint v1019 = min((v1015 + (v1016 + (v1013 * v989))), v1018);
-							uint v1020 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v1021 = ((v1011 * SPEC5) + v1012);
-							uint v1022 = (v1009 ? v1021 : min(v1021, (v1010 + 0xffffffffu)));
-							uint4 v1023 = (((global const uint4 *)Weights) + ((((v1014 + ((v1019 / 8u) * v1020)) + (v991 * 360u)) + ((v1019 % 8u) * 4u)) / 4u))[((((v1022 * 5u) + 5u) * 8u) / 4u)];
-							uint v1024 = min((v1015 + (v1016 + (v1013 * v989))), v1018);
-							uint v1025 = (Weights + (((v1014 + ((v1024 / 8u) * v1020)) + (v991 * 360u)) + (v1024 % 8u)))[(((v1022 * 5u) + 9u) * 8u)];
-							uint v1026 = min((v1015 + (v1016 + (v1013 * v989))), v1018);
-							uint v1027 = (Weights + (((v1014 + ((v1026 / 8u) * v1020)) + (v991 * 360u)) + (v1026 % 8u)))[(((v1022 / 4u) + 1u) * 8u)];
-							uint v1028 = ((v1012 * v993) + v1013);
-							raw_42[((v1028 * 12u) + 0u)] = v1023.s0;
-							raw_42[((v1028 * 12u) + 1u)] = v1023.s1;
-							raw_42[((v1028 * 12u) + 2u)] = v1023.s2;
-							raw_42[((v1028 * 12u) + 3u)] = v1023.s3;
-							raw_42[((v1028 * 12u) + 4u)] = v1025;
-							raw_42[((v1028 * 12u) + 5u)] = (v1027 >> ((v1022 % 4u) * 8u));
+						for (uint v1006 = 0u; v1006 < v988; v1006 += 1u) {
+							uint v1007 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1008 = ((uint)get_local_id(0) % v984);
+							uint v1009 = (v202 + 0xffffffffu);
+							uint v1010 = min((v203 + (v1008 + (v1006 * v984))), v1009);
+							uint v1011 = (((v205 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v1012 = ((v1004 * SPEC5) + v1005);
+							uint v1013 = (v1002 ? v1012 : min(v1012, (v1003 + 0xffffffffu)));
+							uint4 v1014 = (((global const uint4 *)Weights) + ((((v1007 + ((v1010 / 8u) * v1011)) + (v986 * 360u)) + ((v1010 % 8u) * 4u)) / 4u))[((((v1013 * 5u) + 5u) * 8u) / 4u)];
+							uint v1015 = min((v203 + (v1008 + (v1006 * v984))), v1009);
+							uint v1016 = (Weights + (((v1007 + ((v1015 / 8u) * v1011)) + (v986 * 360u)) + (v1015 % 8u)))[(((v1013 * 5u) + 9u) * 8u)];
+							uint v1017 = min((v203 + (v1008 + (v1006 * v984))), v1009);
+							uint v1018 = (Weights + (((v1007 + ((v1017 / 8u) * v1011)) + (v986 * 360u)) + (v1017 % 8u)))[(((v1013 / 4u) + 1u) * 8u)];
+							uint v1019 = ((v1005 * v988) + v1006);
+							raw_44[((v1019 * 12u) + 0u)] = v1014.s0;
+							raw_44[((v1019 * 12u) + 1u)] = v1014.s1;
+							raw_44[((v1019 * 12u) + 2u)] = v1014.s2;
+							raw_44[((v1019 * 12u) + 3u)] = v1014.s3;
+							raw_44[((v1019 * 12u) + 4u)] = v1016;
+							raw_44[((v1019 * 12u) + 5u)] = (v1018 >> ((v1013 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v1029 = 0u; v1029 < SPEC5; v1029 += 1u) {
+					for (uint v1020 = 0u; v1020 < SPEC5; v1020 += 1u) {
 						#pragma unroll
-						for (uint v1030 = 0u; v1030 < v993; v1030 += 1u) {
-							uint v1031 = ((v1029 * v993) + v1030);
-							uint v1032 = raw_42[((v1031 * 12u) + 0u)];
-							uint v1033 = raw_42[((v1031 * 12u) + 1u)];
-							uint v1034 = raw_42[((v1031 * 12u) + 2u)];
-							uint v1035 = raw_42[((v1031 * 12u) + 3u)];
-							uint v1036 = raw_42[((v1031 * 12u) + 4u)];
-							uint v1037 = raw_42[((v1031 * 12u) + 5u)];
-							unpacked_43[((v1030 * 12u) + 0u)] = ((v1032 & 0xf0f0f0fu) | ((v1036 & 0x1010101u) << 4u));
-							unpacked_43[((v1030 * 12u) + 1u)] = ((v1033 & 0xf0f0f0fu) | (((v1036 >> 1u) & 0x1010101u) << 4u));
-							unpacked_43[((v1030 * 12u) + 2u)] = ((v1034 & 0xf0f0f0fu) | (((v1036 >> 2u) & 0x1010101u) << 4u));
-							unpacked_43[((v1030 * 12u) + 3u)] = ((v1035 & 0xf0f0f0fu) | (((v1036 >> 3u) & 0x1010101u) << 4u));
-							unpacked_43[((v1030 * 12u) + 4u)] = (((v1032 >> 4u) & 0xf0f0f0fu) | (((v1036 >> 4u) & 0x1010101u) << 4u));
-							unpacked_43[((v1030 * 12u) + 5u)] = (((v1033 >> 4u) & 0xf0f0f0fu) | (((v1036 >> 5u) & 0x1010101u) << 4u));
-							unpacked_43[((v1030 * 12u) + 6u)] = (((v1034 >> 4u) & 0xf0f0f0fu) | (((v1036 >> 6u) & 0x1010101u) << 4u));
-							unpacked_43[((v1030 * 12u) + 7u)] = (((v1035 >> 4u) & 0xf0f0f0fu) | (((v1036 >> 7u) & 0x1010101u) << 4u));
-							unpacked_43[((v1030 * 12u) + 8u)] = (v1037 & 255u);
+						for (uint v1021 = 0u; v1021 < v988; v1021 += 1u) {
+							uint v1022 = ((v1020 * v988) + v1021);
+							uint v1023 = raw_44[((v1022 * 12u) + 0u)];
+							uint v1024 = raw_44[((v1022 * 12u) + 1u)];
+							uint v1025 = raw_44[((v1022 * 12u) + 2u)];
+							uint v1026 = raw_44[((v1022 * 12u) + 3u)];
+							uint v1027 = raw_44[((v1022 * 12u) + 4u)];
+							uint v1028 = raw_44[((v1022 * 12u) + 5u)];
+							unpacked_45[((v1021 * 12u) + 0u)] = ((v1023 & 0xf0f0f0fu) | ((v1027 & 0x1010101u) << 4u));
+							unpacked_45[((v1021 * 12u) + 1u)] = ((v1024 & 0xf0f0f0fu) | (((v1027 >> 1u) & 0x1010101u) << 4u));
+							unpacked_45[((v1021 * 12u) + 2u)] = ((v1025 & 0xf0f0f0fu) | (((v1027 >> 2u) & 0x1010101u) << 4u));
+							unpacked_45[((v1021 * 12u) + 3u)] = ((v1026 & 0xf0f0f0fu) | (((v1027 >> 3u) & 0x1010101u) << 4u));
+							unpacked_45[((v1021 * 12u) + 4u)] = (((v1023 >> 4u) & 0xf0f0f0fu) | (((v1027 >> 4u) & 0x1010101u) << 4u));
+							unpacked_45[((v1021 * 12u) + 5u)] = (((v1024 >> 4u) & 0xf0f0f0fu) | (((v1027 >> 5u) & 0x1010101u) << 4u));
+							unpacked_45[((v1021 * 12u) + 6u)] = (((v1025 >> 4u) & 0xf0f0f0fu) | (((v1027 >> 6u) & 0x1010101u) << 4u));
+							unpacked_45[((v1021 * 12u) + 7u)] = (((v1026 >> 4u) & 0xf0f0f0fu) | (((v1027 >> 7u) & 0x1010101u) << 4u));
+							unpacked_45[((v1021 * 12u) + 8u)] = (v1028 & 255u);
 						}
 						#pragma unroll
-						for (uint v1038 = 0u; v1038 < SPEC2; v1038 += 1u) {
-							uint v1039 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v1040 = ((((min((v1039 + v1038), (Count + 0xffffffffu)) * v1) + v991) * 80u) + ((v1039 % 1u) * 8u));
-							uint v1041 = ((((v1011 * SPEC5) + v1029) * 8u) + ((v1038 % 1u) * 8u));
-							uint v1042 = blocks_6[(v1040 + v1041)];
-							uint v1043 = blocks_6[((v1040 + v1041) + 1u)];
-							uint v1044 = blocks_6[((v1040 + v1041) + 2u)];
-							uint v1045 = blocks_6[((v1040 + v1041) + 3u)];
-							uint v1046 = blocks_6[((v1040 + v1041) + 4u)];
-							uint v1047 = blocks_6[((v1040 + v1041) + 5u)];
-							uint v1048 = blocks_6[((v1040 + v1041) + 6u)];
-							uint v1049 = blocks_6[((v1040 + v1041) + 7u)];
+						for (uint v1029 = 0u; v1029 < SPEC2; v1029 += 1u) {
+							uint v1030 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
+							uint v1031 = ((0u != 0u) ? 0u : v1030);
+							uint v1032 = ((((min((v1031 + v1029), (Count + 0xffffffffu)) * v205) + v986) * 80u) + ((v1031 % 1u) * 8u));
+							uint v1033 = ((((v1004 * SPEC5) + v1020) * 8u) + ((v1029 % 1u) * 8u));
+							uint v1034 = blocks_5[(v1032 + v1033)];
+							uint v1035 = blocks_5[((v1032 + v1033) + 1u)];
+							uint v1036 = blocks_5[((v1032 + v1033) + 2u)];
+							uint v1037 = blocks_5[((v1032 + v1033) + 3u)];
+							uint v1038 = blocks_5[((v1032 + v1033) + 4u)];
+							uint v1039 = blocks_5[((v1032 + v1033) + 5u)];
+							uint v1040 = blocks_5[((v1032 + v1033) + 6u)];
+							uint v1041 = blocks_5[((v1032 + v1033) + 7u)];
 							#pragma unroll
-							for (uint v1050 = 0u; v1050 < v993; v1050 += 1u) {
-								uint v1051 = unpacked_43[((v1050 * 12u) + 0u)];
-								uint v1052 = unpacked_43[((v1050 * 12u) + 1u)];
-								uint v1053 = unpacked_43[((v1050 * 12u) + 2u)];
-								uint v1054 = unpacked_43[((v1050 * 12u) + 3u)];
-								uint v1055 = unpacked_43[((v1050 * 12u) + 4u)];
-								uint v1056 = unpacked_43[((v1050 * 12u) + 5u)];
-								uint v1057 = unpacked_43[((v1050 * 12u) + 6u)];
-								uint v1058 = unpacked_43[((v1050 * 12u) + 7u)];
-								uint v1059 = unpacked_43[((v1050 * 12u) + 8u)];
-								uint v1060 = scaled_41[((v1050 * SPEC2) + v1038)];
-								scaled_41[((v1050 * SPEC2) + v1038)] = (v1060 + (v1059 * add_dot(v1058, v1049, add_dot(v1057, v1047, add_dot(v1056, v1045, add_dot(v1055, v1043, add_dot(v1054, v1048, add_dot(v1053, v1046, add_dot(v1052, v1044, add_dot(v1051, v1042, 0u))))))))));
+							for (uint v1042 = 0u; v1042 < v988; v1042 += 1u) {
+								uint v1043 = unpacked_45[((v1042 * 12u) + 0u)];
+								uint v1044 = unpacked_45[((v1042 * 12u) + 1u)];
+								uint v1045 = unpacked_45[((v1042 * 12u) + 2u)];
+								uint v1046 = unpacked_45[((v1042 * 12u) + 3u)];
+								uint v1047 = unpacked_45[((v1042 * 12u) + 4u)];
+								uint v1048 = unpacked_45[((v1042 * 12u) + 5u)];
+								uint v1049 = unpacked_45[((v1042 * 12u) + 6u)];
+								uint v1050 = unpacked_45[((v1042 * 12u) + 7u)];
+								uint v1051 = unpacked_45[((v1042 * 12u) + 8u)];
+								uint v1052 = scaled_43[((v1042 * SPEC2) + v1029)];
+								scaled_43[((v1042 * SPEC2) + v1029)] = (v1052 + (v1051 * add_dot(v1050, v1041, add_dot(v1049, v1039, add_dot(v1048, v1037, add_dot(v1047, v1035, add_dot(v1046, v1040, add_dot(v1045, v1038, add_dot(v1044, v1036, add_dot(v1043, v1034, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1061 = 0u; v1061 < SPEC2; v1061 += 1u) {
-					uint v1062 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v1063 = blocks_6[(((((min((v1062 + v1061), (Count + 0xffffffffu)) * v1) + v991) * 80u) + (v1062 % 1u)) + ((0u + 64u) + (v1061 % 1u)))];
-					uint v1064 = ((((min((v1062 + v1061), (Count + 0xffffffffu)) * v1) + v991) * 80u) + ((v1062 % 1u) * 4u));
-					uint v1065 = ((4u + 64u) + ((v1061 % 1u) * 4u));
-					uint v1066 = blocks_6[(v1064 + v1065)];
-					uint v1067 = blocks_6[((v1064 + v1065) + 1u)];
-					uint v1068 = blocks_6[((v1064 + v1065) + 2u)];
-					uint v1069 = blocks_6[((v1064 + v1065) + 3u)];
+				for (uint v1053 = 0u; v1053 < SPEC2; v1053 += 1u) {
+					uint v1054 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
+					uint v1055 = ((0u != 0u) ? 0u : v1054);
+					uint v1056 = blocks_5[(((((min((v1055 + v1053), (Count + 0xffffffffu)) * v205) + v986) * 80u) + (v1055 % 1u)) + ((0u + 64u) + (v1053 % 1u)))];
+					uint v1057 = ((((min((v1055 + v1053), (Count + 0xffffffffu)) * v205) + v986) * 80u) + ((v1055 % 1u) * 4u));
+					uint v1058 = ((4u + 64u) + ((v1053 % 1u) * 4u));
+					uint v1059 = blocks_5[(v1057 + v1058)];
+					uint v1060 = blocks_5[((v1057 + v1058) + 1u)];
+					uint v1061 = blocks_5[((v1057 + v1058) + 2u)];
+					uint v1062 = blocks_5[((v1057 + v1058) + 3u)];
 					#pragma unroll
-					for (uint v1070 = 0u; v1070 < v993; v1070 += 1u) {
-						uint v1071 = headers_40[((v1070 * 3u) + 0u)];
-						uint v1072 = headers_40[((v1070 * 3u) + 1u)];
-						uint v1073 = headers_40[((v1070 * 3u) + 2u)];
-						uint v1074 = scaled_41[((v1070 * SPEC2) + v1061)];
-						bool v1075 = (SPEC7 != 0u);
-						float v1076 = from_half(v1071 >> 0);
-						float v1077 = as_float((((v1071 & 0x7fffu) << 13u) + 0x38000000u));
-						float v1078 = from_half(v1071 >> 16);
-						uint v1079 = (v1071 >> 16u);
-						float v1080 = as_float((((v1079 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_10[((v1070 * SPEC2) + v1061)] = ((((v1075 ? v1076 : as_float((as_uint(min(v1077, add_exact(v1077, 0x1p+01f, -0x1p-14f))) | ((v1071 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1074))) + ((v1075 ? v1078 : as_float((as_uint(min(v1080, add_exact(v1080, 0x1p+01f, -0x1p-14f))) | ((v1079 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v1073, v1067, add_dot(v1072, v1066, (add_dot(v1073, v1069, add_dot(v1072, v1068, 0u)) << 7u))))))) * as_float(v1063));
+					for (uint v1063 = 0u; v1063 < v988; v1063 += 1u) {
+						uint v1064 = headers_42[((v1063 * 3u) + 0u)];
+						uint v1065 = headers_42[((v1063 * 3u) + 1u)];
+						uint v1066 = headers_42[((v1063 * 3u) + 2u)];
+						uint v1067 = scaled_43[((v1063 * SPEC2) + v1053)];
+						bool v1068 = (SPEC7 != 0u);
+						float v1069 = from_half(v1064 >> 0);
+						float v1070 = as_float((((v1064 & 0x7fffu) << 13u) + 0x38000000u));
+						float v1071 = from_half(v1064 >> 16);
+						uint v1072 = (v1064 >> 16u);
+						float v1073 = as_float((((v1072 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_12[((v1063 * SPEC2) + v1053)] = ((((v1068 ? v1069 : as_float((as_uint(min(v1070, add_exact(v1070, 0x1p+01f, -0x1p-14f))) | ((v1064 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1067))) + ((v1068 ? v1071 : as_float((as_uint(min(v1073, add_exact(v1073, 0x1p+01f, -0x1p-14f))) | ((v1072 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v1066, v1060, add_dot(v1065, v1059, (add_dot(v1066, v1062, add_dot(v1065, v1061, 0u)) << 7u))))))) * as_float(v1056));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 4096u) != 0u)) {
-			uint v1081 = (SPEC0 / SPEC4);
-			uint v1082 = ((uint)get_local_id(0) / v1081);
-			uint v1083 = (v205 + v1082);
-			uint v1084 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v1083 < v204) && (v1084 == 4096u))) {
-				uint v1085 = (SPEC3 / v1081);
+			uint v1074 = (SPEC0 / SPEC4);
+			uint v1075 = ((uint)get_local_id(0) / v1074);
+			uint v1076 = (v214 + v1075);
+			uint v1077 = ((v194 < Start1) ? ((v194 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1076 < v213) && (v1077 == 4096u))) {
+				uint v1078 = (SPEC3 / v1074);
 				#pragma unroll
-				for (uint v1086 = 0u; v1086 < v1085; v1086 += 1u) {
-					uint v1087 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1088 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v1089 = ((uint)get_local_id(0) % v1081);
-					uint v1090 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v1091 = (v1090 + 0xffffffffu);
-					uint v1092 = min((v1088 + (v1089 + (v1086 * v1081))), v1091);
-					uint v1093 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
-					uint v1094 = (Weights + (((v1087 + ((v1092 / 8u) * v1093)) + (v1083 * 424u)) + (v1092 % 8u)))[(0u * 8u)];
-					headers_44[((v1086 * 1u) + 0u)] = v1094;
+				for (uint v1079 = 0u; v1079 < v1078; v1079 += 1u) {
+					uint v1080 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1081 = ((uint)get_local_id(0) % v1074);
+					uint v1082 = (v202 + 0xffffffffu);
+					uint v1083 = min((v203 + (v1081 + (v1079 * v1074))), v1082);
+					uint v1084 = (((v205 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
+					uint v1085 = (Weights + (((v1080 + ((v1083 / 8u) * v1084)) + (v1076 * 424u)) + (v1083 % 8u)))[(0u * 8u)];
+					headers_46[((v1079 * 1u) + 0u)] = v1085;
 				}
 				#pragma unroll
-				for (uint v1095 = 0u; v1095 < SPEC2; v1095 += 1u) {
+				for (uint v1086 = 0u; v1086 < SPEC2; v1086 += 1u) {
 					#pragma unroll
-					for (uint v1096 = 0u; v1096 < v1085; v1096 += 1u) {
-						scaled_45[((v1096 * SPEC2) + v1095)] = 0u;
+					for (uint v1087 = 0u; v1087 < v1078; v1087 += 1u) {
+						scaled_47[((v1087 * SPEC2) + v1086)] = 0u;
 					}
 				}
-				bool v1097 = (SPEC6 != 0u);
-				uint v1098 = (v1097 ? 8u : min((((Cols + 31u) / 32u) - (v1083 * 8u)), 8u));
-				for (uint v1099 = 0u; v1099 < (((v1098 + SPEC5) + 0xffffffffu) / SPEC5); v1099 += 1u) {
+				bool v1088 = (SPEC6 != 0u);
+				uint v1089 = (v1088 ? 8u : min((((Cols + 31u) / 32u) - (v1076 * 8u)), 8u));
+				for (uint v1090 = 0u; v1090 < (((v1089 + SPEC5) + 0xffffffffu) / SPEC5); v1090 += 1u) {
 					#pragma unroll
-					for (uint v1100 = 0u; v1100 < SPEC5; v1100 += 1u) {
+					for (uint v1091 = 0u; v1091 < SPEC5; v1091 += 1u) {
 						#pragma unroll
-						for (uint v1101 = 0u; v1101 < v1085; v1101 += 1u) {
-							uint v1102 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1103 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v1104 = ((uint)get_local_id(0) % v1081);
-							uint v1105 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v1106 = (v1105 + 0xffffffffu);
-							uint v1107 = min((v1103 + (v1104 + (v1101 * v1081))), v1106);
-							uint v1108 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
-							uint v1109 = ((v1099 * SPEC5) + v1100);
-							uint v1110 = (v1097 ? v1109 : min(v1109, (v1098 + 0xffffffffu)));
-							uint4 v1111 = (((global const uint4 *)Weights) + ((((v1102 + ((v1107 / 8u) * v1108)) + (v1083 * 424u)) + ((v1107 % 8u) * 4u)) / 4u))[((((v1110 * 6u) + 5u) * 8u) / 4u)];
-							uint v1112 = min((v1103 + (v1104 + (v1101 * v1081))), v1106);
-							uint2 v1113 = (((global const uint2 *)Weights) + ((((v1102 + ((v1112 / 8u) * v1108)) + (v1083 * 424u)) + ((v1112 % 8u) * 2u)) / 2u))[((((v1110 * 6u) + 9u) * 8u) / 2u)];
-							uint v1114 = min((v1103 + (v1104 + (v1101 * v1081))), v1106);
-							uint v1115 = (Weights + (((v1102 + ((v1114 / 8u) * v1108)) + (v1083 * 424u)) + (v1114 % 8u)))[(((v1110 / 2u) + 1u) * 8u)];
-							uint v1116 = ((v1100 * v1085) + v1101);
-							raw_46[((v1116 * 12u) + 0u)] = v1111.s0;
-							raw_46[((v1116 * 12u) + 1u)] = v1111.s1;
-							raw_46[((v1116 * 12u) + 2u)] = v1111.s2;
-							raw_46[((v1116 * 12u) + 3u)] = v1111.s3;
-							raw_46[((v1116 * 12u) + 4u)] = v1113.s0;
-							raw_46[((v1116 * 12u) + 5u)] = v1113.s1;
-							raw_46[((v1116 * 12u) + 6u)] = (v1115 >> ((v1110 % 2u) * 16u));
+						for (uint v1092 = 0u; v1092 < v1078; v1092 += 1u) {
+							uint v1093 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1094 = ((uint)get_local_id(0) % v1074);
+							uint v1095 = (v202 + 0xffffffffu);
+							uint v1096 = min((v203 + (v1094 + (v1092 * v1074))), v1095);
+							uint v1097 = (((v205 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
+							uint v1098 = ((v1090 * SPEC5) + v1091);
+							uint v1099 = (v1088 ? v1098 : min(v1098, (v1089 + 0xffffffffu)));
+							uint4 v1100 = (((global const uint4 *)Weights) + ((((v1093 + ((v1096 / 8u) * v1097)) + (v1076 * 424u)) + ((v1096 % 8u) * 4u)) / 4u))[((((v1099 * 6u) + 5u) * 8u) / 4u)];
+							uint v1101 = min((v203 + (v1094 + (v1092 * v1074))), v1095);
+							uint2 v1102 = (((global const uint2 *)Weights) + ((((v1093 + ((v1101 / 8u) * v1097)) + (v1076 * 424u)) + ((v1101 % 8u) * 2u)) / 2u))[((((v1099 * 6u) + 9u) * 8u) / 2u)];
+							uint v1103 = min((v203 + (v1094 + (v1092 * v1074))), v1095);
+							uint v1104 = (Weights + (((v1093 + ((v1103 / 8u) * v1097)) + (v1076 * 424u)) + (v1103 % 8u)))[(((v1099 / 2u) + 1u) * 8u)];
+							uint v1105 = ((v1091 * v1078) + v1092);
+							raw_48[((v1105 * 12u) + 0u)] = v1100.s0;
+							raw_48[((v1105 * 12u) + 1u)] = v1100.s1;
+							raw_48[((v1105 * 12u) + 2u)] = v1100.s2;
+							raw_48[((v1105 * 12u) + 3u)] = v1100.s3;
+							raw_48[((v1105 * 12u) + 4u)] = v1102.s0;
+							raw_48[((v1105 * 12u) + 5u)] = v1102.s1;
+							raw_48[((v1105 * 12u) + 6u)] = (v1104 >> ((v1099 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v1117 = 0u; v1117 < SPEC5; v1117 += 1u) {
+					for (uint v1106 = 0u; v1106 < SPEC5; v1106 += 1u) {
 						#pragma unroll
-						for (uint v1118 = 0u; v1118 < v1085; v1118 += 1u) {
-							uint v1119 = ((v1117 * v1085) + v1118);
-							uint v1120 = raw_46[((v1119 * 12u) + 0u)];
-							uint v1121 = raw_46[((v1119 * 12u) + 1u)];
-							uint v1122 = raw_46[((v1119 * 12u) + 2u)];
-							uint v1123 = raw_46[((v1119 * 12u) + 3u)];
-							uint v1124 = raw_46[((v1119 * 12u) + 4u)];
-							uint v1125 = raw_46[((v1119 * 12u) + 5u)];
-							uint v1126 = raw_46[((v1119 * 12u) + 6u)];
-							unpacked_47[((v1118 * 12u) + 0u)] = ((((v1120 & 0xf0f0f0fu) | ((v1124 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_47[((v1118 * 12u) + 1u)] = ((((v1121 & 0xf0f0f0fu) | ((v1125 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_47[((v1118 * 12u) + 2u)] = ((((v1122 & 0xf0f0f0fu) | (((v1124 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_47[((v1118 * 12u) + 3u)] = ((((v1123 & 0xf0f0f0fu) | (((v1125 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_47[((v1118 * 12u) + 4u)] = (((((v1120 >> 4u) & 0xf0f0f0fu) | (((v1124 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_47[((v1118 * 12u) + 5u)] = (((((v1121 >> 4u) & 0xf0f0f0fu) | (((v1125 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_47[((v1118 * 12u) + 6u)] = (((((v1122 >> 4u) & 0xf0f0f0fu) | (((v1124 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_47[((v1118 * 12u) + 7u)] = (((((v1123 >> 4u) & 0xf0f0f0fu) | (((v1125 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_47[((v1118 * 12u) + 8u)] = ((v1126 & 255u) + 0xffffff80u);
-							unpacked_47[((v1118 * 12u) + 9u)] = (((v1126 >> 8u) & 255u) + 0xffffff80u);
+						for (uint v1107 = 0u; v1107 < v1078; v1107 += 1u) {
+							uint v1108 = ((v1106 * v1078) + v1107);
+							uint v1109 = raw_48[((v1108 * 12u) + 0u)];
+							uint v1110 = raw_48[((v1108 * 12u) + 1u)];
+							uint v1111 = raw_48[((v1108 * 12u) + 2u)];
+							uint v1112 = raw_48[((v1108 * 12u) + 3u)];
+							uint v1113 = raw_48[((v1108 * 12u) + 4u)];
+							uint v1114 = raw_48[((v1108 * 12u) + 5u)];
+							uint v1115 = raw_48[((v1108 * 12u) + 6u)];
+							unpacked_49[((v1107 * 12u) + 0u)] = ((((v1109 & 0xf0f0f0fu) | ((v1113 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_49[((v1107 * 12u) + 1u)] = ((((v1110 & 0xf0f0f0fu) | ((v1114 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_49[((v1107 * 12u) + 2u)] = ((((v1111 & 0xf0f0f0fu) | (((v1113 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_49[((v1107 * 12u) + 3u)] = ((((v1112 & 0xf0f0f0fu) | (((v1114 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_49[((v1107 * 12u) + 4u)] = (((((v1109 >> 4u) & 0xf0f0f0fu) | (((v1113 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_49[((v1107 * 12u) + 5u)] = (((((v1110 >> 4u) & 0xf0f0f0fu) | (((v1114 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_49[((v1107 * 12u) + 6u)] = (((((v1111 >> 4u) & 0xf0f0f0fu) | (((v1113 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_49[((v1107 * 12u) + 7u)] = (((((v1112 >> 4u) & 0xf0f0f0fu) | (((v1114 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_49[((v1107 * 12u) + 8u)] = ((v1115 & 255u) + 0xffffff80u);
+							unpacked_49[((v1107 * 12u) + 9u)] = (((v1115 >> 8u) & 255u) + 0xffffff80u);
 						}
 						#pragma unroll
-						for (uint v1127 = 0u; v1127 < SPEC2; v1127 += 1u) {
-							uint v1128 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v1129 = ((((min((v1128 + v1127), (Count + 0xffffffffu)) * v1) + v1083) * 80u) + ((v1128 % 1u) * 8u));
-							uint v1130 = ((((v1099 * SPEC5) + v1117) * 8u) + ((v1127 % 1u) * 8u));
-							uint v1131 = blocks_6[(v1129 + v1130)];
-							uint v1132 = blocks_6[((v1129 + v1130) + 1u)];
-							uint v1133 = blocks_6[((v1129 + v1130) + 2u)];
-							uint v1134 = blocks_6[((v1129 + v1130) + 3u)];
-							uint v1135 = blocks_6[((v1129 + v1130) + 4u)];
-							uint v1136 = blocks_6[((v1129 + v1130) + 5u)];
-							uint v1137 = blocks_6[((v1129 + v1130) + 6u)];
-							uint v1138 = blocks_6[((v1129 + v1130) + 7u)];
+						for (uint v1116 = 0u; v1116 < SPEC2; v1116 += 1u) {
+							uint v1117 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
+							uint v1118 = ((0u != 0u) ? 0u : v1117);
+							uint v1119 = ((((min((v1118 + v1116), (Count + 0xffffffffu)) * v205) + v1076) * 80u) + ((v1118 % 1u) * 8u));
+							uint v1120 = ((((v1090 * SPEC5) + v1106) * 8u) + ((v1116 % 1u) * 8u));
+							uint v1121 = blocks_5[(v1119 + v1120)];
+							uint v1122 = blocks_5[((v1119 + v1120) + 1u)];
+							uint v1123 = blocks_5[((v1119 + v1120) + 2u)];
+							uint v1124 = blocks_5[((v1119 + v1120) + 3u)];
+							uint v1125 = blocks_5[((v1119 + v1120) + 4u)];
+							uint v1126 = blocks_5[((v1119 + v1120) + 5u)];
+							uint v1127 = blocks_5[((v1119 + v1120) + 6u)];
+							uint v1128 = blocks_5[((v1119 + v1120) + 7u)];
 							#pragma unroll
-							for (uint v1139 = 0u; v1139 < v1085; v1139 += 1u) {
-								uint v1140 = unpacked_47[((v1139 * 12u) + 0u)];
-								uint v1141 = unpacked_47[((v1139 * 12u) + 1u)];
-								uint v1142 = unpacked_47[((v1139 * 12u) + 2u)];
-								uint v1143 = unpacked_47[((v1139 * 12u) + 3u)];
-								uint v1144 = unpacked_47[((v1139 * 12u) + 4u)];
-								uint v1145 = unpacked_47[((v1139 * 12u) + 5u)];
-								uint v1146 = unpacked_47[((v1139 * 12u) + 6u)];
-								uint v1147 = unpacked_47[((v1139 * 12u) + 7u)];
-								uint v1148 = unpacked_47[((v1139 * 12u) + 8u)];
-								uint v1149 = unpacked_47[((v1139 * 12u) + 9u)];
-								uint v1150 = scaled_45[((v1139 * SPEC2) + v1127)];
-								scaled_45[((v1139 * SPEC2) + v1127)] = ((v1150 + (v1148 * add_dot(v1143, v1137, add_dot(v1142, v1135, add_dot(v1141, v1133, add_dot(v1140, v1131, 0u)))))) + (v1149 * add_dot(v1147, v1138, add_dot(v1146, v1136, add_dot(v1145, v1134, add_dot(v1144, v1132, 0u))))));
+							for (uint v1129 = 0u; v1129 < v1078; v1129 += 1u) {
+								uint v1130 = unpacked_49[((v1129 * 12u) + 0u)];
+								uint v1131 = unpacked_49[((v1129 * 12u) + 1u)];
+								uint v1132 = unpacked_49[((v1129 * 12u) + 2u)];
+								uint v1133 = unpacked_49[((v1129 * 12u) + 3u)];
+								uint v1134 = unpacked_49[((v1129 * 12u) + 4u)];
+								uint v1135 = unpacked_49[((v1129 * 12u) + 5u)];
+								uint v1136 = unpacked_49[((v1129 * 12u) + 6u)];
+								uint v1137 = unpacked_49[((v1129 * 12u) + 7u)];
+								uint v1138 = unpacked_49[((v1129 * 12u) + 8u)];
+								uint v1139 = unpacked_49[((v1129 * 12u) + 9u)];
+								uint v1140 = scaled_47[((v1129 * SPEC2) + v1116)];
+								scaled_47[((v1129 * SPEC2) + v1116)] = ((v1140 + (v1138 * add_dot(v1133, v1127, add_dot(v1132, v1125, add_dot(v1131, v1123, add_dot(v1130, v1121, 0u)))))) + (v1139 * add_dot(v1137, v1128, add_dot(v1136, v1126, add_dot(v1135, v1124, add_dot(v1134, v1122, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1151 = 0u; v1151 < SPEC2; v1151 += 1u) {
-					uint v1152 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v1153 = blocks_6[(((((min((v1152 + v1151), (Count + 0xffffffffu)) * v1) + v1083) * 80u) + (v1152 % 1u)) + ((0u + 64u) + (v1151 % 1u)))];
+				for (uint v1141 = 0u; v1141 < SPEC2; v1141 += 1u) {
+					uint v1142 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
+					uint v1143 = ((0u != 0u) ? 0u : v1142);
+					uint v1144 = blocks_5[(((((min((v1143 + v1141), (Count + 0xffffffffu)) * v205) + v1076) * 80u) + (v1143 % 1u)) + ((0u + 64u) + (v1141 % 1u)))];
 					#pragma unroll
-					for (uint v1154 = 0u; v1154 < v1085; v1154 += 1u) {
-						uint v1155 = headers_44[((v1154 * 1u) + 0u)];
-						uint v1156 = scaled_45[((v1154 * SPEC2) + v1151)];
-						bool v1157 = (SPEC7 != 0u);
-						float v1158 = from_half(v1155 >> 0);
-						float v1159 = as_float((((v1155 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_10[((v1154 * SPEC2) + v1151)] = (((v1157 ? v1158 : as_float((as_uint(min(v1159, add_exact(v1159, 0x1p+01f, -0x1p-14f))) | ((v1155 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1156))) * as_float(v1153));
+					for (uint v1145 = 0u; v1145 < v1078; v1145 += 1u) {
+						uint v1146 = headers_46[((v1145 * 1u) + 0u)];
+						uint v1147 = scaled_47[((v1145 * SPEC2) + v1141)];
+						bool v1148 = (SPEC7 != 0u);
+						float v1149 = from_half(v1146 >> 0);
+						float v1150 = as_float((((v1146 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_12[((v1145 * SPEC2) + v1141)] = (((v1148 ? v1149 : as_float((as_uint(min(v1150, add_exact(v1150, 0x1p+01f, -0x1p-14f))) | ((v1146 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1147))) * as_float(v1144));
 					}
 				}
 			}
 		}
-		uint v1160 = (SPEC0 / SPEC4);
-		uint v1161 = ((uint)get_local_id(0) / v1160);
-		if (((v1161 == 0u) && (v205 != 0u))) {
+		uint v1151 = (SPEC0 / SPEC4);
+		uint v1152 = ((uint)get_local_id(0) / v1151);
+		if (((v1152 == 0u) && (v214 != 0u))) {
 			#pragma unroll
-			for (uint v1162 = 0u; v1162 < SPEC2; v1162 += 1u) {
-				uint v1163 = (SPEC3 / v1160);
+			for (uint v1153 = 0u; v1153 < SPEC2; v1153 += 1u) {
+				uint v1154 = (SPEC3 / v1151);
 				#pragma unroll
-				for (uint v1164 = 0u; v1164 < v1163; v1164 += 1u) {
-					uint v1165 = (SPEC2 * SPEC3);
-					uint v1166 = ((uint)get_local_id(0) % v1160);
-					float v1167 = exchange_11[(((v1161 * v1165) + (v1162 * SPEC3)) + (v1166 + (v1164 * v1160)))];
-					float v1168 = sums_10[((v1164 * SPEC2) + v1162)];
-					sums_10[((v1164 * SPEC2) + v1162)] = (v1167 + v1168);
+				for (uint v1155 = 0u; v1155 < v1154; v1155 += 1u) {
+					uint v1156 = (SPEC2 * SPEC3);
+					uint v1157 = ((uint)get_local_id(0) % v1151);
+					float v1158 = exchange_13[(((v1152 * v1156) + (v1153 * SPEC3)) + (v1157 + (v1155 * v1151)))];
+					float v1159 = sums_12[((v1155 * SPEC2) + v1153)];
+					sums_12[((v1155 * SPEC2) + v1153)] = (v1158 + v1159);
 				}
 			}
 		}
 		#pragma unroll
-		for (uint v1169 = 0u; v1169 < SPEC2; v1169 += 1u) {
-			uint v1170 = (SPEC3 / v1160);
+		for (uint v1160 = 0u; v1160 < SPEC2; v1160 += 1u) {
+			uint v1161 = (SPEC3 / v1151);
 			#pragma unroll
-			for (uint v1171 = 0u; v1171 < v1170; v1171 += 1u) {
-				float v1172 = sums_10[((v1171 * SPEC2) + v1169)];
-				uint v1173 = (SPEC2 * SPEC3);
-				uint v1174 = ((uint)get_local_id(0) % v1160);
-				exchange_11[(((v1161 * v1173) + (v1169 * SPEC3)) + (v1174 + (v1171 * v1160)))] = v1172;
+			for (uint v1162 = 0u; v1162 < v1161; v1162 += 1u) {
+				float v1163 = sums_12[((v1162 * SPEC2) + v1160)];
+				uint v1164 = (SPEC2 * SPEC3);
+				uint v1165 = ((uint)get_local_id(0) % v1151);
+				exchange_13[(((v1152 * v1164) + (v1160 * SPEC3)) + (v1165 + (v1162 * v1151)))] = v1163;
 			}
 		}
 		if ((SPEC4 != 1u)) {
 			barrier(CLK_LOCAL_MEM_FENCE);
-			for (uint v1175 = (uint)get_local_id(0); v1175 < (SPEC2 * SPEC3); v1175 += SPEC0) {
-				uint v1176 = (((v1175 / SPEC3) * SPEC3) + (v1175 % SPEC3));
-				float v1177 = exchange_11[v1176];
-				total_48[0u] = v1177;
+			for (uint v1166 = (uint)get_local_id(0); v1166 < (SPEC2 * SPEC3); v1166 += SPEC0) {
+				uint v1167 = (((v1166 / SPEC3) * SPEC3) + (v1166 % SPEC3));
+				float v1168 = exchange_13[v1167];
+				total_50[0u] = v1168;
 				#pragma unroll
-				for (uint v1178 = 0u; v1178 < (SPEC4 + 0xffffffffu); v1178 += 1u) {
-					float v1179 = total_48[0u];
-					uint v1180 = (SPEC2 * SPEC3);
-					float v1181 = exchange_11[(((v1178 + 1u) * v1180) + v1176)];
-					total_48[0u] = (v1179 + v1181);
+				for (uint v1169 = 0u; v1169 < (SPEC4 + 0xffffffffu); v1169 += 1u) {
+					float v1170 = total_50[0u];
+					uint v1171 = (SPEC2 * SPEC3);
+					float v1172 = exchange_13[(((v1169 + 1u) * v1171) + v1167)];
+					total_50[0u] = (v1170 + v1172);
 				}
-				float v1182 = total_48[0u];
-				exchange_11[v1176] = v1182;
+				float v1173 = total_50[0u];
+				exchange_13[v1167] = v1173;
 			}
 			barrier(CLK_LOCAL_MEM_FENCE);
 		}
@@ -1890,59 +1888,59 @@ void NormMultiply(
 	if ((SPEC4 == 1u)) {
 		barrier(CLK_LOCAL_MEM_FENCE);
 	}
-	uint v1183 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-	for (uint v1184 = (uint)get_local_id(0); v1184 < (min(SPEC2, (Count - v1183)) * SPEC3); v1184 += SPEC0) {
-		uint v1185 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-		uint v1186 = (v1184 % SPEC3);
-		uint v1187 = (v1185 + v1186);
-		uint v1188 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-		if ((v1187 < v1188)) {
-			uint v1189 = (v1184 / SPEC3);
-			float v1190 = exchange_11[((v1189 * SPEC3) + v1186)];
-			sum_49[0u] = v1190;
-			uint v1191 = ((v3 < Start2) ? ((v3 < Start1) ? Bias0 : Bias1) : Bias2);
-			if ((v1191 != 0xffffffffu)) {
-				float v1192 = sum_49[0u];
-				uint v1193 = Vectors[(v1191 + v1187)];
-				sum_49[0u] = (v1192 + as_float(v1193));
+	uint v1174 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
+	for (uint v1175 = (uint)get_local_id(0); v1175 < (v204 ? (min(SPEC2, (Count - v1174)) * SPEC3) : 0u); v1175 += SPEC0) {
+		uint v1176 = (v1175 % SPEC3);
+		uint v1177 = (v203 + v1176);
+		if ((v1177 < v202)) {
+			uint v1178 = (v1175 / SPEC3);
+			float v1179 = exchange_13[((v1178 * SPEC3) + v1176)];
+			sum_51[0u] = v1179;
+			uint v1180 = ((v194 < Start1) ? ((v194 < Start0) ? Bias0 : Bias1) : Bias2);
+			if ((v1180 != 0xffffffffu)) {
+				float v1181 = sum_51[0u];
+				uint v1182 = Vectors[(v1180 + v1177)];
+				sum_51[0u] = (v1181 + as_float(v1182));
 			}
-			uint v1194 = ((v3 < Start2) ? ((v3 < Start1) ? Residual0 : Residual1) : Residual2);
-			if ((v1194 != 0xffffffffu)) {
-				float v1195 = sum_49[0u];
-				uint v1196 = (((v1183 + v1189) * ((v3 < Start2) ? ((v3 < Start1) ? Stride0 : Stride1) : Stride2)) + v1187);
-				uint v1197 = Scratch[(v1194 + v1196)];
-				sum_49[0u] = (v1195 + as_float(v1197));
+			uint v1183 = ((v194 < Start1) ? ((v194 < Start0) ? Residual0 : Residual1) : Residual2);
+			if ((v1183 != 0xffffffffu)) {
+				float v1184 = sum_51[0u];
+				uint v1185 = ((v194 < Start1) ? ((v194 < Start0) ? Stride0 : Stride1) : Stride2);
+				uint v1186 = (((v1174 + v1178) * v1185) + (v1177 - v201));
+				uint v1187 = Scratch[(v1183 + v1186)];
+				sum_51[0u] = (v1184 + as_float(v1187));
 			}
-			float v1198 = sum_49[0u];
-			float v1199 = min(max(v1198, -0x1p+40f), 0x1p+40f);
-			result_50[0u] = (((as_uint(v1199) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1199));
+			float v1188 = sum_51[0u];
+			float v1189 = min(max(v1188, -0x1p+40f), 0x1p+40f);
+			result_52[0u] = (((as_uint(v1189) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1189));
 			if ((SPEC8 != 0u)) {
-				uint v1200 = result_50[0u];
-				float v1201 = as_float(SPEC8);
-				float v1202 = as_float((0x7ef311c7u - as_uint(v1201)));
-				float v1203 = (v1202 * (0x1p+01f - (v1201 * v1202)));
-				float v1204 = (v1203 * (0x1p+01f - (v1201 * v1203)));
-				float v1205 = min(max((as_float(v1200) * ((v1204 * (0x1p+01f - (v1201 * v1204))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
-				uint v1206 = (as_uint((v1205 + 0x1.8p+23f)) - 0x4b400000u);
-				float v1207 = (v1205 - convert_float(as_int(v1206)));
-				float v1208 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v1207) + 0x1.3d0c52p-07f) * v1207) + 0x1.c6b6e4p-05f) * v1207) + 0x1.ebf918p-03f) * v1207) + 0x1.62e428p-01f) * v1207) + 0x1p+00f)) + (v1206 << 23u)));
-				float v1209 = (v1208 + 0x1p+00f);
-				float v1210 = as_float((0x7ef311c7u - as_uint(v1209)));
-				float v1211 = (v1210 * (0x1p+01f - (v1209 * v1210)));
-				float v1212 = (v1211 * (0x1p+01f - (v1209 * v1211)));
-				float v1213 = min(max((((0x1p+00f - v1208) * (v1212 * (0x1p+01f - (v1209 * v1212)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
-				result_50[0u] = (((as_uint(v1213) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1213));
+				uint v1190 = result_52[0u];
+				float v1191 = as_float(SPEC8);
+				float v1192 = as_float((0x7ef311c7u - as_uint(v1191)));
+				float v1193 = (v1192 * (0x1p+01f - (v1191 * v1192)));
+				float v1194 = (v1193 * (0x1p+01f - (v1191 * v1193)));
+				float v1195 = min(max((as_float(v1190) * ((v1194 * (0x1p+01f - (v1191 * v1194))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v1196 = (as_uint((v1195 + 0x1.8p+23f)) - 0x4b400000u);
+				float v1197 = (v1195 - convert_float(as_int(v1196)));
+				float v1198 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v1197) + 0x1.3d0c52p-07f) * v1197) + 0x1.c6b6e4p-05f) * v1197) + 0x1.ebf918p-03f) * v1197) + 0x1.62e428p-01f) * v1197) + 0x1p+00f)) + (v1196 << 23u)));
+				float v1199 = (v1198 + 0x1p+00f);
+				float v1200 = as_float((0x7ef311c7u - as_uint(v1199)));
+				float v1201 = (v1200 * (0x1p+01f - (v1199 * v1200)));
+				float v1202 = (v1201 * (0x1p+01f - (v1199 * v1201)));
+				float v1203 = min(max((((0x1p+00f - v1198) * (v1202 * (0x1p+01f - (v1199 * v1202)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
+				result_52[0u] = (((as_uint(v1203) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1203));
 			}
-			if ((v4 != 0xffffffffu)) {
-				uint v1214 = (v1188 + 0xffffffffu);
-				uint v1215 = (v4 + (min(v1187, v1214) / 8u));
-				uint v1216 = Scratch[(v1215 / 32u)];
-				uint v1217 = result_50[0u];
-				result_50[0u] = ((((v1216 >> (v1215 % 32u)) & 1u) == 0u) ? 0xd4000000u : v1217);
+			if ((v207 != 0xffffffffu)) {
+				uint v1204 = (v202 + 0xffffffffu);
+				uint v1205 = (v207 + (min(v1177, v1204) / 8u));
+				uint v1206 = Scratch[(v1205 / 32u)];
+				uint v1207 = result_52[0u];
+				result_52[0u] = ((((v1206 >> (v1205 % 32u)) & 1u) == 0u) ? 0xd4000000u : v1207);
 			}
-			uint v1218 = result_50[0u];
-			uint v1219 = (((v1183 + v1189) * ((v3 < Start2) ? ((v3 < Start1) ? Stride0 : Stride1) : Stride2)) + v1187);
-			Target[(((v3 < Start2) ? ((v3 < Start1) ? Out0 : Out1) : Out2) + v1219)] = v1218;
+			uint v1208 = result_52[0u];
+			uint v1209 = ((v194 < Start1) ? ((v194 < Start0) ? Stride0 : Stride1) : Stride2);
+			uint v1210 = (((v1174 + v1178) * v1209) + (v1177 - v201));
+			Target[(((v194 < Start1) ? ((v194 < Start0) ? Out0 : Out1) : Out2) + v1210)] = v1208;
 		}
 	}
 }

@@ -26,6 +26,7 @@ func BuiltIn() []*Case {
 	return append(cases,
 		Product([]quant.Format{quant.Q4_K, quant.Q5_K, quant.Q6_K}, 2*ref.MatrixSpan, []int{1, 5, 40}),
 		Product([]quant.Format{quant.Q5_0, quant.Q8_0}, 576, []int{1, 5, 40}),
+		Experts(),
 		decode("a long context", small("qwen2", synth.Uniform(quant.Q8_0)), []int{512, 500, 17, 1}),
 		Windows([2]int{70, 0}, 800, []int{100, 100, 40, 1}),
 		states(),
@@ -69,11 +70,19 @@ func Halves() *Case {
 func Products(formats []quant.Format, rows, cols int, batchRows []int) *Case {
 	p := &ref.Program{MaxRows: slices.Max(batchRows), MaxGathered: 1}
 	p.Multiply(p.Input(ref.Shape{Width: cols}), linears(formats, rows, cols)...)
-	var batches []ref.Batch
+	return newCase(fmt.Sprintf("products with %v", formats), p, noisyBatches(batchRows, cols))
+}
+
+// noisyBatches have so many rows, and an input of each width.
+func noisyBatches(batchRows []int, widths ...int) (batches []ref.Batch) {
 	for _, count := range batchRows {
-		batches = append(batches, ref.Batch{Rows: make([]ref.Row, count), Inputs: []ref.Values{noise(count, cols)}})
+		b := ref.Batch{Rows: make([]ref.Row, count)}
+		for _, width := range widths {
+			b.Inputs = append(b.Inputs, noise(count, width))
+		}
+		batches = append(batches, b)
 	}
-	return newCase(fmt.Sprintf("products with %v", formats), p, batches)
+	return batches
 }
 
 // Best asks for the best of wide rows, one of which is all ties.

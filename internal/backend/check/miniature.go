@@ -10,7 +10,7 @@ import (
 	"github.com/lockstep/lockstep/ref"
 )
 
-// Miniature runs one of each kind of norm, gate and attention in some programs,
+// Miniature runs one of each kind of norm, gate, routing and attention in some programs,
 // with its own sizes and settings, so that a device compiles it just as it will
 // for them. Attention has one key head, and meets a prompt, a tree and a lone row.
 // It returns nil if the programs have none of those ops.
@@ -37,6 +37,11 @@ func Miniature(programs []*ref.Program) *Case {
 					m.multiply(x)
 					m.multiply(m.Gate(op.Activation, x, x, ref.None))
 				}, "gate", op.Activation)
+			case *ref.Experts:
+				m.once(func() {
+					x, logits := m.input(ref.Shape{Width: model.ExpertRows}), m.input(ref.Shape{Width: op.Count})
+					m.multiply(addExperts(m.Program, ref.Experts{X: x, Logits: logits, Residual: x, Routing: op.Routing, Activation: op.Activation}, quant.Q8_0))
+				}, "experts", op.Count, op.Used, op.OverAll, op.Scales != nil, op.Activation)
 			case *ref.Rotate:
 				rotate = op
 			case *ref.Attend:
