@@ -2,6 +2,7 @@ package accel
 
 import (
 	"fmt"
+	"slices"
 	"sort"
 	"strings"
 
@@ -25,8 +26,16 @@ type search struct {
 	role     *role
 	programs []*ref.Program
 	ways     []way
-	units    int // the layers, and the output matrix
-	mixed    int // the layers up to the last that has experts
+	units    int   // the layers, and the output matrix
+	routed   []int // the layers that have experts
+}
+
+// allExperts is the least cpuExperts that leaves none on a device.
+func (s *search) allExperts() int {
+	if s.routed == nil {
+		return 0
+	}
+	return slices.Max(s.routed) + 1
 }
 
 // try cuts the workload in the first way that fits, or else says why the best does not.
@@ -57,14 +66,14 @@ func (s *search) fewerLayers(o offload) offload {
 // first: whichever leaves a token less to wait for.
 func (s *search) cheapest(tooMuch offload) offload {
 	byLayers := s.fewerLayers(tooMuch)
-	if tooMuch.cpuExperts >= s.mixed {
+	if tooMuch.cpuExperts >= s.allExperts() {
 		return byLayers
 	}
-	o := offload{tooMuch.layers, s.mixed}
+	o := offload{tooMuch.layers, s.allExperts()}
 	if s.try(o) != nil {
 		o = s.fewerLayers(o)
 	}
-	o.cpuExperts = tooMuch.cpuExperts + sort.Search(s.mixed-tooMuch.cpuExperts, func(more int) bool {
+	o.cpuExperts = tooMuch.cpuExperts + sort.Search(s.allExperts()-tooMuch.cpuExperts, func(more int) bool {
 		return s.try(offload{o.layers, tooMuch.cpuExperts + more}) == nil
 	})
 	if s.cost(o) < s.cost(byLayers) {
@@ -81,7 +90,14 @@ func (s *search) cost(o offload) int64 {
 }
 
 // apart is the number of layers that run on a device without their experts.
-func (s *search) apart(o offload) int { return max(min(o.cpuExperts, s.mixed)-(s.units-o.layers), 0) }
+func (s *search) apart(o offload) (count int) {
+	for _, layer := range s.routed {
+		if s.units-o.layers <= layer && layer < o.cpuExperts {
+			count++
+		}
+	}
+	return count
+}
 
 // describe says what an offload leaves to the CPU.
 func (s *search) describe(o offload) string {
@@ -105,11 +121,12 @@ func (s *search) refusal(cause error, asked, fitting offload) error {
 	if fitting.layers < asked.layers {
 		flags = append(flags, fmt.Sprintf("%s %d", r.layersFlag, fitting.layers))
 	}
-	if s.apart(fitting) > 0 {
-		flags = append(flags, fmt.Sprintf("%s %d", device.ExpertsFlag(fitting.cpuExperts, r == &s.draft), min(fitting.cpuExperts, s.mixed)))
-		if fitting.cpuExperts >= s.mixed {
-			flags[len(flags)-1] = device.ExpertsFlag(device.AllLayers, r == &s.draft)
-		}
+	switch {
+	case s.apart(fitting) == 0:
+	case fitting.cpuExperts >= s.allExperts():
+		flags = append(flags, s.expertsFlag(device.AllLayers))
+	default:
+		flags = append(flags, fmt.Sprintf("%s %d", s.expertsFlag(fitting.cpuExperts), fitting.cpuExperts))
 	}
 	cure := strings.Join(flags, " ") + " fits"
 	if fitting.layers == 0 {
@@ -124,12 +141,16 @@ func (s *search) noteIdleExperts(asked offload) {
 	switch {
 	case r.cpuExperts == nil || !r.hasGPU(): // which was said on opening
 		return
-	case s.mixed == 0:
+	case s.routed == nil:
 		why = fmt.Sprintf("the %s has no experts", r.name)
 	case asked.cpuExperts > 0 && s.apart(asked) == 0:
-		why = r.layersFlag + " leaves those layers on the CPU"
+		why = "none of those layers has experts on a GPU"
 	default:
 		return
 	}
-	s.idle = append(s.idle, fmt.Sprintf("%s has no effect: %s", device.ExpertsFlag(*r.cpuExperts, r == &s.draft), why))
+	s.idle = append(s.idle, fmt.Sprintf("%s has no effect: %s", s.expertsFlag(*r.cpuExperts), why))
+}
+
+func (s *search) expertsFlag(layers int) string {
+	return device.ExpertsFlag(layers, s.role == &s.draft)
 }

@@ -182,8 +182,8 @@ func (p *plan) place(r *role, programs []*ref.Program) error {
 		_, _, units := split.Units(program)
 		s.units = max(s.units, len(units))
 		for i, unit := range units {
-			if unit.Experts > 0 {
-				s.mixed = max(s.mixed, i+1)
+			if unit.Experts > 0 && !slices.Contains(s.routed, i) {
+				s.routed = append(s.routed, i)
 			}
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lockstep/lockstep/accel/split"
 	"github.com/lockstep/lockstep/conformance"
+	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/internal/model/synth"
 	"github.com/lockstep/lockstep/ref"
 )
@@ -75,6 +76,44 @@ func TestOnlyTheResidualCrossesBetweenLayers(t *testing.T) {
 		}
 		assert.Equal(t, [][]int{{c.Width}, {c.Width}, {c.Vocabulary}}[place], outputs)
 		assert.Len(t, ref.Matrices(w.Target), []int{7, 7, 1}[place])
+	}
+}
+
+func TestLittleCrossesToExpertsThatLieApart(t *testing.T) {
+	for _, test := range []struct {
+		family      string
+		there, back int // vectors
+	}{{"llama", 1, 1}, {"qwen3moe", 1, 1}, {"gpt-oss", 1, 1}, {"gemma4", 2, 1}, {"granitemoe", 1, 2}} {
+		for _, shares := range [][]float64{nil, {0, 1, 1}} {
+			c := synth.Tiny(test.family)
+			c.ExampleMixture()
+			if c.DenseLayers = nil; test.family == "granitemoe" {
+				c.Mixture.Shared = 64
+			}
+			p := &ref.Program{Cache: ref.NewCache(&c, 1), MaxRows: 1, MaxGathered: 1}
+			m := synth.New(c, synth.Options{})
+			ref.Forward(p, m, ref.Taps{})
+			cut := split.Cut(ref.Workload{Target: []*ref.Program{p}}, 3, map[*ref.Program]split.Placement{
+				p: {Places: slices.Repeat([]int{1}, c.Layers+1), ExpertsApart: 1, Shares: shares},
+			})
+			host := cut.Workloads[0].Target
+			require.Len(t, host, 1, test.family)
+			e := m.Blocks[0].Experts
+			assert.Equal(t, []*model.Matrix{e.Router.Matrix, e.Gate.Matrix, e.Up.Matrix, e.Down.Matrix}, ref.Matrices(host), test.family)
+			var there, back int
+			for _, op := range host[0].Ops {
+				switch op := op.(type) {
+				case *ref.Input:
+					there += host[0].Shapes[op.Out].Width
+				case *ref.Output:
+					back += host[0].Shapes[op.X].Width
+				}
+			}
+			assert.Equal(t, []int{test.there * c.Width, test.back * c.Width}, []int{there, back}, test.family)
+			if shares == nil {
+				assert.Len(t, cut.Workloads[1].Target, 2, test.family)
+			}
+		}
 	}
 }
 

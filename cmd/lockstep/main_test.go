@@ -111,3 +111,15 @@ func TestAsTypedLlamaSplitByRowOverThreeDevices(t *testing.T) {
 		`lockstep -m TARGET-Q4_K_M.gguf -md DRAFT-Q8_0.gguf -p "// Quick-sort in C" -c 8000 -ngl 99 -ngld 30 --split-mode row --draft 16`,
 		"--device vulkan,vulkan,vulkan --device-limit memory=256MiB")
 }
+
+func TestExpertsOnTheCPUKeepEveryBit(t *testing.T) {
+	needDevice(t, "vulkan:0")
+	inFolderWith(t, map[string]*model.Model{"moe.gguf": small("granitemoe", synth.Uniform(quant.Q8_0))})
+	const line = "lockstep -m moe.gguf -p hi -c 128 "
+	want := runShort(t, line+"--device cpu --spec-type none")
+	for _, flags := range []string{"-cmoe --device vulkan", "-ncmoe 1 --device vulkan,vulkan -sm row -ts 2,1 -md moe.gguf -cmoed --draft 2 --draft-fixed"} {
+		got := runShort(t, line+flags)
+		assert.Equal(t, want.Digest, got.Digest, flags)
+		assert.Regexp(t, `^cpu:\w+,vulkan`, got.Stats.Device, flags)
+	}
+}
