@@ -119,9 +119,13 @@ func ymm(v vector) vector { return resize(v.PhysicalIndex(), 32) }
 
 // constant is a vector in memory that repeats a pattern of bytes.
 func (a *assembler) constant(pattern ...byte) mem {
-	data := slices.Repeat(pattern, a.bytes/len(pattern))
+	return a.data(fmt.Sprintf("c%x", pattern), slices.Repeat(pattern, a.bytes/len(pattern)))
+}
+
+// data is some bytes in memory, which the file defines once.
+func (a *assembler) data(name string, data []byte) mem {
 	if _, ok := a.constants[string(data)]; !ok {
-		a.constants[string(data)] = a.StaticGlobal(fmt.Sprintf("c%x", pattern))
+		a.constants[string(data)] = a.StaticGlobal(name)
 		a.DataAttributes(attr.RODATA | attr.NOPTR)
 		for word := range slices.Chunk(data, 8) {
 			a.AppendDatum(operand.U64(binary.LittleEndian.Uint64(word)))

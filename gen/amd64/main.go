@@ -7,6 +7,7 @@ package main
 import (
 	"errors"
 	"log"
+	"slices"
 	"strings"
 
 	"github.com/lockstep/lockstep/gen/table"
@@ -36,7 +37,10 @@ func generate() error {
 		tier := table.Tier{Name: strings.ToLower(set.name), Prepare: prepare, Loading: loading, Multiply: map[quant.Format][]string{}}
 
 		a := newAssembler(set, stubs)
-		for _, format := range quant.All {
+		for _, format := range slices.Concat(quant.All, quant.Pending) {
+			if format.Traits().Grid != nil {
+				a.expander(format)
+			}
 			for tokens := 1; tokens <= set.tokens; tokens++ {
 				tier.Multiply[format] = append(tier.Multiply[format], a.multiply(format, tokens))
 			}

@@ -26,15 +26,17 @@ type multiplier struct {
 	ahead, aheadStep reg.Register
 	scratch          reg.Register
 	masks            map[tile.Plane]op // for the planes of codes
+	values           op                // the format's table, or nil
+	arguments        mem               // of a call
 }
 
 // The kernel's scratch, in vectors.
 const (
-	totalsAt       = 0  // each token's sum of spans
-	spansAt        = 12 // each token's current span, where registers are short
-	scalesAt       = 24 // a block's scales, unpacked
-	pairsAt        = 40 // its minimums, unpacked in pairs
-	scratchVectors = 48
+	totalsAt   = 0  // each token's sum of spans
+	spansAt    = 12 // each token's current span, where registers are short
+	scalesAt   = 24 // a block's scales, unpacked
+	pairsAt    = 40 // its minimums, unpacked in pairs
+	expandedAt = 48 // a step's codes, in a format with a grid
 )
 
 func (m *multiplier) slot(index, part int) mem {
@@ -54,13 +56,19 @@ func (m *multiplier) tiles() {
 	p := m.argument("p")
 	field := func(offset uintptr) reg.Register { return m.copyOf(at(p, int(offset))) }
 
+	scratchBytes := expandedAt * tile.VectorBytes
+	if m.layout.Grid != nil {
+		m.arguments, scratchBytes = m.AllocLocal(16), scratchBytes+tile.ExpansionBytes
+	}
 	m.scratch = m.GP64()
-	m.LEAQ(m.AllocLocal((scratchVectors+1)*tile.VectorBytes).Offset(tile.VectorBytes), m.scratch)
+	m.LEAQ(m.AllocLocal(scratchBytes+tile.VectorBytes).Offset(tile.VectorBytes), m.scratch)
 	m.SHRQ(imm(6), m.scratch)
 	m.SHLQ(imm(6), m.scratch)
 	m.weights = field(unsafe.Offsetof(fields.Weights))
 	m.ahead, m.aheadStep = field(unsafe.Offsetof(fields.Ahead)), field(unsafe.Offsetof(fields.AheadStep))
-	m.masks = m.holdMasks(m.layout.Codes, 2*m.count+3)
+	if m.layout.Grid == nil {
+		m.holdConstants()
+	}
 
 	row := m.copyOf(number(0)) // the tile's offset in Out, Residual and Bias
 	m.repeat("tile", field(unsafe.Offsetof(fields.Tiles)), 1, func() {

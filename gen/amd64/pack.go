@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/mmcloughlin/avo/reg"
 
@@ -13,7 +14,7 @@ import (
 // packKernels writes a kernel for each integer format, which follows its tile.Route.
 func (a *assembler) packKernels() map[quant.Format]string {
 	names := map[quant.Format]string{}
-	for _, format := range quant.All {
+	for _, format := range slices.Concat(quant.All, quant.Pending) {
 		if !format.IsFloat() {
 			names[format] = a.function(fmt.Sprint("pack", format), table.LoadSignature, func() { a.pack(tile.RouteOf(format)) })
 		}
@@ -50,7 +51,7 @@ func (a *assembler) pack(r *tile.Route) {
 				a.scope(func() { a.packVector(r.Moves, to, words, at(planes, r.ScalesAt+to*tile.VectorBytes)) })
 			}
 			a.LEAQ(at(upper, 0).Idx(stride, packedRows), upper)
-			a.advance(a.bytes/2, factors)
+			a.advance(packedRows*r.Factors[0].Bytes, factors)
 			a.advance(a.bytes, planes)
 		})
 		a.advance(r.Bytes, step)
@@ -61,13 +62,17 @@ func (a *assembler) pack(r *tile.Route) {
 func (a *assembler) packFactor(f tile.Factor, block func(row int) mem, to mem) {
 	v := a.vector()
 	a.zero(v)
+	insert, store := a.VPINSRW, a.VMOVUPS
+	if f.Bytes == 1 {
+		insert, store = a.VPINSRB, func(operands ...op) { a.VMOVQ(operands[0], operands[1]) }
+	}
 	for row := range packedRows {
-		a.VPINSRW(imm(row), block(row).Offset(f.At), xmm(v), xmm(v))
+		insert(imm(row), block(row).Offset(f.At), xmm(v), xmm(v))
 	}
 	if f.Invert != 0 {
 		a.VXORPS(a.constant(byte(f.Invert), byte(f.Invert>>8)), v, v)
 	}
-	a.VMOVUPS(xmm(v), to)
+	store(xmm(v), to)
 }
 
 // transposeWords turns four words of each row into four vectors.

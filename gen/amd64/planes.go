@@ -50,8 +50,15 @@ func (a *assembler) holdVectors(p *packed, spare int) {
 	}
 }
 
-// orMasked is VPTERNLOG's table for destination | first & second.
-const orMasked = 0xf8
+// orMasked adds to a vector the bits of field that are in mask. It may use work.
+func (a *assembler) orMasked(field, mask op, to, work vector) {
+	if a.wide() {
+		a.VPTERNLOGD(imm(0xf8), mask, field, to)
+		return
+	}
+	a.VANDPS(mask, field, work)
+	a.VORPS(work, to, to)
+}
 
 // unpack gathers one chunk of every row.
 func (a *assembler) unpack(p packed, chunk int, to, spare vector) {
@@ -79,14 +86,10 @@ func (a *assembler) unpack(p packed, chunk int, to, spare vector) {
 				field, mask = mask, field
 			}
 		}
-		switch {
-		case i == 0:
+		if i == 0 {
 			a.VANDPS(mask, field, to)
-		case a.wide():
-			a.VPTERNLOGD(imm(orMasked), mask, field, to)
-		default:
-			a.VANDPS(mask, field, work)
-			a.VORPS(work, to, to)
+		} else {
+			a.orMasked(field, mask, to, work)
 		}
 	}
 }

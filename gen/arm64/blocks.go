@@ -9,38 +9,53 @@ import (
 
 // The integer formats. A code of under 8 bits is a valid signed byte as it
 // stands, and its offset comes out through the sums in the operand's tail. An
-// 8-bit code loses its offset as it is unpacked.
+// 8-bit code loses its offset as it is unpacked, and a table's values have none.
 
 const (
 	chunksInVector = vectorBytes / 4 // of one token's operand
 	groupBytes     = 8               // a scale of each of a register's rows, in 16 bits
 )
 
-// unpack returns new registers with one chunk of the panel, from the planes at from.
-func (m *multiplier) unpack(planes tile.Planes, from address, chunk int) vectors {
+// unpack returns new registers with one chunk of a panel, from the planes at from.
+func (a *assembler) unpack(planes tile.Planes, width int, from address, chunk int) vectors {
 	field := func(plane tile.Plane) (v vectors, shift int) {
 		offset, shift := plane.Place(chunk)
-		v = m.loaded(m.width, from.plus(offset))
+		v = a.loaded(width, from.plus(offset))
 		if shift > plane.Low {
-			m.do(ushrBytes.with(shift-plane.Low), v, v)
+			a.do(ushrBytes.with(shift-plane.Low), v, v)
 		} else if shift < plane.Low {
-			m.do(shlBytes.with(plane.Low-shift), v, v)
+			a.do(shlBytes.with(plane.Low-shift), v, v)
 		}
 		return v, shift
 	}
-	mask := func(plane tile.Plane) vectors { return m.constant((1<<plane.Width - 1) << plane.Low) }
+	mask := func(plane tile.Plane) vectors { return a.constant((1<<plane.Width - 1) << plane.Low) }
 
 	v, shift := field(planes[0])
 	if shift+planes[0].Width < 8 {
-		m.do(and, v, v, mask(planes[0]))
+		a.do(and, v, v, mask(planes[0]))
 	}
 	for _, plane := range planes[1:] {
-		m.scope(func() {
+		a.scope(func() {
 			upper, _ := field(plane)
-			m.do(bit, v, upper, mask(plane))
+			a.do(bit, v, upper, mask(plane))
 		})
 	}
 	return v
+}
+
+// values returns new registers with one chunk of the panel, as signed bytes.
+func (m *multiplier) values(codes address, chunk int) vectors {
+	w := m.unpack(m.layout.Codes, m.width, codes, chunk)
+	if m.traits.Bits == 8 {
+		m.do(eor, w, w, m.constant(0x80))
+	} else if m.traits.Values != nil {
+		var table []byte
+		for _, value := range m.traits.Values {
+			table = append(table, byte(value))
+		}
+		m.do(tbl, w, m.constant(table...), w)
+	}
+	return w
 }
 
 // tail is the address of a field in a token's tail.
@@ -50,16 +65,12 @@ func (m *multiplier) tail(token, field int) address {
 }
 
 // dot adds to each token's sum the products of some columns of a piece.
-func (m *multiplier) dot(sums []vectors, lanes, operand register, first, columns int) {
+func (m *multiplier) dot(sums []vectors, codes address, operand register, first, columns int) {
 	for column := first; column < first+columns; column += vectorBytes {
 		m.scope(func() {
 			var chunks []vectors
 			for i := range chunksInVector {
-				w := m.unpack(m.layout.Codes, at(lanes, m.layout.CodesAt), column/4+i)
-				if m.traits.Bits == 8 {
-					m.do(eor, w, w, m.constant(0x80))
-				}
-				chunks = append(chunks, w)
+				chunks = append(chunks, m.values(codes, column/4+i))
 			}
 			if m.sdot {
 				m.dotBytes(sums, chunks, at(operand, column))
@@ -96,7 +107,11 @@ func (m *multiplier) dotWidening(sum vectors, chunks []vectors, operand address)
 	for i := range x {
 		m.do(dup.with(i), x.at(i), last)
 	}
-	run := min(len(chunks), math.MaxInt16/(2*127*min(1<<m.traits.Bits-1, 128)))
+	largest := m.layout.Largest
+	if m.traits.Bits == 8 || m.traits.Values != nil {
+		largest = m.layout.Offset
+	}
+	run := min(len(chunks), math.MaxInt16/(2*127*largest))
 	for rows := range sum {
 		for i, w := range chunks {
 			lower, upper := smlal, smlal2
@@ -119,14 +134,14 @@ func (m *multiplier) plainBlock(sums []vectors) {
 	var dots []vectors
 	for token := range m.count {
 		dot := m.vectors(m.width)
-		if m.traits.HasMin || m.traits.Bits == 8 {
+		if m.traits.Offset == 0 || m.traits.Bits == 8 {
 			m.do(zero, dot)
 		} else {
 			m.scope(func() { m.do(dup.with(0), dot, tailSum(token)) })
 		}
 		dots = append(dots, dot)
 	}
-	m.dot(dots, m.lanes, m.operand, 0, m.traits.Size)
+	m.dot(dots, m.codes, m.operand, 0, m.traits.Size)
 	m.terms(dots, func(token int, minimum vectors) vectors {
 		low := tailSum(token)
 		m.do(scvtf, low, low)
@@ -143,13 +158,13 @@ func (m *multiplier) groupedBlock() []vectors {
 	m.hoisting(m.unpackScales)
 	dots := m.zeros(m.count, m.width)
 	m.hoisting(func() {
-		lanes, operand, scales := m.copyOf(m.lanes), m.copyOf(m.operand), m.copyOf(m.scratch)
+		lanes, operand, scales := m.copyOf(m.codes.base), m.copyOf(m.operand), m.copyOf(m.scratch)
 		m.repeat("piece", m.number(m.layout.Operand.Pieces), 1, func() {
 			m.prefetchPiece()
 			for column := 0; column < tile.PieceBytes; column += m.traits.Group {
 				m.scope(func() {
 					products := m.zeros(m.count, m.width)
-					m.dot(products, lanes, operand, column, m.traits.Group)
+					m.dot(products, at(lanes, m.codes.offset), operand, column, m.traits.Group)
 					scale := m.gather(m.width, groupBytes, at(scales, scalesAt), scalesStride)
 					m.do(sxtl, scale, scale)
 					for token, dot := range dots {
@@ -163,7 +178,10 @@ func (m *multiplier) groupedBlock() []vectors {
 		})
 	})
 	m.hoisting(func() {
-		lows := m.dotSums()
+		var lows []vectors
+		if m.traits.Values == nil {
+			lows = m.dotSums()
+		}
 		if m.traits.Offset != 0 {
 			for token, dot := range dots {
 				m.do(mls, dot, lows[token], m.integer(uint32(m.traits.Offset)))
@@ -190,7 +208,14 @@ func (m *multiplier) unpackScales() {
 	byGroup := m.constant(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15)
 	for first := 0; first < count; first += 4 {
 		m.scope(func() {
-			v, to := m.unpack(m.layout.Scales, at(m.lanes, m.layout.ScalesAt), first/4), at(m.scratch, scalesAt+first*groupBytes)
+			v, to := m.unpack(m.layout.Scales, m.width, at(m.lanes, m.layout.ScalesAt), first/4), at(m.scratch, scalesAt+first*groupBytes)
+			if m.layout.TopsAt != 0 {
+				m.addTops(v, first/4)
+			}
+			if m.traits.OddScales {
+				m.do(shlBytes.with(1), v, v)
+				m.do(orr, v, v, m.constant(1))
+			}
 			if m.traits.ScaleOffset != 0 {
 				m.do(subBytes, v, v, m.constant(byte(m.traits.ScaleOffset)))
 			}
@@ -199,6 +224,17 @@ func (m *multiplier) unpackScales() {
 			m.scatter(m.result(sxtl2Bytes, m.width, v), vectorBytes, to.plus(vectorBytes), scalesStride)
 		})
 	}
+}
+
+// addTops completes a chunk of scales, whose top bits are a byte of the row's 16.
+func (m *multiplier) addTops(scales vectors, chunk int) {
+	tops := m.gather(m.width, vectorBytes/2, at(m.halves, m.layout.TopsAt), vectorBytes/2)
+	m.do(uxtl, tops, tops)
+	m.do(shl.with(24-8*chunk), tops, tops)
+	m.do(ushr.with(24), tops, tops)
+	m.do(mul, tops, tops, m.integer(1<<4|1<<16))
+	m.do(orr, tops, tops, m.result(shl.with(6), m.width, tops))
+	m.do(bit, scales, tops, m.constant(0x30))
 }
 
 // dotSums multiplies each token's sums of groups by the minimums, or by the
@@ -226,17 +262,41 @@ func (m *multiplier) dotSums() []vectors {
 	return lows
 }
 
+// floats returns new registers with an F16 of each of the panel's rows.
+func (m *multiplier) floats(offset int) vectors {
+	v := m.gather(m.width, vectorBytes/2, at(m.halves, offset), vectorBytes/2)
+	m.do(fcvtl, v, v)
+	return v
+}
+
+// factor returns new registers with each row's D.
+func (m *multiplier) factor() (d vectors) {
+	shift := m.traits.DShift
+	if m.traits.DIsExponent {
+		d = m.gather(m.width, vectorBytes/4, at(m.halves, 0), vectorBytes/4)
+		m.do(uxtlBytes, d, d)
+		m.do(uxtl, d, d)
+		m.do(shl.with(23), d, d)
+		shift = 1 // its bias is one more than a float's
+	} else {
+		d = m.floats(0)
+	}
+	if shift != 0 { // not a constant: the tokens may leave no register to hold one
+		m.scope(func() {
+			unit := m.vectors(1)
+			m.emit("FMOVS $(%v), F%d", 1/float32(int(1)<<shift), unit[0])
+			m.do(fmulLane.with(0), d, d, unit)
+		})
+	}
+	return d
+}
+
 // terms turns each token's dot into (D·dot + M·low)·scale. In a format with
 // minimums, it calls timesLow for M·low.
 func (m *multiplier) terms(dots []vectors, timesLow func(token int, minimum vectors) vectors) {
-	floats := func(offset int) vectors {
-		v := m.gather(m.width, vectorBytes/2, at(m.halves, offset), vectorBytes/2)
-		m.do(fcvtl, v, v)
-		return v
-	}
-	d, minimum := floats(0), vectors(nil)
+	d, minimum := m.factor(), vectors(nil)
 	if m.traits.HasMin {
-		minimum = floats(m.layout.MAt)
+		minimum = m.floats(m.layout.MAt)
 	}
 	for token, dot := range dots {
 		m.scope(func() {

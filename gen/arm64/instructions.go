@@ -38,6 +38,7 @@ var (
 	addp     = instruction{0x4e60bc00, "addp D.8h, N.8h, M.8h", nil}
 	mla      = instruction{0x4ea09400, "mla D.4s, N.4s, M.4s", nil}
 	mls      = instruction{0x6ea09400, "mls D.4s, N.4s, M.4s", nil}
+	mul      = instruction{0x4ea09c00, "mul D.4s, N.4s, M.4s", nil}
 	sadalp   = instruction{0x4e606800, "sadalp D.4s, N.8h", nil}
 	saddlv   = instruction{0x4e303800, "saddlv H, N.16b", nil}
 	smlal    = instruction{0x0e208000, "smlal D.8h, N.8b, M.8b", nil}
@@ -51,6 +52,7 @@ var (
 	bit  = instruction{0x6ea01c00, "bit D.16b, N.16b, M.16b", nil}
 	zero = instruction{0x6f00e400, "movi D.2d, #0x0", nil}
 	eor  = instruction{0x6e201c00, "eor D.16b, N.16b, M.16b", nil}
+	orr  = instruction{0x4ea01c00, "orr D.16b, N.16b, M.16b", nil}
 
 	shll       = instruction{0x2e613800, "shll D.4s, N.4h, #16", nil}
 	shll2      = instruction{0x6e613800, "shll2 D.4s, N.8h, #16", nil}
@@ -58,8 +60,12 @@ var (
 	sxtlBytes  = instruction{0x0f08a400, "sxtl D.8h, N.8b", nil}
 	sxtl2Bytes = instruction{0x4f08a400, "sxtl2 D.8h, N.16b", nil}
 	tbl        = instruction{0x4e000000, "tbl D.16b, {N.16b}, M.16b", nil}
+	uxtl       = instruction{0x2f10a400, "uxtl D.4s, N.4h", nil}
+	uxtlBytes  = instruction{0x2f08a400, "uxtl D.8h, N.8b", nil}
 	uzp1       = instruction{0x4e401800, "uzp1 D.8h, N.8h, M.8h", nil}
 	uzp1Bytes  = instruction{0x4e001800, "uzp1 D.16b, N.16b, M.16b", nil}
+	zip1Bytes  = instruction{0x4e003800, "zip1 D.16b, N.16b, M.16b", nil}
+	zip2Bytes  = instruction{0x4e007800, "zip2 D.16b, N.16b, M.16b", nil}
 
 	fmlaLane   = instruction{0x4f801000, "fmla D.4s, N.4s, M.s[I]", lane32}
 	fmulLane   = instruction{0x4f809000, "fmul D.4s, N.4s, M.s[I]", lane32}

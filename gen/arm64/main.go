@@ -7,6 +7,7 @@ package main
 import (
 	"errors"
 	"log"
+	"slices"
 
 	"github.com/lockstep/lockstep/gen/table"
 	"github.com/lockstep/lockstep/internal/numeric/quant"
@@ -33,7 +34,10 @@ func generate() error {
 	}
 	tier.AddElementwise(shared.elementwise)
 	shared.skipBelow()
-	for _, format := range quant.All {
+	for _, format := range slices.Concat(quant.All, quant.Pending) {
+		if format.Traits().Grid != nil {
+			shared.expander(format)
+		}
 		if format.IsFloat() {
 			tier.Multiply[format] = shared.multiplyKernels(format, "", false)
 		}
@@ -45,7 +49,7 @@ func generate() error {
 		sdot         bool
 	}{{"neon", "SDOT", true}, {"widening", "Widening", false}} {
 		a := &assembler{stubs: stubs}
-		for _, format := range quant.All {
+		for _, format := range slices.Concat(quant.All, quant.Pending) {
 			if !format.IsFloat() {
 				tier.Multiply[format] = a.multiplyKernels(format, set.suffix, set.sdot)
 			}

@@ -29,7 +29,8 @@ type multiplier struct {
 	width  int  // registers in a panel
 	sdot   bool // the CPU has SDOT
 
-	lanes, halves    register // the current step, at the panel's 32-bit and 16-bit lanes
+	lanes, halves    register // the current step, at the panel's 32-bit lanes and at its factors
+	codes            address  // the current step's, at the panel's lanes
 	operand          register // the current step
 	ahead, aheadStep register
 	scratch          register
@@ -39,8 +40,8 @@ type multiplier struct {
 const (
 	totalsAt     = 0 // a tile's vector for each token: its sum of spans
 	scalesAt     = totalsAt + mostTokens*tile.VectorBytes
-	scalesStride = 32 * groupBytes // each register of a panel has up to 32 scales and minimums
-	scratchBytes = scalesAt + tileWidth*scalesStride
+	scalesStride = 32 * groupBytes                   // each register of a panel has up to 32 scales and minimums
+	expandedAt   = scalesAt + tileWidth*scalesStride // a step's codes, in a format with a grid
 
 	tileWidth = tile.VectorBytes / vectorBytes
 )
@@ -72,6 +73,10 @@ func (m *multiplier) panels() int { return tileWidth / m.width }
 
 func (m *multiplier) tiles() {
 	var p tile.Product
+	scratchBytes := expandedAt
+	if m.layout.Grid != nil {
+		scratchBytes += tile.ExpansionBytes
+	}
 	m.scratch = m.local(scratchBytes)
 	m.ahead, m.aheadStep = m.field(unsafe.Offsetof(p.Ahead)), m.field(unsafe.Offsetof(p.AheadStep))
 	if m.panels() > 1 {
@@ -99,9 +104,19 @@ func (m *multiplier) spans(weights, operand, steps register) {
 		count := m.number(stepsInSpan)
 		m.emit("CMP %s, %s", count, steps)
 		m.emit("CSEL LT, %s, %s, %s", steps, count, count)
+		if m.layout.Grid != nil {
+			m.scope(func() { m.expand(weights) })
+		}
 		m.sweep("panel", tile.VectorBytes, m.width*vectorBytes, func(panel register) {
-			m.lanes, m.halves, m.operand = m.sum(weights, panel), m.computed("ADD %s>>1, %s", panel, weights), m.copyOf(operand)
+			narrower := 1
+			if m.traits.DIsExponent {
+				narrower = 2
+			}
+			m.lanes, m.halves, m.operand = m.sum(weights, panel), m.computed("ADD %s>>%d, %s", panel, narrower, weights), m.copyOf(operand)
 			totals := m.sum(m.scratch, panel)
+			if m.codes = at(m.lanes, m.layout.CodesAt); m.layout.Grid != nil {
+				m.codes = at(totals, expandedAt)
+			}
 			for token, sum := range m.span(count) {
 				total := at(totals, totalsAt+token*tile.VectorBytes)
 				m.apply(fadd, sum, total)

@@ -162,6 +162,16 @@ func (a *assembler) integer(n uint32) vectors {
 
 func (a *assembler) float(x float32) vectors { return a.integer(math.Float32bits(x)) }
 
+// words defines a table, and returns a new register with its address.
+func (a *assembler) words(name string, words []uint32) register {
+	a.tables += "\n"
+	for i := 0; i < len(words); i += 2 {
+		a.tables += fmt.Sprintf("DATA %s<>+%d(SB)/8, $0x%08x%08x\n", name, 4*i, words[i+1], words[i])
+	}
+	a.tables += fmt.Sprintf("GLOBL %s<>(SB), RODATA|NOPTR, $%d\n", name, 4*len(words))
+	return a.computed("MOVD $%s<>(SB)", name)
+}
+
 // definitions is the text that defines the file's constants.
 func (a *assembler) definitions() (text string) {
 	for _, pattern := range a.data {

@@ -13,6 +13,9 @@ var (
 	hasAVX2   = cpu.X86.HasAVX2 && cpu.X86.HasFMA
 	hasAVX512 = hasAVX2 && cpu.X86.HasAVX512F && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512DQ &&
 		cpu.X86.HasAVX512VL && cpu.X86.HasAVX512VNNI
+
+	// hasVBMI is read by the AVX-512 kernels, which otherwise expand a grid as AVX2's do.
+	hasVBMI = cpu.X86.HasAVX512VBMI
 )
 
 // Supported lists the kernels that this CPU can run, the fastest first.

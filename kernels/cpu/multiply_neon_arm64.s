@@ -31431,6 +31431,21345 @@ skip7:
 	BGT tile1
 	RET
 
+// func multiplyIQ4_NLx1SDOT(p *tile.Product)
+TEXT ·multiplyIQ4_NLx1SDOT(SB), $1544-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $8, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	MOVD $0, R9
+	ADD R9, R3, R10
+	ADD R9>>1, R3, R11
+	MOVD R6, R12
+	ADD R9, R0, R13
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c8198adbfcfddeaf6010d192635455971<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R8, R14
+step3:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
+	PRFM 192(R1), PLDL1KEEP
+	PRFM 256(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	FLDPQ 32(R10), (F8, F9)
+	FLDPQ 64(R10), (F10, F11)
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e3f1d6b // and v11.16b, v11.16b, v31.16b
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FLDPQ 96(R10), (F12, F13)
+	FLDPQ 128(R10), (F14, F15)
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FLDPQ 160(R10), (F16, F17)
+	FLDPQ 192(R10), (F18, F19)
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e73 // and v19.16b, v19.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FLDPQ 224(R10), (F20, F21)
+	FLDPQ 256(R10), (F22, F23)
+	WORD $0x4e3f1e94 // and v20.16b, v20.16b, v31.16b
+	WORD $0x4e3f1eb5 // and v21.16b, v21.16b, v31.16b
+	WORD $0x4e3f1ed6 // and v22.16b, v22.16b, v31.16b
+	WORD $0x4e3f1ef7 // and v23.16b, v23.16b, v31.16b
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 0(R12), F24
+	WORD $0x4f98e104 // sdot v4.4s, v8.16b, v24.4b[0]
+	WORD $0x4f98e125 // sdot v5.4s, v9.16b, v24.4b[0]
+	WORD $0x4f98e146 // sdot v6.4s, v10.16b, v24.4b[0]
+	WORD $0x4f98e167 // sdot v7.4s, v11.16b, v24.4b[0]
+	WORD $0x4fb8e184 // sdot v4.4s, v12.16b, v24.4b[1]
+	WORD $0x4fb8e1a5 // sdot v5.4s, v13.16b, v24.4b[1]
+	WORD $0x4fb8e1c6 // sdot v6.4s, v14.16b, v24.4b[1]
+	WORD $0x4fb8e1e7 // sdot v7.4s, v15.16b, v24.4b[1]
+	WORD $0x4f98ea04 // sdot v4.4s, v16.16b, v24.4b[2]
+	WORD $0x4f98ea25 // sdot v5.4s, v17.16b, v24.4b[2]
+	WORD $0x4f98ea46 // sdot v6.4s, v18.16b, v24.4b[2]
+	WORD $0x4f98ea67 // sdot v7.4s, v19.16b, v24.4b[2]
+	WORD $0x4fb8ea84 // sdot v4.4s, v20.16b, v24.4b[3]
+	WORD $0x4fb8eaa5 // sdot v5.4s, v21.16b, v24.4b[3]
+	WORD $0x4fb8eac6 // sdot v6.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae7 // sdot v7.4s, v23.16b, v24.4b[3]
+	FLDPQ 32(R10), (F8, F9)
+	FLDPQ 64(R10), (F10, F11)
+	WORD $0x6f0c0508 // ushr v8.16b, v8.16b, #4
+	WORD $0x6f0c0529 // ushr v9.16b, v9.16b, #4
+	WORD $0x6f0c054a // ushr v10.16b, v10.16b, #4
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FLDPQ 96(R10), (F12, F13)
+	FLDPQ 128(R10), (F14, F15)
+	WORD $0x6f0c058c // ushr v12.16b, v12.16b, #4
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FLDPQ 160(R10), (F16, F17)
+	FLDPQ 192(R10), (F18, F19)
+	WORD $0x6f0c0610 // ushr v16.16b, v16.16b, #4
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FLDPQ 224(R10), (F20, F21)
+	FLDPQ 256(R10), (F22, F23)
+	WORD $0x6f0c0694 // ushr v20.16b, v20.16b, #4
+	WORD $0x6f0c06b5 // ushr v21.16b, v21.16b, #4
+	WORD $0x6f0c06d6 // ushr v22.16b, v22.16b, #4
+	WORD $0x6f0c06f7 // ushr v23.16b, v23.16b, #4
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 16(R12), F24
+	WORD $0x4f98e104 // sdot v4.4s, v8.16b, v24.4b[0]
+	WORD $0x4f98e125 // sdot v5.4s, v9.16b, v24.4b[0]
+	WORD $0x4f98e146 // sdot v6.4s, v10.16b, v24.4b[0]
+	WORD $0x4f98e167 // sdot v7.4s, v11.16b, v24.4b[0]
+	WORD $0x4fb8e184 // sdot v4.4s, v12.16b, v24.4b[1]
+	WORD $0x4fb8e1a5 // sdot v5.4s, v13.16b, v24.4b[1]
+	WORD $0x4fb8e1c6 // sdot v6.4s, v14.16b, v24.4b[1]
+	WORD $0x4fb8e1e7 // sdot v7.4s, v15.16b, v24.4b[1]
+	WORD $0x4f98ea04 // sdot v4.4s, v16.16b, v24.4b[2]
+	WORD $0x4f98ea25 // sdot v5.4s, v17.16b, v24.4b[2]
+	WORD $0x4f98ea46 // sdot v6.4s, v18.16b, v24.4b[2]
+	WORD $0x4f98ea67 // sdot v7.4s, v19.16b, v24.4b[2]
+	WORD $0x4fb8ea84 // sdot v4.4s, v20.16b, v24.4b[3]
+	WORD $0x4fb8eaa5 // sdot v5.4s, v21.16b, v24.4b[3]
+	WORD $0x4fb8eac6 // sdot v6.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae7 // sdot v7.4s, v23.16b, v24.4b[3]
+	FMOVD 0(R11), F8
+	FMOVD 8(R11), F9
+	FMOVD 16(R11), F10
+	FMOVD 24(R11), F11
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	FMOVS 32(R12), F12
+	WORD $0x4f8c9084 // fmul v4.4s, v4.4s, v12.s[0]
+	WORD $0x4f8c90a5 // fmul v5.4s, v5.4s, v12.s[0]
+	WORD $0x4f8c90c6 // fmul v6.4s, v6.4s, v12.s[0]
+	WORD $0x4f8c90e7 // fmul v7.4s, v7.4s, v12.s[0]
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	ADD $288, R10
+	ADD $288, R11
+	ADD $40, R12
+	SUBS $1, R14
+	BGT step3
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	MOVD $288, R9
+	MADD R8, R3, R9, R3
+	MOVD $320, R10
+	ADD R10, R6
+	SUBS $8, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $1, R12
+token4:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip5
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip5:
+	CBZ R9, skip6
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token4
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ4_NLx2SDOT(p *tile.Product)
+TEXT ·multiplyIQ4_NLx2SDOT(SB), $1544-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $1, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $8, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c8198adbfcfddeaf6010d192635455971<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R8, R15
+step4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	FLDPQ 32(R11), (F8, F9)
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	FLDPQ 96(R11), (F10, F11)
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e3f1d6b // and v11.16b, v11.16b, v31.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FLDPQ 160(R11), (F12, F13)
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FLDPQ 224(R11), (F14, F15)
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 0(R13), F16
+	FMOVQ 32(R13), F17
+	WORD $0x4f90e104 // sdot v4.4s, v8.16b, v16.4b[0]
+	WORD $0x4f90e125 // sdot v5.4s, v9.16b, v16.4b[0]
+	WORD $0x4f91e106 // sdot v6.4s, v8.16b, v17.4b[0]
+	WORD $0x4f91e127 // sdot v7.4s, v9.16b, v17.4b[0]
+	WORD $0x4fb0e144 // sdot v4.4s, v10.16b, v16.4b[1]
+	WORD $0x4fb0e165 // sdot v5.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e146 // sdot v6.4s, v10.16b, v17.4b[1]
+	WORD $0x4fb1e167 // sdot v7.4s, v11.16b, v17.4b[1]
+	WORD $0x4f90e984 // sdot v4.4s, v12.16b, v16.4b[2]
+	WORD $0x4f90e9a5 // sdot v5.4s, v13.16b, v16.4b[2]
+	WORD $0x4f91e986 // sdot v6.4s, v12.16b, v17.4b[2]
+	WORD $0x4f91e9a7 // sdot v7.4s, v13.16b, v17.4b[2]
+	WORD $0x4fb0e9c4 // sdot v4.4s, v14.16b, v16.4b[3]
+	WORD $0x4fb0e9e5 // sdot v5.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9c6 // sdot v6.4s, v14.16b, v17.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	FLDPQ 32(R11), (F8, F9)
+	WORD $0x6f0c0508 // ushr v8.16b, v8.16b, #4
+	WORD $0x6f0c0529 // ushr v9.16b, v9.16b, #4
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	FLDPQ 96(R11), (F10, F11)
+	WORD $0x6f0c054a // ushr v10.16b, v10.16b, #4
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FLDPQ 160(R11), (F12, F13)
+	WORD $0x6f0c058c // ushr v12.16b, v12.16b, #4
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FLDPQ 224(R11), (F14, F15)
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 16(R13), F16
+	FMOVQ 48(R13), F17
+	WORD $0x4f90e104 // sdot v4.4s, v8.16b, v16.4b[0]
+	WORD $0x4f90e125 // sdot v5.4s, v9.16b, v16.4b[0]
+	WORD $0x4f91e106 // sdot v6.4s, v8.16b, v17.4b[0]
+	WORD $0x4f91e127 // sdot v7.4s, v9.16b, v17.4b[0]
+	WORD $0x4fb0e144 // sdot v4.4s, v10.16b, v16.4b[1]
+	WORD $0x4fb0e165 // sdot v5.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e146 // sdot v6.4s, v10.16b, v17.4b[1]
+	WORD $0x4fb1e167 // sdot v7.4s, v11.16b, v17.4b[1]
+	WORD $0x4f90e984 // sdot v4.4s, v12.16b, v16.4b[2]
+	WORD $0x4f90e9a5 // sdot v5.4s, v13.16b, v16.4b[2]
+	WORD $0x4f91e986 // sdot v6.4s, v12.16b, v17.4b[2]
+	WORD $0x4f91e9a7 // sdot v7.4s, v13.16b, v17.4b[2]
+	WORD $0x4fb0e9c4 // sdot v4.4s, v14.16b, v16.4b[3]
+	WORD $0x4fb0e9e5 // sdot v5.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9c6 // sdot v6.4s, v14.16b, v17.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	FMOVD 0(R12), F8
+	FMOVD 8(R12), F9
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	FMOVS 64(R13), F10
+	WORD $0x4f8a9084 // fmul v4.4s, v4.4s, v10.s[0]
+	WORD $0x4f8a90a5 // fmul v5.4s, v5.4s, v10.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	WORD $0x6e29dce7 // fmul v7.4s, v7.4s, v9.4s
+	FMOVS 72(R13), F10
+	WORD $0x4f8a90c6 // fmul v6.4s, v6.4s, v10.s[0]
+	WORD $0x4f8a90e7 // fmul v7.4s, v7.4s, v10.s[0]
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	ADD $288, R11
+	ADD $288, R12
+	ADD $80, R13
+	SUBS $1, R15
+	BGT step4
+	FLDPQ 0(R14), (F4, F5)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	FSTPQ (F0, F1), 0(R14)
+	FLDPQ 64(R14), (F4, F5)
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	FSTPQ (F2, F3), 64(R14)
+	ADD $32, R9
+	SUBS $32, R10
+	BGT panel3
+	MOVD $288, R9
+	MADD R8, R3, R9, R3
+	MOVD $640, R10
+	ADD R10, R6
+	SUBS $8, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $2, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ4_NLx3SDOT(p *tile.Product)
+TEXT ·multiplyIQ4_NLx3SDOT(SB), $1544-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $1, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $8, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c8198adbfcfddeaf6010d192635455971<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R8, R15
+step4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	FLDPQ 32(R11), (F12, F13)
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FLDPQ 96(R11), (F14, F15)
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FLDPQ 160(R11), (F16, F17)
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FLDPQ 224(R11), (F18, F19)
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e73 // and v19.16b, v19.16b, v31.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 0(R13), F20
+	FMOVQ 32(R13), F21
+	WORD $0x4f94e186 // sdot v6.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1a7 // sdot v7.4s, v13.16b, v20.4b[0]
+	WORD $0x4f95e188 // sdot v8.4s, v12.16b, v21.4b[0]
+	WORD $0x4f95e1a9 // sdot v9.4s, v13.16b, v21.4b[0]
+	WORD $0x4fb4e1c6 // sdot v6.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1e7 // sdot v7.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1c8 // sdot v8.4s, v14.16b, v21.4b[1]
+	WORD $0x4fb5e1e9 // sdot v9.4s, v15.16b, v21.4b[1]
+	WORD $0x4f94ea06 // sdot v6.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea27 // sdot v7.4s, v17.16b, v20.4b[2]
+	WORD $0x4f95ea08 // sdot v8.4s, v16.16b, v21.4b[2]
+	WORD $0x4f95ea29 // sdot v9.4s, v17.16b, v21.4b[2]
+	WORD $0x4fb4ea46 // sdot v6.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea67 // sdot v7.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea48 // sdot v8.4s, v18.16b, v21.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	FMOVQ 64(R13), F20
+	WORD $0x4f94e18a // sdot v10.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1ab // sdot v11.4s, v13.16b, v20.4b[0]
+	WORD $0x4fb4e1ca // sdot v10.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1eb // sdot v11.4s, v15.16b, v20.4b[1]
+	WORD $0x4f94ea0a // sdot v10.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea2b // sdot v11.4s, v17.16b, v20.4b[2]
+	WORD $0x4fb4ea4a // sdot v10.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea6b // sdot v11.4s, v19.16b, v20.4b[3]
+	FLDPQ 32(R11), (F12, F13)
+	WORD $0x6f0c058c // ushr v12.16b, v12.16b, #4
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FLDPQ 96(R11), (F14, F15)
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FLDPQ 160(R11), (F16, F17)
+	WORD $0x6f0c0610 // ushr v16.16b, v16.16b, #4
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FLDPQ 224(R11), (F18, F19)
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 16(R13), F20
+	FMOVQ 48(R13), F21
+	WORD $0x4f94e186 // sdot v6.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1a7 // sdot v7.4s, v13.16b, v20.4b[0]
+	WORD $0x4f95e188 // sdot v8.4s, v12.16b, v21.4b[0]
+	WORD $0x4f95e1a9 // sdot v9.4s, v13.16b, v21.4b[0]
+	WORD $0x4fb4e1c6 // sdot v6.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1e7 // sdot v7.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1c8 // sdot v8.4s, v14.16b, v21.4b[1]
+	WORD $0x4fb5e1e9 // sdot v9.4s, v15.16b, v21.4b[1]
+	WORD $0x4f94ea06 // sdot v6.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea27 // sdot v7.4s, v17.16b, v20.4b[2]
+	WORD $0x4f95ea08 // sdot v8.4s, v16.16b, v21.4b[2]
+	WORD $0x4f95ea29 // sdot v9.4s, v17.16b, v21.4b[2]
+	WORD $0x4fb4ea46 // sdot v6.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea67 // sdot v7.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea48 // sdot v8.4s, v18.16b, v21.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	FMOVQ 80(R13), F20
+	WORD $0x4f94e18a // sdot v10.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1ab // sdot v11.4s, v13.16b, v20.4b[0]
+	WORD $0x4fb4e1ca // sdot v10.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1eb // sdot v11.4s, v15.16b, v20.4b[1]
+	WORD $0x4f94ea0a // sdot v10.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea2b // sdot v11.4s, v17.16b, v20.4b[2]
+	WORD $0x4fb4ea4a // sdot v10.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea6b // sdot v11.4s, v19.16b, v20.4b[3]
+	FMOVD 0(R12), F12
+	FMOVD 8(R12), F13
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e2cdcc6 // fmul v6.4s, v6.4s, v12.4s
+	WORD $0x6e2ddce7 // fmul v7.4s, v7.4s, v13.4s
+	FMOVS 96(R13), F14
+	WORD $0x4f8e90c6 // fmul v6.4s, v6.4s, v14.s[0]
+	WORD $0x4f8e90e7 // fmul v7.4s, v7.4s, v14.s[0]
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	FMOVS 104(R13), F14
+	WORD $0x4f8e9108 // fmul v8.4s, v8.4s, v14.s[0]
+	WORD $0x4f8e9129 // fmul v9.4s, v9.4s, v14.s[0]
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e2cdd4a // fmul v10.4s, v10.4s, v12.4s
+	WORD $0x6e2ddd6b // fmul v11.4s, v11.4s, v13.4s
+	FMOVS 112(R13), F14
+	WORD $0x4f8e914a // fmul v10.4s, v10.4s, v14.s[0]
+	WORD $0x4f8e916b // fmul v11.4s, v11.4s, v14.s[0]
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	WORD $0x4e2ad484 // fadd v4.4s, v4.4s, v10.4s
+	WORD $0x4e2bd4a5 // fadd v5.4s, v5.4s, v11.4s
+	ADD $288, R11
+	ADD $288, R12
+	ADD $120, R13
+	SUBS $1, R15
+	BGT step4
+	FLDPQ 0(R14), (F6, F7)
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	FSTPQ (F0, F1), 0(R14)
+	FLDPQ 64(R14), (F6, F7)
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FSTPQ (F2, F3), 64(R14)
+	FLDPQ 128(R14), (F6, F7)
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FSTPQ (F4, F5), 128(R14)
+	ADD $32, R9
+	SUBS $32, R10
+	BGT panel3
+	MOVD $288, R9
+	MADD R8, R3, R9, R3
+	MOVD $960, R10
+	ADD R10, R6
+	SUBS $8, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $3, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ4_NLx4SDOT(p *tile.Product)
+TEXT ·multiplyIQ4_NLx4SDOT(SB), $1544-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $1, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $8, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c8198adbfcfddeaf6010d192635455971<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R8, R15
+step4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	WORD $0x6f00e40e // movi v14.2d, #0x0
+	WORD $0x6f00e40f // movi v15.2d, #0x0
+	FLDPQ 32(R11), (F16, F17)
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FLDPQ 96(R11), (F18, F19)
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e73 // and v19.16b, v19.16b, v31.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FLDPQ 160(R11), (F20, F21)
+	WORD $0x4e3f1e94 // and v20.16b, v20.16b, v31.16b
+	WORD $0x4e3f1eb5 // and v21.16b, v21.16b, v31.16b
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	FLDPQ 224(R11), (F22, F23)
+	WORD $0x4e3f1ed6 // and v22.16b, v22.16b, v31.16b
+	WORD $0x4e3f1ef7 // and v23.16b, v23.16b, v31.16b
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 0(R13), F24
+	FMOVQ 32(R13), F25
+	WORD $0x4f98e208 // sdot v8.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e229 // sdot v9.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20a // sdot v10.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22b // sdot v11.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e248 // sdot v8.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e269 // sdot v9.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24a // sdot v10.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26b // sdot v11.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea88 // sdot v8.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaa9 // sdot v9.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8a // sdot v10.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaab // sdot v11.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eac8 // sdot v8.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae9 // sdot v9.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eaca // sdot v10.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaeb // sdot v11.4s, v23.16b, v25.4b[3]
+	FMOVQ 64(R13), F24
+	FMOVQ 96(R13), F25
+	WORD $0x4f98e20c // sdot v12.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e22d // sdot v13.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20e // sdot v14.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22f // sdot v15.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e24c // sdot v12.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e26d // sdot v13.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24e // sdot v14.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26f // sdot v15.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea8c // sdot v12.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaad // sdot v13.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8e // sdot v14.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaaf // sdot v15.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eacc // sdot v12.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eaed // sdot v13.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eace // sdot v14.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaef // sdot v15.4s, v23.16b, v25.4b[3]
+	FLDPQ 32(R11), (F16, F17)
+	WORD $0x6f0c0610 // ushr v16.16b, v16.16b, #4
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FLDPQ 96(R11), (F18, F19)
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FLDPQ 160(R11), (F20, F21)
+	WORD $0x6f0c0694 // ushr v20.16b, v20.16b, #4
+	WORD $0x6f0c06b5 // ushr v21.16b, v21.16b, #4
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	FLDPQ 224(R11), (F22, F23)
+	WORD $0x6f0c06d6 // ushr v22.16b, v22.16b, #4
+	WORD $0x6f0c06f7 // ushr v23.16b, v23.16b, #4
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 16(R13), F24
+	FMOVQ 48(R13), F25
+	WORD $0x4f98e208 // sdot v8.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e229 // sdot v9.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20a // sdot v10.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22b // sdot v11.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e248 // sdot v8.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e269 // sdot v9.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24a // sdot v10.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26b // sdot v11.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea88 // sdot v8.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaa9 // sdot v9.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8a // sdot v10.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaab // sdot v11.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eac8 // sdot v8.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae9 // sdot v9.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eaca // sdot v10.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaeb // sdot v11.4s, v23.16b, v25.4b[3]
+	FMOVQ 80(R13), F24
+	FMOVQ 112(R13), F25
+	WORD $0x4f98e20c // sdot v12.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e22d // sdot v13.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20e // sdot v14.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22f // sdot v15.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e24c // sdot v12.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e26d // sdot v13.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24e // sdot v14.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26f // sdot v15.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea8c // sdot v12.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaad // sdot v13.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8e // sdot v14.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaaf // sdot v15.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eacc // sdot v12.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eaed // sdot v13.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eace // sdot v14.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaef // sdot v15.4s, v23.16b, v25.4b[3]
+	FMOVD 0(R12), F16
+	FMOVD 8(R12), F17
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	FMOVS 128(R13), F18
+	WORD $0x4f929108 // fmul v8.4s, v8.4s, v18.s[0]
+	WORD $0x4f929129 // fmul v9.4s, v9.4s, v18.s[0]
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e30dd4a // fmul v10.4s, v10.4s, v16.4s
+	WORD $0x6e31dd6b // fmul v11.4s, v11.4s, v17.4s
+	FMOVS 136(R13), F18
+	WORD $0x4f92914a // fmul v10.4s, v10.4s, v18.s[0]
+	WORD $0x4f92916b // fmul v11.4s, v11.4s, v18.s[0]
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	FMOVS 144(R13), F18
+	WORD $0x4f92918c // fmul v12.4s, v12.4s, v18.s[0]
+	WORD $0x4f9291ad // fmul v13.4s, v13.4s, v18.s[0]
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
+	WORD $0x6e31ddef // fmul v15.4s, v15.4s, v17.4s
+	FMOVS 152(R13), F18
+	WORD $0x4f9291ce // fmul v14.4s, v14.4s, v18.s[0]
+	WORD $0x4f9291ef // fmul v15.4s, v15.4s, v18.s[0]
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	ADD $288, R11
+	ADD $288, R12
+	ADD $160, R13
+	SUBS $1, R15
+	BGT step4
+	FLDPQ 0(R14), (F8, F9)
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	FSTPQ (F0, F1), 0(R14)
+	FLDPQ 64(R14), (F8, F9)
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	FSTPQ (F2, F3), 64(R14)
+	FLDPQ 128(R14), (F8, F9)
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	FSTPQ (F4, F5), 128(R14)
+	FLDPQ 192(R14), (F8, F9)
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	FSTPQ (F6, F7), 192(R14)
+	ADD $32, R9
+	SUBS $32, R10
+	BGT panel3
+	MOVD $288, R9
+	MADD R8, R3, R9, R3
+	MOVD $1280, R10
+	ADD R10, R6
+	SUBS $8, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $4, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ4_NLx5SDOT(p *tile.Product)
+TEXT ·multiplyIQ4_NLx5SDOT(SB), $1544-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $8, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c8198adbfcfddeaf6010d192635455971<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R8, R15
+step4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	FMOVQ 32(R11), F10
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	FMOVQ 96(R11), F11
+	WORD $0x4e3f1d6b // and v11.16b, v11.16b, v31.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 160(R11), F12
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 224(R11), F13
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 0(R13), F14
+	FMOVQ 32(R13), F15
+	FMOVQ 64(R13), F16
+	FMOVQ 96(R13), F17
+	WORD $0x4f8ee145 // sdot v5.4s, v10.16b, v14.4b[0]
+	WORD $0x4f8fe146 // sdot v6.4s, v10.16b, v15.4b[0]
+	WORD $0x4f90e147 // sdot v7.4s, v10.16b, v16.4b[0]
+	WORD $0x4f91e148 // sdot v8.4s, v10.16b, v17.4b[0]
+	WORD $0x4faee165 // sdot v5.4s, v11.16b, v14.4b[1]
+	WORD $0x4fafe166 // sdot v6.4s, v11.16b, v15.4b[1]
+	WORD $0x4fb0e167 // sdot v7.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e168 // sdot v8.4s, v11.16b, v17.4b[1]
+	WORD $0x4f8ee985 // sdot v5.4s, v12.16b, v14.4b[2]
+	WORD $0x4f8fe986 // sdot v6.4s, v12.16b, v15.4b[2]
+	WORD $0x4f90e987 // sdot v7.4s, v12.16b, v16.4b[2]
+	WORD $0x4f91e988 // sdot v8.4s, v12.16b, v17.4b[2]
+	WORD $0x4faee9a5 // sdot v5.4s, v13.16b, v14.4b[3]
+	WORD $0x4fafe9a6 // sdot v6.4s, v13.16b, v15.4b[3]
+	WORD $0x4fb0e9a7 // sdot v7.4s, v13.16b, v16.4b[3]
+	WORD $0x4fb1e9a8 // sdot v8.4s, v13.16b, v17.4b[3]
+	FMOVQ 128(R13), F14
+	WORD $0x4f8ee149 // sdot v9.4s, v10.16b, v14.4b[0]
+	WORD $0x4faee169 // sdot v9.4s, v11.16b, v14.4b[1]
+	WORD $0x4f8ee989 // sdot v9.4s, v12.16b, v14.4b[2]
+	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
+	FMOVQ 32(R11), F10
+	WORD $0x6f0c054a // ushr v10.16b, v10.16b, #4
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	FMOVQ 96(R11), F11
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 160(R11), F12
+	WORD $0x6f0c058c // ushr v12.16b, v12.16b, #4
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 224(R11), F13
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 16(R13), F14
+	FMOVQ 48(R13), F15
+	FMOVQ 80(R13), F16
+	FMOVQ 112(R13), F17
+	WORD $0x4f8ee145 // sdot v5.4s, v10.16b, v14.4b[0]
+	WORD $0x4f8fe146 // sdot v6.4s, v10.16b, v15.4b[0]
+	WORD $0x4f90e147 // sdot v7.4s, v10.16b, v16.4b[0]
+	WORD $0x4f91e148 // sdot v8.4s, v10.16b, v17.4b[0]
+	WORD $0x4faee165 // sdot v5.4s, v11.16b, v14.4b[1]
+	WORD $0x4fafe166 // sdot v6.4s, v11.16b, v15.4b[1]
+	WORD $0x4fb0e167 // sdot v7.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e168 // sdot v8.4s, v11.16b, v17.4b[1]
+	WORD $0x4f8ee985 // sdot v5.4s, v12.16b, v14.4b[2]
+	WORD $0x4f8fe986 // sdot v6.4s, v12.16b, v15.4b[2]
+	WORD $0x4f90e987 // sdot v7.4s, v12.16b, v16.4b[2]
+	WORD $0x4f91e988 // sdot v8.4s, v12.16b, v17.4b[2]
+	WORD $0x4faee9a5 // sdot v5.4s, v13.16b, v14.4b[3]
+	WORD $0x4fafe9a6 // sdot v6.4s, v13.16b, v15.4b[3]
+	WORD $0x4fb0e9a7 // sdot v7.4s, v13.16b, v16.4b[3]
+	WORD $0x4fb1e9a8 // sdot v8.4s, v13.16b, v17.4b[3]
+	FMOVQ 144(R13), F14
+	WORD $0x4f8ee149 // sdot v9.4s, v10.16b, v14.4b[0]
+	WORD $0x4faee169 // sdot v9.4s, v11.16b, v14.4b[1]
+	WORD $0x4f8ee989 // sdot v9.4s, v12.16b, v14.4b[2]
+	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
+	FMOVD 0(R12), F10
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e2adca5 // fmul v5.4s, v5.4s, v10.4s
+	FMOVS 160(R13), F11
+	WORD $0x4f8b90a5 // fmul v5.4s, v5.4s, v11.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	FMOVS 168(R13), F11
+	WORD $0x4f8b90c6 // fmul v6.4s, v6.4s, v11.s[0]
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e2adce7 // fmul v7.4s, v7.4s, v10.4s
+	FMOVS 176(R13), F11
+	WORD $0x4f8b90e7 // fmul v7.4s, v7.4s, v11.s[0]
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e2add08 // fmul v8.4s, v8.4s, v10.4s
+	FMOVS 184(R13), F11
+	WORD $0x4f8b9108 // fmul v8.4s, v8.4s, v11.s[0]
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
+	FMOVS 192(R13), F11
+	WORD $0x4f8b9129 // fmul v9.4s, v9.4s, v11.s[0]
+	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
+	ADD $288, R11
+	ADD $288, R12
+	ADD $200, R13
+	SUBS $1, R15
+	BGT step4
+	FMOVQ 0(R14), F5
+	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F5
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F5
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F5
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ F4, 256(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $288, R9
+	MADD R8, R3, R9, R3
+	MOVD $1600, R10
+	ADD R10, R6
+	SUBS $8, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $5, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ4_NLx6SDOT(p *tile.Product)
+TEXT ·multiplyIQ4_NLx6SDOT(SB), $1544-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	FSTPQ (F0, F1), 320(R0)
+	FSTPQ (F0, F1), 352(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $8, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c8198adbfcfddeaf6010d192635455971<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R8, R15
+step4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	FMOVQ 32(R11), F12
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 96(R11), F13
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 160(R11), F14
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 224(R11), F15
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 0(R13), F16
+	FMOVQ 32(R13), F17
+	FMOVQ 64(R13), F18
+	FMOVQ 96(R13), F19
+	WORD $0x4f90e186 // sdot v6.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e187 // sdot v7.4s, v12.16b, v17.4b[0]
+	WORD $0x4f92e188 // sdot v8.4s, v12.16b, v18.4b[0]
+	WORD $0x4f93e189 // sdot v9.4s, v12.16b, v19.4b[0]
+	WORD $0x4fb0e1a6 // sdot v6.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1a7 // sdot v7.4s, v13.16b, v17.4b[1]
+	WORD $0x4fb2e1a8 // sdot v8.4s, v13.16b, v18.4b[1]
+	WORD $0x4fb3e1a9 // sdot v9.4s, v13.16b, v19.4b[1]
+	WORD $0x4f90e9c6 // sdot v6.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9c7 // sdot v7.4s, v14.16b, v17.4b[2]
+	WORD $0x4f92e9c8 // sdot v8.4s, v14.16b, v18.4b[2]
+	WORD $0x4f93e9c9 // sdot v9.4s, v14.16b, v19.4b[2]
+	WORD $0x4fb0e9e6 // sdot v6.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	WORD $0x4fb2e9e8 // sdot v8.4s, v15.16b, v18.4b[3]
+	WORD $0x4fb3e9e9 // sdot v9.4s, v15.16b, v19.4b[3]
+	FMOVQ 128(R13), F16
+	FMOVQ 160(R13), F17
+	WORD $0x4f90e18a // sdot v10.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e18b // sdot v11.4s, v12.16b, v17.4b[0]
+	WORD $0x4fb0e1aa // sdot v10.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1ab // sdot v11.4s, v13.16b, v17.4b[1]
+	WORD $0x4f90e9ca // sdot v10.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9cb // sdot v11.4s, v14.16b, v17.4b[2]
+	WORD $0x4fb0e9ea // sdot v10.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
+	FMOVQ 32(R11), F12
+	WORD $0x6f0c058c // ushr v12.16b, v12.16b, #4
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 96(R11), F13
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 160(R11), F14
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 224(R11), F15
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 16(R13), F16
+	FMOVQ 48(R13), F17
+	FMOVQ 80(R13), F18
+	FMOVQ 112(R13), F19
+	WORD $0x4f90e186 // sdot v6.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e187 // sdot v7.4s, v12.16b, v17.4b[0]
+	WORD $0x4f92e188 // sdot v8.4s, v12.16b, v18.4b[0]
+	WORD $0x4f93e189 // sdot v9.4s, v12.16b, v19.4b[0]
+	WORD $0x4fb0e1a6 // sdot v6.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1a7 // sdot v7.4s, v13.16b, v17.4b[1]
+	WORD $0x4fb2e1a8 // sdot v8.4s, v13.16b, v18.4b[1]
+	WORD $0x4fb3e1a9 // sdot v9.4s, v13.16b, v19.4b[1]
+	WORD $0x4f90e9c6 // sdot v6.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9c7 // sdot v7.4s, v14.16b, v17.4b[2]
+	WORD $0x4f92e9c8 // sdot v8.4s, v14.16b, v18.4b[2]
+	WORD $0x4f93e9c9 // sdot v9.4s, v14.16b, v19.4b[2]
+	WORD $0x4fb0e9e6 // sdot v6.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	WORD $0x4fb2e9e8 // sdot v8.4s, v15.16b, v18.4b[3]
+	WORD $0x4fb3e9e9 // sdot v9.4s, v15.16b, v19.4b[3]
+	FMOVQ 144(R13), F16
+	FMOVQ 176(R13), F17
+	WORD $0x4f90e18a // sdot v10.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e18b // sdot v11.4s, v12.16b, v17.4b[0]
+	WORD $0x4fb0e1aa // sdot v10.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1ab // sdot v11.4s, v13.16b, v17.4b[1]
+	WORD $0x4f90e9ca // sdot v10.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9cb // sdot v11.4s, v14.16b, v17.4b[2]
+	WORD $0x4fb0e9ea // sdot v10.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
+	FMOVD 0(R12), F12
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e2cdcc6 // fmul v6.4s, v6.4s, v12.4s
+	FMOVS 192(R13), F13
+	WORD $0x4f8d90c6 // fmul v6.4s, v6.4s, v13.s[0]
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e2cdce7 // fmul v7.4s, v7.4s, v12.4s
+	FMOVS 200(R13), F13
+	WORD $0x4f8d90e7 // fmul v7.4s, v7.4s, v13.s[0]
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	FMOVS 208(R13), F13
+	WORD $0x4f8d9108 // fmul v8.4s, v8.4s, v13.s[0]
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e2cdd29 // fmul v9.4s, v9.4s, v12.4s
+	FMOVS 216(R13), F13
+	WORD $0x4f8d9129 // fmul v9.4s, v9.4s, v13.s[0]
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e2cdd4a // fmul v10.4s, v10.4s, v12.4s
+	FMOVS 224(R13), F13
+	WORD $0x4f8d914a // fmul v10.4s, v10.4s, v13.s[0]
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
+	FMOVS 232(R13), F13
+	WORD $0x4f8d916b // fmul v11.4s, v11.4s, v13.s[0]
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	WORD $0x4e2ad484 // fadd v4.4s, v4.4s, v10.4s
+	WORD $0x4e2bd4a5 // fadd v5.4s, v5.4s, v11.4s
+	ADD $288, R11
+	ADD $288, R12
+	ADD $240, R13
+	SUBS $1, R15
+	BGT step4
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F6
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F6
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F6
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F6
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	FMOVQ F4, 256(R14)
+	FMOVQ 320(R14), F6
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	FMOVQ F5, 320(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $288, R9
+	MADD R8, R3, R9, R3
+	MOVD $1920, R10
+	ADD R10, R6
+	SUBS $8, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $6, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ4_NLx7SDOT(p *tile.Product)
+TEXT ·multiplyIQ4_NLx7SDOT(SB), $1544-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	FSTPQ (F0, F1), 320(R0)
+	FSTPQ (F0, F1), 352(R0)
+	FSTPQ (F0, F1), 384(R0)
+	FSTPQ (F0, F1), 416(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $8, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c8198adbfcfddeaf6010d192635455971<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R8, R15
+step4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	FMOVQ 32(R11), F14
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 96(R11), F15
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 160(R11), F16
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 224(R11), F17
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 0(R13), F18
+	FMOVQ 32(R13), F19
+	FMOVQ 64(R13), F20
+	FMOVQ 96(R13), F21
+	WORD $0x4f92e1c7 // sdot v7.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1c8 // sdot v8.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1c9 // sdot v9.4s, v14.16b, v20.4b[0]
+	WORD $0x4f95e1ca // sdot v10.4s, v14.16b, v21.4b[0]
+	WORD $0x4fb2e1e7 // sdot v7.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1e8 // sdot v8.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1e9 // sdot v9.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1ea // sdot v10.4s, v15.16b, v21.4b[1]
+	WORD $0x4f92ea07 // sdot v7.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea08 // sdot v8.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea09 // sdot v9.4s, v16.16b, v20.4b[2]
+	WORD $0x4f95ea0a // sdot v10.4s, v16.16b, v21.4b[2]
+	WORD $0x4fb2ea27 // sdot v7.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea28 // sdot v8.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea29 // sdot v9.4s, v17.16b, v20.4b[3]
+	WORD $0x4fb5ea2a // sdot v10.4s, v17.16b, v21.4b[3]
+	FMOVQ 128(R13), F18
+	FMOVQ 160(R13), F19
+	FMOVQ 192(R13), F20
+	WORD $0x4f92e1cb // sdot v11.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1cc // sdot v12.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1cd // sdot v13.4s, v14.16b, v20.4b[0]
+	WORD $0x4fb2e1eb // sdot v11.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1ec // sdot v12.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1ed // sdot v13.4s, v15.16b, v20.4b[1]
+	WORD $0x4f92ea0b // sdot v11.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea0c // sdot v12.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea0d // sdot v13.4s, v16.16b, v20.4b[2]
+	WORD $0x4fb2ea2b // sdot v11.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea2c // sdot v12.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
+	FMOVQ 32(R11), F14
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 96(R11), F15
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 160(R11), F16
+	WORD $0x6f0c0610 // ushr v16.16b, v16.16b, #4
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 224(R11), F17
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 16(R13), F18
+	FMOVQ 48(R13), F19
+	FMOVQ 80(R13), F20
+	FMOVQ 112(R13), F21
+	WORD $0x4f92e1c7 // sdot v7.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1c8 // sdot v8.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1c9 // sdot v9.4s, v14.16b, v20.4b[0]
+	WORD $0x4f95e1ca // sdot v10.4s, v14.16b, v21.4b[0]
+	WORD $0x4fb2e1e7 // sdot v7.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1e8 // sdot v8.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1e9 // sdot v9.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1ea // sdot v10.4s, v15.16b, v21.4b[1]
+	WORD $0x4f92ea07 // sdot v7.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea08 // sdot v8.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea09 // sdot v9.4s, v16.16b, v20.4b[2]
+	WORD $0x4f95ea0a // sdot v10.4s, v16.16b, v21.4b[2]
+	WORD $0x4fb2ea27 // sdot v7.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea28 // sdot v8.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea29 // sdot v9.4s, v17.16b, v20.4b[3]
+	WORD $0x4fb5ea2a // sdot v10.4s, v17.16b, v21.4b[3]
+	FMOVQ 144(R13), F18
+	FMOVQ 176(R13), F19
+	FMOVQ 208(R13), F20
+	WORD $0x4f92e1cb // sdot v11.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1cc // sdot v12.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1cd // sdot v13.4s, v14.16b, v20.4b[0]
+	WORD $0x4fb2e1eb // sdot v11.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1ec // sdot v12.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1ed // sdot v13.4s, v15.16b, v20.4b[1]
+	WORD $0x4f92ea0b // sdot v11.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea0c // sdot v12.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea0d // sdot v13.4s, v16.16b, v20.4b[2]
+	WORD $0x4fb2ea2b // sdot v11.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea2c // sdot v12.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
+	FMOVD 0(R12), F14
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e2edce7 // fmul v7.4s, v7.4s, v14.4s
+	FMOVS 224(R13), F15
+	WORD $0x4f8f90e7 // fmul v7.4s, v7.4s, v15.s[0]
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e2edd08 // fmul v8.4s, v8.4s, v14.4s
+	FMOVS 232(R13), F15
+	WORD $0x4f8f9108 // fmul v8.4s, v8.4s, v15.s[0]
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e2edd29 // fmul v9.4s, v9.4s, v14.4s
+	FMOVS 240(R13), F15
+	WORD $0x4f8f9129 // fmul v9.4s, v9.4s, v15.s[0]
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	FMOVS 248(R13), F15
+	WORD $0x4f8f914a // fmul v10.4s, v10.4s, v15.s[0]
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e2edd6b // fmul v11.4s, v11.4s, v14.4s
+	FMOVS 256(R13), F15
+	WORD $0x4f8f916b // fmul v11.4s, v11.4s, v15.s[0]
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e2edd8c // fmul v12.4s, v12.4s, v14.4s
+	FMOVS 264(R13), F15
+	WORD $0x4f8f918c // fmul v12.4s, v12.4s, v15.s[0]
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
+	FMOVS 272(R13), F15
+	WORD $0x4f8f91ad // fmul v13.4s, v13.4s, v15.s[0]
+	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	WORD $0x4e2ad463 // fadd v3.4s, v3.4s, v10.4s
+	WORD $0x4e2bd484 // fadd v4.4s, v4.4s, v11.4s
+	WORD $0x4e2cd4a5 // fadd v5.4s, v5.4s, v12.4s
+	WORD $0x4e2dd4c6 // fadd v6.4s, v6.4s, v13.4s
+	ADD $288, R11
+	ADD $288, R12
+	ADD $280, R13
+	SUBS $1, R15
+	BGT step4
+	FMOVQ 0(R14), F7
+	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F7
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F7
+	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F7
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F7
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+	FMOVQ F4, 256(R14)
+	FMOVQ 320(R14), F7
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FMOVQ F5, 320(R14)
+	FMOVQ 384(R14), F7
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	FMOVQ F6, 384(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $288, R9
+	MADD R8, R3, R9, R3
+	MOVD $2240, R10
+	ADD R10, R6
+	SUBS $8, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $7, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ4_NLx8SDOT(p *tile.Product)
+TEXT ·multiplyIQ4_NLx8SDOT(SB), $1544-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	FSTPQ (F0, F1), 320(R0)
+	FSTPQ (F0, F1), 352(R0)
+	FSTPQ (F0, F1), 384(R0)
+	FSTPQ (F0, F1), 416(R0)
+	FSTPQ (F0, F1), 448(R0)
+	FSTPQ (F0, F1), 480(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $8, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c8198adbfcfddeaf6010d192635455971<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R8, R15
+step4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	WORD $0x6f00e40e // movi v14.2d, #0x0
+	WORD $0x6f00e40f // movi v15.2d, #0x0
+	FMOVQ 32(R11), F16
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 96(R11), F17
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 160(R11), F18
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	FMOVQ 224(R11), F19
+	WORD $0x4e3f1e73 // and v19.16b, v19.16b, v31.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 0(R13), F20
+	FMOVQ 32(R13), F21
+	FMOVQ 64(R13), F22
+	FMOVQ 96(R13), F23
+	WORD $0x4f94e208 // sdot v8.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e209 // sdot v9.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20a // sdot v10.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20b // sdot v11.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e228 // sdot v8.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e229 // sdot v9.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22a // sdot v10.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22b // sdot v11.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea48 // sdot v8.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea49 // sdot v9.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4a // sdot v10.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4b // sdot v11.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea68 // sdot v8.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6a // sdot v10.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6b // sdot v11.4s, v19.16b, v23.4b[3]
+	FMOVQ 128(R13), F20
+	FMOVQ 160(R13), F21
+	FMOVQ 192(R13), F22
+	FMOVQ 224(R13), F23
+	WORD $0x4f94e20c // sdot v12.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e20d // sdot v13.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20e // sdot v14.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20f // sdot v15.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e22c // sdot v12.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e22d // sdot v13.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22e // sdot v14.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22f // sdot v15.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea4c // sdot v12.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea4d // sdot v13.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4e // sdot v14.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4f // sdot v15.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea6c // sdot v12.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea6d // sdot v13.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6e // sdot v14.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
+	FMOVQ 32(R11), F16
+	WORD $0x6f0c0610 // ushr v16.16b, v16.16b, #4
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 96(R11), F17
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 160(R11), F18
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	FMOVQ 224(R11), F19
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 16(R13), F20
+	FMOVQ 48(R13), F21
+	FMOVQ 80(R13), F22
+	FMOVQ 112(R13), F23
+	WORD $0x4f94e208 // sdot v8.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e209 // sdot v9.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20a // sdot v10.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20b // sdot v11.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e228 // sdot v8.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e229 // sdot v9.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22a // sdot v10.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22b // sdot v11.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea48 // sdot v8.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea49 // sdot v9.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4a // sdot v10.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4b // sdot v11.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea68 // sdot v8.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6a // sdot v10.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6b // sdot v11.4s, v19.16b, v23.4b[3]
+	FMOVQ 144(R13), F20
+	FMOVQ 176(R13), F21
+	FMOVQ 208(R13), F22
+	FMOVQ 240(R13), F23
+	WORD $0x4f94e20c // sdot v12.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e20d // sdot v13.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20e // sdot v14.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20f // sdot v15.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e22c // sdot v12.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e22d // sdot v13.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22e // sdot v14.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22f // sdot v15.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea4c // sdot v12.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea4d // sdot v13.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4e // sdot v14.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4f // sdot v15.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea6c // sdot v12.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea6d // sdot v13.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6e // sdot v14.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
+	FMOVD 0(R12), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
+	FMOVS 256(R13), F17
+	WORD $0x4f919108 // fmul v8.4s, v8.4s, v17.s[0]
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
+	FMOVS 264(R13), F17
+	WORD $0x4f919129 // fmul v9.4s, v9.4s, v17.s[0]
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e30dd4a // fmul v10.4s, v10.4s, v16.4s
+	FMOVS 272(R13), F17
+	WORD $0x4f91914a // fmul v10.4s, v10.4s, v17.s[0]
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e30dd6b // fmul v11.4s, v11.4s, v16.4s
+	FMOVS 280(R13), F17
+	WORD $0x4f91916b // fmul v11.4s, v11.4s, v17.s[0]
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	FMOVS 288(R13), F17
+	WORD $0x4f91918c // fmul v12.4s, v12.4s, v17.s[0]
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x6e30ddad // fmul v13.4s, v13.4s, v16.4s
+	FMOVS 296(R13), F17
+	WORD $0x4f9191ad // fmul v13.4s, v13.4s, v17.s[0]
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
+	FMOVS 304(R13), F17
+	WORD $0x4f9191ce // fmul v14.4s, v14.4s, v17.s[0]
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
+	FMOVS 312(R13), F17
+	WORD $0x4f9191ef // fmul v15.4s, v15.4s, v17.s[0]
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	ADD $288, R11
+	ADD $288, R12
+	ADD $320, R13
+	SUBS $1, R15
+	BGT step4
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F8
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F8
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F8
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F8
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	FMOVQ F4, 256(R14)
+	FMOVQ 320(R14), F8
+	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	FMOVQ F5, 320(R14)
+	FMOVQ 384(R14), F8
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	FMOVQ F6, 384(R14)
+	FMOVQ 448(R14), F8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	FMOVQ F7, 448(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $288, R9
+	MADD R8, R3, R9, R3
+	MOVD $2560, R10
+	ADD R10, R6
+	SUBS $8, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $8, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ4_XSx1SDOT(p *tile.Product)
+TEXT ·multiplyIQ4_XSx1SDOT(SB), $1544-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	MOVD $0, R9
+	ADD R9, R3, R10
+	ADD R9>>1, R3, R11
+	MOVD R6, R12
+	ADD R9, R0, R13
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	MOVD $c10000100<>(SB), R17
+	FMOVQ 0(R17), F29
+	VMOVI $0x30, V28.B16
+	VMOVI $0x20, V27.B16
+	FLDPQ 64(R10), (F0, F1)
+	FLDPQ 96(R10), (F2, F3)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4e3e1c42 // and v2.16b, v2.16b, v30.16b
+	WORD $0x4e3e1c63 // and v3.16b, v3.16b, v30.16b
+	FMOVD 32(R11), F4
+	FMOVD 40(R11), F5
+	FMOVD 48(R11), F6
+	FMOVD 56(R11), F7
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
+	WORD $0x4f385484 // shl v4.4s, v4.4s, #24
+	WORD $0x4f3854a5 // shl v5.4s, v5.4s, #24
+	WORD $0x4f3854c6 // shl v6.4s, v6.4s, #24
+	WORD $0x4f3854e7 // shl v7.4s, v7.4s, #24
+	WORD $0x6f280484 // ushr v4.4s, v4.4s, #24
+	WORD $0x6f2804a5 // ushr v5.4s, v5.4s, #24
+	WORD $0x6f2804c6 // ushr v6.4s, v6.4s, #24
+	WORD $0x6f2804e7 // ushr v7.4s, v7.4s, #24
+	WORD $0x4ebd9c84 // mul v4.4s, v4.4s, v29.4s
+	WORD $0x4ebd9ca5 // mul v5.4s, v5.4s, v29.4s
+	WORD $0x4ebd9cc6 // mul v6.4s, v6.4s, v29.4s
+	WORD $0x4ebd9ce7 // mul v7.4s, v7.4s, v29.4s
+	WORD $0x4f265488 // shl v8.4s, v4.4s, #6
+	WORD $0x4f2654a9 // shl v9.4s, v5.4s, #6
+	WORD $0x4f2654ca // shl v10.4s, v6.4s, #6
+	WORD $0x4f2654eb // shl v11.4s, v7.4s, #6
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4ea91ca5 // orr v5.16b, v5.16b, v9.16b
+	WORD $0x4eaa1cc6 // orr v6.16b, v6.16b, v10.16b
+	WORD $0x4eab1ce7 // orr v7.16b, v7.16b, v11.16b
+	WORD $0x6ebc1c80 // bit v0.16b, v4.16b, v28.16b
+	WORD $0x6ebc1ca1 // bit v1.16b, v5.16b, v28.16b
+	WORD $0x6ebc1cc2 // bit v2.16b, v6.16b, v28.16b
+	WORD $0x6ebc1ce3 // bit v3.16b, v7.16b, v28.16b
+	WORD $0x6e3b8400 // sub v0.16b, v0.16b, v27.16b
+	WORD $0x6e3b8421 // sub v1.16b, v1.16b, v27.16b
+	WORD $0x6e3b8442 // sub v2.16b, v2.16b, v27.16b
+	WORD $0x6e3b8463 // sub v3.16b, v3.16b, v27.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x4e1f0042 // tbl v2.16b, {v2.16b}, v31.16b
+	WORD $0x4e1f0063 // tbl v3.16b, {v3.16b}, v31.16b
+	WORD $0x0f08a40c // sxtl v12.8h, v0.8b
+	WORD $0x0f08a42d // sxtl v13.8h, v1.8b
+	WORD $0x0f08a44e // sxtl v14.8h, v2.8b
+	WORD $0x0f08a46f // sxtl v15.8h, v3.8b
+	FMOVQ F12, 512(R0)
+	FMOVQ F13, 768(R0)
+	FMOVQ F14, 1024(R0)
+	FMOVQ F15, 1280(R0)
+	WORD $0x4f08a410 // sxtl2 v16.8h, v0.16b
+	WORD $0x4f08a431 // sxtl2 v17.8h, v1.16b
+	WORD $0x4f08a452 // sxtl2 v18.8h, v2.16b
+	WORD $0x4f08a473 // sxtl2 v19.8h, v3.16b
+	FMOVQ F16, 528(R0)
+	FMOVQ F17, 784(R0)
+	FMOVQ F18, 1040(R0)
+	FMOVQ F19, 1296(R0)
+	FLDPQ 64(R10), (F0, F1)
+	FLDPQ 96(R10), (F2, F3)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x6f0c0442 // ushr v2.16b, v2.16b, #4
+	WORD $0x6f0c0463 // ushr v3.16b, v3.16b, #4
+	FMOVD 32(R11), F4
+	FMOVD 40(R11), F5
+	FMOVD 48(R11), F6
+	FMOVD 56(R11), F7
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x4f3054e7 // shl v7.4s, v7.4s, #16
+	WORD $0x6f280484 // ushr v4.4s, v4.4s, #24
+	WORD $0x6f2804a5 // ushr v5.4s, v5.4s, #24
+	WORD $0x6f2804c6 // ushr v6.4s, v6.4s, #24
+	WORD $0x6f2804e7 // ushr v7.4s, v7.4s, #24
+	WORD $0x4ebd9c84 // mul v4.4s, v4.4s, v29.4s
+	WORD $0x4ebd9ca5 // mul v5.4s, v5.4s, v29.4s
+	WORD $0x4ebd9cc6 // mul v6.4s, v6.4s, v29.4s
+	WORD $0x4ebd9ce7 // mul v7.4s, v7.4s, v29.4s
+	WORD $0x4f265488 // shl v8.4s, v4.4s, #6
+	WORD $0x4f2654a9 // shl v9.4s, v5.4s, #6
+	WORD $0x4f2654ca // shl v10.4s, v6.4s, #6
+	WORD $0x4f2654eb // shl v11.4s, v7.4s, #6
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4ea91ca5 // orr v5.16b, v5.16b, v9.16b
+	WORD $0x4eaa1cc6 // orr v6.16b, v6.16b, v10.16b
+	WORD $0x4eab1ce7 // orr v7.16b, v7.16b, v11.16b
+	WORD $0x6ebc1c80 // bit v0.16b, v4.16b, v28.16b
+	WORD $0x6ebc1ca1 // bit v1.16b, v5.16b, v28.16b
+	WORD $0x6ebc1cc2 // bit v2.16b, v6.16b, v28.16b
+	WORD $0x6ebc1ce3 // bit v3.16b, v7.16b, v28.16b
+	WORD $0x6e3b8400 // sub v0.16b, v0.16b, v27.16b
+	WORD $0x6e3b8421 // sub v1.16b, v1.16b, v27.16b
+	WORD $0x6e3b8442 // sub v2.16b, v2.16b, v27.16b
+	WORD $0x6e3b8463 // sub v3.16b, v3.16b, v27.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x4e1f0042 // tbl v2.16b, {v2.16b}, v31.16b
+	WORD $0x4e1f0063 // tbl v3.16b, {v3.16b}, v31.16b
+	WORD $0x0f08a40c // sxtl v12.8h, v0.8b
+	WORD $0x0f08a42d // sxtl v13.8h, v1.8b
+	WORD $0x0f08a44e // sxtl v14.8h, v2.8b
+	WORD $0x0f08a46f // sxtl v15.8h, v3.8b
+	FMOVQ F12, 544(R0)
+	FMOVQ F13, 800(R0)
+	FMOVQ F14, 1056(R0)
+	FMOVQ F15, 1312(R0)
+	WORD $0x4f08a410 // sxtl2 v16.8h, v0.16b
+	WORD $0x4f08a431 // sxtl2 v17.8h, v1.16b
+	WORD $0x4f08a452 // sxtl2 v18.8h, v2.16b
+	WORD $0x4f08a473 // sxtl2 v19.8h, v3.16b
+	FMOVQ F16, 560(R0)
+	FMOVQ F17, 816(R0)
+	FMOVQ F18, 1072(R0)
+	FMOVQ F19, 1328(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c8198adbfcfddeaf6010d192635455971<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R10, R14
+	MOVD R12, R15
+	MOVD R0, R19
+	MOVD $8, R20
+piece3:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
+	PRFM 192(R1), PLDL1KEEP
+	PRFM 256(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	FLDPQ 128(R14), (F8, F9)
+	FLDPQ 160(R14), (F10, F11)
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e3f1d6b // and v11.16b, v11.16b, v31.16b
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FLDPQ 192(R14), (F12, F13)
+	FLDPQ 224(R14), (F14, F15)
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FLDPQ 256(R14), (F16, F17)
+	FLDPQ 288(R14), (F18, F19)
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e73 // and v19.16b, v19.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FLDPQ 320(R14), (F20, F21)
+	FLDPQ 352(R14), (F22, F23)
+	WORD $0x4e3f1e94 // and v20.16b, v20.16b, v31.16b
+	WORD $0x4e3f1eb5 // and v21.16b, v21.16b, v31.16b
+	WORD $0x4e3f1ed6 // and v22.16b, v22.16b, v31.16b
+	WORD $0x4e3f1ef7 // and v23.16b, v23.16b, v31.16b
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 0(R15), F24
+	WORD $0x4f98e104 // sdot v4.4s, v8.16b, v24.4b[0]
+	WORD $0x4f98e125 // sdot v5.4s, v9.16b, v24.4b[0]
+	WORD $0x4f98e146 // sdot v6.4s, v10.16b, v24.4b[0]
+	WORD $0x4f98e167 // sdot v7.4s, v11.16b, v24.4b[0]
+	WORD $0x4fb8e184 // sdot v4.4s, v12.16b, v24.4b[1]
+	WORD $0x4fb8e1a5 // sdot v5.4s, v13.16b, v24.4b[1]
+	WORD $0x4fb8e1c6 // sdot v6.4s, v14.16b, v24.4b[1]
+	WORD $0x4fb8e1e7 // sdot v7.4s, v15.16b, v24.4b[1]
+	WORD $0x4f98ea04 // sdot v4.4s, v16.16b, v24.4b[2]
+	WORD $0x4f98ea25 // sdot v5.4s, v17.16b, v24.4b[2]
+	WORD $0x4f98ea46 // sdot v6.4s, v18.16b, v24.4b[2]
+	WORD $0x4f98ea67 // sdot v7.4s, v19.16b, v24.4b[2]
+	WORD $0x4fb8ea84 // sdot v4.4s, v20.16b, v24.4b[3]
+	WORD $0x4fb8eaa5 // sdot v5.4s, v21.16b, v24.4b[3]
+	WORD $0x4fb8eac6 // sdot v6.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae7 // sdot v7.4s, v23.16b, v24.4b[3]
+	FLDPQ 128(R14), (F8, F9)
+	FLDPQ 160(R14), (F10, F11)
+	WORD $0x6f0c0508 // ushr v8.16b, v8.16b, #4
+	WORD $0x6f0c0529 // ushr v9.16b, v9.16b, #4
+	WORD $0x6f0c054a // ushr v10.16b, v10.16b, #4
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FLDPQ 192(R14), (F12, F13)
+	FLDPQ 224(R14), (F14, F15)
+	WORD $0x6f0c058c // ushr v12.16b, v12.16b, #4
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FLDPQ 256(R14), (F16, F17)
+	FLDPQ 288(R14), (F18, F19)
+	WORD $0x6f0c0610 // ushr v16.16b, v16.16b, #4
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FLDPQ 320(R14), (F20, F21)
+	FLDPQ 352(R14), (F22, F23)
+	WORD $0x6f0c0694 // ushr v20.16b, v20.16b, #4
+	WORD $0x6f0c06b5 // ushr v21.16b, v21.16b, #4
+	WORD $0x6f0c06d6 // ushr v22.16b, v22.16b, #4
+	WORD $0x6f0c06f7 // ushr v23.16b, v23.16b, #4
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 16(R15), F24
+	WORD $0x4f98e104 // sdot v4.4s, v8.16b, v24.4b[0]
+	WORD $0x4f98e125 // sdot v5.4s, v9.16b, v24.4b[0]
+	WORD $0x4f98e146 // sdot v6.4s, v10.16b, v24.4b[0]
+	WORD $0x4f98e167 // sdot v7.4s, v11.16b, v24.4b[0]
+	WORD $0x4fb8e184 // sdot v4.4s, v12.16b, v24.4b[1]
+	WORD $0x4fb8e1a5 // sdot v5.4s, v13.16b, v24.4b[1]
+	WORD $0x4fb8e1c6 // sdot v6.4s, v14.16b, v24.4b[1]
+	WORD $0x4fb8e1e7 // sdot v7.4s, v15.16b, v24.4b[1]
+	WORD $0x4f98ea04 // sdot v4.4s, v16.16b, v24.4b[2]
+	WORD $0x4f98ea25 // sdot v5.4s, v17.16b, v24.4b[2]
+	WORD $0x4f98ea46 // sdot v6.4s, v18.16b, v24.4b[2]
+	WORD $0x4f98ea67 // sdot v7.4s, v19.16b, v24.4b[2]
+	WORD $0x4fb8ea84 // sdot v4.4s, v20.16b, v24.4b[3]
+	WORD $0x4fb8eaa5 // sdot v5.4s, v21.16b, v24.4b[3]
+	WORD $0x4fb8eac6 // sdot v6.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae7 // sdot v7.4s, v23.16b, v24.4b[3]
+	FMOVD 512(R19), F8
+	FMOVD 768(R19), F9
+	FMOVD 1024(R19), F10
+	FMOVD 1280(R19), F11
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
+	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
+	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
+	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
+	ADD $8, R19
+	ADD $256, R14
+	ADD $32, R15
+	SUBS $1, R20
+	BGT piece3
+	FMOVD 0(R11), F4
+	FMOVD 8(R11), F5
+	FMOVD 16(R11), F6
+	FMOVD 24(R11), F7
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	FMOVS 256(R12), F8
+	WORD $0x4f889000 // fmul v0.4s, v0.4s, v8.s[0]
+	WORD $0x4f889021 // fmul v1.4s, v1.4s, v8.s[0]
+	WORD $0x4f889042 // fmul v2.4s, v2.4s, v8.s[0]
+	WORD $0x4f889063 // fmul v3.4s, v3.4s, v8.s[0]
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	MOVD $2176, R9
+	MADD R8, R3, R9, R3
+	MOVD $320, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $1, R12
+token4:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip5
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip5:
+	CBZ R9, skip6
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token4
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ4_XSx2SDOT(p *tile.Product)
+TEXT ·multiplyIQ4_XSx2SDOT(SB), $1544-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $1, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	MOVD $c10000100<>(SB), R17
+	FMOVQ 0(R17), F29
+	VMOVI $0x30, V28.B16
+	VMOVI $0x20, V27.B16
+	FLDPQ 64(R11), (F0, F1)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	FMOVD 32(R12), F2
+	FMOVD 40(R12), F3
+	WORD $0x2f10a442 // uxtl v2.4s, v2.4h
+	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
+	WORD $0x4f385442 // shl v2.4s, v2.4s, #24
+	WORD $0x4f385463 // shl v3.4s, v3.4s, #24
+	WORD $0x6f280442 // ushr v2.4s, v2.4s, #24
+	WORD $0x6f280463 // ushr v3.4s, v3.4s, #24
+	WORD $0x4ebd9c42 // mul v2.4s, v2.4s, v29.4s
+	WORD $0x4ebd9c63 // mul v3.4s, v3.4s, v29.4s
+	WORD $0x4f265444 // shl v4.4s, v2.4s, #6
+	WORD $0x4f265465 // shl v5.4s, v3.4s, #6
+	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
+	WORD $0x4ea51c63 // orr v3.16b, v3.16b, v5.16b
+	WORD $0x6ebc1c40 // bit v0.16b, v2.16b, v28.16b
+	WORD $0x6ebc1c61 // bit v1.16b, v3.16b, v28.16b
+	WORD $0x6e3b8400 // sub v0.16b, v0.16b, v27.16b
+	WORD $0x6e3b8421 // sub v1.16b, v1.16b, v27.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a406 // sxtl v6.8h, v0.8b
+	WORD $0x0f08a427 // sxtl v7.8h, v1.8b
+	FMOVQ F6, 512(R0)
+	FMOVQ F7, 768(R0)
+	WORD $0x4f08a408 // sxtl2 v8.8h, v0.16b
+	WORD $0x4f08a429 // sxtl2 v9.8h, v1.16b
+	FMOVQ F8, 528(R0)
+	FMOVQ F9, 784(R0)
+	FLDPQ 64(R11), (F0, F1)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	FMOVD 32(R12), F2
+	FMOVD 40(R12), F3
+	WORD $0x2f10a442 // uxtl v2.4s, v2.4h
+	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
+	WORD $0x4f305442 // shl v2.4s, v2.4s, #16
+	WORD $0x4f305463 // shl v3.4s, v3.4s, #16
+	WORD $0x6f280442 // ushr v2.4s, v2.4s, #24
+	WORD $0x6f280463 // ushr v3.4s, v3.4s, #24
+	WORD $0x4ebd9c42 // mul v2.4s, v2.4s, v29.4s
+	WORD $0x4ebd9c63 // mul v3.4s, v3.4s, v29.4s
+	WORD $0x4f265444 // shl v4.4s, v2.4s, #6
+	WORD $0x4f265465 // shl v5.4s, v3.4s, #6
+	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
+	WORD $0x4ea51c63 // orr v3.16b, v3.16b, v5.16b
+	WORD $0x6ebc1c40 // bit v0.16b, v2.16b, v28.16b
+	WORD $0x6ebc1c61 // bit v1.16b, v3.16b, v28.16b
+	WORD $0x6e3b8400 // sub v0.16b, v0.16b, v27.16b
+	WORD $0x6e3b8421 // sub v1.16b, v1.16b, v27.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a406 // sxtl v6.8h, v0.8b
+	WORD $0x0f08a427 // sxtl v7.8h, v1.8b
+	FMOVQ F6, 544(R0)
+	FMOVQ F7, 800(R0)
+	WORD $0x4f08a408 // sxtl2 v8.8h, v0.16b
+	WORD $0x4f08a429 // sxtl2 v9.8h, v1.16b
+	FMOVQ F8, 560(R0)
+	FMOVQ F9, 816(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c8198adbfcfddeaf6010d192635455971<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R11, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	FLDPQ 128(R15), (F8, F9)
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	FLDPQ 192(R15), (F10, F11)
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e3f1d6b // and v11.16b, v11.16b, v31.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FLDPQ 256(R15), (F12, F13)
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FLDPQ 320(R15), (F14, F15)
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 0(R19), F16
+	FMOVQ 32(R19), F17
+	WORD $0x4f90e104 // sdot v4.4s, v8.16b, v16.4b[0]
+	WORD $0x4f90e125 // sdot v5.4s, v9.16b, v16.4b[0]
+	WORD $0x4f91e106 // sdot v6.4s, v8.16b, v17.4b[0]
+	WORD $0x4f91e127 // sdot v7.4s, v9.16b, v17.4b[0]
+	WORD $0x4fb0e144 // sdot v4.4s, v10.16b, v16.4b[1]
+	WORD $0x4fb0e165 // sdot v5.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e146 // sdot v6.4s, v10.16b, v17.4b[1]
+	WORD $0x4fb1e167 // sdot v7.4s, v11.16b, v17.4b[1]
+	WORD $0x4f90e984 // sdot v4.4s, v12.16b, v16.4b[2]
+	WORD $0x4f90e9a5 // sdot v5.4s, v13.16b, v16.4b[2]
+	WORD $0x4f91e986 // sdot v6.4s, v12.16b, v17.4b[2]
+	WORD $0x4f91e9a7 // sdot v7.4s, v13.16b, v17.4b[2]
+	WORD $0x4fb0e9c4 // sdot v4.4s, v14.16b, v16.4b[3]
+	WORD $0x4fb0e9e5 // sdot v5.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9c6 // sdot v6.4s, v14.16b, v17.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	FLDPQ 128(R15), (F8, F9)
+	WORD $0x6f0c0508 // ushr v8.16b, v8.16b, #4
+	WORD $0x6f0c0529 // ushr v9.16b, v9.16b, #4
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	FLDPQ 192(R15), (F10, F11)
+	WORD $0x6f0c054a // ushr v10.16b, v10.16b, #4
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FLDPQ 256(R15), (F12, F13)
+	WORD $0x6f0c058c // ushr v12.16b, v12.16b, #4
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FLDPQ 320(R15), (F14, F15)
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 16(R19), F16
+	FMOVQ 48(R19), F17
+	WORD $0x4f90e104 // sdot v4.4s, v8.16b, v16.4b[0]
+	WORD $0x4f90e125 // sdot v5.4s, v9.16b, v16.4b[0]
+	WORD $0x4f91e106 // sdot v6.4s, v8.16b, v17.4b[0]
+	WORD $0x4f91e127 // sdot v7.4s, v9.16b, v17.4b[0]
+	WORD $0x4fb0e144 // sdot v4.4s, v10.16b, v16.4b[1]
+	WORD $0x4fb0e165 // sdot v5.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e146 // sdot v6.4s, v10.16b, v17.4b[1]
+	WORD $0x4fb1e167 // sdot v7.4s, v11.16b, v17.4b[1]
+	WORD $0x4f90e984 // sdot v4.4s, v12.16b, v16.4b[2]
+	WORD $0x4f90e9a5 // sdot v5.4s, v13.16b, v16.4b[2]
+	WORD $0x4f91e986 // sdot v6.4s, v12.16b, v17.4b[2]
+	WORD $0x4f91e9a7 // sdot v7.4s, v13.16b, v17.4b[2]
+	WORD $0x4fb0e9c4 // sdot v4.4s, v14.16b, v16.4b[3]
+	WORD $0x4fb0e9e5 // sdot v5.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9c6 // sdot v6.4s, v14.16b, v17.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	FMOVD 512(R20), F8
+	FMOVD 768(R20), F9
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
+	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
+	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
+	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $64, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F4
+	FMOVD 8(R12), F5
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	FMOVS 512(R13), F6
+	WORD $0x4f869000 // fmul v0.4s, v0.4s, v6.s[0]
+	WORD $0x4f869021 // fmul v1.4s, v1.4s, v6.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	FMOVS 576(R13), F6
+	WORD $0x4f869042 // fmul v2.4s, v2.4s, v6.s[0]
+	WORD $0x4f869063 // fmul v3.4s, v3.4s, v6.s[0]
+	FLDPQ 0(R14), (F4, F5)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	FSTPQ (F0, F1), 0(R14)
+	FLDPQ 64(R14), (F4, F5)
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	FSTPQ (F2, F3), 64(R14)
+	ADD $32, R9
+	SUBS $32, R10
+	BGT panel3
+	MOVD $2176, R9
+	MADD R8, R3, R9, R3
+	MOVD $640, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $2, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ4_XSx3SDOT(p *tile.Product)
+TEXT ·multiplyIQ4_XSx3SDOT(SB), $1544-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $1, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	MOVD $c10000100<>(SB), R17
+	FMOVQ 0(R17), F29
+	VMOVI $0x30, V28.B16
+	VMOVI $0x20, V27.B16
+	FLDPQ 64(R11), (F0, F1)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	FMOVD 32(R12), F2
+	FMOVD 40(R12), F3
+	WORD $0x2f10a442 // uxtl v2.4s, v2.4h
+	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
+	WORD $0x4f385442 // shl v2.4s, v2.4s, #24
+	WORD $0x4f385463 // shl v3.4s, v3.4s, #24
+	WORD $0x6f280442 // ushr v2.4s, v2.4s, #24
+	WORD $0x6f280463 // ushr v3.4s, v3.4s, #24
+	WORD $0x4ebd9c42 // mul v2.4s, v2.4s, v29.4s
+	WORD $0x4ebd9c63 // mul v3.4s, v3.4s, v29.4s
+	WORD $0x4f265444 // shl v4.4s, v2.4s, #6
+	WORD $0x4f265465 // shl v5.4s, v3.4s, #6
+	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
+	WORD $0x4ea51c63 // orr v3.16b, v3.16b, v5.16b
+	WORD $0x6ebc1c40 // bit v0.16b, v2.16b, v28.16b
+	WORD $0x6ebc1c61 // bit v1.16b, v3.16b, v28.16b
+	WORD $0x6e3b8400 // sub v0.16b, v0.16b, v27.16b
+	WORD $0x6e3b8421 // sub v1.16b, v1.16b, v27.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a406 // sxtl v6.8h, v0.8b
+	WORD $0x0f08a427 // sxtl v7.8h, v1.8b
+	FMOVQ F6, 512(R0)
+	FMOVQ F7, 768(R0)
+	WORD $0x4f08a408 // sxtl2 v8.8h, v0.16b
+	WORD $0x4f08a429 // sxtl2 v9.8h, v1.16b
+	FMOVQ F8, 528(R0)
+	FMOVQ F9, 784(R0)
+	FLDPQ 64(R11), (F0, F1)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	FMOVD 32(R12), F2
+	FMOVD 40(R12), F3
+	WORD $0x2f10a442 // uxtl v2.4s, v2.4h
+	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
+	WORD $0x4f305442 // shl v2.4s, v2.4s, #16
+	WORD $0x4f305463 // shl v3.4s, v3.4s, #16
+	WORD $0x6f280442 // ushr v2.4s, v2.4s, #24
+	WORD $0x6f280463 // ushr v3.4s, v3.4s, #24
+	WORD $0x4ebd9c42 // mul v2.4s, v2.4s, v29.4s
+	WORD $0x4ebd9c63 // mul v3.4s, v3.4s, v29.4s
+	WORD $0x4f265444 // shl v4.4s, v2.4s, #6
+	WORD $0x4f265465 // shl v5.4s, v3.4s, #6
+	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
+	WORD $0x4ea51c63 // orr v3.16b, v3.16b, v5.16b
+	WORD $0x6ebc1c40 // bit v0.16b, v2.16b, v28.16b
+	WORD $0x6ebc1c61 // bit v1.16b, v3.16b, v28.16b
+	WORD $0x6e3b8400 // sub v0.16b, v0.16b, v27.16b
+	WORD $0x6e3b8421 // sub v1.16b, v1.16b, v27.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a406 // sxtl v6.8h, v0.8b
+	WORD $0x0f08a427 // sxtl v7.8h, v1.8b
+	FMOVQ F6, 544(R0)
+	FMOVQ F7, 800(R0)
+	WORD $0x4f08a408 // sxtl2 v8.8h, v0.16b
+	WORD $0x4f08a429 // sxtl2 v9.8h, v1.16b
+	FMOVQ F8, 560(R0)
+	FMOVQ F9, 816(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c8198adbfcfddeaf6010d192635455971<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R11, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	FLDPQ 128(R15), (F12, F13)
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FLDPQ 192(R15), (F14, F15)
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FLDPQ 256(R15), (F16, F17)
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FLDPQ 320(R15), (F18, F19)
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e73 // and v19.16b, v19.16b, v31.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 0(R19), F20
+	FMOVQ 32(R19), F21
+	WORD $0x4f94e186 // sdot v6.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1a7 // sdot v7.4s, v13.16b, v20.4b[0]
+	WORD $0x4f95e188 // sdot v8.4s, v12.16b, v21.4b[0]
+	WORD $0x4f95e1a9 // sdot v9.4s, v13.16b, v21.4b[0]
+	WORD $0x4fb4e1c6 // sdot v6.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1e7 // sdot v7.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1c8 // sdot v8.4s, v14.16b, v21.4b[1]
+	WORD $0x4fb5e1e9 // sdot v9.4s, v15.16b, v21.4b[1]
+	WORD $0x4f94ea06 // sdot v6.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea27 // sdot v7.4s, v17.16b, v20.4b[2]
+	WORD $0x4f95ea08 // sdot v8.4s, v16.16b, v21.4b[2]
+	WORD $0x4f95ea29 // sdot v9.4s, v17.16b, v21.4b[2]
+	WORD $0x4fb4ea46 // sdot v6.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea67 // sdot v7.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea48 // sdot v8.4s, v18.16b, v21.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	FMOVQ 64(R19), F20
+	WORD $0x4f94e18a // sdot v10.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1ab // sdot v11.4s, v13.16b, v20.4b[0]
+	WORD $0x4fb4e1ca // sdot v10.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1eb // sdot v11.4s, v15.16b, v20.4b[1]
+	WORD $0x4f94ea0a // sdot v10.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea2b // sdot v11.4s, v17.16b, v20.4b[2]
+	WORD $0x4fb4ea4a // sdot v10.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea6b // sdot v11.4s, v19.16b, v20.4b[3]
+	FLDPQ 128(R15), (F12, F13)
+	WORD $0x6f0c058c // ushr v12.16b, v12.16b, #4
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FLDPQ 192(R15), (F14, F15)
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FLDPQ 256(R15), (F16, F17)
+	WORD $0x6f0c0610 // ushr v16.16b, v16.16b, #4
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FLDPQ 320(R15), (F18, F19)
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 16(R19), F20
+	FMOVQ 48(R19), F21
+	WORD $0x4f94e186 // sdot v6.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1a7 // sdot v7.4s, v13.16b, v20.4b[0]
+	WORD $0x4f95e188 // sdot v8.4s, v12.16b, v21.4b[0]
+	WORD $0x4f95e1a9 // sdot v9.4s, v13.16b, v21.4b[0]
+	WORD $0x4fb4e1c6 // sdot v6.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1e7 // sdot v7.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1c8 // sdot v8.4s, v14.16b, v21.4b[1]
+	WORD $0x4fb5e1e9 // sdot v9.4s, v15.16b, v21.4b[1]
+	WORD $0x4f94ea06 // sdot v6.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea27 // sdot v7.4s, v17.16b, v20.4b[2]
+	WORD $0x4f95ea08 // sdot v8.4s, v16.16b, v21.4b[2]
+	WORD $0x4f95ea29 // sdot v9.4s, v17.16b, v21.4b[2]
+	WORD $0x4fb4ea46 // sdot v6.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea67 // sdot v7.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea48 // sdot v8.4s, v18.16b, v21.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	FMOVQ 80(R19), F20
+	WORD $0x4f94e18a // sdot v10.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1ab // sdot v11.4s, v13.16b, v20.4b[0]
+	WORD $0x4fb4e1ca // sdot v10.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1eb // sdot v11.4s, v15.16b, v20.4b[1]
+	WORD $0x4f94ea0a // sdot v10.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea2b // sdot v11.4s, v17.16b, v20.4b[2]
+	WORD $0x4fb4ea4a // sdot v10.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea6b // sdot v11.4s, v19.16b, v20.4b[3]
+	FMOVD 512(R20), F12
+	FMOVD 768(R20), F13
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
+	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
+	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
+	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
+	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
+	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $96, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F6
+	FMOVD 8(R12), F7
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e26dc00 // fmul v0.4s, v0.4s, v6.4s
+	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
+	FMOVS 768(R13), F8
+	WORD $0x4f889000 // fmul v0.4s, v0.4s, v8.s[0]
+	WORD $0x4f889021 // fmul v1.4s, v1.4s, v8.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	FMOVS 832(R13), F8
+	WORD $0x4f889042 // fmul v2.4s, v2.4s, v8.s[0]
+	WORD $0x4f889063 // fmul v3.4s, v3.4s, v8.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
+	FMOVS 896(R13), F8
+	WORD $0x4f889084 // fmul v4.4s, v4.4s, v8.s[0]
+	WORD $0x4f8890a5 // fmul v5.4s, v5.4s, v8.s[0]
+	FLDPQ 0(R14), (F6, F7)
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	FSTPQ (F0, F1), 0(R14)
+	FLDPQ 64(R14), (F6, F7)
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FSTPQ (F2, F3), 64(R14)
+	FLDPQ 128(R14), (F6, F7)
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FSTPQ (F4, F5), 128(R14)
+	ADD $32, R9
+	SUBS $32, R10
+	BGT panel3
+	MOVD $2176, R9
+	MADD R8, R3, R9, R3
+	MOVD $960, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $3, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ4_XSx4SDOT(p *tile.Product)
+TEXT ·multiplyIQ4_XSx4SDOT(SB), $1544-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $1, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	MOVD $c10000100<>(SB), R17
+	FMOVQ 0(R17), F29
+	VMOVI $0x30, V28.B16
+	VMOVI $0x20, V27.B16
+	FLDPQ 64(R11), (F0, F1)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	FMOVD 32(R12), F2
+	FMOVD 40(R12), F3
+	WORD $0x2f10a442 // uxtl v2.4s, v2.4h
+	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
+	WORD $0x4f385442 // shl v2.4s, v2.4s, #24
+	WORD $0x4f385463 // shl v3.4s, v3.4s, #24
+	WORD $0x6f280442 // ushr v2.4s, v2.4s, #24
+	WORD $0x6f280463 // ushr v3.4s, v3.4s, #24
+	WORD $0x4ebd9c42 // mul v2.4s, v2.4s, v29.4s
+	WORD $0x4ebd9c63 // mul v3.4s, v3.4s, v29.4s
+	WORD $0x4f265444 // shl v4.4s, v2.4s, #6
+	WORD $0x4f265465 // shl v5.4s, v3.4s, #6
+	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
+	WORD $0x4ea51c63 // orr v3.16b, v3.16b, v5.16b
+	WORD $0x6ebc1c40 // bit v0.16b, v2.16b, v28.16b
+	WORD $0x6ebc1c61 // bit v1.16b, v3.16b, v28.16b
+	WORD $0x6e3b8400 // sub v0.16b, v0.16b, v27.16b
+	WORD $0x6e3b8421 // sub v1.16b, v1.16b, v27.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a406 // sxtl v6.8h, v0.8b
+	WORD $0x0f08a427 // sxtl v7.8h, v1.8b
+	FMOVQ F6, 512(R0)
+	FMOVQ F7, 768(R0)
+	WORD $0x4f08a408 // sxtl2 v8.8h, v0.16b
+	WORD $0x4f08a429 // sxtl2 v9.8h, v1.16b
+	FMOVQ F8, 528(R0)
+	FMOVQ F9, 784(R0)
+	FLDPQ 64(R11), (F0, F1)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	FMOVD 32(R12), F2
+	FMOVD 40(R12), F3
+	WORD $0x2f10a442 // uxtl v2.4s, v2.4h
+	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
+	WORD $0x4f305442 // shl v2.4s, v2.4s, #16
+	WORD $0x4f305463 // shl v3.4s, v3.4s, #16
+	WORD $0x6f280442 // ushr v2.4s, v2.4s, #24
+	WORD $0x6f280463 // ushr v3.4s, v3.4s, #24
+	WORD $0x4ebd9c42 // mul v2.4s, v2.4s, v29.4s
+	WORD $0x4ebd9c63 // mul v3.4s, v3.4s, v29.4s
+	WORD $0x4f265444 // shl v4.4s, v2.4s, #6
+	WORD $0x4f265465 // shl v5.4s, v3.4s, #6
+	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
+	WORD $0x4ea51c63 // orr v3.16b, v3.16b, v5.16b
+	WORD $0x6ebc1c40 // bit v0.16b, v2.16b, v28.16b
+	WORD $0x6ebc1c61 // bit v1.16b, v3.16b, v28.16b
+	WORD $0x6e3b8400 // sub v0.16b, v0.16b, v27.16b
+	WORD $0x6e3b8421 // sub v1.16b, v1.16b, v27.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a406 // sxtl v6.8h, v0.8b
+	WORD $0x0f08a427 // sxtl v7.8h, v1.8b
+	FMOVQ F6, 544(R0)
+	FMOVQ F7, 800(R0)
+	WORD $0x4f08a408 // sxtl2 v8.8h, v0.16b
+	WORD $0x4f08a429 // sxtl2 v9.8h, v1.16b
+	FMOVQ F8, 560(R0)
+	FMOVQ F9, 816(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c8198adbfcfddeaf6010d192635455971<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R11, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	WORD $0x6f00e40e // movi v14.2d, #0x0
+	WORD $0x6f00e40f // movi v15.2d, #0x0
+	FLDPQ 128(R15), (F16, F17)
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FLDPQ 192(R15), (F18, F19)
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e73 // and v19.16b, v19.16b, v31.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FLDPQ 256(R15), (F20, F21)
+	WORD $0x4e3f1e94 // and v20.16b, v20.16b, v31.16b
+	WORD $0x4e3f1eb5 // and v21.16b, v21.16b, v31.16b
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	FLDPQ 320(R15), (F22, F23)
+	WORD $0x4e3f1ed6 // and v22.16b, v22.16b, v31.16b
+	WORD $0x4e3f1ef7 // and v23.16b, v23.16b, v31.16b
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 0(R19), F24
+	FMOVQ 32(R19), F25
+	WORD $0x4f98e208 // sdot v8.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e229 // sdot v9.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20a // sdot v10.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22b // sdot v11.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e248 // sdot v8.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e269 // sdot v9.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24a // sdot v10.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26b // sdot v11.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea88 // sdot v8.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaa9 // sdot v9.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8a // sdot v10.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaab // sdot v11.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eac8 // sdot v8.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae9 // sdot v9.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eaca // sdot v10.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaeb // sdot v11.4s, v23.16b, v25.4b[3]
+	FMOVQ 64(R19), F24
+	FMOVQ 96(R19), F25
+	WORD $0x4f98e20c // sdot v12.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e22d // sdot v13.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20e // sdot v14.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22f // sdot v15.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e24c // sdot v12.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e26d // sdot v13.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24e // sdot v14.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26f // sdot v15.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea8c // sdot v12.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaad // sdot v13.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8e // sdot v14.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaaf // sdot v15.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eacc // sdot v12.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eaed // sdot v13.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eace // sdot v14.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaef // sdot v15.4s, v23.16b, v25.4b[3]
+	FLDPQ 128(R15), (F16, F17)
+	WORD $0x6f0c0610 // ushr v16.16b, v16.16b, #4
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FLDPQ 192(R15), (F18, F19)
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FLDPQ 256(R15), (F20, F21)
+	WORD $0x6f0c0694 // ushr v20.16b, v20.16b, #4
+	WORD $0x6f0c06b5 // ushr v21.16b, v21.16b, #4
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	FLDPQ 320(R15), (F22, F23)
+	WORD $0x6f0c06d6 // ushr v22.16b, v22.16b, #4
+	WORD $0x6f0c06f7 // ushr v23.16b, v23.16b, #4
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 16(R19), F24
+	FMOVQ 48(R19), F25
+	WORD $0x4f98e208 // sdot v8.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e229 // sdot v9.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20a // sdot v10.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22b // sdot v11.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e248 // sdot v8.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e269 // sdot v9.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24a // sdot v10.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26b // sdot v11.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea88 // sdot v8.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaa9 // sdot v9.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8a // sdot v10.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaab // sdot v11.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eac8 // sdot v8.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae9 // sdot v9.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eaca // sdot v10.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaeb // sdot v11.4s, v23.16b, v25.4b[3]
+	FMOVQ 80(R19), F24
+	FMOVQ 112(R19), F25
+	WORD $0x4f98e20c // sdot v12.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e22d // sdot v13.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20e // sdot v14.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22f // sdot v15.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e24c // sdot v12.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e26d // sdot v13.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24e // sdot v14.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26f // sdot v15.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea8c // sdot v12.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaad // sdot v13.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8e // sdot v14.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaaf // sdot v15.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eacc // sdot v12.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eaed // sdot v13.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eace // sdot v14.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaef // sdot v15.4s, v23.16b, v25.4b[3]
+	FMOVD 512(R20), F16
+	FMOVD 768(R20), F17
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
+	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
+	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
+	WORD $0x4eb19563 // mla v3.4s, v11.4s, v17.4s
+	WORD $0x4eb09584 // mla v4.4s, v12.4s, v16.4s
+	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
+	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
+	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $128, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F8
+	FMOVD 8(R12), F9
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
+	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
+	FMOVS 1024(R13), F10
+	WORD $0x4f8a9000 // fmul v0.4s, v0.4s, v10.s[0]
+	WORD $0x4f8a9021 // fmul v1.4s, v1.4s, v10.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
+	WORD $0x6e29dc63 // fmul v3.4s, v3.4s, v9.4s
+	FMOVS 1088(R13), F10
+	WORD $0x4f8a9042 // fmul v2.4s, v2.4s, v10.s[0]
+	WORD $0x4f8a9063 // fmul v3.4s, v3.4s, v10.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	FMOVS 1152(R13), F10
+	WORD $0x4f8a9084 // fmul v4.4s, v4.4s, v10.s[0]
+	WORD $0x4f8a90a5 // fmul v5.4s, v5.4s, v10.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	WORD $0x6e29dce7 // fmul v7.4s, v7.4s, v9.4s
+	FMOVS 1216(R13), F10
+	WORD $0x4f8a90c6 // fmul v6.4s, v6.4s, v10.s[0]
+	WORD $0x4f8a90e7 // fmul v7.4s, v7.4s, v10.s[0]
+	FLDPQ 0(R14), (F8, F9)
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	FSTPQ (F0, F1), 0(R14)
+	FLDPQ 64(R14), (F8, F9)
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	FSTPQ (F2, F3), 64(R14)
+	FLDPQ 128(R14), (F8, F9)
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	FSTPQ (F4, F5), 128(R14)
+	FLDPQ 192(R14), (F8, F9)
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	FSTPQ (F6, F7), 192(R14)
+	ADD $32, R9
+	SUBS $32, R10
+	BGT panel3
+	MOVD $2176, R9
+	MADD R8, R3, R9, R3
+	MOVD $1280, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $4, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ4_XSx5SDOT(p *tile.Product)
+TEXT ·multiplyIQ4_XSx5SDOT(SB), $1544-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	MOVD $c10000100<>(SB), R17
+	FMOVQ 0(R17), F29
+	VMOVI $0x30, V28.B16
+	VMOVI $0x20, V27.B16
+	FMOVQ 64(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	FMOVD 32(R12), F1
+	WORD $0x2f10a421 // uxtl v1.4s, v1.4h
+	WORD $0x4f385421 // shl v1.4s, v1.4s, #24
+	WORD $0x6f280421 // ushr v1.4s, v1.4s, #24
+	WORD $0x4ebd9c21 // mul v1.4s, v1.4s, v29.4s
+	WORD $0x4f265422 // shl v2.4s, v1.4s, #6
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	WORD $0x6ebc1c20 // bit v0.16b, v1.16b, v28.16b
+	WORD $0x6e3b8400 // sub v0.16b, v0.16b, v27.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a403 // sxtl v3.8h, v0.8b
+	FMOVQ F3, 512(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	FMOVQ F4, 528(R0)
+	FMOVQ 64(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	FMOVD 32(R12), F1
+	WORD $0x2f10a421 // uxtl v1.4s, v1.4h
+	WORD $0x4f305421 // shl v1.4s, v1.4s, #16
+	WORD $0x6f280421 // ushr v1.4s, v1.4s, #24
+	WORD $0x4ebd9c21 // mul v1.4s, v1.4s, v29.4s
+	WORD $0x4f265422 // shl v2.4s, v1.4s, #6
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	WORD $0x6ebc1c20 // bit v0.16b, v1.16b, v28.16b
+	WORD $0x6e3b8400 // sub v0.16b, v0.16b, v27.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a403 // sxtl v3.8h, v0.8b
+	FMOVQ F3, 544(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	FMOVQ F4, 560(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c8198adbfcfddeaf6010d192635455971<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R11, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	FMOVQ 128(R15), F10
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	FMOVQ 192(R15), F11
+	WORD $0x4e3f1d6b // and v11.16b, v11.16b, v31.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 256(R15), F12
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 320(R15), F13
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 0(R19), F14
+	FMOVQ 32(R19), F15
+	FMOVQ 64(R19), F16
+	FMOVQ 96(R19), F17
+	WORD $0x4f8ee145 // sdot v5.4s, v10.16b, v14.4b[0]
+	WORD $0x4f8fe146 // sdot v6.4s, v10.16b, v15.4b[0]
+	WORD $0x4f90e147 // sdot v7.4s, v10.16b, v16.4b[0]
+	WORD $0x4f91e148 // sdot v8.4s, v10.16b, v17.4b[0]
+	WORD $0x4faee165 // sdot v5.4s, v11.16b, v14.4b[1]
+	WORD $0x4fafe166 // sdot v6.4s, v11.16b, v15.4b[1]
+	WORD $0x4fb0e167 // sdot v7.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e168 // sdot v8.4s, v11.16b, v17.4b[1]
+	WORD $0x4f8ee985 // sdot v5.4s, v12.16b, v14.4b[2]
+	WORD $0x4f8fe986 // sdot v6.4s, v12.16b, v15.4b[2]
+	WORD $0x4f90e987 // sdot v7.4s, v12.16b, v16.4b[2]
+	WORD $0x4f91e988 // sdot v8.4s, v12.16b, v17.4b[2]
+	WORD $0x4faee9a5 // sdot v5.4s, v13.16b, v14.4b[3]
+	WORD $0x4fafe9a6 // sdot v6.4s, v13.16b, v15.4b[3]
+	WORD $0x4fb0e9a7 // sdot v7.4s, v13.16b, v16.4b[3]
+	WORD $0x4fb1e9a8 // sdot v8.4s, v13.16b, v17.4b[3]
+	FMOVQ 128(R19), F14
+	WORD $0x4f8ee149 // sdot v9.4s, v10.16b, v14.4b[0]
+	WORD $0x4faee169 // sdot v9.4s, v11.16b, v14.4b[1]
+	WORD $0x4f8ee989 // sdot v9.4s, v12.16b, v14.4b[2]
+	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
+	FMOVQ 128(R15), F10
+	WORD $0x6f0c054a // ushr v10.16b, v10.16b, #4
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	FMOVQ 192(R15), F11
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 256(R15), F12
+	WORD $0x6f0c058c // ushr v12.16b, v12.16b, #4
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 320(R15), F13
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 16(R19), F14
+	FMOVQ 48(R19), F15
+	FMOVQ 80(R19), F16
+	FMOVQ 112(R19), F17
+	WORD $0x4f8ee145 // sdot v5.4s, v10.16b, v14.4b[0]
+	WORD $0x4f8fe146 // sdot v6.4s, v10.16b, v15.4b[0]
+	WORD $0x4f90e147 // sdot v7.4s, v10.16b, v16.4b[0]
+	WORD $0x4f91e148 // sdot v8.4s, v10.16b, v17.4b[0]
+	WORD $0x4faee165 // sdot v5.4s, v11.16b, v14.4b[1]
+	WORD $0x4fafe166 // sdot v6.4s, v11.16b, v15.4b[1]
+	WORD $0x4fb0e167 // sdot v7.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e168 // sdot v8.4s, v11.16b, v17.4b[1]
+	WORD $0x4f8ee985 // sdot v5.4s, v12.16b, v14.4b[2]
+	WORD $0x4f8fe986 // sdot v6.4s, v12.16b, v15.4b[2]
+	WORD $0x4f90e987 // sdot v7.4s, v12.16b, v16.4b[2]
+	WORD $0x4f91e988 // sdot v8.4s, v12.16b, v17.4b[2]
+	WORD $0x4faee9a5 // sdot v5.4s, v13.16b, v14.4b[3]
+	WORD $0x4fafe9a6 // sdot v6.4s, v13.16b, v15.4b[3]
+	WORD $0x4fb0e9a7 // sdot v7.4s, v13.16b, v16.4b[3]
+	WORD $0x4fb1e9a8 // sdot v8.4s, v13.16b, v17.4b[3]
+	FMOVQ 144(R19), F14
+	WORD $0x4f8ee149 // sdot v9.4s, v10.16b, v14.4b[0]
+	WORD $0x4faee169 // sdot v9.4s, v11.16b, v14.4b[1]
+	WORD $0x4f8ee989 // sdot v9.4s, v12.16b, v14.4b[2]
+	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
+	FMOVD 512(R20), F10
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
+	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
+	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
+	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
+	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $160, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F5
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e25dc00 // fmul v0.4s, v0.4s, v5.4s
+	FMOVS 1280(R13), F6
+	WORD $0x4f869000 // fmul v0.4s, v0.4s, v6.s[0]
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	FMOVS 1344(R13), F6
+	WORD $0x4f869021 // fmul v1.4s, v1.4s, v6.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 1408(R13), F6
+	WORD $0x4f869042 // fmul v2.4s, v2.4s, v6.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	FMOVS 1472(R13), F6
+	WORD $0x4f869063 // fmul v3.4s, v3.4s, v6.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	FMOVS 1536(R13), F6
+	WORD $0x4f869084 // fmul v4.4s, v4.4s, v6.s[0]
+	FMOVQ 0(R14), F5
+	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F5
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F5
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F5
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ F4, 256(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $2176, R9
+	MADD R8, R3, R9, R3
+	MOVD $1600, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $5, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ4_XSx6SDOT(p *tile.Product)
+TEXT ·multiplyIQ4_XSx6SDOT(SB), $1544-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	FSTPQ (F0, F1), 320(R0)
+	FSTPQ (F0, F1), 352(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	MOVD $c10000100<>(SB), R17
+	FMOVQ 0(R17), F29
+	VMOVI $0x30, V28.B16
+	VMOVI $0x20, V27.B16
+	FMOVQ 64(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	FMOVD 32(R12), F1
+	WORD $0x2f10a421 // uxtl v1.4s, v1.4h
+	WORD $0x4f385421 // shl v1.4s, v1.4s, #24
+	WORD $0x6f280421 // ushr v1.4s, v1.4s, #24
+	WORD $0x4ebd9c21 // mul v1.4s, v1.4s, v29.4s
+	WORD $0x4f265422 // shl v2.4s, v1.4s, #6
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	WORD $0x6ebc1c20 // bit v0.16b, v1.16b, v28.16b
+	WORD $0x6e3b8400 // sub v0.16b, v0.16b, v27.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a403 // sxtl v3.8h, v0.8b
+	FMOVQ F3, 512(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	FMOVQ F4, 528(R0)
+	FMOVQ 64(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	FMOVD 32(R12), F1
+	WORD $0x2f10a421 // uxtl v1.4s, v1.4h
+	WORD $0x4f305421 // shl v1.4s, v1.4s, #16
+	WORD $0x6f280421 // ushr v1.4s, v1.4s, #24
+	WORD $0x4ebd9c21 // mul v1.4s, v1.4s, v29.4s
+	WORD $0x4f265422 // shl v2.4s, v1.4s, #6
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	WORD $0x6ebc1c20 // bit v0.16b, v1.16b, v28.16b
+	WORD $0x6e3b8400 // sub v0.16b, v0.16b, v27.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a403 // sxtl v3.8h, v0.8b
+	FMOVQ F3, 544(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	FMOVQ F4, 560(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c8198adbfcfddeaf6010d192635455971<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R11, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	FMOVQ 128(R15), F12
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 192(R15), F13
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 256(R15), F14
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 320(R15), F15
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 0(R19), F16
+	FMOVQ 32(R19), F17
+	FMOVQ 64(R19), F18
+	FMOVQ 96(R19), F19
+	WORD $0x4f90e186 // sdot v6.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e187 // sdot v7.4s, v12.16b, v17.4b[0]
+	WORD $0x4f92e188 // sdot v8.4s, v12.16b, v18.4b[0]
+	WORD $0x4f93e189 // sdot v9.4s, v12.16b, v19.4b[0]
+	WORD $0x4fb0e1a6 // sdot v6.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1a7 // sdot v7.4s, v13.16b, v17.4b[1]
+	WORD $0x4fb2e1a8 // sdot v8.4s, v13.16b, v18.4b[1]
+	WORD $0x4fb3e1a9 // sdot v9.4s, v13.16b, v19.4b[1]
+	WORD $0x4f90e9c6 // sdot v6.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9c7 // sdot v7.4s, v14.16b, v17.4b[2]
+	WORD $0x4f92e9c8 // sdot v8.4s, v14.16b, v18.4b[2]
+	WORD $0x4f93e9c9 // sdot v9.4s, v14.16b, v19.4b[2]
+	WORD $0x4fb0e9e6 // sdot v6.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	WORD $0x4fb2e9e8 // sdot v8.4s, v15.16b, v18.4b[3]
+	WORD $0x4fb3e9e9 // sdot v9.4s, v15.16b, v19.4b[3]
+	FMOVQ 128(R19), F16
+	FMOVQ 160(R19), F17
+	WORD $0x4f90e18a // sdot v10.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e18b // sdot v11.4s, v12.16b, v17.4b[0]
+	WORD $0x4fb0e1aa // sdot v10.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1ab // sdot v11.4s, v13.16b, v17.4b[1]
+	WORD $0x4f90e9ca // sdot v10.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9cb // sdot v11.4s, v14.16b, v17.4b[2]
+	WORD $0x4fb0e9ea // sdot v10.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
+	FMOVQ 128(R15), F12
+	WORD $0x6f0c058c // ushr v12.16b, v12.16b, #4
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 192(R15), F13
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 256(R15), F14
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 320(R15), F15
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 16(R19), F16
+	FMOVQ 48(R19), F17
+	FMOVQ 80(R19), F18
+	FMOVQ 112(R19), F19
+	WORD $0x4f90e186 // sdot v6.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e187 // sdot v7.4s, v12.16b, v17.4b[0]
+	WORD $0x4f92e188 // sdot v8.4s, v12.16b, v18.4b[0]
+	WORD $0x4f93e189 // sdot v9.4s, v12.16b, v19.4b[0]
+	WORD $0x4fb0e1a6 // sdot v6.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1a7 // sdot v7.4s, v13.16b, v17.4b[1]
+	WORD $0x4fb2e1a8 // sdot v8.4s, v13.16b, v18.4b[1]
+	WORD $0x4fb3e1a9 // sdot v9.4s, v13.16b, v19.4b[1]
+	WORD $0x4f90e9c6 // sdot v6.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9c7 // sdot v7.4s, v14.16b, v17.4b[2]
+	WORD $0x4f92e9c8 // sdot v8.4s, v14.16b, v18.4b[2]
+	WORD $0x4f93e9c9 // sdot v9.4s, v14.16b, v19.4b[2]
+	WORD $0x4fb0e9e6 // sdot v6.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	WORD $0x4fb2e9e8 // sdot v8.4s, v15.16b, v18.4b[3]
+	WORD $0x4fb3e9e9 // sdot v9.4s, v15.16b, v19.4b[3]
+	FMOVQ 144(R19), F16
+	FMOVQ 176(R19), F17
+	WORD $0x4f90e18a // sdot v10.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e18b // sdot v11.4s, v12.16b, v17.4b[0]
+	WORD $0x4fb0e1aa // sdot v10.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1ab // sdot v11.4s, v13.16b, v17.4b[1]
+	WORD $0x4f90e9ca // sdot v10.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9cb // sdot v11.4s, v14.16b, v17.4b[2]
+	WORD $0x4fb0e9ea // sdot v10.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
+	FMOVD 512(R20), F12
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
+	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
+	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
+	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
+	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
+	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $192, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F6
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e26dc00 // fmul v0.4s, v0.4s, v6.4s
+	FMOVS 1536(R13), F7
+	WORD $0x4f879000 // fmul v0.4s, v0.4s, v7.s[0]
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e26dc21 // fmul v1.4s, v1.4s, v6.4s
+	FMOVS 1600(R13), F7
+	WORD $0x4f879021 // fmul v1.4s, v1.4s, v7.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	FMOVS 1664(R13), F7
+	WORD $0x4f879042 // fmul v2.4s, v2.4s, v7.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVS 1728(R13), F7
+	WORD $0x4f879063 // fmul v3.4s, v3.4s, v7.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	FMOVS 1792(R13), F7
+	WORD $0x4f879084 // fmul v4.4s, v4.4s, v7.s[0]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	FMOVS 1856(R13), F7
+	WORD $0x4f8790a5 // fmul v5.4s, v5.4s, v7.s[0]
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F6
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F6
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F6
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F6
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	FMOVQ F4, 256(R14)
+	FMOVQ 320(R14), F6
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	FMOVQ F5, 320(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $2176, R9
+	MADD R8, R3, R9, R3
+	MOVD $1920, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $6, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ4_XSx7SDOT(p *tile.Product)
+TEXT ·multiplyIQ4_XSx7SDOT(SB), $1544-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	FSTPQ (F0, F1), 320(R0)
+	FSTPQ (F0, F1), 352(R0)
+	FSTPQ (F0, F1), 384(R0)
+	FSTPQ (F0, F1), 416(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	MOVD $c10000100<>(SB), R17
+	FMOVQ 0(R17), F29
+	VMOVI $0x30, V28.B16
+	VMOVI $0x20, V27.B16
+	FMOVQ 64(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	FMOVD 32(R12), F1
+	WORD $0x2f10a421 // uxtl v1.4s, v1.4h
+	WORD $0x4f385421 // shl v1.4s, v1.4s, #24
+	WORD $0x6f280421 // ushr v1.4s, v1.4s, #24
+	WORD $0x4ebd9c21 // mul v1.4s, v1.4s, v29.4s
+	WORD $0x4f265422 // shl v2.4s, v1.4s, #6
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	WORD $0x6ebc1c20 // bit v0.16b, v1.16b, v28.16b
+	WORD $0x6e3b8400 // sub v0.16b, v0.16b, v27.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a403 // sxtl v3.8h, v0.8b
+	FMOVQ F3, 512(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	FMOVQ F4, 528(R0)
+	FMOVQ 64(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	FMOVD 32(R12), F1
+	WORD $0x2f10a421 // uxtl v1.4s, v1.4h
+	WORD $0x4f305421 // shl v1.4s, v1.4s, #16
+	WORD $0x6f280421 // ushr v1.4s, v1.4s, #24
+	WORD $0x4ebd9c21 // mul v1.4s, v1.4s, v29.4s
+	WORD $0x4f265422 // shl v2.4s, v1.4s, #6
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	WORD $0x6ebc1c20 // bit v0.16b, v1.16b, v28.16b
+	WORD $0x6e3b8400 // sub v0.16b, v0.16b, v27.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a403 // sxtl v3.8h, v0.8b
+	FMOVQ F3, 544(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	FMOVQ F4, 560(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c8198adbfcfddeaf6010d192635455971<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R11, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	FMOVQ 128(R15), F14
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 192(R15), F15
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 256(R15), F16
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 320(R15), F17
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 0(R19), F18
+	FMOVQ 32(R19), F19
+	FMOVQ 64(R19), F20
+	FMOVQ 96(R19), F21
+	WORD $0x4f92e1c7 // sdot v7.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1c8 // sdot v8.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1c9 // sdot v9.4s, v14.16b, v20.4b[0]
+	WORD $0x4f95e1ca // sdot v10.4s, v14.16b, v21.4b[0]
+	WORD $0x4fb2e1e7 // sdot v7.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1e8 // sdot v8.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1e9 // sdot v9.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1ea // sdot v10.4s, v15.16b, v21.4b[1]
+	WORD $0x4f92ea07 // sdot v7.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea08 // sdot v8.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea09 // sdot v9.4s, v16.16b, v20.4b[2]
+	WORD $0x4f95ea0a // sdot v10.4s, v16.16b, v21.4b[2]
+	WORD $0x4fb2ea27 // sdot v7.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea28 // sdot v8.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea29 // sdot v9.4s, v17.16b, v20.4b[3]
+	WORD $0x4fb5ea2a // sdot v10.4s, v17.16b, v21.4b[3]
+	FMOVQ 128(R19), F18
+	FMOVQ 160(R19), F19
+	FMOVQ 192(R19), F20
+	WORD $0x4f92e1cb // sdot v11.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1cc // sdot v12.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1cd // sdot v13.4s, v14.16b, v20.4b[0]
+	WORD $0x4fb2e1eb // sdot v11.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1ec // sdot v12.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1ed // sdot v13.4s, v15.16b, v20.4b[1]
+	WORD $0x4f92ea0b // sdot v11.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea0c // sdot v12.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea0d // sdot v13.4s, v16.16b, v20.4b[2]
+	WORD $0x4fb2ea2b // sdot v11.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea2c // sdot v12.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
+	FMOVQ 128(R15), F14
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 192(R15), F15
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 256(R15), F16
+	WORD $0x6f0c0610 // ushr v16.16b, v16.16b, #4
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 320(R15), F17
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 16(R19), F18
+	FMOVQ 48(R19), F19
+	FMOVQ 80(R19), F20
+	FMOVQ 112(R19), F21
+	WORD $0x4f92e1c7 // sdot v7.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1c8 // sdot v8.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1c9 // sdot v9.4s, v14.16b, v20.4b[0]
+	WORD $0x4f95e1ca // sdot v10.4s, v14.16b, v21.4b[0]
+	WORD $0x4fb2e1e7 // sdot v7.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1e8 // sdot v8.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1e9 // sdot v9.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1ea // sdot v10.4s, v15.16b, v21.4b[1]
+	WORD $0x4f92ea07 // sdot v7.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea08 // sdot v8.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea09 // sdot v9.4s, v16.16b, v20.4b[2]
+	WORD $0x4f95ea0a // sdot v10.4s, v16.16b, v21.4b[2]
+	WORD $0x4fb2ea27 // sdot v7.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea28 // sdot v8.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea29 // sdot v9.4s, v17.16b, v20.4b[3]
+	WORD $0x4fb5ea2a // sdot v10.4s, v17.16b, v21.4b[3]
+	FMOVQ 144(R19), F18
+	FMOVQ 176(R19), F19
+	FMOVQ 208(R19), F20
+	WORD $0x4f92e1cb // sdot v11.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1cc // sdot v12.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1cd // sdot v13.4s, v14.16b, v20.4b[0]
+	WORD $0x4fb2e1eb // sdot v11.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1ec // sdot v12.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1ed // sdot v13.4s, v15.16b, v20.4b[1]
+	WORD $0x4f92ea0b // sdot v11.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea0c // sdot v12.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea0d // sdot v13.4s, v16.16b, v20.4b[2]
+	WORD $0x4fb2ea2b // sdot v11.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea2c // sdot v12.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
+	FMOVD 512(R20), F14
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
+	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
+	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
+	WORD $0x4eae9543 // mla v3.4s, v10.4s, v14.4s
+	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
+	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
+	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $224, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F7
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e27dc00 // fmul v0.4s, v0.4s, v7.4s
+	FMOVS 1792(R13), F8
+	WORD $0x4f889000 // fmul v0.4s, v0.4s, v8.s[0]
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
+	FMOVS 1856(R13), F8
+	WORD $0x4f889021 // fmul v1.4s, v1.4s, v8.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 1920(R13), F8
+	WORD $0x4f889042 // fmul v2.4s, v2.4s, v8.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	FMOVS 1984(R13), F8
+	WORD $0x4f889063 // fmul v3.4s, v3.4s, v8.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e27dc84 // fmul v4.4s, v4.4s, v7.4s
+	FMOVS 2048(R13), F8
+	WORD $0x4f889084 // fmul v4.4s, v4.4s, v8.s[0]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
+	FMOVS 2112(R13), F8
+	WORD $0x4f8890a5 // fmul v5.4s, v5.4s, v8.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e27dcc6 // fmul v6.4s, v6.4s, v7.4s
+	FMOVS 2176(R13), F8
+	WORD $0x4f8890c6 // fmul v6.4s, v6.4s, v8.s[0]
+	FMOVQ 0(R14), F7
+	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F7
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F7
+	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F7
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F7
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+	FMOVQ F4, 256(R14)
+	FMOVQ 320(R14), F7
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FMOVQ F5, 320(R14)
+	FMOVQ 384(R14), F7
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	FMOVQ F6, 384(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $2176, R9
+	MADD R8, R3, R9, R3
+	MOVD $2240, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $7, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ4_XSx8SDOT(p *tile.Product)
+TEXT ·multiplyIQ4_XSx8SDOT(SB), $1544-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	FSTPQ (F0, F1), 320(R0)
+	FSTPQ (F0, F1), 352(R0)
+	FSTPQ (F0, F1), 384(R0)
+	FSTPQ (F0, F1), 416(R0)
+	FSTPQ (F0, F1), 448(R0)
+	FSTPQ (F0, F1), 480(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	MOVD $c10000100<>(SB), R17
+	FMOVQ 0(R17), F29
+	VMOVI $0x30, V28.B16
+	VMOVI $0x20, V27.B16
+	FMOVQ 64(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	FMOVD 32(R12), F1
+	WORD $0x2f10a421 // uxtl v1.4s, v1.4h
+	WORD $0x4f385421 // shl v1.4s, v1.4s, #24
+	WORD $0x6f280421 // ushr v1.4s, v1.4s, #24
+	WORD $0x4ebd9c21 // mul v1.4s, v1.4s, v29.4s
+	WORD $0x4f265422 // shl v2.4s, v1.4s, #6
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	WORD $0x6ebc1c20 // bit v0.16b, v1.16b, v28.16b
+	WORD $0x6e3b8400 // sub v0.16b, v0.16b, v27.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a403 // sxtl v3.8h, v0.8b
+	FMOVQ F3, 512(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	FMOVQ F4, 528(R0)
+	FMOVQ 64(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	FMOVD 32(R12), F1
+	WORD $0x2f10a421 // uxtl v1.4s, v1.4h
+	WORD $0x4f305421 // shl v1.4s, v1.4s, #16
+	WORD $0x6f280421 // ushr v1.4s, v1.4s, #24
+	WORD $0x4ebd9c21 // mul v1.4s, v1.4s, v29.4s
+	WORD $0x4f265422 // shl v2.4s, v1.4s, #6
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	WORD $0x6ebc1c20 // bit v0.16b, v1.16b, v28.16b
+	WORD $0x6e3b8400 // sub v0.16b, v0.16b, v27.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a403 // sxtl v3.8h, v0.8b
+	FMOVQ F3, 544(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	FMOVQ F4, 560(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c8198adbfcfddeaf6010d192635455971<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R11, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	WORD $0x6f00e40e // movi v14.2d, #0x0
+	WORD $0x6f00e40f // movi v15.2d, #0x0
+	FMOVQ 128(R15), F16
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 192(R15), F17
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 256(R15), F18
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	FMOVQ 320(R15), F19
+	WORD $0x4e3f1e73 // and v19.16b, v19.16b, v31.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 0(R19), F20
+	FMOVQ 32(R19), F21
+	FMOVQ 64(R19), F22
+	FMOVQ 96(R19), F23
+	WORD $0x4f94e208 // sdot v8.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e209 // sdot v9.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20a // sdot v10.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20b // sdot v11.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e228 // sdot v8.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e229 // sdot v9.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22a // sdot v10.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22b // sdot v11.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea48 // sdot v8.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea49 // sdot v9.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4a // sdot v10.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4b // sdot v11.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea68 // sdot v8.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6a // sdot v10.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6b // sdot v11.4s, v19.16b, v23.4b[3]
+	FMOVQ 128(R19), F20
+	FMOVQ 160(R19), F21
+	FMOVQ 192(R19), F22
+	FMOVQ 224(R19), F23
+	WORD $0x4f94e20c // sdot v12.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e20d // sdot v13.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20e // sdot v14.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20f // sdot v15.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e22c // sdot v12.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e22d // sdot v13.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22e // sdot v14.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22f // sdot v15.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea4c // sdot v12.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea4d // sdot v13.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4e // sdot v14.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4f // sdot v15.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea6c // sdot v12.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea6d // sdot v13.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6e // sdot v14.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
+	FMOVQ 128(R15), F16
+	WORD $0x6f0c0610 // ushr v16.16b, v16.16b, #4
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 192(R15), F17
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 256(R15), F18
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	FMOVQ 320(R15), F19
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 16(R19), F20
+	FMOVQ 48(R19), F21
+	FMOVQ 80(R19), F22
+	FMOVQ 112(R19), F23
+	WORD $0x4f94e208 // sdot v8.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e209 // sdot v9.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20a // sdot v10.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20b // sdot v11.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e228 // sdot v8.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e229 // sdot v9.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22a // sdot v10.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22b // sdot v11.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea48 // sdot v8.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea49 // sdot v9.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4a // sdot v10.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4b // sdot v11.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea68 // sdot v8.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6a // sdot v10.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6b // sdot v11.4s, v19.16b, v23.4b[3]
+	FMOVQ 144(R19), F20
+	FMOVQ 176(R19), F21
+	FMOVQ 208(R19), F22
+	FMOVQ 240(R19), F23
+	WORD $0x4f94e20c // sdot v12.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e20d // sdot v13.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20e // sdot v14.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20f // sdot v15.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e22c // sdot v12.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e22d // sdot v13.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22e // sdot v14.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22f // sdot v15.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea4c // sdot v12.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea4d // sdot v13.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4e // sdot v14.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4f // sdot v15.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea6c // sdot v12.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea6d // sdot v13.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6e // sdot v14.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
+	FMOVD 512(R20), F16
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
+	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
+	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
+	WORD $0x4eb09563 // mla v3.4s, v11.4s, v16.4s
+	WORD $0x4eb09584 // mla v4.4s, v12.4s, v16.4s
+	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
+	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
+	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $256, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F8
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
+	FMOVS 2048(R13), F9
+	WORD $0x4f899000 // fmul v0.4s, v0.4s, v9.s[0]
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e28dc21 // fmul v1.4s, v1.4s, v8.4s
+	FMOVS 2112(R13), F9
+	WORD $0x4f899021 // fmul v1.4s, v1.4s, v9.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
+	FMOVS 2176(R13), F9
+	WORD $0x4f899042 // fmul v2.4s, v2.4s, v9.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
+	FMOVS 2240(R13), F9
+	WORD $0x4f899063 // fmul v3.4s, v3.4s, v9.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	FMOVS 2304(R13), F9
+	WORD $0x4f899084 // fmul v4.4s, v4.4s, v9.s[0]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
+	FMOVS 2368(R13), F9
+	WORD $0x4f8990a5 // fmul v5.4s, v5.4s, v9.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	FMOVS 2432(R13), F9
+	WORD $0x4f8990c6 // fmul v6.4s, v6.4s, v9.s[0]
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	FMOVS 2496(R13), F9
+	WORD $0x4f8990e7 // fmul v7.4s, v7.4s, v9.s[0]
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F8
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F8
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F8
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F8
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	FMOVQ F4, 256(R14)
+	FMOVQ 320(R14), F8
+	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	FMOVQ F5, 320(R14)
+	FMOVQ 384(R14), F8
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	FMOVQ F6, 384(R14)
+	FMOVQ 448(R14), F8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	FMOVQ F7, 448(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $2176, R9
+	MADD R8, R3, R9, R3
+	MOVD $2560, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $8, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyMXFP4x1SDOT(p *tile.Product)
+TEXT ·multiplyMXFP4x1SDOT(SB), $1544-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $8, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	MOVD $0, R9
+	ADD R9, R3, R10
+	ADD R9>>2, R3, R11
+	MOVD R6, R12
+	ADD R9, R0, R13
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c000102030406080c00fffefdfcfaf8f4<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R8, R14
+step3:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
+	PRFM 192(R1), PLDL1KEEP
+	PRFM 256(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	FLDPQ 16(R10), (F8, F9)
+	FLDPQ 48(R10), (F10, F11)
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e3f1d6b // and v11.16b, v11.16b, v31.16b
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FLDPQ 80(R10), (F12, F13)
+	FLDPQ 112(R10), (F14, F15)
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FLDPQ 144(R10), (F16, F17)
+	FLDPQ 176(R10), (F18, F19)
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e73 // and v19.16b, v19.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FLDPQ 208(R10), (F20, F21)
+	FLDPQ 240(R10), (F22, F23)
+	WORD $0x4e3f1e94 // and v20.16b, v20.16b, v31.16b
+	WORD $0x4e3f1eb5 // and v21.16b, v21.16b, v31.16b
+	WORD $0x4e3f1ed6 // and v22.16b, v22.16b, v31.16b
+	WORD $0x4e3f1ef7 // and v23.16b, v23.16b, v31.16b
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 0(R12), F24
+	WORD $0x4f98e104 // sdot v4.4s, v8.16b, v24.4b[0]
+	WORD $0x4f98e125 // sdot v5.4s, v9.16b, v24.4b[0]
+	WORD $0x4f98e146 // sdot v6.4s, v10.16b, v24.4b[0]
+	WORD $0x4f98e167 // sdot v7.4s, v11.16b, v24.4b[0]
+	WORD $0x4fb8e184 // sdot v4.4s, v12.16b, v24.4b[1]
+	WORD $0x4fb8e1a5 // sdot v5.4s, v13.16b, v24.4b[1]
+	WORD $0x4fb8e1c6 // sdot v6.4s, v14.16b, v24.4b[1]
+	WORD $0x4fb8e1e7 // sdot v7.4s, v15.16b, v24.4b[1]
+	WORD $0x4f98ea04 // sdot v4.4s, v16.16b, v24.4b[2]
+	WORD $0x4f98ea25 // sdot v5.4s, v17.16b, v24.4b[2]
+	WORD $0x4f98ea46 // sdot v6.4s, v18.16b, v24.4b[2]
+	WORD $0x4f98ea67 // sdot v7.4s, v19.16b, v24.4b[2]
+	WORD $0x4fb8ea84 // sdot v4.4s, v20.16b, v24.4b[3]
+	WORD $0x4fb8eaa5 // sdot v5.4s, v21.16b, v24.4b[3]
+	WORD $0x4fb8eac6 // sdot v6.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae7 // sdot v7.4s, v23.16b, v24.4b[3]
+	FLDPQ 16(R10), (F8, F9)
+	FLDPQ 48(R10), (F10, F11)
+	WORD $0x6f0c0508 // ushr v8.16b, v8.16b, #4
+	WORD $0x6f0c0529 // ushr v9.16b, v9.16b, #4
+	WORD $0x6f0c054a // ushr v10.16b, v10.16b, #4
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FLDPQ 80(R10), (F12, F13)
+	FLDPQ 112(R10), (F14, F15)
+	WORD $0x6f0c058c // ushr v12.16b, v12.16b, #4
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FLDPQ 144(R10), (F16, F17)
+	FLDPQ 176(R10), (F18, F19)
+	WORD $0x6f0c0610 // ushr v16.16b, v16.16b, #4
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FLDPQ 208(R10), (F20, F21)
+	FLDPQ 240(R10), (F22, F23)
+	WORD $0x6f0c0694 // ushr v20.16b, v20.16b, #4
+	WORD $0x6f0c06b5 // ushr v21.16b, v21.16b, #4
+	WORD $0x6f0c06d6 // ushr v22.16b, v22.16b, #4
+	WORD $0x6f0c06f7 // ushr v23.16b, v23.16b, #4
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 16(R12), F24
+	WORD $0x4f98e104 // sdot v4.4s, v8.16b, v24.4b[0]
+	WORD $0x4f98e125 // sdot v5.4s, v9.16b, v24.4b[0]
+	WORD $0x4f98e146 // sdot v6.4s, v10.16b, v24.4b[0]
+	WORD $0x4f98e167 // sdot v7.4s, v11.16b, v24.4b[0]
+	WORD $0x4fb8e184 // sdot v4.4s, v12.16b, v24.4b[1]
+	WORD $0x4fb8e1a5 // sdot v5.4s, v13.16b, v24.4b[1]
+	WORD $0x4fb8e1c6 // sdot v6.4s, v14.16b, v24.4b[1]
+	WORD $0x4fb8e1e7 // sdot v7.4s, v15.16b, v24.4b[1]
+	WORD $0x4f98ea04 // sdot v4.4s, v16.16b, v24.4b[2]
+	WORD $0x4f98ea25 // sdot v5.4s, v17.16b, v24.4b[2]
+	WORD $0x4f98ea46 // sdot v6.4s, v18.16b, v24.4b[2]
+	WORD $0x4f98ea67 // sdot v7.4s, v19.16b, v24.4b[2]
+	WORD $0x4fb8ea84 // sdot v4.4s, v20.16b, v24.4b[3]
+	WORD $0x4fb8eaa5 // sdot v5.4s, v21.16b, v24.4b[3]
+	WORD $0x4fb8eac6 // sdot v6.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae7 // sdot v7.4s, v23.16b, v24.4b[3]
+	FMOVS 0(R11), F8
+	FMOVS 4(R11), F9
+	FMOVS 8(R11), F10
+	FMOVS 12(R11), F11
+	WORD $0x2f08a508 // uxtl v8.8h, v8.8b
+	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
+	WORD $0x2f10a508 // uxtl v8.4s, v8.4h
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
+	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
+	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
+	WORD $0x4f37554a // shl v10.4s, v10.4s, #23
+	WORD $0x4f37556b // shl v11.4s, v11.4s, #23
+	FMOVS $(0.5), F12
+	WORD $0x4f8c9108 // fmul v8.4s, v8.4s, v12.s[0]
+	WORD $0x4f8c9129 // fmul v9.4s, v9.4s, v12.s[0]
+	WORD $0x4f8c914a // fmul v10.4s, v10.4s, v12.s[0]
+	WORD $0x4f8c916b // fmul v11.4s, v11.4s, v12.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	FMOVS 32(R12), F12
+	WORD $0x4f8c9084 // fmul v4.4s, v4.4s, v12.s[0]
+	WORD $0x4f8c90a5 // fmul v5.4s, v5.4s, v12.s[0]
+	WORD $0x4f8c90c6 // fmul v6.4s, v6.4s, v12.s[0]
+	WORD $0x4f8c90e7 // fmul v7.4s, v7.4s, v12.s[0]
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	ADD $272, R10
+	ADD $272, R11
+	ADD $40, R12
+	SUBS $1, R14
+	BGT step3
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	MOVD $272, R9
+	MADD R8, R3, R9, R3
+	MOVD $320, R10
+	ADD R10, R6
+	SUBS $8, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $1, R12
+token4:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip5
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip5:
+	CBZ R9, skip6
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token4
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyMXFP4x2SDOT(p *tile.Product)
+TEXT ·multiplyMXFP4x2SDOT(SB), $1544-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $1, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $8, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>2, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c000102030406080c00fffefdfcfaf8f4<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R8, R15
+step4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	FLDPQ 16(R11), (F8, F9)
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	FLDPQ 80(R11), (F10, F11)
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e3f1d6b // and v11.16b, v11.16b, v31.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FLDPQ 144(R11), (F12, F13)
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FLDPQ 208(R11), (F14, F15)
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 0(R13), F16
+	FMOVQ 32(R13), F17
+	WORD $0x4f90e104 // sdot v4.4s, v8.16b, v16.4b[0]
+	WORD $0x4f90e125 // sdot v5.4s, v9.16b, v16.4b[0]
+	WORD $0x4f91e106 // sdot v6.4s, v8.16b, v17.4b[0]
+	WORD $0x4f91e127 // sdot v7.4s, v9.16b, v17.4b[0]
+	WORD $0x4fb0e144 // sdot v4.4s, v10.16b, v16.4b[1]
+	WORD $0x4fb0e165 // sdot v5.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e146 // sdot v6.4s, v10.16b, v17.4b[1]
+	WORD $0x4fb1e167 // sdot v7.4s, v11.16b, v17.4b[1]
+	WORD $0x4f90e984 // sdot v4.4s, v12.16b, v16.4b[2]
+	WORD $0x4f90e9a5 // sdot v5.4s, v13.16b, v16.4b[2]
+	WORD $0x4f91e986 // sdot v6.4s, v12.16b, v17.4b[2]
+	WORD $0x4f91e9a7 // sdot v7.4s, v13.16b, v17.4b[2]
+	WORD $0x4fb0e9c4 // sdot v4.4s, v14.16b, v16.4b[3]
+	WORD $0x4fb0e9e5 // sdot v5.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9c6 // sdot v6.4s, v14.16b, v17.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	FLDPQ 16(R11), (F8, F9)
+	WORD $0x6f0c0508 // ushr v8.16b, v8.16b, #4
+	WORD $0x6f0c0529 // ushr v9.16b, v9.16b, #4
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	FLDPQ 80(R11), (F10, F11)
+	WORD $0x6f0c054a // ushr v10.16b, v10.16b, #4
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FLDPQ 144(R11), (F12, F13)
+	WORD $0x6f0c058c // ushr v12.16b, v12.16b, #4
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FLDPQ 208(R11), (F14, F15)
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 16(R13), F16
+	FMOVQ 48(R13), F17
+	WORD $0x4f90e104 // sdot v4.4s, v8.16b, v16.4b[0]
+	WORD $0x4f90e125 // sdot v5.4s, v9.16b, v16.4b[0]
+	WORD $0x4f91e106 // sdot v6.4s, v8.16b, v17.4b[0]
+	WORD $0x4f91e127 // sdot v7.4s, v9.16b, v17.4b[0]
+	WORD $0x4fb0e144 // sdot v4.4s, v10.16b, v16.4b[1]
+	WORD $0x4fb0e165 // sdot v5.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e146 // sdot v6.4s, v10.16b, v17.4b[1]
+	WORD $0x4fb1e167 // sdot v7.4s, v11.16b, v17.4b[1]
+	WORD $0x4f90e984 // sdot v4.4s, v12.16b, v16.4b[2]
+	WORD $0x4f90e9a5 // sdot v5.4s, v13.16b, v16.4b[2]
+	WORD $0x4f91e986 // sdot v6.4s, v12.16b, v17.4b[2]
+	WORD $0x4f91e9a7 // sdot v7.4s, v13.16b, v17.4b[2]
+	WORD $0x4fb0e9c4 // sdot v4.4s, v14.16b, v16.4b[3]
+	WORD $0x4fb0e9e5 // sdot v5.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9c6 // sdot v6.4s, v14.16b, v17.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	FMOVS 0(R12), F8
+	FMOVS 4(R12), F9
+	WORD $0x2f08a508 // uxtl v8.8h, v8.8b
+	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
+	WORD $0x2f10a508 // uxtl v8.4s, v8.4h
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
+	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
+	FMOVS $(0.5), F10
+	WORD $0x4f8a9108 // fmul v8.4s, v8.4s, v10.s[0]
+	WORD $0x4f8a9129 // fmul v9.4s, v9.4s, v10.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	FMOVS 64(R13), F10
+	WORD $0x4f8a9084 // fmul v4.4s, v4.4s, v10.s[0]
+	WORD $0x4f8a90a5 // fmul v5.4s, v5.4s, v10.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	WORD $0x6e29dce7 // fmul v7.4s, v7.4s, v9.4s
+	FMOVS 72(R13), F10
+	WORD $0x4f8a90c6 // fmul v6.4s, v6.4s, v10.s[0]
+	WORD $0x4f8a90e7 // fmul v7.4s, v7.4s, v10.s[0]
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	ADD $272, R11
+	ADD $272, R12
+	ADD $80, R13
+	SUBS $1, R15
+	BGT step4
+	FLDPQ 0(R14), (F4, F5)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	FSTPQ (F0, F1), 0(R14)
+	FLDPQ 64(R14), (F4, F5)
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	FSTPQ (F2, F3), 64(R14)
+	ADD $32, R9
+	SUBS $32, R10
+	BGT panel3
+	MOVD $272, R9
+	MADD R8, R3, R9, R3
+	MOVD $640, R10
+	ADD R10, R6
+	SUBS $8, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $2, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyMXFP4x3SDOT(p *tile.Product)
+TEXT ·multiplyMXFP4x3SDOT(SB), $1544-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $1, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $8, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>2, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c000102030406080c00fffefdfcfaf8f4<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R8, R15
+step4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	FLDPQ 16(R11), (F12, F13)
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FLDPQ 80(R11), (F14, F15)
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FLDPQ 144(R11), (F16, F17)
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FLDPQ 208(R11), (F18, F19)
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e73 // and v19.16b, v19.16b, v31.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 0(R13), F20
+	FMOVQ 32(R13), F21
+	WORD $0x4f94e186 // sdot v6.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1a7 // sdot v7.4s, v13.16b, v20.4b[0]
+	WORD $0x4f95e188 // sdot v8.4s, v12.16b, v21.4b[0]
+	WORD $0x4f95e1a9 // sdot v9.4s, v13.16b, v21.4b[0]
+	WORD $0x4fb4e1c6 // sdot v6.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1e7 // sdot v7.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1c8 // sdot v8.4s, v14.16b, v21.4b[1]
+	WORD $0x4fb5e1e9 // sdot v9.4s, v15.16b, v21.4b[1]
+	WORD $0x4f94ea06 // sdot v6.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea27 // sdot v7.4s, v17.16b, v20.4b[2]
+	WORD $0x4f95ea08 // sdot v8.4s, v16.16b, v21.4b[2]
+	WORD $0x4f95ea29 // sdot v9.4s, v17.16b, v21.4b[2]
+	WORD $0x4fb4ea46 // sdot v6.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea67 // sdot v7.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea48 // sdot v8.4s, v18.16b, v21.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	FMOVQ 64(R13), F20
+	WORD $0x4f94e18a // sdot v10.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1ab // sdot v11.4s, v13.16b, v20.4b[0]
+	WORD $0x4fb4e1ca // sdot v10.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1eb // sdot v11.4s, v15.16b, v20.4b[1]
+	WORD $0x4f94ea0a // sdot v10.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea2b // sdot v11.4s, v17.16b, v20.4b[2]
+	WORD $0x4fb4ea4a // sdot v10.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea6b // sdot v11.4s, v19.16b, v20.4b[3]
+	FLDPQ 16(R11), (F12, F13)
+	WORD $0x6f0c058c // ushr v12.16b, v12.16b, #4
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FLDPQ 80(R11), (F14, F15)
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FLDPQ 144(R11), (F16, F17)
+	WORD $0x6f0c0610 // ushr v16.16b, v16.16b, #4
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FLDPQ 208(R11), (F18, F19)
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 16(R13), F20
+	FMOVQ 48(R13), F21
+	WORD $0x4f94e186 // sdot v6.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1a7 // sdot v7.4s, v13.16b, v20.4b[0]
+	WORD $0x4f95e188 // sdot v8.4s, v12.16b, v21.4b[0]
+	WORD $0x4f95e1a9 // sdot v9.4s, v13.16b, v21.4b[0]
+	WORD $0x4fb4e1c6 // sdot v6.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1e7 // sdot v7.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1c8 // sdot v8.4s, v14.16b, v21.4b[1]
+	WORD $0x4fb5e1e9 // sdot v9.4s, v15.16b, v21.4b[1]
+	WORD $0x4f94ea06 // sdot v6.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea27 // sdot v7.4s, v17.16b, v20.4b[2]
+	WORD $0x4f95ea08 // sdot v8.4s, v16.16b, v21.4b[2]
+	WORD $0x4f95ea29 // sdot v9.4s, v17.16b, v21.4b[2]
+	WORD $0x4fb4ea46 // sdot v6.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea67 // sdot v7.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea48 // sdot v8.4s, v18.16b, v21.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	FMOVQ 80(R13), F20
+	WORD $0x4f94e18a // sdot v10.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1ab // sdot v11.4s, v13.16b, v20.4b[0]
+	WORD $0x4fb4e1ca // sdot v10.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1eb // sdot v11.4s, v15.16b, v20.4b[1]
+	WORD $0x4f94ea0a // sdot v10.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea2b // sdot v11.4s, v17.16b, v20.4b[2]
+	WORD $0x4fb4ea4a // sdot v10.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea6b // sdot v11.4s, v19.16b, v20.4b[3]
+	FMOVS 0(R12), F12
+	FMOVS 4(R12), F13
+	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
+	WORD $0x2f08a5ad // uxtl v13.8h, v13.8b
+	WORD $0x2f10a58c // uxtl v12.4s, v12.4h
+	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
+	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
+	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
+	FMOVS $(0.5), F14
+	WORD $0x4f8e918c // fmul v12.4s, v12.4s, v14.s[0]
+	WORD $0x4f8e91ad // fmul v13.4s, v13.4s, v14.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e2cdcc6 // fmul v6.4s, v6.4s, v12.4s
+	WORD $0x6e2ddce7 // fmul v7.4s, v7.4s, v13.4s
+	FMOVS 96(R13), F14
+	WORD $0x4f8e90c6 // fmul v6.4s, v6.4s, v14.s[0]
+	WORD $0x4f8e90e7 // fmul v7.4s, v7.4s, v14.s[0]
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	FMOVS 104(R13), F14
+	WORD $0x4f8e9108 // fmul v8.4s, v8.4s, v14.s[0]
+	WORD $0x4f8e9129 // fmul v9.4s, v9.4s, v14.s[0]
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e2cdd4a // fmul v10.4s, v10.4s, v12.4s
+	WORD $0x6e2ddd6b // fmul v11.4s, v11.4s, v13.4s
+	FMOVS 112(R13), F14
+	WORD $0x4f8e914a // fmul v10.4s, v10.4s, v14.s[0]
+	WORD $0x4f8e916b // fmul v11.4s, v11.4s, v14.s[0]
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	WORD $0x4e2ad484 // fadd v4.4s, v4.4s, v10.4s
+	WORD $0x4e2bd4a5 // fadd v5.4s, v5.4s, v11.4s
+	ADD $272, R11
+	ADD $272, R12
+	ADD $120, R13
+	SUBS $1, R15
+	BGT step4
+	FLDPQ 0(R14), (F6, F7)
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	FSTPQ (F0, F1), 0(R14)
+	FLDPQ 64(R14), (F6, F7)
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FSTPQ (F2, F3), 64(R14)
+	FLDPQ 128(R14), (F6, F7)
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FSTPQ (F4, F5), 128(R14)
+	ADD $32, R9
+	SUBS $32, R10
+	BGT panel3
+	MOVD $272, R9
+	MADD R8, R3, R9, R3
+	MOVD $960, R10
+	ADD R10, R6
+	SUBS $8, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $3, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyMXFP4x4SDOT(p *tile.Product)
+TEXT ·multiplyMXFP4x4SDOT(SB), $1544-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $1, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $8, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>2, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c000102030406080c00fffefdfcfaf8f4<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R8, R15
+step4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	WORD $0x6f00e40e // movi v14.2d, #0x0
+	WORD $0x6f00e40f // movi v15.2d, #0x0
+	FLDPQ 16(R11), (F16, F17)
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FLDPQ 80(R11), (F18, F19)
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e73 // and v19.16b, v19.16b, v31.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FLDPQ 144(R11), (F20, F21)
+	WORD $0x4e3f1e94 // and v20.16b, v20.16b, v31.16b
+	WORD $0x4e3f1eb5 // and v21.16b, v21.16b, v31.16b
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	FLDPQ 208(R11), (F22, F23)
+	WORD $0x4e3f1ed6 // and v22.16b, v22.16b, v31.16b
+	WORD $0x4e3f1ef7 // and v23.16b, v23.16b, v31.16b
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 0(R13), F24
+	FMOVQ 32(R13), F25
+	WORD $0x4f98e208 // sdot v8.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e229 // sdot v9.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20a // sdot v10.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22b // sdot v11.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e248 // sdot v8.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e269 // sdot v9.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24a // sdot v10.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26b // sdot v11.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea88 // sdot v8.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaa9 // sdot v9.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8a // sdot v10.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaab // sdot v11.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eac8 // sdot v8.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae9 // sdot v9.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eaca // sdot v10.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaeb // sdot v11.4s, v23.16b, v25.4b[3]
+	FMOVQ 64(R13), F24
+	FMOVQ 96(R13), F25
+	WORD $0x4f98e20c // sdot v12.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e22d // sdot v13.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20e // sdot v14.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22f // sdot v15.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e24c // sdot v12.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e26d // sdot v13.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24e // sdot v14.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26f // sdot v15.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea8c // sdot v12.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaad // sdot v13.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8e // sdot v14.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaaf // sdot v15.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eacc // sdot v12.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eaed // sdot v13.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eace // sdot v14.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaef // sdot v15.4s, v23.16b, v25.4b[3]
+	FLDPQ 16(R11), (F16, F17)
+	WORD $0x6f0c0610 // ushr v16.16b, v16.16b, #4
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FLDPQ 80(R11), (F18, F19)
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FLDPQ 144(R11), (F20, F21)
+	WORD $0x6f0c0694 // ushr v20.16b, v20.16b, #4
+	WORD $0x6f0c06b5 // ushr v21.16b, v21.16b, #4
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	FLDPQ 208(R11), (F22, F23)
+	WORD $0x6f0c06d6 // ushr v22.16b, v22.16b, #4
+	WORD $0x6f0c06f7 // ushr v23.16b, v23.16b, #4
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 16(R13), F24
+	FMOVQ 48(R13), F25
+	WORD $0x4f98e208 // sdot v8.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e229 // sdot v9.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20a // sdot v10.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22b // sdot v11.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e248 // sdot v8.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e269 // sdot v9.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24a // sdot v10.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26b // sdot v11.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea88 // sdot v8.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaa9 // sdot v9.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8a // sdot v10.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaab // sdot v11.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eac8 // sdot v8.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae9 // sdot v9.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eaca // sdot v10.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaeb // sdot v11.4s, v23.16b, v25.4b[3]
+	FMOVQ 80(R13), F24
+	FMOVQ 112(R13), F25
+	WORD $0x4f98e20c // sdot v12.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e22d // sdot v13.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20e // sdot v14.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22f // sdot v15.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e24c // sdot v12.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e26d // sdot v13.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24e // sdot v14.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26f // sdot v15.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea8c // sdot v12.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaad // sdot v13.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8e // sdot v14.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaaf // sdot v15.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eacc // sdot v12.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eaed // sdot v13.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eace // sdot v14.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaef // sdot v15.4s, v23.16b, v25.4b[3]
+	FMOVS 0(R12), F16
+	FMOVS 4(R12), F17
+	WORD $0x2f08a610 // uxtl v16.8h, v16.8b
+	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
+	WORD $0x2f10a610 // uxtl v16.4s, v16.4h
+	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	FMOVS $(0.5), F18
+	WORD $0x4f929210 // fmul v16.4s, v16.4s, v18.s[0]
+	WORD $0x4f929231 // fmul v17.4s, v17.4s, v18.s[0]
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	FMOVS 128(R13), F18
+	WORD $0x4f929108 // fmul v8.4s, v8.4s, v18.s[0]
+	WORD $0x4f929129 // fmul v9.4s, v9.4s, v18.s[0]
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e30dd4a // fmul v10.4s, v10.4s, v16.4s
+	WORD $0x6e31dd6b // fmul v11.4s, v11.4s, v17.4s
+	FMOVS 136(R13), F18
+	WORD $0x4f92914a // fmul v10.4s, v10.4s, v18.s[0]
+	WORD $0x4f92916b // fmul v11.4s, v11.4s, v18.s[0]
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	FMOVS 144(R13), F18
+	WORD $0x4f92918c // fmul v12.4s, v12.4s, v18.s[0]
+	WORD $0x4f9291ad // fmul v13.4s, v13.4s, v18.s[0]
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
+	WORD $0x6e31ddef // fmul v15.4s, v15.4s, v17.4s
+	FMOVS 152(R13), F18
+	WORD $0x4f9291ce // fmul v14.4s, v14.4s, v18.s[0]
+	WORD $0x4f9291ef // fmul v15.4s, v15.4s, v18.s[0]
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	ADD $272, R11
+	ADD $272, R12
+	ADD $160, R13
+	SUBS $1, R15
+	BGT step4
+	FLDPQ 0(R14), (F8, F9)
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	FSTPQ (F0, F1), 0(R14)
+	FLDPQ 64(R14), (F8, F9)
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	FSTPQ (F2, F3), 64(R14)
+	FLDPQ 128(R14), (F8, F9)
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	FSTPQ (F4, F5), 128(R14)
+	FLDPQ 192(R14), (F8, F9)
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	FSTPQ (F6, F7), 192(R14)
+	ADD $32, R9
+	SUBS $32, R10
+	BGT panel3
+	MOVD $272, R9
+	MADD R8, R3, R9, R3
+	MOVD $1280, R10
+	ADD R10, R6
+	SUBS $8, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $4, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyMXFP4x5SDOT(p *tile.Product)
+TEXT ·multiplyMXFP4x5SDOT(SB), $1544-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $8, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>2, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c000102030406080c00fffefdfcfaf8f4<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R8, R15
+step4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	FMOVQ 16(R11), F10
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	FMOVQ 80(R11), F11
+	WORD $0x4e3f1d6b // and v11.16b, v11.16b, v31.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 144(R11), F12
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 208(R11), F13
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 0(R13), F14
+	FMOVQ 32(R13), F15
+	FMOVQ 64(R13), F16
+	FMOVQ 96(R13), F17
+	WORD $0x4f8ee145 // sdot v5.4s, v10.16b, v14.4b[0]
+	WORD $0x4f8fe146 // sdot v6.4s, v10.16b, v15.4b[0]
+	WORD $0x4f90e147 // sdot v7.4s, v10.16b, v16.4b[0]
+	WORD $0x4f91e148 // sdot v8.4s, v10.16b, v17.4b[0]
+	WORD $0x4faee165 // sdot v5.4s, v11.16b, v14.4b[1]
+	WORD $0x4fafe166 // sdot v6.4s, v11.16b, v15.4b[1]
+	WORD $0x4fb0e167 // sdot v7.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e168 // sdot v8.4s, v11.16b, v17.4b[1]
+	WORD $0x4f8ee985 // sdot v5.4s, v12.16b, v14.4b[2]
+	WORD $0x4f8fe986 // sdot v6.4s, v12.16b, v15.4b[2]
+	WORD $0x4f90e987 // sdot v7.4s, v12.16b, v16.4b[2]
+	WORD $0x4f91e988 // sdot v8.4s, v12.16b, v17.4b[2]
+	WORD $0x4faee9a5 // sdot v5.4s, v13.16b, v14.4b[3]
+	WORD $0x4fafe9a6 // sdot v6.4s, v13.16b, v15.4b[3]
+	WORD $0x4fb0e9a7 // sdot v7.4s, v13.16b, v16.4b[3]
+	WORD $0x4fb1e9a8 // sdot v8.4s, v13.16b, v17.4b[3]
+	FMOVQ 128(R13), F14
+	WORD $0x4f8ee149 // sdot v9.4s, v10.16b, v14.4b[0]
+	WORD $0x4faee169 // sdot v9.4s, v11.16b, v14.4b[1]
+	WORD $0x4f8ee989 // sdot v9.4s, v12.16b, v14.4b[2]
+	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
+	FMOVQ 16(R11), F10
+	WORD $0x6f0c054a // ushr v10.16b, v10.16b, #4
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	FMOVQ 80(R11), F11
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 144(R11), F12
+	WORD $0x6f0c058c // ushr v12.16b, v12.16b, #4
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 208(R11), F13
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 16(R13), F14
+	FMOVQ 48(R13), F15
+	FMOVQ 80(R13), F16
+	FMOVQ 112(R13), F17
+	WORD $0x4f8ee145 // sdot v5.4s, v10.16b, v14.4b[0]
+	WORD $0x4f8fe146 // sdot v6.4s, v10.16b, v15.4b[0]
+	WORD $0x4f90e147 // sdot v7.4s, v10.16b, v16.4b[0]
+	WORD $0x4f91e148 // sdot v8.4s, v10.16b, v17.4b[0]
+	WORD $0x4faee165 // sdot v5.4s, v11.16b, v14.4b[1]
+	WORD $0x4fafe166 // sdot v6.4s, v11.16b, v15.4b[1]
+	WORD $0x4fb0e167 // sdot v7.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e168 // sdot v8.4s, v11.16b, v17.4b[1]
+	WORD $0x4f8ee985 // sdot v5.4s, v12.16b, v14.4b[2]
+	WORD $0x4f8fe986 // sdot v6.4s, v12.16b, v15.4b[2]
+	WORD $0x4f90e987 // sdot v7.4s, v12.16b, v16.4b[2]
+	WORD $0x4f91e988 // sdot v8.4s, v12.16b, v17.4b[2]
+	WORD $0x4faee9a5 // sdot v5.4s, v13.16b, v14.4b[3]
+	WORD $0x4fafe9a6 // sdot v6.4s, v13.16b, v15.4b[3]
+	WORD $0x4fb0e9a7 // sdot v7.4s, v13.16b, v16.4b[3]
+	WORD $0x4fb1e9a8 // sdot v8.4s, v13.16b, v17.4b[3]
+	FMOVQ 144(R13), F14
+	WORD $0x4f8ee149 // sdot v9.4s, v10.16b, v14.4b[0]
+	WORD $0x4faee169 // sdot v9.4s, v11.16b, v14.4b[1]
+	WORD $0x4f8ee989 // sdot v9.4s, v12.16b, v14.4b[2]
+	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
+	FMOVS 0(R12), F10
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4f37554a // shl v10.4s, v10.4s, #23
+	FMOVS $(0.5), F11
+	WORD $0x4f8b914a // fmul v10.4s, v10.4s, v11.s[0]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e2adca5 // fmul v5.4s, v5.4s, v10.4s
+	FMOVS 160(R13), F11
+	WORD $0x4f8b90a5 // fmul v5.4s, v5.4s, v11.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	FMOVS 168(R13), F11
+	WORD $0x4f8b90c6 // fmul v6.4s, v6.4s, v11.s[0]
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e2adce7 // fmul v7.4s, v7.4s, v10.4s
+	FMOVS 176(R13), F11
+	WORD $0x4f8b90e7 // fmul v7.4s, v7.4s, v11.s[0]
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e2add08 // fmul v8.4s, v8.4s, v10.4s
+	FMOVS 184(R13), F11
+	WORD $0x4f8b9108 // fmul v8.4s, v8.4s, v11.s[0]
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
+	FMOVS 192(R13), F11
+	WORD $0x4f8b9129 // fmul v9.4s, v9.4s, v11.s[0]
+	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
+	ADD $272, R11
+	ADD $272, R12
+	ADD $200, R13
+	SUBS $1, R15
+	BGT step4
+	FMOVQ 0(R14), F5
+	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F5
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F5
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F5
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ F4, 256(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $272, R9
+	MADD R8, R3, R9, R3
+	MOVD $1600, R10
+	ADD R10, R6
+	SUBS $8, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $5, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyMXFP4x6SDOT(p *tile.Product)
+TEXT ·multiplyMXFP4x6SDOT(SB), $1544-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	FSTPQ (F0, F1), 320(R0)
+	FSTPQ (F0, F1), 352(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $8, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>2, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c000102030406080c00fffefdfcfaf8f4<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R8, R15
+step4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	FMOVQ 16(R11), F12
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 80(R11), F13
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 144(R11), F14
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 208(R11), F15
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 0(R13), F16
+	FMOVQ 32(R13), F17
+	FMOVQ 64(R13), F18
+	FMOVQ 96(R13), F19
+	WORD $0x4f90e186 // sdot v6.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e187 // sdot v7.4s, v12.16b, v17.4b[0]
+	WORD $0x4f92e188 // sdot v8.4s, v12.16b, v18.4b[0]
+	WORD $0x4f93e189 // sdot v9.4s, v12.16b, v19.4b[0]
+	WORD $0x4fb0e1a6 // sdot v6.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1a7 // sdot v7.4s, v13.16b, v17.4b[1]
+	WORD $0x4fb2e1a8 // sdot v8.4s, v13.16b, v18.4b[1]
+	WORD $0x4fb3e1a9 // sdot v9.4s, v13.16b, v19.4b[1]
+	WORD $0x4f90e9c6 // sdot v6.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9c7 // sdot v7.4s, v14.16b, v17.4b[2]
+	WORD $0x4f92e9c8 // sdot v8.4s, v14.16b, v18.4b[2]
+	WORD $0x4f93e9c9 // sdot v9.4s, v14.16b, v19.4b[2]
+	WORD $0x4fb0e9e6 // sdot v6.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	WORD $0x4fb2e9e8 // sdot v8.4s, v15.16b, v18.4b[3]
+	WORD $0x4fb3e9e9 // sdot v9.4s, v15.16b, v19.4b[3]
+	FMOVQ 128(R13), F16
+	FMOVQ 160(R13), F17
+	WORD $0x4f90e18a // sdot v10.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e18b // sdot v11.4s, v12.16b, v17.4b[0]
+	WORD $0x4fb0e1aa // sdot v10.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1ab // sdot v11.4s, v13.16b, v17.4b[1]
+	WORD $0x4f90e9ca // sdot v10.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9cb // sdot v11.4s, v14.16b, v17.4b[2]
+	WORD $0x4fb0e9ea // sdot v10.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
+	FMOVQ 16(R11), F12
+	WORD $0x6f0c058c // ushr v12.16b, v12.16b, #4
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 80(R11), F13
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 144(R11), F14
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 208(R11), F15
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 16(R13), F16
+	FMOVQ 48(R13), F17
+	FMOVQ 80(R13), F18
+	FMOVQ 112(R13), F19
+	WORD $0x4f90e186 // sdot v6.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e187 // sdot v7.4s, v12.16b, v17.4b[0]
+	WORD $0x4f92e188 // sdot v8.4s, v12.16b, v18.4b[0]
+	WORD $0x4f93e189 // sdot v9.4s, v12.16b, v19.4b[0]
+	WORD $0x4fb0e1a6 // sdot v6.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1a7 // sdot v7.4s, v13.16b, v17.4b[1]
+	WORD $0x4fb2e1a8 // sdot v8.4s, v13.16b, v18.4b[1]
+	WORD $0x4fb3e1a9 // sdot v9.4s, v13.16b, v19.4b[1]
+	WORD $0x4f90e9c6 // sdot v6.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9c7 // sdot v7.4s, v14.16b, v17.4b[2]
+	WORD $0x4f92e9c8 // sdot v8.4s, v14.16b, v18.4b[2]
+	WORD $0x4f93e9c9 // sdot v9.4s, v14.16b, v19.4b[2]
+	WORD $0x4fb0e9e6 // sdot v6.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	WORD $0x4fb2e9e8 // sdot v8.4s, v15.16b, v18.4b[3]
+	WORD $0x4fb3e9e9 // sdot v9.4s, v15.16b, v19.4b[3]
+	FMOVQ 144(R13), F16
+	FMOVQ 176(R13), F17
+	WORD $0x4f90e18a // sdot v10.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e18b // sdot v11.4s, v12.16b, v17.4b[0]
+	WORD $0x4fb0e1aa // sdot v10.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1ab // sdot v11.4s, v13.16b, v17.4b[1]
+	WORD $0x4f90e9ca // sdot v10.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9cb // sdot v11.4s, v14.16b, v17.4b[2]
+	WORD $0x4fb0e9ea // sdot v10.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
+	FMOVS 0(R12), F12
+	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
+	WORD $0x2f10a58c // uxtl v12.4s, v12.4h
+	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
+	FMOVS $(0.5), F13
+	WORD $0x4f8d918c // fmul v12.4s, v12.4s, v13.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e2cdcc6 // fmul v6.4s, v6.4s, v12.4s
+	FMOVS 192(R13), F13
+	WORD $0x4f8d90c6 // fmul v6.4s, v6.4s, v13.s[0]
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e2cdce7 // fmul v7.4s, v7.4s, v12.4s
+	FMOVS 200(R13), F13
+	WORD $0x4f8d90e7 // fmul v7.4s, v7.4s, v13.s[0]
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	FMOVS 208(R13), F13
+	WORD $0x4f8d9108 // fmul v8.4s, v8.4s, v13.s[0]
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e2cdd29 // fmul v9.4s, v9.4s, v12.4s
+	FMOVS 216(R13), F13
+	WORD $0x4f8d9129 // fmul v9.4s, v9.4s, v13.s[0]
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e2cdd4a // fmul v10.4s, v10.4s, v12.4s
+	FMOVS 224(R13), F13
+	WORD $0x4f8d914a // fmul v10.4s, v10.4s, v13.s[0]
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
+	FMOVS 232(R13), F13
+	WORD $0x4f8d916b // fmul v11.4s, v11.4s, v13.s[0]
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	WORD $0x4e2ad484 // fadd v4.4s, v4.4s, v10.4s
+	WORD $0x4e2bd4a5 // fadd v5.4s, v5.4s, v11.4s
+	ADD $272, R11
+	ADD $272, R12
+	ADD $240, R13
+	SUBS $1, R15
+	BGT step4
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F6
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F6
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F6
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F6
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	FMOVQ F4, 256(R14)
+	FMOVQ 320(R14), F6
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	FMOVQ F5, 320(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $272, R9
+	MADD R8, R3, R9, R3
+	MOVD $1920, R10
+	ADD R10, R6
+	SUBS $8, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $6, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyMXFP4x7SDOT(p *tile.Product)
+TEXT ·multiplyMXFP4x7SDOT(SB), $1544-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	FSTPQ (F0, F1), 320(R0)
+	FSTPQ (F0, F1), 352(R0)
+	FSTPQ (F0, F1), 384(R0)
+	FSTPQ (F0, F1), 416(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $8, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>2, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c000102030406080c00fffefdfcfaf8f4<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R8, R15
+step4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	FMOVQ 16(R11), F14
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 80(R11), F15
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 144(R11), F16
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 208(R11), F17
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 0(R13), F18
+	FMOVQ 32(R13), F19
+	FMOVQ 64(R13), F20
+	FMOVQ 96(R13), F21
+	WORD $0x4f92e1c7 // sdot v7.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1c8 // sdot v8.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1c9 // sdot v9.4s, v14.16b, v20.4b[0]
+	WORD $0x4f95e1ca // sdot v10.4s, v14.16b, v21.4b[0]
+	WORD $0x4fb2e1e7 // sdot v7.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1e8 // sdot v8.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1e9 // sdot v9.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1ea // sdot v10.4s, v15.16b, v21.4b[1]
+	WORD $0x4f92ea07 // sdot v7.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea08 // sdot v8.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea09 // sdot v9.4s, v16.16b, v20.4b[2]
+	WORD $0x4f95ea0a // sdot v10.4s, v16.16b, v21.4b[2]
+	WORD $0x4fb2ea27 // sdot v7.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea28 // sdot v8.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea29 // sdot v9.4s, v17.16b, v20.4b[3]
+	WORD $0x4fb5ea2a // sdot v10.4s, v17.16b, v21.4b[3]
+	FMOVQ 128(R13), F18
+	FMOVQ 160(R13), F19
+	FMOVQ 192(R13), F20
+	WORD $0x4f92e1cb // sdot v11.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1cc // sdot v12.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1cd // sdot v13.4s, v14.16b, v20.4b[0]
+	WORD $0x4fb2e1eb // sdot v11.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1ec // sdot v12.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1ed // sdot v13.4s, v15.16b, v20.4b[1]
+	WORD $0x4f92ea0b // sdot v11.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea0c // sdot v12.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea0d // sdot v13.4s, v16.16b, v20.4b[2]
+	WORD $0x4fb2ea2b // sdot v11.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea2c // sdot v12.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
+	FMOVQ 16(R11), F14
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 80(R11), F15
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 144(R11), F16
+	WORD $0x6f0c0610 // ushr v16.16b, v16.16b, #4
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 208(R11), F17
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 16(R13), F18
+	FMOVQ 48(R13), F19
+	FMOVQ 80(R13), F20
+	FMOVQ 112(R13), F21
+	WORD $0x4f92e1c7 // sdot v7.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1c8 // sdot v8.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1c9 // sdot v9.4s, v14.16b, v20.4b[0]
+	WORD $0x4f95e1ca // sdot v10.4s, v14.16b, v21.4b[0]
+	WORD $0x4fb2e1e7 // sdot v7.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1e8 // sdot v8.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1e9 // sdot v9.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1ea // sdot v10.4s, v15.16b, v21.4b[1]
+	WORD $0x4f92ea07 // sdot v7.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea08 // sdot v8.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea09 // sdot v9.4s, v16.16b, v20.4b[2]
+	WORD $0x4f95ea0a // sdot v10.4s, v16.16b, v21.4b[2]
+	WORD $0x4fb2ea27 // sdot v7.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea28 // sdot v8.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea29 // sdot v9.4s, v17.16b, v20.4b[3]
+	WORD $0x4fb5ea2a // sdot v10.4s, v17.16b, v21.4b[3]
+	FMOVQ 144(R13), F18
+	FMOVQ 176(R13), F19
+	FMOVQ 208(R13), F20
+	WORD $0x4f92e1cb // sdot v11.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1cc // sdot v12.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1cd // sdot v13.4s, v14.16b, v20.4b[0]
+	WORD $0x4fb2e1eb // sdot v11.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1ec // sdot v12.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1ed // sdot v13.4s, v15.16b, v20.4b[1]
+	WORD $0x4f92ea0b // sdot v11.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea0c // sdot v12.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea0d // sdot v13.4s, v16.16b, v20.4b[2]
+	WORD $0x4fb2ea2b // sdot v11.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea2c // sdot v12.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
+	FMOVS 0(R12), F14
+	WORD $0x2f08a5ce // uxtl v14.8h, v14.8b
+	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	FMOVS $(0.5), F15
+	WORD $0x4f8f91ce // fmul v14.4s, v14.4s, v15.s[0]
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e2edce7 // fmul v7.4s, v7.4s, v14.4s
+	FMOVS 224(R13), F15
+	WORD $0x4f8f90e7 // fmul v7.4s, v7.4s, v15.s[0]
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e2edd08 // fmul v8.4s, v8.4s, v14.4s
+	FMOVS 232(R13), F15
+	WORD $0x4f8f9108 // fmul v8.4s, v8.4s, v15.s[0]
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e2edd29 // fmul v9.4s, v9.4s, v14.4s
+	FMOVS 240(R13), F15
+	WORD $0x4f8f9129 // fmul v9.4s, v9.4s, v15.s[0]
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	FMOVS 248(R13), F15
+	WORD $0x4f8f914a // fmul v10.4s, v10.4s, v15.s[0]
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e2edd6b // fmul v11.4s, v11.4s, v14.4s
+	FMOVS 256(R13), F15
+	WORD $0x4f8f916b // fmul v11.4s, v11.4s, v15.s[0]
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e2edd8c // fmul v12.4s, v12.4s, v14.4s
+	FMOVS 264(R13), F15
+	WORD $0x4f8f918c // fmul v12.4s, v12.4s, v15.s[0]
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
+	FMOVS 272(R13), F15
+	WORD $0x4f8f91ad // fmul v13.4s, v13.4s, v15.s[0]
+	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	WORD $0x4e2ad463 // fadd v3.4s, v3.4s, v10.4s
+	WORD $0x4e2bd484 // fadd v4.4s, v4.4s, v11.4s
+	WORD $0x4e2cd4a5 // fadd v5.4s, v5.4s, v12.4s
+	WORD $0x4e2dd4c6 // fadd v6.4s, v6.4s, v13.4s
+	ADD $272, R11
+	ADD $272, R12
+	ADD $280, R13
+	SUBS $1, R15
+	BGT step4
+	FMOVQ 0(R14), F7
+	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F7
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F7
+	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F7
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F7
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+	FMOVQ F4, 256(R14)
+	FMOVQ 320(R14), F7
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FMOVQ F5, 320(R14)
+	FMOVQ 384(R14), F7
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	FMOVQ F6, 384(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $272, R9
+	MADD R8, R3, R9, R3
+	MOVD $2240, R10
+	ADD R10, R6
+	SUBS $8, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $7, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyMXFP4x8SDOT(p *tile.Product)
+TEXT ·multiplyMXFP4x8SDOT(SB), $1544-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	FSTPQ (F0, F1), 320(R0)
+	FSTPQ (F0, F1), 352(R0)
+	FSTPQ (F0, F1), 384(R0)
+	FSTPQ (F0, F1), 416(R0)
+	FSTPQ (F0, F1), 448(R0)
+	FSTPQ (F0, F1), 480(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $8, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>2, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c000102030406080c00fffefdfcfaf8f4<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R8, R15
+step4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	WORD $0x6f00e40e // movi v14.2d, #0x0
+	WORD $0x6f00e40f // movi v15.2d, #0x0
+	FMOVQ 16(R11), F16
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 80(R11), F17
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 144(R11), F18
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	FMOVQ 208(R11), F19
+	WORD $0x4e3f1e73 // and v19.16b, v19.16b, v31.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 0(R13), F20
+	FMOVQ 32(R13), F21
+	FMOVQ 64(R13), F22
+	FMOVQ 96(R13), F23
+	WORD $0x4f94e208 // sdot v8.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e209 // sdot v9.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20a // sdot v10.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20b // sdot v11.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e228 // sdot v8.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e229 // sdot v9.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22a // sdot v10.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22b // sdot v11.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea48 // sdot v8.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea49 // sdot v9.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4a // sdot v10.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4b // sdot v11.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea68 // sdot v8.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6a // sdot v10.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6b // sdot v11.4s, v19.16b, v23.4b[3]
+	FMOVQ 128(R13), F20
+	FMOVQ 160(R13), F21
+	FMOVQ 192(R13), F22
+	FMOVQ 224(R13), F23
+	WORD $0x4f94e20c // sdot v12.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e20d // sdot v13.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20e // sdot v14.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20f // sdot v15.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e22c // sdot v12.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e22d // sdot v13.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22e // sdot v14.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22f // sdot v15.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea4c // sdot v12.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea4d // sdot v13.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4e // sdot v14.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4f // sdot v15.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea6c // sdot v12.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea6d // sdot v13.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6e // sdot v14.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
+	FMOVQ 16(R11), F16
+	WORD $0x6f0c0610 // ushr v16.16b, v16.16b, #4
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 80(R11), F17
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 144(R11), F18
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	FMOVQ 208(R11), F19
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 16(R13), F20
+	FMOVQ 48(R13), F21
+	FMOVQ 80(R13), F22
+	FMOVQ 112(R13), F23
+	WORD $0x4f94e208 // sdot v8.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e209 // sdot v9.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20a // sdot v10.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20b // sdot v11.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e228 // sdot v8.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e229 // sdot v9.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22a // sdot v10.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22b // sdot v11.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea48 // sdot v8.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea49 // sdot v9.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4a // sdot v10.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4b // sdot v11.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea68 // sdot v8.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6a // sdot v10.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6b // sdot v11.4s, v19.16b, v23.4b[3]
+	FMOVQ 144(R13), F20
+	FMOVQ 176(R13), F21
+	FMOVQ 208(R13), F22
+	FMOVQ 240(R13), F23
+	WORD $0x4f94e20c // sdot v12.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e20d // sdot v13.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20e // sdot v14.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20f // sdot v15.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e22c // sdot v12.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e22d // sdot v13.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22e // sdot v14.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22f // sdot v15.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea4c // sdot v12.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea4d // sdot v13.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4e // sdot v14.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4f // sdot v15.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea6c // sdot v12.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea6d // sdot v13.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6e // sdot v14.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
+	FMOVS 0(R12), F16
+	WORD $0x2f08a610 // uxtl v16.8h, v16.8b
+	WORD $0x2f10a610 // uxtl v16.4s, v16.4h
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	FMOVS $(0.5), F17
+	WORD $0x4f919210 // fmul v16.4s, v16.4s, v17.s[0]
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
+	FMOVS 256(R13), F17
+	WORD $0x4f919108 // fmul v8.4s, v8.4s, v17.s[0]
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
+	FMOVS 264(R13), F17
+	WORD $0x4f919129 // fmul v9.4s, v9.4s, v17.s[0]
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e30dd4a // fmul v10.4s, v10.4s, v16.4s
+	FMOVS 272(R13), F17
+	WORD $0x4f91914a // fmul v10.4s, v10.4s, v17.s[0]
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e30dd6b // fmul v11.4s, v11.4s, v16.4s
+	FMOVS 280(R13), F17
+	WORD $0x4f91916b // fmul v11.4s, v11.4s, v17.s[0]
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	FMOVS 288(R13), F17
+	WORD $0x4f91918c // fmul v12.4s, v12.4s, v17.s[0]
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x6e30ddad // fmul v13.4s, v13.4s, v16.4s
+	FMOVS 296(R13), F17
+	WORD $0x4f9191ad // fmul v13.4s, v13.4s, v17.s[0]
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
+	FMOVS 304(R13), F17
+	WORD $0x4f9191ce // fmul v14.4s, v14.4s, v17.s[0]
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
+	FMOVS 312(R13), F17
+	WORD $0x4f9191ef // fmul v15.4s, v15.4s, v17.s[0]
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	ADD $272, R11
+	ADD $272, R12
+	ADD $320, R13
+	SUBS $1, R15
+	BGT step4
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F8
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F8
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F8
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F8
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	FMOVQ F4, 256(R14)
+	FMOVQ 320(R14), F8
+	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	FMOVQ F5, 320(R14)
+	FMOVQ 384(R14), F8
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	FMOVQ F6, 384(R14)
+	FMOVQ 448(R14), F8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	FMOVQ F7, 448(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $272, R9
+	MADD R8, R3, R9, R3
+	MOVD $2560, R10
+	ADD R10, R6
+	SUBS $8, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $8, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ3_Sx1SDOT(p *tile.Product)
+TEXT ·multiplyIQ3_Sx1SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ3_S(SB)
+	MOVD $0, R9
+	ADD R9, R3, R10
+	ADD R9>>1, R3, R11
+	MOVD R6, R12
+	ADD R9, R0, R13
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FLDPQ 32(R10), (F0, F1)
+	FLDPQ 64(R10), (F2, F3)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4e3e1c42 // and v2.16b, v2.16b, v30.16b
+	WORD $0x4e3e1c63 // and v3.16b, v3.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4f095442 // shl v2.16b, v2.16b, #1
+	WORD $0x4f095463 // shl v3.16b, v3.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4ebd1c42 // orr v2.16b, v2.16b, v29.16b
+	WORD $0x4ebd1c63 // orr v3.16b, v3.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x4e1f0042 // tbl v2.16b, {v2.16b}, v31.16b
+	WORD $0x4e1f0063 // tbl v3.16b, {v3.16b}, v31.16b
+	WORD $0x0f08a404 // sxtl v4.8h, v0.8b
+	WORD $0x0f08a425 // sxtl v5.8h, v1.8b
+	WORD $0x0f08a446 // sxtl v6.8h, v2.8b
+	WORD $0x0f08a467 // sxtl v7.8h, v3.8b
+	FMOVQ F4, 512(R0)
+	FMOVQ F5, 768(R0)
+	FMOVQ F6, 1024(R0)
+	FMOVQ F7, 1280(R0)
+	WORD $0x4f08a408 // sxtl2 v8.8h, v0.16b
+	WORD $0x4f08a429 // sxtl2 v9.8h, v1.16b
+	WORD $0x4f08a44a // sxtl2 v10.8h, v2.16b
+	WORD $0x4f08a46b // sxtl2 v11.8h, v3.16b
+	FMOVQ F8, 528(R0)
+	FMOVQ F9, 784(R0)
+	FMOVQ F10, 1040(R0)
+	FMOVQ F11, 1296(R0)
+	FLDPQ 32(R10), (F0, F1)
+	FLDPQ 64(R10), (F2, F3)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x6f0c0442 // ushr v2.16b, v2.16b, #4
+	WORD $0x6f0c0463 // ushr v3.16b, v3.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4f095442 // shl v2.16b, v2.16b, #1
+	WORD $0x4f095463 // shl v3.16b, v3.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4ebd1c42 // orr v2.16b, v2.16b, v29.16b
+	WORD $0x4ebd1c63 // orr v3.16b, v3.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x4e1f0042 // tbl v2.16b, {v2.16b}, v31.16b
+	WORD $0x4e1f0063 // tbl v3.16b, {v3.16b}, v31.16b
+	WORD $0x0f08a404 // sxtl v4.8h, v0.8b
+	WORD $0x0f08a425 // sxtl v5.8h, v1.8b
+	WORD $0x0f08a446 // sxtl v6.8h, v2.8b
+	WORD $0x0f08a467 // sxtl v7.8h, v3.8b
+	FMOVQ F4, 544(R0)
+	FMOVQ F5, 800(R0)
+	FMOVQ F6, 1056(R0)
+	FMOVQ F7, 1312(R0)
+	WORD $0x4f08a408 // sxtl2 v8.8h, v0.16b
+	WORD $0x4f08a429 // sxtl2 v9.8h, v1.16b
+	WORD $0x4f08a44a // sxtl2 v10.8h, v2.16b
+	WORD $0x4f08a46b // sxtl2 v11.8h, v3.16b
+	FMOVQ F8, 560(R0)
+	FMOVQ F9, 816(R0)
+	FMOVQ F10, 1072(R0)
+	FMOVQ F11, 1328(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c01030507090b0d0ffffdfbf9f7f5f3f1<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R13, R14
+	MOVD R12, R15
+	MOVD R0, R19
+	MOVD $8, R20
+piece3:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
+	PRFM 192(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	FMOVQ 1536(R14), F8
+	FMOVQ 1552(R14), F9
+	FMOVQ 1568(R14), F10
+	FMOVQ 1584(R14), F11
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e3f1d6b // and v11.16b, v11.16b, v31.16b
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1536(R14), F12
+	FMOVQ 1552(R14), F13
+	FMOVQ 1568(R14), F14
+	FMOVQ 1584(R14), F15
+	WORD $0x6f0c058c // ushr v12.16b, v12.16b, #4
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1600(R14), F16
+	FMOVQ 1616(R14), F17
+	FMOVQ 1632(R14), F18
+	FMOVQ 1648(R14), F19
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e73 // and v19.16b, v19.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 1600(R14), F20
+	FMOVQ 1616(R14), F21
+	FMOVQ 1632(R14), F22
+	FMOVQ 1648(R14), F23
+	WORD $0x6f0c0694 // ushr v20.16b, v20.16b, #4
+	WORD $0x6f0c06b5 // ushr v21.16b, v21.16b, #4
+	WORD $0x6f0c06d6 // ushr v22.16b, v22.16b, #4
+	WORD $0x6f0c06f7 // ushr v23.16b, v23.16b, #4
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 0(R15), F24
+	WORD $0x4f98e104 // sdot v4.4s, v8.16b, v24.4b[0]
+	WORD $0x4f98e125 // sdot v5.4s, v9.16b, v24.4b[0]
+	WORD $0x4f98e146 // sdot v6.4s, v10.16b, v24.4b[0]
+	WORD $0x4f98e167 // sdot v7.4s, v11.16b, v24.4b[0]
+	WORD $0x4fb8e184 // sdot v4.4s, v12.16b, v24.4b[1]
+	WORD $0x4fb8e1a5 // sdot v5.4s, v13.16b, v24.4b[1]
+	WORD $0x4fb8e1c6 // sdot v6.4s, v14.16b, v24.4b[1]
+	WORD $0x4fb8e1e7 // sdot v7.4s, v15.16b, v24.4b[1]
+	WORD $0x4f98ea04 // sdot v4.4s, v16.16b, v24.4b[2]
+	WORD $0x4f98ea25 // sdot v5.4s, v17.16b, v24.4b[2]
+	WORD $0x4f98ea46 // sdot v6.4s, v18.16b, v24.4b[2]
+	WORD $0x4f98ea67 // sdot v7.4s, v19.16b, v24.4b[2]
+	WORD $0x4fb8ea84 // sdot v4.4s, v20.16b, v24.4b[3]
+	WORD $0x4fb8eaa5 // sdot v5.4s, v21.16b, v24.4b[3]
+	WORD $0x4fb8eac6 // sdot v6.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae7 // sdot v7.4s, v23.16b, v24.4b[3]
+	FMOVQ 1664(R14), F8
+	FMOVQ 1680(R14), F9
+	FMOVQ 1696(R14), F10
+	FMOVQ 1712(R14), F11
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e3f1d6b // and v11.16b, v11.16b, v31.16b
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1664(R14), F12
+	FMOVQ 1680(R14), F13
+	FMOVQ 1696(R14), F14
+	FMOVQ 1712(R14), F15
+	WORD $0x6f0c058c // ushr v12.16b, v12.16b, #4
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1728(R14), F16
+	FMOVQ 1744(R14), F17
+	FMOVQ 1760(R14), F18
+	FMOVQ 1776(R14), F19
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e73 // and v19.16b, v19.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 1728(R14), F20
+	FMOVQ 1744(R14), F21
+	FMOVQ 1760(R14), F22
+	FMOVQ 1776(R14), F23
+	WORD $0x6f0c0694 // ushr v20.16b, v20.16b, #4
+	WORD $0x6f0c06b5 // ushr v21.16b, v21.16b, #4
+	WORD $0x6f0c06d6 // ushr v22.16b, v22.16b, #4
+	WORD $0x6f0c06f7 // ushr v23.16b, v23.16b, #4
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 16(R15), F24
+	WORD $0x4f98e104 // sdot v4.4s, v8.16b, v24.4b[0]
+	WORD $0x4f98e125 // sdot v5.4s, v9.16b, v24.4b[0]
+	WORD $0x4f98e146 // sdot v6.4s, v10.16b, v24.4b[0]
+	WORD $0x4f98e167 // sdot v7.4s, v11.16b, v24.4b[0]
+	WORD $0x4fb8e184 // sdot v4.4s, v12.16b, v24.4b[1]
+	WORD $0x4fb8e1a5 // sdot v5.4s, v13.16b, v24.4b[1]
+	WORD $0x4fb8e1c6 // sdot v6.4s, v14.16b, v24.4b[1]
+	WORD $0x4fb8e1e7 // sdot v7.4s, v15.16b, v24.4b[1]
+	WORD $0x4f98ea04 // sdot v4.4s, v16.16b, v24.4b[2]
+	WORD $0x4f98ea25 // sdot v5.4s, v17.16b, v24.4b[2]
+	WORD $0x4f98ea46 // sdot v6.4s, v18.16b, v24.4b[2]
+	WORD $0x4f98ea67 // sdot v7.4s, v19.16b, v24.4b[2]
+	WORD $0x4fb8ea84 // sdot v4.4s, v20.16b, v24.4b[3]
+	WORD $0x4fb8eaa5 // sdot v5.4s, v21.16b, v24.4b[3]
+	WORD $0x4fb8eac6 // sdot v6.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae7 // sdot v7.4s, v23.16b, v24.4b[3]
+	FMOVD 512(R19), F8
+	FMOVD 768(R19), F9
+	FMOVD 1024(R19), F10
+	FMOVD 1280(R19), F11
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
+	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
+	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
+	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
+	ADD $8, R19
+	ADD $256, R14
+	ADD $32, R15
+	SUBS $1, R20
+	BGT piece3
+	FMOVD 0(R11), F4
+	FMOVD 8(R11), F5
+	FMOVD 16(R11), F6
+	FMOVD 24(R11), F7
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	FMOVS 256(R12), F8
+	WORD $0x4f889000 // fmul v0.4s, v0.4s, v8.s[0]
+	WORD $0x4f889021 // fmul v1.4s, v1.4s, v8.s[0]
+	WORD $0x4f889042 // fmul v2.4s, v2.4s, v8.s[0]
+	WORD $0x4f889063 // fmul v3.4s, v3.4s, v8.s[0]
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	MOVD $1760, R9
+	MADD R8, R3, R9, R3
+	MOVD $320, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $1, R12
+token4:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip5
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip5:
+	CBZ R9, skip6
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token4
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ3_Sx2SDOT(p *tile.Product)
+TEXT ·multiplyIQ3_Sx2SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $1, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ3_S(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 512(R0)
+	FMOVQ F3, 768(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 528(R0)
+	FMOVQ F5, 784(R0)
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 544(R0)
+	FMOVQ F3, 800(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 560(R0)
+	FMOVQ F5, 816(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c01030507090b0d0ffffdfbf9f7f5f3f1<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	FMOVQ 1536(R15), F8
+	FMOVQ 1552(R15), F9
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	FMOVQ 1536(R15), F10
+	FMOVQ 1552(R15), F11
+	WORD $0x6f0c054a // ushr v10.16b, v10.16b, #4
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1600(R15), F12
+	FMOVQ 1616(R15), F13
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1600(R15), F14
+	FMOVQ 1616(R15), F15
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 0(R19), F16
+	FMOVQ 32(R19), F17
+	WORD $0x4f90e104 // sdot v4.4s, v8.16b, v16.4b[0]
+	WORD $0x4f90e125 // sdot v5.4s, v9.16b, v16.4b[0]
+	WORD $0x4f91e106 // sdot v6.4s, v8.16b, v17.4b[0]
+	WORD $0x4f91e127 // sdot v7.4s, v9.16b, v17.4b[0]
+	WORD $0x4fb0e144 // sdot v4.4s, v10.16b, v16.4b[1]
+	WORD $0x4fb0e165 // sdot v5.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e146 // sdot v6.4s, v10.16b, v17.4b[1]
+	WORD $0x4fb1e167 // sdot v7.4s, v11.16b, v17.4b[1]
+	WORD $0x4f90e984 // sdot v4.4s, v12.16b, v16.4b[2]
+	WORD $0x4f90e9a5 // sdot v5.4s, v13.16b, v16.4b[2]
+	WORD $0x4f91e986 // sdot v6.4s, v12.16b, v17.4b[2]
+	WORD $0x4f91e9a7 // sdot v7.4s, v13.16b, v17.4b[2]
+	WORD $0x4fb0e9c4 // sdot v4.4s, v14.16b, v16.4b[3]
+	WORD $0x4fb0e9e5 // sdot v5.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9c6 // sdot v6.4s, v14.16b, v17.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	FMOVQ 1664(R15), F8
+	FMOVQ 1680(R15), F9
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	FMOVQ 1664(R15), F10
+	FMOVQ 1680(R15), F11
+	WORD $0x6f0c054a // ushr v10.16b, v10.16b, #4
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1728(R15), F12
+	FMOVQ 1744(R15), F13
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1728(R15), F14
+	FMOVQ 1744(R15), F15
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 16(R19), F16
+	FMOVQ 48(R19), F17
+	WORD $0x4f90e104 // sdot v4.4s, v8.16b, v16.4b[0]
+	WORD $0x4f90e125 // sdot v5.4s, v9.16b, v16.4b[0]
+	WORD $0x4f91e106 // sdot v6.4s, v8.16b, v17.4b[0]
+	WORD $0x4f91e127 // sdot v7.4s, v9.16b, v17.4b[0]
+	WORD $0x4fb0e144 // sdot v4.4s, v10.16b, v16.4b[1]
+	WORD $0x4fb0e165 // sdot v5.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e146 // sdot v6.4s, v10.16b, v17.4b[1]
+	WORD $0x4fb1e167 // sdot v7.4s, v11.16b, v17.4b[1]
+	WORD $0x4f90e984 // sdot v4.4s, v12.16b, v16.4b[2]
+	WORD $0x4f90e9a5 // sdot v5.4s, v13.16b, v16.4b[2]
+	WORD $0x4f91e986 // sdot v6.4s, v12.16b, v17.4b[2]
+	WORD $0x4f91e9a7 // sdot v7.4s, v13.16b, v17.4b[2]
+	WORD $0x4fb0e9c4 // sdot v4.4s, v14.16b, v16.4b[3]
+	WORD $0x4fb0e9e5 // sdot v5.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9c6 // sdot v6.4s, v14.16b, v17.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	FMOVD 512(R20), F8
+	FMOVD 768(R20), F9
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
+	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
+	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
+	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $64, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F4
+	FMOVD 8(R12), F5
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	FMOVS 512(R13), F6
+	WORD $0x4f869000 // fmul v0.4s, v0.4s, v6.s[0]
+	WORD $0x4f869021 // fmul v1.4s, v1.4s, v6.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	FMOVS 576(R13), F6
+	WORD $0x4f869042 // fmul v2.4s, v2.4s, v6.s[0]
+	WORD $0x4f869063 // fmul v3.4s, v3.4s, v6.s[0]
+	FLDPQ 0(R14), (F4, F5)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	FSTPQ (F0, F1), 0(R14)
+	FLDPQ 64(R14), (F4, F5)
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	FSTPQ (F2, F3), 64(R14)
+	ADD $32, R9
+	SUBS $32, R10
+	BGT panel3
+	MOVD $1760, R9
+	MADD R8, R3, R9, R3
+	MOVD $640, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $2, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ3_Sx3SDOT(p *tile.Product)
+TEXT ·multiplyIQ3_Sx3SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $1, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ3_S(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 512(R0)
+	FMOVQ F3, 768(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 528(R0)
+	FMOVQ F5, 784(R0)
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 544(R0)
+	FMOVQ F3, 800(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 560(R0)
+	FMOVQ F5, 816(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c01030507090b0d0ffffdfbf9f7f5f3f1<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	FMOVQ 1536(R15), F12
+	FMOVQ 1552(R15), F13
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1536(R15), F14
+	FMOVQ 1552(R15), F15
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1600(R15), F16
+	FMOVQ 1616(R15), F17
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1600(R15), F18
+	FMOVQ 1616(R15), F19
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 0(R19), F20
+	FMOVQ 32(R19), F21
+	WORD $0x4f94e186 // sdot v6.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1a7 // sdot v7.4s, v13.16b, v20.4b[0]
+	WORD $0x4f95e188 // sdot v8.4s, v12.16b, v21.4b[0]
+	WORD $0x4f95e1a9 // sdot v9.4s, v13.16b, v21.4b[0]
+	WORD $0x4fb4e1c6 // sdot v6.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1e7 // sdot v7.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1c8 // sdot v8.4s, v14.16b, v21.4b[1]
+	WORD $0x4fb5e1e9 // sdot v9.4s, v15.16b, v21.4b[1]
+	WORD $0x4f94ea06 // sdot v6.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea27 // sdot v7.4s, v17.16b, v20.4b[2]
+	WORD $0x4f95ea08 // sdot v8.4s, v16.16b, v21.4b[2]
+	WORD $0x4f95ea29 // sdot v9.4s, v17.16b, v21.4b[2]
+	WORD $0x4fb4ea46 // sdot v6.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea67 // sdot v7.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea48 // sdot v8.4s, v18.16b, v21.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	FMOVQ 64(R19), F20
+	WORD $0x4f94e18a // sdot v10.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1ab // sdot v11.4s, v13.16b, v20.4b[0]
+	WORD $0x4fb4e1ca // sdot v10.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1eb // sdot v11.4s, v15.16b, v20.4b[1]
+	WORD $0x4f94ea0a // sdot v10.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea2b // sdot v11.4s, v17.16b, v20.4b[2]
+	WORD $0x4fb4ea4a // sdot v10.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea6b // sdot v11.4s, v19.16b, v20.4b[3]
+	FMOVQ 1664(R15), F12
+	FMOVQ 1680(R15), F13
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1664(R15), F14
+	FMOVQ 1680(R15), F15
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1728(R15), F16
+	FMOVQ 1744(R15), F17
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1728(R15), F18
+	FMOVQ 1744(R15), F19
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 16(R19), F20
+	FMOVQ 48(R19), F21
+	WORD $0x4f94e186 // sdot v6.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1a7 // sdot v7.4s, v13.16b, v20.4b[0]
+	WORD $0x4f95e188 // sdot v8.4s, v12.16b, v21.4b[0]
+	WORD $0x4f95e1a9 // sdot v9.4s, v13.16b, v21.4b[0]
+	WORD $0x4fb4e1c6 // sdot v6.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1e7 // sdot v7.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1c8 // sdot v8.4s, v14.16b, v21.4b[1]
+	WORD $0x4fb5e1e9 // sdot v9.4s, v15.16b, v21.4b[1]
+	WORD $0x4f94ea06 // sdot v6.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea27 // sdot v7.4s, v17.16b, v20.4b[2]
+	WORD $0x4f95ea08 // sdot v8.4s, v16.16b, v21.4b[2]
+	WORD $0x4f95ea29 // sdot v9.4s, v17.16b, v21.4b[2]
+	WORD $0x4fb4ea46 // sdot v6.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea67 // sdot v7.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea48 // sdot v8.4s, v18.16b, v21.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	FMOVQ 80(R19), F20
+	WORD $0x4f94e18a // sdot v10.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1ab // sdot v11.4s, v13.16b, v20.4b[0]
+	WORD $0x4fb4e1ca // sdot v10.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1eb // sdot v11.4s, v15.16b, v20.4b[1]
+	WORD $0x4f94ea0a // sdot v10.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea2b // sdot v11.4s, v17.16b, v20.4b[2]
+	WORD $0x4fb4ea4a // sdot v10.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea6b // sdot v11.4s, v19.16b, v20.4b[3]
+	FMOVD 512(R20), F12
+	FMOVD 768(R20), F13
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
+	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
+	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
+	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
+	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
+	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $96, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F6
+	FMOVD 8(R12), F7
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e26dc00 // fmul v0.4s, v0.4s, v6.4s
+	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
+	FMOVS 768(R13), F8
+	WORD $0x4f889000 // fmul v0.4s, v0.4s, v8.s[0]
+	WORD $0x4f889021 // fmul v1.4s, v1.4s, v8.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	FMOVS 832(R13), F8
+	WORD $0x4f889042 // fmul v2.4s, v2.4s, v8.s[0]
+	WORD $0x4f889063 // fmul v3.4s, v3.4s, v8.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
+	FMOVS 896(R13), F8
+	WORD $0x4f889084 // fmul v4.4s, v4.4s, v8.s[0]
+	WORD $0x4f8890a5 // fmul v5.4s, v5.4s, v8.s[0]
+	FLDPQ 0(R14), (F6, F7)
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	FSTPQ (F0, F1), 0(R14)
+	FLDPQ 64(R14), (F6, F7)
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FSTPQ (F2, F3), 64(R14)
+	FLDPQ 128(R14), (F6, F7)
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FSTPQ (F4, F5), 128(R14)
+	ADD $32, R9
+	SUBS $32, R10
+	BGT panel3
+	MOVD $1760, R9
+	MADD R8, R3, R9, R3
+	MOVD $960, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $3, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ3_Sx4SDOT(p *tile.Product)
+TEXT ·multiplyIQ3_Sx4SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $1, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ3_S(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 512(R0)
+	FMOVQ F3, 768(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 528(R0)
+	FMOVQ F5, 784(R0)
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 544(R0)
+	FMOVQ F3, 800(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 560(R0)
+	FMOVQ F5, 816(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c01030507090b0d0ffffdfbf9f7f5f3f1<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	WORD $0x6f00e40e // movi v14.2d, #0x0
+	WORD $0x6f00e40f // movi v15.2d, #0x0
+	FMOVQ 1536(R15), F16
+	FMOVQ 1552(R15), F17
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1536(R15), F18
+	FMOVQ 1552(R15), F19
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 1600(R15), F20
+	FMOVQ 1616(R15), F21
+	WORD $0x4e3f1e94 // and v20.16b, v20.16b, v31.16b
+	WORD $0x4e3f1eb5 // and v21.16b, v21.16b, v31.16b
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	FMOVQ 1600(R15), F22
+	FMOVQ 1616(R15), F23
+	WORD $0x6f0c06d6 // ushr v22.16b, v22.16b, #4
+	WORD $0x6f0c06f7 // ushr v23.16b, v23.16b, #4
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 0(R19), F24
+	FMOVQ 32(R19), F25
+	WORD $0x4f98e208 // sdot v8.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e229 // sdot v9.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20a // sdot v10.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22b // sdot v11.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e248 // sdot v8.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e269 // sdot v9.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24a // sdot v10.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26b // sdot v11.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea88 // sdot v8.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaa9 // sdot v9.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8a // sdot v10.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaab // sdot v11.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eac8 // sdot v8.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae9 // sdot v9.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eaca // sdot v10.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaeb // sdot v11.4s, v23.16b, v25.4b[3]
+	FMOVQ 64(R19), F24
+	FMOVQ 96(R19), F25
+	WORD $0x4f98e20c // sdot v12.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e22d // sdot v13.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20e // sdot v14.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22f // sdot v15.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e24c // sdot v12.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e26d // sdot v13.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24e // sdot v14.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26f // sdot v15.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea8c // sdot v12.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaad // sdot v13.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8e // sdot v14.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaaf // sdot v15.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eacc // sdot v12.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eaed // sdot v13.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eace // sdot v14.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaef // sdot v15.4s, v23.16b, v25.4b[3]
+	FMOVQ 1664(R15), F16
+	FMOVQ 1680(R15), F17
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1664(R15), F18
+	FMOVQ 1680(R15), F19
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 1728(R15), F20
+	FMOVQ 1744(R15), F21
+	WORD $0x4e3f1e94 // and v20.16b, v20.16b, v31.16b
+	WORD $0x4e3f1eb5 // and v21.16b, v21.16b, v31.16b
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	FMOVQ 1728(R15), F22
+	FMOVQ 1744(R15), F23
+	WORD $0x6f0c06d6 // ushr v22.16b, v22.16b, #4
+	WORD $0x6f0c06f7 // ushr v23.16b, v23.16b, #4
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 16(R19), F24
+	FMOVQ 48(R19), F25
+	WORD $0x4f98e208 // sdot v8.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e229 // sdot v9.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20a // sdot v10.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22b // sdot v11.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e248 // sdot v8.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e269 // sdot v9.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24a // sdot v10.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26b // sdot v11.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea88 // sdot v8.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaa9 // sdot v9.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8a // sdot v10.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaab // sdot v11.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eac8 // sdot v8.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae9 // sdot v9.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eaca // sdot v10.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaeb // sdot v11.4s, v23.16b, v25.4b[3]
+	FMOVQ 80(R19), F24
+	FMOVQ 112(R19), F25
+	WORD $0x4f98e20c // sdot v12.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e22d // sdot v13.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20e // sdot v14.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22f // sdot v15.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e24c // sdot v12.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e26d // sdot v13.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24e // sdot v14.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26f // sdot v15.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea8c // sdot v12.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaad // sdot v13.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8e // sdot v14.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaaf // sdot v15.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eacc // sdot v12.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eaed // sdot v13.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eace // sdot v14.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaef // sdot v15.4s, v23.16b, v25.4b[3]
+	FMOVD 512(R20), F16
+	FMOVD 768(R20), F17
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
+	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
+	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
+	WORD $0x4eb19563 // mla v3.4s, v11.4s, v17.4s
+	WORD $0x4eb09584 // mla v4.4s, v12.4s, v16.4s
+	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
+	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
+	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $128, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F8
+	FMOVD 8(R12), F9
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
+	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
+	FMOVS 1024(R13), F10
+	WORD $0x4f8a9000 // fmul v0.4s, v0.4s, v10.s[0]
+	WORD $0x4f8a9021 // fmul v1.4s, v1.4s, v10.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
+	WORD $0x6e29dc63 // fmul v3.4s, v3.4s, v9.4s
+	FMOVS 1088(R13), F10
+	WORD $0x4f8a9042 // fmul v2.4s, v2.4s, v10.s[0]
+	WORD $0x4f8a9063 // fmul v3.4s, v3.4s, v10.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	FMOVS 1152(R13), F10
+	WORD $0x4f8a9084 // fmul v4.4s, v4.4s, v10.s[0]
+	WORD $0x4f8a90a5 // fmul v5.4s, v5.4s, v10.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	WORD $0x6e29dce7 // fmul v7.4s, v7.4s, v9.4s
+	FMOVS 1216(R13), F10
+	WORD $0x4f8a90c6 // fmul v6.4s, v6.4s, v10.s[0]
+	WORD $0x4f8a90e7 // fmul v7.4s, v7.4s, v10.s[0]
+	FLDPQ 0(R14), (F8, F9)
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	FSTPQ (F0, F1), 0(R14)
+	FLDPQ 64(R14), (F8, F9)
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	FSTPQ (F2, F3), 64(R14)
+	FLDPQ 128(R14), (F8, F9)
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	FSTPQ (F4, F5), 128(R14)
+	FLDPQ 192(R14), (F8, F9)
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	FSTPQ (F6, F7), 192(R14)
+	ADD $32, R9
+	SUBS $32, R10
+	BGT panel3
+	MOVD $1760, R9
+	MADD R8, R3, R9, R3
+	MOVD $1280, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $4, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ3_Sx5SDOT(p *tile.Product)
+TEXT ·multiplyIQ3_Sx5SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ3_S(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FMOVQ 32(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 512(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 528(R0)
+	FMOVQ 32(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 544(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 560(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c01030507090b0d0ffffdfbf9f7f5f3f1<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	FMOVQ 1536(R15), F10
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	FMOVQ 1536(R15), F11
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1600(R15), F12
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 1600(R15), F13
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 0(R19), F14
+	FMOVQ 32(R19), F15
+	FMOVQ 64(R19), F16
+	FMOVQ 96(R19), F17
+	WORD $0x4f8ee145 // sdot v5.4s, v10.16b, v14.4b[0]
+	WORD $0x4f8fe146 // sdot v6.4s, v10.16b, v15.4b[0]
+	WORD $0x4f90e147 // sdot v7.4s, v10.16b, v16.4b[0]
+	WORD $0x4f91e148 // sdot v8.4s, v10.16b, v17.4b[0]
+	WORD $0x4faee165 // sdot v5.4s, v11.16b, v14.4b[1]
+	WORD $0x4fafe166 // sdot v6.4s, v11.16b, v15.4b[1]
+	WORD $0x4fb0e167 // sdot v7.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e168 // sdot v8.4s, v11.16b, v17.4b[1]
+	WORD $0x4f8ee985 // sdot v5.4s, v12.16b, v14.4b[2]
+	WORD $0x4f8fe986 // sdot v6.4s, v12.16b, v15.4b[2]
+	WORD $0x4f90e987 // sdot v7.4s, v12.16b, v16.4b[2]
+	WORD $0x4f91e988 // sdot v8.4s, v12.16b, v17.4b[2]
+	WORD $0x4faee9a5 // sdot v5.4s, v13.16b, v14.4b[3]
+	WORD $0x4fafe9a6 // sdot v6.4s, v13.16b, v15.4b[3]
+	WORD $0x4fb0e9a7 // sdot v7.4s, v13.16b, v16.4b[3]
+	WORD $0x4fb1e9a8 // sdot v8.4s, v13.16b, v17.4b[3]
+	FMOVQ 128(R19), F14
+	WORD $0x4f8ee149 // sdot v9.4s, v10.16b, v14.4b[0]
+	WORD $0x4faee169 // sdot v9.4s, v11.16b, v14.4b[1]
+	WORD $0x4f8ee989 // sdot v9.4s, v12.16b, v14.4b[2]
+	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
+	FMOVQ 1664(R15), F10
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	FMOVQ 1664(R15), F11
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1728(R15), F12
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 1728(R15), F13
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 16(R19), F14
+	FMOVQ 48(R19), F15
+	FMOVQ 80(R19), F16
+	FMOVQ 112(R19), F17
+	WORD $0x4f8ee145 // sdot v5.4s, v10.16b, v14.4b[0]
+	WORD $0x4f8fe146 // sdot v6.4s, v10.16b, v15.4b[0]
+	WORD $0x4f90e147 // sdot v7.4s, v10.16b, v16.4b[0]
+	WORD $0x4f91e148 // sdot v8.4s, v10.16b, v17.4b[0]
+	WORD $0x4faee165 // sdot v5.4s, v11.16b, v14.4b[1]
+	WORD $0x4fafe166 // sdot v6.4s, v11.16b, v15.4b[1]
+	WORD $0x4fb0e167 // sdot v7.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e168 // sdot v8.4s, v11.16b, v17.4b[1]
+	WORD $0x4f8ee985 // sdot v5.4s, v12.16b, v14.4b[2]
+	WORD $0x4f8fe986 // sdot v6.4s, v12.16b, v15.4b[2]
+	WORD $0x4f90e987 // sdot v7.4s, v12.16b, v16.4b[2]
+	WORD $0x4f91e988 // sdot v8.4s, v12.16b, v17.4b[2]
+	WORD $0x4faee9a5 // sdot v5.4s, v13.16b, v14.4b[3]
+	WORD $0x4fafe9a6 // sdot v6.4s, v13.16b, v15.4b[3]
+	WORD $0x4fb0e9a7 // sdot v7.4s, v13.16b, v16.4b[3]
+	WORD $0x4fb1e9a8 // sdot v8.4s, v13.16b, v17.4b[3]
+	FMOVQ 144(R19), F14
+	WORD $0x4f8ee149 // sdot v9.4s, v10.16b, v14.4b[0]
+	WORD $0x4faee169 // sdot v9.4s, v11.16b, v14.4b[1]
+	WORD $0x4f8ee989 // sdot v9.4s, v12.16b, v14.4b[2]
+	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
+	FMOVD 512(R20), F10
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
+	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
+	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
+	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
+	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $160, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F5
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e25dc00 // fmul v0.4s, v0.4s, v5.4s
+	FMOVS 1280(R13), F6
+	WORD $0x4f869000 // fmul v0.4s, v0.4s, v6.s[0]
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	FMOVS 1344(R13), F6
+	WORD $0x4f869021 // fmul v1.4s, v1.4s, v6.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 1408(R13), F6
+	WORD $0x4f869042 // fmul v2.4s, v2.4s, v6.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	FMOVS 1472(R13), F6
+	WORD $0x4f869063 // fmul v3.4s, v3.4s, v6.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	FMOVS 1536(R13), F6
+	WORD $0x4f869084 // fmul v4.4s, v4.4s, v6.s[0]
+	FMOVQ 0(R14), F5
+	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F5
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F5
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F5
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ F4, 256(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $1760, R9
+	MADD R8, R3, R9, R3
+	MOVD $1600, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $5, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ3_Sx6SDOT(p *tile.Product)
+TEXT ·multiplyIQ3_Sx6SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	FSTPQ (F0, F1), 320(R0)
+	FSTPQ (F0, F1), 352(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ3_S(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FMOVQ 32(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 512(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 528(R0)
+	FMOVQ 32(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 544(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 560(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c01030507090b0d0ffffdfbf9f7f5f3f1<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	FMOVQ 1536(R15), F12
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 1536(R15), F13
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1600(R15), F14
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 1600(R15), F15
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 0(R19), F16
+	FMOVQ 32(R19), F17
+	FMOVQ 64(R19), F18
+	FMOVQ 96(R19), F19
+	WORD $0x4f90e186 // sdot v6.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e187 // sdot v7.4s, v12.16b, v17.4b[0]
+	WORD $0x4f92e188 // sdot v8.4s, v12.16b, v18.4b[0]
+	WORD $0x4f93e189 // sdot v9.4s, v12.16b, v19.4b[0]
+	WORD $0x4fb0e1a6 // sdot v6.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1a7 // sdot v7.4s, v13.16b, v17.4b[1]
+	WORD $0x4fb2e1a8 // sdot v8.4s, v13.16b, v18.4b[1]
+	WORD $0x4fb3e1a9 // sdot v9.4s, v13.16b, v19.4b[1]
+	WORD $0x4f90e9c6 // sdot v6.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9c7 // sdot v7.4s, v14.16b, v17.4b[2]
+	WORD $0x4f92e9c8 // sdot v8.4s, v14.16b, v18.4b[2]
+	WORD $0x4f93e9c9 // sdot v9.4s, v14.16b, v19.4b[2]
+	WORD $0x4fb0e9e6 // sdot v6.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	WORD $0x4fb2e9e8 // sdot v8.4s, v15.16b, v18.4b[3]
+	WORD $0x4fb3e9e9 // sdot v9.4s, v15.16b, v19.4b[3]
+	FMOVQ 128(R19), F16
+	FMOVQ 160(R19), F17
+	WORD $0x4f90e18a // sdot v10.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e18b // sdot v11.4s, v12.16b, v17.4b[0]
+	WORD $0x4fb0e1aa // sdot v10.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1ab // sdot v11.4s, v13.16b, v17.4b[1]
+	WORD $0x4f90e9ca // sdot v10.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9cb // sdot v11.4s, v14.16b, v17.4b[2]
+	WORD $0x4fb0e9ea // sdot v10.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
+	FMOVQ 1664(R15), F12
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 1664(R15), F13
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1728(R15), F14
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 1728(R15), F15
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 16(R19), F16
+	FMOVQ 48(R19), F17
+	FMOVQ 80(R19), F18
+	FMOVQ 112(R19), F19
+	WORD $0x4f90e186 // sdot v6.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e187 // sdot v7.4s, v12.16b, v17.4b[0]
+	WORD $0x4f92e188 // sdot v8.4s, v12.16b, v18.4b[0]
+	WORD $0x4f93e189 // sdot v9.4s, v12.16b, v19.4b[0]
+	WORD $0x4fb0e1a6 // sdot v6.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1a7 // sdot v7.4s, v13.16b, v17.4b[1]
+	WORD $0x4fb2e1a8 // sdot v8.4s, v13.16b, v18.4b[1]
+	WORD $0x4fb3e1a9 // sdot v9.4s, v13.16b, v19.4b[1]
+	WORD $0x4f90e9c6 // sdot v6.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9c7 // sdot v7.4s, v14.16b, v17.4b[2]
+	WORD $0x4f92e9c8 // sdot v8.4s, v14.16b, v18.4b[2]
+	WORD $0x4f93e9c9 // sdot v9.4s, v14.16b, v19.4b[2]
+	WORD $0x4fb0e9e6 // sdot v6.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	WORD $0x4fb2e9e8 // sdot v8.4s, v15.16b, v18.4b[3]
+	WORD $0x4fb3e9e9 // sdot v9.4s, v15.16b, v19.4b[3]
+	FMOVQ 144(R19), F16
+	FMOVQ 176(R19), F17
+	WORD $0x4f90e18a // sdot v10.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e18b // sdot v11.4s, v12.16b, v17.4b[0]
+	WORD $0x4fb0e1aa // sdot v10.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1ab // sdot v11.4s, v13.16b, v17.4b[1]
+	WORD $0x4f90e9ca // sdot v10.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9cb // sdot v11.4s, v14.16b, v17.4b[2]
+	WORD $0x4fb0e9ea // sdot v10.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
+	FMOVD 512(R20), F12
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
+	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
+	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
+	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
+	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
+	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $192, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F6
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e26dc00 // fmul v0.4s, v0.4s, v6.4s
+	FMOVS 1536(R13), F7
+	WORD $0x4f879000 // fmul v0.4s, v0.4s, v7.s[0]
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e26dc21 // fmul v1.4s, v1.4s, v6.4s
+	FMOVS 1600(R13), F7
+	WORD $0x4f879021 // fmul v1.4s, v1.4s, v7.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	FMOVS 1664(R13), F7
+	WORD $0x4f879042 // fmul v2.4s, v2.4s, v7.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVS 1728(R13), F7
+	WORD $0x4f879063 // fmul v3.4s, v3.4s, v7.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	FMOVS 1792(R13), F7
+	WORD $0x4f879084 // fmul v4.4s, v4.4s, v7.s[0]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	FMOVS 1856(R13), F7
+	WORD $0x4f8790a5 // fmul v5.4s, v5.4s, v7.s[0]
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F6
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F6
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F6
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F6
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	FMOVQ F4, 256(R14)
+	FMOVQ 320(R14), F6
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	FMOVQ F5, 320(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $1760, R9
+	MADD R8, R3, R9, R3
+	MOVD $1920, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $6, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ3_Sx7SDOT(p *tile.Product)
+TEXT ·multiplyIQ3_Sx7SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	FSTPQ (F0, F1), 320(R0)
+	FSTPQ (F0, F1), 352(R0)
+	FSTPQ (F0, F1), 384(R0)
+	FSTPQ (F0, F1), 416(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ3_S(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FMOVQ 32(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 512(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 528(R0)
+	FMOVQ 32(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 544(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 560(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c01030507090b0d0ffffdfbf9f7f5f3f1<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	FMOVQ 1536(R15), F14
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 1536(R15), F15
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1600(R15), F16
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 1600(R15), F17
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 0(R19), F18
+	FMOVQ 32(R19), F19
+	FMOVQ 64(R19), F20
+	FMOVQ 96(R19), F21
+	WORD $0x4f92e1c7 // sdot v7.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1c8 // sdot v8.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1c9 // sdot v9.4s, v14.16b, v20.4b[0]
+	WORD $0x4f95e1ca // sdot v10.4s, v14.16b, v21.4b[0]
+	WORD $0x4fb2e1e7 // sdot v7.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1e8 // sdot v8.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1e9 // sdot v9.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1ea // sdot v10.4s, v15.16b, v21.4b[1]
+	WORD $0x4f92ea07 // sdot v7.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea08 // sdot v8.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea09 // sdot v9.4s, v16.16b, v20.4b[2]
+	WORD $0x4f95ea0a // sdot v10.4s, v16.16b, v21.4b[2]
+	WORD $0x4fb2ea27 // sdot v7.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea28 // sdot v8.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea29 // sdot v9.4s, v17.16b, v20.4b[3]
+	WORD $0x4fb5ea2a // sdot v10.4s, v17.16b, v21.4b[3]
+	FMOVQ 128(R19), F18
+	FMOVQ 160(R19), F19
+	FMOVQ 192(R19), F20
+	WORD $0x4f92e1cb // sdot v11.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1cc // sdot v12.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1cd // sdot v13.4s, v14.16b, v20.4b[0]
+	WORD $0x4fb2e1eb // sdot v11.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1ec // sdot v12.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1ed // sdot v13.4s, v15.16b, v20.4b[1]
+	WORD $0x4f92ea0b // sdot v11.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea0c // sdot v12.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea0d // sdot v13.4s, v16.16b, v20.4b[2]
+	WORD $0x4fb2ea2b // sdot v11.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea2c // sdot v12.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
+	FMOVQ 1664(R15), F14
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 1664(R15), F15
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1728(R15), F16
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 1728(R15), F17
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 16(R19), F18
+	FMOVQ 48(R19), F19
+	FMOVQ 80(R19), F20
+	FMOVQ 112(R19), F21
+	WORD $0x4f92e1c7 // sdot v7.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1c8 // sdot v8.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1c9 // sdot v9.4s, v14.16b, v20.4b[0]
+	WORD $0x4f95e1ca // sdot v10.4s, v14.16b, v21.4b[0]
+	WORD $0x4fb2e1e7 // sdot v7.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1e8 // sdot v8.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1e9 // sdot v9.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1ea // sdot v10.4s, v15.16b, v21.4b[1]
+	WORD $0x4f92ea07 // sdot v7.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea08 // sdot v8.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea09 // sdot v9.4s, v16.16b, v20.4b[2]
+	WORD $0x4f95ea0a // sdot v10.4s, v16.16b, v21.4b[2]
+	WORD $0x4fb2ea27 // sdot v7.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea28 // sdot v8.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea29 // sdot v9.4s, v17.16b, v20.4b[3]
+	WORD $0x4fb5ea2a // sdot v10.4s, v17.16b, v21.4b[3]
+	FMOVQ 144(R19), F18
+	FMOVQ 176(R19), F19
+	FMOVQ 208(R19), F20
+	WORD $0x4f92e1cb // sdot v11.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1cc // sdot v12.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1cd // sdot v13.4s, v14.16b, v20.4b[0]
+	WORD $0x4fb2e1eb // sdot v11.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1ec // sdot v12.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1ed // sdot v13.4s, v15.16b, v20.4b[1]
+	WORD $0x4f92ea0b // sdot v11.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea0c // sdot v12.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea0d // sdot v13.4s, v16.16b, v20.4b[2]
+	WORD $0x4fb2ea2b // sdot v11.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea2c // sdot v12.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
+	FMOVD 512(R20), F14
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
+	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
+	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
+	WORD $0x4eae9543 // mla v3.4s, v10.4s, v14.4s
+	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
+	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
+	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $224, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F7
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e27dc00 // fmul v0.4s, v0.4s, v7.4s
+	FMOVS 1792(R13), F8
+	WORD $0x4f889000 // fmul v0.4s, v0.4s, v8.s[0]
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
+	FMOVS 1856(R13), F8
+	WORD $0x4f889021 // fmul v1.4s, v1.4s, v8.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 1920(R13), F8
+	WORD $0x4f889042 // fmul v2.4s, v2.4s, v8.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	FMOVS 1984(R13), F8
+	WORD $0x4f889063 // fmul v3.4s, v3.4s, v8.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e27dc84 // fmul v4.4s, v4.4s, v7.4s
+	FMOVS 2048(R13), F8
+	WORD $0x4f889084 // fmul v4.4s, v4.4s, v8.s[0]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
+	FMOVS 2112(R13), F8
+	WORD $0x4f8890a5 // fmul v5.4s, v5.4s, v8.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e27dcc6 // fmul v6.4s, v6.4s, v7.4s
+	FMOVS 2176(R13), F8
+	WORD $0x4f8890c6 // fmul v6.4s, v6.4s, v8.s[0]
+	FMOVQ 0(R14), F7
+	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F7
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F7
+	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F7
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F7
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+	FMOVQ F4, 256(R14)
+	FMOVQ 320(R14), F7
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FMOVQ F5, 320(R14)
+	FMOVQ 384(R14), F7
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	FMOVQ F6, 384(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $1760, R9
+	MADD R8, R3, R9, R3
+	MOVD $2240, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $7, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ3_Sx8SDOT(p *tile.Product)
+TEXT ·multiplyIQ3_Sx8SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	FSTPQ (F0, F1), 320(R0)
+	FSTPQ (F0, F1), 352(R0)
+	FSTPQ (F0, F1), 384(R0)
+	FSTPQ (F0, F1), 416(R0)
+	FSTPQ (F0, F1), 448(R0)
+	FSTPQ (F0, F1), 480(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ3_S(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FMOVQ 32(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 512(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 528(R0)
+	FMOVQ 32(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 544(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 560(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c01030507090b0d0ffffdfbf9f7f5f3f1<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	WORD $0x6f00e40e // movi v14.2d, #0x0
+	WORD $0x6f00e40f // movi v15.2d, #0x0
+	FMOVQ 1536(R15), F16
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 1536(R15), F17
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1600(R15), F18
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	FMOVQ 1600(R15), F19
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 0(R19), F20
+	FMOVQ 32(R19), F21
+	FMOVQ 64(R19), F22
+	FMOVQ 96(R19), F23
+	WORD $0x4f94e208 // sdot v8.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e209 // sdot v9.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20a // sdot v10.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20b // sdot v11.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e228 // sdot v8.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e229 // sdot v9.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22a // sdot v10.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22b // sdot v11.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea48 // sdot v8.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea49 // sdot v9.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4a // sdot v10.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4b // sdot v11.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea68 // sdot v8.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6a // sdot v10.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6b // sdot v11.4s, v19.16b, v23.4b[3]
+	FMOVQ 128(R19), F20
+	FMOVQ 160(R19), F21
+	FMOVQ 192(R19), F22
+	FMOVQ 224(R19), F23
+	WORD $0x4f94e20c // sdot v12.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e20d // sdot v13.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20e // sdot v14.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20f // sdot v15.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e22c // sdot v12.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e22d // sdot v13.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22e // sdot v14.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22f // sdot v15.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea4c // sdot v12.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea4d // sdot v13.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4e // sdot v14.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4f // sdot v15.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea6c // sdot v12.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea6d // sdot v13.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6e // sdot v14.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
+	FMOVQ 1664(R15), F16
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 1664(R15), F17
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1728(R15), F18
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	FMOVQ 1728(R15), F19
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 16(R19), F20
+	FMOVQ 48(R19), F21
+	FMOVQ 80(R19), F22
+	FMOVQ 112(R19), F23
+	WORD $0x4f94e208 // sdot v8.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e209 // sdot v9.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20a // sdot v10.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20b // sdot v11.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e228 // sdot v8.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e229 // sdot v9.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22a // sdot v10.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22b // sdot v11.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea48 // sdot v8.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea49 // sdot v9.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4a // sdot v10.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4b // sdot v11.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea68 // sdot v8.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6a // sdot v10.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6b // sdot v11.4s, v19.16b, v23.4b[3]
+	FMOVQ 144(R19), F20
+	FMOVQ 176(R19), F21
+	FMOVQ 208(R19), F22
+	FMOVQ 240(R19), F23
+	WORD $0x4f94e20c // sdot v12.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e20d // sdot v13.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20e // sdot v14.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20f // sdot v15.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e22c // sdot v12.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e22d // sdot v13.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22e // sdot v14.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22f // sdot v15.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea4c // sdot v12.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea4d // sdot v13.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4e // sdot v14.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4f // sdot v15.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea6c // sdot v12.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea6d // sdot v13.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6e // sdot v14.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
+	FMOVD 512(R20), F16
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
+	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
+	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
+	WORD $0x4eb09563 // mla v3.4s, v11.4s, v16.4s
+	WORD $0x4eb09584 // mla v4.4s, v12.4s, v16.4s
+	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
+	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
+	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $256, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F8
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
+	FMOVS 2048(R13), F9
+	WORD $0x4f899000 // fmul v0.4s, v0.4s, v9.s[0]
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e28dc21 // fmul v1.4s, v1.4s, v8.4s
+	FMOVS 2112(R13), F9
+	WORD $0x4f899021 // fmul v1.4s, v1.4s, v9.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
+	FMOVS 2176(R13), F9
+	WORD $0x4f899042 // fmul v2.4s, v2.4s, v9.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
+	FMOVS 2240(R13), F9
+	WORD $0x4f899063 // fmul v3.4s, v3.4s, v9.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	FMOVS 2304(R13), F9
+	WORD $0x4f899084 // fmul v4.4s, v4.4s, v9.s[0]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
+	FMOVS 2368(R13), F9
+	WORD $0x4f8990a5 // fmul v5.4s, v5.4s, v9.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	FMOVS 2432(R13), F9
+	WORD $0x4f8990c6 // fmul v6.4s, v6.4s, v9.s[0]
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	FMOVS 2496(R13), F9
+	WORD $0x4f8990e7 // fmul v7.4s, v7.4s, v9.s[0]
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F8
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F8
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F8
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F8
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	FMOVQ F4, 256(R14)
+	FMOVQ 320(R14), F8
+	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	FMOVQ F5, 320(R14)
+	FMOVQ 384(R14), F8
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	FMOVQ F6, 384(R14)
+	FMOVQ 448(R14), F8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	FMOVQ F7, 448(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $1760, R9
+	MADD R8, R3, R9, R3
+	MOVD $2560, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $8, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ3_XXSx1SDOT(p *tile.Product)
+TEXT ·multiplyIQ3_XXSx1SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ3_XXS(SB)
+	MOVD $0, R9
+	ADD R9, R3, R10
+	ADD R9>>1, R3, R11
+	MOVD R6, R12
+	ADD R9, R0, R13
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FLDPQ 32(R10), (F0, F1)
+	FLDPQ 64(R10), (F2, F3)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4e3e1c42 // and v2.16b, v2.16b, v30.16b
+	WORD $0x4e3e1c63 // and v3.16b, v3.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4f095442 // shl v2.16b, v2.16b, #1
+	WORD $0x4f095463 // shl v3.16b, v3.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4ebd1c42 // orr v2.16b, v2.16b, v29.16b
+	WORD $0x4ebd1c63 // orr v3.16b, v3.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x4e1f0042 // tbl v2.16b, {v2.16b}, v31.16b
+	WORD $0x4e1f0063 // tbl v3.16b, {v3.16b}, v31.16b
+	WORD $0x0f08a404 // sxtl v4.8h, v0.8b
+	WORD $0x0f08a425 // sxtl v5.8h, v1.8b
+	WORD $0x0f08a446 // sxtl v6.8h, v2.8b
+	WORD $0x0f08a467 // sxtl v7.8h, v3.8b
+	FMOVQ F4, 512(R0)
+	FMOVQ F5, 768(R0)
+	FMOVQ F6, 1024(R0)
+	FMOVQ F7, 1280(R0)
+	WORD $0x4f08a408 // sxtl2 v8.8h, v0.16b
+	WORD $0x4f08a429 // sxtl2 v9.8h, v1.16b
+	WORD $0x4f08a44a // sxtl2 v10.8h, v2.16b
+	WORD $0x4f08a46b // sxtl2 v11.8h, v3.16b
+	FMOVQ F8, 528(R0)
+	FMOVQ F9, 784(R0)
+	FMOVQ F10, 1040(R0)
+	FMOVQ F11, 1296(R0)
+	FLDPQ 32(R10), (F0, F1)
+	FLDPQ 64(R10), (F2, F3)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x6f0c0442 // ushr v2.16b, v2.16b, #4
+	WORD $0x6f0c0463 // ushr v3.16b, v3.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4f095442 // shl v2.16b, v2.16b, #1
+	WORD $0x4f095463 // shl v3.16b, v3.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4ebd1c42 // orr v2.16b, v2.16b, v29.16b
+	WORD $0x4ebd1c63 // orr v3.16b, v3.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x4e1f0042 // tbl v2.16b, {v2.16b}, v31.16b
+	WORD $0x4e1f0063 // tbl v3.16b, {v3.16b}, v31.16b
+	WORD $0x0f08a404 // sxtl v4.8h, v0.8b
+	WORD $0x0f08a425 // sxtl v5.8h, v1.8b
+	WORD $0x0f08a446 // sxtl v6.8h, v2.8b
+	WORD $0x0f08a467 // sxtl v7.8h, v3.8b
+	FMOVQ F4, 544(R0)
+	FMOVQ F5, 800(R0)
+	FMOVQ F6, 1056(R0)
+	FMOVQ F7, 1312(R0)
+	WORD $0x4f08a408 // sxtl2 v8.8h, v0.16b
+	WORD $0x4f08a429 // sxtl2 v9.8h, v1.16b
+	WORD $0x4f08a44a // sxtl2 v10.8h, v2.16b
+	WORD $0x4f08a46b // sxtl2 v11.8h, v3.16b
+	FMOVQ F8, 560(R0)
+	FMOVQ F9, 816(R0)
+	FMOVQ F10, 1072(R0)
+	FMOVQ F11, 1328(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c040c141c242c343efcf4ece4dcd4ccc2<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R13, R14
+	MOVD R12, R15
+	MOVD R0, R19
+	MOVD $8, R20
+piece3:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
+	PRFM 192(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	FMOVQ 1536(R14), F8
+	FMOVQ 1552(R14), F9
+	FMOVQ 1568(R14), F10
+	FMOVQ 1584(R14), F11
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e3f1d6b // and v11.16b, v11.16b, v31.16b
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1536(R14), F12
+	FMOVQ 1552(R14), F13
+	FMOVQ 1568(R14), F14
+	FMOVQ 1584(R14), F15
+	WORD $0x6f0c058c // ushr v12.16b, v12.16b, #4
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1600(R14), F16
+	FMOVQ 1616(R14), F17
+	FMOVQ 1632(R14), F18
+	FMOVQ 1648(R14), F19
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e73 // and v19.16b, v19.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 1600(R14), F20
+	FMOVQ 1616(R14), F21
+	FMOVQ 1632(R14), F22
+	FMOVQ 1648(R14), F23
+	WORD $0x6f0c0694 // ushr v20.16b, v20.16b, #4
+	WORD $0x6f0c06b5 // ushr v21.16b, v21.16b, #4
+	WORD $0x6f0c06d6 // ushr v22.16b, v22.16b, #4
+	WORD $0x6f0c06f7 // ushr v23.16b, v23.16b, #4
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 0(R15), F24
+	WORD $0x4f98e104 // sdot v4.4s, v8.16b, v24.4b[0]
+	WORD $0x4f98e125 // sdot v5.4s, v9.16b, v24.4b[0]
+	WORD $0x4f98e146 // sdot v6.4s, v10.16b, v24.4b[0]
+	WORD $0x4f98e167 // sdot v7.4s, v11.16b, v24.4b[0]
+	WORD $0x4fb8e184 // sdot v4.4s, v12.16b, v24.4b[1]
+	WORD $0x4fb8e1a5 // sdot v5.4s, v13.16b, v24.4b[1]
+	WORD $0x4fb8e1c6 // sdot v6.4s, v14.16b, v24.4b[1]
+	WORD $0x4fb8e1e7 // sdot v7.4s, v15.16b, v24.4b[1]
+	WORD $0x4f98ea04 // sdot v4.4s, v16.16b, v24.4b[2]
+	WORD $0x4f98ea25 // sdot v5.4s, v17.16b, v24.4b[2]
+	WORD $0x4f98ea46 // sdot v6.4s, v18.16b, v24.4b[2]
+	WORD $0x4f98ea67 // sdot v7.4s, v19.16b, v24.4b[2]
+	WORD $0x4fb8ea84 // sdot v4.4s, v20.16b, v24.4b[3]
+	WORD $0x4fb8eaa5 // sdot v5.4s, v21.16b, v24.4b[3]
+	WORD $0x4fb8eac6 // sdot v6.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae7 // sdot v7.4s, v23.16b, v24.4b[3]
+	FMOVQ 1664(R14), F8
+	FMOVQ 1680(R14), F9
+	FMOVQ 1696(R14), F10
+	FMOVQ 1712(R14), F11
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e3f1d6b // and v11.16b, v11.16b, v31.16b
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1664(R14), F12
+	FMOVQ 1680(R14), F13
+	FMOVQ 1696(R14), F14
+	FMOVQ 1712(R14), F15
+	WORD $0x6f0c058c // ushr v12.16b, v12.16b, #4
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1728(R14), F16
+	FMOVQ 1744(R14), F17
+	FMOVQ 1760(R14), F18
+	FMOVQ 1776(R14), F19
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e73 // and v19.16b, v19.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 1728(R14), F20
+	FMOVQ 1744(R14), F21
+	FMOVQ 1760(R14), F22
+	FMOVQ 1776(R14), F23
+	WORD $0x6f0c0694 // ushr v20.16b, v20.16b, #4
+	WORD $0x6f0c06b5 // ushr v21.16b, v21.16b, #4
+	WORD $0x6f0c06d6 // ushr v22.16b, v22.16b, #4
+	WORD $0x6f0c06f7 // ushr v23.16b, v23.16b, #4
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 16(R15), F24
+	WORD $0x4f98e104 // sdot v4.4s, v8.16b, v24.4b[0]
+	WORD $0x4f98e125 // sdot v5.4s, v9.16b, v24.4b[0]
+	WORD $0x4f98e146 // sdot v6.4s, v10.16b, v24.4b[0]
+	WORD $0x4f98e167 // sdot v7.4s, v11.16b, v24.4b[0]
+	WORD $0x4fb8e184 // sdot v4.4s, v12.16b, v24.4b[1]
+	WORD $0x4fb8e1a5 // sdot v5.4s, v13.16b, v24.4b[1]
+	WORD $0x4fb8e1c6 // sdot v6.4s, v14.16b, v24.4b[1]
+	WORD $0x4fb8e1e7 // sdot v7.4s, v15.16b, v24.4b[1]
+	WORD $0x4f98ea04 // sdot v4.4s, v16.16b, v24.4b[2]
+	WORD $0x4f98ea25 // sdot v5.4s, v17.16b, v24.4b[2]
+	WORD $0x4f98ea46 // sdot v6.4s, v18.16b, v24.4b[2]
+	WORD $0x4f98ea67 // sdot v7.4s, v19.16b, v24.4b[2]
+	WORD $0x4fb8ea84 // sdot v4.4s, v20.16b, v24.4b[3]
+	WORD $0x4fb8eaa5 // sdot v5.4s, v21.16b, v24.4b[3]
+	WORD $0x4fb8eac6 // sdot v6.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae7 // sdot v7.4s, v23.16b, v24.4b[3]
+	FMOVD 512(R19), F8
+	FMOVD 768(R19), F9
+	FMOVD 1024(R19), F10
+	FMOVD 1280(R19), F11
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
+	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
+	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
+	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
+	ADD $8, R19
+	ADD $256, R14
+	ADD $32, R15
+	SUBS $1, R20
+	BGT piece3
+	FMOVD 0(R11), F4
+	FMOVD 8(R11), F5
+	FMOVD 16(R11), F6
+	FMOVD 24(R11), F7
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVS $(0.25), F8
+	WORD $0x4f889084 // fmul v4.4s, v4.4s, v8.s[0]
+	WORD $0x4f8890a5 // fmul v5.4s, v5.4s, v8.s[0]
+	WORD $0x4f8890c6 // fmul v6.4s, v6.4s, v8.s[0]
+	WORD $0x4f8890e7 // fmul v7.4s, v7.4s, v8.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	FMOVS 256(R12), F8
+	WORD $0x4f889000 // fmul v0.4s, v0.4s, v8.s[0]
+	WORD $0x4f889021 // fmul v1.4s, v1.4s, v8.s[0]
+	WORD $0x4f889042 // fmul v2.4s, v2.4s, v8.s[0]
+	WORD $0x4f889063 // fmul v3.4s, v3.4s, v8.s[0]
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	MOVD $1568, R9
+	MADD R8, R3, R9, R3
+	MOVD $320, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $1, R12
+token4:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip5
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip5:
+	CBZ R9, skip6
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token4
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ3_XXSx2SDOT(p *tile.Product)
+TEXT ·multiplyIQ3_XXSx2SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $1, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ3_XXS(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 512(R0)
+	FMOVQ F3, 768(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 528(R0)
+	FMOVQ F5, 784(R0)
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 544(R0)
+	FMOVQ F3, 800(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 560(R0)
+	FMOVQ F5, 816(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c040c141c242c343efcf4ece4dcd4ccc2<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	FMOVQ 1536(R15), F8
+	FMOVQ 1552(R15), F9
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	FMOVQ 1536(R15), F10
+	FMOVQ 1552(R15), F11
+	WORD $0x6f0c054a // ushr v10.16b, v10.16b, #4
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1600(R15), F12
+	FMOVQ 1616(R15), F13
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1600(R15), F14
+	FMOVQ 1616(R15), F15
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 0(R19), F16
+	FMOVQ 32(R19), F17
+	WORD $0x4f90e104 // sdot v4.4s, v8.16b, v16.4b[0]
+	WORD $0x4f90e125 // sdot v5.4s, v9.16b, v16.4b[0]
+	WORD $0x4f91e106 // sdot v6.4s, v8.16b, v17.4b[0]
+	WORD $0x4f91e127 // sdot v7.4s, v9.16b, v17.4b[0]
+	WORD $0x4fb0e144 // sdot v4.4s, v10.16b, v16.4b[1]
+	WORD $0x4fb0e165 // sdot v5.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e146 // sdot v6.4s, v10.16b, v17.4b[1]
+	WORD $0x4fb1e167 // sdot v7.4s, v11.16b, v17.4b[1]
+	WORD $0x4f90e984 // sdot v4.4s, v12.16b, v16.4b[2]
+	WORD $0x4f90e9a5 // sdot v5.4s, v13.16b, v16.4b[2]
+	WORD $0x4f91e986 // sdot v6.4s, v12.16b, v17.4b[2]
+	WORD $0x4f91e9a7 // sdot v7.4s, v13.16b, v17.4b[2]
+	WORD $0x4fb0e9c4 // sdot v4.4s, v14.16b, v16.4b[3]
+	WORD $0x4fb0e9e5 // sdot v5.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9c6 // sdot v6.4s, v14.16b, v17.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	FMOVQ 1664(R15), F8
+	FMOVQ 1680(R15), F9
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	FMOVQ 1664(R15), F10
+	FMOVQ 1680(R15), F11
+	WORD $0x6f0c054a // ushr v10.16b, v10.16b, #4
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1728(R15), F12
+	FMOVQ 1744(R15), F13
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1728(R15), F14
+	FMOVQ 1744(R15), F15
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 16(R19), F16
+	FMOVQ 48(R19), F17
+	WORD $0x4f90e104 // sdot v4.4s, v8.16b, v16.4b[0]
+	WORD $0x4f90e125 // sdot v5.4s, v9.16b, v16.4b[0]
+	WORD $0x4f91e106 // sdot v6.4s, v8.16b, v17.4b[0]
+	WORD $0x4f91e127 // sdot v7.4s, v9.16b, v17.4b[0]
+	WORD $0x4fb0e144 // sdot v4.4s, v10.16b, v16.4b[1]
+	WORD $0x4fb0e165 // sdot v5.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e146 // sdot v6.4s, v10.16b, v17.4b[1]
+	WORD $0x4fb1e167 // sdot v7.4s, v11.16b, v17.4b[1]
+	WORD $0x4f90e984 // sdot v4.4s, v12.16b, v16.4b[2]
+	WORD $0x4f90e9a5 // sdot v5.4s, v13.16b, v16.4b[2]
+	WORD $0x4f91e986 // sdot v6.4s, v12.16b, v17.4b[2]
+	WORD $0x4f91e9a7 // sdot v7.4s, v13.16b, v17.4b[2]
+	WORD $0x4fb0e9c4 // sdot v4.4s, v14.16b, v16.4b[3]
+	WORD $0x4fb0e9e5 // sdot v5.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9c6 // sdot v6.4s, v14.16b, v17.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	FMOVD 512(R20), F8
+	FMOVD 768(R20), F9
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
+	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
+	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
+	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $64, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F4
+	FMOVD 8(R12), F5
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVS $(0.25), F6
+	WORD $0x4f869084 // fmul v4.4s, v4.4s, v6.s[0]
+	WORD $0x4f8690a5 // fmul v5.4s, v5.4s, v6.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	FMOVS 512(R13), F6
+	WORD $0x4f869000 // fmul v0.4s, v0.4s, v6.s[0]
+	WORD $0x4f869021 // fmul v1.4s, v1.4s, v6.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	FMOVS 576(R13), F6
+	WORD $0x4f869042 // fmul v2.4s, v2.4s, v6.s[0]
+	WORD $0x4f869063 // fmul v3.4s, v3.4s, v6.s[0]
+	FLDPQ 0(R14), (F4, F5)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	FSTPQ (F0, F1), 0(R14)
+	FLDPQ 64(R14), (F4, F5)
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	FSTPQ (F2, F3), 64(R14)
+	ADD $32, R9
+	SUBS $32, R10
+	BGT panel3
+	MOVD $1568, R9
+	MADD R8, R3, R9, R3
+	MOVD $640, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $2, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ3_XXSx3SDOT(p *tile.Product)
+TEXT ·multiplyIQ3_XXSx3SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $1, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ3_XXS(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 512(R0)
+	FMOVQ F3, 768(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 528(R0)
+	FMOVQ F5, 784(R0)
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 544(R0)
+	FMOVQ F3, 800(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 560(R0)
+	FMOVQ F5, 816(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c040c141c242c343efcf4ece4dcd4ccc2<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	FMOVQ 1536(R15), F12
+	FMOVQ 1552(R15), F13
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1536(R15), F14
+	FMOVQ 1552(R15), F15
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1600(R15), F16
+	FMOVQ 1616(R15), F17
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1600(R15), F18
+	FMOVQ 1616(R15), F19
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 0(R19), F20
+	FMOVQ 32(R19), F21
+	WORD $0x4f94e186 // sdot v6.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1a7 // sdot v7.4s, v13.16b, v20.4b[0]
+	WORD $0x4f95e188 // sdot v8.4s, v12.16b, v21.4b[0]
+	WORD $0x4f95e1a9 // sdot v9.4s, v13.16b, v21.4b[0]
+	WORD $0x4fb4e1c6 // sdot v6.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1e7 // sdot v7.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1c8 // sdot v8.4s, v14.16b, v21.4b[1]
+	WORD $0x4fb5e1e9 // sdot v9.4s, v15.16b, v21.4b[1]
+	WORD $0x4f94ea06 // sdot v6.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea27 // sdot v7.4s, v17.16b, v20.4b[2]
+	WORD $0x4f95ea08 // sdot v8.4s, v16.16b, v21.4b[2]
+	WORD $0x4f95ea29 // sdot v9.4s, v17.16b, v21.4b[2]
+	WORD $0x4fb4ea46 // sdot v6.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea67 // sdot v7.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea48 // sdot v8.4s, v18.16b, v21.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	FMOVQ 64(R19), F20
+	WORD $0x4f94e18a // sdot v10.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1ab // sdot v11.4s, v13.16b, v20.4b[0]
+	WORD $0x4fb4e1ca // sdot v10.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1eb // sdot v11.4s, v15.16b, v20.4b[1]
+	WORD $0x4f94ea0a // sdot v10.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea2b // sdot v11.4s, v17.16b, v20.4b[2]
+	WORD $0x4fb4ea4a // sdot v10.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea6b // sdot v11.4s, v19.16b, v20.4b[3]
+	FMOVQ 1664(R15), F12
+	FMOVQ 1680(R15), F13
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1664(R15), F14
+	FMOVQ 1680(R15), F15
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1728(R15), F16
+	FMOVQ 1744(R15), F17
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1728(R15), F18
+	FMOVQ 1744(R15), F19
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 16(R19), F20
+	FMOVQ 48(R19), F21
+	WORD $0x4f94e186 // sdot v6.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1a7 // sdot v7.4s, v13.16b, v20.4b[0]
+	WORD $0x4f95e188 // sdot v8.4s, v12.16b, v21.4b[0]
+	WORD $0x4f95e1a9 // sdot v9.4s, v13.16b, v21.4b[0]
+	WORD $0x4fb4e1c6 // sdot v6.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1e7 // sdot v7.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1c8 // sdot v8.4s, v14.16b, v21.4b[1]
+	WORD $0x4fb5e1e9 // sdot v9.4s, v15.16b, v21.4b[1]
+	WORD $0x4f94ea06 // sdot v6.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea27 // sdot v7.4s, v17.16b, v20.4b[2]
+	WORD $0x4f95ea08 // sdot v8.4s, v16.16b, v21.4b[2]
+	WORD $0x4f95ea29 // sdot v9.4s, v17.16b, v21.4b[2]
+	WORD $0x4fb4ea46 // sdot v6.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea67 // sdot v7.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea48 // sdot v8.4s, v18.16b, v21.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	FMOVQ 80(R19), F20
+	WORD $0x4f94e18a // sdot v10.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1ab // sdot v11.4s, v13.16b, v20.4b[0]
+	WORD $0x4fb4e1ca // sdot v10.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1eb // sdot v11.4s, v15.16b, v20.4b[1]
+	WORD $0x4f94ea0a // sdot v10.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea2b // sdot v11.4s, v17.16b, v20.4b[2]
+	WORD $0x4fb4ea4a // sdot v10.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea6b // sdot v11.4s, v19.16b, v20.4b[3]
+	FMOVD 512(R20), F12
+	FMOVD 768(R20), F13
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
+	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
+	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
+	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
+	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
+	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $96, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F6
+	FMOVD 8(R12), F7
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVS $(0.25), F8
+	WORD $0x4f8890c6 // fmul v6.4s, v6.4s, v8.s[0]
+	WORD $0x4f8890e7 // fmul v7.4s, v7.4s, v8.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e26dc00 // fmul v0.4s, v0.4s, v6.4s
+	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
+	FMOVS 768(R13), F8
+	WORD $0x4f889000 // fmul v0.4s, v0.4s, v8.s[0]
+	WORD $0x4f889021 // fmul v1.4s, v1.4s, v8.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	FMOVS 832(R13), F8
+	WORD $0x4f889042 // fmul v2.4s, v2.4s, v8.s[0]
+	WORD $0x4f889063 // fmul v3.4s, v3.4s, v8.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
+	FMOVS 896(R13), F8
+	WORD $0x4f889084 // fmul v4.4s, v4.4s, v8.s[0]
+	WORD $0x4f8890a5 // fmul v5.4s, v5.4s, v8.s[0]
+	FLDPQ 0(R14), (F6, F7)
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	FSTPQ (F0, F1), 0(R14)
+	FLDPQ 64(R14), (F6, F7)
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FSTPQ (F2, F3), 64(R14)
+	FLDPQ 128(R14), (F6, F7)
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FSTPQ (F4, F5), 128(R14)
+	ADD $32, R9
+	SUBS $32, R10
+	BGT panel3
+	MOVD $1568, R9
+	MADD R8, R3, R9, R3
+	MOVD $960, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $3, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ3_XXSx4SDOT(p *tile.Product)
+TEXT ·multiplyIQ3_XXSx4SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $1, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ3_XXS(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 512(R0)
+	FMOVQ F3, 768(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 528(R0)
+	FMOVQ F5, 784(R0)
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 544(R0)
+	FMOVQ F3, 800(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 560(R0)
+	FMOVQ F5, 816(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c040c141c242c343efcf4ece4dcd4ccc2<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	WORD $0x6f00e40e // movi v14.2d, #0x0
+	WORD $0x6f00e40f // movi v15.2d, #0x0
+	FMOVQ 1536(R15), F16
+	FMOVQ 1552(R15), F17
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1536(R15), F18
+	FMOVQ 1552(R15), F19
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 1600(R15), F20
+	FMOVQ 1616(R15), F21
+	WORD $0x4e3f1e94 // and v20.16b, v20.16b, v31.16b
+	WORD $0x4e3f1eb5 // and v21.16b, v21.16b, v31.16b
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	FMOVQ 1600(R15), F22
+	FMOVQ 1616(R15), F23
+	WORD $0x6f0c06d6 // ushr v22.16b, v22.16b, #4
+	WORD $0x6f0c06f7 // ushr v23.16b, v23.16b, #4
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 0(R19), F24
+	FMOVQ 32(R19), F25
+	WORD $0x4f98e208 // sdot v8.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e229 // sdot v9.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20a // sdot v10.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22b // sdot v11.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e248 // sdot v8.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e269 // sdot v9.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24a // sdot v10.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26b // sdot v11.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea88 // sdot v8.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaa9 // sdot v9.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8a // sdot v10.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaab // sdot v11.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eac8 // sdot v8.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae9 // sdot v9.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eaca // sdot v10.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaeb // sdot v11.4s, v23.16b, v25.4b[3]
+	FMOVQ 64(R19), F24
+	FMOVQ 96(R19), F25
+	WORD $0x4f98e20c // sdot v12.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e22d // sdot v13.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20e // sdot v14.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22f // sdot v15.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e24c // sdot v12.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e26d // sdot v13.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24e // sdot v14.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26f // sdot v15.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea8c // sdot v12.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaad // sdot v13.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8e // sdot v14.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaaf // sdot v15.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eacc // sdot v12.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eaed // sdot v13.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eace // sdot v14.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaef // sdot v15.4s, v23.16b, v25.4b[3]
+	FMOVQ 1664(R15), F16
+	FMOVQ 1680(R15), F17
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1664(R15), F18
+	FMOVQ 1680(R15), F19
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 1728(R15), F20
+	FMOVQ 1744(R15), F21
+	WORD $0x4e3f1e94 // and v20.16b, v20.16b, v31.16b
+	WORD $0x4e3f1eb5 // and v21.16b, v21.16b, v31.16b
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	FMOVQ 1728(R15), F22
+	FMOVQ 1744(R15), F23
+	WORD $0x6f0c06d6 // ushr v22.16b, v22.16b, #4
+	WORD $0x6f0c06f7 // ushr v23.16b, v23.16b, #4
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 16(R19), F24
+	FMOVQ 48(R19), F25
+	WORD $0x4f98e208 // sdot v8.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e229 // sdot v9.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20a // sdot v10.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22b // sdot v11.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e248 // sdot v8.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e269 // sdot v9.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24a // sdot v10.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26b // sdot v11.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea88 // sdot v8.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaa9 // sdot v9.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8a // sdot v10.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaab // sdot v11.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eac8 // sdot v8.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae9 // sdot v9.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eaca // sdot v10.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaeb // sdot v11.4s, v23.16b, v25.4b[3]
+	FMOVQ 80(R19), F24
+	FMOVQ 112(R19), F25
+	WORD $0x4f98e20c // sdot v12.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e22d // sdot v13.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20e // sdot v14.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22f // sdot v15.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e24c // sdot v12.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e26d // sdot v13.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24e // sdot v14.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26f // sdot v15.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea8c // sdot v12.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaad // sdot v13.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8e // sdot v14.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaaf // sdot v15.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eacc // sdot v12.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eaed // sdot v13.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eace // sdot v14.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaef // sdot v15.4s, v23.16b, v25.4b[3]
+	FMOVD 512(R20), F16
+	FMOVD 768(R20), F17
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
+	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
+	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
+	WORD $0x4eb19563 // mla v3.4s, v11.4s, v17.4s
+	WORD $0x4eb09584 // mla v4.4s, v12.4s, v16.4s
+	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
+	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
+	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $128, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F8
+	FMOVD 8(R12), F9
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS $(0.25), F10
+	WORD $0x4f8a9108 // fmul v8.4s, v8.4s, v10.s[0]
+	WORD $0x4f8a9129 // fmul v9.4s, v9.4s, v10.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
+	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
+	FMOVS 1024(R13), F10
+	WORD $0x4f8a9000 // fmul v0.4s, v0.4s, v10.s[0]
+	WORD $0x4f8a9021 // fmul v1.4s, v1.4s, v10.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
+	WORD $0x6e29dc63 // fmul v3.4s, v3.4s, v9.4s
+	FMOVS 1088(R13), F10
+	WORD $0x4f8a9042 // fmul v2.4s, v2.4s, v10.s[0]
+	WORD $0x4f8a9063 // fmul v3.4s, v3.4s, v10.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	FMOVS 1152(R13), F10
+	WORD $0x4f8a9084 // fmul v4.4s, v4.4s, v10.s[0]
+	WORD $0x4f8a90a5 // fmul v5.4s, v5.4s, v10.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	WORD $0x6e29dce7 // fmul v7.4s, v7.4s, v9.4s
+	FMOVS 1216(R13), F10
+	WORD $0x4f8a90c6 // fmul v6.4s, v6.4s, v10.s[0]
+	WORD $0x4f8a90e7 // fmul v7.4s, v7.4s, v10.s[0]
+	FLDPQ 0(R14), (F8, F9)
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	FSTPQ (F0, F1), 0(R14)
+	FLDPQ 64(R14), (F8, F9)
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	FSTPQ (F2, F3), 64(R14)
+	FLDPQ 128(R14), (F8, F9)
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	FSTPQ (F4, F5), 128(R14)
+	FLDPQ 192(R14), (F8, F9)
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	FSTPQ (F6, F7), 192(R14)
+	ADD $32, R9
+	SUBS $32, R10
+	BGT panel3
+	MOVD $1568, R9
+	MADD R8, R3, R9, R3
+	MOVD $1280, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $4, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ3_XXSx5SDOT(p *tile.Product)
+TEXT ·multiplyIQ3_XXSx5SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ3_XXS(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FMOVQ 32(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 512(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 528(R0)
+	FMOVQ 32(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 544(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 560(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c040c141c242c343efcf4ece4dcd4ccc2<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	FMOVQ 1536(R15), F10
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	FMOVQ 1536(R15), F11
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1600(R15), F12
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 1600(R15), F13
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 0(R19), F14
+	FMOVQ 32(R19), F15
+	FMOVQ 64(R19), F16
+	FMOVQ 96(R19), F17
+	WORD $0x4f8ee145 // sdot v5.4s, v10.16b, v14.4b[0]
+	WORD $0x4f8fe146 // sdot v6.4s, v10.16b, v15.4b[0]
+	WORD $0x4f90e147 // sdot v7.4s, v10.16b, v16.4b[0]
+	WORD $0x4f91e148 // sdot v8.4s, v10.16b, v17.4b[0]
+	WORD $0x4faee165 // sdot v5.4s, v11.16b, v14.4b[1]
+	WORD $0x4fafe166 // sdot v6.4s, v11.16b, v15.4b[1]
+	WORD $0x4fb0e167 // sdot v7.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e168 // sdot v8.4s, v11.16b, v17.4b[1]
+	WORD $0x4f8ee985 // sdot v5.4s, v12.16b, v14.4b[2]
+	WORD $0x4f8fe986 // sdot v6.4s, v12.16b, v15.4b[2]
+	WORD $0x4f90e987 // sdot v7.4s, v12.16b, v16.4b[2]
+	WORD $0x4f91e988 // sdot v8.4s, v12.16b, v17.4b[2]
+	WORD $0x4faee9a5 // sdot v5.4s, v13.16b, v14.4b[3]
+	WORD $0x4fafe9a6 // sdot v6.4s, v13.16b, v15.4b[3]
+	WORD $0x4fb0e9a7 // sdot v7.4s, v13.16b, v16.4b[3]
+	WORD $0x4fb1e9a8 // sdot v8.4s, v13.16b, v17.4b[3]
+	FMOVQ 128(R19), F14
+	WORD $0x4f8ee149 // sdot v9.4s, v10.16b, v14.4b[0]
+	WORD $0x4faee169 // sdot v9.4s, v11.16b, v14.4b[1]
+	WORD $0x4f8ee989 // sdot v9.4s, v12.16b, v14.4b[2]
+	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
+	FMOVQ 1664(R15), F10
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	FMOVQ 1664(R15), F11
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1728(R15), F12
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 1728(R15), F13
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 16(R19), F14
+	FMOVQ 48(R19), F15
+	FMOVQ 80(R19), F16
+	FMOVQ 112(R19), F17
+	WORD $0x4f8ee145 // sdot v5.4s, v10.16b, v14.4b[0]
+	WORD $0x4f8fe146 // sdot v6.4s, v10.16b, v15.4b[0]
+	WORD $0x4f90e147 // sdot v7.4s, v10.16b, v16.4b[0]
+	WORD $0x4f91e148 // sdot v8.4s, v10.16b, v17.4b[0]
+	WORD $0x4faee165 // sdot v5.4s, v11.16b, v14.4b[1]
+	WORD $0x4fafe166 // sdot v6.4s, v11.16b, v15.4b[1]
+	WORD $0x4fb0e167 // sdot v7.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e168 // sdot v8.4s, v11.16b, v17.4b[1]
+	WORD $0x4f8ee985 // sdot v5.4s, v12.16b, v14.4b[2]
+	WORD $0x4f8fe986 // sdot v6.4s, v12.16b, v15.4b[2]
+	WORD $0x4f90e987 // sdot v7.4s, v12.16b, v16.4b[2]
+	WORD $0x4f91e988 // sdot v8.4s, v12.16b, v17.4b[2]
+	WORD $0x4faee9a5 // sdot v5.4s, v13.16b, v14.4b[3]
+	WORD $0x4fafe9a6 // sdot v6.4s, v13.16b, v15.4b[3]
+	WORD $0x4fb0e9a7 // sdot v7.4s, v13.16b, v16.4b[3]
+	WORD $0x4fb1e9a8 // sdot v8.4s, v13.16b, v17.4b[3]
+	FMOVQ 144(R19), F14
+	WORD $0x4f8ee149 // sdot v9.4s, v10.16b, v14.4b[0]
+	WORD $0x4faee169 // sdot v9.4s, v11.16b, v14.4b[1]
+	WORD $0x4f8ee989 // sdot v9.4s, v12.16b, v14.4b[2]
+	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
+	FMOVD 512(R20), F10
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
+	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
+	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
+	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
+	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $160, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F5
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVS $(0.25), F6
+	WORD $0x4f8690a5 // fmul v5.4s, v5.4s, v6.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e25dc00 // fmul v0.4s, v0.4s, v5.4s
+	FMOVS 1280(R13), F6
+	WORD $0x4f869000 // fmul v0.4s, v0.4s, v6.s[0]
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	FMOVS 1344(R13), F6
+	WORD $0x4f869021 // fmul v1.4s, v1.4s, v6.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 1408(R13), F6
+	WORD $0x4f869042 // fmul v2.4s, v2.4s, v6.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	FMOVS 1472(R13), F6
+	WORD $0x4f869063 // fmul v3.4s, v3.4s, v6.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	FMOVS 1536(R13), F6
+	WORD $0x4f869084 // fmul v4.4s, v4.4s, v6.s[0]
+	FMOVQ 0(R14), F5
+	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F5
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F5
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F5
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ F4, 256(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $1568, R9
+	MADD R8, R3, R9, R3
+	MOVD $1600, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $5, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ3_XXSx6SDOT(p *tile.Product)
+TEXT ·multiplyIQ3_XXSx6SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	FSTPQ (F0, F1), 320(R0)
+	FSTPQ (F0, F1), 352(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ3_XXS(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FMOVQ 32(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 512(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 528(R0)
+	FMOVQ 32(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 544(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 560(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c040c141c242c343efcf4ece4dcd4ccc2<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	FMOVQ 1536(R15), F12
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 1536(R15), F13
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1600(R15), F14
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 1600(R15), F15
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 0(R19), F16
+	FMOVQ 32(R19), F17
+	FMOVQ 64(R19), F18
+	FMOVQ 96(R19), F19
+	WORD $0x4f90e186 // sdot v6.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e187 // sdot v7.4s, v12.16b, v17.4b[0]
+	WORD $0x4f92e188 // sdot v8.4s, v12.16b, v18.4b[0]
+	WORD $0x4f93e189 // sdot v9.4s, v12.16b, v19.4b[0]
+	WORD $0x4fb0e1a6 // sdot v6.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1a7 // sdot v7.4s, v13.16b, v17.4b[1]
+	WORD $0x4fb2e1a8 // sdot v8.4s, v13.16b, v18.4b[1]
+	WORD $0x4fb3e1a9 // sdot v9.4s, v13.16b, v19.4b[1]
+	WORD $0x4f90e9c6 // sdot v6.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9c7 // sdot v7.4s, v14.16b, v17.4b[2]
+	WORD $0x4f92e9c8 // sdot v8.4s, v14.16b, v18.4b[2]
+	WORD $0x4f93e9c9 // sdot v9.4s, v14.16b, v19.4b[2]
+	WORD $0x4fb0e9e6 // sdot v6.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	WORD $0x4fb2e9e8 // sdot v8.4s, v15.16b, v18.4b[3]
+	WORD $0x4fb3e9e9 // sdot v9.4s, v15.16b, v19.4b[3]
+	FMOVQ 128(R19), F16
+	FMOVQ 160(R19), F17
+	WORD $0x4f90e18a // sdot v10.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e18b // sdot v11.4s, v12.16b, v17.4b[0]
+	WORD $0x4fb0e1aa // sdot v10.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1ab // sdot v11.4s, v13.16b, v17.4b[1]
+	WORD $0x4f90e9ca // sdot v10.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9cb // sdot v11.4s, v14.16b, v17.4b[2]
+	WORD $0x4fb0e9ea // sdot v10.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
+	FMOVQ 1664(R15), F12
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 1664(R15), F13
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1728(R15), F14
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 1728(R15), F15
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 16(R19), F16
+	FMOVQ 48(R19), F17
+	FMOVQ 80(R19), F18
+	FMOVQ 112(R19), F19
+	WORD $0x4f90e186 // sdot v6.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e187 // sdot v7.4s, v12.16b, v17.4b[0]
+	WORD $0x4f92e188 // sdot v8.4s, v12.16b, v18.4b[0]
+	WORD $0x4f93e189 // sdot v9.4s, v12.16b, v19.4b[0]
+	WORD $0x4fb0e1a6 // sdot v6.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1a7 // sdot v7.4s, v13.16b, v17.4b[1]
+	WORD $0x4fb2e1a8 // sdot v8.4s, v13.16b, v18.4b[1]
+	WORD $0x4fb3e1a9 // sdot v9.4s, v13.16b, v19.4b[1]
+	WORD $0x4f90e9c6 // sdot v6.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9c7 // sdot v7.4s, v14.16b, v17.4b[2]
+	WORD $0x4f92e9c8 // sdot v8.4s, v14.16b, v18.4b[2]
+	WORD $0x4f93e9c9 // sdot v9.4s, v14.16b, v19.4b[2]
+	WORD $0x4fb0e9e6 // sdot v6.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	WORD $0x4fb2e9e8 // sdot v8.4s, v15.16b, v18.4b[3]
+	WORD $0x4fb3e9e9 // sdot v9.4s, v15.16b, v19.4b[3]
+	FMOVQ 144(R19), F16
+	FMOVQ 176(R19), F17
+	WORD $0x4f90e18a // sdot v10.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e18b // sdot v11.4s, v12.16b, v17.4b[0]
+	WORD $0x4fb0e1aa // sdot v10.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1ab // sdot v11.4s, v13.16b, v17.4b[1]
+	WORD $0x4f90e9ca // sdot v10.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9cb // sdot v11.4s, v14.16b, v17.4b[2]
+	WORD $0x4fb0e9ea // sdot v10.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
+	FMOVD 512(R20), F12
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
+	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
+	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
+	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
+	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
+	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $192, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F6
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	FMOVS $(0.25), F7
+	WORD $0x4f8790c6 // fmul v6.4s, v6.4s, v7.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e26dc00 // fmul v0.4s, v0.4s, v6.4s
+	FMOVS 1536(R13), F7
+	WORD $0x4f879000 // fmul v0.4s, v0.4s, v7.s[0]
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e26dc21 // fmul v1.4s, v1.4s, v6.4s
+	FMOVS 1600(R13), F7
+	WORD $0x4f879021 // fmul v1.4s, v1.4s, v7.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	FMOVS 1664(R13), F7
+	WORD $0x4f879042 // fmul v2.4s, v2.4s, v7.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVS 1728(R13), F7
+	WORD $0x4f879063 // fmul v3.4s, v3.4s, v7.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	FMOVS 1792(R13), F7
+	WORD $0x4f879084 // fmul v4.4s, v4.4s, v7.s[0]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	FMOVS 1856(R13), F7
+	WORD $0x4f8790a5 // fmul v5.4s, v5.4s, v7.s[0]
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F6
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F6
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F6
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F6
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	FMOVQ F4, 256(R14)
+	FMOVQ 320(R14), F6
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	FMOVQ F5, 320(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $1568, R9
+	MADD R8, R3, R9, R3
+	MOVD $1920, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $6, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ3_XXSx7SDOT(p *tile.Product)
+TEXT ·multiplyIQ3_XXSx7SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	FSTPQ (F0, F1), 320(R0)
+	FSTPQ (F0, F1), 352(R0)
+	FSTPQ (F0, F1), 384(R0)
+	FSTPQ (F0, F1), 416(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ3_XXS(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FMOVQ 32(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 512(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 528(R0)
+	FMOVQ 32(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 544(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 560(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c040c141c242c343efcf4ece4dcd4ccc2<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	FMOVQ 1536(R15), F14
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 1536(R15), F15
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1600(R15), F16
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 1600(R15), F17
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 0(R19), F18
+	FMOVQ 32(R19), F19
+	FMOVQ 64(R19), F20
+	FMOVQ 96(R19), F21
+	WORD $0x4f92e1c7 // sdot v7.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1c8 // sdot v8.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1c9 // sdot v9.4s, v14.16b, v20.4b[0]
+	WORD $0x4f95e1ca // sdot v10.4s, v14.16b, v21.4b[0]
+	WORD $0x4fb2e1e7 // sdot v7.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1e8 // sdot v8.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1e9 // sdot v9.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1ea // sdot v10.4s, v15.16b, v21.4b[1]
+	WORD $0x4f92ea07 // sdot v7.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea08 // sdot v8.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea09 // sdot v9.4s, v16.16b, v20.4b[2]
+	WORD $0x4f95ea0a // sdot v10.4s, v16.16b, v21.4b[2]
+	WORD $0x4fb2ea27 // sdot v7.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea28 // sdot v8.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea29 // sdot v9.4s, v17.16b, v20.4b[3]
+	WORD $0x4fb5ea2a // sdot v10.4s, v17.16b, v21.4b[3]
+	FMOVQ 128(R19), F18
+	FMOVQ 160(R19), F19
+	FMOVQ 192(R19), F20
+	WORD $0x4f92e1cb // sdot v11.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1cc // sdot v12.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1cd // sdot v13.4s, v14.16b, v20.4b[0]
+	WORD $0x4fb2e1eb // sdot v11.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1ec // sdot v12.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1ed // sdot v13.4s, v15.16b, v20.4b[1]
+	WORD $0x4f92ea0b // sdot v11.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea0c // sdot v12.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea0d // sdot v13.4s, v16.16b, v20.4b[2]
+	WORD $0x4fb2ea2b // sdot v11.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea2c // sdot v12.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
+	FMOVQ 1664(R15), F14
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 1664(R15), F15
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1728(R15), F16
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 1728(R15), F17
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 16(R19), F18
+	FMOVQ 48(R19), F19
+	FMOVQ 80(R19), F20
+	FMOVQ 112(R19), F21
+	WORD $0x4f92e1c7 // sdot v7.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1c8 // sdot v8.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1c9 // sdot v9.4s, v14.16b, v20.4b[0]
+	WORD $0x4f95e1ca // sdot v10.4s, v14.16b, v21.4b[0]
+	WORD $0x4fb2e1e7 // sdot v7.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1e8 // sdot v8.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1e9 // sdot v9.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1ea // sdot v10.4s, v15.16b, v21.4b[1]
+	WORD $0x4f92ea07 // sdot v7.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea08 // sdot v8.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea09 // sdot v9.4s, v16.16b, v20.4b[2]
+	WORD $0x4f95ea0a // sdot v10.4s, v16.16b, v21.4b[2]
+	WORD $0x4fb2ea27 // sdot v7.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea28 // sdot v8.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea29 // sdot v9.4s, v17.16b, v20.4b[3]
+	WORD $0x4fb5ea2a // sdot v10.4s, v17.16b, v21.4b[3]
+	FMOVQ 144(R19), F18
+	FMOVQ 176(R19), F19
+	FMOVQ 208(R19), F20
+	WORD $0x4f92e1cb // sdot v11.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1cc // sdot v12.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1cd // sdot v13.4s, v14.16b, v20.4b[0]
+	WORD $0x4fb2e1eb // sdot v11.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1ec // sdot v12.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1ed // sdot v13.4s, v15.16b, v20.4b[1]
+	WORD $0x4f92ea0b // sdot v11.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea0c // sdot v12.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea0d // sdot v13.4s, v16.16b, v20.4b[2]
+	WORD $0x4fb2ea2b // sdot v11.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea2c // sdot v12.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
+	FMOVD 512(R20), F14
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
+	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
+	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
+	WORD $0x4eae9543 // mla v3.4s, v10.4s, v14.4s
+	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
+	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
+	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $224, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F7
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVS $(0.25), F8
+	WORD $0x4f8890e7 // fmul v7.4s, v7.4s, v8.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e27dc00 // fmul v0.4s, v0.4s, v7.4s
+	FMOVS 1792(R13), F8
+	WORD $0x4f889000 // fmul v0.4s, v0.4s, v8.s[0]
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
+	FMOVS 1856(R13), F8
+	WORD $0x4f889021 // fmul v1.4s, v1.4s, v8.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 1920(R13), F8
+	WORD $0x4f889042 // fmul v2.4s, v2.4s, v8.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	FMOVS 1984(R13), F8
+	WORD $0x4f889063 // fmul v3.4s, v3.4s, v8.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e27dc84 // fmul v4.4s, v4.4s, v7.4s
+	FMOVS 2048(R13), F8
+	WORD $0x4f889084 // fmul v4.4s, v4.4s, v8.s[0]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
+	FMOVS 2112(R13), F8
+	WORD $0x4f8890a5 // fmul v5.4s, v5.4s, v8.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e27dcc6 // fmul v6.4s, v6.4s, v7.4s
+	FMOVS 2176(R13), F8
+	WORD $0x4f8890c6 // fmul v6.4s, v6.4s, v8.s[0]
+	FMOVQ 0(R14), F7
+	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F7
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F7
+	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F7
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F7
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+	FMOVQ F4, 256(R14)
+	FMOVQ 320(R14), F7
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FMOVQ F5, 320(R14)
+	FMOVQ 384(R14), F7
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	FMOVQ F6, 384(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $1568, R9
+	MADD R8, R3, R9, R3
+	MOVD $2240, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $7, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ3_XXSx8SDOT(p *tile.Product)
+TEXT ·multiplyIQ3_XXSx8SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	FSTPQ (F0, F1), 320(R0)
+	FSTPQ (F0, F1), 352(R0)
+	FSTPQ (F0, F1), 384(R0)
+	FSTPQ (F0, F1), 416(R0)
+	FSTPQ (F0, F1), 448(R0)
+	FSTPQ (F0, F1), 480(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ3_XXS(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FMOVQ 32(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 512(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 528(R0)
+	FMOVQ 32(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 544(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 560(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c040c141c242c343efcf4ece4dcd4ccc2<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	WORD $0x6f00e40e // movi v14.2d, #0x0
+	WORD $0x6f00e40f // movi v15.2d, #0x0
+	FMOVQ 1536(R15), F16
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 1536(R15), F17
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1600(R15), F18
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	FMOVQ 1600(R15), F19
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 0(R19), F20
+	FMOVQ 32(R19), F21
+	FMOVQ 64(R19), F22
+	FMOVQ 96(R19), F23
+	WORD $0x4f94e208 // sdot v8.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e209 // sdot v9.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20a // sdot v10.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20b // sdot v11.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e228 // sdot v8.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e229 // sdot v9.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22a // sdot v10.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22b // sdot v11.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea48 // sdot v8.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea49 // sdot v9.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4a // sdot v10.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4b // sdot v11.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea68 // sdot v8.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6a // sdot v10.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6b // sdot v11.4s, v19.16b, v23.4b[3]
+	FMOVQ 128(R19), F20
+	FMOVQ 160(R19), F21
+	FMOVQ 192(R19), F22
+	FMOVQ 224(R19), F23
+	WORD $0x4f94e20c // sdot v12.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e20d // sdot v13.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20e // sdot v14.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20f // sdot v15.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e22c // sdot v12.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e22d // sdot v13.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22e // sdot v14.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22f // sdot v15.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea4c // sdot v12.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea4d // sdot v13.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4e // sdot v14.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4f // sdot v15.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea6c // sdot v12.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea6d // sdot v13.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6e // sdot v14.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
+	FMOVQ 1664(R15), F16
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 1664(R15), F17
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1728(R15), F18
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	FMOVQ 1728(R15), F19
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 16(R19), F20
+	FMOVQ 48(R19), F21
+	FMOVQ 80(R19), F22
+	FMOVQ 112(R19), F23
+	WORD $0x4f94e208 // sdot v8.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e209 // sdot v9.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20a // sdot v10.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20b // sdot v11.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e228 // sdot v8.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e229 // sdot v9.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22a // sdot v10.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22b // sdot v11.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea48 // sdot v8.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea49 // sdot v9.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4a // sdot v10.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4b // sdot v11.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea68 // sdot v8.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6a // sdot v10.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6b // sdot v11.4s, v19.16b, v23.4b[3]
+	FMOVQ 144(R19), F20
+	FMOVQ 176(R19), F21
+	FMOVQ 208(R19), F22
+	FMOVQ 240(R19), F23
+	WORD $0x4f94e20c // sdot v12.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e20d // sdot v13.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20e // sdot v14.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20f // sdot v15.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e22c // sdot v12.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e22d // sdot v13.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22e // sdot v14.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22f // sdot v15.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea4c // sdot v12.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea4d // sdot v13.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4e // sdot v14.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4f // sdot v15.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea6c // sdot v12.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea6d // sdot v13.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6e // sdot v14.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
+	FMOVD 512(R20), F16
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
+	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
+	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
+	WORD $0x4eb09563 // mla v3.4s, v11.4s, v16.4s
+	WORD $0x4eb09584 // mla v4.4s, v12.4s, v16.4s
+	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
+	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
+	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $256, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F8
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	FMOVS $(0.25), F9
+	WORD $0x4f899108 // fmul v8.4s, v8.4s, v9.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
+	FMOVS 2048(R13), F9
+	WORD $0x4f899000 // fmul v0.4s, v0.4s, v9.s[0]
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e28dc21 // fmul v1.4s, v1.4s, v8.4s
+	FMOVS 2112(R13), F9
+	WORD $0x4f899021 // fmul v1.4s, v1.4s, v9.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
+	FMOVS 2176(R13), F9
+	WORD $0x4f899042 // fmul v2.4s, v2.4s, v9.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
+	FMOVS 2240(R13), F9
+	WORD $0x4f899063 // fmul v3.4s, v3.4s, v9.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	FMOVS 2304(R13), F9
+	WORD $0x4f899084 // fmul v4.4s, v4.4s, v9.s[0]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
+	FMOVS 2368(R13), F9
+	WORD $0x4f8990a5 // fmul v5.4s, v5.4s, v9.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	FMOVS 2432(R13), F9
+	WORD $0x4f8990c6 // fmul v6.4s, v6.4s, v9.s[0]
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	FMOVS 2496(R13), F9
+	WORD $0x4f8990e7 // fmul v7.4s, v7.4s, v9.s[0]
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F8
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F8
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F8
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F8
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	FMOVQ F4, 256(R14)
+	FMOVQ 320(R14), F8
+	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	FMOVQ F5, 320(R14)
+	FMOVQ 384(R14), F8
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	FMOVQ F6, 384(R14)
+	FMOVQ 448(R14), F8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	FMOVQ F7, 448(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $1568, R9
+	MADD R8, R3, R9, R3
+	MOVD $2560, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $8, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ2_Sx1SDOT(p *tile.Product)
+TEXT ·multiplyIQ2_Sx1SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ2_S(SB)
+	MOVD $0, R9
+	ADD R9, R3, R10
+	ADD R9>>1, R3, R11
+	MOVD R6, R12
+	ADD R9, R0, R13
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FLDPQ 32(R10), (F0, F1)
+	FLDPQ 64(R10), (F2, F3)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4e3e1c42 // and v2.16b, v2.16b, v30.16b
+	WORD $0x4e3e1c63 // and v3.16b, v3.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4f095442 // shl v2.16b, v2.16b, #1
+	WORD $0x4f095463 // shl v3.16b, v3.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4ebd1c42 // orr v2.16b, v2.16b, v29.16b
+	WORD $0x4ebd1c63 // orr v3.16b, v3.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x4e1f0042 // tbl v2.16b, {v2.16b}, v31.16b
+	WORD $0x4e1f0063 // tbl v3.16b, {v3.16b}, v31.16b
+	WORD $0x0f08a404 // sxtl v4.8h, v0.8b
+	WORD $0x0f08a425 // sxtl v5.8h, v1.8b
+	WORD $0x0f08a446 // sxtl v6.8h, v2.8b
+	WORD $0x0f08a467 // sxtl v7.8h, v3.8b
+	FMOVQ F4, 512(R0)
+	FMOVQ F5, 768(R0)
+	FMOVQ F6, 1024(R0)
+	FMOVQ F7, 1280(R0)
+	WORD $0x4f08a408 // sxtl2 v8.8h, v0.16b
+	WORD $0x4f08a429 // sxtl2 v9.8h, v1.16b
+	WORD $0x4f08a44a // sxtl2 v10.8h, v2.16b
+	WORD $0x4f08a46b // sxtl2 v11.8h, v3.16b
+	FMOVQ F8, 528(R0)
+	FMOVQ F9, 784(R0)
+	FMOVQ F10, 1040(R0)
+	FMOVQ F11, 1296(R0)
+	FLDPQ 96(R10), (F0, F1)
+	FLDPQ 128(R10), (F2, F3)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4e3e1c42 // and v2.16b, v2.16b, v30.16b
+	WORD $0x4e3e1c63 // and v3.16b, v3.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4f095442 // shl v2.16b, v2.16b, #1
+	WORD $0x4f095463 // shl v3.16b, v3.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4ebd1c42 // orr v2.16b, v2.16b, v29.16b
+	WORD $0x4ebd1c63 // orr v3.16b, v3.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x4e1f0042 // tbl v2.16b, {v2.16b}, v31.16b
+	WORD $0x4e1f0063 // tbl v3.16b, {v3.16b}, v31.16b
+	WORD $0x0f08a404 // sxtl v4.8h, v0.8b
+	WORD $0x0f08a425 // sxtl v5.8h, v1.8b
+	WORD $0x0f08a446 // sxtl v6.8h, v2.8b
+	WORD $0x0f08a467 // sxtl v7.8h, v3.8b
+	FMOVQ F4, 544(R0)
+	FMOVQ F5, 800(R0)
+	FMOVQ F6, 1056(R0)
+	FMOVQ F7, 1312(R0)
+	WORD $0x4f08a408 // sxtl2 v8.8h, v0.16b
+	WORD $0x4f08a429 // sxtl2 v9.8h, v1.16b
+	WORD $0x4f08a44a // sxtl2 v10.8h, v2.16b
+	WORD $0x4f08a46b // sxtl2 v11.8h, v3.16b
+	FMOVQ F8, 560(R0)
+	FMOVQ F9, 816(R0)
+	FMOVQ F10, 1072(R0)
+	FMOVQ F11, 1328(R0)
+	FLDPQ 32(R10), (F0, F1)
+	FLDPQ 64(R10), (F2, F3)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x6f0c0442 // ushr v2.16b, v2.16b, #4
+	WORD $0x6f0c0463 // ushr v3.16b, v3.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4f095442 // shl v2.16b, v2.16b, #1
+	WORD $0x4f095463 // shl v3.16b, v3.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4ebd1c42 // orr v2.16b, v2.16b, v29.16b
+	WORD $0x4ebd1c63 // orr v3.16b, v3.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x4e1f0042 // tbl v2.16b, {v2.16b}, v31.16b
+	WORD $0x4e1f0063 // tbl v3.16b, {v3.16b}, v31.16b
+	WORD $0x0f08a404 // sxtl v4.8h, v0.8b
+	WORD $0x0f08a425 // sxtl v5.8h, v1.8b
+	WORD $0x0f08a446 // sxtl v6.8h, v2.8b
+	WORD $0x0f08a467 // sxtl v7.8h, v3.8b
+	FMOVQ F4, 576(R0)
+	FMOVQ F5, 832(R0)
+	FMOVQ F6, 1088(R0)
+	FMOVQ F7, 1344(R0)
+	WORD $0x4f08a408 // sxtl2 v8.8h, v0.16b
+	WORD $0x4f08a429 // sxtl2 v9.8h, v1.16b
+	WORD $0x4f08a44a // sxtl2 v10.8h, v2.16b
+	WORD $0x4f08a46b // sxtl2 v11.8h, v3.16b
+	FMOVQ F8, 592(R0)
+	FMOVQ F9, 848(R0)
+	FMOVQ F10, 1104(R0)
+	FMOVQ F11, 1360(R0)
+	FLDPQ 96(R10), (F0, F1)
+	FLDPQ 128(R10), (F2, F3)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x6f0c0442 // ushr v2.16b, v2.16b, #4
+	WORD $0x6f0c0463 // ushr v3.16b, v3.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4f095442 // shl v2.16b, v2.16b, #1
+	WORD $0x4f095463 // shl v3.16b, v3.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4ebd1c42 // orr v2.16b, v2.16b, v29.16b
+	WORD $0x4ebd1c63 // orr v3.16b, v3.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x4e1f0042 // tbl v2.16b, {v2.16b}, v31.16b
+	WORD $0x4e1f0063 // tbl v3.16b, {v3.16b}, v31.16b
+	WORD $0x0f08a404 // sxtl v4.8h, v0.8b
+	WORD $0x0f08a425 // sxtl v5.8h, v1.8b
+	WORD $0x0f08a446 // sxtl v6.8h, v2.8b
+	WORD $0x0f08a467 // sxtl v7.8h, v3.8b
+	FMOVQ F4, 608(R0)
+	FMOVQ F5, 864(R0)
+	FMOVQ F6, 1120(R0)
+	FMOVQ F7, 1376(R0)
+	WORD $0x4f08a408 // sxtl2 v8.8h, v0.16b
+	WORD $0x4f08a429 // sxtl2 v9.8h, v1.16b
+	WORD $0x4f08a44a // sxtl2 v10.8h, v2.16b
+	WORD $0x4f08a46b // sxtl2 v11.8h, v3.16b
+	FMOVQ F8, 624(R0)
+	FMOVQ F9, 880(R0)
+	FMOVQ F10, 1136(R0)
+	FMOVQ F11, 1392(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c08192b0000000000f8e7d50000000000<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R13, R14
+	MOVD R12, R15
+	MOVD R0, R19
+	MOVD $8, R20
+piece3:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	FMOVQ 1536(R14), F8
+	FMOVQ 1552(R14), F9
+	FMOVQ 1568(R14), F10
+	FMOVQ 1584(R14), F11
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e3f1d6b // and v11.16b, v11.16b, v31.16b
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1536(R14), F12
+	FMOVQ 1552(R14), F13
+	FMOVQ 1568(R14), F14
+	FMOVQ 1584(R14), F15
+	WORD $0x6f0c058c // ushr v12.16b, v12.16b, #4
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1600(R14), F16
+	FMOVQ 1616(R14), F17
+	FMOVQ 1632(R14), F18
+	FMOVQ 1648(R14), F19
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e73 // and v19.16b, v19.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 1600(R14), F20
+	FMOVQ 1616(R14), F21
+	FMOVQ 1632(R14), F22
+	FMOVQ 1648(R14), F23
+	WORD $0x6f0c0694 // ushr v20.16b, v20.16b, #4
+	WORD $0x6f0c06b5 // ushr v21.16b, v21.16b, #4
+	WORD $0x6f0c06d6 // ushr v22.16b, v22.16b, #4
+	WORD $0x6f0c06f7 // ushr v23.16b, v23.16b, #4
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 0(R15), F24
+	WORD $0x4f98e104 // sdot v4.4s, v8.16b, v24.4b[0]
+	WORD $0x4f98e125 // sdot v5.4s, v9.16b, v24.4b[0]
+	WORD $0x4f98e146 // sdot v6.4s, v10.16b, v24.4b[0]
+	WORD $0x4f98e167 // sdot v7.4s, v11.16b, v24.4b[0]
+	WORD $0x4fb8e184 // sdot v4.4s, v12.16b, v24.4b[1]
+	WORD $0x4fb8e1a5 // sdot v5.4s, v13.16b, v24.4b[1]
+	WORD $0x4fb8e1c6 // sdot v6.4s, v14.16b, v24.4b[1]
+	WORD $0x4fb8e1e7 // sdot v7.4s, v15.16b, v24.4b[1]
+	WORD $0x4f98ea04 // sdot v4.4s, v16.16b, v24.4b[2]
+	WORD $0x4f98ea25 // sdot v5.4s, v17.16b, v24.4b[2]
+	WORD $0x4f98ea46 // sdot v6.4s, v18.16b, v24.4b[2]
+	WORD $0x4f98ea67 // sdot v7.4s, v19.16b, v24.4b[2]
+	WORD $0x4fb8ea84 // sdot v4.4s, v20.16b, v24.4b[3]
+	WORD $0x4fb8eaa5 // sdot v5.4s, v21.16b, v24.4b[3]
+	WORD $0x4fb8eac6 // sdot v6.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae7 // sdot v7.4s, v23.16b, v24.4b[3]
+	FMOVD 512(R19), F8
+	FMOVD 768(R19), F9
+	FMOVD 1024(R19), F10
+	FMOVD 1280(R19), F11
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
+	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
+	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
+	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
+	ADD $8, R19
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	FMOVQ 1664(R14), F8
+	FMOVQ 1680(R14), F9
+	FMOVQ 1696(R14), F10
+	FMOVQ 1712(R14), F11
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e3f1d6b // and v11.16b, v11.16b, v31.16b
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1664(R14), F12
+	FMOVQ 1680(R14), F13
+	FMOVQ 1696(R14), F14
+	FMOVQ 1712(R14), F15
+	WORD $0x6f0c058c // ushr v12.16b, v12.16b, #4
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1728(R14), F16
+	FMOVQ 1744(R14), F17
+	FMOVQ 1760(R14), F18
+	FMOVQ 1776(R14), F19
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e73 // and v19.16b, v19.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 1728(R14), F20
+	FMOVQ 1744(R14), F21
+	FMOVQ 1760(R14), F22
+	FMOVQ 1776(R14), F23
+	WORD $0x6f0c0694 // ushr v20.16b, v20.16b, #4
+	WORD $0x6f0c06b5 // ushr v21.16b, v21.16b, #4
+	WORD $0x6f0c06d6 // ushr v22.16b, v22.16b, #4
+	WORD $0x6f0c06f7 // ushr v23.16b, v23.16b, #4
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 16(R15), F24
+	WORD $0x4f98e104 // sdot v4.4s, v8.16b, v24.4b[0]
+	WORD $0x4f98e125 // sdot v5.4s, v9.16b, v24.4b[0]
+	WORD $0x4f98e146 // sdot v6.4s, v10.16b, v24.4b[0]
+	WORD $0x4f98e167 // sdot v7.4s, v11.16b, v24.4b[0]
+	WORD $0x4fb8e184 // sdot v4.4s, v12.16b, v24.4b[1]
+	WORD $0x4fb8e1a5 // sdot v5.4s, v13.16b, v24.4b[1]
+	WORD $0x4fb8e1c6 // sdot v6.4s, v14.16b, v24.4b[1]
+	WORD $0x4fb8e1e7 // sdot v7.4s, v15.16b, v24.4b[1]
+	WORD $0x4f98ea04 // sdot v4.4s, v16.16b, v24.4b[2]
+	WORD $0x4f98ea25 // sdot v5.4s, v17.16b, v24.4b[2]
+	WORD $0x4f98ea46 // sdot v6.4s, v18.16b, v24.4b[2]
+	WORD $0x4f98ea67 // sdot v7.4s, v19.16b, v24.4b[2]
+	WORD $0x4fb8ea84 // sdot v4.4s, v20.16b, v24.4b[3]
+	WORD $0x4fb8eaa5 // sdot v5.4s, v21.16b, v24.4b[3]
+	WORD $0x4fb8eac6 // sdot v6.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae7 // sdot v7.4s, v23.16b, v24.4b[3]
+	FMOVD 512(R19), F8
+	FMOVD 768(R19), F9
+	FMOVD 1024(R19), F10
+	FMOVD 1280(R19), F11
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
+	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
+	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
+	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
+	ADD $8, R19
+	ADD $256, R14
+	ADD $32, R15
+	SUBS $1, R20
+	BGT piece3
+	FMOVD 0(R11), F4
+	FMOVD 8(R11), F5
+	FMOVD 16(R11), F6
+	FMOVD 24(R11), F7
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVS $(0.125), F8
+	WORD $0x4f889084 // fmul v4.4s, v4.4s, v8.s[0]
+	WORD $0x4f8890a5 // fmul v5.4s, v5.4s, v8.s[0]
+	WORD $0x4f8890c6 // fmul v6.4s, v6.4s, v8.s[0]
+	WORD $0x4f8890e7 // fmul v7.4s, v7.4s, v8.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	FMOVS 256(R12), F8
+	WORD $0x4f889000 // fmul v0.4s, v0.4s, v8.s[0]
+	WORD $0x4f889021 // fmul v1.4s, v1.4s, v8.s[0]
+	WORD $0x4f889042 // fmul v2.4s, v2.4s, v8.s[0]
+	WORD $0x4f889063 // fmul v3.4s, v3.4s, v8.s[0]
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	MOVD $1312, R9
+	MADD R8, R3, R9, R3
+	MOVD $320, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $1, R12
+token4:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip5
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip5:
+	CBZ R9, skip6
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token4
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ2_Sx2SDOT(p *tile.Product)
+TEXT ·multiplyIQ2_Sx2SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $1, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ2_S(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 512(R0)
+	FMOVQ F3, 768(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 528(R0)
+	FMOVQ F5, 784(R0)
+	FLDPQ 96(R11), (F0, F1)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 544(R0)
+	FMOVQ F3, 800(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 560(R0)
+	FMOVQ F5, 816(R0)
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 576(R0)
+	FMOVQ F3, 832(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 592(R0)
+	FMOVQ F5, 848(R0)
+	FLDPQ 96(R11), (F0, F1)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 608(R0)
+	FMOVQ F3, 864(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 624(R0)
+	FMOVQ F5, 880(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c08192b0000000000f8e7d50000000000<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	FMOVQ 1536(R15), F8
+	FMOVQ 1552(R15), F9
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	FMOVQ 1536(R15), F10
+	FMOVQ 1552(R15), F11
+	WORD $0x6f0c054a // ushr v10.16b, v10.16b, #4
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1600(R15), F12
+	FMOVQ 1616(R15), F13
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1600(R15), F14
+	FMOVQ 1616(R15), F15
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 0(R19), F16
+	FMOVQ 32(R19), F17
+	WORD $0x4f90e104 // sdot v4.4s, v8.16b, v16.4b[0]
+	WORD $0x4f90e125 // sdot v5.4s, v9.16b, v16.4b[0]
+	WORD $0x4f91e106 // sdot v6.4s, v8.16b, v17.4b[0]
+	WORD $0x4f91e127 // sdot v7.4s, v9.16b, v17.4b[0]
+	WORD $0x4fb0e144 // sdot v4.4s, v10.16b, v16.4b[1]
+	WORD $0x4fb0e165 // sdot v5.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e146 // sdot v6.4s, v10.16b, v17.4b[1]
+	WORD $0x4fb1e167 // sdot v7.4s, v11.16b, v17.4b[1]
+	WORD $0x4f90e984 // sdot v4.4s, v12.16b, v16.4b[2]
+	WORD $0x4f90e9a5 // sdot v5.4s, v13.16b, v16.4b[2]
+	WORD $0x4f91e986 // sdot v6.4s, v12.16b, v17.4b[2]
+	WORD $0x4f91e9a7 // sdot v7.4s, v13.16b, v17.4b[2]
+	WORD $0x4fb0e9c4 // sdot v4.4s, v14.16b, v16.4b[3]
+	WORD $0x4fb0e9e5 // sdot v5.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9c6 // sdot v6.4s, v14.16b, v17.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	FMOVD 512(R20), F8
+	FMOVD 768(R20), F9
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
+	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
+	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
+	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
+	ADD $8, R20
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	FMOVQ 1664(R15), F8
+	FMOVQ 1680(R15), F9
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	FMOVQ 1664(R15), F10
+	FMOVQ 1680(R15), F11
+	WORD $0x6f0c054a // ushr v10.16b, v10.16b, #4
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1728(R15), F12
+	FMOVQ 1744(R15), F13
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1728(R15), F14
+	FMOVQ 1744(R15), F15
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 16(R19), F16
+	FMOVQ 48(R19), F17
+	WORD $0x4f90e104 // sdot v4.4s, v8.16b, v16.4b[0]
+	WORD $0x4f90e125 // sdot v5.4s, v9.16b, v16.4b[0]
+	WORD $0x4f91e106 // sdot v6.4s, v8.16b, v17.4b[0]
+	WORD $0x4f91e127 // sdot v7.4s, v9.16b, v17.4b[0]
+	WORD $0x4fb0e144 // sdot v4.4s, v10.16b, v16.4b[1]
+	WORD $0x4fb0e165 // sdot v5.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e146 // sdot v6.4s, v10.16b, v17.4b[1]
+	WORD $0x4fb1e167 // sdot v7.4s, v11.16b, v17.4b[1]
+	WORD $0x4f90e984 // sdot v4.4s, v12.16b, v16.4b[2]
+	WORD $0x4f90e9a5 // sdot v5.4s, v13.16b, v16.4b[2]
+	WORD $0x4f91e986 // sdot v6.4s, v12.16b, v17.4b[2]
+	WORD $0x4f91e9a7 // sdot v7.4s, v13.16b, v17.4b[2]
+	WORD $0x4fb0e9c4 // sdot v4.4s, v14.16b, v16.4b[3]
+	WORD $0x4fb0e9e5 // sdot v5.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9c6 // sdot v6.4s, v14.16b, v17.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	FMOVD 512(R20), F8
+	FMOVD 768(R20), F9
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
+	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
+	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
+	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $64, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F4
+	FMOVD 8(R12), F5
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVS $(0.125), F6
+	WORD $0x4f869084 // fmul v4.4s, v4.4s, v6.s[0]
+	WORD $0x4f8690a5 // fmul v5.4s, v5.4s, v6.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	FMOVS 512(R13), F6
+	WORD $0x4f869000 // fmul v0.4s, v0.4s, v6.s[0]
+	WORD $0x4f869021 // fmul v1.4s, v1.4s, v6.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	FMOVS 576(R13), F6
+	WORD $0x4f869042 // fmul v2.4s, v2.4s, v6.s[0]
+	WORD $0x4f869063 // fmul v3.4s, v3.4s, v6.s[0]
+	FLDPQ 0(R14), (F4, F5)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	FSTPQ (F0, F1), 0(R14)
+	FLDPQ 64(R14), (F4, F5)
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	FSTPQ (F2, F3), 64(R14)
+	ADD $32, R9
+	SUBS $32, R10
+	BGT panel3
+	MOVD $1312, R9
+	MADD R8, R3, R9, R3
+	MOVD $640, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $2, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ2_Sx3SDOT(p *tile.Product)
+TEXT ·multiplyIQ2_Sx3SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $1, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ2_S(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 512(R0)
+	FMOVQ F3, 768(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 528(R0)
+	FMOVQ F5, 784(R0)
+	FLDPQ 96(R11), (F0, F1)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 544(R0)
+	FMOVQ F3, 800(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 560(R0)
+	FMOVQ F5, 816(R0)
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 576(R0)
+	FMOVQ F3, 832(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 592(R0)
+	FMOVQ F5, 848(R0)
+	FLDPQ 96(R11), (F0, F1)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 608(R0)
+	FMOVQ F3, 864(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 624(R0)
+	FMOVQ F5, 880(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c08192b0000000000f8e7d50000000000<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	FMOVQ 1536(R15), F12
+	FMOVQ 1552(R15), F13
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1536(R15), F14
+	FMOVQ 1552(R15), F15
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1600(R15), F16
+	FMOVQ 1616(R15), F17
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1600(R15), F18
+	FMOVQ 1616(R15), F19
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 0(R19), F20
+	FMOVQ 32(R19), F21
+	WORD $0x4f94e186 // sdot v6.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1a7 // sdot v7.4s, v13.16b, v20.4b[0]
+	WORD $0x4f95e188 // sdot v8.4s, v12.16b, v21.4b[0]
+	WORD $0x4f95e1a9 // sdot v9.4s, v13.16b, v21.4b[0]
+	WORD $0x4fb4e1c6 // sdot v6.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1e7 // sdot v7.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1c8 // sdot v8.4s, v14.16b, v21.4b[1]
+	WORD $0x4fb5e1e9 // sdot v9.4s, v15.16b, v21.4b[1]
+	WORD $0x4f94ea06 // sdot v6.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea27 // sdot v7.4s, v17.16b, v20.4b[2]
+	WORD $0x4f95ea08 // sdot v8.4s, v16.16b, v21.4b[2]
+	WORD $0x4f95ea29 // sdot v9.4s, v17.16b, v21.4b[2]
+	WORD $0x4fb4ea46 // sdot v6.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea67 // sdot v7.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea48 // sdot v8.4s, v18.16b, v21.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	FMOVQ 64(R19), F20
+	WORD $0x4f94e18a // sdot v10.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1ab // sdot v11.4s, v13.16b, v20.4b[0]
+	WORD $0x4fb4e1ca // sdot v10.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1eb // sdot v11.4s, v15.16b, v20.4b[1]
+	WORD $0x4f94ea0a // sdot v10.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea2b // sdot v11.4s, v17.16b, v20.4b[2]
+	WORD $0x4fb4ea4a // sdot v10.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea6b // sdot v11.4s, v19.16b, v20.4b[3]
+	FMOVD 512(R20), F12
+	FMOVD 768(R20), F13
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
+	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
+	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
+	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
+	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
+	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
+	ADD $8, R20
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	FMOVQ 1664(R15), F12
+	FMOVQ 1680(R15), F13
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1664(R15), F14
+	FMOVQ 1680(R15), F15
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1728(R15), F16
+	FMOVQ 1744(R15), F17
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1728(R15), F18
+	FMOVQ 1744(R15), F19
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 16(R19), F20
+	FMOVQ 48(R19), F21
+	WORD $0x4f94e186 // sdot v6.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1a7 // sdot v7.4s, v13.16b, v20.4b[0]
+	WORD $0x4f95e188 // sdot v8.4s, v12.16b, v21.4b[0]
+	WORD $0x4f95e1a9 // sdot v9.4s, v13.16b, v21.4b[0]
+	WORD $0x4fb4e1c6 // sdot v6.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1e7 // sdot v7.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1c8 // sdot v8.4s, v14.16b, v21.4b[1]
+	WORD $0x4fb5e1e9 // sdot v9.4s, v15.16b, v21.4b[1]
+	WORD $0x4f94ea06 // sdot v6.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea27 // sdot v7.4s, v17.16b, v20.4b[2]
+	WORD $0x4f95ea08 // sdot v8.4s, v16.16b, v21.4b[2]
+	WORD $0x4f95ea29 // sdot v9.4s, v17.16b, v21.4b[2]
+	WORD $0x4fb4ea46 // sdot v6.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea67 // sdot v7.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea48 // sdot v8.4s, v18.16b, v21.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	FMOVQ 80(R19), F20
+	WORD $0x4f94e18a // sdot v10.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1ab // sdot v11.4s, v13.16b, v20.4b[0]
+	WORD $0x4fb4e1ca // sdot v10.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1eb // sdot v11.4s, v15.16b, v20.4b[1]
+	WORD $0x4f94ea0a // sdot v10.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea2b // sdot v11.4s, v17.16b, v20.4b[2]
+	WORD $0x4fb4ea4a // sdot v10.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea6b // sdot v11.4s, v19.16b, v20.4b[3]
+	FMOVD 512(R20), F12
+	FMOVD 768(R20), F13
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
+	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
+	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
+	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
+	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
+	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $96, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F6
+	FMOVD 8(R12), F7
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVS $(0.125), F8
+	WORD $0x4f8890c6 // fmul v6.4s, v6.4s, v8.s[0]
+	WORD $0x4f8890e7 // fmul v7.4s, v7.4s, v8.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e26dc00 // fmul v0.4s, v0.4s, v6.4s
+	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
+	FMOVS 768(R13), F8
+	WORD $0x4f889000 // fmul v0.4s, v0.4s, v8.s[0]
+	WORD $0x4f889021 // fmul v1.4s, v1.4s, v8.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	FMOVS 832(R13), F8
+	WORD $0x4f889042 // fmul v2.4s, v2.4s, v8.s[0]
+	WORD $0x4f889063 // fmul v3.4s, v3.4s, v8.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
+	FMOVS 896(R13), F8
+	WORD $0x4f889084 // fmul v4.4s, v4.4s, v8.s[0]
+	WORD $0x4f8890a5 // fmul v5.4s, v5.4s, v8.s[0]
+	FLDPQ 0(R14), (F6, F7)
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	FSTPQ (F0, F1), 0(R14)
+	FLDPQ 64(R14), (F6, F7)
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FSTPQ (F2, F3), 64(R14)
+	FLDPQ 128(R14), (F6, F7)
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FSTPQ (F4, F5), 128(R14)
+	ADD $32, R9
+	SUBS $32, R10
+	BGT panel3
+	MOVD $1312, R9
+	MADD R8, R3, R9, R3
+	MOVD $960, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $3, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ2_Sx4SDOT(p *tile.Product)
+TEXT ·multiplyIQ2_Sx4SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $1, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ2_S(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 512(R0)
+	FMOVQ F3, 768(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 528(R0)
+	FMOVQ F5, 784(R0)
+	FLDPQ 96(R11), (F0, F1)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 544(R0)
+	FMOVQ F3, 800(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 560(R0)
+	FMOVQ F5, 816(R0)
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 576(R0)
+	FMOVQ F3, 832(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 592(R0)
+	FMOVQ F5, 848(R0)
+	FLDPQ 96(R11), (F0, F1)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 608(R0)
+	FMOVQ F3, 864(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 624(R0)
+	FMOVQ F5, 880(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c08192b0000000000f8e7d50000000000<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	WORD $0x6f00e40e // movi v14.2d, #0x0
+	WORD $0x6f00e40f // movi v15.2d, #0x0
+	FMOVQ 1536(R15), F16
+	FMOVQ 1552(R15), F17
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1536(R15), F18
+	FMOVQ 1552(R15), F19
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 1600(R15), F20
+	FMOVQ 1616(R15), F21
+	WORD $0x4e3f1e94 // and v20.16b, v20.16b, v31.16b
+	WORD $0x4e3f1eb5 // and v21.16b, v21.16b, v31.16b
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	FMOVQ 1600(R15), F22
+	FMOVQ 1616(R15), F23
+	WORD $0x6f0c06d6 // ushr v22.16b, v22.16b, #4
+	WORD $0x6f0c06f7 // ushr v23.16b, v23.16b, #4
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 0(R19), F24
+	FMOVQ 32(R19), F25
+	WORD $0x4f98e208 // sdot v8.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e229 // sdot v9.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20a // sdot v10.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22b // sdot v11.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e248 // sdot v8.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e269 // sdot v9.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24a // sdot v10.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26b // sdot v11.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea88 // sdot v8.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaa9 // sdot v9.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8a // sdot v10.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaab // sdot v11.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eac8 // sdot v8.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae9 // sdot v9.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eaca // sdot v10.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaeb // sdot v11.4s, v23.16b, v25.4b[3]
+	FMOVQ 64(R19), F24
+	FMOVQ 96(R19), F25
+	WORD $0x4f98e20c // sdot v12.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e22d // sdot v13.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20e // sdot v14.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22f // sdot v15.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e24c // sdot v12.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e26d // sdot v13.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24e // sdot v14.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26f // sdot v15.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea8c // sdot v12.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaad // sdot v13.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8e // sdot v14.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaaf // sdot v15.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eacc // sdot v12.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eaed // sdot v13.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eace // sdot v14.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaef // sdot v15.4s, v23.16b, v25.4b[3]
+	FMOVD 512(R20), F16
+	FMOVD 768(R20), F17
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
+	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
+	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
+	WORD $0x4eb19563 // mla v3.4s, v11.4s, v17.4s
+	WORD $0x4eb09584 // mla v4.4s, v12.4s, v16.4s
+	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
+	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
+	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
+	ADD $8, R20
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	WORD $0x6f00e40e // movi v14.2d, #0x0
+	WORD $0x6f00e40f // movi v15.2d, #0x0
+	FMOVQ 1664(R15), F16
+	FMOVQ 1680(R15), F17
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1664(R15), F18
+	FMOVQ 1680(R15), F19
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 1728(R15), F20
+	FMOVQ 1744(R15), F21
+	WORD $0x4e3f1e94 // and v20.16b, v20.16b, v31.16b
+	WORD $0x4e3f1eb5 // and v21.16b, v21.16b, v31.16b
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	FMOVQ 1728(R15), F22
+	FMOVQ 1744(R15), F23
+	WORD $0x6f0c06d6 // ushr v22.16b, v22.16b, #4
+	WORD $0x6f0c06f7 // ushr v23.16b, v23.16b, #4
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 16(R19), F24
+	FMOVQ 48(R19), F25
+	WORD $0x4f98e208 // sdot v8.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e229 // sdot v9.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20a // sdot v10.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22b // sdot v11.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e248 // sdot v8.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e269 // sdot v9.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24a // sdot v10.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26b // sdot v11.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea88 // sdot v8.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaa9 // sdot v9.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8a // sdot v10.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaab // sdot v11.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eac8 // sdot v8.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae9 // sdot v9.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eaca // sdot v10.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaeb // sdot v11.4s, v23.16b, v25.4b[3]
+	FMOVQ 80(R19), F24
+	FMOVQ 112(R19), F25
+	WORD $0x4f98e20c // sdot v12.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e22d // sdot v13.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20e // sdot v14.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22f // sdot v15.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e24c // sdot v12.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e26d // sdot v13.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24e // sdot v14.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26f // sdot v15.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea8c // sdot v12.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaad // sdot v13.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8e // sdot v14.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaaf // sdot v15.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eacc // sdot v12.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eaed // sdot v13.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eace // sdot v14.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaef // sdot v15.4s, v23.16b, v25.4b[3]
+	FMOVD 512(R20), F16
+	FMOVD 768(R20), F17
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
+	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
+	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
+	WORD $0x4eb19563 // mla v3.4s, v11.4s, v17.4s
+	WORD $0x4eb09584 // mla v4.4s, v12.4s, v16.4s
+	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
+	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
+	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $128, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F8
+	FMOVD 8(R12), F9
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS $(0.125), F10
+	WORD $0x4f8a9108 // fmul v8.4s, v8.4s, v10.s[0]
+	WORD $0x4f8a9129 // fmul v9.4s, v9.4s, v10.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
+	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
+	FMOVS 1024(R13), F10
+	WORD $0x4f8a9000 // fmul v0.4s, v0.4s, v10.s[0]
+	WORD $0x4f8a9021 // fmul v1.4s, v1.4s, v10.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
+	WORD $0x6e29dc63 // fmul v3.4s, v3.4s, v9.4s
+	FMOVS 1088(R13), F10
+	WORD $0x4f8a9042 // fmul v2.4s, v2.4s, v10.s[0]
+	WORD $0x4f8a9063 // fmul v3.4s, v3.4s, v10.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	FMOVS 1152(R13), F10
+	WORD $0x4f8a9084 // fmul v4.4s, v4.4s, v10.s[0]
+	WORD $0x4f8a90a5 // fmul v5.4s, v5.4s, v10.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	WORD $0x6e29dce7 // fmul v7.4s, v7.4s, v9.4s
+	FMOVS 1216(R13), F10
+	WORD $0x4f8a90c6 // fmul v6.4s, v6.4s, v10.s[0]
+	WORD $0x4f8a90e7 // fmul v7.4s, v7.4s, v10.s[0]
+	FLDPQ 0(R14), (F8, F9)
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	FSTPQ (F0, F1), 0(R14)
+	FLDPQ 64(R14), (F8, F9)
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	FSTPQ (F2, F3), 64(R14)
+	FLDPQ 128(R14), (F8, F9)
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	FSTPQ (F4, F5), 128(R14)
+	FLDPQ 192(R14), (F8, F9)
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	FSTPQ (F6, F7), 192(R14)
+	ADD $32, R9
+	SUBS $32, R10
+	BGT panel3
+	MOVD $1312, R9
+	MADD R8, R3, R9, R3
+	MOVD $1280, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $4, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ2_Sx5SDOT(p *tile.Product)
+TEXT ·multiplyIQ2_Sx5SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ2_S(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FMOVQ 32(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 512(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 528(R0)
+	FMOVQ 96(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 544(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 560(R0)
+	FMOVQ 32(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 576(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 592(R0)
+	FMOVQ 96(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 608(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 624(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c08192b0000000000f8e7d50000000000<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	FMOVQ 1536(R15), F10
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	FMOVQ 1536(R15), F11
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1600(R15), F12
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 1600(R15), F13
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 0(R19), F14
+	FMOVQ 32(R19), F15
+	FMOVQ 64(R19), F16
+	FMOVQ 96(R19), F17
+	WORD $0x4f8ee145 // sdot v5.4s, v10.16b, v14.4b[0]
+	WORD $0x4f8fe146 // sdot v6.4s, v10.16b, v15.4b[0]
+	WORD $0x4f90e147 // sdot v7.4s, v10.16b, v16.4b[0]
+	WORD $0x4f91e148 // sdot v8.4s, v10.16b, v17.4b[0]
+	WORD $0x4faee165 // sdot v5.4s, v11.16b, v14.4b[1]
+	WORD $0x4fafe166 // sdot v6.4s, v11.16b, v15.4b[1]
+	WORD $0x4fb0e167 // sdot v7.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e168 // sdot v8.4s, v11.16b, v17.4b[1]
+	WORD $0x4f8ee985 // sdot v5.4s, v12.16b, v14.4b[2]
+	WORD $0x4f8fe986 // sdot v6.4s, v12.16b, v15.4b[2]
+	WORD $0x4f90e987 // sdot v7.4s, v12.16b, v16.4b[2]
+	WORD $0x4f91e988 // sdot v8.4s, v12.16b, v17.4b[2]
+	WORD $0x4faee9a5 // sdot v5.4s, v13.16b, v14.4b[3]
+	WORD $0x4fafe9a6 // sdot v6.4s, v13.16b, v15.4b[3]
+	WORD $0x4fb0e9a7 // sdot v7.4s, v13.16b, v16.4b[3]
+	WORD $0x4fb1e9a8 // sdot v8.4s, v13.16b, v17.4b[3]
+	FMOVQ 128(R19), F14
+	WORD $0x4f8ee149 // sdot v9.4s, v10.16b, v14.4b[0]
+	WORD $0x4faee169 // sdot v9.4s, v11.16b, v14.4b[1]
+	WORD $0x4f8ee989 // sdot v9.4s, v12.16b, v14.4b[2]
+	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
+	FMOVD 512(R20), F10
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
+	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
+	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
+	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
+	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
+	ADD $8, R20
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	FMOVQ 1664(R15), F10
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	FMOVQ 1664(R15), F11
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1728(R15), F12
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 1728(R15), F13
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 16(R19), F14
+	FMOVQ 48(R19), F15
+	FMOVQ 80(R19), F16
+	FMOVQ 112(R19), F17
+	WORD $0x4f8ee145 // sdot v5.4s, v10.16b, v14.4b[0]
+	WORD $0x4f8fe146 // sdot v6.4s, v10.16b, v15.4b[0]
+	WORD $0x4f90e147 // sdot v7.4s, v10.16b, v16.4b[0]
+	WORD $0x4f91e148 // sdot v8.4s, v10.16b, v17.4b[0]
+	WORD $0x4faee165 // sdot v5.4s, v11.16b, v14.4b[1]
+	WORD $0x4fafe166 // sdot v6.4s, v11.16b, v15.4b[1]
+	WORD $0x4fb0e167 // sdot v7.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e168 // sdot v8.4s, v11.16b, v17.4b[1]
+	WORD $0x4f8ee985 // sdot v5.4s, v12.16b, v14.4b[2]
+	WORD $0x4f8fe986 // sdot v6.4s, v12.16b, v15.4b[2]
+	WORD $0x4f90e987 // sdot v7.4s, v12.16b, v16.4b[2]
+	WORD $0x4f91e988 // sdot v8.4s, v12.16b, v17.4b[2]
+	WORD $0x4faee9a5 // sdot v5.4s, v13.16b, v14.4b[3]
+	WORD $0x4fafe9a6 // sdot v6.4s, v13.16b, v15.4b[3]
+	WORD $0x4fb0e9a7 // sdot v7.4s, v13.16b, v16.4b[3]
+	WORD $0x4fb1e9a8 // sdot v8.4s, v13.16b, v17.4b[3]
+	FMOVQ 144(R19), F14
+	WORD $0x4f8ee149 // sdot v9.4s, v10.16b, v14.4b[0]
+	WORD $0x4faee169 // sdot v9.4s, v11.16b, v14.4b[1]
+	WORD $0x4f8ee989 // sdot v9.4s, v12.16b, v14.4b[2]
+	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
+	FMOVD 512(R20), F10
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
+	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
+	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
+	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
+	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $160, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F5
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVS $(0.125), F6
+	WORD $0x4f8690a5 // fmul v5.4s, v5.4s, v6.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e25dc00 // fmul v0.4s, v0.4s, v5.4s
+	FMOVS 1280(R13), F6
+	WORD $0x4f869000 // fmul v0.4s, v0.4s, v6.s[0]
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	FMOVS 1344(R13), F6
+	WORD $0x4f869021 // fmul v1.4s, v1.4s, v6.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 1408(R13), F6
+	WORD $0x4f869042 // fmul v2.4s, v2.4s, v6.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	FMOVS 1472(R13), F6
+	WORD $0x4f869063 // fmul v3.4s, v3.4s, v6.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	FMOVS 1536(R13), F6
+	WORD $0x4f869084 // fmul v4.4s, v4.4s, v6.s[0]
+	FMOVQ 0(R14), F5
+	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F5
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F5
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F5
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ F4, 256(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $1312, R9
+	MADD R8, R3, R9, R3
+	MOVD $1600, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $5, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ2_Sx6SDOT(p *tile.Product)
+TEXT ·multiplyIQ2_Sx6SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	FSTPQ (F0, F1), 320(R0)
+	FSTPQ (F0, F1), 352(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ2_S(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FMOVQ 32(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 512(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 528(R0)
+	FMOVQ 96(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 544(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 560(R0)
+	FMOVQ 32(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 576(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 592(R0)
+	FMOVQ 96(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 608(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 624(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c08192b0000000000f8e7d50000000000<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	FMOVQ 1536(R15), F12
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 1536(R15), F13
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1600(R15), F14
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 1600(R15), F15
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 0(R19), F16
+	FMOVQ 32(R19), F17
+	FMOVQ 64(R19), F18
+	FMOVQ 96(R19), F19
+	WORD $0x4f90e186 // sdot v6.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e187 // sdot v7.4s, v12.16b, v17.4b[0]
+	WORD $0x4f92e188 // sdot v8.4s, v12.16b, v18.4b[0]
+	WORD $0x4f93e189 // sdot v9.4s, v12.16b, v19.4b[0]
+	WORD $0x4fb0e1a6 // sdot v6.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1a7 // sdot v7.4s, v13.16b, v17.4b[1]
+	WORD $0x4fb2e1a8 // sdot v8.4s, v13.16b, v18.4b[1]
+	WORD $0x4fb3e1a9 // sdot v9.4s, v13.16b, v19.4b[1]
+	WORD $0x4f90e9c6 // sdot v6.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9c7 // sdot v7.4s, v14.16b, v17.4b[2]
+	WORD $0x4f92e9c8 // sdot v8.4s, v14.16b, v18.4b[2]
+	WORD $0x4f93e9c9 // sdot v9.4s, v14.16b, v19.4b[2]
+	WORD $0x4fb0e9e6 // sdot v6.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	WORD $0x4fb2e9e8 // sdot v8.4s, v15.16b, v18.4b[3]
+	WORD $0x4fb3e9e9 // sdot v9.4s, v15.16b, v19.4b[3]
+	FMOVQ 128(R19), F16
+	FMOVQ 160(R19), F17
+	WORD $0x4f90e18a // sdot v10.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e18b // sdot v11.4s, v12.16b, v17.4b[0]
+	WORD $0x4fb0e1aa // sdot v10.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1ab // sdot v11.4s, v13.16b, v17.4b[1]
+	WORD $0x4f90e9ca // sdot v10.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9cb // sdot v11.4s, v14.16b, v17.4b[2]
+	WORD $0x4fb0e9ea // sdot v10.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
+	FMOVD 512(R20), F12
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
+	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
+	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
+	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
+	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
+	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
+	ADD $8, R20
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	FMOVQ 1664(R15), F12
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 1664(R15), F13
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1728(R15), F14
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 1728(R15), F15
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 16(R19), F16
+	FMOVQ 48(R19), F17
+	FMOVQ 80(R19), F18
+	FMOVQ 112(R19), F19
+	WORD $0x4f90e186 // sdot v6.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e187 // sdot v7.4s, v12.16b, v17.4b[0]
+	WORD $0x4f92e188 // sdot v8.4s, v12.16b, v18.4b[0]
+	WORD $0x4f93e189 // sdot v9.4s, v12.16b, v19.4b[0]
+	WORD $0x4fb0e1a6 // sdot v6.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1a7 // sdot v7.4s, v13.16b, v17.4b[1]
+	WORD $0x4fb2e1a8 // sdot v8.4s, v13.16b, v18.4b[1]
+	WORD $0x4fb3e1a9 // sdot v9.4s, v13.16b, v19.4b[1]
+	WORD $0x4f90e9c6 // sdot v6.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9c7 // sdot v7.4s, v14.16b, v17.4b[2]
+	WORD $0x4f92e9c8 // sdot v8.4s, v14.16b, v18.4b[2]
+	WORD $0x4f93e9c9 // sdot v9.4s, v14.16b, v19.4b[2]
+	WORD $0x4fb0e9e6 // sdot v6.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	WORD $0x4fb2e9e8 // sdot v8.4s, v15.16b, v18.4b[3]
+	WORD $0x4fb3e9e9 // sdot v9.4s, v15.16b, v19.4b[3]
+	FMOVQ 144(R19), F16
+	FMOVQ 176(R19), F17
+	WORD $0x4f90e18a // sdot v10.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e18b // sdot v11.4s, v12.16b, v17.4b[0]
+	WORD $0x4fb0e1aa // sdot v10.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1ab // sdot v11.4s, v13.16b, v17.4b[1]
+	WORD $0x4f90e9ca // sdot v10.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9cb // sdot v11.4s, v14.16b, v17.4b[2]
+	WORD $0x4fb0e9ea // sdot v10.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
+	FMOVD 512(R20), F12
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
+	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
+	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
+	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
+	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
+	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $192, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F6
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	FMOVS $(0.125), F7
+	WORD $0x4f8790c6 // fmul v6.4s, v6.4s, v7.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e26dc00 // fmul v0.4s, v0.4s, v6.4s
+	FMOVS 1536(R13), F7
+	WORD $0x4f879000 // fmul v0.4s, v0.4s, v7.s[0]
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e26dc21 // fmul v1.4s, v1.4s, v6.4s
+	FMOVS 1600(R13), F7
+	WORD $0x4f879021 // fmul v1.4s, v1.4s, v7.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	FMOVS 1664(R13), F7
+	WORD $0x4f879042 // fmul v2.4s, v2.4s, v7.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVS 1728(R13), F7
+	WORD $0x4f879063 // fmul v3.4s, v3.4s, v7.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	FMOVS 1792(R13), F7
+	WORD $0x4f879084 // fmul v4.4s, v4.4s, v7.s[0]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	FMOVS 1856(R13), F7
+	WORD $0x4f8790a5 // fmul v5.4s, v5.4s, v7.s[0]
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F6
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F6
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F6
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F6
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	FMOVQ F4, 256(R14)
+	FMOVQ 320(R14), F6
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	FMOVQ F5, 320(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $1312, R9
+	MADD R8, R3, R9, R3
+	MOVD $1920, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $6, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ2_Sx7SDOT(p *tile.Product)
+TEXT ·multiplyIQ2_Sx7SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	FSTPQ (F0, F1), 320(R0)
+	FSTPQ (F0, F1), 352(R0)
+	FSTPQ (F0, F1), 384(R0)
+	FSTPQ (F0, F1), 416(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ2_S(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FMOVQ 32(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 512(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 528(R0)
+	FMOVQ 96(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 544(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 560(R0)
+	FMOVQ 32(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 576(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 592(R0)
+	FMOVQ 96(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 608(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 624(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c08192b0000000000f8e7d50000000000<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	FMOVQ 1536(R15), F14
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 1536(R15), F15
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1600(R15), F16
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 1600(R15), F17
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 0(R19), F18
+	FMOVQ 32(R19), F19
+	FMOVQ 64(R19), F20
+	FMOVQ 96(R19), F21
+	WORD $0x4f92e1c7 // sdot v7.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1c8 // sdot v8.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1c9 // sdot v9.4s, v14.16b, v20.4b[0]
+	WORD $0x4f95e1ca // sdot v10.4s, v14.16b, v21.4b[0]
+	WORD $0x4fb2e1e7 // sdot v7.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1e8 // sdot v8.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1e9 // sdot v9.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1ea // sdot v10.4s, v15.16b, v21.4b[1]
+	WORD $0x4f92ea07 // sdot v7.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea08 // sdot v8.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea09 // sdot v9.4s, v16.16b, v20.4b[2]
+	WORD $0x4f95ea0a // sdot v10.4s, v16.16b, v21.4b[2]
+	WORD $0x4fb2ea27 // sdot v7.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea28 // sdot v8.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea29 // sdot v9.4s, v17.16b, v20.4b[3]
+	WORD $0x4fb5ea2a // sdot v10.4s, v17.16b, v21.4b[3]
+	FMOVQ 128(R19), F18
+	FMOVQ 160(R19), F19
+	FMOVQ 192(R19), F20
+	WORD $0x4f92e1cb // sdot v11.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1cc // sdot v12.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1cd // sdot v13.4s, v14.16b, v20.4b[0]
+	WORD $0x4fb2e1eb // sdot v11.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1ec // sdot v12.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1ed // sdot v13.4s, v15.16b, v20.4b[1]
+	WORD $0x4f92ea0b // sdot v11.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea0c // sdot v12.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea0d // sdot v13.4s, v16.16b, v20.4b[2]
+	WORD $0x4fb2ea2b // sdot v11.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea2c // sdot v12.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
+	FMOVD 512(R20), F14
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
+	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
+	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
+	WORD $0x4eae9543 // mla v3.4s, v10.4s, v14.4s
+	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
+	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
+	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
+	ADD $8, R20
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	FMOVQ 1664(R15), F14
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 1664(R15), F15
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1728(R15), F16
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 1728(R15), F17
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 16(R19), F18
+	FMOVQ 48(R19), F19
+	FMOVQ 80(R19), F20
+	FMOVQ 112(R19), F21
+	WORD $0x4f92e1c7 // sdot v7.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1c8 // sdot v8.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1c9 // sdot v9.4s, v14.16b, v20.4b[0]
+	WORD $0x4f95e1ca // sdot v10.4s, v14.16b, v21.4b[0]
+	WORD $0x4fb2e1e7 // sdot v7.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1e8 // sdot v8.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1e9 // sdot v9.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1ea // sdot v10.4s, v15.16b, v21.4b[1]
+	WORD $0x4f92ea07 // sdot v7.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea08 // sdot v8.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea09 // sdot v9.4s, v16.16b, v20.4b[2]
+	WORD $0x4f95ea0a // sdot v10.4s, v16.16b, v21.4b[2]
+	WORD $0x4fb2ea27 // sdot v7.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea28 // sdot v8.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea29 // sdot v9.4s, v17.16b, v20.4b[3]
+	WORD $0x4fb5ea2a // sdot v10.4s, v17.16b, v21.4b[3]
+	FMOVQ 144(R19), F18
+	FMOVQ 176(R19), F19
+	FMOVQ 208(R19), F20
+	WORD $0x4f92e1cb // sdot v11.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1cc // sdot v12.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1cd // sdot v13.4s, v14.16b, v20.4b[0]
+	WORD $0x4fb2e1eb // sdot v11.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1ec // sdot v12.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1ed // sdot v13.4s, v15.16b, v20.4b[1]
+	WORD $0x4f92ea0b // sdot v11.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea0c // sdot v12.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea0d // sdot v13.4s, v16.16b, v20.4b[2]
+	WORD $0x4fb2ea2b // sdot v11.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea2c // sdot v12.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
+	FMOVD 512(R20), F14
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
+	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
+	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
+	WORD $0x4eae9543 // mla v3.4s, v10.4s, v14.4s
+	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
+	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
+	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $224, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F7
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVS $(0.125), F8
+	WORD $0x4f8890e7 // fmul v7.4s, v7.4s, v8.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e27dc00 // fmul v0.4s, v0.4s, v7.4s
+	FMOVS 1792(R13), F8
+	WORD $0x4f889000 // fmul v0.4s, v0.4s, v8.s[0]
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
+	FMOVS 1856(R13), F8
+	WORD $0x4f889021 // fmul v1.4s, v1.4s, v8.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 1920(R13), F8
+	WORD $0x4f889042 // fmul v2.4s, v2.4s, v8.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	FMOVS 1984(R13), F8
+	WORD $0x4f889063 // fmul v3.4s, v3.4s, v8.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e27dc84 // fmul v4.4s, v4.4s, v7.4s
+	FMOVS 2048(R13), F8
+	WORD $0x4f889084 // fmul v4.4s, v4.4s, v8.s[0]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
+	FMOVS 2112(R13), F8
+	WORD $0x4f8890a5 // fmul v5.4s, v5.4s, v8.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e27dcc6 // fmul v6.4s, v6.4s, v7.4s
+	FMOVS 2176(R13), F8
+	WORD $0x4f8890c6 // fmul v6.4s, v6.4s, v8.s[0]
+	FMOVQ 0(R14), F7
+	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F7
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F7
+	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F7
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F7
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+	FMOVQ F4, 256(R14)
+	FMOVQ 320(R14), F7
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FMOVQ F5, 320(R14)
+	FMOVQ 384(R14), F7
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	FMOVQ F6, 384(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $1312, R9
+	MADD R8, R3, R9, R3
+	MOVD $2240, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $7, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ2_Sx8SDOT(p *tile.Product)
+TEXT ·multiplyIQ2_Sx8SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	FSTPQ (F0, F1), 320(R0)
+	FSTPQ (F0, F1), 352(R0)
+	FSTPQ (F0, F1), 384(R0)
+	FSTPQ (F0, F1), 416(R0)
+	FSTPQ (F0, F1), 448(R0)
+	FSTPQ (F0, F1), 480(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ2_S(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FMOVQ 32(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 512(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 528(R0)
+	FMOVQ 96(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 544(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 560(R0)
+	FMOVQ 32(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 576(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 592(R0)
+	FMOVQ 96(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 608(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 624(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c08192b0000000000f8e7d50000000000<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	WORD $0x6f00e40e // movi v14.2d, #0x0
+	WORD $0x6f00e40f // movi v15.2d, #0x0
+	FMOVQ 1536(R15), F16
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 1536(R15), F17
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1600(R15), F18
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	FMOVQ 1600(R15), F19
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 0(R19), F20
+	FMOVQ 32(R19), F21
+	FMOVQ 64(R19), F22
+	FMOVQ 96(R19), F23
+	WORD $0x4f94e208 // sdot v8.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e209 // sdot v9.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20a // sdot v10.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20b // sdot v11.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e228 // sdot v8.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e229 // sdot v9.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22a // sdot v10.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22b // sdot v11.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea48 // sdot v8.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea49 // sdot v9.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4a // sdot v10.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4b // sdot v11.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea68 // sdot v8.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6a // sdot v10.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6b // sdot v11.4s, v19.16b, v23.4b[3]
+	FMOVQ 128(R19), F20
+	FMOVQ 160(R19), F21
+	FMOVQ 192(R19), F22
+	FMOVQ 224(R19), F23
+	WORD $0x4f94e20c // sdot v12.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e20d // sdot v13.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20e // sdot v14.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20f // sdot v15.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e22c // sdot v12.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e22d // sdot v13.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22e // sdot v14.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22f // sdot v15.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea4c // sdot v12.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea4d // sdot v13.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4e // sdot v14.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4f // sdot v15.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea6c // sdot v12.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea6d // sdot v13.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6e // sdot v14.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
+	FMOVD 512(R20), F16
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
+	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
+	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
+	WORD $0x4eb09563 // mla v3.4s, v11.4s, v16.4s
+	WORD $0x4eb09584 // mla v4.4s, v12.4s, v16.4s
+	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
+	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
+	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
+	ADD $8, R20
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	WORD $0x6f00e40e // movi v14.2d, #0x0
+	WORD $0x6f00e40f // movi v15.2d, #0x0
+	FMOVQ 1664(R15), F16
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 1664(R15), F17
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1728(R15), F18
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	FMOVQ 1728(R15), F19
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 16(R19), F20
+	FMOVQ 48(R19), F21
+	FMOVQ 80(R19), F22
+	FMOVQ 112(R19), F23
+	WORD $0x4f94e208 // sdot v8.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e209 // sdot v9.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20a // sdot v10.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20b // sdot v11.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e228 // sdot v8.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e229 // sdot v9.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22a // sdot v10.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22b // sdot v11.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea48 // sdot v8.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea49 // sdot v9.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4a // sdot v10.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4b // sdot v11.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea68 // sdot v8.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6a // sdot v10.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6b // sdot v11.4s, v19.16b, v23.4b[3]
+	FMOVQ 144(R19), F20
+	FMOVQ 176(R19), F21
+	FMOVQ 208(R19), F22
+	FMOVQ 240(R19), F23
+	WORD $0x4f94e20c // sdot v12.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e20d // sdot v13.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20e // sdot v14.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20f // sdot v15.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e22c // sdot v12.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e22d // sdot v13.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22e // sdot v14.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22f // sdot v15.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea4c // sdot v12.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea4d // sdot v13.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4e // sdot v14.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4f // sdot v15.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea6c // sdot v12.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea6d // sdot v13.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6e // sdot v14.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
+	FMOVD 512(R20), F16
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
+	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
+	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
+	WORD $0x4eb09563 // mla v3.4s, v11.4s, v16.4s
+	WORD $0x4eb09584 // mla v4.4s, v12.4s, v16.4s
+	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
+	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
+	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $256, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F8
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	FMOVS $(0.125), F9
+	WORD $0x4f899108 // fmul v8.4s, v8.4s, v9.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
+	FMOVS 2048(R13), F9
+	WORD $0x4f899000 // fmul v0.4s, v0.4s, v9.s[0]
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e28dc21 // fmul v1.4s, v1.4s, v8.4s
+	FMOVS 2112(R13), F9
+	WORD $0x4f899021 // fmul v1.4s, v1.4s, v9.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
+	FMOVS 2176(R13), F9
+	WORD $0x4f899042 // fmul v2.4s, v2.4s, v9.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
+	FMOVS 2240(R13), F9
+	WORD $0x4f899063 // fmul v3.4s, v3.4s, v9.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	FMOVS 2304(R13), F9
+	WORD $0x4f899084 // fmul v4.4s, v4.4s, v9.s[0]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
+	FMOVS 2368(R13), F9
+	WORD $0x4f8990a5 // fmul v5.4s, v5.4s, v9.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	FMOVS 2432(R13), F9
+	WORD $0x4f8990c6 // fmul v6.4s, v6.4s, v9.s[0]
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	FMOVS 2496(R13), F9
+	WORD $0x4f8990e7 // fmul v7.4s, v7.4s, v9.s[0]
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F8
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F8
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F8
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F8
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	FMOVQ F4, 256(R14)
+	FMOVQ 320(R14), F8
+	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	FMOVQ F5, 320(R14)
+	FMOVQ 384(R14), F8
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	FMOVQ F6, 384(R14)
+	FMOVQ 448(R14), F8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	FMOVQ F7, 448(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $1312, R9
+	MADD R8, R3, R9, R3
+	MOVD $2560, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $8, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ2_XSx1SDOT(p *tile.Product)
+TEXT ·multiplyIQ2_XSx1SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ2_XS(SB)
+	MOVD $0, R9
+	ADD R9, R3, R10
+	ADD R9>>1, R3, R11
+	MOVD R6, R12
+	ADD R9, R0, R13
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FLDPQ 32(R10), (F0, F1)
+	FLDPQ 64(R10), (F2, F3)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4e3e1c42 // and v2.16b, v2.16b, v30.16b
+	WORD $0x4e3e1c63 // and v3.16b, v3.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4f095442 // shl v2.16b, v2.16b, #1
+	WORD $0x4f095463 // shl v3.16b, v3.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4ebd1c42 // orr v2.16b, v2.16b, v29.16b
+	WORD $0x4ebd1c63 // orr v3.16b, v3.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x4e1f0042 // tbl v2.16b, {v2.16b}, v31.16b
+	WORD $0x4e1f0063 // tbl v3.16b, {v3.16b}, v31.16b
+	WORD $0x0f08a404 // sxtl v4.8h, v0.8b
+	WORD $0x0f08a425 // sxtl v5.8h, v1.8b
+	WORD $0x0f08a446 // sxtl v6.8h, v2.8b
+	WORD $0x0f08a467 // sxtl v7.8h, v3.8b
+	FMOVQ F4, 512(R0)
+	FMOVQ F5, 768(R0)
+	FMOVQ F6, 1024(R0)
+	FMOVQ F7, 1280(R0)
+	WORD $0x4f08a408 // sxtl2 v8.8h, v0.16b
+	WORD $0x4f08a429 // sxtl2 v9.8h, v1.16b
+	WORD $0x4f08a44a // sxtl2 v10.8h, v2.16b
+	WORD $0x4f08a46b // sxtl2 v11.8h, v3.16b
+	FMOVQ F8, 528(R0)
+	FMOVQ F9, 784(R0)
+	FMOVQ F10, 1040(R0)
+	FMOVQ F11, 1296(R0)
+	FLDPQ 96(R10), (F0, F1)
+	FLDPQ 128(R10), (F2, F3)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4e3e1c42 // and v2.16b, v2.16b, v30.16b
+	WORD $0x4e3e1c63 // and v3.16b, v3.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4f095442 // shl v2.16b, v2.16b, #1
+	WORD $0x4f095463 // shl v3.16b, v3.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4ebd1c42 // orr v2.16b, v2.16b, v29.16b
+	WORD $0x4ebd1c63 // orr v3.16b, v3.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x4e1f0042 // tbl v2.16b, {v2.16b}, v31.16b
+	WORD $0x4e1f0063 // tbl v3.16b, {v3.16b}, v31.16b
+	WORD $0x0f08a404 // sxtl v4.8h, v0.8b
+	WORD $0x0f08a425 // sxtl v5.8h, v1.8b
+	WORD $0x0f08a446 // sxtl v6.8h, v2.8b
+	WORD $0x0f08a467 // sxtl v7.8h, v3.8b
+	FMOVQ F4, 544(R0)
+	FMOVQ F5, 800(R0)
+	FMOVQ F6, 1056(R0)
+	FMOVQ F7, 1312(R0)
+	WORD $0x4f08a408 // sxtl2 v8.8h, v0.16b
+	WORD $0x4f08a429 // sxtl2 v9.8h, v1.16b
+	WORD $0x4f08a44a // sxtl2 v10.8h, v2.16b
+	WORD $0x4f08a46b // sxtl2 v11.8h, v3.16b
+	FMOVQ F8, 560(R0)
+	FMOVQ F9, 816(R0)
+	FMOVQ F10, 1072(R0)
+	FMOVQ F11, 1328(R0)
+	FLDPQ 32(R10), (F0, F1)
+	FLDPQ 64(R10), (F2, F3)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x6f0c0442 // ushr v2.16b, v2.16b, #4
+	WORD $0x6f0c0463 // ushr v3.16b, v3.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4f095442 // shl v2.16b, v2.16b, #1
+	WORD $0x4f095463 // shl v3.16b, v3.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4ebd1c42 // orr v2.16b, v2.16b, v29.16b
+	WORD $0x4ebd1c63 // orr v3.16b, v3.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x4e1f0042 // tbl v2.16b, {v2.16b}, v31.16b
+	WORD $0x4e1f0063 // tbl v3.16b, {v3.16b}, v31.16b
+	WORD $0x0f08a404 // sxtl v4.8h, v0.8b
+	WORD $0x0f08a425 // sxtl v5.8h, v1.8b
+	WORD $0x0f08a446 // sxtl v6.8h, v2.8b
+	WORD $0x0f08a467 // sxtl v7.8h, v3.8b
+	FMOVQ F4, 576(R0)
+	FMOVQ F5, 832(R0)
+	FMOVQ F6, 1088(R0)
+	FMOVQ F7, 1344(R0)
+	WORD $0x4f08a408 // sxtl2 v8.8h, v0.16b
+	WORD $0x4f08a429 // sxtl2 v9.8h, v1.16b
+	WORD $0x4f08a44a // sxtl2 v10.8h, v2.16b
+	WORD $0x4f08a46b // sxtl2 v11.8h, v3.16b
+	FMOVQ F8, 592(R0)
+	FMOVQ F9, 848(R0)
+	FMOVQ F10, 1104(R0)
+	FMOVQ F11, 1360(R0)
+	FLDPQ 96(R10), (F0, F1)
+	FLDPQ 128(R10), (F2, F3)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x6f0c0442 // ushr v2.16b, v2.16b, #4
+	WORD $0x6f0c0463 // ushr v3.16b, v3.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4f095442 // shl v2.16b, v2.16b, #1
+	WORD $0x4f095463 // shl v3.16b, v3.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4ebd1c42 // orr v2.16b, v2.16b, v29.16b
+	WORD $0x4ebd1c63 // orr v3.16b, v3.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x4e1f0042 // tbl v2.16b, {v2.16b}, v31.16b
+	WORD $0x4e1f0063 // tbl v3.16b, {v3.16b}, v31.16b
+	WORD $0x0f08a404 // sxtl v4.8h, v0.8b
+	WORD $0x0f08a425 // sxtl v5.8h, v1.8b
+	WORD $0x0f08a446 // sxtl v6.8h, v2.8b
+	WORD $0x0f08a467 // sxtl v7.8h, v3.8b
+	FMOVQ F4, 608(R0)
+	FMOVQ F5, 864(R0)
+	FMOVQ F6, 1120(R0)
+	FMOVQ F7, 1376(R0)
+	WORD $0x4f08a408 // sxtl2 v8.8h, v0.16b
+	WORD $0x4f08a429 // sxtl2 v9.8h, v1.16b
+	WORD $0x4f08a44a // sxtl2 v10.8h, v2.16b
+	WORD $0x4f08a46b // sxtl2 v11.8h, v3.16b
+	FMOVQ F8, 624(R0)
+	FMOVQ F9, 880(R0)
+	FMOVQ F10, 1136(R0)
+	FMOVQ F11, 1392(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c08192b0000000000f8e7d50000000000<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R13, R14
+	MOVD R12, R15
+	MOVD R0, R19
+	MOVD $8, R20
+piece3:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	FMOVQ 1536(R14), F8
+	FMOVQ 1552(R14), F9
+	FMOVQ 1568(R14), F10
+	FMOVQ 1584(R14), F11
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e3f1d6b // and v11.16b, v11.16b, v31.16b
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1536(R14), F12
+	FMOVQ 1552(R14), F13
+	FMOVQ 1568(R14), F14
+	FMOVQ 1584(R14), F15
+	WORD $0x6f0c058c // ushr v12.16b, v12.16b, #4
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1600(R14), F16
+	FMOVQ 1616(R14), F17
+	FMOVQ 1632(R14), F18
+	FMOVQ 1648(R14), F19
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e73 // and v19.16b, v19.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 1600(R14), F20
+	FMOVQ 1616(R14), F21
+	FMOVQ 1632(R14), F22
+	FMOVQ 1648(R14), F23
+	WORD $0x6f0c0694 // ushr v20.16b, v20.16b, #4
+	WORD $0x6f0c06b5 // ushr v21.16b, v21.16b, #4
+	WORD $0x6f0c06d6 // ushr v22.16b, v22.16b, #4
+	WORD $0x6f0c06f7 // ushr v23.16b, v23.16b, #4
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 0(R15), F24
+	WORD $0x4f98e104 // sdot v4.4s, v8.16b, v24.4b[0]
+	WORD $0x4f98e125 // sdot v5.4s, v9.16b, v24.4b[0]
+	WORD $0x4f98e146 // sdot v6.4s, v10.16b, v24.4b[0]
+	WORD $0x4f98e167 // sdot v7.4s, v11.16b, v24.4b[0]
+	WORD $0x4fb8e184 // sdot v4.4s, v12.16b, v24.4b[1]
+	WORD $0x4fb8e1a5 // sdot v5.4s, v13.16b, v24.4b[1]
+	WORD $0x4fb8e1c6 // sdot v6.4s, v14.16b, v24.4b[1]
+	WORD $0x4fb8e1e7 // sdot v7.4s, v15.16b, v24.4b[1]
+	WORD $0x4f98ea04 // sdot v4.4s, v16.16b, v24.4b[2]
+	WORD $0x4f98ea25 // sdot v5.4s, v17.16b, v24.4b[2]
+	WORD $0x4f98ea46 // sdot v6.4s, v18.16b, v24.4b[2]
+	WORD $0x4f98ea67 // sdot v7.4s, v19.16b, v24.4b[2]
+	WORD $0x4fb8ea84 // sdot v4.4s, v20.16b, v24.4b[3]
+	WORD $0x4fb8eaa5 // sdot v5.4s, v21.16b, v24.4b[3]
+	WORD $0x4fb8eac6 // sdot v6.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae7 // sdot v7.4s, v23.16b, v24.4b[3]
+	FMOVD 512(R19), F8
+	FMOVD 768(R19), F9
+	FMOVD 1024(R19), F10
+	FMOVD 1280(R19), F11
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
+	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
+	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
+	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
+	ADD $8, R19
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	FMOVQ 1664(R14), F8
+	FMOVQ 1680(R14), F9
+	FMOVQ 1696(R14), F10
+	FMOVQ 1712(R14), F11
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e3f1d6b // and v11.16b, v11.16b, v31.16b
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1664(R14), F12
+	FMOVQ 1680(R14), F13
+	FMOVQ 1696(R14), F14
+	FMOVQ 1712(R14), F15
+	WORD $0x6f0c058c // ushr v12.16b, v12.16b, #4
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1728(R14), F16
+	FMOVQ 1744(R14), F17
+	FMOVQ 1760(R14), F18
+	FMOVQ 1776(R14), F19
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e73 // and v19.16b, v19.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 1728(R14), F20
+	FMOVQ 1744(R14), F21
+	FMOVQ 1760(R14), F22
+	FMOVQ 1776(R14), F23
+	WORD $0x6f0c0694 // ushr v20.16b, v20.16b, #4
+	WORD $0x6f0c06b5 // ushr v21.16b, v21.16b, #4
+	WORD $0x6f0c06d6 // ushr v22.16b, v22.16b, #4
+	WORD $0x6f0c06f7 // ushr v23.16b, v23.16b, #4
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 16(R15), F24
+	WORD $0x4f98e104 // sdot v4.4s, v8.16b, v24.4b[0]
+	WORD $0x4f98e125 // sdot v5.4s, v9.16b, v24.4b[0]
+	WORD $0x4f98e146 // sdot v6.4s, v10.16b, v24.4b[0]
+	WORD $0x4f98e167 // sdot v7.4s, v11.16b, v24.4b[0]
+	WORD $0x4fb8e184 // sdot v4.4s, v12.16b, v24.4b[1]
+	WORD $0x4fb8e1a5 // sdot v5.4s, v13.16b, v24.4b[1]
+	WORD $0x4fb8e1c6 // sdot v6.4s, v14.16b, v24.4b[1]
+	WORD $0x4fb8e1e7 // sdot v7.4s, v15.16b, v24.4b[1]
+	WORD $0x4f98ea04 // sdot v4.4s, v16.16b, v24.4b[2]
+	WORD $0x4f98ea25 // sdot v5.4s, v17.16b, v24.4b[2]
+	WORD $0x4f98ea46 // sdot v6.4s, v18.16b, v24.4b[2]
+	WORD $0x4f98ea67 // sdot v7.4s, v19.16b, v24.4b[2]
+	WORD $0x4fb8ea84 // sdot v4.4s, v20.16b, v24.4b[3]
+	WORD $0x4fb8eaa5 // sdot v5.4s, v21.16b, v24.4b[3]
+	WORD $0x4fb8eac6 // sdot v6.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae7 // sdot v7.4s, v23.16b, v24.4b[3]
+	FMOVD 512(R19), F8
+	FMOVD 768(R19), F9
+	FMOVD 1024(R19), F10
+	FMOVD 1280(R19), F11
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
+	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
+	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
+	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
+	ADD $8, R19
+	ADD $256, R14
+	ADD $32, R15
+	SUBS $1, R20
+	BGT piece3
+	FMOVD 0(R11), F4
+	FMOVD 8(R11), F5
+	FMOVD 16(R11), F6
+	FMOVD 24(R11), F7
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVS $(0.125), F8
+	WORD $0x4f889084 // fmul v4.4s, v4.4s, v8.s[0]
+	WORD $0x4f8890a5 // fmul v5.4s, v5.4s, v8.s[0]
+	WORD $0x4f8890c6 // fmul v6.4s, v6.4s, v8.s[0]
+	WORD $0x4f8890e7 // fmul v7.4s, v7.4s, v8.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	FMOVS 256(R12), F8
+	WORD $0x4f889000 // fmul v0.4s, v0.4s, v8.s[0]
+	WORD $0x4f889021 // fmul v1.4s, v1.4s, v8.s[0]
+	WORD $0x4f889042 // fmul v2.4s, v2.4s, v8.s[0]
+	WORD $0x4f889063 // fmul v3.4s, v3.4s, v8.s[0]
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	MOVD $1184, R9
+	MADD R8, R3, R9, R3
+	MOVD $320, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $1, R12
+token4:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip5
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip5:
+	CBZ R9, skip6
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token4
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ2_XSx2SDOT(p *tile.Product)
+TEXT ·multiplyIQ2_XSx2SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $1, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ2_XS(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 512(R0)
+	FMOVQ F3, 768(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 528(R0)
+	FMOVQ F5, 784(R0)
+	FLDPQ 96(R11), (F0, F1)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 544(R0)
+	FMOVQ F3, 800(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 560(R0)
+	FMOVQ F5, 816(R0)
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 576(R0)
+	FMOVQ F3, 832(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 592(R0)
+	FMOVQ F5, 848(R0)
+	FLDPQ 96(R11), (F0, F1)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 608(R0)
+	FMOVQ F3, 864(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 624(R0)
+	FMOVQ F5, 880(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c08192b0000000000f8e7d50000000000<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	FMOVQ 1536(R15), F8
+	FMOVQ 1552(R15), F9
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	FMOVQ 1536(R15), F10
+	FMOVQ 1552(R15), F11
+	WORD $0x6f0c054a // ushr v10.16b, v10.16b, #4
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1600(R15), F12
+	FMOVQ 1616(R15), F13
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1600(R15), F14
+	FMOVQ 1616(R15), F15
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 0(R19), F16
+	FMOVQ 32(R19), F17
+	WORD $0x4f90e104 // sdot v4.4s, v8.16b, v16.4b[0]
+	WORD $0x4f90e125 // sdot v5.4s, v9.16b, v16.4b[0]
+	WORD $0x4f91e106 // sdot v6.4s, v8.16b, v17.4b[0]
+	WORD $0x4f91e127 // sdot v7.4s, v9.16b, v17.4b[0]
+	WORD $0x4fb0e144 // sdot v4.4s, v10.16b, v16.4b[1]
+	WORD $0x4fb0e165 // sdot v5.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e146 // sdot v6.4s, v10.16b, v17.4b[1]
+	WORD $0x4fb1e167 // sdot v7.4s, v11.16b, v17.4b[1]
+	WORD $0x4f90e984 // sdot v4.4s, v12.16b, v16.4b[2]
+	WORD $0x4f90e9a5 // sdot v5.4s, v13.16b, v16.4b[2]
+	WORD $0x4f91e986 // sdot v6.4s, v12.16b, v17.4b[2]
+	WORD $0x4f91e9a7 // sdot v7.4s, v13.16b, v17.4b[2]
+	WORD $0x4fb0e9c4 // sdot v4.4s, v14.16b, v16.4b[3]
+	WORD $0x4fb0e9e5 // sdot v5.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9c6 // sdot v6.4s, v14.16b, v17.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	FMOVD 512(R20), F8
+	FMOVD 768(R20), F9
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
+	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
+	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
+	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
+	ADD $8, R20
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	FMOVQ 1664(R15), F8
+	FMOVQ 1680(R15), F9
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	FMOVQ 1664(R15), F10
+	FMOVQ 1680(R15), F11
+	WORD $0x6f0c054a // ushr v10.16b, v10.16b, #4
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1728(R15), F12
+	FMOVQ 1744(R15), F13
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1728(R15), F14
+	FMOVQ 1744(R15), F15
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 16(R19), F16
+	FMOVQ 48(R19), F17
+	WORD $0x4f90e104 // sdot v4.4s, v8.16b, v16.4b[0]
+	WORD $0x4f90e125 // sdot v5.4s, v9.16b, v16.4b[0]
+	WORD $0x4f91e106 // sdot v6.4s, v8.16b, v17.4b[0]
+	WORD $0x4f91e127 // sdot v7.4s, v9.16b, v17.4b[0]
+	WORD $0x4fb0e144 // sdot v4.4s, v10.16b, v16.4b[1]
+	WORD $0x4fb0e165 // sdot v5.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e146 // sdot v6.4s, v10.16b, v17.4b[1]
+	WORD $0x4fb1e167 // sdot v7.4s, v11.16b, v17.4b[1]
+	WORD $0x4f90e984 // sdot v4.4s, v12.16b, v16.4b[2]
+	WORD $0x4f90e9a5 // sdot v5.4s, v13.16b, v16.4b[2]
+	WORD $0x4f91e986 // sdot v6.4s, v12.16b, v17.4b[2]
+	WORD $0x4f91e9a7 // sdot v7.4s, v13.16b, v17.4b[2]
+	WORD $0x4fb0e9c4 // sdot v4.4s, v14.16b, v16.4b[3]
+	WORD $0x4fb0e9e5 // sdot v5.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9c6 // sdot v6.4s, v14.16b, v17.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	FMOVD 512(R20), F8
+	FMOVD 768(R20), F9
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
+	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
+	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
+	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $64, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F4
+	FMOVD 8(R12), F5
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVS $(0.125), F6
+	WORD $0x4f869084 // fmul v4.4s, v4.4s, v6.s[0]
+	WORD $0x4f8690a5 // fmul v5.4s, v5.4s, v6.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	FMOVS 512(R13), F6
+	WORD $0x4f869000 // fmul v0.4s, v0.4s, v6.s[0]
+	WORD $0x4f869021 // fmul v1.4s, v1.4s, v6.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	FMOVS 576(R13), F6
+	WORD $0x4f869042 // fmul v2.4s, v2.4s, v6.s[0]
+	WORD $0x4f869063 // fmul v3.4s, v3.4s, v6.s[0]
+	FLDPQ 0(R14), (F4, F5)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	FSTPQ (F0, F1), 0(R14)
+	FLDPQ 64(R14), (F4, F5)
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	FSTPQ (F2, F3), 64(R14)
+	ADD $32, R9
+	SUBS $32, R10
+	BGT panel3
+	MOVD $1184, R9
+	MADD R8, R3, R9, R3
+	MOVD $640, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $2, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ2_XSx3SDOT(p *tile.Product)
+TEXT ·multiplyIQ2_XSx3SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $1, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ2_XS(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 512(R0)
+	FMOVQ F3, 768(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 528(R0)
+	FMOVQ F5, 784(R0)
+	FLDPQ 96(R11), (F0, F1)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 544(R0)
+	FMOVQ F3, 800(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 560(R0)
+	FMOVQ F5, 816(R0)
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 576(R0)
+	FMOVQ F3, 832(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 592(R0)
+	FMOVQ F5, 848(R0)
+	FLDPQ 96(R11), (F0, F1)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 608(R0)
+	FMOVQ F3, 864(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 624(R0)
+	FMOVQ F5, 880(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c08192b0000000000f8e7d50000000000<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	FMOVQ 1536(R15), F12
+	FMOVQ 1552(R15), F13
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1536(R15), F14
+	FMOVQ 1552(R15), F15
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1600(R15), F16
+	FMOVQ 1616(R15), F17
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1600(R15), F18
+	FMOVQ 1616(R15), F19
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 0(R19), F20
+	FMOVQ 32(R19), F21
+	WORD $0x4f94e186 // sdot v6.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1a7 // sdot v7.4s, v13.16b, v20.4b[0]
+	WORD $0x4f95e188 // sdot v8.4s, v12.16b, v21.4b[0]
+	WORD $0x4f95e1a9 // sdot v9.4s, v13.16b, v21.4b[0]
+	WORD $0x4fb4e1c6 // sdot v6.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1e7 // sdot v7.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1c8 // sdot v8.4s, v14.16b, v21.4b[1]
+	WORD $0x4fb5e1e9 // sdot v9.4s, v15.16b, v21.4b[1]
+	WORD $0x4f94ea06 // sdot v6.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea27 // sdot v7.4s, v17.16b, v20.4b[2]
+	WORD $0x4f95ea08 // sdot v8.4s, v16.16b, v21.4b[2]
+	WORD $0x4f95ea29 // sdot v9.4s, v17.16b, v21.4b[2]
+	WORD $0x4fb4ea46 // sdot v6.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea67 // sdot v7.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea48 // sdot v8.4s, v18.16b, v21.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	FMOVQ 64(R19), F20
+	WORD $0x4f94e18a // sdot v10.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1ab // sdot v11.4s, v13.16b, v20.4b[0]
+	WORD $0x4fb4e1ca // sdot v10.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1eb // sdot v11.4s, v15.16b, v20.4b[1]
+	WORD $0x4f94ea0a // sdot v10.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea2b // sdot v11.4s, v17.16b, v20.4b[2]
+	WORD $0x4fb4ea4a // sdot v10.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea6b // sdot v11.4s, v19.16b, v20.4b[3]
+	FMOVD 512(R20), F12
+	FMOVD 768(R20), F13
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
+	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
+	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
+	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
+	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
+	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
+	ADD $8, R20
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	FMOVQ 1664(R15), F12
+	FMOVQ 1680(R15), F13
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1664(R15), F14
+	FMOVQ 1680(R15), F15
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1728(R15), F16
+	FMOVQ 1744(R15), F17
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1728(R15), F18
+	FMOVQ 1744(R15), F19
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 16(R19), F20
+	FMOVQ 48(R19), F21
+	WORD $0x4f94e186 // sdot v6.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1a7 // sdot v7.4s, v13.16b, v20.4b[0]
+	WORD $0x4f95e188 // sdot v8.4s, v12.16b, v21.4b[0]
+	WORD $0x4f95e1a9 // sdot v9.4s, v13.16b, v21.4b[0]
+	WORD $0x4fb4e1c6 // sdot v6.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1e7 // sdot v7.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1c8 // sdot v8.4s, v14.16b, v21.4b[1]
+	WORD $0x4fb5e1e9 // sdot v9.4s, v15.16b, v21.4b[1]
+	WORD $0x4f94ea06 // sdot v6.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea27 // sdot v7.4s, v17.16b, v20.4b[2]
+	WORD $0x4f95ea08 // sdot v8.4s, v16.16b, v21.4b[2]
+	WORD $0x4f95ea29 // sdot v9.4s, v17.16b, v21.4b[2]
+	WORD $0x4fb4ea46 // sdot v6.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea67 // sdot v7.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea48 // sdot v8.4s, v18.16b, v21.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	FMOVQ 80(R19), F20
+	WORD $0x4f94e18a // sdot v10.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1ab // sdot v11.4s, v13.16b, v20.4b[0]
+	WORD $0x4fb4e1ca // sdot v10.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1eb // sdot v11.4s, v15.16b, v20.4b[1]
+	WORD $0x4f94ea0a // sdot v10.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea2b // sdot v11.4s, v17.16b, v20.4b[2]
+	WORD $0x4fb4ea4a // sdot v10.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea6b // sdot v11.4s, v19.16b, v20.4b[3]
+	FMOVD 512(R20), F12
+	FMOVD 768(R20), F13
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
+	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
+	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
+	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
+	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
+	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $96, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F6
+	FMOVD 8(R12), F7
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVS $(0.125), F8
+	WORD $0x4f8890c6 // fmul v6.4s, v6.4s, v8.s[0]
+	WORD $0x4f8890e7 // fmul v7.4s, v7.4s, v8.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e26dc00 // fmul v0.4s, v0.4s, v6.4s
+	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
+	FMOVS 768(R13), F8
+	WORD $0x4f889000 // fmul v0.4s, v0.4s, v8.s[0]
+	WORD $0x4f889021 // fmul v1.4s, v1.4s, v8.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	FMOVS 832(R13), F8
+	WORD $0x4f889042 // fmul v2.4s, v2.4s, v8.s[0]
+	WORD $0x4f889063 // fmul v3.4s, v3.4s, v8.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
+	FMOVS 896(R13), F8
+	WORD $0x4f889084 // fmul v4.4s, v4.4s, v8.s[0]
+	WORD $0x4f8890a5 // fmul v5.4s, v5.4s, v8.s[0]
+	FLDPQ 0(R14), (F6, F7)
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	FSTPQ (F0, F1), 0(R14)
+	FLDPQ 64(R14), (F6, F7)
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FSTPQ (F2, F3), 64(R14)
+	FLDPQ 128(R14), (F6, F7)
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FSTPQ (F4, F5), 128(R14)
+	ADD $32, R9
+	SUBS $32, R10
+	BGT panel3
+	MOVD $1184, R9
+	MADD R8, R3, R9, R3
+	MOVD $960, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $3, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ2_XSx4SDOT(p *tile.Product)
+TEXT ·multiplyIQ2_XSx4SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $1, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ2_XS(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 512(R0)
+	FMOVQ F3, 768(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 528(R0)
+	FMOVQ F5, 784(R0)
+	FLDPQ 96(R11), (F0, F1)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 544(R0)
+	FMOVQ F3, 800(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 560(R0)
+	FMOVQ F5, 816(R0)
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 576(R0)
+	FMOVQ F3, 832(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 592(R0)
+	FMOVQ F5, 848(R0)
+	FLDPQ 96(R11), (F0, F1)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 608(R0)
+	FMOVQ F3, 864(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 624(R0)
+	FMOVQ F5, 880(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c08192b0000000000f8e7d50000000000<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	WORD $0x6f00e40e // movi v14.2d, #0x0
+	WORD $0x6f00e40f // movi v15.2d, #0x0
+	FMOVQ 1536(R15), F16
+	FMOVQ 1552(R15), F17
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1536(R15), F18
+	FMOVQ 1552(R15), F19
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 1600(R15), F20
+	FMOVQ 1616(R15), F21
+	WORD $0x4e3f1e94 // and v20.16b, v20.16b, v31.16b
+	WORD $0x4e3f1eb5 // and v21.16b, v21.16b, v31.16b
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	FMOVQ 1600(R15), F22
+	FMOVQ 1616(R15), F23
+	WORD $0x6f0c06d6 // ushr v22.16b, v22.16b, #4
+	WORD $0x6f0c06f7 // ushr v23.16b, v23.16b, #4
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 0(R19), F24
+	FMOVQ 32(R19), F25
+	WORD $0x4f98e208 // sdot v8.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e229 // sdot v9.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20a // sdot v10.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22b // sdot v11.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e248 // sdot v8.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e269 // sdot v9.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24a // sdot v10.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26b // sdot v11.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea88 // sdot v8.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaa9 // sdot v9.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8a // sdot v10.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaab // sdot v11.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eac8 // sdot v8.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae9 // sdot v9.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eaca // sdot v10.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaeb // sdot v11.4s, v23.16b, v25.4b[3]
+	FMOVQ 64(R19), F24
+	FMOVQ 96(R19), F25
+	WORD $0x4f98e20c // sdot v12.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e22d // sdot v13.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20e // sdot v14.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22f // sdot v15.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e24c // sdot v12.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e26d // sdot v13.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24e // sdot v14.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26f // sdot v15.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea8c // sdot v12.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaad // sdot v13.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8e // sdot v14.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaaf // sdot v15.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eacc // sdot v12.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eaed // sdot v13.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eace // sdot v14.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaef // sdot v15.4s, v23.16b, v25.4b[3]
+	FMOVD 512(R20), F16
+	FMOVD 768(R20), F17
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
+	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
+	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
+	WORD $0x4eb19563 // mla v3.4s, v11.4s, v17.4s
+	WORD $0x4eb09584 // mla v4.4s, v12.4s, v16.4s
+	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
+	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
+	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
+	ADD $8, R20
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	WORD $0x6f00e40e // movi v14.2d, #0x0
+	WORD $0x6f00e40f // movi v15.2d, #0x0
+	FMOVQ 1664(R15), F16
+	FMOVQ 1680(R15), F17
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1664(R15), F18
+	FMOVQ 1680(R15), F19
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 1728(R15), F20
+	FMOVQ 1744(R15), F21
+	WORD $0x4e3f1e94 // and v20.16b, v20.16b, v31.16b
+	WORD $0x4e3f1eb5 // and v21.16b, v21.16b, v31.16b
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	FMOVQ 1728(R15), F22
+	FMOVQ 1744(R15), F23
+	WORD $0x6f0c06d6 // ushr v22.16b, v22.16b, #4
+	WORD $0x6f0c06f7 // ushr v23.16b, v23.16b, #4
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 16(R19), F24
+	FMOVQ 48(R19), F25
+	WORD $0x4f98e208 // sdot v8.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e229 // sdot v9.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20a // sdot v10.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22b // sdot v11.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e248 // sdot v8.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e269 // sdot v9.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24a // sdot v10.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26b // sdot v11.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea88 // sdot v8.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaa9 // sdot v9.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8a // sdot v10.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaab // sdot v11.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eac8 // sdot v8.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae9 // sdot v9.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eaca // sdot v10.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaeb // sdot v11.4s, v23.16b, v25.4b[3]
+	FMOVQ 80(R19), F24
+	FMOVQ 112(R19), F25
+	WORD $0x4f98e20c // sdot v12.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e22d // sdot v13.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20e // sdot v14.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22f // sdot v15.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e24c // sdot v12.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e26d // sdot v13.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24e // sdot v14.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26f // sdot v15.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea8c // sdot v12.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaad // sdot v13.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8e // sdot v14.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaaf // sdot v15.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eacc // sdot v12.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eaed // sdot v13.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eace // sdot v14.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaef // sdot v15.4s, v23.16b, v25.4b[3]
+	FMOVD 512(R20), F16
+	FMOVD 768(R20), F17
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
+	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
+	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
+	WORD $0x4eb19563 // mla v3.4s, v11.4s, v17.4s
+	WORD $0x4eb09584 // mla v4.4s, v12.4s, v16.4s
+	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
+	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
+	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $128, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F8
+	FMOVD 8(R12), F9
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS $(0.125), F10
+	WORD $0x4f8a9108 // fmul v8.4s, v8.4s, v10.s[0]
+	WORD $0x4f8a9129 // fmul v9.4s, v9.4s, v10.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
+	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
+	FMOVS 1024(R13), F10
+	WORD $0x4f8a9000 // fmul v0.4s, v0.4s, v10.s[0]
+	WORD $0x4f8a9021 // fmul v1.4s, v1.4s, v10.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
+	WORD $0x6e29dc63 // fmul v3.4s, v3.4s, v9.4s
+	FMOVS 1088(R13), F10
+	WORD $0x4f8a9042 // fmul v2.4s, v2.4s, v10.s[0]
+	WORD $0x4f8a9063 // fmul v3.4s, v3.4s, v10.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	FMOVS 1152(R13), F10
+	WORD $0x4f8a9084 // fmul v4.4s, v4.4s, v10.s[0]
+	WORD $0x4f8a90a5 // fmul v5.4s, v5.4s, v10.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	WORD $0x6e29dce7 // fmul v7.4s, v7.4s, v9.4s
+	FMOVS 1216(R13), F10
+	WORD $0x4f8a90c6 // fmul v6.4s, v6.4s, v10.s[0]
+	WORD $0x4f8a90e7 // fmul v7.4s, v7.4s, v10.s[0]
+	FLDPQ 0(R14), (F8, F9)
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	FSTPQ (F0, F1), 0(R14)
+	FLDPQ 64(R14), (F8, F9)
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	FSTPQ (F2, F3), 64(R14)
+	FLDPQ 128(R14), (F8, F9)
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	FSTPQ (F4, F5), 128(R14)
+	FLDPQ 192(R14), (F8, F9)
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	FSTPQ (F6, F7), 192(R14)
+	ADD $32, R9
+	SUBS $32, R10
+	BGT panel3
+	MOVD $1184, R9
+	MADD R8, R3, R9, R3
+	MOVD $1280, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $4, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ2_XSx5SDOT(p *tile.Product)
+TEXT ·multiplyIQ2_XSx5SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ2_XS(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FMOVQ 32(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 512(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 528(R0)
+	FMOVQ 96(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 544(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 560(R0)
+	FMOVQ 32(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 576(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 592(R0)
+	FMOVQ 96(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 608(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 624(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c08192b0000000000f8e7d50000000000<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	FMOVQ 1536(R15), F10
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	FMOVQ 1536(R15), F11
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1600(R15), F12
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 1600(R15), F13
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 0(R19), F14
+	FMOVQ 32(R19), F15
+	FMOVQ 64(R19), F16
+	FMOVQ 96(R19), F17
+	WORD $0x4f8ee145 // sdot v5.4s, v10.16b, v14.4b[0]
+	WORD $0x4f8fe146 // sdot v6.4s, v10.16b, v15.4b[0]
+	WORD $0x4f90e147 // sdot v7.4s, v10.16b, v16.4b[0]
+	WORD $0x4f91e148 // sdot v8.4s, v10.16b, v17.4b[0]
+	WORD $0x4faee165 // sdot v5.4s, v11.16b, v14.4b[1]
+	WORD $0x4fafe166 // sdot v6.4s, v11.16b, v15.4b[1]
+	WORD $0x4fb0e167 // sdot v7.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e168 // sdot v8.4s, v11.16b, v17.4b[1]
+	WORD $0x4f8ee985 // sdot v5.4s, v12.16b, v14.4b[2]
+	WORD $0x4f8fe986 // sdot v6.4s, v12.16b, v15.4b[2]
+	WORD $0x4f90e987 // sdot v7.4s, v12.16b, v16.4b[2]
+	WORD $0x4f91e988 // sdot v8.4s, v12.16b, v17.4b[2]
+	WORD $0x4faee9a5 // sdot v5.4s, v13.16b, v14.4b[3]
+	WORD $0x4fafe9a6 // sdot v6.4s, v13.16b, v15.4b[3]
+	WORD $0x4fb0e9a7 // sdot v7.4s, v13.16b, v16.4b[3]
+	WORD $0x4fb1e9a8 // sdot v8.4s, v13.16b, v17.4b[3]
+	FMOVQ 128(R19), F14
+	WORD $0x4f8ee149 // sdot v9.4s, v10.16b, v14.4b[0]
+	WORD $0x4faee169 // sdot v9.4s, v11.16b, v14.4b[1]
+	WORD $0x4f8ee989 // sdot v9.4s, v12.16b, v14.4b[2]
+	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
+	FMOVD 512(R20), F10
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
+	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
+	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
+	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
+	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
+	ADD $8, R20
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	FMOVQ 1664(R15), F10
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	FMOVQ 1664(R15), F11
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1728(R15), F12
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 1728(R15), F13
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 16(R19), F14
+	FMOVQ 48(R19), F15
+	FMOVQ 80(R19), F16
+	FMOVQ 112(R19), F17
+	WORD $0x4f8ee145 // sdot v5.4s, v10.16b, v14.4b[0]
+	WORD $0x4f8fe146 // sdot v6.4s, v10.16b, v15.4b[0]
+	WORD $0x4f90e147 // sdot v7.4s, v10.16b, v16.4b[0]
+	WORD $0x4f91e148 // sdot v8.4s, v10.16b, v17.4b[0]
+	WORD $0x4faee165 // sdot v5.4s, v11.16b, v14.4b[1]
+	WORD $0x4fafe166 // sdot v6.4s, v11.16b, v15.4b[1]
+	WORD $0x4fb0e167 // sdot v7.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e168 // sdot v8.4s, v11.16b, v17.4b[1]
+	WORD $0x4f8ee985 // sdot v5.4s, v12.16b, v14.4b[2]
+	WORD $0x4f8fe986 // sdot v6.4s, v12.16b, v15.4b[2]
+	WORD $0x4f90e987 // sdot v7.4s, v12.16b, v16.4b[2]
+	WORD $0x4f91e988 // sdot v8.4s, v12.16b, v17.4b[2]
+	WORD $0x4faee9a5 // sdot v5.4s, v13.16b, v14.4b[3]
+	WORD $0x4fafe9a6 // sdot v6.4s, v13.16b, v15.4b[3]
+	WORD $0x4fb0e9a7 // sdot v7.4s, v13.16b, v16.4b[3]
+	WORD $0x4fb1e9a8 // sdot v8.4s, v13.16b, v17.4b[3]
+	FMOVQ 144(R19), F14
+	WORD $0x4f8ee149 // sdot v9.4s, v10.16b, v14.4b[0]
+	WORD $0x4faee169 // sdot v9.4s, v11.16b, v14.4b[1]
+	WORD $0x4f8ee989 // sdot v9.4s, v12.16b, v14.4b[2]
+	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
+	FMOVD 512(R20), F10
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
+	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
+	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
+	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
+	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $160, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F5
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVS $(0.125), F6
+	WORD $0x4f8690a5 // fmul v5.4s, v5.4s, v6.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e25dc00 // fmul v0.4s, v0.4s, v5.4s
+	FMOVS 1280(R13), F6
+	WORD $0x4f869000 // fmul v0.4s, v0.4s, v6.s[0]
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	FMOVS 1344(R13), F6
+	WORD $0x4f869021 // fmul v1.4s, v1.4s, v6.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 1408(R13), F6
+	WORD $0x4f869042 // fmul v2.4s, v2.4s, v6.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	FMOVS 1472(R13), F6
+	WORD $0x4f869063 // fmul v3.4s, v3.4s, v6.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	FMOVS 1536(R13), F6
+	WORD $0x4f869084 // fmul v4.4s, v4.4s, v6.s[0]
+	FMOVQ 0(R14), F5
+	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F5
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F5
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F5
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ F4, 256(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $1184, R9
+	MADD R8, R3, R9, R3
+	MOVD $1600, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $5, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ2_XSx6SDOT(p *tile.Product)
+TEXT ·multiplyIQ2_XSx6SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	FSTPQ (F0, F1), 320(R0)
+	FSTPQ (F0, F1), 352(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ2_XS(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FMOVQ 32(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 512(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 528(R0)
+	FMOVQ 96(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 544(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 560(R0)
+	FMOVQ 32(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 576(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 592(R0)
+	FMOVQ 96(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 608(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 624(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c08192b0000000000f8e7d50000000000<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	FMOVQ 1536(R15), F12
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 1536(R15), F13
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1600(R15), F14
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 1600(R15), F15
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 0(R19), F16
+	FMOVQ 32(R19), F17
+	FMOVQ 64(R19), F18
+	FMOVQ 96(R19), F19
+	WORD $0x4f90e186 // sdot v6.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e187 // sdot v7.4s, v12.16b, v17.4b[0]
+	WORD $0x4f92e188 // sdot v8.4s, v12.16b, v18.4b[0]
+	WORD $0x4f93e189 // sdot v9.4s, v12.16b, v19.4b[0]
+	WORD $0x4fb0e1a6 // sdot v6.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1a7 // sdot v7.4s, v13.16b, v17.4b[1]
+	WORD $0x4fb2e1a8 // sdot v8.4s, v13.16b, v18.4b[1]
+	WORD $0x4fb3e1a9 // sdot v9.4s, v13.16b, v19.4b[1]
+	WORD $0x4f90e9c6 // sdot v6.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9c7 // sdot v7.4s, v14.16b, v17.4b[2]
+	WORD $0x4f92e9c8 // sdot v8.4s, v14.16b, v18.4b[2]
+	WORD $0x4f93e9c9 // sdot v9.4s, v14.16b, v19.4b[2]
+	WORD $0x4fb0e9e6 // sdot v6.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	WORD $0x4fb2e9e8 // sdot v8.4s, v15.16b, v18.4b[3]
+	WORD $0x4fb3e9e9 // sdot v9.4s, v15.16b, v19.4b[3]
+	FMOVQ 128(R19), F16
+	FMOVQ 160(R19), F17
+	WORD $0x4f90e18a // sdot v10.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e18b // sdot v11.4s, v12.16b, v17.4b[0]
+	WORD $0x4fb0e1aa // sdot v10.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1ab // sdot v11.4s, v13.16b, v17.4b[1]
+	WORD $0x4f90e9ca // sdot v10.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9cb // sdot v11.4s, v14.16b, v17.4b[2]
+	WORD $0x4fb0e9ea // sdot v10.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
+	FMOVD 512(R20), F12
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
+	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
+	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
+	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
+	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
+	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
+	ADD $8, R20
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	FMOVQ 1664(R15), F12
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 1664(R15), F13
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1728(R15), F14
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 1728(R15), F15
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 16(R19), F16
+	FMOVQ 48(R19), F17
+	FMOVQ 80(R19), F18
+	FMOVQ 112(R19), F19
+	WORD $0x4f90e186 // sdot v6.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e187 // sdot v7.4s, v12.16b, v17.4b[0]
+	WORD $0x4f92e188 // sdot v8.4s, v12.16b, v18.4b[0]
+	WORD $0x4f93e189 // sdot v9.4s, v12.16b, v19.4b[0]
+	WORD $0x4fb0e1a6 // sdot v6.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1a7 // sdot v7.4s, v13.16b, v17.4b[1]
+	WORD $0x4fb2e1a8 // sdot v8.4s, v13.16b, v18.4b[1]
+	WORD $0x4fb3e1a9 // sdot v9.4s, v13.16b, v19.4b[1]
+	WORD $0x4f90e9c6 // sdot v6.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9c7 // sdot v7.4s, v14.16b, v17.4b[2]
+	WORD $0x4f92e9c8 // sdot v8.4s, v14.16b, v18.4b[2]
+	WORD $0x4f93e9c9 // sdot v9.4s, v14.16b, v19.4b[2]
+	WORD $0x4fb0e9e6 // sdot v6.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	WORD $0x4fb2e9e8 // sdot v8.4s, v15.16b, v18.4b[3]
+	WORD $0x4fb3e9e9 // sdot v9.4s, v15.16b, v19.4b[3]
+	FMOVQ 144(R19), F16
+	FMOVQ 176(R19), F17
+	WORD $0x4f90e18a // sdot v10.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e18b // sdot v11.4s, v12.16b, v17.4b[0]
+	WORD $0x4fb0e1aa // sdot v10.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1ab // sdot v11.4s, v13.16b, v17.4b[1]
+	WORD $0x4f90e9ca // sdot v10.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9cb // sdot v11.4s, v14.16b, v17.4b[2]
+	WORD $0x4fb0e9ea // sdot v10.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
+	FMOVD 512(R20), F12
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
+	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
+	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
+	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
+	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
+	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $192, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F6
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	FMOVS $(0.125), F7
+	WORD $0x4f8790c6 // fmul v6.4s, v6.4s, v7.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e26dc00 // fmul v0.4s, v0.4s, v6.4s
+	FMOVS 1536(R13), F7
+	WORD $0x4f879000 // fmul v0.4s, v0.4s, v7.s[0]
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e26dc21 // fmul v1.4s, v1.4s, v6.4s
+	FMOVS 1600(R13), F7
+	WORD $0x4f879021 // fmul v1.4s, v1.4s, v7.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	FMOVS 1664(R13), F7
+	WORD $0x4f879042 // fmul v2.4s, v2.4s, v7.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVS 1728(R13), F7
+	WORD $0x4f879063 // fmul v3.4s, v3.4s, v7.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	FMOVS 1792(R13), F7
+	WORD $0x4f879084 // fmul v4.4s, v4.4s, v7.s[0]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	FMOVS 1856(R13), F7
+	WORD $0x4f8790a5 // fmul v5.4s, v5.4s, v7.s[0]
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F6
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F6
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F6
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F6
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	FMOVQ F4, 256(R14)
+	FMOVQ 320(R14), F6
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	FMOVQ F5, 320(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $1184, R9
+	MADD R8, R3, R9, R3
+	MOVD $1920, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $6, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ2_XSx7SDOT(p *tile.Product)
+TEXT ·multiplyIQ2_XSx7SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	FSTPQ (F0, F1), 320(R0)
+	FSTPQ (F0, F1), 352(R0)
+	FSTPQ (F0, F1), 384(R0)
+	FSTPQ (F0, F1), 416(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ2_XS(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FMOVQ 32(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 512(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 528(R0)
+	FMOVQ 96(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 544(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 560(R0)
+	FMOVQ 32(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 576(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 592(R0)
+	FMOVQ 96(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 608(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 624(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c08192b0000000000f8e7d50000000000<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	FMOVQ 1536(R15), F14
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 1536(R15), F15
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1600(R15), F16
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 1600(R15), F17
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 0(R19), F18
+	FMOVQ 32(R19), F19
+	FMOVQ 64(R19), F20
+	FMOVQ 96(R19), F21
+	WORD $0x4f92e1c7 // sdot v7.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1c8 // sdot v8.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1c9 // sdot v9.4s, v14.16b, v20.4b[0]
+	WORD $0x4f95e1ca // sdot v10.4s, v14.16b, v21.4b[0]
+	WORD $0x4fb2e1e7 // sdot v7.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1e8 // sdot v8.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1e9 // sdot v9.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1ea // sdot v10.4s, v15.16b, v21.4b[1]
+	WORD $0x4f92ea07 // sdot v7.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea08 // sdot v8.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea09 // sdot v9.4s, v16.16b, v20.4b[2]
+	WORD $0x4f95ea0a // sdot v10.4s, v16.16b, v21.4b[2]
+	WORD $0x4fb2ea27 // sdot v7.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea28 // sdot v8.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea29 // sdot v9.4s, v17.16b, v20.4b[3]
+	WORD $0x4fb5ea2a // sdot v10.4s, v17.16b, v21.4b[3]
+	FMOVQ 128(R19), F18
+	FMOVQ 160(R19), F19
+	FMOVQ 192(R19), F20
+	WORD $0x4f92e1cb // sdot v11.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1cc // sdot v12.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1cd // sdot v13.4s, v14.16b, v20.4b[0]
+	WORD $0x4fb2e1eb // sdot v11.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1ec // sdot v12.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1ed // sdot v13.4s, v15.16b, v20.4b[1]
+	WORD $0x4f92ea0b // sdot v11.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea0c // sdot v12.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea0d // sdot v13.4s, v16.16b, v20.4b[2]
+	WORD $0x4fb2ea2b // sdot v11.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea2c // sdot v12.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
+	FMOVD 512(R20), F14
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
+	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
+	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
+	WORD $0x4eae9543 // mla v3.4s, v10.4s, v14.4s
+	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
+	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
+	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
+	ADD $8, R20
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	FMOVQ 1664(R15), F14
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 1664(R15), F15
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1728(R15), F16
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 1728(R15), F17
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 16(R19), F18
+	FMOVQ 48(R19), F19
+	FMOVQ 80(R19), F20
+	FMOVQ 112(R19), F21
+	WORD $0x4f92e1c7 // sdot v7.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1c8 // sdot v8.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1c9 // sdot v9.4s, v14.16b, v20.4b[0]
+	WORD $0x4f95e1ca // sdot v10.4s, v14.16b, v21.4b[0]
+	WORD $0x4fb2e1e7 // sdot v7.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1e8 // sdot v8.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1e9 // sdot v9.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1ea // sdot v10.4s, v15.16b, v21.4b[1]
+	WORD $0x4f92ea07 // sdot v7.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea08 // sdot v8.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea09 // sdot v9.4s, v16.16b, v20.4b[2]
+	WORD $0x4f95ea0a // sdot v10.4s, v16.16b, v21.4b[2]
+	WORD $0x4fb2ea27 // sdot v7.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea28 // sdot v8.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea29 // sdot v9.4s, v17.16b, v20.4b[3]
+	WORD $0x4fb5ea2a // sdot v10.4s, v17.16b, v21.4b[3]
+	FMOVQ 144(R19), F18
+	FMOVQ 176(R19), F19
+	FMOVQ 208(R19), F20
+	WORD $0x4f92e1cb // sdot v11.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1cc // sdot v12.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1cd // sdot v13.4s, v14.16b, v20.4b[0]
+	WORD $0x4fb2e1eb // sdot v11.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1ec // sdot v12.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1ed // sdot v13.4s, v15.16b, v20.4b[1]
+	WORD $0x4f92ea0b // sdot v11.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea0c // sdot v12.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea0d // sdot v13.4s, v16.16b, v20.4b[2]
+	WORD $0x4fb2ea2b // sdot v11.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea2c // sdot v12.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
+	FMOVD 512(R20), F14
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
+	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
+	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
+	WORD $0x4eae9543 // mla v3.4s, v10.4s, v14.4s
+	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
+	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
+	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $224, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F7
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVS $(0.125), F8
+	WORD $0x4f8890e7 // fmul v7.4s, v7.4s, v8.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e27dc00 // fmul v0.4s, v0.4s, v7.4s
+	FMOVS 1792(R13), F8
+	WORD $0x4f889000 // fmul v0.4s, v0.4s, v8.s[0]
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
+	FMOVS 1856(R13), F8
+	WORD $0x4f889021 // fmul v1.4s, v1.4s, v8.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 1920(R13), F8
+	WORD $0x4f889042 // fmul v2.4s, v2.4s, v8.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	FMOVS 1984(R13), F8
+	WORD $0x4f889063 // fmul v3.4s, v3.4s, v8.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e27dc84 // fmul v4.4s, v4.4s, v7.4s
+	FMOVS 2048(R13), F8
+	WORD $0x4f889084 // fmul v4.4s, v4.4s, v8.s[0]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
+	FMOVS 2112(R13), F8
+	WORD $0x4f8890a5 // fmul v5.4s, v5.4s, v8.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e27dcc6 // fmul v6.4s, v6.4s, v7.4s
+	FMOVS 2176(R13), F8
+	WORD $0x4f8890c6 // fmul v6.4s, v6.4s, v8.s[0]
+	FMOVQ 0(R14), F7
+	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F7
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F7
+	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F7
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F7
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+	FMOVQ F4, 256(R14)
+	FMOVQ 320(R14), F7
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FMOVQ F5, 320(R14)
+	FMOVQ 384(R14), F7
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	FMOVQ F6, 384(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $1184, R9
+	MADD R8, R3, R9, R3
+	MOVD $2240, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $7, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ2_XSx8SDOT(p *tile.Product)
+TEXT ·multiplyIQ2_XSx8SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	FSTPQ (F0, F1), 320(R0)
+	FSTPQ (F0, F1), 352(R0)
+	FSTPQ (F0, F1), 384(R0)
+	FSTPQ (F0, F1), 416(R0)
+	FSTPQ (F0, F1), 448(R0)
+	FSTPQ (F0, F1), 480(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ2_XS(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FMOVQ 32(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 512(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 528(R0)
+	FMOVQ 96(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 544(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 560(R0)
+	FMOVQ 32(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 576(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 592(R0)
+	FMOVQ 96(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 608(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 624(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c08192b0000000000f8e7d50000000000<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	WORD $0x6f00e40e // movi v14.2d, #0x0
+	WORD $0x6f00e40f // movi v15.2d, #0x0
+	FMOVQ 1536(R15), F16
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 1536(R15), F17
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1600(R15), F18
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	FMOVQ 1600(R15), F19
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 0(R19), F20
+	FMOVQ 32(R19), F21
+	FMOVQ 64(R19), F22
+	FMOVQ 96(R19), F23
+	WORD $0x4f94e208 // sdot v8.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e209 // sdot v9.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20a // sdot v10.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20b // sdot v11.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e228 // sdot v8.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e229 // sdot v9.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22a // sdot v10.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22b // sdot v11.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea48 // sdot v8.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea49 // sdot v9.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4a // sdot v10.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4b // sdot v11.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea68 // sdot v8.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6a // sdot v10.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6b // sdot v11.4s, v19.16b, v23.4b[3]
+	FMOVQ 128(R19), F20
+	FMOVQ 160(R19), F21
+	FMOVQ 192(R19), F22
+	FMOVQ 224(R19), F23
+	WORD $0x4f94e20c // sdot v12.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e20d // sdot v13.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20e // sdot v14.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20f // sdot v15.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e22c // sdot v12.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e22d // sdot v13.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22e // sdot v14.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22f // sdot v15.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea4c // sdot v12.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea4d // sdot v13.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4e // sdot v14.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4f // sdot v15.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea6c // sdot v12.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea6d // sdot v13.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6e // sdot v14.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
+	FMOVD 512(R20), F16
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
+	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
+	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
+	WORD $0x4eb09563 // mla v3.4s, v11.4s, v16.4s
+	WORD $0x4eb09584 // mla v4.4s, v12.4s, v16.4s
+	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
+	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
+	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
+	ADD $8, R20
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	WORD $0x6f00e40e // movi v14.2d, #0x0
+	WORD $0x6f00e40f // movi v15.2d, #0x0
+	FMOVQ 1664(R15), F16
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 1664(R15), F17
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1728(R15), F18
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	FMOVQ 1728(R15), F19
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 16(R19), F20
+	FMOVQ 48(R19), F21
+	FMOVQ 80(R19), F22
+	FMOVQ 112(R19), F23
+	WORD $0x4f94e208 // sdot v8.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e209 // sdot v9.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20a // sdot v10.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20b // sdot v11.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e228 // sdot v8.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e229 // sdot v9.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22a // sdot v10.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22b // sdot v11.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea48 // sdot v8.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea49 // sdot v9.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4a // sdot v10.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4b // sdot v11.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea68 // sdot v8.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6a // sdot v10.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6b // sdot v11.4s, v19.16b, v23.4b[3]
+	FMOVQ 144(R19), F20
+	FMOVQ 176(R19), F21
+	FMOVQ 208(R19), F22
+	FMOVQ 240(R19), F23
+	WORD $0x4f94e20c // sdot v12.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e20d // sdot v13.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20e // sdot v14.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20f // sdot v15.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e22c // sdot v12.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e22d // sdot v13.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22e // sdot v14.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22f // sdot v15.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea4c // sdot v12.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea4d // sdot v13.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4e // sdot v14.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4f // sdot v15.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea6c // sdot v12.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea6d // sdot v13.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6e // sdot v14.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
+	FMOVD 512(R20), F16
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
+	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
+	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
+	WORD $0x4eb09563 // mla v3.4s, v11.4s, v16.4s
+	WORD $0x4eb09584 // mla v4.4s, v12.4s, v16.4s
+	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
+	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
+	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $256, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F8
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	FMOVS $(0.125), F9
+	WORD $0x4f899108 // fmul v8.4s, v8.4s, v9.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
+	FMOVS 2048(R13), F9
+	WORD $0x4f899000 // fmul v0.4s, v0.4s, v9.s[0]
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e28dc21 // fmul v1.4s, v1.4s, v8.4s
+	FMOVS 2112(R13), F9
+	WORD $0x4f899021 // fmul v1.4s, v1.4s, v9.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
+	FMOVS 2176(R13), F9
+	WORD $0x4f899042 // fmul v2.4s, v2.4s, v9.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
+	FMOVS 2240(R13), F9
+	WORD $0x4f899063 // fmul v3.4s, v3.4s, v9.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	FMOVS 2304(R13), F9
+	WORD $0x4f899084 // fmul v4.4s, v4.4s, v9.s[0]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
+	FMOVS 2368(R13), F9
+	WORD $0x4f8990a5 // fmul v5.4s, v5.4s, v9.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	FMOVS 2432(R13), F9
+	WORD $0x4f8990c6 // fmul v6.4s, v6.4s, v9.s[0]
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	FMOVS 2496(R13), F9
+	WORD $0x4f8990e7 // fmul v7.4s, v7.4s, v9.s[0]
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F8
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F8
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F8
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F8
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	FMOVQ F4, 256(R14)
+	FMOVQ 320(R14), F8
+	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	FMOVQ F5, 320(R14)
+	FMOVQ 384(R14), F8
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	FMOVQ F6, 384(R14)
+	FMOVQ 448(R14), F8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	FMOVQ F7, 448(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $1184, R9
+	MADD R8, R3, R9, R3
+	MOVD $2560, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $8, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ2_XXSx1SDOT(p *tile.Product)
+TEXT ·multiplyIQ2_XXSx1SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ2_XXS(SB)
+	MOVD $0, R9
+	ADD R9, R3, R10
+	ADD R9>>1, R3, R11
+	MOVD R6, R12
+	ADD R9, R0, R13
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FLDPQ 32(R10), (F0, F1)
+	FLDPQ 64(R10), (F2, F3)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4e3e1c42 // and v2.16b, v2.16b, v30.16b
+	WORD $0x4e3e1c63 // and v3.16b, v3.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4f095442 // shl v2.16b, v2.16b, #1
+	WORD $0x4f095463 // shl v3.16b, v3.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4ebd1c42 // orr v2.16b, v2.16b, v29.16b
+	WORD $0x4ebd1c63 // orr v3.16b, v3.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x4e1f0042 // tbl v2.16b, {v2.16b}, v31.16b
+	WORD $0x4e1f0063 // tbl v3.16b, {v3.16b}, v31.16b
+	WORD $0x0f08a404 // sxtl v4.8h, v0.8b
+	WORD $0x0f08a425 // sxtl v5.8h, v1.8b
+	WORD $0x0f08a446 // sxtl v6.8h, v2.8b
+	WORD $0x0f08a467 // sxtl v7.8h, v3.8b
+	FMOVQ F4, 512(R0)
+	FMOVQ F5, 768(R0)
+	FMOVQ F6, 1024(R0)
+	FMOVQ F7, 1280(R0)
+	WORD $0x4f08a408 // sxtl2 v8.8h, v0.16b
+	WORD $0x4f08a429 // sxtl2 v9.8h, v1.16b
+	WORD $0x4f08a44a // sxtl2 v10.8h, v2.16b
+	WORD $0x4f08a46b // sxtl2 v11.8h, v3.16b
+	FMOVQ F8, 528(R0)
+	FMOVQ F9, 784(R0)
+	FMOVQ F10, 1040(R0)
+	FMOVQ F11, 1296(R0)
+	FLDPQ 32(R10), (F0, F1)
+	FLDPQ 64(R10), (F2, F3)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x6f0c0442 // ushr v2.16b, v2.16b, #4
+	WORD $0x6f0c0463 // ushr v3.16b, v3.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4f095442 // shl v2.16b, v2.16b, #1
+	WORD $0x4f095463 // shl v3.16b, v3.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4ebd1c42 // orr v2.16b, v2.16b, v29.16b
+	WORD $0x4ebd1c63 // orr v3.16b, v3.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x4e1f0042 // tbl v2.16b, {v2.16b}, v31.16b
+	WORD $0x4e1f0063 // tbl v3.16b, {v3.16b}, v31.16b
+	WORD $0x0f08a404 // sxtl v4.8h, v0.8b
+	WORD $0x0f08a425 // sxtl v5.8h, v1.8b
+	WORD $0x0f08a446 // sxtl v6.8h, v2.8b
+	WORD $0x0f08a467 // sxtl v7.8h, v3.8b
+	FMOVQ F4, 544(R0)
+	FMOVQ F5, 800(R0)
+	FMOVQ F6, 1056(R0)
+	FMOVQ F7, 1312(R0)
+	WORD $0x4f08a408 // sxtl2 v8.8h, v0.16b
+	WORD $0x4f08a429 // sxtl2 v9.8h, v1.16b
+	WORD $0x4f08a44a // sxtl2 v10.8h, v2.16b
+	WORD $0x4f08a46b // sxtl2 v11.8h, v3.16b
+	FMOVQ F8, 560(R0)
+	FMOVQ F9, 816(R0)
+	FMOVQ F10, 1072(R0)
+	FMOVQ F11, 1328(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c08192b0000000000f8e7d50000000000<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R13, R14
+	MOVD R12, R15
+	MOVD R0, R19
+	MOVD $8, R20
+piece3:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	FMOVQ 1536(R14), F8
+	FMOVQ 1552(R14), F9
+	FMOVQ 1568(R14), F10
+	FMOVQ 1584(R14), F11
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e3f1d6b // and v11.16b, v11.16b, v31.16b
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1536(R14), F12
+	FMOVQ 1552(R14), F13
+	FMOVQ 1568(R14), F14
+	FMOVQ 1584(R14), F15
+	WORD $0x6f0c058c // ushr v12.16b, v12.16b, #4
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1600(R14), F16
+	FMOVQ 1616(R14), F17
+	FMOVQ 1632(R14), F18
+	FMOVQ 1648(R14), F19
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e73 // and v19.16b, v19.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 1600(R14), F20
+	FMOVQ 1616(R14), F21
+	FMOVQ 1632(R14), F22
+	FMOVQ 1648(R14), F23
+	WORD $0x6f0c0694 // ushr v20.16b, v20.16b, #4
+	WORD $0x6f0c06b5 // ushr v21.16b, v21.16b, #4
+	WORD $0x6f0c06d6 // ushr v22.16b, v22.16b, #4
+	WORD $0x6f0c06f7 // ushr v23.16b, v23.16b, #4
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 0(R15), F24
+	WORD $0x4f98e104 // sdot v4.4s, v8.16b, v24.4b[0]
+	WORD $0x4f98e125 // sdot v5.4s, v9.16b, v24.4b[0]
+	WORD $0x4f98e146 // sdot v6.4s, v10.16b, v24.4b[0]
+	WORD $0x4f98e167 // sdot v7.4s, v11.16b, v24.4b[0]
+	WORD $0x4fb8e184 // sdot v4.4s, v12.16b, v24.4b[1]
+	WORD $0x4fb8e1a5 // sdot v5.4s, v13.16b, v24.4b[1]
+	WORD $0x4fb8e1c6 // sdot v6.4s, v14.16b, v24.4b[1]
+	WORD $0x4fb8e1e7 // sdot v7.4s, v15.16b, v24.4b[1]
+	WORD $0x4f98ea04 // sdot v4.4s, v16.16b, v24.4b[2]
+	WORD $0x4f98ea25 // sdot v5.4s, v17.16b, v24.4b[2]
+	WORD $0x4f98ea46 // sdot v6.4s, v18.16b, v24.4b[2]
+	WORD $0x4f98ea67 // sdot v7.4s, v19.16b, v24.4b[2]
+	WORD $0x4fb8ea84 // sdot v4.4s, v20.16b, v24.4b[3]
+	WORD $0x4fb8eaa5 // sdot v5.4s, v21.16b, v24.4b[3]
+	WORD $0x4fb8eac6 // sdot v6.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae7 // sdot v7.4s, v23.16b, v24.4b[3]
+	FMOVQ 1664(R14), F8
+	FMOVQ 1680(R14), F9
+	FMOVQ 1696(R14), F10
+	FMOVQ 1712(R14), F11
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e3f1d6b // and v11.16b, v11.16b, v31.16b
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1664(R14), F12
+	FMOVQ 1680(R14), F13
+	FMOVQ 1696(R14), F14
+	FMOVQ 1712(R14), F15
+	WORD $0x6f0c058c // ushr v12.16b, v12.16b, #4
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1728(R14), F16
+	FMOVQ 1744(R14), F17
+	FMOVQ 1760(R14), F18
+	FMOVQ 1776(R14), F19
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e73 // and v19.16b, v19.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 1728(R14), F20
+	FMOVQ 1744(R14), F21
+	FMOVQ 1760(R14), F22
+	FMOVQ 1776(R14), F23
+	WORD $0x6f0c0694 // ushr v20.16b, v20.16b, #4
+	WORD $0x6f0c06b5 // ushr v21.16b, v21.16b, #4
+	WORD $0x6f0c06d6 // ushr v22.16b, v22.16b, #4
+	WORD $0x6f0c06f7 // ushr v23.16b, v23.16b, #4
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 16(R15), F24
+	WORD $0x4f98e104 // sdot v4.4s, v8.16b, v24.4b[0]
+	WORD $0x4f98e125 // sdot v5.4s, v9.16b, v24.4b[0]
+	WORD $0x4f98e146 // sdot v6.4s, v10.16b, v24.4b[0]
+	WORD $0x4f98e167 // sdot v7.4s, v11.16b, v24.4b[0]
+	WORD $0x4fb8e184 // sdot v4.4s, v12.16b, v24.4b[1]
+	WORD $0x4fb8e1a5 // sdot v5.4s, v13.16b, v24.4b[1]
+	WORD $0x4fb8e1c6 // sdot v6.4s, v14.16b, v24.4b[1]
+	WORD $0x4fb8e1e7 // sdot v7.4s, v15.16b, v24.4b[1]
+	WORD $0x4f98ea04 // sdot v4.4s, v16.16b, v24.4b[2]
+	WORD $0x4f98ea25 // sdot v5.4s, v17.16b, v24.4b[2]
+	WORD $0x4f98ea46 // sdot v6.4s, v18.16b, v24.4b[2]
+	WORD $0x4f98ea67 // sdot v7.4s, v19.16b, v24.4b[2]
+	WORD $0x4fb8ea84 // sdot v4.4s, v20.16b, v24.4b[3]
+	WORD $0x4fb8eaa5 // sdot v5.4s, v21.16b, v24.4b[3]
+	WORD $0x4fb8eac6 // sdot v6.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae7 // sdot v7.4s, v23.16b, v24.4b[3]
+	FMOVD 512(R19), F8
+	FMOVD 768(R19), F9
+	FMOVD 1024(R19), F10
+	FMOVD 1280(R19), F11
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
+	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
+	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
+	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
+	ADD $8, R19
+	ADD $256, R14
+	ADD $32, R15
+	SUBS $1, R20
+	BGT piece3
+	FMOVD 0(R11), F4
+	FMOVD 8(R11), F5
+	FMOVD 16(R11), F6
+	FMOVD 24(R11), F7
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVS $(0.125), F8
+	WORD $0x4f889084 // fmul v4.4s, v4.4s, v8.s[0]
+	WORD $0x4f8890a5 // fmul v5.4s, v5.4s, v8.s[0]
+	WORD $0x4f8890c6 // fmul v6.4s, v6.4s, v8.s[0]
+	WORD $0x4f8890e7 // fmul v7.4s, v7.4s, v8.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	FMOVS 256(R12), F8
+	WORD $0x4f889000 // fmul v0.4s, v0.4s, v8.s[0]
+	WORD $0x4f889021 // fmul v1.4s, v1.4s, v8.s[0]
+	WORD $0x4f889042 // fmul v2.4s, v2.4s, v8.s[0]
+	WORD $0x4f889063 // fmul v3.4s, v3.4s, v8.s[0]
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	MOVD $1056, R9
+	MADD R8, R3, R9, R3
+	MOVD $320, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $1, R12
+token4:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip5
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip5:
+	CBZ R9, skip6
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token4
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ2_XXSx2SDOT(p *tile.Product)
+TEXT ·multiplyIQ2_XXSx2SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $1, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ2_XXS(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 512(R0)
+	FMOVQ F3, 768(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 528(R0)
+	FMOVQ F5, 784(R0)
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 544(R0)
+	FMOVQ F3, 800(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 560(R0)
+	FMOVQ F5, 816(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c08192b0000000000f8e7d50000000000<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	FMOVQ 1536(R15), F8
+	FMOVQ 1552(R15), F9
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	FMOVQ 1536(R15), F10
+	FMOVQ 1552(R15), F11
+	WORD $0x6f0c054a // ushr v10.16b, v10.16b, #4
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1600(R15), F12
+	FMOVQ 1616(R15), F13
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1600(R15), F14
+	FMOVQ 1616(R15), F15
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 0(R19), F16
+	FMOVQ 32(R19), F17
+	WORD $0x4f90e104 // sdot v4.4s, v8.16b, v16.4b[0]
+	WORD $0x4f90e125 // sdot v5.4s, v9.16b, v16.4b[0]
+	WORD $0x4f91e106 // sdot v6.4s, v8.16b, v17.4b[0]
+	WORD $0x4f91e127 // sdot v7.4s, v9.16b, v17.4b[0]
+	WORD $0x4fb0e144 // sdot v4.4s, v10.16b, v16.4b[1]
+	WORD $0x4fb0e165 // sdot v5.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e146 // sdot v6.4s, v10.16b, v17.4b[1]
+	WORD $0x4fb1e167 // sdot v7.4s, v11.16b, v17.4b[1]
+	WORD $0x4f90e984 // sdot v4.4s, v12.16b, v16.4b[2]
+	WORD $0x4f90e9a5 // sdot v5.4s, v13.16b, v16.4b[2]
+	WORD $0x4f91e986 // sdot v6.4s, v12.16b, v17.4b[2]
+	WORD $0x4f91e9a7 // sdot v7.4s, v13.16b, v17.4b[2]
+	WORD $0x4fb0e9c4 // sdot v4.4s, v14.16b, v16.4b[3]
+	WORD $0x4fb0e9e5 // sdot v5.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9c6 // sdot v6.4s, v14.16b, v17.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	FMOVQ 1664(R15), F8
+	FMOVQ 1680(R15), F9
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	FMOVQ 1664(R15), F10
+	FMOVQ 1680(R15), F11
+	WORD $0x6f0c054a // ushr v10.16b, v10.16b, #4
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1728(R15), F12
+	FMOVQ 1744(R15), F13
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1728(R15), F14
+	FMOVQ 1744(R15), F15
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 16(R19), F16
+	FMOVQ 48(R19), F17
+	WORD $0x4f90e104 // sdot v4.4s, v8.16b, v16.4b[0]
+	WORD $0x4f90e125 // sdot v5.4s, v9.16b, v16.4b[0]
+	WORD $0x4f91e106 // sdot v6.4s, v8.16b, v17.4b[0]
+	WORD $0x4f91e127 // sdot v7.4s, v9.16b, v17.4b[0]
+	WORD $0x4fb0e144 // sdot v4.4s, v10.16b, v16.4b[1]
+	WORD $0x4fb0e165 // sdot v5.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e146 // sdot v6.4s, v10.16b, v17.4b[1]
+	WORD $0x4fb1e167 // sdot v7.4s, v11.16b, v17.4b[1]
+	WORD $0x4f90e984 // sdot v4.4s, v12.16b, v16.4b[2]
+	WORD $0x4f90e9a5 // sdot v5.4s, v13.16b, v16.4b[2]
+	WORD $0x4f91e986 // sdot v6.4s, v12.16b, v17.4b[2]
+	WORD $0x4f91e9a7 // sdot v7.4s, v13.16b, v17.4b[2]
+	WORD $0x4fb0e9c4 // sdot v4.4s, v14.16b, v16.4b[3]
+	WORD $0x4fb0e9e5 // sdot v5.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9c6 // sdot v6.4s, v14.16b, v17.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	FMOVD 512(R20), F8
+	FMOVD 768(R20), F9
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
+	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
+	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
+	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $64, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F4
+	FMOVD 8(R12), F5
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVS $(0.125), F6
+	WORD $0x4f869084 // fmul v4.4s, v4.4s, v6.s[0]
+	WORD $0x4f8690a5 // fmul v5.4s, v5.4s, v6.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	FMOVS 512(R13), F6
+	WORD $0x4f869000 // fmul v0.4s, v0.4s, v6.s[0]
+	WORD $0x4f869021 // fmul v1.4s, v1.4s, v6.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	FMOVS 576(R13), F6
+	WORD $0x4f869042 // fmul v2.4s, v2.4s, v6.s[0]
+	WORD $0x4f869063 // fmul v3.4s, v3.4s, v6.s[0]
+	FLDPQ 0(R14), (F4, F5)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	FSTPQ (F0, F1), 0(R14)
+	FLDPQ 64(R14), (F4, F5)
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	FSTPQ (F2, F3), 64(R14)
+	ADD $32, R9
+	SUBS $32, R10
+	BGT panel3
+	MOVD $1056, R9
+	MADD R8, R3, R9, R3
+	MOVD $640, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $2, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ2_XXSx3SDOT(p *tile.Product)
+TEXT ·multiplyIQ2_XXSx3SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $1, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ2_XXS(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 512(R0)
+	FMOVQ F3, 768(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 528(R0)
+	FMOVQ F5, 784(R0)
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 544(R0)
+	FMOVQ F3, 800(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 560(R0)
+	FMOVQ F5, 816(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c08192b0000000000f8e7d50000000000<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	FMOVQ 1536(R15), F12
+	FMOVQ 1552(R15), F13
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1536(R15), F14
+	FMOVQ 1552(R15), F15
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1600(R15), F16
+	FMOVQ 1616(R15), F17
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1600(R15), F18
+	FMOVQ 1616(R15), F19
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 0(R19), F20
+	FMOVQ 32(R19), F21
+	WORD $0x4f94e186 // sdot v6.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1a7 // sdot v7.4s, v13.16b, v20.4b[0]
+	WORD $0x4f95e188 // sdot v8.4s, v12.16b, v21.4b[0]
+	WORD $0x4f95e1a9 // sdot v9.4s, v13.16b, v21.4b[0]
+	WORD $0x4fb4e1c6 // sdot v6.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1e7 // sdot v7.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1c8 // sdot v8.4s, v14.16b, v21.4b[1]
+	WORD $0x4fb5e1e9 // sdot v9.4s, v15.16b, v21.4b[1]
+	WORD $0x4f94ea06 // sdot v6.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea27 // sdot v7.4s, v17.16b, v20.4b[2]
+	WORD $0x4f95ea08 // sdot v8.4s, v16.16b, v21.4b[2]
+	WORD $0x4f95ea29 // sdot v9.4s, v17.16b, v21.4b[2]
+	WORD $0x4fb4ea46 // sdot v6.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea67 // sdot v7.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea48 // sdot v8.4s, v18.16b, v21.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	FMOVQ 64(R19), F20
+	WORD $0x4f94e18a // sdot v10.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1ab // sdot v11.4s, v13.16b, v20.4b[0]
+	WORD $0x4fb4e1ca // sdot v10.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1eb // sdot v11.4s, v15.16b, v20.4b[1]
+	WORD $0x4f94ea0a // sdot v10.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea2b // sdot v11.4s, v17.16b, v20.4b[2]
+	WORD $0x4fb4ea4a // sdot v10.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea6b // sdot v11.4s, v19.16b, v20.4b[3]
+	FMOVQ 1664(R15), F12
+	FMOVQ 1680(R15), F13
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1664(R15), F14
+	FMOVQ 1680(R15), F15
+	WORD $0x6f0c05ce // ushr v14.16b, v14.16b, #4
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1728(R15), F16
+	FMOVQ 1744(R15), F17
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1728(R15), F18
+	FMOVQ 1744(R15), F19
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 16(R19), F20
+	FMOVQ 48(R19), F21
+	WORD $0x4f94e186 // sdot v6.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1a7 // sdot v7.4s, v13.16b, v20.4b[0]
+	WORD $0x4f95e188 // sdot v8.4s, v12.16b, v21.4b[0]
+	WORD $0x4f95e1a9 // sdot v9.4s, v13.16b, v21.4b[0]
+	WORD $0x4fb4e1c6 // sdot v6.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1e7 // sdot v7.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1c8 // sdot v8.4s, v14.16b, v21.4b[1]
+	WORD $0x4fb5e1e9 // sdot v9.4s, v15.16b, v21.4b[1]
+	WORD $0x4f94ea06 // sdot v6.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea27 // sdot v7.4s, v17.16b, v20.4b[2]
+	WORD $0x4f95ea08 // sdot v8.4s, v16.16b, v21.4b[2]
+	WORD $0x4f95ea29 // sdot v9.4s, v17.16b, v21.4b[2]
+	WORD $0x4fb4ea46 // sdot v6.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea67 // sdot v7.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea48 // sdot v8.4s, v18.16b, v21.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	FMOVQ 80(R19), F20
+	WORD $0x4f94e18a // sdot v10.4s, v12.16b, v20.4b[0]
+	WORD $0x4f94e1ab // sdot v11.4s, v13.16b, v20.4b[0]
+	WORD $0x4fb4e1ca // sdot v10.4s, v14.16b, v20.4b[1]
+	WORD $0x4fb4e1eb // sdot v11.4s, v15.16b, v20.4b[1]
+	WORD $0x4f94ea0a // sdot v10.4s, v16.16b, v20.4b[2]
+	WORD $0x4f94ea2b // sdot v11.4s, v17.16b, v20.4b[2]
+	WORD $0x4fb4ea4a // sdot v10.4s, v18.16b, v20.4b[3]
+	WORD $0x4fb4ea6b // sdot v11.4s, v19.16b, v20.4b[3]
+	FMOVD 512(R20), F12
+	FMOVD 768(R20), F13
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
+	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
+	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
+	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
+	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
+	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $96, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F6
+	FMOVD 8(R12), F7
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVS $(0.125), F8
+	WORD $0x4f8890c6 // fmul v6.4s, v6.4s, v8.s[0]
+	WORD $0x4f8890e7 // fmul v7.4s, v7.4s, v8.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e26dc00 // fmul v0.4s, v0.4s, v6.4s
+	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
+	FMOVS 768(R13), F8
+	WORD $0x4f889000 // fmul v0.4s, v0.4s, v8.s[0]
+	WORD $0x4f889021 // fmul v1.4s, v1.4s, v8.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	FMOVS 832(R13), F8
+	WORD $0x4f889042 // fmul v2.4s, v2.4s, v8.s[0]
+	WORD $0x4f889063 // fmul v3.4s, v3.4s, v8.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
+	FMOVS 896(R13), F8
+	WORD $0x4f889084 // fmul v4.4s, v4.4s, v8.s[0]
+	WORD $0x4f8890a5 // fmul v5.4s, v5.4s, v8.s[0]
+	FLDPQ 0(R14), (F6, F7)
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	FSTPQ (F0, F1), 0(R14)
+	FLDPQ 64(R14), (F6, F7)
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FSTPQ (F2, F3), 64(R14)
+	FLDPQ 128(R14), (F6, F7)
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FSTPQ (F4, F5), 128(R14)
+	ADD $32, R9
+	SUBS $32, R10
+	BGT panel3
+	MOVD $1056, R9
+	MADD R8, R3, R9, R3
+	MOVD $960, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $3, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ2_XXSx4SDOT(p *tile.Product)
+TEXT ·multiplyIQ2_XXSx4SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $1, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ2_XXS(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4e3e1c21 // and v1.16b, v1.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 512(R0)
+	FMOVQ F3, 768(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 528(R0)
+	FMOVQ F5, 784(R0)
+	FLDPQ 32(R11), (F0, F1)
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x6f0c0421 // ushr v1.16b, v1.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4f095421 // shl v1.16b, v1.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4ebd1c21 // orr v1.16b, v1.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
+	WORD $0x0f08a402 // sxtl v2.8h, v0.8b
+	WORD $0x0f08a423 // sxtl v3.8h, v1.8b
+	FMOVQ F2, 544(R0)
+	FMOVQ F3, 800(R0)
+	WORD $0x4f08a404 // sxtl2 v4.8h, v0.16b
+	WORD $0x4f08a425 // sxtl2 v5.8h, v1.16b
+	FMOVQ F4, 560(R0)
+	FMOVQ F5, 816(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c08192b0000000000f8e7d50000000000<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	PRFM 64(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	WORD $0x6f00e40e // movi v14.2d, #0x0
+	WORD $0x6f00e40f // movi v15.2d, #0x0
+	FMOVQ 1536(R15), F16
+	FMOVQ 1552(R15), F17
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1536(R15), F18
+	FMOVQ 1552(R15), F19
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 1600(R15), F20
+	FMOVQ 1616(R15), F21
+	WORD $0x4e3f1e94 // and v20.16b, v20.16b, v31.16b
+	WORD $0x4e3f1eb5 // and v21.16b, v21.16b, v31.16b
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	FMOVQ 1600(R15), F22
+	FMOVQ 1616(R15), F23
+	WORD $0x6f0c06d6 // ushr v22.16b, v22.16b, #4
+	WORD $0x6f0c06f7 // ushr v23.16b, v23.16b, #4
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 0(R19), F24
+	FMOVQ 32(R19), F25
+	WORD $0x4f98e208 // sdot v8.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e229 // sdot v9.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20a // sdot v10.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22b // sdot v11.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e248 // sdot v8.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e269 // sdot v9.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24a // sdot v10.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26b // sdot v11.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea88 // sdot v8.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaa9 // sdot v9.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8a // sdot v10.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaab // sdot v11.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eac8 // sdot v8.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae9 // sdot v9.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eaca // sdot v10.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaeb // sdot v11.4s, v23.16b, v25.4b[3]
+	FMOVQ 64(R19), F24
+	FMOVQ 96(R19), F25
+	WORD $0x4f98e20c // sdot v12.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e22d // sdot v13.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20e // sdot v14.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22f // sdot v15.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e24c // sdot v12.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e26d // sdot v13.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24e // sdot v14.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26f // sdot v15.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea8c // sdot v12.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaad // sdot v13.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8e // sdot v14.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaaf // sdot v15.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eacc // sdot v12.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eaed // sdot v13.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eace // sdot v14.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaef // sdot v15.4s, v23.16b, v25.4b[3]
+	FMOVQ 1664(R15), F16
+	FMOVQ 1680(R15), F17
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e31 // and v17.16b, v17.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1664(R15), F18
+	FMOVQ 1680(R15), F19
+	WORD $0x6f0c0652 // ushr v18.16b, v18.16b, #4
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 1728(R15), F20
+	FMOVQ 1744(R15), F21
+	WORD $0x4e3f1e94 // and v20.16b, v20.16b, v31.16b
+	WORD $0x4e3f1eb5 // and v21.16b, v21.16b, v31.16b
+	WORD $0x4e1403d4 // tbl v20.16b, {v30.16b}, v20.16b
+	WORD $0x4e1503d5 // tbl v21.16b, {v30.16b}, v21.16b
+	FMOVQ 1728(R15), F22
+	FMOVQ 1744(R15), F23
+	WORD $0x6f0c06d6 // ushr v22.16b, v22.16b, #4
+	WORD $0x6f0c06f7 // ushr v23.16b, v23.16b, #4
+	WORD $0x4e1603d6 // tbl v22.16b, {v30.16b}, v22.16b
+	WORD $0x4e1703d7 // tbl v23.16b, {v30.16b}, v23.16b
+	FMOVQ 16(R19), F24
+	FMOVQ 48(R19), F25
+	WORD $0x4f98e208 // sdot v8.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e229 // sdot v9.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20a // sdot v10.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22b // sdot v11.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e248 // sdot v8.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e269 // sdot v9.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24a // sdot v10.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26b // sdot v11.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea88 // sdot v8.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaa9 // sdot v9.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8a // sdot v10.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaab // sdot v11.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eac8 // sdot v8.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eae9 // sdot v9.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eaca // sdot v10.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaeb // sdot v11.4s, v23.16b, v25.4b[3]
+	FMOVQ 80(R19), F24
+	FMOVQ 112(R19), F25
+	WORD $0x4f98e20c // sdot v12.4s, v16.16b, v24.4b[0]
+	WORD $0x4f98e22d // sdot v13.4s, v17.16b, v24.4b[0]
+	WORD $0x4f99e20e // sdot v14.4s, v16.16b, v25.4b[0]
+	WORD $0x4f99e22f // sdot v15.4s, v17.16b, v25.4b[0]
+	WORD $0x4fb8e24c // sdot v12.4s, v18.16b, v24.4b[1]
+	WORD $0x4fb8e26d // sdot v13.4s, v19.16b, v24.4b[1]
+	WORD $0x4fb9e24e // sdot v14.4s, v18.16b, v25.4b[1]
+	WORD $0x4fb9e26f // sdot v15.4s, v19.16b, v25.4b[1]
+	WORD $0x4f98ea8c // sdot v12.4s, v20.16b, v24.4b[2]
+	WORD $0x4f98eaad // sdot v13.4s, v21.16b, v24.4b[2]
+	WORD $0x4f99ea8e // sdot v14.4s, v20.16b, v25.4b[2]
+	WORD $0x4f99eaaf // sdot v15.4s, v21.16b, v25.4b[2]
+	WORD $0x4fb8eacc // sdot v12.4s, v22.16b, v24.4b[3]
+	WORD $0x4fb8eaed // sdot v13.4s, v23.16b, v24.4b[3]
+	WORD $0x4fb9eace // sdot v14.4s, v22.16b, v25.4b[3]
+	WORD $0x4fb9eaef // sdot v15.4s, v23.16b, v25.4b[3]
+	FMOVD 512(R20), F16
+	FMOVD 768(R20), F17
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
+	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
+	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
+	WORD $0x4eb19563 // mla v3.4s, v11.4s, v17.4s
+	WORD $0x4eb09584 // mla v4.4s, v12.4s, v16.4s
+	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
+	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
+	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $128, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F8
+	FMOVD 8(R12), F9
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS $(0.125), F10
+	WORD $0x4f8a9108 // fmul v8.4s, v8.4s, v10.s[0]
+	WORD $0x4f8a9129 // fmul v9.4s, v9.4s, v10.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
+	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
+	FMOVS 1024(R13), F10
+	WORD $0x4f8a9000 // fmul v0.4s, v0.4s, v10.s[0]
+	WORD $0x4f8a9021 // fmul v1.4s, v1.4s, v10.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
+	WORD $0x6e29dc63 // fmul v3.4s, v3.4s, v9.4s
+	FMOVS 1088(R13), F10
+	WORD $0x4f8a9042 // fmul v2.4s, v2.4s, v10.s[0]
+	WORD $0x4f8a9063 // fmul v3.4s, v3.4s, v10.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	FMOVS 1152(R13), F10
+	WORD $0x4f8a9084 // fmul v4.4s, v4.4s, v10.s[0]
+	WORD $0x4f8a90a5 // fmul v5.4s, v5.4s, v10.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	WORD $0x6e29dce7 // fmul v7.4s, v7.4s, v9.4s
+	FMOVS 1216(R13), F10
+	WORD $0x4f8a90c6 // fmul v6.4s, v6.4s, v10.s[0]
+	WORD $0x4f8a90e7 // fmul v7.4s, v7.4s, v10.s[0]
+	FLDPQ 0(R14), (F8, F9)
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	FSTPQ (F0, F1), 0(R14)
+	FLDPQ 64(R14), (F8, F9)
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	FSTPQ (F2, F3), 64(R14)
+	FLDPQ 128(R14), (F8, F9)
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	FSTPQ (F4, F5), 128(R14)
+	FLDPQ 192(R14), (F8, F9)
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	FSTPQ (F6, F7), 192(R14)
+	ADD $32, R9
+	SUBS $32, R10
+	BGT panel3
+	MOVD $1056, R9
+	MADD R8, R3, R9, R3
+	MOVD $1280, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $4, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ2_XXSx5SDOT(p *tile.Product)
+TEXT ·multiplyIQ2_XXSx5SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ2_XXS(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FMOVQ 32(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 512(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 528(R0)
+	FMOVQ 32(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 544(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 560(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c08192b0000000000f8e7d50000000000<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	FMOVQ 1536(R15), F10
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	FMOVQ 1536(R15), F11
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1600(R15), F12
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 1600(R15), F13
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 0(R19), F14
+	FMOVQ 32(R19), F15
+	FMOVQ 64(R19), F16
+	FMOVQ 96(R19), F17
+	WORD $0x4f8ee145 // sdot v5.4s, v10.16b, v14.4b[0]
+	WORD $0x4f8fe146 // sdot v6.4s, v10.16b, v15.4b[0]
+	WORD $0x4f90e147 // sdot v7.4s, v10.16b, v16.4b[0]
+	WORD $0x4f91e148 // sdot v8.4s, v10.16b, v17.4b[0]
+	WORD $0x4faee165 // sdot v5.4s, v11.16b, v14.4b[1]
+	WORD $0x4fafe166 // sdot v6.4s, v11.16b, v15.4b[1]
+	WORD $0x4fb0e167 // sdot v7.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e168 // sdot v8.4s, v11.16b, v17.4b[1]
+	WORD $0x4f8ee985 // sdot v5.4s, v12.16b, v14.4b[2]
+	WORD $0x4f8fe986 // sdot v6.4s, v12.16b, v15.4b[2]
+	WORD $0x4f90e987 // sdot v7.4s, v12.16b, v16.4b[2]
+	WORD $0x4f91e988 // sdot v8.4s, v12.16b, v17.4b[2]
+	WORD $0x4faee9a5 // sdot v5.4s, v13.16b, v14.4b[3]
+	WORD $0x4fafe9a6 // sdot v6.4s, v13.16b, v15.4b[3]
+	WORD $0x4fb0e9a7 // sdot v7.4s, v13.16b, v16.4b[3]
+	WORD $0x4fb1e9a8 // sdot v8.4s, v13.16b, v17.4b[3]
+	FMOVQ 128(R19), F14
+	WORD $0x4f8ee149 // sdot v9.4s, v10.16b, v14.4b[0]
+	WORD $0x4faee169 // sdot v9.4s, v11.16b, v14.4b[1]
+	WORD $0x4f8ee989 // sdot v9.4s, v12.16b, v14.4b[2]
+	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
+	FMOVQ 1664(R15), F10
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	FMOVQ 1664(R15), F11
+	WORD $0x6f0c056b // ushr v11.16b, v11.16b, #4
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	FMOVQ 1728(R15), F12
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 1728(R15), F13
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 16(R19), F14
+	FMOVQ 48(R19), F15
+	FMOVQ 80(R19), F16
+	FMOVQ 112(R19), F17
+	WORD $0x4f8ee145 // sdot v5.4s, v10.16b, v14.4b[0]
+	WORD $0x4f8fe146 // sdot v6.4s, v10.16b, v15.4b[0]
+	WORD $0x4f90e147 // sdot v7.4s, v10.16b, v16.4b[0]
+	WORD $0x4f91e148 // sdot v8.4s, v10.16b, v17.4b[0]
+	WORD $0x4faee165 // sdot v5.4s, v11.16b, v14.4b[1]
+	WORD $0x4fafe166 // sdot v6.4s, v11.16b, v15.4b[1]
+	WORD $0x4fb0e167 // sdot v7.4s, v11.16b, v16.4b[1]
+	WORD $0x4fb1e168 // sdot v8.4s, v11.16b, v17.4b[1]
+	WORD $0x4f8ee985 // sdot v5.4s, v12.16b, v14.4b[2]
+	WORD $0x4f8fe986 // sdot v6.4s, v12.16b, v15.4b[2]
+	WORD $0x4f90e987 // sdot v7.4s, v12.16b, v16.4b[2]
+	WORD $0x4f91e988 // sdot v8.4s, v12.16b, v17.4b[2]
+	WORD $0x4faee9a5 // sdot v5.4s, v13.16b, v14.4b[3]
+	WORD $0x4fafe9a6 // sdot v6.4s, v13.16b, v15.4b[3]
+	WORD $0x4fb0e9a7 // sdot v7.4s, v13.16b, v16.4b[3]
+	WORD $0x4fb1e9a8 // sdot v8.4s, v13.16b, v17.4b[3]
+	FMOVQ 144(R19), F14
+	WORD $0x4f8ee149 // sdot v9.4s, v10.16b, v14.4b[0]
+	WORD $0x4faee169 // sdot v9.4s, v11.16b, v14.4b[1]
+	WORD $0x4f8ee989 // sdot v9.4s, v12.16b, v14.4b[2]
+	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
+	FMOVD 512(R20), F10
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
+	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
+	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
+	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
+	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $160, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F5
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVS $(0.125), F6
+	WORD $0x4f8690a5 // fmul v5.4s, v5.4s, v6.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e25dc00 // fmul v0.4s, v0.4s, v5.4s
+	FMOVS 1280(R13), F6
+	WORD $0x4f869000 // fmul v0.4s, v0.4s, v6.s[0]
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	FMOVS 1344(R13), F6
+	WORD $0x4f869021 // fmul v1.4s, v1.4s, v6.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	FMOVS 1408(R13), F6
+	WORD $0x4f869042 // fmul v2.4s, v2.4s, v6.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	FMOVS 1472(R13), F6
+	WORD $0x4f869063 // fmul v3.4s, v3.4s, v6.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	FMOVS 1536(R13), F6
+	WORD $0x4f869084 // fmul v4.4s, v4.4s, v6.s[0]
+	FMOVQ 0(R14), F5
+	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F5
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F5
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F5
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ F4, 256(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $1056, R9
+	MADD R8, R3, R9, R3
+	MOVD $1600, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $5, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ2_XXSx6SDOT(p *tile.Product)
+TEXT ·multiplyIQ2_XXSx6SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	FSTPQ (F0, F1), 320(R0)
+	FSTPQ (F0, F1), 352(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ2_XXS(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FMOVQ 32(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 512(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 528(R0)
+	FMOVQ 32(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 544(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 560(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c08192b0000000000f8e7d50000000000<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	FMOVQ 1536(R15), F12
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 1536(R15), F13
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1600(R15), F14
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 1600(R15), F15
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 0(R19), F16
+	FMOVQ 32(R19), F17
+	FMOVQ 64(R19), F18
+	FMOVQ 96(R19), F19
+	WORD $0x4f90e186 // sdot v6.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e187 // sdot v7.4s, v12.16b, v17.4b[0]
+	WORD $0x4f92e188 // sdot v8.4s, v12.16b, v18.4b[0]
+	WORD $0x4f93e189 // sdot v9.4s, v12.16b, v19.4b[0]
+	WORD $0x4fb0e1a6 // sdot v6.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1a7 // sdot v7.4s, v13.16b, v17.4b[1]
+	WORD $0x4fb2e1a8 // sdot v8.4s, v13.16b, v18.4b[1]
+	WORD $0x4fb3e1a9 // sdot v9.4s, v13.16b, v19.4b[1]
+	WORD $0x4f90e9c6 // sdot v6.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9c7 // sdot v7.4s, v14.16b, v17.4b[2]
+	WORD $0x4f92e9c8 // sdot v8.4s, v14.16b, v18.4b[2]
+	WORD $0x4f93e9c9 // sdot v9.4s, v14.16b, v19.4b[2]
+	WORD $0x4fb0e9e6 // sdot v6.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	WORD $0x4fb2e9e8 // sdot v8.4s, v15.16b, v18.4b[3]
+	WORD $0x4fb3e9e9 // sdot v9.4s, v15.16b, v19.4b[3]
+	FMOVQ 128(R19), F16
+	FMOVQ 160(R19), F17
+	WORD $0x4f90e18a // sdot v10.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e18b // sdot v11.4s, v12.16b, v17.4b[0]
+	WORD $0x4fb0e1aa // sdot v10.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1ab // sdot v11.4s, v13.16b, v17.4b[1]
+	WORD $0x4f90e9ca // sdot v10.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9cb // sdot v11.4s, v14.16b, v17.4b[2]
+	WORD $0x4fb0e9ea // sdot v10.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
+	FMOVQ 1664(R15), F12
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	FMOVQ 1664(R15), F13
+	WORD $0x6f0c05ad // ushr v13.16b, v13.16b, #4
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVQ 1728(R15), F14
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 1728(R15), F15
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 16(R19), F16
+	FMOVQ 48(R19), F17
+	FMOVQ 80(R19), F18
+	FMOVQ 112(R19), F19
+	WORD $0x4f90e186 // sdot v6.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e187 // sdot v7.4s, v12.16b, v17.4b[0]
+	WORD $0x4f92e188 // sdot v8.4s, v12.16b, v18.4b[0]
+	WORD $0x4f93e189 // sdot v9.4s, v12.16b, v19.4b[0]
+	WORD $0x4fb0e1a6 // sdot v6.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1a7 // sdot v7.4s, v13.16b, v17.4b[1]
+	WORD $0x4fb2e1a8 // sdot v8.4s, v13.16b, v18.4b[1]
+	WORD $0x4fb3e1a9 // sdot v9.4s, v13.16b, v19.4b[1]
+	WORD $0x4f90e9c6 // sdot v6.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9c7 // sdot v7.4s, v14.16b, v17.4b[2]
+	WORD $0x4f92e9c8 // sdot v8.4s, v14.16b, v18.4b[2]
+	WORD $0x4f93e9c9 // sdot v9.4s, v14.16b, v19.4b[2]
+	WORD $0x4fb0e9e6 // sdot v6.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9e7 // sdot v7.4s, v15.16b, v17.4b[3]
+	WORD $0x4fb2e9e8 // sdot v8.4s, v15.16b, v18.4b[3]
+	WORD $0x4fb3e9e9 // sdot v9.4s, v15.16b, v19.4b[3]
+	FMOVQ 144(R19), F16
+	FMOVQ 176(R19), F17
+	WORD $0x4f90e18a // sdot v10.4s, v12.16b, v16.4b[0]
+	WORD $0x4f91e18b // sdot v11.4s, v12.16b, v17.4b[0]
+	WORD $0x4fb0e1aa // sdot v10.4s, v13.16b, v16.4b[1]
+	WORD $0x4fb1e1ab // sdot v11.4s, v13.16b, v17.4b[1]
+	WORD $0x4f90e9ca // sdot v10.4s, v14.16b, v16.4b[2]
+	WORD $0x4f91e9cb // sdot v11.4s, v14.16b, v17.4b[2]
+	WORD $0x4fb0e9ea // sdot v10.4s, v15.16b, v16.4b[3]
+	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
+	FMOVD 512(R20), F12
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
+	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
+	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
+	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
+	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
+	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $192, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F6
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	FMOVS $(0.125), F7
+	WORD $0x4f8790c6 // fmul v6.4s, v6.4s, v7.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e26dc00 // fmul v0.4s, v0.4s, v6.4s
+	FMOVS 1536(R13), F7
+	WORD $0x4f879000 // fmul v0.4s, v0.4s, v7.s[0]
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e26dc21 // fmul v1.4s, v1.4s, v6.4s
+	FMOVS 1600(R13), F7
+	WORD $0x4f879021 // fmul v1.4s, v1.4s, v7.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	FMOVS 1664(R13), F7
+	WORD $0x4f879042 // fmul v2.4s, v2.4s, v7.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVS 1728(R13), F7
+	WORD $0x4f879063 // fmul v3.4s, v3.4s, v7.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	FMOVS 1792(R13), F7
+	WORD $0x4f879084 // fmul v4.4s, v4.4s, v7.s[0]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	FMOVS 1856(R13), F7
+	WORD $0x4f8790a5 // fmul v5.4s, v5.4s, v7.s[0]
+	FMOVQ 0(R14), F6
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F6
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F6
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F6
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F6
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	FMOVQ F4, 256(R14)
+	FMOVQ 320(R14), F6
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	FMOVQ F5, 320(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $1056, R9
+	MADD R8, R3, R9, R3
+	MOVD $1920, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $6, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ2_XXSx7SDOT(p *tile.Product)
+TEXT ·multiplyIQ2_XXSx7SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	FSTPQ (F0, F1), 320(R0)
+	FSTPQ (F0, F1), 352(R0)
+	FSTPQ (F0, F1), 384(R0)
+	FSTPQ (F0, F1), 416(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ2_XXS(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FMOVQ 32(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 512(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 528(R0)
+	FMOVQ 32(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 544(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 560(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c08192b0000000000f8e7d50000000000<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	FMOVQ 1536(R15), F14
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 1536(R15), F15
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1600(R15), F16
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 1600(R15), F17
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 0(R19), F18
+	FMOVQ 32(R19), F19
+	FMOVQ 64(R19), F20
+	FMOVQ 96(R19), F21
+	WORD $0x4f92e1c7 // sdot v7.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1c8 // sdot v8.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1c9 // sdot v9.4s, v14.16b, v20.4b[0]
+	WORD $0x4f95e1ca // sdot v10.4s, v14.16b, v21.4b[0]
+	WORD $0x4fb2e1e7 // sdot v7.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1e8 // sdot v8.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1e9 // sdot v9.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1ea // sdot v10.4s, v15.16b, v21.4b[1]
+	WORD $0x4f92ea07 // sdot v7.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea08 // sdot v8.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea09 // sdot v9.4s, v16.16b, v20.4b[2]
+	WORD $0x4f95ea0a // sdot v10.4s, v16.16b, v21.4b[2]
+	WORD $0x4fb2ea27 // sdot v7.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea28 // sdot v8.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea29 // sdot v9.4s, v17.16b, v20.4b[3]
+	WORD $0x4fb5ea2a // sdot v10.4s, v17.16b, v21.4b[3]
+	FMOVQ 128(R19), F18
+	FMOVQ 160(R19), F19
+	FMOVQ 192(R19), F20
+	WORD $0x4f92e1cb // sdot v11.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1cc // sdot v12.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1cd // sdot v13.4s, v14.16b, v20.4b[0]
+	WORD $0x4fb2e1eb // sdot v11.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1ec // sdot v12.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1ed // sdot v13.4s, v15.16b, v20.4b[1]
+	WORD $0x4f92ea0b // sdot v11.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea0c // sdot v12.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea0d // sdot v13.4s, v16.16b, v20.4b[2]
+	WORD $0x4fb2ea2b // sdot v11.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea2c // sdot v12.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
+	FMOVQ 1664(R15), F14
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	FMOVQ 1664(R15), F15
+	WORD $0x6f0c05ef // ushr v15.16b, v15.16b, #4
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVQ 1728(R15), F16
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 1728(R15), F17
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 16(R19), F18
+	FMOVQ 48(R19), F19
+	FMOVQ 80(R19), F20
+	FMOVQ 112(R19), F21
+	WORD $0x4f92e1c7 // sdot v7.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1c8 // sdot v8.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1c9 // sdot v9.4s, v14.16b, v20.4b[0]
+	WORD $0x4f95e1ca // sdot v10.4s, v14.16b, v21.4b[0]
+	WORD $0x4fb2e1e7 // sdot v7.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1e8 // sdot v8.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1e9 // sdot v9.4s, v15.16b, v20.4b[1]
+	WORD $0x4fb5e1ea // sdot v10.4s, v15.16b, v21.4b[1]
+	WORD $0x4f92ea07 // sdot v7.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea08 // sdot v8.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea09 // sdot v9.4s, v16.16b, v20.4b[2]
+	WORD $0x4f95ea0a // sdot v10.4s, v16.16b, v21.4b[2]
+	WORD $0x4fb2ea27 // sdot v7.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea28 // sdot v8.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea29 // sdot v9.4s, v17.16b, v20.4b[3]
+	WORD $0x4fb5ea2a // sdot v10.4s, v17.16b, v21.4b[3]
+	FMOVQ 144(R19), F18
+	FMOVQ 176(R19), F19
+	FMOVQ 208(R19), F20
+	WORD $0x4f92e1cb // sdot v11.4s, v14.16b, v18.4b[0]
+	WORD $0x4f93e1cc // sdot v12.4s, v14.16b, v19.4b[0]
+	WORD $0x4f94e1cd // sdot v13.4s, v14.16b, v20.4b[0]
+	WORD $0x4fb2e1eb // sdot v11.4s, v15.16b, v18.4b[1]
+	WORD $0x4fb3e1ec // sdot v12.4s, v15.16b, v19.4b[1]
+	WORD $0x4fb4e1ed // sdot v13.4s, v15.16b, v20.4b[1]
+	WORD $0x4f92ea0b // sdot v11.4s, v16.16b, v18.4b[2]
+	WORD $0x4f93ea0c // sdot v12.4s, v16.16b, v19.4b[2]
+	WORD $0x4f94ea0d // sdot v13.4s, v16.16b, v20.4b[2]
+	WORD $0x4fb2ea2b // sdot v11.4s, v17.16b, v18.4b[3]
+	WORD $0x4fb3ea2c // sdot v12.4s, v17.16b, v19.4b[3]
+	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
+	FMOVD 512(R20), F14
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
+	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
+	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
+	WORD $0x4eae9543 // mla v3.4s, v10.4s, v14.4s
+	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
+	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
+	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $224, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F7
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVS $(0.125), F8
+	WORD $0x4f8890e7 // fmul v7.4s, v7.4s, v8.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e27dc00 // fmul v0.4s, v0.4s, v7.4s
+	FMOVS 1792(R13), F8
+	WORD $0x4f889000 // fmul v0.4s, v0.4s, v8.s[0]
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
+	FMOVS 1856(R13), F8
+	WORD $0x4f889021 // fmul v1.4s, v1.4s, v8.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	FMOVS 1920(R13), F8
+	WORD $0x4f889042 // fmul v2.4s, v2.4s, v8.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	FMOVS 1984(R13), F8
+	WORD $0x4f889063 // fmul v3.4s, v3.4s, v8.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e27dc84 // fmul v4.4s, v4.4s, v7.4s
+	FMOVS 2048(R13), F8
+	WORD $0x4f889084 // fmul v4.4s, v4.4s, v8.s[0]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
+	FMOVS 2112(R13), F8
+	WORD $0x4f8890a5 // fmul v5.4s, v5.4s, v8.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e27dcc6 // fmul v6.4s, v6.4s, v7.4s
+	FMOVS 2176(R13), F8
+	WORD $0x4f8890c6 // fmul v6.4s, v6.4s, v8.s[0]
+	FMOVQ 0(R14), F7
+	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F7
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F7
+	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F7
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F7
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+	FMOVQ F4, 256(R14)
+	FMOVQ 320(R14), F7
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FMOVQ F5, 320(R14)
+	FMOVQ 384(R14), F7
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	FMOVQ F6, 384(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $1056, R9
+	MADD R8, R3, R9, R3
+	MOVD $2240, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $7, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
+// func multiplyIQ2_XXSx8SDOT(p *tile.Product)
+TEXT ·multiplyIQ2_XXSx8SDOT(SB), $5640-8
+	ADD $16, RSP, R0
+	MOVD p+0(FP), R1
+	MOVD 64(R1), R1
+	MOVD p+0(FP), R2
+	MOVD 72(R2), R2
+	LSR $2, R2
+	MOVD p+0(FP), R3
+	MOVD 0(R3), R3
+	MOVD $0, R4
+	MOVD p+0(FP), R5
+	MOVD 16(R5), R5
+tile1:
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F0, F1), 32(R0)
+	FSTPQ (F0, F1), 64(R0)
+	FSTPQ (F0, F1), 96(R0)
+	FSTPQ (F0, F1), 128(R0)
+	FSTPQ (F0, F1), 160(R0)
+	FSTPQ (F0, F1), 192(R0)
+	FSTPQ (F0, F1), 224(R0)
+	FSTPQ (F0, F1), 256(R0)
+	FSTPQ (F0, F1), 288(R0)
+	FSTPQ (F0, F1), 320(R0)
+	FSTPQ (F0, F1), 352(R0)
+	FSTPQ (F0, F1), 384(R0)
+	FSTPQ (F0, F1), 416(R0)
+	FSTPQ (F0, F1), 448(R0)
+	FSTPQ (F0, F1), 480(R0)
+	MOVD p+0(FP), R6
+	MOVD 8(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 24(R7), R7
+span2:
+	MOVD $1, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	ADD $1536, R0, R12
+	MOVD R3, R13
+	CALL ·expandIQ2_XXS(SB)
+	MOVD $0, R9
+	MOVD $64, R10
+panel3:
+	ADD R9, R3, R11
+	ADD R9>>1, R3, R12
+	MOVD R6, R13
+	ADD R9, R0, R14
+	MOVD $c0004080c0105090d02060a0e03070b0f<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0xf, V30.B16
+	VMOVI $0x1, V29.B16
+	FMOVQ 32(R11), F0
+	WORD $0x4e3e1c00 // and v0.16b, v0.16b, v30.16b
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 512(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 528(R0)
+	FMOVQ 32(R11), F0
+	WORD $0x6f0c0400 // ushr v0.16b, v0.16b, #4
+	WORD $0x4f095400 // shl v0.16b, v0.16b, #1
+	WORD $0x4ebd1c00 // orr v0.16b, v0.16b, v29.16b
+	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
+	WORD $0x0f08a401 // sxtl v1.8h, v0.8b
+	FMOVQ F1, 544(R0)
+	WORD $0x4f08a402 // sxtl2 v2.8h, v0.16b
+	FMOVQ F2, 560(R0)
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	VMOVI $0xf, V31.B16
+	MOVD $c08192b0000000000f8e7d50000000000<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD R14, R15
+	MOVD R13, R19
+	MOVD R0, R20
+	MOVD $8, R21
+piece4:
+	PRFM 0(R1), PLDL1KEEP
+	ADD R2, R1
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	WORD $0x6f00e40e // movi v14.2d, #0x0
+	WORD $0x6f00e40f // movi v15.2d, #0x0
+	FMOVQ 1536(R15), F16
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 1536(R15), F17
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1600(R15), F18
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	FMOVQ 1600(R15), F19
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 0(R19), F20
+	FMOVQ 32(R19), F21
+	FMOVQ 64(R19), F22
+	FMOVQ 96(R19), F23
+	WORD $0x4f94e208 // sdot v8.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e209 // sdot v9.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20a // sdot v10.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20b // sdot v11.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e228 // sdot v8.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e229 // sdot v9.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22a // sdot v10.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22b // sdot v11.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea48 // sdot v8.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea49 // sdot v9.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4a // sdot v10.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4b // sdot v11.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea68 // sdot v8.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6a // sdot v10.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6b // sdot v11.4s, v19.16b, v23.4b[3]
+	FMOVQ 128(R19), F20
+	FMOVQ 160(R19), F21
+	FMOVQ 192(R19), F22
+	FMOVQ 224(R19), F23
+	WORD $0x4f94e20c // sdot v12.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e20d // sdot v13.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20e // sdot v14.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20f // sdot v15.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e22c // sdot v12.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e22d // sdot v13.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22e // sdot v14.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22f // sdot v15.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea4c // sdot v12.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea4d // sdot v13.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4e // sdot v14.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4f // sdot v15.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea6c // sdot v12.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea6d // sdot v13.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6e // sdot v14.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
+	FMOVQ 1664(R15), F16
+	WORD $0x4e3f1e10 // and v16.16b, v16.16b, v31.16b
+	WORD $0x4e1003d0 // tbl v16.16b, {v30.16b}, v16.16b
+	FMOVQ 1664(R15), F17
+	WORD $0x6f0c0631 // ushr v17.16b, v17.16b, #4
+	WORD $0x4e1103d1 // tbl v17.16b, {v30.16b}, v17.16b
+	FMOVQ 1728(R15), F18
+	WORD $0x4e3f1e52 // and v18.16b, v18.16b, v31.16b
+	WORD $0x4e1203d2 // tbl v18.16b, {v30.16b}, v18.16b
+	FMOVQ 1728(R15), F19
+	WORD $0x6f0c0673 // ushr v19.16b, v19.16b, #4
+	WORD $0x4e1303d3 // tbl v19.16b, {v30.16b}, v19.16b
+	FMOVQ 16(R19), F20
+	FMOVQ 48(R19), F21
+	FMOVQ 80(R19), F22
+	FMOVQ 112(R19), F23
+	WORD $0x4f94e208 // sdot v8.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e209 // sdot v9.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20a // sdot v10.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20b // sdot v11.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e228 // sdot v8.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e229 // sdot v9.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22a // sdot v10.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22b // sdot v11.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea48 // sdot v8.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea49 // sdot v9.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4a // sdot v10.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4b // sdot v11.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea68 // sdot v8.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea69 // sdot v9.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6a // sdot v10.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6b // sdot v11.4s, v19.16b, v23.4b[3]
+	FMOVQ 144(R19), F20
+	FMOVQ 176(R19), F21
+	FMOVQ 208(R19), F22
+	FMOVQ 240(R19), F23
+	WORD $0x4f94e20c // sdot v12.4s, v16.16b, v20.4b[0]
+	WORD $0x4f95e20d // sdot v13.4s, v16.16b, v21.4b[0]
+	WORD $0x4f96e20e // sdot v14.4s, v16.16b, v22.4b[0]
+	WORD $0x4f97e20f // sdot v15.4s, v16.16b, v23.4b[0]
+	WORD $0x4fb4e22c // sdot v12.4s, v17.16b, v20.4b[1]
+	WORD $0x4fb5e22d // sdot v13.4s, v17.16b, v21.4b[1]
+	WORD $0x4fb6e22e // sdot v14.4s, v17.16b, v22.4b[1]
+	WORD $0x4fb7e22f // sdot v15.4s, v17.16b, v23.4b[1]
+	WORD $0x4f94ea4c // sdot v12.4s, v18.16b, v20.4b[2]
+	WORD $0x4f95ea4d // sdot v13.4s, v18.16b, v21.4b[2]
+	WORD $0x4f96ea4e // sdot v14.4s, v18.16b, v22.4b[2]
+	WORD $0x4f97ea4f // sdot v15.4s, v18.16b, v23.4b[2]
+	WORD $0x4fb4ea6c // sdot v12.4s, v19.16b, v20.4b[3]
+	WORD $0x4fb5ea6d // sdot v13.4s, v19.16b, v21.4b[3]
+	WORD $0x4fb6ea6e // sdot v14.4s, v19.16b, v22.4b[3]
+	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
+	FMOVD 512(R20), F16
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
+	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
+	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
+	WORD $0x4eb09563 // mla v3.4s, v11.4s, v16.4s
+	WORD $0x4eb09584 // mla v4.4s, v12.4s, v16.4s
+	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
+	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
+	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
+	ADD $8, R20
+	ADD $256, R15
+	ADD $256, R19
+	SUBS $1, R21
+	BGT piece4
+	FMOVD 0(R12), F8
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	FMOVS $(0.125), F9
+	WORD $0x4f899108 // fmul v8.4s, v8.4s, v9.s[0]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
+	FMOVS 2048(R13), F9
+	WORD $0x4f899000 // fmul v0.4s, v0.4s, v9.s[0]
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e28dc21 // fmul v1.4s, v1.4s, v8.4s
+	FMOVS 2112(R13), F9
+	WORD $0x4f899021 // fmul v1.4s, v1.4s, v9.s[0]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
+	FMOVS 2176(R13), F9
+	WORD $0x4f899042 // fmul v2.4s, v2.4s, v9.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
+	FMOVS 2240(R13), F9
+	WORD $0x4f899063 // fmul v3.4s, v3.4s, v9.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	FMOVS 2304(R13), F9
+	WORD $0x4f899084 // fmul v4.4s, v4.4s, v9.s[0]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
+	FMOVS 2368(R13), F9
+	WORD $0x4f8990a5 // fmul v5.4s, v5.4s, v9.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	FMOVS 2432(R13), F9
+	WORD $0x4f8990c6 // fmul v6.4s, v6.4s, v9.s[0]
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	FMOVS 2496(R13), F9
+	WORD $0x4f8990e7 // fmul v7.4s, v7.4s, v9.s[0]
+	FMOVQ 0(R14), F8
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	FMOVQ F0, 0(R14)
+	FMOVQ 64(R14), F8
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	FMOVQ F1, 64(R14)
+	FMOVQ 128(R14), F8
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	FMOVQ F2, 128(R14)
+	FMOVQ 192(R14), F8
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	FMOVQ F3, 192(R14)
+	FMOVQ 256(R14), F8
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	FMOVQ F4, 256(R14)
+	FMOVQ 320(R14), F8
+	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	FMOVQ F5, 320(R14)
+	FMOVQ 384(R14), F8
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	FMOVQ F6, 384(R14)
+	FMOVQ 448(R14), F8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	FMOVQ F7, 448(R14)
+	ADD $16, R9
+	SUBS $16, R10
+	BGT panel3
+	MOVD $1056, R9
+	MADD R8, R3, R9, R3
+	MOVD $2560, R10
+	ADD R10, R6
+	SUBS $1, R7
+	BGT span2
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD p+0(FP), R6
+	MOVD 32(R6), R6
+	MOVD p+0(FP), R7
+	MOVD 48(R7), R7
+	MOVD p+0(FP), R8
+	MOVD 56(R8), R8
+	MOVD p+0(FP), R9
+	MOVD 40(R9), R9
+	MOVD R0, R10
+	MOVD R4, R11
+	MOVD $8, R12
+token5:
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	CBZ R8, skip6
+	ADD R4, R8, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip6:
+	CBZ R9, skip7
+	ADD R11, R9, R13
+	FLDPQ 0(R13), (F4, F5)
+	FLDPQ 32(R13), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip7:
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec04 // facge v4.4s, v0.4s, v29.4s
+	WORD $0x6e3dec25 // facge v5.4s, v1.4s, v29.4s
+	WORD $0x6e3dec46 // facge v6.4s, v2.4s, v29.4s
+	WORD $0x6e3dec67 // facge v7.4s, v3.4s, v29.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	ADD R11, R6, R13
+	FSTPQ (F0, F1), 0(R13)
+	FSTPQ (F2, F3), 32(R13)
+	ADD $64, R10
+	ADD R7, R11
+	SUBS $1, R12
+	BGT token5
+	ADD $64, R4
+	SUBS $1, R5
+	BGT tile1
+	RET
+
 DATA c000080d3<>+0(SB)/8, $0xd3800000d3800000
 DATA c000080d3<>+8(SB)/8, $0xd3800000d3800000
 GLOBL c000080d3<>(SB), RODATA|NOPTR, $16
@@ -31454,3 +52793,27 @@ GLOBL c04000000<>(SB), RODATA|NOPTR, $16
 DATA c20000000<>+0(SB)/8, $0x0000002000000020
 DATA c20000000<>+8(SB)/8, $0x0000002000000020
 GLOBL c20000000<>(SB), RODATA|NOPTR, $16
+
+DATA c8198adbfcfddeaf6010d192635455971<>+0(SB)/8, $0xf6eaddcfbfad9881
+DATA c8198adbfcfddeaf6010d192635455971<>+8(SB)/8, $0x7159453526190d01
+GLOBL c8198adbfcfddeaf6010d192635455971<>(SB), RODATA|NOPTR, $16
+
+DATA c10000100<>+0(SB)/8, $0x0001001000010010
+DATA c10000100<>+8(SB)/8, $0x0001001000010010
+GLOBL c10000100<>(SB), RODATA|NOPTR, $16
+
+DATA c000102030406080c00fffefdfcfaf8f4<>+0(SB)/8, $0x0c08060403020100
+DATA c000102030406080c00fffefdfcfaf8f4<>+8(SB)/8, $0xf4f8fafcfdfeff00
+GLOBL c000102030406080c00fffefdfcfaf8f4<>(SB), RODATA|NOPTR, $16
+
+DATA c01030507090b0d0ffffdfbf9f7f5f3f1<>+0(SB)/8, $0x0f0d0b0907050301
+DATA c01030507090b0d0ffffdfbf9f7f5f3f1<>+8(SB)/8, $0xf1f3f5f7f9fbfdff
+GLOBL c01030507090b0d0ffffdfbf9f7f5f3f1<>(SB), RODATA|NOPTR, $16
+
+DATA c040c141c242c343efcf4ece4dcd4ccc2<>+0(SB)/8, $0x3e342c241c140c04
+DATA c040c141c242c343efcf4ece4dcd4ccc2<>+8(SB)/8, $0xc2ccd4dce4ecf4fc
+GLOBL c040c141c242c343efcf4ece4dcd4ccc2<>(SB), RODATA|NOPTR, $16
+
+DATA c08192b0000000000f8e7d50000000000<>+0(SB)/8, $0x00000000002b1908
+DATA c08192b0000000000f8e7d50000000000<>+8(SB)/8, $0x0000000000d5e7f8
+GLOBL c08192b0000000000f8e7d50000000000<>(SB), RODATA|NOPTR, $16

@@ -10586,6 +10586,5195 @@ skip7:
 	BGT tile1
 	RET
 
+// func expandIQ3_S()
+TEXT ·expandIQ3_S(SB), $0-0
+	VMOVI $0x1, V31.B16
+	FLDPQ 96(R13), (F0, F1)
+	FLDPQ 128(R13), (F2, F3)
+	FMOVQ 1120(R13), F4
+	FMOVQ 1136(R13), F5
+	FMOVQ 1152(R13), F6
+	FMOVQ 1168(R13), F7
+	WORD $0x4e3f1c84 // and v4.16b, v4.16b, v31.16b
+	WORD $0x4e3f1ca5 // and v5.16b, v5.16b, v31.16b
+	WORD $0x4e3f1cc6 // and v6.16b, v6.16b, v31.16b
+	WORD $0x4e3f1ce7 // and v7.16b, v7.16b, v31.16b
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 2048(R12)
+	FMOVQ F9, 2080(R12)
+	FMOVQ F10, 2112(R12)
+	FMOVQ F11, 2144(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 2064(R12)
+	FMOVQ F13, 2096(R12)
+	FMOVQ F14, 2128(R12)
+	FMOVQ F15, 2160(R12)
+	FLDPQ 160(R13), (F0, F1)
+	FLDPQ 192(R13), (F2, F3)
+	FMOVQ 1184(R13), F4
+	FMOVQ 1200(R13), F5
+	FMOVQ 1216(R13), F6
+	FMOVQ 1232(R13), F7
+	WORD $0x4e3f1c84 // and v4.16b, v4.16b, v31.16b
+	WORD $0x4e3f1ca5 // and v5.16b, v5.16b, v31.16b
+	WORD $0x4e3f1cc6 // and v6.16b, v6.16b, v31.16b
+	WORD $0x4e3f1ce7 // and v7.16b, v7.16b, v31.16b
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 2176(R12)
+	FMOVQ F9, 2208(R12)
+	FMOVQ F10, 2240(R12)
+	FMOVQ F11, 2272(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 2192(R12)
+	FMOVQ F13, 2224(R12)
+	FMOVQ F14, 2256(R12)
+	FMOVQ F15, 2288(R12)
+	FLDPQ 224(R13), (F0, F1)
+	FLDPQ 256(R13), (F2, F3)
+	FMOVQ 1120(R13), F4
+	FMOVQ 1136(R13), F5
+	FMOVQ 1152(R13), F6
+	FMOVQ 1168(R13), F7
+	WORD $0x6f0f0484 // ushr v4.16b, v4.16b, #1
+	WORD $0x6f0f04a5 // ushr v5.16b, v5.16b, #1
+	WORD $0x6f0f04c6 // ushr v6.16b, v6.16b, #1
+	WORD $0x6f0f04e7 // ushr v7.16b, v7.16b, #1
+	WORD $0x4e3f1c84 // and v4.16b, v4.16b, v31.16b
+	WORD $0x4e3f1ca5 // and v5.16b, v5.16b, v31.16b
+	WORD $0x4e3f1cc6 // and v6.16b, v6.16b, v31.16b
+	WORD $0x4e3f1ce7 // and v7.16b, v7.16b, v31.16b
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 2304(R12)
+	FMOVQ F9, 2336(R12)
+	FMOVQ F10, 2368(R12)
+	FMOVQ F11, 2400(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 2320(R12)
+	FMOVQ F13, 2352(R12)
+	FMOVQ F14, 2384(R12)
+	FMOVQ F15, 2416(R12)
+	FLDPQ 288(R13), (F0, F1)
+	FLDPQ 320(R13), (F2, F3)
+	FMOVQ 1184(R13), F4
+	FMOVQ 1200(R13), F5
+	FMOVQ 1216(R13), F6
+	FMOVQ 1232(R13), F7
+	WORD $0x6f0f0484 // ushr v4.16b, v4.16b, #1
+	WORD $0x6f0f04a5 // ushr v5.16b, v5.16b, #1
+	WORD $0x6f0f04c6 // ushr v6.16b, v6.16b, #1
+	WORD $0x6f0f04e7 // ushr v7.16b, v7.16b, #1
+	WORD $0x4e3f1c84 // and v4.16b, v4.16b, v31.16b
+	WORD $0x4e3f1ca5 // and v5.16b, v5.16b, v31.16b
+	WORD $0x4e3f1cc6 // and v6.16b, v6.16b, v31.16b
+	WORD $0x4e3f1ce7 // and v7.16b, v7.16b, v31.16b
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 2432(R12)
+	FMOVQ F9, 2464(R12)
+	FMOVQ F10, 2496(R12)
+	FMOVQ F11, 2528(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 2448(R12)
+	FMOVQ F13, 2480(R12)
+	FMOVQ F14, 2512(R12)
+	FMOVQ F15, 2544(R12)
+	FLDPQ 352(R13), (F0, F1)
+	FLDPQ 384(R13), (F2, F3)
+	FMOVQ 1120(R13), F4
+	FMOVQ 1136(R13), F5
+	FMOVQ 1152(R13), F6
+	FMOVQ 1168(R13), F7
+	WORD $0x6f0e0484 // ushr v4.16b, v4.16b, #2
+	WORD $0x6f0e04a5 // ushr v5.16b, v5.16b, #2
+	WORD $0x6f0e04c6 // ushr v6.16b, v6.16b, #2
+	WORD $0x6f0e04e7 // ushr v7.16b, v7.16b, #2
+	WORD $0x4e3f1c84 // and v4.16b, v4.16b, v31.16b
+	WORD $0x4e3f1ca5 // and v5.16b, v5.16b, v31.16b
+	WORD $0x4e3f1cc6 // and v6.16b, v6.16b, v31.16b
+	WORD $0x4e3f1ce7 // and v7.16b, v7.16b, v31.16b
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 2560(R12)
+	FMOVQ F9, 2592(R12)
+	FMOVQ F10, 2624(R12)
+	FMOVQ F11, 2656(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 2576(R12)
+	FMOVQ F13, 2608(R12)
+	FMOVQ F14, 2640(R12)
+	FMOVQ F15, 2672(R12)
+	FLDPQ 416(R13), (F0, F1)
+	FLDPQ 448(R13), (F2, F3)
+	FMOVQ 1184(R13), F4
+	FMOVQ 1200(R13), F5
+	FMOVQ 1216(R13), F6
+	FMOVQ 1232(R13), F7
+	WORD $0x6f0e0484 // ushr v4.16b, v4.16b, #2
+	WORD $0x6f0e04a5 // ushr v5.16b, v5.16b, #2
+	WORD $0x6f0e04c6 // ushr v6.16b, v6.16b, #2
+	WORD $0x6f0e04e7 // ushr v7.16b, v7.16b, #2
+	WORD $0x4e3f1c84 // and v4.16b, v4.16b, v31.16b
+	WORD $0x4e3f1ca5 // and v5.16b, v5.16b, v31.16b
+	WORD $0x4e3f1cc6 // and v6.16b, v6.16b, v31.16b
+	WORD $0x4e3f1ce7 // and v7.16b, v7.16b, v31.16b
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 2688(R12)
+	FMOVQ F9, 2720(R12)
+	FMOVQ F10, 2752(R12)
+	FMOVQ F11, 2784(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 2704(R12)
+	FMOVQ F13, 2736(R12)
+	FMOVQ F14, 2768(R12)
+	FMOVQ F15, 2800(R12)
+	FLDPQ 480(R13), (F0, F1)
+	FLDPQ 512(R13), (F2, F3)
+	FMOVQ 1120(R13), F4
+	FMOVQ 1136(R13), F5
+	FMOVQ 1152(R13), F6
+	FMOVQ 1168(R13), F7
+	WORD $0x6f0d0484 // ushr v4.16b, v4.16b, #3
+	WORD $0x6f0d04a5 // ushr v5.16b, v5.16b, #3
+	WORD $0x6f0d04c6 // ushr v6.16b, v6.16b, #3
+	WORD $0x6f0d04e7 // ushr v7.16b, v7.16b, #3
+	WORD $0x4e3f1c84 // and v4.16b, v4.16b, v31.16b
+	WORD $0x4e3f1ca5 // and v5.16b, v5.16b, v31.16b
+	WORD $0x4e3f1cc6 // and v6.16b, v6.16b, v31.16b
+	WORD $0x4e3f1ce7 // and v7.16b, v7.16b, v31.16b
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 2816(R12)
+	FMOVQ F9, 2848(R12)
+	FMOVQ F10, 2880(R12)
+	FMOVQ F11, 2912(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 2832(R12)
+	FMOVQ F13, 2864(R12)
+	FMOVQ F14, 2896(R12)
+	FMOVQ F15, 2928(R12)
+	FLDPQ 544(R13), (F0, F1)
+	FLDPQ 576(R13), (F2, F3)
+	FMOVQ 1184(R13), F4
+	FMOVQ 1200(R13), F5
+	FMOVQ 1216(R13), F6
+	FMOVQ 1232(R13), F7
+	WORD $0x6f0d0484 // ushr v4.16b, v4.16b, #3
+	WORD $0x6f0d04a5 // ushr v5.16b, v5.16b, #3
+	WORD $0x6f0d04c6 // ushr v6.16b, v6.16b, #3
+	WORD $0x6f0d04e7 // ushr v7.16b, v7.16b, #3
+	WORD $0x4e3f1c84 // and v4.16b, v4.16b, v31.16b
+	WORD $0x4e3f1ca5 // and v5.16b, v5.16b, v31.16b
+	WORD $0x4e3f1cc6 // and v6.16b, v6.16b, v31.16b
+	WORD $0x4e3f1ce7 // and v7.16b, v7.16b, v31.16b
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 2944(R12)
+	FMOVQ F9, 2976(R12)
+	FMOVQ F10, 3008(R12)
+	FMOVQ F11, 3040(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 2960(R12)
+	FMOVQ F13, 2992(R12)
+	FMOVQ F14, 3024(R12)
+	FMOVQ F15, 3056(R12)
+	FLDPQ 608(R13), (F0, F1)
+	FLDPQ 640(R13), (F2, F3)
+	FMOVQ 1120(R13), F4
+	FMOVQ 1136(R13), F5
+	FMOVQ 1152(R13), F6
+	FMOVQ 1168(R13), F7
+	WORD $0x6f0c0484 // ushr v4.16b, v4.16b, #4
+	WORD $0x6f0c04a5 // ushr v5.16b, v5.16b, #4
+	WORD $0x6f0c04c6 // ushr v6.16b, v6.16b, #4
+	WORD $0x6f0c04e7 // ushr v7.16b, v7.16b, #4
+	WORD $0x4e3f1c84 // and v4.16b, v4.16b, v31.16b
+	WORD $0x4e3f1ca5 // and v5.16b, v5.16b, v31.16b
+	WORD $0x4e3f1cc6 // and v6.16b, v6.16b, v31.16b
+	WORD $0x4e3f1ce7 // and v7.16b, v7.16b, v31.16b
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 3072(R12)
+	FMOVQ F9, 3104(R12)
+	FMOVQ F10, 3136(R12)
+	FMOVQ F11, 3168(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 3088(R12)
+	FMOVQ F13, 3120(R12)
+	FMOVQ F14, 3152(R12)
+	FMOVQ F15, 3184(R12)
+	FLDPQ 672(R13), (F0, F1)
+	FLDPQ 704(R13), (F2, F3)
+	FMOVQ 1184(R13), F4
+	FMOVQ 1200(R13), F5
+	FMOVQ 1216(R13), F6
+	FMOVQ 1232(R13), F7
+	WORD $0x6f0c0484 // ushr v4.16b, v4.16b, #4
+	WORD $0x6f0c04a5 // ushr v5.16b, v5.16b, #4
+	WORD $0x6f0c04c6 // ushr v6.16b, v6.16b, #4
+	WORD $0x6f0c04e7 // ushr v7.16b, v7.16b, #4
+	WORD $0x4e3f1c84 // and v4.16b, v4.16b, v31.16b
+	WORD $0x4e3f1ca5 // and v5.16b, v5.16b, v31.16b
+	WORD $0x4e3f1cc6 // and v6.16b, v6.16b, v31.16b
+	WORD $0x4e3f1ce7 // and v7.16b, v7.16b, v31.16b
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 3200(R12)
+	FMOVQ F9, 3232(R12)
+	FMOVQ F10, 3264(R12)
+	FMOVQ F11, 3296(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 3216(R12)
+	FMOVQ F13, 3248(R12)
+	FMOVQ F14, 3280(R12)
+	FMOVQ F15, 3312(R12)
+	FLDPQ 736(R13), (F0, F1)
+	FLDPQ 768(R13), (F2, F3)
+	FMOVQ 1120(R13), F4
+	FMOVQ 1136(R13), F5
+	FMOVQ 1152(R13), F6
+	FMOVQ 1168(R13), F7
+	WORD $0x6f0b0484 // ushr v4.16b, v4.16b, #5
+	WORD $0x6f0b04a5 // ushr v5.16b, v5.16b, #5
+	WORD $0x6f0b04c6 // ushr v6.16b, v6.16b, #5
+	WORD $0x6f0b04e7 // ushr v7.16b, v7.16b, #5
+	WORD $0x4e3f1c84 // and v4.16b, v4.16b, v31.16b
+	WORD $0x4e3f1ca5 // and v5.16b, v5.16b, v31.16b
+	WORD $0x4e3f1cc6 // and v6.16b, v6.16b, v31.16b
+	WORD $0x4e3f1ce7 // and v7.16b, v7.16b, v31.16b
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 3328(R12)
+	FMOVQ F9, 3360(R12)
+	FMOVQ F10, 3392(R12)
+	FMOVQ F11, 3424(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 3344(R12)
+	FMOVQ F13, 3376(R12)
+	FMOVQ F14, 3408(R12)
+	FMOVQ F15, 3440(R12)
+	FLDPQ 800(R13), (F0, F1)
+	FLDPQ 832(R13), (F2, F3)
+	FMOVQ 1184(R13), F4
+	FMOVQ 1200(R13), F5
+	FMOVQ 1216(R13), F6
+	FMOVQ 1232(R13), F7
+	WORD $0x6f0b0484 // ushr v4.16b, v4.16b, #5
+	WORD $0x6f0b04a5 // ushr v5.16b, v5.16b, #5
+	WORD $0x6f0b04c6 // ushr v6.16b, v6.16b, #5
+	WORD $0x6f0b04e7 // ushr v7.16b, v7.16b, #5
+	WORD $0x4e3f1c84 // and v4.16b, v4.16b, v31.16b
+	WORD $0x4e3f1ca5 // and v5.16b, v5.16b, v31.16b
+	WORD $0x4e3f1cc6 // and v6.16b, v6.16b, v31.16b
+	WORD $0x4e3f1ce7 // and v7.16b, v7.16b, v31.16b
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 3456(R12)
+	FMOVQ F9, 3488(R12)
+	FMOVQ F10, 3520(R12)
+	FMOVQ F11, 3552(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 3472(R12)
+	FMOVQ F13, 3504(R12)
+	FMOVQ F14, 3536(R12)
+	FMOVQ F15, 3568(R12)
+	FLDPQ 864(R13), (F0, F1)
+	FLDPQ 896(R13), (F2, F3)
+	FMOVQ 1120(R13), F4
+	FMOVQ 1136(R13), F5
+	FMOVQ 1152(R13), F6
+	FMOVQ 1168(R13), F7
+	WORD $0x6f0a0484 // ushr v4.16b, v4.16b, #6
+	WORD $0x6f0a04a5 // ushr v5.16b, v5.16b, #6
+	WORD $0x6f0a04c6 // ushr v6.16b, v6.16b, #6
+	WORD $0x6f0a04e7 // ushr v7.16b, v7.16b, #6
+	WORD $0x4e3f1c84 // and v4.16b, v4.16b, v31.16b
+	WORD $0x4e3f1ca5 // and v5.16b, v5.16b, v31.16b
+	WORD $0x4e3f1cc6 // and v6.16b, v6.16b, v31.16b
+	WORD $0x4e3f1ce7 // and v7.16b, v7.16b, v31.16b
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 3584(R12)
+	FMOVQ F9, 3616(R12)
+	FMOVQ F10, 3648(R12)
+	FMOVQ F11, 3680(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 3600(R12)
+	FMOVQ F13, 3632(R12)
+	FMOVQ F14, 3664(R12)
+	FMOVQ F15, 3696(R12)
+	FLDPQ 928(R13), (F0, F1)
+	FLDPQ 960(R13), (F2, F3)
+	FMOVQ 1184(R13), F4
+	FMOVQ 1200(R13), F5
+	FMOVQ 1216(R13), F6
+	FMOVQ 1232(R13), F7
+	WORD $0x6f0a0484 // ushr v4.16b, v4.16b, #6
+	WORD $0x6f0a04a5 // ushr v5.16b, v5.16b, #6
+	WORD $0x6f0a04c6 // ushr v6.16b, v6.16b, #6
+	WORD $0x6f0a04e7 // ushr v7.16b, v7.16b, #6
+	WORD $0x4e3f1c84 // and v4.16b, v4.16b, v31.16b
+	WORD $0x4e3f1ca5 // and v5.16b, v5.16b, v31.16b
+	WORD $0x4e3f1cc6 // and v6.16b, v6.16b, v31.16b
+	WORD $0x4e3f1ce7 // and v7.16b, v7.16b, v31.16b
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 3712(R12)
+	FMOVQ F9, 3744(R12)
+	FMOVQ F10, 3776(R12)
+	FMOVQ F11, 3808(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 3728(R12)
+	FMOVQ F13, 3760(R12)
+	FMOVQ F14, 3792(R12)
+	FMOVQ F15, 3824(R12)
+	FLDPQ 992(R13), (F0, F1)
+	FMOVQ 1024(R13), F2
+	FMOVQ 1040(R13), F3
+	FMOVQ 1120(R13), F4
+	FMOVQ 1136(R13), F5
+	FMOVQ 1152(R13), F6
+	FMOVQ 1168(R13), F7
+	WORD $0x6f090484 // ushr v4.16b, v4.16b, #7
+	WORD $0x6f0904a5 // ushr v5.16b, v5.16b, #7
+	WORD $0x6f0904c6 // ushr v6.16b, v6.16b, #7
+	WORD $0x6f0904e7 // ushr v7.16b, v7.16b, #7
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 3840(R12)
+	FMOVQ F9, 3872(R12)
+	FMOVQ F10, 3904(R12)
+	FMOVQ F11, 3936(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 3856(R12)
+	FMOVQ F13, 3888(R12)
+	FMOVQ F14, 3920(R12)
+	FMOVQ F15, 3952(R12)
+	FMOVQ 1056(R13), F0
+	FMOVQ 1072(R13), F1
+	FMOVQ 1088(R13), F2
+	FMOVQ 1104(R13), F3
+	FMOVQ 1184(R13), F4
+	FMOVQ 1200(R13), F5
+	FMOVQ 1216(R13), F6
+	FMOVQ 1232(R13), F7
+	WORD $0x6f090484 // ushr v4.16b, v4.16b, #7
+	WORD $0x6f0904a5 // ushr v5.16b, v5.16b, #7
+	WORD $0x6f0904c6 // ushr v6.16b, v6.16b, #7
+	WORD $0x6f0904e7 // ushr v7.16b, v7.16b, #7
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 3968(R12)
+	FMOVQ F9, 4000(R12)
+	FMOVQ F10, 4032(R12)
+	FMOVQ F11, 4064(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 3984(R12)
+	FMOVQ F13, 4016(R12)
+	FMOVQ F14, 4048(R12)
+	FMOVQ F15, 4080(R12)
+	MOVD $gridIQ3_S<>(SB), R14
+	MOVD R12, R15
+	ADD $2048, R12, R19
+	MOVD $8, R20
+piece1:
+	MOVHU 0(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 128(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 8(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 136(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 0(R15)
+	MOVHU 16(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 144(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 24(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 152(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 8(R15)
+	MOVHU 32(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 160(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 40(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 168(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 16(R15)
+	MOVHU 48(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 176(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 56(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 184(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 24(R15)
+	MOVHU 64(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 192(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 72(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 200(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 32(R15)
+	MOVHU 80(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 208(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 88(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 216(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 40(R15)
+	MOVHU 96(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 224(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 104(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 232(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 48(R15)
+	MOVHU 112(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 240(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 120(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 248(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 56(R15)
+	MOVHU 2(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 130(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 10(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 138(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 64(R15)
+	MOVHU 18(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 146(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 26(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 154(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 72(R15)
+	MOVHU 34(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 162(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 42(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 170(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 80(R15)
+	MOVHU 50(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 178(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 58(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 186(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 88(R15)
+	MOVHU 66(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 194(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 74(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 202(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 96(R15)
+	MOVHU 82(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 210(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 90(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 218(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 104(R15)
+	MOVHU 98(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 226(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 106(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 234(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 112(R15)
+	MOVHU 114(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 242(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 122(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 250(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 120(R15)
+	MOVHU 4(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 132(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 12(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 140(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 128(R15)
+	MOVHU 20(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 148(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 28(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 156(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 136(R15)
+	MOVHU 36(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 164(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 44(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 172(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 144(R15)
+	MOVHU 52(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 180(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 60(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 188(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 152(R15)
+	MOVHU 68(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 196(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 76(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 204(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 160(R15)
+	MOVHU 84(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 212(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 92(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 220(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 168(R15)
+	MOVHU 100(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 228(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 108(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 236(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 176(R15)
+	MOVHU 116(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 244(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 124(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 252(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 184(R15)
+	MOVHU 6(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 134(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 14(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 142(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 192(R15)
+	MOVHU 22(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 150(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 30(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 158(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 200(R15)
+	MOVHU 38(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 166(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 46(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 174(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 208(R15)
+	MOVHU 54(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 182(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 62(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 190(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 216(R15)
+	MOVHU 70(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 198(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 78(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 206(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 224(R15)
+	MOVHU 86(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 214(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 94(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 222(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 232(R15)
+	MOVHU 102(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 230(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 110(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 238(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 240(R15)
+	MOVHU 118(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 246(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVHU 126(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVHU 254(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 248(R15)
+	ADD $256, R19
+	ADD $256, R15
+	SUBS $1, R20
+	BGT piece1
+	VMOVI $0x88, V31.B16
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	FMOVQ 1248(R13), F8
+	FMOVQ 1264(R13), F9
+	FMOVQ 1280(R13), F10
+	FMOVQ 1296(R13), F11
+	FLDPQ 0(R12), (F12, F13)
+	FLDPQ 32(R12), (F14, F15)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 0(R12)
+	FSTPQ (F14, F15), 32(R12)
+	FLDPQ 64(R12), (F12, F13)
+	FLDPQ 96(R12), (F14, F15)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 64(R12)
+	FSTPQ (F14, F15), 96(R12)
+	FLDPQ 128(R12), (F12, F13)
+	FLDPQ 160(R12), (F14, F15)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 128(R12)
+	FSTPQ (F14, F15), 160(R12)
+	FLDPQ 192(R12), (F12, F13)
+	FLDPQ 224(R12), (F14, F15)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 192(R12)
+	FSTPQ (F14, F15), 224(R12)
+	ADD $256, R12
+	FMOVQ 1312(R13), F8
+	FMOVQ 1328(R13), F9
+	FMOVQ 1344(R13), F10
+	FMOVQ 1360(R13), F11
+	FLDPQ 0(R12), (F12, F13)
+	FLDPQ 32(R12), (F14, F15)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 0(R12)
+	FSTPQ (F14, F15), 32(R12)
+	FLDPQ 64(R12), (F12, F13)
+	FLDPQ 96(R12), (F14, F15)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 64(R12)
+	FSTPQ (F14, F15), 96(R12)
+	FLDPQ 128(R12), (F12, F13)
+	FLDPQ 160(R12), (F14, F15)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 128(R12)
+	FSTPQ (F14, F15), 160(R12)
+	FLDPQ 192(R12), (F12, F13)
+	FLDPQ 224(R12), (F14, F15)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 192(R12)
+	FSTPQ (F14, F15), 224(R12)
+	ADD $256, R12
+	FMOVQ 1376(R13), F8
+	FMOVQ 1392(R13), F9
+	FMOVQ 1408(R13), F10
+	FMOVQ 1424(R13), F11
+	FLDPQ 0(R12), (F12, F13)
+	FLDPQ 32(R12), (F14, F15)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 0(R12)
+	FSTPQ (F14, F15), 32(R12)
+	FLDPQ 64(R12), (F12, F13)
+	FLDPQ 96(R12), (F14, F15)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 64(R12)
+	FSTPQ (F14, F15), 96(R12)
+	FLDPQ 128(R12), (F12, F13)
+	FLDPQ 160(R12), (F14, F15)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 128(R12)
+	FSTPQ (F14, F15), 160(R12)
+	FLDPQ 192(R12), (F12, F13)
+	FLDPQ 224(R12), (F14, F15)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 192(R12)
+	FSTPQ (F14, F15), 224(R12)
+	ADD $256, R12
+	FMOVQ 1440(R13), F8
+	FMOVQ 1456(R13), F9
+	FMOVQ 1472(R13), F10
+	FMOVQ 1488(R13), F11
+	FLDPQ 0(R12), (F12, F13)
+	FLDPQ 32(R12), (F14, F15)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 0(R12)
+	FSTPQ (F14, F15), 32(R12)
+	FLDPQ 64(R12), (F12, F13)
+	FLDPQ 96(R12), (F14, F15)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 64(R12)
+	FSTPQ (F14, F15), 96(R12)
+	FLDPQ 128(R12), (F12, F13)
+	FLDPQ 160(R12), (F14, F15)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 128(R12)
+	FSTPQ (F14, F15), 160(R12)
+	FLDPQ 192(R12), (F12, F13)
+	FLDPQ 224(R12), (F14, F15)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 192(R12)
+	FSTPQ (F14, F15), 224(R12)
+	ADD $256, R12
+	FMOVQ 1504(R13), F8
+	FMOVQ 1520(R13), F9
+	FMOVQ 1536(R13), F10
+	FMOVQ 1552(R13), F11
+	FLDPQ 0(R12), (F12, F13)
+	FLDPQ 32(R12), (F14, F15)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 0(R12)
+	FSTPQ (F14, F15), 32(R12)
+	FLDPQ 64(R12), (F12, F13)
+	FLDPQ 96(R12), (F14, F15)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 64(R12)
+	FSTPQ (F14, F15), 96(R12)
+	FLDPQ 128(R12), (F12, F13)
+	FLDPQ 160(R12), (F14, F15)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 128(R12)
+	FSTPQ (F14, F15), 160(R12)
+	FLDPQ 192(R12), (F12, F13)
+	FLDPQ 224(R12), (F14, F15)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 192(R12)
+	FSTPQ (F14, F15), 224(R12)
+	ADD $256, R12
+	FMOVQ 1568(R13), F8
+	FMOVQ 1584(R13), F9
+	FMOVQ 1600(R13), F10
+	FMOVQ 1616(R13), F11
+	FLDPQ 0(R12), (F12, F13)
+	FLDPQ 32(R12), (F14, F15)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 0(R12)
+	FSTPQ (F14, F15), 32(R12)
+	FLDPQ 64(R12), (F12, F13)
+	FLDPQ 96(R12), (F14, F15)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 64(R12)
+	FSTPQ (F14, F15), 96(R12)
+	FLDPQ 128(R12), (F12, F13)
+	FLDPQ 160(R12), (F14, F15)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 128(R12)
+	FSTPQ (F14, F15), 160(R12)
+	FLDPQ 192(R12), (F12, F13)
+	FLDPQ 224(R12), (F14, F15)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 192(R12)
+	FSTPQ (F14, F15), 224(R12)
+	ADD $256, R12
+	FMOVQ 1632(R13), F8
+	FMOVQ 1648(R13), F9
+	FMOVQ 1664(R13), F10
+	FMOVQ 1680(R13), F11
+	FLDPQ 0(R12), (F12, F13)
+	FLDPQ 32(R12), (F14, F15)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 0(R12)
+	FSTPQ (F14, F15), 32(R12)
+	FLDPQ 64(R12), (F12, F13)
+	FLDPQ 96(R12), (F14, F15)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 64(R12)
+	FSTPQ (F14, F15), 96(R12)
+	FLDPQ 128(R12), (F12, F13)
+	FLDPQ 160(R12), (F14, F15)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 128(R12)
+	FSTPQ (F14, F15), 160(R12)
+	FLDPQ 192(R12), (F12, F13)
+	FLDPQ 224(R12), (F14, F15)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 192(R12)
+	FSTPQ (F14, F15), 224(R12)
+	ADD $256, R12
+	FMOVQ 1696(R13), F8
+	FMOVQ 1712(R13), F9
+	FMOVQ 1728(R13), F10
+	FMOVQ 1744(R13), F11
+	FLDPQ 0(R12), (F12, F13)
+	FLDPQ 32(R12), (F14, F15)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 0(R12)
+	FSTPQ (F14, F15), 32(R12)
+	FLDPQ 64(R12), (F12, F13)
+	FLDPQ 96(R12), (F14, F15)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 64(R12)
+	FSTPQ (F14, F15), 96(R12)
+	FLDPQ 128(R12), (F12, F13)
+	FLDPQ 160(R12), (F14, F15)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 128(R12)
+	FSTPQ (F14, F15), 160(R12)
+	FLDPQ 192(R12), (F12, F13)
+	FLDPQ 224(R12), (F14, F15)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 192(R12)
+	FSTPQ (F14, F15), 224(R12)
+	ADD $256, R12
+	RET
+
+// func expandIQ3_XXS()
+TEXT ·expandIQ3_XXS(SB), $0-0
+	MOVD $gridIQ3_XXS<>(SB), R14
+	MOVD R12, R15
+	ADD $96, R13, R19
+	MOVD $8, R20
+piece1:
+	MOVBU 0(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 64(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 4(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 68(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 0(R15)
+	MOVBU 8(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 72(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 12(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 76(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 8(R15)
+	MOVBU 16(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 80(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 20(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 84(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 16(R15)
+	MOVBU 24(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 88(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 28(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 92(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 24(R15)
+	MOVBU 32(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 96(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 36(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 100(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 32(R15)
+	MOVBU 40(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 104(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 44(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 108(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 40(R15)
+	MOVBU 48(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 112(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 52(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 116(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 48(R15)
+	MOVBU 56(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 120(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 60(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 124(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 56(R15)
+	MOVBU 1(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 65(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 5(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 69(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 64(R15)
+	MOVBU 9(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 73(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 13(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 77(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 72(R15)
+	MOVBU 17(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 81(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 21(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 85(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 80(R15)
+	MOVBU 25(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 89(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 29(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 93(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 88(R15)
+	MOVBU 33(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 97(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 37(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 101(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 96(R15)
+	MOVBU 41(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 105(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 45(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 109(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 104(R15)
+	MOVBU 49(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 113(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 53(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 117(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 112(R15)
+	MOVBU 57(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 121(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 61(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 125(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 120(R15)
+	MOVBU 2(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 66(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 6(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 70(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 128(R15)
+	MOVBU 10(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 74(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 14(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 78(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 136(R15)
+	MOVBU 18(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 82(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 22(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 86(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 144(R15)
+	MOVBU 26(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 90(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 30(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 94(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 152(R15)
+	MOVBU 34(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 98(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 38(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 102(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 160(R15)
+	MOVBU 42(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 106(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 46(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 110(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 168(R15)
+	MOVBU 50(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 114(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 54(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 118(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 176(R15)
+	MOVBU 58(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 122(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 62(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 126(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 184(R15)
+	MOVBU 3(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 67(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 7(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 71(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 192(R15)
+	MOVBU 11(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 75(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 15(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 79(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 200(R15)
+	MOVBU 19(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 83(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 23(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 87(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 208(R15)
+	MOVBU 27(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 91(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 31(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 95(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 216(R15)
+	MOVBU 35(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 99(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 39(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 103(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 224(R15)
+	MOVBU 43(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 107(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 47(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 111(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 232(R15)
+	MOVBU 51(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 115(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 55(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 119(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 240(R15)
+	MOVBU 59(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 123(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	ORRW R22<<4, R21
+	MOVBU 63(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	MOVBU 127(R19), R23
+	MOVWU (R14)(R23<<2), R23
+	ORRW R23<<4, R22
+	STPW (R21, R22), 248(R15)
+	ADD $128, R19
+	ADD $256, R15
+	SUBS $1, R20
+	BGT piece1
+	MOVD $c000000f0<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0x88, V30.B16
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	FMOVQ 1120(R13), F8
+	FMOVQ 1136(R13), F9
+	FMOVQ 1152(R13), F10
+	FMOVQ 1168(R13), F11
+	WORD $0x6ebf1d00 // bit v0.16b, v8.16b, v31.16b
+	WORD $0x6ebf1d21 // bit v1.16b, v9.16b, v31.16b
+	WORD $0x6ebf1d42 // bit v2.16b, v10.16b, v31.16b
+	WORD $0x6ebf1d63 // bit v3.16b, v11.16b, v31.16b
+	WORD $0x6f3c0400 // ushr v0.4s, v0.4s, #4
+	WORD $0x6f3c0421 // ushr v1.4s, v1.4s, #4
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x4f305504 // shl v4.4s, v8.4s, #16
+	WORD $0x4f305525 // shl v5.4s, v9.4s, #16
+	WORD $0x4f305546 // shl v6.4s, v10.4s, #16
+	WORD $0x4f305567 // shl v7.4s, v11.4s, #16
+	WORD $0x6e241d0c // eor v12.16b, v8.16b, v4.16b
+	WORD $0x6e251d2d // eor v13.16b, v9.16b, v5.16b
+	WORD $0x6e261d4e // eor v14.16b, v10.16b, v6.16b
+	WORD $0x6e271d6f // eor v15.16b, v11.16b, v7.16b
+	WORD $0x4f285584 // shl v4.4s, v12.4s, #8
+	WORD $0x4f2855a5 // shl v5.4s, v13.4s, #8
+	WORD $0x4f2855c6 // shl v6.4s, v14.4s, #8
+	WORD $0x4f2855e7 // shl v7.4s, v15.4s, #8
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4f245584 // shl v4.4s, v12.4s, #4
+	WORD $0x4f2455a5 // shl v5.4s, v13.4s, #4
+	WORD $0x4f2455c6 // shl v6.4s, v14.4s, #4
+	WORD $0x4f2455e7 // shl v7.4s, v15.4s, #4
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x6e2c1d08 // eor v8.16b, v8.16b, v12.16b
+	WORD $0x6e2d1d29 // eor v9.16b, v9.16b, v13.16b
+	WORD $0x6e2e1d4a // eor v10.16b, v10.16b, v14.16b
+	WORD $0x6e2f1d6b // eor v11.16b, v11.16b, v15.16b
+	FLDPQ 0(R12), (F16, F17)
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 0(R12)
+	FSTPQ (F18, F19), 32(R12)
+	FLDPQ 64(R12), (F16, F17)
+	FLDPQ 96(R12), (F18, F19)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 64(R12)
+	FSTPQ (F18, F19), 96(R12)
+	FLDPQ 128(R12), (F16, F17)
+	FLDPQ 160(R12), (F18, F19)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 128(R12)
+	FSTPQ (F18, F19), 160(R12)
+	FLDPQ 192(R12), (F16, F17)
+	FLDPQ 224(R12), (F18, F19)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 192(R12)
+	FSTPQ (F18, F19), 224(R12)
+	ADD $256, R12
+	FMOVQ 1184(R13), F8
+	FMOVQ 1200(R13), F9
+	FMOVQ 1216(R13), F10
+	FMOVQ 1232(R13), F11
+	WORD $0x6ebf1d00 // bit v0.16b, v8.16b, v31.16b
+	WORD $0x6ebf1d21 // bit v1.16b, v9.16b, v31.16b
+	WORD $0x6ebf1d42 // bit v2.16b, v10.16b, v31.16b
+	WORD $0x6ebf1d63 // bit v3.16b, v11.16b, v31.16b
+	WORD $0x6f3c0400 // ushr v0.4s, v0.4s, #4
+	WORD $0x6f3c0421 // ushr v1.4s, v1.4s, #4
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x4f305504 // shl v4.4s, v8.4s, #16
+	WORD $0x4f305525 // shl v5.4s, v9.4s, #16
+	WORD $0x4f305546 // shl v6.4s, v10.4s, #16
+	WORD $0x4f305567 // shl v7.4s, v11.4s, #16
+	WORD $0x6e241d0c // eor v12.16b, v8.16b, v4.16b
+	WORD $0x6e251d2d // eor v13.16b, v9.16b, v5.16b
+	WORD $0x6e261d4e // eor v14.16b, v10.16b, v6.16b
+	WORD $0x6e271d6f // eor v15.16b, v11.16b, v7.16b
+	WORD $0x4f285584 // shl v4.4s, v12.4s, #8
+	WORD $0x4f2855a5 // shl v5.4s, v13.4s, #8
+	WORD $0x4f2855c6 // shl v6.4s, v14.4s, #8
+	WORD $0x4f2855e7 // shl v7.4s, v15.4s, #8
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4f245584 // shl v4.4s, v12.4s, #4
+	WORD $0x4f2455a5 // shl v5.4s, v13.4s, #4
+	WORD $0x4f2455c6 // shl v6.4s, v14.4s, #4
+	WORD $0x4f2455e7 // shl v7.4s, v15.4s, #4
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x6e2c1d08 // eor v8.16b, v8.16b, v12.16b
+	WORD $0x6e2d1d29 // eor v9.16b, v9.16b, v13.16b
+	WORD $0x6e2e1d4a // eor v10.16b, v10.16b, v14.16b
+	WORD $0x6e2f1d6b // eor v11.16b, v11.16b, v15.16b
+	FLDPQ 0(R12), (F16, F17)
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 0(R12)
+	FSTPQ (F18, F19), 32(R12)
+	FLDPQ 64(R12), (F16, F17)
+	FLDPQ 96(R12), (F18, F19)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 64(R12)
+	FSTPQ (F18, F19), 96(R12)
+	FLDPQ 128(R12), (F16, F17)
+	FLDPQ 160(R12), (F18, F19)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 128(R12)
+	FSTPQ (F18, F19), 160(R12)
+	FLDPQ 192(R12), (F16, F17)
+	FLDPQ 224(R12), (F18, F19)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 192(R12)
+	FSTPQ (F18, F19), 224(R12)
+	ADD $256, R12
+	FMOVQ 1248(R13), F8
+	FMOVQ 1264(R13), F9
+	FMOVQ 1280(R13), F10
+	FMOVQ 1296(R13), F11
+	WORD $0x6ebf1d00 // bit v0.16b, v8.16b, v31.16b
+	WORD $0x6ebf1d21 // bit v1.16b, v9.16b, v31.16b
+	WORD $0x6ebf1d42 // bit v2.16b, v10.16b, v31.16b
+	WORD $0x6ebf1d63 // bit v3.16b, v11.16b, v31.16b
+	WORD $0x6f3c0400 // ushr v0.4s, v0.4s, #4
+	WORD $0x6f3c0421 // ushr v1.4s, v1.4s, #4
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x4f305504 // shl v4.4s, v8.4s, #16
+	WORD $0x4f305525 // shl v5.4s, v9.4s, #16
+	WORD $0x4f305546 // shl v6.4s, v10.4s, #16
+	WORD $0x4f305567 // shl v7.4s, v11.4s, #16
+	WORD $0x6e241d0c // eor v12.16b, v8.16b, v4.16b
+	WORD $0x6e251d2d // eor v13.16b, v9.16b, v5.16b
+	WORD $0x6e261d4e // eor v14.16b, v10.16b, v6.16b
+	WORD $0x6e271d6f // eor v15.16b, v11.16b, v7.16b
+	WORD $0x4f285584 // shl v4.4s, v12.4s, #8
+	WORD $0x4f2855a5 // shl v5.4s, v13.4s, #8
+	WORD $0x4f2855c6 // shl v6.4s, v14.4s, #8
+	WORD $0x4f2855e7 // shl v7.4s, v15.4s, #8
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4f245584 // shl v4.4s, v12.4s, #4
+	WORD $0x4f2455a5 // shl v5.4s, v13.4s, #4
+	WORD $0x4f2455c6 // shl v6.4s, v14.4s, #4
+	WORD $0x4f2455e7 // shl v7.4s, v15.4s, #4
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x6e2c1d08 // eor v8.16b, v8.16b, v12.16b
+	WORD $0x6e2d1d29 // eor v9.16b, v9.16b, v13.16b
+	WORD $0x6e2e1d4a // eor v10.16b, v10.16b, v14.16b
+	WORD $0x6e2f1d6b // eor v11.16b, v11.16b, v15.16b
+	FLDPQ 0(R12), (F16, F17)
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 0(R12)
+	FSTPQ (F18, F19), 32(R12)
+	FLDPQ 64(R12), (F16, F17)
+	FLDPQ 96(R12), (F18, F19)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 64(R12)
+	FSTPQ (F18, F19), 96(R12)
+	FLDPQ 128(R12), (F16, F17)
+	FLDPQ 160(R12), (F18, F19)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 128(R12)
+	FSTPQ (F18, F19), 160(R12)
+	FLDPQ 192(R12), (F16, F17)
+	FLDPQ 224(R12), (F18, F19)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 192(R12)
+	FSTPQ (F18, F19), 224(R12)
+	ADD $256, R12
+	FMOVQ 1312(R13), F8
+	FMOVQ 1328(R13), F9
+	FMOVQ 1344(R13), F10
+	FMOVQ 1360(R13), F11
+	WORD $0x6ebf1d00 // bit v0.16b, v8.16b, v31.16b
+	WORD $0x6ebf1d21 // bit v1.16b, v9.16b, v31.16b
+	WORD $0x6ebf1d42 // bit v2.16b, v10.16b, v31.16b
+	WORD $0x6ebf1d63 // bit v3.16b, v11.16b, v31.16b
+	WORD $0x6f3c0400 // ushr v0.4s, v0.4s, #4
+	WORD $0x6f3c0421 // ushr v1.4s, v1.4s, #4
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x4f305504 // shl v4.4s, v8.4s, #16
+	WORD $0x4f305525 // shl v5.4s, v9.4s, #16
+	WORD $0x4f305546 // shl v6.4s, v10.4s, #16
+	WORD $0x4f305567 // shl v7.4s, v11.4s, #16
+	WORD $0x6e241d0c // eor v12.16b, v8.16b, v4.16b
+	WORD $0x6e251d2d // eor v13.16b, v9.16b, v5.16b
+	WORD $0x6e261d4e // eor v14.16b, v10.16b, v6.16b
+	WORD $0x6e271d6f // eor v15.16b, v11.16b, v7.16b
+	WORD $0x4f285584 // shl v4.4s, v12.4s, #8
+	WORD $0x4f2855a5 // shl v5.4s, v13.4s, #8
+	WORD $0x4f2855c6 // shl v6.4s, v14.4s, #8
+	WORD $0x4f2855e7 // shl v7.4s, v15.4s, #8
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4f245584 // shl v4.4s, v12.4s, #4
+	WORD $0x4f2455a5 // shl v5.4s, v13.4s, #4
+	WORD $0x4f2455c6 // shl v6.4s, v14.4s, #4
+	WORD $0x4f2455e7 // shl v7.4s, v15.4s, #4
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x6e2c1d08 // eor v8.16b, v8.16b, v12.16b
+	WORD $0x6e2d1d29 // eor v9.16b, v9.16b, v13.16b
+	WORD $0x6e2e1d4a // eor v10.16b, v10.16b, v14.16b
+	WORD $0x6e2f1d6b // eor v11.16b, v11.16b, v15.16b
+	FLDPQ 0(R12), (F16, F17)
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 0(R12)
+	FSTPQ (F18, F19), 32(R12)
+	FLDPQ 64(R12), (F16, F17)
+	FLDPQ 96(R12), (F18, F19)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 64(R12)
+	FSTPQ (F18, F19), 96(R12)
+	FLDPQ 128(R12), (F16, F17)
+	FLDPQ 160(R12), (F18, F19)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 128(R12)
+	FSTPQ (F18, F19), 160(R12)
+	FLDPQ 192(R12), (F16, F17)
+	FLDPQ 224(R12), (F18, F19)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 192(R12)
+	FSTPQ (F18, F19), 224(R12)
+	ADD $256, R12
+	FMOVQ 1376(R13), F8
+	FMOVQ 1392(R13), F9
+	FMOVQ 1408(R13), F10
+	FMOVQ 1424(R13), F11
+	WORD $0x6ebf1d00 // bit v0.16b, v8.16b, v31.16b
+	WORD $0x6ebf1d21 // bit v1.16b, v9.16b, v31.16b
+	WORD $0x6ebf1d42 // bit v2.16b, v10.16b, v31.16b
+	WORD $0x6ebf1d63 // bit v3.16b, v11.16b, v31.16b
+	WORD $0x6f3c0400 // ushr v0.4s, v0.4s, #4
+	WORD $0x6f3c0421 // ushr v1.4s, v1.4s, #4
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x4f305504 // shl v4.4s, v8.4s, #16
+	WORD $0x4f305525 // shl v5.4s, v9.4s, #16
+	WORD $0x4f305546 // shl v6.4s, v10.4s, #16
+	WORD $0x4f305567 // shl v7.4s, v11.4s, #16
+	WORD $0x6e241d0c // eor v12.16b, v8.16b, v4.16b
+	WORD $0x6e251d2d // eor v13.16b, v9.16b, v5.16b
+	WORD $0x6e261d4e // eor v14.16b, v10.16b, v6.16b
+	WORD $0x6e271d6f // eor v15.16b, v11.16b, v7.16b
+	WORD $0x4f285584 // shl v4.4s, v12.4s, #8
+	WORD $0x4f2855a5 // shl v5.4s, v13.4s, #8
+	WORD $0x4f2855c6 // shl v6.4s, v14.4s, #8
+	WORD $0x4f2855e7 // shl v7.4s, v15.4s, #8
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4f245584 // shl v4.4s, v12.4s, #4
+	WORD $0x4f2455a5 // shl v5.4s, v13.4s, #4
+	WORD $0x4f2455c6 // shl v6.4s, v14.4s, #4
+	WORD $0x4f2455e7 // shl v7.4s, v15.4s, #4
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x6e2c1d08 // eor v8.16b, v8.16b, v12.16b
+	WORD $0x6e2d1d29 // eor v9.16b, v9.16b, v13.16b
+	WORD $0x6e2e1d4a // eor v10.16b, v10.16b, v14.16b
+	WORD $0x6e2f1d6b // eor v11.16b, v11.16b, v15.16b
+	FLDPQ 0(R12), (F16, F17)
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 0(R12)
+	FSTPQ (F18, F19), 32(R12)
+	FLDPQ 64(R12), (F16, F17)
+	FLDPQ 96(R12), (F18, F19)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 64(R12)
+	FSTPQ (F18, F19), 96(R12)
+	FLDPQ 128(R12), (F16, F17)
+	FLDPQ 160(R12), (F18, F19)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 128(R12)
+	FSTPQ (F18, F19), 160(R12)
+	FLDPQ 192(R12), (F16, F17)
+	FLDPQ 224(R12), (F18, F19)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 192(R12)
+	FSTPQ (F18, F19), 224(R12)
+	ADD $256, R12
+	FMOVQ 1440(R13), F8
+	FMOVQ 1456(R13), F9
+	FMOVQ 1472(R13), F10
+	FMOVQ 1488(R13), F11
+	WORD $0x6ebf1d00 // bit v0.16b, v8.16b, v31.16b
+	WORD $0x6ebf1d21 // bit v1.16b, v9.16b, v31.16b
+	WORD $0x6ebf1d42 // bit v2.16b, v10.16b, v31.16b
+	WORD $0x6ebf1d63 // bit v3.16b, v11.16b, v31.16b
+	WORD $0x6f3c0400 // ushr v0.4s, v0.4s, #4
+	WORD $0x6f3c0421 // ushr v1.4s, v1.4s, #4
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x4f305504 // shl v4.4s, v8.4s, #16
+	WORD $0x4f305525 // shl v5.4s, v9.4s, #16
+	WORD $0x4f305546 // shl v6.4s, v10.4s, #16
+	WORD $0x4f305567 // shl v7.4s, v11.4s, #16
+	WORD $0x6e241d0c // eor v12.16b, v8.16b, v4.16b
+	WORD $0x6e251d2d // eor v13.16b, v9.16b, v5.16b
+	WORD $0x6e261d4e // eor v14.16b, v10.16b, v6.16b
+	WORD $0x6e271d6f // eor v15.16b, v11.16b, v7.16b
+	WORD $0x4f285584 // shl v4.4s, v12.4s, #8
+	WORD $0x4f2855a5 // shl v5.4s, v13.4s, #8
+	WORD $0x4f2855c6 // shl v6.4s, v14.4s, #8
+	WORD $0x4f2855e7 // shl v7.4s, v15.4s, #8
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4f245584 // shl v4.4s, v12.4s, #4
+	WORD $0x4f2455a5 // shl v5.4s, v13.4s, #4
+	WORD $0x4f2455c6 // shl v6.4s, v14.4s, #4
+	WORD $0x4f2455e7 // shl v7.4s, v15.4s, #4
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x6e2c1d08 // eor v8.16b, v8.16b, v12.16b
+	WORD $0x6e2d1d29 // eor v9.16b, v9.16b, v13.16b
+	WORD $0x6e2e1d4a // eor v10.16b, v10.16b, v14.16b
+	WORD $0x6e2f1d6b // eor v11.16b, v11.16b, v15.16b
+	FLDPQ 0(R12), (F16, F17)
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 0(R12)
+	FSTPQ (F18, F19), 32(R12)
+	FLDPQ 64(R12), (F16, F17)
+	FLDPQ 96(R12), (F18, F19)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 64(R12)
+	FSTPQ (F18, F19), 96(R12)
+	FLDPQ 128(R12), (F16, F17)
+	FLDPQ 160(R12), (F18, F19)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 128(R12)
+	FSTPQ (F18, F19), 160(R12)
+	FLDPQ 192(R12), (F16, F17)
+	FLDPQ 224(R12), (F18, F19)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 192(R12)
+	FSTPQ (F18, F19), 224(R12)
+	ADD $256, R12
+	FMOVQ 1504(R13), F8
+	FMOVQ 1520(R13), F9
+	FMOVQ 1536(R13), F10
+	FMOVQ 1552(R13), F11
+	WORD $0x6ebf1d00 // bit v0.16b, v8.16b, v31.16b
+	WORD $0x6ebf1d21 // bit v1.16b, v9.16b, v31.16b
+	WORD $0x6ebf1d42 // bit v2.16b, v10.16b, v31.16b
+	WORD $0x6ebf1d63 // bit v3.16b, v11.16b, v31.16b
+	WORD $0x6f3c0400 // ushr v0.4s, v0.4s, #4
+	WORD $0x6f3c0421 // ushr v1.4s, v1.4s, #4
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x4f305504 // shl v4.4s, v8.4s, #16
+	WORD $0x4f305525 // shl v5.4s, v9.4s, #16
+	WORD $0x4f305546 // shl v6.4s, v10.4s, #16
+	WORD $0x4f305567 // shl v7.4s, v11.4s, #16
+	WORD $0x6e241d0c // eor v12.16b, v8.16b, v4.16b
+	WORD $0x6e251d2d // eor v13.16b, v9.16b, v5.16b
+	WORD $0x6e261d4e // eor v14.16b, v10.16b, v6.16b
+	WORD $0x6e271d6f // eor v15.16b, v11.16b, v7.16b
+	WORD $0x4f285584 // shl v4.4s, v12.4s, #8
+	WORD $0x4f2855a5 // shl v5.4s, v13.4s, #8
+	WORD $0x4f2855c6 // shl v6.4s, v14.4s, #8
+	WORD $0x4f2855e7 // shl v7.4s, v15.4s, #8
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4f245584 // shl v4.4s, v12.4s, #4
+	WORD $0x4f2455a5 // shl v5.4s, v13.4s, #4
+	WORD $0x4f2455c6 // shl v6.4s, v14.4s, #4
+	WORD $0x4f2455e7 // shl v7.4s, v15.4s, #4
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x6e2c1d08 // eor v8.16b, v8.16b, v12.16b
+	WORD $0x6e2d1d29 // eor v9.16b, v9.16b, v13.16b
+	WORD $0x6e2e1d4a // eor v10.16b, v10.16b, v14.16b
+	WORD $0x6e2f1d6b // eor v11.16b, v11.16b, v15.16b
+	FLDPQ 0(R12), (F16, F17)
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 0(R12)
+	FSTPQ (F18, F19), 32(R12)
+	FLDPQ 64(R12), (F16, F17)
+	FLDPQ 96(R12), (F18, F19)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 64(R12)
+	FSTPQ (F18, F19), 96(R12)
+	FLDPQ 128(R12), (F16, F17)
+	FLDPQ 160(R12), (F18, F19)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 128(R12)
+	FSTPQ (F18, F19), 160(R12)
+	FLDPQ 192(R12), (F16, F17)
+	FLDPQ 224(R12), (F18, F19)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 192(R12)
+	FSTPQ (F18, F19), 224(R12)
+	ADD $256, R12
+	WORD $0x4f305404 // shl v4.4s, v0.4s, #16
+	WORD $0x4f305425 // shl v5.4s, v1.4s, #16
+	WORD $0x4f305446 // shl v6.4s, v2.4s, #16
+	WORD $0x4f305467 // shl v7.4s, v3.4s, #16
+	WORD $0x6e241c08 // eor v8.16b, v0.16b, v4.16b
+	WORD $0x6e251c29 // eor v9.16b, v1.16b, v5.16b
+	WORD $0x6e261c4a // eor v10.16b, v2.16b, v6.16b
+	WORD $0x6e271c6b // eor v11.16b, v3.16b, v7.16b
+	WORD $0x4f285504 // shl v4.4s, v8.4s, #8
+	WORD $0x4f285525 // shl v5.4s, v9.4s, #8
+	WORD $0x4f285546 // shl v6.4s, v10.4s, #8
+	WORD $0x4f285567 // shl v7.4s, v11.4s, #8
+	WORD $0x6e241d08 // eor v8.16b, v8.16b, v4.16b
+	WORD $0x6e251d29 // eor v9.16b, v9.16b, v5.16b
+	WORD $0x6e261d4a // eor v10.16b, v10.16b, v6.16b
+	WORD $0x6e271d6b // eor v11.16b, v11.16b, v7.16b
+	WORD $0x4f245504 // shl v4.4s, v8.4s, #4
+	WORD $0x4f245525 // shl v5.4s, v9.4s, #4
+	WORD $0x4f245546 // shl v6.4s, v10.4s, #4
+	WORD $0x4f245567 // shl v7.4s, v11.4s, #4
+	WORD $0x6e241d08 // eor v8.16b, v8.16b, v4.16b
+	WORD $0x6e251d29 // eor v9.16b, v9.16b, v5.16b
+	WORD $0x6e261d4a // eor v10.16b, v10.16b, v6.16b
+	WORD $0x6e271d6b // eor v11.16b, v11.16b, v7.16b
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e3f1d6b // and v11.16b, v11.16b, v31.16b
+	WORD $0x6e281c00 // eor v0.16b, v0.16b, v8.16b
+	WORD $0x6e291c21 // eor v1.16b, v1.16b, v9.16b
+	WORD $0x6e2a1c42 // eor v2.16b, v2.16b, v10.16b
+	WORD $0x6e2b1c63 // eor v3.16b, v3.16b, v11.16b
+	FLDPQ 0(R12), (F12, F13)
+	FLDPQ 32(R12), (F14, F15)
+	WORD $0x4f235404 // shl v4.4s, v0.4s, #3
+	WORD $0x4f235425 // shl v5.4s, v1.4s, #3
+	WORD $0x4f235446 // shl v6.4s, v2.4s, #3
+	WORD $0x4f235467 // shl v7.4s, v3.4s, #3
+	WORD $0x6ebe1c8c // bit v12.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cad // bit v13.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cce // bit v14.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cef // bit v15.16b, v7.16b, v30.16b
+	FSTPQ (F12, F13), 0(R12)
+	FSTPQ (F14, F15), 32(R12)
+	FLDPQ 64(R12), (F12, F13)
+	FLDPQ 96(R12), (F14, F15)
+	WORD $0x4f225404 // shl v4.4s, v0.4s, #2
+	WORD $0x4f225425 // shl v5.4s, v1.4s, #2
+	WORD $0x4f225446 // shl v6.4s, v2.4s, #2
+	WORD $0x4f225467 // shl v7.4s, v3.4s, #2
+	WORD $0x6ebe1c8c // bit v12.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cad // bit v13.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cce // bit v14.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cef // bit v15.16b, v7.16b, v30.16b
+	FSTPQ (F12, F13), 64(R12)
+	FSTPQ (F14, F15), 96(R12)
+	FLDPQ 128(R12), (F12, F13)
+	FLDPQ 160(R12), (F14, F15)
+	WORD $0x4f215404 // shl v4.4s, v0.4s, #1
+	WORD $0x4f215425 // shl v5.4s, v1.4s, #1
+	WORD $0x4f215446 // shl v6.4s, v2.4s, #1
+	WORD $0x4f215467 // shl v7.4s, v3.4s, #1
+	WORD $0x6ebe1c8c // bit v12.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cad // bit v13.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cce // bit v14.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cef // bit v15.16b, v7.16b, v30.16b
+	FSTPQ (F12, F13), 128(R12)
+	FSTPQ (F14, F15), 160(R12)
+	FLDPQ 192(R12), (F12, F13)
+	FLDPQ 224(R12), (F14, F15)
+	WORD $0x4f205404 // shl v4.4s, v0.4s, #0
+	WORD $0x4f205425 // shl v5.4s, v1.4s, #0
+	WORD $0x4f205446 // shl v6.4s, v2.4s, #0
+	WORD $0x4f205467 // shl v7.4s, v3.4s, #0
+	WORD $0x6ebe1c8c // bit v12.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cad // bit v13.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cce // bit v14.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cef // bit v15.16b, v7.16b, v30.16b
+	FSTPQ (F12, F13), 192(R12)
+	FSTPQ (F14, F15), 224(R12)
+	ADD $256, R12
+	RET
+
+// func expandIQ2_S()
+TEXT ·expandIQ2_S(SB), $0-0
+	VMOVI $0x3, V31.B16
+	FLDPQ 160(R13), (F0, F1)
+	FLDPQ 192(R13), (F2, F3)
+	FLDPQ 672(R13), (F4, F5)
+	FLDPQ 704(R13), (F6, F7)
+	WORD $0x4e3f1c84 // and v4.16b, v4.16b, v31.16b
+	WORD $0x4e3f1ca5 // and v5.16b, v5.16b, v31.16b
+	WORD $0x4e3f1cc6 // and v6.16b, v6.16b, v31.16b
+	WORD $0x4e3f1ce7 // and v7.16b, v7.16b, v31.16b
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 2048(R12)
+	FMOVQ F9, 2080(R12)
+	FMOVQ F10, 2112(R12)
+	FMOVQ F11, 2144(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 2064(R12)
+	FMOVQ F13, 2096(R12)
+	FMOVQ F14, 2128(R12)
+	FMOVQ F15, 2160(R12)
+	FLDPQ 224(R13), (F0, F1)
+	FLDPQ 256(R13), (F2, F3)
+	FLDPQ 736(R13), (F4, F5)
+	FLDPQ 768(R13), (F6, F7)
+	WORD $0x4e3f1c84 // and v4.16b, v4.16b, v31.16b
+	WORD $0x4e3f1ca5 // and v5.16b, v5.16b, v31.16b
+	WORD $0x4e3f1cc6 // and v6.16b, v6.16b, v31.16b
+	WORD $0x4e3f1ce7 // and v7.16b, v7.16b, v31.16b
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 2176(R12)
+	FMOVQ F9, 2208(R12)
+	FMOVQ F10, 2240(R12)
+	FMOVQ F11, 2272(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 2192(R12)
+	FMOVQ F13, 2224(R12)
+	FMOVQ F14, 2256(R12)
+	FMOVQ F15, 2288(R12)
+	FLDPQ 288(R13), (F0, F1)
+	FLDPQ 320(R13), (F2, F3)
+	FLDPQ 672(R13), (F4, F5)
+	FLDPQ 704(R13), (F6, F7)
+	WORD $0x6f0e0484 // ushr v4.16b, v4.16b, #2
+	WORD $0x6f0e04a5 // ushr v5.16b, v5.16b, #2
+	WORD $0x6f0e04c6 // ushr v6.16b, v6.16b, #2
+	WORD $0x6f0e04e7 // ushr v7.16b, v7.16b, #2
+	WORD $0x4e3f1c84 // and v4.16b, v4.16b, v31.16b
+	WORD $0x4e3f1ca5 // and v5.16b, v5.16b, v31.16b
+	WORD $0x4e3f1cc6 // and v6.16b, v6.16b, v31.16b
+	WORD $0x4e3f1ce7 // and v7.16b, v7.16b, v31.16b
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 2304(R12)
+	FMOVQ F9, 2336(R12)
+	FMOVQ F10, 2368(R12)
+	FMOVQ F11, 2400(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 2320(R12)
+	FMOVQ F13, 2352(R12)
+	FMOVQ F14, 2384(R12)
+	FMOVQ F15, 2416(R12)
+	FLDPQ 352(R13), (F0, F1)
+	FLDPQ 384(R13), (F2, F3)
+	FLDPQ 736(R13), (F4, F5)
+	FLDPQ 768(R13), (F6, F7)
+	WORD $0x6f0e0484 // ushr v4.16b, v4.16b, #2
+	WORD $0x6f0e04a5 // ushr v5.16b, v5.16b, #2
+	WORD $0x6f0e04c6 // ushr v6.16b, v6.16b, #2
+	WORD $0x6f0e04e7 // ushr v7.16b, v7.16b, #2
+	WORD $0x4e3f1c84 // and v4.16b, v4.16b, v31.16b
+	WORD $0x4e3f1ca5 // and v5.16b, v5.16b, v31.16b
+	WORD $0x4e3f1cc6 // and v6.16b, v6.16b, v31.16b
+	WORD $0x4e3f1ce7 // and v7.16b, v7.16b, v31.16b
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 2432(R12)
+	FMOVQ F9, 2464(R12)
+	FMOVQ F10, 2496(R12)
+	FMOVQ F11, 2528(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 2448(R12)
+	FMOVQ F13, 2480(R12)
+	FMOVQ F14, 2512(R12)
+	FMOVQ F15, 2544(R12)
+	FLDPQ 416(R13), (F0, F1)
+	FLDPQ 448(R13), (F2, F3)
+	FLDPQ 672(R13), (F4, F5)
+	FLDPQ 704(R13), (F6, F7)
+	WORD $0x6f0c0484 // ushr v4.16b, v4.16b, #4
+	WORD $0x6f0c04a5 // ushr v5.16b, v5.16b, #4
+	WORD $0x6f0c04c6 // ushr v6.16b, v6.16b, #4
+	WORD $0x6f0c04e7 // ushr v7.16b, v7.16b, #4
+	WORD $0x4e3f1c84 // and v4.16b, v4.16b, v31.16b
+	WORD $0x4e3f1ca5 // and v5.16b, v5.16b, v31.16b
+	WORD $0x4e3f1cc6 // and v6.16b, v6.16b, v31.16b
+	WORD $0x4e3f1ce7 // and v7.16b, v7.16b, v31.16b
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 2560(R12)
+	FMOVQ F9, 2592(R12)
+	FMOVQ F10, 2624(R12)
+	FMOVQ F11, 2656(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 2576(R12)
+	FMOVQ F13, 2608(R12)
+	FMOVQ F14, 2640(R12)
+	FMOVQ F15, 2672(R12)
+	FLDPQ 480(R13), (F0, F1)
+	FLDPQ 512(R13), (F2, F3)
+	FLDPQ 736(R13), (F4, F5)
+	FLDPQ 768(R13), (F6, F7)
+	WORD $0x6f0c0484 // ushr v4.16b, v4.16b, #4
+	WORD $0x6f0c04a5 // ushr v5.16b, v5.16b, #4
+	WORD $0x6f0c04c6 // ushr v6.16b, v6.16b, #4
+	WORD $0x6f0c04e7 // ushr v7.16b, v7.16b, #4
+	WORD $0x4e3f1c84 // and v4.16b, v4.16b, v31.16b
+	WORD $0x4e3f1ca5 // and v5.16b, v5.16b, v31.16b
+	WORD $0x4e3f1cc6 // and v6.16b, v6.16b, v31.16b
+	WORD $0x4e3f1ce7 // and v7.16b, v7.16b, v31.16b
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 2688(R12)
+	FMOVQ F9, 2720(R12)
+	FMOVQ F10, 2752(R12)
+	FMOVQ F11, 2784(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 2704(R12)
+	FMOVQ F13, 2736(R12)
+	FMOVQ F14, 2768(R12)
+	FMOVQ F15, 2800(R12)
+	FLDPQ 544(R13), (F0, F1)
+	FLDPQ 576(R13), (F2, F3)
+	FLDPQ 672(R13), (F4, F5)
+	FLDPQ 704(R13), (F6, F7)
+	WORD $0x6f0a0484 // ushr v4.16b, v4.16b, #6
+	WORD $0x6f0a04a5 // ushr v5.16b, v5.16b, #6
+	WORD $0x6f0a04c6 // ushr v6.16b, v6.16b, #6
+	WORD $0x6f0a04e7 // ushr v7.16b, v7.16b, #6
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 2816(R12)
+	FMOVQ F9, 2848(R12)
+	FMOVQ F10, 2880(R12)
+	FMOVQ F11, 2912(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 2832(R12)
+	FMOVQ F13, 2864(R12)
+	FMOVQ F14, 2896(R12)
+	FMOVQ F15, 2928(R12)
+	FLDPQ 608(R13), (F0, F1)
+	FLDPQ 640(R13), (F2, F3)
+	FLDPQ 736(R13), (F4, F5)
+	FLDPQ 768(R13), (F6, F7)
+	WORD $0x6f0a0484 // ushr v4.16b, v4.16b, #6
+	WORD $0x6f0a04a5 // ushr v5.16b, v5.16b, #6
+	WORD $0x6f0a04c6 // ushr v6.16b, v6.16b, #6
+	WORD $0x6f0a04e7 // ushr v7.16b, v7.16b, #6
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 2944(R12)
+	FMOVQ F9, 2976(R12)
+	FMOVQ F10, 3008(R12)
+	FMOVQ F11, 3040(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 2960(R12)
+	FMOVQ F13, 2992(R12)
+	FMOVQ F14, 3024(R12)
+	FMOVQ F15, 3056(R12)
+	MOVD $gridIQ2_S<>(SB), R14
+	MOVD R12, R15
+	ADD $2048, R12, R19
+	MOVD $8, R20
+piece1:
+	MOVHU 0(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 8(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 0(R15)
+	MOVHU 16(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 24(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 8(R15)
+	MOVHU 32(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 40(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 16(R15)
+	MOVHU 48(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 56(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 24(R15)
+	MOVHU 64(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 72(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 32(R15)
+	MOVHU 80(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 88(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 40(R15)
+	MOVHU 96(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 104(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 48(R15)
+	MOVHU 112(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 120(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 56(R15)
+	MOVHU 2(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 10(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 64(R15)
+	MOVHU 18(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 26(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 72(R15)
+	MOVHU 34(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 42(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 80(R15)
+	MOVHU 50(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 58(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 88(R15)
+	MOVHU 66(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 74(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 96(R15)
+	MOVHU 82(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 90(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 104(R15)
+	MOVHU 98(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 106(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 112(R15)
+	MOVHU 114(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 122(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 120(R15)
+	MOVHU 4(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 12(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 128(R15)
+	MOVHU 20(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 28(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 136(R15)
+	MOVHU 36(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 44(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 144(R15)
+	MOVHU 52(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 60(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 152(R15)
+	MOVHU 68(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 76(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 160(R15)
+	MOVHU 84(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 92(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 168(R15)
+	MOVHU 100(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 108(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 176(R15)
+	MOVHU 116(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 124(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 184(R15)
+	MOVHU 6(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 14(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 192(R15)
+	MOVHU 22(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 30(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 200(R15)
+	MOVHU 38(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 46(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 208(R15)
+	MOVHU 54(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 62(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 216(R15)
+	MOVHU 70(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 78(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 224(R15)
+	MOVHU 86(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 94(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 232(R15)
+	MOVHU 102(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 110(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 240(R15)
+	MOVHU 118(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 126(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 248(R15)
+	ADD $128, R19
+	ADD $256, R15
+	SUBS $1, R20
+	BGT piece1
+	VMOVI $0x88, V31.B16
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	FLDPQ 800(R13), (F8, F9)
+	FLDPQ 832(R13), (F10, F11)
+	FLDPQ 0(R12), (F12, F13)
+	FLDPQ 32(R12), (F14, F15)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 0(R12)
+	FSTPQ (F14, F15), 32(R12)
+	FLDPQ 64(R12), (F12, F13)
+	FLDPQ 96(R12), (F14, F15)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 64(R12)
+	FSTPQ (F14, F15), 96(R12)
+	FLDPQ 128(R12), (F12, F13)
+	FLDPQ 160(R12), (F14, F15)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 128(R12)
+	FSTPQ (F14, F15), 160(R12)
+	FLDPQ 192(R12), (F12, F13)
+	FLDPQ 224(R12), (F14, F15)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 192(R12)
+	FSTPQ (F14, F15), 224(R12)
+	ADD $256, R12
+	FLDPQ 864(R13), (F8, F9)
+	FLDPQ 896(R13), (F10, F11)
+	FLDPQ 0(R12), (F12, F13)
+	FLDPQ 32(R12), (F14, F15)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 0(R12)
+	FSTPQ (F14, F15), 32(R12)
+	FLDPQ 64(R12), (F12, F13)
+	FLDPQ 96(R12), (F14, F15)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 64(R12)
+	FSTPQ (F14, F15), 96(R12)
+	FLDPQ 128(R12), (F12, F13)
+	FLDPQ 160(R12), (F14, F15)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 128(R12)
+	FSTPQ (F14, F15), 160(R12)
+	FLDPQ 192(R12), (F12, F13)
+	FLDPQ 224(R12), (F14, F15)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 192(R12)
+	FSTPQ (F14, F15), 224(R12)
+	ADD $256, R12
+	FLDPQ 928(R13), (F8, F9)
+	FLDPQ 960(R13), (F10, F11)
+	FLDPQ 0(R12), (F12, F13)
+	FLDPQ 32(R12), (F14, F15)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 0(R12)
+	FSTPQ (F14, F15), 32(R12)
+	FLDPQ 64(R12), (F12, F13)
+	FLDPQ 96(R12), (F14, F15)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 64(R12)
+	FSTPQ (F14, F15), 96(R12)
+	FLDPQ 128(R12), (F12, F13)
+	FLDPQ 160(R12), (F14, F15)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 128(R12)
+	FSTPQ (F14, F15), 160(R12)
+	FLDPQ 192(R12), (F12, F13)
+	FLDPQ 224(R12), (F14, F15)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 192(R12)
+	FSTPQ (F14, F15), 224(R12)
+	ADD $256, R12
+	FLDPQ 992(R13), (F8, F9)
+	FMOVQ 1024(R13), F10
+	FMOVQ 1040(R13), F11
+	FLDPQ 0(R12), (F12, F13)
+	FLDPQ 32(R12), (F14, F15)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 0(R12)
+	FSTPQ (F14, F15), 32(R12)
+	FLDPQ 64(R12), (F12, F13)
+	FLDPQ 96(R12), (F14, F15)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 64(R12)
+	FSTPQ (F14, F15), 96(R12)
+	FLDPQ 128(R12), (F12, F13)
+	FLDPQ 160(R12), (F14, F15)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 128(R12)
+	FSTPQ (F14, F15), 160(R12)
+	FLDPQ 192(R12), (F12, F13)
+	FLDPQ 224(R12), (F14, F15)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 192(R12)
+	FSTPQ (F14, F15), 224(R12)
+	ADD $256, R12
+	FMOVQ 1056(R13), F8
+	FMOVQ 1072(R13), F9
+	FMOVQ 1088(R13), F10
+	FMOVQ 1104(R13), F11
+	FLDPQ 0(R12), (F12, F13)
+	FLDPQ 32(R12), (F14, F15)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 0(R12)
+	FSTPQ (F14, F15), 32(R12)
+	FLDPQ 64(R12), (F12, F13)
+	FLDPQ 96(R12), (F14, F15)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 64(R12)
+	FSTPQ (F14, F15), 96(R12)
+	FLDPQ 128(R12), (F12, F13)
+	FLDPQ 160(R12), (F14, F15)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 128(R12)
+	FSTPQ (F14, F15), 160(R12)
+	FLDPQ 192(R12), (F12, F13)
+	FLDPQ 224(R12), (F14, F15)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 192(R12)
+	FSTPQ (F14, F15), 224(R12)
+	ADD $256, R12
+	FMOVQ 1120(R13), F8
+	FMOVQ 1136(R13), F9
+	FMOVQ 1152(R13), F10
+	FMOVQ 1168(R13), F11
+	FLDPQ 0(R12), (F12, F13)
+	FLDPQ 32(R12), (F14, F15)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 0(R12)
+	FSTPQ (F14, F15), 32(R12)
+	FLDPQ 64(R12), (F12, F13)
+	FLDPQ 96(R12), (F14, F15)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 64(R12)
+	FSTPQ (F14, F15), 96(R12)
+	FLDPQ 128(R12), (F12, F13)
+	FLDPQ 160(R12), (F14, F15)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 128(R12)
+	FSTPQ (F14, F15), 160(R12)
+	FLDPQ 192(R12), (F12, F13)
+	FLDPQ 224(R12), (F14, F15)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 192(R12)
+	FSTPQ (F14, F15), 224(R12)
+	ADD $256, R12
+	FMOVQ 1184(R13), F8
+	FMOVQ 1200(R13), F9
+	FMOVQ 1216(R13), F10
+	FMOVQ 1232(R13), F11
+	FLDPQ 0(R12), (F12, F13)
+	FLDPQ 32(R12), (F14, F15)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 0(R12)
+	FSTPQ (F14, F15), 32(R12)
+	FLDPQ 64(R12), (F12, F13)
+	FLDPQ 96(R12), (F14, F15)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 64(R12)
+	FSTPQ (F14, F15), 96(R12)
+	FLDPQ 128(R12), (F12, F13)
+	FLDPQ 160(R12), (F14, F15)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 128(R12)
+	FSTPQ (F14, F15), 160(R12)
+	FLDPQ 192(R12), (F12, F13)
+	FLDPQ 224(R12), (F14, F15)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 192(R12)
+	FSTPQ (F14, F15), 224(R12)
+	ADD $256, R12
+	FMOVQ 1248(R13), F8
+	FMOVQ 1264(R13), F9
+	FMOVQ 1280(R13), F10
+	FMOVQ 1296(R13), F11
+	FLDPQ 0(R12), (F12, F13)
+	FLDPQ 32(R12), (F14, F15)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 0(R12)
+	FSTPQ (F14, F15), 32(R12)
+	FLDPQ 64(R12), (F12, F13)
+	FLDPQ 96(R12), (F14, F15)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 64(R12)
+	FSTPQ (F14, F15), 96(R12)
+	FLDPQ 128(R12), (F12, F13)
+	FLDPQ 160(R12), (F14, F15)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 128(R12)
+	FSTPQ (F14, F15), 160(R12)
+	FLDPQ 192(R12), (F12, F13)
+	FLDPQ 224(R12), (F14, F15)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebf1c8c // bit v12.16b, v4.16b, v31.16b
+	WORD $0x6ebf1cad // bit v13.16b, v5.16b, v31.16b
+	WORD $0x6ebf1cce // bit v14.16b, v6.16b, v31.16b
+	WORD $0x6ebf1cef // bit v15.16b, v7.16b, v31.16b
+	FSTPQ (F12, F13), 192(R12)
+	FSTPQ (F14, F15), 224(R12)
+	ADD $256, R12
+	RET
+
+// func expandIQ2_XS()
+TEXT ·expandIQ2_XS(SB), $0-0
+	VMOVI $0x1, V31.B16
+	FLDPQ 160(R13), (F0, F1)
+	FLDPQ 192(R13), (F2, F3)
+	FLDPQ 672(R13), (F4, F5)
+	FLDPQ 704(R13), (F6, F7)
+	WORD $0x4e3f1c84 // and v4.16b, v4.16b, v31.16b
+	WORD $0x4e3f1ca5 // and v5.16b, v5.16b, v31.16b
+	WORD $0x4e3f1cc6 // and v6.16b, v6.16b, v31.16b
+	WORD $0x4e3f1ce7 // and v7.16b, v7.16b, v31.16b
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 2048(R12)
+	FMOVQ F9, 2080(R12)
+	FMOVQ F10, 2112(R12)
+	FMOVQ F11, 2144(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 2064(R12)
+	FMOVQ F13, 2096(R12)
+	FMOVQ F14, 2128(R12)
+	FMOVQ F15, 2160(R12)
+	FLDPQ 224(R13), (F0, F1)
+	FLDPQ 256(R13), (F2, F3)
+	FLDPQ 672(R13), (F4, F5)
+	FLDPQ 704(R13), (F6, F7)
+	WORD $0x6f0f0484 // ushr v4.16b, v4.16b, #1
+	WORD $0x6f0f04a5 // ushr v5.16b, v5.16b, #1
+	WORD $0x6f0f04c6 // ushr v6.16b, v6.16b, #1
+	WORD $0x6f0f04e7 // ushr v7.16b, v7.16b, #1
+	WORD $0x4e3f1c84 // and v4.16b, v4.16b, v31.16b
+	WORD $0x4e3f1ca5 // and v5.16b, v5.16b, v31.16b
+	WORD $0x4e3f1cc6 // and v6.16b, v6.16b, v31.16b
+	WORD $0x4e3f1ce7 // and v7.16b, v7.16b, v31.16b
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 2176(R12)
+	FMOVQ F9, 2208(R12)
+	FMOVQ F10, 2240(R12)
+	FMOVQ F11, 2272(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 2192(R12)
+	FMOVQ F13, 2224(R12)
+	FMOVQ F14, 2256(R12)
+	FMOVQ F15, 2288(R12)
+	FLDPQ 288(R13), (F0, F1)
+	FLDPQ 320(R13), (F2, F3)
+	FLDPQ 672(R13), (F4, F5)
+	FLDPQ 704(R13), (F6, F7)
+	WORD $0x6f0e0484 // ushr v4.16b, v4.16b, #2
+	WORD $0x6f0e04a5 // ushr v5.16b, v5.16b, #2
+	WORD $0x6f0e04c6 // ushr v6.16b, v6.16b, #2
+	WORD $0x6f0e04e7 // ushr v7.16b, v7.16b, #2
+	WORD $0x4e3f1c84 // and v4.16b, v4.16b, v31.16b
+	WORD $0x4e3f1ca5 // and v5.16b, v5.16b, v31.16b
+	WORD $0x4e3f1cc6 // and v6.16b, v6.16b, v31.16b
+	WORD $0x4e3f1ce7 // and v7.16b, v7.16b, v31.16b
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 2304(R12)
+	FMOVQ F9, 2336(R12)
+	FMOVQ F10, 2368(R12)
+	FMOVQ F11, 2400(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 2320(R12)
+	FMOVQ F13, 2352(R12)
+	FMOVQ F14, 2384(R12)
+	FMOVQ F15, 2416(R12)
+	FLDPQ 352(R13), (F0, F1)
+	FLDPQ 384(R13), (F2, F3)
+	FLDPQ 672(R13), (F4, F5)
+	FLDPQ 704(R13), (F6, F7)
+	WORD $0x6f0d0484 // ushr v4.16b, v4.16b, #3
+	WORD $0x6f0d04a5 // ushr v5.16b, v5.16b, #3
+	WORD $0x6f0d04c6 // ushr v6.16b, v6.16b, #3
+	WORD $0x6f0d04e7 // ushr v7.16b, v7.16b, #3
+	WORD $0x4e3f1c84 // and v4.16b, v4.16b, v31.16b
+	WORD $0x4e3f1ca5 // and v5.16b, v5.16b, v31.16b
+	WORD $0x4e3f1cc6 // and v6.16b, v6.16b, v31.16b
+	WORD $0x4e3f1ce7 // and v7.16b, v7.16b, v31.16b
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 2432(R12)
+	FMOVQ F9, 2464(R12)
+	FMOVQ F10, 2496(R12)
+	FMOVQ F11, 2528(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 2448(R12)
+	FMOVQ F13, 2480(R12)
+	FMOVQ F14, 2512(R12)
+	FMOVQ F15, 2544(R12)
+	FLDPQ 416(R13), (F0, F1)
+	FLDPQ 448(R13), (F2, F3)
+	FLDPQ 672(R13), (F4, F5)
+	FLDPQ 704(R13), (F6, F7)
+	WORD $0x6f0c0484 // ushr v4.16b, v4.16b, #4
+	WORD $0x6f0c04a5 // ushr v5.16b, v5.16b, #4
+	WORD $0x6f0c04c6 // ushr v6.16b, v6.16b, #4
+	WORD $0x6f0c04e7 // ushr v7.16b, v7.16b, #4
+	WORD $0x4e3f1c84 // and v4.16b, v4.16b, v31.16b
+	WORD $0x4e3f1ca5 // and v5.16b, v5.16b, v31.16b
+	WORD $0x4e3f1cc6 // and v6.16b, v6.16b, v31.16b
+	WORD $0x4e3f1ce7 // and v7.16b, v7.16b, v31.16b
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 2560(R12)
+	FMOVQ F9, 2592(R12)
+	FMOVQ F10, 2624(R12)
+	FMOVQ F11, 2656(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 2576(R12)
+	FMOVQ F13, 2608(R12)
+	FMOVQ F14, 2640(R12)
+	FMOVQ F15, 2672(R12)
+	FLDPQ 480(R13), (F0, F1)
+	FLDPQ 512(R13), (F2, F3)
+	FLDPQ 672(R13), (F4, F5)
+	FLDPQ 704(R13), (F6, F7)
+	WORD $0x6f0b0484 // ushr v4.16b, v4.16b, #5
+	WORD $0x6f0b04a5 // ushr v5.16b, v5.16b, #5
+	WORD $0x6f0b04c6 // ushr v6.16b, v6.16b, #5
+	WORD $0x6f0b04e7 // ushr v7.16b, v7.16b, #5
+	WORD $0x4e3f1c84 // and v4.16b, v4.16b, v31.16b
+	WORD $0x4e3f1ca5 // and v5.16b, v5.16b, v31.16b
+	WORD $0x4e3f1cc6 // and v6.16b, v6.16b, v31.16b
+	WORD $0x4e3f1ce7 // and v7.16b, v7.16b, v31.16b
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 2688(R12)
+	FMOVQ F9, 2720(R12)
+	FMOVQ F10, 2752(R12)
+	FMOVQ F11, 2784(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 2704(R12)
+	FMOVQ F13, 2736(R12)
+	FMOVQ F14, 2768(R12)
+	FMOVQ F15, 2800(R12)
+	FLDPQ 544(R13), (F0, F1)
+	FLDPQ 576(R13), (F2, F3)
+	FLDPQ 672(R13), (F4, F5)
+	FLDPQ 704(R13), (F6, F7)
+	WORD $0x6f0a0484 // ushr v4.16b, v4.16b, #6
+	WORD $0x6f0a04a5 // ushr v5.16b, v5.16b, #6
+	WORD $0x6f0a04c6 // ushr v6.16b, v6.16b, #6
+	WORD $0x6f0a04e7 // ushr v7.16b, v7.16b, #6
+	WORD $0x4e3f1c84 // and v4.16b, v4.16b, v31.16b
+	WORD $0x4e3f1ca5 // and v5.16b, v5.16b, v31.16b
+	WORD $0x4e3f1cc6 // and v6.16b, v6.16b, v31.16b
+	WORD $0x4e3f1ce7 // and v7.16b, v7.16b, v31.16b
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 2816(R12)
+	FMOVQ F9, 2848(R12)
+	FMOVQ F10, 2880(R12)
+	FMOVQ F11, 2912(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 2832(R12)
+	FMOVQ F13, 2864(R12)
+	FMOVQ F14, 2896(R12)
+	FMOVQ F15, 2928(R12)
+	FLDPQ 608(R13), (F0, F1)
+	FLDPQ 640(R13), (F2, F3)
+	FLDPQ 672(R13), (F4, F5)
+	FLDPQ 704(R13), (F6, F7)
+	WORD $0x6f090484 // ushr v4.16b, v4.16b, #7
+	WORD $0x6f0904a5 // ushr v5.16b, v5.16b, #7
+	WORD $0x6f0904c6 // ushr v6.16b, v6.16b, #7
+	WORD $0x6f0904e7 // ushr v7.16b, v7.16b, #7
+	WORD $0x4e043808 // zip1 v8.16b, v0.16b, v4.16b
+	WORD $0x4e053829 // zip1 v9.16b, v1.16b, v5.16b
+	WORD $0x4e06384a // zip1 v10.16b, v2.16b, v6.16b
+	WORD $0x4e07386b // zip1 v11.16b, v3.16b, v7.16b
+	FMOVQ F8, 2944(R12)
+	FMOVQ F9, 2976(R12)
+	FMOVQ F10, 3008(R12)
+	FMOVQ F11, 3040(R12)
+	WORD $0x4e04780c // zip2 v12.16b, v0.16b, v4.16b
+	WORD $0x4e05782d // zip2 v13.16b, v1.16b, v5.16b
+	WORD $0x4e06784e // zip2 v14.16b, v2.16b, v6.16b
+	WORD $0x4e07786f // zip2 v15.16b, v3.16b, v7.16b
+	FMOVQ F12, 2960(R12)
+	FMOVQ F13, 2992(R12)
+	FMOVQ F14, 3024(R12)
+	FMOVQ F15, 3056(R12)
+	MOVD $gridIQ2_XS<>(SB), R14
+	MOVD R12, R15
+	ADD $2048, R12, R19
+	MOVD $8, R20
+piece1:
+	MOVHU 0(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 8(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 0(R15)
+	MOVHU 16(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 24(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 8(R15)
+	MOVHU 32(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 40(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 16(R15)
+	MOVHU 48(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 56(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 24(R15)
+	MOVHU 64(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 72(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 32(R15)
+	MOVHU 80(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 88(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 40(R15)
+	MOVHU 96(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 104(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 48(R15)
+	MOVHU 112(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 120(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 56(R15)
+	MOVHU 2(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 10(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 64(R15)
+	MOVHU 18(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 26(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 72(R15)
+	MOVHU 34(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 42(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 80(R15)
+	MOVHU 50(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 58(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 88(R15)
+	MOVHU 66(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 74(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 96(R15)
+	MOVHU 82(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 90(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 104(R15)
+	MOVHU 98(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 106(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 112(R15)
+	MOVHU 114(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 122(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 120(R15)
+	MOVHU 4(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 12(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 128(R15)
+	MOVHU 20(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 28(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 136(R15)
+	MOVHU 36(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 44(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 144(R15)
+	MOVHU 52(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 60(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 152(R15)
+	MOVHU 68(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 76(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 160(R15)
+	MOVHU 84(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 92(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 168(R15)
+	MOVHU 100(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 108(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 176(R15)
+	MOVHU 116(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 124(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 184(R15)
+	MOVHU 6(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 14(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 192(R15)
+	MOVHU 22(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 30(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 200(R15)
+	MOVHU 38(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 46(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 208(R15)
+	MOVHU 54(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 62(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 216(R15)
+	MOVHU 70(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 78(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 224(R15)
+	MOVHU 86(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 94(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 232(R15)
+	MOVHU 102(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 110(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 240(R15)
+	MOVHU 118(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVHU 126(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 248(R15)
+	ADD $128, R19
+	ADD $256, R15
+	SUBS $1, R20
+	BGT piece1
+	MOVD $c000000f0<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0x88, V30.B16
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	FLDPQ 736(R13), (F8, F9)
+	FLDPQ 768(R13), (F10, F11)
+	WORD $0x6ebf1d00 // bit v0.16b, v8.16b, v31.16b
+	WORD $0x6ebf1d21 // bit v1.16b, v9.16b, v31.16b
+	WORD $0x6ebf1d42 // bit v2.16b, v10.16b, v31.16b
+	WORD $0x6ebf1d63 // bit v3.16b, v11.16b, v31.16b
+	WORD $0x6f3c0400 // ushr v0.4s, v0.4s, #4
+	WORD $0x6f3c0421 // ushr v1.4s, v1.4s, #4
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x4f305504 // shl v4.4s, v8.4s, #16
+	WORD $0x4f305525 // shl v5.4s, v9.4s, #16
+	WORD $0x4f305546 // shl v6.4s, v10.4s, #16
+	WORD $0x4f305567 // shl v7.4s, v11.4s, #16
+	WORD $0x6e241d0c // eor v12.16b, v8.16b, v4.16b
+	WORD $0x6e251d2d // eor v13.16b, v9.16b, v5.16b
+	WORD $0x6e261d4e // eor v14.16b, v10.16b, v6.16b
+	WORD $0x6e271d6f // eor v15.16b, v11.16b, v7.16b
+	WORD $0x4f285584 // shl v4.4s, v12.4s, #8
+	WORD $0x4f2855a5 // shl v5.4s, v13.4s, #8
+	WORD $0x4f2855c6 // shl v6.4s, v14.4s, #8
+	WORD $0x4f2855e7 // shl v7.4s, v15.4s, #8
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4f245584 // shl v4.4s, v12.4s, #4
+	WORD $0x4f2455a5 // shl v5.4s, v13.4s, #4
+	WORD $0x4f2455c6 // shl v6.4s, v14.4s, #4
+	WORD $0x4f2455e7 // shl v7.4s, v15.4s, #4
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x6e2c1d08 // eor v8.16b, v8.16b, v12.16b
+	WORD $0x6e2d1d29 // eor v9.16b, v9.16b, v13.16b
+	WORD $0x6e2e1d4a // eor v10.16b, v10.16b, v14.16b
+	WORD $0x6e2f1d6b // eor v11.16b, v11.16b, v15.16b
+	FLDPQ 0(R12), (F16, F17)
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 0(R12)
+	FSTPQ (F18, F19), 32(R12)
+	FLDPQ 64(R12), (F16, F17)
+	FLDPQ 96(R12), (F18, F19)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 64(R12)
+	FSTPQ (F18, F19), 96(R12)
+	FLDPQ 128(R12), (F16, F17)
+	FLDPQ 160(R12), (F18, F19)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 128(R12)
+	FSTPQ (F18, F19), 160(R12)
+	FLDPQ 192(R12), (F16, F17)
+	FLDPQ 224(R12), (F18, F19)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 192(R12)
+	FSTPQ (F18, F19), 224(R12)
+	ADD $256, R12
+	FLDPQ 800(R13), (F8, F9)
+	FLDPQ 832(R13), (F10, F11)
+	WORD $0x6ebf1d00 // bit v0.16b, v8.16b, v31.16b
+	WORD $0x6ebf1d21 // bit v1.16b, v9.16b, v31.16b
+	WORD $0x6ebf1d42 // bit v2.16b, v10.16b, v31.16b
+	WORD $0x6ebf1d63 // bit v3.16b, v11.16b, v31.16b
+	WORD $0x6f3c0400 // ushr v0.4s, v0.4s, #4
+	WORD $0x6f3c0421 // ushr v1.4s, v1.4s, #4
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x4f305504 // shl v4.4s, v8.4s, #16
+	WORD $0x4f305525 // shl v5.4s, v9.4s, #16
+	WORD $0x4f305546 // shl v6.4s, v10.4s, #16
+	WORD $0x4f305567 // shl v7.4s, v11.4s, #16
+	WORD $0x6e241d0c // eor v12.16b, v8.16b, v4.16b
+	WORD $0x6e251d2d // eor v13.16b, v9.16b, v5.16b
+	WORD $0x6e261d4e // eor v14.16b, v10.16b, v6.16b
+	WORD $0x6e271d6f // eor v15.16b, v11.16b, v7.16b
+	WORD $0x4f285584 // shl v4.4s, v12.4s, #8
+	WORD $0x4f2855a5 // shl v5.4s, v13.4s, #8
+	WORD $0x4f2855c6 // shl v6.4s, v14.4s, #8
+	WORD $0x4f2855e7 // shl v7.4s, v15.4s, #8
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4f245584 // shl v4.4s, v12.4s, #4
+	WORD $0x4f2455a5 // shl v5.4s, v13.4s, #4
+	WORD $0x4f2455c6 // shl v6.4s, v14.4s, #4
+	WORD $0x4f2455e7 // shl v7.4s, v15.4s, #4
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x6e2c1d08 // eor v8.16b, v8.16b, v12.16b
+	WORD $0x6e2d1d29 // eor v9.16b, v9.16b, v13.16b
+	WORD $0x6e2e1d4a // eor v10.16b, v10.16b, v14.16b
+	WORD $0x6e2f1d6b // eor v11.16b, v11.16b, v15.16b
+	FLDPQ 0(R12), (F16, F17)
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 0(R12)
+	FSTPQ (F18, F19), 32(R12)
+	FLDPQ 64(R12), (F16, F17)
+	FLDPQ 96(R12), (F18, F19)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 64(R12)
+	FSTPQ (F18, F19), 96(R12)
+	FLDPQ 128(R12), (F16, F17)
+	FLDPQ 160(R12), (F18, F19)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 128(R12)
+	FSTPQ (F18, F19), 160(R12)
+	FLDPQ 192(R12), (F16, F17)
+	FLDPQ 224(R12), (F18, F19)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 192(R12)
+	FSTPQ (F18, F19), 224(R12)
+	ADD $256, R12
+	FLDPQ 864(R13), (F8, F9)
+	FLDPQ 896(R13), (F10, F11)
+	WORD $0x6ebf1d00 // bit v0.16b, v8.16b, v31.16b
+	WORD $0x6ebf1d21 // bit v1.16b, v9.16b, v31.16b
+	WORD $0x6ebf1d42 // bit v2.16b, v10.16b, v31.16b
+	WORD $0x6ebf1d63 // bit v3.16b, v11.16b, v31.16b
+	WORD $0x6f3c0400 // ushr v0.4s, v0.4s, #4
+	WORD $0x6f3c0421 // ushr v1.4s, v1.4s, #4
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x4f305504 // shl v4.4s, v8.4s, #16
+	WORD $0x4f305525 // shl v5.4s, v9.4s, #16
+	WORD $0x4f305546 // shl v6.4s, v10.4s, #16
+	WORD $0x4f305567 // shl v7.4s, v11.4s, #16
+	WORD $0x6e241d0c // eor v12.16b, v8.16b, v4.16b
+	WORD $0x6e251d2d // eor v13.16b, v9.16b, v5.16b
+	WORD $0x6e261d4e // eor v14.16b, v10.16b, v6.16b
+	WORD $0x6e271d6f // eor v15.16b, v11.16b, v7.16b
+	WORD $0x4f285584 // shl v4.4s, v12.4s, #8
+	WORD $0x4f2855a5 // shl v5.4s, v13.4s, #8
+	WORD $0x4f2855c6 // shl v6.4s, v14.4s, #8
+	WORD $0x4f2855e7 // shl v7.4s, v15.4s, #8
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4f245584 // shl v4.4s, v12.4s, #4
+	WORD $0x4f2455a5 // shl v5.4s, v13.4s, #4
+	WORD $0x4f2455c6 // shl v6.4s, v14.4s, #4
+	WORD $0x4f2455e7 // shl v7.4s, v15.4s, #4
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x6e2c1d08 // eor v8.16b, v8.16b, v12.16b
+	WORD $0x6e2d1d29 // eor v9.16b, v9.16b, v13.16b
+	WORD $0x6e2e1d4a // eor v10.16b, v10.16b, v14.16b
+	WORD $0x6e2f1d6b // eor v11.16b, v11.16b, v15.16b
+	FLDPQ 0(R12), (F16, F17)
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 0(R12)
+	FSTPQ (F18, F19), 32(R12)
+	FLDPQ 64(R12), (F16, F17)
+	FLDPQ 96(R12), (F18, F19)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 64(R12)
+	FSTPQ (F18, F19), 96(R12)
+	FLDPQ 128(R12), (F16, F17)
+	FLDPQ 160(R12), (F18, F19)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 128(R12)
+	FSTPQ (F18, F19), 160(R12)
+	FLDPQ 192(R12), (F16, F17)
+	FLDPQ 224(R12), (F18, F19)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 192(R12)
+	FSTPQ (F18, F19), 224(R12)
+	ADD $256, R12
+	FLDPQ 928(R13), (F8, F9)
+	FLDPQ 960(R13), (F10, F11)
+	WORD $0x6ebf1d00 // bit v0.16b, v8.16b, v31.16b
+	WORD $0x6ebf1d21 // bit v1.16b, v9.16b, v31.16b
+	WORD $0x6ebf1d42 // bit v2.16b, v10.16b, v31.16b
+	WORD $0x6ebf1d63 // bit v3.16b, v11.16b, v31.16b
+	WORD $0x6f3c0400 // ushr v0.4s, v0.4s, #4
+	WORD $0x6f3c0421 // ushr v1.4s, v1.4s, #4
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x4f305504 // shl v4.4s, v8.4s, #16
+	WORD $0x4f305525 // shl v5.4s, v9.4s, #16
+	WORD $0x4f305546 // shl v6.4s, v10.4s, #16
+	WORD $0x4f305567 // shl v7.4s, v11.4s, #16
+	WORD $0x6e241d0c // eor v12.16b, v8.16b, v4.16b
+	WORD $0x6e251d2d // eor v13.16b, v9.16b, v5.16b
+	WORD $0x6e261d4e // eor v14.16b, v10.16b, v6.16b
+	WORD $0x6e271d6f // eor v15.16b, v11.16b, v7.16b
+	WORD $0x4f285584 // shl v4.4s, v12.4s, #8
+	WORD $0x4f2855a5 // shl v5.4s, v13.4s, #8
+	WORD $0x4f2855c6 // shl v6.4s, v14.4s, #8
+	WORD $0x4f2855e7 // shl v7.4s, v15.4s, #8
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4f245584 // shl v4.4s, v12.4s, #4
+	WORD $0x4f2455a5 // shl v5.4s, v13.4s, #4
+	WORD $0x4f2455c6 // shl v6.4s, v14.4s, #4
+	WORD $0x4f2455e7 // shl v7.4s, v15.4s, #4
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x6e2c1d08 // eor v8.16b, v8.16b, v12.16b
+	WORD $0x6e2d1d29 // eor v9.16b, v9.16b, v13.16b
+	WORD $0x6e2e1d4a // eor v10.16b, v10.16b, v14.16b
+	WORD $0x6e2f1d6b // eor v11.16b, v11.16b, v15.16b
+	FLDPQ 0(R12), (F16, F17)
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 0(R12)
+	FSTPQ (F18, F19), 32(R12)
+	FLDPQ 64(R12), (F16, F17)
+	FLDPQ 96(R12), (F18, F19)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 64(R12)
+	FSTPQ (F18, F19), 96(R12)
+	FLDPQ 128(R12), (F16, F17)
+	FLDPQ 160(R12), (F18, F19)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 128(R12)
+	FSTPQ (F18, F19), 160(R12)
+	FLDPQ 192(R12), (F16, F17)
+	FLDPQ 224(R12), (F18, F19)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 192(R12)
+	FSTPQ (F18, F19), 224(R12)
+	ADD $256, R12
+	FLDPQ 992(R13), (F8, F9)
+	FMOVQ 1024(R13), F10
+	FMOVQ 1040(R13), F11
+	WORD $0x6ebf1d00 // bit v0.16b, v8.16b, v31.16b
+	WORD $0x6ebf1d21 // bit v1.16b, v9.16b, v31.16b
+	WORD $0x6ebf1d42 // bit v2.16b, v10.16b, v31.16b
+	WORD $0x6ebf1d63 // bit v3.16b, v11.16b, v31.16b
+	WORD $0x6f3c0400 // ushr v0.4s, v0.4s, #4
+	WORD $0x6f3c0421 // ushr v1.4s, v1.4s, #4
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x4f305504 // shl v4.4s, v8.4s, #16
+	WORD $0x4f305525 // shl v5.4s, v9.4s, #16
+	WORD $0x4f305546 // shl v6.4s, v10.4s, #16
+	WORD $0x4f305567 // shl v7.4s, v11.4s, #16
+	WORD $0x6e241d0c // eor v12.16b, v8.16b, v4.16b
+	WORD $0x6e251d2d // eor v13.16b, v9.16b, v5.16b
+	WORD $0x6e261d4e // eor v14.16b, v10.16b, v6.16b
+	WORD $0x6e271d6f // eor v15.16b, v11.16b, v7.16b
+	WORD $0x4f285584 // shl v4.4s, v12.4s, #8
+	WORD $0x4f2855a5 // shl v5.4s, v13.4s, #8
+	WORD $0x4f2855c6 // shl v6.4s, v14.4s, #8
+	WORD $0x4f2855e7 // shl v7.4s, v15.4s, #8
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4f245584 // shl v4.4s, v12.4s, #4
+	WORD $0x4f2455a5 // shl v5.4s, v13.4s, #4
+	WORD $0x4f2455c6 // shl v6.4s, v14.4s, #4
+	WORD $0x4f2455e7 // shl v7.4s, v15.4s, #4
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x6e2c1d08 // eor v8.16b, v8.16b, v12.16b
+	WORD $0x6e2d1d29 // eor v9.16b, v9.16b, v13.16b
+	WORD $0x6e2e1d4a // eor v10.16b, v10.16b, v14.16b
+	WORD $0x6e2f1d6b // eor v11.16b, v11.16b, v15.16b
+	FLDPQ 0(R12), (F16, F17)
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 0(R12)
+	FSTPQ (F18, F19), 32(R12)
+	FLDPQ 64(R12), (F16, F17)
+	FLDPQ 96(R12), (F18, F19)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 64(R12)
+	FSTPQ (F18, F19), 96(R12)
+	FLDPQ 128(R12), (F16, F17)
+	FLDPQ 160(R12), (F18, F19)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 128(R12)
+	FSTPQ (F18, F19), 160(R12)
+	FLDPQ 192(R12), (F16, F17)
+	FLDPQ 224(R12), (F18, F19)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 192(R12)
+	FSTPQ (F18, F19), 224(R12)
+	ADD $256, R12
+	FMOVQ 1056(R13), F8
+	FMOVQ 1072(R13), F9
+	FMOVQ 1088(R13), F10
+	FMOVQ 1104(R13), F11
+	WORD $0x6ebf1d00 // bit v0.16b, v8.16b, v31.16b
+	WORD $0x6ebf1d21 // bit v1.16b, v9.16b, v31.16b
+	WORD $0x6ebf1d42 // bit v2.16b, v10.16b, v31.16b
+	WORD $0x6ebf1d63 // bit v3.16b, v11.16b, v31.16b
+	WORD $0x6f3c0400 // ushr v0.4s, v0.4s, #4
+	WORD $0x6f3c0421 // ushr v1.4s, v1.4s, #4
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x4f305504 // shl v4.4s, v8.4s, #16
+	WORD $0x4f305525 // shl v5.4s, v9.4s, #16
+	WORD $0x4f305546 // shl v6.4s, v10.4s, #16
+	WORD $0x4f305567 // shl v7.4s, v11.4s, #16
+	WORD $0x6e241d0c // eor v12.16b, v8.16b, v4.16b
+	WORD $0x6e251d2d // eor v13.16b, v9.16b, v5.16b
+	WORD $0x6e261d4e // eor v14.16b, v10.16b, v6.16b
+	WORD $0x6e271d6f // eor v15.16b, v11.16b, v7.16b
+	WORD $0x4f285584 // shl v4.4s, v12.4s, #8
+	WORD $0x4f2855a5 // shl v5.4s, v13.4s, #8
+	WORD $0x4f2855c6 // shl v6.4s, v14.4s, #8
+	WORD $0x4f2855e7 // shl v7.4s, v15.4s, #8
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4f245584 // shl v4.4s, v12.4s, #4
+	WORD $0x4f2455a5 // shl v5.4s, v13.4s, #4
+	WORD $0x4f2455c6 // shl v6.4s, v14.4s, #4
+	WORD $0x4f2455e7 // shl v7.4s, v15.4s, #4
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x6e2c1d08 // eor v8.16b, v8.16b, v12.16b
+	WORD $0x6e2d1d29 // eor v9.16b, v9.16b, v13.16b
+	WORD $0x6e2e1d4a // eor v10.16b, v10.16b, v14.16b
+	WORD $0x6e2f1d6b // eor v11.16b, v11.16b, v15.16b
+	FLDPQ 0(R12), (F16, F17)
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 0(R12)
+	FSTPQ (F18, F19), 32(R12)
+	FLDPQ 64(R12), (F16, F17)
+	FLDPQ 96(R12), (F18, F19)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 64(R12)
+	FSTPQ (F18, F19), 96(R12)
+	FLDPQ 128(R12), (F16, F17)
+	FLDPQ 160(R12), (F18, F19)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 128(R12)
+	FSTPQ (F18, F19), 160(R12)
+	FLDPQ 192(R12), (F16, F17)
+	FLDPQ 224(R12), (F18, F19)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 192(R12)
+	FSTPQ (F18, F19), 224(R12)
+	ADD $256, R12
+	FMOVQ 1120(R13), F8
+	FMOVQ 1136(R13), F9
+	FMOVQ 1152(R13), F10
+	FMOVQ 1168(R13), F11
+	WORD $0x6ebf1d00 // bit v0.16b, v8.16b, v31.16b
+	WORD $0x6ebf1d21 // bit v1.16b, v9.16b, v31.16b
+	WORD $0x6ebf1d42 // bit v2.16b, v10.16b, v31.16b
+	WORD $0x6ebf1d63 // bit v3.16b, v11.16b, v31.16b
+	WORD $0x6f3c0400 // ushr v0.4s, v0.4s, #4
+	WORD $0x6f3c0421 // ushr v1.4s, v1.4s, #4
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x4f305504 // shl v4.4s, v8.4s, #16
+	WORD $0x4f305525 // shl v5.4s, v9.4s, #16
+	WORD $0x4f305546 // shl v6.4s, v10.4s, #16
+	WORD $0x4f305567 // shl v7.4s, v11.4s, #16
+	WORD $0x6e241d0c // eor v12.16b, v8.16b, v4.16b
+	WORD $0x6e251d2d // eor v13.16b, v9.16b, v5.16b
+	WORD $0x6e261d4e // eor v14.16b, v10.16b, v6.16b
+	WORD $0x6e271d6f // eor v15.16b, v11.16b, v7.16b
+	WORD $0x4f285584 // shl v4.4s, v12.4s, #8
+	WORD $0x4f2855a5 // shl v5.4s, v13.4s, #8
+	WORD $0x4f2855c6 // shl v6.4s, v14.4s, #8
+	WORD $0x4f2855e7 // shl v7.4s, v15.4s, #8
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4f245584 // shl v4.4s, v12.4s, #4
+	WORD $0x4f2455a5 // shl v5.4s, v13.4s, #4
+	WORD $0x4f2455c6 // shl v6.4s, v14.4s, #4
+	WORD $0x4f2455e7 // shl v7.4s, v15.4s, #4
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x6e2c1d08 // eor v8.16b, v8.16b, v12.16b
+	WORD $0x6e2d1d29 // eor v9.16b, v9.16b, v13.16b
+	WORD $0x6e2e1d4a // eor v10.16b, v10.16b, v14.16b
+	WORD $0x6e2f1d6b // eor v11.16b, v11.16b, v15.16b
+	FLDPQ 0(R12), (F16, F17)
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 0(R12)
+	FSTPQ (F18, F19), 32(R12)
+	FLDPQ 64(R12), (F16, F17)
+	FLDPQ 96(R12), (F18, F19)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 64(R12)
+	FSTPQ (F18, F19), 96(R12)
+	FLDPQ 128(R12), (F16, F17)
+	FLDPQ 160(R12), (F18, F19)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 128(R12)
+	FSTPQ (F18, F19), 160(R12)
+	FLDPQ 192(R12), (F16, F17)
+	FLDPQ 224(R12), (F18, F19)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 192(R12)
+	FSTPQ (F18, F19), 224(R12)
+	ADD $256, R12
+	WORD $0x4f305404 // shl v4.4s, v0.4s, #16
+	WORD $0x4f305425 // shl v5.4s, v1.4s, #16
+	WORD $0x4f305446 // shl v6.4s, v2.4s, #16
+	WORD $0x4f305467 // shl v7.4s, v3.4s, #16
+	WORD $0x6e241c08 // eor v8.16b, v0.16b, v4.16b
+	WORD $0x6e251c29 // eor v9.16b, v1.16b, v5.16b
+	WORD $0x6e261c4a // eor v10.16b, v2.16b, v6.16b
+	WORD $0x6e271c6b // eor v11.16b, v3.16b, v7.16b
+	WORD $0x4f285504 // shl v4.4s, v8.4s, #8
+	WORD $0x4f285525 // shl v5.4s, v9.4s, #8
+	WORD $0x4f285546 // shl v6.4s, v10.4s, #8
+	WORD $0x4f285567 // shl v7.4s, v11.4s, #8
+	WORD $0x6e241d08 // eor v8.16b, v8.16b, v4.16b
+	WORD $0x6e251d29 // eor v9.16b, v9.16b, v5.16b
+	WORD $0x6e261d4a // eor v10.16b, v10.16b, v6.16b
+	WORD $0x6e271d6b // eor v11.16b, v11.16b, v7.16b
+	WORD $0x4f245504 // shl v4.4s, v8.4s, #4
+	WORD $0x4f245525 // shl v5.4s, v9.4s, #4
+	WORD $0x4f245546 // shl v6.4s, v10.4s, #4
+	WORD $0x4f245567 // shl v7.4s, v11.4s, #4
+	WORD $0x6e241d08 // eor v8.16b, v8.16b, v4.16b
+	WORD $0x6e251d29 // eor v9.16b, v9.16b, v5.16b
+	WORD $0x6e261d4a // eor v10.16b, v10.16b, v6.16b
+	WORD $0x6e271d6b // eor v11.16b, v11.16b, v7.16b
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e3f1d6b // and v11.16b, v11.16b, v31.16b
+	WORD $0x6e281c00 // eor v0.16b, v0.16b, v8.16b
+	WORD $0x6e291c21 // eor v1.16b, v1.16b, v9.16b
+	WORD $0x6e2a1c42 // eor v2.16b, v2.16b, v10.16b
+	WORD $0x6e2b1c63 // eor v3.16b, v3.16b, v11.16b
+	FLDPQ 0(R12), (F12, F13)
+	FLDPQ 32(R12), (F14, F15)
+	WORD $0x4f235404 // shl v4.4s, v0.4s, #3
+	WORD $0x4f235425 // shl v5.4s, v1.4s, #3
+	WORD $0x4f235446 // shl v6.4s, v2.4s, #3
+	WORD $0x4f235467 // shl v7.4s, v3.4s, #3
+	WORD $0x6ebe1c8c // bit v12.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cad // bit v13.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cce // bit v14.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cef // bit v15.16b, v7.16b, v30.16b
+	FSTPQ (F12, F13), 0(R12)
+	FSTPQ (F14, F15), 32(R12)
+	FLDPQ 64(R12), (F12, F13)
+	FLDPQ 96(R12), (F14, F15)
+	WORD $0x4f225404 // shl v4.4s, v0.4s, #2
+	WORD $0x4f225425 // shl v5.4s, v1.4s, #2
+	WORD $0x4f225446 // shl v6.4s, v2.4s, #2
+	WORD $0x4f225467 // shl v7.4s, v3.4s, #2
+	WORD $0x6ebe1c8c // bit v12.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cad // bit v13.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cce // bit v14.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cef // bit v15.16b, v7.16b, v30.16b
+	FSTPQ (F12, F13), 64(R12)
+	FSTPQ (F14, F15), 96(R12)
+	FLDPQ 128(R12), (F12, F13)
+	FLDPQ 160(R12), (F14, F15)
+	WORD $0x4f215404 // shl v4.4s, v0.4s, #1
+	WORD $0x4f215425 // shl v5.4s, v1.4s, #1
+	WORD $0x4f215446 // shl v6.4s, v2.4s, #1
+	WORD $0x4f215467 // shl v7.4s, v3.4s, #1
+	WORD $0x6ebe1c8c // bit v12.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cad // bit v13.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cce // bit v14.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cef // bit v15.16b, v7.16b, v30.16b
+	FSTPQ (F12, F13), 128(R12)
+	FSTPQ (F14, F15), 160(R12)
+	FLDPQ 192(R12), (F12, F13)
+	FLDPQ 224(R12), (F14, F15)
+	WORD $0x4f205404 // shl v4.4s, v0.4s, #0
+	WORD $0x4f205425 // shl v5.4s, v1.4s, #0
+	WORD $0x4f205446 // shl v6.4s, v2.4s, #0
+	WORD $0x4f205467 // shl v7.4s, v3.4s, #0
+	WORD $0x6ebe1c8c // bit v12.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cad // bit v13.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cce // bit v14.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cef // bit v15.16b, v7.16b, v30.16b
+	FSTPQ (F12, F13), 192(R12)
+	FSTPQ (F14, F15), 224(R12)
+	ADD $256, R12
+	RET
+
+// func expandIQ2_XXS()
+TEXT ·expandIQ2_XXS(SB), $0-0
+	MOVD $gridIQ2_XXS<>(SB), R14
+	MOVD R12, R15
+	ADD $96, R13, R19
+	MOVD $8, R20
+piece1:
+	MOVBU 0(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 4(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 0(R15)
+	MOVBU 8(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 12(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 8(R15)
+	MOVBU 16(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 20(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 16(R15)
+	MOVBU 24(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 28(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 24(R15)
+	MOVBU 32(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 36(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 32(R15)
+	MOVBU 40(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 44(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 40(R15)
+	MOVBU 48(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 52(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 48(R15)
+	MOVBU 56(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 60(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 56(R15)
+	MOVBU 1(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 5(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 64(R15)
+	MOVBU 9(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 13(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 72(R15)
+	MOVBU 17(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 21(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 80(R15)
+	MOVBU 25(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 29(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 88(R15)
+	MOVBU 33(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 37(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 96(R15)
+	MOVBU 41(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 45(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 104(R15)
+	MOVBU 49(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 53(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 112(R15)
+	MOVBU 57(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 61(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 120(R15)
+	MOVBU 2(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 6(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 128(R15)
+	MOVBU 10(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 14(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 136(R15)
+	MOVBU 18(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 22(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 144(R15)
+	MOVBU 26(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 30(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 152(R15)
+	MOVBU 34(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 38(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 160(R15)
+	MOVBU 42(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 46(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 168(R15)
+	MOVBU 50(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 54(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 176(R15)
+	MOVBU 58(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 62(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 184(R15)
+	MOVBU 3(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 7(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 192(R15)
+	MOVBU 11(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 15(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 200(R15)
+	MOVBU 19(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 23(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 208(R15)
+	MOVBU 27(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 31(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 216(R15)
+	MOVBU 35(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 39(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 224(R15)
+	MOVBU 43(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 47(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 232(R15)
+	MOVBU 51(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 55(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 240(R15)
+	MOVBU 59(R19), R21
+	MOVWU (R14)(R21<<2), R21
+	MOVBU 63(R19), R22
+	MOVWU (R14)(R22<<2), R22
+	STPW (R21, R22), 248(R15)
+	ADD $64, R19
+	ADD $256, R15
+	SUBS $1, R20
+	BGT piece1
+	MOVD $c000000f0<>(SB), R17
+	FMOVQ 0(R17), F31
+	VMOVI $0x88, V30.B16
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	FLDPQ 608(R13), (F8, F9)
+	FLDPQ 640(R13), (F10, F11)
+	WORD $0x6ebf1d00 // bit v0.16b, v8.16b, v31.16b
+	WORD $0x6ebf1d21 // bit v1.16b, v9.16b, v31.16b
+	WORD $0x6ebf1d42 // bit v2.16b, v10.16b, v31.16b
+	WORD $0x6ebf1d63 // bit v3.16b, v11.16b, v31.16b
+	WORD $0x6f3c0400 // ushr v0.4s, v0.4s, #4
+	WORD $0x6f3c0421 // ushr v1.4s, v1.4s, #4
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x4f305504 // shl v4.4s, v8.4s, #16
+	WORD $0x4f305525 // shl v5.4s, v9.4s, #16
+	WORD $0x4f305546 // shl v6.4s, v10.4s, #16
+	WORD $0x4f305567 // shl v7.4s, v11.4s, #16
+	WORD $0x6e241d0c // eor v12.16b, v8.16b, v4.16b
+	WORD $0x6e251d2d // eor v13.16b, v9.16b, v5.16b
+	WORD $0x6e261d4e // eor v14.16b, v10.16b, v6.16b
+	WORD $0x6e271d6f // eor v15.16b, v11.16b, v7.16b
+	WORD $0x4f285584 // shl v4.4s, v12.4s, #8
+	WORD $0x4f2855a5 // shl v5.4s, v13.4s, #8
+	WORD $0x4f2855c6 // shl v6.4s, v14.4s, #8
+	WORD $0x4f2855e7 // shl v7.4s, v15.4s, #8
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4f245584 // shl v4.4s, v12.4s, #4
+	WORD $0x4f2455a5 // shl v5.4s, v13.4s, #4
+	WORD $0x4f2455c6 // shl v6.4s, v14.4s, #4
+	WORD $0x4f2455e7 // shl v7.4s, v15.4s, #4
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x6e2c1d08 // eor v8.16b, v8.16b, v12.16b
+	WORD $0x6e2d1d29 // eor v9.16b, v9.16b, v13.16b
+	WORD $0x6e2e1d4a // eor v10.16b, v10.16b, v14.16b
+	WORD $0x6e2f1d6b // eor v11.16b, v11.16b, v15.16b
+	FLDPQ 0(R12), (F16, F17)
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 0(R12)
+	FSTPQ (F18, F19), 32(R12)
+	FLDPQ 64(R12), (F16, F17)
+	FLDPQ 96(R12), (F18, F19)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 64(R12)
+	FSTPQ (F18, F19), 96(R12)
+	FLDPQ 128(R12), (F16, F17)
+	FLDPQ 160(R12), (F18, F19)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 128(R12)
+	FSTPQ (F18, F19), 160(R12)
+	FLDPQ 192(R12), (F16, F17)
+	FLDPQ 224(R12), (F18, F19)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 192(R12)
+	FSTPQ (F18, F19), 224(R12)
+	ADD $256, R12
+	FLDPQ 672(R13), (F8, F9)
+	FLDPQ 704(R13), (F10, F11)
+	WORD $0x6ebf1d00 // bit v0.16b, v8.16b, v31.16b
+	WORD $0x6ebf1d21 // bit v1.16b, v9.16b, v31.16b
+	WORD $0x6ebf1d42 // bit v2.16b, v10.16b, v31.16b
+	WORD $0x6ebf1d63 // bit v3.16b, v11.16b, v31.16b
+	WORD $0x6f3c0400 // ushr v0.4s, v0.4s, #4
+	WORD $0x6f3c0421 // ushr v1.4s, v1.4s, #4
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x4f305504 // shl v4.4s, v8.4s, #16
+	WORD $0x4f305525 // shl v5.4s, v9.4s, #16
+	WORD $0x4f305546 // shl v6.4s, v10.4s, #16
+	WORD $0x4f305567 // shl v7.4s, v11.4s, #16
+	WORD $0x6e241d0c // eor v12.16b, v8.16b, v4.16b
+	WORD $0x6e251d2d // eor v13.16b, v9.16b, v5.16b
+	WORD $0x6e261d4e // eor v14.16b, v10.16b, v6.16b
+	WORD $0x6e271d6f // eor v15.16b, v11.16b, v7.16b
+	WORD $0x4f285584 // shl v4.4s, v12.4s, #8
+	WORD $0x4f2855a5 // shl v5.4s, v13.4s, #8
+	WORD $0x4f2855c6 // shl v6.4s, v14.4s, #8
+	WORD $0x4f2855e7 // shl v7.4s, v15.4s, #8
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4f245584 // shl v4.4s, v12.4s, #4
+	WORD $0x4f2455a5 // shl v5.4s, v13.4s, #4
+	WORD $0x4f2455c6 // shl v6.4s, v14.4s, #4
+	WORD $0x4f2455e7 // shl v7.4s, v15.4s, #4
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x6e2c1d08 // eor v8.16b, v8.16b, v12.16b
+	WORD $0x6e2d1d29 // eor v9.16b, v9.16b, v13.16b
+	WORD $0x6e2e1d4a // eor v10.16b, v10.16b, v14.16b
+	WORD $0x6e2f1d6b // eor v11.16b, v11.16b, v15.16b
+	FLDPQ 0(R12), (F16, F17)
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 0(R12)
+	FSTPQ (F18, F19), 32(R12)
+	FLDPQ 64(R12), (F16, F17)
+	FLDPQ 96(R12), (F18, F19)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 64(R12)
+	FSTPQ (F18, F19), 96(R12)
+	FLDPQ 128(R12), (F16, F17)
+	FLDPQ 160(R12), (F18, F19)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 128(R12)
+	FSTPQ (F18, F19), 160(R12)
+	FLDPQ 192(R12), (F16, F17)
+	FLDPQ 224(R12), (F18, F19)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 192(R12)
+	FSTPQ (F18, F19), 224(R12)
+	ADD $256, R12
+	FLDPQ 736(R13), (F8, F9)
+	FLDPQ 768(R13), (F10, F11)
+	WORD $0x6ebf1d00 // bit v0.16b, v8.16b, v31.16b
+	WORD $0x6ebf1d21 // bit v1.16b, v9.16b, v31.16b
+	WORD $0x6ebf1d42 // bit v2.16b, v10.16b, v31.16b
+	WORD $0x6ebf1d63 // bit v3.16b, v11.16b, v31.16b
+	WORD $0x6f3c0400 // ushr v0.4s, v0.4s, #4
+	WORD $0x6f3c0421 // ushr v1.4s, v1.4s, #4
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x4f305504 // shl v4.4s, v8.4s, #16
+	WORD $0x4f305525 // shl v5.4s, v9.4s, #16
+	WORD $0x4f305546 // shl v6.4s, v10.4s, #16
+	WORD $0x4f305567 // shl v7.4s, v11.4s, #16
+	WORD $0x6e241d0c // eor v12.16b, v8.16b, v4.16b
+	WORD $0x6e251d2d // eor v13.16b, v9.16b, v5.16b
+	WORD $0x6e261d4e // eor v14.16b, v10.16b, v6.16b
+	WORD $0x6e271d6f // eor v15.16b, v11.16b, v7.16b
+	WORD $0x4f285584 // shl v4.4s, v12.4s, #8
+	WORD $0x4f2855a5 // shl v5.4s, v13.4s, #8
+	WORD $0x4f2855c6 // shl v6.4s, v14.4s, #8
+	WORD $0x4f2855e7 // shl v7.4s, v15.4s, #8
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4f245584 // shl v4.4s, v12.4s, #4
+	WORD $0x4f2455a5 // shl v5.4s, v13.4s, #4
+	WORD $0x4f2455c6 // shl v6.4s, v14.4s, #4
+	WORD $0x4f2455e7 // shl v7.4s, v15.4s, #4
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x6e2c1d08 // eor v8.16b, v8.16b, v12.16b
+	WORD $0x6e2d1d29 // eor v9.16b, v9.16b, v13.16b
+	WORD $0x6e2e1d4a // eor v10.16b, v10.16b, v14.16b
+	WORD $0x6e2f1d6b // eor v11.16b, v11.16b, v15.16b
+	FLDPQ 0(R12), (F16, F17)
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 0(R12)
+	FSTPQ (F18, F19), 32(R12)
+	FLDPQ 64(R12), (F16, F17)
+	FLDPQ 96(R12), (F18, F19)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 64(R12)
+	FSTPQ (F18, F19), 96(R12)
+	FLDPQ 128(R12), (F16, F17)
+	FLDPQ 160(R12), (F18, F19)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 128(R12)
+	FSTPQ (F18, F19), 160(R12)
+	FLDPQ 192(R12), (F16, F17)
+	FLDPQ 224(R12), (F18, F19)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 192(R12)
+	FSTPQ (F18, F19), 224(R12)
+	ADD $256, R12
+	FLDPQ 800(R13), (F8, F9)
+	FLDPQ 832(R13), (F10, F11)
+	WORD $0x6ebf1d00 // bit v0.16b, v8.16b, v31.16b
+	WORD $0x6ebf1d21 // bit v1.16b, v9.16b, v31.16b
+	WORD $0x6ebf1d42 // bit v2.16b, v10.16b, v31.16b
+	WORD $0x6ebf1d63 // bit v3.16b, v11.16b, v31.16b
+	WORD $0x6f3c0400 // ushr v0.4s, v0.4s, #4
+	WORD $0x6f3c0421 // ushr v1.4s, v1.4s, #4
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x4f305504 // shl v4.4s, v8.4s, #16
+	WORD $0x4f305525 // shl v5.4s, v9.4s, #16
+	WORD $0x4f305546 // shl v6.4s, v10.4s, #16
+	WORD $0x4f305567 // shl v7.4s, v11.4s, #16
+	WORD $0x6e241d0c // eor v12.16b, v8.16b, v4.16b
+	WORD $0x6e251d2d // eor v13.16b, v9.16b, v5.16b
+	WORD $0x6e261d4e // eor v14.16b, v10.16b, v6.16b
+	WORD $0x6e271d6f // eor v15.16b, v11.16b, v7.16b
+	WORD $0x4f285584 // shl v4.4s, v12.4s, #8
+	WORD $0x4f2855a5 // shl v5.4s, v13.4s, #8
+	WORD $0x4f2855c6 // shl v6.4s, v14.4s, #8
+	WORD $0x4f2855e7 // shl v7.4s, v15.4s, #8
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4f245584 // shl v4.4s, v12.4s, #4
+	WORD $0x4f2455a5 // shl v5.4s, v13.4s, #4
+	WORD $0x4f2455c6 // shl v6.4s, v14.4s, #4
+	WORD $0x4f2455e7 // shl v7.4s, v15.4s, #4
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x6e2c1d08 // eor v8.16b, v8.16b, v12.16b
+	WORD $0x6e2d1d29 // eor v9.16b, v9.16b, v13.16b
+	WORD $0x6e2e1d4a // eor v10.16b, v10.16b, v14.16b
+	WORD $0x6e2f1d6b // eor v11.16b, v11.16b, v15.16b
+	FLDPQ 0(R12), (F16, F17)
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 0(R12)
+	FSTPQ (F18, F19), 32(R12)
+	FLDPQ 64(R12), (F16, F17)
+	FLDPQ 96(R12), (F18, F19)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 64(R12)
+	FSTPQ (F18, F19), 96(R12)
+	FLDPQ 128(R12), (F16, F17)
+	FLDPQ 160(R12), (F18, F19)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 128(R12)
+	FSTPQ (F18, F19), 160(R12)
+	FLDPQ 192(R12), (F16, F17)
+	FLDPQ 224(R12), (F18, F19)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 192(R12)
+	FSTPQ (F18, F19), 224(R12)
+	ADD $256, R12
+	FLDPQ 864(R13), (F8, F9)
+	FLDPQ 896(R13), (F10, F11)
+	WORD $0x6ebf1d00 // bit v0.16b, v8.16b, v31.16b
+	WORD $0x6ebf1d21 // bit v1.16b, v9.16b, v31.16b
+	WORD $0x6ebf1d42 // bit v2.16b, v10.16b, v31.16b
+	WORD $0x6ebf1d63 // bit v3.16b, v11.16b, v31.16b
+	WORD $0x6f3c0400 // ushr v0.4s, v0.4s, #4
+	WORD $0x6f3c0421 // ushr v1.4s, v1.4s, #4
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x4f305504 // shl v4.4s, v8.4s, #16
+	WORD $0x4f305525 // shl v5.4s, v9.4s, #16
+	WORD $0x4f305546 // shl v6.4s, v10.4s, #16
+	WORD $0x4f305567 // shl v7.4s, v11.4s, #16
+	WORD $0x6e241d0c // eor v12.16b, v8.16b, v4.16b
+	WORD $0x6e251d2d // eor v13.16b, v9.16b, v5.16b
+	WORD $0x6e261d4e // eor v14.16b, v10.16b, v6.16b
+	WORD $0x6e271d6f // eor v15.16b, v11.16b, v7.16b
+	WORD $0x4f285584 // shl v4.4s, v12.4s, #8
+	WORD $0x4f2855a5 // shl v5.4s, v13.4s, #8
+	WORD $0x4f2855c6 // shl v6.4s, v14.4s, #8
+	WORD $0x4f2855e7 // shl v7.4s, v15.4s, #8
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4f245584 // shl v4.4s, v12.4s, #4
+	WORD $0x4f2455a5 // shl v5.4s, v13.4s, #4
+	WORD $0x4f2455c6 // shl v6.4s, v14.4s, #4
+	WORD $0x4f2455e7 // shl v7.4s, v15.4s, #4
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x6e2c1d08 // eor v8.16b, v8.16b, v12.16b
+	WORD $0x6e2d1d29 // eor v9.16b, v9.16b, v13.16b
+	WORD $0x6e2e1d4a // eor v10.16b, v10.16b, v14.16b
+	WORD $0x6e2f1d6b // eor v11.16b, v11.16b, v15.16b
+	FLDPQ 0(R12), (F16, F17)
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 0(R12)
+	FSTPQ (F18, F19), 32(R12)
+	FLDPQ 64(R12), (F16, F17)
+	FLDPQ 96(R12), (F18, F19)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 64(R12)
+	FSTPQ (F18, F19), 96(R12)
+	FLDPQ 128(R12), (F16, F17)
+	FLDPQ 160(R12), (F18, F19)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 128(R12)
+	FSTPQ (F18, F19), 160(R12)
+	FLDPQ 192(R12), (F16, F17)
+	FLDPQ 224(R12), (F18, F19)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 192(R12)
+	FSTPQ (F18, F19), 224(R12)
+	ADD $256, R12
+	FLDPQ 928(R13), (F8, F9)
+	FLDPQ 960(R13), (F10, F11)
+	WORD $0x6ebf1d00 // bit v0.16b, v8.16b, v31.16b
+	WORD $0x6ebf1d21 // bit v1.16b, v9.16b, v31.16b
+	WORD $0x6ebf1d42 // bit v2.16b, v10.16b, v31.16b
+	WORD $0x6ebf1d63 // bit v3.16b, v11.16b, v31.16b
+	WORD $0x6f3c0400 // ushr v0.4s, v0.4s, #4
+	WORD $0x6f3c0421 // ushr v1.4s, v1.4s, #4
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x4f305504 // shl v4.4s, v8.4s, #16
+	WORD $0x4f305525 // shl v5.4s, v9.4s, #16
+	WORD $0x4f305546 // shl v6.4s, v10.4s, #16
+	WORD $0x4f305567 // shl v7.4s, v11.4s, #16
+	WORD $0x6e241d0c // eor v12.16b, v8.16b, v4.16b
+	WORD $0x6e251d2d // eor v13.16b, v9.16b, v5.16b
+	WORD $0x6e261d4e // eor v14.16b, v10.16b, v6.16b
+	WORD $0x6e271d6f // eor v15.16b, v11.16b, v7.16b
+	WORD $0x4f285584 // shl v4.4s, v12.4s, #8
+	WORD $0x4f2855a5 // shl v5.4s, v13.4s, #8
+	WORD $0x4f2855c6 // shl v6.4s, v14.4s, #8
+	WORD $0x4f2855e7 // shl v7.4s, v15.4s, #8
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4f245584 // shl v4.4s, v12.4s, #4
+	WORD $0x4f2455a5 // shl v5.4s, v13.4s, #4
+	WORD $0x4f2455c6 // shl v6.4s, v14.4s, #4
+	WORD $0x4f2455e7 // shl v7.4s, v15.4s, #4
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x6e2c1d08 // eor v8.16b, v8.16b, v12.16b
+	WORD $0x6e2d1d29 // eor v9.16b, v9.16b, v13.16b
+	WORD $0x6e2e1d4a // eor v10.16b, v10.16b, v14.16b
+	WORD $0x6e2f1d6b // eor v11.16b, v11.16b, v15.16b
+	FLDPQ 0(R12), (F16, F17)
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 0(R12)
+	FSTPQ (F18, F19), 32(R12)
+	FLDPQ 64(R12), (F16, F17)
+	FLDPQ 96(R12), (F18, F19)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 64(R12)
+	FSTPQ (F18, F19), 96(R12)
+	FLDPQ 128(R12), (F16, F17)
+	FLDPQ 160(R12), (F18, F19)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 128(R12)
+	FSTPQ (F18, F19), 160(R12)
+	FLDPQ 192(R12), (F16, F17)
+	FLDPQ 224(R12), (F18, F19)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 192(R12)
+	FSTPQ (F18, F19), 224(R12)
+	ADD $256, R12
+	FLDPQ 992(R13), (F8, F9)
+	FMOVQ 1024(R13), F10
+	FMOVQ 1040(R13), F11
+	WORD $0x6ebf1d00 // bit v0.16b, v8.16b, v31.16b
+	WORD $0x6ebf1d21 // bit v1.16b, v9.16b, v31.16b
+	WORD $0x6ebf1d42 // bit v2.16b, v10.16b, v31.16b
+	WORD $0x6ebf1d63 // bit v3.16b, v11.16b, v31.16b
+	WORD $0x6f3c0400 // ushr v0.4s, v0.4s, #4
+	WORD $0x6f3c0421 // ushr v1.4s, v1.4s, #4
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x4f305504 // shl v4.4s, v8.4s, #16
+	WORD $0x4f305525 // shl v5.4s, v9.4s, #16
+	WORD $0x4f305546 // shl v6.4s, v10.4s, #16
+	WORD $0x4f305567 // shl v7.4s, v11.4s, #16
+	WORD $0x6e241d0c // eor v12.16b, v8.16b, v4.16b
+	WORD $0x6e251d2d // eor v13.16b, v9.16b, v5.16b
+	WORD $0x6e261d4e // eor v14.16b, v10.16b, v6.16b
+	WORD $0x6e271d6f // eor v15.16b, v11.16b, v7.16b
+	WORD $0x4f285584 // shl v4.4s, v12.4s, #8
+	WORD $0x4f2855a5 // shl v5.4s, v13.4s, #8
+	WORD $0x4f2855c6 // shl v6.4s, v14.4s, #8
+	WORD $0x4f2855e7 // shl v7.4s, v15.4s, #8
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4f245584 // shl v4.4s, v12.4s, #4
+	WORD $0x4f2455a5 // shl v5.4s, v13.4s, #4
+	WORD $0x4f2455c6 // shl v6.4s, v14.4s, #4
+	WORD $0x4f2455e7 // shl v7.4s, v15.4s, #4
+	WORD $0x6e241d8c // eor v12.16b, v12.16b, v4.16b
+	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
+	WORD $0x6e261dce // eor v14.16b, v14.16b, v6.16b
+	WORD $0x6e271def // eor v15.16b, v15.16b, v7.16b
+	WORD $0x4e3f1d8c // and v12.16b, v12.16b, v31.16b
+	WORD $0x4e3f1dad // and v13.16b, v13.16b, v31.16b
+	WORD $0x4e3f1dce // and v14.16b, v14.16b, v31.16b
+	WORD $0x4e3f1def // and v15.16b, v15.16b, v31.16b
+	WORD $0x6e2c1d08 // eor v8.16b, v8.16b, v12.16b
+	WORD $0x6e2d1d29 // eor v9.16b, v9.16b, v13.16b
+	WORD $0x6e2e1d4a // eor v10.16b, v10.16b, v14.16b
+	WORD $0x6e2f1d6b // eor v11.16b, v11.16b, v15.16b
+	FLDPQ 0(R12), (F16, F17)
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x4f235504 // shl v4.4s, v8.4s, #3
+	WORD $0x4f235525 // shl v5.4s, v9.4s, #3
+	WORD $0x4f235546 // shl v6.4s, v10.4s, #3
+	WORD $0x4f235567 // shl v7.4s, v11.4s, #3
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 0(R12)
+	FSTPQ (F18, F19), 32(R12)
+	FLDPQ 64(R12), (F16, F17)
+	FLDPQ 96(R12), (F18, F19)
+	WORD $0x4f225504 // shl v4.4s, v8.4s, #2
+	WORD $0x4f225525 // shl v5.4s, v9.4s, #2
+	WORD $0x4f225546 // shl v6.4s, v10.4s, #2
+	WORD $0x4f225567 // shl v7.4s, v11.4s, #2
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 64(R12)
+	FSTPQ (F18, F19), 96(R12)
+	FLDPQ 128(R12), (F16, F17)
+	FLDPQ 160(R12), (F18, F19)
+	WORD $0x4f215504 // shl v4.4s, v8.4s, #1
+	WORD $0x4f215525 // shl v5.4s, v9.4s, #1
+	WORD $0x4f215546 // shl v6.4s, v10.4s, #1
+	WORD $0x4f215567 // shl v7.4s, v11.4s, #1
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 128(R12)
+	FSTPQ (F18, F19), 160(R12)
+	FLDPQ 192(R12), (F16, F17)
+	FLDPQ 224(R12), (F18, F19)
+	WORD $0x4f205504 // shl v4.4s, v8.4s, #0
+	WORD $0x4f205525 // shl v5.4s, v9.4s, #0
+	WORD $0x4f205546 // shl v6.4s, v10.4s, #0
+	WORD $0x4f205567 // shl v7.4s, v11.4s, #0
+	WORD $0x6ebe1c90 // bit v16.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cb1 // bit v17.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cd2 // bit v18.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cf3 // bit v19.16b, v7.16b, v30.16b
+	FSTPQ (F16, F17), 192(R12)
+	FSTPQ (F18, F19), 224(R12)
+	ADD $256, R12
+	WORD $0x4f305404 // shl v4.4s, v0.4s, #16
+	WORD $0x4f305425 // shl v5.4s, v1.4s, #16
+	WORD $0x4f305446 // shl v6.4s, v2.4s, #16
+	WORD $0x4f305467 // shl v7.4s, v3.4s, #16
+	WORD $0x6e241c08 // eor v8.16b, v0.16b, v4.16b
+	WORD $0x6e251c29 // eor v9.16b, v1.16b, v5.16b
+	WORD $0x6e261c4a // eor v10.16b, v2.16b, v6.16b
+	WORD $0x6e271c6b // eor v11.16b, v3.16b, v7.16b
+	WORD $0x4f285504 // shl v4.4s, v8.4s, #8
+	WORD $0x4f285525 // shl v5.4s, v9.4s, #8
+	WORD $0x4f285546 // shl v6.4s, v10.4s, #8
+	WORD $0x4f285567 // shl v7.4s, v11.4s, #8
+	WORD $0x6e241d08 // eor v8.16b, v8.16b, v4.16b
+	WORD $0x6e251d29 // eor v9.16b, v9.16b, v5.16b
+	WORD $0x6e261d4a // eor v10.16b, v10.16b, v6.16b
+	WORD $0x6e271d6b // eor v11.16b, v11.16b, v7.16b
+	WORD $0x4f245504 // shl v4.4s, v8.4s, #4
+	WORD $0x4f245525 // shl v5.4s, v9.4s, #4
+	WORD $0x4f245546 // shl v6.4s, v10.4s, #4
+	WORD $0x4f245567 // shl v7.4s, v11.4s, #4
+	WORD $0x6e241d08 // eor v8.16b, v8.16b, v4.16b
+	WORD $0x6e251d29 // eor v9.16b, v9.16b, v5.16b
+	WORD $0x6e261d4a // eor v10.16b, v10.16b, v6.16b
+	WORD $0x6e271d6b // eor v11.16b, v11.16b, v7.16b
+	WORD $0x4e3f1d08 // and v8.16b, v8.16b, v31.16b
+	WORD $0x4e3f1d29 // and v9.16b, v9.16b, v31.16b
+	WORD $0x4e3f1d4a // and v10.16b, v10.16b, v31.16b
+	WORD $0x4e3f1d6b // and v11.16b, v11.16b, v31.16b
+	WORD $0x6e281c00 // eor v0.16b, v0.16b, v8.16b
+	WORD $0x6e291c21 // eor v1.16b, v1.16b, v9.16b
+	WORD $0x6e2a1c42 // eor v2.16b, v2.16b, v10.16b
+	WORD $0x6e2b1c63 // eor v3.16b, v3.16b, v11.16b
+	FLDPQ 0(R12), (F12, F13)
+	FLDPQ 32(R12), (F14, F15)
+	WORD $0x4f235404 // shl v4.4s, v0.4s, #3
+	WORD $0x4f235425 // shl v5.4s, v1.4s, #3
+	WORD $0x4f235446 // shl v6.4s, v2.4s, #3
+	WORD $0x4f235467 // shl v7.4s, v3.4s, #3
+	WORD $0x6ebe1c8c // bit v12.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cad // bit v13.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cce // bit v14.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cef // bit v15.16b, v7.16b, v30.16b
+	FSTPQ (F12, F13), 0(R12)
+	FSTPQ (F14, F15), 32(R12)
+	FLDPQ 64(R12), (F12, F13)
+	FLDPQ 96(R12), (F14, F15)
+	WORD $0x4f225404 // shl v4.4s, v0.4s, #2
+	WORD $0x4f225425 // shl v5.4s, v1.4s, #2
+	WORD $0x4f225446 // shl v6.4s, v2.4s, #2
+	WORD $0x4f225467 // shl v7.4s, v3.4s, #2
+	WORD $0x6ebe1c8c // bit v12.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cad // bit v13.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cce // bit v14.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cef // bit v15.16b, v7.16b, v30.16b
+	FSTPQ (F12, F13), 64(R12)
+	FSTPQ (F14, F15), 96(R12)
+	FLDPQ 128(R12), (F12, F13)
+	FLDPQ 160(R12), (F14, F15)
+	WORD $0x4f215404 // shl v4.4s, v0.4s, #1
+	WORD $0x4f215425 // shl v5.4s, v1.4s, #1
+	WORD $0x4f215446 // shl v6.4s, v2.4s, #1
+	WORD $0x4f215467 // shl v7.4s, v3.4s, #1
+	WORD $0x6ebe1c8c // bit v12.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cad // bit v13.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cce // bit v14.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cef // bit v15.16b, v7.16b, v30.16b
+	FSTPQ (F12, F13), 128(R12)
+	FSTPQ (F14, F15), 160(R12)
+	FLDPQ 192(R12), (F12, F13)
+	FLDPQ 224(R12), (F14, F15)
+	WORD $0x4f205404 // shl v4.4s, v0.4s, #0
+	WORD $0x4f205425 // shl v5.4s, v1.4s, #0
+	WORD $0x4f205446 // shl v6.4s, v2.4s, #0
+	WORD $0x4f205467 // shl v7.4s, v3.4s, #0
+	WORD $0x6ebe1c8c // bit v12.16b, v4.16b, v30.16b
+	WORD $0x6ebe1cad // bit v13.16b, v5.16b, v30.16b
+	WORD $0x6ebe1cce // bit v14.16b, v6.16b, v30.16b
+	WORD $0x6ebe1cef // bit v15.16b, v7.16b, v30.16b
+	FSTPQ (F12, F13), 192(R12)
+	FSTPQ (F14, F15), 224(R12)
+	ADD $256, R12
+	RET
+
 DATA c00040000<>+0(SB)/8, $0x0000040000000400
 DATA c00040000<>+8(SB)/8, $0x0000040000000400
 GLOBL c00040000<>(SB), RODATA|NOPTR, $16
@@ -10701,3 +15890,1297 @@ GLOBL c5f261dc0<>(SB), RODATA|NOPTR, $16
 DATA c0000e0c0<>+0(SB)/8, $0xc0e00000c0e00000
 DATA c0000e0c0<>+8(SB)/8, $0xc0e00000c0e00000
 GLOBL c0000e0c0<>(SB), RODATA|NOPTR, $16
+
+DATA c000000f0<>+0(SB)/8, $0xf0000000f0000000
+DATA c000000f0<>+8(SB)/8, $0xf0000000f0000000
+GLOBL c000000f0<>(SB), RODATA|NOPTR, $16
+
+DATA gridIQ3_S<>+0(SB)/8, $0x0000000100000000
+DATA gridIQ3_S<>+8(SB)/8, $0x0000000500000002
+DATA gridIQ3_S<>+16(SB)/8, $0x0000010000000007
+DATA gridIQ3_S<>+24(SB)/8, $0x0000010200000101
+DATA gridIQ3_S<>+32(SB)/8, $0x0000010600000104
+DATA gridIQ3_S<>+40(SB)/8, $0x0000020100000200
+DATA gridIQ3_S<>+48(SB)/8, $0x0000030300000205
+DATA gridIQ3_S<>+56(SB)/8, $0x0000040200000400
+DATA gridIQ3_S<>+64(SB)/8, $0x0000040700000405
+DATA gridIQ3_S<>+72(SB)/8, $0x0000050300000501
+DATA gridIQ3_S<>+80(SB)/8, $0x0000060200000600
+DATA gridIQ3_S<>+88(SB)/8, $0x0000070400000701
+DATA gridIQ3_S<>+96(SB)/8, $0x0001000000000707
+DATA gridIQ3_S<>+104(SB)/8, $0x0001000200010001
+DATA gridIQ3_S<>+112(SB)/8, $0x0001010000010004
+DATA gridIQ3_S<>+120(SB)/8, $0x0001010500010101
+DATA gridIQ3_S<>+128(SB)/8, $0x0001020300010200
+DATA gridIQ3_S<>+136(SB)/8, $0x0001030100010207
+DATA gridIQ3_S<>+144(SB)/8, $0x0001040400010305
+DATA gridIQ3_S<>+152(SB)/8, $0x0001060500010601
+DATA gridIQ3_S<>+160(SB)/8, $0x0002000000010702
+DATA gridIQ3_S<>+168(SB)/8, $0x0002000500020001
+DATA gridIQ3_S<>+176(SB)/8, $0x0002010000020007
+DATA gridIQ3_S<>+184(SB)/8, $0x0002010600020103
+DATA gridIQ3_S<>+192(SB)/8, $0x0002020500020201
+DATA gridIQ3_S<>+200(SB)/8, $0x0002030400020300
+DATA gridIQ3_S<>+208(SB)/8, $0x0002040500020402
+DATA gridIQ3_S<>+216(SB)/8, $0x0002050100020407
+DATA gridIQ3_S<>+224(SB)/8, $0x0002070000020503
+DATA gridIQ3_S<>+232(SB)/8, $0x0003000300020703
+DATA gridIQ3_S<>+240(SB)/8, $0x0003010500030101
+DATA gridIQ3_S<>+248(SB)/8, $0x0003020200030200
+DATA gridIQ3_S<>+256(SB)/8, $0x0003030300030301
+DATA gridIQ3_S<>+264(SB)/8, $0x0003040400030306
+DATA gridIQ3_S<>+272(SB)/8, $0x0003050200030500
+DATA gridIQ3_S<>+280(SB)/8, $0x0003070100030607
+DATA gridIQ3_S<>+288(SB)/8, $0x0004000000030705
+DATA gridIQ3_S<>+296(SB)/8, $0x0004010700040103
+DATA gridIQ3_S<>+304(SB)/8, $0x0004020400040201
+DATA gridIQ3_S<>+312(SB)/8, $0x0004040000040302
+DATA gridIQ3_S<>+320(SB)/8, $0x0004050100040403
+DATA gridIQ3_S<>+328(SB)/8, $0x0005000200040700
+DATA gridIQ3_S<>+336(SB)/8, $0x0005020000050004
+DATA gridIQ3_S<>+344(SB)/8, $0x0005020600050202
+DATA gridIQ3_S<>+352(SB)/8, $0x0005040100050303
+DATA gridIQ3_S<>+360(SB)/8, $0x0005040700050405
+DATA gridIQ3_S<>+368(SB)/8, $0x0005070300050606
+DATA gridIQ3_S<>+376(SB)/8, $0x0006010100060006
+DATA gridIQ3_S<>+384(SB)/8, $0x0006030100060103
+DATA gridIQ3_S<>+392(SB)/8, $0x0006070100060502
+DATA gridIQ3_S<>+400(SB)/8, $0x0007000200070000
+DATA gridIQ3_S<>+408(SB)/8, $0x0007020000070004
+DATA gridIQ3_S<>+416(SB)/8, $0x0007020600070202
+DATA gridIQ3_S<>+424(SB)/8, $0x0007050000070303
+DATA gridIQ3_S<>+432(SB)/8, $0x0100000000070504
+DATA gridIQ3_S<>+440(SB)/8, $0x0100000201000001
+DATA gridIQ3_S<>+448(SB)/8, $0x0100010001000004
+DATA gridIQ3_S<>+456(SB)/8, $0x0100010301000101
+DATA gridIQ3_S<>+464(SB)/8, $0x0100010701000105
+DATA gridIQ3_S<>+472(SB)/8, $0x0100020201000200
+DATA gridIQ3_S<>+480(SB)/8, $0x0100030401000301
+DATA gridIQ3_S<>+488(SB)/8, $0x0100050401000306
+DATA gridIQ3_S<>+496(SB)/8, $0x0100060101000506
+DATA gridIQ3_S<>+504(SB)/8, $0x0101000001000702
+DATA gridIQ3_S<>+512(SB)/8, $0x0101000301010001
+DATA gridIQ3_S<>+520(SB)/8, $0x0101010001010006
+DATA gridIQ3_S<>+528(SB)/8, $0x0101020101010104
+DATA gridIQ3_S<>+536(SB)/8, $0x0101030301010300
+DATA gridIQ3_S<>+544(SB)/8, $0x0101050001010401
+DATA gridIQ3_S<>+552(SB)/8, $0x0101070001010502
+DATA gridIQ3_S<>+560(SB)/8, $0x0102000001010706
+DATA gridIQ3_S<>+568(SB)/8, $0x0102010501020102
+DATA gridIQ3_S<>+576(SB)/8, $0x0102020001020107
+DATA gridIQ3_S<>+584(SB)/8, $0x0102030201020204
+DATA gridIQ3_S<>+592(SB)/8, $0x0102040301020400
+DATA gridIQ3_S<>+600(SB)/8, $0x0102060001020505
+DATA gridIQ3_S<>+608(SB)/8, $0x0103000101020702
+DATA gridIQ3_S<>+616(SB)/8, $0x0103000701030004
+DATA gridIQ3_S<>+624(SB)/8, $0x0103010301030100
+DATA gridIQ3_S<>+632(SB)/8, $0x0103020701030201
+DATA gridIQ3_S<>+640(SB)/8, $0x0103030401030300
+DATA gridIQ3_S<>+648(SB)/8, $0x0103060201030401
+DATA gridIQ3_S<>+656(SB)/8, $0x0104000301030700
+DATA gridIQ3_S<>+664(SB)/8, $0x0104010201040005
+DATA gridIQ3_S<>+672(SB)/8, $0x0104030101040104
+DATA gridIQ3_S<>+680(SB)/8, $0x0104040201040303
+DATA gridIQ3_S<>+688(SB)/8, $0x0104050001040406
+DATA gridIQ3_S<>+696(SB)/8, $0x0105000101040504
+DATA gridIQ3_S<>+704(SB)/8, $0x0105010301050100
+DATA gridIQ3_S<>+712(SB)/8, $0x0105030001050201
+DATA gridIQ3_S<>+720(SB)/8, $0x0105050101050302
+DATA gridIQ3_S<>+728(SB)/8, $0x0106020401060200
+DATA gridIQ3_S<>+736(SB)/8, $0x0106040401060207
+DATA gridIQ3_S<>+744(SB)/8, $0x0107000101060406
+DATA gridIQ3_S<>+752(SB)/8, $0x0107010001070003
+DATA gridIQ3_S<>+760(SB)/8, $0x0107020101070102
+DATA gridIQ3_S<>+768(SB)/8, $0x0107040101070305
+DATA gridIQ3_S<>+776(SB)/8, $0x0107070001070602
+DATA gridIQ3_S<>+784(SB)/8, $0x0200000102000000
+DATA gridIQ3_S<>+792(SB)/8, $0x0200000502000003
+DATA gridIQ3_S<>+800(SB)/8, $0x0200010002000007
+DATA gridIQ3_S<>+808(SB)/8, $0x0200010402000102
+DATA gridIQ3_S<>+816(SB)/8, $0x0200020102000106
+DATA gridIQ3_S<>+824(SB)/8, $0x0200020702000203
+DATA gridIQ3_S<>+832(SB)/8, $0x0200030202000300
+DATA gridIQ3_S<>+840(SB)/8, $0x0200040302000401
+DATA gridIQ3_S<>+848(SB)/8, $0x0200050002000405
+DATA gridIQ3_S<>+856(SB)/8, $0x0200060702000502
+DATA gridIQ3_S<>+864(SB)/8, $0x0200070302000700
+DATA gridIQ3_S<>+872(SB)/8, $0x0201000002000705
+DATA gridIQ3_S<>+880(SB)/8, $0x0201010002010002
+DATA gridIQ3_S<>+888(SB)/8, $0x0201010702010103
+DATA gridIQ3_S<>+896(SB)/8, $0x0201020502010202
+DATA gridIQ3_S<>+904(SB)/8, $0x0201030402010301
+DATA gridIQ3_S<>+912(SB)/8, $0x0201050102010402
+DATA gridIQ3_S<>+920(SB)/8, $0x0202000402020001
+DATA gridIQ3_S<>+928(SB)/8, $0x0202020102020007
+DATA gridIQ3_S<>+936(SB)/8, $0x0202030002020203
+DATA gridIQ3_S<>+944(SB)/8, $0x0202040102020307
+DATA gridIQ3_S<>+952(SB)/8, $0x0202050702020503
+DATA gridIQ3_S<>+960(SB)/8, $0x0202070402020701
+DATA gridIQ3_S<>+968(SB)/8, $0x0203000202030000
+DATA gridIQ3_S<>+976(SB)/8, $0x0203010102030005
+DATA gridIQ3_S<>+984(SB)/8, $0x0203020402030202
+DATA gridIQ3_S<>+992(SB)/8, $0x0203030302030301
+DATA gridIQ3_S<>+1000(SB)/8, $0x0203050002030402
+DATA gridIQ3_S<>+1008(SB)/8, $0x0204000102030606
+DATA gridIQ3_S<>+1016(SB)/8, $0x0204020002040007
+DATA gridIQ3_S<>+1024(SB)/8, $0x0204030202040203
+DATA gridIQ3_S<>+1032(SB)/8, $0x0204040102040305
+DATA gridIQ3_S<>+1040(SB)/8, $0x0204070502040702
+DATA gridIQ3_S<>+1048(SB)/8, $0x0205010102050004
+DATA gridIQ3_S<>+1056(SB)/8, $0x0205030702050202
+DATA gridIQ3_S<>+1064(SB)/8, $0x0205050302050400
+DATA gridIQ3_S<>+1072(SB)/8, $0x0206000002050700
+DATA gridIQ3_S<>+1080(SB)/8, $0x0206000702060002
+DATA gridIQ3_S<>+1088(SB)/8, $0x0206050502060201
+DATA gridIQ3_S<>+1096(SB)/8, $0x0207000502060601
+DATA gridIQ3_S<>+1104(SB)/8, $0x0207020602070101
+DATA gridIQ3_S<>+1112(SB)/8, $0x0207040302070300
+DATA gridIQ3_S<>+1120(SB)/8, $0x0300000202070500
+DATA gridIQ3_S<>+1128(SB)/8, $0x0300010303000101
+DATA gridIQ3_S<>+1136(SB)/8, $0x0300010703000105
+DATA gridIQ3_S<>+1144(SB)/8, $0x0300030103000202
+DATA gridIQ3_S<>+1152(SB)/8, $0x0300030503000303
+DATA gridIQ3_S<>+1160(SB)/8, $0x0300040403000402
+DATA gridIQ3_S<>+1168(SB)/8, $0x0300050103000407
+DATA gridIQ3_S<>+1176(SB)/8, $0x0300070103000603
+DATA gridIQ3_S<>+1184(SB)/8, $0x0301000303010001
+DATA gridIQ3_S<>+1192(SB)/8, $0x0301010403010005
+DATA gridIQ3_S<>+1200(SB)/8, $0x0301020303010201
+DATA gridIQ3_S<>+1208(SB)/8, $0x0301060003010400
+DATA gridIQ3_S<>+1216(SB)/8, $0x0301070603010702
+DATA gridIQ3_S<>+1224(SB)/8, $0x0302010203020000
+DATA gridIQ3_S<>+1232(SB)/8, $0x0302030203020200
+DATA gridIQ3_S<>+1240(SB)/8, $0x0302050003020304
+DATA gridIQ3_S<>+1248(SB)/8, $0x0303010003030001
+DATA gridIQ3_S<>+1256(SB)/8, $0x0303020103030104
+DATA gridIQ3_S<>+1264(SB)/8, $0x0303020703030203
+DATA gridIQ3_S<>+1272(SB)/8, $0x0303040103030300
+DATA gridIQ3_S<>+1280(SB)/8, $0x0303040703030403
+DATA gridIQ3_S<>+1288(SB)/8, $0x0303070303030505
+DATA gridIQ3_S<>+1296(SB)/8, $0x0304010103040003
+DATA gridIQ3_S<>+1304(SB)/8, $0x0304020203040106
+DATA gridIQ3_S<>+1312(SB)/8, $0x0304050203040301
+DATA gridIQ3_S<>+1320(SB)/8, $0x0304060403040600
+DATA gridIQ3_S<>+1328(SB)/8, $0x0305010003050001
+DATA gridIQ3_S<>+1336(SB)/8, $0x0305020503050102
+DATA gridIQ3_S<>+1344(SB)/8, $0x0305040403050302
+DATA gridIQ3_S<>+1352(SB)/8, $0x0305070303050506
+DATA gridIQ3_S<>+1360(SB)/8, $0x0306040103060106
+DATA gridIQ3_S<>+1368(SB)/8, $0x0307000303070001
+DATA gridIQ3_S<>+1376(SB)/8, $0x0307020203070200
+DATA gridIQ3_S<>+1384(SB)/8, $0x0400000003070305
+DATA gridIQ3_S<>+1392(SB)/8, $0x0400010204000004
+DATA gridIQ3_S<>+1400(SB)/8, $0x0400020404000200
+DATA gridIQ3_S<>+1408(SB)/8, $0x0400030204000207
+DATA gridIQ3_S<>+1416(SB)/8, $0x0400050004000401
+DATA gridIQ3_S<>+1424(SB)/8, $0x0401000204000700
+DATA gridIQ3_S<>+1432(SB)/8, $0x0401010104010007
+DATA gridIQ3_S<>+1440(SB)/8, $0x0401020204010103
+DATA gridIQ3_S<>+1448(SB)/8, $0x0401030504010300
+DATA gridIQ3_S<>+1456(SB)/8, $0x0401050104010403
+DATA gridIQ3_S<>+1464(SB)/8, $0x0402000104010505
+DATA gridIQ3_S<>+1472(SB)/8, $0x0402010004020003
+DATA gridIQ3_S<>+1480(SB)/8, $0x0402020104020105
+DATA gridIQ3_S<>+1488(SB)/8, $0x0402040004020303
+DATA gridIQ3_S<>+1496(SB)/8, $0x0402060204020507
+DATA gridIQ3_S<>+1504(SB)/8, $0x0403000404020700
+DATA gridIQ3_S<>+1512(SB)/8, $0x0403010304030101
+DATA gridIQ3_S<>+1520(SB)/8, $0x0403020204030200
+DATA gridIQ3_S<>+1528(SB)/8, $0x0403030504030301
+DATA gridIQ3_S<>+1536(SB)/8, $0x0404000204040000
+DATA gridIQ3_S<>+1544(SB)/8, $0x0404030704040204
+DATA gridIQ3_S<>+1552(SB)/8, $0x0404070104040400
+DATA gridIQ3_S<>+1560(SB)/8, $0x0405000704050005
+DATA gridIQ3_S<>+1568(SB)/8, $0x0405060204050201
+DATA gridIQ3_S<>+1576(SB)/8, $0x0406030404060103
+DATA gridIQ3_S<>+1584(SB)/8, $0x0407010004060600
+DATA gridIQ3_S<>+1592(SB)/8, $0x0407030004070105
+DATA gridIQ3_S<>+1600(SB)/8, $0x0407050104070403
+DATA gridIQ3_S<>+1608(SB)/8, $0x0500010005000002
+DATA gridIQ3_S<>+1616(SB)/8, $0x0500020205000104
+DATA gridIQ3_S<>+1624(SB)/8, $0x0500040405000400
+DATA gridIQ3_S<>+1632(SB)/8, $0x0500050205000407
+DATA gridIQ3_S<>+1640(SB)/8, $0x0500070405000606
+DATA gridIQ3_S<>+1648(SB)/8, $0x0501000305010001
+DATA gridIQ3_S<>+1656(SB)/8, $0x0501010205010005
+DATA gridIQ3_S<>+1664(SB)/8, $0x0501030205010201
+DATA gridIQ3_S<>+1672(SB)/8, $0x0502000005010702
+DATA gridIQ3_S<>+1680(SB)/8, $0x0502020305020101
+DATA gridIQ3_S<>+1688(SB)/8, $0x0502030605020300
+DATA gridIQ3_S<>+1696(SB)/8, $0x0503000205020503
+DATA gridIQ3_S<>+1704(SB)/8, $0x0503010005030007
+DATA gridIQ3_S<>+1712(SB)/8, $0x0503040405030207
+DATA gridIQ3_S<>+1720(SB)/8, $0x0503060505030501
+DATA gridIQ3_S<>+1728(SB)/8, $0x0504000105030703
+DATA gridIQ3_S<>+1736(SB)/8, $0x0504020005040004
+DATA gridIQ3_S<>+1744(SB)/8, $0x0504040605040302
+DATA gridIQ3_S<>+1752(SB)/8, $0x0505020605050102
+DATA gridIQ3_S<>+1760(SB)/8, $0x0505050305050501
+DATA gridIQ3_S<>+1768(SB)/8, $0x0507000205060402
+DATA gridIQ3_S<>+1776(SB)/8, $0x0507020205070004
+DATA gridIQ3_S<>+1784(SB)/8, $0x0600010306000101
+DATA gridIQ3_S<>+1792(SB)/8, $0x0600030106000105
+DATA gridIQ3_S<>+1800(SB)/8, $0x0600060006000303
+DATA gridIQ3_S<>+1808(SB)/8, $0x0601020006010000
+DATA gridIQ3_S<>+1816(SB)/8, $0x0601060406010207
+DATA gridIQ3_S<>+1824(SB)/8, $0x0602030406020102
+DATA gridIQ3_S<>+1832(SB)/8, $0x0602050506020402
+DATA gridIQ3_S<>+1840(SB)/8, $0x0602070006020602
+DATA gridIQ3_S<>+1848(SB)/8, $0x0603010406030000
+DATA gridIQ3_S<>+1856(SB)/8, $0x0603040006030201
+DATA gridIQ3_S<>+1864(SB)/8, $0x0604040306040205
+DATA gridIQ3_S<>+1872(SB)/8, $0x0605000006040602
+DATA gridIQ3_S<>+1880(SB)/8, $0x0605030406050003
+DATA gridIQ3_S<>+1888(SB)/8, $0x0606000506050600
+DATA gridIQ3_S<>+1896(SB)/8, $0x0607010106060400
+DATA gridIQ3_S<>+1904(SB)/8, $0x0700000006070103
+DATA gridIQ3_S<>+1912(SB)/8, $0x0700000707000004
+DATA gridIQ3_S<>+1920(SB)/8, $0x0700020207000200
+DATA gridIQ3_S<>+1928(SB)/8, $0x0700040007000306
+DATA gridIQ3_S<>+1936(SB)/8, $0x0700060207000504
+DATA gridIQ3_S<>+1944(SB)/8, $0x0701010107010002
+DATA gridIQ3_S<>+1952(SB)/8, $0x0701040307010204
+DATA gridIQ3_S<>+1960(SB)/8, $0x0702000107010405
+DATA gridIQ3_S<>+1968(SB)/8, $0x0702010007020004
+DATA gridIQ3_S<>+1976(SB)/8, $0x0702020107020106
+DATA gridIQ3_S<>+1984(SB)/8, $0x0702050107020300
+DATA gridIQ3_S<>+1992(SB)/8, $0x0703030207030002
+DATA gridIQ3_S<>+2000(SB)/8, $0x0703050307030305
+DATA gridIQ3_S<>+2008(SB)/8, $0x0704000507040001
+DATA gridIQ3_S<>+2016(SB)/8, $0x0704020007040103
+DATA gridIQ3_S<>+2024(SB)/8, $0x0705020207040500
+DATA gridIQ3_S<>+2032(SB)/8, $0x0706000207050402
+DATA gridIQ3_S<>+2040(SB)/8, $0x0707000007060301
+GLOBL gridIQ3_S<>(SB), RODATA|NOPTR, $2048
+
+DATA gridIQ3_XXS<>+0(SB)/8, $0x0000000200000000
+DATA gridIQ3_XXS<>+8(SB)/8, $0x0000010100000004
+DATA gridIQ3_XXS<>+16(SB)/8, $0x0000010700000103
+DATA gridIQ3_XXS<>+24(SB)/8, $0x0000020200000200
+DATA gridIQ3_XXS<>+32(SB)/8, $0x0000040200000301
+DATA gridIQ3_XXS<>+40(SB)/8, $0x0000070500000703
+DATA gridIQ3_XXS<>+48(SB)/8, $0x0001000300010001
+DATA gridIQ3_XXS<>+56(SB)/8, $0x0001010200010100
+DATA gridIQ3_XXS<>+64(SB)/8, $0x0001020500010201
+DATA gridIQ3_XXS<>+72(SB)/8, $0x0001030200010300
+DATA gridIQ3_XXS<>+80(SB)/8, $0x0001050400010401
+DATA gridIQ3_XXS<>+88(SB)/8, $0x0002000000010700
+DATA gridIQ3_XXS<>+96(SB)/8, $0x0002000400020002
+DATA gridIQ3_XXS<>+104(SB)/8, $0x0002020000020101
+DATA gridIQ3_XXS<>+112(SB)/8, $0x0002030100020202
+DATA gridIQ3_XXS<>+120(SB)/8, $0x0002030700020303
+DATA gridIQ3_XXS<>+128(SB)/8, $0x0002050700020501
+DATA gridIQ3_XXS<>+136(SB)/8, $0x0003000100020705
+DATA gridIQ3_XXS<>+144(SB)/8, $0x0003010000030007
+DATA gridIQ3_XXS<>+152(SB)/8, $0x0003020500030102
+DATA gridIQ3_XXS<>+160(SB)/8, $0x0004010300030700
+DATA gridIQ3_XXS<>+168(SB)/8, $0x0004040400040307
+DATA gridIQ3_XXS<>+176(SB)/8, $0x0004070300040507
+DATA gridIQ3_XXS<>+184(SB)/8, $0x0005000100040705
+DATA gridIQ3_XXS<>+192(SB)/8, $0x0005030200050007
+DATA gridIQ3_XXS<>+200(SB)/8, $0x0006030500050502
+DATA gridIQ3_XXS<>+208(SB)/8, $0x0007010000060604
+DATA gridIQ3_XXS<>+216(SB)/8, $0x0007010600070104
+DATA gridIQ3_XXS<>+224(SB)/8, $0x0007060100070403
+DATA gridIQ3_XXS<>+232(SB)/8, $0x0100000301000001
+DATA gridIQ3_XXS<>+240(SB)/8, $0x0100010201000100
+DATA gridIQ3_XXS<>+248(SB)/8, $0x0100020301000201
+DATA gridIQ3_XXS<>+256(SB)/8, $0x0100030201000300
+DATA gridIQ3_XXS<>+264(SB)/8, $0x0100040701000304
+DATA gridIQ3_XXS<>+272(SB)/8, $0x0101000001000500
+DATA gridIQ3_XXS<>+280(SB)/8, $0x0101010101010002
+DATA gridIQ3_XXS<>+288(SB)/8, $0x0101020201010200
+DATA gridIQ3_XXS<>+296(SB)/8, $0x0102000301020001
+DATA gridIQ3_XXS<>+304(SB)/8, $0x0102010201020100
+DATA gridIQ3_XXS<>+312(SB)/8, $0x0102030001020201
+DATA gridIQ3_XXS<>+320(SB)/8, $0x0103000001020702
+DATA gridIQ3_XXS<>+328(SB)/8, $0x0103020001030002
+DATA gridIQ3_XXS<>+336(SB)/8, $0x0103040601030301
+DATA gridIQ3_XXS<>+344(SB)/8, $0x0104000101030606
+DATA gridIQ3_XXS<>+352(SB)/8, $0x0104050001040005
+DATA gridIQ3_XXS<>+360(SB)/8, $0x0105020401050200
+DATA gridIQ3_XXS<>+368(SB)/8, $0x0105070101050406
+DATA gridIQ3_XXS<>+376(SB)/8, $0x0107020201060005
+DATA gridIQ3_XXS<>+384(SB)/8, $0x0200000001070400
+DATA gridIQ3_XXS<>+392(SB)/8, $0x0200010102000002
+DATA gridIQ3_XXS<>+400(SB)/8, $0x0200020002000103
+DATA gridIQ3_XXS<>+408(SB)/8, $0x0200020602000202
+DATA gridIQ3_XXS<>+416(SB)/8, $0x0200040202000301
+DATA gridIQ3_XXS<>+424(SB)/8, $0x0201000302010001
+DATA gridIQ3_XXS<>+432(SB)/8, $0x0201010002010005
+DATA gridIQ3_XXS<>+440(SB)/8, $0x0201020102010102
+DATA gridIQ3_XXS<>+448(SB)/8, $0x0201060302010300
+DATA gridIQ3_XXS<>+456(SB)/8, $0x0201070002010607
+DATA gridIQ3_XXS<>+464(SB)/8, $0x0202000202020000
+DATA gridIQ3_XXS<>+472(SB)/8, $0x0202010702020101
+DATA gridIQ3_XXS<>+480(SB)/8, $0x0202020202020200
+DATA gridIQ3_XXS<>+488(SB)/8, $0x0202040002020307
+DATA gridIQ3_XXS<>+496(SB)/8, $0x0203000102020505
+DATA gridIQ3_XXS<>+504(SB)/8, $0x0203010402030100
+DATA gridIQ3_XXS<>+512(SB)/8, $0x0203070402030700
+DATA gridIQ3_XXS<>+520(SB)/8, $0x0204050302040305
+DATA gridIQ3_XXS<>+528(SB)/8, $0x0205020702050003
+DATA gridIQ3_XXS<>+536(SB)/8, $0x0205070402050401
+DATA gridIQ3_XXS<>+544(SB)/8, $0x0207000302070001
+DATA gridIQ3_XXS<>+552(SB)/8, $0x0207040502070106
+DATA gridIQ3_XXS<>+560(SB)/8, $0x0300010003000001
+DATA gridIQ3_XXS<>+568(SB)/8, $0x0300020103000102
+DATA gridIQ3_XXS<>+576(SB)/8, $0x0300050003000203
+DATA gridIQ3_XXS<>+584(SB)/8, $0x0300070203000605
+DATA gridIQ3_XXS<>+592(SB)/8, $0x0301000203010000
+DATA gridIQ3_XXS<>+600(SB)/8, $0x0301030103010200
+DATA gridIQ3_XXS<>+608(SB)/8, $0x0301040603010404
+DATA gridIQ3_XXS<>+616(SB)/8, $0x0302000303020001
+DATA gridIQ3_XXS<>+624(SB)/8, $0x0302020503020100
+DATA gridIQ3_XXS<>+632(SB)/8, $0x0302070203020502
+DATA gridIQ3_XXS<>+640(SB)/8, $0x0303030303030101
+DATA gridIQ3_XXS<>+648(SB)/8, $0x0304040703040300
+DATA gridIQ3_XXS<>+656(SB)/8, $0x0305000003040702
+DATA gridIQ3_XXS<>+664(SB)/8, $0x0305020203050006
+DATA gridIQ3_XXS<>+672(SB)/8, $0x0306010403050505
+DATA gridIQ3_XXS<>+680(SB)/8, $0x0306060303060306
+DATA gridIQ3_XXS<>+688(SB)/8, $0x0307060003070303
+DATA gridIQ3_XXS<>+696(SB)/8, $0x0400010704000004
+DATA gridIQ3_XXS<>+704(SB)/8, $0x0400030704000305
+DATA gridIQ3_XXS<>+712(SB)/8, $0x0400050704000503
+DATA gridIQ3_XXS<>+720(SB)/8, $0x0402020004010704
+DATA gridIQ3_XXS<>+728(SB)/8, $0x0402040004020307
+DATA gridIQ3_XXS<>+736(SB)/8, $0x0402060604020600
+DATA gridIQ3_XXS<>+744(SB)/8, $0x0403040504030007
+DATA gridIQ3_XXS<>+752(SB)/8, $0x0404050104040004
+DATA gridIQ3_XXS<>+760(SB)/8, $0x0405020504040604
+DATA gridIQ3_XXS<>+768(SB)/8, $0x0405070004050403
+DATA gridIQ3_XXS<>+776(SB)/8, $0x0407010004070005
+DATA gridIQ3_XXS<>+784(SB)/8, $0x0407030004070102
+DATA gridIQ3_XXS<>+792(SB)/8, $0x0500040105000102
+DATA gridIQ3_XXS<>+800(SB)/8, $0x0501000005000700
+DATA gridIQ3_XXS<>+808(SB)/8, $0x0501020605010006
+DATA gridIQ3_XXS<>+816(SB)/8, $0x0502010405010505
+DATA gridIQ3_XXS<>+824(SB)/8, $0x0502070205020302
+DATA gridIQ3_XXS<>+832(SB)/8, $0x0503050305030002
+DATA gridIQ3_XXS<>+840(SB)/8, $0x0504020305040100
+DATA gridIQ3_XXS<>+848(SB)/8, $0x0504070205040207
+DATA gridIQ3_XXS<>+856(SB)/8, $0x0505030105050002
+DATA gridIQ3_XXS<>+864(SB)/8, $0x0507020405060500
+DATA gridIQ3_XXS<>+872(SB)/8, $0x0600020405070402
+DATA gridIQ3_XXS<>+880(SB)/8, $0x0600040606000404
+DATA gridIQ3_XXS<>+888(SB)/8, $0x0601020106000604
+DATA gridIQ3_XXS<>+896(SB)/8, $0x0602010706010601
+DATA gridIQ3_XXS<>+904(SB)/8, $0x0603030006020604
+DATA gridIQ3_XXS<>+912(SB)/8, $0x0604040406030306
+DATA gridIQ3_XXS<>+920(SB)/8, $0x0605050206050005
+DATA gridIQ3_XXS<>+928(SB)/8, $0x0607000306060303
+DATA gridIQ3_XXS<>+936(SB)/8, $0x0700000306070201
+DATA gridIQ3_XXS<>+944(SB)/8, $0x0700000707000005
+DATA gridIQ3_XXS<>+952(SB)/8, $0x0700030207000100
+DATA gridIQ3_XXS<>+960(SB)/8, $0x0701020607000502
+DATA gridIQ3_XXS<>+968(SB)/8, $0x0702010207010400
+DATA gridIQ3_XXS<>+976(SB)/8, $0x0702050207020405
+DATA gridIQ3_XXS<>+984(SB)/8, $0x0703010507030000
+DATA gridIQ3_XXS<>+992(SB)/8, $0x0703060007030303
+DATA gridIQ3_XXS<>+1000(SB)/8, $0x0704040107040201
+DATA gridIQ3_XXS<>+1008(SB)/8, $0x0705000207050000
+DATA gridIQ3_XXS<>+1016(SB)/8, $0x0706030007050204
+GLOBL gridIQ3_XXS<>(SB), RODATA|NOPTR, $1024
+
+DATA gridIQ2_S<>+0(SB)/8, $0x0000000200000000
+DATA gridIQ2_S<>+8(SB)/8, $0x0000020000000101
+DATA gridIQ2_S<>+16(SB)/8, $0x0001000100000202
+DATA gridIQ2_S<>+24(SB)/8, $0x0001010200010100
+DATA gridIQ2_S<>+32(SB)/8, $0x0002000000010201
+DATA gridIQ2_S<>+40(SB)/8, $0x0002010100020002
+DATA gridIQ2_S<>+48(SB)/8, $0x0100000100020200
+DATA gridIQ2_S<>+56(SB)/8, $0x0100010201000100
+DATA gridIQ2_S<>+64(SB)/8, $0x0101000001000201
+DATA gridIQ2_S<>+72(SB)/8, $0x0101010101010002
+DATA gridIQ2_S<>+80(SB)/8, $0x0102000101010200
+DATA gridIQ2_S<>+88(SB)/8, $0x0102010201020100
+DATA gridIQ2_S<>+96(SB)/8, $0x0200000001020201
+DATA gridIQ2_S<>+104(SB)/8, $0x0200010102000002
+DATA gridIQ2_S<>+112(SB)/8, $0x0201000102000200
+DATA gridIQ2_S<>+120(SB)/8, $0x0202000002010100
+DATA gridIQ2_S<>+128(SB)/8, $0x0202020202020101
+DATA gridIQ2_S<>+136(SB)/8, $0x0000011000000011
+DATA gridIQ2_S<>+144(SB)/8, $0x0000021100000112
+DATA gridIQ2_S<>+152(SB)/8, $0x0001001200010010
+DATA gridIQ2_S<>+160(SB)/8, $0x0001021000010111
+DATA gridIQ2_S<>+168(SB)/8, $0x0002011000020011
+DATA gridIQ2_S<>+176(SB)/8, $0x0100001201000010
+DATA gridIQ2_S<>+184(SB)/8, $0x0100021001000111
+DATA gridIQ2_S<>+192(SB)/8, $0x0101011001010011
+DATA gridIQ2_S<>+200(SB)/8, $0x0101021101010112
+DATA gridIQ2_S<>+208(SB)/8, $0x0102011101020010
+DATA gridIQ2_S<>+216(SB)/8, $0x0200001101020210
+DATA gridIQ2_S<>+224(SB)/8, $0x0201001002000110
+DATA gridIQ2_S<>+232(SB)/8, $0x0201011102010012
+DATA gridIQ2_S<>+240(SB)/8, $0x0202011002020011
+DATA gridIQ2_S<>+248(SB)/8, $0x0000002200000020
+DATA gridIQ2_S<>+256(SB)/8, $0x0000022000000121
+DATA gridIQ2_S<>+264(SB)/8, $0x0001012000010021
+DATA gridIQ2_S<>+272(SB)/8, $0x0002022200020020
+DATA gridIQ2_S<>+280(SB)/8, $0x0100012001000021
+DATA gridIQ2_S<>+288(SB)/8, $0x0100022101000122
+DATA gridIQ2_S<>+296(SB)/8, $0x0101012101010020
+DATA gridIQ2_S<>+304(SB)/8, $0x0200012102000020
+DATA gridIQ2_S<>+312(SB)/8, $0x0201012002000222
+DATA gridIQ2_S<>+320(SB)/8, $0x0000100102020022
+DATA gridIQ2_S<>+328(SB)/8, $0x0000110200001100
+DATA gridIQ2_S<>+336(SB)/8, $0x0001100000001201
+DATA gridIQ2_S<>+344(SB)/8, $0x0001110100011002
+DATA gridIQ2_S<>+352(SB)/8, $0x0002100100011200
+DATA gridIQ2_S<>+360(SB)/8, $0x0002110200021100
+DATA gridIQ2_S<>+368(SB)/8, $0x0100100000021201
+DATA gridIQ2_S<>+376(SB)/8, $0x0100110101001002
+DATA gridIQ2_S<>+384(SB)/8, $0x0100120201001200
+DATA gridIQ2_S<>+392(SB)/8, $0x0101110001011001
+DATA gridIQ2_S<>+400(SB)/8, $0x0101120101011102
+DATA gridIQ2_S<>+408(SB)/8, $0x0102100201021000
+DATA gridIQ2_S<>+416(SB)/8, $0x0200100101021101
+DATA gridIQ2_S<>+424(SB)/8, $0x0200110202001100
+DATA gridIQ2_S<>+432(SB)/8, $0x0201100002001201
+DATA gridIQ2_S<>+440(SB)/8, $0x0201120002011101
+DATA gridIQ2_S<>+448(SB)/8, $0x0202110002021001
+DATA gridIQ2_S<>+456(SB)/8, $0x0000101200001010
+DATA gridIQ2_S<>+464(SB)/8, $0x0000121000001111
+DATA gridIQ2_S<>+472(SB)/8, $0x0001101100001212
+DATA gridIQ2_S<>+480(SB)/8, $0x0001111200011110
+DATA gridIQ2_S<>+488(SB)/8, $0x0002101000011211
+DATA gridIQ2_S<>+496(SB)/8, $0x0002121000021111
+DATA gridIQ2_S<>+504(SB)/8, $0x0100111001001011
+DATA gridIQ2_S<>+512(SB)/8, $0x0100121101001112
+DATA gridIQ2_S<>+520(SB)/8, $0x0101101201011010
+DATA gridIQ2_S<>+528(SB)/8, $0x0101121001011111
+DATA gridIQ2_S<>+536(SB)/8, $0x0102111001021011
+DATA gridIQ2_S<>+544(SB)/8, $0x0200101202001010
+DATA gridIQ2_S<>+552(SB)/8, $0x0200121002001111
+DATA gridIQ2_S<>+560(SB)/8, $0x0201111002011011
+DATA gridIQ2_S<>+568(SB)/8, $0x0000102102021010
+DATA gridIQ2_S<>+576(SB)/8, $0x0000112200001120
+DATA gridIQ2_S<>+584(SB)/8, $0x0001102000001221
+DATA gridIQ2_S<>+592(SB)/8, $0x0100102000011121
+DATA gridIQ2_S<>+600(SB)/8, $0x0100122001001121
+DATA gridIQ2_S<>+608(SB)/8, $0x0101112001011021
+DATA gridIQ2_S<>+616(SB)/8, $0x0200102101021020
+DATA gridIQ2_S<>+624(SB)/8, $0x0201102002001120
+DATA gridIQ2_S<>+632(SB)/8, $0x0000200200002000
+DATA gridIQ2_S<>+640(SB)/8, $0x0000220000002101
+DATA gridIQ2_S<>+648(SB)/8, $0x0001210000012001
+DATA gridIQ2_S<>+656(SB)/8, $0x0001220100012102
+DATA gridIQ2_S<>+664(SB)/8, $0x0002210100022000
+DATA gridIQ2_S<>+672(SB)/8, $0x0100200100022202
+DATA gridIQ2_S<>+680(SB)/8, $0x0100210201002100
+DATA gridIQ2_S<>+688(SB)/8, $0x0101200001002201
+DATA gridIQ2_S<>+696(SB)/8, $0x0101210101012002
+DATA gridIQ2_S<>+704(SB)/8, $0x0102200101012200
+DATA gridIQ2_S<>+712(SB)/8, $0x0200200001022100
+DATA gridIQ2_S<>+720(SB)/8, $0x0201210002002101
+DATA gridIQ2_S<>+728(SB)/8, $0x0000201102022202
+DATA gridIQ2_S<>+736(SB)/8, $0x0001201000002110
+DATA gridIQ2_S<>+744(SB)/8, $0x0001211100012012
+DATA gridIQ2_S<>+752(SB)/8, $0x0002201100012210
+DATA gridIQ2_S<>+760(SB)/8, $0x0100211101002010
+DATA gridIQ2_S<>+768(SB)/8, $0x0101201101002210
+DATA gridIQ2_S<>+776(SB)/8, $0x0102201001012110
+DATA gridIQ2_S<>+784(SB)/8, $0x0201201002002011
+DATA gridIQ2_S<>+792(SB)/8, $0x0001202100002020
+DATA gridIQ2_S<>+800(SB)/8, $0x0002202200012120
+DATA gridIQ2_S<>+808(SB)/8, $0x0002222200022220
+DATA gridIQ2_S<>+816(SB)/8, $0x0201222101012020
+DATA gridIQ2_S<>+824(SB)/8, $0x0010010000100001
+DATA gridIQ2_S<>+832(SB)/8, $0x0010020100100102
+DATA gridIQ2_S<>+840(SB)/8, $0x0011000200110000
+DATA gridIQ2_S<>+848(SB)/8, $0x0011020000110101
+DATA gridIQ2_S<>+856(SB)/8, $0x0012010000120001
+DATA gridIQ2_S<>+864(SB)/8, $0x0110000000120102
+DATA gridIQ2_S<>+872(SB)/8, $0x0110010101100002
+DATA gridIQ2_S<>+880(SB)/8, $0x0111000101100200
+DATA gridIQ2_S<>+888(SB)/8, $0x0111010201110100
+DATA gridIQ2_S<>+896(SB)/8, $0x0112000001110201
+DATA gridIQ2_S<>+904(SB)/8, $0x0112010101120002
+DATA gridIQ2_S<>+912(SB)/8, $0x0210000101120200
+DATA gridIQ2_S<>+920(SB)/8, $0x0210010202100100
+DATA gridIQ2_S<>+928(SB)/8, $0x0211010102110000
+DATA gridIQ2_S<>+936(SB)/8, $0x0212000102110200
+DATA gridIQ2_S<>+944(SB)/8, $0x0010001002120100
+DATA gridIQ2_S<>+952(SB)/8, $0x0010011100100012
+DATA gridIQ2_S<>+960(SB)/8, $0x0010021200100210
+DATA gridIQ2_S<>+968(SB)/8, $0x0011011000110011
+DATA gridIQ2_S<>+976(SB)/8, $0x0011021100110112
+DATA gridIQ2_S<>+984(SB)/8, $0x0012001200120010
+DATA gridIQ2_S<>+992(SB)/8, $0x0012021000120111
+DATA gridIQ2_S<>+1000(SB)/8, $0x0110011001100011
+DATA gridIQ2_S<>+1008(SB)/8, $0x0110021101100112
+DATA gridIQ2_S<>+1016(SB)/8, $0x0111001201110010
+DATA gridIQ2_S<>+1024(SB)/8, $0x0111021001110111
+DATA gridIQ2_S<>+1032(SB)/8, $0x0112011001120011
+DATA gridIQ2_S<>+1040(SB)/8, $0x0210001202100010
+DATA gridIQ2_S<>+1048(SB)/8, $0x0210021002100111
+DATA gridIQ2_S<>+1056(SB)/8, $0x0211011002110011
+DATA gridIQ2_S<>+1064(SB)/8, $0x0010012000100021
+DATA gridIQ2_S<>+1072(SB)/8, $0x0011002000100221
+DATA gridIQ2_S<>+1080(SB)/8, $0x0012002100110121
+DATA gridIQ2_S<>+1088(SB)/8, $0x0110002000120120
+DATA gridIQ2_S<>+1096(SB)/8, $0x0111002101100121
+DATA gridIQ2_S<>+1104(SB)/8, $0x0210002101110120
+DATA gridIQ2_S<>+1112(SB)/8, $0x0211002002100120
+DATA gridIQ2_S<>+1120(SB)/8, $0x0010100200101000
+DATA gridIQ2_S<>+1128(SB)/8, $0x0010120000101101
+DATA gridIQ2_S<>+1136(SB)/8, $0x0011110000111001
+DATA gridIQ2_S<>+1144(SB)/8, $0x0011120100111102
+DATA gridIQ2_S<>+1152(SB)/8, $0x0012110100121000
+DATA gridIQ2_S<>+1160(SB)/8, $0x0110100100121200
+DATA gridIQ2_S<>+1168(SB)/8, $0x0110110201101100
+DATA gridIQ2_S<>+1176(SB)/8, $0x0111100001101201
+DATA gridIQ2_S<>+1184(SB)/8, $0x0111110101111002
+DATA gridIQ2_S<>+1192(SB)/8, $0x0112100101111200
+DATA gridIQ2_S<>+1200(SB)/8, $0x0210100001121100
+DATA gridIQ2_S<>+1208(SB)/8, $0x0210110102101002
+DATA gridIQ2_S<>+1216(SB)/8, $0x0211100102101200
+DATA gridIQ2_S<>+1224(SB)/8, $0x0212100002111100
+DATA gridIQ2_S<>+1232(SB)/8, $0x0010111000101011
+DATA gridIQ2_S<>+1240(SB)/8, $0x0010121100101112
+DATA gridIQ2_S<>+1248(SB)/8, $0x0011101200111010
+DATA gridIQ2_S<>+1256(SB)/8, $0x0011121000111111
+DATA gridIQ2_S<>+1264(SB)/8, $0x0012111000121011
+DATA gridIQ2_S<>+1272(SB)/8, $0x0110101201101010
+DATA gridIQ2_S<>+1280(SB)/8, $0x0110121001101111
+DATA gridIQ2_S<>+1288(SB)/8, $0x0111111001111011
+DATA gridIQ2_S<>+1296(SB)/8, $0x0210101101121010
+DATA gridIQ2_S<>+1304(SB)/8, $0x0211101002101110
+DATA gridIQ2_S<>+1312(SB)/8, $0x0010112100101020
+DATA gridIQ2_S<>+1320(SB)/8, $0x0011102100101220
+DATA gridIQ2_S<>+1328(SB)/8, $0x0012102000111120
+DATA gridIQ2_S<>+1336(SB)/8, $0x0110112001101021
+DATA gridIQ2_S<>+1344(SB)/8, $0x0210102001111020
+DATA gridIQ2_S<>+1352(SB)/8, $0x0010200102121222
+DATA gridIQ2_S<>+1360(SB)/8, $0x0010210200102100
+DATA gridIQ2_S<>+1368(SB)/8, $0x0011200000102201
+DATA gridIQ2_S<>+1376(SB)/8, $0x0011220000112101
+DATA gridIQ2_S<>+1384(SB)/8, $0x0110200000122001
+DATA gridIQ2_S<>+1392(SB)/8, $0x0110210101102002
+DATA gridIQ2_S<>+1400(SB)/8, $0x0111200101102200
+DATA gridIQ2_S<>+1408(SB)/8, $0x0112200001112100
+DATA gridIQ2_S<>+1416(SB)/8, $0x0210210002102001
+DATA gridIQ2_S<>+1424(SB)/8, $0x0010201200102010
+DATA gridIQ2_S<>+1432(SB)/8, $0x0010221000102111
+DATA gridIQ2_S<>+1440(SB)/8, $0x0011211000112011
+DATA gridIQ2_S<>+1448(SB)/8, $0x0110201100122010
+DATA gridIQ2_S<>+1456(SB)/8, $0x0111201001102110
+DATA gridIQ2_S<>+1464(SB)/8, $0x0212201201122211
+DATA gridIQ2_S<>+1472(SB)/8, $0x0011202000102120
+DATA gridIQ2_S<>+1480(SB)/8, $0x0111212201102020
+DATA gridIQ2_S<>+1488(SB)/8, $0x0020000200200000
+DATA gridIQ2_S<>+1496(SB)/8, $0x0020020000200101
+DATA gridIQ2_S<>+1504(SB)/8, $0x0021010000210001
+DATA gridIQ2_S<>+1512(SB)/8, $0x0021020100210102
+DATA gridIQ2_S<>+1520(SB)/8, $0x0022010100220000
+DATA gridIQ2_S<>+1528(SB)/8, $0x0120000100220202
+DATA gridIQ2_S<>+1536(SB)/8, $0x0121000001200100
+DATA gridIQ2_S<>+1544(SB)/8, $0x0121010101210002
+DATA gridIQ2_S<>+1552(SB)/8, $0x0220000001220100
+DATA gridIQ2_S<>+1560(SB)/8, $0x0221010002200202
+DATA gridIQ2_S<>+1568(SB)/8, $0x0020001102220202
+DATA gridIQ2_S<>+1576(SB)/8, $0x0021001000200110
+DATA gridIQ2_S<>+1584(SB)/8, $0x0021011100210012
+DATA gridIQ2_S<>+1592(SB)/8, $0x0120001000220011
+DATA gridIQ2_S<>+1600(SB)/8, $0x0120011101200012
+DATA gridIQ2_S<>+1608(SB)/8, $0x0121011001210011
+DATA gridIQ2_S<>+1616(SB)/8, $0x0220001101220010
+DATA gridIQ2_S<>+1624(SB)/8, $0x0221001002200110
+DATA gridIQ2_S<>+1632(SB)/8, $0x0020022200200020
+DATA gridIQ2_S<>+1640(SB)/8, $0x0022022000220022
+DATA gridIQ2_S<>+1648(SB)/8, $0x0120012000220222
+DATA gridIQ2_S<>+1656(SB)/8, $0x0220022001210020
+DATA gridIQ2_S<>+1664(SB)/8, $0x0222022002200222
+DATA gridIQ2_S<>+1672(SB)/8, $0x0020110000201001
+DATA gridIQ2_S<>+1680(SB)/8, $0x0020120100201102
+DATA gridIQ2_S<>+1688(SB)/8, $0x0021110100211000
+DATA gridIQ2_S<>+1696(SB)/8, $0x0022100100211200
+DATA gridIQ2_S<>+1704(SB)/8, $0x0120100000221100
+DATA gridIQ2_S<>+1712(SB)/8, $0x0120110101201002
+DATA gridIQ2_S<>+1720(SB)/8, $0x0121100101201200
+DATA gridIQ2_S<>+1728(SB)/8, $0x0122100001211100
+DATA gridIQ2_S<>+1736(SB)/8, $0x0220110002201001
+DATA gridIQ2_S<>+1744(SB)/8, $0x0020101002211000
+DATA gridIQ2_S<>+1752(SB)/8, $0x0020121000201111
+DATA gridIQ2_S<>+1760(SB)/8, $0x0021111000211011
+DATA gridIQ2_S<>+1768(SB)/8, $0x0120101100221010
+DATA gridIQ2_S<>+1776(SB)/8, $0x0121101001201110
+DATA gridIQ2_S<>+1784(SB)/8, $0x0220101001221112
+DATA gridIQ2_S<>+1792(SB)/8, $0x0020112000201021
+DATA gridIQ2_S<>+1800(SB)/8, $0x0120102000211020
+DATA gridIQ2_S<>+1808(SB)/8, $0x0020200001211221
+DATA gridIQ2_S<>+1816(SB)/8, $0x0021200100202101
+DATA gridIQ2_S<>+1824(SB)/8, $0x0120200100212100
+DATA gridIQ2_S<>+1832(SB)/8, $0x0121200001202100
+DATA gridIQ2_S<>+1840(SB)/8, $0x0222220202202202
+DATA gridIQ2_S<>+1848(SB)/8, $0x0020211000202011
+DATA gridIQ2_S<>+1856(SB)/8, $0x0221211100212010
+DATA gridIQ2_S<>+1864(SB)/8, $0x0022202200202222
+DATA gridIQ2_S<>+1872(SB)/8, $0x0220222001222120
+DATA gridIQ2_S<>+1880(SB)/8, $0x1000000102202222
+DATA gridIQ2_S<>+1888(SB)/8, $0x1000010210000100
+DATA gridIQ2_S<>+1896(SB)/8, $0x1001000010000201
+DATA gridIQ2_S<>+1904(SB)/8, $0x1001010110010002
+DATA gridIQ2_S<>+1912(SB)/8, $0x1001020210010200
+DATA gridIQ2_S<>+1920(SB)/8, $0x1002010010020001
+DATA gridIQ2_S<>+1928(SB)/8, $0x1100000010020102
+DATA gridIQ2_S<>+1936(SB)/8, $0x1100010111000002
+DATA gridIQ2_S<>+1944(SB)/8, $0x1100020211000200
+DATA gridIQ2_S<>+1952(SB)/8, $0x1101010011010001
+DATA gridIQ2_S<>+1960(SB)/8, $0x1101020111010102
+DATA gridIQ2_S<>+1968(SB)/8, $0x1102000211020000
+DATA gridIQ2_S<>+1976(SB)/8, $0x1200000111020101
+DATA gridIQ2_S<>+1984(SB)/8, $0x1201000012000100
+DATA gridIQ2_S<>+1992(SB)/8, $0x1201020012010101
+DATA gridIQ2_S<>+2000(SB)/8, $0x1202010012020001
+DATA gridIQ2_S<>+2008(SB)/8, $0x1000001210000010
+DATA gridIQ2_S<>+2016(SB)/8, $0x1000021010000111
+DATA gridIQ2_S<>+2024(SB)/8, $0x1001011010010011
+DATA gridIQ2_S<>+2032(SB)/8, $0x1001021110010112
+DATA gridIQ2_S<>+2040(SB)/8, $0x1002001210020010
+DATA gridIQ2_S<>+2048(SB)/8, $0x1100001110020111
+DATA gridIQ2_S<>+2056(SB)/8, $0x1100011211000110
+DATA gridIQ2_S<>+2064(SB)/8, $0x1101001011000211
+DATA gridIQ2_S<>+2072(SB)/8, $0x1101011111010012
+DATA gridIQ2_S<>+2080(SB)/8, $0x1102001111010210
+DATA gridIQ2_S<>+2088(SB)/8, $0x1200001011020110
+DATA gridIQ2_S<>+2096(SB)/8, $0x1200011112000012
+DATA gridIQ2_S<>+2104(SB)/8, $0x1201001112000210
+DATA gridIQ2_S<>+2112(SB)/8, $0x1202001012010110
+DATA gridIQ2_S<>+2120(SB)/8, $0x1000012010000021
+DATA gridIQ2_S<>+2128(SB)/8, $0x1001002210010020
+DATA gridIQ2_S<>+2136(SB)/8, $0x1001022010010121
+DATA gridIQ2_S<>+2144(SB)/8, $0x1100002010020120
+DATA gridIQ2_S<>+2152(SB)/8, $0x1100022011000121
+DATA gridIQ2_S<>+2160(SB)/8, $0x1101012011010021
+DATA gridIQ2_S<>+2168(SB)/8, $0x1200002111020020
+DATA gridIQ2_S<>+2176(SB)/8, $0x1000100012000120
+DATA gridIQ2_S<>+2184(SB)/8, $0x1000110110001002
+DATA gridIQ2_S<>+2192(SB)/8, $0x1000120210001200
+DATA gridIQ2_S<>+2200(SB)/8, $0x1001110010011001
+DATA gridIQ2_S<>+2208(SB)/8, $0x1001120110011102
+DATA gridIQ2_S<>+2216(SB)/8, $0x1002100210021000
+DATA gridIQ2_S<>+2224(SB)/8, $0x1002120010021101
+DATA gridIQ2_S<>+2232(SB)/8, $0x1100110011001001
+DATA gridIQ2_S<>+2240(SB)/8, $0x1100120111001102
+DATA gridIQ2_S<>+2248(SB)/8, $0x1101100211011000
+DATA gridIQ2_S<>+2256(SB)/8, $0x1101120011011101
+DATA gridIQ2_S<>+2264(SB)/8, $0x1102110011021001
+DATA gridIQ2_S<>+2272(SB)/8, $0x1200100212001000
+DATA gridIQ2_S<>+2280(SB)/8, $0x1200120012001101
+DATA gridIQ2_S<>+2288(SB)/8, $0x1201110012011001
+DATA gridIQ2_S<>+2296(SB)/8, $0x1000101112021000
+DATA gridIQ2_S<>+2304(SB)/8, $0x1000111210001110
+DATA gridIQ2_S<>+2312(SB)/8, $0x1001101010001211
+DATA gridIQ2_S<>+2320(SB)/8, $0x1001111110011012
+DATA gridIQ2_S<>+2328(SB)/8, $0x1002101110011210
+DATA gridIQ2_S<>+2336(SB)/8, $0x1100101010021110
+DATA gridIQ2_S<>+2344(SB)/8, $0x1100111111001012
+DATA gridIQ2_S<>+2352(SB)/8, $0x1101101111001210
+DATA gridIQ2_S<>+2360(SB)/8, $0x1102101011011110
+DATA gridIQ2_S<>+2368(SB)/8, $0x1200101111021212
+DATA gridIQ2_S<>+2376(SB)/8, $0x1201101012001110
+DATA gridIQ2_S<>+2384(SB)/8, $0x1000102210001020
+DATA gridIQ2_S<>+2392(SB)/8, $0x1000122010001121
+DATA gridIQ2_S<>+2400(SB)/8, $0x1001112010011021
+DATA gridIQ2_S<>+2408(SB)/8, $0x1100102110021020
+DATA gridIQ2_S<>+2416(SB)/8, $0x1101102011001120
+DATA gridIQ2_S<>+2424(SB)/8, $0x1202112112001020
+DATA gridIQ2_S<>+2432(SB)/8, $0x1000210010002001
+DATA gridIQ2_S<>+2440(SB)/8, $0x1001200010002201
+DATA gridIQ2_S<>+2448(SB)/8, $0x1001210110012002
+DATA gridIQ2_S<>+2456(SB)/8, $0x1002200110012200
+DATA gridIQ2_S<>+2464(SB)/8, $0x1100200010022100
+DATA gridIQ2_S<>+2472(SB)/8, $0x1100210111002002
+DATA gridIQ2_S<>+2480(SB)/8, $0x1101200111002200
+DATA gridIQ2_S<>+2488(SB)/8, $0x1102200011012100
+DATA gridIQ2_S<>+2496(SB)/8, $0x1201200012002100
+DATA gridIQ2_S<>+2504(SB)/8, $0x1000201210002010
+DATA gridIQ2_S<>+2512(SB)/8, $0x1000221010002111
+DATA gridIQ2_S<>+2520(SB)/8, $0x1001211010012011
+DATA gridIQ2_S<>+2528(SB)/8, $0x1100201110022010
+DATA gridIQ2_S<>+2536(SB)/8, $0x1101201011002110
+DATA gridIQ2_S<>+2544(SB)/8, $0x1201211212002010
+DATA gridIQ2_S<>+2552(SB)/8, $0x1000212010002021
+DATA gridIQ2_S<>+2560(SB)/8, $0x1100202010012020
+DATA gridIQ2_S<>+2568(SB)/8, $0x1010000210100000
+DATA gridIQ2_S<>+2576(SB)/8, $0x1010020010100101
+DATA gridIQ2_S<>+2584(SB)/8, $0x1011010010110001
+DATA gridIQ2_S<>+2592(SB)/8, $0x1011020110110102
+DATA gridIQ2_S<>+2600(SB)/8, $0x1012000210120000
+DATA gridIQ2_S<>+2608(SB)/8, $0x1012020010120101
+DATA gridIQ2_S<>+2616(SB)/8, $0x1110010011100001
+DATA gridIQ2_S<>+2624(SB)/8, $0x1110020111100102
+DATA gridIQ2_S<>+2632(SB)/8, $0x1111000211110000
+DATA gridIQ2_S<>+2640(SB)/8, $0x1111020011110101
+DATA gridIQ2_S<>+2648(SB)/8, $0x1112010011120001
+DATA gridIQ2_S<>+2656(SB)/8, $0x1210000212100000
+DATA gridIQ2_S<>+2664(SB)/8, $0x1210020012100101
+DATA gridIQ2_S<>+2672(SB)/8, $0x1211010012110001
+DATA gridIQ2_S<>+2680(SB)/8, $0x1010011010100011
+DATA gridIQ2_S<>+2688(SB)/8, $0x1010021110100112
+DATA gridIQ2_S<>+2696(SB)/8, $0x1011001210110010
+DATA gridIQ2_S<>+2704(SB)/8, $0x1011021010110111
+DATA gridIQ2_S<>+2712(SB)/8, $0x1012011010120011
+DATA gridIQ2_S<>+2720(SB)/8, $0x1110001211100010
+DATA gridIQ2_S<>+2728(SB)/8, $0x1110021011100111
+DATA gridIQ2_S<>+2736(SB)/8, $0x1111011011110011
+DATA gridIQ2_S<>+2744(SB)/8, $0x1210001111120010
+DATA gridIQ2_S<>+2752(SB)/8, $0x1211001012100110
+DATA gridIQ2_S<>+2760(SB)/8, $0x1010012110100020
+DATA gridIQ2_S<>+2768(SB)/8, $0x1011002110100220
+DATA gridIQ2_S<>+2776(SB)/8, $0x1012002010110120
+DATA gridIQ2_S<>+2784(SB)/8, $0x1110012011100021
+DATA gridIQ2_S<>+2792(SB)/8, $0x1112022111110020
+DATA gridIQ2_S<>+2800(SB)/8, $0x1010100112100020
+DATA gridIQ2_S<>+2808(SB)/8, $0x1010110210101100
+DATA gridIQ2_S<>+2816(SB)/8, $0x1011100010101201
+DATA gridIQ2_S<>+2824(SB)/8, $0x1011110110111002
+DATA gridIQ2_S<>+2832(SB)/8, $0x1012100110111200
+DATA gridIQ2_S<>+2840(SB)/8, $0x1110100010121100
+DATA gridIQ2_S<>+2848(SB)/8, $0x1110110111101002
+DATA gridIQ2_S<>+2856(SB)/8, $0x1111100111101200
+DATA gridIQ2_S<>+2864(SB)/8, $0x1112100011111100
+DATA gridIQ2_S<>+2872(SB)/8, $0x1210110012101001
+DATA gridIQ2_S<>+2880(SB)/8, $0x1010101012111000
+DATA gridIQ2_S<>+2888(SB)/8, $0x1010111110101012
+DATA gridIQ2_S<>+2896(SB)/8, $0x1011101110101210
+DATA gridIQ2_S<>+2904(SB)/8, $0x1012101010111110
+DATA gridIQ2_S<>+2912(SB)/8, $0x1110111011101011
+DATA gridIQ2_S<>+2920(SB)/8, $0x1210101011111010
+DATA gridIQ2_S<>+2928(SB)/8, $0x1010112010101021
+DATA gridIQ2_S<>+2936(SB)/8, $0x1012112210111020
+DATA gridIQ2_S<>+2944(SB)/8, $0x1010200011101020
+DATA gridIQ2_S<>+2952(SB)/8, $0x1010210110102002
+DATA gridIQ2_S<>+2960(SB)/8, $0x1011200110102200
+DATA gridIQ2_S<>+2968(SB)/8, $0x1012200010112100
+DATA gridIQ2_S<>+2976(SB)/8, $0x1110210011102001
+DATA gridIQ2_S<>+2984(SB)/8, $0x1111220211112000
+DATA gridIQ2_S<>+2992(SB)/8, $0x1010201112102000
+DATA gridIQ2_S<>+3000(SB)/8, $0x1011201010102110
+DATA gridIQ2_S<>+3008(SB)/8, $0x1010202011102010
+DATA gridIQ2_S<>+3016(SB)/8, $0x1210212110112221
+DATA gridIQ2_S<>+3024(SB)/8, $0x1020000112122220
+DATA gridIQ2_S<>+3032(SB)/8, $0x1020010210200100
+DATA gridIQ2_S<>+3040(SB)/8, $0x1021000210210000
+DATA gridIQ2_S<>+3048(SB)/8, $0x1021020010210101
+DATA gridIQ2_S<>+3056(SB)/8, $0x1022010010220001
+DATA gridIQ2_S<>+3064(SB)/8, $0x1120010111200000
+DATA gridIQ2_S<>+3072(SB)/8, $0x1121000111200200
+DATA gridIQ2_S<>+3080(SB)/8, $0x1122000011210100
+DATA gridIQ2_S<>+3088(SB)/8, $0x1221000012200100
+DATA gridIQ2_S<>+3096(SB)/8, $0x1020001210200010
+DATA gridIQ2_S<>+3104(SB)/8, $0x1020021010200111
+DATA gridIQ2_S<>+3112(SB)/8, $0x1021011010210011
+DATA gridIQ2_S<>+3120(SB)/8, $0x1120001110220010
+DATA gridIQ2_S<>+3128(SB)/8, $0x1121001011200110
+DATA gridIQ2_S<>+3136(SB)/8, $0x1221021112200010
+DATA gridIQ2_S<>+3144(SB)/8, $0x1021002010200120
+DATA gridIQ2_S<>+3152(SB)/8, $0x1121012211200020
+DATA gridIQ2_S<>+3160(SB)/8, $0x1020100012220021
+DATA gridIQ2_S<>+3168(SB)/8, $0x1020120010201101
+DATA gridIQ2_S<>+3176(SB)/8, $0x1021110010211001
+DATA gridIQ2_S<>+3184(SB)/8, $0x1120100110221000
+DATA gridIQ2_S<>+3192(SB)/8, $0x1121100011201100
+DATA gridIQ2_S<>+3200(SB)/8, $0x1020101112201000
+DATA gridIQ2_S<>+3208(SB)/8, $0x1021101010201110
+DATA gridIQ2_S<>+3216(SB)/8, $0x1120121211201010
+DATA gridIQ2_S<>+3224(SB)/8, $0x1221101211221210
+DATA gridIQ2_S<>+3232(SB)/8, $0x1221112010201020
+DATA gridIQ2_S<>+3240(SB)/8, $0x1020210010202001
+DATA gridIQ2_S<>+3248(SB)/8, $0x1122210110212000
+DATA gridIQ2_S<>+3256(SB)/8, $0x1020201012212200
+DATA gridIQ2_S<>+3264(SB)/8, $0x1120202210222212
+DATA gridIQ2_S<>+3272(SB)/8, $0x2000000012222021
+DATA gridIQ2_S<>+3280(SB)/8, $0x2000010120000002
+DATA gridIQ2_S<>+3288(SB)/8, $0x2001000120000200
+DATA gridIQ2_S<>+3296(SB)/8, $0x2001020120010100
+DATA gridIQ2_S<>+3304(SB)/8, $0x2002010120020000
+DATA gridIQ2_S<>+3312(SB)/8, $0x2100010021000001
+DATA gridIQ2_S<>+3320(SB)/8, $0x2101000221010000
+DATA gridIQ2_S<>+3328(SB)/8, $0x2101020021010101
+DATA gridIQ2_S<>+3336(SB)/8, $0x2200000021020001
+DATA gridIQ2_S<>+3344(SB)/8, $0x2201000122000101
+DATA gridIQ2_S<>+3352(SB)/8, $0x2000001122010100
+DATA gridIQ2_S<>+3360(SB)/8, $0x2000021120000110
+DATA gridIQ2_S<>+3368(SB)/8, $0x2001001220010010
+DATA gridIQ2_S<>+3376(SB)/8, $0x2001021020010111
+DATA gridIQ2_S<>+3384(SB)/8, $0x2002011020020011
+DATA gridIQ2_S<>+3392(SB)/8, $0x2100001221000010
+DATA gridIQ2_S<>+3400(SB)/8, $0x2100021021000111
+DATA gridIQ2_S<>+3408(SB)/8, $0x2101011021010011
+DATA gridIQ2_S<>+3416(SB)/8, $0x2200011022000011
+DATA gridIQ2_S<>+3424(SB)/8, $0x2202021122010010
+DATA gridIQ2_S<>+3432(SB)/8, $0x2000012120000020
+DATA gridIQ2_S<>+3440(SB)/8, $0x2001002120000222
+DATA gridIQ2_S<>+3448(SB)/8, $0x2100002120010120
+DATA gridIQ2_S<>+3456(SB)/8, $0x2101002021000120
+DATA gridIQ2_S<>+3464(SB)/8, $0x2000110020001001
+DATA gridIQ2_S<>+3472(SB)/8, $0x2000120120001102
+DATA gridIQ2_S<>+3480(SB)/8, $0x2001100220011000
+DATA gridIQ2_S<>+3488(SB)/8, $0x2001120020011101
+DATA gridIQ2_S<>+3496(SB)/8, $0x2100100020021001
+DATA gridIQ2_S<>+3504(SB)/8, $0x2100110121001002
+DATA gridIQ2_S<>+3512(SB)/8, $0x2101100121001200
+DATA gridIQ2_S<>+3520(SB)/8, $0x2102100021011100
+DATA gridIQ2_S<>+3528(SB)/8, $0x2200110022001001
+DATA gridIQ2_S<>+3536(SB)/8, $0x2000101022011000
+DATA gridIQ2_S<>+3544(SB)/8, $0x2000111120001012
+DATA gridIQ2_S<>+3552(SB)/8, $0x2001101120001210
+DATA gridIQ2_S<>+3560(SB)/8, $0x2002101020011110
+DATA gridIQ2_S<>+3568(SB)/8, $0x2100111021001011
+DATA gridIQ2_S<>+3576(SB)/8, $0x2200101021011010
+DATA gridIQ2_S<>+3584(SB)/8, $0x2000102122001212
+DATA gridIQ2_S<>+3592(SB)/8, $0x2001102020001120
+DATA gridIQ2_S<>+3600(SB)/8, $0x2100102020021221
+DATA gridIQ2_S<>+3608(SB)/8, $0x2000210120002000
+DATA gridIQ2_S<>+3616(SB)/8, $0x2001210020012001
+DATA gridIQ2_S<>+3624(SB)/8, $0x2100210021002001
+DATA gridIQ2_S<>+3632(SB)/8, $0x2202200221012000
+DATA gridIQ2_S<>+3640(SB)/8, $0x2000211020002011
+DATA gridIQ2_S<>+3648(SB)/8, $0x2102211121002010
+DATA gridIQ2_S<>+3656(SB)/8, $0x2101222020022022
+DATA gridIQ2_S<>+3664(SB)/8, $0x2200202221012222
+DATA gridIQ2_S<>+3672(SB)/8, $0x2010000122022022
+DATA gridIQ2_S<>+3680(SB)/8, $0x2010020120100100
+DATA gridIQ2_S<>+3688(SB)/8, $0x2011000220110000
+DATA gridIQ2_S<>+3696(SB)/8, $0x2011020020110101
+DATA gridIQ2_S<>+3704(SB)/8, $0x2110000020120100
+DATA gridIQ2_S<>+3712(SB)/8, $0x2110010121100002
+DATA gridIQ2_S<>+3720(SB)/8, $0x2111000121100200
+DATA gridIQ2_S<>+3728(SB)/8, $0x2112000021110100
+DATA gridIQ2_S<>+3736(SB)/8, $0x2210010022100001
+DATA gridIQ2_S<>+3744(SB)/8, $0x2010001022110000
+DATA gridIQ2_S<>+3752(SB)/8, $0x2011001120100111
+DATA gridIQ2_S<>+3760(SB)/8, $0x2110001120110110
+DATA gridIQ2_S<>+3768(SB)/8, $0x2111001021100110
+DATA gridIQ2_S<>+3776(SB)/8, $0x2010002121110212
+DATA gridIQ2_S<>+3784(SB)/8, $0x2011002020100120
+DATA gridIQ2_S<>+3792(SB)/8, $0x2212012221100020
+DATA gridIQ2_S<>+3800(SB)/8, $0x2010100220101000
+DATA gridIQ2_S<>+3808(SB)/8, $0x2010120020101101
+DATA gridIQ2_S<>+3816(SB)/8, $0x2011110020111001
+DATA gridIQ2_S<>+3824(SB)/8, $0x2110100120121000
+DATA gridIQ2_S<>+3832(SB)/8, $0x2111100021101100
+DATA gridIQ2_S<>+3840(SB)/8, $0x2211110222101000
+DATA gridIQ2_S<>+3848(SB)/8, $0x2010111020101011
+DATA gridIQ2_S<>+3856(SB)/8, $0x2110101020111010
+DATA gridIQ2_S<>+3864(SB)/8, $0x2212101122111210
+DATA gridIQ2_S<>+3872(SB)/8, $0x2110112220101020
+DATA gridIQ2_S<>+3880(SB)/8, $0x2010200121121120
+DATA gridIQ2_S<>+3888(SB)/8, $0x2011200020102100
+DATA gridIQ2_S<>+3896(SB)/8, $0x2110200020122102
+DATA gridIQ2_S<>+3904(SB)/8, $0x2010201022122201
+DATA gridIQ2_S<>+3912(SB)/8, $0x2111201221102211
+DATA gridIQ2_S<>+3920(SB)/8, $0x2020000022112020
+DATA gridIQ2_S<>+3928(SB)/8, $0x2020020220200101
+DATA gridIQ2_S<>+3936(SB)/8, $0x2022000220210100
+DATA gridIQ2_S<>+3944(SB)/8, $0x2120000120220202
+DATA gridIQ2_S<>+3952(SB)/8, $0x2121000021200100
+DATA gridIQ2_S<>+3960(SB)/8, $0x2222020222220002
+DATA gridIQ2_S<>+3968(SB)/8, $0x2122011121200010
+DATA gridIQ2_S<>+3976(SB)/8, $0x2020022220200022
+DATA gridIQ2_S<>+3984(SB)/8, $0x2022022020220022
+DATA gridIQ2_S<>+3992(SB)/8, $0x2220002220220222
+DATA gridIQ2_S<>+4000(SB)/8, $0x2220022222200220
+DATA gridIQ2_S<>+4008(SB)/8, $0x2020100122220220
+DATA gridIQ2_S<>+4016(SB)/8, $0x2021100020201100
+DATA gridIQ2_S<>+4024(SB)/8, $0x2220120121201000
+DATA gridIQ2_S<>+4032(SB)/8, $0x2020101022221100
+DATA gridIQ2_S<>+4040(SB)/8, $0x2121102120211211
+DATA gridIQ2_S<>+4048(SB)/8, $0x2022220020202202
+DATA gridIQ2_S<>+4056(SB)/8, $0x2121211022222002
+DATA gridIQ2_S<>+4064(SB)/8, $0x2020222022202112
+DATA gridIQ2_S<>+4072(SB)/8, $0x2022202020202222
+DATA gridIQ2_S<>+4080(SB)/8, $0x2022222020222022
+DATA gridIQ2_S<>+4088(SB)/8, $0x2222222222202220
+GLOBL gridIQ2_S<>(SB), RODATA|NOPTR, $4096
+
+DATA gridIQ2_XS<>+0(SB)/8, $0x0000000200000000
+DATA gridIQ2_XS<>+8(SB)/8, $0x0000020000000101
+DATA gridIQ2_XS<>+16(SB)/8, $0x0001000100000202
+DATA gridIQ2_XS<>+24(SB)/8, $0x0001010200010100
+DATA gridIQ2_XS<>+32(SB)/8, $0x0002000000010201
+DATA gridIQ2_XS<>+40(SB)/8, $0x0002010100020002
+DATA gridIQ2_XS<>+48(SB)/8, $0x0100000100020200
+DATA gridIQ2_XS<>+56(SB)/8, $0x0100010201000100
+DATA gridIQ2_XS<>+64(SB)/8, $0x0101000001000201
+DATA gridIQ2_XS<>+72(SB)/8, $0x0101010101010002
+DATA gridIQ2_XS<>+80(SB)/8, $0x0102000101010200
+DATA gridIQ2_XS<>+88(SB)/8, $0x0200000001020100
+DATA gridIQ2_XS<>+96(SB)/8, $0x0200010102000002
+DATA gridIQ2_XS<>+104(SB)/8, $0x0201000102000200
+DATA gridIQ2_XS<>+112(SB)/8, $0x0201020102010100
+DATA gridIQ2_XS<>+120(SB)/8, $0x0000001102020000
+DATA gridIQ2_XS<>+128(SB)/8, $0x0000011200000110
+DATA gridIQ2_XS<>+136(SB)/8, $0x0001001000000211
+DATA gridIQ2_XS<>+144(SB)/8, $0x0001011100010012
+DATA gridIQ2_XS<>+152(SB)/8, $0x0001021200010210
+DATA gridIQ2_XS<>+160(SB)/8, $0x0002011000020011
+DATA gridIQ2_XS<>+168(SB)/8, $0x0100001201000010
+DATA gridIQ2_XS<>+176(SB)/8, $0x0100021001000111
+DATA gridIQ2_XS<>+184(SB)/8, $0x0101011001010011
+DATA gridIQ2_XS<>+192(SB)/8, $0x0102021001020010
+DATA gridIQ2_XS<>+200(SB)/8, $0x0200011002000011
+DATA gridIQ2_XS<>+208(SB)/8, $0x0000002002010010
+DATA gridIQ2_XS<>+216(SB)/8, $0x0000012100000022
+DATA gridIQ2_XS<>+224(SB)/8, $0x0001002100000220
+DATA gridIQ2_XS<>+232(SB)/8, $0x0002002000010120
+DATA gridIQ2_XS<>+240(SB)/8, $0x0100012001000021
+DATA gridIQ2_XS<>+248(SB)/8, $0x0101012101010020
+DATA gridIQ2_XS<>+256(SB)/8, $0x0200022202000020
+DATA gridIQ2_XS<>+264(SB)/8, $0x0000110000001001
+DATA gridIQ2_XS<>+272(SB)/8, $0x0000120100001102
+DATA gridIQ2_XS<>+280(SB)/8, $0x0001100200011000
+DATA gridIQ2_XS<>+288(SB)/8, $0x0001120000011101
+DATA gridIQ2_XS<>+296(SB)/8, $0x0002110000021001
+DATA gridIQ2_XS<>+304(SB)/8, $0x0100100201001000
+DATA gridIQ2_XS<>+312(SB)/8, $0x0100120001001101
+DATA gridIQ2_XS<>+320(SB)/8, $0x0101110001011001
+DATA gridIQ2_XS<>+328(SB)/8, $0x0102100001011102
+DATA gridIQ2_XS<>+336(SB)/8, $0x0200110002001001
+DATA gridIQ2_XS<>+344(SB)/8, $0x0000101002011000
+DATA gridIQ2_XS<>+352(SB)/8, $0x0000111100001012
+DATA gridIQ2_XS<>+360(SB)/8, $0x0001101100001210
+DATA gridIQ2_XS<>+368(SB)/8, $0x0002101000011110
+DATA gridIQ2_XS<>+376(SB)/8, $0x0100111001001011
+DATA gridIQ2_XS<>+384(SB)/8, $0x0102101101011010
+DATA gridIQ2_XS<>+392(SB)/8, $0x0000102102001010
+DATA gridIQ2_XS<>+400(SB)/8, $0x0001102000001120
+DATA gridIQ2_XS<>+408(SB)/8, $0x0100102000021122
+DATA gridIQ2_XS<>+416(SB)/8, $0x0200112001001022
+DATA gridIQ2_XS<>+424(SB)/8, $0x0000200200002000
+DATA gridIQ2_XS<>+432(SB)/8, $0x0000220000002101
+DATA gridIQ2_XS<>+440(SB)/8, $0x0001200100002202
+DATA gridIQ2_XS<>+448(SB)/8, $0x0002200000012100
+DATA gridIQ2_XS<>+456(SB)/8, $0x0100200100022101
+DATA gridIQ2_XS<>+464(SB)/8, $0x0101200001002100
+DATA gridIQ2_XS<>+472(SB)/8, $0x0200200001012200
+DATA gridIQ2_XS<>+480(SB)/8, $0x0202220202022000
+DATA gridIQ2_XS<>+488(SB)/8, $0x0000211000002011
+DATA gridIQ2_XS<>+496(SB)/8, $0x0100201000012010
+DATA gridIQ2_XS<>+504(SB)/8, $0x0200221102002011
+DATA gridIQ2_XS<>+512(SB)/8, $0x0002202000002020
+DATA gridIQ2_XS<>+520(SB)/8, $0x0201212200022220
+DATA gridIQ2_XS<>+528(SB)/8, $0x0010000102022020
+DATA gridIQ2_XS<>+536(SB)/8, $0x0010010200100100
+DATA gridIQ2_XS<>+544(SB)/8, $0x0011000000100201
+DATA gridIQ2_XS<>+552(SB)/8, $0x0011010100110002
+DATA gridIQ2_XS<>+560(SB)/8, $0x0012000100110200
+DATA gridIQ2_XS<>+568(SB)/8, $0x0110000000120100
+DATA gridIQ2_XS<>+576(SB)/8, $0x0110010101100002
+DATA gridIQ2_XS<>+584(SB)/8, $0x0111000101100200
+DATA gridIQ2_XS<>+592(SB)/8, $0x0112000001110100
+DATA gridIQ2_XS<>+600(SB)/8, $0x0210000101120202
+DATA gridIQ2_XS<>+608(SB)/8, $0x0211000002100100
+DATA gridIQ2_XS<>+616(SB)/8, $0x0010001200100010
+DATA gridIQ2_XS<>+624(SB)/8, $0x0010021000100111
+DATA gridIQ2_XS<>+632(SB)/8, $0x0011011000110011
+DATA gridIQ2_XS<>+640(SB)/8, $0x0110001100120010
+DATA gridIQ2_XS<>+648(SB)/8, $0x0111001001100110
+DATA gridIQ2_XS<>+656(SB)/8, $0x0211011002100010
+DATA gridIQ2_XS<>+664(SB)/8, $0x0010002102110112
+DATA gridIQ2_XS<>+672(SB)/8, $0x0010012200100120
+DATA gridIQ2_XS<>+680(SB)/8, $0x0110002000110020
+DATA gridIQ2_XS<>+688(SB)/8, $0x0010100001120020
+DATA gridIQ2_XS<>+696(SB)/8, $0x0010110100101002
+DATA gridIQ2_XS<>+704(SB)/8, $0x0011100100101200
+DATA gridIQ2_XS<>+712(SB)/8, $0x0012100000111100
+DATA gridIQ2_XS<>+720(SB)/8, $0x0110110001101001
+DATA gridIQ2_XS<>+728(SB)/8, $0x0111100001101201
+DATA gridIQ2_XS<>+736(SB)/8, $0x0210100001121100
+DATA gridIQ2_XS<>+744(SB)/8, $0x0010111000101011
+DATA gridIQ2_XS<>+752(SB)/8, $0x0110101000111010
+DATA gridIQ2_XS<>+760(SB)/8, $0x0011112000101020
+DATA gridIQ2_XS<>+768(SB)/8, $0x0010200101101221
+DATA gridIQ2_XS<>+776(SB)/8, $0x0011200000102100
+DATA gridIQ2_XS<>+784(SB)/8, $0x0110200000112002
+DATA gridIQ2_XS<>+792(SB)/8, $0x0210210201112100
+DATA gridIQ2_XS<>+800(SB)/8, $0x0010211100102010
+DATA gridIQ2_XS<>+808(SB)/8, $0x0111202101122112
+DATA gridIQ2_XS<>+816(SB)/8, $0x0020000002122221
+DATA gridIQ2_XS<>+824(SB)/8, $0x0020010100200002
+DATA gridIQ2_XS<>+832(SB)/8, $0x0020020200200200
+DATA gridIQ2_XS<>+840(SB)/8, $0x0021010000210001
+DATA gridIQ2_XS<>+848(SB)/8, $0x0120000100220000
+DATA gridIQ2_XS<>+856(SB)/8, $0x0121000001200100
+DATA gridIQ2_XS<>+864(SB)/8, $0x0222000002200000
+DATA gridIQ2_XS<>+872(SB)/8, $0x0020011000200011
+DATA gridIQ2_XS<>+880(SB)/8, $0x0120001000210010
+DATA gridIQ2_XS<>+888(SB)/8, $0x0122011101200210
+DATA gridIQ2_XS<>+896(SB)/8, $0x0022002200200020
+DATA gridIQ2_XS<>+904(SB)/8, $0x0222022002200020
+DATA gridIQ2_XS<>+912(SB)/8, $0x0020110000201001
+DATA gridIQ2_XS<>+920(SB)/8, $0x0022120100211000
+DATA gridIQ2_XS<>+928(SB)/8, $0x0020101001201000
+DATA gridIQ2_XS<>+936(SB)/8, $0x0121101201201011
+DATA gridIQ2_XS<>+944(SB)/8, $0x0020102102211211
+DATA gridIQ2_XS<>+952(SB)/8, $0x0222112200211222
+DATA gridIQ2_XS<>+960(SB)/8, $0x0020220000202000
+DATA gridIQ2_XS<>+968(SB)/8, $0x0022200000202202
+DATA gridIQ2_XS<>+976(SB)/8, $0x0220220001212101
+DATA gridIQ2_XS<>+984(SB)/8, $0x0122221002222002
+DATA gridIQ2_XS<>+992(SB)/8, $0x0020222002212010
+DATA gridIQ2_XS<>+1000(SB)/8, $0x0220202200222020
+DATA gridIQ2_XS<>+1008(SB)/8, $0x0220222202202220
+DATA gridIQ2_XS<>+1016(SB)/8, $0x1000010010000001
+DATA gridIQ2_XS<>+1024(SB)/8, $0x1000020110000102
+DATA gridIQ2_XS<>+1032(SB)/8, $0x1001000210010000
+DATA gridIQ2_XS<>+1040(SB)/8, $0x1001020010010101
+DATA gridIQ2_XS<>+1048(SB)/8, $0x1002010010020001
+DATA gridIQ2_XS<>+1056(SB)/8, $0x1100000211000000
+DATA gridIQ2_XS<>+1064(SB)/8, $0x1100020011000101
+DATA gridIQ2_XS<>+1072(SB)/8, $0x1101000111000202
+DATA gridIQ2_XS<>+1080(SB)/8, $0x1102000011010100
+DATA gridIQ2_XS<>+1088(SB)/8, $0x1200000111020101
+DATA gridIQ2_XS<>+1096(SB)/8, $0x1201000012000100
+DATA gridIQ2_XS<>+1104(SB)/8, $0x1000001210000010
+DATA gridIQ2_XS<>+1112(SB)/8, $0x1000021010000111
+DATA gridIQ2_XS<>+1120(SB)/8, $0x1001011010010011
+DATA gridIQ2_XS<>+1128(SB)/8, $0x1100001110020010
+DATA gridIQ2_XS<>+1136(SB)/8, $0x1101001011000110
+DATA gridIQ2_XS<>+1144(SB)/8, $0x1200011112000010
+DATA gridIQ2_XS<>+1152(SB)/8, $0x1000002112020012
+DATA gridIQ2_XS<>+1160(SB)/8, $0x1001002010000120
+DATA gridIQ2_XS<>+1168(SB)/8, $0x1002022110010022
+DATA gridIQ2_XS<>+1176(SB)/8, $0x1000100011000020
+DATA gridIQ2_XS<>+1184(SB)/8, $0x1000110110001002
+DATA gridIQ2_XS<>+1192(SB)/8, $0x1001100110001200
+DATA gridIQ2_XS<>+1200(SB)/8, $0x1001120110011100
+DATA gridIQ2_XS<>+1208(SB)/8, $0x1100100110021000
+DATA gridIQ2_XS<>+1216(SB)/8, $0x1101100011001100
+DATA gridIQ2_XS<>+1224(SB)/8, $0x1201110012001000
+DATA gridIQ2_XS<>+1232(SB)/8, $0x1000111010001011
+DATA gridIQ2_XS<>+1240(SB)/8, $0x1002111010011010
+DATA gridIQ2_XS<>+1248(SB)/8, $0x1201121211001010
+DATA gridIQ2_XS<>+1256(SB)/8, $0x1000122210001020
+DATA gridIQ2_XS<>+1264(SB)/8, $0x1101102011001120
+DATA gridIQ2_XS<>+1272(SB)/8, $0x1000210010002001
+DATA gridIQ2_XS<>+1280(SB)/8, $0x1100200010012000
+DATA gridIQ2_XS<>+1288(SB)/8, $0x1101210011002101
+DATA gridIQ2_XS<>+1296(SB)/8, $0x1000201011022002
+DATA gridIQ2_XS<>+1304(SB)/8, $0x1100211010012011
+DATA gridIQ2_XS<>+1312(SB)/8, $0x1102221111012010
+DATA gridIQ2_XS<>+1320(SB)/8, $0x1010000010002120
+DATA gridIQ2_XS<>+1328(SB)/8, $0x1010010110100002
+DATA gridIQ2_XS<>+1336(SB)/8, $0x1011000110100200
+DATA gridIQ2_XS<>+1344(SB)/8, $0x1012000010110100
+DATA gridIQ2_XS<>+1352(SB)/8, $0x1110000110120200
+DATA gridIQ2_XS<>+1360(SB)/8, $0x1111000011100100
+DATA gridIQ2_XS<>+1368(SB)/8, $0x1010001112100000
+DATA gridIQ2_XS<>+1376(SB)/8, $0x1011001010100110
+DATA gridIQ2_XS<>+1384(SB)/8, $0x1110001010110111
+DATA gridIQ2_XS<>+1392(SB)/8, $0x1010002011100012
+DATA gridIQ2_XS<>+1400(SB)/8, $0x1212022211100120
+DATA gridIQ2_XS<>+1408(SB)/8, $0x1010110010101001
+DATA gridIQ2_XS<>+1416(SB)/8, $0x1012100110111000
+DATA gridIQ2_XS<>+1424(SB)/8, $0x1112100011101000
+DATA gridIQ2_XS<>+1432(SB)/8, $0x1212100112101001
+DATA gridIQ2_XS<>+1440(SB)/8, $0x1010121010101010
+DATA gridIQ2_XS<>+1448(SB)/8, $0x1210121012101010
+DATA gridIQ2_XS<>+1456(SB)/8, $0x1112122010121021
+DATA gridIQ2_XS<>+1464(SB)/8, $0x1010200012121021
+DATA gridIQ2_XS<>+1472(SB)/8, $0x1110200110112100
+DATA gridIQ2_XS<>+1480(SB)/8, $0x1211220111112000
+DATA gridIQ2_XS<>+1488(SB)/8, $0x1110201010112212
+DATA gridIQ2_XS<>+1496(SB)/8, $0x1210212111102012
+DATA gridIQ2_XS<>+1504(SB)/8, $0x1020010010200001
+DATA gridIQ2_XS<>+1512(SB)/8, $0x1120000010210000
+DATA gridIQ2_XS<>+1520(SB)/8, $0x1122000211210100
+DATA gridIQ2_XS<>+1528(SB)/8, $0x1222020112200102
+DATA gridIQ2_XS<>+1536(SB)/8, $0x1022012010200010
+DATA gridIQ2_XS<>+1544(SB)/8, $0x1221002211200222
+DATA gridIQ2_XS<>+1552(SB)/8, $0x1021110210201000
+DATA gridIQ2_XS<>+1560(SB)/8, $0x1120101010211010
+DATA gridIQ2_XS<>+1568(SB)/8, $0x1222111011201111
+DATA gridIQ2_XS<>+1576(SB)/8, $0x1122220210202001
+DATA gridIQ2_XS<>+1584(SB)/8, $0x1020212210222111
+DATA gridIQ2_XS<>+1592(SB)/8, $0x1122202211212120
+DATA gridIQ2_XS<>+1600(SB)/8, $0x2000000220000000
+DATA gridIQ2_XS<>+1608(SB)/8, $0x2000020020000101
+DATA gridIQ2_XS<>+1616(SB)/8, $0x2001010020010001
+DATA gridIQ2_XS<>+1624(SB)/8, $0x2002020220020000
+DATA gridIQ2_XS<>+1632(SB)/8, $0x2100010021000001
+DATA gridIQ2_XS<>+1640(SB)/8, $0x2200000021010000
+DATA gridIQ2_XS<>+1648(SB)/8, $0x2202020022000002
+DATA gridIQ2_XS<>+1656(SB)/8, $0x2000001122020202
+DATA gridIQ2_XS<>+1664(SB)/8, $0x2000011220000110
+DATA gridIQ2_XS<>+1672(SB)/8, $0x2100001020010010
+DATA gridIQ2_XS<>+1680(SB)/8, $0x2101021121010011
+DATA gridIQ2_XS<>+1688(SB)/8, $0x2002002020000020
+DATA gridIQ2_XS<>+1696(SB)/8, $0x2200002222000020
+DATA gridIQ2_XS<>+1704(SB)/8, $0x2202022022020020
+DATA gridIQ2_XS<>+1712(SB)/8, $0x2000110020001001
+DATA gridIQ2_XS<>+1720(SB)/8, $0x2001100220011000
+DATA gridIQ2_XS<>+1728(SB)/8, $0x2100100020011101
+DATA gridIQ2_XS<>+1736(SB)/8, $0x2200120121021000
+DATA gridIQ2_XS<>+1744(SB)/8, $0x2100111020001010
+DATA gridIQ2_XS<>+1752(SB)/8, $0x2001122022021111
+DATA gridIQ2_XS<>+1760(SB)/8, $0x2000200021021222
+DATA gridIQ2_XS<>+1768(SB)/8, $0x2002210120002200
+DATA gridIQ2_XS<>+1776(SB)/8, $0x2200200021012202
+DATA gridIQ2_XS<>+1784(SB)/8, $0x2202220022002002
+DATA gridIQ2_XS<>+1792(SB)/8, $0x2002202220002112
+DATA gridIQ2_XS<>+1800(SB)/8, $0x2200222022002020
+DATA gridIQ2_XS<>+1808(SB)/8, $0x2202222022012122
+DATA gridIQ2_XS<>+1816(SB)/8, $0x2010010020100001
+DATA gridIQ2_XS<>+1824(SB)/8, $0x2110000020110000
+DATA gridIQ2_XS<>+1832(SB)/8, $0x2210010021110102
+DATA gridIQ2_XS<>+1840(SB)/8, $0x2012001220100010
+DATA gridIQ2_XS<>+1848(SB)/8, $0x2111012221120110
+DATA gridIQ2_XS<>+1856(SB)/8, $0x2010100022100221
+DATA gridIQ2_XS<>+1864(SB)/8, $0x2110110020101101
+DATA gridIQ2_XS<>+1872(SB)/8, $0x2111120021111000
+DATA gridIQ2_XS<>+1880(SB)/8, $0x2211101020121211
+DATA gridIQ2_XS<>+1888(SB)/8, $0x2110102122111012
+DATA gridIQ2_XS<>+1896(SB)/8, $0x2212210221112001
+DATA gridIQ2_XS<>+1904(SB)/8, $0x2011212121102211
+DATA gridIQ2_XS<>+1912(SB)/8, $0x2020000021122020
+DATA gridIQ2_XS<>+1920(SB)/8, $0x2020020020200002
+DATA gridIQ2_XS<>+1928(SB)/8, $0x2022000020200202
+DATA gridIQ2_XS<>+1936(SB)/8, $0x2222000020220202
+DATA gridIQ2_XS<>+1944(SB)/8, $0x2121021121210011
+DATA gridIQ2_XS<>+1952(SB)/8, $0x2020002022220112
+DATA gridIQ2_XS<>+1960(SB)/8, $0x2020022020200022
+DATA gridIQ2_XS<>+1968(SB)/8, $0x2220002020220222
+DATA gridIQ2_XS<>+1976(SB)/8, $0x2120100022220020
+DATA gridIQ2_XS<>+1984(SB)/8, $0x2122112122211101
+DATA gridIQ2_XS<>+1992(SB)/8, $0x2020220222211220
+DATA gridIQ2_XS<>+2000(SB)/8, $0x2022200220222000
+DATA gridIQ2_XS<>+2008(SB)/8, $0x2222200020222200
+DATA gridIQ2_XS<>+2016(SB)/8, $0x2020211022222200
+DATA gridIQ2_XS<>+2024(SB)/8, $0x2220211222202110
+DATA gridIQ2_XS<>+2032(SB)/8, $0x2022222220222220
+DATA gridIQ2_XS<>+2040(SB)/8, $0x2222222222212021
+GLOBL gridIQ2_XS<>(SB), RODATA|NOPTR, $2048
+
+DATA gridIQ2_XXS<>+0(SB)/8, $0x0000000200000000
+DATA gridIQ2_XXS<>+8(SB)/8, $0x0000020000000101
+DATA gridIQ2_XXS<>+16(SB)/8, $0x0001000100000202
+DATA gridIQ2_XXS<>+24(SB)/8, $0x0002000000010100
+DATA gridIQ2_XXS<>+32(SB)/8, $0x0002020000020002
+DATA gridIQ2_XXS<>+40(SB)/8, $0x0100000100020202
+DATA gridIQ2_XXS<>+48(SB)/8, $0x0101000001000100
+DATA gridIQ2_XXS<>+56(SB)/8, $0x0102000101010200
+DATA gridIQ2_XXS<>+64(SB)/8, $0x0200000001020100
+DATA gridIQ2_XXS<>+72(SB)/8, $0x0200020202000002
+DATA gridIQ2_XXS<>+80(SB)/8, $0x0000001102020002
+DATA gridIQ2_XXS<>+88(SB)/8, $0x0001001000000110
+DATA gridIQ2_XXS<>+96(SB)/8, $0x0100001000010111
+DATA gridIQ2_XXS<>+104(SB)/8, $0x0201021002000110
+DATA gridIQ2_XXS<>+112(SB)/8, $0x0000002200000020
+DATA gridIQ2_XXS<>+120(SB)/8, $0x0200002200020022
+DATA gridIQ2_XXS<>+128(SB)/8, $0x0000110000001001
+DATA gridIQ2_XXS<>+136(SB)/8, $0x0002100100011000
+DATA gridIQ2_XXS<>+144(SB)/8, $0x0100100000021100
+DATA gridIQ2_XXS<>+152(SB)/8, $0x0100120001001002
+DATA gridIQ2_XXS<>+160(SB)/8, $0x0200100101021000
+DATA gridIQ2_XXS<>+168(SB)/8, $0x0201100002001100
+DATA gridIQ2_XXS<>+176(SB)/8, $0x0000101002021100
+DATA gridIQ2_XXS<>+184(SB)/8, $0x0000121000001012
+DATA gridIQ2_XXS<>+192(SB)/8, $0x0100111200021010
+DATA gridIQ2_XXS<>+200(SB)/8, $0x0200101001021211
+DATA gridIQ2_XXS<>+208(SB)/8, $0x0000122102011011
+DATA gridIQ2_XXS<>+216(SB)/8, $0x0100102000011020
+DATA gridIQ2_XXS<>+224(SB)/8, $0x0202112002001120
+DATA gridIQ2_XXS<>+232(SB)/8, $0x0000210100002000
+DATA gridIQ2_XXS<>+240(SB)/8, $0x0001210000002200
+DATA gridIQ2_XXS<>+248(SB)/8, $0x0100200100022200
+DATA gridIQ2_XXS<>+256(SB)/8, $0x0101200001002100
+DATA gridIQ2_XXS<>+264(SB)/8, $0x0200220001012002
+DATA gridIQ2_XXS<>+272(SB)/8, $0x0100201000002110
+DATA gridIQ2_XXS<>+280(SB)/8, $0x0001212000002022
+DATA gridIQ2_XXS<>+288(SB)/8, $0x0010010000100001
+DATA gridIQ2_XXS<>+296(SB)/8, $0x0012000100110000
+DATA gridIQ2_XXS<>+304(SB)/8, $0x0112000001100000
+DATA gridIQ2_XXS<>+312(SB)/8, $0x0211000002100100
+DATA gridIQ2_XXS<>+320(SB)/8, $0x0010001002110101
+DATA gridIQ2_XXS<>+328(SB)/8, $0x0012001000100210
+DATA gridIQ2_XXS<>+336(SB)/8, $0x0111021201110010
+DATA gridIQ2_XXS<>+344(SB)/8, $0x0012012002100010
+DATA gridIQ2_XXS<>+352(SB)/8, $0x0010100001100121
+DATA gridIQ2_XXS<>+360(SB)/8, $0x0012100000101200
+DATA gridIQ2_XXS<>+368(SB)/8, $0x0110120100121101
+DATA gridIQ2_XXS<>+376(SB)/8, $0x0011121002101000
+DATA gridIQ2_XXS<>+384(SB)/8, $0x0010102001121012
+DATA gridIQ2_XXS<>+392(SB)/8, $0x0010200100111122
+DATA gridIQ2_XXS<>+400(SB)/8, $0x0011200000102100
+DATA gridIQ2_XXS<>+408(SB)/8, $0x0210200101102000
+DATA gridIQ2_XXS<>+416(SB)/8, $0x0010211100102010
+DATA gridIQ2_XXS<>+424(SB)/8, $0x0111202102122010
+DATA gridIQ2_XXS<>+432(SB)/8, $0x0020000200200000
+DATA gridIQ2_XXS<>+440(SB)/8, $0x0120010000200202
+DATA gridIQ2_XXS<>+448(SB)/8, $0x0220000001220001
+DATA gridIQ2_XXS<>+456(SB)/8, $0x0022021102200002
+DATA gridIQ2_XXS<>+464(SB)/8, $0x0020002001200210
+DATA gridIQ2_XXS<>+472(SB)/8, $0x0020100100200022
+DATA gridIQ2_XXS<>+480(SB)/8, $0x0021100000201100
+DATA gridIQ2_XXS<>+488(SB)/8, $0x0121110201201000
+DATA gridIQ2_XXS<>+496(SB)/8, $0x0120101100201010
+DATA gridIQ2_XXS<>+504(SB)/8, $0x0221102001221110
+DATA gridIQ2_XXS<>+512(SB)/8, $0x0022200000202200
+DATA gridIQ2_XXS<>+520(SB)/8, $0x0120212002212100
+DATA gridIQ2_XXS<>+528(SB)/8, $0x1000010010000001
+DATA gridIQ2_XXS<>+536(SB)/8, $0x1001020010010000
+DATA gridIQ2_XXS<>+544(SB)/8, $0x1002010010020001
+DATA gridIQ2_XXS<>+552(SB)/8, $0x1100020011000000
+DATA gridIQ2_XXS<>+560(SB)/8, $0x1102000011010102
+DATA gridIQ2_XXS<>+568(SB)/8, $0x1200010012000001
+DATA gridIQ2_XXS<>+576(SB)/8, $0x1000001012010000
+DATA gridIQ2_XXS<>+584(SB)/8, $0x1102001110020010
+DATA gridIQ2_XXS<>+592(SB)/8, $0x1200011112000010
+DATA gridIQ2_XXS<>+600(SB)/8, $0x1001002010000021
+DATA gridIQ2_XXS<>+608(SB)/8, $0x1101012211000220
+DATA gridIQ2_XXS<>+616(SB)/8, $0x1000100011020220
+DATA gridIQ2_XXS<>+624(SB)/8, $0x1002100010001200
+DATA gridIQ2_XXS<>+632(SB)/8, $0x1201120112001000
+DATA gridIQ2_XXS<>+640(SB)/8, $0x1002111010011012
+DATA gridIQ2_XXS<>+648(SB)/8, $0x1000200110001020
+DATA gridIQ2_XXS<>+656(SB)/8, $0x1001200010002100
+DATA gridIQ2_XXS<>+664(SB)/8, $0x1100210111002000
+DATA gridIQ2_XXS<>+672(SB)/8, $0x1101221010002010
+DATA gridIQ2_XXS<>+680(SB)/8, $0x1200201211022011
+DATA gridIQ2_XXS<>+688(SB)/8, $0x1201202011002121
+DATA gridIQ2_XXS<>+696(SB)/8, $0x1010020010100000
+DATA gridIQ2_XXS<>+704(SB)/8, $0x1011020110110001
+DATA gridIQ2_XXS<>+712(SB)/8, $0x1210000010120000
+DATA gridIQ2_XXS<>+720(SB)/8, $0x1010011012100200
+DATA gridIQ2_XXS<>+728(SB)/8, $0x1212011011100012
+DATA gridIQ2_XXS<>+736(SB)/8, $0x1211100012110021
+DATA gridIQ2_XXS<>+744(SB)/8, $0x1010121212111002
+DATA gridIQ2_XXS<>+752(SB)/8, $0x1111112010101021
+DATA gridIQ2_XXS<>+760(SB)/8, $0x1011200110102000
+DATA gridIQ2_XXS<>+768(SB)/8, $0x1112210010112201
+DATA gridIQ2_XXS<>+776(SB)/8, $0x1010222011102010
+DATA gridIQ2_XXS<>+784(SB)/8, $0x1021000010200100
+DATA gridIQ2_XXS<>+792(SB)/8, $0x1122020011200000
+DATA gridIQ2_XXS<>+800(SB)/8, $0x1121011110200010
+DATA gridIQ2_XXS<>+808(SB)/8, $0x1122002010210220
+DATA gridIQ2_XXS<>+816(SB)/8, $0x1020110110201000
+DATA gridIQ2_XXS<>+824(SB)/8, $0x1021101210211010
+DATA gridIQ2_XXS<>+832(SB)/8, $0x1120200212201110
+DATA gridIQ2_XXS<>+840(SB)/8, $0x2000000220000000
+DATA gridIQ2_XXS<>+848(SB)/8, $0x2100000120000202
+DATA gridIQ2_XXS<>+856(SB)/8, $0x2000011022000002
+DATA gridIQ2_XXS<>+864(SB)/8, $0x2100001020010210
+DATA gridIQ2_XXS<>+872(SB)/8, $0x2000100120010021
+DATA gridIQ2_XXS<>+880(SB)/8, $0x2001100020001100
+DATA gridIQ2_XXS<>+888(SB)/8, $0x2100100020011101
+DATA gridIQ2_XXS<>+896(SB)/8, $0x2000101021021000
+DATA gridIQ2_XXS<>+904(SB)/8, $0x2201111021001112
+DATA gridIQ2_XXS<>+912(SB)/8, $0x2100102020001221
+DATA gridIQ2_XXS<>+920(SB)/8, $0x2000200221021020
+DATA gridIQ2_XXS<>+928(SB)/8, $0x2001202120002110
+DATA gridIQ2_XXS<>+936(SB)/8, $0x2011000020100100
+DATA gridIQ2_XXS<>+944(SB)/8, $0x2110000020120100
+DATA gridIQ2_XXS<>+952(SB)/8, $0x2011011222120001
+DATA gridIQ2_XXS<>+960(SB)/8, $0x2110012122100010
+DATA gridIQ2_XXS<>+968(SB)/8, $0x2012100220101000
+DATA gridIQ2_XXS<>+976(SB)/8, $0x2111101121101100
+DATA gridIQ2_XXS<>+984(SB)/8, $0x2012201022102001
+DATA gridIQ2_XXS<>+992(SB)/8, $0x2121000020200002
+DATA gridIQ2_XXS<>+1000(SB)/8, $0x2020021122200101
+DATA gridIQ2_XXS<>+1008(SB)/8, $0x2021120020200020
+DATA gridIQ2_XXS<>+1016(SB)/8, $0x2020211021212000
+GLOBL gridIQ2_XXS<>(SB), RODATA|NOPTR, $1024

@@ -51,6 +51,30 @@ func packQ5_KAVX2(dst, src []byte)
 func packQ6_KAVX2(dst, src []byte)
 
 //go:noescape
+func packIQ4_NLAVX2(dst, src []byte)
+
+//go:noescape
+func packIQ4_XSAVX2(dst, src []byte)
+
+//go:noescape
+func packMXFP4AVX2(dst, src []byte)
+
+//go:noescape
+func packIQ3_SAVX2(dst, src []byte)
+
+//go:noescape
+func packIQ3_XXSAVX2(dst, src []byte)
+
+//go:noescape
+func packIQ2_SAVX2(dst, src []byte)
+
+//go:noescape
+func packIQ2_XSAVX2(dst, src []byte)
+
+//go:noescape
+func packIQ2_XXSAVX2(dst, src []byte)
+
+//go:noescape
 func quantizeQ8_0AVX2(dst, src []byte)
 
 //go:noescape
@@ -291,6 +315,165 @@ func multiplyQ6_Kx5AVX2(p *tile.Product)
 func multiplyQ6_Kx6AVX2(p *tile.Product)
 
 //go:noescape
+func multiplyIQ4_NLx1AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx2AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx3AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx4AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx5AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx6AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx1AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx2AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx3AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx4AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx5AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx6AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x1AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x2AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x3AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x4AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x5AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x6AVX2(p *tile.Product)
+
+//go:noescape
+func expandIQ3_SAVX2(to, step *byte)
+
+//go:noescape
+func multiplyIQ3_Sx1AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx2AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx3AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx4AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx5AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx6AVX2(p *tile.Product)
+
+//go:noescape
+func expandIQ3_XXSAVX2(to, step *byte)
+
+//go:noescape
+func multiplyIQ3_XXSx1AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx2AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx3AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx4AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx5AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx6AVX2(p *tile.Product)
+
+//go:noescape
+func expandIQ2_SAVX2(to, step *byte)
+
+//go:noescape
+func multiplyIQ2_Sx1AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx2AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx3AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx4AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx5AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx6AVX2(p *tile.Product)
+
+//go:noescape
+func expandIQ2_XSAVX2(to, step *byte)
+
+//go:noescape
+func multiplyIQ2_XSx1AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx2AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx3AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx4AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx5AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx6AVX2(p *tile.Product)
+
+//go:noescape
+func expandIQ2_XXSAVX2(to, step *byte)
+
+//go:noescape
+func multiplyIQ2_XXSx1AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx2AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx3AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx4AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx5AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx6AVX2(p *tile.Product)
+
+//go:noescape
 func mixX1AVX2(p *tile.Mix)
 
 //go:noescape
@@ -360,32 +543,48 @@ var avx2 = &tile.Kernels{
 	Merge:     mergeAVX2,
 	Mix:       []func(*tile.Mix){mixX1AVX2, mixX2AVX2, mixX3AVX2, mixX4AVX2, mixX5AVX2, mixX6AVX2},
 	Multiply: map[quant.Format][]func(*tile.Product){
-		quant.BF16: {multiplyBF16x1AVX2, multiplyBF16x2AVX2, multiplyBF16x3AVX2, multiplyBF16x4AVX2, multiplyBF16x5AVX2, multiplyBF16x6AVX2},
-		quant.F16:  {multiplyF16x1AVX2, multiplyF16x2AVX2, multiplyF16x3AVX2, multiplyF16x4AVX2, multiplyF16x5AVX2, multiplyF16x6AVX2},
-		quant.F32:  {multiplyF32x1AVX2, multiplyF32x2AVX2, multiplyF32x3AVX2, multiplyF32x4AVX2, multiplyF32x5AVX2, multiplyF32x6AVX2},
-		quant.Q2_K: {multiplyQ2_Kx1AVX2, multiplyQ2_Kx2AVX2, multiplyQ2_Kx3AVX2, multiplyQ2_Kx4AVX2, multiplyQ2_Kx5AVX2, multiplyQ2_Kx6AVX2},
-		quant.Q3_K: {multiplyQ3_Kx1AVX2, multiplyQ3_Kx2AVX2, multiplyQ3_Kx3AVX2, multiplyQ3_Kx4AVX2, multiplyQ3_Kx5AVX2, multiplyQ3_Kx6AVX2},
-		quant.Q4_0: {multiplyQ4_0x1AVX2, multiplyQ4_0x2AVX2, multiplyQ4_0x3AVX2, multiplyQ4_0x4AVX2, multiplyQ4_0x5AVX2, multiplyQ4_0x6AVX2},
-		quant.Q4_1: {multiplyQ4_1x1AVX2, multiplyQ4_1x2AVX2, multiplyQ4_1x3AVX2, multiplyQ4_1x4AVX2, multiplyQ4_1x5AVX2, multiplyQ4_1x6AVX2},
-		quant.Q4_K: {multiplyQ4_Kx1AVX2, multiplyQ4_Kx2AVX2, multiplyQ4_Kx3AVX2, multiplyQ4_Kx4AVX2, multiplyQ4_Kx5AVX2, multiplyQ4_Kx6AVX2},
-		quant.Q5_0: {multiplyQ5_0x1AVX2, multiplyQ5_0x2AVX2, multiplyQ5_0x3AVX2, multiplyQ5_0x4AVX2, multiplyQ5_0x5AVX2, multiplyQ5_0x6AVX2},
-		quant.Q5_1: {multiplyQ5_1x1AVX2, multiplyQ5_1x2AVX2, multiplyQ5_1x3AVX2, multiplyQ5_1x4AVX2, multiplyQ5_1x5AVX2, multiplyQ5_1x6AVX2},
-		quant.Q5_K: {multiplyQ5_Kx1AVX2, multiplyQ5_Kx2AVX2, multiplyQ5_Kx3AVX2, multiplyQ5_Kx4AVX2, multiplyQ5_Kx5AVX2, multiplyQ5_Kx6AVX2},
-		quant.Q6_K: {multiplyQ6_Kx1AVX2, multiplyQ6_Kx2AVX2, multiplyQ6_Kx3AVX2, multiplyQ6_Kx4AVX2, multiplyQ6_Kx5AVX2, multiplyQ6_Kx6AVX2},
-		quant.Q8_0: {multiplyQ8_0x1AVX2, multiplyQ8_0x2AVX2, multiplyQ8_0x3AVX2, multiplyQ8_0x4AVX2, multiplyQ8_0x5AVX2, multiplyQ8_0x6AVX2},
+		quant.BF16:    {multiplyBF16x1AVX2, multiplyBF16x2AVX2, multiplyBF16x3AVX2, multiplyBF16x4AVX2, multiplyBF16x5AVX2, multiplyBF16x6AVX2},
+		quant.F16:     {multiplyF16x1AVX2, multiplyF16x2AVX2, multiplyF16x3AVX2, multiplyF16x4AVX2, multiplyF16x5AVX2, multiplyF16x6AVX2},
+		quant.F32:     {multiplyF32x1AVX2, multiplyF32x2AVX2, multiplyF32x3AVX2, multiplyF32x4AVX2, multiplyF32x5AVX2, multiplyF32x6AVX2},
+		quant.IQ2_S:   {multiplyIQ2_Sx1AVX2, multiplyIQ2_Sx2AVX2, multiplyIQ2_Sx3AVX2, multiplyIQ2_Sx4AVX2, multiplyIQ2_Sx5AVX2, multiplyIQ2_Sx6AVX2},
+		quant.IQ2_XS:  {multiplyIQ2_XSx1AVX2, multiplyIQ2_XSx2AVX2, multiplyIQ2_XSx3AVX2, multiplyIQ2_XSx4AVX2, multiplyIQ2_XSx5AVX2, multiplyIQ2_XSx6AVX2},
+		quant.IQ2_XXS: {multiplyIQ2_XXSx1AVX2, multiplyIQ2_XXSx2AVX2, multiplyIQ2_XXSx3AVX2, multiplyIQ2_XXSx4AVX2, multiplyIQ2_XXSx5AVX2, multiplyIQ2_XXSx6AVX2},
+		quant.IQ3_S:   {multiplyIQ3_Sx1AVX2, multiplyIQ3_Sx2AVX2, multiplyIQ3_Sx3AVX2, multiplyIQ3_Sx4AVX2, multiplyIQ3_Sx5AVX2, multiplyIQ3_Sx6AVX2},
+		quant.IQ3_XXS: {multiplyIQ3_XXSx1AVX2, multiplyIQ3_XXSx2AVX2, multiplyIQ3_XXSx3AVX2, multiplyIQ3_XXSx4AVX2, multiplyIQ3_XXSx5AVX2, multiplyIQ3_XXSx6AVX2},
+		quant.IQ4_NL:  {multiplyIQ4_NLx1AVX2, multiplyIQ4_NLx2AVX2, multiplyIQ4_NLx3AVX2, multiplyIQ4_NLx4AVX2, multiplyIQ4_NLx5AVX2, multiplyIQ4_NLx6AVX2},
+		quant.IQ4_XS:  {multiplyIQ4_XSx1AVX2, multiplyIQ4_XSx2AVX2, multiplyIQ4_XSx3AVX2, multiplyIQ4_XSx4AVX2, multiplyIQ4_XSx5AVX2, multiplyIQ4_XSx6AVX2},
+		quant.MXFP4:   {multiplyMXFP4x1AVX2, multiplyMXFP4x2AVX2, multiplyMXFP4x3AVX2, multiplyMXFP4x4AVX2, multiplyMXFP4x5AVX2, multiplyMXFP4x6AVX2},
+		quant.Q2_K:    {multiplyQ2_Kx1AVX2, multiplyQ2_Kx2AVX2, multiplyQ2_Kx3AVX2, multiplyQ2_Kx4AVX2, multiplyQ2_Kx5AVX2, multiplyQ2_Kx6AVX2},
+		quant.Q3_K:    {multiplyQ3_Kx1AVX2, multiplyQ3_Kx2AVX2, multiplyQ3_Kx3AVX2, multiplyQ3_Kx4AVX2, multiplyQ3_Kx5AVX2, multiplyQ3_Kx6AVX2},
+		quant.Q4_0:    {multiplyQ4_0x1AVX2, multiplyQ4_0x2AVX2, multiplyQ4_0x3AVX2, multiplyQ4_0x4AVX2, multiplyQ4_0x5AVX2, multiplyQ4_0x6AVX2},
+		quant.Q4_1:    {multiplyQ4_1x1AVX2, multiplyQ4_1x2AVX2, multiplyQ4_1x3AVX2, multiplyQ4_1x4AVX2, multiplyQ4_1x5AVX2, multiplyQ4_1x6AVX2},
+		quant.Q4_K:    {multiplyQ4_Kx1AVX2, multiplyQ4_Kx2AVX2, multiplyQ4_Kx3AVX2, multiplyQ4_Kx4AVX2, multiplyQ4_Kx5AVX2, multiplyQ4_Kx6AVX2},
+		quant.Q5_0:    {multiplyQ5_0x1AVX2, multiplyQ5_0x2AVX2, multiplyQ5_0x3AVX2, multiplyQ5_0x4AVX2, multiplyQ5_0x5AVX2, multiplyQ5_0x6AVX2},
+		quant.Q5_1:    {multiplyQ5_1x1AVX2, multiplyQ5_1x2AVX2, multiplyQ5_1x3AVX2, multiplyQ5_1x4AVX2, multiplyQ5_1x5AVX2, multiplyQ5_1x6AVX2},
+		quant.Q5_K:    {multiplyQ5_Kx1AVX2, multiplyQ5_Kx2AVX2, multiplyQ5_Kx3AVX2, multiplyQ5_Kx4AVX2, multiplyQ5_Kx5AVX2, multiplyQ5_Kx6AVX2},
+		quant.Q6_K:    {multiplyQ6_Kx1AVX2, multiplyQ6_Kx2AVX2, multiplyQ6_Kx3AVX2, multiplyQ6_Kx4AVX2, multiplyQ6_Kx5AVX2, multiplyQ6_Kx6AVX2},
+		quant.Q8_0:    {multiplyQ8_0x1AVX2, multiplyQ8_0x2AVX2, multiplyQ8_0x3AVX2, multiplyQ8_0x4AVX2, multiplyQ8_0x5AVX2, multiplyQ8_0x6AVX2},
 	},
 	Name: "avx2",
 	Pack: map[quant.Format]func(dst, src []byte){
-		quant.Q2_K: packQ2_KAVX2,
-		quant.Q3_K: packQ3_KAVX2,
-		quant.Q4_0: packQ4_0AVX2,
-		quant.Q4_1: packQ4_1AVX2,
-		quant.Q4_K: packQ4_KAVX2,
-		quant.Q5_0: packQ5_0AVX2,
-		quant.Q5_1: packQ5_1AVX2,
-		quant.Q5_K: packQ5_KAVX2,
-		quant.Q6_K: packQ6_KAVX2,
-		quant.Q8_0: packQ8_0AVX2,
+		quant.IQ2_S:   packIQ2_SAVX2,
+		quant.IQ2_XS:  packIQ2_XSAVX2,
+		quant.IQ2_XXS: packIQ2_XXSAVX2,
+		quant.IQ3_S:   packIQ3_SAVX2,
+		quant.IQ3_XXS: packIQ3_XXSAVX2,
+		quant.IQ4_NL:  packIQ4_NLAVX2,
+		quant.IQ4_XS:  packIQ4_XSAVX2,
+		quant.MXFP4:   packMXFP4AVX2,
+		quant.Q2_K:    packQ2_KAVX2,
+		quant.Q3_K:    packQ3_KAVX2,
+		quant.Q4_0:    packQ4_0AVX2,
+		quant.Q4_1:    packQ4_1AVX2,
+		quant.Q4_K:    packQ4_KAVX2,
+		quant.Q5_0:    packQ5_0AVX2,
+		quant.Q5_1:    packQ5_1AVX2,
+		quant.Q5_K:    packQ5_KAVX2,
+		quant.Q6_K:    packQ6_KAVX2,
+		quant.Q8_0:    packQ8_0AVX2,
 	},
 	Prepare: map[int]func(dst []byte, x []float32, token, tokens int, sumFactor int32){
 		256: prepare256AVX2,
@@ -875,6 +1074,309 @@ func multiplyQ6_Kx11AVX512(p *tile.Product)
 func multiplyQ6_Kx12AVX512(p *tile.Product)
 
 //go:noescape
+func multiplyIQ4_NLx1AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx2AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx3AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx4AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx5AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx6AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx7AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx8AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx9AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx10AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx11AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx12AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx1AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx2AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx3AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx4AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx5AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx6AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx7AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx8AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx9AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx10AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx11AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx12AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x1AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x2AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x3AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x4AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x5AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x6AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x7AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x8AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x9AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x10AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x11AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x12AVX512(p *tile.Product)
+
+//go:noescape
+func expandIQ3_SAVX512(to, step *byte)
+
+//go:noescape
+func multiplyIQ3_Sx1AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx2AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx3AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx4AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx5AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx6AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx7AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx8AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx9AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx10AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx11AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx12AVX512(p *tile.Product)
+
+//go:noescape
+func expandIQ3_XXSAVX512(to, step *byte)
+
+//go:noescape
+func multiplyIQ3_XXSx1AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx2AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx3AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx4AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx5AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx6AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx7AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx8AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx9AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx10AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx11AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx12AVX512(p *tile.Product)
+
+//go:noescape
+func expandIQ2_SAVX512(to, step *byte)
+
+//go:noescape
+func multiplyIQ2_Sx1AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx2AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx3AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx4AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx5AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx6AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx7AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx8AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx9AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx10AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx11AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx12AVX512(p *tile.Product)
+
+//go:noescape
+func expandIQ2_XSAVX512(to, step *byte)
+
+//go:noescape
+func multiplyIQ2_XSx1AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx2AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx3AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx4AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx5AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx6AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx7AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx8AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx9AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx10AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx11AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx12AVX512(p *tile.Product)
+
+//go:noescape
+func expandIQ2_XXSAVX512(to, step *byte)
+
+//go:noescape
+func multiplyIQ2_XXSx1AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx2AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx3AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx4AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx5AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx6AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx7AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx8AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx9AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx10AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx11AVX512(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx12AVX512(p *tile.Product)
+
+//go:noescape
 func mixX1AVX512(p *tile.Mix)
 
 //go:noescape
@@ -944,32 +1446,48 @@ var avx512 = &tile.Kernels{
 	Merge:     mergeAVX512,
 	Mix:       []func(*tile.Mix){mixX1AVX512, mixX2AVX512, mixX3AVX512, mixX4AVX512, mixX5AVX512, mixX6AVX512},
 	Multiply: map[quant.Format][]func(*tile.Product){
-		quant.BF16: {multiplyBF16x1AVX512, multiplyBF16x2AVX512, multiplyBF16x3AVX512, multiplyBF16x4AVX512, multiplyBF16x5AVX512, multiplyBF16x6AVX512, multiplyBF16x7AVX512, multiplyBF16x8AVX512, multiplyBF16x9AVX512, multiplyBF16x10AVX512, multiplyBF16x11AVX512, multiplyBF16x12AVX512},
-		quant.F16:  {multiplyF16x1AVX512, multiplyF16x2AVX512, multiplyF16x3AVX512, multiplyF16x4AVX512, multiplyF16x5AVX512, multiplyF16x6AVX512, multiplyF16x7AVX512, multiplyF16x8AVX512, multiplyF16x9AVX512, multiplyF16x10AVX512, multiplyF16x11AVX512, multiplyF16x12AVX512},
-		quant.F32:  {multiplyF32x1AVX512, multiplyF32x2AVX512, multiplyF32x3AVX512, multiplyF32x4AVX512, multiplyF32x5AVX512, multiplyF32x6AVX512, multiplyF32x7AVX512, multiplyF32x8AVX512, multiplyF32x9AVX512, multiplyF32x10AVX512, multiplyF32x11AVX512, multiplyF32x12AVX512},
-		quant.Q2_K: {multiplyQ2_Kx1AVX512, multiplyQ2_Kx2AVX512, multiplyQ2_Kx3AVX512, multiplyQ2_Kx4AVX512, multiplyQ2_Kx5AVX512, multiplyQ2_Kx6AVX512, multiplyQ2_Kx7AVX512, multiplyQ2_Kx8AVX512, multiplyQ2_Kx9AVX512, multiplyQ2_Kx10AVX512, multiplyQ2_Kx11AVX512, multiplyQ2_Kx12AVX512},
-		quant.Q3_K: {multiplyQ3_Kx1AVX512, multiplyQ3_Kx2AVX512, multiplyQ3_Kx3AVX512, multiplyQ3_Kx4AVX512, multiplyQ3_Kx5AVX512, multiplyQ3_Kx6AVX512, multiplyQ3_Kx7AVX512, multiplyQ3_Kx8AVX512, multiplyQ3_Kx9AVX512, multiplyQ3_Kx10AVX512, multiplyQ3_Kx11AVX512, multiplyQ3_Kx12AVX512},
-		quant.Q4_0: {multiplyQ4_0x1AVX512, multiplyQ4_0x2AVX512, multiplyQ4_0x3AVX512, multiplyQ4_0x4AVX512, multiplyQ4_0x5AVX512, multiplyQ4_0x6AVX512, multiplyQ4_0x7AVX512, multiplyQ4_0x8AVX512, multiplyQ4_0x9AVX512, multiplyQ4_0x10AVX512, multiplyQ4_0x11AVX512, multiplyQ4_0x12AVX512},
-		quant.Q4_1: {multiplyQ4_1x1AVX512, multiplyQ4_1x2AVX512, multiplyQ4_1x3AVX512, multiplyQ4_1x4AVX512, multiplyQ4_1x5AVX512, multiplyQ4_1x6AVX512, multiplyQ4_1x7AVX512, multiplyQ4_1x8AVX512, multiplyQ4_1x9AVX512, multiplyQ4_1x10AVX512, multiplyQ4_1x11AVX512, multiplyQ4_1x12AVX512},
-		quant.Q4_K: {multiplyQ4_Kx1AVX512, multiplyQ4_Kx2AVX512, multiplyQ4_Kx3AVX512, multiplyQ4_Kx4AVX512, multiplyQ4_Kx5AVX512, multiplyQ4_Kx6AVX512, multiplyQ4_Kx7AVX512, multiplyQ4_Kx8AVX512, multiplyQ4_Kx9AVX512, multiplyQ4_Kx10AVX512, multiplyQ4_Kx11AVX512, multiplyQ4_Kx12AVX512},
-		quant.Q5_0: {multiplyQ5_0x1AVX512, multiplyQ5_0x2AVX512, multiplyQ5_0x3AVX512, multiplyQ5_0x4AVX512, multiplyQ5_0x5AVX512, multiplyQ5_0x6AVX512, multiplyQ5_0x7AVX512, multiplyQ5_0x8AVX512, multiplyQ5_0x9AVX512, multiplyQ5_0x10AVX512, multiplyQ5_0x11AVX512, multiplyQ5_0x12AVX512},
-		quant.Q5_1: {multiplyQ5_1x1AVX512, multiplyQ5_1x2AVX512, multiplyQ5_1x3AVX512, multiplyQ5_1x4AVX512, multiplyQ5_1x5AVX512, multiplyQ5_1x6AVX512, multiplyQ5_1x7AVX512, multiplyQ5_1x8AVX512, multiplyQ5_1x9AVX512, multiplyQ5_1x10AVX512, multiplyQ5_1x11AVX512, multiplyQ5_1x12AVX512},
-		quant.Q5_K: {multiplyQ5_Kx1AVX512, multiplyQ5_Kx2AVX512, multiplyQ5_Kx3AVX512, multiplyQ5_Kx4AVX512, multiplyQ5_Kx5AVX512, multiplyQ5_Kx6AVX512, multiplyQ5_Kx7AVX512, multiplyQ5_Kx8AVX512, multiplyQ5_Kx9AVX512, multiplyQ5_Kx10AVX512, multiplyQ5_Kx11AVX512, multiplyQ5_Kx12AVX512},
-		quant.Q6_K: {multiplyQ6_Kx1AVX512, multiplyQ6_Kx2AVX512, multiplyQ6_Kx3AVX512, multiplyQ6_Kx4AVX512, multiplyQ6_Kx5AVX512, multiplyQ6_Kx6AVX512, multiplyQ6_Kx7AVX512, multiplyQ6_Kx8AVX512, multiplyQ6_Kx9AVX512, multiplyQ6_Kx10AVX512, multiplyQ6_Kx11AVX512, multiplyQ6_Kx12AVX512},
-		quant.Q8_0: {multiplyQ8_0x1AVX512, multiplyQ8_0x2AVX512, multiplyQ8_0x3AVX512, multiplyQ8_0x4AVX512, multiplyQ8_0x5AVX512, multiplyQ8_0x6AVX512, multiplyQ8_0x7AVX512, multiplyQ8_0x8AVX512, multiplyQ8_0x9AVX512, multiplyQ8_0x10AVX512, multiplyQ8_0x11AVX512, multiplyQ8_0x12AVX512},
+		quant.BF16:    {multiplyBF16x1AVX512, multiplyBF16x2AVX512, multiplyBF16x3AVX512, multiplyBF16x4AVX512, multiplyBF16x5AVX512, multiplyBF16x6AVX512, multiplyBF16x7AVX512, multiplyBF16x8AVX512, multiplyBF16x9AVX512, multiplyBF16x10AVX512, multiplyBF16x11AVX512, multiplyBF16x12AVX512},
+		quant.F16:     {multiplyF16x1AVX512, multiplyF16x2AVX512, multiplyF16x3AVX512, multiplyF16x4AVX512, multiplyF16x5AVX512, multiplyF16x6AVX512, multiplyF16x7AVX512, multiplyF16x8AVX512, multiplyF16x9AVX512, multiplyF16x10AVX512, multiplyF16x11AVX512, multiplyF16x12AVX512},
+		quant.F32:     {multiplyF32x1AVX512, multiplyF32x2AVX512, multiplyF32x3AVX512, multiplyF32x4AVX512, multiplyF32x5AVX512, multiplyF32x6AVX512, multiplyF32x7AVX512, multiplyF32x8AVX512, multiplyF32x9AVX512, multiplyF32x10AVX512, multiplyF32x11AVX512, multiplyF32x12AVX512},
+		quant.IQ2_S:   {multiplyIQ2_Sx1AVX512, multiplyIQ2_Sx2AVX512, multiplyIQ2_Sx3AVX512, multiplyIQ2_Sx4AVX512, multiplyIQ2_Sx5AVX512, multiplyIQ2_Sx6AVX512, multiplyIQ2_Sx7AVX512, multiplyIQ2_Sx8AVX512, multiplyIQ2_Sx9AVX512, multiplyIQ2_Sx10AVX512, multiplyIQ2_Sx11AVX512, multiplyIQ2_Sx12AVX512},
+		quant.IQ2_XS:  {multiplyIQ2_XSx1AVX512, multiplyIQ2_XSx2AVX512, multiplyIQ2_XSx3AVX512, multiplyIQ2_XSx4AVX512, multiplyIQ2_XSx5AVX512, multiplyIQ2_XSx6AVX512, multiplyIQ2_XSx7AVX512, multiplyIQ2_XSx8AVX512, multiplyIQ2_XSx9AVX512, multiplyIQ2_XSx10AVX512, multiplyIQ2_XSx11AVX512, multiplyIQ2_XSx12AVX512},
+		quant.IQ2_XXS: {multiplyIQ2_XXSx1AVX512, multiplyIQ2_XXSx2AVX512, multiplyIQ2_XXSx3AVX512, multiplyIQ2_XXSx4AVX512, multiplyIQ2_XXSx5AVX512, multiplyIQ2_XXSx6AVX512, multiplyIQ2_XXSx7AVX512, multiplyIQ2_XXSx8AVX512, multiplyIQ2_XXSx9AVX512, multiplyIQ2_XXSx10AVX512, multiplyIQ2_XXSx11AVX512, multiplyIQ2_XXSx12AVX512},
+		quant.IQ3_S:   {multiplyIQ3_Sx1AVX512, multiplyIQ3_Sx2AVX512, multiplyIQ3_Sx3AVX512, multiplyIQ3_Sx4AVX512, multiplyIQ3_Sx5AVX512, multiplyIQ3_Sx6AVX512, multiplyIQ3_Sx7AVX512, multiplyIQ3_Sx8AVX512, multiplyIQ3_Sx9AVX512, multiplyIQ3_Sx10AVX512, multiplyIQ3_Sx11AVX512, multiplyIQ3_Sx12AVX512},
+		quant.IQ3_XXS: {multiplyIQ3_XXSx1AVX512, multiplyIQ3_XXSx2AVX512, multiplyIQ3_XXSx3AVX512, multiplyIQ3_XXSx4AVX512, multiplyIQ3_XXSx5AVX512, multiplyIQ3_XXSx6AVX512, multiplyIQ3_XXSx7AVX512, multiplyIQ3_XXSx8AVX512, multiplyIQ3_XXSx9AVX512, multiplyIQ3_XXSx10AVX512, multiplyIQ3_XXSx11AVX512, multiplyIQ3_XXSx12AVX512},
+		quant.IQ4_NL:  {multiplyIQ4_NLx1AVX512, multiplyIQ4_NLx2AVX512, multiplyIQ4_NLx3AVX512, multiplyIQ4_NLx4AVX512, multiplyIQ4_NLx5AVX512, multiplyIQ4_NLx6AVX512, multiplyIQ4_NLx7AVX512, multiplyIQ4_NLx8AVX512, multiplyIQ4_NLx9AVX512, multiplyIQ4_NLx10AVX512, multiplyIQ4_NLx11AVX512, multiplyIQ4_NLx12AVX512},
+		quant.IQ4_XS:  {multiplyIQ4_XSx1AVX512, multiplyIQ4_XSx2AVX512, multiplyIQ4_XSx3AVX512, multiplyIQ4_XSx4AVX512, multiplyIQ4_XSx5AVX512, multiplyIQ4_XSx6AVX512, multiplyIQ4_XSx7AVX512, multiplyIQ4_XSx8AVX512, multiplyIQ4_XSx9AVX512, multiplyIQ4_XSx10AVX512, multiplyIQ4_XSx11AVX512, multiplyIQ4_XSx12AVX512},
+		quant.MXFP4:   {multiplyMXFP4x1AVX512, multiplyMXFP4x2AVX512, multiplyMXFP4x3AVX512, multiplyMXFP4x4AVX512, multiplyMXFP4x5AVX512, multiplyMXFP4x6AVX512, multiplyMXFP4x7AVX512, multiplyMXFP4x8AVX512, multiplyMXFP4x9AVX512, multiplyMXFP4x10AVX512, multiplyMXFP4x11AVX512, multiplyMXFP4x12AVX512},
+		quant.Q2_K:    {multiplyQ2_Kx1AVX512, multiplyQ2_Kx2AVX512, multiplyQ2_Kx3AVX512, multiplyQ2_Kx4AVX512, multiplyQ2_Kx5AVX512, multiplyQ2_Kx6AVX512, multiplyQ2_Kx7AVX512, multiplyQ2_Kx8AVX512, multiplyQ2_Kx9AVX512, multiplyQ2_Kx10AVX512, multiplyQ2_Kx11AVX512, multiplyQ2_Kx12AVX512},
+		quant.Q3_K:    {multiplyQ3_Kx1AVX512, multiplyQ3_Kx2AVX512, multiplyQ3_Kx3AVX512, multiplyQ3_Kx4AVX512, multiplyQ3_Kx5AVX512, multiplyQ3_Kx6AVX512, multiplyQ3_Kx7AVX512, multiplyQ3_Kx8AVX512, multiplyQ3_Kx9AVX512, multiplyQ3_Kx10AVX512, multiplyQ3_Kx11AVX512, multiplyQ3_Kx12AVX512},
+		quant.Q4_0:    {multiplyQ4_0x1AVX512, multiplyQ4_0x2AVX512, multiplyQ4_0x3AVX512, multiplyQ4_0x4AVX512, multiplyQ4_0x5AVX512, multiplyQ4_0x6AVX512, multiplyQ4_0x7AVX512, multiplyQ4_0x8AVX512, multiplyQ4_0x9AVX512, multiplyQ4_0x10AVX512, multiplyQ4_0x11AVX512, multiplyQ4_0x12AVX512},
+		quant.Q4_1:    {multiplyQ4_1x1AVX512, multiplyQ4_1x2AVX512, multiplyQ4_1x3AVX512, multiplyQ4_1x4AVX512, multiplyQ4_1x5AVX512, multiplyQ4_1x6AVX512, multiplyQ4_1x7AVX512, multiplyQ4_1x8AVX512, multiplyQ4_1x9AVX512, multiplyQ4_1x10AVX512, multiplyQ4_1x11AVX512, multiplyQ4_1x12AVX512},
+		quant.Q4_K:    {multiplyQ4_Kx1AVX512, multiplyQ4_Kx2AVX512, multiplyQ4_Kx3AVX512, multiplyQ4_Kx4AVX512, multiplyQ4_Kx5AVX512, multiplyQ4_Kx6AVX512, multiplyQ4_Kx7AVX512, multiplyQ4_Kx8AVX512, multiplyQ4_Kx9AVX512, multiplyQ4_Kx10AVX512, multiplyQ4_Kx11AVX512, multiplyQ4_Kx12AVX512},
+		quant.Q5_0:    {multiplyQ5_0x1AVX512, multiplyQ5_0x2AVX512, multiplyQ5_0x3AVX512, multiplyQ5_0x4AVX512, multiplyQ5_0x5AVX512, multiplyQ5_0x6AVX512, multiplyQ5_0x7AVX512, multiplyQ5_0x8AVX512, multiplyQ5_0x9AVX512, multiplyQ5_0x10AVX512, multiplyQ5_0x11AVX512, multiplyQ5_0x12AVX512},
+		quant.Q5_1:    {multiplyQ5_1x1AVX512, multiplyQ5_1x2AVX512, multiplyQ5_1x3AVX512, multiplyQ5_1x4AVX512, multiplyQ5_1x5AVX512, multiplyQ5_1x6AVX512, multiplyQ5_1x7AVX512, multiplyQ5_1x8AVX512, multiplyQ5_1x9AVX512, multiplyQ5_1x10AVX512, multiplyQ5_1x11AVX512, multiplyQ5_1x12AVX512},
+		quant.Q5_K:    {multiplyQ5_Kx1AVX512, multiplyQ5_Kx2AVX512, multiplyQ5_Kx3AVX512, multiplyQ5_Kx4AVX512, multiplyQ5_Kx5AVX512, multiplyQ5_Kx6AVX512, multiplyQ5_Kx7AVX512, multiplyQ5_Kx8AVX512, multiplyQ5_Kx9AVX512, multiplyQ5_Kx10AVX512, multiplyQ5_Kx11AVX512, multiplyQ5_Kx12AVX512},
+		quant.Q6_K:    {multiplyQ6_Kx1AVX512, multiplyQ6_Kx2AVX512, multiplyQ6_Kx3AVX512, multiplyQ6_Kx4AVX512, multiplyQ6_Kx5AVX512, multiplyQ6_Kx6AVX512, multiplyQ6_Kx7AVX512, multiplyQ6_Kx8AVX512, multiplyQ6_Kx9AVX512, multiplyQ6_Kx10AVX512, multiplyQ6_Kx11AVX512, multiplyQ6_Kx12AVX512},
+		quant.Q8_0:    {multiplyQ8_0x1AVX512, multiplyQ8_0x2AVX512, multiplyQ8_0x3AVX512, multiplyQ8_0x4AVX512, multiplyQ8_0x5AVX512, multiplyQ8_0x6AVX512, multiplyQ8_0x7AVX512, multiplyQ8_0x8AVX512, multiplyQ8_0x9AVX512, multiplyQ8_0x10AVX512, multiplyQ8_0x11AVX512, multiplyQ8_0x12AVX512},
 	},
 	Name: "avx512",
 	Pack: map[quant.Format]func(dst, src []byte){
-		quant.Q2_K: packQ2_KAVX2,
-		quant.Q3_K: packQ3_KAVX2,
-		quant.Q4_0: packQ4_0AVX2,
-		quant.Q4_1: packQ4_1AVX2,
-		quant.Q4_K: packQ4_KAVX2,
-		quant.Q5_0: packQ5_0AVX2,
-		quant.Q5_1: packQ5_1AVX2,
-		quant.Q5_K: packQ5_KAVX2,
-		quant.Q6_K: packQ6_KAVX2,
-		quant.Q8_0: packQ8_0AVX2,
+		quant.IQ2_S:   packIQ2_SAVX2,
+		quant.IQ2_XS:  packIQ2_XSAVX2,
+		quant.IQ2_XXS: packIQ2_XXSAVX2,
+		quant.IQ3_S:   packIQ3_SAVX2,
+		quant.IQ3_XXS: packIQ3_XXSAVX2,
+		quant.IQ4_NL:  packIQ4_NLAVX2,
+		quant.IQ4_XS:  packIQ4_XSAVX2,
+		quant.MXFP4:   packMXFP4AVX2,
+		quant.Q2_K:    packQ2_KAVX2,
+		quant.Q3_K:    packQ3_KAVX2,
+		quant.Q4_0:    packQ4_0AVX2,
+		quant.Q4_1:    packQ4_1AVX2,
+		quant.Q4_K:    packQ4_KAVX2,
+		quant.Q5_0:    packQ5_0AVX2,
+		quant.Q5_1:    packQ5_1AVX2,
+		quant.Q5_K:    packQ5_KAVX2,
+		quant.Q6_K:    packQ6_KAVX2,
+		quant.Q8_0:    packQ8_0AVX2,
 	},
 	Prepare: map[int]func(dst []byte, x []float32, token, tokens int, sumFactor int32){
 		256: prepare256AVX2,

@@ -156,6 +156,21 @@ func multiplyBF16x7(p *tile.Product)
 func multiplyBF16x8(p *tile.Product)
 
 //go:noescape
+func expandIQ3_S()
+
+//go:noescape
+func expandIQ3_XXS()
+
+//go:noescape
+func expandIQ2_S()
+
+//go:noescape
+func expandIQ2_XS()
+
+//go:noescape
+func expandIQ2_XXS()
+
+//go:noescape
 func multiplyQ8_0x1SDOT(p *tile.Product)
 
 //go:noescape
@@ -395,6 +410,198 @@ func multiplyQ6_Kx7SDOT(p *tile.Product)
 //go:noescape
 func multiplyQ6_Kx8SDOT(p *tile.Product)
 
+//go:noescape
+func multiplyIQ4_NLx1SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx2SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx3SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx4SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx5SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx6SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx7SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx8SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx1SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx2SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx3SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx4SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx5SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx6SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx7SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx8SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x1SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x2SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x3SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x4SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x5SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x6SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x7SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x8SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx1SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx2SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx3SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx4SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx5SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx6SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx7SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx8SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx1SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx2SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx3SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx4SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx5SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx6SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx7SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx8SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx1SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx2SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx3SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx4SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx5SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx6SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx7SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx8SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx1SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx2SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx3SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx4SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx5SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx6SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx7SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx8SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx1SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx2SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx3SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx4SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx5SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx6SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx7SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx8SDOT(p *tile.Product)
+
 var neon = &tile.Kernels{
 	AddScaled: addScaled,
 	Gate:      []func(out, x, up, residual []float32){gateSiLU, gateGELU, gateIdentity, gateClampedSwiGLU},
@@ -402,19 +609,27 @@ var neon = &tile.Kernels{
 	Merge:     merge,
 	Mix:       []func(*tile.Mix){mixX1, mixX2, mixX3, mixX4, mixX5, mixX6},
 	Multiply: map[quant.Format][]func(*tile.Product){
-		quant.BF16: {multiplyBF16x1, multiplyBF16x2, multiplyBF16x3, multiplyBF16x4, multiplyBF16x5, multiplyBF16x6, multiplyBF16x7, multiplyBF16x8},
-		quant.F16:  {multiplyF16x1, multiplyF16x2, multiplyF16x3, multiplyF16x4, multiplyF16x5, multiplyF16x6, multiplyF16x7, multiplyF16x8},
-		quant.F32:  {multiplyF32x1, multiplyF32x2, multiplyF32x3, multiplyF32x4, multiplyF32x5, multiplyF32x6, multiplyF32x7, multiplyF32x8},
-		quant.Q2_K: {multiplyQ2_Kx1SDOT, multiplyQ2_Kx2SDOT, multiplyQ2_Kx3SDOT, multiplyQ2_Kx4SDOT, multiplyQ2_Kx5SDOT, multiplyQ2_Kx6SDOT, multiplyQ2_Kx7SDOT, multiplyQ2_Kx8SDOT},
-		quant.Q3_K: {multiplyQ3_Kx1SDOT, multiplyQ3_Kx2SDOT, multiplyQ3_Kx3SDOT, multiplyQ3_Kx4SDOT, multiplyQ3_Kx5SDOT, multiplyQ3_Kx6SDOT, multiplyQ3_Kx7SDOT, multiplyQ3_Kx8SDOT},
-		quant.Q4_0: {multiplyQ4_0x1SDOT, multiplyQ4_0x2SDOT, multiplyQ4_0x3SDOT, multiplyQ4_0x4SDOT, multiplyQ4_0x5SDOT, multiplyQ4_0x6SDOT, multiplyQ4_0x7SDOT, multiplyQ4_0x8SDOT},
-		quant.Q4_1: {multiplyQ4_1x1SDOT, multiplyQ4_1x2SDOT, multiplyQ4_1x3SDOT, multiplyQ4_1x4SDOT, multiplyQ4_1x5SDOT, multiplyQ4_1x6SDOT, multiplyQ4_1x7SDOT, multiplyQ4_1x8SDOT},
-		quant.Q4_K: {multiplyQ4_Kx1SDOT, multiplyQ4_Kx2SDOT, multiplyQ4_Kx3SDOT, multiplyQ4_Kx4SDOT, multiplyQ4_Kx5SDOT, multiplyQ4_Kx6SDOT, multiplyQ4_Kx7SDOT, multiplyQ4_Kx8SDOT},
-		quant.Q5_0: {multiplyQ5_0x1SDOT, multiplyQ5_0x2SDOT, multiplyQ5_0x3SDOT, multiplyQ5_0x4SDOT, multiplyQ5_0x5SDOT, multiplyQ5_0x6SDOT, multiplyQ5_0x7SDOT, multiplyQ5_0x8SDOT},
-		quant.Q5_1: {multiplyQ5_1x1SDOT, multiplyQ5_1x2SDOT, multiplyQ5_1x3SDOT, multiplyQ5_1x4SDOT, multiplyQ5_1x5SDOT, multiplyQ5_1x6SDOT, multiplyQ5_1x7SDOT, multiplyQ5_1x8SDOT},
-		quant.Q5_K: {multiplyQ5_Kx1SDOT, multiplyQ5_Kx2SDOT, multiplyQ5_Kx3SDOT, multiplyQ5_Kx4SDOT, multiplyQ5_Kx5SDOT, multiplyQ5_Kx6SDOT, multiplyQ5_Kx7SDOT, multiplyQ5_Kx8SDOT},
-		quant.Q6_K: {multiplyQ6_Kx1SDOT, multiplyQ6_Kx2SDOT, multiplyQ6_Kx3SDOT, multiplyQ6_Kx4SDOT, multiplyQ6_Kx5SDOT, multiplyQ6_Kx6SDOT, multiplyQ6_Kx7SDOT, multiplyQ6_Kx8SDOT},
-		quant.Q8_0: {multiplyQ8_0x1SDOT, multiplyQ8_0x2SDOT, multiplyQ8_0x3SDOT, multiplyQ8_0x4SDOT, multiplyQ8_0x5SDOT, multiplyQ8_0x6SDOT, multiplyQ8_0x7SDOT, multiplyQ8_0x8SDOT},
+		quant.BF16:    {multiplyBF16x1, multiplyBF16x2, multiplyBF16x3, multiplyBF16x4, multiplyBF16x5, multiplyBF16x6, multiplyBF16x7, multiplyBF16x8},
+		quant.F16:     {multiplyF16x1, multiplyF16x2, multiplyF16x3, multiplyF16x4, multiplyF16x5, multiplyF16x6, multiplyF16x7, multiplyF16x8},
+		quant.F32:     {multiplyF32x1, multiplyF32x2, multiplyF32x3, multiplyF32x4, multiplyF32x5, multiplyF32x6, multiplyF32x7, multiplyF32x8},
+		quant.IQ2_S:   {multiplyIQ2_Sx1SDOT, multiplyIQ2_Sx2SDOT, multiplyIQ2_Sx3SDOT, multiplyIQ2_Sx4SDOT, multiplyIQ2_Sx5SDOT, multiplyIQ2_Sx6SDOT, multiplyIQ2_Sx7SDOT, multiplyIQ2_Sx8SDOT},
+		quant.IQ2_XS:  {multiplyIQ2_XSx1SDOT, multiplyIQ2_XSx2SDOT, multiplyIQ2_XSx3SDOT, multiplyIQ2_XSx4SDOT, multiplyIQ2_XSx5SDOT, multiplyIQ2_XSx6SDOT, multiplyIQ2_XSx7SDOT, multiplyIQ2_XSx8SDOT},
+		quant.IQ2_XXS: {multiplyIQ2_XXSx1SDOT, multiplyIQ2_XXSx2SDOT, multiplyIQ2_XXSx3SDOT, multiplyIQ2_XXSx4SDOT, multiplyIQ2_XXSx5SDOT, multiplyIQ2_XXSx6SDOT, multiplyIQ2_XXSx7SDOT, multiplyIQ2_XXSx8SDOT},
+		quant.IQ3_S:   {multiplyIQ3_Sx1SDOT, multiplyIQ3_Sx2SDOT, multiplyIQ3_Sx3SDOT, multiplyIQ3_Sx4SDOT, multiplyIQ3_Sx5SDOT, multiplyIQ3_Sx6SDOT, multiplyIQ3_Sx7SDOT, multiplyIQ3_Sx8SDOT},
+		quant.IQ3_XXS: {multiplyIQ3_XXSx1SDOT, multiplyIQ3_XXSx2SDOT, multiplyIQ3_XXSx3SDOT, multiplyIQ3_XXSx4SDOT, multiplyIQ3_XXSx5SDOT, multiplyIQ3_XXSx6SDOT, multiplyIQ3_XXSx7SDOT, multiplyIQ3_XXSx8SDOT},
+		quant.IQ4_NL:  {multiplyIQ4_NLx1SDOT, multiplyIQ4_NLx2SDOT, multiplyIQ4_NLx3SDOT, multiplyIQ4_NLx4SDOT, multiplyIQ4_NLx5SDOT, multiplyIQ4_NLx6SDOT, multiplyIQ4_NLx7SDOT, multiplyIQ4_NLx8SDOT},
+		quant.IQ4_XS:  {multiplyIQ4_XSx1SDOT, multiplyIQ4_XSx2SDOT, multiplyIQ4_XSx3SDOT, multiplyIQ4_XSx4SDOT, multiplyIQ4_XSx5SDOT, multiplyIQ4_XSx6SDOT, multiplyIQ4_XSx7SDOT, multiplyIQ4_XSx8SDOT},
+		quant.MXFP4:   {multiplyMXFP4x1SDOT, multiplyMXFP4x2SDOT, multiplyMXFP4x3SDOT, multiplyMXFP4x4SDOT, multiplyMXFP4x5SDOT, multiplyMXFP4x6SDOT, multiplyMXFP4x7SDOT, multiplyMXFP4x8SDOT},
+		quant.Q2_K:    {multiplyQ2_Kx1SDOT, multiplyQ2_Kx2SDOT, multiplyQ2_Kx3SDOT, multiplyQ2_Kx4SDOT, multiplyQ2_Kx5SDOT, multiplyQ2_Kx6SDOT, multiplyQ2_Kx7SDOT, multiplyQ2_Kx8SDOT},
+		quant.Q3_K:    {multiplyQ3_Kx1SDOT, multiplyQ3_Kx2SDOT, multiplyQ3_Kx3SDOT, multiplyQ3_Kx4SDOT, multiplyQ3_Kx5SDOT, multiplyQ3_Kx6SDOT, multiplyQ3_Kx7SDOT, multiplyQ3_Kx8SDOT},
+		quant.Q4_0:    {multiplyQ4_0x1SDOT, multiplyQ4_0x2SDOT, multiplyQ4_0x3SDOT, multiplyQ4_0x4SDOT, multiplyQ4_0x5SDOT, multiplyQ4_0x6SDOT, multiplyQ4_0x7SDOT, multiplyQ4_0x8SDOT},
+		quant.Q4_1:    {multiplyQ4_1x1SDOT, multiplyQ4_1x2SDOT, multiplyQ4_1x3SDOT, multiplyQ4_1x4SDOT, multiplyQ4_1x5SDOT, multiplyQ4_1x6SDOT, multiplyQ4_1x7SDOT, multiplyQ4_1x8SDOT},
+		quant.Q4_K:    {multiplyQ4_Kx1SDOT, multiplyQ4_Kx2SDOT, multiplyQ4_Kx3SDOT, multiplyQ4_Kx4SDOT, multiplyQ4_Kx5SDOT, multiplyQ4_Kx6SDOT, multiplyQ4_Kx7SDOT, multiplyQ4_Kx8SDOT},
+		quant.Q5_0:    {multiplyQ5_0x1SDOT, multiplyQ5_0x2SDOT, multiplyQ5_0x3SDOT, multiplyQ5_0x4SDOT, multiplyQ5_0x5SDOT, multiplyQ5_0x6SDOT, multiplyQ5_0x7SDOT, multiplyQ5_0x8SDOT},
+		quant.Q5_1:    {multiplyQ5_1x1SDOT, multiplyQ5_1x2SDOT, multiplyQ5_1x3SDOT, multiplyQ5_1x4SDOT, multiplyQ5_1x5SDOT, multiplyQ5_1x6SDOT, multiplyQ5_1x7SDOT, multiplyQ5_1x8SDOT},
+		quant.Q5_K:    {multiplyQ5_Kx1SDOT, multiplyQ5_Kx2SDOT, multiplyQ5_Kx3SDOT, multiplyQ5_Kx4SDOT, multiplyQ5_Kx5SDOT, multiplyQ5_Kx6SDOT, multiplyQ5_Kx7SDOT, multiplyQ5_Kx8SDOT},
+		quant.Q6_K:    {multiplyQ6_Kx1SDOT, multiplyQ6_Kx2SDOT, multiplyQ6_Kx3SDOT, multiplyQ6_Kx4SDOT, multiplyQ6_Kx5SDOT, multiplyQ6_Kx6SDOT, multiplyQ6_Kx7SDOT, multiplyQ6_Kx8SDOT},
+		quant.Q8_0:    {multiplyQ8_0x1SDOT, multiplyQ8_0x2SDOT, multiplyQ8_0x3SDOT, multiplyQ8_0x4SDOT, multiplyQ8_0x5SDOT, multiplyQ8_0x6SDOT, multiplyQ8_0x7SDOT, multiplyQ8_0x8SDOT},
 	},
 	Name: "neon",
 	Prepare: map[int]func(dst []byte, x []float32, token, tokens int, sumFactor int32){
@@ -672,6 +887,198 @@ func multiplyQ6_Kx7Widening(p *tile.Product)
 //go:noescape
 func multiplyQ6_Kx8Widening(p *tile.Product)
 
+//go:noescape
+func multiplyIQ4_NLx1Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx2Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx3Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx4Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx5Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx6Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx7Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx8Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx1Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx2Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx3Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx4Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx5Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx6Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx7Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx8Widening(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x1Widening(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x2Widening(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x3Widening(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x4Widening(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x5Widening(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x6Widening(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x7Widening(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x8Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx1Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx2Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx3Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx4Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx5Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx6Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx7Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx8Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx1Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx2Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx3Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx4Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx5Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx6Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx7Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx8Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx1Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx2Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx3Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx4Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx5Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx6Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx7Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx8Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx1Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx2Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx3Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx4Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx5Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx6Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx7Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx8Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx1Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx2Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx3Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx4Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx5Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx6Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx7Widening(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx8Widening(p *tile.Product)
+
 var widening = &tile.Kernels{
 	AddScaled: addScaled,
 	Gate:      []func(out, x, up, residual []float32){gateSiLU, gateGELU, gateIdentity, gateClampedSwiGLU},
@@ -679,19 +1086,27 @@ var widening = &tile.Kernels{
 	Merge:     merge,
 	Mix:       []func(*tile.Mix){mixX1, mixX2, mixX3, mixX4, mixX5, mixX6},
 	Multiply: map[quant.Format][]func(*tile.Product){
-		quant.BF16: {multiplyBF16x1, multiplyBF16x2, multiplyBF16x3, multiplyBF16x4, multiplyBF16x5, multiplyBF16x6, multiplyBF16x7, multiplyBF16x8},
-		quant.F16:  {multiplyF16x1, multiplyF16x2, multiplyF16x3, multiplyF16x4, multiplyF16x5, multiplyF16x6, multiplyF16x7, multiplyF16x8},
-		quant.F32:  {multiplyF32x1, multiplyF32x2, multiplyF32x3, multiplyF32x4, multiplyF32x5, multiplyF32x6, multiplyF32x7, multiplyF32x8},
-		quant.Q2_K: {multiplyQ2_Kx1Widening, multiplyQ2_Kx2Widening, multiplyQ2_Kx3Widening, multiplyQ2_Kx4Widening, multiplyQ2_Kx5Widening, multiplyQ2_Kx6Widening, multiplyQ2_Kx7Widening, multiplyQ2_Kx8Widening},
-		quant.Q3_K: {multiplyQ3_Kx1Widening, multiplyQ3_Kx2Widening, multiplyQ3_Kx3Widening, multiplyQ3_Kx4Widening, multiplyQ3_Kx5Widening, multiplyQ3_Kx6Widening, multiplyQ3_Kx7Widening, multiplyQ3_Kx8Widening},
-		quant.Q4_0: {multiplyQ4_0x1Widening, multiplyQ4_0x2Widening, multiplyQ4_0x3Widening, multiplyQ4_0x4Widening, multiplyQ4_0x5Widening, multiplyQ4_0x6Widening, multiplyQ4_0x7Widening, multiplyQ4_0x8Widening},
-		quant.Q4_1: {multiplyQ4_1x1Widening, multiplyQ4_1x2Widening, multiplyQ4_1x3Widening, multiplyQ4_1x4Widening, multiplyQ4_1x5Widening, multiplyQ4_1x6Widening, multiplyQ4_1x7Widening, multiplyQ4_1x8Widening},
-		quant.Q4_K: {multiplyQ4_Kx1Widening, multiplyQ4_Kx2Widening, multiplyQ4_Kx3Widening, multiplyQ4_Kx4Widening, multiplyQ4_Kx5Widening, multiplyQ4_Kx6Widening, multiplyQ4_Kx7Widening, multiplyQ4_Kx8Widening},
-		quant.Q5_0: {multiplyQ5_0x1Widening, multiplyQ5_0x2Widening, multiplyQ5_0x3Widening, multiplyQ5_0x4Widening, multiplyQ5_0x5Widening, multiplyQ5_0x6Widening, multiplyQ5_0x7Widening, multiplyQ5_0x8Widening},
-		quant.Q5_1: {multiplyQ5_1x1Widening, multiplyQ5_1x2Widening, multiplyQ5_1x3Widening, multiplyQ5_1x4Widening, multiplyQ5_1x5Widening, multiplyQ5_1x6Widening, multiplyQ5_1x7Widening, multiplyQ5_1x8Widening},
-		quant.Q5_K: {multiplyQ5_Kx1Widening, multiplyQ5_Kx2Widening, multiplyQ5_Kx3Widening, multiplyQ5_Kx4Widening, multiplyQ5_Kx5Widening, multiplyQ5_Kx6Widening, multiplyQ5_Kx7Widening, multiplyQ5_Kx8Widening},
-		quant.Q6_K: {multiplyQ6_Kx1Widening, multiplyQ6_Kx2Widening, multiplyQ6_Kx3Widening, multiplyQ6_Kx4Widening, multiplyQ6_Kx5Widening, multiplyQ6_Kx6Widening, multiplyQ6_Kx7Widening, multiplyQ6_Kx8Widening},
-		quant.Q8_0: {multiplyQ8_0x1Widening, multiplyQ8_0x2Widening, multiplyQ8_0x3Widening, multiplyQ8_0x4Widening, multiplyQ8_0x5Widening, multiplyQ8_0x6Widening, multiplyQ8_0x7Widening, multiplyQ8_0x8Widening},
+		quant.BF16:    {multiplyBF16x1, multiplyBF16x2, multiplyBF16x3, multiplyBF16x4, multiplyBF16x5, multiplyBF16x6, multiplyBF16x7, multiplyBF16x8},
+		quant.F16:     {multiplyF16x1, multiplyF16x2, multiplyF16x3, multiplyF16x4, multiplyF16x5, multiplyF16x6, multiplyF16x7, multiplyF16x8},
+		quant.F32:     {multiplyF32x1, multiplyF32x2, multiplyF32x3, multiplyF32x4, multiplyF32x5, multiplyF32x6, multiplyF32x7, multiplyF32x8},
+		quant.IQ2_S:   {multiplyIQ2_Sx1Widening, multiplyIQ2_Sx2Widening, multiplyIQ2_Sx3Widening, multiplyIQ2_Sx4Widening, multiplyIQ2_Sx5Widening, multiplyIQ2_Sx6Widening, multiplyIQ2_Sx7Widening, multiplyIQ2_Sx8Widening},
+		quant.IQ2_XS:  {multiplyIQ2_XSx1Widening, multiplyIQ2_XSx2Widening, multiplyIQ2_XSx3Widening, multiplyIQ2_XSx4Widening, multiplyIQ2_XSx5Widening, multiplyIQ2_XSx6Widening, multiplyIQ2_XSx7Widening, multiplyIQ2_XSx8Widening},
+		quant.IQ2_XXS: {multiplyIQ2_XXSx1Widening, multiplyIQ2_XXSx2Widening, multiplyIQ2_XXSx3Widening, multiplyIQ2_XXSx4Widening, multiplyIQ2_XXSx5Widening, multiplyIQ2_XXSx6Widening, multiplyIQ2_XXSx7Widening, multiplyIQ2_XXSx8Widening},
+		quant.IQ3_S:   {multiplyIQ3_Sx1Widening, multiplyIQ3_Sx2Widening, multiplyIQ3_Sx3Widening, multiplyIQ3_Sx4Widening, multiplyIQ3_Sx5Widening, multiplyIQ3_Sx6Widening, multiplyIQ3_Sx7Widening, multiplyIQ3_Sx8Widening},
+		quant.IQ3_XXS: {multiplyIQ3_XXSx1Widening, multiplyIQ3_XXSx2Widening, multiplyIQ3_XXSx3Widening, multiplyIQ3_XXSx4Widening, multiplyIQ3_XXSx5Widening, multiplyIQ3_XXSx6Widening, multiplyIQ3_XXSx7Widening, multiplyIQ3_XXSx8Widening},
+		quant.IQ4_NL:  {multiplyIQ4_NLx1Widening, multiplyIQ4_NLx2Widening, multiplyIQ4_NLx3Widening, multiplyIQ4_NLx4Widening, multiplyIQ4_NLx5Widening, multiplyIQ4_NLx6Widening, multiplyIQ4_NLx7Widening, multiplyIQ4_NLx8Widening},
+		quant.IQ4_XS:  {multiplyIQ4_XSx1Widening, multiplyIQ4_XSx2Widening, multiplyIQ4_XSx3Widening, multiplyIQ4_XSx4Widening, multiplyIQ4_XSx5Widening, multiplyIQ4_XSx6Widening, multiplyIQ4_XSx7Widening, multiplyIQ4_XSx8Widening},
+		quant.MXFP4:   {multiplyMXFP4x1Widening, multiplyMXFP4x2Widening, multiplyMXFP4x3Widening, multiplyMXFP4x4Widening, multiplyMXFP4x5Widening, multiplyMXFP4x6Widening, multiplyMXFP4x7Widening, multiplyMXFP4x8Widening},
+		quant.Q2_K:    {multiplyQ2_Kx1Widening, multiplyQ2_Kx2Widening, multiplyQ2_Kx3Widening, multiplyQ2_Kx4Widening, multiplyQ2_Kx5Widening, multiplyQ2_Kx6Widening, multiplyQ2_Kx7Widening, multiplyQ2_Kx8Widening},
+		quant.Q3_K:    {multiplyQ3_Kx1Widening, multiplyQ3_Kx2Widening, multiplyQ3_Kx3Widening, multiplyQ3_Kx4Widening, multiplyQ3_Kx5Widening, multiplyQ3_Kx6Widening, multiplyQ3_Kx7Widening, multiplyQ3_Kx8Widening},
+		quant.Q4_0:    {multiplyQ4_0x1Widening, multiplyQ4_0x2Widening, multiplyQ4_0x3Widening, multiplyQ4_0x4Widening, multiplyQ4_0x5Widening, multiplyQ4_0x6Widening, multiplyQ4_0x7Widening, multiplyQ4_0x8Widening},
+		quant.Q4_1:    {multiplyQ4_1x1Widening, multiplyQ4_1x2Widening, multiplyQ4_1x3Widening, multiplyQ4_1x4Widening, multiplyQ4_1x5Widening, multiplyQ4_1x6Widening, multiplyQ4_1x7Widening, multiplyQ4_1x8Widening},
+		quant.Q4_K:    {multiplyQ4_Kx1Widening, multiplyQ4_Kx2Widening, multiplyQ4_Kx3Widening, multiplyQ4_Kx4Widening, multiplyQ4_Kx5Widening, multiplyQ4_Kx6Widening, multiplyQ4_Kx7Widening, multiplyQ4_Kx8Widening},
+		quant.Q5_0:    {multiplyQ5_0x1Widening, multiplyQ5_0x2Widening, multiplyQ5_0x3Widening, multiplyQ5_0x4Widening, multiplyQ5_0x5Widening, multiplyQ5_0x6Widening, multiplyQ5_0x7Widening, multiplyQ5_0x8Widening},
+		quant.Q5_1:    {multiplyQ5_1x1Widening, multiplyQ5_1x2Widening, multiplyQ5_1x3Widening, multiplyQ5_1x4Widening, multiplyQ5_1x5Widening, multiplyQ5_1x6Widening, multiplyQ5_1x7Widening, multiplyQ5_1x8Widening},
+		quant.Q5_K:    {multiplyQ5_Kx1Widening, multiplyQ5_Kx2Widening, multiplyQ5_Kx3Widening, multiplyQ5_Kx4Widening, multiplyQ5_Kx5Widening, multiplyQ5_Kx6Widening, multiplyQ5_Kx7Widening, multiplyQ5_Kx8Widening},
+		quant.Q6_K:    {multiplyQ6_Kx1Widening, multiplyQ6_Kx2Widening, multiplyQ6_Kx3Widening, multiplyQ6_Kx4Widening, multiplyQ6_Kx5Widening, multiplyQ6_Kx6Widening, multiplyQ6_Kx7Widening, multiplyQ6_Kx8Widening},
+		quant.Q8_0:    {multiplyQ8_0x1Widening, multiplyQ8_0x2Widening, multiplyQ8_0x3Widening, multiplyQ8_0x4Widening, multiplyQ8_0x5Widening, multiplyQ8_0x6Widening, multiplyQ8_0x7Widening, multiplyQ8_0x8Widening},
 	},
 	Name: "widening",
 	Prepare: map[int]func(dst []byte, x []float32, token, tokens int, sumFactor int32){

@@ -8,7 +8,12 @@
 // a vector of weights unpacked once meets every token of a batch.
 package tile
 
-import "github.com/lockstep/lockstep/internal/numeric/quant"
+import (
+	"math/bits"
+	"slices"
+
+	"github.com/lockstep/lockstep/internal/numeric/quant"
+)
 
 const (
 	Rows        = 16       // in a tile
@@ -22,12 +27,21 @@ const (
 // For a float format a step is 8 columns, one after another, each of 16 weights.
 // For an integer format it is a block: D, then M if there is one, then the
 // scales followed by the minimums, then the codes of each piece of 32 columns.
+// A format with a grid has that in place of the codes.
 type Layout struct {
 	Columns int // in a step
 	Bytes   int // in a step
 
 	MAt, ScalesAt, CodesAt int
 	Scales, Codes          Planes
+	Grid                   *Grid // or nil; if there is one, Codes describes an expanded piece
+
+	// Where eight scales have 6 bits, their top two would fill only half a vector.
+	// They lie here instead, in order, in 16 bits for each row. Otherwise it is zero.
+	TopsAt int
+
+	// Every code's value is from −Offset to Largest−Offset. Offset is zero or a power of two.
+	Offset, Largest int
 
 	Operand Operand
 }
@@ -44,16 +58,30 @@ func LayoutOf(f quant.Format) Layout {
 	if t.HasMin {
 		l.ScalesAt, scales = 2*HalvesBytes, 2*scales
 	}
+	if t.DIsExponent {
+		l.ScalesAt = Rows
+	}
 	l.Scales = planesOf(scales, t.ScaleBits)
+	if len(l.Scales) == 2 && l.Scales[1].Vectors == 0 {
+		l.Scales, l.TopsAt, l.ScalesAt = l.Scales[:1], l.ScalesAt, l.ScalesAt+HalvesBytes
+	}
 	l.CodesAt = l.ScalesAt + l.Scales.Bytes()
+	if t.Grid != nil {
+		l.Grid, l.Codes[0].Paired = gridOf(t.Grid, l.CodesAt), true
+	}
+	l.Offset, l.Largest = t.Offset, 1<<t.Bits-1
+	if t.Values != nil {
+		l.Offset = 1 << bits.Len(uint(-int(slices.Min(t.Values[:]))))
+		l.Largest = l.Offset + int(slices.Max(t.Values[:]))
+	}
 
 	switch {
 	case t.ScaleBits > 0:
-		l.Operand = Operand{Columns: 256, Pieces: 8, TailBytes: 64}
+		l.Operand = Operand{Columns: 256, Pieces: Pieces, TailBytes: 64}
 	case t.HasMin:
 		l.Operand = Operand{Columns: 32, Pieces: 1, TailBytes: 8, SumFactor: 1}
 	default:
-		l.Operand = Operand{Columns: 32, Pieces: 1, TailBytes: 8, SumFactor: -int32(t.Offset)}
+		l.Operand = Operand{Columns: 32, Pieces: 1, TailBytes: 8, SumFactor: -int32(l.Offset)}
 	}
 	return l
 }
@@ -65,8 +93,9 @@ type Planes []Plane
 
 // Plane is one field of each value.
 type Plane struct {
-	At, Vectors int // its first byte, and its size
-	Width, Low  int // the field's bits, and the lowest one's place in the value
+	At, Vectors int  // its first byte, and its size
+	Width, Low  int  // the field's bits, and the lowest one's place in the value
+	Paired      bool // a vector holds two neighbouring chunks
 }
 
 func planesOf(values, bits int) (planes Planes) {
@@ -90,6 +119,9 @@ func (p Planes) Bytes() (bytes int) {
 // Place returns the offset of the vector that holds a chunk's field, and the
 // field's place in each byte of it.
 func (p Plane) Place(chunk int) (at, shift int) {
+	if p.Paired {
+		return p.At + chunk/2*VectorBytes, chunk % 2 * p.Width
+	}
 	return p.At + chunk%p.Vectors*VectorBytes, chunk / p.Vectors * p.Width
 }
 

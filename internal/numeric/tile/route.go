@@ -18,15 +18,15 @@ import (
 type Route struct {
 	Layout
 	BlockBytes   int
-	Factors      []Factor // D, then M if there is one
+	Factors      []Factor // D, then M or the scales' tops if there are any
 	Start, Words int      // the block's scales and codes: their first byte, and how many 32-bit words
 	Moves        []Move
 }
 
-// Factor is where a block keeps an F16 factor, and the bits of it to invert.
+// Factor is where a block keeps a field of one or two bytes, and the bits of it to invert.
 type Factor struct {
-	At     int
-	Invert uint16
+	At, Bytes int
+	Invert    uint16
 }
 
 // Move takes some bits of one of a block's words to a vector of the step's planes.
@@ -41,7 +41,7 @@ func RouteOf(format quant.Format) *Route { return routes[format]() }
 
 var routes = func() map[quant.Format]func() *Route {
 	all := map[quant.Format]func() *Route{}
-	for _, format := range quant.All {
+	for _, format := range slices.Concat(quant.All, quant.Pending) {
 		all[format] = sync.OnceValue(func() *Route { return learnRoute(format) })
 	}
 	return all
@@ -51,14 +51,14 @@ func learnRoute(format quant.Format) *Route {
 	r := &Route{Layout: LayoutOf(format), BlockBytes: format.Traits().Bytes}
 	block := make([]byte, r.BlockBytes)
 	blankFactors, blank := r.lane(format, block)
-	r.Factors, r.Words = make([]Factor, r.ScalesAt/HalvesBytes), len(blank)
+	r.Factors, r.Words = make([]Factor, max(r.ScalesAt/HalvesBytes, 1)), len(blank)
 	for bit := range 8 * len(block) {
 		block[bit/8] = 1 << (bit % 8)
 		factors, words := r.lane(format, block)
 		block[bit/8] = 0
 		for i := range r.Factors {
 			if factors[i]^blankFactors[i] == 1 {
-				r.Factors[i] = Factor{bit / 8, blankFactors[i]}
+				r.Factors[i] = Factor{bit / 8, min(r.ScalesAt/Rows, 2), blankFactors[i]}
 			}
 		}
 		for to, word := range words {
@@ -79,11 +79,20 @@ func (l *Layout) lane(format quant.Format, block []byte) (factors [2]uint16, wor
 	if t.HasMin {
 		scales = slices.Concat(scales, b.Mins[:len(scales)])
 	}
-	words = l.Scales.append(nil, scales)
+	factors, words = [2]uint16{b.D, b.M}, l.Scales.append(nil, scales)
+	if l.TopsAt != 0 {
+		factors[1] = 0
+		for g, scale := range scales {
+			factors[1] |= uint16(scale>>4) << (2 * g)
+		}
+	}
+	if l.Grid != nil {
+		return factors, l.Grid.append(words, &b)
+	}
 	for piece := range slices.Chunk(b.Codes[:t.Size], 32) {
 		words = l.Codes.append(words, piece)
 	}
-	return [2]uint16{b.D, b.M}, words
+	return factors, words
 }
 
 // append adds a lane's words for some values.
@@ -127,6 +136,10 @@ func (r *Route) pack(dst, rows []byte) {
 		for row := range Rows {
 			block := rows[row*rowBytes+at:][:r.BlockBytes]
 			for i, f := range r.Factors {
+				if f.Bytes == 1 {
+					dst[row] = block[f.At]
+					continue
+				}
 				binary.LittleEndian.PutUint16(dst[i*HalvesBytes+2*row:], binary.LittleEndian.Uint16(block[f.At:])^f.Invert)
 			}
 			for i, word := range host.View[uint32](block[r.Start:])[:r.Words] {
