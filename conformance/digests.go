@@ -30,6 +30,15 @@ var digests = map[quant.Format]string{
 	quant.Q4_K: "0e1ba5a73e52a5e94e6c1e7882acba64",
 	quant.Q5_K: "68dc2463729663b44888f01e3c6eb46d",
 	quant.Q6_K: "ab7b45266c0790ee081843da80e6e4da",
+
+	quant.IQ4_NL:  "8b94351ef1266579da4a31986499fbc4",
+	quant.IQ4_XS:  "d1e474b49b83ba49fb0fc630f2486e61",
+	quant.MXFP4:   "69e1970b76c1d18f0383aa2c47e8725c",
+	quant.IQ3_S:   "2d35e68ebe7058dd10b56e01c341f0f9",
+	quant.IQ3_XXS: "de2262e5547ca13764f73b0ee88bb87c",
+	quant.IQ2_S:   "33b4fbf4cca9f44fd78359a153b30675",
+	quant.IQ2_XS:  "3fb8c57f30e287e4fc35d4b0fabc4e3c",
+	quant.IQ2_XXS: "762b92ce97919f817bcd47de492c51ea",
 }
 
 // Digests holds a backend to the committed digests.

@@ -40,6 +40,8 @@ func Q4KM(c model.Config, s Slot) quant.Format {
 
 var fallbacks = map[quant.Format]quant.Format{
 	quant.Q2_K: quant.Q4_0, quant.Q3_K: quant.Q4_0, quant.Q4_K: quant.Q5_0, quant.Q5_K: quant.Q5_1, quant.Q6_K: quant.Q8_0,
+	quant.IQ4_XS: quant.IQ4_NL, quant.IQ3_S: quant.IQ4_NL, quant.IQ3_XXS: quant.IQ4_NL,
+	quant.IQ2_S: quant.IQ4_NL, quant.IQ2_XS: quant.IQ4_NL, quant.IQ2_XXS: quant.IQ4_NL,
 }
 
 // fit returns format, or its fallback, or F16: the first whose blocks divide cols.
