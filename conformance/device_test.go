@@ -72,8 +72,11 @@ func productsMatch(t *testing.T, change func(*driver.Info), sets ...[]quant.Form
 }
 
 // A real GPU gets kernels with their spans unrolled, and for just the formats of a mix.
+// Tables are slow to compile so, and one format stands for each way of reading them.
 func TestDeviceUnrolledKernels(t *testing.T) {
-	sets := append(slices.Collect(slices.Chunk(quant.All, 1)), []quant.Format{quant.Q4_K, quant.Q6_K}, []quant.Format{quant.Q5_0, quant.Q8_0})
+	plain := slices.DeleteFunc(slices.Clone(quant.All), func(f quant.Format) bool { return f.Traits().Values != nil })
+	sets := append(slices.Collect(slices.Chunk(plain, 1)), []quant.Format{quant.Q4_K, quant.Q6_K}, []quant.Format{quant.Q5_0, quant.Q8_0},
+		[]quant.Format{quant.MXFP4}, []quant.Format{quant.IQ2_XS})
 	productsMatch(t, asDiscrete, sets...)
 }
 
@@ -224,7 +227,7 @@ func TestDeviceUnderOclgrind(t *testing.T) {
 	require.Contains(t, strings.ToLower(listing), "oclgrind")
 	backend, err := system.Open(device.Settings{Device: "opencl"})
 	require.NoError(t, err)
-	for _, formats := range [][]quant.Format{{quant.F16, quant.F32}, {quant.Q5_1, quant.Q8_0}, {quant.Q2_K, quant.Q6_K}} {
+	for _, formats := range [][]quant.Format{{quant.F16, quant.F32}, {quant.Q5_1, quant.Q8_0}, {quant.Q2_K, quant.Q6_K}, {quant.MXFP4}, {quant.IQ2_S}} {
 		cols := max(formats[0].BlockSize(), 5) + ref.MatrixSpan
 		require.NoError(t, check.Product(formats, cols, []int{1, 3}).Compare(t.Context(), backend.Load, 1))
 	}

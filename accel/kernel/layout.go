@@ -38,8 +38,21 @@ const MaxProducts = 3
 // Unwanted is what Multiply writes in the columns outside a batch's stripes. It is below every tame value.
 const Unwanted = -2 * ref.Ceiling
 
-// FormatBit stands for a format in a set of them.
-func FormatBit(format quant.Format) int { return 1 << slices.Index(quant.All, format) }
+// Formats lists those that the kernels know.
+var Formats = slices.Concat(quant.All, quant.Pending)
+
+// FormatBit stands for a format in a set of them, which must fit in a word.
+func FormatBit(format quant.Format) int { return 1 << slices.Index(Formats, format) }
+
+// FormatBits is the set of the formats that meet a condition.
+func FormatBits(condition func(quant.Format) bool) (bits int) {
+	for _, format := range Formats {
+		if condition(format) {
+			bits |= FormatBit(format)
+		}
+	}
+	return bits
+}
 
 // The cache keeps keys and values in separate buffers, each a run of planes: one
 // for every layer and head. A plane of values is [slot][word]. A plane of keys

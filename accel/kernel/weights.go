@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"encoding/binary"
+	"math"
 
 	"github.com/lockstep/lockstep/internal/numeric/quant"
 	"github.com/lockstep/lockstep/ref"
@@ -21,11 +22,12 @@ type Packing struct {
 	*quant.Traits
 	Form Form
 
-	// Where the header's lists start. D and M have a half for each block, and
-	// share a word if the span is one block. Scales and minimums are ScaleField
-	// bits each.
+	// Where the header's lists start. D and M have DField bits for each block: a
+	// half, or the exponent of a float. They share a word if the span is one
+	// block. Scales and minimums are ScaleField bits each.
 	DAt, MAt, ScalesAt, MinsAt int
-	ScaleField                 int
+	HighsAt                    int // of a format with a grid
+	DField, ScaleField         int
 	HeaderWords                int
 
 	ChunkSize, ChunkWords int // in weights, and in words
@@ -34,7 +36,7 @@ type Packing struct {
 
 // Plane is some bits of every code in a chunk. Four codes lie in the four bytes
 // of a word: the q-th four in word q%Bits, from bit q/Bits·Bits of each byte.
-// Float weights are cut into planes of four whole words.
+// Float weights are cut into planes of four whole words, and a chunk with a grid into planes of two.
 type Plane struct {
 	Bits  int // and so the number of words
 	Shift int // where those bits lie in a code
@@ -43,12 +45,16 @@ type Plane struct {
 
 // PackingOf returns a format's layout.
 func PackingOf(format quant.Format) Packing {
-	p := Packing{Traits: format.Traits(), Form: FormOf(format), ChunkSize: Chunk}
+	p := Packing{Traits: format.Traits(), Form: FormOf(format), ChunkSize: Chunk, DField: 16}
 	if p.Form == Shorts {
 		p.ChunkSize, p.ChunkWords = 8, 2*p.Bytes
 		for at := 0; at < p.ChunkWords; at += 4 {
 			p.Planes = append(p.Planes, Plane{Bits: 4, At: at})
 		}
+		return p
+	}
+	if p.Grid != nil {
+		p.layGrid()
 		return p
 	}
 	for _, bits := range []int{8, 4, 2, 1} {
@@ -57,7 +63,10 @@ func PackingOf(format quant.Format) Packing {
 			p.ChunkWords += bits
 		}
 	}
-	list := ref.MatrixSpan / Chunk / 2
+	if p.DIsExponent {
+		p.DField = 8
+	}
+	list := p.SpanChunks() * p.DField / 32
 	p.MAt = list
 	if p.Form == LargeBlocks {
 		p.ScaleField = (p.ScaleBits + 3) / 4 * 4
@@ -109,8 +118,12 @@ func packFloats(tile []uint32, row int, src []byte) {
 func (p *Packing) packBlocks(tile []uint32, row int, src []byte, format quant.Format) {
 	var block quant.Block
 	for col := 0; len(src) > 0; col, src = col+p.Size, src[p.Bytes:] {
-		format.Decode(&block, src)
+		format.DecodeStored(&block, src)
 		span, chunk := tile[col/ref.MatrixSpan*p.SpanWords()*Tile:], col%ref.MatrixSpan/Chunk
+		if p.Grid != nil {
+			p.packGrid(span, row, &block)
+			continue
+		}
 		p.packHeader(span[row:], &block, chunk)
 		for i := range p.Size / Chunk {
 			p.packCodes(span[(p.HeaderWords+(chunk+i)*p.ChunkWords)*Tile:], row, (*[Chunk]uint8)(block.Codes[i*Chunk:]))
@@ -120,10 +133,12 @@ func (p *Packing) packBlocks(tile []uint32, row int, src []byte, format quant.Fo
 
 // packHeader adds the scales of the block that starts at a chunk.
 func (p *Packing) packHeader(header []uint32, block *quant.Block, chunk int) {
-	put := func(list, index, bits int, value uint32) {
-		header[(list+index*bits/32)*Tile] |= value << (index * bits % 32)
+	put := func(list, index, bits int, value uint32) { putListed(header, list, index, bits, value) }
+	d := uint32(block.D)
+	if p.DIsExponent {
+		d = math.Float32bits(p.Factor(block.D)) >> 23
 	}
-	put(p.DAt, chunk, 16, uint32(block.D))
+	put(p.DAt, chunk, p.DField, d)
 	if p.Form == SmallBlocks {
 		if p.HasMin {
 			put(p.MAt, chunk, 16, uint32(block.M))
@@ -137,6 +152,10 @@ func (p *Packing) packHeader(header []uint32, block *quant.Block, chunk int) {
 			put(p.MinsAt, g, p.ScaleField, uint32(block.Mins[g]))
 		}
 	}
+}
+
+func putListed(header []uint32, list, index, bits int, value uint32) {
+	header[(list+index*bits/32)*Tile] |= value << (index * bits % 32)
 }
 
 func (p *Packing) packCodes(chunk []uint32, row int, codes *[Chunk]uint8) {

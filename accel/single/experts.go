@@ -93,11 +93,6 @@ func (r *recorder) experts(s *step, b *slab, op *ref.Experts) {
 		}
 		return r.operands(&wanted)
 	}
-	multiply := func(jobs []job) {
-		for i := range jobs {
-			r.launch(r.product(b, &jobs[i], r.tiling(&jobs[i], rows)))
-		}
-	}
 
 	route := gpu.Route{
 		Threads: r.threads(rows), Scratch: scratch, Scales: b.orScratch(s.vectors), Width: width, Out: kernel.None, Operands: operandsFor(s.jobs[:down]),
@@ -119,13 +114,13 @@ func (r *recorder) experts(s *step, b *slab, op *ref.Experts) {
 			Choices: at.choices, Used: op.Used, X: r.at(op.X), Taken: at.taken, Owners: at.owners,
 		}.Launch(groups), cost{bytes: op.Used * r.traffic(b, op.X).bytes})
 	}
-	multiply(s.jobs[:down])
+	r.products(b, s.jobs[:down], rows)
 	inner := op.Down.Matrix.Cols
 	r.launch(gpu.Gate{
 		Threads: r.threads(at.seats * spansOf(inner)), Scratch: scratch, Width: inner, Out: kernel.None, Operands: operandsFor(s.jobs[down:]),
 		X: at.results[expertGate], Up: at.results[expertUp], Residual: kernel.None, Activation: int(op.Activation),
 	}.Launch(at.seats*spansOf(inner)), cost{bytes: 2 * 4 * at.seats * inner})
-	multiply(s.jobs[down:])
+	r.products(b, s.jobs[down:], rows)
 	r.launch(gpu.Mix{
 		Threads: r.threads(r.spansOf(b, op.Out)), Scratch: scratch, Width: width, Out: r.at(op.Out), Operands: r.operands(s),
 		Choices: at.choices, Used: op.Used, Results: at.results[expertDown], Residual: r.at(op.Residual),

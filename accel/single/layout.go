@@ -7,6 +7,7 @@ import (
 	"github.com/lockstep/lockstep/accel/driver"
 	"github.com/lockstep/lockstep/accel/kernel"
 	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
 	"github.com/lockstep/lockstep/ref"
 )
 
@@ -21,7 +22,7 @@ const (
 type buffer struct {
 	words    int
 	memory   driver.Memory
-	contents [][]float32 // of a buffer of gains or biases
+	contents [][]float32 // that it starts with: gains, biases, or the bits of grids
 	handle   driver.Buffer
 }
 
@@ -122,10 +123,17 @@ func newBuffer(list *[]*buffer, memory driver.Memory, words int) *buffer {
 
 // cut places count things, which come in units of so many words, at the end of a
 // list of buffers. It fills the last buffer first if that is at or after index from.
-func (l *layout) cut(list *[]*buffer, from int, memory driver.Memory, count, unit, unitWords int) (pieces []piece) {
+func (l *layout) cut(list *[]*buffer, from int, memory driver.Memory, count, unit, unitWords int) []piece {
+	return l.cutAfter(nil, list, from, memory, count, unit, unitWords)
+}
+
+// cutAfter is cut, with grids at the start of each buffer that it adds.
+func (l *layout) cutAfter(grids []uint32, list *[]*buffer, from int, memory driver.Memory, count, unit, unitWords int) (pieces []piece) {
 	for first := 0; first < count; {
 		if len(*list) == from || roundUp((*list)[len(*list)-1].words, 4)+unitWords > l.limit {
-			newBuffer(list, memory, 0)
+			if b := newBuffer(list, memory, len(grids)); len(grids) > 0 {
+				b.contents = [][]float32{floatsOf(grids)}
+			}
 		}
 		b := (*list)[len(*list)-1]
 		units := min(over(count-first, unit), (l.limit-roundUp(b.words, 4))/unitWords)
@@ -139,6 +147,10 @@ func (l *layout) cut(list *[]*buffer, from int, memory driver.Memory, count, uni
 // dispatch can take them all.
 func (l *layout) addMatrices(op *ref.Multiply) error {
 	from := len(l.weights)
+	var formats []quant.Format
+	for _, product := range op.Products {
+		formats = append(formats, product.Matrix.Format)
+	}
 	for _, product := range op.Products {
 		m := product.Matrix
 		if l.matrices[m] != nil {
@@ -146,10 +158,17 @@ func (l *layout) addMatrices(op *ref.Multiply) error {
 		}
 		packing := kernel.PackingOf(m.Format)
 		tile := packing.TileWords(m.Cols)
-		if err := l.fit(tile, fmt.Sprintf("a tile of %d rows of %s", kernel.Tile, m.Name), ""); err != nil {
+		own, grids := kernel.Grids(m.Format), kernel.Grids(formats...)
+		if err := l.fit(len(own)+tile, fmt.Sprintf("a tile of %d rows of %s", kernel.Tile, m.Name), ""); err != nil {
 			return err
 		}
-		l.matrices[m] = l.cut(&l.weights, from, driver.Local, m.Rows, kernel.Tile, tile)
+		if len(grids)+tile > l.limit {
+			grids = own
+		}
+		if len(l.weights) > from && len(slices.Concat(l.weights[len(l.weights)-1].contents...)) < len(own) {
+			from = len(l.weights)
+		}
+		l.matrices[m] = l.cutAfter(grids, &l.weights, from, driver.Local, m.Rows, kernel.Tile, tile)
 	}
 	return nil
 }

@@ -103,7 +103,7 @@ func (p *program) normBefore(op *ref.Multiply) *ref.Norm {
 
 // formats has a bit for each format that the job's kernel must know. A GPU's
 // unrolled kernel grows large with each, so it gets no others. On a software
-// driver any mix gets all the formats of its form, so that there are few to compile.
+// driver any mix gets all the formats of its form that have no table, so that there are few to compile.
 func (j *job) formats(kind driver.Kind) (bits int, name string) {
 	for _, share := range j.shares {
 		bits |= kernel.FormatBit(share.Matrix.Format)
@@ -111,10 +111,8 @@ func (j *job) formats(kind driver.Kind) (bits int, name string) {
 	if first := j.shares[0].Matrix.Format; bits == kernel.FormatBit(first) {
 		return bits, first.String()
 	}
-	for _, format := range quant.All {
-		if kind == driver.Software && kernel.FormOf(format) == j.form {
-			bits |= kernel.FormatBit(format)
-		}
+	if kind == driver.Software {
+		bits |= kernel.FormatBits(func(f quant.Format) bool { return kernel.FormOf(f) == j.form && f.Traits().Values == nil })
 	}
 	return bits, "mixed"
 }
@@ -128,6 +126,24 @@ func (r *recorder) tiling(j *job, count int) Tiling {
 	}
 	t.Normed = t.Normed && j.norm != nil && count == 1
 	return t
+}
+
+// products records jobs for so many rows. A software driver would take long to compile
+// every mix with a table, so it gets a launch for each of those products.
+func (r *recorder) products(b *slab, jobs []job, count int) {
+	hasTable := func(share productShare) bool { return share.Matrix.Format.Traits().Values != nil }
+	for _, j := range jobs {
+		tiling := r.tiling(&j, count)
+		if r.kind != driver.Software || tiling.Normed || !slices.ContainsFunc(j.shares, hasTable) {
+			r.launch(r.product(b, &j, tiling))
+			continue
+		}
+		for i := range j.shares {
+			alone := j
+			alone.shares, alone.biasesAt = j.shares[i:i+1], j.biasesAt[i:]
+			r.launch(r.product(b, &alone, tiling))
+		}
+	}
 }
 
 func (r *recorder) product(b *slab, j *job, tiling Tiling) (kernel.Launch, cost) {

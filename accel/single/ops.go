@@ -119,9 +119,7 @@ func (r *recorder) step(step int, b *slab) {
 				Scratch: scratch, Width: r.Shapes[op.X].Width, Out: kernel.None, Operands: r.operands(s), X: r.at(op.X), Stride: r.Shapes[op.X].Width,
 			}.Launch(r.spansOf(b, op.X)), r.traffic(b, op.X))
 		}
-		for i := range s.jobs {
-			r.launch(r.product(b, &s.jobs[i], r.tiling(&s.jobs[i], b.count(r.Shapes[op.X]))))
-		}
+		r.products(b, s.jobs, b.count(r.Shapes[op.X]))
 	case *ref.Experts:
 		r.experts(s, b, op)
 	case *ref.Rotate:

@@ -21,6 +21,8 @@ type engine interface {
 	// loadPlane loads the thread's words of a plane, and fours takes its codes out of them.
 	loadPlane(s *spanReader, r, at ir.Int, plane kernel.Plane) []ir.Int
 	fours(words []ir.Int, plane kernel.Plane) []ir.Int
+	// ownFours says which of a chunk's fours those are: the first, and every so many after it.
+	ownFours() (first ir.Int, step int)
 	// loadOperand loads the thread's words of a chunk, for the cell that starts at its token t.
 	loadOperand(s *spanReader, t, chunk ir.Int) []ir.Int
 	// dots takes the fours of a cell's rows, and gives the products of each
@@ -59,6 +61,8 @@ func (threadEngine) fours(words []ir.Int, plane kernel.Plane) (fours []ir.Int) {
 	}
 	return fours
 }
+
+func (threadEngine) ownFours() (first ir.Int, step int) { return ir.I(0), 1 }
 
 func (threadEngine) loadOperand(s *spanReader, t, chunk ir.Int) []ir.Int {
 	return s.entry(t, chunk.Times(chunkFours), chunkFours)
@@ -121,6 +125,8 @@ func (e matrixEngine) fours(words []ir.Int, plane kernel.Plane) []ir.Int {
 	}
 	return []ir.Int{word, word.Shr(4)}
 }
+
+func (e matrixEngine) ownFours() (first ir.Int, step int) { return e.c, 4 }
 
 func (e matrixEngine) loadOperand(s *spanReader, t, chunk ir.Int) []ir.Int {
 	return s.operand.blocks(s.operandTile(t).Add(e.g.Times(chunkFours)).Add(e.c.Times(2)), chunk.Times(kernel.TokenTile*chunkFours), 2)

@@ -14,6 +14,7 @@ type multiplier struct {
 	*ir.Kernel
 	engine
 	halves
+	tables                            valueTables
 	operand                           operand
 	weights, scratch, vectors, target ir.Buffer
 
@@ -59,17 +60,17 @@ func (m *multiplier) eachSum(body func(r, t ir.Int)) {
 }
 
 func multiply() *ir.Kernel {
-	return newMultiply("Multiply", "is ref.Multiply, for matrices that take the same form of operand.", quant.All, newThreadEngine, readyOperand)
+	return newMultiply("Multiply", "is ref.Multiply, for matrices that take the same form of operand.", kernel.Formats, newThreadEngine, readyOperand)
 }
 
 func normMultiply() *ir.Kernel {
 	const doc = "is Norm and then Multiply, for one row. Vectors starts with the gain, and then epsilon."
-	return newMultiply("NormMultiply", doc, quant.All, newThreadEngine, normedOperand)
+	return newMultiply("NormMultiply", doc, kernel.Formats, newThreadEngine, normedOperand)
 }
 
 func multiplyMatrix() *ir.Kernel {
 	var integers []quant.Format
-	for _, f := range quant.All {
+	for _, f := range kernel.Formats {
 		if !f.IsFloat() {
 			integers = append(integers, f)
 		}
@@ -93,7 +94,7 @@ func newMultiply(name, doc string, known []quant.Format, newEngine func(k *ir.Ke
 	count := k.Param("Count", "rows in the batch")
 	m.cols = k.Param("Cols", "")
 	m.spans = m.cols.OverUp(ref.MatrixSpan)
-	m.operand = newOperand(&m)
+	m.tables, m.operand = stageValues(k, m.formats), newOperand(&m)
 
 	// Work-groups that read the same weights are neighbours, to meet in the cache.
 	tokenTiles := count.Add(tokens).Plus(-1).Div(tokens)

@@ -31,13 +31,7 @@ func normedOperand(m *multiplier) operand {
 	x, out := m.Param("X", ""), m.Param("Normed", "in Target, or None")
 	scale := normer{m.Kernel, aheadParam(m.Kernel), m.vectors.Float(m.cols), reciprocal(m.cols.Exactly())}.scale(m.scratch, x, m.cols)
 	wanted := func(form kernel.Form) ir.Bool {
-		var bits int
-		for _, f := range quant.All {
-			if kernel.FormOf(f) == form {
-				bits |= kernel.FormatBit(f)
-			}
-		}
-		return m.formats.Mask(bits).Unequal(ir.I(0))
+		return m.formats.Mask(kernel.FormatBits(func(f quant.Format) bool { return kernel.FormOf(f) == form })).Unequal(ir.I(0))
 	}
 	values := ir.Local[ir.Float](m.Kernel, "values", spans.Times(ref.MatrixSpan))
 	m.Unrolled(spans.Times(ref.MatrixSpan).Add(m.Threads).Plus(-1).Div(m.Threads), func(n ir.Int) {

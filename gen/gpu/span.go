@@ -13,15 +13,16 @@ import (
 type spanReader struct {
 	*multiplier
 	kernel.Packing
+	format          quant.Format
 	span, tileWords ir.Int
 }
 
 func (m *multiplier) sumSpan(format quant.Format, span ir.Int) {
-	s := spanReader{multiplier: m, Packing: kernel.PackingOf(format), span: span}
+	s := spanReader{multiplier: m, Packing: kernel.PackingOf(format), format: format, span: span}
 	s.tileWords = m.spans.Times(s.HeaderWords).Add(m.cols.OverUp(s.ChunkSize).Times(s.ChunkWords)).Times(kernel.Tile)
 	switch s.Form {
 	case kernel.Shorts:
-		s.sumFloats(format)
+		s.sumFloats()
 	case kernel.SmallBlocks:
 		s.sumSmallBlocks()
 	default:
@@ -94,18 +95,22 @@ func (s *spanReader) eachChunk(load func(r, chunk ir.Int) []ir.Int, unpack func(
 	})
 }
 
+func (s *spanReader) planeAt(chunk ir.Int, plane kernel.Plane) ir.Int {
+	return chunk.Times(s.ChunkWords).Plus(s.HeaderWords + plane.At)
+}
+
 func (s *spanReader) loadPlanes(r, chunk ir.Int) (planes [][]ir.Int) {
 	for _, plane := range s.Planes {
-		planes = append(planes, s.loadPlane(s, r, chunk.Times(s.ChunkWords).Plus(s.HeaderWords+plane.At), plane))
+		planes = append(planes, s.loadPlane(s, r, s.planeAt(chunk, plane), plane))
 	}
 	return planes
 }
 
-func (s *spanReader) sumFloats(format quant.Format) {
+func (s *spanReader) sumFloats() {
 	load := func(r, chunk ir.Int) []ir.Int { return slices.Concat(s.loadPlanes(r, chunk)...) }
 	unpack := func(words []ir.Int) (weights []ir.Int) {
 		for _, word := range words {
-			switch format {
+			switch s.format {
 			case quant.F16:
 				weights = append(weights, s.fromHalf(word, 0).Bits(), s.fromHalf(word, 1).Bits())
 			case quant.BF16:
@@ -123,7 +128,7 @@ func (s *spanReader) sumFloats(format quant.Format) {
 			s.Unrolled(s.rows, func(r ir.Int) {
 				sum := s.sums.get(r, t)
 				for i, weight := range weights(r) {
-					if format == quant.F32 {
+					if s.format == quant.F32 {
 						sum = sum.Add(weight.AsFloat().Mul(operand[i].AsFloat()))
 					} else {
 						sum = sum.AddExact(weight.AsFloat(), operand[i].AsFloat())
@@ -135,9 +140,17 @@ func (s *spanReader) sumFloats(format quant.Format) {
 	})
 }
 
-// codes joins a chunk's planes into its codes, less their offset, as signed bytes.
-func (s *spanReader) codes(planes [][]ir.Int) (codes []ir.Int) {
-	const eachByte = 0x01010101
+// values gives what the codes in a chunk's planes stand for, as signed bytes.
+func (s *spanReader) values(planes [][]ir.Int) (codes []ir.Int) {
+	switch {
+	case s.Grid != nil:
+		return gridReader{s}.values(planes[0])
+	case s.Values != nil:
+		for _, four := range s.fours(planes[0], s.Planes[0]) {
+			codes = append(codes, s.tables.lookUp(s.Values, four))
+		}
+		return codes
+	}
 	for i, plane := range s.Planes {
 		for q, four := range s.fours(planes[i], plane) {
 			if four = four.Mask(plane.Mask()).Shl(plane.Shift); i == 0 {
@@ -158,7 +171,7 @@ func (s *spanReader) codes(planes [][]ir.Int) (codes []ir.Int) {
 // blockChunk is what a format in blocks does with each chunk.
 type blockChunk struct {
 	load    func(r, chunk ir.Int) []ir.Int // a row's words in the header
-	factors func(words []ir.Int) []ir.Int  // that they hold
+	factors func(words []ir.Int) []ir.Int  // that they hold, or that the signs do in their place
 	summary func(t, chunk ir.Int) []ir.Int // of a token
 	add     func(r, t ir.Int, dots, factors, summary []ir.Int)
 }
@@ -167,7 +180,12 @@ func (s *spanReader) eachBlockChunk(b blockChunk) {
 	var sizes []int
 	var fours int
 	load := func(r, chunk ir.Int) []ir.Int {
-		planes := s.loadPlanes(r, chunk)
+		var planes [][]ir.Int
+		if s.Grid != nil {
+			planes = append(planes, gridReader{s}.load(r, chunk))
+		} else {
+			planes = s.loadPlanes(r, chunk)
+		}
 		for _, plane := range planes {
 			sizes = append(sizes, len(plane))
 		}
@@ -178,7 +196,10 @@ func (s *spanReader) eachBlockChunk(b blockChunk) {
 		for _, size := range sizes {
 			planes, words = append(planes, words[:size]), words[size:]
 		}
-		codes := s.codes(planes)
+		if s.ScalesAt == kernel.InSigns {
+			words = []ir.Int{gridReader{s}.spare(planes[0])}
+		}
+		codes := s.values(planes)
 		fours = len(codes)
 		return append(codes, b.factors(words)...)
 	}
@@ -205,19 +226,32 @@ func (s *spanReader) eachBlockChunk(b blockChunk) {
 	})
 }
 
+// factor converts the D in a word's low bits, exactly.
+func (s *spanReader) factor(word ir.Int) ir.Float {
+	if s.DIsExponent {
+		return word.Mask(0xff).Shl(23).AsFloat()
+	}
+	d := s.fromHalf(word, 0)
+	if s.DShift != 0 {
+		d = d.Mul(ir.F(1 / float32(int(1)<<s.DShift)))
+	}
+	return d
+}
+
 // sumSmallBlocks converts exactly, as the sums of 32 products stay below 2^24.
 func (s *spanReader) sumSmallBlocks() {
 	s.eachBlockChunk(blockChunk{
 		load: func(r, chunk ir.Int) []ir.Int {
-			halves := []ir.Int{s.listed(r, s.DAt, chunk, 16)}
+			halves := []ir.Int{s.listed(r, s.DAt, chunk, s.DField)}
 			if s.HasMin {
 				halves = append(halves, s.listed(r, s.MAt, chunk, 16))
 			}
 			return halves
 		},
-		factors: func(halves []ir.Int) (factors []ir.Int) {
-			for _, half := range halves {
-				factors = append(factors, s.fromHalf(half, 0).Bits())
+		factors: func(halves []ir.Int) []ir.Int {
+			factors := []ir.Int{s.factor(halves[0]).Bits()}
+			if s.HasMin {
+				factors = append(factors, s.fromHalf(halves[1], 0).Bits())
 			}
 			return factors
 		},
@@ -248,10 +282,16 @@ func (s *spanReader) sumLargeBlock() {
 	scaled := newGrid[ir.Int](s.Kernel, "scaled", s.rows, s.tokens)
 	s.eachSum(func(r, t ir.Int) { scaled.set(r, t, ir.I(0)) })
 	s.eachBlockChunk(blockChunk{
-		load: func(r, chunk ir.Int) []ir.Int { return []ir.Int{s.listed(r, s.ScalesAt, chunk, groups*s.ScaleField)} },
+		load: func(r, chunk ir.Int) []ir.Int {
+			if s.ScalesAt == kernel.InSigns {
+				return nil
+			}
+			return []ir.Int{s.listed(r, s.ScalesAt, chunk, groups*s.ScaleField)}
+		},
 		factors: func(words []ir.Int) (scales []ir.Int) {
 			for g := range groups {
-				scales = append(scales, words[0].Shr(g*s.ScaleField).Mask(1<<s.ScaleField-1).Plus(-s.ScaleOffset))
+				stored := words[0].Shr(g * s.ScaleField).Mask(1<<s.ScaleField - 1)
+				scales = append(scales, stored.Times(int(s.Scale(1)-s.Scale(0))).Plus(int(s.Scale(0))))
 			}
 			return scales
 		},
@@ -272,7 +312,7 @@ func (s *spanReader) sumLargeBlock() {
 		}
 		s.Unrolled(s.rows, func(r ir.Int) {
 			header := headers.row(r, 1+minWords)
-			dot := s.fromHalf(header[0], 0).Mul(scaled.get(r, t).ToFloat())
+			dot := s.factor(header[0]).Mul(scaled.get(r, t).ToFloat())
 			if s.HasMin {
 				dot = dot.Add(s.fromHalf(header[0], 1).Mul(s.lows(header[1:], sums).Exactly()))
 			}

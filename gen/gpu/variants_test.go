@@ -38,12 +38,40 @@ func TestTilings(t *testing.T) {
 		{Matrix: true, Threads: 64, Lanes: 2, Rows: 16, Tokens: 8, Unroll: 8},
 		{Matrix: true, Threads: 64, Lanes: 1, Rows: 64, Tokens: 16, Unroll: 2},
 	} {
-		for _, f := range quant.All {
+		for _, f := range kernel.Formats {
 			if !tiling.Matrix || !f.IsFloat() {
 				trial := single.Trial{Formats: []quant.Format{f}, Cols: 256 + 3*f.BlockSize(), Tiling: tiling}
 				require.NoError(t, trial.Case().Compare(t.Context(), pinned(largeGPU(), tiling), 1), "%v", trial)
 			}
 		}
+	}
+}
+
+// Each buffer that holds a piece of a matrix needs its grid, whatever it was begun for.
+func TestGridsInSmallBuffers(t *testing.T) {
+	for _, formats := range [][]quant.Format{{quant.Q4_K, quant.IQ2_S, quant.IQ3_XXS}, {quant.IQ3_S, quant.F32, quant.IQ2_S}} {
+		gpu := largeGPU()
+		gpu.info.Limits.MaxBinding = 19 << 10
+		require.NoError(t, check.Product(formats, 512, []int{1}).Compare(t.Context(), pinned(gpu, single.Tiling{}), 1), "%v", formats)
+		gpu.info.Limits.MaxBinding = 17 << 10
+		require.ErrorContains(t, check.Product(formats, 512, []int{1}).Compare(t.Context(), pinned(gpu, single.Tiling{}), 1), "needs a buffer of 18.3 KiB")
+	}
+}
+
+func TestMixesWithTables(t *testing.T) {
+	for _, kind := range []driver.Kind{driver.Discrete, driver.Software} {
+		gpu := largeGPU()
+		gpu.info.Kind = kind
+		for _, formats := range [][]quant.Format{{quant.IQ2_XS, quant.IQ4_XS, quant.IQ3_S}, {quant.MXFP4, quant.Q8_0, quant.IQ4_NL}} {
+			require.NoError(t, check.Product(formats, 512, []int{3}).Compare(t.Context(), pinned(gpu, single.Tiling{}), 1), "%v", formats)
+		}
+	}
+}
+
+func TestEveryKernelKeepsToVulkansLeastLimits(t *testing.T) {
+	for _, k := range described {
+		assert.LessOrEqual(t, 4*k.ParamCount(), 128, k.Name)
+		assert.LessOrEqual(t, len(k.Buffers), kernel.Buffers, k.Name)
 	}
 }
 

@@ -96,7 +96,7 @@ func (k Multiply) Launch(groups int) kernel.Launch {
 			uint32(k.FirstTile[1]),
 			uint32(k.FirstTile[2]),
 		},
-		Variant: kernel.Variant{Code: codeMultiply, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Formats), uint32(k.Tokens), uint32(k.GroupRows), uint32(k.Lanes), uint32(k.Unroll), uint32(k.Whole), uint32(k.NativeHalves), uint32(k.Cap)}, LocalWords: (k.Lanes * (k.Tokens * k.GroupRows))},
+		Variant: kernel.Variant{Code: codeMultiply, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Formats), uint32(k.Tokens), uint32(k.GroupRows), uint32(k.Lanes), uint32(k.Unroll), uint32(k.Whole), uint32(k.NativeHalves), uint32(k.Cap)}, LocalWords: 16 + 16 + (k.Lanes * (k.Tokens * k.GroupRows))},
 	}
 }
 
@@ -183,7 +183,7 @@ func (k MultiplyMatrix) Launch(groups int) kernel.Launch {
 			uint32(k.FirstTile[1]),
 			uint32(k.FirstTile[2]),
 		},
-		Variant: kernel.Variant{Code: codeMultiplyMatrix, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Formats), uint32(k.Tokens), uint32(k.GroupRows), uint32(k.Lanes), uint32(k.Unroll), uint32(k.Whole), uint32(k.NativeHalves), uint32(k.Cap)}, LocalWords: (k.Lanes * (k.Tokens * (k.GroupRows + 4)))},
+		Variant: kernel.Variant{Code: codeMultiplyMatrix, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Formats), uint32(k.Tokens), uint32(k.GroupRows), uint32(k.Lanes), uint32(k.Unroll), uint32(k.Whole), uint32(k.NativeHalves), uint32(k.Cap)}, LocalWords: 16 + 16 + (k.Lanes * (k.Tokens * (k.GroupRows + 4)))},
 	}
 }
 
@@ -270,7 +270,7 @@ func (k NormMultiply) Launch(groups int) kernel.Launch {
 			uint32(k.FirstTile[1]),
 			uint32(k.FirstTile[2]),
 		},
-		Variant: kernel.Variant{Code: codeNormMultiply, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Formats), uint32(k.Tokens), uint32(k.GroupRows), uint32(k.Lanes), uint32(k.Unroll), uint32(k.Whole), uint32(k.NativeHalves), uint32(k.Cap), uint32(k.Spans), uint32(k.NormAhead)}, LocalWords: 64 + 8 + (k.Spans * 256) + (k.Spans * 80) + (k.Spans * 64) + (k.Spans * 8) + (k.Lanes * (k.Tokens * k.GroupRows))},
+		Variant: kernel.Variant{Code: codeNormMultiply, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Formats), uint32(k.Tokens), uint32(k.GroupRows), uint32(k.Lanes), uint32(k.Unroll), uint32(k.Whole), uint32(k.NativeHalves), uint32(k.Cap), uint32(k.Spans), uint32(k.NormAhead)}, LocalWords: 16 + 16 + 64 + 8 + (k.Spans * 256) + (k.Spans * 80) + (k.Spans * 64) + (k.Spans * 8) + (k.Lanes * (k.Tokens * k.GroupRows))},
 	}
 }
 

@@ -61,13 +61,13 @@ void Multiply(
 	uint FirstTile0,
 	uint FirstTile1,
 	uint FirstTile2) {
-	private uint columnZero_0[1];
-	private uint end_1[1];
-	private uint spans_2[1];
-	private float sums_3[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
-	local float exchange_4[(SPEC4 * (SPEC2 * SPEC3))] __attribute__((aligned(16)));
-	private uint raw_5[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
-	private uint unpacked_6[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	local uint table_0[16] __attribute__((aligned(16)));
+	local uint table_1[16] __attribute__((aligned(16)));
+	private uint columnZero_2[1];
+	private uint end_3[1];
+	private uint spans_4[1];
+	private float sums_5[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	local float exchange_6[(SPEC4 * (SPEC2 * SPEC3))] __attribute__((aligned(16)));
 	private uint raw_7[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
 	private uint unpacked_8[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
 	private uint raw_9[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
@@ -82,150 +82,192 @@ void Multiply(
 	private uint unpacked_18[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
 	private uint raw_19[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
 	private uint unpacked_20[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint headers_21[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
-	private uint scaled_22[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
-	private uint raw_23[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
-	private uint unpacked_24[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint headers_25[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
-	private uint scaled_26[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
-	private uint raw_27[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
-	private uint unpacked_28[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint headers_29[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
-	private uint scaled_30[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
-	private uint raw_31[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
-	private uint unpacked_32[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint headers_33[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
-	private uint scaled_34[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
-	private uint raw_35[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
-	private uint unpacked_36[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint headers_37[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
-	private uint scaled_38[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
-	private uint raw_39[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
-	private uint unpacked_40[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private float total_41[1];
-	private float sum_42[1];
-	private uint result_43[1];
-	columnZero_0[0u] = 0u;
-	uint v1 = (((Count + SPEC2) + 0xffffffffu) / SPEC2);
-	uint v2 = ((FirstGroup + (uint)get_group_id(0)) / v1);
-	uint v3 = ((v2 < Start1) ? ((v2 < Start0) ? Rows0 : Rows1) : Rows2);
-	end_1[0u] = v3;
-	if ((Owners != 0xffffffffu)) {
-		uint v4 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-		uint v5 = Scratch[(Owners + v4)];
-		uint v6 = ((v2 < Start1) ? ((v2 < Start0) ? Stride0 : Stride1) : Stride2);
-		uint v7 = ((v2 < Start1) ? ((v2 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
-		uint v8 = ((v5 * v6) - (v7 * 8u));
-		columnZero_0[0u] = v8;
-		end_1[0u] = min(as_uint(max(as_int((v8 + v6)), as_int(0u))), v3);
+	private uint raw_21[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_22[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_23[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
+	private uint scaled_24[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_25[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_26[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_27[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_28[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_29[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_30[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_31[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
+	private uint scaled_32[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_33[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_34[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_35[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
+	private uint scaled_36[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_37[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_38[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_39[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_40[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_41[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_42[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint raw_43[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_44[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_45[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_46[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_47[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_48[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint raw_49[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_50[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_51[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_52[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_53[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_54[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_55[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_56[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_57[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_58[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_59[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_60[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_61[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_62[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_63[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_64[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_65[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_66[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_67[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_68[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_69[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_70[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private float total_71[1];
+	private float sum_72[1];
+	private uint result_73[1];
+	if (((SPEC1 & 0x6000u) != 0u)) {
+		for (uint v1 = (uint)get_local_id(0); v1 < 16u; v1 += SPEC0) {
+			table_0[v1] = ((((v1 < 12u) ? ((v1 < 8u) ? ((v1 < 4u) ? 0xbfad9881u : 0xf6eaddcfu) : 0x26190d01u) : 0x71594535u) >> ((v1 % 4u) * 8u)) & 255u);
+		}
+		barrier(CLK_LOCAL_MEM_FENCE);
 	}
-	uint v9 = columnZero_0[0u];
-	uint v10 = end_1[0u];
-	uint v11 = (as_uint(max(as_int(v9), as_int(0u))) + ((v2 - ((v2 < Start1) ? ((v2 < Start0) ? 0u : Start0) : Start1)) * SPEC3));
-	bool v12 = (v11 < v10);
-	uint v13 = ((Cols + 255u) / 256u);
-	spans_2[0u] = (v12 ? v13 : 0u);
-	uint v14 = ((v2 < Start1) ? ((v2 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
-	uint v15 = ((Owners != 0xffffffffu) ? 0xffffffffu : v14);
-	if ((v15 != 0xffffffffu)) {
-		spans_2[0u] = 0u;
-		for (uint v16 = (v11 & 0xfffffff8u); v16 < (v11 + SPEC3); v16 += 8u) {
-			uint v17 = spans_2[0u];
-			uint v18 = (v10 + 0xffffffffu);
-			uint v19 = (v15 + (min(v16, v18) / 8u));
-			uint v20 = Scratch[(v19 / 32u)];
-			spans_2[0u] = (v17 | (((v20 >> (v19 % 32u)) & 1u) * v13));
+	if (((SPEC1 & 0x8000u) != 0u)) {
+		for (uint v2 = (uint)get_local_id(0); v2 < 16u; v2 += SPEC0) {
+			table_1[v2] = ((((v2 < 12u) ? ((v2 < 8u) ? ((v2 < 4u) ? 0x3020100u : 0xc080604u) : 0xfdfeff00u) : 0xf4f8fafcu) >> ((v2 % 4u) * 8u)) & 255u);
+		}
+		barrier(CLK_LOCAL_MEM_FENCE);
+	}
+	columnZero_2[0u] = 0u;
+	uint v3 = (((Count + SPEC2) + 0xffffffffu) / SPEC2);
+	uint v4 = ((FirstGroup + (uint)get_group_id(0)) / v3);
+	uint v5 = ((v4 < Start1) ? ((v4 < Start0) ? Rows0 : Rows1) : Rows2);
+	end_3[0u] = v5;
+	if ((Owners != 0xffffffffu)) {
+		uint v6 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+		uint v7 = Scratch[(Owners + v6)];
+		uint v8 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
+		uint v9 = ((v4 < Start1) ? ((v4 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
+		uint v10 = ((v7 * v8) - (v9 * 8u));
+		columnZero_2[0u] = v10;
+		end_3[0u] = min(as_uint(max(as_int((v10 + v8)), as_int(0u))), v5);
+	}
+	uint v11 = columnZero_2[0u];
+	uint v12 = end_3[0u];
+	uint v13 = (as_uint(max(as_int(v11), as_int(0u))) + ((v4 - ((v4 < Start1) ? ((v4 < Start0) ? 0u : Start0) : Start1)) * SPEC3));
+	bool v14 = (v13 < v12);
+	uint v15 = ((Cols + 255u) / 256u);
+	spans_4[0u] = (v14 ? v15 : 0u);
+	uint v16 = ((v4 < Start1) ? ((v4 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
+	uint v17 = ((Owners != 0xffffffffu) ? 0xffffffffu : v16);
+	if ((v17 != 0xffffffffu)) {
+		spans_4[0u] = 0u;
+		for (uint v18 = (v13 & 0xfffffff8u); v18 < (v13 + SPEC3); v18 += 8u) {
+			uint v19 = spans_4[0u];
+			uint v20 = (v12 + 0xffffffffu);
+			uint v21 = (v17 + (min(v18, v20) / 8u));
+			uint v22 = Scratch[(v21 / 32u)];
+			spans_4[0u] = (v19 | (((v22 >> (v21 % 32u)) & 1u) * v15));
 		}
 	}
-	uint v21 = spans_2[0u];
-	for (uint v22 = 0u; v22 < v21; v22 += SPEC4) {
+	uint v23 = spans_4[0u];
+	for (uint v24 = 0u; v24 < v23; v24 += SPEC4) {
 		#pragma unroll
-		for (uint v23 = 0u; v23 < SPEC2; v23 += 1u) {
-			uint v24 = (SPEC0 / SPEC4);
-			uint v25 = (SPEC3 / v24);
+		for (uint v25 = 0u; v25 < SPEC2; v25 += 1u) {
+			uint v26 = (SPEC0 / SPEC4);
+			uint v27 = (SPEC3 / v26);
 			#pragma unroll
-			for (uint v26 = 0u; v26 < v25; v26 += 1u) {
-				sums_3[((v26 * SPEC2) + v23)] = 0x0p+00f;
+			for (uint v28 = 0u; v28 < v27; v28 += 1u) {
+				sums_5[((v28 * SPEC2) + v25)] = 0x0p+00f;
 			}
 		}
 		if (((SPEC1 & 1u) != 0u)) {
-			uint v27 = (SPEC0 / SPEC4);
-			uint v28 = ((uint)get_local_id(0) / v27);
-			uint v29 = (v22 + v28);
-			uint v30 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
-			if (((v29 < v21) && (v30 == 1u))) {
-				bool v31 = (SPEC6 != 0u);
-				uint v32 = (v31 ? 32u : min((((Cols + 7u) / 8u) - (v29 * 32u)), 32u));
-				for (uint v33 = 0u; v33 < (((v32 + SPEC5) + 0xffffffffu) / SPEC5); v33 += 1u) {
+			uint v29 = (SPEC0 / SPEC4);
+			uint v30 = ((uint)get_local_id(0) / v29);
+			uint v31 = (v24 + v30);
+			uint v32 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v31 < v23) && (v32 == 1u))) {
+				bool v33 = (SPEC6 != 0u);
+				uint v34 = (v33 ? 32u : min((((Cols + 7u) / 8u) - (v31 * 32u)), 32u));
+				for (uint v35 = 0u; v35 < (((v34 + SPEC5) + 0xffffffffu) / SPEC5); v35 += 1u) {
 					#pragma unroll
-					for (uint v34 = 0u; v34 < SPEC5; v34 += 1u) {
-						uint v35 = (SPEC3 / v27);
+					for (uint v36 = 0u; v36 < SPEC5; v36 += 1u) {
+						uint v37 = (SPEC3 / v29);
 						#pragma unroll
-						for (uint v36 = 0u; v36 < v35; v36 += 1u) {
-							uint v37 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v38 = ((uint)get_local_id(0) % v27);
-							uint v39 = (v10 + 0xffffffffu);
-							uint v40 = min((v11 + (v38 + (v36 * v27))), v39);
-							uint v41 = (((v13 * 0u) + (((Cols + 7u) / 8u) * 8u)) * 8u);
-							uint v42 = ((v33 * SPEC5) + v34);
-							uint v43 = (v31 ? v42 : min(v42, (v32 + 0xffffffffu)));
-							uint4 v44 = (((global const uint4 *)Weights) + ((((v37 + ((v40 / 8u) * v41)) + (v29 * 2048u)) + ((v40 % 8u) * 4u)) / 4u))[(((v43 * 8u) * 8u) / 4u)];
-							uint v45 = min((v11 + (v38 + (v36 * v27))), v39);
-							uint4 v46 = (((global const uint4 *)Weights) + ((((v37 + ((v45 / 8u) * v41)) + (v29 * 2048u)) + ((v45 % 8u) * 4u)) / 4u))[((((v43 * 8u) + 4u) * 8u) / 4u)];
-							uint v47 = ((v34 * v35) + v36);
-							raw_5[((v47 * 12u) + 0u)] = v44.s0;
-							raw_5[((v47 * 12u) + 1u)] = v44.s1;
-							raw_5[((v47 * 12u) + 2u)] = v44.s2;
-							raw_5[((v47 * 12u) + 3u)] = v44.s3;
-							raw_5[((v47 * 12u) + 4u)] = v46.s0;
-							raw_5[((v47 * 12u) + 5u)] = v46.s1;
-							raw_5[((v47 * 12u) + 6u)] = v46.s2;
-							raw_5[((v47 * 12u) + 7u)] = v46.s3;
+						for (uint v38 = 0u; v38 < v37; v38 += 1u) {
+							uint v39 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v40 = ((uint)get_local_id(0) % v29);
+							uint v41 = (v12 + 0xffffffffu);
+							uint v42 = min((v13 + (v40 + (v38 * v29))), v41);
+							uint v43 = (((v15 * 0u) + (((Cols + 7u) / 8u) * 8u)) * 8u);
+							uint v44 = ((v35 * SPEC5) + v36);
+							uint v45 = (v33 ? v44 : min(v44, (v34 + 0xffffffffu)));
+							uint4 v46 = (((global const uint4 *)Weights) + ((((v39 + ((v42 / 8u) * v43)) + (v31 * 2048u)) + ((v42 % 8u) * 4u)) / 4u))[(((v45 * 8u) * 8u) / 4u)];
+							uint v47 = min((v13 + (v40 + (v38 * v29))), v41);
+							uint4 v48 = (((global const uint4 *)Weights) + ((((v39 + ((v47 / 8u) * v43)) + (v31 * 2048u)) + ((v47 % 8u) * 4u)) / 4u))[((((v45 * 8u) + 4u) * 8u) / 4u)];
+							uint v49 = ((v36 * v37) + v38);
+							raw_7[((v49 * 12u) + 0u)] = v46.s0;
+							raw_7[((v49 * 12u) + 1u)] = v46.s1;
+							raw_7[((v49 * 12u) + 2u)] = v46.s2;
+							raw_7[((v49 * 12u) + 3u)] = v46.s3;
+							raw_7[((v49 * 12u) + 4u)] = v48.s0;
+							raw_7[((v49 * 12u) + 5u)] = v48.s1;
+							raw_7[((v49 * 12u) + 6u)] = v48.s2;
+							raw_7[((v49 * 12u) + 7u)] = v48.s3;
 						}
 					}
 					#pragma unroll
-					for (uint v48 = 0u; v48 < SPEC5; v48 += 1u) {
-						uint v49 = (SPEC3 / v27);
+					for (uint v50 = 0u; v50 < SPEC5; v50 += 1u) {
+						uint v51 = (SPEC3 / v29);
 						#pragma unroll
-						for (uint v50 = 0u; v50 < v49; v50 += 1u) {
-							uint v51 = ((v48 * v49) + v50);
-							uint v52 = raw_5[((v51 * 12u) + 0u)];
-							uint v53 = raw_5[((v51 * 12u) + 1u)];
-							uint v54 = raw_5[((v51 * 12u) + 2u)];
-							uint v55 = raw_5[((v51 * 12u) + 3u)];
-							uint v56 = raw_5[((v51 * 12u) + 4u)];
-							uint v57 = raw_5[((v51 * 12u) + 5u)];
-							uint v58 = raw_5[((v51 * 12u) + 6u)];
-							uint v59 = raw_5[((v51 * 12u) + 7u)];
-							unpacked_6[((v50 * 12u) + 0u)] = v52;
-							unpacked_6[((v50 * 12u) + 1u)] = v53;
-							unpacked_6[((v50 * 12u) + 2u)] = v54;
-							unpacked_6[((v50 * 12u) + 3u)] = v55;
-							unpacked_6[((v50 * 12u) + 4u)] = v56;
-							unpacked_6[((v50 * 12u) + 5u)] = v57;
-							unpacked_6[((v50 * 12u) + 6u)] = v58;
-							unpacked_6[((v50 * 12u) + 7u)] = v59;
+						for (uint v52 = 0u; v52 < v51; v52 += 1u) {
+							uint v53 = ((v50 * v51) + v52);
+							uint v54 = raw_7[((v53 * 12u) + 0u)];
+							uint v55 = raw_7[((v53 * 12u) + 1u)];
+							uint v56 = raw_7[((v53 * 12u) + 2u)];
+							uint v57 = raw_7[((v53 * 12u) + 3u)];
+							uint v58 = raw_7[((v53 * 12u) + 4u)];
+							uint v59 = raw_7[((v53 * 12u) + 5u)];
+							uint v60 = raw_7[((v53 * 12u) + 6u)];
+							uint v61 = raw_7[((v53 * 12u) + 7u)];
+							unpacked_8[((v52 * 12u) + 0u)] = v54;
+							unpacked_8[((v52 * 12u) + 1u)] = v55;
+							unpacked_8[((v52 * 12u) + 2u)] = v56;
+							unpacked_8[((v52 * 12u) + 3u)] = v57;
+							unpacked_8[((v52 * 12u) + 4u)] = v58;
+							unpacked_8[((v52 * 12u) + 5u)] = v59;
+							unpacked_8[((v52 * 12u) + 6u)] = v60;
+							unpacked_8[((v52 * 12u) + 7u)] = v61;
 						}
 						#pragma unroll
-						for (uint v60 = 0u; v60 < SPEC2; v60 += 1u) {
-							uint v61 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-							uint v62 = ((Shared != 0u) ? 0u : v61);
-							uint v63 = (Operand + (((min((v62 + v60), (Count + 0xffffffffu)) * v13) + v29) * 256u));
-							uint v64 = (((v33 * SPEC5) + v48) * 8u);
-							uint4 v65 = (((global const uint4 *)Scratch) + (v63 / 4u))[(v64 / 4u)];
-							uint4 v66 = (((global const uint4 *)Scratch) + (v63 / 4u))[((v64 / 4u) + 1u)];
+						for (uint v62 = 0u; v62 < SPEC2; v62 += 1u) {
+							uint v63 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v64 = ((Shared != 0u) ? 0u : v63);
+							uint v65 = (Operand + (((min((v64 + v62), (Count + 0xffffffffu)) * v15) + v31) * 256u));
+							uint v66 = (((v35 * SPEC5) + v50) * 8u);
+							uint4 v67 = (((global const uint4 *)Scratch) + (v65 / 4u))[(v66 / 4u)];
+							uint4 v68 = (((global const uint4 *)Scratch) + (v65 / 4u))[((v66 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v67 = 0u; v67 < v49; v67 += 1u) {
-								float v68 = sums_3[((v67 * SPEC2) + v60)];
-								uint v69 = unpacked_6[((v67 * 12u) + 0u)];
-								uint v70 = unpacked_6[((v67 * 12u) + 1u)];
-								uint v71 = unpacked_6[((v67 * 12u) + 2u)];
-								uint v72 = unpacked_6[((v67 * 12u) + 3u)];
-								uint v73 = unpacked_6[((v67 * 12u) + 4u)];
-								uint v74 = unpacked_6[((v67 * 12u) + 5u)];
-								uint v75 = unpacked_6[((v67 * 12u) + 6u)];
-								uint v76 = unpacked_6[((v67 * 12u) + 7u)];
-								sums_3[((v67 * SPEC2) + v60)] = ((((((((v68 + (as_float(v69) * as_float(v65.s0))) + (as_float(v70) * as_float(v65.s1))) + (as_float(v71) * as_float(v65.s2))) + (as_float(v72) * as_float(v65.s3))) + (as_float(v73) * as_float(v66.s0))) + (as_float(v74) * as_float(v66.s1))) + (as_float(v75) * as_float(v66.s2))) + (as_float(v76) * as_float(v66.s3)));
+							for (uint v69 = 0u; v69 < v51; v69 += 1u) {
+								float v70 = sums_5[((v69 * SPEC2) + v62)];
+								uint v71 = unpacked_8[((v69 * 12u) + 0u)];
+								uint v72 = unpacked_8[((v69 * 12u) + 1u)];
+								uint v73 = unpacked_8[((v69 * 12u) + 2u)];
+								uint v74 = unpacked_8[((v69 * 12u) + 3u)];
+								uint v75 = unpacked_8[((v69 * 12u) + 4u)];
+								uint v76 = unpacked_8[((v69 * 12u) + 5u)];
+								uint v77 = unpacked_8[((v69 * 12u) + 6u)];
+								uint v78 = unpacked_8[((v69 * 12u) + 7u)];
+								sums_5[((v69 * SPEC2) + v62)] = ((((((((v70 + (as_float(v71) * as_float(v67.s0))) + (as_float(v72) * as_float(v67.s1))) + (as_float(v73) * as_float(v67.s2))) + (as_float(v74) * as_float(v67.s3))) + (as_float(v75) * as_float(v68.s0))) + (as_float(v76) * as_float(v68.s1))) + (as_float(v77) * as_float(v68.s2))) + (as_float(v78) * as_float(v68.s3)));
 							}
 						}
 					}
@@ -233,92 +275,92 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 2u) != 0u)) {
-			uint v77 = (SPEC0 / SPEC4);
-			uint v78 = ((uint)get_local_id(0) / v77);
-			uint v79 = (v22 + v78);
-			uint v80 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
-			if (((v79 < v21) && (v80 == 2u))) {
-				bool v81 = (SPEC6 != 0u);
-				uint v82 = (v81 ? 32u : min((((Cols + 7u) / 8u) - (v79 * 32u)), 32u));
-				for (uint v83 = 0u; v83 < (((v82 + SPEC5) + 0xffffffffu) / SPEC5); v83 += 1u) {
+			uint v79 = (SPEC0 / SPEC4);
+			uint v80 = ((uint)get_local_id(0) / v79);
+			uint v81 = (v24 + v80);
+			uint v82 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v81 < v23) && (v82 == 2u))) {
+				bool v83 = (SPEC6 != 0u);
+				uint v84 = (v83 ? 32u : min((((Cols + 7u) / 8u) - (v81 * 32u)), 32u));
+				for (uint v85 = 0u; v85 < (((v84 + SPEC5) + 0xffffffffu) / SPEC5); v85 += 1u) {
 					#pragma unroll
-					for (uint v84 = 0u; v84 < SPEC5; v84 += 1u) {
-						uint v85 = (SPEC3 / v77);
+					for (uint v86 = 0u; v86 < SPEC5; v86 += 1u) {
+						uint v87 = (SPEC3 / v79);
 						#pragma unroll
-						for (uint v86 = 0u; v86 < v85; v86 += 1u) {
-							uint v87 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v88 = ((uint)get_local_id(0) % v77);
-							uint v89 = (v10 + 0xffffffffu);
-							uint v90 = min((v11 + (v88 + (v86 * v77))), v89);
-							uint v91 = ((v83 * SPEC5) + v84);
-							uint4 v92 = (((global const uint4 *)Weights) + ((((v87 + ((v90 / 8u) * (((v13 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v79 * 1024u)) + ((v90 % 8u) * 4u)) / 4u))[((((v81 ? v91 : min(v91, (v82 + 0xffffffffu))) * 4u) * 8u) / 4u)];
-							uint v93 = ((v84 * v85) + v86);
-							raw_7[((v93 * 12u) + 0u)] = v92.s0;
-							raw_7[((v93 * 12u) + 1u)] = v92.s1;
-							raw_7[((v93 * 12u) + 2u)] = v92.s2;
-							raw_7[((v93 * 12u) + 3u)] = v92.s3;
+						for (uint v88 = 0u; v88 < v87; v88 += 1u) {
+							uint v89 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v90 = ((uint)get_local_id(0) % v79);
+							uint v91 = (v12 + 0xffffffffu);
+							uint v92 = min((v13 + (v90 + (v88 * v79))), v91);
+							uint v93 = ((v85 * SPEC5) + v86);
+							uint4 v94 = (((global const uint4 *)Weights) + ((((v89 + ((v92 / 8u) * (((v15 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v81 * 1024u)) + ((v92 % 8u) * 4u)) / 4u))[((((v83 ? v93 : min(v93, (v84 + 0xffffffffu))) * 4u) * 8u) / 4u)];
+							uint v95 = ((v86 * v87) + v88);
+							raw_9[((v95 * 12u) + 0u)] = v94.s0;
+							raw_9[((v95 * 12u) + 1u)] = v94.s1;
+							raw_9[((v95 * 12u) + 2u)] = v94.s2;
+							raw_9[((v95 * 12u) + 3u)] = v94.s3;
 						}
 					}
 					#pragma unroll
-					for (uint v94 = 0u; v94 < SPEC5; v94 += 1u) {
-						uint v95 = (SPEC3 / v77);
+					for (uint v96 = 0u; v96 < SPEC5; v96 += 1u) {
+						uint v97 = (SPEC3 / v79);
 						#pragma unroll
-						for (uint v96 = 0u; v96 < v95; v96 += 1u) {
-							uint v97 = ((v94 * v95) + v96);
-							uint v98 = raw_7[((v97 * 12u) + 0u)];
-							uint v99 = raw_7[((v97 * 12u) + 1u)];
-							uint v100 = raw_7[((v97 * 12u) + 2u)];
-							uint v101 = raw_7[((v97 * 12u) + 3u)];
-							bool v102 = (SPEC7 != 0u);
-							float v103 = from_half(v98 >> 0);
-							float v104 = as_float((((v98 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_8[((v96 * 12u) + 0u)] = as_uint((v102 ? v103 : as_float((as_uint(min(v104, add_exact(v104, 0x1p+01f, -0x1p-14f))) | ((v98 << 16u) & 0x80000000u)))));
-							float v105 = from_half(v98 >> 16);
-							uint v106 = (v98 >> 16u);
-							float v107 = as_float((((v106 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_8[((v96 * 12u) + 1u)] = as_uint((v102 ? v105 : as_float((as_uint(min(v107, add_exact(v107, 0x1p+01f, -0x1p-14f))) | ((v106 << 16u) & 0x80000000u)))));
-							float v108 = from_half(v99 >> 0);
-							float v109 = as_float((((v99 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_8[((v96 * 12u) + 2u)] = as_uint((v102 ? v108 : as_float((as_uint(min(v109, add_exact(v109, 0x1p+01f, -0x1p-14f))) | ((v99 << 16u) & 0x80000000u)))));
-							float v110 = from_half(v99 >> 16);
-							uint v111 = (v99 >> 16u);
-							float v112 = as_float((((v111 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_8[((v96 * 12u) + 3u)] = as_uint((v102 ? v110 : as_float((as_uint(min(v112, add_exact(v112, 0x1p+01f, -0x1p-14f))) | ((v111 << 16u) & 0x80000000u)))));
-							float v113 = from_half(v100 >> 0);
-							float v114 = as_float((((v100 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_8[((v96 * 12u) + 4u)] = as_uint((v102 ? v113 : as_float((as_uint(min(v114, add_exact(v114, 0x1p+01f, -0x1p-14f))) | ((v100 << 16u) & 0x80000000u)))));
-							float v115 = from_half(v100 >> 16);
-							uint v116 = (v100 >> 16u);
-							float v117 = as_float((((v116 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_8[((v96 * 12u) + 5u)] = as_uint((v102 ? v115 : as_float((as_uint(min(v117, add_exact(v117, 0x1p+01f, -0x1p-14f))) | ((v116 << 16u) & 0x80000000u)))));
-							float v118 = from_half(v101 >> 0);
-							float v119 = as_float((((v101 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_8[((v96 * 12u) + 6u)] = as_uint((v102 ? v118 : as_float((as_uint(min(v119, add_exact(v119, 0x1p+01f, -0x1p-14f))) | ((v101 << 16u) & 0x80000000u)))));
-							float v120 = from_half(v101 >> 16);
-							uint v121 = (v101 >> 16u);
-							float v122 = as_float((((v121 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_8[((v96 * 12u) + 7u)] = as_uint((v102 ? v120 : as_float((as_uint(min(v122, add_exact(v122, 0x1p+01f, -0x1p-14f))) | ((v121 << 16u) & 0x80000000u)))));
+						for (uint v98 = 0u; v98 < v97; v98 += 1u) {
+							uint v99 = ((v96 * v97) + v98);
+							uint v100 = raw_9[((v99 * 12u) + 0u)];
+							uint v101 = raw_9[((v99 * 12u) + 1u)];
+							uint v102 = raw_9[((v99 * 12u) + 2u)];
+							uint v103 = raw_9[((v99 * 12u) + 3u)];
+							bool v104 = (SPEC7 != 0u);
+							float v105 = from_half(v100 >> 0);
+							float v106 = as_float((((v100 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v98 * 12u) + 0u)] = as_uint((v104 ? v105 : as_float((as_uint(min(v106, add_exact(v106, 0x1p+01f, -0x1p-14f))) | ((v100 << 16u) & 0x80000000u)))));
+							float v107 = from_half(v100 >> 16);
+							uint v108 = (v100 >> 16u);
+							float v109 = as_float((((v108 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v98 * 12u) + 1u)] = as_uint((v104 ? v107 : as_float((as_uint(min(v109, add_exact(v109, 0x1p+01f, -0x1p-14f))) | ((v108 << 16u) & 0x80000000u)))));
+							float v110 = from_half(v101 >> 0);
+							float v111 = as_float((((v101 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v98 * 12u) + 2u)] = as_uint((v104 ? v110 : as_float((as_uint(min(v111, add_exact(v111, 0x1p+01f, -0x1p-14f))) | ((v101 << 16u) & 0x80000000u)))));
+							float v112 = from_half(v101 >> 16);
+							uint v113 = (v101 >> 16u);
+							float v114 = as_float((((v113 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v98 * 12u) + 3u)] = as_uint((v104 ? v112 : as_float((as_uint(min(v114, add_exact(v114, 0x1p+01f, -0x1p-14f))) | ((v113 << 16u) & 0x80000000u)))));
+							float v115 = from_half(v102 >> 0);
+							float v116 = as_float((((v102 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v98 * 12u) + 4u)] = as_uint((v104 ? v115 : as_float((as_uint(min(v116, add_exact(v116, 0x1p+01f, -0x1p-14f))) | ((v102 << 16u) & 0x80000000u)))));
+							float v117 = from_half(v102 >> 16);
+							uint v118 = (v102 >> 16u);
+							float v119 = as_float((((v118 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v98 * 12u) + 5u)] = as_uint((v104 ? v117 : as_float((as_uint(min(v119, add_exact(v119, 0x1p+01f, -0x1p-14f))) | ((v118 << 16u) & 0x80000000u)))));
+							float v120 = from_half(v103 >> 0);
+							float v121 = as_float((((v103 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v98 * 12u) + 6u)] = as_uint((v104 ? v120 : as_float((as_uint(min(v121, add_exact(v121, 0x1p+01f, -0x1p-14f))) | ((v103 << 16u) & 0x80000000u)))));
+							float v122 = from_half(v103 >> 16);
+							uint v123 = (v103 >> 16u);
+							float v124 = as_float((((v123 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v98 * 12u) + 7u)] = as_uint((v104 ? v122 : as_float((as_uint(min(v124, add_exact(v124, 0x1p+01f, -0x1p-14f))) | ((v123 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v123 = 0u; v123 < SPEC2; v123 += 1u) {
-							uint v124 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-							uint v125 = ((Shared != 0u) ? 0u : v124);
-							uint v126 = (Operand + (((min((v125 + v123), (Count + 0xffffffffu)) * v13) + v79) * 256u));
-							uint v127 = (((v83 * SPEC5) + v94) * 8u);
-							uint4 v128 = (((global const uint4 *)Scratch) + (v126 / 4u))[(v127 / 4u)];
-							uint4 v129 = (((global const uint4 *)Scratch) + (v126 / 4u))[((v127 / 4u) + 1u)];
+						for (uint v125 = 0u; v125 < SPEC2; v125 += 1u) {
+							uint v126 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v127 = ((Shared != 0u) ? 0u : v126);
+							uint v128 = (Operand + (((min((v127 + v125), (Count + 0xffffffffu)) * v15) + v81) * 256u));
+							uint v129 = (((v85 * SPEC5) + v96) * 8u);
+							uint4 v130 = (((global const uint4 *)Scratch) + (v128 / 4u))[(v129 / 4u)];
+							uint4 v131 = (((global const uint4 *)Scratch) + (v128 / 4u))[((v129 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v130 = 0u; v130 < v95; v130 += 1u) {
-								float v131 = sums_3[((v130 * SPEC2) + v123)];
-								uint v132 = unpacked_8[((v130 * 12u) + 0u)];
-								uint v133 = unpacked_8[((v130 * 12u) + 1u)];
-								uint v134 = unpacked_8[((v130 * 12u) + 2u)];
-								uint v135 = unpacked_8[((v130 * 12u) + 3u)];
-								uint v136 = unpacked_8[((v130 * 12u) + 4u)];
-								uint v137 = unpacked_8[((v130 * 12u) + 5u)];
-								uint v138 = unpacked_8[((v130 * 12u) + 6u)];
-								uint v139 = unpacked_8[((v130 * 12u) + 7u)];
-								sums_3[((v130 * SPEC2) + v123)] = add_exact(as_float(v139), as_float(v129.s3), add_exact(as_float(v138), as_float(v129.s2), add_exact(as_float(v137), as_float(v129.s1), add_exact(as_float(v136), as_float(v129.s0), add_exact(as_float(v135), as_float(v128.s3), add_exact(as_float(v134), as_float(v128.s2), add_exact(as_float(v133), as_float(v128.s1), add_exact(as_float(v132), as_float(v128.s0), v131))))))));
+							for (uint v132 = 0u; v132 < v97; v132 += 1u) {
+								float v133 = sums_5[((v132 * SPEC2) + v125)];
+								uint v134 = unpacked_10[((v132 * 12u) + 0u)];
+								uint v135 = unpacked_10[((v132 * 12u) + 1u)];
+								uint v136 = unpacked_10[((v132 * 12u) + 2u)];
+								uint v137 = unpacked_10[((v132 * 12u) + 3u)];
+								uint v138 = unpacked_10[((v132 * 12u) + 4u)];
+								uint v139 = unpacked_10[((v132 * 12u) + 5u)];
+								uint v140 = unpacked_10[((v132 * 12u) + 6u)];
+								uint v141 = unpacked_10[((v132 * 12u) + 7u)];
+								sums_5[((v132 * SPEC2) + v125)] = add_exact(as_float(v141), as_float(v131.s3), add_exact(as_float(v140), as_float(v131.s2), add_exact(as_float(v139), as_float(v131.s1), add_exact(as_float(v138), as_float(v131.s0), add_exact(as_float(v137), as_float(v130.s3), add_exact(as_float(v136), as_float(v130.s2), add_exact(as_float(v135), as_float(v130.s1), add_exact(as_float(v134), as_float(v130.s0), v133))))))));
 							}
 						}
 					}
@@ -326,71 +368,71 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 4u) != 0u)) {
-			uint v140 = (SPEC0 / SPEC4);
-			uint v141 = ((uint)get_local_id(0) / v140);
-			uint v142 = (v22 + v141);
-			uint v143 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
-			if (((v142 < v21) && (v143 == 4u))) {
-				bool v144 = (SPEC6 != 0u);
-				uint v145 = (v144 ? 32u : min((((Cols + 7u) / 8u) - (v142 * 32u)), 32u));
-				for (uint v146 = 0u; v146 < (((v145 + SPEC5) + 0xffffffffu) / SPEC5); v146 += 1u) {
+			uint v142 = (SPEC0 / SPEC4);
+			uint v143 = ((uint)get_local_id(0) / v142);
+			uint v144 = (v24 + v143);
+			uint v145 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v144 < v23) && (v145 == 4u))) {
+				bool v146 = (SPEC6 != 0u);
+				uint v147 = (v146 ? 32u : min((((Cols + 7u) / 8u) - (v144 * 32u)), 32u));
+				for (uint v148 = 0u; v148 < (((v147 + SPEC5) + 0xffffffffu) / SPEC5); v148 += 1u) {
 					#pragma unroll
-					for (uint v147 = 0u; v147 < SPEC5; v147 += 1u) {
-						uint v148 = (SPEC3 / v140);
+					for (uint v149 = 0u; v149 < SPEC5; v149 += 1u) {
+						uint v150 = (SPEC3 / v142);
 						#pragma unroll
-						for (uint v149 = 0u; v149 < v148; v149 += 1u) {
-							uint v150 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v151 = ((uint)get_local_id(0) % v140);
-							uint v152 = (v10 + 0xffffffffu);
-							uint v153 = min((v11 + (v151 + (v149 * v140))), v152);
-							uint v154 = ((v146 * SPEC5) + v147);
-							uint4 v155 = (((global const uint4 *)Weights) + ((((v150 + ((v153 / 8u) * (((v13 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v142 * 1024u)) + ((v153 % 8u) * 4u)) / 4u))[((((v144 ? v154 : min(v154, (v145 + 0xffffffffu))) * 4u) * 8u) / 4u)];
-							uint v156 = ((v147 * v148) + v149);
-							raw_9[((v156 * 12u) + 0u)] = v155.s0;
-							raw_9[((v156 * 12u) + 1u)] = v155.s1;
-							raw_9[((v156 * 12u) + 2u)] = v155.s2;
-							raw_9[((v156 * 12u) + 3u)] = v155.s3;
+						for (uint v151 = 0u; v151 < v150; v151 += 1u) {
+							uint v152 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v153 = ((uint)get_local_id(0) % v142);
+							uint v154 = (v12 + 0xffffffffu);
+							uint v155 = min((v13 + (v153 + (v151 * v142))), v154);
+							uint v156 = ((v148 * SPEC5) + v149);
+							uint4 v157 = (((global const uint4 *)Weights) + ((((v152 + ((v155 / 8u) * (((v15 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v144 * 1024u)) + ((v155 % 8u) * 4u)) / 4u))[((((v146 ? v156 : min(v156, (v147 + 0xffffffffu))) * 4u) * 8u) / 4u)];
+							uint v158 = ((v149 * v150) + v151);
+							raw_11[((v158 * 12u) + 0u)] = v157.s0;
+							raw_11[((v158 * 12u) + 1u)] = v157.s1;
+							raw_11[((v158 * 12u) + 2u)] = v157.s2;
+							raw_11[((v158 * 12u) + 3u)] = v157.s3;
 						}
 					}
 					#pragma unroll
-					for (uint v157 = 0u; v157 < SPEC5; v157 += 1u) {
-						uint v158 = (SPEC3 / v140);
+					for (uint v159 = 0u; v159 < SPEC5; v159 += 1u) {
+						uint v160 = (SPEC3 / v142);
 						#pragma unroll
-						for (uint v159 = 0u; v159 < v158; v159 += 1u) {
-							uint v160 = ((v157 * v158) + v159);
-							uint v161 = raw_9[((v160 * 12u) + 0u)];
-							uint v162 = raw_9[((v160 * 12u) + 1u)];
-							uint v163 = raw_9[((v160 * 12u) + 2u)];
-							uint v164 = raw_9[((v160 * 12u) + 3u)];
-							unpacked_10[((v159 * 12u) + 0u)] = (v161 << 16u);
-							unpacked_10[((v159 * 12u) + 1u)] = (v161 & 0xffff0000u);
-							unpacked_10[((v159 * 12u) + 2u)] = (v162 << 16u);
-							unpacked_10[((v159 * 12u) + 3u)] = (v162 & 0xffff0000u);
-							unpacked_10[((v159 * 12u) + 4u)] = (v163 << 16u);
-							unpacked_10[((v159 * 12u) + 5u)] = (v163 & 0xffff0000u);
-							unpacked_10[((v159 * 12u) + 6u)] = (v164 << 16u);
-							unpacked_10[((v159 * 12u) + 7u)] = (v164 & 0xffff0000u);
+						for (uint v161 = 0u; v161 < v160; v161 += 1u) {
+							uint v162 = ((v159 * v160) + v161);
+							uint v163 = raw_11[((v162 * 12u) + 0u)];
+							uint v164 = raw_11[((v162 * 12u) + 1u)];
+							uint v165 = raw_11[((v162 * 12u) + 2u)];
+							uint v166 = raw_11[((v162 * 12u) + 3u)];
+							unpacked_12[((v161 * 12u) + 0u)] = (v163 << 16u);
+							unpacked_12[((v161 * 12u) + 1u)] = (v163 & 0xffff0000u);
+							unpacked_12[((v161 * 12u) + 2u)] = (v164 << 16u);
+							unpacked_12[((v161 * 12u) + 3u)] = (v164 & 0xffff0000u);
+							unpacked_12[((v161 * 12u) + 4u)] = (v165 << 16u);
+							unpacked_12[((v161 * 12u) + 5u)] = (v165 & 0xffff0000u);
+							unpacked_12[((v161 * 12u) + 6u)] = (v166 << 16u);
+							unpacked_12[((v161 * 12u) + 7u)] = (v166 & 0xffff0000u);
 						}
 						#pragma unroll
-						for (uint v165 = 0u; v165 < SPEC2; v165 += 1u) {
-							uint v166 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-							uint v167 = ((Shared != 0u) ? 0u : v166);
-							uint v168 = (Operand + (((min((v167 + v165), (Count + 0xffffffffu)) * v13) + v142) * 256u));
-							uint v169 = (((v146 * SPEC5) + v157) * 8u);
-							uint4 v170 = (((global const uint4 *)Scratch) + (v168 / 4u))[(v169 / 4u)];
-							uint4 v171 = (((global const uint4 *)Scratch) + (v168 / 4u))[((v169 / 4u) + 1u)];
+						for (uint v167 = 0u; v167 < SPEC2; v167 += 1u) {
+							uint v168 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v169 = ((Shared != 0u) ? 0u : v168);
+							uint v170 = (Operand + (((min((v169 + v167), (Count + 0xffffffffu)) * v15) + v144) * 256u));
+							uint v171 = (((v148 * SPEC5) + v159) * 8u);
+							uint4 v172 = (((global const uint4 *)Scratch) + (v170 / 4u))[(v171 / 4u)];
+							uint4 v173 = (((global const uint4 *)Scratch) + (v170 / 4u))[((v171 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v172 = 0u; v172 < v158; v172 += 1u) {
-								float v173 = sums_3[((v172 * SPEC2) + v165)];
-								uint v174 = unpacked_10[((v172 * 12u) + 0u)];
-								uint v175 = unpacked_10[((v172 * 12u) + 1u)];
-								uint v176 = unpacked_10[((v172 * 12u) + 2u)];
-								uint v177 = unpacked_10[((v172 * 12u) + 3u)];
-								uint v178 = unpacked_10[((v172 * 12u) + 4u)];
-								uint v179 = unpacked_10[((v172 * 12u) + 5u)];
-								uint v180 = unpacked_10[((v172 * 12u) + 6u)];
-								uint v181 = unpacked_10[((v172 * 12u) + 7u)];
-								sums_3[((v172 * SPEC2) + v165)] = add_exact(as_float(v181), as_float(v171.s3), add_exact(as_float(v180), as_float(v171.s2), add_exact(as_float(v179), as_float(v171.s1), add_exact(as_float(v178), as_float(v171.s0), add_exact(as_float(v177), as_float(v170.s3), add_exact(as_float(v176), as_float(v170.s2), add_exact(as_float(v175), as_float(v170.s1), add_exact(as_float(v174), as_float(v170.s0), v173))))))));
+							for (uint v174 = 0u; v174 < v160; v174 += 1u) {
+								float v175 = sums_5[((v174 * SPEC2) + v167)];
+								uint v176 = unpacked_12[((v174 * 12u) + 0u)];
+								uint v177 = unpacked_12[((v174 * 12u) + 1u)];
+								uint v178 = unpacked_12[((v174 * 12u) + 2u)];
+								uint v179 = unpacked_12[((v174 * 12u) + 3u)];
+								uint v180 = unpacked_12[((v174 * 12u) + 4u)];
+								uint v181 = unpacked_12[((v174 * 12u) + 5u)];
+								uint v182 = unpacked_12[((v174 * 12u) + 6u)];
+								uint v183 = unpacked_12[((v174 * 12u) + 7u)];
+								sums_5[((v174 * SPEC2) + v167)] = add_exact(as_float(v183), as_float(v173.s3), add_exact(as_float(v182), as_float(v173.s2), add_exact(as_float(v181), as_float(v173.s1), add_exact(as_float(v180), as_float(v173.s0), add_exact(as_float(v179), as_float(v172.s3), add_exact(as_float(v178), as_float(v172.s2), add_exact(as_float(v177), as_float(v172.s1), add_exact(as_float(v176), as_float(v172.s0), v175))))))));
 							}
 						}
 					}
@@ -398,95 +440,95 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 8u) != 0u)) {
-			uint v182 = (SPEC0 / SPEC4);
-			uint v183 = ((uint)get_local_id(0) / v182);
-			uint v184 = (v22 + v183);
-			uint v185 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
-			if (((v184 < v21) && (v185 == 8u))) {
-				bool v186 = (SPEC6 != 0u);
-				uint v187 = (v186 ? 8u : min((((Cols + 31u) / 32u) - (v184 * 8u)), 8u));
-				for (uint v188 = 0u; v188 < (((v187 + SPEC5) + 0xffffffffu) / SPEC5); v188 += 1u) {
+			uint v184 = (SPEC0 / SPEC4);
+			uint v185 = ((uint)get_local_id(0) / v184);
+			uint v186 = (v24 + v185);
+			uint v187 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v186 < v23) && (v187 == 8u))) {
+				bool v188 = (SPEC6 != 0u);
+				uint v189 = (v188 ? 8u : min((((Cols + 31u) / 32u) - (v186 * 8u)), 8u));
+				for (uint v190 = 0u; v190 < (((v189 + SPEC5) + 0xffffffffu) / SPEC5); v190 += 1u) {
 					#pragma unroll
-					for (uint v189 = 0u; v189 < SPEC5; v189 += 1u) {
-						uint v190 = (SPEC3 / v182);
+					for (uint v191 = 0u; v191 < SPEC5; v191 += 1u) {
+						uint v192 = (SPEC3 / v184);
 						#pragma unroll
-						for (uint v191 = 0u; v191 < v190; v191 += 1u) {
-							uint v192 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v193 = ((uint)get_local_id(0) % v182);
-							uint v194 = (v10 + 0xffffffffu);
-							uint v195 = min((v11 + (v193 + (v191 * v182))), v194);
-							uint v196 = (((v13 * 4u) + (((Cols + 31u) / 32u) * 8u)) * 8u);
-							uint v197 = ((v188 * SPEC5) + v189);
-							uint v198 = (v186 ? v197 : min(v197, (v187 + 0xffffffffu)));
-							uint v199 = ((v198 * 8u) + 4u);
-							uint4 v200 = (((global const uint4 *)Weights) + ((((v192 + ((v195 / 8u) * v196)) + (v184 * 544u)) + ((v195 % 8u) * 4u)) / 4u))[((v199 * 8u) / 4u)];
-							uint v201 = min((v11 + (v193 + (v191 * v182))), v194);
-							uint4 v202 = (((global const uint4 *)Weights) + ((((v192 + ((v201 / 8u) * v196)) + (v184 * 544u)) + ((v201 % 8u) * 4u)) / 4u))[(((v199 + 4u) * 8u) / 4u)];
-							uint v203 = min((v11 + (v193 + (v191 * v182))), v194);
-							uint v204 = (Weights + (((v192 + ((v203 / 8u) * v196)) + (v184 * 544u)) + (v203 % 8u)))[((v198 / 2u) * 8u)];
-							uint v205 = ((v189 * v190) + v191);
-							raw_11[((v205 * 12u) + 0u)] = v200.s0;
-							raw_11[((v205 * 12u) + 1u)] = v200.s1;
-							raw_11[((v205 * 12u) + 2u)] = v200.s2;
-							raw_11[((v205 * 12u) + 3u)] = v200.s3;
-							raw_11[((v205 * 12u) + 4u)] = v202.s0;
-							raw_11[((v205 * 12u) + 5u)] = v202.s1;
-							raw_11[((v205 * 12u) + 6u)] = v202.s2;
-							raw_11[((v205 * 12u) + 7u)] = v202.s3;
-							raw_11[((v205 * 12u) + 8u)] = (v204 >> ((v198 % 2u) * 16u));
+						for (uint v193 = 0u; v193 < v192; v193 += 1u) {
+							uint v194 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v195 = ((uint)get_local_id(0) % v184);
+							uint v196 = (v12 + 0xffffffffu);
+							uint v197 = min((v13 + (v195 + (v193 * v184))), v196);
+							uint v198 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 8u)) * 8u);
+							uint v199 = ((v190 * SPEC5) + v191);
+							uint v200 = (v188 ? v199 : min(v199, (v189 + 0xffffffffu)));
+							uint v201 = ((v200 * 8u) + 4u);
+							uint4 v202 = (((global const uint4 *)Weights) + ((((v194 + ((v197 / 8u) * v198)) + (v186 * 544u)) + ((v197 % 8u) * 4u)) / 4u))[((v201 * 8u) / 4u)];
+							uint v203 = min((v13 + (v195 + (v193 * v184))), v196);
+							uint4 v204 = (((global const uint4 *)Weights) + ((((v194 + ((v203 / 8u) * v198)) + (v186 * 544u)) + ((v203 % 8u) * 4u)) / 4u))[(((v201 + 4u) * 8u) / 4u)];
+							uint v205 = min((v13 + (v195 + (v193 * v184))), v196);
+							uint v206 = (Weights + (((v194 + ((v205 / 8u) * v198)) + (v186 * 544u)) + (v205 % 8u)))[((v200 / 2u) * 8u)];
+							uint v207 = ((v191 * v192) + v193);
+							raw_13[((v207 * 12u) + 0u)] = v202.s0;
+							raw_13[((v207 * 12u) + 1u)] = v202.s1;
+							raw_13[((v207 * 12u) + 2u)] = v202.s2;
+							raw_13[((v207 * 12u) + 3u)] = v202.s3;
+							raw_13[((v207 * 12u) + 4u)] = v204.s0;
+							raw_13[((v207 * 12u) + 5u)] = v204.s1;
+							raw_13[((v207 * 12u) + 6u)] = v204.s2;
+							raw_13[((v207 * 12u) + 7u)] = v204.s3;
+							raw_13[((v207 * 12u) + 8u)] = (v206 >> ((v200 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v206 = 0u; v206 < SPEC5; v206 += 1u) {
-						uint v207 = (SPEC3 / v182);
+					for (uint v208 = 0u; v208 < SPEC5; v208 += 1u) {
+						uint v209 = (SPEC3 / v184);
 						#pragma unroll
-						for (uint v208 = 0u; v208 < v207; v208 += 1u) {
-							uint v209 = ((v206 * v207) + v208);
-							uint v210 = raw_11[((v209 * 12u) + 0u)];
-							uint v211 = raw_11[((v209 * 12u) + 1u)];
-							uint v212 = raw_11[((v209 * 12u) + 2u)];
-							uint v213 = raw_11[((v209 * 12u) + 3u)];
-							uint v214 = raw_11[((v209 * 12u) + 4u)];
-							uint v215 = raw_11[((v209 * 12u) + 5u)];
-							uint v216 = raw_11[((v209 * 12u) + 6u)];
-							uint v217 = raw_11[((v209 * 12u) + 7u)];
-							uint v218 = raw_11[((v209 * 12u) + 8u)];
-							unpacked_12[((v208 * 12u) + 0u)] = ((v210 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_12[((v208 * 12u) + 1u)] = ((v211 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_12[((v208 * 12u) + 2u)] = ((v212 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_12[((v208 * 12u) + 3u)] = ((v213 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_12[((v208 * 12u) + 4u)] = ((v214 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_12[((v208 * 12u) + 5u)] = ((v215 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_12[((v208 * 12u) + 6u)] = ((v216 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_12[((v208 * 12u) + 7u)] = ((v217 & 0xffffffffu) ^ 0x80808080u);
-							bool v219 = (SPEC7 != 0u);
-							float v220 = from_half(v218 >> 0);
-							float v221 = as_float((((v218 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_12[((v208 * 12u) + 8u)] = as_uint((v219 ? v220 : as_float((as_uint(min(v221, add_exact(v221, 0x1p+01f, -0x1p-14f))) | ((v218 << 16u) & 0x80000000u)))));
+						for (uint v210 = 0u; v210 < v209; v210 += 1u) {
+							uint v211 = ((v208 * v209) + v210);
+							uint v212 = raw_13[((v211 * 12u) + 0u)];
+							uint v213 = raw_13[((v211 * 12u) + 1u)];
+							uint v214 = raw_13[((v211 * 12u) + 2u)];
+							uint v215 = raw_13[((v211 * 12u) + 3u)];
+							uint v216 = raw_13[((v211 * 12u) + 4u)];
+							uint v217 = raw_13[((v211 * 12u) + 5u)];
+							uint v218 = raw_13[((v211 * 12u) + 6u)];
+							uint v219 = raw_13[((v211 * 12u) + 7u)];
+							uint v220 = raw_13[((v211 * 12u) + 8u)];
+							unpacked_14[((v210 * 12u) + 0u)] = ((v212 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_14[((v210 * 12u) + 1u)] = ((v213 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_14[((v210 * 12u) + 2u)] = ((v214 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_14[((v210 * 12u) + 3u)] = ((v215 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_14[((v210 * 12u) + 4u)] = ((v216 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_14[((v210 * 12u) + 5u)] = ((v217 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_14[((v210 * 12u) + 6u)] = ((v218 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_14[((v210 * 12u) + 7u)] = ((v219 & 0xffffffffu) ^ 0x80808080u);
+							bool v221 = (SPEC7 != 0u);
+							float v222 = from_half(v220 >> 0);
+							float v223 = as_float((((v220 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_14[((v210 * 12u) + 8u)] = as_uint((v221 ? v222 : as_float((as_uint(min(v223, add_exact(v223, 0x1p+01f, -0x1p-14f))) | ((v220 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v222 = 0u; v222 < SPEC2; v222 += 1u) {
-							uint v223 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-							uint v224 = ((Shared != 0u) ? 0u : v223);
-							uint v225 = (Operand + ((((min(((v224 / 8u) + (v222 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v184) * 640u) + ((v224 % 8u) * 8u)));
-							uint v226 = ((v188 * SPEC5) + v206);
-							uint v227 = (((v226 * 8u) * 8u) + ((v222 % 8u) * 8u));
-							uint4 v228 = (((global const uint4 *)Scratch) + (v225 / 4u))[(v227 / 4u)];
-							uint4 v229 = (((global const uint4 *)Scratch) + (v225 / 4u))[((v227 / 4u) + 1u)];
-							uint2 v230 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v224 / 8u) + (v222 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v184) * 640u) + ((v224 % 8u) * 2u))) / 2u))[(((((v226 * 2u) + 64u) * 8u) + ((v222 % 8u) * 2u)) / 2u)];
+						for (uint v224 = 0u; v224 < SPEC2; v224 += 1u) {
+							uint v225 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v226 = ((Shared != 0u) ? 0u : v225);
+							uint v227 = (Operand + ((((min(((v226 / 8u) + (v224 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v186) * 640u) + ((v226 % 8u) * 8u)));
+							uint v228 = ((v190 * SPEC5) + v208);
+							uint v229 = (((v228 * 8u) * 8u) + ((v224 % 8u) * 8u));
+							uint4 v230 = (((global const uint4 *)Scratch) + (v227 / 4u))[(v229 / 4u)];
+							uint4 v231 = (((global const uint4 *)Scratch) + (v227 / 4u))[((v229 / 4u) + 1u)];
+							uint2 v232 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v226 / 8u) + (v224 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v186) * 640u) + ((v226 % 8u) * 2u))) / 2u))[(((((v228 * 2u) + 64u) * 8u) + ((v224 % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v231 = 0u; v231 < v207; v231 += 1u) {
-								uint v232 = unpacked_12[((v231 * 12u) + 0u)];
-								uint v233 = unpacked_12[((v231 * 12u) + 1u)];
-								uint v234 = unpacked_12[((v231 * 12u) + 2u)];
-								uint v235 = unpacked_12[((v231 * 12u) + 3u)];
-								uint v236 = unpacked_12[((v231 * 12u) + 4u)];
-								uint v237 = unpacked_12[((v231 * 12u) + 5u)];
-								uint v238 = unpacked_12[((v231 * 12u) + 6u)];
-								uint v239 = unpacked_12[((v231 * 12u) + 7u)];
-								uint v240 = unpacked_12[((v231 * 12u) + 8u)];
-								float v241 = sums_3[((v231 * SPEC2) + v222)];
-								sums_3[((v231 * SPEC2) + v222)] = (v241 + ((as_float(v240) * convert_float(as_int(add_dot(v239, v229.s3, add_dot(v238, v229.s1, add_dot(v237, v228.s3, add_dot(v236, v228.s1, add_dot(v235, v229.s2, add_dot(v234, v229.s0, add_dot(v233, v228.s2, add_dot(v232, v228.s0, 0u))))))))))) * as_float(v230.s0)));
+							for (uint v233 = 0u; v233 < v209; v233 += 1u) {
+								uint v234 = unpacked_14[((v233 * 12u) + 0u)];
+								uint v235 = unpacked_14[((v233 * 12u) + 1u)];
+								uint v236 = unpacked_14[((v233 * 12u) + 2u)];
+								uint v237 = unpacked_14[((v233 * 12u) + 3u)];
+								uint v238 = unpacked_14[((v233 * 12u) + 4u)];
+								uint v239 = unpacked_14[((v233 * 12u) + 5u)];
+								uint v240 = unpacked_14[((v233 * 12u) + 6u)];
+								uint v241 = unpacked_14[((v233 * 12u) + 7u)];
+								uint v242 = unpacked_14[((v233 * 12u) + 8u)];
+								float v243 = sums_5[((v233 * SPEC2) + v224)];
+								sums_5[((v233 * SPEC2) + v224)] = (v243 + ((as_float(v242) * convert_float(as_int(add_dot(v241, v231.s3, add_dot(v240, v231.s1, add_dot(v239, v230.s3, add_dot(v238, v230.s1, add_dot(v237, v231.s2, add_dot(v236, v231.s0, add_dot(v235, v230.s2, add_dot(v234, v230.s0, 0u))))))))))) * as_float(v232.s0)));
 							}
 						}
 					}
@@ -494,84 +536,84 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 16u) != 0u)) {
-			uint v242 = (SPEC0 / SPEC4);
-			uint v243 = ((uint)get_local_id(0) / v242);
-			uint v244 = (v22 + v243);
-			uint v245 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
-			if (((v244 < v21) && (v245 == 16u))) {
-				bool v246 = (SPEC6 != 0u);
-				uint v247 = (v246 ? 8u : min((((Cols + 31u) / 32u) - (v244 * 8u)), 8u));
-				for (uint v248 = 0u; v248 < (((v247 + SPEC5) + 0xffffffffu) / SPEC5); v248 += 1u) {
+			uint v244 = (SPEC0 / SPEC4);
+			uint v245 = ((uint)get_local_id(0) / v244);
+			uint v246 = (v24 + v245);
+			uint v247 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v246 < v23) && (v247 == 16u))) {
+				bool v248 = (SPEC6 != 0u);
+				uint v249 = (v248 ? 8u : min((((Cols + 31u) / 32u) - (v246 * 8u)), 8u));
+				for (uint v250 = 0u; v250 < (((v249 + SPEC5) + 0xffffffffu) / SPEC5); v250 += 1u) {
 					#pragma unroll
-					for (uint v249 = 0u; v249 < SPEC5; v249 += 1u) {
-						uint v250 = (SPEC3 / v242);
+					for (uint v251 = 0u; v251 < SPEC5; v251 += 1u) {
+						uint v252 = (SPEC3 / v244);
 						#pragma unroll
-						for (uint v251 = 0u; v251 < v250; v251 += 1u) {
-							uint v252 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v253 = ((uint)get_local_id(0) % v242);
-							uint v254 = (v10 + 0xffffffffu);
-							uint v255 = min((v11 + (v253 + (v251 * v242))), v254);
-							uint v256 = (((v13 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v257 = ((v248 * SPEC5) + v249);
-							uint v258 = (v246 ? v257 : min(v257, (v247 + 0xffffffffu)));
-							uint4 v259 = (((global const uint4 *)Weights) + ((((v252 + ((v255 / 8u) * v256)) + (v244 * 288u)) + ((v255 % 8u) * 4u)) / 4u))[((((v258 * 4u) + 4u) * 8u) / 4u)];
-							uint v260 = min((v11 + (v253 + (v251 * v242))), v254);
-							uint v261 = (Weights + (((v252 + ((v260 / 8u) * v256)) + (v244 * 288u)) + (v260 % 8u)))[((v258 / 2u) * 8u)];
-							uint v262 = ((v249 * v250) + v251);
-							raw_13[((v262 * 12u) + 0u)] = v259.s0;
-							raw_13[((v262 * 12u) + 1u)] = v259.s1;
-							raw_13[((v262 * 12u) + 2u)] = v259.s2;
-							raw_13[((v262 * 12u) + 3u)] = v259.s3;
-							raw_13[((v262 * 12u) + 4u)] = (v261 >> ((v258 % 2u) * 16u));
+						for (uint v253 = 0u; v253 < v252; v253 += 1u) {
+							uint v254 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v255 = ((uint)get_local_id(0) % v244);
+							uint v256 = (v12 + 0xffffffffu);
+							uint v257 = min((v13 + (v255 + (v253 * v244))), v256);
+							uint v258 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v259 = ((v250 * SPEC5) + v251);
+							uint v260 = (v248 ? v259 : min(v259, (v249 + 0xffffffffu)));
+							uint4 v261 = (((global const uint4 *)Weights) + ((((v254 + ((v257 / 8u) * v258)) + (v246 * 288u)) + ((v257 % 8u) * 4u)) / 4u))[((((v260 * 4u) + 4u) * 8u) / 4u)];
+							uint v262 = min((v13 + (v255 + (v253 * v244))), v256);
+							uint v263 = (Weights + (((v254 + ((v262 / 8u) * v258)) + (v246 * 288u)) + (v262 % 8u)))[((v260 / 2u) * 8u)];
+							uint v264 = ((v251 * v252) + v253);
+							raw_15[((v264 * 12u) + 0u)] = v261.s0;
+							raw_15[((v264 * 12u) + 1u)] = v261.s1;
+							raw_15[((v264 * 12u) + 2u)] = v261.s2;
+							raw_15[((v264 * 12u) + 3u)] = v261.s3;
+							raw_15[((v264 * 12u) + 4u)] = (v263 >> ((v260 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v263 = 0u; v263 < SPEC5; v263 += 1u) {
-						uint v264 = (SPEC3 / v242);
+					for (uint v265 = 0u; v265 < SPEC5; v265 += 1u) {
+						uint v266 = (SPEC3 / v244);
 						#pragma unroll
-						for (uint v265 = 0u; v265 < v264; v265 += 1u) {
-							uint v266 = ((v263 * v264) + v265);
-							uint v267 = raw_13[((v266 * 12u) + 0u)];
-							uint v268 = raw_13[((v266 * 12u) + 1u)];
-							uint v269 = raw_13[((v266 * 12u) + 2u)];
-							uint v270 = raw_13[((v266 * 12u) + 3u)];
-							uint v271 = raw_13[((v266 * 12u) + 4u)];
-							unpacked_14[((v265 * 12u) + 0u)] = (((v267 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_14[((v265 * 12u) + 1u)] = (((v268 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_14[((v265 * 12u) + 2u)] = (((v269 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_14[((v265 * 12u) + 3u)] = (((v270 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_14[((v265 * 12u) + 4u)] = ((((v267 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_14[((v265 * 12u) + 5u)] = ((((v268 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_14[((v265 * 12u) + 6u)] = ((((v269 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_14[((v265 * 12u) + 7u)] = ((((v270 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							bool v272 = (SPEC7 != 0u);
-							float v273 = from_half(v271 >> 0);
-							float v274 = as_float((((v271 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_14[((v265 * 12u) + 8u)] = as_uint((v272 ? v273 : as_float((as_uint(min(v274, add_exact(v274, 0x1p+01f, -0x1p-14f))) | ((v271 << 16u) & 0x80000000u)))));
+						for (uint v267 = 0u; v267 < v266; v267 += 1u) {
+							uint v268 = ((v265 * v266) + v267);
+							uint v269 = raw_15[((v268 * 12u) + 0u)];
+							uint v270 = raw_15[((v268 * 12u) + 1u)];
+							uint v271 = raw_15[((v268 * 12u) + 2u)];
+							uint v272 = raw_15[((v268 * 12u) + 3u)];
+							uint v273 = raw_15[((v268 * 12u) + 4u)];
+							unpacked_16[((v267 * 12u) + 0u)] = (((v269 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_16[((v267 * 12u) + 1u)] = (((v270 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_16[((v267 * 12u) + 2u)] = (((v271 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_16[((v267 * 12u) + 3u)] = (((v272 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_16[((v267 * 12u) + 4u)] = ((((v269 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_16[((v267 * 12u) + 5u)] = ((((v270 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_16[((v267 * 12u) + 6u)] = ((((v271 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_16[((v267 * 12u) + 7u)] = ((((v272 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							bool v274 = (SPEC7 != 0u);
+							float v275 = from_half(v273 >> 0);
+							float v276 = as_float((((v273 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_16[((v267 * 12u) + 8u)] = as_uint((v274 ? v275 : as_float((as_uint(min(v276, add_exact(v276, 0x1p+01f, -0x1p-14f))) | ((v273 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v275 = 0u; v275 < SPEC2; v275 += 1u) {
-							uint v276 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-							uint v277 = ((Shared != 0u) ? 0u : v276);
-							uint v278 = (Operand + ((((min(((v277 / 8u) + (v275 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v244) * 640u) + ((v277 % 8u) * 8u)));
-							uint v279 = ((v248 * SPEC5) + v263);
-							uint v280 = (((v279 * 8u) * 8u) + ((v275 % 8u) * 8u));
-							uint4 v281 = (((global const uint4 *)Scratch) + (v278 / 4u))[(v280 / 4u)];
-							uint4 v282 = (((global const uint4 *)Scratch) + (v278 / 4u))[((v280 / 4u) + 1u)];
-							uint2 v283 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v277 / 8u) + (v275 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v244) * 640u) + ((v277 % 8u) * 2u))) / 2u))[(((((v279 * 2u) + 64u) * 8u) + ((v275 % 8u) * 2u)) / 2u)];
+						for (uint v277 = 0u; v277 < SPEC2; v277 += 1u) {
+							uint v278 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v279 = ((Shared != 0u) ? 0u : v278);
+							uint v280 = (Operand + ((((min(((v279 / 8u) + (v277 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v246) * 640u) + ((v279 % 8u) * 8u)));
+							uint v281 = ((v250 * SPEC5) + v265);
+							uint v282 = (((v281 * 8u) * 8u) + ((v277 % 8u) * 8u));
+							uint4 v283 = (((global const uint4 *)Scratch) + (v280 / 4u))[(v282 / 4u)];
+							uint4 v284 = (((global const uint4 *)Scratch) + (v280 / 4u))[((v282 / 4u) + 1u)];
+							uint2 v285 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v279 / 8u) + (v277 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v246) * 640u) + ((v279 % 8u) * 2u))) / 2u))[(((((v281 * 2u) + 64u) * 8u) + ((v277 % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v284 = 0u; v284 < v264; v284 += 1u) {
-								uint v285 = unpacked_14[((v284 * 12u) + 0u)];
-								uint v286 = unpacked_14[((v284 * 12u) + 1u)];
-								uint v287 = unpacked_14[((v284 * 12u) + 2u)];
-								uint v288 = unpacked_14[((v284 * 12u) + 3u)];
-								uint v289 = unpacked_14[((v284 * 12u) + 4u)];
-								uint v290 = unpacked_14[((v284 * 12u) + 5u)];
-								uint v291 = unpacked_14[((v284 * 12u) + 6u)];
-								uint v292 = unpacked_14[((v284 * 12u) + 7u)];
-								uint v293 = unpacked_14[((v284 * 12u) + 8u)];
-								float v294 = sums_3[((v284 * SPEC2) + v275)];
-								sums_3[((v284 * SPEC2) + v275)] = (v294 + ((as_float(v293) * convert_float(as_int(add_dot(v292, v282.s3, add_dot(v291, v282.s1, add_dot(v290, v281.s3, add_dot(v289, v281.s1, add_dot(v288, v282.s2, add_dot(v287, v282.s0, add_dot(v286, v281.s2, add_dot(v285, v281.s0, 0u))))))))))) * as_float(v283.s0)));
+							for (uint v286 = 0u; v286 < v266; v286 += 1u) {
+								uint v287 = unpacked_16[((v286 * 12u) + 0u)];
+								uint v288 = unpacked_16[((v286 * 12u) + 1u)];
+								uint v289 = unpacked_16[((v286 * 12u) + 2u)];
+								uint v290 = unpacked_16[((v286 * 12u) + 3u)];
+								uint v291 = unpacked_16[((v286 * 12u) + 4u)];
+								uint v292 = unpacked_16[((v286 * 12u) + 5u)];
+								uint v293 = unpacked_16[((v286 * 12u) + 6u)];
+								uint v294 = unpacked_16[((v286 * 12u) + 7u)];
+								uint v295 = unpacked_16[((v286 * 12u) + 8u)];
+								float v296 = sums_5[((v286 * SPEC2) + v277)];
+								sums_5[((v286 * SPEC2) + v277)] = (v296 + ((as_float(v295) * convert_float(as_int(add_dot(v294, v284.s3, add_dot(v293, v284.s1, add_dot(v292, v283.s3, add_dot(v291, v283.s1, add_dot(v290, v284.s2, add_dot(v289, v284.s0, add_dot(v288, v283.s2, add_dot(v287, v283.s0, 0u))))))))))) * as_float(v285.s0)));
 							}
 						}
 					}
@@ -579,92 +621,92 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 32u) != 0u)) {
-			uint v295 = (SPEC0 / SPEC4);
-			uint v296 = ((uint)get_local_id(0) / v295);
-			uint v297 = (v22 + v296);
-			uint v298 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
-			if (((v297 < v21) && (v298 == 32u))) {
-				bool v299 = (SPEC6 != 0u);
-				uint v300 = (v299 ? 8u : min((((Cols + 31u) / 32u) - (v297 * 8u)), 8u));
-				for (uint v301 = 0u; v301 < (((v300 + SPEC5) + 0xffffffffu) / SPEC5); v301 += 1u) {
+			uint v297 = (SPEC0 / SPEC4);
+			uint v298 = ((uint)get_local_id(0) / v297);
+			uint v299 = (v24 + v298);
+			uint v300 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v299 < v23) && (v300 == 32u))) {
+				bool v301 = (SPEC6 != 0u);
+				uint v302 = (v301 ? 8u : min((((Cols + 31u) / 32u) - (v299 * 8u)), 8u));
+				for (uint v303 = 0u; v303 < (((v302 + SPEC5) + 0xffffffffu) / SPEC5); v303 += 1u) {
 					#pragma unroll
-					for (uint v302 = 0u; v302 < SPEC5; v302 += 1u) {
-						uint v303 = (SPEC3 / v295);
+					for (uint v304 = 0u; v304 < SPEC5; v304 += 1u) {
+						uint v305 = (SPEC3 / v297);
 						#pragma unroll
-						for (uint v304 = 0u; v304 < v303; v304 += 1u) {
-							uint v305 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v306 = ((uint)get_local_id(0) % v295);
-							uint v307 = (v10 + 0xffffffffu);
-							uint v308 = min((v11 + (v306 + (v304 * v295))), v307);
-							uint v309 = (((v13 * 8u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v310 = ((v301 * SPEC5) + v302);
-							uint v311 = (v299 ? v310 : min(v310, (v300 + 0xffffffffu)));
-							uint4 v312 = (((global const uint4 *)Weights) + ((((v305 + ((v308 / 8u) * v309)) + (v297 * 320u)) + ((v308 % 8u) * 4u)) / 4u))[((((v311 * 4u) + 8u) * 8u) / 4u)];
-							uint v313 = min((v11 + (v306 + (v304 * v295))), v307);
-							uint v314 = (Weights + (((v305 + ((v313 / 8u) * v309)) + (v297 * 320u)) + (v313 % 8u)))[((v311 / 2u) * 8u)];
-							uint v315 = min((v11 + (v306 + (v304 * v295))), v307);
-							uint v316 = (Weights + (((v305 + ((v315 / 8u) * v309)) + (v297 * 320u)) + (v315 % 8u)))[(((v311 / 2u) + 4u) * 8u)];
-							uint v317 = ((v302 * v303) + v304);
-							raw_15[((v317 * 12u) + 0u)] = v312.s0;
-							raw_15[((v317 * 12u) + 1u)] = v312.s1;
-							raw_15[((v317 * 12u) + 2u)] = v312.s2;
-							raw_15[((v317 * 12u) + 3u)] = v312.s3;
-							raw_15[((v317 * 12u) + 4u)] = (v314 >> ((v311 % 2u) * 16u));
-							raw_15[((v317 * 12u) + 5u)] = (v316 >> ((v311 % 2u) * 16u));
+						for (uint v306 = 0u; v306 < v305; v306 += 1u) {
+							uint v307 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v308 = ((uint)get_local_id(0) % v297);
+							uint v309 = (v12 + 0xffffffffu);
+							uint v310 = min((v13 + (v308 + (v306 * v297))), v309);
+							uint v311 = (((v15 * 8u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v312 = ((v303 * SPEC5) + v304);
+							uint v313 = (v301 ? v312 : min(v312, (v302 + 0xffffffffu)));
+							uint4 v314 = (((global const uint4 *)Weights) + ((((v307 + ((v310 / 8u) * v311)) + (v299 * 320u)) + ((v310 % 8u) * 4u)) / 4u))[((((v313 * 4u) + 8u) * 8u) / 4u)];
+							uint v315 = min((v13 + (v308 + (v306 * v297))), v309);
+							uint v316 = (Weights + (((v307 + ((v315 / 8u) * v311)) + (v299 * 320u)) + (v315 % 8u)))[((v313 / 2u) * 8u)];
+							uint v317 = min((v13 + (v308 + (v306 * v297))), v309);
+							uint v318 = (Weights + (((v307 + ((v317 / 8u) * v311)) + (v299 * 320u)) + (v317 % 8u)))[(((v313 / 2u) + 4u) * 8u)];
+							uint v319 = ((v304 * v305) + v306);
+							raw_17[((v319 * 12u) + 0u)] = v314.s0;
+							raw_17[((v319 * 12u) + 1u)] = v314.s1;
+							raw_17[((v319 * 12u) + 2u)] = v314.s2;
+							raw_17[((v319 * 12u) + 3u)] = v314.s3;
+							raw_17[((v319 * 12u) + 4u)] = (v316 >> ((v313 % 2u) * 16u));
+							raw_17[((v319 * 12u) + 5u)] = (v318 >> ((v313 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v318 = 0u; v318 < SPEC5; v318 += 1u) {
-						uint v319 = (SPEC3 / v295);
+					for (uint v320 = 0u; v320 < SPEC5; v320 += 1u) {
+						uint v321 = (SPEC3 / v297);
 						#pragma unroll
-						for (uint v320 = 0u; v320 < v319; v320 += 1u) {
-							uint v321 = ((v318 * v319) + v320);
-							uint v322 = raw_15[((v321 * 12u) + 0u)];
-							uint v323 = raw_15[((v321 * 12u) + 1u)];
-							uint v324 = raw_15[((v321 * 12u) + 2u)];
-							uint v325 = raw_15[((v321 * 12u) + 3u)];
-							uint v326 = raw_15[((v321 * 12u) + 4u)];
-							uint v327 = raw_15[((v321 * 12u) + 5u)];
-							unpacked_16[((v320 * 12u) + 0u)] = (v322 & 0xf0f0f0fu);
-							unpacked_16[((v320 * 12u) + 1u)] = (v323 & 0xf0f0f0fu);
-							unpacked_16[((v320 * 12u) + 2u)] = (v324 & 0xf0f0f0fu);
-							unpacked_16[((v320 * 12u) + 3u)] = (v325 & 0xf0f0f0fu);
-							unpacked_16[((v320 * 12u) + 4u)] = ((v322 >> 4u) & 0xf0f0f0fu);
-							unpacked_16[((v320 * 12u) + 5u)] = ((v323 >> 4u) & 0xf0f0f0fu);
-							unpacked_16[((v320 * 12u) + 6u)] = ((v324 >> 4u) & 0xf0f0f0fu);
-							unpacked_16[((v320 * 12u) + 7u)] = ((v325 >> 4u) & 0xf0f0f0fu);
-							bool v328 = (SPEC7 != 0u);
-							float v329 = from_half(v326 >> 0);
-							float v330 = as_float((((v326 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_16[((v320 * 12u) + 8u)] = as_uint((v328 ? v329 : as_float((as_uint(min(v330, add_exact(v330, 0x1p+01f, -0x1p-14f))) | ((v326 << 16u) & 0x80000000u)))));
-							float v331 = from_half(v327 >> 0);
-							float v332 = as_float((((v327 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_16[((v320 * 12u) + 9u)] = as_uint((v328 ? v331 : as_float((as_uint(min(v332, add_exact(v332, 0x1p+01f, -0x1p-14f))) | ((v327 << 16u) & 0x80000000u)))));
+						for (uint v322 = 0u; v322 < v321; v322 += 1u) {
+							uint v323 = ((v320 * v321) + v322);
+							uint v324 = raw_17[((v323 * 12u) + 0u)];
+							uint v325 = raw_17[((v323 * 12u) + 1u)];
+							uint v326 = raw_17[((v323 * 12u) + 2u)];
+							uint v327 = raw_17[((v323 * 12u) + 3u)];
+							uint v328 = raw_17[((v323 * 12u) + 4u)];
+							uint v329 = raw_17[((v323 * 12u) + 5u)];
+							unpacked_18[((v322 * 12u) + 0u)] = (v324 & 0xf0f0f0fu);
+							unpacked_18[((v322 * 12u) + 1u)] = (v325 & 0xf0f0f0fu);
+							unpacked_18[((v322 * 12u) + 2u)] = (v326 & 0xf0f0f0fu);
+							unpacked_18[((v322 * 12u) + 3u)] = (v327 & 0xf0f0f0fu);
+							unpacked_18[((v322 * 12u) + 4u)] = ((v324 >> 4u) & 0xf0f0f0fu);
+							unpacked_18[((v322 * 12u) + 5u)] = ((v325 >> 4u) & 0xf0f0f0fu);
+							unpacked_18[((v322 * 12u) + 6u)] = ((v326 >> 4u) & 0xf0f0f0fu);
+							unpacked_18[((v322 * 12u) + 7u)] = ((v327 >> 4u) & 0xf0f0f0fu);
+							bool v330 = (SPEC7 != 0u);
+							float v331 = from_half(v328 >> 0);
+							float v332 = as_float((((v328 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_18[((v322 * 12u) + 8u)] = as_uint((v330 ? v331 : as_float((as_uint(min(v332, add_exact(v332, 0x1p+01f, -0x1p-14f))) | ((v328 << 16u) & 0x80000000u)))));
+							float v333 = from_half(v329 >> 0);
+							float v334 = as_float((((v329 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_18[((v322 * 12u) + 9u)] = as_uint((v330 ? v333 : as_float((as_uint(min(v334, add_exact(v334, 0x1p+01f, -0x1p-14f))) | ((v329 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v333 = 0u; v333 < SPEC2; v333 += 1u) {
-							uint v334 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-							uint v335 = ((Shared != 0u) ? 0u : v334);
-							uint v336 = (Operand + ((((min(((v335 / 8u) + (v333 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v297) * 640u) + ((v335 % 8u) * 8u)));
-							uint v337 = ((v301 * SPEC5) + v318);
-							uint v338 = (((v337 * 8u) * 8u) + ((v333 % 8u) * 8u));
-							uint4 v339 = (((global const uint4 *)Scratch) + (v336 / 4u))[(v338 / 4u)];
-							uint4 v340 = (((global const uint4 *)Scratch) + (v336 / 4u))[((v338 / 4u) + 1u)];
-							uint2 v341 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v335 / 8u) + (v333 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v297) * 640u) + ((v335 % 8u) * 2u))) / 2u))[(((((v337 * 2u) + 64u) * 8u) + ((v333 % 8u) * 2u)) / 2u)];
+						for (uint v335 = 0u; v335 < SPEC2; v335 += 1u) {
+							uint v336 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v337 = ((Shared != 0u) ? 0u : v336);
+							uint v338 = (Operand + ((((min(((v337 / 8u) + (v335 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v299) * 640u) + ((v337 % 8u) * 8u)));
+							uint v339 = ((v303 * SPEC5) + v320);
+							uint v340 = (((v339 * 8u) * 8u) + ((v335 % 8u) * 8u));
+							uint4 v341 = (((global const uint4 *)Scratch) + (v338 / 4u))[(v340 / 4u)];
+							uint4 v342 = (((global const uint4 *)Scratch) + (v338 / 4u))[((v340 / 4u) + 1u)];
+							uint2 v343 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v337 / 8u) + (v335 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v299) * 640u) + ((v337 % 8u) * 2u))) / 2u))[(((((v339 * 2u) + 64u) * 8u) + ((v335 % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v342 = 0u; v342 < v319; v342 += 1u) {
-								uint v343 = unpacked_16[((v342 * 12u) + 0u)];
-								uint v344 = unpacked_16[((v342 * 12u) + 1u)];
-								uint v345 = unpacked_16[((v342 * 12u) + 2u)];
-								uint v346 = unpacked_16[((v342 * 12u) + 3u)];
-								uint v347 = unpacked_16[((v342 * 12u) + 4u)];
-								uint v348 = unpacked_16[((v342 * 12u) + 5u)];
-								uint v349 = unpacked_16[((v342 * 12u) + 6u)];
-								uint v350 = unpacked_16[((v342 * 12u) + 7u)];
-								uint v351 = unpacked_16[((v342 * 12u) + 8u)];
-								uint v352 = unpacked_16[((v342 * 12u) + 9u)];
-								float v353 = sums_3[((v342 * SPEC2) + v333)];
-								sums_3[((v342 * SPEC2) + v333)] = (v353 + (((as_float(v351) * convert_float(as_int(add_dot(v350, v340.s3, add_dot(v349, v340.s1, add_dot(v348, v339.s3, add_dot(v347, v339.s1, add_dot(v346, v340.s2, add_dot(v345, v340.s0, add_dot(v344, v339.s2, add_dot(v343, v339.s0, 0u))))))))))) + (as_float(v352) * as_float(v341.s1))) * as_float(v341.s0)));
+							for (uint v344 = 0u; v344 < v321; v344 += 1u) {
+								uint v345 = unpacked_18[((v344 * 12u) + 0u)];
+								uint v346 = unpacked_18[((v344 * 12u) + 1u)];
+								uint v347 = unpacked_18[((v344 * 12u) + 2u)];
+								uint v348 = unpacked_18[((v344 * 12u) + 3u)];
+								uint v349 = unpacked_18[((v344 * 12u) + 4u)];
+								uint v350 = unpacked_18[((v344 * 12u) + 5u)];
+								uint v351 = unpacked_18[((v344 * 12u) + 6u)];
+								uint v352 = unpacked_18[((v344 * 12u) + 7u)];
+								uint v353 = unpacked_18[((v344 * 12u) + 8u)];
+								uint v354 = unpacked_18[((v344 * 12u) + 9u)];
+								float v355 = sums_5[((v344 * SPEC2) + v335)];
+								sums_5[((v344 * SPEC2) + v335)] = (v355 + (((as_float(v353) * convert_float(as_int(add_dot(v352, v342.s3, add_dot(v351, v342.s1, add_dot(v350, v341.s3, add_dot(v349, v341.s1, add_dot(v348, v342.s2, add_dot(v347, v342.s0, add_dot(v346, v341.s2, add_dot(v345, v341.s0, 0u))))))))))) + (as_float(v354) * as_float(v343.s1))) * as_float(v343.s0)));
 							}
 						}
 					}
@@ -672,88 +714,88 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 64u) != 0u)) {
-			uint v354 = (SPEC0 / SPEC4);
-			uint v355 = ((uint)get_local_id(0) / v354);
-			uint v356 = (v22 + v355);
-			uint v357 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
-			if (((v356 < v21) && (v357 == 64u))) {
-				bool v358 = (SPEC6 != 0u);
-				uint v359 = (v358 ? 8u : min((((Cols + 31u) / 32u) - (v356 * 8u)), 8u));
-				for (uint v360 = 0u; v360 < (((v359 + SPEC5) + 0xffffffffu) / SPEC5); v360 += 1u) {
+			uint v356 = (SPEC0 / SPEC4);
+			uint v357 = ((uint)get_local_id(0) / v356);
+			uint v358 = (v24 + v357);
+			uint v359 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v358 < v23) && (v359 == 64u))) {
+				bool v360 = (SPEC6 != 0u);
+				uint v361 = (v360 ? 8u : min((((Cols + 31u) / 32u) - (v358 * 8u)), 8u));
+				for (uint v362 = 0u; v362 < (((v361 + SPEC5) + 0xffffffffu) / SPEC5); v362 += 1u) {
 					#pragma unroll
-					for (uint v361 = 0u; v361 < SPEC5; v361 += 1u) {
-						uint v362 = (SPEC3 / v354);
+					for (uint v363 = 0u; v363 < SPEC5; v363 += 1u) {
+						uint v364 = (SPEC3 / v356);
 						#pragma unroll
-						for (uint v363 = 0u; v363 < v362; v363 += 1u) {
-							uint v364 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v365 = ((uint)get_local_id(0) % v354);
-							uint v366 = (v10 + 0xffffffffu);
-							uint v367 = min((v11 + (v365 + (v363 * v354))), v366);
-							uint v368 = (((v13 * 4u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v369 = ((v360 * SPEC5) + v361);
-							uint v370 = (v358 ? v369 : min(v369, (v359 + 0xffffffffu)));
-							uint4 v371 = (((global const uint4 *)Weights) + ((((v364 + ((v367 / 8u) * v368)) + (v356 * 352u)) + ((v367 % 8u) * 4u)) / 4u))[((((v370 * 5u) + 4u) * 8u) / 4u)];
-							uint v372 = min((v11 + (v365 + (v363 * v354))), v366);
-							uint v373 = (Weights + (((v364 + ((v372 / 8u) * v368)) + (v356 * 352u)) + (v372 % 8u)))[(((v370 * 5u) + 8u) * 8u)];
-							uint v374 = min((v11 + (v365 + (v363 * v354))), v366);
-							uint v375 = (Weights + (((v364 + ((v374 / 8u) * v368)) + (v356 * 352u)) + (v374 % 8u)))[((v370 / 2u) * 8u)];
-							uint v376 = ((v361 * v362) + v363);
-							raw_17[((v376 * 12u) + 0u)] = v371.s0;
-							raw_17[((v376 * 12u) + 1u)] = v371.s1;
-							raw_17[((v376 * 12u) + 2u)] = v371.s2;
-							raw_17[((v376 * 12u) + 3u)] = v371.s3;
-							raw_17[((v376 * 12u) + 4u)] = v373;
-							raw_17[((v376 * 12u) + 5u)] = (v375 >> ((v370 % 2u) * 16u));
+						for (uint v365 = 0u; v365 < v364; v365 += 1u) {
+							uint v366 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v367 = ((uint)get_local_id(0) % v356);
+							uint v368 = (v12 + 0xffffffffu);
+							uint v369 = min((v13 + (v367 + (v365 * v356))), v368);
+							uint v370 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v371 = ((v362 * SPEC5) + v363);
+							uint v372 = (v360 ? v371 : min(v371, (v361 + 0xffffffffu)));
+							uint4 v373 = (((global const uint4 *)Weights) + ((((v366 + ((v369 / 8u) * v370)) + (v358 * 352u)) + ((v369 % 8u) * 4u)) / 4u))[((((v372 * 5u) + 4u) * 8u) / 4u)];
+							uint v374 = min((v13 + (v367 + (v365 * v356))), v368);
+							uint v375 = (Weights + (((v366 + ((v374 / 8u) * v370)) + (v358 * 352u)) + (v374 % 8u)))[(((v372 * 5u) + 8u) * 8u)];
+							uint v376 = min((v13 + (v367 + (v365 * v356))), v368);
+							uint v377 = (Weights + (((v366 + ((v376 / 8u) * v370)) + (v358 * 352u)) + (v376 % 8u)))[((v372 / 2u) * 8u)];
+							uint v378 = ((v363 * v364) + v365);
+							raw_19[((v378 * 12u) + 0u)] = v373.s0;
+							raw_19[((v378 * 12u) + 1u)] = v373.s1;
+							raw_19[((v378 * 12u) + 2u)] = v373.s2;
+							raw_19[((v378 * 12u) + 3u)] = v373.s3;
+							raw_19[((v378 * 12u) + 4u)] = v375;
+							raw_19[((v378 * 12u) + 5u)] = (v377 >> ((v372 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v377 = 0u; v377 < SPEC5; v377 += 1u) {
-						uint v378 = (SPEC3 / v354);
+					for (uint v379 = 0u; v379 < SPEC5; v379 += 1u) {
+						uint v380 = (SPEC3 / v356);
 						#pragma unroll
-						for (uint v379 = 0u; v379 < v378; v379 += 1u) {
-							uint v380 = ((v377 * v378) + v379);
-							uint v381 = raw_17[((v380 * 12u) + 0u)];
-							uint v382 = raw_17[((v380 * 12u) + 1u)];
-							uint v383 = raw_17[((v380 * 12u) + 2u)];
-							uint v384 = raw_17[((v380 * 12u) + 3u)];
-							uint v385 = raw_17[((v380 * 12u) + 4u)];
-							uint v386 = raw_17[((v380 * 12u) + 5u)];
-							unpacked_18[((v379 * 12u) + 0u)] = ((((v381 & 0xf0f0f0fu) | ((v385 & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_18[((v379 * 12u) + 1u)] = ((((v382 & 0xf0f0f0fu) | (((v385 >> 1u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_18[((v379 * 12u) + 2u)] = ((((v383 & 0xf0f0f0fu) | (((v385 >> 2u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_18[((v379 * 12u) + 3u)] = ((((v384 & 0xf0f0f0fu) | (((v385 >> 3u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_18[((v379 * 12u) + 4u)] = (((((v381 >> 4u) & 0xf0f0f0fu) | (((v385 >> 4u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_18[((v379 * 12u) + 5u)] = (((((v382 >> 4u) & 0xf0f0f0fu) | (((v385 >> 5u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_18[((v379 * 12u) + 6u)] = (((((v383 >> 4u) & 0xf0f0f0fu) | (((v385 >> 6u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_18[((v379 * 12u) + 7u)] = (((((v384 >> 4u) & 0xf0f0f0fu) | (((v385 >> 7u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							bool v387 = (SPEC7 != 0u);
-							float v388 = from_half(v386 >> 0);
-							float v389 = as_float((((v386 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_18[((v379 * 12u) + 8u)] = as_uint((v387 ? v388 : as_float((as_uint(min(v389, add_exact(v389, 0x1p+01f, -0x1p-14f))) | ((v386 << 16u) & 0x80000000u)))));
+						for (uint v381 = 0u; v381 < v380; v381 += 1u) {
+							uint v382 = ((v379 * v380) + v381);
+							uint v383 = raw_19[((v382 * 12u) + 0u)];
+							uint v384 = raw_19[((v382 * 12u) + 1u)];
+							uint v385 = raw_19[((v382 * 12u) + 2u)];
+							uint v386 = raw_19[((v382 * 12u) + 3u)];
+							uint v387 = raw_19[((v382 * 12u) + 4u)];
+							uint v388 = raw_19[((v382 * 12u) + 5u)];
+							unpacked_20[((v381 * 12u) + 0u)] = ((((v383 & 0xf0f0f0fu) | ((v387 & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_20[((v381 * 12u) + 1u)] = ((((v384 & 0xf0f0f0fu) | (((v387 >> 1u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_20[((v381 * 12u) + 2u)] = ((((v385 & 0xf0f0f0fu) | (((v387 >> 2u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_20[((v381 * 12u) + 3u)] = ((((v386 & 0xf0f0f0fu) | (((v387 >> 3u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_20[((v381 * 12u) + 4u)] = (((((v383 >> 4u) & 0xf0f0f0fu) | (((v387 >> 4u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_20[((v381 * 12u) + 5u)] = (((((v384 >> 4u) & 0xf0f0f0fu) | (((v387 >> 5u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_20[((v381 * 12u) + 6u)] = (((((v385 >> 4u) & 0xf0f0f0fu) | (((v387 >> 6u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_20[((v381 * 12u) + 7u)] = (((((v386 >> 4u) & 0xf0f0f0fu) | (((v387 >> 7u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							bool v389 = (SPEC7 != 0u);
+							float v390 = from_half(v388 >> 0);
+							float v391 = as_float((((v388 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_20[((v381 * 12u) + 8u)] = as_uint((v389 ? v390 : as_float((as_uint(min(v391, add_exact(v391, 0x1p+01f, -0x1p-14f))) | ((v388 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v390 = 0u; v390 < SPEC2; v390 += 1u) {
-							uint v391 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-							uint v392 = ((Shared != 0u) ? 0u : v391);
-							uint v393 = (Operand + ((((min(((v392 / 8u) + (v390 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v356) * 640u) + ((v392 % 8u) * 8u)));
-							uint v394 = ((v360 * SPEC5) + v377);
-							uint v395 = (((v394 * 8u) * 8u) + ((v390 % 8u) * 8u));
-							uint4 v396 = (((global const uint4 *)Scratch) + (v393 / 4u))[(v395 / 4u)];
-							uint4 v397 = (((global const uint4 *)Scratch) + (v393 / 4u))[((v395 / 4u) + 1u)];
-							uint2 v398 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v392 / 8u) + (v390 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v356) * 640u) + ((v392 % 8u) * 2u))) / 2u))[(((((v394 * 2u) + 64u) * 8u) + ((v390 % 8u) * 2u)) / 2u)];
+						for (uint v392 = 0u; v392 < SPEC2; v392 += 1u) {
+							uint v393 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v394 = ((Shared != 0u) ? 0u : v393);
+							uint v395 = (Operand + ((((min(((v394 / 8u) + (v392 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v358) * 640u) + ((v394 % 8u) * 8u)));
+							uint v396 = ((v362 * SPEC5) + v379);
+							uint v397 = (((v396 * 8u) * 8u) + ((v392 % 8u) * 8u));
+							uint4 v398 = (((global const uint4 *)Scratch) + (v395 / 4u))[(v397 / 4u)];
+							uint4 v399 = (((global const uint4 *)Scratch) + (v395 / 4u))[((v397 / 4u) + 1u)];
+							uint2 v400 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v394 / 8u) + (v392 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v358) * 640u) + ((v394 % 8u) * 2u))) / 2u))[(((((v396 * 2u) + 64u) * 8u) + ((v392 % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v399 = 0u; v399 < v378; v399 += 1u) {
-								uint v400 = unpacked_18[((v399 * 12u) + 0u)];
-								uint v401 = unpacked_18[((v399 * 12u) + 1u)];
-								uint v402 = unpacked_18[((v399 * 12u) + 2u)];
-								uint v403 = unpacked_18[((v399 * 12u) + 3u)];
-								uint v404 = unpacked_18[((v399 * 12u) + 4u)];
-								uint v405 = unpacked_18[((v399 * 12u) + 5u)];
-								uint v406 = unpacked_18[((v399 * 12u) + 6u)];
-								uint v407 = unpacked_18[((v399 * 12u) + 7u)];
-								uint v408 = unpacked_18[((v399 * 12u) + 8u)];
-								float v409 = sums_3[((v399 * SPEC2) + v390)];
-								sums_3[((v399 * SPEC2) + v390)] = (v409 + ((as_float(v408) * convert_float(as_int(add_dot(v407, v397.s3, add_dot(v406, v397.s1, add_dot(v405, v396.s3, add_dot(v404, v396.s1, add_dot(v403, v397.s2, add_dot(v402, v397.s0, add_dot(v401, v396.s2, add_dot(v400, v396.s0, 0u))))))))))) * as_float(v398.s0)));
+							for (uint v401 = 0u; v401 < v380; v401 += 1u) {
+								uint v402 = unpacked_20[((v401 * 12u) + 0u)];
+								uint v403 = unpacked_20[((v401 * 12u) + 1u)];
+								uint v404 = unpacked_20[((v401 * 12u) + 2u)];
+								uint v405 = unpacked_20[((v401 * 12u) + 3u)];
+								uint v406 = unpacked_20[((v401 * 12u) + 4u)];
+								uint v407 = unpacked_20[((v401 * 12u) + 5u)];
+								uint v408 = unpacked_20[((v401 * 12u) + 6u)];
+								uint v409 = unpacked_20[((v401 * 12u) + 7u)];
+								uint v410 = unpacked_20[((v401 * 12u) + 8u)];
+								float v411 = sums_5[((v401 * SPEC2) + v392)];
+								sums_5[((v401 * SPEC2) + v392)] = (v411 + ((as_float(v410) * convert_float(as_int(add_dot(v409, v399.s3, add_dot(v408, v399.s1, add_dot(v407, v398.s3, add_dot(v406, v398.s1, add_dot(v405, v399.s2, add_dot(v404, v399.s0, add_dot(v403, v398.s2, add_dot(v402, v398.s0, 0u))))))))))) * as_float(v400.s0)));
 							}
 						}
 					}
@@ -761,96 +803,96 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 128u) != 0u)) {
-			uint v410 = (SPEC0 / SPEC4);
-			uint v411 = ((uint)get_local_id(0) / v410);
-			uint v412 = (v22 + v411);
-			uint v413 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
-			if (((v412 < v21) && (v413 == 128u))) {
-				bool v414 = (SPEC6 != 0u);
-				uint v415 = (v414 ? 8u : min((((Cols + 31u) / 32u) - (v412 * 8u)), 8u));
-				for (uint v416 = 0u; v416 < (((v415 + SPEC5) + 0xffffffffu) / SPEC5); v416 += 1u) {
+			uint v412 = (SPEC0 / SPEC4);
+			uint v413 = ((uint)get_local_id(0) / v412);
+			uint v414 = (v24 + v413);
+			uint v415 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v414 < v23) && (v415 == 128u))) {
+				bool v416 = (SPEC6 != 0u);
+				uint v417 = (v416 ? 8u : min((((Cols + 31u) / 32u) - (v414 * 8u)), 8u));
+				for (uint v418 = 0u; v418 < (((v417 + SPEC5) + 0xffffffffu) / SPEC5); v418 += 1u) {
 					#pragma unroll
-					for (uint v417 = 0u; v417 < SPEC5; v417 += 1u) {
-						uint v418 = (SPEC3 / v410);
+					for (uint v419 = 0u; v419 < SPEC5; v419 += 1u) {
+						uint v420 = (SPEC3 / v412);
 						#pragma unroll
-						for (uint v419 = 0u; v419 < v418; v419 += 1u) {
-							uint v420 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v421 = ((uint)get_local_id(0) % v410);
-							uint v422 = (v10 + 0xffffffffu);
-							uint v423 = min((v11 + (v421 + (v419 * v410))), v422);
-							uint v424 = (((v13 * 8u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v425 = ((v416 * SPEC5) + v417);
-							uint v426 = (v414 ? v425 : min(v425, (v415 + 0xffffffffu)));
-							uint4 v427 = (((global const uint4 *)Weights) + ((((v420 + ((v423 / 8u) * v424)) + (v412 * 384u)) + ((v423 % 8u) * 4u)) / 4u))[((((v426 * 5u) + 8u) * 8u) / 4u)];
-							uint v428 = min((v11 + (v421 + (v419 * v410))), v422);
-							uint v429 = (Weights + (((v420 + ((v428 / 8u) * v424)) + (v412 * 384u)) + (v428 % 8u)))[(((v426 * 5u) + 12u) * 8u)];
-							uint v430 = min((v11 + (v421 + (v419 * v410))), v422);
-							uint v431 = (Weights + (((v420 + ((v430 / 8u) * v424)) + (v412 * 384u)) + (v430 % 8u)))[((v426 / 2u) * 8u)];
-							uint v432 = min((v11 + (v421 + (v419 * v410))), v422);
-							uint v433 = (Weights + (((v420 + ((v432 / 8u) * v424)) + (v412 * 384u)) + (v432 % 8u)))[(((v426 / 2u) + 4u) * 8u)];
-							uint v434 = ((v417 * v418) + v419);
-							raw_19[((v434 * 12u) + 0u)] = v427.s0;
-							raw_19[((v434 * 12u) + 1u)] = v427.s1;
-							raw_19[((v434 * 12u) + 2u)] = v427.s2;
-							raw_19[((v434 * 12u) + 3u)] = v427.s3;
-							raw_19[((v434 * 12u) + 4u)] = v429;
-							raw_19[((v434 * 12u) + 5u)] = (v431 >> ((v426 % 2u) * 16u));
-							raw_19[((v434 * 12u) + 6u)] = (v433 >> ((v426 % 2u) * 16u));
+						for (uint v421 = 0u; v421 < v420; v421 += 1u) {
+							uint v422 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v423 = ((uint)get_local_id(0) % v412);
+							uint v424 = (v12 + 0xffffffffu);
+							uint v425 = min((v13 + (v423 + (v421 * v412))), v424);
+							uint v426 = (((v15 * 8u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v427 = ((v418 * SPEC5) + v419);
+							uint v428 = (v416 ? v427 : min(v427, (v417 + 0xffffffffu)));
+							uint4 v429 = (((global const uint4 *)Weights) + ((((v422 + ((v425 / 8u) * v426)) + (v414 * 384u)) + ((v425 % 8u) * 4u)) / 4u))[((((v428 * 5u) + 8u) * 8u) / 4u)];
+							uint v430 = min((v13 + (v423 + (v421 * v412))), v424);
+							uint v431 = (Weights + (((v422 + ((v430 / 8u) * v426)) + (v414 * 384u)) + (v430 % 8u)))[(((v428 * 5u) + 12u) * 8u)];
+							uint v432 = min((v13 + (v423 + (v421 * v412))), v424);
+							uint v433 = (Weights + (((v422 + ((v432 / 8u) * v426)) + (v414 * 384u)) + (v432 % 8u)))[((v428 / 2u) * 8u)];
+							uint v434 = min((v13 + (v423 + (v421 * v412))), v424);
+							uint v435 = (Weights + (((v422 + ((v434 / 8u) * v426)) + (v414 * 384u)) + (v434 % 8u)))[(((v428 / 2u) + 4u) * 8u)];
+							uint v436 = ((v419 * v420) + v421);
+							raw_21[((v436 * 12u) + 0u)] = v429.s0;
+							raw_21[((v436 * 12u) + 1u)] = v429.s1;
+							raw_21[((v436 * 12u) + 2u)] = v429.s2;
+							raw_21[((v436 * 12u) + 3u)] = v429.s3;
+							raw_21[((v436 * 12u) + 4u)] = v431;
+							raw_21[((v436 * 12u) + 5u)] = (v433 >> ((v428 % 2u) * 16u));
+							raw_21[((v436 * 12u) + 6u)] = (v435 >> ((v428 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v435 = 0u; v435 < SPEC5; v435 += 1u) {
-						uint v436 = (SPEC3 / v410);
+					for (uint v437 = 0u; v437 < SPEC5; v437 += 1u) {
+						uint v438 = (SPEC3 / v412);
 						#pragma unroll
-						for (uint v437 = 0u; v437 < v436; v437 += 1u) {
-							uint v438 = ((v435 * v436) + v437);
-							uint v439 = raw_19[((v438 * 12u) + 0u)];
-							uint v440 = raw_19[((v438 * 12u) + 1u)];
-							uint v441 = raw_19[((v438 * 12u) + 2u)];
-							uint v442 = raw_19[((v438 * 12u) + 3u)];
-							uint v443 = raw_19[((v438 * 12u) + 4u)];
-							uint v444 = raw_19[((v438 * 12u) + 5u)];
-							uint v445 = raw_19[((v438 * 12u) + 6u)];
-							unpacked_20[((v437 * 12u) + 0u)] = ((v439 & 0xf0f0f0fu) | ((v443 & 0x1010101u) << 4u));
-							unpacked_20[((v437 * 12u) + 1u)] = ((v440 & 0xf0f0f0fu) | (((v443 >> 1u) & 0x1010101u) << 4u));
-							unpacked_20[((v437 * 12u) + 2u)] = ((v441 & 0xf0f0f0fu) | (((v443 >> 2u) & 0x1010101u) << 4u));
-							unpacked_20[((v437 * 12u) + 3u)] = ((v442 & 0xf0f0f0fu) | (((v443 >> 3u) & 0x1010101u) << 4u));
-							unpacked_20[((v437 * 12u) + 4u)] = (((v439 >> 4u) & 0xf0f0f0fu) | (((v443 >> 4u) & 0x1010101u) << 4u));
-							unpacked_20[((v437 * 12u) + 5u)] = (((v440 >> 4u) & 0xf0f0f0fu) | (((v443 >> 5u) & 0x1010101u) << 4u));
-							unpacked_20[((v437 * 12u) + 6u)] = (((v441 >> 4u) & 0xf0f0f0fu) | (((v443 >> 6u) & 0x1010101u) << 4u));
-							unpacked_20[((v437 * 12u) + 7u)] = (((v442 >> 4u) & 0xf0f0f0fu) | (((v443 >> 7u) & 0x1010101u) << 4u));
-							bool v446 = (SPEC7 != 0u);
-							float v447 = from_half(v444 >> 0);
-							float v448 = as_float((((v444 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_20[((v437 * 12u) + 8u)] = as_uint((v446 ? v447 : as_float((as_uint(min(v448, add_exact(v448, 0x1p+01f, -0x1p-14f))) | ((v444 << 16u) & 0x80000000u)))));
-							float v449 = from_half(v445 >> 0);
-							float v450 = as_float((((v445 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_20[((v437 * 12u) + 9u)] = as_uint((v446 ? v449 : as_float((as_uint(min(v450, add_exact(v450, 0x1p+01f, -0x1p-14f))) | ((v445 << 16u) & 0x80000000u)))));
+						for (uint v439 = 0u; v439 < v438; v439 += 1u) {
+							uint v440 = ((v437 * v438) + v439);
+							uint v441 = raw_21[((v440 * 12u) + 0u)];
+							uint v442 = raw_21[((v440 * 12u) + 1u)];
+							uint v443 = raw_21[((v440 * 12u) + 2u)];
+							uint v444 = raw_21[((v440 * 12u) + 3u)];
+							uint v445 = raw_21[((v440 * 12u) + 4u)];
+							uint v446 = raw_21[((v440 * 12u) + 5u)];
+							uint v447 = raw_21[((v440 * 12u) + 6u)];
+							unpacked_22[((v439 * 12u) + 0u)] = ((v441 & 0xf0f0f0fu) | ((v445 & 0x1010101u) << 4u));
+							unpacked_22[((v439 * 12u) + 1u)] = ((v442 & 0xf0f0f0fu) | (((v445 >> 1u) & 0x1010101u) << 4u));
+							unpacked_22[((v439 * 12u) + 2u)] = ((v443 & 0xf0f0f0fu) | (((v445 >> 2u) & 0x1010101u) << 4u));
+							unpacked_22[((v439 * 12u) + 3u)] = ((v444 & 0xf0f0f0fu) | (((v445 >> 3u) & 0x1010101u) << 4u));
+							unpacked_22[((v439 * 12u) + 4u)] = (((v441 >> 4u) & 0xf0f0f0fu) | (((v445 >> 4u) & 0x1010101u) << 4u));
+							unpacked_22[((v439 * 12u) + 5u)] = (((v442 >> 4u) & 0xf0f0f0fu) | (((v445 >> 5u) & 0x1010101u) << 4u));
+							unpacked_22[((v439 * 12u) + 6u)] = (((v443 >> 4u) & 0xf0f0f0fu) | (((v445 >> 6u) & 0x1010101u) << 4u));
+							unpacked_22[((v439 * 12u) + 7u)] = (((v444 >> 4u) & 0xf0f0f0fu) | (((v445 >> 7u) & 0x1010101u) << 4u));
+							bool v448 = (SPEC7 != 0u);
+							float v449 = from_half(v446 >> 0);
+							float v450 = as_float((((v446 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_22[((v439 * 12u) + 8u)] = as_uint((v448 ? v449 : as_float((as_uint(min(v450, add_exact(v450, 0x1p+01f, -0x1p-14f))) | ((v446 << 16u) & 0x80000000u)))));
+							float v451 = from_half(v447 >> 0);
+							float v452 = as_float((((v447 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_22[((v439 * 12u) + 9u)] = as_uint((v448 ? v451 : as_float((as_uint(min(v452, add_exact(v452, 0x1p+01f, -0x1p-14f))) | ((v447 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v451 = 0u; v451 < SPEC2; v451 += 1u) {
-							uint v452 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-							uint v453 = ((Shared != 0u) ? 0u : v452);
-							uint v454 = (Operand + ((((min(((v453 / 8u) + (v451 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v412) * 640u) + ((v453 % 8u) * 8u)));
-							uint v455 = ((v416 * SPEC5) + v435);
-							uint v456 = (((v455 * 8u) * 8u) + ((v451 % 8u) * 8u));
-							uint4 v457 = (((global const uint4 *)Scratch) + (v454 / 4u))[(v456 / 4u)];
-							uint4 v458 = (((global const uint4 *)Scratch) + (v454 / 4u))[((v456 / 4u) + 1u)];
-							uint2 v459 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v453 / 8u) + (v451 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v412) * 640u) + ((v453 % 8u) * 2u))) / 2u))[(((((v455 * 2u) + 64u) * 8u) + ((v451 % 8u) * 2u)) / 2u)];
+						for (uint v453 = 0u; v453 < SPEC2; v453 += 1u) {
+							uint v454 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v455 = ((Shared != 0u) ? 0u : v454);
+							uint v456 = (Operand + ((((min(((v455 / 8u) + (v453 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v414) * 640u) + ((v455 % 8u) * 8u)));
+							uint v457 = ((v418 * SPEC5) + v437);
+							uint v458 = (((v457 * 8u) * 8u) + ((v453 % 8u) * 8u));
+							uint4 v459 = (((global const uint4 *)Scratch) + (v456 / 4u))[(v458 / 4u)];
+							uint4 v460 = (((global const uint4 *)Scratch) + (v456 / 4u))[((v458 / 4u) + 1u)];
+							uint2 v461 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v455 / 8u) + (v453 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v414) * 640u) + ((v455 % 8u) * 2u))) / 2u))[(((((v457 * 2u) + 64u) * 8u) + ((v453 % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v460 = 0u; v460 < v436; v460 += 1u) {
-								uint v461 = unpacked_20[((v460 * 12u) + 0u)];
-								uint v462 = unpacked_20[((v460 * 12u) + 1u)];
-								uint v463 = unpacked_20[((v460 * 12u) + 2u)];
-								uint v464 = unpacked_20[((v460 * 12u) + 3u)];
-								uint v465 = unpacked_20[((v460 * 12u) + 4u)];
-								uint v466 = unpacked_20[((v460 * 12u) + 5u)];
-								uint v467 = unpacked_20[((v460 * 12u) + 6u)];
-								uint v468 = unpacked_20[((v460 * 12u) + 7u)];
-								uint v469 = unpacked_20[((v460 * 12u) + 8u)];
-								uint v470 = unpacked_20[((v460 * 12u) + 9u)];
-								float v471 = sums_3[((v460 * SPEC2) + v451)];
-								sums_3[((v460 * SPEC2) + v451)] = (v471 + (((as_float(v469) * convert_float(as_int(add_dot(v468, v458.s3, add_dot(v467, v458.s1, add_dot(v466, v457.s3, add_dot(v465, v457.s1, add_dot(v464, v458.s2, add_dot(v463, v458.s0, add_dot(v462, v457.s2, add_dot(v461, v457.s0, 0u))))))))))) + (as_float(v470) * as_float(v459.s1))) * as_float(v459.s0)));
+							for (uint v462 = 0u; v462 < v438; v462 += 1u) {
+								uint v463 = unpacked_22[((v462 * 12u) + 0u)];
+								uint v464 = unpacked_22[((v462 * 12u) + 1u)];
+								uint v465 = unpacked_22[((v462 * 12u) + 2u)];
+								uint v466 = unpacked_22[((v462 * 12u) + 3u)];
+								uint v467 = unpacked_22[((v462 * 12u) + 4u)];
+								uint v468 = unpacked_22[((v462 * 12u) + 5u)];
+								uint v469 = unpacked_22[((v462 * 12u) + 6u)];
+								uint v470 = unpacked_22[((v462 * 12u) + 7u)];
+								uint v471 = unpacked_22[((v462 * 12u) + 8u)];
+								uint v472 = unpacked_22[((v462 * 12u) + 9u)];
+								float v473 = sums_5[((v462 * SPEC2) + v453)];
+								sums_5[((v462 * SPEC2) + v453)] = (v473 + (((as_float(v471) * convert_float(as_int(add_dot(v470, v460.s3, add_dot(v469, v460.s1, add_dot(v468, v459.s3, add_dot(v467, v459.s1, add_dot(v466, v460.s2, add_dot(v465, v460.s0, add_dot(v464, v459.s2, add_dot(v463, v459.s0, 0u))))))))))) + (as_float(v472) * as_float(v461.s1))) * as_float(v461.s0)));
 							}
 						}
 					}
@@ -858,655 +900,1672 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 256u) != 0u)) {
-			uint v472 = (SPEC0 / SPEC4);
-			uint v473 = ((uint)get_local_id(0) / v472);
-			uint v474 = (v22 + v473);
-			uint v475 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
-			if (((v474 < v21) && (v475 == 256u))) {
-				uint v476 = (SPEC3 / v472);
+			uint v474 = (SPEC0 / SPEC4);
+			uint v475 = ((uint)get_local_id(0) / v474);
+			uint v476 = (v24 + v475);
+			uint v477 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v476 < v23) && (v477 == 256u))) {
+				uint v478 = (SPEC3 / v474);
 				#pragma unroll
-				for (uint v477 = 0u; v477 < v476; v477 += 1u) {
-					uint v478 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v479 = ((uint)get_local_id(0) % v472);
-					uint v480 = (v10 + 0xffffffffu);
-					uint v481 = min((v11 + (v479 + (v477 * v472))), v480);
-					uint v482 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v483 = (Weights + (((v478 + ((v481 / 8u) * v482)) + (v474 * 168u)) + (v481 % 8u)))[(0u * 8u)];
-					uint v484 = min((v11 + (v479 + (v477 * v472))), v480);
-					uint v485 = (Weights + (((v478 + ((v484 / 8u) * v482)) + (v474 * 168u)) + (v484 % 8u)))[(3u * 8u)];
-					uint v486 = min((v11 + (v479 + (v477 * v472))), v480);
-					uint v487 = (Weights + (((v478 + ((v486 / 8u) * v482)) + (v474 * 168u)) + (v486 % 8u)))[(4u * 8u)];
-					headers_21[((v477 * 3u) + 0u)] = v483;
-					headers_21[((v477 * 3u) + 1u)] = v485;
-					headers_21[((v477 * 3u) + 2u)] = v487;
+				for (uint v479 = 0u; v479 < v478; v479 += 1u) {
+					uint v480 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v481 = ((uint)get_local_id(0) % v474);
+					uint v482 = (v12 + 0xffffffffu);
+					uint v483 = min((v13 + (v481 + (v479 * v474))), v482);
+					uint v484 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v485 = (Weights + (((v480 + ((v483 / 8u) * v484)) + (v476 * 168u)) + (v483 % 8u)))[(0u * 8u)];
+					uint v486 = min((v13 + (v481 + (v479 * v474))), v482);
+					uint v487 = (Weights + (((v480 + ((v486 / 8u) * v484)) + (v476 * 168u)) + (v486 % 8u)))[(3u * 8u)];
+					uint v488 = min((v13 + (v481 + (v479 * v474))), v482);
+					uint v489 = (Weights + (((v480 + ((v488 / 8u) * v484)) + (v476 * 168u)) + (v488 % 8u)))[(4u * 8u)];
+					headers_23[((v479 * 3u) + 0u)] = v485;
+					headers_23[((v479 * 3u) + 1u)] = v487;
+					headers_23[((v479 * 3u) + 2u)] = v489;
 				}
 				#pragma unroll
-				for (uint v488 = 0u; v488 < SPEC2; v488 += 1u) {
+				for (uint v490 = 0u; v490 < SPEC2; v490 += 1u) {
 					#pragma unroll
-					for (uint v489 = 0u; v489 < v476; v489 += 1u) {
-						scaled_22[((v489 * SPEC2) + v488)] = 0u;
+					for (uint v491 = 0u; v491 < v478; v491 += 1u) {
+						scaled_24[((v491 * SPEC2) + v490)] = 0u;
 					}
 				}
-				bool v490 = (SPEC6 != 0u);
-				uint v491 = (v490 ? 8u : min((((Cols + 31u) / 32u) - (v474 * 8u)), 8u));
-				for (uint v492 = 0u; v492 < (((v491 + SPEC5) + 0xffffffffu) / SPEC5); v492 += 1u) {
+				bool v492 = (SPEC6 != 0u);
+				uint v493 = (v492 ? 8u : min((((Cols + 31u) / 32u) - (v476 * 8u)), 8u));
+				for (uint v494 = 0u; v494 < (((v493 + SPEC5) + 0xffffffffu) / SPEC5); v494 += 1u) {
 					#pragma unroll
-					for (uint v493 = 0u; v493 < SPEC5; v493 += 1u) {
+					for (uint v495 = 0u; v495 < SPEC5; v495 += 1u) {
 						#pragma unroll
-						for (uint v494 = 0u; v494 < v476; v494 += 1u) {
-							uint v495 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v496 = ((uint)get_local_id(0) % v472);
-							uint v497 = (v10 + 0xffffffffu);
-							uint v498 = min((v11 + (v496 + (v494 * v472))), v497);
-							uint v499 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v500 = ((v492 * SPEC5) + v493);
-							uint v501 = (v490 ? v500 : min(v500, (v491 + 0xffffffffu)));
-							uint2 v502 = (((global const uint2 *)Weights) + ((((v495 + ((v498 / 8u) * v499)) + (v474 * 168u)) + ((v498 % 8u) * 2u)) / 2u))[((((v501 * 2u) + 5u) * 8u) / 2u)];
-							uint v503 = min((v11 + (v496 + (v494 * v472))), v497);
-							uint v504 = (Weights + (((v495 + ((v503 / 8u) * v499)) + (v474 * 168u)) + (v503 % 8u)))[(((v501 / 4u) + 1u) * 8u)];
-							uint v505 = ((v493 * v476) + v494);
-							raw_23[((v505 * 12u) + 0u)] = v502.s0;
-							raw_23[((v505 * 12u) + 1u)] = v502.s1;
-							raw_23[((v505 * 12u) + 2u)] = (v504 >> ((v501 % 4u) * 8u));
+						for (uint v496 = 0u; v496 < v478; v496 += 1u) {
+							uint v497 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v498 = ((uint)get_local_id(0) % v474);
+							uint v499 = (v12 + 0xffffffffu);
+							uint v500 = min((v13 + (v498 + (v496 * v474))), v499);
+							uint v501 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v502 = ((v494 * SPEC5) + v495);
+							uint v503 = (v492 ? v502 : min(v502, (v493 + 0xffffffffu)));
+							uint2 v504 = (((global const uint2 *)Weights) + ((((v497 + ((v500 / 8u) * v501)) + (v476 * 168u)) + ((v500 % 8u) * 2u)) / 2u))[((((v503 * 2u) + 5u) * 8u) / 2u)];
+							uint v505 = min((v13 + (v498 + (v496 * v474))), v499);
+							uint v506 = (Weights + (((v497 + ((v505 / 8u) * v501)) + (v476 * 168u)) + (v505 % 8u)))[(((v503 / 4u) + 1u) * 8u)];
+							uint v507 = ((v495 * v478) + v496);
+							raw_25[((v507 * 12u) + 0u)] = v504.s0;
+							raw_25[((v507 * 12u) + 1u)] = v504.s1;
+							raw_25[((v507 * 12u) + 2u)] = (v506 >> ((v503 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v506 = 0u; v506 < SPEC5; v506 += 1u) {
+					for (uint v508 = 0u; v508 < SPEC5; v508 += 1u) {
 						#pragma unroll
-						for (uint v507 = 0u; v507 < v476; v507 += 1u) {
-							uint v508 = ((v506 * v476) + v507);
-							uint v509 = raw_23[((v508 * 12u) + 0u)];
-							uint v510 = raw_23[((v508 * 12u) + 1u)];
-							uint v511 = raw_23[((v508 * 12u) + 2u)];
-							unpacked_24[((v507 * 12u) + 0u)] = (v509 & 0x3030303u);
-							unpacked_24[((v507 * 12u) + 1u)] = (v510 & 0x3030303u);
-							unpacked_24[((v507 * 12u) + 2u)] = ((v509 >> 2u) & 0x3030303u);
-							unpacked_24[((v507 * 12u) + 3u)] = ((v510 >> 2u) & 0x3030303u);
-							unpacked_24[((v507 * 12u) + 4u)] = ((v509 >> 4u) & 0x3030303u);
-							unpacked_24[((v507 * 12u) + 5u)] = ((v510 >> 4u) & 0x3030303u);
-							unpacked_24[((v507 * 12u) + 6u)] = ((v509 >> 6u) & 0x3030303u);
-							unpacked_24[((v507 * 12u) + 7u)] = ((v510 >> 6u) & 0x3030303u);
-							unpacked_24[((v507 * 12u) + 8u)] = (v511 & 15u);
-							unpacked_24[((v507 * 12u) + 9u)] = ((v511 >> 4u) & 15u);
+						for (uint v509 = 0u; v509 < v478; v509 += 1u) {
+							uint v510 = ((v508 * v478) + v509);
+							uint v511 = raw_25[((v510 * 12u) + 0u)];
+							uint v512 = raw_25[((v510 * 12u) + 1u)];
+							uint v513 = raw_25[((v510 * 12u) + 2u)];
+							unpacked_26[((v509 * 12u) + 0u)] = (v511 & 0x3030303u);
+							unpacked_26[((v509 * 12u) + 1u)] = (v512 & 0x3030303u);
+							unpacked_26[((v509 * 12u) + 2u)] = ((v511 >> 2u) & 0x3030303u);
+							unpacked_26[((v509 * 12u) + 3u)] = ((v512 >> 2u) & 0x3030303u);
+							unpacked_26[((v509 * 12u) + 4u)] = ((v511 >> 4u) & 0x3030303u);
+							unpacked_26[((v509 * 12u) + 5u)] = ((v512 >> 4u) & 0x3030303u);
+							unpacked_26[((v509 * 12u) + 6u)] = ((v511 >> 6u) & 0x3030303u);
+							unpacked_26[((v509 * 12u) + 7u)] = ((v512 >> 6u) & 0x3030303u);
+							unpacked_26[((v509 * 12u) + 8u)] = (v513 & 15u);
+							unpacked_26[((v509 * 12u) + 9u)] = ((v513 >> 4u) & 15u);
 						}
 						#pragma unroll
-						for (uint v512 = 0u; v512 < SPEC2; v512 += 1u) {
-							uint v513 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-							uint v514 = ((Shared != 0u) ? 0u : v513);
-							uint v515 = (Operand + ((((min(((v514 / 8u) + (v512 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v474) * 640u) + ((v514 % 8u) * 8u)));
-							uint v516 = (((((v492 * SPEC5) + v506) * 8u) * 8u) + ((v512 % 8u) * 8u));
-							uint4 v517 = (((global const uint4 *)Scratch) + (v515 / 4u))[(v516 / 4u)];
-							uint4 v518 = (((global const uint4 *)Scratch) + (v515 / 4u))[((v516 / 4u) + 1u)];
+						for (uint v514 = 0u; v514 < SPEC2; v514 += 1u) {
+							uint v515 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v516 = ((Shared != 0u) ? 0u : v515);
+							uint v517 = (Operand + ((((min(((v516 / 8u) + (v514 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v476) * 640u) + ((v516 % 8u) * 8u)));
+							uint v518 = (((((v494 * SPEC5) + v508) * 8u) * 8u) + ((v514 % 8u) * 8u));
+							uint4 v519 = (((global const uint4 *)Scratch) + (v517 / 4u))[(v518 / 4u)];
+							uint4 v520 = (((global const uint4 *)Scratch) + (v517 / 4u))[((v518 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v519 = 0u; v519 < v476; v519 += 1u) {
-								uint v520 = unpacked_24[((v519 * 12u) + 0u)];
-								uint v521 = unpacked_24[((v519 * 12u) + 1u)];
-								uint v522 = unpacked_24[((v519 * 12u) + 2u)];
-								uint v523 = unpacked_24[((v519 * 12u) + 3u)];
-								uint v524 = unpacked_24[((v519 * 12u) + 4u)];
-								uint v525 = unpacked_24[((v519 * 12u) + 5u)];
-								uint v526 = unpacked_24[((v519 * 12u) + 6u)];
-								uint v527 = unpacked_24[((v519 * 12u) + 7u)];
-								uint v528 = unpacked_24[((v519 * 12u) + 8u)];
-								uint v529 = unpacked_24[((v519 * 12u) + 9u)];
-								uint v530 = scaled_22[((v519 * SPEC2) + v512)];
-								scaled_22[((v519 * SPEC2) + v512)] = ((v530 + (v528 * add_dot(v523, v518.s2, add_dot(v522, v518.s0, add_dot(v521, v517.s2, add_dot(v520, v517.s0, 0u)))))) + (v529 * add_dot(v527, v518.s3, add_dot(v526, v518.s1, add_dot(v525, v517.s3, add_dot(v524, v517.s1, 0u))))));
+							for (uint v521 = 0u; v521 < v478; v521 += 1u) {
+								uint v522 = unpacked_26[((v521 * 12u) + 0u)];
+								uint v523 = unpacked_26[((v521 * 12u) + 1u)];
+								uint v524 = unpacked_26[((v521 * 12u) + 2u)];
+								uint v525 = unpacked_26[((v521 * 12u) + 3u)];
+								uint v526 = unpacked_26[((v521 * 12u) + 4u)];
+								uint v527 = unpacked_26[((v521 * 12u) + 5u)];
+								uint v528 = unpacked_26[((v521 * 12u) + 6u)];
+								uint v529 = unpacked_26[((v521 * 12u) + 7u)];
+								uint v530 = unpacked_26[((v521 * 12u) + 8u)];
+								uint v531 = unpacked_26[((v521 * 12u) + 9u)];
+								uint v532 = scaled_24[((v521 * SPEC2) + v514)];
+								scaled_24[((v521 * SPEC2) + v514)] = ((v532 + (v530 * add_dot(v525, v520.s2, add_dot(v524, v520.s0, add_dot(v523, v519.s2, add_dot(v522, v519.s0, 0u)))))) + (v531 * add_dot(v529, v520.s3, add_dot(v528, v520.s1, add_dot(v527, v519.s3, add_dot(v526, v519.s1, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v531 = 0u; v531 < SPEC2; v531 += 1u) {
-					uint v532 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-					uint v533 = ((Shared != 0u) ? 0u : v532);
-					uint v534 = (Scratch + (Operand + ((((min(((v533 / 8u) + (v531 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v474) * 640u) + (v533 % 8u))))[(((0u + 64u) * 8u) + (v531 % 8u))];
-					uint4 v535 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v533 / 8u) + (v531 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v474) * 640u) + ((v533 % 8u) * 4u))) / 4u))[((((8u + 64u) * 8u) + ((v531 % 8u) * 4u)) / 4u)];
-					uint4 v536 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v533 / 8u) + (v531 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v474) * 640u) + ((v533 % 8u) * 4u))) / 4u))[((((12u + 64u) * 8u) + ((v531 % 8u) * 4u)) / 4u)];
+				for (uint v533 = 0u; v533 < SPEC2; v533 += 1u) {
+					uint v534 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v535 = ((Shared != 0u) ? 0u : v534);
+					uint v536 = (Scratch + (Operand + ((((min(((v535 / 8u) + (v533 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v476) * 640u) + (v535 % 8u))))[(((0u + 64u) * 8u) + (v533 % 8u))];
+					uint4 v537 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v535 / 8u) + (v533 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v476) * 640u) + ((v535 % 8u) * 4u))) / 4u))[((((8u + 64u) * 8u) + ((v533 % 8u) * 4u)) / 4u)];
+					uint4 v538 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v535 / 8u) + (v533 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v476) * 640u) + ((v535 % 8u) * 4u))) / 4u))[((((12u + 64u) * 8u) + ((v533 % 8u) * 4u)) / 4u)];
 					#pragma unroll
-					for (uint v537 = 0u; v537 < v476; v537 += 1u) {
-						uint v538 = headers_21[((v537 * 3u) + 0u)];
-						uint v539 = headers_21[((v537 * 3u) + 1u)];
-						uint v540 = headers_21[((v537 * 3u) + 2u)];
-						uint v541 = scaled_22[((v537 * SPEC2) + v531)];
-						bool v542 = (SPEC7 != 0u);
-						float v543 = from_half(v538 >> 0);
-						float v544 = as_float((((v538 & 0x7fffu) << 13u) + 0x38000000u));
-						float v545 = from_half(v538 >> 16);
-						uint v546 = (v538 >> 16u);
-						float v547 = as_float((((v546 & 0x7fffu) << 13u) + 0x38000000u));
-						uint v548 = ((v540 >> 4u) & 0xf0f0f0fu);
-						uint v549 = (v540 & 0xf0f0f0fu);
-						uint v550 = ((v539 >> 4u) & 0xf0f0f0fu);
-						uint v551 = (v539 & 0xf0f0f0fu);
-						sums_3[((v537 * SPEC2) + v531)] = ((((v542 ? v543 : as_float((as_uint(min(v544, add_exact(v544, 0x1p+01f, -0x1p-14f))) | ((v538 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v541))) + ((v542 ? v545 : as_float((as_uint(min(v547, add_exact(v547, 0x1p+01f, -0x1p-14f))) | ((v546 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v548, v535.s3, add_dot(v549, v535.s2, add_dot(v550, v535.s1, add_dot(v551, v535.s0, (add_dot(v548, v536.s3, add_dot(v549, v536.s2, add_dot(v550, v536.s1, add_dot(v551, v536.s0, 0u)))) << 7u))))))))) * as_float(v534));
+					for (uint v539 = 0u; v539 < v478; v539 += 1u) {
+						uint v540 = headers_23[((v539 * 3u) + 0u)];
+						uint v541 = headers_23[((v539 * 3u) + 1u)];
+						uint v542 = headers_23[((v539 * 3u) + 2u)];
+						uint v543 = scaled_24[((v539 * SPEC2) + v533)];
+						bool v544 = (SPEC7 != 0u);
+						float v545 = from_half(v540 >> 0);
+						float v546 = as_float((((v540 & 0x7fffu) << 13u) + 0x38000000u));
+						float v547 = from_half(v540 >> 16);
+						uint v548 = (v540 >> 16u);
+						float v549 = as_float((((v548 & 0x7fffu) << 13u) + 0x38000000u));
+						uint v550 = ((v542 >> 4u) & 0xf0f0f0fu);
+						uint v551 = (v542 & 0xf0f0f0fu);
+						uint v552 = ((v541 >> 4u) & 0xf0f0f0fu);
+						uint v553 = (v541 & 0xf0f0f0fu);
+						sums_5[((v539 * SPEC2) + v533)] = ((((v544 ? v545 : as_float((as_uint(min(v546, add_exact(v546, 0x1p+01f, -0x1p-14f))) | ((v540 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v543))) + ((v544 ? v547 : as_float((as_uint(min(v549, add_exact(v549, 0x1p+01f, -0x1p-14f))) | ((v548 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v550, v537.s3, add_dot(v551, v537.s2, add_dot(v552, v537.s1, add_dot(v553, v537.s0, (add_dot(v550, v538.s3, add_dot(v551, v538.s2, add_dot(v552, v538.s1, add_dot(v553, v538.s0, 0u)))) << 7u))))))))) * as_float(v536));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 512u) != 0u)) {
-			uint v552 = (SPEC0 / SPEC4);
-			uint v553 = ((uint)get_local_id(0) / v552);
-			uint v554 = (v22 + v553);
-			uint v555 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
-			if (((v554 < v21) && (v555 == 512u))) {
-				uint v556 = (SPEC3 / v552);
+			uint v554 = (SPEC0 / SPEC4);
+			uint v555 = ((uint)get_local_id(0) / v554);
+			uint v556 = (v24 + v555);
+			uint v557 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v556 < v23) && (v557 == 512u))) {
+				uint v558 = (SPEC3 / v554);
 				#pragma unroll
-				for (uint v557 = 0u; v557 < v556; v557 += 1u) {
-					uint v558 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v559 = ((uint)get_local_id(0) % v552);
-					uint v560 = (v10 + 0xffffffffu);
-					uint v561 = min((v11 + (v559 + (v557 * v552))), v560);
-					uint v562 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-					uint v563 = (Weights + (((v558 + ((v561 / 8u) * v562)) + (v554 * 232u)) + (v561 % 8u)))[(0u * 8u)];
-					headers_25[((v557 * 1u) + 0u)] = v563;
+				for (uint v559 = 0u; v559 < v558; v559 += 1u) {
+					uint v560 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v561 = ((uint)get_local_id(0) % v554);
+					uint v562 = (v12 + 0xffffffffu);
+					uint v563 = min((v13 + (v561 + (v559 * v554))), v562);
+					uint v564 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v565 = (Weights + (((v560 + ((v563 / 8u) * v564)) + (v556 * 232u)) + (v563 % 8u)))[(0u * 8u)];
+					headers_27[((v559 * 1u) + 0u)] = v565;
 				}
 				#pragma unroll
-				for (uint v564 = 0u; v564 < SPEC2; v564 += 1u) {
+				for (uint v566 = 0u; v566 < SPEC2; v566 += 1u) {
 					#pragma unroll
-					for (uint v565 = 0u; v565 < v556; v565 += 1u) {
-						scaled_26[((v565 * SPEC2) + v564)] = 0u;
+					for (uint v567 = 0u; v567 < v558; v567 += 1u) {
+						scaled_28[((v567 * SPEC2) + v566)] = 0u;
 					}
 				}
-				bool v566 = (SPEC6 != 0u);
-				uint v567 = (v566 ? 8u : min((((Cols + 31u) / 32u) - (v554 * 8u)), 8u));
-				for (uint v568 = 0u; v568 < (((v567 + SPEC5) + 0xffffffffu) / SPEC5); v568 += 1u) {
+				bool v568 = (SPEC6 != 0u);
+				uint v569 = (v568 ? 8u : min((((Cols + 31u) / 32u) - (v556 * 8u)), 8u));
+				for (uint v570 = 0u; v570 < (((v569 + SPEC5) + 0xffffffffu) / SPEC5); v570 += 1u) {
 					#pragma unroll
-					for (uint v569 = 0u; v569 < SPEC5; v569 += 1u) {
+					for (uint v571 = 0u; v571 < SPEC5; v571 += 1u) {
 						#pragma unroll
-						for (uint v570 = 0u; v570 < v556; v570 += 1u) {
-							uint v571 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v572 = ((uint)get_local_id(0) % v552);
-							uint v573 = (v10 + 0xffffffffu);
-							uint v574 = min((v11 + (v572 + (v570 * v552))), v573);
-							uint v575 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-							uint v576 = ((v568 * SPEC5) + v569);
-							uint v577 = (v566 ? v576 : min(v576, (v567 + 0xffffffffu)));
-							uint2 v578 = (((global const uint2 *)Weights) + ((((v571 + ((v574 / 8u) * v575)) + (v554 * 232u)) + ((v574 % 8u) * 2u)) / 2u))[((((v577 * 3u) + 5u) * 8u) / 2u)];
-							uint v579 = min((v11 + (v572 + (v570 * v552))), v573);
-							uint v580 = (Weights + (((v571 + ((v579 / 8u) * v575)) + (v554 * 232u)) + (v579 % 8u)))[(((v577 * 3u) + 7u) * 8u)];
-							uint v581 = min((v11 + (v572 + (v570 * v552))), v573);
-							uint v582 = (Weights + (((v571 + ((v581 / 8u) * v575)) + (v554 * 232u)) + (v581 % 8u)))[(((v577 / 2u) + 1u) * 8u)];
-							uint v583 = ((v569 * v556) + v570);
-							raw_27[((v583 * 12u) + 0u)] = v578.s0;
-							raw_27[((v583 * 12u) + 1u)] = v578.s1;
-							raw_27[((v583 * 12u) + 2u)] = v580;
-							raw_27[((v583 * 12u) + 3u)] = (v582 >> ((v577 % 2u) * 16u));
+						for (uint v572 = 0u; v572 < v558; v572 += 1u) {
+							uint v573 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v574 = ((uint)get_local_id(0) % v554);
+							uint v575 = (v12 + 0xffffffffu);
+							uint v576 = min((v13 + (v574 + (v572 * v554))), v575);
+							uint v577 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v578 = ((v570 * SPEC5) + v571);
+							uint v579 = (v568 ? v578 : min(v578, (v569 + 0xffffffffu)));
+							uint2 v580 = (((global const uint2 *)Weights) + ((((v573 + ((v576 / 8u) * v577)) + (v556 * 232u)) + ((v576 % 8u) * 2u)) / 2u))[((((v579 * 3u) + 5u) * 8u) / 2u)];
+							uint v581 = min((v13 + (v574 + (v572 * v554))), v575);
+							uint v582 = (Weights + (((v573 + ((v581 / 8u) * v577)) + (v556 * 232u)) + (v581 % 8u)))[(((v579 * 3u) + 7u) * 8u)];
+							uint v583 = min((v13 + (v574 + (v572 * v554))), v575);
+							uint v584 = (Weights + (((v573 + ((v583 / 8u) * v577)) + (v556 * 232u)) + (v583 % 8u)))[(((v579 / 2u) + 1u) * 8u)];
+							uint v585 = ((v571 * v558) + v572);
+							raw_29[((v585 * 12u) + 0u)] = v580.s0;
+							raw_29[((v585 * 12u) + 1u)] = v580.s1;
+							raw_29[((v585 * 12u) + 2u)] = v582;
+							raw_29[((v585 * 12u) + 3u)] = (v584 >> ((v579 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v584 = 0u; v584 < SPEC5; v584 += 1u) {
+					for (uint v586 = 0u; v586 < SPEC5; v586 += 1u) {
 						#pragma unroll
-						for (uint v585 = 0u; v585 < v556; v585 += 1u) {
-							uint v586 = ((v584 * v556) + v585);
-							uint v587 = raw_27[((v586 * 12u) + 0u)];
-							uint v588 = raw_27[((v586 * 12u) + 1u)];
-							uint v589 = raw_27[((v586 * 12u) + 2u)];
-							uint v590 = raw_27[((v586 * 12u) + 3u)];
-							unpacked_28[((v585 * 12u) + 0u)] = ((((v587 & 0x3030303u) | ((v589 & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_28[((v585 * 12u) + 1u)] = ((((v588 & 0x3030303u) | (((v589 >> 1u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_28[((v585 * 12u) + 2u)] = (((((v587 >> 2u) & 0x3030303u) | (((v589 >> 2u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_28[((v585 * 12u) + 3u)] = (((((v588 >> 2u) & 0x3030303u) | (((v589 >> 3u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_28[((v585 * 12u) + 4u)] = (((((v587 >> 4u) & 0x3030303u) | (((v589 >> 4u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_28[((v585 * 12u) + 5u)] = (((((v588 >> 4u) & 0x3030303u) | (((v589 >> 5u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_28[((v585 * 12u) + 6u)] = (((((v587 >> 6u) & 0x3030303u) | (((v589 >> 6u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_28[((v585 * 12u) + 7u)] = (((((v588 >> 6u) & 0x3030303u) | (((v589 >> 7u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_28[((v585 * 12u) + 8u)] = ((v590 & 255u) + 0xffffffe0u);
-							unpacked_28[((v585 * 12u) + 9u)] = (((v590 >> 8u) & 255u) + 0xffffffe0u);
+						for (uint v587 = 0u; v587 < v558; v587 += 1u) {
+							uint v588 = ((v586 * v558) + v587);
+							uint v589 = raw_29[((v588 * 12u) + 0u)];
+							uint v590 = raw_29[((v588 * 12u) + 1u)];
+							uint v591 = raw_29[((v588 * 12u) + 2u)];
+							uint v592 = raw_29[((v588 * 12u) + 3u)];
+							unpacked_30[((v587 * 12u) + 0u)] = ((((v589 & 0x3030303u) | ((v591 & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_30[((v587 * 12u) + 1u)] = ((((v590 & 0x3030303u) | (((v591 >> 1u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_30[((v587 * 12u) + 2u)] = (((((v589 >> 2u) & 0x3030303u) | (((v591 >> 2u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_30[((v587 * 12u) + 3u)] = (((((v590 >> 2u) & 0x3030303u) | (((v591 >> 3u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_30[((v587 * 12u) + 4u)] = (((((v589 >> 4u) & 0x3030303u) | (((v591 >> 4u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_30[((v587 * 12u) + 5u)] = (((((v590 >> 4u) & 0x3030303u) | (((v591 >> 5u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_30[((v587 * 12u) + 6u)] = (((((v589 >> 6u) & 0x3030303u) | (((v591 >> 6u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_30[((v587 * 12u) + 7u)] = (((((v590 >> 6u) & 0x3030303u) | (((v591 >> 7u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_30[((v587 * 12u) + 8u)] = ((v592 & 255u) + 0xffffffe0u);
+							unpacked_30[((v587 * 12u) + 9u)] = (((v592 >> 8u) & 255u) + 0xffffffe0u);
 						}
 						#pragma unroll
-						for (uint v591 = 0u; v591 < SPEC2; v591 += 1u) {
-							uint v592 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-							uint v593 = ((Shared != 0u) ? 0u : v592);
-							uint v594 = (Operand + ((((min(((v593 / 8u) + (v591 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v554) * 640u) + ((v593 % 8u) * 8u)));
-							uint v595 = (((((v568 * SPEC5) + v584) * 8u) * 8u) + ((v591 % 8u) * 8u));
-							uint4 v596 = (((global const uint4 *)Scratch) + (v594 / 4u))[(v595 / 4u)];
-							uint4 v597 = (((global const uint4 *)Scratch) + (v594 / 4u))[((v595 / 4u) + 1u)];
+						for (uint v593 = 0u; v593 < SPEC2; v593 += 1u) {
+							uint v594 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v595 = ((Shared != 0u) ? 0u : v594);
+							uint v596 = (Operand + ((((min(((v595 / 8u) + (v593 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v556) * 640u) + ((v595 % 8u) * 8u)));
+							uint v597 = (((((v570 * SPEC5) + v586) * 8u) * 8u) + ((v593 % 8u) * 8u));
+							uint4 v598 = (((global const uint4 *)Scratch) + (v596 / 4u))[(v597 / 4u)];
+							uint4 v599 = (((global const uint4 *)Scratch) + (v596 / 4u))[((v597 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v598 = 0u; v598 < v556; v598 += 1u) {
-								uint v599 = unpacked_28[((v598 * 12u) + 0u)];
-								uint v600 = unpacked_28[((v598 * 12u) + 1u)];
-								uint v601 = unpacked_28[((v598 * 12u) + 2u)];
-								uint v602 = unpacked_28[((v598 * 12u) + 3u)];
-								uint v603 = unpacked_28[((v598 * 12u) + 4u)];
-								uint v604 = unpacked_28[((v598 * 12u) + 5u)];
-								uint v605 = unpacked_28[((v598 * 12u) + 6u)];
-								uint v606 = unpacked_28[((v598 * 12u) + 7u)];
-								uint v607 = unpacked_28[((v598 * 12u) + 8u)];
-								uint v608 = unpacked_28[((v598 * 12u) + 9u)];
-								uint v609 = scaled_26[((v598 * SPEC2) + v591)];
-								scaled_26[((v598 * SPEC2) + v591)] = ((v609 + (v607 * add_dot(v602, v597.s2, add_dot(v601, v597.s0, add_dot(v600, v596.s2, add_dot(v599, v596.s0, 0u)))))) + (v608 * add_dot(v606, v597.s3, add_dot(v605, v597.s1, add_dot(v604, v596.s3, add_dot(v603, v596.s1, 0u))))));
+							for (uint v600 = 0u; v600 < v558; v600 += 1u) {
+								uint v601 = unpacked_30[((v600 * 12u) + 0u)];
+								uint v602 = unpacked_30[((v600 * 12u) + 1u)];
+								uint v603 = unpacked_30[((v600 * 12u) + 2u)];
+								uint v604 = unpacked_30[((v600 * 12u) + 3u)];
+								uint v605 = unpacked_30[((v600 * 12u) + 4u)];
+								uint v606 = unpacked_30[((v600 * 12u) + 5u)];
+								uint v607 = unpacked_30[((v600 * 12u) + 6u)];
+								uint v608 = unpacked_30[((v600 * 12u) + 7u)];
+								uint v609 = unpacked_30[((v600 * 12u) + 8u)];
+								uint v610 = unpacked_30[((v600 * 12u) + 9u)];
+								uint v611 = scaled_28[((v600 * SPEC2) + v593)];
+								scaled_28[((v600 * SPEC2) + v593)] = ((v611 + (v609 * add_dot(v604, v599.s2, add_dot(v603, v599.s0, add_dot(v602, v598.s2, add_dot(v601, v598.s0, 0u)))))) + (v610 * add_dot(v608, v599.s3, add_dot(v607, v599.s1, add_dot(v606, v598.s3, add_dot(v605, v598.s1, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v610 = 0u; v610 < SPEC2; v610 += 1u) {
-					uint v611 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-					uint v612 = ((Shared != 0u) ? 0u : v611);
-					uint v613 = (Scratch + (Operand + ((((min(((v612 / 8u) + (v610 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v554) * 640u) + (v612 % 8u))))[(((0u + 64u) * 8u) + (v610 % 8u))];
+				for (uint v612 = 0u; v612 < SPEC2; v612 += 1u) {
+					uint v613 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v614 = ((Shared != 0u) ? 0u : v613);
+					uint v615 = (Scratch + (Operand + ((((min(((v614 / 8u) + (v612 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v556) * 640u) + (v614 % 8u))))[(((0u + 64u) * 8u) + (v612 % 8u))];
 					#pragma unroll
-					for (uint v614 = 0u; v614 < v556; v614 += 1u) {
-						uint v615 = headers_25[((v614 * 1u) + 0u)];
-						uint v616 = scaled_26[((v614 * SPEC2) + v610)];
-						bool v617 = (SPEC7 != 0u);
-						float v618 = from_half(v615 >> 0);
-						float v619 = as_float((((v615 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_3[((v614 * SPEC2) + v610)] = (((v617 ? v618 : as_float((as_uint(min(v619, add_exact(v619, 0x1p+01f, -0x1p-14f))) | ((v615 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v616))) * as_float(v613));
+					for (uint v616 = 0u; v616 < v558; v616 += 1u) {
+						uint v617 = headers_27[((v616 * 1u) + 0u)];
+						uint v618 = scaled_28[((v616 * SPEC2) + v612)];
+						bool v619 = (SPEC7 != 0u);
+						float v620 = from_half(v617 >> 0);
+						float v621 = as_float((((v617 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v616 * SPEC2) + v612)] = (((v619 ? v620 : as_float((as_uint(min(v621, add_exact(v621, 0x1p+01f, -0x1p-14f))) | ((v617 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v618))) * as_float(v615));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 1024u) != 0u)) {
-			uint v620 = (SPEC0 / SPEC4);
-			uint v621 = ((uint)get_local_id(0) / v620);
-			uint v622 = (v22 + v621);
-			uint v623 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
-			if (((v622 < v21) && (v623 == 1024u))) {
-				uint v624 = (SPEC3 / v620);
+			uint v622 = (SPEC0 / SPEC4);
+			uint v623 = ((uint)get_local_id(0) / v622);
+			uint v624 = (v24 + v623);
+			uint v625 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v624 < v23) && (v625 == 1024u))) {
+				uint v626 = (SPEC3 / v622);
 				#pragma unroll
-				for (uint v625 = 0u; v625 < v624; v625 += 1u) {
-					uint v626 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v627 = ((uint)get_local_id(0) % v620);
-					uint v628 = (v10 + 0xffffffffu);
-					uint v629 = min((v11 + (v627 + (v625 * v620))), v628);
-					uint v630 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-					uint v631 = (Weights + (((v626 + ((v629 / 8u) * v630)) + (v622 * 296u)) + (v629 % 8u)))[(0u * 8u)];
-					uint v632 = min((v11 + (v627 + (v625 * v620))), v628);
-					uint v633 = (Weights + (((v626 + ((v632 / 8u) * v630)) + (v622 * 296u)) + (v632 % 8u)))[(3u * 8u)];
-					uint v634 = min((v11 + (v627 + (v625 * v620))), v628);
-					uint v635 = (Weights + (((v626 + ((v634 / 8u) * v630)) + (v622 * 296u)) + (v634 % 8u)))[(4u * 8u)];
-					headers_29[((v625 * 3u) + 0u)] = v631;
-					headers_29[((v625 * 3u) + 1u)] = v633;
-					headers_29[((v625 * 3u) + 2u)] = v635;
+				for (uint v627 = 0u; v627 < v626; v627 += 1u) {
+					uint v628 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v629 = ((uint)get_local_id(0) % v622);
+					uint v630 = (v12 + 0xffffffffu);
+					uint v631 = min((v13 + (v629 + (v627 * v622))), v630);
+					uint v632 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+					uint v633 = (Weights + (((v628 + ((v631 / 8u) * v632)) + (v624 * 296u)) + (v631 % 8u)))[(0u * 8u)];
+					uint v634 = min((v13 + (v629 + (v627 * v622))), v630);
+					uint v635 = (Weights + (((v628 + ((v634 / 8u) * v632)) + (v624 * 296u)) + (v634 % 8u)))[(3u * 8u)];
+					uint v636 = min((v13 + (v629 + (v627 * v622))), v630);
+					uint v637 = (Weights + (((v628 + ((v636 / 8u) * v632)) + (v624 * 296u)) + (v636 % 8u)))[(4u * 8u)];
+					headers_31[((v627 * 3u) + 0u)] = v633;
+					headers_31[((v627 * 3u) + 1u)] = v635;
+					headers_31[((v627 * 3u) + 2u)] = v637;
 				}
 				#pragma unroll
-				for (uint v636 = 0u; v636 < SPEC2; v636 += 1u) {
+				for (uint v638 = 0u; v638 < SPEC2; v638 += 1u) {
 					#pragma unroll
-					for (uint v637 = 0u; v637 < v624; v637 += 1u) {
-						scaled_30[((v637 * SPEC2) + v636)] = 0u;
+					for (uint v639 = 0u; v639 < v626; v639 += 1u) {
+						scaled_32[((v639 * SPEC2) + v638)] = 0u;
 					}
 				}
-				bool v638 = (SPEC6 != 0u);
-				uint v639 = (v638 ? 8u : min((((Cols + 31u) / 32u) - (v622 * 8u)), 8u));
-				for (uint v640 = 0u; v640 < (((v639 + SPEC5) + 0xffffffffu) / SPEC5); v640 += 1u) {
+				bool v640 = (SPEC6 != 0u);
+				uint v641 = (v640 ? 8u : min((((Cols + 31u) / 32u) - (v624 * 8u)), 8u));
+				for (uint v642 = 0u; v642 < (((v641 + SPEC5) + 0xffffffffu) / SPEC5); v642 += 1u) {
 					#pragma unroll
-					for (uint v641 = 0u; v641 < SPEC5; v641 += 1u) {
+					for (uint v643 = 0u; v643 < SPEC5; v643 += 1u) {
 						#pragma unroll
-						for (uint v642 = 0u; v642 < v624; v642 += 1u) {
-							uint v643 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v644 = ((uint)get_local_id(0) % v620);
-							uint v645 = (v10 + 0xffffffffu);
-							uint v646 = min((v11 + (v644 + (v642 * v620))), v645);
-							uint v647 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v648 = ((v640 * SPEC5) + v641);
-							uint v649 = (v638 ? v648 : min(v648, (v639 + 0xffffffffu)));
-							uint4 v650 = (((global const uint4 *)Weights) + ((((v643 + ((v646 / 8u) * v647)) + (v622 * 296u)) + ((v646 % 8u) * 4u)) / 4u))[((((v649 * 4u) + 5u) * 8u) / 4u)];
-							uint v651 = min((v11 + (v644 + (v642 * v620))), v645);
-							uint v652 = (Weights + (((v643 + ((v651 / 8u) * v647)) + (v622 * 296u)) + (v651 % 8u)))[(((v649 / 4u) + 1u) * 8u)];
-							uint v653 = ((v641 * v624) + v642);
-							raw_31[((v653 * 12u) + 0u)] = v650.s0;
-							raw_31[((v653 * 12u) + 1u)] = v650.s1;
-							raw_31[((v653 * 12u) + 2u)] = v650.s2;
-							raw_31[((v653 * 12u) + 3u)] = v650.s3;
-							raw_31[((v653 * 12u) + 4u)] = (v652 >> ((v649 % 4u) * 8u));
+						for (uint v644 = 0u; v644 < v626; v644 += 1u) {
+							uint v645 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v646 = ((uint)get_local_id(0) % v622);
+							uint v647 = (v12 + 0xffffffffu);
+							uint v648 = min((v13 + (v646 + (v644 * v622))), v647);
+							uint v649 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v650 = ((v642 * SPEC5) + v643);
+							uint v651 = (v640 ? v650 : min(v650, (v641 + 0xffffffffu)));
+							uint4 v652 = (((global const uint4 *)Weights) + ((((v645 + ((v648 / 8u) * v649)) + (v624 * 296u)) + ((v648 % 8u) * 4u)) / 4u))[((((v651 * 4u) + 5u) * 8u) / 4u)];
+							uint v653 = min((v13 + (v646 + (v644 * v622))), v647);
+							uint v654 = (Weights + (((v645 + ((v653 / 8u) * v649)) + (v624 * 296u)) + (v653 % 8u)))[(((v651 / 4u) + 1u) * 8u)];
+							uint v655 = ((v643 * v626) + v644);
+							raw_33[((v655 * 12u) + 0u)] = v652.s0;
+							raw_33[((v655 * 12u) + 1u)] = v652.s1;
+							raw_33[((v655 * 12u) + 2u)] = v652.s2;
+							raw_33[((v655 * 12u) + 3u)] = v652.s3;
+							raw_33[((v655 * 12u) + 4u)] = (v654 >> ((v651 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v654 = 0u; v654 < SPEC5; v654 += 1u) {
+					for (uint v656 = 0u; v656 < SPEC5; v656 += 1u) {
 						#pragma unroll
-						for (uint v655 = 0u; v655 < v624; v655 += 1u) {
-							uint v656 = ((v654 * v624) + v655);
-							uint v657 = raw_31[((v656 * 12u) + 0u)];
-							uint v658 = raw_31[((v656 * 12u) + 1u)];
-							uint v659 = raw_31[((v656 * 12u) + 2u)];
-							uint v660 = raw_31[((v656 * 12u) + 3u)];
-							uint v661 = raw_31[((v656 * 12u) + 4u)];
-							unpacked_32[((v655 * 12u) + 0u)] = (v657 & 0xf0f0f0fu);
-							unpacked_32[((v655 * 12u) + 1u)] = (v658 & 0xf0f0f0fu);
-							unpacked_32[((v655 * 12u) + 2u)] = (v659 & 0xf0f0f0fu);
-							unpacked_32[((v655 * 12u) + 3u)] = (v660 & 0xf0f0f0fu);
-							unpacked_32[((v655 * 12u) + 4u)] = ((v657 >> 4u) & 0xf0f0f0fu);
-							unpacked_32[((v655 * 12u) + 5u)] = ((v658 >> 4u) & 0xf0f0f0fu);
-							unpacked_32[((v655 * 12u) + 6u)] = ((v659 >> 4u) & 0xf0f0f0fu);
-							unpacked_32[((v655 * 12u) + 7u)] = ((v660 >> 4u) & 0xf0f0f0fu);
-							unpacked_32[((v655 * 12u) + 8u)] = (v661 & 255u);
+						for (uint v657 = 0u; v657 < v626; v657 += 1u) {
+							uint v658 = ((v656 * v626) + v657);
+							uint v659 = raw_33[((v658 * 12u) + 0u)];
+							uint v660 = raw_33[((v658 * 12u) + 1u)];
+							uint v661 = raw_33[((v658 * 12u) + 2u)];
+							uint v662 = raw_33[((v658 * 12u) + 3u)];
+							uint v663 = raw_33[((v658 * 12u) + 4u)];
+							unpacked_34[((v657 * 12u) + 0u)] = (v659 & 0xf0f0f0fu);
+							unpacked_34[((v657 * 12u) + 1u)] = (v660 & 0xf0f0f0fu);
+							unpacked_34[((v657 * 12u) + 2u)] = (v661 & 0xf0f0f0fu);
+							unpacked_34[((v657 * 12u) + 3u)] = (v662 & 0xf0f0f0fu);
+							unpacked_34[((v657 * 12u) + 4u)] = ((v659 >> 4u) & 0xf0f0f0fu);
+							unpacked_34[((v657 * 12u) + 5u)] = ((v660 >> 4u) & 0xf0f0f0fu);
+							unpacked_34[((v657 * 12u) + 6u)] = ((v661 >> 4u) & 0xf0f0f0fu);
+							unpacked_34[((v657 * 12u) + 7u)] = ((v662 >> 4u) & 0xf0f0f0fu);
+							unpacked_34[((v657 * 12u) + 8u)] = (v663 & 255u);
 						}
 						#pragma unroll
-						for (uint v662 = 0u; v662 < SPEC2; v662 += 1u) {
-							uint v663 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-							uint v664 = ((Shared != 0u) ? 0u : v663);
-							uint v665 = (Operand + ((((min(((v664 / 8u) + (v662 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v622) * 640u) + ((v664 % 8u) * 8u)));
-							uint v666 = (((((v640 * SPEC5) + v654) * 8u) * 8u) + ((v662 % 8u) * 8u));
-							uint4 v667 = (((global const uint4 *)Scratch) + (v665 / 4u))[(v666 / 4u)];
-							uint4 v668 = (((global const uint4 *)Scratch) + (v665 / 4u))[((v666 / 4u) + 1u)];
+						for (uint v664 = 0u; v664 < SPEC2; v664 += 1u) {
+							uint v665 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v666 = ((Shared != 0u) ? 0u : v665);
+							uint v667 = (Operand + ((((min(((v666 / 8u) + (v664 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v624) * 640u) + ((v666 % 8u) * 8u)));
+							uint v668 = (((((v642 * SPEC5) + v656) * 8u) * 8u) + ((v664 % 8u) * 8u));
+							uint4 v669 = (((global const uint4 *)Scratch) + (v667 / 4u))[(v668 / 4u)];
+							uint4 v670 = (((global const uint4 *)Scratch) + (v667 / 4u))[((v668 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v669 = 0u; v669 < v624; v669 += 1u) {
-								uint v670 = unpacked_32[((v669 * 12u) + 0u)];
-								uint v671 = unpacked_32[((v669 * 12u) + 1u)];
-								uint v672 = unpacked_32[((v669 * 12u) + 2u)];
-								uint v673 = unpacked_32[((v669 * 12u) + 3u)];
-								uint v674 = unpacked_32[((v669 * 12u) + 4u)];
-								uint v675 = unpacked_32[((v669 * 12u) + 5u)];
-								uint v676 = unpacked_32[((v669 * 12u) + 6u)];
-								uint v677 = unpacked_32[((v669 * 12u) + 7u)];
-								uint v678 = unpacked_32[((v669 * 12u) + 8u)];
-								uint v679 = scaled_30[((v669 * SPEC2) + v662)];
-								scaled_30[((v669 * SPEC2) + v662)] = (v679 + (v678 * add_dot(v677, v668.s3, add_dot(v676, v668.s1, add_dot(v675, v667.s3, add_dot(v674, v667.s1, add_dot(v673, v668.s2, add_dot(v672, v668.s0, add_dot(v671, v667.s2, add_dot(v670, v667.s0, 0u))))))))));
+							for (uint v671 = 0u; v671 < v626; v671 += 1u) {
+								uint v672 = unpacked_34[((v671 * 12u) + 0u)];
+								uint v673 = unpacked_34[((v671 * 12u) + 1u)];
+								uint v674 = unpacked_34[((v671 * 12u) + 2u)];
+								uint v675 = unpacked_34[((v671 * 12u) + 3u)];
+								uint v676 = unpacked_34[((v671 * 12u) + 4u)];
+								uint v677 = unpacked_34[((v671 * 12u) + 5u)];
+								uint v678 = unpacked_34[((v671 * 12u) + 6u)];
+								uint v679 = unpacked_34[((v671 * 12u) + 7u)];
+								uint v680 = unpacked_34[((v671 * 12u) + 8u)];
+								uint v681 = scaled_32[((v671 * SPEC2) + v664)];
+								scaled_32[((v671 * SPEC2) + v664)] = (v681 + (v680 * add_dot(v679, v670.s3, add_dot(v678, v670.s1, add_dot(v677, v669.s3, add_dot(v676, v669.s1, add_dot(v675, v670.s2, add_dot(v674, v670.s0, add_dot(v673, v669.s2, add_dot(v672, v669.s0, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v680 = 0u; v680 < SPEC2; v680 += 1u) {
-					uint v681 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-					uint v682 = ((Shared != 0u) ? 0u : v681);
-					uint v683 = (Scratch + (Operand + ((((min(((v682 / 8u) + (v680 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v622) * 640u) + (v682 % 8u))))[(((0u + 64u) * 8u) + (v680 % 8u))];
-					uint4 v684 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v682 / 8u) + (v680 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v622) * 640u) + ((v682 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((v680 % 8u) * 4u)) / 4u)];
+				for (uint v682 = 0u; v682 < SPEC2; v682 += 1u) {
+					uint v683 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v684 = ((Shared != 0u) ? 0u : v683);
+					uint v685 = (Scratch + (Operand + ((((min(((v684 / 8u) + (v682 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v624) * 640u) + (v684 % 8u))))[(((0u + 64u) * 8u) + (v682 % 8u))];
+					uint4 v686 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v684 / 8u) + (v682 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v624) * 640u) + ((v684 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((v682 % 8u) * 4u)) / 4u)];
 					#pragma unroll
-					for (uint v685 = 0u; v685 < v624; v685 += 1u) {
-						uint v686 = headers_29[((v685 * 3u) + 0u)];
-						uint v687 = headers_29[((v685 * 3u) + 1u)];
-						uint v688 = headers_29[((v685 * 3u) + 2u)];
-						uint v689 = scaled_30[((v685 * SPEC2) + v680)];
-						bool v690 = (SPEC7 != 0u);
-						float v691 = from_half(v686 >> 0);
-						float v692 = as_float((((v686 & 0x7fffu) << 13u) + 0x38000000u));
-						float v693 = from_half(v686 >> 16);
-						uint v694 = (v686 >> 16u);
-						float v695 = as_float((((v694 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_3[((v685 * SPEC2) + v680)] = ((((v690 ? v691 : as_float((as_uint(min(v692, add_exact(v692, 0x1p+01f, -0x1p-14f))) | ((v686 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v689))) + ((v690 ? v693 : as_float((as_uint(min(v695, add_exact(v695, 0x1p+01f, -0x1p-14f))) | ((v694 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v688, v684.s1, add_dot(v687, v684.s0, (add_dot(v688, v684.s3, add_dot(v687, v684.s2, 0u)) << 7u))))))) * as_float(v683));
+					for (uint v687 = 0u; v687 < v626; v687 += 1u) {
+						uint v688 = headers_31[((v687 * 3u) + 0u)];
+						uint v689 = headers_31[((v687 * 3u) + 1u)];
+						uint v690 = headers_31[((v687 * 3u) + 2u)];
+						uint v691 = scaled_32[((v687 * SPEC2) + v682)];
+						bool v692 = (SPEC7 != 0u);
+						float v693 = from_half(v688 >> 0);
+						float v694 = as_float((((v688 & 0x7fffu) << 13u) + 0x38000000u));
+						float v695 = from_half(v688 >> 16);
+						uint v696 = (v688 >> 16u);
+						float v697 = as_float((((v696 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v687 * SPEC2) + v682)] = ((((v692 ? v693 : as_float((as_uint(min(v694, add_exact(v694, 0x1p+01f, -0x1p-14f))) | ((v688 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v691))) + ((v692 ? v695 : as_float((as_uint(min(v697, add_exact(v697, 0x1p+01f, -0x1p-14f))) | ((v696 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v690, v686.s1, add_dot(v689, v686.s0, (add_dot(v690, v686.s3, add_dot(v689, v686.s2, 0u)) << 7u))))))) * as_float(v685));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 2048u) != 0u)) {
-			uint v696 = (SPEC0 / SPEC4);
-			uint v697 = ((uint)get_local_id(0) / v696);
-			uint v698 = (v22 + v697);
-			uint v699 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
-			if (((v698 < v21) && (v699 == 2048u))) {
-				uint v700 = (SPEC3 / v696);
+			uint v698 = (SPEC0 / SPEC4);
+			uint v699 = ((uint)get_local_id(0) / v698);
+			uint v700 = (v24 + v699);
+			uint v701 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v700 < v23) && (v701 == 2048u))) {
+				uint v702 = (SPEC3 / v698);
 				#pragma unroll
-				for (uint v701 = 0u; v701 < v700; v701 += 1u) {
-					uint v702 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v703 = ((uint)get_local_id(0) % v696);
-					uint v704 = (v10 + 0xffffffffu);
-					uint v705 = min((v11 + (v703 + (v701 * v696))), v704);
-					uint v706 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-					uint v707 = (Weights + (((v702 + ((v705 / 8u) * v706)) + (v698 * 360u)) + (v705 % 8u)))[(0u * 8u)];
-					uint v708 = min((v11 + (v703 + (v701 * v696))), v704);
-					uint v709 = (Weights + (((v702 + ((v708 / 8u) * v706)) + (v698 * 360u)) + (v708 % 8u)))[(3u * 8u)];
-					uint v710 = min((v11 + (v703 + (v701 * v696))), v704);
-					uint v711 = (Weights + (((v702 + ((v710 / 8u) * v706)) + (v698 * 360u)) + (v710 % 8u)))[(4u * 8u)];
-					headers_33[((v701 * 3u) + 0u)] = v707;
-					headers_33[((v701 * 3u) + 1u)] = v709;
-					headers_33[((v701 * 3u) + 2u)] = v711;
+				for (uint v703 = 0u; v703 < v702; v703 += 1u) {
+					uint v704 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v705 = ((uint)get_local_id(0) % v698);
+					uint v706 = (v12 + 0xffffffffu);
+					uint v707 = min((v13 + (v705 + (v703 * v698))), v706);
+					uint v708 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+					uint v709 = (Weights + (((v704 + ((v707 / 8u) * v708)) + (v700 * 360u)) + (v707 % 8u)))[(0u * 8u)];
+					uint v710 = min((v13 + (v705 + (v703 * v698))), v706);
+					uint v711 = (Weights + (((v704 + ((v710 / 8u) * v708)) + (v700 * 360u)) + (v710 % 8u)))[(3u * 8u)];
+					uint v712 = min((v13 + (v705 + (v703 * v698))), v706);
+					uint v713 = (Weights + (((v704 + ((v712 / 8u) * v708)) + (v700 * 360u)) + (v712 % 8u)))[(4u * 8u)];
+					headers_35[((v703 * 3u) + 0u)] = v709;
+					headers_35[((v703 * 3u) + 1u)] = v711;
+					headers_35[((v703 * 3u) + 2u)] = v713;
 				}
 				#pragma unroll
-				for (uint v712 = 0u; v712 < SPEC2; v712 += 1u) {
+				for (uint v714 = 0u; v714 < SPEC2; v714 += 1u) {
 					#pragma unroll
-					for (uint v713 = 0u; v713 < v700; v713 += 1u) {
-						scaled_34[((v713 * SPEC2) + v712)] = 0u;
+					for (uint v715 = 0u; v715 < v702; v715 += 1u) {
+						scaled_36[((v715 * SPEC2) + v714)] = 0u;
 					}
 				}
-				bool v714 = (SPEC6 != 0u);
-				uint v715 = (v714 ? 8u : min((((Cols + 31u) / 32u) - (v698 * 8u)), 8u));
-				for (uint v716 = 0u; v716 < (((v715 + SPEC5) + 0xffffffffu) / SPEC5); v716 += 1u) {
+				bool v716 = (SPEC6 != 0u);
+				uint v717 = (v716 ? 8u : min((((Cols + 31u) / 32u) - (v700 * 8u)), 8u));
+				for (uint v718 = 0u; v718 < (((v717 + SPEC5) + 0xffffffffu) / SPEC5); v718 += 1u) {
 					#pragma unroll
-					for (uint v717 = 0u; v717 < SPEC5; v717 += 1u) {
+					for (uint v719 = 0u; v719 < SPEC5; v719 += 1u) {
 						#pragma unroll
-						for (uint v718 = 0u; v718 < v700; v718 += 1u) {
-							uint v719 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v720 = ((uint)get_local_id(0) % v696);
-							uint v721 = (v10 + 0xffffffffu);
-							uint v722 = min((v11 + (v720 + (v718 * v696))), v721);
-							uint v723 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v724 = ((v716 * SPEC5) + v717);
-							uint v725 = (v714 ? v724 : min(v724, (v715 + 0xffffffffu)));
-							uint4 v726 = (((global const uint4 *)Weights) + ((((v719 + ((v722 / 8u) * v723)) + (v698 * 360u)) + ((v722 % 8u) * 4u)) / 4u))[((((v725 * 5u) + 5u) * 8u) / 4u)];
-							uint v727 = min((v11 + (v720 + (v718 * v696))), v721);
-							uint v728 = (Weights + (((v719 + ((v727 / 8u) * v723)) + (v698 * 360u)) + (v727 % 8u)))[(((v725 * 5u) + 9u) * 8u)];
-							uint v729 = min((v11 + (v720 + (v718 * v696))), v721);
-							uint v730 = (Weights + (((v719 + ((v729 / 8u) * v723)) + (v698 * 360u)) + (v729 % 8u)))[(((v725 / 4u) + 1u) * 8u)];
-							uint v731 = ((v717 * v700) + v718);
-							raw_35[((v731 * 12u) + 0u)] = v726.s0;
-							raw_35[((v731 * 12u) + 1u)] = v726.s1;
-							raw_35[((v731 * 12u) + 2u)] = v726.s2;
-							raw_35[((v731 * 12u) + 3u)] = v726.s3;
-							raw_35[((v731 * 12u) + 4u)] = v728;
-							raw_35[((v731 * 12u) + 5u)] = (v730 >> ((v725 % 4u) * 8u));
+						for (uint v720 = 0u; v720 < v702; v720 += 1u) {
+							uint v721 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v722 = ((uint)get_local_id(0) % v698);
+							uint v723 = (v12 + 0xffffffffu);
+							uint v724 = min((v13 + (v722 + (v720 * v698))), v723);
+							uint v725 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v726 = ((v718 * SPEC5) + v719);
+							uint v727 = (v716 ? v726 : min(v726, (v717 + 0xffffffffu)));
+							uint4 v728 = (((global const uint4 *)Weights) + ((((v721 + ((v724 / 8u) * v725)) + (v700 * 360u)) + ((v724 % 8u) * 4u)) / 4u))[((((v727 * 5u) + 5u) * 8u) / 4u)];
+							uint v729 = min((v13 + (v722 + (v720 * v698))), v723);
+							uint v730 = (Weights + (((v721 + ((v729 / 8u) * v725)) + (v700 * 360u)) + (v729 % 8u)))[(((v727 * 5u) + 9u) * 8u)];
+							uint v731 = min((v13 + (v722 + (v720 * v698))), v723);
+							uint v732 = (Weights + (((v721 + ((v731 / 8u) * v725)) + (v700 * 360u)) + (v731 % 8u)))[(((v727 / 4u) + 1u) * 8u)];
+							uint v733 = ((v719 * v702) + v720);
+							raw_37[((v733 * 12u) + 0u)] = v728.s0;
+							raw_37[((v733 * 12u) + 1u)] = v728.s1;
+							raw_37[((v733 * 12u) + 2u)] = v728.s2;
+							raw_37[((v733 * 12u) + 3u)] = v728.s3;
+							raw_37[((v733 * 12u) + 4u)] = v730;
+							raw_37[((v733 * 12u) + 5u)] = (v732 >> ((v727 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v732 = 0u; v732 < SPEC5; v732 += 1u) {
+					for (uint v734 = 0u; v734 < SPEC5; v734 += 1u) {
 						#pragma unroll
-						for (uint v733 = 0u; v733 < v700; v733 += 1u) {
-							uint v734 = ((v732 * v700) + v733);
-							uint v735 = raw_35[((v734 * 12u) + 0u)];
-							uint v736 = raw_35[((v734 * 12u) + 1u)];
-							uint v737 = raw_35[((v734 * 12u) + 2u)];
-							uint v738 = raw_35[((v734 * 12u) + 3u)];
-							uint v739 = raw_35[((v734 * 12u) + 4u)];
-							uint v740 = raw_35[((v734 * 12u) + 5u)];
-							unpacked_36[((v733 * 12u) + 0u)] = ((v735 & 0xf0f0f0fu) | ((v739 & 0x1010101u) << 4u));
-							unpacked_36[((v733 * 12u) + 1u)] = ((v736 & 0xf0f0f0fu) | (((v739 >> 1u) & 0x1010101u) << 4u));
-							unpacked_36[((v733 * 12u) + 2u)] = ((v737 & 0xf0f0f0fu) | (((v739 >> 2u) & 0x1010101u) << 4u));
-							unpacked_36[((v733 * 12u) + 3u)] = ((v738 & 0xf0f0f0fu) | (((v739 >> 3u) & 0x1010101u) << 4u));
-							unpacked_36[((v733 * 12u) + 4u)] = (((v735 >> 4u) & 0xf0f0f0fu) | (((v739 >> 4u) & 0x1010101u) << 4u));
-							unpacked_36[((v733 * 12u) + 5u)] = (((v736 >> 4u) & 0xf0f0f0fu) | (((v739 >> 5u) & 0x1010101u) << 4u));
-							unpacked_36[((v733 * 12u) + 6u)] = (((v737 >> 4u) & 0xf0f0f0fu) | (((v739 >> 6u) & 0x1010101u) << 4u));
-							unpacked_36[((v733 * 12u) + 7u)] = (((v738 >> 4u) & 0xf0f0f0fu) | (((v739 >> 7u) & 0x1010101u) << 4u));
-							unpacked_36[((v733 * 12u) + 8u)] = (v740 & 255u);
+						for (uint v735 = 0u; v735 < v702; v735 += 1u) {
+							uint v736 = ((v734 * v702) + v735);
+							uint v737 = raw_37[((v736 * 12u) + 0u)];
+							uint v738 = raw_37[((v736 * 12u) + 1u)];
+							uint v739 = raw_37[((v736 * 12u) + 2u)];
+							uint v740 = raw_37[((v736 * 12u) + 3u)];
+							uint v741 = raw_37[((v736 * 12u) + 4u)];
+							uint v742 = raw_37[((v736 * 12u) + 5u)];
+							unpacked_38[((v735 * 12u) + 0u)] = ((v737 & 0xf0f0f0fu) | ((v741 & 0x1010101u) << 4u));
+							unpacked_38[((v735 * 12u) + 1u)] = ((v738 & 0xf0f0f0fu) | (((v741 >> 1u) & 0x1010101u) << 4u));
+							unpacked_38[((v735 * 12u) + 2u)] = ((v739 & 0xf0f0f0fu) | (((v741 >> 2u) & 0x1010101u) << 4u));
+							unpacked_38[((v735 * 12u) + 3u)] = ((v740 & 0xf0f0f0fu) | (((v741 >> 3u) & 0x1010101u) << 4u));
+							unpacked_38[((v735 * 12u) + 4u)] = (((v737 >> 4u) & 0xf0f0f0fu) | (((v741 >> 4u) & 0x1010101u) << 4u));
+							unpacked_38[((v735 * 12u) + 5u)] = (((v738 >> 4u) & 0xf0f0f0fu) | (((v741 >> 5u) & 0x1010101u) << 4u));
+							unpacked_38[((v735 * 12u) + 6u)] = (((v739 >> 4u) & 0xf0f0f0fu) | (((v741 >> 6u) & 0x1010101u) << 4u));
+							unpacked_38[((v735 * 12u) + 7u)] = (((v740 >> 4u) & 0xf0f0f0fu) | (((v741 >> 7u) & 0x1010101u) << 4u));
+							unpacked_38[((v735 * 12u) + 8u)] = (v742 & 255u);
 						}
 						#pragma unroll
-						for (uint v741 = 0u; v741 < SPEC2; v741 += 1u) {
-							uint v742 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-							uint v743 = ((Shared != 0u) ? 0u : v742);
-							uint v744 = (Operand + ((((min(((v743 / 8u) + (v741 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v698) * 640u) + ((v743 % 8u) * 8u)));
-							uint v745 = (((((v716 * SPEC5) + v732) * 8u) * 8u) + ((v741 % 8u) * 8u));
-							uint4 v746 = (((global const uint4 *)Scratch) + (v744 / 4u))[(v745 / 4u)];
-							uint4 v747 = (((global const uint4 *)Scratch) + (v744 / 4u))[((v745 / 4u) + 1u)];
+						for (uint v743 = 0u; v743 < SPEC2; v743 += 1u) {
+							uint v744 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v745 = ((Shared != 0u) ? 0u : v744);
+							uint v746 = (Operand + ((((min(((v745 / 8u) + (v743 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v700) * 640u) + ((v745 % 8u) * 8u)));
+							uint v747 = (((((v718 * SPEC5) + v734) * 8u) * 8u) + ((v743 % 8u) * 8u));
+							uint4 v748 = (((global const uint4 *)Scratch) + (v746 / 4u))[(v747 / 4u)];
+							uint4 v749 = (((global const uint4 *)Scratch) + (v746 / 4u))[((v747 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v748 = 0u; v748 < v700; v748 += 1u) {
-								uint v749 = unpacked_36[((v748 * 12u) + 0u)];
-								uint v750 = unpacked_36[((v748 * 12u) + 1u)];
-								uint v751 = unpacked_36[((v748 * 12u) + 2u)];
-								uint v752 = unpacked_36[((v748 * 12u) + 3u)];
-								uint v753 = unpacked_36[((v748 * 12u) + 4u)];
-								uint v754 = unpacked_36[((v748 * 12u) + 5u)];
-								uint v755 = unpacked_36[((v748 * 12u) + 6u)];
-								uint v756 = unpacked_36[((v748 * 12u) + 7u)];
-								uint v757 = unpacked_36[((v748 * 12u) + 8u)];
-								uint v758 = scaled_34[((v748 * SPEC2) + v741)];
-								scaled_34[((v748 * SPEC2) + v741)] = (v758 + (v757 * add_dot(v756, v747.s3, add_dot(v755, v747.s1, add_dot(v754, v746.s3, add_dot(v753, v746.s1, add_dot(v752, v747.s2, add_dot(v751, v747.s0, add_dot(v750, v746.s2, add_dot(v749, v746.s0, 0u))))))))));
+							for (uint v750 = 0u; v750 < v702; v750 += 1u) {
+								uint v751 = unpacked_38[((v750 * 12u) + 0u)];
+								uint v752 = unpacked_38[((v750 * 12u) + 1u)];
+								uint v753 = unpacked_38[((v750 * 12u) + 2u)];
+								uint v754 = unpacked_38[((v750 * 12u) + 3u)];
+								uint v755 = unpacked_38[((v750 * 12u) + 4u)];
+								uint v756 = unpacked_38[((v750 * 12u) + 5u)];
+								uint v757 = unpacked_38[((v750 * 12u) + 6u)];
+								uint v758 = unpacked_38[((v750 * 12u) + 7u)];
+								uint v759 = unpacked_38[((v750 * 12u) + 8u)];
+								uint v760 = scaled_36[((v750 * SPEC2) + v743)];
+								scaled_36[((v750 * SPEC2) + v743)] = (v760 + (v759 * add_dot(v758, v749.s3, add_dot(v757, v749.s1, add_dot(v756, v748.s3, add_dot(v755, v748.s1, add_dot(v754, v749.s2, add_dot(v753, v749.s0, add_dot(v752, v748.s2, add_dot(v751, v748.s0, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v759 = 0u; v759 < SPEC2; v759 += 1u) {
-					uint v760 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-					uint v761 = ((Shared != 0u) ? 0u : v760);
-					uint v762 = (Scratch + (Operand + ((((min(((v761 / 8u) + (v759 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v698) * 640u) + (v761 % 8u))))[(((0u + 64u) * 8u) + (v759 % 8u))];
-					uint4 v763 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v761 / 8u) + (v759 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v698) * 640u) + ((v761 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((v759 % 8u) * 4u)) / 4u)];
+				for (uint v761 = 0u; v761 < SPEC2; v761 += 1u) {
+					uint v762 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v763 = ((Shared != 0u) ? 0u : v762);
+					uint v764 = (Scratch + (Operand + ((((min(((v763 / 8u) + (v761 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v700) * 640u) + (v763 % 8u))))[(((0u + 64u) * 8u) + (v761 % 8u))];
+					uint4 v765 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v763 / 8u) + (v761 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v700) * 640u) + ((v763 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((v761 % 8u) * 4u)) / 4u)];
 					#pragma unroll
-					for (uint v764 = 0u; v764 < v700; v764 += 1u) {
-						uint v765 = headers_33[((v764 * 3u) + 0u)];
-						uint v766 = headers_33[((v764 * 3u) + 1u)];
-						uint v767 = headers_33[((v764 * 3u) + 2u)];
-						uint v768 = scaled_34[((v764 * SPEC2) + v759)];
-						bool v769 = (SPEC7 != 0u);
-						float v770 = from_half(v765 >> 0);
-						float v771 = as_float((((v765 & 0x7fffu) << 13u) + 0x38000000u));
-						float v772 = from_half(v765 >> 16);
-						uint v773 = (v765 >> 16u);
-						float v774 = as_float((((v773 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_3[((v764 * SPEC2) + v759)] = ((((v769 ? v770 : as_float((as_uint(min(v771, add_exact(v771, 0x1p+01f, -0x1p-14f))) | ((v765 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v768))) + ((v769 ? v772 : as_float((as_uint(min(v774, add_exact(v774, 0x1p+01f, -0x1p-14f))) | ((v773 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v767, v763.s1, add_dot(v766, v763.s0, (add_dot(v767, v763.s3, add_dot(v766, v763.s2, 0u)) << 7u))))))) * as_float(v762));
+					for (uint v766 = 0u; v766 < v702; v766 += 1u) {
+						uint v767 = headers_35[((v766 * 3u) + 0u)];
+						uint v768 = headers_35[((v766 * 3u) + 1u)];
+						uint v769 = headers_35[((v766 * 3u) + 2u)];
+						uint v770 = scaled_36[((v766 * SPEC2) + v761)];
+						bool v771 = (SPEC7 != 0u);
+						float v772 = from_half(v767 >> 0);
+						float v773 = as_float((((v767 & 0x7fffu) << 13u) + 0x38000000u));
+						float v774 = from_half(v767 >> 16);
+						uint v775 = (v767 >> 16u);
+						float v776 = as_float((((v775 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v766 * SPEC2) + v761)] = ((((v771 ? v772 : as_float((as_uint(min(v773, add_exact(v773, 0x1p+01f, -0x1p-14f))) | ((v767 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v770))) + ((v771 ? v774 : as_float((as_uint(min(v776, add_exact(v776, 0x1p+01f, -0x1p-14f))) | ((v775 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v769, v765.s1, add_dot(v768, v765.s0, (add_dot(v769, v765.s3, add_dot(v768, v765.s2, 0u)) << 7u))))))) * as_float(v764));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 4096u) != 0u)) {
-			uint v775 = (SPEC0 / SPEC4);
-			uint v776 = ((uint)get_local_id(0) / v775);
-			uint v777 = (v22 + v776);
-			uint v778 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
-			if (((v777 < v21) && (v778 == 4096u))) {
-				uint v779 = (SPEC3 / v775);
+			uint v777 = (SPEC0 / SPEC4);
+			uint v778 = ((uint)get_local_id(0) / v777);
+			uint v779 = (v24 + v778);
+			uint v780 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v779 < v23) && (v780 == 4096u))) {
+				uint v781 = (SPEC3 / v777);
 				#pragma unroll
-				for (uint v780 = 0u; v780 < v779; v780 += 1u) {
-					uint v781 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v782 = ((uint)get_local_id(0) % v775);
-					uint v783 = (v10 + 0xffffffffu);
-					uint v784 = min((v11 + (v782 + (v780 * v775))), v783);
-					uint v785 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
-					uint v786 = (Weights + (((v781 + ((v784 / 8u) * v785)) + (v777 * 424u)) + (v784 % 8u)))[(0u * 8u)];
-					headers_37[((v780 * 1u) + 0u)] = v786;
+				for (uint v782 = 0u; v782 < v781; v782 += 1u) {
+					uint v783 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v784 = ((uint)get_local_id(0) % v777);
+					uint v785 = (v12 + 0xffffffffu);
+					uint v786 = min((v13 + (v784 + (v782 * v777))), v785);
+					uint v787 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
+					uint v788 = (Weights + (((v783 + ((v786 / 8u) * v787)) + (v779 * 424u)) + (v786 % 8u)))[(0u * 8u)];
+					headers_39[((v782 * 1u) + 0u)] = v788;
 				}
 				#pragma unroll
-				for (uint v787 = 0u; v787 < SPEC2; v787 += 1u) {
+				for (uint v789 = 0u; v789 < SPEC2; v789 += 1u) {
 					#pragma unroll
-					for (uint v788 = 0u; v788 < v779; v788 += 1u) {
-						scaled_38[((v788 * SPEC2) + v787)] = 0u;
+					for (uint v790 = 0u; v790 < v781; v790 += 1u) {
+						scaled_40[((v790 * SPEC2) + v789)] = 0u;
 					}
 				}
-				bool v789 = (SPEC6 != 0u);
-				uint v790 = (v789 ? 8u : min((((Cols + 31u) / 32u) - (v777 * 8u)), 8u));
-				for (uint v791 = 0u; v791 < (((v790 + SPEC5) + 0xffffffffu) / SPEC5); v791 += 1u) {
+				bool v791 = (SPEC6 != 0u);
+				uint v792 = (v791 ? 8u : min((((Cols + 31u) / 32u) - (v779 * 8u)), 8u));
+				for (uint v793 = 0u; v793 < (((v792 + SPEC5) + 0xffffffffu) / SPEC5); v793 += 1u) {
 					#pragma unroll
-					for (uint v792 = 0u; v792 < SPEC5; v792 += 1u) {
+					for (uint v794 = 0u; v794 < SPEC5; v794 += 1u) {
 						#pragma unroll
-						for (uint v793 = 0u; v793 < v779; v793 += 1u) {
-							uint v794 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v795 = ((uint)get_local_id(0) % v775);
-							uint v796 = (v10 + 0xffffffffu);
-							uint v797 = min((v11 + (v795 + (v793 * v775))), v796);
-							uint v798 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
-							uint v799 = ((v791 * SPEC5) + v792);
-							uint v800 = (v789 ? v799 : min(v799, (v790 + 0xffffffffu)));
-							uint4 v801 = (((global const uint4 *)Weights) + ((((v794 + ((v797 / 8u) * v798)) + (v777 * 424u)) + ((v797 % 8u) * 4u)) / 4u))[((((v800 * 6u) + 5u) * 8u) / 4u)];
-							uint v802 = min((v11 + (v795 + (v793 * v775))), v796);
-							uint2 v803 = (((global const uint2 *)Weights) + ((((v794 + ((v802 / 8u) * v798)) + (v777 * 424u)) + ((v802 % 8u) * 2u)) / 2u))[((((v800 * 6u) + 9u) * 8u) / 2u)];
-							uint v804 = min((v11 + (v795 + (v793 * v775))), v796);
-							uint v805 = (Weights + (((v794 + ((v804 / 8u) * v798)) + (v777 * 424u)) + (v804 % 8u)))[(((v800 / 2u) + 1u) * 8u)];
-							uint v806 = ((v792 * v779) + v793);
-							raw_39[((v806 * 12u) + 0u)] = v801.s0;
-							raw_39[((v806 * 12u) + 1u)] = v801.s1;
-							raw_39[((v806 * 12u) + 2u)] = v801.s2;
-							raw_39[((v806 * 12u) + 3u)] = v801.s3;
-							raw_39[((v806 * 12u) + 4u)] = v803.s0;
-							raw_39[((v806 * 12u) + 5u)] = v803.s1;
-							raw_39[((v806 * 12u) + 6u)] = (v805 >> ((v800 % 2u) * 16u));
+						for (uint v795 = 0u; v795 < v781; v795 += 1u) {
+							uint v796 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v797 = ((uint)get_local_id(0) % v777);
+							uint v798 = (v12 + 0xffffffffu);
+							uint v799 = min((v13 + (v797 + (v795 * v777))), v798);
+							uint v800 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
+							uint v801 = ((v793 * SPEC5) + v794);
+							uint v802 = (v791 ? v801 : min(v801, (v792 + 0xffffffffu)));
+							uint4 v803 = (((global const uint4 *)Weights) + ((((v796 + ((v799 / 8u) * v800)) + (v779 * 424u)) + ((v799 % 8u) * 4u)) / 4u))[((((v802 * 6u) + 5u) * 8u) / 4u)];
+							uint v804 = min((v13 + (v797 + (v795 * v777))), v798);
+							uint2 v805 = (((global const uint2 *)Weights) + ((((v796 + ((v804 / 8u) * v800)) + (v779 * 424u)) + ((v804 % 8u) * 2u)) / 2u))[((((v802 * 6u) + 9u) * 8u) / 2u)];
+							uint v806 = min((v13 + (v797 + (v795 * v777))), v798);
+							uint v807 = (Weights + (((v796 + ((v806 / 8u) * v800)) + (v779 * 424u)) + (v806 % 8u)))[(((v802 / 2u) + 1u) * 8u)];
+							uint v808 = ((v794 * v781) + v795);
+							raw_41[((v808 * 12u) + 0u)] = v803.s0;
+							raw_41[((v808 * 12u) + 1u)] = v803.s1;
+							raw_41[((v808 * 12u) + 2u)] = v803.s2;
+							raw_41[((v808 * 12u) + 3u)] = v803.s3;
+							raw_41[((v808 * 12u) + 4u)] = v805.s0;
+							raw_41[((v808 * 12u) + 5u)] = v805.s1;
+							raw_41[((v808 * 12u) + 6u)] = (v807 >> ((v802 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v807 = 0u; v807 < SPEC5; v807 += 1u) {
+					for (uint v809 = 0u; v809 < SPEC5; v809 += 1u) {
 						#pragma unroll
-						for (uint v808 = 0u; v808 < v779; v808 += 1u) {
-							uint v809 = ((v807 * v779) + v808);
-							uint v810 = raw_39[((v809 * 12u) + 0u)];
-							uint v811 = raw_39[((v809 * 12u) + 1u)];
-							uint v812 = raw_39[((v809 * 12u) + 2u)];
-							uint v813 = raw_39[((v809 * 12u) + 3u)];
-							uint v814 = raw_39[((v809 * 12u) + 4u)];
-							uint v815 = raw_39[((v809 * 12u) + 5u)];
-							uint v816 = raw_39[((v809 * 12u) + 6u)];
-							unpacked_40[((v808 * 12u) + 0u)] = ((((v810 & 0xf0f0f0fu) | ((v814 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_40[((v808 * 12u) + 1u)] = ((((v811 & 0xf0f0f0fu) | ((v815 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_40[((v808 * 12u) + 2u)] = ((((v812 & 0xf0f0f0fu) | (((v814 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_40[((v808 * 12u) + 3u)] = ((((v813 & 0xf0f0f0fu) | (((v815 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_40[((v808 * 12u) + 4u)] = (((((v810 >> 4u) & 0xf0f0f0fu) | (((v814 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_40[((v808 * 12u) + 5u)] = (((((v811 >> 4u) & 0xf0f0f0fu) | (((v815 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_40[((v808 * 12u) + 6u)] = (((((v812 >> 4u) & 0xf0f0f0fu) | (((v814 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_40[((v808 * 12u) + 7u)] = (((((v813 >> 4u) & 0xf0f0f0fu) | (((v815 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_40[((v808 * 12u) + 8u)] = ((v816 & 255u) + 0xffffff80u);
-							unpacked_40[((v808 * 12u) + 9u)] = (((v816 >> 8u) & 255u) + 0xffffff80u);
+						for (uint v810 = 0u; v810 < v781; v810 += 1u) {
+							uint v811 = ((v809 * v781) + v810);
+							uint v812 = raw_41[((v811 * 12u) + 0u)];
+							uint v813 = raw_41[((v811 * 12u) + 1u)];
+							uint v814 = raw_41[((v811 * 12u) + 2u)];
+							uint v815 = raw_41[((v811 * 12u) + 3u)];
+							uint v816 = raw_41[((v811 * 12u) + 4u)];
+							uint v817 = raw_41[((v811 * 12u) + 5u)];
+							uint v818 = raw_41[((v811 * 12u) + 6u)];
+							unpacked_42[((v810 * 12u) + 0u)] = ((((v812 & 0xf0f0f0fu) | ((v816 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_42[((v810 * 12u) + 1u)] = ((((v813 & 0xf0f0f0fu) | ((v817 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_42[((v810 * 12u) + 2u)] = ((((v814 & 0xf0f0f0fu) | (((v816 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_42[((v810 * 12u) + 3u)] = ((((v815 & 0xf0f0f0fu) | (((v817 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_42[((v810 * 12u) + 4u)] = (((((v812 >> 4u) & 0xf0f0f0fu) | (((v816 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_42[((v810 * 12u) + 5u)] = (((((v813 >> 4u) & 0xf0f0f0fu) | (((v817 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_42[((v810 * 12u) + 6u)] = (((((v814 >> 4u) & 0xf0f0f0fu) | (((v816 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_42[((v810 * 12u) + 7u)] = (((((v815 >> 4u) & 0xf0f0f0fu) | (((v817 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_42[((v810 * 12u) + 8u)] = ((v818 & 255u) + 0xffffff80u);
+							unpacked_42[((v810 * 12u) + 9u)] = (((v818 >> 8u) & 255u) + 0xffffff80u);
 						}
 						#pragma unroll
-						for (uint v817 = 0u; v817 < SPEC2; v817 += 1u) {
-							uint v818 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-							uint v819 = ((Shared != 0u) ? 0u : v818);
-							uint v820 = (Operand + ((((min(((v819 / 8u) + (v817 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v777) * 640u) + ((v819 % 8u) * 8u)));
-							uint v821 = (((((v791 * SPEC5) + v807) * 8u) * 8u) + ((v817 % 8u) * 8u));
-							uint4 v822 = (((global const uint4 *)Scratch) + (v820 / 4u))[(v821 / 4u)];
-							uint4 v823 = (((global const uint4 *)Scratch) + (v820 / 4u))[((v821 / 4u) + 1u)];
+						for (uint v819 = 0u; v819 < SPEC2; v819 += 1u) {
+							uint v820 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v821 = ((Shared != 0u) ? 0u : v820);
+							uint v822 = (Operand + ((((min(((v821 / 8u) + (v819 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v779) * 640u) + ((v821 % 8u) * 8u)));
+							uint v823 = (((((v793 * SPEC5) + v809) * 8u) * 8u) + ((v819 % 8u) * 8u));
+							uint4 v824 = (((global const uint4 *)Scratch) + (v822 / 4u))[(v823 / 4u)];
+							uint4 v825 = (((global const uint4 *)Scratch) + (v822 / 4u))[((v823 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v824 = 0u; v824 < v779; v824 += 1u) {
-								uint v825 = unpacked_40[((v824 * 12u) + 0u)];
-								uint v826 = unpacked_40[((v824 * 12u) + 1u)];
-								uint v827 = unpacked_40[((v824 * 12u) + 2u)];
-								uint v828 = unpacked_40[((v824 * 12u) + 3u)];
-								uint v829 = unpacked_40[((v824 * 12u) + 4u)];
-								uint v830 = unpacked_40[((v824 * 12u) + 5u)];
-								uint v831 = unpacked_40[((v824 * 12u) + 6u)];
-								uint v832 = unpacked_40[((v824 * 12u) + 7u)];
-								uint v833 = unpacked_40[((v824 * 12u) + 8u)];
-								uint v834 = unpacked_40[((v824 * 12u) + 9u)];
-								uint v835 = scaled_38[((v824 * SPEC2) + v817)];
-								scaled_38[((v824 * SPEC2) + v817)] = ((v835 + (v833 * add_dot(v828, v823.s2, add_dot(v827, v823.s0, add_dot(v826, v822.s2, add_dot(v825, v822.s0, 0u)))))) + (v834 * add_dot(v832, v823.s3, add_dot(v831, v823.s1, add_dot(v830, v822.s3, add_dot(v829, v822.s1, 0u))))));
+							for (uint v826 = 0u; v826 < v781; v826 += 1u) {
+								uint v827 = unpacked_42[((v826 * 12u) + 0u)];
+								uint v828 = unpacked_42[((v826 * 12u) + 1u)];
+								uint v829 = unpacked_42[((v826 * 12u) + 2u)];
+								uint v830 = unpacked_42[((v826 * 12u) + 3u)];
+								uint v831 = unpacked_42[((v826 * 12u) + 4u)];
+								uint v832 = unpacked_42[((v826 * 12u) + 5u)];
+								uint v833 = unpacked_42[((v826 * 12u) + 6u)];
+								uint v834 = unpacked_42[((v826 * 12u) + 7u)];
+								uint v835 = unpacked_42[((v826 * 12u) + 8u)];
+								uint v836 = unpacked_42[((v826 * 12u) + 9u)];
+								uint v837 = scaled_40[((v826 * SPEC2) + v819)];
+								scaled_40[((v826 * SPEC2) + v819)] = ((v837 + (v835 * add_dot(v830, v825.s2, add_dot(v829, v825.s0, add_dot(v828, v824.s2, add_dot(v827, v824.s0, 0u)))))) + (v836 * add_dot(v834, v825.s3, add_dot(v833, v825.s1, add_dot(v832, v824.s3, add_dot(v831, v824.s1, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v836 = 0u; v836 < SPEC2; v836 += 1u) {
-					uint v837 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-					uint v838 = ((Shared != 0u) ? 0u : v837);
-					uint v839 = (Scratch + (Operand + ((((min(((v838 / 8u) + (v836 / 8u)), ((Count + 0xffffffffu) / 8u)) * v13) + v777) * 640u) + (v838 % 8u))))[(((0u + 64u) * 8u) + (v836 % 8u))];
+				for (uint v838 = 0u; v838 < SPEC2; v838 += 1u) {
+					uint v839 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v840 = ((Shared != 0u) ? 0u : v839);
+					uint v841 = (Scratch + (Operand + ((((min(((v840 / 8u) + (v838 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v779) * 640u) + (v840 % 8u))))[(((0u + 64u) * 8u) + (v838 % 8u))];
 					#pragma unroll
-					for (uint v840 = 0u; v840 < v779; v840 += 1u) {
-						uint v841 = headers_37[((v840 * 1u) + 0u)];
-						uint v842 = scaled_38[((v840 * SPEC2) + v836)];
-						bool v843 = (SPEC7 != 0u);
-						float v844 = from_half(v841 >> 0);
-						float v845 = as_float((((v841 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_3[((v840 * SPEC2) + v836)] = (((v843 ? v844 : as_float((as_uint(min(v845, add_exact(v845, 0x1p+01f, -0x1p-14f))) | ((v841 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v842))) * as_float(v839));
+					for (uint v842 = 0u; v842 < v781; v842 += 1u) {
+						uint v843 = headers_39[((v842 * 1u) + 0u)];
+						uint v844 = scaled_40[((v842 * SPEC2) + v838)];
+						bool v845 = (SPEC7 != 0u);
+						float v846 = from_half(v843 >> 0);
+						float v847 = as_float((((v843 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v842 * SPEC2) + v838)] = (((v845 ? v846 : as_float((as_uint(min(v847, add_exact(v847, 0x1p+01f, -0x1p-14f))) | ((v843 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v844))) * as_float(v841));
 					}
 				}
 			}
 		}
-		uint v846 = (SPEC0 / SPEC4);
-		uint v847 = ((uint)get_local_id(0) / v846);
-		if (((v847 == 0u) && (v22 != 0u))) {
-			#pragma unroll
-			for (uint v848 = 0u; v848 < SPEC2; v848 += 1u) {
-				uint v849 = (SPEC3 / v846);
+		if (((SPEC1 & 0x2000u) != 0u)) {
+			uint v848 = (SPEC0 / SPEC4);
+			uint v849 = ((uint)get_local_id(0) / v848);
+			uint v850 = (v24 + v849);
+			uint v851 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v850 < v23) && (v851 == 0x2000u))) {
+				bool v852 = (SPEC6 != 0u);
+				uint v853 = (v852 ? 8u : min((((Cols + 31u) / 32u) - (v850 * 8u)), 8u));
+				for (uint v854 = 0u; v854 < (((v853 + SPEC5) + 0xffffffffu) / SPEC5); v854 += 1u) {
+					#pragma unroll
+					for (uint v855 = 0u; v855 < SPEC5; v855 += 1u) {
+						uint v856 = (SPEC3 / v848);
+						#pragma unroll
+						for (uint v857 = 0u; v857 < v856; v857 += 1u) {
+							uint v858 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v859 = ((uint)get_local_id(0) % v848);
+							uint v860 = (v12 + 0xffffffffu);
+							uint v861 = min((v13 + (v859 + (v857 * v848))), v860);
+							uint v862 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v863 = ((v854 * SPEC5) + v855);
+							uint v864 = (v852 ? v863 : min(v863, (v853 + 0xffffffffu)));
+							uint4 v865 = (((global const uint4 *)Weights) + ((((v858 + ((v861 / 8u) * v862)) + (v850 * 288u)) + ((v861 % 8u) * 4u)) / 4u))[((((v864 * 4u) + 4u) * 8u) / 4u)];
+							uint v866 = min((v13 + (v859 + (v857 * v848))), v860);
+							uint v867 = (Weights + (((v858 + ((v866 / 8u) * v862)) + (v850 * 288u)) + (v866 % 8u)))[((v864 / 2u) * 8u)];
+							uint v868 = ((v855 * v856) + v857);
+							raw_43[((v868 * 12u) + 0u)] = v865.s0;
+							raw_43[((v868 * 12u) + 1u)] = v865.s1;
+							raw_43[((v868 * 12u) + 2u)] = v865.s2;
+							raw_43[((v868 * 12u) + 3u)] = v865.s3;
+							raw_43[((v868 * 12u) + 4u)] = (v867 >> ((v864 % 2u) * 16u));
+						}
+					}
+					#pragma unroll
+					for (uint v869 = 0u; v869 < SPEC5; v869 += 1u) {
+						uint v870 = (SPEC3 / v848);
+						#pragma unroll
+						for (uint v871 = 0u; v871 < v870; v871 += 1u) {
+							uint v872 = ((v869 * v870) + v871);
+							uint v873 = raw_43[((v872 * 12u) + 0u)];
+							uint v874 = raw_43[((v872 * 12u) + 1u)];
+							uint v875 = raw_43[((v872 * 12u) + 2u)];
+							uint v876 = raw_43[((v872 * 12u) + 3u)];
+							uint v877 = raw_43[((v872 * 12u) + 4u)];
+							uint v878 = table_0[(v873 & 15u)];
+							uint v879 = table_0[((v873 >> 8u) & 15u)];
+							uint v880 = table_0[((v873 >> 16u) & 15u)];
+							uint v881 = table_0[((v873 >> 24u) & 15u)];
+							uint v882 = table_0[(v874 & 15u)];
+							uint v883 = table_0[((v874 >> 8u) & 15u)];
+							uint v884 = table_0[((v874 >> 16u) & 15u)];
+							uint v885 = table_0[((v874 >> 24u) & 15u)];
+							uint v886 = table_0[(v875 & 15u)];
+							uint v887 = table_0[((v875 >> 8u) & 15u)];
+							uint v888 = table_0[((v875 >> 16u) & 15u)];
+							uint v889 = table_0[((v875 >> 24u) & 15u)];
+							uint v890 = table_0[(v876 & 15u)];
+							uint v891 = table_0[((v876 >> 8u) & 15u)];
+							uint v892 = table_0[((v876 >> 16u) & 15u)];
+							uint v893 = table_0[((v876 >> 24u) & 15u)];
+							uint v894 = (v873 >> 4u);
+							uint v895 = table_0[(v894 & 15u)];
+							uint v896 = table_0[((v894 >> 8u) & 15u)];
+							uint v897 = table_0[((v894 >> 16u) & 15u)];
+							uint v898 = table_0[((v894 >> 24u) & 15u)];
+							uint v899 = (v874 >> 4u);
+							uint v900 = table_0[(v899 & 15u)];
+							uint v901 = table_0[((v899 >> 8u) & 15u)];
+							uint v902 = table_0[((v899 >> 16u) & 15u)];
+							uint v903 = table_0[((v899 >> 24u) & 15u)];
+							uint v904 = (v875 >> 4u);
+							uint v905 = table_0[(v904 & 15u)];
+							uint v906 = table_0[((v904 >> 8u) & 15u)];
+							uint v907 = table_0[((v904 >> 16u) & 15u)];
+							uint v908 = table_0[((v904 >> 24u) & 15u)];
+							uint v909 = (v876 >> 4u);
+							uint v910 = table_0[(v909 & 15u)];
+							uint v911 = table_0[((v909 >> 8u) & 15u)];
+							uint v912 = table_0[((v909 >> 16u) & 15u)];
+							uint v913 = table_0[((v909 >> 24u) & 15u)];
+							unpacked_44[((v871 * 12u) + 0u)] = (((v878 | (v879 << 8u)) | (v880 << 16u)) | (v881 << 24u));
+							unpacked_44[((v871 * 12u) + 1u)] = (((v882 | (v883 << 8u)) | (v884 << 16u)) | (v885 << 24u));
+							unpacked_44[((v871 * 12u) + 2u)] = (((v886 | (v887 << 8u)) | (v888 << 16u)) | (v889 << 24u));
+							unpacked_44[((v871 * 12u) + 3u)] = (((v890 | (v891 << 8u)) | (v892 << 16u)) | (v893 << 24u));
+							unpacked_44[((v871 * 12u) + 4u)] = (((v895 | (v896 << 8u)) | (v897 << 16u)) | (v898 << 24u));
+							unpacked_44[((v871 * 12u) + 5u)] = (((v900 | (v901 << 8u)) | (v902 << 16u)) | (v903 << 24u));
+							unpacked_44[((v871 * 12u) + 6u)] = (((v905 | (v906 << 8u)) | (v907 << 16u)) | (v908 << 24u));
+							unpacked_44[((v871 * 12u) + 7u)] = (((v910 | (v911 << 8u)) | (v912 << 16u)) | (v913 << 24u));
+							bool v914 = (SPEC7 != 0u);
+							float v915 = from_half(v877 >> 0);
+							float v916 = as_float((((v877 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_44[((v871 * 12u) + 8u)] = as_uint((v914 ? v915 : as_float((as_uint(min(v916, add_exact(v916, 0x1p+01f, -0x1p-14f))) | ((v877 << 16u) & 0x80000000u)))));
+						}
+						#pragma unroll
+						for (uint v917 = 0u; v917 < SPEC2; v917 += 1u) {
+							uint v918 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v919 = ((Shared != 0u) ? 0u : v918);
+							uint v920 = (Operand + ((((min(((v919 / 8u) + (v917 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v850) * 640u) + ((v919 % 8u) * 8u)));
+							uint v921 = ((v854 * SPEC5) + v869);
+							uint v922 = (((v921 * 8u) * 8u) + ((v917 % 8u) * 8u));
+							uint4 v923 = (((global const uint4 *)Scratch) + (v920 / 4u))[(v922 / 4u)];
+							uint4 v924 = (((global const uint4 *)Scratch) + (v920 / 4u))[((v922 / 4u) + 1u)];
+							uint2 v925 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v919 / 8u) + (v917 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v850) * 640u) + ((v919 % 8u) * 2u))) / 2u))[(((((v921 * 2u) + 64u) * 8u) + ((v917 % 8u) * 2u)) / 2u)];
+							#pragma unroll
+							for (uint v926 = 0u; v926 < v870; v926 += 1u) {
+								uint v927 = unpacked_44[((v926 * 12u) + 0u)];
+								uint v928 = unpacked_44[((v926 * 12u) + 1u)];
+								uint v929 = unpacked_44[((v926 * 12u) + 2u)];
+								uint v930 = unpacked_44[((v926 * 12u) + 3u)];
+								uint v931 = unpacked_44[((v926 * 12u) + 4u)];
+								uint v932 = unpacked_44[((v926 * 12u) + 5u)];
+								uint v933 = unpacked_44[((v926 * 12u) + 6u)];
+								uint v934 = unpacked_44[((v926 * 12u) + 7u)];
+								uint v935 = unpacked_44[((v926 * 12u) + 8u)];
+								float v936 = sums_5[((v926 * SPEC2) + v917)];
+								sums_5[((v926 * SPEC2) + v917)] = (v936 + ((as_float(v935) * convert_float(as_int(add_dot(v934, v924.s3, add_dot(v933, v924.s1, add_dot(v932, v923.s3, add_dot(v931, v923.s1, add_dot(v930, v924.s2, add_dot(v929, v924.s0, add_dot(v928, v923.s2, add_dot(v927, v923.s0, 0u))))))))))) * as_float(v925.s0)));
+							}
+						}
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x4000u) != 0u)) {
+			uint v937 = (SPEC0 / SPEC4);
+			uint v938 = ((uint)get_local_id(0) / v937);
+			uint v939 = (v24 + v938);
+			uint v940 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v939 < v23) && (v940 == 0x4000u))) {
+				uint v941 = (SPEC3 / v937);
 				#pragma unroll
-				for (uint v850 = 0u; v850 < v849; v850 += 1u) {
-					uint v851 = (SPEC2 * SPEC3);
-					uint v852 = ((uint)get_local_id(0) % v846);
-					float v853 = exchange_4[(((v847 * v851) + (v848 * SPEC3)) + (v852 + (v850 * v846)))];
-					float v854 = sums_3[((v850 * SPEC2) + v848)];
-					sums_3[((v850 * SPEC2) + v848)] = (v853 + v854);
+				for (uint v942 = 0u; v942 < v941; v942 += 1u) {
+					uint v943 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v944 = ((uint)get_local_id(0) % v937);
+					uint v945 = (v12 + 0xffffffffu);
+					uint v946 = min((v13 + (v944 + (v942 * v937))), v945);
+					uint v947 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+					uint v948 = (Weights + (((v943 + ((v946 / 8u) * v947)) + (v939 * 280u)) + (v946 % 8u)))[(0u * 8u)];
+					headers_45[((v942 * 1u) + 0u)] = v948;
+				}
+				#pragma unroll
+				for (uint v949 = 0u; v949 < SPEC2; v949 += 1u) {
+					#pragma unroll
+					for (uint v950 = 0u; v950 < v941; v950 += 1u) {
+						scaled_46[((v950 * SPEC2) + v949)] = 0u;
+					}
+				}
+				bool v951 = (SPEC6 != 0u);
+				uint v952 = (v951 ? 8u : min((((Cols + 31u) / 32u) - (v939 * 8u)), 8u));
+				for (uint v953 = 0u; v953 < (((v952 + SPEC5) + 0xffffffffu) / SPEC5); v953 += 1u) {
+					#pragma unroll
+					for (uint v954 = 0u; v954 < SPEC5; v954 += 1u) {
+						#pragma unroll
+						for (uint v955 = 0u; v955 < v941; v955 += 1u) {
+							uint v956 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v957 = ((uint)get_local_id(0) % v937);
+							uint v958 = (v12 + 0xffffffffu);
+							uint v959 = min((v13 + (v957 + (v955 * v937))), v958);
+							uint v960 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v961 = ((v953 * SPEC5) + v954);
+							uint v962 = (v951 ? v961 : min(v961, (v952 + 0xffffffffu)));
+							uint4 v963 = (((global const uint4 *)Weights) + ((((v956 + ((v959 / 8u) * v960)) + (v939 * 280u)) + ((v959 % 8u) * 4u)) / 4u))[((((v962 * 4u) + 3u) * 8u) / 4u)];
+							uint v964 = min((v13 + (v957 + (v955 * v937))), v958);
+							uint v965 = (Weights + (((v956 + ((v964 / 8u) * v960)) + (v939 * 280u)) + (v964 % 8u)))[(((v962 / 4u) + 1u) * 8u)];
+							uint v966 = ((v954 * v941) + v955);
+							raw_47[((v966 * 12u) + 0u)] = v963.s0;
+							raw_47[((v966 * 12u) + 1u)] = v963.s1;
+							raw_47[((v966 * 12u) + 2u)] = v963.s2;
+							raw_47[((v966 * 12u) + 3u)] = v963.s3;
+							raw_47[((v966 * 12u) + 4u)] = (v965 >> ((v962 % 4u) * 8u));
+						}
+					}
+					#pragma unroll
+					for (uint v967 = 0u; v967 < SPEC5; v967 += 1u) {
+						#pragma unroll
+						for (uint v968 = 0u; v968 < v941; v968 += 1u) {
+							uint v969 = ((v967 * v941) + v968);
+							uint v970 = raw_47[((v969 * 12u) + 0u)];
+							uint v971 = raw_47[((v969 * 12u) + 1u)];
+							uint v972 = raw_47[((v969 * 12u) + 2u)];
+							uint v973 = raw_47[((v969 * 12u) + 3u)];
+							uint v974 = raw_47[((v969 * 12u) + 4u)];
+							uint v975 = table_0[(v970 & 15u)];
+							uint v976 = table_0[((v970 >> 8u) & 15u)];
+							uint v977 = table_0[((v970 >> 16u) & 15u)];
+							uint v978 = table_0[((v970 >> 24u) & 15u)];
+							uint v979 = table_0[(v971 & 15u)];
+							uint v980 = table_0[((v971 >> 8u) & 15u)];
+							uint v981 = table_0[((v971 >> 16u) & 15u)];
+							uint v982 = table_0[((v971 >> 24u) & 15u)];
+							uint v983 = table_0[(v972 & 15u)];
+							uint v984 = table_0[((v972 >> 8u) & 15u)];
+							uint v985 = table_0[((v972 >> 16u) & 15u)];
+							uint v986 = table_0[((v972 >> 24u) & 15u)];
+							uint v987 = table_0[(v973 & 15u)];
+							uint v988 = table_0[((v973 >> 8u) & 15u)];
+							uint v989 = table_0[((v973 >> 16u) & 15u)];
+							uint v990 = table_0[((v973 >> 24u) & 15u)];
+							uint v991 = (v970 >> 4u);
+							uint v992 = table_0[(v991 & 15u)];
+							uint v993 = table_0[((v991 >> 8u) & 15u)];
+							uint v994 = table_0[((v991 >> 16u) & 15u)];
+							uint v995 = table_0[((v991 >> 24u) & 15u)];
+							uint v996 = (v971 >> 4u);
+							uint v997 = table_0[(v996 & 15u)];
+							uint v998 = table_0[((v996 >> 8u) & 15u)];
+							uint v999 = table_0[((v996 >> 16u) & 15u)];
+							uint v1000 = table_0[((v996 >> 24u) & 15u)];
+							uint v1001 = (v972 >> 4u);
+							uint v1002 = table_0[(v1001 & 15u)];
+							uint v1003 = table_0[((v1001 >> 8u) & 15u)];
+							uint v1004 = table_0[((v1001 >> 16u) & 15u)];
+							uint v1005 = table_0[((v1001 >> 24u) & 15u)];
+							uint v1006 = (v973 >> 4u);
+							uint v1007 = table_0[(v1006 & 15u)];
+							uint v1008 = table_0[((v1006 >> 8u) & 15u)];
+							uint v1009 = table_0[((v1006 >> 16u) & 15u)];
+							uint v1010 = table_0[((v1006 >> 24u) & 15u)];
+							unpacked_48[((v968 * 12u) + 0u)] = (((v975 | (v976 << 8u)) | (v977 << 16u)) | (v978 << 24u));
+							unpacked_48[((v968 * 12u) + 1u)] = (((v979 | (v980 << 8u)) | (v981 << 16u)) | (v982 << 24u));
+							unpacked_48[((v968 * 12u) + 2u)] = (((v983 | (v984 << 8u)) | (v985 << 16u)) | (v986 << 24u));
+							unpacked_48[((v968 * 12u) + 3u)] = (((v987 | (v988 << 8u)) | (v989 << 16u)) | (v990 << 24u));
+							unpacked_48[((v968 * 12u) + 4u)] = (((v992 | (v993 << 8u)) | (v994 << 16u)) | (v995 << 24u));
+							unpacked_48[((v968 * 12u) + 5u)] = (((v997 | (v998 << 8u)) | (v999 << 16u)) | (v1000 << 24u));
+							unpacked_48[((v968 * 12u) + 6u)] = (((v1002 | (v1003 << 8u)) | (v1004 << 16u)) | (v1005 << 24u));
+							unpacked_48[((v968 * 12u) + 7u)] = (((v1007 | (v1008 << 8u)) | (v1009 << 16u)) | (v1010 << 24u));
+							unpacked_48[((v968 * 12u) + 8u)] = ((v974 & 255u) + 0xffffffe0u);
+						}
+						#pragma unroll
+						for (uint v1011 = 0u; v1011 < SPEC2; v1011 += 1u) {
+							uint v1012 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1013 = ((Shared != 0u) ? 0u : v1012);
+							uint v1014 = (Operand + ((((min(((v1013 / 8u) + (v1011 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v939) * 640u) + ((v1013 % 8u) * 8u)));
+							uint v1015 = (((((v953 * SPEC5) + v967) * 8u) * 8u) + ((v1011 % 8u) * 8u));
+							uint4 v1016 = (((global const uint4 *)Scratch) + (v1014 / 4u))[(v1015 / 4u)];
+							uint4 v1017 = (((global const uint4 *)Scratch) + (v1014 / 4u))[((v1015 / 4u) + 1u)];
+							#pragma unroll
+							for (uint v1018 = 0u; v1018 < v941; v1018 += 1u) {
+								uint v1019 = unpacked_48[((v1018 * 12u) + 0u)];
+								uint v1020 = unpacked_48[((v1018 * 12u) + 1u)];
+								uint v1021 = unpacked_48[((v1018 * 12u) + 2u)];
+								uint v1022 = unpacked_48[((v1018 * 12u) + 3u)];
+								uint v1023 = unpacked_48[((v1018 * 12u) + 4u)];
+								uint v1024 = unpacked_48[((v1018 * 12u) + 5u)];
+								uint v1025 = unpacked_48[((v1018 * 12u) + 6u)];
+								uint v1026 = unpacked_48[((v1018 * 12u) + 7u)];
+								uint v1027 = unpacked_48[((v1018 * 12u) + 8u)];
+								uint v1028 = scaled_46[((v1018 * SPEC2) + v1011)];
+								scaled_46[((v1018 * SPEC2) + v1011)] = (v1028 + (v1027 * add_dot(v1026, v1017.s3, add_dot(v1025, v1017.s1, add_dot(v1024, v1016.s3, add_dot(v1023, v1016.s1, add_dot(v1022, v1017.s2, add_dot(v1021, v1017.s0, add_dot(v1020, v1016.s2, add_dot(v1019, v1016.s0, 0u))))))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1029 = 0u; v1029 < SPEC2; v1029 += 1u) {
+					uint v1030 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1031 = ((Shared != 0u) ? 0u : v1030);
+					uint v1032 = (Scratch + (Operand + ((((min(((v1031 / 8u) + (v1029 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v939) * 640u) + (v1031 % 8u))))[(((0u + 64u) * 8u) + (v1029 % 8u))];
+					#pragma unroll
+					for (uint v1033 = 0u; v1033 < v941; v1033 += 1u) {
+						uint v1034 = headers_45[((v1033 * 1u) + 0u)];
+						uint v1035 = scaled_46[((v1033 * SPEC2) + v1029)];
+						bool v1036 = (SPEC7 != 0u);
+						float v1037 = from_half(v1034 >> 0);
+						float v1038 = as_float((((v1034 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1033 * SPEC2) + v1029)] = (((v1036 ? v1037 : as_float((as_uint(min(v1038, add_exact(v1038, 0x1p+01f, -0x1p-14f))) | ((v1034 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1035))) * as_float(v1032));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x8000u) != 0u)) {
+			uint v1039 = (SPEC0 / SPEC4);
+			uint v1040 = ((uint)get_local_id(0) / v1039);
+			uint v1041 = (v24 + v1040);
+			uint v1042 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1041 < v23) && (v1042 == 0x8000u))) {
+				bool v1043 = (SPEC6 != 0u);
+				uint v1044 = (v1043 ? 8u : min((((Cols + 31u) / 32u) - (v1041 * 8u)), 8u));
+				for (uint v1045 = 0u; v1045 < (((v1044 + SPEC5) + 0xffffffffu) / SPEC5); v1045 += 1u) {
+					#pragma unroll
+					for (uint v1046 = 0u; v1046 < SPEC5; v1046 += 1u) {
+						uint v1047 = (SPEC3 / v1039);
+						#pragma unroll
+						for (uint v1048 = 0u; v1048 < v1047; v1048 += 1u) {
+							uint v1049 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1050 = ((uint)get_local_id(0) % v1039);
+							uint v1051 = (v12 + 0xffffffffu);
+							uint v1052 = min((v13 + (v1050 + (v1048 * v1039))), v1051);
+							uint v1053 = (((v15 * 2u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v1054 = ((v1045 * SPEC5) + v1046);
+							uint v1055 = (v1043 ? v1054 : min(v1054, (v1044 + 0xffffffffu)));
+							uint4 v1056 = (((global const uint4 *)Weights) + ((((v1049 + ((v1052 / 8u) * v1053)) + (v1041 * 272u)) + ((v1052 % 8u) * 4u)) / 4u))[((((v1055 * 4u) + 2u) * 8u) / 4u)];
+							uint v1057 = min((v13 + (v1050 + (v1048 * v1039))), v1051);
+							uint v1058 = (Weights + (((v1049 + ((v1057 / 8u) * v1053)) + (v1041 * 272u)) + (v1057 % 8u)))[((v1055 / 4u) * 8u)];
+							uint v1059 = ((v1046 * v1047) + v1048);
+							raw_49[((v1059 * 12u) + 0u)] = v1056.s0;
+							raw_49[((v1059 * 12u) + 1u)] = v1056.s1;
+							raw_49[((v1059 * 12u) + 2u)] = v1056.s2;
+							raw_49[((v1059 * 12u) + 3u)] = v1056.s3;
+							raw_49[((v1059 * 12u) + 4u)] = (v1058 >> ((v1055 % 4u) * 8u));
+						}
+					}
+					#pragma unroll
+					for (uint v1060 = 0u; v1060 < SPEC5; v1060 += 1u) {
+						uint v1061 = (SPEC3 / v1039);
+						#pragma unroll
+						for (uint v1062 = 0u; v1062 < v1061; v1062 += 1u) {
+							uint v1063 = ((v1060 * v1061) + v1062);
+							uint v1064 = raw_49[((v1063 * 12u) + 0u)];
+							uint v1065 = raw_49[((v1063 * 12u) + 1u)];
+							uint v1066 = raw_49[((v1063 * 12u) + 2u)];
+							uint v1067 = raw_49[((v1063 * 12u) + 3u)];
+							uint v1068 = raw_49[((v1063 * 12u) + 4u)];
+							uint v1069 = table_1[(v1064 & 15u)];
+							uint v1070 = table_1[((v1064 >> 8u) & 15u)];
+							uint v1071 = table_1[((v1064 >> 16u) & 15u)];
+							uint v1072 = table_1[((v1064 >> 24u) & 15u)];
+							uint v1073 = table_1[(v1065 & 15u)];
+							uint v1074 = table_1[((v1065 >> 8u) & 15u)];
+							uint v1075 = table_1[((v1065 >> 16u) & 15u)];
+							uint v1076 = table_1[((v1065 >> 24u) & 15u)];
+							uint v1077 = table_1[(v1066 & 15u)];
+							uint v1078 = table_1[((v1066 >> 8u) & 15u)];
+							uint v1079 = table_1[((v1066 >> 16u) & 15u)];
+							uint v1080 = table_1[((v1066 >> 24u) & 15u)];
+							uint v1081 = table_1[(v1067 & 15u)];
+							uint v1082 = table_1[((v1067 >> 8u) & 15u)];
+							uint v1083 = table_1[((v1067 >> 16u) & 15u)];
+							uint v1084 = table_1[((v1067 >> 24u) & 15u)];
+							uint v1085 = (v1064 >> 4u);
+							uint v1086 = table_1[(v1085 & 15u)];
+							uint v1087 = table_1[((v1085 >> 8u) & 15u)];
+							uint v1088 = table_1[((v1085 >> 16u) & 15u)];
+							uint v1089 = table_1[((v1085 >> 24u) & 15u)];
+							uint v1090 = (v1065 >> 4u);
+							uint v1091 = table_1[(v1090 & 15u)];
+							uint v1092 = table_1[((v1090 >> 8u) & 15u)];
+							uint v1093 = table_1[((v1090 >> 16u) & 15u)];
+							uint v1094 = table_1[((v1090 >> 24u) & 15u)];
+							uint v1095 = (v1066 >> 4u);
+							uint v1096 = table_1[(v1095 & 15u)];
+							uint v1097 = table_1[((v1095 >> 8u) & 15u)];
+							uint v1098 = table_1[((v1095 >> 16u) & 15u)];
+							uint v1099 = table_1[((v1095 >> 24u) & 15u)];
+							uint v1100 = (v1067 >> 4u);
+							uint v1101 = table_1[(v1100 & 15u)];
+							uint v1102 = table_1[((v1100 >> 8u) & 15u)];
+							uint v1103 = table_1[((v1100 >> 16u) & 15u)];
+							uint v1104 = table_1[((v1100 >> 24u) & 15u)];
+							unpacked_50[((v1062 * 12u) + 0u)] = (((v1069 | (v1070 << 8u)) | (v1071 << 16u)) | (v1072 << 24u));
+							unpacked_50[((v1062 * 12u) + 1u)] = (((v1073 | (v1074 << 8u)) | (v1075 << 16u)) | (v1076 << 24u));
+							unpacked_50[((v1062 * 12u) + 2u)] = (((v1077 | (v1078 << 8u)) | (v1079 << 16u)) | (v1080 << 24u));
+							unpacked_50[((v1062 * 12u) + 3u)] = (((v1081 | (v1082 << 8u)) | (v1083 << 16u)) | (v1084 << 24u));
+							unpacked_50[((v1062 * 12u) + 4u)] = (((v1086 | (v1087 << 8u)) | (v1088 << 16u)) | (v1089 << 24u));
+							unpacked_50[((v1062 * 12u) + 5u)] = (((v1091 | (v1092 << 8u)) | (v1093 << 16u)) | (v1094 << 24u));
+							unpacked_50[((v1062 * 12u) + 6u)] = (((v1096 | (v1097 << 8u)) | (v1098 << 16u)) | (v1099 << 24u));
+							unpacked_50[((v1062 * 12u) + 7u)] = (((v1101 | (v1102 << 8u)) | (v1103 << 16u)) | (v1104 << 24u));
+							unpacked_50[((v1062 * 12u) + 8u)] = as_uint(as_float(((v1068 & 255u) << 23u)));
+						}
+						#pragma unroll
+						for (uint v1105 = 0u; v1105 < SPEC2; v1105 += 1u) {
+							uint v1106 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1107 = ((Shared != 0u) ? 0u : v1106);
+							uint v1108 = (Operand + ((((min(((v1107 / 8u) + (v1105 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1041) * 640u) + ((v1107 % 8u) * 8u)));
+							uint v1109 = ((v1045 * SPEC5) + v1060);
+							uint v1110 = (((v1109 * 8u) * 8u) + ((v1105 % 8u) * 8u));
+							uint4 v1111 = (((global const uint4 *)Scratch) + (v1108 / 4u))[(v1110 / 4u)];
+							uint4 v1112 = (((global const uint4 *)Scratch) + (v1108 / 4u))[((v1110 / 4u) + 1u)];
+							uint2 v1113 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v1107 / 8u) + (v1105 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1041) * 640u) + ((v1107 % 8u) * 2u))) / 2u))[(((((v1109 * 2u) + 64u) * 8u) + ((v1105 % 8u) * 2u)) / 2u)];
+							#pragma unroll
+							for (uint v1114 = 0u; v1114 < v1061; v1114 += 1u) {
+								uint v1115 = unpacked_50[((v1114 * 12u) + 0u)];
+								uint v1116 = unpacked_50[((v1114 * 12u) + 1u)];
+								uint v1117 = unpacked_50[((v1114 * 12u) + 2u)];
+								uint v1118 = unpacked_50[((v1114 * 12u) + 3u)];
+								uint v1119 = unpacked_50[((v1114 * 12u) + 4u)];
+								uint v1120 = unpacked_50[((v1114 * 12u) + 5u)];
+								uint v1121 = unpacked_50[((v1114 * 12u) + 6u)];
+								uint v1122 = unpacked_50[((v1114 * 12u) + 7u)];
+								uint v1123 = unpacked_50[((v1114 * 12u) + 8u)];
+								float v1124 = sums_5[((v1114 * SPEC2) + v1105)];
+								sums_5[((v1114 * SPEC2) + v1105)] = (v1124 + ((as_float(v1123) * convert_float(as_int(add_dot(v1122, v1112.s3, add_dot(v1121, v1112.s1, add_dot(v1120, v1111.s3, add_dot(v1119, v1111.s1, add_dot(v1118, v1112.s2, add_dot(v1117, v1112.s0, add_dot(v1116, v1111.s2, add_dot(v1115, v1111.s0, 0u))))))))))) * as_float(v1113.s0)));
+							}
+						}
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x10000u) != 0u)) {
+			uint v1125 = (SPEC0 / SPEC4);
+			uint v1126 = ((uint)get_local_id(0) / v1125);
+			uint v1127 = (v24 + v1126);
+			uint v1128 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1127 < v23) && (v1128 == 0x10000u))) {
+				uint v1129 = (SPEC3 / v1125);
+				#pragma unroll
+				for (uint v1130 = 0u; v1130 < v1129; v1130 += 1u) {
+					uint v1131 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1132 = ((uint)get_local_id(0) % v1125);
+					uint v1133 = (v12 + 0xffffffffu);
+					uint v1134 = min((v13 + (v1132 + (v1130 * v1125))), v1133);
+					uint v1135 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v1136 = (Weights + (((v1131 + ((v1134 / 8u) * v1135)) + (v1127 * 224u)) + (v1134 % 8u)))[(0u * 8u)];
+					headers_51[((v1130 * 1u) + 0u)] = v1136;
+				}
+				#pragma unroll
+				for (uint v1137 = 0u; v1137 < SPEC2; v1137 += 1u) {
+					#pragma unroll
+					for (uint v1138 = 0u; v1138 < v1129; v1138 += 1u) {
+						scaled_52[((v1138 * SPEC2) + v1137)] = 0u;
+					}
+				}
+				bool v1139 = (SPEC6 != 0u);
+				uint v1140 = (v1139 ? 8u : min((((Cols + 31u) / 32u) - (v1127 * 8u)), 8u));
+				for (uint v1141 = 0u; v1141 < (((v1140 + SPEC5) + 0xffffffffu) / SPEC5); v1141 += 1u) {
+					#pragma unroll
+					for (uint v1142 = 0u; v1142 < SPEC5; v1142 += 1u) {
+						#pragma unroll
+						for (uint v1143 = 0u; v1143 < v1129; v1143 += 1u) {
+							uint v1144 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1145 = ((uint)get_local_id(0) % v1125);
+							uint v1146 = (v12 + 0xffffffffu);
+							uint v1147 = min((v13 + (v1145 + (v1143 * v1125))), v1146);
+							uint v1148 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v1149 = ((v1141 * SPEC5) + v1142);
+							uint v1150 = (v1139 ? v1149 : min(v1149, (v1140 + 0xffffffffu)));
+							uint2 v1151 = (((global const uint2 *)Weights) + ((((v1144 + ((v1147 / 8u) * v1148)) + (v1127 * 224u)) + ((v1147 % 8u) * 2u)) / 2u))[((((v1150 * 3u) + 4u) * 8u) / 2u)];
+							uint v1152 = min((v13 + (v1145 + (v1143 * v1125))), v1146);
+							uint v1153 = (Weights + (((v1144 + ((v1152 / 8u) * v1148)) + (v1127 * 224u)) + (v1152 % 8u)))[(((v1150 * 3u) + 6u) * 8u)];
+							uint v1154 = min((v13 + (v1145 + (v1143 * v1125))), v1146);
+							uint v1155 = (Weights + (((v1144 + ((v1154 / 8u) * v1148)) + (v1127 * 224u)) + (v1154 % 8u)))[(((v1150 / 4u) + 1u) * 8u)];
+							uint v1156 = min((v13 + (v1145 + (v1143 * v1125))), v1146);
+							uint v1157 = (Weights + (((v1144 + ((v1156 / 8u) * v1148)) + (v1127 * 224u)) + (v1156 % 8u)))[(((v1150 / 8u) + 3u) * 8u)];
+							uint v1158 = ((v1142 * v1129) + v1143);
+							raw_53[((v1158 * 12u) + 0u)] = v1151.s0;
+							raw_53[((v1158 * 12u) + 1u)] = v1151.s1;
+							raw_53[((v1158 * 12u) + 2u)] = v1153;
+							raw_53[((v1158 * 12u) + 3u)] = (v1155 >> ((v1150 % 4u) * 8u));
+							raw_53[((v1158 * 12u) + 4u)] = (v1157 >> ((v1150 % 8u) * 4u));
+						}
+					}
+					#pragma unroll
+					for (uint v1159 = 0u; v1159 < SPEC5; v1159 += 1u) {
+						#pragma unroll
+						for (uint v1160 = 0u; v1160 < v1129; v1160 += 1u) {
+							uint v1161 = ((v1159 * v1129) + v1160);
+							uint v1162 = raw_53[((v1161 * 12u) + 0u)];
+							uint v1163 = raw_53[((v1161 * 12u) + 1u)];
+							uint v1164 = raw_53[((v1161 * 12u) + 2u)];
+							uint v1165 = raw_53[((v1161 * 12u) + 3u)];
+							uint v1166 = raw_53[((v1161 * 12u) + 4u)];
+							uint v1167 = (v1165 >> 0u);
+							uint v1168 = (Weights + ((((v1162 >> (0u * 8u)) & 255u) | ((v1167 & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1169 = (Weights + (((((v1162 >> (0u * 8u)) >> 8u) & 255u) | (((v1167 >> 1u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1170 = (Weights + (((((v1162 >> (0u * 8u)) >> 16u) & 255u) | (((v1167 >> 2u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1171 = (Weights + (((((v1162 >> (0u * 8u)) >> 24u) & 255u) | (((v1167 >> 3u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1172 = (Weights + ((((v1163 >> (0u * 8u)) & 255u) | (((v1167 >> 4u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1173 = (Weights + (((((v1163 >> (0u * 8u)) >> 8u) & 255u) | (((v1167 >> 5u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1174 = (Weights + (((((v1163 >> (0u * 8u)) >> 16u) & 255u) | (((v1167 >> 6u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1175 = (Weights + (((((v1163 >> (0u * 8u)) >> 24u) & 255u) | (((v1167 >> 7u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1176 = (v1164 >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1177 = (v1176 & 0x1010101u);
+							unpacked_54[((v1160 * 12u) + 0u)] = ((v1168 ^ ((v1177 << 8u) - v1177)) + v1177);
+							uint v1178 = ((v1176 >> 4u) & 0x1010101u);
+							unpacked_54[((v1160 * 12u) + 1u)] = ((v1169 ^ ((v1178 << 8u) - v1178)) + v1178);
+							uint v1179 = ((v1176 >> 1u) & 0x1010101u);
+							unpacked_54[((v1160 * 12u) + 2u)] = ((v1170 ^ ((v1179 << 8u) - v1179)) + v1179);
+							uint v1180 = ((v1176 >> 5u) & 0x1010101u);
+							unpacked_54[((v1160 * 12u) + 3u)] = ((v1171 ^ ((v1180 << 8u) - v1180)) + v1180);
+							uint v1181 = ((v1176 >> 2u) & 0x1010101u);
+							unpacked_54[((v1160 * 12u) + 4u)] = ((v1172 ^ ((v1181 << 8u) - v1181)) + v1181);
+							uint v1182 = ((v1176 >> 6u) & 0x1010101u);
+							unpacked_54[((v1160 * 12u) + 5u)] = ((v1173 ^ ((v1182 << 8u) - v1182)) + v1182);
+							uint v1183 = ((v1176 >> 3u) & 0x1010101u);
+							unpacked_54[((v1160 * 12u) + 6u)] = ((v1174 ^ ((v1183 << 8u) - v1183)) + v1183);
+							uint v1184 = ((v1176 >> 7u) & 0x1010101u);
+							unpacked_54[((v1160 * 12u) + 7u)] = ((v1175 ^ ((v1184 << 8u) - v1184)) + v1184);
+							unpacked_54[((v1160 * 12u) + 8u)] = (((v1166 & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1185 = 0u; v1185 < SPEC2; v1185 += 1u) {
+							uint v1186 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1187 = ((Shared != 0u) ? 0u : v1186);
+							uint v1188 = (Operand + ((((min(((v1187 / 8u) + (v1185 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1127) * 640u) + ((v1187 % 8u) * 8u)));
+							uint v1189 = (((((v1141 * SPEC5) + v1159) * 8u) * 8u) + ((v1185 % 8u) * 8u));
+							uint4 v1190 = (((global const uint4 *)Scratch) + (v1188 / 4u))[(v1189 / 4u)];
+							uint4 v1191 = (((global const uint4 *)Scratch) + (v1188 / 4u))[((v1189 / 4u) + 1u)];
+							#pragma unroll
+							for (uint v1192 = 0u; v1192 < v1129; v1192 += 1u) {
+								uint v1193 = unpacked_54[((v1192 * 12u) + 0u)];
+								uint v1194 = unpacked_54[((v1192 * 12u) + 1u)];
+								uint v1195 = unpacked_54[((v1192 * 12u) + 2u)];
+								uint v1196 = unpacked_54[((v1192 * 12u) + 3u)];
+								uint v1197 = unpacked_54[((v1192 * 12u) + 4u)];
+								uint v1198 = unpacked_54[((v1192 * 12u) + 5u)];
+								uint v1199 = unpacked_54[((v1192 * 12u) + 6u)];
+								uint v1200 = unpacked_54[((v1192 * 12u) + 7u)];
+								uint v1201 = unpacked_54[((v1192 * 12u) + 8u)];
+								uint v1202 = scaled_52[((v1192 * SPEC2) + v1185)];
+								scaled_52[((v1192 * SPEC2) + v1185)] = (v1202 + (v1201 * add_dot(v1200, v1191.s3, add_dot(v1199, v1191.s1, add_dot(v1198, v1190.s3, add_dot(v1197, v1190.s1, add_dot(v1196, v1191.s2, add_dot(v1195, v1191.s0, add_dot(v1194, v1190.s2, add_dot(v1193, v1190.s0, 0u))))))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1203 = 0u; v1203 < SPEC2; v1203 += 1u) {
+					uint v1204 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1205 = ((Shared != 0u) ? 0u : v1204);
+					uint v1206 = (Scratch + (Operand + ((((min(((v1205 / 8u) + (v1203 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1127) * 640u) + (v1205 % 8u))))[(((0u + 64u) * 8u) + (v1203 % 8u))];
+					#pragma unroll
+					for (uint v1207 = 0u; v1207 < v1129; v1207 += 1u) {
+						uint v1208 = headers_51[((v1207 * 1u) + 0u)];
+						uint v1209 = scaled_52[((v1207 * SPEC2) + v1203)];
+						bool v1210 = (SPEC7 != 0u);
+						float v1211 = from_half(v1208 >> 0);
+						float v1212 = as_float((((v1208 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1207 * SPEC2) + v1203)] = (((v1210 ? v1211 : as_float((as_uint(min(v1212, add_exact(v1212, 0x1p+01f, -0x1p-14f))) | ((v1208 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1209))) * as_float(v1206));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x20000u) != 0u)) {
+			uint v1213 = (SPEC0 / SPEC4);
+			uint v1214 = ((uint)get_local_id(0) / v1213);
+			uint v1215 = (v24 + v1214);
+			uint v1216 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1215 < v23) && (v1216 == 0x20000u))) {
+				uint v1217 = (SPEC3 / v1213);
+				#pragma unroll
+				for (uint v1218 = 0u; v1218 < v1217; v1218 += 1u) {
+					uint v1219 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1220 = ((uint)get_local_id(0) % v1213);
+					uint v1221 = (v12 + 0xffffffffu);
+					uint v1222 = min((v13 + (v1220 + (v1218 * v1213))), v1221);
+					uint v1223 = ((v15 + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v1224 = (Weights + (((v1219 + ((v1222 / 8u) * v1223)) + (v1215 * 200u)) + (v1222 % 8u)))[(0u * 8u)];
+					headers_55[((v1218 * 1u) + 0u)] = v1224;
+				}
+				#pragma unroll
+				for (uint v1225 = 0u; v1225 < SPEC2; v1225 += 1u) {
+					#pragma unroll
+					for (uint v1226 = 0u; v1226 < v1217; v1226 += 1u) {
+						scaled_56[((v1226 * SPEC2) + v1225)] = 0u;
+					}
+				}
+				bool v1227 = (SPEC6 != 0u);
+				uint v1228 = (v1227 ? 8u : min((((Cols + 31u) / 32u) - (v1215 * 8u)), 8u));
+				for (uint v1229 = 0u; v1229 < (((v1228 + SPEC5) + 0xffffffffu) / SPEC5); v1229 += 1u) {
+					#pragma unroll
+					for (uint v1230 = 0u; v1230 < SPEC5; v1230 += 1u) {
+						#pragma unroll
+						for (uint v1231 = 0u; v1231 < v1217; v1231 += 1u) {
+							uint v1232 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1233 = ((uint)get_local_id(0) % v1213);
+							uint v1234 = (v12 + 0xffffffffu);
+							uint v1235 = min((v13 + (v1233 + (v1231 * v1213))), v1234);
+							uint v1236 = ((v15 + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v1237 = ((v1229 * SPEC5) + v1230);
+							uint v1238 = (v1227 ? v1237 : min(v1237, (v1228 + 0xffffffffu)));
+							uint2 v1239 = (((global const uint2 *)Weights) + ((((v1232 + ((v1235 / 8u) * v1236)) + (v1215 * 200u)) + ((v1235 % 8u) * 2u)) / 2u))[((((v1238 * 3u) + 1u) * 8u) / 2u)];
+							uint v1240 = min((v13 + (v1233 + (v1231 * v1213))), v1234);
+							uint v1241 = (Weights + (((v1232 + ((v1240 / 8u) * v1236)) + (v1215 * 200u)) + (v1240 % 8u)))[(((v1238 * 3u) + 3u) * 8u)];
+							uint v1242 = ((v1230 * v1217) + v1231);
+							raw_57[((v1242 * 12u) + 0u)] = v1239.s0;
+							raw_57[((v1242 * 12u) + 1u)] = v1239.s1;
+							raw_57[((v1242 * 12u) + 2u)] = v1241;
+						}
+					}
+					#pragma unroll
+					for (uint v1243 = 0u; v1243 < SPEC5; v1243 += 1u) {
+						#pragma unroll
+						for (uint v1244 = 0u; v1244 < v1217; v1244 += 1u) {
+							uint v1245 = ((v1243 * v1217) + v1244);
+							uint v1246 = raw_57[((v1245 * 12u) + 0u)];
+							uint v1247 = raw_57[((v1245 * 12u) + 1u)];
+							uint v1248 = raw_57[((v1245 * 12u) + 2u)];
+							uint v1249 = (Weights + (((v1246 >> (0u * 8u)) & 255u) + (0u % 1u)))[0u];
+							uint v1250 = (Weights + ((((v1246 >> (0u * 8u)) >> 8u) & 255u) + (0u % 1u)))[0u];
+							uint v1251 = (Weights + ((((v1246 >> (0u * 8u)) >> 16u) & 255u) + (0u % 1u)))[0u];
+							uint v1252 = (Weights + ((((v1246 >> (0u * 8u)) >> 24u) & 255u) + (0u % 1u)))[0u];
+							uint v1253 = (Weights + (((v1247 >> (0u * 8u)) & 255u) + (0u % 1u)))[0u];
+							uint v1254 = (Weights + ((((v1247 >> (0u * 8u)) >> 8u) & 255u) + (0u % 1u)))[0u];
+							uint v1255 = (Weights + ((((v1247 >> (0u * 8u)) >> 16u) & 255u) + (0u % 1u)))[0u];
+							uint v1256 = (Weights + ((((v1247 >> (0u * 8u)) >> 24u) & 255u) + (0u % 1u)))[0u];
+							uint v1257 = (v1248 ^ (v1248 >> 16u));
+							uint v1258 = (v1257 ^ (v1257 >> 8u));
+							uint v1259 = ((v1248 ^ ((v1258 ^ (v1258 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1260 = (v1259 & 0x1010101u);
+							unpacked_58[((v1244 * 12u) + 0u)] = ((v1249 ^ ((v1260 << 8u) - v1260)) + v1260);
+							uint v1261 = ((v1259 >> 4u) & 0x1010101u);
+							unpacked_58[((v1244 * 12u) + 1u)] = ((v1250 ^ ((v1261 << 8u) - v1261)) + v1261);
+							uint v1262 = ((v1259 >> 1u) & 0x1010101u);
+							unpacked_58[((v1244 * 12u) + 2u)] = ((v1251 ^ ((v1262 << 8u) - v1262)) + v1262);
+							uint v1263 = ((v1259 >> 5u) & 0x1010101u);
+							unpacked_58[((v1244 * 12u) + 3u)] = ((v1252 ^ ((v1263 << 8u) - v1263)) + v1263);
+							uint v1264 = ((v1259 >> 2u) & 0x1010101u);
+							unpacked_58[((v1244 * 12u) + 4u)] = ((v1253 ^ ((v1264 << 8u) - v1264)) + v1264);
+							uint v1265 = ((v1259 >> 6u) & 0x1010101u);
+							unpacked_58[((v1244 * 12u) + 5u)] = ((v1254 ^ ((v1265 << 8u) - v1265)) + v1265);
+							uint v1266 = ((v1259 >> 3u) & 0x1010101u);
+							unpacked_58[((v1244 * 12u) + 6u)] = ((v1255 ^ ((v1266 << 8u) - v1266)) + v1266);
+							uint v1267 = ((v1259 >> 7u) & 0x1010101u);
+							unpacked_58[((v1244 * 12u) + 7u)] = ((v1256 ^ ((v1267 << 8u) - v1267)) + v1267);
+							unpacked_58[((v1244 * 12u) + 8u)] = ((((v1248 >> 28u) & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1268 = 0u; v1268 < SPEC2; v1268 += 1u) {
+							uint v1269 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1270 = ((Shared != 0u) ? 0u : v1269);
+							uint v1271 = (Operand + ((((min(((v1270 / 8u) + (v1268 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1215) * 640u) + ((v1270 % 8u) * 8u)));
+							uint v1272 = (((((v1229 * SPEC5) + v1243) * 8u) * 8u) + ((v1268 % 8u) * 8u));
+							uint4 v1273 = (((global const uint4 *)Scratch) + (v1271 / 4u))[(v1272 / 4u)];
+							uint4 v1274 = (((global const uint4 *)Scratch) + (v1271 / 4u))[((v1272 / 4u) + 1u)];
+							#pragma unroll
+							for (uint v1275 = 0u; v1275 < v1217; v1275 += 1u) {
+								uint v1276 = unpacked_58[((v1275 * 12u) + 0u)];
+								uint v1277 = unpacked_58[((v1275 * 12u) + 1u)];
+								uint v1278 = unpacked_58[((v1275 * 12u) + 2u)];
+								uint v1279 = unpacked_58[((v1275 * 12u) + 3u)];
+								uint v1280 = unpacked_58[((v1275 * 12u) + 4u)];
+								uint v1281 = unpacked_58[((v1275 * 12u) + 5u)];
+								uint v1282 = unpacked_58[((v1275 * 12u) + 6u)];
+								uint v1283 = unpacked_58[((v1275 * 12u) + 7u)];
+								uint v1284 = unpacked_58[((v1275 * 12u) + 8u)];
+								uint v1285 = scaled_56[((v1275 * SPEC2) + v1268)];
+								scaled_56[((v1275 * SPEC2) + v1268)] = (v1285 + (v1284 * add_dot(v1283, v1274.s3, add_dot(v1282, v1274.s1, add_dot(v1281, v1273.s3, add_dot(v1280, v1273.s1, add_dot(v1279, v1274.s2, add_dot(v1278, v1274.s0, add_dot(v1277, v1273.s2, add_dot(v1276, v1273.s0, 0u))))))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1286 = 0u; v1286 < SPEC2; v1286 += 1u) {
+					uint v1287 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1288 = ((Shared != 0u) ? 0u : v1287);
+					uint v1289 = (Scratch + (Operand + ((((min(((v1288 / 8u) + (v1286 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1215) * 640u) + (v1288 % 8u))))[(((0u + 64u) * 8u) + (v1286 % 8u))];
+					#pragma unroll
+					for (uint v1290 = 0u; v1290 < v1217; v1290 += 1u) {
+						uint v1291 = headers_55[((v1290 * 1u) + 0u)];
+						uint v1292 = scaled_56[((v1290 * SPEC2) + v1286)];
+						bool v1293 = (SPEC7 != 0u);
+						float v1294 = from_half(v1291 >> 0);
+						float v1295 = as_float((((v1291 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1290 * SPEC2) + v1286)] = ((((v1293 ? v1294 : as_float((as_uint(min(v1295, add_exact(v1295, 0x1p+01f, -0x1p-14f))) | ((v1291 << 16u) & 0x80000000u)))) * 0x1p-02f) * convert_float_rte(as_int(v1292))) * as_float(v1289));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x40000u) != 0u)) {
+			uint v1296 = (SPEC0 / SPEC4);
+			uint v1297 = ((uint)get_local_id(0) / v1296);
+			uint v1298 = (v24 + v1297);
+			uint v1299 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1298 < v23) && (v1299 == 0x40000u))) {
+				uint v1300 = (SPEC3 / v1296);
+				#pragma unroll
+				for (uint v1301 = 0u; v1301 < v1300; v1301 += 1u) {
+					uint v1302 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1303 = ((uint)get_local_id(0) % v1296);
+					uint v1304 = (v12 + 0xffffffffu);
+					uint v1305 = min((v13 + (v1303 + (v1301 * v1296))), v1304);
+					uint v1306 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1307 = (Weights + (((v1302 + ((v1305 / 8u) * v1306)) + (v1298 * 168u)) + (v1305 % 8u)))[(0u * 8u)];
+					headers_59[((v1301 * 1u) + 0u)] = v1307;
+				}
+				#pragma unroll
+				for (uint v1308 = 0u; v1308 < SPEC2; v1308 += 1u) {
+					#pragma unroll
+					for (uint v1309 = 0u; v1309 < v1300; v1309 += 1u) {
+						scaled_60[((v1309 * SPEC2) + v1308)] = 0u;
+					}
+				}
+				bool v1310 = (SPEC6 != 0u);
+				uint v1311 = (v1310 ? 8u : min((((Cols + 31u) / 32u) - (v1298 * 8u)), 8u));
+				for (uint v1312 = 0u; v1312 < (((v1311 + SPEC5) + 0xffffffffu) / SPEC5); v1312 += 1u) {
+					#pragma unroll
+					for (uint v1313 = 0u; v1313 < SPEC5; v1313 += 1u) {
+						#pragma unroll
+						for (uint v1314 = 0u; v1314 < v1300; v1314 += 1u) {
+							uint v1315 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1316 = ((uint)get_local_id(0) % v1296);
+							uint v1317 = (v12 + 0xffffffffu);
+							uint v1318 = min((v13 + (v1316 + (v1314 * v1296))), v1317);
+							uint v1319 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1320 = ((v1312 * SPEC5) + v1313);
+							uint v1321 = (v1310 ? v1320 : min(v1320, (v1311 + 0xffffffffu)));
+							uint2 v1322 = (((global const uint2 *)Weights) + ((((v1315 + ((v1318 / 8u) * v1319)) + (v1298 * 168u)) + ((v1318 % 8u) * 2u)) / 2u))[((((v1321 * 2u) + 5u) * 8u) / 2u)];
+							uint v1323 = min((v13 + (v1316 + (v1314 * v1296))), v1317);
+							uint v1324 = (Weights + (((v1315 + ((v1323 / 8u) * v1319)) + (v1298 * 168u)) + (v1323 % 8u)))[(((v1321 / 4u) + 1u) * 8u)];
+							uint v1325 = min((v13 + (v1316 + (v1314 * v1296))), v1317);
+							uint v1326 = (Weights + (((v1315 + ((v1325 / 8u) * v1319)) + (v1298 * 168u)) + (v1325 % 8u)))[(((v1321 / 4u) + 3u) * 8u)];
+							uint v1327 = ((v1313 * v1300) + v1314);
+							raw_61[((v1327 * 12u) + 0u)] = v1322.s0;
+							raw_61[((v1327 * 12u) + 1u)] = v1322.s1;
+							raw_61[((v1327 * 12u) + 2u)] = (v1324 >> ((v1321 % 4u) * 8u));
+							raw_61[((v1327 * 12u) + 3u)] = (v1326 >> ((v1321 % 4u) * 8u));
+						}
+					}
+					#pragma unroll
+					for (uint v1328 = 0u; v1328 < SPEC5; v1328 += 1u) {
+						#pragma unroll
+						for (uint v1329 = 0u; v1329 < v1300; v1329 += 1u) {
+							uint v1330 = ((v1328 * v1300) + v1329);
+							uint v1331 = raw_61[((v1330 * 12u) + 0u)];
+							uint v1332 = raw_61[((v1330 * 12u) + 1u)];
+							uint v1333 = raw_61[((v1330 * 12u) + 2u)];
+							uint v1334 = raw_61[((v1330 * 12u) + 3u)];
+							uint v1335 = (0u / 2u);
+							uint v1336 = (v1333 >> (v1335 * 2u));
+							uint2 v1337 = (((global const uint2 *)Weights) + ((((((v1331 >> (v1335 * 8u)) & 255u) | ((v1336 & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint2 v1338 = (((global const uint2 *)Weights) + (((((((v1331 >> (v1335 * 8u)) >> 8u) & 255u) | (((v1336 >> 2u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint2 v1339 = (((global const uint2 *)Weights) + (((((((v1331 >> (v1335 * 8u)) >> 16u) & 255u) | (((v1336 >> 4u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint2 v1340 = (((global const uint2 *)Weights) + (((((((v1331 >> (v1335 * 8u)) >> 24u) & 255u) | (((v1336 >> 6u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint v1341 = (v1332 >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1342 = (v1341 & 0x1010101u);
+							unpacked_62[((v1329 * 12u) + 0u)] = ((v1337.s0 ^ ((v1342 << 8u) - v1342)) + v1342);
+							uint v1343 = ((v1341 >> 4u) & 0x1010101u);
+							unpacked_62[((v1329 * 12u) + 1u)] = ((v1337.s1 ^ ((v1343 << 8u) - v1343)) + v1343);
+							uint v1344 = ((v1341 >> 1u) & 0x1010101u);
+							unpacked_62[((v1329 * 12u) + 2u)] = ((v1338.s0 ^ ((v1344 << 8u) - v1344)) + v1344);
+							uint v1345 = ((v1341 >> 5u) & 0x1010101u);
+							unpacked_62[((v1329 * 12u) + 3u)] = ((v1338.s1 ^ ((v1345 << 8u) - v1345)) + v1345);
+							uint v1346 = ((v1341 >> 2u) & 0x1010101u);
+							unpacked_62[((v1329 * 12u) + 4u)] = ((v1339.s0 ^ ((v1346 << 8u) - v1346)) + v1346);
+							uint v1347 = ((v1341 >> 6u) & 0x1010101u);
+							unpacked_62[((v1329 * 12u) + 5u)] = ((v1339.s1 ^ ((v1347 << 8u) - v1347)) + v1347);
+							uint v1348 = ((v1341 >> 3u) & 0x1010101u);
+							unpacked_62[((v1329 * 12u) + 6u)] = ((v1340.s0 ^ ((v1348 << 8u) - v1348)) + v1348);
+							uint v1349 = ((v1341 >> 7u) & 0x1010101u);
+							unpacked_62[((v1329 * 12u) + 7u)] = ((v1340.s1 ^ ((v1349 << 8u) - v1349)) + v1349);
+							unpacked_62[((v1329 * 12u) + 8u)] = (((v1334 & 15u) * 2u) + 1u);
+							unpacked_62[((v1329 * 12u) + 9u)] = ((((v1334 >> 4u) & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1350 = 0u; v1350 < SPEC2; v1350 += 1u) {
+							uint v1351 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1352 = ((Shared != 0u) ? 0u : v1351);
+							uint v1353 = (Operand + ((((min(((v1352 / 8u) + (v1350 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1298) * 640u) + ((v1352 % 8u) * 8u)));
+							uint v1354 = (((((v1312 * SPEC5) + v1328) * 8u) * 8u) + ((v1350 % 8u) * 8u));
+							uint4 v1355 = (((global const uint4 *)Scratch) + (v1353 / 4u))[(v1354 / 4u)];
+							uint4 v1356 = (((global const uint4 *)Scratch) + (v1353 / 4u))[((v1354 / 4u) + 1u)];
+							#pragma unroll
+							for (uint v1357 = 0u; v1357 < v1300; v1357 += 1u) {
+								uint v1358 = unpacked_62[((v1357 * 12u) + 0u)];
+								uint v1359 = unpacked_62[((v1357 * 12u) + 1u)];
+								uint v1360 = unpacked_62[((v1357 * 12u) + 2u)];
+								uint v1361 = unpacked_62[((v1357 * 12u) + 3u)];
+								uint v1362 = unpacked_62[((v1357 * 12u) + 4u)];
+								uint v1363 = unpacked_62[((v1357 * 12u) + 5u)];
+								uint v1364 = unpacked_62[((v1357 * 12u) + 6u)];
+								uint v1365 = unpacked_62[((v1357 * 12u) + 7u)];
+								uint v1366 = unpacked_62[((v1357 * 12u) + 8u)];
+								uint v1367 = unpacked_62[((v1357 * 12u) + 9u)];
+								uint v1368 = scaled_60[((v1357 * SPEC2) + v1350)];
+								scaled_60[((v1357 * SPEC2) + v1350)] = ((v1368 + (v1366 * add_dot(v1361, v1356.s2, add_dot(v1360, v1356.s0, add_dot(v1359, v1355.s2, add_dot(v1358, v1355.s0, 0u)))))) + (v1367 * add_dot(v1365, v1356.s3, add_dot(v1364, v1356.s1, add_dot(v1363, v1355.s3, add_dot(v1362, v1355.s1, 0u))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1369 = 0u; v1369 < SPEC2; v1369 += 1u) {
+					uint v1370 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1371 = ((Shared != 0u) ? 0u : v1370);
+					uint v1372 = (Scratch + (Operand + ((((min(((v1371 / 8u) + (v1369 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1298) * 640u) + (v1371 % 8u))))[(((0u + 64u) * 8u) + (v1369 % 8u))];
+					#pragma unroll
+					for (uint v1373 = 0u; v1373 < v1300; v1373 += 1u) {
+						uint v1374 = headers_59[((v1373 * 1u) + 0u)];
+						uint v1375 = scaled_60[((v1373 * SPEC2) + v1369)];
+						bool v1376 = (SPEC7 != 0u);
+						float v1377 = from_half(v1374 >> 0);
+						float v1378 = as_float((((v1374 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1373 * SPEC2) + v1369)] = ((((v1376 ? v1377 : as_float((as_uint(min(v1378, add_exact(v1378, 0x1p+01f, -0x1p-14f))) | ((v1374 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1375))) * as_float(v1372));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x80000u) != 0u)) {
+			uint v1379 = (SPEC0 / SPEC4);
+			uint v1380 = ((uint)get_local_id(0) / v1379);
+			uint v1381 = (v24 + v1380);
+			uint v1382 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1381 < v23) && (v1382 == 0x80000u))) {
+				uint v1383 = (SPEC3 / v1379);
+				#pragma unroll
+				for (uint v1384 = 0u; v1384 < v1383; v1384 += 1u) {
+					uint v1385 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1386 = ((uint)get_local_id(0) % v1379);
+					uint v1387 = (v12 + 0xffffffffu);
+					uint v1388 = min((v13 + (v1386 + (v1384 * v1379))), v1387);
+					uint v1389 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1390 = (Weights + (((v1385 + ((v1388 / 8u) * v1389)) + (v1381 * 152u)) + (v1388 % 8u)))[(0u * 8u)];
+					headers_63[((v1384 * 1u) + 0u)] = v1390;
+				}
+				#pragma unroll
+				for (uint v1391 = 0u; v1391 < SPEC2; v1391 += 1u) {
+					#pragma unroll
+					for (uint v1392 = 0u; v1392 < v1383; v1392 += 1u) {
+						scaled_64[((v1392 * SPEC2) + v1391)] = 0u;
+					}
+				}
+				bool v1393 = (SPEC6 != 0u);
+				uint v1394 = (v1393 ? 8u : min((((Cols + 31u) / 32u) - (v1381 * 8u)), 8u));
+				for (uint v1395 = 0u; v1395 < (((v1394 + SPEC5) + 0xffffffffu) / SPEC5); v1395 += 1u) {
+					#pragma unroll
+					for (uint v1396 = 0u; v1396 < SPEC5; v1396 += 1u) {
+						#pragma unroll
+						for (uint v1397 = 0u; v1397 < v1383; v1397 += 1u) {
+							uint v1398 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1399 = ((uint)get_local_id(0) % v1379);
+							uint v1400 = (v12 + 0xffffffffu);
+							uint v1401 = min((v13 + (v1399 + (v1397 * v1379))), v1400);
+							uint v1402 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1403 = ((v1395 * SPEC5) + v1396);
+							uint v1404 = (v1393 ? v1403 : min(v1403, (v1394 + 0xffffffffu)));
+							uint2 v1405 = (((global const uint2 *)Weights) + ((((v1398 + ((v1401 / 8u) * v1402)) + (v1381 * 152u)) + ((v1401 % 8u) * 2u)) / 2u))[((((v1404 * 2u) + 3u) * 8u) / 2u)];
+							uint v1406 = min((v13 + (v1399 + (v1397 * v1379))), v1400);
+							uint v1407 = (Weights + (((v1398 + ((v1406 / 8u) * v1402)) + (v1381 * 152u)) + (v1406 % 8u)))[(((v1404 / 4u) + 1u) * 8u)];
+							uint v1408 = ((v1396 * v1383) + v1397);
+							raw_65[((v1408 * 12u) + 0u)] = v1405.s0;
+							raw_65[((v1408 * 12u) + 1u)] = v1405.s1;
+							raw_65[((v1408 * 12u) + 2u)] = (v1407 >> ((v1404 % 4u) * 8u));
+						}
+					}
+					#pragma unroll
+					for (uint v1409 = 0u; v1409 < SPEC5; v1409 += 1u) {
+						#pragma unroll
+						for (uint v1410 = 0u; v1410 < v1383; v1410 += 1u) {
+							uint v1411 = ((v1409 * v1383) + v1410);
+							uint v1412 = raw_65[((v1411 * 12u) + 0u)];
+							uint v1413 = raw_65[((v1411 * 12u) + 1u)];
+							uint v1414 = raw_65[((v1411 * 12u) + 2u)];
+							uint v1415 = (0u / 2u);
+							uint v1416 = ((v1413 >> 28u) >> v1415);
+							uint2 v1417 = (((global const uint2 *)Weights) + ((((((v1412 >> (v1415 * 8u)) & 255u) | ((v1416 & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint2 v1418 = (((global const uint2 *)Weights) + (((((((v1412 >> (v1415 * 8u)) >> 8u) & 255u) | (((v1416 >> 1u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint2 v1419 = (((global const uint2 *)Weights) + (((((((v1412 >> (v1415 * 8u)) >> 16u) & 255u) | (((v1416 >> 2u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint2 v1420 = (((global const uint2 *)Weights) + (((((((v1412 >> (v1415 * 8u)) >> 24u) & 255u) | (((v1416 >> 3u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint v1421 = (v1413 ^ (v1413 >> 16u));
+							uint v1422 = (v1421 ^ (v1421 >> 8u));
+							uint v1423 = ((v1413 ^ ((v1422 ^ (v1422 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1424 = (v1423 & 0x1010101u);
+							unpacked_66[((v1410 * 12u) + 0u)] = ((v1417.s0 ^ ((v1424 << 8u) - v1424)) + v1424);
+							uint v1425 = ((v1423 >> 4u) & 0x1010101u);
+							unpacked_66[((v1410 * 12u) + 1u)] = ((v1417.s1 ^ ((v1425 << 8u) - v1425)) + v1425);
+							uint v1426 = ((v1423 >> 1u) & 0x1010101u);
+							unpacked_66[((v1410 * 12u) + 2u)] = ((v1418.s0 ^ ((v1426 << 8u) - v1426)) + v1426);
+							uint v1427 = ((v1423 >> 5u) & 0x1010101u);
+							unpacked_66[((v1410 * 12u) + 3u)] = ((v1418.s1 ^ ((v1427 << 8u) - v1427)) + v1427);
+							uint v1428 = ((v1423 >> 2u) & 0x1010101u);
+							unpacked_66[((v1410 * 12u) + 4u)] = ((v1419.s0 ^ ((v1428 << 8u) - v1428)) + v1428);
+							uint v1429 = ((v1423 >> 6u) & 0x1010101u);
+							unpacked_66[((v1410 * 12u) + 5u)] = ((v1419.s1 ^ ((v1429 << 8u) - v1429)) + v1429);
+							uint v1430 = ((v1423 >> 3u) & 0x1010101u);
+							unpacked_66[((v1410 * 12u) + 6u)] = ((v1420.s0 ^ ((v1430 << 8u) - v1430)) + v1430);
+							uint v1431 = ((v1423 >> 7u) & 0x1010101u);
+							unpacked_66[((v1410 * 12u) + 7u)] = ((v1420.s1 ^ ((v1431 << 8u) - v1431)) + v1431);
+							unpacked_66[((v1410 * 12u) + 8u)] = (((v1414 & 15u) * 2u) + 1u);
+							unpacked_66[((v1410 * 12u) + 9u)] = ((((v1414 >> 4u) & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1432 = 0u; v1432 < SPEC2; v1432 += 1u) {
+							uint v1433 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1434 = ((Shared != 0u) ? 0u : v1433);
+							uint v1435 = (Operand + ((((min(((v1434 / 8u) + (v1432 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1381) * 640u) + ((v1434 % 8u) * 8u)));
+							uint v1436 = (((((v1395 * SPEC5) + v1409) * 8u) * 8u) + ((v1432 % 8u) * 8u));
+							uint4 v1437 = (((global const uint4 *)Scratch) + (v1435 / 4u))[(v1436 / 4u)];
+							uint4 v1438 = (((global const uint4 *)Scratch) + (v1435 / 4u))[((v1436 / 4u) + 1u)];
+							#pragma unroll
+							for (uint v1439 = 0u; v1439 < v1383; v1439 += 1u) {
+								uint v1440 = unpacked_66[((v1439 * 12u) + 0u)];
+								uint v1441 = unpacked_66[((v1439 * 12u) + 1u)];
+								uint v1442 = unpacked_66[((v1439 * 12u) + 2u)];
+								uint v1443 = unpacked_66[((v1439 * 12u) + 3u)];
+								uint v1444 = unpacked_66[((v1439 * 12u) + 4u)];
+								uint v1445 = unpacked_66[((v1439 * 12u) + 5u)];
+								uint v1446 = unpacked_66[((v1439 * 12u) + 6u)];
+								uint v1447 = unpacked_66[((v1439 * 12u) + 7u)];
+								uint v1448 = unpacked_66[((v1439 * 12u) + 8u)];
+								uint v1449 = unpacked_66[((v1439 * 12u) + 9u)];
+								uint v1450 = scaled_64[((v1439 * SPEC2) + v1432)];
+								scaled_64[((v1439 * SPEC2) + v1432)] = ((v1450 + (v1448 * add_dot(v1443, v1438.s2, add_dot(v1442, v1438.s0, add_dot(v1441, v1437.s2, add_dot(v1440, v1437.s0, 0u)))))) + (v1449 * add_dot(v1447, v1438.s3, add_dot(v1446, v1438.s1, add_dot(v1445, v1437.s3, add_dot(v1444, v1437.s1, 0u))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1451 = 0u; v1451 < SPEC2; v1451 += 1u) {
+					uint v1452 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1453 = ((Shared != 0u) ? 0u : v1452);
+					uint v1454 = (Scratch + (Operand + ((((min(((v1453 / 8u) + (v1451 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1381) * 640u) + (v1453 % 8u))))[(((0u + 64u) * 8u) + (v1451 % 8u))];
+					#pragma unroll
+					for (uint v1455 = 0u; v1455 < v1383; v1455 += 1u) {
+						uint v1456 = headers_63[((v1455 * 1u) + 0u)];
+						uint v1457 = scaled_64[((v1455 * SPEC2) + v1451)];
+						bool v1458 = (SPEC7 != 0u);
+						float v1459 = from_half(v1456 >> 0);
+						float v1460 = as_float((((v1456 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1455 * SPEC2) + v1451)] = ((((v1458 ? v1459 : as_float((as_uint(min(v1460, add_exact(v1460, 0x1p+01f, -0x1p-14f))) | ((v1456 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1457))) * as_float(v1454));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x100000u) != 0u)) {
+			uint v1461 = (SPEC0 / SPEC4);
+			uint v1462 = ((uint)get_local_id(0) / v1461);
+			uint v1463 = (v24 + v1462);
+			uint v1464 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1463 < v23) && (v1464 == 0x100000u))) {
+				uint v1465 = (SPEC3 / v1461);
+				#pragma unroll
+				for (uint v1466 = 0u; v1466 < v1465; v1466 += 1u) {
+					uint v1467 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1468 = ((uint)get_local_id(0) % v1461);
+					uint v1469 = (v12 + 0xffffffffu);
+					uint v1470 = min((v13 + (v1468 + (v1466 * v1461))), v1469);
+					uint v1471 = ((v15 + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1472 = (Weights + (((v1467 + ((v1470 / 8u) * v1471)) + (v1463 * 136u)) + (v1470 % 8u)))[(0u * 8u)];
+					headers_67[((v1466 * 1u) + 0u)] = v1472;
+				}
+				#pragma unroll
+				for (uint v1473 = 0u; v1473 < SPEC2; v1473 += 1u) {
+					#pragma unroll
+					for (uint v1474 = 0u; v1474 < v1465; v1474 += 1u) {
+						scaled_68[((v1474 * SPEC2) + v1473)] = 0u;
+					}
+				}
+				bool v1475 = (SPEC6 != 0u);
+				uint v1476 = (v1475 ? 8u : min((((Cols + 31u) / 32u) - (v1463 * 8u)), 8u));
+				for (uint v1477 = 0u; v1477 < (((v1476 + SPEC5) + 0xffffffffu) / SPEC5); v1477 += 1u) {
+					#pragma unroll
+					for (uint v1478 = 0u; v1478 < SPEC5; v1478 += 1u) {
+						#pragma unroll
+						for (uint v1479 = 0u; v1479 < v1465; v1479 += 1u) {
+							uint v1480 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1481 = ((uint)get_local_id(0) % v1461);
+							uint v1482 = (v12 + 0xffffffffu);
+							uint v1483 = min((v13 + (v1481 + (v1479 * v1461))), v1482);
+							uint v1484 = ((v15 + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1485 = ((v1477 * SPEC5) + v1478);
+							uint2 v1486 = (((global const uint2 *)Weights) + ((((v1480 + ((v1483 / 8u) * v1484)) + (v1463 * 136u)) + ((v1483 % 8u) * 2u)) / 2u))[(((((v1475 ? v1485 : min(v1485, (v1476 + 0xffffffffu))) * 2u) + 1u) * 8u) / 2u)];
+							uint v1487 = ((v1478 * v1465) + v1479);
+							raw_69[((v1487 * 12u) + 0u)] = v1486.s0;
+							raw_69[((v1487 * 12u) + 1u)] = v1486.s1;
+						}
+					}
+					#pragma unroll
+					for (uint v1488 = 0u; v1488 < SPEC5; v1488 += 1u) {
+						#pragma unroll
+						for (uint v1489 = 0u; v1489 < v1465; v1489 += 1u) {
+							uint v1490 = ((v1488 * v1465) + v1489);
+							uint v1491 = raw_69[((v1490 * 12u) + 0u)];
+							uint v1492 = raw_69[((v1490 * 12u) + 1u)];
+							uint v1493 = (0u / 2u);
+							uint2 v1494 = (((global const uint2 *)Weights) + (((((v1491 >> (v1493 * 8u)) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint2 v1495 = (((global const uint2 *)Weights) + ((((((v1491 >> (v1493 * 8u)) >> 8u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint2 v1496 = (((global const uint2 *)Weights) + ((((((v1491 >> (v1493 * 8u)) >> 16u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint2 v1497 = (((global const uint2 *)Weights) + ((((((v1491 >> (v1493 * 8u)) >> 24u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint v1498 = (v1492 ^ (v1492 >> 16u));
+							uint v1499 = (v1498 ^ (v1498 >> 8u));
+							uint v1500 = ((v1492 ^ ((v1499 ^ (v1499 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1501 = (v1500 & 0x1010101u);
+							unpacked_70[((v1489 * 12u) + 0u)] = ((v1494.s0 ^ ((v1501 << 8u) - v1501)) + v1501);
+							uint v1502 = ((v1500 >> 4u) & 0x1010101u);
+							unpacked_70[((v1489 * 12u) + 1u)] = ((v1494.s1 ^ ((v1502 << 8u) - v1502)) + v1502);
+							uint v1503 = ((v1500 >> 1u) & 0x1010101u);
+							unpacked_70[((v1489 * 12u) + 2u)] = ((v1495.s0 ^ ((v1503 << 8u) - v1503)) + v1503);
+							uint v1504 = ((v1500 >> 5u) & 0x1010101u);
+							unpacked_70[((v1489 * 12u) + 3u)] = ((v1495.s1 ^ ((v1504 << 8u) - v1504)) + v1504);
+							uint v1505 = ((v1500 >> 2u) & 0x1010101u);
+							unpacked_70[((v1489 * 12u) + 4u)] = ((v1496.s0 ^ ((v1505 << 8u) - v1505)) + v1505);
+							uint v1506 = ((v1500 >> 6u) & 0x1010101u);
+							unpacked_70[((v1489 * 12u) + 5u)] = ((v1496.s1 ^ ((v1506 << 8u) - v1506)) + v1506);
+							uint v1507 = ((v1500 >> 3u) & 0x1010101u);
+							unpacked_70[((v1489 * 12u) + 6u)] = ((v1497.s0 ^ ((v1507 << 8u) - v1507)) + v1507);
+							uint v1508 = ((v1500 >> 7u) & 0x1010101u);
+							unpacked_70[((v1489 * 12u) + 7u)] = ((v1497.s1 ^ ((v1508 << 8u) - v1508)) + v1508);
+							unpacked_70[((v1489 * 12u) + 8u)] = ((((v1492 >> 28u) & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1509 = 0u; v1509 < SPEC2; v1509 += 1u) {
+							uint v1510 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1511 = ((Shared != 0u) ? 0u : v1510);
+							uint v1512 = (Operand + ((((min(((v1511 / 8u) + (v1509 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1463) * 640u) + ((v1511 % 8u) * 8u)));
+							uint v1513 = (((((v1477 * SPEC5) + v1488) * 8u) * 8u) + ((v1509 % 8u) * 8u));
+							uint4 v1514 = (((global const uint4 *)Scratch) + (v1512 / 4u))[(v1513 / 4u)];
+							uint4 v1515 = (((global const uint4 *)Scratch) + (v1512 / 4u))[((v1513 / 4u) + 1u)];
+							#pragma unroll
+							for (uint v1516 = 0u; v1516 < v1465; v1516 += 1u) {
+								uint v1517 = unpacked_70[((v1516 * 12u) + 0u)];
+								uint v1518 = unpacked_70[((v1516 * 12u) + 1u)];
+								uint v1519 = unpacked_70[((v1516 * 12u) + 2u)];
+								uint v1520 = unpacked_70[((v1516 * 12u) + 3u)];
+								uint v1521 = unpacked_70[((v1516 * 12u) + 4u)];
+								uint v1522 = unpacked_70[((v1516 * 12u) + 5u)];
+								uint v1523 = unpacked_70[((v1516 * 12u) + 6u)];
+								uint v1524 = unpacked_70[((v1516 * 12u) + 7u)];
+								uint v1525 = unpacked_70[((v1516 * 12u) + 8u)];
+								uint v1526 = scaled_68[((v1516 * SPEC2) + v1509)];
+								scaled_68[((v1516 * SPEC2) + v1509)] = (v1526 + (v1525 * add_dot(v1524, v1515.s3, add_dot(v1523, v1515.s1, add_dot(v1522, v1514.s3, add_dot(v1521, v1514.s1, add_dot(v1520, v1515.s2, add_dot(v1519, v1515.s0, add_dot(v1518, v1514.s2, add_dot(v1517, v1514.s0, 0u))))))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1527 = 0u; v1527 < SPEC2; v1527 += 1u) {
+					uint v1528 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1529 = ((Shared != 0u) ? 0u : v1528);
+					uint v1530 = (Scratch + (Operand + ((((min(((v1529 / 8u) + (v1527 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1463) * 640u) + (v1529 % 8u))))[(((0u + 64u) * 8u) + (v1527 % 8u))];
+					#pragma unroll
+					for (uint v1531 = 0u; v1531 < v1465; v1531 += 1u) {
+						uint v1532 = headers_67[((v1531 * 1u) + 0u)];
+						uint v1533 = scaled_68[((v1531 * SPEC2) + v1527)];
+						bool v1534 = (SPEC7 != 0u);
+						float v1535 = from_half(v1532 >> 0);
+						float v1536 = as_float((((v1532 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1531 * SPEC2) + v1527)] = ((((v1534 ? v1535 : as_float((as_uint(min(v1536, add_exact(v1536, 0x1p+01f, -0x1p-14f))) | ((v1532 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1533))) * as_float(v1530));
+					}
+				}
+			}
+		}
+		uint v1537 = (SPEC0 / SPEC4);
+		uint v1538 = ((uint)get_local_id(0) / v1537);
+		if (((v1538 == 0u) && (v24 != 0u))) {
+			#pragma unroll
+			for (uint v1539 = 0u; v1539 < SPEC2; v1539 += 1u) {
+				uint v1540 = (SPEC3 / v1537);
+				#pragma unroll
+				for (uint v1541 = 0u; v1541 < v1540; v1541 += 1u) {
+					uint v1542 = (SPEC2 * SPEC3);
+					uint v1543 = ((uint)get_local_id(0) % v1537);
+					float v1544 = exchange_6[(((v1538 * v1542) + (v1539 * SPEC3)) + (v1543 + (v1541 * v1537)))];
+					float v1545 = sums_5[((v1541 * SPEC2) + v1539)];
+					sums_5[((v1541 * SPEC2) + v1539)] = (v1544 + v1545);
 				}
 			}
 		}
 		#pragma unroll
-		for (uint v855 = 0u; v855 < SPEC2; v855 += 1u) {
-			uint v856 = (SPEC3 / v846);
+		for (uint v1546 = 0u; v1546 < SPEC2; v1546 += 1u) {
+			uint v1547 = (SPEC3 / v1537);
 			#pragma unroll
-			for (uint v857 = 0u; v857 < v856; v857 += 1u) {
-				float v858 = sums_3[((v857 * SPEC2) + v855)];
-				uint v859 = (SPEC2 * SPEC3);
-				uint v860 = ((uint)get_local_id(0) % v846);
-				exchange_4[(((v847 * v859) + (v855 * SPEC3)) + (v860 + (v857 * v846)))] = v858;
+			for (uint v1548 = 0u; v1548 < v1547; v1548 += 1u) {
+				float v1549 = sums_5[((v1548 * SPEC2) + v1546)];
+				uint v1550 = (SPEC2 * SPEC3);
+				uint v1551 = ((uint)get_local_id(0) % v1537);
+				exchange_6[(((v1538 * v1550) + (v1546 * SPEC3)) + (v1551 + (v1548 * v1537)))] = v1549;
 			}
 		}
 		if ((SPEC4 != 1u)) {
 			barrier(CLK_LOCAL_MEM_FENCE);
-			for (uint v861 = (uint)get_local_id(0); v861 < (SPEC2 * SPEC3); v861 += SPEC0) {
-				uint v862 = (((v861 / SPEC3) * SPEC3) + (v861 % SPEC3));
-				float v863 = exchange_4[v862];
-				total_41[0u] = v863;
+			for (uint v1552 = (uint)get_local_id(0); v1552 < (SPEC2 * SPEC3); v1552 += SPEC0) {
+				uint v1553 = (((v1552 / SPEC3) * SPEC3) + (v1552 % SPEC3));
+				float v1554 = exchange_6[v1553];
+				total_71[0u] = v1554;
 				#pragma unroll
-				for (uint v864 = 0u; v864 < (SPEC4 + 0xffffffffu); v864 += 1u) {
-					float v865 = total_41[0u];
-					uint v866 = (SPEC2 * SPEC3);
-					float v867 = exchange_4[(((v864 + 1u) * v866) + v862)];
-					total_41[0u] = (v865 + v867);
+				for (uint v1555 = 0u; v1555 < (SPEC4 + 0xffffffffu); v1555 += 1u) {
+					float v1556 = total_71[0u];
+					uint v1557 = (SPEC2 * SPEC3);
+					float v1558 = exchange_6[(((v1555 + 1u) * v1557) + v1553)];
+					total_71[0u] = (v1556 + v1558);
 				}
-				float v868 = total_41[0u];
-				exchange_4[v862] = v868;
+				float v1559 = total_71[0u];
+				exchange_6[v1553] = v1559;
 			}
 			barrier(CLK_LOCAL_MEM_FENCE);
 		}
@@ -1514,59 +2573,59 @@ void Multiply(
 	if ((SPEC4 == 1u)) {
 		barrier(CLK_LOCAL_MEM_FENCE);
 	}
-	uint v869 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-	for (uint v870 = (uint)get_local_id(0); v870 < (v12 ? (min(SPEC2, (Count - v869)) * SPEC3) : 0u); v870 += SPEC0) {
-		uint v871 = (v870 % SPEC3);
-		uint v872 = (v11 + v871);
-		if ((v872 < v10)) {
-			uint v873 = (v870 / SPEC3);
-			float v874 = exchange_4[((v873 * SPEC3) + v871)];
-			sum_42[0u] = v874;
-			uint v875 = ((v2 < Start1) ? ((v2 < Start0) ? Bias0 : Bias1) : Bias2);
-			if ((v875 != 0xffffffffu)) {
-				float v876 = sum_42[0u];
-				uint v877 = Vectors[(v875 + v872)];
-				sum_42[0u] = (v876 + as_float(v877));
+	uint v1560 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+	for (uint v1561 = (uint)get_local_id(0); v1561 < (v14 ? (min(SPEC2, (Count - v1560)) * SPEC3) : 0u); v1561 += SPEC0) {
+		uint v1562 = (v1561 % SPEC3);
+		uint v1563 = (v13 + v1562);
+		if ((v1563 < v12)) {
+			uint v1564 = (v1561 / SPEC3);
+			float v1565 = exchange_6[((v1564 * SPEC3) + v1562)];
+			sum_72[0u] = v1565;
+			uint v1566 = ((v4 < Start1) ? ((v4 < Start0) ? Bias0 : Bias1) : Bias2);
+			if ((v1566 != 0xffffffffu)) {
+				float v1567 = sum_72[0u];
+				uint v1568 = Vectors[(v1566 + v1563)];
+				sum_72[0u] = (v1567 + as_float(v1568));
 			}
-			uint v878 = ((v2 < Start1) ? ((v2 < Start0) ? Residual0 : Residual1) : Residual2);
-			if ((v878 != 0xffffffffu)) {
-				float v879 = sum_42[0u];
-				uint v880 = ((v2 < Start1) ? ((v2 < Start0) ? Stride0 : Stride1) : Stride2);
-				uint v881 = (((v869 + v873) * v880) + (v872 - v9));
-				uint v882 = Scratch[(v878 + v881)];
-				sum_42[0u] = (v879 + as_float(v882));
+			uint v1569 = ((v4 < Start1) ? ((v4 < Start0) ? Residual0 : Residual1) : Residual2);
+			if ((v1569 != 0xffffffffu)) {
+				float v1570 = sum_72[0u];
+				uint v1571 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
+				uint v1572 = (((v1560 + v1564) * v1571) + (v1563 - v11));
+				uint v1573 = Scratch[(v1569 + v1572)];
+				sum_72[0u] = (v1570 + as_float(v1573));
 			}
-			float v883 = sum_42[0u];
-			float v884 = min(max(v883, -0x1p+40f), 0x1p+40f);
-			result_43[0u] = (((as_uint(v884) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v884));
+			float v1574 = sum_72[0u];
+			float v1575 = min(max(v1574, -0x1p+40f), 0x1p+40f);
+			result_73[0u] = (((as_uint(v1575) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1575));
 			if ((SPEC8 != 0u)) {
-				uint v885 = result_43[0u];
-				float v886 = as_float(SPEC8);
-				float v887 = as_float((0x7ef311c7u - as_uint(v886)));
-				float v888 = (v887 * (0x1p+01f - (v886 * v887)));
-				float v889 = (v888 * (0x1p+01f - (v886 * v888)));
-				float v890 = min(max((as_float(v885) * ((v889 * (0x1p+01f - (v886 * v889))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
-				uint v891 = (as_uint((v890 + 0x1.8p+23f)) - 0x4b400000u);
-				float v892 = (v890 - convert_float(as_int(v891)));
-				float v893 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v892) + 0x1.3d0c52p-07f) * v892) + 0x1.c6b6e4p-05f) * v892) + 0x1.ebf918p-03f) * v892) + 0x1.62e428p-01f) * v892) + 0x1p+00f)) + (v891 << 23u)));
-				float v894 = (v893 + 0x1p+00f);
-				float v895 = as_float((0x7ef311c7u - as_uint(v894)));
-				float v896 = (v895 * (0x1p+01f - (v894 * v895)));
-				float v897 = (v896 * (0x1p+01f - (v894 * v896)));
-				float v898 = min(max((((0x1p+00f - v893) * (v897 * (0x1p+01f - (v894 * v897)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
-				result_43[0u] = (((as_uint(v898) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v898));
+				uint v1576 = result_73[0u];
+				float v1577 = as_float(SPEC8);
+				float v1578 = as_float((0x7ef311c7u - as_uint(v1577)));
+				float v1579 = (v1578 * (0x1p+01f - (v1577 * v1578)));
+				float v1580 = (v1579 * (0x1p+01f - (v1577 * v1579)));
+				float v1581 = min(max((as_float(v1576) * ((v1580 * (0x1p+01f - (v1577 * v1580))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v1582 = (as_uint((v1581 + 0x1.8p+23f)) - 0x4b400000u);
+				float v1583 = (v1581 - convert_float(as_int(v1582)));
+				float v1584 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v1583) + 0x1.3d0c52p-07f) * v1583) + 0x1.c6b6e4p-05f) * v1583) + 0x1.ebf918p-03f) * v1583) + 0x1.62e428p-01f) * v1583) + 0x1p+00f)) + (v1582 << 23u)));
+				float v1585 = (v1584 + 0x1p+00f);
+				float v1586 = as_float((0x7ef311c7u - as_uint(v1585)));
+				float v1587 = (v1586 * (0x1p+01f - (v1585 * v1586)));
+				float v1588 = (v1587 * (0x1p+01f - (v1585 * v1587)));
+				float v1589 = min(max((((0x1p+00f - v1584) * (v1588 * (0x1p+01f - (v1585 * v1588)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
+				result_73[0u] = (((as_uint(v1589) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1589));
 			}
-			if ((v15 != 0xffffffffu)) {
-				uint v899 = (v10 + 0xffffffffu);
-				uint v900 = (v15 + (min(v872, v899) / 8u));
-				uint v901 = Scratch[(v900 / 32u)];
-				uint v902 = result_43[0u];
-				result_43[0u] = ((((v901 >> (v900 % 32u)) & 1u) == 0u) ? 0xd4000000u : v902);
+			if ((v17 != 0xffffffffu)) {
+				uint v1590 = (v12 + 0xffffffffu);
+				uint v1591 = (v17 + (min(v1563, v1590) / 8u));
+				uint v1592 = Scratch[(v1591 / 32u)];
+				uint v1593 = result_73[0u];
+				result_73[0u] = ((((v1592 >> (v1591 % 32u)) & 1u) == 0u) ? 0xd4000000u : v1593);
 			}
-			uint v903 = result_43[0u];
-			uint v904 = ((v2 < Start1) ? ((v2 < Start0) ? Stride0 : Stride1) : Stride2);
-			uint v905 = (((v869 + v873) * v904) + (v872 - v9));
-			Target[(((v2 < Start1) ? ((v2 < Start0) ? Out0 : Out1) : Out2) + v905)] = v903;
+			uint v1594 = result_73[0u];
+			uint v1595 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
+			uint v1596 = (((v1560 + v1564) * v1595) + (v1563 - v11));
+			Target[(((v4 < Start1) ? ((v4 < Start0) ? Out0 : Out1) : Out2) + v1596)] = v1594;
 		}
 	}
 }

@@ -68,13 +68,13 @@ void MultiplyMatrix(
 	uint FirstTile0,
 	uint FirstTile1,
 	uint FirstTile2) {
-	private uint columnZero_0[1];
-	private uint end_1[1];
-	private uint spans_2[1];
-	private float sums_3[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
-	local float exchange_4[(SPEC4 * (SPEC2 * (SPEC3 + 4)))] __attribute__((aligned(16)));
-	private uint raw_5[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
-	private uint unpacked_6[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	local uint table_0[16] __attribute__((aligned(16)));
+	local uint table_1[16] __attribute__((aligned(16)));
+	private uint columnZero_2[1];
+	private uint end_3[1];
+	private uint spans_4[1];
+	private float sums_5[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
+	local float exchange_6[(SPEC4 * (SPEC2 * (SPEC3 + 4)))] __attribute__((aligned(16)));
 	private uint raw_7[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
 	private uint unpacked_8[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
 	private uint raw_9[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
@@ -83,164 +83,206 @@ void MultiplyMatrix(
 	private uint unpacked_12[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
 	private uint raw_13[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
 	private uint unpacked_14[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
-	private uint headers_15[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 3)];
-	private uint scaled_16[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
-	private uint raw_17[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
-	private uint unpacked_18[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
-	private uint headers_19[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 1)];
-	private uint scaled_20[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
-	private uint raw_21[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
-	private uint unpacked_22[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
-	private uint headers_23[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 3)];
-	private uint scaled_24[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
-	private uint raw_25[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
-	private uint unpacked_26[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
-	private uint headers_27[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 3)];
-	private uint scaled_28[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
-	private uint raw_29[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
-	private uint unpacked_30[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
-	private uint headers_31[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 1)];
-	private uint scaled_32[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
-	private uint raw_33[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
-	private uint unpacked_34[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
-	private float total_35[1];
-	private float sum_36[1];
-	private uint result_37[1];
-	columnZero_0[0u] = 0u;
-	uint v1 = (((Count + SPEC2) + 0xffffffffu) / SPEC2);
-	uint v2 = ((FirstGroup + (uint)get_group_id(0)) / v1);
-	uint v3 = ((v2 < Start1) ? ((v2 < Start0) ? Rows0 : Rows1) : Rows2);
-	end_1[0u] = v3;
-	if ((Owners != 0xffffffffu)) {
-		uint v4 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-		uint v5 = Scratch[(Owners + v4)];
-		uint v6 = ((v2 < Start1) ? ((v2 < Start0) ? Stride0 : Stride1) : Stride2);
-		uint v7 = ((v2 < Start1) ? ((v2 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
-		uint v8 = ((v5 * v6) - (v7 * 8u));
-		columnZero_0[0u] = v8;
-		end_1[0u] = min(as_uint(max(as_int((v8 + v6)), as_int(0u))), v3);
+	private uint raw_15[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_16[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private uint headers_17[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 3)];
+	private uint scaled_18[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
+	private uint raw_19[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_20[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private uint headers_21[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 1)];
+	private uint scaled_22[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
+	private uint raw_23[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_24[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private uint headers_25[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 3)];
+	private uint scaled_26[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
+	private uint raw_27[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_28[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private uint headers_29[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 3)];
+	private uint scaled_30[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
+	private uint raw_31[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_32[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private uint headers_33[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 1)];
+	private uint scaled_34[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
+	private uint raw_35[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_36[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private uint raw_37[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_38[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private uint headers_39[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 1)];
+	private uint scaled_40[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
+	private uint raw_41[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_42[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private uint raw_43[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_44[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private uint headers_45[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 1)];
+	private uint scaled_46[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
+	private uint raw_47[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_48[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private uint headers_49[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 1)];
+	private uint scaled_50[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
+	private uint raw_51[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_52[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private uint headers_53[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 1)];
+	private uint scaled_54[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
+	private uint raw_55[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_56[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private uint headers_57[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 1)];
+	private uint scaled_58[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
+	private uint raw_59[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_60[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private uint headers_61[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 1)];
+	private uint scaled_62[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
+	private uint raw_63[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_64[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private float total_65[1];
+	private float sum_66[1];
+	private uint result_67[1];
+	if (((SPEC1 & 0x6000u) != 0u)) {
+		for (uint v1 = (uint)get_local_id(0); v1 < 16u; v1 += SPEC0) {
+			table_0[v1] = ((((v1 < 12u) ? ((v1 < 8u) ? ((v1 < 4u) ? 0xbfad9881u : 0xf6eaddcfu) : 0x26190d01u) : 0x71594535u) >> ((v1 % 4u) * 8u)) & 255u);
+		}
+		barrier(CLK_LOCAL_MEM_FENCE);
 	}
-	uint v9 = columnZero_0[0u];
-	uint v10 = end_1[0u];
-	uint v11 = (as_uint(max(as_int(v9), as_int(0u))) + ((v2 - ((v2 < Start1) ? ((v2 < Start0) ? 0u : Start0) : Start1)) * SPEC3));
-	bool v12 = (v11 < v10);
-	uint v13 = ((Cols + 255u) / 256u);
-	spans_2[0u] = (v12 ? v13 : 0u);
-	uint v14 = ((v2 < Start1) ? ((v2 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
-	uint v15 = ((Owners != 0xffffffffu) ? 0xffffffffu : v14);
-	if ((v15 != 0xffffffffu)) {
-		spans_2[0u] = 0u;
-		for (uint v16 = (v11 & 0xfffffff8u); v16 < (v11 + SPEC3); v16 += 8u) {
-			uint v17 = spans_2[0u];
-			uint v18 = (v10 + 0xffffffffu);
-			uint v19 = (v15 + (min(v16, v18) / 8u));
-			uint v20 = Scratch[(v19 / 32u)];
-			spans_2[0u] = (v17 | (((v20 >> (v19 % 32u)) & 1u) * v13));
+	if (((SPEC1 & 0x8000u) != 0u)) {
+		for (uint v2 = (uint)get_local_id(0); v2 < 16u; v2 += SPEC0) {
+			table_1[v2] = ((((v2 < 12u) ? ((v2 < 8u) ? ((v2 < 4u) ? 0x3020100u : 0xc080604u) : 0xfdfeff00u) : 0xf4f8fafcu) >> ((v2 % 4u) * 8u)) & 255u);
+		}
+		barrier(CLK_LOCAL_MEM_FENCE);
+	}
+	columnZero_2[0u] = 0u;
+	uint v3 = (((Count + SPEC2) + 0xffffffffu) / SPEC2);
+	uint v4 = ((FirstGroup + (uint)get_group_id(0)) / v3);
+	uint v5 = ((v4 < Start1) ? ((v4 < Start0) ? Rows0 : Rows1) : Rows2);
+	end_3[0u] = v5;
+	if ((Owners != 0xffffffffu)) {
+		uint v6 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+		uint v7 = Scratch[(Owners + v6)];
+		uint v8 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
+		uint v9 = ((v4 < Start1) ? ((v4 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
+		uint v10 = ((v7 * v8) - (v9 * 8u));
+		columnZero_2[0u] = v10;
+		end_3[0u] = min(as_uint(max(as_int((v10 + v8)), as_int(0u))), v5);
+	}
+	uint v11 = columnZero_2[0u];
+	uint v12 = end_3[0u];
+	uint v13 = (as_uint(max(as_int(v11), as_int(0u))) + ((v4 - ((v4 < Start1) ? ((v4 < Start0) ? 0u : Start0) : Start1)) * SPEC3));
+	bool v14 = (v13 < v12);
+	uint v15 = ((Cols + 255u) / 256u);
+	spans_4[0u] = (v14 ? v15 : 0u);
+	uint v16 = ((v4 < Start1) ? ((v4 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
+	uint v17 = ((Owners != 0xffffffffu) ? 0xffffffffu : v16);
+	if ((v17 != 0xffffffffu)) {
+		spans_4[0u] = 0u;
+		for (uint v18 = (v13 & 0xfffffff8u); v18 < (v13 + SPEC3); v18 += 8u) {
+			uint v19 = spans_4[0u];
+			uint v20 = (v12 + 0xffffffffu);
+			uint v21 = (v17 + (min(v18, v20) / 8u));
+			uint v22 = Scratch[(v21 / 32u)];
+			spans_4[0u] = (v19 | (((v22 >> (v21 % 32u)) & 1u) * v15));
 		}
 	}
-	uint v21 = spans_2[0u];
-	for (uint v22 = 0u; v22 < v21; v22 += SPEC4) {
-		uint v23 = (SPEC2 / 4u);
+	uint v23 = spans_4[0u];
+	for (uint v24 = 0u; v24 < v23; v24 += SPEC4) {
+		uint v25 = (SPEC2 / 4u);
 		#pragma unroll
-		for (uint v24 = 0u; v24 < v23; v24 += 1u) {
-			uint v25 = (SPEC0 / SPEC4);
-			uint v26 = (v25 / 32u);
-			uint v27 = ((SPEC3 / v26) / 8u);
+		for (uint v26 = 0u; v26 < v25; v26 += 1u) {
+			uint v27 = (SPEC0 / SPEC4);
+			uint v28 = (v27 / 32u);
+			uint v29 = ((SPEC3 / v28) / 8u);
 			#pragma unroll
-			for (uint v28 = 0u; v28 < v27; v28 += 1u) {
-				sums_3[((v28 * v23) + v24)] = 0x0p+00f;
+			for (uint v30 = 0u; v30 < v29; v30 += 1u) {
+				sums_5[((v30 * v25) + v26)] = 0x0p+00f;
 			}
 		}
 		if (((SPEC1 & 8u) != 0u)) {
-			uint v29 = (SPEC0 / SPEC4);
-			uint v30 = ((uint)get_local_id(0) / v29);
-			uint v31 = (v22 + v30);
-			uint v32 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
-			if (((v31 < v21) && (v32 == 8u))) {
-				bool v33 = (SPEC6 != 0u);
-				uint v34 = (v33 ? 8u : min((((Cols + 31u) / 32u) - (v31 * 8u)), 8u));
-				for (uint v35 = 0u; v35 < (((v34 + SPEC5) + 0xffffffffu) / SPEC5); v35 += 1u) {
+			uint v31 = (SPEC0 / SPEC4);
+			uint v32 = ((uint)get_local_id(0) / v31);
+			uint v33 = (v24 + v32);
+			uint v34 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v33 < v23) && (v34 == 8u))) {
+				bool v35 = (SPEC6 != 0u);
+				uint v36 = (v35 ? 8u : min((((Cols + 31u) / 32u) - (v33 * 8u)), 8u));
+				for (uint v37 = 0u; v37 < (((v36 + SPEC5) + 0xffffffffu) / SPEC5); v37 += 1u) {
 					#pragma unroll
-					for (uint v36 = 0u; v36 < SPEC5; v36 += 1u) {
-						uint v37 = (v29 / 32u);
-						uint v38 = ((SPEC3 / v37) / 8u);
+					for (uint v38 = 0u; v38 < SPEC5; v38 += 1u) {
+						uint v39 = (v31 / 32u);
+						uint v40 = ((SPEC3 / v39) / 8u);
 						#pragma unroll
-						for (uint v39 = 0u; v39 < v38; v39 += 1u) {
-							uint v40 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v41 = (((uint)get_local_id(0) % v29) / 32u);
-							uint v42 = ((uint)get_local_id(0) % 32u);
-							uint v43 = (v42 / 4u);
-							uint v44 = (v10 + 0xffffffffu);
-							uint v45 = min((v11 + (((v41 * 8u) + v43) + ((v39 * v37) * 8u))), v44);
-							uint v46 = (((v13 * 4u) + (((Cols + 31u) / 32u) * 8u)) * 8u);
-							uint v47 = (v42 % 4u);
-							uint v48 = ((v35 * SPEC5) + v36);
-							uint v49 = (v33 ? v48 : min(v48, (v34 + 0xffffffffu)));
-							uint v50 = ((v49 * 8u) + 4u);
-							uint v51 = (Weights + ((((v40 + ((v45 / 8u) * v46)) + (v31 * 544u)) + ((v45 % 8u) * 4u)) + (v47 % 4u)))[(v50 * 8u)];
-							uint v52 = min((v11 + (((v41 * 8u) + v43) + ((v39 * v37) * 8u))), v44);
-							uint v53 = (Weights + ((((v40 + ((v52 / 8u) * v46)) + (v31 * 544u)) + ((v52 % 8u) * 4u)) + (v47 % 4u)))[((v50 + 4u) * 8u)];
-							uint v54 = min((v11 + (((v41 * 8u) + v43) + ((v39 * v37) * 8u))), v44);
-							uint v55 = (Weights + (((v40 + ((v54 / 8u) * v46)) + (v31 * 544u)) + (v54 % 8u)))[((v49 / 2u) * 8u)];
-							uint v56 = ((v36 * v38) + v39);
-							raw_5[((v56 * 12u) + 0u)] = v51;
-							raw_5[((v56 * 12u) + 1u)] = v53;
-							raw_5[((v56 * 12u) + 2u)] = (v55 >> ((v49 % 2u) * 16u));
+						for (uint v41 = 0u; v41 < v40; v41 += 1u) {
+							uint v42 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v43 = (((uint)get_local_id(0) % v31) / 32u);
+							uint v44 = ((uint)get_local_id(0) % 32u);
+							uint v45 = (v44 / 4u);
+							uint v46 = (v12 + 0xffffffffu);
+							uint v47 = min((v13 + (((v43 * 8u) + v45) + ((v41 * v39) * 8u))), v46);
+							uint v48 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 8u)) * 8u);
+							uint v49 = (v44 % 4u);
+							uint v50 = ((v37 * SPEC5) + v38);
+							uint v51 = (v35 ? v50 : min(v50, (v36 + 0xffffffffu)));
+							uint v52 = ((v51 * 8u) + 4u);
+							uint v53 = (Weights + ((((v42 + ((v47 / 8u) * v48)) + (v33 * 544u)) + ((v47 % 8u) * 4u)) + (v49 % 4u)))[(v52 * 8u)];
+							uint v54 = min((v13 + (((v43 * 8u) + v45) + ((v41 * v39) * 8u))), v46);
+							uint v55 = (Weights + ((((v42 + ((v54 / 8u) * v48)) + (v33 * 544u)) + ((v54 % 8u) * 4u)) + (v49 % 4u)))[((v52 + 4u) * 8u)];
+							uint v56 = min((v13 + (((v43 * 8u) + v45) + ((v41 * v39) * 8u))), v46);
+							uint v57 = (Weights + (((v42 + ((v56 / 8u) * v48)) + (v33 * 544u)) + (v56 % 8u)))[((v51 / 2u) * 8u)];
+							uint v58 = ((v38 * v40) + v41);
+							raw_7[((v58 * 12u) + 0u)] = v53;
+							raw_7[((v58 * 12u) + 1u)] = v55;
+							raw_7[((v58 * 12u) + 2u)] = (v57 >> ((v51 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v57 = 0u; v57 < SPEC5; v57 += 1u) {
-						uint v58 = (v29 / 32u);
-						uint v59 = ((SPEC3 / v58) / 8u);
+					for (uint v59 = 0u; v59 < SPEC5; v59 += 1u) {
+						uint v60 = (v31 / 32u);
+						uint v61 = ((SPEC3 / v60) / 8u);
 						#pragma unroll
-						for (uint v60 = 0u; v60 < v59; v60 += 1u) {
-							uint v61 = ((v57 * v59) + v60);
-							uint v62 = raw_5[((v61 * 12u) + 0u)];
-							uint v63 = raw_5[((v61 * 12u) + 1u)];
-							uint v64 = raw_5[((v61 * 12u) + 2u)];
-							unpacked_6[((v60 * 12u) + 0u)] = ((v62 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_6[((v60 * 12u) + 1u)] = ((v63 & 0xffffffffu) ^ 0x80808080u);
-							bool v65 = (SPEC7 != 0u);
-							float v66 = from_half(v64 >> 0);
-							float v67 = as_float((((v64 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_6[((v60 * 12u) + 2u)] = as_uint((v65 ? v66 : as_float((as_uint(min(v67, add_exact(v67, 0x1p+01f, -0x1p-14f))) | ((v64 << 16u) & 0x80000000u)))));
+						for (uint v62 = 0u; v62 < v61; v62 += 1u) {
+							uint v63 = ((v59 * v61) + v62);
+							uint v64 = raw_7[((v63 * 12u) + 0u)];
+							uint v65 = raw_7[((v63 * 12u) + 1u)];
+							uint v66 = raw_7[((v63 * 12u) + 2u)];
+							unpacked_8[((v62 * 12u) + 0u)] = ((v64 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_8[((v62 * 12u) + 1u)] = ((v65 & 0xffffffffu) ^ 0x80808080u);
+							bool v67 = (SPEC7 != 0u);
+							float v68 = from_half(v66 >> 0);
+							float v69 = as_float((((v66 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_8[((v62 * 12u) + 2u)] = as_uint((v67 ? v68 : as_float((as_uint(min(v69, add_exact(v69, 0x1p+01f, -0x1p-14f))) | ((v66 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v68 = 0u; v68 < (v23 / 2u); v68 += 1u) {
-							uint v69 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-							uint v70 = ((Shared != 0u) ? 0u : v69);
-							uint v71 = (v68 * 2u);
-							uint v72 = ((uint)get_local_id(0) % 32u);
-							uint v73 = (v72 / 4u);
-							uint v74 = (v72 % 4u);
-							uint v75 = ((v35 * SPEC5) + v57);
-							uint2 v76 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v70 / 8u) + (v71 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v31) * 640u) + (v73 * 8u)) + (v74 * 2u))) / 2u))[((v75 * 64u) / 2u)];
-							uint2 v77 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v70 / 8u) + (v71 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v31) * 640u) + ((v70 % 8u) * 2u))) / 2u))[(((((v75 * 2u) + 64u) * 8u) + ((((v74 * 2u) + (((v71 / 2u) * 8u) + (v71 % 2u))) % 8u) * 2u)) / 2u)];
-							uint v78 = (v71 + 1u);
-							uint2 v79 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v70 / 8u) + (v78 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v31) * 640u) + ((v70 % 8u) * 2u))) / 2u))[(((((v75 * 2u) + 64u) * 8u) + ((((v74 * 2u) + (((v78 / 2u) * 8u) + (v78 % 2u))) % 8u) * 2u)) / 2u)];
+						for (uint v70 = 0u; v70 < (v25 / 2u); v70 += 1u) {
+							uint v71 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v72 = ((Shared != 0u) ? 0u : v71);
+							uint v73 = (v70 * 2u);
+							uint v74 = ((uint)get_local_id(0) % 32u);
+							uint v75 = (v74 / 4u);
+							uint v76 = (v74 % 4u);
+							uint v77 = ((v37 * SPEC5) + v59);
+							uint2 v78 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v72 / 8u) + (v73 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v33) * 640u) + (v75 * 8u)) + (v76 * 2u))) / 2u))[((v77 * 64u) / 2u)];
+							uint2 v79 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v72 / 8u) + (v73 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v33) * 640u) + ((v72 % 8u) * 2u))) / 2u))[(((((v77 * 2u) + 64u) * 8u) + ((((v76 * 2u) + (((v73 / 2u) * 8u) + (v73 % 2u))) % 8u) * 2u)) / 2u)];
+							uint v80 = (v73 + 1u);
+							uint2 v81 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v72 / 8u) + (v80 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v33) * 640u) + ((v72 % 8u) * 2u))) / 2u))[(((((v77 * 2u) + 64u) * 8u) + ((((v76 * 2u) + (((v80 / 2u) * 8u) + (v80 % 2u))) % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v80 = 0u; v80 < (v59 / 2u); v80 += 1u) {
-								uint v81 = (v80 * 2u);
-								uint v82 = unpacked_6[((v81 * 12u) + 0u)];
-								uint v83 = unpacked_6[((v81 * 12u) + 1u)];
-								uint v84 = unpacked_6[((v81 * 12u) + 2u)];
-								uint v85 = (v81 + 1u);
-								uint v86 = unpacked_6[((v85 * 12u) + 0u)];
-								uint v87 = unpacked_6[((v85 * 12u) + 1u)];
-								uint v88 = unpacked_6[((v85 * 12u) + 2u)];
-								float v89 = sums_3[((v81 * v23) + v71)];
-								uint4 v90 = matrix_dot(v82, v86, v83, v87, v76.s0, v76.s1);
-								sums_3[((v81 * v23) + v71)] = (v89 + ((as_float(v84) * convert_float(as_int(v90.s0))) * as_float(v77.s0)));
-								uint v91 = (v71 + 1u);
-								float v92 = sums_3[((v81 * v23) + v91)];
-								sums_3[((v81 * v23) + v91)] = (v92 + ((as_float(v84) * convert_float(as_int(v90.s1))) * as_float(v79.s0)));
-								uint v93 = (v81 + 1u);
-								float v94 = sums_3[((v93 * v23) + v71)];
-								sums_3[((v93 * v23) + v71)] = (v94 + ((as_float(v88) * convert_float(as_int(v90.s2))) * as_float(v77.s0)));
-								uint v95 = (v81 + 1u);
-								uint v96 = (v71 + 1u);
-								float v97 = sums_3[((v95 * v23) + v96)];
-								sums_3[((v95 * v23) + v96)] = (v97 + ((as_float(v88) * convert_float(as_int(v90.s3))) * as_float(v79.s0)));
+							for (uint v82 = 0u; v82 < (v61 / 2u); v82 += 1u) {
+								uint v83 = (v82 * 2u);
+								uint v84 = unpacked_8[((v83 * 12u) + 0u)];
+								uint v85 = unpacked_8[((v83 * 12u) + 1u)];
+								uint v86 = unpacked_8[((v83 * 12u) + 2u)];
+								uint v87 = (v83 + 1u);
+								uint v88 = unpacked_8[((v87 * 12u) + 0u)];
+								uint v89 = unpacked_8[((v87 * 12u) + 1u)];
+								uint v90 = unpacked_8[((v87 * 12u) + 2u)];
+								float v91 = sums_5[((v83 * v25) + v73)];
+								uint4 v92 = matrix_dot(v84, v88, v85, v89, v78.s0, v78.s1);
+								sums_5[((v83 * v25) + v73)] = (v91 + ((as_float(v86) * convert_float(as_int(v92.s0))) * as_float(v79.s0)));
+								uint v93 = (v73 + 1u);
+								float v94 = sums_5[((v83 * v25) + v93)];
+								sums_5[((v83 * v25) + v93)] = (v94 + ((as_float(v86) * convert_float(as_int(v92.s1))) * as_float(v81.s0)));
+								uint v95 = (v83 + 1u);
+								float v96 = sums_5[((v95 * v25) + v73)];
+								sums_5[((v95 * v25) + v73)] = (v96 + ((as_float(v90) * convert_float(as_int(v92.s2))) * as_float(v79.s0)));
+								uint v97 = (v83 + 1u);
+								uint v98 = (v73 + 1u);
+								float v99 = sums_5[((v97 * v25) + v98)];
+								sums_5[((v97 * v25) + v98)] = (v99 + ((as_float(v90) * convert_float(as_int(v92.s3))) * as_float(v81.s0)));
 							}
 						}
 					}
@@ -248,90 +290,90 @@ void MultiplyMatrix(
 			}
 		}
 		if (((SPEC1 & 16u) != 0u)) {
-			uint v98 = (SPEC0 / SPEC4);
-			uint v99 = ((uint)get_local_id(0) / v98);
-			uint v100 = (v22 + v99);
-			uint v101 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
-			if (((v100 < v21) && (v101 == 16u))) {
-				bool v102 = (SPEC6 != 0u);
-				uint v103 = (v102 ? 8u : min((((Cols + 31u) / 32u) - (v100 * 8u)), 8u));
-				for (uint v104 = 0u; v104 < (((v103 + SPEC5) + 0xffffffffu) / SPEC5); v104 += 1u) {
+			uint v100 = (SPEC0 / SPEC4);
+			uint v101 = ((uint)get_local_id(0) / v100);
+			uint v102 = (v24 + v101);
+			uint v103 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v102 < v23) && (v103 == 16u))) {
+				bool v104 = (SPEC6 != 0u);
+				uint v105 = (v104 ? 8u : min((((Cols + 31u) / 32u) - (v102 * 8u)), 8u));
+				for (uint v106 = 0u; v106 < (((v105 + SPEC5) + 0xffffffffu) / SPEC5); v106 += 1u) {
 					#pragma unroll
-					for (uint v105 = 0u; v105 < SPEC5; v105 += 1u) {
-						uint v106 = (v98 / 32u);
-						uint v107 = ((SPEC3 / v106) / 8u);
+					for (uint v107 = 0u; v107 < SPEC5; v107 += 1u) {
+						uint v108 = (v100 / 32u);
+						uint v109 = ((SPEC3 / v108) / 8u);
 						#pragma unroll
-						for (uint v108 = 0u; v108 < v107; v108 += 1u) {
-							uint v109 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v110 = (((uint)get_local_id(0) % v98) / 32u);
-							uint v111 = ((uint)get_local_id(0) % 32u);
-							uint v112 = (v111 / 4u);
-							uint v113 = (v10 + 0xffffffffu);
-							uint v114 = min((v11 + (((v110 * 8u) + v112) + ((v108 * v106) * 8u))), v113);
-							uint v115 = (((v13 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v116 = (v111 % 4u);
-							uint v117 = ((v104 * SPEC5) + v105);
-							uint v118 = (v102 ? v117 : min(v117, (v103 + 0xffffffffu)));
-							uint v119 = (Weights + ((((v109 + ((v114 / 8u) * v115)) + (v100 * 288u)) + ((v114 % 8u) * 4u)) + (v116 % 4u)))[(((v118 * 4u) + 4u) * 8u)];
-							uint v120 = min((v11 + (((v110 * 8u) + v112) + ((v108 * v106) * 8u))), v113);
-							uint v121 = (Weights + (((v109 + ((v120 / 8u) * v115)) + (v100 * 288u)) + (v120 % 8u)))[((v118 / 2u) * 8u)];
-							uint v122 = ((v105 * v107) + v108);
-							raw_7[((v122 * 12u) + 0u)] = v119;
-							raw_7[((v122 * 12u) + 1u)] = (v121 >> ((v118 % 2u) * 16u));
+						for (uint v110 = 0u; v110 < v109; v110 += 1u) {
+							uint v111 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v112 = (((uint)get_local_id(0) % v100) / 32u);
+							uint v113 = ((uint)get_local_id(0) % 32u);
+							uint v114 = (v113 / 4u);
+							uint v115 = (v12 + 0xffffffffu);
+							uint v116 = min((v13 + (((v112 * 8u) + v114) + ((v110 * v108) * 8u))), v115);
+							uint v117 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v118 = (v113 % 4u);
+							uint v119 = ((v106 * SPEC5) + v107);
+							uint v120 = (v104 ? v119 : min(v119, (v105 + 0xffffffffu)));
+							uint v121 = (Weights + ((((v111 + ((v116 / 8u) * v117)) + (v102 * 288u)) + ((v116 % 8u) * 4u)) + (v118 % 4u)))[(((v120 * 4u) + 4u) * 8u)];
+							uint v122 = min((v13 + (((v112 * 8u) + v114) + ((v110 * v108) * 8u))), v115);
+							uint v123 = (Weights + (((v111 + ((v122 / 8u) * v117)) + (v102 * 288u)) + (v122 % 8u)))[((v120 / 2u) * 8u)];
+							uint v124 = ((v107 * v109) + v110);
+							raw_9[((v124 * 12u) + 0u)] = v121;
+							raw_9[((v124 * 12u) + 1u)] = (v123 >> ((v120 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v123 = 0u; v123 < SPEC5; v123 += 1u) {
-						uint v124 = (v98 / 32u);
-						uint v125 = ((SPEC3 / v124) / 8u);
+					for (uint v125 = 0u; v125 < SPEC5; v125 += 1u) {
+						uint v126 = (v100 / 32u);
+						uint v127 = ((SPEC3 / v126) / 8u);
 						#pragma unroll
-						for (uint v126 = 0u; v126 < v125; v126 += 1u) {
-							uint v127 = ((v123 * v125) + v126);
-							uint v128 = raw_7[((v127 * 12u) + 0u)];
-							uint v129 = raw_7[((v127 * 12u) + 1u)];
-							unpacked_8[((v126 * 12u) + 0u)] = (((v128 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_8[((v126 * 12u) + 1u)] = ((((v128 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							bool v130 = (SPEC7 != 0u);
-							float v131 = from_half(v129 >> 0);
-							float v132 = as_float((((v129 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_8[((v126 * 12u) + 2u)] = as_uint((v130 ? v131 : as_float((as_uint(min(v132, add_exact(v132, 0x1p+01f, -0x1p-14f))) | ((v129 << 16u) & 0x80000000u)))));
+						for (uint v128 = 0u; v128 < v127; v128 += 1u) {
+							uint v129 = ((v125 * v127) + v128);
+							uint v130 = raw_9[((v129 * 12u) + 0u)];
+							uint v131 = raw_9[((v129 * 12u) + 1u)];
+							unpacked_10[((v128 * 12u) + 0u)] = (((v130 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_10[((v128 * 12u) + 1u)] = ((((v130 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							bool v132 = (SPEC7 != 0u);
+							float v133 = from_half(v131 >> 0);
+							float v134 = as_float((((v131 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v128 * 12u) + 2u)] = as_uint((v132 ? v133 : as_float((as_uint(min(v134, add_exact(v134, 0x1p+01f, -0x1p-14f))) | ((v131 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v133 = 0u; v133 < (v23 / 2u); v133 += 1u) {
-							uint v134 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-							uint v135 = ((Shared != 0u) ? 0u : v134);
-							uint v136 = (v133 * 2u);
-							uint v137 = ((uint)get_local_id(0) % 32u);
-							uint v138 = (v137 / 4u);
-							uint v139 = (v137 % 4u);
-							uint v140 = ((v104 * SPEC5) + v123);
-							uint2 v141 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v135 / 8u) + (v136 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v100) * 640u) + (v138 * 8u)) + (v139 * 2u))) / 2u))[((v140 * 64u) / 2u)];
-							uint2 v142 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v135 / 8u) + (v136 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v100) * 640u) + ((v135 % 8u) * 2u))) / 2u))[(((((v140 * 2u) + 64u) * 8u) + ((((v139 * 2u) + (((v136 / 2u) * 8u) + (v136 % 2u))) % 8u) * 2u)) / 2u)];
-							uint v143 = (v136 + 1u);
-							uint2 v144 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v135 / 8u) + (v143 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v100) * 640u) + ((v135 % 8u) * 2u))) / 2u))[(((((v140 * 2u) + 64u) * 8u) + ((((v139 * 2u) + (((v143 / 2u) * 8u) + (v143 % 2u))) % 8u) * 2u)) / 2u)];
+						for (uint v135 = 0u; v135 < (v25 / 2u); v135 += 1u) {
+							uint v136 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v137 = ((Shared != 0u) ? 0u : v136);
+							uint v138 = (v135 * 2u);
+							uint v139 = ((uint)get_local_id(0) % 32u);
+							uint v140 = (v139 / 4u);
+							uint v141 = (v139 % 4u);
+							uint v142 = ((v106 * SPEC5) + v125);
+							uint2 v143 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v137 / 8u) + (v138 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v102) * 640u) + (v140 * 8u)) + (v141 * 2u))) / 2u))[((v142 * 64u) / 2u)];
+							uint2 v144 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v137 / 8u) + (v138 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v102) * 640u) + ((v137 % 8u) * 2u))) / 2u))[(((((v142 * 2u) + 64u) * 8u) + ((((v141 * 2u) + (((v138 / 2u) * 8u) + (v138 % 2u))) % 8u) * 2u)) / 2u)];
+							uint v145 = (v138 + 1u);
+							uint2 v146 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v137 / 8u) + (v145 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v102) * 640u) + ((v137 % 8u) * 2u))) / 2u))[(((((v142 * 2u) + 64u) * 8u) + ((((v141 * 2u) + (((v145 / 2u) * 8u) + (v145 % 2u))) % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v145 = 0u; v145 < (v125 / 2u); v145 += 1u) {
-								uint v146 = (v145 * 2u);
-								uint v147 = unpacked_8[((v146 * 12u) + 0u)];
-								uint v148 = unpacked_8[((v146 * 12u) + 1u)];
-								uint v149 = unpacked_8[((v146 * 12u) + 2u)];
-								uint v150 = (v146 + 1u);
-								uint v151 = unpacked_8[((v150 * 12u) + 0u)];
-								uint v152 = unpacked_8[((v150 * 12u) + 1u)];
-								uint v153 = unpacked_8[((v150 * 12u) + 2u)];
-								float v154 = sums_3[((v146 * v23) + v136)];
-								uint4 v155 = matrix_dot(v147, v151, v148, v152, v141.s0, v141.s1);
-								sums_3[((v146 * v23) + v136)] = (v154 + ((as_float(v149) * convert_float(as_int(v155.s0))) * as_float(v142.s0)));
-								uint v156 = (v136 + 1u);
-								float v157 = sums_3[((v146 * v23) + v156)];
-								sums_3[((v146 * v23) + v156)] = (v157 + ((as_float(v149) * convert_float(as_int(v155.s1))) * as_float(v144.s0)));
-								uint v158 = (v146 + 1u);
-								float v159 = sums_3[((v158 * v23) + v136)];
-								sums_3[((v158 * v23) + v136)] = (v159 + ((as_float(v153) * convert_float(as_int(v155.s2))) * as_float(v142.s0)));
-								uint v160 = (v146 + 1u);
-								uint v161 = (v136 + 1u);
-								float v162 = sums_3[((v160 * v23) + v161)];
-								sums_3[((v160 * v23) + v161)] = (v162 + ((as_float(v153) * convert_float(as_int(v155.s3))) * as_float(v144.s0)));
+							for (uint v147 = 0u; v147 < (v127 / 2u); v147 += 1u) {
+								uint v148 = (v147 * 2u);
+								uint v149 = unpacked_10[((v148 * 12u) + 0u)];
+								uint v150 = unpacked_10[((v148 * 12u) + 1u)];
+								uint v151 = unpacked_10[((v148 * 12u) + 2u)];
+								uint v152 = (v148 + 1u);
+								uint v153 = unpacked_10[((v152 * 12u) + 0u)];
+								uint v154 = unpacked_10[((v152 * 12u) + 1u)];
+								uint v155 = unpacked_10[((v152 * 12u) + 2u)];
+								float v156 = sums_5[((v148 * v25) + v138)];
+								uint4 v157 = matrix_dot(v149, v153, v150, v154, v143.s0, v143.s1);
+								sums_5[((v148 * v25) + v138)] = (v156 + ((as_float(v151) * convert_float(as_int(v157.s0))) * as_float(v144.s0)));
+								uint v158 = (v138 + 1u);
+								float v159 = sums_5[((v148 * v25) + v158)];
+								sums_5[((v148 * v25) + v158)] = (v159 + ((as_float(v151) * convert_float(as_int(v157.s1))) * as_float(v146.s0)));
+								uint v160 = (v148 + 1u);
+								float v161 = sums_5[((v160 * v25) + v138)];
+								sums_5[((v160 * v25) + v138)] = (v161 + ((as_float(v155) * convert_float(as_int(v157.s2))) * as_float(v144.s0)));
+								uint v162 = (v148 + 1u);
+								uint v163 = (v138 + 1u);
+								float v164 = sums_5[((v162 * v25) + v163)];
+								sums_5[((v162 * v25) + v163)] = (v164 + ((as_float(v155) * convert_float(as_int(v157.s3))) * as_float(v146.s0)));
 							}
 						}
 					}
@@ -339,99 +381,99 @@ void MultiplyMatrix(
 			}
 		}
 		if (((SPEC1 & 32u) != 0u)) {
-			uint v163 = (SPEC0 / SPEC4);
-			uint v164 = ((uint)get_local_id(0) / v163);
-			uint v165 = (v22 + v164);
-			uint v166 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
-			if (((v165 < v21) && (v166 == 32u))) {
-				bool v167 = (SPEC6 != 0u);
-				uint v168 = (v167 ? 8u : min((((Cols + 31u) / 32u) - (v165 * 8u)), 8u));
-				for (uint v169 = 0u; v169 < (((v168 + SPEC5) + 0xffffffffu) / SPEC5); v169 += 1u) {
+			uint v165 = (SPEC0 / SPEC4);
+			uint v166 = ((uint)get_local_id(0) / v165);
+			uint v167 = (v24 + v166);
+			uint v168 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v167 < v23) && (v168 == 32u))) {
+				bool v169 = (SPEC6 != 0u);
+				uint v170 = (v169 ? 8u : min((((Cols + 31u) / 32u) - (v167 * 8u)), 8u));
+				for (uint v171 = 0u; v171 < (((v170 + SPEC5) + 0xffffffffu) / SPEC5); v171 += 1u) {
 					#pragma unroll
-					for (uint v170 = 0u; v170 < SPEC5; v170 += 1u) {
-						uint v171 = (v163 / 32u);
-						uint v172 = ((SPEC3 / v171) / 8u);
+					for (uint v172 = 0u; v172 < SPEC5; v172 += 1u) {
+						uint v173 = (v165 / 32u);
+						uint v174 = ((SPEC3 / v173) / 8u);
 						#pragma unroll
-						for (uint v173 = 0u; v173 < v172; v173 += 1u) {
-							uint v174 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v175 = (((uint)get_local_id(0) % v163) / 32u);
-							uint v176 = ((uint)get_local_id(0) % 32u);
-							uint v177 = (v176 / 4u);
-							uint v178 = (v10 + 0xffffffffu);
-							uint v179 = min((v11 + (((v175 * 8u) + v177) + ((v173 * v171) * 8u))), v178);
-							uint v180 = (((v13 * 8u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v181 = (v176 % 4u);
-							uint v182 = ((v169 * SPEC5) + v170);
-							uint v183 = (v167 ? v182 : min(v182, (v168 + 0xffffffffu)));
-							uint v184 = (Weights + ((((v174 + ((v179 / 8u) * v180)) + (v165 * 320u)) + ((v179 % 8u) * 4u)) + (v181 % 4u)))[(((v183 * 4u) + 8u) * 8u)];
-							uint v185 = min((v11 + (((v175 * 8u) + v177) + ((v173 * v171) * 8u))), v178);
-							uint v186 = (Weights + (((v174 + ((v185 / 8u) * v180)) + (v165 * 320u)) + (v185 % 8u)))[((v183 / 2u) * 8u)];
-							uint v187 = min((v11 + (((v175 * 8u) + v177) + ((v173 * v171) * 8u))), v178);
-							uint v188 = (Weights + (((v174 + ((v187 / 8u) * v180)) + (v165 * 320u)) + (v187 % 8u)))[(((v183 / 2u) + 4u) * 8u)];
-							uint v189 = ((v170 * v172) + v173);
-							raw_9[((v189 * 12u) + 0u)] = v184;
-							raw_9[((v189 * 12u) + 1u)] = (v186 >> ((v183 % 2u) * 16u));
-							raw_9[((v189 * 12u) + 2u)] = (v188 >> ((v183 % 2u) * 16u));
+						for (uint v175 = 0u; v175 < v174; v175 += 1u) {
+							uint v176 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v177 = (((uint)get_local_id(0) % v165) / 32u);
+							uint v178 = ((uint)get_local_id(0) % 32u);
+							uint v179 = (v178 / 4u);
+							uint v180 = (v12 + 0xffffffffu);
+							uint v181 = min((v13 + (((v177 * 8u) + v179) + ((v175 * v173) * 8u))), v180);
+							uint v182 = (((v15 * 8u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v183 = (v178 % 4u);
+							uint v184 = ((v171 * SPEC5) + v172);
+							uint v185 = (v169 ? v184 : min(v184, (v170 + 0xffffffffu)));
+							uint v186 = (Weights + ((((v176 + ((v181 / 8u) * v182)) + (v167 * 320u)) + ((v181 % 8u) * 4u)) + (v183 % 4u)))[(((v185 * 4u) + 8u) * 8u)];
+							uint v187 = min((v13 + (((v177 * 8u) + v179) + ((v175 * v173) * 8u))), v180);
+							uint v188 = (Weights + (((v176 + ((v187 / 8u) * v182)) + (v167 * 320u)) + (v187 % 8u)))[((v185 / 2u) * 8u)];
+							uint v189 = min((v13 + (((v177 * 8u) + v179) + ((v175 * v173) * 8u))), v180);
+							uint v190 = (Weights + (((v176 + ((v189 / 8u) * v182)) + (v167 * 320u)) + (v189 % 8u)))[(((v185 / 2u) + 4u) * 8u)];
+							uint v191 = ((v172 * v174) + v175);
+							raw_11[((v191 * 12u) + 0u)] = v186;
+							raw_11[((v191 * 12u) + 1u)] = (v188 >> ((v185 % 2u) * 16u));
+							raw_11[((v191 * 12u) + 2u)] = (v190 >> ((v185 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v190 = 0u; v190 < SPEC5; v190 += 1u) {
-						uint v191 = (v163 / 32u);
-						uint v192 = ((SPEC3 / v191) / 8u);
+					for (uint v192 = 0u; v192 < SPEC5; v192 += 1u) {
+						uint v193 = (v165 / 32u);
+						uint v194 = ((SPEC3 / v193) / 8u);
 						#pragma unroll
-						for (uint v193 = 0u; v193 < v192; v193 += 1u) {
-							uint v194 = ((v190 * v192) + v193);
-							uint v195 = raw_9[((v194 * 12u) + 0u)];
-							uint v196 = raw_9[((v194 * 12u) + 1u)];
-							uint v197 = raw_9[((v194 * 12u) + 2u)];
-							unpacked_10[((v193 * 12u) + 0u)] = (v195 & 0xf0f0f0fu);
-							unpacked_10[((v193 * 12u) + 1u)] = ((v195 >> 4u) & 0xf0f0f0fu);
-							bool v198 = (SPEC7 != 0u);
-							float v199 = from_half(v196 >> 0);
-							float v200 = as_float((((v196 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_10[((v193 * 12u) + 2u)] = as_uint((v198 ? v199 : as_float((as_uint(min(v200, add_exact(v200, 0x1p+01f, -0x1p-14f))) | ((v196 << 16u) & 0x80000000u)))));
-							float v201 = from_half(v197 >> 0);
-							float v202 = as_float((((v197 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_10[((v193 * 12u) + 3u)] = as_uint((v198 ? v201 : as_float((as_uint(min(v202, add_exact(v202, 0x1p+01f, -0x1p-14f))) | ((v197 << 16u) & 0x80000000u)))));
+						for (uint v195 = 0u; v195 < v194; v195 += 1u) {
+							uint v196 = ((v192 * v194) + v195);
+							uint v197 = raw_11[((v196 * 12u) + 0u)];
+							uint v198 = raw_11[((v196 * 12u) + 1u)];
+							uint v199 = raw_11[((v196 * 12u) + 2u)];
+							unpacked_12[((v195 * 12u) + 0u)] = (v197 & 0xf0f0f0fu);
+							unpacked_12[((v195 * 12u) + 1u)] = ((v197 >> 4u) & 0xf0f0f0fu);
+							bool v200 = (SPEC7 != 0u);
+							float v201 = from_half(v198 >> 0);
+							float v202 = as_float((((v198 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_12[((v195 * 12u) + 2u)] = as_uint((v200 ? v201 : as_float((as_uint(min(v202, add_exact(v202, 0x1p+01f, -0x1p-14f))) | ((v198 << 16u) & 0x80000000u)))));
+							float v203 = from_half(v199 >> 0);
+							float v204 = as_float((((v199 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_12[((v195 * 12u) + 3u)] = as_uint((v200 ? v203 : as_float((as_uint(min(v204, add_exact(v204, 0x1p+01f, -0x1p-14f))) | ((v199 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v203 = 0u; v203 < (v23 / 2u); v203 += 1u) {
-							uint v204 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-							uint v205 = ((Shared != 0u) ? 0u : v204);
-							uint v206 = (v203 * 2u);
-							uint v207 = ((uint)get_local_id(0) % 32u);
-							uint v208 = (v207 / 4u);
-							uint v209 = (v207 % 4u);
-							uint v210 = ((v169 * SPEC5) + v190);
-							uint2 v211 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v205 / 8u) + (v206 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v165) * 640u) + (v208 * 8u)) + (v209 * 2u))) / 2u))[((v210 * 64u) / 2u)];
-							uint2 v212 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v205 / 8u) + (v206 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v165) * 640u) + ((v205 % 8u) * 2u))) / 2u))[(((((v210 * 2u) + 64u) * 8u) + ((((v209 * 2u) + (((v206 / 2u) * 8u) + (v206 % 2u))) % 8u) * 2u)) / 2u)];
-							uint v213 = (v206 + 1u);
-							uint2 v214 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v205 / 8u) + (v213 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v165) * 640u) + ((v205 % 8u) * 2u))) / 2u))[(((((v210 * 2u) + 64u) * 8u) + ((((v209 * 2u) + (((v213 / 2u) * 8u) + (v213 % 2u))) % 8u) * 2u)) / 2u)];
+						for (uint v205 = 0u; v205 < (v25 / 2u); v205 += 1u) {
+							uint v206 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v207 = ((Shared != 0u) ? 0u : v206);
+							uint v208 = (v205 * 2u);
+							uint v209 = ((uint)get_local_id(0) % 32u);
+							uint v210 = (v209 / 4u);
+							uint v211 = (v209 % 4u);
+							uint v212 = ((v171 * SPEC5) + v192);
+							uint2 v213 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v207 / 8u) + (v208 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v167) * 640u) + (v210 * 8u)) + (v211 * 2u))) / 2u))[((v212 * 64u) / 2u)];
+							uint2 v214 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v207 / 8u) + (v208 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v167) * 640u) + ((v207 % 8u) * 2u))) / 2u))[(((((v212 * 2u) + 64u) * 8u) + ((((v211 * 2u) + (((v208 / 2u) * 8u) + (v208 % 2u))) % 8u) * 2u)) / 2u)];
+							uint v215 = (v208 + 1u);
+							uint2 v216 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v207 / 8u) + (v215 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v167) * 640u) + ((v207 % 8u) * 2u))) / 2u))[(((((v212 * 2u) + 64u) * 8u) + ((((v211 * 2u) + (((v215 / 2u) * 8u) + (v215 % 2u))) % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v215 = 0u; v215 < (v192 / 2u); v215 += 1u) {
-								uint v216 = (v215 * 2u);
-								uint v217 = unpacked_10[((v216 * 12u) + 0u)];
-								uint v218 = unpacked_10[((v216 * 12u) + 1u)];
-								uint v219 = unpacked_10[((v216 * 12u) + 2u)];
-								uint v220 = unpacked_10[((v216 * 12u) + 3u)];
-								uint v221 = (v216 + 1u);
-								uint v222 = unpacked_10[((v221 * 12u) + 0u)];
-								uint v223 = unpacked_10[((v221 * 12u) + 1u)];
-								uint v224 = unpacked_10[((v221 * 12u) + 2u)];
-								uint v225 = unpacked_10[((v221 * 12u) + 3u)];
-								float v226 = sums_3[((v216 * v23) + v206)];
-								uint4 v227 = matrix_dot(v217, v222, v218, v223, v211.s0, v211.s1);
-								sums_3[((v216 * v23) + v206)] = (v226 + (((as_float(v219) * convert_float(as_int(v227.s0))) + (as_float(v220) * as_float(v212.s1))) * as_float(v212.s0)));
-								uint v228 = (v206 + 1u);
-								float v229 = sums_3[((v216 * v23) + v228)];
-								sums_3[((v216 * v23) + v228)] = (v229 + (((as_float(v219) * convert_float(as_int(v227.s1))) + (as_float(v220) * as_float(v214.s1))) * as_float(v214.s0)));
-								uint v230 = (v216 + 1u);
-								float v231 = sums_3[((v230 * v23) + v206)];
-								sums_3[((v230 * v23) + v206)] = (v231 + (((as_float(v224) * convert_float(as_int(v227.s2))) + (as_float(v225) * as_float(v212.s1))) * as_float(v212.s0)));
-								uint v232 = (v216 + 1u);
-								uint v233 = (v206 + 1u);
-								float v234 = sums_3[((v232 * v23) + v233)];
-								sums_3[((v232 * v23) + v233)] = (v234 + (((as_float(v224) * convert_float(as_int(v227.s3))) + (as_float(v225) * as_float(v214.s1))) * as_float(v214.s0)));
+							for (uint v217 = 0u; v217 < (v194 / 2u); v217 += 1u) {
+								uint v218 = (v217 * 2u);
+								uint v219 = unpacked_12[((v218 * 12u) + 0u)];
+								uint v220 = unpacked_12[((v218 * 12u) + 1u)];
+								uint v221 = unpacked_12[((v218 * 12u) + 2u)];
+								uint v222 = unpacked_12[((v218 * 12u) + 3u)];
+								uint v223 = (v218 + 1u);
+								uint v224 = unpacked_12[((v223 * 12u) + 0u)];
+								uint v225 = unpacked_12[((v223 * 12u) + 1u)];
+								uint v226 = unpacked_12[((v223 * 12u) + 2u)];
+								uint v227 = unpacked_12[((v223 * 12u) + 3u)];
+								float v228 = sums_5[((v218 * v25) + v208)];
+								uint4 v229 = matrix_dot(v219, v224, v220, v225, v213.s0, v213.s1);
+								sums_5[((v218 * v25) + v208)] = (v228 + (((as_float(v221) * convert_float(as_int(v229.s0))) + (as_float(v222) * as_float(v214.s1))) * as_float(v214.s0)));
+								uint v230 = (v208 + 1u);
+								float v231 = sums_5[((v218 * v25) + v230)];
+								sums_5[((v218 * v25) + v230)] = (v231 + (((as_float(v221) * convert_float(as_int(v229.s1))) + (as_float(v222) * as_float(v216.s1))) * as_float(v216.s0)));
+								uint v232 = (v218 + 1u);
+								float v233 = sums_5[((v232 * v25) + v208)];
+								sums_5[((v232 * v25) + v208)] = (v233 + (((as_float(v226) * convert_float(as_int(v229.s2))) + (as_float(v227) * as_float(v214.s1))) * as_float(v214.s0)));
+								uint v234 = (v218 + 1u);
+								uint v235 = (v208 + 1u);
+								float v236 = sums_5[((v234 * v25) + v235)];
+								sums_5[((v234 * v25) + v235)] = (v236 + (((as_float(v226) * convert_float(as_int(v229.s3))) + (as_float(v227) * as_float(v216.s1))) * as_float(v216.s0)));
 							}
 						}
 					}
@@ -439,97 +481,97 @@ void MultiplyMatrix(
 			}
 		}
 		if (((SPEC1 & 64u) != 0u)) {
-			uint v235 = (SPEC0 / SPEC4);
-			uint v236 = ((uint)get_local_id(0) / v235);
-			uint v237 = (v22 + v236);
-			uint v238 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
-			if (((v237 < v21) && (v238 == 64u))) {
-				bool v239 = (SPEC6 != 0u);
-				uint v240 = (v239 ? 8u : min((((Cols + 31u) / 32u) - (v237 * 8u)), 8u));
-				for (uint v241 = 0u; v241 < (((v240 + SPEC5) + 0xffffffffu) / SPEC5); v241 += 1u) {
+			uint v237 = (SPEC0 / SPEC4);
+			uint v238 = ((uint)get_local_id(0) / v237);
+			uint v239 = (v24 + v238);
+			uint v240 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v239 < v23) && (v240 == 64u))) {
+				bool v241 = (SPEC6 != 0u);
+				uint v242 = (v241 ? 8u : min((((Cols + 31u) / 32u) - (v239 * 8u)), 8u));
+				for (uint v243 = 0u; v243 < (((v242 + SPEC5) + 0xffffffffu) / SPEC5); v243 += 1u) {
 					#pragma unroll
-					for (uint v242 = 0u; v242 < SPEC5; v242 += 1u) {
-						uint v243 = (v235 / 32u);
-						uint v244 = ((SPEC3 / v243) / 8u);
+					for (uint v244 = 0u; v244 < SPEC5; v244 += 1u) {
+						uint v245 = (v237 / 32u);
+						uint v246 = ((SPEC3 / v245) / 8u);
 						#pragma unroll
-						for (uint v245 = 0u; v245 < v244; v245 += 1u) {
-							uint v246 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v247 = (((uint)get_local_id(0) % v235) / 32u);
-							uint v248 = ((uint)get_local_id(0) % 32u);
-							uint v249 = (v248 / 4u);
-							uint v250 = (v10 + 0xffffffffu);
-							uint v251 = min((v11 + (((v247 * 8u) + v249) + ((v245 * v243) * 8u))), v250);
-							uint v252 = (((v13 * 4u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v253 = (v248 % 4u);
-							uint v254 = ((v241 * SPEC5) + v242);
-							uint v255 = (v239 ? v254 : min(v254, (v240 + 0xffffffffu)));
-							uint v256 = (Weights + ((((v246 + ((v251 / 8u) * v252)) + (v237 * 352u)) + ((v251 % 8u) * 4u)) + (v253 % 4u)))[(((v255 * 5u) + 4u) * 8u)];
-							uint v257 = min((v11 + (((v247 * 8u) + v249) + ((v245 * v243) * 8u))), v250);
-							uint v258 = (Weights + ((((v246 + ((v257 / 8u) * v252)) + (v237 * 352u)) + (v257 % 8u)) + (v253 % 1u)))[(((v255 * 5u) + 8u) * 8u)];
-							uint v259 = min((v11 + (((v247 * 8u) + v249) + ((v245 * v243) * 8u))), v250);
-							uint v260 = (Weights + (((v246 + ((v259 / 8u) * v252)) + (v237 * 352u)) + (v259 % 8u)))[((v255 / 2u) * 8u)];
-							uint v261 = ((v242 * v244) + v245);
-							raw_11[((v261 * 12u) + 0u)] = v256;
-							raw_11[((v261 * 12u) + 1u)] = v258;
-							raw_11[((v261 * 12u) + 2u)] = (v260 >> ((v255 % 2u) * 16u));
+						for (uint v247 = 0u; v247 < v246; v247 += 1u) {
+							uint v248 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v249 = (((uint)get_local_id(0) % v237) / 32u);
+							uint v250 = ((uint)get_local_id(0) % 32u);
+							uint v251 = (v250 / 4u);
+							uint v252 = (v12 + 0xffffffffu);
+							uint v253 = min((v13 + (((v249 * 8u) + v251) + ((v247 * v245) * 8u))), v252);
+							uint v254 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v255 = (v250 % 4u);
+							uint v256 = ((v243 * SPEC5) + v244);
+							uint v257 = (v241 ? v256 : min(v256, (v242 + 0xffffffffu)));
+							uint v258 = (Weights + ((((v248 + ((v253 / 8u) * v254)) + (v239 * 352u)) + ((v253 % 8u) * 4u)) + (v255 % 4u)))[(((v257 * 5u) + 4u) * 8u)];
+							uint v259 = min((v13 + (((v249 * 8u) + v251) + ((v247 * v245) * 8u))), v252);
+							uint v260 = (Weights + ((((v248 + ((v259 / 8u) * v254)) + (v239 * 352u)) + (v259 % 8u)) + (v255 % 1u)))[(((v257 * 5u) + 8u) * 8u)];
+							uint v261 = min((v13 + (((v249 * 8u) + v251) + ((v247 * v245) * 8u))), v252);
+							uint v262 = (Weights + (((v248 + ((v261 / 8u) * v254)) + (v239 * 352u)) + (v261 % 8u)))[((v257 / 2u) * 8u)];
+							uint v263 = ((v244 * v246) + v247);
+							raw_13[((v263 * 12u) + 0u)] = v258;
+							raw_13[((v263 * 12u) + 1u)] = v260;
+							raw_13[((v263 * 12u) + 2u)] = (v262 >> ((v257 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v262 = 0u; v262 < SPEC5; v262 += 1u) {
-						uint v263 = (v235 / 32u);
-						uint v264 = ((SPEC3 / v263) / 8u);
+					for (uint v264 = 0u; v264 < SPEC5; v264 += 1u) {
+						uint v265 = (v237 / 32u);
+						uint v266 = ((SPEC3 / v265) / 8u);
 						#pragma unroll
-						for (uint v265 = 0u; v265 < v264; v265 += 1u) {
-							uint v266 = ((v262 * v264) + v265);
-							uint v267 = raw_11[((v266 * 12u) + 0u)];
-							uint v268 = raw_11[((v266 * 12u) + 1u)];
-							uint v269 = raw_11[((v266 * 12u) + 2u)];
-							uint v270 = ((uint)get_local_id(0) % 32u);
-							uint v271 = (v270 % 4u);
-							uint v272 = (v268 >> (v271 & 0xffffffffu));
-							unpacked_12[((v265 * 12u) + 0u)] = ((((v267 & 0xf0f0f0fu) | ((v272 & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_12[((v265 * 12u) + 1u)] = (((((v267 >> 4u) & 0xf0f0f0fu) | (((v272 >> 4u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							bool v273 = (SPEC7 != 0u);
-							float v274 = from_half(v269 >> 0);
-							float v275 = as_float((((v269 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_12[((v265 * 12u) + 2u)] = as_uint((v273 ? v274 : as_float((as_uint(min(v275, add_exact(v275, 0x1p+01f, -0x1p-14f))) | ((v269 << 16u) & 0x80000000u)))));
+						for (uint v267 = 0u; v267 < v266; v267 += 1u) {
+							uint v268 = ((v264 * v266) + v267);
+							uint v269 = raw_13[((v268 * 12u) + 0u)];
+							uint v270 = raw_13[((v268 * 12u) + 1u)];
+							uint v271 = raw_13[((v268 * 12u) + 2u)];
+							uint v272 = ((uint)get_local_id(0) % 32u);
+							uint v273 = (v272 % 4u);
+							uint v274 = (v270 >> (v273 & 0xffffffffu));
+							unpacked_14[((v267 * 12u) + 0u)] = ((((v269 & 0xf0f0f0fu) | ((v274 & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_14[((v267 * 12u) + 1u)] = (((((v269 >> 4u) & 0xf0f0f0fu) | (((v274 >> 4u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							bool v275 = (SPEC7 != 0u);
+							float v276 = from_half(v271 >> 0);
+							float v277 = as_float((((v271 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_14[((v267 * 12u) + 2u)] = as_uint((v275 ? v276 : as_float((as_uint(min(v277, add_exact(v277, 0x1p+01f, -0x1p-14f))) | ((v271 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v276 = 0u; v276 < (v23 / 2u); v276 += 1u) {
-							uint v277 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-							uint v278 = ((Shared != 0u) ? 0u : v277);
-							uint v279 = (v276 * 2u);
-							uint v280 = ((uint)get_local_id(0) % 32u);
-							uint v281 = (v280 / 4u);
-							uint v282 = (v280 % 4u);
-							uint v283 = ((v241 * SPEC5) + v262);
-							uint2 v284 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v278 / 8u) + (v279 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v237) * 640u) + (v281 * 8u)) + (v282 * 2u))) / 2u))[((v283 * 64u) / 2u)];
-							uint2 v285 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v278 / 8u) + (v279 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v237) * 640u) + ((v278 % 8u) * 2u))) / 2u))[(((((v283 * 2u) + 64u) * 8u) + ((((v282 * 2u) + (((v279 / 2u) * 8u) + (v279 % 2u))) % 8u) * 2u)) / 2u)];
-							uint v286 = (v279 + 1u);
-							uint2 v287 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v278 / 8u) + (v286 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v237) * 640u) + ((v278 % 8u) * 2u))) / 2u))[(((((v283 * 2u) + 64u) * 8u) + ((((v282 * 2u) + (((v286 / 2u) * 8u) + (v286 % 2u))) % 8u) * 2u)) / 2u)];
+						for (uint v278 = 0u; v278 < (v25 / 2u); v278 += 1u) {
+							uint v279 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v280 = ((Shared != 0u) ? 0u : v279);
+							uint v281 = (v278 * 2u);
+							uint v282 = ((uint)get_local_id(0) % 32u);
+							uint v283 = (v282 / 4u);
+							uint v284 = (v282 % 4u);
+							uint v285 = ((v243 * SPEC5) + v264);
+							uint2 v286 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v280 / 8u) + (v281 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v239) * 640u) + (v283 * 8u)) + (v284 * 2u))) / 2u))[((v285 * 64u) / 2u)];
+							uint2 v287 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v280 / 8u) + (v281 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v239) * 640u) + ((v280 % 8u) * 2u))) / 2u))[(((((v285 * 2u) + 64u) * 8u) + ((((v284 * 2u) + (((v281 / 2u) * 8u) + (v281 % 2u))) % 8u) * 2u)) / 2u)];
+							uint v288 = (v281 + 1u);
+							uint2 v289 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v280 / 8u) + (v288 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v239) * 640u) + ((v280 % 8u) * 2u))) / 2u))[(((((v285 * 2u) + 64u) * 8u) + ((((v284 * 2u) + (((v288 / 2u) * 8u) + (v288 % 2u))) % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v288 = 0u; v288 < (v264 / 2u); v288 += 1u) {
-								uint v289 = (v288 * 2u);
-								uint v290 = unpacked_12[((v289 * 12u) + 0u)];
-								uint v291 = unpacked_12[((v289 * 12u) + 1u)];
-								uint v292 = unpacked_12[((v289 * 12u) + 2u)];
-								uint v293 = (v289 + 1u);
-								uint v294 = unpacked_12[((v293 * 12u) + 0u)];
-								uint v295 = unpacked_12[((v293 * 12u) + 1u)];
-								uint v296 = unpacked_12[((v293 * 12u) + 2u)];
-								float v297 = sums_3[((v289 * v23) + v279)];
-								uint4 v298 = matrix_dot(v290, v294, v291, v295, v284.s0, v284.s1);
-								sums_3[((v289 * v23) + v279)] = (v297 + ((as_float(v292) * convert_float(as_int(v298.s0))) * as_float(v285.s0)));
-								uint v299 = (v279 + 1u);
-								float v300 = sums_3[((v289 * v23) + v299)];
-								sums_3[((v289 * v23) + v299)] = (v300 + ((as_float(v292) * convert_float(as_int(v298.s1))) * as_float(v287.s0)));
-								uint v301 = (v289 + 1u);
-								float v302 = sums_3[((v301 * v23) + v279)];
-								sums_3[((v301 * v23) + v279)] = (v302 + ((as_float(v296) * convert_float(as_int(v298.s2))) * as_float(v285.s0)));
-								uint v303 = (v289 + 1u);
-								uint v304 = (v279 + 1u);
-								float v305 = sums_3[((v303 * v23) + v304)];
-								sums_3[((v303 * v23) + v304)] = (v305 + ((as_float(v296) * convert_float(as_int(v298.s3))) * as_float(v287.s0)));
+							for (uint v290 = 0u; v290 < (v266 / 2u); v290 += 1u) {
+								uint v291 = (v290 * 2u);
+								uint v292 = unpacked_14[((v291 * 12u) + 0u)];
+								uint v293 = unpacked_14[((v291 * 12u) + 1u)];
+								uint v294 = unpacked_14[((v291 * 12u) + 2u)];
+								uint v295 = (v291 + 1u);
+								uint v296 = unpacked_14[((v295 * 12u) + 0u)];
+								uint v297 = unpacked_14[((v295 * 12u) + 1u)];
+								uint v298 = unpacked_14[((v295 * 12u) + 2u)];
+								float v299 = sums_5[((v291 * v25) + v281)];
+								uint4 v300 = matrix_dot(v292, v296, v293, v297, v286.s0, v286.s1);
+								sums_5[((v291 * v25) + v281)] = (v299 + ((as_float(v294) * convert_float(as_int(v300.s0))) * as_float(v287.s0)));
+								uint v301 = (v281 + 1u);
+								float v302 = sums_5[((v291 * v25) + v301)];
+								sums_5[((v291 * v25) + v301)] = (v302 + ((as_float(v294) * convert_float(as_int(v300.s1))) * as_float(v289.s0)));
+								uint v303 = (v291 + 1u);
+								float v304 = sums_5[((v303 * v25) + v281)];
+								sums_5[((v303 * v25) + v281)] = (v304 + ((as_float(v298) * convert_float(as_int(v300.s2))) * as_float(v287.s0)));
+								uint v305 = (v291 + 1u);
+								uint v306 = (v281 + 1u);
+								float v307 = sums_5[((v305 * v25) + v306)];
+								sums_5[((v305 * v25) + v306)] = (v307 + ((as_float(v298) * convert_float(as_int(v300.s3))) * as_float(v289.s0)));
 							}
 						}
 					}
@@ -537,106 +579,106 @@ void MultiplyMatrix(
 			}
 		}
 		if (((SPEC1 & 128u) != 0u)) {
-			uint v306 = (SPEC0 / SPEC4);
-			uint v307 = ((uint)get_local_id(0) / v306);
-			uint v308 = (v22 + v307);
-			uint v309 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
-			if (((v308 < v21) && (v309 == 128u))) {
-				bool v310 = (SPEC6 != 0u);
-				uint v311 = (v310 ? 8u : min((((Cols + 31u) / 32u) - (v308 * 8u)), 8u));
-				for (uint v312 = 0u; v312 < (((v311 + SPEC5) + 0xffffffffu) / SPEC5); v312 += 1u) {
+			uint v308 = (SPEC0 / SPEC4);
+			uint v309 = ((uint)get_local_id(0) / v308);
+			uint v310 = (v24 + v309);
+			uint v311 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v310 < v23) && (v311 == 128u))) {
+				bool v312 = (SPEC6 != 0u);
+				uint v313 = (v312 ? 8u : min((((Cols + 31u) / 32u) - (v310 * 8u)), 8u));
+				for (uint v314 = 0u; v314 < (((v313 + SPEC5) + 0xffffffffu) / SPEC5); v314 += 1u) {
 					#pragma unroll
-					for (uint v313 = 0u; v313 < SPEC5; v313 += 1u) {
-						uint v314 = (v306 / 32u);
-						uint v315 = ((SPEC3 / v314) / 8u);
+					for (uint v315 = 0u; v315 < SPEC5; v315 += 1u) {
+						uint v316 = (v308 / 32u);
+						uint v317 = ((SPEC3 / v316) / 8u);
 						#pragma unroll
-						for (uint v316 = 0u; v316 < v315; v316 += 1u) {
-							uint v317 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v318 = (((uint)get_local_id(0) % v306) / 32u);
-							uint v319 = ((uint)get_local_id(0) % 32u);
-							uint v320 = (v319 / 4u);
-							uint v321 = (v10 + 0xffffffffu);
-							uint v322 = min((v11 + (((v318 * 8u) + v320) + ((v316 * v314) * 8u))), v321);
-							uint v323 = (((v13 * 8u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v324 = (v319 % 4u);
-							uint v325 = ((v312 * SPEC5) + v313);
-							uint v326 = (v310 ? v325 : min(v325, (v311 + 0xffffffffu)));
-							uint v327 = (Weights + ((((v317 + ((v322 / 8u) * v323)) + (v308 * 384u)) + ((v322 % 8u) * 4u)) + (v324 % 4u)))[(((v326 * 5u) + 8u) * 8u)];
-							uint v328 = min((v11 + (((v318 * 8u) + v320) + ((v316 * v314) * 8u))), v321);
-							uint v329 = (Weights + ((((v317 + ((v328 / 8u) * v323)) + (v308 * 384u)) + (v328 % 8u)) + (v324 % 1u)))[(((v326 * 5u) + 12u) * 8u)];
-							uint v330 = min((v11 + (((v318 * 8u) + v320) + ((v316 * v314) * 8u))), v321);
-							uint v331 = (Weights + (((v317 + ((v330 / 8u) * v323)) + (v308 * 384u)) + (v330 % 8u)))[((v326 / 2u) * 8u)];
-							uint v332 = min((v11 + (((v318 * 8u) + v320) + ((v316 * v314) * 8u))), v321);
-							uint v333 = (Weights + (((v317 + ((v332 / 8u) * v323)) + (v308 * 384u)) + (v332 % 8u)))[(((v326 / 2u) + 4u) * 8u)];
-							uint v334 = ((v313 * v315) + v316);
-							raw_13[((v334 * 12u) + 0u)] = v327;
-							raw_13[((v334 * 12u) + 1u)] = v329;
-							raw_13[((v334 * 12u) + 2u)] = (v331 >> ((v326 % 2u) * 16u));
-							raw_13[((v334 * 12u) + 3u)] = (v333 >> ((v326 % 2u) * 16u));
+						for (uint v318 = 0u; v318 < v317; v318 += 1u) {
+							uint v319 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v320 = (((uint)get_local_id(0) % v308) / 32u);
+							uint v321 = ((uint)get_local_id(0) % 32u);
+							uint v322 = (v321 / 4u);
+							uint v323 = (v12 + 0xffffffffu);
+							uint v324 = min((v13 + (((v320 * 8u) + v322) + ((v318 * v316) * 8u))), v323);
+							uint v325 = (((v15 * 8u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v326 = (v321 % 4u);
+							uint v327 = ((v314 * SPEC5) + v315);
+							uint v328 = (v312 ? v327 : min(v327, (v313 + 0xffffffffu)));
+							uint v329 = (Weights + ((((v319 + ((v324 / 8u) * v325)) + (v310 * 384u)) + ((v324 % 8u) * 4u)) + (v326 % 4u)))[(((v328 * 5u) + 8u) * 8u)];
+							uint v330 = min((v13 + (((v320 * 8u) + v322) + ((v318 * v316) * 8u))), v323);
+							uint v331 = (Weights + ((((v319 + ((v330 / 8u) * v325)) + (v310 * 384u)) + (v330 % 8u)) + (v326 % 1u)))[(((v328 * 5u) + 12u) * 8u)];
+							uint v332 = min((v13 + (((v320 * 8u) + v322) + ((v318 * v316) * 8u))), v323);
+							uint v333 = (Weights + (((v319 + ((v332 / 8u) * v325)) + (v310 * 384u)) + (v332 % 8u)))[((v328 / 2u) * 8u)];
+							uint v334 = min((v13 + (((v320 * 8u) + v322) + ((v318 * v316) * 8u))), v323);
+							uint v335 = (Weights + (((v319 + ((v334 / 8u) * v325)) + (v310 * 384u)) + (v334 % 8u)))[(((v328 / 2u) + 4u) * 8u)];
+							uint v336 = ((v315 * v317) + v318);
+							raw_15[((v336 * 12u) + 0u)] = v329;
+							raw_15[((v336 * 12u) + 1u)] = v331;
+							raw_15[((v336 * 12u) + 2u)] = (v333 >> ((v328 % 2u) * 16u));
+							raw_15[((v336 * 12u) + 3u)] = (v335 >> ((v328 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v335 = 0u; v335 < SPEC5; v335 += 1u) {
-						uint v336 = (v306 / 32u);
-						uint v337 = ((SPEC3 / v336) / 8u);
+					for (uint v337 = 0u; v337 < SPEC5; v337 += 1u) {
+						uint v338 = (v308 / 32u);
+						uint v339 = ((SPEC3 / v338) / 8u);
 						#pragma unroll
-						for (uint v338 = 0u; v338 < v337; v338 += 1u) {
-							uint v339 = ((v335 * v337) + v338);
-							uint v340 = raw_13[((v339 * 12u) + 0u)];
-							uint v341 = raw_13[((v339 * 12u) + 1u)];
-							uint v342 = raw_13[((v339 * 12u) + 2u)];
-							uint v343 = raw_13[((v339 * 12u) + 3u)];
-							uint v344 = ((uint)get_local_id(0) % 32u);
-							uint v345 = (v344 % 4u);
-							uint v346 = (v341 >> (v345 & 0xffffffffu));
-							unpacked_14[((v338 * 12u) + 0u)] = ((v340 & 0xf0f0f0fu) | ((v346 & 0x1010101u) << 4u));
-							unpacked_14[((v338 * 12u) + 1u)] = (((v340 >> 4u) & 0xf0f0f0fu) | (((v346 >> 4u) & 0x1010101u) << 4u));
-							bool v347 = (SPEC7 != 0u);
-							float v348 = from_half(v342 >> 0);
-							float v349 = as_float((((v342 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_14[((v338 * 12u) + 2u)] = as_uint((v347 ? v348 : as_float((as_uint(min(v349, add_exact(v349, 0x1p+01f, -0x1p-14f))) | ((v342 << 16u) & 0x80000000u)))));
-							float v350 = from_half(v343 >> 0);
-							float v351 = as_float((((v343 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_14[((v338 * 12u) + 3u)] = as_uint((v347 ? v350 : as_float((as_uint(min(v351, add_exact(v351, 0x1p+01f, -0x1p-14f))) | ((v343 << 16u) & 0x80000000u)))));
+						for (uint v340 = 0u; v340 < v339; v340 += 1u) {
+							uint v341 = ((v337 * v339) + v340);
+							uint v342 = raw_15[((v341 * 12u) + 0u)];
+							uint v343 = raw_15[((v341 * 12u) + 1u)];
+							uint v344 = raw_15[((v341 * 12u) + 2u)];
+							uint v345 = raw_15[((v341 * 12u) + 3u)];
+							uint v346 = ((uint)get_local_id(0) % 32u);
+							uint v347 = (v346 % 4u);
+							uint v348 = (v343 >> (v347 & 0xffffffffu));
+							unpacked_16[((v340 * 12u) + 0u)] = ((v342 & 0xf0f0f0fu) | ((v348 & 0x1010101u) << 4u));
+							unpacked_16[((v340 * 12u) + 1u)] = (((v342 >> 4u) & 0xf0f0f0fu) | (((v348 >> 4u) & 0x1010101u) << 4u));
+							bool v349 = (SPEC7 != 0u);
+							float v350 = from_half(v344 >> 0);
+							float v351 = as_float((((v344 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_16[((v340 * 12u) + 2u)] = as_uint((v349 ? v350 : as_float((as_uint(min(v351, add_exact(v351, 0x1p+01f, -0x1p-14f))) | ((v344 << 16u) & 0x80000000u)))));
+							float v352 = from_half(v345 >> 0);
+							float v353 = as_float((((v345 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_16[((v340 * 12u) + 3u)] = as_uint((v349 ? v352 : as_float((as_uint(min(v353, add_exact(v353, 0x1p+01f, -0x1p-14f))) | ((v345 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v352 = 0u; v352 < (v23 / 2u); v352 += 1u) {
-							uint v353 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-							uint v354 = ((Shared != 0u) ? 0u : v353);
-							uint v355 = (v352 * 2u);
-							uint v356 = ((uint)get_local_id(0) % 32u);
-							uint v357 = (v356 / 4u);
-							uint v358 = (v356 % 4u);
-							uint v359 = ((v312 * SPEC5) + v335);
-							uint2 v360 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v354 / 8u) + (v355 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v308) * 640u) + (v357 * 8u)) + (v358 * 2u))) / 2u))[((v359 * 64u) / 2u)];
-							uint2 v361 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v354 / 8u) + (v355 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v308) * 640u) + ((v354 % 8u) * 2u))) / 2u))[(((((v359 * 2u) + 64u) * 8u) + ((((v358 * 2u) + (((v355 / 2u) * 8u) + (v355 % 2u))) % 8u) * 2u)) / 2u)];
-							uint v362 = (v355 + 1u);
-							uint2 v363 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v354 / 8u) + (v362 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v308) * 640u) + ((v354 % 8u) * 2u))) / 2u))[(((((v359 * 2u) + 64u) * 8u) + ((((v358 * 2u) + (((v362 / 2u) * 8u) + (v362 % 2u))) % 8u) * 2u)) / 2u)];
+						for (uint v354 = 0u; v354 < (v25 / 2u); v354 += 1u) {
+							uint v355 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v356 = ((Shared != 0u) ? 0u : v355);
+							uint v357 = (v354 * 2u);
+							uint v358 = ((uint)get_local_id(0) % 32u);
+							uint v359 = (v358 / 4u);
+							uint v360 = (v358 % 4u);
+							uint v361 = ((v314 * SPEC5) + v337);
+							uint2 v362 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v356 / 8u) + (v357 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v310) * 640u) + (v359 * 8u)) + (v360 * 2u))) / 2u))[((v361 * 64u) / 2u)];
+							uint2 v363 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v356 / 8u) + (v357 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v310) * 640u) + ((v356 % 8u) * 2u))) / 2u))[(((((v361 * 2u) + 64u) * 8u) + ((((v360 * 2u) + (((v357 / 2u) * 8u) + (v357 % 2u))) % 8u) * 2u)) / 2u)];
+							uint v364 = (v357 + 1u);
+							uint2 v365 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v356 / 8u) + (v364 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v310) * 640u) + ((v356 % 8u) * 2u))) / 2u))[(((((v361 * 2u) + 64u) * 8u) + ((((v360 * 2u) + (((v364 / 2u) * 8u) + (v364 % 2u))) % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v364 = 0u; v364 < (v337 / 2u); v364 += 1u) {
-								uint v365 = (v364 * 2u);
-								uint v366 = unpacked_14[((v365 * 12u) + 0u)];
-								uint v367 = unpacked_14[((v365 * 12u) + 1u)];
-								uint v368 = unpacked_14[((v365 * 12u) + 2u)];
-								uint v369 = unpacked_14[((v365 * 12u) + 3u)];
-								uint v370 = (v365 + 1u);
-								uint v371 = unpacked_14[((v370 * 12u) + 0u)];
-								uint v372 = unpacked_14[((v370 * 12u) + 1u)];
-								uint v373 = unpacked_14[((v370 * 12u) + 2u)];
-								uint v374 = unpacked_14[((v370 * 12u) + 3u)];
-								float v375 = sums_3[((v365 * v23) + v355)];
-								uint4 v376 = matrix_dot(v366, v371, v367, v372, v360.s0, v360.s1);
-								sums_3[((v365 * v23) + v355)] = (v375 + (((as_float(v368) * convert_float(as_int(v376.s0))) + (as_float(v369) * as_float(v361.s1))) * as_float(v361.s0)));
-								uint v377 = (v355 + 1u);
-								float v378 = sums_3[((v365 * v23) + v377)];
-								sums_3[((v365 * v23) + v377)] = (v378 + (((as_float(v368) * convert_float(as_int(v376.s1))) + (as_float(v369) * as_float(v363.s1))) * as_float(v363.s0)));
-								uint v379 = (v365 + 1u);
-								float v380 = sums_3[((v379 * v23) + v355)];
-								sums_3[((v379 * v23) + v355)] = (v380 + (((as_float(v373) * convert_float(as_int(v376.s2))) + (as_float(v374) * as_float(v361.s1))) * as_float(v361.s0)));
-								uint v381 = (v365 + 1u);
-								uint v382 = (v355 + 1u);
-								float v383 = sums_3[((v381 * v23) + v382)];
-								sums_3[((v381 * v23) + v382)] = (v383 + (((as_float(v373) * convert_float(as_int(v376.s3))) + (as_float(v374) * as_float(v363.s1))) * as_float(v363.s0)));
+							for (uint v366 = 0u; v366 < (v339 / 2u); v366 += 1u) {
+								uint v367 = (v366 * 2u);
+								uint v368 = unpacked_16[((v367 * 12u) + 0u)];
+								uint v369 = unpacked_16[((v367 * 12u) + 1u)];
+								uint v370 = unpacked_16[((v367 * 12u) + 2u)];
+								uint v371 = unpacked_16[((v367 * 12u) + 3u)];
+								uint v372 = (v367 + 1u);
+								uint v373 = unpacked_16[((v372 * 12u) + 0u)];
+								uint v374 = unpacked_16[((v372 * 12u) + 1u)];
+								uint v375 = unpacked_16[((v372 * 12u) + 2u)];
+								uint v376 = unpacked_16[((v372 * 12u) + 3u)];
+								float v377 = sums_5[((v367 * v25) + v357)];
+								uint4 v378 = matrix_dot(v368, v373, v369, v374, v362.s0, v362.s1);
+								sums_5[((v367 * v25) + v357)] = (v377 + (((as_float(v370) * convert_float(as_int(v378.s0))) + (as_float(v371) * as_float(v363.s1))) * as_float(v363.s0)));
+								uint v379 = (v357 + 1u);
+								float v380 = sums_5[((v367 * v25) + v379)];
+								sums_5[((v367 * v25) + v379)] = (v380 + (((as_float(v370) * convert_float(as_int(v378.s1))) + (as_float(v371) * as_float(v365.s1))) * as_float(v365.s0)));
+								uint v381 = (v367 + 1u);
+								float v382 = sums_5[((v381 * v25) + v357)];
+								sums_5[((v381 * v25) + v357)] = (v382 + (((as_float(v375) * convert_float(as_int(v378.s2))) + (as_float(v376) * as_float(v363.s1))) * as_float(v363.s0)));
+								uint v383 = (v367 + 1u);
+								uint v384 = (v357 + 1u);
+								float v385 = sums_5[((v383 * v25) + v384)];
+								sums_5[((v383 * v25) + v384)] = (v385 + (((as_float(v375) * convert_float(as_int(v378.s3))) + (as_float(v376) * as_float(v365.s1))) * as_float(v365.s0)));
 							}
 						}
 					}
@@ -644,726 +686,1707 @@ void MultiplyMatrix(
 			}
 		}
 		if (((SPEC1 & 256u) != 0u)) {
-			uint v384 = (SPEC0 / SPEC4);
-			uint v385 = ((uint)get_local_id(0) / v384);
-			uint v386 = (v22 + v385);
-			uint v387 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
-			if (((v386 < v21) && (v387 == 256u))) {
-				uint v388 = (v384 / 32u);
-				uint v389 = ((SPEC3 / v388) / 8u);
+			uint v386 = (SPEC0 / SPEC4);
+			uint v387 = ((uint)get_local_id(0) / v386);
+			uint v388 = (v24 + v387);
+			uint v389 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v388 < v23) && (v389 == 256u))) {
+				uint v390 = (v386 / 32u);
+				uint v391 = ((SPEC3 / v390) / 8u);
 				#pragma unroll
-				for (uint v390 = 0u; v390 < v389; v390 += 1u) {
-					uint v391 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v392 = (((uint)get_local_id(0) % v384) / 32u);
-					uint v393 = ((uint)get_local_id(0) % 32u);
-					uint v394 = (v393 / 4u);
-					uint v395 = (v10 + 0xffffffffu);
-					uint v396 = min((v11 + (((v392 * 8u) + v394) + ((v390 * v388) * 8u))), v395);
-					uint v397 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v398 = (Weights + (((v391 + ((v396 / 8u) * v397)) + (v386 * 168u)) + (v396 % 8u)))[(0u * 8u)];
-					uint v399 = min((v11 + (((v392 * 8u) + v394) + ((v390 * v388) * 8u))), v395);
-					uint v400 = (Weights + (((v391 + ((v399 / 8u) * v397)) + (v386 * 168u)) + (v399 % 8u)))[(3u * 8u)];
-					uint v401 = min((v11 + (((v392 * 8u) + v394) + ((v390 * v388) * 8u))), v395);
-					uint v402 = (Weights + (((v391 + ((v401 / 8u) * v397)) + (v386 * 168u)) + (v401 % 8u)))[(4u * 8u)];
-					headers_15[((v390 * 3u) + 0u)] = v398;
-					headers_15[((v390 * 3u) + 1u)] = v400;
-					headers_15[((v390 * 3u) + 2u)] = v402;
+				for (uint v392 = 0u; v392 < v391; v392 += 1u) {
+					uint v393 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v394 = (((uint)get_local_id(0) % v386) / 32u);
+					uint v395 = ((uint)get_local_id(0) % 32u);
+					uint v396 = (v395 / 4u);
+					uint v397 = (v12 + 0xffffffffu);
+					uint v398 = min((v13 + (((v394 * 8u) + v396) + ((v392 * v390) * 8u))), v397);
+					uint v399 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v400 = (Weights + (((v393 + ((v398 / 8u) * v399)) + (v388 * 168u)) + (v398 % 8u)))[(0u * 8u)];
+					uint v401 = min((v13 + (((v394 * 8u) + v396) + ((v392 * v390) * 8u))), v397);
+					uint v402 = (Weights + (((v393 + ((v401 / 8u) * v399)) + (v388 * 168u)) + (v401 % 8u)))[(3u * 8u)];
+					uint v403 = min((v13 + (((v394 * 8u) + v396) + ((v392 * v390) * 8u))), v397);
+					uint v404 = (Weights + (((v393 + ((v403 / 8u) * v399)) + (v388 * 168u)) + (v403 % 8u)))[(4u * 8u)];
+					headers_17[((v392 * 3u) + 0u)] = v400;
+					headers_17[((v392 * 3u) + 1u)] = v402;
+					headers_17[((v392 * 3u) + 2u)] = v404;
 				}
 				#pragma unroll
-				for (uint v403 = 0u; v403 < v23; v403 += 1u) {
+				for (uint v405 = 0u; v405 < v25; v405 += 1u) {
 					#pragma unroll
-					for (uint v404 = 0u; v404 < v389; v404 += 1u) {
-						scaled_16[((v404 * v23) + v403)] = 0u;
+					for (uint v406 = 0u; v406 < v391; v406 += 1u) {
+						scaled_18[((v406 * v25) + v405)] = 0u;
 					}
 				}
-				bool v405 = (SPEC6 != 0u);
-				uint v406 = (v405 ? 8u : min((((Cols + 31u) / 32u) - (v386 * 8u)), 8u));
-				for (uint v407 = 0u; v407 < (((v406 + SPEC5) + 0xffffffffu) / SPEC5); v407 += 1u) {
+				bool v407 = (SPEC6 != 0u);
+				uint v408 = (v407 ? 8u : min((((Cols + 31u) / 32u) - (v388 * 8u)), 8u));
+				for (uint v409 = 0u; v409 < (((v408 + SPEC5) + 0xffffffffu) / SPEC5); v409 += 1u) {
 					#pragma unroll
-					for (uint v408 = 0u; v408 < SPEC5; v408 += 1u) {
+					for (uint v410 = 0u; v410 < SPEC5; v410 += 1u) {
 						#pragma unroll
-						for (uint v409 = 0u; v409 < v389; v409 += 1u) {
-							uint v410 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v411 = (((uint)get_local_id(0) % v384) / 32u);
-							uint v412 = ((uint)get_local_id(0) % 32u);
-							uint v413 = (v412 / 4u);
-							uint v414 = (v10 + 0xffffffffu);
-							uint v415 = min((v11 + (((v411 * 8u) + v413) + ((v409 * v388) * 8u))), v414);
-							uint v416 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v417 = (v412 % 4u);
-							uint v418 = ((v407 * SPEC5) + v408);
-							uint v419 = (v405 ? v418 : min(v418, (v406 + 0xffffffffu)));
-							uint v420 = (Weights + ((((v410 + ((v415 / 8u) * v416)) + (v386 * 168u)) + ((v415 % 8u) * 2u)) + (v417 % 2u)))[(((v419 * 2u) + 5u) * 8u)];
-							uint v421 = min((v11 + (((v411 * 8u) + v413) + ((v409 * v388) * 8u))), v414);
-							uint v422 = (Weights + (((v410 + ((v421 / 8u) * v416)) + (v386 * 168u)) + (v421 % 8u)))[(((v419 / 4u) + 1u) * 8u)];
-							uint v423 = ((v408 * v389) + v409);
-							raw_17[((v423 * 12u) + 0u)] = v420;
-							raw_17[((v423 * 12u) + 1u)] = (v422 >> ((v419 % 4u) * 8u));
+						for (uint v411 = 0u; v411 < v391; v411 += 1u) {
+							uint v412 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v413 = (((uint)get_local_id(0) % v386) / 32u);
+							uint v414 = ((uint)get_local_id(0) % 32u);
+							uint v415 = (v414 / 4u);
+							uint v416 = (v12 + 0xffffffffu);
+							uint v417 = min((v13 + (((v413 * 8u) + v415) + ((v411 * v390) * 8u))), v416);
+							uint v418 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v419 = (v414 % 4u);
+							uint v420 = ((v409 * SPEC5) + v410);
+							uint v421 = (v407 ? v420 : min(v420, (v408 + 0xffffffffu)));
+							uint v422 = (Weights + ((((v412 + ((v417 / 8u) * v418)) + (v388 * 168u)) + ((v417 % 8u) * 2u)) + (v419 % 2u)))[(((v421 * 2u) + 5u) * 8u)];
+							uint v423 = min((v13 + (((v413 * 8u) + v415) + ((v411 * v390) * 8u))), v416);
+							uint v424 = (Weights + (((v412 + ((v423 / 8u) * v418)) + (v388 * 168u)) + (v423 % 8u)))[(((v421 / 4u) + 1u) * 8u)];
+							uint v425 = ((v410 * v391) + v411);
+							raw_19[((v425 * 12u) + 0u)] = v422;
+							raw_19[((v425 * 12u) + 1u)] = (v424 >> ((v421 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v424 = 0u; v424 < SPEC5; v424 += 1u) {
+					for (uint v426 = 0u; v426 < SPEC5; v426 += 1u) {
 						#pragma unroll
-						for (uint v425 = 0u; v425 < v389; v425 += 1u) {
-							uint v426 = ((v424 * v389) + v425);
-							uint v427 = raw_17[((v426 * 12u) + 0u)];
-							uint v428 = raw_17[((v426 * 12u) + 1u)];
-							uint v429 = ((uint)get_local_id(0) % 32u);
-							uint v430 = (v429 % 4u);
-							uint v431 = (v427 >> (v430 & 0xfffffffeu));
-							unpacked_18[((v425 * 12u) + 0u)] = (v431 & 0x3030303u);
-							unpacked_18[((v425 * 12u) + 1u)] = ((v431 >> 4u) & 0x3030303u);
-							unpacked_18[((v425 * 12u) + 2u)] = (v428 & 15u);
-							unpacked_18[((v425 * 12u) + 3u)] = ((v428 >> 4u) & 15u);
+						for (uint v427 = 0u; v427 < v391; v427 += 1u) {
+							uint v428 = ((v426 * v391) + v427);
+							uint v429 = raw_19[((v428 * 12u) + 0u)];
+							uint v430 = raw_19[((v428 * 12u) + 1u)];
+							uint v431 = ((uint)get_local_id(0) % 32u);
+							uint v432 = (v431 % 4u);
+							uint v433 = (v429 >> (v432 & 0xfffffffeu));
+							unpacked_20[((v427 * 12u) + 0u)] = (v433 & 0x3030303u);
+							unpacked_20[((v427 * 12u) + 1u)] = ((v433 >> 4u) & 0x3030303u);
+							unpacked_20[((v427 * 12u) + 2u)] = (v430 & 15u);
+							unpacked_20[((v427 * 12u) + 3u)] = ((v430 >> 4u) & 15u);
 						}
 						#pragma unroll
-						for (uint v432 = 0u; v432 < (v23 / 2u); v432 += 1u) {
-							uint v433 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-							uint v434 = ((Shared != 0u) ? 0u : v433);
-							uint v435 = (v432 * 2u);
-							uint v436 = ((uint)get_local_id(0) % 32u);
-							uint v437 = (v436 / 4u);
-							uint v438 = (v436 % 4u);
-							uint2 v439 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v434 / 8u) + (v435 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v386) * 640u) + (v437 * 8u)) + (v438 * 2u))) / 2u))[((((v407 * SPEC5) + v424) * 64u) / 2u)];
+						for (uint v434 = 0u; v434 < (v25 / 2u); v434 += 1u) {
+							uint v435 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v436 = ((Shared != 0u) ? 0u : v435);
+							uint v437 = (v434 * 2u);
+							uint v438 = ((uint)get_local_id(0) % 32u);
+							uint v439 = (v438 / 4u);
+							uint v440 = (v438 % 4u);
+							uint2 v441 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v436 / 8u) + (v437 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v388) * 640u) + (v439 * 8u)) + (v440 * 2u))) / 2u))[((((v409 * SPEC5) + v426) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v440 = 0u; v440 < (v389 / 2u); v440 += 1u) {
-								uint v441 = (v440 * 2u);
-								uint v442 = unpacked_18[((v441 * 12u) + 0u)];
-								uint v443 = unpacked_18[((v441 * 12u) + 1u)];
-								uint v444 = unpacked_18[((v441 * 12u) + 2u)];
-								uint v445 = unpacked_18[((v441 * 12u) + 3u)];
-								uint v446 = (v441 + 1u);
-								uint v447 = unpacked_18[((v446 * 12u) + 0u)];
-								uint v448 = unpacked_18[((v446 * 12u) + 1u)];
-								uint v449 = unpacked_18[((v446 * 12u) + 2u)];
-								uint v450 = unpacked_18[((v446 * 12u) + 3u)];
-								uint v451 = scaled_16[((v441 * v23) + v435)];
-								uint4 v452 = matrix_dot(v442, v447, v443, v448, v439.s0, 0u);
-								uint4 v453 = matrix_dot(v442, v447, v443, v448, 0u, v439.s1);
-								scaled_16[((v441 * v23) + v435)] = ((v451 + (v444 * v452.s0)) + (v445 * v453.s0));
-								uint v454 = (v435 + 1u);
-								uint v455 = scaled_16[((v441 * v23) + v454)];
-								scaled_16[((v441 * v23) + v454)] = ((v455 + (v444 * v452.s1)) + (v445 * v453.s1));
-								uint v456 = (v441 + 1u);
-								uint v457 = scaled_16[((v456 * v23) + v435)];
-								scaled_16[((v456 * v23) + v435)] = ((v457 + (v449 * v452.s2)) + (v450 * v453.s2));
-								uint v458 = (v441 + 1u);
-								uint v459 = (v435 + 1u);
-								uint v460 = scaled_16[((v458 * v23) + v459)];
-								scaled_16[((v458 * v23) + v459)] = ((v460 + (v449 * v452.s3)) + (v450 * v453.s3));
+							for (uint v442 = 0u; v442 < (v391 / 2u); v442 += 1u) {
+								uint v443 = (v442 * 2u);
+								uint v444 = unpacked_20[((v443 * 12u) + 0u)];
+								uint v445 = unpacked_20[((v443 * 12u) + 1u)];
+								uint v446 = unpacked_20[((v443 * 12u) + 2u)];
+								uint v447 = unpacked_20[((v443 * 12u) + 3u)];
+								uint v448 = (v443 + 1u);
+								uint v449 = unpacked_20[((v448 * 12u) + 0u)];
+								uint v450 = unpacked_20[((v448 * 12u) + 1u)];
+								uint v451 = unpacked_20[((v448 * 12u) + 2u)];
+								uint v452 = unpacked_20[((v448 * 12u) + 3u)];
+								uint v453 = scaled_18[((v443 * v25) + v437)];
+								uint4 v454 = matrix_dot(v444, v449, v445, v450, v441.s0, 0u);
+								uint4 v455 = matrix_dot(v444, v449, v445, v450, 0u, v441.s1);
+								scaled_18[((v443 * v25) + v437)] = ((v453 + (v446 * v454.s0)) + (v447 * v455.s0));
+								uint v456 = (v437 + 1u);
+								uint v457 = scaled_18[((v443 * v25) + v456)];
+								scaled_18[((v443 * v25) + v456)] = ((v457 + (v446 * v454.s1)) + (v447 * v455.s1));
+								uint v458 = (v443 + 1u);
+								uint v459 = scaled_18[((v458 * v25) + v437)];
+								scaled_18[((v458 * v25) + v437)] = ((v459 + (v451 * v454.s2)) + (v452 * v455.s2));
+								uint v460 = (v443 + 1u);
+								uint v461 = (v437 + 1u);
+								uint v462 = scaled_18[((v460 * v25) + v461)];
+								scaled_18[((v460 * v25) + v461)] = ((v462 + (v451 * v454.s3)) + (v452 * v455.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v461 = 0u; v461 < v23; v461 += 1u) {
-					uint v462 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-					uint v463 = ((Shared != 0u) ? 0u : v462);
-					uint v464 = ((uint)get_local_id(0) % 32u);
-					uint v465 = (v464 % 4u);
-					uint v466 = (Scratch + (Operand + ((((min(((v463 / 8u) + (v461 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v386) * 640u) + (v463 % 8u))))[(((0u + 64u) * 8u) + (((v465 * 2u) + (((v461 / 2u) * 8u) + (v461 % 2u))) % 8u))];
-					uint4 v467 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v463 / 8u) + (v461 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v386) * 640u) + ((v463 % 8u) * 4u))) / 4u))[((((8u + 64u) * 8u) + ((((v465 * 2u) + (((v461 / 2u) * 8u) + (v461 % 2u))) % 8u) * 4u)) / 4u)];
-					uint4 v468 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v463 / 8u) + (v461 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v386) * 640u) + ((v463 % 8u) * 4u))) / 4u))[((((12u + 64u) * 8u) + ((((v465 * 2u) + (((v461 / 2u) * 8u) + (v461 % 2u))) % 8u) * 4u)) / 4u)];
+				for (uint v463 = 0u; v463 < v25; v463 += 1u) {
+					uint v464 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v465 = ((Shared != 0u) ? 0u : v464);
+					uint v466 = ((uint)get_local_id(0) % 32u);
+					uint v467 = (v466 % 4u);
+					uint v468 = (Scratch + (Operand + ((((min(((v465 / 8u) + (v463 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v388) * 640u) + (v465 % 8u))))[(((0u + 64u) * 8u) + (((v467 * 2u) + (((v463 / 2u) * 8u) + (v463 % 2u))) % 8u))];
+					uint4 v469 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v465 / 8u) + (v463 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v388) * 640u) + ((v465 % 8u) * 4u))) / 4u))[((((8u + 64u) * 8u) + ((((v467 * 2u) + (((v463 / 2u) * 8u) + (v463 % 2u))) % 8u) * 4u)) / 4u)];
+					uint4 v470 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v465 / 8u) + (v463 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v388) * 640u) + ((v465 % 8u) * 4u))) / 4u))[((((12u + 64u) * 8u) + ((((v467 * 2u) + (((v463 / 2u) * 8u) + (v463 % 2u))) % 8u) * 4u)) / 4u)];
 					#pragma unroll
-					for (uint v469 = 0u; v469 < v389; v469 += 1u) {
-						uint v470 = headers_15[((v469 * 3u) + 0u)];
-						uint v471 = headers_15[((v469 * 3u) + 1u)];
-						uint v472 = headers_15[((v469 * 3u) + 2u)];
-						uint v473 = scaled_16[((v469 * v23) + v461)];
-						bool v474 = (SPEC7 != 0u);
-						float v475 = from_half(v470 >> 0);
-						float v476 = as_float((((v470 & 0x7fffu) << 13u) + 0x38000000u));
-						float v477 = from_half(v470 >> 16);
-						uint v478 = (v470 >> 16u);
-						float v479 = as_float((((v478 & 0x7fffu) << 13u) + 0x38000000u));
-						uint v480 = ((v472 >> 4u) & 0xf0f0f0fu);
-						uint v481 = (v472 & 0xf0f0f0fu);
-						uint v482 = ((v471 >> 4u) & 0xf0f0f0fu);
-						uint v483 = (v471 & 0xf0f0f0fu);
-						sums_3[((v469 * v23) + v461)] = ((((v474 ? v475 : as_float((as_uint(min(v476, add_exact(v476, 0x1p+01f, -0x1p-14f))) | ((v470 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v473))) + ((v474 ? v477 : as_float((as_uint(min(v479, add_exact(v479, 0x1p+01f, -0x1p-14f))) | ((v478 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v480, v467.s3, add_dot(v481, v467.s2, add_dot(v482, v467.s1, add_dot(v483, v467.s0, (add_dot(v480, v468.s3, add_dot(v481, v468.s2, add_dot(v482, v468.s1, add_dot(v483, v468.s0, 0u)))) << 7u))))))))) * as_float(v466));
+					for (uint v471 = 0u; v471 < v391; v471 += 1u) {
+						uint v472 = headers_17[((v471 * 3u) + 0u)];
+						uint v473 = headers_17[((v471 * 3u) + 1u)];
+						uint v474 = headers_17[((v471 * 3u) + 2u)];
+						uint v475 = scaled_18[((v471 * v25) + v463)];
+						bool v476 = (SPEC7 != 0u);
+						float v477 = from_half(v472 >> 0);
+						float v478 = as_float((((v472 & 0x7fffu) << 13u) + 0x38000000u));
+						float v479 = from_half(v472 >> 16);
+						uint v480 = (v472 >> 16u);
+						float v481 = as_float((((v480 & 0x7fffu) << 13u) + 0x38000000u));
+						uint v482 = ((v474 >> 4u) & 0xf0f0f0fu);
+						uint v483 = (v474 & 0xf0f0f0fu);
+						uint v484 = ((v473 >> 4u) & 0xf0f0f0fu);
+						uint v485 = (v473 & 0xf0f0f0fu);
+						sums_5[((v471 * v25) + v463)] = ((((v476 ? v477 : as_float((as_uint(min(v478, add_exact(v478, 0x1p+01f, -0x1p-14f))) | ((v472 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v475))) + ((v476 ? v479 : as_float((as_uint(min(v481, add_exact(v481, 0x1p+01f, -0x1p-14f))) | ((v480 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v482, v469.s3, add_dot(v483, v469.s2, add_dot(v484, v469.s1, add_dot(v485, v469.s0, (add_dot(v482, v470.s3, add_dot(v483, v470.s2, add_dot(v484, v470.s1, add_dot(v485, v470.s0, 0u)))) << 7u))))))))) * as_float(v468));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 512u) != 0u)) {
-			uint v484 = (SPEC0 / SPEC4);
-			uint v485 = ((uint)get_local_id(0) / v484);
-			uint v486 = (v22 + v485);
-			uint v487 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
-			if (((v486 < v21) && (v487 == 512u))) {
-				uint v488 = (v484 / 32u);
-				uint v489 = ((SPEC3 / v488) / 8u);
+			uint v486 = (SPEC0 / SPEC4);
+			uint v487 = ((uint)get_local_id(0) / v486);
+			uint v488 = (v24 + v487);
+			uint v489 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v488 < v23) && (v489 == 512u))) {
+				uint v490 = (v486 / 32u);
+				uint v491 = ((SPEC3 / v490) / 8u);
 				#pragma unroll
-				for (uint v490 = 0u; v490 < v489; v490 += 1u) {
-					uint v491 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v492 = (((uint)get_local_id(0) % v484) / 32u);
-					uint v493 = ((uint)get_local_id(0) % 32u);
-					uint v494 = (v493 / 4u);
-					uint v495 = (v10 + 0xffffffffu);
-					uint v496 = min((v11 + (((v492 * 8u) + v494) + ((v490 * v488) * 8u))), v495);
-					uint v497 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-					uint v498 = (Weights + (((v491 + ((v496 / 8u) * v497)) + (v486 * 232u)) + (v496 % 8u)))[(0u * 8u)];
-					headers_19[((v490 * 1u) + 0u)] = v498;
+				for (uint v492 = 0u; v492 < v491; v492 += 1u) {
+					uint v493 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v494 = (((uint)get_local_id(0) % v486) / 32u);
+					uint v495 = ((uint)get_local_id(0) % 32u);
+					uint v496 = (v495 / 4u);
+					uint v497 = (v12 + 0xffffffffu);
+					uint v498 = min((v13 + (((v494 * 8u) + v496) + ((v492 * v490) * 8u))), v497);
+					uint v499 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v500 = (Weights + (((v493 + ((v498 / 8u) * v499)) + (v488 * 232u)) + (v498 % 8u)))[(0u * 8u)];
+					headers_21[((v492 * 1u) + 0u)] = v500;
 				}
 				#pragma unroll
-				for (uint v499 = 0u; v499 < v23; v499 += 1u) {
+				for (uint v501 = 0u; v501 < v25; v501 += 1u) {
 					#pragma unroll
-					for (uint v500 = 0u; v500 < v489; v500 += 1u) {
-						scaled_20[((v500 * v23) + v499)] = 0u;
+					for (uint v502 = 0u; v502 < v491; v502 += 1u) {
+						scaled_22[((v502 * v25) + v501)] = 0u;
 					}
 				}
-				bool v501 = (SPEC6 != 0u);
-				uint v502 = (v501 ? 8u : min((((Cols + 31u) / 32u) - (v486 * 8u)), 8u));
-				for (uint v503 = 0u; v503 < (((v502 + SPEC5) + 0xffffffffu) / SPEC5); v503 += 1u) {
+				bool v503 = (SPEC6 != 0u);
+				uint v504 = (v503 ? 8u : min((((Cols + 31u) / 32u) - (v488 * 8u)), 8u));
+				for (uint v505 = 0u; v505 < (((v504 + SPEC5) + 0xffffffffu) / SPEC5); v505 += 1u) {
 					#pragma unroll
-					for (uint v504 = 0u; v504 < SPEC5; v504 += 1u) {
+					for (uint v506 = 0u; v506 < SPEC5; v506 += 1u) {
 						#pragma unroll
-						for (uint v505 = 0u; v505 < v489; v505 += 1u) {
-							uint v506 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v507 = (((uint)get_local_id(0) % v484) / 32u);
-							uint v508 = ((uint)get_local_id(0) % 32u);
-							uint v509 = (v508 / 4u);
-							uint v510 = (v10 + 0xffffffffu);
-							uint v511 = min((v11 + (((v507 * 8u) + v509) + ((v505 * v488) * 8u))), v510);
-							uint v512 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-							uint v513 = (v508 % 4u);
-							uint v514 = ((v503 * SPEC5) + v504);
-							uint v515 = (v501 ? v514 : min(v514, (v502 + 0xffffffffu)));
-							uint v516 = (Weights + ((((v506 + ((v511 / 8u) * v512)) + (v486 * 232u)) + ((v511 % 8u) * 2u)) + (v513 % 2u)))[(((v515 * 3u) + 5u) * 8u)];
-							uint v517 = min((v11 + (((v507 * 8u) + v509) + ((v505 * v488) * 8u))), v510);
-							uint v518 = (Weights + ((((v506 + ((v517 / 8u) * v512)) + (v486 * 232u)) + (v517 % 8u)) + (v513 % 1u)))[(((v515 * 3u) + 7u) * 8u)];
-							uint v519 = min((v11 + (((v507 * 8u) + v509) + ((v505 * v488) * 8u))), v510);
-							uint v520 = (Weights + (((v506 + ((v519 / 8u) * v512)) + (v486 * 232u)) + (v519 % 8u)))[(((v515 / 2u) + 1u) * 8u)];
-							uint v521 = ((v504 * v489) + v505);
-							raw_21[((v521 * 12u) + 0u)] = v516;
-							raw_21[((v521 * 12u) + 1u)] = v518;
-							raw_21[((v521 * 12u) + 2u)] = (v520 >> ((v515 % 2u) * 16u));
+						for (uint v507 = 0u; v507 < v491; v507 += 1u) {
+							uint v508 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v509 = (((uint)get_local_id(0) % v486) / 32u);
+							uint v510 = ((uint)get_local_id(0) % 32u);
+							uint v511 = (v510 / 4u);
+							uint v512 = (v12 + 0xffffffffu);
+							uint v513 = min((v13 + (((v509 * 8u) + v511) + ((v507 * v490) * 8u))), v512);
+							uint v514 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v515 = (v510 % 4u);
+							uint v516 = ((v505 * SPEC5) + v506);
+							uint v517 = (v503 ? v516 : min(v516, (v504 + 0xffffffffu)));
+							uint v518 = (Weights + ((((v508 + ((v513 / 8u) * v514)) + (v488 * 232u)) + ((v513 % 8u) * 2u)) + (v515 % 2u)))[(((v517 * 3u) + 5u) * 8u)];
+							uint v519 = min((v13 + (((v509 * 8u) + v511) + ((v507 * v490) * 8u))), v512);
+							uint v520 = (Weights + ((((v508 + ((v519 / 8u) * v514)) + (v488 * 232u)) + (v519 % 8u)) + (v515 % 1u)))[(((v517 * 3u) + 7u) * 8u)];
+							uint v521 = min((v13 + (((v509 * 8u) + v511) + ((v507 * v490) * 8u))), v512);
+							uint v522 = (Weights + (((v508 + ((v521 / 8u) * v514)) + (v488 * 232u)) + (v521 % 8u)))[(((v517 / 2u) + 1u) * 8u)];
+							uint v523 = ((v506 * v491) + v507);
+							raw_23[((v523 * 12u) + 0u)] = v518;
+							raw_23[((v523 * 12u) + 1u)] = v520;
+							raw_23[((v523 * 12u) + 2u)] = (v522 >> ((v517 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v522 = 0u; v522 < SPEC5; v522 += 1u) {
+					for (uint v524 = 0u; v524 < SPEC5; v524 += 1u) {
 						#pragma unroll
-						for (uint v523 = 0u; v523 < v489; v523 += 1u) {
-							uint v524 = ((v522 * v489) + v523);
-							uint v525 = raw_21[((v524 * 12u) + 0u)];
-							uint v526 = raw_21[((v524 * 12u) + 1u)];
-							uint v527 = raw_21[((v524 * 12u) + 2u)];
-							uint v528 = ((uint)get_local_id(0) % 32u);
-							uint v529 = (v528 % 4u);
-							uint v530 = (v525 >> (v529 & 0xfffffffeu));
-							uint v531 = (v526 >> (v529 & 0xffffffffu));
-							unpacked_22[((v523 * 12u) + 0u)] = ((((v530 & 0x3030303u) | ((v531 & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_22[((v523 * 12u) + 1u)] = (((((v530 >> 4u) & 0x3030303u) | (((v531 >> 4u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_22[((v523 * 12u) + 2u)] = ((v527 & 255u) + 0xffffffe0u);
-							unpacked_22[((v523 * 12u) + 3u)] = (((v527 >> 8u) & 255u) + 0xffffffe0u);
+						for (uint v525 = 0u; v525 < v491; v525 += 1u) {
+							uint v526 = ((v524 * v491) + v525);
+							uint v527 = raw_23[((v526 * 12u) + 0u)];
+							uint v528 = raw_23[((v526 * 12u) + 1u)];
+							uint v529 = raw_23[((v526 * 12u) + 2u)];
+							uint v530 = ((uint)get_local_id(0) % 32u);
+							uint v531 = (v530 % 4u);
+							uint v532 = (v527 >> (v531 & 0xfffffffeu));
+							uint v533 = (v528 >> (v531 & 0xffffffffu));
+							unpacked_24[((v525 * 12u) + 0u)] = ((((v532 & 0x3030303u) | ((v533 & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_24[((v525 * 12u) + 1u)] = (((((v532 >> 4u) & 0x3030303u) | (((v533 >> 4u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_24[((v525 * 12u) + 2u)] = ((v529 & 255u) + 0xffffffe0u);
+							unpacked_24[((v525 * 12u) + 3u)] = (((v529 >> 8u) & 255u) + 0xffffffe0u);
 						}
 						#pragma unroll
-						for (uint v532 = 0u; v532 < (v23 / 2u); v532 += 1u) {
-							uint v533 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-							uint v534 = ((Shared != 0u) ? 0u : v533);
-							uint v535 = (v532 * 2u);
-							uint v536 = ((uint)get_local_id(0) % 32u);
-							uint v537 = (v536 / 4u);
-							uint v538 = (v536 % 4u);
-							uint2 v539 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v534 / 8u) + (v535 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v486) * 640u) + (v537 * 8u)) + (v538 * 2u))) / 2u))[((((v503 * SPEC5) + v522) * 64u) / 2u)];
+						for (uint v534 = 0u; v534 < (v25 / 2u); v534 += 1u) {
+							uint v535 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v536 = ((Shared != 0u) ? 0u : v535);
+							uint v537 = (v534 * 2u);
+							uint v538 = ((uint)get_local_id(0) % 32u);
+							uint v539 = (v538 / 4u);
+							uint v540 = (v538 % 4u);
+							uint2 v541 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v536 / 8u) + (v537 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v488) * 640u) + (v539 * 8u)) + (v540 * 2u))) / 2u))[((((v505 * SPEC5) + v524) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v540 = 0u; v540 < (v489 / 2u); v540 += 1u) {
-								uint v541 = (v540 * 2u);
-								uint v542 = unpacked_22[((v541 * 12u) + 0u)];
-								uint v543 = unpacked_22[((v541 * 12u) + 1u)];
-								uint v544 = unpacked_22[((v541 * 12u) + 2u)];
-								uint v545 = unpacked_22[((v541 * 12u) + 3u)];
-								uint v546 = (v541 + 1u);
-								uint v547 = unpacked_22[((v546 * 12u) + 0u)];
-								uint v548 = unpacked_22[((v546 * 12u) + 1u)];
-								uint v549 = unpacked_22[((v546 * 12u) + 2u)];
-								uint v550 = unpacked_22[((v546 * 12u) + 3u)];
-								uint v551 = scaled_20[((v541 * v23) + v535)];
-								uint4 v552 = matrix_dot(v542, v547, v543, v548, v539.s0, 0u);
-								uint4 v553 = matrix_dot(v542, v547, v543, v548, 0u, v539.s1);
-								scaled_20[((v541 * v23) + v535)] = ((v551 + (v544 * v552.s0)) + (v545 * v553.s0));
-								uint v554 = (v535 + 1u);
-								uint v555 = scaled_20[((v541 * v23) + v554)];
-								scaled_20[((v541 * v23) + v554)] = ((v555 + (v544 * v552.s1)) + (v545 * v553.s1));
-								uint v556 = (v541 + 1u);
-								uint v557 = scaled_20[((v556 * v23) + v535)];
-								scaled_20[((v556 * v23) + v535)] = ((v557 + (v549 * v552.s2)) + (v550 * v553.s2));
-								uint v558 = (v541 + 1u);
-								uint v559 = (v535 + 1u);
-								uint v560 = scaled_20[((v558 * v23) + v559)];
-								scaled_20[((v558 * v23) + v559)] = ((v560 + (v549 * v552.s3)) + (v550 * v553.s3));
+							for (uint v542 = 0u; v542 < (v491 / 2u); v542 += 1u) {
+								uint v543 = (v542 * 2u);
+								uint v544 = unpacked_24[((v543 * 12u) + 0u)];
+								uint v545 = unpacked_24[((v543 * 12u) + 1u)];
+								uint v546 = unpacked_24[((v543 * 12u) + 2u)];
+								uint v547 = unpacked_24[((v543 * 12u) + 3u)];
+								uint v548 = (v543 + 1u);
+								uint v549 = unpacked_24[((v548 * 12u) + 0u)];
+								uint v550 = unpacked_24[((v548 * 12u) + 1u)];
+								uint v551 = unpacked_24[((v548 * 12u) + 2u)];
+								uint v552 = unpacked_24[((v548 * 12u) + 3u)];
+								uint v553 = scaled_22[((v543 * v25) + v537)];
+								uint4 v554 = matrix_dot(v544, v549, v545, v550, v541.s0, 0u);
+								uint4 v555 = matrix_dot(v544, v549, v545, v550, 0u, v541.s1);
+								scaled_22[((v543 * v25) + v537)] = ((v553 + (v546 * v554.s0)) + (v547 * v555.s0));
+								uint v556 = (v537 + 1u);
+								uint v557 = scaled_22[((v543 * v25) + v556)];
+								scaled_22[((v543 * v25) + v556)] = ((v557 + (v546 * v554.s1)) + (v547 * v555.s1));
+								uint v558 = (v543 + 1u);
+								uint v559 = scaled_22[((v558 * v25) + v537)];
+								scaled_22[((v558 * v25) + v537)] = ((v559 + (v551 * v554.s2)) + (v552 * v555.s2));
+								uint v560 = (v543 + 1u);
+								uint v561 = (v537 + 1u);
+								uint v562 = scaled_22[((v560 * v25) + v561)];
+								scaled_22[((v560 * v25) + v561)] = ((v562 + (v551 * v554.s3)) + (v552 * v555.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v561 = 0u; v561 < v23; v561 += 1u) {
-					uint v562 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-					uint v563 = ((Shared != 0u) ? 0u : v562);
-					uint v564 = ((uint)get_local_id(0) % 32u);
-					uint v565 = (v564 % 4u);
-					uint v566 = (Scratch + (Operand + ((((min(((v563 / 8u) + (v561 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v486) * 640u) + (v563 % 8u))))[(((0u + 64u) * 8u) + (((v565 * 2u) + (((v561 / 2u) * 8u) + (v561 % 2u))) % 8u))];
+				for (uint v563 = 0u; v563 < v25; v563 += 1u) {
+					uint v564 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v565 = ((Shared != 0u) ? 0u : v564);
+					uint v566 = ((uint)get_local_id(0) % 32u);
+					uint v567 = (v566 % 4u);
+					uint v568 = (Scratch + (Operand + ((((min(((v565 / 8u) + (v563 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v488) * 640u) + (v565 % 8u))))[(((0u + 64u) * 8u) + (((v567 * 2u) + (((v563 / 2u) * 8u) + (v563 % 2u))) % 8u))];
 					#pragma unroll
-					for (uint v567 = 0u; v567 < v489; v567 += 1u) {
-						uint v568 = headers_19[((v567 * 1u) + 0u)];
-						uint v569 = scaled_20[((v567 * v23) + v561)];
-						bool v570 = (SPEC7 != 0u);
-						float v571 = from_half(v568 >> 0);
-						float v572 = as_float((((v568 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_3[((v567 * v23) + v561)] = (((v570 ? v571 : as_float((as_uint(min(v572, add_exact(v572, 0x1p+01f, -0x1p-14f))) | ((v568 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v569))) * as_float(v566));
+					for (uint v569 = 0u; v569 < v491; v569 += 1u) {
+						uint v570 = headers_21[((v569 * 1u) + 0u)];
+						uint v571 = scaled_22[((v569 * v25) + v563)];
+						bool v572 = (SPEC7 != 0u);
+						float v573 = from_half(v570 >> 0);
+						float v574 = as_float((((v570 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v569 * v25) + v563)] = (((v572 ? v573 : as_float((as_uint(min(v574, add_exact(v574, 0x1p+01f, -0x1p-14f))) | ((v570 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v571))) * as_float(v568));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 1024u) != 0u)) {
-			uint v573 = (SPEC0 / SPEC4);
-			uint v574 = ((uint)get_local_id(0) / v573);
-			uint v575 = (v22 + v574);
-			uint v576 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
-			if (((v575 < v21) && (v576 == 1024u))) {
-				uint v577 = (v573 / 32u);
-				uint v578 = ((SPEC3 / v577) / 8u);
+			uint v575 = (SPEC0 / SPEC4);
+			uint v576 = ((uint)get_local_id(0) / v575);
+			uint v577 = (v24 + v576);
+			uint v578 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v577 < v23) && (v578 == 1024u))) {
+				uint v579 = (v575 / 32u);
+				uint v580 = ((SPEC3 / v579) / 8u);
 				#pragma unroll
-				for (uint v579 = 0u; v579 < v578; v579 += 1u) {
-					uint v580 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v581 = (((uint)get_local_id(0) % v573) / 32u);
-					uint v582 = ((uint)get_local_id(0) % 32u);
-					uint v583 = (v582 / 4u);
-					uint v584 = (v10 + 0xffffffffu);
-					uint v585 = min((v11 + (((v581 * 8u) + v583) + ((v579 * v577) * 8u))), v584);
-					uint v586 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-					uint v587 = (Weights + (((v580 + ((v585 / 8u) * v586)) + (v575 * 296u)) + (v585 % 8u)))[(0u * 8u)];
-					uint v588 = min((v11 + (((v581 * 8u) + v583) + ((v579 * v577) * 8u))), v584);
-					uint v589 = (Weights + (((v580 + ((v588 / 8u) * v586)) + (v575 * 296u)) + (v588 % 8u)))[(3u * 8u)];
-					uint v590 = min((v11 + (((v581 * 8u) + v583) + ((v579 * v577) * 8u))), v584);
-					uint v591 = (Weights + (((v580 + ((v590 / 8u) * v586)) + (v575 * 296u)) + (v590 % 8u)))[(4u * 8u)];
-					headers_23[((v579 * 3u) + 0u)] = v587;
-					headers_23[((v579 * 3u) + 1u)] = v589;
-					headers_23[((v579 * 3u) + 2u)] = v591;
+				for (uint v581 = 0u; v581 < v580; v581 += 1u) {
+					uint v582 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v583 = (((uint)get_local_id(0) % v575) / 32u);
+					uint v584 = ((uint)get_local_id(0) % 32u);
+					uint v585 = (v584 / 4u);
+					uint v586 = (v12 + 0xffffffffu);
+					uint v587 = min((v13 + (((v583 * 8u) + v585) + ((v581 * v579) * 8u))), v586);
+					uint v588 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+					uint v589 = (Weights + (((v582 + ((v587 / 8u) * v588)) + (v577 * 296u)) + (v587 % 8u)))[(0u * 8u)];
+					uint v590 = min((v13 + (((v583 * 8u) + v585) + ((v581 * v579) * 8u))), v586);
+					uint v591 = (Weights + (((v582 + ((v590 / 8u) * v588)) + (v577 * 296u)) + (v590 % 8u)))[(3u * 8u)];
+					uint v592 = min((v13 + (((v583 * 8u) + v585) + ((v581 * v579) * 8u))), v586);
+					uint v593 = (Weights + (((v582 + ((v592 / 8u) * v588)) + (v577 * 296u)) + (v592 % 8u)))[(4u * 8u)];
+					headers_25[((v581 * 3u) + 0u)] = v589;
+					headers_25[((v581 * 3u) + 1u)] = v591;
+					headers_25[((v581 * 3u) + 2u)] = v593;
 				}
 				#pragma unroll
-				for (uint v592 = 0u; v592 < v23; v592 += 1u) {
+				for (uint v594 = 0u; v594 < v25; v594 += 1u) {
 					#pragma unroll
-					for (uint v593 = 0u; v593 < v578; v593 += 1u) {
-						scaled_24[((v593 * v23) + v592)] = 0u;
+					for (uint v595 = 0u; v595 < v580; v595 += 1u) {
+						scaled_26[((v595 * v25) + v594)] = 0u;
 					}
 				}
-				bool v594 = (SPEC6 != 0u);
-				uint v595 = (v594 ? 8u : min((((Cols + 31u) / 32u) - (v575 * 8u)), 8u));
-				for (uint v596 = 0u; v596 < (((v595 + SPEC5) + 0xffffffffu) / SPEC5); v596 += 1u) {
+				bool v596 = (SPEC6 != 0u);
+				uint v597 = (v596 ? 8u : min((((Cols + 31u) / 32u) - (v577 * 8u)), 8u));
+				for (uint v598 = 0u; v598 < (((v597 + SPEC5) + 0xffffffffu) / SPEC5); v598 += 1u) {
 					#pragma unroll
-					for (uint v597 = 0u; v597 < SPEC5; v597 += 1u) {
+					for (uint v599 = 0u; v599 < SPEC5; v599 += 1u) {
 						#pragma unroll
-						for (uint v598 = 0u; v598 < v578; v598 += 1u) {
-							uint v599 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v600 = (((uint)get_local_id(0) % v573) / 32u);
-							uint v601 = ((uint)get_local_id(0) % 32u);
-							uint v602 = (v601 / 4u);
-							uint v603 = (v10 + 0xffffffffu);
-							uint v604 = min((v11 + (((v600 * 8u) + v602) + ((v598 * v577) * 8u))), v603);
-							uint v605 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v606 = (v601 % 4u);
-							uint v607 = ((v596 * SPEC5) + v597);
-							uint v608 = (v594 ? v607 : min(v607, (v595 + 0xffffffffu)));
-							uint v609 = (Weights + ((((v599 + ((v604 / 8u) * v605)) + (v575 * 296u)) + ((v604 % 8u) * 4u)) + (v606 % 4u)))[(((v608 * 4u) + 5u) * 8u)];
-							uint v610 = min((v11 + (((v600 * 8u) + v602) + ((v598 * v577) * 8u))), v603);
-							uint v611 = (Weights + (((v599 + ((v610 / 8u) * v605)) + (v575 * 296u)) + (v610 % 8u)))[(((v608 / 4u) + 1u) * 8u)];
-							uint v612 = ((v597 * v578) + v598);
-							raw_25[((v612 * 12u) + 0u)] = v609;
-							raw_25[((v612 * 12u) + 1u)] = (v611 >> ((v608 % 4u) * 8u));
+						for (uint v600 = 0u; v600 < v580; v600 += 1u) {
+							uint v601 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v602 = (((uint)get_local_id(0) % v575) / 32u);
+							uint v603 = ((uint)get_local_id(0) % 32u);
+							uint v604 = (v603 / 4u);
+							uint v605 = (v12 + 0xffffffffu);
+							uint v606 = min((v13 + (((v602 * 8u) + v604) + ((v600 * v579) * 8u))), v605);
+							uint v607 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v608 = (v603 % 4u);
+							uint v609 = ((v598 * SPEC5) + v599);
+							uint v610 = (v596 ? v609 : min(v609, (v597 + 0xffffffffu)));
+							uint v611 = (Weights + ((((v601 + ((v606 / 8u) * v607)) + (v577 * 296u)) + ((v606 % 8u) * 4u)) + (v608 % 4u)))[(((v610 * 4u) + 5u) * 8u)];
+							uint v612 = min((v13 + (((v602 * 8u) + v604) + ((v600 * v579) * 8u))), v605);
+							uint v613 = (Weights + (((v601 + ((v612 / 8u) * v607)) + (v577 * 296u)) + (v612 % 8u)))[(((v610 / 4u) + 1u) * 8u)];
+							uint v614 = ((v599 * v580) + v600);
+							raw_27[((v614 * 12u) + 0u)] = v611;
+							raw_27[((v614 * 12u) + 1u)] = (v613 >> ((v610 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v613 = 0u; v613 < SPEC5; v613 += 1u) {
+					for (uint v615 = 0u; v615 < SPEC5; v615 += 1u) {
 						#pragma unroll
-						for (uint v614 = 0u; v614 < v578; v614 += 1u) {
-							uint v615 = ((v613 * v578) + v614);
-							uint v616 = raw_25[((v615 * 12u) + 0u)];
-							uint v617 = raw_25[((v615 * 12u) + 1u)];
-							unpacked_26[((v614 * 12u) + 0u)] = (v616 & 0xf0f0f0fu);
-							unpacked_26[((v614 * 12u) + 1u)] = ((v616 >> 4u) & 0xf0f0f0fu);
-							unpacked_26[((v614 * 12u) + 2u)] = (v617 & 255u);
+						for (uint v616 = 0u; v616 < v580; v616 += 1u) {
+							uint v617 = ((v615 * v580) + v616);
+							uint v618 = raw_27[((v617 * 12u) + 0u)];
+							uint v619 = raw_27[((v617 * 12u) + 1u)];
+							unpacked_28[((v616 * 12u) + 0u)] = (v618 & 0xf0f0f0fu);
+							unpacked_28[((v616 * 12u) + 1u)] = ((v618 >> 4u) & 0xf0f0f0fu);
+							unpacked_28[((v616 * 12u) + 2u)] = (v619 & 255u);
 						}
 						#pragma unroll
-						for (uint v618 = 0u; v618 < (v23 / 2u); v618 += 1u) {
-							uint v619 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-							uint v620 = ((Shared != 0u) ? 0u : v619);
-							uint v621 = (v618 * 2u);
-							uint v622 = ((uint)get_local_id(0) % 32u);
-							uint v623 = (v622 / 4u);
-							uint v624 = (v622 % 4u);
-							uint2 v625 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v620 / 8u) + (v621 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v575) * 640u) + (v623 * 8u)) + (v624 * 2u))) / 2u))[((((v596 * SPEC5) + v613) * 64u) / 2u)];
+						for (uint v620 = 0u; v620 < (v25 / 2u); v620 += 1u) {
+							uint v621 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v622 = ((Shared != 0u) ? 0u : v621);
+							uint v623 = (v620 * 2u);
+							uint v624 = ((uint)get_local_id(0) % 32u);
+							uint v625 = (v624 / 4u);
+							uint v626 = (v624 % 4u);
+							uint2 v627 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v622 / 8u) + (v623 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v577) * 640u) + (v625 * 8u)) + (v626 * 2u))) / 2u))[((((v598 * SPEC5) + v615) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v626 = 0u; v626 < (v578 / 2u); v626 += 1u) {
-								uint v627 = (v626 * 2u);
-								uint v628 = unpacked_26[((v627 * 12u) + 0u)];
-								uint v629 = unpacked_26[((v627 * 12u) + 1u)];
-								uint v630 = unpacked_26[((v627 * 12u) + 2u)];
-								uint v631 = (v627 + 1u);
-								uint v632 = unpacked_26[((v631 * 12u) + 0u)];
-								uint v633 = unpacked_26[((v631 * 12u) + 1u)];
-								uint v634 = unpacked_26[((v631 * 12u) + 2u)];
-								uint v635 = scaled_24[((v627 * v23) + v621)];
-								uint4 v636 = matrix_dot(v628, v632, v629, v633, v625.s0, v625.s1);
-								scaled_24[((v627 * v23) + v621)] = (v635 + (v630 * v636.s0));
-								uint v637 = (v621 + 1u);
-								uint v638 = scaled_24[((v627 * v23) + v637)];
-								scaled_24[((v627 * v23) + v637)] = (v638 + (v630 * v636.s1));
-								uint v639 = (v627 + 1u);
-								uint v640 = scaled_24[((v639 * v23) + v621)];
-								scaled_24[((v639 * v23) + v621)] = (v640 + (v634 * v636.s2));
-								uint v641 = (v627 + 1u);
-								uint v642 = (v621 + 1u);
-								uint v643 = scaled_24[((v641 * v23) + v642)];
-								scaled_24[((v641 * v23) + v642)] = (v643 + (v634 * v636.s3));
+							for (uint v628 = 0u; v628 < (v580 / 2u); v628 += 1u) {
+								uint v629 = (v628 * 2u);
+								uint v630 = unpacked_28[((v629 * 12u) + 0u)];
+								uint v631 = unpacked_28[((v629 * 12u) + 1u)];
+								uint v632 = unpacked_28[((v629 * 12u) + 2u)];
+								uint v633 = (v629 + 1u);
+								uint v634 = unpacked_28[((v633 * 12u) + 0u)];
+								uint v635 = unpacked_28[((v633 * 12u) + 1u)];
+								uint v636 = unpacked_28[((v633 * 12u) + 2u)];
+								uint v637 = scaled_26[((v629 * v25) + v623)];
+								uint4 v638 = matrix_dot(v630, v634, v631, v635, v627.s0, v627.s1);
+								scaled_26[((v629 * v25) + v623)] = (v637 + (v632 * v638.s0));
+								uint v639 = (v623 + 1u);
+								uint v640 = scaled_26[((v629 * v25) + v639)];
+								scaled_26[((v629 * v25) + v639)] = (v640 + (v632 * v638.s1));
+								uint v641 = (v629 + 1u);
+								uint v642 = scaled_26[((v641 * v25) + v623)];
+								scaled_26[((v641 * v25) + v623)] = (v642 + (v636 * v638.s2));
+								uint v643 = (v629 + 1u);
+								uint v644 = (v623 + 1u);
+								uint v645 = scaled_26[((v643 * v25) + v644)];
+								scaled_26[((v643 * v25) + v644)] = (v645 + (v636 * v638.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v644 = 0u; v644 < v23; v644 += 1u) {
-					uint v645 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-					uint v646 = ((Shared != 0u) ? 0u : v645);
-					uint v647 = ((uint)get_local_id(0) % 32u);
-					uint v648 = (v647 % 4u);
-					uint v649 = (Scratch + (Operand + ((((min(((v646 / 8u) + (v644 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v575) * 640u) + (v646 % 8u))))[(((0u + 64u) * 8u) + (((v648 * 2u) + (((v644 / 2u) * 8u) + (v644 % 2u))) % 8u))];
-					uint4 v650 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v646 / 8u) + (v644 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v575) * 640u) + ((v646 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((((v648 * 2u) + (((v644 / 2u) * 8u) + (v644 % 2u))) % 8u) * 4u)) / 4u)];
+				for (uint v646 = 0u; v646 < v25; v646 += 1u) {
+					uint v647 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v648 = ((Shared != 0u) ? 0u : v647);
+					uint v649 = ((uint)get_local_id(0) % 32u);
+					uint v650 = (v649 % 4u);
+					uint v651 = (Scratch + (Operand + ((((min(((v648 / 8u) + (v646 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v577) * 640u) + (v648 % 8u))))[(((0u + 64u) * 8u) + (((v650 * 2u) + (((v646 / 2u) * 8u) + (v646 % 2u))) % 8u))];
+					uint4 v652 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v648 / 8u) + (v646 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v577) * 640u) + ((v648 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((((v650 * 2u) + (((v646 / 2u) * 8u) + (v646 % 2u))) % 8u) * 4u)) / 4u)];
 					#pragma unroll
-					for (uint v651 = 0u; v651 < v578; v651 += 1u) {
-						uint v652 = headers_23[((v651 * 3u) + 0u)];
-						uint v653 = headers_23[((v651 * 3u) + 1u)];
-						uint v654 = headers_23[((v651 * 3u) + 2u)];
-						uint v655 = scaled_24[((v651 * v23) + v644)];
-						bool v656 = (SPEC7 != 0u);
-						float v657 = from_half(v652 >> 0);
-						float v658 = as_float((((v652 & 0x7fffu) << 13u) + 0x38000000u));
-						float v659 = from_half(v652 >> 16);
-						uint v660 = (v652 >> 16u);
-						float v661 = as_float((((v660 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_3[((v651 * v23) + v644)] = ((((v656 ? v657 : as_float((as_uint(min(v658, add_exact(v658, 0x1p+01f, -0x1p-14f))) | ((v652 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v655))) + ((v656 ? v659 : as_float((as_uint(min(v661, add_exact(v661, 0x1p+01f, -0x1p-14f))) | ((v660 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v654, v650.s1, add_dot(v653, v650.s0, (add_dot(v654, v650.s3, add_dot(v653, v650.s2, 0u)) << 7u))))))) * as_float(v649));
+					for (uint v653 = 0u; v653 < v580; v653 += 1u) {
+						uint v654 = headers_25[((v653 * 3u) + 0u)];
+						uint v655 = headers_25[((v653 * 3u) + 1u)];
+						uint v656 = headers_25[((v653 * 3u) + 2u)];
+						uint v657 = scaled_26[((v653 * v25) + v646)];
+						bool v658 = (SPEC7 != 0u);
+						float v659 = from_half(v654 >> 0);
+						float v660 = as_float((((v654 & 0x7fffu) << 13u) + 0x38000000u));
+						float v661 = from_half(v654 >> 16);
+						uint v662 = (v654 >> 16u);
+						float v663 = as_float((((v662 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v653 * v25) + v646)] = ((((v658 ? v659 : as_float((as_uint(min(v660, add_exact(v660, 0x1p+01f, -0x1p-14f))) | ((v654 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v657))) + ((v658 ? v661 : as_float((as_uint(min(v663, add_exact(v663, 0x1p+01f, -0x1p-14f))) | ((v662 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v656, v652.s1, add_dot(v655, v652.s0, (add_dot(v656, v652.s3, add_dot(v655, v652.s2, 0u)) << 7u))))))) * as_float(v651));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 2048u) != 0u)) {
-			uint v662 = (SPEC0 / SPEC4);
-			uint v663 = ((uint)get_local_id(0) / v662);
-			uint v664 = (v22 + v663);
-			uint v665 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
-			if (((v664 < v21) && (v665 == 2048u))) {
-				uint v666 = (v662 / 32u);
-				uint v667 = ((SPEC3 / v666) / 8u);
+			uint v664 = (SPEC0 / SPEC4);
+			uint v665 = ((uint)get_local_id(0) / v664);
+			uint v666 = (v24 + v665);
+			uint v667 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v666 < v23) && (v667 == 2048u))) {
+				uint v668 = (v664 / 32u);
+				uint v669 = ((SPEC3 / v668) / 8u);
 				#pragma unroll
-				for (uint v668 = 0u; v668 < v667; v668 += 1u) {
-					uint v669 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v670 = (((uint)get_local_id(0) % v662) / 32u);
-					uint v671 = ((uint)get_local_id(0) % 32u);
-					uint v672 = (v671 / 4u);
-					uint v673 = (v10 + 0xffffffffu);
-					uint v674 = min((v11 + (((v670 * 8u) + v672) + ((v668 * v666) * 8u))), v673);
-					uint v675 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-					uint v676 = (Weights + (((v669 + ((v674 / 8u) * v675)) + (v664 * 360u)) + (v674 % 8u)))[(0u * 8u)];
-					uint v677 = min((v11 + (((v670 * 8u) + v672) + ((v668 * v666) * 8u))), v673);
-					uint v678 = (Weights + (((v669 + ((v677 / 8u) * v675)) + (v664 * 360u)) + (v677 % 8u)))[(3u * 8u)];
-					uint v679 = min((v11 + (((v670 * 8u) + v672) + ((v668 * v666) * 8u))), v673);
-					uint v680 = (Weights + (((v669 + ((v679 / 8u) * v675)) + (v664 * 360u)) + (v679 % 8u)))[(4u * 8u)];
-					headers_27[((v668 * 3u) + 0u)] = v676;
-					headers_27[((v668 * 3u) + 1u)] = v678;
-					headers_27[((v668 * 3u) + 2u)] = v680;
+				for (uint v670 = 0u; v670 < v669; v670 += 1u) {
+					uint v671 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v672 = (((uint)get_local_id(0) % v664) / 32u);
+					uint v673 = ((uint)get_local_id(0) % 32u);
+					uint v674 = (v673 / 4u);
+					uint v675 = (v12 + 0xffffffffu);
+					uint v676 = min((v13 + (((v672 * 8u) + v674) + ((v670 * v668) * 8u))), v675);
+					uint v677 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+					uint v678 = (Weights + (((v671 + ((v676 / 8u) * v677)) + (v666 * 360u)) + (v676 % 8u)))[(0u * 8u)];
+					uint v679 = min((v13 + (((v672 * 8u) + v674) + ((v670 * v668) * 8u))), v675);
+					uint v680 = (Weights + (((v671 + ((v679 / 8u) * v677)) + (v666 * 360u)) + (v679 % 8u)))[(3u * 8u)];
+					uint v681 = min((v13 + (((v672 * 8u) + v674) + ((v670 * v668) * 8u))), v675);
+					uint v682 = (Weights + (((v671 + ((v681 / 8u) * v677)) + (v666 * 360u)) + (v681 % 8u)))[(4u * 8u)];
+					headers_29[((v670 * 3u) + 0u)] = v678;
+					headers_29[((v670 * 3u) + 1u)] = v680;
+					headers_29[((v670 * 3u) + 2u)] = v682;
 				}
 				#pragma unroll
-				for (uint v681 = 0u; v681 < v23; v681 += 1u) {
+				for (uint v683 = 0u; v683 < v25; v683 += 1u) {
 					#pragma unroll
-					for (uint v682 = 0u; v682 < v667; v682 += 1u) {
-						scaled_28[((v682 * v23) + v681)] = 0u;
+					for (uint v684 = 0u; v684 < v669; v684 += 1u) {
+						scaled_30[((v684 * v25) + v683)] = 0u;
 					}
 				}
-				bool v683 = (SPEC6 != 0u);
-				uint v684 = (v683 ? 8u : min((((Cols + 31u) / 32u) - (v664 * 8u)), 8u));
-				for (uint v685 = 0u; v685 < (((v684 + SPEC5) + 0xffffffffu) / SPEC5); v685 += 1u) {
+				bool v685 = (SPEC6 != 0u);
+				uint v686 = (v685 ? 8u : min((((Cols + 31u) / 32u) - (v666 * 8u)), 8u));
+				for (uint v687 = 0u; v687 < (((v686 + SPEC5) + 0xffffffffu) / SPEC5); v687 += 1u) {
 					#pragma unroll
-					for (uint v686 = 0u; v686 < SPEC5; v686 += 1u) {
+					for (uint v688 = 0u; v688 < SPEC5; v688 += 1u) {
 						#pragma unroll
-						for (uint v687 = 0u; v687 < v667; v687 += 1u) {
-							uint v688 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v689 = (((uint)get_local_id(0) % v662) / 32u);
-							uint v690 = ((uint)get_local_id(0) % 32u);
-							uint v691 = (v690 / 4u);
-							uint v692 = (v10 + 0xffffffffu);
-							uint v693 = min((v11 + (((v689 * 8u) + v691) + ((v687 * v666) * 8u))), v692);
-							uint v694 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v695 = (v690 % 4u);
-							uint v696 = ((v685 * SPEC5) + v686);
-							uint v697 = (v683 ? v696 : min(v696, (v684 + 0xffffffffu)));
-							uint v698 = (Weights + ((((v688 + ((v693 / 8u) * v694)) + (v664 * 360u)) + ((v693 % 8u) * 4u)) + (v695 % 4u)))[(((v697 * 5u) + 5u) * 8u)];
-							uint v699 = min((v11 + (((v689 * 8u) + v691) + ((v687 * v666) * 8u))), v692);
-							uint v700 = (Weights + ((((v688 + ((v699 / 8u) * v694)) + (v664 * 360u)) + (v699 % 8u)) + (v695 % 1u)))[(((v697 * 5u) + 9u) * 8u)];
-							uint v701 = min((v11 + (((v689 * 8u) + v691) + ((v687 * v666) * 8u))), v692);
-							uint v702 = (Weights + (((v688 + ((v701 / 8u) * v694)) + (v664 * 360u)) + (v701 % 8u)))[(((v697 / 4u) + 1u) * 8u)];
-							uint v703 = ((v686 * v667) + v687);
-							raw_29[((v703 * 12u) + 0u)] = v698;
-							raw_29[((v703 * 12u) + 1u)] = v700;
-							raw_29[((v703 * 12u) + 2u)] = (v702 >> ((v697 % 4u) * 8u));
+						for (uint v689 = 0u; v689 < v669; v689 += 1u) {
+							uint v690 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v691 = (((uint)get_local_id(0) % v664) / 32u);
+							uint v692 = ((uint)get_local_id(0) % 32u);
+							uint v693 = (v692 / 4u);
+							uint v694 = (v12 + 0xffffffffu);
+							uint v695 = min((v13 + (((v691 * 8u) + v693) + ((v689 * v668) * 8u))), v694);
+							uint v696 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v697 = (v692 % 4u);
+							uint v698 = ((v687 * SPEC5) + v688);
+							uint v699 = (v685 ? v698 : min(v698, (v686 + 0xffffffffu)));
+							uint v700 = (Weights + ((((v690 + ((v695 / 8u) * v696)) + (v666 * 360u)) + ((v695 % 8u) * 4u)) + (v697 % 4u)))[(((v699 * 5u) + 5u) * 8u)];
+							uint v701 = min((v13 + (((v691 * 8u) + v693) + ((v689 * v668) * 8u))), v694);
+							uint v702 = (Weights + ((((v690 + ((v701 / 8u) * v696)) + (v666 * 360u)) + (v701 % 8u)) + (v697 % 1u)))[(((v699 * 5u) + 9u) * 8u)];
+							uint v703 = min((v13 + (((v691 * 8u) + v693) + ((v689 * v668) * 8u))), v694);
+							uint v704 = (Weights + (((v690 + ((v703 / 8u) * v696)) + (v666 * 360u)) + (v703 % 8u)))[(((v699 / 4u) + 1u) * 8u)];
+							uint v705 = ((v688 * v669) + v689);
+							raw_31[((v705 * 12u) + 0u)] = v700;
+							raw_31[((v705 * 12u) + 1u)] = v702;
+							raw_31[((v705 * 12u) + 2u)] = (v704 >> ((v699 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v704 = 0u; v704 < SPEC5; v704 += 1u) {
+					for (uint v706 = 0u; v706 < SPEC5; v706 += 1u) {
 						#pragma unroll
-						for (uint v705 = 0u; v705 < v667; v705 += 1u) {
-							uint v706 = ((v704 * v667) + v705);
-							uint v707 = raw_29[((v706 * 12u) + 0u)];
-							uint v708 = raw_29[((v706 * 12u) + 1u)];
-							uint v709 = raw_29[((v706 * 12u) + 2u)];
-							uint v710 = ((uint)get_local_id(0) % 32u);
-							uint v711 = (v710 % 4u);
-							uint v712 = (v708 >> (v711 & 0xffffffffu));
-							unpacked_30[((v705 * 12u) + 0u)] = ((v707 & 0xf0f0f0fu) | ((v712 & 0x1010101u) << 4u));
-							unpacked_30[((v705 * 12u) + 1u)] = (((v707 >> 4u) & 0xf0f0f0fu) | (((v712 >> 4u) & 0x1010101u) << 4u));
-							unpacked_30[((v705 * 12u) + 2u)] = (v709 & 255u);
+						for (uint v707 = 0u; v707 < v669; v707 += 1u) {
+							uint v708 = ((v706 * v669) + v707);
+							uint v709 = raw_31[((v708 * 12u) + 0u)];
+							uint v710 = raw_31[((v708 * 12u) + 1u)];
+							uint v711 = raw_31[((v708 * 12u) + 2u)];
+							uint v712 = ((uint)get_local_id(0) % 32u);
+							uint v713 = (v712 % 4u);
+							uint v714 = (v710 >> (v713 & 0xffffffffu));
+							unpacked_32[((v707 * 12u) + 0u)] = ((v709 & 0xf0f0f0fu) | ((v714 & 0x1010101u) << 4u));
+							unpacked_32[((v707 * 12u) + 1u)] = (((v709 >> 4u) & 0xf0f0f0fu) | (((v714 >> 4u) & 0x1010101u) << 4u));
+							unpacked_32[((v707 * 12u) + 2u)] = (v711 & 255u);
 						}
 						#pragma unroll
-						for (uint v713 = 0u; v713 < (v23 / 2u); v713 += 1u) {
-							uint v714 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-							uint v715 = ((Shared != 0u) ? 0u : v714);
-							uint v716 = (v713 * 2u);
-							uint v717 = ((uint)get_local_id(0) % 32u);
-							uint v718 = (v717 / 4u);
-							uint v719 = (v717 % 4u);
-							uint2 v720 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v715 / 8u) + (v716 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v664) * 640u) + (v718 * 8u)) + (v719 * 2u))) / 2u))[((((v685 * SPEC5) + v704) * 64u) / 2u)];
+						for (uint v715 = 0u; v715 < (v25 / 2u); v715 += 1u) {
+							uint v716 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v717 = ((Shared != 0u) ? 0u : v716);
+							uint v718 = (v715 * 2u);
+							uint v719 = ((uint)get_local_id(0) % 32u);
+							uint v720 = (v719 / 4u);
+							uint v721 = (v719 % 4u);
+							uint2 v722 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v717 / 8u) + (v718 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v666) * 640u) + (v720 * 8u)) + (v721 * 2u))) / 2u))[((((v687 * SPEC5) + v706) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v721 = 0u; v721 < (v667 / 2u); v721 += 1u) {
-								uint v722 = (v721 * 2u);
-								uint v723 = unpacked_30[((v722 * 12u) + 0u)];
-								uint v724 = unpacked_30[((v722 * 12u) + 1u)];
-								uint v725 = unpacked_30[((v722 * 12u) + 2u)];
-								uint v726 = (v722 + 1u);
-								uint v727 = unpacked_30[((v726 * 12u) + 0u)];
-								uint v728 = unpacked_30[((v726 * 12u) + 1u)];
-								uint v729 = unpacked_30[((v726 * 12u) + 2u)];
-								uint v730 = scaled_28[((v722 * v23) + v716)];
-								uint4 v731 = matrix_dot(v723, v727, v724, v728, v720.s0, v720.s1);
-								scaled_28[((v722 * v23) + v716)] = (v730 + (v725 * v731.s0));
-								uint v732 = (v716 + 1u);
-								uint v733 = scaled_28[((v722 * v23) + v732)];
-								scaled_28[((v722 * v23) + v732)] = (v733 + (v725 * v731.s1));
-								uint v734 = (v722 + 1u);
-								uint v735 = scaled_28[((v734 * v23) + v716)];
-								scaled_28[((v734 * v23) + v716)] = (v735 + (v729 * v731.s2));
-								uint v736 = (v722 + 1u);
-								uint v737 = (v716 + 1u);
-								uint v738 = scaled_28[((v736 * v23) + v737)];
-								scaled_28[((v736 * v23) + v737)] = (v738 + (v729 * v731.s3));
+							for (uint v723 = 0u; v723 < (v669 / 2u); v723 += 1u) {
+								uint v724 = (v723 * 2u);
+								uint v725 = unpacked_32[((v724 * 12u) + 0u)];
+								uint v726 = unpacked_32[((v724 * 12u) + 1u)];
+								uint v727 = unpacked_32[((v724 * 12u) + 2u)];
+								uint v728 = (v724 + 1u);
+								uint v729 = unpacked_32[((v728 * 12u) + 0u)];
+								uint v730 = unpacked_32[((v728 * 12u) + 1u)];
+								uint v731 = unpacked_32[((v728 * 12u) + 2u)];
+								uint v732 = scaled_30[((v724 * v25) + v718)];
+								uint4 v733 = matrix_dot(v725, v729, v726, v730, v722.s0, v722.s1);
+								scaled_30[((v724 * v25) + v718)] = (v732 + (v727 * v733.s0));
+								uint v734 = (v718 + 1u);
+								uint v735 = scaled_30[((v724 * v25) + v734)];
+								scaled_30[((v724 * v25) + v734)] = (v735 + (v727 * v733.s1));
+								uint v736 = (v724 + 1u);
+								uint v737 = scaled_30[((v736 * v25) + v718)];
+								scaled_30[((v736 * v25) + v718)] = (v737 + (v731 * v733.s2));
+								uint v738 = (v724 + 1u);
+								uint v739 = (v718 + 1u);
+								uint v740 = scaled_30[((v738 * v25) + v739)];
+								scaled_30[((v738 * v25) + v739)] = (v740 + (v731 * v733.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v739 = 0u; v739 < v23; v739 += 1u) {
-					uint v740 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-					uint v741 = ((Shared != 0u) ? 0u : v740);
-					uint v742 = ((uint)get_local_id(0) % 32u);
-					uint v743 = (v742 % 4u);
-					uint v744 = (Scratch + (Operand + ((((min(((v741 / 8u) + (v739 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v664) * 640u) + (v741 % 8u))))[(((0u + 64u) * 8u) + (((v743 * 2u) + (((v739 / 2u) * 8u) + (v739 % 2u))) % 8u))];
-					uint4 v745 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v741 / 8u) + (v739 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v664) * 640u) + ((v741 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((((v743 * 2u) + (((v739 / 2u) * 8u) + (v739 % 2u))) % 8u) * 4u)) / 4u)];
+				for (uint v741 = 0u; v741 < v25; v741 += 1u) {
+					uint v742 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v743 = ((Shared != 0u) ? 0u : v742);
+					uint v744 = ((uint)get_local_id(0) % 32u);
+					uint v745 = (v744 % 4u);
+					uint v746 = (Scratch + (Operand + ((((min(((v743 / 8u) + (v741 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v666) * 640u) + (v743 % 8u))))[(((0u + 64u) * 8u) + (((v745 * 2u) + (((v741 / 2u) * 8u) + (v741 % 2u))) % 8u))];
+					uint4 v747 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v743 / 8u) + (v741 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v666) * 640u) + ((v743 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((((v745 * 2u) + (((v741 / 2u) * 8u) + (v741 % 2u))) % 8u) * 4u)) / 4u)];
 					#pragma unroll
-					for (uint v746 = 0u; v746 < v667; v746 += 1u) {
-						uint v747 = headers_27[((v746 * 3u) + 0u)];
-						uint v748 = headers_27[((v746 * 3u) + 1u)];
-						uint v749 = headers_27[((v746 * 3u) + 2u)];
-						uint v750 = scaled_28[((v746 * v23) + v739)];
-						bool v751 = (SPEC7 != 0u);
-						float v752 = from_half(v747 >> 0);
-						float v753 = as_float((((v747 & 0x7fffu) << 13u) + 0x38000000u));
-						float v754 = from_half(v747 >> 16);
-						uint v755 = (v747 >> 16u);
-						float v756 = as_float((((v755 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_3[((v746 * v23) + v739)] = ((((v751 ? v752 : as_float((as_uint(min(v753, add_exact(v753, 0x1p+01f, -0x1p-14f))) | ((v747 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v750))) + ((v751 ? v754 : as_float((as_uint(min(v756, add_exact(v756, 0x1p+01f, -0x1p-14f))) | ((v755 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v749, v745.s1, add_dot(v748, v745.s0, (add_dot(v749, v745.s3, add_dot(v748, v745.s2, 0u)) << 7u))))))) * as_float(v744));
+					for (uint v748 = 0u; v748 < v669; v748 += 1u) {
+						uint v749 = headers_29[((v748 * 3u) + 0u)];
+						uint v750 = headers_29[((v748 * 3u) + 1u)];
+						uint v751 = headers_29[((v748 * 3u) + 2u)];
+						uint v752 = scaled_30[((v748 * v25) + v741)];
+						bool v753 = (SPEC7 != 0u);
+						float v754 = from_half(v749 >> 0);
+						float v755 = as_float((((v749 & 0x7fffu) << 13u) + 0x38000000u));
+						float v756 = from_half(v749 >> 16);
+						uint v757 = (v749 >> 16u);
+						float v758 = as_float((((v757 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v748 * v25) + v741)] = ((((v753 ? v754 : as_float((as_uint(min(v755, add_exact(v755, 0x1p+01f, -0x1p-14f))) | ((v749 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v752))) + ((v753 ? v756 : as_float((as_uint(min(v758, add_exact(v758, 0x1p+01f, -0x1p-14f))) | ((v757 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v751, v747.s1, add_dot(v750, v747.s0, (add_dot(v751, v747.s3, add_dot(v750, v747.s2, 0u)) << 7u))))))) * as_float(v746));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 4096u) != 0u)) {
-			uint v757 = (SPEC0 / SPEC4);
-			uint v758 = ((uint)get_local_id(0) / v757);
-			uint v759 = (v22 + v758);
-			uint v760 = ((v2 < Start1) ? ((v2 < Start0) ? Format0 : Format1) : Format2);
-			if (((v759 < v21) && (v760 == 4096u))) {
-				uint v761 = (v757 / 32u);
-				uint v762 = ((SPEC3 / v761) / 8u);
+			uint v759 = (SPEC0 / SPEC4);
+			uint v760 = ((uint)get_local_id(0) / v759);
+			uint v761 = (v24 + v760);
+			uint v762 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v761 < v23) && (v762 == 4096u))) {
+				uint v763 = (v759 / 32u);
+				uint v764 = ((SPEC3 / v763) / 8u);
 				#pragma unroll
-				for (uint v763 = 0u; v763 < v762; v763 += 1u) {
-					uint v764 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v765 = (((uint)get_local_id(0) % v757) / 32u);
-					uint v766 = ((uint)get_local_id(0) % 32u);
-					uint v767 = (v766 / 4u);
-					uint v768 = (v10 + 0xffffffffu);
-					uint v769 = min((v11 + (((v765 * 8u) + v767) + ((v763 * v761) * 8u))), v768);
-					uint v770 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
-					uint v771 = (Weights + (((v764 + ((v769 / 8u) * v770)) + (v759 * 424u)) + (v769 % 8u)))[(0u * 8u)];
-					headers_31[((v763 * 1u) + 0u)] = v771;
+				for (uint v765 = 0u; v765 < v764; v765 += 1u) {
+					uint v766 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v767 = (((uint)get_local_id(0) % v759) / 32u);
+					uint v768 = ((uint)get_local_id(0) % 32u);
+					uint v769 = (v768 / 4u);
+					uint v770 = (v12 + 0xffffffffu);
+					uint v771 = min((v13 + (((v767 * 8u) + v769) + ((v765 * v763) * 8u))), v770);
+					uint v772 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
+					uint v773 = (Weights + (((v766 + ((v771 / 8u) * v772)) + (v761 * 424u)) + (v771 % 8u)))[(0u * 8u)];
+					headers_33[((v765 * 1u) + 0u)] = v773;
 				}
 				#pragma unroll
-				for (uint v772 = 0u; v772 < v23; v772 += 1u) {
+				for (uint v774 = 0u; v774 < v25; v774 += 1u) {
 					#pragma unroll
-					for (uint v773 = 0u; v773 < v762; v773 += 1u) {
-						scaled_32[((v773 * v23) + v772)] = 0u;
+					for (uint v775 = 0u; v775 < v764; v775 += 1u) {
+						scaled_34[((v775 * v25) + v774)] = 0u;
 					}
 				}
-				bool v774 = (SPEC6 != 0u);
-				uint v775 = (v774 ? 8u : min((((Cols + 31u) / 32u) - (v759 * 8u)), 8u));
-				for (uint v776 = 0u; v776 < (((v775 + SPEC5) + 0xffffffffu) / SPEC5); v776 += 1u) {
+				bool v776 = (SPEC6 != 0u);
+				uint v777 = (v776 ? 8u : min((((Cols + 31u) / 32u) - (v761 * 8u)), 8u));
+				for (uint v778 = 0u; v778 < (((v777 + SPEC5) + 0xffffffffu) / SPEC5); v778 += 1u) {
 					#pragma unroll
-					for (uint v777 = 0u; v777 < SPEC5; v777 += 1u) {
+					for (uint v779 = 0u; v779 < SPEC5; v779 += 1u) {
 						#pragma unroll
-						for (uint v778 = 0u; v778 < v762; v778 += 1u) {
-							uint v779 = ((v2 < Start1) ? ((v2 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v780 = (((uint)get_local_id(0) % v757) / 32u);
-							uint v781 = ((uint)get_local_id(0) % 32u);
-							uint v782 = (v781 / 4u);
-							uint v783 = (v10 + 0xffffffffu);
-							uint v784 = min((v11 + (((v780 * 8u) + v782) + ((v778 * v761) * 8u))), v783);
-							uint v785 = (((v13 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
-							uint v786 = (v781 % 4u);
-							uint v787 = ((v776 * SPEC5) + v777);
-							uint v788 = (v774 ? v787 : min(v787, (v775 + 0xffffffffu)));
-							uint v789 = (Weights + ((((v779 + ((v784 / 8u) * v785)) + (v759 * 424u)) + ((v784 % 8u) * 4u)) + (v786 % 4u)))[(((v788 * 6u) + 5u) * 8u)];
-							uint v790 = min((v11 + (((v780 * 8u) + v782) + ((v778 * v761) * 8u))), v783);
-							uint v791 = (Weights + ((((v779 + ((v790 / 8u) * v785)) + (v759 * 424u)) + ((v790 % 8u) * 2u)) + (v786 % 2u)))[(((v788 * 6u) + 9u) * 8u)];
-							uint v792 = min((v11 + (((v780 * 8u) + v782) + ((v778 * v761) * 8u))), v783);
-							uint v793 = (Weights + (((v779 + ((v792 / 8u) * v785)) + (v759 * 424u)) + (v792 % 8u)))[(((v788 / 2u) + 1u) * 8u)];
-							uint v794 = ((v777 * v762) + v778);
-							raw_33[((v794 * 12u) + 0u)] = v789;
-							raw_33[((v794 * 12u) + 1u)] = v791;
-							raw_33[((v794 * 12u) + 2u)] = (v793 >> ((v788 % 2u) * 16u));
+						for (uint v780 = 0u; v780 < v764; v780 += 1u) {
+							uint v781 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v782 = (((uint)get_local_id(0) % v759) / 32u);
+							uint v783 = ((uint)get_local_id(0) % 32u);
+							uint v784 = (v783 / 4u);
+							uint v785 = (v12 + 0xffffffffu);
+							uint v786 = min((v13 + (((v782 * 8u) + v784) + ((v780 * v763) * 8u))), v785);
+							uint v787 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
+							uint v788 = (v783 % 4u);
+							uint v789 = ((v778 * SPEC5) + v779);
+							uint v790 = (v776 ? v789 : min(v789, (v777 + 0xffffffffu)));
+							uint v791 = (Weights + ((((v781 + ((v786 / 8u) * v787)) + (v761 * 424u)) + ((v786 % 8u) * 4u)) + (v788 % 4u)))[(((v790 * 6u) + 5u) * 8u)];
+							uint v792 = min((v13 + (((v782 * 8u) + v784) + ((v780 * v763) * 8u))), v785);
+							uint v793 = (Weights + ((((v781 + ((v792 / 8u) * v787)) + (v761 * 424u)) + ((v792 % 8u) * 2u)) + (v788 % 2u)))[(((v790 * 6u) + 9u) * 8u)];
+							uint v794 = min((v13 + (((v782 * 8u) + v784) + ((v780 * v763) * 8u))), v785);
+							uint v795 = (Weights + (((v781 + ((v794 / 8u) * v787)) + (v761 * 424u)) + (v794 % 8u)))[(((v790 / 2u) + 1u) * 8u)];
+							uint v796 = ((v779 * v764) + v780);
+							raw_35[((v796 * 12u) + 0u)] = v791;
+							raw_35[((v796 * 12u) + 1u)] = v793;
+							raw_35[((v796 * 12u) + 2u)] = (v795 >> ((v790 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v795 = 0u; v795 < SPEC5; v795 += 1u) {
+					for (uint v797 = 0u; v797 < SPEC5; v797 += 1u) {
 						#pragma unroll
-						for (uint v796 = 0u; v796 < v762; v796 += 1u) {
-							uint v797 = ((v795 * v762) + v796);
-							uint v798 = raw_33[((v797 * 12u) + 0u)];
-							uint v799 = raw_33[((v797 * 12u) + 1u)];
-							uint v800 = raw_33[((v797 * 12u) + 2u)];
-							uint v801 = ((uint)get_local_id(0) % 32u);
-							uint v802 = (v801 % 4u);
-							uint v803 = (v799 >> (v802 & 0xfffffffeu));
-							unpacked_34[((v796 * 12u) + 0u)] = ((((v798 & 0xf0f0f0fu) | ((v803 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_34[((v796 * 12u) + 1u)] = (((((v798 >> 4u) & 0xf0f0f0fu) | (((v803 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_34[((v796 * 12u) + 2u)] = ((v800 & 255u) + 0xffffff80u);
-							unpacked_34[((v796 * 12u) + 3u)] = (((v800 >> 8u) & 255u) + 0xffffff80u);
+						for (uint v798 = 0u; v798 < v764; v798 += 1u) {
+							uint v799 = ((v797 * v764) + v798);
+							uint v800 = raw_35[((v799 * 12u) + 0u)];
+							uint v801 = raw_35[((v799 * 12u) + 1u)];
+							uint v802 = raw_35[((v799 * 12u) + 2u)];
+							uint v803 = ((uint)get_local_id(0) % 32u);
+							uint v804 = (v803 % 4u);
+							uint v805 = (v801 >> (v804 & 0xfffffffeu));
+							unpacked_36[((v798 * 12u) + 0u)] = ((((v800 & 0xf0f0f0fu) | ((v805 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_36[((v798 * 12u) + 1u)] = (((((v800 >> 4u) & 0xf0f0f0fu) | (((v805 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_36[((v798 * 12u) + 2u)] = ((v802 & 255u) + 0xffffff80u);
+							unpacked_36[((v798 * 12u) + 3u)] = (((v802 >> 8u) & 255u) + 0xffffff80u);
 						}
 						#pragma unroll
-						for (uint v804 = 0u; v804 < (v23 / 2u); v804 += 1u) {
-							uint v805 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-							uint v806 = ((Shared != 0u) ? 0u : v805);
-							uint v807 = (v804 * 2u);
-							uint v808 = ((uint)get_local_id(0) % 32u);
-							uint v809 = (v808 / 4u);
-							uint v810 = (v808 % 4u);
-							uint2 v811 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v806 / 8u) + (v807 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v759) * 640u) + (v809 * 8u)) + (v810 * 2u))) / 2u))[((((v776 * SPEC5) + v795) * 64u) / 2u)];
+						for (uint v806 = 0u; v806 < (v25 / 2u); v806 += 1u) {
+							uint v807 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v808 = ((Shared != 0u) ? 0u : v807);
+							uint v809 = (v806 * 2u);
+							uint v810 = ((uint)get_local_id(0) % 32u);
+							uint v811 = (v810 / 4u);
+							uint v812 = (v810 % 4u);
+							uint2 v813 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v808 / 8u) + (v809 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v761) * 640u) + (v811 * 8u)) + (v812 * 2u))) / 2u))[((((v778 * SPEC5) + v797) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v812 = 0u; v812 < (v762 / 2u); v812 += 1u) {
-								uint v813 = (v812 * 2u);
-								uint v814 = unpacked_34[((v813 * 12u) + 0u)];
-								uint v815 = unpacked_34[((v813 * 12u) + 1u)];
-								uint v816 = unpacked_34[((v813 * 12u) + 2u)];
-								uint v817 = unpacked_34[((v813 * 12u) + 3u)];
-								uint v818 = (v813 + 1u);
-								uint v819 = unpacked_34[((v818 * 12u) + 0u)];
-								uint v820 = unpacked_34[((v818 * 12u) + 1u)];
-								uint v821 = unpacked_34[((v818 * 12u) + 2u)];
-								uint v822 = unpacked_34[((v818 * 12u) + 3u)];
-								uint v823 = scaled_32[((v813 * v23) + v807)];
-								uint4 v824 = matrix_dot(v814, v819, v815, v820, v811.s0, 0u);
-								uint4 v825 = matrix_dot(v814, v819, v815, v820, 0u, v811.s1);
-								scaled_32[((v813 * v23) + v807)] = ((v823 + (v816 * v824.s0)) + (v817 * v825.s0));
-								uint v826 = (v807 + 1u);
-								uint v827 = scaled_32[((v813 * v23) + v826)];
-								scaled_32[((v813 * v23) + v826)] = ((v827 + (v816 * v824.s1)) + (v817 * v825.s1));
-								uint v828 = (v813 + 1u);
-								uint v829 = scaled_32[((v828 * v23) + v807)];
-								scaled_32[((v828 * v23) + v807)] = ((v829 + (v821 * v824.s2)) + (v822 * v825.s2));
-								uint v830 = (v813 + 1u);
-								uint v831 = (v807 + 1u);
-								uint v832 = scaled_32[((v830 * v23) + v831)];
-								scaled_32[((v830 * v23) + v831)] = ((v832 + (v821 * v824.s3)) + (v822 * v825.s3));
+							for (uint v814 = 0u; v814 < (v764 / 2u); v814 += 1u) {
+								uint v815 = (v814 * 2u);
+								uint v816 = unpacked_36[((v815 * 12u) + 0u)];
+								uint v817 = unpacked_36[((v815 * 12u) + 1u)];
+								uint v818 = unpacked_36[((v815 * 12u) + 2u)];
+								uint v819 = unpacked_36[((v815 * 12u) + 3u)];
+								uint v820 = (v815 + 1u);
+								uint v821 = unpacked_36[((v820 * 12u) + 0u)];
+								uint v822 = unpacked_36[((v820 * 12u) + 1u)];
+								uint v823 = unpacked_36[((v820 * 12u) + 2u)];
+								uint v824 = unpacked_36[((v820 * 12u) + 3u)];
+								uint v825 = scaled_34[((v815 * v25) + v809)];
+								uint4 v826 = matrix_dot(v816, v821, v817, v822, v813.s0, 0u);
+								uint4 v827 = matrix_dot(v816, v821, v817, v822, 0u, v813.s1);
+								scaled_34[((v815 * v25) + v809)] = ((v825 + (v818 * v826.s0)) + (v819 * v827.s0));
+								uint v828 = (v809 + 1u);
+								uint v829 = scaled_34[((v815 * v25) + v828)];
+								scaled_34[((v815 * v25) + v828)] = ((v829 + (v818 * v826.s1)) + (v819 * v827.s1));
+								uint v830 = (v815 + 1u);
+								uint v831 = scaled_34[((v830 * v25) + v809)];
+								scaled_34[((v830 * v25) + v809)] = ((v831 + (v823 * v826.s2)) + (v824 * v827.s2));
+								uint v832 = (v815 + 1u);
+								uint v833 = (v809 + 1u);
+								uint v834 = scaled_34[((v832 * v25) + v833)];
+								scaled_34[((v832 * v25) + v833)] = ((v834 + (v823 * v826.s3)) + (v824 * v827.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v833 = 0u; v833 < v23; v833 += 1u) {
-					uint v834 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-					uint v835 = ((Shared != 0u) ? 0u : v834);
-					uint v836 = ((uint)get_local_id(0) % 32u);
-					uint v837 = (v836 % 4u);
-					uint v838 = (Scratch + (Operand + ((((min(((v835 / 8u) + (v833 / 2u)), ((Count + 0xffffffffu) / 8u)) * v13) + v759) * 640u) + (v835 % 8u))))[(((0u + 64u) * 8u) + (((v837 * 2u) + (((v833 / 2u) * 8u) + (v833 % 2u))) % 8u))];
+				for (uint v835 = 0u; v835 < v25; v835 += 1u) {
+					uint v836 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v837 = ((Shared != 0u) ? 0u : v836);
+					uint v838 = ((uint)get_local_id(0) % 32u);
+					uint v839 = (v838 % 4u);
+					uint v840 = (Scratch + (Operand + ((((min(((v837 / 8u) + (v835 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v761) * 640u) + (v837 % 8u))))[(((0u + 64u) * 8u) + (((v839 * 2u) + (((v835 / 2u) * 8u) + (v835 % 2u))) % 8u))];
 					#pragma unroll
-					for (uint v839 = 0u; v839 < v762; v839 += 1u) {
-						uint v840 = headers_31[((v839 * 1u) + 0u)];
-						uint v841 = scaled_32[((v839 * v23) + v833)];
-						bool v842 = (SPEC7 != 0u);
-						float v843 = from_half(v840 >> 0);
-						float v844 = as_float((((v840 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_3[((v839 * v23) + v833)] = (((v842 ? v843 : as_float((as_uint(min(v844, add_exact(v844, 0x1p+01f, -0x1p-14f))) | ((v840 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v841))) * as_float(v838));
+					for (uint v841 = 0u; v841 < v764; v841 += 1u) {
+						uint v842 = headers_33[((v841 * 1u) + 0u)];
+						uint v843 = scaled_34[((v841 * v25) + v835)];
+						bool v844 = (SPEC7 != 0u);
+						float v845 = from_half(v842 >> 0);
+						float v846 = as_float((((v842 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v841 * v25) + v835)] = (((v844 ? v845 : as_float((as_uint(min(v846, add_exact(v846, 0x1p+01f, -0x1p-14f))) | ((v842 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v843))) * as_float(v840));
 					}
 				}
 			}
 		}
-		uint v845 = (SPEC0 / SPEC4);
-		uint v846 = ((uint)get_local_id(0) / v845);
-		if (((v846 == 0u) && (v22 != 0u))) {
-			#pragma unroll
-			for (uint v847 = 0u; v847 < v23; v847 += 1u) {
-				uint v848 = (v845 / 32u);
-				uint v849 = ((SPEC3 / v848) / 8u);
+		if (((SPEC1 & 0x2000u) != 0u)) {
+			uint v847 = (SPEC0 / SPEC4);
+			uint v848 = ((uint)get_local_id(0) / v847);
+			uint v849 = (v24 + v848);
+			uint v850 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v849 < v23) && (v850 == 0x2000u))) {
+				bool v851 = (SPEC6 != 0u);
+				uint v852 = (v851 ? 8u : min((((Cols + 31u) / 32u) - (v849 * 8u)), 8u));
+				for (uint v853 = 0u; v853 < (((v852 + SPEC5) + 0xffffffffu) / SPEC5); v853 += 1u) {
+					#pragma unroll
+					for (uint v854 = 0u; v854 < SPEC5; v854 += 1u) {
+						uint v855 = (v847 / 32u);
+						uint v856 = ((SPEC3 / v855) / 8u);
+						#pragma unroll
+						for (uint v857 = 0u; v857 < v856; v857 += 1u) {
+							uint v858 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v859 = (((uint)get_local_id(0) % v847) / 32u);
+							uint v860 = ((uint)get_local_id(0) % 32u);
+							uint v861 = (v860 / 4u);
+							uint v862 = (v12 + 0xffffffffu);
+							uint v863 = min((v13 + (((v859 * 8u) + v861) + ((v857 * v855) * 8u))), v862);
+							uint v864 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v865 = (v860 % 4u);
+							uint v866 = ((v853 * SPEC5) + v854);
+							uint v867 = (v851 ? v866 : min(v866, (v852 + 0xffffffffu)));
+							uint v868 = (Weights + ((((v858 + ((v863 / 8u) * v864)) + (v849 * 288u)) + ((v863 % 8u) * 4u)) + (v865 % 4u)))[(((v867 * 4u) + 4u) * 8u)];
+							uint v869 = min((v13 + (((v859 * 8u) + v861) + ((v857 * v855) * 8u))), v862);
+							uint v870 = (Weights + (((v858 + ((v869 / 8u) * v864)) + (v849 * 288u)) + (v869 % 8u)))[((v867 / 2u) * 8u)];
+							uint v871 = ((v854 * v856) + v857);
+							raw_37[((v871 * 12u) + 0u)] = v868;
+							raw_37[((v871 * 12u) + 1u)] = (v870 >> ((v867 % 2u) * 16u));
+						}
+					}
+					#pragma unroll
+					for (uint v872 = 0u; v872 < SPEC5; v872 += 1u) {
+						uint v873 = (v847 / 32u);
+						uint v874 = ((SPEC3 / v873) / 8u);
+						#pragma unroll
+						for (uint v875 = 0u; v875 < v874; v875 += 1u) {
+							uint v876 = ((v872 * v874) + v875);
+							uint v877 = raw_37[((v876 * 12u) + 0u)];
+							uint v878 = raw_37[((v876 * 12u) + 1u)];
+							uint v879 = table_0[(v877 & 15u)];
+							uint v880 = table_0[((v877 >> 8u) & 15u)];
+							uint v881 = table_0[((v877 >> 16u) & 15u)];
+							uint v882 = table_0[((v877 >> 24u) & 15u)];
+							uint v883 = (v877 >> 4u);
+							uint v884 = table_0[(v883 & 15u)];
+							uint v885 = table_0[((v883 >> 8u) & 15u)];
+							uint v886 = table_0[((v883 >> 16u) & 15u)];
+							uint v887 = table_0[((v883 >> 24u) & 15u)];
+							unpacked_38[((v875 * 12u) + 0u)] = (((v879 | (v880 << 8u)) | (v881 << 16u)) | (v882 << 24u));
+							unpacked_38[((v875 * 12u) + 1u)] = (((v884 | (v885 << 8u)) | (v886 << 16u)) | (v887 << 24u));
+							bool v888 = (SPEC7 != 0u);
+							float v889 = from_half(v878 >> 0);
+							float v890 = as_float((((v878 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_38[((v875 * 12u) + 2u)] = as_uint((v888 ? v889 : as_float((as_uint(min(v890, add_exact(v890, 0x1p+01f, -0x1p-14f))) | ((v878 << 16u) & 0x80000000u)))));
+						}
+						#pragma unroll
+						for (uint v891 = 0u; v891 < (v25 / 2u); v891 += 1u) {
+							uint v892 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v893 = ((Shared != 0u) ? 0u : v892);
+							uint v894 = (v891 * 2u);
+							uint v895 = ((uint)get_local_id(0) % 32u);
+							uint v896 = (v895 / 4u);
+							uint v897 = (v895 % 4u);
+							uint v898 = ((v853 * SPEC5) + v872);
+							uint2 v899 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v893 / 8u) + (v894 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v849) * 640u) + (v896 * 8u)) + (v897 * 2u))) / 2u))[((v898 * 64u) / 2u)];
+							uint2 v900 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v893 / 8u) + (v894 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v849) * 640u) + ((v893 % 8u) * 2u))) / 2u))[(((((v898 * 2u) + 64u) * 8u) + ((((v897 * 2u) + (((v894 / 2u) * 8u) + (v894 % 2u))) % 8u) * 2u)) / 2u)];
+							uint v901 = (v894 + 1u);
+							uint2 v902 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v893 / 8u) + (v901 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v849) * 640u) + ((v893 % 8u) * 2u))) / 2u))[(((((v898 * 2u) + 64u) * 8u) + ((((v897 * 2u) + (((v901 / 2u) * 8u) + (v901 % 2u))) % 8u) * 2u)) / 2u)];
+							#pragma unroll
+							for (uint v903 = 0u; v903 < (v874 / 2u); v903 += 1u) {
+								uint v904 = (v903 * 2u);
+								uint v905 = unpacked_38[((v904 * 12u) + 0u)];
+								uint v906 = unpacked_38[((v904 * 12u) + 1u)];
+								uint v907 = unpacked_38[((v904 * 12u) + 2u)];
+								uint v908 = (v904 + 1u);
+								uint v909 = unpacked_38[((v908 * 12u) + 0u)];
+								uint v910 = unpacked_38[((v908 * 12u) + 1u)];
+								uint v911 = unpacked_38[((v908 * 12u) + 2u)];
+								float v912 = sums_5[((v904 * v25) + v894)];
+								uint4 v913 = matrix_dot(v905, v909, v906, v910, v899.s0, v899.s1);
+								sums_5[((v904 * v25) + v894)] = (v912 + ((as_float(v907) * convert_float(as_int(v913.s0))) * as_float(v900.s0)));
+								uint v914 = (v894 + 1u);
+								float v915 = sums_5[((v904 * v25) + v914)];
+								sums_5[((v904 * v25) + v914)] = (v915 + ((as_float(v907) * convert_float(as_int(v913.s1))) * as_float(v902.s0)));
+								uint v916 = (v904 + 1u);
+								float v917 = sums_5[((v916 * v25) + v894)];
+								sums_5[((v916 * v25) + v894)] = (v917 + ((as_float(v911) * convert_float(as_int(v913.s2))) * as_float(v900.s0)));
+								uint v918 = (v904 + 1u);
+								uint v919 = (v894 + 1u);
+								float v920 = sums_5[((v918 * v25) + v919)];
+								sums_5[((v918 * v25) + v919)] = (v920 + ((as_float(v911) * convert_float(as_int(v913.s3))) * as_float(v902.s0)));
+							}
+						}
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x4000u) != 0u)) {
+			uint v921 = (SPEC0 / SPEC4);
+			uint v922 = ((uint)get_local_id(0) / v921);
+			uint v923 = (v24 + v922);
+			uint v924 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v923 < v23) && (v924 == 0x4000u))) {
+				uint v925 = (v921 / 32u);
+				uint v926 = ((SPEC3 / v925) / 8u);
 				#pragma unroll
-				for (uint v850 = 0u; v850 < v849; v850 += 1u) {
-					uint v851 = (SPEC3 + 4u);
-					uint v852 = (SPEC2 * v851);
-					uint v853 = ((uint)get_local_id(0) % 32u);
-					uint v854 = (v853 % 4u);
-					uint v855 = (((uint)get_local_id(0) % v845) / 32u);
-					uint v856 = (v853 / 4u);
-					float v857 = exchange_4[(((v846 * v852) + (((v854 * 2u) + (((v847 / 2u) * 8u) + (v847 % 2u))) * v851)) + (((v855 * 8u) + v856) + ((v850 * v848) * 8u)))];
-					float v858 = sums_3[((v850 * v23) + v847)];
-					sums_3[((v850 * v23) + v847)] = (v857 + v858);
+				for (uint v927 = 0u; v927 < v926; v927 += 1u) {
+					uint v928 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v929 = (((uint)get_local_id(0) % v921) / 32u);
+					uint v930 = ((uint)get_local_id(0) % 32u);
+					uint v931 = (v930 / 4u);
+					uint v932 = (v12 + 0xffffffffu);
+					uint v933 = min((v13 + (((v929 * 8u) + v931) + ((v927 * v925) * 8u))), v932);
+					uint v934 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+					uint v935 = (Weights + (((v928 + ((v933 / 8u) * v934)) + (v923 * 280u)) + (v933 % 8u)))[(0u * 8u)];
+					headers_39[((v927 * 1u) + 0u)] = v935;
+				}
+				#pragma unroll
+				for (uint v936 = 0u; v936 < v25; v936 += 1u) {
+					#pragma unroll
+					for (uint v937 = 0u; v937 < v926; v937 += 1u) {
+						scaled_40[((v937 * v25) + v936)] = 0u;
+					}
+				}
+				bool v938 = (SPEC6 != 0u);
+				uint v939 = (v938 ? 8u : min((((Cols + 31u) / 32u) - (v923 * 8u)), 8u));
+				for (uint v940 = 0u; v940 < (((v939 + SPEC5) + 0xffffffffu) / SPEC5); v940 += 1u) {
+					#pragma unroll
+					for (uint v941 = 0u; v941 < SPEC5; v941 += 1u) {
+						#pragma unroll
+						for (uint v942 = 0u; v942 < v926; v942 += 1u) {
+							uint v943 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v944 = (((uint)get_local_id(0) % v921) / 32u);
+							uint v945 = ((uint)get_local_id(0) % 32u);
+							uint v946 = (v945 / 4u);
+							uint v947 = (v12 + 0xffffffffu);
+							uint v948 = min((v13 + (((v944 * 8u) + v946) + ((v942 * v925) * 8u))), v947);
+							uint v949 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v950 = (v945 % 4u);
+							uint v951 = ((v940 * SPEC5) + v941);
+							uint v952 = (v938 ? v951 : min(v951, (v939 + 0xffffffffu)));
+							uint v953 = (Weights + ((((v943 + ((v948 / 8u) * v949)) + (v923 * 280u)) + ((v948 % 8u) * 4u)) + (v950 % 4u)))[(((v952 * 4u) + 3u) * 8u)];
+							uint v954 = min((v13 + (((v944 * 8u) + v946) + ((v942 * v925) * 8u))), v947);
+							uint v955 = (Weights + (((v943 + ((v954 / 8u) * v949)) + (v923 * 280u)) + (v954 % 8u)))[(((v952 / 4u) + 1u) * 8u)];
+							uint v956 = ((v941 * v926) + v942);
+							raw_41[((v956 * 12u) + 0u)] = v953;
+							raw_41[((v956 * 12u) + 1u)] = (v955 >> ((v952 % 4u) * 8u));
+						}
+					}
+					#pragma unroll
+					for (uint v957 = 0u; v957 < SPEC5; v957 += 1u) {
+						#pragma unroll
+						for (uint v958 = 0u; v958 < v926; v958 += 1u) {
+							uint v959 = ((v957 * v926) + v958);
+							uint v960 = raw_41[((v959 * 12u) + 0u)];
+							uint v961 = raw_41[((v959 * 12u) + 1u)];
+							uint v962 = table_0[(v960 & 15u)];
+							uint v963 = table_0[((v960 >> 8u) & 15u)];
+							uint v964 = table_0[((v960 >> 16u) & 15u)];
+							uint v965 = table_0[((v960 >> 24u) & 15u)];
+							uint v966 = (v960 >> 4u);
+							uint v967 = table_0[(v966 & 15u)];
+							uint v968 = table_0[((v966 >> 8u) & 15u)];
+							uint v969 = table_0[((v966 >> 16u) & 15u)];
+							uint v970 = table_0[((v966 >> 24u) & 15u)];
+							unpacked_42[((v958 * 12u) + 0u)] = (((v962 | (v963 << 8u)) | (v964 << 16u)) | (v965 << 24u));
+							unpacked_42[((v958 * 12u) + 1u)] = (((v967 | (v968 << 8u)) | (v969 << 16u)) | (v970 << 24u));
+							unpacked_42[((v958 * 12u) + 2u)] = ((v961 & 255u) + 0xffffffe0u);
+						}
+						#pragma unroll
+						for (uint v971 = 0u; v971 < (v25 / 2u); v971 += 1u) {
+							uint v972 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v973 = ((Shared != 0u) ? 0u : v972);
+							uint v974 = (v971 * 2u);
+							uint v975 = ((uint)get_local_id(0) % 32u);
+							uint v976 = (v975 / 4u);
+							uint v977 = (v975 % 4u);
+							uint2 v978 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v973 / 8u) + (v974 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v923) * 640u) + (v976 * 8u)) + (v977 * 2u))) / 2u))[((((v940 * SPEC5) + v957) * 64u) / 2u)];
+							#pragma unroll
+							for (uint v979 = 0u; v979 < (v926 / 2u); v979 += 1u) {
+								uint v980 = (v979 * 2u);
+								uint v981 = unpacked_42[((v980 * 12u) + 0u)];
+								uint v982 = unpacked_42[((v980 * 12u) + 1u)];
+								uint v983 = unpacked_42[((v980 * 12u) + 2u)];
+								uint v984 = (v980 + 1u);
+								uint v985 = unpacked_42[((v984 * 12u) + 0u)];
+								uint v986 = unpacked_42[((v984 * 12u) + 1u)];
+								uint v987 = unpacked_42[((v984 * 12u) + 2u)];
+								uint v988 = scaled_40[((v980 * v25) + v974)];
+								uint4 v989 = matrix_dot(v981, v985, v982, v986, v978.s0, v978.s1);
+								scaled_40[((v980 * v25) + v974)] = (v988 + (v983 * v989.s0));
+								uint v990 = (v974 + 1u);
+								uint v991 = scaled_40[((v980 * v25) + v990)];
+								scaled_40[((v980 * v25) + v990)] = (v991 + (v983 * v989.s1));
+								uint v992 = (v980 + 1u);
+								uint v993 = scaled_40[((v992 * v25) + v974)];
+								scaled_40[((v992 * v25) + v974)] = (v993 + (v987 * v989.s2));
+								uint v994 = (v980 + 1u);
+								uint v995 = (v974 + 1u);
+								uint v996 = scaled_40[((v994 * v25) + v995)];
+								scaled_40[((v994 * v25) + v995)] = (v996 + (v987 * v989.s3));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v997 = 0u; v997 < v25; v997 += 1u) {
+					uint v998 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v999 = ((Shared != 0u) ? 0u : v998);
+					uint v1000 = ((uint)get_local_id(0) % 32u);
+					uint v1001 = (v1000 % 4u);
+					uint v1002 = (Scratch + (Operand + ((((min(((v999 / 8u) + (v997 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v923) * 640u) + (v999 % 8u))))[(((0u + 64u) * 8u) + (((v1001 * 2u) + (((v997 / 2u) * 8u) + (v997 % 2u))) % 8u))];
+					#pragma unroll
+					for (uint v1003 = 0u; v1003 < v926; v1003 += 1u) {
+						uint v1004 = headers_39[((v1003 * 1u) + 0u)];
+						uint v1005 = scaled_40[((v1003 * v25) + v997)];
+						bool v1006 = (SPEC7 != 0u);
+						float v1007 = from_half(v1004 >> 0);
+						float v1008 = as_float((((v1004 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1003 * v25) + v997)] = (((v1006 ? v1007 : as_float((as_uint(min(v1008, add_exact(v1008, 0x1p+01f, -0x1p-14f))) | ((v1004 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1005))) * as_float(v1002));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x8000u) != 0u)) {
+			uint v1009 = (SPEC0 / SPEC4);
+			uint v1010 = ((uint)get_local_id(0) / v1009);
+			uint v1011 = (v24 + v1010);
+			uint v1012 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1011 < v23) && (v1012 == 0x8000u))) {
+				bool v1013 = (SPEC6 != 0u);
+				uint v1014 = (v1013 ? 8u : min((((Cols + 31u) / 32u) - (v1011 * 8u)), 8u));
+				for (uint v1015 = 0u; v1015 < (((v1014 + SPEC5) + 0xffffffffu) / SPEC5); v1015 += 1u) {
+					#pragma unroll
+					for (uint v1016 = 0u; v1016 < SPEC5; v1016 += 1u) {
+						uint v1017 = (v1009 / 32u);
+						uint v1018 = ((SPEC3 / v1017) / 8u);
+						#pragma unroll
+						for (uint v1019 = 0u; v1019 < v1018; v1019 += 1u) {
+							uint v1020 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1021 = (((uint)get_local_id(0) % v1009) / 32u);
+							uint v1022 = ((uint)get_local_id(0) % 32u);
+							uint v1023 = (v1022 / 4u);
+							uint v1024 = (v12 + 0xffffffffu);
+							uint v1025 = min((v13 + (((v1021 * 8u) + v1023) + ((v1019 * v1017) * 8u))), v1024);
+							uint v1026 = (((v15 * 2u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v1027 = (v1022 % 4u);
+							uint v1028 = ((v1015 * SPEC5) + v1016);
+							uint v1029 = (v1013 ? v1028 : min(v1028, (v1014 + 0xffffffffu)));
+							uint v1030 = (Weights + ((((v1020 + ((v1025 / 8u) * v1026)) + (v1011 * 272u)) + ((v1025 % 8u) * 4u)) + (v1027 % 4u)))[(((v1029 * 4u) + 2u) * 8u)];
+							uint v1031 = min((v13 + (((v1021 * 8u) + v1023) + ((v1019 * v1017) * 8u))), v1024);
+							uint v1032 = (Weights + (((v1020 + ((v1031 / 8u) * v1026)) + (v1011 * 272u)) + (v1031 % 8u)))[((v1029 / 4u) * 8u)];
+							uint v1033 = ((v1016 * v1018) + v1019);
+							raw_43[((v1033 * 12u) + 0u)] = v1030;
+							raw_43[((v1033 * 12u) + 1u)] = (v1032 >> ((v1029 % 4u) * 8u));
+						}
+					}
+					#pragma unroll
+					for (uint v1034 = 0u; v1034 < SPEC5; v1034 += 1u) {
+						uint v1035 = (v1009 / 32u);
+						uint v1036 = ((SPEC3 / v1035) / 8u);
+						#pragma unroll
+						for (uint v1037 = 0u; v1037 < v1036; v1037 += 1u) {
+							uint v1038 = ((v1034 * v1036) + v1037);
+							uint v1039 = raw_43[((v1038 * 12u) + 0u)];
+							uint v1040 = raw_43[((v1038 * 12u) + 1u)];
+							uint v1041 = table_1[(v1039 & 15u)];
+							uint v1042 = table_1[((v1039 >> 8u) & 15u)];
+							uint v1043 = table_1[((v1039 >> 16u) & 15u)];
+							uint v1044 = table_1[((v1039 >> 24u) & 15u)];
+							uint v1045 = (v1039 >> 4u);
+							uint v1046 = table_1[(v1045 & 15u)];
+							uint v1047 = table_1[((v1045 >> 8u) & 15u)];
+							uint v1048 = table_1[((v1045 >> 16u) & 15u)];
+							uint v1049 = table_1[((v1045 >> 24u) & 15u)];
+							unpacked_44[((v1037 * 12u) + 0u)] = (((v1041 | (v1042 << 8u)) | (v1043 << 16u)) | (v1044 << 24u));
+							unpacked_44[((v1037 * 12u) + 1u)] = (((v1046 | (v1047 << 8u)) | (v1048 << 16u)) | (v1049 << 24u));
+							unpacked_44[((v1037 * 12u) + 2u)] = as_uint(as_float(((v1040 & 255u) << 23u)));
+						}
+						#pragma unroll
+						for (uint v1050 = 0u; v1050 < (v25 / 2u); v1050 += 1u) {
+							uint v1051 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1052 = ((Shared != 0u) ? 0u : v1051);
+							uint v1053 = (v1050 * 2u);
+							uint v1054 = ((uint)get_local_id(0) % 32u);
+							uint v1055 = (v1054 / 4u);
+							uint v1056 = (v1054 % 4u);
+							uint v1057 = ((v1015 * SPEC5) + v1034);
+							uint2 v1058 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1052 / 8u) + (v1053 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1011) * 640u) + (v1055 * 8u)) + (v1056 * 2u))) / 2u))[((v1057 * 64u) / 2u)];
+							uint2 v1059 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v1052 / 8u) + (v1053 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1011) * 640u) + ((v1052 % 8u) * 2u))) / 2u))[(((((v1057 * 2u) + 64u) * 8u) + ((((v1056 * 2u) + (((v1053 / 2u) * 8u) + (v1053 % 2u))) % 8u) * 2u)) / 2u)];
+							uint v1060 = (v1053 + 1u);
+							uint2 v1061 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v1052 / 8u) + (v1060 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1011) * 640u) + ((v1052 % 8u) * 2u))) / 2u))[(((((v1057 * 2u) + 64u) * 8u) + ((((v1056 * 2u) + (((v1060 / 2u) * 8u) + (v1060 % 2u))) % 8u) * 2u)) / 2u)];
+							#pragma unroll
+							for (uint v1062 = 0u; v1062 < (v1036 / 2u); v1062 += 1u) {
+								uint v1063 = (v1062 * 2u);
+								uint v1064 = unpacked_44[((v1063 * 12u) + 0u)];
+								uint v1065 = unpacked_44[((v1063 * 12u) + 1u)];
+								uint v1066 = unpacked_44[((v1063 * 12u) + 2u)];
+								uint v1067 = (v1063 + 1u);
+								uint v1068 = unpacked_44[((v1067 * 12u) + 0u)];
+								uint v1069 = unpacked_44[((v1067 * 12u) + 1u)];
+								uint v1070 = unpacked_44[((v1067 * 12u) + 2u)];
+								float v1071 = sums_5[((v1063 * v25) + v1053)];
+								uint4 v1072 = matrix_dot(v1064, v1068, v1065, v1069, v1058.s0, v1058.s1);
+								sums_5[((v1063 * v25) + v1053)] = (v1071 + ((as_float(v1066) * convert_float(as_int(v1072.s0))) * as_float(v1059.s0)));
+								uint v1073 = (v1053 + 1u);
+								float v1074 = sums_5[((v1063 * v25) + v1073)];
+								sums_5[((v1063 * v25) + v1073)] = (v1074 + ((as_float(v1066) * convert_float(as_int(v1072.s1))) * as_float(v1061.s0)));
+								uint v1075 = (v1063 + 1u);
+								float v1076 = sums_5[((v1075 * v25) + v1053)];
+								sums_5[((v1075 * v25) + v1053)] = (v1076 + ((as_float(v1070) * convert_float(as_int(v1072.s2))) * as_float(v1059.s0)));
+								uint v1077 = (v1063 + 1u);
+								uint v1078 = (v1053 + 1u);
+								float v1079 = sums_5[((v1077 * v25) + v1078)];
+								sums_5[((v1077 * v25) + v1078)] = (v1079 + ((as_float(v1070) * convert_float(as_int(v1072.s3))) * as_float(v1061.s0)));
+							}
+						}
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x10000u) != 0u)) {
+			uint v1080 = (SPEC0 / SPEC4);
+			uint v1081 = ((uint)get_local_id(0) / v1080);
+			uint v1082 = (v24 + v1081);
+			uint v1083 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1082 < v23) && (v1083 == 0x10000u))) {
+				uint v1084 = (v1080 / 32u);
+				uint v1085 = ((SPEC3 / v1084) / 8u);
+				#pragma unroll
+				for (uint v1086 = 0u; v1086 < v1085; v1086 += 1u) {
+					uint v1087 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1088 = (((uint)get_local_id(0) % v1080) / 32u);
+					uint v1089 = ((uint)get_local_id(0) % 32u);
+					uint v1090 = (v1089 / 4u);
+					uint v1091 = (v12 + 0xffffffffu);
+					uint v1092 = min((v13 + (((v1088 * 8u) + v1090) + ((v1086 * v1084) * 8u))), v1091);
+					uint v1093 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v1094 = (Weights + (((v1087 + ((v1092 / 8u) * v1093)) + (v1082 * 224u)) + (v1092 % 8u)))[(0u * 8u)];
+					headers_45[((v1086 * 1u) + 0u)] = v1094;
+				}
+				#pragma unroll
+				for (uint v1095 = 0u; v1095 < v25; v1095 += 1u) {
+					#pragma unroll
+					for (uint v1096 = 0u; v1096 < v1085; v1096 += 1u) {
+						scaled_46[((v1096 * v25) + v1095)] = 0u;
+					}
+				}
+				bool v1097 = (SPEC6 != 0u);
+				uint v1098 = (v1097 ? 8u : min((((Cols + 31u) / 32u) - (v1082 * 8u)), 8u));
+				for (uint v1099 = 0u; v1099 < (((v1098 + SPEC5) + 0xffffffffu) / SPEC5); v1099 += 1u) {
+					#pragma unroll
+					for (uint v1100 = 0u; v1100 < SPEC5; v1100 += 1u) {
+						#pragma unroll
+						for (uint v1101 = 0u; v1101 < v1085; v1101 += 1u) {
+							uint v1102 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1103 = (((uint)get_local_id(0) % v1080) / 32u);
+							uint v1104 = ((uint)get_local_id(0) % 32u);
+							uint v1105 = (v1104 / 4u);
+							uint v1106 = (v12 + 0xffffffffu);
+							uint v1107 = min((v13 + (((v1103 * 8u) + v1105) + ((v1101 * v1084) * 8u))), v1106);
+							uint v1108 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v1109 = ((v1099 * SPEC5) + v1100);
+							uint v1110 = (v1097 ? v1109 : min(v1109, (v1098 + 0xffffffffu)));
+							uint2 v1111 = (((global const uint2 *)Weights) + ((((v1102 + ((v1107 / 8u) * v1108)) + (v1082 * 224u)) + ((v1107 % 8u) * 2u)) / 2u))[((((v1110 * 3u) + 4u) * 8u) / 2u)];
+							uint v1112 = min((v13 + (((v1103 * 8u) + v1105) + ((v1101 * v1084) * 8u))), v1106);
+							uint v1113 = (Weights + (((v1102 + ((v1112 / 8u) * v1108)) + (v1082 * 224u)) + (v1112 % 8u)))[(((v1110 * 3u) + 6u) * 8u)];
+							uint v1114 = min((v13 + (((v1103 * 8u) + v1105) + ((v1101 * v1084) * 8u))), v1106);
+							uint v1115 = (Weights + (((v1102 + ((v1114 / 8u) * v1108)) + (v1082 * 224u)) + (v1114 % 8u)))[(((v1110 / 4u) + 1u) * 8u)];
+							uint v1116 = min((v13 + (((v1103 * 8u) + v1105) + ((v1101 * v1084) * 8u))), v1106);
+							uint v1117 = (Weights + (((v1102 + ((v1116 / 8u) * v1108)) + (v1082 * 224u)) + (v1116 % 8u)))[(((v1110 / 8u) + 3u) * 8u)];
+							uint v1118 = ((v1100 * v1085) + v1101);
+							raw_47[((v1118 * 12u) + 0u)] = v1111.s0;
+							raw_47[((v1118 * 12u) + 1u)] = v1111.s1;
+							raw_47[((v1118 * 12u) + 2u)] = v1113;
+							raw_47[((v1118 * 12u) + 3u)] = (v1115 >> ((v1110 % 4u) * 8u));
+							raw_47[((v1118 * 12u) + 4u)] = (v1117 >> ((v1110 % 8u) * 4u));
+						}
+					}
+					#pragma unroll
+					for (uint v1119 = 0u; v1119 < SPEC5; v1119 += 1u) {
+						#pragma unroll
+						for (uint v1120 = 0u; v1120 < v1085; v1120 += 1u) {
+							uint v1121 = ((v1119 * v1085) + v1120);
+							uint v1122 = raw_47[((v1121 * 12u) + 0u)];
+							uint v1123 = raw_47[((v1121 * 12u) + 1u)];
+							uint v1124 = raw_47[((v1121 * 12u) + 2u)];
+							uint v1125 = raw_47[((v1121 * 12u) + 3u)];
+							uint v1126 = raw_47[((v1121 * 12u) + 4u)];
+							uint v1127 = ((uint)get_local_id(0) % 32u);
+							uint v1128 = (v1127 % 4u);
+							uint v1129 = (v1125 >> v1128);
+							uint v1130 = (Weights + ((((v1122 >> (v1128 * 8u)) & 255u) | ((v1129 & 1u) << 8u)) + (v1128 % 1u)))[256u];
+							uint v1131 = (Weights + ((((v1123 >> (v1128 * 8u)) & 255u) | (((v1129 >> 4u) & 1u) << 8u)) + (v1128 % 1u)))[256u];
+							uint v1132 = (v1124 >> ((v1128 / 2u) + ((v1128 % 2u) * 4u)));
+							uint v1133 = (v1132 & 0x1010101u);
+							unpacked_48[((v1120 * 12u) + 0u)] = ((v1130 ^ ((v1133 << 8u) - v1133)) + v1133);
+							uint v1134 = ((v1132 >> 2u) & 0x1010101u);
+							unpacked_48[((v1120 * 12u) + 1u)] = ((v1131 ^ ((v1134 << 8u) - v1134)) + v1134);
+							unpacked_48[((v1120 * 12u) + 2u)] = (((v1126 & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1135 = 0u; v1135 < (v25 / 2u); v1135 += 1u) {
+							uint v1136 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1137 = ((Shared != 0u) ? 0u : v1136);
+							uint v1138 = (v1135 * 2u);
+							uint v1139 = ((uint)get_local_id(0) % 32u);
+							uint v1140 = (v1139 / 4u);
+							uint v1141 = (v1139 % 4u);
+							uint2 v1142 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1137 / 8u) + (v1138 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1082) * 640u) + (v1140 * 8u)) + (v1141 * 2u))) / 2u))[((((v1099 * SPEC5) + v1119) * 64u) / 2u)];
+							#pragma unroll
+							for (uint v1143 = 0u; v1143 < (v1085 / 2u); v1143 += 1u) {
+								uint v1144 = (v1143 * 2u);
+								uint v1145 = unpacked_48[((v1144 * 12u) + 0u)];
+								uint v1146 = unpacked_48[((v1144 * 12u) + 1u)];
+								uint v1147 = unpacked_48[((v1144 * 12u) + 2u)];
+								uint v1148 = (v1144 + 1u);
+								uint v1149 = unpacked_48[((v1148 * 12u) + 0u)];
+								uint v1150 = unpacked_48[((v1148 * 12u) + 1u)];
+								uint v1151 = unpacked_48[((v1148 * 12u) + 2u)];
+								uint v1152 = scaled_46[((v1144 * v25) + v1138)];
+								uint4 v1153 = matrix_dot(v1145, v1149, v1146, v1150, v1142.s0, v1142.s1);
+								scaled_46[((v1144 * v25) + v1138)] = (v1152 + (v1147 * v1153.s0));
+								uint v1154 = (v1138 + 1u);
+								uint v1155 = scaled_46[((v1144 * v25) + v1154)];
+								scaled_46[((v1144 * v25) + v1154)] = (v1155 + (v1147 * v1153.s1));
+								uint v1156 = (v1144 + 1u);
+								uint v1157 = scaled_46[((v1156 * v25) + v1138)];
+								scaled_46[((v1156 * v25) + v1138)] = (v1157 + (v1151 * v1153.s2));
+								uint v1158 = (v1144 + 1u);
+								uint v1159 = (v1138 + 1u);
+								uint v1160 = scaled_46[((v1158 * v25) + v1159)];
+								scaled_46[((v1158 * v25) + v1159)] = (v1160 + (v1151 * v1153.s3));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1161 = 0u; v1161 < v25; v1161 += 1u) {
+					uint v1162 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1163 = ((Shared != 0u) ? 0u : v1162);
+					uint v1164 = ((uint)get_local_id(0) % 32u);
+					uint v1165 = (v1164 % 4u);
+					uint v1166 = (Scratch + (Operand + ((((min(((v1163 / 8u) + (v1161 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1082) * 640u) + (v1163 % 8u))))[(((0u + 64u) * 8u) + (((v1165 * 2u) + (((v1161 / 2u) * 8u) + (v1161 % 2u))) % 8u))];
+					#pragma unroll
+					for (uint v1167 = 0u; v1167 < v1085; v1167 += 1u) {
+						uint v1168 = headers_45[((v1167 * 1u) + 0u)];
+						uint v1169 = scaled_46[((v1167 * v25) + v1161)];
+						bool v1170 = (SPEC7 != 0u);
+						float v1171 = from_half(v1168 >> 0);
+						float v1172 = as_float((((v1168 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1167 * v25) + v1161)] = (((v1170 ? v1171 : as_float((as_uint(min(v1172, add_exact(v1172, 0x1p+01f, -0x1p-14f))) | ((v1168 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1169))) * as_float(v1166));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x20000u) != 0u)) {
+			uint v1173 = (SPEC0 / SPEC4);
+			uint v1174 = ((uint)get_local_id(0) / v1173);
+			uint v1175 = (v24 + v1174);
+			uint v1176 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1175 < v23) && (v1176 == 0x20000u))) {
+				uint v1177 = (v1173 / 32u);
+				uint v1178 = ((SPEC3 / v1177) / 8u);
+				#pragma unroll
+				for (uint v1179 = 0u; v1179 < v1178; v1179 += 1u) {
+					uint v1180 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1181 = (((uint)get_local_id(0) % v1173) / 32u);
+					uint v1182 = ((uint)get_local_id(0) % 32u);
+					uint v1183 = (v1182 / 4u);
+					uint v1184 = (v12 + 0xffffffffu);
+					uint v1185 = min((v13 + (((v1181 * 8u) + v1183) + ((v1179 * v1177) * 8u))), v1184);
+					uint v1186 = ((v15 + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v1187 = (Weights + (((v1180 + ((v1185 / 8u) * v1186)) + (v1175 * 200u)) + (v1185 % 8u)))[(0u * 8u)];
+					headers_49[((v1179 * 1u) + 0u)] = v1187;
+				}
+				#pragma unroll
+				for (uint v1188 = 0u; v1188 < v25; v1188 += 1u) {
+					#pragma unroll
+					for (uint v1189 = 0u; v1189 < v1178; v1189 += 1u) {
+						scaled_50[((v1189 * v25) + v1188)] = 0u;
+					}
+				}
+				bool v1190 = (SPEC6 != 0u);
+				uint v1191 = (v1190 ? 8u : min((((Cols + 31u) / 32u) - (v1175 * 8u)), 8u));
+				for (uint v1192 = 0u; v1192 < (((v1191 + SPEC5) + 0xffffffffu) / SPEC5); v1192 += 1u) {
+					#pragma unroll
+					for (uint v1193 = 0u; v1193 < SPEC5; v1193 += 1u) {
+						#pragma unroll
+						for (uint v1194 = 0u; v1194 < v1178; v1194 += 1u) {
+							uint v1195 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1196 = (((uint)get_local_id(0) % v1173) / 32u);
+							uint v1197 = ((uint)get_local_id(0) % 32u);
+							uint v1198 = (v1197 / 4u);
+							uint v1199 = (v12 + 0xffffffffu);
+							uint v1200 = min((v13 + (((v1196 * 8u) + v1198) + ((v1194 * v1177) * 8u))), v1199);
+							uint v1201 = ((v15 + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v1202 = ((v1192 * SPEC5) + v1193);
+							uint v1203 = (v1190 ? v1202 : min(v1202, (v1191 + 0xffffffffu)));
+							uint2 v1204 = (((global const uint2 *)Weights) + ((((v1195 + ((v1200 / 8u) * v1201)) + (v1175 * 200u)) + ((v1200 % 8u) * 2u)) / 2u))[((((v1203 * 3u) + 1u) * 8u) / 2u)];
+							uint v1205 = min((v13 + (((v1196 * 8u) + v1198) + ((v1194 * v1177) * 8u))), v1199);
+							uint v1206 = (Weights + (((v1195 + ((v1205 / 8u) * v1201)) + (v1175 * 200u)) + (v1205 % 8u)))[(((v1203 * 3u) + 3u) * 8u)];
+							uint v1207 = ((v1193 * v1178) + v1194);
+							raw_51[((v1207 * 12u) + 0u)] = v1204.s0;
+							raw_51[((v1207 * 12u) + 1u)] = v1204.s1;
+							raw_51[((v1207 * 12u) + 2u)] = v1206;
+						}
+					}
+					#pragma unroll
+					for (uint v1208 = 0u; v1208 < SPEC5; v1208 += 1u) {
+						#pragma unroll
+						for (uint v1209 = 0u; v1209 < v1178; v1209 += 1u) {
+							uint v1210 = ((v1208 * v1178) + v1209);
+							uint v1211 = raw_51[((v1210 * 12u) + 0u)];
+							uint v1212 = raw_51[((v1210 * 12u) + 1u)];
+							uint v1213 = raw_51[((v1210 * 12u) + 2u)];
+							uint v1214 = ((uint)get_local_id(0) % 32u);
+							uint v1215 = (v1214 % 4u);
+							uint v1216 = (Weights + (((v1211 >> (v1215 * 8u)) & 255u) + (v1215 % 1u)))[0u];
+							uint v1217 = (Weights + (((v1212 >> (v1215 * 8u)) & 255u) + (v1215 % 1u)))[0u];
+							uint v1218 = (v1213 ^ (v1213 >> 16u));
+							uint v1219 = (v1218 ^ (v1218 >> 8u));
+							uint v1220 = ((v1213 ^ ((v1219 ^ (v1219 >> 4u)) << 28u)) >> ((v1215 / 2u) + ((v1215 % 2u) * 4u)));
+							uint v1221 = (v1220 & 0x1010101u);
+							unpacked_52[((v1209 * 12u) + 0u)] = ((v1216 ^ ((v1221 << 8u) - v1221)) + v1221);
+							uint v1222 = ((v1220 >> 2u) & 0x1010101u);
+							unpacked_52[((v1209 * 12u) + 1u)] = ((v1217 ^ ((v1222 << 8u) - v1222)) + v1222);
+							unpacked_52[((v1209 * 12u) + 2u)] = ((((v1213 >> 28u) & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1223 = 0u; v1223 < (v25 / 2u); v1223 += 1u) {
+							uint v1224 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1225 = ((Shared != 0u) ? 0u : v1224);
+							uint v1226 = (v1223 * 2u);
+							uint v1227 = ((uint)get_local_id(0) % 32u);
+							uint v1228 = (v1227 / 4u);
+							uint v1229 = (v1227 % 4u);
+							uint2 v1230 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1225 / 8u) + (v1226 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1175) * 640u) + (v1228 * 8u)) + (v1229 * 2u))) / 2u))[((((v1192 * SPEC5) + v1208) * 64u) / 2u)];
+							#pragma unroll
+							for (uint v1231 = 0u; v1231 < (v1178 / 2u); v1231 += 1u) {
+								uint v1232 = (v1231 * 2u);
+								uint v1233 = unpacked_52[((v1232 * 12u) + 0u)];
+								uint v1234 = unpacked_52[((v1232 * 12u) + 1u)];
+								uint v1235 = unpacked_52[((v1232 * 12u) + 2u)];
+								uint v1236 = (v1232 + 1u);
+								uint v1237 = unpacked_52[((v1236 * 12u) + 0u)];
+								uint v1238 = unpacked_52[((v1236 * 12u) + 1u)];
+								uint v1239 = unpacked_52[((v1236 * 12u) + 2u)];
+								uint v1240 = scaled_50[((v1232 * v25) + v1226)];
+								uint4 v1241 = matrix_dot(v1233, v1237, v1234, v1238, v1230.s0, v1230.s1);
+								scaled_50[((v1232 * v25) + v1226)] = (v1240 + (v1235 * v1241.s0));
+								uint v1242 = (v1226 + 1u);
+								uint v1243 = scaled_50[((v1232 * v25) + v1242)];
+								scaled_50[((v1232 * v25) + v1242)] = (v1243 + (v1235 * v1241.s1));
+								uint v1244 = (v1232 + 1u);
+								uint v1245 = scaled_50[((v1244 * v25) + v1226)];
+								scaled_50[((v1244 * v25) + v1226)] = (v1245 + (v1239 * v1241.s2));
+								uint v1246 = (v1232 + 1u);
+								uint v1247 = (v1226 + 1u);
+								uint v1248 = scaled_50[((v1246 * v25) + v1247)];
+								scaled_50[((v1246 * v25) + v1247)] = (v1248 + (v1239 * v1241.s3));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1249 = 0u; v1249 < v25; v1249 += 1u) {
+					uint v1250 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1251 = ((Shared != 0u) ? 0u : v1250);
+					uint v1252 = ((uint)get_local_id(0) % 32u);
+					uint v1253 = (v1252 % 4u);
+					uint v1254 = (Scratch + (Operand + ((((min(((v1251 / 8u) + (v1249 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1175) * 640u) + (v1251 % 8u))))[(((0u + 64u) * 8u) + (((v1253 * 2u) + (((v1249 / 2u) * 8u) + (v1249 % 2u))) % 8u))];
+					#pragma unroll
+					for (uint v1255 = 0u; v1255 < v1178; v1255 += 1u) {
+						uint v1256 = headers_49[((v1255 * 1u) + 0u)];
+						uint v1257 = scaled_50[((v1255 * v25) + v1249)];
+						bool v1258 = (SPEC7 != 0u);
+						float v1259 = from_half(v1256 >> 0);
+						float v1260 = as_float((((v1256 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1255 * v25) + v1249)] = ((((v1258 ? v1259 : as_float((as_uint(min(v1260, add_exact(v1260, 0x1p+01f, -0x1p-14f))) | ((v1256 << 16u) & 0x80000000u)))) * 0x1p-02f) * convert_float_rte(as_int(v1257))) * as_float(v1254));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x40000u) != 0u)) {
+			uint v1261 = (SPEC0 / SPEC4);
+			uint v1262 = ((uint)get_local_id(0) / v1261);
+			uint v1263 = (v24 + v1262);
+			uint v1264 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1263 < v23) && (v1264 == 0x40000u))) {
+				uint v1265 = (v1261 / 32u);
+				uint v1266 = ((SPEC3 / v1265) / 8u);
+				#pragma unroll
+				for (uint v1267 = 0u; v1267 < v1266; v1267 += 1u) {
+					uint v1268 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1269 = (((uint)get_local_id(0) % v1261) / 32u);
+					uint v1270 = ((uint)get_local_id(0) % 32u);
+					uint v1271 = (v1270 / 4u);
+					uint v1272 = (v12 + 0xffffffffu);
+					uint v1273 = min((v13 + (((v1269 * 8u) + v1271) + ((v1267 * v1265) * 8u))), v1272);
+					uint v1274 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1275 = (Weights + (((v1268 + ((v1273 / 8u) * v1274)) + (v1263 * 168u)) + (v1273 % 8u)))[(0u * 8u)];
+					headers_53[((v1267 * 1u) + 0u)] = v1275;
+				}
+				#pragma unroll
+				for (uint v1276 = 0u; v1276 < v25; v1276 += 1u) {
+					#pragma unroll
+					for (uint v1277 = 0u; v1277 < v1266; v1277 += 1u) {
+						scaled_54[((v1277 * v25) + v1276)] = 0u;
+					}
+				}
+				bool v1278 = (SPEC6 != 0u);
+				uint v1279 = (v1278 ? 8u : min((((Cols + 31u) / 32u) - (v1263 * 8u)), 8u));
+				for (uint v1280 = 0u; v1280 < (((v1279 + SPEC5) + 0xffffffffu) / SPEC5); v1280 += 1u) {
+					#pragma unroll
+					for (uint v1281 = 0u; v1281 < SPEC5; v1281 += 1u) {
+						#pragma unroll
+						for (uint v1282 = 0u; v1282 < v1266; v1282 += 1u) {
+							uint v1283 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1284 = (((uint)get_local_id(0) % v1261) / 32u);
+							uint v1285 = ((uint)get_local_id(0) % 32u);
+							uint v1286 = (v1285 / 4u);
+							uint v1287 = (v12 + 0xffffffffu);
+							uint v1288 = min((v13 + (((v1284 * 8u) + v1286) + ((v1282 * v1265) * 8u))), v1287);
+							uint v1289 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1290 = ((v1280 * SPEC5) + v1281);
+							uint v1291 = (v1278 ? v1290 : min(v1290, (v1279 + 0xffffffffu)));
+							uint2 v1292 = (((global const uint2 *)Weights) + ((((v1283 + ((v1288 / 8u) * v1289)) + (v1263 * 168u)) + ((v1288 % 8u) * 2u)) / 2u))[((((v1291 * 2u) + 5u) * 8u) / 2u)];
+							uint v1293 = min((v13 + (((v1284 * 8u) + v1286) + ((v1282 * v1265) * 8u))), v1287);
+							uint v1294 = (Weights + (((v1283 + ((v1293 / 8u) * v1289)) + (v1263 * 168u)) + (v1293 % 8u)))[(((v1291 / 4u) + 1u) * 8u)];
+							uint v1295 = min((v13 + (((v1284 * 8u) + v1286) + ((v1282 * v1265) * 8u))), v1287);
+							uint v1296 = (Weights + (((v1283 + ((v1295 / 8u) * v1289)) + (v1263 * 168u)) + (v1295 % 8u)))[(((v1291 / 4u) + 3u) * 8u)];
+							uint v1297 = ((v1281 * v1266) + v1282);
+							raw_55[((v1297 * 12u) + 0u)] = v1292.s0;
+							raw_55[((v1297 * 12u) + 1u)] = v1292.s1;
+							raw_55[((v1297 * 12u) + 2u)] = (v1294 >> ((v1291 % 4u) * 8u));
+							raw_55[((v1297 * 12u) + 3u)] = (v1296 >> ((v1291 % 4u) * 8u));
+						}
+					}
+					#pragma unroll
+					for (uint v1298 = 0u; v1298 < SPEC5; v1298 += 1u) {
+						#pragma unroll
+						for (uint v1299 = 0u; v1299 < v1266; v1299 += 1u) {
+							uint v1300 = ((v1298 * v1266) + v1299);
+							uint v1301 = raw_55[((v1300 * 12u) + 0u)];
+							uint v1302 = raw_55[((v1300 * 12u) + 1u)];
+							uint v1303 = raw_55[((v1300 * 12u) + 2u)];
+							uint v1304 = raw_55[((v1300 * 12u) + 3u)];
+							uint v1305 = ((uint)get_local_id(0) % 32u);
+							uint v1306 = (v1305 % 4u);
+							uint v1307 = (v1306 / 2u);
+							uint v1308 = (v1303 >> (v1307 * 2u));
+							uint v1309 = (Weights + (((((v1301 >> (v1307 * 8u)) & 255u) | ((v1308 & 3u) << 8u)) * 2u) + (v1306 % 2u)))[2304u];
+							uint v1310 = (Weights + ((((((v1301 >> (v1307 * 8u)) >> 16u) & 255u) | (((v1308 >> 4u) & 3u) << 8u)) * 2u) + (v1306 % 2u)))[2304u];
+							uint v1311 = (v1302 >> ((v1306 / 2u) + ((v1306 % 2u) * 4u)));
+							uint v1312 = (v1311 & 0x1010101u);
+							unpacked_56[((v1299 * 12u) + 0u)] = ((v1309 ^ ((v1312 << 8u) - v1312)) + v1312);
+							uint v1313 = ((v1311 >> 2u) & 0x1010101u);
+							unpacked_56[((v1299 * 12u) + 1u)] = ((v1310 ^ ((v1313 << 8u) - v1313)) + v1313);
+							unpacked_56[((v1299 * 12u) + 2u)] = (((v1304 & 15u) * 2u) + 1u);
+							unpacked_56[((v1299 * 12u) + 3u)] = ((((v1304 >> 4u) & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1314 = 0u; v1314 < (v25 / 2u); v1314 += 1u) {
+							uint v1315 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1316 = ((Shared != 0u) ? 0u : v1315);
+							uint v1317 = (v1314 * 2u);
+							uint v1318 = ((uint)get_local_id(0) % 32u);
+							uint v1319 = (v1318 / 4u);
+							uint v1320 = (v1318 % 4u);
+							uint2 v1321 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1316 / 8u) + (v1317 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1263) * 640u) + (v1319 * 8u)) + (v1320 * 2u))) / 2u))[((((v1280 * SPEC5) + v1298) * 64u) / 2u)];
+							#pragma unroll
+							for (uint v1322 = 0u; v1322 < (v1266 / 2u); v1322 += 1u) {
+								uint v1323 = (v1322 * 2u);
+								uint v1324 = unpacked_56[((v1323 * 12u) + 0u)];
+								uint v1325 = unpacked_56[((v1323 * 12u) + 1u)];
+								uint v1326 = unpacked_56[((v1323 * 12u) + 2u)];
+								uint v1327 = unpacked_56[((v1323 * 12u) + 3u)];
+								uint v1328 = (v1323 + 1u);
+								uint v1329 = unpacked_56[((v1328 * 12u) + 0u)];
+								uint v1330 = unpacked_56[((v1328 * 12u) + 1u)];
+								uint v1331 = unpacked_56[((v1328 * 12u) + 2u)];
+								uint v1332 = unpacked_56[((v1328 * 12u) + 3u)];
+								uint v1333 = scaled_54[((v1323 * v25) + v1317)];
+								uint4 v1334 = matrix_dot(v1324, v1329, v1325, v1330, v1321.s0, 0u);
+								uint4 v1335 = matrix_dot(v1324, v1329, v1325, v1330, 0u, v1321.s1);
+								scaled_54[((v1323 * v25) + v1317)] = ((v1333 + (v1326 * v1334.s0)) + (v1327 * v1335.s0));
+								uint v1336 = (v1317 + 1u);
+								uint v1337 = scaled_54[((v1323 * v25) + v1336)];
+								scaled_54[((v1323 * v25) + v1336)] = ((v1337 + (v1326 * v1334.s1)) + (v1327 * v1335.s1));
+								uint v1338 = (v1323 + 1u);
+								uint v1339 = scaled_54[((v1338 * v25) + v1317)];
+								scaled_54[((v1338 * v25) + v1317)] = ((v1339 + (v1331 * v1334.s2)) + (v1332 * v1335.s2));
+								uint v1340 = (v1323 + 1u);
+								uint v1341 = (v1317 + 1u);
+								uint v1342 = scaled_54[((v1340 * v25) + v1341)];
+								scaled_54[((v1340 * v25) + v1341)] = ((v1342 + (v1331 * v1334.s3)) + (v1332 * v1335.s3));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1343 = 0u; v1343 < v25; v1343 += 1u) {
+					uint v1344 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1345 = ((Shared != 0u) ? 0u : v1344);
+					uint v1346 = ((uint)get_local_id(0) % 32u);
+					uint v1347 = (v1346 % 4u);
+					uint v1348 = (Scratch + (Operand + ((((min(((v1345 / 8u) + (v1343 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1263) * 640u) + (v1345 % 8u))))[(((0u + 64u) * 8u) + (((v1347 * 2u) + (((v1343 / 2u) * 8u) + (v1343 % 2u))) % 8u))];
+					#pragma unroll
+					for (uint v1349 = 0u; v1349 < v1266; v1349 += 1u) {
+						uint v1350 = headers_53[((v1349 * 1u) + 0u)];
+						uint v1351 = scaled_54[((v1349 * v25) + v1343)];
+						bool v1352 = (SPEC7 != 0u);
+						float v1353 = from_half(v1350 >> 0);
+						float v1354 = as_float((((v1350 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1349 * v25) + v1343)] = ((((v1352 ? v1353 : as_float((as_uint(min(v1354, add_exact(v1354, 0x1p+01f, -0x1p-14f))) | ((v1350 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1351))) * as_float(v1348));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x80000u) != 0u)) {
+			uint v1355 = (SPEC0 / SPEC4);
+			uint v1356 = ((uint)get_local_id(0) / v1355);
+			uint v1357 = (v24 + v1356);
+			uint v1358 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1357 < v23) && (v1358 == 0x80000u))) {
+				uint v1359 = (v1355 / 32u);
+				uint v1360 = ((SPEC3 / v1359) / 8u);
+				#pragma unroll
+				for (uint v1361 = 0u; v1361 < v1360; v1361 += 1u) {
+					uint v1362 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1363 = (((uint)get_local_id(0) % v1355) / 32u);
+					uint v1364 = ((uint)get_local_id(0) % 32u);
+					uint v1365 = (v1364 / 4u);
+					uint v1366 = (v12 + 0xffffffffu);
+					uint v1367 = min((v13 + (((v1363 * 8u) + v1365) + ((v1361 * v1359) * 8u))), v1366);
+					uint v1368 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1369 = (Weights + (((v1362 + ((v1367 / 8u) * v1368)) + (v1357 * 152u)) + (v1367 % 8u)))[(0u * 8u)];
+					headers_57[((v1361 * 1u) + 0u)] = v1369;
+				}
+				#pragma unroll
+				for (uint v1370 = 0u; v1370 < v25; v1370 += 1u) {
+					#pragma unroll
+					for (uint v1371 = 0u; v1371 < v1360; v1371 += 1u) {
+						scaled_58[((v1371 * v25) + v1370)] = 0u;
+					}
+				}
+				bool v1372 = (SPEC6 != 0u);
+				uint v1373 = (v1372 ? 8u : min((((Cols + 31u) / 32u) - (v1357 * 8u)), 8u));
+				for (uint v1374 = 0u; v1374 < (((v1373 + SPEC5) + 0xffffffffu) / SPEC5); v1374 += 1u) {
+					#pragma unroll
+					for (uint v1375 = 0u; v1375 < SPEC5; v1375 += 1u) {
+						#pragma unroll
+						for (uint v1376 = 0u; v1376 < v1360; v1376 += 1u) {
+							uint v1377 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1378 = (((uint)get_local_id(0) % v1355) / 32u);
+							uint v1379 = ((uint)get_local_id(0) % 32u);
+							uint v1380 = (v1379 / 4u);
+							uint v1381 = (v12 + 0xffffffffu);
+							uint v1382 = min((v13 + (((v1378 * 8u) + v1380) + ((v1376 * v1359) * 8u))), v1381);
+							uint v1383 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1384 = ((v1374 * SPEC5) + v1375);
+							uint v1385 = (v1372 ? v1384 : min(v1384, (v1373 + 0xffffffffu)));
+							uint2 v1386 = (((global const uint2 *)Weights) + ((((v1377 + ((v1382 / 8u) * v1383)) + (v1357 * 152u)) + ((v1382 % 8u) * 2u)) / 2u))[((((v1385 * 2u) + 3u) * 8u) / 2u)];
+							uint v1387 = min((v13 + (((v1378 * 8u) + v1380) + ((v1376 * v1359) * 8u))), v1381);
+							uint v1388 = (Weights + (((v1377 + ((v1387 / 8u) * v1383)) + (v1357 * 152u)) + (v1387 % 8u)))[(((v1385 / 4u) + 1u) * 8u)];
+							uint v1389 = ((v1375 * v1360) + v1376);
+							raw_59[((v1389 * 12u) + 0u)] = v1386.s0;
+							raw_59[((v1389 * 12u) + 1u)] = v1386.s1;
+							raw_59[((v1389 * 12u) + 2u)] = (v1388 >> ((v1385 % 4u) * 8u));
+						}
+					}
+					#pragma unroll
+					for (uint v1390 = 0u; v1390 < SPEC5; v1390 += 1u) {
+						#pragma unroll
+						for (uint v1391 = 0u; v1391 < v1360; v1391 += 1u) {
+							uint v1392 = ((v1390 * v1360) + v1391);
+							uint v1393 = raw_59[((v1392 * 12u) + 0u)];
+							uint v1394 = raw_59[((v1392 * 12u) + 1u)];
+							uint v1395 = raw_59[((v1392 * 12u) + 2u)];
+							uint v1396 = ((uint)get_local_id(0) % 32u);
+							uint v1397 = (v1396 % 4u);
+							uint v1398 = (v1397 / 2u);
+							uint v1399 = ((v1394 >> 28u) >> v1398);
+							uint v1400 = (Weights + (((((v1393 >> (v1398 * 8u)) & 255u) | ((v1399 & 1u) << 8u)) * 2u) + (v1397 % 2u)))[1280u];
+							uint v1401 = (Weights + ((((((v1393 >> (v1398 * 8u)) >> 16u) & 255u) | (((v1399 >> 2u) & 1u) << 8u)) * 2u) + (v1397 % 2u)))[1280u];
+							uint v1402 = (v1394 ^ (v1394 >> 16u));
+							uint v1403 = (v1402 ^ (v1402 >> 8u));
+							uint v1404 = ((v1394 ^ ((v1403 ^ (v1403 >> 4u)) << 28u)) >> ((v1397 / 2u) + ((v1397 % 2u) * 4u)));
+							uint v1405 = (v1404 & 0x1010101u);
+							unpacked_60[((v1391 * 12u) + 0u)] = ((v1400 ^ ((v1405 << 8u) - v1405)) + v1405);
+							uint v1406 = ((v1404 >> 2u) & 0x1010101u);
+							unpacked_60[((v1391 * 12u) + 1u)] = ((v1401 ^ ((v1406 << 8u) - v1406)) + v1406);
+							unpacked_60[((v1391 * 12u) + 2u)] = (((v1395 & 15u) * 2u) + 1u);
+							unpacked_60[((v1391 * 12u) + 3u)] = ((((v1395 >> 4u) & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1407 = 0u; v1407 < (v25 / 2u); v1407 += 1u) {
+							uint v1408 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1409 = ((Shared != 0u) ? 0u : v1408);
+							uint v1410 = (v1407 * 2u);
+							uint v1411 = ((uint)get_local_id(0) % 32u);
+							uint v1412 = (v1411 / 4u);
+							uint v1413 = (v1411 % 4u);
+							uint2 v1414 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1409 / 8u) + (v1410 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1357) * 640u) + (v1412 * 8u)) + (v1413 * 2u))) / 2u))[((((v1374 * SPEC5) + v1390) * 64u) / 2u)];
+							#pragma unroll
+							for (uint v1415 = 0u; v1415 < (v1360 / 2u); v1415 += 1u) {
+								uint v1416 = (v1415 * 2u);
+								uint v1417 = unpacked_60[((v1416 * 12u) + 0u)];
+								uint v1418 = unpacked_60[((v1416 * 12u) + 1u)];
+								uint v1419 = unpacked_60[((v1416 * 12u) + 2u)];
+								uint v1420 = unpacked_60[((v1416 * 12u) + 3u)];
+								uint v1421 = (v1416 + 1u);
+								uint v1422 = unpacked_60[((v1421 * 12u) + 0u)];
+								uint v1423 = unpacked_60[((v1421 * 12u) + 1u)];
+								uint v1424 = unpacked_60[((v1421 * 12u) + 2u)];
+								uint v1425 = unpacked_60[((v1421 * 12u) + 3u)];
+								uint v1426 = scaled_58[((v1416 * v25) + v1410)];
+								uint4 v1427 = matrix_dot(v1417, v1422, v1418, v1423, v1414.s0, 0u);
+								uint4 v1428 = matrix_dot(v1417, v1422, v1418, v1423, 0u, v1414.s1);
+								scaled_58[((v1416 * v25) + v1410)] = ((v1426 + (v1419 * v1427.s0)) + (v1420 * v1428.s0));
+								uint v1429 = (v1410 + 1u);
+								uint v1430 = scaled_58[((v1416 * v25) + v1429)];
+								scaled_58[((v1416 * v25) + v1429)] = ((v1430 + (v1419 * v1427.s1)) + (v1420 * v1428.s1));
+								uint v1431 = (v1416 + 1u);
+								uint v1432 = scaled_58[((v1431 * v25) + v1410)];
+								scaled_58[((v1431 * v25) + v1410)] = ((v1432 + (v1424 * v1427.s2)) + (v1425 * v1428.s2));
+								uint v1433 = (v1416 + 1u);
+								uint v1434 = (v1410 + 1u);
+								uint v1435 = scaled_58[((v1433 * v25) + v1434)];
+								scaled_58[((v1433 * v25) + v1434)] = ((v1435 + (v1424 * v1427.s3)) + (v1425 * v1428.s3));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1436 = 0u; v1436 < v25; v1436 += 1u) {
+					uint v1437 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1438 = ((Shared != 0u) ? 0u : v1437);
+					uint v1439 = ((uint)get_local_id(0) % 32u);
+					uint v1440 = (v1439 % 4u);
+					uint v1441 = (Scratch + (Operand + ((((min(((v1438 / 8u) + (v1436 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1357) * 640u) + (v1438 % 8u))))[(((0u + 64u) * 8u) + (((v1440 * 2u) + (((v1436 / 2u) * 8u) + (v1436 % 2u))) % 8u))];
+					#pragma unroll
+					for (uint v1442 = 0u; v1442 < v1360; v1442 += 1u) {
+						uint v1443 = headers_57[((v1442 * 1u) + 0u)];
+						uint v1444 = scaled_58[((v1442 * v25) + v1436)];
+						bool v1445 = (SPEC7 != 0u);
+						float v1446 = from_half(v1443 >> 0);
+						float v1447 = as_float((((v1443 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1442 * v25) + v1436)] = ((((v1445 ? v1446 : as_float((as_uint(min(v1447, add_exact(v1447, 0x1p+01f, -0x1p-14f))) | ((v1443 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1444))) * as_float(v1441));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x100000u) != 0u)) {
+			uint v1448 = (SPEC0 / SPEC4);
+			uint v1449 = ((uint)get_local_id(0) / v1448);
+			uint v1450 = (v24 + v1449);
+			uint v1451 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1450 < v23) && (v1451 == 0x100000u))) {
+				uint v1452 = (v1448 / 32u);
+				uint v1453 = ((SPEC3 / v1452) / 8u);
+				#pragma unroll
+				for (uint v1454 = 0u; v1454 < v1453; v1454 += 1u) {
+					uint v1455 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1456 = (((uint)get_local_id(0) % v1448) / 32u);
+					uint v1457 = ((uint)get_local_id(0) % 32u);
+					uint v1458 = (v1457 / 4u);
+					uint v1459 = (v12 + 0xffffffffu);
+					uint v1460 = min((v13 + (((v1456 * 8u) + v1458) + ((v1454 * v1452) * 8u))), v1459);
+					uint v1461 = ((v15 + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1462 = (Weights + (((v1455 + ((v1460 / 8u) * v1461)) + (v1450 * 136u)) + (v1460 % 8u)))[(0u * 8u)];
+					headers_61[((v1454 * 1u) + 0u)] = v1462;
+				}
+				#pragma unroll
+				for (uint v1463 = 0u; v1463 < v25; v1463 += 1u) {
+					#pragma unroll
+					for (uint v1464 = 0u; v1464 < v1453; v1464 += 1u) {
+						scaled_62[((v1464 * v25) + v1463)] = 0u;
+					}
+				}
+				bool v1465 = (SPEC6 != 0u);
+				uint v1466 = (v1465 ? 8u : min((((Cols + 31u) / 32u) - (v1450 * 8u)), 8u));
+				for (uint v1467 = 0u; v1467 < (((v1466 + SPEC5) + 0xffffffffu) / SPEC5); v1467 += 1u) {
+					#pragma unroll
+					for (uint v1468 = 0u; v1468 < SPEC5; v1468 += 1u) {
+						#pragma unroll
+						for (uint v1469 = 0u; v1469 < v1453; v1469 += 1u) {
+							uint v1470 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1471 = (((uint)get_local_id(0) % v1448) / 32u);
+							uint v1472 = ((uint)get_local_id(0) % 32u);
+							uint v1473 = (v1472 / 4u);
+							uint v1474 = (v12 + 0xffffffffu);
+							uint v1475 = min((v13 + (((v1471 * 8u) + v1473) + ((v1469 * v1452) * 8u))), v1474);
+							uint v1476 = ((v15 + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1477 = ((v1467 * SPEC5) + v1468);
+							uint2 v1478 = (((global const uint2 *)Weights) + ((((v1470 + ((v1475 / 8u) * v1476)) + (v1450 * 136u)) + ((v1475 % 8u) * 2u)) / 2u))[(((((v1465 ? v1477 : min(v1477, (v1466 + 0xffffffffu))) * 2u) + 1u) * 8u) / 2u)];
+							uint v1479 = ((v1468 * v1453) + v1469);
+							raw_63[((v1479 * 12u) + 0u)] = v1478.s0;
+							raw_63[((v1479 * 12u) + 1u)] = v1478.s1;
+						}
+					}
+					#pragma unroll
+					for (uint v1480 = 0u; v1480 < SPEC5; v1480 += 1u) {
+						#pragma unroll
+						for (uint v1481 = 0u; v1481 < v1453; v1481 += 1u) {
+							uint v1482 = ((v1480 * v1453) + v1481);
+							uint v1483 = raw_63[((v1482 * 12u) + 0u)];
+							uint v1484 = raw_63[((v1482 * 12u) + 1u)];
+							uint v1485 = ((uint)get_local_id(0) % 32u);
+							uint v1486 = (v1485 % 4u);
+							uint v1487 = (v1486 / 2u);
+							uint v1488 = (Weights + ((((v1483 >> (v1487 * 8u)) & 255u) * 2u) + (v1486 % 2u)))[768u];
+							uint v1489 = (Weights + (((((v1483 >> (v1487 * 8u)) >> 16u) & 255u) * 2u) + (v1486 % 2u)))[768u];
+							uint v1490 = (v1484 ^ (v1484 >> 16u));
+							uint v1491 = (v1490 ^ (v1490 >> 8u));
+							uint v1492 = ((v1484 ^ ((v1491 ^ (v1491 >> 4u)) << 28u)) >> ((v1486 / 2u) + ((v1486 % 2u) * 4u)));
+							uint v1493 = (v1492 & 0x1010101u);
+							unpacked_64[((v1481 * 12u) + 0u)] = ((v1488 ^ ((v1493 << 8u) - v1493)) + v1493);
+							uint v1494 = ((v1492 >> 2u) & 0x1010101u);
+							unpacked_64[((v1481 * 12u) + 1u)] = ((v1489 ^ ((v1494 << 8u) - v1494)) + v1494);
+							unpacked_64[((v1481 * 12u) + 2u)] = ((((v1484 >> 28u) & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1495 = 0u; v1495 < (v25 / 2u); v1495 += 1u) {
+							uint v1496 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1497 = ((Shared != 0u) ? 0u : v1496);
+							uint v1498 = (v1495 * 2u);
+							uint v1499 = ((uint)get_local_id(0) % 32u);
+							uint v1500 = (v1499 / 4u);
+							uint v1501 = (v1499 % 4u);
+							uint2 v1502 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1497 / 8u) + (v1498 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1450) * 640u) + (v1500 * 8u)) + (v1501 * 2u))) / 2u))[((((v1467 * SPEC5) + v1480) * 64u) / 2u)];
+							#pragma unroll
+							for (uint v1503 = 0u; v1503 < (v1453 / 2u); v1503 += 1u) {
+								uint v1504 = (v1503 * 2u);
+								uint v1505 = unpacked_64[((v1504 * 12u) + 0u)];
+								uint v1506 = unpacked_64[((v1504 * 12u) + 1u)];
+								uint v1507 = unpacked_64[((v1504 * 12u) + 2u)];
+								uint v1508 = (v1504 + 1u);
+								uint v1509 = unpacked_64[((v1508 * 12u) + 0u)];
+								uint v1510 = unpacked_64[((v1508 * 12u) + 1u)];
+								uint v1511 = unpacked_64[((v1508 * 12u) + 2u)];
+								uint v1512 = scaled_62[((v1504 * v25) + v1498)];
+								uint4 v1513 = matrix_dot(v1505, v1509, v1506, v1510, v1502.s0, v1502.s1);
+								scaled_62[((v1504 * v25) + v1498)] = (v1512 + (v1507 * v1513.s0));
+								uint v1514 = (v1498 + 1u);
+								uint v1515 = scaled_62[((v1504 * v25) + v1514)];
+								scaled_62[((v1504 * v25) + v1514)] = (v1515 + (v1507 * v1513.s1));
+								uint v1516 = (v1504 + 1u);
+								uint v1517 = scaled_62[((v1516 * v25) + v1498)];
+								scaled_62[((v1516 * v25) + v1498)] = (v1517 + (v1511 * v1513.s2));
+								uint v1518 = (v1504 + 1u);
+								uint v1519 = (v1498 + 1u);
+								uint v1520 = scaled_62[((v1518 * v25) + v1519)];
+								scaled_62[((v1518 * v25) + v1519)] = (v1520 + (v1511 * v1513.s3));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1521 = 0u; v1521 < v25; v1521 += 1u) {
+					uint v1522 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1523 = ((Shared != 0u) ? 0u : v1522);
+					uint v1524 = ((uint)get_local_id(0) % 32u);
+					uint v1525 = (v1524 % 4u);
+					uint v1526 = (Scratch + (Operand + ((((min(((v1523 / 8u) + (v1521 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1450) * 640u) + (v1523 % 8u))))[(((0u + 64u) * 8u) + (((v1525 * 2u) + (((v1521 / 2u) * 8u) + (v1521 % 2u))) % 8u))];
+					#pragma unroll
+					for (uint v1527 = 0u; v1527 < v1453; v1527 += 1u) {
+						uint v1528 = headers_61[((v1527 * 1u) + 0u)];
+						uint v1529 = scaled_62[((v1527 * v25) + v1521)];
+						bool v1530 = (SPEC7 != 0u);
+						float v1531 = from_half(v1528 >> 0);
+						float v1532 = as_float((((v1528 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1527 * v25) + v1521)] = ((((v1530 ? v1531 : as_float((as_uint(min(v1532, add_exact(v1532, 0x1p+01f, -0x1p-14f))) | ((v1528 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1529))) * as_float(v1526));
+					}
+				}
+			}
+		}
+		uint v1533 = (SPEC0 / SPEC4);
+		uint v1534 = ((uint)get_local_id(0) / v1533);
+		if (((v1534 == 0u) && (v24 != 0u))) {
+			#pragma unroll
+			for (uint v1535 = 0u; v1535 < v25; v1535 += 1u) {
+				uint v1536 = (v1533 / 32u);
+				uint v1537 = ((SPEC3 / v1536) / 8u);
+				#pragma unroll
+				for (uint v1538 = 0u; v1538 < v1537; v1538 += 1u) {
+					uint v1539 = (SPEC3 + 4u);
+					uint v1540 = (SPEC2 * v1539);
+					uint v1541 = ((uint)get_local_id(0) % 32u);
+					uint v1542 = (v1541 % 4u);
+					uint v1543 = (((uint)get_local_id(0) % v1533) / 32u);
+					uint v1544 = (v1541 / 4u);
+					float v1545 = exchange_6[(((v1534 * v1540) + (((v1542 * 2u) + (((v1535 / 2u) * 8u) + (v1535 % 2u))) * v1539)) + (((v1543 * 8u) + v1544) + ((v1538 * v1536) * 8u)))];
+					float v1546 = sums_5[((v1538 * v25) + v1535)];
+					sums_5[((v1538 * v25) + v1535)] = (v1545 + v1546);
 				}
 			}
 		}
 		#pragma unroll
-		for (uint v859 = 0u; v859 < v23; v859 += 1u) {
-			uint v860 = (v845 / 32u);
-			uint v861 = ((SPEC3 / v860) / 8u);
+		for (uint v1547 = 0u; v1547 < v25; v1547 += 1u) {
+			uint v1548 = (v1533 / 32u);
+			uint v1549 = ((SPEC3 / v1548) / 8u);
 			#pragma unroll
-			for (uint v862 = 0u; v862 < v861; v862 += 1u) {
-				float v863 = sums_3[((v862 * v23) + v859)];
-				uint v864 = (SPEC3 + 4u);
-				uint v865 = (SPEC2 * v864);
-				uint v866 = ((uint)get_local_id(0) % 32u);
-				uint v867 = (v866 % 4u);
-				uint v868 = (((uint)get_local_id(0) % v845) / 32u);
-				uint v869 = (v866 / 4u);
-				exchange_4[(((v846 * v865) + (((v867 * 2u) + (((v859 / 2u) * 8u) + (v859 % 2u))) * v864)) + (((v868 * 8u) + v869) + ((v862 * v860) * 8u)))] = v863;
+			for (uint v1550 = 0u; v1550 < v1549; v1550 += 1u) {
+				float v1551 = sums_5[((v1550 * v25) + v1547)];
+				uint v1552 = (SPEC3 + 4u);
+				uint v1553 = (SPEC2 * v1552);
+				uint v1554 = ((uint)get_local_id(0) % 32u);
+				uint v1555 = (v1554 % 4u);
+				uint v1556 = (((uint)get_local_id(0) % v1533) / 32u);
+				uint v1557 = (v1554 / 4u);
+				exchange_6[(((v1534 * v1553) + (((v1555 * 2u) + (((v1547 / 2u) * 8u) + (v1547 % 2u))) * v1552)) + (((v1556 * 8u) + v1557) + ((v1550 * v1548) * 8u)))] = v1551;
 			}
 		}
 		if ((SPEC4 != 1u)) {
 			barrier(CLK_LOCAL_MEM_FENCE);
-			for (uint v870 = (uint)get_local_id(0); v870 < (SPEC2 * SPEC3); v870 += SPEC0) {
-				uint v871 = (SPEC3 + 4u);
-				uint v872 = (((v870 / SPEC3) * v871) + (v870 % SPEC3));
-				float v873 = exchange_4[v872];
-				total_35[0u] = v873;
+			for (uint v1558 = (uint)get_local_id(0); v1558 < (SPEC2 * SPEC3); v1558 += SPEC0) {
+				uint v1559 = (SPEC3 + 4u);
+				uint v1560 = (((v1558 / SPEC3) * v1559) + (v1558 % SPEC3));
+				float v1561 = exchange_6[v1560];
+				total_65[0u] = v1561;
 				#pragma unroll
-				for (uint v874 = 0u; v874 < (SPEC4 + 0xffffffffu); v874 += 1u) {
-					float v875 = total_35[0u];
-					uint v876 = (SPEC2 * v871);
-					float v877 = exchange_4[(((v874 + 1u) * v876) + v872)];
-					total_35[0u] = (v875 + v877);
+				for (uint v1562 = 0u; v1562 < (SPEC4 + 0xffffffffu); v1562 += 1u) {
+					float v1563 = total_65[0u];
+					uint v1564 = (SPEC2 * v1559);
+					float v1565 = exchange_6[(((v1562 + 1u) * v1564) + v1560)];
+					total_65[0u] = (v1563 + v1565);
 				}
-				float v878 = total_35[0u];
-				exchange_4[v872] = v878;
+				float v1566 = total_65[0u];
+				exchange_6[v1560] = v1566;
 			}
 			barrier(CLK_LOCAL_MEM_FENCE);
 		}
@@ -1371,60 +2394,60 @@ void MultiplyMatrix(
 	if ((SPEC4 == 1u)) {
 		barrier(CLK_LOCAL_MEM_FENCE);
 	}
-	uint v879 = (((FirstGroup + (uint)get_group_id(0)) - (v2 * v1)) * SPEC2);
-	for (uint v880 = (uint)get_local_id(0); v880 < (v12 ? (min(SPEC2, (Count - v879)) * SPEC3) : 0u); v880 += SPEC0) {
-		uint v881 = (v880 % SPEC3);
-		uint v882 = (v11 + v881);
-		if ((v882 < v10)) {
-			uint v883 = (v880 / SPEC3);
-			uint v884 = (SPEC3 + 4u);
-			float v885 = exchange_4[((v883 * v884) + v881)];
-			sum_36[0u] = v885;
-			uint v886 = ((v2 < Start1) ? ((v2 < Start0) ? Bias0 : Bias1) : Bias2);
-			if ((v886 != 0xffffffffu)) {
-				float v887 = sum_36[0u];
-				uint v888 = Vectors[(v886 + v882)];
-				sum_36[0u] = (v887 + as_float(v888));
+	uint v1567 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+	for (uint v1568 = (uint)get_local_id(0); v1568 < (v14 ? (min(SPEC2, (Count - v1567)) * SPEC3) : 0u); v1568 += SPEC0) {
+		uint v1569 = (v1568 % SPEC3);
+		uint v1570 = (v13 + v1569);
+		if ((v1570 < v12)) {
+			uint v1571 = (v1568 / SPEC3);
+			uint v1572 = (SPEC3 + 4u);
+			float v1573 = exchange_6[((v1571 * v1572) + v1569)];
+			sum_66[0u] = v1573;
+			uint v1574 = ((v4 < Start1) ? ((v4 < Start0) ? Bias0 : Bias1) : Bias2);
+			if ((v1574 != 0xffffffffu)) {
+				float v1575 = sum_66[0u];
+				uint v1576 = Vectors[(v1574 + v1570)];
+				sum_66[0u] = (v1575 + as_float(v1576));
 			}
-			uint v889 = ((v2 < Start1) ? ((v2 < Start0) ? Residual0 : Residual1) : Residual2);
-			if ((v889 != 0xffffffffu)) {
-				float v890 = sum_36[0u];
-				uint v891 = ((v2 < Start1) ? ((v2 < Start0) ? Stride0 : Stride1) : Stride2);
-				uint v892 = (((v879 + v883) * v891) + (v882 - v9));
-				uint v893 = Scratch[(v889 + v892)];
-				sum_36[0u] = (v890 + as_float(v893));
+			uint v1577 = ((v4 < Start1) ? ((v4 < Start0) ? Residual0 : Residual1) : Residual2);
+			if ((v1577 != 0xffffffffu)) {
+				float v1578 = sum_66[0u];
+				uint v1579 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
+				uint v1580 = (((v1567 + v1571) * v1579) + (v1570 - v11));
+				uint v1581 = Scratch[(v1577 + v1580)];
+				sum_66[0u] = (v1578 + as_float(v1581));
 			}
-			float v894 = sum_36[0u];
-			float v895 = min(max(v894, -0x1p+40f), 0x1p+40f);
-			result_37[0u] = (((as_uint(v895) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v895));
+			float v1582 = sum_66[0u];
+			float v1583 = min(max(v1582, -0x1p+40f), 0x1p+40f);
+			result_67[0u] = (((as_uint(v1583) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1583));
 			if ((SPEC8 != 0u)) {
-				uint v896 = result_37[0u];
-				float v897 = as_float(SPEC8);
-				float v898 = as_float((0x7ef311c7u - as_uint(v897)));
-				float v899 = (v898 * (0x1p+01f - (v897 * v898)));
-				float v900 = (v899 * (0x1p+01f - (v897 * v899)));
-				float v901 = min(max((as_float(v896) * ((v900 * (0x1p+01f - (v897 * v900))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
-				uint v902 = (as_uint((v901 + 0x1.8p+23f)) - 0x4b400000u);
-				float v903 = (v901 - convert_float(as_int(v902)));
-				float v904 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v903) + 0x1.3d0c52p-07f) * v903) + 0x1.c6b6e4p-05f) * v903) + 0x1.ebf918p-03f) * v903) + 0x1.62e428p-01f) * v903) + 0x1p+00f)) + (v902 << 23u)));
-				float v905 = (v904 + 0x1p+00f);
-				float v906 = as_float((0x7ef311c7u - as_uint(v905)));
-				float v907 = (v906 * (0x1p+01f - (v905 * v906)));
-				float v908 = (v907 * (0x1p+01f - (v905 * v907)));
-				float v909 = min(max((((0x1p+00f - v904) * (v908 * (0x1p+01f - (v905 * v908)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
-				result_37[0u] = (((as_uint(v909) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v909));
+				uint v1584 = result_67[0u];
+				float v1585 = as_float(SPEC8);
+				float v1586 = as_float((0x7ef311c7u - as_uint(v1585)));
+				float v1587 = (v1586 * (0x1p+01f - (v1585 * v1586)));
+				float v1588 = (v1587 * (0x1p+01f - (v1585 * v1587)));
+				float v1589 = min(max((as_float(v1584) * ((v1588 * (0x1p+01f - (v1585 * v1588))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v1590 = (as_uint((v1589 + 0x1.8p+23f)) - 0x4b400000u);
+				float v1591 = (v1589 - convert_float(as_int(v1590)));
+				float v1592 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v1591) + 0x1.3d0c52p-07f) * v1591) + 0x1.c6b6e4p-05f) * v1591) + 0x1.ebf918p-03f) * v1591) + 0x1.62e428p-01f) * v1591) + 0x1p+00f)) + (v1590 << 23u)));
+				float v1593 = (v1592 + 0x1p+00f);
+				float v1594 = as_float((0x7ef311c7u - as_uint(v1593)));
+				float v1595 = (v1594 * (0x1p+01f - (v1593 * v1594)));
+				float v1596 = (v1595 * (0x1p+01f - (v1593 * v1595)));
+				float v1597 = min(max((((0x1p+00f - v1592) * (v1596 * (0x1p+01f - (v1593 * v1596)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
+				result_67[0u] = (((as_uint(v1597) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1597));
 			}
-			if ((v15 != 0xffffffffu)) {
-				uint v910 = (v10 + 0xffffffffu);
-				uint v911 = (v15 + (min(v882, v910) / 8u));
-				uint v912 = Scratch[(v911 / 32u)];
-				uint v913 = result_37[0u];
-				result_37[0u] = ((((v912 >> (v911 % 32u)) & 1u) == 0u) ? 0xd4000000u : v913);
+			if ((v17 != 0xffffffffu)) {
+				uint v1598 = (v12 + 0xffffffffu);
+				uint v1599 = (v17 + (min(v1570, v1598) / 8u));
+				uint v1600 = Scratch[(v1599 / 32u)];
+				uint v1601 = result_67[0u];
+				result_67[0u] = ((((v1600 >> (v1599 % 32u)) & 1u) == 0u) ? 0xd4000000u : v1601);
 			}
-			uint v914 = result_37[0u];
-			uint v915 = ((v2 < Start1) ? ((v2 < Start0) ? Stride0 : Stride1) : Stride2);
-			uint v916 = (((v879 + v883) * v915) + (v882 - v9));
-			Target[(((v2 < Start1) ? ((v2 < Start0) ? Out0 : Out1) : Out2) + v916)] = v914;
+			uint v1602 = result_67[0u];
+			uint v1603 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
+			uint v1604 = (((v1567 + v1571) * v1603) + (v1570 - v11));
+			Target[(((v4 < Start1) ? ((v4 < Start0) ? Out0 : Out1) : Out2) + v1604)] = v1602;
 		}
 	}
 }

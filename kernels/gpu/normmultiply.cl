@@ -60,22 +60,22 @@ void NormMultiply(
 	uint FirstTile0,
 	uint FirstTile1,
 	uint FirstTile2) {
-	local float lanes_0[64] __attribute__((aligned(16)));
-	local float folded_1[8] __attribute__((aligned(16)));
-	private float squares_2[1];
-	private float loaded_3[SPEC10];
-	local float values_4[(SPEC9 * 256)] __attribute__((aligned(16)));
-	local uint blocks_5[(SPEC9 * 80)] __attribute__((aligned(16)));
-	local uint byWord_6[(SPEC9 * 64)] __attribute__((aligned(16)));
-	local uint byChunk_7[(SPEC9 * 8)] __attribute__((aligned(16)));
-	private uint sums_8[1];
-	private uint columnZero_9[1];
-	private uint end_10[1];
-	private uint spans_11[1];
-	private float sums_12[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
-	local float exchange_13[(SPEC4 * (SPEC2 * SPEC3))] __attribute__((aligned(16)));
-	private uint raw_14[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
-	private uint unpacked_15[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	local uint table_0[16] __attribute__((aligned(16)));
+	local uint table_1[16] __attribute__((aligned(16)));
+	local float lanes_2[64] __attribute__((aligned(16)));
+	local float folded_3[8] __attribute__((aligned(16)));
+	private float squares_4[1];
+	private float loaded_5[SPEC10];
+	local float values_6[(SPEC9 * 256)] __attribute__((aligned(16)));
+	local uint blocks_7[(SPEC9 * 80)] __attribute__((aligned(16)));
+	local uint byWord_8[(SPEC9 * 64)] __attribute__((aligned(16)));
+	local uint byChunk_9[(SPEC9 * 8)] __attribute__((aligned(16)));
+	private uint sums_10[1];
+	private uint columnZero_11[1];
+	private uint end_12[1];
+	private uint spans_13[1];
+	private float sums_14[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	local float exchange_15[(SPEC4 * (SPEC2 * SPEC3))] __attribute__((aligned(16)));
 	private uint raw_16[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
 	private uint unpacked_17[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
 	private uint raw_18[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
@@ -90,409 +90,451 @@ void NormMultiply(
 	private uint unpacked_27[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
 	private uint raw_28[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
 	private uint unpacked_29[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint headers_30[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
-	private uint scaled_31[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
-	private uint raw_32[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
-	private uint unpacked_33[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint headers_34[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
-	private uint scaled_35[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
-	private uint raw_36[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
-	private uint unpacked_37[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint headers_38[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
-	private uint scaled_39[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
-	private uint raw_40[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
-	private uint unpacked_41[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint headers_42[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
-	private uint scaled_43[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
-	private uint raw_44[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
-	private uint unpacked_45[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint headers_46[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
-	private uint scaled_47[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
-	private uint raw_48[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
-	private uint unpacked_49[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private float total_50[1];
-	private float sum_51[1];
-	private uint result_52[1];
-	uint v1 = Vectors[Cols];
+	private uint raw_30[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_31[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_32[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
+	private uint scaled_33[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_34[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_35[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_36[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_37[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_38[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_39[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_40[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
+	private uint scaled_41[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_42[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_43[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_44[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
+	private uint scaled_45[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_46[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_47[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_48[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_49[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_50[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_51[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint raw_52[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_53[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_54[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_55[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_56[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_57[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint raw_58[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_59[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_60[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_61[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_62[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_63[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_64[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_65[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_66[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_67[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_68[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_69[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_70[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_71[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_72[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_73[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_74[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_75[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_76[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_77[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_78[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_79[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private float total_80[1];
+	private float sum_81[1];
+	private uint result_82[1];
+	if (((SPEC1 & 0x6000u) != 0u)) {
+		for (uint v1 = (uint)get_local_id(0); v1 < 16u; v1 += SPEC0) {
+			table_0[v1] = ((((v1 < 12u) ? ((v1 < 8u) ? ((v1 < 4u) ? 0xbfad9881u : 0xf6eaddcfu) : 0x26190d01u) : 0x71594535u) >> ((v1 % 4u) * 8u)) & 255u);
+		}
+		barrier(CLK_LOCAL_MEM_FENCE);
+	}
+	if (((SPEC1 & 0x8000u) != 0u)) {
+		for (uint v2 = (uint)get_local_id(0); v2 < 16u; v2 += SPEC0) {
+			table_1[v2] = ((((v2 < 12u) ? ((v2 < 8u) ? ((v2 < 4u) ? 0x3020100u : 0xc080604u) : 0xfdfeff00u) : 0xf4f8fafcu) >> ((v2 % 4u) * 8u)) & 255u);
+		}
+		barrier(CLK_LOCAL_MEM_FENCE);
+	}
+	uint v3 = Vectors[Cols];
 	if (((uint)get_local_id(0) < 64u)) {
-		squares_2[0u] = 0x0p+00f;
-		for (uint v2 = (uint)get_local_id(0); v2 < Cols; v2 += (SPEC10 * 64u)) {
-			#pragma unroll
-			for (uint v3 = 0u; v3 < SPEC10; v3 += 1u) {
-				uint v4 = Scratch[(X + min((v2 + (v3 * 64u)), (Cols + 0xffffffffu)))];
-				loaded_3[v3] = as_float(v4);
-			}
+		squares_4[0u] = 0x0p+00f;
+		for (uint v4 = (uint)get_local_id(0); v4 < Cols; v4 += (SPEC10 * 64u)) {
 			#pragma unroll
 			for (uint v5 = 0u; v5 < SPEC10; v5 += 1u) {
-				float v6 = loaded_3[v5];
-				float v7 = squares_2[0u];
-				float v8 = (((v2 + (v5 * 64u)) < Cols) ? v6 : 0x0p+00f);
-				squares_2[0u] = (v7 + (v8 * v8));
+				uint v6 = Scratch[(X + min((v4 + (v5 * 64u)), (Cols + 0xffffffffu)))];
+				loaded_5[v5] = as_float(v6);
+			}
+			#pragma unroll
+			for (uint v7 = 0u; v7 < SPEC10; v7 += 1u) {
+				float v8 = loaded_5[v7];
+				float v9 = squares_4[0u];
+				float v10 = (((v4 + (v7 * 64u)) < Cols) ? v8 : 0x0p+00f);
+				squares_4[0u] = (v9 + (v10 * v10));
 			}
 		}
-		float v9 = squares_2[0u];
-		lanes_0[(uint)get_local_id(0)] = v9;
+		float v11 = squares_4[0u];
+		lanes_2[(uint)get_local_id(0)] = v11;
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	if (((uint)get_local_id(0) < 8u)) {
-		float v10 = lanes_0[(uint)get_local_id(0)];
-		float v11 = lanes_0[((uint)get_local_id(0) + 8u)];
-		float v12 = lanes_0[((uint)get_local_id(0) + 16u)];
-		float v13 = lanes_0[((uint)get_local_id(0) + 24u)];
-		float v14 = lanes_0[((uint)get_local_id(0) + 32u)];
-		float v15 = lanes_0[((uint)get_local_id(0) + 40u)];
-		float v16 = lanes_0[((uint)get_local_id(0) + 48u)];
-		float v17 = lanes_0[((uint)get_local_id(0) + 56u)];
-		folded_1[(uint)get_local_id(0)] = (((v10 + v14) + (v12 + v16)) + ((v11 + v15) + (v13 + v17)));
+		float v12 = lanes_2[(uint)get_local_id(0)];
+		float v13 = lanes_2[((uint)get_local_id(0) + 8u)];
+		float v14 = lanes_2[((uint)get_local_id(0) + 16u)];
+		float v15 = lanes_2[((uint)get_local_id(0) + 24u)];
+		float v16 = lanes_2[((uint)get_local_id(0) + 32u)];
+		float v17 = lanes_2[((uint)get_local_id(0) + 40u)];
+		float v18 = lanes_2[((uint)get_local_id(0) + 48u)];
+		float v19 = lanes_2[((uint)get_local_id(0) + 56u)];
+		folded_3[(uint)get_local_id(0)] = (((v12 + v16) + (v14 + v18)) + ((v13 + v17) + (v15 + v19)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	float v18 = folded_1[0u];
-	float v19 = folded_1[(0u + 1u)];
-	float v20 = folded_1[(0u + 2u)];
-	float v21 = folded_1[(0u + 3u)];
-	float v22 = folded_1[(0u + 4u)];
-	float v23 = folded_1[(0u + 5u)];
-	float v24 = folded_1[(0u + 6u)];
-	float v25 = folded_1[(0u + 7u)];
+	float v20 = folded_3[0u];
+	float v21 = folded_3[(0u + 1u)];
+	float v22 = folded_3[(0u + 2u)];
+	float v23 = folded_3[(0u + 3u)];
+	float v24 = folded_3[(0u + 4u)];
+	float v25 = folded_3[(0u + 5u)];
+	float v26 = folded_3[(0u + 6u)];
+	float v27 = folded_3[(0u + 7u)];
 	#pragma unroll
-	for (uint v26 = 0u; v26 < ((((SPEC9 * 256u) + SPEC0) + 0xffffffffu) / SPEC0); v26 += 1u) {
-		uint v27 = ((v26 * SPEC0) + (uint)get_local_id(0));
-		uint v28 = min(v27, (Cols + 0xffffffffu));
-		uint v29 = Scratch[(X + v28)];
-		uint v30 = Vectors[v28];
-		if ((v27 < (SPEC9 * 256u))) {
-			float v31 = convert_float(as_int(Cols));
-			float v32 = as_float((0x7ef311c7u - as_uint(v31)));
-			float v33 = (v32 * (0x1p+01f - (v31 * v32)));
-			float v34 = (v33 * (0x1p+01f - (v31 * v33)));
-			float v35 = (as_float(v1) + ((((v18 + v22) + (v20 + v24)) + ((v19 + v23) + (v21 + v25))) * (v34 * (0x1p+01f - (v31 * v34)))));
-			float v36 = as_float((0x5f375a86u - (as_uint(v35) >> 1u)));
-			float v37 = (v35 * 0x1p-01f);
-			float v38 = (v36 * (0x1.8p+00f - ((v37 * v36) * v36)));
-			float v39 = (v38 * (0x1.8p+00f - ((v37 * v38) * v38)));
-			float v40 = min(max(((as_float(v29) * (v39 * (0x1.8p+00f - ((v37 * v39) * v39)))) * as_float(v30)), -0x1p+40f), 0x1p+40f);
-			values_4[v27] = as_float(((v27 < Cols) ? (((as_uint(v40) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v40)) : 0u));
+	for (uint v28 = 0u; v28 < ((((SPEC9 * 256u) + SPEC0) + 0xffffffffu) / SPEC0); v28 += 1u) {
+		uint v29 = ((v28 * SPEC0) + (uint)get_local_id(0));
+		uint v30 = min(v29, (Cols + 0xffffffffu));
+		uint v31 = Scratch[(X + v30)];
+		uint v32 = Vectors[v30];
+		if ((v29 < (SPEC9 * 256u))) {
+			float v33 = convert_float(as_int(Cols));
+			float v34 = as_float((0x7ef311c7u - as_uint(v33)));
+			float v35 = (v34 * (0x1p+01f - (v33 * v34)));
+			float v36 = (v35 * (0x1p+01f - (v33 * v35)));
+			float v37 = (as_float(v3) + ((((v20 + v24) + (v22 + v26)) + ((v21 + v25) + (v23 + v27))) * (v36 * (0x1p+01f - (v33 * v36)))));
+			float v38 = as_float((0x5f375a86u - (as_uint(v37) >> 1u)));
+			float v39 = (v37 * 0x1p-01f);
+			float v40 = (v38 * (0x1.8p+00f - ((v39 * v38) * v38)));
+			float v41 = (v40 * (0x1.8p+00f - ((v39 * v40) * v40)));
+			float v42 = min(max(((as_float(v31) * (v41 * (0x1.8p+00f - ((v39 * v41) * v41)))) * as_float(v32)), -0x1p+40f), 0x1p+40f);
+			values_6[v29] = as_float(((v29 < Cols) ? (((as_uint(v42) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v42)) : 0u));
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	if (((Normed != 0xffffffffu) && ((FirstGroup + (uint)get_group_id(0)) == 0u))) {
-		for (uint v41 = (uint)get_local_id(0); v41 < Cols; v41 += SPEC0) {
-			float v42 = values_4[v41];
-			Target[(Normed + v41)] = as_uint(v42);
+		for (uint v43 = (uint)get_local_id(0); v43 < Cols; v43 += SPEC0) {
+			float v44 = values_6[v43];
+			Target[(Normed + v43)] = as_uint(v44);
 		}
 	}
-	uint v43 = (SPEC9 * 64u);
-	for (uint v44 = (uint)get_local_id(0); v44 < v43; v44 += SPEC0) {
-		float v45 = values_4[(v44 * 4u)];
-		float v46 = values_4[((v44 * 4u) + 1u)];
-		float v47 = values_4[((v44 * 4u) + 2u)];
-		float v48 = values_4[((v44 * 4u) + 3u)];
-		byWord_6[v44] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v45) & 0x7fffffffu))))), as_int((as_uint(v46) & 0x7fffffffu))))), as_int((as_uint(v47) & 0x7fffffffu))))), as_int((as_uint(v48) & 0x7fffffffu))));
-	}
-	barrier(CLK_LOCAL_MEM_FENCE);
-	uint v49 = (SPEC9 * 8u);
-	for (uint v50 = (uint)get_local_id(0); v50 < v49; v50 += SPEC0) {
-		uint v51 = (v50 * 8u);
-		uint v52 = byWord_6[v51];
-		uint v53 = byWord_6[(v51 + 1u)];
-		uint v54 = byWord_6[(v51 + 2u)];
-		uint v55 = byWord_6[(v51 + 3u)];
-		uint v56 = byWord_6[(v51 + 4u)];
-		uint v57 = byWord_6[(v51 + 5u)];
-		uint v58 = byWord_6[(v51 + 6u)];
-		uint v59 = byWord_6[(v51 + 7u)];
-		byChunk_7[v50] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v52), as_int(v56)))), as_int(as_uint(max(as_int(v54), as_int(v58))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v53), as_int(v57)))), as_int(as_uint(max(as_int(v55), as_int(v59)))))))));
+	uint v45 = (SPEC9 * 64u);
+	for (uint v46 = (uint)get_local_id(0); v46 < v45; v46 += SPEC0) {
+		float v47 = values_6[(v46 * 4u)];
+		float v48 = values_6[((v46 * 4u) + 1u)];
+		float v49 = values_6[((v46 * 4u) + 2u)];
+		float v50 = values_6[((v46 * 4u) + 3u)];
+		byWord_8[v46] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v47) & 0x7fffffffu))))), as_int((as_uint(v48) & 0x7fffffffu))))), as_int((as_uint(v49) & 0x7fffffffu))))), as_int((as_uint(v50) & 0x7fffffffu))));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v60 = (uint)get_local_id(0); v60 < v43; v60 += SPEC0) {
-		sums_8[0u] = 0u;
-		if (((SPEC1 & 248u) != 0u)) {
-			uint v61 = (v60 / 8u);
-			uint v62 = byChunk_7[v61];
-			float v63 = values_4[(v60 * 4u)];
-			float v64 = values_4[((v60 * 4u) + 1u)];
-			float v65 = values_4[((v60 * 4u) + 2u)];
-			float v66 = values_4[((v60 * 4u) + 3u)];
-			uint v67 = (v60 % 8u);
-			float v68 = max((as_float(v62) * 0x1.020408p-07f), 0x1p-50f);
-			float v69 = as_float((0x7ef311c7u - as_uint(v68)));
-			float v70 = (v69 * (0x1p+01f - (v68 * v69)));
-			float v71 = (v70 * (0x1p+01f - (v68 * v70)));
-			float v72 = (v71 * (0x1p+01f - (v68 * v71)));
-			uint v73 = (as_uint(((v63 * v72) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v74 = (as_uint(((v64 * v72) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v75 = (as_uint(((v65 * v72) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v76 = (as_uint(((v66 * v72) + 0x1.8p+23f)) - 0x4b400000u);
-			blocks_5[((((v61 / 8u) * 80u) + ((v61 % 8u) * 8u)) + (((v67 % 4u) * 2u) + (v67 / 4u)))] = ((((0u | (v73 & 255u)) | ((v74 & 255u) << 8u)) | ((v75 & 255u) << 16u)) | ((v76 & 255u) << 24u));
-			uint v77 = sums_8[0u];
-			sums_8[0u] = (v77 | (((((0u + v73) + v74) + v75) + v76) & 0xffffu));
-		}
-		if (((SPEC1 & 0x1f00u) != 0u)) {
-			uint v78 = (v60 / 8u);
-			uint v79 = (v78 & 0xfffffff8u);
-			uint v80 = byChunk_7[v79];
-			uint v81 = byChunk_7[(v79 + 1u)];
-			uint v82 = byChunk_7[(v79 + 2u)];
-			uint v83 = byChunk_7[(v79 + 3u)];
-			uint v84 = byChunk_7[(v79 + 4u)];
-			uint v85 = byChunk_7[(v79 + 5u)];
-			uint v86 = byChunk_7[(v79 + 6u)];
-			uint v87 = byChunk_7[(v79 + 7u)];
-			float v88 = values_4[(v60 * 4u)];
-			float v89 = values_4[((v60 * 4u) + 1u)];
-			float v90 = values_4[((v60 * 4u) + 2u)];
-			float v91 = values_4[((v60 * 4u) + 3u)];
-			uint v92 = (v60 % 8u);
-			float v93 = max((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v80), as_int(v84)))), as_int(as_uint(max(as_int(v82), as_int(v86))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v81), as_int(v85)))), as_int(as_uint(max(as_int(v83), as_int(v87)))))))))) * 0x1.020408p-07f), 0x1p-50f);
-			float v94 = as_float((0x7ef311c7u - as_uint(v93)));
-			float v95 = (v94 * (0x1p+01f - (v93 * v94)));
-			float v96 = (v95 * (0x1p+01f - (v93 * v95)));
-			float v97 = (v96 * (0x1p+01f - (v93 * v96)));
-			uint v98 = (as_uint(((v88 * v97) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v99 = (as_uint(((v89 * v97) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v100 = (as_uint(((v90 * v97) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v101 = (as_uint(((v91 * v97) + 0x1.8p+23f)) - 0x4b400000u);
-			blocks_5[((((v78 / 8u) * 80u) + ((v78 % 8u) * 8u)) + (((v92 % 4u) * 2u) + (v92 / 4u)))] = ((((0u | (v98 & 255u)) | ((v99 & 255u) << 8u)) | ((v100 & 255u) << 16u)) | ((v101 & 255u) << 24u));
-			uint v102 = sums_8[0u];
-			sums_8[0u] = (v102 | ((((((0u + v98) + v99) + v100) + v101) & 0xffffu) << 16u));
-		}
-		uint v103 = sums_8[0u];
-		byWord_6[v60] = v103;
+	uint v51 = (SPEC9 * 8u);
+	for (uint v52 = (uint)get_local_id(0); v52 < v51; v52 += SPEC0) {
+		uint v53 = (v52 * 8u);
+		uint v54 = byWord_8[v53];
+		uint v55 = byWord_8[(v53 + 1u)];
+		uint v56 = byWord_8[(v53 + 2u)];
+		uint v57 = byWord_8[(v53 + 3u)];
+		uint v58 = byWord_8[(v53 + 4u)];
+		uint v59 = byWord_8[(v53 + 5u)];
+		uint v60 = byWord_8[(v53 + 6u)];
+		uint v61 = byWord_8[(v53 + 7u)];
+		byChunk_9[v52] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v54), as_int(v58)))), as_int(as_uint(max(as_int(v56), as_int(v60))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v55), as_int(v59)))), as_int(as_uint(max(as_int(v57), as_int(v61)))))))));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v104 = (uint)get_local_id(0); v104 < v49; v104 += SPEC0) {
-		if (((SPEC1 & 248u) != 0u)) {
-			uint v105 = byChunk_7[v104];
-			uint v106 = byWord_6[(v104 * 8u)];
-			uint v107 = byWord_6[((v104 * 8u) + 1u)];
-			uint v108 = byWord_6[((v104 * 8u) + 2u)];
-			uint v109 = byWord_6[((v104 * 8u) + 3u)];
-			uint v110 = byWord_6[((v104 * 8u) + 4u)];
-			uint v111 = byWord_6[((v104 * 8u) + 5u)];
-			uint v112 = byWord_6[((v104 * 8u) + 6u)];
-			uint v113 = byWord_6[((v104 * 8u) + 7u)];
-			uint v114 = (v104 / 8u);
-			uint v115 = (v104 % 8u);
-			blocks_5[(((v114 * 80u) + ((v115 * 2u) + 64u)) + 0u)] = as_uint((as_float(v105) * 0x1.020408p-07f));
-			blocks_5[(((v114 * 80u) + ((v115 * 2u) + 64u)) + 1u)] = as_uint(convert_float(as_int(((((((((0u + as_uint(as_int((v106 << 16u)) >> 16u)) + as_uint(as_int((v107 << 16u)) >> 16u)) + as_uint(as_int((v108 << 16u)) >> 16u)) + as_uint(as_int((v109 << 16u)) >> 16u)) + as_uint(as_int((v110 << 16u)) >> 16u)) + as_uint(as_int((v111 << 16u)) >> 16u)) + as_uint(as_int((v112 << 16u)) >> 16u)) + as_uint(as_int((v113 << 16u)) >> 16u)))));
+	for (uint v62 = (uint)get_local_id(0); v62 < v45; v62 += SPEC0) {
+		sums_10[0u] = 0u;
+		if (((SPEC1 & 0xa0f8u) != 0u)) {
+			uint v63 = (v62 / 8u);
+			uint v64 = byChunk_9[v63];
+			float v65 = values_6[(v62 * 4u)];
+			float v66 = values_6[((v62 * 4u) + 1u)];
+			float v67 = values_6[((v62 * 4u) + 2u)];
+			float v68 = values_6[((v62 * 4u) + 3u)];
+			uint v69 = (v62 % 8u);
+			float v70 = max((as_float(v64) * 0x1.020408p-07f), 0x1p-50f);
+			float v71 = as_float((0x7ef311c7u - as_uint(v70)));
+			float v72 = (v71 * (0x1p+01f - (v70 * v71)));
+			float v73 = (v72 * (0x1p+01f - (v70 * v72)));
+			float v74 = (v73 * (0x1p+01f - (v70 * v73)));
+			uint v75 = (as_uint(((v65 * v74) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v76 = (as_uint(((v66 * v74) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v77 = (as_uint(((v67 * v74) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v78 = (as_uint(((v68 * v74) + 0x1.8p+23f)) - 0x4b400000u);
+			blocks_7[((((v63 / 8u) * 80u) + ((v63 % 8u) * 8u)) + (((v69 % 4u) * 2u) + (v69 / 4u)))] = ((((0u | (v75 & 255u)) | ((v76 & 255u) << 8u)) | ((v77 & 255u) << 16u)) | ((v78 & 255u) << 24u));
+			uint v79 = sums_10[0u];
+			sums_10[0u] = (v79 | (((((0u + v75) + v76) + v77) + v78) & 0xffffu));
 		}
-		uint v116 = (v104 % 8u);
-		if ((((SPEC1 & 0x1f00u) != 0u) && (v116 < 4u))) {
-			uint v117 = (v104 / 8u);
-			uint v118 = ((v117 * 16u) + (((v116 / 2u) * 8u) + (v116 % 2u)));
-			uint v119 = byWord_6[(v118 * 4u)];
-			uint v120 = byWord_6[((v118 * 4u) + 1u)];
-			uint v121 = byWord_6[((v118 * 4u) + 2u)];
-			uint v122 = byWord_6[((v118 * 4u) + 3u)];
-			uint v123 = ((v117 * 16u) + ((((v116 / 2u) * 8u) + (v116 % 2u)) + 2u));
-			uint v124 = byWord_6[(v123 * 4u)];
-			uint v125 = byWord_6[((v123 * 4u) + 1u)];
-			uint v126 = byWord_6[((v123 * 4u) + 2u)];
-			uint v127 = byWord_6[((v123 * 4u) + 3u)];
-			uint v128 = ((v117 * 16u) + ((((v116 / 2u) * 8u) + (v116 % 2u)) + 4u));
-			uint v129 = byWord_6[(v128 * 4u)];
-			uint v130 = byWord_6[((v128 * 4u) + 1u)];
-			uint v131 = byWord_6[((v128 * 4u) + 2u)];
-			uint v132 = byWord_6[((v128 * 4u) + 3u)];
-			uint v133 = ((v117 * 16u) + ((((v116 / 2u) * 8u) + (v116 % 2u)) + 6u));
-			uint v134 = byWord_6[(v133 * 4u)];
-			uint v135 = byWord_6[((v133 * 4u) + 1u)];
-			uint v136 = byWord_6[((v133 * 4u) + 2u)];
-			uint v137 = byWord_6[((v133 * 4u) + 3u)];
-			uint v138 = ((((0u + as_uint(as_int(v119) >> 16u)) + as_uint(as_int(v120) >> 16u)) + as_uint(as_int(v121) >> 16u)) + as_uint(as_int(v122) >> 16u));
-			uint v139 = ((((0u + as_uint(as_int(v124) >> 16u)) + as_uint(as_int(v125) >> 16u)) + as_uint(as_int(v126) >> 16u)) + as_uint(as_int(v127) >> 16u));
-			uint v140 = ((((0u + as_uint(as_int(v129) >> 16u)) + as_uint(as_int(v130) >> 16u)) + as_uint(as_int(v131) >> 16u)) + as_uint(as_int(v132) >> 16u));
-			uint v141 = ((((0u + as_uint(as_int(v134) >> 16u)) + as_uint(as_int(v135) >> 16u)) + as_uint(as_int(v136) >> 16u)) + as_uint(as_int(v137) >> 16u));
-			blocks_5[(((v117 * 80u) + ((v116 & 0xfffffffcu) + 72u)) + (v116 % 4u))] = ((((0u | (v138 & 127u)) | ((v139 & 127u) << 8u)) | ((v140 & 127u) << 16u)) | ((v141 & 127u) << 24u));
-			uint v142 = (v116 + 4u);
-			blocks_5[(((v117 * 80u) + ((v142 & 0xfffffffcu) + 72u)) + (v142 % 4u))] = ((((0u | ((v138 >> 7u) & 255u)) | (((v139 >> 7u) & 255u) << 8u)) | (((v140 >> 7u) & 255u) << 16u)) | (((v141 >> 7u) & 255u) << 24u));
-			if ((v116 < 2u)) {
-				uint v143 = ((v117 * 8u) + (v116 * 4u));
-				uint v144 = byWord_6[(v143 * 8u)];
-				uint v145 = byWord_6[((v143 * 8u) + 1u)];
-				uint v146 = byWord_6[((v143 * 8u) + 2u)];
-				uint v147 = byWord_6[((v143 * 8u) + 3u)];
-				uint v148 = byWord_6[((v143 * 8u) + 4u)];
-				uint v149 = byWord_6[((v143 * 8u) + 5u)];
-				uint v150 = byWord_6[((v143 * 8u) + 6u)];
-				uint v151 = byWord_6[((v143 * 8u) + 7u)];
-				uint v152 = ((v117 * 8u) + ((v116 * 4u) + 1u));
-				uint v153 = byWord_6[(v152 * 8u)];
-				uint v154 = byWord_6[((v152 * 8u) + 1u)];
-				uint v155 = byWord_6[((v152 * 8u) + 2u)];
-				uint v156 = byWord_6[((v152 * 8u) + 3u)];
-				uint v157 = byWord_6[((v152 * 8u) + 4u)];
-				uint v158 = byWord_6[((v152 * 8u) + 5u)];
-				uint v159 = byWord_6[((v152 * 8u) + 6u)];
-				uint v160 = byWord_6[((v152 * 8u) + 7u)];
-				uint v161 = ((v117 * 8u) + ((v116 * 4u) + 2u));
-				uint v162 = byWord_6[(v161 * 8u)];
-				uint v163 = byWord_6[((v161 * 8u) + 1u)];
-				uint v164 = byWord_6[((v161 * 8u) + 2u)];
-				uint v165 = byWord_6[((v161 * 8u) + 3u)];
-				uint v166 = byWord_6[((v161 * 8u) + 4u)];
-				uint v167 = byWord_6[((v161 * 8u) + 5u)];
-				uint v168 = byWord_6[((v161 * 8u) + 6u)];
-				uint v169 = byWord_6[((v161 * 8u) + 7u)];
-				uint v170 = ((v117 * 8u) + ((v116 * 4u) + 3u));
-				uint v171 = byWord_6[(v170 * 8u)];
-				uint v172 = byWord_6[((v170 * 8u) + 1u)];
-				uint v173 = byWord_6[((v170 * 8u) + 2u)];
-				uint v174 = byWord_6[((v170 * 8u) + 3u)];
-				uint v175 = byWord_6[((v170 * 8u) + 4u)];
-				uint v176 = byWord_6[((v170 * 8u) + 5u)];
-				uint v177 = byWord_6[((v170 * 8u) + 6u)];
-				uint v178 = byWord_6[((v170 * 8u) + 7u)];
-				uint v179 = ((((((((0u + as_uint(as_int(v144) >> 16u)) + as_uint(as_int(v145) >> 16u)) + as_uint(as_int(v146) >> 16u)) + as_uint(as_int(v147) >> 16u)) + as_uint(as_int(v148) >> 16u)) + as_uint(as_int(v149) >> 16u)) + as_uint(as_int(v150) >> 16u)) + as_uint(as_int(v151) >> 16u));
-				uint v180 = ((((((((0u + as_uint(as_int(v153) >> 16u)) + as_uint(as_int(v154) >> 16u)) + as_uint(as_int(v155) >> 16u)) + as_uint(as_int(v156) >> 16u)) + as_uint(as_int(v157) >> 16u)) + as_uint(as_int(v158) >> 16u)) + as_uint(as_int(v159) >> 16u)) + as_uint(as_int(v160) >> 16u));
-				uint v181 = ((((((((0u + as_uint(as_int(v162) >> 16u)) + as_uint(as_int(v163) >> 16u)) + as_uint(as_int(v164) >> 16u)) + as_uint(as_int(v165) >> 16u)) + as_uint(as_int(v166) >> 16u)) + as_uint(as_int(v167) >> 16u)) + as_uint(as_int(v168) >> 16u)) + as_uint(as_int(v169) >> 16u));
-				uint v182 = ((((((((0u + as_uint(as_int(v171) >> 16u)) + as_uint(as_int(v172) >> 16u)) + as_uint(as_int(v173) >> 16u)) + as_uint(as_int(v174) >> 16u)) + as_uint(as_int(v175) >> 16u)) + as_uint(as_int(v176) >> 16u)) + as_uint(as_int(v177) >> 16u)) + as_uint(as_int(v178) >> 16u));
-				blocks_5[(((v117 * 80u) + ((v116 & 0xfffffffcu) + 68u)) + (v116 % 4u))] = ((((0u | (v179 & 127u)) | ((v180 & 127u) << 8u)) | ((v181 & 127u) << 16u)) | ((v182 & 127u) << 24u));
-				uint v183 = (v116 + 2u);
-				blocks_5[(((v117 * 80u) + ((v183 & 0xfffffffcu) + 68u)) + (v183 % 4u))] = ((((0u | ((v179 >> 7u) & 255u)) | (((v180 >> 7u) & 255u) << 8u)) | (((v181 >> 7u) & 255u) << 16u)) | (((v182 >> 7u) & 255u) << 24u));
+		if (((SPEC1 & 0x1f5f00u) != 0u)) {
+			uint v80 = (v62 / 8u);
+			uint v81 = (v80 & 0xfffffff8u);
+			uint v82 = byChunk_9[v81];
+			uint v83 = byChunk_9[(v81 + 1u)];
+			uint v84 = byChunk_9[(v81 + 2u)];
+			uint v85 = byChunk_9[(v81 + 3u)];
+			uint v86 = byChunk_9[(v81 + 4u)];
+			uint v87 = byChunk_9[(v81 + 5u)];
+			uint v88 = byChunk_9[(v81 + 6u)];
+			uint v89 = byChunk_9[(v81 + 7u)];
+			float v90 = values_6[(v62 * 4u)];
+			float v91 = values_6[((v62 * 4u) + 1u)];
+			float v92 = values_6[((v62 * 4u) + 2u)];
+			float v93 = values_6[((v62 * 4u) + 3u)];
+			uint v94 = (v62 % 8u);
+			float v95 = max((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v82), as_int(v86)))), as_int(as_uint(max(as_int(v84), as_int(v88))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v83), as_int(v87)))), as_int(as_uint(max(as_int(v85), as_int(v89)))))))))) * 0x1.020408p-07f), 0x1p-50f);
+			float v96 = as_float((0x7ef311c7u - as_uint(v95)));
+			float v97 = (v96 * (0x1p+01f - (v95 * v96)));
+			float v98 = (v97 * (0x1p+01f - (v95 * v97)));
+			float v99 = (v98 * (0x1p+01f - (v95 * v98)));
+			uint v100 = (as_uint(((v90 * v99) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v101 = (as_uint(((v91 * v99) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v102 = (as_uint(((v92 * v99) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v103 = (as_uint(((v93 * v99) + 0x1.8p+23f)) - 0x4b400000u);
+			blocks_7[((((v80 / 8u) * 80u) + ((v80 % 8u) * 8u)) + (((v94 % 4u) * 2u) + (v94 / 4u)))] = ((((0u | (v100 & 255u)) | ((v101 & 255u) << 8u)) | ((v102 & 255u) << 16u)) | ((v103 & 255u) << 24u));
+			uint v104 = sums_10[0u];
+			sums_10[0u] = (v104 | ((((((0u + v100) + v101) + v102) + v103) & 0xffffu) << 16u));
+		}
+		uint v105 = sums_10[0u];
+		byWord_8[v62] = v105;
+	}
+	barrier(CLK_LOCAL_MEM_FENCE);
+	for (uint v106 = (uint)get_local_id(0); v106 < v51; v106 += SPEC0) {
+		if (((SPEC1 & 0xa0f8u) != 0u)) {
+			uint v107 = byChunk_9[v106];
+			uint v108 = byWord_8[(v106 * 8u)];
+			uint v109 = byWord_8[((v106 * 8u) + 1u)];
+			uint v110 = byWord_8[((v106 * 8u) + 2u)];
+			uint v111 = byWord_8[((v106 * 8u) + 3u)];
+			uint v112 = byWord_8[((v106 * 8u) + 4u)];
+			uint v113 = byWord_8[((v106 * 8u) + 5u)];
+			uint v114 = byWord_8[((v106 * 8u) + 6u)];
+			uint v115 = byWord_8[((v106 * 8u) + 7u)];
+			uint v116 = (v106 / 8u);
+			uint v117 = (v106 % 8u);
+			blocks_7[(((v116 * 80u) + ((v117 * 2u) + 64u)) + 0u)] = as_uint((as_float(v107) * 0x1.020408p-07f));
+			blocks_7[(((v116 * 80u) + ((v117 * 2u) + 64u)) + 1u)] = as_uint(convert_float(as_int(((((((((0u + as_uint(as_int((v108 << 16u)) >> 16u)) + as_uint(as_int((v109 << 16u)) >> 16u)) + as_uint(as_int((v110 << 16u)) >> 16u)) + as_uint(as_int((v111 << 16u)) >> 16u)) + as_uint(as_int((v112 << 16u)) >> 16u)) + as_uint(as_int((v113 << 16u)) >> 16u)) + as_uint(as_int((v114 << 16u)) >> 16u)) + as_uint(as_int((v115 << 16u)) >> 16u)))));
+		}
+		uint v118 = (v106 % 8u);
+		if ((((SPEC1 & 0x1f5f00u) != 0u) && (v118 < 4u))) {
+			uint v119 = (v106 / 8u);
+			uint v120 = ((v119 * 16u) + (((v118 / 2u) * 8u) + (v118 % 2u)));
+			uint v121 = byWord_8[(v120 * 4u)];
+			uint v122 = byWord_8[((v120 * 4u) + 1u)];
+			uint v123 = byWord_8[((v120 * 4u) + 2u)];
+			uint v124 = byWord_8[((v120 * 4u) + 3u)];
+			uint v125 = ((v119 * 16u) + ((((v118 / 2u) * 8u) + (v118 % 2u)) + 2u));
+			uint v126 = byWord_8[(v125 * 4u)];
+			uint v127 = byWord_8[((v125 * 4u) + 1u)];
+			uint v128 = byWord_8[((v125 * 4u) + 2u)];
+			uint v129 = byWord_8[((v125 * 4u) + 3u)];
+			uint v130 = ((v119 * 16u) + ((((v118 / 2u) * 8u) + (v118 % 2u)) + 4u));
+			uint v131 = byWord_8[(v130 * 4u)];
+			uint v132 = byWord_8[((v130 * 4u) + 1u)];
+			uint v133 = byWord_8[((v130 * 4u) + 2u)];
+			uint v134 = byWord_8[((v130 * 4u) + 3u)];
+			uint v135 = ((v119 * 16u) + ((((v118 / 2u) * 8u) + (v118 % 2u)) + 6u));
+			uint v136 = byWord_8[(v135 * 4u)];
+			uint v137 = byWord_8[((v135 * 4u) + 1u)];
+			uint v138 = byWord_8[((v135 * 4u) + 2u)];
+			uint v139 = byWord_8[((v135 * 4u) + 3u)];
+			uint v140 = ((((0u + as_uint(as_int(v121) >> 16u)) + as_uint(as_int(v122) >> 16u)) + as_uint(as_int(v123) >> 16u)) + as_uint(as_int(v124) >> 16u));
+			uint v141 = ((((0u + as_uint(as_int(v126) >> 16u)) + as_uint(as_int(v127) >> 16u)) + as_uint(as_int(v128) >> 16u)) + as_uint(as_int(v129) >> 16u));
+			uint v142 = ((((0u + as_uint(as_int(v131) >> 16u)) + as_uint(as_int(v132) >> 16u)) + as_uint(as_int(v133) >> 16u)) + as_uint(as_int(v134) >> 16u));
+			uint v143 = ((((0u + as_uint(as_int(v136) >> 16u)) + as_uint(as_int(v137) >> 16u)) + as_uint(as_int(v138) >> 16u)) + as_uint(as_int(v139) >> 16u));
+			blocks_7[(((v119 * 80u) + ((v118 & 0xfffffffcu) + 72u)) + (v118 % 4u))] = ((((0u | (v140 & 127u)) | ((v141 & 127u) << 8u)) | ((v142 & 127u) << 16u)) | ((v143 & 127u) << 24u));
+			uint v144 = (v118 + 4u);
+			blocks_7[(((v119 * 80u) + ((v144 & 0xfffffffcu) + 72u)) + (v144 % 4u))] = ((((0u | ((v140 >> 7u) & 255u)) | (((v141 >> 7u) & 255u) << 8u)) | (((v142 >> 7u) & 255u) << 16u)) | (((v143 >> 7u) & 255u) << 24u));
+			if ((v118 < 2u)) {
+				uint v145 = ((v119 * 8u) + (v118 * 4u));
+				uint v146 = byWord_8[(v145 * 8u)];
+				uint v147 = byWord_8[((v145 * 8u) + 1u)];
+				uint v148 = byWord_8[((v145 * 8u) + 2u)];
+				uint v149 = byWord_8[((v145 * 8u) + 3u)];
+				uint v150 = byWord_8[((v145 * 8u) + 4u)];
+				uint v151 = byWord_8[((v145 * 8u) + 5u)];
+				uint v152 = byWord_8[((v145 * 8u) + 6u)];
+				uint v153 = byWord_8[((v145 * 8u) + 7u)];
+				uint v154 = ((v119 * 8u) + ((v118 * 4u) + 1u));
+				uint v155 = byWord_8[(v154 * 8u)];
+				uint v156 = byWord_8[((v154 * 8u) + 1u)];
+				uint v157 = byWord_8[((v154 * 8u) + 2u)];
+				uint v158 = byWord_8[((v154 * 8u) + 3u)];
+				uint v159 = byWord_8[((v154 * 8u) + 4u)];
+				uint v160 = byWord_8[((v154 * 8u) + 5u)];
+				uint v161 = byWord_8[((v154 * 8u) + 6u)];
+				uint v162 = byWord_8[((v154 * 8u) + 7u)];
+				uint v163 = ((v119 * 8u) + ((v118 * 4u) + 2u));
+				uint v164 = byWord_8[(v163 * 8u)];
+				uint v165 = byWord_8[((v163 * 8u) + 1u)];
+				uint v166 = byWord_8[((v163 * 8u) + 2u)];
+				uint v167 = byWord_8[((v163 * 8u) + 3u)];
+				uint v168 = byWord_8[((v163 * 8u) + 4u)];
+				uint v169 = byWord_8[((v163 * 8u) + 5u)];
+				uint v170 = byWord_8[((v163 * 8u) + 6u)];
+				uint v171 = byWord_8[((v163 * 8u) + 7u)];
+				uint v172 = ((v119 * 8u) + ((v118 * 4u) + 3u));
+				uint v173 = byWord_8[(v172 * 8u)];
+				uint v174 = byWord_8[((v172 * 8u) + 1u)];
+				uint v175 = byWord_8[((v172 * 8u) + 2u)];
+				uint v176 = byWord_8[((v172 * 8u) + 3u)];
+				uint v177 = byWord_8[((v172 * 8u) + 4u)];
+				uint v178 = byWord_8[((v172 * 8u) + 5u)];
+				uint v179 = byWord_8[((v172 * 8u) + 6u)];
+				uint v180 = byWord_8[((v172 * 8u) + 7u)];
+				uint v181 = ((((((((0u + as_uint(as_int(v146) >> 16u)) + as_uint(as_int(v147) >> 16u)) + as_uint(as_int(v148) >> 16u)) + as_uint(as_int(v149) >> 16u)) + as_uint(as_int(v150) >> 16u)) + as_uint(as_int(v151) >> 16u)) + as_uint(as_int(v152) >> 16u)) + as_uint(as_int(v153) >> 16u));
+				uint v182 = ((((((((0u + as_uint(as_int(v155) >> 16u)) + as_uint(as_int(v156) >> 16u)) + as_uint(as_int(v157) >> 16u)) + as_uint(as_int(v158) >> 16u)) + as_uint(as_int(v159) >> 16u)) + as_uint(as_int(v160) >> 16u)) + as_uint(as_int(v161) >> 16u)) + as_uint(as_int(v162) >> 16u));
+				uint v183 = ((((((((0u + as_uint(as_int(v164) >> 16u)) + as_uint(as_int(v165) >> 16u)) + as_uint(as_int(v166) >> 16u)) + as_uint(as_int(v167) >> 16u)) + as_uint(as_int(v168) >> 16u)) + as_uint(as_int(v169) >> 16u)) + as_uint(as_int(v170) >> 16u)) + as_uint(as_int(v171) >> 16u));
+				uint v184 = ((((((((0u + as_uint(as_int(v173) >> 16u)) + as_uint(as_int(v174) >> 16u)) + as_uint(as_int(v175) >> 16u)) + as_uint(as_int(v176) >> 16u)) + as_uint(as_int(v177) >> 16u)) + as_uint(as_int(v178) >> 16u)) + as_uint(as_int(v179) >> 16u)) + as_uint(as_int(v180) >> 16u));
+				blocks_7[(((v119 * 80u) + ((v118 & 0xfffffffcu) + 68u)) + (v118 % 4u))] = ((((0u | (v181 & 127u)) | ((v182 & 127u) << 8u)) | ((v183 & 127u) << 16u)) | ((v184 & 127u) << 24u));
+				uint v185 = (v118 + 2u);
+				blocks_7[(((v119 * 80u) + ((v185 & 0xfffffffcu) + 68u)) + (v185 % 4u))] = ((((0u | ((v181 >> 7u) & 255u)) | (((v182 >> 7u) & 255u) << 8u)) | (((v183 >> 7u) & 255u) << 16u)) | (((v184 >> 7u) & 255u) << 24u));
 			}
-			if ((v116 == 0u)) {
-				uint v184 = (v104 & 0xfffffff8u);
-				uint v185 = byChunk_7[v184];
-				uint v186 = byChunk_7[(v184 + 1u)];
-				uint v187 = byChunk_7[(v184 + 2u)];
-				uint v188 = byChunk_7[(v184 + 3u)];
-				uint v189 = byChunk_7[(v184 + 4u)];
-				uint v190 = byChunk_7[(v184 + 5u)];
-				uint v191 = byChunk_7[(v184 + 6u)];
-				uint v192 = byChunk_7[(v184 + 7u)];
-				blocks_5[(((v117 * 80u) + 64u) + 0u)] = as_uint((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v185), as_int(v189)))), as_int(as_uint(max(as_int(v187), as_int(v191))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v186), as_int(v190)))), as_int(as_uint(max(as_int(v188), as_int(v192)))))))))) * 0x1.020408p-07f));
+			if ((v118 == 0u)) {
+				uint v186 = (v106 & 0xfffffff8u);
+				uint v187 = byChunk_9[v186];
+				uint v188 = byChunk_9[(v186 + 1u)];
+				uint v189 = byChunk_9[(v186 + 2u)];
+				uint v190 = byChunk_9[(v186 + 3u)];
+				uint v191 = byChunk_9[(v186 + 4u)];
+				uint v192 = byChunk_9[(v186 + 5u)];
+				uint v193 = byChunk_9[(v186 + 6u)];
+				uint v194 = byChunk_9[(v186 + 7u)];
+				blocks_7[(((v119 * 80u) + 64u) + 0u)] = as_uint((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v187), as_int(v191)))), as_int(as_uint(max(as_int(v189), as_int(v193))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v188), as_int(v192)))), as_int(as_uint(max(as_int(v190), as_int(v194)))))))))) * 0x1.020408p-07f));
 			}
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	columnZero_9[0u] = 0u;
-	uint v193 = (((Count + SPEC2) + 0xffffffffu) / SPEC2);
-	uint v194 = ((FirstGroup + (uint)get_group_id(0)) / v193);
-	uint v195 = ((v194 < Start1) ? ((v194 < Start0) ? Rows0 : Rows1) : Rows2);
-	end_10[0u] = v195;
+	columnZero_11[0u] = 0u;
+	uint v195 = (((Count + SPEC2) + 0xffffffffu) / SPEC2);
+	uint v196 = ((FirstGroup + (uint)get_group_id(0)) / v195);
+	uint v197 = ((v196 < Start1) ? ((v196 < Start0) ? Rows0 : Rows1) : Rows2);
+	end_12[0u] = v197;
 	if ((0xffffffffu != 0xffffffffu)) {
-		uint v196 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
-		uint v197 = Scratch[(0xffffffffu + v196)];
-		uint v198 = ((v194 < Start1) ? ((v194 < Start0) ? Stride0 : Stride1) : Stride2);
-		uint v199 = ((v194 < Start1) ? ((v194 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
-		uint v200 = ((v197 * v198) - (v199 * 8u));
-		columnZero_9[0u] = v200;
-		end_10[0u] = min(as_uint(max(as_int((v200 + v198)), as_int(0u))), v195);
+		uint v198 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+		uint v199 = Scratch[(0xffffffffu + v198)];
+		uint v200 = ((v196 < Start1) ? ((v196 < Start0) ? Stride0 : Stride1) : Stride2);
+		uint v201 = ((v196 < Start1) ? ((v196 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
+		uint v202 = ((v199 * v200) - (v201 * 8u));
+		columnZero_11[0u] = v202;
+		end_12[0u] = min(as_uint(max(as_int((v202 + v200)), as_int(0u))), v197);
 	}
-	uint v201 = columnZero_9[0u];
-	uint v202 = end_10[0u];
-	uint v203 = (as_uint(max(as_int(v201), as_int(0u))) + ((v194 - ((v194 < Start1) ? ((v194 < Start0) ? 0u : Start0) : Start1)) * SPEC3));
-	bool v204 = (v203 < v202);
-	uint v205 = ((Cols + 255u) / 256u);
-	spans_11[0u] = (v204 ? v205 : 0u);
-	uint v206 = ((v194 < Start1) ? ((v194 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
-	uint v207 = ((0xffffffffu != 0xffffffffu) ? 0xffffffffu : v206);
-	if ((v207 != 0xffffffffu)) {
-		spans_11[0u] = 0u;
-		for (uint v208 = (v203 & 0xfffffff8u); v208 < (v203 + SPEC3); v208 += 8u) {
-			uint v209 = spans_11[0u];
-			uint v210 = (v202 + 0xffffffffu);
-			uint v211 = (v207 + (min(v208, v210) / 8u));
-			uint v212 = Scratch[(v211 / 32u)];
-			spans_11[0u] = (v209 | (((v212 >> (v211 % 32u)) & 1u) * v205));
+	uint v203 = columnZero_11[0u];
+	uint v204 = end_12[0u];
+	uint v205 = (as_uint(max(as_int(v203), as_int(0u))) + ((v196 - ((v196 < Start1) ? ((v196 < Start0) ? 0u : Start0) : Start1)) * SPEC3));
+	bool v206 = (v205 < v204);
+	uint v207 = ((Cols + 255u) / 256u);
+	spans_13[0u] = (v206 ? v207 : 0u);
+	uint v208 = ((v196 < Start1) ? ((v196 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
+	uint v209 = ((0xffffffffu != 0xffffffffu) ? 0xffffffffu : v208);
+	if ((v209 != 0xffffffffu)) {
+		spans_13[0u] = 0u;
+		for (uint v210 = (v205 & 0xfffffff8u); v210 < (v205 + SPEC3); v210 += 8u) {
+			uint v211 = spans_13[0u];
+			uint v212 = (v204 + 0xffffffffu);
+			uint v213 = (v209 + (min(v210, v212) / 8u));
+			uint v214 = Scratch[(v213 / 32u)];
+			spans_13[0u] = (v211 | (((v214 >> (v213 % 32u)) & 1u) * v207));
 		}
 	}
-	uint v213 = spans_11[0u];
-	for (uint v214 = 0u; v214 < v213; v214 += SPEC4) {
+	uint v215 = spans_13[0u];
+	for (uint v216 = 0u; v216 < v215; v216 += SPEC4) {
 		#pragma unroll
-		for (uint v215 = 0u; v215 < SPEC2; v215 += 1u) {
-			uint v216 = (SPEC0 / SPEC4);
-			uint v217 = (SPEC3 / v216);
+		for (uint v217 = 0u; v217 < SPEC2; v217 += 1u) {
+			uint v218 = (SPEC0 / SPEC4);
+			uint v219 = (SPEC3 / v218);
 			#pragma unroll
-			for (uint v218 = 0u; v218 < v217; v218 += 1u) {
-				sums_12[((v218 * SPEC2) + v215)] = 0x0p+00f;
+			for (uint v220 = 0u; v220 < v219; v220 += 1u) {
+				sums_14[((v220 * SPEC2) + v217)] = 0x0p+00f;
 			}
 		}
 		if (((SPEC1 & 1u) != 0u)) {
-			uint v219 = (SPEC0 / SPEC4);
-			uint v220 = ((uint)get_local_id(0) / v219);
-			uint v221 = (v214 + v220);
-			uint v222 = ((v194 < Start1) ? ((v194 < Start0) ? Format0 : Format1) : Format2);
-			if (((v221 < v213) && (v222 == 1u))) {
-				bool v223 = (SPEC6 != 0u);
-				uint v224 = (v223 ? 32u : min((((Cols + 7u) / 8u) - (v221 * 32u)), 32u));
-				for (uint v225 = 0u; v225 < (((v224 + SPEC5) + 0xffffffffu) / SPEC5); v225 += 1u) {
+			uint v221 = (SPEC0 / SPEC4);
+			uint v222 = ((uint)get_local_id(0) / v221);
+			uint v223 = (v216 + v222);
+			uint v224 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v223 < v215) && (v224 == 1u))) {
+				bool v225 = (SPEC6 != 0u);
+				uint v226 = (v225 ? 32u : min((((Cols + 7u) / 8u) - (v223 * 32u)), 32u));
+				for (uint v227 = 0u; v227 < (((v226 + SPEC5) + 0xffffffffu) / SPEC5); v227 += 1u) {
 					#pragma unroll
-					for (uint v226 = 0u; v226 < SPEC5; v226 += 1u) {
-						uint v227 = (SPEC3 / v219);
+					for (uint v228 = 0u; v228 < SPEC5; v228 += 1u) {
+						uint v229 = (SPEC3 / v221);
 						#pragma unroll
-						for (uint v228 = 0u; v228 < v227; v228 += 1u) {
-							uint v229 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v230 = ((uint)get_local_id(0) % v219);
-							uint v231 = (v202 + 0xffffffffu);
-							uint v232 = min((v203 + (v230 + (v228 * v219))), v231);
-							uint v233 = (((v205 * 0u) + (((Cols + 7u) / 8u) * 8u)) * 8u);
-							uint v234 = ((v225 * SPEC5) + v226);
-							uint v235 = (v223 ? v234 : min(v234, (v224 + 0xffffffffu)));
-							uint4 v236 = (((global const uint4 *)Weights) + ((((v229 + ((v232 / 8u) * v233)) + (v221 * 2048u)) + ((v232 % 8u) * 4u)) / 4u))[(((v235 * 8u) * 8u) / 4u)];
-							uint v237 = min((v203 + (v230 + (v228 * v219))), v231);
-							uint4 v238 = (((global const uint4 *)Weights) + ((((v229 + ((v237 / 8u) * v233)) + (v221 * 2048u)) + ((v237 % 8u) * 4u)) / 4u))[((((v235 * 8u) + 4u) * 8u) / 4u)];
-							uint v239 = ((v226 * v227) + v228);
-							raw_14[((v239 * 12u) + 0u)] = v236.s0;
-							raw_14[((v239 * 12u) + 1u)] = v236.s1;
-							raw_14[((v239 * 12u) + 2u)] = v236.s2;
-							raw_14[((v239 * 12u) + 3u)] = v236.s3;
-							raw_14[((v239 * 12u) + 4u)] = v238.s0;
-							raw_14[((v239 * 12u) + 5u)] = v238.s1;
-							raw_14[((v239 * 12u) + 6u)] = v238.s2;
-							raw_14[((v239 * 12u) + 7u)] = v238.s3;
+						for (uint v230 = 0u; v230 < v229; v230 += 1u) {
+							uint v231 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v232 = ((uint)get_local_id(0) % v221);
+							uint v233 = (v204 + 0xffffffffu);
+							uint v234 = min((v205 + (v232 + (v230 * v221))), v233);
+							uint v235 = (((v207 * 0u) + (((Cols + 7u) / 8u) * 8u)) * 8u);
+							uint v236 = ((v227 * SPEC5) + v228);
+							uint v237 = (v225 ? v236 : min(v236, (v226 + 0xffffffffu)));
+							uint4 v238 = (((global const uint4 *)Weights) + ((((v231 + ((v234 / 8u) * v235)) + (v223 * 2048u)) + ((v234 % 8u) * 4u)) / 4u))[(((v237 * 8u) * 8u) / 4u)];
+							uint v239 = min((v205 + (v232 + (v230 * v221))), v233);
+							uint4 v240 = (((global const uint4 *)Weights) + ((((v231 + ((v239 / 8u) * v235)) + (v223 * 2048u)) + ((v239 % 8u) * 4u)) / 4u))[((((v237 * 8u) + 4u) * 8u) / 4u)];
+							uint v241 = ((v228 * v229) + v230);
+							raw_16[((v241 * 12u) + 0u)] = v238.s0;
+							raw_16[((v241 * 12u) + 1u)] = v238.s1;
+							raw_16[((v241 * 12u) + 2u)] = v238.s2;
+							raw_16[((v241 * 12u) + 3u)] = v238.s3;
+							raw_16[((v241 * 12u) + 4u)] = v240.s0;
+							raw_16[((v241 * 12u) + 5u)] = v240.s1;
+							raw_16[((v241 * 12u) + 6u)] = v240.s2;
+							raw_16[((v241 * 12u) + 7u)] = v240.s3;
 						}
 					}
 					#pragma unroll
-					for (uint v240 = 0u; v240 < SPEC5; v240 += 1u) {
-						uint v241 = (SPEC3 / v219);
+					for (uint v242 = 0u; v242 < SPEC5; v242 += 1u) {
+						uint v243 = (SPEC3 / v221);
 						#pragma unroll
-						for (uint v242 = 0u; v242 < v241; v242 += 1u) {
-							uint v243 = ((v240 * v241) + v242);
-							uint v244 = raw_14[((v243 * 12u) + 0u)];
-							uint v245 = raw_14[((v243 * 12u) + 1u)];
-							uint v246 = raw_14[((v243 * 12u) + 2u)];
-							uint v247 = raw_14[((v243 * 12u) + 3u)];
-							uint v248 = raw_14[((v243 * 12u) + 4u)];
-							uint v249 = raw_14[((v243 * 12u) + 5u)];
-							uint v250 = raw_14[((v243 * 12u) + 6u)];
-							uint v251 = raw_14[((v243 * 12u) + 7u)];
-							unpacked_15[((v242 * 12u) + 0u)] = v244;
-							unpacked_15[((v242 * 12u) + 1u)] = v245;
-							unpacked_15[((v242 * 12u) + 2u)] = v246;
-							unpacked_15[((v242 * 12u) + 3u)] = v247;
-							unpacked_15[((v242 * 12u) + 4u)] = v248;
-							unpacked_15[((v242 * 12u) + 5u)] = v249;
-							unpacked_15[((v242 * 12u) + 6u)] = v250;
-							unpacked_15[((v242 * 12u) + 7u)] = v251;
+						for (uint v244 = 0u; v244 < v243; v244 += 1u) {
+							uint v245 = ((v242 * v243) + v244);
+							uint v246 = raw_16[((v245 * 12u) + 0u)];
+							uint v247 = raw_16[((v245 * 12u) + 1u)];
+							uint v248 = raw_16[((v245 * 12u) + 2u)];
+							uint v249 = raw_16[((v245 * 12u) + 3u)];
+							uint v250 = raw_16[((v245 * 12u) + 4u)];
+							uint v251 = raw_16[((v245 * 12u) + 5u)];
+							uint v252 = raw_16[((v245 * 12u) + 6u)];
+							uint v253 = raw_16[((v245 * 12u) + 7u)];
+							unpacked_17[((v244 * 12u) + 0u)] = v246;
+							unpacked_17[((v244 * 12u) + 1u)] = v247;
+							unpacked_17[((v244 * 12u) + 2u)] = v248;
+							unpacked_17[((v244 * 12u) + 3u)] = v249;
+							unpacked_17[((v244 * 12u) + 4u)] = v250;
+							unpacked_17[((v244 * 12u) + 5u)] = v251;
+							unpacked_17[((v244 * 12u) + 6u)] = v252;
+							unpacked_17[((v244 * 12u) + 7u)] = v253;
 						}
 						#pragma unroll
-						for (uint v252 = 0u; v252 < SPEC2; v252 += 1u) {
-							uint v253 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
-							uint v254 = ((0u != 0u) ? 0u : v253);
-							uint v255 = (((min((v254 + v252), (Count + 0xffffffffu)) * v205) + v221) * 256u);
-							uint v256 = (((v225 * SPEC5) + v240) * 8u);
-							float v257 = values_4[(v255 + v256)];
-							float v258 = values_4[((v255 + v256) + 1u)];
-							float v259 = values_4[((v255 + v256) + 2u)];
-							float v260 = values_4[((v255 + v256) + 3u)];
-							float v261 = values_4[((v255 + v256) + 4u)];
-							float v262 = values_4[((v255 + v256) + 5u)];
-							float v263 = values_4[((v255 + v256) + 6u)];
-							float v264 = values_4[((v255 + v256) + 7u)];
+						for (uint v254 = 0u; v254 < SPEC2; v254 += 1u) {
+							uint v255 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v256 = ((0u != 0u) ? 0u : v255);
+							uint v257 = (((min((v256 + v254), (Count + 0xffffffffu)) * v207) + v223) * 256u);
+							uint v258 = (((v227 * SPEC5) + v242) * 8u);
+							float v259 = values_6[(v257 + v258)];
+							float v260 = values_6[((v257 + v258) + 1u)];
+							float v261 = values_6[((v257 + v258) + 2u)];
+							float v262 = values_6[((v257 + v258) + 3u)];
+							float v263 = values_6[((v257 + v258) + 4u)];
+							float v264 = values_6[((v257 + v258) + 5u)];
+							float v265 = values_6[((v257 + v258) + 6u)];
+							float v266 = values_6[((v257 + v258) + 7u)];
 							#pragma unroll
-							for (uint v265 = 0u; v265 < v241; v265 += 1u) {
-								float v266 = sums_12[((v265 * SPEC2) + v252)];
-								uint v267 = unpacked_15[((v265 * 12u) + 0u)];
-								uint v268 = unpacked_15[((v265 * 12u) + 1u)];
-								uint v269 = unpacked_15[((v265 * 12u) + 2u)];
-								uint v270 = unpacked_15[((v265 * 12u) + 3u)];
-								uint v271 = unpacked_15[((v265 * 12u) + 4u)];
-								uint v272 = unpacked_15[((v265 * 12u) + 5u)];
-								uint v273 = unpacked_15[((v265 * 12u) + 6u)];
-								uint v274 = unpacked_15[((v265 * 12u) + 7u)];
-								sums_12[((v265 * SPEC2) + v252)] = ((((((((v266 + (as_float(v267) * as_float(((as_uint(v257) + 1024u) & 0xfffff800u)))) + (as_float(v268) * as_float(((as_uint(v258) + 1024u) & 0xfffff800u)))) + (as_float(v269) * as_float(((as_uint(v259) + 1024u) & 0xfffff800u)))) + (as_float(v270) * as_float(((as_uint(v260) + 1024u) & 0xfffff800u)))) + (as_float(v271) * as_float(((as_uint(v261) + 1024u) & 0xfffff800u)))) + (as_float(v272) * as_float(((as_uint(v262) + 1024u) & 0xfffff800u)))) + (as_float(v273) * as_float(((as_uint(v263) + 1024u) & 0xfffff800u)))) + (as_float(v274) * as_float(((as_uint(v264) + 1024u) & 0xfffff800u))));
+							for (uint v267 = 0u; v267 < v243; v267 += 1u) {
+								float v268 = sums_14[((v267 * SPEC2) + v254)];
+								uint v269 = unpacked_17[((v267 * 12u) + 0u)];
+								uint v270 = unpacked_17[((v267 * 12u) + 1u)];
+								uint v271 = unpacked_17[((v267 * 12u) + 2u)];
+								uint v272 = unpacked_17[((v267 * 12u) + 3u)];
+								uint v273 = unpacked_17[((v267 * 12u) + 4u)];
+								uint v274 = unpacked_17[((v267 * 12u) + 5u)];
+								uint v275 = unpacked_17[((v267 * 12u) + 6u)];
+								uint v276 = unpacked_17[((v267 * 12u) + 7u)];
+								sums_14[((v267 * SPEC2) + v254)] = ((((((((v268 + (as_float(v269) * as_float(((as_uint(v259) + 1024u) & 0xfffff800u)))) + (as_float(v270) * as_float(((as_uint(v260) + 1024u) & 0xfffff800u)))) + (as_float(v271) * as_float(((as_uint(v261) + 1024u) & 0xfffff800u)))) + (as_float(v272) * as_float(((as_uint(v262) + 1024u) & 0xfffff800u)))) + (as_float(v273) * as_float(((as_uint(v263) + 1024u) & 0xfffff800u)))) + (as_float(v274) * as_float(((as_uint(v264) + 1024u) & 0xfffff800u)))) + (as_float(v275) * as_float(((as_uint(v265) + 1024u) & 0xfffff800u)))) + (as_float(v276) * as_float(((as_uint(v266) + 1024u) & 0xfffff800u))));
 							}
 						}
 					}
@@ -500,98 +542,98 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 2u) != 0u)) {
-			uint v275 = (SPEC0 / SPEC4);
-			uint v276 = ((uint)get_local_id(0) / v275);
-			uint v277 = (v214 + v276);
-			uint v278 = ((v194 < Start1) ? ((v194 < Start0) ? Format0 : Format1) : Format2);
-			if (((v277 < v213) && (v278 == 2u))) {
-				bool v279 = (SPEC6 != 0u);
-				uint v280 = (v279 ? 32u : min((((Cols + 7u) / 8u) - (v277 * 32u)), 32u));
-				for (uint v281 = 0u; v281 < (((v280 + SPEC5) + 0xffffffffu) / SPEC5); v281 += 1u) {
+			uint v277 = (SPEC0 / SPEC4);
+			uint v278 = ((uint)get_local_id(0) / v277);
+			uint v279 = (v216 + v278);
+			uint v280 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v279 < v215) && (v280 == 2u))) {
+				bool v281 = (SPEC6 != 0u);
+				uint v282 = (v281 ? 32u : min((((Cols + 7u) / 8u) - (v279 * 32u)), 32u));
+				for (uint v283 = 0u; v283 < (((v282 + SPEC5) + 0xffffffffu) / SPEC5); v283 += 1u) {
 					#pragma unroll
-					for (uint v282 = 0u; v282 < SPEC5; v282 += 1u) {
-						uint v283 = (SPEC3 / v275);
+					for (uint v284 = 0u; v284 < SPEC5; v284 += 1u) {
+						uint v285 = (SPEC3 / v277);
 						#pragma unroll
-						for (uint v284 = 0u; v284 < v283; v284 += 1u) {
-							uint v285 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v286 = ((uint)get_local_id(0) % v275);
-							uint v287 = (v202 + 0xffffffffu);
-							uint v288 = min((v203 + (v286 + (v284 * v275))), v287);
-							uint v289 = ((v281 * SPEC5) + v282);
-							uint4 v290 = (((global const uint4 *)Weights) + ((((v285 + ((v288 / 8u) * (((v205 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v277 * 1024u)) + ((v288 % 8u) * 4u)) / 4u))[((((v279 ? v289 : min(v289, (v280 + 0xffffffffu))) * 4u) * 8u) / 4u)];
-							uint v291 = ((v282 * v283) + v284);
-							raw_16[((v291 * 12u) + 0u)] = v290.s0;
-							raw_16[((v291 * 12u) + 1u)] = v290.s1;
-							raw_16[((v291 * 12u) + 2u)] = v290.s2;
-							raw_16[((v291 * 12u) + 3u)] = v290.s3;
+						for (uint v286 = 0u; v286 < v285; v286 += 1u) {
+							uint v287 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v288 = ((uint)get_local_id(0) % v277);
+							uint v289 = (v204 + 0xffffffffu);
+							uint v290 = min((v205 + (v288 + (v286 * v277))), v289);
+							uint v291 = ((v283 * SPEC5) + v284);
+							uint4 v292 = (((global const uint4 *)Weights) + ((((v287 + ((v290 / 8u) * (((v207 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v279 * 1024u)) + ((v290 % 8u) * 4u)) / 4u))[((((v281 ? v291 : min(v291, (v282 + 0xffffffffu))) * 4u) * 8u) / 4u)];
+							uint v293 = ((v284 * v285) + v286);
+							raw_18[((v293 * 12u) + 0u)] = v292.s0;
+							raw_18[((v293 * 12u) + 1u)] = v292.s1;
+							raw_18[((v293 * 12u) + 2u)] = v292.s2;
+							raw_18[((v293 * 12u) + 3u)] = v292.s3;
 						}
 					}
 					#pragma unroll
-					for (uint v292 = 0u; v292 < SPEC5; v292 += 1u) {
-						uint v293 = (SPEC3 / v275);
+					for (uint v294 = 0u; v294 < SPEC5; v294 += 1u) {
+						uint v295 = (SPEC3 / v277);
 						#pragma unroll
-						for (uint v294 = 0u; v294 < v293; v294 += 1u) {
-							uint v295 = ((v292 * v293) + v294);
-							uint v296 = raw_16[((v295 * 12u) + 0u)];
-							uint v297 = raw_16[((v295 * 12u) + 1u)];
-							uint v298 = raw_16[((v295 * 12u) + 2u)];
-							uint v299 = raw_16[((v295 * 12u) + 3u)];
-							bool v300 = (SPEC7 != 0u);
-							float v301 = from_half(v296 >> 0);
-							float v302 = as_float((((v296 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_17[((v294 * 12u) + 0u)] = as_uint((v300 ? v301 : as_float((as_uint(min(v302, add_exact(v302, 0x1p+01f, -0x1p-14f))) | ((v296 << 16u) & 0x80000000u)))));
-							float v303 = from_half(v296 >> 16);
-							uint v304 = (v296 >> 16u);
-							float v305 = as_float((((v304 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_17[((v294 * 12u) + 1u)] = as_uint((v300 ? v303 : as_float((as_uint(min(v305, add_exact(v305, 0x1p+01f, -0x1p-14f))) | ((v304 << 16u) & 0x80000000u)))));
-							float v306 = from_half(v297 >> 0);
-							float v307 = as_float((((v297 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_17[((v294 * 12u) + 2u)] = as_uint((v300 ? v306 : as_float((as_uint(min(v307, add_exact(v307, 0x1p+01f, -0x1p-14f))) | ((v297 << 16u) & 0x80000000u)))));
-							float v308 = from_half(v297 >> 16);
-							uint v309 = (v297 >> 16u);
-							float v310 = as_float((((v309 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_17[((v294 * 12u) + 3u)] = as_uint((v300 ? v308 : as_float((as_uint(min(v310, add_exact(v310, 0x1p+01f, -0x1p-14f))) | ((v309 << 16u) & 0x80000000u)))));
-							float v311 = from_half(v298 >> 0);
-							float v312 = as_float((((v298 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_17[((v294 * 12u) + 4u)] = as_uint((v300 ? v311 : as_float((as_uint(min(v312, add_exact(v312, 0x1p+01f, -0x1p-14f))) | ((v298 << 16u) & 0x80000000u)))));
-							float v313 = from_half(v298 >> 16);
-							uint v314 = (v298 >> 16u);
-							float v315 = as_float((((v314 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_17[((v294 * 12u) + 5u)] = as_uint((v300 ? v313 : as_float((as_uint(min(v315, add_exact(v315, 0x1p+01f, -0x1p-14f))) | ((v314 << 16u) & 0x80000000u)))));
-							float v316 = from_half(v299 >> 0);
-							float v317 = as_float((((v299 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_17[((v294 * 12u) + 6u)] = as_uint((v300 ? v316 : as_float((as_uint(min(v317, add_exact(v317, 0x1p+01f, -0x1p-14f))) | ((v299 << 16u) & 0x80000000u)))));
-							float v318 = from_half(v299 >> 16);
-							uint v319 = (v299 >> 16u);
-							float v320 = as_float((((v319 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_17[((v294 * 12u) + 7u)] = as_uint((v300 ? v318 : as_float((as_uint(min(v320, add_exact(v320, 0x1p+01f, -0x1p-14f))) | ((v319 << 16u) & 0x80000000u)))));
+						for (uint v296 = 0u; v296 < v295; v296 += 1u) {
+							uint v297 = ((v294 * v295) + v296);
+							uint v298 = raw_18[((v297 * 12u) + 0u)];
+							uint v299 = raw_18[((v297 * 12u) + 1u)];
+							uint v300 = raw_18[((v297 * 12u) + 2u)];
+							uint v301 = raw_18[((v297 * 12u) + 3u)];
+							bool v302 = (SPEC7 != 0u);
+							float v303 = from_half(v298 >> 0);
+							float v304 = as_float((((v298 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_19[((v296 * 12u) + 0u)] = as_uint((v302 ? v303 : as_float((as_uint(min(v304, add_exact(v304, 0x1p+01f, -0x1p-14f))) | ((v298 << 16u) & 0x80000000u)))));
+							float v305 = from_half(v298 >> 16);
+							uint v306 = (v298 >> 16u);
+							float v307 = as_float((((v306 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_19[((v296 * 12u) + 1u)] = as_uint((v302 ? v305 : as_float((as_uint(min(v307, add_exact(v307, 0x1p+01f, -0x1p-14f))) | ((v306 << 16u) & 0x80000000u)))));
+							float v308 = from_half(v299 >> 0);
+							float v309 = as_float((((v299 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_19[((v296 * 12u) + 2u)] = as_uint((v302 ? v308 : as_float((as_uint(min(v309, add_exact(v309, 0x1p+01f, -0x1p-14f))) | ((v299 << 16u) & 0x80000000u)))));
+							float v310 = from_half(v299 >> 16);
+							uint v311 = (v299 >> 16u);
+							float v312 = as_float((((v311 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_19[((v296 * 12u) + 3u)] = as_uint((v302 ? v310 : as_float((as_uint(min(v312, add_exact(v312, 0x1p+01f, -0x1p-14f))) | ((v311 << 16u) & 0x80000000u)))));
+							float v313 = from_half(v300 >> 0);
+							float v314 = as_float((((v300 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_19[((v296 * 12u) + 4u)] = as_uint((v302 ? v313 : as_float((as_uint(min(v314, add_exact(v314, 0x1p+01f, -0x1p-14f))) | ((v300 << 16u) & 0x80000000u)))));
+							float v315 = from_half(v300 >> 16);
+							uint v316 = (v300 >> 16u);
+							float v317 = as_float((((v316 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_19[((v296 * 12u) + 5u)] = as_uint((v302 ? v315 : as_float((as_uint(min(v317, add_exact(v317, 0x1p+01f, -0x1p-14f))) | ((v316 << 16u) & 0x80000000u)))));
+							float v318 = from_half(v301 >> 0);
+							float v319 = as_float((((v301 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_19[((v296 * 12u) + 6u)] = as_uint((v302 ? v318 : as_float((as_uint(min(v319, add_exact(v319, 0x1p+01f, -0x1p-14f))) | ((v301 << 16u) & 0x80000000u)))));
+							float v320 = from_half(v301 >> 16);
+							uint v321 = (v301 >> 16u);
+							float v322 = as_float((((v321 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_19[((v296 * 12u) + 7u)] = as_uint((v302 ? v320 : as_float((as_uint(min(v322, add_exact(v322, 0x1p+01f, -0x1p-14f))) | ((v321 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v321 = 0u; v321 < SPEC2; v321 += 1u) {
-							uint v322 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
-							uint v323 = ((0u != 0u) ? 0u : v322);
-							uint v324 = (((min((v323 + v321), (Count + 0xffffffffu)) * v205) + v277) * 256u);
-							uint v325 = (((v281 * SPEC5) + v292) * 8u);
-							float v326 = values_4[(v324 + v325)];
-							float v327 = values_4[((v324 + v325) + 1u)];
-							float v328 = values_4[((v324 + v325) + 2u)];
-							float v329 = values_4[((v324 + v325) + 3u)];
-							float v330 = values_4[((v324 + v325) + 4u)];
-							float v331 = values_4[((v324 + v325) + 5u)];
-							float v332 = values_4[((v324 + v325) + 6u)];
-							float v333 = values_4[((v324 + v325) + 7u)];
+						for (uint v323 = 0u; v323 < SPEC2; v323 += 1u) {
+							uint v324 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v325 = ((0u != 0u) ? 0u : v324);
+							uint v326 = (((min((v325 + v323), (Count + 0xffffffffu)) * v207) + v279) * 256u);
+							uint v327 = (((v283 * SPEC5) + v294) * 8u);
+							float v328 = values_6[(v326 + v327)];
+							float v329 = values_6[((v326 + v327) + 1u)];
+							float v330 = values_6[((v326 + v327) + 2u)];
+							float v331 = values_6[((v326 + v327) + 3u)];
+							float v332 = values_6[((v326 + v327) + 4u)];
+							float v333 = values_6[((v326 + v327) + 5u)];
+							float v334 = values_6[((v326 + v327) + 6u)];
+							float v335 = values_6[((v326 + v327) + 7u)];
 							#pragma unroll
-							for (uint v334 = 0u; v334 < v293; v334 += 1u) {
-								float v335 = sums_12[((v334 * SPEC2) + v321)];
-								uint v336 = unpacked_17[((v334 * 12u) + 0u)];
-								uint v337 = unpacked_17[((v334 * 12u) + 1u)];
-								uint v338 = unpacked_17[((v334 * 12u) + 2u)];
-								uint v339 = unpacked_17[((v334 * 12u) + 3u)];
-								uint v340 = unpacked_17[((v334 * 12u) + 4u)];
-								uint v341 = unpacked_17[((v334 * 12u) + 5u)];
-								uint v342 = unpacked_17[((v334 * 12u) + 6u)];
-								uint v343 = unpacked_17[((v334 * 12u) + 7u)];
-								sums_12[((v334 * SPEC2) + v321)] = add_exact(as_float(v343), as_float(((as_uint(v333) + 1024u) & 0xfffff800u)), add_exact(as_float(v342), as_float(((as_uint(v332) + 1024u) & 0xfffff800u)), add_exact(as_float(v341), as_float(((as_uint(v331) + 1024u) & 0xfffff800u)), add_exact(as_float(v340), as_float(((as_uint(v330) + 1024u) & 0xfffff800u)), add_exact(as_float(v339), as_float(((as_uint(v329) + 1024u) & 0xfffff800u)), add_exact(as_float(v338), as_float(((as_uint(v328) + 1024u) & 0xfffff800u)), add_exact(as_float(v337), as_float(((as_uint(v327) + 1024u) & 0xfffff800u)), add_exact(as_float(v336), as_float(((as_uint(v326) + 1024u) & 0xfffff800u)), v335))))))));
+							for (uint v336 = 0u; v336 < v295; v336 += 1u) {
+								float v337 = sums_14[((v336 * SPEC2) + v323)];
+								uint v338 = unpacked_19[((v336 * 12u) + 0u)];
+								uint v339 = unpacked_19[((v336 * 12u) + 1u)];
+								uint v340 = unpacked_19[((v336 * 12u) + 2u)];
+								uint v341 = unpacked_19[((v336 * 12u) + 3u)];
+								uint v342 = unpacked_19[((v336 * 12u) + 4u)];
+								uint v343 = unpacked_19[((v336 * 12u) + 5u)];
+								uint v344 = unpacked_19[((v336 * 12u) + 6u)];
+								uint v345 = unpacked_19[((v336 * 12u) + 7u)];
+								sums_14[((v336 * SPEC2) + v323)] = add_exact(as_float(v345), as_float(((as_uint(v335) + 1024u) & 0xfffff800u)), add_exact(as_float(v344), as_float(((as_uint(v334) + 1024u) & 0xfffff800u)), add_exact(as_float(v343), as_float(((as_uint(v333) + 1024u) & 0xfffff800u)), add_exact(as_float(v342), as_float(((as_uint(v332) + 1024u) & 0xfffff800u)), add_exact(as_float(v341), as_float(((as_uint(v331) + 1024u) & 0xfffff800u)), add_exact(as_float(v340), as_float(((as_uint(v330) + 1024u) & 0xfffff800u)), add_exact(as_float(v339), as_float(((as_uint(v329) + 1024u) & 0xfffff800u)), add_exact(as_float(v338), as_float(((as_uint(v328) + 1024u) & 0xfffff800u)), v337))))))));
 							}
 						}
 					}
@@ -599,77 +641,77 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 4u) != 0u)) {
-			uint v344 = (SPEC0 / SPEC4);
-			uint v345 = ((uint)get_local_id(0) / v344);
-			uint v346 = (v214 + v345);
-			uint v347 = ((v194 < Start1) ? ((v194 < Start0) ? Format0 : Format1) : Format2);
-			if (((v346 < v213) && (v347 == 4u))) {
-				bool v348 = (SPEC6 != 0u);
-				uint v349 = (v348 ? 32u : min((((Cols + 7u) / 8u) - (v346 * 32u)), 32u));
-				for (uint v350 = 0u; v350 < (((v349 + SPEC5) + 0xffffffffu) / SPEC5); v350 += 1u) {
+			uint v346 = (SPEC0 / SPEC4);
+			uint v347 = ((uint)get_local_id(0) / v346);
+			uint v348 = (v216 + v347);
+			uint v349 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v348 < v215) && (v349 == 4u))) {
+				bool v350 = (SPEC6 != 0u);
+				uint v351 = (v350 ? 32u : min((((Cols + 7u) / 8u) - (v348 * 32u)), 32u));
+				for (uint v352 = 0u; v352 < (((v351 + SPEC5) + 0xffffffffu) / SPEC5); v352 += 1u) {
 					#pragma unroll
-					for (uint v351 = 0u; v351 < SPEC5; v351 += 1u) {
-						uint v352 = (SPEC3 / v344);
+					for (uint v353 = 0u; v353 < SPEC5; v353 += 1u) {
+						uint v354 = (SPEC3 / v346);
 						#pragma unroll
-						for (uint v353 = 0u; v353 < v352; v353 += 1u) {
-							uint v354 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v355 = ((uint)get_local_id(0) % v344);
-							uint v356 = (v202 + 0xffffffffu);
-							uint v357 = min((v203 + (v355 + (v353 * v344))), v356);
-							uint v358 = ((v350 * SPEC5) + v351);
-							uint4 v359 = (((global const uint4 *)Weights) + ((((v354 + ((v357 / 8u) * (((v205 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v346 * 1024u)) + ((v357 % 8u) * 4u)) / 4u))[((((v348 ? v358 : min(v358, (v349 + 0xffffffffu))) * 4u) * 8u) / 4u)];
-							uint v360 = ((v351 * v352) + v353);
-							raw_18[((v360 * 12u) + 0u)] = v359.s0;
-							raw_18[((v360 * 12u) + 1u)] = v359.s1;
-							raw_18[((v360 * 12u) + 2u)] = v359.s2;
-							raw_18[((v360 * 12u) + 3u)] = v359.s3;
+						for (uint v355 = 0u; v355 < v354; v355 += 1u) {
+							uint v356 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v357 = ((uint)get_local_id(0) % v346);
+							uint v358 = (v204 + 0xffffffffu);
+							uint v359 = min((v205 + (v357 + (v355 * v346))), v358);
+							uint v360 = ((v352 * SPEC5) + v353);
+							uint4 v361 = (((global const uint4 *)Weights) + ((((v356 + ((v359 / 8u) * (((v207 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v348 * 1024u)) + ((v359 % 8u) * 4u)) / 4u))[((((v350 ? v360 : min(v360, (v351 + 0xffffffffu))) * 4u) * 8u) / 4u)];
+							uint v362 = ((v353 * v354) + v355);
+							raw_20[((v362 * 12u) + 0u)] = v361.s0;
+							raw_20[((v362 * 12u) + 1u)] = v361.s1;
+							raw_20[((v362 * 12u) + 2u)] = v361.s2;
+							raw_20[((v362 * 12u) + 3u)] = v361.s3;
 						}
 					}
 					#pragma unroll
-					for (uint v361 = 0u; v361 < SPEC5; v361 += 1u) {
-						uint v362 = (SPEC3 / v344);
+					for (uint v363 = 0u; v363 < SPEC5; v363 += 1u) {
+						uint v364 = (SPEC3 / v346);
 						#pragma unroll
-						for (uint v363 = 0u; v363 < v362; v363 += 1u) {
-							uint v364 = ((v361 * v362) + v363);
-							uint v365 = raw_18[((v364 * 12u) + 0u)];
-							uint v366 = raw_18[((v364 * 12u) + 1u)];
-							uint v367 = raw_18[((v364 * 12u) + 2u)];
-							uint v368 = raw_18[((v364 * 12u) + 3u)];
-							unpacked_19[((v363 * 12u) + 0u)] = (v365 << 16u);
-							unpacked_19[((v363 * 12u) + 1u)] = (v365 & 0xffff0000u);
-							unpacked_19[((v363 * 12u) + 2u)] = (v366 << 16u);
-							unpacked_19[((v363 * 12u) + 3u)] = (v366 & 0xffff0000u);
-							unpacked_19[((v363 * 12u) + 4u)] = (v367 << 16u);
-							unpacked_19[((v363 * 12u) + 5u)] = (v367 & 0xffff0000u);
-							unpacked_19[((v363 * 12u) + 6u)] = (v368 << 16u);
-							unpacked_19[((v363 * 12u) + 7u)] = (v368 & 0xffff0000u);
+						for (uint v365 = 0u; v365 < v364; v365 += 1u) {
+							uint v366 = ((v363 * v364) + v365);
+							uint v367 = raw_20[((v366 * 12u) + 0u)];
+							uint v368 = raw_20[((v366 * 12u) + 1u)];
+							uint v369 = raw_20[((v366 * 12u) + 2u)];
+							uint v370 = raw_20[((v366 * 12u) + 3u)];
+							unpacked_21[((v365 * 12u) + 0u)] = (v367 << 16u);
+							unpacked_21[((v365 * 12u) + 1u)] = (v367 & 0xffff0000u);
+							unpacked_21[((v365 * 12u) + 2u)] = (v368 << 16u);
+							unpacked_21[((v365 * 12u) + 3u)] = (v368 & 0xffff0000u);
+							unpacked_21[((v365 * 12u) + 4u)] = (v369 << 16u);
+							unpacked_21[((v365 * 12u) + 5u)] = (v369 & 0xffff0000u);
+							unpacked_21[((v365 * 12u) + 6u)] = (v370 << 16u);
+							unpacked_21[((v365 * 12u) + 7u)] = (v370 & 0xffff0000u);
 						}
 						#pragma unroll
-						for (uint v369 = 0u; v369 < SPEC2; v369 += 1u) {
-							uint v370 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
-							uint v371 = ((0u != 0u) ? 0u : v370);
-							uint v372 = (((min((v371 + v369), (Count + 0xffffffffu)) * v205) + v346) * 256u);
-							uint v373 = (((v350 * SPEC5) + v361) * 8u);
-							float v374 = values_4[(v372 + v373)];
-							float v375 = values_4[((v372 + v373) + 1u)];
-							float v376 = values_4[((v372 + v373) + 2u)];
-							float v377 = values_4[((v372 + v373) + 3u)];
-							float v378 = values_4[((v372 + v373) + 4u)];
-							float v379 = values_4[((v372 + v373) + 5u)];
-							float v380 = values_4[((v372 + v373) + 6u)];
-							float v381 = values_4[((v372 + v373) + 7u)];
+						for (uint v371 = 0u; v371 < SPEC2; v371 += 1u) {
+							uint v372 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v373 = ((0u != 0u) ? 0u : v372);
+							uint v374 = (((min((v373 + v371), (Count + 0xffffffffu)) * v207) + v348) * 256u);
+							uint v375 = (((v352 * SPEC5) + v363) * 8u);
+							float v376 = values_6[(v374 + v375)];
+							float v377 = values_6[((v374 + v375) + 1u)];
+							float v378 = values_6[((v374 + v375) + 2u)];
+							float v379 = values_6[((v374 + v375) + 3u)];
+							float v380 = values_6[((v374 + v375) + 4u)];
+							float v381 = values_6[((v374 + v375) + 5u)];
+							float v382 = values_6[((v374 + v375) + 6u)];
+							float v383 = values_6[((v374 + v375) + 7u)];
 							#pragma unroll
-							for (uint v382 = 0u; v382 < v362; v382 += 1u) {
-								float v383 = sums_12[((v382 * SPEC2) + v369)];
-								uint v384 = unpacked_19[((v382 * 12u) + 0u)];
-								uint v385 = unpacked_19[((v382 * 12u) + 1u)];
-								uint v386 = unpacked_19[((v382 * 12u) + 2u)];
-								uint v387 = unpacked_19[((v382 * 12u) + 3u)];
-								uint v388 = unpacked_19[((v382 * 12u) + 4u)];
-								uint v389 = unpacked_19[((v382 * 12u) + 5u)];
-								uint v390 = unpacked_19[((v382 * 12u) + 6u)];
-								uint v391 = unpacked_19[((v382 * 12u) + 7u)];
-								sums_12[((v382 * SPEC2) + v369)] = add_exact(as_float(v391), as_float(((as_uint(v381) + 1024u) & 0xfffff800u)), add_exact(as_float(v390), as_float(((as_uint(v380) + 1024u) & 0xfffff800u)), add_exact(as_float(v389), as_float(((as_uint(v379) + 1024u) & 0xfffff800u)), add_exact(as_float(v388), as_float(((as_uint(v378) + 1024u) & 0xfffff800u)), add_exact(as_float(v387), as_float(((as_uint(v377) + 1024u) & 0xfffff800u)), add_exact(as_float(v386), as_float(((as_uint(v376) + 1024u) & 0xfffff800u)), add_exact(as_float(v385), as_float(((as_uint(v375) + 1024u) & 0xfffff800u)), add_exact(as_float(v384), as_float(((as_uint(v374) + 1024u) & 0xfffff800u)), v383))))))));
+							for (uint v384 = 0u; v384 < v364; v384 += 1u) {
+								float v385 = sums_14[((v384 * SPEC2) + v371)];
+								uint v386 = unpacked_21[((v384 * 12u) + 0u)];
+								uint v387 = unpacked_21[((v384 * 12u) + 1u)];
+								uint v388 = unpacked_21[((v384 * 12u) + 2u)];
+								uint v389 = unpacked_21[((v384 * 12u) + 3u)];
+								uint v390 = unpacked_21[((v384 * 12u) + 4u)];
+								uint v391 = unpacked_21[((v384 * 12u) + 5u)];
+								uint v392 = unpacked_21[((v384 * 12u) + 6u)];
+								uint v393 = unpacked_21[((v384 * 12u) + 7u)];
+								sums_14[((v384 * SPEC2) + v371)] = add_exact(as_float(v393), as_float(((as_uint(v383) + 1024u) & 0xfffff800u)), add_exact(as_float(v392), as_float(((as_uint(v382) + 1024u) & 0xfffff800u)), add_exact(as_float(v391), as_float(((as_uint(v381) + 1024u) & 0xfffff800u)), add_exact(as_float(v390), as_float(((as_uint(v380) + 1024u) & 0xfffff800u)), add_exact(as_float(v389), as_float(((as_uint(v379) + 1024u) & 0xfffff800u)), add_exact(as_float(v388), as_float(((as_uint(v378) + 1024u) & 0xfffff800u)), add_exact(as_float(v387), as_float(((as_uint(v377) + 1024u) & 0xfffff800u)), add_exact(as_float(v386), as_float(((as_uint(v376) + 1024u) & 0xfffff800u)), v385))))))));
 							}
 						}
 					}
@@ -677,104 +719,104 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 8u) != 0u)) {
-			uint v392 = (SPEC0 / SPEC4);
-			uint v393 = ((uint)get_local_id(0) / v392);
-			uint v394 = (v214 + v393);
-			uint v395 = ((v194 < Start1) ? ((v194 < Start0) ? Format0 : Format1) : Format2);
-			if (((v394 < v213) && (v395 == 8u))) {
-				bool v396 = (SPEC6 != 0u);
-				uint v397 = (v396 ? 8u : min((((Cols + 31u) / 32u) - (v394 * 8u)), 8u));
-				for (uint v398 = 0u; v398 < (((v397 + SPEC5) + 0xffffffffu) / SPEC5); v398 += 1u) {
+			uint v394 = (SPEC0 / SPEC4);
+			uint v395 = ((uint)get_local_id(0) / v394);
+			uint v396 = (v216 + v395);
+			uint v397 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v396 < v215) && (v397 == 8u))) {
+				bool v398 = (SPEC6 != 0u);
+				uint v399 = (v398 ? 8u : min((((Cols + 31u) / 32u) - (v396 * 8u)), 8u));
+				for (uint v400 = 0u; v400 < (((v399 + SPEC5) + 0xffffffffu) / SPEC5); v400 += 1u) {
 					#pragma unroll
-					for (uint v399 = 0u; v399 < SPEC5; v399 += 1u) {
-						uint v400 = (SPEC3 / v392);
+					for (uint v401 = 0u; v401 < SPEC5; v401 += 1u) {
+						uint v402 = (SPEC3 / v394);
 						#pragma unroll
-						for (uint v401 = 0u; v401 < v400; v401 += 1u) {
-							uint v402 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v403 = ((uint)get_local_id(0) % v392);
-							uint v404 = (v202 + 0xffffffffu);
-							uint v405 = min((v203 + (v403 + (v401 * v392))), v404);
-							uint v406 = (((v205 * 4u) + (((Cols + 31u) / 32u) * 8u)) * 8u);
-							uint v407 = ((v398 * SPEC5) + v399);
-							uint v408 = (v396 ? v407 : min(v407, (v397 + 0xffffffffu)));
-							uint v409 = ((v408 * 8u) + 4u);
-							uint4 v410 = (((global const uint4 *)Weights) + ((((v402 + ((v405 / 8u) * v406)) + (v394 * 544u)) + ((v405 % 8u) * 4u)) / 4u))[((v409 * 8u) / 4u)];
-							uint v411 = min((v203 + (v403 + (v401 * v392))), v404);
-							uint4 v412 = (((global const uint4 *)Weights) + ((((v402 + ((v411 / 8u) * v406)) + (v394 * 544u)) + ((v411 % 8u) * 4u)) / 4u))[(((v409 + 4u) * 8u) / 4u)];
-							uint v413 = min((v203 + (v403 + (v401 * v392))), v404);
-							uint v414 = (Weights + (((v402 + ((v413 / 8u) * v406)) + (v394 * 544u)) + (v413 % 8u)))[((v408 / 2u) * 8u)];
-							uint v415 = ((v399 * v400) + v401);
-							raw_20[((v415 * 12u) + 0u)] = v410.s0;
-							raw_20[((v415 * 12u) + 1u)] = v410.s1;
-							raw_20[((v415 * 12u) + 2u)] = v410.s2;
-							raw_20[((v415 * 12u) + 3u)] = v410.s3;
-							raw_20[((v415 * 12u) + 4u)] = v412.s0;
-							raw_20[((v415 * 12u) + 5u)] = v412.s1;
-							raw_20[((v415 * 12u) + 6u)] = v412.s2;
-							raw_20[((v415 * 12u) + 7u)] = v412.s3;
-							raw_20[((v415 * 12u) + 8u)] = (v414 >> ((v408 % 2u) * 16u));
+						for (uint v403 = 0u; v403 < v402; v403 += 1u) {
+							uint v404 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v405 = ((uint)get_local_id(0) % v394);
+							uint v406 = (v204 + 0xffffffffu);
+							uint v407 = min((v205 + (v405 + (v403 * v394))), v406);
+							uint v408 = (((v207 * 4u) + (((Cols + 31u) / 32u) * 8u)) * 8u);
+							uint v409 = ((v400 * SPEC5) + v401);
+							uint v410 = (v398 ? v409 : min(v409, (v399 + 0xffffffffu)));
+							uint v411 = ((v410 * 8u) + 4u);
+							uint4 v412 = (((global const uint4 *)Weights) + ((((v404 + ((v407 / 8u) * v408)) + (v396 * 544u)) + ((v407 % 8u) * 4u)) / 4u))[((v411 * 8u) / 4u)];
+							uint v413 = min((v205 + (v405 + (v403 * v394))), v406);
+							uint4 v414 = (((global const uint4 *)Weights) + ((((v404 + ((v413 / 8u) * v408)) + (v396 * 544u)) + ((v413 % 8u) * 4u)) / 4u))[(((v411 + 4u) * 8u) / 4u)];
+							uint v415 = min((v205 + (v405 + (v403 * v394))), v406);
+							uint v416 = (Weights + (((v404 + ((v415 / 8u) * v408)) + (v396 * 544u)) + (v415 % 8u)))[((v410 / 2u) * 8u)];
+							uint v417 = ((v401 * v402) + v403);
+							raw_22[((v417 * 12u) + 0u)] = v412.s0;
+							raw_22[((v417 * 12u) + 1u)] = v412.s1;
+							raw_22[((v417 * 12u) + 2u)] = v412.s2;
+							raw_22[((v417 * 12u) + 3u)] = v412.s3;
+							raw_22[((v417 * 12u) + 4u)] = v414.s0;
+							raw_22[((v417 * 12u) + 5u)] = v414.s1;
+							raw_22[((v417 * 12u) + 6u)] = v414.s2;
+							raw_22[((v417 * 12u) + 7u)] = v414.s3;
+							raw_22[((v417 * 12u) + 8u)] = (v416 >> ((v410 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v416 = 0u; v416 < SPEC5; v416 += 1u) {
-						uint v417 = (SPEC3 / v392);
+					for (uint v418 = 0u; v418 < SPEC5; v418 += 1u) {
+						uint v419 = (SPEC3 / v394);
 						#pragma unroll
-						for (uint v418 = 0u; v418 < v417; v418 += 1u) {
-							uint v419 = ((v416 * v417) + v418);
-							uint v420 = raw_20[((v419 * 12u) + 0u)];
-							uint v421 = raw_20[((v419 * 12u) + 1u)];
-							uint v422 = raw_20[((v419 * 12u) + 2u)];
-							uint v423 = raw_20[((v419 * 12u) + 3u)];
-							uint v424 = raw_20[((v419 * 12u) + 4u)];
-							uint v425 = raw_20[((v419 * 12u) + 5u)];
-							uint v426 = raw_20[((v419 * 12u) + 6u)];
-							uint v427 = raw_20[((v419 * 12u) + 7u)];
-							uint v428 = raw_20[((v419 * 12u) + 8u)];
-							unpacked_21[((v418 * 12u) + 0u)] = ((v420 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_21[((v418 * 12u) + 1u)] = ((v421 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_21[((v418 * 12u) + 2u)] = ((v422 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_21[((v418 * 12u) + 3u)] = ((v423 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_21[((v418 * 12u) + 4u)] = ((v424 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_21[((v418 * 12u) + 5u)] = ((v425 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_21[((v418 * 12u) + 6u)] = ((v426 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_21[((v418 * 12u) + 7u)] = ((v427 & 0xffffffffu) ^ 0x80808080u);
-							bool v429 = (SPEC7 != 0u);
-							float v430 = from_half(v428 >> 0);
-							float v431 = as_float((((v428 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_21[((v418 * 12u) + 8u)] = as_uint((v429 ? v430 : as_float((as_uint(min(v431, add_exact(v431, 0x1p+01f, -0x1p-14f))) | ((v428 << 16u) & 0x80000000u)))));
+						for (uint v420 = 0u; v420 < v419; v420 += 1u) {
+							uint v421 = ((v418 * v419) + v420);
+							uint v422 = raw_22[((v421 * 12u) + 0u)];
+							uint v423 = raw_22[((v421 * 12u) + 1u)];
+							uint v424 = raw_22[((v421 * 12u) + 2u)];
+							uint v425 = raw_22[((v421 * 12u) + 3u)];
+							uint v426 = raw_22[((v421 * 12u) + 4u)];
+							uint v427 = raw_22[((v421 * 12u) + 5u)];
+							uint v428 = raw_22[((v421 * 12u) + 6u)];
+							uint v429 = raw_22[((v421 * 12u) + 7u)];
+							uint v430 = raw_22[((v421 * 12u) + 8u)];
+							unpacked_23[((v420 * 12u) + 0u)] = ((v422 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_23[((v420 * 12u) + 1u)] = ((v423 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_23[((v420 * 12u) + 2u)] = ((v424 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_23[((v420 * 12u) + 3u)] = ((v425 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_23[((v420 * 12u) + 4u)] = ((v426 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_23[((v420 * 12u) + 5u)] = ((v427 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_23[((v420 * 12u) + 6u)] = ((v428 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_23[((v420 * 12u) + 7u)] = ((v429 & 0xffffffffu) ^ 0x80808080u);
+							bool v431 = (SPEC7 != 0u);
+							float v432 = from_half(v430 >> 0);
+							float v433 = as_float((((v430 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_23[((v420 * 12u) + 8u)] = as_uint((v431 ? v432 : as_float((as_uint(min(v433, add_exact(v433, 0x1p+01f, -0x1p-14f))) | ((v430 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v432 = 0u; v432 < SPEC2; v432 += 1u) {
-							uint v433 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
-							uint v434 = ((0u != 0u) ? 0u : v433);
-							uint v435 = ((((min((v434 + v432), (Count + 0xffffffffu)) * v205) + v394) * 80u) + ((v434 % 1u) * 8u));
-							uint v436 = ((v398 * SPEC5) + v416);
-							uint v437 = ((v436 * 8u) + ((v432 % 1u) * 8u));
-							uint v438 = blocks_5[(v435 + v437)];
-							uint v439 = blocks_5[((v435 + v437) + 1u)];
-							uint v440 = blocks_5[((v435 + v437) + 2u)];
-							uint v441 = blocks_5[((v435 + v437) + 3u)];
-							uint v442 = blocks_5[((v435 + v437) + 4u)];
-							uint v443 = blocks_5[((v435 + v437) + 5u)];
-							uint v444 = blocks_5[((v435 + v437) + 6u)];
-							uint v445 = blocks_5[((v435 + v437) + 7u)];
-							uint v446 = ((((min((v434 + v432), (Count + 0xffffffffu)) * v205) + v394) * 80u) + ((v434 % 1u) * 2u));
-							uint v447 = (((v436 * 2u) + 64u) + ((v432 % 1u) * 2u));
-							uint v448 = blocks_5[(v446 + v447)];
-							uint v449 = blocks_5[((v446 + v447) + 1u)];
+						for (uint v434 = 0u; v434 < SPEC2; v434 += 1u) {
+							uint v435 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v436 = ((0u != 0u) ? 0u : v435);
+							uint v437 = ((((min((v436 + v434), (Count + 0xffffffffu)) * v207) + v396) * 80u) + ((v436 % 1u) * 8u));
+							uint v438 = ((v400 * SPEC5) + v418);
+							uint v439 = ((v438 * 8u) + ((v434 % 1u) * 8u));
+							uint v440 = blocks_7[(v437 + v439)];
+							uint v441 = blocks_7[((v437 + v439) + 1u)];
+							uint v442 = blocks_7[((v437 + v439) + 2u)];
+							uint v443 = blocks_7[((v437 + v439) + 3u)];
+							uint v444 = blocks_7[((v437 + v439) + 4u)];
+							uint v445 = blocks_7[((v437 + v439) + 5u)];
+							uint v446 = blocks_7[((v437 + v439) + 6u)];
+							uint v447 = blocks_7[((v437 + v439) + 7u)];
+							uint v448 = ((((min((v436 + v434), (Count + 0xffffffffu)) * v207) + v396) * 80u) + ((v436 % 1u) * 2u));
+							uint v449 = (((v438 * 2u) + 64u) + ((v434 % 1u) * 2u));
+							uint v450 = blocks_7[(v448 + v449)];
+							uint v451 = blocks_7[((v448 + v449) + 1u)];
 							#pragma unroll
-							for (uint v450 = 0u; v450 < v417; v450 += 1u) {
-								uint v451 = unpacked_21[((v450 * 12u) + 0u)];
-								uint v452 = unpacked_21[((v450 * 12u) + 1u)];
-								uint v453 = unpacked_21[((v450 * 12u) + 2u)];
-								uint v454 = unpacked_21[((v450 * 12u) + 3u)];
-								uint v455 = unpacked_21[((v450 * 12u) + 4u)];
-								uint v456 = unpacked_21[((v450 * 12u) + 5u)];
-								uint v457 = unpacked_21[((v450 * 12u) + 6u)];
-								uint v458 = unpacked_21[((v450 * 12u) + 7u)];
-								uint v459 = unpacked_21[((v450 * 12u) + 8u)];
-								float v460 = sums_12[((v450 * SPEC2) + v432)];
-								sums_12[((v450 * SPEC2) + v432)] = (v460 + ((as_float(v459) * convert_float(as_int(add_dot(v458, v445, add_dot(v457, v443, add_dot(v456, v441, add_dot(v455, v439, add_dot(v454, v444, add_dot(v453, v442, add_dot(v452, v440, add_dot(v451, v438, 0u))))))))))) * as_float(v448)));
+							for (uint v452 = 0u; v452 < v419; v452 += 1u) {
+								uint v453 = unpacked_23[((v452 * 12u) + 0u)];
+								uint v454 = unpacked_23[((v452 * 12u) + 1u)];
+								uint v455 = unpacked_23[((v452 * 12u) + 2u)];
+								uint v456 = unpacked_23[((v452 * 12u) + 3u)];
+								uint v457 = unpacked_23[((v452 * 12u) + 4u)];
+								uint v458 = unpacked_23[((v452 * 12u) + 5u)];
+								uint v459 = unpacked_23[((v452 * 12u) + 6u)];
+								uint v460 = unpacked_23[((v452 * 12u) + 7u)];
+								uint v461 = unpacked_23[((v452 * 12u) + 8u)];
+								float v462 = sums_14[((v452 * SPEC2) + v434)];
+								sums_14[((v452 * SPEC2) + v434)] = (v462 + ((as_float(v461) * convert_float(as_int(add_dot(v460, v447, add_dot(v459, v445, add_dot(v458, v443, add_dot(v457, v441, add_dot(v456, v446, add_dot(v455, v444, add_dot(v454, v442, add_dot(v453, v440, 0u))))))))))) * as_float(v450)));
 							}
 						}
 					}
@@ -782,93 +824,93 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 16u) != 0u)) {
-			uint v461 = (SPEC0 / SPEC4);
-			uint v462 = ((uint)get_local_id(0) / v461);
-			uint v463 = (v214 + v462);
-			uint v464 = ((v194 < Start1) ? ((v194 < Start0) ? Format0 : Format1) : Format2);
-			if (((v463 < v213) && (v464 == 16u))) {
-				bool v465 = (SPEC6 != 0u);
-				uint v466 = (v465 ? 8u : min((((Cols + 31u) / 32u) - (v463 * 8u)), 8u));
-				for (uint v467 = 0u; v467 < (((v466 + SPEC5) + 0xffffffffu) / SPEC5); v467 += 1u) {
+			uint v463 = (SPEC0 / SPEC4);
+			uint v464 = ((uint)get_local_id(0) / v463);
+			uint v465 = (v216 + v464);
+			uint v466 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v465 < v215) && (v466 == 16u))) {
+				bool v467 = (SPEC6 != 0u);
+				uint v468 = (v467 ? 8u : min((((Cols + 31u) / 32u) - (v465 * 8u)), 8u));
+				for (uint v469 = 0u; v469 < (((v468 + SPEC5) + 0xffffffffu) / SPEC5); v469 += 1u) {
 					#pragma unroll
-					for (uint v468 = 0u; v468 < SPEC5; v468 += 1u) {
-						uint v469 = (SPEC3 / v461);
+					for (uint v470 = 0u; v470 < SPEC5; v470 += 1u) {
+						uint v471 = (SPEC3 / v463);
 						#pragma unroll
-						for (uint v470 = 0u; v470 < v469; v470 += 1u) {
-							uint v471 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v472 = ((uint)get_local_id(0) % v461);
-							uint v473 = (v202 + 0xffffffffu);
-							uint v474 = min((v203 + (v472 + (v470 * v461))), v473);
-							uint v475 = (((v205 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v476 = ((v467 * SPEC5) + v468);
-							uint v477 = (v465 ? v476 : min(v476, (v466 + 0xffffffffu)));
-							uint4 v478 = (((global const uint4 *)Weights) + ((((v471 + ((v474 / 8u) * v475)) + (v463 * 288u)) + ((v474 % 8u) * 4u)) / 4u))[((((v477 * 4u) + 4u) * 8u) / 4u)];
-							uint v479 = min((v203 + (v472 + (v470 * v461))), v473);
-							uint v480 = (Weights + (((v471 + ((v479 / 8u) * v475)) + (v463 * 288u)) + (v479 % 8u)))[((v477 / 2u) * 8u)];
-							uint v481 = ((v468 * v469) + v470);
-							raw_22[((v481 * 12u) + 0u)] = v478.s0;
-							raw_22[((v481 * 12u) + 1u)] = v478.s1;
-							raw_22[((v481 * 12u) + 2u)] = v478.s2;
-							raw_22[((v481 * 12u) + 3u)] = v478.s3;
-							raw_22[((v481 * 12u) + 4u)] = (v480 >> ((v477 % 2u) * 16u));
+						for (uint v472 = 0u; v472 < v471; v472 += 1u) {
+							uint v473 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v474 = ((uint)get_local_id(0) % v463);
+							uint v475 = (v204 + 0xffffffffu);
+							uint v476 = min((v205 + (v474 + (v472 * v463))), v475);
+							uint v477 = (((v207 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v478 = ((v469 * SPEC5) + v470);
+							uint v479 = (v467 ? v478 : min(v478, (v468 + 0xffffffffu)));
+							uint4 v480 = (((global const uint4 *)Weights) + ((((v473 + ((v476 / 8u) * v477)) + (v465 * 288u)) + ((v476 % 8u) * 4u)) / 4u))[((((v479 * 4u) + 4u) * 8u) / 4u)];
+							uint v481 = min((v205 + (v474 + (v472 * v463))), v475);
+							uint v482 = (Weights + (((v473 + ((v481 / 8u) * v477)) + (v465 * 288u)) + (v481 % 8u)))[((v479 / 2u) * 8u)];
+							uint v483 = ((v470 * v471) + v472);
+							raw_24[((v483 * 12u) + 0u)] = v480.s0;
+							raw_24[((v483 * 12u) + 1u)] = v480.s1;
+							raw_24[((v483 * 12u) + 2u)] = v480.s2;
+							raw_24[((v483 * 12u) + 3u)] = v480.s3;
+							raw_24[((v483 * 12u) + 4u)] = (v482 >> ((v479 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v482 = 0u; v482 < SPEC5; v482 += 1u) {
-						uint v483 = (SPEC3 / v461);
+					for (uint v484 = 0u; v484 < SPEC5; v484 += 1u) {
+						uint v485 = (SPEC3 / v463);
 						#pragma unroll
-						for (uint v484 = 0u; v484 < v483; v484 += 1u) {
-							uint v485 = ((v482 * v483) + v484);
-							uint v486 = raw_22[((v485 * 12u) + 0u)];
-							uint v487 = raw_22[((v485 * 12u) + 1u)];
-							uint v488 = raw_22[((v485 * 12u) + 2u)];
-							uint v489 = raw_22[((v485 * 12u) + 3u)];
-							uint v490 = raw_22[((v485 * 12u) + 4u)];
-							unpacked_23[((v484 * 12u) + 0u)] = (((v486 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_23[((v484 * 12u) + 1u)] = (((v487 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_23[((v484 * 12u) + 2u)] = (((v488 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_23[((v484 * 12u) + 3u)] = (((v489 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_23[((v484 * 12u) + 4u)] = ((((v486 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_23[((v484 * 12u) + 5u)] = ((((v487 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_23[((v484 * 12u) + 6u)] = ((((v488 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_23[((v484 * 12u) + 7u)] = ((((v489 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							bool v491 = (SPEC7 != 0u);
-							float v492 = from_half(v490 >> 0);
-							float v493 = as_float((((v490 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_23[((v484 * 12u) + 8u)] = as_uint((v491 ? v492 : as_float((as_uint(min(v493, add_exact(v493, 0x1p+01f, -0x1p-14f))) | ((v490 << 16u) & 0x80000000u)))));
+						for (uint v486 = 0u; v486 < v485; v486 += 1u) {
+							uint v487 = ((v484 * v485) + v486);
+							uint v488 = raw_24[((v487 * 12u) + 0u)];
+							uint v489 = raw_24[((v487 * 12u) + 1u)];
+							uint v490 = raw_24[((v487 * 12u) + 2u)];
+							uint v491 = raw_24[((v487 * 12u) + 3u)];
+							uint v492 = raw_24[((v487 * 12u) + 4u)];
+							unpacked_25[((v486 * 12u) + 0u)] = (((v488 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_25[((v486 * 12u) + 1u)] = (((v489 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_25[((v486 * 12u) + 2u)] = (((v490 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_25[((v486 * 12u) + 3u)] = (((v491 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_25[((v486 * 12u) + 4u)] = ((((v488 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_25[((v486 * 12u) + 5u)] = ((((v489 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_25[((v486 * 12u) + 6u)] = ((((v490 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_25[((v486 * 12u) + 7u)] = ((((v491 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							bool v493 = (SPEC7 != 0u);
+							float v494 = from_half(v492 >> 0);
+							float v495 = as_float((((v492 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_25[((v486 * 12u) + 8u)] = as_uint((v493 ? v494 : as_float((as_uint(min(v495, add_exact(v495, 0x1p+01f, -0x1p-14f))) | ((v492 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v494 = 0u; v494 < SPEC2; v494 += 1u) {
-							uint v495 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
-							uint v496 = ((0u != 0u) ? 0u : v495);
-							uint v497 = ((((min((v496 + v494), (Count + 0xffffffffu)) * v205) + v463) * 80u) + ((v496 % 1u) * 8u));
-							uint v498 = ((v467 * SPEC5) + v482);
-							uint v499 = ((v498 * 8u) + ((v494 % 1u) * 8u));
-							uint v500 = blocks_5[(v497 + v499)];
-							uint v501 = blocks_5[((v497 + v499) + 1u)];
-							uint v502 = blocks_5[((v497 + v499) + 2u)];
-							uint v503 = blocks_5[((v497 + v499) + 3u)];
-							uint v504 = blocks_5[((v497 + v499) + 4u)];
-							uint v505 = blocks_5[((v497 + v499) + 5u)];
-							uint v506 = blocks_5[((v497 + v499) + 6u)];
-							uint v507 = blocks_5[((v497 + v499) + 7u)];
-							uint v508 = ((((min((v496 + v494), (Count + 0xffffffffu)) * v205) + v463) * 80u) + ((v496 % 1u) * 2u));
-							uint v509 = (((v498 * 2u) + 64u) + ((v494 % 1u) * 2u));
-							uint v510 = blocks_5[(v508 + v509)];
-							uint v511 = blocks_5[((v508 + v509) + 1u)];
+						for (uint v496 = 0u; v496 < SPEC2; v496 += 1u) {
+							uint v497 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v498 = ((0u != 0u) ? 0u : v497);
+							uint v499 = ((((min((v498 + v496), (Count + 0xffffffffu)) * v207) + v465) * 80u) + ((v498 % 1u) * 8u));
+							uint v500 = ((v469 * SPEC5) + v484);
+							uint v501 = ((v500 * 8u) + ((v496 % 1u) * 8u));
+							uint v502 = blocks_7[(v499 + v501)];
+							uint v503 = blocks_7[((v499 + v501) + 1u)];
+							uint v504 = blocks_7[((v499 + v501) + 2u)];
+							uint v505 = blocks_7[((v499 + v501) + 3u)];
+							uint v506 = blocks_7[((v499 + v501) + 4u)];
+							uint v507 = blocks_7[((v499 + v501) + 5u)];
+							uint v508 = blocks_7[((v499 + v501) + 6u)];
+							uint v509 = blocks_7[((v499 + v501) + 7u)];
+							uint v510 = ((((min((v498 + v496), (Count + 0xffffffffu)) * v207) + v465) * 80u) + ((v498 % 1u) * 2u));
+							uint v511 = (((v500 * 2u) + 64u) + ((v496 % 1u) * 2u));
+							uint v512 = blocks_7[(v510 + v511)];
+							uint v513 = blocks_7[((v510 + v511) + 1u)];
 							#pragma unroll
-							for (uint v512 = 0u; v512 < v483; v512 += 1u) {
-								uint v513 = unpacked_23[((v512 * 12u) + 0u)];
-								uint v514 = unpacked_23[((v512 * 12u) + 1u)];
-								uint v515 = unpacked_23[((v512 * 12u) + 2u)];
-								uint v516 = unpacked_23[((v512 * 12u) + 3u)];
-								uint v517 = unpacked_23[((v512 * 12u) + 4u)];
-								uint v518 = unpacked_23[((v512 * 12u) + 5u)];
-								uint v519 = unpacked_23[((v512 * 12u) + 6u)];
-								uint v520 = unpacked_23[((v512 * 12u) + 7u)];
-								uint v521 = unpacked_23[((v512 * 12u) + 8u)];
-								float v522 = sums_12[((v512 * SPEC2) + v494)];
-								sums_12[((v512 * SPEC2) + v494)] = (v522 + ((as_float(v521) * convert_float(as_int(add_dot(v520, v507, add_dot(v519, v505, add_dot(v518, v503, add_dot(v517, v501, add_dot(v516, v506, add_dot(v515, v504, add_dot(v514, v502, add_dot(v513, v500, 0u))))))))))) * as_float(v510)));
+							for (uint v514 = 0u; v514 < v485; v514 += 1u) {
+								uint v515 = unpacked_25[((v514 * 12u) + 0u)];
+								uint v516 = unpacked_25[((v514 * 12u) + 1u)];
+								uint v517 = unpacked_25[((v514 * 12u) + 2u)];
+								uint v518 = unpacked_25[((v514 * 12u) + 3u)];
+								uint v519 = unpacked_25[((v514 * 12u) + 4u)];
+								uint v520 = unpacked_25[((v514 * 12u) + 5u)];
+								uint v521 = unpacked_25[((v514 * 12u) + 6u)];
+								uint v522 = unpacked_25[((v514 * 12u) + 7u)];
+								uint v523 = unpacked_25[((v514 * 12u) + 8u)];
+								float v524 = sums_14[((v514 * SPEC2) + v496)];
+								sums_14[((v514 * SPEC2) + v496)] = (v524 + ((as_float(v523) * convert_float(as_int(add_dot(v522, v509, add_dot(v521, v507, add_dot(v520, v505, add_dot(v519, v503, add_dot(v518, v508, add_dot(v517, v506, add_dot(v516, v504, add_dot(v515, v502, 0u))))))))))) * as_float(v512)));
 							}
 						}
 					}
@@ -876,101 +918,101 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 32u) != 0u)) {
-			uint v523 = (SPEC0 / SPEC4);
-			uint v524 = ((uint)get_local_id(0) / v523);
-			uint v525 = (v214 + v524);
-			uint v526 = ((v194 < Start1) ? ((v194 < Start0) ? Format0 : Format1) : Format2);
-			if (((v525 < v213) && (v526 == 32u))) {
-				bool v527 = (SPEC6 != 0u);
-				uint v528 = (v527 ? 8u : min((((Cols + 31u) / 32u) - (v525 * 8u)), 8u));
-				for (uint v529 = 0u; v529 < (((v528 + SPEC5) + 0xffffffffu) / SPEC5); v529 += 1u) {
+			uint v525 = (SPEC0 / SPEC4);
+			uint v526 = ((uint)get_local_id(0) / v525);
+			uint v527 = (v216 + v526);
+			uint v528 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v527 < v215) && (v528 == 32u))) {
+				bool v529 = (SPEC6 != 0u);
+				uint v530 = (v529 ? 8u : min((((Cols + 31u) / 32u) - (v527 * 8u)), 8u));
+				for (uint v531 = 0u; v531 < (((v530 + SPEC5) + 0xffffffffu) / SPEC5); v531 += 1u) {
 					#pragma unroll
-					for (uint v530 = 0u; v530 < SPEC5; v530 += 1u) {
-						uint v531 = (SPEC3 / v523);
+					for (uint v532 = 0u; v532 < SPEC5; v532 += 1u) {
+						uint v533 = (SPEC3 / v525);
 						#pragma unroll
-						for (uint v532 = 0u; v532 < v531; v532 += 1u) {
-							uint v533 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v534 = ((uint)get_local_id(0) % v523);
-							uint v535 = (v202 + 0xffffffffu);
-							uint v536 = min((v203 + (v534 + (v532 * v523))), v535);
-							uint v537 = (((v205 * 8u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v538 = ((v529 * SPEC5) + v530);
-							uint v539 = (v527 ? v538 : min(v538, (v528 + 0xffffffffu)));
-							uint4 v540 = (((global const uint4 *)Weights) + ((((v533 + ((v536 / 8u) * v537)) + (v525 * 320u)) + ((v536 % 8u) * 4u)) / 4u))[((((v539 * 4u) + 8u) * 8u) / 4u)];
-							uint v541 = min((v203 + (v534 + (v532 * v523))), v535);
-							uint v542 = (Weights + (((v533 + ((v541 / 8u) * v537)) + (v525 * 320u)) + (v541 % 8u)))[((v539 / 2u) * 8u)];
-							uint v543 = min((v203 + (v534 + (v532 * v523))), v535);
-							uint v544 = (Weights + (((v533 + ((v543 / 8u) * v537)) + (v525 * 320u)) + (v543 % 8u)))[(((v539 / 2u) + 4u) * 8u)];
-							uint v545 = ((v530 * v531) + v532);
-							raw_24[((v545 * 12u) + 0u)] = v540.s0;
-							raw_24[((v545 * 12u) + 1u)] = v540.s1;
-							raw_24[((v545 * 12u) + 2u)] = v540.s2;
-							raw_24[((v545 * 12u) + 3u)] = v540.s3;
-							raw_24[((v545 * 12u) + 4u)] = (v542 >> ((v539 % 2u) * 16u));
-							raw_24[((v545 * 12u) + 5u)] = (v544 >> ((v539 % 2u) * 16u));
+						for (uint v534 = 0u; v534 < v533; v534 += 1u) {
+							uint v535 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v536 = ((uint)get_local_id(0) % v525);
+							uint v537 = (v204 + 0xffffffffu);
+							uint v538 = min((v205 + (v536 + (v534 * v525))), v537);
+							uint v539 = (((v207 * 8u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v540 = ((v531 * SPEC5) + v532);
+							uint v541 = (v529 ? v540 : min(v540, (v530 + 0xffffffffu)));
+							uint4 v542 = (((global const uint4 *)Weights) + ((((v535 + ((v538 / 8u) * v539)) + (v527 * 320u)) + ((v538 % 8u) * 4u)) / 4u))[((((v541 * 4u) + 8u) * 8u) / 4u)];
+							uint v543 = min((v205 + (v536 + (v534 * v525))), v537);
+							uint v544 = (Weights + (((v535 + ((v543 / 8u) * v539)) + (v527 * 320u)) + (v543 % 8u)))[((v541 / 2u) * 8u)];
+							uint v545 = min((v205 + (v536 + (v534 * v525))), v537);
+							uint v546 = (Weights + (((v535 + ((v545 / 8u) * v539)) + (v527 * 320u)) + (v545 % 8u)))[(((v541 / 2u) + 4u) * 8u)];
+							uint v547 = ((v532 * v533) + v534);
+							raw_26[((v547 * 12u) + 0u)] = v542.s0;
+							raw_26[((v547 * 12u) + 1u)] = v542.s1;
+							raw_26[((v547 * 12u) + 2u)] = v542.s2;
+							raw_26[((v547 * 12u) + 3u)] = v542.s3;
+							raw_26[((v547 * 12u) + 4u)] = (v544 >> ((v541 % 2u) * 16u));
+							raw_26[((v547 * 12u) + 5u)] = (v546 >> ((v541 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v546 = 0u; v546 < SPEC5; v546 += 1u) {
-						uint v547 = (SPEC3 / v523);
+					for (uint v548 = 0u; v548 < SPEC5; v548 += 1u) {
+						uint v549 = (SPEC3 / v525);
 						#pragma unroll
-						for (uint v548 = 0u; v548 < v547; v548 += 1u) {
-							uint v549 = ((v546 * v547) + v548);
-							uint v550 = raw_24[((v549 * 12u) + 0u)];
-							uint v551 = raw_24[((v549 * 12u) + 1u)];
-							uint v552 = raw_24[((v549 * 12u) + 2u)];
-							uint v553 = raw_24[((v549 * 12u) + 3u)];
-							uint v554 = raw_24[((v549 * 12u) + 4u)];
-							uint v555 = raw_24[((v549 * 12u) + 5u)];
-							unpacked_25[((v548 * 12u) + 0u)] = (v550 & 0xf0f0f0fu);
-							unpacked_25[((v548 * 12u) + 1u)] = (v551 & 0xf0f0f0fu);
-							unpacked_25[((v548 * 12u) + 2u)] = (v552 & 0xf0f0f0fu);
-							unpacked_25[((v548 * 12u) + 3u)] = (v553 & 0xf0f0f0fu);
-							unpacked_25[((v548 * 12u) + 4u)] = ((v550 >> 4u) & 0xf0f0f0fu);
-							unpacked_25[((v548 * 12u) + 5u)] = ((v551 >> 4u) & 0xf0f0f0fu);
-							unpacked_25[((v548 * 12u) + 6u)] = ((v552 >> 4u) & 0xf0f0f0fu);
-							unpacked_25[((v548 * 12u) + 7u)] = ((v553 >> 4u) & 0xf0f0f0fu);
-							bool v556 = (SPEC7 != 0u);
-							float v557 = from_half(v554 >> 0);
-							float v558 = as_float((((v554 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_25[((v548 * 12u) + 8u)] = as_uint((v556 ? v557 : as_float((as_uint(min(v558, add_exact(v558, 0x1p+01f, -0x1p-14f))) | ((v554 << 16u) & 0x80000000u)))));
-							float v559 = from_half(v555 >> 0);
-							float v560 = as_float((((v555 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_25[((v548 * 12u) + 9u)] = as_uint((v556 ? v559 : as_float((as_uint(min(v560, add_exact(v560, 0x1p+01f, -0x1p-14f))) | ((v555 << 16u) & 0x80000000u)))));
+						for (uint v550 = 0u; v550 < v549; v550 += 1u) {
+							uint v551 = ((v548 * v549) + v550);
+							uint v552 = raw_26[((v551 * 12u) + 0u)];
+							uint v553 = raw_26[((v551 * 12u) + 1u)];
+							uint v554 = raw_26[((v551 * 12u) + 2u)];
+							uint v555 = raw_26[((v551 * 12u) + 3u)];
+							uint v556 = raw_26[((v551 * 12u) + 4u)];
+							uint v557 = raw_26[((v551 * 12u) + 5u)];
+							unpacked_27[((v550 * 12u) + 0u)] = (v552 & 0xf0f0f0fu);
+							unpacked_27[((v550 * 12u) + 1u)] = (v553 & 0xf0f0f0fu);
+							unpacked_27[((v550 * 12u) + 2u)] = (v554 & 0xf0f0f0fu);
+							unpacked_27[((v550 * 12u) + 3u)] = (v555 & 0xf0f0f0fu);
+							unpacked_27[((v550 * 12u) + 4u)] = ((v552 >> 4u) & 0xf0f0f0fu);
+							unpacked_27[((v550 * 12u) + 5u)] = ((v553 >> 4u) & 0xf0f0f0fu);
+							unpacked_27[((v550 * 12u) + 6u)] = ((v554 >> 4u) & 0xf0f0f0fu);
+							unpacked_27[((v550 * 12u) + 7u)] = ((v555 >> 4u) & 0xf0f0f0fu);
+							bool v558 = (SPEC7 != 0u);
+							float v559 = from_half(v556 >> 0);
+							float v560 = as_float((((v556 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_27[((v550 * 12u) + 8u)] = as_uint((v558 ? v559 : as_float((as_uint(min(v560, add_exact(v560, 0x1p+01f, -0x1p-14f))) | ((v556 << 16u) & 0x80000000u)))));
+							float v561 = from_half(v557 >> 0);
+							float v562 = as_float((((v557 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_27[((v550 * 12u) + 9u)] = as_uint((v558 ? v561 : as_float((as_uint(min(v562, add_exact(v562, 0x1p+01f, -0x1p-14f))) | ((v557 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v561 = 0u; v561 < SPEC2; v561 += 1u) {
-							uint v562 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
-							uint v563 = ((0u != 0u) ? 0u : v562);
-							uint v564 = ((((min((v563 + v561), (Count + 0xffffffffu)) * v205) + v525) * 80u) + ((v563 % 1u) * 8u));
-							uint v565 = ((v529 * SPEC5) + v546);
-							uint v566 = ((v565 * 8u) + ((v561 % 1u) * 8u));
-							uint v567 = blocks_5[(v564 + v566)];
-							uint v568 = blocks_5[((v564 + v566) + 1u)];
-							uint v569 = blocks_5[((v564 + v566) + 2u)];
-							uint v570 = blocks_5[((v564 + v566) + 3u)];
-							uint v571 = blocks_5[((v564 + v566) + 4u)];
-							uint v572 = blocks_5[((v564 + v566) + 5u)];
-							uint v573 = blocks_5[((v564 + v566) + 6u)];
-							uint v574 = blocks_5[((v564 + v566) + 7u)];
-							uint v575 = ((((min((v563 + v561), (Count + 0xffffffffu)) * v205) + v525) * 80u) + ((v563 % 1u) * 2u));
-							uint v576 = (((v565 * 2u) + 64u) + ((v561 % 1u) * 2u));
-							uint v577 = blocks_5[(v575 + v576)];
-							uint v578 = blocks_5[((v575 + v576) + 1u)];
+						for (uint v563 = 0u; v563 < SPEC2; v563 += 1u) {
+							uint v564 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v565 = ((0u != 0u) ? 0u : v564);
+							uint v566 = ((((min((v565 + v563), (Count + 0xffffffffu)) * v207) + v527) * 80u) + ((v565 % 1u) * 8u));
+							uint v567 = ((v531 * SPEC5) + v548);
+							uint v568 = ((v567 * 8u) + ((v563 % 1u) * 8u));
+							uint v569 = blocks_7[(v566 + v568)];
+							uint v570 = blocks_7[((v566 + v568) + 1u)];
+							uint v571 = blocks_7[((v566 + v568) + 2u)];
+							uint v572 = blocks_7[((v566 + v568) + 3u)];
+							uint v573 = blocks_7[((v566 + v568) + 4u)];
+							uint v574 = blocks_7[((v566 + v568) + 5u)];
+							uint v575 = blocks_7[((v566 + v568) + 6u)];
+							uint v576 = blocks_7[((v566 + v568) + 7u)];
+							uint v577 = ((((min((v565 + v563), (Count + 0xffffffffu)) * v207) + v527) * 80u) + ((v565 % 1u) * 2u));
+							uint v578 = (((v567 * 2u) + 64u) + ((v563 % 1u) * 2u));
+							uint v579 = blocks_7[(v577 + v578)];
+							uint v580 = blocks_7[((v577 + v578) + 1u)];
 							#pragma unroll
-							for (uint v579 = 0u; v579 < v547; v579 += 1u) {
-								uint v580 = unpacked_25[((v579 * 12u) + 0u)];
-								uint v581 = unpacked_25[((v579 * 12u) + 1u)];
-								uint v582 = unpacked_25[((v579 * 12u) + 2u)];
-								uint v583 = unpacked_25[((v579 * 12u) + 3u)];
-								uint v584 = unpacked_25[((v579 * 12u) + 4u)];
-								uint v585 = unpacked_25[((v579 * 12u) + 5u)];
-								uint v586 = unpacked_25[((v579 * 12u) + 6u)];
-								uint v587 = unpacked_25[((v579 * 12u) + 7u)];
-								uint v588 = unpacked_25[((v579 * 12u) + 8u)];
-								uint v589 = unpacked_25[((v579 * 12u) + 9u)];
-								float v590 = sums_12[((v579 * SPEC2) + v561)];
-								sums_12[((v579 * SPEC2) + v561)] = (v590 + (((as_float(v588) * convert_float(as_int(add_dot(v587, v574, add_dot(v586, v572, add_dot(v585, v570, add_dot(v584, v568, add_dot(v583, v573, add_dot(v582, v571, add_dot(v581, v569, add_dot(v580, v567, 0u))))))))))) + (as_float(v589) * as_float(v578))) * as_float(v577)));
+							for (uint v581 = 0u; v581 < v549; v581 += 1u) {
+								uint v582 = unpacked_27[((v581 * 12u) + 0u)];
+								uint v583 = unpacked_27[((v581 * 12u) + 1u)];
+								uint v584 = unpacked_27[((v581 * 12u) + 2u)];
+								uint v585 = unpacked_27[((v581 * 12u) + 3u)];
+								uint v586 = unpacked_27[((v581 * 12u) + 4u)];
+								uint v587 = unpacked_27[((v581 * 12u) + 5u)];
+								uint v588 = unpacked_27[((v581 * 12u) + 6u)];
+								uint v589 = unpacked_27[((v581 * 12u) + 7u)];
+								uint v590 = unpacked_27[((v581 * 12u) + 8u)];
+								uint v591 = unpacked_27[((v581 * 12u) + 9u)];
+								float v592 = sums_14[((v581 * SPEC2) + v563)];
+								sums_14[((v581 * SPEC2) + v563)] = (v592 + (((as_float(v590) * convert_float(as_int(add_dot(v589, v576, add_dot(v588, v574, add_dot(v587, v572, add_dot(v586, v570, add_dot(v585, v575, add_dot(v584, v573, add_dot(v583, v571, add_dot(v582, v569, 0u))))))))))) + (as_float(v591) * as_float(v580))) * as_float(v579)));
 							}
 						}
 					}
@@ -978,97 +1020,97 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 64u) != 0u)) {
-			uint v591 = (SPEC0 / SPEC4);
-			uint v592 = ((uint)get_local_id(0) / v591);
-			uint v593 = (v214 + v592);
-			uint v594 = ((v194 < Start1) ? ((v194 < Start0) ? Format0 : Format1) : Format2);
-			if (((v593 < v213) && (v594 == 64u))) {
-				bool v595 = (SPEC6 != 0u);
-				uint v596 = (v595 ? 8u : min((((Cols + 31u) / 32u) - (v593 * 8u)), 8u));
-				for (uint v597 = 0u; v597 < (((v596 + SPEC5) + 0xffffffffu) / SPEC5); v597 += 1u) {
+			uint v593 = (SPEC0 / SPEC4);
+			uint v594 = ((uint)get_local_id(0) / v593);
+			uint v595 = (v216 + v594);
+			uint v596 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v595 < v215) && (v596 == 64u))) {
+				bool v597 = (SPEC6 != 0u);
+				uint v598 = (v597 ? 8u : min((((Cols + 31u) / 32u) - (v595 * 8u)), 8u));
+				for (uint v599 = 0u; v599 < (((v598 + SPEC5) + 0xffffffffu) / SPEC5); v599 += 1u) {
 					#pragma unroll
-					for (uint v598 = 0u; v598 < SPEC5; v598 += 1u) {
-						uint v599 = (SPEC3 / v591);
+					for (uint v600 = 0u; v600 < SPEC5; v600 += 1u) {
+						uint v601 = (SPEC3 / v593);
 						#pragma unroll
-						for (uint v600 = 0u; v600 < v599; v600 += 1u) {
-							uint v601 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v602 = ((uint)get_local_id(0) % v591);
-							uint v603 = (v202 + 0xffffffffu);
-							uint v604 = min((v203 + (v602 + (v600 * v591))), v603);
-							uint v605 = (((v205 * 4u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v606 = ((v597 * SPEC5) + v598);
-							uint v607 = (v595 ? v606 : min(v606, (v596 + 0xffffffffu)));
-							uint4 v608 = (((global const uint4 *)Weights) + ((((v601 + ((v604 / 8u) * v605)) + (v593 * 352u)) + ((v604 % 8u) * 4u)) / 4u))[((((v607 * 5u) + 4u) * 8u) / 4u)];
-							uint v609 = min((v203 + (v602 + (v600 * v591))), v603);
-							uint v610 = (Weights + (((v601 + ((v609 / 8u) * v605)) + (v593 * 352u)) + (v609 % 8u)))[(((v607 * 5u) + 8u) * 8u)];
-							uint v611 = min((v203 + (v602 + (v600 * v591))), v603);
-							uint v612 = (Weights + (((v601 + ((v611 / 8u) * v605)) + (v593 * 352u)) + (v611 % 8u)))[((v607 / 2u) * 8u)];
-							uint v613 = ((v598 * v599) + v600);
-							raw_26[((v613 * 12u) + 0u)] = v608.s0;
-							raw_26[((v613 * 12u) + 1u)] = v608.s1;
-							raw_26[((v613 * 12u) + 2u)] = v608.s2;
-							raw_26[((v613 * 12u) + 3u)] = v608.s3;
-							raw_26[((v613 * 12u) + 4u)] = v610;
-							raw_26[((v613 * 12u) + 5u)] = (v612 >> ((v607 % 2u) * 16u));
+						for (uint v602 = 0u; v602 < v601; v602 += 1u) {
+							uint v603 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v604 = ((uint)get_local_id(0) % v593);
+							uint v605 = (v204 + 0xffffffffu);
+							uint v606 = min((v205 + (v604 + (v602 * v593))), v605);
+							uint v607 = (((v207 * 4u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v608 = ((v599 * SPEC5) + v600);
+							uint v609 = (v597 ? v608 : min(v608, (v598 + 0xffffffffu)));
+							uint4 v610 = (((global const uint4 *)Weights) + ((((v603 + ((v606 / 8u) * v607)) + (v595 * 352u)) + ((v606 % 8u) * 4u)) / 4u))[((((v609 * 5u) + 4u) * 8u) / 4u)];
+							uint v611 = min((v205 + (v604 + (v602 * v593))), v605);
+							uint v612 = (Weights + (((v603 + ((v611 / 8u) * v607)) + (v595 * 352u)) + (v611 % 8u)))[(((v609 * 5u) + 8u) * 8u)];
+							uint v613 = min((v205 + (v604 + (v602 * v593))), v605);
+							uint v614 = (Weights + (((v603 + ((v613 / 8u) * v607)) + (v595 * 352u)) + (v613 % 8u)))[((v609 / 2u) * 8u)];
+							uint v615 = ((v600 * v601) + v602);
+							raw_28[((v615 * 12u) + 0u)] = v610.s0;
+							raw_28[((v615 * 12u) + 1u)] = v610.s1;
+							raw_28[((v615 * 12u) + 2u)] = v610.s2;
+							raw_28[((v615 * 12u) + 3u)] = v610.s3;
+							raw_28[((v615 * 12u) + 4u)] = v612;
+							raw_28[((v615 * 12u) + 5u)] = (v614 >> ((v609 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v614 = 0u; v614 < SPEC5; v614 += 1u) {
-						uint v615 = (SPEC3 / v591);
+					for (uint v616 = 0u; v616 < SPEC5; v616 += 1u) {
+						uint v617 = (SPEC3 / v593);
 						#pragma unroll
-						for (uint v616 = 0u; v616 < v615; v616 += 1u) {
-							uint v617 = ((v614 * v615) + v616);
-							uint v618 = raw_26[((v617 * 12u) + 0u)];
-							uint v619 = raw_26[((v617 * 12u) + 1u)];
-							uint v620 = raw_26[((v617 * 12u) + 2u)];
-							uint v621 = raw_26[((v617 * 12u) + 3u)];
-							uint v622 = raw_26[((v617 * 12u) + 4u)];
-							uint v623 = raw_26[((v617 * 12u) + 5u)];
-							unpacked_27[((v616 * 12u) + 0u)] = ((((v618 & 0xf0f0f0fu) | ((v622 & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_27[((v616 * 12u) + 1u)] = ((((v619 & 0xf0f0f0fu) | (((v622 >> 1u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_27[((v616 * 12u) + 2u)] = ((((v620 & 0xf0f0f0fu) | (((v622 >> 2u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_27[((v616 * 12u) + 3u)] = ((((v621 & 0xf0f0f0fu) | (((v622 >> 3u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_27[((v616 * 12u) + 4u)] = (((((v618 >> 4u) & 0xf0f0f0fu) | (((v622 >> 4u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_27[((v616 * 12u) + 5u)] = (((((v619 >> 4u) & 0xf0f0f0fu) | (((v622 >> 5u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_27[((v616 * 12u) + 6u)] = (((((v620 >> 4u) & 0xf0f0f0fu) | (((v622 >> 6u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_27[((v616 * 12u) + 7u)] = (((((v621 >> 4u) & 0xf0f0f0fu) | (((v622 >> 7u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							bool v624 = (SPEC7 != 0u);
-							float v625 = from_half(v623 >> 0);
-							float v626 = as_float((((v623 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_27[((v616 * 12u) + 8u)] = as_uint((v624 ? v625 : as_float((as_uint(min(v626, add_exact(v626, 0x1p+01f, -0x1p-14f))) | ((v623 << 16u) & 0x80000000u)))));
+						for (uint v618 = 0u; v618 < v617; v618 += 1u) {
+							uint v619 = ((v616 * v617) + v618);
+							uint v620 = raw_28[((v619 * 12u) + 0u)];
+							uint v621 = raw_28[((v619 * 12u) + 1u)];
+							uint v622 = raw_28[((v619 * 12u) + 2u)];
+							uint v623 = raw_28[((v619 * 12u) + 3u)];
+							uint v624 = raw_28[((v619 * 12u) + 4u)];
+							uint v625 = raw_28[((v619 * 12u) + 5u)];
+							unpacked_29[((v618 * 12u) + 0u)] = ((((v620 & 0xf0f0f0fu) | ((v624 & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_29[((v618 * 12u) + 1u)] = ((((v621 & 0xf0f0f0fu) | (((v624 >> 1u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_29[((v618 * 12u) + 2u)] = ((((v622 & 0xf0f0f0fu) | (((v624 >> 2u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_29[((v618 * 12u) + 3u)] = ((((v623 & 0xf0f0f0fu) | (((v624 >> 3u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_29[((v618 * 12u) + 4u)] = (((((v620 >> 4u) & 0xf0f0f0fu) | (((v624 >> 4u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_29[((v618 * 12u) + 5u)] = (((((v621 >> 4u) & 0xf0f0f0fu) | (((v624 >> 5u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_29[((v618 * 12u) + 6u)] = (((((v622 >> 4u) & 0xf0f0f0fu) | (((v624 >> 6u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_29[((v618 * 12u) + 7u)] = (((((v623 >> 4u) & 0xf0f0f0fu) | (((v624 >> 7u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							bool v626 = (SPEC7 != 0u);
+							float v627 = from_half(v625 >> 0);
+							float v628 = as_float((((v625 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_29[((v618 * 12u) + 8u)] = as_uint((v626 ? v627 : as_float((as_uint(min(v628, add_exact(v628, 0x1p+01f, -0x1p-14f))) | ((v625 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v627 = 0u; v627 < SPEC2; v627 += 1u) {
-							uint v628 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
-							uint v629 = ((0u != 0u) ? 0u : v628);
-							uint v630 = ((((min((v629 + v627), (Count + 0xffffffffu)) * v205) + v593) * 80u) + ((v629 % 1u) * 8u));
-							uint v631 = ((v597 * SPEC5) + v614);
-							uint v632 = ((v631 * 8u) + ((v627 % 1u) * 8u));
-							uint v633 = blocks_5[(v630 + v632)];
-							uint v634 = blocks_5[((v630 + v632) + 1u)];
-							uint v635 = blocks_5[((v630 + v632) + 2u)];
-							uint v636 = blocks_5[((v630 + v632) + 3u)];
-							uint v637 = blocks_5[((v630 + v632) + 4u)];
-							uint v638 = blocks_5[((v630 + v632) + 5u)];
-							uint v639 = blocks_5[((v630 + v632) + 6u)];
-							uint v640 = blocks_5[((v630 + v632) + 7u)];
-							uint v641 = ((((min((v629 + v627), (Count + 0xffffffffu)) * v205) + v593) * 80u) + ((v629 % 1u) * 2u));
-							uint v642 = (((v631 * 2u) + 64u) + ((v627 % 1u) * 2u));
-							uint v643 = blocks_5[(v641 + v642)];
-							uint v644 = blocks_5[((v641 + v642) + 1u)];
+						for (uint v629 = 0u; v629 < SPEC2; v629 += 1u) {
+							uint v630 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v631 = ((0u != 0u) ? 0u : v630);
+							uint v632 = ((((min((v631 + v629), (Count + 0xffffffffu)) * v207) + v595) * 80u) + ((v631 % 1u) * 8u));
+							uint v633 = ((v599 * SPEC5) + v616);
+							uint v634 = ((v633 * 8u) + ((v629 % 1u) * 8u));
+							uint v635 = blocks_7[(v632 + v634)];
+							uint v636 = blocks_7[((v632 + v634) + 1u)];
+							uint v637 = blocks_7[((v632 + v634) + 2u)];
+							uint v638 = blocks_7[((v632 + v634) + 3u)];
+							uint v639 = blocks_7[((v632 + v634) + 4u)];
+							uint v640 = blocks_7[((v632 + v634) + 5u)];
+							uint v641 = blocks_7[((v632 + v634) + 6u)];
+							uint v642 = blocks_7[((v632 + v634) + 7u)];
+							uint v643 = ((((min((v631 + v629), (Count + 0xffffffffu)) * v207) + v595) * 80u) + ((v631 % 1u) * 2u));
+							uint v644 = (((v633 * 2u) + 64u) + ((v629 % 1u) * 2u));
+							uint v645 = blocks_7[(v643 + v644)];
+							uint v646 = blocks_7[((v643 + v644) + 1u)];
 							#pragma unroll
-							for (uint v645 = 0u; v645 < v615; v645 += 1u) {
-								uint v646 = unpacked_27[((v645 * 12u) + 0u)];
-								uint v647 = unpacked_27[((v645 * 12u) + 1u)];
-								uint v648 = unpacked_27[((v645 * 12u) + 2u)];
-								uint v649 = unpacked_27[((v645 * 12u) + 3u)];
-								uint v650 = unpacked_27[((v645 * 12u) + 4u)];
-								uint v651 = unpacked_27[((v645 * 12u) + 5u)];
-								uint v652 = unpacked_27[((v645 * 12u) + 6u)];
-								uint v653 = unpacked_27[((v645 * 12u) + 7u)];
-								uint v654 = unpacked_27[((v645 * 12u) + 8u)];
-								float v655 = sums_12[((v645 * SPEC2) + v627)];
-								sums_12[((v645 * SPEC2) + v627)] = (v655 + ((as_float(v654) * convert_float(as_int(add_dot(v653, v640, add_dot(v652, v638, add_dot(v651, v636, add_dot(v650, v634, add_dot(v649, v639, add_dot(v648, v637, add_dot(v647, v635, add_dot(v646, v633, 0u))))))))))) * as_float(v643)));
+							for (uint v647 = 0u; v647 < v617; v647 += 1u) {
+								uint v648 = unpacked_29[((v647 * 12u) + 0u)];
+								uint v649 = unpacked_29[((v647 * 12u) + 1u)];
+								uint v650 = unpacked_29[((v647 * 12u) + 2u)];
+								uint v651 = unpacked_29[((v647 * 12u) + 3u)];
+								uint v652 = unpacked_29[((v647 * 12u) + 4u)];
+								uint v653 = unpacked_29[((v647 * 12u) + 5u)];
+								uint v654 = unpacked_29[((v647 * 12u) + 6u)];
+								uint v655 = unpacked_29[((v647 * 12u) + 7u)];
+								uint v656 = unpacked_29[((v647 * 12u) + 8u)];
+								float v657 = sums_14[((v647 * SPEC2) + v629)];
+								sums_14[((v647 * SPEC2) + v629)] = (v657 + ((as_float(v656) * convert_float(as_int(add_dot(v655, v642, add_dot(v654, v640, add_dot(v653, v638, add_dot(v652, v636, add_dot(v651, v641, add_dot(v650, v639, add_dot(v649, v637, add_dot(v648, v635, 0u))))))))))) * as_float(v645)));
 							}
 						}
 					}
@@ -1076,105 +1118,105 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 128u) != 0u)) {
-			uint v656 = (SPEC0 / SPEC4);
-			uint v657 = ((uint)get_local_id(0) / v656);
-			uint v658 = (v214 + v657);
-			uint v659 = ((v194 < Start1) ? ((v194 < Start0) ? Format0 : Format1) : Format2);
-			if (((v658 < v213) && (v659 == 128u))) {
-				bool v660 = (SPEC6 != 0u);
-				uint v661 = (v660 ? 8u : min((((Cols + 31u) / 32u) - (v658 * 8u)), 8u));
-				for (uint v662 = 0u; v662 < (((v661 + SPEC5) + 0xffffffffu) / SPEC5); v662 += 1u) {
+			uint v658 = (SPEC0 / SPEC4);
+			uint v659 = ((uint)get_local_id(0) / v658);
+			uint v660 = (v216 + v659);
+			uint v661 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v660 < v215) && (v661 == 128u))) {
+				bool v662 = (SPEC6 != 0u);
+				uint v663 = (v662 ? 8u : min((((Cols + 31u) / 32u) - (v660 * 8u)), 8u));
+				for (uint v664 = 0u; v664 < (((v663 + SPEC5) + 0xffffffffu) / SPEC5); v664 += 1u) {
 					#pragma unroll
-					for (uint v663 = 0u; v663 < SPEC5; v663 += 1u) {
-						uint v664 = (SPEC3 / v656);
+					for (uint v665 = 0u; v665 < SPEC5; v665 += 1u) {
+						uint v666 = (SPEC3 / v658);
 						#pragma unroll
-						for (uint v665 = 0u; v665 < v664; v665 += 1u) {
-							uint v666 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v667 = ((uint)get_local_id(0) % v656);
-							uint v668 = (v202 + 0xffffffffu);
-							uint v669 = min((v203 + (v667 + (v665 * v656))), v668);
-							uint v670 = (((v205 * 8u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v671 = ((v662 * SPEC5) + v663);
-							uint v672 = (v660 ? v671 : min(v671, (v661 + 0xffffffffu)));
-							uint4 v673 = (((global const uint4 *)Weights) + ((((v666 + ((v669 / 8u) * v670)) + (v658 * 384u)) + ((v669 % 8u) * 4u)) / 4u))[((((v672 * 5u) + 8u) * 8u) / 4u)];
-							uint v674 = min((v203 + (v667 + (v665 * v656))), v668);
-							uint v675 = (Weights + (((v666 + ((v674 / 8u) * v670)) + (v658 * 384u)) + (v674 % 8u)))[(((v672 * 5u) + 12u) * 8u)];
-							uint v676 = min((v203 + (v667 + (v665 * v656))), v668);
-							uint v677 = (Weights + (((v666 + ((v676 / 8u) * v670)) + (v658 * 384u)) + (v676 % 8u)))[((v672 / 2u) * 8u)];
-							uint v678 = min((v203 + (v667 + (v665 * v656))), v668);
-							uint v679 = (Weights + (((v666 + ((v678 / 8u) * v670)) + (v658 * 384u)) + (v678 % 8u)))[(((v672 / 2u) + 4u) * 8u)];
-							uint v680 = ((v663 * v664) + v665);
-							raw_28[((v680 * 12u) + 0u)] = v673.s0;
-							raw_28[((v680 * 12u) + 1u)] = v673.s1;
-							raw_28[((v680 * 12u) + 2u)] = v673.s2;
-							raw_28[((v680 * 12u) + 3u)] = v673.s3;
-							raw_28[((v680 * 12u) + 4u)] = v675;
-							raw_28[((v680 * 12u) + 5u)] = (v677 >> ((v672 % 2u) * 16u));
-							raw_28[((v680 * 12u) + 6u)] = (v679 >> ((v672 % 2u) * 16u));
+						for (uint v667 = 0u; v667 < v666; v667 += 1u) {
+							uint v668 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v669 = ((uint)get_local_id(0) % v658);
+							uint v670 = (v204 + 0xffffffffu);
+							uint v671 = min((v205 + (v669 + (v667 * v658))), v670);
+							uint v672 = (((v207 * 8u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v673 = ((v664 * SPEC5) + v665);
+							uint v674 = (v662 ? v673 : min(v673, (v663 + 0xffffffffu)));
+							uint4 v675 = (((global const uint4 *)Weights) + ((((v668 + ((v671 / 8u) * v672)) + (v660 * 384u)) + ((v671 % 8u) * 4u)) / 4u))[((((v674 * 5u) + 8u) * 8u) / 4u)];
+							uint v676 = min((v205 + (v669 + (v667 * v658))), v670);
+							uint v677 = (Weights + (((v668 + ((v676 / 8u) * v672)) + (v660 * 384u)) + (v676 % 8u)))[(((v674 * 5u) + 12u) * 8u)];
+							uint v678 = min((v205 + (v669 + (v667 * v658))), v670);
+							uint v679 = (Weights + (((v668 + ((v678 / 8u) * v672)) + (v660 * 384u)) + (v678 % 8u)))[((v674 / 2u) * 8u)];
+							uint v680 = min((v205 + (v669 + (v667 * v658))), v670);
+							uint v681 = (Weights + (((v668 + ((v680 / 8u) * v672)) + (v660 * 384u)) + (v680 % 8u)))[(((v674 / 2u) + 4u) * 8u)];
+							uint v682 = ((v665 * v666) + v667);
+							raw_30[((v682 * 12u) + 0u)] = v675.s0;
+							raw_30[((v682 * 12u) + 1u)] = v675.s1;
+							raw_30[((v682 * 12u) + 2u)] = v675.s2;
+							raw_30[((v682 * 12u) + 3u)] = v675.s3;
+							raw_30[((v682 * 12u) + 4u)] = v677;
+							raw_30[((v682 * 12u) + 5u)] = (v679 >> ((v674 % 2u) * 16u));
+							raw_30[((v682 * 12u) + 6u)] = (v681 >> ((v674 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v681 = 0u; v681 < SPEC5; v681 += 1u) {
-						uint v682 = (SPEC3 / v656);
+					for (uint v683 = 0u; v683 < SPEC5; v683 += 1u) {
+						uint v684 = (SPEC3 / v658);
 						#pragma unroll
-						for (uint v683 = 0u; v683 < v682; v683 += 1u) {
-							uint v684 = ((v681 * v682) + v683);
-							uint v685 = raw_28[((v684 * 12u) + 0u)];
-							uint v686 = raw_28[((v684 * 12u) + 1u)];
-							uint v687 = raw_28[((v684 * 12u) + 2u)];
-							uint v688 = raw_28[((v684 * 12u) + 3u)];
-							uint v689 = raw_28[((v684 * 12u) + 4u)];
-							uint v690 = raw_28[((v684 * 12u) + 5u)];
-							uint v691 = raw_28[((v684 * 12u) + 6u)];
-							unpacked_29[((v683 * 12u) + 0u)] = ((v685 & 0xf0f0f0fu) | ((v689 & 0x1010101u) << 4u));
-							unpacked_29[((v683 * 12u) + 1u)] = ((v686 & 0xf0f0f0fu) | (((v689 >> 1u) & 0x1010101u) << 4u));
-							unpacked_29[((v683 * 12u) + 2u)] = ((v687 & 0xf0f0f0fu) | (((v689 >> 2u) & 0x1010101u) << 4u));
-							unpacked_29[((v683 * 12u) + 3u)] = ((v688 & 0xf0f0f0fu) | (((v689 >> 3u) & 0x1010101u) << 4u));
-							unpacked_29[((v683 * 12u) + 4u)] = (((v685 >> 4u) & 0xf0f0f0fu) | (((v689 >> 4u) & 0x1010101u) << 4u));
-							unpacked_29[((v683 * 12u) + 5u)] = (((v686 >> 4u) & 0xf0f0f0fu) | (((v689 >> 5u) & 0x1010101u) << 4u));
-							unpacked_29[((v683 * 12u) + 6u)] = (((v687 >> 4u) & 0xf0f0f0fu) | (((v689 >> 6u) & 0x1010101u) << 4u));
-							unpacked_29[((v683 * 12u) + 7u)] = (((v688 >> 4u) & 0xf0f0f0fu) | (((v689 >> 7u) & 0x1010101u) << 4u));
-							bool v692 = (SPEC7 != 0u);
-							float v693 = from_half(v690 >> 0);
-							float v694 = as_float((((v690 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_29[((v683 * 12u) + 8u)] = as_uint((v692 ? v693 : as_float((as_uint(min(v694, add_exact(v694, 0x1p+01f, -0x1p-14f))) | ((v690 << 16u) & 0x80000000u)))));
-							float v695 = from_half(v691 >> 0);
-							float v696 = as_float((((v691 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_29[((v683 * 12u) + 9u)] = as_uint((v692 ? v695 : as_float((as_uint(min(v696, add_exact(v696, 0x1p+01f, -0x1p-14f))) | ((v691 << 16u) & 0x80000000u)))));
+						for (uint v685 = 0u; v685 < v684; v685 += 1u) {
+							uint v686 = ((v683 * v684) + v685);
+							uint v687 = raw_30[((v686 * 12u) + 0u)];
+							uint v688 = raw_30[((v686 * 12u) + 1u)];
+							uint v689 = raw_30[((v686 * 12u) + 2u)];
+							uint v690 = raw_30[((v686 * 12u) + 3u)];
+							uint v691 = raw_30[((v686 * 12u) + 4u)];
+							uint v692 = raw_30[((v686 * 12u) + 5u)];
+							uint v693 = raw_30[((v686 * 12u) + 6u)];
+							unpacked_31[((v685 * 12u) + 0u)] = ((v687 & 0xf0f0f0fu) | ((v691 & 0x1010101u) << 4u));
+							unpacked_31[((v685 * 12u) + 1u)] = ((v688 & 0xf0f0f0fu) | (((v691 >> 1u) & 0x1010101u) << 4u));
+							unpacked_31[((v685 * 12u) + 2u)] = ((v689 & 0xf0f0f0fu) | (((v691 >> 2u) & 0x1010101u) << 4u));
+							unpacked_31[((v685 * 12u) + 3u)] = ((v690 & 0xf0f0f0fu) | (((v691 >> 3u) & 0x1010101u) << 4u));
+							unpacked_31[((v685 * 12u) + 4u)] = (((v687 >> 4u) & 0xf0f0f0fu) | (((v691 >> 4u) & 0x1010101u) << 4u));
+							unpacked_31[((v685 * 12u) + 5u)] = (((v688 >> 4u) & 0xf0f0f0fu) | (((v691 >> 5u) & 0x1010101u) << 4u));
+							unpacked_31[((v685 * 12u) + 6u)] = (((v689 >> 4u) & 0xf0f0f0fu) | (((v691 >> 6u) & 0x1010101u) << 4u));
+							unpacked_31[((v685 * 12u) + 7u)] = (((v690 >> 4u) & 0xf0f0f0fu) | (((v691 >> 7u) & 0x1010101u) << 4u));
+							bool v694 = (SPEC7 != 0u);
+							float v695 = from_half(v692 >> 0);
+							float v696 = as_float((((v692 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_31[((v685 * 12u) + 8u)] = as_uint((v694 ? v695 : as_float((as_uint(min(v696, add_exact(v696, 0x1p+01f, -0x1p-14f))) | ((v692 << 16u) & 0x80000000u)))));
+							float v697 = from_half(v693 >> 0);
+							float v698 = as_float((((v693 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_31[((v685 * 12u) + 9u)] = as_uint((v694 ? v697 : as_float((as_uint(min(v698, add_exact(v698, 0x1p+01f, -0x1p-14f))) | ((v693 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v697 = 0u; v697 < SPEC2; v697 += 1u) {
-							uint v698 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
-							uint v699 = ((0u != 0u) ? 0u : v698);
-							uint v700 = ((((min((v699 + v697), (Count + 0xffffffffu)) * v205) + v658) * 80u) + ((v699 % 1u) * 8u));
-							uint v701 = ((v662 * SPEC5) + v681);
-							uint v702 = ((v701 * 8u) + ((v697 % 1u) * 8u));
-							uint v703 = blocks_5[(v700 + v702)];
-							uint v704 = blocks_5[((v700 + v702) + 1u)];
-							uint v705 = blocks_5[((v700 + v702) + 2u)];
-							uint v706 = blocks_5[((v700 + v702) + 3u)];
-							uint v707 = blocks_5[((v700 + v702) + 4u)];
-							uint v708 = blocks_5[((v700 + v702) + 5u)];
-							uint v709 = blocks_5[((v700 + v702) + 6u)];
-							uint v710 = blocks_5[((v700 + v702) + 7u)];
-							uint v711 = ((((min((v699 + v697), (Count + 0xffffffffu)) * v205) + v658) * 80u) + ((v699 % 1u) * 2u));
-							uint v712 = (((v701 * 2u) + 64u) + ((v697 % 1u) * 2u));
-							uint v713 = blocks_5[(v711 + v712)];
-							uint v714 = blocks_5[((v711 + v712) + 1u)];
+						for (uint v699 = 0u; v699 < SPEC2; v699 += 1u) {
+							uint v700 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v701 = ((0u != 0u) ? 0u : v700);
+							uint v702 = ((((min((v701 + v699), (Count + 0xffffffffu)) * v207) + v660) * 80u) + ((v701 % 1u) * 8u));
+							uint v703 = ((v664 * SPEC5) + v683);
+							uint v704 = ((v703 * 8u) + ((v699 % 1u) * 8u));
+							uint v705 = blocks_7[(v702 + v704)];
+							uint v706 = blocks_7[((v702 + v704) + 1u)];
+							uint v707 = blocks_7[((v702 + v704) + 2u)];
+							uint v708 = blocks_7[((v702 + v704) + 3u)];
+							uint v709 = blocks_7[((v702 + v704) + 4u)];
+							uint v710 = blocks_7[((v702 + v704) + 5u)];
+							uint v711 = blocks_7[((v702 + v704) + 6u)];
+							uint v712 = blocks_7[((v702 + v704) + 7u)];
+							uint v713 = ((((min((v701 + v699), (Count + 0xffffffffu)) * v207) + v660) * 80u) + ((v701 % 1u) * 2u));
+							uint v714 = (((v703 * 2u) + 64u) + ((v699 % 1u) * 2u));
+							uint v715 = blocks_7[(v713 + v714)];
+							uint v716 = blocks_7[((v713 + v714) + 1u)];
 							#pragma unroll
-							for (uint v715 = 0u; v715 < v682; v715 += 1u) {
-								uint v716 = unpacked_29[((v715 * 12u) + 0u)];
-								uint v717 = unpacked_29[((v715 * 12u) + 1u)];
-								uint v718 = unpacked_29[((v715 * 12u) + 2u)];
-								uint v719 = unpacked_29[((v715 * 12u) + 3u)];
-								uint v720 = unpacked_29[((v715 * 12u) + 4u)];
-								uint v721 = unpacked_29[((v715 * 12u) + 5u)];
-								uint v722 = unpacked_29[((v715 * 12u) + 6u)];
-								uint v723 = unpacked_29[((v715 * 12u) + 7u)];
-								uint v724 = unpacked_29[((v715 * 12u) + 8u)];
-								uint v725 = unpacked_29[((v715 * 12u) + 9u)];
-								float v726 = sums_12[((v715 * SPEC2) + v697)];
-								sums_12[((v715 * SPEC2) + v697)] = (v726 + (((as_float(v724) * convert_float(as_int(add_dot(v723, v710, add_dot(v722, v708, add_dot(v721, v706, add_dot(v720, v704, add_dot(v719, v709, add_dot(v718, v707, add_dot(v717, v705, add_dot(v716, v703, 0u))))))))))) + (as_float(v725) * as_float(v714))) * as_float(v713)));
+							for (uint v717 = 0u; v717 < v684; v717 += 1u) {
+								uint v718 = unpacked_31[((v717 * 12u) + 0u)];
+								uint v719 = unpacked_31[((v717 * 12u) + 1u)];
+								uint v720 = unpacked_31[((v717 * 12u) + 2u)];
+								uint v721 = unpacked_31[((v717 * 12u) + 3u)];
+								uint v722 = unpacked_31[((v717 * 12u) + 4u)];
+								uint v723 = unpacked_31[((v717 * 12u) + 5u)];
+								uint v724 = unpacked_31[((v717 * 12u) + 6u)];
+								uint v725 = unpacked_31[((v717 * 12u) + 7u)];
+								uint v726 = unpacked_31[((v717 * 12u) + 8u)];
+								uint v727 = unpacked_31[((v717 * 12u) + 9u)];
+								float v728 = sums_14[((v717 * SPEC2) + v699)];
+								sums_14[((v717 * SPEC2) + v699)] = (v728 + (((as_float(v726) * convert_float(as_int(add_dot(v725, v712, add_dot(v724, v710, add_dot(v723, v708, add_dot(v722, v706, add_dot(v721, v711, add_dot(v720, v709, add_dot(v719, v707, add_dot(v718, v705, 0u))))))))))) + (as_float(v727) * as_float(v716))) * as_float(v715)));
 							}
 						}
 					}
@@ -1182,705 +1224,1776 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 256u) != 0u)) {
-			uint v727 = (SPEC0 / SPEC4);
-			uint v728 = ((uint)get_local_id(0) / v727);
-			uint v729 = (v214 + v728);
-			uint v730 = ((v194 < Start1) ? ((v194 < Start0) ? Format0 : Format1) : Format2);
-			if (((v729 < v213) && (v730 == 256u))) {
-				uint v731 = (SPEC3 / v727);
+			uint v729 = (SPEC0 / SPEC4);
+			uint v730 = ((uint)get_local_id(0) / v729);
+			uint v731 = (v216 + v730);
+			uint v732 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v731 < v215) && (v732 == 256u))) {
+				uint v733 = (SPEC3 / v729);
 				#pragma unroll
-				for (uint v732 = 0u; v732 < v731; v732 += 1u) {
-					uint v733 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v734 = ((uint)get_local_id(0) % v727);
-					uint v735 = (v202 + 0xffffffffu);
-					uint v736 = min((v203 + (v734 + (v732 * v727))), v735);
-					uint v737 = (((v205 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v738 = (Weights + (((v733 + ((v736 / 8u) * v737)) + (v729 * 168u)) + (v736 % 8u)))[(0u * 8u)];
-					uint v739 = min((v203 + (v734 + (v732 * v727))), v735);
-					uint v740 = (Weights + (((v733 + ((v739 / 8u) * v737)) + (v729 * 168u)) + (v739 % 8u)))[(3u * 8u)];
-					uint v741 = min((v203 + (v734 + (v732 * v727))), v735);
-					uint v742 = (Weights + (((v733 + ((v741 / 8u) * v737)) + (v729 * 168u)) + (v741 % 8u)))[(4u * 8u)];
-					headers_30[((v732 * 3u) + 0u)] = v738;
-					headers_30[((v732 * 3u) + 1u)] = v740;
-					headers_30[((v732 * 3u) + 2u)] = v742;
+				for (uint v734 = 0u; v734 < v733; v734 += 1u) {
+					uint v735 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v736 = ((uint)get_local_id(0) % v729);
+					uint v737 = (v204 + 0xffffffffu);
+					uint v738 = min((v205 + (v736 + (v734 * v729))), v737);
+					uint v739 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v740 = (Weights + (((v735 + ((v738 / 8u) * v739)) + (v731 * 168u)) + (v738 % 8u)))[(0u * 8u)];
+					uint v741 = min((v205 + (v736 + (v734 * v729))), v737);
+					uint v742 = (Weights + (((v735 + ((v741 / 8u) * v739)) + (v731 * 168u)) + (v741 % 8u)))[(3u * 8u)];
+					uint v743 = min((v205 + (v736 + (v734 * v729))), v737);
+					uint v744 = (Weights + (((v735 + ((v743 / 8u) * v739)) + (v731 * 168u)) + (v743 % 8u)))[(4u * 8u)];
+					headers_32[((v734 * 3u) + 0u)] = v740;
+					headers_32[((v734 * 3u) + 1u)] = v742;
+					headers_32[((v734 * 3u) + 2u)] = v744;
 				}
 				#pragma unroll
-				for (uint v743 = 0u; v743 < SPEC2; v743 += 1u) {
+				for (uint v745 = 0u; v745 < SPEC2; v745 += 1u) {
 					#pragma unroll
-					for (uint v744 = 0u; v744 < v731; v744 += 1u) {
-						scaled_31[((v744 * SPEC2) + v743)] = 0u;
+					for (uint v746 = 0u; v746 < v733; v746 += 1u) {
+						scaled_33[((v746 * SPEC2) + v745)] = 0u;
 					}
 				}
-				bool v745 = (SPEC6 != 0u);
-				uint v746 = (v745 ? 8u : min((((Cols + 31u) / 32u) - (v729 * 8u)), 8u));
-				for (uint v747 = 0u; v747 < (((v746 + SPEC5) + 0xffffffffu) / SPEC5); v747 += 1u) {
+				bool v747 = (SPEC6 != 0u);
+				uint v748 = (v747 ? 8u : min((((Cols + 31u) / 32u) - (v731 * 8u)), 8u));
+				for (uint v749 = 0u; v749 < (((v748 + SPEC5) + 0xffffffffu) / SPEC5); v749 += 1u) {
 					#pragma unroll
-					for (uint v748 = 0u; v748 < SPEC5; v748 += 1u) {
+					for (uint v750 = 0u; v750 < SPEC5; v750 += 1u) {
 						#pragma unroll
-						for (uint v749 = 0u; v749 < v731; v749 += 1u) {
-							uint v750 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v751 = ((uint)get_local_id(0) % v727);
-							uint v752 = (v202 + 0xffffffffu);
-							uint v753 = min((v203 + (v751 + (v749 * v727))), v752);
-							uint v754 = (((v205 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v755 = ((v747 * SPEC5) + v748);
-							uint v756 = (v745 ? v755 : min(v755, (v746 + 0xffffffffu)));
-							uint2 v757 = (((global const uint2 *)Weights) + ((((v750 + ((v753 / 8u) * v754)) + (v729 * 168u)) + ((v753 % 8u) * 2u)) / 2u))[((((v756 * 2u) + 5u) * 8u) / 2u)];
-							uint v758 = min((v203 + (v751 + (v749 * v727))), v752);
-							uint v759 = (Weights + (((v750 + ((v758 / 8u) * v754)) + (v729 * 168u)) + (v758 % 8u)))[(((v756 / 4u) + 1u) * 8u)];
-							uint v760 = ((v748 * v731) + v749);
-							raw_32[((v760 * 12u) + 0u)] = v757.s0;
-							raw_32[((v760 * 12u) + 1u)] = v757.s1;
-							raw_32[((v760 * 12u) + 2u)] = (v759 >> ((v756 % 4u) * 8u));
+						for (uint v751 = 0u; v751 < v733; v751 += 1u) {
+							uint v752 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v753 = ((uint)get_local_id(0) % v729);
+							uint v754 = (v204 + 0xffffffffu);
+							uint v755 = min((v205 + (v753 + (v751 * v729))), v754);
+							uint v756 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v757 = ((v749 * SPEC5) + v750);
+							uint v758 = (v747 ? v757 : min(v757, (v748 + 0xffffffffu)));
+							uint2 v759 = (((global const uint2 *)Weights) + ((((v752 + ((v755 / 8u) * v756)) + (v731 * 168u)) + ((v755 % 8u) * 2u)) / 2u))[((((v758 * 2u) + 5u) * 8u) / 2u)];
+							uint v760 = min((v205 + (v753 + (v751 * v729))), v754);
+							uint v761 = (Weights + (((v752 + ((v760 / 8u) * v756)) + (v731 * 168u)) + (v760 % 8u)))[(((v758 / 4u) + 1u) * 8u)];
+							uint v762 = ((v750 * v733) + v751);
+							raw_34[((v762 * 12u) + 0u)] = v759.s0;
+							raw_34[((v762 * 12u) + 1u)] = v759.s1;
+							raw_34[((v762 * 12u) + 2u)] = (v761 >> ((v758 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v761 = 0u; v761 < SPEC5; v761 += 1u) {
+					for (uint v763 = 0u; v763 < SPEC5; v763 += 1u) {
 						#pragma unroll
-						for (uint v762 = 0u; v762 < v731; v762 += 1u) {
-							uint v763 = ((v761 * v731) + v762);
-							uint v764 = raw_32[((v763 * 12u) + 0u)];
-							uint v765 = raw_32[((v763 * 12u) + 1u)];
-							uint v766 = raw_32[((v763 * 12u) + 2u)];
-							unpacked_33[((v762 * 12u) + 0u)] = (v764 & 0x3030303u);
-							unpacked_33[((v762 * 12u) + 1u)] = (v765 & 0x3030303u);
-							unpacked_33[((v762 * 12u) + 2u)] = ((v764 >> 2u) & 0x3030303u);
-							unpacked_33[((v762 * 12u) + 3u)] = ((v765 >> 2u) & 0x3030303u);
-							unpacked_33[((v762 * 12u) + 4u)] = ((v764 >> 4u) & 0x3030303u);
-							unpacked_33[((v762 * 12u) + 5u)] = ((v765 >> 4u) & 0x3030303u);
-							unpacked_33[((v762 * 12u) + 6u)] = ((v764 >> 6u) & 0x3030303u);
-							unpacked_33[((v762 * 12u) + 7u)] = ((v765 >> 6u) & 0x3030303u);
-							unpacked_33[((v762 * 12u) + 8u)] = (v766 & 15u);
-							unpacked_33[((v762 * 12u) + 9u)] = ((v766 >> 4u) & 15u);
+						for (uint v764 = 0u; v764 < v733; v764 += 1u) {
+							uint v765 = ((v763 * v733) + v764);
+							uint v766 = raw_34[((v765 * 12u) + 0u)];
+							uint v767 = raw_34[((v765 * 12u) + 1u)];
+							uint v768 = raw_34[((v765 * 12u) + 2u)];
+							unpacked_35[((v764 * 12u) + 0u)] = (v766 & 0x3030303u);
+							unpacked_35[((v764 * 12u) + 1u)] = (v767 & 0x3030303u);
+							unpacked_35[((v764 * 12u) + 2u)] = ((v766 >> 2u) & 0x3030303u);
+							unpacked_35[((v764 * 12u) + 3u)] = ((v767 >> 2u) & 0x3030303u);
+							unpacked_35[((v764 * 12u) + 4u)] = ((v766 >> 4u) & 0x3030303u);
+							unpacked_35[((v764 * 12u) + 5u)] = ((v767 >> 4u) & 0x3030303u);
+							unpacked_35[((v764 * 12u) + 6u)] = ((v766 >> 6u) & 0x3030303u);
+							unpacked_35[((v764 * 12u) + 7u)] = ((v767 >> 6u) & 0x3030303u);
+							unpacked_35[((v764 * 12u) + 8u)] = (v768 & 15u);
+							unpacked_35[((v764 * 12u) + 9u)] = ((v768 >> 4u) & 15u);
 						}
 						#pragma unroll
-						for (uint v767 = 0u; v767 < SPEC2; v767 += 1u) {
-							uint v768 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
-							uint v769 = ((0u != 0u) ? 0u : v768);
-							uint v770 = ((((min((v769 + v767), (Count + 0xffffffffu)) * v205) + v729) * 80u) + ((v769 % 1u) * 8u));
-							uint v771 = ((((v747 * SPEC5) + v761) * 8u) + ((v767 % 1u) * 8u));
-							uint v772 = blocks_5[(v770 + v771)];
-							uint v773 = blocks_5[((v770 + v771) + 1u)];
-							uint v774 = blocks_5[((v770 + v771) + 2u)];
-							uint v775 = blocks_5[((v770 + v771) + 3u)];
-							uint v776 = blocks_5[((v770 + v771) + 4u)];
-							uint v777 = blocks_5[((v770 + v771) + 5u)];
-							uint v778 = blocks_5[((v770 + v771) + 6u)];
-							uint v779 = blocks_5[((v770 + v771) + 7u)];
+						for (uint v769 = 0u; v769 < SPEC2; v769 += 1u) {
+							uint v770 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v771 = ((0u != 0u) ? 0u : v770);
+							uint v772 = ((((min((v771 + v769), (Count + 0xffffffffu)) * v207) + v731) * 80u) + ((v771 % 1u) * 8u));
+							uint v773 = ((((v749 * SPEC5) + v763) * 8u) + ((v769 % 1u) * 8u));
+							uint v774 = blocks_7[(v772 + v773)];
+							uint v775 = blocks_7[((v772 + v773) + 1u)];
+							uint v776 = blocks_7[((v772 + v773) + 2u)];
+							uint v777 = blocks_7[((v772 + v773) + 3u)];
+							uint v778 = blocks_7[((v772 + v773) + 4u)];
+							uint v779 = blocks_7[((v772 + v773) + 5u)];
+							uint v780 = blocks_7[((v772 + v773) + 6u)];
+							uint v781 = blocks_7[((v772 + v773) + 7u)];
 							#pragma unroll
-							for (uint v780 = 0u; v780 < v731; v780 += 1u) {
-								uint v781 = unpacked_33[((v780 * 12u) + 0u)];
-								uint v782 = unpacked_33[((v780 * 12u) + 1u)];
-								uint v783 = unpacked_33[((v780 * 12u) + 2u)];
-								uint v784 = unpacked_33[((v780 * 12u) + 3u)];
-								uint v785 = unpacked_33[((v780 * 12u) + 4u)];
-								uint v786 = unpacked_33[((v780 * 12u) + 5u)];
-								uint v787 = unpacked_33[((v780 * 12u) + 6u)];
-								uint v788 = unpacked_33[((v780 * 12u) + 7u)];
-								uint v789 = unpacked_33[((v780 * 12u) + 8u)];
-								uint v790 = unpacked_33[((v780 * 12u) + 9u)];
-								uint v791 = scaled_31[((v780 * SPEC2) + v767)];
-								scaled_31[((v780 * SPEC2) + v767)] = ((v791 + (v789 * add_dot(v784, v778, add_dot(v783, v776, add_dot(v782, v774, add_dot(v781, v772, 0u)))))) + (v790 * add_dot(v788, v779, add_dot(v787, v777, add_dot(v786, v775, add_dot(v785, v773, 0u))))));
+							for (uint v782 = 0u; v782 < v733; v782 += 1u) {
+								uint v783 = unpacked_35[((v782 * 12u) + 0u)];
+								uint v784 = unpacked_35[((v782 * 12u) + 1u)];
+								uint v785 = unpacked_35[((v782 * 12u) + 2u)];
+								uint v786 = unpacked_35[((v782 * 12u) + 3u)];
+								uint v787 = unpacked_35[((v782 * 12u) + 4u)];
+								uint v788 = unpacked_35[((v782 * 12u) + 5u)];
+								uint v789 = unpacked_35[((v782 * 12u) + 6u)];
+								uint v790 = unpacked_35[((v782 * 12u) + 7u)];
+								uint v791 = unpacked_35[((v782 * 12u) + 8u)];
+								uint v792 = unpacked_35[((v782 * 12u) + 9u)];
+								uint v793 = scaled_33[((v782 * SPEC2) + v769)];
+								scaled_33[((v782 * SPEC2) + v769)] = ((v793 + (v791 * add_dot(v786, v780, add_dot(v785, v778, add_dot(v784, v776, add_dot(v783, v774, 0u)))))) + (v792 * add_dot(v790, v781, add_dot(v789, v779, add_dot(v788, v777, add_dot(v787, v775, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v792 = 0u; v792 < SPEC2; v792 += 1u) {
-					uint v793 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
-					uint v794 = ((0u != 0u) ? 0u : v793);
-					uint v795 = blocks_5[(((((min((v794 + v792), (Count + 0xffffffffu)) * v205) + v729) * 80u) + (v794 % 1u)) + ((0u + 64u) + (v792 % 1u)))];
-					uint v796 = ((((min((v794 + v792), (Count + 0xffffffffu)) * v205) + v729) * 80u) + ((v794 % 1u) * 4u));
-					uint v797 = ((8u + 64u) + ((v792 % 1u) * 4u));
-					uint v798 = blocks_5[(v796 + v797)];
-					uint v799 = blocks_5[((v796 + v797) + 1u)];
-					uint v800 = blocks_5[((v796 + v797) + 2u)];
-					uint v801 = blocks_5[((v796 + v797) + 3u)];
-					uint v802 = ((((min((v794 + v792), (Count + 0xffffffffu)) * v205) + v729) * 80u) + ((v794 % 1u) * 4u));
-					uint v803 = ((12u + 64u) + ((v792 % 1u) * 4u));
-					uint v804 = blocks_5[(v802 + v803)];
-					uint v805 = blocks_5[((v802 + v803) + 1u)];
-					uint v806 = blocks_5[((v802 + v803) + 2u)];
-					uint v807 = blocks_5[((v802 + v803) + 3u)];
+				for (uint v794 = 0u; v794 < SPEC2; v794 += 1u) {
+					uint v795 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v796 = ((0u != 0u) ? 0u : v795);
+					uint v797 = blocks_7[(((((min((v796 + v794), (Count + 0xffffffffu)) * v207) + v731) * 80u) + (v796 % 1u)) + ((0u + 64u) + (v794 % 1u)))];
+					uint v798 = ((((min((v796 + v794), (Count + 0xffffffffu)) * v207) + v731) * 80u) + ((v796 % 1u) * 4u));
+					uint v799 = ((8u + 64u) + ((v794 % 1u) * 4u));
+					uint v800 = blocks_7[(v798 + v799)];
+					uint v801 = blocks_7[((v798 + v799) + 1u)];
+					uint v802 = blocks_7[((v798 + v799) + 2u)];
+					uint v803 = blocks_7[((v798 + v799) + 3u)];
+					uint v804 = ((((min((v796 + v794), (Count + 0xffffffffu)) * v207) + v731) * 80u) + ((v796 % 1u) * 4u));
+					uint v805 = ((12u + 64u) + ((v794 % 1u) * 4u));
+					uint v806 = blocks_7[(v804 + v805)];
+					uint v807 = blocks_7[((v804 + v805) + 1u)];
+					uint v808 = blocks_7[((v804 + v805) + 2u)];
+					uint v809 = blocks_7[((v804 + v805) + 3u)];
 					#pragma unroll
-					for (uint v808 = 0u; v808 < v731; v808 += 1u) {
-						uint v809 = headers_30[((v808 * 3u) + 0u)];
-						uint v810 = headers_30[((v808 * 3u) + 1u)];
-						uint v811 = headers_30[((v808 * 3u) + 2u)];
-						uint v812 = scaled_31[((v808 * SPEC2) + v792)];
-						bool v813 = (SPEC7 != 0u);
-						float v814 = from_half(v809 >> 0);
-						float v815 = as_float((((v809 & 0x7fffu) << 13u) + 0x38000000u));
-						float v816 = from_half(v809 >> 16);
-						uint v817 = (v809 >> 16u);
-						float v818 = as_float((((v817 & 0x7fffu) << 13u) + 0x38000000u));
-						uint v819 = ((v811 >> 4u) & 0xf0f0f0fu);
-						uint v820 = (v811 & 0xf0f0f0fu);
-						uint v821 = ((v810 >> 4u) & 0xf0f0f0fu);
-						uint v822 = (v810 & 0xf0f0f0fu);
-						sums_12[((v808 * SPEC2) + v792)] = ((((v813 ? v814 : as_float((as_uint(min(v815, add_exact(v815, 0x1p+01f, -0x1p-14f))) | ((v809 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v812))) + ((v813 ? v816 : as_float((as_uint(min(v818, add_exact(v818, 0x1p+01f, -0x1p-14f))) | ((v817 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v819, v801, add_dot(v820, v800, add_dot(v821, v799, add_dot(v822, v798, (add_dot(v819, v807, add_dot(v820, v806, add_dot(v821, v805, add_dot(v822, v804, 0u)))) << 7u))))))))) * as_float(v795));
+					for (uint v810 = 0u; v810 < v733; v810 += 1u) {
+						uint v811 = headers_32[((v810 * 3u) + 0u)];
+						uint v812 = headers_32[((v810 * 3u) + 1u)];
+						uint v813 = headers_32[((v810 * 3u) + 2u)];
+						uint v814 = scaled_33[((v810 * SPEC2) + v794)];
+						bool v815 = (SPEC7 != 0u);
+						float v816 = from_half(v811 >> 0);
+						float v817 = as_float((((v811 & 0x7fffu) << 13u) + 0x38000000u));
+						float v818 = from_half(v811 >> 16);
+						uint v819 = (v811 >> 16u);
+						float v820 = as_float((((v819 & 0x7fffu) << 13u) + 0x38000000u));
+						uint v821 = ((v813 >> 4u) & 0xf0f0f0fu);
+						uint v822 = (v813 & 0xf0f0f0fu);
+						uint v823 = ((v812 >> 4u) & 0xf0f0f0fu);
+						uint v824 = (v812 & 0xf0f0f0fu);
+						sums_14[((v810 * SPEC2) + v794)] = ((((v815 ? v816 : as_float((as_uint(min(v817, add_exact(v817, 0x1p+01f, -0x1p-14f))) | ((v811 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v814))) + ((v815 ? v818 : as_float((as_uint(min(v820, add_exact(v820, 0x1p+01f, -0x1p-14f))) | ((v819 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v821, v803, add_dot(v822, v802, add_dot(v823, v801, add_dot(v824, v800, (add_dot(v821, v809, add_dot(v822, v808, add_dot(v823, v807, add_dot(v824, v806, 0u)))) << 7u))))))))) * as_float(v797));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 512u) != 0u)) {
-			uint v823 = (SPEC0 / SPEC4);
-			uint v824 = ((uint)get_local_id(0) / v823);
-			uint v825 = (v214 + v824);
-			uint v826 = ((v194 < Start1) ? ((v194 < Start0) ? Format0 : Format1) : Format2);
-			if (((v825 < v213) && (v826 == 512u))) {
-				uint v827 = (SPEC3 / v823);
+			uint v825 = (SPEC0 / SPEC4);
+			uint v826 = ((uint)get_local_id(0) / v825);
+			uint v827 = (v216 + v826);
+			uint v828 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v827 < v215) && (v828 == 512u))) {
+				uint v829 = (SPEC3 / v825);
 				#pragma unroll
-				for (uint v828 = 0u; v828 < v827; v828 += 1u) {
-					uint v829 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v830 = ((uint)get_local_id(0) % v823);
-					uint v831 = (v202 + 0xffffffffu);
-					uint v832 = min((v203 + (v830 + (v828 * v823))), v831);
-					uint v833 = (((v205 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-					uint v834 = (Weights + (((v829 + ((v832 / 8u) * v833)) + (v825 * 232u)) + (v832 % 8u)))[(0u * 8u)];
-					headers_34[((v828 * 1u) + 0u)] = v834;
+				for (uint v830 = 0u; v830 < v829; v830 += 1u) {
+					uint v831 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v832 = ((uint)get_local_id(0) % v825);
+					uint v833 = (v204 + 0xffffffffu);
+					uint v834 = min((v205 + (v832 + (v830 * v825))), v833);
+					uint v835 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v836 = (Weights + (((v831 + ((v834 / 8u) * v835)) + (v827 * 232u)) + (v834 % 8u)))[(0u * 8u)];
+					headers_36[((v830 * 1u) + 0u)] = v836;
 				}
 				#pragma unroll
-				for (uint v835 = 0u; v835 < SPEC2; v835 += 1u) {
+				for (uint v837 = 0u; v837 < SPEC2; v837 += 1u) {
 					#pragma unroll
-					for (uint v836 = 0u; v836 < v827; v836 += 1u) {
-						scaled_35[((v836 * SPEC2) + v835)] = 0u;
+					for (uint v838 = 0u; v838 < v829; v838 += 1u) {
+						scaled_37[((v838 * SPEC2) + v837)] = 0u;
 					}
 				}
-				bool v837 = (SPEC6 != 0u);
-				uint v838 = (v837 ? 8u : min((((Cols + 31u) / 32u) - (v825 * 8u)), 8u));
-				for (uint v839 = 0u; v839 < (((v838 + SPEC5) + 0xffffffffu) / SPEC5); v839 += 1u) {
+				bool v839 = (SPEC6 != 0u);
+				uint v840 = (v839 ? 8u : min((((Cols + 31u) / 32u) - (v827 * 8u)), 8u));
+				for (uint v841 = 0u; v841 < (((v840 + SPEC5) + 0xffffffffu) / SPEC5); v841 += 1u) {
 					#pragma unroll
-					for (uint v840 = 0u; v840 < SPEC5; v840 += 1u) {
+					for (uint v842 = 0u; v842 < SPEC5; v842 += 1u) {
 						#pragma unroll
-						for (uint v841 = 0u; v841 < v827; v841 += 1u) {
-							uint v842 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v843 = ((uint)get_local_id(0) % v823);
-							uint v844 = (v202 + 0xffffffffu);
-							uint v845 = min((v203 + (v843 + (v841 * v823))), v844);
-							uint v846 = (((v205 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-							uint v847 = ((v839 * SPEC5) + v840);
-							uint v848 = (v837 ? v847 : min(v847, (v838 + 0xffffffffu)));
-							uint2 v849 = (((global const uint2 *)Weights) + ((((v842 + ((v845 / 8u) * v846)) + (v825 * 232u)) + ((v845 % 8u) * 2u)) / 2u))[((((v848 * 3u) + 5u) * 8u) / 2u)];
-							uint v850 = min((v203 + (v843 + (v841 * v823))), v844);
-							uint v851 = (Weights + (((v842 + ((v850 / 8u) * v846)) + (v825 * 232u)) + (v850 % 8u)))[(((v848 * 3u) + 7u) * 8u)];
-							uint v852 = min((v203 + (v843 + (v841 * v823))), v844);
-							uint v853 = (Weights + (((v842 + ((v852 / 8u) * v846)) + (v825 * 232u)) + (v852 % 8u)))[(((v848 / 2u) + 1u) * 8u)];
-							uint v854 = ((v840 * v827) + v841);
-							raw_36[((v854 * 12u) + 0u)] = v849.s0;
-							raw_36[((v854 * 12u) + 1u)] = v849.s1;
-							raw_36[((v854 * 12u) + 2u)] = v851;
-							raw_36[((v854 * 12u) + 3u)] = (v853 >> ((v848 % 2u) * 16u));
+						for (uint v843 = 0u; v843 < v829; v843 += 1u) {
+							uint v844 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v845 = ((uint)get_local_id(0) % v825);
+							uint v846 = (v204 + 0xffffffffu);
+							uint v847 = min((v205 + (v845 + (v843 * v825))), v846);
+							uint v848 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v849 = ((v841 * SPEC5) + v842);
+							uint v850 = (v839 ? v849 : min(v849, (v840 + 0xffffffffu)));
+							uint2 v851 = (((global const uint2 *)Weights) + ((((v844 + ((v847 / 8u) * v848)) + (v827 * 232u)) + ((v847 % 8u) * 2u)) / 2u))[((((v850 * 3u) + 5u) * 8u) / 2u)];
+							uint v852 = min((v205 + (v845 + (v843 * v825))), v846);
+							uint v853 = (Weights + (((v844 + ((v852 / 8u) * v848)) + (v827 * 232u)) + (v852 % 8u)))[(((v850 * 3u) + 7u) * 8u)];
+							uint v854 = min((v205 + (v845 + (v843 * v825))), v846);
+							uint v855 = (Weights + (((v844 + ((v854 / 8u) * v848)) + (v827 * 232u)) + (v854 % 8u)))[(((v850 / 2u) + 1u) * 8u)];
+							uint v856 = ((v842 * v829) + v843);
+							raw_38[((v856 * 12u) + 0u)] = v851.s0;
+							raw_38[((v856 * 12u) + 1u)] = v851.s1;
+							raw_38[((v856 * 12u) + 2u)] = v853;
+							raw_38[((v856 * 12u) + 3u)] = (v855 >> ((v850 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v855 = 0u; v855 < SPEC5; v855 += 1u) {
+					for (uint v857 = 0u; v857 < SPEC5; v857 += 1u) {
 						#pragma unroll
-						for (uint v856 = 0u; v856 < v827; v856 += 1u) {
-							uint v857 = ((v855 * v827) + v856);
-							uint v858 = raw_36[((v857 * 12u) + 0u)];
-							uint v859 = raw_36[((v857 * 12u) + 1u)];
-							uint v860 = raw_36[((v857 * 12u) + 2u)];
-							uint v861 = raw_36[((v857 * 12u) + 3u)];
-							unpacked_37[((v856 * 12u) + 0u)] = ((((v858 & 0x3030303u) | ((v860 & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_37[((v856 * 12u) + 1u)] = ((((v859 & 0x3030303u) | (((v860 >> 1u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_37[((v856 * 12u) + 2u)] = (((((v858 >> 2u) & 0x3030303u) | (((v860 >> 2u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_37[((v856 * 12u) + 3u)] = (((((v859 >> 2u) & 0x3030303u) | (((v860 >> 3u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_37[((v856 * 12u) + 4u)] = (((((v858 >> 4u) & 0x3030303u) | (((v860 >> 4u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_37[((v856 * 12u) + 5u)] = (((((v859 >> 4u) & 0x3030303u) | (((v860 >> 5u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_37[((v856 * 12u) + 6u)] = (((((v858 >> 6u) & 0x3030303u) | (((v860 >> 6u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_37[((v856 * 12u) + 7u)] = (((((v859 >> 6u) & 0x3030303u) | (((v860 >> 7u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_37[((v856 * 12u) + 8u)] = ((v861 & 255u) + 0xffffffe0u);
-							unpacked_37[((v856 * 12u) + 9u)] = (((v861 >> 8u) & 255u) + 0xffffffe0u);
+						for (uint v858 = 0u; v858 < v829; v858 += 1u) {
+							uint v859 = ((v857 * v829) + v858);
+							uint v860 = raw_38[((v859 * 12u) + 0u)];
+							uint v861 = raw_38[((v859 * 12u) + 1u)];
+							uint v862 = raw_38[((v859 * 12u) + 2u)];
+							uint v863 = raw_38[((v859 * 12u) + 3u)];
+							unpacked_39[((v858 * 12u) + 0u)] = ((((v860 & 0x3030303u) | ((v862 & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_39[((v858 * 12u) + 1u)] = ((((v861 & 0x3030303u) | (((v862 >> 1u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_39[((v858 * 12u) + 2u)] = (((((v860 >> 2u) & 0x3030303u) | (((v862 >> 2u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_39[((v858 * 12u) + 3u)] = (((((v861 >> 2u) & 0x3030303u) | (((v862 >> 3u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_39[((v858 * 12u) + 4u)] = (((((v860 >> 4u) & 0x3030303u) | (((v862 >> 4u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_39[((v858 * 12u) + 5u)] = (((((v861 >> 4u) & 0x3030303u) | (((v862 >> 5u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_39[((v858 * 12u) + 6u)] = (((((v860 >> 6u) & 0x3030303u) | (((v862 >> 6u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_39[((v858 * 12u) + 7u)] = (((((v861 >> 6u) & 0x3030303u) | (((v862 >> 7u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_39[((v858 * 12u) + 8u)] = ((v863 & 255u) + 0xffffffe0u);
+							unpacked_39[((v858 * 12u) + 9u)] = (((v863 >> 8u) & 255u) + 0xffffffe0u);
 						}
 						#pragma unroll
-						for (uint v862 = 0u; v862 < SPEC2; v862 += 1u) {
-							uint v863 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
-							uint v864 = ((0u != 0u) ? 0u : v863);
-							uint v865 = ((((min((v864 + v862), (Count + 0xffffffffu)) * v205) + v825) * 80u) + ((v864 % 1u) * 8u));
-							uint v866 = ((((v839 * SPEC5) + v855) * 8u) + ((v862 % 1u) * 8u));
-							uint v867 = blocks_5[(v865 + v866)];
-							uint v868 = blocks_5[((v865 + v866) + 1u)];
-							uint v869 = blocks_5[((v865 + v866) + 2u)];
-							uint v870 = blocks_5[((v865 + v866) + 3u)];
-							uint v871 = blocks_5[((v865 + v866) + 4u)];
-							uint v872 = blocks_5[((v865 + v866) + 5u)];
-							uint v873 = blocks_5[((v865 + v866) + 6u)];
-							uint v874 = blocks_5[((v865 + v866) + 7u)];
+						for (uint v864 = 0u; v864 < SPEC2; v864 += 1u) {
+							uint v865 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v866 = ((0u != 0u) ? 0u : v865);
+							uint v867 = ((((min((v866 + v864), (Count + 0xffffffffu)) * v207) + v827) * 80u) + ((v866 % 1u) * 8u));
+							uint v868 = ((((v841 * SPEC5) + v857) * 8u) + ((v864 % 1u) * 8u));
+							uint v869 = blocks_7[(v867 + v868)];
+							uint v870 = blocks_7[((v867 + v868) + 1u)];
+							uint v871 = blocks_7[((v867 + v868) + 2u)];
+							uint v872 = blocks_7[((v867 + v868) + 3u)];
+							uint v873 = blocks_7[((v867 + v868) + 4u)];
+							uint v874 = blocks_7[((v867 + v868) + 5u)];
+							uint v875 = blocks_7[((v867 + v868) + 6u)];
+							uint v876 = blocks_7[((v867 + v868) + 7u)];
 							#pragma unroll
-							for (uint v875 = 0u; v875 < v827; v875 += 1u) {
-								uint v876 = unpacked_37[((v875 * 12u) + 0u)];
-								uint v877 = unpacked_37[((v875 * 12u) + 1u)];
-								uint v878 = unpacked_37[((v875 * 12u) + 2u)];
-								uint v879 = unpacked_37[((v875 * 12u) + 3u)];
-								uint v880 = unpacked_37[((v875 * 12u) + 4u)];
-								uint v881 = unpacked_37[((v875 * 12u) + 5u)];
-								uint v882 = unpacked_37[((v875 * 12u) + 6u)];
-								uint v883 = unpacked_37[((v875 * 12u) + 7u)];
-								uint v884 = unpacked_37[((v875 * 12u) + 8u)];
-								uint v885 = unpacked_37[((v875 * 12u) + 9u)];
-								uint v886 = scaled_35[((v875 * SPEC2) + v862)];
-								scaled_35[((v875 * SPEC2) + v862)] = ((v886 + (v884 * add_dot(v879, v873, add_dot(v878, v871, add_dot(v877, v869, add_dot(v876, v867, 0u)))))) + (v885 * add_dot(v883, v874, add_dot(v882, v872, add_dot(v881, v870, add_dot(v880, v868, 0u))))));
+							for (uint v877 = 0u; v877 < v829; v877 += 1u) {
+								uint v878 = unpacked_39[((v877 * 12u) + 0u)];
+								uint v879 = unpacked_39[((v877 * 12u) + 1u)];
+								uint v880 = unpacked_39[((v877 * 12u) + 2u)];
+								uint v881 = unpacked_39[((v877 * 12u) + 3u)];
+								uint v882 = unpacked_39[((v877 * 12u) + 4u)];
+								uint v883 = unpacked_39[((v877 * 12u) + 5u)];
+								uint v884 = unpacked_39[((v877 * 12u) + 6u)];
+								uint v885 = unpacked_39[((v877 * 12u) + 7u)];
+								uint v886 = unpacked_39[((v877 * 12u) + 8u)];
+								uint v887 = unpacked_39[((v877 * 12u) + 9u)];
+								uint v888 = scaled_37[((v877 * SPEC2) + v864)];
+								scaled_37[((v877 * SPEC2) + v864)] = ((v888 + (v886 * add_dot(v881, v875, add_dot(v880, v873, add_dot(v879, v871, add_dot(v878, v869, 0u)))))) + (v887 * add_dot(v885, v876, add_dot(v884, v874, add_dot(v883, v872, add_dot(v882, v870, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v887 = 0u; v887 < SPEC2; v887 += 1u) {
-					uint v888 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
-					uint v889 = ((0u != 0u) ? 0u : v888);
-					uint v890 = blocks_5[(((((min((v889 + v887), (Count + 0xffffffffu)) * v205) + v825) * 80u) + (v889 % 1u)) + ((0u + 64u) + (v887 % 1u)))];
+				for (uint v889 = 0u; v889 < SPEC2; v889 += 1u) {
+					uint v890 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v891 = ((0u != 0u) ? 0u : v890);
+					uint v892 = blocks_7[(((((min((v891 + v889), (Count + 0xffffffffu)) * v207) + v827) * 80u) + (v891 % 1u)) + ((0u + 64u) + (v889 % 1u)))];
 					#pragma unroll
-					for (uint v891 = 0u; v891 < v827; v891 += 1u) {
-						uint v892 = headers_34[((v891 * 1u) + 0u)];
-						uint v893 = scaled_35[((v891 * SPEC2) + v887)];
-						bool v894 = (SPEC7 != 0u);
-						float v895 = from_half(v892 >> 0);
-						float v896 = as_float((((v892 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_12[((v891 * SPEC2) + v887)] = (((v894 ? v895 : as_float((as_uint(min(v896, add_exact(v896, 0x1p+01f, -0x1p-14f))) | ((v892 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v893))) * as_float(v890));
+					for (uint v893 = 0u; v893 < v829; v893 += 1u) {
+						uint v894 = headers_36[((v893 * 1u) + 0u)];
+						uint v895 = scaled_37[((v893 * SPEC2) + v889)];
+						bool v896 = (SPEC7 != 0u);
+						float v897 = from_half(v894 >> 0);
+						float v898 = as_float((((v894 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v893 * SPEC2) + v889)] = (((v896 ? v897 : as_float((as_uint(min(v898, add_exact(v898, 0x1p+01f, -0x1p-14f))) | ((v894 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v895))) * as_float(v892));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 1024u) != 0u)) {
-			uint v897 = (SPEC0 / SPEC4);
-			uint v898 = ((uint)get_local_id(0) / v897);
-			uint v899 = (v214 + v898);
-			uint v900 = ((v194 < Start1) ? ((v194 < Start0) ? Format0 : Format1) : Format2);
-			if (((v899 < v213) && (v900 == 1024u))) {
-				uint v901 = (SPEC3 / v897);
+			uint v899 = (SPEC0 / SPEC4);
+			uint v900 = ((uint)get_local_id(0) / v899);
+			uint v901 = (v216 + v900);
+			uint v902 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v901 < v215) && (v902 == 1024u))) {
+				uint v903 = (SPEC3 / v899);
 				#pragma unroll
-				for (uint v902 = 0u; v902 < v901; v902 += 1u) {
-					uint v903 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v904 = ((uint)get_local_id(0) % v897);
-					uint v905 = (v202 + 0xffffffffu);
-					uint v906 = min((v203 + (v904 + (v902 * v897))), v905);
-					uint v907 = (((v205 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-					uint v908 = (Weights + (((v903 + ((v906 / 8u) * v907)) + (v899 * 296u)) + (v906 % 8u)))[(0u * 8u)];
-					uint v909 = min((v203 + (v904 + (v902 * v897))), v905);
-					uint v910 = (Weights + (((v903 + ((v909 / 8u) * v907)) + (v899 * 296u)) + (v909 % 8u)))[(3u * 8u)];
-					uint v911 = min((v203 + (v904 + (v902 * v897))), v905);
-					uint v912 = (Weights + (((v903 + ((v911 / 8u) * v907)) + (v899 * 296u)) + (v911 % 8u)))[(4u * 8u)];
-					headers_38[((v902 * 3u) + 0u)] = v908;
-					headers_38[((v902 * 3u) + 1u)] = v910;
-					headers_38[((v902 * 3u) + 2u)] = v912;
+				for (uint v904 = 0u; v904 < v903; v904 += 1u) {
+					uint v905 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v906 = ((uint)get_local_id(0) % v899);
+					uint v907 = (v204 + 0xffffffffu);
+					uint v908 = min((v205 + (v906 + (v904 * v899))), v907);
+					uint v909 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+					uint v910 = (Weights + (((v905 + ((v908 / 8u) * v909)) + (v901 * 296u)) + (v908 % 8u)))[(0u * 8u)];
+					uint v911 = min((v205 + (v906 + (v904 * v899))), v907);
+					uint v912 = (Weights + (((v905 + ((v911 / 8u) * v909)) + (v901 * 296u)) + (v911 % 8u)))[(3u * 8u)];
+					uint v913 = min((v205 + (v906 + (v904 * v899))), v907);
+					uint v914 = (Weights + (((v905 + ((v913 / 8u) * v909)) + (v901 * 296u)) + (v913 % 8u)))[(4u * 8u)];
+					headers_40[((v904 * 3u) + 0u)] = v910;
+					headers_40[((v904 * 3u) + 1u)] = v912;
+					headers_40[((v904 * 3u) + 2u)] = v914;
 				}
 				#pragma unroll
-				for (uint v913 = 0u; v913 < SPEC2; v913 += 1u) {
+				for (uint v915 = 0u; v915 < SPEC2; v915 += 1u) {
 					#pragma unroll
-					for (uint v914 = 0u; v914 < v901; v914 += 1u) {
-						scaled_39[((v914 * SPEC2) + v913)] = 0u;
+					for (uint v916 = 0u; v916 < v903; v916 += 1u) {
+						scaled_41[((v916 * SPEC2) + v915)] = 0u;
 					}
 				}
-				bool v915 = (SPEC6 != 0u);
-				uint v916 = (v915 ? 8u : min((((Cols + 31u) / 32u) - (v899 * 8u)), 8u));
-				for (uint v917 = 0u; v917 < (((v916 + SPEC5) + 0xffffffffu) / SPEC5); v917 += 1u) {
+				bool v917 = (SPEC6 != 0u);
+				uint v918 = (v917 ? 8u : min((((Cols + 31u) / 32u) - (v901 * 8u)), 8u));
+				for (uint v919 = 0u; v919 < (((v918 + SPEC5) + 0xffffffffu) / SPEC5); v919 += 1u) {
 					#pragma unroll
-					for (uint v918 = 0u; v918 < SPEC5; v918 += 1u) {
+					for (uint v920 = 0u; v920 < SPEC5; v920 += 1u) {
 						#pragma unroll
-						for (uint v919 = 0u; v919 < v901; v919 += 1u) {
-							uint v920 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v921 = ((uint)get_local_id(0) % v897);
-							uint v922 = (v202 + 0xffffffffu);
-							uint v923 = min((v203 + (v921 + (v919 * v897))), v922);
-							uint v924 = (((v205 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v925 = ((v917 * SPEC5) + v918);
-							uint v926 = (v915 ? v925 : min(v925, (v916 + 0xffffffffu)));
-							uint4 v927 = (((global const uint4 *)Weights) + ((((v920 + ((v923 / 8u) * v924)) + (v899 * 296u)) + ((v923 % 8u) * 4u)) / 4u))[((((v926 * 4u) + 5u) * 8u) / 4u)];
-							uint v928 = min((v203 + (v921 + (v919 * v897))), v922);
-							uint v929 = (Weights + (((v920 + ((v928 / 8u) * v924)) + (v899 * 296u)) + (v928 % 8u)))[(((v926 / 4u) + 1u) * 8u)];
-							uint v930 = ((v918 * v901) + v919);
-							raw_40[((v930 * 12u) + 0u)] = v927.s0;
-							raw_40[((v930 * 12u) + 1u)] = v927.s1;
-							raw_40[((v930 * 12u) + 2u)] = v927.s2;
-							raw_40[((v930 * 12u) + 3u)] = v927.s3;
-							raw_40[((v930 * 12u) + 4u)] = (v929 >> ((v926 % 4u) * 8u));
+						for (uint v921 = 0u; v921 < v903; v921 += 1u) {
+							uint v922 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v923 = ((uint)get_local_id(0) % v899);
+							uint v924 = (v204 + 0xffffffffu);
+							uint v925 = min((v205 + (v923 + (v921 * v899))), v924);
+							uint v926 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v927 = ((v919 * SPEC5) + v920);
+							uint v928 = (v917 ? v927 : min(v927, (v918 + 0xffffffffu)));
+							uint4 v929 = (((global const uint4 *)Weights) + ((((v922 + ((v925 / 8u) * v926)) + (v901 * 296u)) + ((v925 % 8u) * 4u)) / 4u))[((((v928 * 4u) + 5u) * 8u) / 4u)];
+							uint v930 = min((v205 + (v923 + (v921 * v899))), v924);
+							uint v931 = (Weights + (((v922 + ((v930 / 8u) * v926)) + (v901 * 296u)) + (v930 % 8u)))[(((v928 / 4u) + 1u) * 8u)];
+							uint v932 = ((v920 * v903) + v921);
+							raw_42[((v932 * 12u) + 0u)] = v929.s0;
+							raw_42[((v932 * 12u) + 1u)] = v929.s1;
+							raw_42[((v932 * 12u) + 2u)] = v929.s2;
+							raw_42[((v932 * 12u) + 3u)] = v929.s3;
+							raw_42[((v932 * 12u) + 4u)] = (v931 >> ((v928 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v931 = 0u; v931 < SPEC5; v931 += 1u) {
+					for (uint v933 = 0u; v933 < SPEC5; v933 += 1u) {
 						#pragma unroll
-						for (uint v932 = 0u; v932 < v901; v932 += 1u) {
-							uint v933 = ((v931 * v901) + v932);
-							uint v934 = raw_40[((v933 * 12u) + 0u)];
-							uint v935 = raw_40[((v933 * 12u) + 1u)];
-							uint v936 = raw_40[((v933 * 12u) + 2u)];
-							uint v937 = raw_40[((v933 * 12u) + 3u)];
-							uint v938 = raw_40[((v933 * 12u) + 4u)];
-							unpacked_41[((v932 * 12u) + 0u)] = (v934 & 0xf0f0f0fu);
-							unpacked_41[((v932 * 12u) + 1u)] = (v935 & 0xf0f0f0fu);
-							unpacked_41[((v932 * 12u) + 2u)] = (v936 & 0xf0f0f0fu);
-							unpacked_41[((v932 * 12u) + 3u)] = (v937 & 0xf0f0f0fu);
-							unpacked_41[((v932 * 12u) + 4u)] = ((v934 >> 4u) & 0xf0f0f0fu);
-							unpacked_41[((v932 * 12u) + 5u)] = ((v935 >> 4u) & 0xf0f0f0fu);
-							unpacked_41[((v932 * 12u) + 6u)] = ((v936 >> 4u) & 0xf0f0f0fu);
-							unpacked_41[((v932 * 12u) + 7u)] = ((v937 >> 4u) & 0xf0f0f0fu);
-							unpacked_41[((v932 * 12u) + 8u)] = (v938 & 255u);
+						for (uint v934 = 0u; v934 < v903; v934 += 1u) {
+							uint v935 = ((v933 * v903) + v934);
+							uint v936 = raw_42[((v935 * 12u) + 0u)];
+							uint v937 = raw_42[((v935 * 12u) + 1u)];
+							uint v938 = raw_42[((v935 * 12u) + 2u)];
+							uint v939 = raw_42[((v935 * 12u) + 3u)];
+							uint v940 = raw_42[((v935 * 12u) + 4u)];
+							unpacked_43[((v934 * 12u) + 0u)] = (v936 & 0xf0f0f0fu);
+							unpacked_43[((v934 * 12u) + 1u)] = (v937 & 0xf0f0f0fu);
+							unpacked_43[((v934 * 12u) + 2u)] = (v938 & 0xf0f0f0fu);
+							unpacked_43[((v934 * 12u) + 3u)] = (v939 & 0xf0f0f0fu);
+							unpacked_43[((v934 * 12u) + 4u)] = ((v936 >> 4u) & 0xf0f0f0fu);
+							unpacked_43[((v934 * 12u) + 5u)] = ((v937 >> 4u) & 0xf0f0f0fu);
+							unpacked_43[((v934 * 12u) + 6u)] = ((v938 >> 4u) & 0xf0f0f0fu);
+							unpacked_43[((v934 * 12u) + 7u)] = ((v939 >> 4u) & 0xf0f0f0fu);
+							unpacked_43[((v934 * 12u) + 8u)] = (v940 & 255u);
 						}
 						#pragma unroll
-						for (uint v939 = 0u; v939 < SPEC2; v939 += 1u) {
-							uint v940 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
-							uint v941 = ((0u != 0u) ? 0u : v940);
-							uint v942 = ((((min((v941 + v939), (Count + 0xffffffffu)) * v205) + v899) * 80u) + ((v941 % 1u) * 8u));
-							uint v943 = ((((v917 * SPEC5) + v931) * 8u) + ((v939 % 1u) * 8u));
-							uint v944 = blocks_5[(v942 + v943)];
-							uint v945 = blocks_5[((v942 + v943) + 1u)];
-							uint v946 = blocks_5[((v942 + v943) + 2u)];
-							uint v947 = blocks_5[((v942 + v943) + 3u)];
-							uint v948 = blocks_5[((v942 + v943) + 4u)];
-							uint v949 = blocks_5[((v942 + v943) + 5u)];
-							uint v950 = blocks_5[((v942 + v943) + 6u)];
-							uint v951 = blocks_5[((v942 + v943) + 7u)];
+						for (uint v941 = 0u; v941 < SPEC2; v941 += 1u) {
+							uint v942 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v943 = ((0u != 0u) ? 0u : v942);
+							uint v944 = ((((min((v943 + v941), (Count + 0xffffffffu)) * v207) + v901) * 80u) + ((v943 % 1u) * 8u));
+							uint v945 = ((((v919 * SPEC5) + v933) * 8u) + ((v941 % 1u) * 8u));
+							uint v946 = blocks_7[(v944 + v945)];
+							uint v947 = blocks_7[((v944 + v945) + 1u)];
+							uint v948 = blocks_7[((v944 + v945) + 2u)];
+							uint v949 = blocks_7[((v944 + v945) + 3u)];
+							uint v950 = blocks_7[((v944 + v945) + 4u)];
+							uint v951 = blocks_7[((v944 + v945) + 5u)];
+							uint v952 = blocks_7[((v944 + v945) + 6u)];
+							uint v953 = blocks_7[((v944 + v945) + 7u)];
 							#pragma unroll
-							for (uint v952 = 0u; v952 < v901; v952 += 1u) {
-								uint v953 = unpacked_41[((v952 * 12u) + 0u)];
-								uint v954 = unpacked_41[((v952 * 12u) + 1u)];
-								uint v955 = unpacked_41[((v952 * 12u) + 2u)];
-								uint v956 = unpacked_41[((v952 * 12u) + 3u)];
-								uint v957 = unpacked_41[((v952 * 12u) + 4u)];
-								uint v958 = unpacked_41[((v952 * 12u) + 5u)];
-								uint v959 = unpacked_41[((v952 * 12u) + 6u)];
-								uint v960 = unpacked_41[((v952 * 12u) + 7u)];
-								uint v961 = unpacked_41[((v952 * 12u) + 8u)];
-								uint v962 = scaled_39[((v952 * SPEC2) + v939)];
-								scaled_39[((v952 * SPEC2) + v939)] = (v962 + (v961 * add_dot(v960, v951, add_dot(v959, v949, add_dot(v958, v947, add_dot(v957, v945, add_dot(v956, v950, add_dot(v955, v948, add_dot(v954, v946, add_dot(v953, v944, 0u))))))))));
+							for (uint v954 = 0u; v954 < v903; v954 += 1u) {
+								uint v955 = unpacked_43[((v954 * 12u) + 0u)];
+								uint v956 = unpacked_43[((v954 * 12u) + 1u)];
+								uint v957 = unpacked_43[((v954 * 12u) + 2u)];
+								uint v958 = unpacked_43[((v954 * 12u) + 3u)];
+								uint v959 = unpacked_43[((v954 * 12u) + 4u)];
+								uint v960 = unpacked_43[((v954 * 12u) + 5u)];
+								uint v961 = unpacked_43[((v954 * 12u) + 6u)];
+								uint v962 = unpacked_43[((v954 * 12u) + 7u)];
+								uint v963 = unpacked_43[((v954 * 12u) + 8u)];
+								uint v964 = scaled_41[((v954 * SPEC2) + v941)];
+								scaled_41[((v954 * SPEC2) + v941)] = (v964 + (v963 * add_dot(v962, v953, add_dot(v961, v951, add_dot(v960, v949, add_dot(v959, v947, add_dot(v958, v952, add_dot(v957, v950, add_dot(v956, v948, add_dot(v955, v946, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v963 = 0u; v963 < SPEC2; v963 += 1u) {
-					uint v964 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
-					uint v965 = ((0u != 0u) ? 0u : v964);
-					uint v966 = blocks_5[(((((min((v965 + v963), (Count + 0xffffffffu)) * v205) + v899) * 80u) + (v965 % 1u)) + ((0u + 64u) + (v963 % 1u)))];
-					uint v967 = ((((min((v965 + v963), (Count + 0xffffffffu)) * v205) + v899) * 80u) + ((v965 % 1u) * 4u));
-					uint v968 = ((4u + 64u) + ((v963 % 1u) * 4u));
-					uint v969 = blocks_5[(v967 + v968)];
-					uint v970 = blocks_5[((v967 + v968) + 1u)];
-					uint v971 = blocks_5[((v967 + v968) + 2u)];
-					uint v972 = blocks_5[((v967 + v968) + 3u)];
+				for (uint v965 = 0u; v965 < SPEC2; v965 += 1u) {
+					uint v966 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v967 = ((0u != 0u) ? 0u : v966);
+					uint v968 = blocks_7[(((((min((v967 + v965), (Count + 0xffffffffu)) * v207) + v901) * 80u) + (v967 % 1u)) + ((0u + 64u) + (v965 % 1u)))];
+					uint v969 = ((((min((v967 + v965), (Count + 0xffffffffu)) * v207) + v901) * 80u) + ((v967 % 1u) * 4u));
+					uint v970 = ((4u + 64u) + ((v965 % 1u) * 4u));
+					uint v971 = blocks_7[(v969 + v970)];
+					uint v972 = blocks_7[((v969 + v970) + 1u)];
+					uint v973 = blocks_7[((v969 + v970) + 2u)];
+					uint v974 = blocks_7[((v969 + v970) + 3u)];
 					#pragma unroll
-					for (uint v973 = 0u; v973 < v901; v973 += 1u) {
-						uint v974 = headers_38[((v973 * 3u) + 0u)];
-						uint v975 = headers_38[((v973 * 3u) + 1u)];
-						uint v976 = headers_38[((v973 * 3u) + 2u)];
-						uint v977 = scaled_39[((v973 * SPEC2) + v963)];
-						bool v978 = (SPEC7 != 0u);
-						float v979 = from_half(v974 >> 0);
-						float v980 = as_float((((v974 & 0x7fffu) << 13u) + 0x38000000u));
-						float v981 = from_half(v974 >> 16);
-						uint v982 = (v974 >> 16u);
-						float v983 = as_float((((v982 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_12[((v973 * SPEC2) + v963)] = ((((v978 ? v979 : as_float((as_uint(min(v980, add_exact(v980, 0x1p+01f, -0x1p-14f))) | ((v974 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v977))) + ((v978 ? v981 : as_float((as_uint(min(v983, add_exact(v983, 0x1p+01f, -0x1p-14f))) | ((v982 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v976, v970, add_dot(v975, v969, (add_dot(v976, v972, add_dot(v975, v971, 0u)) << 7u))))))) * as_float(v966));
+					for (uint v975 = 0u; v975 < v903; v975 += 1u) {
+						uint v976 = headers_40[((v975 * 3u) + 0u)];
+						uint v977 = headers_40[((v975 * 3u) + 1u)];
+						uint v978 = headers_40[((v975 * 3u) + 2u)];
+						uint v979 = scaled_41[((v975 * SPEC2) + v965)];
+						bool v980 = (SPEC7 != 0u);
+						float v981 = from_half(v976 >> 0);
+						float v982 = as_float((((v976 & 0x7fffu) << 13u) + 0x38000000u));
+						float v983 = from_half(v976 >> 16);
+						uint v984 = (v976 >> 16u);
+						float v985 = as_float((((v984 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v975 * SPEC2) + v965)] = ((((v980 ? v981 : as_float((as_uint(min(v982, add_exact(v982, 0x1p+01f, -0x1p-14f))) | ((v976 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v979))) + ((v980 ? v983 : as_float((as_uint(min(v985, add_exact(v985, 0x1p+01f, -0x1p-14f))) | ((v984 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v978, v972, add_dot(v977, v971, (add_dot(v978, v974, add_dot(v977, v973, 0u)) << 7u))))))) * as_float(v968));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 2048u) != 0u)) {
-			uint v984 = (SPEC0 / SPEC4);
-			uint v985 = ((uint)get_local_id(0) / v984);
-			uint v986 = (v214 + v985);
-			uint v987 = ((v194 < Start1) ? ((v194 < Start0) ? Format0 : Format1) : Format2);
-			if (((v986 < v213) && (v987 == 2048u))) {
-				uint v988 = (SPEC3 / v984);
+			uint v986 = (SPEC0 / SPEC4);
+			uint v987 = ((uint)get_local_id(0) / v986);
+			uint v988 = (v216 + v987);
+			uint v989 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v988 < v215) && (v989 == 2048u))) {
+				uint v990 = (SPEC3 / v986);
 				#pragma unroll
-				for (uint v989 = 0u; v989 < v988; v989 += 1u) {
-					uint v990 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v991 = ((uint)get_local_id(0) % v984);
-					uint v992 = (v202 + 0xffffffffu);
-					uint v993 = min((v203 + (v991 + (v989 * v984))), v992);
-					uint v994 = (((v205 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-					uint v995 = (Weights + (((v990 + ((v993 / 8u) * v994)) + (v986 * 360u)) + (v993 % 8u)))[(0u * 8u)];
-					uint v996 = min((v203 + (v991 + (v989 * v984))), v992);
-					uint v997 = (Weights + (((v990 + ((v996 / 8u) * v994)) + (v986 * 360u)) + (v996 % 8u)))[(3u * 8u)];
-					uint v998 = min((v203 + (v991 + (v989 * v984))), v992);
-					uint v999 = (Weights + (((v990 + ((v998 / 8u) * v994)) + (v986 * 360u)) + (v998 % 8u)))[(4u * 8u)];
-					headers_42[((v989 * 3u) + 0u)] = v995;
-					headers_42[((v989 * 3u) + 1u)] = v997;
-					headers_42[((v989 * 3u) + 2u)] = v999;
+				for (uint v991 = 0u; v991 < v990; v991 += 1u) {
+					uint v992 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v993 = ((uint)get_local_id(0) % v986);
+					uint v994 = (v204 + 0xffffffffu);
+					uint v995 = min((v205 + (v993 + (v991 * v986))), v994);
+					uint v996 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+					uint v997 = (Weights + (((v992 + ((v995 / 8u) * v996)) + (v988 * 360u)) + (v995 % 8u)))[(0u * 8u)];
+					uint v998 = min((v205 + (v993 + (v991 * v986))), v994);
+					uint v999 = (Weights + (((v992 + ((v998 / 8u) * v996)) + (v988 * 360u)) + (v998 % 8u)))[(3u * 8u)];
+					uint v1000 = min((v205 + (v993 + (v991 * v986))), v994);
+					uint v1001 = (Weights + (((v992 + ((v1000 / 8u) * v996)) + (v988 * 360u)) + (v1000 % 8u)))[(4u * 8u)];
+					headers_44[((v991 * 3u) + 0u)] = v997;
+					headers_44[((v991 * 3u) + 1u)] = v999;
+					headers_44[((v991 * 3u) + 2u)] = v1001;
 				}
 				#pragma unroll
-				for (uint v1000 = 0u; v1000 < SPEC2; v1000 += 1u) {
+				for (uint v1002 = 0u; v1002 < SPEC2; v1002 += 1u) {
 					#pragma unroll
-					for (uint v1001 = 0u; v1001 < v988; v1001 += 1u) {
-						scaled_43[((v1001 * SPEC2) + v1000)] = 0u;
+					for (uint v1003 = 0u; v1003 < v990; v1003 += 1u) {
+						scaled_45[((v1003 * SPEC2) + v1002)] = 0u;
 					}
 				}
-				bool v1002 = (SPEC6 != 0u);
-				uint v1003 = (v1002 ? 8u : min((((Cols + 31u) / 32u) - (v986 * 8u)), 8u));
-				for (uint v1004 = 0u; v1004 < (((v1003 + SPEC5) + 0xffffffffu) / SPEC5); v1004 += 1u) {
+				bool v1004 = (SPEC6 != 0u);
+				uint v1005 = (v1004 ? 8u : min((((Cols + 31u) / 32u) - (v988 * 8u)), 8u));
+				for (uint v1006 = 0u; v1006 < (((v1005 + SPEC5) + 0xffffffffu) / SPEC5); v1006 += 1u) {
 					#pragma unroll
-					for (uint v1005 = 0u; v1005 < SPEC5; v1005 += 1u) {
+					for (uint v1007 = 0u; v1007 < SPEC5; v1007 += 1u) {
 						#pragma unroll
-						for (uint v1006 = 0u; v1006 < v988; v1006 += 1u) {
-							uint v1007 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1008 = ((uint)get_local_id(0) % v984);
-							uint v1009 = (v202 + 0xffffffffu);
-							uint v1010 = min((v203 + (v1008 + (v1006 * v984))), v1009);
-							uint v1011 = (((v205 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v1012 = ((v1004 * SPEC5) + v1005);
-							uint v1013 = (v1002 ? v1012 : min(v1012, (v1003 + 0xffffffffu)));
-							uint4 v1014 = (((global const uint4 *)Weights) + ((((v1007 + ((v1010 / 8u) * v1011)) + (v986 * 360u)) + ((v1010 % 8u) * 4u)) / 4u))[((((v1013 * 5u) + 5u) * 8u) / 4u)];
-							uint v1015 = min((v203 + (v1008 + (v1006 * v984))), v1009);
-							uint v1016 = (Weights + (((v1007 + ((v1015 / 8u) * v1011)) + (v986 * 360u)) + (v1015 % 8u)))[(((v1013 * 5u) + 9u) * 8u)];
-							uint v1017 = min((v203 + (v1008 + (v1006 * v984))), v1009);
-							uint v1018 = (Weights + (((v1007 + ((v1017 / 8u) * v1011)) + (v986 * 360u)) + (v1017 % 8u)))[(((v1013 / 4u) + 1u) * 8u)];
-							uint v1019 = ((v1005 * v988) + v1006);
-							raw_44[((v1019 * 12u) + 0u)] = v1014.s0;
-							raw_44[((v1019 * 12u) + 1u)] = v1014.s1;
-							raw_44[((v1019 * 12u) + 2u)] = v1014.s2;
-							raw_44[((v1019 * 12u) + 3u)] = v1014.s3;
-							raw_44[((v1019 * 12u) + 4u)] = v1016;
-							raw_44[((v1019 * 12u) + 5u)] = (v1018 >> ((v1013 % 4u) * 8u));
+						for (uint v1008 = 0u; v1008 < v990; v1008 += 1u) {
+							uint v1009 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1010 = ((uint)get_local_id(0) % v986);
+							uint v1011 = (v204 + 0xffffffffu);
+							uint v1012 = min((v205 + (v1010 + (v1008 * v986))), v1011);
+							uint v1013 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v1014 = ((v1006 * SPEC5) + v1007);
+							uint v1015 = (v1004 ? v1014 : min(v1014, (v1005 + 0xffffffffu)));
+							uint4 v1016 = (((global const uint4 *)Weights) + ((((v1009 + ((v1012 / 8u) * v1013)) + (v988 * 360u)) + ((v1012 % 8u) * 4u)) / 4u))[((((v1015 * 5u) + 5u) * 8u) / 4u)];
+							uint v1017 = min((v205 + (v1010 + (v1008 * v986))), v1011);
+							uint v1018 = (Weights + (((v1009 + ((v1017 / 8u) * v1013)) + (v988 * 360u)) + (v1017 % 8u)))[(((v1015 * 5u) + 9u) * 8u)];
+							uint v1019 = min((v205 + (v1010 + (v1008 * v986))), v1011);
+							uint v1020 = (Weights + (((v1009 + ((v1019 / 8u) * v1013)) + (v988 * 360u)) + (v1019 % 8u)))[(((v1015 / 4u) + 1u) * 8u)];
+							uint v1021 = ((v1007 * v990) + v1008);
+							raw_46[((v1021 * 12u) + 0u)] = v1016.s0;
+							raw_46[((v1021 * 12u) + 1u)] = v1016.s1;
+							raw_46[((v1021 * 12u) + 2u)] = v1016.s2;
+							raw_46[((v1021 * 12u) + 3u)] = v1016.s3;
+							raw_46[((v1021 * 12u) + 4u)] = v1018;
+							raw_46[((v1021 * 12u) + 5u)] = (v1020 >> ((v1015 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v1020 = 0u; v1020 < SPEC5; v1020 += 1u) {
+					for (uint v1022 = 0u; v1022 < SPEC5; v1022 += 1u) {
 						#pragma unroll
-						for (uint v1021 = 0u; v1021 < v988; v1021 += 1u) {
-							uint v1022 = ((v1020 * v988) + v1021);
-							uint v1023 = raw_44[((v1022 * 12u) + 0u)];
-							uint v1024 = raw_44[((v1022 * 12u) + 1u)];
-							uint v1025 = raw_44[((v1022 * 12u) + 2u)];
-							uint v1026 = raw_44[((v1022 * 12u) + 3u)];
-							uint v1027 = raw_44[((v1022 * 12u) + 4u)];
-							uint v1028 = raw_44[((v1022 * 12u) + 5u)];
-							unpacked_45[((v1021 * 12u) + 0u)] = ((v1023 & 0xf0f0f0fu) | ((v1027 & 0x1010101u) << 4u));
-							unpacked_45[((v1021 * 12u) + 1u)] = ((v1024 & 0xf0f0f0fu) | (((v1027 >> 1u) & 0x1010101u) << 4u));
-							unpacked_45[((v1021 * 12u) + 2u)] = ((v1025 & 0xf0f0f0fu) | (((v1027 >> 2u) & 0x1010101u) << 4u));
-							unpacked_45[((v1021 * 12u) + 3u)] = ((v1026 & 0xf0f0f0fu) | (((v1027 >> 3u) & 0x1010101u) << 4u));
-							unpacked_45[((v1021 * 12u) + 4u)] = (((v1023 >> 4u) & 0xf0f0f0fu) | (((v1027 >> 4u) & 0x1010101u) << 4u));
-							unpacked_45[((v1021 * 12u) + 5u)] = (((v1024 >> 4u) & 0xf0f0f0fu) | (((v1027 >> 5u) & 0x1010101u) << 4u));
-							unpacked_45[((v1021 * 12u) + 6u)] = (((v1025 >> 4u) & 0xf0f0f0fu) | (((v1027 >> 6u) & 0x1010101u) << 4u));
-							unpacked_45[((v1021 * 12u) + 7u)] = (((v1026 >> 4u) & 0xf0f0f0fu) | (((v1027 >> 7u) & 0x1010101u) << 4u));
-							unpacked_45[((v1021 * 12u) + 8u)] = (v1028 & 255u);
+						for (uint v1023 = 0u; v1023 < v990; v1023 += 1u) {
+							uint v1024 = ((v1022 * v990) + v1023);
+							uint v1025 = raw_46[((v1024 * 12u) + 0u)];
+							uint v1026 = raw_46[((v1024 * 12u) + 1u)];
+							uint v1027 = raw_46[((v1024 * 12u) + 2u)];
+							uint v1028 = raw_46[((v1024 * 12u) + 3u)];
+							uint v1029 = raw_46[((v1024 * 12u) + 4u)];
+							uint v1030 = raw_46[((v1024 * 12u) + 5u)];
+							unpacked_47[((v1023 * 12u) + 0u)] = ((v1025 & 0xf0f0f0fu) | ((v1029 & 0x1010101u) << 4u));
+							unpacked_47[((v1023 * 12u) + 1u)] = ((v1026 & 0xf0f0f0fu) | (((v1029 >> 1u) & 0x1010101u) << 4u));
+							unpacked_47[((v1023 * 12u) + 2u)] = ((v1027 & 0xf0f0f0fu) | (((v1029 >> 2u) & 0x1010101u) << 4u));
+							unpacked_47[((v1023 * 12u) + 3u)] = ((v1028 & 0xf0f0f0fu) | (((v1029 >> 3u) & 0x1010101u) << 4u));
+							unpacked_47[((v1023 * 12u) + 4u)] = (((v1025 >> 4u) & 0xf0f0f0fu) | (((v1029 >> 4u) & 0x1010101u) << 4u));
+							unpacked_47[((v1023 * 12u) + 5u)] = (((v1026 >> 4u) & 0xf0f0f0fu) | (((v1029 >> 5u) & 0x1010101u) << 4u));
+							unpacked_47[((v1023 * 12u) + 6u)] = (((v1027 >> 4u) & 0xf0f0f0fu) | (((v1029 >> 6u) & 0x1010101u) << 4u));
+							unpacked_47[((v1023 * 12u) + 7u)] = (((v1028 >> 4u) & 0xf0f0f0fu) | (((v1029 >> 7u) & 0x1010101u) << 4u));
+							unpacked_47[((v1023 * 12u) + 8u)] = (v1030 & 255u);
 						}
 						#pragma unroll
-						for (uint v1029 = 0u; v1029 < SPEC2; v1029 += 1u) {
-							uint v1030 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
-							uint v1031 = ((0u != 0u) ? 0u : v1030);
-							uint v1032 = ((((min((v1031 + v1029), (Count + 0xffffffffu)) * v205) + v986) * 80u) + ((v1031 % 1u) * 8u));
-							uint v1033 = ((((v1004 * SPEC5) + v1020) * 8u) + ((v1029 % 1u) * 8u));
-							uint v1034 = blocks_5[(v1032 + v1033)];
-							uint v1035 = blocks_5[((v1032 + v1033) + 1u)];
-							uint v1036 = blocks_5[((v1032 + v1033) + 2u)];
-							uint v1037 = blocks_5[((v1032 + v1033) + 3u)];
-							uint v1038 = blocks_5[((v1032 + v1033) + 4u)];
-							uint v1039 = blocks_5[((v1032 + v1033) + 5u)];
-							uint v1040 = blocks_5[((v1032 + v1033) + 6u)];
-							uint v1041 = blocks_5[((v1032 + v1033) + 7u)];
+						for (uint v1031 = 0u; v1031 < SPEC2; v1031 += 1u) {
+							uint v1032 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1033 = ((0u != 0u) ? 0u : v1032);
+							uint v1034 = ((((min((v1033 + v1031), (Count + 0xffffffffu)) * v207) + v988) * 80u) + ((v1033 % 1u) * 8u));
+							uint v1035 = ((((v1006 * SPEC5) + v1022) * 8u) + ((v1031 % 1u) * 8u));
+							uint v1036 = blocks_7[(v1034 + v1035)];
+							uint v1037 = blocks_7[((v1034 + v1035) + 1u)];
+							uint v1038 = blocks_7[((v1034 + v1035) + 2u)];
+							uint v1039 = blocks_7[((v1034 + v1035) + 3u)];
+							uint v1040 = blocks_7[((v1034 + v1035) + 4u)];
+							uint v1041 = blocks_7[((v1034 + v1035) + 5u)];
+							uint v1042 = blocks_7[((v1034 + v1035) + 6u)];
+							uint v1043 = blocks_7[((v1034 + v1035) + 7u)];
 							#pragma unroll
-							for (uint v1042 = 0u; v1042 < v988; v1042 += 1u) {
-								uint v1043 = unpacked_45[((v1042 * 12u) + 0u)];
-								uint v1044 = unpacked_45[((v1042 * 12u) + 1u)];
-								uint v1045 = unpacked_45[((v1042 * 12u) + 2u)];
-								uint v1046 = unpacked_45[((v1042 * 12u) + 3u)];
-								uint v1047 = unpacked_45[((v1042 * 12u) + 4u)];
-								uint v1048 = unpacked_45[((v1042 * 12u) + 5u)];
-								uint v1049 = unpacked_45[((v1042 * 12u) + 6u)];
-								uint v1050 = unpacked_45[((v1042 * 12u) + 7u)];
-								uint v1051 = unpacked_45[((v1042 * 12u) + 8u)];
-								uint v1052 = scaled_43[((v1042 * SPEC2) + v1029)];
-								scaled_43[((v1042 * SPEC2) + v1029)] = (v1052 + (v1051 * add_dot(v1050, v1041, add_dot(v1049, v1039, add_dot(v1048, v1037, add_dot(v1047, v1035, add_dot(v1046, v1040, add_dot(v1045, v1038, add_dot(v1044, v1036, add_dot(v1043, v1034, 0u))))))))));
+							for (uint v1044 = 0u; v1044 < v990; v1044 += 1u) {
+								uint v1045 = unpacked_47[((v1044 * 12u) + 0u)];
+								uint v1046 = unpacked_47[((v1044 * 12u) + 1u)];
+								uint v1047 = unpacked_47[((v1044 * 12u) + 2u)];
+								uint v1048 = unpacked_47[((v1044 * 12u) + 3u)];
+								uint v1049 = unpacked_47[((v1044 * 12u) + 4u)];
+								uint v1050 = unpacked_47[((v1044 * 12u) + 5u)];
+								uint v1051 = unpacked_47[((v1044 * 12u) + 6u)];
+								uint v1052 = unpacked_47[((v1044 * 12u) + 7u)];
+								uint v1053 = unpacked_47[((v1044 * 12u) + 8u)];
+								uint v1054 = scaled_45[((v1044 * SPEC2) + v1031)];
+								scaled_45[((v1044 * SPEC2) + v1031)] = (v1054 + (v1053 * add_dot(v1052, v1043, add_dot(v1051, v1041, add_dot(v1050, v1039, add_dot(v1049, v1037, add_dot(v1048, v1042, add_dot(v1047, v1040, add_dot(v1046, v1038, add_dot(v1045, v1036, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1053 = 0u; v1053 < SPEC2; v1053 += 1u) {
-					uint v1054 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
-					uint v1055 = ((0u != 0u) ? 0u : v1054);
-					uint v1056 = blocks_5[(((((min((v1055 + v1053), (Count + 0xffffffffu)) * v205) + v986) * 80u) + (v1055 % 1u)) + ((0u + 64u) + (v1053 % 1u)))];
-					uint v1057 = ((((min((v1055 + v1053), (Count + 0xffffffffu)) * v205) + v986) * 80u) + ((v1055 % 1u) * 4u));
-					uint v1058 = ((4u + 64u) + ((v1053 % 1u) * 4u));
-					uint v1059 = blocks_5[(v1057 + v1058)];
-					uint v1060 = blocks_5[((v1057 + v1058) + 1u)];
-					uint v1061 = blocks_5[((v1057 + v1058) + 2u)];
-					uint v1062 = blocks_5[((v1057 + v1058) + 3u)];
+				for (uint v1055 = 0u; v1055 < SPEC2; v1055 += 1u) {
+					uint v1056 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v1057 = ((0u != 0u) ? 0u : v1056);
+					uint v1058 = blocks_7[(((((min((v1057 + v1055), (Count + 0xffffffffu)) * v207) + v988) * 80u) + (v1057 % 1u)) + ((0u + 64u) + (v1055 % 1u)))];
+					uint v1059 = ((((min((v1057 + v1055), (Count + 0xffffffffu)) * v207) + v988) * 80u) + ((v1057 % 1u) * 4u));
+					uint v1060 = ((4u + 64u) + ((v1055 % 1u) * 4u));
+					uint v1061 = blocks_7[(v1059 + v1060)];
+					uint v1062 = blocks_7[((v1059 + v1060) + 1u)];
+					uint v1063 = blocks_7[((v1059 + v1060) + 2u)];
+					uint v1064 = blocks_7[((v1059 + v1060) + 3u)];
 					#pragma unroll
-					for (uint v1063 = 0u; v1063 < v988; v1063 += 1u) {
-						uint v1064 = headers_42[((v1063 * 3u) + 0u)];
-						uint v1065 = headers_42[((v1063 * 3u) + 1u)];
-						uint v1066 = headers_42[((v1063 * 3u) + 2u)];
-						uint v1067 = scaled_43[((v1063 * SPEC2) + v1053)];
-						bool v1068 = (SPEC7 != 0u);
-						float v1069 = from_half(v1064 >> 0);
-						float v1070 = as_float((((v1064 & 0x7fffu) << 13u) + 0x38000000u));
-						float v1071 = from_half(v1064 >> 16);
-						uint v1072 = (v1064 >> 16u);
-						float v1073 = as_float((((v1072 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_12[((v1063 * SPEC2) + v1053)] = ((((v1068 ? v1069 : as_float((as_uint(min(v1070, add_exact(v1070, 0x1p+01f, -0x1p-14f))) | ((v1064 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1067))) + ((v1068 ? v1071 : as_float((as_uint(min(v1073, add_exact(v1073, 0x1p+01f, -0x1p-14f))) | ((v1072 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v1066, v1060, add_dot(v1065, v1059, (add_dot(v1066, v1062, add_dot(v1065, v1061, 0u)) << 7u))))))) * as_float(v1056));
+					for (uint v1065 = 0u; v1065 < v990; v1065 += 1u) {
+						uint v1066 = headers_44[((v1065 * 3u) + 0u)];
+						uint v1067 = headers_44[((v1065 * 3u) + 1u)];
+						uint v1068 = headers_44[((v1065 * 3u) + 2u)];
+						uint v1069 = scaled_45[((v1065 * SPEC2) + v1055)];
+						bool v1070 = (SPEC7 != 0u);
+						float v1071 = from_half(v1066 >> 0);
+						float v1072 = as_float((((v1066 & 0x7fffu) << 13u) + 0x38000000u));
+						float v1073 = from_half(v1066 >> 16);
+						uint v1074 = (v1066 >> 16u);
+						float v1075 = as_float((((v1074 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v1065 * SPEC2) + v1055)] = ((((v1070 ? v1071 : as_float((as_uint(min(v1072, add_exact(v1072, 0x1p+01f, -0x1p-14f))) | ((v1066 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1069))) + ((v1070 ? v1073 : as_float((as_uint(min(v1075, add_exact(v1075, 0x1p+01f, -0x1p-14f))) | ((v1074 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v1068, v1062, add_dot(v1067, v1061, (add_dot(v1068, v1064, add_dot(v1067, v1063, 0u)) << 7u))))))) * as_float(v1058));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 4096u) != 0u)) {
-			uint v1074 = (SPEC0 / SPEC4);
-			uint v1075 = ((uint)get_local_id(0) / v1074);
-			uint v1076 = (v214 + v1075);
-			uint v1077 = ((v194 < Start1) ? ((v194 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1076 < v213) && (v1077 == 4096u))) {
-				uint v1078 = (SPEC3 / v1074);
+			uint v1076 = (SPEC0 / SPEC4);
+			uint v1077 = ((uint)get_local_id(0) / v1076);
+			uint v1078 = (v216 + v1077);
+			uint v1079 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1078 < v215) && (v1079 == 4096u))) {
+				uint v1080 = (SPEC3 / v1076);
 				#pragma unroll
-				for (uint v1079 = 0u; v1079 < v1078; v1079 += 1u) {
-					uint v1080 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1081 = ((uint)get_local_id(0) % v1074);
-					uint v1082 = (v202 + 0xffffffffu);
-					uint v1083 = min((v203 + (v1081 + (v1079 * v1074))), v1082);
-					uint v1084 = (((v205 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
-					uint v1085 = (Weights + (((v1080 + ((v1083 / 8u) * v1084)) + (v1076 * 424u)) + (v1083 % 8u)))[(0u * 8u)];
-					headers_46[((v1079 * 1u) + 0u)] = v1085;
+				for (uint v1081 = 0u; v1081 < v1080; v1081 += 1u) {
+					uint v1082 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1083 = ((uint)get_local_id(0) % v1076);
+					uint v1084 = (v204 + 0xffffffffu);
+					uint v1085 = min((v205 + (v1083 + (v1081 * v1076))), v1084);
+					uint v1086 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
+					uint v1087 = (Weights + (((v1082 + ((v1085 / 8u) * v1086)) + (v1078 * 424u)) + (v1085 % 8u)))[(0u * 8u)];
+					headers_48[((v1081 * 1u) + 0u)] = v1087;
 				}
 				#pragma unroll
-				for (uint v1086 = 0u; v1086 < SPEC2; v1086 += 1u) {
+				for (uint v1088 = 0u; v1088 < SPEC2; v1088 += 1u) {
 					#pragma unroll
-					for (uint v1087 = 0u; v1087 < v1078; v1087 += 1u) {
-						scaled_47[((v1087 * SPEC2) + v1086)] = 0u;
+					for (uint v1089 = 0u; v1089 < v1080; v1089 += 1u) {
+						scaled_49[((v1089 * SPEC2) + v1088)] = 0u;
 					}
 				}
-				bool v1088 = (SPEC6 != 0u);
-				uint v1089 = (v1088 ? 8u : min((((Cols + 31u) / 32u) - (v1076 * 8u)), 8u));
-				for (uint v1090 = 0u; v1090 < (((v1089 + SPEC5) + 0xffffffffu) / SPEC5); v1090 += 1u) {
+				bool v1090 = (SPEC6 != 0u);
+				uint v1091 = (v1090 ? 8u : min((((Cols + 31u) / 32u) - (v1078 * 8u)), 8u));
+				for (uint v1092 = 0u; v1092 < (((v1091 + SPEC5) + 0xffffffffu) / SPEC5); v1092 += 1u) {
 					#pragma unroll
-					for (uint v1091 = 0u; v1091 < SPEC5; v1091 += 1u) {
+					for (uint v1093 = 0u; v1093 < SPEC5; v1093 += 1u) {
 						#pragma unroll
-						for (uint v1092 = 0u; v1092 < v1078; v1092 += 1u) {
-							uint v1093 = ((v194 < Start1) ? ((v194 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1094 = ((uint)get_local_id(0) % v1074);
-							uint v1095 = (v202 + 0xffffffffu);
-							uint v1096 = min((v203 + (v1094 + (v1092 * v1074))), v1095);
-							uint v1097 = (((v205 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
-							uint v1098 = ((v1090 * SPEC5) + v1091);
-							uint v1099 = (v1088 ? v1098 : min(v1098, (v1089 + 0xffffffffu)));
-							uint4 v1100 = (((global const uint4 *)Weights) + ((((v1093 + ((v1096 / 8u) * v1097)) + (v1076 * 424u)) + ((v1096 % 8u) * 4u)) / 4u))[((((v1099 * 6u) + 5u) * 8u) / 4u)];
-							uint v1101 = min((v203 + (v1094 + (v1092 * v1074))), v1095);
-							uint2 v1102 = (((global const uint2 *)Weights) + ((((v1093 + ((v1101 / 8u) * v1097)) + (v1076 * 424u)) + ((v1101 % 8u) * 2u)) / 2u))[((((v1099 * 6u) + 9u) * 8u) / 2u)];
-							uint v1103 = min((v203 + (v1094 + (v1092 * v1074))), v1095);
-							uint v1104 = (Weights + (((v1093 + ((v1103 / 8u) * v1097)) + (v1076 * 424u)) + (v1103 % 8u)))[(((v1099 / 2u) + 1u) * 8u)];
-							uint v1105 = ((v1091 * v1078) + v1092);
-							raw_48[((v1105 * 12u) + 0u)] = v1100.s0;
-							raw_48[((v1105 * 12u) + 1u)] = v1100.s1;
-							raw_48[((v1105 * 12u) + 2u)] = v1100.s2;
-							raw_48[((v1105 * 12u) + 3u)] = v1100.s3;
-							raw_48[((v1105 * 12u) + 4u)] = v1102.s0;
-							raw_48[((v1105 * 12u) + 5u)] = v1102.s1;
-							raw_48[((v1105 * 12u) + 6u)] = (v1104 >> ((v1099 % 2u) * 16u));
+						for (uint v1094 = 0u; v1094 < v1080; v1094 += 1u) {
+							uint v1095 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1096 = ((uint)get_local_id(0) % v1076);
+							uint v1097 = (v204 + 0xffffffffu);
+							uint v1098 = min((v205 + (v1096 + (v1094 * v1076))), v1097);
+							uint v1099 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
+							uint v1100 = ((v1092 * SPEC5) + v1093);
+							uint v1101 = (v1090 ? v1100 : min(v1100, (v1091 + 0xffffffffu)));
+							uint4 v1102 = (((global const uint4 *)Weights) + ((((v1095 + ((v1098 / 8u) * v1099)) + (v1078 * 424u)) + ((v1098 % 8u) * 4u)) / 4u))[((((v1101 * 6u) + 5u) * 8u) / 4u)];
+							uint v1103 = min((v205 + (v1096 + (v1094 * v1076))), v1097);
+							uint2 v1104 = (((global const uint2 *)Weights) + ((((v1095 + ((v1103 / 8u) * v1099)) + (v1078 * 424u)) + ((v1103 % 8u) * 2u)) / 2u))[((((v1101 * 6u) + 9u) * 8u) / 2u)];
+							uint v1105 = min((v205 + (v1096 + (v1094 * v1076))), v1097);
+							uint v1106 = (Weights + (((v1095 + ((v1105 / 8u) * v1099)) + (v1078 * 424u)) + (v1105 % 8u)))[(((v1101 / 2u) + 1u) * 8u)];
+							uint v1107 = ((v1093 * v1080) + v1094);
+							raw_50[((v1107 * 12u) + 0u)] = v1102.s0;
+							raw_50[((v1107 * 12u) + 1u)] = v1102.s1;
+							raw_50[((v1107 * 12u) + 2u)] = v1102.s2;
+							raw_50[((v1107 * 12u) + 3u)] = v1102.s3;
+							raw_50[((v1107 * 12u) + 4u)] = v1104.s0;
+							raw_50[((v1107 * 12u) + 5u)] = v1104.s1;
+							raw_50[((v1107 * 12u) + 6u)] = (v1106 >> ((v1101 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v1106 = 0u; v1106 < SPEC5; v1106 += 1u) {
+					for (uint v1108 = 0u; v1108 < SPEC5; v1108 += 1u) {
 						#pragma unroll
-						for (uint v1107 = 0u; v1107 < v1078; v1107 += 1u) {
-							uint v1108 = ((v1106 * v1078) + v1107);
-							uint v1109 = raw_48[((v1108 * 12u) + 0u)];
-							uint v1110 = raw_48[((v1108 * 12u) + 1u)];
-							uint v1111 = raw_48[((v1108 * 12u) + 2u)];
-							uint v1112 = raw_48[((v1108 * 12u) + 3u)];
-							uint v1113 = raw_48[((v1108 * 12u) + 4u)];
-							uint v1114 = raw_48[((v1108 * 12u) + 5u)];
-							uint v1115 = raw_48[((v1108 * 12u) + 6u)];
-							unpacked_49[((v1107 * 12u) + 0u)] = ((((v1109 & 0xf0f0f0fu) | ((v1113 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_49[((v1107 * 12u) + 1u)] = ((((v1110 & 0xf0f0f0fu) | ((v1114 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_49[((v1107 * 12u) + 2u)] = ((((v1111 & 0xf0f0f0fu) | (((v1113 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_49[((v1107 * 12u) + 3u)] = ((((v1112 & 0xf0f0f0fu) | (((v1114 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_49[((v1107 * 12u) + 4u)] = (((((v1109 >> 4u) & 0xf0f0f0fu) | (((v1113 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_49[((v1107 * 12u) + 5u)] = (((((v1110 >> 4u) & 0xf0f0f0fu) | (((v1114 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_49[((v1107 * 12u) + 6u)] = (((((v1111 >> 4u) & 0xf0f0f0fu) | (((v1113 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_49[((v1107 * 12u) + 7u)] = (((((v1112 >> 4u) & 0xf0f0f0fu) | (((v1114 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_49[((v1107 * 12u) + 8u)] = ((v1115 & 255u) + 0xffffff80u);
-							unpacked_49[((v1107 * 12u) + 9u)] = (((v1115 >> 8u) & 255u) + 0xffffff80u);
+						for (uint v1109 = 0u; v1109 < v1080; v1109 += 1u) {
+							uint v1110 = ((v1108 * v1080) + v1109);
+							uint v1111 = raw_50[((v1110 * 12u) + 0u)];
+							uint v1112 = raw_50[((v1110 * 12u) + 1u)];
+							uint v1113 = raw_50[((v1110 * 12u) + 2u)];
+							uint v1114 = raw_50[((v1110 * 12u) + 3u)];
+							uint v1115 = raw_50[((v1110 * 12u) + 4u)];
+							uint v1116 = raw_50[((v1110 * 12u) + 5u)];
+							uint v1117 = raw_50[((v1110 * 12u) + 6u)];
+							unpacked_51[((v1109 * 12u) + 0u)] = ((((v1111 & 0xf0f0f0fu) | ((v1115 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_51[((v1109 * 12u) + 1u)] = ((((v1112 & 0xf0f0f0fu) | ((v1116 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_51[((v1109 * 12u) + 2u)] = ((((v1113 & 0xf0f0f0fu) | (((v1115 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_51[((v1109 * 12u) + 3u)] = ((((v1114 & 0xf0f0f0fu) | (((v1116 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_51[((v1109 * 12u) + 4u)] = (((((v1111 >> 4u) & 0xf0f0f0fu) | (((v1115 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_51[((v1109 * 12u) + 5u)] = (((((v1112 >> 4u) & 0xf0f0f0fu) | (((v1116 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_51[((v1109 * 12u) + 6u)] = (((((v1113 >> 4u) & 0xf0f0f0fu) | (((v1115 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_51[((v1109 * 12u) + 7u)] = (((((v1114 >> 4u) & 0xf0f0f0fu) | (((v1116 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_51[((v1109 * 12u) + 8u)] = ((v1117 & 255u) + 0xffffff80u);
+							unpacked_51[((v1109 * 12u) + 9u)] = (((v1117 >> 8u) & 255u) + 0xffffff80u);
 						}
 						#pragma unroll
-						for (uint v1116 = 0u; v1116 < SPEC2; v1116 += 1u) {
-							uint v1117 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
-							uint v1118 = ((0u != 0u) ? 0u : v1117);
-							uint v1119 = ((((min((v1118 + v1116), (Count + 0xffffffffu)) * v205) + v1076) * 80u) + ((v1118 % 1u) * 8u));
-							uint v1120 = ((((v1090 * SPEC5) + v1106) * 8u) + ((v1116 % 1u) * 8u));
-							uint v1121 = blocks_5[(v1119 + v1120)];
-							uint v1122 = blocks_5[((v1119 + v1120) + 1u)];
-							uint v1123 = blocks_5[((v1119 + v1120) + 2u)];
-							uint v1124 = blocks_5[((v1119 + v1120) + 3u)];
-							uint v1125 = blocks_5[((v1119 + v1120) + 4u)];
-							uint v1126 = blocks_5[((v1119 + v1120) + 5u)];
-							uint v1127 = blocks_5[((v1119 + v1120) + 6u)];
-							uint v1128 = blocks_5[((v1119 + v1120) + 7u)];
+						for (uint v1118 = 0u; v1118 < SPEC2; v1118 += 1u) {
+							uint v1119 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1120 = ((0u != 0u) ? 0u : v1119);
+							uint v1121 = ((((min((v1120 + v1118), (Count + 0xffffffffu)) * v207) + v1078) * 80u) + ((v1120 % 1u) * 8u));
+							uint v1122 = ((((v1092 * SPEC5) + v1108) * 8u) + ((v1118 % 1u) * 8u));
+							uint v1123 = blocks_7[(v1121 + v1122)];
+							uint v1124 = blocks_7[((v1121 + v1122) + 1u)];
+							uint v1125 = blocks_7[((v1121 + v1122) + 2u)];
+							uint v1126 = blocks_7[((v1121 + v1122) + 3u)];
+							uint v1127 = blocks_7[((v1121 + v1122) + 4u)];
+							uint v1128 = blocks_7[((v1121 + v1122) + 5u)];
+							uint v1129 = blocks_7[((v1121 + v1122) + 6u)];
+							uint v1130 = blocks_7[((v1121 + v1122) + 7u)];
 							#pragma unroll
-							for (uint v1129 = 0u; v1129 < v1078; v1129 += 1u) {
-								uint v1130 = unpacked_49[((v1129 * 12u) + 0u)];
-								uint v1131 = unpacked_49[((v1129 * 12u) + 1u)];
-								uint v1132 = unpacked_49[((v1129 * 12u) + 2u)];
-								uint v1133 = unpacked_49[((v1129 * 12u) + 3u)];
-								uint v1134 = unpacked_49[((v1129 * 12u) + 4u)];
-								uint v1135 = unpacked_49[((v1129 * 12u) + 5u)];
-								uint v1136 = unpacked_49[((v1129 * 12u) + 6u)];
-								uint v1137 = unpacked_49[((v1129 * 12u) + 7u)];
-								uint v1138 = unpacked_49[((v1129 * 12u) + 8u)];
-								uint v1139 = unpacked_49[((v1129 * 12u) + 9u)];
-								uint v1140 = scaled_47[((v1129 * SPEC2) + v1116)];
-								scaled_47[((v1129 * SPEC2) + v1116)] = ((v1140 + (v1138 * add_dot(v1133, v1127, add_dot(v1132, v1125, add_dot(v1131, v1123, add_dot(v1130, v1121, 0u)))))) + (v1139 * add_dot(v1137, v1128, add_dot(v1136, v1126, add_dot(v1135, v1124, add_dot(v1134, v1122, 0u))))));
+							for (uint v1131 = 0u; v1131 < v1080; v1131 += 1u) {
+								uint v1132 = unpacked_51[((v1131 * 12u) + 0u)];
+								uint v1133 = unpacked_51[((v1131 * 12u) + 1u)];
+								uint v1134 = unpacked_51[((v1131 * 12u) + 2u)];
+								uint v1135 = unpacked_51[((v1131 * 12u) + 3u)];
+								uint v1136 = unpacked_51[((v1131 * 12u) + 4u)];
+								uint v1137 = unpacked_51[((v1131 * 12u) + 5u)];
+								uint v1138 = unpacked_51[((v1131 * 12u) + 6u)];
+								uint v1139 = unpacked_51[((v1131 * 12u) + 7u)];
+								uint v1140 = unpacked_51[((v1131 * 12u) + 8u)];
+								uint v1141 = unpacked_51[((v1131 * 12u) + 9u)];
+								uint v1142 = scaled_49[((v1131 * SPEC2) + v1118)];
+								scaled_49[((v1131 * SPEC2) + v1118)] = ((v1142 + (v1140 * add_dot(v1135, v1129, add_dot(v1134, v1127, add_dot(v1133, v1125, add_dot(v1132, v1123, 0u)))))) + (v1141 * add_dot(v1139, v1130, add_dot(v1138, v1128, add_dot(v1137, v1126, add_dot(v1136, v1124, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1141 = 0u; v1141 < SPEC2; v1141 += 1u) {
-					uint v1142 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
-					uint v1143 = ((0u != 0u) ? 0u : v1142);
-					uint v1144 = blocks_5[(((((min((v1143 + v1141), (Count + 0xffffffffu)) * v205) + v1076) * 80u) + (v1143 % 1u)) + ((0u + 64u) + (v1141 % 1u)))];
+				for (uint v1143 = 0u; v1143 < SPEC2; v1143 += 1u) {
+					uint v1144 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v1145 = ((0u != 0u) ? 0u : v1144);
+					uint v1146 = blocks_7[(((((min((v1145 + v1143), (Count + 0xffffffffu)) * v207) + v1078) * 80u) + (v1145 % 1u)) + ((0u + 64u) + (v1143 % 1u)))];
 					#pragma unroll
-					for (uint v1145 = 0u; v1145 < v1078; v1145 += 1u) {
-						uint v1146 = headers_46[((v1145 * 1u) + 0u)];
-						uint v1147 = scaled_47[((v1145 * SPEC2) + v1141)];
-						bool v1148 = (SPEC7 != 0u);
-						float v1149 = from_half(v1146 >> 0);
-						float v1150 = as_float((((v1146 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_12[((v1145 * SPEC2) + v1141)] = (((v1148 ? v1149 : as_float((as_uint(min(v1150, add_exact(v1150, 0x1p+01f, -0x1p-14f))) | ((v1146 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1147))) * as_float(v1144));
+					for (uint v1147 = 0u; v1147 < v1080; v1147 += 1u) {
+						uint v1148 = headers_48[((v1147 * 1u) + 0u)];
+						uint v1149 = scaled_49[((v1147 * SPEC2) + v1143)];
+						bool v1150 = (SPEC7 != 0u);
+						float v1151 = from_half(v1148 >> 0);
+						float v1152 = as_float((((v1148 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v1147 * SPEC2) + v1143)] = (((v1150 ? v1151 : as_float((as_uint(min(v1152, add_exact(v1152, 0x1p+01f, -0x1p-14f))) | ((v1148 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1149))) * as_float(v1146));
 					}
 				}
 			}
 		}
-		uint v1151 = (SPEC0 / SPEC4);
-		uint v1152 = ((uint)get_local_id(0) / v1151);
-		if (((v1152 == 0u) && (v214 != 0u))) {
-			#pragma unroll
-			for (uint v1153 = 0u; v1153 < SPEC2; v1153 += 1u) {
-				uint v1154 = (SPEC3 / v1151);
+		if (((SPEC1 & 0x2000u) != 0u)) {
+			uint v1153 = (SPEC0 / SPEC4);
+			uint v1154 = ((uint)get_local_id(0) / v1153);
+			uint v1155 = (v216 + v1154);
+			uint v1156 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1155 < v215) && (v1156 == 0x2000u))) {
+				bool v1157 = (SPEC6 != 0u);
+				uint v1158 = (v1157 ? 8u : min((((Cols + 31u) / 32u) - (v1155 * 8u)), 8u));
+				for (uint v1159 = 0u; v1159 < (((v1158 + SPEC5) + 0xffffffffu) / SPEC5); v1159 += 1u) {
+					#pragma unroll
+					for (uint v1160 = 0u; v1160 < SPEC5; v1160 += 1u) {
+						uint v1161 = (SPEC3 / v1153);
+						#pragma unroll
+						for (uint v1162 = 0u; v1162 < v1161; v1162 += 1u) {
+							uint v1163 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1164 = ((uint)get_local_id(0) % v1153);
+							uint v1165 = (v204 + 0xffffffffu);
+							uint v1166 = min((v205 + (v1164 + (v1162 * v1153))), v1165);
+							uint v1167 = (((v207 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v1168 = ((v1159 * SPEC5) + v1160);
+							uint v1169 = (v1157 ? v1168 : min(v1168, (v1158 + 0xffffffffu)));
+							uint4 v1170 = (((global const uint4 *)Weights) + ((((v1163 + ((v1166 / 8u) * v1167)) + (v1155 * 288u)) + ((v1166 % 8u) * 4u)) / 4u))[((((v1169 * 4u) + 4u) * 8u) / 4u)];
+							uint v1171 = min((v205 + (v1164 + (v1162 * v1153))), v1165);
+							uint v1172 = (Weights + (((v1163 + ((v1171 / 8u) * v1167)) + (v1155 * 288u)) + (v1171 % 8u)))[((v1169 / 2u) * 8u)];
+							uint v1173 = ((v1160 * v1161) + v1162);
+							raw_52[((v1173 * 12u) + 0u)] = v1170.s0;
+							raw_52[((v1173 * 12u) + 1u)] = v1170.s1;
+							raw_52[((v1173 * 12u) + 2u)] = v1170.s2;
+							raw_52[((v1173 * 12u) + 3u)] = v1170.s3;
+							raw_52[((v1173 * 12u) + 4u)] = (v1172 >> ((v1169 % 2u) * 16u));
+						}
+					}
+					#pragma unroll
+					for (uint v1174 = 0u; v1174 < SPEC5; v1174 += 1u) {
+						uint v1175 = (SPEC3 / v1153);
+						#pragma unroll
+						for (uint v1176 = 0u; v1176 < v1175; v1176 += 1u) {
+							uint v1177 = ((v1174 * v1175) + v1176);
+							uint v1178 = raw_52[((v1177 * 12u) + 0u)];
+							uint v1179 = raw_52[((v1177 * 12u) + 1u)];
+							uint v1180 = raw_52[((v1177 * 12u) + 2u)];
+							uint v1181 = raw_52[((v1177 * 12u) + 3u)];
+							uint v1182 = raw_52[((v1177 * 12u) + 4u)];
+							uint v1183 = table_0[(v1178 & 15u)];
+							uint v1184 = table_0[((v1178 >> 8u) & 15u)];
+							uint v1185 = table_0[((v1178 >> 16u) & 15u)];
+							uint v1186 = table_0[((v1178 >> 24u) & 15u)];
+							uint v1187 = table_0[(v1179 & 15u)];
+							uint v1188 = table_0[((v1179 >> 8u) & 15u)];
+							uint v1189 = table_0[((v1179 >> 16u) & 15u)];
+							uint v1190 = table_0[((v1179 >> 24u) & 15u)];
+							uint v1191 = table_0[(v1180 & 15u)];
+							uint v1192 = table_0[((v1180 >> 8u) & 15u)];
+							uint v1193 = table_0[((v1180 >> 16u) & 15u)];
+							uint v1194 = table_0[((v1180 >> 24u) & 15u)];
+							uint v1195 = table_0[(v1181 & 15u)];
+							uint v1196 = table_0[((v1181 >> 8u) & 15u)];
+							uint v1197 = table_0[((v1181 >> 16u) & 15u)];
+							uint v1198 = table_0[((v1181 >> 24u) & 15u)];
+							uint v1199 = (v1178 >> 4u);
+							uint v1200 = table_0[(v1199 & 15u)];
+							uint v1201 = table_0[((v1199 >> 8u) & 15u)];
+							uint v1202 = table_0[((v1199 >> 16u) & 15u)];
+							uint v1203 = table_0[((v1199 >> 24u) & 15u)];
+							uint v1204 = (v1179 >> 4u);
+							uint v1205 = table_0[(v1204 & 15u)];
+							uint v1206 = table_0[((v1204 >> 8u) & 15u)];
+							uint v1207 = table_0[((v1204 >> 16u) & 15u)];
+							uint v1208 = table_0[((v1204 >> 24u) & 15u)];
+							uint v1209 = (v1180 >> 4u);
+							uint v1210 = table_0[(v1209 & 15u)];
+							uint v1211 = table_0[((v1209 >> 8u) & 15u)];
+							uint v1212 = table_0[((v1209 >> 16u) & 15u)];
+							uint v1213 = table_0[((v1209 >> 24u) & 15u)];
+							uint v1214 = (v1181 >> 4u);
+							uint v1215 = table_0[(v1214 & 15u)];
+							uint v1216 = table_0[((v1214 >> 8u) & 15u)];
+							uint v1217 = table_0[((v1214 >> 16u) & 15u)];
+							uint v1218 = table_0[((v1214 >> 24u) & 15u)];
+							unpacked_53[((v1176 * 12u) + 0u)] = (((v1183 | (v1184 << 8u)) | (v1185 << 16u)) | (v1186 << 24u));
+							unpacked_53[((v1176 * 12u) + 1u)] = (((v1187 | (v1188 << 8u)) | (v1189 << 16u)) | (v1190 << 24u));
+							unpacked_53[((v1176 * 12u) + 2u)] = (((v1191 | (v1192 << 8u)) | (v1193 << 16u)) | (v1194 << 24u));
+							unpacked_53[((v1176 * 12u) + 3u)] = (((v1195 | (v1196 << 8u)) | (v1197 << 16u)) | (v1198 << 24u));
+							unpacked_53[((v1176 * 12u) + 4u)] = (((v1200 | (v1201 << 8u)) | (v1202 << 16u)) | (v1203 << 24u));
+							unpacked_53[((v1176 * 12u) + 5u)] = (((v1205 | (v1206 << 8u)) | (v1207 << 16u)) | (v1208 << 24u));
+							unpacked_53[((v1176 * 12u) + 6u)] = (((v1210 | (v1211 << 8u)) | (v1212 << 16u)) | (v1213 << 24u));
+							unpacked_53[((v1176 * 12u) + 7u)] = (((v1215 | (v1216 << 8u)) | (v1217 << 16u)) | (v1218 << 24u));
+							bool v1219 = (SPEC7 != 0u);
+							float v1220 = from_half(v1182 >> 0);
+							float v1221 = as_float((((v1182 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_53[((v1176 * 12u) + 8u)] = as_uint((v1219 ? v1220 : as_float((as_uint(min(v1221, add_exact(v1221, 0x1p+01f, -0x1p-14f))) | ((v1182 << 16u) & 0x80000000u)))));
+						}
+						#pragma unroll
+						for (uint v1222 = 0u; v1222 < SPEC2; v1222 += 1u) {
+							uint v1223 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1224 = ((0u != 0u) ? 0u : v1223);
+							uint v1225 = ((((min((v1224 + v1222), (Count + 0xffffffffu)) * v207) + v1155) * 80u) + ((v1224 % 1u) * 8u));
+							uint v1226 = ((v1159 * SPEC5) + v1174);
+							uint v1227 = ((v1226 * 8u) + ((v1222 % 1u) * 8u));
+							uint v1228 = blocks_7[(v1225 + v1227)];
+							uint v1229 = blocks_7[((v1225 + v1227) + 1u)];
+							uint v1230 = blocks_7[((v1225 + v1227) + 2u)];
+							uint v1231 = blocks_7[((v1225 + v1227) + 3u)];
+							uint v1232 = blocks_7[((v1225 + v1227) + 4u)];
+							uint v1233 = blocks_7[((v1225 + v1227) + 5u)];
+							uint v1234 = blocks_7[((v1225 + v1227) + 6u)];
+							uint v1235 = blocks_7[((v1225 + v1227) + 7u)];
+							uint v1236 = ((((min((v1224 + v1222), (Count + 0xffffffffu)) * v207) + v1155) * 80u) + ((v1224 % 1u) * 2u));
+							uint v1237 = (((v1226 * 2u) + 64u) + ((v1222 % 1u) * 2u));
+							uint v1238 = blocks_7[(v1236 + v1237)];
+							uint v1239 = blocks_7[((v1236 + v1237) + 1u)];
+							#pragma unroll
+							for (uint v1240 = 0u; v1240 < v1175; v1240 += 1u) {
+								uint v1241 = unpacked_53[((v1240 * 12u) + 0u)];
+								uint v1242 = unpacked_53[((v1240 * 12u) + 1u)];
+								uint v1243 = unpacked_53[((v1240 * 12u) + 2u)];
+								uint v1244 = unpacked_53[((v1240 * 12u) + 3u)];
+								uint v1245 = unpacked_53[((v1240 * 12u) + 4u)];
+								uint v1246 = unpacked_53[((v1240 * 12u) + 5u)];
+								uint v1247 = unpacked_53[((v1240 * 12u) + 6u)];
+								uint v1248 = unpacked_53[((v1240 * 12u) + 7u)];
+								uint v1249 = unpacked_53[((v1240 * 12u) + 8u)];
+								float v1250 = sums_14[((v1240 * SPEC2) + v1222)];
+								sums_14[((v1240 * SPEC2) + v1222)] = (v1250 + ((as_float(v1249) * convert_float(as_int(add_dot(v1248, v1235, add_dot(v1247, v1233, add_dot(v1246, v1231, add_dot(v1245, v1229, add_dot(v1244, v1234, add_dot(v1243, v1232, add_dot(v1242, v1230, add_dot(v1241, v1228, 0u))))))))))) * as_float(v1238)));
+							}
+						}
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x4000u) != 0u)) {
+			uint v1251 = (SPEC0 / SPEC4);
+			uint v1252 = ((uint)get_local_id(0) / v1251);
+			uint v1253 = (v216 + v1252);
+			uint v1254 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1253 < v215) && (v1254 == 0x4000u))) {
+				uint v1255 = (SPEC3 / v1251);
 				#pragma unroll
-				for (uint v1155 = 0u; v1155 < v1154; v1155 += 1u) {
-					uint v1156 = (SPEC2 * SPEC3);
-					uint v1157 = ((uint)get_local_id(0) % v1151);
-					float v1158 = exchange_13[(((v1152 * v1156) + (v1153 * SPEC3)) + (v1157 + (v1155 * v1151)))];
-					float v1159 = sums_12[((v1155 * SPEC2) + v1153)];
-					sums_12[((v1155 * SPEC2) + v1153)] = (v1158 + v1159);
+				for (uint v1256 = 0u; v1256 < v1255; v1256 += 1u) {
+					uint v1257 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1258 = ((uint)get_local_id(0) % v1251);
+					uint v1259 = (v204 + 0xffffffffu);
+					uint v1260 = min((v205 + (v1258 + (v1256 * v1251))), v1259);
+					uint v1261 = (((v207 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+					uint v1262 = (Weights + (((v1257 + ((v1260 / 8u) * v1261)) + (v1253 * 280u)) + (v1260 % 8u)))[(0u * 8u)];
+					headers_54[((v1256 * 1u) + 0u)] = v1262;
+				}
+				#pragma unroll
+				for (uint v1263 = 0u; v1263 < SPEC2; v1263 += 1u) {
+					#pragma unroll
+					for (uint v1264 = 0u; v1264 < v1255; v1264 += 1u) {
+						scaled_55[((v1264 * SPEC2) + v1263)] = 0u;
+					}
+				}
+				bool v1265 = (SPEC6 != 0u);
+				uint v1266 = (v1265 ? 8u : min((((Cols + 31u) / 32u) - (v1253 * 8u)), 8u));
+				for (uint v1267 = 0u; v1267 < (((v1266 + SPEC5) + 0xffffffffu) / SPEC5); v1267 += 1u) {
+					#pragma unroll
+					for (uint v1268 = 0u; v1268 < SPEC5; v1268 += 1u) {
+						#pragma unroll
+						for (uint v1269 = 0u; v1269 < v1255; v1269 += 1u) {
+							uint v1270 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1271 = ((uint)get_local_id(0) % v1251);
+							uint v1272 = (v204 + 0xffffffffu);
+							uint v1273 = min((v205 + (v1271 + (v1269 * v1251))), v1272);
+							uint v1274 = (((v207 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v1275 = ((v1267 * SPEC5) + v1268);
+							uint v1276 = (v1265 ? v1275 : min(v1275, (v1266 + 0xffffffffu)));
+							uint4 v1277 = (((global const uint4 *)Weights) + ((((v1270 + ((v1273 / 8u) * v1274)) + (v1253 * 280u)) + ((v1273 % 8u) * 4u)) / 4u))[((((v1276 * 4u) + 3u) * 8u) / 4u)];
+							uint v1278 = min((v205 + (v1271 + (v1269 * v1251))), v1272);
+							uint v1279 = (Weights + (((v1270 + ((v1278 / 8u) * v1274)) + (v1253 * 280u)) + (v1278 % 8u)))[(((v1276 / 4u) + 1u) * 8u)];
+							uint v1280 = ((v1268 * v1255) + v1269);
+							raw_56[((v1280 * 12u) + 0u)] = v1277.s0;
+							raw_56[((v1280 * 12u) + 1u)] = v1277.s1;
+							raw_56[((v1280 * 12u) + 2u)] = v1277.s2;
+							raw_56[((v1280 * 12u) + 3u)] = v1277.s3;
+							raw_56[((v1280 * 12u) + 4u)] = (v1279 >> ((v1276 % 4u) * 8u));
+						}
+					}
+					#pragma unroll
+					for (uint v1281 = 0u; v1281 < SPEC5; v1281 += 1u) {
+						#pragma unroll
+						for (uint v1282 = 0u; v1282 < v1255; v1282 += 1u) {
+							uint v1283 = ((v1281 * v1255) + v1282);
+							uint v1284 = raw_56[((v1283 * 12u) + 0u)];
+							uint v1285 = raw_56[((v1283 * 12u) + 1u)];
+							uint v1286 = raw_56[((v1283 * 12u) + 2u)];
+							uint v1287 = raw_56[((v1283 * 12u) + 3u)];
+							uint v1288 = raw_56[((v1283 * 12u) + 4u)];
+							uint v1289 = table_0[(v1284 & 15u)];
+							uint v1290 = table_0[((v1284 >> 8u) & 15u)];
+							uint v1291 = table_0[((v1284 >> 16u) & 15u)];
+							uint v1292 = table_0[((v1284 >> 24u) & 15u)];
+							uint v1293 = table_0[(v1285 & 15u)];
+							uint v1294 = table_0[((v1285 >> 8u) & 15u)];
+							uint v1295 = table_0[((v1285 >> 16u) & 15u)];
+							uint v1296 = table_0[((v1285 >> 24u) & 15u)];
+							uint v1297 = table_0[(v1286 & 15u)];
+							uint v1298 = table_0[((v1286 >> 8u) & 15u)];
+							uint v1299 = table_0[((v1286 >> 16u) & 15u)];
+							uint v1300 = table_0[((v1286 >> 24u) & 15u)];
+							uint v1301 = table_0[(v1287 & 15u)];
+							uint v1302 = table_0[((v1287 >> 8u) & 15u)];
+							uint v1303 = table_0[((v1287 >> 16u) & 15u)];
+							uint v1304 = table_0[((v1287 >> 24u) & 15u)];
+							uint v1305 = (v1284 >> 4u);
+							uint v1306 = table_0[(v1305 & 15u)];
+							uint v1307 = table_0[((v1305 >> 8u) & 15u)];
+							uint v1308 = table_0[((v1305 >> 16u) & 15u)];
+							uint v1309 = table_0[((v1305 >> 24u) & 15u)];
+							uint v1310 = (v1285 >> 4u);
+							uint v1311 = table_0[(v1310 & 15u)];
+							uint v1312 = table_0[((v1310 >> 8u) & 15u)];
+							uint v1313 = table_0[((v1310 >> 16u) & 15u)];
+							uint v1314 = table_0[((v1310 >> 24u) & 15u)];
+							uint v1315 = (v1286 >> 4u);
+							uint v1316 = table_0[(v1315 & 15u)];
+							uint v1317 = table_0[((v1315 >> 8u) & 15u)];
+							uint v1318 = table_0[((v1315 >> 16u) & 15u)];
+							uint v1319 = table_0[((v1315 >> 24u) & 15u)];
+							uint v1320 = (v1287 >> 4u);
+							uint v1321 = table_0[(v1320 & 15u)];
+							uint v1322 = table_0[((v1320 >> 8u) & 15u)];
+							uint v1323 = table_0[((v1320 >> 16u) & 15u)];
+							uint v1324 = table_0[((v1320 >> 24u) & 15u)];
+							unpacked_57[((v1282 * 12u) + 0u)] = (((v1289 | (v1290 << 8u)) | (v1291 << 16u)) | (v1292 << 24u));
+							unpacked_57[((v1282 * 12u) + 1u)] = (((v1293 | (v1294 << 8u)) | (v1295 << 16u)) | (v1296 << 24u));
+							unpacked_57[((v1282 * 12u) + 2u)] = (((v1297 | (v1298 << 8u)) | (v1299 << 16u)) | (v1300 << 24u));
+							unpacked_57[((v1282 * 12u) + 3u)] = (((v1301 | (v1302 << 8u)) | (v1303 << 16u)) | (v1304 << 24u));
+							unpacked_57[((v1282 * 12u) + 4u)] = (((v1306 | (v1307 << 8u)) | (v1308 << 16u)) | (v1309 << 24u));
+							unpacked_57[((v1282 * 12u) + 5u)] = (((v1311 | (v1312 << 8u)) | (v1313 << 16u)) | (v1314 << 24u));
+							unpacked_57[((v1282 * 12u) + 6u)] = (((v1316 | (v1317 << 8u)) | (v1318 << 16u)) | (v1319 << 24u));
+							unpacked_57[((v1282 * 12u) + 7u)] = (((v1321 | (v1322 << 8u)) | (v1323 << 16u)) | (v1324 << 24u));
+							unpacked_57[((v1282 * 12u) + 8u)] = ((v1288 & 255u) + 0xffffffe0u);
+						}
+						#pragma unroll
+						for (uint v1325 = 0u; v1325 < SPEC2; v1325 += 1u) {
+							uint v1326 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1327 = ((0u != 0u) ? 0u : v1326);
+							uint v1328 = ((((min((v1327 + v1325), (Count + 0xffffffffu)) * v207) + v1253) * 80u) + ((v1327 % 1u) * 8u));
+							uint v1329 = ((((v1267 * SPEC5) + v1281) * 8u) + ((v1325 % 1u) * 8u));
+							uint v1330 = blocks_7[(v1328 + v1329)];
+							uint v1331 = blocks_7[((v1328 + v1329) + 1u)];
+							uint v1332 = blocks_7[((v1328 + v1329) + 2u)];
+							uint v1333 = blocks_7[((v1328 + v1329) + 3u)];
+							uint v1334 = blocks_7[((v1328 + v1329) + 4u)];
+							uint v1335 = blocks_7[((v1328 + v1329) + 5u)];
+							uint v1336 = blocks_7[((v1328 + v1329) + 6u)];
+							uint v1337 = blocks_7[((v1328 + v1329) + 7u)];
+							#pragma unroll
+							for (uint v1338 = 0u; v1338 < v1255; v1338 += 1u) {
+								uint v1339 = unpacked_57[((v1338 * 12u) + 0u)];
+								uint v1340 = unpacked_57[((v1338 * 12u) + 1u)];
+								uint v1341 = unpacked_57[((v1338 * 12u) + 2u)];
+								uint v1342 = unpacked_57[((v1338 * 12u) + 3u)];
+								uint v1343 = unpacked_57[((v1338 * 12u) + 4u)];
+								uint v1344 = unpacked_57[((v1338 * 12u) + 5u)];
+								uint v1345 = unpacked_57[((v1338 * 12u) + 6u)];
+								uint v1346 = unpacked_57[((v1338 * 12u) + 7u)];
+								uint v1347 = unpacked_57[((v1338 * 12u) + 8u)];
+								uint v1348 = scaled_55[((v1338 * SPEC2) + v1325)];
+								scaled_55[((v1338 * SPEC2) + v1325)] = (v1348 + (v1347 * add_dot(v1346, v1337, add_dot(v1345, v1335, add_dot(v1344, v1333, add_dot(v1343, v1331, add_dot(v1342, v1336, add_dot(v1341, v1334, add_dot(v1340, v1332, add_dot(v1339, v1330, 0u))))))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1349 = 0u; v1349 < SPEC2; v1349 += 1u) {
+					uint v1350 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v1351 = ((0u != 0u) ? 0u : v1350);
+					uint v1352 = blocks_7[(((((min((v1351 + v1349), (Count + 0xffffffffu)) * v207) + v1253) * 80u) + (v1351 % 1u)) + ((0u + 64u) + (v1349 % 1u)))];
+					#pragma unroll
+					for (uint v1353 = 0u; v1353 < v1255; v1353 += 1u) {
+						uint v1354 = headers_54[((v1353 * 1u) + 0u)];
+						uint v1355 = scaled_55[((v1353 * SPEC2) + v1349)];
+						bool v1356 = (SPEC7 != 0u);
+						float v1357 = from_half(v1354 >> 0);
+						float v1358 = as_float((((v1354 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v1353 * SPEC2) + v1349)] = (((v1356 ? v1357 : as_float((as_uint(min(v1358, add_exact(v1358, 0x1p+01f, -0x1p-14f))) | ((v1354 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1355))) * as_float(v1352));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x8000u) != 0u)) {
+			uint v1359 = (SPEC0 / SPEC4);
+			uint v1360 = ((uint)get_local_id(0) / v1359);
+			uint v1361 = (v216 + v1360);
+			uint v1362 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1361 < v215) && (v1362 == 0x8000u))) {
+				bool v1363 = (SPEC6 != 0u);
+				uint v1364 = (v1363 ? 8u : min((((Cols + 31u) / 32u) - (v1361 * 8u)), 8u));
+				for (uint v1365 = 0u; v1365 < (((v1364 + SPEC5) + 0xffffffffu) / SPEC5); v1365 += 1u) {
+					#pragma unroll
+					for (uint v1366 = 0u; v1366 < SPEC5; v1366 += 1u) {
+						uint v1367 = (SPEC3 / v1359);
+						#pragma unroll
+						for (uint v1368 = 0u; v1368 < v1367; v1368 += 1u) {
+							uint v1369 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1370 = ((uint)get_local_id(0) % v1359);
+							uint v1371 = (v204 + 0xffffffffu);
+							uint v1372 = min((v205 + (v1370 + (v1368 * v1359))), v1371);
+							uint v1373 = (((v207 * 2u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v1374 = ((v1365 * SPEC5) + v1366);
+							uint v1375 = (v1363 ? v1374 : min(v1374, (v1364 + 0xffffffffu)));
+							uint4 v1376 = (((global const uint4 *)Weights) + ((((v1369 + ((v1372 / 8u) * v1373)) + (v1361 * 272u)) + ((v1372 % 8u) * 4u)) / 4u))[((((v1375 * 4u) + 2u) * 8u) / 4u)];
+							uint v1377 = min((v205 + (v1370 + (v1368 * v1359))), v1371);
+							uint v1378 = (Weights + (((v1369 + ((v1377 / 8u) * v1373)) + (v1361 * 272u)) + (v1377 % 8u)))[((v1375 / 4u) * 8u)];
+							uint v1379 = ((v1366 * v1367) + v1368);
+							raw_58[((v1379 * 12u) + 0u)] = v1376.s0;
+							raw_58[((v1379 * 12u) + 1u)] = v1376.s1;
+							raw_58[((v1379 * 12u) + 2u)] = v1376.s2;
+							raw_58[((v1379 * 12u) + 3u)] = v1376.s3;
+							raw_58[((v1379 * 12u) + 4u)] = (v1378 >> ((v1375 % 4u) * 8u));
+						}
+					}
+					#pragma unroll
+					for (uint v1380 = 0u; v1380 < SPEC5; v1380 += 1u) {
+						uint v1381 = (SPEC3 / v1359);
+						#pragma unroll
+						for (uint v1382 = 0u; v1382 < v1381; v1382 += 1u) {
+							uint v1383 = ((v1380 * v1381) + v1382);
+							uint v1384 = raw_58[((v1383 * 12u) + 0u)];
+							uint v1385 = raw_58[((v1383 * 12u) + 1u)];
+							uint v1386 = raw_58[((v1383 * 12u) + 2u)];
+							uint v1387 = raw_58[((v1383 * 12u) + 3u)];
+							uint v1388 = raw_58[((v1383 * 12u) + 4u)];
+							uint v1389 = table_1[(v1384 & 15u)];
+							uint v1390 = table_1[((v1384 >> 8u) & 15u)];
+							uint v1391 = table_1[((v1384 >> 16u) & 15u)];
+							uint v1392 = table_1[((v1384 >> 24u) & 15u)];
+							uint v1393 = table_1[(v1385 & 15u)];
+							uint v1394 = table_1[((v1385 >> 8u) & 15u)];
+							uint v1395 = table_1[((v1385 >> 16u) & 15u)];
+							uint v1396 = table_1[((v1385 >> 24u) & 15u)];
+							uint v1397 = table_1[(v1386 & 15u)];
+							uint v1398 = table_1[((v1386 >> 8u) & 15u)];
+							uint v1399 = table_1[((v1386 >> 16u) & 15u)];
+							uint v1400 = table_1[((v1386 >> 24u) & 15u)];
+							uint v1401 = table_1[(v1387 & 15u)];
+							uint v1402 = table_1[((v1387 >> 8u) & 15u)];
+							uint v1403 = table_1[((v1387 >> 16u) & 15u)];
+							uint v1404 = table_1[((v1387 >> 24u) & 15u)];
+							uint v1405 = (v1384 >> 4u);
+							uint v1406 = table_1[(v1405 & 15u)];
+							uint v1407 = table_1[((v1405 >> 8u) & 15u)];
+							uint v1408 = table_1[((v1405 >> 16u) & 15u)];
+							uint v1409 = table_1[((v1405 >> 24u) & 15u)];
+							uint v1410 = (v1385 >> 4u);
+							uint v1411 = table_1[(v1410 & 15u)];
+							uint v1412 = table_1[((v1410 >> 8u) & 15u)];
+							uint v1413 = table_1[((v1410 >> 16u) & 15u)];
+							uint v1414 = table_1[((v1410 >> 24u) & 15u)];
+							uint v1415 = (v1386 >> 4u);
+							uint v1416 = table_1[(v1415 & 15u)];
+							uint v1417 = table_1[((v1415 >> 8u) & 15u)];
+							uint v1418 = table_1[((v1415 >> 16u) & 15u)];
+							uint v1419 = table_1[((v1415 >> 24u) & 15u)];
+							uint v1420 = (v1387 >> 4u);
+							uint v1421 = table_1[(v1420 & 15u)];
+							uint v1422 = table_1[((v1420 >> 8u) & 15u)];
+							uint v1423 = table_1[((v1420 >> 16u) & 15u)];
+							uint v1424 = table_1[((v1420 >> 24u) & 15u)];
+							unpacked_59[((v1382 * 12u) + 0u)] = (((v1389 | (v1390 << 8u)) | (v1391 << 16u)) | (v1392 << 24u));
+							unpacked_59[((v1382 * 12u) + 1u)] = (((v1393 | (v1394 << 8u)) | (v1395 << 16u)) | (v1396 << 24u));
+							unpacked_59[((v1382 * 12u) + 2u)] = (((v1397 | (v1398 << 8u)) | (v1399 << 16u)) | (v1400 << 24u));
+							unpacked_59[((v1382 * 12u) + 3u)] = (((v1401 | (v1402 << 8u)) | (v1403 << 16u)) | (v1404 << 24u));
+							unpacked_59[((v1382 * 12u) + 4u)] = (((v1406 | (v1407 << 8u)) | (v1408 << 16u)) | (v1409 << 24u));
+							unpacked_59[((v1382 * 12u) + 5u)] = (((v1411 | (v1412 << 8u)) | (v1413 << 16u)) | (v1414 << 24u));
+							unpacked_59[((v1382 * 12u) + 6u)] = (((v1416 | (v1417 << 8u)) | (v1418 << 16u)) | (v1419 << 24u));
+							unpacked_59[((v1382 * 12u) + 7u)] = (((v1421 | (v1422 << 8u)) | (v1423 << 16u)) | (v1424 << 24u));
+							unpacked_59[((v1382 * 12u) + 8u)] = as_uint(as_float(((v1388 & 255u) << 23u)));
+						}
+						#pragma unroll
+						for (uint v1425 = 0u; v1425 < SPEC2; v1425 += 1u) {
+							uint v1426 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1427 = ((0u != 0u) ? 0u : v1426);
+							uint v1428 = ((((min((v1427 + v1425), (Count + 0xffffffffu)) * v207) + v1361) * 80u) + ((v1427 % 1u) * 8u));
+							uint v1429 = ((v1365 * SPEC5) + v1380);
+							uint v1430 = ((v1429 * 8u) + ((v1425 % 1u) * 8u));
+							uint v1431 = blocks_7[(v1428 + v1430)];
+							uint v1432 = blocks_7[((v1428 + v1430) + 1u)];
+							uint v1433 = blocks_7[((v1428 + v1430) + 2u)];
+							uint v1434 = blocks_7[((v1428 + v1430) + 3u)];
+							uint v1435 = blocks_7[((v1428 + v1430) + 4u)];
+							uint v1436 = blocks_7[((v1428 + v1430) + 5u)];
+							uint v1437 = blocks_7[((v1428 + v1430) + 6u)];
+							uint v1438 = blocks_7[((v1428 + v1430) + 7u)];
+							uint v1439 = ((((min((v1427 + v1425), (Count + 0xffffffffu)) * v207) + v1361) * 80u) + ((v1427 % 1u) * 2u));
+							uint v1440 = (((v1429 * 2u) + 64u) + ((v1425 % 1u) * 2u));
+							uint v1441 = blocks_7[(v1439 + v1440)];
+							uint v1442 = blocks_7[((v1439 + v1440) + 1u)];
+							#pragma unroll
+							for (uint v1443 = 0u; v1443 < v1381; v1443 += 1u) {
+								uint v1444 = unpacked_59[((v1443 * 12u) + 0u)];
+								uint v1445 = unpacked_59[((v1443 * 12u) + 1u)];
+								uint v1446 = unpacked_59[((v1443 * 12u) + 2u)];
+								uint v1447 = unpacked_59[((v1443 * 12u) + 3u)];
+								uint v1448 = unpacked_59[((v1443 * 12u) + 4u)];
+								uint v1449 = unpacked_59[((v1443 * 12u) + 5u)];
+								uint v1450 = unpacked_59[((v1443 * 12u) + 6u)];
+								uint v1451 = unpacked_59[((v1443 * 12u) + 7u)];
+								uint v1452 = unpacked_59[((v1443 * 12u) + 8u)];
+								float v1453 = sums_14[((v1443 * SPEC2) + v1425)];
+								sums_14[((v1443 * SPEC2) + v1425)] = (v1453 + ((as_float(v1452) * convert_float(as_int(add_dot(v1451, v1438, add_dot(v1450, v1436, add_dot(v1449, v1434, add_dot(v1448, v1432, add_dot(v1447, v1437, add_dot(v1446, v1435, add_dot(v1445, v1433, add_dot(v1444, v1431, 0u))))))))))) * as_float(v1441)));
+							}
+						}
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x10000u) != 0u)) {
+			uint v1454 = (SPEC0 / SPEC4);
+			uint v1455 = ((uint)get_local_id(0) / v1454);
+			uint v1456 = (v216 + v1455);
+			uint v1457 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1456 < v215) && (v1457 == 0x10000u))) {
+				uint v1458 = (SPEC3 / v1454);
+				#pragma unroll
+				for (uint v1459 = 0u; v1459 < v1458; v1459 += 1u) {
+					uint v1460 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1461 = ((uint)get_local_id(0) % v1454);
+					uint v1462 = (v204 + 0xffffffffu);
+					uint v1463 = min((v205 + (v1461 + (v1459 * v1454))), v1462);
+					uint v1464 = (((v207 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v1465 = (Weights + (((v1460 + ((v1463 / 8u) * v1464)) + (v1456 * 224u)) + (v1463 % 8u)))[(0u * 8u)];
+					headers_60[((v1459 * 1u) + 0u)] = v1465;
+				}
+				#pragma unroll
+				for (uint v1466 = 0u; v1466 < SPEC2; v1466 += 1u) {
+					#pragma unroll
+					for (uint v1467 = 0u; v1467 < v1458; v1467 += 1u) {
+						scaled_61[((v1467 * SPEC2) + v1466)] = 0u;
+					}
+				}
+				bool v1468 = (SPEC6 != 0u);
+				uint v1469 = (v1468 ? 8u : min((((Cols + 31u) / 32u) - (v1456 * 8u)), 8u));
+				for (uint v1470 = 0u; v1470 < (((v1469 + SPEC5) + 0xffffffffu) / SPEC5); v1470 += 1u) {
+					#pragma unroll
+					for (uint v1471 = 0u; v1471 < SPEC5; v1471 += 1u) {
+						#pragma unroll
+						for (uint v1472 = 0u; v1472 < v1458; v1472 += 1u) {
+							uint v1473 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1474 = ((uint)get_local_id(0) % v1454);
+							uint v1475 = (v204 + 0xffffffffu);
+							uint v1476 = min((v205 + (v1474 + (v1472 * v1454))), v1475);
+							uint v1477 = (((v207 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v1478 = ((v1470 * SPEC5) + v1471);
+							uint v1479 = (v1468 ? v1478 : min(v1478, (v1469 + 0xffffffffu)));
+							uint2 v1480 = (((global const uint2 *)Weights) + ((((v1473 + ((v1476 / 8u) * v1477)) + (v1456 * 224u)) + ((v1476 % 8u) * 2u)) / 2u))[((((v1479 * 3u) + 4u) * 8u) / 2u)];
+							uint v1481 = min((v205 + (v1474 + (v1472 * v1454))), v1475);
+							uint v1482 = (Weights + (((v1473 + ((v1481 / 8u) * v1477)) + (v1456 * 224u)) + (v1481 % 8u)))[(((v1479 * 3u) + 6u) * 8u)];
+							uint v1483 = min((v205 + (v1474 + (v1472 * v1454))), v1475);
+							uint v1484 = (Weights + (((v1473 + ((v1483 / 8u) * v1477)) + (v1456 * 224u)) + (v1483 % 8u)))[(((v1479 / 4u) + 1u) * 8u)];
+							uint v1485 = min((v205 + (v1474 + (v1472 * v1454))), v1475);
+							uint v1486 = (Weights + (((v1473 + ((v1485 / 8u) * v1477)) + (v1456 * 224u)) + (v1485 % 8u)))[(((v1479 / 8u) + 3u) * 8u)];
+							uint v1487 = ((v1471 * v1458) + v1472);
+							raw_62[((v1487 * 12u) + 0u)] = v1480.s0;
+							raw_62[((v1487 * 12u) + 1u)] = v1480.s1;
+							raw_62[((v1487 * 12u) + 2u)] = v1482;
+							raw_62[((v1487 * 12u) + 3u)] = (v1484 >> ((v1479 % 4u) * 8u));
+							raw_62[((v1487 * 12u) + 4u)] = (v1486 >> ((v1479 % 8u) * 4u));
+						}
+					}
+					#pragma unroll
+					for (uint v1488 = 0u; v1488 < SPEC5; v1488 += 1u) {
+						#pragma unroll
+						for (uint v1489 = 0u; v1489 < v1458; v1489 += 1u) {
+							uint v1490 = ((v1488 * v1458) + v1489);
+							uint v1491 = raw_62[((v1490 * 12u) + 0u)];
+							uint v1492 = raw_62[((v1490 * 12u) + 1u)];
+							uint v1493 = raw_62[((v1490 * 12u) + 2u)];
+							uint v1494 = raw_62[((v1490 * 12u) + 3u)];
+							uint v1495 = raw_62[((v1490 * 12u) + 4u)];
+							uint v1496 = (v1494 >> 0u);
+							uint v1497 = (Weights + ((((v1491 >> (0u * 8u)) & 255u) | ((v1496 & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1498 = (Weights + (((((v1491 >> (0u * 8u)) >> 8u) & 255u) | (((v1496 >> 1u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1499 = (Weights + (((((v1491 >> (0u * 8u)) >> 16u) & 255u) | (((v1496 >> 2u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1500 = (Weights + (((((v1491 >> (0u * 8u)) >> 24u) & 255u) | (((v1496 >> 3u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1501 = (Weights + ((((v1492 >> (0u * 8u)) & 255u) | (((v1496 >> 4u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1502 = (Weights + (((((v1492 >> (0u * 8u)) >> 8u) & 255u) | (((v1496 >> 5u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1503 = (Weights + (((((v1492 >> (0u * 8u)) >> 16u) & 255u) | (((v1496 >> 6u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1504 = (Weights + (((((v1492 >> (0u * 8u)) >> 24u) & 255u) | (((v1496 >> 7u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1505 = (v1493 >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1506 = (v1505 & 0x1010101u);
+							unpacked_63[((v1489 * 12u) + 0u)] = ((v1497 ^ ((v1506 << 8u) - v1506)) + v1506);
+							uint v1507 = ((v1505 >> 4u) & 0x1010101u);
+							unpacked_63[((v1489 * 12u) + 1u)] = ((v1498 ^ ((v1507 << 8u) - v1507)) + v1507);
+							uint v1508 = ((v1505 >> 1u) & 0x1010101u);
+							unpacked_63[((v1489 * 12u) + 2u)] = ((v1499 ^ ((v1508 << 8u) - v1508)) + v1508);
+							uint v1509 = ((v1505 >> 5u) & 0x1010101u);
+							unpacked_63[((v1489 * 12u) + 3u)] = ((v1500 ^ ((v1509 << 8u) - v1509)) + v1509);
+							uint v1510 = ((v1505 >> 2u) & 0x1010101u);
+							unpacked_63[((v1489 * 12u) + 4u)] = ((v1501 ^ ((v1510 << 8u) - v1510)) + v1510);
+							uint v1511 = ((v1505 >> 6u) & 0x1010101u);
+							unpacked_63[((v1489 * 12u) + 5u)] = ((v1502 ^ ((v1511 << 8u) - v1511)) + v1511);
+							uint v1512 = ((v1505 >> 3u) & 0x1010101u);
+							unpacked_63[((v1489 * 12u) + 6u)] = ((v1503 ^ ((v1512 << 8u) - v1512)) + v1512);
+							uint v1513 = ((v1505 >> 7u) & 0x1010101u);
+							unpacked_63[((v1489 * 12u) + 7u)] = ((v1504 ^ ((v1513 << 8u) - v1513)) + v1513);
+							unpacked_63[((v1489 * 12u) + 8u)] = (((v1495 & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1514 = 0u; v1514 < SPEC2; v1514 += 1u) {
+							uint v1515 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1516 = ((0u != 0u) ? 0u : v1515);
+							uint v1517 = ((((min((v1516 + v1514), (Count + 0xffffffffu)) * v207) + v1456) * 80u) + ((v1516 % 1u) * 8u));
+							uint v1518 = ((((v1470 * SPEC5) + v1488) * 8u) + ((v1514 % 1u) * 8u));
+							uint v1519 = blocks_7[(v1517 + v1518)];
+							uint v1520 = blocks_7[((v1517 + v1518) + 1u)];
+							uint v1521 = blocks_7[((v1517 + v1518) + 2u)];
+							uint v1522 = blocks_7[((v1517 + v1518) + 3u)];
+							uint v1523 = blocks_7[((v1517 + v1518) + 4u)];
+							uint v1524 = blocks_7[((v1517 + v1518) + 5u)];
+							uint v1525 = blocks_7[((v1517 + v1518) + 6u)];
+							uint v1526 = blocks_7[((v1517 + v1518) + 7u)];
+							#pragma unroll
+							for (uint v1527 = 0u; v1527 < v1458; v1527 += 1u) {
+								uint v1528 = unpacked_63[((v1527 * 12u) + 0u)];
+								uint v1529 = unpacked_63[((v1527 * 12u) + 1u)];
+								uint v1530 = unpacked_63[((v1527 * 12u) + 2u)];
+								uint v1531 = unpacked_63[((v1527 * 12u) + 3u)];
+								uint v1532 = unpacked_63[((v1527 * 12u) + 4u)];
+								uint v1533 = unpacked_63[((v1527 * 12u) + 5u)];
+								uint v1534 = unpacked_63[((v1527 * 12u) + 6u)];
+								uint v1535 = unpacked_63[((v1527 * 12u) + 7u)];
+								uint v1536 = unpacked_63[((v1527 * 12u) + 8u)];
+								uint v1537 = scaled_61[((v1527 * SPEC2) + v1514)];
+								scaled_61[((v1527 * SPEC2) + v1514)] = (v1537 + (v1536 * add_dot(v1535, v1526, add_dot(v1534, v1524, add_dot(v1533, v1522, add_dot(v1532, v1520, add_dot(v1531, v1525, add_dot(v1530, v1523, add_dot(v1529, v1521, add_dot(v1528, v1519, 0u))))))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1538 = 0u; v1538 < SPEC2; v1538 += 1u) {
+					uint v1539 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v1540 = ((0u != 0u) ? 0u : v1539);
+					uint v1541 = blocks_7[(((((min((v1540 + v1538), (Count + 0xffffffffu)) * v207) + v1456) * 80u) + (v1540 % 1u)) + ((0u + 64u) + (v1538 % 1u)))];
+					#pragma unroll
+					for (uint v1542 = 0u; v1542 < v1458; v1542 += 1u) {
+						uint v1543 = headers_60[((v1542 * 1u) + 0u)];
+						uint v1544 = scaled_61[((v1542 * SPEC2) + v1538)];
+						bool v1545 = (SPEC7 != 0u);
+						float v1546 = from_half(v1543 >> 0);
+						float v1547 = as_float((((v1543 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v1542 * SPEC2) + v1538)] = (((v1545 ? v1546 : as_float((as_uint(min(v1547, add_exact(v1547, 0x1p+01f, -0x1p-14f))) | ((v1543 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1544))) * as_float(v1541));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x20000u) != 0u)) {
+			uint v1548 = (SPEC0 / SPEC4);
+			uint v1549 = ((uint)get_local_id(0) / v1548);
+			uint v1550 = (v216 + v1549);
+			uint v1551 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1550 < v215) && (v1551 == 0x20000u))) {
+				uint v1552 = (SPEC3 / v1548);
+				#pragma unroll
+				for (uint v1553 = 0u; v1553 < v1552; v1553 += 1u) {
+					uint v1554 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1555 = ((uint)get_local_id(0) % v1548);
+					uint v1556 = (v204 + 0xffffffffu);
+					uint v1557 = min((v205 + (v1555 + (v1553 * v1548))), v1556);
+					uint v1558 = ((v207 + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v1559 = (Weights + (((v1554 + ((v1557 / 8u) * v1558)) + (v1550 * 200u)) + (v1557 % 8u)))[(0u * 8u)];
+					headers_64[((v1553 * 1u) + 0u)] = v1559;
+				}
+				#pragma unroll
+				for (uint v1560 = 0u; v1560 < SPEC2; v1560 += 1u) {
+					#pragma unroll
+					for (uint v1561 = 0u; v1561 < v1552; v1561 += 1u) {
+						scaled_65[((v1561 * SPEC2) + v1560)] = 0u;
+					}
+				}
+				bool v1562 = (SPEC6 != 0u);
+				uint v1563 = (v1562 ? 8u : min((((Cols + 31u) / 32u) - (v1550 * 8u)), 8u));
+				for (uint v1564 = 0u; v1564 < (((v1563 + SPEC5) + 0xffffffffu) / SPEC5); v1564 += 1u) {
+					#pragma unroll
+					for (uint v1565 = 0u; v1565 < SPEC5; v1565 += 1u) {
+						#pragma unroll
+						for (uint v1566 = 0u; v1566 < v1552; v1566 += 1u) {
+							uint v1567 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1568 = ((uint)get_local_id(0) % v1548);
+							uint v1569 = (v204 + 0xffffffffu);
+							uint v1570 = min((v205 + (v1568 + (v1566 * v1548))), v1569);
+							uint v1571 = ((v207 + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v1572 = ((v1564 * SPEC5) + v1565);
+							uint v1573 = (v1562 ? v1572 : min(v1572, (v1563 + 0xffffffffu)));
+							uint2 v1574 = (((global const uint2 *)Weights) + ((((v1567 + ((v1570 / 8u) * v1571)) + (v1550 * 200u)) + ((v1570 % 8u) * 2u)) / 2u))[((((v1573 * 3u) + 1u) * 8u) / 2u)];
+							uint v1575 = min((v205 + (v1568 + (v1566 * v1548))), v1569);
+							uint v1576 = (Weights + (((v1567 + ((v1575 / 8u) * v1571)) + (v1550 * 200u)) + (v1575 % 8u)))[(((v1573 * 3u) + 3u) * 8u)];
+							uint v1577 = ((v1565 * v1552) + v1566);
+							raw_66[((v1577 * 12u) + 0u)] = v1574.s0;
+							raw_66[((v1577 * 12u) + 1u)] = v1574.s1;
+							raw_66[((v1577 * 12u) + 2u)] = v1576;
+						}
+					}
+					#pragma unroll
+					for (uint v1578 = 0u; v1578 < SPEC5; v1578 += 1u) {
+						#pragma unroll
+						for (uint v1579 = 0u; v1579 < v1552; v1579 += 1u) {
+							uint v1580 = ((v1578 * v1552) + v1579);
+							uint v1581 = raw_66[((v1580 * 12u) + 0u)];
+							uint v1582 = raw_66[((v1580 * 12u) + 1u)];
+							uint v1583 = raw_66[((v1580 * 12u) + 2u)];
+							uint v1584 = (Weights + (((v1581 >> (0u * 8u)) & 255u) + (0u % 1u)))[0u];
+							uint v1585 = (Weights + ((((v1581 >> (0u * 8u)) >> 8u) & 255u) + (0u % 1u)))[0u];
+							uint v1586 = (Weights + ((((v1581 >> (0u * 8u)) >> 16u) & 255u) + (0u % 1u)))[0u];
+							uint v1587 = (Weights + ((((v1581 >> (0u * 8u)) >> 24u) & 255u) + (0u % 1u)))[0u];
+							uint v1588 = (Weights + (((v1582 >> (0u * 8u)) & 255u) + (0u % 1u)))[0u];
+							uint v1589 = (Weights + ((((v1582 >> (0u * 8u)) >> 8u) & 255u) + (0u % 1u)))[0u];
+							uint v1590 = (Weights + ((((v1582 >> (0u * 8u)) >> 16u) & 255u) + (0u % 1u)))[0u];
+							uint v1591 = (Weights + ((((v1582 >> (0u * 8u)) >> 24u) & 255u) + (0u % 1u)))[0u];
+							uint v1592 = (v1583 ^ (v1583 >> 16u));
+							uint v1593 = (v1592 ^ (v1592 >> 8u));
+							uint v1594 = ((v1583 ^ ((v1593 ^ (v1593 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1595 = (v1594 & 0x1010101u);
+							unpacked_67[((v1579 * 12u) + 0u)] = ((v1584 ^ ((v1595 << 8u) - v1595)) + v1595);
+							uint v1596 = ((v1594 >> 4u) & 0x1010101u);
+							unpacked_67[((v1579 * 12u) + 1u)] = ((v1585 ^ ((v1596 << 8u) - v1596)) + v1596);
+							uint v1597 = ((v1594 >> 1u) & 0x1010101u);
+							unpacked_67[((v1579 * 12u) + 2u)] = ((v1586 ^ ((v1597 << 8u) - v1597)) + v1597);
+							uint v1598 = ((v1594 >> 5u) & 0x1010101u);
+							unpacked_67[((v1579 * 12u) + 3u)] = ((v1587 ^ ((v1598 << 8u) - v1598)) + v1598);
+							uint v1599 = ((v1594 >> 2u) & 0x1010101u);
+							unpacked_67[((v1579 * 12u) + 4u)] = ((v1588 ^ ((v1599 << 8u) - v1599)) + v1599);
+							uint v1600 = ((v1594 >> 6u) & 0x1010101u);
+							unpacked_67[((v1579 * 12u) + 5u)] = ((v1589 ^ ((v1600 << 8u) - v1600)) + v1600);
+							uint v1601 = ((v1594 >> 3u) & 0x1010101u);
+							unpacked_67[((v1579 * 12u) + 6u)] = ((v1590 ^ ((v1601 << 8u) - v1601)) + v1601);
+							uint v1602 = ((v1594 >> 7u) & 0x1010101u);
+							unpacked_67[((v1579 * 12u) + 7u)] = ((v1591 ^ ((v1602 << 8u) - v1602)) + v1602);
+							unpacked_67[((v1579 * 12u) + 8u)] = ((((v1583 >> 28u) & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1603 = 0u; v1603 < SPEC2; v1603 += 1u) {
+							uint v1604 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1605 = ((0u != 0u) ? 0u : v1604);
+							uint v1606 = ((((min((v1605 + v1603), (Count + 0xffffffffu)) * v207) + v1550) * 80u) + ((v1605 % 1u) * 8u));
+							uint v1607 = ((((v1564 * SPEC5) + v1578) * 8u) + ((v1603 % 1u) * 8u));
+							uint v1608 = blocks_7[(v1606 + v1607)];
+							uint v1609 = blocks_7[((v1606 + v1607) + 1u)];
+							uint v1610 = blocks_7[((v1606 + v1607) + 2u)];
+							uint v1611 = blocks_7[((v1606 + v1607) + 3u)];
+							uint v1612 = blocks_7[((v1606 + v1607) + 4u)];
+							uint v1613 = blocks_7[((v1606 + v1607) + 5u)];
+							uint v1614 = blocks_7[((v1606 + v1607) + 6u)];
+							uint v1615 = blocks_7[((v1606 + v1607) + 7u)];
+							#pragma unroll
+							for (uint v1616 = 0u; v1616 < v1552; v1616 += 1u) {
+								uint v1617 = unpacked_67[((v1616 * 12u) + 0u)];
+								uint v1618 = unpacked_67[((v1616 * 12u) + 1u)];
+								uint v1619 = unpacked_67[((v1616 * 12u) + 2u)];
+								uint v1620 = unpacked_67[((v1616 * 12u) + 3u)];
+								uint v1621 = unpacked_67[((v1616 * 12u) + 4u)];
+								uint v1622 = unpacked_67[((v1616 * 12u) + 5u)];
+								uint v1623 = unpacked_67[((v1616 * 12u) + 6u)];
+								uint v1624 = unpacked_67[((v1616 * 12u) + 7u)];
+								uint v1625 = unpacked_67[((v1616 * 12u) + 8u)];
+								uint v1626 = scaled_65[((v1616 * SPEC2) + v1603)];
+								scaled_65[((v1616 * SPEC2) + v1603)] = (v1626 + (v1625 * add_dot(v1624, v1615, add_dot(v1623, v1613, add_dot(v1622, v1611, add_dot(v1621, v1609, add_dot(v1620, v1614, add_dot(v1619, v1612, add_dot(v1618, v1610, add_dot(v1617, v1608, 0u))))))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1627 = 0u; v1627 < SPEC2; v1627 += 1u) {
+					uint v1628 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v1629 = ((0u != 0u) ? 0u : v1628);
+					uint v1630 = blocks_7[(((((min((v1629 + v1627), (Count + 0xffffffffu)) * v207) + v1550) * 80u) + (v1629 % 1u)) + ((0u + 64u) + (v1627 % 1u)))];
+					#pragma unroll
+					for (uint v1631 = 0u; v1631 < v1552; v1631 += 1u) {
+						uint v1632 = headers_64[((v1631 * 1u) + 0u)];
+						uint v1633 = scaled_65[((v1631 * SPEC2) + v1627)];
+						bool v1634 = (SPEC7 != 0u);
+						float v1635 = from_half(v1632 >> 0);
+						float v1636 = as_float((((v1632 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v1631 * SPEC2) + v1627)] = ((((v1634 ? v1635 : as_float((as_uint(min(v1636, add_exact(v1636, 0x1p+01f, -0x1p-14f))) | ((v1632 << 16u) & 0x80000000u)))) * 0x1p-02f) * convert_float_rte(as_int(v1633))) * as_float(v1630));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x40000u) != 0u)) {
+			uint v1637 = (SPEC0 / SPEC4);
+			uint v1638 = ((uint)get_local_id(0) / v1637);
+			uint v1639 = (v216 + v1638);
+			uint v1640 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1639 < v215) && (v1640 == 0x40000u))) {
+				uint v1641 = (SPEC3 / v1637);
+				#pragma unroll
+				for (uint v1642 = 0u; v1642 < v1641; v1642 += 1u) {
+					uint v1643 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1644 = ((uint)get_local_id(0) % v1637);
+					uint v1645 = (v204 + 0xffffffffu);
+					uint v1646 = min((v205 + (v1644 + (v1642 * v1637))), v1645);
+					uint v1647 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1648 = (Weights + (((v1643 + ((v1646 / 8u) * v1647)) + (v1639 * 168u)) + (v1646 % 8u)))[(0u * 8u)];
+					headers_68[((v1642 * 1u) + 0u)] = v1648;
+				}
+				#pragma unroll
+				for (uint v1649 = 0u; v1649 < SPEC2; v1649 += 1u) {
+					#pragma unroll
+					for (uint v1650 = 0u; v1650 < v1641; v1650 += 1u) {
+						scaled_69[((v1650 * SPEC2) + v1649)] = 0u;
+					}
+				}
+				bool v1651 = (SPEC6 != 0u);
+				uint v1652 = (v1651 ? 8u : min((((Cols + 31u) / 32u) - (v1639 * 8u)), 8u));
+				for (uint v1653 = 0u; v1653 < (((v1652 + SPEC5) + 0xffffffffu) / SPEC5); v1653 += 1u) {
+					#pragma unroll
+					for (uint v1654 = 0u; v1654 < SPEC5; v1654 += 1u) {
+						#pragma unroll
+						for (uint v1655 = 0u; v1655 < v1641; v1655 += 1u) {
+							uint v1656 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1657 = ((uint)get_local_id(0) % v1637);
+							uint v1658 = (v204 + 0xffffffffu);
+							uint v1659 = min((v205 + (v1657 + (v1655 * v1637))), v1658);
+							uint v1660 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1661 = ((v1653 * SPEC5) + v1654);
+							uint v1662 = (v1651 ? v1661 : min(v1661, (v1652 + 0xffffffffu)));
+							uint2 v1663 = (((global const uint2 *)Weights) + ((((v1656 + ((v1659 / 8u) * v1660)) + (v1639 * 168u)) + ((v1659 % 8u) * 2u)) / 2u))[((((v1662 * 2u) + 5u) * 8u) / 2u)];
+							uint v1664 = min((v205 + (v1657 + (v1655 * v1637))), v1658);
+							uint v1665 = (Weights + (((v1656 + ((v1664 / 8u) * v1660)) + (v1639 * 168u)) + (v1664 % 8u)))[(((v1662 / 4u) + 1u) * 8u)];
+							uint v1666 = min((v205 + (v1657 + (v1655 * v1637))), v1658);
+							uint v1667 = (Weights + (((v1656 + ((v1666 / 8u) * v1660)) + (v1639 * 168u)) + (v1666 % 8u)))[(((v1662 / 4u) + 3u) * 8u)];
+							uint v1668 = ((v1654 * v1641) + v1655);
+							raw_70[((v1668 * 12u) + 0u)] = v1663.s0;
+							raw_70[((v1668 * 12u) + 1u)] = v1663.s1;
+							raw_70[((v1668 * 12u) + 2u)] = (v1665 >> ((v1662 % 4u) * 8u));
+							raw_70[((v1668 * 12u) + 3u)] = (v1667 >> ((v1662 % 4u) * 8u));
+						}
+					}
+					#pragma unroll
+					for (uint v1669 = 0u; v1669 < SPEC5; v1669 += 1u) {
+						#pragma unroll
+						for (uint v1670 = 0u; v1670 < v1641; v1670 += 1u) {
+							uint v1671 = ((v1669 * v1641) + v1670);
+							uint v1672 = raw_70[((v1671 * 12u) + 0u)];
+							uint v1673 = raw_70[((v1671 * 12u) + 1u)];
+							uint v1674 = raw_70[((v1671 * 12u) + 2u)];
+							uint v1675 = raw_70[((v1671 * 12u) + 3u)];
+							uint v1676 = (0u / 2u);
+							uint v1677 = (v1674 >> (v1676 * 2u));
+							uint2 v1678 = (((global const uint2 *)Weights) + ((((((v1672 >> (v1676 * 8u)) & 255u) | ((v1677 & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint2 v1679 = (((global const uint2 *)Weights) + (((((((v1672 >> (v1676 * 8u)) >> 8u) & 255u) | (((v1677 >> 2u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint2 v1680 = (((global const uint2 *)Weights) + (((((((v1672 >> (v1676 * 8u)) >> 16u) & 255u) | (((v1677 >> 4u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint2 v1681 = (((global const uint2 *)Weights) + (((((((v1672 >> (v1676 * 8u)) >> 24u) & 255u) | (((v1677 >> 6u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint v1682 = (v1673 >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1683 = (v1682 & 0x1010101u);
+							unpacked_71[((v1670 * 12u) + 0u)] = ((v1678.s0 ^ ((v1683 << 8u) - v1683)) + v1683);
+							uint v1684 = ((v1682 >> 4u) & 0x1010101u);
+							unpacked_71[((v1670 * 12u) + 1u)] = ((v1678.s1 ^ ((v1684 << 8u) - v1684)) + v1684);
+							uint v1685 = ((v1682 >> 1u) & 0x1010101u);
+							unpacked_71[((v1670 * 12u) + 2u)] = ((v1679.s0 ^ ((v1685 << 8u) - v1685)) + v1685);
+							uint v1686 = ((v1682 >> 5u) & 0x1010101u);
+							unpacked_71[((v1670 * 12u) + 3u)] = ((v1679.s1 ^ ((v1686 << 8u) - v1686)) + v1686);
+							uint v1687 = ((v1682 >> 2u) & 0x1010101u);
+							unpacked_71[((v1670 * 12u) + 4u)] = ((v1680.s0 ^ ((v1687 << 8u) - v1687)) + v1687);
+							uint v1688 = ((v1682 >> 6u) & 0x1010101u);
+							unpacked_71[((v1670 * 12u) + 5u)] = ((v1680.s1 ^ ((v1688 << 8u) - v1688)) + v1688);
+							uint v1689 = ((v1682 >> 3u) & 0x1010101u);
+							unpacked_71[((v1670 * 12u) + 6u)] = ((v1681.s0 ^ ((v1689 << 8u) - v1689)) + v1689);
+							uint v1690 = ((v1682 >> 7u) & 0x1010101u);
+							unpacked_71[((v1670 * 12u) + 7u)] = ((v1681.s1 ^ ((v1690 << 8u) - v1690)) + v1690);
+							unpacked_71[((v1670 * 12u) + 8u)] = (((v1675 & 15u) * 2u) + 1u);
+							unpacked_71[((v1670 * 12u) + 9u)] = ((((v1675 >> 4u) & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1691 = 0u; v1691 < SPEC2; v1691 += 1u) {
+							uint v1692 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1693 = ((0u != 0u) ? 0u : v1692);
+							uint v1694 = ((((min((v1693 + v1691), (Count + 0xffffffffu)) * v207) + v1639) * 80u) + ((v1693 % 1u) * 8u));
+							uint v1695 = ((((v1653 * SPEC5) + v1669) * 8u) + ((v1691 % 1u) * 8u));
+							uint v1696 = blocks_7[(v1694 + v1695)];
+							uint v1697 = blocks_7[((v1694 + v1695) + 1u)];
+							uint v1698 = blocks_7[((v1694 + v1695) + 2u)];
+							uint v1699 = blocks_7[((v1694 + v1695) + 3u)];
+							uint v1700 = blocks_7[((v1694 + v1695) + 4u)];
+							uint v1701 = blocks_7[((v1694 + v1695) + 5u)];
+							uint v1702 = blocks_7[((v1694 + v1695) + 6u)];
+							uint v1703 = blocks_7[((v1694 + v1695) + 7u)];
+							#pragma unroll
+							for (uint v1704 = 0u; v1704 < v1641; v1704 += 1u) {
+								uint v1705 = unpacked_71[((v1704 * 12u) + 0u)];
+								uint v1706 = unpacked_71[((v1704 * 12u) + 1u)];
+								uint v1707 = unpacked_71[((v1704 * 12u) + 2u)];
+								uint v1708 = unpacked_71[((v1704 * 12u) + 3u)];
+								uint v1709 = unpacked_71[((v1704 * 12u) + 4u)];
+								uint v1710 = unpacked_71[((v1704 * 12u) + 5u)];
+								uint v1711 = unpacked_71[((v1704 * 12u) + 6u)];
+								uint v1712 = unpacked_71[((v1704 * 12u) + 7u)];
+								uint v1713 = unpacked_71[((v1704 * 12u) + 8u)];
+								uint v1714 = unpacked_71[((v1704 * 12u) + 9u)];
+								uint v1715 = scaled_69[((v1704 * SPEC2) + v1691)];
+								scaled_69[((v1704 * SPEC2) + v1691)] = ((v1715 + (v1713 * add_dot(v1708, v1702, add_dot(v1707, v1700, add_dot(v1706, v1698, add_dot(v1705, v1696, 0u)))))) + (v1714 * add_dot(v1712, v1703, add_dot(v1711, v1701, add_dot(v1710, v1699, add_dot(v1709, v1697, 0u))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1716 = 0u; v1716 < SPEC2; v1716 += 1u) {
+					uint v1717 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v1718 = ((0u != 0u) ? 0u : v1717);
+					uint v1719 = blocks_7[(((((min((v1718 + v1716), (Count + 0xffffffffu)) * v207) + v1639) * 80u) + (v1718 % 1u)) + ((0u + 64u) + (v1716 % 1u)))];
+					#pragma unroll
+					for (uint v1720 = 0u; v1720 < v1641; v1720 += 1u) {
+						uint v1721 = headers_68[((v1720 * 1u) + 0u)];
+						uint v1722 = scaled_69[((v1720 * SPEC2) + v1716)];
+						bool v1723 = (SPEC7 != 0u);
+						float v1724 = from_half(v1721 >> 0);
+						float v1725 = as_float((((v1721 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v1720 * SPEC2) + v1716)] = ((((v1723 ? v1724 : as_float((as_uint(min(v1725, add_exact(v1725, 0x1p+01f, -0x1p-14f))) | ((v1721 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1722))) * as_float(v1719));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x80000u) != 0u)) {
+			uint v1726 = (SPEC0 / SPEC4);
+			uint v1727 = ((uint)get_local_id(0) / v1726);
+			uint v1728 = (v216 + v1727);
+			uint v1729 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1728 < v215) && (v1729 == 0x80000u))) {
+				uint v1730 = (SPEC3 / v1726);
+				#pragma unroll
+				for (uint v1731 = 0u; v1731 < v1730; v1731 += 1u) {
+					uint v1732 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1733 = ((uint)get_local_id(0) % v1726);
+					uint v1734 = (v204 + 0xffffffffu);
+					uint v1735 = min((v205 + (v1733 + (v1731 * v1726))), v1734);
+					uint v1736 = (((v207 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1737 = (Weights + (((v1732 + ((v1735 / 8u) * v1736)) + (v1728 * 152u)) + (v1735 % 8u)))[(0u * 8u)];
+					headers_72[((v1731 * 1u) + 0u)] = v1737;
+				}
+				#pragma unroll
+				for (uint v1738 = 0u; v1738 < SPEC2; v1738 += 1u) {
+					#pragma unroll
+					for (uint v1739 = 0u; v1739 < v1730; v1739 += 1u) {
+						scaled_73[((v1739 * SPEC2) + v1738)] = 0u;
+					}
+				}
+				bool v1740 = (SPEC6 != 0u);
+				uint v1741 = (v1740 ? 8u : min((((Cols + 31u) / 32u) - (v1728 * 8u)), 8u));
+				for (uint v1742 = 0u; v1742 < (((v1741 + SPEC5) + 0xffffffffu) / SPEC5); v1742 += 1u) {
+					#pragma unroll
+					for (uint v1743 = 0u; v1743 < SPEC5; v1743 += 1u) {
+						#pragma unroll
+						for (uint v1744 = 0u; v1744 < v1730; v1744 += 1u) {
+							uint v1745 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1746 = ((uint)get_local_id(0) % v1726);
+							uint v1747 = (v204 + 0xffffffffu);
+							uint v1748 = min((v205 + (v1746 + (v1744 * v1726))), v1747);
+							uint v1749 = (((v207 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1750 = ((v1742 * SPEC5) + v1743);
+							uint v1751 = (v1740 ? v1750 : min(v1750, (v1741 + 0xffffffffu)));
+							uint2 v1752 = (((global const uint2 *)Weights) + ((((v1745 + ((v1748 / 8u) * v1749)) + (v1728 * 152u)) + ((v1748 % 8u) * 2u)) / 2u))[((((v1751 * 2u) + 3u) * 8u) / 2u)];
+							uint v1753 = min((v205 + (v1746 + (v1744 * v1726))), v1747);
+							uint v1754 = (Weights + (((v1745 + ((v1753 / 8u) * v1749)) + (v1728 * 152u)) + (v1753 % 8u)))[(((v1751 / 4u) + 1u) * 8u)];
+							uint v1755 = ((v1743 * v1730) + v1744);
+							raw_74[((v1755 * 12u) + 0u)] = v1752.s0;
+							raw_74[((v1755 * 12u) + 1u)] = v1752.s1;
+							raw_74[((v1755 * 12u) + 2u)] = (v1754 >> ((v1751 % 4u) * 8u));
+						}
+					}
+					#pragma unroll
+					for (uint v1756 = 0u; v1756 < SPEC5; v1756 += 1u) {
+						#pragma unroll
+						for (uint v1757 = 0u; v1757 < v1730; v1757 += 1u) {
+							uint v1758 = ((v1756 * v1730) + v1757);
+							uint v1759 = raw_74[((v1758 * 12u) + 0u)];
+							uint v1760 = raw_74[((v1758 * 12u) + 1u)];
+							uint v1761 = raw_74[((v1758 * 12u) + 2u)];
+							uint v1762 = (0u / 2u);
+							uint v1763 = ((v1760 >> 28u) >> v1762);
+							uint2 v1764 = (((global const uint2 *)Weights) + ((((((v1759 >> (v1762 * 8u)) & 255u) | ((v1763 & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint2 v1765 = (((global const uint2 *)Weights) + (((((((v1759 >> (v1762 * 8u)) >> 8u) & 255u) | (((v1763 >> 1u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint2 v1766 = (((global const uint2 *)Weights) + (((((((v1759 >> (v1762 * 8u)) >> 16u) & 255u) | (((v1763 >> 2u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint2 v1767 = (((global const uint2 *)Weights) + (((((((v1759 >> (v1762 * 8u)) >> 24u) & 255u) | (((v1763 >> 3u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint v1768 = (v1760 ^ (v1760 >> 16u));
+							uint v1769 = (v1768 ^ (v1768 >> 8u));
+							uint v1770 = ((v1760 ^ ((v1769 ^ (v1769 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1771 = (v1770 & 0x1010101u);
+							unpacked_75[((v1757 * 12u) + 0u)] = ((v1764.s0 ^ ((v1771 << 8u) - v1771)) + v1771);
+							uint v1772 = ((v1770 >> 4u) & 0x1010101u);
+							unpacked_75[((v1757 * 12u) + 1u)] = ((v1764.s1 ^ ((v1772 << 8u) - v1772)) + v1772);
+							uint v1773 = ((v1770 >> 1u) & 0x1010101u);
+							unpacked_75[((v1757 * 12u) + 2u)] = ((v1765.s0 ^ ((v1773 << 8u) - v1773)) + v1773);
+							uint v1774 = ((v1770 >> 5u) & 0x1010101u);
+							unpacked_75[((v1757 * 12u) + 3u)] = ((v1765.s1 ^ ((v1774 << 8u) - v1774)) + v1774);
+							uint v1775 = ((v1770 >> 2u) & 0x1010101u);
+							unpacked_75[((v1757 * 12u) + 4u)] = ((v1766.s0 ^ ((v1775 << 8u) - v1775)) + v1775);
+							uint v1776 = ((v1770 >> 6u) & 0x1010101u);
+							unpacked_75[((v1757 * 12u) + 5u)] = ((v1766.s1 ^ ((v1776 << 8u) - v1776)) + v1776);
+							uint v1777 = ((v1770 >> 3u) & 0x1010101u);
+							unpacked_75[((v1757 * 12u) + 6u)] = ((v1767.s0 ^ ((v1777 << 8u) - v1777)) + v1777);
+							uint v1778 = ((v1770 >> 7u) & 0x1010101u);
+							unpacked_75[((v1757 * 12u) + 7u)] = ((v1767.s1 ^ ((v1778 << 8u) - v1778)) + v1778);
+							unpacked_75[((v1757 * 12u) + 8u)] = (((v1761 & 15u) * 2u) + 1u);
+							unpacked_75[((v1757 * 12u) + 9u)] = ((((v1761 >> 4u) & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1779 = 0u; v1779 < SPEC2; v1779 += 1u) {
+							uint v1780 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1781 = ((0u != 0u) ? 0u : v1780);
+							uint v1782 = ((((min((v1781 + v1779), (Count + 0xffffffffu)) * v207) + v1728) * 80u) + ((v1781 % 1u) * 8u));
+							uint v1783 = ((((v1742 * SPEC5) + v1756) * 8u) + ((v1779 % 1u) * 8u));
+							uint v1784 = blocks_7[(v1782 + v1783)];
+							uint v1785 = blocks_7[((v1782 + v1783) + 1u)];
+							uint v1786 = blocks_7[((v1782 + v1783) + 2u)];
+							uint v1787 = blocks_7[((v1782 + v1783) + 3u)];
+							uint v1788 = blocks_7[((v1782 + v1783) + 4u)];
+							uint v1789 = blocks_7[((v1782 + v1783) + 5u)];
+							uint v1790 = blocks_7[((v1782 + v1783) + 6u)];
+							uint v1791 = blocks_7[((v1782 + v1783) + 7u)];
+							#pragma unroll
+							for (uint v1792 = 0u; v1792 < v1730; v1792 += 1u) {
+								uint v1793 = unpacked_75[((v1792 * 12u) + 0u)];
+								uint v1794 = unpacked_75[((v1792 * 12u) + 1u)];
+								uint v1795 = unpacked_75[((v1792 * 12u) + 2u)];
+								uint v1796 = unpacked_75[((v1792 * 12u) + 3u)];
+								uint v1797 = unpacked_75[((v1792 * 12u) + 4u)];
+								uint v1798 = unpacked_75[((v1792 * 12u) + 5u)];
+								uint v1799 = unpacked_75[((v1792 * 12u) + 6u)];
+								uint v1800 = unpacked_75[((v1792 * 12u) + 7u)];
+								uint v1801 = unpacked_75[((v1792 * 12u) + 8u)];
+								uint v1802 = unpacked_75[((v1792 * 12u) + 9u)];
+								uint v1803 = scaled_73[((v1792 * SPEC2) + v1779)];
+								scaled_73[((v1792 * SPEC2) + v1779)] = ((v1803 + (v1801 * add_dot(v1796, v1790, add_dot(v1795, v1788, add_dot(v1794, v1786, add_dot(v1793, v1784, 0u)))))) + (v1802 * add_dot(v1800, v1791, add_dot(v1799, v1789, add_dot(v1798, v1787, add_dot(v1797, v1785, 0u))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1804 = 0u; v1804 < SPEC2; v1804 += 1u) {
+					uint v1805 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v1806 = ((0u != 0u) ? 0u : v1805);
+					uint v1807 = blocks_7[(((((min((v1806 + v1804), (Count + 0xffffffffu)) * v207) + v1728) * 80u) + (v1806 % 1u)) + ((0u + 64u) + (v1804 % 1u)))];
+					#pragma unroll
+					for (uint v1808 = 0u; v1808 < v1730; v1808 += 1u) {
+						uint v1809 = headers_72[((v1808 * 1u) + 0u)];
+						uint v1810 = scaled_73[((v1808 * SPEC2) + v1804)];
+						bool v1811 = (SPEC7 != 0u);
+						float v1812 = from_half(v1809 >> 0);
+						float v1813 = as_float((((v1809 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v1808 * SPEC2) + v1804)] = ((((v1811 ? v1812 : as_float((as_uint(min(v1813, add_exact(v1813, 0x1p+01f, -0x1p-14f))) | ((v1809 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1810))) * as_float(v1807));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x100000u) != 0u)) {
+			uint v1814 = (SPEC0 / SPEC4);
+			uint v1815 = ((uint)get_local_id(0) / v1814);
+			uint v1816 = (v216 + v1815);
+			uint v1817 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1816 < v215) && (v1817 == 0x100000u))) {
+				uint v1818 = (SPEC3 / v1814);
+				#pragma unroll
+				for (uint v1819 = 0u; v1819 < v1818; v1819 += 1u) {
+					uint v1820 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1821 = ((uint)get_local_id(0) % v1814);
+					uint v1822 = (v204 + 0xffffffffu);
+					uint v1823 = min((v205 + (v1821 + (v1819 * v1814))), v1822);
+					uint v1824 = ((v207 + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1825 = (Weights + (((v1820 + ((v1823 / 8u) * v1824)) + (v1816 * 136u)) + (v1823 % 8u)))[(0u * 8u)];
+					headers_76[((v1819 * 1u) + 0u)] = v1825;
+				}
+				#pragma unroll
+				for (uint v1826 = 0u; v1826 < SPEC2; v1826 += 1u) {
+					#pragma unroll
+					for (uint v1827 = 0u; v1827 < v1818; v1827 += 1u) {
+						scaled_77[((v1827 * SPEC2) + v1826)] = 0u;
+					}
+				}
+				bool v1828 = (SPEC6 != 0u);
+				uint v1829 = (v1828 ? 8u : min((((Cols + 31u) / 32u) - (v1816 * 8u)), 8u));
+				for (uint v1830 = 0u; v1830 < (((v1829 + SPEC5) + 0xffffffffu) / SPEC5); v1830 += 1u) {
+					#pragma unroll
+					for (uint v1831 = 0u; v1831 < SPEC5; v1831 += 1u) {
+						#pragma unroll
+						for (uint v1832 = 0u; v1832 < v1818; v1832 += 1u) {
+							uint v1833 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1834 = ((uint)get_local_id(0) % v1814);
+							uint v1835 = (v204 + 0xffffffffu);
+							uint v1836 = min((v205 + (v1834 + (v1832 * v1814))), v1835);
+							uint v1837 = ((v207 + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1838 = ((v1830 * SPEC5) + v1831);
+							uint2 v1839 = (((global const uint2 *)Weights) + ((((v1833 + ((v1836 / 8u) * v1837)) + (v1816 * 136u)) + ((v1836 % 8u) * 2u)) / 2u))[(((((v1828 ? v1838 : min(v1838, (v1829 + 0xffffffffu))) * 2u) + 1u) * 8u) / 2u)];
+							uint v1840 = ((v1831 * v1818) + v1832);
+							raw_78[((v1840 * 12u) + 0u)] = v1839.s0;
+							raw_78[((v1840 * 12u) + 1u)] = v1839.s1;
+						}
+					}
+					#pragma unroll
+					for (uint v1841 = 0u; v1841 < SPEC5; v1841 += 1u) {
+						#pragma unroll
+						for (uint v1842 = 0u; v1842 < v1818; v1842 += 1u) {
+							uint v1843 = ((v1841 * v1818) + v1842);
+							uint v1844 = raw_78[((v1843 * 12u) + 0u)];
+							uint v1845 = raw_78[((v1843 * 12u) + 1u)];
+							uint v1846 = (0u / 2u);
+							uint2 v1847 = (((global const uint2 *)Weights) + (((((v1844 >> (v1846 * 8u)) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint2 v1848 = (((global const uint2 *)Weights) + ((((((v1844 >> (v1846 * 8u)) >> 8u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint2 v1849 = (((global const uint2 *)Weights) + ((((((v1844 >> (v1846 * 8u)) >> 16u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint2 v1850 = (((global const uint2 *)Weights) + ((((((v1844 >> (v1846 * 8u)) >> 24u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint v1851 = (v1845 ^ (v1845 >> 16u));
+							uint v1852 = (v1851 ^ (v1851 >> 8u));
+							uint v1853 = ((v1845 ^ ((v1852 ^ (v1852 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1854 = (v1853 & 0x1010101u);
+							unpacked_79[((v1842 * 12u) + 0u)] = ((v1847.s0 ^ ((v1854 << 8u) - v1854)) + v1854);
+							uint v1855 = ((v1853 >> 4u) & 0x1010101u);
+							unpacked_79[((v1842 * 12u) + 1u)] = ((v1847.s1 ^ ((v1855 << 8u) - v1855)) + v1855);
+							uint v1856 = ((v1853 >> 1u) & 0x1010101u);
+							unpacked_79[((v1842 * 12u) + 2u)] = ((v1848.s0 ^ ((v1856 << 8u) - v1856)) + v1856);
+							uint v1857 = ((v1853 >> 5u) & 0x1010101u);
+							unpacked_79[((v1842 * 12u) + 3u)] = ((v1848.s1 ^ ((v1857 << 8u) - v1857)) + v1857);
+							uint v1858 = ((v1853 >> 2u) & 0x1010101u);
+							unpacked_79[((v1842 * 12u) + 4u)] = ((v1849.s0 ^ ((v1858 << 8u) - v1858)) + v1858);
+							uint v1859 = ((v1853 >> 6u) & 0x1010101u);
+							unpacked_79[((v1842 * 12u) + 5u)] = ((v1849.s1 ^ ((v1859 << 8u) - v1859)) + v1859);
+							uint v1860 = ((v1853 >> 3u) & 0x1010101u);
+							unpacked_79[((v1842 * 12u) + 6u)] = ((v1850.s0 ^ ((v1860 << 8u) - v1860)) + v1860);
+							uint v1861 = ((v1853 >> 7u) & 0x1010101u);
+							unpacked_79[((v1842 * 12u) + 7u)] = ((v1850.s1 ^ ((v1861 << 8u) - v1861)) + v1861);
+							unpacked_79[((v1842 * 12u) + 8u)] = ((((v1845 >> 28u) & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1862 = 0u; v1862 < SPEC2; v1862 += 1u) {
+							uint v1863 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1864 = ((0u != 0u) ? 0u : v1863);
+							uint v1865 = ((((min((v1864 + v1862), (Count + 0xffffffffu)) * v207) + v1816) * 80u) + ((v1864 % 1u) * 8u));
+							uint v1866 = ((((v1830 * SPEC5) + v1841) * 8u) + ((v1862 % 1u) * 8u));
+							uint v1867 = blocks_7[(v1865 + v1866)];
+							uint v1868 = blocks_7[((v1865 + v1866) + 1u)];
+							uint v1869 = blocks_7[((v1865 + v1866) + 2u)];
+							uint v1870 = blocks_7[((v1865 + v1866) + 3u)];
+							uint v1871 = blocks_7[((v1865 + v1866) + 4u)];
+							uint v1872 = blocks_7[((v1865 + v1866) + 5u)];
+							uint v1873 = blocks_7[((v1865 + v1866) + 6u)];
+							uint v1874 = blocks_7[((v1865 + v1866) + 7u)];
+							#pragma unroll
+							for (uint v1875 = 0u; v1875 < v1818; v1875 += 1u) {
+								uint v1876 = unpacked_79[((v1875 * 12u) + 0u)];
+								uint v1877 = unpacked_79[((v1875 * 12u) + 1u)];
+								uint v1878 = unpacked_79[((v1875 * 12u) + 2u)];
+								uint v1879 = unpacked_79[((v1875 * 12u) + 3u)];
+								uint v1880 = unpacked_79[((v1875 * 12u) + 4u)];
+								uint v1881 = unpacked_79[((v1875 * 12u) + 5u)];
+								uint v1882 = unpacked_79[((v1875 * 12u) + 6u)];
+								uint v1883 = unpacked_79[((v1875 * 12u) + 7u)];
+								uint v1884 = unpacked_79[((v1875 * 12u) + 8u)];
+								uint v1885 = scaled_77[((v1875 * SPEC2) + v1862)];
+								scaled_77[((v1875 * SPEC2) + v1862)] = (v1885 + (v1884 * add_dot(v1883, v1874, add_dot(v1882, v1872, add_dot(v1881, v1870, add_dot(v1880, v1868, add_dot(v1879, v1873, add_dot(v1878, v1871, add_dot(v1877, v1869, add_dot(v1876, v1867, 0u))))))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1886 = 0u; v1886 < SPEC2; v1886 += 1u) {
+					uint v1887 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v1888 = ((0u != 0u) ? 0u : v1887);
+					uint v1889 = blocks_7[(((((min((v1888 + v1886), (Count + 0xffffffffu)) * v207) + v1816) * 80u) + (v1888 % 1u)) + ((0u + 64u) + (v1886 % 1u)))];
+					#pragma unroll
+					for (uint v1890 = 0u; v1890 < v1818; v1890 += 1u) {
+						uint v1891 = headers_76[((v1890 * 1u) + 0u)];
+						uint v1892 = scaled_77[((v1890 * SPEC2) + v1886)];
+						bool v1893 = (SPEC7 != 0u);
+						float v1894 = from_half(v1891 >> 0);
+						float v1895 = as_float((((v1891 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v1890 * SPEC2) + v1886)] = ((((v1893 ? v1894 : as_float((as_uint(min(v1895, add_exact(v1895, 0x1p+01f, -0x1p-14f))) | ((v1891 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1892))) * as_float(v1889));
+					}
+				}
+			}
+		}
+		uint v1896 = (SPEC0 / SPEC4);
+		uint v1897 = ((uint)get_local_id(0) / v1896);
+		if (((v1897 == 0u) && (v216 != 0u))) {
+			#pragma unroll
+			for (uint v1898 = 0u; v1898 < SPEC2; v1898 += 1u) {
+				uint v1899 = (SPEC3 / v1896);
+				#pragma unroll
+				for (uint v1900 = 0u; v1900 < v1899; v1900 += 1u) {
+					uint v1901 = (SPEC2 * SPEC3);
+					uint v1902 = ((uint)get_local_id(0) % v1896);
+					float v1903 = exchange_15[(((v1897 * v1901) + (v1898 * SPEC3)) + (v1902 + (v1900 * v1896)))];
+					float v1904 = sums_14[((v1900 * SPEC2) + v1898)];
+					sums_14[((v1900 * SPEC2) + v1898)] = (v1903 + v1904);
 				}
 			}
 		}
 		#pragma unroll
-		for (uint v1160 = 0u; v1160 < SPEC2; v1160 += 1u) {
-			uint v1161 = (SPEC3 / v1151);
+		for (uint v1905 = 0u; v1905 < SPEC2; v1905 += 1u) {
+			uint v1906 = (SPEC3 / v1896);
 			#pragma unroll
-			for (uint v1162 = 0u; v1162 < v1161; v1162 += 1u) {
-				float v1163 = sums_12[((v1162 * SPEC2) + v1160)];
-				uint v1164 = (SPEC2 * SPEC3);
-				uint v1165 = ((uint)get_local_id(0) % v1151);
-				exchange_13[(((v1152 * v1164) + (v1160 * SPEC3)) + (v1165 + (v1162 * v1151)))] = v1163;
+			for (uint v1907 = 0u; v1907 < v1906; v1907 += 1u) {
+				float v1908 = sums_14[((v1907 * SPEC2) + v1905)];
+				uint v1909 = (SPEC2 * SPEC3);
+				uint v1910 = ((uint)get_local_id(0) % v1896);
+				exchange_15[(((v1897 * v1909) + (v1905 * SPEC3)) + (v1910 + (v1907 * v1896)))] = v1908;
 			}
 		}
 		if ((SPEC4 != 1u)) {
 			barrier(CLK_LOCAL_MEM_FENCE);
-			for (uint v1166 = (uint)get_local_id(0); v1166 < (SPEC2 * SPEC3); v1166 += SPEC0) {
-				uint v1167 = (((v1166 / SPEC3) * SPEC3) + (v1166 % SPEC3));
-				float v1168 = exchange_13[v1167];
-				total_50[0u] = v1168;
+			for (uint v1911 = (uint)get_local_id(0); v1911 < (SPEC2 * SPEC3); v1911 += SPEC0) {
+				uint v1912 = (((v1911 / SPEC3) * SPEC3) + (v1911 % SPEC3));
+				float v1913 = exchange_15[v1912];
+				total_80[0u] = v1913;
 				#pragma unroll
-				for (uint v1169 = 0u; v1169 < (SPEC4 + 0xffffffffu); v1169 += 1u) {
-					float v1170 = total_50[0u];
-					uint v1171 = (SPEC2 * SPEC3);
-					float v1172 = exchange_13[(((v1169 + 1u) * v1171) + v1167)];
-					total_50[0u] = (v1170 + v1172);
+				for (uint v1914 = 0u; v1914 < (SPEC4 + 0xffffffffu); v1914 += 1u) {
+					float v1915 = total_80[0u];
+					uint v1916 = (SPEC2 * SPEC3);
+					float v1917 = exchange_15[(((v1914 + 1u) * v1916) + v1912)];
+					total_80[0u] = (v1915 + v1917);
 				}
-				float v1173 = total_50[0u];
-				exchange_13[v1167] = v1173;
+				float v1918 = total_80[0u];
+				exchange_15[v1912] = v1918;
 			}
 			barrier(CLK_LOCAL_MEM_FENCE);
 		}
@@ -1888,59 +3001,59 @@ void NormMultiply(
 	if ((SPEC4 == 1u)) {
 		barrier(CLK_LOCAL_MEM_FENCE);
 	}
-	uint v1174 = (((FirstGroup + (uint)get_group_id(0)) - (v194 * v193)) * SPEC2);
-	for (uint v1175 = (uint)get_local_id(0); v1175 < (v204 ? (min(SPEC2, (Count - v1174)) * SPEC3) : 0u); v1175 += SPEC0) {
-		uint v1176 = (v1175 % SPEC3);
-		uint v1177 = (v203 + v1176);
-		if ((v1177 < v202)) {
-			uint v1178 = (v1175 / SPEC3);
-			float v1179 = exchange_13[((v1178 * SPEC3) + v1176)];
-			sum_51[0u] = v1179;
-			uint v1180 = ((v194 < Start1) ? ((v194 < Start0) ? Bias0 : Bias1) : Bias2);
-			if ((v1180 != 0xffffffffu)) {
-				float v1181 = sum_51[0u];
-				uint v1182 = Vectors[(v1180 + v1177)];
-				sum_51[0u] = (v1181 + as_float(v1182));
+	uint v1919 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+	for (uint v1920 = (uint)get_local_id(0); v1920 < (v206 ? (min(SPEC2, (Count - v1919)) * SPEC3) : 0u); v1920 += SPEC0) {
+		uint v1921 = (v1920 % SPEC3);
+		uint v1922 = (v205 + v1921);
+		if ((v1922 < v204)) {
+			uint v1923 = (v1920 / SPEC3);
+			float v1924 = exchange_15[((v1923 * SPEC3) + v1921)];
+			sum_81[0u] = v1924;
+			uint v1925 = ((v196 < Start1) ? ((v196 < Start0) ? Bias0 : Bias1) : Bias2);
+			if ((v1925 != 0xffffffffu)) {
+				float v1926 = sum_81[0u];
+				uint v1927 = Vectors[(v1925 + v1922)];
+				sum_81[0u] = (v1926 + as_float(v1927));
 			}
-			uint v1183 = ((v194 < Start1) ? ((v194 < Start0) ? Residual0 : Residual1) : Residual2);
-			if ((v1183 != 0xffffffffu)) {
-				float v1184 = sum_51[0u];
-				uint v1185 = ((v194 < Start1) ? ((v194 < Start0) ? Stride0 : Stride1) : Stride2);
-				uint v1186 = (((v1174 + v1178) * v1185) + (v1177 - v201));
-				uint v1187 = Scratch[(v1183 + v1186)];
-				sum_51[0u] = (v1184 + as_float(v1187));
+			uint v1928 = ((v196 < Start1) ? ((v196 < Start0) ? Residual0 : Residual1) : Residual2);
+			if ((v1928 != 0xffffffffu)) {
+				float v1929 = sum_81[0u];
+				uint v1930 = ((v196 < Start1) ? ((v196 < Start0) ? Stride0 : Stride1) : Stride2);
+				uint v1931 = (((v1919 + v1923) * v1930) + (v1922 - v203));
+				uint v1932 = Scratch[(v1928 + v1931)];
+				sum_81[0u] = (v1929 + as_float(v1932));
 			}
-			float v1188 = sum_51[0u];
-			float v1189 = min(max(v1188, -0x1p+40f), 0x1p+40f);
-			result_52[0u] = (((as_uint(v1189) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1189));
+			float v1933 = sum_81[0u];
+			float v1934 = min(max(v1933, -0x1p+40f), 0x1p+40f);
+			result_82[0u] = (((as_uint(v1934) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1934));
 			if ((SPEC8 != 0u)) {
-				uint v1190 = result_52[0u];
-				float v1191 = as_float(SPEC8);
-				float v1192 = as_float((0x7ef311c7u - as_uint(v1191)));
-				float v1193 = (v1192 * (0x1p+01f - (v1191 * v1192)));
-				float v1194 = (v1193 * (0x1p+01f - (v1191 * v1193)));
-				float v1195 = min(max((as_float(v1190) * ((v1194 * (0x1p+01f - (v1191 * v1194))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
-				uint v1196 = (as_uint((v1195 + 0x1.8p+23f)) - 0x4b400000u);
-				float v1197 = (v1195 - convert_float(as_int(v1196)));
-				float v1198 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v1197) + 0x1.3d0c52p-07f) * v1197) + 0x1.c6b6e4p-05f) * v1197) + 0x1.ebf918p-03f) * v1197) + 0x1.62e428p-01f) * v1197) + 0x1p+00f)) + (v1196 << 23u)));
-				float v1199 = (v1198 + 0x1p+00f);
-				float v1200 = as_float((0x7ef311c7u - as_uint(v1199)));
-				float v1201 = (v1200 * (0x1p+01f - (v1199 * v1200)));
-				float v1202 = (v1201 * (0x1p+01f - (v1199 * v1201)));
-				float v1203 = min(max((((0x1p+00f - v1198) * (v1202 * (0x1p+01f - (v1199 * v1202)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
-				result_52[0u] = (((as_uint(v1203) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1203));
+				uint v1935 = result_82[0u];
+				float v1936 = as_float(SPEC8);
+				float v1937 = as_float((0x7ef311c7u - as_uint(v1936)));
+				float v1938 = (v1937 * (0x1p+01f - (v1936 * v1937)));
+				float v1939 = (v1938 * (0x1p+01f - (v1936 * v1938)));
+				float v1940 = min(max((as_float(v1935) * ((v1939 * (0x1p+01f - (v1936 * v1939))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v1941 = (as_uint((v1940 + 0x1.8p+23f)) - 0x4b400000u);
+				float v1942 = (v1940 - convert_float(as_int(v1941)));
+				float v1943 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v1942) + 0x1.3d0c52p-07f) * v1942) + 0x1.c6b6e4p-05f) * v1942) + 0x1.ebf918p-03f) * v1942) + 0x1.62e428p-01f) * v1942) + 0x1p+00f)) + (v1941 << 23u)));
+				float v1944 = (v1943 + 0x1p+00f);
+				float v1945 = as_float((0x7ef311c7u - as_uint(v1944)));
+				float v1946 = (v1945 * (0x1p+01f - (v1944 * v1945)));
+				float v1947 = (v1946 * (0x1p+01f - (v1944 * v1946)));
+				float v1948 = min(max((((0x1p+00f - v1943) * (v1947 * (0x1p+01f - (v1944 * v1947)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
+				result_82[0u] = (((as_uint(v1948) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1948));
 			}
-			if ((v207 != 0xffffffffu)) {
-				uint v1204 = (v202 + 0xffffffffu);
-				uint v1205 = (v207 + (min(v1177, v1204) / 8u));
-				uint v1206 = Scratch[(v1205 / 32u)];
-				uint v1207 = result_52[0u];
-				result_52[0u] = ((((v1206 >> (v1205 % 32u)) & 1u) == 0u) ? 0xd4000000u : v1207);
+			if ((v209 != 0xffffffffu)) {
+				uint v1949 = (v204 + 0xffffffffu);
+				uint v1950 = (v209 + (min(v1922, v1949) / 8u));
+				uint v1951 = Scratch[(v1950 / 32u)];
+				uint v1952 = result_82[0u];
+				result_82[0u] = ((((v1951 >> (v1950 % 32u)) & 1u) == 0u) ? 0xd4000000u : v1952);
 			}
-			uint v1208 = result_52[0u];
-			uint v1209 = ((v194 < Start1) ? ((v194 < Start0) ? Stride0 : Stride1) : Stride2);
-			uint v1210 = (((v1174 + v1178) * v1209) + (v1177 - v201));
-			Target[(((v194 < Start1) ? ((v194 < Start0) ? Out0 : Out1) : Out2) + v1210)] = v1208;
+			uint v1953 = result_82[0u];
+			uint v1954 = ((v196 < Start1) ? ((v196 < Start0) ? Stride0 : Stride1) : Stride2);
+			uint v1955 = (((v1919 + v1923) * v1954) + (v1922 - v203));
+			Target[(((v196 < Start1) ? ((v196 < Start0) ? Out0 : Out1) : Out2) + v1955)] = v1953;
 		}
 	}
 }

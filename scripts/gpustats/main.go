@@ -6,6 +6,7 @@
 // is not there. For NVIDIA it needs clang and ptxas (PyPI: nvidia-cuda-nvcc-cu12).
 //
 //	go run ./scripts/gpustats -clang clang-15 -ptxas PATH/ptxas
+//	go run ./scripts/gpustats -format IQ3_S
 package main
 
 import (
@@ -13,33 +14,48 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/lockstep/lockstep/accel/driver"
 	"github.com/lockstep/lockstep/accel/kernel"
+	"github.com/lockstep/lockstep/internal/model/synth"
 	"github.com/lockstep/lockstep/internal/numeric/quant"
 	"github.com/lockstep/lockstep/ref"
 )
 
 func main() {
 	clang, ptxas := flag.String("clang", "clang", "a clang that compiles for NVPTX"), flag.String("ptxas", "", "NVIDIA's assembler; without it, NVIDIA is left out")
+	name := flag.String("format", "", "count only the kernels that multiply, with all weights in this format")
 	flag.Parse()
 	log.SetFlags(0)
 	if os.Getenv(childVariable) != "" {
 		must(0, compileHere())
 		return
 	}
+	format, formats := quant.Q4_K, synth.Formats(synth.Q4KM)
+	if *name != "" {
+		var known bool
+		if format, known = quant.Parse(*name); !known || format.IsFloat() {
+			log.Fatalf("-format %s is no integer format; use one in %v", *name, quant.All)
+		}
+		formats = synth.Uniform(format)
+	}
+	counted := func(f findings) []driver.KernelSource {
+		return slices.DeleteFunc(f.kernels, func(k driver.KernelSource) bool { return *name != "" && !strings.Contains(k.Name, "Multiply") })
+	}
 	cache := must(os.MkdirTemp("", "gpustats"))
 	defer os.RemoveAll(cache)
 	must(0, os.Setenv("LOCKSTEP_CACHE", cache))
 
-	amd := must(survey(driver.Vulkan, false))
+	amd := must(survey(driver.Vulkan, false, formats))
 	fmt.Printf("dispatches a layer, for 1 row: %d; for 8 rows: %d\n", amd.dispatches[1], amd.dispatches[8])
 	fmt.Printf("bytes read back for a row's best logits: %d\n\n", amd.readBack)
-	reportRADV(amd.kernels)
+	reportRADV(counted(amd), format)
 	if *ptxas == "" {
 		return
 	}
-	kernels, spilling := must(survey(driver.OpenCL, true)).kernels, 0
+	kernels, spilling := counted(must(survey(driver.OpenCL, true, formats))), 0
 	for _, k := range kernels {
 		if bytes := must(ptxasSpills(*clang, *ptxas, k)); bytes > 0 {
 			fmt.Printf("%s%v keeps %d bytes on the stack\n", k.Name, k.Constants, bytes)
@@ -49,8 +65,8 @@ func main() {
 	fmt.Printf("ptxas, sm_90: %d of %d kernels spill\n", spilling, len(kernels))
 }
 
-func reportRADV(kernels []driver.KernelSource) {
-	fmt.Println("Multiply for Q4_K on navi21\ntokens  rows a thread  lanes  unroll  registers  instructions  for each multiply-add")
+func reportRADV(kernels []driver.KernelSource, format quant.Format) {
+	fmt.Println("Multiply for", format, "on navi21\ntokens  rows a thread  lanes  unroll  registers  instructions  for each multiply-add")
 	spilling := 0
 	for _, k := range kernels {
 		s := must(radv(k))
@@ -58,7 +74,7 @@ func reportRADV(kernels []driver.KernelSource) {
 			fmt.Printf("%s%v spills\n", k.Name, k.Constants)
 			spilling++
 		}
-		if k.Name != "Multiply" || int(k.Constants[1]) != kernel.FormatBit(quant.Q4_K) {
+		if k.Name != "Multiply" || int(k.Constants[1]) != kernel.FormatBit(format) {
 			continue
 		}
 		threads, tokens, groupRows, lanes, unroll := k.Constants[0], k.Constants[2], k.Constants[3], k.Constants[4], k.Constants[5]

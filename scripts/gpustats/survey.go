@@ -46,8 +46,8 @@ func (c *counting) Read(buffer driver.Buffer, offset int64, data []byte) error {
 
 const depth = 8192
 
-// survey runs two and three layers of Qwen3-4B's shape in Q4_K_M, and then has every rival tiling compiled.
-func survey(api driver.API, matrixUnit bool) (f findings, err error) {
+// survey runs two and three layers of Qwen3-4B's shape, and then has every rival tiling compiled.
+func survey(api driver.API, matrixUnit bool, formats synth.Formats) (f findings, err error) {
 	const gibibyte = 1 << 30
 	c := &counting{Device: strict.Null(driver.Info{API: api, Kind: driver.Discrete, RoundsToNearest: true, Limits: driver.Limits{
 		Memory: 8 * gibibyte, MaxAlloc: gibibyte, MaxBinding: gibibyte, Alignment: 16, MaxGroups: [3]int{1 << 20, 1, 1},
@@ -62,7 +62,7 @@ func survey(api driver.API, matrixUnit bool) (f findings, err error) {
 	for layers, sign := range map[int]int{2: -1, 3: 1} {
 		config := whole.Config
 		config.Layers, config.Vocabulary = layers, 8192
-		m := synth.New(config, synth.Options{Formats: synth.Q4KM, Tied: true})
+		m := synth.New(config, synth.Options{Formats: formats, Tied: true})
 		cache := ref.NewCache(&config, 2*depth/ref.PageSize)
 		programs := []*ref.Program{{Cache: cache, MaxRows: 256, MaxGathered: 64}}
 		ref.Forward(programs[0], m, ref.Taps{})

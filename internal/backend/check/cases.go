@@ -25,6 +25,7 @@ func BuiltIn() []*Case {
 	}
 	return append(cases,
 		Product([]quant.Format{quant.Q4_K, quant.Q5_K, quant.Q6_K}, 2*ref.MatrixSpan, []int{1, 5, 40}),
+		Product([]quant.Format{quant.IQ2_S, quant.IQ3_S, quant.IQ4_XS}, 2*ref.MatrixSpan, []int{1, 5, 40}),
 		Product([]quant.Format{quant.Q5_0, quant.Q8_0}, 576, []int{1, 5, 40}),
 		Experts(),
 		decode("a long context", small("qwen2", synth.Uniform(quant.Q8_0)), []int{512, 500, 17, 1}),

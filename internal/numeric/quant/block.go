@@ -18,6 +18,14 @@ type Block struct {
 
 // Decode spreads out the block at the start of src.
 func (f Format) Decode(b *Block, src []byte) {
+	f.DecodeStored(b, src)
+	if grid := traits[f].Grid; grid != nil {
+		grid.expand(b)
+	}
+}
+
+// DecodeStored is Decode without what a grid adds: its codes, and the signs that follow from others.
+func (f Format) DecodeStored(b *Block, src []byte) {
 	t := &traits[f]
 	b.D, b.M = binary.LittleEndian.Uint16(src[t.dAt:]), 0
 	if t.DIsExponent {
@@ -60,9 +68,6 @@ func (f Format) Decode(b *Block, src []byte) {
 		decodeIQ2_XS(b, src)
 	case IQ2_XXS:
 		decodeIQ2_XXS(b, src)
-	}
-	if t.Grid != nil {
-		t.Grid.expand(b)
 	}
 }
 
