@@ -39,16 +39,28 @@ type recipe struct {
 	Mean, Divisor float32
 }
 
-func (r recipe) appendBF16(data []byte) []byte {
+func (r recipe) dtype() string {
+	if strings.HasSuffix(r.Name, "_blocks") || strings.HasSuffix(r.Name, "_scales") {
+		return "U8"
+	}
+	return "BF16"
+}
+
+func (r recipe) appendTo(data []byte) []byte {
 	count, state := 1, uint64(crc32.ChecksumIEEE([]byte(r.Name)))
 	for _, size := range r.Shape {
 		count *= size
 	}
+	isBytes := r.dtype() == "U8"
 	for range count {
 		state += 0x9e3779b97f4a7c15
 		x := (state ^ state>>30) * 0xbf58476d1ce4e5b9
 		x = (x ^ x>>27) * 0x94d049bb133111eb
 		x ^= x >> 31
+		if isBytes {
+			data = append(data, byte(r.Mean)+byte(x%uint64(r.Divisor)))
+			continue
+		}
 		value := r.Mean + (float32(x&127)-float32(x>>57))/r.Divisor
 		data = binary.LittleEndian.AppendUint16(data, uint16(math.Float32bits(value)>>16))
 	}
@@ -61,8 +73,8 @@ func (c randomCheckpoint) folder(t *testing.T) string {
 	entries := map[string]any{}
 	for _, r := range c.Tensors {
 		start := len(data)
-		data = r.appendBF16(data)
-		entries[r.Name] = map[string]any{"dtype": "BF16", "shape": r.Shape, "data_offsets": []int{start, len(data)}}
+		data = r.appendTo(data)
+		entries[r.Name] = map[string]any{"dtype": r.dtype(), "shape": r.Shape, "data_offsets": []int{start, len(data)}}
 	}
 	header, err := json.Marshal(entries)
 	require.NoError(t, err)

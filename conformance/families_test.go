@@ -155,12 +155,38 @@ func TestFamiliesDisagreeWithASettingOff(t *testing.T) {
 		{"gemma4", `"rope_theta":200.0,`, ""},
 		{"gemma4-unified", `"rope_theta":3000.0,`, ""},
 		{"gemma4-edge", `"sliding_window":24,`, ""},
+		{"gemma4-moe", `"top_k_experts":3`, `"top_k_experts":4`},
+		{"granitemoe", `"num_experts_per_tok":3,`, ""},
+		{"granitemoe", `"residual_multiplier":0.6,`, ""},
+		{"mixtral", `"num_experts_per_tok":3,`, ""},
+		{"mixtral-stacked", `"sliding_window":24,`, ""},
+		{"qwen3moe", `"norm_topk_prob":true,`, ""},
+		{"qwen3moe", `"num_experts_per_tok":2`, `"num_experts_per_tok":3`},
+		{"qwen3moe-sparse", `"norm_topk_prob":false`, `"norm_topk_prob":true`},
+		{"qwen3moe-sparse", `"use_sliding_window":true,`, ""},
+		{"gpt-oss", `"num_experts_per_tok":3,`, ""},
+		{"gpt-oss", `"sliding_window":24,`, ""},
+		{"gpt-oss", `"sliding_attention","full_attention"`, `"full_attention","sliding_attention"`},
+		{"gpt-oss", `"truncate":false`, `"truncate":true`},
 	} {
 		t.Run(off.checkpoint+" "+off.from, func(t *testing.T) {
 			c := readFamilyCase(t, off.checkpoint)
 			c.Config = regexp.MustCompile(off.from).ReplaceAll(c.Config, []byte(off.to))
 			require.Greater(t, c.medianError(t, openModel(t, c.folder(t), "F32")), medianLimit)
 		})
+	}
+}
+
+// These settings decide which tensors there are.
+func TestFamiliesAreRefusedWithASettingOff(t *testing.T) {
+	for _, off := range []struct{ checkpoint, key string }{
+		{"granitemoe-shared", "shared_intermediate_size"}, {"granitemoe", "num_local_experts"}, {"gemma4-moe", "enable_moe_block"},
+		{"qwen3moe", "moe_intermediate_size"}, {"qwen3moe-sparse", "mlp_only_layers"}, {"qwen3moe-sparse", "decoder_sparse_step"},
+	} {
+		c := readFamilyCase(t, off.checkpoint)
+		c.Config = bytes.Replace(c.Config, []byte(off.key), []byte("other"), 1)
+		_, err := model.Open(c.folder(t), "")
+		require.ErrorContains(t, err, "tensor model.", off)
 	}
 }
 
@@ -187,6 +213,26 @@ func TestFamiliesDisagreeWithAPlantedMistake(t *testing.T) {
 			"no value norm":    func(m *model.Model, _ *model.Block) { m.NormValues = false },
 			"no output scale":  func(m *model.Model, _ *model.Block) { m.Blocks[1].OutputScale = nil },
 			"not proportional": func(m *model.Model, b *model.Block) { m.PerLayer[b.Index].Rope.Proportional = false },
+		},
+		"gemma4-moe": {
+			"no scale on each expert":      func(_ *model.Model, b *model.Block) { b.Experts.Scales = nil },
+			"routed by the experts' norm":  func(_ *model.Model, b *model.Block) { b.Experts.RouterNorm = b.Experts.Norm },
+			"experts under the MLP's norm": func(_ *model.Model, b *model.Block) { b.Experts.Norm = b.FeedForwardNorm },
+			"the two results' norms swapped": func(_ *model.Model, b *model.Block) {
+				b.Experts.PostNorm, b.Experts.PostMLPNorm = b.Experts.PostMLPNorm, b.Experts.PostNorm
+			},
+		},
+		"granitemoe-shared": {
+			"no shared MLP":                func(_ *model.Model, b *model.Block) { b.Down = model.Linear{} },
+			"experts' gate and up swapped": func(_ *model.Model, b *model.Block) { b.Experts.Gate, b.Experts.Up = b.Experts.Up, b.Experts.Gate },
+		},
+		"gpt-oss": {
+			"no sinks":       func(_ *model.Model, b *model.Block) { b.Sinks = nil },
+			"no clamps":      func(m *model.Model, _ *model.Block) { m.Mixture.Clamped = false },
+			"no router bias": func(_ *model.Model, b *model.Block) { b.Experts.Router.Bias = nil },
+			"no gate bias":   func(_ *model.Model, b *model.Block) { b.Experts.Gate.Bias = nil },
+			"no up bias":     func(_ *model.Model, b *model.Block) { b.Experts.Up.Bias = nil },
+			"no down bias":   func(_ *model.Model, b *model.Block) { b.Experts.Down.Bias = nil },
 		},
 		"gemma4-edge": {
 			"an earlier cache shared": func(m *model.Model, b *model.Block) { m.PerLayer[b.Index].From = 1 },

@@ -114,10 +114,14 @@ class Bench:
 
 
 def smollm2(size: str, texts: list[str]) -> Truth:
-    folder = Path(snapshot_download(f"HuggingFaceTB/SmolLM2-{size}-Instruct", allow_patterns=["*.json", "*.txt", "*.safetensors"]))
+    return published(f"HuggingFaceTB/SmolLM2-{size}-Instruct", texts)
+
+
+def published(repository: str, texts: list[str]) -> Truth:
+    folder = Path(snapshot_download(repository, allow_patterns=["*.json", "*.txt", "*.safetensors"]))
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     truth = Truth(folder, [tokenizer(text).input_ids for text in texts])
-    print(f"SmolLM2-{size}, texts of {[len(text) for text in truth.texts]} tokens", flush=True)
+    print(f"{repository}, texts of {[len(text) for text in truth.texts]} tokens", flush=True)
     return truth
 
 
@@ -133,6 +137,11 @@ def long_suite(bench: Bench) -> None:
 
 def large_suite(bench: Bench) -> None:
     bench.compare("1.7B", smollm2("1.7B", [inputs.CHAT]), ["Q4_K_M"])
+
+
+def granite_suite(bench: Bench) -> None:
+    truth = published("ibm-granite/granite-3.1-1b-a400m-instruct", [inputs.PROSE, inputs.CODE, inputs.CHAT])
+    bench.compare("granite", truth, ["BF16", "Q8_0", "Q4_K_M", "IQ4_XS"])
 
 
 def save_for_converter(model: Any, folder: Path) -> None:
@@ -171,7 +180,7 @@ def random_suite(bench: Bench) -> None:
                    tensors=[asdict(each) for each in recipes], matrixDigest=matrix_digest(path))
 
 
-SUITES = {"short": short_suite, "long": long_suite, "large": large_suite, "random": random_suite}
+SUITES = {"short": short_suite, "long": long_suite, "large": large_suite, "granite": granite_suite, "random": random_suite}
 
 
 def main() -> None:
@@ -181,7 +190,7 @@ def main() -> None:
     parser.add_argument("--work", type=Path, required=True, help="a folder for the models, of about 8 GB")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--blas", action="store_true", help="let llama.cpp use BLAS, if it was built with it")
-    parser.add_argument("--formats", type=lambda names: names.split(","), default=FORMATS, help="only these, with commas between")
+    parser.add_argument("--formats", type=lambda names: names.split(","), default=[*FORMATS, "IQ4_XS"], help="only these, with commas between")
     parser.add_argument("suites", nargs="+", choices=SUITES)
     options = parser.parse_args()
     torch.set_num_threads(options.threads)

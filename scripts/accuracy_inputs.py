@@ -90,7 +90,10 @@ def mixed(name: str, count: int) -> np.ndarray:
 
 @dataclass
 class Recipe:
-    """A tensor of random numbers that BF16 holds exactly. The Go tests have the same formula."""
+    """A tensor of random numbers that BF16 holds exactly. The Go tests have the same formula.
+
+    Those of MXFP4 are bytes: mean, plus a number below divisor.
+    """
 
     name: str
     shape: list[int]
@@ -99,6 +102,8 @@ class Recipe:
 
     def values(self) -> torch.Tensor:
         x = mixed(self.name, int(np.prod(self.shape)))
+        if self.name.endswith(("_blocks", "_scales")):
+            return torch.from_numpy((int(self.mean) + x % int(self.divisor)).astype(np.uint8)).reshape(self.shape)
         steps = (x & 127).astype(np.float32) - (x >> 57).astype(np.float32)
         return torch.from_numpy(self.mean + steps / self.divisor).reshape(self.shape)
 

@@ -1,6 +1,6 @@
 """Hold a small random checkpoint of each family to transformers, as a folder and as llama.cpp's converter writes it.
 
-Run from the repository's root, with sentencepiece, torch and transformers installed:
+Run from the repository's root, with accelerate, sentencepiece, torch and transformers installed:
 
     python scripts/families.py --converter LLAMA_CPP/convert_hf_to_gguf.py [CASE...]
 
@@ -18,6 +18,7 @@ import runpy
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -62,6 +63,8 @@ class Case:
     wrapper: str = ""  # the multimodal model that it is the text model of
     converts: bool = True  # the converter can write it
     loud: bool = False  # its branches pass the range of F16, as those of the real Gemma 3 do
+    as_in_memory: bool = False  # saved with the names and shapes that transformers 5 computes with, not the published ones
+    packed: bool = False  # its experts are MXFP4
 
 
 def yarn(original: int = 64, **more: Any) -> dict[str, Any]:
@@ -96,6 +99,11 @@ GEMMA4_EDGE = GEMMA4 | {
     "use_double_wide_mlp": True, "hidden_size_per_layer_input": 32, "vocab_size_per_layer_input": inputs.VOCABULARY,
 }
 MINISTRAL = yarn(32, mscale=1.0, mscale_all_dim=0.25, llama_4_scaling_beta=0.3) | {"head_dim": 64}
+EXPERTS = rope(3e3) | {"num_local_experts": 6, "num_experts_per_tok": 3}
+QWEN3_MOE = rope(3e3) | {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 64, "head_dim": 64}
+SPARSE = {"num_hidden_layers": 4, "decoder_sparse_step": 2, "mlp_only_layers": [1], "use_sliding_window": True, "sliding_window": 24}
+GEMMA4_MOE = {"enable_moe_block": True, "num_experts": 6, "top_k_experts": 3, "moe_intermediate_size": 64, "hidden_size_per_layer_input": 0}
+GPT_OSS = EXPERTS | yarn(beta_fast=4.0, truncate=False) | {"head_dim": 16, "sliding_window": 24}
 CASES = {
     "smollm3": Case("smollm3", rope(3e3) | {"num_hidden_layers": 4, "tie_word_embeddings": True}),
     "smollm3-listed": Case("smollm3", yarn() | {"no_rope_layers": [0, 1]}),
@@ -122,6 +130,16 @@ CASES = {
     "gemma4": Case("gemma4_text", GEMMA4 | KEYS_AS_VALUES | {"hidden_size_per_layer_input": 0}),
     "gemma4-edge": Case("gemma4_text", GEMMA4_EDGE, "gemma4"),
     "gemma4-unified": Case("gemma4_unified_text", GEMMA4 | KEYS_AS_VALUES, "gemma4_unified"),
+    "gemma4-moe": Case("gemma4_text", GEMMA4 | KEYS_AS_VALUES | GEMMA4_MOE, "gemma4"),
+    "granitemoe": Case("granitemoe", EXPERTS | GRANITE | {"tie_word_embeddings": True}),
+    "granitemoe-shared": Case("granitemoeshared", EXPERTS | GRANITE | {"shared_intermediate_size": 64}),
+    "granitemoe-renamed": Case("granitemoe", EXPERTS | GRANITE, converts=False, as_in_memory=True),
+    "qwen3moe": Case("qwen3_moe", QWEN3_MOE | {"norm_topk_prob": True}),
+    "qwen3moe-sparse": Case("qwen3_moe", QWEN3_MOE | SPARSE, converts=False, as_in_memory=True),
+    "gpt-oss": Case("gpt_oss", GPT_OSS),
+    "gpt-oss-mxfp4": Case("gpt_oss", GPT_OSS, packed=True),
+    "mixtral": Case("mixtral", EXPERTS | {"num_local_experts": 4}),
+    "mixtral-stacked": Case("mixtral", EXPERTS | {"sliding_window": 24}, converts=False, as_in_memory=True),
 }
 
 
@@ -130,9 +148,26 @@ def recipe(case: Case, name: str, shape: torch.Size) -> inputs.Recipe:
         return inputs.Recipe(name, list(shape), 0, 1 / 4096 if case.loud and ".post_" in name else 128)
     if case.kind.startswith("gemma4") and "q_norm" in name:  # nothing else scales the scores down
         return inputs.Recipe(name, list(shape), 0.25, 512)
-    if name.endswith("layer_scalar"):
+    if name.endswith(("layer_scalar", "router.scale", "per_expert_scale")):
         return inputs.Recipe(name, list(shape), 1, 128)
+    if name.endswith("sinks"):  # near the highest scores
+        return inputs.Recipe(name, list(shape), 4, 32)
+    if name.endswith("router.proj.weight"):  # its input is divided by the root of the width
+        return inputs.Recipe(name, list(shape), 0, 64)
+    if case.kind == "gpt_oss" and name.endswith(("gate_up_proj", "down_proj")):  # so that the clamps count
+        return inputs.Recipe(name, list(shape), 0, 128 if "gate_up" in name else 8192)
     return inputs.recipe(name, shape)
+
+
+def pack(recipes: list[inputs.Recipe]) -> Iterator[inputs.Recipe]:
+    """Put random MXFP4 blocks in place of gpt-oss's float experts."""
+    for each in recipes:
+        if each.name.endswith(("gate_up_proj", "down_proj")):
+            experts, cols, rows = each.shape
+            yield inputs.Recipe(f"{each.name}_blocks", [experts, rows, cols // 32, 16], 0, 256)
+            yield inputs.Recipe(f"{each.name}_scales", [experts, rows, cols // 32], 122 if "gate_up" in each.name else 116, 3)
+        else:
+            yield each
 
 
 def save_merges(folder: Path) -> None:
@@ -151,19 +186,25 @@ def save(case: Case, folder: Path) -> tuple[Any, list[inputs.Recipe]]:
         auto = transformers.AutoModelForImageTextToText
         config = transformers.AutoConfig.for_model(
             case.wrapper, text_config=config, tie_word_embeddings=settings["tie_word_embeddings"], **towers)
-    auto.from_config(config).save_pretrained(folder)
+    auto.from_config(config).save_pretrained(folder, save_original_format=not case.as_in_memory)
     path = folder / "model.safetensors"
     recipes = [recipe(case, name, weight.shape) for name, weight in sorted(safetensors.torch.load_file(path).items())]
+    options: dict[str, Any] = {}
+    if case.packed:
+        recipes, options["quantization_config"] = list(pack(recipes)), transformers.Mxfp4Config(dequantize=True)
+        config.quantization_config = {"quant_method": "mxfp4"}
+        config.save_pretrained(folder)
     safetensors.torch.save_file({each.name: each.values() for each in recipes}, path, {"format": "pt"})
     (save_merges if case.kind.startswith("gemma4") else inputs.save_vocabulary)(folder)
-    model, report = auto.from_pretrained(folder, dtype=torch.float32, output_loading_info=True)
+    model, report = auto.from_pretrained(folder, dtype=torch.float32, output_loading_info=True, **options)
     assert not any(report.values()), report
-    return model, recipes
+    return model.float(), recipes
 
 
 def convert(converter: Path, folder: Path, path: Path) -> dict[str, Any]:
     """Make the GGUF file, and return what the Go tests need to make it again."""
-    with mock.patch("sys.argv", ["convert", str(folder), "--outtype", "f32", "--outfile", str(path)]):
+    arguments = ["convert", str(folder), "--outtype", "f32", "--outfile", str(path)]
+    with mock.patch("sys.argv", arguments), mock.patch("conversion.base.TextModel._set_vocab_gpt2"):  # it takes only known tokenizers
         runpy.run_path(str(converter), run_name="__main__")
     import gguf  # late, so that the converter can bring its own version
 

@@ -126,6 +126,11 @@ func findWeights(folder string) (string, error) {
 // addShards adds the files that path, an index or a file of weights, stands for.
 func (c *Checkpoint) addShards(path string, parse tensor.Parser) (err error) {
 	names := tensor.Shards(filepath.Base(path))
+	if zero, ok := tensor.ShardZero(path); ok {
+		if _, err := os.Stat(zero); err == nil {
+			names = append(names, filepath.Base(zero))
+		}
+	}
 	if strings.HasSuffix(path, tensor.IndexSuffix) {
 		if names, err = readIndex(path); err != nil {
 			return err

@@ -232,6 +232,9 @@ func FuzzParseConfig(f *testing.F) {
 	f.Add(`{"model_type": "llava", "text_config": ` + string(configJSON(f, small("phi3", quant.F16, true), nil)) + "}")
 	f.Add(string(configJSON(f, small("gemma3", quant.F16, true), nil)))
 	f.Add(string(configJSON(f, small("gemma4", quant.F16, true), nil)))
+	for _, architecture := range mixtures {
+		f.Add(string(configJSON(f, mixed(architecture, quant.F16), nil)))
+	}
 	f.Fuzz(func(t *testing.T, text string) {
 		if c, err := model.ParseConfig("config.json", text); err != nil {
 			require.ErrorContains(t, err, "config.json")

@@ -92,7 +92,7 @@ func TestGemmaRefusals(t *testing.T) {
 	m := small("gemma4", quant.F16, true)
 	for says, changes := range map[string]object{
 		"number of experts is missing":       {"enable_moe_block": true},
-		"num_experts is set":                 {"enable_moe_block": true, "num_experts": 128},
+		"that a token uses is 0":             {"enable_moe_block": true, "num_experts": 128},
 		"use_bidirectional_attention is all": {"use_bidirectional_attention": "all"},
 		"vocab_size_per_layer_input is 7":    {"vocab_size_per_layer_input": 7},
 		`"sliding_window" in per_layer`:      {"per_layer_config": object{"1": object{"sliding_window": 8}}},
@@ -104,7 +104,7 @@ func TestGemmaRefusals(t *testing.T) {
 		requireRefusal(t, writeFolder(t, m, changes, unchanged, 1), says)
 	}
 	for says, changes := range map[string]object{
-		"gemma4.expert_count is set":       {"gemma4.expert_count": uint32(128)},
+		"that a token uses is 0":           {"gemma4.expert_count": uint32(128)},
 		"has 2 entries for 4 layers":       {"gemma4.feed_forward_length": []int32{96, 96}},
 		"key_length_swa is missing":        {"gemma4.attention.key_length_swa": nil},
 		"dimension_count_swa is 8":         {"gemma4.rope.dimension_count_swa": uint32(8)},

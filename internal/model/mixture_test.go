@@ -189,6 +189,16 @@ func TestWhichLayersOfQwen3MoEHaveExpertsAndAWindow(t *testing.T) {
 	require.Equal(t, []int{9, 9}, []int{c.Layer(0).Window, c.Layer(1).Window})
 }
 
+// The first spelling is that of the published files, and the second that of transformers 5.
+func TestEitherKeyGivesTheNumberOfExperts(t *testing.T) {
+	m := mixed("qwen3moe", quant.F16)
+	for _, changes := range []object{{"num_experts": 5, "num_local_experts": nil, "shared_expert_intermediate_size": 0}, {"num_local_experts": 5}} {
+		c, err := parse(t, m, changes)
+		require.NoError(t, err)
+		require.Equal(t, m.Config, c)
+	}
+}
+
 func TestGPTOSSHasItsYaRNWhereAFileLeavesKeysOut(t *testing.T) {
 	m := mixed("gpt-oss", quant.F16)
 	rope := func(truncate bool) model.Rope {

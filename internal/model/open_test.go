@@ -2,6 +2,7 @@ package model_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -51,6 +52,21 @@ func TestSplitGGUF(t *testing.T) {
 		requireSame(t, single.Model, f.Model)
 		require.Equal(t, "small-Q4_0", f.Name)
 		require.Subset(t, f.GGUF.Metadata, single.GGUF.Metadata)
+	}
+}
+
+func TestShardsMayBeNumberedFromZero(t *testing.T) {
+	m := small("gpt-oss", quant.BF16, false)
+	folder := writeFolder(t, m, nil, unchanged, 3)
+	shard := func(n, of int) string {
+		return filepath.Join(folder, fmt.Sprintf("model-%05d-of-%05d.safetensors", n, of))
+	}
+	require.NoError(t, os.Remove(filepath.Join(folder, "model.safetensors.index.json")))
+	for n := range 3 {
+		require.NoError(t, os.Rename(shard(n+1, 3), shard(n, 2)))
+	}
+	for _, path := range []string{folder, shard(0, 2), shard(2, 2)} {
+		requireSame(t, m, open(t, path, "").Model)
 	}
 }
 

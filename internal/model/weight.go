@@ -33,6 +33,9 @@ type Weight struct {
 
 // Spellings lists the ways in which GGUF files, or else folders, keep w. The usual one is first.
 func (w Weight) Spellings(isGGUF bool) [][]Weight {
+	if w.Or == nil {
+		return [][]Weight{{w}}
+	}
 	var all [][]Weight
 	for _, way := range append([][]Weight{{w}}, w.Or...) {
 		if name := way[0].Name; isGGUF && name.GGUF != "" || !isGGUF && name.Folder != "" {

@@ -20,7 +20,8 @@ const benchPrompts = "bench --prompts"
 func (a *app) benchFlags() []flag {
 	o := &a.kernelBench
 	return []flag{
-		{"--shape", "NAME:FORMAT", "random weights in place of -m: " + strings.Join(synth.Shapes(), ", "), word(&o.Shape)},
+		{"--shape", "NAME:FORMAT", "random weights in place of -m: " + strings.Join(synth.Shapes(), ", ") +
+			"; NAME-8l has only 8 layers", word(&o.Shape)},
 		{"--peer", "PATH", "a llama-bench to run in turns on the same file", word(&o.Peer)},
 		{"--rounds", "N", "each figure is the median of so many (default 5)", integer(&o.Rounds, 1)},
 		{"--rows", "1,4,8", "the sizes of pass to time (default 1 to 32)", parsed(&o.Rows, parseCounts)},

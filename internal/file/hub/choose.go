@@ -89,7 +89,7 @@ func chooseFolder(names, weights []string, suffix string) (choice, error) {
 	if len(weights) > 1 {
 		return choice{}, fmt.Errorf("the repository has several sets of weights (%s); download one and name its file", strings.Join(weights, ", "))
 	}
-	files := append(describingFiles(names), tensor.Shards(weights[0])...)
+	files := append(describingFiles(names), shardsOf(weights[0], names)...)
 	if whole, isIndex := strings.CutSuffix(weights[0], tensor.IndexSuffix); isIndex {
 		shards := tensor.FirstShards(slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 			return !tensor.IsShard(name) || path.Ext(name) != path.Ext(whole) || !strings.HasPrefix(name, tensor.Stem(whole))
@@ -98,8 +98,16 @@ func chooseFolder(names, weights []string, suffix string) (choice, error) {
 			return choice{}, fmt.Errorf("the repository has %s but none of its shards; name another", weights[0])
 		}
 		for _, first := range shards {
-			files = append(files, tensor.Shards(first)...)
+			files = append(files, shardsOf(first, names)...)
 		}
 	}
 	return choice{files: files, suffix: suffix}, nil
+}
+
+// shardsOf lists the set that a file belongs with.
+func shardsOf(file string, names []string) []string {
+	if zero, ok := tensor.ShardZero(file); ok && slices.Contains(names, zero) {
+		return append([]string{zero}, tensor.Shards(file)...)
+	}
+	return tensor.Shards(file)
 }

@@ -57,6 +57,11 @@ func TestOnlyTheNeededFilesAreChosen(t *testing.T) {
 			"config.json consolidated.safetensors model.safetensors.index.json model-00001-of-00002.safetensors tokenizer.model", "",
 			"config.json tokenizer.model model.safetensors.index.json model-00001-of-00002.safetensors model-00002-of-00002.safetensors",
 		},
+		{ // gpt-oss
+			"config.json metal/model.bin model-00000-of-00001.safetensors model-00001-of-00001.safetensors model.safetensors.index.json " +
+				"original/config.json original/model.safetensors original/model--00001-of-00001.safetensors original/model.safetensors.index.json", "",
+			"config.json model.safetensors.index.json model-00000-of-00001.safetensors model-00001-of-00001.safetensors",
+		},
 		{"config.json medusa_lm_head.pt training_args.bin", "", "config.json medusa_lm_head.pt"},
 	} {
 		chosen, err := choose(strings.Fields(c.names), c.suffix)

@@ -54,6 +54,11 @@ func Shards(path string) []string {
 	return paths
 }
 
+// ShardZero is the name of the shard before the first of a path's set. Few sets have one, but gpt-oss's do.
+func ShardZero(path string) (string, bool) {
+	return shardPattern.ReplaceAllString(path, "${1}-00000-of-${2}${3}"), IsShard(path)
+}
+
 // FirstShards replaces each set of shards among names with the name of its
 // first, and sorts the result.
 func FirstShards(names []string) []string {
