@@ -93,7 +93,7 @@ func gridWords(format quant.Format) int {
 // grids is every grid, with a byte for each magnitude. The smaller come first.
 var grids = sync.OnceValues(func() (words []uint32, starts map[quant.Format]int) {
 	starts = map[quant.Format]int{}
-	for _, format := range slices.SortedStableFunc(slices.Values(Formats), func(a, b quant.Format) int { return cmp.Compare(gridWords(a), gridWords(b)) }) {
+	for _, format := range slices.SortedStableFunc(slices.Values(quant.All), func(a, b quant.Format) int { return cmp.Compare(gridWords(a), gridWords(b)) }) {
 		starts[format] = len(words)
 		t := format.Traits()
 		for i := range gridWords(format) {

@@ -38,15 +38,12 @@ const MaxProducts = 3
 // Unwanted is what Multiply writes in the columns outside a batch's stripes. It is below every tame value.
 const Unwanted = -2 * ref.Ceiling
 
-// Formats lists those that the kernels know.
-var Formats = slices.Concat(quant.All, quant.Pending)
-
 // FormatBit stands for a format in a set of them, which must fit in a word.
-func FormatBit(format quant.Format) int { return 1 << slices.Index(Formats, format) }
+func FormatBit(format quant.Format) int { return 1 << slices.Index(quant.All, format) }
 
 // FormatBits is the set of the formats that meet a condition.
 func FormatBits(condition func(quant.Format) bool) (bits int) {
-	for _, format := range Formats {
+	for _, format := range quant.All {
 		if condition(format) {
 			bits |= FormatBit(format)
 		}

@@ -8,11 +8,11 @@ import (
 	"github.com/lockstep/lockstep/internal/numeric/quant"
 )
 
-func TestASetOfFormatsFitsInAWord(t *testing.T) { assert.LessOrEqual(t, len(Formats), 32) }
+func TestASetOfFormatsFitsInAWord(t *testing.T) { assert.LessOrEqual(t, len(quant.All), 32) }
 
 func TestWeightsTakeLittleMoreThanInTheFile(t *testing.T) {
 	const rows, cols = 4096, 4096
-	for _, format := range Formats {
+	for _, format := range quant.All {
 		packing := PackingOf(format)
 		words := len(Grids(format)) + rows/Tile*packing.TileWords(cols)
 		assert.Less(t, float64(4*words)/float64(rows*format.Bytes(cols)), 1.055, format)
@@ -21,7 +21,7 @@ func TestWeightsTakeLittleMoreThanInTheFile(t *testing.T) {
 
 // The kernels negate four magnitudes at once, and a zero would carry into its neighbour.
 func TestNoGridHoldsAZero(t *testing.T) {
-	words := Grids(Formats...)
+	words := Grids(quant.All...)
 	assert.NotEmpty(t, words)
 	for _, word := range words {
 		for at := 0; at < 32; at += 8 {

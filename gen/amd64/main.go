@@ -7,7 +7,6 @@ package main
 import (
 	"errors"
 	"log"
-	"slices"
 	"strings"
 
 	"github.com/lockstep/lockstep/gen/table"
@@ -37,7 +36,7 @@ func generate() error {
 		tier := table.Tier{Name: strings.ToLower(set.name), Prepare: prepare, Loading: loading, Multiply: map[quant.Format][]string{}}
 
 		a := newAssembler(set, stubs)
-		for _, format := range slices.Concat(quant.All, quant.Pending) {
+		for _, format := range quant.All {
 			if format.Traits().Grid != nil {
 				a.expander(format)
 			}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/mmcloughlin/avo/reg"
 
@@ -14,7 +13,7 @@ import (
 // packKernels writes a kernel for each integer format, which follows its tile.Route.
 func (a *assembler) packKernels() map[quant.Format]string {
 	names := map[quant.Format]string{}
-	for _, format := range slices.Concat(quant.All, quant.Pending) {
+	for _, format := range quant.All {
 		if !format.IsFloat() {
 			names[format] = a.function(fmt.Sprint("pack", format), table.LoadSignature, func() { a.pack(tile.RouteOf(format)) })
 		}

@@ -7,7 +7,6 @@ package main
 import (
 	"errors"
 	"log"
-	"slices"
 
 	"github.com/lockstep/lockstep/gen/table"
 	"github.com/lockstep/lockstep/internal/numeric/quant"
@@ -34,7 +33,7 @@ func generate() error {
 	}
 	tier.AddElementwise(shared.elementwise)
 	shared.skipBelow()
-	for _, format := range slices.Concat(quant.All, quant.Pending) {
+	for _, format := range quant.All {
 		if format.Traits().Grid != nil {
 			shared.expander(format)
 		}
@@ -49,7 +48,7 @@ func generate() error {
 		sdot         bool
 	}{{"neon", "SDOT", true}, {"widening", "Widening", false}} {
 		a := &assembler{stubs: stubs}
-		for _, format := range slices.Concat(quant.All, quant.Pending) {
+		for _, format := range quant.All {
 			if !format.IsFloat() {
 				tier.Multiply[format] = a.multiplyKernels(format, set.suffix, set.sdot)
 			}

@@ -60,17 +60,17 @@ func (m *multiplier) eachSum(body func(r, t ir.Int)) {
 }
 
 func multiply() *ir.Kernel {
-	return newMultiply("Multiply", "is ref.Multiply, for matrices that take the same form of operand.", kernel.Formats, newThreadEngine, readyOperand)
+	return newMultiply("Multiply", "is ref.Multiply, for matrices that take the same form of operand.", quant.All, newThreadEngine, readyOperand)
 }
 
 func normMultiply() *ir.Kernel {
 	const doc = "is Norm and then Multiply, for one row. Vectors starts with the gain, and then epsilon."
-	return newMultiply("NormMultiply", doc, kernel.Formats, newThreadEngine, normedOperand)
+	return newMultiply("NormMultiply", doc, quant.All, newThreadEngine, normedOperand)
 }
 
 func multiplyMatrix() *ir.Kernel {
 	var integers []quant.Format
-	for _, f := range kernel.Formats {
+	for _, f := range quant.All {
 		if !f.IsFloat() {
 			integers = append(integers, f)
 		}

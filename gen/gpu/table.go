@@ -17,7 +17,7 @@ type valueTables map[[16]int8]ir.Array[ir.Int]
 // stageValues fills those that the kernel's formats need. All of a work-group must reach it.
 func stageValues(k *ir.Kernel, formats ir.Int) valueTables {
 	tables := valueTables{}
-	for _, format := range kernel.Formats {
+	for _, format := range quant.All {
 		values := stagedValues(format)
 		if values == nil {
 			continue
@@ -57,9 +57,10 @@ func pickByte(values *[16]int8, index ir.Int) ir.Int {
 // lookUp gives the values of the codes in the low nibbles of a word's bytes.
 func (t valueTables) lookUp(values *[16]int8, four ir.Int) ir.Int {
 	table := t[*values]
-	found := table.Get(four.Mask(15))
+	four = four.Mask(15 * eachByte) // so that an instruction which reads one byte can take each
+	found := table.Get(four.Mask(0xff))
 	for at := 8; at < 32; at += 8 {
-		found = found.Or(table.Get(four.Shr(at).Mask(15)).Shl(at))
+		found = found.Or(table.Get(four.Shr(at).Mask(0xff)).Shl(at))
 	}
 	return found
 }

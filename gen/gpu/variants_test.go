@@ -38,7 +38,7 @@ func TestTilings(t *testing.T) {
 		{Matrix: true, Threads: 64, Lanes: 2, Rows: 16, Tokens: 8, Unroll: 8},
 		{Matrix: true, Threads: 64, Lanes: 1, Rows: 64, Tokens: 16, Unroll: 2},
 	} {
-		for _, f := range kernel.Formats {
+		for _, f := range quant.All {
 			if !tiling.Matrix || !f.IsFloat() {
 				trial := single.Trial{Formats: []quant.Format{f}, Cols: 256 + 3*f.BlockSize(), Tiling: tiling}
 				require.NoError(t, trial.Case().Compare(t.Context(), pinned(largeGPU(), tiling), 1), "%v", trial)

@@ -3,7 +3,6 @@
 package cpu
 
 import (
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -22,7 +21,7 @@ func TestAVX512GivesTheSameBitsWithoutVBMI(t *testing.T) {
 	const cols, tiles = 2048, 2
 	x := host.Aligned[byte](4 * cols)
 	quant.F32.Random(x, 1, 1)
-	for _, format := range slices.Concat(quant.All, quant.Pending) {
+	for _, format := range quant.All {
 		l := tile.LayoutOf(format)
 		if l.Grid == nil {
 			continue

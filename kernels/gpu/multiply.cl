@@ -1550,78 +1550,82 @@ void Multiply(
 							uint v875 = raw_43[((v872 * 12u) + 2u)];
 							uint v876 = raw_43[((v872 * 12u) + 3u)];
 							uint v877 = raw_43[((v872 * 12u) + 4u)];
-							uint v878 = table_0[(v873 & 15u)];
-							uint v879 = table_0[((v873 >> 8u) & 15u)];
-							uint v880 = table_0[((v873 >> 16u) & 15u)];
-							uint v881 = table_0[((v873 >> 24u) & 15u)];
-							uint v882 = table_0[(v874 & 15u)];
-							uint v883 = table_0[((v874 >> 8u) & 15u)];
-							uint v884 = table_0[((v874 >> 16u) & 15u)];
-							uint v885 = table_0[((v874 >> 24u) & 15u)];
-							uint v886 = table_0[(v875 & 15u)];
-							uint v887 = table_0[((v875 >> 8u) & 15u)];
-							uint v888 = table_0[((v875 >> 16u) & 15u)];
-							uint v889 = table_0[((v875 >> 24u) & 15u)];
-							uint v890 = table_0[(v876 & 15u)];
-							uint v891 = table_0[((v876 >> 8u) & 15u)];
-							uint v892 = table_0[((v876 >> 16u) & 15u)];
-							uint v893 = table_0[((v876 >> 24u) & 15u)];
-							uint v894 = (v873 >> 4u);
-							uint v895 = table_0[(v894 & 15u)];
-							uint v896 = table_0[((v894 >> 8u) & 15u)];
-							uint v897 = table_0[((v894 >> 16u) & 15u)];
-							uint v898 = table_0[((v894 >> 24u) & 15u)];
-							uint v899 = (v874 >> 4u);
-							uint v900 = table_0[(v899 & 15u)];
-							uint v901 = table_0[((v899 >> 8u) & 15u)];
-							uint v902 = table_0[((v899 >> 16u) & 15u)];
-							uint v903 = table_0[((v899 >> 24u) & 15u)];
-							uint v904 = (v875 >> 4u);
-							uint v905 = table_0[(v904 & 15u)];
-							uint v906 = table_0[((v904 >> 8u) & 15u)];
-							uint v907 = table_0[((v904 >> 16u) & 15u)];
-							uint v908 = table_0[((v904 >> 24u) & 15u)];
-							uint v909 = (v876 >> 4u);
-							uint v910 = table_0[(v909 & 15u)];
-							uint v911 = table_0[((v909 >> 8u) & 15u)];
-							uint v912 = table_0[((v909 >> 16u) & 15u)];
-							uint v913 = table_0[((v909 >> 24u) & 15u)];
-							unpacked_44[((v871 * 12u) + 0u)] = (((v878 | (v879 << 8u)) | (v880 << 16u)) | (v881 << 24u));
-							unpacked_44[((v871 * 12u) + 1u)] = (((v882 | (v883 << 8u)) | (v884 << 16u)) | (v885 << 24u));
-							unpacked_44[((v871 * 12u) + 2u)] = (((v886 | (v887 << 8u)) | (v888 << 16u)) | (v889 << 24u));
-							unpacked_44[((v871 * 12u) + 3u)] = (((v890 | (v891 << 8u)) | (v892 << 16u)) | (v893 << 24u));
-							unpacked_44[((v871 * 12u) + 4u)] = (((v895 | (v896 << 8u)) | (v897 << 16u)) | (v898 << 24u));
-							unpacked_44[((v871 * 12u) + 5u)] = (((v900 | (v901 << 8u)) | (v902 << 16u)) | (v903 << 24u));
-							unpacked_44[((v871 * 12u) + 6u)] = (((v905 | (v906 << 8u)) | (v907 << 16u)) | (v908 << 24u));
-							unpacked_44[((v871 * 12u) + 7u)] = (((v910 | (v911 << 8u)) | (v912 << 16u)) | (v913 << 24u));
-							bool v914 = (SPEC7 != 0u);
-							float v915 = from_half(v877 >> 0);
-							float v916 = as_float((((v877 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_44[((v871 * 12u) + 8u)] = as_uint((v914 ? v915 : as_float((as_uint(min(v916, add_exact(v916, 0x1p+01f, -0x1p-14f))) | ((v877 << 16u) & 0x80000000u)))));
+							uint v878 = (v873 & 0xf0f0f0fu);
+							uint v879 = table_0[(v878 & 255u)];
+							uint v880 = table_0[((v878 >> 8u) & 255u)];
+							uint v881 = table_0[((v878 >> 16u) & 255u)];
+							uint v882 = table_0[((v878 >> 24u) & 255u)];
+							uint v883 = (v874 & 0xf0f0f0fu);
+							uint v884 = table_0[(v883 & 255u)];
+							uint v885 = table_0[((v883 >> 8u) & 255u)];
+							uint v886 = table_0[((v883 >> 16u) & 255u)];
+							uint v887 = table_0[((v883 >> 24u) & 255u)];
+							uint v888 = (v875 & 0xf0f0f0fu);
+							uint v889 = table_0[(v888 & 255u)];
+							uint v890 = table_0[((v888 >> 8u) & 255u)];
+							uint v891 = table_0[((v888 >> 16u) & 255u)];
+							uint v892 = table_0[((v888 >> 24u) & 255u)];
+							uint v893 = (v876 & 0xf0f0f0fu);
+							uint v894 = table_0[(v893 & 255u)];
+							uint v895 = table_0[((v893 >> 8u) & 255u)];
+							uint v896 = table_0[((v893 >> 16u) & 255u)];
+							uint v897 = table_0[((v893 >> 24u) & 255u)];
+							uint v898 = ((v873 >> 4u) & 0xf0f0f0fu);
+							uint v899 = table_0[(v898 & 255u)];
+							uint v900 = table_0[((v898 >> 8u) & 255u)];
+							uint v901 = table_0[((v898 >> 16u) & 255u)];
+							uint v902 = table_0[((v898 >> 24u) & 255u)];
+							uint v903 = ((v874 >> 4u) & 0xf0f0f0fu);
+							uint v904 = table_0[(v903 & 255u)];
+							uint v905 = table_0[((v903 >> 8u) & 255u)];
+							uint v906 = table_0[((v903 >> 16u) & 255u)];
+							uint v907 = table_0[((v903 >> 24u) & 255u)];
+							uint v908 = ((v875 >> 4u) & 0xf0f0f0fu);
+							uint v909 = table_0[(v908 & 255u)];
+							uint v910 = table_0[((v908 >> 8u) & 255u)];
+							uint v911 = table_0[((v908 >> 16u) & 255u)];
+							uint v912 = table_0[((v908 >> 24u) & 255u)];
+							uint v913 = ((v876 >> 4u) & 0xf0f0f0fu);
+							uint v914 = table_0[(v913 & 255u)];
+							uint v915 = table_0[((v913 >> 8u) & 255u)];
+							uint v916 = table_0[((v913 >> 16u) & 255u)];
+							uint v917 = table_0[((v913 >> 24u) & 255u)];
+							unpacked_44[((v871 * 12u) + 0u)] = (((v879 | (v880 << 8u)) | (v881 << 16u)) | (v882 << 24u));
+							unpacked_44[((v871 * 12u) + 1u)] = (((v884 | (v885 << 8u)) | (v886 << 16u)) | (v887 << 24u));
+							unpacked_44[((v871 * 12u) + 2u)] = (((v889 | (v890 << 8u)) | (v891 << 16u)) | (v892 << 24u));
+							unpacked_44[((v871 * 12u) + 3u)] = (((v894 | (v895 << 8u)) | (v896 << 16u)) | (v897 << 24u));
+							unpacked_44[((v871 * 12u) + 4u)] = (((v899 | (v900 << 8u)) | (v901 << 16u)) | (v902 << 24u));
+							unpacked_44[((v871 * 12u) + 5u)] = (((v904 | (v905 << 8u)) | (v906 << 16u)) | (v907 << 24u));
+							unpacked_44[((v871 * 12u) + 6u)] = (((v909 | (v910 << 8u)) | (v911 << 16u)) | (v912 << 24u));
+							unpacked_44[((v871 * 12u) + 7u)] = (((v914 | (v915 << 8u)) | (v916 << 16u)) | (v917 << 24u));
+							bool v918 = (SPEC7 != 0u);
+							float v919 = from_half(v877 >> 0);
+							float v920 = as_float((((v877 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_44[((v871 * 12u) + 8u)] = as_uint((v918 ? v919 : as_float((as_uint(min(v920, add_exact(v920, 0x1p+01f, -0x1p-14f))) | ((v877 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v917 = 0u; v917 < SPEC2; v917 += 1u) {
-							uint v918 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v919 = ((Shared != 0u) ? 0u : v918);
-							uint v920 = (Operand + ((((min(((v919 / 8u) + (v917 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v850) * 640u) + ((v919 % 8u) * 8u)));
-							uint v921 = ((v854 * SPEC5) + v869);
-							uint v922 = (((v921 * 8u) * 8u) + ((v917 % 8u) * 8u));
-							uint4 v923 = (((global const uint4 *)Scratch) + (v920 / 4u))[(v922 / 4u)];
-							uint4 v924 = (((global const uint4 *)Scratch) + (v920 / 4u))[((v922 / 4u) + 1u)];
-							uint2 v925 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v919 / 8u) + (v917 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v850) * 640u) + ((v919 % 8u) * 2u))) / 2u))[(((((v921 * 2u) + 64u) * 8u) + ((v917 % 8u) * 2u)) / 2u)];
+						for (uint v921 = 0u; v921 < SPEC2; v921 += 1u) {
+							uint v922 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v923 = ((Shared != 0u) ? 0u : v922);
+							uint v924 = (Operand + ((((min(((v923 / 8u) + (v921 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v850) * 640u) + ((v923 % 8u) * 8u)));
+							uint v925 = ((v854 * SPEC5) + v869);
+							uint v926 = (((v925 * 8u) * 8u) + ((v921 % 8u) * 8u));
+							uint4 v927 = (((global const uint4 *)Scratch) + (v924 / 4u))[(v926 / 4u)];
+							uint4 v928 = (((global const uint4 *)Scratch) + (v924 / 4u))[((v926 / 4u) + 1u)];
+							uint2 v929 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v923 / 8u) + (v921 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v850) * 640u) + ((v923 % 8u) * 2u))) / 2u))[(((((v925 * 2u) + 64u) * 8u) + ((v921 % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v926 = 0u; v926 < v870; v926 += 1u) {
-								uint v927 = unpacked_44[((v926 * 12u) + 0u)];
-								uint v928 = unpacked_44[((v926 * 12u) + 1u)];
-								uint v929 = unpacked_44[((v926 * 12u) + 2u)];
-								uint v930 = unpacked_44[((v926 * 12u) + 3u)];
-								uint v931 = unpacked_44[((v926 * 12u) + 4u)];
-								uint v932 = unpacked_44[((v926 * 12u) + 5u)];
-								uint v933 = unpacked_44[((v926 * 12u) + 6u)];
-								uint v934 = unpacked_44[((v926 * 12u) + 7u)];
-								uint v935 = unpacked_44[((v926 * 12u) + 8u)];
-								float v936 = sums_5[((v926 * SPEC2) + v917)];
-								sums_5[((v926 * SPEC2) + v917)] = (v936 + ((as_float(v935) * convert_float(as_int(add_dot(v934, v924.s3, add_dot(v933, v924.s1, add_dot(v932, v923.s3, add_dot(v931, v923.s1, add_dot(v930, v924.s2, add_dot(v929, v924.s0, add_dot(v928, v923.s2, add_dot(v927, v923.s0, 0u))))))))))) * as_float(v925.s0)));
+							for (uint v930 = 0u; v930 < v870; v930 += 1u) {
+								uint v931 = unpacked_44[((v930 * 12u) + 0u)];
+								uint v932 = unpacked_44[((v930 * 12u) + 1u)];
+								uint v933 = unpacked_44[((v930 * 12u) + 2u)];
+								uint v934 = unpacked_44[((v930 * 12u) + 3u)];
+								uint v935 = unpacked_44[((v930 * 12u) + 4u)];
+								uint v936 = unpacked_44[((v930 * 12u) + 5u)];
+								uint v937 = unpacked_44[((v930 * 12u) + 6u)];
+								uint v938 = unpacked_44[((v930 * 12u) + 7u)];
+								uint v939 = unpacked_44[((v930 * 12u) + 8u)];
+								float v940 = sums_5[((v930 * SPEC2) + v921)];
+								sums_5[((v930 * SPEC2) + v921)] = (v940 + ((as_float(v939) * convert_float(as_int(add_dot(v938, v928.s3, add_dot(v937, v928.s1, add_dot(v936, v927.s3, add_dot(v935, v927.s1, add_dot(v934, v928.s2, add_dot(v933, v928.s0, add_dot(v932, v927.s2, add_dot(v931, v927.s0, 0u))))))))))) * as_float(v929.s0)));
 							}
 						}
 					}
@@ -1629,264 +1633,272 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 0x4000u) != 0u)) {
-			uint v937 = (SPEC0 / SPEC4);
-			uint v938 = ((uint)get_local_id(0) / v937);
-			uint v939 = (v24 + v938);
-			uint v940 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v939 < v23) && (v940 == 0x4000u))) {
-				uint v941 = (SPEC3 / v937);
+			uint v941 = (SPEC0 / SPEC4);
+			uint v942 = ((uint)get_local_id(0) / v941);
+			uint v943 = (v24 + v942);
+			uint v944 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v943 < v23) && (v944 == 0x4000u))) {
+				uint v945 = (SPEC3 / v941);
 				#pragma unroll
-				for (uint v942 = 0u; v942 < v941; v942 += 1u) {
-					uint v943 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v944 = ((uint)get_local_id(0) % v937);
-					uint v945 = (v12 + 0xffffffffu);
-					uint v946 = min((v13 + (v944 + (v942 * v937))), v945);
-					uint v947 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-					uint v948 = (Weights + (((v943 + ((v946 / 8u) * v947)) + (v939 * 280u)) + (v946 % 8u)))[(0u * 8u)];
-					headers_45[((v942 * 1u) + 0u)] = v948;
+				for (uint v946 = 0u; v946 < v945; v946 += 1u) {
+					uint v947 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v948 = ((uint)get_local_id(0) % v941);
+					uint v949 = (v12 + 0xffffffffu);
+					uint v950 = min((v13 + (v948 + (v946 * v941))), v949);
+					uint v951 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+					uint v952 = (Weights + (((v947 + ((v950 / 8u) * v951)) + (v943 * 280u)) + (v950 % 8u)))[(0u * 8u)];
+					headers_45[((v946 * 1u) + 0u)] = v952;
 				}
 				#pragma unroll
-				for (uint v949 = 0u; v949 < SPEC2; v949 += 1u) {
+				for (uint v953 = 0u; v953 < SPEC2; v953 += 1u) {
 					#pragma unroll
-					for (uint v950 = 0u; v950 < v941; v950 += 1u) {
-						scaled_46[((v950 * SPEC2) + v949)] = 0u;
+					for (uint v954 = 0u; v954 < v945; v954 += 1u) {
+						scaled_46[((v954 * SPEC2) + v953)] = 0u;
 					}
 				}
-				bool v951 = (SPEC6 != 0u);
-				uint v952 = (v951 ? 8u : min((((Cols + 31u) / 32u) - (v939 * 8u)), 8u));
-				for (uint v953 = 0u; v953 < (((v952 + SPEC5) + 0xffffffffu) / SPEC5); v953 += 1u) {
+				bool v955 = (SPEC6 != 0u);
+				uint v956 = (v955 ? 8u : min((((Cols + 31u) / 32u) - (v943 * 8u)), 8u));
+				for (uint v957 = 0u; v957 < (((v956 + SPEC5) + 0xffffffffu) / SPEC5); v957 += 1u) {
 					#pragma unroll
-					for (uint v954 = 0u; v954 < SPEC5; v954 += 1u) {
+					for (uint v958 = 0u; v958 < SPEC5; v958 += 1u) {
 						#pragma unroll
-						for (uint v955 = 0u; v955 < v941; v955 += 1u) {
-							uint v956 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v957 = ((uint)get_local_id(0) % v937);
-							uint v958 = (v12 + 0xffffffffu);
-							uint v959 = min((v13 + (v957 + (v955 * v937))), v958);
-							uint v960 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v961 = ((v953 * SPEC5) + v954);
-							uint v962 = (v951 ? v961 : min(v961, (v952 + 0xffffffffu)));
-							uint4 v963 = (((global const uint4 *)Weights) + ((((v956 + ((v959 / 8u) * v960)) + (v939 * 280u)) + ((v959 % 8u) * 4u)) / 4u))[((((v962 * 4u) + 3u) * 8u) / 4u)];
-							uint v964 = min((v13 + (v957 + (v955 * v937))), v958);
-							uint v965 = (Weights + (((v956 + ((v964 / 8u) * v960)) + (v939 * 280u)) + (v964 % 8u)))[(((v962 / 4u) + 1u) * 8u)];
-							uint v966 = ((v954 * v941) + v955);
-							raw_47[((v966 * 12u) + 0u)] = v963.s0;
-							raw_47[((v966 * 12u) + 1u)] = v963.s1;
-							raw_47[((v966 * 12u) + 2u)] = v963.s2;
-							raw_47[((v966 * 12u) + 3u)] = v963.s3;
-							raw_47[((v966 * 12u) + 4u)] = (v965 >> ((v962 % 4u) * 8u));
+						for (uint v959 = 0u; v959 < v945; v959 += 1u) {
+							uint v960 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v961 = ((uint)get_local_id(0) % v941);
+							uint v962 = (v12 + 0xffffffffu);
+							uint v963 = min((v13 + (v961 + (v959 * v941))), v962);
+							uint v964 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v965 = ((v957 * SPEC5) + v958);
+							uint v966 = (v955 ? v965 : min(v965, (v956 + 0xffffffffu)));
+							uint4 v967 = (((global const uint4 *)Weights) + ((((v960 + ((v963 / 8u) * v964)) + (v943 * 280u)) + ((v963 % 8u) * 4u)) / 4u))[((((v966 * 4u) + 3u) * 8u) / 4u)];
+							uint v968 = min((v13 + (v961 + (v959 * v941))), v962);
+							uint v969 = (Weights + (((v960 + ((v968 / 8u) * v964)) + (v943 * 280u)) + (v968 % 8u)))[(((v966 / 4u) + 1u) * 8u)];
+							uint v970 = ((v958 * v945) + v959);
+							raw_47[((v970 * 12u) + 0u)] = v967.s0;
+							raw_47[((v970 * 12u) + 1u)] = v967.s1;
+							raw_47[((v970 * 12u) + 2u)] = v967.s2;
+							raw_47[((v970 * 12u) + 3u)] = v967.s3;
+							raw_47[((v970 * 12u) + 4u)] = (v969 >> ((v966 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v967 = 0u; v967 < SPEC5; v967 += 1u) {
+					for (uint v971 = 0u; v971 < SPEC5; v971 += 1u) {
 						#pragma unroll
-						for (uint v968 = 0u; v968 < v941; v968 += 1u) {
-							uint v969 = ((v967 * v941) + v968);
-							uint v970 = raw_47[((v969 * 12u) + 0u)];
-							uint v971 = raw_47[((v969 * 12u) + 1u)];
-							uint v972 = raw_47[((v969 * 12u) + 2u)];
-							uint v973 = raw_47[((v969 * 12u) + 3u)];
-							uint v974 = raw_47[((v969 * 12u) + 4u)];
-							uint v975 = table_0[(v970 & 15u)];
-							uint v976 = table_0[((v970 >> 8u) & 15u)];
-							uint v977 = table_0[((v970 >> 16u) & 15u)];
-							uint v978 = table_0[((v970 >> 24u) & 15u)];
-							uint v979 = table_0[(v971 & 15u)];
-							uint v980 = table_0[((v971 >> 8u) & 15u)];
-							uint v981 = table_0[((v971 >> 16u) & 15u)];
-							uint v982 = table_0[((v971 >> 24u) & 15u)];
-							uint v983 = table_0[(v972 & 15u)];
-							uint v984 = table_0[((v972 >> 8u) & 15u)];
-							uint v985 = table_0[((v972 >> 16u) & 15u)];
-							uint v986 = table_0[((v972 >> 24u) & 15u)];
-							uint v987 = table_0[(v973 & 15u)];
-							uint v988 = table_0[((v973 >> 8u) & 15u)];
-							uint v989 = table_0[((v973 >> 16u) & 15u)];
-							uint v990 = table_0[((v973 >> 24u) & 15u)];
-							uint v991 = (v970 >> 4u);
-							uint v992 = table_0[(v991 & 15u)];
-							uint v993 = table_0[((v991 >> 8u) & 15u)];
-							uint v994 = table_0[((v991 >> 16u) & 15u)];
-							uint v995 = table_0[((v991 >> 24u) & 15u)];
-							uint v996 = (v971 >> 4u);
-							uint v997 = table_0[(v996 & 15u)];
-							uint v998 = table_0[((v996 >> 8u) & 15u)];
-							uint v999 = table_0[((v996 >> 16u) & 15u)];
-							uint v1000 = table_0[((v996 >> 24u) & 15u)];
-							uint v1001 = (v972 >> 4u);
-							uint v1002 = table_0[(v1001 & 15u)];
-							uint v1003 = table_0[((v1001 >> 8u) & 15u)];
-							uint v1004 = table_0[((v1001 >> 16u) & 15u)];
-							uint v1005 = table_0[((v1001 >> 24u) & 15u)];
-							uint v1006 = (v973 >> 4u);
-							uint v1007 = table_0[(v1006 & 15u)];
-							uint v1008 = table_0[((v1006 >> 8u) & 15u)];
-							uint v1009 = table_0[((v1006 >> 16u) & 15u)];
-							uint v1010 = table_0[((v1006 >> 24u) & 15u)];
-							unpacked_48[((v968 * 12u) + 0u)] = (((v975 | (v976 << 8u)) | (v977 << 16u)) | (v978 << 24u));
-							unpacked_48[((v968 * 12u) + 1u)] = (((v979 | (v980 << 8u)) | (v981 << 16u)) | (v982 << 24u));
-							unpacked_48[((v968 * 12u) + 2u)] = (((v983 | (v984 << 8u)) | (v985 << 16u)) | (v986 << 24u));
-							unpacked_48[((v968 * 12u) + 3u)] = (((v987 | (v988 << 8u)) | (v989 << 16u)) | (v990 << 24u));
-							unpacked_48[((v968 * 12u) + 4u)] = (((v992 | (v993 << 8u)) | (v994 << 16u)) | (v995 << 24u));
-							unpacked_48[((v968 * 12u) + 5u)] = (((v997 | (v998 << 8u)) | (v999 << 16u)) | (v1000 << 24u));
-							unpacked_48[((v968 * 12u) + 6u)] = (((v1002 | (v1003 << 8u)) | (v1004 << 16u)) | (v1005 << 24u));
-							unpacked_48[((v968 * 12u) + 7u)] = (((v1007 | (v1008 << 8u)) | (v1009 << 16u)) | (v1010 << 24u));
-							unpacked_48[((v968 * 12u) + 8u)] = ((v974 & 255u) + 0xffffffe0u);
+						for (uint v972 = 0u; v972 < v945; v972 += 1u) {
+							uint v973 = ((v971 * v945) + v972);
+							uint v974 = raw_47[((v973 * 12u) + 0u)];
+							uint v975 = raw_47[((v973 * 12u) + 1u)];
+							uint v976 = raw_47[((v973 * 12u) + 2u)];
+							uint v977 = raw_47[((v973 * 12u) + 3u)];
+							uint v978 = raw_47[((v973 * 12u) + 4u)];
+							uint v979 = (v974 & 0xf0f0f0fu);
+							uint v980 = table_0[(v979 & 255u)];
+							uint v981 = table_0[((v979 >> 8u) & 255u)];
+							uint v982 = table_0[((v979 >> 16u) & 255u)];
+							uint v983 = table_0[((v979 >> 24u) & 255u)];
+							uint v984 = (v975 & 0xf0f0f0fu);
+							uint v985 = table_0[(v984 & 255u)];
+							uint v986 = table_0[((v984 >> 8u) & 255u)];
+							uint v987 = table_0[((v984 >> 16u) & 255u)];
+							uint v988 = table_0[((v984 >> 24u) & 255u)];
+							uint v989 = (v976 & 0xf0f0f0fu);
+							uint v990 = table_0[(v989 & 255u)];
+							uint v991 = table_0[((v989 >> 8u) & 255u)];
+							uint v992 = table_0[((v989 >> 16u) & 255u)];
+							uint v993 = table_0[((v989 >> 24u) & 255u)];
+							uint v994 = (v977 & 0xf0f0f0fu);
+							uint v995 = table_0[(v994 & 255u)];
+							uint v996 = table_0[((v994 >> 8u) & 255u)];
+							uint v997 = table_0[((v994 >> 16u) & 255u)];
+							uint v998 = table_0[((v994 >> 24u) & 255u)];
+							uint v999 = ((v974 >> 4u) & 0xf0f0f0fu);
+							uint v1000 = table_0[(v999 & 255u)];
+							uint v1001 = table_0[((v999 >> 8u) & 255u)];
+							uint v1002 = table_0[((v999 >> 16u) & 255u)];
+							uint v1003 = table_0[((v999 >> 24u) & 255u)];
+							uint v1004 = ((v975 >> 4u) & 0xf0f0f0fu);
+							uint v1005 = table_0[(v1004 & 255u)];
+							uint v1006 = table_0[((v1004 >> 8u) & 255u)];
+							uint v1007 = table_0[((v1004 >> 16u) & 255u)];
+							uint v1008 = table_0[((v1004 >> 24u) & 255u)];
+							uint v1009 = ((v976 >> 4u) & 0xf0f0f0fu);
+							uint v1010 = table_0[(v1009 & 255u)];
+							uint v1011 = table_0[((v1009 >> 8u) & 255u)];
+							uint v1012 = table_0[((v1009 >> 16u) & 255u)];
+							uint v1013 = table_0[((v1009 >> 24u) & 255u)];
+							uint v1014 = ((v977 >> 4u) & 0xf0f0f0fu);
+							uint v1015 = table_0[(v1014 & 255u)];
+							uint v1016 = table_0[((v1014 >> 8u) & 255u)];
+							uint v1017 = table_0[((v1014 >> 16u) & 255u)];
+							uint v1018 = table_0[((v1014 >> 24u) & 255u)];
+							unpacked_48[((v972 * 12u) + 0u)] = (((v980 | (v981 << 8u)) | (v982 << 16u)) | (v983 << 24u));
+							unpacked_48[((v972 * 12u) + 1u)] = (((v985 | (v986 << 8u)) | (v987 << 16u)) | (v988 << 24u));
+							unpacked_48[((v972 * 12u) + 2u)] = (((v990 | (v991 << 8u)) | (v992 << 16u)) | (v993 << 24u));
+							unpacked_48[((v972 * 12u) + 3u)] = (((v995 | (v996 << 8u)) | (v997 << 16u)) | (v998 << 24u));
+							unpacked_48[((v972 * 12u) + 4u)] = (((v1000 | (v1001 << 8u)) | (v1002 << 16u)) | (v1003 << 24u));
+							unpacked_48[((v972 * 12u) + 5u)] = (((v1005 | (v1006 << 8u)) | (v1007 << 16u)) | (v1008 << 24u));
+							unpacked_48[((v972 * 12u) + 6u)] = (((v1010 | (v1011 << 8u)) | (v1012 << 16u)) | (v1013 << 24u));
+							unpacked_48[((v972 * 12u) + 7u)] = (((v1015 | (v1016 << 8u)) | (v1017 << 16u)) | (v1018 << 24u));
+							unpacked_48[((v972 * 12u) + 8u)] = ((v978 & 255u) + 0xffffffe0u);
 						}
 						#pragma unroll
-						for (uint v1011 = 0u; v1011 < SPEC2; v1011 += 1u) {
-							uint v1012 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1013 = ((Shared != 0u) ? 0u : v1012);
-							uint v1014 = (Operand + ((((min(((v1013 / 8u) + (v1011 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v939) * 640u) + ((v1013 % 8u) * 8u)));
-							uint v1015 = (((((v953 * SPEC5) + v967) * 8u) * 8u) + ((v1011 % 8u) * 8u));
-							uint4 v1016 = (((global const uint4 *)Scratch) + (v1014 / 4u))[(v1015 / 4u)];
-							uint4 v1017 = (((global const uint4 *)Scratch) + (v1014 / 4u))[((v1015 / 4u) + 1u)];
+						for (uint v1019 = 0u; v1019 < SPEC2; v1019 += 1u) {
+							uint v1020 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1021 = ((Shared != 0u) ? 0u : v1020);
+							uint v1022 = (Operand + ((((min(((v1021 / 8u) + (v1019 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v943) * 640u) + ((v1021 % 8u) * 8u)));
+							uint v1023 = (((((v957 * SPEC5) + v971) * 8u) * 8u) + ((v1019 % 8u) * 8u));
+							uint4 v1024 = (((global const uint4 *)Scratch) + (v1022 / 4u))[(v1023 / 4u)];
+							uint4 v1025 = (((global const uint4 *)Scratch) + (v1022 / 4u))[((v1023 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v1018 = 0u; v1018 < v941; v1018 += 1u) {
-								uint v1019 = unpacked_48[((v1018 * 12u) + 0u)];
-								uint v1020 = unpacked_48[((v1018 * 12u) + 1u)];
-								uint v1021 = unpacked_48[((v1018 * 12u) + 2u)];
-								uint v1022 = unpacked_48[((v1018 * 12u) + 3u)];
-								uint v1023 = unpacked_48[((v1018 * 12u) + 4u)];
-								uint v1024 = unpacked_48[((v1018 * 12u) + 5u)];
-								uint v1025 = unpacked_48[((v1018 * 12u) + 6u)];
-								uint v1026 = unpacked_48[((v1018 * 12u) + 7u)];
-								uint v1027 = unpacked_48[((v1018 * 12u) + 8u)];
-								uint v1028 = scaled_46[((v1018 * SPEC2) + v1011)];
-								scaled_46[((v1018 * SPEC2) + v1011)] = (v1028 + (v1027 * add_dot(v1026, v1017.s3, add_dot(v1025, v1017.s1, add_dot(v1024, v1016.s3, add_dot(v1023, v1016.s1, add_dot(v1022, v1017.s2, add_dot(v1021, v1017.s0, add_dot(v1020, v1016.s2, add_dot(v1019, v1016.s0, 0u))))))))));
+							for (uint v1026 = 0u; v1026 < v945; v1026 += 1u) {
+								uint v1027 = unpacked_48[((v1026 * 12u) + 0u)];
+								uint v1028 = unpacked_48[((v1026 * 12u) + 1u)];
+								uint v1029 = unpacked_48[((v1026 * 12u) + 2u)];
+								uint v1030 = unpacked_48[((v1026 * 12u) + 3u)];
+								uint v1031 = unpacked_48[((v1026 * 12u) + 4u)];
+								uint v1032 = unpacked_48[((v1026 * 12u) + 5u)];
+								uint v1033 = unpacked_48[((v1026 * 12u) + 6u)];
+								uint v1034 = unpacked_48[((v1026 * 12u) + 7u)];
+								uint v1035 = unpacked_48[((v1026 * 12u) + 8u)];
+								uint v1036 = scaled_46[((v1026 * SPEC2) + v1019)];
+								scaled_46[((v1026 * SPEC2) + v1019)] = (v1036 + (v1035 * add_dot(v1034, v1025.s3, add_dot(v1033, v1025.s1, add_dot(v1032, v1024.s3, add_dot(v1031, v1024.s1, add_dot(v1030, v1025.s2, add_dot(v1029, v1025.s0, add_dot(v1028, v1024.s2, add_dot(v1027, v1024.s0, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1029 = 0u; v1029 < SPEC2; v1029 += 1u) {
-					uint v1030 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v1031 = ((Shared != 0u) ? 0u : v1030);
-					uint v1032 = (Scratch + (Operand + ((((min(((v1031 / 8u) + (v1029 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v939) * 640u) + (v1031 % 8u))))[(((0u + 64u) * 8u) + (v1029 % 8u))];
+				for (uint v1037 = 0u; v1037 < SPEC2; v1037 += 1u) {
+					uint v1038 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1039 = ((Shared != 0u) ? 0u : v1038);
+					uint v1040 = (Scratch + (Operand + ((((min(((v1039 / 8u) + (v1037 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v943) * 640u) + (v1039 % 8u))))[(((0u + 64u) * 8u) + (v1037 % 8u))];
 					#pragma unroll
-					for (uint v1033 = 0u; v1033 < v941; v1033 += 1u) {
-						uint v1034 = headers_45[((v1033 * 1u) + 0u)];
-						uint v1035 = scaled_46[((v1033 * SPEC2) + v1029)];
-						bool v1036 = (SPEC7 != 0u);
-						float v1037 = from_half(v1034 >> 0);
-						float v1038 = as_float((((v1034 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1033 * SPEC2) + v1029)] = (((v1036 ? v1037 : as_float((as_uint(min(v1038, add_exact(v1038, 0x1p+01f, -0x1p-14f))) | ((v1034 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1035))) * as_float(v1032));
+					for (uint v1041 = 0u; v1041 < v945; v1041 += 1u) {
+						uint v1042 = headers_45[((v1041 * 1u) + 0u)];
+						uint v1043 = scaled_46[((v1041 * SPEC2) + v1037)];
+						bool v1044 = (SPEC7 != 0u);
+						float v1045 = from_half(v1042 >> 0);
+						float v1046 = as_float((((v1042 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1041 * SPEC2) + v1037)] = (((v1044 ? v1045 : as_float((as_uint(min(v1046, add_exact(v1046, 0x1p+01f, -0x1p-14f))) | ((v1042 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1043))) * as_float(v1040));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x8000u) != 0u)) {
-			uint v1039 = (SPEC0 / SPEC4);
-			uint v1040 = ((uint)get_local_id(0) / v1039);
-			uint v1041 = (v24 + v1040);
-			uint v1042 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1041 < v23) && (v1042 == 0x8000u))) {
-				bool v1043 = (SPEC6 != 0u);
-				uint v1044 = (v1043 ? 8u : min((((Cols + 31u) / 32u) - (v1041 * 8u)), 8u));
-				for (uint v1045 = 0u; v1045 < (((v1044 + SPEC5) + 0xffffffffu) / SPEC5); v1045 += 1u) {
+			uint v1047 = (SPEC0 / SPEC4);
+			uint v1048 = ((uint)get_local_id(0) / v1047);
+			uint v1049 = (v24 + v1048);
+			uint v1050 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1049 < v23) && (v1050 == 0x8000u))) {
+				bool v1051 = (SPEC6 != 0u);
+				uint v1052 = (v1051 ? 8u : min((((Cols + 31u) / 32u) - (v1049 * 8u)), 8u));
+				for (uint v1053 = 0u; v1053 < (((v1052 + SPEC5) + 0xffffffffu) / SPEC5); v1053 += 1u) {
 					#pragma unroll
-					for (uint v1046 = 0u; v1046 < SPEC5; v1046 += 1u) {
-						uint v1047 = (SPEC3 / v1039);
+					for (uint v1054 = 0u; v1054 < SPEC5; v1054 += 1u) {
+						uint v1055 = (SPEC3 / v1047);
 						#pragma unroll
-						for (uint v1048 = 0u; v1048 < v1047; v1048 += 1u) {
-							uint v1049 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1050 = ((uint)get_local_id(0) % v1039);
-							uint v1051 = (v12 + 0xffffffffu);
-							uint v1052 = min((v13 + (v1050 + (v1048 * v1039))), v1051);
-							uint v1053 = (((v15 * 2u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v1054 = ((v1045 * SPEC5) + v1046);
-							uint v1055 = (v1043 ? v1054 : min(v1054, (v1044 + 0xffffffffu)));
-							uint4 v1056 = (((global const uint4 *)Weights) + ((((v1049 + ((v1052 / 8u) * v1053)) + (v1041 * 272u)) + ((v1052 % 8u) * 4u)) / 4u))[((((v1055 * 4u) + 2u) * 8u) / 4u)];
-							uint v1057 = min((v13 + (v1050 + (v1048 * v1039))), v1051);
-							uint v1058 = (Weights + (((v1049 + ((v1057 / 8u) * v1053)) + (v1041 * 272u)) + (v1057 % 8u)))[((v1055 / 4u) * 8u)];
-							uint v1059 = ((v1046 * v1047) + v1048);
-							raw_49[((v1059 * 12u) + 0u)] = v1056.s0;
-							raw_49[((v1059 * 12u) + 1u)] = v1056.s1;
-							raw_49[((v1059 * 12u) + 2u)] = v1056.s2;
-							raw_49[((v1059 * 12u) + 3u)] = v1056.s3;
-							raw_49[((v1059 * 12u) + 4u)] = (v1058 >> ((v1055 % 4u) * 8u));
+						for (uint v1056 = 0u; v1056 < v1055; v1056 += 1u) {
+							uint v1057 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1058 = ((uint)get_local_id(0) % v1047);
+							uint v1059 = (v12 + 0xffffffffu);
+							uint v1060 = min((v13 + (v1058 + (v1056 * v1047))), v1059);
+							uint v1061 = (((v15 * 2u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v1062 = ((v1053 * SPEC5) + v1054);
+							uint v1063 = (v1051 ? v1062 : min(v1062, (v1052 + 0xffffffffu)));
+							uint4 v1064 = (((global const uint4 *)Weights) + ((((v1057 + ((v1060 / 8u) * v1061)) + (v1049 * 272u)) + ((v1060 % 8u) * 4u)) / 4u))[((((v1063 * 4u) + 2u) * 8u) / 4u)];
+							uint v1065 = min((v13 + (v1058 + (v1056 * v1047))), v1059);
+							uint v1066 = (Weights + (((v1057 + ((v1065 / 8u) * v1061)) + (v1049 * 272u)) + (v1065 % 8u)))[((v1063 / 4u) * 8u)];
+							uint v1067 = ((v1054 * v1055) + v1056);
+							raw_49[((v1067 * 12u) + 0u)] = v1064.s0;
+							raw_49[((v1067 * 12u) + 1u)] = v1064.s1;
+							raw_49[((v1067 * 12u) + 2u)] = v1064.s2;
+							raw_49[((v1067 * 12u) + 3u)] = v1064.s3;
+							raw_49[((v1067 * 12u) + 4u)] = (v1066 >> ((v1063 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v1060 = 0u; v1060 < SPEC5; v1060 += 1u) {
-						uint v1061 = (SPEC3 / v1039);
+					for (uint v1068 = 0u; v1068 < SPEC5; v1068 += 1u) {
+						uint v1069 = (SPEC3 / v1047);
 						#pragma unroll
-						for (uint v1062 = 0u; v1062 < v1061; v1062 += 1u) {
-							uint v1063 = ((v1060 * v1061) + v1062);
-							uint v1064 = raw_49[((v1063 * 12u) + 0u)];
-							uint v1065 = raw_49[((v1063 * 12u) + 1u)];
-							uint v1066 = raw_49[((v1063 * 12u) + 2u)];
-							uint v1067 = raw_49[((v1063 * 12u) + 3u)];
-							uint v1068 = raw_49[((v1063 * 12u) + 4u)];
-							uint v1069 = table_1[(v1064 & 15u)];
-							uint v1070 = table_1[((v1064 >> 8u) & 15u)];
-							uint v1071 = table_1[((v1064 >> 16u) & 15u)];
-							uint v1072 = table_1[((v1064 >> 24u) & 15u)];
-							uint v1073 = table_1[(v1065 & 15u)];
-							uint v1074 = table_1[((v1065 >> 8u) & 15u)];
-							uint v1075 = table_1[((v1065 >> 16u) & 15u)];
-							uint v1076 = table_1[((v1065 >> 24u) & 15u)];
-							uint v1077 = table_1[(v1066 & 15u)];
-							uint v1078 = table_1[((v1066 >> 8u) & 15u)];
-							uint v1079 = table_1[((v1066 >> 16u) & 15u)];
-							uint v1080 = table_1[((v1066 >> 24u) & 15u)];
-							uint v1081 = table_1[(v1067 & 15u)];
-							uint v1082 = table_1[((v1067 >> 8u) & 15u)];
-							uint v1083 = table_1[((v1067 >> 16u) & 15u)];
-							uint v1084 = table_1[((v1067 >> 24u) & 15u)];
-							uint v1085 = (v1064 >> 4u);
-							uint v1086 = table_1[(v1085 & 15u)];
-							uint v1087 = table_1[((v1085 >> 8u) & 15u)];
-							uint v1088 = table_1[((v1085 >> 16u) & 15u)];
-							uint v1089 = table_1[((v1085 >> 24u) & 15u)];
-							uint v1090 = (v1065 >> 4u);
-							uint v1091 = table_1[(v1090 & 15u)];
-							uint v1092 = table_1[((v1090 >> 8u) & 15u)];
-							uint v1093 = table_1[((v1090 >> 16u) & 15u)];
-							uint v1094 = table_1[((v1090 >> 24u) & 15u)];
-							uint v1095 = (v1066 >> 4u);
-							uint v1096 = table_1[(v1095 & 15u)];
-							uint v1097 = table_1[((v1095 >> 8u) & 15u)];
-							uint v1098 = table_1[((v1095 >> 16u) & 15u)];
-							uint v1099 = table_1[((v1095 >> 24u) & 15u)];
-							uint v1100 = (v1067 >> 4u);
-							uint v1101 = table_1[(v1100 & 15u)];
-							uint v1102 = table_1[((v1100 >> 8u) & 15u)];
-							uint v1103 = table_1[((v1100 >> 16u) & 15u)];
-							uint v1104 = table_1[((v1100 >> 24u) & 15u)];
-							unpacked_50[((v1062 * 12u) + 0u)] = (((v1069 | (v1070 << 8u)) | (v1071 << 16u)) | (v1072 << 24u));
-							unpacked_50[((v1062 * 12u) + 1u)] = (((v1073 | (v1074 << 8u)) | (v1075 << 16u)) | (v1076 << 24u));
-							unpacked_50[((v1062 * 12u) + 2u)] = (((v1077 | (v1078 << 8u)) | (v1079 << 16u)) | (v1080 << 24u));
-							unpacked_50[((v1062 * 12u) + 3u)] = (((v1081 | (v1082 << 8u)) | (v1083 << 16u)) | (v1084 << 24u));
-							unpacked_50[((v1062 * 12u) + 4u)] = (((v1086 | (v1087 << 8u)) | (v1088 << 16u)) | (v1089 << 24u));
-							unpacked_50[((v1062 * 12u) + 5u)] = (((v1091 | (v1092 << 8u)) | (v1093 << 16u)) | (v1094 << 24u));
-							unpacked_50[((v1062 * 12u) + 6u)] = (((v1096 | (v1097 << 8u)) | (v1098 << 16u)) | (v1099 << 24u));
-							unpacked_50[((v1062 * 12u) + 7u)] = (((v1101 | (v1102 << 8u)) | (v1103 << 16u)) | (v1104 << 24u));
-							unpacked_50[((v1062 * 12u) + 8u)] = as_uint(as_float(((v1068 & 255u) << 23u)));
+						for (uint v1070 = 0u; v1070 < v1069; v1070 += 1u) {
+							uint v1071 = ((v1068 * v1069) + v1070);
+							uint v1072 = raw_49[((v1071 * 12u) + 0u)];
+							uint v1073 = raw_49[((v1071 * 12u) + 1u)];
+							uint v1074 = raw_49[((v1071 * 12u) + 2u)];
+							uint v1075 = raw_49[((v1071 * 12u) + 3u)];
+							uint v1076 = raw_49[((v1071 * 12u) + 4u)];
+							uint v1077 = (v1072 & 0xf0f0f0fu);
+							uint v1078 = table_1[(v1077 & 255u)];
+							uint v1079 = table_1[((v1077 >> 8u) & 255u)];
+							uint v1080 = table_1[((v1077 >> 16u) & 255u)];
+							uint v1081 = table_1[((v1077 >> 24u) & 255u)];
+							uint v1082 = (v1073 & 0xf0f0f0fu);
+							uint v1083 = table_1[(v1082 & 255u)];
+							uint v1084 = table_1[((v1082 >> 8u) & 255u)];
+							uint v1085 = table_1[((v1082 >> 16u) & 255u)];
+							uint v1086 = table_1[((v1082 >> 24u) & 255u)];
+							uint v1087 = (v1074 & 0xf0f0f0fu);
+							uint v1088 = table_1[(v1087 & 255u)];
+							uint v1089 = table_1[((v1087 >> 8u) & 255u)];
+							uint v1090 = table_1[((v1087 >> 16u) & 255u)];
+							uint v1091 = table_1[((v1087 >> 24u) & 255u)];
+							uint v1092 = (v1075 & 0xf0f0f0fu);
+							uint v1093 = table_1[(v1092 & 255u)];
+							uint v1094 = table_1[((v1092 >> 8u) & 255u)];
+							uint v1095 = table_1[((v1092 >> 16u) & 255u)];
+							uint v1096 = table_1[((v1092 >> 24u) & 255u)];
+							uint v1097 = ((v1072 >> 4u) & 0xf0f0f0fu);
+							uint v1098 = table_1[(v1097 & 255u)];
+							uint v1099 = table_1[((v1097 >> 8u) & 255u)];
+							uint v1100 = table_1[((v1097 >> 16u) & 255u)];
+							uint v1101 = table_1[((v1097 >> 24u) & 255u)];
+							uint v1102 = ((v1073 >> 4u) & 0xf0f0f0fu);
+							uint v1103 = table_1[(v1102 & 255u)];
+							uint v1104 = table_1[((v1102 >> 8u) & 255u)];
+							uint v1105 = table_1[((v1102 >> 16u) & 255u)];
+							uint v1106 = table_1[((v1102 >> 24u) & 255u)];
+							uint v1107 = ((v1074 >> 4u) & 0xf0f0f0fu);
+							uint v1108 = table_1[(v1107 & 255u)];
+							uint v1109 = table_1[((v1107 >> 8u) & 255u)];
+							uint v1110 = table_1[((v1107 >> 16u) & 255u)];
+							uint v1111 = table_1[((v1107 >> 24u) & 255u)];
+							uint v1112 = ((v1075 >> 4u) & 0xf0f0f0fu);
+							uint v1113 = table_1[(v1112 & 255u)];
+							uint v1114 = table_1[((v1112 >> 8u) & 255u)];
+							uint v1115 = table_1[((v1112 >> 16u) & 255u)];
+							uint v1116 = table_1[((v1112 >> 24u) & 255u)];
+							unpacked_50[((v1070 * 12u) + 0u)] = (((v1078 | (v1079 << 8u)) | (v1080 << 16u)) | (v1081 << 24u));
+							unpacked_50[((v1070 * 12u) + 1u)] = (((v1083 | (v1084 << 8u)) | (v1085 << 16u)) | (v1086 << 24u));
+							unpacked_50[((v1070 * 12u) + 2u)] = (((v1088 | (v1089 << 8u)) | (v1090 << 16u)) | (v1091 << 24u));
+							unpacked_50[((v1070 * 12u) + 3u)] = (((v1093 | (v1094 << 8u)) | (v1095 << 16u)) | (v1096 << 24u));
+							unpacked_50[((v1070 * 12u) + 4u)] = (((v1098 | (v1099 << 8u)) | (v1100 << 16u)) | (v1101 << 24u));
+							unpacked_50[((v1070 * 12u) + 5u)] = (((v1103 | (v1104 << 8u)) | (v1105 << 16u)) | (v1106 << 24u));
+							unpacked_50[((v1070 * 12u) + 6u)] = (((v1108 | (v1109 << 8u)) | (v1110 << 16u)) | (v1111 << 24u));
+							unpacked_50[((v1070 * 12u) + 7u)] = (((v1113 | (v1114 << 8u)) | (v1115 << 16u)) | (v1116 << 24u));
+							unpacked_50[((v1070 * 12u) + 8u)] = as_uint(as_float(((v1076 & 255u) << 23u)));
 						}
 						#pragma unroll
-						for (uint v1105 = 0u; v1105 < SPEC2; v1105 += 1u) {
-							uint v1106 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1107 = ((Shared != 0u) ? 0u : v1106);
-							uint v1108 = (Operand + ((((min(((v1107 / 8u) + (v1105 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1041) * 640u) + ((v1107 % 8u) * 8u)));
-							uint v1109 = ((v1045 * SPEC5) + v1060);
-							uint v1110 = (((v1109 * 8u) * 8u) + ((v1105 % 8u) * 8u));
-							uint4 v1111 = (((global const uint4 *)Scratch) + (v1108 / 4u))[(v1110 / 4u)];
-							uint4 v1112 = (((global const uint4 *)Scratch) + (v1108 / 4u))[((v1110 / 4u) + 1u)];
-							uint2 v1113 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v1107 / 8u) + (v1105 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1041) * 640u) + ((v1107 % 8u) * 2u))) / 2u))[(((((v1109 * 2u) + 64u) * 8u) + ((v1105 % 8u) * 2u)) / 2u)];
+						for (uint v1117 = 0u; v1117 < SPEC2; v1117 += 1u) {
+							uint v1118 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1119 = ((Shared != 0u) ? 0u : v1118);
+							uint v1120 = (Operand + ((((min(((v1119 / 8u) + (v1117 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1049) * 640u) + ((v1119 % 8u) * 8u)));
+							uint v1121 = ((v1053 * SPEC5) + v1068);
+							uint v1122 = (((v1121 * 8u) * 8u) + ((v1117 % 8u) * 8u));
+							uint4 v1123 = (((global const uint4 *)Scratch) + (v1120 / 4u))[(v1122 / 4u)];
+							uint4 v1124 = (((global const uint4 *)Scratch) + (v1120 / 4u))[((v1122 / 4u) + 1u)];
+							uint2 v1125 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v1119 / 8u) + (v1117 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1049) * 640u) + ((v1119 % 8u) * 2u))) / 2u))[(((((v1121 * 2u) + 64u) * 8u) + ((v1117 % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v1114 = 0u; v1114 < v1061; v1114 += 1u) {
-								uint v1115 = unpacked_50[((v1114 * 12u) + 0u)];
-								uint v1116 = unpacked_50[((v1114 * 12u) + 1u)];
-								uint v1117 = unpacked_50[((v1114 * 12u) + 2u)];
-								uint v1118 = unpacked_50[((v1114 * 12u) + 3u)];
-								uint v1119 = unpacked_50[((v1114 * 12u) + 4u)];
-								uint v1120 = unpacked_50[((v1114 * 12u) + 5u)];
-								uint v1121 = unpacked_50[((v1114 * 12u) + 6u)];
-								uint v1122 = unpacked_50[((v1114 * 12u) + 7u)];
-								uint v1123 = unpacked_50[((v1114 * 12u) + 8u)];
-								float v1124 = sums_5[((v1114 * SPEC2) + v1105)];
-								sums_5[((v1114 * SPEC2) + v1105)] = (v1124 + ((as_float(v1123) * convert_float(as_int(add_dot(v1122, v1112.s3, add_dot(v1121, v1112.s1, add_dot(v1120, v1111.s3, add_dot(v1119, v1111.s1, add_dot(v1118, v1112.s2, add_dot(v1117, v1112.s0, add_dot(v1116, v1111.s2, add_dot(v1115, v1111.s0, 0u))))))))))) * as_float(v1113.s0)));
+							for (uint v1126 = 0u; v1126 < v1069; v1126 += 1u) {
+								uint v1127 = unpacked_50[((v1126 * 12u) + 0u)];
+								uint v1128 = unpacked_50[((v1126 * 12u) + 1u)];
+								uint v1129 = unpacked_50[((v1126 * 12u) + 2u)];
+								uint v1130 = unpacked_50[((v1126 * 12u) + 3u)];
+								uint v1131 = unpacked_50[((v1126 * 12u) + 4u)];
+								uint v1132 = unpacked_50[((v1126 * 12u) + 5u)];
+								uint v1133 = unpacked_50[((v1126 * 12u) + 6u)];
+								uint v1134 = unpacked_50[((v1126 * 12u) + 7u)];
+								uint v1135 = unpacked_50[((v1126 * 12u) + 8u)];
+								float v1136 = sums_5[((v1126 * SPEC2) + v1117)];
+								sums_5[((v1126 * SPEC2) + v1117)] = (v1136 + ((as_float(v1135) * convert_float(as_int(add_dot(v1134, v1124.s3, add_dot(v1133, v1124.s1, add_dot(v1132, v1123.s3, add_dot(v1131, v1123.s1, add_dot(v1130, v1124.s2, add_dot(v1129, v1124.s0, add_dot(v1128, v1123.s2, add_dot(v1127, v1123.s0, 0u))))))))))) * as_float(v1125.s0)));
 							}
 						}
 					}
@@ -1894,678 +1906,678 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 0x10000u) != 0u)) {
-			uint v1125 = (SPEC0 / SPEC4);
-			uint v1126 = ((uint)get_local_id(0) / v1125);
-			uint v1127 = (v24 + v1126);
-			uint v1128 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1127 < v23) && (v1128 == 0x10000u))) {
-				uint v1129 = (SPEC3 / v1125);
+			uint v1137 = (SPEC0 / SPEC4);
+			uint v1138 = ((uint)get_local_id(0) / v1137);
+			uint v1139 = (v24 + v1138);
+			uint v1140 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1139 < v23) && (v1140 == 0x10000u))) {
+				uint v1141 = (SPEC3 / v1137);
 				#pragma unroll
-				for (uint v1130 = 0u; v1130 < v1129; v1130 += 1u) {
-					uint v1131 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1132 = ((uint)get_local_id(0) % v1125);
-					uint v1133 = (v12 + 0xffffffffu);
-					uint v1134 = min((v13 + (v1132 + (v1130 * v1125))), v1133);
-					uint v1135 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-					uint v1136 = (Weights + (((v1131 + ((v1134 / 8u) * v1135)) + (v1127 * 224u)) + (v1134 % 8u)))[(0u * 8u)];
-					headers_51[((v1130 * 1u) + 0u)] = v1136;
+				for (uint v1142 = 0u; v1142 < v1141; v1142 += 1u) {
+					uint v1143 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1144 = ((uint)get_local_id(0) % v1137);
+					uint v1145 = (v12 + 0xffffffffu);
+					uint v1146 = min((v13 + (v1144 + (v1142 * v1137))), v1145);
+					uint v1147 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v1148 = (Weights + (((v1143 + ((v1146 / 8u) * v1147)) + (v1139 * 224u)) + (v1146 % 8u)))[(0u * 8u)];
+					headers_51[((v1142 * 1u) + 0u)] = v1148;
 				}
 				#pragma unroll
-				for (uint v1137 = 0u; v1137 < SPEC2; v1137 += 1u) {
+				for (uint v1149 = 0u; v1149 < SPEC2; v1149 += 1u) {
 					#pragma unroll
-					for (uint v1138 = 0u; v1138 < v1129; v1138 += 1u) {
-						scaled_52[((v1138 * SPEC2) + v1137)] = 0u;
+					for (uint v1150 = 0u; v1150 < v1141; v1150 += 1u) {
+						scaled_52[((v1150 * SPEC2) + v1149)] = 0u;
 					}
 				}
-				bool v1139 = (SPEC6 != 0u);
-				uint v1140 = (v1139 ? 8u : min((((Cols + 31u) / 32u) - (v1127 * 8u)), 8u));
-				for (uint v1141 = 0u; v1141 < (((v1140 + SPEC5) + 0xffffffffu) / SPEC5); v1141 += 1u) {
+				bool v1151 = (SPEC6 != 0u);
+				uint v1152 = (v1151 ? 8u : min((((Cols + 31u) / 32u) - (v1139 * 8u)), 8u));
+				for (uint v1153 = 0u; v1153 < (((v1152 + SPEC5) + 0xffffffffu) / SPEC5); v1153 += 1u) {
 					#pragma unroll
-					for (uint v1142 = 0u; v1142 < SPEC5; v1142 += 1u) {
+					for (uint v1154 = 0u; v1154 < SPEC5; v1154 += 1u) {
 						#pragma unroll
-						for (uint v1143 = 0u; v1143 < v1129; v1143 += 1u) {
-							uint v1144 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1145 = ((uint)get_local_id(0) % v1125);
-							uint v1146 = (v12 + 0xffffffffu);
-							uint v1147 = min((v13 + (v1145 + (v1143 * v1125))), v1146);
-							uint v1148 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-							uint v1149 = ((v1141 * SPEC5) + v1142);
-							uint v1150 = (v1139 ? v1149 : min(v1149, (v1140 + 0xffffffffu)));
-							uint2 v1151 = (((global const uint2 *)Weights) + ((((v1144 + ((v1147 / 8u) * v1148)) + (v1127 * 224u)) + ((v1147 % 8u) * 2u)) / 2u))[((((v1150 * 3u) + 4u) * 8u) / 2u)];
-							uint v1152 = min((v13 + (v1145 + (v1143 * v1125))), v1146);
-							uint v1153 = (Weights + (((v1144 + ((v1152 / 8u) * v1148)) + (v1127 * 224u)) + (v1152 % 8u)))[(((v1150 * 3u) + 6u) * 8u)];
-							uint v1154 = min((v13 + (v1145 + (v1143 * v1125))), v1146);
-							uint v1155 = (Weights + (((v1144 + ((v1154 / 8u) * v1148)) + (v1127 * 224u)) + (v1154 % 8u)))[(((v1150 / 4u) + 1u) * 8u)];
-							uint v1156 = min((v13 + (v1145 + (v1143 * v1125))), v1146);
-							uint v1157 = (Weights + (((v1144 + ((v1156 / 8u) * v1148)) + (v1127 * 224u)) + (v1156 % 8u)))[(((v1150 / 8u) + 3u) * 8u)];
-							uint v1158 = ((v1142 * v1129) + v1143);
-							raw_53[((v1158 * 12u) + 0u)] = v1151.s0;
-							raw_53[((v1158 * 12u) + 1u)] = v1151.s1;
-							raw_53[((v1158 * 12u) + 2u)] = v1153;
-							raw_53[((v1158 * 12u) + 3u)] = (v1155 >> ((v1150 % 4u) * 8u));
-							raw_53[((v1158 * 12u) + 4u)] = (v1157 >> ((v1150 % 8u) * 4u));
+						for (uint v1155 = 0u; v1155 < v1141; v1155 += 1u) {
+							uint v1156 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1157 = ((uint)get_local_id(0) % v1137);
+							uint v1158 = (v12 + 0xffffffffu);
+							uint v1159 = min((v13 + (v1157 + (v1155 * v1137))), v1158);
+							uint v1160 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v1161 = ((v1153 * SPEC5) + v1154);
+							uint v1162 = (v1151 ? v1161 : min(v1161, (v1152 + 0xffffffffu)));
+							uint2 v1163 = (((global const uint2 *)Weights) + ((((v1156 + ((v1159 / 8u) * v1160)) + (v1139 * 224u)) + ((v1159 % 8u) * 2u)) / 2u))[((((v1162 * 3u) + 4u) * 8u) / 2u)];
+							uint v1164 = min((v13 + (v1157 + (v1155 * v1137))), v1158);
+							uint v1165 = (Weights + (((v1156 + ((v1164 / 8u) * v1160)) + (v1139 * 224u)) + (v1164 % 8u)))[(((v1162 * 3u) + 6u) * 8u)];
+							uint v1166 = min((v13 + (v1157 + (v1155 * v1137))), v1158);
+							uint v1167 = (Weights + (((v1156 + ((v1166 / 8u) * v1160)) + (v1139 * 224u)) + (v1166 % 8u)))[(((v1162 / 4u) + 1u) * 8u)];
+							uint v1168 = min((v13 + (v1157 + (v1155 * v1137))), v1158);
+							uint v1169 = (Weights + (((v1156 + ((v1168 / 8u) * v1160)) + (v1139 * 224u)) + (v1168 % 8u)))[(((v1162 / 8u) + 3u) * 8u)];
+							uint v1170 = ((v1154 * v1141) + v1155);
+							raw_53[((v1170 * 12u) + 0u)] = v1163.s0;
+							raw_53[((v1170 * 12u) + 1u)] = v1163.s1;
+							raw_53[((v1170 * 12u) + 2u)] = v1165;
+							raw_53[((v1170 * 12u) + 3u)] = (v1167 >> ((v1162 % 4u) * 8u));
+							raw_53[((v1170 * 12u) + 4u)] = (v1169 >> ((v1162 % 8u) * 4u));
 						}
 					}
 					#pragma unroll
-					for (uint v1159 = 0u; v1159 < SPEC5; v1159 += 1u) {
+					for (uint v1171 = 0u; v1171 < SPEC5; v1171 += 1u) {
 						#pragma unroll
-						for (uint v1160 = 0u; v1160 < v1129; v1160 += 1u) {
-							uint v1161 = ((v1159 * v1129) + v1160);
-							uint v1162 = raw_53[((v1161 * 12u) + 0u)];
-							uint v1163 = raw_53[((v1161 * 12u) + 1u)];
-							uint v1164 = raw_53[((v1161 * 12u) + 2u)];
-							uint v1165 = raw_53[((v1161 * 12u) + 3u)];
-							uint v1166 = raw_53[((v1161 * 12u) + 4u)];
-							uint v1167 = (v1165 >> 0u);
-							uint v1168 = (Weights + ((((v1162 >> (0u * 8u)) & 255u) | ((v1167 & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1169 = (Weights + (((((v1162 >> (0u * 8u)) >> 8u) & 255u) | (((v1167 >> 1u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1170 = (Weights + (((((v1162 >> (0u * 8u)) >> 16u) & 255u) | (((v1167 >> 2u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1171 = (Weights + (((((v1162 >> (0u * 8u)) >> 24u) & 255u) | (((v1167 >> 3u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1172 = (Weights + ((((v1163 >> (0u * 8u)) & 255u) | (((v1167 >> 4u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1173 = (Weights + (((((v1163 >> (0u * 8u)) >> 8u) & 255u) | (((v1167 >> 5u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1174 = (Weights + (((((v1163 >> (0u * 8u)) >> 16u) & 255u) | (((v1167 >> 6u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1175 = (Weights + (((((v1163 >> (0u * 8u)) >> 24u) & 255u) | (((v1167 >> 7u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1176 = (v1164 >> ((0u / 2u) + ((0u % 2u) * 4u)));
-							uint v1177 = (v1176 & 0x1010101u);
-							unpacked_54[((v1160 * 12u) + 0u)] = ((v1168 ^ ((v1177 << 8u) - v1177)) + v1177);
-							uint v1178 = ((v1176 >> 4u) & 0x1010101u);
-							unpacked_54[((v1160 * 12u) + 1u)] = ((v1169 ^ ((v1178 << 8u) - v1178)) + v1178);
-							uint v1179 = ((v1176 >> 1u) & 0x1010101u);
-							unpacked_54[((v1160 * 12u) + 2u)] = ((v1170 ^ ((v1179 << 8u) - v1179)) + v1179);
-							uint v1180 = ((v1176 >> 5u) & 0x1010101u);
-							unpacked_54[((v1160 * 12u) + 3u)] = ((v1171 ^ ((v1180 << 8u) - v1180)) + v1180);
-							uint v1181 = ((v1176 >> 2u) & 0x1010101u);
-							unpacked_54[((v1160 * 12u) + 4u)] = ((v1172 ^ ((v1181 << 8u) - v1181)) + v1181);
-							uint v1182 = ((v1176 >> 6u) & 0x1010101u);
-							unpacked_54[((v1160 * 12u) + 5u)] = ((v1173 ^ ((v1182 << 8u) - v1182)) + v1182);
-							uint v1183 = ((v1176 >> 3u) & 0x1010101u);
-							unpacked_54[((v1160 * 12u) + 6u)] = ((v1174 ^ ((v1183 << 8u) - v1183)) + v1183);
-							uint v1184 = ((v1176 >> 7u) & 0x1010101u);
-							unpacked_54[((v1160 * 12u) + 7u)] = ((v1175 ^ ((v1184 << 8u) - v1184)) + v1184);
-							unpacked_54[((v1160 * 12u) + 8u)] = (((v1166 & 15u) * 2u) + 1u);
+						for (uint v1172 = 0u; v1172 < v1141; v1172 += 1u) {
+							uint v1173 = ((v1171 * v1141) + v1172);
+							uint v1174 = raw_53[((v1173 * 12u) + 0u)];
+							uint v1175 = raw_53[((v1173 * 12u) + 1u)];
+							uint v1176 = raw_53[((v1173 * 12u) + 2u)];
+							uint v1177 = raw_53[((v1173 * 12u) + 3u)];
+							uint v1178 = raw_53[((v1173 * 12u) + 4u)];
+							uint v1179 = (v1177 >> 0u);
+							uint v1180 = (Weights + ((((v1174 >> (0u * 8u)) & 255u) | ((v1179 & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1181 = (Weights + (((((v1174 >> (0u * 8u)) >> 8u) & 255u) | (((v1179 >> 1u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1182 = (Weights + (((((v1174 >> (0u * 8u)) >> 16u) & 255u) | (((v1179 >> 2u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1183 = (Weights + (((((v1174 >> (0u * 8u)) >> 24u) & 255u) | (((v1179 >> 3u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1184 = (Weights + ((((v1175 >> (0u * 8u)) & 255u) | (((v1179 >> 4u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1185 = (Weights + (((((v1175 >> (0u * 8u)) >> 8u) & 255u) | (((v1179 >> 5u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1186 = (Weights + (((((v1175 >> (0u * 8u)) >> 16u) & 255u) | (((v1179 >> 6u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1187 = (Weights + (((((v1175 >> (0u * 8u)) >> 24u) & 255u) | (((v1179 >> 7u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1188 = (v1176 >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1189 = (v1188 & 0x1010101u);
+							unpacked_54[((v1172 * 12u) + 0u)] = ((v1180 ^ ((v1189 << 8u) - v1189)) + v1189);
+							uint v1190 = ((v1188 >> 4u) & 0x1010101u);
+							unpacked_54[((v1172 * 12u) + 1u)] = ((v1181 ^ ((v1190 << 8u) - v1190)) + v1190);
+							uint v1191 = ((v1188 >> 1u) & 0x1010101u);
+							unpacked_54[((v1172 * 12u) + 2u)] = ((v1182 ^ ((v1191 << 8u) - v1191)) + v1191);
+							uint v1192 = ((v1188 >> 5u) & 0x1010101u);
+							unpacked_54[((v1172 * 12u) + 3u)] = ((v1183 ^ ((v1192 << 8u) - v1192)) + v1192);
+							uint v1193 = ((v1188 >> 2u) & 0x1010101u);
+							unpacked_54[((v1172 * 12u) + 4u)] = ((v1184 ^ ((v1193 << 8u) - v1193)) + v1193);
+							uint v1194 = ((v1188 >> 6u) & 0x1010101u);
+							unpacked_54[((v1172 * 12u) + 5u)] = ((v1185 ^ ((v1194 << 8u) - v1194)) + v1194);
+							uint v1195 = ((v1188 >> 3u) & 0x1010101u);
+							unpacked_54[((v1172 * 12u) + 6u)] = ((v1186 ^ ((v1195 << 8u) - v1195)) + v1195);
+							uint v1196 = ((v1188 >> 7u) & 0x1010101u);
+							unpacked_54[((v1172 * 12u) + 7u)] = ((v1187 ^ ((v1196 << 8u) - v1196)) + v1196);
+							unpacked_54[((v1172 * 12u) + 8u)] = (((v1178 & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1185 = 0u; v1185 < SPEC2; v1185 += 1u) {
-							uint v1186 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1187 = ((Shared != 0u) ? 0u : v1186);
-							uint v1188 = (Operand + ((((min(((v1187 / 8u) + (v1185 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1127) * 640u) + ((v1187 % 8u) * 8u)));
-							uint v1189 = (((((v1141 * SPEC5) + v1159) * 8u) * 8u) + ((v1185 % 8u) * 8u));
-							uint4 v1190 = (((global const uint4 *)Scratch) + (v1188 / 4u))[(v1189 / 4u)];
-							uint4 v1191 = (((global const uint4 *)Scratch) + (v1188 / 4u))[((v1189 / 4u) + 1u)];
+						for (uint v1197 = 0u; v1197 < SPEC2; v1197 += 1u) {
+							uint v1198 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1199 = ((Shared != 0u) ? 0u : v1198);
+							uint v1200 = (Operand + ((((min(((v1199 / 8u) + (v1197 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1139) * 640u) + ((v1199 % 8u) * 8u)));
+							uint v1201 = (((((v1153 * SPEC5) + v1171) * 8u) * 8u) + ((v1197 % 8u) * 8u));
+							uint4 v1202 = (((global const uint4 *)Scratch) + (v1200 / 4u))[(v1201 / 4u)];
+							uint4 v1203 = (((global const uint4 *)Scratch) + (v1200 / 4u))[((v1201 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v1192 = 0u; v1192 < v1129; v1192 += 1u) {
-								uint v1193 = unpacked_54[((v1192 * 12u) + 0u)];
-								uint v1194 = unpacked_54[((v1192 * 12u) + 1u)];
-								uint v1195 = unpacked_54[((v1192 * 12u) + 2u)];
-								uint v1196 = unpacked_54[((v1192 * 12u) + 3u)];
-								uint v1197 = unpacked_54[((v1192 * 12u) + 4u)];
-								uint v1198 = unpacked_54[((v1192 * 12u) + 5u)];
-								uint v1199 = unpacked_54[((v1192 * 12u) + 6u)];
-								uint v1200 = unpacked_54[((v1192 * 12u) + 7u)];
-								uint v1201 = unpacked_54[((v1192 * 12u) + 8u)];
-								uint v1202 = scaled_52[((v1192 * SPEC2) + v1185)];
-								scaled_52[((v1192 * SPEC2) + v1185)] = (v1202 + (v1201 * add_dot(v1200, v1191.s3, add_dot(v1199, v1191.s1, add_dot(v1198, v1190.s3, add_dot(v1197, v1190.s1, add_dot(v1196, v1191.s2, add_dot(v1195, v1191.s0, add_dot(v1194, v1190.s2, add_dot(v1193, v1190.s0, 0u))))))))));
+							for (uint v1204 = 0u; v1204 < v1141; v1204 += 1u) {
+								uint v1205 = unpacked_54[((v1204 * 12u) + 0u)];
+								uint v1206 = unpacked_54[((v1204 * 12u) + 1u)];
+								uint v1207 = unpacked_54[((v1204 * 12u) + 2u)];
+								uint v1208 = unpacked_54[((v1204 * 12u) + 3u)];
+								uint v1209 = unpacked_54[((v1204 * 12u) + 4u)];
+								uint v1210 = unpacked_54[((v1204 * 12u) + 5u)];
+								uint v1211 = unpacked_54[((v1204 * 12u) + 6u)];
+								uint v1212 = unpacked_54[((v1204 * 12u) + 7u)];
+								uint v1213 = unpacked_54[((v1204 * 12u) + 8u)];
+								uint v1214 = scaled_52[((v1204 * SPEC2) + v1197)];
+								scaled_52[((v1204 * SPEC2) + v1197)] = (v1214 + (v1213 * add_dot(v1212, v1203.s3, add_dot(v1211, v1203.s1, add_dot(v1210, v1202.s3, add_dot(v1209, v1202.s1, add_dot(v1208, v1203.s2, add_dot(v1207, v1203.s0, add_dot(v1206, v1202.s2, add_dot(v1205, v1202.s0, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1203 = 0u; v1203 < SPEC2; v1203 += 1u) {
-					uint v1204 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v1205 = ((Shared != 0u) ? 0u : v1204);
-					uint v1206 = (Scratch + (Operand + ((((min(((v1205 / 8u) + (v1203 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1127) * 640u) + (v1205 % 8u))))[(((0u + 64u) * 8u) + (v1203 % 8u))];
+				for (uint v1215 = 0u; v1215 < SPEC2; v1215 += 1u) {
+					uint v1216 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1217 = ((Shared != 0u) ? 0u : v1216);
+					uint v1218 = (Scratch + (Operand + ((((min(((v1217 / 8u) + (v1215 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1139) * 640u) + (v1217 % 8u))))[(((0u + 64u) * 8u) + (v1215 % 8u))];
 					#pragma unroll
-					for (uint v1207 = 0u; v1207 < v1129; v1207 += 1u) {
-						uint v1208 = headers_51[((v1207 * 1u) + 0u)];
-						uint v1209 = scaled_52[((v1207 * SPEC2) + v1203)];
-						bool v1210 = (SPEC7 != 0u);
-						float v1211 = from_half(v1208 >> 0);
-						float v1212 = as_float((((v1208 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1207 * SPEC2) + v1203)] = (((v1210 ? v1211 : as_float((as_uint(min(v1212, add_exact(v1212, 0x1p+01f, -0x1p-14f))) | ((v1208 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1209))) * as_float(v1206));
+					for (uint v1219 = 0u; v1219 < v1141; v1219 += 1u) {
+						uint v1220 = headers_51[((v1219 * 1u) + 0u)];
+						uint v1221 = scaled_52[((v1219 * SPEC2) + v1215)];
+						bool v1222 = (SPEC7 != 0u);
+						float v1223 = from_half(v1220 >> 0);
+						float v1224 = as_float((((v1220 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1219 * SPEC2) + v1215)] = (((v1222 ? v1223 : as_float((as_uint(min(v1224, add_exact(v1224, 0x1p+01f, -0x1p-14f))) | ((v1220 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1221))) * as_float(v1218));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x20000u) != 0u)) {
-			uint v1213 = (SPEC0 / SPEC4);
-			uint v1214 = ((uint)get_local_id(0) / v1213);
-			uint v1215 = (v24 + v1214);
-			uint v1216 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1215 < v23) && (v1216 == 0x20000u))) {
-				uint v1217 = (SPEC3 / v1213);
+			uint v1225 = (SPEC0 / SPEC4);
+			uint v1226 = ((uint)get_local_id(0) / v1225);
+			uint v1227 = (v24 + v1226);
+			uint v1228 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1227 < v23) && (v1228 == 0x20000u))) {
+				uint v1229 = (SPEC3 / v1225);
 				#pragma unroll
-				for (uint v1218 = 0u; v1218 < v1217; v1218 += 1u) {
-					uint v1219 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1220 = ((uint)get_local_id(0) % v1213);
-					uint v1221 = (v12 + 0xffffffffu);
-					uint v1222 = min((v13 + (v1220 + (v1218 * v1213))), v1221);
-					uint v1223 = ((v15 + (((Cols + 31u) / 32u) * 3u)) * 8u);
-					uint v1224 = (Weights + (((v1219 + ((v1222 / 8u) * v1223)) + (v1215 * 200u)) + (v1222 % 8u)))[(0u * 8u)];
-					headers_55[((v1218 * 1u) + 0u)] = v1224;
+				for (uint v1230 = 0u; v1230 < v1229; v1230 += 1u) {
+					uint v1231 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1232 = ((uint)get_local_id(0) % v1225);
+					uint v1233 = (v12 + 0xffffffffu);
+					uint v1234 = min((v13 + (v1232 + (v1230 * v1225))), v1233);
+					uint v1235 = ((v15 + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v1236 = (Weights + (((v1231 + ((v1234 / 8u) * v1235)) + (v1227 * 200u)) + (v1234 % 8u)))[(0u * 8u)];
+					headers_55[((v1230 * 1u) + 0u)] = v1236;
 				}
 				#pragma unroll
-				for (uint v1225 = 0u; v1225 < SPEC2; v1225 += 1u) {
+				for (uint v1237 = 0u; v1237 < SPEC2; v1237 += 1u) {
 					#pragma unroll
-					for (uint v1226 = 0u; v1226 < v1217; v1226 += 1u) {
-						scaled_56[((v1226 * SPEC2) + v1225)] = 0u;
+					for (uint v1238 = 0u; v1238 < v1229; v1238 += 1u) {
+						scaled_56[((v1238 * SPEC2) + v1237)] = 0u;
 					}
 				}
-				bool v1227 = (SPEC6 != 0u);
-				uint v1228 = (v1227 ? 8u : min((((Cols + 31u) / 32u) - (v1215 * 8u)), 8u));
-				for (uint v1229 = 0u; v1229 < (((v1228 + SPEC5) + 0xffffffffu) / SPEC5); v1229 += 1u) {
+				bool v1239 = (SPEC6 != 0u);
+				uint v1240 = (v1239 ? 8u : min((((Cols + 31u) / 32u) - (v1227 * 8u)), 8u));
+				for (uint v1241 = 0u; v1241 < (((v1240 + SPEC5) + 0xffffffffu) / SPEC5); v1241 += 1u) {
 					#pragma unroll
-					for (uint v1230 = 0u; v1230 < SPEC5; v1230 += 1u) {
+					for (uint v1242 = 0u; v1242 < SPEC5; v1242 += 1u) {
 						#pragma unroll
-						for (uint v1231 = 0u; v1231 < v1217; v1231 += 1u) {
-							uint v1232 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1233 = ((uint)get_local_id(0) % v1213);
-							uint v1234 = (v12 + 0xffffffffu);
-							uint v1235 = min((v13 + (v1233 + (v1231 * v1213))), v1234);
-							uint v1236 = ((v15 + (((Cols + 31u) / 32u) * 3u)) * 8u);
-							uint v1237 = ((v1229 * SPEC5) + v1230);
-							uint v1238 = (v1227 ? v1237 : min(v1237, (v1228 + 0xffffffffu)));
-							uint2 v1239 = (((global const uint2 *)Weights) + ((((v1232 + ((v1235 / 8u) * v1236)) + (v1215 * 200u)) + ((v1235 % 8u) * 2u)) / 2u))[((((v1238 * 3u) + 1u) * 8u) / 2u)];
-							uint v1240 = min((v13 + (v1233 + (v1231 * v1213))), v1234);
-							uint v1241 = (Weights + (((v1232 + ((v1240 / 8u) * v1236)) + (v1215 * 200u)) + (v1240 % 8u)))[(((v1238 * 3u) + 3u) * 8u)];
-							uint v1242 = ((v1230 * v1217) + v1231);
-							raw_57[((v1242 * 12u) + 0u)] = v1239.s0;
-							raw_57[((v1242 * 12u) + 1u)] = v1239.s1;
-							raw_57[((v1242 * 12u) + 2u)] = v1241;
+						for (uint v1243 = 0u; v1243 < v1229; v1243 += 1u) {
+							uint v1244 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1245 = ((uint)get_local_id(0) % v1225);
+							uint v1246 = (v12 + 0xffffffffu);
+							uint v1247 = min((v13 + (v1245 + (v1243 * v1225))), v1246);
+							uint v1248 = ((v15 + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v1249 = ((v1241 * SPEC5) + v1242);
+							uint v1250 = (v1239 ? v1249 : min(v1249, (v1240 + 0xffffffffu)));
+							uint2 v1251 = (((global const uint2 *)Weights) + ((((v1244 + ((v1247 / 8u) * v1248)) + (v1227 * 200u)) + ((v1247 % 8u) * 2u)) / 2u))[((((v1250 * 3u) + 1u) * 8u) / 2u)];
+							uint v1252 = min((v13 + (v1245 + (v1243 * v1225))), v1246);
+							uint v1253 = (Weights + (((v1244 + ((v1252 / 8u) * v1248)) + (v1227 * 200u)) + (v1252 % 8u)))[(((v1250 * 3u) + 3u) * 8u)];
+							uint v1254 = ((v1242 * v1229) + v1243);
+							raw_57[((v1254 * 12u) + 0u)] = v1251.s0;
+							raw_57[((v1254 * 12u) + 1u)] = v1251.s1;
+							raw_57[((v1254 * 12u) + 2u)] = v1253;
 						}
 					}
 					#pragma unroll
-					for (uint v1243 = 0u; v1243 < SPEC5; v1243 += 1u) {
+					for (uint v1255 = 0u; v1255 < SPEC5; v1255 += 1u) {
 						#pragma unroll
-						for (uint v1244 = 0u; v1244 < v1217; v1244 += 1u) {
-							uint v1245 = ((v1243 * v1217) + v1244);
-							uint v1246 = raw_57[((v1245 * 12u) + 0u)];
-							uint v1247 = raw_57[((v1245 * 12u) + 1u)];
-							uint v1248 = raw_57[((v1245 * 12u) + 2u)];
-							uint v1249 = (Weights + (((v1246 >> (0u * 8u)) & 255u) + (0u % 1u)))[0u];
-							uint v1250 = (Weights + ((((v1246 >> (0u * 8u)) >> 8u) & 255u) + (0u % 1u)))[0u];
-							uint v1251 = (Weights + ((((v1246 >> (0u * 8u)) >> 16u) & 255u) + (0u % 1u)))[0u];
-							uint v1252 = (Weights + ((((v1246 >> (0u * 8u)) >> 24u) & 255u) + (0u % 1u)))[0u];
-							uint v1253 = (Weights + (((v1247 >> (0u * 8u)) & 255u) + (0u % 1u)))[0u];
-							uint v1254 = (Weights + ((((v1247 >> (0u * 8u)) >> 8u) & 255u) + (0u % 1u)))[0u];
-							uint v1255 = (Weights + ((((v1247 >> (0u * 8u)) >> 16u) & 255u) + (0u % 1u)))[0u];
-							uint v1256 = (Weights + ((((v1247 >> (0u * 8u)) >> 24u) & 255u) + (0u % 1u)))[0u];
-							uint v1257 = (v1248 ^ (v1248 >> 16u));
-							uint v1258 = (v1257 ^ (v1257 >> 8u));
-							uint v1259 = ((v1248 ^ ((v1258 ^ (v1258 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
-							uint v1260 = (v1259 & 0x1010101u);
-							unpacked_58[((v1244 * 12u) + 0u)] = ((v1249 ^ ((v1260 << 8u) - v1260)) + v1260);
-							uint v1261 = ((v1259 >> 4u) & 0x1010101u);
-							unpacked_58[((v1244 * 12u) + 1u)] = ((v1250 ^ ((v1261 << 8u) - v1261)) + v1261);
-							uint v1262 = ((v1259 >> 1u) & 0x1010101u);
-							unpacked_58[((v1244 * 12u) + 2u)] = ((v1251 ^ ((v1262 << 8u) - v1262)) + v1262);
-							uint v1263 = ((v1259 >> 5u) & 0x1010101u);
-							unpacked_58[((v1244 * 12u) + 3u)] = ((v1252 ^ ((v1263 << 8u) - v1263)) + v1263);
-							uint v1264 = ((v1259 >> 2u) & 0x1010101u);
-							unpacked_58[((v1244 * 12u) + 4u)] = ((v1253 ^ ((v1264 << 8u) - v1264)) + v1264);
-							uint v1265 = ((v1259 >> 6u) & 0x1010101u);
-							unpacked_58[((v1244 * 12u) + 5u)] = ((v1254 ^ ((v1265 << 8u) - v1265)) + v1265);
-							uint v1266 = ((v1259 >> 3u) & 0x1010101u);
-							unpacked_58[((v1244 * 12u) + 6u)] = ((v1255 ^ ((v1266 << 8u) - v1266)) + v1266);
-							uint v1267 = ((v1259 >> 7u) & 0x1010101u);
-							unpacked_58[((v1244 * 12u) + 7u)] = ((v1256 ^ ((v1267 << 8u) - v1267)) + v1267);
-							unpacked_58[((v1244 * 12u) + 8u)] = ((((v1248 >> 28u) & 15u) * 2u) + 1u);
+						for (uint v1256 = 0u; v1256 < v1229; v1256 += 1u) {
+							uint v1257 = ((v1255 * v1229) + v1256);
+							uint v1258 = raw_57[((v1257 * 12u) + 0u)];
+							uint v1259 = raw_57[((v1257 * 12u) + 1u)];
+							uint v1260 = raw_57[((v1257 * 12u) + 2u)];
+							uint v1261 = (Weights + (((v1258 >> (0u * 8u)) & 255u) + (0u % 1u)))[0u];
+							uint v1262 = (Weights + ((((v1258 >> (0u * 8u)) >> 8u) & 255u) + (0u % 1u)))[0u];
+							uint v1263 = (Weights + ((((v1258 >> (0u * 8u)) >> 16u) & 255u) + (0u % 1u)))[0u];
+							uint v1264 = (Weights + ((((v1258 >> (0u * 8u)) >> 24u) & 255u) + (0u % 1u)))[0u];
+							uint v1265 = (Weights + (((v1259 >> (0u * 8u)) & 255u) + (0u % 1u)))[0u];
+							uint v1266 = (Weights + ((((v1259 >> (0u * 8u)) >> 8u) & 255u) + (0u % 1u)))[0u];
+							uint v1267 = (Weights + ((((v1259 >> (0u * 8u)) >> 16u) & 255u) + (0u % 1u)))[0u];
+							uint v1268 = (Weights + ((((v1259 >> (0u * 8u)) >> 24u) & 255u) + (0u % 1u)))[0u];
+							uint v1269 = (v1260 ^ (v1260 >> 16u));
+							uint v1270 = (v1269 ^ (v1269 >> 8u));
+							uint v1271 = ((v1260 ^ ((v1270 ^ (v1270 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1272 = (v1271 & 0x1010101u);
+							unpacked_58[((v1256 * 12u) + 0u)] = ((v1261 ^ ((v1272 << 8u) - v1272)) + v1272);
+							uint v1273 = ((v1271 >> 4u) & 0x1010101u);
+							unpacked_58[((v1256 * 12u) + 1u)] = ((v1262 ^ ((v1273 << 8u) - v1273)) + v1273);
+							uint v1274 = ((v1271 >> 1u) & 0x1010101u);
+							unpacked_58[((v1256 * 12u) + 2u)] = ((v1263 ^ ((v1274 << 8u) - v1274)) + v1274);
+							uint v1275 = ((v1271 >> 5u) & 0x1010101u);
+							unpacked_58[((v1256 * 12u) + 3u)] = ((v1264 ^ ((v1275 << 8u) - v1275)) + v1275);
+							uint v1276 = ((v1271 >> 2u) & 0x1010101u);
+							unpacked_58[((v1256 * 12u) + 4u)] = ((v1265 ^ ((v1276 << 8u) - v1276)) + v1276);
+							uint v1277 = ((v1271 >> 6u) & 0x1010101u);
+							unpacked_58[((v1256 * 12u) + 5u)] = ((v1266 ^ ((v1277 << 8u) - v1277)) + v1277);
+							uint v1278 = ((v1271 >> 3u) & 0x1010101u);
+							unpacked_58[((v1256 * 12u) + 6u)] = ((v1267 ^ ((v1278 << 8u) - v1278)) + v1278);
+							uint v1279 = ((v1271 >> 7u) & 0x1010101u);
+							unpacked_58[((v1256 * 12u) + 7u)] = ((v1268 ^ ((v1279 << 8u) - v1279)) + v1279);
+							unpacked_58[((v1256 * 12u) + 8u)] = ((((v1260 >> 28u) & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1268 = 0u; v1268 < SPEC2; v1268 += 1u) {
-							uint v1269 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1270 = ((Shared != 0u) ? 0u : v1269);
-							uint v1271 = (Operand + ((((min(((v1270 / 8u) + (v1268 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1215) * 640u) + ((v1270 % 8u) * 8u)));
-							uint v1272 = (((((v1229 * SPEC5) + v1243) * 8u) * 8u) + ((v1268 % 8u) * 8u));
-							uint4 v1273 = (((global const uint4 *)Scratch) + (v1271 / 4u))[(v1272 / 4u)];
-							uint4 v1274 = (((global const uint4 *)Scratch) + (v1271 / 4u))[((v1272 / 4u) + 1u)];
+						for (uint v1280 = 0u; v1280 < SPEC2; v1280 += 1u) {
+							uint v1281 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1282 = ((Shared != 0u) ? 0u : v1281);
+							uint v1283 = (Operand + ((((min(((v1282 / 8u) + (v1280 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1227) * 640u) + ((v1282 % 8u) * 8u)));
+							uint v1284 = (((((v1241 * SPEC5) + v1255) * 8u) * 8u) + ((v1280 % 8u) * 8u));
+							uint4 v1285 = (((global const uint4 *)Scratch) + (v1283 / 4u))[(v1284 / 4u)];
+							uint4 v1286 = (((global const uint4 *)Scratch) + (v1283 / 4u))[((v1284 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v1275 = 0u; v1275 < v1217; v1275 += 1u) {
-								uint v1276 = unpacked_58[((v1275 * 12u) + 0u)];
-								uint v1277 = unpacked_58[((v1275 * 12u) + 1u)];
-								uint v1278 = unpacked_58[((v1275 * 12u) + 2u)];
-								uint v1279 = unpacked_58[((v1275 * 12u) + 3u)];
-								uint v1280 = unpacked_58[((v1275 * 12u) + 4u)];
-								uint v1281 = unpacked_58[((v1275 * 12u) + 5u)];
-								uint v1282 = unpacked_58[((v1275 * 12u) + 6u)];
-								uint v1283 = unpacked_58[((v1275 * 12u) + 7u)];
-								uint v1284 = unpacked_58[((v1275 * 12u) + 8u)];
-								uint v1285 = scaled_56[((v1275 * SPEC2) + v1268)];
-								scaled_56[((v1275 * SPEC2) + v1268)] = (v1285 + (v1284 * add_dot(v1283, v1274.s3, add_dot(v1282, v1274.s1, add_dot(v1281, v1273.s3, add_dot(v1280, v1273.s1, add_dot(v1279, v1274.s2, add_dot(v1278, v1274.s0, add_dot(v1277, v1273.s2, add_dot(v1276, v1273.s0, 0u))))))))));
+							for (uint v1287 = 0u; v1287 < v1229; v1287 += 1u) {
+								uint v1288 = unpacked_58[((v1287 * 12u) + 0u)];
+								uint v1289 = unpacked_58[((v1287 * 12u) + 1u)];
+								uint v1290 = unpacked_58[((v1287 * 12u) + 2u)];
+								uint v1291 = unpacked_58[((v1287 * 12u) + 3u)];
+								uint v1292 = unpacked_58[((v1287 * 12u) + 4u)];
+								uint v1293 = unpacked_58[((v1287 * 12u) + 5u)];
+								uint v1294 = unpacked_58[((v1287 * 12u) + 6u)];
+								uint v1295 = unpacked_58[((v1287 * 12u) + 7u)];
+								uint v1296 = unpacked_58[((v1287 * 12u) + 8u)];
+								uint v1297 = scaled_56[((v1287 * SPEC2) + v1280)];
+								scaled_56[((v1287 * SPEC2) + v1280)] = (v1297 + (v1296 * add_dot(v1295, v1286.s3, add_dot(v1294, v1286.s1, add_dot(v1293, v1285.s3, add_dot(v1292, v1285.s1, add_dot(v1291, v1286.s2, add_dot(v1290, v1286.s0, add_dot(v1289, v1285.s2, add_dot(v1288, v1285.s0, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1286 = 0u; v1286 < SPEC2; v1286 += 1u) {
-					uint v1287 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v1288 = ((Shared != 0u) ? 0u : v1287);
-					uint v1289 = (Scratch + (Operand + ((((min(((v1288 / 8u) + (v1286 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1215) * 640u) + (v1288 % 8u))))[(((0u + 64u) * 8u) + (v1286 % 8u))];
+				for (uint v1298 = 0u; v1298 < SPEC2; v1298 += 1u) {
+					uint v1299 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1300 = ((Shared != 0u) ? 0u : v1299);
+					uint v1301 = (Scratch + (Operand + ((((min(((v1300 / 8u) + (v1298 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1227) * 640u) + (v1300 % 8u))))[(((0u + 64u) * 8u) + (v1298 % 8u))];
 					#pragma unroll
-					for (uint v1290 = 0u; v1290 < v1217; v1290 += 1u) {
-						uint v1291 = headers_55[((v1290 * 1u) + 0u)];
-						uint v1292 = scaled_56[((v1290 * SPEC2) + v1286)];
-						bool v1293 = (SPEC7 != 0u);
-						float v1294 = from_half(v1291 >> 0);
-						float v1295 = as_float((((v1291 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1290 * SPEC2) + v1286)] = ((((v1293 ? v1294 : as_float((as_uint(min(v1295, add_exact(v1295, 0x1p+01f, -0x1p-14f))) | ((v1291 << 16u) & 0x80000000u)))) * 0x1p-02f) * convert_float_rte(as_int(v1292))) * as_float(v1289));
+					for (uint v1302 = 0u; v1302 < v1229; v1302 += 1u) {
+						uint v1303 = headers_55[((v1302 * 1u) + 0u)];
+						uint v1304 = scaled_56[((v1302 * SPEC2) + v1298)];
+						bool v1305 = (SPEC7 != 0u);
+						float v1306 = from_half(v1303 >> 0);
+						float v1307 = as_float((((v1303 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1302 * SPEC2) + v1298)] = ((((v1305 ? v1306 : as_float((as_uint(min(v1307, add_exact(v1307, 0x1p+01f, -0x1p-14f))) | ((v1303 << 16u) & 0x80000000u)))) * 0x1p-02f) * convert_float_rte(as_int(v1304))) * as_float(v1301));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x40000u) != 0u)) {
-			uint v1296 = (SPEC0 / SPEC4);
-			uint v1297 = ((uint)get_local_id(0) / v1296);
-			uint v1298 = (v24 + v1297);
-			uint v1299 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1298 < v23) && (v1299 == 0x40000u))) {
-				uint v1300 = (SPEC3 / v1296);
+			uint v1308 = (SPEC0 / SPEC4);
+			uint v1309 = ((uint)get_local_id(0) / v1308);
+			uint v1310 = (v24 + v1309);
+			uint v1311 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1310 < v23) && (v1311 == 0x40000u))) {
+				uint v1312 = (SPEC3 / v1308);
 				#pragma unroll
-				for (uint v1301 = 0u; v1301 < v1300; v1301 += 1u) {
-					uint v1302 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1303 = ((uint)get_local_id(0) % v1296);
-					uint v1304 = (v12 + 0xffffffffu);
-					uint v1305 = min((v13 + (v1303 + (v1301 * v1296))), v1304);
-					uint v1306 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v1307 = (Weights + (((v1302 + ((v1305 / 8u) * v1306)) + (v1298 * 168u)) + (v1305 % 8u)))[(0u * 8u)];
-					headers_59[((v1301 * 1u) + 0u)] = v1307;
+				for (uint v1313 = 0u; v1313 < v1312; v1313 += 1u) {
+					uint v1314 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1315 = ((uint)get_local_id(0) % v1308);
+					uint v1316 = (v12 + 0xffffffffu);
+					uint v1317 = min((v13 + (v1315 + (v1313 * v1308))), v1316);
+					uint v1318 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1319 = (Weights + (((v1314 + ((v1317 / 8u) * v1318)) + (v1310 * 168u)) + (v1317 % 8u)))[(0u * 8u)];
+					headers_59[((v1313 * 1u) + 0u)] = v1319;
 				}
 				#pragma unroll
-				for (uint v1308 = 0u; v1308 < SPEC2; v1308 += 1u) {
+				for (uint v1320 = 0u; v1320 < SPEC2; v1320 += 1u) {
 					#pragma unroll
-					for (uint v1309 = 0u; v1309 < v1300; v1309 += 1u) {
-						scaled_60[((v1309 * SPEC2) + v1308)] = 0u;
+					for (uint v1321 = 0u; v1321 < v1312; v1321 += 1u) {
+						scaled_60[((v1321 * SPEC2) + v1320)] = 0u;
 					}
 				}
-				bool v1310 = (SPEC6 != 0u);
-				uint v1311 = (v1310 ? 8u : min((((Cols + 31u) / 32u) - (v1298 * 8u)), 8u));
-				for (uint v1312 = 0u; v1312 < (((v1311 + SPEC5) + 0xffffffffu) / SPEC5); v1312 += 1u) {
+				bool v1322 = (SPEC6 != 0u);
+				uint v1323 = (v1322 ? 8u : min((((Cols + 31u) / 32u) - (v1310 * 8u)), 8u));
+				for (uint v1324 = 0u; v1324 < (((v1323 + SPEC5) + 0xffffffffu) / SPEC5); v1324 += 1u) {
 					#pragma unroll
-					for (uint v1313 = 0u; v1313 < SPEC5; v1313 += 1u) {
+					for (uint v1325 = 0u; v1325 < SPEC5; v1325 += 1u) {
 						#pragma unroll
-						for (uint v1314 = 0u; v1314 < v1300; v1314 += 1u) {
-							uint v1315 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1316 = ((uint)get_local_id(0) % v1296);
-							uint v1317 = (v12 + 0xffffffffu);
-							uint v1318 = min((v13 + (v1316 + (v1314 * v1296))), v1317);
-							uint v1319 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v1320 = ((v1312 * SPEC5) + v1313);
-							uint v1321 = (v1310 ? v1320 : min(v1320, (v1311 + 0xffffffffu)));
-							uint2 v1322 = (((global const uint2 *)Weights) + ((((v1315 + ((v1318 / 8u) * v1319)) + (v1298 * 168u)) + ((v1318 % 8u) * 2u)) / 2u))[((((v1321 * 2u) + 5u) * 8u) / 2u)];
-							uint v1323 = min((v13 + (v1316 + (v1314 * v1296))), v1317);
-							uint v1324 = (Weights + (((v1315 + ((v1323 / 8u) * v1319)) + (v1298 * 168u)) + (v1323 % 8u)))[(((v1321 / 4u) + 1u) * 8u)];
-							uint v1325 = min((v13 + (v1316 + (v1314 * v1296))), v1317);
-							uint v1326 = (Weights + (((v1315 + ((v1325 / 8u) * v1319)) + (v1298 * 168u)) + (v1325 % 8u)))[(((v1321 / 4u) + 3u) * 8u)];
-							uint v1327 = ((v1313 * v1300) + v1314);
-							raw_61[((v1327 * 12u) + 0u)] = v1322.s0;
-							raw_61[((v1327 * 12u) + 1u)] = v1322.s1;
-							raw_61[((v1327 * 12u) + 2u)] = (v1324 >> ((v1321 % 4u) * 8u));
-							raw_61[((v1327 * 12u) + 3u)] = (v1326 >> ((v1321 % 4u) * 8u));
+						for (uint v1326 = 0u; v1326 < v1312; v1326 += 1u) {
+							uint v1327 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1328 = ((uint)get_local_id(0) % v1308);
+							uint v1329 = (v12 + 0xffffffffu);
+							uint v1330 = min((v13 + (v1328 + (v1326 * v1308))), v1329);
+							uint v1331 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1332 = ((v1324 * SPEC5) + v1325);
+							uint v1333 = (v1322 ? v1332 : min(v1332, (v1323 + 0xffffffffu)));
+							uint2 v1334 = (((global const uint2 *)Weights) + ((((v1327 + ((v1330 / 8u) * v1331)) + (v1310 * 168u)) + ((v1330 % 8u) * 2u)) / 2u))[((((v1333 * 2u) + 5u) * 8u) / 2u)];
+							uint v1335 = min((v13 + (v1328 + (v1326 * v1308))), v1329);
+							uint v1336 = (Weights + (((v1327 + ((v1335 / 8u) * v1331)) + (v1310 * 168u)) + (v1335 % 8u)))[(((v1333 / 4u) + 1u) * 8u)];
+							uint v1337 = min((v13 + (v1328 + (v1326 * v1308))), v1329);
+							uint v1338 = (Weights + (((v1327 + ((v1337 / 8u) * v1331)) + (v1310 * 168u)) + (v1337 % 8u)))[(((v1333 / 4u) + 3u) * 8u)];
+							uint v1339 = ((v1325 * v1312) + v1326);
+							raw_61[((v1339 * 12u) + 0u)] = v1334.s0;
+							raw_61[((v1339 * 12u) + 1u)] = v1334.s1;
+							raw_61[((v1339 * 12u) + 2u)] = (v1336 >> ((v1333 % 4u) * 8u));
+							raw_61[((v1339 * 12u) + 3u)] = (v1338 >> ((v1333 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v1328 = 0u; v1328 < SPEC5; v1328 += 1u) {
+					for (uint v1340 = 0u; v1340 < SPEC5; v1340 += 1u) {
 						#pragma unroll
-						for (uint v1329 = 0u; v1329 < v1300; v1329 += 1u) {
-							uint v1330 = ((v1328 * v1300) + v1329);
-							uint v1331 = raw_61[((v1330 * 12u) + 0u)];
-							uint v1332 = raw_61[((v1330 * 12u) + 1u)];
-							uint v1333 = raw_61[((v1330 * 12u) + 2u)];
-							uint v1334 = raw_61[((v1330 * 12u) + 3u)];
-							uint v1335 = (0u / 2u);
-							uint v1336 = (v1333 >> (v1335 * 2u));
-							uint2 v1337 = (((global const uint2 *)Weights) + ((((((v1331 >> (v1335 * 8u)) & 255u) | ((v1336 & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
-							uint2 v1338 = (((global const uint2 *)Weights) + (((((((v1331 >> (v1335 * 8u)) >> 8u) & 255u) | (((v1336 >> 2u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
-							uint2 v1339 = (((global const uint2 *)Weights) + (((((((v1331 >> (v1335 * 8u)) >> 16u) & 255u) | (((v1336 >> 4u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
-							uint2 v1340 = (((global const uint2 *)Weights) + (((((((v1331 >> (v1335 * 8u)) >> 24u) & 255u) | (((v1336 >> 6u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
-							uint v1341 = (v1332 >> ((0u / 2u) + ((0u % 2u) * 4u)));
-							uint v1342 = (v1341 & 0x1010101u);
-							unpacked_62[((v1329 * 12u) + 0u)] = ((v1337.s0 ^ ((v1342 << 8u) - v1342)) + v1342);
-							uint v1343 = ((v1341 >> 4u) & 0x1010101u);
-							unpacked_62[((v1329 * 12u) + 1u)] = ((v1337.s1 ^ ((v1343 << 8u) - v1343)) + v1343);
-							uint v1344 = ((v1341 >> 1u) & 0x1010101u);
-							unpacked_62[((v1329 * 12u) + 2u)] = ((v1338.s0 ^ ((v1344 << 8u) - v1344)) + v1344);
-							uint v1345 = ((v1341 >> 5u) & 0x1010101u);
-							unpacked_62[((v1329 * 12u) + 3u)] = ((v1338.s1 ^ ((v1345 << 8u) - v1345)) + v1345);
-							uint v1346 = ((v1341 >> 2u) & 0x1010101u);
-							unpacked_62[((v1329 * 12u) + 4u)] = ((v1339.s0 ^ ((v1346 << 8u) - v1346)) + v1346);
-							uint v1347 = ((v1341 >> 6u) & 0x1010101u);
-							unpacked_62[((v1329 * 12u) + 5u)] = ((v1339.s1 ^ ((v1347 << 8u) - v1347)) + v1347);
-							uint v1348 = ((v1341 >> 3u) & 0x1010101u);
-							unpacked_62[((v1329 * 12u) + 6u)] = ((v1340.s0 ^ ((v1348 << 8u) - v1348)) + v1348);
-							uint v1349 = ((v1341 >> 7u) & 0x1010101u);
-							unpacked_62[((v1329 * 12u) + 7u)] = ((v1340.s1 ^ ((v1349 << 8u) - v1349)) + v1349);
-							unpacked_62[((v1329 * 12u) + 8u)] = (((v1334 & 15u) * 2u) + 1u);
-							unpacked_62[((v1329 * 12u) + 9u)] = ((((v1334 >> 4u) & 15u) * 2u) + 1u);
+						for (uint v1341 = 0u; v1341 < v1312; v1341 += 1u) {
+							uint v1342 = ((v1340 * v1312) + v1341);
+							uint v1343 = raw_61[((v1342 * 12u) + 0u)];
+							uint v1344 = raw_61[((v1342 * 12u) + 1u)];
+							uint v1345 = raw_61[((v1342 * 12u) + 2u)];
+							uint v1346 = raw_61[((v1342 * 12u) + 3u)];
+							uint v1347 = (0u / 2u);
+							uint v1348 = (v1345 >> (v1347 * 2u));
+							uint2 v1349 = (((global const uint2 *)Weights) + ((((((v1343 >> (v1347 * 8u)) & 255u) | ((v1348 & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint2 v1350 = (((global const uint2 *)Weights) + (((((((v1343 >> (v1347 * 8u)) >> 8u) & 255u) | (((v1348 >> 2u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint2 v1351 = (((global const uint2 *)Weights) + (((((((v1343 >> (v1347 * 8u)) >> 16u) & 255u) | (((v1348 >> 4u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint2 v1352 = (((global const uint2 *)Weights) + (((((((v1343 >> (v1347 * 8u)) >> 24u) & 255u) | (((v1348 >> 6u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint v1353 = (v1344 >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1354 = (v1353 & 0x1010101u);
+							unpacked_62[((v1341 * 12u) + 0u)] = ((v1349.s0 ^ ((v1354 << 8u) - v1354)) + v1354);
+							uint v1355 = ((v1353 >> 4u) & 0x1010101u);
+							unpacked_62[((v1341 * 12u) + 1u)] = ((v1349.s1 ^ ((v1355 << 8u) - v1355)) + v1355);
+							uint v1356 = ((v1353 >> 1u) & 0x1010101u);
+							unpacked_62[((v1341 * 12u) + 2u)] = ((v1350.s0 ^ ((v1356 << 8u) - v1356)) + v1356);
+							uint v1357 = ((v1353 >> 5u) & 0x1010101u);
+							unpacked_62[((v1341 * 12u) + 3u)] = ((v1350.s1 ^ ((v1357 << 8u) - v1357)) + v1357);
+							uint v1358 = ((v1353 >> 2u) & 0x1010101u);
+							unpacked_62[((v1341 * 12u) + 4u)] = ((v1351.s0 ^ ((v1358 << 8u) - v1358)) + v1358);
+							uint v1359 = ((v1353 >> 6u) & 0x1010101u);
+							unpacked_62[((v1341 * 12u) + 5u)] = ((v1351.s1 ^ ((v1359 << 8u) - v1359)) + v1359);
+							uint v1360 = ((v1353 >> 3u) & 0x1010101u);
+							unpacked_62[((v1341 * 12u) + 6u)] = ((v1352.s0 ^ ((v1360 << 8u) - v1360)) + v1360);
+							uint v1361 = ((v1353 >> 7u) & 0x1010101u);
+							unpacked_62[((v1341 * 12u) + 7u)] = ((v1352.s1 ^ ((v1361 << 8u) - v1361)) + v1361);
+							unpacked_62[((v1341 * 12u) + 8u)] = (((v1346 & 15u) * 2u) + 1u);
+							unpacked_62[((v1341 * 12u) + 9u)] = ((((v1346 >> 4u) & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1350 = 0u; v1350 < SPEC2; v1350 += 1u) {
-							uint v1351 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1352 = ((Shared != 0u) ? 0u : v1351);
-							uint v1353 = (Operand + ((((min(((v1352 / 8u) + (v1350 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1298) * 640u) + ((v1352 % 8u) * 8u)));
-							uint v1354 = (((((v1312 * SPEC5) + v1328) * 8u) * 8u) + ((v1350 % 8u) * 8u));
-							uint4 v1355 = (((global const uint4 *)Scratch) + (v1353 / 4u))[(v1354 / 4u)];
-							uint4 v1356 = (((global const uint4 *)Scratch) + (v1353 / 4u))[((v1354 / 4u) + 1u)];
+						for (uint v1362 = 0u; v1362 < SPEC2; v1362 += 1u) {
+							uint v1363 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1364 = ((Shared != 0u) ? 0u : v1363);
+							uint v1365 = (Operand + ((((min(((v1364 / 8u) + (v1362 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1310) * 640u) + ((v1364 % 8u) * 8u)));
+							uint v1366 = (((((v1324 * SPEC5) + v1340) * 8u) * 8u) + ((v1362 % 8u) * 8u));
+							uint4 v1367 = (((global const uint4 *)Scratch) + (v1365 / 4u))[(v1366 / 4u)];
+							uint4 v1368 = (((global const uint4 *)Scratch) + (v1365 / 4u))[((v1366 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v1357 = 0u; v1357 < v1300; v1357 += 1u) {
-								uint v1358 = unpacked_62[((v1357 * 12u) + 0u)];
-								uint v1359 = unpacked_62[((v1357 * 12u) + 1u)];
-								uint v1360 = unpacked_62[((v1357 * 12u) + 2u)];
-								uint v1361 = unpacked_62[((v1357 * 12u) + 3u)];
-								uint v1362 = unpacked_62[((v1357 * 12u) + 4u)];
-								uint v1363 = unpacked_62[((v1357 * 12u) + 5u)];
-								uint v1364 = unpacked_62[((v1357 * 12u) + 6u)];
-								uint v1365 = unpacked_62[((v1357 * 12u) + 7u)];
-								uint v1366 = unpacked_62[((v1357 * 12u) + 8u)];
-								uint v1367 = unpacked_62[((v1357 * 12u) + 9u)];
-								uint v1368 = scaled_60[((v1357 * SPEC2) + v1350)];
-								scaled_60[((v1357 * SPEC2) + v1350)] = ((v1368 + (v1366 * add_dot(v1361, v1356.s2, add_dot(v1360, v1356.s0, add_dot(v1359, v1355.s2, add_dot(v1358, v1355.s0, 0u)))))) + (v1367 * add_dot(v1365, v1356.s3, add_dot(v1364, v1356.s1, add_dot(v1363, v1355.s3, add_dot(v1362, v1355.s1, 0u))))));
+							for (uint v1369 = 0u; v1369 < v1312; v1369 += 1u) {
+								uint v1370 = unpacked_62[((v1369 * 12u) + 0u)];
+								uint v1371 = unpacked_62[((v1369 * 12u) + 1u)];
+								uint v1372 = unpacked_62[((v1369 * 12u) + 2u)];
+								uint v1373 = unpacked_62[((v1369 * 12u) + 3u)];
+								uint v1374 = unpacked_62[((v1369 * 12u) + 4u)];
+								uint v1375 = unpacked_62[((v1369 * 12u) + 5u)];
+								uint v1376 = unpacked_62[((v1369 * 12u) + 6u)];
+								uint v1377 = unpacked_62[((v1369 * 12u) + 7u)];
+								uint v1378 = unpacked_62[((v1369 * 12u) + 8u)];
+								uint v1379 = unpacked_62[((v1369 * 12u) + 9u)];
+								uint v1380 = scaled_60[((v1369 * SPEC2) + v1362)];
+								scaled_60[((v1369 * SPEC2) + v1362)] = ((v1380 + (v1378 * add_dot(v1373, v1368.s2, add_dot(v1372, v1368.s0, add_dot(v1371, v1367.s2, add_dot(v1370, v1367.s0, 0u)))))) + (v1379 * add_dot(v1377, v1368.s3, add_dot(v1376, v1368.s1, add_dot(v1375, v1367.s3, add_dot(v1374, v1367.s1, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1369 = 0u; v1369 < SPEC2; v1369 += 1u) {
-					uint v1370 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v1371 = ((Shared != 0u) ? 0u : v1370);
-					uint v1372 = (Scratch + (Operand + ((((min(((v1371 / 8u) + (v1369 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1298) * 640u) + (v1371 % 8u))))[(((0u + 64u) * 8u) + (v1369 % 8u))];
+				for (uint v1381 = 0u; v1381 < SPEC2; v1381 += 1u) {
+					uint v1382 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1383 = ((Shared != 0u) ? 0u : v1382);
+					uint v1384 = (Scratch + (Operand + ((((min(((v1383 / 8u) + (v1381 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1310) * 640u) + (v1383 % 8u))))[(((0u + 64u) * 8u) + (v1381 % 8u))];
 					#pragma unroll
-					for (uint v1373 = 0u; v1373 < v1300; v1373 += 1u) {
-						uint v1374 = headers_59[((v1373 * 1u) + 0u)];
-						uint v1375 = scaled_60[((v1373 * SPEC2) + v1369)];
-						bool v1376 = (SPEC7 != 0u);
-						float v1377 = from_half(v1374 >> 0);
-						float v1378 = as_float((((v1374 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1373 * SPEC2) + v1369)] = ((((v1376 ? v1377 : as_float((as_uint(min(v1378, add_exact(v1378, 0x1p+01f, -0x1p-14f))) | ((v1374 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1375))) * as_float(v1372));
+					for (uint v1385 = 0u; v1385 < v1312; v1385 += 1u) {
+						uint v1386 = headers_59[((v1385 * 1u) + 0u)];
+						uint v1387 = scaled_60[((v1385 * SPEC2) + v1381)];
+						bool v1388 = (SPEC7 != 0u);
+						float v1389 = from_half(v1386 >> 0);
+						float v1390 = as_float((((v1386 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1385 * SPEC2) + v1381)] = ((((v1388 ? v1389 : as_float((as_uint(min(v1390, add_exact(v1390, 0x1p+01f, -0x1p-14f))) | ((v1386 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1387))) * as_float(v1384));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x80000u) != 0u)) {
-			uint v1379 = (SPEC0 / SPEC4);
-			uint v1380 = ((uint)get_local_id(0) / v1379);
-			uint v1381 = (v24 + v1380);
-			uint v1382 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1381 < v23) && (v1382 == 0x80000u))) {
-				uint v1383 = (SPEC3 / v1379);
+			uint v1391 = (SPEC0 / SPEC4);
+			uint v1392 = ((uint)get_local_id(0) / v1391);
+			uint v1393 = (v24 + v1392);
+			uint v1394 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1393 < v23) && (v1394 == 0x80000u))) {
+				uint v1395 = (SPEC3 / v1391);
 				#pragma unroll
-				for (uint v1384 = 0u; v1384 < v1383; v1384 += 1u) {
-					uint v1385 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1386 = ((uint)get_local_id(0) % v1379);
-					uint v1387 = (v12 + 0xffffffffu);
-					uint v1388 = min((v13 + (v1386 + (v1384 * v1379))), v1387);
-					uint v1389 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v1390 = (Weights + (((v1385 + ((v1388 / 8u) * v1389)) + (v1381 * 152u)) + (v1388 % 8u)))[(0u * 8u)];
-					headers_63[((v1384 * 1u) + 0u)] = v1390;
+				for (uint v1396 = 0u; v1396 < v1395; v1396 += 1u) {
+					uint v1397 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1398 = ((uint)get_local_id(0) % v1391);
+					uint v1399 = (v12 + 0xffffffffu);
+					uint v1400 = min((v13 + (v1398 + (v1396 * v1391))), v1399);
+					uint v1401 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1402 = (Weights + (((v1397 + ((v1400 / 8u) * v1401)) + (v1393 * 152u)) + (v1400 % 8u)))[(0u * 8u)];
+					headers_63[((v1396 * 1u) + 0u)] = v1402;
 				}
 				#pragma unroll
-				for (uint v1391 = 0u; v1391 < SPEC2; v1391 += 1u) {
+				for (uint v1403 = 0u; v1403 < SPEC2; v1403 += 1u) {
 					#pragma unroll
-					for (uint v1392 = 0u; v1392 < v1383; v1392 += 1u) {
-						scaled_64[((v1392 * SPEC2) + v1391)] = 0u;
+					for (uint v1404 = 0u; v1404 < v1395; v1404 += 1u) {
+						scaled_64[((v1404 * SPEC2) + v1403)] = 0u;
 					}
 				}
-				bool v1393 = (SPEC6 != 0u);
-				uint v1394 = (v1393 ? 8u : min((((Cols + 31u) / 32u) - (v1381 * 8u)), 8u));
-				for (uint v1395 = 0u; v1395 < (((v1394 + SPEC5) + 0xffffffffu) / SPEC5); v1395 += 1u) {
+				bool v1405 = (SPEC6 != 0u);
+				uint v1406 = (v1405 ? 8u : min((((Cols + 31u) / 32u) - (v1393 * 8u)), 8u));
+				for (uint v1407 = 0u; v1407 < (((v1406 + SPEC5) + 0xffffffffu) / SPEC5); v1407 += 1u) {
 					#pragma unroll
-					for (uint v1396 = 0u; v1396 < SPEC5; v1396 += 1u) {
+					for (uint v1408 = 0u; v1408 < SPEC5; v1408 += 1u) {
 						#pragma unroll
-						for (uint v1397 = 0u; v1397 < v1383; v1397 += 1u) {
-							uint v1398 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1399 = ((uint)get_local_id(0) % v1379);
-							uint v1400 = (v12 + 0xffffffffu);
-							uint v1401 = min((v13 + (v1399 + (v1397 * v1379))), v1400);
-							uint v1402 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v1403 = ((v1395 * SPEC5) + v1396);
-							uint v1404 = (v1393 ? v1403 : min(v1403, (v1394 + 0xffffffffu)));
-							uint2 v1405 = (((global const uint2 *)Weights) + ((((v1398 + ((v1401 / 8u) * v1402)) + (v1381 * 152u)) + ((v1401 % 8u) * 2u)) / 2u))[((((v1404 * 2u) + 3u) * 8u) / 2u)];
-							uint v1406 = min((v13 + (v1399 + (v1397 * v1379))), v1400);
-							uint v1407 = (Weights + (((v1398 + ((v1406 / 8u) * v1402)) + (v1381 * 152u)) + (v1406 % 8u)))[(((v1404 / 4u) + 1u) * 8u)];
-							uint v1408 = ((v1396 * v1383) + v1397);
-							raw_65[((v1408 * 12u) + 0u)] = v1405.s0;
-							raw_65[((v1408 * 12u) + 1u)] = v1405.s1;
-							raw_65[((v1408 * 12u) + 2u)] = (v1407 >> ((v1404 % 4u) * 8u));
+						for (uint v1409 = 0u; v1409 < v1395; v1409 += 1u) {
+							uint v1410 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1411 = ((uint)get_local_id(0) % v1391);
+							uint v1412 = (v12 + 0xffffffffu);
+							uint v1413 = min((v13 + (v1411 + (v1409 * v1391))), v1412);
+							uint v1414 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1415 = ((v1407 * SPEC5) + v1408);
+							uint v1416 = (v1405 ? v1415 : min(v1415, (v1406 + 0xffffffffu)));
+							uint2 v1417 = (((global const uint2 *)Weights) + ((((v1410 + ((v1413 / 8u) * v1414)) + (v1393 * 152u)) + ((v1413 % 8u) * 2u)) / 2u))[((((v1416 * 2u) + 3u) * 8u) / 2u)];
+							uint v1418 = min((v13 + (v1411 + (v1409 * v1391))), v1412);
+							uint v1419 = (Weights + (((v1410 + ((v1418 / 8u) * v1414)) + (v1393 * 152u)) + (v1418 % 8u)))[(((v1416 / 4u) + 1u) * 8u)];
+							uint v1420 = ((v1408 * v1395) + v1409);
+							raw_65[((v1420 * 12u) + 0u)] = v1417.s0;
+							raw_65[((v1420 * 12u) + 1u)] = v1417.s1;
+							raw_65[((v1420 * 12u) + 2u)] = (v1419 >> ((v1416 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v1409 = 0u; v1409 < SPEC5; v1409 += 1u) {
+					for (uint v1421 = 0u; v1421 < SPEC5; v1421 += 1u) {
 						#pragma unroll
-						for (uint v1410 = 0u; v1410 < v1383; v1410 += 1u) {
-							uint v1411 = ((v1409 * v1383) + v1410);
-							uint v1412 = raw_65[((v1411 * 12u) + 0u)];
-							uint v1413 = raw_65[((v1411 * 12u) + 1u)];
-							uint v1414 = raw_65[((v1411 * 12u) + 2u)];
-							uint v1415 = (0u / 2u);
-							uint v1416 = ((v1413 >> 28u) >> v1415);
-							uint2 v1417 = (((global const uint2 *)Weights) + ((((((v1412 >> (v1415 * 8u)) & 255u) | ((v1416 & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
-							uint2 v1418 = (((global const uint2 *)Weights) + (((((((v1412 >> (v1415 * 8u)) >> 8u) & 255u) | (((v1416 >> 1u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
-							uint2 v1419 = (((global const uint2 *)Weights) + (((((((v1412 >> (v1415 * 8u)) >> 16u) & 255u) | (((v1416 >> 2u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
-							uint2 v1420 = (((global const uint2 *)Weights) + (((((((v1412 >> (v1415 * 8u)) >> 24u) & 255u) | (((v1416 >> 3u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
-							uint v1421 = (v1413 ^ (v1413 >> 16u));
-							uint v1422 = (v1421 ^ (v1421 >> 8u));
-							uint v1423 = ((v1413 ^ ((v1422 ^ (v1422 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
-							uint v1424 = (v1423 & 0x1010101u);
-							unpacked_66[((v1410 * 12u) + 0u)] = ((v1417.s0 ^ ((v1424 << 8u) - v1424)) + v1424);
-							uint v1425 = ((v1423 >> 4u) & 0x1010101u);
-							unpacked_66[((v1410 * 12u) + 1u)] = ((v1417.s1 ^ ((v1425 << 8u) - v1425)) + v1425);
-							uint v1426 = ((v1423 >> 1u) & 0x1010101u);
-							unpacked_66[((v1410 * 12u) + 2u)] = ((v1418.s0 ^ ((v1426 << 8u) - v1426)) + v1426);
-							uint v1427 = ((v1423 >> 5u) & 0x1010101u);
-							unpacked_66[((v1410 * 12u) + 3u)] = ((v1418.s1 ^ ((v1427 << 8u) - v1427)) + v1427);
-							uint v1428 = ((v1423 >> 2u) & 0x1010101u);
-							unpacked_66[((v1410 * 12u) + 4u)] = ((v1419.s0 ^ ((v1428 << 8u) - v1428)) + v1428);
-							uint v1429 = ((v1423 >> 6u) & 0x1010101u);
-							unpacked_66[((v1410 * 12u) + 5u)] = ((v1419.s1 ^ ((v1429 << 8u) - v1429)) + v1429);
-							uint v1430 = ((v1423 >> 3u) & 0x1010101u);
-							unpacked_66[((v1410 * 12u) + 6u)] = ((v1420.s0 ^ ((v1430 << 8u) - v1430)) + v1430);
-							uint v1431 = ((v1423 >> 7u) & 0x1010101u);
-							unpacked_66[((v1410 * 12u) + 7u)] = ((v1420.s1 ^ ((v1431 << 8u) - v1431)) + v1431);
-							unpacked_66[((v1410 * 12u) + 8u)] = (((v1414 & 15u) * 2u) + 1u);
-							unpacked_66[((v1410 * 12u) + 9u)] = ((((v1414 >> 4u) & 15u) * 2u) + 1u);
+						for (uint v1422 = 0u; v1422 < v1395; v1422 += 1u) {
+							uint v1423 = ((v1421 * v1395) + v1422);
+							uint v1424 = raw_65[((v1423 * 12u) + 0u)];
+							uint v1425 = raw_65[((v1423 * 12u) + 1u)];
+							uint v1426 = raw_65[((v1423 * 12u) + 2u)];
+							uint v1427 = (0u / 2u);
+							uint v1428 = ((v1425 >> 28u) >> v1427);
+							uint2 v1429 = (((global const uint2 *)Weights) + ((((((v1424 >> (v1427 * 8u)) & 255u) | ((v1428 & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint2 v1430 = (((global const uint2 *)Weights) + (((((((v1424 >> (v1427 * 8u)) >> 8u) & 255u) | (((v1428 >> 1u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint2 v1431 = (((global const uint2 *)Weights) + (((((((v1424 >> (v1427 * 8u)) >> 16u) & 255u) | (((v1428 >> 2u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint2 v1432 = (((global const uint2 *)Weights) + (((((((v1424 >> (v1427 * 8u)) >> 24u) & 255u) | (((v1428 >> 3u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint v1433 = (v1425 ^ (v1425 >> 16u));
+							uint v1434 = (v1433 ^ (v1433 >> 8u));
+							uint v1435 = ((v1425 ^ ((v1434 ^ (v1434 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1436 = (v1435 & 0x1010101u);
+							unpacked_66[((v1422 * 12u) + 0u)] = ((v1429.s0 ^ ((v1436 << 8u) - v1436)) + v1436);
+							uint v1437 = ((v1435 >> 4u) & 0x1010101u);
+							unpacked_66[((v1422 * 12u) + 1u)] = ((v1429.s1 ^ ((v1437 << 8u) - v1437)) + v1437);
+							uint v1438 = ((v1435 >> 1u) & 0x1010101u);
+							unpacked_66[((v1422 * 12u) + 2u)] = ((v1430.s0 ^ ((v1438 << 8u) - v1438)) + v1438);
+							uint v1439 = ((v1435 >> 5u) & 0x1010101u);
+							unpacked_66[((v1422 * 12u) + 3u)] = ((v1430.s1 ^ ((v1439 << 8u) - v1439)) + v1439);
+							uint v1440 = ((v1435 >> 2u) & 0x1010101u);
+							unpacked_66[((v1422 * 12u) + 4u)] = ((v1431.s0 ^ ((v1440 << 8u) - v1440)) + v1440);
+							uint v1441 = ((v1435 >> 6u) & 0x1010101u);
+							unpacked_66[((v1422 * 12u) + 5u)] = ((v1431.s1 ^ ((v1441 << 8u) - v1441)) + v1441);
+							uint v1442 = ((v1435 >> 3u) & 0x1010101u);
+							unpacked_66[((v1422 * 12u) + 6u)] = ((v1432.s0 ^ ((v1442 << 8u) - v1442)) + v1442);
+							uint v1443 = ((v1435 >> 7u) & 0x1010101u);
+							unpacked_66[((v1422 * 12u) + 7u)] = ((v1432.s1 ^ ((v1443 << 8u) - v1443)) + v1443);
+							unpacked_66[((v1422 * 12u) + 8u)] = (((v1426 & 15u) * 2u) + 1u);
+							unpacked_66[((v1422 * 12u) + 9u)] = ((((v1426 >> 4u) & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1432 = 0u; v1432 < SPEC2; v1432 += 1u) {
-							uint v1433 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1434 = ((Shared != 0u) ? 0u : v1433);
-							uint v1435 = (Operand + ((((min(((v1434 / 8u) + (v1432 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1381) * 640u) + ((v1434 % 8u) * 8u)));
-							uint v1436 = (((((v1395 * SPEC5) + v1409) * 8u) * 8u) + ((v1432 % 8u) * 8u));
-							uint4 v1437 = (((global const uint4 *)Scratch) + (v1435 / 4u))[(v1436 / 4u)];
-							uint4 v1438 = (((global const uint4 *)Scratch) + (v1435 / 4u))[((v1436 / 4u) + 1u)];
+						for (uint v1444 = 0u; v1444 < SPEC2; v1444 += 1u) {
+							uint v1445 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1446 = ((Shared != 0u) ? 0u : v1445);
+							uint v1447 = (Operand + ((((min(((v1446 / 8u) + (v1444 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1393) * 640u) + ((v1446 % 8u) * 8u)));
+							uint v1448 = (((((v1407 * SPEC5) + v1421) * 8u) * 8u) + ((v1444 % 8u) * 8u));
+							uint4 v1449 = (((global const uint4 *)Scratch) + (v1447 / 4u))[(v1448 / 4u)];
+							uint4 v1450 = (((global const uint4 *)Scratch) + (v1447 / 4u))[((v1448 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v1439 = 0u; v1439 < v1383; v1439 += 1u) {
-								uint v1440 = unpacked_66[((v1439 * 12u) + 0u)];
-								uint v1441 = unpacked_66[((v1439 * 12u) + 1u)];
-								uint v1442 = unpacked_66[((v1439 * 12u) + 2u)];
-								uint v1443 = unpacked_66[((v1439 * 12u) + 3u)];
-								uint v1444 = unpacked_66[((v1439 * 12u) + 4u)];
-								uint v1445 = unpacked_66[((v1439 * 12u) + 5u)];
-								uint v1446 = unpacked_66[((v1439 * 12u) + 6u)];
-								uint v1447 = unpacked_66[((v1439 * 12u) + 7u)];
-								uint v1448 = unpacked_66[((v1439 * 12u) + 8u)];
-								uint v1449 = unpacked_66[((v1439 * 12u) + 9u)];
-								uint v1450 = scaled_64[((v1439 * SPEC2) + v1432)];
-								scaled_64[((v1439 * SPEC2) + v1432)] = ((v1450 + (v1448 * add_dot(v1443, v1438.s2, add_dot(v1442, v1438.s0, add_dot(v1441, v1437.s2, add_dot(v1440, v1437.s0, 0u)))))) + (v1449 * add_dot(v1447, v1438.s3, add_dot(v1446, v1438.s1, add_dot(v1445, v1437.s3, add_dot(v1444, v1437.s1, 0u))))));
+							for (uint v1451 = 0u; v1451 < v1395; v1451 += 1u) {
+								uint v1452 = unpacked_66[((v1451 * 12u) + 0u)];
+								uint v1453 = unpacked_66[((v1451 * 12u) + 1u)];
+								uint v1454 = unpacked_66[((v1451 * 12u) + 2u)];
+								uint v1455 = unpacked_66[((v1451 * 12u) + 3u)];
+								uint v1456 = unpacked_66[((v1451 * 12u) + 4u)];
+								uint v1457 = unpacked_66[((v1451 * 12u) + 5u)];
+								uint v1458 = unpacked_66[((v1451 * 12u) + 6u)];
+								uint v1459 = unpacked_66[((v1451 * 12u) + 7u)];
+								uint v1460 = unpacked_66[((v1451 * 12u) + 8u)];
+								uint v1461 = unpacked_66[((v1451 * 12u) + 9u)];
+								uint v1462 = scaled_64[((v1451 * SPEC2) + v1444)];
+								scaled_64[((v1451 * SPEC2) + v1444)] = ((v1462 + (v1460 * add_dot(v1455, v1450.s2, add_dot(v1454, v1450.s0, add_dot(v1453, v1449.s2, add_dot(v1452, v1449.s0, 0u)))))) + (v1461 * add_dot(v1459, v1450.s3, add_dot(v1458, v1450.s1, add_dot(v1457, v1449.s3, add_dot(v1456, v1449.s1, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1451 = 0u; v1451 < SPEC2; v1451 += 1u) {
-					uint v1452 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v1453 = ((Shared != 0u) ? 0u : v1452);
-					uint v1454 = (Scratch + (Operand + ((((min(((v1453 / 8u) + (v1451 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1381) * 640u) + (v1453 % 8u))))[(((0u + 64u) * 8u) + (v1451 % 8u))];
+				for (uint v1463 = 0u; v1463 < SPEC2; v1463 += 1u) {
+					uint v1464 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1465 = ((Shared != 0u) ? 0u : v1464);
+					uint v1466 = (Scratch + (Operand + ((((min(((v1465 / 8u) + (v1463 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1393) * 640u) + (v1465 % 8u))))[(((0u + 64u) * 8u) + (v1463 % 8u))];
 					#pragma unroll
-					for (uint v1455 = 0u; v1455 < v1383; v1455 += 1u) {
-						uint v1456 = headers_63[((v1455 * 1u) + 0u)];
-						uint v1457 = scaled_64[((v1455 * SPEC2) + v1451)];
-						bool v1458 = (SPEC7 != 0u);
-						float v1459 = from_half(v1456 >> 0);
-						float v1460 = as_float((((v1456 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1455 * SPEC2) + v1451)] = ((((v1458 ? v1459 : as_float((as_uint(min(v1460, add_exact(v1460, 0x1p+01f, -0x1p-14f))) | ((v1456 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1457))) * as_float(v1454));
+					for (uint v1467 = 0u; v1467 < v1395; v1467 += 1u) {
+						uint v1468 = headers_63[((v1467 * 1u) + 0u)];
+						uint v1469 = scaled_64[((v1467 * SPEC2) + v1463)];
+						bool v1470 = (SPEC7 != 0u);
+						float v1471 = from_half(v1468 >> 0);
+						float v1472 = as_float((((v1468 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1467 * SPEC2) + v1463)] = ((((v1470 ? v1471 : as_float((as_uint(min(v1472, add_exact(v1472, 0x1p+01f, -0x1p-14f))) | ((v1468 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1469))) * as_float(v1466));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x100000u) != 0u)) {
-			uint v1461 = (SPEC0 / SPEC4);
-			uint v1462 = ((uint)get_local_id(0) / v1461);
-			uint v1463 = (v24 + v1462);
-			uint v1464 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1463 < v23) && (v1464 == 0x100000u))) {
-				uint v1465 = (SPEC3 / v1461);
+			uint v1473 = (SPEC0 / SPEC4);
+			uint v1474 = ((uint)get_local_id(0) / v1473);
+			uint v1475 = (v24 + v1474);
+			uint v1476 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1475 < v23) && (v1476 == 0x100000u))) {
+				uint v1477 = (SPEC3 / v1473);
 				#pragma unroll
-				for (uint v1466 = 0u; v1466 < v1465; v1466 += 1u) {
-					uint v1467 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1468 = ((uint)get_local_id(0) % v1461);
-					uint v1469 = (v12 + 0xffffffffu);
-					uint v1470 = min((v13 + (v1468 + (v1466 * v1461))), v1469);
-					uint v1471 = ((v15 + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v1472 = (Weights + (((v1467 + ((v1470 / 8u) * v1471)) + (v1463 * 136u)) + (v1470 % 8u)))[(0u * 8u)];
-					headers_67[((v1466 * 1u) + 0u)] = v1472;
+				for (uint v1478 = 0u; v1478 < v1477; v1478 += 1u) {
+					uint v1479 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1480 = ((uint)get_local_id(0) % v1473);
+					uint v1481 = (v12 + 0xffffffffu);
+					uint v1482 = min((v13 + (v1480 + (v1478 * v1473))), v1481);
+					uint v1483 = ((v15 + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1484 = (Weights + (((v1479 + ((v1482 / 8u) * v1483)) + (v1475 * 136u)) + (v1482 % 8u)))[(0u * 8u)];
+					headers_67[((v1478 * 1u) + 0u)] = v1484;
 				}
 				#pragma unroll
-				for (uint v1473 = 0u; v1473 < SPEC2; v1473 += 1u) {
+				for (uint v1485 = 0u; v1485 < SPEC2; v1485 += 1u) {
 					#pragma unroll
-					for (uint v1474 = 0u; v1474 < v1465; v1474 += 1u) {
-						scaled_68[((v1474 * SPEC2) + v1473)] = 0u;
+					for (uint v1486 = 0u; v1486 < v1477; v1486 += 1u) {
+						scaled_68[((v1486 * SPEC2) + v1485)] = 0u;
 					}
 				}
-				bool v1475 = (SPEC6 != 0u);
-				uint v1476 = (v1475 ? 8u : min((((Cols + 31u) / 32u) - (v1463 * 8u)), 8u));
-				for (uint v1477 = 0u; v1477 < (((v1476 + SPEC5) + 0xffffffffu) / SPEC5); v1477 += 1u) {
+				bool v1487 = (SPEC6 != 0u);
+				uint v1488 = (v1487 ? 8u : min((((Cols + 31u) / 32u) - (v1475 * 8u)), 8u));
+				for (uint v1489 = 0u; v1489 < (((v1488 + SPEC5) + 0xffffffffu) / SPEC5); v1489 += 1u) {
 					#pragma unroll
-					for (uint v1478 = 0u; v1478 < SPEC5; v1478 += 1u) {
+					for (uint v1490 = 0u; v1490 < SPEC5; v1490 += 1u) {
 						#pragma unroll
-						for (uint v1479 = 0u; v1479 < v1465; v1479 += 1u) {
-							uint v1480 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1481 = ((uint)get_local_id(0) % v1461);
-							uint v1482 = (v12 + 0xffffffffu);
-							uint v1483 = min((v13 + (v1481 + (v1479 * v1461))), v1482);
-							uint v1484 = ((v15 + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v1485 = ((v1477 * SPEC5) + v1478);
-							uint2 v1486 = (((global const uint2 *)Weights) + ((((v1480 + ((v1483 / 8u) * v1484)) + (v1463 * 136u)) + ((v1483 % 8u) * 2u)) / 2u))[(((((v1475 ? v1485 : min(v1485, (v1476 + 0xffffffffu))) * 2u) + 1u) * 8u) / 2u)];
-							uint v1487 = ((v1478 * v1465) + v1479);
-							raw_69[((v1487 * 12u) + 0u)] = v1486.s0;
-							raw_69[((v1487 * 12u) + 1u)] = v1486.s1;
+						for (uint v1491 = 0u; v1491 < v1477; v1491 += 1u) {
+							uint v1492 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1493 = ((uint)get_local_id(0) % v1473);
+							uint v1494 = (v12 + 0xffffffffu);
+							uint v1495 = min((v13 + (v1493 + (v1491 * v1473))), v1494);
+							uint v1496 = ((v15 + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1497 = ((v1489 * SPEC5) + v1490);
+							uint2 v1498 = (((global const uint2 *)Weights) + ((((v1492 + ((v1495 / 8u) * v1496)) + (v1475 * 136u)) + ((v1495 % 8u) * 2u)) / 2u))[(((((v1487 ? v1497 : min(v1497, (v1488 + 0xffffffffu))) * 2u) + 1u) * 8u) / 2u)];
+							uint v1499 = ((v1490 * v1477) + v1491);
+							raw_69[((v1499 * 12u) + 0u)] = v1498.s0;
+							raw_69[((v1499 * 12u) + 1u)] = v1498.s1;
 						}
 					}
 					#pragma unroll
-					for (uint v1488 = 0u; v1488 < SPEC5; v1488 += 1u) {
+					for (uint v1500 = 0u; v1500 < SPEC5; v1500 += 1u) {
 						#pragma unroll
-						for (uint v1489 = 0u; v1489 < v1465; v1489 += 1u) {
-							uint v1490 = ((v1488 * v1465) + v1489);
-							uint v1491 = raw_69[((v1490 * 12u) + 0u)];
-							uint v1492 = raw_69[((v1490 * 12u) + 1u)];
-							uint v1493 = (0u / 2u);
-							uint2 v1494 = (((global const uint2 *)Weights) + (((((v1491 >> (v1493 * 8u)) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
-							uint2 v1495 = (((global const uint2 *)Weights) + ((((((v1491 >> (v1493 * 8u)) >> 8u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
-							uint2 v1496 = (((global const uint2 *)Weights) + ((((((v1491 >> (v1493 * 8u)) >> 16u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
-							uint2 v1497 = (((global const uint2 *)Weights) + ((((((v1491 >> (v1493 * 8u)) >> 24u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
-							uint v1498 = (v1492 ^ (v1492 >> 16u));
-							uint v1499 = (v1498 ^ (v1498 >> 8u));
-							uint v1500 = ((v1492 ^ ((v1499 ^ (v1499 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
-							uint v1501 = (v1500 & 0x1010101u);
-							unpacked_70[((v1489 * 12u) + 0u)] = ((v1494.s0 ^ ((v1501 << 8u) - v1501)) + v1501);
-							uint v1502 = ((v1500 >> 4u) & 0x1010101u);
-							unpacked_70[((v1489 * 12u) + 1u)] = ((v1494.s1 ^ ((v1502 << 8u) - v1502)) + v1502);
-							uint v1503 = ((v1500 >> 1u) & 0x1010101u);
-							unpacked_70[((v1489 * 12u) + 2u)] = ((v1495.s0 ^ ((v1503 << 8u) - v1503)) + v1503);
-							uint v1504 = ((v1500 >> 5u) & 0x1010101u);
-							unpacked_70[((v1489 * 12u) + 3u)] = ((v1495.s1 ^ ((v1504 << 8u) - v1504)) + v1504);
-							uint v1505 = ((v1500 >> 2u) & 0x1010101u);
-							unpacked_70[((v1489 * 12u) + 4u)] = ((v1496.s0 ^ ((v1505 << 8u) - v1505)) + v1505);
-							uint v1506 = ((v1500 >> 6u) & 0x1010101u);
-							unpacked_70[((v1489 * 12u) + 5u)] = ((v1496.s1 ^ ((v1506 << 8u) - v1506)) + v1506);
-							uint v1507 = ((v1500 >> 3u) & 0x1010101u);
-							unpacked_70[((v1489 * 12u) + 6u)] = ((v1497.s0 ^ ((v1507 << 8u) - v1507)) + v1507);
-							uint v1508 = ((v1500 >> 7u) & 0x1010101u);
-							unpacked_70[((v1489 * 12u) + 7u)] = ((v1497.s1 ^ ((v1508 << 8u) - v1508)) + v1508);
-							unpacked_70[((v1489 * 12u) + 8u)] = ((((v1492 >> 28u) & 15u) * 2u) + 1u);
+						for (uint v1501 = 0u; v1501 < v1477; v1501 += 1u) {
+							uint v1502 = ((v1500 * v1477) + v1501);
+							uint v1503 = raw_69[((v1502 * 12u) + 0u)];
+							uint v1504 = raw_69[((v1502 * 12u) + 1u)];
+							uint v1505 = (0u / 2u);
+							uint2 v1506 = (((global const uint2 *)Weights) + (((((v1503 >> (v1505 * 8u)) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint2 v1507 = (((global const uint2 *)Weights) + ((((((v1503 >> (v1505 * 8u)) >> 8u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint2 v1508 = (((global const uint2 *)Weights) + ((((((v1503 >> (v1505 * 8u)) >> 16u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint2 v1509 = (((global const uint2 *)Weights) + ((((((v1503 >> (v1505 * 8u)) >> 24u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint v1510 = (v1504 ^ (v1504 >> 16u));
+							uint v1511 = (v1510 ^ (v1510 >> 8u));
+							uint v1512 = ((v1504 ^ ((v1511 ^ (v1511 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1513 = (v1512 & 0x1010101u);
+							unpacked_70[((v1501 * 12u) + 0u)] = ((v1506.s0 ^ ((v1513 << 8u) - v1513)) + v1513);
+							uint v1514 = ((v1512 >> 4u) & 0x1010101u);
+							unpacked_70[((v1501 * 12u) + 1u)] = ((v1506.s1 ^ ((v1514 << 8u) - v1514)) + v1514);
+							uint v1515 = ((v1512 >> 1u) & 0x1010101u);
+							unpacked_70[((v1501 * 12u) + 2u)] = ((v1507.s0 ^ ((v1515 << 8u) - v1515)) + v1515);
+							uint v1516 = ((v1512 >> 5u) & 0x1010101u);
+							unpacked_70[((v1501 * 12u) + 3u)] = ((v1507.s1 ^ ((v1516 << 8u) - v1516)) + v1516);
+							uint v1517 = ((v1512 >> 2u) & 0x1010101u);
+							unpacked_70[((v1501 * 12u) + 4u)] = ((v1508.s0 ^ ((v1517 << 8u) - v1517)) + v1517);
+							uint v1518 = ((v1512 >> 6u) & 0x1010101u);
+							unpacked_70[((v1501 * 12u) + 5u)] = ((v1508.s1 ^ ((v1518 << 8u) - v1518)) + v1518);
+							uint v1519 = ((v1512 >> 3u) & 0x1010101u);
+							unpacked_70[((v1501 * 12u) + 6u)] = ((v1509.s0 ^ ((v1519 << 8u) - v1519)) + v1519);
+							uint v1520 = ((v1512 >> 7u) & 0x1010101u);
+							unpacked_70[((v1501 * 12u) + 7u)] = ((v1509.s1 ^ ((v1520 << 8u) - v1520)) + v1520);
+							unpacked_70[((v1501 * 12u) + 8u)] = ((((v1504 >> 28u) & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1509 = 0u; v1509 < SPEC2; v1509 += 1u) {
-							uint v1510 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1511 = ((Shared != 0u) ? 0u : v1510);
-							uint v1512 = (Operand + ((((min(((v1511 / 8u) + (v1509 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1463) * 640u) + ((v1511 % 8u) * 8u)));
-							uint v1513 = (((((v1477 * SPEC5) + v1488) * 8u) * 8u) + ((v1509 % 8u) * 8u));
-							uint4 v1514 = (((global const uint4 *)Scratch) + (v1512 / 4u))[(v1513 / 4u)];
-							uint4 v1515 = (((global const uint4 *)Scratch) + (v1512 / 4u))[((v1513 / 4u) + 1u)];
+						for (uint v1521 = 0u; v1521 < SPEC2; v1521 += 1u) {
+							uint v1522 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1523 = ((Shared != 0u) ? 0u : v1522);
+							uint v1524 = (Operand + ((((min(((v1523 / 8u) + (v1521 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1475) * 640u) + ((v1523 % 8u) * 8u)));
+							uint v1525 = (((((v1489 * SPEC5) + v1500) * 8u) * 8u) + ((v1521 % 8u) * 8u));
+							uint4 v1526 = (((global const uint4 *)Scratch) + (v1524 / 4u))[(v1525 / 4u)];
+							uint4 v1527 = (((global const uint4 *)Scratch) + (v1524 / 4u))[((v1525 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v1516 = 0u; v1516 < v1465; v1516 += 1u) {
-								uint v1517 = unpacked_70[((v1516 * 12u) + 0u)];
-								uint v1518 = unpacked_70[((v1516 * 12u) + 1u)];
-								uint v1519 = unpacked_70[((v1516 * 12u) + 2u)];
-								uint v1520 = unpacked_70[((v1516 * 12u) + 3u)];
-								uint v1521 = unpacked_70[((v1516 * 12u) + 4u)];
-								uint v1522 = unpacked_70[((v1516 * 12u) + 5u)];
-								uint v1523 = unpacked_70[((v1516 * 12u) + 6u)];
-								uint v1524 = unpacked_70[((v1516 * 12u) + 7u)];
-								uint v1525 = unpacked_70[((v1516 * 12u) + 8u)];
-								uint v1526 = scaled_68[((v1516 * SPEC2) + v1509)];
-								scaled_68[((v1516 * SPEC2) + v1509)] = (v1526 + (v1525 * add_dot(v1524, v1515.s3, add_dot(v1523, v1515.s1, add_dot(v1522, v1514.s3, add_dot(v1521, v1514.s1, add_dot(v1520, v1515.s2, add_dot(v1519, v1515.s0, add_dot(v1518, v1514.s2, add_dot(v1517, v1514.s0, 0u))))))))));
+							for (uint v1528 = 0u; v1528 < v1477; v1528 += 1u) {
+								uint v1529 = unpacked_70[((v1528 * 12u) + 0u)];
+								uint v1530 = unpacked_70[((v1528 * 12u) + 1u)];
+								uint v1531 = unpacked_70[((v1528 * 12u) + 2u)];
+								uint v1532 = unpacked_70[((v1528 * 12u) + 3u)];
+								uint v1533 = unpacked_70[((v1528 * 12u) + 4u)];
+								uint v1534 = unpacked_70[((v1528 * 12u) + 5u)];
+								uint v1535 = unpacked_70[((v1528 * 12u) + 6u)];
+								uint v1536 = unpacked_70[((v1528 * 12u) + 7u)];
+								uint v1537 = unpacked_70[((v1528 * 12u) + 8u)];
+								uint v1538 = scaled_68[((v1528 * SPEC2) + v1521)];
+								scaled_68[((v1528 * SPEC2) + v1521)] = (v1538 + (v1537 * add_dot(v1536, v1527.s3, add_dot(v1535, v1527.s1, add_dot(v1534, v1526.s3, add_dot(v1533, v1526.s1, add_dot(v1532, v1527.s2, add_dot(v1531, v1527.s0, add_dot(v1530, v1526.s2, add_dot(v1529, v1526.s0, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1527 = 0u; v1527 < SPEC2; v1527 += 1u) {
-					uint v1528 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v1529 = ((Shared != 0u) ? 0u : v1528);
-					uint v1530 = (Scratch + (Operand + ((((min(((v1529 / 8u) + (v1527 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1463) * 640u) + (v1529 % 8u))))[(((0u + 64u) * 8u) + (v1527 % 8u))];
+				for (uint v1539 = 0u; v1539 < SPEC2; v1539 += 1u) {
+					uint v1540 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1541 = ((Shared != 0u) ? 0u : v1540);
+					uint v1542 = (Scratch + (Operand + ((((min(((v1541 / 8u) + (v1539 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1475) * 640u) + (v1541 % 8u))))[(((0u + 64u) * 8u) + (v1539 % 8u))];
 					#pragma unroll
-					for (uint v1531 = 0u; v1531 < v1465; v1531 += 1u) {
-						uint v1532 = headers_67[((v1531 * 1u) + 0u)];
-						uint v1533 = scaled_68[((v1531 * SPEC2) + v1527)];
-						bool v1534 = (SPEC7 != 0u);
-						float v1535 = from_half(v1532 >> 0);
-						float v1536 = as_float((((v1532 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1531 * SPEC2) + v1527)] = ((((v1534 ? v1535 : as_float((as_uint(min(v1536, add_exact(v1536, 0x1p+01f, -0x1p-14f))) | ((v1532 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1533))) * as_float(v1530));
+					for (uint v1543 = 0u; v1543 < v1477; v1543 += 1u) {
+						uint v1544 = headers_67[((v1543 * 1u) + 0u)];
+						uint v1545 = scaled_68[((v1543 * SPEC2) + v1539)];
+						bool v1546 = (SPEC7 != 0u);
+						float v1547 = from_half(v1544 >> 0);
+						float v1548 = as_float((((v1544 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1543 * SPEC2) + v1539)] = ((((v1546 ? v1547 : as_float((as_uint(min(v1548, add_exact(v1548, 0x1p+01f, -0x1p-14f))) | ((v1544 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1545))) * as_float(v1542));
 					}
 				}
 			}
 		}
-		uint v1537 = (SPEC0 / SPEC4);
-		uint v1538 = ((uint)get_local_id(0) / v1537);
-		if (((v1538 == 0u) && (v24 != 0u))) {
+		uint v1549 = (SPEC0 / SPEC4);
+		uint v1550 = ((uint)get_local_id(0) / v1549);
+		if (((v1550 == 0u) && (v24 != 0u))) {
 			#pragma unroll
-			for (uint v1539 = 0u; v1539 < SPEC2; v1539 += 1u) {
-				uint v1540 = (SPEC3 / v1537);
+			for (uint v1551 = 0u; v1551 < SPEC2; v1551 += 1u) {
+				uint v1552 = (SPEC3 / v1549);
 				#pragma unroll
-				for (uint v1541 = 0u; v1541 < v1540; v1541 += 1u) {
-					uint v1542 = (SPEC2 * SPEC3);
-					uint v1543 = ((uint)get_local_id(0) % v1537);
-					float v1544 = exchange_6[(((v1538 * v1542) + (v1539 * SPEC3)) + (v1543 + (v1541 * v1537)))];
-					float v1545 = sums_5[((v1541 * SPEC2) + v1539)];
-					sums_5[((v1541 * SPEC2) + v1539)] = (v1544 + v1545);
+				for (uint v1553 = 0u; v1553 < v1552; v1553 += 1u) {
+					uint v1554 = (SPEC2 * SPEC3);
+					uint v1555 = ((uint)get_local_id(0) % v1549);
+					float v1556 = exchange_6[(((v1550 * v1554) + (v1551 * SPEC3)) + (v1555 + (v1553 * v1549)))];
+					float v1557 = sums_5[((v1553 * SPEC2) + v1551)];
+					sums_5[((v1553 * SPEC2) + v1551)] = (v1556 + v1557);
 				}
 			}
 		}
 		#pragma unroll
-		for (uint v1546 = 0u; v1546 < SPEC2; v1546 += 1u) {
-			uint v1547 = (SPEC3 / v1537);
+		for (uint v1558 = 0u; v1558 < SPEC2; v1558 += 1u) {
+			uint v1559 = (SPEC3 / v1549);
 			#pragma unroll
-			for (uint v1548 = 0u; v1548 < v1547; v1548 += 1u) {
-				float v1549 = sums_5[((v1548 * SPEC2) + v1546)];
-				uint v1550 = (SPEC2 * SPEC3);
-				uint v1551 = ((uint)get_local_id(0) % v1537);
-				exchange_6[(((v1538 * v1550) + (v1546 * SPEC3)) + (v1551 + (v1548 * v1537)))] = v1549;
+			for (uint v1560 = 0u; v1560 < v1559; v1560 += 1u) {
+				float v1561 = sums_5[((v1560 * SPEC2) + v1558)];
+				uint v1562 = (SPEC2 * SPEC3);
+				uint v1563 = ((uint)get_local_id(0) % v1549);
+				exchange_6[(((v1550 * v1562) + (v1558 * SPEC3)) + (v1563 + (v1560 * v1549)))] = v1561;
 			}
 		}
 		if ((SPEC4 != 1u)) {
 			barrier(CLK_LOCAL_MEM_FENCE);
-			for (uint v1552 = (uint)get_local_id(0); v1552 < (SPEC2 * SPEC3); v1552 += SPEC0) {
-				uint v1553 = (((v1552 / SPEC3) * SPEC3) + (v1552 % SPEC3));
-				float v1554 = exchange_6[v1553];
-				total_71[0u] = v1554;
+			for (uint v1564 = (uint)get_local_id(0); v1564 < (SPEC2 * SPEC3); v1564 += SPEC0) {
+				uint v1565 = (((v1564 / SPEC3) * SPEC3) + (v1564 % SPEC3));
+				float v1566 = exchange_6[v1565];
+				total_71[0u] = v1566;
 				#pragma unroll
-				for (uint v1555 = 0u; v1555 < (SPEC4 + 0xffffffffu); v1555 += 1u) {
-					float v1556 = total_71[0u];
-					uint v1557 = (SPEC2 * SPEC3);
-					float v1558 = exchange_6[(((v1555 + 1u) * v1557) + v1553)];
-					total_71[0u] = (v1556 + v1558);
+				for (uint v1567 = 0u; v1567 < (SPEC4 + 0xffffffffu); v1567 += 1u) {
+					float v1568 = total_71[0u];
+					uint v1569 = (SPEC2 * SPEC3);
+					float v1570 = exchange_6[(((v1567 + 1u) * v1569) + v1565)];
+					total_71[0u] = (v1568 + v1570);
 				}
-				float v1559 = total_71[0u];
-				exchange_6[v1553] = v1559;
+				float v1571 = total_71[0u];
+				exchange_6[v1565] = v1571;
 			}
 			barrier(CLK_LOCAL_MEM_FENCE);
 		}
@@ -2573,59 +2585,59 @@ void Multiply(
 	if ((SPEC4 == 1u)) {
 		barrier(CLK_LOCAL_MEM_FENCE);
 	}
-	uint v1560 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-	for (uint v1561 = (uint)get_local_id(0); v1561 < (v14 ? (min(SPEC2, (Count - v1560)) * SPEC3) : 0u); v1561 += SPEC0) {
-		uint v1562 = (v1561 % SPEC3);
-		uint v1563 = (v13 + v1562);
-		if ((v1563 < v12)) {
-			uint v1564 = (v1561 / SPEC3);
-			float v1565 = exchange_6[((v1564 * SPEC3) + v1562)];
-			sum_72[0u] = v1565;
-			uint v1566 = ((v4 < Start1) ? ((v4 < Start0) ? Bias0 : Bias1) : Bias2);
-			if ((v1566 != 0xffffffffu)) {
-				float v1567 = sum_72[0u];
-				uint v1568 = Vectors[(v1566 + v1563)];
-				sum_72[0u] = (v1567 + as_float(v1568));
+	uint v1572 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+	for (uint v1573 = (uint)get_local_id(0); v1573 < (v14 ? (min(SPEC2, (Count - v1572)) * SPEC3) : 0u); v1573 += SPEC0) {
+		uint v1574 = (v1573 % SPEC3);
+		uint v1575 = (v13 + v1574);
+		if ((v1575 < v12)) {
+			uint v1576 = (v1573 / SPEC3);
+			float v1577 = exchange_6[((v1576 * SPEC3) + v1574)];
+			sum_72[0u] = v1577;
+			uint v1578 = ((v4 < Start1) ? ((v4 < Start0) ? Bias0 : Bias1) : Bias2);
+			if ((v1578 != 0xffffffffu)) {
+				float v1579 = sum_72[0u];
+				uint v1580 = Vectors[(v1578 + v1575)];
+				sum_72[0u] = (v1579 + as_float(v1580));
 			}
-			uint v1569 = ((v4 < Start1) ? ((v4 < Start0) ? Residual0 : Residual1) : Residual2);
-			if ((v1569 != 0xffffffffu)) {
-				float v1570 = sum_72[0u];
-				uint v1571 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
-				uint v1572 = (((v1560 + v1564) * v1571) + (v1563 - v11));
-				uint v1573 = Scratch[(v1569 + v1572)];
-				sum_72[0u] = (v1570 + as_float(v1573));
+			uint v1581 = ((v4 < Start1) ? ((v4 < Start0) ? Residual0 : Residual1) : Residual2);
+			if ((v1581 != 0xffffffffu)) {
+				float v1582 = sum_72[0u];
+				uint v1583 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
+				uint v1584 = (((v1572 + v1576) * v1583) + (v1575 - v11));
+				uint v1585 = Scratch[(v1581 + v1584)];
+				sum_72[0u] = (v1582 + as_float(v1585));
 			}
-			float v1574 = sum_72[0u];
-			float v1575 = min(max(v1574, -0x1p+40f), 0x1p+40f);
-			result_73[0u] = (((as_uint(v1575) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1575));
+			float v1586 = sum_72[0u];
+			float v1587 = min(max(v1586, -0x1p+40f), 0x1p+40f);
+			result_73[0u] = (((as_uint(v1587) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1587));
 			if ((SPEC8 != 0u)) {
-				uint v1576 = result_73[0u];
-				float v1577 = as_float(SPEC8);
-				float v1578 = as_float((0x7ef311c7u - as_uint(v1577)));
-				float v1579 = (v1578 * (0x1p+01f - (v1577 * v1578)));
-				float v1580 = (v1579 * (0x1p+01f - (v1577 * v1579)));
-				float v1581 = min(max((as_float(v1576) * ((v1580 * (0x1p+01f - (v1577 * v1580))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
-				uint v1582 = (as_uint((v1581 + 0x1.8p+23f)) - 0x4b400000u);
-				float v1583 = (v1581 - convert_float(as_int(v1582)));
-				float v1584 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v1583) + 0x1.3d0c52p-07f) * v1583) + 0x1.c6b6e4p-05f) * v1583) + 0x1.ebf918p-03f) * v1583) + 0x1.62e428p-01f) * v1583) + 0x1p+00f)) + (v1582 << 23u)));
-				float v1585 = (v1584 + 0x1p+00f);
-				float v1586 = as_float((0x7ef311c7u - as_uint(v1585)));
-				float v1587 = (v1586 * (0x1p+01f - (v1585 * v1586)));
-				float v1588 = (v1587 * (0x1p+01f - (v1585 * v1587)));
-				float v1589 = min(max((((0x1p+00f - v1584) * (v1588 * (0x1p+01f - (v1585 * v1588)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
-				result_73[0u] = (((as_uint(v1589) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1589));
+				uint v1588 = result_73[0u];
+				float v1589 = as_float(SPEC8);
+				float v1590 = as_float((0x7ef311c7u - as_uint(v1589)));
+				float v1591 = (v1590 * (0x1p+01f - (v1589 * v1590)));
+				float v1592 = (v1591 * (0x1p+01f - (v1589 * v1591)));
+				float v1593 = min(max((as_float(v1588) * ((v1592 * (0x1p+01f - (v1589 * v1592))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v1594 = (as_uint((v1593 + 0x1.8p+23f)) - 0x4b400000u);
+				float v1595 = (v1593 - convert_float(as_int(v1594)));
+				float v1596 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v1595) + 0x1.3d0c52p-07f) * v1595) + 0x1.c6b6e4p-05f) * v1595) + 0x1.ebf918p-03f) * v1595) + 0x1.62e428p-01f) * v1595) + 0x1p+00f)) + (v1594 << 23u)));
+				float v1597 = (v1596 + 0x1p+00f);
+				float v1598 = as_float((0x7ef311c7u - as_uint(v1597)));
+				float v1599 = (v1598 * (0x1p+01f - (v1597 * v1598)));
+				float v1600 = (v1599 * (0x1p+01f - (v1597 * v1599)));
+				float v1601 = min(max((((0x1p+00f - v1596) * (v1600 * (0x1p+01f - (v1597 * v1600)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
+				result_73[0u] = (((as_uint(v1601) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1601));
 			}
 			if ((v17 != 0xffffffffu)) {
-				uint v1590 = (v12 + 0xffffffffu);
-				uint v1591 = (v17 + (min(v1563, v1590) / 8u));
-				uint v1592 = Scratch[(v1591 / 32u)];
-				uint v1593 = result_73[0u];
-				result_73[0u] = ((((v1592 >> (v1591 % 32u)) & 1u) == 0u) ? 0xd4000000u : v1593);
+				uint v1602 = (v12 + 0xffffffffu);
+				uint v1603 = (v17 + (min(v1575, v1602) / 8u));
+				uint v1604 = Scratch[(v1603 / 32u)];
+				uint v1605 = result_73[0u];
+				result_73[0u] = ((((v1604 >> (v1603 % 32u)) & 1u) == 0u) ? 0xd4000000u : v1605);
 			}
-			uint v1594 = result_73[0u];
-			uint v1595 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
-			uint v1596 = (((v1560 + v1564) * v1595) + (v1563 - v11));
-			Target[(((v4 < Start1) ? ((v4 < Start0) ? Out0 : Out1) : Out2) + v1596)] = v1594;
+			uint v1606 = result_73[0u];
+			uint v1607 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
+			uint v1608 = (((v1572 + v1576) * v1607) + (v1575 - v11));
+			Target[(((v4 < Start1) ? ((v4 < Start0) ? Out0 : Out1) : Out2) + v1608)] = v1606;
 		}
 	}
 }

@@ -1395,58 +1395,59 @@ void MultiplyMatrix(
 							uint v876 = ((v872 * v874) + v875);
 							uint v877 = raw_37[((v876 * 12u) + 0u)];
 							uint v878 = raw_37[((v876 * 12u) + 1u)];
-							uint v879 = table_0[(v877 & 15u)];
-							uint v880 = table_0[((v877 >> 8u) & 15u)];
-							uint v881 = table_0[((v877 >> 16u) & 15u)];
-							uint v882 = table_0[((v877 >> 24u) & 15u)];
-							uint v883 = (v877 >> 4u);
-							uint v884 = table_0[(v883 & 15u)];
-							uint v885 = table_0[((v883 >> 8u) & 15u)];
-							uint v886 = table_0[((v883 >> 16u) & 15u)];
-							uint v887 = table_0[((v883 >> 24u) & 15u)];
-							unpacked_38[((v875 * 12u) + 0u)] = (((v879 | (v880 << 8u)) | (v881 << 16u)) | (v882 << 24u));
-							unpacked_38[((v875 * 12u) + 1u)] = (((v884 | (v885 << 8u)) | (v886 << 16u)) | (v887 << 24u));
-							bool v888 = (SPEC7 != 0u);
-							float v889 = from_half(v878 >> 0);
-							float v890 = as_float((((v878 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_38[((v875 * 12u) + 2u)] = as_uint((v888 ? v889 : as_float((as_uint(min(v890, add_exact(v890, 0x1p+01f, -0x1p-14f))) | ((v878 << 16u) & 0x80000000u)))));
+							uint v879 = (v877 & 0xf0f0f0fu);
+							uint v880 = table_0[(v879 & 255u)];
+							uint v881 = table_0[((v879 >> 8u) & 255u)];
+							uint v882 = table_0[((v879 >> 16u) & 255u)];
+							uint v883 = table_0[((v879 >> 24u) & 255u)];
+							uint v884 = ((v877 >> 4u) & 0xf0f0f0fu);
+							uint v885 = table_0[(v884 & 255u)];
+							uint v886 = table_0[((v884 >> 8u) & 255u)];
+							uint v887 = table_0[((v884 >> 16u) & 255u)];
+							uint v888 = table_0[((v884 >> 24u) & 255u)];
+							unpacked_38[((v875 * 12u) + 0u)] = (((v880 | (v881 << 8u)) | (v882 << 16u)) | (v883 << 24u));
+							unpacked_38[((v875 * 12u) + 1u)] = (((v885 | (v886 << 8u)) | (v887 << 16u)) | (v888 << 24u));
+							bool v889 = (SPEC7 != 0u);
+							float v890 = from_half(v878 >> 0);
+							float v891 = as_float((((v878 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_38[((v875 * 12u) + 2u)] = as_uint((v889 ? v890 : as_float((as_uint(min(v891, add_exact(v891, 0x1p+01f, -0x1p-14f))) | ((v878 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v891 = 0u; v891 < (v25 / 2u); v891 += 1u) {
-							uint v892 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v893 = ((Shared != 0u) ? 0u : v892);
-							uint v894 = (v891 * 2u);
-							uint v895 = ((uint)get_local_id(0) % 32u);
-							uint v896 = (v895 / 4u);
-							uint v897 = (v895 % 4u);
-							uint v898 = ((v853 * SPEC5) + v872);
-							uint2 v899 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v893 / 8u) + (v894 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v849) * 640u) + (v896 * 8u)) + (v897 * 2u))) / 2u))[((v898 * 64u) / 2u)];
-							uint2 v900 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v893 / 8u) + (v894 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v849) * 640u) + ((v893 % 8u) * 2u))) / 2u))[(((((v898 * 2u) + 64u) * 8u) + ((((v897 * 2u) + (((v894 / 2u) * 8u) + (v894 % 2u))) % 8u) * 2u)) / 2u)];
-							uint v901 = (v894 + 1u);
-							uint2 v902 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v893 / 8u) + (v901 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v849) * 640u) + ((v893 % 8u) * 2u))) / 2u))[(((((v898 * 2u) + 64u) * 8u) + ((((v897 * 2u) + (((v901 / 2u) * 8u) + (v901 % 2u))) % 8u) * 2u)) / 2u)];
+						for (uint v892 = 0u; v892 < (v25 / 2u); v892 += 1u) {
+							uint v893 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v894 = ((Shared != 0u) ? 0u : v893);
+							uint v895 = (v892 * 2u);
+							uint v896 = ((uint)get_local_id(0) % 32u);
+							uint v897 = (v896 / 4u);
+							uint v898 = (v896 % 4u);
+							uint v899 = ((v853 * SPEC5) + v872);
+							uint2 v900 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v894 / 8u) + (v895 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v849) * 640u) + (v897 * 8u)) + (v898 * 2u))) / 2u))[((v899 * 64u) / 2u)];
+							uint2 v901 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v894 / 8u) + (v895 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v849) * 640u) + ((v894 % 8u) * 2u))) / 2u))[(((((v899 * 2u) + 64u) * 8u) + ((((v898 * 2u) + (((v895 / 2u) * 8u) + (v895 % 2u))) % 8u) * 2u)) / 2u)];
+							uint v902 = (v895 + 1u);
+							uint2 v903 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v894 / 8u) + (v902 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v849) * 640u) + ((v894 % 8u) * 2u))) / 2u))[(((((v899 * 2u) + 64u) * 8u) + ((((v898 * 2u) + (((v902 / 2u) * 8u) + (v902 % 2u))) % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v903 = 0u; v903 < (v874 / 2u); v903 += 1u) {
-								uint v904 = (v903 * 2u);
-								uint v905 = unpacked_38[((v904 * 12u) + 0u)];
-								uint v906 = unpacked_38[((v904 * 12u) + 1u)];
-								uint v907 = unpacked_38[((v904 * 12u) + 2u)];
-								uint v908 = (v904 + 1u);
-								uint v909 = unpacked_38[((v908 * 12u) + 0u)];
-								uint v910 = unpacked_38[((v908 * 12u) + 1u)];
-								uint v911 = unpacked_38[((v908 * 12u) + 2u)];
-								float v912 = sums_5[((v904 * v25) + v894)];
-								uint4 v913 = matrix_dot(v905, v909, v906, v910, v899.s0, v899.s1);
-								sums_5[((v904 * v25) + v894)] = (v912 + ((as_float(v907) * convert_float(as_int(v913.s0))) * as_float(v900.s0)));
-								uint v914 = (v894 + 1u);
-								float v915 = sums_5[((v904 * v25) + v914)];
-								sums_5[((v904 * v25) + v914)] = (v915 + ((as_float(v907) * convert_float(as_int(v913.s1))) * as_float(v902.s0)));
-								uint v916 = (v904 + 1u);
-								float v917 = sums_5[((v916 * v25) + v894)];
-								sums_5[((v916 * v25) + v894)] = (v917 + ((as_float(v911) * convert_float(as_int(v913.s2))) * as_float(v900.s0)));
-								uint v918 = (v904 + 1u);
-								uint v919 = (v894 + 1u);
-								float v920 = sums_5[((v918 * v25) + v919)];
-								sums_5[((v918 * v25) + v919)] = (v920 + ((as_float(v911) * convert_float(as_int(v913.s3))) * as_float(v902.s0)));
+							for (uint v904 = 0u; v904 < (v874 / 2u); v904 += 1u) {
+								uint v905 = (v904 * 2u);
+								uint v906 = unpacked_38[((v905 * 12u) + 0u)];
+								uint v907 = unpacked_38[((v905 * 12u) + 1u)];
+								uint v908 = unpacked_38[((v905 * 12u) + 2u)];
+								uint v909 = (v905 + 1u);
+								uint v910 = unpacked_38[((v909 * 12u) + 0u)];
+								uint v911 = unpacked_38[((v909 * 12u) + 1u)];
+								uint v912 = unpacked_38[((v909 * 12u) + 2u)];
+								float v913 = sums_5[((v905 * v25) + v895)];
+								uint4 v914 = matrix_dot(v906, v910, v907, v911, v900.s0, v900.s1);
+								sums_5[((v905 * v25) + v895)] = (v913 + ((as_float(v908) * convert_float(as_int(v914.s0))) * as_float(v901.s0)));
+								uint v915 = (v895 + 1u);
+								float v916 = sums_5[((v905 * v25) + v915)];
+								sums_5[((v905 * v25) + v915)] = (v916 + ((as_float(v908) * convert_float(as_int(v914.s1))) * as_float(v903.s0)));
+								uint v917 = (v905 + 1u);
+								float v918 = sums_5[((v917 * v25) + v895)];
+								sums_5[((v917 * v25) + v895)] = (v918 + ((as_float(v912) * convert_float(as_int(v914.s2))) * as_float(v901.s0)));
+								uint v919 = (v905 + 1u);
+								uint v920 = (v895 + 1u);
+								float v921 = sums_5[((v919 * v25) + v920)];
+								sums_5[((v919 * v25) + v920)] = (v921 + ((as_float(v912) * convert_float(as_int(v914.s3))) * as_float(v903.s0)));
 							}
 						}
 					}
@@ -1454,223 +1455,225 @@ void MultiplyMatrix(
 			}
 		}
 		if (((SPEC1 & 0x4000u) != 0u)) {
-			uint v921 = (SPEC0 / SPEC4);
-			uint v922 = ((uint)get_local_id(0) / v921);
-			uint v923 = (v24 + v922);
-			uint v924 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v923 < v23) && (v924 == 0x4000u))) {
-				uint v925 = (v921 / 32u);
-				uint v926 = ((SPEC3 / v925) / 8u);
+			uint v922 = (SPEC0 / SPEC4);
+			uint v923 = ((uint)get_local_id(0) / v922);
+			uint v924 = (v24 + v923);
+			uint v925 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v924 < v23) && (v925 == 0x4000u))) {
+				uint v926 = (v922 / 32u);
+				uint v927 = ((SPEC3 / v926) / 8u);
 				#pragma unroll
-				for (uint v927 = 0u; v927 < v926; v927 += 1u) {
-					uint v928 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v929 = (((uint)get_local_id(0) % v921) / 32u);
-					uint v930 = ((uint)get_local_id(0) % 32u);
-					uint v931 = (v930 / 4u);
-					uint v932 = (v12 + 0xffffffffu);
-					uint v933 = min((v13 + (((v929 * 8u) + v931) + ((v927 * v925) * 8u))), v932);
-					uint v934 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-					uint v935 = (Weights + (((v928 + ((v933 / 8u) * v934)) + (v923 * 280u)) + (v933 % 8u)))[(0u * 8u)];
-					headers_39[((v927 * 1u) + 0u)] = v935;
+				for (uint v928 = 0u; v928 < v927; v928 += 1u) {
+					uint v929 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v930 = (((uint)get_local_id(0) % v922) / 32u);
+					uint v931 = ((uint)get_local_id(0) % 32u);
+					uint v932 = (v931 / 4u);
+					uint v933 = (v12 + 0xffffffffu);
+					uint v934 = min((v13 + (((v930 * 8u) + v932) + ((v928 * v926) * 8u))), v933);
+					uint v935 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+					uint v936 = (Weights + (((v929 + ((v934 / 8u) * v935)) + (v924 * 280u)) + (v934 % 8u)))[(0u * 8u)];
+					headers_39[((v928 * 1u) + 0u)] = v936;
 				}
 				#pragma unroll
-				for (uint v936 = 0u; v936 < v25; v936 += 1u) {
+				for (uint v937 = 0u; v937 < v25; v937 += 1u) {
 					#pragma unroll
-					for (uint v937 = 0u; v937 < v926; v937 += 1u) {
-						scaled_40[((v937 * v25) + v936)] = 0u;
+					for (uint v938 = 0u; v938 < v927; v938 += 1u) {
+						scaled_40[((v938 * v25) + v937)] = 0u;
 					}
 				}
-				bool v938 = (SPEC6 != 0u);
-				uint v939 = (v938 ? 8u : min((((Cols + 31u) / 32u) - (v923 * 8u)), 8u));
-				for (uint v940 = 0u; v940 < (((v939 + SPEC5) + 0xffffffffu) / SPEC5); v940 += 1u) {
+				bool v939 = (SPEC6 != 0u);
+				uint v940 = (v939 ? 8u : min((((Cols + 31u) / 32u) - (v924 * 8u)), 8u));
+				for (uint v941 = 0u; v941 < (((v940 + SPEC5) + 0xffffffffu) / SPEC5); v941 += 1u) {
 					#pragma unroll
-					for (uint v941 = 0u; v941 < SPEC5; v941 += 1u) {
+					for (uint v942 = 0u; v942 < SPEC5; v942 += 1u) {
 						#pragma unroll
-						for (uint v942 = 0u; v942 < v926; v942 += 1u) {
-							uint v943 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v944 = (((uint)get_local_id(0) % v921) / 32u);
-							uint v945 = ((uint)get_local_id(0) % 32u);
-							uint v946 = (v945 / 4u);
-							uint v947 = (v12 + 0xffffffffu);
-							uint v948 = min((v13 + (((v944 * 8u) + v946) + ((v942 * v925) * 8u))), v947);
-							uint v949 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v950 = (v945 % 4u);
-							uint v951 = ((v940 * SPEC5) + v941);
-							uint v952 = (v938 ? v951 : min(v951, (v939 + 0xffffffffu)));
-							uint v953 = (Weights + ((((v943 + ((v948 / 8u) * v949)) + (v923 * 280u)) + ((v948 % 8u) * 4u)) + (v950 % 4u)))[(((v952 * 4u) + 3u) * 8u)];
-							uint v954 = min((v13 + (((v944 * 8u) + v946) + ((v942 * v925) * 8u))), v947);
-							uint v955 = (Weights + (((v943 + ((v954 / 8u) * v949)) + (v923 * 280u)) + (v954 % 8u)))[(((v952 / 4u) + 1u) * 8u)];
-							uint v956 = ((v941 * v926) + v942);
-							raw_41[((v956 * 12u) + 0u)] = v953;
-							raw_41[((v956 * 12u) + 1u)] = (v955 >> ((v952 % 4u) * 8u));
+						for (uint v943 = 0u; v943 < v927; v943 += 1u) {
+							uint v944 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v945 = (((uint)get_local_id(0) % v922) / 32u);
+							uint v946 = ((uint)get_local_id(0) % 32u);
+							uint v947 = (v946 / 4u);
+							uint v948 = (v12 + 0xffffffffu);
+							uint v949 = min((v13 + (((v945 * 8u) + v947) + ((v943 * v926) * 8u))), v948);
+							uint v950 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v951 = (v946 % 4u);
+							uint v952 = ((v941 * SPEC5) + v942);
+							uint v953 = (v939 ? v952 : min(v952, (v940 + 0xffffffffu)));
+							uint v954 = (Weights + ((((v944 + ((v949 / 8u) * v950)) + (v924 * 280u)) + ((v949 % 8u) * 4u)) + (v951 % 4u)))[(((v953 * 4u) + 3u) * 8u)];
+							uint v955 = min((v13 + (((v945 * 8u) + v947) + ((v943 * v926) * 8u))), v948);
+							uint v956 = (Weights + (((v944 + ((v955 / 8u) * v950)) + (v924 * 280u)) + (v955 % 8u)))[(((v953 / 4u) + 1u) * 8u)];
+							uint v957 = ((v942 * v927) + v943);
+							raw_41[((v957 * 12u) + 0u)] = v954;
+							raw_41[((v957 * 12u) + 1u)] = (v956 >> ((v953 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v957 = 0u; v957 < SPEC5; v957 += 1u) {
+					for (uint v958 = 0u; v958 < SPEC5; v958 += 1u) {
 						#pragma unroll
-						for (uint v958 = 0u; v958 < v926; v958 += 1u) {
-							uint v959 = ((v957 * v926) + v958);
-							uint v960 = raw_41[((v959 * 12u) + 0u)];
-							uint v961 = raw_41[((v959 * 12u) + 1u)];
-							uint v962 = table_0[(v960 & 15u)];
-							uint v963 = table_0[((v960 >> 8u) & 15u)];
-							uint v964 = table_0[((v960 >> 16u) & 15u)];
-							uint v965 = table_0[((v960 >> 24u) & 15u)];
-							uint v966 = (v960 >> 4u);
-							uint v967 = table_0[(v966 & 15u)];
-							uint v968 = table_0[((v966 >> 8u) & 15u)];
-							uint v969 = table_0[((v966 >> 16u) & 15u)];
-							uint v970 = table_0[((v966 >> 24u) & 15u)];
-							unpacked_42[((v958 * 12u) + 0u)] = (((v962 | (v963 << 8u)) | (v964 << 16u)) | (v965 << 24u));
-							unpacked_42[((v958 * 12u) + 1u)] = (((v967 | (v968 << 8u)) | (v969 << 16u)) | (v970 << 24u));
-							unpacked_42[((v958 * 12u) + 2u)] = ((v961 & 255u) + 0xffffffe0u);
+						for (uint v959 = 0u; v959 < v927; v959 += 1u) {
+							uint v960 = ((v958 * v927) + v959);
+							uint v961 = raw_41[((v960 * 12u) + 0u)];
+							uint v962 = raw_41[((v960 * 12u) + 1u)];
+							uint v963 = (v961 & 0xf0f0f0fu);
+							uint v964 = table_0[(v963 & 255u)];
+							uint v965 = table_0[((v963 >> 8u) & 255u)];
+							uint v966 = table_0[((v963 >> 16u) & 255u)];
+							uint v967 = table_0[((v963 >> 24u) & 255u)];
+							uint v968 = ((v961 >> 4u) & 0xf0f0f0fu);
+							uint v969 = table_0[(v968 & 255u)];
+							uint v970 = table_0[((v968 >> 8u) & 255u)];
+							uint v971 = table_0[((v968 >> 16u) & 255u)];
+							uint v972 = table_0[((v968 >> 24u) & 255u)];
+							unpacked_42[((v959 * 12u) + 0u)] = (((v964 | (v965 << 8u)) | (v966 << 16u)) | (v967 << 24u));
+							unpacked_42[((v959 * 12u) + 1u)] = (((v969 | (v970 << 8u)) | (v971 << 16u)) | (v972 << 24u));
+							unpacked_42[((v959 * 12u) + 2u)] = ((v962 & 255u) + 0xffffffe0u);
 						}
 						#pragma unroll
-						for (uint v971 = 0u; v971 < (v25 / 2u); v971 += 1u) {
-							uint v972 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v973 = ((Shared != 0u) ? 0u : v972);
-							uint v974 = (v971 * 2u);
-							uint v975 = ((uint)get_local_id(0) % 32u);
-							uint v976 = (v975 / 4u);
-							uint v977 = (v975 % 4u);
-							uint2 v978 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v973 / 8u) + (v974 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v923) * 640u) + (v976 * 8u)) + (v977 * 2u))) / 2u))[((((v940 * SPEC5) + v957) * 64u) / 2u)];
+						for (uint v973 = 0u; v973 < (v25 / 2u); v973 += 1u) {
+							uint v974 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v975 = ((Shared != 0u) ? 0u : v974);
+							uint v976 = (v973 * 2u);
+							uint v977 = ((uint)get_local_id(0) % 32u);
+							uint v978 = (v977 / 4u);
+							uint v979 = (v977 % 4u);
+							uint2 v980 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v975 / 8u) + (v976 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v924) * 640u) + (v978 * 8u)) + (v979 * 2u))) / 2u))[((((v941 * SPEC5) + v958) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v979 = 0u; v979 < (v926 / 2u); v979 += 1u) {
-								uint v980 = (v979 * 2u);
-								uint v981 = unpacked_42[((v980 * 12u) + 0u)];
-								uint v982 = unpacked_42[((v980 * 12u) + 1u)];
-								uint v983 = unpacked_42[((v980 * 12u) + 2u)];
-								uint v984 = (v980 + 1u);
-								uint v985 = unpacked_42[((v984 * 12u) + 0u)];
-								uint v986 = unpacked_42[((v984 * 12u) + 1u)];
-								uint v987 = unpacked_42[((v984 * 12u) + 2u)];
-								uint v988 = scaled_40[((v980 * v25) + v974)];
-								uint4 v989 = matrix_dot(v981, v985, v982, v986, v978.s0, v978.s1);
-								scaled_40[((v980 * v25) + v974)] = (v988 + (v983 * v989.s0));
-								uint v990 = (v974 + 1u);
-								uint v991 = scaled_40[((v980 * v25) + v990)];
-								scaled_40[((v980 * v25) + v990)] = (v991 + (v983 * v989.s1));
-								uint v992 = (v980 + 1u);
-								uint v993 = scaled_40[((v992 * v25) + v974)];
-								scaled_40[((v992 * v25) + v974)] = (v993 + (v987 * v989.s2));
-								uint v994 = (v980 + 1u);
-								uint v995 = (v974 + 1u);
-								uint v996 = scaled_40[((v994 * v25) + v995)];
-								scaled_40[((v994 * v25) + v995)] = (v996 + (v987 * v989.s3));
+							for (uint v981 = 0u; v981 < (v927 / 2u); v981 += 1u) {
+								uint v982 = (v981 * 2u);
+								uint v983 = unpacked_42[((v982 * 12u) + 0u)];
+								uint v984 = unpacked_42[((v982 * 12u) + 1u)];
+								uint v985 = unpacked_42[((v982 * 12u) + 2u)];
+								uint v986 = (v982 + 1u);
+								uint v987 = unpacked_42[((v986 * 12u) + 0u)];
+								uint v988 = unpacked_42[((v986 * 12u) + 1u)];
+								uint v989 = unpacked_42[((v986 * 12u) + 2u)];
+								uint v990 = scaled_40[((v982 * v25) + v976)];
+								uint4 v991 = matrix_dot(v983, v987, v984, v988, v980.s0, v980.s1);
+								scaled_40[((v982 * v25) + v976)] = (v990 + (v985 * v991.s0));
+								uint v992 = (v976 + 1u);
+								uint v993 = scaled_40[((v982 * v25) + v992)];
+								scaled_40[((v982 * v25) + v992)] = (v993 + (v985 * v991.s1));
+								uint v994 = (v982 + 1u);
+								uint v995 = scaled_40[((v994 * v25) + v976)];
+								scaled_40[((v994 * v25) + v976)] = (v995 + (v989 * v991.s2));
+								uint v996 = (v982 + 1u);
+								uint v997 = (v976 + 1u);
+								uint v998 = scaled_40[((v996 * v25) + v997)];
+								scaled_40[((v996 * v25) + v997)] = (v998 + (v989 * v991.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v997 = 0u; v997 < v25; v997 += 1u) {
-					uint v998 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v999 = ((Shared != 0u) ? 0u : v998);
-					uint v1000 = ((uint)get_local_id(0) % 32u);
-					uint v1001 = (v1000 % 4u);
-					uint v1002 = (Scratch + (Operand + ((((min(((v999 / 8u) + (v997 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v923) * 640u) + (v999 % 8u))))[(((0u + 64u) * 8u) + (((v1001 * 2u) + (((v997 / 2u) * 8u) + (v997 % 2u))) % 8u))];
+				for (uint v999 = 0u; v999 < v25; v999 += 1u) {
+					uint v1000 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1001 = ((Shared != 0u) ? 0u : v1000);
+					uint v1002 = ((uint)get_local_id(0) % 32u);
+					uint v1003 = (v1002 % 4u);
+					uint v1004 = (Scratch + (Operand + ((((min(((v1001 / 8u) + (v999 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v924) * 640u) + (v1001 % 8u))))[(((0u + 64u) * 8u) + (((v1003 * 2u) + (((v999 / 2u) * 8u) + (v999 % 2u))) % 8u))];
 					#pragma unroll
-					for (uint v1003 = 0u; v1003 < v926; v1003 += 1u) {
-						uint v1004 = headers_39[((v1003 * 1u) + 0u)];
-						uint v1005 = scaled_40[((v1003 * v25) + v997)];
-						bool v1006 = (SPEC7 != 0u);
-						float v1007 = from_half(v1004 >> 0);
-						float v1008 = as_float((((v1004 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1003 * v25) + v997)] = (((v1006 ? v1007 : as_float((as_uint(min(v1008, add_exact(v1008, 0x1p+01f, -0x1p-14f))) | ((v1004 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1005))) * as_float(v1002));
+					for (uint v1005 = 0u; v1005 < v927; v1005 += 1u) {
+						uint v1006 = headers_39[((v1005 * 1u) + 0u)];
+						uint v1007 = scaled_40[((v1005 * v25) + v999)];
+						bool v1008 = (SPEC7 != 0u);
+						float v1009 = from_half(v1006 >> 0);
+						float v1010 = as_float((((v1006 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1005 * v25) + v999)] = (((v1008 ? v1009 : as_float((as_uint(min(v1010, add_exact(v1010, 0x1p+01f, -0x1p-14f))) | ((v1006 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1007))) * as_float(v1004));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x8000u) != 0u)) {
-			uint v1009 = (SPEC0 / SPEC4);
-			uint v1010 = ((uint)get_local_id(0) / v1009);
-			uint v1011 = (v24 + v1010);
-			uint v1012 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1011 < v23) && (v1012 == 0x8000u))) {
-				bool v1013 = (SPEC6 != 0u);
-				uint v1014 = (v1013 ? 8u : min((((Cols + 31u) / 32u) - (v1011 * 8u)), 8u));
-				for (uint v1015 = 0u; v1015 < (((v1014 + SPEC5) + 0xffffffffu) / SPEC5); v1015 += 1u) {
+			uint v1011 = (SPEC0 / SPEC4);
+			uint v1012 = ((uint)get_local_id(0) / v1011);
+			uint v1013 = (v24 + v1012);
+			uint v1014 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1013 < v23) && (v1014 == 0x8000u))) {
+				bool v1015 = (SPEC6 != 0u);
+				uint v1016 = (v1015 ? 8u : min((((Cols + 31u) / 32u) - (v1013 * 8u)), 8u));
+				for (uint v1017 = 0u; v1017 < (((v1016 + SPEC5) + 0xffffffffu) / SPEC5); v1017 += 1u) {
 					#pragma unroll
-					for (uint v1016 = 0u; v1016 < SPEC5; v1016 += 1u) {
-						uint v1017 = (v1009 / 32u);
-						uint v1018 = ((SPEC3 / v1017) / 8u);
+					for (uint v1018 = 0u; v1018 < SPEC5; v1018 += 1u) {
+						uint v1019 = (v1011 / 32u);
+						uint v1020 = ((SPEC3 / v1019) / 8u);
 						#pragma unroll
-						for (uint v1019 = 0u; v1019 < v1018; v1019 += 1u) {
-							uint v1020 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1021 = (((uint)get_local_id(0) % v1009) / 32u);
-							uint v1022 = ((uint)get_local_id(0) % 32u);
-							uint v1023 = (v1022 / 4u);
-							uint v1024 = (v12 + 0xffffffffu);
-							uint v1025 = min((v13 + (((v1021 * 8u) + v1023) + ((v1019 * v1017) * 8u))), v1024);
-							uint v1026 = (((v15 * 2u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v1027 = (v1022 % 4u);
-							uint v1028 = ((v1015 * SPEC5) + v1016);
-							uint v1029 = (v1013 ? v1028 : min(v1028, (v1014 + 0xffffffffu)));
-							uint v1030 = (Weights + ((((v1020 + ((v1025 / 8u) * v1026)) + (v1011 * 272u)) + ((v1025 % 8u) * 4u)) + (v1027 % 4u)))[(((v1029 * 4u) + 2u) * 8u)];
-							uint v1031 = min((v13 + (((v1021 * 8u) + v1023) + ((v1019 * v1017) * 8u))), v1024);
-							uint v1032 = (Weights + (((v1020 + ((v1031 / 8u) * v1026)) + (v1011 * 272u)) + (v1031 % 8u)))[((v1029 / 4u) * 8u)];
-							uint v1033 = ((v1016 * v1018) + v1019);
-							raw_43[((v1033 * 12u) + 0u)] = v1030;
-							raw_43[((v1033 * 12u) + 1u)] = (v1032 >> ((v1029 % 4u) * 8u));
+						for (uint v1021 = 0u; v1021 < v1020; v1021 += 1u) {
+							uint v1022 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1023 = (((uint)get_local_id(0) % v1011) / 32u);
+							uint v1024 = ((uint)get_local_id(0) % 32u);
+							uint v1025 = (v1024 / 4u);
+							uint v1026 = (v12 + 0xffffffffu);
+							uint v1027 = min((v13 + (((v1023 * 8u) + v1025) + ((v1021 * v1019) * 8u))), v1026);
+							uint v1028 = (((v15 * 2u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v1029 = (v1024 % 4u);
+							uint v1030 = ((v1017 * SPEC5) + v1018);
+							uint v1031 = (v1015 ? v1030 : min(v1030, (v1016 + 0xffffffffu)));
+							uint v1032 = (Weights + ((((v1022 + ((v1027 / 8u) * v1028)) + (v1013 * 272u)) + ((v1027 % 8u) * 4u)) + (v1029 % 4u)))[(((v1031 * 4u) + 2u) * 8u)];
+							uint v1033 = min((v13 + (((v1023 * 8u) + v1025) + ((v1021 * v1019) * 8u))), v1026);
+							uint v1034 = (Weights + (((v1022 + ((v1033 / 8u) * v1028)) + (v1013 * 272u)) + (v1033 % 8u)))[((v1031 / 4u) * 8u)];
+							uint v1035 = ((v1018 * v1020) + v1021);
+							raw_43[((v1035 * 12u) + 0u)] = v1032;
+							raw_43[((v1035 * 12u) + 1u)] = (v1034 >> ((v1031 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v1034 = 0u; v1034 < SPEC5; v1034 += 1u) {
-						uint v1035 = (v1009 / 32u);
-						uint v1036 = ((SPEC3 / v1035) / 8u);
+					for (uint v1036 = 0u; v1036 < SPEC5; v1036 += 1u) {
+						uint v1037 = (v1011 / 32u);
+						uint v1038 = ((SPEC3 / v1037) / 8u);
 						#pragma unroll
-						for (uint v1037 = 0u; v1037 < v1036; v1037 += 1u) {
-							uint v1038 = ((v1034 * v1036) + v1037);
-							uint v1039 = raw_43[((v1038 * 12u) + 0u)];
-							uint v1040 = raw_43[((v1038 * 12u) + 1u)];
-							uint v1041 = table_1[(v1039 & 15u)];
-							uint v1042 = table_1[((v1039 >> 8u) & 15u)];
-							uint v1043 = table_1[((v1039 >> 16u) & 15u)];
-							uint v1044 = table_1[((v1039 >> 24u) & 15u)];
-							uint v1045 = (v1039 >> 4u);
-							uint v1046 = table_1[(v1045 & 15u)];
-							uint v1047 = table_1[((v1045 >> 8u) & 15u)];
-							uint v1048 = table_1[((v1045 >> 16u) & 15u)];
-							uint v1049 = table_1[((v1045 >> 24u) & 15u)];
-							unpacked_44[((v1037 * 12u) + 0u)] = (((v1041 | (v1042 << 8u)) | (v1043 << 16u)) | (v1044 << 24u));
-							unpacked_44[((v1037 * 12u) + 1u)] = (((v1046 | (v1047 << 8u)) | (v1048 << 16u)) | (v1049 << 24u));
-							unpacked_44[((v1037 * 12u) + 2u)] = as_uint(as_float(((v1040 & 255u) << 23u)));
+						for (uint v1039 = 0u; v1039 < v1038; v1039 += 1u) {
+							uint v1040 = ((v1036 * v1038) + v1039);
+							uint v1041 = raw_43[((v1040 * 12u) + 0u)];
+							uint v1042 = raw_43[((v1040 * 12u) + 1u)];
+							uint v1043 = (v1041 & 0xf0f0f0fu);
+							uint v1044 = table_1[(v1043 & 255u)];
+							uint v1045 = table_1[((v1043 >> 8u) & 255u)];
+							uint v1046 = table_1[((v1043 >> 16u) & 255u)];
+							uint v1047 = table_1[((v1043 >> 24u) & 255u)];
+							uint v1048 = ((v1041 >> 4u) & 0xf0f0f0fu);
+							uint v1049 = table_1[(v1048 & 255u)];
+							uint v1050 = table_1[((v1048 >> 8u) & 255u)];
+							uint v1051 = table_1[((v1048 >> 16u) & 255u)];
+							uint v1052 = table_1[((v1048 >> 24u) & 255u)];
+							unpacked_44[((v1039 * 12u) + 0u)] = (((v1044 | (v1045 << 8u)) | (v1046 << 16u)) | (v1047 << 24u));
+							unpacked_44[((v1039 * 12u) + 1u)] = (((v1049 | (v1050 << 8u)) | (v1051 << 16u)) | (v1052 << 24u));
+							unpacked_44[((v1039 * 12u) + 2u)] = as_uint(as_float(((v1042 & 255u) << 23u)));
 						}
 						#pragma unroll
-						for (uint v1050 = 0u; v1050 < (v25 / 2u); v1050 += 1u) {
-							uint v1051 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1052 = ((Shared != 0u) ? 0u : v1051);
-							uint v1053 = (v1050 * 2u);
-							uint v1054 = ((uint)get_local_id(0) % 32u);
-							uint v1055 = (v1054 / 4u);
-							uint v1056 = (v1054 % 4u);
-							uint v1057 = ((v1015 * SPEC5) + v1034);
-							uint2 v1058 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1052 / 8u) + (v1053 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1011) * 640u) + (v1055 * 8u)) + (v1056 * 2u))) / 2u))[((v1057 * 64u) / 2u)];
-							uint2 v1059 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v1052 / 8u) + (v1053 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1011) * 640u) + ((v1052 % 8u) * 2u))) / 2u))[(((((v1057 * 2u) + 64u) * 8u) + ((((v1056 * 2u) + (((v1053 / 2u) * 8u) + (v1053 % 2u))) % 8u) * 2u)) / 2u)];
-							uint v1060 = (v1053 + 1u);
-							uint2 v1061 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v1052 / 8u) + (v1060 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1011) * 640u) + ((v1052 % 8u) * 2u))) / 2u))[(((((v1057 * 2u) + 64u) * 8u) + ((((v1056 * 2u) + (((v1060 / 2u) * 8u) + (v1060 % 2u))) % 8u) * 2u)) / 2u)];
+						for (uint v1053 = 0u; v1053 < (v25 / 2u); v1053 += 1u) {
+							uint v1054 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1055 = ((Shared != 0u) ? 0u : v1054);
+							uint v1056 = (v1053 * 2u);
+							uint v1057 = ((uint)get_local_id(0) % 32u);
+							uint v1058 = (v1057 / 4u);
+							uint v1059 = (v1057 % 4u);
+							uint v1060 = ((v1017 * SPEC5) + v1036);
+							uint2 v1061 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1055 / 8u) + (v1056 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1013) * 640u) + (v1058 * 8u)) + (v1059 * 2u))) / 2u))[((v1060 * 64u) / 2u)];
+							uint2 v1062 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v1055 / 8u) + (v1056 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1013) * 640u) + ((v1055 % 8u) * 2u))) / 2u))[(((((v1060 * 2u) + 64u) * 8u) + ((((v1059 * 2u) + (((v1056 / 2u) * 8u) + (v1056 % 2u))) % 8u) * 2u)) / 2u)];
+							uint v1063 = (v1056 + 1u);
+							uint2 v1064 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v1055 / 8u) + (v1063 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1013) * 640u) + ((v1055 % 8u) * 2u))) / 2u))[(((((v1060 * 2u) + 64u) * 8u) + ((((v1059 * 2u) + (((v1063 / 2u) * 8u) + (v1063 % 2u))) % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v1062 = 0u; v1062 < (v1036 / 2u); v1062 += 1u) {
-								uint v1063 = (v1062 * 2u);
-								uint v1064 = unpacked_44[((v1063 * 12u) + 0u)];
-								uint v1065 = unpacked_44[((v1063 * 12u) + 1u)];
-								uint v1066 = unpacked_44[((v1063 * 12u) + 2u)];
-								uint v1067 = (v1063 + 1u);
-								uint v1068 = unpacked_44[((v1067 * 12u) + 0u)];
-								uint v1069 = unpacked_44[((v1067 * 12u) + 1u)];
-								uint v1070 = unpacked_44[((v1067 * 12u) + 2u)];
-								float v1071 = sums_5[((v1063 * v25) + v1053)];
-								uint4 v1072 = matrix_dot(v1064, v1068, v1065, v1069, v1058.s0, v1058.s1);
-								sums_5[((v1063 * v25) + v1053)] = (v1071 + ((as_float(v1066) * convert_float(as_int(v1072.s0))) * as_float(v1059.s0)));
-								uint v1073 = (v1053 + 1u);
-								float v1074 = sums_5[((v1063 * v25) + v1073)];
-								sums_5[((v1063 * v25) + v1073)] = (v1074 + ((as_float(v1066) * convert_float(as_int(v1072.s1))) * as_float(v1061.s0)));
-								uint v1075 = (v1063 + 1u);
-								float v1076 = sums_5[((v1075 * v25) + v1053)];
-								sums_5[((v1075 * v25) + v1053)] = (v1076 + ((as_float(v1070) * convert_float(as_int(v1072.s2))) * as_float(v1059.s0)));
-								uint v1077 = (v1063 + 1u);
-								uint v1078 = (v1053 + 1u);
-								float v1079 = sums_5[((v1077 * v25) + v1078)];
-								sums_5[((v1077 * v25) + v1078)] = (v1079 + ((as_float(v1070) * convert_float(as_int(v1072.s3))) * as_float(v1061.s0)));
+							for (uint v1065 = 0u; v1065 < (v1038 / 2u); v1065 += 1u) {
+								uint v1066 = (v1065 * 2u);
+								uint v1067 = unpacked_44[((v1066 * 12u) + 0u)];
+								uint v1068 = unpacked_44[((v1066 * 12u) + 1u)];
+								uint v1069 = unpacked_44[((v1066 * 12u) + 2u)];
+								uint v1070 = (v1066 + 1u);
+								uint v1071 = unpacked_44[((v1070 * 12u) + 0u)];
+								uint v1072 = unpacked_44[((v1070 * 12u) + 1u)];
+								uint v1073 = unpacked_44[((v1070 * 12u) + 2u)];
+								float v1074 = sums_5[((v1066 * v25) + v1056)];
+								uint4 v1075 = matrix_dot(v1067, v1071, v1068, v1072, v1061.s0, v1061.s1);
+								sums_5[((v1066 * v25) + v1056)] = (v1074 + ((as_float(v1069) * convert_float(as_int(v1075.s0))) * as_float(v1062.s0)));
+								uint v1076 = (v1056 + 1u);
+								float v1077 = sums_5[((v1066 * v25) + v1076)];
+								sums_5[((v1066 * v25) + v1076)] = (v1077 + ((as_float(v1069) * convert_float(as_int(v1075.s1))) * as_float(v1064.s0)));
+								uint v1078 = (v1066 + 1u);
+								float v1079 = sums_5[((v1078 * v25) + v1056)];
+								sums_5[((v1078 * v25) + v1056)] = (v1079 + ((as_float(v1073) * convert_float(as_int(v1075.s2))) * as_float(v1062.s0)));
+								uint v1080 = (v1066 + 1u);
+								uint v1081 = (v1056 + 1u);
+								float v1082 = sums_5[((v1080 * v25) + v1081)];
+								sums_5[((v1080 * v25) + v1081)] = (v1082 + ((as_float(v1073) * convert_float(as_int(v1075.s3))) * as_float(v1064.s0)));
 							}
 						}
 					}
@@ -1678,715 +1681,715 @@ void MultiplyMatrix(
 			}
 		}
 		if (((SPEC1 & 0x10000u) != 0u)) {
-			uint v1080 = (SPEC0 / SPEC4);
-			uint v1081 = ((uint)get_local_id(0) / v1080);
-			uint v1082 = (v24 + v1081);
-			uint v1083 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1082 < v23) && (v1083 == 0x10000u))) {
-				uint v1084 = (v1080 / 32u);
-				uint v1085 = ((SPEC3 / v1084) / 8u);
+			uint v1083 = (SPEC0 / SPEC4);
+			uint v1084 = ((uint)get_local_id(0) / v1083);
+			uint v1085 = (v24 + v1084);
+			uint v1086 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1085 < v23) && (v1086 == 0x10000u))) {
+				uint v1087 = (v1083 / 32u);
+				uint v1088 = ((SPEC3 / v1087) / 8u);
 				#pragma unroll
-				for (uint v1086 = 0u; v1086 < v1085; v1086 += 1u) {
-					uint v1087 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1088 = (((uint)get_local_id(0) % v1080) / 32u);
-					uint v1089 = ((uint)get_local_id(0) % 32u);
-					uint v1090 = (v1089 / 4u);
-					uint v1091 = (v12 + 0xffffffffu);
-					uint v1092 = min((v13 + (((v1088 * 8u) + v1090) + ((v1086 * v1084) * 8u))), v1091);
-					uint v1093 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-					uint v1094 = (Weights + (((v1087 + ((v1092 / 8u) * v1093)) + (v1082 * 224u)) + (v1092 % 8u)))[(0u * 8u)];
-					headers_45[((v1086 * 1u) + 0u)] = v1094;
+				for (uint v1089 = 0u; v1089 < v1088; v1089 += 1u) {
+					uint v1090 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1091 = (((uint)get_local_id(0) % v1083) / 32u);
+					uint v1092 = ((uint)get_local_id(0) % 32u);
+					uint v1093 = (v1092 / 4u);
+					uint v1094 = (v12 + 0xffffffffu);
+					uint v1095 = min((v13 + (((v1091 * 8u) + v1093) + ((v1089 * v1087) * 8u))), v1094);
+					uint v1096 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v1097 = (Weights + (((v1090 + ((v1095 / 8u) * v1096)) + (v1085 * 224u)) + (v1095 % 8u)))[(0u * 8u)];
+					headers_45[((v1089 * 1u) + 0u)] = v1097;
 				}
 				#pragma unroll
-				for (uint v1095 = 0u; v1095 < v25; v1095 += 1u) {
+				for (uint v1098 = 0u; v1098 < v25; v1098 += 1u) {
 					#pragma unroll
-					for (uint v1096 = 0u; v1096 < v1085; v1096 += 1u) {
-						scaled_46[((v1096 * v25) + v1095)] = 0u;
+					for (uint v1099 = 0u; v1099 < v1088; v1099 += 1u) {
+						scaled_46[((v1099 * v25) + v1098)] = 0u;
 					}
 				}
-				bool v1097 = (SPEC6 != 0u);
-				uint v1098 = (v1097 ? 8u : min((((Cols + 31u) / 32u) - (v1082 * 8u)), 8u));
-				for (uint v1099 = 0u; v1099 < (((v1098 + SPEC5) + 0xffffffffu) / SPEC5); v1099 += 1u) {
+				bool v1100 = (SPEC6 != 0u);
+				uint v1101 = (v1100 ? 8u : min((((Cols + 31u) / 32u) - (v1085 * 8u)), 8u));
+				for (uint v1102 = 0u; v1102 < (((v1101 + SPEC5) + 0xffffffffu) / SPEC5); v1102 += 1u) {
 					#pragma unroll
-					for (uint v1100 = 0u; v1100 < SPEC5; v1100 += 1u) {
+					for (uint v1103 = 0u; v1103 < SPEC5; v1103 += 1u) {
 						#pragma unroll
-						for (uint v1101 = 0u; v1101 < v1085; v1101 += 1u) {
-							uint v1102 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1103 = (((uint)get_local_id(0) % v1080) / 32u);
-							uint v1104 = ((uint)get_local_id(0) % 32u);
-							uint v1105 = (v1104 / 4u);
-							uint v1106 = (v12 + 0xffffffffu);
-							uint v1107 = min((v13 + (((v1103 * 8u) + v1105) + ((v1101 * v1084) * 8u))), v1106);
-							uint v1108 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-							uint v1109 = ((v1099 * SPEC5) + v1100);
-							uint v1110 = (v1097 ? v1109 : min(v1109, (v1098 + 0xffffffffu)));
-							uint2 v1111 = (((global const uint2 *)Weights) + ((((v1102 + ((v1107 / 8u) * v1108)) + (v1082 * 224u)) + ((v1107 % 8u) * 2u)) / 2u))[((((v1110 * 3u) + 4u) * 8u) / 2u)];
-							uint v1112 = min((v13 + (((v1103 * 8u) + v1105) + ((v1101 * v1084) * 8u))), v1106);
-							uint v1113 = (Weights + (((v1102 + ((v1112 / 8u) * v1108)) + (v1082 * 224u)) + (v1112 % 8u)))[(((v1110 * 3u) + 6u) * 8u)];
-							uint v1114 = min((v13 + (((v1103 * 8u) + v1105) + ((v1101 * v1084) * 8u))), v1106);
-							uint v1115 = (Weights + (((v1102 + ((v1114 / 8u) * v1108)) + (v1082 * 224u)) + (v1114 % 8u)))[(((v1110 / 4u) + 1u) * 8u)];
-							uint v1116 = min((v13 + (((v1103 * 8u) + v1105) + ((v1101 * v1084) * 8u))), v1106);
-							uint v1117 = (Weights + (((v1102 + ((v1116 / 8u) * v1108)) + (v1082 * 224u)) + (v1116 % 8u)))[(((v1110 / 8u) + 3u) * 8u)];
-							uint v1118 = ((v1100 * v1085) + v1101);
-							raw_47[((v1118 * 12u) + 0u)] = v1111.s0;
-							raw_47[((v1118 * 12u) + 1u)] = v1111.s1;
-							raw_47[((v1118 * 12u) + 2u)] = v1113;
-							raw_47[((v1118 * 12u) + 3u)] = (v1115 >> ((v1110 % 4u) * 8u));
-							raw_47[((v1118 * 12u) + 4u)] = (v1117 >> ((v1110 % 8u) * 4u));
+						for (uint v1104 = 0u; v1104 < v1088; v1104 += 1u) {
+							uint v1105 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1106 = (((uint)get_local_id(0) % v1083) / 32u);
+							uint v1107 = ((uint)get_local_id(0) % 32u);
+							uint v1108 = (v1107 / 4u);
+							uint v1109 = (v12 + 0xffffffffu);
+							uint v1110 = min((v13 + (((v1106 * 8u) + v1108) + ((v1104 * v1087) * 8u))), v1109);
+							uint v1111 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v1112 = ((v1102 * SPEC5) + v1103);
+							uint v1113 = (v1100 ? v1112 : min(v1112, (v1101 + 0xffffffffu)));
+							uint2 v1114 = (((global const uint2 *)Weights) + ((((v1105 + ((v1110 / 8u) * v1111)) + (v1085 * 224u)) + ((v1110 % 8u) * 2u)) / 2u))[((((v1113 * 3u) + 4u) * 8u) / 2u)];
+							uint v1115 = min((v13 + (((v1106 * 8u) + v1108) + ((v1104 * v1087) * 8u))), v1109);
+							uint v1116 = (Weights + (((v1105 + ((v1115 / 8u) * v1111)) + (v1085 * 224u)) + (v1115 % 8u)))[(((v1113 * 3u) + 6u) * 8u)];
+							uint v1117 = min((v13 + (((v1106 * 8u) + v1108) + ((v1104 * v1087) * 8u))), v1109);
+							uint v1118 = (Weights + (((v1105 + ((v1117 / 8u) * v1111)) + (v1085 * 224u)) + (v1117 % 8u)))[(((v1113 / 4u) + 1u) * 8u)];
+							uint v1119 = min((v13 + (((v1106 * 8u) + v1108) + ((v1104 * v1087) * 8u))), v1109);
+							uint v1120 = (Weights + (((v1105 + ((v1119 / 8u) * v1111)) + (v1085 * 224u)) + (v1119 % 8u)))[(((v1113 / 8u) + 3u) * 8u)];
+							uint v1121 = ((v1103 * v1088) + v1104);
+							raw_47[((v1121 * 12u) + 0u)] = v1114.s0;
+							raw_47[((v1121 * 12u) + 1u)] = v1114.s1;
+							raw_47[((v1121 * 12u) + 2u)] = v1116;
+							raw_47[((v1121 * 12u) + 3u)] = (v1118 >> ((v1113 % 4u) * 8u));
+							raw_47[((v1121 * 12u) + 4u)] = (v1120 >> ((v1113 % 8u) * 4u));
 						}
 					}
 					#pragma unroll
-					for (uint v1119 = 0u; v1119 < SPEC5; v1119 += 1u) {
+					for (uint v1122 = 0u; v1122 < SPEC5; v1122 += 1u) {
 						#pragma unroll
-						for (uint v1120 = 0u; v1120 < v1085; v1120 += 1u) {
-							uint v1121 = ((v1119 * v1085) + v1120);
-							uint v1122 = raw_47[((v1121 * 12u) + 0u)];
-							uint v1123 = raw_47[((v1121 * 12u) + 1u)];
-							uint v1124 = raw_47[((v1121 * 12u) + 2u)];
-							uint v1125 = raw_47[((v1121 * 12u) + 3u)];
-							uint v1126 = raw_47[((v1121 * 12u) + 4u)];
-							uint v1127 = ((uint)get_local_id(0) % 32u);
-							uint v1128 = (v1127 % 4u);
-							uint v1129 = (v1125 >> v1128);
-							uint v1130 = (Weights + ((((v1122 >> (v1128 * 8u)) & 255u) | ((v1129 & 1u) << 8u)) + (v1128 % 1u)))[256u];
-							uint v1131 = (Weights + ((((v1123 >> (v1128 * 8u)) & 255u) | (((v1129 >> 4u) & 1u) << 8u)) + (v1128 % 1u)))[256u];
-							uint v1132 = (v1124 >> ((v1128 / 2u) + ((v1128 % 2u) * 4u)));
-							uint v1133 = (v1132 & 0x1010101u);
-							unpacked_48[((v1120 * 12u) + 0u)] = ((v1130 ^ ((v1133 << 8u) - v1133)) + v1133);
-							uint v1134 = ((v1132 >> 2u) & 0x1010101u);
-							unpacked_48[((v1120 * 12u) + 1u)] = ((v1131 ^ ((v1134 << 8u) - v1134)) + v1134);
-							unpacked_48[((v1120 * 12u) + 2u)] = (((v1126 & 15u) * 2u) + 1u);
+						for (uint v1123 = 0u; v1123 < v1088; v1123 += 1u) {
+							uint v1124 = ((v1122 * v1088) + v1123);
+							uint v1125 = raw_47[((v1124 * 12u) + 0u)];
+							uint v1126 = raw_47[((v1124 * 12u) + 1u)];
+							uint v1127 = raw_47[((v1124 * 12u) + 2u)];
+							uint v1128 = raw_47[((v1124 * 12u) + 3u)];
+							uint v1129 = raw_47[((v1124 * 12u) + 4u)];
+							uint v1130 = ((uint)get_local_id(0) % 32u);
+							uint v1131 = (v1130 % 4u);
+							uint v1132 = (v1128 >> v1131);
+							uint v1133 = (Weights + ((((v1125 >> (v1131 * 8u)) & 255u) | ((v1132 & 1u) << 8u)) + (v1131 % 1u)))[256u];
+							uint v1134 = (Weights + ((((v1126 >> (v1131 * 8u)) & 255u) | (((v1132 >> 4u) & 1u) << 8u)) + (v1131 % 1u)))[256u];
+							uint v1135 = (v1127 >> ((v1131 / 2u) + ((v1131 % 2u) * 4u)));
+							uint v1136 = (v1135 & 0x1010101u);
+							unpacked_48[((v1123 * 12u) + 0u)] = ((v1133 ^ ((v1136 << 8u) - v1136)) + v1136);
+							uint v1137 = ((v1135 >> 2u) & 0x1010101u);
+							unpacked_48[((v1123 * 12u) + 1u)] = ((v1134 ^ ((v1137 << 8u) - v1137)) + v1137);
+							unpacked_48[((v1123 * 12u) + 2u)] = (((v1129 & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1135 = 0u; v1135 < (v25 / 2u); v1135 += 1u) {
-							uint v1136 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1137 = ((Shared != 0u) ? 0u : v1136);
-							uint v1138 = (v1135 * 2u);
-							uint v1139 = ((uint)get_local_id(0) % 32u);
-							uint v1140 = (v1139 / 4u);
-							uint v1141 = (v1139 % 4u);
-							uint2 v1142 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1137 / 8u) + (v1138 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1082) * 640u) + (v1140 * 8u)) + (v1141 * 2u))) / 2u))[((((v1099 * SPEC5) + v1119) * 64u) / 2u)];
+						for (uint v1138 = 0u; v1138 < (v25 / 2u); v1138 += 1u) {
+							uint v1139 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1140 = ((Shared != 0u) ? 0u : v1139);
+							uint v1141 = (v1138 * 2u);
+							uint v1142 = ((uint)get_local_id(0) % 32u);
+							uint v1143 = (v1142 / 4u);
+							uint v1144 = (v1142 % 4u);
+							uint2 v1145 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1140 / 8u) + (v1141 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1085) * 640u) + (v1143 * 8u)) + (v1144 * 2u))) / 2u))[((((v1102 * SPEC5) + v1122) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v1143 = 0u; v1143 < (v1085 / 2u); v1143 += 1u) {
-								uint v1144 = (v1143 * 2u);
-								uint v1145 = unpacked_48[((v1144 * 12u) + 0u)];
-								uint v1146 = unpacked_48[((v1144 * 12u) + 1u)];
-								uint v1147 = unpacked_48[((v1144 * 12u) + 2u)];
-								uint v1148 = (v1144 + 1u);
-								uint v1149 = unpacked_48[((v1148 * 12u) + 0u)];
-								uint v1150 = unpacked_48[((v1148 * 12u) + 1u)];
-								uint v1151 = unpacked_48[((v1148 * 12u) + 2u)];
-								uint v1152 = scaled_46[((v1144 * v25) + v1138)];
-								uint4 v1153 = matrix_dot(v1145, v1149, v1146, v1150, v1142.s0, v1142.s1);
-								scaled_46[((v1144 * v25) + v1138)] = (v1152 + (v1147 * v1153.s0));
-								uint v1154 = (v1138 + 1u);
-								uint v1155 = scaled_46[((v1144 * v25) + v1154)];
-								scaled_46[((v1144 * v25) + v1154)] = (v1155 + (v1147 * v1153.s1));
-								uint v1156 = (v1144 + 1u);
-								uint v1157 = scaled_46[((v1156 * v25) + v1138)];
-								scaled_46[((v1156 * v25) + v1138)] = (v1157 + (v1151 * v1153.s2));
-								uint v1158 = (v1144 + 1u);
-								uint v1159 = (v1138 + 1u);
-								uint v1160 = scaled_46[((v1158 * v25) + v1159)];
-								scaled_46[((v1158 * v25) + v1159)] = (v1160 + (v1151 * v1153.s3));
+							for (uint v1146 = 0u; v1146 < (v1088 / 2u); v1146 += 1u) {
+								uint v1147 = (v1146 * 2u);
+								uint v1148 = unpacked_48[((v1147 * 12u) + 0u)];
+								uint v1149 = unpacked_48[((v1147 * 12u) + 1u)];
+								uint v1150 = unpacked_48[((v1147 * 12u) + 2u)];
+								uint v1151 = (v1147 + 1u);
+								uint v1152 = unpacked_48[((v1151 * 12u) + 0u)];
+								uint v1153 = unpacked_48[((v1151 * 12u) + 1u)];
+								uint v1154 = unpacked_48[((v1151 * 12u) + 2u)];
+								uint v1155 = scaled_46[((v1147 * v25) + v1141)];
+								uint4 v1156 = matrix_dot(v1148, v1152, v1149, v1153, v1145.s0, v1145.s1);
+								scaled_46[((v1147 * v25) + v1141)] = (v1155 + (v1150 * v1156.s0));
+								uint v1157 = (v1141 + 1u);
+								uint v1158 = scaled_46[((v1147 * v25) + v1157)];
+								scaled_46[((v1147 * v25) + v1157)] = (v1158 + (v1150 * v1156.s1));
+								uint v1159 = (v1147 + 1u);
+								uint v1160 = scaled_46[((v1159 * v25) + v1141)];
+								scaled_46[((v1159 * v25) + v1141)] = (v1160 + (v1154 * v1156.s2));
+								uint v1161 = (v1147 + 1u);
+								uint v1162 = (v1141 + 1u);
+								uint v1163 = scaled_46[((v1161 * v25) + v1162)];
+								scaled_46[((v1161 * v25) + v1162)] = (v1163 + (v1154 * v1156.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1161 = 0u; v1161 < v25; v1161 += 1u) {
-					uint v1162 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v1163 = ((Shared != 0u) ? 0u : v1162);
-					uint v1164 = ((uint)get_local_id(0) % 32u);
-					uint v1165 = (v1164 % 4u);
-					uint v1166 = (Scratch + (Operand + ((((min(((v1163 / 8u) + (v1161 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1082) * 640u) + (v1163 % 8u))))[(((0u + 64u) * 8u) + (((v1165 * 2u) + (((v1161 / 2u) * 8u) + (v1161 % 2u))) % 8u))];
+				for (uint v1164 = 0u; v1164 < v25; v1164 += 1u) {
+					uint v1165 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1166 = ((Shared != 0u) ? 0u : v1165);
+					uint v1167 = ((uint)get_local_id(0) % 32u);
+					uint v1168 = (v1167 % 4u);
+					uint v1169 = (Scratch + (Operand + ((((min(((v1166 / 8u) + (v1164 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1085) * 640u) + (v1166 % 8u))))[(((0u + 64u) * 8u) + (((v1168 * 2u) + (((v1164 / 2u) * 8u) + (v1164 % 2u))) % 8u))];
 					#pragma unroll
-					for (uint v1167 = 0u; v1167 < v1085; v1167 += 1u) {
-						uint v1168 = headers_45[((v1167 * 1u) + 0u)];
-						uint v1169 = scaled_46[((v1167 * v25) + v1161)];
-						bool v1170 = (SPEC7 != 0u);
-						float v1171 = from_half(v1168 >> 0);
-						float v1172 = as_float((((v1168 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1167 * v25) + v1161)] = (((v1170 ? v1171 : as_float((as_uint(min(v1172, add_exact(v1172, 0x1p+01f, -0x1p-14f))) | ((v1168 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1169))) * as_float(v1166));
+					for (uint v1170 = 0u; v1170 < v1088; v1170 += 1u) {
+						uint v1171 = headers_45[((v1170 * 1u) + 0u)];
+						uint v1172 = scaled_46[((v1170 * v25) + v1164)];
+						bool v1173 = (SPEC7 != 0u);
+						float v1174 = from_half(v1171 >> 0);
+						float v1175 = as_float((((v1171 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1170 * v25) + v1164)] = (((v1173 ? v1174 : as_float((as_uint(min(v1175, add_exact(v1175, 0x1p+01f, -0x1p-14f))) | ((v1171 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1172))) * as_float(v1169));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x20000u) != 0u)) {
-			uint v1173 = (SPEC0 / SPEC4);
-			uint v1174 = ((uint)get_local_id(0) / v1173);
-			uint v1175 = (v24 + v1174);
-			uint v1176 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1175 < v23) && (v1176 == 0x20000u))) {
-				uint v1177 = (v1173 / 32u);
-				uint v1178 = ((SPEC3 / v1177) / 8u);
+			uint v1176 = (SPEC0 / SPEC4);
+			uint v1177 = ((uint)get_local_id(0) / v1176);
+			uint v1178 = (v24 + v1177);
+			uint v1179 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1178 < v23) && (v1179 == 0x20000u))) {
+				uint v1180 = (v1176 / 32u);
+				uint v1181 = ((SPEC3 / v1180) / 8u);
 				#pragma unroll
-				for (uint v1179 = 0u; v1179 < v1178; v1179 += 1u) {
-					uint v1180 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1181 = (((uint)get_local_id(0) % v1173) / 32u);
-					uint v1182 = ((uint)get_local_id(0) % 32u);
-					uint v1183 = (v1182 / 4u);
-					uint v1184 = (v12 + 0xffffffffu);
-					uint v1185 = min((v13 + (((v1181 * 8u) + v1183) + ((v1179 * v1177) * 8u))), v1184);
-					uint v1186 = ((v15 + (((Cols + 31u) / 32u) * 3u)) * 8u);
-					uint v1187 = (Weights + (((v1180 + ((v1185 / 8u) * v1186)) + (v1175 * 200u)) + (v1185 % 8u)))[(0u * 8u)];
-					headers_49[((v1179 * 1u) + 0u)] = v1187;
+				for (uint v1182 = 0u; v1182 < v1181; v1182 += 1u) {
+					uint v1183 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1184 = (((uint)get_local_id(0) % v1176) / 32u);
+					uint v1185 = ((uint)get_local_id(0) % 32u);
+					uint v1186 = (v1185 / 4u);
+					uint v1187 = (v12 + 0xffffffffu);
+					uint v1188 = min((v13 + (((v1184 * 8u) + v1186) + ((v1182 * v1180) * 8u))), v1187);
+					uint v1189 = ((v15 + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v1190 = (Weights + (((v1183 + ((v1188 / 8u) * v1189)) + (v1178 * 200u)) + (v1188 % 8u)))[(0u * 8u)];
+					headers_49[((v1182 * 1u) + 0u)] = v1190;
 				}
 				#pragma unroll
-				for (uint v1188 = 0u; v1188 < v25; v1188 += 1u) {
+				for (uint v1191 = 0u; v1191 < v25; v1191 += 1u) {
 					#pragma unroll
-					for (uint v1189 = 0u; v1189 < v1178; v1189 += 1u) {
-						scaled_50[((v1189 * v25) + v1188)] = 0u;
+					for (uint v1192 = 0u; v1192 < v1181; v1192 += 1u) {
+						scaled_50[((v1192 * v25) + v1191)] = 0u;
 					}
 				}
-				bool v1190 = (SPEC6 != 0u);
-				uint v1191 = (v1190 ? 8u : min((((Cols + 31u) / 32u) - (v1175 * 8u)), 8u));
-				for (uint v1192 = 0u; v1192 < (((v1191 + SPEC5) + 0xffffffffu) / SPEC5); v1192 += 1u) {
+				bool v1193 = (SPEC6 != 0u);
+				uint v1194 = (v1193 ? 8u : min((((Cols + 31u) / 32u) - (v1178 * 8u)), 8u));
+				for (uint v1195 = 0u; v1195 < (((v1194 + SPEC5) + 0xffffffffu) / SPEC5); v1195 += 1u) {
 					#pragma unroll
-					for (uint v1193 = 0u; v1193 < SPEC5; v1193 += 1u) {
+					for (uint v1196 = 0u; v1196 < SPEC5; v1196 += 1u) {
 						#pragma unroll
-						for (uint v1194 = 0u; v1194 < v1178; v1194 += 1u) {
-							uint v1195 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1196 = (((uint)get_local_id(0) % v1173) / 32u);
-							uint v1197 = ((uint)get_local_id(0) % 32u);
-							uint v1198 = (v1197 / 4u);
-							uint v1199 = (v12 + 0xffffffffu);
-							uint v1200 = min((v13 + (((v1196 * 8u) + v1198) + ((v1194 * v1177) * 8u))), v1199);
-							uint v1201 = ((v15 + (((Cols + 31u) / 32u) * 3u)) * 8u);
-							uint v1202 = ((v1192 * SPEC5) + v1193);
-							uint v1203 = (v1190 ? v1202 : min(v1202, (v1191 + 0xffffffffu)));
-							uint2 v1204 = (((global const uint2 *)Weights) + ((((v1195 + ((v1200 / 8u) * v1201)) + (v1175 * 200u)) + ((v1200 % 8u) * 2u)) / 2u))[((((v1203 * 3u) + 1u) * 8u) / 2u)];
-							uint v1205 = min((v13 + (((v1196 * 8u) + v1198) + ((v1194 * v1177) * 8u))), v1199);
-							uint v1206 = (Weights + (((v1195 + ((v1205 / 8u) * v1201)) + (v1175 * 200u)) + (v1205 % 8u)))[(((v1203 * 3u) + 3u) * 8u)];
-							uint v1207 = ((v1193 * v1178) + v1194);
-							raw_51[((v1207 * 12u) + 0u)] = v1204.s0;
-							raw_51[((v1207 * 12u) + 1u)] = v1204.s1;
-							raw_51[((v1207 * 12u) + 2u)] = v1206;
+						for (uint v1197 = 0u; v1197 < v1181; v1197 += 1u) {
+							uint v1198 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1199 = (((uint)get_local_id(0) % v1176) / 32u);
+							uint v1200 = ((uint)get_local_id(0) % 32u);
+							uint v1201 = (v1200 / 4u);
+							uint v1202 = (v12 + 0xffffffffu);
+							uint v1203 = min((v13 + (((v1199 * 8u) + v1201) + ((v1197 * v1180) * 8u))), v1202);
+							uint v1204 = ((v15 + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v1205 = ((v1195 * SPEC5) + v1196);
+							uint v1206 = (v1193 ? v1205 : min(v1205, (v1194 + 0xffffffffu)));
+							uint2 v1207 = (((global const uint2 *)Weights) + ((((v1198 + ((v1203 / 8u) * v1204)) + (v1178 * 200u)) + ((v1203 % 8u) * 2u)) / 2u))[((((v1206 * 3u) + 1u) * 8u) / 2u)];
+							uint v1208 = min((v13 + (((v1199 * 8u) + v1201) + ((v1197 * v1180) * 8u))), v1202);
+							uint v1209 = (Weights + (((v1198 + ((v1208 / 8u) * v1204)) + (v1178 * 200u)) + (v1208 % 8u)))[(((v1206 * 3u) + 3u) * 8u)];
+							uint v1210 = ((v1196 * v1181) + v1197);
+							raw_51[((v1210 * 12u) + 0u)] = v1207.s0;
+							raw_51[((v1210 * 12u) + 1u)] = v1207.s1;
+							raw_51[((v1210 * 12u) + 2u)] = v1209;
 						}
 					}
 					#pragma unroll
-					for (uint v1208 = 0u; v1208 < SPEC5; v1208 += 1u) {
+					for (uint v1211 = 0u; v1211 < SPEC5; v1211 += 1u) {
 						#pragma unroll
-						for (uint v1209 = 0u; v1209 < v1178; v1209 += 1u) {
-							uint v1210 = ((v1208 * v1178) + v1209);
-							uint v1211 = raw_51[((v1210 * 12u) + 0u)];
-							uint v1212 = raw_51[((v1210 * 12u) + 1u)];
-							uint v1213 = raw_51[((v1210 * 12u) + 2u)];
-							uint v1214 = ((uint)get_local_id(0) % 32u);
-							uint v1215 = (v1214 % 4u);
-							uint v1216 = (Weights + (((v1211 >> (v1215 * 8u)) & 255u) + (v1215 % 1u)))[0u];
-							uint v1217 = (Weights + (((v1212 >> (v1215 * 8u)) & 255u) + (v1215 % 1u)))[0u];
-							uint v1218 = (v1213 ^ (v1213 >> 16u));
-							uint v1219 = (v1218 ^ (v1218 >> 8u));
-							uint v1220 = ((v1213 ^ ((v1219 ^ (v1219 >> 4u)) << 28u)) >> ((v1215 / 2u) + ((v1215 % 2u) * 4u)));
-							uint v1221 = (v1220 & 0x1010101u);
-							unpacked_52[((v1209 * 12u) + 0u)] = ((v1216 ^ ((v1221 << 8u) - v1221)) + v1221);
-							uint v1222 = ((v1220 >> 2u) & 0x1010101u);
-							unpacked_52[((v1209 * 12u) + 1u)] = ((v1217 ^ ((v1222 << 8u) - v1222)) + v1222);
-							unpacked_52[((v1209 * 12u) + 2u)] = ((((v1213 >> 28u) & 15u) * 2u) + 1u);
+						for (uint v1212 = 0u; v1212 < v1181; v1212 += 1u) {
+							uint v1213 = ((v1211 * v1181) + v1212);
+							uint v1214 = raw_51[((v1213 * 12u) + 0u)];
+							uint v1215 = raw_51[((v1213 * 12u) + 1u)];
+							uint v1216 = raw_51[((v1213 * 12u) + 2u)];
+							uint v1217 = ((uint)get_local_id(0) % 32u);
+							uint v1218 = (v1217 % 4u);
+							uint v1219 = (Weights + (((v1214 >> (v1218 * 8u)) & 255u) + (v1218 % 1u)))[0u];
+							uint v1220 = (Weights + (((v1215 >> (v1218 * 8u)) & 255u) + (v1218 % 1u)))[0u];
+							uint v1221 = (v1216 ^ (v1216 >> 16u));
+							uint v1222 = (v1221 ^ (v1221 >> 8u));
+							uint v1223 = ((v1216 ^ ((v1222 ^ (v1222 >> 4u)) << 28u)) >> ((v1218 / 2u) + ((v1218 % 2u) * 4u)));
+							uint v1224 = (v1223 & 0x1010101u);
+							unpacked_52[((v1212 * 12u) + 0u)] = ((v1219 ^ ((v1224 << 8u) - v1224)) + v1224);
+							uint v1225 = ((v1223 >> 2u) & 0x1010101u);
+							unpacked_52[((v1212 * 12u) + 1u)] = ((v1220 ^ ((v1225 << 8u) - v1225)) + v1225);
+							unpacked_52[((v1212 * 12u) + 2u)] = ((((v1216 >> 28u) & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1223 = 0u; v1223 < (v25 / 2u); v1223 += 1u) {
-							uint v1224 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1225 = ((Shared != 0u) ? 0u : v1224);
-							uint v1226 = (v1223 * 2u);
-							uint v1227 = ((uint)get_local_id(0) % 32u);
-							uint v1228 = (v1227 / 4u);
-							uint v1229 = (v1227 % 4u);
-							uint2 v1230 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1225 / 8u) + (v1226 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1175) * 640u) + (v1228 * 8u)) + (v1229 * 2u))) / 2u))[((((v1192 * SPEC5) + v1208) * 64u) / 2u)];
+						for (uint v1226 = 0u; v1226 < (v25 / 2u); v1226 += 1u) {
+							uint v1227 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1228 = ((Shared != 0u) ? 0u : v1227);
+							uint v1229 = (v1226 * 2u);
+							uint v1230 = ((uint)get_local_id(0) % 32u);
+							uint v1231 = (v1230 / 4u);
+							uint v1232 = (v1230 % 4u);
+							uint2 v1233 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1228 / 8u) + (v1229 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1178) * 640u) + (v1231 * 8u)) + (v1232 * 2u))) / 2u))[((((v1195 * SPEC5) + v1211) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v1231 = 0u; v1231 < (v1178 / 2u); v1231 += 1u) {
-								uint v1232 = (v1231 * 2u);
-								uint v1233 = unpacked_52[((v1232 * 12u) + 0u)];
-								uint v1234 = unpacked_52[((v1232 * 12u) + 1u)];
-								uint v1235 = unpacked_52[((v1232 * 12u) + 2u)];
-								uint v1236 = (v1232 + 1u);
-								uint v1237 = unpacked_52[((v1236 * 12u) + 0u)];
-								uint v1238 = unpacked_52[((v1236 * 12u) + 1u)];
-								uint v1239 = unpacked_52[((v1236 * 12u) + 2u)];
-								uint v1240 = scaled_50[((v1232 * v25) + v1226)];
-								uint4 v1241 = matrix_dot(v1233, v1237, v1234, v1238, v1230.s0, v1230.s1);
-								scaled_50[((v1232 * v25) + v1226)] = (v1240 + (v1235 * v1241.s0));
-								uint v1242 = (v1226 + 1u);
-								uint v1243 = scaled_50[((v1232 * v25) + v1242)];
-								scaled_50[((v1232 * v25) + v1242)] = (v1243 + (v1235 * v1241.s1));
-								uint v1244 = (v1232 + 1u);
-								uint v1245 = scaled_50[((v1244 * v25) + v1226)];
-								scaled_50[((v1244 * v25) + v1226)] = (v1245 + (v1239 * v1241.s2));
-								uint v1246 = (v1232 + 1u);
-								uint v1247 = (v1226 + 1u);
-								uint v1248 = scaled_50[((v1246 * v25) + v1247)];
-								scaled_50[((v1246 * v25) + v1247)] = (v1248 + (v1239 * v1241.s3));
+							for (uint v1234 = 0u; v1234 < (v1181 / 2u); v1234 += 1u) {
+								uint v1235 = (v1234 * 2u);
+								uint v1236 = unpacked_52[((v1235 * 12u) + 0u)];
+								uint v1237 = unpacked_52[((v1235 * 12u) + 1u)];
+								uint v1238 = unpacked_52[((v1235 * 12u) + 2u)];
+								uint v1239 = (v1235 + 1u);
+								uint v1240 = unpacked_52[((v1239 * 12u) + 0u)];
+								uint v1241 = unpacked_52[((v1239 * 12u) + 1u)];
+								uint v1242 = unpacked_52[((v1239 * 12u) + 2u)];
+								uint v1243 = scaled_50[((v1235 * v25) + v1229)];
+								uint4 v1244 = matrix_dot(v1236, v1240, v1237, v1241, v1233.s0, v1233.s1);
+								scaled_50[((v1235 * v25) + v1229)] = (v1243 + (v1238 * v1244.s0));
+								uint v1245 = (v1229 + 1u);
+								uint v1246 = scaled_50[((v1235 * v25) + v1245)];
+								scaled_50[((v1235 * v25) + v1245)] = (v1246 + (v1238 * v1244.s1));
+								uint v1247 = (v1235 + 1u);
+								uint v1248 = scaled_50[((v1247 * v25) + v1229)];
+								scaled_50[((v1247 * v25) + v1229)] = (v1248 + (v1242 * v1244.s2));
+								uint v1249 = (v1235 + 1u);
+								uint v1250 = (v1229 + 1u);
+								uint v1251 = scaled_50[((v1249 * v25) + v1250)];
+								scaled_50[((v1249 * v25) + v1250)] = (v1251 + (v1242 * v1244.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1249 = 0u; v1249 < v25; v1249 += 1u) {
-					uint v1250 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v1251 = ((Shared != 0u) ? 0u : v1250);
-					uint v1252 = ((uint)get_local_id(0) % 32u);
-					uint v1253 = (v1252 % 4u);
-					uint v1254 = (Scratch + (Operand + ((((min(((v1251 / 8u) + (v1249 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1175) * 640u) + (v1251 % 8u))))[(((0u + 64u) * 8u) + (((v1253 * 2u) + (((v1249 / 2u) * 8u) + (v1249 % 2u))) % 8u))];
+				for (uint v1252 = 0u; v1252 < v25; v1252 += 1u) {
+					uint v1253 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1254 = ((Shared != 0u) ? 0u : v1253);
+					uint v1255 = ((uint)get_local_id(0) % 32u);
+					uint v1256 = (v1255 % 4u);
+					uint v1257 = (Scratch + (Operand + ((((min(((v1254 / 8u) + (v1252 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1178) * 640u) + (v1254 % 8u))))[(((0u + 64u) * 8u) + (((v1256 * 2u) + (((v1252 / 2u) * 8u) + (v1252 % 2u))) % 8u))];
 					#pragma unroll
-					for (uint v1255 = 0u; v1255 < v1178; v1255 += 1u) {
-						uint v1256 = headers_49[((v1255 * 1u) + 0u)];
-						uint v1257 = scaled_50[((v1255 * v25) + v1249)];
-						bool v1258 = (SPEC7 != 0u);
-						float v1259 = from_half(v1256 >> 0);
-						float v1260 = as_float((((v1256 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1255 * v25) + v1249)] = ((((v1258 ? v1259 : as_float((as_uint(min(v1260, add_exact(v1260, 0x1p+01f, -0x1p-14f))) | ((v1256 << 16u) & 0x80000000u)))) * 0x1p-02f) * convert_float_rte(as_int(v1257))) * as_float(v1254));
+					for (uint v1258 = 0u; v1258 < v1181; v1258 += 1u) {
+						uint v1259 = headers_49[((v1258 * 1u) + 0u)];
+						uint v1260 = scaled_50[((v1258 * v25) + v1252)];
+						bool v1261 = (SPEC7 != 0u);
+						float v1262 = from_half(v1259 >> 0);
+						float v1263 = as_float((((v1259 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1258 * v25) + v1252)] = ((((v1261 ? v1262 : as_float((as_uint(min(v1263, add_exact(v1263, 0x1p+01f, -0x1p-14f))) | ((v1259 << 16u) & 0x80000000u)))) * 0x1p-02f) * convert_float_rte(as_int(v1260))) * as_float(v1257));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x40000u) != 0u)) {
-			uint v1261 = (SPEC0 / SPEC4);
-			uint v1262 = ((uint)get_local_id(0) / v1261);
-			uint v1263 = (v24 + v1262);
-			uint v1264 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1263 < v23) && (v1264 == 0x40000u))) {
-				uint v1265 = (v1261 / 32u);
-				uint v1266 = ((SPEC3 / v1265) / 8u);
+			uint v1264 = (SPEC0 / SPEC4);
+			uint v1265 = ((uint)get_local_id(0) / v1264);
+			uint v1266 = (v24 + v1265);
+			uint v1267 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1266 < v23) && (v1267 == 0x40000u))) {
+				uint v1268 = (v1264 / 32u);
+				uint v1269 = ((SPEC3 / v1268) / 8u);
 				#pragma unroll
-				for (uint v1267 = 0u; v1267 < v1266; v1267 += 1u) {
-					uint v1268 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1269 = (((uint)get_local_id(0) % v1261) / 32u);
-					uint v1270 = ((uint)get_local_id(0) % 32u);
-					uint v1271 = (v1270 / 4u);
-					uint v1272 = (v12 + 0xffffffffu);
-					uint v1273 = min((v13 + (((v1269 * 8u) + v1271) + ((v1267 * v1265) * 8u))), v1272);
-					uint v1274 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v1275 = (Weights + (((v1268 + ((v1273 / 8u) * v1274)) + (v1263 * 168u)) + (v1273 % 8u)))[(0u * 8u)];
-					headers_53[((v1267 * 1u) + 0u)] = v1275;
+				for (uint v1270 = 0u; v1270 < v1269; v1270 += 1u) {
+					uint v1271 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1272 = (((uint)get_local_id(0) % v1264) / 32u);
+					uint v1273 = ((uint)get_local_id(0) % 32u);
+					uint v1274 = (v1273 / 4u);
+					uint v1275 = (v12 + 0xffffffffu);
+					uint v1276 = min((v13 + (((v1272 * 8u) + v1274) + ((v1270 * v1268) * 8u))), v1275);
+					uint v1277 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1278 = (Weights + (((v1271 + ((v1276 / 8u) * v1277)) + (v1266 * 168u)) + (v1276 % 8u)))[(0u * 8u)];
+					headers_53[((v1270 * 1u) + 0u)] = v1278;
 				}
 				#pragma unroll
-				for (uint v1276 = 0u; v1276 < v25; v1276 += 1u) {
+				for (uint v1279 = 0u; v1279 < v25; v1279 += 1u) {
 					#pragma unroll
-					for (uint v1277 = 0u; v1277 < v1266; v1277 += 1u) {
-						scaled_54[((v1277 * v25) + v1276)] = 0u;
+					for (uint v1280 = 0u; v1280 < v1269; v1280 += 1u) {
+						scaled_54[((v1280 * v25) + v1279)] = 0u;
 					}
 				}
-				bool v1278 = (SPEC6 != 0u);
-				uint v1279 = (v1278 ? 8u : min((((Cols + 31u) / 32u) - (v1263 * 8u)), 8u));
-				for (uint v1280 = 0u; v1280 < (((v1279 + SPEC5) + 0xffffffffu) / SPEC5); v1280 += 1u) {
+				bool v1281 = (SPEC6 != 0u);
+				uint v1282 = (v1281 ? 8u : min((((Cols + 31u) / 32u) - (v1266 * 8u)), 8u));
+				for (uint v1283 = 0u; v1283 < (((v1282 + SPEC5) + 0xffffffffu) / SPEC5); v1283 += 1u) {
 					#pragma unroll
-					for (uint v1281 = 0u; v1281 < SPEC5; v1281 += 1u) {
+					for (uint v1284 = 0u; v1284 < SPEC5; v1284 += 1u) {
 						#pragma unroll
-						for (uint v1282 = 0u; v1282 < v1266; v1282 += 1u) {
-							uint v1283 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1284 = (((uint)get_local_id(0) % v1261) / 32u);
-							uint v1285 = ((uint)get_local_id(0) % 32u);
-							uint v1286 = (v1285 / 4u);
-							uint v1287 = (v12 + 0xffffffffu);
-							uint v1288 = min((v13 + (((v1284 * 8u) + v1286) + ((v1282 * v1265) * 8u))), v1287);
-							uint v1289 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v1290 = ((v1280 * SPEC5) + v1281);
-							uint v1291 = (v1278 ? v1290 : min(v1290, (v1279 + 0xffffffffu)));
-							uint2 v1292 = (((global const uint2 *)Weights) + ((((v1283 + ((v1288 / 8u) * v1289)) + (v1263 * 168u)) + ((v1288 % 8u) * 2u)) / 2u))[((((v1291 * 2u) + 5u) * 8u) / 2u)];
-							uint v1293 = min((v13 + (((v1284 * 8u) + v1286) + ((v1282 * v1265) * 8u))), v1287);
-							uint v1294 = (Weights + (((v1283 + ((v1293 / 8u) * v1289)) + (v1263 * 168u)) + (v1293 % 8u)))[(((v1291 / 4u) + 1u) * 8u)];
-							uint v1295 = min((v13 + (((v1284 * 8u) + v1286) + ((v1282 * v1265) * 8u))), v1287);
-							uint v1296 = (Weights + (((v1283 + ((v1295 / 8u) * v1289)) + (v1263 * 168u)) + (v1295 % 8u)))[(((v1291 / 4u) + 3u) * 8u)];
-							uint v1297 = ((v1281 * v1266) + v1282);
-							raw_55[((v1297 * 12u) + 0u)] = v1292.s0;
-							raw_55[((v1297 * 12u) + 1u)] = v1292.s1;
-							raw_55[((v1297 * 12u) + 2u)] = (v1294 >> ((v1291 % 4u) * 8u));
-							raw_55[((v1297 * 12u) + 3u)] = (v1296 >> ((v1291 % 4u) * 8u));
+						for (uint v1285 = 0u; v1285 < v1269; v1285 += 1u) {
+							uint v1286 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1287 = (((uint)get_local_id(0) % v1264) / 32u);
+							uint v1288 = ((uint)get_local_id(0) % 32u);
+							uint v1289 = (v1288 / 4u);
+							uint v1290 = (v12 + 0xffffffffu);
+							uint v1291 = min((v13 + (((v1287 * 8u) + v1289) + ((v1285 * v1268) * 8u))), v1290);
+							uint v1292 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1293 = ((v1283 * SPEC5) + v1284);
+							uint v1294 = (v1281 ? v1293 : min(v1293, (v1282 + 0xffffffffu)));
+							uint2 v1295 = (((global const uint2 *)Weights) + ((((v1286 + ((v1291 / 8u) * v1292)) + (v1266 * 168u)) + ((v1291 % 8u) * 2u)) / 2u))[((((v1294 * 2u) + 5u) * 8u) / 2u)];
+							uint v1296 = min((v13 + (((v1287 * 8u) + v1289) + ((v1285 * v1268) * 8u))), v1290);
+							uint v1297 = (Weights + (((v1286 + ((v1296 / 8u) * v1292)) + (v1266 * 168u)) + (v1296 % 8u)))[(((v1294 / 4u) + 1u) * 8u)];
+							uint v1298 = min((v13 + (((v1287 * 8u) + v1289) + ((v1285 * v1268) * 8u))), v1290);
+							uint v1299 = (Weights + (((v1286 + ((v1298 / 8u) * v1292)) + (v1266 * 168u)) + (v1298 % 8u)))[(((v1294 / 4u) + 3u) * 8u)];
+							uint v1300 = ((v1284 * v1269) + v1285);
+							raw_55[((v1300 * 12u) + 0u)] = v1295.s0;
+							raw_55[((v1300 * 12u) + 1u)] = v1295.s1;
+							raw_55[((v1300 * 12u) + 2u)] = (v1297 >> ((v1294 % 4u) * 8u));
+							raw_55[((v1300 * 12u) + 3u)] = (v1299 >> ((v1294 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v1298 = 0u; v1298 < SPEC5; v1298 += 1u) {
+					for (uint v1301 = 0u; v1301 < SPEC5; v1301 += 1u) {
 						#pragma unroll
-						for (uint v1299 = 0u; v1299 < v1266; v1299 += 1u) {
-							uint v1300 = ((v1298 * v1266) + v1299);
-							uint v1301 = raw_55[((v1300 * 12u) + 0u)];
-							uint v1302 = raw_55[((v1300 * 12u) + 1u)];
-							uint v1303 = raw_55[((v1300 * 12u) + 2u)];
-							uint v1304 = raw_55[((v1300 * 12u) + 3u)];
-							uint v1305 = ((uint)get_local_id(0) % 32u);
-							uint v1306 = (v1305 % 4u);
-							uint v1307 = (v1306 / 2u);
-							uint v1308 = (v1303 >> (v1307 * 2u));
-							uint v1309 = (Weights + (((((v1301 >> (v1307 * 8u)) & 255u) | ((v1308 & 3u) << 8u)) * 2u) + (v1306 % 2u)))[2304u];
-							uint v1310 = (Weights + ((((((v1301 >> (v1307 * 8u)) >> 16u) & 255u) | (((v1308 >> 4u) & 3u) << 8u)) * 2u) + (v1306 % 2u)))[2304u];
-							uint v1311 = (v1302 >> ((v1306 / 2u) + ((v1306 % 2u) * 4u)));
-							uint v1312 = (v1311 & 0x1010101u);
-							unpacked_56[((v1299 * 12u) + 0u)] = ((v1309 ^ ((v1312 << 8u) - v1312)) + v1312);
-							uint v1313 = ((v1311 >> 2u) & 0x1010101u);
-							unpacked_56[((v1299 * 12u) + 1u)] = ((v1310 ^ ((v1313 << 8u) - v1313)) + v1313);
-							unpacked_56[((v1299 * 12u) + 2u)] = (((v1304 & 15u) * 2u) + 1u);
-							unpacked_56[((v1299 * 12u) + 3u)] = ((((v1304 >> 4u) & 15u) * 2u) + 1u);
+						for (uint v1302 = 0u; v1302 < v1269; v1302 += 1u) {
+							uint v1303 = ((v1301 * v1269) + v1302);
+							uint v1304 = raw_55[((v1303 * 12u) + 0u)];
+							uint v1305 = raw_55[((v1303 * 12u) + 1u)];
+							uint v1306 = raw_55[((v1303 * 12u) + 2u)];
+							uint v1307 = raw_55[((v1303 * 12u) + 3u)];
+							uint v1308 = ((uint)get_local_id(0) % 32u);
+							uint v1309 = (v1308 % 4u);
+							uint v1310 = (v1309 / 2u);
+							uint v1311 = (v1306 >> (v1310 * 2u));
+							uint v1312 = (Weights + (((((v1304 >> (v1310 * 8u)) & 255u) | ((v1311 & 3u) << 8u)) * 2u) + (v1309 % 2u)))[2304u];
+							uint v1313 = (Weights + ((((((v1304 >> (v1310 * 8u)) >> 16u) & 255u) | (((v1311 >> 4u) & 3u) << 8u)) * 2u) + (v1309 % 2u)))[2304u];
+							uint v1314 = (v1305 >> ((v1309 / 2u) + ((v1309 % 2u) * 4u)));
+							uint v1315 = (v1314 & 0x1010101u);
+							unpacked_56[((v1302 * 12u) + 0u)] = ((v1312 ^ ((v1315 << 8u) - v1315)) + v1315);
+							uint v1316 = ((v1314 >> 2u) & 0x1010101u);
+							unpacked_56[((v1302 * 12u) + 1u)] = ((v1313 ^ ((v1316 << 8u) - v1316)) + v1316);
+							unpacked_56[((v1302 * 12u) + 2u)] = (((v1307 & 15u) * 2u) + 1u);
+							unpacked_56[((v1302 * 12u) + 3u)] = ((((v1307 >> 4u) & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1314 = 0u; v1314 < (v25 / 2u); v1314 += 1u) {
-							uint v1315 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1316 = ((Shared != 0u) ? 0u : v1315);
-							uint v1317 = (v1314 * 2u);
-							uint v1318 = ((uint)get_local_id(0) % 32u);
-							uint v1319 = (v1318 / 4u);
-							uint v1320 = (v1318 % 4u);
-							uint2 v1321 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1316 / 8u) + (v1317 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1263) * 640u) + (v1319 * 8u)) + (v1320 * 2u))) / 2u))[((((v1280 * SPEC5) + v1298) * 64u) / 2u)];
+						for (uint v1317 = 0u; v1317 < (v25 / 2u); v1317 += 1u) {
+							uint v1318 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1319 = ((Shared != 0u) ? 0u : v1318);
+							uint v1320 = (v1317 * 2u);
+							uint v1321 = ((uint)get_local_id(0) % 32u);
+							uint v1322 = (v1321 / 4u);
+							uint v1323 = (v1321 % 4u);
+							uint2 v1324 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1319 / 8u) + (v1320 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1266) * 640u) + (v1322 * 8u)) + (v1323 * 2u))) / 2u))[((((v1283 * SPEC5) + v1301) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v1322 = 0u; v1322 < (v1266 / 2u); v1322 += 1u) {
-								uint v1323 = (v1322 * 2u);
-								uint v1324 = unpacked_56[((v1323 * 12u) + 0u)];
-								uint v1325 = unpacked_56[((v1323 * 12u) + 1u)];
-								uint v1326 = unpacked_56[((v1323 * 12u) + 2u)];
-								uint v1327 = unpacked_56[((v1323 * 12u) + 3u)];
-								uint v1328 = (v1323 + 1u);
-								uint v1329 = unpacked_56[((v1328 * 12u) + 0u)];
-								uint v1330 = unpacked_56[((v1328 * 12u) + 1u)];
-								uint v1331 = unpacked_56[((v1328 * 12u) + 2u)];
-								uint v1332 = unpacked_56[((v1328 * 12u) + 3u)];
-								uint v1333 = scaled_54[((v1323 * v25) + v1317)];
-								uint4 v1334 = matrix_dot(v1324, v1329, v1325, v1330, v1321.s0, 0u);
-								uint4 v1335 = matrix_dot(v1324, v1329, v1325, v1330, 0u, v1321.s1);
-								scaled_54[((v1323 * v25) + v1317)] = ((v1333 + (v1326 * v1334.s0)) + (v1327 * v1335.s0));
-								uint v1336 = (v1317 + 1u);
-								uint v1337 = scaled_54[((v1323 * v25) + v1336)];
-								scaled_54[((v1323 * v25) + v1336)] = ((v1337 + (v1326 * v1334.s1)) + (v1327 * v1335.s1));
-								uint v1338 = (v1323 + 1u);
-								uint v1339 = scaled_54[((v1338 * v25) + v1317)];
-								scaled_54[((v1338 * v25) + v1317)] = ((v1339 + (v1331 * v1334.s2)) + (v1332 * v1335.s2));
-								uint v1340 = (v1323 + 1u);
-								uint v1341 = (v1317 + 1u);
-								uint v1342 = scaled_54[((v1340 * v25) + v1341)];
-								scaled_54[((v1340 * v25) + v1341)] = ((v1342 + (v1331 * v1334.s3)) + (v1332 * v1335.s3));
+							for (uint v1325 = 0u; v1325 < (v1269 / 2u); v1325 += 1u) {
+								uint v1326 = (v1325 * 2u);
+								uint v1327 = unpacked_56[((v1326 * 12u) + 0u)];
+								uint v1328 = unpacked_56[((v1326 * 12u) + 1u)];
+								uint v1329 = unpacked_56[((v1326 * 12u) + 2u)];
+								uint v1330 = unpacked_56[((v1326 * 12u) + 3u)];
+								uint v1331 = (v1326 + 1u);
+								uint v1332 = unpacked_56[((v1331 * 12u) + 0u)];
+								uint v1333 = unpacked_56[((v1331 * 12u) + 1u)];
+								uint v1334 = unpacked_56[((v1331 * 12u) + 2u)];
+								uint v1335 = unpacked_56[((v1331 * 12u) + 3u)];
+								uint v1336 = scaled_54[((v1326 * v25) + v1320)];
+								uint4 v1337 = matrix_dot(v1327, v1332, v1328, v1333, v1324.s0, 0u);
+								uint4 v1338 = matrix_dot(v1327, v1332, v1328, v1333, 0u, v1324.s1);
+								scaled_54[((v1326 * v25) + v1320)] = ((v1336 + (v1329 * v1337.s0)) + (v1330 * v1338.s0));
+								uint v1339 = (v1320 + 1u);
+								uint v1340 = scaled_54[((v1326 * v25) + v1339)];
+								scaled_54[((v1326 * v25) + v1339)] = ((v1340 + (v1329 * v1337.s1)) + (v1330 * v1338.s1));
+								uint v1341 = (v1326 + 1u);
+								uint v1342 = scaled_54[((v1341 * v25) + v1320)];
+								scaled_54[((v1341 * v25) + v1320)] = ((v1342 + (v1334 * v1337.s2)) + (v1335 * v1338.s2));
+								uint v1343 = (v1326 + 1u);
+								uint v1344 = (v1320 + 1u);
+								uint v1345 = scaled_54[((v1343 * v25) + v1344)];
+								scaled_54[((v1343 * v25) + v1344)] = ((v1345 + (v1334 * v1337.s3)) + (v1335 * v1338.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1343 = 0u; v1343 < v25; v1343 += 1u) {
-					uint v1344 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v1345 = ((Shared != 0u) ? 0u : v1344);
-					uint v1346 = ((uint)get_local_id(0) % 32u);
-					uint v1347 = (v1346 % 4u);
-					uint v1348 = (Scratch + (Operand + ((((min(((v1345 / 8u) + (v1343 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1263) * 640u) + (v1345 % 8u))))[(((0u + 64u) * 8u) + (((v1347 * 2u) + (((v1343 / 2u) * 8u) + (v1343 % 2u))) % 8u))];
+				for (uint v1346 = 0u; v1346 < v25; v1346 += 1u) {
+					uint v1347 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1348 = ((Shared != 0u) ? 0u : v1347);
+					uint v1349 = ((uint)get_local_id(0) % 32u);
+					uint v1350 = (v1349 % 4u);
+					uint v1351 = (Scratch + (Operand + ((((min(((v1348 / 8u) + (v1346 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1266) * 640u) + (v1348 % 8u))))[(((0u + 64u) * 8u) + (((v1350 * 2u) + (((v1346 / 2u) * 8u) + (v1346 % 2u))) % 8u))];
 					#pragma unroll
-					for (uint v1349 = 0u; v1349 < v1266; v1349 += 1u) {
-						uint v1350 = headers_53[((v1349 * 1u) + 0u)];
-						uint v1351 = scaled_54[((v1349 * v25) + v1343)];
-						bool v1352 = (SPEC7 != 0u);
-						float v1353 = from_half(v1350 >> 0);
-						float v1354 = as_float((((v1350 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1349 * v25) + v1343)] = ((((v1352 ? v1353 : as_float((as_uint(min(v1354, add_exact(v1354, 0x1p+01f, -0x1p-14f))) | ((v1350 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1351))) * as_float(v1348));
+					for (uint v1352 = 0u; v1352 < v1269; v1352 += 1u) {
+						uint v1353 = headers_53[((v1352 * 1u) + 0u)];
+						uint v1354 = scaled_54[((v1352 * v25) + v1346)];
+						bool v1355 = (SPEC7 != 0u);
+						float v1356 = from_half(v1353 >> 0);
+						float v1357 = as_float((((v1353 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1352 * v25) + v1346)] = ((((v1355 ? v1356 : as_float((as_uint(min(v1357, add_exact(v1357, 0x1p+01f, -0x1p-14f))) | ((v1353 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1354))) * as_float(v1351));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x80000u) != 0u)) {
-			uint v1355 = (SPEC0 / SPEC4);
-			uint v1356 = ((uint)get_local_id(0) / v1355);
-			uint v1357 = (v24 + v1356);
-			uint v1358 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1357 < v23) && (v1358 == 0x80000u))) {
-				uint v1359 = (v1355 / 32u);
-				uint v1360 = ((SPEC3 / v1359) / 8u);
+			uint v1358 = (SPEC0 / SPEC4);
+			uint v1359 = ((uint)get_local_id(0) / v1358);
+			uint v1360 = (v24 + v1359);
+			uint v1361 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1360 < v23) && (v1361 == 0x80000u))) {
+				uint v1362 = (v1358 / 32u);
+				uint v1363 = ((SPEC3 / v1362) / 8u);
 				#pragma unroll
-				for (uint v1361 = 0u; v1361 < v1360; v1361 += 1u) {
-					uint v1362 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1363 = (((uint)get_local_id(0) % v1355) / 32u);
-					uint v1364 = ((uint)get_local_id(0) % 32u);
-					uint v1365 = (v1364 / 4u);
-					uint v1366 = (v12 + 0xffffffffu);
-					uint v1367 = min((v13 + (((v1363 * 8u) + v1365) + ((v1361 * v1359) * 8u))), v1366);
-					uint v1368 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v1369 = (Weights + (((v1362 + ((v1367 / 8u) * v1368)) + (v1357 * 152u)) + (v1367 % 8u)))[(0u * 8u)];
-					headers_57[((v1361 * 1u) + 0u)] = v1369;
+				for (uint v1364 = 0u; v1364 < v1363; v1364 += 1u) {
+					uint v1365 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1366 = (((uint)get_local_id(0) % v1358) / 32u);
+					uint v1367 = ((uint)get_local_id(0) % 32u);
+					uint v1368 = (v1367 / 4u);
+					uint v1369 = (v12 + 0xffffffffu);
+					uint v1370 = min((v13 + (((v1366 * 8u) + v1368) + ((v1364 * v1362) * 8u))), v1369);
+					uint v1371 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1372 = (Weights + (((v1365 + ((v1370 / 8u) * v1371)) + (v1360 * 152u)) + (v1370 % 8u)))[(0u * 8u)];
+					headers_57[((v1364 * 1u) + 0u)] = v1372;
 				}
 				#pragma unroll
-				for (uint v1370 = 0u; v1370 < v25; v1370 += 1u) {
+				for (uint v1373 = 0u; v1373 < v25; v1373 += 1u) {
 					#pragma unroll
-					for (uint v1371 = 0u; v1371 < v1360; v1371 += 1u) {
-						scaled_58[((v1371 * v25) + v1370)] = 0u;
+					for (uint v1374 = 0u; v1374 < v1363; v1374 += 1u) {
+						scaled_58[((v1374 * v25) + v1373)] = 0u;
 					}
 				}
-				bool v1372 = (SPEC6 != 0u);
-				uint v1373 = (v1372 ? 8u : min((((Cols + 31u) / 32u) - (v1357 * 8u)), 8u));
-				for (uint v1374 = 0u; v1374 < (((v1373 + SPEC5) + 0xffffffffu) / SPEC5); v1374 += 1u) {
+				bool v1375 = (SPEC6 != 0u);
+				uint v1376 = (v1375 ? 8u : min((((Cols + 31u) / 32u) - (v1360 * 8u)), 8u));
+				for (uint v1377 = 0u; v1377 < (((v1376 + SPEC5) + 0xffffffffu) / SPEC5); v1377 += 1u) {
 					#pragma unroll
-					for (uint v1375 = 0u; v1375 < SPEC5; v1375 += 1u) {
+					for (uint v1378 = 0u; v1378 < SPEC5; v1378 += 1u) {
 						#pragma unroll
-						for (uint v1376 = 0u; v1376 < v1360; v1376 += 1u) {
-							uint v1377 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1378 = (((uint)get_local_id(0) % v1355) / 32u);
-							uint v1379 = ((uint)get_local_id(0) % 32u);
-							uint v1380 = (v1379 / 4u);
-							uint v1381 = (v12 + 0xffffffffu);
-							uint v1382 = min((v13 + (((v1378 * 8u) + v1380) + ((v1376 * v1359) * 8u))), v1381);
-							uint v1383 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v1384 = ((v1374 * SPEC5) + v1375);
-							uint v1385 = (v1372 ? v1384 : min(v1384, (v1373 + 0xffffffffu)));
-							uint2 v1386 = (((global const uint2 *)Weights) + ((((v1377 + ((v1382 / 8u) * v1383)) + (v1357 * 152u)) + ((v1382 % 8u) * 2u)) / 2u))[((((v1385 * 2u) + 3u) * 8u) / 2u)];
-							uint v1387 = min((v13 + (((v1378 * 8u) + v1380) + ((v1376 * v1359) * 8u))), v1381);
-							uint v1388 = (Weights + (((v1377 + ((v1387 / 8u) * v1383)) + (v1357 * 152u)) + (v1387 % 8u)))[(((v1385 / 4u) + 1u) * 8u)];
-							uint v1389 = ((v1375 * v1360) + v1376);
-							raw_59[((v1389 * 12u) + 0u)] = v1386.s0;
-							raw_59[((v1389 * 12u) + 1u)] = v1386.s1;
-							raw_59[((v1389 * 12u) + 2u)] = (v1388 >> ((v1385 % 4u) * 8u));
+						for (uint v1379 = 0u; v1379 < v1363; v1379 += 1u) {
+							uint v1380 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1381 = (((uint)get_local_id(0) % v1358) / 32u);
+							uint v1382 = ((uint)get_local_id(0) % 32u);
+							uint v1383 = (v1382 / 4u);
+							uint v1384 = (v12 + 0xffffffffu);
+							uint v1385 = min((v13 + (((v1381 * 8u) + v1383) + ((v1379 * v1362) * 8u))), v1384);
+							uint v1386 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1387 = ((v1377 * SPEC5) + v1378);
+							uint v1388 = (v1375 ? v1387 : min(v1387, (v1376 + 0xffffffffu)));
+							uint2 v1389 = (((global const uint2 *)Weights) + ((((v1380 + ((v1385 / 8u) * v1386)) + (v1360 * 152u)) + ((v1385 % 8u) * 2u)) / 2u))[((((v1388 * 2u) + 3u) * 8u) / 2u)];
+							uint v1390 = min((v13 + (((v1381 * 8u) + v1383) + ((v1379 * v1362) * 8u))), v1384);
+							uint v1391 = (Weights + (((v1380 + ((v1390 / 8u) * v1386)) + (v1360 * 152u)) + (v1390 % 8u)))[(((v1388 / 4u) + 1u) * 8u)];
+							uint v1392 = ((v1378 * v1363) + v1379);
+							raw_59[((v1392 * 12u) + 0u)] = v1389.s0;
+							raw_59[((v1392 * 12u) + 1u)] = v1389.s1;
+							raw_59[((v1392 * 12u) + 2u)] = (v1391 >> ((v1388 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v1390 = 0u; v1390 < SPEC5; v1390 += 1u) {
+					for (uint v1393 = 0u; v1393 < SPEC5; v1393 += 1u) {
 						#pragma unroll
-						for (uint v1391 = 0u; v1391 < v1360; v1391 += 1u) {
-							uint v1392 = ((v1390 * v1360) + v1391);
-							uint v1393 = raw_59[((v1392 * 12u) + 0u)];
-							uint v1394 = raw_59[((v1392 * 12u) + 1u)];
-							uint v1395 = raw_59[((v1392 * 12u) + 2u)];
-							uint v1396 = ((uint)get_local_id(0) % 32u);
-							uint v1397 = (v1396 % 4u);
-							uint v1398 = (v1397 / 2u);
-							uint v1399 = ((v1394 >> 28u) >> v1398);
-							uint v1400 = (Weights + (((((v1393 >> (v1398 * 8u)) & 255u) | ((v1399 & 1u) << 8u)) * 2u) + (v1397 % 2u)))[1280u];
-							uint v1401 = (Weights + ((((((v1393 >> (v1398 * 8u)) >> 16u) & 255u) | (((v1399 >> 2u) & 1u) << 8u)) * 2u) + (v1397 % 2u)))[1280u];
-							uint v1402 = (v1394 ^ (v1394 >> 16u));
-							uint v1403 = (v1402 ^ (v1402 >> 8u));
-							uint v1404 = ((v1394 ^ ((v1403 ^ (v1403 >> 4u)) << 28u)) >> ((v1397 / 2u) + ((v1397 % 2u) * 4u)));
-							uint v1405 = (v1404 & 0x1010101u);
-							unpacked_60[((v1391 * 12u) + 0u)] = ((v1400 ^ ((v1405 << 8u) - v1405)) + v1405);
-							uint v1406 = ((v1404 >> 2u) & 0x1010101u);
-							unpacked_60[((v1391 * 12u) + 1u)] = ((v1401 ^ ((v1406 << 8u) - v1406)) + v1406);
-							unpacked_60[((v1391 * 12u) + 2u)] = (((v1395 & 15u) * 2u) + 1u);
-							unpacked_60[((v1391 * 12u) + 3u)] = ((((v1395 >> 4u) & 15u) * 2u) + 1u);
+						for (uint v1394 = 0u; v1394 < v1363; v1394 += 1u) {
+							uint v1395 = ((v1393 * v1363) + v1394);
+							uint v1396 = raw_59[((v1395 * 12u) + 0u)];
+							uint v1397 = raw_59[((v1395 * 12u) + 1u)];
+							uint v1398 = raw_59[((v1395 * 12u) + 2u)];
+							uint v1399 = ((uint)get_local_id(0) % 32u);
+							uint v1400 = (v1399 % 4u);
+							uint v1401 = (v1400 / 2u);
+							uint v1402 = ((v1397 >> 28u) >> v1401);
+							uint v1403 = (Weights + (((((v1396 >> (v1401 * 8u)) & 255u) | ((v1402 & 1u) << 8u)) * 2u) + (v1400 % 2u)))[1280u];
+							uint v1404 = (Weights + ((((((v1396 >> (v1401 * 8u)) >> 16u) & 255u) | (((v1402 >> 2u) & 1u) << 8u)) * 2u) + (v1400 % 2u)))[1280u];
+							uint v1405 = (v1397 ^ (v1397 >> 16u));
+							uint v1406 = (v1405 ^ (v1405 >> 8u));
+							uint v1407 = ((v1397 ^ ((v1406 ^ (v1406 >> 4u)) << 28u)) >> ((v1400 / 2u) + ((v1400 % 2u) * 4u)));
+							uint v1408 = (v1407 & 0x1010101u);
+							unpacked_60[((v1394 * 12u) + 0u)] = ((v1403 ^ ((v1408 << 8u) - v1408)) + v1408);
+							uint v1409 = ((v1407 >> 2u) & 0x1010101u);
+							unpacked_60[((v1394 * 12u) + 1u)] = ((v1404 ^ ((v1409 << 8u) - v1409)) + v1409);
+							unpacked_60[((v1394 * 12u) + 2u)] = (((v1398 & 15u) * 2u) + 1u);
+							unpacked_60[((v1394 * 12u) + 3u)] = ((((v1398 >> 4u) & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1407 = 0u; v1407 < (v25 / 2u); v1407 += 1u) {
-							uint v1408 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1409 = ((Shared != 0u) ? 0u : v1408);
-							uint v1410 = (v1407 * 2u);
-							uint v1411 = ((uint)get_local_id(0) % 32u);
-							uint v1412 = (v1411 / 4u);
-							uint v1413 = (v1411 % 4u);
-							uint2 v1414 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1409 / 8u) + (v1410 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1357) * 640u) + (v1412 * 8u)) + (v1413 * 2u))) / 2u))[((((v1374 * SPEC5) + v1390) * 64u) / 2u)];
+						for (uint v1410 = 0u; v1410 < (v25 / 2u); v1410 += 1u) {
+							uint v1411 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1412 = ((Shared != 0u) ? 0u : v1411);
+							uint v1413 = (v1410 * 2u);
+							uint v1414 = ((uint)get_local_id(0) % 32u);
+							uint v1415 = (v1414 / 4u);
+							uint v1416 = (v1414 % 4u);
+							uint2 v1417 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1412 / 8u) + (v1413 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1360) * 640u) + (v1415 * 8u)) + (v1416 * 2u))) / 2u))[((((v1377 * SPEC5) + v1393) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v1415 = 0u; v1415 < (v1360 / 2u); v1415 += 1u) {
-								uint v1416 = (v1415 * 2u);
-								uint v1417 = unpacked_60[((v1416 * 12u) + 0u)];
-								uint v1418 = unpacked_60[((v1416 * 12u) + 1u)];
-								uint v1419 = unpacked_60[((v1416 * 12u) + 2u)];
-								uint v1420 = unpacked_60[((v1416 * 12u) + 3u)];
-								uint v1421 = (v1416 + 1u);
-								uint v1422 = unpacked_60[((v1421 * 12u) + 0u)];
-								uint v1423 = unpacked_60[((v1421 * 12u) + 1u)];
-								uint v1424 = unpacked_60[((v1421 * 12u) + 2u)];
-								uint v1425 = unpacked_60[((v1421 * 12u) + 3u)];
-								uint v1426 = scaled_58[((v1416 * v25) + v1410)];
-								uint4 v1427 = matrix_dot(v1417, v1422, v1418, v1423, v1414.s0, 0u);
-								uint4 v1428 = matrix_dot(v1417, v1422, v1418, v1423, 0u, v1414.s1);
-								scaled_58[((v1416 * v25) + v1410)] = ((v1426 + (v1419 * v1427.s0)) + (v1420 * v1428.s0));
-								uint v1429 = (v1410 + 1u);
-								uint v1430 = scaled_58[((v1416 * v25) + v1429)];
-								scaled_58[((v1416 * v25) + v1429)] = ((v1430 + (v1419 * v1427.s1)) + (v1420 * v1428.s1));
-								uint v1431 = (v1416 + 1u);
-								uint v1432 = scaled_58[((v1431 * v25) + v1410)];
-								scaled_58[((v1431 * v25) + v1410)] = ((v1432 + (v1424 * v1427.s2)) + (v1425 * v1428.s2));
-								uint v1433 = (v1416 + 1u);
-								uint v1434 = (v1410 + 1u);
-								uint v1435 = scaled_58[((v1433 * v25) + v1434)];
-								scaled_58[((v1433 * v25) + v1434)] = ((v1435 + (v1424 * v1427.s3)) + (v1425 * v1428.s3));
+							for (uint v1418 = 0u; v1418 < (v1363 / 2u); v1418 += 1u) {
+								uint v1419 = (v1418 * 2u);
+								uint v1420 = unpacked_60[((v1419 * 12u) + 0u)];
+								uint v1421 = unpacked_60[((v1419 * 12u) + 1u)];
+								uint v1422 = unpacked_60[((v1419 * 12u) + 2u)];
+								uint v1423 = unpacked_60[((v1419 * 12u) + 3u)];
+								uint v1424 = (v1419 + 1u);
+								uint v1425 = unpacked_60[((v1424 * 12u) + 0u)];
+								uint v1426 = unpacked_60[((v1424 * 12u) + 1u)];
+								uint v1427 = unpacked_60[((v1424 * 12u) + 2u)];
+								uint v1428 = unpacked_60[((v1424 * 12u) + 3u)];
+								uint v1429 = scaled_58[((v1419 * v25) + v1413)];
+								uint4 v1430 = matrix_dot(v1420, v1425, v1421, v1426, v1417.s0, 0u);
+								uint4 v1431 = matrix_dot(v1420, v1425, v1421, v1426, 0u, v1417.s1);
+								scaled_58[((v1419 * v25) + v1413)] = ((v1429 + (v1422 * v1430.s0)) + (v1423 * v1431.s0));
+								uint v1432 = (v1413 + 1u);
+								uint v1433 = scaled_58[((v1419 * v25) + v1432)];
+								scaled_58[((v1419 * v25) + v1432)] = ((v1433 + (v1422 * v1430.s1)) + (v1423 * v1431.s1));
+								uint v1434 = (v1419 + 1u);
+								uint v1435 = scaled_58[((v1434 * v25) + v1413)];
+								scaled_58[((v1434 * v25) + v1413)] = ((v1435 + (v1427 * v1430.s2)) + (v1428 * v1431.s2));
+								uint v1436 = (v1419 + 1u);
+								uint v1437 = (v1413 + 1u);
+								uint v1438 = scaled_58[((v1436 * v25) + v1437)];
+								scaled_58[((v1436 * v25) + v1437)] = ((v1438 + (v1427 * v1430.s3)) + (v1428 * v1431.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1436 = 0u; v1436 < v25; v1436 += 1u) {
-					uint v1437 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v1438 = ((Shared != 0u) ? 0u : v1437);
-					uint v1439 = ((uint)get_local_id(0) % 32u);
-					uint v1440 = (v1439 % 4u);
-					uint v1441 = (Scratch + (Operand + ((((min(((v1438 / 8u) + (v1436 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1357) * 640u) + (v1438 % 8u))))[(((0u + 64u) * 8u) + (((v1440 * 2u) + (((v1436 / 2u) * 8u) + (v1436 % 2u))) % 8u))];
+				for (uint v1439 = 0u; v1439 < v25; v1439 += 1u) {
+					uint v1440 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1441 = ((Shared != 0u) ? 0u : v1440);
+					uint v1442 = ((uint)get_local_id(0) % 32u);
+					uint v1443 = (v1442 % 4u);
+					uint v1444 = (Scratch + (Operand + ((((min(((v1441 / 8u) + (v1439 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1360) * 640u) + (v1441 % 8u))))[(((0u + 64u) * 8u) + (((v1443 * 2u) + (((v1439 / 2u) * 8u) + (v1439 % 2u))) % 8u))];
 					#pragma unroll
-					for (uint v1442 = 0u; v1442 < v1360; v1442 += 1u) {
-						uint v1443 = headers_57[((v1442 * 1u) + 0u)];
-						uint v1444 = scaled_58[((v1442 * v25) + v1436)];
-						bool v1445 = (SPEC7 != 0u);
-						float v1446 = from_half(v1443 >> 0);
-						float v1447 = as_float((((v1443 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1442 * v25) + v1436)] = ((((v1445 ? v1446 : as_float((as_uint(min(v1447, add_exact(v1447, 0x1p+01f, -0x1p-14f))) | ((v1443 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1444))) * as_float(v1441));
+					for (uint v1445 = 0u; v1445 < v1363; v1445 += 1u) {
+						uint v1446 = headers_57[((v1445 * 1u) + 0u)];
+						uint v1447 = scaled_58[((v1445 * v25) + v1439)];
+						bool v1448 = (SPEC7 != 0u);
+						float v1449 = from_half(v1446 >> 0);
+						float v1450 = as_float((((v1446 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1445 * v25) + v1439)] = ((((v1448 ? v1449 : as_float((as_uint(min(v1450, add_exact(v1450, 0x1p+01f, -0x1p-14f))) | ((v1446 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1447))) * as_float(v1444));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x100000u) != 0u)) {
-			uint v1448 = (SPEC0 / SPEC4);
-			uint v1449 = ((uint)get_local_id(0) / v1448);
-			uint v1450 = (v24 + v1449);
-			uint v1451 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1450 < v23) && (v1451 == 0x100000u))) {
-				uint v1452 = (v1448 / 32u);
-				uint v1453 = ((SPEC3 / v1452) / 8u);
+			uint v1451 = (SPEC0 / SPEC4);
+			uint v1452 = ((uint)get_local_id(0) / v1451);
+			uint v1453 = (v24 + v1452);
+			uint v1454 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1453 < v23) && (v1454 == 0x100000u))) {
+				uint v1455 = (v1451 / 32u);
+				uint v1456 = ((SPEC3 / v1455) / 8u);
 				#pragma unroll
-				for (uint v1454 = 0u; v1454 < v1453; v1454 += 1u) {
-					uint v1455 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1456 = (((uint)get_local_id(0) % v1448) / 32u);
-					uint v1457 = ((uint)get_local_id(0) % 32u);
-					uint v1458 = (v1457 / 4u);
-					uint v1459 = (v12 + 0xffffffffu);
-					uint v1460 = min((v13 + (((v1456 * 8u) + v1458) + ((v1454 * v1452) * 8u))), v1459);
-					uint v1461 = ((v15 + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v1462 = (Weights + (((v1455 + ((v1460 / 8u) * v1461)) + (v1450 * 136u)) + (v1460 % 8u)))[(0u * 8u)];
-					headers_61[((v1454 * 1u) + 0u)] = v1462;
+				for (uint v1457 = 0u; v1457 < v1456; v1457 += 1u) {
+					uint v1458 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1459 = (((uint)get_local_id(0) % v1451) / 32u);
+					uint v1460 = ((uint)get_local_id(0) % 32u);
+					uint v1461 = (v1460 / 4u);
+					uint v1462 = (v12 + 0xffffffffu);
+					uint v1463 = min((v13 + (((v1459 * 8u) + v1461) + ((v1457 * v1455) * 8u))), v1462);
+					uint v1464 = ((v15 + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1465 = (Weights + (((v1458 + ((v1463 / 8u) * v1464)) + (v1453 * 136u)) + (v1463 % 8u)))[(0u * 8u)];
+					headers_61[((v1457 * 1u) + 0u)] = v1465;
 				}
 				#pragma unroll
-				for (uint v1463 = 0u; v1463 < v25; v1463 += 1u) {
+				for (uint v1466 = 0u; v1466 < v25; v1466 += 1u) {
 					#pragma unroll
-					for (uint v1464 = 0u; v1464 < v1453; v1464 += 1u) {
-						scaled_62[((v1464 * v25) + v1463)] = 0u;
+					for (uint v1467 = 0u; v1467 < v1456; v1467 += 1u) {
+						scaled_62[((v1467 * v25) + v1466)] = 0u;
 					}
 				}
-				bool v1465 = (SPEC6 != 0u);
-				uint v1466 = (v1465 ? 8u : min((((Cols + 31u) / 32u) - (v1450 * 8u)), 8u));
-				for (uint v1467 = 0u; v1467 < (((v1466 + SPEC5) + 0xffffffffu) / SPEC5); v1467 += 1u) {
+				bool v1468 = (SPEC6 != 0u);
+				uint v1469 = (v1468 ? 8u : min((((Cols + 31u) / 32u) - (v1453 * 8u)), 8u));
+				for (uint v1470 = 0u; v1470 < (((v1469 + SPEC5) + 0xffffffffu) / SPEC5); v1470 += 1u) {
 					#pragma unroll
-					for (uint v1468 = 0u; v1468 < SPEC5; v1468 += 1u) {
+					for (uint v1471 = 0u; v1471 < SPEC5; v1471 += 1u) {
 						#pragma unroll
-						for (uint v1469 = 0u; v1469 < v1453; v1469 += 1u) {
-							uint v1470 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1471 = (((uint)get_local_id(0) % v1448) / 32u);
-							uint v1472 = ((uint)get_local_id(0) % 32u);
-							uint v1473 = (v1472 / 4u);
-							uint v1474 = (v12 + 0xffffffffu);
-							uint v1475 = min((v13 + (((v1471 * 8u) + v1473) + ((v1469 * v1452) * 8u))), v1474);
-							uint v1476 = ((v15 + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v1477 = ((v1467 * SPEC5) + v1468);
-							uint2 v1478 = (((global const uint2 *)Weights) + ((((v1470 + ((v1475 / 8u) * v1476)) + (v1450 * 136u)) + ((v1475 % 8u) * 2u)) / 2u))[(((((v1465 ? v1477 : min(v1477, (v1466 + 0xffffffffu))) * 2u) + 1u) * 8u) / 2u)];
-							uint v1479 = ((v1468 * v1453) + v1469);
-							raw_63[((v1479 * 12u) + 0u)] = v1478.s0;
-							raw_63[((v1479 * 12u) + 1u)] = v1478.s1;
+						for (uint v1472 = 0u; v1472 < v1456; v1472 += 1u) {
+							uint v1473 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1474 = (((uint)get_local_id(0) % v1451) / 32u);
+							uint v1475 = ((uint)get_local_id(0) % 32u);
+							uint v1476 = (v1475 / 4u);
+							uint v1477 = (v12 + 0xffffffffu);
+							uint v1478 = min((v13 + (((v1474 * 8u) + v1476) + ((v1472 * v1455) * 8u))), v1477);
+							uint v1479 = ((v15 + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1480 = ((v1470 * SPEC5) + v1471);
+							uint2 v1481 = (((global const uint2 *)Weights) + ((((v1473 + ((v1478 / 8u) * v1479)) + (v1453 * 136u)) + ((v1478 % 8u) * 2u)) / 2u))[(((((v1468 ? v1480 : min(v1480, (v1469 + 0xffffffffu))) * 2u) + 1u) * 8u) / 2u)];
+							uint v1482 = ((v1471 * v1456) + v1472);
+							raw_63[((v1482 * 12u) + 0u)] = v1481.s0;
+							raw_63[((v1482 * 12u) + 1u)] = v1481.s1;
 						}
 					}
 					#pragma unroll
-					for (uint v1480 = 0u; v1480 < SPEC5; v1480 += 1u) {
+					for (uint v1483 = 0u; v1483 < SPEC5; v1483 += 1u) {
 						#pragma unroll
-						for (uint v1481 = 0u; v1481 < v1453; v1481 += 1u) {
-							uint v1482 = ((v1480 * v1453) + v1481);
-							uint v1483 = raw_63[((v1482 * 12u) + 0u)];
-							uint v1484 = raw_63[((v1482 * 12u) + 1u)];
-							uint v1485 = ((uint)get_local_id(0) % 32u);
-							uint v1486 = (v1485 % 4u);
-							uint v1487 = (v1486 / 2u);
-							uint v1488 = (Weights + ((((v1483 >> (v1487 * 8u)) & 255u) * 2u) + (v1486 % 2u)))[768u];
-							uint v1489 = (Weights + (((((v1483 >> (v1487 * 8u)) >> 16u) & 255u) * 2u) + (v1486 % 2u)))[768u];
-							uint v1490 = (v1484 ^ (v1484 >> 16u));
-							uint v1491 = (v1490 ^ (v1490 >> 8u));
-							uint v1492 = ((v1484 ^ ((v1491 ^ (v1491 >> 4u)) << 28u)) >> ((v1486 / 2u) + ((v1486 % 2u) * 4u)));
-							uint v1493 = (v1492 & 0x1010101u);
-							unpacked_64[((v1481 * 12u) + 0u)] = ((v1488 ^ ((v1493 << 8u) - v1493)) + v1493);
-							uint v1494 = ((v1492 >> 2u) & 0x1010101u);
-							unpacked_64[((v1481 * 12u) + 1u)] = ((v1489 ^ ((v1494 << 8u) - v1494)) + v1494);
-							unpacked_64[((v1481 * 12u) + 2u)] = ((((v1484 >> 28u) & 15u) * 2u) + 1u);
+						for (uint v1484 = 0u; v1484 < v1456; v1484 += 1u) {
+							uint v1485 = ((v1483 * v1456) + v1484);
+							uint v1486 = raw_63[((v1485 * 12u) + 0u)];
+							uint v1487 = raw_63[((v1485 * 12u) + 1u)];
+							uint v1488 = ((uint)get_local_id(0) % 32u);
+							uint v1489 = (v1488 % 4u);
+							uint v1490 = (v1489 / 2u);
+							uint v1491 = (Weights + ((((v1486 >> (v1490 * 8u)) & 255u) * 2u) + (v1489 % 2u)))[768u];
+							uint v1492 = (Weights + (((((v1486 >> (v1490 * 8u)) >> 16u) & 255u) * 2u) + (v1489 % 2u)))[768u];
+							uint v1493 = (v1487 ^ (v1487 >> 16u));
+							uint v1494 = (v1493 ^ (v1493 >> 8u));
+							uint v1495 = ((v1487 ^ ((v1494 ^ (v1494 >> 4u)) << 28u)) >> ((v1489 / 2u) + ((v1489 % 2u) * 4u)));
+							uint v1496 = (v1495 & 0x1010101u);
+							unpacked_64[((v1484 * 12u) + 0u)] = ((v1491 ^ ((v1496 << 8u) - v1496)) + v1496);
+							uint v1497 = ((v1495 >> 2u) & 0x1010101u);
+							unpacked_64[((v1484 * 12u) + 1u)] = ((v1492 ^ ((v1497 << 8u) - v1497)) + v1497);
+							unpacked_64[((v1484 * 12u) + 2u)] = ((((v1487 >> 28u) & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1495 = 0u; v1495 < (v25 / 2u); v1495 += 1u) {
-							uint v1496 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1497 = ((Shared != 0u) ? 0u : v1496);
-							uint v1498 = (v1495 * 2u);
-							uint v1499 = ((uint)get_local_id(0) % 32u);
-							uint v1500 = (v1499 / 4u);
-							uint v1501 = (v1499 % 4u);
-							uint2 v1502 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1497 / 8u) + (v1498 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1450) * 640u) + (v1500 * 8u)) + (v1501 * 2u))) / 2u))[((((v1467 * SPEC5) + v1480) * 64u) / 2u)];
+						for (uint v1498 = 0u; v1498 < (v25 / 2u); v1498 += 1u) {
+							uint v1499 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1500 = ((Shared != 0u) ? 0u : v1499);
+							uint v1501 = (v1498 * 2u);
+							uint v1502 = ((uint)get_local_id(0) % 32u);
+							uint v1503 = (v1502 / 4u);
+							uint v1504 = (v1502 % 4u);
+							uint2 v1505 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1500 / 8u) + (v1501 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1453) * 640u) + (v1503 * 8u)) + (v1504 * 2u))) / 2u))[((((v1470 * SPEC5) + v1483) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v1503 = 0u; v1503 < (v1453 / 2u); v1503 += 1u) {
-								uint v1504 = (v1503 * 2u);
-								uint v1505 = unpacked_64[((v1504 * 12u) + 0u)];
-								uint v1506 = unpacked_64[((v1504 * 12u) + 1u)];
-								uint v1507 = unpacked_64[((v1504 * 12u) + 2u)];
-								uint v1508 = (v1504 + 1u);
-								uint v1509 = unpacked_64[((v1508 * 12u) + 0u)];
-								uint v1510 = unpacked_64[((v1508 * 12u) + 1u)];
-								uint v1511 = unpacked_64[((v1508 * 12u) + 2u)];
-								uint v1512 = scaled_62[((v1504 * v25) + v1498)];
-								uint4 v1513 = matrix_dot(v1505, v1509, v1506, v1510, v1502.s0, v1502.s1);
-								scaled_62[((v1504 * v25) + v1498)] = (v1512 + (v1507 * v1513.s0));
-								uint v1514 = (v1498 + 1u);
-								uint v1515 = scaled_62[((v1504 * v25) + v1514)];
-								scaled_62[((v1504 * v25) + v1514)] = (v1515 + (v1507 * v1513.s1));
-								uint v1516 = (v1504 + 1u);
-								uint v1517 = scaled_62[((v1516 * v25) + v1498)];
-								scaled_62[((v1516 * v25) + v1498)] = (v1517 + (v1511 * v1513.s2));
-								uint v1518 = (v1504 + 1u);
-								uint v1519 = (v1498 + 1u);
-								uint v1520 = scaled_62[((v1518 * v25) + v1519)];
-								scaled_62[((v1518 * v25) + v1519)] = (v1520 + (v1511 * v1513.s3));
+							for (uint v1506 = 0u; v1506 < (v1456 / 2u); v1506 += 1u) {
+								uint v1507 = (v1506 * 2u);
+								uint v1508 = unpacked_64[((v1507 * 12u) + 0u)];
+								uint v1509 = unpacked_64[((v1507 * 12u) + 1u)];
+								uint v1510 = unpacked_64[((v1507 * 12u) + 2u)];
+								uint v1511 = (v1507 + 1u);
+								uint v1512 = unpacked_64[((v1511 * 12u) + 0u)];
+								uint v1513 = unpacked_64[((v1511 * 12u) + 1u)];
+								uint v1514 = unpacked_64[((v1511 * 12u) + 2u)];
+								uint v1515 = scaled_62[((v1507 * v25) + v1501)];
+								uint4 v1516 = matrix_dot(v1508, v1512, v1509, v1513, v1505.s0, v1505.s1);
+								scaled_62[((v1507 * v25) + v1501)] = (v1515 + (v1510 * v1516.s0));
+								uint v1517 = (v1501 + 1u);
+								uint v1518 = scaled_62[((v1507 * v25) + v1517)];
+								scaled_62[((v1507 * v25) + v1517)] = (v1518 + (v1510 * v1516.s1));
+								uint v1519 = (v1507 + 1u);
+								uint v1520 = scaled_62[((v1519 * v25) + v1501)];
+								scaled_62[((v1519 * v25) + v1501)] = (v1520 + (v1514 * v1516.s2));
+								uint v1521 = (v1507 + 1u);
+								uint v1522 = (v1501 + 1u);
+								uint v1523 = scaled_62[((v1521 * v25) + v1522)];
+								scaled_62[((v1521 * v25) + v1522)] = (v1523 + (v1514 * v1516.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1521 = 0u; v1521 < v25; v1521 += 1u) {
-					uint v1522 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v1523 = ((Shared != 0u) ? 0u : v1522);
-					uint v1524 = ((uint)get_local_id(0) % 32u);
-					uint v1525 = (v1524 % 4u);
-					uint v1526 = (Scratch + (Operand + ((((min(((v1523 / 8u) + (v1521 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1450) * 640u) + (v1523 % 8u))))[(((0u + 64u) * 8u) + (((v1525 * 2u) + (((v1521 / 2u) * 8u) + (v1521 % 2u))) % 8u))];
+				for (uint v1524 = 0u; v1524 < v25; v1524 += 1u) {
+					uint v1525 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1526 = ((Shared != 0u) ? 0u : v1525);
+					uint v1527 = ((uint)get_local_id(0) % 32u);
+					uint v1528 = (v1527 % 4u);
+					uint v1529 = (Scratch + (Operand + ((((min(((v1526 / 8u) + (v1524 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1453) * 640u) + (v1526 % 8u))))[(((0u + 64u) * 8u) + (((v1528 * 2u) + (((v1524 / 2u) * 8u) + (v1524 % 2u))) % 8u))];
 					#pragma unroll
-					for (uint v1527 = 0u; v1527 < v1453; v1527 += 1u) {
-						uint v1528 = headers_61[((v1527 * 1u) + 0u)];
-						uint v1529 = scaled_62[((v1527 * v25) + v1521)];
-						bool v1530 = (SPEC7 != 0u);
-						float v1531 = from_half(v1528 >> 0);
-						float v1532 = as_float((((v1528 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1527 * v25) + v1521)] = ((((v1530 ? v1531 : as_float((as_uint(min(v1532, add_exact(v1532, 0x1p+01f, -0x1p-14f))) | ((v1528 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1529))) * as_float(v1526));
+					for (uint v1530 = 0u; v1530 < v1456; v1530 += 1u) {
+						uint v1531 = headers_61[((v1530 * 1u) + 0u)];
+						uint v1532 = scaled_62[((v1530 * v25) + v1524)];
+						bool v1533 = (SPEC7 != 0u);
+						float v1534 = from_half(v1531 >> 0);
+						float v1535 = as_float((((v1531 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1530 * v25) + v1524)] = ((((v1533 ? v1534 : as_float((as_uint(min(v1535, add_exact(v1535, 0x1p+01f, -0x1p-14f))) | ((v1531 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1532))) * as_float(v1529));
 					}
 				}
 			}
 		}
-		uint v1533 = (SPEC0 / SPEC4);
-		uint v1534 = ((uint)get_local_id(0) / v1533);
-		if (((v1534 == 0u) && (v24 != 0u))) {
+		uint v1536 = (SPEC0 / SPEC4);
+		uint v1537 = ((uint)get_local_id(0) / v1536);
+		if (((v1537 == 0u) && (v24 != 0u))) {
 			#pragma unroll
-			for (uint v1535 = 0u; v1535 < v25; v1535 += 1u) {
-				uint v1536 = (v1533 / 32u);
-				uint v1537 = ((SPEC3 / v1536) / 8u);
+			for (uint v1538 = 0u; v1538 < v25; v1538 += 1u) {
+				uint v1539 = (v1536 / 32u);
+				uint v1540 = ((SPEC3 / v1539) / 8u);
 				#pragma unroll
-				for (uint v1538 = 0u; v1538 < v1537; v1538 += 1u) {
-					uint v1539 = (SPEC3 + 4u);
-					uint v1540 = (SPEC2 * v1539);
-					uint v1541 = ((uint)get_local_id(0) % 32u);
-					uint v1542 = (v1541 % 4u);
-					uint v1543 = (((uint)get_local_id(0) % v1533) / 32u);
-					uint v1544 = (v1541 / 4u);
-					float v1545 = exchange_6[(((v1534 * v1540) + (((v1542 * 2u) + (((v1535 / 2u) * 8u) + (v1535 % 2u))) * v1539)) + (((v1543 * 8u) + v1544) + ((v1538 * v1536) * 8u)))];
-					float v1546 = sums_5[((v1538 * v25) + v1535)];
-					sums_5[((v1538 * v25) + v1535)] = (v1545 + v1546);
+				for (uint v1541 = 0u; v1541 < v1540; v1541 += 1u) {
+					uint v1542 = (SPEC3 + 4u);
+					uint v1543 = (SPEC2 * v1542);
+					uint v1544 = ((uint)get_local_id(0) % 32u);
+					uint v1545 = (v1544 % 4u);
+					uint v1546 = (((uint)get_local_id(0) % v1536) / 32u);
+					uint v1547 = (v1544 / 4u);
+					float v1548 = exchange_6[(((v1537 * v1543) + (((v1545 * 2u) + (((v1538 / 2u) * 8u) + (v1538 % 2u))) * v1542)) + (((v1546 * 8u) + v1547) + ((v1541 * v1539) * 8u)))];
+					float v1549 = sums_5[((v1541 * v25) + v1538)];
+					sums_5[((v1541 * v25) + v1538)] = (v1548 + v1549);
 				}
 			}
 		}
 		#pragma unroll
-		for (uint v1547 = 0u; v1547 < v25; v1547 += 1u) {
-			uint v1548 = (v1533 / 32u);
-			uint v1549 = ((SPEC3 / v1548) / 8u);
+		for (uint v1550 = 0u; v1550 < v25; v1550 += 1u) {
+			uint v1551 = (v1536 / 32u);
+			uint v1552 = ((SPEC3 / v1551) / 8u);
 			#pragma unroll
-			for (uint v1550 = 0u; v1550 < v1549; v1550 += 1u) {
-				float v1551 = sums_5[((v1550 * v25) + v1547)];
-				uint v1552 = (SPEC3 + 4u);
-				uint v1553 = (SPEC2 * v1552);
-				uint v1554 = ((uint)get_local_id(0) % 32u);
-				uint v1555 = (v1554 % 4u);
-				uint v1556 = (((uint)get_local_id(0) % v1533) / 32u);
-				uint v1557 = (v1554 / 4u);
-				exchange_6[(((v1534 * v1553) + (((v1555 * 2u) + (((v1547 / 2u) * 8u) + (v1547 % 2u))) * v1552)) + (((v1556 * 8u) + v1557) + ((v1550 * v1548) * 8u)))] = v1551;
+			for (uint v1553 = 0u; v1553 < v1552; v1553 += 1u) {
+				float v1554 = sums_5[((v1553 * v25) + v1550)];
+				uint v1555 = (SPEC3 + 4u);
+				uint v1556 = (SPEC2 * v1555);
+				uint v1557 = ((uint)get_local_id(0) % 32u);
+				uint v1558 = (v1557 % 4u);
+				uint v1559 = (((uint)get_local_id(0) % v1536) / 32u);
+				uint v1560 = (v1557 / 4u);
+				exchange_6[(((v1537 * v1556) + (((v1558 * 2u) + (((v1550 / 2u) * 8u) + (v1550 % 2u))) * v1555)) + (((v1559 * 8u) + v1560) + ((v1553 * v1551) * 8u)))] = v1554;
 			}
 		}
 		if ((SPEC4 != 1u)) {
 			barrier(CLK_LOCAL_MEM_FENCE);
-			for (uint v1558 = (uint)get_local_id(0); v1558 < (SPEC2 * SPEC3); v1558 += SPEC0) {
-				uint v1559 = (SPEC3 + 4u);
-				uint v1560 = (((v1558 / SPEC3) * v1559) + (v1558 % SPEC3));
-				float v1561 = exchange_6[v1560];
-				total_65[0u] = v1561;
+			for (uint v1561 = (uint)get_local_id(0); v1561 < (SPEC2 * SPEC3); v1561 += SPEC0) {
+				uint v1562 = (SPEC3 + 4u);
+				uint v1563 = (((v1561 / SPEC3) * v1562) + (v1561 % SPEC3));
+				float v1564 = exchange_6[v1563];
+				total_65[0u] = v1564;
 				#pragma unroll
-				for (uint v1562 = 0u; v1562 < (SPEC4 + 0xffffffffu); v1562 += 1u) {
-					float v1563 = total_65[0u];
-					uint v1564 = (SPEC2 * v1559);
-					float v1565 = exchange_6[(((v1562 + 1u) * v1564) + v1560)];
-					total_65[0u] = (v1563 + v1565);
+				for (uint v1565 = 0u; v1565 < (SPEC4 + 0xffffffffu); v1565 += 1u) {
+					float v1566 = total_65[0u];
+					uint v1567 = (SPEC2 * v1562);
+					float v1568 = exchange_6[(((v1565 + 1u) * v1567) + v1563)];
+					total_65[0u] = (v1566 + v1568);
 				}
-				float v1566 = total_65[0u];
-				exchange_6[v1560] = v1566;
+				float v1569 = total_65[0u];
+				exchange_6[v1563] = v1569;
 			}
 			barrier(CLK_LOCAL_MEM_FENCE);
 		}
@@ -2394,60 +2397,60 @@ void MultiplyMatrix(
 	if ((SPEC4 == 1u)) {
 		barrier(CLK_LOCAL_MEM_FENCE);
 	}
-	uint v1567 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-	for (uint v1568 = (uint)get_local_id(0); v1568 < (v14 ? (min(SPEC2, (Count - v1567)) * SPEC3) : 0u); v1568 += SPEC0) {
-		uint v1569 = (v1568 % SPEC3);
-		uint v1570 = (v13 + v1569);
-		if ((v1570 < v12)) {
-			uint v1571 = (v1568 / SPEC3);
-			uint v1572 = (SPEC3 + 4u);
-			float v1573 = exchange_6[((v1571 * v1572) + v1569)];
-			sum_66[0u] = v1573;
-			uint v1574 = ((v4 < Start1) ? ((v4 < Start0) ? Bias0 : Bias1) : Bias2);
-			if ((v1574 != 0xffffffffu)) {
-				float v1575 = sum_66[0u];
-				uint v1576 = Vectors[(v1574 + v1570)];
-				sum_66[0u] = (v1575 + as_float(v1576));
-			}
-			uint v1577 = ((v4 < Start1) ? ((v4 < Start0) ? Residual0 : Residual1) : Residual2);
+	uint v1570 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+	for (uint v1571 = (uint)get_local_id(0); v1571 < (v14 ? (min(SPEC2, (Count - v1570)) * SPEC3) : 0u); v1571 += SPEC0) {
+		uint v1572 = (v1571 % SPEC3);
+		uint v1573 = (v13 + v1572);
+		if ((v1573 < v12)) {
+			uint v1574 = (v1571 / SPEC3);
+			uint v1575 = (SPEC3 + 4u);
+			float v1576 = exchange_6[((v1574 * v1575) + v1572)];
+			sum_66[0u] = v1576;
+			uint v1577 = ((v4 < Start1) ? ((v4 < Start0) ? Bias0 : Bias1) : Bias2);
 			if ((v1577 != 0xffffffffu)) {
 				float v1578 = sum_66[0u];
-				uint v1579 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
-				uint v1580 = (((v1567 + v1571) * v1579) + (v1570 - v11));
-				uint v1581 = Scratch[(v1577 + v1580)];
-				sum_66[0u] = (v1578 + as_float(v1581));
+				uint v1579 = Vectors[(v1577 + v1573)];
+				sum_66[0u] = (v1578 + as_float(v1579));
 			}
-			float v1582 = sum_66[0u];
-			float v1583 = min(max(v1582, -0x1p+40f), 0x1p+40f);
-			result_67[0u] = (((as_uint(v1583) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1583));
+			uint v1580 = ((v4 < Start1) ? ((v4 < Start0) ? Residual0 : Residual1) : Residual2);
+			if ((v1580 != 0xffffffffu)) {
+				float v1581 = sum_66[0u];
+				uint v1582 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
+				uint v1583 = (((v1570 + v1574) * v1582) + (v1573 - v11));
+				uint v1584 = Scratch[(v1580 + v1583)];
+				sum_66[0u] = (v1581 + as_float(v1584));
+			}
+			float v1585 = sum_66[0u];
+			float v1586 = min(max(v1585, -0x1p+40f), 0x1p+40f);
+			result_67[0u] = (((as_uint(v1586) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1586));
 			if ((SPEC8 != 0u)) {
-				uint v1584 = result_67[0u];
-				float v1585 = as_float(SPEC8);
-				float v1586 = as_float((0x7ef311c7u - as_uint(v1585)));
-				float v1587 = (v1586 * (0x1p+01f - (v1585 * v1586)));
-				float v1588 = (v1587 * (0x1p+01f - (v1585 * v1587)));
-				float v1589 = min(max((as_float(v1584) * ((v1588 * (0x1p+01f - (v1585 * v1588))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
-				uint v1590 = (as_uint((v1589 + 0x1.8p+23f)) - 0x4b400000u);
-				float v1591 = (v1589 - convert_float(as_int(v1590)));
-				float v1592 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v1591) + 0x1.3d0c52p-07f) * v1591) + 0x1.c6b6e4p-05f) * v1591) + 0x1.ebf918p-03f) * v1591) + 0x1.62e428p-01f) * v1591) + 0x1p+00f)) + (v1590 << 23u)));
-				float v1593 = (v1592 + 0x1p+00f);
-				float v1594 = as_float((0x7ef311c7u - as_uint(v1593)));
-				float v1595 = (v1594 * (0x1p+01f - (v1593 * v1594)));
-				float v1596 = (v1595 * (0x1p+01f - (v1593 * v1595)));
-				float v1597 = min(max((((0x1p+00f - v1592) * (v1596 * (0x1p+01f - (v1593 * v1596)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
-				result_67[0u] = (((as_uint(v1597) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1597));
+				uint v1587 = result_67[0u];
+				float v1588 = as_float(SPEC8);
+				float v1589 = as_float((0x7ef311c7u - as_uint(v1588)));
+				float v1590 = (v1589 * (0x1p+01f - (v1588 * v1589)));
+				float v1591 = (v1590 * (0x1p+01f - (v1588 * v1590)));
+				float v1592 = min(max((as_float(v1587) * ((v1591 * (0x1p+01f - (v1588 * v1591))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v1593 = (as_uint((v1592 + 0x1.8p+23f)) - 0x4b400000u);
+				float v1594 = (v1592 - convert_float(as_int(v1593)));
+				float v1595 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v1594) + 0x1.3d0c52p-07f) * v1594) + 0x1.c6b6e4p-05f) * v1594) + 0x1.ebf918p-03f) * v1594) + 0x1.62e428p-01f) * v1594) + 0x1p+00f)) + (v1593 << 23u)));
+				float v1596 = (v1595 + 0x1p+00f);
+				float v1597 = as_float((0x7ef311c7u - as_uint(v1596)));
+				float v1598 = (v1597 * (0x1p+01f - (v1596 * v1597)));
+				float v1599 = (v1598 * (0x1p+01f - (v1596 * v1598)));
+				float v1600 = min(max((((0x1p+00f - v1595) * (v1599 * (0x1p+01f - (v1596 * v1599)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
+				result_67[0u] = (((as_uint(v1600) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1600));
 			}
 			if ((v17 != 0xffffffffu)) {
-				uint v1598 = (v12 + 0xffffffffu);
-				uint v1599 = (v17 + (min(v1570, v1598) / 8u));
-				uint v1600 = Scratch[(v1599 / 32u)];
-				uint v1601 = result_67[0u];
-				result_67[0u] = ((((v1600 >> (v1599 % 32u)) & 1u) == 0u) ? 0xd4000000u : v1601);
+				uint v1601 = (v12 + 0xffffffffu);
+				uint v1602 = (v17 + (min(v1573, v1601) / 8u));
+				uint v1603 = Scratch[(v1602 / 32u)];
+				uint v1604 = result_67[0u];
+				result_67[0u] = ((((v1603 >> (v1602 % 32u)) & 1u) == 0u) ? 0xd4000000u : v1604);
 			}
-			uint v1602 = result_67[0u];
-			uint v1603 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
-			uint v1604 = (((v1567 + v1571) * v1603) + (v1570 - v11));
-			Target[(((v4 < Start1) ? ((v4 < Start0) ? Out0 : Out1) : Out2) + v1604)] = v1602;
+			uint v1605 = result_67[0u];
+			uint v1606 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
+			uint v1607 = (((v1570 + v1574) * v1606) + (v1573 - v11));
+			Target[(((v4 < Start1) ? ((v4 < Start0) ? Out0 : Out1) : Out2) + v1607)] = v1605;
 		}
 	}
 }

@@ -1924,87 +1924,91 @@ void NormMultiply(
 							uint v1180 = raw_52[((v1177 * 12u) + 2u)];
 							uint v1181 = raw_52[((v1177 * 12u) + 3u)];
 							uint v1182 = raw_52[((v1177 * 12u) + 4u)];
-							uint v1183 = table_0[(v1178 & 15u)];
-							uint v1184 = table_0[((v1178 >> 8u) & 15u)];
-							uint v1185 = table_0[((v1178 >> 16u) & 15u)];
-							uint v1186 = table_0[((v1178 >> 24u) & 15u)];
-							uint v1187 = table_0[(v1179 & 15u)];
-							uint v1188 = table_0[((v1179 >> 8u) & 15u)];
-							uint v1189 = table_0[((v1179 >> 16u) & 15u)];
-							uint v1190 = table_0[((v1179 >> 24u) & 15u)];
-							uint v1191 = table_0[(v1180 & 15u)];
-							uint v1192 = table_0[((v1180 >> 8u) & 15u)];
-							uint v1193 = table_0[((v1180 >> 16u) & 15u)];
-							uint v1194 = table_0[((v1180 >> 24u) & 15u)];
-							uint v1195 = table_0[(v1181 & 15u)];
-							uint v1196 = table_0[((v1181 >> 8u) & 15u)];
-							uint v1197 = table_0[((v1181 >> 16u) & 15u)];
-							uint v1198 = table_0[((v1181 >> 24u) & 15u)];
-							uint v1199 = (v1178 >> 4u);
-							uint v1200 = table_0[(v1199 & 15u)];
-							uint v1201 = table_0[((v1199 >> 8u) & 15u)];
-							uint v1202 = table_0[((v1199 >> 16u) & 15u)];
-							uint v1203 = table_0[((v1199 >> 24u) & 15u)];
-							uint v1204 = (v1179 >> 4u);
-							uint v1205 = table_0[(v1204 & 15u)];
-							uint v1206 = table_0[((v1204 >> 8u) & 15u)];
-							uint v1207 = table_0[((v1204 >> 16u) & 15u)];
-							uint v1208 = table_0[((v1204 >> 24u) & 15u)];
-							uint v1209 = (v1180 >> 4u);
-							uint v1210 = table_0[(v1209 & 15u)];
-							uint v1211 = table_0[((v1209 >> 8u) & 15u)];
-							uint v1212 = table_0[((v1209 >> 16u) & 15u)];
-							uint v1213 = table_0[((v1209 >> 24u) & 15u)];
-							uint v1214 = (v1181 >> 4u);
-							uint v1215 = table_0[(v1214 & 15u)];
-							uint v1216 = table_0[((v1214 >> 8u) & 15u)];
-							uint v1217 = table_0[((v1214 >> 16u) & 15u)];
-							uint v1218 = table_0[((v1214 >> 24u) & 15u)];
-							unpacked_53[((v1176 * 12u) + 0u)] = (((v1183 | (v1184 << 8u)) | (v1185 << 16u)) | (v1186 << 24u));
-							unpacked_53[((v1176 * 12u) + 1u)] = (((v1187 | (v1188 << 8u)) | (v1189 << 16u)) | (v1190 << 24u));
-							unpacked_53[((v1176 * 12u) + 2u)] = (((v1191 | (v1192 << 8u)) | (v1193 << 16u)) | (v1194 << 24u));
-							unpacked_53[((v1176 * 12u) + 3u)] = (((v1195 | (v1196 << 8u)) | (v1197 << 16u)) | (v1198 << 24u));
-							unpacked_53[((v1176 * 12u) + 4u)] = (((v1200 | (v1201 << 8u)) | (v1202 << 16u)) | (v1203 << 24u));
-							unpacked_53[((v1176 * 12u) + 5u)] = (((v1205 | (v1206 << 8u)) | (v1207 << 16u)) | (v1208 << 24u));
-							unpacked_53[((v1176 * 12u) + 6u)] = (((v1210 | (v1211 << 8u)) | (v1212 << 16u)) | (v1213 << 24u));
-							unpacked_53[((v1176 * 12u) + 7u)] = (((v1215 | (v1216 << 8u)) | (v1217 << 16u)) | (v1218 << 24u));
-							bool v1219 = (SPEC7 != 0u);
-							float v1220 = from_half(v1182 >> 0);
-							float v1221 = as_float((((v1182 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_53[((v1176 * 12u) + 8u)] = as_uint((v1219 ? v1220 : as_float((as_uint(min(v1221, add_exact(v1221, 0x1p+01f, -0x1p-14f))) | ((v1182 << 16u) & 0x80000000u)))));
+							uint v1183 = (v1178 & 0xf0f0f0fu);
+							uint v1184 = table_0[(v1183 & 255u)];
+							uint v1185 = table_0[((v1183 >> 8u) & 255u)];
+							uint v1186 = table_0[((v1183 >> 16u) & 255u)];
+							uint v1187 = table_0[((v1183 >> 24u) & 255u)];
+							uint v1188 = (v1179 & 0xf0f0f0fu);
+							uint v1189 = table_0[(v1188 & 255u)];
+							uint v1190 = table_0[((v1188 >> 8u) & 255u)];
+							uint v1191 = table_0[((v1188 >> 16u) & 255u)];
+							uint v1192 = table_0[((v1188 >> 24u) & 255u)];
+							uint v1193 = (v1180 & 0xf0f0f0fu);
+							uint v1194 = table_0[(v1193 & 255u)];
+							uint v1195 = table_0[((v1193 >> 8u) & 255u)];
+							uint v1196 = table_0[((v1193 >> 16u) & 255u)];
+							uint v1197 = table_0[((v1193 >> 24u) & 255u)];
+							uint v1198 = (v1181 & 0xf0f0f0fu);
+							uint v1199 = table_0[(v1198 & 255u)];
+							uint v1200 = table_0[((v1198 >> 8u) & 255u)];
+							uint v1201 = table_0[((v1198 >> 16u) & 255u)];
+							uint v1202 = table_0[((v1198 >> 24u) & 255u)];
+							uint v1203 = ((v1178 >> 4u) & 0xf0f0f0fu);
+							uint v1204 = table_0[(v1203 & 255u)];
+							uint v1205 = table_0[((v1203 >> 8u) & 255u)];
+							uint v1206 = table_0[((v1203 >> 16u) & 255u)];
+							uint v1207 = table_0[((v1203 >> 24u) & 255u)];
+							uint v1208 = ((v1179 >> 4u) & 0xf0f0f0fu);
+							uint v1209 = table_0[(v1208 & 255u)];
+							uint v1210 = table_0[((v1208 >> 8u) & 255u)];
+							uint v1211 = table_0[((v1208 >> 16u) & 255u)];
+							uint v1212 = table_0[((v1208 >> 24u) & 255u)];
+							uint v1213 = ((v1180 >> 4u) & 0xf0f0f0fu);
+							uint v1214 = table_0[(v1213 & 255u)];
+							uint v1215 = table_0[((v1213 >> 8u) & 255u)];
+							uint v1216 = table_0[((v1213 >> 16u) & 255u)];
+							uint v1217 = table_0[((v1213 >> 24u) & 255u)];
+							uint v1218 = ((v1181 >> 4u) & 0xf0f0f0fu);
+							uint v1219 = table_0[(v1218 & 255u)];
+							uint v1220 = table_0[((v1218 >> 8u) & 255u)];
+							uint v1221 = table_0[((v1218 >> 16u) & 255u)];
+							uint v1222 = table_0[((v1218 >> 24u) & 255u)];
+							unpacked_53[((v1176 * 12u) + 0u)] = (((v1184 | (v1185 << 8u)) | (v1186 << 16u)) | (v1187 << 24u));
+							unpacked_53[((v1176 * 12u) + 1u)] = (((v1189 | (v1190 << 8u)) | (v1191 << 16u)) | (v1192 << 24u));
+							unpacked_53[((v1176 * 12u) + 2u)] = (((v1194 | (v1195 << 8u)) | (v1196 << 16u)) | (v1197 << 24u));
+							unpacked_53[((v1176 * 12u) + 3u)] = (((v1199 | (v1200 << 8u)) | (v1201 << 16u)) | (v1202 << 24u));
+							unpacked_53[((v1176 * 12u) + 4u)] = (((v1204 | (v1205 << 8u)) | (v1206 << 16u)) | (v1207 << 24u));
+							unpacked_53[((v1176 * 12u) + 5u)] = (((v1209 | (v1210 << 8u)) | (v1211 << 16u)) | (v1212 << 24u));
+							unpacked_53[((v1176 * 12u) + 6u)] = (((v1214 | (v1215 << 8u)) | (v1216 << 16u)) | (v1217 << 24u));
+							unpacked_53[((v1176 * 12u) + 7u)] = (((v1219 | (v1220 << 8u)) | (v1221 << 16u)) | (v1222 << 24u));
+							bool v1223 = (SPEC7 != 0u);
+							float v1224 = from_half(v1182 >> 0);
+							float v1225 = as_float((((v1182 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_53[((v1176 * 12u) + 8u)] = as_uint((v1223 ? v1224 : as_float((as_uint(min(v1225, add_exact(v1225, 0x1p+01f, -0x1p-14f))) | ((v1182 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v1222 = 0u; v1222 < SPEC2; v1222 += 1u) {
-							uint v1223 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
-							uint v1224 = ((0u != 0u) ? 0u : v1223);
-							uint v1225 = ((((min((v1224 + v1222), (Count + 0xffffffffu)) * v207) + v1155) * 80u) + ((v1224 % 1u) * 8u));
-							uint v1226 = ((v1159 * SPEC5) + v1174);
-							uint v1227 = ((v1226 * 8u) + ((v1222 % 1u) * 8u));
-							uint v1228 = blocks_7[(v1225 + v1227)];
-							uint v1229 = blocks_7[((v1225 + v1227) + 1u)];
-							uint v1230 = blocks_7[((v1225 + v1227) + 2u)];
-							uint v1231 = blocks_7[((v1225 + v1227) + 3u)];
-							uint v1232 = blocks_7[((v1225 + v1227) + 4u)];
-							uint v1233 = blocks_7[((v1225 + v1227) + 5u)];
-							uint v1234 = blocks_7[((v1225 + v1227) + 6u)];
-							uint v1235 = blocks_7[((v1225 + v1227) + 7u)];
-							uint v1236 = ((((min((v1224 + v1222), (Count + 0xffffffffu)) * v207) + v1155) * 80u) + ((v1224 % 1u) * 2u));
-							uint v1237 = (((v1226 * 2u) + 64u) + ((v1222 % 1u) * 2u));
-							uint v1238 = blocks_7[(v1236 + v1237)];
-							uint v1239 = blocks_7[((v1236 + v1237) + 1u)];
+						for (uint v1226 = 0u; v1226 < SPEC2; v1226 += 1u) {
+							uint v1227 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1228 = ((0u != 0u) ? 0u : v1227);
+							uint v1229 = ((((min((v1228 + v1226), (Count + 0xffffffffu)) * v207) + v1155) * 80u) + ((v1228 % 1u) * 8u));
+							uint v1230 = ((v1159 * SPEC5) + v1174);
+							uint v1231 = ((v1230 * 8u) + ((v1226 % 1u) * 8u));
+							uint v1232 = blocks_7[(v1229 + v1231)];
+							uint v1233 = blocks_7[((v1229 + v1231) + 1u)];
+							uint v1234 = blocks_7[((v1229 + v1231) + 2u)];
+							uint v1235 = blocks_7[((v1229 + v1231) + 3u)];
+							uint v1236 = blocks_7[((v1229 + v1231) + 4u)];
+							uint v1237 = blocks_7[((v1229 + v1231) + 5u)];
+							uint v1238 = blocks_7[((v1229 + v1231) + 6u)];
+							uint v1239 = blocks_7[((v1229 + v1231) + 7u)];
+							uint v1240 = ((((min((v1228 + v1226), (Count + 0xffffffffu)) * v207) + v1155) * 80u) + ((v1228 % 1u) * 2u));
+							uint v1241 = (((v1230 * 2u) + 64u) + ((v1226 % 1u) * 2u));
+							uint v1242 = blocks_7[(v1240 + v1241)];
+							uint v1243 = blocks_7[((v1240 + v1241) + 1u)];
 							#pragma unroll
-							for (uint v1240 = 0u; v1240 < v1175; v1240 += 1u) {
-								uint v1241 = unpacked_53[((v1240 * 12u) + 0u)];
-								uint v1242 = unpacked_53[((v1240 * 12u) + 1u)];
-								uint v1243 = unpacked_53[((v1240 * 12u) + 2u)];
-								uint v1244 = unpacked_53[((v1240 * 12u) + 3u)];
-								uint v1245 = unpacked_53[((v1240 * 12u) + 4u)];
-								uint v1246 = unpacked_53[((v1240 * 12u) + 5u)];
-								uint v1247 = unpacked_53[((v1240 * 12u) + 6u)];
-								uint v1248 = unpacked_53[((v1240 * 12u) + 7u)];
-								uint v1249 = unpacked_53[((v1240 * 12u) + 8u)];
-								float v1250 = sums_14[((v1240 * SPEC2) + v1222)];
-								sums_14[((v1240 * SPEC2) + v1222)] = (v1250 + ((as_float(v1249) * convert_float(as_int(add_dot(v1248, v1235, add_dot(v1247, v1233, add_dot(v1246, v1231, add_dot(v1245, v1229, add_dot(v1244, v1234, add_dot(v1243, v1232, add_dot(v1242, v1230, add_dot(v1241, v1228, 0u))))))))))) * as_float(v1238)));
+							for (uint v1244 = 0u; v1244 < v1175; v1244 += 1u) {
+								uint v1245 = unpacked_53[((v1244 * 12u) + 0u)];
+								uint v1246 = unpacked_53[((v1244 * 12u) + 1u)];
+								uint v1247 = unpacked_53[((v1244 * 12u) + 2u)];
+								uint v1248 = unpacked_53[((v1244 * 12u) + 3u)];
+								uint v1249 = unpacked_53[((v1244 * 12u) + 4u)];
+								uint v1250 = unpacked_53[((v1244 * 12u) + 5u)];
+								uint v1251 = unpacked_53[((v1244 * 12u) + 6u)];
+								uint v1252 = unpacked_53[((v1244 * 12u) + 7u)];
+								uint v1253 = unpacked_53[((v1244 * 12u) + 8u)];
+								float v1254 = sums_14[((v1244 * SPEC2) + v1226)];
+								sums_14[((v1244 * SPEC2) + v1226)] = (v1254 + ((as_float(v1253) * convert_float(as_int(add_dot(v1252, v1239, add_dot(v1251, v1237, add_dot(v1250, v1235, add_dot(v1249, v1233, add_dot(v1248, v1238, add_dot(v1247, v1236, add_dot(v1246, v1234, add_dot(v1245, v1232, 0u))))))))))) * as_float(v1242)));
 							}
 						}
 					}
@@ -2012,279 +2016,287 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 0x4000u) != 0u)) {
-			uint v1251 = (SPEC0 / SPEC4);
-			uint v1252 = ((uint)get_local_id(0) / v1251);
-			uint v1253 = (v216 + v1252);
-			uint v1254 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1253 < v215) && (v1254 == 0x4000u))) {
-				uint v1255 = (SPEC3 / v1251);
+			uint v1255 = (SPEC0 / SPEC4);
+			uint v1256 = ((uint)get_local_id(0) / v1255);
+			uint v1257 = (v216 + v1256);
+			uint v1258 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1257 < v215) && (v1258 == 0x4000u))) {
+				uint v1259 = (SPEC3 / v1255);
 				#pragma unroll
-				for (uint v1256 = 0u; v1256 < v1255; v1256 += 1u) {
-					uint v1257 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1258 = ((uint)get_local_id(0) % v1251);
-					uint v1259 = (v204 + 0xffffffffu);
-					uint v1260 = min((v205 + (v1258 + (v1256 * v1251))), v1259);
-					uint v1261 = (((v207 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-					uint v1262 = (Weights + (((v1257 + ((v1260 / 8u) * v1261)) + (v1253 * 280u)) + (v1260 % 8u)))[(0u * 8u)];
-					headers_54[((v1256 * 1u) + 0u)] = v1262;
+				for (uint v1260 = 0u; v1260 < v1259; v1260 += 1u) {
+					uint v1261 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1262 = ((uint)get_local_id(0) % v1255);
+					uint v1263 = (v204 + 0xffffffffu);
+					uint v1264 = min((v205 + (v1262 + (v1260 * v1255))), v1263);
+					uint v1265 = (((v207 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+					uint v1266 = (Weights + (((v1261 + ((v1264 / 8u) * v1265)) + (v1257 * 280u)) + (v1264 % 8u)))[(0u * 8u)];
+					headers_54[((v1260 * 1u) + 0u)] = v1266;
 				}
 				#pragma unroll
-				for (uint v1263 = 0u; v1263 < SPEC2; v1263 += 1u) {
+				for (uint v1267 = 0u; v1267 < SPEC2; v1267 += 1u) {
 					#pragma unroll
-					for (uint v1264 = 0u; v1264 < v1255; v1264 += 1u) {
-						scaled_55[((v1264 * SPEC2) + v1263)] = 0u;
+					for (uint v1268 = 0u; v1268 < v1259; v1268 += 1u) {
+						scaled_55[((v1268 * SPEC2) + v1267)] = 0u;
 					}
 				}
-				bool v1265 = (SPEC6 != 0u);
-				uint v1266 = (v1265 ? 8u : min((((Cols + 31u) / 32u) - (v1253 * 8u)), 8u));
-				for (uint v1267 = 0u; v1267 < (((v1266 + SPEC5) + 0xffffffffu) / SPEC5); v1267 += 1u) {
+				bool v1269 = (SPEC6 != 0u);
+				uint v1270 = (v1269 ? 8u : min((((Cols + 31u) / 32u) - (v1257 * 8u)), 8u));
+				for (uint v1271 = 0u; v1271 < (((v1270 + SPEC5) + 0xffffffffu) / SPEC5); v1271 += 1u) {
 					#pragma unroll
-					for (uint v1268 = 0u; v1268 < SPEC5; v1268 += 1u) {
+					for (uint v1272 = 0u; v1272 < SPEC5; v1272 += 1u) {
 						#pragma unroll
-						for (uint v1269 = 0u; v1269 < v1255; v1269 += 1u) {
-							uint v1270 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1271 = ((uint)get_local_id(0) % v1251);
-							uint v1272 = (v204 + 0xffffffffu);
-							uint v1273 = min((v205 + (v1271 + (v1269 * v1251))), v1272);
-							uint v1274 = (((v207 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v1275 = ((v1267 * SPEC5) + v1268);
-							uint v1276 = (v1265 ? v1275 : min(v1275, (v1266 + 0xffffffffu)));
-							uint4 v1277 = (((global const uint4 *)Weights) + ((((v1270 + ((v1273 / 8u) * v1274)) + (v1253 * 280u)) + ((v1273 % 8u) * 4u)) / 4u))[((((v1276 * 4u) + 3u) * 8u) / 4u)];
-							uint v1278 = min((v205 + (v1271 + (v1269 * v1251))), v1272);
-							uint v1279 = (Weights + (((v1270 + ((v1278 / 8u) * v1274)) + (v1253 * 280u)) + (v1278 % 8u)))[(((v1276 / 4u) + 1u) * 8u)];
-							uint v1280 = ((v1268 * v1255) + v1269);
-							raw_56[((v1280 * 12u) + 0u)] = v1277.s0;
-							raw_56[((v1280 * 12u) + 1u)] = v1277.s1;
-							raw_56[((v1280 * 12u) + 2u)] = v1277.s2;
-							raw_56[((v1280 * 12u) + 3u)] = v1277.s3;
-							raw_56[((v1280 * 12u) + 4u)] = (v1279 >> ((v1276 % 4u) * 8u));
+						for (uint v1273 = 0u; v1273 < v1259; v1273 += 1u) {
+							uint v1274 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1275 = ((uint)get_local_id(0) % v1255);
+							uint v1276 = (v204 + 0xffffffffu);
+							uint v1277 = min((v205 + (v1275 + (v1273 * v1255))), v1276);
+							uint v1278 = (((v207 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v1279 = ((v1271 * SPEC5) + v1272);
+							uint v1280 = (v1269 ? v1279 : min(v1279, (v1270 + 0xffffffffu)));
+							uint4 v1281 = (((global const uint4 *)Weights) + ((((v1274 + ((v1277 / 8u) * v1278)) + (v1257 * 280u)) + ((v1277 % 8u) * 4u)) / 4u))[((((v1280 * 4u) + 3u) * 8u) / 4u)];
+							uint v1282 = min((v205 + (v1275 + (v1273 * v1255))), v1276);
+							uint v1283 = (Weights + (((v1274 + ((v1282 / 8u) * v1278)) + (v1257 * 280u)) + (v1282 % 8u)))[(((v1280 / 4u) + 1u) * 8u)];
+							uint v1284 = ((v1272 * v1259) + v1273);
+							raw_56[((v1284 * 12u) + 0u)] = v1281.s0;
+							raw_56[((v1284 * 12u) + 1u)] = v1281.s1;
+							raw_56[((v1284 * 12u) + 2u)] = v1281.s2;
+							raw_56[((v1284 * 12u) + 3u)] = v1281.s3;
+							raw_56[((v1284 * 12u) + 4u)] = (v1283 >> ((v1280 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v1281 = 0u; v1281 < SPEC5; v1281 += 1u) {
+					for (uint v1285 = 0u; v1285 < SPEC5; v1285 += 1u) {
 						#pragma unroll
-						for (uint v1282 = 0u; v1282 < v1255; v1282 += 1u) {
-							uint v1283 = ((v1281 * v1255) + v1282);
-							uint v1284 = raw_56[((v1283 * 12u) + 0u)];
-							uint v1285 = raw_56[((v1283 * 12u) + 1u)];
-							uint v1286 = raw_56[((v1283 * 12u) + 2u)];
-							uint v1287 = raw_56[((v1283 * 12u) + 3u)];
-							uint v1288 = raw_56[((v1283 * 12u) + 4u)];
-							uint v1289 = table_0[(v1284 & 15u)];
-							uint v1290 = table_0[((v1284 >> 8u) & 15u)];
-							uint v1291 = table_0[((v1284 >> 16u) & 15u)];
-							uint v1292 = table_0[((v1284 >> 24u) & 15u)];
-							uint v1293 = table_0[(v1285 & 15u)];
-							uint v1294 = table_0[((v1285 >> 8u) & 15u)];
-							uint v1295 = table_0[((v1285 >> 16u) & 15u)];
-							uint v1296 = table_0[((v1285 >> 24u) & 15u)];
-							uint v1297 = table_0[(v1286 & 15u)];
-							uint v1298 = table_0[((v1286 >> 8u) & 15u)];
-							uint v1299 = table_0[((v1286 >> 16u) & 15u)];
-							uint v1300 = table_0[((v1286 >> 24u) & 15u)];
-							uint v1301 = table_0[(v1287 & 15u)];
-							uint v1302 = table_0[((v1287 >> 8u) & 15u)];
-							uint v1303 = table_0[((v1287 >> 16u) & 15u)];
-							uint v1304 = table_0[((v1287 >> 24u) & 15u)];
-							uint v1305 = (v1284 >> 4u);
-							uint v1306 = table_0[(v1305 & 15u)];
-							uint v1307 = table_0[((v1305 >> 8u) & 15u)];
-							uint v1308 = table_0[((v1305 >> 16u) & 15u)];
-							uint v1309 = table_0[((v1305 >> 24u) & 15u)];
-							uint v1310 = (v1285 >> 4u);
-							uint v1311 = table_0[(v1310 & 15u)];
-							uint v1312 = table_0[((v1310 >> 8u) & 15u)];
-							uint v1313 = table_0[((v1310 >> 16u) & 15u)];
-							uint v1314 = table_0[((v1310 >> 24u) & 15u)];
-							uint v1315 = (v1286 >> 4u);
-							uint v1316 = table_0[(v1315 & 15u)];
-							uint v1317 = table_0[((v1315 >> 8u) & 15u)];
-							uint v1318 = table_0[((v1315 >> 16u) & 15u)];
-							uint v1319 = table_0[((v1315 >> 24u) & 15u)];
-							uint v1320 = (v1287 >> 4u);
-							uint v1321 = table_0[(v1320 & 15u)];
-							uint v1322 = table_0[((v1320 >> 8u) & 15u)];
-							uint v1323 = table_0[((v1320 >> 16u) & 15u)];
-							uint v1324 = table_0[((v1320 >> 24u) & 15u)];
-							unpacked_57[((v1282 * 12u) + 0u)] = (((v1289 | (v1290 << 8u)) | (v1291 << 16u)) | (v1292 << 24u));
-							unpacked_57[((v1282 * 12u) + 1u)] = (((v1293 | (v1294 << 8u)) | (v1295 << 16u)) | (v1296 << 24u));
-							unpacked_57[((v1282 * 12u) + 2u)] = (((v1297 | (v1298 << 8u)) | (v1299 << 16u)) | (v1300 << 24u));
-							unpacked_57[((v1282 * 12u) + 3u)] = (((v1301 | (v1302 << 8u)) | (v1303 << 16u)) | (v1304 << 24u));
-							unpacked_57[((v1282 * 12u) + 4u)] = (((v1306 | (v1307 << 8u)) | (v1308 << 16u)) | (v1309 << 24u));
-							unpacked_57[((v1282 * 12u) + 5u)] = (((v1311 | (v1312 << 8u)) | (v1313 << 16u)) | (v1314 << 24u));
-							unpacked_57[((v1282 * 12u) + 6u)] = (((v1316 | (v1317 << 8u)) | (v1318 << 16u)) | (v1319 << 24u));
-							unpacked_57[((v1282 * 12u) + 7u)] = (((v1321 | (v1322 << 8u)) | (v1323 << 16u)) | (v1324 << 24u));
-							unpacked_57[((v1282 * 12u) + 8u)] = ((v1288 & 255u) + 0xffffffe0u);
+						for (uint v1286 = 0u; v1286 < v1259; v1286 += 1u) {
+							uint v1287 = ((v1285 * v1259) + v1286);
+							uint v1288 = raw_56[((v1287 * 12u) + 0u)];
+							uint v1289 = raw_56[((v1287 * 12u) + 1u)];
+							uint v1290 = raw_56[((v1287 * 12u) + 2u)];
+							uint v1291 = raw_56[((v1287 * 12u) + 3u)];
+							uint v1292 = raw_56[((v1287 * 12u) + 4u)];
+							uint v1293 = (v1288 & 0xf0f0f0fu);
+							uint v1294 = table_0[(v1293 & 255u)];
+							uint v1295 = table_0[((v1293 >> 8u) & 255u)];
+							uint v1296 = table_0[((v1293 >> 16u) & 255u)];
+							uint v1297 = table_0[((v1293 >> 24u) & 255u)];
+							uint v1298 = (v1289 & 0xf0f0f0fu);
+							uint v1299 = table_0[(v1298 & 255u)];
+							uint v1300 = table_0[((v1298 >> 8u) & 255u)];
+							uint v1301 = table_0[((v1298 >> 16u) & 255u)];
+							uint v1302 = table_0[((v1298 >> 24u) & 255u)];
+							uint v1303 = (v1290 & 0xf0f0f0fu);
+							uint v1304 = table_0[(v1303 & 255u)];
+							uint v1305 = table_0[((v1303 >> 8u) & 255u)];
+							uint v1306 = table_0[((v1303 >> 16u) & 255u)];
+							uint v1307 = table_0[((v1303 >> 24u) & 255u)];
+							uint v1308 = (v1291 & 0xf0f0f0fu);
+							uint v1309 = table_0[(v1308 & 255u)];
+							uint v1310 = table_0[((v1308 >> 8u) & 255u)];
+							uint v1311 = table_0[((v1308 >> 16u) & 255u)];
+							uint v1312 = table_0[((v1308 >> 24u) & 255u)];
+							uint v1313 = ((v1288 >> 4u) & 0xf0f0f0fu);
+							uint v1314 = table_0[(v1313 & 255u)];
+							uint v1315 = table_0[((v1313 >> 8u) & 255u)];
+							uint v1316 = table_0[((v1313 >> 16u) & 255u)];
+							uint v1317 = table_0[((v1313 >> 24u) & 255u)];
+							uint v1318 = ((v1289 >> 4u) & 0xf0f0f0fu);
+							uint v1319 = table_0[(v1318 & 255u)];
+							uint v1320 = table_0[((v1318 >> 8u) & 255u)];
+							uint v1321 = table_0[((v1318 >> 16u) & 255u)];
+							uint v1322 = table_0[((v1318 >> 24u) & 255u)];
+							uint v1323 = ((v1290 >> 4u) & 0xf0f0f0fu);
+							uint v1324 = table_0[(v1323 & 255u)];
+							uint v1325 = table_0[((v1323 >> 8u) & 255u)];
+							uint v1326 = table_0[((v1323 >> 16u) & 255u)];
+							uint v1327 = table_0[((v1323 >> 24u) & 255u)];
+							uint v1328 = ((v1291 >> 4u) & 0xf0f0f0fu);
+							uint v1329 = table_0[(v1328 & 255u)];
+							uint v1330 = table_0[((v1328 >> 8u) & 255u)];
+							uint v1331 = table_0[((v1328 >> 16u) & 255u)];
+							uint v1332 = table_0[((v1328 >> 24u) & 255u)];
+							unpacked_57[((v1286 * 12u) + 0u)] = (((v1294 | (v1295 << 8u)) | (v1296 << 16u)) | (v1297 << 24u));
+							unpacked_57[((v1286 * 12u) + 1u)] = (((v1299 | (v1300 << 8u)) | (v1301 << 16u)) | (v1302 << 24u));
+							unpacked_57[((v1286 * 12u) + 2u)] = (((v1304 | (v1305 << 8u)) | (v1306 << 16u)) | (v1307 << 24u));
+							unpacked_57[((v1286 * 12u) + 3u)] = (((v1309 | (v1310 << 8u)) | (v1311 << 16u)) | (v1312 << 24u));
+							unpacked_57[((v1286 * 12u) + 4u)] = (((v1314 | (v1315 << 8u)) | (v1316 << 16u)) | (v1317 << 24u));
+							unpacked_57[((v1286 * 12u) + 5u)] = (((v1319 | (v1320 << 8u)) | (v1321 << 16u)) | (v1322 << 24u));
+							unpacked_57[((v1286 * 12u) + 6u)] = (((v1324 | (v1325 << 8u)) | (v1326 << 16u)) | (v1327 << 24u));
+							unpacked_57[((v1286 * 12u) + 7u)] = (((v1329 | (v1330 << 8u)) | (v1331 << 16u)) | (v1332 << 24u));
+							unpacked_57[((v1286 * 12u) + 8u)] = ((v1292 & 255u) + 0xffffffe0u);
 						}
 						#pragma unroll
-						for (uint v1325 = 0u; v1325 < SPEC2; v1325 += 1u) {
-							uint v1326 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
-							uint v1327 = ((0u != 0u) ? 0u : v1326);
-							uint v1328 = ((((min((v1327 + v1325), (Count + 0xffffffffu)) * v207) + v1253) * 80u) + ((v1327 % 1u) * 8u));
-							uint v1329 = ((((v1267 * SPEC5) + v1281) * 8u) + ((v1325 % 1u) * 8u));
-							uint v1330 = blocks_7[(v1328 + v1329)];
-							uint v1331 = blocks_7[((v1328 + v1329) + 1u)];
-							uint v1332 = blocks_7[((v1328 + v1329) + 2u)];
-							uint v1333 = blocks_7[((v1328 + v1329) + 3u)];
-							uint v1334 = blocks_7[((v1328 + v1329) + 4u)];
-							uint v1335 = blocks_7[((v1328 + v1329) + 5u)];
-							uint v1336 = blocks_7[((v1328 + v1329) + 6u)];
-							uint v1337 = blocks_7[((v1328 + v1329) + 7u)];
+						for (uint v1333 = 0u; v1333 < SPEC2; v1333 += 1u) {
+							uint v1334 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1335 = ((0u != 0u) ? 0u : v1334);
+							uint v1336 = ((((min((v1335 + v1333), (Count + 0xffffffffu)) * v207) + v1257) * 80u) + ((v1335 % 1u) * 8u));
+							uint v1337 = ((((v1271 * SPEC5) + v1285) * 8u) + ((v1333 % 1u) * 8u));
+							uint v1338 = blocks_7[(v1336 + v1337)];
+							uint v1339 = blocks_7[((v1336 + v1337) + 1u)];
+							uint v1340 = blocks_7[((v1336 + v1337) + 2u)];
+							uint v1341 = blocks_7[((v1336 + v1337) + 3u)];
+							uint v1342 = blocks_7[((v1336 + v1337) + 4u)];
+							uint v1343 = blocks_7[((v1336 + v1337) + 5u)];
+							uint v1344 = blocks_7[((v1336 + v1337) + 6u)];
+							uint v1345 = blocks_7[((v1336 + v1337) + 7u)];
 							#pragma unroll
-							for (uint v1338 = 0u; v1338 < v1255; v1338 += 1u) {
-								uint v1339 = unpacked_57[((v1338 * 12u) + 0u)];
-								uint v1340 = unpacked_57[((v1338 * 12u) + 1u)];
-								uint v1341 = unpacked_57[((v1338 * 12u) + 2u)];
-								uint v1342 = unpacked_57[((v1338 * 12u) + 3u)];
-								uint v1343 = unpacked_57[((v1338 * 12u) + 4u)];
-								uint v1344 = unpacked_57[((v1338 * 12u) + 5u)];
-								uint v1345 = unpacked_57[((v1338 * 12u) + 6u)];
-								uint v1346 = unpacked_57[((v1338 * 12u) + 7u)];
-								uint v1347 = unpacked_57[((v1338 * 12u) + 8u)];
-								uint v1348 = scaled_55[((v1338 * SPEC2) + v1325)];
-								scaled_55[((v1338 * SPEC2) + v1325)] = (v1348 + (v1347 * add_dot(v1346, v1337, add_dot(v1345, v1335, add_dot(v1344, v1333, add_dot(v1343, v1331, add_dot(v1342, v1336, add_dot(v1341, v1334, add_dot(v1340, v1332, add_dot(v1339, v1330, 0u))))))))));
+							for (uint v1346 = 0u; v1346 < v1259; v1346 += 1u) {
+								uint v1347 = unpacked_57[((v1346 * 12u) + 0u)];
+								uint v1348 = unpacked_57[((v1346 * 12u) + 1u)];
+								uint v1349 = unpacked_57[((v1346 * 12u) + 2u)];
+								uint v1350 = unpacked_57[((v1346 * 12u) + 3u)];
+								uint v1351 = unpacked_57[((v1346 * 12u) + 4u)];
+								uint v1352 = unpacked_57[((v1346 * 12u) + 5u)];
+								uint v1353 = unpacked_57[((v1346 * 12u) + 6u)];
+								uint v1354 = unpacked_57[((v1346 * 12u) + 7u)];
+								uint v1355 = unpacked_57[((v1346 * 12u) + 8u)];
+								uint v1356 = scaled_55[((v1346 * SPEC2) + v1333)];
+								scaled_55[((v1346 * SPEC2) + v1333)] = (v1356 + (v1355 * add_dot(v1354, v1345, add_dot(v1353, v1343, add_dot(v1352, v1341, add_dot(v1351, v1339, add_dot(v1350, v1344, add_dot(v1349, v1342, add_dot(v1348, v1340, add_dot(v1347, v1338, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1349 = 0u; v1349 < SPEC2; v1349 += 1u) {
-					uint v1350 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
-					uint v1351 = ((0u != 0u) ? 0u : v1350);
-					uint v1352 = blocks_7[(((((min((v1351 + v1349), (Count + 0xffffffffu)) * v207) + v1253) * 80u) + (v1351 % 1u)) + ((0u + 64u) + (v1349 % 1u)))];
+				for (uint v1357 = 0u; v1357 < SPEC2; v1357 += 1u) {
+					uint v1358 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v1359 = ((0u != 0u) ? 0u : v1358);
+					uint v1360 = blocks_7[(((((min((v1359 + v1357), (Count + 0xffffffffu)) * v207) + v1257) * 80u) + (v1359 % 1u)) + ((0u + 64u) + (v1357 % 1u)))];
 					#pragma unroll
-					for (uint v1353 = 0u; v1353 < v1255; v1353 += 1u) {
-						uint v1354 = headers_54[((v1353 * 1u) + 0u)];
-						uint v1355 = scaled_55[((v1353 * SPEC2) + v1349)];
-						bool v1356 = (SPEC7 != 0u);
-						float v1357 = from_half(v1354 >> 0);
-						float v1358 = as_float((((v1354 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_14[((v1353 * SPEC2) + v1349)] = (((v1356 ? v1357 : as_float((as_uint(min(v1358, add_exact(v1358, 0x1p+01f, -0x1p-14f))) | ((v1354 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1355))) * as_float(v1352));
+					for (uint v1361 = 0u; v1361 < v1259; v1361 += 1u) {
+						uint v1362 = headers_54[((v1361 * 1u) + 0u)];
+						uint v1363 = scaled_55[((v1361 * SPEC2) + v1357)];
+						bool v1364 = (SPEC7 != 0u);
+						float v1365 = from_half(v1362 >> 0);
+						float v1366 = as_float((((v1362 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v1361 * SPEC2) + v1357)] = (((v1364 ? v1365 : as_float((as_uint(min(v1366, add_exact(v1366, 0x1p+01f, -0x1p-14f))) | ((v1362 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1363))) * as_float(v1360));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x8000u) != 0u)) {
-			uint v1359 = (SPEC0 / SPEC4);
-			uint v1360 = ((uint)get_local_id(0) / v1359);
-			uint v1361 = (v216 + v1360);
-			uint v1362 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1361 < v215) && (v1362 == 0x8000u))) {
-				bool v1363 = (SPEC6 != 0u);
-				uint v1364 = (v1363 ? 8u : min((((Cols + 31u) / 32u) - (v1361 * 8u)), 8u));
-				for (uint v1365 = 0u; v1365 < (((v1364 + SPEC5) + 0xffffffffu) / SPEC5); v1365 += 1u) {
+			uint v1367 = (SPEC0 / SPEC4);
+			uint v1368 = ((uint)get_local_id(0) / v1367);
+			uint v1369 = (v216 + v1368);
+			uint v1370 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1369 < v215) && (v1370 == 0x8000u))) {
+				bool v1371 = (SPEC6 != 0u);
+				uint v1372 = (v1371 ? 8u : min((((Cols + 31u) / 32u) - (v1369 * 8u)), 8u));
+				for (uint v1373 = 0u; v1373 < (((v1372 + SPEC5) + 0xffffffffu) / SPEC5); v1373 += 1u) {
 					#pragma unroll
-					for (uint v1366 = 0u; v1366 < SPEC5; v1366 += 1u) {
-						uint v1367 = (SPEC3 / v1359);
+					for (uint v1374 = 0u; v1374 < SPEC5; v1374 += 1u) {
+						uint v1375 = (SPEC3 / v1367);
 						#pragma unroll
-						for (uint v1368 = 0u; v1368 < v1367; v1368 += 1u) {
-							uint v1369 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1370 = ((uint)get_local_id(0) % v1359);
-							uint v1371 = (v204 + 0xffffffffu);
-							uint v1372 = min((v205 + (v1370 + (v1368 * v1359))), v1371);
-							uint v1373 = (((v207 * 2u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v1374 = ((v1365 * SPEC5) + v1366);
-							uint v1375 = (v1363 ? v1374 : min(v1374, (v1364 + 0xffffffffu)));
-							uint4 v1376 = (((global const uint4 *)Weights) + ((((v1369 + ((v1372 / 8u) * v1373)) + (v1361 * 272u)) + ((v1372 % 8u) * 4u)) / 4u))[((((v1375 * 4u) + 2u) * 8u) / 4u)];
-							uint v1377 = min((v205 + (v1370 + (v1368 * v1359))), v1371);
-							uint v1378 = (Weights + (((v1369 + ((v1377 / 8u) * v1373)) + (v1361 * 272u)) + (v1377 % 8u)))[((v1375 / 4u) * 8u)];
-							uint v1379 = ((v1366 * v1367) + v1368);
-							raw_58[((v1379 * 12u) + 0u)] = v1376.s0;
-							raw_58[((v1379 * 12u) + 1u)] = v1376.s1;
-							raw_58[((v1379 * 12u) + 2u)] = v1376.s2;
-							raw_58[((v1379 * 12u) + 3u)] = v1376.s3;
-							raw_58[((v1379 * 12u) + 4u)] = (v1378 >> ((v1375 % 4u) * 8u));
+						for (uint v1376 = 0u; v1376 < v1375; v1376 += 1u) {
+							uint v1377 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1378 = ((uint)get_local_id(0) % v1367);
+							uint v1379 = (v204 + 0xffffffffu);
+							uint v1380 = min((v205 + (v1378 + (v1376 * v1367))), v1379);
+							uint v1381 = (((v207 * 2u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v1382 = ((v1373 * SPEC5) + v1374);
+							uint v1383 = (v1371 ? v1382 : min(v1382, (v1372 + 0xffffffffu)));
+							uint4 v1384 = (((global const uint4 *)Weights) + ((((v1377 + ((v1380 / 8u) * v1381)) + (v1369 * 272u)) + ((v1380 % 8u) * 4u)) / 4u))[((((v1383 * 4u) + 2u) * 8u) / 4u)];
+							uint v1385 = min((v205 + (v1378 + (v1376 * v1367))), v1379);
+							uint v1386 = (Weights + (((v1377 + ((v1385 / 8u) * v1381)) + (v1369 * 272u)) + (v1385 % 8u)))[((v1383 / 4u) * 8u)];
+							uint v1387 = ((v1374 * v1375) + v1376);
+							raw_58[((v1387 * 12u) + 0u)] = v1384.s0;
+							raw_58[((v1387 * 12u) + 1u)] = v1384.s1;
+							raw_58[((v1387 * 12u) + 2u)] = v1384.s2;
+							raw_58[((v1387 * 12u) + 3u)] = v1384.s3;
+							raw_58[((v1387 * 12u) + 4u)] = (v1386 >> ((v1383 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v1380 = 0u; v1380 < SPEC5; v1380 += 1u) {
-						uint v1381 = (SPEC3 / v1359);
+					for (uint v1388 = 0u; v1388 < SPEC5; v1388 += 1u) {
+						uint v1389 = (SPEC3 / v1367);
 						#pragma unroll
-						for (uint v1382 = 0u; v1382 < v1381; v1382 += 1u) {
-							uint v1383 = ((v1380 * v1381) + v1382);
-							uint v1384 = raw_58[((v1383 * 12u) + 0u)];
-							uint v1385 = raw_58[((v1383 * 12u) + 1u)];
-							uint v1386 = raw_58[((v1383 * 12u) + 2u)];
-							uint v1387 = raw_58[((v1383 * 12u) + 3u)];
-							uint v1388 = raw_58[((v1383 * 12u) + 4u)];
-							uint v1389 = table_1[(v1384 & 15u)];
-							uint v1390 = table_1[((v1384 >> 8u) & 15u)];
-							uint v1391 = table_1[((v1384 >> 16u) & 15u)];
-							uint v1392 = table_1[((v1384 >> 24u) & 15u)];
-							uint v1393 = table_1[(v1385 & 15u)];
-							uint v1394 = table_1[((v1385 >> 8u) & 15u)];
-							uint v1395 = table_1[((v1385 >> 16u) & 15u)];
-							uint v1396 = table_1[((v1385 >> 24u) & 15u)];
-							uint v1397 = table_1[(v1386 & 15u)];
-							uint v1398 = table_1[((v1386 >> 8u) & 15u)];
-							uint v1399 = table_1[((v1386 >> 16u) & 15u)];
-							uint v1400 = table_1[((v1386 >> 24u) & 15u)];
-							uint v1401 = table_1[(v1387 & 15u)];
-							uint v1402 = table_1[((v1387 >> 8u) & 15u)];
-							uint v1403 = table_1[((v1387 >> 16u) & 15u)];
-							uint v1404 = table_1[((v1387 >> 24u) & 15u)];
-							uint v1405 = (v1384 >> 4u);
-							uint v1406 = table_1[(v1405 & 15u)];
-							uint v1407 = table_1[((v1405 >> 8u) & 15u)];
-							uint v1408 = table_1[((v1405 >> 16u) & 15u)];
-							uint v1409 = table_1[((v1405 >> 24u) & 15u)];
-							uint v1410 = (v1385 >> 4u);
-							uint v1411 = table_1[(v1410 & 15u)];
-							uint v1412 = table_1[((v1410 >> 8u) & 15u)];
-							uint v1413 = table_1[((v1410 >> 16u) & 15u)];
-							uint v1414 = table_1[((v1410 >> 24u) & 15u)];
-							uint v1415 = (v1386 >> 4u);
-							uint v1416 = table_1[(v1415 & 15u)];
-							uint v1417 = table_1[((v1415 >> 8u) & 15u)];
-							uint v1418 = table_1[((v1415 >> 16u) & 15u)];
-							uint v1419 = table_1[((v1415 >> 24u) & 15u)];
-							uint v1420 = (v1387 >> 4u);
-							uint v1421 = table_1[(v1420 & 15u)];
-							uint v1422 = table_1[((v1420 >> 8u) & 15u)];
-							uint v1423 = table_1[((v1420 >> 16u) & 15u)];
-							uint v1424 = table_1[((v1420 >> 24u) & 15u)];
-							unpacked_59[((v1382 * 12u) + 0u)] = (((v1389 | (v1390 << 8u)) | (v1391 << 16u)) | (v1392 << 24u));
-							unpacked_59[((v1382 * 12u) + 1u)] = (((v1393 | (v1394 << 8u)) | (v1395 << 16u)) | (v1396 << 24u));
-							unpacked_59[((v1382 * 12u) + 2u)] = (((v1397 | (v1398 << 8u)) | (v1399 << 16u)) | (v1400 << 24u));
-							unpacked_59[((v1382 * 12u) + 3u)] = (((v1401 | (v1402 << 8u)) | (v1403 << 16u)) | (v1404 << 24u));
-							unpacked_59[((v1382 * 12u) + 4u)] = (((v1406 | (v1407 << 8u)) | (v1408 << 16u)) | (v1409 << 24u));
-							unpacked_59[((v1382 * 12u) + 5u)] = (((v1411 | (v1412 << 8u)) | (v1413 << 16u)) | (v1414 << 24u));
-							unpacked_59[((v1382 * 12u) + 6u)] = (((v1416 | (v1417 << 8u)) | (v1418 << 16u)) | (v1419 << 24u));
-							unpacked_59[((v1382 * 12u) + 7u)] = (((v1421 | (v1422 << 8u)) | (v1423 << 16u)) | (v1424 << 24u));
-							unpacked_59[((v1382 * 12u) + 8u)] = as_uint(as_float(((v1388 & 255u) << 23u)));
+						for (uint v1390 = 0u; v1390 < v1389; v1390 += 1u) {
+							uint v1391 = ((v1388 * v1389) + v1390);
+							uint v1392 = raw_58[((v1391 * 12u) + 0u)];
+							uint v1393 = raw_58[((v1391 * 12u) + 1u)];
+							uint v1394 = raw_58[((v1391 * 12u) + 2u)];
+							uint v1395 = raw_58[((v1391 * 12u) + 3u)];
+							uint v1396 = raw_58[((v1391 * 12u) + 4u)];
+							uint v1397 = (v1392 & 0xf0f0f0fu);
+							uint v1398 = table_1[(v1397 & 255u)];
+							uint v1399 = table_1[((v1397 >> 8u) & 255u)];
+							uint v1400 = table_1[((v1397 >> 16u) & 255u)];
+							uint v1401 = table_1[((v1397 >> 24u) & 255u)];
+							uint v1402 = (v1393 & 0xf0f0f0fu);
+							uint v1403 = table_1[(v1402 & 255u)];
+							uint v1404 = table_1[((v1402 >> 8u) & 255u)];
+							uint v1405 = table_1[((v1402 >> 16u) & 255u)];
+							uint v1406 = table_1[((v1402 >> 24u) & 255u)];
+							uint v1407 = (v1394 & 0xf0f0f0fu);
+							uint v1408 = table_1[(v1407 & 255u)];
+							uint v1409 = table_1[((v1407 >> 8u) & 255u)];
+							uint v1410 = table_1[((v1407 >> 16u) & 255u)];
+							uint v1411 = table_1[((v1407 >> 24u) & 255u)];
+							uint v1412 = (v1395 & 0xf0f0f0fu);
+							uint v1413 = table_1[(v1412 & 255u)];
+							uint v1414 = table_1[((v1412 >> 8u) & 255u)];
+							uint v1415 = table_1[((v1412 >> 16u) & 255u)];
+							uint v1416 = table_1[((v1412 >> 24u) & 255u)];
+							uint v1417 = ((v1392 >> 4u) & 0xf0f0f0fu);
+							uint v1418 = table_1[(v1417 & 255u)];
+							uint v1419 = table_1[((v1417 >> 8u) & 255u)];
+							uint v1420 = table_1[((v1417 >> 16u) & 255u)];
+							uint v1421 = table_1[((v1417 >> 24u) & 255u)];
+							uint v1422 = ((v1393 >> 4u) & 0xf0f0f0fu);
+							uint v1423 = table_1[(v1422 & 255u)];
+							uint v1424 = table_1[((v1422 >> 8u) & 255u)];
+							uint v1425 = table_1[((v1422 >> 16u) & 255u)];
+							uint v1426 = table_1[((v1422 >> 24u) & 255u)];
+							uint v1427 = ((v1394 >> 4u) & 0xf0f0f0fu);
+							uint v1428 = table_1[(v1427 & 255u)];
+							uint v1429 = table_1[((v1427 >> 8u) & 255u)];
+							uint v1430 = table_1[((v1427 >> 16u) & 255u)];
+							uint v1431 = table_1[((v1427 >> 24u) & 255u)];
+							uint v1432 = ((v1395 >> 4u) & 0xf0f0f0fu);
+							uint v1433 = table_1[(v1432 & 255u)];
+							uint v1434 = table_1[((v1432 >> 8u) & 255u)];
+							uint v1435 = table_1[((v1432 >> 16u) & 255u)];
+							uint v1436 = table_1[((v1432 >> 24u) & 255u)];
+							unpacked_59[((v1390 * 12u) + 0u)] = (((v1398 | (v1399 << 8u)) | (v1400 << 16u)) | (v1401 << 24u));
+							unpacked_59[((v1390 * 12u) + 1u)] = (((v1403 | (v1404 << 8u)) | (v1405 << 16u)) | (v1406 << 24u));
+							unpacked_59[((v1390 * 12u) + 2u)] = (((v1408 | (v1409 << 8u)) | (v1410 << 16u)) | (v1411 << 24u));
+							unpacked_59[((v1390 * 12u) + 3u)] = (((v1413 | (v1414 << 8u)) | (v1415 << 16u)) | (v1416 << 24u));
+							unpacked_59[((v1390 * 12u) + 4u)] = (((v1418 | (v1419 << 8u)) | (v1420 << 16u)) | (v1421 << 24u));
+							unpacked_59[((v1390 * 12u) + 5u)] = (((v1423 | (v1424 << 8u)) | (v1425 << 16u)) | (v1426 << 24u));
+							unpacked_59[((v1390 * 12u) + 6u)] = (((v1428 | (v1429 << 8u)) | (v1430 << 16u)) | (v1431 << 24u));
+							unpacked_59[((v1390 * 12u) + 7u)] = (((v1433 | (v1434 << 8u)) | (v1435 << 16u)) | (v1436 << 24u));
+							unpacked_59[((v1390 * 12u) + 8u)] = as_uint(as_float(((v1396 & 255u) << 23u)));
 						}
 						#pragma unroll
-						for (uint v1425 = 0u; v1425 < SPEC2; v1425 += 1u) {
-							uint v1426 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
-							uint v1427 = ((0u != 0u) ? 0u : v1426);
-							uint v1428 = ((((min((v1427 + v1425), (Count + 0xffffffffu)) * v207) + v1361) * 80u) + ((v1427 % 1u) * 8u));
-							uint v1429 = ((v1365 * SPEC5) + v1380);
-							uint v1430 = ((v1429 * 8u) + ((v1425 % 1u) * 8u));
-							uint v1431 = blocks_7[(v1428 + v1430)];
-							uint v1432 = blocks_7[((v1428 + v1430) + 1u)];
-							uint v1433 = blocks_7[((v1428 + v1430) + 2u)];
-							uint v1434 = blocks_7[((v1428 + v1430) + 3u)];
-							uint v1435 = blocks_7[((v1428 + v1430) + 4u)];
-							uint v1436 = blocks_7[((v1428 + v1430) + 5u)];
-							uint v1437 = blocks_7[((v1428 + v1430) + 6u)];
-							uint v1438 = blocks_7[((v1428 + v1430) + 7u)];
-							uint v1439 = ((((min((v1427 + v1425), (Count + 0xffffffffu)) * v207) + v1361) * 80u) + ((v1427 % 1u) * 2u));
-							uint v1440 = (((v1429 * 2u) + 64u) + ((v1425 % 1u) * 2u));
-							uint v1441 = blocks_7[(v1439 + v1440)];
-							uint v1442 = blocks_7[((v1439 + v1440) + 1u)];
+						for (uint v1437 = 0u; v1437 < SPEC2; v1437 += 1u) {
+							uint v1438 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1439 = ((0u != 0u) ? 0u : v1438);
+							uint v1440 = ((((min((v1439 + v1437), (Count + 0xffffffffu)) * v207) + v1369) * 80u) + ((v1439 % 1u) * 8u));
+							uint v1441 = ((v1373 * SPEC5) + v1388);
+							uint v1442 = ((v1441 * 8u) + ((v1437 % 1u) * 8u));
+							uint v1443 = blocks_7[(v1440 + v1442)];
+							uint v1444 = blocks_7[((v1440 + v1442) + 1u)];
+							uint v1445 = blocks_7[((v1440 + v1442) + 2u)];
+							uint v1446 = blocks_7[((v1440 + v1442) + 3u)];
+							uint v1447 = blocks_7[((v1440 + v1442) + 4u)];
+							uint v1448 = blocks_7[((v1440 + v1442) + 5u)];
+							uint v1449 = blocks_7[((v1440 + v1442) + 6u)];
+							uint v1450 = blocks_7[((v1440 + v1442) + 7u)];
+							uint v1451 = ((((min((v1439 + v1437), (Count + 0xffffffffu)) * v207) + v1369) * 80u) + ((v1439 % 1u) * 2u));
+							uint v1452 = (((v1441 * 2u) + 64u) + ((v1437 % 1u) * 2u));
+							uint v1453 = blocks_7[(v1451 + v1452)];
+							uint v1454 = blocks_7[((v1451 + v1452) + 1u)];
 							#pragma unroll
-							for (uint v1443 = 0u; v1443 < v1381; v1443 += 1u) {
-								uint v1444 = unpacked_59[((v1443 * 12u) + 0u)];
-								uint v1445 = unpacked_59[((v1443 * 12u) + 1u)];
-								uint v1446 = unpacked_59[((v1443 * 12u) + 2u)];
-								uint v1447 = unpacked_59[((v1443 * 12u) + 3u)];
-								uint v1448 = unpacked_59[((v1443 * 12u) + 4u)];
-								uint v1449 = unpacked_59[((v1443 * 12u) + 5u)];
-								uint v1450 = unpacked_59[((v1443 * 12u) + 6u)];
-								uint v1451 = unpacked_59[((v1443 * 12u) + 7u)];
-								uint v1452 = unpacked_59[((v1443 * 12u) + 8u)];
-								float v1453 = sums_14[((v1443 * SPEC2) + v1425)];
-								sums_14[((v1443 * SPEC2) + v1425)] = (v1453 + ((as_float(v1452) * convert_float(as_int(add_dot(v1451, v1438, add_dot(v1450, v1436, add_dot(v1449, v1434, add_dot(v1448, v1432, add_dot(v1447, v1437, add_dot(v1446, v1435, add_dot(v1445, v1433, add_dot(v1444, v1431, 0u))))))))))) * as_float(v1441)));
+							for (uint v1455 = 0u; v1455 < v1389; v1455 += 1u) {
+								uint v1456 = unpacked_59[((v1455 * 12u) + 0u)];
+								uint v1457 = unpacked_59[((v1455 * 12u) + 1u)];
+								uint v1458 = unpacked_59[((v1455 * 12u) + 2u)];
+								uint v1459 = unpacked_59[((v1455 * 12u) + 3u)];
+								uint v1460 = unpacked_59[((v1455 * 12u) + 4u)];
+								uint v1461 = unpacked_59[((v1455 * 12u) + 5u)];
+								uint v1462 = unpacked_59[((v1455 * 12u) + 6u)];
+								uint v1463 = unpacked_59[((v1455 * 12u) + 7u)];
+								uint v1464 = unpacked_59[((v1455 * 12u) + 8u)];
+								float v1465 = sums_14[((v1455 * SPEC2) + v1437)];
+								sums_14[((v1455 * SPEC2) + v1437)] = (v1465 + ((as_float(v1464) * convert_float(as_int(add_dot(v1463, v1450, add_dot(v1462, v1448, add_dot(v1461, v1446, add_dot(v1460, v1444, add_dot(v1459, v1449, add_dot(v1458, v1447, add_dot(v1457, v1445, add_dot(v1456, v1443, 0u))))))))))) * as_float(v1453)));
 							}
 						}
 					}
@@ -2292,708 +2304,708 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 0x10000u) != 0u)) {
-			uint v1454 = (SPEC0 / SPEC4);
-			uint v1455 = ((uint)get_local_id(0) / v1454);
-			uint v1456 = (v216 + v1455);
-			uint v1457 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1456 < v215) && (v1457 == 0x10000u))) {
-				uint v1458 = (SPEC3 / v1454);
+			uint v1466 = (SPEC0 / SPEC4);
+			uint v1467 = ((uint)get_local_id(0) / v1466);
+			uint v1468 = (v216 + v1467);
+			uint v1469 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1468 < v215) && (v1469 == 0x10000u))) {
+				uint v1470 = (SPEC3 / v1466);
 				#pragma unroll
-				for (uint v1459 = 0u; v1459 < v1458; v1459 += 1u) {
-					uint v1460 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1461 = ((uint)get_local_id(0) % v1454);
-					uint v1462 = (v204 + 0xffffffffu);
-					uint v1463 = min((v205 + (v1461 + (v1459 * v1454))), v1462);
-					uint v1464 = (((v207 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-					uint v1465 = (Weights + (((v1460 + ((v1463 / 8u) * v1464)) + (v1456 * 224u)) + (v1463 % 8u)))[(0u * 8u)];
-					headers_60[((v1459 * 1u) + 0u)] = v1465;
+				for (uint v1471 = 0u; v1471 < v1470; v1471 += 1u) {
+					uint v1472 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1473 = ((uint)get_local_id(0) % v1466);
+					uint v1474 = (v204 + 0xffffffffu);
+					uint v1475 = min((v205 + (v1473 + (v1471 * v1466))), v1474);
+					uint v1476 = (((v207 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v1477 = (Weights + (((v1472 + ((v1475 / 8u) * v1476)) + (v1468 * 224u)) + (v1475 % 8u)))[(0u * 8u)];
+					headers_60[((v1471 * 1u) + 0u)] = v1477;
 				}
 				#pragma unroll
-				for (uint v1466 = 0u; v1466 < SPEC2; v1466 += 1u) {
+				for (uint v1478 = 0u; v1478 < SPEC2; v1478 += 1u) {
 					#pragma unroll
-					for (uint v1467 = 0u; v1467 < v1458; v1467 += 1u) {
-						scaled_61[((v1467 * SPEC2) + v1466)] = 0u;
+					for (uint v1479 = 0u; v1479 < v1470; v1479 += 1u) {
+						scaled_61[((v1479 * SPEC2) + v1478)] = 0u;
 					}
 				}
-				bool v1468 = (SPEC6 != 0u);
-				uint v1469 = (v1468 ? 8u : min((((Cols + 31u) / 32u) - (v1456 * 8u)), 8u));
-				for (uint v1470 = 0u; v1470 < (((v1469 + SPEC5) + 0xffffffffu) / SPEC5); v1470 += 1u) {
+				bool v1480 = (SPEC6 != 0u);
+				uint v1481 = (v1480 ? 8u : min((((Cols + 31u) / 32u) - (v1468 * 8u)), 8u));
+				for (uint v1482 = 0u; v1482 < (((v1481 + SPEC5) + 0xffffffffu) / SPEC5); v1482 += 1u) {
 					#pragma unroll
-					for (uint v1471 = 0u; v1471 < SPEC5; v1471 += 1u) {
+					for (uint v1483 = 0u; v1483 < SPEC5; v1483 += 1u) {
 						#pragma unroll
-						for (uint v1472 = 0u; v1472 < v1458; v1472 += 1u) {
-							uint v1473 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1474 = ((uint)get_local_id(0) % v1454);
-							uint v1475 = (v204 + 0xffffffffu);
-							uint v1476 = min((v205 + (v1474 + (v1472 * v1454))), v1475);
-							uint v1477 = (((v207 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-							uint v1478 = ((v1470 * SPEC5) + v1471);
-							uint v1479 = (v1468 ? v1478 : min(v1478, (v1469 + 0xffffffffu)));
-							uint2 v1480 = (((global const uint2 *)Weights) + ((((v1473 + ((v1476 / 8u) * v1477)) + (v1456 * 224u)) + ((v1476 % 8u) * 2u)) / 2u))[((((v1479 * 3u) + 4u) * 8u) / 2u)];
-							uint v1481 = min((v205 + (v1474 + (v1472 * v1454))), v1475);
-							uint v1482 = (Weights + (((v1473 + ((v1481 / 8u) * v1477)) + (v1456 * 224u)) + (v1481 % 8u)))[(((v1479 * 3u) + 6u) * 8u)];
-							uint v1483 = min((v205 + (v1474 + (v1472 * v1454))), v1475);
-							uint v1484 = (Weights + (((v1473 + ((v1483 / 8u) * v1477)) + (v1456 * 224u)) + (v1483 % 8u)))[(((v1479 / 4u) + 1u) * 8u)];
-							uint v1485 = min((v205 + (v1474 + (v1472 * v1454))), v1475);
-							uint v1486 = (Weights + (((v1473 + ((v1485 / 8u) * v1477)) + (v1456 * 224u)) + (v1485 % 8u)))[(((v1479 / 8u) + 3u) * 8u)];
-							uint v1487 = ((v1471 * v1458) + v1472);
-							raw_62[((v1487 * 12u) + 0u)] = v1480.s0;
-							raw_62[((v1487 * 12u) + 1u)] = v1480.s1;
-							raw_62[((v1487 * 12u) + 2u)] = v1482;
-							raw_62[((v1487 * 12u) + 3u)] = (v1484 >> ((v1479 % 4u) * 8u));
-							raw_62[((v1487 * 12u) + 4u)] = (v1486 >> ((v1479 % 8u) * 4u));
+						for (uint v1484 = 0u; v1484 < v1470; v1484 += 1u) {
+							uint v1485 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1486 = ((uint)get_local_id(0) % v1466);
+							uint v1487 = (v204 + 0xffffffffu);
+							uint v1488 = min((v205 + (v1486 + (v1484 * v1466))), v1487);
+							uint v1489 = (((v207 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v1490 = ((v1482 * SPEC5) + v1483);
+							uint v1491 = (v1480 ? v1490 : min(v1490, (v1481 + 0xffffffffu)));
+							uint2 v1492 = (((global const uint2 *)Weights) + ((((v1485 + ((v1488 / 8u) * v1489)) + (v1468 * 224u)) + ((v1488 % 8u) * 2u)) / 2u))[((((v1491 * 3u) + 4u) * 8u) / 2u)];
+							uint v1493 = min((v205 + (v1486 + (v1484 * v1466))), v1487);
+							uint v1494 = (Weights + (((v1485 + ((v1493 / 8u) * v1489)) + (v1468 * 224u)) + (v1493 % 8u)))[(((v1491 * 3u) + 6u) * 8u)];
+							uint v1495 = min((v205 + (v1486 + (v1484 * v1466))), v1487);
+							uint v1496 = (Weights + (((v1485 + ((v1495 / 8u) * v1489)) + (v1468 * 224u)) + (v1495 % 8u)))[(((v1491 / 4u) + 1u) * 8u)];
+							uint v1497 = min((v205 + (v1486 + (v1484 * v1466))), v1487);
+							uint v1498 = (Weights + (((v1485 + ((v1497 / 8u) * v1489)) + (v1468 * 224u)) + (v1497 % 8u)))[(((v1491 / 8u) + 3u) * 8u)];
+							uint v1499 = ((v1483 * v1470) + v1484);
+							raw_62[((v1499 * 12u) + 0u)] = v1492.s0;
+							raw_62[((v1499 * 12u) + 1u)] = v1492.s1;
+							raw_62[((v1499 * 12u) + 2u)] = v1494;
+							raw_62[((v1499 * 12u) + 3u)] = (v1496 >> ((v1491 % 4u) * 8u));
+							raw_62[((v1499 * 12u) + 4u)] = (v1498 >> ((v1491 % 8u) * 4u));
 						}
 					}
 					#pragma unroll
-					for (uint v1488 = 0u; v1488 < SPEC5; v1488 += 1u) {
+					for (uint v1500 = 0u; v1500 < SPEC5; v1500 += 1u) {
 						#pragma unroll
-						for (uint v1489 = 0u; v1489 < v1458; v1489 += 1u) {
-							uint v1490 = ((v1488 * v1458) + v1489);
-							uint v1491 = raw_62[((v1490 * 12u) + 0u)];
-							uint v1492 = raw_62[((v1490 * 12u) + 1u)];
-							uint v1493 = raw_62[((v1490 * 12u) + 2u)];
-							uint v1494 = raw_62[((v1490 * 12u) + 3u)];
-							uint v1495 = raw_62[((v1490 * 12u) + 4u)];
-							uint v1496 = (v1494 >> 0u);
-							uint v1497 = (Weights + ((((v1491 >> (0u * 8u)) & 255u) | ((v1496 & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1498 = (Weights + (((((v1491 >> (0u * 8u)) >> 8u) & 255u) | (((v1496 >> 1u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1499 = (Weights + (((((v1491 >> (0u * 8u)) >> 16u) & 255u) | (((v1496 >> 2u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1500 = (Weights + (((((v1491 >> (0u * 8u)) >> 24u) & 255u) | (((v1496 >> 3u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1501 = (Weights + ((((v1492 >> (0u * 8u)) & 255u) | (((v1496 >> 4u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1502 = (Weights + (((((v1492 >> (0u * 8u)) >> 8u) & 255u) | (((v1496 >> 5u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1503 = (Weights + (((((v1492 >> (0u * 8u)) >> 16u) & 255u) | (((v1496 >> 6u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1504 = (Weights + (((((v1492 >> (0u * 8u)) >> 24u) & 255u) | (((v1496 >> 7u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1505 = (v1493 >> ((0u / 2u) + ((0u % 2u) * 4u)));
-							uint v1506 = (v1505 & 0x1010101u);
-							unpacked_63[((v1489 * 12u) + 0u)] = ((v1497 ^ ((v1506 << 8u) - v1506)) + v1506);
-							uint v1507 = ((v1505 >> 4u) & 0x1010101u);
-							unpacked_63[((v1489 * 12u) + 1u)] = ((v1498 ^ ((v1507 << 8u) - v1507)) + v1507);
-							uint v1508 = ((v1505 >> 1u) & 0x1010101u);
-							unpacked_63[((v1489 * 12u) + 2u)] = ((v1499 ^ ((v1508 << 8u) - v1508)) + v1508);
-							uint v1509 = ((v1505 >> 5u) & 0x1010101u);
-							unpacked_63[((v1489 * 12u) + 3u)] = ((v1500 ^ ((v1509 << 8u) - v1509)) + v1509);
-							uint v1510 = ((v1505 >> 2u) & 0x1010101u);
-							unpacked_63[((v1489 * 12u) + 4u)] = ((v1501 ^ ((v1510 << 8u) - v1510)) + v1510);
-							uint v1511 = ((v1505 >> 6u) & 0x1010101u);
-							unpacked_63[((v1489 * 12u) + 5u)] = ((v1502 ^ ((v1511 << 8u) - v1511)) + v1511);
-							uint v1512 = ((v1505 >> 3u) & 0x1010101u);
-							unpacked_63[((v1489 * 12u) + 6u)] = ((v1503 ^ ((v1512 << 8u) - v1512)) + v1512);
-							uint v1513 = ((v1505 >> 7u) & 0x1010101u);
-							unpacked_63[((v1489 * 12u) + 7u)] = ((v1504 ^ ((v1513 << 8u) - v1513)) + v1513);
-							unpacked_63[((v1489 * 12u) + 8u)] = (((v1495 & 15u) * 2u) + 1u);
+						for (uint v1501 = 0u; v1501 < v1470; v1501 += 1u) {
+							uint v1502 = ((v1500 * v1470) + v1501);
+							uint v1503 = raw_62[((v1502 * 12u) + 0u)];
+							uint v1504 = raw_62[((v1502 * 12u) + 1u)];
+							uint v1505 = raw_62[((v1502 * 12u) + 2u)];
+							uint v1506 = raw_62[((v1502 * 12u) + 3u)];
+							uint v1507 = raw_62[((v1502 * 12u) + 4u)];
+							uint v1508 = (v1506 >> 0u);
+							uint v1509 = (Weights + ((((v1503 >> (0u * 8u)) & 255u) | ((v1508 & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1510 = (Weights + (((((v1503 >> (0u * 8u)) >> 8u) & 255u) | (((v1508 >> 1u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1511 = (Weights + (((((v1503 >> (0u * 8u)) >> 16u) & 255u) | (((v1508 >> 2u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1512 = (Weights + (((((v1503 >> (0u * 8u)) >> 24u) & 255u) | (((v1508 >> 3u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1513 = (Weights + ((((v1504 >> (0u * 8u)) & 255u) | (((v1508 >> 4u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1514 = (Weights + (((((v1504 >> (0u * 8u)) >> 8u) & 255u) | (((v1508 >> 5u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1515 = (Weights + (((((v1504 >> (0u * 8u)) >> 16u) & 255u) | (((v1508 >> 6u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1516 = (Weights + (((((v1504 >> (0u * 8u)) >> 24u) & 255u) | (((v1508 >> 7u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1517 = (v1505 >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1518 = (v1517 & 0x1010101u);
+							unpacked_63[((v1501 * 12u) + 0u)] = ((v1509 ^ ((v1518 << 8u) - v1518)) + v1518);
+							uint v1519 = ((v1517 >> 4u) & 0x1010101u);
+							unpacked_63[((v1501 * 12u) + 1u)] = ((v1510 ^ ((v1519 << 8u) - v1519)) + v1519);
+							uint v1520 = ((v1517 >> 1u) & 0x1010101u);
+							unpacked_63[((v1501 * 12u) + 2u)] = ((v1511 ^ ((v1520 << 8u) - v1520)) + v1520);
+							uint v1521 = ((v1517 >> 5u) & 0x1010101u);
+							unpacked_63[((v1501 * 12u) + 3u)] = ((v1512 ^ ((v1521 << 8u) - v1521)) + v1521);
+							uint v1522 = ((v1517 >> 2u) & 0x1010101u);
+							unpacked_63[((v1501 * 12u) + 4u)] = ((v1513 ^ ((v1522 << 8u) - v1522)) + v1522);
+							uint v1523 = ((v1517 >> 6u) & 0x1010101u);
+							unpacked_63[((v1501 * 12u) + 5u)] = ((v1514 ^ ((v1523 << 8u) - v1523)) + v1523);
+							uint v1524 = ((v1517 >> 3u) & 0x1010101u);
+							unpacked_63[((v1501 * 12u) + 6u)] = ((v1515 ^ ((v1524 << 8u) - v1524)) + v1524);
+							uint v1525 = ((v1517 >> 7u) & 0x1010101u);
+							unpacked_63[((v1501 * 12u) + 7u)] = ((v1516 ^ ((v1525 << 8u) - v1525)) + v1525);
+							unpacked_63[((v1501 * 12u) + 8u)] = (((v1507 & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1514 = 0u; v1514 < SPEC2; v1514 += 1u) {
-							uint v1515 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
-							uint v1516 = ((0u != 0u) ? 0u : v1515);
-							uint v1517 = ((((min((v1516 + v1514), (Count + 0xffffffffu)) * v207) + v1456) * 80u) + ((v1516 % 1u) * 8u));
-							uint v1518 = ((((v1470 * SPEC5) + v1488) * 8u) + ((v1514 % 1u) * 8u));
-							uint v1519 = blocks_7[(v1517 + v1518)];
-							uint v1520 = blocks_7[((v1517 + v1518) + 1u)];
-							uint v1521 = blocks_7[((v1517 + v1518) + 2u)];
-							uint v1522 = blocks_7[((v1517 + v1518) + 3u)];
-							uint v1523 = blocks_7[((v1517 + v1518) + 4u)];
-							uint v1524 = blocks_7[((v1517 + v1518) + 5u)];
-							uint v1525 = blocks_7[((v1517 + v1518) + 6u)];
-							uint v1526 = blocks_7[((v1517 + v1518) + 7u)];
+						for (uint v1526 = 0u; v1526 < SPEC2; v1526 += 1u) {
+							uint v1527 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1528 = ((0u != 0u) ? 0u : v1527);
+							uint v1529 = ((((min((v1528 + v1526), (Count + 0xffffffffu)) * v207) + v1468) * 80u) + ((v1528 % 1u) * 8u));
+							uint v1530 = ((((v1482 * SPEC5) + v1500) * 8u) + ((v1526 % 1u) * 8u));
+							uint v1531 = blocks_7[(v1529 + v1530)];
+							uint v1532 = blocks_7[((v1529 + v1530) + 1u)];
+							uint v1533 = blocks_7[((v1529 + v1530) + 2u)];
+							uint v1534 = blocks_7[((v1529 + v1530) + 3u)];
+							uint v1535 = blocks_7[((v1529 + v1530) + 4u)];
+							uint v1536 = blocks_7[((v1529 + v1530) + 5u)];
+							uint v1537 = blocks_7[((v1529 + v1530) + 6u)];
+							uint v1538 = blocks_7[((v1529 + v1530) + 7u)];
 							#pragma unroll
-							for (uint v1527 = 0u; v1527 < v1458; v1527 += 1u) {
-								uint v1528 = unpacked_63[((v1527 * 12u) + 0u)];
-								uint v1529 = unpacked_63[((v1527 * 12u) + 1u)];
-								uint v1530 = unpacked_63[((v1527 * 12u) + 2u)];
-								uint v1531 = unpacked_63[((v1527 * 12u) + 3u)];
-								uint v1532 = unpacked_63[((v1527 * 12u) + 4u)];
-								uint v1533 = unpacked_63[((v1527 * 12u) + 5u)];
-								uint v1534 = unpacked_63[((v1527 * 12u) + 6u)];
-								uint v1535 = unpacked_63[((v1527 * 12u) + 7u)];
-								uint v1536 = unpacked_63[((v1527 * 12u) + 8u)];
-								uint v1537 = scaled_61[((v1527 * SPEC2) + v1514)];
-								scaled_61[((v1527 * SPEC2) + v1514)] = (v1537 + (v1536 * add_dot(v1535, v1526, add_dot(v1534, v1524, add_dot(v1533, v1522, add_dot(v1532, v1520, add_dot(v1531, v1525, add_dot(v1530, v1523, add_dot(v1529, v1521, add_dot(v1528, v1519, 0u))))))))));
+							for (uint v1539 = 0u; v1539 < v1470; v1539 += 1u) {
+								uint v1540 = unpacked_63[((v1539 * 12u) + 0u)];
+								uint v1541 = unpacked_63[((v1539 * 12u) + 1u)];
+								uint v1542 = unpacked_63[((v1539 * 12u) + 2u)];
+								uint v1543 = unpacked_63[((v1539 * 12u) + 3u)];
+								uint v1544 = unpacked_63[((v1539 * 12u) + 4u)];
+								uint v1545 = unpacked_63[((v1539 * 12u) + 5u)];
+								uint v1546 = unpacked_63[((v1539 * 12u) + 6u)];
+								uint v1547 = unpacked_63[((v1539 * 12u) + 7u)];
+								uint v1548 = unpacked_63[((v1539 * 12u) + 8u)];
+								uint v1549 = scaled_61[((v1539 * SPEC2) + v1526)];
+								scaled_61[((v1539 * SPEC2) + v1526)] = (v1549 + (v1548 * add_dot(v1547, v1538, add_dot(v1546, v1536, add_dot(v1545, v1534, add_dot(v1544, v1532, add_dot(v1543, v1537, add_dot(v1542, v1535, add_dot(v1541, v1533, add_dot(v1540, v1531, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1538 = 0u; v1538 < SPEC2; v1538 += 1u) {
-					uint v1539 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
-					uint v1540 = ((0u != 0u) ? 0u : v1539);
-					uint v1541 = blocks_7[(((((min((v1540 + v1538), (Count + 0xffffffffu)) * v207) + v1456) * 80u) + (v1540 % 1u)) + ((0u + 64u) + (v1538 % 1u)))];
+				for (uint v1550 = 0u; v1550 < SPEC2; v1550 += 1u) {
+					uint v1551 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v1552 = ((0u != 0u) ? 0u : v1551);
+					uint v1553 = blocks_7[(((((min((v1552 + v1550), (Count + 0xffffffffu)) * v207) + v1468) * 80u) + (v1552 % 1u)) + ((0u + 64u) + (v1550 % 1u)))];
 					#pragma unroll
-					for (uint v1542 = 0u; v1542 < v1458; v1542 += 1u) {
-						uint v1543 = headers_60[((v1542 * 1u) + 0u)];
-						uint v1544 = scaled_61[((v1542 * SPEC2) + v1538)];
-						bool v1545 = (SPEC7 != 0u);
-						float v1546 = from_half(v1543 >> 0);
-						float v1547 = as_float((((v1543 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_14[((v1542 * SPEC2) + v1538)] = (((v1545 ? v1546 : as_float((as_uint(min(v1547, add_exact(v1547, 0x1p+01f, -0x1p-14f))) | ((v1543 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1544))) * as_float(v1541));
+					for (uint v1554 = 0u; v1554 < v1470; v1554 += 1u) {
+						uint v1555 = headers_60[((v1554 * 1u) + 0u)];
+						uint v1556 = scaled_61[((v1554 * SPEC2) + v1550)];
+						bool v1557 = (SPEC7 != 0u);
+						float v1558 = from_half(v1555 >> 0);
+						float v1559 = as_float((((v1555 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v1554 * SPEC2) + v1550)] = (((v1557 ? v1558 : as_float((as_uint(min(v1559, add_exact(v1559, 0x1p+01f, -0x1p-14f))) | ((v1555 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1556))) * as_float(v1553));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x20000u) != 0u)) {
-			uint v1548 = (SPEC0 / SPEC4);
-			uint v1549 = ((uint)get_local_id(0) / v1548);
-			uint v1550 = (v216 + v1549);
-			uint v1551 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1550 < v215) && (v1551 == 0x20000u))) {
-				uint v1552 = (SPEC3 / v1548);
+			uint v1560 = (SPEC0 / SPEC4);
+			uint v1561 = ((uint)get_local_id(0) / v1560);
+			uint v1562 = (v216 + v1561);
+			uint v1563 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1562 < v215) && (v1563 == 0x20000u))) {
+				uint v1564 = (SPEC3 / v1560);
 				#pragma unroll
-				for (uint v1553 = 0u; v1553 < v1552; v1553 += 1u) {
-					uint v1554 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1555 = ((uint)get_local_id(0) % v1548);
-					uint v1556 = (v204 + 0xffffffffu);
-					uint v1557 = min((v205 + (v1555 + (v1553 * v1548))), v1556);
-					uint v1558 = ((v207 + (((Cols + 31u) / 32u) * 3u)) * 8u);
-					uint v1559 = (Weights + (((v1554 + ((v1557 / 8u) * v1558)) + (v1550 * 200u)) + (v1557 % 8u)))[(0u * 8u)];
-					headers_64[((v1553 * 1u) + 0u)] = v1559;
+				for (uint v1565 = 0u; v1565 < v1564; v1565 += 1u) {
+					uint v1566 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1567 = ((uint)get_local_id(0) % v1560);
+					uint v1568 = (v204 + 0xffffffffu);
+					uint v1569 = min((v205 + (v1567 + (v1565 * v1560))), v1568);
+					uint v1570 = ((v207 + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v1571 = (Weights + (((v1566 + ((v1569 / 8u) * v1570)) + (v1562 * 200u)) + (v1569 % 8u)))[(0u * 8u)];
+					headers_64[((v1565 * 1u) + 0u)] = v1571;
 				}
 				#pragma unroll
-				for (uint v1560 = 0u; v1560 < SPEC2; v1560 += 1u) {
+				for (uint v1572 = 0u; v1572 < SPEC2; v1572 += 1u) {
 					#pragma unroll
-					for (uint v1561 = 0u; v1561 < v1552; v1561 += 1u) {
-						scaled_65[((v1561 * SPEC2) + v1560)] = 0u;
+					for (uint v1573 = 0u; v1573 < v1564; v1573 += 1u) {
+						scaled_65[((v1573 * SPEC2) + v1572)] = 0u;
 					}
 				}
-				bool v1562 = (SPEC6 != 0u);
-				uint v1563 = (v1562 ? 8u : min((((Cols + 31u) / 32u) - (v1550 * 8u)), 8u));
-				for (uint v1564 = 0u; v1564 < (((v1563 + SPEC5) + 0xffffffffu) / SPEC5); v1564 += 1u) {
+				bool v1574 = (SPEC6 != 0u);
+				uint v1575 = (v1574 ? 8u : min((((Cols + 31u) / 32u) - (v1562 * 8u)), 8u));
+				for (uint v1576 = 0u; v1576 < (((v1575 + SPEC5) + 0xffffffffu) / SPEC5); v1576 += 1u) {
 					#pragma unroll
-					for (uint v1565 = 0u; v1565 < SPEC5; v1565 += 1u) {
+					for (uint v1577 = 0u; v1577 < SPEC5; v1577 += 1u) {
 						#pragma unroll
-						for (uint v1566 = 0u; v1566 < v1552; v1566 += 1u) {
-							uint v1567 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1568 = ((uint)get_local_id(0) % v1548);
-							uint v1569 = (v204 + 0xffffffffu);
-							uint v1570 = min((v205 + (v1568 + (v1566 * v1548))), v1569);
-							uint v1571 = ((v207 + (((Cols + 31u) / 32u) * 3u)) * 8u);
-							uint v1572 = ((v1564 * SPEC5) + v1565);
-							uint v1573 = (v1562 ? v1572 : min(v1572, (v1563 + 0xffffffffu)));
-							uint2 v1574 = (((global const uint2 *)Weights) + ((((v1567 + ((v1570 / 8u) * v1571)) + (v1550 * 200u)) + ((v1570 % 8u) * 2u)) / 2u))[((((v1573 * 3u) + 1u) * 8u) / 2u)];
-							uint v1575 = min((v205 + (v1568 + (v1566 * v1548))), v1569);
-							uint v1576 = (Weights + (((v1567 + ((v1575 / 8u) * v1571)) + (v1550 * 200u)) + (v1575 % 8u)))[(((v1573 * 3u) + 3u) * 8u)];
-							uint v1577 = ((v1565 * v1552) + v1566);
-							raw_66[((v1577 * 12u) + 0u)] = v1574.s0;
-							raw_66[((v1577 * 12u) + 1u)] = v1574.s1;
-							raw_66[((v1577 * 12u) + 2u)] = v1576;
+						for (uint v1578 = 0u; v1578 < v1564; v1578 += 1u) {
+							uint v1579 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1580 = ((uint)get_local_id(0) % v1560);
+							uint v1581 = (v204 + 0xffffffffu);
+							uint v1582 = min((v205 + (v1580 + (v1578 * v1560))), v1581);
+							uint v1583 = ((v207 + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v1584 = ((v1576 * SPEC5) + v1577);
+							uint v1585 = (v1574 ? v1584 : min(v1584, (v1575 + 0xffffffffu)));
+							uint2 v1586 = (((global const uint2 *)Weights) + ((((v1579 + ((v1582 / 8u) * v1583)) + (v1562 * 200u)) + ((v1582 % 8u) * 2u)) / 2u))[((((v1585 * 3u) + 1u) * 8u) / 2u)];
+							uint v1587 = min((v205 + (v1580 + (v1578 * v1560))), v1581);
+							uint v1588 = (Weights + (((v1579 + ((v1587 / 8u) * v1583)) + (v1562 * 200u)) + (v1587 % 8u)))[(((v1585 * 3u) + 3u) * 8u)];
+							uint v1589 = ((v1577 * v1564) + v1578);
+							raw_66[((v1589 * 12u) + 0u)] = v1586.s0;
+							raw_66[((v1589 * 12u) + 1u)] = v1586.s1;
+							raw_66[((v1589 * 12u) + 2u)] = v1588;
 						}
 					}
 					#pragma unroll
-					for (uint v1578 = 0u; v1578 < SPEC5; v1578 += 1u) {
+					for (uint v1590 = 0u; v1590 < SPEC5; v1590 += 1u) {
 						#pragma unroll
-						for (uint v1579 = 0u; v1579 < v1552; v1579 += 1u) {
-							uint v1580 = ((v1578 * v1552) + v1579);
-							uint v1581 = raw_66[((v1580 * 12u) + 0u)];
-							uint v1582 = raw_66[((v1580 * 12u) + 1u)];
-							uint v1583 = raw_66[((v1580 * 12u) + 2u)];
-							uint v1584 = (Weights + (((v1581 >> (0u * 8u)) & 255u) + (0u % 1u)))[0u];
-							uint v1585 = (Weights + ((((v1581 >> (0u * 8u)) >> 8u) & 255u) + (0u % 1u)))[0u];
-							uint v1586 = (Weights + ((((v1581 >> (0u * 8u)) >> 16u) & 255u) + (0u % 1u)))[0u];
-							uint v1587 = (Weights + ((((v1581 >> (0u * 8u)) >> 24u) & 255u) + (0u % 1u)))[0u];
-							uint v1588 = (Weights + (((v1582 >> (0u * 8u)) & 255u) + (0u % 1u)))[0u];
-							uint v1589 = (Weights + ((((v1582 >> (0u * 8u)) >> 8u) & 255u) + (0u % 1u)))[0u];
-							uint v1590 = (Weights + ((((v1582 >> (0u * 8u)) >> 16u) & 255u) + (0u % 1u)))[0u];
-							uint v1591 = (Weights + ((((v1582 >> (0u * 8u)) >> 24u) & 255u) + (0u % 1u)))[0u];
-							uint v1592 = (v1583 ^ (v1583 >> 16u));
-							uint v1593 = (v1592 ^ (v1592 >> 8u));
-							uint v1594 = ((v1583 ^ ((v1593 ^ (v1593 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
-							uint v1595 = (v1594 & 0x1010101u);
-							unpacked_67[((v1579 * 12u) + 0u)] = ((v1584 ^ ((v1595 << 8u) - v1595)) + v1595);
-							uint v1596 = ((v1594 >> 4u) & 0x1010101u);
-							unpacked_67[((v1579 * 12u) + 1u)] = ((v1585 ^ ((v1596 << 8u) - v1596)) + v1596);
-							uint v1597 = ((v1594 >> 1u) & 0x1010101u);
-							unpacked_67[((v1579 * 12u) + 2u)] = ((v1586 ^ ((v1597 << 8u) - v1597)) + v1597);
-							uint v1598 = ((v1594 >> 5u) & 0x1010101u);
-							unpacked_67[((v1579 * 12u) + 3u)] = ((v1587 ^ ((v1598 << 8u) - v1598)) + v1598);
-							uint v1599 = ((v1594 >> 2u) & 0x1010101u);
-							unpacked_67[((v1579 * 12u) + 4u)] = ((v1588 ^ ((v1599 << 8u) - v1599)) + v1599);
-							uint v1600 = ((v1594 >> 6u) & 0x1010101u);
-							unpacked_67[((v1579 * 12u) + 5u)] = ((v1589 ^ ((v1600 << 8u) - v1600)) + v1600);
-							uint v1601 = ((v1594 >> 3u) & 0x1010101u);
-							unpacked_67[((v1579 * 12u) + 6u)] = ((v1590 ^ ((v1601 << 8u) - v1601)) + v1601);
-							uint v1602 = ((v1594 >> 7u) & 0x1010101u);
-							unpacked_67[((v1579 * 12u) + 7u)] = ((v1591 ^ ((v1602 << 8u) - v1602)) + v1602);
-							unpacked_67[((v1579 * 12u) + 8u)] = ((((v1583 >> 28u) & 15u) * 2u) + 1u);
+						for (uint v1591 = 0u; v1591 < v1564; v1591 += 1u) {
+							uint v1592 = ((v1590 * v1564) + v1591);
+							uint v1593 = raw_66[((v1592 * 12u) + 0u)];
+							uint v1594 = raw_66[((v1592 * 12u) + 1u)];
+							uint v1595 = raw_66[((v1592 * 12u) + 2u)];
+							uint v1596 = (Weights + (((v1593 >> (0u * 8u)) & 255u) + (0u % 1u)))[0u];
+							uint v1597 = (Weights + ((((v1593 >> (0u * 8u)) >> 8u) & 255u) + (0u % 1u)))[0u];
+							uint v1598 = (Weights + ((((v1593 >> (0u * 8u)) >> 16u) & 255u) + (0u % 1u)))[0u];
+							uint v1599 = (Weights + ((((v1593 >> (0u * 8u)) >> 24u) & 255u) + (0u % 1u)))[0u];
+							uint v1600 = (Weights + (((v1594 >> (0u * 8u)) & 255u) + (0u % 1u)))[0u];
+							uint v1601 = (Weights + ((((v1594 >> (0u * 8u)) >> 8u) & 255u) + (0u % 1u)))[0u];
+							uint v1602 = (Weights + ((((v1594 >> (0u * 8u)) >> 16u) & 255u) + (0u % 1u)))[0u];
+							uint v1603 = (Weights + ((((v1594 >> (0u * 8u)) >> 24u) & 255u) + (0u % 1u)))[0u];
+							uint v1604 = (v1595 ^ (v1595 >> 16u));
+							uint v1605 = (v1604 ^ (v1604 >> 8u));
+							uint v1606 = ((v1595 ^ ((v1605 ^ (v1605 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1607 = (v1606 & 0x1010101u);
+							unpacked_67[((v1591 * 12u) + 0u)] = ((v1596 ^ ((v1607 << 8u) - v1607)) + v1607);
+							uint v1608 = ((v1606 >> 4u) & 0x1010101u);
+							unpacked_67[((v1591 * 12u) + 1u)] = ((v1597 ^ ((v1608 << 8u) - v1608)) + v1608);
+							uint v1609 = ((v1606 >> 1u) & 0x1010101u);
+							unpacked_67[((v1591 * 12u) + 2u)] = ((v1598 ^ ((v1609 << 8u) - v1609)) + v1609);
+							uint v1610 = ((v1606 >> 5u) & 0x1010101u);
+							unpacked_67[((v1591 * 12u) + 3u)] = ((v1599 ^ ((v1610 << 8u) - v1610)) + v1610);
+							uint v1611 = ((v1606 >> 2u) & 0x1010101u);
+							unpacked_67[((v1591 * 12u) + 4u)] = ((v1600 ^ ((v1611 << 8u) - v1611)) + v1611);
+							uint v1612 = ((v1606 >> 6u) & 0x1010101u);
+							unpacked_67[((v1591 * 12u) + 5u)] = ((v1601 ^ ((v1612 << 8u) - v1612)) + v1612);
+							uint v1613 = ((v1606 >> 3u) & 0x1010101u);
+							unpacked_67[((v1591 * 12u) + 6u)] = ((v1602 ^ ((v1613 << 8u) - v1613)) + v1613);
+							uint v1614 = ((v1606 >> 7u) & 0x1010101u);
+							unpacked_67[((v1591 * 12u) + 7u)] = ((v1603 ^ ((v1614 << 8u) - v1614)) + v1614);
+							unpacked_67[((v1591 * 12u) + 8u)] = ((((v1595 >> 28u) & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1603 = 0u; v1603 < SPEC2; v1603 += 1u) {
-							uint v1604 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
-							uint v1605 = ((0u != 0u) ? 0u : v1604);
-							uint v1606 = ((((min((v1605 + v1603), (Count + 0xffffffffu)) * v207) + v1550) * 80u) + ((v1605 % 1u) * 8u));
-							uint v1607 = ((((v1564 * SPEC5) + v1578) * 8u) + ((v1603 % 1u) * 8u));
-							uint v1608 = blocks_7[(v1606 + v1607)];
-							uint v1609 = blocks_7[((v1606 + v1607) + 1u)];
-							uint v1610 = blocks_7[((v1606 + v1607) + 2u)];
-							uint v1611 = blocks_7[((v1606 + v1607) + 3u)];
-							uint v1612 = blocks_7[((v1606 + v1607) + 4u)];
-							uint v1613 = blocks_7[((v1606 + v1607) + 5u)];
-							uint v1614 = blocks_7[((v1606 + v1607) + 6u)];
-							uint v1615 = blocks_7[((v1606 + v1607) + 7u)];
+						for (uint v1615 = 0u; v1615 < SPEC2; v1615 += 1u) {
+							uint v1616 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1617 = ((0u != 0u) ? 0u : v1616);
+							uint v1618 = ((((min((v1617 + v1615), (Count + 0xffffffffu)) * v207) + v1562) * 80u) + ((v1617 % 1u) * 8u));
+							uint v1619 = ((((v1576 * SPEC5) + v1590) * 8u) + ((v1615 % 1u) * 8u));
+							uint v1620 = blocks_7[(v1618 + v1619)];
+							uint v1621 = blocks_7[((v1618 + v1619) + 1u)];
+							uint v1622 = blocks_7[((v1618 + v1619) + 2u)];
+							uint v1623 = blocks_7[((v1618 + v1619) + 3u)];
+							uint v1624 = blocks_7[((v1618 + v1619) + 4u)];
+							uint v1625 = blocks_7[((v1618 + v1619) + 5u)];
+							uint v1626 = blocks_7[((v1618 + v1619) + 6u)];
+							uint v1627 = blocks_7[((v1618 + v1619) + 7u)];
 							#pragma unroll
-							for (uint v1616 = 0u; v1616 < v1552; v1616 += 1u) {
-								uint v1617 = unpacked_67[((v1616 * 12u) + 0u)];
-								uint v1618 = unpacked_67[((v1616 * 12u) + 1u)];
-								uint v1619 = unpacked_67[((v1616 * 12u) + 2u)];
-								uint v1620 = unpacked_67[((v1616 * 12u) + 3u)];
-								uint v1621 = unpacked_67[((v1616 * 12u) + 4u)];
-								uint v1622 = unpacked_67[((v1616 * 12u) + 5u)];
-								uint v1623 = unpacked_67[((v1616 * 12u) + 6u)];
-								uint v1624 = unpacked_67[((v1616 * 12u) + 7u)];
-								uint v1625 = unpacked_67[((v1616 * 12u) + 8u)];
-								uint v1626 = scaled_65[((v1616 * SPEC2) + v1603)];
-								scaled_65[((v1616 * SPEC2) + v1603)] = (v1626 + (v1625 * add_dot(v1624, v1615, add_dot(v1623, v1613, add_dot(v1622, v1611, add_dot(v1621, v1609, add_dot(v1620, v1614, add_dot(v1619, v1612, add_dot(v1618, v1610, add_dot(v1617, v1608, 0u))))))))));
+							for (uint v1628 = 0u; v1628 < v1564; v1628 += 1u) {
+								uint v1629 = unpacked_67[((v1628 * 12u) + 0u)];
+								uint v1630 = unpacked_67[((v1628 * 12u) + 1u)];
+								uint v1631 = unpacked_67[((v1628 * 12u) + 2u)];
+								uint v1632 = unpacked_67[((v1628 * 12u) + 3u)];
+								uint v1633 = unpacked_67[((v1628 * 12u) + 4u)];
+								uint v1634 = unpacked_67[((v1628 * 12u) + 5u)];
+								uint v1635 = unpacked_67[((v1628 * 12u) + 6u)];
+								uint v1636 = unpacked_67[((v1628 * 12u) + 7u)];
+								uint v1637 = unpacked_67[((v1628 * 12u) + 8u)];
+								uint v1638 = scaled_65[((v1628 * SPEC2) + v1615)];
+								scaled_65[((v1628 * SPEC2) + v1615)] = (v1638 + (v1637 * add_dot(v1636, v1627, add_dot(v1635, v1625, add_dot(v1634, v1623, add_dot(v1633, v1621, add_dot(v1632, v1626, add_dot(v1631, v1624, add_dot(v1630, v1622, add_dot(v1629, v1620, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1627 = 0u; v1627 < SPEC2; v1627 += 1u) {
-					uint v1628 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
-					uint v1629 = ((0u != 0u) ? 0u : v1628);
-					uint v1630 = blocks_7[(((((min((v1629 + v1627), (Count + 0xffffffffu)) * v207) + v1550) * 80u) + (v1629 % 1u)) + ((0u + 64u) + (v1627 % 1u)))];
+				for (uint v1639 = 0u; v1639 < SPEC2; v1639 += 1u) {
+					uint v1640 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v1641 = ((0u != 0u) ? 0u : v1640);
+					uint v1642 = blocks_7[(((((min((v1641 + v1639), (Count + 0xffffffffu)) * v207) + v1562) * 80u) + (v1641 % 1u)) + ((0u + 64u) + (v1639 % 1u)))];
 					#pragma unroll
-					for (uint v1631 = 0u; v1631 < v1552; v1631 += 1u) {
-						uint v1632 = headers_64[((v1631 * 1u) + 0u)];
-						uint v1633 = scaled_65[((v1631 * SPEC2) + v1627)];
-						bool v1634 = (SPEC7 != 0u);
-						float v1635 = from_half(v1632 >> 0);
-						float v1636 = as_float((((v1632 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_14[((v1631 * SPEC2) + v1627)] = ((((v1634 ? v1635 : as_float((as_uint(min(v1636, add_exact(v1636, 0x1p+01f, -0x1p-14f))) | ((v1632 << 16u) & 0x80000000u)))) * 0x1p-02f) * convert_float_rte(as_int(v1633))) * as_float(v1630));
+					for (uint v1643 = 0u; v1643 < v1564; v1643 += 1u) {
+						uint v1644 = headers_64[((v1643 * 1u) + 0u)];
+						uint v1645 = scaled_65[((v1643 * SPEC2) + v1639)];
+						bool v1646 = (SPEC7 != 0u);
+						float v1647 = from_half(v1644 >> 0);
+						float v1648 = as_float((((v1644 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v1643 * SPEC2) + v1639)] = ((((v1646 ? v1647 : as_float((as_uint(min(v1648, add_exact(v1648, 0x1p+01f, -0x1p-14f))) | ((v1644 << 16u) & 0x80000000u)))) * 0x1p-02f) * convert_float_rte(as_int(v1645))) * as_float(v1642));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x40000u) != 0u)) {
-			uint v1637 = (SPEC0 / SPEC4);
-			uint v1638 = ((uint)get_local_id(0) / v1637);
-			uint v1639 = (v216 + v1638);
-			uint v1640 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1639 < v215) && (v1640 == 0x40000u))) {
-				uint v1641 = (SPEC3 / v1637);
+			uint v1649 = (SPEC0 / SPEC4);
+			uint v1650 = ((uint)get_local_id(0) / v1649);
+			uint v1651 = (v216 + v1650);
+			uint v1652 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1651 < v215) && (v1652 == 0x40000u))) {
+				uint v1653 = (SPEC3 / v1649);
 				#pragma unroll
-				for (uint v1642 = 0u; v1642 < v1641; v1642 += 1u) {
-					uint v1643 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1644 = ((uint)get_local_id(0) % v1637);
-					uint v1645 = (v204 + 0xffffffffu);
-					uint v1646 = min((v205 + (v1644 + (v1642 * v1637))), v1645);
-					uint v1647 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v1648 = (Weights + (((v1643 + ((v1646 / 8u) * v1647)) + (v1639 * 168u)) + (v1646 % 8u)))[(0u * 8u)];
-					headers_68[((v1642 * 1u) + 0u)] = v1648;
+				for (uint v1654 = 0u; v1654 < v1653; v1654 += 1u) {
+					uint v1655 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1656 = ((uint)get_local_id(0) % v1649);
+					uint v1657 = (v204 + 0xffffffffu);
+					uint v1658 = min((v205 + (v1656 + (v1654 * v1649))), v1657);
+					uint v1659 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1660 = (Weights + (((v1655 + ((v1658 / 8u) * v1659)) + (v1651 * 168u)) + (v1658 % 8u)))[(0u * 8u)];
+					headers_68[((v1654 * 1u) + 0u)] = v1660;
 				}
 				#pragma unroll
-				for (uint v1649 = 0u; v1649 < SPEC2; v1649 += 1u) {
+				for (uint v1661 = 0u; v1661 < SPEC2; v1661 += 1u) {
 					#pragma unroll
-					for (uint v1650 = 0u; v1650 < v1641; v1650 += 1u) {
-						scaled_69[((v1650 * SPEC2) + v1649)] = 0u;
+					for (uint v1662 = 0u; v1662 < v1653; v1662 += 1u) {
+						scaled_69[((v1662 * SPEC2) + v1661)] = 0u;
 					}
 				}
-				bool v1651 = (SPEC6 != 0u);
-				uint v1652 = (v1651 ? 8u : min((((Cols + 31u) / 32u) - (v1639 * 8u)), 8u));
-				for (uint v1653 = 0u; v1653 < (((v1652 + SPEC5) + 0xffffffffu) / SPEC5); v1653 += 1u) {
+				bool v1663 = (SPEC6 != 0u);
+				uint v1664 = (v1663 ? 8u : min((((Cols + 31u) / 32u) - (v1651 * 8u)), 8u));
+				for (uint v1665 = 0u; v1665 < (((v1664 + SPEC5) + 0xffffffffu) / SPEC5); v1665 += 1u) {
 					#pragma unroll
-					for (uint v1654 = 0u; v1654 < SPEC5; v1654 += 1u) {
+					for (uint v1666 = 0u; v1666 < SPEC5; v1666 += 1u) {
 						#pragma unroll
-						for (uint v1655 = 0u; v1655 < v1641; v1655 += 1u) {
-							uint v1656 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1657 = ((uint)get_local_id(0) % v1637);
-							uint v1658 = (v204 + 0xffffffffu);
-							uint v1659 = min((v205 + (v1657 + (v1655 * v1637))), v1658);
-							uint v1660 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v1661 = ((v1653 * SPEC5) + v1654);
-							uint v1662 = (v1651 ? v1661 : min(v1661, (v1652 + 0xffffffffu)));
-							uint2 v1663 = (((global const uint2 *)Weights) + ((((v1656 + ((v1659 / 8u) * v1660)) + (v1639 * 168u)) + ((v1659 % 8u) * 2u)) / 2u))[((((v1662 * 2u) + 5u) * 8u) / 2u)];
-							uint v1664 = min((v205 + (v1657 + (v1655 * v1637))), v1658);
-							uint v1665 = (Weights + (((v1656 + ((v1664 / 8u) * v1660)) + (v1639 * 168u)) + (v1664 % 8u)))[(((v1662 / 4u) + 1u) * 8u)];
-							uint v1666 = min((v205 + (v1657 + (v1655 * v1637))), v1658);
-							uint v1667 = (Weights + (((v1656 + ((v1666 / 8u) * v1660)) + (v1639 * 168u)) + (v1666 % 8u)))[(((v1662 / 4u) + 3u) * 8u)];
-							uint v1668 = ((v1654 * v1641) + v1655);
-							raw_70[((v1668 * 12u) + 0u)] = v1663.s0;
-							raw_70[((v1668 * 12u) + 1u)] = v1663.s1;
-							raw_70[((v1668 * 12u) + 2u)] = (v1665 >> ((v1662 % 4u) * 8u));
-							raw_70[((v1668 * 12u) + 3u)] = (v1667 >> ((v1662 % 4u) * 8u));
+						for (uint v1667 = 0u; v1667 < v1653; v1667 += 1u) {
+							uint v1668 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1669 = ((uint)get_local_id(0) % v1649);
+							uint v1670 = (v204 + 0xffffffffu);
+							uint v1671 = min((v205 + (v1669 + (v1667 * v1649))), v1670);
+							uint v1672 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1673 = ((v1665 * SPEC5) + v1666);
+							uint v1674 = (v1663 ? v1673 : min(v1673, (v1664 + 0xffffffffu)));
+							uint2 v1675 = (((global const uint2 *)Weights) + ((((v1668 + ((v1671 / 8u) * v1672)) + (v1651 * 168u)) + ((v1671 % 8u) * 2u)) / 2u))[((((v1674 * 2u) + 5u) * 8u) / 2u)];
+							uint v1676 = min((v205 + (v1669 + (v1667 * v1649))), v1670);
+							uint v1677 = (Weights + (((v1668 + ((v1676 / 8u) * v1672)) + (v1651 * 168u)) + (v1676 % 8u)))[(((v1674 / 4u) + 1u) * 8u)];
+							uint v1678 = min((v205 + (v1669 + (v1667 * v1649))), v1670);
+							uint v1679 = (Weights + (((v1668 + ((v1678 / 8u) * v1672)) + (v1651 * 168u)) + (v1678 % 8u)))[(((v1674 / 4u) + 3u) * 8u)];
+							uint v1680 = ((v1666 * v1653) + v1667);
+							raw_70[((v1680 * 12u) + 0u)] = v1675.s0;
+							raw_70[((v1680 * 12u) + 1u)] = v1675.s1;
+							raw_70[((v1680 * 12u) + 2u)] = (v1677 >> ((v1674 % 4u) * 8u));
+							raw_70[((v1680 * 12u) + 3u)] = (v1679 >> ((v1674 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v1669 = 0u; v1669 < SPEC5; v1669 += 1u) {
+					for (uint v1681 = 0u; v1681 < SPEC5; v1681 += 1u) {
 						#pragma unroll
-						for (uint v1670 = 0u; v1670 < v1641; v1670 += 1u) {
-							uint v1671 = ((v1669 * v1641) + v1670);
-							uint v1672 = raw_70[((v1671 * 12u) + 0u)];
-							uint v1673 = raw_70[((v1671 * 12u) + 1u)];
-							uint v1674 = raw_70[((v1671 * 12u) + 2u)];
-							uint v1675 = raw_70[((v1671 * 12u) + 3u)];
-							uint v1676 = (0u / 2u);
-							uint v1677 = (v1674 >> (v1676 * 2u));
-							uint2 v1678 = (((global const uint2 *)Weights) + ((((((v1672 >> (v1676 * 8u)) & 255u) | ((v1677 & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
-							uint2 v1679 = (((global const uint2 *)Weights) + (((((((v1672 >> (v1676 * 8u)) >> 8u) & 255u) | (((v1677 >> 2u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
-							uint2 v1680 = (((global const uint2 *)Weights) + (((((((v1672 >> (v1676 * 8u)) >> 16u) & 255u) | (((v1677 >> 4u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
-							uint2 v1681 = (((global const uint2 *)Weights) + (((((((v1672 >> (v1676 * 8u)) >> 24u) & 255u) | (((v1677 >> 6u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
-							uint v1682 = (v1673 >> ((0u / 2u) + ((0u % 2u) * 4u)));
-							uint v1683 = (v1682 & 0x1010101u);
-							unpacked_71[((v1670 * 12u) + 0u)] = ((v1678.s0 ^ ((v1683 << 8u) - v1683)) + v1683);
-							uint v1684 = ((v1682 >> 4u) & 0x1010101u);
-							unpacked_71[((v1670 * 12u) + 1u)] = ((v1678.s1 ^ ((v1684 << 8u) - v1684)) + v1684);
-							uint v1685 = ((v1682 >> 1u) & 0x1010101u);
-							unpacked_71[((v1670 * 12u) + 2u)] = ((v1679.s0 ^ ((v1685 << 8u) - v1685)) + v1685);
-							uint v1686 = ((v1682 >> 5u) & 0x1010101u);
-							unpacked_71[((v1670 * 12u) + 3u)] = ((v1679.s1 ^ ((v1686 << 8u) - v1686)) + v1686);
-							uint v1687 = ((v1682 >> 2u) & 0x1010101u);
-							unpacked_71[((v1670 * 12u) + 4u)] = ((v1680.s0 ^ ((v1687 << 8u) - v1687)) + v1687);
-							uint v1688 = ((v1682 >> 6u) & 0x1010101u);
-							unpacked_71[((v1670 * 12u) + 5u)] = ((v1680.s1 ^ ((v1688 << 8u) - v1688)) + v1688);
-							uint v1689 = ((v1682 >> 3u) & 0x1010101u);
-							unpacked_71[((v1670 * 12u) + 6u)] = ((v1681.s0 ^ ((v1689 << 8u) - v1689)) + v1689);
-							uint v1690 = ((v1682 >> 7u) & 0x1010101u);
-							unpacked_71[((v1670 * 12u) + 7u)] = ((v1681.s1 ^ ((v1690 << 8u) - v1690)) + v1690);
-							unpacked_71[((v1670 * 12u) + 8u)] = (((v1675 & 15u) * 2u) + 1u);
-							unpacked_71[((v1670 * 12u) + 9u)] = ((((v1675 >> 4u) & 15u) * 2u) + 1u);
+						for (uint v1682 = 0u; v1682 < v1653; v1682 += 1u) {
+							uint v1683 = ((v1681 * v1653) + v1682);
+							uint v1684 = raw_70[((v1683 * 12u) + 0u)];
+							uint v1685 = raw_70[((v1683 * 12u) + 1u)];
+							uint v1686 = raw_70[((v1683 * 12u) + 2u)];
+							uint v1687 = raw_70[((v1683 * 12u) + 3u)];
+							uint v1688 = (0u / 2u);
+							uint v1689 = (v1686 >> (v1688 * 2u));
+							uint2 v1690 = (((global const uint2 *)Weights) + ((((((v1684 >> (v1688 * 8u)) & 255u) | ((v1689 & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint2 v1691 = (((global const uint2 *)Weights) + (((((((v1684 >> (v1688 * 8u)) >> 8u) & 255u) | (((v1689 >> 2u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint2 v1692 = (((global const uint2 *)Weights) + (((((((v1684 >> (v1688 * 8u)) >> 16u) & 255u) | (((v1689 >> 4u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint2 v1693 = (((global const uint2 *)Weights) + (((((((v1684 >> (v1688 * 8u)) >> 24u) & 255u) | (((v1689 >> 6u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint v1694 = (v1685 >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1695 = (v1694 & 0x1010101u);
+							unpacked_71[((v1682 * 12u) + 0u)] = ((v1690.s0 ^ ((v1695 << 8u) - v1695)) + v1695);
+							uint v1696 = ((v1694 >> 4u) & 0x1010101u);
+							unpacked_71[((v1682 * 12u) + 1u)] = ((v1690.s1 ^ ((v1696 << 8u) - v1696)) + v1696);
+							uint v1697 = ((v1694 >> 1u) & 0x1010101u);
+							unpacked_71[((v1682 * 12u) + 2u)] = ((v1691.s0 ^ ((v1697 << 8u) - v1697)) + v1697);
+							uint v1698 = ((v1694 >> 5u) & 0x1010101u);
+							unpacked_71[((v1682 * 12u) + 3u)] = ((v1691.s1 ^ ((v1698 << 8u) - v1698)) + v1698);
+							uint v1699 = ((v1694 >> 2u) & 0x1010101u);
+							unpacked_71[((v1682 * 12u) + 4u)] = ((v1692.s0 ^ ((v1699 << 8u) - v1699)) + v1699);
+							uint v1700 = ((v1694 >> 6u) & 0x1010101u);
+							unpacked_71[((v1682 * 12u) + 5u)] = ((v1692.s1 ^ ((v1700 << 8u) - v1700)) + v1700);
+							uint v1701 = ((v1694 >> 3u) & 0x1010101u);
+							unpacked_71[((v1682 * 12u) + 6u)] = ((v1693.s0 ^ ((v1701 << 8u) - v1701)) + v1701);
+							uint v1702 = ((v1694 >> 7u) & 0x1010101u);
+							unpacked_71[((v1682 * 12u) + 7u)] = ((v1693.s1 ^ ((v1702 << 8u) - v1702)) + v1702);
+							unpacked_71[((v1682 * 12u) + 8u)] = (((v1687 & 15u) * 2u) + 1u);
+							unpacked_71[((v1682 * 12u) + 9u)] = ((((v1687 >> 4u) & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1691 = 0u; v1691 < SPEC2; v1691 += 1u) {
-							uint v1692 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
-							uint v1693 = ((0u != 0u) ? 0u : v1692);
-							uint v1694 = ((((min((v1693 + v1691), (Count + 0xffffffffu)) * v207) + v1639) * 80u) + ((v1693 % 1u) * 8u));
-							uint v1695 = ((((v1653 * SPEC5) + v1669) * 8u) + ((v1691 % 1u) * 8u));
-							uint v1696 = blocks_7[(v1694 + v1695)];
-							uint v1697 = blocks_7[((v1694 + v1695) + 1u)];
-							uint v1698 = blocks_7[((v1694 + v1695) + 2u)];
-							uint v1699 = blocks_7[((v1694 + v1695) + 3u)];
-							uint v1700 = blocks_7[((v1694 + v1695) + 4u)];
-							uint v1701 = blocks_7[((v1694 + v1695) + 5u)];
-							uint v1702 = blocks_7[((v1694 + v1695) + 6u)];
-							uint v1703 = blocks_7[((v1694 + v1695) + 7u)];
+						for (uint v1703 = 0u; v1703 < SPEC2; v1703 += 1u) {
+							uint v1704 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1705 = ((0u != 0u) ? 0u : v1704);
+							uint v1706 = ((((min((v1705 + v1703), (Count + 0xffffffffu)) * v207) + v1651) * 80u) + ((v1705 % 1u) * 8u));
+							uint v1707 = ((((v1665 * SPEC5) + v1681) * 8u) + ((v1703 % 1u) * 8u));
+							uint v1708 = blocks_7[(v1706 + v1707)];
+							uint v1709 = blocks_7[((v1706 + v1707) + 1u)];
+							uint v1710 = blocks_7[((v1706 + v1707) + 2u)];
+							uint v1711 = blocks_7[((v1706 + v1707) + 3u)];
+							uint v1712 = blocks_7[((v1706 + v1707) + 4u)];
+							uint v1713 = blocks_7[((v1706 + v1707) + 5u)];
+							uint v1714 = blocks_7[((v1706 + v1707) + 6u)];
+							uint v1715 = blocks_7[((v1706 + v1707) + 7u)];
 							#pragma unroll
-							for (uint v1704 = 0u; v1704 < v1641; v1704 += 1u) {
-								uint v1705 = unpacked_71[((v1704 * 12u) + 0u)];
-								uint v1706 = unpacked_71[((v1704 * 12u) + 1u)];
-								uint v1707 = unpacked_71[((v1704 * 12u) + 2u)];
-								uint v1708 = unpacked_71[((v1704 * 12u) + 3u)];
-								uint v1709 = unpacked_71[((v1704 * 12u) + 4u)];
-								uint v1710 = unpacked_71[((v1704 * 12u) + 5u)];
-								uint v1711 = unpacked_71[((v1704 * 12u) + 6u)];
-								uint v1712 = unpacked_71[((v1704 * 12u) + 7u)];
-								uint v1713 = unpacked_71[((v1704 * 12u) + 8u)];
-								uint v1714 = unpacked_71[((v1704 * 12u) + 9u)];
-								uint v1715 = scaled_69[((v1704 * SPEC2) + v1691)];
-								scaled_69[((v1704 * SPEC2) + v1691)] = ((v1715 + (v1713 * add_dot(v1708, v1702, add_dot(v1707, v1700, add_dot(v1706, v1698, add_dot(v1705, v1696, 0u)))))) + (v1714 * add_dot(v1712, v1703, add_dot(v1711, v1701, add_dot(v1710, v1699, add_dot(v1709, v1697, 0u))))));
+							for (uint v1716 = 0u; v1716 < v1653; v1716 += 1u) {
+								uint v1717 = unpacked_71[((v1716 * 12u) + 0u)];
+								uint v1718 = unpacked_71[((v1716 * 12u) + 1u)];
+								uint v1719 = unpacked_71[((v1716 * 12u) + 2u)];
+								uint v1720 = unpacked_71[((v1716 * 12u) + 3u)];
+								uint v1721 = unpacked_71[((v1716 * 12u) + 4u)];
+								uint v1722 = unpacked_71[((v1716 * 12u) + 5u)];
+								uint v1723 = unpacked_71[((v1716 * 12u) + 6u)];
+								uint v1724 = unpacked_71[((v1716 * 12u) + 7u)];
+								uint v1725 = unpacked_71[((v1716 * 12u) + 8u)];
+								uint v1726 = unpacked_71[((v1716 * 12u) + 9u)];
+								uint v1727 = scaled_69[((v1716 * SPEC2) + v1703)];
+								scaled_69[((v1716 * SPEC2) + v1703)] = ((v1727 + (v1725 * add_dot(v1720, v1714, add_dot(v1719, v1712, add_dot(v1718, v1710, add_dot(v1717, v1708, 0u)))))) + (v1726 * add_dot(v1724, v1715, add_dot(v1723, v1713, add_dot(v1722, v1711, add_dot(v1721, v1709, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1716 = 0u; v1716 < SPEC2; v1716 += 1u) {
-					uint v1717 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
-					uint v1718 = ((0u != 0u) ? 0u : v1717);
-					uint v1719 = blocks_7[(((((min((v1718 + v1716), (Count + 0xffffffffu)) * v207) + v1639) * 80u) + (v1718 % 1u)) + ((0u + 64u) + (v1716 % 1u)))];
+				for (uint v1728 = 0u; v1728 < SPEC2; v1728 += 1u) {
+					uint v1729 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v1730 = ((0u != 0u) ? 0u : v1729);
+					uint v1731 = blocks_7[(((((min((v1730 + v1728), (Count + 0xffffffffu)) * v207) + v1651) * 80u) + (v1730 % 1u)) + ((0u + 64u) + (v1728 % 1u)))];
 					#pragma unroll
-					for (uint v1720 = 0u; v1720 < v1641; v1720 += 1u) {
-						uint v1721 = headers_68[((v1720 * 1u) + 0u)];
-						uint v1722 = scaled_69[((v1720 * SPEC2) + v1716)];
-						bool v1723 = (SPEC7 != 0u);
-						float v1724 = from_half(v1721 >> 0);
-						float v1725 = as_float((((v1721 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_14[((v1720 * SPEC2) + v1716)] = ((((v1723 ? v1724 : as_float((as_uint(min(v1725, add_exact(v1725, 0x1p+01f, -0x1p-14f))) | ((v1721 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1722))) * as_float(v1719));
+					for (uint v1732 = 0u; v1732 < v1653; v1732 += 1u) {
+						uint v1733 = headers_68[((v1732 * 1u) + 0u)];
+						uint v1734 = scaled_69[((v1732 * SPEC2) + v1728)];
+						bool v1735 = (SPEC7 != 0u);
+						float v1736 = from_half(v1733 >> 0);
+						float v1737 = as_float((((v1733 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v1732 * SPEC2) + v1728)] = ((((v1735 ? v1736 : as_float((as_uint(min(v1737, add_exact(v1737, 0x1p+01f, -0x1p-14f))) | ((v1733 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1734))) * as_float(v1731));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x80000u) != 0u)) {
-			uint v1726 = (SPEC0 / SPEC4);
-			uint v1727 = ((uint)get_local_id(0) / v1726);
-			uint v1728 = (v216 + v1727);
-			uint v1729 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1728 < v215) && (v1729 == 0x80000u))) {
-				uint v1730 = (SPEC3 / v1726);
+			uint v1738 = (SPEC0 / SPEC4);
+			uint v1739 = ((uint)get_local_id(0) / v1738);
+			uint v1740 = (v216 + v1739);
+			uint v1741 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1740 < v215) && (v1741 == 0x80000u))) {
+				uint v1742 = (SPEC3 / v1738);
 				#pragma unroll
-				for (uint v1731 = 0u; v1731 < v1730; v1731 += 1u) {
-					uint v1732 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1733 = ((uint)get_local_id(0) % v1726);
-					uint v1734 = (v204 + 0xffffffffu);
-					uint v1735 = min((v205 + (v1733 + (v1731 * v1726))), v1734);
-					uint v1736 = (((v207 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v1737 = (Weights + (((v1732 + ((v1735 / 8u) * v1736)) + (v1728 * 152u)) + (v1735 % 8u)))[(0u * 8u)];
-					headers_72[((v1731 * 1u) + 0u)] = v1737;
+				for (uint v1743 = 0u; v1743 < v1742; v1743 += 1u) {
+					uint v1744 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1745 = ((uint)get_local_id(0) % v1738);
+					uint v1746 = (v204 + 0xffffffffu);
+					uint v1747 = min((v205 + (v1745 + (v1743 * v1738))), v1746);
+					uint v1748 = (((v207 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1749 = (Weights + (((v1744 + ((v1747 / 8u) * v1748)) + (v1740 * 152u)) + (v1747 % 8u)))[(0u * 8u)];
+					headers_72[((v1743 * 1u) + 0u)] = v1749;
 				}
 				#pragma unroll
-				for (uint v1738 = 0u; v1738 < SPEC2; v1738 += 1u) {
+				for (uint v1750 = 0u; v1750 < SPEC2; v1750 += 1u) {
 					#pragma unroll
-					for (uint v1739 = 0u; v1739 < v1730; v1739 += 1u) {
-						scaled_73[((v1739 * SPEC2) + v1738)] = 0u;
+					for (uint v1751 = 0u; v1751 < v1742; v1751 += 1u) {
+						scaled_73[((v1751 * SPEC2) + v1750)] = 0u;
 					}
 				}
-				bool v1740 = (SPEC6 != 0u);
-				uint v1741 = (v1740 ? 8u : min((((Cols + 31u) / 32u) - (v1728 * 8u)), 8u));
-				for (uint v1742 = 0u; v1742 < (((v1741 + SPEC5) + 0xffffffffu) / SPEC5); v1742 += 1u) {
+				bool v1752 = (SPEC6 != 0u);
+				uint v1753 = (v1752 ? 8u : min((((Cols + 31u) / 32u) - (v1740 * 8u)), 8u));
+				for (uint v1754 = 0u; v1754 < (((v1753 + SPEC5) + 0xffffffffu) / SPEC5); v1754 += 1u) {
 					#pragma unroll
-					for (uint v1743 = 0u; v1743 < SPEC5; v1743 += 1u) {
+					for (uint v1755 = 0u; v1755 < SPEC5; v1755 += 1u) {
 						#pragma unroll
-						for (uint v1744 = 0u; v1744 < v1730; v1744 += 1u) {
-							uint v1745 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1746 = ((uint)get_local_id(0) % v1726);
-							uint v1747 = (v204 + 0xffffffffu);
-							uint v1748 = min((v205 + (v1746 + (v1744 * v1726))), v1747);
-							uint v1749 = (((v207 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v1750 = ((v1742 * SPEC5) + v1743);
-							uint v1751 = (v1740 ? v1750 : min(v1750, (v1741 + 0xffffffffu)));
-							uint2 v1752 = (((global const uint2 *)Weights) + ((((v1745 + ((v1748 / 8u) * v1749)) + (v1728 * 152u)) + ((v1748 % 8u) * 2u)) / 2u))[((((v1751 * 2u) + 3u) * 8u) / 2u)];
-							uint v1753 = min((v205 + (v1746 + (v1744 * v1726))), v1747);
-							uint v1754 = (Weights + (((v1745 + ((v1753 / 8u) * v1749)) + (v1728 * 152u)) + (v1753 % 8u)))[(((v1751 / 4u) + 1u) * 8u)];
-							uint v1755 = ((v1743 * v1730) + v1744);
-							raw_74[((v1755 * 12u) + 0u)] = v1752.s0;
-							raw_74[((v1755 * 12u) + 1u)] = v1752.s1;
-							raw_74[((v1755 * 12u) + 2u)] = (v1754 >> ((v1751 % 4u) * 8u));
+						for (uint v1756 = 0u; v1756 < v1742; v1756 += 1u) {
+							uint v1757 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1758 = ((uint)get_local_id(0) % v1738);
+							uint v1759 = (v204 + 0xffffffffu);
+							uint v1760 = min((v205 + (v1758 + (v1756 * v1738))), v1759);
+							uint v1761 = (((v207 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1762 = ((v1754 * SPEC5) + v1755);
+							uint v1763 = (v1752 ? v1762 : min(v1762, (v1753 + 0xffffffffu)));
+							uint2 v1764 = (((global const uint2 *)Weights) + ((((v1757 + ((v1760 / 8u) * v1761)) + (v1740 * 152u)) + ((v1760 % 8u) * 2u)) / 2u))[((((v1763 * 2u) + 3u) * 8u) / 2u)];
+							uint v1765 = min((v205 + (v1758 + (v1756 * v1738))), v1759);
+							uint v1766 = (Weights + (((v1757 + ((v1765 / 8u) * v1761)) + (v1740 * 152u)) + (v1765 % 8u)))[(((v1763 / 4u) + 1u) * 8u)];
+							uint v1767 = ((v1755 * v1742) + v1756);
+							raw_74[((v1767 * 12u) + 0u)] = v1764.s0;
+							raw_74[((v1767 * 12u) + 1u)] = v1764.s1;
+							raw_74[((v1767 * 12u) + 2u)] = (v1766 >> ((v1763 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v1756 = 0u; v1756 < SPEC5; v1756 += 1u) {
+					for (uint v1768 = 0u; v1768 < SPEC5; v1768 += 1u) {
 						#pragma unroll
-						for (uint v1757 = 0u; v1757 < v1730; v1757 += 1u) {
-							uint v1758 = ((v1756 * v1730) + v1757);
-							uint v1759 = raw_74[((v1758 * 12u) + 0u)];
-							uint v1760 = raw_74[((v1758 * 12u) + 1u)];
-							uint v1761 = raw_74[((v1758 * 12u) + 2u)];
-							uint v1762 = (0u / 2u);
-							uint v1763 = ((v1760 >> 28u) >> v1762);
-							uint2 v1764 = (((global const uint2 *)Weights) + ((((((v1759 >> (v1762 * 8u)) & 255u) | ((v1763 & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
-							uint2 v1765 = (((global const uint2 *)Weights) + (((((((v1759 >> (v1762 * 8u)) >> 8u) & 255u) | (((v1763 >> 1u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
-							uint2 v1766 = (((global const uint2 *)Weights) + (((((((v1759 >> (v1762 * 8u)) >> 16u) & 255u) | (((v1763 >> 2u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
-							uint2 v1767 = (((global const uint2 *)Weights) + (((((((v1759 >> (v1762 * 8u)) >> 24u) & 255u) | (((v1763 >> 3u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
-							uint v1768 = (v1760 ^ (v1760 >> 16u));
-							uint v1769 = (v1768 ^ (v1768 >> 8u));
-							uint v1770 = ((v1760 ^ ((v1769 ^ (v1769 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
-							uint v1771 = (v1770 & 0x1010101u);
-							unpacked_75[((v1757 * 12u) + 0u)] = ((v1764.s0 ^ ((v1771 << 8u) - v1771)) + v1771);
-							uint v1772 = ((v1770 >> 4u) & 0x1010101u);
-							unpacked_75[((v1757 * 12u) + 1u)] = ((v1764.s1 ^ ((v1772 << 8u) - v1772)) + v1772);
-							uint v1773 = ((v1770 >> 1u) & 0x1010101u);
-							unpacked_75[((v1757 * 12u) + 2u)] = ((v1765.s0 ^ ((v1773 << 8u) - v1773)) + v1773);
-							uint v1774 = ((v1770 >> 5u) & 0x1010101u);
-							unpacked_75[((v1757 * 12u) + 3u)] = ((v1765.s1 ^ ((v1774 << 8u) - v1774)) + v1774);
-							uint v1775 = ((v1770 >> 2u) & 0x1010101u);
-							unpacked_75[((v1757 * 12u) + 4u)] = ((v1766.s0 ^ ((v1775 << 8u) - v1775)) + v1775);
-							uint v1776 = ((v1770 >> 6u) & 0x1010101u);
-							unpacked_75[((v1757 * 12u) + 5u)] = ((v1766.s1 ^ ((v1776 << 8u) - v1776)) + v1776);
-							uint v1777 = ((v1770 >> 3u) & 0x1010101u);
-							unpacked_75[((v1757 * 12u) + 6u)] = ((v1767.s0 ^ ((v1777 << 8u) - v1777)) + v1777);
-							uint v1778 = ((v1770 >> 7u) & 0x1010101u);
-							unpacked_75[((v1757 * 12u) + 7u)] = ((v1767.s1 ^ ((v1778 << 8u) - v1778)) + v1778);
-							unpacked_75[((v1757 * 12u) + 8u)] = (((v1761 & 15u) * 2u) + 1u);
-							unpacked_75[((v1757 * 12u) + 9u)] = ((((v1761 >> 4u) & 15u) * 2u) + 1u);
+						for (uint v1769 = 0u; v1769 < v1742; v1769 += 1u) {
+							uint v1770 = ((v1768 * v1742) + v1769);
+							uint v1771 = raw_74[((v1770 * 12u) + 0u)];
+							uint v1772 = raw_74[((v1770 * 12u) + 1u)];
+							uint v1773 = raw_74[((v1770 * 12u) + 2u)];
+							uint v1774 = (0u / 2u);
+							uint v1775 = ((v1772 >> 28u) >> v1774);
+							uint2 v1776 = (((global const uint2 *)Weights) + ((((((v1771 >> (v1774 * 8u)) & 255u) | ((v1775 & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint2 v1777 = (((global const uint2 *)Weights) + (((((((v1771 >> (v1774 * 8u)) >> 8u) & 255u) | (((v1775 >> 1u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint2 v1778 = (((global const uint2 *)Weights) + (((((((v1771 >> (v1774 * 8u)) >> 16u) & 255u) | (((v1775 >> 2u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint2 v1779 = (((global const uint2 *)Weights) + (((((((v1771 >> (v1774 * 8u)) >> 24u) & 255u) | (((v1775 >> 3u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint v1780 = (v1772 ^ (v1772 >> 16u));
+							uint v1781 = (v1780 ^ (v1780 >> 8u));
+							uint v1782 = ((v1772 ^ ((v1781 ^ (v1781 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1783 = (v1782 & 0x1010101u);
+							unpacked_75[((v1769 * 12u) + 0u)] = ((v1776.s0 ^ ((v1783 << 8u) - v1783)) + v1783);
+							uint v1784 = ((v1782 >> 4u) & 0x1010101u);
+							unpacked_75[((v1769 * 12u) + 1u)] = ((v1776.s1 ^ ((v1784 << 8u) - v1784)) + v1784);
+							uint v1785 = ((v1782 >> 1u) & 0x1010101u);
+							unpacked_75[((v1769 * 12u) + 2u)] = ((v1777.s0 ^ ((v1785 << 8u) - v1785)) + v1785);
+							uint v1786 = ((v1782 >> 5u) & 0x1010101u);
+							unpacked_75[((v1769 * 12u) + 3u)] = ((v1777.s1 ^ ((v1786 << 8u) - v1786)) + v1786);
+							uint v1787 = ((v1782 >> 2u) & 0x1010101u);
+							unpacked_75[((v1769 * 12u) + 4u)] = ((v1778.s0 ^ ((v1787 << 8u) - v1787)) + v1787);
+							uint v1788 = ((v1782 >> 6u) & 0x1010101u);
+							unpacked_75[((v1769 * 12u) + 5u)] = ((v1778.s1 ^ ((v1788 << 8u) - v1788)) + v1788);
+							uint v1789 = ((v1782 >> 3u) & 0x1010101u);
+							unpacked_75[((v1769 * 12u) + 6u)] = ((v1779.s0 ^ ((v1789 << 8u) - v1789)) + v1789);
+							uint v1790 = ((v1782 >> 7u) & 0x1010101u);
+							unpacked_75[((v1769 * 12u) + 7u)] = ((v1779.s1 ^ ((v1790 << 8u) - v1790)) + v1790);
+							unpacked_75[((v1769 * 12u) + 8u)] = (((v1773 & 15u) * 2u) + 1u);
+							unpacked_75[((v1769 * 12u) + 9u)] = ((((v1773 >> 4u) & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1779 = 0u; v1779 < SPEC2; v1779 += 1u) {
-							uint v1780 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
-							uint v1781 = ((0u != 0u) ? 0u : v1780);
-							uint v1782 = ((((min((v1781 + v1779), (Count + 0xffffffffu)) * v207) + v1728) * 80u) + ((v1781 % 1u) * 8u));
-							uint v1783 = ((((v1742 * SPEC5) + v1756) * 8u) + ((v1779 % 1u) * 8u));
-							uint v1784 = blocks_7[(v1782 + v1783)];
-							uint v1785 = blocks_7[((v1782 + v1783) + 1u)];
-							uint v1786 = blocks_7[((v1782 + v1783) + 2u)];
-							uint v1787 = blocks_7[((v1782 + v1783) + 3u)];
-							uint v1788 = blocks_7[((v1782 + v1783) + 4u)];
-							uint v1789 = blocks_7[((v1782 + v1783) + 5u)];
-							uint v1790 = blocks_7[((v1782 + v1783) + 6u)];
-							uint v1791 = blocks_7[((v1782 + v1783) + 7u)];
+						for (uint v1791 = 0u; v1791 < SPEC2; v1791 += 1u) {
+							uint v1792 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1793 = ((0u != 0u) ? 0u : v1792);
+							uint v1794 = ((((min((v1793 + v1791), (Count + 0xffffffffu)) * v207) + v1740) * 80u) + ((v1793 % 1u) * 8u));
+							uint v1795 = ((((v1754 * SPEC5) + v1768) * 8u) + ((v1791 % 1u) * 8u));
+							uint v1796 = blocks_7[(v1794 + v1795)];
+							uint v1797 = blocks_7[((v1794 + v1795) + 1u)];
+							uint v1798 = blocks_7[((v1794 + v1795) + 2u)];
+							uint v1799 = blocks_7[((v1794 + v1795) + 3u)];
+							uint v1800 = blocks_7[((v1794 + v1795) + 4u)];
+							uint v1801 = blocks_7[((v1794 + v1795) + 5u)];
+							uint v1802 = blocks_7[((v1794 + v1795) + 6u)];
+							uint v1803 = blocks_7[((v1794 + v1795) + 7u)];
 							#pragma unroll
-							for (uint v1792 = 0u; v1792 < v1730; v1792 += 1u) {
-								uint v1793 = unpacked_75[((v1792 * 12u) + 0u)];
-								uint v1794 = unpacked_75[((v1792 * 12u) + 1u)];
-								uint v1795 = unpacked_75[((v1792 * 12u) + 2u)];
-								uint v1796 = unpacked_75[((v1792 * 12u) + 3u)];
-								uint v1797 = unpacked_75[((v1792 * 12u) + 4u)];
-								uint v1798 = unpacked_75[((v1792 * 12u) + 5u)];
-								uint v1799 = unpacked_75[((v1792 * 12u) + 6u)];
-								uint v1800 = unpacked_75[((v1792 * 12u) + 7u)];
-								uint v1801 = unpacked_75[((v1792 * 12u) + 8u)];
-								uint v1802 = unpacked_75[((v1792 * 12u) + 9u)];
-								uint v1803 = scaled_73[((v1792 * SPEC2) + v1779)];
-								scaled_73[((v1792 * SPEC2) + v1779)] = ((v1803 + (v1801 * add_dot(v1796, v1790, add_dot(v1795, v1788, add_dot(v1794, v1786, add_dot(v1793, v1784, 0u)))))) + (v1802 * add_dot(v1800, v1791, add_dot(v1799, v1789, add_dot(v1798, v1787, add_dot(v1797, v1785, 0u))))));
+							for (uint v1804 = 0u; v1804 < v1742; v1804 += 1u) {
+								uint v1805 = unpacked_75[((v1804 * 12u) + 0u)];
+								uint v1806 = unpacked_75[((v1804 * 12u) + 1u)];
+								uint v1807 = unpacked_75[((v1804 * 12u) + 2u)];
+								uint v1808 = unpacked_75[((v1804 * 12u) + 3u)];
+								uint v1809 = unpacked_75[((v1804 * 12u) + 4u)];
+								uint v1810 = unpacked_75[((v1804 * 12u) + 5u)];
+								uint v1811 = unpacked_75[((v1804 * 12u) + 6u)];
+								uint v1812 = unpacked_75[((v1804 * 12u) + 7u)];
+								uint v1813 = unpacked_75[((v1804 * 12u) + 8u)];
+								uint v1814 = unpacked_75[((v1804 * 12u) + 9u)];
+								uint v1815 = scaled_73[((v1804 * SPEC2) + v1791)];
+								scaled_73[((v1804 * SPEC2) + v1791)] = ((v1815 + (v1813 * add_dot(v1808, v1802, add_dot(v1807, v1800, add_dot(v1806, v1798, add_dot(v1805, v1796, 0u)))))) + (v1814 * add_dot(v1812, v1803, add_dot(v1811, v1801, add_dot(v1810, v1799, add_dot(v1809, v1797, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1804 = 0u; v1804 < SPEC2; v1804 += 1u) {
-					uint v1805 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
-					uint v1806 = ((0u != 0u) ? 0u : v1805);
-					uint v1807 = blocks_7[(((((min((v1806 + v1804), (Count + 0xffffffffu)) * v207) + v1728) * 80u) + (v1806 % 1u)) + ((0u + 64u) + (v1804 % 1u)))];
+				for (uint v1816 = 0u; v1816 < SPEC2; v1816 += 1u) {
+					uint v1817 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v1818 = ((0u != 0u) ? 0u : v1817);
+					uint v1819 = blocks_7[(((((min((v1818 + v1816), (Count + 0xffffffffu)) * v207) + v1740) * 80u) + (v1818 % 1u)) + ((0u + 64u) + (v1816 % 1u)))];
 					#pragma unroll
-					for (uint v1808 = 0u; v1808 < v1730; v1808 += 1u) {
-						uint v1809 = headers_72[((v1808 * 1u) + 0u)];
-						uint v1810 = scaled_73[((v1808 * SPEC2) + v1804)];
-						bool v1811 = (SPEC7 != 0u);
-						float v1812 = from_half(v1809 >> 0);
-						float v1813 = as_float((((v1809 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_14[((v1808 * SPEC2) + v1804)] = ((((v1811 ? v1812 : as_float((as_uint(min(v1813, add_exact(v1813, 0x1p+01f, -0x1p-14f))) | ((v1809 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1810))) * as_float(v1807));
+					for (uint v1820 = 0u; v1820 < v1742; v1820 += 1u) {
+						uint v1821 = headers_72[((v1820 * 1u) + 0u)];
+						uint v1822 = scaled_73[((v1820 * SPEC2) + v1816)];
+						bool v1823 = (SPEC7 != 0u);
+						float v1824 = from_half(v1821 >> 0);
+						float v1825 = as_float((((v1821 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v1820 * SPEC2) + v1816)] = ((((v1823 ? v1824 : as_float((as_uint(min(v1825, add_exact(v1825, 0x1p+01f, -0x1p-14f))) | ((v1821 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1822))) * as_float(v1819));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x100000u) != 0u)) {
-			uint v1814 = (SPEC0 / SPEC4);
-			uint v1815 = ((uint)get_local_id(0) / v1814);
-			uint v1816 = (v216 + v1815);
-			uint v1817 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1816 < v215) && (v1817 == 0x100000u))) {
-				uint v1818 = (SPEC3 / v1814);
+			uint v1826 = (SPEC0 / SPEC4);
+			uint v1827 = ((uint)get_local_id(0) / v1826);
+			uint v1828 = (v216 + v1827);
+			uint v1829 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1828 < v215) && (v1829 == 0x100000u))) {
+				uint v1830 = (SPEC3 / v1826);
 				#pragma unroll
-				for (uint v1819 = 0u; v1819 < v1818; v1819 += 1u) {
-					uint v1820 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1821 = ((uint)get_local_id(0) % v1814);
-					uint v1822 = (v204 + 0xffffffffu);
-					uint v1823 = min((v205 + (v1821 + (v1819 * v1814))), v1822);
-					uint v1824 = ((v207 + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v1825 = (Weights + (((v1820 + ((v1823 / 8u) * v1824)) + (v1816 * 136u)) + (v1823 % 8u)))[(0u * 8u)];
-					headers_76[((v1819 * 1u) + 0u)] = v1825;
+				for (uint v1831 = 0u; v1831 < v1830; v1831 += 1u) {
+					uint v1832 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1833 = ((uint)get_local_id(0) % v1826);
+					uint v1834 = (v204 + 0xffffffffu);
+					uint v1835 = min((v205 + (v1833 + (v1831 * v1826))), v1834);
+					uint v1836 = ((v207 + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1837 = (Weights + (((v1832 + ((v1835 / 8u) * v1836)) + (v1828 * 136u)) + (v1835 % 8u)))[(0u * 8u)];
+					headers_76[((v1831 * 1u) + 0u)] = v1837;
 				}
 				#pragma unroll
-				for (uint v1826 = 0u; v1826 < SPEC2; v1826 += 1u) {
+				for (uint v1838 = 0u; v1838 < SPEC2; v1838 += 1u) {
 					#pragma unroll
-					for (uint v1827 = 0u; v1827 < v1818; v1827 += 1u) {
-						scaled_77[((v1827 * SPEC2) + v1826)] = 0u;
+					for (uint v1839 = 0u; v1839 < v1830; v1839 += 1u) {
+						scaled_77[((v1839 * SPEC2) + v1838)] = 0u;
 					}
 				}
-				bool v1828 = (SPEC6 != 0u);
-				uint v1829 = (v1828 ? 8u : min((((Cols + 31u) / 32u) - (v1816 * 8u)), 8u));
-				for (uint v1830 = 0u; v1830 < (((v1829 + SPEC5) + 0xffffffffu) / SPEC5); v1830 += 1u) {
+				bool v1840 = (SPEC6 != 0u);
+				uint v1841 = (v1840 ? 8u : min((((Cols + 31u) / 32u) - (v1828 * 8u)), 8u));
+				for (uint v1842 = 0u; v1842 < (((v1841 + SPEC5) + 0xffffffffu) / SPEC5); v1842 += 1u) {
 					#pragma unroll
-					for (uint v1831 = 0u; v1831 < SPEC5; v1831 += 1u) {
+					for (uint v1843 = 0u; v1843 < SPEC5; v1843 += 1u) {
 						#pragma unroll
-						for (uint v1832 = 0u; v1832 < v1818; v1832 += 1u) {
-							uint v1833 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1834 = ((uint)get_local_id(0) % v1814);
-							uint v1835 = (v204 + 0xffffffffu);
-							uint v1836 = min((v205 + (v1834 + (v1832 * v1814))), v1835);
-							uint v1837 = ((v207 + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v1838 = ((v1830 * SPEC5) + v1831);
-							uint2 v1839 = (((global const uint2 *)Weights) + ((((v1833 + ((v1836 / 8u) * v1837)) + (v1816 * 136u)) + ((v1836 % 8u) * 2u)) / 2u))[(((((v1828 ? v1838 : min(v1838, (v1829 + 0xffffffffu))) * 2u) + 1u) * 8u) / 2u)];
-							uint v1840 = ((v1831 * v1818) + v1832);
-							raw_78[((v1840 * 12u) + 0u)] = v1839.s0;
-							raw_78[((v1840 * 12u) + 1u)] = v1839.s1;
+						for (uint v1844 = 0u; v1844 < v1830; v1844 += 1u) {
+							uint v1845 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1846 = ((uint)get_local_id(0) % v1826);
+							uint v1847 = (v204 + 0xffffffffu);
+							uint v1848 = min((v205 + (v1846 + (v1844 * v1826))), v1847);
+							uint v1849 = ((v207 + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1850 = ((v1842 * SPEC5) + v1843);
+							uint2 v1851 = (((global const uint2 *)Weights) + ((((v1845 + ((v1848 / 8u) * v1849)) + (v1828 * 136u)) + ((v1848 % 8u) * 2u)) / 2u))[(((((v1840 ? v1850 : min(v1850, (v1841 + 0xffffffffu))) * 2u) + 1u) * 8u) / 2u)];
+							uint v1852 = ((v1843 * v1830) + v1844);
+							raw_78[((v1852 * 12u) + 0u)] = v1851.s0;
+							raw_78[((v1852 * 12u) + 1u)] = v1851.s1;
 						}
 					}
 					#pragma unroll
-					for (uint v1841 = 0u; v1841 < SPEC5; v1841 += 1u) {
+					for (uint v1853 = 0u; v1853 < SPEC5; v1853 += 1u) {
 						#pragma unroll
-						for (uint v1842 = 0u; v1842 < v1818; v1842 += 1u) {
-							uint v1843 = ((v1841 * v1818) + v1842);
-							uint v1844 = raw_78[((v1843 * 12u) + 0u)];
-							uint v1845 = raw_78[((v1843 * 12u) + 1u)];
-							uint v1846 = (0u / 2u);
-							uint2 v1847 = (((global const uint2 *)Weights) + (((((v1844 >> (v1846 * 8u)) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
-							uint2 v1848 = (((global const uint2 *)Weights) + ((((((v1844 >> (v1846 * 8u)) >> 8u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
-							uint2 v1849 = (((global const uint2 *)Weights) + ((((((v1844 >> (v1846 * 8u)) >> 16u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
-							uint2 v1850 = (((global const uint2 *)Weights) + ((((((v1844 >> (v1846 * 8u)) >> 24u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
-							uint v1851 = (v1845 ^ (v1845 >> 16u));
-							uint v1852 = (v1851 ^ (v1851 >> 8u));
-							uint v1853 = ((v1845 ^ ((v1852 ^ (v1852 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
-							uint v1854 = (v1853 & 0x1010101u);
-							unpacked_79[((v1842 * 12u) + 0u)] = ((v1847.s0 ^ ((v1854 << 8u) - v1854)) + v1854);
-							uint v1855 = ((v1853 >> 4u) & 0x1010101u);
-							unpacked_79[((v1842 * 12u) + 1u)] = ((v1847.s1 ^ ((v1855 << 8u) - v1855)) + v1855);
-							uint v1856 = ((v1853 >> 1u) & 0x1010101u);
-							unpacked_79[((v1842 * 12u) + 2u)] = ((v1848.s0 ^ ((v1856 << 8u) - v1856)) + v1856);
-							uint v1857 = ((v1853 >> 5u) & 0x1010101u);
-							unpacked_79[((v1842 * 12u) + 3u)] = ((v1848.s1 ^ ((v1857 << 8u) - v1857)) + v1857);
-							uint v1858 = ((v1853 >> 2u) & 0x1010101u);
-							unpacked_79[((v1842 * 12u) + 4u)] = ((v1849.s0 ^ ((v1858 << 8u) - v1858)) + v1858);
-							uint v1859 = ((v1853 >> 6u) & 0x1010101u);
-							unpacked_79[((v1842 * 12u) + 5u)] = ((v1849.s1 ^ ((v1859 << 8u) - v1859)) + v1859);
-							uint v1860 = ((v1853 >> 3u) & 0x1010101u);
-							unpacked_79[((v1842 * 12u) + 6u)] = ((v1850.s0 ^ ((v1860 << 8u) - v1860)) + v1860);
-							uint v1861 = ((v1853 >> 7u) & 0x1010101u);
-							unpacked_79[((v1842 * 12u) + 7u)] = ((v1850.s1 ^ ((v1861 << 8u) - v1861)) + v1861);
-							unpacked_79[((v1842 * 12u) + 8u)] = ((((v1845 >> 28u) & 15u) * 2u) + 1u);
+						for (uint v1854 = 0u; v1854 < v1830; v1854 += 1u) {
+							uint v1855 = ((v1853 * v1830) + v1854);
+							uint v1856 = raw_78[((v1855 * 12u) + 0u)];
+							uint v1857 = raw_78[((v1855 * 12u) + 1u)];
+							uint v1858 = (0u / 2u);
+							uint2 v1859 = (((global const uint2 *)Weights) + (((((v1856 >> (v1858 * 8u)) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint2 v1860 = (((global const uint2 *)Weights) + ((((((v1856 >> (v1858 * 8u)) >> 8u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint2 v1861 = (((global const uint2 *)Weights) + ((((((v1856 >> (v1858 * 8u)) >> 16u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint2 v1862 = (((global const uint2 *)Weights) + ((((((v1856 >> (v1858 * 8u)) >> 24u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint v1863 = (v1857 ^ (v1857 >> 16u));
+							uint v1864 = (v1863 ^ (v1863 >> 8u));
+							uint v1865 = ((v1857 ^ ((v1864 ^ (v1864 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1866 = (v1865 & 0x1010101u);
+							unpacked_79[((v1854 * 12u) + 0u)] = ((v1859.s0 ^ ((v1866 << 8u) - v1866)) + v1866);
+							uint v1867 = ((v1865 >> 4u) & 0x1010101u);
+							unpacked_79[((v1854 * 12u) + 1u)] = ((v1859.s1 ^ ((v1867 << 8u) - v1867)) + v1867);
+							uint v1868 = ((v1865 >> 1u) & 0x1010101u);
+							unpacked_79[((v1854 * 12u) + 2u)] = ((v1860.s0 ^ ((v1868 << 8u) - v1868)) + v1868);
+							uint v1869 = ((v1865 >> 5u) & 0x1010101u);
+							unpacked_79[((v1854 * 12u) + 3u)] = ((v1860.s1 ^ ((v1869 << 8u) - v1869)) + v1869);
+							uint v1870 = ((v1865 >> 2u) & 0x1010101u);
+							unpacked_79[((v1854 * 12u) + 4u)] = ((v1861.s0 ^ ((v1870 << 8u) - v1870)) + v1870);
+							uint v1871 = ((v1865 >> 6u) & 0x1010101u);
+							unpacked_79[((v1854 * 12u) + 5u)] = ((v1861.s1 ^ ((v1871 << 8u) - v1871)) + v1871);
+							uint v1872 = ((v1865 >> 3u) & 0x1010101u);
+							unpacked_79[((v1854 * 12u) + 6u)] = ((v1862.s0 ^ ((v1872 << 8u) - v1872)) + v1872);
+							uint v1873 = ((v1865 >> 7u) & 0x1010101u);
+							unpacked_79[((v1854 * 12u) + 7u)] = ((v1862.s1 ^ ((v1873 << 8u) - v1873)) + v1873);
+							unpacked_79[((v1854 * 12u) + 8u)] = ((((v1857 >> 28u) & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1862 = 0u; v1862 < SPEC2; v1862 += 1u) {
-							uint v1863 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
-							uint v1864 = ((0u != 0u) ? 0u : v1863);
-							uint v1865 = ((((min((v1864 + v1862), (Count + 0xffffffffu)) * v207) + v1816) * 80u) + ((v1864 % 1u) * 8u));
-							uint v1866 = ((((v1830 * SPEC5) + v1841) * 8u) + ((v1862 % 1u) * 8u));
-							uint v1867 = blocks_7[(v1865 + v1866)];
-							uint v1868 = blocks_7[((v1865 + v1866) + 1u)];
-							uint v1869 = blocks_7[((v1865 + v1866) + 2u)];
-							uint v1870 = blocks_7[((v1865 + v1866) + 3u)];
-							uint v1871 = blocks_7[((v1865 + v1866) + 4u)];
-							uint v1872 = blocks_7[((v1865 + v1866) + 5u)];
-							uint v1873 = blocks_7[((v1865 + v1866) + 6u)];
-							uint v1874 = blocks_7[((v1865 + v1866) + 7u)];
+						for (uint v1874 = 0u; v1874 < SPEC2; v1874 += 1u) {
+							uint v1875 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1876 = ((0u != 0u) ? 0u : v1875);
+							uint v1877 = ((((min((v1876 + v1874), (Count + 0xffffffffu)) * v207) + v1828) * 80u) + ((v1876 % 1u) * 8u));
+							uint v1878 = ((((v1842 * SPEC5) + v1853) * 8u) + ((v1874 % 1u) * 8u));
+							uint v1879 = blocks_7[(v1877 + v1878)];
+							uint v1880 = blocks_7[((v1877 + v1878) + 1u)];
+							uint v1881 = blocks_7[((v1877 + v1878) + 2u)];
+							uint v1882 = blocks_7[((v1877 + v1878) + 3u)];
+							uint v1883 = blocks_7[((v1877 + v1878) + 4u)];
+							uint v1884 = blocks_7[((v1877 + v1878) + 5u)];
+							uint v1885 = blocks_7[((v1877 + v1878) + 6u)];
+							uint v1886 = blocks_7[((v1877 + v1878) + 7u)];
 							#pragma unroll
-							for (uint v1875 = 0u; v1875 < v1818; v1875 += 1u) {
-								uint v1876 = unpacked_79[((v1875 * 12u) + 0u)];
-								uint v1877 = unpacked_79[((v1875 * 12u) + 1u)];
-								uint v1878 = unpacked_79[((v1875 * 12u) + 2u)];
-								uint v1879 = unpacked_79[((v1875 * 12u) + 3u)];
-								uint v1880 = unpacked_79[((v1875 * 12u) + 4u)];
-								uint v1881 = unpacked_79[((v1875 * 12u) + 5u)];
-								uint v1882 = unpacked_79[((v1875 * 12u) + 6u)];
-								uint v1883 = unpacked_79[((v1875 * 12u) + 7u)];
-								uint v1884 = unpacked_79[((v1875 * 12u) + 8u)];
-								uint v1885 = scaled_77[((v1875 * SPEC2) + v1862)];
-								scaled_77[((v1875 * SPEC2) + v1862)] = (v1885 + (v1884 * add_dot(v1883, v1874, add_dot(v1882, v1872, add_dot(v1881, v1870, add_dot(v1880, v1868, add_dot(v1879, v1873, add_dot(v1878, v1871, add_dot(v1877, v1869, add_dot(v1876, v1867, 0u))))))))));
+							for (uint v1887 = 0u; v1887 < v1830; v1887 += 1u) {
+								uint v1888 = unpacked_79[((v1887 * 12u) + 0u)];
+								uint v1889 = unpacked_79[((v1887 * 12u) + 1u)];
+								uint v1890 = unpacked_79[((v1887 * 12u) + 2u)];
+								uint v1891 = unpacked_79[((v1887 * 12u) + 3u)];
+								uint v1892 = unpacked_79[((v1887 * 12u) + 4u)];
+								uint v1893 = unpacked_79[((v1887 * 12u) + 5u)];
+								uint v1894 = unpacked_79[((v1887 * 12u) + 6u)];
+								uint v1895 = unpacked_79[((v1887 * 12u) + 7u)];
+								uint v1896 = unpacked_79[((v1887 * 12u) + 8u)];
+								uint v1897 = scaled_77[((v1887 * SPEC2) + v1874)];
+								scaled_77[((v1887 * SPEC2) + v1874)] = (v1897 + (v1896 * add_dot(v1895, v1886, add_dot(v1894, v1884, add_dot(v1893, v1882, add_dot(v1892, v1880, add_dot(v1891, v1885, add_dot(v1890, v1883, add_dot(v1889, v1881, add_dot(v1888, v1879, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1886 = 0u; v1886 < SPEC2; v1886 += 1u) {
-					uint v1887 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
-					uint v1888 = ((0u != 0u) ? 0u : v1887);
-					uint v1889 = blocks_7[(((((min((v1888 + v1886), (Count + 0xffffffffu)) * v207) + v1816) * 80u) + (v1888 % 1u)) + ((0u + 64u) + (v1886 % 1u)))];
+				for (uint v1898 = 0u; v1898 < SPEC2; v1898 += 1u) {
+					uint v1899 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v1900 = ((0u != 0u) ? 0u : v1899);
+					uint v1901 = blocks_7[(((((min((v1900 + v1898), (Count + 0xffffffffu)) * v207) + v1828) * 80u) + (v1900 % 1u)) + ((0u + 64u) + (v1898 % 1u)))];
 					#pragma unroll
-					for (uint v1890 = 0u; v1890 < v1818; v1890 += 1u) {
-						uint v1891 = headers_76[((v1890 * 1u) + 0u)];
-						uint v1892 = scaled_77[((v1890 * SPEC2) + v1886)];
-						bool v1893 = (SPEC7 != 0u);
-						float v1894 = from_half(v1891 >> 0);
-						float v1895 = as_float((((v1891 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_14[((v1890 * SPEC2) + v1886)] = ((((v1893 ? v1894 : as_float((as_uint(min(v1895, add_exact(v1895, 0x1p+01f, -0x1p-14f))) | ((v1891 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1892))) * as_float(v1889));
+					for (uint v1902 = 0u; v1902 < v1830; v1902 += 1u) {
+						uint v1903 = headers_76[((v1902 * 1u) + 0u)];
+						uint v1904 = scaled_77[((v1902 * SPEC2) + v1898)];
+						bool v1905 = (SPEC7 != 0u);
+						float v1906 = from_half(v1903 >> 0);
+						float v1907 = as_float((((v1903 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v1902 * SPEC2) + v1898)] = ((((v1905 ? v1906 : as_float((as_uint(min(v1907, add_exact(v1907, 0x1p+01f, -0x1p-14f))) | ((v1903 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1904))) * as_float(v1901));
 					}
 				}
 			}
 		}
-		uint v1896 = (SPEC0 / SPEC4);
-		uint v1897 = ((uint)get_local_id(0) / v1896);
-		if (((v1897 == 0u) && (v216 != 0u))) {
+		uint v1908 = (SPEC0 / SPEC4);
+		uint v1909 = ((uint)get_local_id(0) / v1908);
+		if (((v1909 == 0u) && (v216 != 0u))) {
 			#pragma unroll
-			for (uint v1898 = 0u; v1898 < SPEC2; v1898 += 1u) {
-				uint v1899 = (SPEC3 / v1896);
+			for (uint v1910 = 0u; v1910 < SPEC2; v1910 += 1u) {
+				uint v1911 = (SPEC3 / v1908);
 				#pragma unroll
-				for (uint v1900 = 0u; v1900 < v1899; v1900 += 1u) {
-					uint v1901 = (SPEC2 * SPEC3);
-					uint v1902 = ((uint)get_local_id(0) % v1896);
-					float v1903 = exchange_15[(((v1897 * v1901) + (v1898 * SPEC3)) + (v1902 + (v1900 * v1896)))];
-					float v1904 = sums_14[((v1900 * SPEC2) + v1898)];
-					sums_14[((v1900 * SPEC2) + v1898)] = (v1903 + v1904);
+				for (uint v1912 = 0u; v1912 < v1911; v1912 += 1u) {
+					uint v1913 = (SPEC2 * SPEC3);
+					uint v1914 = ((uint)get_local_id(0) % v1908);
+					float v1915 = exchange_15[(((v1909 * v1913) + (v1910 * SPEC3)) + (v1914 + (v1912 * v1908)))];
+					float v1916 = sums_14[((v1912 * SPEC2) + v1910)];
+					sums_14[((v1912 * SPEC2) + v1910)] = (v1915 + v1916);
 				}
 			}
 		}
 		#pragma unroll
-		for (uint v1905 = 0u; v1905 < SPEC2; v1905 += 1u) {
-			uint v1906 = (SPEC3 / v1896);
+		for (uint v1917 = 0u; v1917 < SPEC2; v1917 += 1u) {
+			uint v1918 = (SPEC3 / v1908);
 			#pragma unroll
-			for (uint v1907 = 0u; v1907 < v1906; v1907 += 1u) {
-				float v1908 = sums_14[((v1907 * SPEC2) + v1905)];
-				uint v1909 = (SPEC2 * SPEC3);
-				uint v1910 = ((uint)get_local_id(0) % v1896);
-				exchange_15[(((v1897 * v1909) + (v1905 * SPEC3)) + (v1910 + (v1907 * v1896)))] = v1908;
+			for (uint v1919 = 0u; v1919 < v1918; v1919 += 1u) {
+				float v1920 = sums_14[((v1919 * SPEC2) + v1917)];
+				uint v1921 = (SPEC2 * SPEC3);
+				uint v1922 = ((uint)get_local_id(0) % v1908);
+				exchange_15[(((v1909 * v1921) + (v1917 * SPEC3)) + (v1922 + (v1919 * v1908)))] = v1920;
 			}
 		}
 		if ((SPEC4 != 1u)) {
 			barrier(CLK_LOCAL_MEM_FENCE);
-			for (uint v1911 = (uint)get_local_id(0); v1911 < (SPEC2 * SPEC3); v1911 += SPEC0) {
-				uint v1912 = (((v1911 / SPEC3) * SPEC3) + (v1911 % SPEC3));
-				float v1913 = exchange_15[v1912];
-				total_80[0u] = v1913;
+			for (uint v1923 = (uint)get_local_id(0); v1923 < (SPEC2 * SPEC3); v1923 += SPEC0) {
+				uint v1924 = (((v1923 / SPEC3) * SPEC3) + (v1923 % SPEC3));
+				float v1925 = exchange_15[v1924];
+				total_80[0u] = v1925;
 				#pragma unroll
-				for (uint v1914 = 0u; v1914 < (SPEC4 + 0xffffffffu); v1914 += 1u) {
-					float v1915 = total_80[0u];
-					uint v1916 = (SPEC2 * SPEC3);
-					float v1917 = exchange_15[(((v1914 + 1u) * v1916) + v1912)];
-					total_80[0u] = (v1915 + v1917);
+				for (uint v1926 = 0u; v1926 < (SPEC4 + 0xffffffffu); v1926 += 1u) {
+					float v1927 = total_80[0u];
+					uint v1928 = (SPEC2 * SPEC3);
+					float v1929 = exchange_15[(((v1926 + 1u) * v1928) + v1924)];
+					total_80[0u] = (v1927 + v1929);
 				}
-				float v1918 = total_80[0u];
-				exchange_15[v1912] = v1918;
+				float v1930 = total_80[0u];
+				exchange_15[v1924] = v1930;
 			}
 			barrier(CLK_LOCAL_MEM_FENCE);
 		}
@@ -3001,59 +3013,59 @@ void NormMultiply(
 	if ((SPEC4 == 1u)) {
 		barrier(CLK_LOCAL_MEM_FENCE);
 	}
-	uint v1919 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
-	for (uint v1920 = (uint)get_local_id(0); v1920 < (v206 ? (min(SPEC2, (Count - v1919)) * SPEC3) : 0u); v1920 += SPEC0) {
-		uint v1921 = (v1920 % SPEC3);
-		uint v1922 = (v205 + v1921);
-		if ((v1922 < v204)) {
-			uint v1923 = (v1920 / SPEC3);
-			float v1924 = exchange_15[((v1923 * SPEC3) + v1921)];
-			sum_81[0u] = v1924;
-			uint v1925 = ((v196 < Start1) ? ((v196 < Start0) ? Bias0 : Bias1) : Bias2);
-			if ((v1925 != 0xffffffffu)) {
-				float v1926 = sum_81[0u];
-				uint v1927 = Vectors[(v1925 + v1922)];
-				sum_81[0u] = (v1926 + as_float(v1927));
+	uint v1931 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+	for (uint v1932 = (uint)get_local_id(0); v1932 < (v206 ? (min(SPEC2, (Count - v1931)) * SPEC3) : 0u); v1932 += SPEC0) {
+		uint v1933 = (v1932 % SPEC3);
+		uint v1934 = (v205 + v1933);
+		if ((v1934 < v204)) {
+			uint v1935 = (v1932 / SPEC3);
+			float v1936 = exchange_15[((v1935 * SPEC3) + v1933)];
+			sum_81[0u] = v1936;
+			uint v1937 = ((v196 < Start1) ? ((v196 < Start0) ? Bias0 : Bias1) : Bias2);
+			if ((v1937 != 0xffffffffu)) {
+				float v1938 = sum_81[0u];
+				uint v1939 = Vectors[(v1937 + v1934)];
+				sum_81[0u] = (v1938 + as_float(v1939));
 			}
-			uint v1928 = ((v196 < Start1) ? ((v196 < Start0) ? Residual0 : Residual1) : Residual2);
-			if ((v1928 != 0xffffffffu)) {
-				float v1929 = sum_81[0u];
-				uint v1930 = ((v196 < Start1) ? ((v196 < Start0) ? Stride0 : Stride1) : Stride2);
-				uint v1931 = (((v1919 + v1923) * v1930) + (v1922 - v203));
-				uint v1932 = Scratch[(v1928 + v1931)];
-				sum_81[0u] = (v1929 + as_float(v1932));
+			uint v1940 = ((v196 < Start1) ? ((v196 < Start0) ? Residual0 : Residual1) : Residual2);
+			if ((v1940 != 0xffffffffu)) {
+				float v1941 = sum_81[0u];
+				uint v1942 = ((v196 < Start1) ? ((v196 < Start0) ? Stride0 : Stride1) : Stride2);
+				uint v1943 = (((v1931 + v1935) * v1942) + (v1934 - v203));
+				uint v1944 = Scratch[(v1940 + v1943)];
+				sum_81[0u] = (v1941 + as_float(v1944));
 			}
-			float v1933 = sum_81[0u];
-			float v1934 = min(max(v1933, -0x1p+40f), 0x1p+40f);
-			result_82[0u] = (((as_uint(v1934) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1934));
+			float v1945 = sum_81[0u];
+			float v1946 = min(max(v1945, -0x1p+40f), 0x1p+40f);
+			result_82[0u] = (((as_uint(v1946) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1946));
 			if ((SPEC8 != 0u)) {
-				uint v1935 = result_82[0u];
-				float v1936 = as_float(SPEC8);
-				float v1937 = as_float((0x7ef311c7u - as_uint(v1936)));
-				float v1938 = (v1937 * (0x1p+01f - (v1936 * v1937)));
-				float v1939 = (v1938 * (0x1p+01f - (v1936 * v1938)));
-				float v1940 = min(max((as_float(v1935) * ((v1939 * (0x1p+01f - (v1936 * v1939))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
-				uint v1941 = (as_uint((v1940 + 0x1.8p+23f)) - 0x4b400000u);
-				float v1942 = (v1940 - convert_float(as_int(v1941)));
-				float v1943 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v1942) + 0x1.3d0c52p-07f) * v1942) + 0x1.c6b6e4p-05f) * v1942) + 0x1.ebf918p-03f) * v1942) + 0x1.62e428p-01f) * v1942) + 0x1p+00f)) + (v1941 << 23u)));
-				float v1944 = (v1943 + 0x1p+00f);
-				float v1945 = as_float((0x7ef311c7u - as_uint(v1944)));
-				float v1946 = (v1945 * (0x1p+01f - (v1944 * v1945)));
-				float v1947 = (v1946 * (0x1p+01f - (v1944 * v1946)));
-				float v1948 = min(max((((0x1p+00f - v1943) * (v1947 * (0x1p+01f - (v1944 * v1947)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
-				result_82[0u] = (((as_uint(v1948) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1948));
+				uint v1947 = result_82[0u];
+				float v1948 = as_float(SPEC8);
+				float v1949 = as_float((0x7ef311c7u - as_uint(v1948)));
+				float v1950 = (v1949 * (0x1p+01f - (v1948 * v1949)));
+				float v1951 = (v1950 * (0x1p+01f - (v1948 * v1950)));
+				float v1952 = min(max((as_float(v1947) * ((v1951 * (0x1p+01f - (v1948 * v1951))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v1953 = (as_uint((v1952 + 0x1.8p+23f)) - 0x4b400000u);
+				float v1954 = (v1952 - convert_float(as_int(v1953)));
+				float v1955 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v1954) + 0x1.3d0c52p-07f) * v1954) + 0x1.c6b6e4p-05f) * v1954) + 0x1.ebf918p-03f) * v1954) + 0x1.62e428p-01f) * v1954) + 0x1p+00f)) + (v1953 << 23u)));
+				float v1956 = (v1955 + 0x1p+00f);
+				float v1957 = as_float((0x7ef311c7u - as_uint(v1956)));
+				float v1958 = (v1957 * (0x1p+01f - (v1956 * v1957)));
+				float v1959 = (v1958 * (0x1p+01f - (v1956 * v1958)));
+				float v1960 = min(max((((0x1p+00f - v1955) * (v1959 * (0x1p+01f - (v1956 * v1959)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
+				result_82[0u] = (((as_uint(v1960) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1960));
 			}
 			if ((v209 != 0xffffffffu)) {
-				uint v1949 = (v204 + 0xffffffffu);
-				uint v1950 = (v209 + (min(v1922, v1949) / 8u));
-				uint v1951 = Scratch[(v1950 / 32u)];
-				uint v1952 = result_82[0u];
-				result_82[0u] = ((((v1951 >> (v1950 % 32u)) & 1u) == 0u) ? 0xd4000000u : v1952);
+				uint v1961 = (v204 + 0xffffffffu);
+				uint v1962 = (v209 + (min(v1934, v1961) / 8u));
+				uint v1963 = Scratch[(v1962 / 32u)];
+				uint v1964 = result_82[0u];
+				result_82[0u] = ((((v1963 >> (v1962 % 32u)) & 1u) == 0u) ? 0xd4000000u : v1964);
 			}
-			uint v1953 = result_82[0u];
-			uint v1954 = ((v196 < Start1) ? ((v196 < Start0) ? Stride0 : Stride1) : Stride2);
-			uint v1955 = (((v1919 + v1923) * v1954) + (v1922 - v203));
-			Target[(((v196 < Start1) ? ((v196 < Start0) ? Out0 : Out1) : Out2) + v1955)] = v1953;
+			uint v1965 = result_82[0u];
+			uint v1966 = ((v196 < Start1) ? ((v196 < Start0) ? Stride0 : Stride1) : Stride2);
+			uint v1967 = (((v1931 + v1935) * v1966) + (v1934 - v203));
+			Target[(((v196 < Start1) ? ((v196 < Start0) ? Out0 : Out1) : Out2) + v1967)] = v1965;
 		}
 	}
 }

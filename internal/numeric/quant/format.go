@@ -5,7 +5,6 @@ package quant
 import (
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 )
 
@@ -39,10 +38,10 @@ const (
 )
 
 // All lists every format. The generators and the tests range over it.
-var All = []Format{F32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K}
-
-// Pending lists the formats that join All once every backend has their kernels.
-var Pending = []Format{IQ4_NL, IQ4_XS, MXFP4, IQ3_S, IQ3_XXS, IQ2_S, IQ2_XS, IQ2_XXS}
+var All = []Format{
+	F32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K,
+	IQ4_NL, IQ4_XS, MXFP4, IQ3_S, IQ3_XXS, IQ2_S, IQ2_XS, IQ2_XXS,
+}
 
 // Traits describes a format in the terms of Block.
 type Traits struct {
@@ -164,7 +163,7 @@ const exponentBias = 128
 
 // Parse finds a format by its name, in any case.
 func Parse(name string) (Format, bool) {
-	for _, f := range slices.Concat(All, Pending) {
+	for _, f := range All {
 		if strings.EqualFold(name, f.String()) {
 			return f, true
 		}

@@ -3,7 +3,6 @@ package quant_test
 import (
 	"encoding/binary"
 	"io"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -33,7 +32,7 @@ func TestFormatsAgreeWithThePythonPackage(t *testing.T) {
 	}
 
 	original := floats("floats")
-	for _, format := range slices.Concat(quant.All, quant.Pending) {
+	for _, format := range quant.All {
 		name, values := format.String(), make([]float32, 512)
 		format.Dequantize(values, bytes(name, name))
 		require.Equal(t, floats(name+".values"), values, name)

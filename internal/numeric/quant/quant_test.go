@@ -22,7 +22,7 @@ func TestEveryHalfSurvivesTheRoundTrip(t *testing.T) {
 
 func TestRandomWeightsHaveTheSpreadAskedFor(t *testing.T) {
 	weights := make([]float32, 1<<16)
-	for _, f := range slices.Concat(All, Pending) {
+	for _, f := range All {
 		data := make([]byte, f.Bytes(len(weights)))
 		f.Random(data, 1, 0.02)
 		require.NoError(t, f.Clean(data))
@@ -37,7 +37,7 @@ func TestRandomWeightsHaveTheSpreadAskedFor(t *testing.T) {
 }
 
 func TestCleanRefusesNaNAndZeroesDust(t *testing.T) {
-	for _, f := range slices.Concat(All, Pending) {
+	for _, f := range All {
 		data := make([]byte, f.Bytes(256))
 		for i := range data {
 			data[i] = 0xff

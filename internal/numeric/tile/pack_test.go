@@ -3,7 +3,6 @@ package tile
 import (
 	"encoding/binary"
 	"math/bits"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -50,7 +49,7 @@ func (g *Grid) expanded(step []byte, row int) []byte {
 
 func TestPackedBlocksLieWhereTheLayoutSays(t *testing.T) {
 	const steps = 3
-	for _, format := range slices.Concat(quant.All, quant.Pending) {
+	for _, format := range quant.All {
 		if format.IsFloat() {
 			continue
 		}

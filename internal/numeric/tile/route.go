@@ -41,7 +41,7 @@ func RouteOf(format quant.Format) *Route { return routes[format]() }
 
 var routes = func() map[quant.Format]func() *Route {
 	all := map[quant.Format]func() *Route{}
-	for _, format := range slices.Concat(quant.All, quant.Pending) {
+	for _, format := range quant.All {
 		all[format] = sync.OnceValue(func() *Route { return learnRoute(format) })
 	}
 	return all
