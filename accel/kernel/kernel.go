@@ -80,8 +80,10 @@ func (v Variant) Source(info driver.Info) (driver.KernelSource, error) {
 		if info.Metal {
 			name = MetalFile(v.Name)
 		}
-		var err error
-		source.SPIRV, err = v.Files.ReadFile(name)
+		module, err := v.Files.ReadFile(name)
+		if err == nil {
+			source.SPIRV = prune(module, source.Constants)
+		}
 		return source, err
 	}
 	text, err := v.Files.ReadFile(OpenCLFile(v.Name))

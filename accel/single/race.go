@@ -129,7 +129,7 @@ func (d *Device) lossBy(t Tiling) driver.CacheEntry { return d.remembered("lost"
 func (d *Device) remembered(what string, tilings ...Tiling) driver.CacheEntry {
 	code := sha256.New()
 	for _, t := range tilings {
-		source, _ := t.launch(gpu.Multiply{}, norming{}, 1).Variant.Source(d.Info) // compiling reports that error
+		source, _ := t.launch(gpu.Multiply{Formats: -1, Cap: -1}, norming{}, 1).Variant.Source(d.Info) // compiling reports that error
 		code.Write(append(source.SPIRV, source.OpenCL...))
 	}
 	return driver.Remembered("tilings 1", d.Info.Name, d.Info.DriverVersion, d.plain, what, tilings, code.Sum(nil))

@@ -13,7 +13,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep/lockstep/accel/driver"
+	"github.com/lockstep/lockstep/accel/kernel"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
 	"github.com/lockstep/lockstep/internal/testing/need"
+	"github.com/lockstep/lockstep/kernels/gpu"
 )
 
 var committed = filepath.Join("..", "..", folder)
@@ -50,6 +54,26 @@ func TestSPIRVIsValid(t *testing.T) {
 	}
 	if !knowsMatrices {
 		need.Missing(t, "this spirv-val is older than SPV_KHR_cooperative_matrix")
+	}
+}
+
+// A driver gets only the code of a variant's own formats.
+func TestPrunedSPIRVIsSmallAndValid(t *testing.T) {
+	if _, err := exec.LookPath("spirv-val"); err != nil {
+		need.Missing(t, "spirv-val is not installed")
+	}
+	for _, format := range []quant.Format{quant.F16, quant.Q4_K, quant.MXFP4, quant.IQ2_S} {
+		for _, info := range []driver.Info{{API: driver.Vulkan}, {API: driver.Vulkan, Metal: true}} {
+			source := func(formats int) []byte {
+				source, err := gpu.Multiply{Formats: formats}.Launch(1).Variant.Source(info)
+				require.NoError(t, err)
+				return source.SPIRV
+			}
+			module, path := source(kernel.FormatBit(format)), filepath.Join(t.TempDir(), "pruned.spv")
+			assert.Less(t, len(module), len(source(-1))/4, format)
+			require.NoError(t, os.WriteFile(path, module, 0o600))
+			assert.Empty(t, validate(path), format)
+		}
 	}
 }
 

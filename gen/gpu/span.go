@@ -72,25 +72,28 @@ func (s *spanReader) summary(t, list ir.Int, words int) []ir.Int {
 func (s *spanReader) eachChunk(load func(r, chunk ir.Int) []ir.Int, unpack func(words []ir.Int) []ir.Int, use func(chunk ir.Int, values func(r ir.Int) []ir.Int)) {
 	const most = 12 // words or values, for a row
 	raw, unpacked := newGrid[ir.Int](s.Kernel, "raw", s.unroll.Mul(s.rows), ir.I(most)), newGrid[ir.Int](s.Kernel, "unpacked", s.rows, ir.I(most))
-	all := ir.I(s.SpanChunks())
+	all, unroll := ir.I(s.SpanChunks()), s.unroll
+	if s.Grid != nil && s.cell() == 1 { // NVIDIA's compiler spills the entries of more chunks beside a tile's sums
+		unroll = ir.Select(s.tokens.Less(ir.I(kernel.TokenTile)), unroll, unroll.Min(ir.I(2)))
+	}
 	count := ir.Select(s.whole, all, s.cols.OverUp(s.ChunkSize).Sub(s.span.Mul(all)).Min(all))
-	s.For(ir.I(0), count.Add(s.unroll).Plus(-1).Div(s.unroll), ir.I(1), func(step ir.Int) {
+	s.For(ir.I(0), count.Add(unroll).Plus(-1).Div(unroll), ir.I(1), func(step ir.Int) {
 		var words, values int
-		s.Unrolled(s.unroll, func(u ir.Int) {
-			chunk := step.Mul(s.unroll).Add(u)
+		s.Unrolled(unroll, func(u ir.Int) {
+			chunk := step.Mul(unroll).Add(u)
 			s.Unrolled(s.rows, func(r ir.Int) {
 				loaded := load(r, ir.Select(s.whole, chunk, chunk.Min(count.Plus(-1))))
 				raw.setRow(u.Mul(s.rows).Add(r), loaded)
 				words = len(loaded)
 			})
 		})
-		s.Unrolled(s.unroll, func(u ir.Int) {
+		s.Unrolled(unroll, func(u ir.Int) {
 			s.Unrolled(s.rows, func(r ir.Int) {
 				ready := unpack(raw.row(u.Mul(s.rows).Add(r), words))
 				unpacked.setRow(r, ready)
 				values = len(ready)
 			})
-			use(step.Mul(s.unroll).Add(u), func(r ir.Int) []ir.Int { return unpacked.row(r, values) })
+			use(step.Mul(unroll).Add(u), func(r ir.Int) []ir.Int { return unpacked.row(r, values) })
 		})
 	})
 }

@@ -1931,653 +1931,658 @@ void Multiply(
 				}
 				bool v1151 = (SPEC6 != 0u);
 				uint v1152 = (v1151 ? 8u : min((((Cols + 31u) / 32u) - (v1139 * 8u)), 8u));
-				for (uint v1153 = 0u; v1153 < (((v1152 + SPEC5) + 0xffffffffu) / SPEC5); v1153 += 1u) {
+				uint v1153 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
+				for (uint v1154 = 0u; v1154 < (((v1152 + v1153) + 0xffffffffu) / v1153); v1154 += 1u) {
 					#pragma unroll
-					for (uint v1154 = 0u; v1154 < SPEC5; v1154 += 1u) {
+					for (uint v1155 = 0u; v1155 < v1153; v1155 += 1u) {
 						#pragma unroll
-						for (uint v1155 = 0u; v1155 < v1141; v1155 += 1u) {
-							uint v1156 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1157 = ((uint)get_local_id(0) % v1137);
-							uint v1158 = (v12 + 0xffffffffu);
-							uint v1159 = min((v13 + (v1157 + (v1155 * v1137))), v1158);
-							uint v1160 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-							uint v1161 = ((v1153 * SPEC5) + v1154);
-							uint v1162 = (v1151 ? v1161 : min(v1161, (v1152 + 0xffffffffu)));
-							uint2 v1163 = (((global const uint2 *)Weights) + ((((v1156 + ((v1159 / 8u) * v1160)) + (v1139 * 224u)) + ((v1159 % 8u) * 2u)) / 2u))[((((v1162 * 3u) + 4u) * 8u) / 2u)];
-							uint v1164 = min((v13 + (v1157 + (v1155 * v1137))), v1158);
-							uint v1165 = (Weights + (((v1156 + ((v1164 / 8u) * v1160)) + (v1139 * 224u)) + (v1164 % 8u)))[(((v1162 * 3u) + 6u) * 8u)];
-							uint v1166 = min((v13 + (v1157 + (v1155 * v1137))), v1158);
-							uint v1167 = (Weights + (((v1156 + ((v1166 / 8u) * v1160)) + (v1139 * 224u)) + (v1166 % 8u)))[(((v1162 / 4u) + 1u) * 8u)];
-							uint v1168 = min((v13 + (v1157 + (v1155 * v1137))), v1158);
-							uint v1169 = (Weights + (((v1156 + ((v1168 / 8u) * v1160)) + (v1139 * 224u)) + (v1168 % 8u)))[(((v1162 / 8u) + 3u) * 8u)];
-							uint v1170 = ((v1154 * v1141) + v1155);
-							raw_53[((v1170 * 12u) + 0u)] = v1163.s0;
-							raw_53[((v1170 * 12u) + 1u)] = v1163.s1;
-							raw_53[((v1170 * 12u) + 2u)] = v1165;
-							raw_53[((v1170 * 12u) + 3u)] = (v1167 >> ((v1162 % 4u) * 8u));
-							raw_53[((v1170 * 12u) + 4u)] = (v1169 >> ((v1162 % 8u) * 4u));
+						for (uint v1156 = 0u; v1156 < v1141; v1156 += 1u) {
+							uint v1157 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1158 = ((uint)get_local_id(0) % v1137);
+							uint v1159 = (v12 + 0xffffffffu);
+							uint v1160 = min((v13 + (v1158 + (v1156 * v1137))), v1159);
+							uint v1161 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v1162 = ((v1154 * v1153) + v1155);
+							uint v1163 = (v1151 ? v1162 : min(v1162, (v1152 + 0xffffffffu)));
+							uint2 v1164 = (((global const uint2 *)Weights) + ((((v1157 + ((v1160 / 8u) * v1161)) + (v1139 * 224u)) + ((v1160 % 8u) * 2u)) / 2u))[((((v1163 * 3u) + 4u) * 8u) / 2u)];
+							uint v1165 = min((v13 + (v1158 + (v1156 * v1137))), v1159);
+							uint v1166 = (Weights + (((v1157 + ((v1165 / 8u) * v1161)) + (v1139 * 224u)) + (v1165 % 8u)))[(((v1163 * 3u) + 6u) * 8u)];
+							uint v1167 = min((v13 + (v1158 + (v1156 * v1137))), v1159);
+							uint v1168 = (Weights + (((v1157 + ((v1167 / 8u) * v1161)) + (v1139 * 224u)) + (v1167 % 8u)))[(((v1163 / 4u) + 1u) * 8u)];
+							uint v1169 = min((v13 + (v1158 + (v1156 * v1137))), v1159);
+							uint v1170 = (Weights + (((v1157 + ((v1169 / 8u) * v1161)) + (v1139 * 224u)) + (v1169 % 8u)))[(((v1163 / 8u) + 3u) * 8u)];
+							uint v1171 = ((v1155 * v1141) + v1156);
+							raw_53[((v1171 * 12u) + 0u)] = v1164.s0;
+							raw_53[((v1171 * 12u) + 1u)] = v1164.s1;
+							raw_53[((v1171 * 12u) + 2u)] = v1166;
+							raw_53[((v1171 * 12u) + 3u)] = (v1168 >> ((v1163 % 4u) * 8u));
+							raw_53[((v1171 * 12u) + 4u)] = (v1170 >> ((v1163 % 8u) * 4u));
 						}
 					}
 					#pragma unroll
-					for (uint v1171 = 0u; v1171 < SPEC5; v1171 += 1u) {
+					for (uint v1172 = 0u; v1172 < v1153; v1172 += 1u) {
 						#pragma unroll
-						for (uint v1172 = 0u; v1172 < v1141; v1172 += 1u) {
-							uint v1173 = ((v1171 * v1141) + v1172);
-							uint v1174 = raw_53[((v1173 * 12u) + 0u)];
-							uint v1175 = raw_53[((v1173 * 12u) + 1u)];
-							uint v1176 = raw_53[((v1173 * 12u) + 2u)];
-							uint v1177 = raw_53[((v1173 * 12u) + 3u)];
-							uint v1178 = raw_53[((v1173 * 12u) + 4u)];
-							uint v1179 = (v1177 >> 0u);
-							uint v1180 = (Weights + ((((v1174 >> (0u * 8u)) & 255u) | ((v1179 & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1181 = (Weights + (((((v1174 >> (0u * 8u)) >> 8u) & 255u) | (((v1179 >> 1u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1182 = (Weights + (((((v1174 >> (0u * 8u)) >> 16u) & 255u) | (((v1179 >> 2u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1183 = (Weights + (((((v1174 >> (0u * 8u)) >> 24u) & 255u) | (((v1179 >> 3u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1184 = (Weights + ((((v1175 >> (0u * 8u)) & 255u) | (((v1179 >> 4u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1185 = (Weights + (((((v1175 >> (0u * 8u)) >> 8u) & 255u) | (((v1179 >> 5u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1186 = (Weights + (((((v1175 >> (0u * 8u)) >> 16u) & 255u) | (((v1179 >> 6u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1187 = (Weights + (((((v1175 >> (0u * 8u)) >> 24u) & 255u) | (((v1179 >> 7u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1188 = (v1176 >> ((0u / 2u) + ((0u % 2u) * 4u)));
-							uint v1189 = (v1188 & 0x1010101u);
-							unpacked_54[((v1172 * 12u) + 0u)] = ((v1180 ^ ((v1189 << 8u) - v1189)) + v1189);
-							uint v1190 = ((v1188 >> 4u) & 0x1010101u);
-							unpacked_54[((v1172 * 12u) + 1u)] = ((v1181 ^ ((v1190 << 8u) - v1190)) + v1190);
-							uint v1191 = ((v1188 >> 1u) & 0x1010101u);
-							unpacked_54[((v1172 * 12u) + 2u)] = ((v1182 ^ ((v1191 << 8u) - v1191)) + v1191);
-							uint v1192 = ((v1188 >> 5u) & 0x1010101u);
-							unpacked_54[((v1172 * 12u) + 3u)] = ((v1183 ^ ((v1192 << 8u) - v1192)) + v1192);
-							uint v1193 = ((v1188 >> 2u) & 0x1010101u);
-							unpacked_54[((v1172 * 12u) + 4u)] = ((v1184 ^ ((v1193 << 8u) - v1193)) + v1193);
-							uint v1194 = ((v1188 >> 6u) & 0x1010101u);
-							unpacked_54[((v1172 * 12u) + 5u)] = ((v1185 ^ ((v1194 << 8u) - v1194)) + v1194);
-							uint v1195 = ((v1188 >> 3u) & 0x1010101u);
-							unpacked_54[((v1172 * 12u) + 6u)] = ((v1186 ^ ((v1195 << 8u) - v1195)) + v1195);
-							uint v1196 = ((v1188 >> 7u) & 0x1010101u);
-							unpacked_54[((v1172 * 12u) + 7u)] = ((v1187 ^ ((v1196 << 8u) - v1196)) + v1196);
-							unpacked_54[((v1172 * 12u) + 8u)] = (((v1178 & 15u) * 2u) + 1u);
+						for (uint v1173 = 0u; v1173 < v1141; v1173 += 1u) {
+							uint v1174 = ((v1172 * v1141) + v1173);
+							uint v1175 = raw_53[((v1174 * 12u) + 0u)];
+							uint v1176 = raw_53[((v1174 * 12u) + 1u)];
+							uint v1177 = raw_53[((v1174 * 12u) + 2u)];
+							uint v1178 = raw_53[((v1174 * 12u) + 3u)];
+							uint v1179 = raw_53[((v1174 * 12u) + 4u)];
+							uint v1180 = (v1178 >> 0u);
+							uint v1181 = (Weights + ((((v1175 >> (0u * 8u)) & 255u) | ((v1180 & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1182 = (Weights + (((((v1175 >> (0u * 8u)) >> 8u) & 255u) | (((v1180 >> 1u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1183 = (Weights + (((((v1175 >> (0u * 8u)) >> 16u) & 255u) | (((v1180 >> 2u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1184 = (Weights + (((((v1175 >> (0u * 8u)) >> 24u) & 255u) | (((v1180 >> 3u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1185 = (Weights + ((((v1176 >> (0u * 8u)) & 255u) | (((v1180 >> 4u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1186 = (Weights + (((((v1176 >> (0u * 8u)) >> 8u) & 255u) | (((v1180 >> 5u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1187 = (Weights + (((((v1176 >> (0u * 8u)) >> 16u) & 255u) | (((v1180 >> 6u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1188 = (Weights + (((((v1176 >> (0u * 8u)) >> 24u) & 255u) | (((v1180 >> 7u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1189 = (v1177 >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1190 = (v1189 & 0x1010101u);
+							unpacked_54[((v1173 * 12u) + 0u)] = ((v1181 ^ ((v1190 << 8u) - v1190)) + v1190);
+							uint v1191 = ((v1189 >> 4u) & 0x1010101u);
+							unpacked_54[((v1173 * 12u) + 1u)] = ((v1182 ^ ((v1191 << 8u) - v1191)) + v1191);
+							uint v1192 = ((v1189 >> 1u) & 0x1010101u);
+							unpacked_54[((v1173 * 12u) + 2u)] = ((v1183 ^ ((v1192 << 8u) - v1192)) + v1192);
+							uint v1193 = ((v1189 >> 5u) & 0x1010101u);
+							unpacked_54[((v1173 * 12u) + 3u)] = ((v1184 ^ ((v1193 << 8u) - v1193)) + v1193);
+							uint v1194 = ((v1189 >> 2u) & 0x1010101u);
+							unpacked_54[((v1173 * 12u) + 4u)] = ((v1185 ^ ((v1194 << 8u) - v1194)) + v1194);
+							uint v1195 = ((v1189 >> 6u) & 0x1010101u);
+							unpacked_54[((v1173 * 12u) + 5u)] = ((v1186 ^ ((v1195 << 8u) - v1195)) + v1195);
+							uint v1196 = ((v1189 >> 3u) & 0x1010101u);
+							unpacked_54[((v1173 * 12u) + 6u)] = ((v1187 ^ ((v1196 << 8u) - v1196)) + v1196);
+							uint v1197 = ((v1189 >> 7u) & 0x1010101u);
+							unpacked_54[((v1173 * 12u) + 7u)] = ((v1188 ^ ((v1197 << 8u) - v1197)) + v1197);
+							unpacked_54[((v1173 * 12u) + 8u)] = (((v1179 & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1197 = 0u; v1197 < SPEC2; v1197 += 1u) {
-							uint v1198 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1199 = ((Shared != 0u) ? 0u : v1198);
-							uint v1200 = (Operand + ((((min(((v1199 / 8u) + (v1197 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1139) * 640u) + ((v1199 % 8u) * 8u)));
-							uint v1201 = (((((v1153 * SPEC5) + v1171) * 8u) * 8u) + ((v1197 % 8u) * 8u));
-							uint4 v1202 = (((global const uint4 *)Scratch) + (v1200 / 4u))[(v1201 / 4u)];
-							uint4 v1203 = (((global const uint4 *)Scratch) + (v1200 / 4u))[((v1201 / 4u) + 1u)];
+						for (uint v1198 = 0u; v1198 < SPEC2; v1198 += 1u) {
+							uint v1199 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1200 = ((Shared != 0u) ? 0u : v1199);
+							uint v1201 = (Operand + ((((min(((v1200 / 8u) + (v1198 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1139) * 640u) + ((v1200 % 8u) * 8u)));
+							uint v1202 = (((((v1154 * v1153) + v1172) * 8u) * 8u) + ((v1198 % 8u) * 8u));
+							uint4 v1203 = (((global const uint4 *)Scratch) + (v1201 / 4u))[(v1202 / 4u)];
+							uint4 v1204 = (((global const uint4 *)Scratch) + (v1201 / 4u))[((v1202 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v1204 = 0u; v1204 < v1141; v1204 += 1u) {
-								uint v1205 = unpacked_54[((v1204 * 12u) + 0u)];
-								uint v1206 = unpacked_54[((v1204 * 12u) + 1u)];
-								uint v1207 = unpacked_54[((v1204 * 12u) + 2u)];
-								uint v1208 = unpacked_54[((v1204 * 12u) + 3u)];
-								uint v1209 = unpacked_54[((v1204 * 12u) + 4u)];
-								uint v1210 = unpacked_54[((v1204 * 12u) + 5u)];
-								uint v1211 = unpacked_54[((v1204 * 12u) + 6u)];
-								uint v1212 = unpacked_54[((v1204 * 12u) + 7u)];
-								uint v1213 = unpacked_54[((v1204 * 12u) + 8u)];
-								uint v1214 = scaled_52[((v1204 * SPEC2) + v1197)];
-								scaled_52[((v1204 * SPEC2) + v1197)] = (v1214 + (v1213 * add_dot(v1212, v1203.s3, add_dot(v1211, v1203.s1, add_dot(v1210, v1202.s3, add_dot(v1209, v1202.s1, add_dot(v1208, v1203.s2, add_dot(v1207, v1203.s0, add_dot(v1206, v1202.s2, add_dot(v1205, v1202.s0, 0u))))))))));
+							for (uint v1205 = 0u; v1205 < v1141; v1205 += 1u) {
+								uint v1206 = unpacked_54[((v1205 * 12u) + 0u)];
+								uint v1207 = unpacked_54[((v1205 * 12u) + 1u)];
+								uint v1208 = unpacked_54[((v1205 * 12u) + 2u)];
+								uint v1209 = unpacked_54[((v1205 * 12u) + 3u)];
+								uint v1210 = unpacked_54[((v1205 * 12u) + 4u)];
+								uint v1211 = unpacked_54[((v1205 * 12u) + 5u)];
+								uint v1212 = unpacked_54[((v1205 * 12u) + 6u)];
+								uint v1213 = unpacked_54[((v1205 * 12u) + 7u)];
+								uint v1214 = unpacked_54[((v1205 * 12u) + 8u)];
+								uint v1215 = scaled_52[((v1205 * SPEC2) + v1198)];
+								scaled_52[((v1205 * SPEC2) + v1198)] = (v1215 + (v1214 * add_dot(v1213, v1204.s3, add_dot(v1212, v1204.s1, add_dot(v1211, v1203.s3, add_dot(v1210, v1203.s1, add_dot(v1209, v1204.s2, add_dot(v1208, v1204.s0, add_dot(v1207, v1203.s2, add_dot(v1206, v1203.s0, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1215 = 0u; v1215 < SPEC2; v1215 += 1u) {
-					uint v1216 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v1217 = ((Shared != 0u) ? 0u : v1216);
-					uint v1218 = (Scratch + (Operand + ((((min(((v1217 / 8u) + (v1215 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1139) * 640u) + (v1217 % 8u))))[(((0u + 64u) * 8u) + (v1215 % 8u))];
+				for (uint v1216 = 0u; v1216 < SPEC2; v1216 += 1u) {
+					uint v1217 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1218 = ((Shared != 0u) ? 0u : v1217);
+					uint v1219 = (Scratch + (Operand + ((((min(((v1218 / 8u) + (v1216 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1139) * 640u) + (v1218 % 8u))))[(((0u + 64u) * 8u) + (v1216 % 8u))];
 					#pragma unroll
-					for (uint v1219 = 0u; v1219 < v1141; v1219 += 1u) {
-						uint v1220 = headers_51[((v1219 * 1u) + 0u)];
-						uint v1221 = scaled_52[((v1219 * SPEC2) + v1215)];
-						bool v1222 = (SPEC7 != 0u);
-						float v1223 = from_half(v1220 >> 0);
-						float v1224 = as_float((((v1220 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1219 * SPEC2) + v1215)] = (((v1222 ? v1223 : as_float((as_uint(min(v1224, add_exact(v1224, 0x1p+01f, -0x1p-14f))) | ((v1220 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1221))) * as_float(v1218));
+					for (uint v1220 = 0u; v1220 < v1141; v1220 += 1u) {
+						uint v1221 = headers_51[((v1220 * 1u) + 0u)];
+						uint v1222 = scaled_52[((v1220 * SPEC2) + v1216)];
+						bool v1223 = (SPEC7 != 0u);
+						float v1224 = from_half(v1221 >> 0);
+						float v1225 = as_float((((v1221 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1220 * SPEC2) + v1216)] = (((v1223 ? v1224 : as_float((as_uint(min(v1225, add_exact(v1225, 0x1p+01f, -0x1p-14f))) | ((v1221 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1222))) * as_float(v1219));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x20000u) != 0u)) {
-			uint v1225 = (SPEC0 / SPEC4);
-			uint v1226 = ((uint)get_local_id(0) / v1225);
-			uint v1227 = (v24 + v1226);
-			uint v1228 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1227 < v23) && (v1228 == 0x20000u))) {
-				uint v1229 = (SPEC3 / v1225);
+			uint v1226 = (SPEC0 / SPEC4);
+			uint v1227 = ((uint)get_local_id(0) / v1226);
+			uint v1228 = (v24 + v1227);
+			uint v1229 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1228 < v23) && (v1229 == 0x20000u))) {
+				uint v1230 = (SPEC3 / v1226);
 				#pragma unroll
-				for (uint v1230 = 0u; v1230 < v1229; v1230 += 1u) {
-					uint v1231 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1232 = ((uint)get_local_id(0) % v1225);
-					uint v1233 = (v12 + 0xffffffffu);
-					uint v1234 = min((v13 + (v1232 + (v1230 * v1225))), v1233);
-					uint v1235 = ((v15 + (((Cols + 31u) / 32u) * 3u)) * 8u);
-					uint v1236 = (Weights + (((v1231 + ((v1234 / 8u) * v1235)) + (v1227 * 200u)) + (v1234 % 8u)))[(0u * 8u)];
-					headers_55[((v1230 * 1u) + 0u)] = v1236;
+				for (uint v1231 = 0u; v1231 < v1230; v1231 += 1u) {
+					uint v1232 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1233 = ((uint)get_local_id(0) % v1226);
+					uint v1234 = (v12 + 0xffffffffu);
+					uint v1235 = min((v13 + (v1233 + (v1231 * v1226))), v1234);
+					uint v1236 = ((v15 + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v1237 = (Weights + (((v1232 + ((v1235 / 8u) * v1236)) + (v1228 * 200u)) + (v1235 % 8u)))[(0u * 8u)];
+					headers_55[((v1231 * 1u) + 0u)] = v1237;
 				}
 				#pragma unroll
-				for (uint v1237 = 0u; v1237 < SPEC2; v1237 += 1u) {
+				for (uint v1238 = 0u; v1238 < SPEC2; v1238 += 1u) {
 					#pragma unroll
-					for (uint v1238 = 0u; v1238 < v1229; v1238 += 1u) {
-						scaled_56[((v1238 * SPEC2) + v1237)] = 0u;
+					for (uint v1239 = 0u; v1239 < v1230; v1239 += 1u) {
+						scaled_56[((v1239 * SPEC2) + v1238)] = 0u;
 					}
 				}
-				bool v1239 = (SPEC6 != 0u);
-				uint v1240 = (v1239 ? 8u : min((((Cols + 31u) / 32u) - (v1227 * 8u)), 8u));
-				for (uint v1241 = 0u; v1241 < (((v1240 + SPEC5) + 0xffffffffu) / SPEC5); v1241 += 1u) {
+				bool v1240 = (SPEC6 != 0u);
+				uint v1241 = (v1240 ? 8u : min((((Cols + 31u) / 32u) - (v1228 * 8u)), 8u));
+				uint v1242 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
+				for (uint v1243 = 0u; v1243 < (((v1241 + v1242) + 0xffffffffu) / v1242); v1243 += 1u) {
 					#pragma unroll
-					for (uint v1242 = 0u; v1242 < SPEC5; v1242 += 1u) {
+					for (uint v1244 = 0u; v1244 < v1242; v1244 += 1u) {
 						#pragma unroll
-						for (uint v1243 = 0u; v1243 < v1229; v1243 += 1u) {
-							uint v1244 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1245 = ((uint)get_local_id(0) % v1225);
-							uint v1246 = (v12 + 0xffffffffu);
-							uint v1247 = min((v13 + (v1245 + (v1243 * v1225))), v1246);
-							uint v1248 = ((v15 + (((Cols + 31u) / 32u) * 3u)) * 8u);
-							uint v1249 = ((v1241 * SPEC5) + v1242);
-							uint v1250 = (v1239 ? v1249 : min(v1249, (v1240 + 0xffffffffu)));
-							uint2 v1251 = (((global const uint2 *)Weights) + ((((v1244 + ((v1247 / 8u) * v1248)) + (v1227 * 200u)) + ((v1247 % 8u) * 2u)) / 2u))[((((v1250 * 3u) + 1u) * 8u) / 2u)];
-							uint v1252 = min((v13 + (v1245 + (v1243 * v1225))), v1246);
-							uint v1253 = (Weights + (((v1244 + ((v1252 / 8u) * v1248)) + (v1227 * 200u)) + (v1252 % 8u)))[(((v1250 * 3u) + 3u) * 8u)];
-							uint v1254 = ((v1242 * v1229) + v1243);
-							raw_57[((v1254 * 12u) + 0u)] = v1251.s0;
-							raw_57[((v1254 * 12u) + 1u)] = v1251.s1;
-							raw_57[((v1254 * 12u) + 2u)] = v1253;
+						for (uint v1245 = 0u; v1245 < v1230; v1245 += 1u) {
+							uint v1246 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1247 = ((uint)get_local_id(0) % v1226);
+							uint v1248 = (v12 + 0xffffffffu);
+							uint v1249 = min((v13 + (v1247 + (v1245 * v1226))), v1248);
+							uint v1250 = ((v15 + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v1251 = ((v1243 * v1242) + v1244);
+							uint v1252 = (v1240 ? v1251 : min(v1251, (v1241 + 0xffffffffu)));
+							uint2 v1253 = (((global const uint2 *)Weights) + ((((v1246 + ((v1249 / 8u) * v1250)) + (v1228 * 200u)) + ((v1249 % 8u) * 2u)) / 2u))[((((v1252 * 3u) + 1u) * 8u) / 2u)];
+							uint v1254 = min((v13 + (v1247 + (v1245 * v1226))), v1248);
+							uint v1255 = (Weights + (((v1246 + ((v1254 / 8u) * v1250)) + (v1228 * 200u)) + (v1254 % 8u)))[(((v1252 * 3u) + 3u) * 8u)];
+							uint v1256 = ((v1244 * v1230) + v1245);
+							raw_57[((v1256 * 12u) + 0u)] = v1253.s0;
+							raw_57[((v1256 * 12u) + 1u)] = v1253.s1;
+							raw_57[((v1256 * 12u) + 2u)] = v1255;
 						}
 					}
 					#pragma unroll
-					for (uint v1255 = 0u; v1255 < SPEC5; v1255 += 1u) {
+					for (uint v1257 = 0u; v1257 < v1242; v1257 += 1u) {
 						#pragma unroll
-						for (uint v1256 = 0u; v1256 < v1229; v1256 += 1u) {
-							uint v1257 = ((v1255 * v1229) + v1256);
-							uint v1258 = raw_57[((v1257 * 12u) + 0u)];
-							uint v1259 = raw_57[((v1257 * 12u) + 1u)];
-							uint v1260 = raw_57[((v1257 * 12u) + 2u)];
-							uint v1261 = (Weights + (((v1258 >> (0u * 8u)) & 255u) + (0u % 1u)))[0u];
-							uint v1262 = (Weights + ((((v1258 >> (0u * 8u)) >> 8u) & 255u) + (0u % 1u)))[0u];
-							uint v1263 = (Weights + ((((v1258 >> (0u * 8u)) >> 16u) & 255u) + (0u % 1u)))[0u];
-							uint v1264 = (Weights + ((((v1258 >> (0u * 8u)) >> 24u) & 255u) + (0u % 1u)))[0u];
-							uint v1265 = (Weights + (((v1259 >> (0u * 8u)) & 255u) + (0u % 1u)))[0u];
-							uint v1266 = (Weights + ((((v1259 >> (0u * 8u)) >> 8u) & 255u) + (0u % 1u)))[0u];
-							uint v1267 = (Weights + ((((v1259 >> (0u * 8u)) >> 16u) & 255u) + (0u % 1u)))[0u];
-							uint v1268 = (Weights + ((((v1259 >> (0u * 8u)) >> 24u) & 255u) + (0u % 1u)))[0u];
-							uint v1269 = (v1260 ^ (v1260 >> 16u));
-							uint v1270 = (v1269 ^ (v1269 >> 8u));
-							uint v1271 = ((v1260 ^ ((v1270 ^ (v1270 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
-							uint v1272 = (v1271 & 0x1010101u);
-							unpacked_58[((v1256 * 12u) + 0u)] = ((v1261 ^ ((v1272 << 8u) - v1272)) + v1272);
-							uint v1273 = ((v1271 >> 4u) & 0x1010101u);
-							unpacked_58[((v1256 * 12u) + 1u)] = ((v1262 ^ ((v1273 << 8u) - v1273)) + v1273);
-							uint v1274 = ((v1271 >> 1u) & 0x1010101u);
-							unpacked_58[((v1256 * 12u) + 2u)] = ((v1263 ^ ((v1274 << 8u) - v1274)) + v1274);
-							uint v1275 = ((v1271 >> 5u) & 0x1010101u);
-							unpacked_58[((v1256 * 12u) + 3u)] = ((v1264 ^ ((v1275 << 8u) - v1275)) + v1275);
-							uint v1276 = ((v1271 >> 2u) & 0x1010101u);
-							unpacked_58[((v1256 * 12u) + 4u)] = ((v1265 ^ ((v1276 << 8u) - v1276)) + v1276);
-							uint v1277 = ((v1271 >> 6u) & 0x1010101u);
-							unpacked_58[((v1256 * 12u) + 5u)] = ((v1266 ^ ((v1277 << 8u) - v1277)) + v1277);
-							uint v1278 = ((v1271 >> 3u) & 0x1010101u);
-							unpacked_58[((v1256 * 12u) + 6u)] = ((v1267 ^ ((v1278 << 8u) - v1278)) + v1278);
-							uint v1279 = ((v1271 >> 7u) & 0x1010101u);
-							unpacked_58[((v1256 * 12u) + 7u)] = ((v1268 ^ ((v1279 << 8u) - v1279)) + v1279);
-							unpacked_58[((v1256 * 12u) + 8u)] = ((((v1260 >> 28u) & 15u) * 2u) + 1u);
+						for (uint v1258 = 0u; v1258 < v1230; v1258 += 1u) {
+							uint v1259 = ((v1257 * v1230) + v1258);
+							uint v1260 = raw_57[((v1259 * 12u) + 0u)];
+							uint v1261 = raw_57[((v1259 * 12u) + 1u)];
+							uint v1262 = raw_57[((v1259 * 12u) + 2u)];
+							uint v1263 = (Weights + (((v1260 >> (0u * 8u)) & 255u) + (0u % 1u)))[0u];
+							uint v1264 = (Weights + ((((v1260 >> (0u * 8u)) >> 8u) & 255u) + (0u % 1u)))[0u];
+							uint v1265 = (Weights + ((((v1260 >> (0u * 8u)) >> 16u) & 255u) + (0u % 1u)))[0u];
+							uint v1266 = (Weights + ((((v1260 >> (0u * 8u)) >> 24u) & 255u) + (0u % 1u)))[0u];
+							uint v1267 = (Weights + (((v1261 >> (0u * 8u)) & 255u) + (0u % 1u)))[0u];
+							uint v1268 = (Weights + ((((v1261 >> (0u * 8u)) >> 8u) & 255u) + (0u % 1u)))[0u];
+							uint v1269 = (Weights + ((((v1261 >> (0u * 8u)) >> 16u) & 255u) + (0u % 1u)))[0u];
+							uint v1270 = (Weights + ((((v1261 >> (0u * 8u)) >> 24u) & 255u) + (0u % 1u)))[0u];
+							uint v1271 = (v1262 ^ (v1262 >> 16u));
+							uint v1272 = (v1271 ^ (v1271 >> 8u));
+							uint v1273 = ((v1262 ^ ((v1272 ^ (v1272 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1274 = (v1273 & 0x1010101u);
+							unpacked_58[((v1258 * 12u) + 0u)] = ((v1263 ^ ((v1274 << 8u) - v1274)) + v1274);
+							uint v1275 = ((v1273 >> 4u) & 0x1010101u);
+							unpacked_58[((v1258 * 12u) + 1u)] = ((v1264 ^ ((v1275 << 8u) - v1275)) + v1275);
+							uint v1276 = ((v1273 >> 1u) & 0x1010101u);
+							unpacked_58[((v1258 * 12u) + 2u)] = ((v1265 ^ ((v1276 << 8u) - v1276)) + v1276);
+							uint v1277 = ((v1273 >> 5u) & 0x1010101u);
+							unpacked_58[((v1258 * 12u) + 3u)] = ((v1266 ^ ((v1277 << 8u) - v1277)) + v1277);
+							uint v1278 = ((v1273 >> 2u) & 0x1010101u);
+							unpacked_58[((v1258 * 12u) + 4u)] = ((v1267 ^ ((v1278 << 8u) - v1278)) + v1278);
+							uint v1279 = ((v1273 >> 6u) & 0x1010101u);
+							unpacked_58[((v1258 * 12u) + 5u)] = ((v1268 ^ ((v1279 << 8u) - v1279)) + v1279);
+							uint v1280 = ((v1273 >> 3u) & 0x1010101u);
+							unpacked_58[((v1258 * 12u) + 6u)] = ((v1269 ^ ((v1280 << 8u) - v1280)) + v1280);
+							uint v1281 = ((v1273 >> 7u) & 0x1010101u);
+							unpacked_58[((v1258 * 12u) + 7u)] = ((v1270 ^ ((v1281 << 8u) - v1281)) + v1281);
+							unpacked_58[((v1258 * 12u) + 8u)] = ((((v1262 >> 28u) & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1280 = 0u; v1280 < SPEC2; v1280 += 1u) {
-							uint v1281 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1282 = ((Shared != 0u) ? 0u : v1281);
-							uint v1283 = (Operand + ((((min(((v1282 / 8u) + (v1280 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1227) * 640u) + ((v1282 % 8u) * 8u)));
-							uint v1284 = (((((v1241 * SPEC5) + v1255) * 8u) * 8u) + ((v1280 % 8u) * 8u));
-							uint4 v1285 = (((global const uint4 *)Scratch) + (v1283 / 4u))[(v1284 / 4u)];
-							uint4 v1286 = (((global const uint4 *)Scratch) + (v1283 / 4u))[((v1284 / 4u) + 1u)];
+						for (uint v1282 = 0u; v1282 < SPEC2; v1282 += 1u) {
+							uint v1283 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1284 = ((Shared != 0u) ? 0u : v1283);
+							uint v1285 = (Operand + ((((min(((v1284 / 8u) + (v1282 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1228) * 640u) + ((v1284 % 8u) * 8u)));
+							uint v1286 = (((((v1243 * v1242) + v1257) * 8u) * 8u) + ((v1282 % 8u) * 8u));
+							uint4 v1287 = (((global const uint4 *)Scratch) + (v1285 / 4u))[(v1286 / 4u)];
+							uint4 v1288 = (((global const uint4 *)Scratch) + (v1285 / 4u))[((v1286 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v1287 = 0u; v1287 < v1229; v1287 += 1u) {
-								uint v1288 = unpacked_58[((v1287 * 12u) + 0u)];
-								uint v1289 = unpacked_58[((v1287 * 12u) + 1u)];
-								uint v1290 = unpacked_58[((v1287 * 12u) + 2u)];
-								uint v1291 = unpacked_58[((v1287 * 12u) + 3u)];
-								uint v1292 = unpacked_58[((v1287 * 12u) + 4u)];
-								uint v1293 = unpacked_58[((v1287 * 12u) + 5u)];
-								uint v1294 = unpacked_58[((v1287 * 12u) + 6u)];
-								uint v1295 = unpacked_58[((v1287 * 12u) + 7u)];
-								uint v1296 = unpacked_58[((v1287 * 12u) + 8u)];
-								uint v1297 = scaled_56[((v1287 * SPEC2) + v1280)];
-								scaled_56[((v1287 * SPEC2) + v1280)] = (v1297 + (v1296 * add_dot(v1295, v1286.s3, add_dot(v1294, v1286.s1, add_dot(v1293, v1285.s3, add_dot(v1292, v1285.s1, add_dot(v1291, v1286.s2, add_dot(v1290, v1286.s0, add_dot(v1289, v1285.s2, add_dot(v1288, v1285.s0, 0u))))))))));
+							for (uint v1289 = 0u; v1289 < v1230; v1289 += 1u) {
+								uint v1290 = unpacked_58[((v1289 * 12u) + 0u)];
+								uint v1291 = unpacked_58[((v1289 * 12u) + 1u)];
+								uint v1292 = unpacked_58[((v1289 * 12u) + 2u)];
+								uint v1293 = unpacked_58[((v1289 * 12u) + 3u)];
+								uint v1294 = unpacked_58[((v1289 * 12u) + 4u)];
+								uint v1295 = unpacked_58[((v1289 * 12u) + 5u)];
+								uint v1296 = unpacked_58[((v1289 * 12u) + 6u)];
+								uint v1297 = unpacked_58[((v1289 * 12u) + 7u)];
+								uint v1298 = unpacked_58[((v1289 * 12u) + 8u)];
+								uint v1299 = scaled_56[((v1289 * SPEC2) + v1282)];
+								scaled_56[((v1289 * SPEC2) + v1282)] = (v1299 + (v1298 * add_dot(v1297, v1288.s3, add_dot(v1296, v1288.s1, add_dot(v1295, v1287.s3, add_dot(v1294, v1287.s1, add_dot(v1293, v1288.s2, add_dot(v1292, v1288.s0, add_dot(v1291, v1287.s2, add_dot(v1290, v1287.s0, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1298 = 0u; v1298 < SPEC2; v1298 += 1u) {
-					uint v1299 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v1300 = ((Shared != 0u) ? 0u : v1299);
-					uint v1301 = (Scratch + (Operand + ((((min(((v1300 / 8u) + (v1298 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1227) * 640u) + (v1300 % 8u))))[(((0u + 64u) * 8u) + (v1298 % 8u))];
+				for (uint v1300 = 0u; v1300 < SPEC2; v1300 += 1u) {
+					uint v1301 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1302 = ((Shared != 0u) ? 0u : v1301);
+					uint v1303 = (Scratch + (Operand + ((((min(((v1302 / 8u) + (v1300 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1228) * 640u) + (v1302 % 8u))))[(((0u + 64u) * 8u) + (v1300 % 8u))];
 					#pragma unroll
-					for (uint v1302 = 0u; v1302 < v1229; v1302 += 1u) {
-						uint v1303 = headers_55[((v1302 * 1u) + 0u)];
-						uint v1304 = scaled_56[((v1302 * SPEC2) + v1298)];
-						bool v1305 = (SPEC7 != 0u);
-						float v1306 = from_half(v1303 >> 0);
-						float v1307 = as_float((((v1303 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1302 * SPEC2) + v1298)] = ((((v1305 ? v1306 : as_float((as_uint(min(v1307, add_exact(v1307, 0x1p+01f, -0x1p-14f))) | ((v1303 << 16u) & 0x80000000u)))) * 0x1p-02f) * convert_float_rte(as_int(v1304))) * as_float(v1301));
+					for (uint v1304 = 0u; v1304 < v1230; v1304 += 1u) {
+						uint v1305 = headers_55[((v1304 * 1u) + 0u)];
+						uint v1306 = scaled_56[((v1304 * SPEC2) + v1300)];
+						bool v1307 = (SPEC7 != 0u);
+						float v1308 = from_half(v1305 >> 0);
+						float v1309 = as_float((((v1305 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1304 * SPEC2) + v1300)] = ((((v1307 ? v1308 : as_float((as_uint(min(v1309, add_exact(v1309, 0x1p+01f, -0x1p-14f))) | ((v1305 << 16u) & 0x80000000u)))) * 0x1p-02f) * convert_float_rte(as_int(v1306))) * as_float(v1303));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x40000u) != 0u)) {
-			uint v1308 = (SPEC0 / SPEC4);
-			uint v1309 = ((uint)get_local_id(0) / v1308);
-			uint v1310 = (v24 + v1309);
-			uint v1311 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1310 < v23) && (v1311 == 0x40000u))) {
-				uint v1312 = (SPEC3 / v1308);
+			uint v1310 = (SPEC0 / SPEC4);
+			uint v1311 = ((uint)get_local_id(0) / v1310);
+			uint v1312 = (v24 + v1311);
+			uint v1313 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1312 < v23) && (v1313 == 0x40000u))) {
+				uint v1314 = (SPEC3 / v1310);
 				#pragma unroll
-				for (uint v1313 = 0u; v1313 < v1312; v1313 += 1u) {
-					uint v1314 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1315 = ((uint)get_local_id(0) % v1308);
-					uint v1316 = (v12 + 0xffffffffu);
-					uint v1317 = min((v13 + (v1315 + (v1313 * v1308))), v1316);
-					uint v1318 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v1319 = (Weights + (((v1314 + ((v1317 / 8u) * v1318)) + (v1310 * 168u)) + (v1317 % 8u)))[(0u * 8u)];
-					headers_59[((v1313 * 1u) + 0u)] = v1319;
+				for (uint v1315 = 0u; v1315 < v1314; v1315 += 1u) {
+					uint v1316 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1317 = ((uint)get_local_id(0) % v1310);
+					uint v1318 = (v12 + 0xffffffffu);
+					uint v1319 = min((v13 + (v1317 + (v1315 * v1310))), v1318);
+					uint v1320 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1321 = (Weights + (((v1316 + ((v1319 / 8u) * v1320)) + (v1312 * 168u)) + (v1319 % 8u)))[(0u * 8u)];
+					headers_59[((v1315 * 1u) + 0u)] = v1321;
 				}
 				#pragma unroll
-				for (uint v1320 = 0u; v1320 < SPEC2; v1320 += 1u) {
+				for (uint v1322 = 0u; v1322 < SPEC2; v1322 += 1u) {
 					#pragma unroll
-					for (uint v1321 = 0u; v1321 < v1312; v1321 += 1u) {
-						scaled_60[((v1321 * SPEC2) + v1320)] = 0u;
+					for (uint v1323 = 0u; v1323 < v1314; v1323 += 1u) {
+						scaled_60[((v1323 * SPEC2) + v1322)] = 0u;
 					}
 				}
-				bool v1322 = (SPEC6 != 0u);
-				uint v1323 = (v1322 ? 8u : min((((Cols + 31u) / 32u) - (v1310 * 8u)), 8u));
-				for (uint v1324 = 0u; v1324 < (((v1323 + SPEC5) + 0xffffffffu) / SPEC5); v1324 += 1u) {
+				bool v1324 = (SPEC6 != 0u);
+				uint v1325 = (v1324 ? 8u : min((((Cols + 31u) / 32u) - (v1312 * 8u)), 8u));
+				uint v1326 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
+				for (uint v1327 = 0u; v1327 < (((v1325 + v1326) + 0xffffffffu) / v1326); v1327 += 1u) {
 					#pragma unroll
-					for (uint v1325 = 0u; v1325 < SPEC5; v1325 += 1u) {
+					for (uint v1328 = 0u; v1328 < v1326; v1328 += 1u) {
 						#pragma unroll
-						for (uint v1326 = 0u; v1326 < v1312; v1326 += 1u) {
-							uint v1327 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1328 = ((uint)get_local_id(0) % v1308);
-							uint v1329 = (v12 + 0xffffffffu);
-							uint v1330 = min((v13 + (v1328 + (v1326 * v1308))), v1329);
-							uint v1331 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v1332 = ((v1324 * SPEC5) + v1325);
-							uint v1333 = (v1322 ? v1332 : min(v1332, (v1323 + 0xffffffffu)));
-							uint2 v1334 = (((global const uint2 *)Weights) + ((((v1327 + ((v1330 / 8u) * v1331)) + (v1310 * 168u)) + ((v1330 % 8u) * 2u)) / 2u))[((((v1333 * 2u) + 5u) * 8u) / 2u)];
-							uint v1335 = min((v13 + (v1328 + (v1326 * v1308))), v1329);
-							uint v1336 = (Weights + (((v1327 + ((v1335 / 8u) * v1331)) + (v1310 * 168u)) + (v1335 % 8u)))[(((v1333 / 4u) + 1u) * 8u)];
-							uint v1337 = min((v13 + (v1328 + (v1326 * v1308))), v1329);
-							uint v1338 = (Weights + (((v1327 + ((v1337 / 8u) * v1331)) + (v1310 * 168u)) + (v1337 % 8u)))[(((v1333 / 4u) + 3u) * 8u)];
-							uint v1339 = ((v1325 * v1312) + v1326);
-							raw_61[((v1339 * 12u) + 0u)] = v1334.s0;
-							raw_61[((v1339 * 12u) + 1u)] = v1334.s1;
-							raw_61[((v1339 * 12u) + 2u)] = (v1336 >> ((v1333 % 4u) * 8u));
-							raw_61[((v1339 * 12u) + 3u)] = (v1338 >> ((v1333 % 4u) * 8u));
+						for (uint v1329 = 0u; v1329 < v1314; v1329 += 1u) {
+							uint v1330 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1331 = ((uint)get_local_id(0) % v1310);
+							uint v1332 = (v12 + 0xffffffffu);
+							uint v1333 = min((v13 + (v1331 + (v1329 * v1310))), v1332);
+							uint v1334 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1335 = ((v1327 * v1326) + v1328);
+							uint v1336 = (v1324 ? v1335 : min(v1335, (v1325 + 0xffffffffu)));
+							uint2 v1337 = (((global const uint2 *)Weights) + ((((v1330 + ((v1333 / 8u) * v1334)) + (v1312 * 168u)) + ((v1333 % 8u) * 2u)) / 2u))[((((v1336 * 2u) + 5u) * 8u) / 2u)];
+							uint v1338 = min((v13 + (v1331 + (v1329 * v1310))), v1332);
+							uint v1339 = (Weights + (((v1330 + ((v1338 / 8u) * v1334)) + (v1312 * 168u)) + (v1338 % 8u)))[(((v1336 / 4u) + 1u) * 8u)];
+							uint v1340 = min((v13 + (v1331 + (v1329 * v1310))), v1332);
+							uint v1341 = (Weights + (((v1330 + ((v1340 / 8u) * v1334)) + (v1312 * 168u)) + (v1340 % 8u)))[(((v1336 / 4u) + 3u) * 8u)];
+							uint v1342 = ((v1328 * v1314) + v1329);
+							raw_61[((v1342 * 12u) + 0u)] = v1337.s0;
+							raw_61[((v1342 * 12u) + 1u)] = v1337.s1;
+							raw_61[((v1342 * 12u) + 2u)] = (v1339 >> ((v1336 % 4u) * 8u));
+							raw_61[((v1342 * 12u) + 3u)] = (v1341 >> ((v1336 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v1340 = 0u; v1340 < SPEC5; v1340 += 1u) {
+					for (uint v1343 = 0u; v1343 < v1326; v1343 += 1u) {
 						#pragma unroll
-						for (uint v1341 = 0u; v1341 < v1312; v1341 += 1u) {
-							uint v1342 = ((v1340 * v1312) + v1341);
-							uint v1343 = raw_61[((v1342 * 12u) + 0u)];
-							uint v1344 = raw_61[((v1342 * 12u) + 1u)];
-							uint v1345 = raw_61[((v1342 * 12u) + 2u)];
-							uint v1346 = raw_61[((v1342 * 12u) + 3u)];
-							uint v1347 = (0u / 2u);
-							uint v1348 = (v1345 >> (v1347 * 2u));
-							uint2 v1349 = (((global const uint2 *)Weights) + ((((((v1343 >> (v1347 * 8u)) & 255u) | ((v1348 & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
-							uint2 v1350 = (((global const uint2 *)Weights) + (((((((v1343 >> (v1347 * 8u)) >> 8u) & 255u) | (((v1348 >> 2u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
-							uint2 v1351 = (((global const uint2 *)Weights) + (((((((v1343 >> (v1347 * 8u)) >> 16u) & 255u) | (((v1348 >> 4u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
-							uint2 v1352 = (((global const uint2 *)Weights) + (((((((v1343 >> (v1347 * 8u)) >> 24u) & 255u) | (((v1348 >> 6u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
-							uint v1353 = (v1344 >> ((0u / 2u) + ((0u % 2u) * 4u)));
-							uint v1354 = (v1353 & 0x1010101u);
-							unpacked_62[((v1341 * 12u) + 0u)] = ((v1349.s0 ^ ((v1354 << 8u) - v1354)) + v1354);
-							uint v1355 = ((v1353 >> 4u) & 0x1010101u);
-							unpacked_62[((v1341 * 12u) + 1u)] = ((v1349.s1 ^ ((v1355 << 8u) - v1355)) + v1355);
-							uint v1356 = ((v1353 >> 1u) & 0x1010101u);
-							unpacked_62[((v1341 * 12u) + 2u)] = ((v1350.s0 ^ ((v1356 << 8u) - v1356)) + v1356);
-							uint v1357 = ((v1353 >> 5u) & 0x1010101u);
-							unpacked_62[((v1341 * 12u) + 3u)] = ((v1350.s1 ^ ((v1357 << 8u) - v1357)) + v1357);
-							uint v1358 = ((v1353 >> 2u) & 0x1010101u);
-							unpacked_62[((v1341 * 12u) + 4u)] = ((v1351.s0 ^ ((v1358 << 8u) - v1358)) + v1358);
-							uint v1359 = ((v1353 >> 6u) & 0x1010101u);
-							unpacked_62[((v1341 * 12u) + 5u)] = ((v1351.s1 ^ ((v1359 << 8u) - v1359)) + v1359);
-							uint v1360 = ((v1353 >> 3u) & 0x1010101u);
-							unpacked_62[((v1341 * 12u) + 6u)] = ((v1352.s0 ^ ((v1360 << 8u) - v1360)) + v1360);
-							uint v1361 = ((v1353 >> 7u) & 0x1010101u);
-							unpacked_62[((v1341 * 12u) + 7u)] = ((v1352.s1 ^ ((v1361 << 8u) - v1361)) + v1361);
-							unpacked_62[((v1341 * 12u) + 8u)] = (((v1346 & 15u) * 2u) + 1u);
-							unpacked_62[((v1341 * 12u) + 9u)] = ((((v1346 >> 4u) & 15u) * 2u) + 1u);
+						for (uint v1344 = 0u; v1344 < v1314; v1344 += 1u) {
+							uint v1345 = ((v1343 * v1314) + v1344);
+							uint v1346 = raw_61[((v1345 * 12u) + 0u)];
+							uint v1347 = raw_61[((v1345 * 12u) + 1u)];
+							uint v1348 = raw_61[((v1345 * 12u) + 2u)];
+							uint v1349 = raw_61[((v1345 * 12u) + 3u)];
+							uint v1350 = (0u / 2u);
+							uint v1351 = (v1348 >> (v1350 * 2u));
+							uint2 v1352 = (((global const uint2 *)Weights) + ((((((v1346 >> (v1350 * 8u)) & 255u) | ((v1351 & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint2 v1353 = (((global const uint2 *)Weights) + (((((((v1346 >> (v1350 * 8u)) >> 8u) & 255u) | (((v1351 >> 2u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint2 v1354 = (((global const uint2 *)Weights) + (((((((v1346 >> (v1350 * 8u)) >> 16u) & 255u) | (((v1351 >> 4u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint2 v1355 = (((global const uint2 *)Weights) + (((((((v1346 >> (v1350 * 8u)) >> 24u) & 255u) | (((v1351 >> 6u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint v1356 = (v1347 >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1357 = (v1356 & 0x1010101u);
+							unpacked_62[((v1344 * 12u) + 0u)] = ((v1352.s0 ^ ((v1357 << 8u) - v1357)) + v1357);
+							uint v1358 = ((v1356 >> 4u) & 0x1010101u);
+							unpacked_62[((v1344 * 12u) + 1u)] = ((v1352.s1 ^ ((v1358 << 8u) - v1358)) + v1358);
+							uint v1359 = ((v1356 >> 1u) & 0x1010101u);
+							unpacked_62[((v1344 * 12u) + 2u)] = ((v1353.s0 ^ ((v1359 << 8u) - v1359)) + v1359);
+							uint v1360 = ((v1356 >> 5u) & 0x1010101u);
+							unpacked_62[((v1344 * 12u) + 3u)] = ((v1353.s1 ^ ((v1360 << 8u) - v1360)) + v1360);
+							uint v1361 = ((v1356 >> 2u) & 0x1010101u);
+							unpacked_62[((v1344 * 12u) + 4u)] = ((v1354.s0 ^ ((v1361 << 8u) - v1361)) + v1361);
+							uint v1362 = ((v1356 >> 6u) & 0x1010101u);
+							unpacked_62[((v1344 * 12u) + 5u)] = ((v1354.s1 ^ ((v1362 << 8u) - v1362)) + v1362);
+							uint v1363 = ((v1356 >> 3u) & 0x1010101u);
+							unpacked_62[((v1344 * 12u) + 6u)] = ((v1355.s0 ^ ((v1363 << 8u) - v1363)) + v1363);
+							uint v1364 = ((v1356 >> 7u) & 0x1010101u);
+							unpacked_62[((v1344 * 12u) + 7u)] = ((v1355.s1 ^ ((v1364 << 8u) - v1364)) + v1364);
+							unpacked_62[((v1344 * 12u) + 8u)] = (((v1349 & 15u) * 2u) + 1u);
+							unpacked_62[((v1344 * 12u) + 9u)] = ((((v1349 >> 4u) & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1362 = 0u; v1362 < SPEC2; v1362 += 1u) {
-							uint v1363 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1364 = ((Shared != 0u) ? 0u : v1363);
-							uint v1365 = (Operand + ((((min(((v1364 / 8u) + (v1362 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1310) * 640u) + ((v1364 % 8u) * 8u)));
-							uint v1366 = (((((v1324 * SPEC5) + v1340) * 8u) * 8u) + ((v1362 % 8u) * 8u));
-							uint4 v1367 = (((global const uint4 *)Scratch) + (v1365 / 4u))[(v1366 / 4u)];
-							uint4 v1368 = (((global const uint4 *)Scratch) + (v1365 / 4u))[((v1366 / 4u) + 1u)];
+						for (uint v1365 = 0u; v1365 < SPEC2; v1365 += 1u) {
+							uint v1366 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1367 = ((Shared != 0u) ? 0u : v1366);
+							uint v1368 = (Operand + ((((min(((v1367 / 8u) + (v1365 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1312) * 640u) + ((v1367 % 8u) * 8u)));
+							uint v1369 = (((((v1327 * v1326) + v1343) * 8u) * 8u) + ((v1365 % 8u) * 8u));
+							uint4 v1370 = (((global const uint4 *)Scratch) + (v1368 / 4u))[(v1369 / 4u)];
+							uint4 v1371 = (((global const uint4 *)Scratch) + (v1368 / 4u))[((v1369 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v1369 = 0u; v1369 < v1312; v1369 += 1u) {
-								uint v1370 = unpacked_62[((v1369 * 12u) + 0u)];
-								uint v1371 = unpacked_62[((v1369 * 12u) + 1u)];
-								uint v1372 = unpacked_62[((v1369 * 12u) + 2u)];
-								uint v1373 = unpacked_62[((v1369 * 12u) + 3u)];
-								uint v1374 = unpacked_62[((v1369 * 12u) + 4u)];
-								uint v1375 = unpacked_62[((v1369 * 12u) + 5u)];
-								uint v1376 = unpacked_62[((v1369 * 12u) + 6u)];
-								uint v1377 = unpacked_62[((v1369 * 12u) + 7u)];
-								uint v1378 = unpacked_62[((v1369 * 12u) + 8u)];
-								uint v1379 = unpacked_62[((v1369 * 12u) + 9u)];
-								uint v1380 = scaled_60[((v1369 * SPEC2) + v1362)];
-								scaled_60[((v1369 * SPEC2) + v1362)] = ((v1380 + (v1378 * add_dot(v1373, v1368.s2, add_dot(v1372, v1368.s0, add_dot(v1371, v1367.s2, add_dot(v1370, v1367.s0, 0u)))))) + (v1379 * add_dot(v1377, v1368.s3, add_dot(v1376, v1368.s1, add_dot(v1375, v1367.s3, add_dot(v1374, v1367.s1, 0u))))));
+							for (uint v1372 = 0u; v1372 < v1314; v1372 += 1u) {
+								uint v1373 = unpacked_62[((v1372 * 12u) + 0u)];
+								uint v1374 = unpacked_62[((v1372 * 12u) + 1u)];
+								uint v1375 = unpacked_62[((v1372 * 12u) + 2u)];
+								uint v1376 = unpacked_62[((v1372 * 12u) + 3u)];
+								uint v1377 = unpacked_62[((v1372 * 12u) + 4u)];
+								uint v1378 = unpacked_62[((v1372 * 12u) + 5u)];
+								uint v1379 = unpacked_62[((v1372 * 12u) + 6u)];
+								uint v1380 = unpacked_62[((v1372 * 12u) + 7u)];
+								uint v1381 = unpacked_62[((v1372 * 12u) + 8u)];
+								uint v1382 = unpacked_62[((v1372 * 12u) + 9u)];
+								uint v1383 = scaled_60[((v1372 * SPEC2) + v1365)];
+								scaled_60[((v1372 * SPEC2) + v1365)] = ((v1383 + (v1381 * add_dot(v1376, v1371.s2, add_dot(v1375, v1371.s0, add_dot(v1374, v1370.s2, add_dot(v1373, v1370.s0, 0u)))))) + (v1382 * add_dot(v1380, v1371.s3, add_dot(v1379, v1371.s1, add_dot(v1378, v1370.s3, add_dot(v1377, v1370.s1, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1381 = 0u; v1381 < SPEC2; v1381 += 1u) {
-					uint v1382 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v1383 = ((Shared != 0u) ? 0u : v1382);
-					uint v1384 = (Scratch + (Operand + ((((min(((v1383 / 8u) + (v1381 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1310) * 640u) + (v1383 % 8u))))[(((0u + 64u) * 8u) + (v1381 % 8u))];
+				for (uint v1384 = 0u; v1384 < SPEC2; v1384 += 1u) {
+					uint v1385 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1386 = ((Shared != 0u) ? 0u : v1385);
+					uint v1387 = (Scratch + (Operand + ((((min(((v1386 / 8u) + (v1384 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1312) * 640u) + (v1386 % 8u))))[(((0u + 64u) * 8u) + (v1384 % 8u))];
 					#pragma unroll
-					for (uint v1385 = 0u; v1385 < v1312; v1385 += 1u) {
-						uint v1386 = headers_59[((v1385 * 1u) + 0u)];
-						uint v1387 = scaled_60[((v1385 * SPEC2) + v1381)];
-						bool v1388 = (SPEC7 != 0u);
-						float v1389 = from_half(v1386 >> 0);
-						float v1390 = as_float((((v1386 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1385 * SPEC2) + v1381)] = ((((v1388 ? v1389 : as_float((as_uint(min(v1390, add_exact(v1390, 0x1p+01f, -0x1p-14f))) | ((v1386 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1387))) * as_float(v1384));
+					for (uint v1388 = 0u; v1388 < v1314; v1388 += 1u) {
+						uint v1389 = headers_59[((v1388 * 1u) + 0u)];
+						uint v1390 = scaled_60[((v1388 * SPEC2) + v1384)];
+						bool v1391 = (SPEC7 != 0u);
+						float v1392 = from_half(v1389 >> 0);
+						float v1393 = as_float((((v1389 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1388 * SPEC2) + v1384)] = ((((v1391 ? v1392 : as_float((as_uint(min(v1393, add_exact(v1393, 0x1p+01f, -0x1p-14f))) | ((v1389 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1390))) * as_float(v1387));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x80000u) != 0u)) {
-			uint v1391 = (SPEC0 / SPEC4);
-			uint v1392 = ((uint)get_local_id(0) / v1391);
-			uint v1393 = (v24 + v1392);
-			uint v1394 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1393 < v23) && (v1394 == 0x80000u))) {
-				uint v1395 = (SPEC3 / v1391);
+			uint v1394 = (SPEC0 / SPEC4);
+			uint v1395 = ((uint)get_local_id(0) / v1394);
+			uint v1396 = (v24 + v1395);
+			uint v1397 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1396 < v23) && (v1397 == 0x80000u))) {
+				uint v1398 = (SPEC3 / v1394);
 				#pragma unroll
-				for (uint v1396 = 0u; v1396 < v1395; v1396 += 1u) {
-					uint v1397 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1398 = ((uint)get_local_id(0) % v1391);
-					uint v1399 = (v12 + 0xffffffffu);
-					uint v1400 = min((v13 + (v1398 + (v1396 * v1391))), v1399);
-					uint v1401 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v1402 = (Weights + (((v1397 + ((v1400 / 8u) * v1401)) + (v1393 * 152u)) + (v1400 % 8u)))[(0u * 8u)];
-					headers_63[((v1396 * 1u) + 0u)] = v1402;
+				for (uint v1399 = 0u; v1399 < v1398; v1399 += 1u) {
+					uint v1400 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1401 = ((uint)get_local_id(0) % v1394);
+					uint v1402 = (v12 + 0xffffffffu);
+					uint v1403 = min((v13 + (v1401 + (v1399 * v1394))), v1402);
+					uint v1404 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1405 = (Weights + (((v1400 + ((v1403 / 8u) * v1404)) + (v1396 * 152u)) + (v1403 % 8u)))[(0u * 8u)];
+					headers_63[((v1399 * 1u) + 0u)] = v1405;
 				}
 				#pragma unroll
-				for (uint v1403 = 0u; v1403 < SPEC2; v1403 += 1u) {
+				for (uint v1406 = 0u; v1406 < SPEC2; v1406 += 1u) {
 					#pragma unroll
-					for (uint v1404 = 0u; v1404 < v1395; v1404 += 1u) {
-						scaled_64[((v1404 * SPEC2) + v1403)] = 0u;
+					for (uint v1407 = 0u; v1407 < v1398; v1407 += 1u) {
+						scaled_64[((v1407 * SPEC2) + v1406)] = 0u;
 					}
 				}
-				bool v1405 = (SPEC6 != 0u);
-				uint v1406 = (v1405 ? 8u : min((((Cols + 31u) / 32u) - (v1393 * 8u)), 8u));
-				for (uint v1407 = 0u; v1407 < (((v1406 + SPEC5) + 0xffffffffu) / SPEC5); v1407 += 1u) {
+				bool v1408 = (SPEC6 != 0u);
+				uint v1409 = (v1408 ? 8u : min((((Cols + 31u) / 32u) - (v1396 * 8u)), 8u));
+				uint v1410 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
+				for (uint v1411 = 0u; v1411 < (((v1409 + v1410) + 0xffffffffu) / v1410); v1411 += 1u) {
 					#pragma unroll
-					for (uint v1408 = 0u; v1408 < SPEC5; v1408 += 1u) {
+					for (uint v1412 = 0u; v1412 < v1410; v1412 += 1u) {
 						#pragma unroll
-						for (uint v1409 = 0u; v1409 < v1395; v1409 += 1u) {
-							uint v1410 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1411 = ((uint)get_local_id(0) % v1391);
-							uint v1412 = (v12 + 0xffffffffu);
-							uint v1413 = min((v13 + (v1411 + (v1409 * v1391))), v1412);
-							uint v1414 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v1415 = ((v1407 * SPEC5) + v1408);
-							uint v1416 = (v1405 ? v1415 : min(v1415, (v1406 + 0xffffffffu)));
-							uint2 v1417 = (((global const uint2 *)Weights) + ((((v1410 + ((v1413 / 8u) * v1414)) + (v1393 * 152u)) + ((v1413 % 8u) * 2u)) / 2u))[((((v1416 * 2u) + 3u) * 8u) / 2u)];
-							uint v1418 = min((v13 + (v1411 + (v1409 * v1391))), v1412);
-							uint v1419 = (Weights + (((v1410 + ((v1418 / 8u) * v1414)) + (v1393 * 152u)) + (v1418 % 8u)))[(((v1416 / 4u) + 1u) * 8u)];
-							uint v1420 = ((v1408 * v1395) + v1409);
-							raw_65[((v1420 * 12u) + 0u)] = v1417.s0;
-							raw_65[((v1420 * 12u) + 1u)] = v1417.s1;
-							raw_65[((v1420 * 12u) + 2u)] = (v1419 >> ((v1416 % 4u) * 8u));
+						for (uint v1413 = 0u; v1413 < v1398; v1413 += 1u) {
+							uint v1414 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1415 = ((uint)get_local_id(0) % v1394);
+							uint v1416 = (v12 + 0xffffffffu);
+							uint v1417 = min((v13 + (v1415 + (v1413 * v1394))), v1416);
+							uint v1418 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1419 = ((v1411 * v1410) + v1412);
+							uint v1420 = (v1408 ? v1419 : min(v1419, (v1409 + 0xffffffffu)));
+							uint2 v1421 = (((global const uint2 *)Weights) + ((((v1414 + ((v1417 / 8u) * v1418)) + (v1396 * 152u)) + ((v1417 % 8u) * 2u)) / 2u))[((((v1420 * 2u) + 3u) * 8u) / 2u)];
+							uint v1422 = min((v13 + (v1415 + (v1413 * v1394))), v1416);
+							uint v1423 = (Weights + (((v1414 + ((v1422 / 8u) * v1418)) + (v1396 * 152u)) + (v1422 % 8u)))[(((v1420 / 4u) + 1u) * 8u)];
+							uint v1424 = ((v1412 * v1398) + v1413);
+							raw_65[((v1424 * 12u) + 0u)] = v1421.s0;
+							raw_65[((v1424 * 12u) + 1u)] = v1421.s1;
+							raw_65[((v1424 * 12u) + 2u)] = (v1423 >> ((v1420 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v1421 = 0u; v1421 < SPEC5; v1421 += 1u) {
+					for (uint v1425 = 0u; v1425 < v1410; v1425 += 1u) {
 						#pragma unroll
-						for (uint v1422 = 0u; v1422 < v1395; v1422 += 1u) {
-							uint v1423 = ((v1421 * v1395) + v1422);
-							uint v1424 = raw_65[((v1423 * 12u) + 0u)];
-							uint v1425 = raw_65[((v1423 * 12u) + 1u)];
-							uint v1426 = raw_65[((v1423 * 12u) + 2u)];
-							uint v1427 = (0u / 2u);
-							uint v1428 = ((v1425 >> 28u) >> v1427);
-							uint2 v1429 = (((global const uint2 *)Weights) + ((((((v1424 >> (v1427 * 8u)) & 255u) | ((v1428 & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
-							uint2 v1430 = (((global const uint2 *)Weights) + (((((((v1424 >> (v1427 * 8u)) >> 8u) & 255u) | (((v1428 >> 1u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
-							uint2 v1431 = (((global const uint2 *)Weights) + (((((((v1424 >> (v1427 * 8u)) >> 16u) & 255u) | (((v1428 >> 2u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
-							uint2 v1432 = (((global const uint2 *)Weights) + (((((((v1424 >> (v1427 * 8u)) >> 24u) & 255u) | (((v1428 >> 3u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
-							uint v1433 = (v1425 ^ (v1425 >> 16u));
-							uint v1434 = (v1433 ^ (v1433 >> 8u));
-							uint v1435 = ((v1425 ^ ((v1434 ^ (v1434 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
-							uint v1436 = (v1435 & 0x1010101u);
-							unpacked_66[((v1422 * 12u) + 0u)] = ((v1429.s0 ^ ((v1436 << 8u) - v1436)) + v1436);
-							uint v1437 = ((v1435 >> 4u) & 0x1010101u);
-							unpacked_66[((v1422 * 12u) + 1u)] = ((v1429.s1 ^ ((v1437 << 8u) - v1437)) + v1437);
-							uint v1438 = ((v1435 >> 1u) & 0x1010101u);
-							unpacked_66[((v1422 * 12u) + 2u)] = ((v1430.s0 ^ ((v1438 << 8u) - v1438)) + v1438);
-							uint v1439 = ((v1435 >> 5u) & 0x1010101u);
-							unpacked_66[((v1422 * 12u) + 3u)] = ((v1430.s1 ^ ((v1439 << 8u) - v1439)) + v1439);
-							uint v1440 = ((v1435 >> 2u) & 0x1010101u);
-							unpacked_66[((v1422 * 12u) + 4u)] = ((v1431.s0 ^ ((v1440 << 8u) - v1440)) + v1440);
-							uint v1441 = ((v1435 >> 6u) & 0x1010101u);
-							unpacked_66[((v1422 * 12u) + 5u)] = ((v1431.s1 ^ ((v1441 << 8u) - v1441)) + v1441);
-							uint v1442 = ((v1435 >> 3u) & 0x1010101u);
-							unpacked_66[((v1422 * 12u) + 6u)] = ((v1432.s0 ^ ((v1442 << 8u) - v1442)) + v1442);
-							uint v1443 = ((v1435 >> 7u) & 0x1010101u);
-							unpacked_66[((v1422 * 12u) + 7u)] = ((v1432.s1 ^ ((v1443 << 8u) - v1443)) + v1443);
-							unpacked_66[((v1422 * 12u) + 8u)] = (((v1426 & 15u) * 2u) + 1u);
-							unpacked_66[((v1422 * 12u) + 9u)] = ((((v1426 >> 4u) & 15u) * 2u) + 1u);
+						for (uint v1426 = 0u; v1426 < v1398; v1426 += 1u) {
+							uint v1427 = ((v1425 * v1398) + v1426);
+							uint v1428 = raw_65[((v1427 * 12u) + 0u)];
+							uint v1429 = raw_65[((v1427 * 12u) + 1u)];
+							uint v1430 = raw_65[((v1427 * 12u) + 2u)];
+							uint v1431 = (0u / 2u);
+							uint v1432 = ((v1429 >> 28u) >> v1431);
+							uint2 v1433 = (((global const uint2 *)Weights) + ((((((v1428 >> (v1431 * 8u)) & 255u) | ((v1432 & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint2 v1434 = (((global const uint2 *)Weights) + (((((((v1428 >> (v1431 * 8u)) >> 8u) & 255u) | (((v1432 >> 1u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint2 v1435 = (((global const uint2 *)Weights) + (((((((v1428 >> (v1431 * 8u)) >> 16u) & 255u) | (((v1432 >> 2u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint2 v1436 = (((global const uint2 *)Weights) + (((((((v1428 >> (v1431 * 8u)) >> 24u) & 255u) | (((v1432 >> 3u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint v1437 = (v1429 ^ (v1429 >> 16u));
+							uint v1438 = (v1437 ^ (v1437 >> 8u));
+							uint v1439 = ((v1429 ^ ((v1438 ^ (v1438 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1440 = (v1439 & 0x1010101u);
+							unpacked_66[((v1426 * 12u) + 0u)] = ((v1433.s0 ^ ((v1440 << 8u) - v1440)) + v1440);
+							uint v1441 = ((v1439 >> 4u) & 0x1010101u);
+							unpacked_66[((v1426 * 12u) + 1u)] = ((v1433.s1 ^ ((v1441 << 8u) - v1441)) + v1441);
+							uint v1442 = ((v1439 >> 1u) & 0x1010101u);
+							unpacked_66[((v1426 * 12u) + 2u)] = ((v1434.s0 ^ ((v1442 << 8u) - v1442)) + v1442);
+							uint v1443 = ((v1439 >> 5u) & 0x1010101u);
+							unpacked_66[((v1426 * 12u) + 3u)] = ((v1434.s1 ^ ((v1443 << 8u) - v1443)) + v1443);
+							uint v1444 = ((v1439 >> 2u) & 0x1010101u);
+							unpacked_66[((v1426 * 12u) + 4u)] = ((v1435.s0 ^ ((v1444 << 8u) - v1444)) + v1444);
+							uint v1445 = ((v1439 >> 6u) & 0x1010101u);
+							unpacked_66[((v1426 * 12u) + 5u)] = ((v1435.s1 ^ ((v1445 << 8u) - v1445)) + v1445);
+							uint v1446 = ((v1439 >> 3u) & 0x1010101u);
+							unpacked_66[((v1426 * 12u) + 6u)] = ((v1436.s0 ^ ((v1446 << 8u) - v1446)) + v1446);
+							uint v1447 = ((v1439 >> 7u) & 0x1010101u);
+							unpacked_66[((v1426 * 12u) + 7u)] = ((v1436.s1 ^ ((v1447 << 8u) - v1447)) + v1447);
+							unpacked_66[((v1426 * 12u) + 8u)] = (((v1430 & 15u) * 2u) + 1u);
+							unpacked_66[((v1426 * 12u) + 9u)] = ((((v1430 >> 4u) & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1444 = 0u; v1444 < SPEC2; v1444 += 1u) {
-							uint v1445 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1446 = ((Shared != 0u) ? 0u : v1445);
-							uint v1447 = (Operand + ((((min(((v1446 / 8u) + (v1444 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1393) * 640u) + ((v1446 % 8u) * 8u)));
-							uint v1448 = (((((v1407 * SPEC5) + v1421) * 8u) * 8u) + ((v1444 % 8u) * 8u));
-							uint4 v1449 = (((global const uint4 *)Scratch) + (v1447 / 4u))[(v1448 / 4u)];
-							uint4 v1450 = (((global const uint4 *)Scratch) + (v1447 / 4u))[((v1448 / 4u) + 1u)];
+						for (uint v1448 = 0u; v1448 < SPEC2; v1448 += 1u) {
+							uint v1449 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1450 = ((Shared != 0u) ? 0u : v1449);
+							uint v1451 = (Operand + ((((min(((v1450 / 8u) + (v1448 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1396) * 640u) + ((v1450 % 8u) * 8u)));
+							uint v1452 = (((((v1411 * v1410) + v1425) * 8u) * 8u) + ((v1448 % 8u) * 8u));
+							uint4 v1453 = (((global const uint4 *)Scratch) + (v1451 / 4u))[(v1452 / 4u)];
+							uint4 v1454 = (((global const uint4 *)Scratch) + (v1451 / 4u))[((v1452 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v1451 = 0u; v1451 < v1395; v1451 += 1u) {
-								uint v1452 = unpacked_66[((v1451 * 12u) + 0u)];
-								uint v1453 = unpacked_66[((v1451 * 12u) + 1u)];
-								uint v1454 = unpacked_66[((v1451 * 12u) + 2u)];
-								uint v1455 = unpacked_66[((v1451 * 12u) + 3u)];
-								uint v1456 = unpacked_66[((v1451 * 12u) + 4u)];
-								uint v1457 = unpacked_66[((v1451 * 12u) + 5u)];
-								uint v1458 = unpacked_66[((v1451 * 12u) + 6u)];
-								uint v1459 = unpacked_66[((v1451 * 12u) + 7u)];
-								uint v1460 = unpacked_66[((v1451 * 12u) + 8u)];
-								uint v1461 = unpacked_66[((v1451 * 12u) + 9u)];
-								uint v1462 = scaled_64[((v1451 * SPEC2) + v1444)];
-								scaled_64[((v1451 * SPEC2) + v1444)] = ((v1462 + (v1460 * add_dot(v1455, v1450.s2, add_dot(v1454, v1450.s0, add_dot(v1453, v1449.s2, add_dot(v1452, v1449.s0, 0u)))))) + (v1461 * add_dot(v1459, v1450.s3, add_dot(v1458, v1450.s1, add_dot(v1457, v1449.s3, add_dot(v1456, v1449.s1, 0u))))));
+							for (uint v1455 = 0u; v1455 < v1398; v1455 += 1u) {
+								uint v1456 = unpacked_66[((v1455 * 12u) + 0u)];
+								uint v1457 = unpacked_66[((v1455 * 12u) + 1u)];
+								uint v1458 = unpacked_66[((v1455 * 12u) + 2u)];
+								uint v1459 = unpacked_66[((v1455 * 12u) + 3u)];
+								uint v1460 = unpacked_66[((v1455 * 12u) + 4u)];
+								uint v1461 = unpacked_66[((v1455 * 12u) + 5u)];
+								uint v1462 = unpacked_66[((v1455 * 12u) + 6u)];
+								uint v1463 = unpacked_66[((v1455 * 12u) + 7u)];
+								uint v1464 = unpacked_66[((v1455 * 12u) + 8u)];
+								uint v1465 = unpacked_66[((v1455 * 12u) + 9u)];
+								uint v1466 = scaled_64[((v1455 * SPEC2) + v1448)];
+								scaled_64[((v1455 * SPEC2) + v1448)] = ((v1466 + (v1464 * add_dot(v1459, v1454.s2, add_dot(v1458, v1454.s0, add_dot(v1457, v1453.s2, add_dot(v1456, v1453.s0, 0u)))))) + (v1465 * add_dot(v1463, v1454.s3, add_dot(v1462, v1454.s1, add_dot(v1461, v1453.s3, add_dot(v1460, v1453.s1, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1463 = 0u; v1463 < SPEC2; v1463 += 1u) {
-					uint v1464 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v1465 = ((Shared != 0u) ? 0u : v1464);
-					uint v1466 = (Scratch + (Operand + ((((min(((v1465 / 8u) + (v1463 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1393) * 640u) + (v1465 % 8u))))[(((0u + 64u) * 8u) + (v1463 % 8u))];
+				for (uint v1467 = 0u; v1467 < SPEC2; v1467 += 1u) {
+					uint v1468 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1469 = ((Shared != 0u) ? 0u : v1468);
+					uint v1470 = (Scratch + (Operand + ((((min(((v1469 / 8u) + (v1467 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1396) * 640u) + (v1469 % 8u))))[(((0u + 64u) * 8u) + (v1467 % 8u))];
 					#pragma unroll
-					for (uint v1467 = 0u; v1467 < v1395; v1467 += 1u) {
-						uint v1468 = headers_63[((v1467 * 1u) + 0u)];
-						uint v1469 = scaled_64[((v1467 * SPEC2) + v1463)];
-						bool v1470 = (SPEC7 != 0u);
-						float v1471 = from_half(v1468 >> 0);
-						float v1472 = as_float((((v1468 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1467 * SPEC2) + v1463)] = ((((v1470 ? v1471 : as_float((as_uint(min(v1472, add_exact(v1472, 0x1p+01f, -0x1p-14f))) | ((v1468 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1469))) * as_float(v1466));
+					for (uint v1471 = 0u; v1471 < v1398; v1471 += 1u) {
+						uint v1472 = headers_63[((v1471 * 1u) + 0u)];
+						uint v1473 = scaled_64[((v1471 * SPEC2) + v1467)];
+						bool v1474 = (SPEC7 != 0u);
+						float v1475 = from_half(v1472 >> 0);
+						float v1476 = as_float((((v1472 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1471 * SPEC2) + v1467)] = ((((v1474 ? v1475 : as_float((as_uint(min(v1476, add_exact(v1476, 0x1p+01f, -0x1p-14f))) | ((v1472 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1473))) * as_float(v1470));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x100000u) != 0u)) {
-			uint v1473 = (SPEC0 / SPEC4);
-			uint v1474 = ((uint)get_local_id(0) / v1473);
-			uint v1475 = (v24 + v1474);
-			uint v1476 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1475 < v23) && (v1476 == 0x100000u))) {
-				uint v1477 = (SPEC3 / v1473);
+			uint v1477 = (SPEC0 / SPEC4);
+			uint v1478 = ((uint)get_local_id(0) / v1477);
+			uint v1479 = (v24 + v1478);
+			uint v1480 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1479 < v23) && (v1480 == 0x100000u))) {
+				uint v1481 = (SPEC3 / v1477);
 				#pragma unroll
-				for (uint v1478 = 0u; v1478 < v1477; v1478 += 1u) {
-					uint v1479 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1480 = ((uint)get_local_id(0) % v1473);
-					uint v1481 = (v12 + 0xffffffffu);
-					uint v1482 = min((v13 + (v1480 + (v1478 * v1473))), v1481);
-					uint v1483 = ((v15 + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v1484 = (Weights + (((v1479 + ((v1482 / 8u) * v1483)) + (v1475 * 136u)) + (v1482 % 8u)))[(0u * 8u)];
-					headers_67[((v1478 * 1u) + 0u)] = v1484;
+				for (uint v1482 = 0u; v1482 < v1481; v1482 += 1u) {
+					uint v1483 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1484 = ((uint)get_local_id(0) % v1477);
+					uint v1485 = (v12 + 0xffffffffu);
+					uint v1486 = min((v13 + (v1484 + (v1482 * v1477))), v1485);
+					uint v1487 = ((v15 + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1488 = (Weights + (((v1483 + ((v1486 / 8u) * v1487)) + (v1479 * 136u)) + (v1486 % 8u)))[(0u * 8u)];
+					headers_67[((v1482 * 1u) + 0u)] = v1488;
 				}
 				#pragma unroll
-				for (uint v1485 = 0u; v1485 < SPEC2; v1485 += 1u) {
+				for (uint v1489 = 0u; v1489 < SPEC2; v1489 += 1u) {
 					#pragma unroll
-					for (uint v1486 = 0u; v1486 < v1477; v1486 += 1u) {
-						scaled_68[((v1486 * SPEC2) + v1485)] = 0u;
+					for (uint v1490 = 0u; v1490 < v1481; v1490 += 1u) {
+						scaled_68[((v1490 * SPEC2) + v1489)] = 0u;
 					}
 				}
-				bool v1487 = (SPEC6 != 0u);
-				uint v1488 = (v1487 ? 8u : min((((Cols + 31u) / 32u) - (v1475 * 8u)), 8u));
-				for (uint v1489 = 0u; v1489 < (((v1488 + SPEC5) + 0xffffffffu) / SPEC5); v1489 += 1u) {
+				bool v1491 = (SPEC6 != 0u);
+				uint v1492 = (v1491 ? 8u : min((((Cols + 31u) / 32u) - (v1479 * 8u)), 8u));
+				uint v1493 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
+				for (uint v1494 = 0u; v1494 < (((v1492 + v1493) + 0xffffffffu) / v1493); v1494 += 1u) {
 					#pragma unroll
-					for (uint v1490 = 0u; v1490 < SPEC5; v1490 += 1u) {
+					for (uint v1495 = 0u; v1495 < v1493; v1495 += 1u) {
 						#pragma unroll
-						for (uint v1491 = 0u; v1491 < v1477; v1491 += 1u) {
-							uint v1492 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1493 = ((uint)get_local_id(0) % v1473);
-							uint v1494 = (v12 + 0xffffffffu);
-							uint v1495 = min((v13 + (v1493 + (v1491 * v1473))), v1494);
-							uint v1496 = ((v15 + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v1497 = ((v1489 * SPEC5) + v1490);
-							uint2 v1498 = (((global const uint2 *)Weights) + ((((v1492 + ((v1495 / 8u) * v1496)) + (v1475 * 136u)) + ((v1495 % 8u) * 2u)) / 2u))[(((((v1487 ? v1497 : min(v1497, (v1488 + 0xffffffffu))) * 2u) + 1u) * 8u) / 2u)];
-							uint v1499 = ((v1490 * v1477) + v1491);
-							raw_69[((v1499 * 12u) + 0u)] = v1498.s0;
-							raw_69[((v1499 * 12u) + 1u)] = v1498.s1;
+						for (uint v1496 = 0u; v1496 < v1481; v1496 += 1u) {
+							uint v1497 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1498 = ((uint)get_local_id(0) % v1477);
+							uint v1499 = (v12 + 0xffffffffu);
+							uint v1500 = min((v13 + (v1498 + (v1496 * v1477))), v1499);
+							uint v1501 = ((v15 + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1502 = ((v1494 * v1493) + v1495);
+							uint2 v1503 = (((global const uint2 *)Weights) + ((((v1497 + ((v1500 / 8u) * v1501)) + (v1479 * 136u)) + ((v1500 % 8u) * 2u)) / 2u))[(((((v1491 ? v1502 : min(v1502, (v1492 + 0xffffffffu))) * 2u) + 1u) * 8u) / 2u)];
+							uint v1504 = ((v1495 * v1481) + v1496);
+							raw_69[((v1504 * 12u) + 0u)] = v1503.s0;
+							raw_69[((v1504 * 12u) + 1u)] = v1503.s1;
 						}
 					}
 					#pragma unroll
-					for (uint v1500 = 0u; v1500 < SPEC5; v1500 += 1u) {
+					for (uint v1505 = 0u; v1505 < v1493; v1505 += 1u) {
 						#pragma unroll
-						for (uint v1501 = 0u; v1501 < v1477; v1501 += 1u) {
-							uint v1502 = ((v1500 * v1477) + v1501);
-							uint v1503 = raw_69[((v1502 * 12u) + 0u)];
-							uint v1504 = raw_69[((v1502 * 12u) + 1u)];
-							uint v1505 = (0u / 2u);
-							uint2 v1506 = (((global const uint2 *)Weights) + (((((v1503 >> (v1505 * 8u)) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
-							uint2 v1507 = (((global const uint2 *)Weights) + ((((((v1503 >> (v1505 * 8u)) >> 8u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
-							uint2 v1508 = (((global const uint2 *)Weights) + ((((((v1503 >> (v1505 * 8u)) >> 16u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
-							uint2 v1509 = (((global const uint2 *)Weights) + ((((((v1503 >> (v1505 * 8u)) >> 24u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
-							uint v1510 = (v1504 ^ (v1504 >> 16u));
-							uint v1511 = (v1510 ^ (v1510 >> 8u));
-							uint v1512 = ((v1504 ^ ((v1511 ^ (v1511 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
-							uint v1513 = (v1512 & 0x1010101u);
-							unpacked_70[((v1501 * 12u) + 0u)] = ((v1506.s0 ^ ((v1513 << 8u) - v1513)) + v1513);
-							uint v1514 = ((v1512 >> 4u) & 0x1010101u);
-							unpacked_70[((v1501 * 12u) + 1u)] = ((v1506.s1 ^ ((v1514 << 8u) - v1514)) + v1514);
-							uint v1515 = ((v1512 >> 1u) & 0x1010101u);
-							unpacked_70[((v1501 * 12u) + 2u)] = ((v1507.s0 ^ ((v1515 << 8u) - v1515)) + v1515);
-							uint v1516 = ((v1512 >> 5u) & 0x1010101u);
-							unpacked_70[((v1501 * 12u) + 3u)] = ((v1507.s1 ^ ((v1516 << 8u) - v1516)) + v1516);
-							uint v1517 = ((v1512 >> 2u) & 0x1010101u);
-							unpacked_70[((v1501 * 12u) + 4u)] = ((v1508.s0 ^ ((v1517 << 8u) - v1517)) + v1517);
-							uint v1518 = ((v1512 >> 6u) & 0x1010101u);
-							unpacked_70[((v1501 * 12u) + 5u)] = ((v1508.s1 ^ ((v1518 << 8u) - v1518)) + v1518);
-							uint v1519 = ((v1512 >> 3u) & 0x1010101u);
-							unpacked_70[((v1501 * 12u) + 6u)] = ((v1509.s0 ^ ((v1519 << 8u) - v1519)) + v1519);
-							uint v1520 = ((v1512 >> 7u) & 0x1010101u);
-							unpacked_70[((v1501 * 12u) + 7u)] = ((v1509.s1 ^ ((v1520 << 8u) - v1520)) + v1520);
-							unpacked_70[((v1501 * 12u) + 8u)] = ((((v1504 >> 28u) & 15u) * 2u) + 1u);
+						for (uint v1506 = 0u; v1506 < v1481; v1506 += 1u) {
+							uint v1507 = ((v1505 * v1481) + v1506);
+							uint v1508 = raw_69[((v1507 * 12u) + 0u)];
+							uint v1509 = raw_69[((v1507 * 12u) + 1u)];
+							uint v1510 = (0u / 2u);
+							uint2 v1511 = (((global const uint2 *)Weights) + (((((v1508 >> (v1510 * 8u)) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint2 v1512 = (((global const uint2 *)Weights) + ((((((v1508 >> (v1510 * 8u)) >> 8u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint2 v1513 = (((global const uint2 *)Weights) + ((((((v1508 >> (v1510 * 8u)) >> 16u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint2 v1514 = (((global const uint2 *)Weights) + ((((((v1508 >> (v1510 * 8u)) >> 24u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint v1515 = (v1509 ^ (v1509 >> 16u));
+							uint v1516 = (v1515 ^ (v1515 >> 8u));
+							uint v1517 = ((v1509 ^ ((v1516 ^ (v1516 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1518 = (v1517 & 0x1010101u);
+							unpacked_70[((v1506 * 12u) + 0u)] = ((v1511.s0 ^ ((v1518 << 8u) - v1518)) + v1518);
+							uint v1519 = ((v1517 >> 4u) & 0x1010101u);
+							unpacked_70[((v1506 * 12u) + 1u)] = ((v1511.s1 ^ ((v1519 << 8u) - v1519)) + v1519);
+							uint v1520 = ((v1517 >> 1u) & 0x1010101u);
+							unpacked_70[((v1506 * 12u) + 2u)] = ((v1512.s0 ^ ((v1520 << 8u) - v1520)) + v1520);
+							uint v1521 = ((v1517 >> 5u) & 0x1010101u);
+							unpacked_70[((v1506 * 12u) + 3u)] = ((v1512.s1 ^ ((v1521 << 8u) - v1521)) + v1521);
+							uint v1522 = ((v1517 >> 2u) & 0x1010101u);
+							unpacked_70[((v1506 * 12u) + 4u)] = ((v1513.s0 ^ ((v1522 << 8u) - v1522)) + v1522);
+							uint v1523 = ((v1517 >> 6u) & 0x1010101u);
+							unpacked_70[((v1506 * 12u) + 5u)] = ((v1513.s1 ^ ((v1523 << 8u) - v1523)) + v1523);
+							uint v1524 = ((v1517 >> 3u) & 0x1010101u);
+							unpacked_70[((v1506 * 12u) + 6u)] = ((v1514.s0 ^ ((v1524 << 8u) - v1524)) + v1524);
+							uint v1525 = ((v1517 >> 7u) & 0x1010101u);
+							unpacked_70[((v1506 * 12u) + 7u)] = ((v1514.s1 ^ ((v1525 << 8u) - v1525)) + v1525);
+							unpacked_70[((v1506 * 12u) + 8u)] = ((((v1509 >> 28u) & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1521 = 0u; v1521 < SPEC2; v1521 += 1u) {
-							uint v1522 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1523 = ((Shared != 0u) ? 0u : v1522);
-							uint v1524 = (Operand + ((((min(((v1523 / 8u) + (v1521 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1475) * 640u) + ((v1523 % 8u) * 8u)));
-							uint v1525 = (((((v1489 * SPEC5) + v1500) * 8u) * 8u) + ((v1521 % 8u) * 8u));
-							uint4 v1526 = (((global const uint4 *)Scratch) + (v1524 / 4u))[(v1525 / 4u)];
-							uint4 v1527 = (((global const uint4 *)Scratch) + (v1524 / 4u))[((v1525 / 4u) + 1u)];
+						for (uint v1526 = 0u; v1526 < SPEC2; v1526 += 1u) {
+							uint v1527 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1528 = ((Shared != 0u) ? 0u : v1527);
+							uint v1529 = (Operand + ((((min(((v1528 / 8u) + (v1526 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1479) * 640u) + ((v1528 % 8u) * 8u)));
+							uint v1530 = (((((v1494 * v1493) + v1505) * 8u) * 8u) + ((v1526 % 8u) * 8u));
+							uint4 v1531 = (((global const uint4 *)Scratch) + (v1529 / 4u))[(v1530 / 4u)];
+							uint4 v1532 = (((global const uint4 *)Scratch) + (v1529 / 4u))[((v1530 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v1528 = 0u; v1528 < v1477; v1528 += 1u) {
-								uint v1529 = unpacked_70[((v1528 * 12u) + 0u)];
-								uint v1530 = unpacked_70[((v1528 * 12u) + 1u)];
-								uint v1531 = unpacked_70[((v1528 * 12u) + 2u)];
-								uint v1532 = unpacked_70[((v1528 * 12u) + 3u)];
-								uint v1533 = unpacked_70[((v1528 * 12u) + 4u)];
-								uint v1534 = unpacked_70[((v1528 * 12u) + 5u)];
-								uint v1535 = unpacked_70[((v1528 * 12u) + 6u)];
-								uint v1536 = unpacked_70[((v1528 * 12u) + 7u)];
-								uint v1537 = unpacked_70[((v1528 * 12u) + 8u)];
-								uint v1538 = scaled_68[((v1528 * SPEC2) + v1521)];
-								scaled_68[((v1528 * SPEC2) + v1521)] = (v1538 + (v1537 * add_dot(v1536, v1527.s3, add_dot(v1535, v1527.s1, add_dot(v1534, v1526.s3, add_dot(v1533, v1526.s1, add_dot(v1532, v1527.s2, add_dot(v1531, v1527.s0, add_dot(v1530, v1526.s2, add_dot(v1529, v1526.s0, 0u))))))))));
+							for (uint v1533 = 0u; v1533 < v1481; v1533 += 1u) {
+								uint v1534 = unpacked_70[((v1533 * 12u) + 0u)];
+								uint v1535 = unpacked_70[((v1533 * 12u) + 1u)];
+								uint v1536 = unpacked_70[((v1533 * 12u) + 2u)];
+								uint v1537 = unpacked_70[((v1533 * 12u) + 3u)];
+								uint v1538 = unpacked_70[((v1533 * 12u) + 4u)];
+								uint v1539 = unpacked_70[((v1533 * 12u) + 5u)];
+								uint v1540 = unpacked_70[((v1533 * 12u) + 6u)];
+								uint v1541 = unpacked_70[((v1533 * 12u) + 7u)];
+								uint v1542 = unpacked_70[((v1533 * 12u) + 8u)];
+								uint v1543 = scaled_68[((v1533 * SPEC2) + v1526)];
+								scaled_68[((v1533 * SPEC2) + v1526)] = (v1543 + (v1542 * add_dot(v1541, v1532.s3, add_dot(v1540, v1532.s1, add_dot(v1539, v1531.s3, add_dot(v1538, v1531.s1, add_dot(v1537, v1532.s2, add_dot(v1536, v1532.s0, add_dot(v1535, v1531.s2, add_dot(v1534, v1531.s0, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1539 = 0u; v1539 < SPEC2; v1539 += 1u) {
-					uint v1540 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v1541 = ((Shared != 0u) ? 0u : v1540);
-					uint v1542 = (Scratch + (Operand + ((((min(((v1541 / 8u) + (v1539 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1475) * 640u) + (v1541 % 8u))))[(((0u + 64u) * 8u) + (v1539 % 8u))];
+				for (uint v1544 = 0u; v1544 < SPEC2; v1544 += 1u) {
+					uint v1545 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1546 = ((Shared != 0u) ? 0u : v1545);
+					uint v1547 = (Scratch + (Operand + ((((min(((v1546 / 8u) + (v1544 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1479) * 640u) + (v1546 % 8u))))[(((0u + 64u) * 8u) + (v1544 % 8u))];
 					#pragma unroll
-					for (uint v1543 = 0u; v1543 < v1477; v1543 += 1u) {
-						uint v1544 = headers_67[((v1543 * 1u) + 0u)];
-						uint v1545 = scaled_68[((v1543 * SPEC2) + v1539)];
-						bool v1546 = (SPEC7 != 0u);
-						float v1547 = from_half(v1544 >> 0);
-						float v1548 = as_float((((v1544 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1543 * SPEC2) + v1539)] = ((((v1546 ? v1547 : as_float((as_uint(min(v1548, add_exact(v1548, 0x1p+01f, -0x1p-14f))) | ((v1544 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1545))) * as_float(v1542));
+					for (uint v1548 = 0u; v1548 < v1481; v1548 += 1u) {
+						uint v1549 = headers_67[((v1548 * 1u) + 0u)];
+						uint v1550 = scaled_68[((v1548 * SPEC2) + v1544)];
+						bool v1551 = (SPEC7 != 0u);
+						float v1552 = from_half(v1549 >> 0);
+						float v1553 = as_float((((v1549 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1548 * SPEC2) + v1544)] = ((((v1551 ? v1552 : as_float((as_uint(min(v1553, add_exact(v1553, 0x1p+01f, -0x1p-14f))) | ((v1549 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1550))) * as_float(v1547));
 					}
 				}
 			}
 		}
-		uint v1549 = (SPEC0 / SPEC4);
-		uint v1550 = ((uint)get_local_id(0) / v1549);
-		if (((v1550 == 0u) && (v24 != 0u))) {
+		uint v1554 = (SPEC0 / SPEC4);
+		uint v1555 = ((uint)get_local_id(0) / v1554);
+		if (((v1555 == 0u) && (v24 != 0u))) {
 			#pragma unroll
-			for (uint v1551 = 0u; v1551 < SPEC2; v1551 += 1u) {
-				uint v1552 = (SPEC3 / v1549);
+			for (uint v1556 = 0u; v1556 < SPEC2; v1556 += 1u) {
+				uint v1557 = (SPEC3 / v1554);
 				#pragma unroll
-				for (uint v1553 = 0u; v1553 < v1552; v1553 += 1u) {
-					uint v1554 = (SPEC2 * SPEC3);
-					uint v1555 = ((uint)get_local_id(0) % v1549);
-					float v1556 = exchange_6[(((v1550 * v1554) + (v1551 * SPEC3)) + (v1555 + (v1553 * v1549)))];
-					float v1557 = sums_5[((v1553 * SPEC2) + v1551)];
-					sums_5[((v1553 * SPEC2) + v1551)] = (v1556 + v1557);
+				for (uint v1558 = 0u; v1558 < v1557; v1558 += 1u) {
+					uint v1559 = (SPEC2 * SPEC3);
+					uint v1560 = ((uint)get_local_id(0) % v1554);
+					float v1561 = exchange_6[(((v1555 * v1559) + (v1556 * SPEC3)) + (v1560 + (v1558 * v1554)))];
+					float v1562 = sums_5[((v1558 * SPEC2) + v1556)];
+					sums_5[((v1558 * SPEC2) + v1556)] = (v1561 + v1562);
 				}
 			}
 		}
 		#pragma unroll
-		for (uint v1558 = 0u; v1558 < SPEC2; v1558 += 1u) {
-			uint v1559 = (SPEC3 / v1549);
+		for (uint v1563 = 0u; v1563 < SPEC2; v1563 += 1u) {
+			uint v1564 = (SPEC3 / v1554);
 			#pragma unroll
-			for (uint v1560 = 0u; v1560 < v1559; v1560 += 1u) {
-				float v1561 = sums_5[((v1560 * SPEC2) + v1558)];
-				uint v1562 = (SPEC2 * SPEC3);
-				uint v1563 = ((uint)get_local_id(0) % v1549);
-				exchange_6[(((v1550 * v1562) + (v1558 * SPEC3)) + (v1563 + (v1560 * v1549)))] = v1561;
+			for (uint v1565 = 0u; v1565 < v1564; v1565 += 1u) {
+				float v1566 = sums_5[((v1565 * SPEC2) + v1563)];
+				uint v1567 = (SPEC2 * SPEC3);
+				uint v1568 = ((uint)get_local_id(0) % v1554);
+				exchange_6[(((v1555 * v1567) + (v1563 * SPEC3)) + (v1568 + (v1565 * v1554)))] = v1566;
 			}
 		}
 		if ((SPEC4 != 1u)) {
 			barrier(CLK_LOCAL_MEM_FENCE);
-			for (uint v1564 = (uint)get_local_id(0); v1564 < (SPEC2 * SPEC3); v1564 += SPEC0) {
-				uint v1565 = (((v1564 / SPEC3) * SPEC3) + (v1564 % SPEC3));
-				float v1566 = exchange_6[v1565];
-				total_71[0u] = v1566;
+			for (uint v1569 = (uint)get_local_id(0); v1569 < (SPEC2 * SPEC3); v1569 += SPEC0) {
+				uint v1570 = (((v1569 / SPEC3) * SPEC3) + (v1569 % SPEC3));
+				float v1571 = exchange_6[v1570];
+				total_71[0u] = v1571;
 				#pragma unroll
-				for (uint v1567 = 0u; v1567 < (SPEC4 + 0xffffffffu); v1567 += 1u) {
-					float v1568 = total_71[0u];
-					uint v1569 = (SPEC2 * SPEC3);
-					float v1570 = exchange_6[(((v1567 + 1u) * v1569) + v1565)];
-					total_71[0u] = (v1568 + v1570);
+				for (uint v1572 = 0u; v1572 < (SPEC4 + 0xffffffffu); v1572 += 1u) {
+					float v1573 = total_71[0u];
+					uint v1574 = (SPEC2 * SPEC3);
+					float v1575 = exchange_6[(((v1572 + 1u) * v1574) + v1570)];
+					total_71[0u] = (v1573 + v1575);
 				}
-				float v1571 = total_71[0u];
-				exchange_6[v1565] = v1571;
+				float v1576 = total_71[0u];
+				exchange_6[v1570] = v1576;
 			}
 			barrier(CLK_LOCAL_MEM_FENCE);
 		}
@@ -2585,59 +2590,59 @@ void Multiply(
 	if ((SPEC4 == 1u)) {
 		barrier(CLK_LOCAL_MEM_FENCE);
 	}
-	uint v1572 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-	for (uint v1573 = (uint)get_local_id(0); v1573 < (v14 ? (min(SPEC2, (Count - v1572)) * SPEC3) : 0u); v1573 += SPEC0) {
-		uint v1574 = (v1573 % SPEC3);
-		uint v1575 = (v13 + v1574);
-		if ((v1575 < v12)) {
-			uint v1576 = (v1573 / SPEC3);
-			float v1577 = exchange_6[((v1576 * SPEC3) + v1574)];
-			sum_72[0u] = v1577;
-			uint v1578 = ((v4 < Start1) ? ((v4 < Start0) ? Bias0 : Bias1) : Bias2);
-			if ((v1578 != 0xffffffffu)) {
-				float v1579 = sum_72[0u];
-				uint v1580 = Vectors[(v1578 + v1575)];
-				sum_72[0u] = (v1579 + as_float(v1580));
+	uint v1577 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+	for (uint v1578 = (uint)get_local_id(0); v1578 < (v14 ? (min(SPEC2, (Count - v1577)) * SPEC3) : 0u); v1578 += SPEC0) {
+		uint v1579 = (v1578 % SPEC3);
+		uint v1580 = (v13 + v1579);
+		if ((v1580 < v12)) {
+			uint v1581 = (v1578 / SPEC3);
+			float v1582 = exchange_6[((v1581 * SPEC3) + v1579)];
+			sum_72[0u] = v1582;
+			uint v1583 = ((v4 < Start1) ? ((v4 < Start0) ? Bias0 : Bias1) : Bias2);
+			if ((v1583 != 0xffffffffu)) {
+				float v1584 = sum_72[0u];
+				uint v1585 = Vectors[(v1583 + v1580)];
+				sum_72[0u] = (v1584 + as_float(v1585));
 			}
-			uint v1581 = ((v4 < Start1) ? ((v4 < Start0) ? Residual0 : Residual1) : Residual2);
-			if ((v1581 != 0xffffffffu)) {
-				float v1582 = sum_72[0u];
-				uint v1583 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
-				uint v1584 = (((v1572 + v1576) * v1583) + (v1575 - v11));
-				uint v1585 = Scratch[(v1581 + v1584)];
-				sum_72[0u] = (v1582 + as_float(v1585));
+			uint v1586 = ((v4 < Start1) ? ((v4 < Start0) ? Residual0 : Residual1) : Residual2);
+			if ((v1586 != 0xffffffffu)) {
+				float v1587 = sum_72[0u];
+				uint v1588 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
+				uint v1589 = (((v1577 + v1581) * v1588) + (v1580 - v11));
+				uint v1590 = Scratch[(v1586 + v1589)];
+				sum_72[0u] = (v1587 + as_float(v1590));
 			}
-			float v1586 = sum_72[0u];
-			float v1587 = min(max(v1586, -0x1p+40f), 0x1p+40f);
-			result_73[0u] = (((as_uint(v1587) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1587));
+			float v1591 = sum_72[0u];
+			float v1592 = min(max(v1591, -0x1p+40f), 0x1p+40f);
+			result_73[0u] = (((as_uint(v1592) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1592));
 			if ((SPEC8 != 0u)) {
-				uint v1588 = result_73[0u];
-				float v1589 = as_float(SPEC8);
-				float v1590 = as_float((0x7ef311c7u - as_uint(v1589)));
-				float v1591 = (v1590 * (0x1p+01f - (v1589 * v1590)));
-				float v1592 = (v1591 * (0x1p+01f - (v1589 * v1591)));
-				float v1593 = min(max((as_float(v1588) * ((v1592 * (0x1p+01f - (v1589 * v1592))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
-				uint v1594 = (as_uint((v1593 + 0x1.8p+23f)) - 0x4b400000u);
-				float v1595 = (v1593 - convert_float(as_int(v1594)));
-				float v1596 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v1595) + 0x1.3d0c52p-07f) * v1595) + 0x1.c6b6e4p-05f) * v1595) + 0x1.ebf918p-03f) * v1595) + 0x1.62e428p-01f) * v1595) + 0x1p+00f)) + (v1594 << 23u)));
-				float v1597 = (v1596 + 0x1p+00f);
-				float v1598 = as_float((0x7ef311c7u - as_uint(v1597)));
-				float v1599 = (v1598 * (0x1p+01f - (v1597 * v1598)));
-				float v1600 = (v1599 * (0x1p+01f - (v1597 * v1599)));
-				float v1601 = min(max((((0x1p+00f - v1596) * (v1600 * (0x1p+01f - (v1597 * v1600)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
-				result_73[0u] = (((as_uint(v1601) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1601));
+				uint v1593 = result_73[0u];
+				float v1594 = as_float(SPEC8);
+				float v1595 = as_float((0x7ef311c7u - as_uint(v1594)));
+				float v1596 = (v1595 * (0x1p+01f - (v1594 * v1595)));
+				float v1597 = (v1596 * (0x1p+01f - (v1594 * v1596)));
+				float v1598 = min(max((as_float(v1593) * ((v1597 * (0x1p+01f - (v1594 * v1597))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v1599 = (as_uint((v1598 + 0x1.8p+23f)) - 0x4b400000u);
+				float v1600 = (v1598 - convert_float(as_int(v1599)));
+				float v1601 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v1600) + 0x1.3d0c52p-07f) * v1600) + 0x1.c6b6e4p-05f) * v1600) + 0x1.ebf918p-03f) * v1600) + 0x1.62e428p-01f) * v1600) + 0x1p+00f)) + (v1599 << 23u)));
+				float v1602 = (v1601 + 0x1p+00f);
+				float v1603 = as_float((0x7ef311c7u - as_uint(v1602)));
+				float v1604 = (v1603 * (0x1p+01f - (v1602 * v1603)));
+				float v1605 = (v1604 * (0x1p+01f - (v1602 * v1604)));
+				float v1606 = min(max((((0x1p+00f - v1601) * (v1605 * (0x1p+01f - (v1602 * v1605)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
+				result_73[0u] = (((as_uint(v1606) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1606));
 			}
 			if ((v17 != 0xffffffffu)) {
-				uint v1602 = (v12 + 0xffffffffu);
-				uint v1603 = (v17 + (min(v1575, v1602) / 8u));
-				uint v1604 = Scratch[(v1603 / 32u)];
-				uint v1605 = result_73[0u];
-				result_73[0u] = ((((v1604 >> (v1603 % 32u)) & 1u) == 0u) ? 0xd4000000u : v1605);
+				uint v1607 = (v12 + 0xffffffffu);
+				uint v1608 = (v17 + (min(v1580, v1607) / 8u));
+				uint v1609 = Scratch[(v1608 / 32u)];
+				uint v1610 = result_73[0u];
+				result_73[0u] = ((((v1609 >> (v1608 % 32u)) & 1u) == 0u) ? 0xd4000000u : v1610);
 			}
-			uint v1606 = result_73[0u];
-			uint v1607 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
-			uint v1608 = (((v1572 + v1576) * v1607) + (v1575 - v11));
-			Target[(((v4 < Start1) ? ((v4 < Start0) ? Out0 : Out1) : Out2) + v1608)] = v1606;
+			uint v1611 = result_73[0u];
+			uint v1612 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
+			uint v1613 = (((v1577 + v1581) * v1612) + (v1580 - v11));
+			Target[(((v4 < Start1) ? ((v4 < Start0) ? Out0 : Out1) : Out2) + v1613)] = v1611;
 		}
 	}
 }

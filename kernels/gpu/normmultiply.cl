@@ -2329,683 +2329,688 @@ void NormMultiply(
 				}
 				bool v1480 = (SPEC6 != 0u);
 				uint v1481 = (v1480 ? 8u : min((((Cols + 31u) / 32u) - (v1468 * 8u)), 8u));
-				for (uint v1482 = 0u; v1482 < (((v1481 + SPEC5) + 0xffffffffu) / SPEC5); v1482 += 1u) {
+				uint v1482 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
+				for (uint v1483 = 0u; v1483 < (((v1481 + v1482) + 0xffffffffu) / v1482); v1483 += 1u) {
 					#pragma unroll
-					for (uint v1483 = 0u; v1483 < SPEC5; v1483 += 1u) {
+					for (uint v1484 = 0u; v1484 < v1482; v1484 += 1u) {
 						#pragma unroll
-						for (uint v1484 = 0u; v1484 < v1470; v1484 += 1u) {
-							uint v1485 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1486 = ((uint)get_local_id(0) % v1466);
-							uint v1487 = (v204 + 0xffffffffu);
-							uint v1488 = min((v205 + (v1486 + (v1484 * v1466))), v1487);
-							uint v1489 = (((v207 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-							uint v1490 = ((v1482 * SPEC5) + v1483);
-							uint v1491 = (v1480 ? v1490 : min(v1490, (v1481 + 0xffffffffu)));
-							uint2 v1492 = (((global const uint2 *)Weights) + ((((v1485 + ((v1488 / 8u) * v1489)) + (v1468 * 224u)) + ((v1488 % 8u) * 2u)) / 2u))[((((v1491 * 3u) + 4u) * 8u) / 2u)];
-							uint v1493 = min((v205 + (v1486 + (v1484 * v1466))), v1487);
-							uint v1494 = (Weights + (((v1485 + ((v1493 / 8u) * v1489)) + (v1468 * 224u)) + (v1493 % 8u)))[(((v1491 * 3u) + 6u) * 8u)];
-							uint v1495 = min((v205 + (v1486 + (v1484 * v1466))), v1487);
-							uint v1496 = (Weights + (((v1485 + ((v1495 / 8u) * v1489)) + (v1468 * 224u)) + (v1495 % 8u)))[(((v1491 / 4u) + 1u) * 8u)];
-							uint v1497 = min((v205 + (v1486 + (v1484 * v1466))), v1487);
-							uint v1498 = (Weights + (((v1485 + ((v1497 / 8u) * v1489)) + (v1468 * 224u)) + (v1497 % 8u)))[(((v1491 / 8u) + 3u) * 8u)];
-							uint v1499 = ((v1483 * v1470) + v1484);
-							raw_62[((v1499 * 12u) + 0u)] = v1492.s0;
-							raw_62[((v1499 * 12u) + 1u)] = v1492.s1;
-							raw_62[((v1499 * 12u) + 2u)] = v1494;
-							raw_62[((v1499 * 12u) + 3u)] = (v1496 >> ((v1491 % 4u) * 8u));
-							raw_62[((v1499 * 12u) + 4u)] = (v1498 >> ((v1491 % 8u) * 4u));
+						for (uint v1485 = 0u; v1485 < v1470; v1485 += 1u) {
+							uint v1486 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1487 = ((uint)get_local_id(0) % v1466);
+							uint v1488 = (v204 + 0xffffffffu);
+							uint v1489 = min((v205 + (v1487 + (v1485 * v1466))), v1488);
+							uint v1490 = (((v207 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v1491 = ((v1483 * v1482) + v1484);
+							uint v1492 = (v1480 ? v1491 : min(v1491, (v1481 + 0xffffffffu)));
+							uint2 v1493 = (((global const uint2 *)Weights) + ((((v1486 + ((v1489 / 8u) * v1490)) + (v1468 * 224u)) + ((v1489 % 8u) * 2u)) / 2u))[((((v1492 * 3u) + 4u) * 8u) / 2u)];
+							uint v1494 = min((v205 + (v1487 + (v1485 * v1466))), v1488);
+							uint v1495 = (Weights + (((v1486 + ((v1494 / 8u) * v1490)) + (v1468 * 224u)) + (v1494 % 8u)))[(((v1492 * 3u) + 6u) * 8u)];
+							uint v1496 = min((v205 + (v1487 + (v1485 * v1466))), v1488);
+							uint v1497 = (Weights + (((v1486 + ((v1496 / 8u) * v1490)) + (v1468 * 224u)) + (v1496 % 8u)))[(((v1492 / 4u) + 1u) * 8u)];
+							uint v1498 = min((v205 + (v1487 + (v1485 * v1466))), v1488);
+							uint v1499 = (Weights + (((v1486 + ((v1498 / 8u) * v1490)) + (v1468 * 224u)) + (v1498 % 8u)))[(((v1492 / 8u) + 3u) * 8u)];
+							uint v1500 = ((v1484 * v1470) + v1485);
+							raw_62[((v1500 * 12u) + 0u)] = v1493.s0;
+							raw_62[((v1500 * 12u) + 1u)] = v1493.s1;
+							raw_62[((v1500 * 12u) + 2u)] = v1495;
+							raw_62[((v1500 * 12u) + 3u)] = (v1497 >> ((v1492 % 4u) * 8u));
+							raw_62[((v1500 * 12u) + 4u)] = (v1499 >> ((v1492 % 8u) * 4u));
 						}
 					}
 					#pragma unroll
-					for (uint v1500 = 0u; v1500 < SPEC5; v1500 += 1u) {
+					for (uint v1501 = 0u; v1501 < v1482; v1501 += 1u) {
 						#pragma unroll
-						for (uint v1501 = 0u; v1501 < v1470; v1501 += 1u) {
-							uint v1502 = ((v1500 * v1470) + v1501);
-							uint v1503 = raw_62[((v1502 * 12u) + 0u)];
-							uint v1504 = raw_62[((v1502 * 12u) + 1u)];
-							uint v1505 = raw_62[((v1502 * 12u) + 2u)];
-							uint v1506 = raw_62[((v1502 * 12u) + 3u)];
-							uint v1507 = raw_62[((v1502 * 12u) + 4u)];
-							uint v1508 = (v1506 >> 0u);
-							uint v1509 = (Weights + ((((v1503 >> (0u * 8u)) & 255u) | ((v1508 & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1510 = (Weights + (((((v1503 >> (0u * 8u)) >> 8u) & 255u) | (((v1508 >> 1u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1511 = (Weights + (((((v1503 >> (0u * 8u)) >> 16u) & 255u) | (((v1508 >> 2u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1512 = (Weights + (((((v1503 >> (0u * 8u)) >> 24u) & 255u) | (((v1508 >> 3u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1513 = (Weights + ((((v1504 >> (0u * 8u)) & 255u) | (((v1508 >> 4u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1514 = (Weights + (((((v1504 >> (0u * 8u)) >> 8u) & 255u) | (((v1508 >> 5u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1515 = (Weights + (((((v1504 >> (0u * 8u)) >> 16u) & 255u) | (((v1508 >> 6u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1516 = (Weights + (((((v1504 >> (0u * 8u)) >> 24u) & 255u) | (((v1508 >> 7u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1517 = (v1505 >> ((0u / 2u) + ((0u % 2u) * 4u)));
-							uint v1518 = (v1517 & 0x1010101u);
-							unpacked_63[((v1501 * 12u) + 0u)] = ((v1509 ^ ((v1518 << 8u) - v1518)) + v1518);
-							uint v1519 = ((v1517 >> 4u) & 0x1010101u);
-							unpacked_63[((v1501 * 12u) + 1u)] = ((v1510 ^ ((v1519 << 8u) - v1519)) + v1519);
-							uint v1520 = ((v1517 >> 1u) & 0x1010101u);
-							unpacked_63[((v1501 * 12u) + 2u)] = ((v1511 ^ ((v1520 << 8u) - v1520)) + v1520);
-							uint v1521 = ((v1517 >> 5u) & 0x1010101u);
-							unpacked_63[((v1501 * 12u) + 3u)] = ((v1512 ^ ((v1521 << 8u) - v1521)) + v1521);
-							uint v1522 = ((v1517 >> 2u) & 0x1010101u);
-							unpacked_63[((v1501 * 12u) + 4u)] = ((v1513 ^ ((v1522 << 8u) - v1522)) + v1522);
-							uint v1523 = ((v1517 >> 6u) & 0x1010101u);
-							unpacked_63[((v1501 * 12u) + 5u)] = ((v1514 ^ ((v1523 << 8u) - v1523)) + v1523);
-							uint v1524 = ((v1517 >> 3u) & 0x1010101u);
-							unpacked_63[((v1501 * 12u) + 6u)] = ((v1515 ^ ((v1524 << 8u) - v1524)) + v1524);
-							uint v1525 = ((v1517 >> 7u) & 0x1010101u);
-							unpacked_63[((v1501 * 12u) + 7u)] = ((v1516 ^ ((v1525 << 8u) - v1525)) + v1525);
-							unpacked_63[((v1501 * 12u) + 8u)] = (((v1507 & 15u) * 2u) + 1u);
+						for (uint v1502 = 0u; v1502 < v1470; v1502 += 1u) {
+							uint v1503 = ((v1501 * v1470) + v1502);
+							uint v1504 = raw_62[((v1503 * 12u) + 0u)];
+							uint v1505 = raw_62[((v1503 * 12u) + 1u)];
+							uint v1506 = raw_62[((v1503 * 12u) + 2u)];
+							uint v1507 = raw_62[((v1503 * 12u) + 3u)];
+							uint v1508 = raw_62[((v1503 * 12u) + 4u)];
+							uint v1509 = (v1507 >> 0u);
+							uint v1510 = (Weights + ((((v1504 >> (0u * 8u)) & 255u) | ((v1509 & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1511 = (Weights + (((((v1504 >> (0u * 8u)) >> 8u) & 255u) | (((v1509 >> 1u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1512 = (Weights + (((((v1504 >> (0u * 8u)) >> 16u) & 255u) | (((v1509 >> 2u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1513 = (Weights + (((((v1504 >> (0u * 8u)) >> 24u) & 255u) | (((v1509 >> 3u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1514 = (Weights + ((((v1505 >> (0u * 8u)) & 255u) | (((v1509 >> 4u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1515 = (Weights + (((((v1505 >> (0u * 8u)) >> 8u) & 255u) | (((v1509 >> 5u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1516 = (Weights + (((((v1505 >> (0u * 8u)) >> 16u) & 255u) | (((v1509 >> 6u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1517 = (Weights + (((((v1505 >> (0u * 8u)) >> 24u) & 255u) | (((v1509 >> 7u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1518 = (v1506 >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1519 = (v1518 & 0x1010101u);
+							unpacked_63[((v1502 * 12u) + 0u)] = ((v1510 ^ ((v1519 << 8u) - v1519)) + v1519);
+							uint v1520 = ((v1518 >> 4u) & 0x1010101u);
+							unpacked_63[((v1502 * 12u) + 1u)] = ((v1511 ^ ((v1520 << 8u) - v1520)) + v1520);
+							uint v1521 = ((v1518 >> 1u) & 0x1010101u);
+							unpacked_63[((v1502 * 12u) + 2u)] = ((v1512 ^ ((v1521 << 8u) - v1521)) + v1521);
+							uint v1522 = ((v1518 >> 5u) & 0x1010101u);
+							unpacked_63[((v1502 * 12u) + 3u)] = ((v1513 ^ ((v1522 << 8u) - v1522)) + v1522);
+							uint v1523 = ((v1518 >> 2u) & 0x1010101u);
+							unpacked_63[((v1502 * 12u) + 4u)] = ((v1514 ^ ((v1523 << 8u) - v1523)) + v1523);
+							uint v1524 = ((v1518 >> 6u) & 0x1010101u);
+							unpacked_63[((v1502 * 12u) + 5u)] = ((v1515 ^ ((v1524 << 8u) - v1524)) + v1524);
+							uint v1525 = ((v1518 >> 3u) & 0x1010101u);
+							unpacked_63[((v1502 * 12u) + 6u)] = ((v1516 ^ ((v1525 << 8u) - v1525)) + v1525);
+							uint v1526 = ((v1518 >> 7u) & 0x1010101u);
+							unpacked_63[((v1502 * 12u) + 7u)] = ((v1517 ^ ((v1526 << 8u) - v1526)) + v1526);
+							unpacked_63[((v1502 * 12u) + 8u)] = (((v1508 & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1526 = 0u; v1526 < SPEC2; v1526 += 1u) {
-							uint v1527 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
-							uint v1528 = ((0u != 0u) ? 0u : v1527);
-							uint v1529 = ((((min((v1528 + v1526), (Count + 0xffffffffu)) * v207) + v1468) * 80u) + ((v1528 % 1u) * 8u));
-							uint v1530 = ((((v1482 * SPEC5) + v1500) * 8u) + ((v1526 % 1u) * 8u));
-							uint v1531 = blocks_7[(v1529 + v1530)];
-							uint v1532 = blocks_7[((v1529 + v1530) + 1u)];
-							uint v1533 = blocks_7[((v1529 + v1530) + 2u)];
-							uint v1534 = blocks_7[((v1529 + v1530) + 3u)];
-							uint v1535 = blocks_7[((v1529 + v1530) + 4u)];
-							uint v1536 = blocks_7[((v1529 + v1530) + 5u)];
-							uint v1537 = blocks_7[((v1529 + v1530) + 6u)];
-							uint v1538 = blocks_7[((v1529 + v1530) + 7u)];
+						for (uint v1527 = 0u; v1527 < SPEC2; v1527 += 1u) {
+							uint v1528 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1529 = ((0u != 0u) ? 0u : v1528);
+							uint v1530 = ((((min((v1529 + v1527), (Count + 0xffffffffu)) * v207) + v1468) * 80u) + ((v1529 % 1u) * 8u));
+							uint v1531 = ((((v1483 * v1482) + v1501) * 8u) + ((v1527 % 1u) * 8u));
+							uint v1532 = blocks_7[(v1530 + v1531)];
+							uint v1533 = blocks_7[((v1530 + v1531) + 1u)];
+							uint v1534 = blocks_7[((v1530 + v1531) + 2u)];
+							uint v1535 = blocks_7[((v1530 + v1531) + 3u)];
+							uint v1536 = blocks_7[((v1530 + v1531) + 4u)];
+							uint v1537 = blocks_7[((v1530 + v1531) + 5u)];
+							uint v1538 = blocks_7[((v1530 + v1531) + 6u)];
+							uint v1539 = blocks_7[((v1530 + v1531) + 7u)];
 							#pragma unroll
-							for (uint v1539 = 0u; v1539 < v1470; v1539 += 1u) {
-								uint v1540 = unpacked_63[((v1539 * 12u) + 0u)];
-								uint v1541 = unpacked_63[((v1539 * 12u) + 1u)];
-								uint v1542 = unpacked_63[((v1539 * 12u) + 2u)];
-								uint v1543 = unpacked_63[((v1539 * 12u) + 3u)];
-								uint v1544 = unpacked_63[((v1539 * 12u) + 4u)];
-								uint v1545 = unpacked_63[((v1539 * 12u) + 5u)];
-								uint v1546 = unpacked_63[((v1539 * 12u) + 6u)];
-								uint v1547 = unpacked_63[((v1539 * 12u) + 7u)];
-								uint v1548 = unpacked_63[((v1539 * 12u) + 8u)];
-								uint v1549 = scaled_61[((v1539 * SPEC2) + v1526)];
-								scaled_61[((v1539 * SPEC2) + v1526)] = (v1549 + (v1548 * add_dot(v1547, v1538, add_dot(v1546, v1536, add_dot(v1545, v1534, add_dot(v1544, v1532, add_dot(v1543, v1537, add_dot(v1542, v1535, add_dot(v1541, v1533, add_dot(v1540, v1531, 0u))))))))));
+							for (uint v1540 = 0u; v1540 < v1470; v1540 += 1u) {
+								uint v1541 = unpacked_63[((v1540 * 12u) + 0u)];
+								uint v1542 = unpacked_63[((v1540 * 12u) + 1u)];
+								uint v1543 = unpacked_63[((v1540 * 12u) + 2u)];
+								uint v1544 = unpacked_63[((v1540 * 12u) + 3u)];
+								uint v1545 = unpacked_63[((v1540 * 12u) + 4u)];
+								uint v1546 = unpacked_63[((v1540 * 12u) + 5u)];
+								uint v1547 = unpacked_63[((v1540 * 12u) + 6u)];
+								uint v1548 = unpacked_63[((v1540 * 12u) + 7u)];
+								uint v1549 = unpacked_63[((v1540 * 12u) + 8u)];
+								uint v1550 = scaled_61[((v1540 * SPEC2) + v1527)];
+								scaled_61[((v1540 * SPEC2) + v1527)] = (v1550 + (v1549 * add_dot(v1548, v1539, add_dot(v1547, v1537, add_dot(v1546, v1535, add_dot(v1545, v1533, add_dot(v1544, v1538, add_dot(v1543, v1536, add_dot(v1542, v1534, add_dot(v1541, v1532, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1550 = 0u; v1550 < SPEC2; v1550 += 1u) {
-					uint v1551 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
-					uint v1552 = ((0u != 0u) ? 0u : v1551);
-					uint v1553 = blocks_7[(((((min((v1552 + v1550), (Count + 0xffffffffu)) * v207) + v1468) * 80u) + (v1552 % 1u)) + ((0u + 64u) + (v1550 % 1u)))];
+				for (uint v1551 = 0u; v1551 < SPEC2; v1551 += 1u) {
+					uint v1552 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v1553 = ((0u != 0u) ? 0u : v1552);
+					uint v1554 = blocks_7[(((((min((v1553 + v1551), (Count + 0xffffffffu)) * v207) + v1468) * 80u) + (v1553 % 1u)) + ((0u + 64u) + (v1551 % 1u)))];
 					#pragma unroll
-					for (uint v1554 = 0u; v1554 < v1470; v1554 += 1u) {
-						uint v1555 = headers_60[((v1554 * 1u) + 0u)];
-						uint v1556 = scaled_61[((v1554 * SPEC2) + v1550)];
-						bool v1557 = (SPEC7 != 0u);
-						float v1558 = from_half(v1555 >> 0);
-						float v1559 = as_float((((v1555 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_14[((v1554 * SPEC2) + v1550)] = (((v1557 ? v1558 : as_float((as_uint(min(v1559, add_exact(v1559, 0x1p+01f, -0x1p-14f))) | ((v1555 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1556))) * as_float(v1553));
+					for (uint v1555 = 0u; v1555 < v1470; v1555 += 1u) {
+						uint v1556 = headers_60[((v1555 * 1u) + 0u)];
+						uint v1557 = scaled_61[((v1555 * SPEC2) + v1551)];
+						bool v1558 = (SPEC7 != 0u);
+						float v1559 = from_half(v1556 >> 0);
+						float v1560 = as_float((((v1556 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v1555 * SPEC2) + v1551)] = (((v1558 ? v1559 : as_float((as_uint(min(v1560, add_exact(v1560, 0x1p+01f, -0x1p-14f))) | ((v1556 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1557))) * as_float(v1554));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x20000u) != 0u)) {
-			uint v1560 = (SPEC0 / SPEC4);
-			uint v1561 = ((uint)get_local_id(0) / v1560);
-			uint v1562 = (v216 + v1561);
-			uint v1563 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1562 < v215) && (v1563 == 0x20000u))) {
-				uint v1564 = (SPEC3 / v1560);
+			uint v1561 = (SPEC0 / SPEC4);
+			uint v1562 = ((uint)get_local_id(0) / v1561);
+			uint v1563 = (v216 + v1562);
+			uint v1564 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1563 < v215) && (v1564 == 0x20000u))) {
+				uint v1565 = (SPEC3 / v1561);
 				#pragma unroll
-				for (uint v1565 = 0u; v1565 < v1564; v1565 += 1u) {
-					uint v1566 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1567 = ((uint)get_local_id(0) % v1560);
-					uint v1568 = (v204 + 0xffffffffu);
-					uint v1569 = min((v205 + (v1567 + (v1565 * v1560))), v1568);
-					uint v1570 = ((v207 + (((Cols + 31u) / 32u) * 3u)) * 8u);
-					uint v1571 = (Weights + (((v1566 + ((v1569 / 8u) * v1570)) + (v1562 * 200u)) + (v1569 % 8u)))[(0u * 8u)];
-					headers_64[((v1565 * 1u) + 0u)] = v1571;
+				for (uint v1566 = 0u; v1566 < v1565; v1566 += 1u) {
+					uint v1567 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1568 = ((uint)get_local_id(0) % v1561);
+					uint v1569 = (v204 + 0xffffffffu);
+					uint v1570 = min((v205 + (v1568 + (v1566 * v1561))), v1569);
+					uint v1571 = ((v207 + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v1572 = (Weights + (((v1567 + ((v1570 / 8u) * v1571)) + (v1563 * 200u)) + (v1570 % 8u)))[(0u * 8u)];
+					headers_64[((v1566 * 1u) + 0u)] = v1572;
 				}
 				#pragma unroll
-				for (uint v1572 = 0u; v1572 < SPEC2; v1572 += 1u) {
+				for (uint v1573 = 0u; v1573 < SPEC2; v1573 += 1u) {
 					#pragma unroll
-					for (uint v1573 = 0u; v1573 < v1564; v1573 += 1u) {
-						scaled_65[((v1573 * SPEC2) + v1572)] = 0u;
+					for (uint v1574 = 0u; v1574 < v1565; v1574 += 1u) {
+						scaled_65[((v1574 * SPEC2) + v1573)] = 0u;
 					}
 				}
-				bool v1574 = (SPEC6 != 0u);
-				uint v1575 = (v1574 ? 8u : min((((Cols + 31u) / 32u) - (v1562 * 8u)), 8u));
-				for (uint v1576 = 0u; v1576 < (((v1575 + SPEC5) + 0xffffffffu) / SPEC5); v1576 += 1u) {
+				bool v1575 = (SPEC6 != 0u);
+				uint v1576 = (v1575 ? 8u : min((((Cols + 31u) / 32u) - (v1563 * 8u)), 8u));
+				uint v1577 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
+				for (uint v1578 = 0u; v1578 < (((v1576 + v1577) + 0xffffffffu) / v1577); v1578 += 1u) {
 					#pragma unroll
-					for (uint v1577 = 0u; v1577 < SPEC5; v1577 += 1u) {
+					for (uint v1579 = 0u; v1579 < v1577; v1579 += 1u) {
 						#pragma unroll
-						for (uint v1578 = 0u; v1578 < v1564; v1578 += 1u) {
-							uint v1579 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1580 = ((uint)get_local_id(0) % v1560);
-							uint v1581 = (v204 + 0xffffffffu);
-							uint v1582 = min((v205 + (v1580 + (v1578 * v1560))), v1581);
-							uint v1583 = ((v207 + (((Cols + 31u) / 32u) * 3u)) * 8u);
-							uint v1584 = ((v1576 * SPEC5) + v1577);
-							uint v1585 = (v1574 ? v1584 : min(v1584, (v1575 + 0xffffffffu)));
-							uint2 v1586 = (((global const uint2 *)Weights) + ((((v1579 + ((v1582 / 8u) * v1583)) + (v1562 * 200u)) + ((v1582 % 8u) * 2u)) / 2u))[((((v1585 * 3u) + 1u) * 8u) / 2u)];
-							uint v1587 = min((v205 + (v1580 + (v1578 * v1560))), v1581);
-							uint v1588 = (Weights + (((v1579 + ((v1587 / 8u) * v1583)) + (v1562 * 200u)) + (v1587 % 8u)))[(((v1585 * 3u) + 3u) * 8u)];
-							uint v1589 = ((v1577 * v1564) + v1578);
-							raw_66[((v1589 * 12u) + 0u)] = v1586.s0;
-							raw_66[((v1589 * 12u) + 1u)] = v1586.s1;
-							raw_66[((v1589 * 12u) + 2u)] = v1588;
+						for (uint v1580 = 0u; v1580 < v1565; v1580 += 1u) {
+							uint v1581 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1582 = ((uint)get_local_id(0) % v1561);
+							uint v1583 = (v204 + 0xffffffffu);
+							uint v1584 = min((v205 + (v1582 + (v1580 * v1561))), v1583);
+							uint v1585 = ((v207 + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v1586 = ((v1578 * v1577) + v1579);
+							uint v1587 = (v1575 ? v1586 : min(v1586, (v1576 + 0xffffffffu)));
+							uint2 v1588 = (((global const uint2 *)Weights) + ((((v1581 + ((v1584 / 8u) * v1585)) + (v1563 * 200u)) + ((v1584 % 8u) * 2u)) / 2u))[((((v1587 * 3u) + 1u) * 8u) / 2u)];
+							uint v1589 = min((v205 + (v1582 + (v1580 * v1561))), v1583);
+							uint v1590 = (Weights + (((v1581 + ((v1589 / 8u) * v1585)) + (v1563 * 200u)) + (v1589 % 8u)))[(((v1587 * 3u) + 3u) * 8u)];
+							uint v1591 = ((v1579 * v1565) + v1580);
+							raw_66[((v1591 * 12u) + 0u)] = v1588.s0;
+							raw_66[((v1591 * 12u) + 1u)] = v1588.s1;
+							raw_66[((v1591 * 12u) + 2u)] = v1590;
 						}
 					}
 					#pragma unroll
-					for (uint v1590 = 0u; v1590 < SPEC5; v1590 += 1u) {
+					for (uint v1592 = 0u; v1592 < v1577; v1592 += 1u) {
 						#pragma unroll
-						for (uint v1591 = 0u; v1591 < v1564; v1591 += 1u) {
-							uint v1592 = ((v1590 * v1564) + v1591);
-							uint v1593 = raw_66[((v1592 * 12u) + 0u)];
-							uint v1594 = raw_66[((v1592 * 12u) + 1u)];
-							uint v1595 = raw_66[((v1592 * 12u) + 2u)];
-							uint v1596 = (Weights + (((v1593 >> (0u * 8u)) & 255u) + (0u % 1u)))[0u];
-							uint v1597 = (Weights + ((((v1593 >> (0u * 8u)) >> 8u) & 255u) + (0u % 1u)))[0u];
-							uint v1598 = (Weights + ((((v1593 >> (0u * 8u)) >> 16u) & 255u) + (0u % 1u)))[0u];
-							uint v1599 = (Weights + ((((v1593 >> (0u * 8u)) >> 24u) & 255u) + (0u % 1u)))[0u];
-							uint v1600 = (Weights + (((v1594 >> (0u * 8u)) & 255u) + (0u % 1u)))[0u];
-							uint v1601 = (Weights + ((((v1594 >> (0u * 8u)) >> 8u) & 255u) + (0u % 1u)))[0u];
-							uint v1602 = (Weights + ((((v1594 >> (0u * 8u)) >> 16u) & 255u) + (0u % 1u)))[0u];
-							uint v1603 = (Weights + ((((v1594 >> (0u * 8u)) >> 24u) & 255u) + (0u % 1u)))[0u];
-							uint v1604 = (v1595 ^ (v1595 >> 16u));
-							uint v1605 = (v1604 ^ (v1604 >> 8u));
-							uint v1606 = ((v1595 ^ ((v1605 ^ (v1605 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
-							uint v1607 = (v1606 & 0x1010101u);
-							unpacked_67[((v1591 * 12u) + 0u)] = ((v1596 ^ ((v1607 << 8u) - v1607)) + v1607);
-							uint v1608 = ((v1606 >> 4u) & 0x1010101u);
-							unpacked_67[((v1591 * 12u) + 1u)] = ((v1597 ^ ((v1608 << 8u) - v1608)) + v1608);
-							uint v1609 = ((v1606 >> 1u) & 0x1010101u);
-							unpacked_67[((v1591 * 12u) + 2u)] = ((v1598 ^ ((v1609 << 8u) - v1609)) + v1609);
-							uint v1610 = ((v1606 >> 5u) & 0x1010101u);
-							unpacked_67[((v1591 * 12u) + 3u)] = ((v1599 ^ ((v1610 << 8u) - v1610)) + v1610);
-							uint v1611 = ((v1606 >> 2u) & 0x1010101u);
-							unpacked_67[((v1591 * 12u) + 4u)] = ((v1600 ^ ((v1611 << 8u) - v1611)) + v1611);
-							uint v1612 = ((v1606 >> 6u) & 0x1010101u);
-							unpacked_67[((v1591 * 12u) + 5u)] = ((v1601 ^ ((v1612 << 8u) - v1612)) + v1612);
-							uint v1613 = ((v1606 >> 3u) & 0x1010101u);
-							unpacked_67[((v1591 * 12u) + 6u)] = ((v1602 ^ ((v1613 << 8u) - v1613)) + v1613);
-							uint v1614 = ((v1606 >> 7u) & 0x1010101u);
-							unpacked_67[((v1591 * 12u) + 7u)] = ((v1603 ^ ((v1614 << 8u) - v1614)) + v1614);
-							unpacked_67[((v1591 * 12u) + 8u)] = ((((v1595 >> 28u) & 15u) * 2u) + 1u);
+						for (uint v1593 = 0u; v1593 < v1565; v1593 += 1u) {
+							uint v1594 = ((v1592 * v1565) + v1593);
+							uint v1595 = raw_66[((v1594 * 12u) + 0u)];
+							uint v1596 = raw_66[((v1594 * 12u) + 1u)];
+							uint v1597 = raw_66[((v1594 * 12u) + 2u)];
+							uint v1598 = (Weights + (((v1595 >> (0u * 8u)) & 255u) + (0u % 1u)))[0u];
+							uint v1599 = (Weights + ((((v1595 >> (0u * 8u)) >> 8u) & 255u) + (0u % 1u)))[0u];
+							uint v1600 = (Weights + ((((v1595 >> (0u * 8u)) >> 16u) & 255u) + (0u % 1u)))[0u];
+							uint v1601 = (Weights + ((((v1595 >> (0u * 8u)) >> 24u) & 255u) + (0u % 1u)))[0u];
+							uint v1602 = (Weights + (((v1596 >> (0u * 8u)) & 255u) + (0u % 1u)))[0u];
+							uint v1603 = (Weights + ((((v1596 >> (0u * 8u)) >> 8u) & 255u) + (0u % 1u)))[0u];
+							uint v1604 = (Weights + ((((v1596 >> (0u * 8u)) >> 16u) & 255u) + (0u % 1u)))[0u];
+							uint v1605 = (Weights + ((((v1596 >> (0u * 8u)) >> 24u) & 255u) + (0u % 1u)))[0u];
+							uint v1606 = (v1597 ^ (v1597 >> 16u));
+							uint v1607 = (v1606 ^ (v1606 >> 8u));
+							uint v1608 = ((v1597 ^ ((v1607 ^ (v1607 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1609 = (v1608 & 0x1010101u);
+							unpacked_67[((v1593 * 12u) + 0u)] = ((v1598 ^ ((v1609 << 8u) - v1609)) + v1609);
+							uint v1610 = ((v1608 >> 4u) & 0x1010101u);
+							unpacked_67[((v1593 * 12u) + 1u)] = ((v1599 ^ ((v1610 << 8u) - v1610)) + v1610);
+							uint v1611 = ((v1608 >> 1u) & 0x1010101u);
+							unpacked_67[((v1593 * 12u) + 2u)] = ((v1600 ^ ((v1611 << 8u) - v1611)) + v1611);
+							uint v1612 = ((v1608 >> 5u) & 0x1010101u);
+							unpacked_67[((v1593 * 12u) + 3u)] = ((v1601 ^ ((v1612 << 8u) - v1612)) + v1612);
+							uint v1613 = ((v1608 >> 2u) & 0x1010101u);
+							unpacked_67[((v1593 * 12u) + 4u)] = ((v1602 ^ ((v1613 << 8u) - v1613)) + v1613);
+							uint v1614 = ((v1608 >> 6u) & 0x1010101u);
+							unpacked_67[((v1593 * 12u) + 5u)] = ((v1603 ^ ((v1614 << 8u) - v1614)) + v1614);
+							uint v1615 = ((v1608 >> 3u) & 0x1010101u);
+							unpacked_67[((v1593 * 12u) + 6u)] = ((v1604 ^ ((v1615 << 8u) - v1615)) + v1615);
+							uint v1616 = ((v1608 >> 7u) & 0x1010101u);
+							unpacked_67[((v1593 * 12u) + 7u)] = ((v1605 ^ ((v1616 << 8u) - v1616)) + v1616);
+							unpacked_67[((v1593 * 12u) + 8u)] = ((((v1597 >> 28u) & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1615 = 0u; v1615 < SPEC2; v1615 += 1u) {
-							uint v1616 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
-							uint v1617 = ((0u != 0u) ? 0u : v1616);
-							uint v1618 = ((((min((v1617 + v1615), (Count + 0xffffffffu)) * v207) + v1562) * 80u) + ((v1617 % 1u) * 8u));
-							uint v1619 = ((((v1576 * SPEC5) + v1590) * 8u) + ((v1615 % 1u) * 8u));
-							uint v1620 = blocks_7[(v1618 + v1619)];
-							uint v1621 = blocks_7[((v1618 + v1619) + 1u)];
-							uint v1622 = blocks_7[((v1618 + v1619) + 2u)];
-							uint v1623 = blocks_7[((v1618 + v1619) + 3u)];
-							uint v1624 = blocks_7[((v1618 + v1619) + 4u)];
-							uint v1625 = blocks_7[((v1618 + v1619) + 5u)];
-							uint v1626 = blocks_7[((v1618 + v1619) + 6u)];
-							uint v1627 = blocks_7[((v1618 + v1619) + 7u)];
+						for (uint v1617 = 0u; v1617 < SPEC2; v1617 += 1u) {
+							uint v1618 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1619 = ((0u != 0u) ? 0u : v1618);
+							uint v1620 = ((((min((v1619 + v1617), (Count + 0xffffffffu)) * v207) + v1563) * 80u) + ((v1619 % 1u) * 8u));
+							uint v1621 = ((((v1578 * v1577) + v1592) * 8u) + ((v1617 % 1u) * 8u));
+							uint v1622 = blocks_7[(v1620 + v1621)];
+							uint v1623 = blocks_7[((v1620 + v1621) + 1u)];
+							uint v1624 = blocks_7[((v1620 + v1621) + 2u)];
+							uint v1625 = blocks_7[((v1620 + v1621) + 3u)];
+							uint v1626 = blocks_7[((v1620 + v1621) + 4u)];
+							uint v1627 = blocks_7[((v1620 + v1621) + 5u)];
+							uint v1628 = blocks_7[((v1620 + v1621) + 6u)];
+							uint v1629 = blocks_7[((v1620 + v1621) + 7u)];
 							#pragma unroll
-							for (uint v1628 = 0u; v1628 < v1564; v1628 += 1u) {
-								uint v1629 = unpacked_67[((v1628 * 12u) + 0u)];
-								uint v1630 = unpacked_67[((v1628 * 12u) + 1u)];
-								uint v1631 = unpacked_67[((v1628 * 12u) + 2u)];
-								uint v1632 = unpacked_67[((v1628 * 12u) + 3u)];
-								uint v1633 = unpacked_67[((v1628 * 12u) + 4u)];
-								uint v1634 = unpacked_67[((v1628 * 12u) + 5u)];
-								uint v1635 = unpacked_67[((v1628 * 12u) + 6u)];
-								uint v1636 = unpacked_67[((v1628 * 12u) + 7u)];
-								uint v1637 = unpacked_67[((v1628 * 12u) + 8u)];
-								uint v1638 = scaled_65[((v1628 * SPEC2) + v1615)];
-								scaled_65[((v1628 * SPEC2) + v1615)] = (v1638 + (v1637 * add_dot(v1636, v1627, add_dot(v1635, v1625, add_dot(v1634, v1623, add_dot(v1633, v1621, add_dot(v1632, v1626, add_dot(v1631, v1624, add_dot(v1630, v1622, add_dot(v1629, v1620, 0u))))))))));
+							for (uint v1630 = 0u; v1630 < v1565; v1630 += 1u) {
+								uint v1631 = unpacked_67[((v1630 * 12u) + 0u)];
+								uint v1632 = unpacked_67[((v1630 * 12u) + 1u)];
+								uint v1633 = unpacked_67[((v1630 * 12u) + 2u)];
+								uint v1634 = unpacked_67[((v1630 * 12u) + 3u)];
+								uint v1635 = unpacked_67[((v1630 * 12u) + 4u)];
+								uint v1636 = unpacked_67[((v1630 * 12u) + 5u)];
+								uint v1637 = unpacked_67[((v1630 * 12u) + 6u)];
+								uint v1638 = unpacked_67[((v1630 * 12u) + 7u)];
+								uint v1639 = unpacked_67[((v1630 * 12u) + 8u)];
+								uint v1640 = scaled_65[((v1630 * SPEC2) + v1617)];
+								scaled_65[((v1630 * SPEC2) + v1617)] = (v1640 + (v1639 * add_dot(v1638, v1629, add_dot(v1637, v1627, add_dot(v1636, v1625, add_dot(v1635, v1623, add_dot(v1634, v1628, add_dot(v1633, v1626, add_dot(v1632, v1624, add_dot(v1631, v1622, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1639 = 0u; v1639 < SPEC2; v1639 += 1u) {
-					uint v1640 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
-					uint v1641 = ((0u != 0u) ? 0u : v1640);
-					uint v1642 = blocks_7[(((((min((v1641 + v1639), (Count + 0xffffffffu)) * v207) + v1562) * 80u) + (v1641 % 1u)) + ((0u + 64u) + (v1639 % 1u)))];
+				for (uint v1641 = 0u; v1641 < SPEC2; v1641 += 1u) {
+					uint v1642 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v1643 = ((0u != 0u) ? 0u : v1642);
+					uint v1644 = blocks_7[(((((min((v1643 + v1641), (Count + 0xffffffffu)) * v207) + v1563) * 80u) + (v1643 % 1u)) + ((0u + 64u) + (v1641 % 1u)))];
 					#pragma unroll
-					for (uint v1643 = 0u; v1643 < v1564; v1643 += 1u) {
-						uint v1644 = headers_64[((v1643 * 1u) + 0u)];
-						uint v1645 = scaled_65[((v1643 * SPEC2) + v1639)];
-						bool v1646 = (SPEC7 != 0u);
-						float v1647 = from_half(v1644 >> 0);
-						float v1648 = as_float((((v1644 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_14[((v1643 * SPEC2) + v1639)] = ((((v1646 ? v1647 : as_float((as_uint(min(v1648, add_exact(v1648, 0x1p+01f, -0x1p-14f))) | ((v1644 << 16u) & 0x80000000u)))) * 0x1p-02f) * convert_float_rte(as_int(v1645))) * as_float(v1642));
+					for (uint v1645 = 0u; v1645 < v1565; v1645 += 1u) {
+						uint v1646 = headers_64[((v1645 * 1u) + 0u)];
+						uint v1647 = scaled_65[((v1645 * SPEC2) + v1641)];
+						bool v1648 = (SPEC7 != 0u);
+						float v1649 = from_half(v1646 >> 0);
+						float v1650 = as_float((((v1646 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v1645 * SPEC2) + v1641)] = ((((v1648 ? v1649 : as_float((as_uint(min(v1650, add_exact(v1650, 0x1p+01f, -0x1p-14f))) | ((v1646 << 16u) & 0x80000000u)))) * 0x1p-02f) * convert_float_rte(as_int(v1647))) * as_float(v1644));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x40000u) != 0u)) {
-			uint v1649 = (SPEC0 / SPEC4);
-			uint v1650 = ((uint)get_local_id(0) / v1649);
-			uint v1651 = (v216 + v1650);
-			uint v1652 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1651 < v215) && (v1652 == 0x40000u))) {
-				uint v1653 = (SPEC3 / v1649);
+			uint v1651 = (SPEC0 / SPEC4);
+			uint v1652 = ((uint)get_local_id(0) / v1651);
+			uint v1653 = (v216 + v1652);
+			uint v1654 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1653 < v215) && (v1654 == 0x40000u))) {
+				uint v1655 = (SPEC3 / v1651);
 				#pragma unroll
-				for (uint v1654 = 0u; v1654 < v1653; v1654 += 1u) {
-					uint v1655 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1656 = ((uint)get_local_id(0) % v1649);
-					uint v1657 = (v204 + 0xffffffffu);
-					uint v1658 = min((v205 + (v1656 + (v1654 * v1649))), v1657);
-					uint v1659 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v1660 = (Weights + (((v1655 + ((v1658 / 8u) * v1659)) + (v1651 * 168u)) + (v1658 % 8u)))[(0u * 8u)];
-					headers_68[((v1654 * 1u) + 0u)] = v1660;
+				for (uint v1656 = 0u; v1656 < v1655; v1656 += 1u) {
+					uint v1657 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1658 = ((uint)get_local_id(0) % v1651);
+					uint v1659 = (v204 + 0xffffffffu);
+					uint v1660 = min((v205 + (v1658 + (v1656 * v1651))), v1659);
+					uint v1661 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1662 = (Weights + (((v1657 + ((v1660 / 8u) * v1661)) + (v1653 * 168u)) + (v1660 % 8u)))[(0u * 8u)];
+					headers_68[((v1656 * 1u) + 0u)] = v1662;
 				}
 				#pragma unroll
-				for (uint v1661 = 0u; v1661 < SPEC2; v1661 += 1u) {
+				for (uint v1663 = 0u; v1663 < SPEC2; v1663 += 1u) {
 					#pragma unroll
-					for (uint v1662 = 0u; v1662 < v1653; v1662 += 1u) {
-						scaled_69[((v1662 * SPEC2) + v1661)] = 0u;
+					for (uint v1664 = 0u; v1664 < v1655; v1664 += 1u) {
+						scaled_69[((v1664 * SPEC2) + v1663)] = 0u;
 					}
 				}
-				bool v1663 = (SPEC6 != 0u);
-				uint v1664 = (v1663 ? 8u : min((((Cols + 31u) / 32u) - (v1651 * 8u)), 8u));
-				for (uint v1665 = 0u; v1665 < (((v1664 + SPEC5) + 0xffffffffu) / SPEC5); v1665 += 1u) {
+				bool v1665 = (SPEC6 != 0u);
+				uint v1666 = (v1665 ? 8u : min((((Cols + 31u) / 32u) - (v1653 * 8u)), 8u));
+				uint v1667 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
+				for (uint v1668 = 0u; v1668 < (((v1666 + v1667) + 0xffffffffu) / v1667); v1668 += 1u) {
 					#pragma unroll
-					for (uint v1666 = 0u; v1666 < SPEC5; v1666 += 1u) {
+					for (uint v1669 = 0u; v1669 < v1667; v1669 += 1u) {
 						#pragma unroll
-						for (uint v1667 = 0u; v1667 < v1653; v1667 += 1u) {
-							uint v1668 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1669 = ((uint)get_local_id(0) % v1649);
-							uint v1670 = (v204 + 0xffffffffu);
-							uint v1671 = min((v205 + (v1669 + (v1667 * v1649))), v1670);
-							uint v1672 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v1673 = ((v1665 * SPEC5) + v1666);
-							uint v1674 = (v1663 ? v1673 : min(v1673, (v1664 + 0xffffffffu)));
-							uint2 v1675 = (((global const uint2 *)Weights) + ((((v1668 + ((v1671 / 8u) * v1672)) + (v1651 * 168u)) + ((v1671 % 8u) * 2u)) / 2u))[((((v1674 * 2u) + 5u) * 8u) / 2u)];
-							uint v1676 = min((v205 + (v1669 + (v1667 * v1649))), v1670);
-							uint v1677 = (Weights + (((v1668 + ((v1676 / 8u) * v1672)) + (v1651 * 168u)) + (v1676 % 8u)))[(((v1674 / 4u) + 1u) * 8u)];
-							uint v1678 = min((v205 + (v1669 + (v1667 * v1649))), v1670);
-							uint v1679 = (Weights + (((v1668 + ((v1678 / 8u) * v1672)) + (v1651 * 168u)) + (v1678 % 8u)))[(((v1674 / 4u) + 3u) * 8u)];
-							uint v1680 = ((v1666 * v1653) + v1667);
-							raw_70[((v1680 * 12u) + 0u)] = v1675.s0;
-							raw_70[((v1680 * 12u) + 1u)] = v1675.s1;
-							raw_70[((v1680 * 12u) + 2u)] = (v1677 >> ((v1674 % 4u) * 8u));
-							raw_70[((v1680 * 12u) + 3u)] = (v1679 >> ((v1674 % 4u) * 8u));
+						for (uint v1670 = 0u; v1670 < v1655; v1670 += 1u) {
+							uint v1671 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1672 = ((uint)get_local_id(0) % v1651);
+							uint v1673 = (v204 + 0xffffffffu);
+							uint v1674 = min((v205 + (v1672 + (v1670 * v1651))), v1673);
+							uint v1675 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1676 = ((v1668 * v1667) + v1669);
+							uint v1677 = (v1665 ? v1676 : min(v1676, (v1666 + 0xffffffffu)));
+							uint2 v1678 = (((global const uint2 *)Weights) + ((((v1671 + ((v1674 / 8u) * v1675)) + (v1653 * 168u)) + ((v1674 % 8u) * 2u)) / 2u))[((((v1677 * 2u) + 5u) * 8u) / 2u)];
+							uint v1679 = min((v205 + (v1672 + (v1670 * v1651))), v1673);
+							uint v1680 = (Weights + (((v1671 + ((v1679 / 8u) * v1675)) + (v1653 * 168u)) + (v1679 % 8u)))[(((v1677 / 4u) + 1u) * 8u)];
+							uint v1681 = min((v205 + (v1672 + (v1670 * v1651))), v1673);
+							uint v1682 = (Weights + (((v1671 + ((v1681 / 8u) * v1675)) + (v1653 * 168u)) + (v1681 % 8u)))[(((v1677 / 4u) + 3u) * 8u)];
+							uint v1683 = ((v1669 * v1655) + v1670);
+							raw_70[((v1683 * 12u) + 0u)] = v1678.s0;
+							raw_70[((v1683 * 12u) + 1u)] = v1678.s1;
+							raw_70[((v1683 * 12u) + 2u)] = (v1680 >> ((v1677 % 4u) * 8u));
+							raw_70[((v1683 * 12u) + 3u)] = (v1682 >> ((v1677 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v1681 = 0u; v1681 < SPEC5; v1681 += 1u) {
+					for (uint v1684 = 0u; v1684 < v1667; v1684 += 1u) {
 						#pragma unroll
-						for (uint v1682 = 0u; v1682 < v1653; v1682 += 1u) {
-							uint v1683 = ((v1681 * v1653) + v1682);
-							uint v1684 = raw_70[((v1683 * 12u) + 0u)];
-							uint v1685 = raw_70[((v1683 * 12u) + 1u)];
-							uint v1686 = raw_70[((v1683 * 12u) + 2u)];
-							uint v1687 = raw_70[((v1683 * 12u) + 3u)];
-							uint v1688 = (0u / 2u);
-							uint v1689 = (v1686 >> (v1688 * 2u));
-							uint2 v1690 = (((global const uint2 *)Weights) + ((((((v1684 >> (v1688 * 8u)) & 255u) | ((v1689 & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
-							uint2 v1691 = (((global const uint2 *)Weights) + (((((((v1684 >> (v1688 * 8u)) >> 8u) & 255u) | (((v1689 >> 2u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
-							uint2 v1692 = (((global const uint2 *)Weights) + (((((((v1684 >> (v1688 * 8u)) >> 16u) & 255u) | (((v1689 >> 4u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
-							uint2 v1693 = (((global const uint2 *)Weights) + (((((((v1684 >> (v1688 * 8u)) >> 24u) & 255u) | (((v1689 >> 6u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
-							uint v1694 = (v1685 >> ((0u / 2u) + ((0u % 2u) * 4u)));
-							uint v1695 = (v1694 & 0x1010101u);
-							unpacked_71[((v1682 * 12u) + 0u)] = ((v1690.s0 ^ ((v1695 << 8u) - v1695)) + v1695);
-							uint v1696 = ((v1694 >> 4u) & 0x1010101u);
-							unpacked_71[((v1682 * 12u) + 1u)] = ((v1690.s1 ^ ((v1696 << 8u) - v1696)) + v1696);
-							uint v1697 = ((v1694 >> 1u) & 0x1010101u);
-							unpacked_71[((v1682 * 12u) + 2u)] = ((v1691.s0 ^ ((v1697 << 8u) - v1697)) + v1697);
-							uint v1698 = ((v1694 >> 5u) & 0x1010101u);
-							unpacked_71[((v1682 * 12u) + 3u)] = ((v1691.s1 ^ ((v1698 << 8u) - v1698)) + v1698);
-							uint v1699 = ((v1694 >> 2u) & 0x1010101u);
-							unpacked_71[((v1682 * 12u) + 4u)] = ((v1692.s0 ^ ((v1699 << 8u) - v1699)) + v1699);
-							uint v1700 = ((v1694 >> 6u) & 0x1010101u);
-							unpacked_71[((v1682 * 12u) + 5u)] = ((v1692.s1 ^ ((v1700 << 8u) - v1700)) + v1700);
-							uint v1701 = ((v1694 >> 3u) & 0x1010101u);
-							unpacked_71[((v1682 * 12u) + 6u)] = ((v1693.s0 ^ ((v1701 << 8u) - v1701)) + v1701);
-							uint v1702 = ((v1694 >> 7u) & 0x1010101u);
-							unpacked_71[((v1682 * 12u) + 7u)] = ((v1693.s1 ^ ((v1702 << 8u) - v1702)) + v1702);
-							unpacked_71[((v1682 * 12u) + 8u)] = (((v1687 & 15u) * 2u) + 1u);
-							unpacked_71[((v1682 * 12u) + 9u)] = ((((v1687 >> 4u) & 15u) * 2u) + 1u);
+						for (uint v1685 = 0u; v1685 < v1655; v1685 += 1u) {
+							uint v1686 = ((v1684 * v1655) + v1685);
+							uint v1687 = raw_70[((v1686 * 12u) + 0u)];
+							uint v1688 = raw_70[((v1686 * 12u) + 1u)];
+							uint v1689 = raw_70[((v1686 * 12u) + 2u)];
+							uint v1690 = raw_70[((v1686 * 12u) + 3u)];
+							uint v1691 = (0u / 2u);
+							uint v1692 = (v1689 >> (v1691 * 2u));
+							uint2 v1693 = (((global const uint2 *)Weights) + ((((((v1687 >> (v1691 * 8u)) & 255u) | ((v1692 & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint2 v1694 = (((global const uint2 *)Weights) + (((((((v1687 >> (v1691 * 8u)) >> 8u) & 255u) | (((v1692 >> 2u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint2 v1695 = (((global const uint2 *)Weights) + (((((((v1687 >> (v1691 * 8u)) >> 16u) & 255u) | (((v1692 >> 4u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint2 v1696 = (((global const uint2 *)Weights) + (((((((v1687 >> (v1691 * 8u)) >> 24u) & 255u) | (((v1692 >> 6u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint v1697 = (v1688 >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1698 = (v1697 & 0x1010101u);
+							unpacked_71[((v1685 * 12u) + 0u)] = ((v1693.s0 ^ ((v1698 << 8u) - v1698)) + v1698);
+							uint v1699 = ((v1697 >> 4u) & 0x1010101u);
+							unpacked_71[((v1685 * 12u) + 1u)] = ((v1693.s1 ^ ((v1699 << 8u) - v1699)) + v1699);
+							uint v1700 = ((v1697 >> 1u) & 0x1010101u);
+							unpacked_71[((v1685 * 12u) + 2u)] = ((v1694.s0 ^ ((v1700 << 8u) - v1700)) + v1700);
+							uint v1701 = ((v1697 >> 5u) & 0x1010101u);
+							unpacked_71[((v1685 * 12u) + 3u)] = ((v1694.s1 ^ ((v1701 << 8u) - v1701)) + v1701);
+							uint v1702 = ((v1697 >> 2u) & 0x1010101u);
+							unpacked_71[((v1685 * 12u) + 4u)] = ((v1695.s0 ^ ((v1702 << 8u) - v1702)) + v1702);
+							uint v1703 = ((v1697 >> 6u) & 0x1010101u);
+							unpacked_71[((v1685 * 12u) + 5u)] = ((v1695.s1 ^ ((v1703 << 8u) - v1703)) + v1703);
+							uint v1704 = ((v1697 >> 3u) & 0x1010101u);
+							unpacked_71[((v1685 * 12u) + 6u)] = ((v1696.s0 ^ ((v1704 << 8u) - v1704)) + v1704);
+							uint v1705 = ((v1697 >> 7u) & 0x1010101u);
+							unpacked_71[((v1685 * 12u) + 7u)] = ((v1696.s1 ^ ((v1705 << 8u) - v1705)) + v1705);
+							unpacked_71[((v1685 * 12u) + 8u)] = (((v1690 & 15u) * 2u) + 1u);
+							unpacked_71[((v1685 * 12u) + 9u)] = ((((v1690 >> 4u) & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1703 = 0u; v1703 < SPEC2; v1703 += 1u) {
-							uint v1704 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
-							uint v1705 = ((0u != 0u) ? 0u : v1704);
-							uint v1706 = ((((min((v1705 + v1703), (Count + 0xffffffffu)) * v207) + v1651) * 80u) + ((v1705 % 1u) * 8u));
-							uint v1707 = ((((v1665 * SPEC5) + v1681) * 8u) + ((v1703 % 1u) * 8u));
-							uint v1708 = blocks_7[(v1706 + v1707)];
-							uint v1709 = blocks_7[((v1706 + v1707) + 1u)];
-							uint v1710 = blocks_7[((v1706 + v1707) + 2u)];
-							uint v1711 = blocks_7[((v1706 + v1707) + 3u)];
-							uint v1712 = blocks_7[((v1706 + v1707) + 4u)];
-							uint v1713 = blocks_7[((v1706 + v1707) + 5u)];
-							uint v1714 = blocks_7[((v1706 + v1707) + 6u)];
-							uint v1715 = blocks_7[((v1706 + v1707) + 7u)];
+						for (uint v1706 = 0u; v1706 < SPEC2; v1706 += 1u) {
+							uint v1707 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1708 = ((0u != 0u) ? 0u : v1707);
+							uint v1709 = ((((min((v1708 + v1706), (Count + 0xffffffffu)) * v207) + v1653) * 80u) + ((v1708 % 1u) * 8u));
+							uint v1710 = ((((v1668 * v1667) + v1684) * 8u) + ((v1706 % 1u) * 8u));
+							uint v1711 = blocks_7[(v1709 + v1710)];
+							uint v1712 = blocks_7[((v1709 + v1710) + 1u)];
+							uint v1713 = blocks_7[((v1709 + v1710) + 2u)];
+							uint v1714 = blocks_7[((v1709 + v1710) + 3u)];
+							uint v1715 = blocks_7[((v1709 + v1710) + 4u)];
+							uint v1716 = blocks_7[((v1709 + v1710) + 5u)];
+							uint v1717 = blocks_7[((v1709 + v1710) + 6u)];
+							uint v1718 = blocks_7[((v1709 + v1710) + 7u)];
 							#pragma unroll
-							for (uint v1716 = 0u; v1716 < v1653; v1716 += 1u) {
-								uint v1717 = unpacked_71[((v1716 * 12u) + 0u)];
-								uint v1718 = unpacked_71[((v1716 * 12u) + 1u)];
-								uint v1719 = unpacked_71[((v1716 * 12u) + 2u)];
-								uint v1720 = unpacked_71[((v1716 * 12u) + 3u)];
-								uint v1721 = unpacked_71[((v1716 * 12u) + 4u)];
-								uint v1722 = unpacked_71[((v1716 * 12u) + 5u)];
-								uint v1723 = unpacked_71[((v1716 * 12u) + 6u)];
-								uint v1724 = unpacked_71[((v1716 * 12u) + 7u)];
-								uint v1725 = unpacked_71[((v1716 * 12u) + 8u)];
-								uint v1726 = unpacked_71[((v1716 * 12u) + 9u)];
-								uint v1727 = scaled_69[((v1716 * SPEC2) + v1703)];
-								scaled_69[((v1716 * SPEC2) + v1703)] = ((v1727 + (v1725 * add_dot(v1720, v1714, add_dot(v1719, v1712, add_dot(v1718, v1710, add_dot(v1717, v1708, 0u)))))) + (v1726 * add_dot(v1724, v1715, add_dot(v1723, v1713, add_dot(v1722, v1711, add_dot(v1721, v1709, 0u))))));
+							for (uint v1719 = 0u; v1719 < v1655; v1719 += 1u) {
+								uint v1720 = unpacked_71[((v1719 * 12u) + 0u)];
+								uint v1721 = unpacked_71[((v1719 * 12u) + 1u)];
+								uint v1722 = unpacked_71[((v1719 * 12u) + 2u)];
+								uint v1723 = unpacked_71[((v1719 * 12u) + 3u)];
+								uint v1724 = unpacked_71[((v1719 * 12u) + 4u)];
+								uint v1725 = unpacked_71[((v1719 * 12u) + 5u)];
+								uint v1726 = unpacked_71[((v1719 * 12u) + 6u)];
+								uint v1727 = unpacked_71[((v1719 * 12u) + 7u)];
+								uint v1728 = unpacked_71[((v1719 * 12u) + 8u)];
+								uint v1729 = unpacked_71[((v1719 * 12u) + 9u)];
+								uint v1730 = scaled_69[((v1719 * SPEC2) + v1706)];
+								scaled_69[((v1719 * SPEC2) + v1706)] = ((v1730 + (v1728 * add_dot(v1723, v1717, add_dot(v1722, v1715, add_dot(v1721, v1713, add_dot(v1720, v1711, 0u)))))) + (v1729 * add_dot(v1727, v1718, add_dot(v1726, v1716, add_dot(v1725, v1714, add_dot(v1724, v1712, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1728 = 0u; v1728 < SPEC2; v1728 += 1u) {
-					uint v1729 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
-					uint v1730 = ((0u != 0u) ? 0u : v1729);
-					uint v1731 = blocks_7[(((((min((v1730 + v1728), (Count + 0xffffffffu)) * v207) + v1651) * 80u) + (v1730 % 1u)) + ((0u + 64u) + (v1728 % 1u)))];
+				for (uint v1731 = 0u; v1731 < SPEC2; v1731 += 1u) {
+					uint v1732 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v1733 = ((0u != 0u) ? 0u : v1732);
+					uint v1734 = blocks_7[(((((min((v1733 + v1731), (Count + 0xffffffffu)) * v207) + v1653) * 80u) + (v1733 % 1u)) + ((0u + 64u) + (v1731 % 1u)))];
 					#pragma unroll
-					for (uint v1732 = 0u; v1732 < v1653; v1732 += 1u) {
-						uint v1733 = headers_68[((v1732 * 1u) + 0u)];
-						uint v1734 = scaled_69[((v1732 * SPEC2) + v1728)];
-						bool v1735 = (SPEC7 != 0u);
-						float v1736 = from_half(v1733 >> 0);
-						float v1737 = as_float((((v1733 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_14[((v1732 * SPEC2) + v1728)] = ((((v1735 ? v1736 : as_float((as_uint(min(v1737, add_exact(v1737, 0x1p+01f, -0x1p-14f))) | ((v1733 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1734))) * as_float(v1731));
+					for (uint v1735 = 0u; v1735 < v1655; v1735 += 1u) {
+						uint v1736 = headers_68[((v1735 * 1u) + 0u)];
+						uint v1737 = scaled_69[((v1735 * SPEC2) + v1731)];
+						bool v1738 = (SPEC7 != 0u);
+						float v1739 = from_half(v1736 >> 0);
+						float v1740 = as_float((((v1736 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v1735 * SPEC2) + v1731)] = ((((v1738 ? v1739 : as_float((as_uint(min(v1740, add_exact(v1740, 0x1p+01f, -0x1p-14f))) | ((v1736 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1737))) * as_float(v1734));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x80000u) != 0u)) {
-			uint v1738 = (SPEC0 / SPEC4);
-			uint v1739 = ((uint)get_local_id(0) / v1738);
-			uint v1740 = (v216 + v1739);
-			uint v1741 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1740 < v215) && (v1741 == 0x80000u))) {
-				uint v1742 = (SPEC3 / v1738);
+			uint v1741 = (SPEC0 / SPEC4);
+			uint v1742 = ((uint)get_local_id(0) / v1741);
+			uint v1743 = (v216 + v1742);
+			uint v1744 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1743 < v215) && (v1744 == 0x80000u))) {
+				uint v1745 = (SPEC3 / v1741);
 				#pragma unroll
-				for (uint v1743 = 0u; v1743 < v1742; v1743 += 1u) {
-					uint v1744 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1745 = ((uint)get_local_id(0) % v1738);
-					uint v1746 = (v204 + 0xffffffffu);
-					uint v1747 = min((v205 + (v1745 + (v1743 * v1738))), v1746);
-					uint v1748 = (((v207 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v1749 = (Weights + (((v1744 + ((v1747 / 8u) * v1748)) + (v1740 * 152u)) + (v1747 % 8u)))[(0u * 8u)];
-					headers_72[((v1743 * 1u) + 0u)] = v1749;
+				for (uint v1746 = 0u; v1746 < v1745; v1746 += 1u) {
+					uint v1747 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1748 = ((uint)get_local_id(0) % v1741);
+					uint v1749 = (v204 + 0xffffffffu);
+					uint v1750 = min((v205 + (v1748 + (v1746 * v1741))), v1749);
+					uint v1751 = (((v207 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1752 = (Weights + (((v1747 + ((v1750 / 8u) * v1751)) + (v1743 * 152u)) + (v1750 % 8u)))[(0u * 8u)];
+					headers_72[((v1746 * 1u) + 0u)] = v1752;
 				}
 				#pragma unroll
-				for (uint v1750 = 0u; v1750 < SPEC2; v1750 += 1u) {
+				for (uint v1753 = 0u; v1753 < SPEC2; v1753 += 1u) {
 					#pragma unroll
-					for (uint v1751 = 0u; v1751 < v1742; v1751 += 1u) {
-						scaled_73[((v1751 * SPEC2) + v1750)] = 0u;
+					for (uint v1754 = 0u; v1754 < v1745; v1754 += 1u) {
+						scaled_73[((v1754 * SPEC2) + v1753)] = 0u;
 					}
 				}
-				bool v1752 = (SPEC6 != 0u);
-				uint v1753 = (v1752 ? 8u : min((((Cols + 31u) / 32u) - (v1740 * 8u)), 8u));
-				for (uint v1754 = 0u; v1754 < (((v1753 + SPEC5) + 0xffffffffu) / SPEC5); v1754 += 1u) {
+				bool v1755 = (SPEC6 != 0u);
+				uint v1756 = (v1755 ? 8u : min((((Cols + 31u) / 32u) - (v1743 * 8u)), 8u));
+				uint v1757 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
+				for (uint v1758 = 0u; v1758 < (((v1756 + v1757) + 0xffffffffu) / v1757); v1758 += 1u) {
 					#pragma unroll
-					for (uint v1755 = 0u; v1755 < SPEC5; v1755 += 1u) {
+					for (uint v1759 = 0u; v1759 < v1757; v1759 += 1u) {
 						#pragma unroll
-						for (uint v1756 = 0u; v1756 < v1742; v1756 += 1u) {
-							uint v1757 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1758 = ((uint)get_local_id(0) % v1738);
-							uint v1759 = (v204 + 0xffffffffu);
-							uint v1760 = min((v205 + (v1758 + (v1756 * v1738))), v1759);
-							uint v1761 = (((v207 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v1762 = ((v1754 * SPEC5) + v1755);
-							uint v1763 = (v1752 ? v1762 : min(v1762, (v1753 + 0xffffffffu)));
-							uint2 v1764 = (((global const uint2 *)Weights) + ((((v1757 + ((v1760 / 8u) * v1761)) + (v1740 * 152u)) + ((v1760 % 8u) * 2u)) / 2u))[((((v1763 * 2u) + 3u) * 8u) / 2u)];
-							uint v1765 = min((v205 + (v1758 + (v1756 * v1738))), v1759);
-							uint v1766 = (Weights + (((v1757 + ((v1765 / 8u) * v1761)) + (v1740 * 152u)) + (v1765 % 8u)))[(((v1763 / 4u) + 1u) * 8u)];
-							uint v1767 = ((v1755 * v1742) + v1756);
-							raw_74[((v1767 * 12u) + 0u)] = v1764.s0;
-							raw_74[((v1767 * 12u) + 1u)] = v1764.s1;
-							raw_74[((v1767 * 12u) + 2u)] = (v1766 >> ((v1763 % 4u) * 8u));
+						for (uint v1760 = 0u; v1760 < v1745; v1760 += 1u) {
+							uint v1761 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1762 = ((uint)get_local_id(0) % v1741);
+							uint v1763 = (v204 + 0xffffffffu);
+							uint v1764 = min((v205 + (v1762 + (v1760 * v1741))), v1763);
+							uint v1765 = (((v207 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1766 = ((v1758 * v1757) + v1759);
+							uint v1767 = (v1755 ? v1766 : min(v1766, (v1756 + 0xffffffffu)));
+							uint2 v1768 = (((global const uint2 *)Weights) + ((((v1761 + ((v1764 / 8u) * v1765)) + (v1743 * 152u)) + ((v1764 % 8u) * 2u)) / 2u))[((((v1767 * 2u) + 3u) * 8u) / 2u)];
+							uint v1769 = min((v205 + (v1762 + (v1760 * v1741))), v1763);
+							uint v1770 = (Weights + (((v1761 + ((v1769 / 8u) * v1765)) + (v1743 * 152u)) + (v1769 % 8u)))[(((v1767 / 4u) + 1u) * 8u)];
+							uint v1771 = ((v1759 * v1745) + v1760);
+							raw_74[((v1771 * 12u) + 0u)] = v1768.s0;
+							raw_74[((v1771 * 12u) + 1u)] = v1768.s1;
+							raw_74[((v1771 * 12u) + 2u)] = (v1770 >> ((v1767 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v1768 = 0u; v1768 < SPEC5; v1768 += 1u) {
+					for (uint v1772 = 0u; v1772 < v1757; v1772 += 1u) {
 						#pragma unroll
-						for (uint v1769 = 0u; v1769 < v1742; v1769 += 1u) {
-							uint v1770 = ((v1768 * v1742) + v1769);
-							uint v1771 = raw_74[((v1770 * 12u) + 0u)];
-							uint v1772 = raw_74[((v1770 * 12u) + 1u)];
-							uint v1773 = raw_74[((v1770 * 12u) + 2u)];
-							uint v1774 = (0u / 2u);
-							uint v1775 = ((v1772 >> 28u) >> v1774);
-							uint2 v1776 = (((global const uint2 *)Weights) + ((((((v1771 >> (v1774 * 8u)) & 255u) | ((v1775 & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
-							uint2 v1777 = (((global const uint2 *)Weights) + (((((((v1771 >> (v1774 * 8u)) >> 8u) & 255u) | (((v1775 >> 1u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
-							uint2 v1778 = (((global const uint2 *)Weights) + (((((((v1771 >> (v1774 * 8u)) >> 16u) & 255u) | (((v1775 >> 2u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
-							uint2 v1779 = (((global const uint2 *)Weights) + (((((((v1771 >> (v1774 * 8u)) >> 24u) & 255u) | (((v1775 >> 3u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
-							uint v1780 = (v1772 ^ (v1772 >> 16u));
-							uint v1781 = (v1780 ^ (v1780 >> 8u));
-							uint v1782 = ((v1772 ^ ((v1781 ^ (v1781 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
-							uint v1783 = (v1782 & 0x1010101u);
-							unpacked_75[((v1769 * 12u) + 0u)] = ((v1776.s0 ^ ((v1783 << 8u) - v1783)) + v1783);
-							uint v1784 = ((v1782 >> 4u) & 0x1010101u);
-							unpacked_75[((v1769 * 12u) + 1u)] = ((v1776.s1 ^ ((v1784 << 8u) - v1784)) + v1784);
-							uint v1785 = ((v1782 >> 1u) & 0x1010101u);
-							unpacked_75[((v1769 * 12u) + 2u)] = ((v1777.s0 ^ ((v1785 << 8u) - v1785)) + v1785);
-							uint v1786 = ((v1782 >> 5u) & 0x1010101u);
-							unpacked_75[((v1769 * 12u) + 3u)] = ((v1777.s1 ^ ((v1786 << 8u) - v1786)) + v1786);
-							uint v1787 = ((v1782 >> 2u) & 0x1010101u);
-							unpacked_75[((v1769 * 12u) + 4u)] = ((v1778.s0 ^ ((v1787 << 8u) - v1787)) + v1787);
-							uint v1788 = ((v1782 >> 6u) & 0x1010101u);
-							unpacked_75[((v1769 * 12u) + 5u)] = ((v1778.s1 ^ ((v1788 << 8u) - v1788)) + v1788);
-							uint v1789 = ((v1782 >> 3u) & 0x1010101u);
-							unpacked_75[((v1769 * 12u) + 6u)] = ((v1779.s0 ^ ((v1789 << 8u) - v1789)) + v1789);
-							uint v1790 = ((v1782 >> 7u) & 0x1010101u);
-							unpacked_75[((v1769 * 12u) + 7u)] = ((v1779.s1 ^ ((v1790 << 8u) - v1790)) + v1790);
-							unpacked_75[((v1769 * 12u) + 8u)] = (((v1773 & 15u) * 2u) + 1u);
-							unpacked_75[((v1769 * 12u) + 9u)] = ((((v1773 >> 4u) & 15u) * 2u) + 1u);
+						for (uint v1773 = 0u; v1773 < v1745; v1773 += 1u) {
+							uint v1774 = ((v1772 * v1745) + v1773);
+							uint v1775 = raw_74[((v1774 * 12u) + 0u)];
+							uint v1776 = raw_74[((v1774 * 12u) + 1u)];
+							uint v1777 = raw_74[((v1774 * 12u) + 2u)];
+							uint v1778 = (0u / 2u);
+							uint v1779 = ((v1776 >> 28u) >> v1778);
+							uint2 v1780 = (((global const uint2 *)Weights) + ((((((v1775 >> (v1778 * 8u)) & 255u) | ((v1779 & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint2 v1781 = (((global const uint2 *)Weights) + (((((((v1775 >> (v1778 * 8u)) >> 8u) & 255u) | (((v1779 >> 1u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint2 v1782 = (((global const uint2 *)Weights) + (((((((v1775 >> (v1778 * 8u)) >> 16u) & 255u) | (((v1779 >> 2u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint2 v1783 = (((global const uint2 *)Weights) + (((((((v1775 >> (v1778 * 8u)) >> 24u) & 255u) | (((v1779 >> 3u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint v1784 = (v1776 ^ (v1776 >> 16u));
+							uint v1785 = (v1784 ^ (v1784 >> 8u));
+							uint v1786 = ((v1776 ^ ((v1785 ^ (v1785 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1787 = (v1786 & 0x1010101u);
+							unpacked_75[((v1773 * 12u) + 0u)] = ((v1780.s0 ^ ((v1787 << 8u) - v1787)) + v1787);
+							uint v1788 = ((v1786 >> 4u) & 0x1010101u);
+							unpacked_75[((v1773 * 12u) + 1u)] = ((v1780.s1 ^ ((v1788 << 8u) - v1788)) + v1788);
+							uint v1789 = ((v1786 >> 1u) & 0x1010101u);
+							unpacked_75[((v1773 * 12u) + 2u)] = ((v1781.s0 ^ ((v1789 << 8u) - v1789)) + v1789);
+							uint v1790 = ((v1786 >> 5u) & 0x1010101u);
+							unpacked_75[((v1773 * 12u) + 3u)] = ((v1781.s1 ^ ((v1790 << 8u) - v1790)) + v1790);
+							uint v1791 = ((v1786 >> 2u) & 0x1010101u);
+							unpacked_75[((v1773 * 12u) + 4u)] = ((v1782.s0 ^ ((v1791 << 8u) - v1791)) + v1791);
+							uint v1792 = ((v1786 >> 6u) & 0x1010101u);
+							unpacked_75[((v1773 * 12u) + 5u)] = ((v1782.s1 ^ ((v1792 << 8u) - v1792)) + v1792);
+							uint v1793 = ((v1786 >> 3u) & 0x1010101u);
+							unpacked_75[((v1773 * 12u) + 6u)] = ((v1783.s0 ^ ((v1793 << 8u) - v1793)) + v1793);
+							uint v1794 = ((v1786 >> 7u) & 0x1010101u);
+							unpacked_75[((v1773 * 12u) + 7u)] = ((v1783.s1 ^ ((v1794 << 8u) - v1794)) + v1794);
+							unpacked_75[((v1773 * 12u) + 8u)] = (((v1777 & 15u) * 2u) + 1u);
+							unpacked_75[((v1773 * 12u) + 9u)] = ((((v1777 >> 4u) & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1791 = 0u; v1791 < SPEC2; v1791 += 1u) {
-							uint v1792 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
-							uint v1793 = ((0u != 0u) ? 0u : v1792);
-							uint v1794 = ((((min((v1793 + v1791), (Count + 0xffffffffu)) * v207) + v1740) * 80u) + ((v1793 % 1u) * 8u));
-							uint v1795 = ((((v1754 * SPEC5) + v1768) * 8u) + ((v1791 % 1u) * 8u));
-							uint v1796 = blocks_7[(v1794 + v1795)];
-							uint v1797 = blocks_7[((v1794 + v1795) + 1u)];
-							uint v1798 = blocks_7[((v1794 + v1795) + 2u)];
-							uint v1799 = blocks_7[((v1794 + v1795) + 3u)];
-							uint v1800 = blocks_7[((v1794 + v1795) + 4u)];
-							uint v1801 = blocks_7[((v1794 + v1795) + 5u)];
-							uint v1802 = blocks_7[((v1794 + v1795) + 6u)];
-							uint v1803 = blocks_7[((v1794 + v1795) + 7u)];
+						for (uint v1795 = 0u; v1795 < SPEC2; v1795 += 1u) {
+							uint v1796 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1797 = ((0u != 0u) ? 0u : v1796);
+							uint v1798 = ((((min((v1797 + v1795), (Count + 0xffffffffu)) * v207) + v1743) * 80u) + ((v1797 % 1u) * 8u));
+							uint v1799 = ((((v1758 * v1757) + v1772) * 8u) + ((v1795 % 1u) * 8u));
+							uint v1800 = blocks_7[(v1798 + v1799)];
+							uint v1801 = blocks_7[((v1798 + v1799) + 1u)];
+							uint v1802 = blocks_7[((v1798 + v1799) + 2u)];
+							uint v1803 = blocks_7[((v1798 + v1799) + 3u)];
+							uint v1804 = blocks_7[((v1798 + v1799) + 4u)];
+							uint v1805 = blocks_7[((v1798 + v1799) + 5u)];
+							uint v1806 = blocks_7[((v1798 + v1799) + 6u)];
+							uint v1807 = blocks_7[((v1798 + v1799) + 7u)];
 							#pragma unroll
-							for (uint v1804 = 0u; v1804 < v1742; v1804 += 1u) {
-								uint v1805 = unpacked_75[((v1804 * 12u) + 0u)];
-								uint v1806 = unpacked_75[((v1804 * 12u) + 1u)];
-								uint v1807 = unpacked_75[((v1804 * 12u) + 2u)];
-								uint v1808 = unpacked_75[((v1804 * 12u) + 3u)];
-								uint v1809 = unpacked_75[((v1804 * 12u) + 4u)];
-								uint v1810 = unpacked_75[((v1804 * 12u) + 5u)];
-								uint v1811 = unpacked_75[((v1804 * 12u) + 6u)];
-								uint v1812 = unpacked_75[((v1804 * 12u) + 7u)];
-								uint v1813 = unpacked_75[((v1804 * 12u) + 8u)];
-								uint v1814 = unpacked_75[((v1804 * 12u) + 9u)];
-								uint v1815 = scaled_73[((v1804 * SPEC2) + v1791)];
-								scaled_73[((v1804 * SPEC2) + v1791)] = ((v1815 + (v1813 * add_dot(v1808, v1802, add_dot(v1807, v1800, add_dot(v1806, v1798, add_dot(v1805, v1796, 0u)))))) + (v1814 * add_dot(v1812, v1803, add_dot(v1811, v1801, add_dot(v1810, v1799, add_dot(v1809, v1797, 0u))))));
+							for (uint v1808 = 0u; v1808 < v1745; v1808 += 1u) {
+								uint v1809 = unpacked_75[((v1808 * 12u) + 0u)];
+								uint v1810 = unpacked_75[((v1808 * 12u) + 1u)];
+								uint v1811 = unpacked_75[((v1808 * 12u) + 2u)];
+								uint v1812 = unpacked_75[((v1808 * 12u) + 3u)];
+								uint v1813 = unpacked_75[((v1808 * 12u) + 4u)];
+								uint v1814 = unpacked_75[((v1808 * 12u) + 5u)];
+								uint v1815 = unpacked_75[((v1808 * 12u) + 6u)];
+								uint v1816 = unpacked_75[((v1808 * 12u) + 7u)];
+								uint v1817 = unpacked_75[((v1808 * 12u) + 8u)];
+								uint v1818 = unpacked_75[((v1808 * 12u) + 9u)];
+								uint v1819 = scaled_73[((v1808 * SPEC2) + v1795)];
+								scaled_73[((v1808 * SPEC2) + v1795)] = ((v1819 + (v1817 * add_dot(v1812, v1806, add_dot(v1811, v1804, add_dot(v1810, v1802, add_dot(v1809, v1800, 0u)))))) + (v1818 * add_dot(v1816, v1807, add_dot(v1815, v1805, add_dot(v1814, v1803, add_dot(v1813, v1801, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1816 = 0u; v1816 < SPEC2; v1816 += 1u) {
-					uint v1817 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
-					uint v1818 = ((0u != 0u) ? 0u : v1817);
-					uint v1819 = blocks_7[(((((min((v1818 + v1816), (Count + 0xffffffffu)) * v207) + v1740) * 80u) + (v1818 % 1u)) + ((0u + 64u) + (v1816 % 1u)))];
+				for (uint v1820 = 0u; v1820 < SPEC2; v1820 += 1u) {
+					uint v1821 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v1822 = ((0u != 0u) ? 0u : v1821);
+					uint v1823 = blocks_7[(((((min((v1822 + v1820), (Count + 0xffffffffu)) * v207) + v1743) * 80u) + (v1822 % 1u)) + ((0u + 64u) + (v1820 % 1u)))];
 					#pragma unroll
-					for (uint v1820 = 0u; v1820 < v1742; v1820 += 1u) {
-						uint v1821 = headers_72[((v1820 * 1u) + 0u)];
-						uint v1822 = scaled_73[((v1820 * SPEC2) + v1816)];
-						bool v1823 = (SPEC7 != 0u);
-						float v1824 = from_half(v1821 >> 0);
-						float v1825 = as_float((((v1821 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_14[((v1820 * SPEC2) + v1816)] = ((((v1823 ? v1824 : as_float((as_uint(min(v1825, add_exact(v1825, 0x1p+01f, -0x1p-14f))) | ((v1821 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1822))) * as_float(v1819));
+					for (uint v1824 = 0u; v1824 < v1745; v1824 += 1u) {
+						uint v1825 = headers_72[((v1824 * 1u) + 0u)];
+						uint v1826 = scaled_73[((v1824 * SPEC2) + v1820)];
+						bool v1827 = (SPEC7 != 0u);
+						float v1828 = from_half(v1825 >> 0);
+						float v1829 = as_float((((v1825 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v1824 * SPEC2) + v1820)] = ((((v1827 ? v1828 : as_float((as_uint(min(v1829, add_exact(v1829, 0x1p+01f, -0x1p-14f))) | ((v1825 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1826))) * as_float(v1823));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x100000u) != 0u)) {
-			uint v1826 = (SPEC0 / SPEC4);
-			uint v1827 = ((uint)get_local_id(0) / v1826);
-			uint v1828 = (v216 + v1827);
-			uint v1829 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1828 < v215) && (v1829 == 0x100000u))) {
-				uint v1830 = (SPEC3 / v1826);
+			uint v1830 = (SPEC0 / SPEC4);
+			uint v1831 = ((uint)get_local_id(0) / v1830);
+			uint v1832 = (v216 + v1831);
+			uint v1833 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1832 < v215) && (v1833 == 0x100000u))) {
+				uint v1834 = (SPEC3 / v1830);
 				#pragma unroll
-				for (uint v1831 = 0u; v1831 < v1830; v1831 += 1u) {
-					uint v1832 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1833 = ((uint)get_local_id(0) % v1826);
-					uint v1834 = (v204 + 0xffffffffu);
-					uint v1835 = min((v205 + (v1833 + (v1831 * v1826))), v1834);
-					uint v1836 = ((v207 + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v1837 = (Weights + (((v1832 + ((v1835 / 8u) * v1836)) + (v1828 * 136u)) + (v1835 % 8u)))[(0u * 8u)];
-					headers_76[((v1831 * 1u) + 0u)] = v1837;
+				for (uint v1835 = 0u; v1835 < v1834; v1835 += 1u) {
+					uint v1836 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1837 = ((uint)get_local_id(0) % v1830);
+					uint v1838 = (v204 + 0xffffffffu);
+					uint v1839 = min((v205 + (v1837 + (v1835 * v1830))), v1838);
+					uint v1840 = ((v207 + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1841 = (Weights + (((v1836 + ((v1839 / 8u) * v1840)) + (v1832 * 136u)) + (v1839 % 8u)))[(0u * 8u)];
+					headers_76[((v1835 * 1u) + 0u)] = v1841;
 				}
 				#pragma unroll
-				for (uint v1838 = 0u; v1838 < SPEC2; v1838 += 1u) {
+				for (uint v1842 = 0u; v1842 < SPEC2; v1842 += 1u) {
 					#pragma unroll
-					for (uint v1839 = 0u; v1839 < v1830; v1839 += 1u) {
-						scaled_77[((v1839 * SPEC2) + v1838)] = 0u;
+					for (uint v1843 = 0u; v1843 < v1834; v1843 += 1u) {
+						scaled_77[((v1843 * SPEC2) + v1842)] = 0u;
 					}
 				}
-				bool v1840 = (SPEC6 != 0u);
-				uint v1841 = (v1840 ? 8u : min((((Cols + 31u) / 32u) - (v1828 * 8u)), 8u));
-				for (uint v1842 = 0u; v1842 < (((v1841 + SPEC5) + 0xffffffffu) / SPEC5); v1842 += 1u) {
+				bool v1844 = (SPEC6 != 0u);
+				uint v1845 = (v1844 ? 8u : min((((Cols + 31u) / 32u) - (v1832 * 8u)), 8u));
+				uint v1846 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
+				for (uint v1847 = 0u; v1847 < (((v1845 + v1846) + 0xffffffffu) / v1846); v1847 += 1u) {
 					#pragma unroll
-					for (uint v1843 = 0u; v1843 < SPEC5; v1843 += 1u) {
+					for (uint v1848 = 0u; v1848 < v1846; v1848 += 1u) {
 						#pragma unroll
-						for (uint v1844 = 0u; v1844 < v1830; v1844 += 1u) {
-							uint v1845 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1846 = ((uint)get_local_id(0) % v1826);
-							uint v1847 = (v204 + 0xffffffffu);
-							uint v1848 = min((v205 + (v1846 + (v1844 * v1826))), v1847);
-							uint v1849 = ((v207 + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v1850 = ((v1842 * SPEC5) + v1843);
-							uint2 v1851 = (((global const uint2 *)Weights) + ((((v1845 + ((v1848 / 8u) * v1849)) + (v1828 * 136u)) + ((v1848 % 8u) * 2u)) / 2u))[(((((v1840 ? v1850 : min(v1850, (v1841 + 0xffffffffu))) * 2u) + 1u) * 8u) / 2u)];
-							uint v1852 = ((v1843 * v1830) + v1844);
-							raw_78[((v1852 * 12u) + 0u)] = v1851.s0;
-							raw_78[((v1852 * 12u) + 1u)] = v1851.s1;
+						for (uint v1849 = 0u; v1849 < v1834; v1849 += 1u) {
+							uint v1850 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1851 = ((uint)get_local_id(0) % v1830);
+							uint v1852 = (v204 + 0xffffffffu);
+							uint v1853 = min((v205 + (v1851 + (v1849 * v1830))), v1852);
+							uint v1854 = ((v207 + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1855 = ((v1847 * v1846) + v1848);
+							uint2 v1856 = (((global const uint2 *)Weights) + ((((v1850 + ((v1853 / 8u) * v1854)) + (v1832 * 136u)) + ((v1853 % 8u) * 2u)) / 2u))[(((((v1844 ? v1855 : min(v1855, (v1845 + 0xffffffffu))) * 2u) + 1u) * 8u) / 2u)];
+							uint v1857 = ((v1848 * v1834) + v1849);
+							raw_78[((v1857 * 12u) + 0u)] = v1856.s0;
+							raw_78[((v1857 * 12u) + 1u)] = v1856.s1;
 						}
 					}
 					#pragma unroll
-					for (uint v1853 = 0u; v1853 < SPEC5; v1853 += 1u) {
+					for (uint v1858 = 0u; v1858 < v1846; v1858 += 1u) {
 						#pragma unroll
-						for (uint v1854 = 0u; v1854 < v1830; v1854 += 1u) {
-							uint v1855 = ((v1853 * v1830) + v1854);
-							uint v1856 = raw_78[((v1855 * 12u) + 0u)];
-							uint v1857 = raw_78[((v1855 * 12u) + 1u)];
-							uint v1858 = (0u / 2u);
-							uint2 v1859 = (((global const uint2 *)Weights) + (((((v1856 >> (v1858 * 8u)) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
-							uint2 v1860 = (((global const uint2 *)Weights) + ((((((v1856 >> (v1858 * 8u)) >> 8u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
-							uint2 v1861 = (((global const uint2 *)Weights) + ((((((v1856 >> (v1858 * 8u)) >> 16u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
-							uint2 v1862 = (((global const uint2 *)Weights) + ((((((v1856 >> (v1858 * 8u)) >> 24u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
-							uint v1863 = (v1857 ^ (v1857 >> 16u));
-							uint v1864 = (v1863 ^ (v1863 >> 8u));
-							uint v1865 = ((v1857 ^ ((v1864 ^ (v1864 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
-							uint v1866 = (v1865 & 0x1010101u);
-							unpacked_79[((v1854 * 12u) + 0u)] = ((v1859.s0 ^ ((v1866 << 8u) - v1866)) + v1866);
-							uint v1867 = ((v1865 >> 4u) & 0x1010101u);
-							unpacked_79[((v1854 * 12u) + 1u)] = ((v1859.s1 ^ ((v1867 << 8u) - v1867)) + v1867);
-							uint v1868 = ((v1865 >> 1u) & 0x1010101u);
-							unpacked_79[((v1854 * 12u) + 2u)] = ((v1860.s0 ^ ((v1868 << 8u) - v1868)) + v1868);
-							uint v1869 = ((v1865 >> 5u) & 0x1010101u);
-							unpacked_79[((v1854 * 12u) + 3u)] = ((v1860.s1 ^ ((v1869 << 8u) - v1869)) + v1869);
-							uint v1870 = ((v1865 >> 2u) & 0x1010101u);
-							unpacked_79[((v1854 * 12u) + 4u)] = ((v1861.s0 ^ ((v1870 << 8u) - v1870)) + v1870);
-							uint v1871 = ((v1865 >> 6u) & 0x1010101u);
-							unpacked_79[((v1854 * 12u) + 5u)] = ((v1861.s1 ^ ((v1871 << 8u) - v1871)) + v1871);
-							uint v1872 = ((v1865 >> 3u) & 0x1010101u);
-							unpacked_79[((v1854 * 12u) + 6u)] = ((v1862.s0 ^ ((v1872 << 8u) - v1872)) + v1872);
-							uint v1873 = ((v1865 >> 7u) & 0x1010101u);
-							unpacked_79[((v1854 * 12u) + 7u)] = ((v1862.s1 ^ ((v1873 << 8u) - v1873)) + v1873);
-							unpacked_79[((v1854 * 12u) + 8u)] = ((((v1857 >> 28u) & 15u) * 2u) + 1u);
+						for (uint v1859 = 0u; v1859 < v1834; v1859 += 1u) {
+							uint v1860 = ((v1858 * v1834) + v1859);
+							uint v1861 = raw_78[((v1860 * 12u) + 0u)];
+							uint v1862 = raw_78[((v1860 * 12u) + 1u)];
+							uint v1863 = (0u / 2u);
+							uint2 v1864 = (((global const uint2 *)Weights) + (((((v1861 >> (v1863 * 8u)) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint2 v1865 = (((global const uint2 *)Weights) + ((((((v1861 >> (v1863 * 8u)) >> 8u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint2 v1866 = (((global const uint2 *)Weights) + ((((((v1861 >> (v1863 * 8u)) >> 16u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint2 v1867 = (((global const uint2 *)Weights) + ((((((v1861 >> (v1863 * 8u)) >> 24u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint v1868 = (v1862 ^ (v1862 >> 16u));
+							uint v1869 = (v1868 ^ (v1868 >> 8u));
+							uint v1870 = ((v1862 ^ ((v1869 ^ (v1869 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1871 = (v1870 & 0x1010101u);
+							unpacked_79[((v1859 * 12u) + 0u)] = ((v1864.s0 ^ ((v1871 << 8u) - v1871)) + v1871);
+							uint v1872 = ((v1870 >> 4u) & 0x1010101u);
+							unpacked_79[((v1859 * 12u) + 1u)] = ((v1864.s1 ^ ((v1872 << 8u) - v1872)) + v1872);
+							uint v1873 = ((v1870 >> 1u) & 0x1010101u);
+							unpacked_79[((v1859 * 12u) + 2u)] = ((v1865.s0 ^ ((v1873 << 8u) - v1873)) + v1873);
+							uint v1874 = ((v1870 >> 5u) & 0x1010101u);
+							unpacked_79[((v1859 * 12u) + 3u)] = ((v1865.s1 ^ ((v1874 << 8u) - v1874)) + v1874);
+							uint v1875 = ((v1870 >> 2u) & 0x1010101u);
+							unpacked_79[((v1859 * 12u) + 4u)] = ((v1866.s0 ^ ((v1875 << 8u) - v1875)) + v1875);
+							uint v1876 = ((v1870 >> 6u) & 0x1010101u);
+							unpacked_79[((v1859 * 12u) + 5u)] = ((v1866.s1 ^ ((v1876 << 8u) - v1876)) + v1876);
+							uint v1877 = ((v1870 >> 3u) & 0x1010101u);
+							unpacked_79[((v1859 * 12u) + 6u)] = ((v1867.s0 ^ ((v1877 << 8u) - v1877)) + v1877);
+							uint v1878 = ((v1870 >> 7u) & 0x1010101u);
+							unpacked_79[((v1859 * 12u) + 7u)] = ((v1867.s1 ^ ((v1878 << 8u) - v1878)) + v1878);
+							unpacked_79[((v1859 * 12u) + 8u)] = ((((v1862 >> 28u) & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1874 = 0u; v1874 < SPEC2; v1874 += 1u) {
-							uint v1875 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
-							uint v1876 = ((0u != 0u) ? 0u : v1875);
-							uint v1877 = ((((min((v1876 + v1874), (Count + 0xffffffffu)) * v207) + v1828) * 80u) + ((v1876 % 1u) * 8u));
-							uint v1878 = ((((v1842 * SPEC5) + v1853) * 8u) + ((v1874 % 1u) * 8u));
-							uint v1879 = blocks_7[(v1877 + v1878)];
-							uint v1880 = blocks_7[((v1877 + v1878) + 1u)];
-							uint v1881 = blocks_7[((v1877 + v1878) + 2u)];
-							uint v1882 = blocks_7[((v1877 + v1878) + 3u)];
-							uint v1883 = blocks_7[((v1877 + v1878) + 4u)];
-							uint v1884 = blocks_7[((v1877 + v1878) + 5u)];
-							uint v1885 = blocks_7[((v1877 + v1878) + 6u)];
-							uint v1886 = blocks_7[((v1877 + v1878) + 7u)];
+						for (uint v1879 = 0u; v1879 < SPEC2; v1879 += 1u) {
+							uint v1880 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1881 = ((0u != 0u) ? 0u : v1880);
+							uint v1882 = ((((min((v1881 + v1879), (Count + 0xffffffffu)) * v207) + v1832) * 80u) + ((v1881 % 1u) * 8u));
+							uint v1883 = ((((v1847 * v1846) + v1858) * 8u) + ((v1879 % 1u) * 8u));
+							uint v1884 = blocks_7[(v1882 + v1883)];
+							uint v1885 = blocks_7[((v1882 + v1883) + 1u)];
+							uint v1886 = blocks_7[((v1882 + v1883) + 2u)];
+							uint v1887 = blocks_7[((v1882 + v1883) + 3u)];
+							uint v1888 = blocks_7[((v1882 + v1883) + 4u)];
+							uint v1889 = blocks_7[((v1882 + v1883) + 5u)];
+							uint v1890 = blocks_7[((v1882 + v1883) + 6u)];
+							uint v1891 = blocks_7[((v1882 + v1883) + 7u)];
 							#pragma unroll
-							for (uint v1887 = 0u; v1887 < v1830; v1887 += 1u) {
-								uint v1888 = unpacked_79[((v1887 * 12u) + 0u)];
-								uint v1889 = unpacked_79[((v1887 * 12u) + 1u)];
-								uint v1890 = unpacked_79[((v1887 * 12u) + 2u)];
-								uint v1891 = unpacked_79[((v1887 * 12u) + 3u)];
-								uint v1892 = unpacked_79[((v1887 * 12u) + 4u)];
-								uint v1893 = unpacked_79[((v1887 * 12u) + 5u)];
-								uint v1894 = unpacked_79[((v1887 * 12u) + 6u)];
-								uint v1895 = unpacked_79[((v1887 * 12u) + 7u)];
-								uint v1896 = unpacked_79[((v1887 * 12u) + 8u)];
-								uint v1897 = scaled_77[((v1887 * SPEC2) + v1874)];
-								scaled_77[((v1887 * SPEC2) + v1874)] = (v1897 + (v1896 * add_dot(v1895, v1886, add_dot(v1894, v1884, add_dot(v1893, v1882, add_dot(v1892, v1880, add_dot(v1891, v1885, add_dot(v1890, v1883, add_dot(v1889, v1881, add_dot(v1888, v1879, 0u))))))))));
+							for (uint v1892 = 0u; v1892 < v1834; v1892 += 1u) {
+								uint v1893 = unpacked_79[((v1892 * 12u) + 0u)];
+								uint v1894 = unpacked_79[((v1892 * 12u) + 1u)];
+								uint v1895 = unpacked_79[((v1892 * 12u) + 2u)];
+								uint v1896 = unpacked_79[((v1892 * 12u) + 3u)];
+								uint v1897 = unpacked_79[((v1892 * 12u) + 4u)];
+								uint v1898 = unpacked_79[((v1892 * 12u) + 5u)];
+								uint v1899 = unpacked_79[((v1892 * 12u) + 6u)];
+								uint v1900 = unpacked_79[((v1892 * 12u) + 7u)];
+								uint v1901 = unpacked_79[((v1892 * 12u) + 8u)];
+								uint v1902 = scaled_77[((v1892 * SPEC2) + v1879)];
+								scaled_77[((v1892 * SPEC2) + v1879)] = (v1902 + (v1901 * add_dot(v1900, v1891, add_dot(v1899, v1889, add_dot(v1898, v1887, add_dot(v1897, v1885, add_dot(v1896, v1890, add_dot(v1895, v1888, add_dot(v1894, v1886, add_dot(v1893, v1884, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1898 = 0u; v1898 < SPEC2; v1898 += 1u) {
-					uint v1899 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
-					uint v1900 = ((0u != 0u) ? 0u : v1899);
-					uint v1901 = blocks_7[(((((min((v1900 + v1898), (Count + 0xffffffffu)) * v207) + v1828) * 80u) + (v1900 % 1u)) + ((0u + 64u) + (v1898 % 1u)))];
+				for (uint v1903 = 0u; v1903 < SPEC2; v1903 += 1u) {
+					uint v1904 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v1905 = ((0u != 0u) ? 0u : v1904);
+					uint v1906 = blocks_7[(((((min((v1905 + v1903), (Count + 0xffffffffu)) * v207) + v1832) * 80u) + (v1905 % 1u)) + ((0u + 64u) + (v1903 % 1u)))];
 					#pragma unroll
-					for (uint v1902 = 0u; v1902 < v1830; v1902 += 1u) {
-						uint v1903 = headers_76[((v1902 * 1u) + 0u)];
-						uint v1904 = scaled_77[((v1902 * SPEC2) + v1898)];
-						bool v1905 = (SPEC7 != 0u);
-						float v1906 = from_half(v1903 >> 0);
-						float v1907 = as_float((((v1903 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_14[((v1902 * SPEC2) + v1898)] = ((((v1905 ? v1906 : as_float((as_uint(min(v1907, add_exact(v1907, 0x1p+01f, -0x1p-14f))) | ((v1903 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1904))) * as_float(v1901));
+					for (uint v1907 = 0u; v1907 < v1834; v1907 += 1u) {
+						uint v1908 = headers_76[((v1907 * 1u) + 0u)];
+						uint v1909 = scaled_77[((v1907 * SPEC2) + v1903)];
+						bool v1910 = (SPEC7 != 0u);
+						float v1911 = from_half(v1908 >> 0);
+						float v1912 = as_float((((v1908 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v1907 * SPEC2) + v1903)] = ((((v1910 ? v1911 : as_float((as_uint(min(v1912, add_exact(v1912, 0x1p+01f, -0x1p-14f))) | ((v1908 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1909))) * as_float(v1906));
 					}
 				}
 			}
 		}
-		uint v1908 = (SPEC0 / SPEC4);
-		uint v1909 = ((uint)get_local_id(0) / v1908);
-		if (((v1909 == 0u) && (v216 != 0u))) {
+		uint v1913 = (SPEC0 / SPEC4);
+		uint v1914 = ((uint)get_local_id(0) / v1913);
+		if (((v1914 == 0u) && (v216 != 0u))) {
 			#pragma unroll
-			for (uint v1910 = 0u; v1910 < SPEC2; v1910 += 1u) {
-				uint v1911 = (SPEC3 / v1908);
+			for (uint v1915 = 0u; v1915 < SPEC2; v1915 += 1u) {
+				uint v1916 = (SPEC3 / v1913);
 				#pragma unroll
-				for (uint v1912 = 0u; v1912 < v1911; v1912 += 1u) {
-					uint v1913 = (SPEC2 * SPEC3);
-					uint v1914 = ((uint)get_local_id(0) % v1908);
-					float v1915 = exchange_15[(((v1909 * v1913) + (v1910 * SPEC3)) + (v1914 + (v1912 * v1908)))];
-					float v1916 = sums_14[((v1912 * SPEC2) + v1910)];
-					sums_14[((v1912 * SPEC2) + v1910)] = (v1915 + v1916);
+				for (uint v1917 = 0u; v1917 < v1916; v1917 += 1u) {
+					uint v1918 = (SPEC2 * SPEC3);
+					uint v1919 = ((uint)get_local_id(0) % v1913);
+					float v1920 = exchange_15[(((v1914 * v1918) + (v1915 * SPEC3)) + (v1919 + (v1917 * v1913)))];
+					float v1921 = sums_14[((v1917 * SPEC2) + v1915)];
+					sums_14[((v1917 * SPEC2) + v1915)] = (v1920 + v1921);
 				}
 			}
 		}
 		#pragma unroll
-		for (uint v1917 = 0u; v1917 < SPEC2; v1917 += 1u) {
-			uint v1918 = (SPEC3 / v1908);
+		for (uint v1922 = 0u; v1922 < SPEC2; v1922 += 1u) {
+			uint v1923 = (SPEC3 / v1913);
 			#pragma unroll
-			for (uint v1919 = 0u; v1919 < v1918; v1919 += 1u) {
-				float v1920 = sums_14[((v1919 * SPEC2) + v1917)];
-				uint v1921 = (SPEC2 * SPEC3);
-				uint v1922 = ((uint)get_local_id(0) % v1908);
-				exchange_15[(((v1909 * v1921) + (v1917 * SPEC3)) + (v1922 + (v1919 * v1908)))] = v1920;
+			for (uint v1924 = 0u; v1924 < v1923; v1924 += 1u) {
+				float v1925 = sums_14[((v1924 * SPEC2) + v1922)];
+				uint v1926 = (SPEC2 * SPEC3);
+				uint v1927 = ((uint)get_local_id(0) % v1913);
+				exchange_15[(((v1914 * v1926) + (v1922 * SPEC3)) + (v1927 + (v1924 * v1913)))] = v1925;
 			}
 		}
 		if ((SPEC4 != 1u)) {
 			barrier(CLK_LOCAL_MEM_FENCE);
-			for (uint v1923 = (uint)get_local_id(0); v1923 < (SPEC2 * SPEC3); v1923 += SPEC0) {
-				uint v1924 = (((v1923 / SPEC3) * SPEC3) + (v1923 % SPEC3));
-				float v1925 = exchange_15[v1924];
-				total_80[0u] = v1925;
+			for (uint v1928 = (uint)get_local_id(0); v1928 < (SPEC2 * SPEC3); v1928 += SPEC0) {
+				uint v1929 = (((v1928 / SPEC3) * SPEC3) + (v1928 % SPEC3));
+				float v1930 = exchange_15[v1929];
+				total_80[0u] = v1930;
 				#pragma unroll
-				for (uint v1926 = 0u; v1926 < (SPEC4 + 0xffffffffu); v1926 += 1u) {
-					float v1927 = total_80[0u];
-					uint v1928 = (SPEC2 * SPEC3);
-					float v1929 = exchange_15[(((v1926 + 1u) * v1928) + v1924)];
-					total_80[0u] = (v1927 + v1929);
+				for (uint v1931 = 0u; v1931 < (SPEC4 + 0xffffffffu); v1931 += 1u) {
+					float v1932 = total_80[0u];
+					uint v1933 = (SPEC2 * SPEC3);
+					float v1934 = exchange_15[(((v1931 + 1u) * v1933) + v1929)];
+					total_80[0u] = (v1932 + v1934);
 				}
-				float v1930 = total_80[0u];
-				exchange_15[v1924] = v1930;
+				float v1935 = total_80[0u];
+				exchange_15[v1929] = v1935;
 			}
 			barrier(CLK_LOCAL_MEM_FENCE);
 		}
@@ -3013,59 +3018,59 @@ void NormMultiply(
 	if ((SPEC4 == 1u)) {
 		barrier(CLK_LOCAL_MEM_FENCE);
 	}
-	uint v1931 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
-	for (uint v1932 = (uint)get_local_id(0); v1932 < (v206 ? (min(SPEC2, (Count - v1931)) * SPEC3) : 0u); v1932 += SPEC0) {
-		uint v1933 = (v1932 % SPEC3);
-		uint v1934 = (v205 + v1933);
-		if ((v1934 < v204)) {
-			uint v1935 = (v1932 / SPEC3);
-			float v1936 = exchange_15[((v1935 * SPEC3) + v1933)];
-			sum_81[0u] = v1936;
-			uint v1937 = ((v196 < Start1) ? ((v196 < Start0) ? Bias0 : Bias1) : Bias2);
-			if ((v1937 != 0xffffffffu)) {
-				float v1938 = sum_81[0u];
-				uint v1939 = Vectors[(v1937 + v1934)];
-				sum_81[0u] = (v1938 + as_float(v1939));
+	uint v1936 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+	for (uint v1937 = (uint)get_local_id(0); v1937 < (v206 ? (min(SPEC2, (Count - v1936)) * SPEC3) : 0u); v1937 += SPEC0) {
+		uint v1938 = (v1937 % SPEC3);
+		uint v1939 = (v205 + v1938);
+		if ((v1939 < v204)) {
+			uint v1940 = (v1937 / SPEC3);
+			float v1941 = exchange_15[((v1940 * SPEC3) + v1938)];
+			sum_81[0u] = v1941;
+			uint v1942 = ((v196 < Start1) ? ((v196 < Start0) ? Bias0 : Bias1) : Bias2);
+			if ((v1942 != 0xffffffffu)) {
+				float v1943 = sum_81[0u];
+				uint v1944 = Vectors[(v1942 + v1939)];
+				sum_81[0u] = (v1943 + as_float(v1944));
 			}
-			uint v1940 = ((v196 < Start1) ? ((v196 < Start0) ? Residual0 : Residual1) : Residual2);
-			if ((v1940 != 0xffffffffu)) {
-				float v1941 = sum_81[0u];
-				uint v1942 = ((v196 < Start1) ? ((v196 < Start0) ? Stride0 : Stride1) : Stride2);
-				uint v1943 = (((v1931 + v1935) * v1942) + (v1934 - v203));
-				uint v1944 = Scratch[(v1940 + v1943)];
-				sum_81[0u] = (v1941 + as_float(v1944));
+			uint v1945 = ((v196 < Start1) ? ((v196 < Start0) ? Residual0 : Residual1) : Residual2);
+			if ((v1945 != 0xffffffffu)) {
+				float v1946 = sum_81[0u];
+				uint v1947 = ((v196 < Start1) ? ((v196 < Start0) ? Stride0 : Stride1) : Stride2);
+				uint v1948 = (((v1936 + v1940) * v1947) + (v1939 - v203));
+				uint v1949 = Scratch[(v1945 + v1948)];
+				sum_81[0u] = (v1946 + as_float(v1949));
 			}
-			float v1945 = sum_81[0u];
-			float v1946 = min(max(v1945, -0x1p+40f), 0x1p+40f);
-			result_82[0u] = (((as_uint(v1946) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1946));
+			float v1950 = sum_81[0u];
+			float v1951 = min(max(v1950, -0x1p+40f), 0x1p+40f);
+			result_82[0u] = (((as_uint(v1951) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1951));
 			if ((SPEC8 != 0u)) {
-				uint v1947 = result_82[0u];
-				float v1948 = as_float(SPEC8);
-				float v1949 = as_float((0x7ef311c7u - as_uint(v1948)));
-				float v1950 = (v1949 * (0x1p+01f - (v1948 * v1949)));
-				float v1951 = (v1950 * (0x1p+01f - (v1948 * v1950)));
-				float v1952 = min(max((as_float(v1947) * ((v1951 * (0x1p+01f - (v1948 * v1951))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
-				uint v1953 = (as_uint((v1952 + 0x1.8p+23f)) - 0x4b400000u);
-				float v1954 = (v1952 - convert_float(as_int(v1953)));
-				float v1955 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v1954) + 0x1.3d0c52p-07f) * v1954) + 0x1.c6b6e4p-05f) * v1954) + 0x1.ebf918p-03f) * v1954) + 0x1.62e428p-01f) * v1954) + 0x1p+00f)) + (v1953 << 23u)));
-				float v1956 = (v1955 + 0x1p+00f);
-				float v1957 = as_float((0x7ef311c7u - as_uint(v1956)));
-				float v1958 = (v1957 * (0x1p+01f - (v1956 * v1957)));
-				float v1959 = (v1958 * (0x1p+01f - (v1956 * v1958)));
-				float v1960 = min(max((((0x1p+00f - v1955) * (v1959 * (0x1p+01f - (v1956 * v1959)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
-				result_82[0u] = (((as_uint(v1960) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1960));
+				uint v1952 = result_82[0u];
+				float v1953 = as_float(SPEC8);
+				float v1954 = as_float((0x7ef311c7u - as_uint(v1953)));
+				float v1955 = (v1954 * (0x1p+01f - (v1953 * v1954)));
+				float v1956 = (v1955 * (0x1p+01f - (v1953 * v1955)));
+				float v1957 = min(max((as_float(v1952) * ((v1956 * (0x1p+01f - (v1953 * v1956))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v1958 = (as_uint((v1957 + 0x1.8p+23f)) - 0x4b400000u);
+				float v1959 = (v1957 - convert_float(as_int(v1958)));
+				float v1960 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v1959) + 0x1.3d0c52p-07f) * v1959) + 0x1.c6b6e4p-05f) * v1959) + 0x1.ebf918p-03f) * v1959) + 0x1.62e428p-01f) * v1959) + 0x1p+00f)) + (v1958 << 23u)));
+				float v1961 = (v1960 + 0x1p+00f);
+				float v1962 = as_float((0x7ef311c7u - as_uint(v1961)));
+				float v1963 = (v1962 * (0x1p+01f - (v1961 * v1962)));
+				float v1964 = (v1963 * (0x1p+01f - (v1961 * v1963)));
+				float v1965 = min(max((((0x1p+00f - v1960) * (v1964 * (0x1p+01f - (v1961 * v1964)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
+				result_82[0u] = (((as_uint(v1965) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1965));
 			}
 			if ((v209 != 0xffffffffu)) {
-				uint v1961 = (v204 + 0xffffffffu);
-				uint v1962 = (v209 + (min(v1934, v1961) / 8u));
-				uint v1963 = Scratch[(v1962 / 32u)];
-				uint v1964 = result_82[0u];
-				result_82[0u] = ((((v1963 >> (v1962 % 32u)) & 1u) == 0u) ? 0xd4000000u : v1964);
+				uint v1966 = (v204 + 0xffffffffu);
+				uint v1967 = (v209 + (min(v1939, v1966) / 8u));
+				uint v1968 = Scratch[(v1967 / 32u)];
+				uint v1969 = result_82[0u];
+				result_82[0u] = ((((v1968 >> (v1967 % 32u)) & 1u) == 0u) ? 0xd4000000u : v1969);
 			}
-			uint v1965 = result_82[0u];
-			uint v1966 = ((v196 < Start1) ? ((v196 < Start0) ? Stride0 : Stride1) : Stride2);
-			uint v1967 = (((v1931 + v1935) * v1966) + (v1934 - v203));
-			Target[(((v196 < Start1) ? ((v196 < Start0) ? Out0 : Out1) : Out2) + v1967)] = v1965;
+			uint v1970 = result_82[0u];
+			uint v1971 = ((v196 < Start1) ? ((v196 < Start0) ? Stride0 : Stride1) : Stride2);
+			uint v1972 = (((v1936 + v1940) * v1971) + (v1939 - v203));
+			Target[(((v196 < Start1) ? ((v196 < Start0) ? Out0 : Out1) : Out2) + v1972)] = v1970;
 		}
 	}
 }
