@@ -29,6 +29,12 @@ func decoderCase(t *rapid.T) testCase {
 	m.Rope.Amplitude = rapid.SampledFrom([]float32{0, 1.19}).Draw(t, "amplitude")
 	m.NoRope = rapid.SampledFrom([][]int{nil, {0}, {1}}).Draw(t, "noRope")
 
+	if rapid.IntRange(0, 3).Draw(t, "sinks") == 3 {
+		for layer := range m.Blocks {
+			m.Blocks[layer].Sinks = n.vector(m.Layer(layer).Heads, 0, 2)
+		}
+	}
+
 	rows := rapid.SliceOfN(rapid.IntRange(0, scriptRows/2), 1, scriptPasses).Draw(t, "rows")
 	decoder := naive{m, map[string]naiveState{}}
 	result, histories := n.decode(m, 0, rows)

@@ -205,6 +205,13 @@ func attentionCase(t *rapid.T) testCase {
 		scoreCap, rotate.ValueNorm = rapid.SampledFrom([]float32{50, 0.01, 1000}).Draw(t, "cap"), n.vector(state.HeadDim, 1, 0)
 		rotate.Scale = model.QueryScale{Factor: rapid.SampledFrom([]float32{0, 1, 1e-6, 1e3}).Draw(t, "scale"), Growth: 0.1, Period: 60}
 	}
+	var sinks []float32
+	if rapid.Bool().Draw(t, "sinks") { // among the scores, at the edge of mattering, and far to either side
+		sinks = n.vector(heads, 0, 2)
+		for i := range sinks {
+			sinks[i] += []float32{0, 0, 8, 25, -20, 200, -200, 1e12, -1e12}[n.IntN(9)]
+		}
+	}
 	record := func(p *ref.Program) ref.Tensor {
 		p.Cache = cache
 		rotate.Query = p.Input(ref.Shape{Width: heads * state.HeadDim})
@@ -216,7 +223,7 @@ func attentionCase(t *rapid.T) testCase {
 	record(fill)
 	queries := record(attend)
 	attend.Output(queries)
-	attend.Output(attend.Attend(ref.Attend{Query: queries, Layer: rotate.Layer, Cap: scoreCap}))
+	attend.Output(attend.Attend(ref.Attend{Query: queries, Layer: rotate.Layer, Cap: scoreCap, Sinks: sinks}))
 	if options == "all" {
 		borrowed := attend.Rotate(ref.Rotate{Query: rotate.Query, Layer: 2, Rope: model.Rope{Base: 100}})
 		attend.Output(attend.Attend(ref.Attend{Query: borrowed, Layer: 2, Cap: scoreCap}))

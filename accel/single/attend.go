@@ -35,6 +35,15 @@ func rotating(a gpu.Attend, r gpu.Rotate) gpu.RotateAttend {
 	}
 }
 
+// sinkPartials lays out an op's sinks as Merge reads them.
+func sinkPartials(op *ref.Attend) (words []float32) {
+	for _, score := range op.Sinks {
+		peak, total := ref.Sink(score)
+		words = append(words, float32(peak), total)
+	}
+	return words
+}
+
 // reach is the most parts, of so many spans, that a run of the batch's rows attends to.
 func (r *recorder) reach(op *ref.Attend, partSpans, rows int) int {
 	return r.parts(op, r.outline.spans*ref.AttentionSpan, partSpans*ref.AttentionSpan, rows)
@@ -112,7 +121,7 @@ func (r *recorder) attend(step int, b *slab, op *ref.Attend) {
 		}
 		groups := k.Rows * spansOf(width)
 		r.launch(gpu.Merge{
-			Threads: r.threads(groups), Batch: batch,
+			Threads: r.threads(groups), Batch: batch, HasSinks: one(op.Sinks != nil), Sinks: b.orScratch(s.vectors),
 			Scratch: k.Scratch, Width: width, FirstRow: k.FirstRow, Out: r.at(op.Out), Operands: r.operands(s),
 			Records: k.Records, Partials: k.Partials, Parts: k.Parts, PartSpans: k.PartSpans, Window: k.Window, HeadDim: c.HeadDim,
 		}.Launch(groups), cost{bytes: 4 * k.Rows * (k.Parts*r.partWords(op) + width)})

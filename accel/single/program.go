@@ -151,6 +151,8 @@ func (l *layout) addSteps(p *program) error {
 		case *ref.Rotate:
 			s.vectors, s.offsets = l.addVectors(op.QueryNorm, op.KeyNorm, op.ValueNorm)
 			s.index = p.addRotary(op)
+		case *ref.Attend:
+			s.vectors, _ = l.addVectors(sinkPartials(op))
 		case *ref.Multiply:
 			if err := l.addMatrices(op); err != nil {
 				return err
@@ -166,7 +168,7 @@ func (l *layout) addSteps(p *program) error {
 			}
 		case *ref.Output:
 			s.index, outputs = outputs, outputs+1
-		case *ref.Input, *ref.Embed, *ref.Recall, *ref.Keep, *ref.Attend, *ref.Gate, *ref.Slice, *ref.Join, *ref.Gather:
+		case *ref.Input, *ref.Embed, *ref.Recall, *ref.Keep, *ref.Gate, *ref.Slice, *ref.Join, *ref.Gather:
 		default:
 			return fmt.Errorf("no GPU kernel runs the op %T; use --device cpu", op)
 		}

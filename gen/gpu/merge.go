@@ -37,6 +37,8 @@ func mergeScale(peak, highest ir.Int) ir.Float {
 func merge() *ir.Kernel {
 	k := newProducer("Merge", "is the second half of ref.Attend.")
 	batch := k.Special("Batch", "at least the parts in a group")
+	sinks := k.Reads("Sinks", "for each query head, its sink's peak and total, both as floats")
+	hasSinks := k.Special("HasSinks", "1 if there are Sinks").Equal(ir.I(1))
 	p, partSpans, dim := partialParams(k.Kernel), k.Param("PartSpans", "1 or GroupSpans"), k.Param("HeadDim", "")
 	partSize, groupParts := partSpans.Times(span), ir.I(kernel.GroupSpans).Div(partSpans)
 	positions := record(k.scratch, p.records, k.row, kernel.RowCount)
@@ -55,7 +57,13 @@ func merge() *ir.Kernel {
 		raise := func(peak ir.Var[ir.Int], peaks ir.Array[ir.Int]) {
 			k.Unrolled(batch, func(i ir.Int) { peak.Set(peak.Get().SignedMax(peaks.Get(i))) })
 		}
-		all := newMerger(k.Kernel)
+		all, sink := newMerger(k.Kernel), newMerger(k.Kernel)
+		k.If(hasSinks, func() {
+			at := col.Div(dim).Times(2)
+			sink.peak.Set(nearest(sinks.Float(at)))
+			sink.total.Set(sinks.Float(at.Plus(1)))
+			all.peak.Set(sink.peak.Get())
+		})
 		k.If(groupParts.Less(missing.Add(parts)), func() {
 			k.For(ir.I(0), parts, batch, func(from ir.Int) { raise(all.peak, fields(from, parts, ir.I(kernel.PartialPeak))) })
 		})
@@ -71,6 +79,7 @@ func merge() *ir.Kernel {
 			all.peak.Set(all.peak.Get().SignedMax(group.peak.Get())) // for a lone group
 			all.add(group.peak.Get(), group.total.Get(), tame(group.mixed.Get()).AsFloat())
 		})
+		k.If(hasSinks, func() { all.add(sink.peak.Get(), sink.total.Get(), ir.F(0)) })
 		return tame(tame(all.mixed.Get()).AsFloat().Mul(reciprocal(all.total.Get())))
 	})
 }

@@ -225,6 +225,8 @@ func TestAttentionThroughWindows(t *testing.T) {
 		gpu.info.Limits.Memory = memory
 		c := check.Windows([2]int{6, 67}, ref.AttentionGroup-6, []int{1, 33})
 		require.NoError(t, c.Compare(t.Context(), pinned(gpu, single.Tiling{}), 1), memory)
+		c = check.Sinks(ref.AttentionGroup-3, []int{1, 5})
+		require.NoError(t, c.Compare(t.Context(), pinned(gpu, single.Tiling{}), 1), memory)
 	}
 }
 

@@ -875,9 +875,11 @@ func (k RotateAttend) Launch(groups int) kernel.Launch {
 // It takes a work-group for each span of each row.
 type Merge struct {
 	Scratch driver.Range
+	Sinks   driver.Range // for each query head, its sink's peak and total, both as floats
 
-	Threads int // in a work-group
-	Batch   int // at least the parts in a group
+	Threads  int // in a work-group
+	Batch    int // at least the parts in a group
+	HasSinks int // 1 if there are Sinks
 
 	Width     int
 	FirstRow  int
@@ -892,11 +894,11 @@ type Merge struct {
 }
 
 var codeMerge = &kernel.Code{
-	Buffers:    []driver.Access{driver.ReadWrite},
+	Buffers:    []driver.Access{driver.ReadWrite, driver.ReadOnly},
 	Files:      files,
 	Name:       "Merge",
 	Params:     13,
-	Specials:   2,
+	Specials:   3,
 	UsesDot:    false,
 	UsesMatrix: false,
 }
@@ -904,7 +906,7 @@ var codeMerge = &kernel.Code{
 // Launch runs the kernel on so many work-groups.
 func (k Merge) Launch(groups int) kernel.Launch {
 	return kernel.Launch{
-		Buffers: []driver.Range{k.Scratch},
+		Buffers: []driver.Range{k.Scratch, k.Sinks},
 		Groups:  groups,
 		Params: []uint32{
 			0,
@@ -921,7 +923,7 @@ func (k Merge) Launch(groups int) kernel.Launch {
 			uint32(k.PartSpans),
 			uint32(k.HeadDim),
 		},
-		Variant: kernel.Variant{Code: codeMerge, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Batch)}, LocalWords: 256 + (1 * 64) + (1 * 8)},
+		Variant: kernel.Variant{Code: codeMerge, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Batch), uint32(k.HasSinks)}, LocalWords: 256 + (1 * 64) + (1 * 8)},
 	}
 }
 

@@ -15,6 +15,7 @@ float from_half(ushort bits) { return vload_half(0, (const private half *)&bits)
 kernel __attribute__((reqd_work_group_size(SPEC0, 1, 1)))
 void Merge(
 	global uint *Scratch,
+	global const uint *Sinks,
 	uint FirstGroup,
 	uint Width,
 	uint FirstRow,
@@ -33,16 +34,19 @@ void Merge(
 	private uint peak_2[1];
 	private float total_3[1];
 	private float mixed_4[1];
-	private uint fields_5[SPEC1];
-	private uint fields_6[SPEC1];
-	private uint fields_7[SPEC1];
+	private uint peak_5[1];
+	private float total_6[1];
+	private float mixed_7[1];
 	private uint fields_8[SPEC1];
-	private uint peak_9[1];
-	private float total_10[1];
-	private float mixed_11[1];
-	local uint byWord_12[(1 * 64)] __attribute__((aligned(16)));
-	local uint byChunk_13[(1 * 8)] __attribute__((aligned(16)));
-	private uint sums_14[1];
+	private uint fields_9[SPEC1];
+	private uint fields_10[SPEC1];
+	private uint fields_11[SPEC1];
+	private uint peak_12[1];
+	private float total_13[1];
+	private float mixed_14[1];
+	local uint byWord_15[(1 * 64)] __attribute__((aligned(16)));
+	local uint byChunk_16[(1 * 8)] __attribute__((aligned(16)));
+	private uint sums_17[1];
 	uint v1 = ((Width + 255u) / 256u);
 	uint v2 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v1));
 	uint v3 = Scratch[(Records + (v2 * 8u))];
@@ -54,296 +58,320 @@ void Merge(
 			peak_2[0u] = 0xffe00000u;
 			total_3[0u] = 0x0p+00f;
 			mixed_4[0u] = 0x0p+00f;
-			uint v7 = (16u / PartSpans);
-			uint v8 = (PartSpans * 64u);
-			uint v9 = ((v3 - min(v3, Window)) / v8);
-			uint v10 = (v9 % v7);
-			uint v11 = ((((v3 + v8) + 0xffffffffu) / v8) - v9);
-			if ((v7 < (v10 + v11))) {
-				for (uint v12 = 0u; v12 < v11; v12 += SPEC1) {
+			peak_5[0u] = 0xffe00000u;
+			total_6[0u] = 0x0p+00f;
+			mixed_7[0u] = 0x0p+00f;
+			bool v7 = (SPEC2 == 1u);
+			if (v7) {
+				uint v8 = ((v6 / HeadDim) * 2u);
+				uint v9 = Sinks[v8];
+				peak_5[0u] = (as_uint((as_float(v9) + 0x1.8p+23f)) - 0x4b400000u);
+				uint v10 = Sinks[(v8 + 1u)];
+				total_6[0u] = as_float(v10);
+				uint v11 = peak_5[0u];
+				peak_2[0u] = v11;
+			}
+			uint v12 = (16u / PartSpans);
+			uint v13 = (PartSpans * 64u);
+			uint v14 = ((v3 - min(v3, Window)) / v13);
+			uint v15 = (v14 % v12);
+			uint v16 = ((((v3 + v13) + 0xffffffffu) / v13) - v14);
+			if ((v12 < (v15 + v16))) {
+				for (uint v17 = 0u; v17 < v16; v17 += SPEC1) {
 					#pragma unroll
-					for (uint v13 = 0u; v13 < SPEC1; v13 += 1u) {
-						uint v14 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
-						uint v15 = Scratch[((Partials + (((v14 * Parts) + min((v12 + v13), (v11 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-						fields_5[v13] = v15;
+					for (uint v18 = 0u; v18 < SPEC1; v18 += 1u) {
+						uint v19 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
+						uint v20 = Scratch[((Partials + (((v19 * Parts) + min((v17 + v18), (v16 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
+						fields_8[v18] = v20;
 					}
 					#pragma unroll
-					for (uint v16 = 0u; v16 < SPEC1; v16 += 1u) {
-						uint v17 = peak_2[0u];
-						uint v18 = fields_5[v16];
-						peak_2[0u] = as_uint(max(as_int(v17), as_int(v18)));
+					for (uint v21 = 0u; v21 < SPEC1; v21 += 1u) {
+						uint v22 = peak_2[0u];
+						uint v23 = fields_8[v21];
+						peak_2[0u] = as_uint(max(as_int(v22), as_int(v23)));
 					}
 				}
 			}
-			for (uint v19 = 0u; v19 < (v10 + v11); v19 += v7) {
-				#pragma unroll
-				for (uint v20 = 0u; v20 < SPEC1; v20 += 1u) {
-					uint v21 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
-					uint v22 = (v19 - min(v19, v10));
-					uint v23 = min(((v19 + v7) - v10), v11);
-					uint v24 = Scratch[((Partials + (((v21 * Parts) + min((v22 + v20), (v23 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-					fields_6[v20] = v24;
-				}
+			for (uint v24 = 0u; v24 < (v15 + v16); v24 += v12) {
 				#pragma unroll
 				for (uint v25 = 0u; v25 < SPEC1; v25 += 1u) {
 					uint v26 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
-					uint v27 = (v19 - min(v19, v10));
-					uint v28 = min(((v19 + v7) - v10), v11);
-					uint v29 = Scratch[((Partials + (((v26 * Parts) + min((v27 + v25), (v28 + 0xffffffffu))) * (HeadDim + 2u))) + 1u)];
-					fields_7[v25] = v29;
+					uint v27 = (v24 - min(v24, v15));
+					uint v28 = min(((v24 + v12) - v15), v16);
+					uint v29 = Scratch[((Partials + (((v26 * Parts) + min((v27 + v25), (v28 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
+					fields_9[v25] = v29;
 				}
 				#pragma unroll
 				for (uint v30 = 0u; v30 < SPEC1; v30 += 1u) {
 					uint v31 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
-					uint v32 = (v19 - min(v19, v10));
-					uint v33 = min(((v19 + v7) - v10), v11);
-					uint v34 = Scratch[((Partials + (((v31 * Parts) + min((v32 + v30), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + ((v6 % HeadDim) + 2u))];
-					fields_8[v30] = v34;
+					uint v32 = (v24 - min(v24, v15));
+					uint v33 = min(((v24 + v12) - v15), v16);
+					uint v34 = Scratch[((Partials + (((v31 * Parts) + min((v32 + v30), (v33 + 0xffffffffu))) * (HeadDim + 2u))) + 1u)];
+					fields_10[v30] = v34;
 				}
-				peak_9[0u] = 0xffe00000u;
-				total_10[0u] = 0x0p+00f;
-				mixed_11[0u] = 0x0p+00f;
 				#pragma unroll
 				for (uint v35 = 0u; v35 < SPEC1; v35 += 1u) {
-					uint v36 = peak_9[0u];
-					uint v37 = fields_6[v35];
-					peak_9[0u] = as_uint(max(as_int(v36), as_int(v37)));
+					uint v36 = ((((v2 - FirstRow) * Width) + v6) / HeadDim);
+					uint v37 = (v24 - min(v24, v15));
+					uint v38 = min(((v24 + v12) - v15), v16);
+					uint v39 = Scratch[((Partials + (((v36 * Parts) + min((v37 + v35), (v38 + 0xffffffffu))) * (HeadDim + 2u))) + ((v6 % HeadDim) + 2u))];
+					fields_11[v35] = v39;
+				}
+				peak_12[0u] = 0xffe00000u;
+				total_13[0u] = 0x0p+00f;
+				mixed_14[0u] = 0x0p+00f;
+				#pragma unroll
+				for (uint v40 = 0u; v40 < SPEC1; v40 += 1u) {
+					uint v41 = peak_12[0u];
+					uint v42 = fields_9[v40];
+					peak_12[0u] = as_uint(max(as_int(v41), as_int(v42)));
 				}
 				#pragma unroll
-				for (uint v38 = 0u; v38 < SPEC1; v38 += 1u) {
-					uint v39 = fields_6[v38];
-					uint v40 = fields_7[v38];
-					uint v41 = fields_8[v38];
-					uint v42 = peak_9[0u];
-					float v43 = total_10[0u];
-					uint v44 = (v39 - v42);
-					float v45 = as_float(((as_int(v44) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v44 + 127u) << 23u)))));
-					uint v46 = (v19 - min(v19, v10));
-					uint v47 = min(((v19 + v7) - v10), v11);
-					total_10[0u] = add_exact(v45, as_float((((v46 + v38) < v47) ? v40 : 0u)), v43);
-					float v48 = mixed_11[0u];
-					mixed_11[0u] = add_exact(v45, as_float((((v46 + v38) < v47) ? v41 : 0u)), v48);
+				for (uint v43 = 0u; v43 < SPEC1; v43 += 1u) {
+					uint v44 = fields_9[v43];
+					uint v45 = fields_10[v43];
+					uint v46 = fields_11[v43];
+					uint v47 = peak_12[0u];
+					float v48 = total_13[0u];
+					uint v49 = (v44 - v47);
+					float v50 = as_float(((as_int(v49) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v49 + 127u) << 23u)))));
+					uint v51 = (v24 - min(v24, v15));
+					uint v52 = min(((v24 + v12) - v15), v16);
+					total_13[0u] = add_exact(v50, as_float((((v51 + v43) < v52) ? v45 : 0u)), v48);
+					float v53 = mixed_14[0u];
+					mixed_14[0u] = add_exact(v50, as_float((((v51 + v43) < v52) ? v46 : 0u)), v53);
 				}
-				uint v49 = peak_2[0u];
-				uint v50 = peak_9[0u];
-				peak_2[0u] = as_uint(max(as_int(v49), as_int(v50)));
-				uint v51 = peak_9[0u];
-				float v52 = total_10[0u];
-				float v53 = mixed_11[0u];
 				uint v54 = peak_2[0u];
-				float v55 = total_3[0u];
-				uint v56 = (v51 - v54);
-				float v57 = as_float(((as_int(v56) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v56 + 127u) << 23u)))));
-				total_3[0u] = add_exact(v57, v52, v55);
-				float v58 = mixed_4[0u];
-				float v59 = min(max(v53, -0x1p+40f), 0x1p+40f);
-				mixed_4[0u] = add_exact(v57, as_float((((as_uint(v59) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v59))), v58);
+				uint v55 = peak_12[0u];
+				peak_2[0u] = as_uint(max(as_int(v54), as_int(v55)));
+				uint v56 = peak_12[0u];
+				float v57 = total_13[0u];
+				float v58 = mixed_14[0u];
+				uint v59 = peak_2[0u];
+				float v60 = total_3[0u];
+				uint v61 = (v56 - v59);
+				float v62 = as_float(((as_int(v61) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v61 + 127u) << 23u)))));
+				total_3[0u] = add_exact(v62, v57, v60);
+				float v63 = mixed_4[0u];
+				float v64 = min(max(v58, -0x1p+40f), 0x1p+40f);
+				mixed_4[0u] = add_exact(v62, as_float((((as_uint(v64) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v64))), v63);
 			}
-			float v60 = mixed_4[0u];
-			float v61 = total_3[0u];
-			float v62 = min(max(v60, -0x1p+40f), 0x1p+40f);
-			float v63 = as_float((0x7ef311c7u - as_uint(v61)));
-			float v64 = (v63 * (0x1p+01f - (v61 * v63)));
-			float v65 = (v64 * (0x1p+01f - (v61 * v64)));
-			float v66 = min(max((as_float((((as_uint(v62) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v62))) * (v65 * (0x1p+01f - (v61 * v65)))), -0x1p+40f), 0x1p+40f);
-			value_1[0u] = (((as_uint(v66) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v66));
+			if (v7) {
+				uint v65 = peak_5[0u];
+				float v66 = total_6[0u];
+				uint v67 = peak_2[0u];
+				float v68 = total_3[0u];
+				uint v69 = (v65 - v67);
+				float v70 = as_float(((as_int(v69) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v69 + 127u) << 23u)))));
+				total_3[0u] = add_exact(v70, v66, v68);
+				float v71 = mixed_4[0u];
+				mixed_4[0u] = add_exact(v70, 0x0p+00f, v71);
+			}
+			float v72 = mixed_4[0u];
+			float v73 = total_3[0u];
+			float v74 = min(max(v72, -0x1p+40f), 0x1p+40f);
+			float v75 = as_float((0x7ef311c7u - as_uint(v73)));
+			float v76 = (v75 * (0x1p+01f - (v73 * v75)));
+			float v77 = (v76 * (0x1p+01f - (v73 * v76)));
+			float v78 = min(max((as_float((((as_uint(v74) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v74))) * (v77 * (0x1p+01f - (v73 * v77)))), -0x1p+40f), 0x1p+40f);
+			value_1[0u] = (((as_uint(v78) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v78));
 			if ((Out != 0xffffffffu)) {
-				uint v67 = value_1[0u];
-				Scratch[((Out + (v2 * Width)) + v6)] = v67;
+				uint v79 = value_1[0u];
+				Scratch[((Out + (v2 * Width)) + v6)] = v79;
 			}
 		}
-		uint v68 = value_1[0u];
-		values_0[v4] = as_float(v68);
+		uint v80 = value_1[0u];
+		values_0[v4] = as_float(v80);
 		if ((Operands0 != 0xffffffffu)) {
-			uint v69 = value_1[0u];
-			Scratch[((Operands0 + ((v2 * v1) * 256u)) + v6)] = ((v69 + 1024u) & 0xfffff800u);
+			uint v81 = value_1[0u];
+			Scratch[((Operands0 + ((v2 * v1) * 256u)) + v6)] = ((v81 + 1024u) & 0xfffff800u);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	uint v70 = (1u * 64u);
-	for (uint v71 = (uint)get_local_id(0); v71 < v70; v71 += SPEC0) {
-		float v72 = values_0[(v71 * 4u)];
-		float v73 = values_0[((v71 * 4u) + 1u)];
-		float v74 = values_0[((v71 * 4u) + 2u)];
-		float v75 = values_0[((v71 * 4u) + 3u)];
-		byWord_12[v71] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v72) & 0x7fffffffu))))), as_int((as_uint(v73) & 0x7fffffffu))))), as_int((as_uint(v74) & 0x7fffffffu))))), as_int((as_uint(v75) & 0x7fffffffu))));
+	uint v82 = (1u * 64u);
+	for (uint v83 = (uint)get_local_id(0); v83 < v82; v83 += SPEC0) {
+		float v84 = values_0[(v83 * 4u)];
+		float v85 = values_0[((v83 * 4u) + 1u)];
+		float v86 = values_0[((v83 * 4u) + 2u)];
+		float v87 = values_0[((v83 * 4u) + 3u)];
+		byWord_15[v83] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v84) & 0x7fffffffu))))), as_int((as_uint(v85) & 0x7fffffffu))))), as_int((as_uint(v86) & 0x7fffffffu))))), as_int((as_uint(v87) & 0x7fffffffu))));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	uint v76 = (1u * 8u);
-	for (uint v77 = (uint)get_local_id(0); v77 < v76; v77 += SPEC0) {
-		uint v78 = (v77 * 8u);
-		uint v79 = byWord_12[v78];
-		uint v80 = byWord_12[(v78 + 1u)];
-		uint v81 = byWord_12[(v78 + 2u)];
-		uint v82 = byWord_12[(v78 + 3u)];
-		uint v83 = byWord_12[(v78 + 4u)];
-		uint v84 = byWord_12[(v78 + 5u)];
-		uint v85 = byWord_12[(v78 + 6u)];
-		uint v86 = byWord_12[(v78 + 7u)];
-		byChunk_13[v77] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v79), as_int(v83)))), as_int(as_uint(max(as_int(v81), as_int(v85))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v80), as_int(v84)))), as_int(as_uint(max(as_int(v82), as_int(v86)))))))));
+	uint v88 = (1u * 8u);
+	for (uint v89 = (uint)get_local_id(0); v89 < v88; v89 += SPEC0) {
+		uint v90 = (v89 * 8u);
+		uint v91 = byWord_15[v90];
+		uint v92 = byWord_15[(v90 + 1u)];
+		uint v93 = byWord_15[(v90 + 2u)];
+		uint v94 = byWord_15[(v90 + 3u)];
+		uint v95 = byWord_15[(v90 + 4u)];
+		uint v96 = byWord_15[(v90 + 5u)];
+		uint v97 = byWord_15[(v90 + 6u)];
+		uint v98 = byWord_15[(v90 + 7u)];
+		byChunk_16[v89] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v91), as_int(v95)))), as_int(as_uint(max(as_int(v93), as_int(v97))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v92), as_int(v96)))), as_int(as_uint(max(as_int(v94), as_int(v98)))))))));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v87 = (uint)get_local_id(0); v87 < v70; v87 += SPEC0) {
-		sums_14[0u] = 0u;
+	for (uint v99 = (uint)get_local_id(0); v99 < v82; v99 += SPEC0) {
+		sums_17[0u] = 0u;
 		if ((Operands1 != 0xffffffffu)) {
-			uint v88 = (v87 / 8u);
-			uint v89 = byChunk_13[v88];
-			float v90 = values_0[(v87 * 4u)];
-			float v91 = values_0[((v87 * 4u) + 1u)];
-			float v92 = values_0[((v87 * 4u) + 2u)];
-			float v93 = values_0[((v87 * 4u) + 3u)];
-			uint v94 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-			uint v95 = (v87 % 8u);
-			float v96 = max((as_float(v89) * 0x1.020408p-07f), 0x1p-50f);
-			float v97 = as_float((0x7ef311c7u - as_uint(v96)));
-			float v98 = (v97 * (0x1p+01f - (v96 * v97)));
-			float v99 = (v98 * (0x1p+01f - (v96 * v98)));
-			float v100 = (v99 * (0x1p+01f - (v96 * v99)));
-			uint v101 = (as_uint(((v90 * v100) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v102 = (as_uint(((v91 * v100) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v103 = (as_uint(((v92 * v100) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v104 = (as_uint(((v93 * v100) + 0x1.8p+23f)) - 0x4b400000u);
-			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v94) * 80u) + ((v88 % 8u) * 8u)) * 8u)) + ((v2 % 8u) * 8u)) + (((v95 % 4u) * 2u) + (v95 / 4u)))] = ((((0u | (v101 & 255u)) | ((v102 & 255u) << 8u)) | ((v103 & 255u) << 16u)) | ((v104 & 255u) << 24u));
-			uint v105 = sums_14[0u];
-			sums_14[0u] = (v105 | (((((0u + v101) + v102) + v103) + v104) & 0xffffu));
+			uint v100 = (v99 / 8u);
+			uint v101 = byChunk_16[v100];
+			float v102 = values_0[(v99 * 4u)];
+			float v103 = values_0[((v99 * 4u) + 1u)];
+			float v104 = values_0[((v99 * 4u) + 2u)];
+			float v105 = values_0[((v99 * 4u) + 3u)];
+			uint v106 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v107 = (v99 % 8u);
+			float v108 = max((as_float(v101) * 0x1.020408p-07f), 0x1p-50f);
+			float v109 = as_float((0x7ef311c7u - as_uint(v108)));
+			float v110 = (v109 * (0x1p+01f - (v108 * v109)));
+			float v111 = (v110 * (0x1p+01f - (v108 * v110)));
+			float v112 = (v111 * (0x1p+01f - (v108 * v111)));
+			uint v113 = (as_uint(((v102 * v112) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v114 = (as_uint(((v103 * v112) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v115 = (as_uint(((v104 * v112) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v116 = (as_uint(((v105 * v112) + 0x1.8p+23f)) - 0x4b400000u);
+			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v106) * 80u) + ((v100 % 8u) * 8u)) * 8u)) + ((v2 % 8u) * 8u)) + (((v107 % 4u) * 2u) + (v107 / 4u)))] = ((((0u | (v113 & 255u)) | ((v114 & 255u) << 8u)) | ((v115 & 255u) << 16u)) | ((v116 & 255u) << 24u));
+			uint v117 = sums_17[0u];
+			sums_17[0u] = (v117 | (((((0u + v113) + v114) + v115) + v116) & 0xffffu));
 		}
 		if ((Operands2 != 0xffffffffu)) {
-			uint v106 = (v87 / 8u);
-			uint v107 = (v106 & 0xfffffff8u);
-			uint v108 = byChunk_13[v107];
-			uint v109 = byChunk_13[(v107 + 1u)];
-			uint v110 = byChunk_13[(v107 + 2u)];
-			uint v111 = byChunk_13[(v107 + 3u)];
-			uint v112 = byChunk_13[(v107 + 4u)];
-			uint v113 = byChunk_13[(v107 + 5u)];
-			uint v114 = byChunk_13[(v107 + 6u)];
-			uint v115 = byChunk_13[(v107 + 7u)];
-			float v116 = values_0[(v87 * 4u)];
-			float v117 = values_0[((v87 * 4u) + 1u)];
-			float v118 = values_0[((v87 * 4u) + 2u)];
-			float v119 = values_0[((v87 * 4u) + 3u)];
-			uint v120 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-			uint v121 = (v87 % 8u);
-			float v122 = max((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v108), as_int(v112)))), as_int(as_uint(max(as_int(v110), as_int(v114))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v109), as_int(v113)))), as_int(as_uint(max(as_int(v111), as_int(v115)))))))))) * 0x1.020408p-07f), 0x1p-50f);
-			float v123 = as_float((0x7ef311c7u - as_uint(v122)));
-			float v124 = (v123 * (0x1p+01f - (v122 * v123)));
-			float v125 = (v124 * (0x1p+01f - (v122 * v124)));
-			float v126 = (v125 * (0x1p+01f - (v122 * v125)));
-			uint v127 = (as_uint(((v116 * v126) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v128 = (as_uint(((v117 * v126) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v129 = (as_uint(((v118 * v126) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v130 = (as_uint(((v119 * v126) + 0x1.8p+23f)) - 0x4b400000u);
-			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v120) * 80u) + ((v106 % 8u) * 8u)) * 8u)) + ((v2 % 8u) * 8u)) + (((v121 % 4u) * 2u) + (v121 / 4u)))] = ((((0u | (v127 & 255u)) | ((v128 & 255u) << 8u)) | ((v129 & 255u) << 16u)) | ((v130 & 255u) << 24u));
-			uint v131 = sums_14[0u];
-			sums_14[0u] = (v131 | ((((((0u + v127) + v128) + v129) + v130) & 0xffffu) << 16u));
+			uint v118 = (v99 / 8u);
+			uint v119 = (v118 & 0xfffffff8u);
+			uint v120 = byChunk_16[v119];
+			uint v121 = byChunk_16[(v119 + 1u)];
+			uint v122 = byChunk_16[(v119 + 2u)];
+			uint v123 = byChunk_16[(v119 + 3u)];
+			uint v124 = byChunk_16[(v119 + 4u)];
+			uint v125 = byChunk_16[(v119 + 5u)];
+			uint v126 = byChunk_16[(v119 + 6u)];
+			uint v127 = byChunk_16[(v119 + 7u)];
+			float v128 = values_0[(v99 * 4u)];
+			float v129 = values_0[((v99 * 4u) + 1u)];
+			float v130 = values_0[((v99 * 4u) + 2u)];
+			float v131 = values_0[((v99 * 4u) + 3u)];
+			uint v132 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v133 = (v99 % 8u);
+			float v134 = max((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v120), as_int(v124)))), as_int(as_uint(max(as_int(v122), as_int(v126))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v121), as_int(v125)))), as_int(as_uint(max(as_int(v123), as_int(v127)))))))))) * 0x1.020408p-07f), 0x1p-50f);
+			float v135 = as_float((0x7ef311c7u - as_uint(v134)));
+			float v136 = (v135 * (0x1p+01f - (v134 * v135)));
+			float v137 = (v136 * (0x1p+01f - (v134 * v136)));
+			float v138 = (v137 * (0x1p+01f - (v134 * v137)));
+			uint v139 = (as_uint(((v128 * v138) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v140 = (as_uint(((v129 * v138) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v141 = (as_uint(((v130 * v138) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v142 = (as_uint(((v131 * v138) + 0x1.8p+23f)) - 0x4b400000u);
+			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v132) * 80u) + ((v118 % 8u) * 8u)) * 8u)) + ((v2 % 8u) * 8u)) + (((v133 % 4u) * 2u) + (v133 / 4u)))] = ((((0u | (v139 & 255u)) | ((v140 & 255u) << 8u)) | ((v141 & 255u) << 16u)) | ((v142 & 255u) << 24u));
+			uint v143 = sums_17[0u];
+			sums_17[0u] = (v143 | ((((((0u + v139) + v140) + v141) + v142) & 0xffffu) << 16u));
 		}
-		uint v132 = sums_14[0u];
-		byWord_12[v87] = v132;
+		uint v144 = sums_17[0u];
+		byWord_15[v99] = v144;
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v133 = (uint)get_local_id(0); v133 < v76; v133 += SPEC0) {
+	for (uint v145 = (uint)get_local_id(0); v145 < v88; v145 += SPEC0) {
 		if ((Operands1 != 0xffffffffu)) {
-			uint v134 = byChunk_13[v133];
-			uint v135 = byWord_12[(v133 * 8u)];
-			uint v136 = byWord_12[((v133 * 8u) + 1u)];
-			uint v137 = byWord_12[((v133 * 8u) + 2u)];
-			uint v138 = byWord_12[((v133 * 8u) + 3u)];
-			uint v139 = byWord_12[((v133 * 8u) + 4u)];
-			uint v140 = byWord_12[((v133 * 8u) + 5u)];
-			uint v141 = byWord_12[((v133 * 8u) + 6u)];
-			uint v142 = byWord_12[((v133 * 8u) + 7u)];
-			uint v143 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-			uint v144 = (v133 % 8u);
-			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v143) * 80u) + ((v144 * 2u) + 64u)) * 8u)) + ((v2 % 8u) * 2u)) + 0u)] = as_uint((as_float(v134) * 0x1.020408p-07f));
-			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v143) * 80u) + ((v144 * 2u) + 64u)) * 8u)) + ((v2 % 8u) * 2u)) + 1u)] = as_uint(convert_float(as_int(((((((((0u + as_uint(as_int((v135 << 16u)) >> 16u)) + as_uint(as_int((v136 << 16u)) >> 16u)) + as_uint(as_int((v137 << 16u)) >> 16u)) + as_uint(as_int((v138 << 16u)) >> 16u)) + as_uint(as_int((v139 << 16u)) >> 16u)) + as_uint(as_int((v140 << 16u)) >> 16u)) + as_uint(as_int((v141 << 16u)) >> 16u)) + as_uint(as_int((v142 << 16u)) >> 16u)))));
+			uint v146 = byChunk_16[v145];
+			uint v147 = byWord_15[(v145 * 8u)];
+			uint v148 = byWord_15[((v145 * 8u) + 1u)];
+			uint v149 = byWord_15[((v145 * 8u) + 2u)];
+			uint v150 = byWord_15[((v145 * 8u) + 3u)];
+			uint v151 = byWord_15[((v145 * 8u) + 4u)];
+			uint v152 = byWord_15[((v145 * 8u) + 5u)];
+			uint v153 = byWord_15[((v145 * 8u) + 6u)];
+			uint v154 = byWord_15[((v145 * 8u) + 7u)];
+			uint v155 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v156 = (v145 % 8u);
+			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v155) * 80u) + ((v156 * 2u) + 64u)) * 8u)) + ((v2 % 8u) * 2u)) + 0u)] = as_uint((as_float(v146) * 0x1.020408p-07f));
+			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v155) * 80u) + ((v156 * 2u) + 64u)) * 8u)) + ((v2 % 8u) * 2u)) + 1u)] = as_uint(convert_float(as_int(((((((((0u + as_uint(as_int((v147 << 16u)) >> 16u)) + as_uint(as_int((v148 << 16u)) >> 16u)) + as_uint(as_int((v149 << 16u)) >> 16u)) + as_uint(as_int((v150 << 16u)) >> 16u)) + as_uint(as_int((v151 << 16u)) >> 16u)) + as_uint(as_int((v152 << 16u)) >> 16u)) + as_uint(as_int((v153 << 16u)) >> 16u)) + as_uint(as_int((v154 << 16u)) >> 16u)))));
 		}
-		uint v145 = (v133 % 8u);
-		if (((Operands2 != 0xffffffffu) && (v145 < 4u))) {
-			uint v146 = (v133 / 8u);
-			uint v147 = ((v146 * 16u) + (((v145 / 2u) * 8u) + (v145 % 2u)));
-			uint v148 = byWord_12[(v147 * 4u)];
-			uint v149 = byWord_12[((v147 * 4u) + 1u)];
-			uint v150 = byWord_12[((v147 * 4u) + 2u)];
-			uint v151 = byWord_12[((v147 * 4u) + 3u)];
-			uint v152 = ((v146 * 16u) + ((((v145 / 2u) * 8u) + (v145 % 2u)) + 2u));
-			uint v153 = byWord_12[(v152 * 4u)];
-			uint v154 = byWord_12[((v152 * 4u) + 1u)];
-			uint v155 = byWord_12[((v152 * 4u) + 2u)];
-			uint v156 = byWord_12[((v152 * 4u) + 3u)];
-			uint v157 = ((v146 * 16u) + ((((v145 / 2u) * 8u) + (v145 % 2u)) + 4u));
-			uint v158 = byWord_12[(v157 * 4u)];
-			uint v159 = byWord_12[((v157 * 4u) + 1u)];
-			uint v160 = byWord_12[((v157 * 4u) + 2u)];
-			uint v161 = byWord_12[((v157 * 4u) + 3u)];
-			uint v162 = ((v146 * 16u) + ((((v145 / 2u) * 8u) + (v145 % 2u)) + 6u));
-			uint v163 = byWord_12[(v162 * 4u)];
-			uint v164 = byWord_12[((v162 * 4u) + 1u)];
-			uint v165 = byWord_12[((v162 * 4u) + 2u)];
-			uint v166 = byWord_12[((v162 * 4u) + 3u)];
-			uint v167 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-			uint v168 = ((((0u + as_uint(as_int(v148) >> 16u)) + as_uint(as_int(v149) >> 16u)) + as_uint(as_int(v150) >> 16u)) + as_uint(as_int(v151) >> 16u));
-			uint v169 = ((((0u + as_uint(as_int(v153) >> 16u)) + as_uint(as_int(v154) >> 16u)) + as_uint(as_int(v155) >> 16u)) + as_uint(as_int(v156) >> 16u));
-			uint v170 = ((((0u + as_uint(as_int(v158) >> 16u)) + as_uint(as_int(v159) >> 16u)) + as_uint(as_int(v160) >> 16u)) + as_uint(as_int(v161) >> 16u));
-			uint v171 = ((((0u + as_uint(as_int(v163) >> 16u)) + as_uint(as_int(v164) >> 16u)) + as_uint(as_int(v165) >> 16u)) + as_uint(as_int(v166) >> 16u));
-			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v167) * 80u) + ((v145 & 0xfffffffcu) + 72u)) * 8u)) + ((v2 % 8u) * 4u)) + (v145 % 4u))] = ((((0u | (v168 & 127u)) | ((v169 & 127u) << 8u)) | ((v170 & 127u) << 16u)) | ((v171 & 127u) << 24u));
-			uint v172 = (v145 + 4u);
-			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v167) * 80u) + ((v172 & 0xfffffffcu) + 72u)) * 8u)) + ((v2 % 8u) * 4u)) + (v172 % 4u))] = ((((0u | ((v168 >> 7u) & 255u)) | (((v169 >> 7u) & 255u) << 8u)) | (((v170 >> 7u) & 255u) << 16u)) | (((v171 >> 7u) & 255u) << 24u));
-			if ((v145 < 2u)) {
-				uint v173 = ((v146 * 8u) + (v145 * 4u));
-				uint v174 = byWord_12[(v173 * 8u)];
-				uint v175 = byWord_12[((v173 * 8u) + 1u)];
-				uint v176 = byWord_12[((v173 * 8u) + 2u)];
-				uint v177 = byWord_12[((v173 * 8u) + 3u)];
-				uint v178 = byWord_12[((v173 * 8u) + 4u)];
-				uint v179 = byWord_12[((v173 * 8u) + 5u)];
-				uint v180 = byWord_12[((v173 * 8u) + 6u)];
-				uint v181 = byWord_12[((v173 * 8u) + 7u)];
-				uint v182 = ((v146 * 8u) + ((v145 * 4u) + 1u));
-				uint v183 = byWord_12[(v182 * 8u)];
-				uint v184 = byWord_12[((v182 * 8u) + 1u)];
-				uint v185 = byWord_12[((v182 * 8u) + 2u)];
-				uint v186 = byWord_12[((v182 * 8u) + 3u)];
-				uint v187 = byWord_12[((v182 * 8u) + 4u)];
-				uint v188 = byWord_12[((v182 * 8u) + 5u)];
-				uint v189 = byWord_12[((v182 * 8u) + 6u)];
-				uint v190 = byWord_12[((v182 * 8u) + 7u)];
-				uint v191 = ((v146 * 8u) + ((v145 * 4u) + 2u));
-				uint v192 = byWord_12[(v191 * 8u)];
-				uint v193 = byWord_12[((v191 * 8u) + 1u)];
-				uint v194 = byWord_12[((v191 * 8u) + 2u)];
-				uint v195 = byWord_12[((v191 * 8u) + 3u)];
-				uint v196 = byWord_12[((v191 * 8u) + 4u)];
-				uint v197 = byWord_12[((v191 * 8u) + 5u)];
-				uint v198 = byWord_12[((v191 * 8u) + 6u)];
-				uint v199 = byWord_12[((v191 * 8u) + 7u)];
-				uint v200 = ((v146 * 8u) + ((v145 * 4u) + 3u));
-				uint v201 = byWord_12[(v200 * 8u)];
-				uint v202 = byWord_12[((v200 * 8u) + 1u)];
-				uint v203 = byWord_12[((v200 * 8u) + 2u)];
-				uint v204 = byWord_12[((v200 * 8u) + 3u)];
-				uint v205 = byWord_12[((v200 * 8u) + 4u)];
-				uint v206 = byWord_12[((v200 * 8u) + 5u)];
-				uint v207 = byWord_12[((v200 * 8u) + 6u)];
-				uint v208 = byWord_12[((v200 * 8u) + 7u)];
-				uint v209 = ((((((((0u + as_uint(as_int(v174) >> 16u)) + as_uint(as_int(v175) >> 16u)) + as_uint(as_int(v176) >> 16u)) + as_uint(as_int(v177) >> 16u)) + as_uint(as_int(v178) >> 16u)) + as_uint(as_int(v179) >> 16u)) + as_uint(as_int(v180) >> 16u)) + as_uint(as_int(v181) >> 16u));
-				uint v210 = ((((((((0u + as_uint(as_int(v183) >> 16u)) + as_uint(as_int(v184) >> 16u)) + as_uint(as_int(v185) >> 16u)) + as_uint(as_int(v186) >> 16u)) + as_uint(as_int(v187) >> 16u)) + as_uint(as_int(v188) >> 16u)) + as_uint(as_int(v189) >> 16u)) + as_uint(as_int(v190) >> 16u));
-				uint v211 = ((((((((0u + as_uint(as_int(v192) >> 16u)) + as_uint(as_int(v193) >> 16u)) + as_uint(as_int(v194) >> 16u)) + as_uint(as_int(v195) >> 16u)) + as_uint(as_int(v196) >> 16u)) + as_uint(as_int(v197) >> 16u)) + as_uint(as_int(v198) >> 16u)) + as_uint(as_int(v199) >> 16u));
-				uint v212 = ((((((((0u + as_uint(as_int(v201) >> 16u)) + as_uint(as_int(v202) >> 16u)) + as_uint(as_int(v203) >> 16u)) + as_uint(as_int(v204) >> 16u)) + as_uint(as_int(v205) >> 16u)) + as_uint(as_int(v206) >> 16u)) + as_uint(as_int(v207) >> 16u)) + as_uint(as_int(v208) >> 16u));
-				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v167) * 80u) + ((v145 & 0xfffffffcu) + 68u)) * 8u)) + ((v2 % 8u) * 4u)) + (v145 % 4u))] = ((((0u | (v209 & 127u)) | ((v210 & 127u) << 8u)) | ((v211 & 127u) << 16u)) | ((v212 & 127u) << 24u));
-				uint v213 = (v145 + 2u);
-				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v167) * 80u) + ((v213 & 0xfffffffcu) + 68u)) * 8u)) + ((v2 % 8u) * 4u)) + (v213 % 4u))] = ((((0u | ((v209 >> 7u) & 255u)) | (((v210 >> 7u) & 255u) << 8u)) | (((v211 >> 7u) & 255u) << 16u)) | (((v212 >> 7u) & 255u) << 24u));
+		uint v157 = (v145 % 8u);
+		if (((Operands2 != 0xffffffffu) && (v157 < 4u))) {
+			uint v158 = (v145 / 8u);
+			uint v159 = ((v158 * 16u) + (((v157 / 2u) * 8u) + (v157 % 2u)));
+			uint v160 = byWord_15[(v159 * 4u)];
+			uint v161 = byWord_15[((v159 * 4u) + 1u)];
+			uint v162 = byWord_15[((v159 * 4u) + 2u)];
+			uint v163 = byWord_15[((v159 * 4u) + 3u)];
+			uint v164 = ((v158 * 16u) + ((((v157 / 2u) * 8u) + (v157 % 2u)) + 2u));
+			uint v165 = byWord_15[(v164 * 4u)];
+			uint v166 = byWord_15[((v164 * 4u) + 1u)];
+			uint v167 = byWord_15[((v164 * 4u) + 2u)];
+			uint v168 = byWord_15[((v164 * 4u) + 3u)];
+			uint v169 = ((v158 * 16u) + ((((v157 / 2u) * 8u) + (v157 % 2u)) + 4u));
+			uint v170 = byWord_15[(v169 * 4u)];
+			uint v171 = byWord_15[((v169 * 4u) + 1u)];
+			uint v172 = byWord_15[((v169 * 4u) + 2u)];
+			uint v173 = byWord_15[((v169 * 4u) + 3u)];
+			uint v174 = ((v158 * 16u) + ((((v157 / 2u) * 8u) + (v157 % 2u)) + 6u));
+			uint v175 = byWord_15[(v174 * 4u)];
+			uint v176 = byWord_15[((v174 * 4u) + 1u)];
+			uint v177 = byWord_15[((v174 * 4u) + 2u)];
+			uint v178 = byWord_15[((v174 * 4u) + 3u)];
+			uint v179 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v180 = ((((0u + as_uint(as_int(v160) >> 16u)) + as_uint(as_int(v161) >> 16u)) + as_uint(as_int(v162) >> 16u)) + as_uint(as_int(v163) >> 16u));
+			uint v181 = ((((0u + as_uint(as_int(v165) >> 16u)) + as_uint(as_int(v166) >> 16u)) + as_uint(as_int(v167) >> 16u)) + as_uint(as_int(v168) >> 16u));
+			uint v182 = ((((0u + as_uint(as_int(v170) >> 16u)) + as_uint(as_int(v171) >> 16u)) + as_uint(as_int(v172) >> 16u)) + as_uint(as_int(v173) >> 16u));
+			uint v183 = ((((0u + as_uint(as_int(v175) >> 16u)) + as_uint(as_int(v176) >> 16u)) + as_uint(as_int(v177) >> 16u)) + as_uint(as_int(v178) >> 16u));
+			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v179) * 80u) + ((v157 & 0xfffffffcu) + 72u)) * 8u)) + ((v2 % 8u) * 4u)) + (v157 % 4u))] = ((((0u | (v180 & 127u)) | ((v181 & 127u) << 8u)) | ((v182 & 127u) << 16u)) | ((v183 & 127u) << 24u));
+			uint v184 = (v157 + 4u);
+			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v179) * 80u) + ((v184 & 0xfffffffcu) + 72u)) * 8u)) + ((v2 % 8u) * 4u)) + (v184 % 4u))] = ((((0u | ((v180 >> 7u) & 255u)) | (((v181 >> 7u) & 255u) << 8u)) | (((v182 >> 7u) & 255u) << 16u)) | (((v183 >> 7u) & 255u) << 24u));
+			if ((v157 < 2u)) {
+				uint v185 = ((v158 * 8u) + (v157 * 4u));
+				uint v186 = byWord_15[(v185 * 8u)];
+				uint v187 = byWord_15[((v185 * 8u) + 1u)];
+				uint v188 = byWord_15[((v185 * 8u) + 2u)];
+				uint v189 = byWord_15[((v185 * 8u) + 3u)];
+				uint v190 = byWord_15[((v185 * 8u) + 4u)];
+				uint v191 = byWord_15[((v185 * 8u) + 5u)];
+				uint v192 = byWord_15[((v185 * 8u) + 6u)];
+				uint v193 = byWord_15[((v185 * 8u) + 7u)];
+				uint v194 = ((v158 * 8u) + ((v157 * 4u) + 1u));
+				uint v195 = byWord_15[(v194 * 8u)];
+				uint v196 = byWord_15[((v194 * 8u) + 1u)];
+				uint v197 = byWord_15[((v194 * 8u) + 2u)];
+				uint v198 = byWord_15[((v194 * 8u) + 3u)];
+				uint v199 = byWord_15[((v194 * 8u) + 4u)];
+				uint v200 = byWord_15[((v194 * 8u) + 5u)];
+				uint v201 = byWord_15[((v194 * 8u) + 6u)];
+				uint v202 = byWord_15[((v194 * 8u) + 7u)];
+				uint v203 = ((v158 * 8u) + ((v157 * 4u) + 2u));
+				uint v204 = byWord_15[(v203 * 8u)];
+				uint v205 = byWord_15[((v203 * 8u) + 1u)];
+				uint v206 = byWord_15[((v203 * 8u) + 2u)];
+				uint v207 = byWord_15[((v203 * 8u) + 3u)];
+				uint v208 = byWord_15[((v203 * 8u) + 4u)];
+				uint v209 = byWord_15[((v203 * 8u) + 5u)];
+				uint v210 = byWord_15[((v203 * 8u) + 6u)];
+				uint v211 = byWord_15[((v203 * 8u) + 7u)];
+				uint v212 = ((v158 * 8u) + ((v157 * 4u) + 3u));
+				uint v213 = byWord_15[(v212 * 8u)];
+				uint v214 = byWord_15[((v212 * 8u) + 1u)];
+				uint v215 = byWord_15[((v212 * 8u) + 2u)];
+				uint v216 = byWord_15[((v212 * 8u) + 3u)];
+				uint v217 = byWord_15[((v212 * 8u) + 4u)];
+				uint v218 = byWord_15[((v212 * 8u) + 5u)];
+				uint v219 = byWord_15[((v212 * 8u) + 6u)];
+				uint v220 = byWord_15[((v212 * 8u) + 7u)];
+				uint v221 = ((((((((0u + as_uint(as_int(v186) >> 16u)) + as_uint(as_int(v187) >> 16u)) + as_uint(as_int(v188) >> 16u)) + as_uint(as_int(v189) >> 16u)) + as_uint(as_int(v190) >> 16u)) + as_uint(as_int(v191) >> 16u)) + as_uint(as_int(v192) >> 16u)) + as_uint(as_int(v193) >> 16u));
+				uint v222 = ((((((((0u + as_uint(as_int(v195) >> 16u)) + as_uint(as_int(v196) >> 16u)) + as_uint(as_int(v197) >> 16u)) + as_uint(as_int(v198) >> 16u)) + as_uint(as_int(v199) >> 16u)) + as_uint(as_int(v200) >> 16u)) + as_uint(as_int(v201) >> 16u)) + as_uint(as_int(v202) >> 16u));
+				uint v223 = ((((((((0u + as_uint(as_int(v204) >> 16u)) + as_uint(as_int(v205) >> 16u)) + as_uint(as_int(v206) >> 16u)) + as_uint(as_int(v207) >> 16u)) + as_uint(as_int(v208) >> 16u)) + as_uint(as_int(v209) >> 16u)) + as_uint(as_int(v210) >> 16u)) + as_uint(as_int(v211) >> 16u));
+				uint v224 = ((((((((0u + as_uint(as_int(v213) >> 16u)) + as_uint(as_int(v214) >> 16u)) + as_uint(as_int(v215) >> 16u)) + as_uint(as_int(v216) >> 16u)) + as_uint(as_int(v217) >> 16u)) + as_uint(as_int(v218) >> 16u)) + as_uint(as_int(v219) >> 16u)) + as_uint(as_int(v220) >> 16u));
+				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v179) * 80u) + ((v157 & 0xfffffffcu) + 68u)) * 8u)) + ((v2 % 8u) * 4u)) + (v157 % 4u))] = ((((0u | (v221 & 127u)) | ((v222 & 127u) << 8u)) | ((v223 & 127u) << 16u)) | ((v224 & 127u) << 24u));
+				uint v225 = (v157 + 2u);
+				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v179) * 80u) + ((v225 & 0xfffffffcu) + 68u)) * 8u)) + ((v2 % 8u) * 4u)) + (v225 % 4u))] = ((((0u | ((v221 >> 7u) & 255u)) | (((v222 >> 7u) & 255u) << 8u)) | (((v223 >> 7u) & 255u) << 16u)) | (((v224 >> 7u) & 255u) << 24u));
 			}
-			if ((v145 == 0u)) {
-				uint v214 = (v133 & 0xfffffff8u);
-				uint v215 = byChunk_13[v214];
-				uint v216 = byChunk_13[(v214 + 1u)];
-				uint v217 = byChunk_13[(v214 + 2u)];
-				uint v218 = byChunk_13[(v214 + 3u)];
-				uint v219 = byChunk_13[(v214 + 4u)];
-				uint v220 = byChunk_13[(v214 + 5u)];
-				uint v221 = byChunk_13[(v214 + 6u)];
-				uint v222 = byChunk_13[(v214 + 7u)];
-				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v167) * 80u) + 64u) * 8u)) + (v2 % 8u)) + 0u)] = as_uint((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v215), as_int(v219)))), as_int(as_uint(max(as_int(v217), as_int(v221))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v216), as_int(v220)))), as_int(as_uint(max(as_int(v218), as_int(v222)))))))))) * 0x1.020408p-07f));
+			if ((v157 == 0u)) {
+				uint v226 = (v145 & 0xfffffff8u);
+				uint v227 = byChunk_16[v226];
+				uint v228 = byChunk_16[(v226 + 1u)];
+				uint v229 = byChunk_16[(v226 + 2u)];
+				uint v230 = byChunk_16[(v226 + 3u)];
+				uint v231 = byChunk_16[(v226 + 4u)];
+				uint v232 = byChunk_16[(v226 + 5u)];
+				uint v233 = byChunk_16[(v226 + 6u)];
+				uint v234 = byChunk_16[(v226 + 7u)];
+				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v179) * 80u) + 64u) * 8u)) + (v2 % 8u)) + 0u)] = as_uint((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v227), as_int(v231)))), as_int(as_uint(max(as_int(v229), as_int(v233))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v228), as_int(v232)))), as_int(as_uint(max(as_int(v230), as_int(v234)))))))))) * 0x1.020408p-07f));
 			}
 		}
 	}

@@ -30,6 +30,7 @@ func BuiltIn() []*Case {
 		Experts(),
 		decode("a long context", small("qwen2", synth.Uniform(quant.Q8_0)), []int{512, 500, 17, 1}),
 		Windows([2]int{70, 0}, 800, []int{100, 100, 40, 1}),
+		Sinks(2*ref.AttentionGroup-40, []int{70, 1}),
 		states(),
 		Elementwise(),
 		Best(),
@@ -51,6 +52,16 @@ func Windows(windows [2]int, start int32, passes []int) *Case {
 	}
 	c.QueryScale, c.ScoreCap, c.NormValues = model.QueryScale{Factor: 0.3, Growth: 0.2, Period: 50}, 3, true
 	return decodeFrom(start, "windows and shared keys", synth.New(c, synth.Options{}), passes)
+}
+
+// Sinks decodes as Windows does, with and without a window, and with sinks among the scores and far to either side.
+func Sinks(start int32, passes []int) *Case {
+	c := small("qwen2", nil).Config
+	c.Layers, c.Width, c.Heads, c.KVHeads, c.HeadDim = 2, 32, 4, 2, 8
+	c.PerLayer = []model.Layer{{State: model.State{Window: 20}}, {}}
+	m := synth.New(c, synth.Options{})
+	m.Blocks[0].Sinks, m.Blocks[1].Sinks = []float32{1e9, 2.5, -0.7, -300}, []float32{7.3, -1e9, 40, 5}
+	return decodeFrom(start, "attention sinks", m, passes)
 }
 
 // Product multiplies batches of so many rows by a matrix of each format.
