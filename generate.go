@@ -3,6 +3,7 @@ package lockstep
 import (
 	"context"
 	"iter"
+	"strings"
 	"time"
 
 	"github.com/lockstep/lockstep/internal/decode/engine"
@@ -13,7 +14,9 @@ import (
 type Token struct {
 	ID int32
 	// Text is valid UTF-8, and may be empty: the start of a character or of a
-	// stop string is held back until a later token settles it.
+	// stop string is held back until a later token settles it. A reply in
+	// gpt-oss's channels comes without its headers and its tool calls, and
+	// with its reasoning between <think> and </think>.
 	Text    string
 	Logprob float64   // with Request.Logprobs: the log-softmax of the raw logit, before any sampler
 	Top     []Logprob // with Request.TopLogprobs, best first
@@ -66,17 +69,23 @@ func (m *Model) Generate(ctx context.Context, r Request) iter.Seq2[Token, error]
 			yield(Token{}, err)
 			return
 		}
+		var text strings.Builder
 		for t := range stream.Tokens() {
 			if err := ctx.Err(); err != nil {
 				yield(Token{}, err) // at once, however many tokens are buffered
 				return
 			}
+			if parser != nil {
+				t.Text = parser.Show(t.Text, t.Last)
+			}
+			text.WriteString(t.Text)
 			token := Token{ID: t.ID, Text: t.Text, Logprob: t.Logprob, Drafter: string(t.Origin)}
 			for _, top := range t.Top {
 				token.Top = append(token.Top, Logprob{top.Token, top.Value})
 			}
 			if t.Last {
 				result, _ := stream.Result() // a reply with a last token has not failed
+				result.Text = text.String()
 				token.Result = newResult(request, result, parser)
 			}
 			if !yield(token, nil) {
@@ -111,8 +120,6 @@ func newResult(request engine.Request, r engine.Result, parser *chat.Parser) *Re
 		},
 	}
 	if parser != nil {
-		parser.Push(r.Text)
-		parser.Flush()
 		message := parser.Message()
 		result.Message.Content, result.Message.Reasoning = message.Content, message.Reasoning
 		for _, call := range message.ToolCalls {

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/lockstep/lockstep/internal/decode/engine"
-	"github.com/lockstep/lockstep/internal/decode/grammar"
 	"github.com/lockstep/lockstep/internal/decode/sample"
 	"github.com/lockstep/lockstep/internal/text/chat"
 )
@@ -135,13 +134,10 @@ func (m *Model) prepare(r Request) (request engine.Request, parser *chat.Parser,
 	if r.Seed != nil {
 		request.Sampling.Seed = *r.Seed
 	}
-	if r.JSONSchema != "" {
-		if request.Grammar, err = m.runner.Constrain(grammar.Schema([]byte(r.JSONSchema))); err != nil {
-			return request, nil, err
-		}
-	}
 	request.Prompt, parser, err = m.encode(r)
-	request.Reply = parser != nil
+	if request.Reply = parser != nil; err == nil && r.JSONSchema != "" {
+		request.Grammar, err = m.runner.HoldTo(r.JSONSchema, request.Reply)
+	}
 	return request, parser, err
 }
 
@@ -178,5 +174,5 @@ func (m *Model) encode(r Request) ([]int32, *chat.Parser, error) {
 		request.Messages = append(request.Messages, chat.Message{Role: "user", Content: r.Prompt})
 	}
 	prompt, err := template.Encode(m.runner.Tokenizer, request)
-	return prompt.Tokens, chat.NewParser(template.Format(), chat.ParserOptions{Tools: r.Tools != "", InReasoning: prompt.Reasoning}), err
+	return prompt.Tokens, template.NewParser(prompt, r.Tools != ""), err
 }

@@ -86,9 +86,10 @@ func (c *conversation) answer(ctx context.Context, content string) (err error) {
 	}
 	c.request.Prompt = prompt.Tokens
 	var result engine.Result
+	parser := c.runner.Template.NewParser(prompt, false)
 	stream, err := c.runner.Submit(replyCtx, c.request)
 	if err == nil {
-		result, err = c.printReply(stream)
+		result, err = c.printReply(stream, parser)
 	}
 	if stopped := errors.Is(err, context.Canceled) && ctx.Err() == nil; err != nil && !stopped {
 		return err
@@ -98,8 +99,6 @@ func (c *conversation) answer(ctx context.Context, content string) (err error) {
 	}
 	c.printStats(result)
 	// Templates treat the reasoning of earlier turns apart from their answers.
-	parser := chat.NewParser(c.runner.Template.Format(), chat.ParserOptions{InReasoning: prompt.Reasoning})
-	parser.Push(result.Text)
 	parser.Flush()
 	c.messages = append(messages, parser.Message())
 	return nil

@@ -8,13 +8,14 @@ import (
 	"github.com/lockstep/lockstep/internal/app/server"
 	"github.com/lockstep/lockstep/internal/decode/draft"
 	"github.com/lockstep/lockstep/internal/decode/engine"
+	"github.com/lockstep/lockstep/internal/text/chat"
 )
 
 // printReply streams a reply to stdout and ends its last line.
-func (a *app) printReply(stream *engine.Stream) (engine.Result, error) {
+func (a *app) printReply(stream *engine.Stream, parser *chat.Parser) (engine.Result, error) {
 	onTerminal, lineOpen := isTerminal(a.Stdout), false
 	for token := range stream.Tokens() {
-		text := token.Text
+		text := parser.Show(token.Text, token.Last)
 		if text == "" {
 			continue
 		}
@@ -87,10 +88,12 @@ type report struct {
 	Stats        server.Stats  `json:"stats"`
 }
 
-func (a *app) printReport(stream *engine.Stream, request engine.Request) error {
+func (a *app) printReport(stream *engine.Stream, request engine.Request, parser *chat.Parser) error {
 	logprobs := []float64{}
+	var text strings.Builder
 	for token := range stream.Tokens() {
 		logprobs = append(logprobs, token.Logprob)
+		text.WriteString(parser.Show(token.Text, token.Last))
 	}
 	result, err := stream.Result()
 	if err != nil {
@@ -101,7 +104,7 @@ func (a *app) printReport(stream *engine.Stream, request engine.Request) error {
 	}
 	err = a.printJSON(report{
 		PromptTokens: request.Prompt, Tokens: append([]int32{}, result.Tokens...),
-		Text: result.Text, FinishReason: result.Finish, Seed: request.Sampling.Seed,
+		Text: text.String(), FinishReason: result.Finish, Seed: request.Sampling.Seed,
 		Logprobs: logprobs, LogitsSHA256: result.Digest, Stats: server.NewStats(result.Stats),
 	})
 	if err == nil {

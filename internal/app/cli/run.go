@@ -7,7 +7,6 @@ import (
 
 	"github.com/lockstep/lockstep/internal/app/runner"
 	"github.com/lockstep/lockstep/internal/decode/engine"
-	"github.com/lockstep/lockstep/internal/decode/grammar"
 	"github.com/lockstep/lockstep/internal/decode/sample"
 	"github.com/lockstep/lockstep/internal/text/chat"
 	"github.com/lockstep/lockstep/internal/text/tokenizer"
@@ -42,12 +41,13 @@ func (a *app) run(ctx context.Context) (err error) {
 		return fmt.Errorf("%s: %w", a.prompt.name(), err)
 	}
 	request.Logprobs, request.Digest = a.logprobs && a.json, a.digest
+	parser := chat.NewParser(chat.Format{}, chat.ParserOptions{})
 	if request.Reply = !a.config.NoTemplate && r.Template != nil; request.Reply {
 		prompt, err := a.encodeChat(r, []chat.Message{{Role: "user", Content: text}})
 		if err != nil {
 			return err
 		}
-		ids = prompt.Tokens
+		ids, parser = prompt.Tokens, r.Template.NewParser(prompt, false)
 	} else {
 		a.noteUnusedTemplateFlags()
 		if ids == nil {
@@ -62,9 +62,9 @@ func (a *app) run(ctx context.Context) (err error) {
 		return fmt.Errorf("%s: %w", a.prompt.name(), err)
 	}
 	if a.json {
-		return a.printReport(stream, request)
+		return a.printReport(stream, request, parser)
 	}
-	result, err := a.printReply(stream)
+	result, err := a.printReply(stream, parser)
 	if err == nil && a.digest {
 		a.status("logits_sha256 " + result.Digest)
 	}
@@ -81,7 +81,7 @@ func (a *app) openForOne(ctx context.Context) (*runner.Runner, engine.Request, e
 	if err != nil || a.schema.text == "" {
 		return r, request, err
 	}
-	if request.Grammar, err = r.Constrain(grammar.Schema([]byte(a.schema.text))); err != nil {
+	if request.Grammar, err = r.HoldTo(a.schema.text, !a.config.NoTemplate && r.Template != nil); err != nil {
 		return nil, request, errors.Join(fmt.Errorf("%s: %w", a.schema.name, err), r.Close())
 	}
 	return r, request, nil

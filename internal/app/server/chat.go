@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/lockstep/lockstep/internal/app/runner"
 	"github.com/lockstep/lockstep/internal/decode/engine"
 	"github.com/lockstep/lockstep/internal/decode/grammar"
 	"github.com/lockstep/lockstep/internal/text/chat"
@@ -50,7 +51,7 @@ func (s *Server) chatCompletions(x *exchange) error {
 	j.addChoices(func(generation engine.Request) composer {
 		return &chatComposer{
 			generation: generation, vocabulary: s.runner.Tokenizer, oneCall: !r.toolbox.parallel,
-			parser: chat.NewParser(format, chat.ParserOptions{Tools: r.toolbox.offered(), InReasoning: prompt.Reasoning}),
+			parser: s.runner.Template.NewParser(prompt, r.toolbox.offered()),
 		}
 	})
 	return s.generate(x, &j)
@@ -101,7 +102,8 @@ func (s *Server) parseChat(x *exchange) (*chatRequest, error) {
 	return r, r.toolbox.check(format.Calls)
 }
 
-// settleThinking turns reasoning_effort into the one control that templates have, enable_thinking.
+// settleThinking turns reasoning_effort into the control that the template has: that same variable if it has
+// channels, and otherwise enable_thinking.
 func (r *chatRequest) settleThinking(format chat.Format) (err error) {
 	kwargs := map[string]json.RawMessage{}
 	if r.conversation.Kwargs != nil {
@@ -112,6 +114,13 @@ func (r *chatRequest) settleThinking(format chat.Format) (err error) {
 	given, isGiven := kwargs["enable_thinking"]
 	switch {
 	case r.effort == "":
+	case format.Channels.Known() && kwargs["reasoning_effort"] != nil:
+		r.ignore("reasoning_effort", "chat_template_kwargs overrides it")
+	case format.Channels.Known() && !slices.Contains([]string{"low", "medium", "high"}, r.effort):
+		return invalid("reasoning_effort", "this model has no effort %.40q; use low, medium or high", r.effort)
+	case format.Channels.Known():
+		kwargs["reasoning_effort"] = fmt.Appendf(nil, "%q", r.effort)
+		r.conversation.Kwargs, err = json.Marshal(kwargs)
 	case !format.Reasoning.Known():
 		r.ignore("reasoning_effort", "this model does not reason")
 	case isGiven:
@@ -136,9 +145,9 @@ func (s *Server) constrain(r *chatRequest, format chat.Format, prompt chat.Promp
 		}
 		param, form = "tools", tools.calls(format.Calls)
 	case r.format != nil && tools.offered():
-		form = grammar.Choice(*r.format, tools.calls(format.Calls))
+		form = grammar.Choice(runner.Answer(format.Channels, *r.format), tools.calls(format.Calls))
 	case r.format != nil:
-		form = *r.format
+		form = runner.Answer(format.Channels, *r.format)
 	default:
 		if tools.offered() && slices.ContainsFunc(tools.tools, func(t tool) bool { return t.strict }) {
 			r.ignore("strict", "arguments are held to their schema only when tool_choice requires a call")
@@ -155,7 +164,7 @@ func (s *Server) constrain(r *chatRequest, format chat.Format, prompt chat.Promp
 	} else if r.asksToThink {
 		form = grammar.Sequence(grammar.Optional(grammar.Sequence(grammar.Literal(marks.Start), thought)), form)
 	}
-	if r.Grammar, err = s.runner.Constrain(form); err != nil {
+	if r.Grammar, err = s.runner.Constrain(runner.AfterAnalysis(format.Channels, form)); err != nil {
 		return invalid(param, "%v", err)
 	}
 	return nil

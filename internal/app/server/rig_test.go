@@ -120,11 +120,16 @@ func (s *setup) writeFiles(t testing.TB) {
 }
 
 // say has the model's next reply be this text.
-func (r *rig) say(text string) {
+func (r *rig) say(text string) { r.dictate(text, tokenizer.Options{}) }
+
+// sayMarks is say, with the names of control tokens read as those tokens.
+func (r *rig) sayMarks(text string) { r.dictate(text, tokenizer.Options{Control: true}) }
+
+func (r *rig) dictate(text string, options tokenizer.Options) {
 	vocabulary := r.runner.Tokenizer
 	r.puppet.lock.Lock()
 	defer r.puppet.lock.Unlock()
-	r.puppet.script, r.puppet.start = append(vocabulary.Encode(text, tokenizer.Options{}), vocabulary.EOS()), -1
+	r.puppet.script, r.puppet.start = append(vocabulary.Encode(text, options), vocabulary.EOS()), -1
 }
 
 // do sends a request with the given headers, as names and values, and returns the response with its body read.

@@ -2,7 +2,6 @@ package server
 
 import (
 	"encoding/json"
-	"fmt"
 	"regexp"
 	"slices"
 
@@ -75,7 +74,7 @@ func (b *toolbox) check(format chat.CallFormat) error {
 	case b.named != "" && !b.has(b.named):
 		return invalid("tool_choice", "no tool is named %.128q", b.named)
 	case b.offered() && !format.Known():
-		return invalid("tools", "this model's chat template has no tool calls in Llama 3's or Qwen's form; "+
+		return invalid("tools", "this model's chat template has no tool calls in Llama 3's, Qwen's or gpt-oss's form; "+
 			"use a model that has, or start the server with --chat-template-file")
 	}
 	return nil
@@ -92,11 +91,8 @@ func (b *toolbox) calls(format chat.CallFormat) grammar.Form {
 		if t.parameters != nil {
 			arguments = grammar.SchemaOf("the tool "+t.name, asObjectSchema(t.parameters))
 		}
-		options = append(options, grammar.Sequence(
-			grammar.Literal(fmt.Sprintf(`%s{"name": %q, %q: `, format.Prefix, t.name, format.ArgumentsKey)),
-			arguments,
-			grammar.Literal("}"+format.Suffix),
-		))
+		before, after := format.Around(t.name)
+		options = append(options, grammar.Sequence(grammar.Literal(before), arguments, grammar.Literal(after)))
 	}
 	call := grammar.Choice(options...)
 	if b.parallel && b.named == "" && format.Parallel {

@@ -44,7 +44,8 @@ type Request struct {
 type Prompt struct {
 	Tokens    []int32
 	Text      string
-	Reasoning bool // the template has opened the reasoning, so the reply starts inside it
+	Reasoning bool   // the template has opened the reasoning, so the reply starts inside it
+	Header    string // with channels, as much of a message's header as the reply starts after
 }
 
 // defaultNow is the date that templates see. The clock would make a reply differ from day to day and between
@@ -66,12 +67,15 @@ func (t *Template) Encode(vocabulary *tokenizer.Tokenizer, request Request) (Pro
 		parts = append(parts, tokenizer.Part{Text: part, Control: own})
 		prompt.Reasoning = own && t.format.Reasoning.Known() && strings.HasSuffix(strings.TrimSpace(part), t.format.Reasoning.Start)
 	}
+	if t.format.Channels.Known() {
+		prompt.Header = openHeader(text)
+	}
 	prompt.Tokens = vocabulary.EncodeParts(parts, true)
 	return prompt, nil
 }
 
 func (t *Template) render(request Request, bos, eos string) (jinja.Text, error) {
-	variables, now, err := request.variables(bos, eos, t.wantsParts)
+	variables, now, err := t.variables(request, bos, eos)
 	if err != nil {
 		return jinja.Text{}, err
 	}
@@ -110,7 +114,7 @@ func (t Template) readsOnlyParts() bool {
 	return !shows(false) && shows(true)
 }
 
-func (r Request) variables(bos, eos string, inParts bool) (variables map[string]any, now time.Time, err error) {
+func (t *Template) variables(r Request, bos, eos string) (variables map[string]any, now time.Time, err error) {
 	if len(r.Messages) == 0 {
 		return nil, now, errors.New("the conversation has no messages")
 	}
@@ -122,12 +126,16 @@ func (r Request) variables(bos, eos string, inParts bool) (variables map[string]
 	if err != nil {
 		return nil, now, err
 	}
+	if r.Continue {
+		r.Messages = slices.Clone(r.Messages)
+		r.Messages[len(r.Messages)-1].Content += endOfContent
+	}
+	if t.format.Channels.Known() {
+		r.Messages = inChannels(r.Messages)
+	}
 	messages := make([]any, len(r.Messages))
 	for i, message := range r.Messages {
-		if r.Continue && i == len(messages)-1 {
-			message.Content += endOfContent
-		}
-		messages[i] = message.value(inParts)
+		messages[i] = message.value(t.wantsParts)
 	}
 	variables = map[string]any{
 		"messages": messages, "tools": nil, "add_generation_prompt": !r.NoGenerationPrompt && !r.Continue,
@@ -146,7 +154,9 @@ func (r Request) variables(bos, eos string, inParts bool) (variables map[string]
 	if _, given := extra["documents"]; !given {
 		extra["documents"] = nil
 	}
-	now, err = parseNow(extra["now"])
+	if now, err = parseNow(extra["now"]); err == nil && t.format.Channels.Known() {
+		err = t.fitChannels(extra)
+	}
 	return extra, now, err
 }
 

@@ -12,7 +12,7 @@ type DeltaKind uint8
 // The kinds of Delta.
 const (
 	Content   DeltaKind = iota
-	Reasoning           // what lies between the marks of a ReasoningFormat
+	Reasoning           // what lies between the marks of a ReasoningFormat, or in the channel of analysis
 	CallName            // starts a tool call; the text is the function's whole name
 	Arguments           // of the latest call
 )
@@ -26,8 +26,9 @@ type Delta struct {
 
 // ParserOptions describe the request that a reply answers.
 type ParserOptions struct {
-	Tools       bool // it offered tools; otherwise what looks like a call is content
-	InReasoning bool // the Reasoning of its Prompt
+	Tools       bool   // it offered tools; otherwise what looks like a call is content
+	InReasoning bool   // the Reasoning of its Prompt
+	Header      string // likewise
 }
 
 // Parser splits a reply into content, reasoning and tool calls as it is generated. It reads one character at a
@@ -36,7 +37,7 @@ type ParserOptions struct {
 type Parser struct {
 	format Format
 
-	field    DeltaKind // Content or Reasoning: where plain text goes
+	field    DeltaKind // where plain text goes
 	begun    bool      // content, reasoning or a call has begun
 	hasText  bool      // there has been content
 	trimming bool      // a mark has just passed, and the white space after it is dropped
@@ -44,6 +45,7 @@ type Parser struct {
 	partial  string    // the start of what may be a mark
 	call     *callReader
 	calls    int
+	channels *channelReader // nil unless the format has them
 
 	pieces   []piece
 	released int // how many pieces have been handed out
@@ -65,7 +67,18 @@ func NewParser(format Format, options ParserOptions) *Parser {
 	if options.InReasoning {
 		p.pass(format.Reasoning.Start)
 	}
+	if format.Channels.Known() {
+		p.channels = new(channelReader)
+		for _, c := range options.Header {
+			p.read(c)
+		}
+	}
 	return p
+}
+
+// NewParser returns a parser for the reply to a prompt, whose request may have offered tools.
+func (t *Template) NewParser(prompt Prompt, tools bool) *Parser {
+	return NewParser(t.format, ParserOptions{Tools: tools, InReasoning: prompt.Reasoning, Header: prompt.Header})
 }
 
 // Push reads more of the reply, which must be valid UTF-8, and returns what is now certain.
@@ -83,6 +96,9 @@ func (p *Parser) Flush() []Delta {
 	}
 	if p.partial != "" || p.field == Content {
 		p.writeText(p.partial)
+	}
+	if p.channels != nil {
+		p.closeMessage()
 	}
 	p.partial, p.call = "", nil
 	return p.release()
@@ -114,6 +130,9 @@ func (p *Parser) Message() Message {
 
 // marks returns the marks that mean something here. None holds the first character of another.
 func (p *Parser) marks() (marks []string) {
+	if p.channels != nil {
+		return channelMarks
+	}
 	if p.field == Reasoning {
 		return []string{p.format.Reasoning.End}
 	}
@@ -151,7 +170,7 @@ func (p *Parser) read(c rune) {
 		p.partial = ""
 		p.read(c)
 	case unicode.IsSpace(c) && p.trimming:
-	case unicode.IsSpace(c) && len(marks) > 0:
+	case unicode.IsSpace(c) && len(marks) > 0 && p.channels == nil:
 		p.space = append(p.space, candidate...)
 	default:
 		p.writeText(candidate)
@@ -160,6 +179,10 @@ func (p *Parser) read(c rune) {
 
 // pass acts on a mark.
 func (p *Parser) pass(mark string) {
+	if p.channels != nil {
+		p.passChannelMark(mark)
+		return
+	}
 	p.begun = true
 	switch mark {
 	case p.format.Reasoning.Start:
@@ -178,6 +201,10 @@ func (p *Parser) pass(mark string) {
 
 // writeText adds to the content or the reasoning, after any white space that was held back.
 func (p *Parser) writeText(text string) {
+	if p.channels != nil {
+		p.writeInChannel(text)
+		return
+	}
 	p.write(p.field, string(p.space)+text)
 	p.space, p.trimming, p.begun = p.space[:0], false, true
 	p.hasText = p.hasText || p.field == Content

@@ -22,9 +22,17 @@ var replyMarks = map[string]bool{
 // gemmaReplyMarks do so in Gemma's families alone.
 var gemmaReplyMarks = map[string]bool{"<|channel>": true, "<channel|>": true, "<|tool_call>": true, "<tool_call|>": true, `<|"|>`: true}
 
+// harmonyReplyMarks do so in a reply in channels.
+var harmonyReplyMarks = map[string]bool{"<|start|>": true, "<|channel|>": true, "<|constrain|>": true, "<|message|>": true, "<|end|>": true}
+
 // IsSilent reports whether a token adds no text to a reply.
 func (t *Tokenizer) IsSilent(id int32) bool {
-	return t.IsControl(id) && !replyMarks[string(t.Piece(id))] && (!t.gemma || !gemmaReplyMarks[string(t.Piece(id))])
+	if !t.IsControl(id) {
+		return false
+	}
+	name := string(t.Piece(id))
+	isMark := replyMarks[name] || t.gemma && gemmaReplyMarks[name] || t.harmony && harmonyReplyMarks[name]
+	return !isMark
 }
 
 // Decoder turns tokens into text one at a time. Each chunk is valid UTF-8: the start of a character is held back

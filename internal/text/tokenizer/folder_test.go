@@ -2,6 +2,7 @@ package tokenizer
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -152,4 +153,23 @@ func TestAFolderHasGemmasEndsIfItsConfigNamesGemma(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, gemma, tokenizer.IsEnd(4), config)
 	}
+}
+
+func TestTheEndOfAMessageDoesNotEndAReplyInChannels(t *testing.T) {
+	added := func(names ...string) *Tokenizer {
+		var entries []string
+		for i, name := range names {
+			entries = append(entries, fmt.Sprintf(`"%d": {"content": %q, "special": true}`, 6+i, name))
+		}
+		tokenizer, err := FromFolder(folder(t, "tokenizer.json", smallJSON, "generation_config.json", `{"eos_token_id": [6]}`,
+			"tokenizer_config.json", `{"eos_token": "<|end|>", "added_tokens_decoder": {`+strings.Join(entries, ",")+`}}`))
+		require.NoError(t, err)
+		return tokenizer
+	}
+	harmony, other := added("<|end|>", "<|return|>", "<|call|>"), added("<|end|>", "<|call|>")
+	assert.Equal(t, []int32{7, 8}, harmony.Ends())
+	assert.Equal(t, int32(7), harmony.EOS())
+	assert.Equal(t, "<|end|>", harmony.Decode([]int32{6, 7}, DecodeOptions{}))
+	assert.Equal(t, []int32{6}, other.Ends())
+	assert.Empty(t, other.Decode([]int32{6, 7}, DecodeOptions{}))
 }

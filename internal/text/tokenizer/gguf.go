@@ -30,7 +30,7 @@ func FromGGUF(file *gguf.File) (*Tokenizer, error) {
 // restore puts back the rules of a family's tokenizer.json that GGUF has no key for.
 func (t *Tokenizer) restore(architecture string, v Vocabulary) {
 	switch {
-	case architecture == "smollm3" && v.Pre == "smaug-bpe":
+	case architecture == "smollm3" && v.Pre == "smaug-bpe", t.harmony && v.Pre == "gpt-4o":
 		t.wholeWords = true
 	case architecture == "phi3" && v.SentencePiece:
 		t.margins = map[int32]margins{}

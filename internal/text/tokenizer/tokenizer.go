@@ -64,6 +64,7 @@ type Tokenizer struct {
 	addBOS        bool
 	sentencePiece bool
 	gemma         bool
+	harmony       bool // replies have channels, as gpt-oss's do
 	pipeline
 }
 
@@ -75,6 +76,10 @@ var endNames = []string{
 
 // gemmaEndNames end a turn in Gemma's families alone.
 var gemmaEndNames = []string{"<eos>", "<turn|>", "<|tool_response>"}
+
+// harmonyEndNames end a reply in channels. A vocabulary that has both is Harmony's, in which <|end|> ends only
+// one message of a reply, whatever the files say.
+var harmonyEndNames = []string{"<|return|>", "<|call|>"}
 
 // New builds a tokenizer from plain values.
 func New(v Vocabulary) (*Tokenizer, error) {
@@ -141,6 +146,7 @@ func (t *Tokenizer) classify(v Vocabulary) {
 		t.kinds = slices.Repeat([]Kind{Normal}, len(v.Tokens))
 	}
 	t.ends = append([]int32{v.EOS}, v.Ends...)
+	var harmonyEnds []int32
 	for id, token := range v.Tokens {
 		if t.kinds[id] != Control && t.kinds[id] != UserDefined {
 			continue
@@ -148,8 +154,18 @@ func (t *Tokenizer) classify(v Vocabulary) {
 		if slices.Contains(endNames, token) || t.gemma && slices.Contains(gemmaEndNames, token) {
 			t.ends = append(t.ends, int32(id))
 		}
+		if slices.Contains(harmonyEndNames, token) {
+			harmonyEnds = append(harmonyEnds, int32(id))
+		}
 		if enclosed(token, "<|", "|>") || enclosed(token, "<｜", "｜>") || t.gemma && isGemmaMark(token) {
 			t.kinds[id] = Control
+		}
+	}
+	if t.harmony = len(harmonyEnds) == len(harmonyEndNames); t.harmony {
+		endsMessage := func(id int32) bool { return id != None && v.Tokens[id] == "<|end|>" }
+		t.ends = append(slices.DeleteFunc(t.ends, endsMessage), harmonyEnds...)
+		if endsMessage(t.eos) {
+			t.eos = harmonyEnds[0]
 		}
 	}
 	slices.Sort(t.ends)

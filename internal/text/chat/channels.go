@@ -1,0 +1,157 @@
+package chat
+
+import (
+	"regexp"
+	"strings"
+)
+
+// A reply in channels is a series of messages, each a header and a body:
+//
+//	<|start|>assistant<|channel|>NAME to=RECIPIENT <|constrain|>TYPE<|message|>BODY<|end|>
+//
+// The prompt opens the first header, and an end token closes the last body.
+const (
+	startMark, endMark       = "<|start|>", "<|end|>"
+	channelMark, messageMark = "<|channel|>", "<|message|>"
+	constrainMark            = "<|constrain|>"
+	functions                = "functions."
+
+	// longestHeader has room for any function's name. What runs on past it is a body that lacks its mark.
+	longestHeader = 256
+)
+
+var channelMarks = []string{startMark, endMark, channelMark, messageMark, constrainMark}
+
+// headerParts matches as much of a text as is a header. Models give its parts in any order, and repeat some.
+var headerParts = regexp.MustCompile(`^(?:\s*(?:` +
+	`<\|start\|>(?:assistant|[\w.]*)|` +
+	`(?:(?:assistant)?<\|channel\|>\s*(analysis|commentary|final|\w*)|to=([^\s<{]*))(?: +(?:json|code)\b)?|` +
+	`<\|constrain\|>\s*[\w./]*))*\s*`)
+
+type header struct {
+	channel, recipient string
+	rest               string // what is no part of a header
+}
+
+func readHeader(text string) header {
+	parts := headerParts.FindStringSubmatch(text)
+	return header{parts[1], parts[2], strings.ReplaceAll(text[len(parts[0]):], constrainMark, "")}
+}
+
+// channelReader is a Parser's place in a reply in channels.
+type channelReader struct {
+	header  string // so far, unless inBody
+	inBody  bool
+	fresh   bool            // the body has no text yet
+	written [Arguments]bool // whether a field has any
+	shown   DeltaKind       // the field that Show is in
+}
+
+func (p *Parser) passChannelMark(mark string) {
+	r := p.channels
+	switch {
+	case r.inBody && (mark == messageMark || mark == constrainMark):
+	case mark == messageMark:
+		h := readHeader(r.header)
+		if p.callee(h) != "" { // stray words would spoil its arguments
+			p.openBody(header{channel: "analysis", rest: h.rest})
+			h.rest = ""
+		}
+		p.openBody(h)
+	case mark == endMark:
+		p.closeMessage()
+	case mark == constrainMark || mark == channelMark && !r.inBody && readHeader(r.header+mark).rest == "":
+		p.writeInChannel(mark)
+	default:
+		p.closeMessage()
+		r.header = mark
+	}
+}
+
+// callee returns the function that a message calls, if any.
+func (p *Parser) callee(h header) string {
+	if name, found := strings.CutPrefix(h.recipient, functions); found && p.format.Calls.Known() {
+		return name
+	}
+	return ""
+}
+
+func (p *Parser) openBody(h header) {
+	r := p.channels
+	r.header, r.inBody, r.fresh, p.field = "", true, true, Content
+	if h.channel == "analysis" {
+		p.field = Reasoning
+	}
+	if name := p.callee(h); name != "" {
+		p.calls, p.field = p.calls+1, Arguments
+		p.write(CallName, name)
+	} else if h.recipient != "" && h.channel != "final" {
+		p.writeInChannel("to=" + h.recipient + " ")
+	}
+	p.writeInChannel(h.rest)
+}
+
+func (p *Parser) closeMessage() {
+	r := p.channels
+	if h := readHeader(r.header); h.rest != "" {
+		p.openBody(h)
+	}
+	if r.inBody && r.fresh && p.field == Arguments {
+		p.write(Arguments, "{}")
+	}
+	r.header, r.inBody = "", false
+}
+
+// writeInChannel adds to the header or the body. A blank line parts the messages of one field.
+func (p *Parser) writeInChannel(text string) {
+	r := p.channels
+	switch {
+	case text == "":
+	case r.inBody:
+		if r.fresh && p.field != Arguments {
+			if r.written[p.field] {
+				text = "\n\n" + text
+			}
+			r.written[p.field] = true
+		}
+		r.fresh = false
+		p.write(p.field, text)
+	default:
+		if r.header += text; len(r.header) > longestHeader {
+			p.openBody(readHeader(r.header))
+		}
+	}
+}
+
+// Show is Push, and then Flush if the text is the last, for a reader who wants one text. Most replies are shown as
+// they are. One in channels is shown without its headers and calls, and with its reasoning in [ThinkTags].
+func (p *Parser) Show(text string, last bool) string {
+	deltas := p.Push(text)
+	if last {
+		deltas = append(deltas, p.Flush()...)
+	}
+	r := p.channels
+	if r == nil {
+		return text
+	}
+	var shown strings.Builder
+	turnTo := func(field DeltaKind, mark string) {
+		if r.shown != field {
+			r.shown = field
+			shown.WriteString(mark)
+		}
+	}
+	for _, d := range deltas {
+		switch d.Kind {
+		case Reasoning:
+			turnTo(Reasoning, ThinkTags.Start+"\n")
+			shown.WriteString(d.Text)
+		case Content:
+			turnTo(Content, "\n"+ThinkTags.End+"\n\n")
+			shown.WriteString(d.Text)
+		case CallName:
+			turnTo(Content, "\n"+ThinkTags.End+"\n\n")
+		}
+	}
+	return shown.String()
+}
