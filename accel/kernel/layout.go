@@ -20,14 +20,36 @@ const (
 	RowWords
 )
 
+// A choice is a row's use of an expert. Each gets a seat, which is a row of the
+// experts' operands and results. An expert's seats are neighbours, and are padded
+// with empty ones to whole tiles of the batch. A list gives each seat's owner:
+// its expert, or None. These are the fields of a choice's record.
+const (
+	ChoiceExpert = iota
+	ChoiceWeight
+	ChoiceNumber // among its expert's
+	ChoiceSeat
+	ChoiceWords
+)
+
 // MaxProducts bounds the matrices in one launch of Multiply.
 const MaxProducts = 3
 
 // Unwanted is what Multiply writes in the columns outside a batch's stripes. It is below every tame value.
 const Unwanted = -2 * ref.Ceiling
 
-// FormatBit stands for a format in a set of them.
+// FormatBit stands for a format in a set of them, which must fit in a word.
 func FormatBit(format quant.Format) int { return 1 << slices.Index(quant.All, format) }
+
+// FormatBits is the set of the formats that meet a condition.
+func FormatBits(condition func(quant.Format) bool) (bits int) {
+	for _, format := range quant.All {
+		if condition(format) {
+			bits |= FormatBit(format)
+		}
+	}
+	return bits
+}
 
 // The cache keeps keys and values in separate buffers, each a run of planes: one
 // for every layer and head. A plane of values is [slot][word]. A plane of keys

@@ -34,6 +34,9 @@ func generate() error {
 	tier.AddElementwise(shared.elementwise)
 	shared.skipBelow()
 	for _, format := range quant.All {
+		if format.Traits().Grid != nil {
+			shared.expander(format)
+		}
 		if format.IsFloat() {
 			tier.Multiply[format] = shared.multiplyKernels(format, "", false)
 		}

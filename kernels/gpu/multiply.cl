@@ -32,9 +32,11 @@ void Multiply(
 	uint FirstGroup,
 	uint Count,
 	uint Cols,
+	uint Operand,
+	uint Owners,
+	uint Shared,
 	uint Start0,
 	uint Start1,
-	uint Start2,
 	uint Format0,
 	uint Format1,
 	uint Format2,
@@ -56,17 +58,16 @@ void Multiply(
 	uint Residual0,
 	uint Residual1,
 	uint Residual2,
-	uint Wanted0,
-	uint Wanted1,
-	uint Wanted2,
-	uint Operand) {
-	private uint spans_0[1];
-	private float sums_1[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
-	local float exchange_2[(SPEC4 * (SPEC2 * SPEC3))] __attribute__((aligned(16)));
-	private uint raw_3[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
-	private uint unpacked_4[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint raw_5[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
-	private uint unpacked_6[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	uint FirstTile0,
+	uint FirstTile1,
+	uint FirstTile2) {
+	local uint table_0[16] __attribute__((aligned(16)));
+	local uint table_1[16] __attribute__((aligned(16)));
+	private uint columnZero_2[1];
+	private uint end_3[1];
+	private uint spans_4[1];
+	private float sums_5[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	local float exchange_6[(SPEC4 * (SPEC2 * SPEC3))] __attribute__((aligned(16)));
 	private uint raw_7[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
 	private uint unpacked_8[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
 	private uint raw_9[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
@@ -79,15 +80,15 @@ void Multiply(
 	private uint unpacked_16[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
 	private uint raw_17[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
 	private uint unpacked_18[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint headers_19[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
-	private uint scaled_20[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_19[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_20[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
 	private uint raw_21[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
 	private uint unpacked_22[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint headers_23[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint headers_23[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
 	private uint scaled_24[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
 	private uint raw_25[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
 	private uint unpacked_26[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint headers_27[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
+	private uint headers_27[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
 	private uint scaled_28[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
 	private uint raw_29[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
 	private uint unpacked_30[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
@@ -95,120 +96,178 @@ void Multiply(
 	private uint scaled_32[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
 	private uint raw_33[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
 	private uint unpacked_34[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint headers_35[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint headers_35[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
 	private uint scaled_36[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
 	private uint raw_37[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
 	private uint unpacked_38[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private float total_39[1];
-	private float sum_40[1];
-	private uint result_41[1];
-	uint v1 = ((Cols + 255u) / 256u);
-	spans_0[0u] = v1;
-	uint v2 = (((Count + SPEC2) + 0xffffffffu) / SPEC2);
-	uint v3 = ((FirstGroup + (uint)get_group_id(0)) / v2);
-	uint v4 = ((v3 < Start2) ? ((v3 < Start1) ? Wanted0 : Wanted1) : Wanted2);
-	if ((v4 != 0xffffffffu)) {
-		spans_0[0u] = 0u;
-		uint v5 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-		for (uint v6 = (v5 & 0xfffffff8u); v6 < (v5 + SPEC3); v6 += 8u) {
-			uint v7 = spans_0[0u];
-			uint v8 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-			uint v9 = (v8 + 0xffffffffu);
-			uint v10 = (v4 + (min(v6, v9) / 8u));
-			uint v11 = Scratch[(v10 / 32u)];
-			spans_0[0u] = (v7 | (((v11 >> (v10 % 32u)) & 1u) * v1));
+	private uint headers_39[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_40[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_41[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_42[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint raw_43[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_44[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_45[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_46[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_47[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_48[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint raw_49[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_50[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_51[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_52[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_53[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_54[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_55[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_56[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_57[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_58[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_59[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_60[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_61[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_62[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_63[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_64[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_65[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_66[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_67[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_68[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_69[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_70[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private float total_71[1];
+	private float sum_72[1];
+	private uint result_73[1];
+	if (((SPEC1 & 0x6000u) != 0u)) {
+		for (uint v1 = (uint)get_local_id(0); v1 < 16u; v1 += SPEC0) {
+			table_0[v1] = ((((v1 < 12u) ? ((v1 < 8u) ? ((v1 < 4u) ? 0xbfad9881u : 0xf6eaddcfu) : 0x26190d01u) : 0x71594535u) >> ((v1 % 4u) * 8u)) & 255u);
+		}
+		barrier(CLK_LOCAL_MEM_FENCE);
+	}
+	if (((SPEC1 & 0x8000u) != 0u)) {
+		for (uint v2 = (uint)get_local_id(0); v2 < 16u; v2 += SPEC0) {
+			table_1[v2] = ((((v2 < 12u) ? ((v2 < 8u) ? ((v2 < 4u) ? 0x3020100u : 0xc080604u) : 0xfdfeff00u) : 0xf4f8fafcu) >> ((v2 % 4u) * 8u)) & 255u);
+		}
+		barrier(CLK_LOCAL_MEM_FENCE);
+	}
+	columnZero_2[0u] = 0u;
+	uint v3 = (((Count + SPEC2) + 0xffffffffu) / SPEC2);
+	uint v4 = ((FirstGroup + (uint)get_group_id(0)) / v3);
+	uint v5 = ((v4 < Start1) ? ((v4 < Start0) ? Rows0 : Rows1) : Rows2);
+	end_3[0u] = v5;
+	if ((Owners != 0xffffffffu)) {
+		uint v6 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+		uint v7 = Scratch[(Owners + v6)];
+		uint v8 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
+		uint v9 = ((v4 < Start1) ? ((v4 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
+		uint v10 = ((v7 * v8) - (v9 * 8u));
+		columnZero_2[0u] = v10;
+		end_3[0u] = min(as_uint(max(as_int((v10 + v8)), as_int(0u))), v5);
+	}
+	uint v11 = columnZero_2[0u];
+	uint v12 = end_3[0u];
+	uint v13 = (as_uint(max(as_int(v11), as_int(0u))) + ((v4 - ((v4 < Start1) ? ((v4 < Start0) ? 0u : Start0) : Start1)) * SPEC3));
+	bool v14 = (v13 < v12);
+	uint v15 = ((Cols + 255u) / 256u);
+	spans_4[0u] = (v14 ? v15 : 0u);
+	uint v16 = ((v4 < Start1) ? ((v4 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
+	uint v17 = ((Owners != 0xffffffffu) ? 0xffffffffu : v16);
+	if ((v17 != 0xffffffffu)) {
+		spans_4[0u] = 0u;
+		for (uint v18 = (v13 & 0xfffffff8u); v18 < (v13 + SPEC3); v18 += 8u) {
+			uint v19 = spans_4[0u];
+			uint v20 = (v12 + 0xffffffffu);
+			uint v21 = (v17 + (min(v18, v20) / 8u));
+			uint v22 = Scratch[(v21 / 32u)];
+			spans_4[0u] = (v19 | (((v22 >> (v21 % 32u)) & 1u) * v15));
 		}
 	}
-	uint v12 = spans_0[0u];
-	for (uint v13 = 0u; v13 < v12; v13 += SPEC4) {
+	uint v23 = spans_4[0u];
+	for (uint v24 = 0u; v24 < v23; v24 += SPEC4) {
 		#pragma unroll
-		for (uint v14 = 0u; v14 < SPEC2; v14 += 1u) {
-			uint v15 = (SPEC0 / SPEC4);
-			uint v16 = (SPEC3 / v15);
+		for (uint v25 = 0u; v25 < SPEC2; v25 += 1u) {
+			uint v26 = (SPEC0 / SPEC4);
+			uint v27 = (SPEC3 / v26);
 			#pragma unroll
-			for (uint v17 = 0u; v17 < v16; v17 += 1u) {
-				sums_1[((v17 * SPEC2) + v14)] = 0x0p+00f;
+			for (uint v28 = 0u; v28 < v27; v28 += 1u) {
+				sums_5[((v28 * SPEC2) + v25)] = 0x0p+00f;
 			}
 		}
 		if (((SPEC1 & 1u) != 0u)) {
-			uint v18 = (SPEC0 / SPEC4);
-			uint v19 = ((uint)get_local_id(0) / v18);
-			uint v20 = (v13 + v19);
-			uint v21 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v20 < v12) && (v21 == 1u))) {
-				bool v22 = (SPEC6 != 0u);
-				uint v23 = (v22 ? 32u : min((((Cols + 7u) / 8u) - (v20 * 32u)), 32u));
-				for (uint v24 = 0u; v24 < (((v23 + SPEC5) + 0xffffffffu) / SPEC5); v24 += 1u) {
+			uint v29 = (SPEC0 / SPEC4);
+			uint v30 = ((uint)get_local_id(0) / v29);
+			uint v31 = (v24 + v30);
+			uint v32 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v31 < v23) && (v32 == 1u))) {
+				bool v33 = (SPEC6 != 0u);
+				uint v34 = (v33 ? 32u : min((((Cols + 7u) / 8u) - (v31 * 32u)), 32u));
+				for (uint v35 = 0u; v35 < (((v34 + SPEC5) + 0xffffffffu) / SPEC5); v35 += 1u) {
 					#pragma unroll
-					for (uint v25 = 0u; v25 < SPEC5; v25 += 1u) {
-						uint v26 = (SPEC3 / v18);
+					for (uint v36 = 0u; v36 < SPEC5; v36 += 1u) {
+						uint v37 = (SPEC3 / v29);
 						#pragma unroll
-						for (uint v27 = 0u; v27 < v26; v27 += 1u) {
-							uint v28 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v29 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v30 = ((uint)get_local_id(0) % v18);
-							uint v31 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v32 = (v31 + 0xffffffffu);
-							uint v33 = min((v29 + (v30 + (v27 * v18))), v32);
-							uint v34 = (((v1 * 0u) + (((Cols + 7u) / 8u) * 8u)) * 8u);
-							uint v35 = ((v24 * SPEC5) + v25);
-							uint v36 = (v22 ? v35 : min(v35, (v23 + 0xffffffffu)));
-							uint4 v37 = (((global const uint4 *)Weights) + ((((v28 + ((v33 / 8u) * v34)) + (v20 * 2048u)) + ((v33 % 8u) * 4u)) / 4u))[(((v36 * 8u) * 8u) / 4u)];
-							uint v38 = min((v29 + (v30 + (v27 * v18))), v32);
-							uint4 v39 = (((global const uint4 *)Weights) + ((((v28 + ((v38 / 8u) * v34)) + (v20 * 2048u)) + ((v38 % 8u) * 4u)) / 4u))[((((v36 * 8u) + 4u) * 8u) / 4u)];
-							uint v40 = ((v25 * v26) + v27);
-							raw_3[((v40 * 12u) + 0u)] = v37.s0;
-							raw_3[((v40 * 12u) + 1u)] = v37.s1;
-							raw_3[((v40 * 12u) + 2u)] = v37.s2;
-							raw_3[((v40 * 12u) + 3u)] = v37.s3;
-							raw_3[((v40 * 12u) + 4u)] = v39.s0;
-							raw_3[((v40 * 12u) + 5u)] = v39.s1;
-							raw_3[((v40 * 12u) + 6u)] = v39.s2;
-							raw_3[((v40 * 12u) + 7u)] = v39.s3;
+						for (uint v38 = 0u; v38 < v37; v38 += 1u) {
+							uint v39 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v40 = ((uint)get_local_id(0) % v29);
+							uint v41 = (v12 + 0xffffffffu);
+							uint v42 = min((v13 + (v40 + (v38 * v29))), v41);
+							uint v43 = (((v15 * 0u) + (((Cols + 7u) / 8u) * 8u)) * 8u);
+							uint v44 = ((v35 * SPEC5) + v36);
+							uint v45 = (v33 ? v44 : min(v44, (v34 + 0xffffffffu)));
+							uint4 v46 = (((global const uint4 *)Weights) + ((((v39 + ((v42 / 8u) * v43)) + (v31 * 2048u)) + ((v42 % 8u) * 4u)) / 4u))[(((v45 * 8u) * 8u) / 4u)];
+							uint v47 = min((v13 + (v40 + (v38 * v29))), v41);
+							uint4 v48 = (((global const uint4 *)Weights) + ((((v39 + ((v47 / 8u) * v43)) + (v31 * 2048u)) + ((v47 % 8u) * 4u)) / 4u))[((((v45 * 8u) + 4u) * 8u) / 4u)];
+							uint v49 = ((v36 * v37) + v38);
+							raw_7[((v49 * 12u) + 0u)] = v46.s0;
+							raw_7[((v49 * 12u) + 1u)] = v46.s1;
+							raw_7[((v49 * 12u) + 2u)] = v46.s2;
+							raw_7[((v49 * 12u) + 3u)] = v46.s3;
+							raw_7[((v49 * 12u) + 4u)] = v48.s0;
+							raw_7[((v49 * 12u) + 5u)] = v48.s1;
+							raw_7[((v49 * 12u) + 6u)] = v48.s2;
+							raw_7[((v49 * 12u) + 7u)] = v48.s3;
 						}
 					}
 					#pragma unroll
-					for (uint v41 = 0u; v41 < SPEC5; v41 += 1u) {
-						uint v42 = (SPEC3 / v18);
+					for (uint v50 = 0u; v50 < SPEC5; v50 += 1u) {
+						uint v51 = (SPEC3 / v29);
 						#pragma unroll
-						for (uint v43 = 0u; v43 < v42; v43 += 1u) {
-							uint v44 = ((v41 * v42) + v43);
-							uint v45 = raw_3[((v44 * 12u) + 0u)];
-							uint v46 = raw_3[((v44 * 12u) + 1u)];
-							uint v47 = raw_3[((v44 * 12u) + 2u)];
-							uint v48 = raw_3[((v44 * 12u) + 3u)];
-							uint v49 = raw_3[((v44 * 12u) + 4u)];
-							uint v50 = raw_3[((v44 * 12u) + 5u)];
-							uint v51 = raw_3[((v44 * 12u) + 6u)];
-							uint v52 = raw_3[((v44 * 12u) + 7u)];
-							unpacked_4[((v43 * 12u) + 0u)] = v45;
-							unpacked_4[((v43 * 12u) + 1u)] = v46;
-							unpacked_4[((v43 * 12u) + 2u)] = v47;
-							unpacked_4[((v43 * 12u) + 3u)] = v48;
-							unpacked_4[((v43 * 12u) + 4u)] = v49;
-							unpacked_4[((v43 * 12u) + 5u)] = v50;
-							unpacked_4[((v43 * 12u) + 6u)] = v51;
-							unpacked_4[((v43 * 12u) + 7u)] = v52;
+						for (uint v52 = 0u; v52 < v51; v52 += 1u) {
+							uint v53 = ((v50 * v51) + v52);
+							uint v54 = raw_7[((v53 * 12u) + 0u)];
+							uint v55 = raw_7[((v53 * 12u) + 1u)];
+							uint v56 = raw_7[((v53 * 12u) + 2u)];
+							uint v57 = raw_7[((v53 * 12u) + 3u)];
+							uint v58 = raw_7[((v53 * 12u) + 4u)];
+							uint v59 = raw_7[((v53 * 12u) + 5u)];
+							uint v60 = raw_7[((v53 * 12u) + 6u)];
+							uint v61 = raw_7[((v53 * 12u) + 7u)];
+							unpacked_8[((v52 * 12u) + 0u)] = v54;
+							unpacked_8[((v52 * 12u) + 1u)] = v55;
+							unpacked_8[((v52 * 12u) + 2u)] = v56;
+							unpacked_8[((v52 * 12u) + 3u)] = v57;
+							unpacked_8[((v52 * 12u) + 4u)] = v58;
+							unpacked_8[((v52 * 12u) + 5u)] = v59;
+							unpacked_8[((v52 * 12u) + 6u)] = v60;
+							unpacked_8[((v52 * 12u) + 7u)] = v61;
 						}
 						#pragma unroll
-						for (uint v53 = 0u; v53 < SPEC2; v53 += 1u) {
-							uint v54 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v55 = (Operand + (((min((v54 + v53), (Count + 0xffffffffu)) * v1) + v20) * 256u));
-							uint v56 = (((v24 * SPEC5) + v41) * 8u);
-							uint4 v57 = (((global const uint4 *)Scratch) + (v55 / 4u))[(v56 / 4u)];
-							uint4 v58 = (((global const uint4 *)Scratch) + (v55 / 4u))[((v56 / 4u) + 1u)];
+						for (uint v62 = 0u; v62 < SPEC2; v62 += 1u) {
+							uint v63 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v64 = ((Shared != 0u) ? 0u : v63);
+							uint v65 = (Operand + (((min((v64 + v62), (Count + 0xffffffffu)) * v15) + v31) * 256u));
+							uint v66 = (((v35 * SPEC5) + v50) * 8u);
+							uint4 v67 = (((global const uint4 *)Scratch) + (v65 / 4u))[(v66 / 4u)];
+							uint4 v68 = (((global const uint4 *)Scratch) + (v65 / 4u))[((v66 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v59 = 0u; v59 < v42; v59 += 1u) {
-								float v60 = sums_1[((v59 * SPEC2) + v53)];
-								uint v61 = unpacked_4[((v59 * 12u) + 0u)];
-								uint v62 = unpacked_4[((v59 * 12u) + 1u)];
-								uint v63 = unpacked_4[((v59 * 12u) + 2u)];
-								uint v64 = unpacked_4[((v59 * 12u) + 3u)];
-								uint v65 = unpacked_4[((v59 * 12u) + 4u)];
-								uint v66 = unpacked_4[((v59 * 12u) + 5u)];
-								uint v67 = unpacked_4[((v59 * 12u) + 6u)];
-								uint v68 = unpacked_4[((v59 * 12u) + 7u)];
-								sums_1[((v59 * SPEC2) + v53)] = ((((((((v60 + (as_float(v61) * as_float(v57.s0))) + (as_float(v62) * as_float(v57.s1))) + (as_float(v63) * as_float(v57.s2))) + (as_float(v64) * as_float(v57.s3))) + (as_float(v65) * as_float(v58.s0))) + (as_float(v66) * as_float(v58.s1))) + (as_float(v67) * as_float(v58.s2))) + (as_float(v68) * as_float(v58.s3)));
+							for (uint v69 = 0u; v69 < v51; v69 += 1u) {
+								float v70 = sums_5[((v69 * SPEC2) + v62)];
+								uint v71 = unpacked_8[((v69 * 12u) + 0u)];
+								uint v72 = unpacked_8[((v69 * 12u) + 1u)];
+								uint v73 = unpacked_8[((v69 * 12u) + 2u)];
+								uint v74 = unpacked_8[((v69 * 12u) + 3u)];
+								uint v75 = unpacked_8[((v69 * 12u) + 4u)];
+								uint v76 = unpacked_8[((v69 * 12u) + 5u)];
+								uint v77 = unpacked_8[((v69 * 12u) + 6u)];
+								uint v78 = unpacked_8[((v69 * 12u) + 7u)];
+								sums_5[((v69 * SPEC2) + v62)] = ((((((((v70 + (as_float(v71) * as_float(v67.s0))) + (as_float(v72) * as_float(v67.s1))) + (as_float(v73) * as_float(v67.s2))) + (as_float(v74) * as_float(v67.s3))) + (as_float(v75) * as_float(v68.s0))) + (as_float(v76) * as_float(v68.s1))) + (as_float(v77) * as_float(v68.s2))) + (as_float(v78) * as_float(v68.s3)));
 							}
 						}
 					}
@@ -216,93 +275,92 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 2u) != 0u)) {
-			uint v69 = (SPEC0 / SPEC4);
-			uint v70 = ((uint)get_local_id(0) / v69);
-			uint v71 = (v13 + v70);
-			uint v72 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v71 < v12) && (v72 == 2u))) {
-				bool v73 = (SPEC6 != 0u);
-				uint v74 = (v73 ? 32u : min((((Cols + 7u) / 8u) - (v71 * 32u)), 32u));
-				for (uint v75 = 0u; v75 < (((v74 + SPEC5) + 0xffffffffu) / SPEC5); v75 += 1u) {
+			uint v79 = (SPEC0 / SPEC4);
+			uint v80 = ((uint)get_local_id(0) / v79);
+			uint v81 = (v24 + v80);
+			uint v82 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v81 < v23) && (v82 == 2u))) {
+				bool v83 = (SPEC6 != 0u);
+				uint v84 = (v83 ? 32u : min((((Cols + 7u) / 8u) - (v81 * 32u)), 32u));
+				for (uint v85 = 0u; v85 < (((v84 + SPEC5) + 0xffffffffu) / SPEC5); v85 += 1u) {
 					#pragma unroll
-					for (uint v76 = 0u; v76 < SPEC5; v76 += 1u) {
-						uint v77 = (SPEC3 / v69);
+					for (uint v86 = 0u; v86 < SPEC5; v86 += 1u) {
+						uint v87 = (SPEC3 / v79);
 						#pragma unroll
-						for (uint v78 = 0u; v78 < v77; v78 += 1u) {
-							uint v79 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v80 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v81 = ((uint)get_local_id(0) % v69);
-							uint v82 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v83 = (v82 + 0xffffffffu);
-							uint v84 = min((v80 + (v81 + (v78 * v69))), v83);
-							uint v85 = ((v75 * SPEC5) + v76);
-							uint4 v86 = (((global const uint4 *)Weights) + ((((v79 + ((v84 / 8u) * (((v1 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v71 * 1024u)) + ((v84 % 8u) * 4u)) / 4u))[((((v73 ? v85 : min(v85, (v74 + 0xffffffffu))) * 4u) * 8u) / 4u)];
-							uint v87 = ((v76 * v77) + v78);
-							raw_5[((v87 * 12u) + 0u)] = v86.s0;
-							raw_5[((v87 * 12u) + 1u)] = v86.s1;
-							raw_5[((v87 * 12u) + 2u)] = v86.s2;
-							raw_5[((v87 * 12u) + 3u)] = v86.s3;
+						for (uint v88 = 0u; v88 < v87; v88 += 1u) {
+							uint v89 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v90 = ((uint)get_local_id(0) % v79);
+							uint v91 = (v12 + 0xffffffffu);
+							uint v92 = min((v13 + (v90 + (v88 * v79))), v91);
+							uint v93 = ((v85 * SPEC5) + v86);
+							uint4 v94 = (((global const uint4 *)Weights) + ((((v89 + ((v92 / 8u) * (((v15 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v81 * 1024u)) + ((v92 % 8u) * 4u)) / 4u))[((((v83 ? v93 : min(v93, (v84 + 0xffffffffu))) * 4u) * 8u) / 4u)];
+							uint v95 = ((v86 * v87) + v88);
+							raw_9[((v95 * 12u) + 0u)] = v94.s0;
+							raw_9[((v95 * 12u) + 1u)] = v94.s1;
+							raw_9[((v95 * 12u) + 2u)] = v94.s2;
+							raw_9[((v95 * 12u) + 3u)] = v94.s3;
 						}
 					}
 					#pragma unroll
-					for (uint v88 = 0u; v88 < SPEC5; v88 += 1u) {
-						uint v89 = (SPEC3 / v69);
+					for (uint v96 = 0u; v96 < SPEC5; v96 += 1u) {
+						uint v97 = (SPEC3 / v79);
 						#pragma unroll
-						for (uint v90 = 0u; v90 < v89; v90 += 1u) {
-							uint v91 = ((v88 * v89) + v90);
-							uint v92 = raw_5[((v91 * 12u) + 0u)];
-							uint v93 = raw_5[((v91 * 12u) + 1u)];
-							uint v94 = raw_5[((v91 * 12u) + 2u)];
-							uint v95 = raw_5[((v91 * 12u) + 3u)];
-							bool v96 = (SPEC7 != 0u);
-							float v97 = from_half(v92 >> 0);
-							float v98 = as_float((((v92 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_6[((v90 * 12u) + 0u)] = as_uint((v96 ? v97 : as_float((as_uint(min(v98, add_exact(v98, 0x1p+01f, -0x1p-14f))) | ((v92 << 16u) & 0x80000000u)))));
-							float v99 = from_half(v92 >> 16);
-							uint v100 = (v92 >> 16u);
-							float v101 = as_float((((v100 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_6[((v90 * 12u) + 1u)] = as_uint((v96 ? v99 : as_float((as_uint(min(v101, add_exact(v101, 0x1p+01f, -0x1p-14f))) | ((v100 << 16u) & 0x80000000u)))));
-							float v102 = from_half(v93 >> 0);
-							float v103 = as_float((((v93 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_6[((v90 * 12u) + 2u)] = as_uint((v96 ? v102 : as_float((as_uint(min(v103, add_exact(v103, 0x1p+01f, -0x1p-14f))) | ((v93 << 16u) & 0x80000000u)))));
-							float v104 = from_half(v93 >> 16);
-							uint v105 = (v93 >> 16u);
-							float v106 = as_float((((v105 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_6[((v90 * 12u) + 3u)] = as_uint((v96 ? v104 : as_float((as_uint(min(v106, add_exact(v106, 0x1p+01f, -0x1p-14f))) | ((v105 << 16u) & 0x80000000u)))));
-							float v107 = from_half(v94 >> 0);
-							float v108 = as_float((((v94 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_6[((v90 * 12u) + 4u)] = as_uint((v96 ? v107 : as_float((as_uint(min(v108, add_exact(v108, 0x1p+01f, -0x1p-14f))) | ((v94 << 16u) & 0x80000000u)))));
-							float v109 = from_half(v94 >> 16);
-							uint v110 = (v94 >> 16u);
-							float v111 = as_float((((v110 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_6[((v90 * 12u) + 5u)] = as_uint((v96 ? v109 : as_float((as_uint(min(v111, add_exact(v111, 0x1p+01f, -0x1p-14f))) | ((v110 << 16u) & 0x80000000u)))));
-							float v112 = from_half(v95 >> 0);
-							float v113 = as_float((((v95 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_6[((v90 * 12u) + 6u)] = as_uint((v96 ? v112 : as_float((as_uint(min(v113, add_exact(v113, 0x1p+01f, -0x1p-14f))) | ((v95 << 16u) & 0x80000000u)))));
-							float v114 = from_half(v95 >> 16);
-							uint v115 = (v95 >> 16u);
-							float v116 = as_float((((v115 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_6[((v90 * 12u) + 7u)] = as_uint((v96 ? v114 : as_float((as_uint(min(v116, add_exact(v116, 0x1p+01f, -0x1p-14f))) | ((v115 << 16u) & 0x80000000u)))));
+						for (uint v98 = 0u; v98 < v97; v98 += 1u) {
+							uint v99 = ((v96 * v97) + v98);
+							uint v100 = raw_9[((v99 * 12u) + 0u)];
+							uint v101 = raw_9[((v99 * 12u) + 1u)];
+							uint v102 = raw_9[((v99 * 12u) + 2u)];
+							uint v103 = raw_9[((v99 * 12u) + 3u)];
+							bool v104 = (SPEC7 != 0u);
+							float v105 = from_half(v100 >> 0);
+							float v106 = as_float((((v100 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v98 * 12u) + 0u)] = as_uint((v104 ? v105 : as_float((as_uint(min(v106, add_exact(v106, 0x1p+01f, -0x1p-14f))) | ((v100 << 16u) & 0x80000000u)))));
+							float v107 = from_half(v100 >> 16);
+							uint v108 = (v100 >> 16u);
+							float v109 = as_float((((v108 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v98 * 12u) + 1u)] = as_uint((v104 ? v107 : as_float((as_uint(min(v109, add_exact(v109, 0x1p+01f, -0x1p-14f))) | ((v108 << 16u) & 0x80000000u)))));
+							float v110 = from_half(v101 >> 0);
+							float v111 = as_float((((v101 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v98 * 12u) + 2u)] = as_uint((v104 ? v110 : as_float((as_uint(min(v111, add_exact(v111, 0x1p+01f, -0x1p-14f))) | ((v101 << 16u) & 0x80000000u)))));
+							float v112 = from_half(v101 >> 16);
+							uint v113 = (v101 >> 16u);
+							float v114 = as_float((((v113 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v98 * 12u) + 3u)] = as_uint((v104 ? v112 : as_float((as_uint(min(v114, add_exact(v114, 0x1p+01f, -0x1p-14f))) | ((v113 << 16u) & 0x80000000u)))));
+							float v115 = from_half(v102 >> 0);
+							float v116 = as_float((((v102 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v98 * 12u) + 4u)] = as_uint((v104 ? v115 : as_float((as_uint(min(v116, add_exact(v116, 0x1p+01f, -0x1p-14f))) | ((v102 << 16u) & 0x80000000u)))));
+							float v117 = from_half(v102 >> 16);
+							uint v118 = (v102 >> 16u);
+							float v119 = as_float((((v118 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v98 * 12u) + 5u)] = as_uint((v104 ? v117 : as_float((as_uint(min(v119, add_exact(v119, 0x1p+01f, -0x1p-14f))) | ((v118 << 16u) & 0x80000000u)))));
+							float v120 = from_half(v103 >> 0);
+							float v121 = as_float((((v103 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v98 * 12u) + 6u)] = as_uint((v104 ? v120 : as_float((as_uint(min(v121, add_exact(v121, 0x1p+01f, -0x1p-14f))) | ((v103 << 16u) & 0x80000000u)))));
+							float v122 = from_half(v103 >> 16);
+							uint v123 = (v103 >> 16u);
+							float v124 = as_float((((v123 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v98 * 12u) + 7u)] = as_uint((v104 ? v122 : as_float((as_uint(min(v124, add_exact(v124, 0x1p+01f, -0x1p-14f))) | ((v123 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v117 = 0u; v117 < SPEC2; v117 += 1u) {
-							uint v118 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v119 = (Operand + (((min((v118 + v117), (Count + 0xffffffffu)) * v1) + v71) * 256u));
-							uint v120 = (((v75 * SPEC5) + v88) * 8u);
-							uint4 v121 = (((global const uint4 *)Scratch) + (v119 / 4u))[(v120 / 4u)];
-							uint4 v122 = (((global const uint4 *)Scratch) + (v119 / 4u))[((v120 / 4u) + 1u)];
+						for (uint v125 = 0u; v125 < SPEC2; v125 += 1u) {
+							uint v126 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v127 = ((Shared != 0u) ? 0u : v126);
+							uint v128 = (Operand + (((min((v127 + v125), (Count + 0xffffffffu)) * v15) + v81) * 256u));
+							uint v129 = (((v85 * SPEC5) + v96) * 8u);
+							uint4 v130 = (((global const uint4 *)Scratch) + (v128 / 4u))[(v129 / 4u)];
+							uint4 v131 = (((global const uint4 *)Scratch) + (v128 / 4u))[((v129 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v123 = 0u; v123 < v89; v123 += 1u) {
-								float v124 = sums_1[((v123 * SPEC2) + v117)];
-								uint v125 = unpacked_6[((v123 * 12u) + 0u)];
-								uint v126 = unpacked_6[((v123 * 12u) + 1u)];
-								uint v127 = unpacked_6[((v123 * 12u) + 2u)];
-								uint v128 = unpacked_6[((v123 * 12u) + 3u)];
-								uint v129 = unpacked_6[((v123 * 12u) + 4u)];
-								uint v130 = unpacked_6[((v123 * 12u) + 5u)];
-								uint v131 = unpacked_6[((v123 * 12u) + 6u)];
-								uint v132 = unpacked_6[((v123 * 12u) + 7u)];
-								sums_1[((v123 * SPEC2) + v117)] = add_exact(as_float(v132), as_float(v122.s3), add_exact(as_float(v131), as_float(v122.s2), add_exact(as_float(v130), as_float(v122.s1), add_exact(as_float(v129), as_float(v122.s0), add_exact(as_float(v128), as_float(v121.s3), add_exact(as_float(v127), as_float(v121.s2), add_exact(as_float(v126), as_float(v121.s1), add_exact(as_float(v125), as_float(v121.s0), v124))))))));
+							for (uint v132 = 0u; v132 < v97; v132 += 1u) {
+								float v133 = sums_5[((v132 * SPEC2) + v125)];
+								uint v134 = unpacked_10[((v132 * 12u) + 0u)];
+								uint v135 = unpacked_10[((v132 * 12u) + 1u)];
+								uint v136 = unpacked_10[((v132 * 12u) + 2u)];
+								uint v137 = unpacked_10[((v132 * 12u) + 3u)];
+								uint v138 = unpacked_10[((v132 * 12u) + 4u)];
+								uint v139 = unpacked_10[((v132 * 12u) + 5u)];
+								uint v140 = unpacked_10[((v132 * 12u) + 6u)];
+								uint v141 = unpacked_10[((v132 * 12u) + 7u)];
+								sums_5[((v132 * SPEC2) + v125)] = add_exact(as_float(v141), as_float(v131.s3), add_exact(as_float(v140), as_float(v131.s2), add_exact(as_float(v139), as_float(v131.s1), add_exact(as_float(v138), as_float(v131.s0), add_exact(as_float(v137), as_float(v130.s3), add_exact(as_float(v136), as_float(v130.s2), add_exact(as_float(v135), as_float(v130.s1), add_exact(as_float(v134), as_float(v130.s0), v133))))))));
 							}
 						}
 					}
@@ -310,72 +368,71 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 4u) != 0u)) {
-			uint v133 = (SPEC0 / SPEC4);
-			uint v134 = ((uint)get_local_id(0) / v133);
-			uint v135 = (v13 + v134);
-			uint v136 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v135 < v12) && (v136 == 4u))) {
-				bool v137 = (SPEC6 != 0u);
-				uint v138 = (v137 ? 32u : min((((Cols + 7u) / 8u) - (v135 * 32u)), 32u));
-				for (uint v139 = 0u; v139 < (((v138 + SPEC5) + 0xffffffffu) / SPEC5); v139 += 1u) {
+			uint v142 = (SPEC0 / SPEC4);
+			uint v143 = ((uint)get_local_id(0) / v142);
+			uint v144 = (v24 + v143);
+			uint v145 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v144 < v23) && (v145 == 4u))) {
+				bool v146 = (SPEC6 != 0u);
+				uint v147 = (v146 ? 32u : min((((Cols + 7u) / 8u) - (v144 * 32u)), 32u));
+				for (uint v148 = 0u; v148 < (((v147 + SPEC5) + 0xffffffffu) / SPEC5); v148 += 1u) {
 					#pragma unroll
-					for (uint v140 = 0u; v140 < SPEC5; v140 += 1u) {
-						uint v141 = (SPEC3 / v133);
+					for (uint v149 = 0u; v149 < SPEC5; v149 += 1u) {
+						uint v150 = (SPEC3 / v142);
 						#pragma unroll
-						for (uint v142 = 0u; v142 < v141; v142 += 1u) {
-							uint v143 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v144 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v145 = ((uint)get_local_id(0) % v133);
-							uint v146 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v147 = (v146 + 0xffffffffu);
-							uint v148 = min((v144 + (v145 + (v142 * v133))), v147);
-							uint v149 = ((v139 * SPEC5) + v140);
-							uint4 v150 = (((global const uint4 *)Weights) + ((((v143 + ((v148 / 8u) * (((v1 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v135 * 1024u)) + ((v148 % 8u) * 4u)) / 4u))[((((v137 ? v149 : min(v149, (v138 + 0xffffffffu))) * 4u) * 8u) / 4u)];
-							uint v151 = ((v140 * v141) + v142);
-							raw_7[((v151 * 12u) + 0u)] = v150.s0;
-							raw_7[((v151 * 12u) + 1u)] = v150.s1;
-							raw_7[((v151 * 12u) + 2u)] = v150.s2;
-							raw_7[((v151 * 12u) + 3u)] = v150.s3;
+						for (uint v151 = 0u; v151 < v150; v151 += 1u) {
+							uint v152 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v153 = ((uint)get_local_id(0) % v142);
+							uint v154 = (v12 + 0xffffffffu);
+							uint v155 = min((v13 + (v153 + (v151 * v142))), v154);
+							uint v156 = ((v148 * SPEC5) + v149);
+							uint4 v157 = (((global const uint4 *)Weights) + ((((v152 + ((v155 / 8u) * (((v15 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v144 * 1024u)) + ((v155 % 8u) * 4u)) / 4u))[((((v146 ? v156 : min(v156, (v147 + 0xffffffffu))) * 4u) * 8u) / 4u)];
+							uint v158 = ((v149 * v150) + v151);
+							raw_11[((v158 * 12u) + 0u)] = v157.s0;
+							raw_11[((v158 * 12u) + 1u)] = v157.s1;
+							raw_11[((v158 * 12u) + 2u)] = v157.s2;
+							raw_11[((v158 * 12u) + 3u)] = v157.s3;
 						}
 					}
 					#pragma unroll
-					for (uint v152 = 0u; v152 < SPEC5; v152 += 1u) {
-						uint v153 = (SPEC3 / v133);
+					for (uint v159 = 0u; v159 < SPEC5; v159 += 1u) {
+						uint v160 = (SPEC3 / v142);
 						#pragma unroll
-						for (uint v154 = 0u; v154 < v153; v154 += 1u) {
-							uint v155 = ((v152 * v153) + v154);
-							uint v156 = raw_7[((v155 * 12u) + 0u)];
-							uint v157 = raw_7[((v155 * 12u) + 1u)];
-							uint v158 = raw_7[((v155 * 12u) + 2u)];
-							uint v159 = raw_7[((v155 * 12u) + 3u)];
-							unpacked_8[((v154 * 12u) + 0u)] = (v156 << 16u);
-							unpacked_8[((v154 * 12u) + 1u)] = (v156 & 0xffff0000u);
-							unpacked_8[((v154 * 12u) + 2u)] = (v157 << 16u);
-							unpacked_8[((v154 * 12u) + 3u)] = (v157 & 0xffff0000u);
-							unpacked_8[((v154 * 12u) + 4u)] = (v158 << 16u);
-							unpacked_8[((v154 * 12u) + 5u)] = (v158 & 0xffff0000u);
-							unpacked_8[((v154 * 12u) + 6u)] = (v159 << 16u);
-							unpacked_8[((v154 * 12u) + 7u)] = (v159 & 0xffff0000u);
+						for (uint v161 = 0u; v161 < v160; v161 += 1u) {
+							uint v162 = ((v159 * v160) + v161);
+							uint v163 = raw_11[((v162 * 12u) + 0u)];
+							uint v164 = raw_11[((v162 * 12u) + 1u)];
+							uint v165 = raw_11[((v162 * 12u) + 2u)];
+							uint v166 = raw_11[((v162 * 12u) + 3u)];
+							unpacked_12[((v161 * 12u) + 0u)] = (v163 << 16u);
+							unpacked_12[((v161 * 12u) + 1u)] = (v163 & 0xffff0000u);
+							unpacked_12[((v161 * 12u) + 2u)] = (v164 << 16u);
+							unpacked_12[((v161 * 12u) + 3u)] = (v164 & 0xffff0000u);
+							unpacked_12[((v161 * 12u) + 4u)] = (v165 << 16u);
+							unpacked_12[((v161 * 12u) + 5u)] = (v165 & 0xffff0000u);
+							unpacked_12[((v161 * 12u) + 6u)] = (v166 << 16u);
+							unpacked_12[((v161 * 12u) + 7u)] = (v166 & 0xffff0000u);
 						}
 						#pragma unroll
-						for (uint v160 = 0u; v160 < SPEC2; v160 += 1u) {
-							uint v161 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v162 = (Operand + (((min((v161 + v160), (Count + 0xffffffffu)) * v1) + v135) * 256u));
-							uint v163 = (((v139 * SPEC5) + v152) * 8u);
-							uint4 v164 = (((global const uint4 *)Scratch) + (v162 / 4u))[(v163 / 4u)];
-							uint4 v165 = (((global const uint4 *)Scratch) + (v162 / 4u))[((v163 / 4u) + 1u)];
+						for (uint v167 = 0u; v167 < SPEC2; v167 += 1u) {
+							uint v168 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v169 = ((Shared != 0u) ? 0u : v168);
+							uint v170 = (Operand + (((min((v169 + v167), (Count + 0xffffffffu)) * v15) + v144) * 256u));
+							uint v171 = (((v148 * SPEC5) + v159) * 8u);
+							uint4 v172 = (((global const uint4 *)Scratch) + (v170 / 4u))[(v171 / 4u)];
+							uint4 v173 = (((global const uint4 *)Scratch) + (v170 / 4u))[((v171 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v166 = 0u; v166 < v153; v166 += 1u) {
-								float v167 = sums_1[((v166 * SPEC2) + v160)];
-								uint v168 = unpacked_8[((v166 * 12u) + 0u)];
-								uint v169 = unpacked_8[((v166 * 12u) + 1u)];
-								uint v170 = unpacked_8[((v166 * 12u) + 2u)];
-								uint v171 = unpacked_8[((v166 * 12u) + 3u)];
-								uint v172 = unpacked_8[((v166 * 12u) + 4u)];
-								uint v173 = unpacked_8[((v166 * 12u) + 5u)];
-								uint v174 = unpacked_8[((v166 * 12u) + 6u)];
-								uint v175 = unpacked_8[((v166 * 12u) + 7u)];
-								sums_1[((v166 * SPEC2) + v160)] = add_exact(as_float(v175), as_float(v165.s3), add_exact(as_float(v174), as_float(v165.s2), add_exact(as_float(v173), as_float(v165.s1), add_exact(as_float(v172), as_float(v165.s0), add_exact(as_float(v171), as_float(v164.s3), add_exact(as_float(v170), as_float(v164.s2), add_exact(as_float(v169), as_float(v164.s1), add_exact(as_float(v168), as_float(v164.s0), v167))))))));
+							for (uint v174 = 0u; v174 < v160; v174 += 1u) {
+								float v175 = sums_5[((v174 * SPEC2) + v167)];
+								uint v176 = unpacked_12[((v174 * 12u) + 0u)];
+								uint v177 = unpacked_12[((v174 * 12u) + 1u)];
+								uint v178 = unpacked_12[((v174 * 12u) + 2u)];
+								uint v179 = unpacked_12[((v174 * 12u) + 3u)];
+								uint v180 = unpacked_12[((v174 * 12u) + 4u)];
+								uint v181 = unpacked_12[((v174 * 12u) + 5u)];
+								uint v182 = unpacked_12[((v174 * 12u) + 6u)];
+								uint v183 = unpacked_12[((v174 * 12u) + 7u)];
+								sums_5[((v174 * SPEC2) + v167)] = add_exact(as_float(v183), as_float(v173.s3), add_exact(as_float(v182), as_float(v173.s2), add_exact(as_float(v181), as_float(v173.s1), add_exact(as_float(v180), as_float(v173.s0), add_exact(as_float(v179), as_float(v172.s3), add_exact(as_float(v178), as_float(v172.s2), add_exact(as_float(v177), as_float(v172.s1), add_exact(as_float(v176), as_float(v172.s0), v175))))))));
 							}
 						}
 					}
@@ -383,96 +440,95 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 8u) != 0u)) {
-			uint v176 = (SPEC0 / SPEC4);
-			uint v177 = ((uint)get_local_id(0) / v176);
-			uint v178 = (v13 + v177);
-			uint v179 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v178 < v12) && (v179 == 8u))) {
-				bool v180 = (SPEC6 != 0u);
-				uint v181 = (v180 ? 8u : min((((Cols + 31u) / 32u) - (v178 * 8u)), 8u));
-				for (uint v182 = 0u; v182 < (((v181 + SPEC5) + 0xffffffffu) / SPEC5); v182 += 1u) {
+			uint v184 = (SPEC0 / SPEC4);
+			uint v185 = ((uint)get_local_id(0) / v184);
+			uint v186 = (v24 + v185);
+			uint v187 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v186 < v23) && (v187 == 8u))) {
+				bool v188 = (SPEC6 != 0u);
+				uint v189 = (v188 ? 8u : min((((Cols + 31u) / 32u) - (v186 * 8u)), 8u));
+				for (uint v190 = 0u; v190 < (((v189 + SPEC5) + 0xffffffffu) / SPEC5); v190 += 1u) {
 					#pragma unroll
-					for (uint v183 = 0u; v183 < SPEC5; v183 += 1u) {
-						uint v184 = (SPEC3 / v176);
+					for (uint v191 = 0u; v191 < SPEC5; v191 += 1u) {
+						uint v192 = (SPEC3 / v184);
 						#pragma unroll
-						for (uint v185 = 0u; v185 < v184; v185 += 1u) {
-							uint v186 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v187 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v188 = ((uint)get_local_id(0) % v176);
-							uint v189 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v190 = (v189 + 0xffffffffu);
-							uint v191 = min((v187 + (v188 + (v185 * v176))), v190);
-							uint v192 = (((v1 * 4u) + (((Cols + 31u) / 32u) * 8u)) * 8u);
-							uint v193 = ((v182 * SPEC5) + v183);
-							uint v194 = (v180 ? v193 : min(v193, (v181 + 0xffffffffu)));
-							uint v195 = ((v194 * 8u) + 4u);
-							uint4 v196 = (((global const uint4 *)Weights) + ((((v186 + ((v191 / 8u) * v192)) + (v178 * 544u)) + ((v191 % 8u) * 4u)) / 4u))[((v195 * 8u) / 4u)];
-							uint v197 = min((v187 + (v188 + (v185 * v176))), v190);
-							uint4 v198 = (((global const uint4 *)Weights) + ((((v186 + ((v197 / 8u) * v192)) + (v178 * 544u)) + ((v197 % 8u) * 4u)) / 4u))[(((v195 + 4u) * 8u) / 4u)];
-							uint v199 = min((v187 + (v188 + (v185 * v176))), v190);
-							uint v200 = (Weights + (((v186 + ((v199 / 8u) * v192)) + (v178 * 544u)) + (v199 % 8u)))[((v194 / 2u) * 8u)];
-							uint v201 = ((v183 * v184) + v185);
-							raw_9[((v201 * 12u) + 0u)] = v196.s0;
-							raw_9[((v201 * 12u) + 1u)] = v196.s1;
-							raw_9[((v201 * 12u) + 2u)] = v196.s2;
-							raw_9[((v201 * 12u) + 3u)] = v196.s3;
-							raw_9[((v201 * 12u) + 4u)] = v198.s0;
-							raw_9[((v201 * 12u) + 5u)] = v198.s1;
-							raw_9[((v201 * 12u) + 6u)] = v198.s2;
-							raw_9[((v201 * 12u) + 7u)] = v198.s3;
-							raw_9[((v201 * 12u) + 8u)] = (v200 >> ((v194 % 2u) * 16u));
+						for (uint v193 = 0u; v193 < v192; v193 += 1u) {
+							uint v194 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v195 = ((uint)get_local_id(0) % v184);
+							uint v196 = (v12 + 0xffffffffu);
+							uint v197 = min((v13 + (v195 + (v193 * v184))), v196);
+							uint v198 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 8u)) * 8u);
+							uint v199 = ((v190 * SPEC5) + v191);
+							uint v200 = (v188 ? v199 : min(v199, (v189 + 0xffffffffu)));
+							uint v201 = ((v200 * 8u) + 4u);
+							uint4 v202 = (((global const uint4 *)Weights) + ((((v194 + ((v197 / 8u) * v198)) + (v186 * 544u)) + ((v197 % 8u) * 4u)) / 4u))[((v201 * 8u) / 4u)];
+							uint v203 = min((v13 + (v195 + (v193 * v184))), v196);
+							uint4 v204 = (((global const uint4 *)Weights) + ((((v194 + ((v203 / 8u) * v198)) + (v186 * 544u)) + ((v203 % 8u) * 4u)) / 4u))[(((v201 + 4u) * 8u) / 4u)];
+							uint v205 = min((v13 + (v195 + (v193 * v184))), v196);
+							uint v206 = (Weights + (((v194 + ((v205 / 8u) * v198)) + (v186 * 544u)) + (v205 % 8u)))[((v200 / 2u) * 8u)];
+							uint v207 = ((v191 * v192) + v193);
+							raw_13[((v207 * 12u) + 0u)] = v202.s0;
+							raw_13[((v207 * 12u) + 1u)] = v202.s1;
+							raw_13[((v207 * 12u) + 2u)] = v202.s2;
+							raw_13[((v207 * 12u) + 3u)] = v202.s3;
+							raw_13[((v207 * 12u) + 4u)] = v204.s0;
+							raw_13[((v207 * 12u) + 5u)] = v204.s1;
+							raw_13[((v207 * 12u) + 6u)] = v204.s2;
+							raw_13[((v207 * 12u) + 7u)] = v204.s3;
+							raw_13[((v207 * 12u) + 8u)] = (v206 >> ((v200 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v202 = 0u; v202 < SPEC5; v202 += 1u) {
-						uint v203 = (SPEC3 / v176);
+					for (uint v208 = 0u; v208 < SPEC5; v208 += 1u) {
+						uint v209 = (SPEC3 / v184);
 						#pragma unroll
-						for (uint v204 = 0u; v204 < v203; v204 += 1u) {
-							uint v205 = ((v202 * v203) + v204);
-							uint v206 = raw_9[((v205 * 12u) + 0u)];
-							uint v207 = raw_9[((v205 * 12u) + 1u)];
-							uint v208 = raw_9[((v205 * 12u) + 2u)];
-							uint v209 = raw_9[((v205 * 12u) + 3u)];
-							uint v210 = raw_9[((v205 * 12u) + 4u)];
-							uint v211 = raw_9[((v205 * 12u) + 5u)];
-							uint v212 = raw_9[((v205 * 12u) + 6u)];
-							uint v213 = raw_9[((v205 * 12u) + 7u)];
-							uint v214 = raw_9[((v205 * 12u) + 8u)];
-							unpacked_10[((v204 * 12u) + 0u)] = ((v206 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_10[((v204 * 12u) + 1u)] = ((v207 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_10[((v204 * 12u) + 2u)] = ((v208 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_10[((v204 * 12u) + 3u)] = ((v209 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_10[((v204 * 12u) + 4u)] = ((v210 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_10[((v204 * 12u) + 5u)] = ((v211 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_10[((v204 * 12u) + 6u)] = ((v212 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_10[((v204 * 12u) + 7u)] = ((v213 & 0xffffffffu) ^ 0x80808080u);
-							bool v215 = (SPEC7 != 0u);
-							float v216 = from_half(v214 >> 0);
-							float v217 = as_float((((v214 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_10[((v204 * 12u) + 8u)] = as_uint((v215 ? v216 : as_float((as_uint(min(v217, add_exact(v217, 0x1p+01f, -0x1p-14f))) | ((v214 << 16u) & 0x80000000u)))));
+						for (uint v210 = 0u; v210 < v209; v210 += 1u) {
+							uint v211 = ((v208 * v209) + v210);
+							uint v212 = raw_13[((v211 * 12u) + 0u)];
+							uint v213 = raw_13[((v211 * 12u) + 1u)];
+							uint v214 = raw_13[((v211 * 12u) + 2u)];
+							uint v215 = raw_13[((v211 * 12u) + 3u)];
+							uint v216 = raw_13[((v211 * 12u) + 4u)];
+							uint v217 = raw_13[((v211 * 12u) + 5u)];
+							uint v218 = raw_13[((v211 * 12u) + 6u)];
+							uint v219 = raw_13[((v211 * 12u) + 7u)];
+							uint v220 = raw_13[((v211 * 12u) + 8u)];
+							unpacked_14[((v210 * 12u) + 0u)] = ((v212 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_14[((v210 * 12u) + 1u)] = ((v213 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_14[((v210 * 12u) + 2u)] = ((v214 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_14[((v210 * 12u) + 3u)] = ((v215 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_14[((v210 * 12u) + 4u)] = ((v216 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_14[((v210 * 12u) + 5u)] = ((v217 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_14[((v210 * 12u) + 6u)] = ((v218 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_14[((v210 * 12u) + 7u)] = ((v219 & 0xffffffffu) ^ 0x80808080u);
+							bool v221 = (SPEC7 != 0u);
+							float v222 = from_half(v220 >> 0);
+							float v223 = as_float((((v220 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_14[((v210 * 12u) + 8u)] = as_uint((v221 ? v222 : as_float((as_uint(min(v223, add_exact(v223, 0x1p+01f, -0x1p-14f))) | ((v220 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v218 = 0u; v218 < SPEC2; v218 += 1u) {
-							uint v219 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v220 = (Operand + ((((min(((v219 / 8u) + (v218 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v178) * 640u) + ((v219 % 8u) * 8u)));
-							uint v221 = ((v182 * SPEC5) + v202);
-							uint v222 = (((v221 * 8u) * 8u) + ((v218 % 8u) * 8u));
-							uint4 v223 = (((global const uint4 *)Scratch) + (v220 / 4u))[(v222 / 4u)];
-							uint4 v224 = (((global const uint4 *)Scratch) + (v220 / 4u))[((v222 / 4u) + 1u)];
-							uint2 v225 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v219 / 8u) + (v218 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v178) * 640u) + ((v219 % 8u) * 2u))) / 2u))[(((((v221 * 2u) + 64u) * 8u) + ((v218 % 8u) * 2u)) / 2u)];
+						for (uint v224 = 0u; v224 < SPEC2; v224 += 1u) {
+							uint v225 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v226 = ((Shared != 0u) ? 0u : v225);
+							uint v227 = (Operand + ((((min(((v226 / 8u) + (v224 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v186) * 640u) + ((v226 % 8u) * 8u)));
+							uint v228 = ((v190 * SPEC5) + v208);
+							uint v229 = (((v228 * 8u) * 8u) + ((v224 % 8u) * 8u));
+							uint4 v230 = (((global const uint4 *)Scratch) + (v227 / 4u))[(v229 / 4u)];
+							uint4 v231 = (((global const uint4 *)Scratch) + (v227 / 4u))[((v229 / 4u) + 1u)];
+							uint2 v232 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v226 / 8u) + (v224 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v186) * 640u) + ((v226 % 8u) * 2u))) / 2u))[(((((v228 * 2u) + 64u) * 8u) + ((v224 % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v226 = 0u; v226 < v203; v226 += 1u) {
-								uint v227 = unpacked_10[((v226 * 12u) + 0u)];
-								uint v228 = unpacked_10[((v226 * 12u) + 1u)];
-								uint v229 = unpacked_10[((v226 * 12u) + 2u)];
-								uint v230 = unpacked_10[((v226 * 12u) + 3u)];
-								uint v231 = unpacked_10[((v226 * 12u) + 4u)];
-								uint v232 = unpacked_10[((v226 * 12u) + 5u)];
-								uint v233 = unpacked_10[((v226 * 12u) + 6u)];
-								uint v234 = unpacked_10[((v226 * 12u) + 7u)];
-								uint v235 = unpacked_10[((v226 * 12u) + 8u)];
-								float v236 = sums_1[((v226 * SPEC2) + v218)];
-								sums_1[((v226 * SPEC2) + v218)] = (v236 + ((as_float(v235) * convert_float(as_int(add_dot(v234, v224.s3, add_dot(v233, v224.s1, add_dot(v232, v223.s3, add_dot(v231, v223.s1, add_dot(v230, v224.s2, add_dot(v229, v224.s0, add_dot(v228, v223.s2, add_dot(v227, v223.s0, 0u))))))))))) * as_float(v225.s0)));
+							for (uint v233 = 0u; v233 < v209; v233 += 1u) {
+								uint v234 = unpacked_14[((v233 * 12u) + 0u)];
+								uint v235 = unpacked_14[((v233 * 12u) + 1u)];
+								uint v236 = unpacked_14[((v233 * 12u) + 2u)];
+								uint v237 = unpacked_14[((v233 * 12u) + 3u)];
+								uint v238 = unpacked_14[((v233 * 12u) + 4u)];
+								uint v239 = unpacked_14[((v233 * 12u) + 5u)];
+								uint v240 = unpacked_14[((v233 * 12u) + 6u)];
+								uint v241 = unpacked_14[((v233 * 12u) + 7u)];
+								uint v242 = unpacked_14[((v233 * 12u) + 8u)];
+								float v243 = sums_5[((v233 * SPEC2) + v224)];
+								sums_5[((v233 * SPEC2) + v224)] = (v243 + ((as_float(v242) * convert_float(as_int(add_dot(v241, v231.s3, add_dot(v240, v231.s1, add_dot(v239, v230.s3, add_dot(v238, v230.s1, add_dot(v237, v231.s2, add_dot(v236, v231.s0, add_dot(v235, v230.s2, add_dot(v234, v230.s0, 0u))))))))))) * as_float(v232.s0)));
 							}
 						}
 					}
@@ -480,85 +536,84 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 16u) != 0u)) {
-			uint v237 = (SPEC0 / SPEC4);
-			uint v238 = ((uint)get_local_id(0) / v237);
-			uint v239 = (v13 + v238);
-			uint v240 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v239 < v12) && (v240 == 16u))) {
-				bool v241 = (SPEC6 != 0u);
-				uint v242 = (v241 ? 8u : min((((Cols + 31u) / 32u) - (v239 * 8u)), 8u));
-				for (uint v243 = 0u; v243 < (((v242 + SPEC5) + 0xffffffffu) / SPEC5); v243 += 1u) {
+			uint v244 = (SPEC0 / SPEC4);
+			uint v245 = ((uint)get_local_id(0) / v244);
+			uint v246 = (v24 + v245);
+			uint v247 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v246 < v23) && (v247 == 16u))) {
+				bool v248 = (SPEC6 != 0u);
+				uint v249 = (v248 ? 8u : min((((Cols + 31u) / 32u) - (v246 * 8u)), 8u));
+				for (uint v250 = 0u; v250 < (((v249 + SPEC5) + 0xffffffffu) / SPEC5); v250 += 1u) {
 					#pragma unroll
-					for (uint v244 = 0u; v244 < SPEC5; v244 += 1u) {
-						uint v245 = (SPEC3 / v237);
+					for (uint v251 = 0u; v251 < SPEC5; v251 += 1u) {
+						uint v252 = (SPEC3 / v244);
 						#pragma unroll
-						for (uint v246 = 0u; v246 < v245; v246 += 1u) {
-							uint v247 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v248 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v249 = ((uint)get_local_id(0) % v237);
-							uint v250 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v251 = (v250 + 0xffffffffu);
-							uint v252 = min((v248 + (v249 + (v246 * v237))), v251);
-							uint v253 = (((v1 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v254 = ((v243 * SPEC5) + v244);
-							uint v255 = (v241 ? v254 : min(v254, (v242 + 0xffffffffu)));
-							uint4 v256 = (((global const uint4 *)Weights) + ((((v247 + ((v252 / 8u) * v253)) + (v239 * 288u)) + ((v252 % 8u) * 4u)) / 4u))[((((v255 * 4u) + 4u) * 8u) / 4u)];
-							uint v257 = min((v248 + (v249 + (v246 * v237))), v251);
-							uint v258 = (Weights + (((v247 + ((v257 / 8u) * v253)) + (v239 * 288u)) + (v257 % 8u)))[((v255 / 2u) * 8u)];
-							uint v259 = ((v244 * v245) + v246);
-							raw_11[((v259 * 12u) + 0u)] = v256.s0;
-							raw_11[((v259 * 12u) + 1u)] = v256.s1;
-							raw_11[((v259 * 12u) + 2u)] = v256.s2;
-							raw_11[((v259 * 12u) + 3u)] = v256.s3;
-							raw_11[((v259 * 12u) + 4u)] = (v258 >> ((v255 % 2u) * 16u));
+						for (uint v253 = 0u; v253 < v252; v253 += 1u) {
+							uint v254 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v255 = ((uint)get_local_id(0) % v244);
+							uint v256 = (v12 + 0xffffffffu);
+							uint v257 = min((v13 + (v255 + (v253 * v244))), v256);
+							uint v258 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v259 = ((v250 * SPEC5) + v251);
+							uint v260 = (v248 ? v259 : min(v259, (v249 + 0xffffffffu)));
+							uint4 v261 = (((global const uint4 *)Weights) + ((((v254 + ((v257 / 8u) * v258)) + (v246 * 288u)) + ((v257 % 8u) * 4u)) / 4u))[((((v260 * 4u) + 4u) * 8u) / 4u)];
+							uint v262 = min((v13 + (v255 + (v253 * v244))), v256);
+							uint v263 = (Weights + (((v254 + ((v262 / 8u) * v258)) + (v246 * 288u)) + (v262 % 8u)))[((v260 / 2u) * 8u)];
+							uint v264 = ((v251 * v252) + v253);
+							raw_15[((v264 * 12u) + 0u)] = v261.s0;
+							raw_15[((v264 * 12u) + 1u)] = v261.s1;
+							raw_15[((v264 * 12u) + 2u)] = v261.s2;
+							raw_15[((v264 * 12u) + 3u)] = v261.s3;
+							raw_15[((v264 * 12u) + 4u)] = (v263 >> ((v260 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v260 = 0u; v260 < SPEC5; v260 += 1u) {
-						uint v261 = (SPEC3 / v237);
+					for (uint v265 = 0u; v265 < SPEC5; v265 += 1u) {
+						uint v266 = (SPEC3 / v244);
 						#pragma unroll
-						for (uint v262 = 0u; v262 < v261; v262 += 1u) {
-							uint v263 = ((v260 * v261) + v262);
-							uint v264 = raw_11[((v263 * 12u) + 0u)];
-							uint v265 = raw_11[((v263 * 12u) + 1u)];
-							uint v266 = raw_11[((v263 * 12u) + 2u)];
-							uint v267 = raw_11[((v263 * 12u) + 3u)];
-							uint v268 = raw_11[((v263 * 12u) + 4u)];
-							unpacked_12[((v262 * 12u) + 0u)] = (((v264 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_12[((v262 * 12u) + 1u)] = (((v265 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_12[((v262 * 12u) + 2u)] = (((v266 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_12[((v262 * 12u) + 3u)] = (((v267 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_12[((v262 * 12u) + 4u)] = ((((v264 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_12[((v262 * 12u) + 5u)] = ((((v265 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_12[((v262 * 12u) + 6u)] = ((((v266 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_12[((v262 * 12u) + 7u)] = ((((v267 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							bool v269 = (SPEC7 != 0u);
-							float v270 = from_half(v268 >> 0);
-							float v271 = as_float((((v268 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_12[((v262 * 12u) + 8u)] = as_uint((v269 ? v270 : as_float((as_uint(min(v271, add_exact(v271, 0x1p+01f, -0x1p-14f))) | ((v268 << 16u) & 0x80000000u)))));
+						for (uint v267 = 0u; v267 < v266; v267 += 1u) {
+							uint v268 = ((v265 * v266) + v267);
+							uint v269 = raw_15[((v268 * 12u) + 0u)];
+							uint v270 = raw_15[((v268 * 12u) + 1u)];
+							uint v271 = raw_15[((v268 * 12u) + 2u)];
+							uint v272 = raw_15[((v268 * 12u) + 3u)];
+							uint v273 = raw_15[((v268 * 12u) + 4u)];
+							unpacked_16[((v267 * 12u) + 0u)] = (((v269 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_16[((v267 * 12u) + 1u)] = (((v270 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_16[((v267 * 12u) + 2u)] = (((v271 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_16[((v267 * 12u) + 3u)] = (((v272 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_16[((v267 * 12u) + 4u)] = ((((v269 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_16[((v267 * 12u) + 5u)] = ((((v270 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_16[((v267 * 12u) + 6u)] = ((((v271 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_16[((v267 * 12u) + 7u)] = ((((v272 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							bool v274 = (SPEC7 != 0u);
+							float v275 = from_half(v273 >> 0);
+							float v276 = as_float((((v273 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_16[((v267 * 12u) + 8u)] = as_uint((v274 ? v275 : as_float((as_uint(min(v276, add_exact(v276, 0x1p+01f, -0x1p-14f))) | ((v273 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v272 = 0u; v272 < SPEC2; v272 += 1u) {
-							uint v273 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v274 = (Operand + ((((min(((v273 / 8u) + (v272 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v239) * 640u) + ((v273 % 8u) * 8u)));
-							uint v275 = ((v243 * SPEC5) + v260);
-							uint v276 = (((v275 * 8u) * 8u) + ((v272 % 8u) * 8u));
-							uint4 v277 = (((global const uint4 *)Scratch) + (v274 / 4u))[(v276 / 4u)];
-							uint4 v278 = (((global const uint4 *)Scratch) + (v274 / 4u))[((v276 / 4u) + 1u)];
-							uint2 v279 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v273 / 8u) + (v272 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v239) * 640u) + ((v273 % 8u) * 2u))) / 2u))[(((((v275 * 2u) + 64u) * 8u) + ((v272 % 8u) * 2u)) / 2u)];
+						for (uint v277 = 0u; v277 < SPEC2; v277 += 1u) {
+							uint v278 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v279 = ((Shared != 0u) ? 0u : v278);
+							uint v280 = (Operand + ((((min(((v279 / 8u) + (v277 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v246) * 640u) + ((v279 % 8u) * 8u)));
+							uint v281 = ((v250 * SPEC5) + v265);
+							uint v282 = (((v281 * 8u) * 8u) + ((v277 % 8u) * 8u));
+							uint4 v283 = (((global const uint4 *)Scratch) + (v280 / 4u))[(v282 / 4u)];
+							uint4 v284 = (((global const uint4 *)Scratch) + (v280 / 4u))[((v282 / 4u) + 1u)];
+							uint2 v285 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v279 / 8u) + (v277 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v246) * 640u) + ((v279 % 8u) * 2u))) / 2u))[(((((v281 * 2u) + 64u) * 8u) + ((v277 % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v280 = 0u; v280 < v261; v280 += 1u) {
-								uint v281 = unpacked_12[((v280 * 12u) + 0u)];
-								uint v282 = unpacked_12[((v280 * 12u) + 1u)];
-								uint v283 = unpacked_12[((v280 * 12u) + 2u)];
-								uint v284 = unpacked_12[((v280 * 12u) + 3u)];
-								uint v285 = unpacked_12[((v280 * 12u) + 4u)];
-								uint v286 = unpacked_12[((v280 * 12u) + 5u)];
-								uint v287 = unpacked_12[((v280 * 12u) + 6u)];
-								uint v288 = unpacked_12[((v280 * 12u) + 7u)];
-								uint v289 = unpacked_12[((v280 * 12u) + 8u)];
-								float v290 = sums_1[((v280 * SPEC2) + v272)];
-								sums_1[((v280 * SPEC2) + v272)] = (v290 + ((as_float(v289) * convert_float(as_int(add_dot(v288, v278.s3, add_dot(v287, v278.s1, add_dot(v286, v277.s3, add_dot(v285, v277.s1, add_dot(v284, v278.s2, add_dot(v283, v278.s0, add_dot(v282, v277.s2, add_dot(v281, v277.s0, 0u))))))))))) * as_float(v279.s0)));
+							for (uint v286 = 0u; v286 < v266; v286 += 1u) {
+								uint v287 = unpacked_16[((v286 * 12u) + 0u)];
+								uint v288 = unpacked_16[((v286 * 12u) + 1u)];
+								uint v289 = unpacked_16[((v286 * 12u) + 2u)];
+								uint v290 = unpacked_16[((v286 * 12u) + 3u)];
+								uint v291 = unpacked_16[((v286 * 12u) + 4u)];
+								uint v292 = unpacked_16[((v286 * 12u) + 5u)];
+								uint v293 = unpacked_16[((v286 * 12u) + 6u)];
+								uint v294 = unpacked_16[((v286 * 12u) + 7u)];
+								uint v295 = unpacked_16[((v286 * 12u) + 8u)];
+								float v296 = sums_5[((v286 * SPEC2) + v277)];
+								sums_5[((v286 * SPEC2) + v277)] = (v296 + ((as_float(v295) * convert_float(as_int(add_dot(v294, v284.s3, add_dot(v293, v284.s1, add_dot(v292, v283.s3, add_dot(v291, v283.s1, add_dot(v290, v284.s2, add_dot(v289, v284.s0, add_dot(v288, v283.s2, add_dot(v287, v283.s0, 0u))))))))))) * as_float(v285.s0)));
 							}
 						}
 					}
@@ -566,93 +621,92 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 32u) != 0u)) {
-			uint v291 = (SPEC0 / SPEC4);
-			uint v292 = ((uint)get_local_id(0) / v291);
-			uint v293 = (v13 + v292);
-			uint v294 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v293 < v12) && (v294 == 32u))) {
-				bool v295 = (SPEC6 != 0u);
-				uint v296 = (v295 ? 8u : min((((Cols + 31u) / 32u) - (v293 * 8u)), 8u));
-				for (uint v297 = 0u; v297 < (((v296 + SPEC5) + 0xffffffffu) / SPEC5); v297 += 1u) {
+			uint v297 = (SPEC0 / SPEC4);
+			uint v298 = ((uint)get_local_id(0) / v297);
+			uint v299 = (v24 + v298);
+			uint v300 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v299 < v23) && (v300 == 32u))) {
+				bool v301 = (SPEC6 != 0u);
+				uint v302 = (v301 ? 8u : min((((Cols + 31u) / 32u) - (v299 * 8u)), 8u));
+				for (uint v303 = 0u; v303 < (((v302 + SPEC5) + 0xffffffffu) / SPEC5); v303 += 1u) {
 					#pragma unroll
-					for (uint v298 = 0u; v298 < SPEC5; v298 += 1u) {
-						uint v299 = (SPEC3 / v291);
+					for (uint v304 = 0u; v304 < SPEC5; v304 += 1u) {
+						uint v305 = (SPEC3 / v297);
 						#pragma unroll
-						for (uint v300 = 0u; v300 < v299; v300 += 1u) {
-							uint v301 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v302 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v303 = ((uint)get_local_id(0) % v291);
-							uint v304 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v305 = (v304 + 0xffffffffu);
-							uint v306 = min((v302 + (v303 + (v300 * v291))), v305);
-							uint v307 = (((v1 * 8u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v308 = ((v297 * SPEC5) + v298);
-							uint v309 = (v295 ? v308 : min(v308, (v296 + 0xffffffffu)));
-							uint4 v310 = (((global const uint4 *)Weights) + ((((v301 + ((v306 / 8u) * v307)) + (v293 * 320u)) + ((v306 % 8u) * 4u)) / 4u))[((((v309 * 4u) + 8u) * 8u) / 4u)];
-							uint v311 = min((v302 + (v303 + (v300 * v291))), v305);
-							uint v312 = (Weights + (((v301 + ((v311 / 8u) * v307)) + (v293 * 320u)) + (v311 % 8u)))[((v309 / 2u) * 8u)];
-							uint v313 = min((v302 + (v303 + (v300 * v291))), v305);
-							uint v314 = (Weights + (((v301 + ((v313 / 8u) * v307)) + (v293 * 320u)) + (v313 % 8u)))[(((v309 / 2u) + 4u) * 8u)];
-							uint v315 = ((v298 * v299) + v300);
-							raw_13[((v315 * 12u) + 0u)] = v310.s0;
-							raw_13[((v315 * 12u) + 1u)] = v310.s1;
-							raw_13[((v315 * 12u) + 2u)] = v310.s2;
-							raw_13[((v315 * 12u) + 3u)] = v310.s3;
-							raw_13[((v315 * 12u) + 4u)] = (v312 >> ((v309 % 2u) * 16u));
-							raw_13[((v315 * 12u) + 5u)] = (v314 >> ((v309 % 2u) * 16u));
+						for (uint v306 = 0u; v306 < v305; v306 += 1u) {
+							uint v307 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v308 = ((uint)get_local_id(0) % v297);
+							uint v309 = (v12 + 0xffffffffu);
+							uint v310 = min((v13 + (v308 + (v306 * v297))), v309);
+							uint v311 = (((v15 * 8u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v312 = ((v303 * SPEC5) + v304);
+							uint v313 = (v301 ? v312 : min(v312, (v302 + 0xffffffffu)));
+							uint4 v314 = (((global const uint4 *)Weights) + ((((v307 + ((v310 / 8u) * v311)) + (v299 * 320u)) + ((v310 % 8u) * 4u)) / 4u))[((((v313 * 4u) + 8u) * 8u) / 4u)];
+							uint v315 = min((v13 + (v308 + (v306 * v297))), v309);
+							uint v316 = (Weights + (((v307 + ((v315 / 8u) * v311)) + (v299 * 320u)) + (v315 % 8u)))[((v313 / 2u) * 8u)];
+							uint v317 = min((v13 + (v308 + (v306 * v297))), v309);
+							uint v318 = (Weights + (((v307 + ((v317 / 8u) * v311)) + (v299 * 320u)) + (v317 % 8u)))[(((v313 / 2u) + 4u) * 8u)];
+							uint v319 = ((v304 * v305) + v306);
+							raw_17[((v319 * 12u) + 0u)] = v314.s0;
+							raw_17[((v319 * 12u) + 1u)] = v314.s1;
+							raw_17[((v319 * 12u) + 2u)] = v314.s2;
+							raw_17[((v319 * 12u) + 3u)] = v314.s3;
+							raw_17[((v319 * 12u) + 4u)] = (v316 >> ((v313 % 2u) * 16u));
+							raw_17[((v319 * 12u) + 5u)] = (v318 >> ((v313 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v316 = 0u; v316 < SPEC5; v316 += 1u) {
-						uint v317 = (SPEC3 / v291);
+					for (uint v320 = 0u; v320 < SPEC5; v320 += 1u) {
+						uint v321 = (SPEC3 / v297);
 						#pragma unroll
-						for (uint v318 = 0u; v318 < v317; v318 += 1u) {
-							uint v319 = ((v316 * v317) + v318);
-							uint v320 = raw_13[((v319 * 12u) + 0u)];
-							uint v321 = raw_13[((v319 * 12u) + 1u)];
-							uint v322 = raw_13[((v319 * 12u) + 2u)];
-							uint v323 = raw_13[((v319 * 12u) + 3u)];
-							uint v324 = raw_13[((v319 * 12u) + 4u)];
-							uint v325 = raw_13[((v319 * 12u) + 5u)];
-							unpacked_14[((v318 * 12u) + 0u)] = (v320 & 0xf0f0f0fu);
-							unpacked_14[((v318 * 12u) + 1u)] = (v321 & 0xf0f0f0fu);
-							unpacked_14[((v318 * 12u) + 2u)] = (v322 & 0xf0f0f0fu);
-							unpacked_14[((v318 * 12u) + 3u)] = (v323 & 0xf0f0f0fu);
-							unpacked_14[((v318 * 12u) + 4u)] = ((v320 >> 4u) & 0xf0f0f0fu);
-							unpacked_14[((v318 * 12u) + 5u)] = ((v321 >> 4u) & 0xf0f0f0fu);
-							unpacked_14[((v318 * 12u) + 6u)] = ((v322 >> 4u) & 0xf0f0f0fu);
-							unpacked_14[((v318 * 12u) + 7u)] = ((v323 >> 4u) & 0xf0f0f0fu);
-							bool v326 = (SPEC7 != 0u);
-							float v327 = from_half(v324 >> 0);
-							float v328 = as_float((((v324 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_14[((v318 * 12u) + 8u)] = as_uint((v326 ? v327 : as_float((as_uint(min(v328, add_exact(v328, 0x1p+01f, -0x1p-14f))) | ((v324 << 16u) & 0x80000000u)))));
-							float v329 = from_half(v325 >> 0);
-							float v330 = as_float((((v325 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_14[((v318 * 12u) + 9u)] = as_uint((v326 ? v329 : as_float((as_uint(min(v330, add_exact(v330, 0x1p+01f, -0x1p-14f))) | ((v325 << 16u) & 0x80000000u)))));
+						for (uint v322 = 0u; v322 < v321; v322 += 1u) {
+							uint v323 = ((v320 * v321) + v322);
+							uint v324 = raw_17[((v323 * 12u) + 0u)];
+							uint v325 = raw_17[((v323 * 12u) + 1u)];
+							uint v326 = raw_17[((v323 * 12u) + 2u)];
+							uint v327 = raw_17[((v323 * 12u) + 3u)];
+							uint v328 = raw_17[((v323 * 12u) + 4u)];
+							uint v329 = raw_17[((v323 * 12u) + 5u)];
+							unpacked_18[((v322 * 12u) + 0u)] = (v324 & 0xf0f0f0fu);
+							unpacked_18[((v322 * 12u) + 1u)] = (v325 & 0xf0f0f0fu);
+							unpacked_18[((v322 * 12u) + 2u)] = (v326 & 0xf0f0f0fu);
+							unpacked_18[((v322 * 12u) + 3u)] = (v327 & 0xf0f0f0fu);
+							unpacked_18[((v322 * 12u) + 4u)] = ((v324 >> 4u) & 0xf0f0f0fu);
+							unpacked_18[((v322 * 12u) + 5u)] = ((v325 >> 4u) & 0xf0f0f0fu);
+							unpacked_18[((v322 * 12u) + 6u)] = ((v326 >> 4u) & 0xf0f0f0fu);
+							unpacked_18[((v322 * 12u) + 7u)] = ((v327 >> 4u) & 0xf0f0f0fu);
+							bool v330 = (SPEC7 != 0u);
+							float v331 = from_half(v328 >> 0);
+							float v332 = as_float((((v328 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_18[((v322 * 12u) + 8u)] = as_uint((v330 ? v331 : as_float((as_uint(min(v332, add_exact(v332, 0x1p+01f, -0x1p-14f))) | ((v328 << 16u) & 0x80000000u)))));
+							float v333 = from_half(v329 >> 0);
+							float v334 = as_float((((v329 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_18[((v322 * 12u) + 9u)] = as_uint((v330 ? v333 : as_float((as_uint(min(v334, add_exact(v334, 0x1p+01f, -0x1p-14f))) | ((v329 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v331 = 0u; v331 < SPEC2; v331 += 1u) {
-							uint v332 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v333 = (Operand + ((((min(((v332 / 8u) + (v331 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v293) * 640u) + ((v332 % 8u) * 8u)));
-							uint v334 = ((v297 * SPEC5) + v316);
-							uint v335 = (((v334 * 8u) * 8u) + ((v331 % 8u) * 8u));
-							uint4 v336 = (((global const uint4 *)Scratch) + (v333 / 4u))[(v335 / 4u)];
-							uint4 v337 = (((global const uint4 *)Scratch) + (v333 / 4u))[((v335 / 4u) + 1u)];
-							uint2 v338 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v332 / 8u) + (v331 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v293) * 640u) + ((v332 % 8u) * 2u))) / 2u))[(((((v334 * 2u) + 64u) * 8u) + ((v331 % 8u) * 2u)) / 2u)];
+						for (uint v335 = 0u; v335 < SPEC2; v335 += 1u) {
+							uint v336 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v337 = ((Shared != 0u) ? 0u : v336);
+							uint v338 = (Operand + ((((min(((v337 / 8u) + (v335 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v299) * 640u) + ((v337 % 8u) * 8u)));
+							uint v339 = ((v303 * SPEC5) + v320);
+							uint v340 = (((v339 * 8u) * 8u) + ((v335 % 8u) * 8u));
+							uint4 v341 = (((global const uint4 *)Scratch) + (v338 / 4u))[(v340 / 4u)];
+							uint4 v342 = (((global const uint4 *)Scratch) + (v338 / 4u))[((v340 / 4u) + 1u)];
+							uint2 v343 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v337 / 8u) + (v335 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v299) * 640u) + ((v337 % 8u) * 2u))) / 2u))[(((((v339 * 2u) + 64u) * 8u) + ((v335 % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v339 = 0u; v339 < v317; v339 += 1u) {
-								uint v340 = unpacked_14[((v339 * 12u) + 0u)];
-								uint v341 = unpacked_14[((v339 * 12u) + 1u)];
-								uint v342 = unpacked_14[((v339 * 12u) + 2u)];
-								uint v343 = unpacked_14[((v339 * 12u) + 3u)];
-								uint v344 = unpacked_14[((v339 * 12u) + 4u)];
-								uint v345 = unpacked_14[((v339 * 12u) + 5u)];
-								uint v346 = unpacked_14[((v339 * 12u) + 6u)];
-								uint v347 = unpacked_14[((v339 * 12u) + 7u)];
-								uint v348 = unpacked_14[((v339 * 12u) + 8u)];
-								uint v349 = unpacked_14[((v339 * 12u) + 9u)];
-								float v350 = sums_1[((v339 * SPEC2) + v331)];
-								sums_1[((v339 * SPEC2) + v331)] = (v350 + (((as_float(v348) * convert_float(as_int(add_dot(v347, v337.s3, add_dot(v346, v337.s1, add_dot(v345, v336.s3, add_dot(v344, v336.s1, add_dot(v343, v337.s2, add_dot(v342, v337.s0, add_dot(v341, v336.s2, add_dot(v340, v336.s0, 0u))))))))))) + (as_float(v349) * as_float(v338.s1))) * as_float(v338.s0)));
+							for (uint v344 = 0u; v344 < v321; v344 += 1u) {
+								uint v345 = unpacked_18[((v344 * 12u) + 0u)];
+								uint v346 = unpacked_18[((v344 * 12u) + 1u)];
+								uint v347 = unpacked_18[((v344 * 12u) + 2u)];
+								uint v348 = unpacked_18[((v344 * 12u) + 3u)];
+								uint v349 = unpacked_18[((v344 * 12u) + 4u)];
+								uint v350 = unpacked_18[((v344 * 12u) + 5u)];
+								uint v351 = unpacked_18[((v344 * 12u) + 6u)];
+								uint v352 = unpacked_18[((v344 * 12u) + 7u)];
+								uint v353 = unpacked_18[((v344 * 12u) + 8u)];
+								uint v354 = unpacked_18[((v344 * 12u) + 9u)];
+								float v355 = sums_5[((v344 * SPEC2) + v335)];
+								sums_5[((v344 * SPEC2) + v335)] = (v355 + (((as_float(v353) * convert_float(as_int(add_dot(v352, v342.s3, add_dot(v351, v342.s1, add_dot(v350, v341.s3, add_dot(v349, v341.s1, add_dot(v348, v342.s2, add_dot(v347, v342.s0, add_dot(v346, v341.s2, add_dot(v345, v341.s0, 0u))))))))))) + (as_float(v354) * as_float(v343.s1))) * as_float(v343.s0)));
 							}
 						}
 					}
@@ -660,89 +714,88 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 64u) != 0u)) {
-			uint v351 = (SPEC0 / SPEC4);
-			uint v352 = ((uint)get_local_id(0) / v351);
-			uint v353 = (v13 + v352);
-			uint v354 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v353 < v12) && (v354 == 64u))) {
-				bool v355 = (SPEC6 != 0u);
-				uint v356 = (v355 ? 8u : min((((Cols + 31u) / 32u) - (v353 * 8u)), 8u));
-				for (uint v357 = 0u; v357 < (((v356 + SPEC5) + 0xffffffffu) / SPEC5); v357 += 1u) {
+			uint v356 = (SPEC0 / SPEC4);
+			uint v357 = ((uint)get_local_id(0) / v356);
+			uint v358 = (v24 + v357);
+			uint v359 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v358 < v23) && (v359 == 64u))) {
+				bool v360 = (SPEC6 != 0u);
+				uint v361 = (v360 ? 8u : min((((Cols + 31u) / 32u) - (v358 * 8u)), 8u));
+				for (uint v362 = 0u; v362 < (((v361 + SPEC5) + 0xffffffffu) / SPEC5); v362 += 1u) {
 					#pragma unroll
-					for (uint v358 = 0u; v358 < SPEC5; v358 += 1u) {
-						uint v359 = (SPEC3 / v351);
+					for (uint v363 = 0u; v363 < SPEC5; v363 += 1u) {
+						uint v364 = (SPEC3 / v356);
 						#pragma unroll
-						for (uint v360 = 0u; v360 < v359; v360 += 1u) {
-							uint v361 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v362 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v363 = ((uint)get_local_id(0) % v351);
-							uint v364 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v365 = (v364 + 0xffffffffu);
-							uint v366 = min((v362 + (v363 + (v360 * v351))), v365);
-							uint v367 = (((v1 * 4u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v368 = ((v357 * SPEC5) + v358);
-							uint v369 = (v355 ? v368 : min(v368, (v356 + 0xffffffffu)));
-							uint4 v370 = (((global const uint4 *)Weights) + ((((v361 + ((v366 / 8u) * v367)) + (v353 * 352u)) + ((v366 % 8u) * 4u)) / 4u))[((((v369 * 5u) + 4u) * 8u) / 4u)];
-							uint v371 = min((v362 + (v363 + (v360 * v351))), v365);
-							uint v372 = (Weights + (((v361 + ((v371 / 8u) * v367)) + (v353 * 352u)) + (v371 % 8u)))[(((v369 * 5u) + 8u) * 8u)];
-							uint v373 = min((v362 + (v363 + (v360 * v351))), v365);
-							uint v374 = (Weights + (((v361 + ((v373 / 8u) * v367)) + (v353 * 352u)) + (v373 % 8u)))[((v369 / 2u) * 8u)];
-							uint v375 = ((v358 * v359) + v360);
-							raw_15[((v375 * 12u) + 0u)] = v370.s0;
-							raw_15[((v375 * 12u) + 1u)] = v370.s1;
-							raw_15[((v375 * 12u) + 2u)] = v370.s2;
-							raw_15[((v375 * 12u) + 3u)] = v370.s3;
-							raw_15[((v375 * 12u) + 4u)] = v372;
-							raw_15[((v375 * 12u) + 5u)] = (v374 >> ((v369 % 2u) * 16u));
+						for (uint v365 = 0u; v365 < v364; v365 += 1u) {
+							uint v366 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v367 = ((uint)get_local_id(0) % v356);
+							uint v368 = (v12 + 0xffffffffu);
+							uint v369 = min((v13 + (v367 + (v365 * v356))), v368);
+							uint v370 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v371 = ((v362 * SPEC5) + v363);
+							uint v372 = (v360 ? v371 : min(v371, (v361 + 0xffffffffu)));
+							uint4 v373 = (((global const uint4 *)Weights) + ((((v366 + ((v369 / 8u) * v370)) + (v358 * 352u)) + ((v369 % 8u) * 4u)) / 4u))[((((v372 * 5u) + 4u) * 8u) / 4u)];
+							uint v374 = min((v13 + (v367 + (v365 * v356))), v368);
+							uint v375 = (Weights + (((v366 + ((v374 / 8u) * v370)) + (v358 * 352u)) + (v374 % 8u)))[(((v372 * 5u) + 8u) * 8u)];
+							uint v376 = min((v13 + (v367 + (v365 * v356))), v368);
+							uint v377 = (Weights + (((v366 + ((v376 / 8u) * v370)) + (v358 * 352u)) + (v376 % 8u)))[((v372 / 2u) * 8u)];
+							uint v378 = ((v363 * v364) + v365);
+							raw_19[((v378 * 12u) + 0u)] = v373.s0;
+							raw_19[((v378 * 12u) + 1u)] = v373.s1;
+							raw_19[((v378 * 12u) + 2u)] = v373.s2;
+							raw_19[((v378 * 12u) + 3u)] = v373.s3;
+							raw_19[((v378 * 12u) + 4u)] = v375;
+							raw_19[((v378 * 12u) + 5u)] = (v377 >> ((v372 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v376 = 0u; v376 < SPEC5; v376 += 1u) {
-						uint v377 = (SPEC3 / v351);
+					for (uint v379 = 0u; v379 < SPEC5; v379 += 1u) {
+						uint v380 = (SPEC3 / v356);
 						#pragma unroll
-						for (uint v378 = 0u; v378 < v377; v378 += 1u) {
-							uint v379 = ((v376 * v377) + v378);
-							uint v380 = raw_15[((v379 * 12u) + 0u)];
-							uint v381 = raw_15[((v379 * 12u) + 1u)];
-							uint v382 = raw_15[((v379 * 12u) + 2u)];
-							uint v383 = raw_15[((v379 * 12u) + 3u)];
-							uint v384 = raw_15[((v379 * 12u) + 4u)];
-							uint v385 = raw_15[((v379 * 12u) + 5u)];
-							unpacked_16[((v378 * 12u) + 0u)] = ((((v380 & 0xf0f0f0fu) | ((v384 & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_16[((v378 * 12u) + 1u)] = ((((v381 & 0xf0f0f0fu) | (((v384 >> 1u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_16[((v378 * 12u) + 2u)] = ((((v382 & 0xf0f0f0fu) | (((v384 >> 2u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_16[((v378 * 12u) + 3u)] = ((((v383 & 0xf0f0f0fu) | (((v384 >> 3u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_16[((v378 * 12u) + 4u)] = (((((v380 >> 4u) & 0xf0f0f0fu) | (((v384 >> 4u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_16[((v378 * 12u) + 5u)] = (((((v381 >> 4u) & 0xf0f0f0fu) | (((v384 >> 5u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_16[((v378 * 12u) + 6u)] = (((((v382 >> 4u) & 0xf0f0f0fu) | (((v384 >> 6u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_16[((v378 * 12u) + 7u)] = (((((v383 >> 4u) & 0xf0f0f0fu) | (((v384 >> 7u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							bool v386 = (SPEC7 != 0u);
-							float v387 = from_half(v385 >> 0);
-							float v388 = as_float((((v385 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_16[((v378 * 12u) + 8u)] = as_uint((v386 ? v387 : as_float((as_uint(min(v388, add_exact(v388, 0x1p+01f, -0x1p-14f))) | ((v385 << 16u) & 0x80000000u)))));
+						for (uint v381 = 0u; v381 < v380; v381 += 1u) {
+							uint v382 = ((v379 * v380) + v381);
+							uint v383 = raw_19[((v382 * 12u) + 0u)];
+							uint v384 = raw_19[((v382 * 12u) + 1u)];
+							uint v385 = raw_19[((v382 * 12u) + 2u)];
+							uint v386 = raw_19[((v382 * 12u) + 3u)];
+							uint v387 = raw_19[((v382 * 12u) + 4u)];
+							uint v388 = raw_19[((v382 * 12u) + 5u)];
+							unpacked_20[((v381 * 12u) + 0u)] = ((((v383 & 0xf0f0f0fu) | ((v387 & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_20[((v381 * 12u) + 1u)] = ((((v384 & 0xf0f0f0fu) | (((v387 >> 1u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_20[((v381 * 12u) + 2u)] = ((((v385 & 0xf0f0f0fu) | (((v387 >> 2u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_20[((v381 * 12u) + 3u)] = ((((v386 & 0xf0f0f0fu) | (((v387 >> 3u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_20[((v381 * 12u) + 4u)] = (((((v383 >> 4u) & 0xf0f0f0fu) | (((v387 >> 4u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_20[((v381 * 12u) + 5u)] = (((((v384 >> 4u) & 0xf0f0f0fu) | (((v387 >> 5u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_20[((v381 * 12u) + 6u)] = (((((v385 >> 4u) & 0xf0f0f0fu) | (((v387 >> 6u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_20[((v381 * 12u) + 7u)] = (((((v386 >> 4u) & 0xf0f0f0fu) | (((v387 >> 7u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							bool v389 = (SPEC7 != 0u);
+							float v390 = from_half(v388 >> 0);
+							float v391 = as_float((((v388 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_20[((v381 * 12u) + 8u)] = as_uint((v389 ? v390 : as_float((as_uint(min(v391, add_exact(v391, 0x1p+01f, -0x1p-14f))) | ((v388 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v389 = 0u; v389 < SPEC2; v389 += 1u) {
-							uint v390 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v391 = (Operand + ((((min(((v390 / 8u) + (v389 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v353) * 640u) + ((v390 % 8u) * 8u)));
-							uint v392 = ((v357 * SPEC5) + v376);
-							uint v393 = (((v392 * 8u) * 8u) + ((v389 % 8u) * 8u));
-							uint4 v394 = (((global const uint4 *)Scratch) + (v391 / 4u))[(v393 / 4u)];
-							uint4 v395 = (((global const uint4 *)Scratch) + (v391 / 4u))[((v393 / 4u) + 1u)];
-							uint2 v396 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v390 / 8u) + (v389 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v353) * 640u) + ((v390 % 8u) * 2u))) / 2u))[(((((v392 * 2u) + 64u) * 8u) + ((v389 % 8u) * 2u)) / 2u)];
+						for (uint v392 = 0u; v392 < SPEC2; v392 += 1u) {
+							uint v393 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v394 = ((Shared != 0u) ? 0u : v393);
+							uint v395 = (Operand + ((((min(((v394 / 8u) + (v392 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v358) * 640u) + ((v394 % 8u) * 8u)));
+							uint v396 = ((v362 * SPEC5) + v379);
+							uint v397 = (((v396 * 8u) * 8u) + ((v392 % 8u) * 8u));
+							uint4 v398 = (((global const uint4 *)Scratch) + (v395 / 4u))[(v397 / 4u)];
+							uint4 v399 = (((global const uint4 *)Scratch) + (v395 / 4u))[((v397 / 4u) + 1u)];
+							uint2 v400 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v394 / 8u) + (v392 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v358) * 640u) + ((v394 % 8u) * 2u))) / 2u))[(((((v396 * 2u) + 64u) * 8u) + ((v392 % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v397 = 0u; v397 < v377; v397 += 1u) {
-								uint v398 = unpacked_16[((v397 * 12u) + 0u)];
-								uint v399 = unpacked_16[((v397 * 12u) + 1u)];
-								uint v400 = unpacked_16[((v397 * 12u) + 2u)];
-								uint v401 = unpacked_16[((v397 * 12u) + 3u)];
-								uint v402 = unpacked_16[((v397 * 12u) + 4u)];
-								uint v403 = unpacked_16[((v397 * 12u) + 5u)];
-								uint v404 = unpacked_16[((v397 * 12u) + 6u)];
-								uint v405 = unpacked_16[((v397 * 12u) + 7u)];
-								uint v406 = unpacked_16[((v397 * 12u) + 8u)];
-								float v407 = sums_1[((v397 * SPEC2) + v389)];
-								sums_1[((v397 * SPEC2) + v389)] = (v407 + ((as_float(v406) * convert_float(as_int(add_dot(v405, v395.s3, add_dot(v404, v395.s1, add_dot(v403, v394.s3, add_dot(v402, v394.s1, add_dot(v401, v395.s2, add_dot(v400, v395.s0, add_dot(v399, v394.s2, add_dot(v398, v394.s0, 0u))))))))))) * as_float(v396.s0)));
+							for (uint v401 = 0u; v401 < v380; v401 += 1u) {
+								uint v402 = unpacked_20[((v401 * 12u) + 0u)];
+								uint v403 = unpacked_20[((v401 * 12u) + 1u)];
+								uint v404 = unpacked_20[((v401 * 12u) + 2u)];
+								uint v405 = unpacked_20[((v401 * 12u) + 3u)];
+								uint v406 = unpacked_20[((v401 * 12u) + 4u)];
+								uint v407 = unpacked_20[((v401 * 12u) + 5u)];
+								uint v408 = unpacked_20[((v401 * 12u) + 6u)];
+								uint v409 = unpacked_20[((v401 * 12u) + 7u)];
+								uint v410 = unpacked_20[((v401 * 12u) + 8u)];
+								float v411 = sums_5[((v401 * SPEC2) + v392)];
+								sums_5[((v401 * SPEC2) + v392)] = (v411 + ((as_float(v410) * convert_float(as_int(add_dot(v409, v399.s3, add_dot(v408, v399.s1, add_dot(v407, v398.s3, add_dot(v406, v398.s1, add_dot(v405, v399.s2, add_dot(v404, v399.s0, add_dot(v403, v398.s2, add_dot(v402, v398.s0, 0u))))))))))) * as_float(v400.s0)));
 							}
 						}
 					}
@@ -750,97 +803,96 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 128u) != 0u)) {
-			uint v408 = (SPEC0 / SPEC4);
-			uint v409 = ((uint)get_local_id(0) / v408);
-			uint v410 = (v13 + v409);
-			uint v411 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v410 < v12) && (v411 == 128u))) {
-				bool v412 = (SPEC6 != 0u);
-				uint v413 = (v412 ? 8u : min((((Cols + 31u) / 32u) - (v410 * 8u)), 8u));
-				for (uint v414 = 0u; v414 < (((v413 + SPEC5) + 0xffffffffu) / SPEC5); v414 += 1u) {
+			uint v412 = (SPEC0 / SPEC4);
+			uint v413 = ((uint)get_local_id(0) / v412);
+			uint v414 = (v24 + v413);
+			uint v415 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v414 < v23) && (v415 == 128u))) {
+				bool v416 = (SPEC6 != 0u);
+				uint v417 = (v416 ? 8u : min((((Cols + 31u) / 32u) - (v414 * 8u)), 8u));
+				for (uint v418 = 0u; v418 < (((v417 + SPEC5) + 0xffffffffu) / SPEC5); v418 += 1u) {
 					#pragma unroll
-					for (uint v415 = 0u; v415 < SPEC5; v415 += 1u) {
-						uint v416 = (SPEC3 / v408);
+					for (uint v419 = 0u; v419 < SPEC5; v419 += 1u) {
+						uint v420 = (SPEC3 / v412);
 						#pragma unroll
-						for (uint v417 = 0u; v417 < v416; v417 += 1u) {
-							uint v418 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v419 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v420 = ((uint)get_local_id(0) % v408);
-							uint v421 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v422 = (v421 + 0xffffffffu);
-							uint v423 = min((v419 + (v420 + (v417 * v408))), v422);
-							uint v424 = (((v1 * 8u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v425 = ((v414 * SPEC5) + v415);
-							uint v426 = (v412 ? v425 : min(v425, (v413 + 0xffffffffu)));
-							uint4 v427 = (((global const uint4 *)Weights) + ((((v418 + ((v423 / 8u) * v424)) + (v410 * 384u)) + ((v423 % 8u) * 4u)) / 4u))[((((v426 * 5u) + 8u) * 8u) / 4u)];
-							uint v428 = min((v419 + (v420 + (v417 * v408))), v422);
-							uint v429 = (Weights + (((v418 + ((v428 / 8u) * v424)) + (v410 * 384u)) + (v428 % 8u)))[(((v426 * 5u) + 12u) * 8u)];
-							uint v430 = min((v419 + (v420 + (v417 * v408))), v422);
-							uint v431 = (Weights + (((v418 + ((v430 / 8u) * v424)) + (v410 * 384u)) + (v430 % 8u)))[((v426 / 2u) * 8u)];
-							uint v432 = min((v419 + (v420 + (v417 * v408))), v422);
-							uint v433 = (Weights + (((v418 + ((v432 / 8u) * v424)) + (v410 * 384u)) + (v432 % 8u)))[(((v426 / 2u) + 4u) * 8u)];
-							uint v434 = ((v415 * v416) + v417);
-							raw_17[((v434 * 12u) + 0u)] = v427.s0;
-							raw_17[((v434 * 12u) + 1u)] = v427.s1;
-							raw_17[((v434 * 12u) + 2u)] = v427.s2;
-							raw_17[((v434 * 12u) + 3u)] = v427.s3;
-							raw_17[((v434 * 12u) + 4u)] = v429;
-							raw_17[((v434 * 12u) + 5u)] = (v431 >> ((v426 % 2u) * 16u));
-							raw_17[((v434 * 12u) + 6u)] = (v433 >> ((v426 % 2u) * 16u));
+						for (uint v421 = 0u; v421 < v420; v421 += 1u) {
+							uint v422 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v423 = ((uint)get_local_id(0) % v412);
+							uint v424 = (v12 + 0xffffffffu);
+							uint v425 = min((v13 + (v423 + (v421 * v412))), v424);
+							uint v426 = (((v15 * 8u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v427 = ((v418 * SPEC5) + v419);
+							uint v428 = (v416 ? v427 : min(v427, (v417 + 0xffffffffu)));
+							uint4 v429 = (((global const uint4 *)Weights) + ((((v422 + ((v425 / 8u) * v426)) + (v414 * 384u)) + ((v425 % 8u) * 4u)) / 4u))[((((v428 * 5u) + 8u) * 8u) / 4u)];
+							uint v430 = min((v13 + (v423 + (v421 * v412))), v424);
+							uint v431 = (Weights + (((v422 + ((v430 / 8u) * v426)) + (v414 * 384u)) + (v430 % 8u)))[(((v428 * 5u) + 12u) * 8u)];
+							uint v432 = min((v13 + (v423 + (v421 * v412))), v424);
+							uint v433 = (Weights + (((v422 + ((v432 / 8u) * v426)) + (v414 * 384u)) + (v432 % 8u)))[((v428 / 2u) * 8u)];
+							uint v434 = min((v13 + (v423 + (v421 * v412))), v424);
+							uint v435 = (Weights + (((v422 + ((v434 / 8u) * v426)) + (v414 * 384u)) + (v434 % 8u)))[(((v428 / 2u) + 4u) * 8u)];
+							uint v436 = ((v419 * v420) + v421);
+							raw_21[((v436 * 12u) + 0u)] = v429.s0;
+							raw_21[((v436 * 12u) + 1u)] = v429.s1;
+							raw_21[((v436 * 12u) + 2u)] = v429.s2;
+							raw_21[((v436 * 12u) + 3u)] = v429.s3;
+							raw_21[((v436 * 12u) + 4u)] = v431;
+							raw_21[((v436 * 12u) + 5u)] = (v433 >> ((v428 % 2u) * 16u));
+							raw_21[((v436 * 12u) + 6u)] = (v435 >> ((v428 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v435 = 0u; v435 < SPEC5; v435 += 1u) {
-						uint v436 = (SPEC3 / v408);
+					for (uint v437 = 0u; v437 < SPEC5; v437 += 1u) {
+						uint v438 = (SPEC3 / v412);
 						#pragma unroll
-						for (uint v437 = 0u; v437 < v436; v437 += 1u) {
-							uint v438 = ((v435 * v436) + v437);
-							uint v439 = raw_17[((v438 * 12u) + 0u)];
-							uint v440 = raw_17[((v438 * 12u) + 1u)];
-							uint v441 = raw_17[((v438 * 12u) + 2u)];
-							uint v442 = raw_17[((v438 * 12u) + 3u)];
-							uint v443 = raw_17[((v438 * 12u) + 4u)];
-							uint v444 = raw_17[((v438 * 12u) + 5u)];
-							uint v445 = raw_17[((v438 * 12u) + 6u)];
-							unpacked_18[((v437 * 12u) + 0u)] = ((v439 & 0xf0f0f0fu) | ((v443 & 0x1010101u) << 4u));
-							unpacked_18[((v437 * 12u) + 1u)] = ((v440 & 0xf0f0f0fu) | (((v443 >> 1u) & 0x1010101u) << 4u));
-							unpacked_18[((v437 * 12u) + 2u)] = ((v441 & 0xf0f0f0fu) | (((v443 >> 2u) & 0x1010101u) << 4u));
-							unpacked_18[((v437 * 12u) + 3u)] = ((v442 & 0xf0f0f0fu) | (((v443 >> 3u) & 0x1010101u) << 4u));
-							unpacked_18[((v437 * 12u) + 4u)] = (((v439 >> 4u) & 0xf0f0f0fu) | (((v443 >> 4u) & 0x1010101u) << 4u));
-							unpacked_18[((v437 * 12u) + 5u)] = (((v440 >> 4u) & 0xf0f0f0fu) | (((v443 >> 5u) & 0x1010101u) << 4u));
-							unpacked_18[((v437 * 12u) + 6u)] = (((v441 >> 4u) & 0xf0f0f0fu) | (((v443 >> 6u) & 0x1010101u) << 4u));
-							unpacked_18[((v437 * 12u) + 7u)] = (((v442 >> 4u) & 0xf0f0f0fu) | (((v443 >> 7u) & 0x1010101u) << 4u));
-							bool v446 = (SPEC7 != 0u);
-							float v447 = from_half(v444 >> 0);
-							float v448 = as_float((((v444 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_18[((v437 * 12u) + 8u)] = as_uint((v446 ? v447 : as_float((as_uint(min(v448, add_exact(v448, 0x1p+01f, -0x1p-14f))) | ((v444 << 16u) & 0x80000000u)))));
-							float v449 = from_half(v445 >> 0);
-							float v450 = as_float((((v445 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_18[((v437 * 12u) + 9u)] = as_uint((v446 ? v449 : as_float((as_uint(min(v450, add_exact(v450, 0x1p+01f, -0x1p-14f))) | ((v445 << 16u) & 0x80000000u)))));
+						for (uint v439 = 0u; v439 < v438; v439 += 1u) {
+							uint v440 = ((v437 * v438) + v439);
+							uint v441 = raw_21[((v440 * 12u) + 0u)];
+							uint v442 = raw_21[((v440 * 12u) + 1u)];
+							uint v443 = raw_21[((v440 * 12u) + 2u)];
+							uint v444 = raw_21[((v440 * 12u) + 3u)];
+							uint v445 = raw_21[((v440 * 12u) + 4u)];
+							uint v446 = raw_21[((v440 * 12u) + 5u)];
+							uint v447 = raw_21[((v440 * 12u) + 6u)];
+							unpacked_22[((v439 * 12u) + 0u)] = ((v441 & 0xf0f0f0fu) | ((v445 & 0x1010101u) << 4u));
+							unpacked_22[((v439 * 12u) + 1u)] = ((v442 & 0xf0f0f0fu) | (((v445 >> 1u) & 0x1010101u) << 4u));
+							unpacked_22[((v439 * 12u) + 2u)] = ((v443 & 0xf0f0f0fu) | (((v445 >> 2u) & 0x1010101u) << 4u));
+							unpacked_22[((v439 * 12u) + 3u)] = ((v444 & 0xf0f0f0fu) | (((v445 >> 3u) & 0x1010101u) << 4u));
+							unpacked_22[((v439 * 12u) + 4u)] = (((v441 >> 4u) & 0xf0f0f0fu) | (((v445 >> 4u) & 0x1010101u) << 4u));
+							unpacked_22[((v439 * 12u) + 5u)] = (((v442 >> 4u) & 0xf0f0f0fu) | (((v445 >> 5u) & 0x1010101u) << 4u));
+							unpacked_22[((v439 * 12u) + 6u)] = (((v443 >> 4u) & 0xf0f0f0fu) | (((v445 >> 6u) & 0x1010101u) << 4u));
+							unpacked_22[((v439 * 12u) + 7u)] = (((v444 >> 4u) & 0xf0f0f0fu) | (((v445 >> 7u) & 0x1010101u) << 4u));
+							bool v448 = (SPEC7 != 0u);
+							float v449 = from_half(v446 >> 0);
+							float v450 = as_float((((v446 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_22[((v439 * 12u) + 8u)] = as_uint((v448 ? v449 : as_float((as_uint(min(v450, add_exact(v450, 0x1p+01f, -0x1p-14f))) | ((v446 << 16u) & 0x80000000u)))));
+							float v451 = from_half(v447 >> 0);
+							float v452 = as_float((((v447 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_22[((v439 * 12u) + 9u)] = as_uint((v448 ? v451 : as_float((as_uint(min(v452, add_exact(v452, 0x1p+01f, -0x1p-14f))) | ((v447 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v451 = 0u; v451 < SPEC2; v451 += 1u) {
-							uint v452 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v453 = (Operand + ((((min(((v452 / 8u) + (v451 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v410) * 640u) + ((v452 % 8u) * 8u)));
-							uint v454 = ((v414 * SPEC5) + v435);
-							uint v455 = (((v454 * 8u) * 8u) + ((v451 % 8u) * 8u));
-							uint4 v456 = (((global const uint4 *)Scratch) + (v453 / 4u))[(v455 / 4u)];
-							uint4 v457 = (((global const uint4 *)Scratch) + (v453 / 4u))[((v455 / 4u) + 1u)];
-							uint2 v458 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v452 / 8u) + (v451 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v410) * 640u) + ((v452 % 8u) * 2u))) / 2u))[(((((v454 * 2u) + 64u) * 8u) + ((v451 % 8u) * 2u)) / 2u)];
+						for (uint v453 = 0u; v453 < SPEC2; v453 += 1u) {
+							uint v454 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v455 = ((Shared != 0u) ? 0u : v454);
+							uint v456 = (Operand + ((((min(((v455 / 8u) + (v453 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v414) * 640u) + ((v455 % 8u) * 8u)));
+							uint v457 = ((v418 * SPEC5) + v437);
+							uint v458 = (((v457 * 8u) * 8u) + ((v453 % 8u) * 8u));
+							uint4 v459 = (((global const uint4 *)Scratch) + (v456 / 4u))[(v458 / 4u)];
+							uint4 v460 = (((global const uint4 *)Scratch) + (v456 / 4u))[((v458 / 4u) + 1u)];
+							uint2 v461 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v455 / 8u) + (v453 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v414) * 640u) + ((v455 % 8u) * 2u))) / 2u))[(((((v457 * 2u) + 64u) * 8u) + ((v453 % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v459 = 0u; v459 < v436; v459 += 1u) {
-								uint v460 = unpacked_18[((v459 * 12u) + 0u)];
-								uint v461 = unpacked_18[((v459 * 12u) + 1u)];
-								uint v462 = unpacked_18[((v459 * 12u) + 2u)];
-								uint v463 = unpacked_18[((v459 * 12u) + 3u)];
-								uint v464 = unpacked_18[((v459 * 12u) + 4u)];
-								uint v465 = unpacked_18[((v459 * 12u) + 5u)];
-								uint v466 = unpacked_18[((v459 * 12u) + 6u)];
-								uint v467 = unpacked_18[((v459 * 12u) + 7u)];
-								uint v468 = unpacked_18[((v459 * 12u) + 8u)];
-								uint v469 = unpacked_18[((v459 * 12u) + 9u)];
-								float v470 = sums_1[((v459 * SPEC2) + v451)];
-								sums_1[((v459 * SPEC2) + v451)] = (v470 + (((as_float(v468) * convert_float(as_int(add_dot(v467, v457.s3, add_dot(v466, v457.s1, add_dot(v465, v456.s3, add_dot(v464, v456.s1, add_dot(v463, v457.s2, add_dot(v462, v457.s0, add_dot(v461, v456.s2, add_dot(v460, v456.s0, 0u))))))))))) + (as_float(v469) * as_float(v458.s1))) * as_float(v458.s0)));
+							for (uint v462 = 0u; v462 < v438; v462 += 1u) {
+								uint v463 = unpacked_22[((v462 * 12u) + 0u)];
+								uint v464 = unpacked_22[((v462 * 12u) + 1u)];
+								uint v465 = unpacked_22[((v462 * 12u) + 2u)];
+								uint v466 = unpacked_22[((v462 * 12u) + 3u)];
+								uint v467 = unpacked_22[((v462 * 12u) + 4u)];
+								uint v468 = unpacked_22[((v462 * 12u) + 5u)];
+								uint v469 = unpacked_22[((v462 * 12u) + 6u)];
+								uint v470 = unpacked_22[((v462 * 12u) + 7u)];
+								uint v471 = unpacked_22[((v462 * 12u) + 8u)];
+								uint v472 = unpacked_22[((v462 * 12u) + 9u)];
+								float v473 = sums_5[((v462 * SPEC2) + v453)];
+								sums_5[((v462 * SPEC2) + v453)] = (v473 + (((as_float(v471) * convert_float(as_int(add_dot(v470, v460.s3, add_dot(v469, v460.s1, add_dot(v468, v459.s3, add_dot(v467, v459.s1, add_dot(v466, v460.s2, add_dot(v465, v460.s0, add_dot(v464, v459.s2, add_dot(v463, v459.s0, 0u))))))))))) + (as_float(v472) * as_float(v461.s1))) * as_float(v461.s0)));
 							}
 						}
 					}
@@ -848,665 +900,1689 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 256u) != 0u)) {
-			uint v471 = (SPEC0 / SPEC4);
-			uint v472 = ((uint)get_local_id(0) / v471);
-			uint v473 = (v13 + v472);
-			uint v474 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v473 < v12) && (v474 == 256u))) {
-				uint v475 = (SPEC3 / v471);
+			uint v474 = (SPEC0 / SPEC4);
+			uint v475 = ((uint)get_local_id(0) / v474);
+			uint v476 = (v24 + v475);
+			uint v477 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v476 < v23) && (v477 == 256u))) {
+				uint v478 = (SPEC3 / v474);
 				#pragma unroll
-				for (uint v476 = 0u; v476 < v475; v476 += 1u) {
-					uint v477 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v478 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v479 = ((uint)get_local_id(0) % v471);
-					uint v480 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v481 = (v480 + 0xffffffffu);
-					uint v482 = min((v478 + (v479 + (v476 * v471))), v481);
-					uint v483 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v484 = (Weights + (((v477 + ((v482 / 8u) * v483)) + (v473 * 168u)) + (v482 % 8u)))[(0u * 8u)];
-					uint v485 = min((v478 + (v479 + (v476 * v471))), v481);
-					uint v486 = (Weights + (((v477 + ((v485 / 8u) * v483)) + (v473 * 168u)) + (v485 % 8u)))[(3u * 8u)];
-					uint v487 = min((v478 + (v479 + (v476 * v471))), v481);
-					uint v488 = (Weights + (((v477 + ((v487 / 8u) * v483)) + (v473 * 168u)) + (v487 % 8u)))[(4u * 8u)];
-					headers_19[((v476 * 3u) + 0u)] = v484;
-					headers_19[((v476 * 3u) + 1u)] = v486;
-					headers_19[((v476 * 3u) + 2u)] = v488;
+				for (uint v479 = 0u; v479 < v478; v479 += 1u) {
+					uint v480 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v481 = ((uint)get_local_id(0) % v474);
+					uint v482 = (v12 + 0xffffffffu);
+					uint v483 = min((v13 + (v481 + (v479 * v474))), v482);
+					uint v484 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v485 = (Weights + (((v480 + ((v483 / 8u) * v484)) + (v476 * 168u)) + (v483 % 8u)))[(0u * 8u)];
+					uint v486 = min((v13 + (v481 + (v479 * v474))), v482);
+					uint v487 = (Weights + (((v480 + ((v486 / 8u) * v484)) + (v476 * 168u)) + (v486 % 8u)))[(3u * 8u)];
+					uint v488 = min((v13 + (v481 + (v479 * v474))), v482);
+					uint v489 = (Weights + (((v480 + ((v488 / 8u) * v484)) + (v476 * 168u)) + (v488 % 8u)))[(4u * 8u)];
+					headers_23[((v479 * 3u) + 0u)] = v485;
+					headers_23[((v479 * 3u) + 1u)] = v487;
+					headers_23[((v479 * 3u) + 2u)] = v489;
 				}
 				#pragma unroll
-				for (uint v489 = 0u; v489 < SPEC2; v489 += 1u) {
+				for (uint v490 = 0u; v490 < SPEC2; v490 += 1u) {
 					#pragma unroll
-					for (uint v490 = 0u; v490 < v475; v490 += 1u) {
-						scaled_20[((v490 * SPEC2) + v489)] = 0u;
+					for (uint v491 = 0u; v491 < v478; v491 += 1u) {
+						scaled_24[((v491 * SPEC2) + v490)] = 0u;
 					}
 				}
-				bool v491 = (SPEC6 != 0u);
-				uint v492 = (v491 ? 8u : min((((Cols + 31u) / 32u) - (v473 * 8u)), 8u));
-				for (uint v493 = 0u; v493 < (((v492 + SPEC5) + 0xffffffffu) / SPEC5); v493 += 1u) {
+				bool v492 = (SPEC6 != 0u);
+				uint v493 = (v492 ? 8u : min((((Cols + 31u) / 32u) - (v476 * 8u)), 8u));
+				for (uint v494 = 0u; v494 < (((v493 + SPEC5) + 0xffffffffu) / SPEC5); v494 += 1u) {
 					#pragma unroll
-					for (uint v494 = 0u; v494 < SPEC5; v494 += 1u) {
+					for (uint v495 = 0u; v495 < SPEC5; v495 += 1u) {
 						#pragma unroll
-						for (uint v495 = 0u; v495 < v475; v495 += 1u) {
-							uint v496 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v497 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v498 = ((uint)get_local_id(0) % v471);
-							uint v499 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v500 = (v499 + 0xffffffffu);
-							uint v501 = min((v497 + (v498 + (v495 * v471))), v500);
-							uint v502 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v503 = ((v493 * SPEC5) + v494);
-							uint v504 = (v491 ? v503 : min(v503, (v492 + 0xffffffffu)));
-							uint2 v505 = (((global const uint2 *)Weights) + ((((v496 + ((v501 / 8u) * v502)) + (v473 * 168u)) + ((v501 % 8u) * 2u)) / 2u))[((((v504 * 2u) + 5u) * 8u) / 2u)];
-							uint v506 = min((v497 + (v498 + (v495 * v471))), v500);
-							uint v507 = (Weights + (((v496 + ((v506 / 8u) * v502)) + (v473 * 168u)) + (v506 % 8u)))[(((v504 / 4u) + 1u) * 8u)];
-							uint v508 = ((v494 * v475) + v495);
-							raw_21[((v508 * 12u) + 0u)] = v505.s0;
-							raw_21[((v508 * 12u) + 1u)] = v505.s1;
-							raw_21[((v508 * 12u) + 2u)] = (v507 >> ((v504 % 4u) * 8u));
+						for (uint v496 = 0u; v496 < v478; v496 += 1u) {
+							uint v497 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v498 = ((uint)get_local_id(0) % v474);
+							uint v499 = (v12 + 0xffffffffu);
+							uint v500 = min((v13 + (v498 + (v496 * v474))), v499);
+							uint v501 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v502 = ((v494 * SPEC5) + v495);
+							uint v503 = (v492 ? v502 : min(v502, (v493 + 0xffffffffu)));
+							uint2 v504 = (((global const uint2 *)Weights) + ((((v497 + ((v500 / 8u) * v501)) + (v476 * 168u)) + ((v500 % 8u) * 2u)) / 2u))[((((v503 * 2u) + 5u) * 8u) / 2u)];
+							uint v505 = min((v13 + (v498 + (v496 * v474))), v499);
+							uint v506 = (Weights + (((v497 + ((v505 / 8u) * v501)) + (v476 * 168u)) + (v505 % 8u)))[(((v503 / 4u) + 1u) * 8u)];
+							uint v507 = ((v495 * v478) + v496);
+							raw_25[((v507 * 12u) + 0u)] = v504.s0;
+							raw_25[((v507 * 12u) + 1u)] = v504.s1;
+							raw_25[((v507 * 12u) + 2u)] = (v506 >> ((v503 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v509 = 0u; v509 < SPEC5; v509 += 1u) {
+					for (uint v508 = 0u; v508 < SPEC5; v508 += 1u) {
 						#pragma unroll
-						for (uint v510 = 0u; v510 < v475; v510 += 1u) {
-							uint v511 = ((v509 * v475) + v510);
-							uint v512 = raw_21[((v511 * 12u) + 0u)];
-							uint v513 = raw_21[((v511 * 12u) + 1u)];
-							uint v514 = raw_21[((v511 * 12u) + 2u)];
-							unpacked_22[((v510 * 12u) + 0u)] = (v512 & 0x3030303u);
-							unpacked_22[((v510 * 12u) + 1u)] = (v513 & 0x3030303u);
-							unpacked_22[((v510 * 12u) + 2u)] = ((v512 >> 2u) & 0x3030303u);
-							unpacked_22[((v510 * 12u) + 3u)] = ((v513 >> 2u) & 0x3030303u);
-							unpacked_22[((v510 * 12u) + 4u)] = ((v512 >> 4u) & 0x3030303u);
-							unpacked_22[((v510 * 12u) + 5u)] = ((v513 >> 4u) & 0x3030303u);
-							unpacked_22[((v510 * 12u) + 6u)] = ((v512 >> 6u) & 0x3030303u);
-							unpacked_22[((v510 * 12u) + 7u)] = ((v513 >> 6u) & 0x3030303u);
-							unpacked_22[((v510 * 12u) + 8u)] = (v514 & 15u);
-							unpacked_22[((v510 * 12u) + 9u)] = ((v514 >> 4u) & 15u);
+						for (uint v509 = 0u; v509 < v478; v509 += 1u) {
+							uint v510 = ((v508 * v478) + v509);
+							uint v511 = raw_25[((v510 * 12u) + 0u)];
+							uint v512 = raw_25[((v510 * 12u) + 1u)];
+							uint v513 = raw_25[((v510 * 12u) + 2u)];
+							unpacked_26[((v509 * 12u) + 0u)] = (v511 & 0x3030303u);
+							unpacked_26[((v509 * 12u) + 1u)] = (v512 & 0x3030303u);
+							unpacked_26[((v509 * 12u) + 2u)] = ((v511 >> 2u) & 0x3030303u);
+							unpacked_26[((v509 * 12u) + 3u)] = ((v512 >> 2u) & 0x3030303u);
+							unpacked_26[((v509 * 12u) + 4u)] = ((v511 >> 4u) & 0x3030303u);
+							unpacked_26[((v509 * 12u) + 5u)] = ((v512 >> 4u) & 0x3030303u);
+							unpacked_26[((v509 * 12u) + 6u)] = ((v511 >> 6u) & 0x3030303u);
+							unpacked_26[((v509 * 12u) + 7u)] = ((v512 >> 6u) & 0x3030303u);
+							unpacked_26[((v509 * 12u) + 8u)] = (v513 & 15u);
+							unpacked_26[((v509 * 12u) + 9u)] = ((v513 >> 4u) & 15u);
 						}
 						#pragma unroll
-						for (uint v515 = 0u; v515 < SPEC2; v515 += 1u) {
-							uint v516 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v517 = (Operand + ((((min(((v516 / 8u) + (v515 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v473) * 640u) + ((v516 % 8u) * 8u)));
-							uint v518 = (((((v493 * SPEC5) + v509) * 8u) * 8u) + ((v515 % 8u) * 8u));
+						for (uint v514 = 0u; v514 < SPEC2; v514 += 1u) {
+							uint v515 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v516 = ((Shared != 0u) ? 0u : v515);
+							uint v517 = (Operand + ((((min(((v516 / 8u) + (v514 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v476) * 640u) + ((v516 % 8u) * 8u)));
+							uint v518 = (((((v494 * SPEC5) + v508) * 8u) * 8u) + ((v514 % 8u) * 8u));
 							uint4 v519 = (((global const uint4 *)Scratch) + (v517 / 4u))[(v518 / 4u)];
 							uint4 v520 = (((global const uint4 *)Scratch) + (v517 / 4u))[((v518 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v521 = 0u; v521 < v475; v521 += 1u) {
-								uint v522 = unpacked_22[((v521 * 12u) + 0u)];
-								uint v523 = unpacked_22[((v521 * 12u) + 1u)];
-								uint v524 = unpacked_22[((v521 * 12u) + 2u)];
-								uint v525 = unpacked_22[((v521 * 12u) + 3u)];
-								uint v526 = unpacked_22[((v521 * 12u) + 4u)];
-								uint v527 = unpacked_22[((v521 * 12u) + 5u)];
-								uint v528 = unpacked_22[((v521 * 12u) + 6u)];
-								uint v529 = unpacked_22[((v521 * 12u) + 7u)];
-								uint v530 = unpacked_22[((v521 * 12u) + 8u)];
-								uint v531 = unpacked_22[((v521 * 12u) + 9u)];
-								uint v532 = scaled_20[((v521 * SPEC2) + v515)];
-								scaled_20[((v521 * SPEC2) + v515)] = ((v532 + (v530 * add_dot(v525, v520.s2, add_dot(v524, v520.s0, add_dot(v523, v519.s2, add_dot(v522, v519.s0, 0u)))))) + (v531 * add_dot(v529, v520.s3, add_dot(v528, v520.s1, add_dot(v527, v519.s3, add_dot(v526, v519.s1, 0u))))));
+							for (uint v521 = 0u; v521 < v478; v521 += 1u) {
+								uint v522 = unpacked_26[((v521 * 12u) + 0u)];
+								uint v523 = unpacked_26[((v521 * 12u) + 1u)];
+								uint v524 = unpacked_26[((v521 * 12u) + 2u)];
+								uint v525 = unpacked_26[((v521 * 12u) + 3u)];
+								uint v526 = unpacked_26[((v521 * 12u) + 4u)];
+								uint v527 = unpacked_26[((v521 * 12u) + 5u)];
+								uint v528 = unpacked_26[((v521 * 12u) + 6u)];
+								uint v529 = unpacked_26[((v521 * 12u) + 7u)];
+								uint v530 = unpacked_26[((v521 * 12u) + 8u)];
+								uint v531 = unpacked_26[((v521 * 12u) + 9u)];
+								uint v532 = scaled_24[((v521 * SPEC2) + v514)];
+								scaled_24[((v521 * SPEC2) + v514)] = ((v532 + (v530 * add_dot(v525, v520.s2, add_dot(v524, v520.s0, add_dot(v523, v519.s2, add_dot(v522, v519.s0, 0u)))))) + (v531 * add_dot(v529, v520.s3, add_dot(v528, v520.s1, add_dot(v527, v519.s3, add_dot(v526, v519.s1, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
 				for (uint v533 = 0u; v533 < SPEC2; v533 += 1u) {
-					uint v534 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v535 = (Scratch + (Operand + ((((min(((v534 / 8u) + (v533 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v473) * 640u) + (v534 % 8u))))[(((0u + 64u) * 8u) + (v533 % 8u))];
-					uint4 v536 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v534 / 8u) + (v533 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v473) * 640u) + ((v534 % 8u) * 4u))) / 4u))[((((8u + 64u) * 8u) + ((v533 % 8u) * 4u)) / 4u)];
-					uint4 v537 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v534 / 8u) + (v533 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v473) * 640u) + ((v534 % 8u) * 4u))) / 4u))[((((12u + 64u) * 8u) + ((v533 % 8u) * 4u)) / 4u)];
+					uint v534 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v535 = ((Shared != 0u) ? 0u : v534);
+					uint v536 = (Scratch + (Operand + ((((min(((v535 / 8u) + (v533 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v476) * 640u) + (v535 % 8u))))[(((0u + 64u) * 8u) + (v533 % 8u))];
+					uint4 v537 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v535 / 8u) + (v533 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v476) * 640u) + ((v535 % 8u) * 4u))) / 4u))[((((8u + 64u) * 8u) + ((v533 % 8u) * 4u)) / 4u)];
+					uint4 v538 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v535 / 8u) + (v533 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v476) * 640u) + ((v535 % 8u) * 4u))) / 4u))[((((12u + 64u) * 8u) + ((v533 % 8u) * 4u)) / 4u)];
 					#pragma unroll
-					for (uint v538 = 0u; v538 < v475; v538 += 1u) {
-						uint v539 = headers_19[((v538 * 3u) + 0u)];
-						uint v540 = headers_19[((v538 * 3u) + 1u)];
-						uint v541 = headers_19[((v538 * 3u) + 2u)];
-						uint v542 = scaled_20[((v538 * SPEC2) + v533)];
-						bool v543 = (SPEC7 != 0u);
-						float v544 = from_half(v539 >> 0);
-						float v545 = as_float((((v539 & 0x7fffu) << 13u) + 0x38000000u));
-						float v546 = from_half(v539 >> 16);
-						uint v547 = (v539 >> 16u);
-						float v548 = as_float((((v547 & 0x7fffu) << 13u) + 0x38000000u));
-						uint v549 = ((v541 >> 4u) & 0xf0f0f0fu);
-						uint v550 = (v541 & 0xf0f0f0fu);
-						uint v551 = ((v540 >> 4u) & 0xf0f0f0fu);
-						uint v552 = (v540 & 0xf0f0f0fu);
-						sums_1[((v538 * SPEC2) + v533)] = ((((v543 ? v544 : as_float((as_uint(min(v545, add_exact(v545, 0x1p+01f, -0x1p-14f))) | ((v539 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v542))) + ((v543 ? v546 : as_float((as_uint(min(v548, add_exact(v548, 0x1p+01f, -0x1p-14f))) | ((v547 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v549, v536.s3, add_dot(v550, v536.s2, add_dot(v551, v536.s1, add_dot(v552, v536.s0, (add_dot(v549, v537.s3, add_dot(v550, v537.s2, add_dot(v551, v537.s1, add_dot(v552, v537.s0, 0u)))) << 7u))))))))) * as_float(v535));
+					for (uint v539 = 0u; v539 < v478; v539 += 1u) {
+						uint v540 = headers_23[((v539 * 3u) + 0u)];
+						uint v541 = headers_23[((v539 * 3u) + 1u)];
+						uint v542 = headers_23[((v539 * 3u) + 2u)];
+						uint v543 = scaled_24[((v539 * SPEC2) + v533)];
+						bool v544 = (SPEC7 != 0u);
+						float v545 = from_half(v540 >> 0);
+						float v546 = as_float((((v540 & 0x7fffu) << 13u) + 0x38000000u));
+						float v547 = from_half(v540 >> 16);
+						uint v548 = (v540 >> 16u);
+						float v549 = as_float((((v548 & 0x7fffu) << 13u) + 0x38000000u));
+						uint v550 = ((v542 >> 4u) & 0xf0f0f0fu);
+						uint v551 = (v542 & 0xf0f0f0fu);
+						uint v552 = ((v541 >> 4u) & 0xf0f0f0fu);
+						uint v553 = (v541 & 0xf0f0f0fu);
+						sums_5[((v539 * SPEC2) + v533)] = ((((v544 ? v545 : as_float((as_uint(min(v546, add_exact(v546, 0x1p+01f, -0x1p-14f))) | ((v540 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v543))) + ((v544 ? v547 : as_float((as_uint(min(v549, add_exact(v549, 0x1p+01f, -0x1p-14f))) | ((v548 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v550, v537.s3, add_dot(v551, v537.s2, add_dot(v552, v537.s1, add_dot(v553, v537.s0, (add_dot(v550, v538.s3, add_dot(v551, v538.s2, add_dot(v552, v538.s1, add_dot(v553, v538.s0, 0u)))) << 7u))))))))) * as_float(v536));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 512u) != 0u)) {
-			uint v553 = (SPEC0 / SPEC4);
-			uint v554 = ((uint)get_local_id(0) / v553);
-			uint v555 = (v13 + v554);
-			uint v556 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v555 < v12) && (v556 == 512u))) {
-				uint v557 = (SPEC3 / v553);
+			uint v554 = (SPEC0 / SPEC4);
+			uint v555 = ((uint)get_local_id(0) / v554);
+			uint v556 = (v24 + v555);
+			uint v557 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v556 < v23) && (v557 == 512u))) {
+				uint v558 = (SPEC3 / v554);
 				#pragma unroll
-				for (uint v558 = 0u; v558 < v557; v558 += 1u) {
-					uint v559 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v560 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v561 = ((uint)get_local_id(0) % v553);
-					uint v562 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v563 = (v562 + 0xffffffffu);
-					uint v564 = min((v560 + (v561 + (v558 * v553))), v563);
-					uint v565 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-					uint v566 = (Weights + (((v559 + ((v564 / 8u) * v565)) + (v555 * 232u)) + (v564 % 8u)))[(0u * 8u)];
-					headers_23[((v558 * 1u) + 0u)] = v566;
+				for (uint v559 = 0u; v559 < v558; v559 += 1u) {
+					uint v560 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v561 = ((uint)get_local_id(0) % v554);
+					uint v562 = (v12 + 0xffffffffu);
+					uint v563 = min((v13 + (v561 + (v559 * v554))), v562);
+					uint v564 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v565 = (Weights + (((v560 + ((v563 / 8u) * v564)) + (v556 * 232u)) + (v563 % 8u)))[(0u * 8u)];
+					headers_27[((v559 * 1u) + 0u)] = v565;
 				}
 				#pragma unroll
-				for (uint v567 = 0u; v567 < SPEC2; v567 += 1u) {
+				for (uint v566 = 0u; v566 < SPEC2; v566 += 1u) {
 					#pragma unroll
-					for (uint v568 = 0u; v568 < v557; v568 += 1u) {
-						scaled_24[((v568 * SPEC2) + v567)] = 0u;
+					for (uint v567 = 0u; v567 < v558; v567 += 1u) {
+						scaled_28[((v567 * SPEC2) + v566)] = 0u;
 					}
 				}
-				bool v569 = (SPEC6 != 0u);
-				uint v570 = (v569 ? 8u : min((((Cols + 31u) / 32u) - (v555 * 8u)), 8u));
-				for (uint v571 = 0u; v571 < (((v570 + SPEC5) + 0xffffffffu) / SPEC5); v571 += 1u) {
+				bool v568 = (SPEC6 != 0u);
+				uint v569 = (v568 ? 8u : min((((Cols + 31u) / 32u) - (v556 * 8u)), 8u));
+				for (uint v570 = 0u; v570 < (((v569 + SPEC5) + 0xffffffffu) / SPEC5); v570 += 1u) {
 					#pragma unroll
-					for (uint v572 = 0u; v572 < SPEC5; v572 += 1u) {
+					for (uint v571 = 0u; v571 < SPEC5; v571 += 1u) {
 						#pragma unroll
-						for (uint v573 = 0u; v573 < v557; v573 += 1u) {
-							uint v574 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v575 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v576 = ((uint)get_local_id(0) % v553);
-							uint v577 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v578 = (v577 + 0xffffffffu);
-							uint v579 = min((v575 + (v576 + (v573 * v553))), v578);
-							uint v580 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-							uint v581 = ((v571 * SPEC5) + v572);
-							uint v582 = (v569 ? v581 : min(v581, (v570 + 0xffffffffu)));
-							uint2 v583 = (((global const uint2 *)Weights) + ((((v574 + ((v579 / 8u) * v580)) + (v555 * 232u)) + ((v579 % 8u) * 2u)) / 2u))[((((v582 * 3u) + 5u) * 8u) / 2u)];
-							uint v584 = min((v575 + (v576 + (v573 * v553))), v578);
-							uint v585 = (Weights + (((v574 + ((v584 / 8u) * v580)) + (v555 * 232u)) + (v584 % 8u)))[(((v582 * 3u) + 7u) * 8u)];
-							uint v586 = min((v575 + (v576 + (v573 * v553))), v578);
-							uint v587 = (Weights + (((v574 + ((v586 / 8u) * v580)) + (v555 * 232u)) + (v586 % 8u)))[(((v582 / 2u) + 1u) * 8u)];
-							uint v588 = ((v572 * v557) + v573);
-							raw_25[((v588 * 12u) + 0u)] = v583.s0;
-							raw_25[((v588 * 12u) + 1u)] = v583.s1;
-							raw_25[((v588 * 12u) + 2u)] = v585;
-							raw_25[((v588 * 12u) + 3u)] = (v587 >> ((v582 % 2u) * 16u));
+						for (uint v572 = 0u; v572 < v558; v572 += 1u) {
+							uint v573 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v574 = ((uint)get_local_id(0) % v554);
+							uint v575 = (v12 + 0xffffffffu);
+							uint v576 = min((v13 + (v574 + (v572 * v554))), v575);
+							uint v577 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v578 = ((v570 * SPEC5) + v571);
+							uint v579 = (v568 ? v578 : min(v578, (v569 + 0xffffffffu)));
+							uint2 v580 = (((global const uint2 *)Weights) + ((((v573 + ((v576 / 8u) * v577)) + (v556 * 232u)) + ((v576 % 8u) * 2u)) / 2u))[((((v579 * 3u) + 5u) * 8u) / 2u)];
+							uint v581 = min((v13 + (v574 + (v572 * v554))), v575);
+							uint v582 = (Weights + (((v573 + ((v581 / 8u) * v577)) + (v556 * 232u)) + (v581 % 8u)))[(((v579 * 3u) + 7u) * 8u)];
+							uint v583 = min((v13 + (v574 + (v572 * v554))), v575);
+							uint v584 = (Weights + (((v573 + ((v583 / 8u) * v577)) + (v556 * 232u)) + (v583 % 8u)))[(((v579 / 2u) + 1u) * 8u)];
+							uint v585 = ((v571 * v558) + v572);
+							raw_29[((v585 * 12u) + 0u)] = v580.s0;
+							raw_29[((v585 * 12u) + 1u)] = v580.s1;
+							raw_29[((v585 * 12u) + 2u)] = v582;
+							raw_29[((v585 * 12u) + 3u)] = (v584 >> ((v579 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v589 = 0u; v589 < SPEC5; v589 += 1u) {
+					for (uint v586 = 0u; v586 < SPEC5; v586 += 1u) {
 						#pragma unroll
-						for (uint v590 = 0u; v590 < v557; v590 += 1u) {
-							uint v591 = ((v589 * v557) + v590);
-							uint v592 = raw_25[((v591 * 12u) + 0u)];
-							uint v593 = raw_25[((v591 * 12u) + 1u)];
-							uint v594 = raw_25[((v591 * 12u) + 2u)];
-							uint v595 = raw_25[((v591 * 12u) + 3u)];
-							unpacked_26[((v590 * 12u) + 0u)] = ((((v592 & 0x3030303u) | ((v594 & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_26[((v590 * 12u) + 1u)] = ((((v593 & 0x3030303u) | (((v594 >> 1u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_26[((v590 * 12u) + 2u)] = (((((v592 >> 2u) & 0x3030303u) | (((v594 >> 2u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_26[((v590 * 12u) + 3u)] = (((((v593 >> 2u) & 0x3030303u) | (((v594 >> 3u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_26[((v590 * 12u) + 4u)] = (((((v592 >> 4u) & 0x3030303u) | (((v594 >> 4u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_26[((v590 * 12u) + 5u)] = (((((v593 >> 4u) & 0x3030303u) | (((v594 >> 5u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_26[((v590 * 12u) + 6u)] = (((((v592 >> 6u) & 0x3030303u) | (((v594 >> 6u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_26[((v590 * 12u) + 7u)] = (((((v593 >> 6u) & 0x3030303u) | (((v594 >> 7u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_26[((v590 * 12u) + 8u)] = ((v595 & 255u) + 0xffffffe0u);
-							unpacked_26[((v590 * 12u) + 9u)] = (((v595 >> 8u) & 255u) + 0xffffffe0u);
+						for (uint v587 = 0u; v587 < v558; v587 += 1u) {
+							uint v588 = ((v586 * v558) + v587);
+							uint v589 = raw_29[((v588 * 12u) + 0u)];
+							uint v590 = raw_29[((v588 * 12u) + 1u)];
+							uint v591 = raw_29[((v588 * 12u) + 2u)];
+							uint v592 = raw_29[((v588 * 12u) + 3u)];
+							unpacked_30[((v587 * 12u) + 0u)] = ((((v589 & 0x3030303u) | ((v591 & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_30[((v587 * 12u) + 1u)] = ((((v590 & 0x3030303u) | (((v591 >> 1u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_30[((v587 * 12u) + 2u)] = (((((v589 >> 2u) & 0x3030303u) | (((v591 >> 2u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_30[((v587 * 12u) + 3u)] = (((((v590 >> 2u) & 0x3030303u) | (((v591 >> 3u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_30[((v587 * 12u) + 4u)] = (((((v589 >> 4u) & 0x3030303u) | (((v591 >> 4u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_30[((v587 * 12u) + 5u)] = (((((v590 >> 4u) & 0x3030303u) | (((v591 >> 5u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_30[((v587 * 12u) + 6u)] = (((((v589 >> 6u) & 0x3030303u) | (((v591 >> 6u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_30[((v587 * 12u) + 7u)] = (((((v590 >> 6u) & 0x3030303u) | (((v591 >> 7u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_30[((v587 * 12u) + 8u)] = ((v592 & 255u) + 0xffffffe0u);
+							unpacked_30[((v587 * 12u) + 9u)] = (((v592 >> 8u) & 255u) + 0xffffffe0u);
 						}
 						#pragma unroll
-						for (uint v596 = 0u; v596 < SPEC2; v596 += 1u) {
-							uint v597 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v598 = (Operand + ((((min(((v597 / 8u) + (v596 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v555) * 640u) + ((v597 % 8u) * 8u)));
-							uint v599 = (((((v571 * SPEC5) + v589) * 8u) * 8u) + ((v596 % 8u) * 8u));
-							uint4 v600 = (((global const uint4 *)Scratch) + (v598 / 4u))[(v599 / 4u)];
-							uint4 v601 = (((global const uint4 *)Scratch) + (v598 / 4u))[((v599 / 4u) + 1u)];
+						for (uint v593 = 0u; v593 < SPEC2; v593 += 1u) {
+							uint v594 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v595 = ((Shared != 0u) ? 0u : v594);
+							uint v596 = (Operand + ((((min(((v595 / 8u) + (v593 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v556) * 640u) + ((v595 % 8u) * 8u)));
+							uint v597 = (((((v570 * SPEC5) + v586) * 8u) * 8u) + ((v593 % 8u) * 8u));
+							uint4 v598 = (((global const uint4 *)Scratch) + (v596 / 4u))[(v597 / 4u)];
+							uint4 v599 = (((global const uint4 *)Scratch) + (v596 / 4u))[((v597 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v602 = 0u; v602 < v557; v602 += 1u) {
-								uint v603 = unpacked_26[((v602 * 12u) + 0u)];
-								uint v604 = unpacked_26[((v602 * 12u) + 1u)];
-								uint v605 = unpacked_26[((v602 * 12u) + 2u)];
-								uint v606 = unpacked_26[((v602 * 12u) + 3u)];
-								uint v607 = unpacked_26[((v602 * 12u) + 4u)];
-								uint v608 = unpacked_26[((v602 * 12u) + 5u)];
-								uint v609 = unpacked_26[((v602 * 12u) + 6u)];
-								uint v610 = unpacked_26[((v602 * 12u) + 7u)];
-								uint v611 = unpacked_26[((v602 * 12u) + 8u)];
-								uint v612 = unpacked_26[((v602 * 12u) + 9u)];
-								uint v613 = scaled_24[((v602 * SPEC2) + v596)];
-								scaled_24[((v602 * SPEC2) + v596)] = ((v613 + (v611 * add_dot(v606, v601.s2, add_dot(v605, v601.s0, add_dot(v604, v600.s2, add_dot(v603, v600.s0, 0u)))))) + (v612 * add_dot(v610, v601.s3, add_dot(v609, v601.s1, add_dot(v608, v600.s3, add_dot(v607, v600.s1, 0u))))));
+							for (uint v600 = 0u; v600 < v558; v600 += 1u) {
+								uint v601 = unpacked_30[((v600 * 12u) + 0u)];
+								uint v602 = unpacked_30[((v600 * 12u) + 1u)];
+								uint v603 = unpacked_30[((v600 * 12u) + 2u)];
+								uint v604 = unpacked_30[((v600 * 12u) + 3u)];
+								uint v605 = unpacked_30[((v600 * 12u) + 4u)];
+								uint v606 = unpacked_30[((v600 * 12u) + 5u)];
+								uint v607 = unpacked_30[((v600 * 12u) + 6u)];
+								uint v608 = unpacked_30[((v600 * 12u) + 7u)];
+								uint v609 = unpacked_30[((v600 * 12u) + 8u)];
+								uint v610 = unpacked_30[((v600 * 12u) + 9u)];
+								uint v611 = scaled_28[((v600 * SPEC2) + v593)];
+								scaled_28[((v600 * SPEC2) + v593)] = ((v611 + (v609 * add_dot(v604, v599.s2, add_dot(v603, v599.s0, add_dot(v602, v598.s2, add_dot(v601, v598.s0, 0u)))))) + (v610 * add_dot(v608, v599.s3, add_dot(v607, v599.s1, add_dot(v606, v598.s3, add_dot(v605, v598.s1, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v614 = 0u; v614 < SPEC2; v614 += 1u) {
-					uint v615 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v616 = (Scratch + (Operand + ((((min(((v615 / 8u) + (v614 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v555) * 640u) + (v615 % 8u))))[(((0u + 64u) * 8u) + (v614 % 8u))];
+				for (uint v612 = 0u; v612 < SPEC2; v612 += 1u) {
+					uint v613 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v614 = ((Shared != 0u) ? 0u : v613);
+					uint v615 = (Scratch + (Operand + ((((min(((v614 / 8u) + (v612 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v556) * 640u) + (v614 % 8u))))[(((0u + 64u) * 8u) + (v612 % 8u))];
 					#pragma unroll
-					for (uint v617 = 0u; v617 < v557; v617 += 1u) {
-						uint v618 = headers_23[((v617 * 1u) + 0u)];
-						uint v619 = scaled_24[((v617 * SPEC2) + v614)];
-						bool v620 = (SPEC7 != 0u);
-						float v621 = from_half(v618 >> 0);
-						float v622 = as_float((((v618 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_1[((v617 * SPEC2) + v614)] = (((v620 ? v621 : as_float((as_uint(min(v622, add_exact(v622, 0x1p+01f, -0x1p-14f))) | ((v618 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v619))) * as_float(v616));
+					for (uint v616 = 0u; v616 < v558; v616 += 1u) {
+						uint v617 = headers_27[((v616 * 1u) + 0u)];
+						uint v618 = scaled_28[((v616 * SPEC2) + v612)];
+						bool v619 = (SPEC7 != 0u);
+						float v620 = from_half(v617 >> 0);
+						float v621 = as_float((((v617 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v616 * SPEC2) + v612)] = (((v619 ? v620 : as_float((as_uint(min(v621, add_exact(v621, 0x1p+01f, -0x1p-14f))) | ((v617 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v618))) * as_float(v615));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 1024u) != 0u)) {
-			uint v623 = (SPEC0 / SPEC4);
-			uint v624 = ((uint)get_local_id(0) / v623);
-			uint v625 = (v13 + v624);
-			uint v626 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v625 < v12) && (v626 == 1024u))) {
-				uint v627 = (SPEC3 / v623);
+			uint v622 = (SPEC0 / SPEC4);
+			uint v623 = ((uint)get_local_id(0) / v622);
+			uint v624 = (v24 + v623);
+			uint v625 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v624 < v23) && (v625 == 1024u))) {
+				uint v626 = (SPEC3 / v622);
 				#pragma unroll
-				for (uint v628 = 0u; v628 < v627; v628 += 1u) {
-					uint v629 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v630 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v631 = ((uint)get_local_id(0) % v623);
-					uint v632 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v633 = (v632 + 0xffffffffu);
-					uint v634 = min((v630 + (v631 + (v628 * v623))), v633);
-					uint v635 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-					uint v636 = (Weights + (((v629 + ((v634 / 8u) * v635)) + (v625 * 296u)) + (v634 % 8u)))[(0u * 8u)];
-					uint v637 = min((v630 + (v631 + (v628 * v623))), v633);
-					uint v638 = (Weights + (((v629 + ((v637 / 8u) * v635)) + (v625 * 296u)) + (v637 % 8u)))[(3u * 8u)];
-					uint v639 = min((v630 + (v631 + (v628 * v623))), v633);
-					uint v640 = (Weights + (((v629 + ((v639 / 8u) * v635)) + (v625 * 296u)) + (v639 % 8u)))[(4u * 8u)];
-					headers_27[((v628 * 3u) + 0u)] = v636;
-					headers_27[((v628 * 3u) + 1u)] = v638;
-					headers_27[((v628 * 3u) + 2u)] = v640;
+				for (uint v627 = 0u; v627 < v626; v627 += 1u) {
+					uint v628 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v629 = ((uint)get_local_id(0) % v622);
+					uint v630 = (v12 + 0xffffffffu);
+					uint v631 = min((v13 + (v629 + (v627 * v622))), v630);
+					uint v632 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+					uint v633 = (Weights + (((v628 + ((v631 / 8u) * v632)) + (v624 * 296u)) + (v631 % 8u)))[(0u * 8u)];
+					uint v634 = min((v13 + (v629 + (v627 * v622))), v630);
+					uint v635 = (Weights + (((v628 + ((v634 / 8u) * v632)) + (v624 * 296u)) + (v634 % 8u)))[(3u * 8u)];
+					uint v636 = min((v13 + (v629 + (v627 * v622))), v630);
+					uint v637 = (Weights + (((v628 + ((v636 / 8u) * v632)) + (v624 * 296u)) + (v636 % 8u)))[(4u * 8u)];
+					headers_31[((v627 * 3u) + 0u)] = v633;
+					headers_31[((v627 * 3u) + 1u)] = v635;
+					headers_31[((v627 * 3u) + 2u)] = v637;
 				}
 				#pragma unroll
-				for (uint v641 = 0u; v641 < SPEC2; v641 += 1u) {
+				for (uint v638 = 0u; v638 < SPEC2; v638 += 1u) {
 					#pragma unroll
-					for (uint v642 = 0u; v642 < v627; v642 += 1u) {
-						scaled_28[((v642 * SPEC2) + v641)] = 0u;
+					for (uint v639 = 0u; v639 < v626; v639 += 1u) {
+						scaled_32[((v639 * SPEC2) + v638)] = 0u;
 					}
 				}
-				bool v643 = (SPEC6 != 0u);
-				uint v644 = (v643 ? 8u : min((((Cols + 31u) / 32u) - (v625 * 8u)), 8u));
-				for (uint v645 = 0u; v645 < (((v644 + SPEC5) + 0xffffffffu) / SPEC5); v645 += 1u) {
+				bool v640 = (SPEC6 != 0u);
+				uint v641 = (v640 ? 8u : min((((Cols + 31u) / 32u) - (v624 * 8u)), 8u));
+				for (uint v642 = 0u; v642 < (((v641 + SPEC5) + 0xffffffffu) / SPEC5); v642 += 1u) {
 					#pragma unroll
-					for (uint v646 = 0u; v646 < SPEC5; v646 += 1u) {
+					for (uint v643 = 0u; v643 < SPEC5; v643 += 1u) {
 						#pragma unroll
-						for (uint v647 = 0u; v647 < v627; v647 += 1u) {
-							uint v648 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v649 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v650 = ((uint)get_local_id(0) % v623);
-							uint v651 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v652 = (v651 + 0xffffffffu);
-							uint v653 = min((v649 + (v650 + (v647 * v623))), v652);
-							uint v654 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v655 = ((v645 * SPEC5) + v646);
-							uint v656 = (v643 ? v655 : min(v655, (v644 + 0xffffffffu)));
-							uint4 v657 = (((global const uint4 *)Weights) + ((((v648 + ((v653 / 8u) * v654)) + (v625 * 296u)) + ((v653 % 8u) * 4u)) / 4u))[((((v656 * 4u) + 5u) * 8u) / 4u)];
-							uint v658 = min((v649 + (v650 + (v647 * v623))), v652);
-							uint v659 = (Weights + (((v648 + ((v658 / 8u) * v654)) + (v625 * 296u)) + (v658 % 8u)))[(((v656 / 4u) + 1u) * 8u)];
-							uint v660 = ((v646 * v627) + v647);
-							raw_29[((v660 * 12u) + 0u)] = v657.s0;
-							raw_29[((v660 * 12u) + 1u)] = v657.s1;
-							raw_29[((v660 * 12u) + 2u)] = v657.s2;
-							raw_29[((v660 * 12u) + 3u)] = v657.s3;
-							raw_29[((v660 * 12u) + 4u)] = (v659 >> ((v656 % 4u) * 8u));
+						for (uint v644 = 0u; v644 < v626; v644 += 1u) {
+							uint v645 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v646 = ((uint)get_local_id(0) % v622);
+							uint v647 = (v12 + 0xffffffffu);
+							uint v648 = min((v13 + (v646 + (v644 * v622))), v647);
+							uint v649 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v650 = ((v642 * SPEC5) + v643);
+							uint v651 = (v640 ? v650 : min(v650, (v641 + 0xffffffffu)));
+							uint4 v652 = (((global const uint4 *)Weights) + ((((v645 + ((v648 / 8u) * v649)) + (v624 * 296u)) + ((v648 % 8u) * 4u)) / 4u))[((((v651 * 4u) + 5u) * 8u) / 4u)];
+							uint v653 = min((v13 + (v646 + (v644 * v622))), v647);
+							uint v654 = (Weights + (((v645 + ((v653 / 8u) * v649)) + (v624 * 296u)) + (v653 % 8u)))[(((v651 / 4u) + 1u) * 8u)];
+							uint v655 = ((v643 * v626) + v644);
+							raw_33[((v655 * 12u) + 0u)] = v652.s0;
+							raw_33[((v655 * 12u) + 1u)] = v652.s1;
+							raw_33[((v655 * 12u) + 2u)] = v652.s2;
+							raw_33[((v655 * 12u) + 3u)] = v652.s3;
+							raw_33[((v655 * 12u) + 4u)] = (v654 >> ((v651 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v661 = 0u; v661 < SPEC5; v661 += 1u) {
+					for (uint v656 = 0u; v656 < SPEC5; v656 += 1u) {
 						#pragma unroll
-						for (uint v662 = 0u; v662 < v627; v662 += 1u) {
-							uint v663 = ((v661 * v627) + v662);
-							uint v664 = raw_29[((v663 * 12u) + 0u)];
-							uint v665 = raw_29[((v663 * 12u) + 1u)];
-							uint v666 = raw_29[((v663 * 12u) + 2u)];
-							uint v667 = raw_29[((v663 * 12u) + 3u)];
-							uint v668 = raw_29[((v663 * 12u) + 4u)];
-							unpacked_30[((v662 * 12u) + 0u)] = (v664 & 0xf0f0f0fu);
-							unpacked_30[((v662 * 12u) + 1u)] = (v665 & 0xf0f0f0fu);
-							unpacked_30[((v662 * 12u) + 2u)] = (v666 & 0xf0f0f0fu);
-							unpacked_30[((v662 * 12u) + 3u)] = (v667 & 0xf0f0f0fu);
-							unpacked_30[((v662 * 12u) + 4u)] = ((v664 >> 4u) & 0xf0f0f0fu);
-							unpacked_30[((v662 * 12u) + 5u)] = ((v665 >> 4u) & 0xf0f0f0fu);
-							unpacked_30[((v662 * 12u) + 6u)] = ((v666 >> 4u) & 0xf0f0f0fu);
-							unpacked_30[((v662 * 12u) + 7u)] = ((v667 >> 4u) & 0xf0f0f0fu);
-							unpacked_30[((v662 * 12u) + 8u)] = (v668 & 255u);
+						for (uint v657 = 0u; v657 < v626; v657 += 1u) {
+							uint v658 = ((v656 * v626) + v657);
+							uint v659 = raw_33[((v658 * 12u) + 0u)];
+							uint v660 = raw_33[((v658 * 12u) + 1u)];
+							uint v661 = raw_33[((v658 * 12u) + 2u)];
+							uint v662 = raw_33[((v658 * 12u) + 3u)];
+							uint v663 = raw_33[((v658 * 12u) + 4u)];
+							unpacked_34[((v657 * 12u) + 0u)] = (v659 & 0xf0f0f0fu);
+							unpacked_34[((v657 * 12u) + 1u)] = (v660 & 0xf0f0f0fu);
+							unpacked_34[((v657 * 12u) + 2u)] = (v661 & 0xf0f0f0fu);
+							unpacked_34[((v657 * 12u) + 3u)] = (v662 & 0xf0f0f0fu);
+							unpacked_34[((v657 * 12u) + 4u)] = ((v659 >> 4u) & 0xf0f0f0fu);
+							unpacked_34[((v657 * 12u) + 5u)] = ((v660 >> 4u) & 0xf0f0f0fu);
+							unpacked_34[((v657 * 12u) + 6u)] = ((v661 >> 4u) & 0xf0f0f0fu);
+							unpacked_34[((v657 * 12u) + 7u)] = ((v662 >> 4u) & 0xf0f0f0fu);
+							unpacked_34[((v657 * 12u) + 8u)] = (v663 & 255u);
 						}
 						#pragma unroll
-						for (uint v669 = 0u; v669 < SPEC2; v669 += 1u) {
-							uint v670 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v671 = (Operand + ((((min(((v670 / 8u) + (v669 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v625) * 640u) + ((v670 % 8u) * 8u)));
-							uint v672 = (((((v645 * SPEC5) + v661) * 8u) * 8u) + ((v669 % 8u) * 8u));
-							uint4 v673 = (((global const uint4 *)Scratch) + (v671 / 4u))[(v672 / 4u)];
-							uint4 v674 = (((global const uint4 *)Scratch) + (v671 / 4u))[((v672 / 4u) + 1u)];
+						for (uint v664 = 0u; v664 < SPEC2; v664 += 1u) {
+							uint v665 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v666 = ((Shared != 0u) ? 0u : v665);
+							uint v667 = (Operand + ((((min(((v666 / 8u) + (v664 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v624) * 640u) + ((v666 % 8u) * 8u)));
+							uint v668 = (((((v642 * SPEC5) + v656) * 8u) * 8u) + ((v664 % 8u) * 8u));
+							uint4 v669 = (((global const uint4 *)Scratch) + (v667 / 4u))[(v668 / 4u)];
+							uint4 v670 = (((global const uint4 *)Scratch) + (v667 / 4u))[((v668 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v675 = 0u; v675 < v627; v675 += 1u) {
-								uint v676 = unpacked_30[((v675 * 12u) + 0u)];
-								uint v677 = unpacked_30[((v675 * 12u) + 1u)];
-								uint v678 = unpacked_30[((v675 * 12u) + 2u)];
-								uint v679 = unpacked_30[((v675 * 12u) + 3u)];
-								uint v680 = unpacked_30[((v675 * 12u) + 4u)];
-								uint v681 = unpacked_30[((v675 * 12u) + 5u)];
-								uint v682 = unpacked_30[((v675 * 12u) + 6u)];
-								uint v683 = unpacked_30[((v675 * 12u) + 7u)];
-								uint v684 = unpacked_30[((v675 * 12u) + 8u)];
-								uint v685 = scaled_28[((v675 * SPEC2) + v669)];
-								scaled_28[((v675 * SPEC2) + v669)] = (v685 + (v684 * add_dot(v683, v674.s3, add_dot(v682, v674.s1, add_dot(v681, v673.s3, add_dot(v680, v673.s1, add_dot(v679, v674.s2, add_dot(v678, v674.s0, add_dot(v677, v673.s2, add_dot(v676, v673.s0, 0u))))))))));
+							for (uint v671 = 0u; v671 < v626; v671 += 1u) {
+								uint v672 = unpacked_34[((v671 * 12u) + 0u)];
+								uint v673 = unpacked_34[((v671 * 12u) + 1u)];
+								uint v674 = unpacked_34[((v671 * 12u) + 2u)];
+								uint v675 = unpacked_34[((v671 * 12u) + 3u)];
+								uint v676 = unpacked_34[((v671 * 12u) + 4u)];
+								uint v677 = unpacked_34[((v671 * 12u) + 5u)];
+								uint v678 = unpacked_34[((v671 * 12u) + 6u)];
+								uint v679 = unpacked_34[((v671 * 12u) + 7u)];
+								uint v680 = unpacked_34[((v671 * 12u) + 8u)];
+								uint v681 = scaled_32[((v671 * SPEC2) + v664)];
+								scaled_32[((v671 * SPEC2) + v664)] = (v681 + (v680 * add_dot(v679, v670.s3, add_dot(v678, v670.s1, add_dot(v677, v669.s3, add_dot(v676, v669.s1, add_dot(v675, v670.s2, add_dot(v674, v670.s0, add_dot(v673, v669.s2, add_dot(v672, v669.s0, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v686 = 0u; v686 < SPEC2; v686 += 1u) {
-					uint v687 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v688 = (Scratch + (Operand + ((((min(((v687 / 8u) + (v686 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v625) * 640u) + (v687 % 8u))))[(((0u + 64u) * 8u) + (v686 % 8u))];
-					uint4 v689 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v687 / 8u) + (v686 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v625) * 640u) + ((v687 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((v686 % 8u) * 4u)) / 4u)];
+				for (uint v682 = 0u; v682 < SPEC2; v682 += 1u) {
+					uint v683 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v684 = ((Shared != 0u) ? 0u : v683);
+					uint v685 = (Scratch + (Operand + ((((min(((v684 / 8u) + (v682 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v624) * 640u) + (v684 % 8u))))[(((0u + 64u) * 8u) + (v682 % 8u))];
+					uint4 v686 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v684 / 8u) + (v682 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v624) * 640u) + ((v684 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((v682 % 8u) * 4u)) / 4u)];
 					#pragma unroll
-					for (uint v690 = 0u; v690 < v627; v690 += 1u) {
-						uint v691 = headers_27[((v690 * 3u) + 0u)];
-						uint v692 = headers_27[((v690 * 3u) + 1u)];
-						uint v693 = headers_27[((v690 * 3u) + 2u)];
-						uint v694 = scaled_28[((v690 * SPEC2) + v686)];
-						bool v695 = (SPEC7 != 0u);
-						float v696 = from_half(v691 >> 0);
-						float v697 = as_float((((v691 & 0x7fffu) << 13u) + 0x38000000u));
-						float v698 = from_half(v691 >> 16);
-						uint v699 = (v691 >> 16u);
-						float v700 = as_float((((v699 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_1[((v690 * SPEC2) + v686)] = ((((v695 ? v696 : as_float((as_uint(min(v697, add_exact(v697, 0x1p+01f, -0x1p-14f))) | ((v691 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v694))) + ((v695 ? v698 : as_float((as_uint(min(v700, add_exact(v700, 0x1p+01f, -0x1p-14f))) | ((v699 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v693, v689.s1, add_dot(v692, v689.s0, (add_dot(v693, v689.s3, add_dot(v692, v689.s2, 0u)) << 7u))))))) * as_float(v688));
+					for (uint v687 = 0u; v687 < v626; v687 += 1u) {
+						uint v688 = headers_31[((v687 * 3u) + 0u)];
+						uint v689 = headers_31[((v687 * 3u) + 1u)];
+						uint v690 = headers_31[((v687 * 3u) + 2u)];
+						uint v691 = scaled_32[((v687 * SPEC2) + v682)];
+						bool v692 = (SPEC7 != 0u);
+						float v693 = from_half(v688 >> 0);
+						float v694 = as_float((((v688 & 0x7fffu) << 13u) + 0x38000000u));
+						float v695 = from_half(v688 >> 16);
+						uint v696 = (v688 >> 16u);
+						float v697 = as_float((((v696 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v687 * SPEC2) + v682)] = ((((v692 ? v693 : as_float((as_uint(min(v694, add_exact(v694, 0x1p+01f, -0x1p-14f))) | ((v688 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v691))) + ((v692 ? v695 : as_float((as_uint(min(v697, add_exact(v697, 0x1p+01f, -0x1p-14f))) | ((v696 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v690, v686.s1, add_dot(v689, v686.s0, (add_dot(v690, v686.s3, add_dot(v689, v686.s2, 0u)) << 7u))))))) * as_float(v685));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 2048u) != 0u)) {
-			uint v701 = (SPEC0 / SPEC4);
-			uint v702 = ((uint)get_local_id(0) / v701);
-			uint v703 = (v13 + v702);
-			uint v704 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v703 < v12) && (v704 == 2048u))) {
-				uint v705 = (SPEC3 / v701);
+			uint v698 = (SPEC0 / SPEC4);
+			uint v699 = ((uint)get_local_id(0) / v698);
+			uint v700 = (v24 + v699);
+			uint v701 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v700 < v23) && (v701 == 2048u))) {
+				uint v702 = (SPEC3 / v698);
 				#pragma unroll
-				for (uint v706 = 0u; v706 < v705; v706 += 1u) {
-					uint v707 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v708 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v709 = ((uint)get_local_id(0) % v701);
-					uint v710 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v711 = (v710 + 0xffffffffu);
-					uint v712 = min((v708 + (v709 + (v706 * v701))), v711);
-					uint v713 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-					uint v714 = (Weights + (((v707 + ((v712 / 8u) * v713)) + (v703 * 360u)) + (v712 % 8u)))[(0u * 8u)];
-					uint v715 = min((v708 + (v709 + (v706 * v701))), v711);
-					uint v716 = (Weights + (((v707 + ((v715 / 8u) * v713)) + (v703 * 360u)) + (v715 % 8u)))[(3u * 8u)];
-					uint v717 = min((v708 + (v709 + (v706 * v701))), v711);
-					uint v718 = (Weights + (((v707 + ((v717 / 8u) * v713)) + (v703 * 360u)) + (v717 % 8u)))[(4u * 8u)];
-					headers_31[((v706 * 3u) + 0u)] = v714;
-					headers_31[((v706 * 3u) + 1u)] = v716;
-					headers_31[((v706 * 3u) + 2u)] = v718;
+				for (uint v703 = 0u; v703 < v702; v703 += 1u) {
+					uint v704 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v705 = ((uint)get_local_id(0) % v698);
+					uint v706 = (v12 + 0xffffffffu);
+					uint v707 = min((v13 + (v705 + (v703 * v698))), v706);
+					uint v708 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+					uint v709 = (Weights + (((v704 + ((v707 / 8u) * v708)) + (v700 * 360u)) + (v707 % 8u)))[(0u * 8u)];
+					uint v710 = min((v13 + (v705 + (v703 * v698))), v706);
+					uint v711 = (Weights + (((v704 + ((v710 / 8u) * v708)) + (v700 * 360u)) + (v710 % 8u)))[(3u * 8u)];
+					uint v712 = min((v13 + (v705 + (v703 * v698))), v706);
+					uint v713 = (Weights + (((v704 + ((v712 / 8u) * v708)) + (v700 * 360u)) + (v712 % 8u)))[(4u * 8u)];
+					headers_35[((v703 * 3u) + 0u)] = v709;
+					headers_35[((v703 * 3u) + 1u)] = v711;
+					headers_35[((v703 * 3u) + 2u)] = v713;
 				}
 				#pragma unroll
-				for (uint v719 = 0u; v719 < SPEC2; v719 += 1u) {
+				for (uint v714 = 0u; v714 < SPEC2; v714 += 1u) {
 					#pragma unroll
-					for (uint v720 = 0u; v720 < v705; v720 += 1u) {
-						scaled_32[((v720 * SPEC2) + v719)] = 0u;
+					for (uint v715 = 0u; v715 < v702; v715 += 1u) {
+						scaled_36[((v715 * SPEC2) + v714)] = 0u;
 					}
 				}
-				bool v721 = (SPEC6 != 0u);
-				uint v722 = (v721 ? 8u : min((((Cols + 31u) / 32u) - (v703 * 8u)), 8u));
-				for (uint v723 = 0u; v723 < (((v722 + SPEC5) + 0xffffffffu) / SPEC5); v723 += 1u) {
+				bool v716 = (SPEC6 != 0u);
+				uint v717 = (v716 ? 8u : min((((Cols + 31u) / 32u) - (v700 * 8u)), 8u));
+				for (uint v718 = 0u; v718 < (((v717 + SPEC5) + 0xffffffffu) / SPEC5); v718 += 1u) {
 					#pragma unroll
-					for (uint v724 = 0u; v724 < SPEC5; v724 += 1u) {
+					for (uint v719 = 0u; v719 < SPEC5; v719 += 1u) {
 						#pragma unroll
-						for (uint v725 = 0u; v725 < v705; v725 += 1u) {
-							uint v726 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v727 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v728 = ((uint)get_local_id(0) % v701);
-							uint v729 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v730 = (v729 + 0xffffffffu);
-							uint v731 = min((v727 + (v728 + (v725 * v701))), v730);
-							uint v732 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v733 = ((v723 * SPEC5) + v724);
-							uint v734 = (v721 ? v733 : min(v733, (v722 + 0xffffffffu)));
-							uint4 v735 = (((global const uint4 *)Weights) + ((((v726 + ((v731 / 8u) * v732)) + (v703 * 360u)) + ((v731 % 8u) * 4u)) / 4u))[((((v734 * 5u) + 5u) * 8u) / 4u)];
-							uint v736 = min((v727 + (v728 + (v725 * v701))), v730);
-							uint v737 = (Weights + (((v726 + ((v736 / 8u) * v732)) + (v703 * 360u)) + (v736 % 8u)))[(((v734 * 5u) + 9u) * 8u)];
-							uint v738 = min((v727 + (v728 + (v725 * v701))), v730);
-							uint v739 = (Weights + (((v726 + ((v738 / 8u) * v732)) + (v703 * 360u)) + (v738 % 8u)))[(((v734 / 4u) + 1u) * 8u)];
-							uint v740 = ((v724 * v705) + v725);
-							raw_33[((v740 * 12u) + 0u)] = v735.s0;
-							raw_33[((v740 * 12u) + 1u)] = v735.s1;
-							raw_33[((v740 * 12u) + 2u)] = v735.s2;
-							raw_33[((v740 * 12u) + 3u)] = v735.s3;
-							raw_33[((v740 * 12u) + 4u)] = v737;
-							raw_33[((v740 * 12u) + 5u)] = (v739 >> ((v734 % 4u) * 8u));
+						for (uint v720 = 0u; v720 < v702; v720 += 1u) {
+							uint v721 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v722 = ((uint)get_local_id(0) % v698);
+							uint v723 = (v12 + 0xffffffffu);
+							uint v724 = min((v13 + (v722 + (v720 * v698))), v723);
+							uint v725 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v726 = ((v718 * SPEC5) + v719);
+							uint v727 = (v716 ? v726 : min(v726, (v717 + 0xffffffffu)));
+							uint4 v728 = (((global const uint4 *)Weights) + ((((v721 + ((v724 / 8u) * v725)) + (v700 * 360u)) + ((v724 % 8u) * 4u)) / 4u))[((((v727 * 5u) + 5u) * 8u) / 4u)];
+							uint v729 = min((v13 + (v722 + (v720 * v698))), v723);
+							uint v730 = (Weights + (((v721 + ((v729 / 8u) * v725)) + (v700 * 360u)) + (v729 % 8u)))[(((v727 * 5u) + 9u) * 8u)];
+							uint v731 = min((v13 + (v722 + (v720 * v698))), v723);
+							uint v732 = (Weights + (((v721 + ((v731 / 8u) * v725)) + (v700 * 360u)) + (v731 % 8u)))[(((v727 / 4u) + 1u) * 8u)];
+							uint v733 = ((v719 * v702) + v720);
+							raw_37[((v733 * 12u) + 0u)] = v728.s0;
+							raw_37[((v733 * 12u) + 1u)] = v728.s1;
+							raw_37[((v733 * 12u) + 2u)] = v728.s2;
+							raw_37[((v733 * 12u) + 3u)] = v728.s3;
+							raw_37[((v733 * 12u) + 4u)] = v730;
+							raw_37[((v733 * 12u) + 5u)] = (v732 >> ((v727 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v741 = 0u; v741 < SPEC5; v741 += 1u) {
+					for (uint v734 = 0u; v734 < SPEC5; v734 += 1u) {
 						#pragma unroll
-						for (uint v742 = 0u; v742 < v705; v742 += 1u) {
-							uint v743 = ((v741 * v705) + v742);
-							uint v744 = raw_33[((v743 * 12u) + 0u)];
-							uint v745 = raw_33[((v743 * 12u) + 1u)];
-							uint v746 = raw_33[((v743 * 12u) + 2u)];
-							uint v747 = raw_33[((v743 * 12u) + 3u)];
-							uint v748 = raw_33[((v743 * 12u) + 4u)];
-							uint v749 = raw_33[((v743 * 12u) + 5u)];
-							unpacked_34[((v742 * 12u) + 0u)] = ((v744 & 0xf0f0f0fu) | ((v748 & 0x1010101u) << 4u));
-							unpacked_34[((v742 * 12u) + 1u)] = ((v745 & 0xf0f0f0fu) | (((v748 >> 1u) & 0x1010101u) << 4u));
-							unpacked_34[((v742 * 12u) + 2u)] = ((v746 & 0xf0f0f0fu) | (((v748 >> 2u) & 0x1010101u) << 4u));
-							unpacked_34[((v742 * 12u) + 3u)] = ((v747 & 0xf0f0f0fu) | (((v748 >> 3u) & 0x1010101u) << 4u));
-							unpacked_34[((v742 * 12u) + 4u)] = (((v744 >> 4u) & 0xf0f0f0fu) | (((v748 >> 4u) & 0x1010101u) << 4u));
-							unpacked_34[((v742 * 12u) + 5u)] = (((v745 >> 4u) & 0xf0f0f0fu) | (((v748 >> 5u) & 0x1010101u) << 4u));
-							unpacked_34[((v742 * 12u) + 6u)] = (((v746 >> 4u) & 0xf0f0f0fu) | (((v748 >> 6u) & 0x1010101u) << 4u));
-							unpacked_34[((v742 * 12u) + 7u)] = (((v747 >> 4u) & 0xf0f0f0fu) | (((v748 >> 7u) & 0x1010101u) << 4u));
-							unpacked_34[((v742 * 12u) + 8u)] = (v749 & 255u);
+						for (uint v735 = 0u; v735 < v702; v735 += 1u) {
+							uint v736 = ((v734 * v702) + v735);
+							uint v737 = raw_37[((v736 * 12u) + 0u)];
+							uint v738 = raw_37[((v736 * 12u) + 1u)];
+							uint v739 = raw_37[((v736 * 12u) + 2u)];
+							uint v740 = raw_37[((v736 * 12u) + 3u)];
+							uint v741 = raw_37[((v736 * 12u) + 4u)];
+							uint v742 = raw_37[((v736 * 12u) + 5u)];
+							unpacked_38[((v735 * 12u) + 0u)] = ((v737 & 0xf0f0f0fu) | ((v741 & 0x1010101u) << 4u));
+							unpacked_38[((v735 * 12u) + 1u)] = ((v738 & 0xf0f0f0fu) | (((v741 >> 1u) & 0x1010101u) << 4u));
+							unpacked_38[((v735 * 12u) + 2u)] = ((v739 & 0xf0f0f0fu) | (((v741 >> 2u) & 0x1010101u) << 4u));
+							unpacked_38[((v735 * 12u) + 3u)] = ((v740 & 0xf0f0f0fu) | (((v741 >> 3u) & 0x1010101u) << 4u));
+							unpacked_38[((v735 * 12u) + 4u)] = (((v737 >> 4u) & 0xf0f0f0fu) | (((v741 >> 4u) & 0x1010101u) << 4u));
+							unpacked_38[((v735 * 12u) + 5u)] = (((v738 >> 4u) & 0xf0f0f0fu) | (((v741 >> 5u) & 0x1010101u) << 4u));
+							unpacked_38[((v735 * 12u) + 6u)] = (((v739 >> 4u) & 0xf0f0f0fu) | (((v741 >> 6u) & 0x1010101u) << 4u));
+							unpacked_38[((v735 * 12u) + 7u)] = (((v740 >> 4u) & 0xf0f0f0fu) | (((v741 >> 7u) & 0x1010101u) << 4u));
+							unpacked_38[((v735 * 12u) + 8u)] = (v742 & 255u);
 						}
 						#pragma unroll
-						for (uint v750 = 0u; v750 < SPEC2; v750 += 1u) {
-							uint v751 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v752 = (Operand + ((((min(((v751 / 8u) + (v750 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v703) * 640u) + ((v751 % 8u) * 8u)));
-							uint v753 = (((((v723 * SPEC5) + v741) * 8u) * 8u) + ((v750 % 8u) * 8u));
-							uint4 v754 = (((global const uint4 *)Scratch) + (v752 / 4u))[(v753 / 4u)];
-							uint4 v755 = (((global const uint4 *)Scratch) + (v752 / 4u))[((v753 / 4u) + 1u)];
+						for (uint v743 = 0u; v743 < SPEC2; v743 += 1u) {
+							uint v744 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v745 = ((Shared != 0u) ? 0u : v744);
+							uint v746 = (Operand + ((((min(((v745 / 8u) + (v743 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v700) * 640u) + ((v745 % 8u) * 8u)));
+							uint v747 = (((((v718 * SPEC5) + v734) * 8u) * 8u) + ((v743 % 8u) * 8u));
+							uint4 v748 = (((global const uint4 *)Scratch) + (v746 / 4u))[(v747 / 4u)];
+							uint4 v749 = (((global const uint4 *)Scratch) + (v746 / 4u))[((v747 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v756 = 0u; v756 < v705; v756 += 1u) {
-								uint v757 = unpacked_34[((v756 * 12u) + 0u)];
-								uint v758 = unpacked_34[((v756 * 12u) + 1u)];
-								uint v759 = unpacked_34[((v756 * 12u) + 2u)];
-								uint v760 = unpacked_34[((v756 * 12u) + 3u)];
-								uint v761 = unpacked_34[((v756 * 12u) + 4u)];
-								uint v762 = unpacked_34[((v756 * 12u) + 5u)];
-								uint v763 = unpacked_34[((v756 * 12u) + 6u)];
-								uint v764 = unpacked_34[((v756 * 12u) + 7u)];
-								uint v765 = unpacked_34[((v756 * 12u) + 8u)];
-								uint v766 = scaled_32[((v756 * SPEC2) + v750)];
-								scaled_32[((v756 * SPEC2) + v750)] = (v766 + (v765 * add_dot(v764, v755.s3, add_dot(v763, v755.s1, add_dot(v762, v754.s3, add_dot(v761, v754.s1, add_dot(v760, v755.s2, add_dot(v759, v755.s0, add_dot(v758, v754.s2, add_dot(v757, v754.s0, 0u))))))))));
+							for (uint v750 = 0u; v750 < v702; v750 += 1u) {
+								uint v751 = unpacked_38[((v750 * 12u) + 0u)];
+								uint v752 = unpacked_38[((v750 * 12u) + 1u)];
+								uint v753 = unpacked_38[((v750 * 12u) + 2u)];
+								uint v754 = unpacked_38[((v750 * 12u) + 3u)];
+								uint v755 = unpacked_38[((v750 * 12u) + 4u)];
+								uint v756 = unpacked_38[((v750 * 12u) + 5u)];
+								uint v757 = unpacked_38[((v750 * 12u) + 6u)];
+								uint v758 = unpacked_38[((v750 * 12u) + 7u)];
+								uint v759 = unpacked_38[((v750 * 12u) + 8u)];
+								uint v760 = scaled_36[((v750 * SPEC2) + v743)];
+								scaled_36[((v750 * SPEC2) + v743)] = (v760 + (v759 * add_dot(v758, v749.s3, add_dot(v757, v749.s1, add_dot(v756, v748.s3, add_dot(v755, v748.s1, add_dot(v754, v749.s2, add_dot(v753, v749.s0, add_dot(v752, v748.s2, add_dot(v751, v748.s0, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v767 = 0u; v767 < SPEC2; v767 += 1u) {
-					uint v768 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v769 = (Scratch + (Operand + ((((min(((v768 / 8u) + (v767 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v703) * 640u) + (v768 % 8u))))[(((0u + 64u) * 8u) + (v767 % 8u))];
-					uint4 v770 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v768 / 8u) + (v767 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v703) * 640u) + ((v768 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((v767 % 8u) * 4u)) / 4u)];
+				for (uint v761 = 0u; v761 < SPEC2; v761 += 1u) {
+					uint v762 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v763 = ((Shared != 0u) ? 0u : v762);
+					uint v764 = (Scratch + (Operand + ((((min(((v763 / 8u) + (v761 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v700) * 640u) + (v763 % 8u))))[(((0u + 64u) * 8u) + (v761 % 8u))];
+					uint4 v765 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v763 / 8u) + (v761 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v700) * 640u) + ((v763 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((v761 % 8u) * 4u)) / 4u)];
 					#pragma unroll
-					for (uint v771 = 0u; v771 < v705; v771 += 1u) {
-						uint v772 = headers_31[((v771 * 3u) + 0u)];
-						uint v773 = headers_31[((v771 * 3u) + 1u)];
-						uint v774 = headers_31[((v771 * 3u) + 2u)];
-						uint v775 = scaled_32[((v771 * SPEC2) + v767)];
-						bool v776 = (SPEC7 != 0u);
-						float v777 = from_half(v772 >> 0);
-						float v778 = as_float((((v772 & 0x7fffu) << 13u) + 0x38000000u));
-						float v779 = from_half(v772 >> 16);
-						uint v780 = (v772 >> 16u);
-						float v781 = as_float((((v780 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_1[((v771 * SPEC2) + v767)] = ((((v776 ? v777 : as_float((as_uint(min(v778, add_exact(v778, 0x1p+01f, -0x1p-14f))) | ((v772 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v775))) + ((v776 ? v779 : as_float((as_uint(min(v781, add_exact(v781, 0x1p+01f, -0x1p-14f))) | ((v780 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v774, v770.s1, add_dot(v773, v770.s0, (add_dot(v774, v770.s3, add_dot(v773, v770.s2, 0u)) << 7u))))))) * as_float(v769));
+					for (uint v766 = 0u; v766 < v702; v766 += 1u) {
+						uint v767 = headers_35[((v766 * 3u) + 0u)];
+						uint v768 = headers_35[((v766 * 3u) + 1u)];
+						uint v769 = headers_35[((v766 * 3u) + 2u)];
+						uint v770 = scaled_36[((v766 * SPEC2) + v761)];
+						bool v771 = (SPEC7 != 0u);
+						float v772 = from_half(v767 >> 0);
+						float v773 = as_float((((v767 & 0x7fffu) << 13u) + 0x38000000u));
+						float v774 = from_half(v767 >> 16);
+						uint v775 = (v767 >> 16u);
+						float v776 = as_float((((v775 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v766 * SPEC2) + v761)] = ((((v771 ? v772 : as_float((as_uint(min(v773, add_exact(v773, 0x1p+01f, -0x1p-14f))) | ((v767 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v770))) + ((v771 ? v774 : as_float((as_uint(min(v776, add_exact(v776, 0x1p+01f, -0x1p-14f))) | ((v775 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v769, v765.s1, add_dot(v768, v765.s0, (add_dot(v769, v765.s3, add_dot(v768, v765.s2, 0u)) << 7u))))))) * as_float(v764));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 4096u) != 0u)) {
-			uint v782 = (SPEC0 / SPEC4);
-			uint v783 = ((uint)get_local_id(0) / v782);
-			uint v784 = (v13 + v783);
-			uint v785 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v784 < v12) && (v785 == 4096u))) {
-				uint v786 = (SPEC3 / v782);
+			uint v777 = (SPEC0 / SPEC4);
+			uint v778 = ((uint)get_local_id(0) / v777);
+			uint v779 = (v24 + v778);
+			uint v780 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v779 < v23) && (v780 == 4096u))) {
+				uint v781 = (SPEC3 / v777);
 				#pragma unroll
-				for (uint v787 = 0u; v787 < v786; v787 += 1u) {
-					uint v788 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v789 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v790 = ((uint)get_local_id(0) % v782);
-					uint v791 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v792 = (v791 + 0xffffffffu);
-					uint v793 = min((v789 + (v790 + (v787 * v782))), v792);
-					uint v794 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
-					uint v795 = (Weights + (((v788 + ((v793 / 8u) * v794)) + (v784 * 424u)) + (v793 % 8u)))[(0u * 8u)];
-					headers_35[((v787 * 1u) + 0u)] = v795;
+				for (uint v782 = 0u; v782 < v781; v782 += 1u) {
+					uint v783 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v784 = ((uint)get_local_id(0) % v777);
+					uint v785 = (v12 + 0xffffffffu);
+					uint v786 = min((v13 + (v784 + (v782 * v777))), v785);
+					uint v787 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
+					uint v788 = (Weights + (((v783 + ((v786 / 8u) * v787)) + (v779 * 424u)) + (v786 % 8u)))[(0u * 8u)];
+					headers_39[((v782 * 1u) + 0u)] = v788;
 				}
 				#pragma unroll
-				for (uint v796 = 0u; v796 < SPEC2; v796 += 1u) {
+				for (uint v789 = 0u; v789 < SPEC2; v789 += 1u) {
 					#pragma unroll
-					for (uint v797 = 0u; v797 < v786; v797 += 1u) {
-						scaled_36[((v797 * SPEC2) + v796)] = 0u;
+					for (uint v790 = 0u; v790 < v781; v790 += 1u) {
+						scaled_40[((v790 * SPEC2) + v789)] = 0u;
 					}
 				}
-				bool v798 = (SPEC6 != 0u);
-				uint v799 = (v798 ? 8u : min((((Cols + 31u) / 32u) - (v784 * 8u)), 8u));
-				for (uint v800 = 0u; v800 < (((v799 + SPEC5) + 0xffffffffu) / SPEC5); v800 += 1u) {
+				bool v791 = (SPEC6 != 0u);
+				uint v792 = (v791 ? 8u : min((((Cols + 31u) / 32u) - (v779 * 8u)), 8u));
+				for (uint v793 = 0u; v793 < (((v792 + SPEC5) + 0xffffffffu) / SPEC5); v793 += 1u) {
 					#pragma unroll
-					for (uint v801 = 0u; v801 < SPEC5; v801 += 1u) {
+					for (uint v794 = 0u; v794 < SPEC5; v794 += 1u) {
 						#pragma unroll
-						for (uint v802 = 0u; v802 < v786; v802 += 1u) {
-							uint v803 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v804 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v805 = ((uint)get_local_id(0) % v782);
-							uint v806 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v807 = (v806 + 0xffffffffu);
-							uint v808 = min((v804 + (v805 + (v802 * v782))), v807);
-							uint v809 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
-							uint v810 = ((v800 * SPEC5) + v801);
-							uint v811 = (v798 ? v810 : min(v810, (v799 + 0xffffffffu)));
-							uint4 v812 = (((global const uint4 *)Weights) + ((((v803 + ((v808 / 8u) * v809)) + (v784 * 424u)) + ((v808 % 8u) * 4u)) / 4u))[((((v811 * 6u) + 5u) * 8u) / 4u)];
-							uint v813 = min((v804 + (v805 + (v802 * v782))), v807);
-							uint2 v814 = (((global const uint2 *)Weights) + ((((v803 + ((v813 / 8u) * v809)) + (v784 * 424u)) + ((v813 % 8u) * 2u)) / 2u))[((((v811 * 6u) + 9u) * 8u) / 2u)];
-							uint v815 = min((v804 + (v805 + (v802 * v782))), v807);
-							uint v816 = (Weights + (((v803 + ((v815 / 8u) * v809)) + (v784 * 424u)) + (v815 % 8u)))[(((v811 / 2u) + 1u) * 8u)];
-							uint v817 = ((v801 * v786) + v802);
-							raw_37[((v817 * 12u) + 0u)] = v812.s0;
-							raw_37[((v817 * 12u) + 1u)] = v812.s1;
-							raw_37[((v817 * 12u) + 2u)] = v812.s2;
-							raw_37[((v817 * 12u) + 3u)] = v812.s3;
-							raw_37[((v817 * 12u) + 4u)] = v814.s0;
-							raw_37[((v817 * 12u) + 5u)] = v814.s1;
-							raw_37[((v817 * 12u) + 6u)] = (v816 >> ((v811 % 2u) * 16u));
+						for (uint v795 = 0u; v795 < v781; v795 += 1u) {
+							uint v796 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v797 = ((uint)get_local_id(0) % v777);
+							uint v798 = (v12 + 0xffffffffu);
+							uint v799 = min((v13 + (v797 + (v795 * v777))), v798);
+							uint v800 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
+							uint v801 = ((v793 * SPEC5) + v794);
+							uint v802 = (v791 ? v801 : min(v801, (v792 + 0xffffffffu)));
+							uint4 v803 = (((global const uint4 *)Weights) + ((((v796 + ((v799 / 8u) * v800)) + (v779 * 424u)) + ((v799 % 8u) * 4u)) / 4u))[((((v802 * 6u) + 5u) * 8u) / 4u)];
+							uint v804 = min((v13 + (v797 + (v795 * v777))), v798);
+							uint2 v805 = (((global const uint2 *)Weights) + ((((v796 + ((v804 / 8u) * v800)) + (v779 * 424u)) + ((v804 % 8u) * 2u)) / 2u))[((((v802 * 6u) + 9u) * 8u) / 2u)];
+							uint v806 = min((v13 + (v797 + (v795 * v777))), v798);
+							uint v807 = (Weights + (((v796 + ((v806 / 8u) * v800)) + (v779 * 424u)) + (v806 % 8u)))[(((v802 / 2u) + 1u) * 8u)];
+							uint v808 = ((v794 * v781) + v795);
+							raw_41[((v808 * 12u) + 0u)] = v803.s0;
+							raw_41[((v808 * 12u) + 1u)] = v803.s1;
+							raw_41[((v808 * 12u) + 2u)] = v803.s2;
+							raw_41[((v808 * 12u) + 3u)] = v803.s3;
+							raw_41[((v808 * 12u) + 4u)] = v805.s0;
+							raw_41[((v808 * 12u) + 5u)] = v805.s1;
+							raw_41[((v808 * 12u) + 6u)] = (v807 >> ((v802 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v818 = 0u; v818 < SPEC5; v818 += 1u) {
+					for (uint v809 = 0u; v809 < SPEC5; v809 += 1u) {
 						#pragma unroll
-						for (uint v819 = 0u; v819 < v786; v819 += 1u) {
-							uint v820 = ((v818 * v786) + v819);
-							uint v821 = raw_37[((v820 * 12u) + 0u)];
-							uint v822 = raw_37[((v820 * 12u) + 1u)];
-							uint v823 = raw_37[((v820 * 12u) + 2u)];
-							uint v824 = raw_37[((v820 * 12u) + 3u)];
-							uint v825 = raw_37[((v820 * 12u) + 4u)];
-							uint v826 = raw_37[((v820 * 12u) + 5u)];
-							uint v827 = raw_37[((v820 * 12u) + 6u)];
-							unpacked_38[((v819 * 12u) + 0u)] = ((((v821 & 0xf0f0f0fu) | ((v825 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_38[((v819 * 12u) + 1u)] = ((((v822 & 0xf0f0f0fu) | ((v826 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_38[((v819 * 12u) + 2u)] = ((((v823 & 0xf0f0f0fu) | (((v825 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_38[((v819 * 12u) + 3u)] = ((((v824 & 0xf0f0f0fu) | (((v826 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_38[((v819 * 12u) + 4u)] = (((((v821 >> 4u) & 0xf0f0f0fu) | (((v825 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_38[((v819 * 12u) + 5u)] = (((((v822 >> 4u) & 0xf0f0f0fu) | (((v826 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_38[((v819 * 12u) + 6u)] = (((((v823 >> 4u) & 0xf0f0f0fu) | (((v825 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_38[((v819 * 12u) + 7u)] = (((((v824 >> 4u) & 0xf0f0f0fu) | (((v826 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_38[((v819 * 12u) + 8u)] = ((v827 & 255u) + 0xffffff80u);
-							unpacked_38[((v819 * 12u) + 9u)] = (((v827 >> 8u) & 255u) + 0xffffff80u);
+						for (uint v810 = 0u; v810 < v781; v810 += 1u) {
+							uint v811 = ((v809 * v781) + v810);
+							uint v812 = raw_41[((v811 * 12u) + 0u)];
+							uint v813 = raw_41[((v811 * 12u) + 1u)];
+							uint v814 = raw_41[((v811 * 12u) + 2u)];
+							uint v815 = raw_41[((v811 * 12u) + 3u)];
+							uint v816 = raw_41[((v811 * 12u) + 4u)];
+							uint v817 = raw_41[((v811 * 12u) + 5u)];
+							uint v818 = raw_41[((v811 * 12u) + 6u)];
+							unpacked_42[((v810 * 12u) + 0u)] = ((((v812 & 0xf0f0f0fu) | ((v816 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_42[((v810 * 12u) + 1u)] = ((((v813 & 0xf0f0f0fu) | ((v817 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_42[((v810 * 12u) + 2u)] = ((((v814 & 0xf0f0f0fu) | (((v816 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_42[((v810 * 12u) + 3u)] = ((((v815 & 0xf0f0f0fu) | (((v817 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_42[((v810 * 12u) + 4u)] = (((((v812 >> 4u) & 0xf0f0f0fu) | (((v816 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_42[((v810 * 12u) + 5u)] = (((((v813 >> 4u) & 0xf0f0f0fu) | (((v817 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_42[((v810 * 12u) + 6u)] = (((((v814 >> 4u) & 0xf0f0f0fu) | (((v816 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_42[((v810 * 12u) + 7u)] = (((((v815 >> 4u) & 0xf0f0f0fu) | (((v817 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_42[((v810 * 12u) + 8u)] = ((v818 & 255u) + 0xffffff80u);
+							unpacked_42[((v810 * 12u) + 9u)] = (((v818 >> 8u) & 255u) + 0xffffff80u);
 						}
 						#pragma unroll
-						for (uint v828 = 0u; v828 < SPEC2; v828 += 1u) {
-							uint v829 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v830 = (Operand + ((((min(((v829 / 8u) + (v828 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v784) * 640u) + ((v829 % 8u) * 8u)));
-							uint v831 = (((((v800 * SPEC5) + v818) * 8u) * 8u) + ((v828 % 8u) * 8u));
-							uint4 v832 = (((global const uint4 *)Scratch) + (v830 / 4u))[(v831 / 4u)];
-							uint4 v833 = (((global const uint4 *)Scratch) + (v830 / 4u))[((v831 / 4u) + 1u)];
+						for (uint v819 = 0u; v819 < SPEC2; v819 += 1u) {
+							uint v820 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v821 = ((Shared != 0u) ? 0u : v820);
+							uint v822 = (Operand + ((((min(((v821 / 8u) + (v819 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v779) * 640u) + ((v821 % 8u) * 8u)));
+							uint v823 = (((((v793 * SPEC5) + v809) * 8u) * 8u) + ((v819 % 8u) * 8u));
+							uint4 v824 = (((global const uint4 *)Scratch) + (v822 / 4u))[(v823 / 4u)];
+							uint4 v825 = (((global const uint4 *)Scratch) + (v822 / 4u))[((v823 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v834 = 0u; v834 < v786; v834 += 1u) {
-								uint v835 = unpacked_38[((v834 * 12u) + 0u)];
-								uint v836 = unpacked_38[((v834 * 12u) + 1u)];
-								uint v837 = unpacked_38[((v834 * 12u) + 2u)];
-								uint v838 = unpacked_38[((v834 * 12u) + 3u)];
-								uint v839 = unpacked_38[((v834 * 12u) + 4u)];
-								uint v840 = unpacked_38[((v834 * 12u) + 5u)];
-								uint v841 = unpacked_38[((v834 * 12u) + 6u)];
-								uint v842 = unpacked_38[((v834 * 12u) + 7u)];
-								uint v843 = unpacked_38[((v834 * 12u) + 8u)];
-								uint v844 = unpacked_38[((v834 * 12u) + 9u)];
-								uint v845 = scaled_36[((v834 * SPEC2) + v828)];
-								scaled_36[((v834 * SPEC2) + v828)] = ((v845 + (v843 * add_dot(v838, v833.s2, add_dot(v837, v833.s0, add_dot(v836, v832.s2, add_dot(v835, v832.s0, 0u)))))) + (v844 * add_dot(v842, v833.s3, add_dot(v841, v833.s1, add_dot(v840, v832.s3, add_dot(v839, v832.s1, 0u))))));
+							for (uint v826 = 0u; v826 < v781; v826 += 1u) {
+								uint v827 = unpacked_42[((v826 * 12u) + 0u)];
+								uint v828 = unpacked_42[((v826 * 12u) + 1u)];
+								uint v829 = unpacked_42[((v826 * 12u) + 2u)];
+								uint v830 = unpacked_42[((v826 * 12u) + 3u)];
+								uint v831 = unpacked_42[((v826 * 12u) + 4u)];
+								uint v832 = unpacked_42[((v826 * 12u) + 5u)];
+								uint v833 = unpacked_42[((v826 * 12u) + 6u)];
+								uint v834 = unpacked_42[((v826 * 12u) + 7u)];
+								uint v835 = unpacked_42[((v826 * 12u) + 8u)];
+								uint v836 = unpacked_42[((v826 * 12u) + 9u)];
+								uint v837 = scaled_40[((v826 * SPEC2) + v819)];
+								scaled_40[((v826 * SPEC2) + v819)] = ((v837 + (v835 * add_dot(v830, v825.s2, add_dot(v829, v825.s0, add_dot(v828, v824.s2, add_dot(v827, v824.s0, 0u)))))) + (v836 * add_dot(v834, v825.s3, add_dot(v833, v825.s1, add_dot(v832, v824.s3, add_dot(v831, v824.s1, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v846 = 0u; v846 < SPEC2; v846 += 1u) {
-					uint v847 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v848 = (Scratch + (Operand + ((((min(((v847 / 8u) + (v846 / 8u)), ((Count + 0xffffffffu) / 8u)) * v1) + v784) * 640u) + (v847 % 8u))))[(((0u + 64u) * 8u) + (v846 % 8u))];
+				for (uint v838 = 0u; v838 < SPEC2; v838 += 1u) {
+					uint v839 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v840 = ((Shared != 0u) ? 0u : v839);
+					uint v841 = (Scratch + (Operand + ((((min(((v840 / 8u) + (v838 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v779) * 640u) + (v840 % 8u))))[(((0u + 64u) * 8u) + (v838 % 8u))];
 					#pragma unroll
-					for (uint v849 = 0u; v849 < v786; v849 += 1u) {
-						uint v850 = headers_35[((v849 * 1u) + 0u)];
-						uint v851 = scaled_36[((v849 * SPEC2) + v846)];
-						bool v852 = (SPEC7 != 0u);
-						float v853 = from_half(v850 >> 0);
-						float v854 = as_float((((v850 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_1[((v849 * SPEC2) + v846)] = (((v852 ? v853 : as_float((as_uint(min(v854, add_exact(v854, 0x1p+01f, -0x1p-14f))) | ((v850 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v851))) * as_float(v848));
+					for (uint v842 = 0u; v842 < v781; v842 += 1u) {
+						uint v843 = headers_39[((v842 * 1u) + 0u)];
+						uint v844 = scaled_40[((v842 * SPEC2) + v838)];
+						bool v845 = (SPEC7 != 0u);
+						float v846 = from_half(v843 >> 0);
+						float v847 = as_float((((v843 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v842 * SPEC2) + v838)] = (((v845 ? v846 : as_float((as_uint(min(v847, add_exact(v847, 0x1p+01f, -0x1p-14f))) | ((v843 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v844))) * as_float(v841));
 					}
 				}
 			}
 		}
-		uint v855 = (SPEC0 / SPEC4);
-		uint v856 = ((uint)get_local_id(0) / v855);
-		if (((v856 == 0u) && (v13 != 0u))) {
-			#pragma unroll
-			for (uint v857 = 0u; v857 < SPEC2; v857 += 1u) {
-				uint v858 = (SPEC3 / v855);
+		if (((SPEC1 & 0x2000u) != 0u)) {
+			uint v848 = (SPEC0 / SPEC4);
+			uint v849 = ((uint)get_local_id(0) / v848);
+			uint v850 = (v24 + v849);
+			uint v851 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v850 < v23) && (v851 == 0x2000u))) {
+				bool v852 = (SPEC6 != 0u);
+				uint v853 = (v852 ? 8u : min((((Cols + 31u) / 32u) - (v850 * 8u)), 8u));
+				for (uint v854 = 0u; v854 < (((v853 + SPEC5) + 0xffffffffu) / SPEC5); v854 += 1u) {
+					#pragma unroll
+					for (uint v855 = 0u; v855 < SPEC5; v855 += 1u) {
+						uint v856 = (SPEC3 / v848);
+						#pragma unroll
+						for (uint v857 = 0u; v857 < v856; v857 += 1u) {
+							uint v858 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v859 = ((uint)get_local_id(0) % v848);
+							uint v860 = (v12 + 0xffffffffu);
+							uint v861 = min((v13 + (v859 + (v857 * v848))), v860);
+							uint v862 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v863 = ((v854 * SPEC5) + v855);
+							uint v864 = (v852 ? v863 : min(v863, (v853 + 0xffffffffu)));
+							uint4 v865 = (((global const uint4 *)Weights) + ((((v858 + ((v861 / 8u) * v862)) + (v850 * 288u)) + ((v861 % 8u) * 4u)) / 4u))[((((v864 * 4u) + 4u) * 8u) / 4u)];
+							uint v866 = min((v13 + (v859 + (v857 * v848))), v860);
+							uint v867 = (Weights + (((v858 + ((v866 / 8u) * v862)) + (v850 * 288u)) + (v866 % 8u)))[((v864 / 2u) * 8u)];
+							uint v868 = ((v855 * v856) + v857);
+							raw_43[((v868 * 12u) + 0u)] = v865.s0;
+							raw_43[((v868 * 12u) + 1u)] = v865.s1;
+							raw_43[((v868 * 12u) + 2u)] = v865.s2;
+							raw_43[((v868 * 12u) + 3u)] = v865.s3;
+							raw_43[((v868 * 12u) + 4u)] = (v867 >> ((v864 % 2u) * 16u));
+						}
+					}
+					#pragma unroll
+					for (uint v869 = 0u; v869 < SPEC5; v869 += 1u) {
+						uint v870 = (SPEC3 / v848);
+						#pragma unroll
+						for (uint v871 = 0u; v871 < v870; v871 += 1u) {
+							uint v872 = ((v869 * v870) + v871);
+							uint v873 = raw_43[((v872 * 12u) + 0u)];
+							uint v874 = raw_43[((v872 * 12u) + 1u)];
+							uint v875 = raw_43[((v872 * 12u) + 2u)];
+							uint v876 = raw_43[((v872 * 12u) + 3u)];
+							uint v877 = raw_43[((v872 * 12u) + 4u)];
+							uint v878 = (v873 & 0xf0f0f0fu);
+							uint v879 = table_0[(v878 & 255u)];
+							uint v880 = table_0[((v878 >> 8u) & 255u)];
+							uint v881 = table_0[((v878 >> 16u) & 255u)];
+							uint v882 = table_0[((v878 >> 24u) & 255u)];
+							uint v883 = (v874 & 0xf0f0f0fu);
+							uint v884 = table_0[(v883 & 255u)];
+							uint v885 = table_0[((v883 >> 8u) & 255u)];
+							uint v886 = table_0[((v883 >> 16u) & 255u)];
+							uint v887 = table_0[((v883 >> 24u) & 255u)];
+							uint v888 = (v875 & 0xf0f0f0fu);
+							uint v889 = table_0[(v888 & 255u)];
+							uint v890 = table_0[((v888 >> 8u) & 255u)];
+							uint v891 = table_0[((v888 >> 16u) & 255u)];
+							uint v892 = table_0[((v888 >> 24u) & 255u)];
+							uint v893 = (v876 & 0xf0f0f0fu);
+							uint v894 = table_0[(v893 & 255u)];
+							uint v895 = table_0[((v893 >> 8u) & 255u)];
+							uint v896 = table_0[((v893 >> 16u) & 255u)];
+							uint v897 = table_0[((v893 >> 24u) & 255u)];
+							uint v898 = ((v873 >> 4u) & 0xf0f0f0fu);
+							uint v899 = table_0[(v898 & 255u)];
+							uint v900 = table_0[((v898 >> 8u) & 255u)];
+							uint v901 = table_0[((v898 >> 16u) & 255u)];
+							uint v902 = table_0[((v898 >> 24u) & 255u)];
+							uint v903 = ((v874 >> 4u) & 0xf0f0f0fu);
+							uint v904 = table_0[(v903 & 255u)];
+							uint v905 = table_0[((v903 >> 8u) & 255u)];
+							uint v906 = table_0[((v903 >> 16u) & 255u)];
+							uint v907 = table_0[((v903 >> 24u) & 255u)];
+							uint v908 = ((v875 >> 4u) & 0xf0f0f0fu);
+							uint v909 = table_0[(v908 & 255u)];
+							uint v910 = table_0[((v908 >> 8u) & 255u)];
+							uint v911 = table_0[((v908 >> 16u) & 255u)];
+							uint v912 = table_0[((v908 >> 24u) & 255u)];
+							uint v913 = ((v876 >> 4u) & 0xf0f0f0fu);
+							uint v914 = table_0[(v913 & 255u)];
+							uint v915 = table_0[((v913 >> 8u) & 255u)];
+							uint v916 = table_0[((v913 >> 16u) & 255u)];
+							uint v917 = table_0[((v913 >> 24u) & 255u)];
+							unpacked_44[((v871 * 12u) + 0u)] = (((v879 | (v880 << 8u)) | (v881 << 16u)) | (v882 << 24u));
+							unpacked_44[((v871 * 12u) + 1u)] = (((v884 | (v885 << 8u)) | (v886 << 16u)) | (v887 << 24u));
+							unpacked_44[((v871 * 12u) + 2u)] = (((v889 | (v890 << 8u)) | (v891 << 16u)) | (v892 << 24u));
+							unpacked_44[((v871 * 12u) + 3u)] = (((v894 | (v895 << 8u)) | (v896 << 16u)) | (v897 << 24u));
+							unpacked_44[((v871 * 12u) + 4u)] = (((v899 | (v900 << 8u)) | (v901 << 16u)) | (v902 << 24u));
+							unpacked_44[((v871 * 12u) + 5u)] = (((v904 | (v905 << 8u)) | (v906 << 16u)) | (v907 << 24u));
+							unpacked_44[((v871 * 12u) + 6u)] = (((v909 | (v910 << 8u)) | (v911 << 16u)) | (v912 << 24u));
+							unpacked_44[((v871 * 12u) + 7u)] = (((v914 | (v915 << 8u)) | (v916 << 16u)) | (v917 << 24u));
+							bool v918 = (SPEC7 != 0u);
+							float v919 = from_half(v877 >> 0);
+							float v920 = as_float((((v877 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_44[((v871 * 12u) + 8u)] = as_uint((v918 ? v919 : as_float((as_uint(min(v920, add_exact(v920, 0x1p+01f, -0x1p-14f))) | ((v877 << 16u) & 0x80000000u)))));
+						}
+						#pragma unroll
+						for (uint v921 = 0u; v921 < SPEC2; v921 += 1u) {
+							uint v922 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v923 = ((Shared != 0u) ? 0u : v922);
+							uint v924 = (Operand + ((((min(((v923 / 8u) + (v921 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v850) * 640u) + ((v923 % 8u) * 8u)));
+							uint v925 = ((v854 * SPEC5) + v869);
+							uint v926 = (((v925 * 8u) * 8u) + ((v921 % 8u) * 8u));
+							uint4 v927 = (((global const uint4 *)Scratch) + (v924 / 4u))[(v926 / 4u)];
+							uint4 v928 = (((global const uint4 *)Scratch) + (v924 / 4u))[((v926 / 4u) + 1u)];
+							uint2 v929 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v923 / 8u) + (v921 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v850) * 640u) + ((v923 % 8u) * 2u))) / 2u))[(((((v925 * 2u) + 64u) * 8u) + ((v921 % 8u) * 2u)) / 2u)];
+							#pragma unroll
+							for (uint v930 = 0u; v930 < v870; v930 += 1u) {
+								uint v931 = unpacked_44[((v930 * 12u) + 0u)];
+								uint v932 = unpacked_44[((v930 * 12u) + 1u)];
+								uint v933 = unpacked_44[((v930 * 12u) + 2u)];
+								uint v934 = unpacked_44[((v930 * 12u) + 3u)];
+								uint v935 = unpacked_44[((v930 * 12u) + 4u)];
+								uint v936 = unpacked_44[((v930 * 12u) + 5u)];
+								uint v937 = unpacked_44[((v930 * 12u) + 6u)];
+								uint v938 = unpacked_44[((v930 * 12u) + 7u)];
+								uint v939 = unpacked_44[((v930 * 12u) + 8u)];
+								float v940 = sums_5[((v930 * SPEC2) + v921)];
+								sums_5[((v930 * SPEC2) + v921)] = (v940 + ((as_float(v939) * convert_float(as_int(add_dot(v938, v928.s3, add_dot(v937, v928.s1, add_dot(v936, v927.s3, add_dot(v935, v927.s1, add_dot(v934, v928.s2, add_dot(v933, v928.s0, add_dot(v932, v927.s2, add_dot(v931, v927.s0, 0u))))))))))) * as_float(v929.s0)));
+							}
+						}
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x4000u) != 0u)) {
+			uint v941 = (SPEC0 / SPEC4);
+			uint v942 = ((uint)get_local_id(0) / v941);
+			uint v943 = (v24 + v942);
+			uint v944 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v943 < v23) && (v944 == 0x4000u))) {
+				uint v945 = (SPEC3 / v941);
 				#pragma unroll
-				for (uint v859 = 0u; v859 < v858; v859 += 1u) {
-					uint v860 = (SPEC2 * SPEC3);
-					uint v861 = ((uint)get_local_id(0) % v855);
-					float v862 = exchange_2[(((v856 * v860) + (v857 * SPEC3)) + (v861 + (v859 * v855)))];
-					float v863 = sums_1[((v859 * SPEC2) + v857)];
-					sums_1[((v859 * SPEC2) + v857)] = (v862 + v863);
+				for (uint v946 = 0u; v946 < v945; v946 += 1u) {
+					uint v947 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v948 = ((uint)get_local_id(0) % v941);
+					uint v949 = (v12 + 0xffffffffu);
+					uint v950 = min((v13 + (v948 + (v946 * v941))), v949);
+					uint v951 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+					uint v952 = (Weights + (((v947 + ((v950 / 8u) * v951)) + (v943 * 280u)) + (v950 % 8u)))[(0u * 8u)];
+					headers_45[((v946 * 1u) + 0u)] = v952;
+				}
+				#pragma unroll
+				for (uint v953 = 0u; v953 < SPEC2; v953 += 1u) {
+					#pragma unroll
+					for (uint v954 = 0u; v954 < v945; v954 += 1u) {
+						scaled_46[((v954 * SPEC2) + v953)] = 0u;
+					}
+				}
+				bool v955 = (SPEC6 != 0u);
+				uint v956 = (v955 ? 8u : min((((Cols + 31u) / 32u) - (v943 * 8u)), 8u));
+				for (uint v957 = 0u; v957 < (((v956 + SPEC5) + 0xffffffffu) / SPEC5); v957 += 1u) {
+					#pragma unroll
+					for (uint v958 = 0u; v958 < SPEC5; v958 += 1u) {
+						#pragma unroll
+						for (uint v959 = 0u; v959 < v945; v959 += 1u) {
+							uint v960 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v961 = ((uint)get_local_id(0) % v941);
+							uint v962 = (v12 + 0xffffffffu);
+							uint v963 = min((v13 + (v961 + (v959 * v941))), v962);
+							uint v964 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v965 = ((v957 * SPEC5) + v958);
+							uint v966 = (v955 ? v965 : min(v965, (v956 + 0xffffffffu)));
+							uint4 v967 = (((global const uint4 *)Weights) + ((((v960 + ((v963 / 8u) * v964)) + (v943 * 280u)) + ((v963 % 8u) * 4u)) / 4u))[((((v966 * 4u) + 3u) * 8u) / 4u)];
+							uint v968 = min((v13 + (v961 + (v959 * v941))), v962);
+							uint v969 = (Weights + (((v960 + ((v968 / 8u) * v964)) + (v943 * 280u)) + (v968 % 8u)))[(((v966 / 4u) + 1u) * 8u)];
+							uint v970 = ((v958 * v945) + v959);
+							raw_47[((v970 * 12u) + 0u)] = v967.s0;
+							raw_47[((v970 * 12u) + 1u)] = v967.s1;
+							raw_47[((v970 * 12u) + 2u)] = v967.s2;
+							raw_47[((v970 * 12u) + 3u)] = v967.s3;
+							raw_47[((v970 * 12u) + 4u)] = (v969 >> ((v966 % 4u) * 8u));
+						}
+					}
+					#pragma unroll
+					for (uint v971 = 0u; v971 < SPEC5; v971 += 1u) {
+						#pragma unroll
+						for (uint v972 = 0u; v972 < v945; v972 += 1u) {
+							uint v973 = ((v971 * v945) + v972);
+							uint v974 = raw_47[((v973 * 12u) + 0u)];
+							uint v975 = raw_47[((v973 * 12u) + 1u)];
+							uint v976 = raw_47[((v973 * 12u) + 2u)];
+							uint v977 = raw_47[((v973 * 12u) + 3u)];
+							uint v978 = raw_47[((v973 * 12u) + 4u)];
+							uint v979 = (v974 & 0xf0f0f0fu);
+							uint v980 = table_0[(v979 & 255u)];
+							uint v981 = table_0[((v979 >> 8u) & 255u)];
+							uint v982 = table_0[((v979 >> 16u) & 255u)];
+							uint v983 = table_0[((v979 >> 24u) & 255u)];
+							uint v984 = (v975 & 0xf0f0f0fu);
+							uint v985 = table_0[(v984 & 255u)];
+							uint v986 = table_0[((v984 >> 8u) & 255u)];
+							uint v987 = table_0[((v984 >> 16u) & 255u)];
+							uint v988 = table_0[((v984 >> 24u) & 255u)];
+							uint v989 = (v976 & 0xf0f0f0fu);
+							uint v990 = table_0[(v989 & 255u)];
+							uint v991 = table_0[((v989 >> 8u) & 255u)];
+							uint v992 = table_0[((v989 >> 16u) & 255u)];
+							uint v993 = table_0[((v989 >> 24u) & 255u)];
+							uint v994 = (v977 & 0xf0f0f0fu);
+							uint v995 = table_0[(v994 & 255u)];
+							uint v996 = table_0[((v994 >> 8u) & 255u)];
+							uint v997 = table_0[((v994 >> 16u) & 255u)];
+							uint v998 = table_0[((v994 >> 24u) & 255u)];
+							uint v999 = ((v974 >> 4u) & 0xf0f0f0fu);
+							uint v1000 = table_0[(v999 & 255u)];
+							uint v1001 = table_0[((v999 >> 8u) & 255u)];
+							uint v1002 = table_0[((v999 >> 16u) & 255u)];
+							uint v1003 = table_0[((v999 >> 24u) & 255u)];
+							uint v1004 = ((v975 >> 4u) & 0xf0f0f0fu);
+							uint v1005 = table_0[(v1004 & 255u)];
+							uint v1006 = table_0[((v1004 >> 8u) & 255u)];
+							uint v1007 = table_0[((v1004 >> 16u) & 255u)];
+							uint v1008 = table_0[((v1004 >> 24u) & 255u)];
+							uint v1009 = ((v976 >> 4u) & 0xf0f0f0fu);
+							uint v1010 = table_0[(v1009 & 255u)];
+							uint v1011 = table_0[((v1009 >> 8u) & 255u)];
+							uint v1012 = table_0[((v1009 >> 16u) & 255u)];
+							uint v1013 = table_0[((v1009 >> 24u) & 255u)];
+							uint v1014 = ((v977 >> 4u) & 0xf0f0f0fu);
+							uint v1015 = table_0[(v1014 & 255u)];
+							uint v1016 = table_0[((v1014 >> 8u) & 255u)];
+							uint v1017 = table_0[((v1014 >> 16u) & 255u)];
+							uint v1018 = table_0[((v1014 >> 24u) & 255u)];
+							unpacked_48[((v972 * 12u) + 0u)] = (((v980 | (v981 << 8u)) | (v982 << 16u)) | (v983 << 24u));
+							unpacked_48[((v972 * 12u) + 1u)] = (((v985 | (v986 << 8u)) | (v987 << 16u)) | (v988 << 24u));
+							unpacked_48[((v972 * 12u) + 2u)] = (((v990 | (v991 << 8u)) | (v992 << 16u)) | (v993 << 24u));
+							unpacked_48[((v972 * 12u) + 3u)] = (((v995 | (v996 << 8u)) | (v997 << 16u)) | (v998 << 24u));
+							unpacked_48[((v972 * 12u) + 4u)] = (((v1000 | (v1001 << 8u)) | (v1002 << 16u)) | (v1003 << 24u));
+							unpacked_48[((v972 * 12u) + 5u)] = (((v1005 | (v1006 << 8u)) | (v1007 << 16u)) | (v1008 << 24u));
+							unpacked_48[((v972 * 12u) + 6u)] = (((v1010 | (v1011 << 8u)) | (v1012 << 16u)) | (v1013 << 24u));
+							unpacked_48[((v972 * 12u) + 7u)] = (((v1015 | (v1016 << 8u)) | (v1017 << 16u)) | (v1018 << 24u));
+							unpacked_48[((v972 * 12u) + 8u)] = ((v978 & 255u) + 0xffffffe0u);
+						}
+						#pragma unroll
+						for (uint v1019 = 0u; v1019 < SPEC2; v1019 += 1u) {
+							uint v1020 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1021 = ((Shared != 0u) ? 0u : v1020);
+							uint v1022 = (Operand + ((((min(((v1021 / 8u) + (v1019 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v943) * 640u) + ((v1021 % 8u) * 8u)));
+							uint v1023 = (((((v957 * SPEC5) + v971) * 8u) * 8u) + ((v1019 % 8u) * 8u));
+							uint4 v1024 = (((global const uint4 *)Scratch) + (v1022 / 4u))[(v1023 / 4u)];
+							uint4 v1025 = (((global const uint4 *)Scratch) + (v1022 / 4u))[((v1023 / 4u) + 1u)];
+							#pragma unroll
+							for (uint v1026 = 0u; v1026 < v945; v1026 += 1u) {
+								uint v1027 = unpacked_48[((v1026 * 12u) + 0u)];
+								uint v1028 = unpacked_48[((v1026 * 12u) + 1u)];
+								uint v1029 = unpacked_48[((v1026 * 12u) + 2u)];
+								uint v1030 = unpacked_48[((v1026 * 12u) + 3u)];
+								uint v1031 = unpacked_48[((v1026 * 12u) + 4u)];
+								uint v1032 = unpacked_48[((v1026 * 12u) + 5u)];
+								uint v1033 = unpacked_48[((v1026 * 12u) + 6u)];
+								uint v1034 = unpacked_48[((v1026 * 12u) + 7u)];
+								uint v1035 = unpacked_48[((v1026 * 12u) + 8u)];
+								uint v1036 = scaled_46[((v1026 * SPEC2) + v1019)];
+								scaled_46[((v1026 * SPEC2) + v1019)] = (v1036 + (v1035 * add_dot(v1034, v1025.s3, add_dot(v1033, v1025.s1, add_dot(v1032, v1024.s3, add_dot(v1031, v1024.s1, add_dot(v1030, v1025.s2, add_dot(v1029, v1025.s0, add_dot(v1028, v1024.s2, add_dot(v1027, v1024.s0, 0u))))))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1037 = 0u; v1037 < SPEC2; v1037 += 1u) {
+					uint v1038 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1039 = ((Shared != 0u) ? 0u : v1038);
+					uint v1040 = (Scratch + (Operand + ((((min(((v1039 / 8u) + (v1037 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v943) * 640u) + (v1039 % 8u))))[(((0u + 64u) * 8u) + (v1037 % 8u))];
+					#pragma unroll
+					for (uint v1041 = 0u; v1041 < v945; v1041 += 1u) {
+						uint v1042 = headers_45[((v1041 * 1u) + 0u)];
+						uint v1043 = scaled_46[((v1041 * SPEC2) + v1037)];
+						bool v1044 = (SPEC7 != 0u);
+						float v1045 = from_half(v1042 >> 0);
+						float v1046 = as_float((((v1042 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1041 * SPEC2) + v1037)] = (((v1044 ? v1045 : as_float((as_uint(min(v1046, add_exact(v1046, 0x1p+01f, -0x1p-14f))) | ((v1042 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1043))) * as_float(v1040));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x8000u) != 0u)) {
+			uint v1047 = (SPEC0 / SPEC4);
+			uint v1048 = ((uint)get_local_id(0) / v1047);
+			uint v1049 = (v24 + v1048);
+			uint v1050 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1049 < v23) && (v1050 == 0x8000u))) {
+				bool v1051 = (SPEC6 != 0u);
+				uint v1052 = (v1051 ? 8u : min((((Cols + 31u) / 32u) - (v1049 * 8u)), 8u));
+				for (uint v1053 = 0u; v1053 < (((v1052 + SPEC5) + 0xffffffffu) / SPEC5); v1053 += 1u) {
+					#pragma unroll
+					for (uint v1054 = 0u; v1054 < SPEC5; v1054 += 1u) {
+						uint v1055 = (SPEC3 / v1047);
+						#pragma unroll
+						for (uint v1056 = 0u; v1056 < v1055; v1056 += 1u) {
+							uint v1057 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1058 = ((uint)get_local_id(0) % v1047);
+							uint v1059 = (v12 + 0xffffffffu);
+							uint v1060 = min((v13 + (v1058 + (v1056 * v1047))), v1059);
+							uint v1061 = (((v15 * 2u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v1062 = ((v1053 * SPEC5) + v1054);
+							uint v1063 = (v1051 ? v1062 : min(v1062, (v1052 + 0xffffffffu)));
+							uint4 v1064 = (((global const uint4 *)Weights) + ((((v1057 + ((v1060 / 8u) * v1061)) + (v1049 * 272u)) + ((v1060 % 8u) * 4u)) / 4u))[((((v1063 * 4u) + 2u) * 8u) / 4u)];
+							uint v1065 = min((v13 + (v1058 + (v1056 * v1047))), v1059);
+							uint v1066 = (Weights + (((v1057 + ((v1065 / 8u) * v1061)) + (v1049 * 272u)) + (v1065 % 8u)))[((v1063 / 4u) * 8u)];
+							uint v1067 = ((v1054 * v1055) + v1056);
+							raw_49[((v1067 * 12u) + 0u)] = v1064.s0;
+							raw_49[((v1067 * 12u) + 1u)] = v1064.s1;
+							raw_49[((v1067 * 12u) + 2u)] = v1064.s2;
+							raw_49[((v1067 * 12u) + 3u)] = v1064.s3;
+							raw_49[((v1067 * 12u) + 4u)] = (v1066 >> ((v1063 % 4u) * 8u));
+						}
+					}
+					#pragma unroll
+					for (uint v1068 = 0u; v1068 < SPEC5; v1068 += 1u) {
+						uint v1069 = (SPEC3 / v1047);
+						#pragma unroll
+						for (uint v1070 = 0u; v1070 < v1069; v1070 += 1u) {
+							uint v1071 = ((v1068 * v1069) + v1070);
+							uint v1072 = raw_49[((v1071 * 12u) + 0u)];
+							uint v1073 = raw_49[((v1071 * 12u) + 1u)];
+							uint v1074 = raw_49[((v1071 * 12u) + 2u)];
+							uint v1075 = raw_49[((v1071 * 12u) + 3u)];
+							uint v1076 = raw_49[((v1071 * 12u) + 4u)];
+							uint v1077 = (v1072 & 0xf0f0f0fu);
+							uint v1078 = table_1[(v1077 & 255u)];
+							uint v1079 = table_1[((v1077 >> 8u) & 255u)];
+							uint v1080 = table_1[((v1077 >> 16u) & 255u)];
+							uint v1081 = table_1[((v1077 >> 24u) & 255u)];
+							uint v1082 = (v1073 & 0xf0f0f0fu);
+							uint v1083 = table_1[(v1082 & 255u)];
+							uint v1084 = table_1[((v1082 >> 8u) & 255u)];
+							uint v1085 = table_1[((v1082 >> 16u) & 255u)];
+							uint v1086 = table_1[((v1082 >> 24u) & 255u)];
+							uint v1087 = (v1074 & 0xf0f0f0fu);
+							uint v1088 = table_1[(v1087 & 255u)];
+							uint v1089 = table_1[((v1087 >> 8u) & 255u)];
+							uint v1090 = table_1[((v1087 >> 16u) & 255u)];
+							uint v1091 = table_1[((v1087 >> 24u) & 255u)];
+							uint v1092 = (v1075 & 0xf0f0f0fu);
+							uint v1093 = table_1[(v1092 & 255u)];
+							uint v1094 = table_1[((v1092 >> 8u) & 255u)];
+							uint v1095 = table_1[((v1092 >> 16u) & 255u)];
+							uint v1096 = table_1[((v1092 >> 24u) & 255u)];
+							uint v1097 = ((v1072 >> 4u) & 0xf0f0f0fu);
+							uint v1098 = table_1[(v1097 & 255u)];
+							uint v1099 = table_1[((v1097 >> 8u) & 255u)];
+							uint v1100 = table_1[((v1097 >> 16u) & 255u)];
+							uint v1101 = table_1[((v1097 >> 24u) & 255u)];
+							uint v1102 = ((v1073 >> 4u) & 0xf0f0f0fu);
+							uint v1103 = table_1[(v1102 & 255u)];
+							uint v1104 = table_1[((v1102 >> 8u) & 255u)];
+							uint v1105 = table_1[((v1102 >> 16u) & 255u)];
+							uint v1106 = table_1[((v1102 >> 24u) & 255u)];
+							uint v1107 = ((v1074 >> 4u) & 0xf0f0f0fu);
+							uint v1108 = table_1[(v1107 & 255u)];
+							uint v1109 = table_1[((v1107 >> 8u) & 255u)];
+							uint v1110 = table_1[((v1107 >> 16u) & 255u)];
+							uint v1111 = table_1[((v1107 >> 24u) & 255u)];
+							uint v1112 = ((v1075 >> 4u) & 0xf0f0f0fu);
+							uint v1113 = table_1[(v1112 & 255u)];
+							uint v1114 = table_1[((v1112 >> 8u) & 255u)];
+							uint v1115 = table_1[((v1112 >> 16u) & 255u)];
+							uint v1116 = table_1[((v1112 >> 24u) & 255u)];
+							unpacked_50[((v1070 * 12u) + 0u)] = (((v1078 | (v1079 << 8u)) | (v1080 << 16u)) | (v1081 << 24u));
+							unpacked_50[((v1070 * 12u) + 1u)] = (((v1083 | (v1084 << 8u)) | (v1085 << 16u)) | (v1086 << 24u));
+							unpacked_50[((v1070 * 12u) + 2u)] = (((v1088 | (v1089 << 8u)) | (v1090 << 16u)) | (v1091 << 24u));
+							unpacked_50[((v1070 * 12u) + 3u)] = (((v1093 | (v1094 << 8u)) | (v1095 << 16u)) | (v1096 << 24u));
+							unpacked_50[((v1070 * 12u) + 4u)] = (((v1098 | (v1099 << 8u)) | (v1100 << 16u)) | (v1101 << 24u));
+							unpacked_50[((v1070 * 12u) + 5u)] = (((v1103 | (v1104 << 8u)) | (v1105 << 16u)) | (v1106 << 24u));
+							unpacked_50[((v1070 * 12u) + 6u)] = (((v1108 | (v1109 << 8u)) | (v1110 << 16u)) | (v1111 << 24u));
+							unpacked_50[((v1070 * 12u) + 7u)] = (((v1113 | (v1114 << 8u)) | (v1115 << 16u)) | (v1116 << 24u));
+							unpacked_50[((v1070 * 12u) + 8u)] = as_uint(as_float(((v1076 & 255u) << 23u)));
+						}
+						#pragma unroll
+						for (uint v1117 = 0u; v1117 < SPEC2; v1117 += 1u) {
+							uint v1118 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1119 = ((Shared != 0u) ? 0u : v1118);
+							uint v1120 = (Operand + ((((min(((v1119 / 8u) + (v1117 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1049) * 640u) + ((v1119 % 8u) * 8u)));
+							uint v1121 = ((v1053 * SPEC5) + v1068);
+							uint v1122 = (((v1121 * 8u) * 8u) + ((v1117 % 8u) * 8u));
+							uint4 v1123 = (((global const uint4 *)Scratch) + (v1120 / 4u))[(v1122 / 4u)];
+							uint4 v1124 = (((global const uint4 *)Scratch) + (v1120 / 4u))[((v1122 / 4u) + 1u)];
+							uint2 v1125 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v1119 / 8u) + (v1117 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1049) * 640u) + ((v1119 % 8u) * 2u))) / 2u))[(((((v1121 * 2u) + 64u) * 8u) + ((v1117 % 8u) * 2u)) / 2u)];
+							#pragma unroll
+							for (uint v1126 = 0u; v1126 < v1069; v1126 += 1u) {
+								uint v1127 = unpacked_50[((v1126 * 12u) + 0u)];
+								uint v1128 = unpacked_50[((v1126 * 12u) + 1u)];
+								uint v1129 = unpacked_50[((v1126 * 12u) + 2u)];
+								uint v1130 = unpacked_50[((v1126 * 12u) + 3u)];
+								uint v1131 = unpacked_50[((v1126 * 12u) + 4u)];
+								uint v1132 = unpacked_50[((v1126 * 12u) + 5u)];
+								uint v1133 = unpacked_50[((v1126 * 12u) + 6u)];
+								uint v1134 = unpacked_50[((v1126 * 12u) + 7u)];
+								uint v1135 = unpacked_50[((v1126 * 12u) + 8u)];
+								float v1136 = sums_5[((v1126 * SPEC2) + v1117)];
+								sums_5[((v1126 * SPEC2) + v1117)] = (v1136 + ((as_float(v1135) * convert_float(as_int(add_dot(v1134, v1124.s3, add_dot(v1133, v1124.s1, add_dot(v1132, v1123.s3, add_dot(v1131, v1123.s1, add_dot(v1130, v1124.s2, add_dot(v1129, v1124.s0, add_dot(v1128, v1123.s2, add_dot(v1127, v1123.s0, 0u))))))))))) * as_float(v1125.s0)));
+							}
+						}
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x10000u) != 0u)) {
+			uint v1137 = (SPEC0 / SPEC4);
+			uint v1138 = ((uint)get_local_id(0) / v1137);
+			uint v1139 = (v24 + v1138);
+			uint v1140 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1139 < v23) && (v1140 == 0x10000u))) {
+				uint v1141 = (SPEC3 / v1137);
+				#pragma unroll
+				for (uint v1142 = 0u; v1142 < v1141; v1142 += 1u) {
+					uint v1143 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1144 = ((uint)get_local_id(0) % v1137);
+					uint v1145 = (v12 + 0xffffffffu);
+					uint v1146 = min((v13 + (v1144 + (v1142 * v1137))), v1145);
+					uint v1147 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v1148 = (Weights + (((v1143 + ((v1146 / 8u) * v1147)) + (v1139 * 224u)) + (v1146 % 8u)))[(0u * 8u)];
+					headers_51[((v1142 * 1u) + 0u)] = v1148;
+				}
+				#pragma unroll
+				for (uint v1149 = 0u; v1149 < SPEC2; v1149 += 1u) {
+					#pragma unroll
+					for (uint v1150 = 0u; v1150 < v1141; v1150 += 1u) {
+						scaled_52[((v1150 * SPEC2) + v1149)] = 0u;
+					}
+				}
+				bool v1151 = (SPEC6 != 0u);
+				uint v1152 = (v1151 ? 8u : min((((Cols + 31u) / 32u) - (v1139 * 8u)), 8u));
+				uint v1153 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
+				for (uint v1154 = 0u; v1154 < (((v1152 + v1153) + 0xffffffffu) / v1153); v1154 += 1u) {
+					#pragma unroll
+					for (uint v1155 = 0u; v1155 < v1153; v1155 += 1u) {
+						#pragma unroll
+						for (uint v1156 = 0u; v1156 < v1141; v1156 += 1u) {
+							uint v1157 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1158 = ((uint)get_local_id(0) % v1137);
+							uint v1159 = (v12 + 0xffffffffu);
+							uint v1160 = min((v13 + (v1158 + (v1156 * v1137))), v1159);
+							uint v1161 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v1162 = ((v1154 * v1153) + v1155);
+							uint v1163 = (v1151 ? v1162 : min(v1162, (v1152 + 0xffffffffu)));
+							uint2 v1164 = (((global const uint2 *)Weights) + ((((v1157 + ((v1160 / 8u) * v1161)) + (v1139 * 224u)) + ((v1160 % 8u) * 2u)) / 2u))[((((v1163 * 3u) + 4u) * 8u) / 2u)];
+							uint v1165 = min((v13 + (v1158 + (v1156 * v1137))), v1159);
+							uint v1166 = (Weights + (((v1157 + ((v1165 / 8u) * v1161)) + (v1139 * 224u)) + (v1165 % 8u)))[(((v1163 * 3u) + 6u) * 8u)];
+							uint v1167 = min((v13 + (v1158 + (v1156 * v1137))), v1159);
+							uint v1168 = (Weights + (((v1157 + ((v1167 / 8u) * v1161)) + (v1139 * 224u)) + (v1167 % 8u)))[(((v1163 / 4u) + 1u) * 8u)];
+							uint v1169 = min((v13 + (v1158 + (v1156 * v1137))), v1159);
+							uint v1170 = (Weights + (((v1157 + ((v1169 / 8u) * v1161)) + (v1139 * 224u)) + (v1169 % 8u)))[(((v1163 / 8u) + 3u) * 8u)];
+							uint v1171 = ((v1155 * v1141) + v1156);
+							raw_53[((v1171 * 12u) + 0u)] = v1164.s0;
+							raw_53[((v1171 * 12u) + 1u)] = v1164.s1;
+							raw_53[((v1171 * 12u) + 2u)] = v1166;
+							raw_53[((v1171 * 12u) + 3u)] = (v1168 >> ((v1163 % 4u) * 8u));
+							raw_53[((v1171 * 12u) + 4u)] = (v1170 >> ((v1163 % 8u) * 4u));
+						}
+					}
+					#pragma unroll
+					for (uint v1172 = 0u; v1172 < v1153; v1172 += 1u) {
+						#pragma unroll
+						for (uint v1173 = 0u; v1173 < v1141; v1173 += 1u) {
+							uint v1174 = ((v1172 * v1141) + v1173);
+							uint v1175 = raw_53[((v1174 * 12u) + 0u)];
+							uint v1176 = raw_53[((v1174 * 12u) + 1u)];
+							uint v1177 = raw_53[((v1174 * 12u) + 2u)];
+							uint v1178 = raw_53[((v1174 * 12u) + 3u)];
+							uint v1179 = raw_53[((v1174 * 12u) + 4u)];
+							uint v1180 = (v1178 >> 0u);
+							uint v1181 = (Weights + ((((v1175 >> (0u * 8u)) & 255u) | ((v1180 & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1182 = (Weights + (((((v1175 >> (0u * 8u)) >> 8u) & 255u) | (((v1180 >> 1u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1183 = (Weights + (((((v1175 >> (0u * 8u)) >> 16u) & 255u) | (((v1180 >> 2u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1184 = (Weights + (((((v1175 >> (0u * 8u)) >> 24u) & 255u) | (((v1180 >> 3u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1185 = (Weights + ((((v1176 >> (0u * 8u)) & 255u) | (((v1180 >> 4u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1186 = (Weights + (((((v1176 >> (0u * 8u)) >> 8u) & 255u) | (((v1180 >> 5u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1187 = (Weights + (((((v1176 >> (0u * 8u)) >> 16u) & 255u) | (((v1180 >> 6u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1188 = (Weights + (((((v1176 >> (0u * 8u)) >> 24u) & 255u) | (((v1180 >> 7u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1189 = (v1177 >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1190 = (v1189 & 0x1010101u);
+							unpacked_54[((v1173 * 12u) + 0u)] = ((v1181 ^ ((v1190 << 8u) - v1190)) + v1190);
+							uint v1191 = ((v1189 >> 4u) & 0x1010101u);
+							unpacked_54[((v1173 * 12u) + 1u)] = ((v1182 ^ ((v1191 << 8u) - v1191)) + v1191);
+							uint v1192 = ((v1189 >> 1u) & 0x1010101u);
+							unpacked_54[((v1173 * 12u) + 2u)] = ((v1183 ^ ((v1192 << 8u) - v1192)) + v1192);
+							uint v1193 = ((v1189 >> 5u) & 0x1010101u);
+							unpacked_54[((v1173 * 12u) + 3u)] = ((v1184 ^ ((v1193 << 8u) - v1193)) + v1193);
+							uint v1194 = ((v1189 >> 2u) & 0x1010101u);
+							unpacked_54[((v1173 * 12u) + 4u)] = ((v1185 ^ ((v1194 << 8u) - v1194)) + v1194);
+							uint v1195 = ((v1189 >> 6u) & 0x1010101u);
+							unpacked_54[((v1173 * 12u) + 5u)] = ((v1186 ^ ((v1195 << 8u) - v1195)) + v1195);
+							uint v1196 = ((v1189 >> 3u) & 0x1010101u);
+							unpacked_54[((v1173 * 12u) + 6u)] = ((v1187 ^ ((v1196 << 8u) - v1196)) + v1196);
+							uint v1197 = ((v1189 >> 7u) & 0x1010101u);
+							unpacked_54[((v1173 * 12u) + 7u)] = ((v1188 ^ ((v1197 << 8u) - v1197)) + v1197);
+							unpacked_54[((v1173 * 12u) + 8u)] = (((v1179 & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1198 = 0u; v1198 < SPEC2; v1198 += 1u) {
+							uint v1199 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1200 = ((Shared != 0u) ? 0u : v1199);
+							uint v1201 = (Operand + ((((min(((v1200 / 8u) + (v1198 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1139) * 640u) + ((v1200 % 8u) * 8u)));
+							uint v1202 = (((((v1154 * v1153) + v1172) * 8u) * 8u) + ((v1198 % 8u) * 8u));
+							uint4 v1203 = (((global const uint4 *)Scratch) + (v1201 / 4u))[(v1202 / 4u)];
+							uint4 v1204 = (((global const uint4 *)Scratch) + (v1201 / 4u))[((v1202 / 4u) + 1u)];
+							#pragma unroll
+							for (uint v1205 = 0u; v1205 < v1141; v1205 += 1u) {
+								uint v1206 = unpacked_54[((v1205 * 12u) + 0u)];
+								uint v1207 = unpacked_54[((v1205 * 12u) + 1u)];
+								uint v1208 = unpacked_54[((v1205 * 12u) + 2u)];
+								uint v1209 = unpacked_54[((v1205 * 12u) + 3u)];
+								uint v1210 = unpacked_54[((v1205 * 12u) + 4u)];
+								uint v1211 = unpacked_54[((v1205 * 12u) + 5u)];
+								uint v1212 = unpacked_54[((v1205 * 12u) + 6u)];
+								uint v1213 = unpacked_54[((v1205 * 12u) + 7u)];
+								uint v1214 = unpacked_54[((v1205 * 12u) + 8u)];
+								uint v1215 = scaled_52[((v1205 * SPEC2) + v1198)];
+								scaled_52[((v1205 * SPEC2) + v1198)] = (v1215 + (v1214 * add_dot(v1213, v1204.s3, add_dot(v1212, v1204.s1, add_dot(v1211, v1203.s3, add_dot(v1210, v1203.s1, add_dot(v1209, v1204.s2, add_dot(v1208, v1204.s0, add_dot(v1207, v1203.s2, add_dot(v1206, v1203.s0, 0u))))))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1216 = 0u; v1216 < SPEC2; v1216 += 1u) {
+					uint v1217 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1218 = ((Shared != 0u) ? 0u : v1217);
+					uint v1219 = (Scratch + (Operand + ((((min(((v1218 / 8u) + (v1216 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1139) * 640u) + (v1218 % 8u))))[(((0u + 64u) * 8u) + (v1216 % 8u))];
+					#pragma unroll
+					for (uint v1220 = 0u; v1220 < v1141; v1220 += 1u) {
+						uint v1221 = headers_51[((v1220 * 1u) + 0u)];
+						uint v1222 = scaled_52[((v1220 * SPEC2) + v1216)];
+						bool v1223 = (SPEC7 != 0u);
+						float v1224 = from_half(v1221 >> 0);
+						float v1225 = as_float((((v1221 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1220 * SPEC2) + v1216)] = (((v1223 ? v1224 : as_float((as_uint(min(v1225, add_exact(v1225, 0x1p+01f, -0x1p-14f))) | ((v1221 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1222))) * as_float(v1219));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x20000u) != 0u)) {
+			uint v1226 = (SPEC0 / SPEC4);
+			uint v1227 = ((uint)get_local_id(0) / v1226);
+			uint v1228 = (v24 + v1227);
+			uint v1229 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1228 < v23) && (v1229 == 0x20000u))) {
+				uint v1230 = (SPEC3 / v1226);
+				#pragma unroll
+				for (uint v1231 = 0u; v1231 < v1230; v1231 += 1u) {
+					uint v1232 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1233 = ((uint)get_local_id(0) % v1226);
+					uint v1234 = (v12 + 0xffffffffu);
+					uint v1235 = min((v13 + (v1233 + (v1231 * v1226))), v1234);
+					uint v1236 = ((v15 + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v1237 = (Weights + (((v1232 + ((v1235 / 8u) * v1236)) + (v1228 * 200u)) + (v1235 % 8u)))[(0u * 8u)];
+					headers_55[((v1231 * 1u) + 0u)] = v1237;
+				}
+				#pragma unroll
+				for (uint v1238 = 0u; v1238 < SPEC2; v1238 += 1u) {
+					#pragma unroll
+					for (uint v1239 = 0u; v1239 < v1230; v1239 += 1u) {
+						scaled_56[((v1239 * SPEC2) + v1238)] = 0u;
+					}
+				}
+				bool v1240 = (SPEC6 != 0u);
+				uint v1241 = (v1240 ? 8u : min((((Cols + 31u) / 32u) - (v1228 * 8u)), 8u));
+				uint v1242 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
+				for (uint v1243 = 0u; v1243 < (((v1241 + v1242) + 0xffffffffu) / v1242); v1243 += 1u) {
+					#pragma unroll
+					for (uint v1244 = 0u; v1244 < v1242; v1244 += 1u) {
+						#pragma unroll
+						for (uint v1245 = 0u; v1245 < v1230; v1245 += 1u) {
+							uint v1246 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1247 = ((uint)get_local_id(0) % v1226);
+							uint v1248 = (v12 + 0xffffffffu);
+							uint v1249 = min((v13 + (v1247 + (v1245 * v1226))), v1248);
+							uint v1250 = ((v15 + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v1251 = ((v1243 * v1242) + v1244);
+							uint v1252 = (v1240 ? v1251 : min(v1251, (v1241 + 0xffffffffu)));
+							uint2 v1253 = (((global const uint2 *)Weights) + ((((v1246 + ((v1249 / 8u) * v1250)) + (v1228 * 200u)) + ((v1249 % 8u) * 2u)) / 2u))[((((v1252 * 3u) + 1u) * 8u) / 2u)];
+							uint v1254 = min((v13 + (v1247 + (v1245 * v1226))), v1248);
+							uint v1255 = (Weights + (((v1246 + ((v1254 / 8u) * v1250)) + (v1228 * 200u)) + (v1254 % 8u)))[(((v1252 * 3u) + 3u) * 8u)];
+							uint v1256 = ((v1244 * v1230) + v1245);
+							raw_57[((v1256 * 12u) + 0u)] = v1253.s0;
+							raw_57[((v1256 * 12u) + 1u)] = v1253.s1;
+							raw_57[((v1256 * 12u) + 2u)] = v1255;
+						}
+					}
+					#pragma unroll
+					for (uint v1257 = 0u; v1257 < v1242; v1257 += 1u) {
+						#pragma unroll
+						for (uint v1258 = 0u; v1258 < v1230; v1258 += 1u) {
+							uint v1259 = ((v1257 * v1230) + v1258);
+							uint v1260 = raw_57[((v1259 * 12u) + 0u)];
+							uint v1261 = raw_57[((v1259 * 12u) + 1u)];
+							uint v1262 = raw_57[((v1259 * 12u) + 2u)];
+							uint v1263 = (Weights + (((v1260 >> (0u * 8u)) & 255u) + (0u % 1u)))[0u];
+							uint v1264 = (Weights + ((((v1260 >> (0u * 8u)) >> 8u) & 255u) + (0u % 1u)))[0u];
+							uint v1265 = (Weights + ((((v1260 >> (0u * 8u)) >> 16u) & 255u) + (0u % 1u)))[0u];
+							uint v1266 = (Weights + ((((v1260 >> (0u * 8u)) >> 24u) & 255u) + (0u % 1u)))[0u];
+							uint v1267 = (Weights + (((v1261 >> (0u * 8u)) & 255u) + (0u % 1u)))[0u];
+							uint v1268 = (Weights + ((((v1261 >> (0u * 8u)) >> 8u) & 255u) + (0u % 1u)))[0u];
+							uint v1269 = (Weights + ((((v1261 >> (0u * 8u)) >> 16u) & 255u) + (0u % 1u)))[0u];
+							uint v1270 = (Weights + ((((v1261 >> (0u * 8u)) >> 24u) & 255u) + (0u % 1u)))[0u];
+							uint v1271 = (v1262 ^ (v1262 >> 16u));
+							uint v1272 = (v1271 ^ (v1271 >> 8u));
+							uint v1273 = ((v1262 ^ ((v1272 ^ (v1272 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1274 = (v1273 & 0x1010101u);
+							unpacked_58[((v1258 * 12u) + 0u)] = ((v1263 ^ ((v1274 << 8u) - v1274)) + v1274);
+							uint v1275 = ((v1273 >> 4u) & 0x1010101u);
+							unpacked_58[((v1258 * 12u) + 1u)] = ((v1264 ^ ((v1275 << 8u) - v1275)) + v1275);
+							uint v1276 = ((v1273 >> 1u) & 0x1010101u);
+							unpacked_58[((v1258 * 12u) + 2u)] = ((v1265 ^ ((v1276 << 8u) - v1276)) + v1276);
+							uint v1277 = ((v1273 >> 5u) & 0x1010101u);
+							unpacked_58[((v1258 * 12u) + 3u)] = ((v1266 ^ ((v1277 << 8u) - v1277)) + v1277);
+							uint v1278 = ((v1273 >> 2u) & 0x1010101u);
+							unpacked_58[((v1258 * 12u) + 4u)] = ((v1267 ^ ((v1278 << 8u) - v1278)) + v1278);
+							uint v1279 = ((v1273 >> 6u) & 0x1010101u);
+							unpacked_58[((v1258 * 12u) + 5u)] = ((v1268 ^ ((v1279 << 8u) - v1279)) + v1279);
+							uint v1280 = ((v1273 >> 3u) & 0x1010101u);
+							unpacked_58[((v1258 * 12u) + 6u)] = ((v1269 ^ ((v1280 << 8u) - v1280)) + v1280);
+							uint v1281 = ((v1273 >> 7u) & 0x1010101u);
+							unpacked_58[((v1258 * 12u) + 7u)] = ((v1270 ^ ((v1281 << 8u) - v1281)) + v1281);
+							unpacked_58[((v1258 * 12u) + 8u)] = ((((v1262 >> 28u) & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1282 = 0u; v1282 < SPEC2; v1282 += 1u) {
+							uint v1283 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1284 = ((Shared != 0u) ? 0u : v1283);
+							uint v1285 = (Operand + ((((min(((v1284 / 8u) + (v1282 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1228) * 640u) + ((v1284 % 8u) * 8u)));
+							uint v1286 = (((((v1243 * v1242) + v1257) * 8u) * 8u) + ((v1282 % 8u) * 8u));
+							uint4 v1287 = (((global const uint4 *)Scratch) + (v1285 / 4u))[(v1286 / 4u)];
+							uint4 v1288 = (((global const uint4 *)Scratch) + (v1285 / 4u))[((v1286 / 4u) + 1u)];
+							#pragma unroll
+							for (uint v1289 = 0u; v1289 < v1230; v1289 += 1u) {
+								uint v1290 = unpacked_58[((v1289 * 12u) + 0u)];
+								uint v1291 = unpacked_58[((v1289 * 12u) + 1u)];
+								uint v1292 = unpacked_58[((v1289 * 12u) + 2u)];
+								uint v1293 = unpacked_58[((v1289 * 12u) + 3u)];
+								uint v1294 = unpacked_58[((v1289 * 12u) + 4u)];
+								uint v1295 = unpacked_58[((v1289 * 12u) + 5u)];
+								uint v1296 = unpacked_58[((v1289 * 12u) + 6u)];
+								uint v1297 = unpacked_58[((v1289 * 12u) + 7u)];
+								uint v1298 = unpacked_58[((v1289 * 12u) + 8u)];
+								uint v1299 = scaled_56[((v1289 * SPEC2) + v1282)];
+								scaled_56[((v1289 * SPEC2) + v1282)] = (v1299 + (v1298 * add_dot(v1297, v1288.s3, add_dot(v1296, v1288.s1, add_dot(v1295, v1287.s3, add_dot(v1294, v1287.s1, add_dot(v1293, v1288.s2, add_dot(v1292, v1288.s0, add_dot(v1291, v1287.s2, add_dot(v1290, v1287.s0, 0u))))))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1300 = 0u; v1300 < SPEC2; v1300 += 1u) {
+					uint v1301 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1302 = ((Shared != 0u) ? 0u : v1301);
+					uint v1303 = (Scratch + (Operand + ((((min(((v1302 / 8u) + (v1300 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1228) * 640u) + (v1302 % 8u))))[(((0u + 64u) * 8u) + (v1300 % 8u))];
+					#pragma unroll
+					for (uint v1304 = 0u; v1304 < v1230; v1304 += 1u) {
+						uint v1305 = headers_55[((v1304 * 1u) + 0u)];
+						uint v1306 = scaled_56[((v1304 * SPEC2) + v1300)];
+						bool v1307 = (SPEC7 != 0u);
+						float v1308 = from_half(v1305 >> 0);
+						float v1309 = as_float((((v1305 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1304 * SPEC2) + v1300)] = ((((v1307 ? v1308 : as_float((as_uint(min(v1309, add_exact(v1309, 0x1p+01f, -0x1p-14f))) | ((v1305 << 16u) & 0x80000000u)))) * 0x1p-02f) * convert_float_rte(as_int(v1306))) * as_float(v1303));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x40000u) != 0u)) {
+			uint v1310 = (SPEC0 / SPEC4);
+			uint v1311 = ((uint)get_local_id(0) / v1310);
+			uint v1312 = (v24 + v1311);
+			uint v1313 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1312 < v23) && (v1313 == 0x40000u))) {
+				uint v1314 = (SPEC3 / v1310);
+				#pragma unroll
+				for (uint v1315 = 0u; v1315 < v1314; v1315 += 1u) {
+					uint v1316 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1317 = ((uint)get_local_id(0) % v1310);
+					uint v1318 = (v12 + 0xffffffffu);
+					uint v1319 = min((v13 + (v1317 + (v1315 * v1310))), v1318);
+					uint v1320 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1321 = (Weights + (((v1316 + ((v1319 / 8u) * v1320)) + (v1312 * 168u)) + (v1319 % 8u)))[(0u * 8u)];
+					headers_59[((v1315 * 1u) + 0u)] = v1321;
+				}
+				#pragma unroll
+				for (uint v1322 = 0u; v1322 < SPEC2; v1322 += 1u) {
+					#pragma unroll
+					for (uint v1323 = 0u; v1323 < v1314; v1323 += 1u) {
+						scaled_60[((v1323 * SPEC2) + v1322)] = 0u;
+					}
+				}
+				bool v1324 = (SPEC6 != 0u);
+				uint v1325 = (v1324 ? 8u : min((((Cols + 31u) / 32u) - (v1312 * 8u)), 8u));
+				uint v1326 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
+				for (uint v1327 = 0u; v1327 < (((v1325 + v1326) + 0xffffffffu) / v1326); v1327 += 1u) {
+					#pragma unroll
+					for (uint v1328 = 0u; v1328 < v1326; v1328 += 1u) {
+						#pragma unroll
+						for (uint v1329 = 0u; v1329 < v1314; v1329 += 1u) {
+							uint v1330 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1331 = ((uint)get_local_id(0) % v1310);
+							uint v1332 = (v12 + 0xffffffffu);
+							uint v1333 = min((v13 + (v1331 + (v1329 * v1310))), v1332);
+							uint v1334 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1335 = ((v1327 * v1326) + v1328);
+							uint v1336 = (v1324 ? v1335 : min(v1335, (v1325 + 0xffffffffu)));
+							uint2 v1337 = (((global const uint2 *)Weights) + ((((v1330 + ((v1333 / 8u) * v1334)) + (v1312 * 168u)) + ((v1333 % 8u) * 2u)) / 2u))[((((v1336 * 2u) + 5u) * 8u) / 2u)];
+							uint v1338 = min((v13 + (v1331 + (v1329 * v1310))), v1332);
+							uint v1339 = (Weights + (((v1330 + ((v1338 / 8u) * v1334)) + (v1312 * 168u)) + (v1338 % 8u)))[(((v1336 / 4u) + 1u) * 8u)];
+							uint v1340 = min((v13 + (v1331 + (v1329 * v1310))), v1332);
+							uint v1341 = (Weights + (((v1330 + ((v1340 / 8u) * v1334)) + (v1312 * 168u)) + (v1340 % 8u)))[(((v1336 / 4u) + 3u) * 8u)];
+							uint v1342 = ((v1328 * v1314) + v1329);
+							raw_61[((v1342 * 12u) + 0u)] = v1337.s0;
+							raw_61[((v1342 * 12u) + 1u)] = v1337.s1;
+							raw_61[((v1342 * 12u) + 2u)] = (v1339 >> ((v1336 % 4u) * 8u));
+							raw_61[((v1342 * 12u) + 3u)] = (v1341 >> ((v1336 % 4u) * 8u));
+						}
+					}
+					#pragma unroll
+					for (uint v1343 = 0u; v1343 < v1326; v1343 += 1u) {
+						#pragma unroll
+						for (uint v1344 = 0u; v1344 < v1314; v1344 += 1u) {
+							uint v1345 = ((v1343 * v1314) + v1344);
+							uint v1346 = raw_61[((v1345 * 12u) + 0u)];
+							uint v1347 = raw_61[((v1345 * 12u) + 1u)];
+							uint v1348 = raw_61[((v1345 * 12u) + 2u)];
+							uint v1349 = raw_61[((v1345 * 12u) + 3u)];
+							uint v1350 = (0u / 2u);
+							uint v1351 = (v1348 >> (v1350 * 2u));
+							uint2 v1352 = (((global const uint2 *)Weights) + ((((((v1346 >> (v1350 * 8u)) & 255u) | ((v1351 & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint2 v1353 = (((global const uint2 *)Weights) + (((((((v1346 >> (v1350 * 8u)) >> 8u) & 255u) | (((v1351 >> 2u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint2 v1354 = (((global const uint2 *)Weights) + (((((((v1346 >> (v1350 * 8u)) >> 16u) & 255u) | (((v1351 >> 4u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint2 v1355 = (((global const uint2 *)Weights) + (((((((v1346 >> (v1350 * 8u)) >> 24u) & 255u) | (((v1351 >> 6u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint v1356 = (v1347 >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1357 = (v1356 & 0x1010101u);
+							unpacked_62[((v1344 * 12u) + 0u)] = ((v1352.s0 ^ ((v1357 << 8u) - v1357)) + v1357);
+							uint v1358 = ((v1356 >> 4u) & 0x1010101u);
+							unpacked_62[((v1344 * 12u) + 1u)] = ((v1352.s1 ^ ((v1358 << 8u) - v1358)) + v1358);
+							uint v1359 = ((v1356 >> 1u) & 0x1010101u);
+							unpacked_62[((v1344 * 12u) + 2u)] = ((v1353.s0 ^ ((v1359 << 8u) - v1359)) + v1359);
+							uint v1360 = ((v1356 >> 5u) & 0x1010101u);
+							unpacked_62[((v1344 * 12u) + 3u)] = ((v1353.s1 ^ ((v1360 << 8u) - v1360)) + v1360);
+							uint v1361 = ((v1356 >> 2u) & 0x1010101u);
+							unpacked_62[((v1344 * 12u) + 4u)] = ((v1354.s0 ^ ((v1361 << 8u) - v1361)) + v1361);
+							uint v1362 = ((v1356 >> 6u) & 0x1010101u);
+							unpacked_62[((v1344 * 12u) + 5u)] = ((v1354.s1 ^ ((v1362 << 8u) - v1362)) + v1362);
+							uint v1363 = ((v1356 >> 3u) & 0x1010101u);
+							unpacked_62[((v1344 * 12u) + 6u)] = ((v1355.s0 ^ ((v1363 << 8u) - v1363)) + v1363);
+							uint v1364 = ((v1356 >> 7u) & 0x1010101u);
+							unpacked_62[((v1344 * 12u) + 7u)] = ((v1355.s1 ^ ((v1364 << 8u) - v1364)) + v1364);
+							unpacked_62[((v1344 * 12u) + 8u)] = (((v1349 & 15u) * 2u) + 1u);
+							unpacked_62[((v1344 * 12u) + 9u)] = ((((v1349 >> 4u) & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1365 = 0u; v1365 < SPEC2; v1365 += 1u) {
+							uint v1366 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1367 = ((Shared != 0u) ? 0u : v1366);
+							uint v1368 = (Operand + ((((min(((v1367 / 8u) + (v1365 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1312) * 640u) + ((v1367 % 8u) * 8u)));
+							uint v1369 = (((((v1327 * v1326) + v1343) * 8u) * 8u) + ((v1365 % 8u) * 8u));
+							uint4 v1370 = (((global const uint4 *)Scratch) + (v1368 / 4u))[(v1369 / 4u)];
+							uint4 v1371 = (((global const uint4 *)Scratch) + (v1368 / 4u))[((v1369 / 4u) + 1u)];
+							#pragma unroll
+							for (uint v1372 = 0u; v1372 < v1314; v1372 += 1u) {
+								uint v1373 = unpacked_62[((v1372 * 12u) + 0u)];
+								uint v1374 = unpacked_62[((v1372 * 12u) + 1u)];
+								uint v1375 = unpacked_62[((v1372 * 12u) + 2u)];
+								uint v1376 = unpacked_62[((v1372 * 12u) + 3u)];
+								uint v1377 = unpacked_62[((v1372 * 12u) + 4u)];
+								uint v1378 = unpacked_62[((v1372 * 12u) + 5u)];
+								uint v1379 = unpacked_62[((v1372 * 12u) + 6u)];
+								uint v1380 = unpacked_62[((v1372 * 12u) + 7u)];
+								uint v1381 = unpacked_62[((v1372 * 12u) + 8u)];
+								uint v1382 = unpacked_62[((v1372 * 12u) + 9u)];
+								uint v1383 = scaled_60[((v1372 * SPEC2) + v1365)];
+								scaled_60[((v1372 * SPEC2) + v1365)] = ((v1383 + (v1381 * add_dot(v1376, v1371.s2, add_dot(v1375, v1371.s0, add_dot(v1374, v1370.s2, add_dot(v1373, v1370.s0, 0u)))))) + (v1382 * add_dot(v1380, v1371.s3, add_dot(v1379, v1371.s1, add_dot(v1378, v1370.s3, add_dot(v1377, v1370.s1, 0u))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1384 = 0u; v1384 < SPEC2; v1384 += 1u) {
+					uint v1385 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1386 = ((Shared != 0u) ? 0u : v1385);
+					uint v1387 = (Scratch + (Operand + ((((min(((v1386 / 8u) + (v1384 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1312) * 640u) + (v1386 % 8u))))[(((0u + 64u) * 8u) + (v1384 % 8u))];
+					#pragma unroll
+					for (uint v1388 = 0u; v1388 < v1314; v1388 += 1u) {
+						uint v1389 = headers_59[((v1388 * 1u) + 0u)];
+						uint v1390 = scaled_60[((v1388 * SPEC2) + v1384)];
+						bool v1391 = (SPEC7 != 0u);
+						float v1392 = from_half(v1389 >> 0);
+						float v1393 = as_float((((v1389 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1388 * SPEC2) + v1384)] = ((((v1391 ? v1392 : as_float((as_uint(min(v1393, add_exact(v1393, 0x1p+01f, -0x1p-14f))) | ((v1389 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1390))) * as_float(v1387));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x80000u) != 0u)) {
+			uint v1394 = (SPEC0 / SPEC4);
+			uint v1395 = ((uint)get_local_id(0) / v1394);
+			uint v1396 = (v24 + v1395);
+			uint v1397 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1396 < v23) && (v1397 == 0x80000u))) {
+				uint v1398 = (SPEC3 / v1394);
+				#pragma unroll
+				for (uint v1399 = 0u; v1399 < v1398; v1399 += 1u) {
+					uint v1400 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1401 = ((uint)get_local_id(0) % v1394);
+					uint v1402 = (v12 + 0xffffffffu);
+					uint v1403 = min((v13 + (v1401 + (v1399 * v1394))), v1402);
+					uint v1404 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1405 = (Weights + (((v1400 + ((v1403 / 8u) * v1404)) + (v1396 * 152u)) + (v1403 % 8u)))[(0u * 8u)];
+					headers_63[((v1399 * 1u) + 0u)] = v1405;
+				}
+				#pragma unroll
+				for (uint v1406 = 0u; v1406 < SPEC2; v1406 += 1u) {
+					#pragma unroll
+					for (uint v1407 = 0u; v1407 < v1398; v1407 += 1u) {
+						scaled_64[((v1407 * SPEC2) + v1406)] = 0u;
+					}
+				}
+				bool v1408 = (SPEC6 != 0u);
+				uint v1409 = (v1408 ? 8u : min((((Cols + 31u) / 32u) - (v1396 * 8u)), 8u));
+				uint v1410 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
+				for (uint v1411 = 0u; v1411 < (((v1409 + v1410) + 0xffffffffu) / v1410); v1411 += 1u) {
+					#pragma unroll
+					for (uint v1412 = 0u; v1412 < v1410; v1412 += 1u) {
+						#pragma unroll
+						for (uint v1413 = 0u; v1413 < v1398; v1413 += 1u) {
+							uint v1414 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1415 = ((uint)get_local_id(0) % v1394);
+							uint v1416 = (v12 + 0xffffffffu);
+							uint v1417 = min((v13 + (v1415 + (v1413 * v1394))), v1416);
+							uint v1418 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1419 = ((v1411 * v1410) + v1412);
+							uint v1420 = (v1408 ? v1419 : min(v1419, (v1409 + 0xffffffffu)));
+							uint2 v1421 = (((global const uint2 *)Weights) + ((((v1414 + ((v1417 / 8u) * v1418)) + (v1396 * 152u)) + ((v1417 % 8u) * 2u)) / 2u))[((((v1420 * 2u) + 3u) * 8u) / 2u)];
+							uint v1422 = min((v13 + (v1415 + (v1413 * v1394))), v1416);
+							uint v1423 = (Weights + (((v1414 + ((v1422 / 8u) * v1418)) + (v1396 * 152u)) + (v1422 % 8u)))[(((v1420 / 4u) + 1u) * 8u)];
+							uint v1424 = ((v1412 * v1398) + v1413);
+							raw_65[((v1424 * 12u) + 0u)] = v1421.s0;
+							raw_65[((v1424 * 12u) + 1u)] = v1421.s1;
+							raw_65[((v1424 * 12u) + 2u)] = (v1423 >> ((v1420 % 4u) * 8u));
+						}
+					}
+					#pragma unroll
+					for (uint v1425 = 0u; v1425 < v1410; v1425 += 1u) {
+						#pragma unroll
+						for (uint v1426 = 0u; v1426 < v1398; v1426 += 1u) {
+							uint v1427 = ((v1425 * v1398) + v1426);
+							uint v1428 = raw_65[((v1427 * 12u) + 0u)];
+							uint v1429 = raw_65[((v1427 * 12u) + 1u)];
+							uint v1430 = raw_65[((v1427 * 12u) + 2u)];
+							uint v1431 = (0u / 2u);
+							uint v1432 = ((v1429 >> 28u) >> v1431);
+							uint2 v1433 = (((global const uint2 *)Weights) + ((((((v1428 >> (v1431 * 8u)) & 255u) | ((v1432 & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint2 v1434 = (((global const uint2 *)Weights) + (((((((v1428 >> (v1431 * 8u)) >> 8u) & 255u) | (((v1432 >> 1u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint2 v1435 = (((global const uint2 *)Weights) + (((((((v1428 >> (v1431 * 8u)) >> 16u) & 255u) | (((v1432 >> 2u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint2 v1436 = (((global const uint2 *)Weights) + (((((((v1428 >> (v1431 * 8u)) >> 24u) & 255u) | (((v1432 >> 3u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint v1437 = (v1429 ^ (v1429 >> 16u));
+							uint v1438 = (v1437 ^ (v1437 >> 8u));
+							uint v1439 = ((v1429 ^ ((v1438 ^ (v1438 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1440 = (v1439 & 0x1010101u);
+							unpacked_66[((v1426 * 12u) + 0u)] = ((v1433.s0 ^ ((v1440 << 8u) - v1440)) + v1440);
+							uint v1441 = ((v1439 >> 4u) & 0x1010101u);
+							unpacked_66[((v1426 * 12u) + 1u)] = ((v1433.s1 ^ ((v1441 << 8u) - v1441)) + v1441);
+							uint v1442 = ((v1439 >> 1u) & 0x1010101u);
+							unpacked_66[((v1426 * 12u) + 2u)] = ((v1434.s0 ^ ((v1442 << 8u) - v1442)) + v1442);
+							uint v1443 = ((v1439 >> 5u) & 0x1010101u);
+							unpacked_66[((v1426 * 12u) + 3u)] = ((v1434.s1 ^ ((v1443 << 8u) - v1443)) + v1443);
+							uint v1444 = ((v1439 >> 2u) & 0x1010101u);
+							unpacked_66[((v1426 * 12u) + 4u)] = ((v1435.s0 ^ ((v1444 << 8u) - v1444)) + v1444);
+							uint v1445 = ((v1439 >> 6u) & 0x1010101u);
+							unpacked_66[((v1426 * 12u) + 5u)] = ((v1435.s1 ^ ((v1445 << 8u) - v1445)) + v1445);
+							uint v1446 = ((v1439 >> 3u) & 0x1010101u);
+							unpacked_66[((v1426 * 12u) + 6u)] = ((v1436.s0 ^ ((v1446 << 8u) - v1446)) + v1446);
+							uint v1447 = ((v1439 >> 7u) & 0x1010101u);
+							unpacked_66[((v1426 * 12u) + 7u)] = ((v1436.s1 ^ ((v1447 << 8u) - v1447)) + v1447);
+							unpacked_66[((v1426 * 12u) + 8u)] = (((v1430 & 15u) * 2u) + 1u);
+							unpacked_66[((v1426 * 12u) + 9u)] = ((((v1430 >> 4u) & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1448 = 0u; v1448 < SPEC2; v1448 += 1u) {
+							uint v1449 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1450 = ((Shared != 0u) ? 0u : v1449);
+							uint v1451 = (Operand + ((((min(((v1450 / 8u) + (v1448 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1396) * 640u) + ((v1450 % 8u) * 8u)));
+							uint v1452 = (((((v1411 * v1410) + v1425) * 8u) * 8u) + ((v1448 % 8u) * 8u));
+							uint4 v1453 = (((global const uint4 *)Scratch) + (v1451 / 4u))[(v1452 / 4u)];
+							uint4 v1454 = (((global const uint4 *)Scratch) + (v1451 / 4u))[((v1452 / 4u) + 1u)];
+							#pragma unroll
+							for (uint v1455 = 0u; v1455 < v1398; v1455 += 1u) {
+								uint v1456 = unpacked_66[((v1455 * 12u) + 0u)];
+								uint v1457 = unpacked_66[((v1455 * 12u) + 1u)];
+								uint v1458 = unpacked_66[((v1455 * 12u) + 2u)];
+								uint v1459 = unpacked_66[((v1455 * 12u) + 3u)];
+								uint v1460 = unpacked_66[((v1455 * 12u) + 4u)];
+								uint v1461 = unpacked_66[((v1455 * 12u) + 5u)];
+								uint v1462 = unpacked_66[((v1455 * 12u) + 6u)];
+								uint v1463 = unpacked_66[((v1455 * 12u) + 7u)];
+								uint v1464 = unpacked_66[((v1455 * 12u) + 8u)];
+								uint v1465 = unpacked_66[((v1455 * 12u) + 9u)];
+								uint v1466 = scaled_64[((v1455 * SPEC2) + v1448)];
+								scaled_64[((v1455 * SPEC2) + v1448)] = ((v1466 + (v1464 * add_dot(v1459, v1454.s2, add_dot(v1458, v1454.s0, add_dot(v1457, v1453.s2, add_dot(v1456, v1453.s0, 0u)))))) + (v1465 * add_dot(v1463, v1454.s3, add_dot(v1462, v1454.s1, add_dot(v1461, v1453.s3, add_dot(v1460, v1453.s1, 0u))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1467 = 0u; v1467 < SPEC2; v1467 += 1u) {
+					uint v1468 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1469 = ((Shared != 0u) ? 0u : v1468);
+					uint v1470 = (Scratch + (Operand + ((((min(((v1469 / 8u) + (v1467 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1396) * 640u) + (v1469 % 8u))))[(((0u + 64u) * 8u) + (v1467 % 8u))];
+					#pragma unroll
+					for (uint v1471 = 0u; v1471 < v1398; v1471 += 1u) {
+						uint v1472 = headers_63[((v1471 * 1u) + 0u)];
+						uint v1473 = scaled_64[((v1471 * SPEC2) + v1467)];
+						bool v1474 = (SPEC7 != 0u);
+						float v1475 = from_half(v1472 >> 0);
+						float v1476 = as_float((((v1472 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1471 * SPEC2) + v1467)] = ((((v1474 ? v1475 : as_float((as_uint(min(v1476, add_exact(v1476, 0x1p+01f, -0x1p-14f))) | ((v1472 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1473))) * as_float(v1470));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x100000u) != 0u)) {
+			uint v1477 = (SPEC0 / SPEC4);
+			uint v1478 = ((uint)get_local_id(0) / v1477);
+			uint v1479 = (v24 + v1478);
+			uint v1480 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1479 < v23) && (v1480 == 0x100000u))) {
+				uint v1481 = (SPEC3 / v1477);
+				#pragma unroll
+				for (uint v1482 = 0u; v1482 < v1481; v1482 += 1u) {
+					uint v1483 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1484 = ((uint)get_local_id(0) % v1477);
+					uint v1485 = (v12 + 0xffffffffu);
+					uint v1486 = min((v13 + (v1484 + (v1482 * v1477))), v1485);
+					uint v1487 = ((v15 + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1488 = (Weights + (((v1483 + ((v1486 / 8u) * v1487)) + (v1479 * 136u)) + (v1486 % 8u)))[(0u * 8u)];
+					headers_67[((v1482 * 1u) + 0u)] = v1488;
+				}
+				#pragma unroll
+				for (uint v1489 = 0u; v1489 < SPEC2; v1489 += 1u) {
+					#pragma unroll
+					for (uint v1490 = 0u; v1490 < v1481; v1490 += 1u) {
+						scaled_68[((v1490 * SPEC2) + v1489)] = 0u;
+					}
+				}
+				bool v1491 = (SPEC6 != 0u);
+				uint v1492 = (v1491 ? 8u : min((((Cols + 31u) / 32u) - (v1479 * 8u)), 8u));
+				uint v1493 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
+				for (uint v1494 = 0u; v1494 < (((v1492 + v1493) + 0xffffffffu) / v1493); v1494 += 1u) {
+					#pragma unroll
+					for (uint v1495 = 0u; v1495 < v1493; v1495 += 1u) {
+						#pragma unroll
+						for (uint v1496 = 0u; v1496 < v1481; v1496 += 1u) {
+							uint v1497 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1498 = ((uint)get_local_id(0) % v1477);
+							uint v1499 = (v12 + 0xffffffffu);
+							uint v1500 = min((v13 + (v1498 + (v1496 * v1477))), v1499);
+							uint v1501 = ((v15 + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1502 = ((v1494 * v1493) + v1495);
+							uint2 v1503 = (((global const uint2 *)Weights) + ((((v1497 + ((v1500 / 8u) * v1501)) + (v1479 * 136u)) + ((v1500 % 8u) * 2u)) / 2u))[(((((v1491 ? v1502 : min(v1502, (v1492 + 0xffffffffu))) * 2u) + 1u) * 8u) / 2u)];
+							uint v1504 = ((v1495 * v1481) + v1496);
+							raw_69[((v1504 * 12u) + 0u)] = v1503.s0;
+							raw_69[((v1504 * 12u) + 1u)] = v1503.s1;
+						}
+					}
+					#pragma unroll
+					for (uint v1505 = 0u; v1505 < v1493; v1505 += 1u) {
+						#pragma unroll
+						for (uint v1506 = 0u; v1506 < v1481; v1506 += 1u) {
+							uint v1507 = ((v1505 * v1481) + v1506);
+							uint v1508 = raw_69[((v1507 * 12u) + 0u)];
+							uint v1509 = raw_69[((v1507 * 12u) + 1u)];
+							uint v1510 = (0u / 2u);
+							uint2 v1511 = (((global const uint2 *)Weights) + (((((v1508 >> (v1510 * 8u)) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint2 v1512 = (((global const uint2 *)Weights) + ((((((v1508 >> (v1510 * 8u)) >> 8u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint2 v1513 = (((global const uint2 *)Weights) + ((((((v1508 >> (v1510 * 8u)) >> 16u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint2 v1514 = (((global const uint2 *)Weights) + ((((((v1508 >> (v1510 * 8u)) >> 24u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint v1515 = (v1509 ^ (v1509 >> 16u));
+							uint v1516 = (v1515 ^ (v1515 >> 8u));
+							uint v1517 = ((v1509 ^ ((v1516 ^ (v1516 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1518 = (v1517 & 0x1010101u);
+							unpacked_70[((v1506 * 12u) + 0u)] = ((v1511.s0 ^ ((v1518 << 8u) - v1518)) + v1518);
+							uint v1519 = ((v1517 >> 4u) & 0x1010101u);
+							unpacked_70[((v1506 * 12u) + 1u)] = ((v1511.s1 ^ ((v1519 << 8u) - v1519)) + v1519);
+							uint v1520 = ((v1517 >> 1u) & 0x1010101u);
+							unpacked_70[((v1506 * 12u) + 2u)] = ((v1512.s0 ^ ((v1520 << 8u) - v1520)) + v1520);
+							uint v1521 = ((v1517 >> 5u) & 0x1010101u);
+							unpacked_70[((v1506 * 12u) + 3u)] = ((v1512.s1 ^ ((v1521 << 8u) - v1521)) + v1521);
+							uint v1522 = ((v1517 >> 2u) & 0x1010101u);
+							unpacked_70[((v1506 * 12u) + 4u)] = ((v1513.s0 ^ ((v1522 << 8u) - v1522)) + v1522);
+							uint v1523 = ((v1517 >> 6u) & 0x1010101u);
+							unpacked_70[((v1506 * 12u) + 5u)] = ((v1513.s1 ^ ((v1523 << 8u) - v1523)) + v1523);
+							uint v1524 = ((v1517 >> 3u) & 0x1010101u);
+							unpacked_70[((v1506 * 12u) + 6u)] = ((v1514.s0 ^ ((v1524 << 8u) - v1524)) + v1524);
+							uint v1525 = ((v1517 >> 7u) & 0x1010101u);
+							unpacked_70[((v1506 * 12u) + 7u)] = ((v1514.s1 ^ ((v1525 << 8u) - v1525)) + v1525);
+							unpacked_70[((v1506 * 12u) + 8u)] = ((((v1509 >> 28u) & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1526 = 0u; v1526 < SPEC2; v1526 += 1u) {
+							uint v1527 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1528 = ((Shared != 0u) ? 0u : v1527);
+							uint v1529 = (Operand + ((((min(((v1528 / 8u) + (v1526 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1479) * 640u) + ((v1528 % 8u) * 8u)));
+							uint v1530 = (((((v1494 * v1493) + v1505) * 8u) * 8u) + ((v1526 % 8u) * 8u));
+							uint4 v1531 = (((global const uint4 *)Scratch) + (v1529 / 4u))[(v1530 / 4u)];
+							uint4 v1532 = (((global const uint4 *)Scratch) + (v1529 / 4u))[((v1530 / 4u) + 1u)];
+							#pragma unroll
+							for (uint v1533 = 0u; v1533 < v1481; v1533 += 1u) {
+								uint v1534 = unpacked_70[((v1533 * 12u) + 0u)];
+								uint v1535 = unpacked_70[((v1533 * 12u) + 1u)];
+								uint v1536 = unpacked_70[((v1533 * 12u) + 2u)];
+								uint v1537 = unpacked_70[((v1533 * 12u) + 3u)];
+								uint v1538 = unpacked_70[((v1533 * 12u) + 4u)];
+								uint v1539 = unpacked_70[((v1533 * 12u) + 5u)];
+								uint v1540 = unpacked_70[((v1533 * 12u) + 6u)];
+								uint v1541 = unpacked_70[((v1533 * 12u) + 7u)];
+								uint v1542 = unpacked_70[((v1533 * 12u) + 8u)];
+								uint v1543 = scaled_68[((v1533 * SPEC2) + v1526)];
+								scaled_68[((v1533 * SPEC2) + v1526)] = (v1543 + (v1542 * add_dot(v1541, v1532.s3, add_dot(v1540, v1532.s1, add_dot(v1539, v1531.s3, add_dot(v1538, v1531.s1, add_dot(v1537, v1532.s2, add_dot(v1536, v1532.s0, add_dot(v1535, v1531.s2, add_dot(v1534, v1531.s0, 0u))))))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1544 = 0u; v1544 < SPEC2; v1544 += 1u) {
+					uint v1545 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1546 = ((Shared != 0u) ? 0u : v1545);
+					uint v1547 = (Scratch + (Operand + ((((min(((v1546 / 8u) + (v1544 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1479) * 640u) + (v1546 % 8u))))[(((0u + 64u) * 8u) + (v1544 % 8u))];
+					#pragma unroll
+					for (uint v1548 = 0u; v1548 < v1481; v1548 += 1u) {
+						uint v1549 = headers_67[((v1548 * 1u) + 0u)];
+						uint v1550 = scaled_68[((v1548 * SPEC2) + v1544)];
+						bool v1551 = (SPEC7 != 0u);
+						float v1552 = from_half(v1549 >> 0);
+						float v1553 = as_float((((v1549 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1548 * SPEC2) + v1544)] = ((((v1551 ? v1552 : as_float((as_uint(min(v1553, add_exact(v1553, 0x1p+01f, -0x1p-14f))) | ((v1549 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1550))) * as_float(v1547));
+					}
+				}
+			}
+		}
+		uint v1554 = (SPEC0 / SPEC4);
+		uint v1555 = ((uint)get_local_id(0) / v1554);
+		if (((v1555 == 0u) && (v24 != 0u))) {
+			#pragma unroll
+			for (uint v1556 = 0u; v1556 < SPEC2; v1556 += 1u) {
+				uint v1557 = (SPEC3 / v1554);
+				#pragma unroll
+				for (uint v1558 = 0u; v1558 < v1557; v1558 += 1u) {
+					uint v1559 = (SPEC2 * SPEC3);
+					uint v1560 = ((uint)get_local_id(0) % v1554);
+					float v1561 = exchange_6[(((v1555 * v1559) + (v1556 * SPEC3)) + (v1560 + (v1558 * v1554)))];
+					float v1562 = sums_5[((v1558 * SPEC2) + v1556)];
+					sums_5[((v1558 * SPEC2) + v1556)] = (v1561 + v1562);
 				}
 			}
 		}
 		#pragma unroll
-		for (uint v864 = 0u; v864 < SPEC2; v864 += 1u) {
-			uint v865 = (SPEC3 / v855);
+		for (uint v1563 = 0u; v1563 < SPEC2; v1563 += 1u) {
+			uint v1564 = (SPEC3 / v1554);
 			#pragma unroll
-			for (uint v866 = 0u; v866 < v865; v866 += 1u) {
-				float v867 = sums_1[((v866 * SPEC2) + v864)];
-				uint v868 = (SPEC2 * SPEC3);
-				uint v869 = ((uint)get_local_id(0) % v855);
-				exchange_2[(((v856 * v868) + (v864 * SPEC3)) + (v869 + (v866 * v855)))] = v867;
+			for (uint v1565 = 0u; v1565 < v1564; v1565 += 1u) {
+				float v1566 = sums_5[((v1565 * SPEC2) + v1563)];
+				uint v1567 = (SPEC2 * SPEC3);
+				uint v1568 = ((uint)get_local_id(0) % v1554);
+				exchange_6[(((v1555 * v1567) + (v1563 * SPEC3)) + (v1568 + (v1565 * v1554)))] = v1566;
 			}
 		}
 		if ((SPEC4 != 1u)) {
 			barrier(CLK_LOCAL_MEM_FENCE);
-			for (uint v870 = (uint)get_local_id(0); v870 < (SPEC2 * SPEC3); v870 += SPEC0) {
-				uint v871 = (((v870 / SPEC3) * SPEC3) + (v870 % SPEC3));
-				float v872 = exchange_2[v871];
-				total_39[0u] = v872;
+			for (uint v1569 = (uint)get_local_id(0); v1569 < (SPEC2 * SPEC3); v1569 += SPEC0) {
+				uint v1570 = (((v1569 / SPEC3) * SPEC3) + (v1569 % SPEC3));
+				float v1571 = exchange_6[v1570];
+				total_71[0u] = v1571;
 				#pragma unroll
-				for (uint v873 = 0u; v873 < (SPEC4 + 0xffffffffu); v873 += 1u) {
-					float v874 = total_39[0u];
-					uint v875 = (SPEC2 * SPEC3);
-					float v876 = exchange_2[(((v873 + 1u) * v875) + v871)];
-					total_39[0u] = (v874 + v876);
+				for (uint v1572 = 0u; v1572 < (SPEC4 + 0xffffffffu); v1572 += 1u) {
+					float v1573 = total_71[0u];
+					uint v1574 = (SPEC2 * SPEC3);
+					float v1575 = exchange_6[(((v1572 + 1u) * v1574) + v1570)];
+					total_71[0u] = (v1573 + v1575);
 				}
-				float v877 = total_39[0u];
-				exchange_2[v871] = v877;
+				float v1576 = total_71[0u];
+				exchange_6[v1570] = v1576;
 			}
 			barrier(CLK_LOCAL_MEM_FENCE);
 		}
@@ -1514,59 +2590,59 @@ void Multiply(
 	if ((SPEC4 == 1u)) {
 		barrier(CLK_LOCAL_MEM_FENCE);
 	}
-	uint v878 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-	for (uint v879 = (uint)get_local_id(0); v879 < (min(SPEC2, (Count - v878)) * SPEC3); v879 += SPEC0) {
-		uint v880 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-		uint v881 = (v879 % SPEC3);
-		uint v882 = (v880 + v881);
-		uint v883 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-		if ((v882 < v883)) {
-			uint v884 = (v879 / SPEC3);
-			float v885 = exchange_2[((v884 * SPEC3) + v881)];
-			sum_40[0u] = v885;
-			uint v886 = ((v3 < Start2) ? ((v3 < Start1) ? Bias0 : Bias1) : Bias2);
-			if ((v886 != 0xffffffffu)) {
-				float v887 = sum_40[0u];
-				uint v888 = Vectors[(v886 + v882)];
-				sum_40[0u] = (v887 + as_float(v888));
+	uint v1577 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+	for (uint v1578 = (uint)get_local_id(0); v1578 < (v14 ? (min(SPEC2, (Count - v1577)) * SPEC3) : 0u); v1578 += SPEC0) {
+		uint v1579 = (v1578 % SPEC3);
+		uint v1580 = (v13 + v1579);
+		if ((v1580 < v12)) {
+			uint v1581 = (v1578 / SPEC3);
+			float v1582 = exchange_6[((v1581 * SPEC3) + v1579)];
+			sum_72[0u] = v1582;
+			uint v1583 = ((v4 < Start1) ? ((v4 < Start0) ? Bias0 : Bias1) : Bias2);
+			if ((v1583 != 0xffffffffu)) {
+				float v1584 = sum_72[0u];
+				uint v1585 = Vectors[(v1583 + v1580)];
+				sum_72[0u] = (v1584 + as_float(v1585));
 			}
-			uint v889 = ((v3 < Start2) ? ((v3 < Start1) ? Residual0 : Residual1) : Residual2);
-			if ((v889 != 0xffffffffu)) {
-				float v890 = sum_40[0u];
-				uint v891 = (((v878 + v884) * ((v3 < Start2) ? ((v3 < Start1) ? Stride0 : Stride1) : Stride2)) + v882);
-				uint v892 = Scratch[(v889 + v891)];
-				sum_40[0u] = (v890 + as_float(v892));
+			uint v1586 = ((v4 < Start1) ? ((v4 < Start0) ? Residual0 : Residual1) : Residual2);
+			if ((v1586 != 0xffffffffu)) {
+				float v1587 = sum_72[0u];
+				uint v1588 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
+				uint v1589 = (((v1577 + v1581) * v1588) + (v1580 - v11));
+				uint v1590 = Scratch[(v1586 + v1589)];
+				sum_72[0u] = (v1587 + as_float(v1590));
 			}
-			float v893 = sum_40[0u];
-			float v894 = min(max(v893, -0x1p+40f), 0x1p+40f);
-			result_41[0u] = (((as_uint(v894) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v894));
+			float v1591 = sum_72[0u];
+			float v1592 = min(max(v1591, -0x1p+40f), 0x1p+40f);
+			result_73[0u] = (((as_uint(v1592) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1592));
 			if ((SPEC8 != 0u)) {
-				uint v895 = result_41[0u];
-				float v896 = as_float(SPEC8);
-				float v897 = as_float((0x7ef311c7u - as_uint(v896)));
-				float v898 = (v897 * (0x1p+01f - (v896 * v897)));
-				float v899 = (v898 * (0x1p+01f - (v896 * v898)));
-				float v900 = min(max((as_float(v895) * ((v899 * (0x1p+01f - (v896 * v899))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
-				uint v901 = (as_uint((v900 + 0x1.8p+23f)) - 0x4b400000u);
-				float v902 = (v900 - convert_float(as_int(v901)));
-				float v903 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v902) + 0x1.3d0c52p-07f) * v902) + 0x1.c6b6e4p-05f) * v902) + 0x1.ebf918p-03f) * v902) + 0x1.62e428p-01f) * v902) + 0x1p+00f)) + (v901 << 23u)));
-				float v904 = (v903 + 0x1p+00f);
-				float v905 = as_float((0x7ef311c7u - as_uint(v904)));
-				float v906 = (v905 * (0x1p+01f - (v904 * v905)));
-				float v907 = (v906 * (0x1p+01f - (v904 * v906)));
-				float v908 = min(max((((0x1p+00f - v903) * (v907 * (0x1p+01f - (v904 * v907)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
-				result_41[0u] = (((as_uint(v908) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v908));
+				uint v1593 = result_73[0u];
+				float v1594 = as_float(SPEC8);
+				float v1595 = as_float((0x7ef311c7u - as_uint(v1594)));
+				float v1596 = (v1595 * (0x1p+01f - (v1594 * v1595)));
+				float v1597 = (v1596 * (0x1p+01f - (v1594 * v1596)));
+				float v1598 = min(max((as_float(v1593) * ((v1597 * (0x1p+01f - (v1594 * v1597))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v1599 = (as_uint((v1598 + 0x1.8p+23f)) - 0x4b400000u);
+				float v1600 = (v1598 - convert_float(as_int(v1599)));
+				float v1601 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v1600) + 0x1.3d0c52p-07f) * v1600) + 0x1.c6b6e4p-05f) * v1600) + 0x1.ebf918p-03f) * v1600) + 0x1.62e428p-01f) * v1600) + 0x1p+00f)) + (v1599 << 23u)));
+				float v1602 = (v1601 + 0x1p+00f);
+				float v1603 = as_float((0x7ef311c7u - as_uint(v1602)));
+				float v1604 = (v1603 * (0x1p+01f - (v1602 * v1603)));
+				float v1605 = (v1604 * (0x1p+01f - (v1602 * v1604)));
+				float v1606 = min(max((((0x1p+00f - v1601) * (v1605 * (0x1p+01f - (v1602 * v1605)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
+				result_73[0u] = (((as_uint(v1606) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1606));
 			}
-			if ((v4 != 0xffffffffu)) {
-				uint v909 = (v883 + 0xffffffffu);
-				uint v910 = (v4 + (min(v882, v909) / 8u));
-				uint v911 = Scratch[(v910 / 32u)];
-				uint v912 = result_41[0u];
-				result_41[0u] = ((((v911 >> (v910 % 32u)) & 1u) == 0u) ? 0xd4000000u : v912);
+			if ((v17 != 0xffffffffu)) {
+				uint v1607 = (v12 + 0xffffffffu);
+				uint v1608 = (v17 + (min(v1580, v1607) / 8u));
+				uint v1609 = Scratch[(v1608 / 32u)];
+				uint v1610 = result_73[0u];
+				result_73[0u] = ((((v1609 >> (v1608 % 32u)) & 1u) == 0u) ? 0xd4000000u : v1610);
 			}
-			uint v913 = result_41[0u];
-			uint v914 = (((v878 + v884) * ((v3 < Start2) ? ((v3 < Start1) ? Stride0 : Stride1) : Stride2)) + v882);
-			Target[(((v3 < Start2) ? ((v3 < Start1) ? Out0 : Out1) : Out2) + v914)] = v913;
+			uint v1611 = result_73[0u];
+			uint v1612 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
+			uint v1613 = (((v1577 + v1581) * v1612) + (v1580 - v11));
+			Target[(((v4 < Start1) ? ((v4 < Start0) ? Out0 : Out1) : Out2) + v1613)] = v1611;
 		}
 	}
 }

@@ -39,9 +39,11 @@ void MultiplyMatrix(
 	uint FirstGroup,
 	uint Count,
 	uint Cols,
+	uint Operand,
+	uint Owners,
+	uint Shared,
 	uint Start0,
 	uint Start1,
-	uint Start2,
 	uint Format0,
 	uint Format1,
 	uint Format2,
@@ -63,32 +65,31 @@ void MultiplyMatrix(
 	uint Residual0,
 	uint Residual1,
 	uint Residual2,
-	uint Wanted0,
-	uint Wanted1,
-	uint Wanted2,
-	uint Operand) {
-	private uint spans_0[1];
-	private float sums_1[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
-	local float exchange_2[(SPEC4 * (SPEC2 * (SPEC3 + 4)))] __attribute__((aligned(16)));
-	private uint raw_3[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
-	private uint unpacked_4[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
-	private uint raw_5[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
-	private uint unpacked_6[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	uint FirstTile0,
+	uint FirstTile1,
+	uint FirstTile2) {
+	local uint table_0[16] __attribute__((aligned(16)));
+	local uint table_1[16] __attribute__((aligned(16)));
+	private uint columnZero_2[1];
+	private uint end_3[1];
+	private uint spans_4[1];
+	private float sums_5[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
+	local float exchange_6[(SPEC4 * (SPEC2 * (SPEC3 + 4)))] __attribute__((aligned(16)));
 	private uint raw_7[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
 	private uint unpacked_8[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
 	private uint raw_9[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
 	private uint unpacked_10[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
 	private uint raw_11[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
 	private uint unpacked_12[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
-	private uint headers_13[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 3)];
-	private uint scaled_14[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
+	private uint raw_13[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_14[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
 	private uint raw_15[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
 	private uint unpacked_16[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
-	private uint headers_17[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 1)];
+	private uint headers_17[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 3)];
 	private uint scaled_18[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
 	private uint raw_19[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
 	private uint unpacked_20[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
-	private uint headers_21[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 3)];
+	private uint headers_21[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 1)];
 	private uint scaled_22[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
 	private uint raw_23[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
 	private uint unpacked_24[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
@@ -96,134 +97,192 @@ void MultiplyMatrix(
 	private uint scaled_26[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
 	private uint raw_27[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
 	private uint unpacked_28[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
-	private uint headers_29[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 1)];
+	private uint headers_29[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 3)];
 	private uint scaled_30[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
 	private uint raw_31[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
 	private uint unpacked_32[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
-	private float total_33[1];
-	private float sum_34[1];
-	private uint result_35[1];
-	uint v1 = ((Cols + 255u) / 256u);
-	spans_0[0u] = v1;
-	uint v2 = (((Count + SPEC2) + 0xffffffffu) / SPEC2);
-	uint v3 = ((FirstGroup + (uint)get_group_id(0)) / v2);
-	uint v4 = ((v3 < Start2) ? ((v3 < Start1) ? Wanted0 : Wanted1) : Wanted2);
-	if ((v4 != 0xffffffffu)) {
-		spans_0[0u] = 0u;
-		uint v5 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-		for (uint v6 = (v5 & 0xfffffff8u); v6 < (v5 + SPEC3); v6 += 8u) {
-			uint v7 = spans_0[0u];
-			uint v8 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-			uint v9 = (v8 + 0xffffffffu);
-			uint v10 = (v4 + (min(v6, v9) / 8u));
-			uint v11 = Scratch[(v10 / 32u)];
-			spans_0[0u] = (v7 | (((v11 >> (v10 % 32u)) & 1u) * v1));
+	private uint headers_33[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 1)];
+	private uint scaled_34[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
+	private uint raw_35[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_36[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private uint raw_37[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_38[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private uint headers_39[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 1)];
+	private uint scaled_40[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
+	private uint raw_41[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_42[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private uint raw_43[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_44[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private uint headers_45[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 1)];
+	private uint scaled_46[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
+	private uint raw_47[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_48[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private uint headers_49[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 1)];
+	private uint scaled_50[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
+	private uint raw_51[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_52[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private uint headers_53[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 1)];
+	private uint scaled_54[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
+	private uint raw_55[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_56[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private uint headers_57[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 1)];
+	private uint scaled_58[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
+	private uint raw_59[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_60[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private uint headers_61[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 1)];
+	private uint scaled_62[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * (SPEC2 / 4))];
+	private uint raw_63[((SPEC5 * ((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8)) * 12)];
+	private uint unpacked_64[(((SPEC3 / ((SPEC0 / SPEC4) / 32)) / 8) * 12)];
+	private float total_65[1];
+	private float sum_66[1];
+	private uint result_67[1];
+	if (((SPEC1 & 0x6000u) != 0u)) {
+		for (uint v1 = (uint)get_local_id(0); v1 < 16u; v1 += SPEC0) {
+			table_0[v1] = ((((v1 < 12u) ? ((v1 < 8u) ? ((v1 < 4u) ? 0xbfad9881u : 0xf6eaddcfu) : 0x26190d01u) : 0x71594535u) >> ((v1 % 4u) * 8u)) & 255u);
+		}
+		barrier(CLK_LOCAL_MEM_FENCE);
+	}
+	if (((SPEC1 & 0x8000u) != 0u)) {
+		for (uint v2 = (uint)get_local_id(0); v2 < 16u; v2 += SPEC0) {
+			table_1[v2] = ((((v2 < 12u) ? ((v2 < 8u) ? ((v2 < 4u) ? 0x3020100u : 0xc080604u) : 0xfdfeff00u) : 0xf4f8fafcu) >> ((v2 % 4u) * 8u)) & 255u);
+		}
+		barrier(CLK_LOCAL_MEM_FENCE);
+	}
+	columnZero_2[0u] = 0u;
+	uint v3 = (((Count + SPEC2) + 0xffffffffu) / SPEC2);
+	uint v4 = ((FirstGroup + (uint)get_group_id(0)) / v3);
+	uint v5 = ((v4 < Start1) ? ((v4 < Start0) ? Rows0 : Rows1) : Rows2);
+	end_3[0u] = v5;
+	if ((Owners != 0xffffffffu)) {
+		uint v6 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+		uint v7 = Scratch[(Owners + v6)];
+		uint v8 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
+		uint v9 = ((v4 < Start1) ? ((v4 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
+		uint v10 = ((v7 * v8) - (v9 * 8u));
+		columnZero_2[0u] = v10;
+		end_3[0u] = min(as_uint(max(as_int((v10 + v8)), as_int(0u))), v5);
+	}
+	uint v11 = columnZero_2[0u];
+	uint v12 = end_3[0u];
+	uint v13 = (as_uint(max(as_int(v11), as_int(0u))) + ((v4 - ((v4 < Start1) ? ((v4 < Start0) ? 0u : Start0) : Start1)) * SPEC3));
+	bool v14 = (v13 < v12);
+	uint v15 = ((Cols + 255u) / 256u);
+	spans_4[0u] = (v14 ? v15 : 0u);
+	uint v16 = ((v4 < Start1) ? ((v4 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
+	uint v17 = ((Owners != 0xffffffffu) ? 0xffffffffu : v16);
+	if ((v17 != 0xffffffffu)) {
+		spans_4[0u] = 0u;
+		for (uint v18 = (v13 & 0xfffffff8u); v18 < (v13 + SPEC3); v18 += 8u) {
+			uint v19 = spans_4[0u];
+			uint v20 = (v12 + 0xffffffffu);
+			uint v21 = (v17 + (min(v18, v20) / 8u));
+			uint v22 = Scratch[(v21 / 32u)];
+			spans_4[0u] = (v19 | (((v22 >> (v21 % 32u)) & 1u) * v15));
 		}
 	}
-	uint v12 = spans_0[0u];
-	for (uint v13 = 0u; v13 < v12; v13 += SPEC4) {
-		uint v14 = (SPEC2 / 4u);
+	uint v23 = spans_4[0u];
+	for (uint v24 = 0u; v24 < v23; v24 += SPEC4) {
+		uint v25 = (SPEC2 / 4u);
 		#pragma unroll
-		for (uint v15 = 0u; v15 < v14; v15 += 1u) {
-			uint v16 = (SPEC0 / SPEC4);
-			uint v17 = (v16 / 32u);
-			uint v18 = ((SPEC3 / v17) / 8u);
+		for (uint v26 = 0u; v26 < v25; v26 += 1u) {
+			uint v27 = (SPEC0 / SPEC4);
+			uint v28 = (v27 / 32u);
+			uint v29 = ((SPEC3 / v28) / 8u);
 			#pragma unroll
-			for (uint v19 = 0u; v19 < v18; v19 += 1u) {
-				sums_1[((v19 * v14) + v15)] = 0x0p+00f;
+			for (uint v30 = 0u; v30 < v29; v30 += 1u) {
+				sums_5[((v30 * v25) + v26)] = 0x0p+00f;
 			}
 		}
 		if (((SPEC1 & 8u) != 0u)) {
-			uint v20 = (SPEC0 / SPEC4);
-			uint v21 = ((uint)get_local_id(0) / v20);
-			uint v22 = (v13 + v21);
-			uint v23 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v22 < v12) && (v23 == 8u))) {
-				bool v24 = (SPEC6 != 0u);
-				uint v25 = (v24 ? 8u : min((((Cols + 31u) / 32u) - (v22 * 8u)), 8u));
-				for (uint v26 = 0u; v26 < (((v25 + SPEC5) + 0xffffffffu) / SPEC5); v26 += 1u) {
+			uint v31 = (SPEC0 / SPEC4);
+			uint v32 = ((uint)get_local_id(0) / v31);
+			uint v33 = (v24 + v32);
+			uint v34 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v33 < v23) && (v34 == 8u))) {
+				bool v35 = (SPEC6 != 0u);
+				uint v36 = (v35 ? 8u : min((((Cols + 31u) / 32u) - (v33 * 8u)), 8u));
+				for (uint v37 = 0u; v37 < (((v36 + SPEC5) + 0xffffffffu) / SPEC5); v37 += 1u) {
 					#pragma unroll
-					for (uint v27 = 0u; v27 < SPEC5; v27 += 1u) {
-						uint v28 = (v20 / 32u);
-						uint v29 = ((SPEC3 / v28) / 8u);
+					for (uint v38 = 0u; v38 < SPEC5; v38 += 1u) {
+						uint v39 = (v31 / 32u);
+						uint v40 = ((SPEC3 / v39) / 8u);
 						#pragma unroll
-						for (uint v30 = 0u; v30 < v29; v30 += 1u) {
-							uint v31 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v32 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v33 = (((uint)get_local_id(0) % v20) / 32u);
-							uint v34 = ((uint)get_local_id(0) % 32u);
-							uint v35 = (v34 / 4u);
-							uint v36 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v37 = (v36 + 0xffffffffu);
-							uint v38 = min((v32 + (((v33 * 8u) + v35) + ((v30 * v28) * 8u))), v37);
-							uint v39 = (((v1 * 4u) + (((Cols + 31u) / 32u) * 8u)) * 8u);
-							uint v40 = (v34 % 4u);
-							uint v41 = ((v26 * SPEC5) + v27);
-							uint v42 = (v24 ? v41 : min(v41, (v25 + 0xffffffffu)));
-							uint v43 = ((v42 * 8u) + 4u);
-							uint v44 = (Weights + ((((v31 + ((v38 / 8u) * v39)) + (v22 * 544u)) + ((v38 % 8u) * 4u)) + (v40 % 4u)))[(v43 * 8u)];
-							uint v45 = min((v32 + (((v33 * 8u) + v35) + ((v30 * v28) * 8u))), v37);
-							uint v46 = (Weights + ((((v31 + ((v45 / 8u) * v39)) + (v22 * 544u)) + ((v45 % 8u) * 4u)) + (v40 % 4u)))[((v43 + 4u) * 8u)];
-							uint v47 = min((v32 + (((v33 * 8u) + v35) + ((v30 * v28) * 8u))), v37);
-							uint v48 = (Weights + (((v31 + ((v47 / 8u) * v39)) + (v22 * 544u)) + (v47 % 8u)))[((v42 / 2u) * 8u)];
-							uint v49 = ((v27 * v29) + v30);
-							raw_3[((v49 * 12u) + 0u)] = v44;
-							raw_3[((v49 * 12u) + 1u)] = v46;
-							raw_3[((v49 * 12u) + 2u)] = (v48 >> ((v42 % 2u) * 16u));
+						for (uint v41 = 0u; v41 < v40; v41 += 1u) {
+							uint v42 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v43 = (((uint)get_local_id(0) % v31) / 32u);
+							uint v44 = ((uint)get_local_id(0) % 32u);
+							uint v45 = (v44 / 4u);
+							uint v46 = (v12 + 0xffffffffu);
+							uint v47 = min((v13 + (((v43 * 8u) + v45) + ((v41 * v39) * 8u))), v46);
+							uint v48 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 8u)) * 8u);
+							uint v49 = (v44 % 4u);
+							uint v50 = ((v37 * SPEC5) + v38);
+							uint v51 = (v35 ? v50 : min(v50, (v36 + 0xffffffffu)));
+							uint v52 = ((v51 * 8u) + 4u);
+							uint v53 = (Weights + ((((v42 + ((v47 / 8u) * v48)) + (v33 * 544u)) + ((v47 % 8u) * 4u)) + (v49 % 4u)))[(v52 * 8u)];
+							uint v54 = min((v13 + (((v43 * 8u) + v45) + ((v41 * v39) * 8u))), v46);
+							uint v55 = (Weights + ((((v42 + ((v54 / 8u) * v48)) + (v33 * 544u)) + ((v54 % 8u) * 4u)) + (v49 % 4u)))[((v52 + 4u) * 8u)];
+							uint v56 = min((v13 + (((v43 * 8u) + v45) + ((v41 * v39) * 8u))), v46);
+							uint v57 = (Weights + (((v42 + ((v56 / 8u) * v48)) + (v33 * 544u)) + (v56 % 8u)))[((v51 / 2u) * 8u)];
+							uint v58 = ((v38 * v40) + v41);
+							raw_7[((v58 * 12u) + 0u)] = v53;
+							raw_7[((v58 * 12u) + 1u)] = v55;
+							raw_7[((v58 * 12u) + 2u)] = (v57 >> ((v51 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v50 = 0u; v50 < SPEC5; v50 += 1u) {
-						uint v51 = (v20 / 32u);
-						uint v52 = ((SPEC3 / v51) / 8u);
+					for (uint v59 = 0u; v59 < SPEC5; v59 += 1u) {
+						uint v60 = (v31 / 32u);
+						uint v61 = ((SPEC3 / v60) / 8u);
 						#pragma unroll
-						for (uint v53 = 0u; v53 < v52; v53 += 1u) {
-							uint v54 = ((v50 * v52) + v53);
-							uint v55 = raw_3[((v54 * 12u) + 0u)];
-							uint v56 = raw_3[((v54 * 12u) + 1u)];
-							uint v57 = raw_3[((v54 * 12u) + 2u)];
-							unpacked_4[((v53 * 12u) + 0u)] = ((v55 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_4[((v53 * 12u) + 1u)] = ((v56 & 0xffffffffu) ^ 0x80808080u);
-							bool v58 = (SPEC7 != 0u);
-							float v59 = from_half(v57 >> 0);
-							float v60 = as_float((((v57 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_4[((v53 * 12u) + 2u)] = as_uint((v58 ? v59 : as_float((as_uint(min(v60, add_exact(v60, 0x1p+01f, -0x1p-14f))) | ((v57 << 16u) & 0x80000000u)))));
+						for (uint v62 = 0u; v62 < v61; v62 += 1u) {
+							uint v63 = ((v59 * v61) + v62);
+							uint v64 = raw_7[((v63 * 12u) + 0u)];
+							uint v65 = raw_7[((v63 * 12u) + 1u)];
+							uint v66 = raw_7[((v63 * 12u) + 2u)];
+							unpacked_8[((v62 * 12u) + 0u)] = ((v64 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_8[((v62 * 12u) + 1u)] = ((v65 & 0xffffffffu) ^ 0x80808080u);
+							bool v67 = (SPEC7 != 0u);
+							float v68 = from_half(v66 >> 0);
+							float v69 = as_float((((v66 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_8[((v62 * 12u) + 2u)] = as_uint((v67 ? v68 : as_float((as_uint(min(v69, add_exact(v69, 0x1p+01f, -0x1p-14f))) | ((v66 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v61 = 0u; v61 < (v14 / 2u); v61 += 1u) {
-							uint v62 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v63 = (v61 * 2u);
-							uint v64 = ((uint)get_local_id(0) % 32u);
-							uint v65 = (v64 / 4u);
-							uint v66 = (v64 % 4u);
-							uint v67 = ((v26 * SPEC5) + v50);
-							uint2 v68 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v62 / 8u) + (v63 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v22) * 640u) + (v65 * 8u)) + (v66 * 2u))) / 2u))[((v67 * 64u) / 2u)];
-							uint2 v69 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v62 / 8u) + (v63 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v22) * 640u) + ((v62 % 8u) * 2u))) / 2u))[(((((v67 * 2u) + 64u) * 8u) + ((((v66 * 2u) + (((v63 / 2u) * 8u) + (v63 % 2u))) % 8u) * 2u)) / 2u)];
-							uint v70 = (v63 + 1u);
-							uint2 v71 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v62 / 8u) + (v70 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v22) * 640u) + ((v62 % 8u) * 2u))) / 2u))[(((((v67 * 2u) + 64u) * 8u) + ((((v66 * 2u) + (((v70 / 2u) * 8u) + (v70 % 2u))) % 8u) * 2u)) / 2u)];
+						for (uint v70 = 0u; v70 < (v25 / 2u); v70 += 1u) {
+							uint v71 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v72 = ((Shared != 0u) ? 0u : v71);
+							uint v73 = (v70 * 2u);
+							uint v74 = ((uint)get_local_id(0) % 32u);
+							uint v75 = (v74 / 4u);
+							uint v76 = (v74 % 4u);
+							uint v77 = ((v37 * SPEC5) + v59);
+							uint2 v78 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v72 / 8u) + (v73 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v33) * 640u) + (v75 * 8u)) + (v76 * 2u))) / 2u))[((v77 * 64u) / 2u)];
+							uint2 v79 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v72 / 8u) + (v73 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v33) * 640u) + ((v72 % 8u) * 2u))) / 2u))[(((((v77 * 2u) + 64u) * 8u) + ((((v76 * 2u) + (((v73 / 2u) * 8u) + (v73 % 2u))) % 8u) * 2u)) / 2u)];
+							uint v80 = (v73 + 1u);
+							uint2 v81 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v72 / 8u) + (v80 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v33) * 640u) + ((v72 % 8u) * 2u))) / 2u))[(((((v77 * 2u) + 64u) * 8u) + ((((v76 * 2u) + (((v80 / 2u) * 8u) + (v80 % 2u))) % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v72 = 0u; v72 < (v52 / 2u); v72 += 1u) {
-								uint v73 = (v72 * 2u);
-								uint v74 = unpacked_4[((v73 * 12u) + 0u)];
-								uint v75 = unpacked_4[((v73 * 12u) + 1u)];
-								uint v76 = unpacked_4[((v73 * 12u) + 2u)];
-								uint v77 = (v73 + 1u);
-								uint v78 = unpacked_4[((v77 * 12u) + 0u)];
-								uint v79 = unpacked_4[((v77 * 12u) + 1u)];
-								uint v80 = unpacked_4[((v77 * 12u) + 2u)];
-								float v81 = sums_1[((v73 * v14) + v63)];
-								uint4 v82 = matrix_dot(v74, v78, v75, v79, v68.s0, v68.s1);
-								sums_1[((v73 * v14) + v63)] = (v81 + ((as_float(v76) * convert_float(as_int(v82.s0))) * as_float(v69.s0)));
-								uint v83 = (v63 + 1u);
-								float v84 = sums_1[((v73 * v14) + v83)];
-								sums_1[((v73 * v14) + v83)] = (v84 + ((as_float(v76) * convert_float(as_int(v82.s1))) * as_float(v71.s0)));
-								uint v85 = (v73 + 1u);
-								float v86 = sums_1[((v85 * v14) + v63)];
-								sums_1[((v85 * v14) + v63)] = (v86 + ((as_float(v80) * convert_float(as_int(v82.s2))) * as_float(v69.s0)));
-								uint v87 = (v73 + 1u);
-								uint v88 = (v63 + 1u);
-								float v89 = sums_1[((v87 * v14) + v88)];
-								sums_1[((v87 * v14) + v88)] = (v89 + ((as_float(v80) * convert_float(as_int(v82.s3))) * as_float(v71.s0)));
+							for (uint v82 = 0u; v82 < (v61 / 2u); v82 += 1u) {
+								uint v83 = (v82 * 2u);
+								uint v84 = unpacked_8[((v83 * 12u) + 0u)];
+								uint v85 = unpacked_8[((v83 * 12u) + 1u)];
+								uint v86 = unpacked_8[((v83 * 12u) + 2u)];
+								uint v87 = (v83 + 1u);
+								uint v88 = unpacked_8[((v87 * 12u) + 0u)];
+								uint v89 = unpacked_8[((v87 * 12u) + 1u)];
+								uint v90 = unpacked_8[((v87 * 12u) + 2u)];
+								float v91 = sums_5[((v83 * v25) + v73)];
+								uint4 v92 = matrix_dot(v84, v88, v85, v89, v78.s0, v78.s1);
+								sums_5[((v83 * v25) + v73)] = (v91 + ((as_float(v86) * convert_float(as_int(v92.s0))) * as_float(v79.s0)));
+								uint v93 = (v73 + 1u);
+								float v94 = sums_5[((v83 * v25) + v93)];
+								sums_5[((v83 * v25) + v93)] = (v94 + ((as_float(v86) * convert_float(as_int(v92.s1))) * as_float(v81.s0)));
+								uint v95 = (v83 + 1u);
+								float v96 = sums_5[((v95 * v25) + v73)];
+								sums_5[((v95 * v25) + v73)] = (v96 + ((as_float(v90) * convert_float(as_int(v92.s2))) * as_float(v79.s0)));
+								uint v97 = (v83 + 1u);
+								uint v98 = (v73 + 1u);
+								float v99 = sums_5[((v97 * v25) + v98)];
+								sums_5[((v97 * v25) + v98)] = (v99 + ((as_float(v90) * convert_float(as_int(v92.s3))) * as_float(v81.s0)));
 							}
 						}
 					}
@@ -231,91 +290,90 @@ void MultiplyMatrix(
 			}
 		}
 		if (((SPEC1 & 16u) != 0u)) {
-			uint v90 = (SPEC0 / SPEC4);
-			uint v91 = ((uint)get_local_id(0) / v90);
-			uint v92 = (v13 + v91);
-			uint v93 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v92 < v12) && (v93 == 16u))) {
-				bool v94 = (SPEC6 != 0u);
-				uint v95 = (v94 ? 8u : min((((Cols + 31u) / 32u) - (v92 * 8u)), 8u));
-				for (uint v96 = 0u; v96 < (((v95 + SPEC5) + 0xffffffffu) / SPEC5); v96 += 1u) {
+			uint v100 = (SPEC0 / SPEC4);
+			uint v101 = ((uint)get_local_id(0) / v100);
+			uint v102 = (v24 + v101);
+			uint v103 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v102 < v23) && (v103 == 16u))) {
+				bool v104 = (SPEC6 != 0u);
+				uint v105 = (v104 ? 8u : min((((Cols + 31u) / 32u) - (v102 * 8u)), 8u));
+				for (uint v106 = 0u; v106 < (((v105 + SPEC5) + 0xffffffffu) / SPEC5); v106 += 1u) {
 					#pragma unroll
-					for (uint v97 = 0u; v97 < SPEC5; v97 += 1u) {
-						uint v98 = (v90 / 32u);
-						uint v99 = ((SPEC3 / v98) / 8u);
+					for (uint v107 = 0u; v107 < SPEC5; v107 += 1u) {
+						uint v108 = (v100 / 32u);
+						uint v109 = ((SPEC3 / v108) / 8u);
 						#pragma unroll
-						for (uint v100 = 0u; v100 < v99; v100 += 1u) {
-							uint v101 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v102 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v103 = (((uint)get_local_id(0) % v90) / 32u);
-							uint v104 = ((uint)get_local_id(0) % 32u);
-							uint v105 = (v104 / 4u);
-							uint v106 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v107 = (v106 + 0xffffffffu);
-							uint v108 = min((v102 + (((v103 * 8u) + v105) + ((v100 * v98) * 8u))), v107);
-							uint v109 = (((v1 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v110 = (v104 % 4u);
-							uint v111 = ((v96 * SPEC5) + v97);
-							uint v112 = (v94 ? v111 : min(v111, (v95 + 0xffffffffu)));
-							uint v113 = (Weights + ((((v101 + ((v108 / 8u) * v109)) + (v92 * 288u)) + ((v108 % 8u) * 4u)) + (v110 % 4u)))[(((v112 * 4u) + 4u) * 8u)];
-							uint v114 = min((v102 + (((v103 * 8u) + v105) + ((v100 * v98) * 8u))), v107);
-							uint v115 = (Weights + (((v101 + ((v114 / 8u) * v109)) + (v92 * 288u)) + (v114 % 8u)))[((v112 / 2u) * 8u)];
-							uint v116 = ((v97 * v99) + v100);
-							raw_5[((v116 * 12u) + 0u)] = v113;
-							raw_5[((v116 * 12u) + 1u)] = (v115 >> ((v112 % 2u) * 16u));
+						for (uint v110 = 0u; v110 < v109; v110 += 1u) {
+							uint v111 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v112 = (((uint)get_local_id(0) % v100) / 32u);
+							uint v113 = ((uint)get_local_id(0) % 32u);
+							uint v114 = (v113 / 4u);
+							uint v115 = (v12 + 0xffffffffu);
+							uint v116 = min((v13 + (((v112 * 8u) + v114) + ((v110 * v108) * 8u))), v115);
+							uint v117 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v118 = (v113 % 4u);
+							uint v119 = ((v106 * SPEC5) + v107);
+							uint v120 = (v104 ? v119 : min(v119, (v105 + 0xffffffffu)));
+							uint v121 = (Weights + ((((v111 + ((v116 / 8u) * v117)) + (v102 * 288u)) + ((v116 % 8u) * 4u)) + (v118 % 4u)))[(((v120 * 4u) + 4u) * 8u)];
+							uint v122 = min((v13 + (((v112 * 8u) + v114) + ((v110 * v108) * 8u))), v115);
+							uint v123 = (Weights + (((v111 + ((v122 / 8u) * v117)) + (v102 * 288u)) + (v122 % 8u)))[((v120 / 2u) * 8u)];
+							uint v124 = ((v107 * v109) + v110);
+							raw_9[((v124 * 12u) + 0u)] = v121;
+							raw_9[((v124 * 12u) + 1u)] = (v123 >> ((v120 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v117 = 0u; v117 < SPEC5; v117 += 1u) {
-						uint v118 = (v90 / 32u);
-						uint v119 = ((SPEC3 / v118) / 8u);
+					for (uint v125 = 0u; v125 < SPEC5; v125 += 1u) {
+						uint v126 = (v100 / 32u);
+						uint v127 = ((SPEC3 / v126) / 8u);
 						#pragma unroll
-						for (uint v120 = 0u; v120 < v119; v120 += 1u) {
-							uint v121 = ((v117 * v119) + v120);
-							uint v122 = raw_5[((v121 * 12u) + 0u)];
-							uint v123 = raw_5[((v121 * 12u) + 1u)];
-							unpacked_6[((v120 * 12u) + 0u)] = (((v122 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_6[((v120 * 12u) + 1u)] = ((((v122 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							bool v124 = (SPEC7 != 0u);
-							float v125 = from_half(v123 >> 0);
-							float v126 = as_float((((v123 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_6[((v120 * 12u) + 2u)] = as_uint((v124 ? v125 : as_float((as_uint(min(v126, add_exact(v126, 0x1p+01f, -0x1p-14f))) | ((v123 << 16u) & 0x80000000u)))));
+						for (uint v128 = 0u; v128 < v127; v128 += 1u) {
+							uint v129 = ((v125 * v127) + v128);
+							uint v130 = raw_9[((v129 * 12u) + 0u)];
+							uint v131 = raw_9[((v129 * 12u) + 1u)];
+							unpacked_10[((v128 * 12u) + 0u)] = (((v130 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_10[((v128 * 12u) + 1u)] = ((((v130 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							bool v132 = (SPEC7 != 0u);
+							float v133 = from_half(v131 >> 0);
+							float v134 = as_float((((v131 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v128 * 12u) + 2u)] = as_uint((v132 ? v133 : as_float((as_uint(min(v134, add_exact(v134, 0x1p+01f, -0x1p-14f))) | ((v131 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v127 = 0u; v127 < (v14 / 2u); v127 += 1u) {
-							uint v128 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v129 = (v127 * 2u);
-							uint v130 = ((uint)get_local_id(0) % 32u);
-							uint v131 = (v130 / 4u);
-							uint v132 = (v130 % 4u);
-							uint v133 = ((v96 * SPEC5) + v117);
-							uint2 v134 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v128 / 8u) + (v129 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v92) * 640u) + (v131 * 8u)) + (v132 * 2u))) / 2u))[((v133 * 64u) / 2u)];
-							uint2 v135 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v128 / 8u) + (v129 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v92) * 640u) + ((v128 % 8u) * 2u))) / 2u))[(((((v133 * 2u) + 64u) * 8u) + ((((v132 * 2u) + (((v129 / 2u) * 8u) + (v129 % 2u))) % 8u) * 2u)) / 2u)];
-							uint v136 = (v129 + 1u);
-							uint2 v137 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v128 / 8u) + (v136 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v92) * 640u) + ((v128 % 8u) * 2u))) / 2u))[(((((v133 * 2u) + 64u) * 8u) + ((((v132 * 2u) + (((v136 / 2u) * 8u) + (v136 % 2u))) % 8u) * 2u)) / 2u)];
+						for (uint v135 = 0u; v135 < (v25 / 2u); v135 += 1u) {
+							uint v136 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v137 = ((Shared != 0u) ? 0u : v136);
+							uint v138 = (v135 * 2u);
+							uint v139 = ((uint)get_local_id(0) % 32u);
+							uint v140 = (v139 / 4u);
+							uint v141 = (v139 % 4u);
+							uint v142 = ((v106 * SPEC5) + v125);
+							uint2 v143 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v137 / 8u) + (v138 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v102) * 640u) + (v140 * 8u)) + (v141 * 2u))) / 2u))[((v142 * 64u) / 2u)];
+							uint2 v144 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v137 / 8u) + (v138 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v102) * 640u) + ((v137 % 8u) * 2u))) / 2u))[(((((v142 * 2u) + 64u) * 8u) + ((((v141 * 2u) + (((v138 / 2u) * 8u) + (v138 % 2u))) % 8u) * 2u)) / 2u)];
+							uint v145 = (v138 + 1u);
+							uint2 v146 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v137 / 8u) + (v145 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v102) * 640u) + ((v137 % 8u) * 2u))) / 2u))[(((((v142 * 2u) + 64u) * 8u) + ((((v141 * 2u) + (((v145 / 2u) * 8u) + (v145 % 2u))) % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v138 = 0u; v138 < (v119 / 2u); v138 += 1u) {
-								uint v139 = (v138 * 2u);
-								uint v140 = unpacked_6[((v139 * 12u) + 0u)];
-								uint v141 = unpacked_6[((v139 * 12u) + 1u)];
-								uint v142 = unpacked_6[((v139 * 12u) + 2u)];
-								uint v143 = (v139 + 1u);
-								uint v144 = unpacked_6[((v143 * 12u) + 0u)];
-								uint v145 = unpacked_6[((v143 * 12u) + 1u)];
-								uint v146 = unpacked_6[((v143 * 12u) + 2u)];
-								float v147 = sums_1[((v139 * v14) + v129)];
-								uint4 v148 = matrix_dot(v140, v144, v141, v145, v134.s0, v134.s1);
-								sums_1[((v139 * v14) + v129)] = (v147 + ((as_float(v142) * convert_float(as_int(v148.s0))) * as_float(v135.s0)));
-								uint v149 = (v129 + 1u);
-								float v150 = sums_1[((v139 * v14) + v149)];
-								sums_1[((v139 * v14) + v149)] = (v150 + ((as_float(v142) * convert_float(as_int(v148.s1))) * as_float(v137.s0)));
-								uint v151 = (v139 + 1u);
-								float v152 = sums_1[((v151 * v14) + v129)];
-								sums_1[((v151 * v14) + v129)] = (v152 + ((as_float(v146) * convert_float(as_int(v148.s2))) * as_float(v135.s0)));
-								uint v153 = (v139 + 1u);
-								uint v154 = (v129 + 1u);
-								float v155 = sums_1[((v153 * v14) + v154)];
-								sums_1[((v153 * v14) + v154)] = (v155 + ((as_float(v146) * convert_float(as_int(v148.s3))) * as_float(v137.s0)));
+							for (uint v147 = 0u; v147 < (v127 / 2u); v147 += 1u) {
+								uint v148 = (v147 * 2u);
+								uint v149 = unpacked_10[((v148 * 12u) + 0u)];
+								uint v150 = unpacked_10[((v148 * 12u) + 1u)];
+								uint v151 = unpacked_10[((v148 * 12u) + 2u)];
+								uint v152 = (v148 + 1u);
+								uint v153 = unpacked_10[((v152 * 12u) + 0u)];
+								uint v154 = unpacked_10[((v152 * 12u) + 1u)];
+								uint v155 = unpacked_10[((v152 * 12u) + 2u)];
+								float v156 = sums_5[((v148 * v25) + v138)];
+								uint4 v157 = matrix_dot(v149, v153, v150, v154, v143.s0, v143.s1);
+								sums_5[((v148 * v25) + v138)] = (v156 + ((as_float(v151) * convert_float(as_int(v157.s0))) * as_float(v144.s0)));
+								uint v158 = (v138 + 1u);
+								float v159 = sums_5[((v148 * v25) + v158)];
+								sums_5[((v148 * v25) + v158)] = (v159 + ((as_float(v151) * convert_float(as_int(v157.s1))) * as_float(v146.s0)));
+								uint v160 = (v148 + 1u);
+								float v161 = sums_5[((v160 * v25) + v138)];
+								sums_5[((v160 * v25) + v138)] = (v161 + ((as_float(v155) * convert_float(as_int(v157.s2))) * as_float(v144.s0)));
+								uint v162 = (v148 + 1u);
+								uint v163 = (v138 + 1u);
+								float v164 = sums_5[((v162 * v25) + v163)];
+								sums_5[((v162 * v25) + v163)] = (v164 + ((as_float(v155) * convert_float(as_int(v157.s3))) * as_float(v146.s0)));
 							}
 						}
 					}
@@ -323,100 +381,99 @@ void MultiplyMatrix(
 			}
 		}
 		if (((SPEC1 & 32u) != 0u)) {
-			uint v156 = (SPEC0 / SPEC4);
-			uint v157 = ((uint)get_local_id(0) / v156);
-			uint v158 = (v13 + v157);
-			uint v159 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v158 < v12) && (v159 == 32u))) {
-				bool v160 = (SPEC6 != 0u);
-				uint v161 = (v160 ? 8u : min((((Cols + 31u) / 32u) - (v158 * 8u)), 8u));
-				for (uint v162 = 0u; v162 < (((v161 + SPEC5) + 0xffffffffu) / SPEC5); v162 += 1u) {
+			uint v165 = (SPEC0 / SPEC4);
+			uint v166 = ((uint)get_local_id(0) / v165);
+			uint v167 = (v24 + v166);
+			uint v168 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v167 < v23) && (v168 == 32u))) {
+				bool v169 = (SPEC6 != 0u);
+				uint v170 = (v169 ? 8u : min((((Cols + 31u) / 32u) - (v167 * 8u)), 8u));
+				for (uint v171 = 0u; v171 < (((v170 + SPEC5) + 0xffffffffu) / SPEC5); v171 += 1u) {
 					#pragma unroll
-					for (uint v163 = 0u; v163 < SPEC5; v163 += 1u) {
-						uint v164 = (v156 / 32u);
-						uint v165 = ((SPEC3 / v164) / 8u);
+					for (uint v172 = 0u; v172 < SPEC5; v172 += 1u) {
+						uint v173 = (v165 / 32u);
+						uint v174 = ((SPEC3 / v173) / 8u);
 						#pragma unroll
-						for (uint v166 = 0u; v166 < v165; v166 += 1u) {
-							uint v167 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v168 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v169 = (((uint)get_local_id(0) % v156) / 32u);
-							uint v170 = ((uint)get_local_id(0) % 32u);
-							uint v171 = (v170 / 4u);
-							uint v172 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v173 = (v172 + 0xffffffffu);
-							uint v174 = min((v168 + (((v169 * 8u) + v171) + ((v166 * v164) * 8u))), v173);
-							uint v175 = (((v1 * 8u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v176 = (v170 % 4u);
-							uint v177 = ((v162 * SPEC5) + v163);
-							uint v178 = (v160 ? v177 : min(v177, (v161 + 0xffffffffu)));
-							uint v179 = (Weights + ((((v167 + ((v174 / 8u) * v175)) + (v158 * 320u)) + ((v174 % 8u) * 4u)) + (v176 % 4u)))[(((v178 * 4u) + 8u) * 8u)];
-							uint v180 = min((v168 + (((v169 * 8u) + v171) + ((v166 * v164) * 8u))), v173);
-							uint v181 = (Weights + (((v167 + ((v180 / 8u) * v175)) + (v158 * 320u)) + (v180 % 8u)))[((v178 / 2u) * 8u)];
-							uint v182 = min((v168 + (((v169 * 8u) + v171) + ((v166 * v164) * 8u))), v173);
-							uint v183 = (Weights + (((v167 + ((v182 / 8u) * v175)) + (v158 * 320u)) + (v182 % 8u)))[(((v178 / 2u) + 4u) * 8u)];
-							uint v184 = ((v163 * v165) + v166);
-							raw_7[((v184 * 12u) + 0u)] = v179;
-							raw_7[((v184 * 12u) + 1u)] = (v181 >> ((v178 % 2u) * 16u));
-							raw_7[((v184 * 12u) + 2u)] = (v183 >> ((v178 % 2u) * 16u));
+						for (uint v175 = 0u; v175 < v174; v175 += 1u) {
+							uint v176 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v177 = (((uint)get_local_id(0) % v165) / 32u);
+							uint v178 = ((uint)get_local_id(0) % 32u);
+							uint v179 = (v178 / 4u);
+							uint v180 = (v12 + 0xffffffffu);
+							uint v181 = min((v13 + (((v177 * 8u) + v179) + ((v175 * v173) * 8u))), v180);
+							uint v182 = (((v15 * 8u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v183 = (v178 % 4u);
+							uint v184 = ((v171 * SPEC5) + v172);
+							uint v185 = (v169 ? v184 : min(v184, (v170 + 0xffffffffu)));
+							uint v186 = (Weights + ((((v176 + ((v181 / 8u) * v182)) + (v167 * 320u)) + ((v181 % 8u) * 4u)) + (v183 % 4u)))[(((v185 * 4u) + 8u) * 8u)];
+							uint v187 = min((v13 + (((v177 * 8u) + v179) + ((v175 * v173) * 8u))), v180);
+							uint v188 = (Weights + (((v176 + ((v187 / 8u) * v182)) + (v167 * 320u)) + (v187 % 8u)))[((v185 / 2u) * 8u)];
+							uint v189 = min((v13 + (((v177 * 8u) + v179) + ((v175 * v173) * 8u))), v180);
+							uint v190 = (Weights + (((v176 + ((v189 / 8u) * v182)) + (v167 * 320u)) + (v189 % 8u)))[(((v185 / 2u) + 4u) * 8u)];
+							uint v191 = ((v172 * v174) + v175);
+							raw_11[((v191 * 12u) + 0u)] = v186;
+							raw_11[((v191 * 12u) + 1u)] = (v188 >> ((v185 % 2u) * 16u));
+							raw_11[((v191 * 12u) + 2u)] = (v190 >> ((v185 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v185 = 0u; v185 < SPEC5; v185 += 1u) {
-						uint v186 = (v156 / 32u);
-						uint v187 = ((SPEC3 / v186) / 8u);
+					for (uint v192 = 0u; v192 < SPEC5; v192 += 1u) {
+						uint v193 = (v165 / 32u);
+						uint v194 = ((SPEC3 / v193) / 8u);
 						#pragma unroll
-						for (uint v188 = 0u; v188 < v187; v188 += 1u) {
-							uint v189 = ((v185 * v187) + v188);
-							uint v190 = raw_7[((v189 * 12u) + 0u)];
-							uint v191 = raw_7[((v189 * 12u) + 1u)];
-							uint v192 = raw_7[((v189 * 12u) + 2u)];
-							unpacked_8[((v188 * 12u) + 0u)] = (v190 & 0xf0f0f0fu);
-							unpacked_8[((v188 * 12u) + 1u)] = ((v190 >> 4u) & 0xf0f0f0fu);
-							bool v193 = (SPEC7 != 0u);
-							float v194 = from_half(v191 >> 0);
-							float v195 = as_float((((v191 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_8[((v188 * 12u) + 2u)] = as_uint((v193 ? v194 : as_float((as_uint(min(v195, add_exact(v195, 0x1p+01f, -0x1p-14f))) | ((v191 << 16u) & 0x80000000u)))));
-							float v196 = from_half(v192 >> 0);
-							float v197 = as_float((((v192 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_8[((v188 * 12u) + 3u)] = as_uint((v193 ? v196 : as_float((as_uint(min(v197, add_exact(v197, 0x1p+01f, -0x1p-14f))) | ((v192 << 16u) & 0x80000000u)))));
+						for (uint v195 = 0u; v195 < v194; v195 += 1u) {
+							uint v196 = ((v192 * v194) + v195);
+							uint v197 = raw_11[((v196 * 12u) + 0u)];
+							uint v198 = raw_11[((v196 * 12u) + 1u)];
+							uint v199 = raw_11[((v196 * 12u) + 2u)];
+							unpacked_12[((v195 * 12u) + 0u)] = (v197 & 0xf0f0f0fu);
+							unpacked_12[((v195 * 12u) + 1u)] = ((v197 >> 4u) & 0xf0f0f0fu);
+							bool v200 = (SPEC7 != 0u);
+							float v201 = from_half(v198 >> 0);
+							float v202 = as_float((((v198 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_12[((v195 * 12u) + 2u)] = as_uint((v200 ? v201 : as_float((as_uint(min(v202, add_exact(v202, 0x1p+01f, -0x1p-14f))) | ((v198 << 16u) & 0x80000000u)))));
+							float v203 = from_half(v199 >> 0);
+							float v204 = as_float((((v199 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_12[((v195 * 12u) + 3u)] = as_uint((v200 ? v203 : as_float((as_uint(min(v204, add_exact(v204, 0x1p+01f, -0x1p-14f))) | ((v199 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v198 = 0u; v198 < (v14 / 2u); v198 += 1u) {
-							uint v199 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v200 = (v198 * 2u);
-							uint v201 = ((uint)get_local_id(0) % 32u);
-							uint v202 = (v201 / 4u);
-							uint v203 = (v201 % 4u);
-							uint v204 = ((v162 * SPEC5) + v185);
-							uint2 v205 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v199 / 8u) + (v200 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v158) * 640u) + (v202 * 8u)) + (v203 * 2u))) / 2u))[((v204 * 64u) / 2u)];
-							uint2 v206 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v199 / 8u) + (v200 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v158) * 640u) + ((v199 % 8u) * 2u))) / 2u))[(((((v204 * 2u) + 64u) * 8u) + ((((v203 * 2u) + (((v200 / 2u) * 8u) + (v200 % 2u))) % 8u) * 2u)) / 2u)];
-							uint v207 = (v200 + 1u);
-							uint2 v208 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v199 / 8u) + (v207 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v158) * 640u) + ((v199 % 8u) * 2u))) / 2u))[(((((v204 * 2u) + 64u) * 8u) + ((((v203 * 2u) + (((v207 / 2u) * 8u) + (v207 % 2u))) % 8u) * 2u)) / 2u)];
+						for (uint v205 = 0u; v205 < (v25 / 2u); v205 += 1u) {
+							uint v206 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v207 = ((Shared != 0u) ? 0u : v206);
+							uint v208 = (v205 * 2u);
+							uint v209 = ((uint)get_local_id(0) % 32u);
+							uint v210 = (v209 / 4u);
+							uint v211 = (v209 % 4u);
+							uint v212 = ((v171 * SPEC5) + v192);
+							uint2 v213 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v207 / 8u) + (v208 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v167) * 640u) + (v210 * 8u)) + (v211 * 2u))) / 2u))[((v212 * 64u) / 2u)];
+							uint2 v214 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v207 / 8u) + (v208 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v167) * 640u) + ((v207 % 8u) * 2u))) / 2u))[(((((v212 * 2u) + 64u) * 8u) + ((((v211 * 2u) + (((v208 / 2u) * 8u) + (v208 % 2u))) % 8u) * 2u)) / 2u)];
+							uint v215 = (v208 + 1u);
+							uint2 v216 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v207 / 8u) + (v215 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v167) * 640u) + ((v207 % 8u) * 2u))) / 2u))[(((((v212 * 2u) + 64u) * 8u) + ((((v211 * 2u) + (((v215 / 2u) * 8u) + (v215 % 2u))) % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v209 = 0u; v209 < (v187 / 2u); v209 += 1u) {
-								uint v210 = (v209 * 2u);
-								uint v211 = unpacked_8[((v210 * 12u) + 0u)];
-								uint v212 = unpacked_8[((v210 * 12u) + 1u)];
-								uint v213 = unpacked_8[((v210 * 12u) + 2u)];
-								uint v214 = unpacked_8[((v210 * 12u) + 3u)];
-								uint v215 = (v210 + 1u);
-								uint v216 = unpacked_8[((v215 * 12u) + 0u)];
-								uint v217 = unpacked_8[((v215 * 12u) + 1u)];
-								uint v218 = unpacked_8[((v215 * 12u) + 2u)];
-								uint v219 = unpacked_8[((v215 * 12u) + 3u)];
-								float v220 = sums_1[((v210 * v14) + v200)];
-								uint4 v221 = matrix_dot(v211, v216, v212, v217, v205.s0, v205.s1);
-								sums_1[((v210 * v14) + v200)] = (v220 + (((as_float(v213) * convert_float(as_int(v221.s0))) + (as_float(v214) * as_float(v206.s1))) * as_float(v206.s0)));
-								uint v222 = (v200 + 1u);
-								float v223 = sums_1[((v210 * v14) + v222)];
-								sums_1[((v210 * v14) + v222)] = (v223 + (((as_float(v213) * convert_float(as_int(v221.s1))) + (as_float(v214) * as_float(v208.s1))) * as_float(v208.s0)));
-								uint v224 = (v210 + 1u);
-								float v225 = sums_1[((v224 * v14) + v200)];
-								sums_1[((v224 * v14) + v200)] = (v225 + (((as_float(v218) * convert_float(as_int(v221.s2))) + (as_float(v219) * as_float(v206.s1))) * as_float(v206.s0)));
-								uint v226 = (v210 + 1u);
-								uint v227 = (v200 + 1u);
-								float v228 = sums_1[((v226 * v14) + v227)];
-								sums_1[((v226 * v14) + v227)] = (v228 + (((as_float(v218) * convert_float(as_int(v221.s3))) + (as_float(v219) * as_float(v208.s1))) * as_float(v208.s0)));
+							for (uint v217 = 0u; v217 < (v194 / 2u); v217 += 1u) {
+								uint v218 = (v217 * 2u);
+								uint v219 = unpacked_12[((v218 * 12u) + 0u)];
+								uint v220 = unpacked_12[((v218 * 12u) + 1u)];
+								uint v221 = unpacked_12[((v218 * 12u) + 2u)];
+								uint v222 = unpacked_12[((v218 * 12u) + 3u)];
+								uint v223 = (v218 + 1u);
+								uint v224 = unpacked_12[((v223 * 12u) + 0u)];
+								uint v225 = unpacked_12[((v223 * 12u) + 1u)];
+								uint v226 = unpacked_12[((v223 * 12u) + 2u)];
+								uint v227 = unpacked_12[((v223 * 12u) + 3u)];
+								float v228 = sums_5[((v218 * v25) + v208)];
+								uint4 v229 = matrix_dot(v219, v224, v220, v225, v213.s0, v213.s1);
+								sums_5[((v218 * v25) + v208)] = (v228 + (((as_float(v221) * convert_float(as_int(v229.s0))) + (as_float(v222) * as_float(v214.s1))) * as_float(v214.s0)));
+								uint v230 = (v208 + 1u);
+								float v231 = sums_5[((v218 * v25) + v230)];
+								sums_5[((v218 * v25) + v230)] = (v231 + (((as_float(v221) * convert_float(as_int(v229.s1))) + (as_float(v222) * as_float(v216.s1))) * as_float(v216.s0)));
+								uint v232 = (v218 + 1u);
+								float v233 = sums_5[((v232 * v25) + v208)];
+								sums_5[((v232 * v25) + v208)] = (v233 + (((as_float(v226) * convert_float(as_int(v229.s2))) + (as_float(v227) * as_float(v214.s1))) * as_float(v214.s0)));
+								uint v234 = (v218 + 1u);
+								uint v235 = (v208 + 1u);
+								float v236 = sums_5[((v234 * v25) + v235)];
+								sums_5[((v234 * v25) + v235)] = (v236 + (((as_float(v226) * convert_float(as_int(v229.s3))) + (as_float(v227) * as_float(v216.s1))) * as_float(v216.s0)));
 							}
 						}
 					}
@@ -424,98 +481,97 @@ void MultiplyMatrix(
 			}
 		}
 		if (((SPEC1 & 64u) != 0u)) {
-			uint v229 = (SPEC0 / SPEC4);
-			uint v230 = ((uint)get_local_id(0) / v229);
-			uint v231 = (v13 + v230);
-			uint v232 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v231 < v12) && (v232 == 64u))) {
-				bool v233 = (SPEC6 != 0u);
-				uint v234 = (v233 ? 8u : min((((Cols + 31u) / 32u) - (v231 * 8u)), 8u));
-				for (uint v235 = 0u; v235 < (((v234 + SPEC5) + 0xffffffffu) / SPEC5); v235 += 1u) {
+			uint v237 = (SPEC0 / SPEC4);
+			uint v238 = ((uint)get_local_id(0) / v237);
+			uint v239 = (v24 + v238);
+			uint v240 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v239 < v23) && (v240 == 64u))) {
+				bool v241 = (SPEC6 != 0u);
+				uint v242 = (v241 ? 8u : min((((Cols + 31u) / 32u) - (v239 * 8u)), 8u));
+				for (uint v243 = 0u; v243 < (((v242 + SPEC5) + 0xffffffffu) / SPEC5); v243 += 1u) {
 					#pragma unroll
-					for (uint v236 = 0u; v236 < SPEC5; v236 += 1u) {
-						uint v237 = (v229 / 32u);
-						uint v238 = ((SPEC3 / v237) / 8u);
+					for (uint v244 = 0u; v244 < SPEC5; v244 += 1u) {
+						uint v245 = (v237 / 32u);
+						uint v246 = ((SPEC3 / v245) / 8u);
 						#pragma unroll
-						for (uint v239 = 0u; v239 < v238; v239 += 1u) {
-							uint v240 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v241 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v242 = (((uint)get_local_id(0) % v229) / 32u);
-							uint v243 = ((uint)get_local_id(0) % 32u);
-							uint v244 = (v243 / 4u);
-							uint v245 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v246 = (v245 + 0xffffffffu);
-							uint v247 = min((v241 + (((v242 * 8u) + v244) + ((v239 * v237) * 8u))), v246);
-							uint v248 = (((v1 * 4u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v249 = (v243 % 4u);
-							uint v250 = ((v235 * SPEC5) + v236);
-							uint v251 = (v233 ? v250 : min(v250, (v234 + 0xffffffffu)));
-							uint v252 = (Weights + ((((v240 + ((v247 / 8u) * v248)) + (v231 * 352u)) + ((v247 % 8u) * 4u)) + (v249 % 4u)))[(((v251 * 5u) + 4u) * 8u)];
-							uint v253 = min((v241 + (((v242 * 8u) + v244) + ((v239 * v237) * 8u))), v246);
-							uint v254 = (Weights + ((((v240 + ((v253 / 8u) * v248)) + (v231 * 352u)) + (v253 % 8u)) + (v249 % 1u)))[(((v251 * 5u) + 8u) * 8u)];
-							uint v255 = min((v241 + (((v242 * 8u) + v244) + ((v239 * v237) * 8u))), v246);
-							uint v256 = (Weights + (((v240 + ((v255 / 8u) * v248)) + (v231 * 352u)) + (v255 % 8u)))[((v251 / 2u) * 8u)];
-							uint v257 = ((v236 * v238) + v239);
-							raw_9[((v257 * 12u) + 0u)] = v252;
-							raw_9[((v257 * 12u) + 1u)] = v254;
-							raw_9[((v257 * 12u) + 2u)] = (v256 >> ((v251 % 2u) * 16u));
+						for (uint v247 = 0u; v247 < v246; v247 += 1u) {
+							uint v248 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v249 = (((uint)get_local_id(0) % v237) / 32u);
+							uint v250 = ((uint)get_local_id(0) % 32u);
+							uint v251 = (v250 / 4u);
+							uint v252 = (v12 + 0xffffffffu);
+							uint v253 = min((v13 + (((v249 * 8u) + v251) + ((v247 * v245) * 8u))), v252);
+							uint v254 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v255 = (v250 % 4u);
+							uint v256 = ((v243 * SPEC5) + v244);
+							uint v257 = (v241 ? v256 : min(v256, (v242 + 0xffffffffu)));
+							uint v258 = (Weights + ((((v248 + ((v253 / 8u) * v254)) + (v239 * 352u)) + ((v253 % 8u) * 4u)) + (v255 % 4u)))[(((v257 * 5u) + 4u) * 8u)];
+							uint v259 = min((v13 + (((v249 * 8u) + v251) + ((v247 * v245) * 8u))), v252);
+							uint v260 = (Weights + ((((v248 + ((v259 / 8u) * v254)) + (v239 * 352u)) + (v259 % 8u)) + (v255 % 1u)))[(((v257 * 5u) + 8u) * 8u)];
+							uint v261 = min((v13 + (((v249 * 8u) + v251) + ((v247 * v245) * 8u))), v252);
+							uint v262 = (Weights + (((v248 + ((v261 / 8u) * v254)) + (v239 * 352u)) + (v261 % 8u)))[((v257 / 2u) * 8u)];
+							uint v263 = ((v244 * v246) + v247);
+							raw_13[((v263 * 12u) + 0u)] = v258;
+							raw_13[((v263 * 12u) + 1u)] = v260;
+							raw_13[((v263 * 12u) + 2u)] = (v262 >> ((v257 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v258 = 0u; v258 < SPEC5; v258 += 1u) {
-						uint v259 = (v229 / 32u);
-						uint v260 = ((SPEC3 / v259) / 8u);
+					for (uint v264 = 0u; v264 < SPEC5; v264 += 1u) {
+						uint v265 = (v237 / 32u);
+						uint v266 = ((SPEC3 / v265) / 8u);
 						#pragma unroll
-						for (uint v261 = 0u; v261 < v260; v261 += 1u) {
-							uint v262 = ((v258 * v260) + v261);
-							uint v263 = raw_9[((v262 * 12u) + 0u)];
-							uint v264 = raw_9[((v262 * 12u) + 1u)];
-							uint v265 = raw_9[((v262 * 12u) + 2u)];
-							uint v266 = ((uint)get_local_id(0) % 32u);
-							uint v267 = (v266 % 4u);
-							uint v268 = (v264 >> (v267 & 0xffffffffu));
-							unpacked_10[((v261 * 12u) + 0u)] = ((((v263 & 0xf0f0f0fu) | ((v268 & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_10[((v261 * 12u) + 1u)] = (((((v263 >> 4u) & 0xf0f0f0fu) | (((v268 >> 4u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							bool v269 = (SPEC7 != 0u);
-							float v270 = from_half(v265 >> 0);
-							float v271 = as_float((((v265 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_10[((v261 * 12u) + 2u)] = as_uint((v269 ? v270 : as_float((as_uint(min(v271, add_exact(v271, 0x1p+01f, -0x1p-14f))) | ((v265 << 16u) & 0x80000000u)))));
+						for (uint v267 = 0u; v267 < v266; v267 += 1u) {
+							uint v268 = ((v264 * v266) + v267);
+							uint v269 = raw_13[((v268 * 12u) + 0u)];
+							uint v270 = raw_13[((v268 * 12u) + 1u)];
+							uint v271 = raw_13[((v268 * 12u) + 2u)];
+							uint v272 = ((uint)get_local_id(0) % 32u);
+							uint v273 = (v272 % 4u);
+							uint v274 = (v270 >> (v273 & 0xffffffffu));
+							unpacked_14[((v267 * 12u) + 0u)] = ((((v269 & 0xf0f0f0fu) | ((v274 & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_14[((v267 * 12u) + 1u)] = (((((v269 >> 4u) & 0xf0f0f0fu) | (((v274 >> 4u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							bool v275 = (SPEC7 != 0u);
+							float v276 = from_half(v271 >> 0);
+							float v277 = as_float((((v271 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_14[((v267 * 12u) + 2u)] = as_uint((v275 ? v276 : as_float((as_uint(min(v277, add_exact(v277, 0x1p+01f, -0x1p-14f))) | ((v271 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v272 = 0u; v272 < (v14 / 2u); v272 += 1u) {
-							uint v273 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v274 = (v272 * 2u);
-							uint v275 = ((uint)get_local_id(0) % 32u);
-							uint v276 = (v275 / 4u);
-							uint v277 = (v275 % 4u);
-							uint v278 = ((v235 * SPEC5) + v258);
-							uint2 v279 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v273 / 8u) + (v274 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v231) * 640u) + (v276 * 8u)) + (v277 * 2u))) / 2u))[((v278 * 64u) / 2u)];
-							uint2 v280 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v273 / 8u) + (v274 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v231) * 640u) + ((v273 % 8u) * 2u))) / 2u))[(((((v278 * 2u) + 64u) * 8u) + ((((v277 * 2u) + (((v274 / 2u) * 8u) + (v274 % 2u))) % 8u) * 2u)) / 2u)];
-							uint v281 = (v274 + 1u);
-							uint2 v282 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v273 / 8u) + (v281 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v231) * 640u) + ((v273 % 8u) * 2u))) / 2u))[(((((v278 * 2u) + 64u) * 8u) + ((((v277 * 2u) + (((v281 / 2u) * 8u) + (v281 % 2u))) % 8u) * 2u)) / 2u)];
+						for (uint v278 = 0u; v278 < (v25 / 2u); v278 += 1u) {
+							uint v279 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v280 = ((Shared != 0u) ? 0u : v279);
+							uint v281 = (v278 * 2u);
+							uint v282 = ((uint)get_local_id(0) % 32u);
+							uint v283 = (v282 / 4u);
+							uint v284 = (v282 % 4u);
+							uint v285 = ((v243 * SPEC5) + v264);
+							uint2 v286 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v280 / 8u) + (v281 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v239) * 640u) + (v283 * 8u)) + (v284 * 2u))) / 2u))[((v285 * 64u) / 2u)];
+							uint2 v287 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v280 / 8u) + (v281 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v239) * 640u) + ((v280 % 8u) * 2u))) / 2u))[(((((v285 * 2u) + 64u) * 8u) + ((((v284 * 2u) + (((v281 / 2u) * 8u) + (v281 % 2u))) % 8u) * 2u)) / 2u)];
+							uint v288 = (v281 + 1u);
+							uint2 v289 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v280 / 8u) + (v288 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v239) * 640u) + ((v280 % 8u) * 2u))) / 2u))[(((((v285 * 2u) + 64u) * 8u) + ((((v284 * 2u) + (((v288 / 2u) * 8u) + (v288 % 2u))) % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v283 = 0u; v283 < (v260 / 2u); v283 += 1u) {
-								uint v284 = (v283 * 2u);
-								uint v285 = unpacked_10[((v284 * 12u) + 0u)];
-								uint v286 = unpacked_10[((v284 * 12u) + 1u)];
-								uint v287 = unpacked_10[((v284 * 12u) + 2u)];
-								uint v288 = (v284 + 1u);
-								uint v289 = unpacked_10[((v288 * 12u) + 0u)];
-								uint v290 = unpacked_10[((v288 * 12u) + 1u)];
-								uint v291 = unpacked_10[((v288 * 12u) + 2u)];
-								float v292 = sums_1[((v284 * v14) + v274)];
-								uint4 v293 = matrix_dot(v285, v289, v286, v290, v279.s0, v279.s1);
-								sums_1[((v284 * v14) + v274)] = (v292 + ((as_float(v287) * convert_float(as_int(v293.s0))) * as_float(v280.s0)));
-								uint v294 = (v274 + 1u);
-								float v295 = sums_1[((v284 * v14) + v294)];
-								sums_1[((v284 * v14) + v294)] = (v295 + ((as_float(v287) * convert_float(as_int(v293.s1))) * as_float(v282.s0)));
-								uint v296 = (v284 + 1u);
-								float v297 = sums_1[((v296 * v14) + v274)];
-								sums_1[((v296 * v14) + v274)] = (v297 + ((as_float(v291) * convert_float(as_int(v293.s2))) * as_float(v280.s0)));
-								uint v298 = (v284 + 1u);
-								uint v299 = (v274 + 1u);
-								float v300 = sums_1[((v298 * v14) + v299)];
-								sums_1[((v298 * v14) + v299)] = (v300 + ((as_float(v291) * convert_float(as_int(v293.s3))) * as_float(v282.s0)));
+							for (uint v290 = 0u; v290 < (v266 / 2u); v290 += 1u) {
+								uint v291 = (v290 * 2u);
+								uint v292 = unpacked_14[((v291 * 12u) + 0u)];
+								uint v293 = unpacked_14[((v291 * 12u) + 1u)];
+								uint v294 = unpacked_14[((v291 * 12u) + 2u)];
+								uint v295 = (v291 + 1u);
+								uint v296 = unpacked_14[((v295 * 12u) + 0u)];
+								uint v297 = unpacked_14[((v295 * 12u) + 1u)];
+								uint v298 = unpacked_14[((v295 * 12u) + 2u)];
+								float v299 = sums_5[((v291 * v25) + v281)];
+								uint4 v300 = matrix_dot(v292, v296, v293, v297, v286.s0, v286.s1);
+								sums_5[((v291 * v25) + v281)] = (v299 + ((as_float(v294) * convert_float(as_int(v300.s0))) * as_float(v287.s0)));
+								uint v301 = (v281 + 1u);
+								float v302 = sums_5[((v291 * v25) + v301)];
+								sums_5[((v291 * v25) + v301)] = (v302 + ((as_float(v294) * convert_float(as_int(v300.s1))) * as_float(v289.s0)));
+								uint v303 = (v291 + 1u);
+								float v304 = sums_5[((v303 * v25) + v281)];
+								sums_5[((v303 * v25) + v281)] = (v304 + ((as_float(v298) * convert_float(as_int(v300.s2))) * as_float(v287.s0)));
+								uint v305 = (v291 + 1u);
+								uint v306 = (v281 + 1u);
+								float v307 = sums_5[((v305 * v25) + v306)];
+								sums_5[((v305 * v25) + v306)] = (v307 + ((as_float(v298) * convert_float(as_int(v300.s3))) * as_float(v289.s0)));
 							}
 						}
 					}
@@ -523,107 +579,106 @@ void MultiplyMatrix(
 			}
 		}
 		if (((SPEC1 & 128u) != 0u)) {
-			uint v301 = (SPEC0 / SPEC4);
-			uint v302 = ((uint)get_local_id(0) / v301);
-			uint v303 = (v13 + v302);
-			uint v304 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v303 < v12) && (v304 == 128u))) {
-				bool v305 = (SPEC6 != 0u);
-				uint v306 = (v305 ? 8u : min((((Cols + 31u) / 32u) - (v303 * 8u)), 8u));
-				for (uint v307 = 0u; v307 < (((v306 + SPEC5) + 0xffffffffu) / SPEC5); v307 += 1u) {
+			uint v308 = (SPEC0 / SPEC4);
+			uint v309 = ((uint)get_local_id(0) / v308);
+			uint v310 = (v24 + v309);
+			uint v311 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v310 < v23) && (v311 == 128u))) {
+				bool v312 = (SPEC6 != 0u);
+				uint v313 = (v312 ? 8u : min((((Cols + 31u) / 32u) - (v310 * 8u)), 8u));
+				for (uint v314 = 0u; v314 < (((v313 + SPEC5) + 0xffffffffu) / SPEC5); v314 += 1u) {
 					#pragma unroll
-					for (uint v308 = 0u; v308 < SPEC5; v308 += 1u) {
-						uint v309 = (v301 / 32u);
-						uint v310 = ((SPEC3 / v309) / 8u);
+					for (uint v315 = 0u; v315 < SPEC5; v315 += 1u) {
+						uint v316 = (v308 / 32u);
+						uint v317 = ((SPEC3 / v316) / 8u);
 						#pragma unroll
-						for (uint v311 = 0u; v311 < v310; v311 += 1u) {
-							uint v312 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v313 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v314 = (((uint)get_local_id(0) % v301) / 32u);
-							uint v315 = ((uint)get_local_id(0) % 32u);
-							uint v316 = (v315 / 4u);
-							uint v317 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v318 = (v317 + 0xffffffffu);
-							uint v319 = min((v313 + (((v314 * 8u) + v316) + ((v311 * v309) * 8u))), v318);
-							uint v320 = (((v1 * 8u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v321 = (v315 % 4u);
-							uint v322 = ((v307 * SPEC5) + v308);
-							uint v323 = (v305 ? v322 : min(v322, (v306 + 0xffffffffu)));
-							uint v324 = (Weights + ((((v312 + ((v319 / 8u) * v320)) + (v303 * 384u)) + ((v319 % 8u) * 4u)) + (v321 % 4u)))[(((v323 * 5u) + 8u) * 8u)];
-							uint v325 = min((v313 + (((v314 * 8u) + v316) + ((v311 * v309) * 8u))), v318);
-							uint v326 = (Weights + ((((v312 + ((v325 / 8u) * v320)) + (v303 * 384u)) + (v325 % 8u)) + (v321 % 1u)))[(((v323 * 5u) + 12u) * 8u)];
-							uint v327 = min((v313 + (((v314 * 8u) + v316) + ((v311 * v309) * 8u))), v318);
-							uint v328 = (Weights + (((v312 + ((v327 / 8u) * v320)) + (v303 * 384u)) + (v327 % 8u)))[((v323 / 2u) * 8u)];
-							uint v329 = min((v313 + (((v314 * 8u) + v316) + ((v311 * v309) * 8u))), v318);
-							uint v330 = (Weights + (((v312 + ((v329 / 8u) * v320)) + (v303 * 384u)) + (v329 % 8u)))[(((v323 / 2u) + 4u) * 8u)];
-							uint v331 = ((v308 * v310) + v311);
-							raw_11[((v331 * 12u) + 0u)] = v324;
-							raw_11[((v331 * 12u) + 1u)] = v326;
-							raw_11[((v331 * 12u) + 2u)] = (v328 >> ((v323 % 2u) * 16u));
-							raw_11[((v331 * 12u) + 3u)] = (v330 >> ((v323 % 2u) * 16u));
+						for (uint v318 = 0u; v318 < v317; v318 += 1u) {
+							uint v319 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v320 = (((uint)get_local_id(0) % v308) / 32u);
+							uint v321 = ((uint)get_local_id(0) % 32u);
+							uint v322 = (v321 / 4u);
+							uint v323 = (v12 + 0xffffffffu);
+							uint v324 = min((v13 + (((v320 * 8u) + v322) + ((v318 * v316) * 8u))), v323);
+							uint v325 = (((v15 * 8u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v326 = (v321 % 4u);
+							uint v327 = ((v314 * SPEC5) + v315);
+							uint v328 = (v312 ? v327 : min(v327, (v313 + 0xffffffffu)));
+							uint v329 = (Weights + ((((v319 + ((v324 / 8u) * v325)) + (v310 * 384u)) + ((v324 % 8u) * 4u)) + (v326 % 4u)))[(((v328 * 5u) + 8u) * 8u)];
+							uint v330 = min((v13 + (((v320 * 8u) + v322) + ((v318 * v316) * 8u))), v323);
+							uint v331 = (Weights + ((((v319 + ((v330 / 8u) * v325)) + (v310 * 384u)) + (v330 % 8u)) + (v326 % 1u)))[(((v328 * 5u) + 12u) * 8u)];
+							uint v332 = min((v13 + (((v320 * 8u) + v322) + ((v318 * v316) * 8u))), v323);
+							uint v333 = (Weights + (((v319 + ((v332 / 8u) * v325)) + (v310 * 384u)) + (v332 % 8u)))[((v328 / 2u) * 8u)];
+							uint v334 = min((v13 + (((v320 * 8u) + v322) + ((v318 * v316) * 8u))), v323);
+							uint v335 = (Weights + (((v319 + ((v334 / 8u) * v325)) + (v310 * 384u)) + (v334 % 8u)))[(((v328 / 2u) + 4u) * 8u)];
+							uint v336 = ((v315 * v317) + v318);
+							raw_15[((v336 * 12u) + 0u)] = v329;
+							raw_15[((v336 * 12u) + 1u)] = v331;
+							raw_15[((v336 * 12u) + 2u)] = (v333 >> ((v328 % 2u) * 16u));
+							raw_15[((v336 * 12u) + 3u)] = (v335 >> ((v328 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v332 = 0u; v332 < SPEC5; v332 += 1u) {
-						uint v333 = (v301 / 32u);
-						uint v334 = ((SPEC3 / v333) / 8u);
+					for (uint v337 = 0u; v337 < SPEC5; v337 += 1u) {
+						uint v338 = (v308 / 32u);
+						uint v339 = ((SPEC3 / v338) / 8u);
 						#pragma unroll
-						for (uint v335 = 0u; v335 < v334; v335 += 1u) {
-							uint v336 = ((v332 * v334) + v335);
-							uint v337 = raw_11[((v336 * 12u) + 0u)];
-							uint v338 = raw_11[((v336 * 12u) + 1u)];
-							uint v339 = raw_11[((v336 * 12u) + 2u)];
-							uint v340 = raw_11[((v336 * 12u) + 3u)];
-							uint v341 = ((uint)get_local_id(0) % 32u);
-							uint v342 = (v341 % 4u);
-							uint v343 = (v338 >> (v342 & 0xffffffffu));
-							unpacked_12[((v335 * 12u) + 0u)] = ((v337 & 0xf0f0f0fu) | ((v343 & 0x1010101u) << 4u));
-							unpacked_12[((v335 * 12u) + 1u)] = (((v337 >> 4u) & 0xf0f0f0fu) | (((v343 >> 4u) & 0x1010101u) << 4u));
-							bool v344 = (SPEC7 != 0u);
-							float v345 = from_half(v339 >> 0);
-							float v346 = as_float((((v339 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_12[((v335 * 12u) + 2u)] = as_uint((v344 ? v345 : as_float((as_uint(min(v346, add_exact(v346, 0x1p+01f, -0x1p-14f))) | ((v339 << 16u) & 0x80000000u)))));
-							float v347 = from_half(v340 >> 0);
-							float v348 = as_float((((v340 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_12[((v335 * 12u) + 3u)] = as_uint((v344 ? v347 : as_float((as_uint(min(v348, add_exact(v348, 0x1p+01f, -0x1p-14f))) | ((v340 << 16u) & 0x80000000u)))));
+						for (uint v340 = 0u; v340 < v339; v340 += 1u) {
+							uint v341 = ((v337 * v339) + v340);
+							uint v342 = raw_15[((v341 * 12u) + 0u)];
+							uint v343 = raw_15[((v341 * 12u) + 1u)];
+							uint v344 = raw_15[((v341 * 12u) + 2u)];
+							uint v345 = raw_15[((v341 * 12u) + 3u)];
+							uint v346 = ((uint)get_local_id(0) % 32u);
+							uint v347 = (v346 % 4u);
+							uint v348 = (v343 >> (v347 & 0xffffffffu));
+							unpacked_16[((v340 * 12u) + 0u)] = ((v342 & 0xf0f0f0fu) | ((v348 & 0x1010101u) << 4u));
+							unpacked_16[((v340 * 12u) + 1u)] = (((v342 >> 4u) & 0xf0f0f0fu) | (((v348 >> 4u) & 0x1010101u) << 4u));
+							bool v349 = (SPEC7 != 0u);
+							float v350 = from_half(v344 >> 0);
+							float v351 = as_float((((v344 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_16[((v340 * 12u) + 2u)] = as_uint((v349 ? v350 : as_float((as_uint(min(v351, add_exact(v351, 0x1p+01f, -0x1p-14f))) | ((v344 << 16u) & 0x80000000u)))));
+							float v352 = from_half(v345 >> 0);
+							float v353 = as_float((((v345 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_16[((v340 * 12u) + 3u)] = as_uint((v349 ? v352 : as_float((as_uint(min(v353, add_exact(v353, 0x1p+01f, -0x1p-14f))) | ((v345 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v349 = 0u; v349 < (v14 / 2u); v349 += 1u) {
-							uint v350 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v351 = (v349 * 2u);
-							uint v352 = ((uint)get_local_id(0) % 32u);
-							uint v353 = (v352 / 4u);
-							uint v354 = (v352 % 4u);
-							uint v355 = ((v307 * SPEC5) + v332);
-							uint2 v356 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v350 / 8u) + (v351 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v303) * 640u) + (v353 * 8u)) + (v354 * 2u))) / 2u))[((v355 * 64u) / 2u)];
-							uint2 v357 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v350 / 8u) + (v351 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v303) * 640u) + ((v350 % 8u) * 2u))) / 2u))[(((((v355 * 2u) + 64u) * 8u) + ((((v354 * 2u) + (((v351 / 2u) * 8u) + (v351 % 2u))) % 8u) * 2u)) / 2u)];
-							uint v358 = (v351 + 1u);
-							uint2 v359 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v350 / 8u) + (v358 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v303) * 640u) + ((v350 % 8u) * 2u))) / 2u))[(((((v355 * 2u) + 64u) * 8u) + ((((v354 * 2u) + (((v358 / 2u) * 8u) + (v358 % 2u))) % 8u) * 2u)) / 2u)];
+						for (uint v354 = 0u; v354 < (v25 / 2u); v354 += 1u) {
+							uint v355 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v356 = ((Shared != 0u) ? 0u : v355);
+							uint v357 = (v354 * 2u);
+							uint v358 = ((uint)get_local_id(0) % 32u);
+							uint v359 = (v358 / 4u);
+							uint v360 = (v358 % 4u);
+							uint v361 = ((v314 * SPEC5) + v337);
+							uint2 v362 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v356 / 8u) + (v357 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v310) * 640u) + (v359 * 8u)) + (v360 * 2u))) / 2u))[((v361 * 64u) / 2u)];
+							uint2 v363 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v356 / 8u) + (v357 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v310) * 640u) + ((v356 % 8u) * 2u))) / 2u))[(((((v361 * 2u) + 64u) * 8u) + ((((v360 * 2u) + (((v357 / 2u) * 8u) + (v357 % 2u))) % 8u) * 2u)) / 2u)];
+							uint v364 = (v357 + 1u);
+							uint2 v365 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v356 / 8u) + (v364 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v310) * 640u) + ((v356 % 8u) * 2u))) / 2u))[(((((v361 * 2u) + 64u) * 8u) + ((((v360 * 2u) + (((v364 / 2u) * 8u) + (v364 % 2u))) % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v360 = 0u; v360 < (v334 / 2u); v360 += 1u) {
-								uint v361 = (v360 * 2u);
-								uint v362 = unpacked_12[((v361 * 12u) + 0u)];
-								uint v363 = unpacked_12[((v361 * 12u) + 1u)];
-								uint v364 = unpacked_12[((v361 * 12u) + 2u)];
-								uint v365 = unpacked_12[((v361 * 12u) + 3u)];
-								uint v366 = (v361 + 1u);
-								uint v367 = unpacked_12[((v366 * 12u) + 0u)];
-								uint v368 = unpacked_12[((v366 * 12u) + 1u)];
-								uint v369 = unpacked_12[((v366 * 12u) + 2u)];
-								uint v370 = unpacked_12[((v366 * 12u) + 3u)];
-								float v371 = sums_1[((v361 * v14) + v351)];
-								uint4 v372 = matrix_dot(v362, v367, v363, v368, v356.s0, v356.s1);
-								sums_1[((v361 * v14) + v351)] = (v371 + (((as_float(v364) * convert_float(as_int(v372.s0))) + (as_float(v365) * as_float(v357.s1))) * as_float(v357.s0)));
-								uint v373 = (v351 + 1u);
-								float v374 = sums_1[((v361 * v14) + v373)];
-								sums_1[((v361 * v14) + v373)] = (v374 + (((as_float(v364) * convert_float(as_int(v372.s1))) + (as_float(v365) * as_float(v359.s1))) * as_float(v359.s0)));
-								uint v375 = (v361 + 1u);
-								float v376 = sums_1[((v375 * v14) + v351)];
-								sums_1[((v375 * v14) + v351)] = (v376 + (((as_float(v369) * convert_float(as_int(v372.s2))) + (as_float(v370) * as_float(v357.s1))) * as_float(v357.s0)));
-								uint v377 = (v361 + 1u);
-								uint v378 = (v351 + 1u);
-								float v379 = sums_1[((v377 * v14) + v378)];
-								sums_1[((v377 * v14) + v378)] = (v379 + (((as_float(v369) * convert_float(as_int(v372.s3))) + (as_float(v370) * as_float(v359.s1))) * as_float(v359.s0)));
+							for (uint v366 = 0u; v366 < (v339 / 2u); v366 += 1u) {
+								uint v367 = (v366 * 2u);
+								uint v368 = unpacked_16[((v367 * 12u) + 0u)];
+								uint v369 = unpacked_16[((v367 * 12u) + 1u)];
+								uint v370 = unpacked_16[((v367 * 12u) + 2u)];
+								uint v371 = unpacked_16[((v367 * 12u) + 3u)];
+								uint v372 = (v367 + 1u);
+								uint v373 = unpacked_16[((v372 * 12u) + 0u)];
+								uint v374 = unpacked_16[((v372 * 12u) + 1u)];
+								uint v375 = unpacked_16[((v372 * 12u) + 2u)];
+								uint v376 = unpacked_16[((v372 * 12u) + 3u)];
+								float v377 = sums_5[((v367 * v25) + v357)];
+								uint4 v378 = matrix_dot(v368, v373, v369, v374, v362.s0, v362.s1);
+								sums_5[((v367 * v25) + v357)] = (v377 + (((as_float(v370) * convert_float(as_int(v378.s0))) + (as_float(v371) * as_float(v363.s1))) * as_float(v363.s0)));
+								uint v379 = (v357 + 1u);
+								float v380 = sums_5[((v367 * v25) + v379)];
+								sums_5[((v367 * v25) + v379)] = (v380 + (((as_float(v370) * convert_float(as_int(v378.s1))) + (as_float(v371) * as_float(v365.s1))) * as_float(v365.s0)));
+								uint v381 = (v367 + 1u);
+								float v382 = sums_5[((v381 * v25) + v357)];
+								sums_5[((v381 * v25) + v357)] = (v382 + (((as_float(v375) * convert_float(as_int(v378.s2))) + (as_float(v376) * as_float(v363.s1))) * as_float(v363.s0)));
+								uint v383 = (v367 + 1u);
+								uint v384 = (v357 + 1u);
+								float v385 = sums_5[((v383 * v25) + v384)];
+								sums_5[((v383 * v25) + v384)] = (v385 + (((as_float(v375) * convert_float(as_int(v378.s3))) + (as_float(v376) * as_float(v365.s1))) * as_float(v365.s0)));
 							}
 						}
 					}
@@ -631,409 +686,403 @@ void MultiplyMatrix(
 			}
 		}
 		if (((SPEC1 & 256u) != 0u)) {
-			uint v380 = (SPEC0 / SPEC4);
-			uint v381 = ((uint)get_local_id(0) / v380);
-			uint v382 = (v13 + v381);
-			uint v383 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v382 < v12) && (v383 == 256u))) {
-				uint v384 = (v380 / 32u);
-				uint v385 = ((SPEC3 / v384) / 8u);
+			uint v386 = (SPEC0 / SPEC4);
+			uint v387 = ((uint)get_local_id(0) / v386);
+			uint v388 = (v24 + v387);
+			uint v389 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v388 < v23) && (v389 == 256u))) {
+				uint v390 = (v386 / 32u);
+				uint v391 = ((SPEC3 / v390) / 8u);
 				#pragma unroll
-				for (uint v386 = 0u; v386 < v385; v386 += 1u) {
-					uint v387 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v388 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v389 = (((uint)get_local_id(0) % v380) / 32u);
-					uint v390 = ((uint)get_local_id(0) % 32u);
-					uint v391 = (v390 / 4u);
-					uint v392 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v393 = (v392 + 0xffffffffu);
-					uint v394 = min((v388 + (((v389 * 8u) + v391) + ((v386 * v384) * 8u))), v393);
-					uint v395 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v396 = (Weights + (((v387 + ((v394 / 8u) * v395)) + (v382 * 168u)) + (v394 % 8u)))[(0u * 8u)];
-					uint v397 = min((v388 + (((v389 * 8u) + v391) + ((v386 * v384) * 8u))), v393);
-					uint v398 = (Weights + (((v387 + ((v397 / 8u) * v395)) + (v382 * 168u)) + (v397 % 8u)))[(3u * 8u)];
-					uint v399 = min((v388 + (((v389 * 8u) + v391) + ((v386 * v384) * 8u))), v393);
-					uint v400 = (Weights + (((v387 + ((v399 / 8u) * v395)) + (v382 * 168u)) + (v399 % 8u)))[(4u * 8u)];
-					headers_13[((v386 * 3u) + 0u)] = v396;
-					headers_13[((v386 * 3u) + 1u)] = v398;
-					headers_13[((v386 * 3u) + 2u)] = v400;
+				for (uint v392 = 0u; v392 < v391; v392 += 1u) {
+					uint v393 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v394 = (((uint)get_local_id(0) % v386) / 32u);
+					uint v395 = ((uint)get_local_id(0) % 32u);
+					uint v396 = (v395 / 4u);
+					uint v397 = (v12 + 0xffffffffu);
+					uint v398 = min((v13 + (((v394 * 8u) + v396) + ((v392 * v390) * 8u))), v397);
+					uint v399 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v400 = (Weights + (((v393 + ((v398 / 8u) * v399)) + (v388 * 168u)) + (v398 % 8u)))[(0u * 8u)];
+					uint v401 = min((v13 + (((v394 * 8u) + v396) + ((v392 * v390) * 8u))), v397);
+					uint v402 = (Weights + (((v393 + ((v401 / 8u) * v399)) + (v388 * 168u)) + (v401 % 8u)))[(3u * 8u)];
+					uint v403 = min((v13 + (((v394 * 8u) + v396) + ((v392 * v390) * 8u))), v397);
+					uint v404 = (Weights + (((v393 + ((v403 / 8u) * v399)) + (v388 * 168u)) + (v403 % 8u)))[(4u * 8u)];
+					headers_17[((v392 * 3u) + 0u)] = v400;
+					headers_17[((v392 * 3u) + 1u)] = v402;
+					headers_17[((v392 * 3u) + 2u)] = v404;
 				}
 				#pragma unroll
-				for (uint v401 = 0u; v401 < v14; v401 += 1u) {
+				for (uint v405 = 0u; v405 < v25; v405 += 1u) {
 					#pragma unroll
-					for (uint v402 = 0u; v402 < v385; v402 += 1u) {
-						scaled_14[((v402 * v14) + v401)] = 0u;
+					for (uint v406 = 0u; v406 < v391; v406 += 1u) {
+						scaled_18[((v406 * v25) + v405)] = 0u;
 					}
 				}
-				bool v403 = (SPEC6 != 0u);
-				uint v404 = (v403 ? 8u : min((((Cols + 31u) / 32u) - (v382 * 8u)), 8u));
-				for (uint v405 = 0u; v405 < (((v404 + SPEC5) + 0xffffffffu) / SPEC5); v405 += 1u) {
+				bool v407 = (SPEC6 != 0u);
+				uint v408 = (v407 ? 8u : min((((Cols + 31u) / 32u) - (v388 * 8u)), 8u));
+				for (uint v409 = 0u; v409 < (((v408 + SPEC5) + 0xffffffffu) / SPEC5); v409 += 1u) {
 					#pragma unroll
-					for (uint v406 = 0u; v406 < SPEC5; v406 += 1u) {
+					for (uint v410 = 0u; v410 < SPEC5; v410 += 1u) {
 						#pragma unroll
-						for (uint v407 = 0u; v407 < v385; v407 += 1u) {
-							uint v408 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v409 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v410 = (((uint)get_local_id(0) % v380) / 32u);
-							uint v411 = ((uint)get_local_id(0) % 32u);
-							uint v412 = (v411 / 4u);
-							uint v413 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v414 = (v413 + 0xffffffffu);
-							uint v415 = min((v409 + (((v410 * 8u) + v412) + ((v407 * v384) * 8u))), v414);
-							uint v416 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v417 = (v411 % 4u);
-							uint v418 = ((v405 * SPEC5) + v406);
-							uint v419 = (v403 ? v418 : min(v418, (v404 + 0xffffffffu)));
-							uint v420 = (Weights + ((((v408 + ((v415 / 8u) * v416)) + (v382 * 168u)) + ((v415 % 8u) * 2u)) + (v417 % 2u)))[(((v419 * 2u) + 5u) * 8u)];
-							uint v421 = min((v409 + (((v410 * 8u) + v412) + ((v407 * v384) * 8u))), v414);
-							uint v422 = (Weights + (((v408 + ((v421 / 8u) * v416)) + (v382 * 168u)) + (v421 % 8u)))[(((v419 / 4u) + 1u) * 8u)];
-							uint v423 = ((v406 * v385) + v407);
-							raw_15[((v423 * 12u) + 0u)] = v420;
-							raw_15[((v423 * 12u) + 1u)] = (v422 >> ((v419 % 4u) * 8u));
+						for (uint v411 = 0u; v411 < v391; v411 += 1u) {
+							uint v412 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v413 = (((uint)get_local_id(0) % v386) / 32u);
+							uint v414 = ((uint)get_local_id(0) % 32u);
+							uint v415 = (v414 / 4u);
+							uint v416 = (v12 + 0xffffffffu);
+							uint v417 = min((v13 + (((v413 * 8u) + v415) + ((v411 * v390) * 8u))), v416);
+							uint v418 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v419 = (v414 % 4u);
+							uint v420 = ((v409 * SPEC5) + v410);
+							uint v421 = (v407 ? v420 : min(v420, (v408 + 0xffffffffu)));
+							uint v422 = (Weights + ((((v412 + ((v417 / 8u) * v418)) + (v388 * 168u)) + ((v417 % 8u) * 2u)) + (v419 % 2u)))[(((v421 * 2u) + 5u) * 8u)];
+							uint v423 = min((v13 + (((v413 * 8u) + v415) + ((v411 * v390) * 8u))), v416);
+							uint v424 = (Weights + (((v412 + ((v423 / 8u) * v418)) + (v388 * 168u)) + (v423 % 8u)))[(((v421 / 4u) + 1u) * 8u)];
+							uint v425 = ((v410 * v391) + v411);
+							raw_19[((v425 * 12u) + 0u)] = v422;
+							raw_19[((v425 * 12u) + 1u)] = (v424 >> ((v421 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v424 = 0u; v424 < SPEC5; v424 += 1u) {
+					for (uint v426 = 0u; v426 < SPEC5; v426 += 1u) {
 						#pragma unroll
-						for (uint v425 = 0u; v425 < v385; v425 += 1u) {
-							uint v426 = ((v424 * v385) + v425);
-							uint v427 = raw_15[((v426 * 12u) + 0u)];
-							uint v428 = raw_15[((v426 * 12u) + 1u)];
-							uint v429 = ((uint)get_local_id(0) % 32u);
-							uint v430 = (v429 % 4u);
-							uint v431 = (v427 >> (v430 & 0xfffffffeu));
-							unpacked_16[((v425 * 12u) + 0u)] = (v431 & 0x3030303u);
-							unpacked_16[((v425 * 12u) + 1u)] = ((v431 >> 4u) & 0x3030303u);
-							unpacked_16[((v425 * 12u) + 2u)] = (v428 & 15u);
-							unpacked_16[((v425 * 12u) + 3u)] = ((v428 >> 4u) & 15u);
+						for (uint v427 = 0u; v427 < v391; v427 += 1u) {
+							uint v428 = ((v426 * v391) + v427);
+							uint v429 = raw_19[((v428 * 12u) + 0u)];
+							uint v430 = raw_19[((v428 * 12u) + 1u)];
+							uint v431 = ((uint)get_local_id(0) % 32u);
+							uint v432 = (v431 % 4u);
+							uint v433 = (v429 >> (v432 & 0xfffffffeu));
+							unpacked_20[((v427 * 12u) + 0u)] = (v433 & 0x3030303u);
+							unpacked_20[((v427 * 12u) + 1u)] = ((v433 >> 4u) & 0x3030303u);
+							unpacked_20[((v427 * 12u) + 2u)] = (v430 & 15u);
+							unpacked_20[((v427 * 12u) + 3u)] = ((v430 >> 4u) & 15u);
 						}
 						#pragma unroll
-						for (uint v432 = 0u; v432 < (v14 / 2u); v432 += 1u) {
-							uint v433 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v434 = (v432 * 2u);
-							uint v435 = ((uint)get_local_id(0) % 32u);
-							uint v436 = (v435 / 4u);
-							uint v437 = (v435 % 4u);
-							uint2 v438 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v433 / 8u) + (v434 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v382) * 640u) + (v436 * 8u)) + (v437 * 2u))) / 2u))[((((v405 * SPEC5) + v424) * 64u) / 2u)];
+						for (uint v434 = 0u; v434 < (v25 / 2u); v434 += 1u) {
+							uint v435 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v436 = ((Shared != 0u) ? 0u : v435);
+							uint v437 = (v434 * 2u);
+							uint v438 = ((uint)get_local_id(0) % 32u);
+							uint v439 = (v438 / 4u);
+							uint v440 = (v438 % 4u);
+							uint2 v441 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v436 / 8u) + (v437 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v388) * 640u) + (v439 * 8u)) + (v440 * 2u))) / 2u))[((((v409 * SPEC5) + v426) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v439 = 0u; v439 < (v385 / 2u); v439 += 1u) {
-								uint v440 = (v439 * 2u);
-								uint v441 = unpacked_16[((v440 * 12u) + 0u)];
-								uint v442 = unpacked_16[((v440 * 12u) + 1u)];
-								uint v443 = unpacked_16[((v440 * 12u) + 2u)];
-								uint v444 = unpacked_16[((v440 * 12u) + 3u)];
-								uint v445 = (v440 + 1u);
-								uint v446 = unpacked_16[((v445 * 12u) + 0u)];
-								uint v447 = unpacked_16[((v445 * 12u) + 1u)];
-								uint v448 = unpacked_16[((v445 * 12u) + 2u)];
-								uint v449 = unpacked_16[((v445 * 12u) + 3u)];
-								uint v450 = scaled_14[((v440 * v14) + v434)];
-								uint4 v451 = matrix_dot(v441, v446, v442, v447, v438.s0, 0u);
-								uint4 v452 = matrix_dot(v441, v446, v442, v447, 0u, v438.s1);
-								scaled_14[((v440 * v14) + v434)] = ((v450 + (v443 * v451.s0)) + (v444 * v452.s0));
-								uint v453 = (v434 + 1u);
-								uint v454 = scaled_14[((v440 * v14) + v453)];
-								scaled_14[((v440 * v14) + v453)] = ((v454 + (v443 * v451.s1)) + (v444 * v452.s1));
-								uint v455 = (v440 + 1u);
-								uint v456 = scaled_14[((v455 * v14) + v434)];
-								scaled_14[((v455 * v14) + v434)] = ((v456 + (v448 * v451.s2)) + (v449 * v452.s2));
-								uint v457 = (v440 + 1u);
-								uint v458 = (v434 + 1u);
-								uint v459 = scaled_14[((v457 * v14) + v458)];
-								scaled_14[((v457 * v14) + v458)] = ((v459 + (v448 * v451.s3)) + (v449 * v452.s3));
+							for (uint v442 = 0u; v442 < (v391 / 2u); v442 += 1u) {
+								uint v443 = (v442 * 2u);
+								uint v444 = unpacked_20[((v443 * 12u) + 0u)];
+								uint v445 = unpacked_20[((v443 * 12u) + 1u)];
+								uint v446 = unpacked_20[((v443 * 12u) + 2u)];
+								uint v447 = unpacked_20[((v443 * 12u) + 3u)];
+								uint v448 = (v443 + 1u);
+								uint v449 = unpacked_20[((v448 * 12u) + 0u)];
+								uint v450 = unpacked_20[((v448 * 12u) + 1u)];
+								uint v451 = unpacked_20[((v448 * 12u) + 2u)];
+								uint v452 = unpacked_20[((v448 * 12u) + 3u)];
+								uint v453 = scaled_18[((v443 * v25) + v437)];
+								uint4 v454 = matrix_dot(v444, v449, v445, v450, v441.s0, 0u);
+								uint4 v455 = matrix_dot(v444, v449, v445, v450, 0u, v441.s1);
+								scaled_18[((v443 * v25) + v437)] = ((v453 + (v446 * v454.s0)) + (v447 * v455.s0));
+								uint v456 = (v437 + 1u);
+								uint v457 = scaled_18[((v443 * v25) + v456)];
+								scaled_18[((v443 * v25) + v456)] = ((v457 + (v446 * v454.s1)) + (v447 * v455.s1));
+								uint v458 = (v443 + 1u);
+								uint v459 = scaled_18[((v458 * v25) + v437)];
+								scaled_18[((v458 * v25) + v437)] = ((v459 + (v451 * v454.s2)) + (v452 * v455.s2));
+								uint v460 = (v443 + 1u);
+								uint v461 = (v437 + 1u);
+								uint v462 = scaled_18[((v460 * v25) + v461)];
+								scaled_18[((v460 * v25) + v461)] = ((v462 + (v451 * v454.s3)) + (v452 * v455.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v460 = 0u; v460 < v14; v460 += 1u) {
-					uint v461 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v462 = ((uint)get_local_id(0) % 32u);
-					uint v463 = (v462 % 4u);
-					uint v464 = (Scratch + (Operand + ((((min(((v461 / 8u) + (v460 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v382) * 640u) + (v461 % 8u))))[(((0u + 64u) * 8u) + (((v463 * 2u) + (((v460 / 2u) * 8u) + (v460 % 2u))) % 8u))];
-					uint4 v465 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v461 / 8u) + (v460 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v382) * 640u) + ((v461 % 8u) * 4u))) / 4u))[((((8u + 64u) * 8u) + ((((v463 * 2u) + (((v460 / 2u) * 8u) + (v460 % 2u))) % 8u) * 4u)) / 4u)];
-					uint4 v466 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v461 / 8u) + (v460 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v382) * 640u) + ((v461 % 8u) * 4u))) / 4u))[((((12u + 64u) * 8u) + ((((v463 * 2u) + (((v460 / 2u) * 8u) + (v460 % 2u))) % 8u) * 4u)) / 4u)];
+				for (uint v463 = 0u; v463 < v25; v463 += 1u) {
+					uint v464 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v465 = ((Shared != 0u) ? 0u : v464);
+					uint v466 = ((uint)get_local_id(0) % 32u);
+					uint v467 = (v466 % 4u);
+					uint v468 = (Scratch + (Operand + ((((min(((v465 / 8u) + (v463 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v388) * 640u) + (v465 % 8u))))[(((0u + 64u) * 8u) + (((v467 * 2u) + (((v463 / 2u) * 8u) + (v463 % 2u))) % 8u))];
+					uint4 v469 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v465 / 8u) + (v463 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v388) * 640u) + ((v465 % 8u) * 4u))) / 4u))[((((8u + 64u) * 8u) + ((((v467 * 2u) + (((v463 / 2u) * 8u) + (v463 % 2u))) % 8u) * 4u)) / 4u)];
+					uint4 v470 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v465 / 8u) + (v463 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v388) * 640u) + ((v465 % 8u) * 4u))) / 4u))[((((12u + 64u) * 8u) + ((((v467 * 2u) + (((v463 / 2u) * 8u) + (v463 % 2u))) % 8u) * 4u)) / 4u)];
 					#pragma unroll
-					for (uint v467 = 0u; v467 < v385; v467 += 1u) {
-						uint v468 = headers_13[((v467 * 3u) + 0u)];
-						uint v469 = headers_13[((v467 * 3u) + 1u)];
-						uint v470 = headers_13[((v467 * 3u) + 2u)];
-						uint v471 = scaled_14[((v467 * v14) + v460)];
-						bool v472 = (SPEC7 != 0u);
-						float v473 = from_half(v468 >> 0);
-						float v474 = as_float((((v468 & 0x7fffu) << 13u) + 0x38000000u));
-						float v475 = from_half(v468 >> 16);
-						uint v476 = (v468 >> 16u);
-						float v477 = as_float((((v476 & 0x7fffu) << 13u) + 0x38000000u));
-						uint v478 = ((v470 >> 4u) & 0xf0f0f0fu);
-						uint v479 = (v470 & 0xf0f0f0fu);
-						uint v480 = ((v469 >> 4u) & 0xf0f0f0fu);
-						uint v481 = (v469 & 0xf0f0f0fu);
-						sums_1[((v467 * v14) + v460)] = ((((v472 ? v473 : as_float((as_uint(min(v474, add_exact(v474, 0x1p+01f, -0x1p-14f))) | ((v468 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v471))) + ((v472 ? v475 : as_float((as_uint(min(v477, add_exact(v477, 0x1p+01f, -0x1p-14f))) | ((v476 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v478, v465.s3, add_dot(v479, v465.s2, add_dot(v480, v465.s1, add_dot(v481, v465.s0, (add_dot(v478, v466.s3, add_dot(v479, v466.s2, add_dot(v480, v466.s1, add_dot(v481, v466.s0, 0u)))) << 7u))))))))) * as_float(v464));
+					for (uint v471 = 0u; v471 < v391; v471 += 1u) {
+						uint v472 = headers_17[((v471 * 3u) + 0u)];
+						uint v473 = headers_17[((v471 * 3u) + 1u)];
+						uint v474 = headers_17[((v471 * 3u) + 2u)];
+						uint v475 = scaled_18[((v471 * v25) + v463)];
+						bool v476 = (SPEC7 != 0u);
+						float v477 = from_half(v472 >> 0);
+						float v478 = as_float((((v472 & 0x7fffu) << 13u) + 0x38000000u));
+						float v479 = from_half(v472 >> 16);
+						uint v480 = (v472 >> 16u);
+						float v481 = as_float((((v480 & 0x7fffu) << 13u) + 0x38000000u));
+						uint v482 = ((v474 >> 4u) & 0xf0f0f0fu);
+						uint v483 = (v474 & 0xf0f0f0fu);
+						uint v484 = ((v473 >> 4u) & 0xf0f0f0fu);
+						uint v485 = (v473 & 0xf0f0f0fu);
+						sums_5[((v471 * v25) + v463)] = ((((v476 ? v477 : as_float((as_uint(min(v478, add_exact(v478, 0x1p+01f, -0x1p-14f))) | ((v472 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v475))) + ((v476 ? v479 : as_float((as_uint(min(v481, add_exact(v481, 0x1p+01f, -0x1p-14f))) | ((v480 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v482, v469.s3, add_dot(v483, v469.s2, add_dot(v484, v469.s1, add_dot(v485, v469.s0, (add_dot(v482, v470.s3, add_dot(v483, v470.s2, add_dot(v484, v470.s1, add_dot(v485, v470.s0, 0u)))) << 7u))))))))) * as_float(v468));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 512u) != 0u)) {
-			uint v482 = (SPEC0 / SPEC4);
-			uint v483 = ((uint)get_local_id(0) / v482);
-			uint v484 = (v13 + v483);
-			uint v485 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v484 < v12) && (v485 == 512u))) {
-				uint v486 = (v482 / 32u);
-				uint v487 = ((SPEC3 / v486) / 8u);
+			uint v486 = (SPEC0 / SPEC4);
+			uint v487 = ((uint)get_local_id(0) / v486);
+			uint v488 = (v24 + v487);
+			uint v489 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v488 < v23) && (v489 == 512u))) {
+				uint v490 = (v486 / 32u);
+				uint v491 = ((SPEC3 / v490) / 8u);
 				#pragma unroll
-				for (uint v488 = 0u; v488 < v487; v488 += 1u) {
-					uint v489 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v490 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v491 = (((uint)get_local_id(0) % v482) / 32u);
-					uint v492 = ((uint)get_local_id(0) % 32u);
-					uint v493 = (v492 / 4u);
-					uint v494 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v495 = (v494 + 0xffffffffu);
-					uint v496 = min((v490 + (((v491 * 8u) + v493) + ((v488 * v486) * 8u))), v495);
-					uint v497 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-					uint v498 = (Weights + (((v489 + ((v496 / 8u) * v497)) + (v484 * 232u)) + (v496 % 8u)))[(0u * 8u)];
-					headers_17[((v488 * 1u) + 0u)] = v498;
+				for (uint v492 = 0u; v492 < v491; v492 += 1u) {
+					uint v493 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v494 = (((uint)get_local_id(0) % v486) / 32u);
+					uint v495 = ((uint)get_local_id(0) % 32u);
+					uint v496 = (v495 / 4u);
+					uint v497 = (v12 + 0xffffffffu);
+					uint v498 = min((v13 + (((v494 * 8u) + v496) + ((v492 * v490) * 8u))), v497);
+					uint v499 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v500 = (Weights + (((v493 + ((v498 / 8u) * v499)) + (v488 * 232u)) + (v498 % 8u)))[(0u * 8u)];
+					headers_21[((v492 * 1u) + 0u)] = v500;
 				}
 				#pragma unroll
-				for (uint v499 = 0u; v499 < v14; v499 += 1u) {
+				for (uint v501 = 0u; v501 < v25; v501 += 1u) {
 					#pragma unroll
-					for (uint v500 = 0u; v500 < v487; v500 += 1u) {
-						scaled_18[((v500 * v14) + v499)] = 0u;
+					for (uint v502 = 0u; v502 < v491; v502 += 1u) {
+						scaled_22[((v502 * v25) + v501)] = 0u;
 					}
 				}
-				bool v501 = (SPEC6 != 0u);
-				uint v502 = (v501 ? 8u : min((((Cols + 31u) / 32u) - (v484 * 8u)), 8u));
-				for (uint v503 = 0u; v503 < (((v502 + SPEC5) + 0xffffffffu) / SPEC5); v503 += 1u) {
+				bool v503 = (SPEC6 != 0u);
+				uint v504 = (v503 ? 8u : min((((Cols + 31u) / 32u) - (v488 * 8u)), 8u));
+				for (uint v505 = 0u; v505 < (((v504 + SPEC5) + 0xffffffffu) / SPEC5); v505 += 1u) {
 					#pragma unroll
-					for (uint v504 = 0u; v504 < SPEC5; v504 += 1u) {
+					for (uint v506 = 0u; v506 < SPEC5; v506 += 1u) {
 						#pragma unroll
-						for (uint v505 = 0u; v505 < v487; v505 += 1u) {
-							uint v506 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v507 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v508 = (((uint)get_local_id(0) % v482) / 32u);
-							uint v509 = ((uint)get_local_id(0) % 32u);
-							uint v510 = (v509 / 4u);
-							uint v511 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v512 = (v511 + 0xffffffffu);
-							uint v513 = min((v507 + (((v508 * 8u) + v510) + ((v505 * v486) * 8u))), v512);
-							uint v514 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-							uint v515 = (v509 % 4u);
-							uint v516 = ((v503 * SPEC5) + v504);
-							uint v517 = (v501 ? v516 : min(v516, (v502 + 0xffffffffu)));
-							uint v518 = (Weights + ((((v506 + ((v513 / 8u) * v514)) + (v484 * 232u)) + ((v513 % 8u) * 2u)) + (v515 % 2u)))[(((v517 * 3u) + 5u) * 8u)];
-							uint v519 = min((v507 + (((v508 * 8u) + v510) + ((v505 * v486) * 8u))), v512);
-							uint v520 = (Weights + ((((v506 + ((v519 / 8u) * v514)) + (v484 * 232u)) + (v519 % 8u)) + (v515 % 1u)))[(((v517 * 3u) + 7u) * 8u)];
-							uint v521 = min((v507 + (((v508 * 8u) + v510) + ((v505 * v486) * 8u))), v512);
-							uint v522 = (Weights + (((v506 + ((v521 / 8u) * v514)) + (v484 * 232u)) + (v521 % 8u)))[(((v517 / 2u) + 1u) * 8u)];
-							uint v523 = ((v504 * v487) + v505);
-							raw_19[((v523 * 12u) + 0u)] = v518;
-							raw_19[((v523 * 12u) + 1u)] = v520;
-							raw_19[((v523 * 12u) + 2u)] = (v522 >> ((v517 % 2u) * 16u));
+						for (uint v507 = 0u; v507 < v491; v507 += 1u) {
+							uint v508 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v509 = (((uint)get_local_id(0) % v486) / 32u);
+							uint v510 = ((uint)get_local_id(0) % 32u);
+							uint v511 = (v510 / 4u);
+							uint v512 = (v12 + 0xffffffffu);
+							uint v513 = min((v13 + (((v509 * 8u) + v511) + ((v507 * v490) * 8u))), v512);
+							uint v514 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v515 = (v510 % 4u);
+							uint v516 = ((v505 * SPEC5) + v506);
+							uint v517 = (v503 ? v516 : min(v516, (v504 + 0xffffffffu)));
+							uint v518 = (Weights + ((((v508 + ((v513 / 8u) * v514)) + (v488 * 232u)) + ((v513 % 8u) * 2u)) + (v515 % 2u)))[(((v517 * 3u) + 5u) * 8u)];
+							uint v519 = min((v13 + (((v509 * 8u) + v511) + ((v507 * v490) * 8u))), v512);
+							uint v520 = (Weights + ((((v508 + ((v519 / 8u) * v514)) + (v488 * 232u)) + (v519 % 8u)) + (v515 % 1u)))[(((v517 * 3u) + 7u) * 8u)];
+							uint v521 = min((v13 + (((v509 * 8u) + v511) + ((v507 * v490) * 8u))), v512);
+							uint v522 = (Weights + (((v508 + ((v521 / 8u) * v514)) + (v488 * 232u)) + (v521 % 8u)))[(((v517 / 2u) + 1u) * 8u)];
+							uint v523 = ((v506 * v491) + v507);
+							raw_23[((v523 * 12u) + 0u)] = v518;
+							raw_23[((v523 * 12u) + 1u)] = v520;
+							raw_23[((v523 * 12u) + 2u)] = (v522 >> ((v517 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
 					for (uint v524 = 0u; v524 < SPEC5; v524 += 1u) {
 						#pragma unroll
-						for (uint v525 = 0u; v525 < v487; v525 += 1u) {
-							uint v526 = ((v524 * v487) + v525);
-							uint v527 = raw_19[((v526 * 12u) + 0u)];
-							uint v528 = raw_19[((v526 * 12u) + 1u)];
-							uint v529 = raw_19[((v526 * 12u) + 2u)];
+						for (uint v525 = 0u; v525 < v491; v525 += 1u) {
+							uint v526 = ((v524 * v491) + v525);
+							uint v527 = raw_23[((v526 * 12u) + 0u)];
+							uint v528 = raw_23[((v526 * 12u) + 1u)];
+							uint v529 = raw_23[((v526 * 12u) + 2u)];
 							uint v530 = ((uint)get_local_id(0) % 32u);
 							uint v531 = (v530 % 4u);
 							uint v532 = (v527 >> (v531 & 0xfffffffeu));
 							uint v533 = (v528 >> (v531 & 0xffffffffu));
-							unpacked_20[((v525 * 12u) + 0u)] = ((((v532 & 0x3030303u) | ((v533 & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_20[((v525 * 12u) + 1u)] = (((((v532 >> 4u) & 0x3030303u) | (((v533 >> 4u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_20[((v525 * 12u) + 2u)] = ((v529 & 255u) + 0xffffffe0u);
-							unpacked_20[((v525 * 12u) + 3u)] = (((v529 >> 8u) & 255u) + 0xffffffe0u);
+							unpacked_24[((v525 * 12u) + 0u)] = ((((v532 & 0x3030303u) | ((v533 & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_24[((v525 * 12u) + 1u)] = (((((v532 >> 4u) & 0x3030303u) | (((v533 >> 4u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_24[((v525 * 12u) + 2u)] = ((v529 & 255u) + 0xffffffe0u);
+							unpacked_24[((v525 * 12u) + 3u)] = (((v529 >> 8u) & 255u) + 0xffffffe0u);
 						}
 						#pragma unroll
-						for (uint v534 = 0u; v534 < (v14 / 2u); v534 += 1u) {
-							uint v535 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v536 = (v534 * 2u);
-							uint v537 = ((uint)get_local_id(0) % 32u);
-							uint v538 = (v537 / 4u);
-							uint v539 = (v537 % 4u);
-							uint2 v540 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v535 / 8u) + (v536 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v484) * 640u) + (v538 * 8u)) + (v539 * 2u))) / 2u))[((((v503 * SPEC5) + v524) * 64u) / 2u)];
+						for (uint v534 = 0u; v534 < (v25 / 2u); v534 += 1u) {
+							uint v535 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v536 = ((Shared != 0u) ? 0u : v535);
+							uint v537 = (v534 * 2u);
+							uint v538 = ((uint)get_local_id(0) % 32u);
+							uint v539 = (v538 / 4u);
+							uint v540 = (v538 % 4u);
+							uint2 v541 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v536 / 8u) + (v537 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v488) * 640u) + (v539 * 8u)) + (v540 * 2u))) / 2u))[((((v505 * SPEC5) + v524) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v541 = 0u; v541 < (v487 / 2u); v541 += 1u) {
-								uint v542 = (v541 * 2u);
-								uint v543 = unpacked_20[((v542 * 12u) + 0u)];
-								uint v544 = unpacked_20[((v542 * 12u) + 1u)];
-								uint v545 = unpacked_20[((v542 * 12u) + 2u)];
-								uint v546 = unpacked_20[((v542 * 12u) + 3u)];
-								uint v547 = (v542 + 1u);
-								uint v548 = unpacked_20[((v547 * 12u) + 0u)];
-								uint v549 = unpacked_20[((v547 * 12u) + 1u)];
-								uint v550 = unpacked_20[((v547 * 12u) + 2u)];
-								uint v551 = unpacked_20[((v547 * 12u) + 3u)];
-								uint v552 = scaled_18[((v542 * v14) + v536)];
-								uint4 v553 = matrix_dot(v543, v548, v544, v549, v540.s0, 0u);
-								uint4 v554 = matrix_dot(v543, v548, v544, v549, 0u, v540.s1);
-								scaled_18[((v542 * v14) + v536)] = ((v552 + (v545 * v553.s0)) + (v546 * v554.s0));
-								uint v555 = (v536 + 1u);
-								uint v556 = scaled_18[((v542 * v14) + v555)];
-								scaled_18[((v542 * v14) + v555)] = ((v556 + (v545 * v553.s1)) + (v546 * v554.s1));
-								uint v557 = (v542 + 1u);
-								uint v558 = scaled_18[((v557 * v14) + v536)];
-								scaled_18[((v557 * v14) + v536)] = ((v558 + (v550 * v553.s2)) + (v551 * v554.s2));
-								uint v559 = (v542 + 1u);
-								uint v560 = (v536 + 1u);
-								uint v561 = scaled_18[((v559 * v14) + v560)];
-								scaled_18[((v559 * v14) + v560)] = ((v561 + (v550 * v553.s3)) + (v551 * v554.s3));
+							for (uint v542 = 0u; v542 < (v491 / 2u); v542 += 1u) {
+								uint v543 = (v542 * 2u);
+								uint v544 = unpacked_24[((v543 * 12u) + 0u)];
+								uint v545 = unpacked_24[((v543 * 12u) + 1u)];
+								uint v546 = unpacked_24[((v543 * 12u) + 2u)];
+								uint v547 = unpacked_24[((v543 * 12u) + 3u)];
+								uint v548 = (v543 + 1u);
+								uint v549 = unpacked_24[((v548 * 12u) + 0u)];
+								uint v550 = unpacked_24[((v548 * 12u) + 1u)];
+								uint v551 = unpacked_24[((v548 * 12u) + 2u)];
+								uint v552 = unpacked_24[((v548 * 12u) + 3u)];
+								uint v553 = scaled_22[((v543 * v25) + v537)];
+								uint4 v554 = matrix_dot(v544, v549, v545, v550, v541.s0, 0u);
+								uint4 v555 = matrix_dot(v544, v549, v545, v550, 0u, v541.s1);
+								scaled_22[((v543 * v25) + v537)] = ((v553 + (v546 * v554.s0)) + (v547 * v555.s0));
+								uint v556 = (v537 + 1u);
+								uint v557 = scaled_22[((v543 * v25) + v556)];
+								scaled_22[((v543 * v25) + v556)] = ((v557 + (v546 * v554.s1)) + (v547 * v555.s1));
+								uint v558 = (v543 + 1u);
+								uint v559 = scaled_22[((v558 * v25) + v537)];
+								scaled_22[((v558 * v25) + v537)] = ((v559 + (v551 * v554.s2)) + (v552 * v555.s2));
+								uint v560 = (v543 + 1u);
+								uint v561 = (v537 + 1u);
+								uint v562 = scaled_22[((v560 * v25) + v561)];
+								scaled_22[((v560 * v25) + v561)] = ((v562 + (v551 * v554.s3)) + (v552 * v555.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v562 = 0u; v562 < v14; v562 += 1u) {
-					uint v563 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v564 = ((uint)get_local_id(0) % 32u);
-					uint v565 = (v564 % 4u);
-					uint v566 = (Scratch + (Operand + ((((min(((v563 / 8u) + (v562 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v484) * 640u) + (v563 % 8u))))[(((0u + 64u) * 8u) + (((v565 * 2u) + (((v562 / 2u) * 8u) + (v562 % 2u))) % 8u))];
+				for (uint v563 = 0u; v563 < v25; v563 += 1u) {
+					uint v564 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v565 = ((Shared != 0u) ? 0u : v564);
+					uint v566 = ((uint)get_local_id(0) % 32u);
+					uint v567 = (v566 % 4u);
+					uint v568 = (Scratch + (Operand + ((((min(((v565 / 8u) + (v563 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v488) * 640u) + (v565 % 8u))))[(((0u + 64u) * 8u) + (((v567 * 2u) + (((v563 / 2u) * 8u) + (v563 % 2u))) % 8u))];
 					#pragma unroll
-					for (uint v567 = 0u; v567 < v487; v567 += 1u) {
-						uint v568 = headers_17[((v567 * 1u) + 0u)];
-						uint v569 = scaled_18[((v567 * v14) + v562)];
-						bool v570 = (SPEC7 != 0u);
-						float v571 = from_half(v568 >> 0);
-						float v572 = as_float((((v568 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_1[((v567 * v14) + v562)] = (((v570 ? v571 : as_float((as_uint(min(v572, add_exact(v572, 0x1p+01f, -0x1p-14f))) | ((v568 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v569))) * as_float(v566));
+					for (uint v569 = 0u; v569 < v491; v569 += 1u) {
+						uint v570 = headers_21[((v569 * 1u) + 0u)];
+						uint v571 = scaled_22[((v569 * v25) + v563)];
+						bool v572 = (SPEC7 != 0u);
+						float v573 = from_half(v570 >> 0);
+						float v574 = as_float((((v570 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v569 * v25) + v563)] = (((v572 ? v573 : as_float((as_uint(min(v574, add_exact(v574, 0x1p+01f, -0x1p-14f))) | ((v570 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v571))) * as_float(v568));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 1024u) != 0u)) {
-			uint v573 = (SPEC0 / SPEC4);
-			uint v574 = ((uint)get_local_id(0) / v573);
-			uint v575 = (v13 + v574);
-			uint v576 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v575 < v12) && (v576 == 1024u))) {
-				uint v577 = (v573 / 32u);
-				uint v578 = ((SPEC3 / v577) / 8u);
+			uint v575 = (SPEC0 / SPEC4);
+			uint v576 = ((uint)get_local_id(0) / v575);
+			uint v577 = (v24 + v576);
+			uint v578 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v577 < v23) && (v578 == 1024u))) {
+				uint v579 = (v575 / 32u);
+				uint v580 = ((SPEC3 / v579) / 8u);
 				#pragma unroll
-				for (uint v579 = 0u; v579 < v578; v579 += 1u) {
-					uint v580 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v581 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v582 = (((uint)get_local_id(0) % v573) / 32u);
-					uint v583 = ((uint)get_local_id(0) % 32u);
-					uint v584 = (v583 / 4u);
-					uint v585 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v586 = (v585 + 0xffffffffu);
-					uint v587 = min((v581 + (((v582 * 8u) + v584) + ((v579 * v577) * 8u))), v586);
-					uint v588 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-					uint v589 = (Weights + (((v580 + ((v587 / 8u) * v588)) + (v575 * 296u)) + (v587 % 8u)))[(0u * 8u)];
-					uint v590 = min((v581 + (((v582 * 8u) + v584) + ((v579 * v577) * 8u))), v586);
-					uint v591 = (Weights + (((v580 + ((v590 / 8u) * v588)) + (v575 * 296u)) + (v590 % 8u)))[(3u * 8u)];
-					uint v592 = min((v581 + (((v582 * 8u) + v584) + ((v579 * v577) * 8u))), v586);
-					uint v593 = (Weights + (((v580 + ((v592 / 8u) * v588)) + (v575 * 296u)) + (v592 % 8u)))[(4u * 8u)];
-					headers_21[((v579 * 3u) + 0u)] = v589;
-					headers_21[((v579 * 3u) + 1u)] = v591;
-					headers_21[((v579 * 3u) + 2u)] = v593;
+				for (uint v581 = 0u; v581 < v580; v581 += 1u) {
+					uint v582 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v583 = (((uint)get_local_id(0) % v575) / 32u);
+					uint v584 = ((uint)get_local_id(0) % 32u);
+					uint v585 = (v584 / 4u);
+					uint v586 = (v12 + 0xffffffffu);
+					uint v587 = min((v13 + (((v583 * 8u) + v585) + ((v581 * v579) * 8u))), v586);
+					uint v588 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+					uint v589 = (Weights + (((v582 + ((v587 / 8u) * v588)) + (v577 * 296u)) + (v587 % 8u)))[(0u * 8u)];
+					uint v590 = min((v13 + (((v583 * 8u) + v585) + ((v581 * v579) * 8u))), v586);
+					uint v591 = (Weights + (((v582 + ((v590 / 8u) * v588)) + (v577 * 296u)) + (v590 % 8u)))[(3u * 8u)];
+					uint v592 = min((v13 + (((v583 * 8u) + v585) + ((v581 * v579) * 8u))), v586);
+					uint v593 = (Weights + (((v582 + ((v592 / 8u) * v588)) + (v577 * 296u)) + (v592 % 8u)))[(4u * 8u)];
+					headers_25[((v581 * 3u) + 0u)] = v589;
+					headers_25[((v581 * 3u) + 1u)] = v591;
+					headers_25[((v581 * 3u) + 2u)] = v593;
 				}
 				#pragma unroll
-				for (uint v594 = 0u; v594 < v14; v594 += 1u) {
+				for (uint v594 = 0u; v594 < v25; v594 += 1u) {
 					#pragma unroll
-					for (uint v595 = 0u; v595 < v578; v595 += 1u) {
-						scaled_22[((v595 * v14) + v594)] = 0u;
+					for (uint v595 = 0u; v595 < v580; v595 += 1u) {
+						scaled_26[((v595 * v25) + v594)] = 0u;
 					}
 				}
 				bool v596 = (SPEC6 != 0u);
-				uint v597 = (v596 ? 8u : min((((Cols + 31u) / 32u) - (v575 * 8u)), 8u));
+				uint v597 = (v596 ? 8u : min((((Cols + 31u) / 32u) - (v577 * 8u)), 8u));
 				for (uint v598 = 0u; v598 < (((v597 + SPEC5) + 0xffffffffu) / SPEC5); v598 += 1u) {
 					#pragma unroll
 					for (uint v599 = 0u; v599 < SPEC5; v599 += 1u) {
 						#pragma unroll
-						for (uint v600 = 0u; v600 < v578; v600 += 1u) {
-							uint v601 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v602 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v603 = (((uint)get_local_id(0) % v573) / 32u);
-							uint v604 = ((uint)get_local_id(0) % 32u);
-							uint v605 = (v604 / 4u);
-							uint v606 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v607 = (v606 + 0xffffffffu);
-							uint v608 = min((v602 + (((v603 * 8u) + v605) + ((v600 * v577) * 8u))), v607);
-							uint v609 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v610 = (v604 % 4u);
-							uint v611 = ((v598 * SPEC5) + v599);
-							uint v612 = (v596 ? v611 : min(v611, (v597 + 0xffffffffu)));
-							uint v613 = (Weights + ((((v601 + ((v608 / 8u) * v609)) + (v575 * 296u)) + ((v608 % 8u) * 4u)) + (v610 % 4u)))[(((v612 * 4u) + 5u) * 8u)];
-							uint v614 = min((v602 + (((v603 * 8u) + v605) + ((v600 * v577) * 8u))), v607);
-							uint v615 = (Weights + (((v601 + ((v614 / 8u) * v609)) + (v575 * 296u)) + (v614 % 8u)))[(((v612 / 4u) + 1u) * 8u)];
-							uint v616 = ((v599 * v578) + v600);
-							raw_23[((v616 * 12u) + 0u)] = v613;
-							raw_23[((v616 * 12u) + 1u)] = (v615 >> ((v612 % 4u) * 8u));
+						for (uint v600 = 0u; v600 < v580; v600 += 1u) {
+							uint v601 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v602 = (((uint)get_local_id(0) % v575) / 32u);
+							uint v603 = ((uint)get_local_id(0) % 32u);
+							uint v604 = (v603 / 4u);
+							uint v605 = (v12 + 0xffffffffu);
+							uint v606 = min((v13 + (((v602 * 8u) + v604) + ((v600 * v579) * 8u))), v605);
+							uint v607 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v608 = (v603 % 4u);
+							uint v609 = ((v598 * SPEC5) + v599);
+							uint v610 = (v596 ? v609 : min(v609, (v597 + 0xffffffffu)));
+							uint v611 = (Weights + ((((v601 + ((v606 / 8u) * v607)) + (v577 * 296u)) + ((v606 % 8u) * 4u)) + (v608 % 4u)))[(((v610 * 4u) + 5u) * 8u)];
+							uint v612 = min((v13 + (((v602 * 8u) + v604) + ((v600 * v579) * 8u))), v605);
+							uint v613 = (Weights + (((v601 + ((v612 / 8u) * v607)) + (v577 * 296u)) + (v612 % 8u)))[(((v610 / 4u) + 1u) * 8u)];
+							uint v614 = ((v599 * v580) + v600);
+							raw_27[((v614 * 12u) + 0u)] = v611;
+							raw_27[((v614 * 12u) + 1u)] = (v613 >> ((v610 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v617 = 0u; v617 < SPEC5; v617 += 1u) {
+					for (uint v615 = 0u; v615 < SPEC5; v615 += 1u) {
 						#pragma unroll
-						for (uint v618 = 0u; v618 < v578; v618 += 1u) {
-							uint v619 = ((v617 * v578) + v618);
-							uint v620 = raw_23[((v619 * 12u) + 0u)];
-							uint v621 = raw_23[((v619 * 12u) + 1u)];
-							unpacked_24[((v618 * 12u) + 0u)] = (v620 & 0xf0f0f0fu);
-							unpacked_24[((v618 * 12u) + 1u)] = ((v620 >> 4u) & 0xf0f0f0fu);
-							unpacked_24[((v618 * 12u) + 2u)] = (v621 & 255u);
+						for (uint v616 = 0u; v616 < v580; v616 += 1u) {
+							uint v617 = ((v615 * v580) + v616);
+							uint v618 = raw_27[((v617 * 12u) + 0u)];
+							uint v619 = raw_27[((v617 * 12u) + 1u)];
+							unpacked_28[((v616 * 12u) + 0u)] = (v618 & 0xf0f0f0fu);
+							unpacked_28[((v616 * 12u) + 1u)] = ((v618 >> 4u) & 0xf0f0f0fu);
+							unpacked_28[((v616 * 12u) + 2u)] = (v619 & 255u);
 						}
 						#pragma unroll
-						for (uint v622 = 0u; v622 < (v14 / 2u); v622 += 1u) {
-							uint v623 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v624 = (v622 * 2u);
-							uint v625 = ((uint)get_local_id(0) % 32u);
-							uint v626 = (v625 / 4u);
-							uint v627 = (v625 % 4u);
-							uint2 v628 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v623 / 8u) + (v624 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v575) * 640u) + (v626 * 8u)) + (v627 * 2u))) / 2u))[((((v598 * SPEC5) + v617) * 64u) / 2u)];
+						for (uint v620 = 0u; v620 < (v25 / 2u); v620 += 1u) {
+							uint v621 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v622 = ((Shared != 0u) ? 0u : v621);
+							uint v623 = (v620 * 2u);
+							uint v624 = ((uint)get_local_id(0) % 32u);
+							uint v625 = (v624 / 4u);
+							uint v626 = (v624 % 4u);
+							uint2 v627 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v622 / 8u) + (v623 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v577) * 640u) + (v625 * 8u)) + (v626 * 2u))) / 2u))[((((v598 * SPEC5) + v615) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v629 = 0u; v629 < (v578 / 2u); v629 += 1u) {
-								uint v630 = (v629 * 2u);
-								uint v631 = unpacked_24[((v630 * 12u) + 0u)];
-								uint v632 = unpacked_24[((v630 * 12u) + 1u)];
-								uint v633 = unpacked_24[((v630 * 12u) + 2u)];
-								uint v634 = (v630 + 1u);
-								uint v635 = unpacked_24[((v634 * 12u) + 0u)];
-								uint v636 = unpacked_24[((v634 * 12u) + 1u)];
-								uint v637 = unpacked_24[((v634 * 12u) + 2u)];
-								uint v638 = scaled_22[((v630 * v14) + v624)];
-								uint4 v639 = matrix_dot(v631, v635, v632, v636, v628.s0, v628.s1);
-								scaled_22[((v630 * v14) + v624)] = (v638 + (v633 * v639.s0));
-								uint v640 = (v624 + 1u);
-								uint v641 = scaled_22[((v630 * v14) + v640)];
-								scaled_22[((v630 * v14) + v640)] = (v641 + (v633 * v639.s1));
-								uint v642 = (v630 + 1u);
-								uint v643 = scaled_22[((v642 * v14) + v624)];
-								scaled_22[((v642 * v14) + v624)] = (v643 + (v637 * v639.s2));
-								uint v644 = (v630 + 1u);
-								uint v645 = (v624 + 1u);
-								uint v646 = scaled_22[((v644 * v14) + v645)];
-								scaled_22[((v644 * v14) + v645)] = (v646 + (v637 * v639.s3));
+							for (uint v628 = 0u; v628 < (v580 / 2u); v628 += 1u) {
+								uint v629 = (v628 * 2u);
+								uint v630 = unpacked_28[((v629 * 12u) + 0u)];
+								uint v631 = unpacked_28[((v629 * 12u) + 1u)];
+								uint v632 = unpacked_28[((v629 * 12u) + 2u)];
+								uint v633 = (v629 + 1u);
+								uint v634 = unpacked_28[((v633 * 12u) + 0u)];
+								uint v635 = unpacked_28[((v633 * 12u) + 1u)];
+								uint v636 = unpacked_28[((v633 * 12u) + 2u)];
+								uint v637 = scaled_26[((v629 * v25) + v623)];
+								uint4 v638 = matrix_dot(v630, v634, v631, v635, v627.s0, v627.s1);
+								scaled_26[((v629 * v25) + v623)] = (v637 + (v632 * v638.s0));
+								uint v639 = (v623 + 1u);
+								uint v640 = scaled_26[((v629 * v25) + v639)];
+								scaled_26[((v629 * v25) + v639)] = (v640 + (v632 * v638.s1));
+								uint v641 = (v629 + 1u);
+								uint v642 = scaled_26[((v641 * v25) + v623)];
+								scaled_26[((v641 * v25) + v623)] = (v642 + (v636 * v638.s2));
+								uint v643 = (v629 + 1u);
+								uint v644 = (v623 + 1u);
+								uint v645 = scaled_26[((v643 * v25) + v644)];
+								scaled_26[((v643 * v25) + v644)] = (v645 + (v636 * v638.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v647 = 0u; v647 < v14; v647 += 1u) {
-					uint v648 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
+				for (uint v646 = 0u; v646 < v25; v646 += 1u) {
+					uint v647 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v648 = ((Shared != 0u) ? 0u : v647);
 					uint v649 = ((uint)get_local_id(0) % 32u);
 					uint v650 = (v649 % 4u);
-					uint v651 = (Scratch + (Operand + ((((min(((v648 / 8u) + (v647 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v575) * 640u) + (v648 % 8u))))[(((0u + 64u) * 8u) + (((v650 * 2u) + (((v647 / 2u) * 8u) + (v647 % 2u))) % 8u))];
-					uint4 v652 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v648 / 8u) + (v647 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v575) * 640u) + ((v648 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((((v650 * 2u) + (((v647 / 2u) * 8u) + (v647 % 2u))) % 8u) * 4u)) / 4u)];
+					uint v651 = (Scratch + (Operand + ((((min(((v648 / 8u) + (v646 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v577) * 640u) + (v648 % 8u))))[(((0u + 64u) * 8u) + (((v650 * 2u) + (((v646 / 2u) * 8u) + (v646 % 2u))) % 8u))];
+					uint4 v652 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v648 / 8u) + (v646 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v577) * 640u) + ((v648 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((((v650 * 2u) + (((v646 / 2u) * 8u) + (v646 % 2u))) % 8u) * 4u)) / 4u)];
 					#pragma unroll
-					for (uint v653 = 0u; v653 < v578; v653 += 1u) {
-						uint v654 = headers_21[((v653 * 3u) + 0u)];
-						uint v655 = headers_21[((v653 * 3u) + 1u)];
-						uint v656 = headers_21[((v653 * 3u) + 2u)];
-						uint v657 = scaled_22[((v653 * v14) + v647)];
+					for (uint v653 = 0u; v653 < v580; v653 += 1u) {
+						uint v654 = headers_25[((v653 * 3u) + 0u)];
+						uint v655 = headers_25[((v653 * 3u) + 1u)];
+						uint v656 = headers_25[((v653 * 3u) + 2u)];
+						uint v657 = scaled_26[((v653 * v25) + v646)];
 						bool v658 = (SPEC7 != 0u);
 						float v659 = from_half(v654 >> 0);
 						float v660 = as_float((((v654 & 0x7fffu) << 13u) + 0x38000000u));
 						float v661 = from_half(v654 >> 16);
 						uint v662 = (v654 >> 16u);
 						float v663 = as_float((((v662 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_1[((v653 * v14) + v647)] = ((((v658 ? v659 : as_float((as_uint(min(v660, add_exact(v660, 0x1p+01f, -0x1p-14f))) | ((v654 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v657))) + ((v658 ? v661 : as_float((as_uint(min(v663, add_exact(v663, 0x1p+01f, -0x1p-14f))) | ((v662 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v656, v652.s1, add_dot(v655, v652.s0, (add_dot(v656, v652.s3, add_dot(v655, v652.s2, 0u)) << 7u))))))) * as_float(v651));
+						sums_5[((v653 * v25) + v646)] = ((((v658 ? v659 : as_float((as_uint(min(v660, add_exact(v660, 0x1p+01f, -0x1p-14f))) | ((v654 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v657))) + ((v658 ? v661 : as_float((as_uint(min(v663, add_exact(v663, 0x1p+01f, -0x1p-14f))) | ((v662 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v656, v652.s1, add_dot(v655, v652.s0, (add_dot(v656, v652.s3, add_dot(v655, v652.s2, 0u)) << 7u))))))) * as_float(v651));
 					}
 				}
 			}
@@ -1041,326 +1090,1306 @@ void MultiplyMatrix(
 		if (((SPEC1 & 2048u) != 0u)) {
 			uint v664 = (SPEC0 / SPEC4);
 			uint v665 = ((uint)get_local_id(0) / v664);
-			uint v666 = (v13 + v665);
-			uint v667 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v666 < v12) && (v667 == 2048u))) {
+			uint v666 = (v24 + v665);
+			uint v667 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v666 < v23) && (v667 == 2048u))) {
 				uint v668 = (v664 / 32u);
 				uint v669 = ((SPEC3 / v668) / 8u);
 				#pragma unroll
 				for (uint v670 = 0u; v670 < v669; v670 += 1u) {
-					uint v671 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v672 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v673 = (((uint)get_local_id(0) % v664) / 32u);
-					uint v674 = ((uint)get_local_id(0) % 32u);
-					uint v675 = (v674 / 4u);
-					uint v676 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v677 = (v676 + 0xffffffffu);
-					uint v678 = min((v672 + (((v673 * 8u) + v675) + ((v670 * v668) * 8u))), v677);
-					uint v679 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-					uint v680 = (Weights + (((v671 + ((v678 / 8u) * v679)) + (v666 * 360u)) + (v678 % 8u)))[(0u * 8u)];
-					uint v681 = min((v672 + (((v673 * 8u) + v675) + ((v670 * v668) * 8u))), v677);
-					uint v682 = (Weights + (((v671 + ((v681 / 8u) * v679)) + (v666 * 360u)) + (v681 % 8u)))[(3u * 8u)];
-					uint v683 = min((v672 + (((v673 * 8u) + v675) + ((v670 * v668) * 8u))), v677);
-					uint v684 = (Weights + (((v671 + ((v683 / 8u) * v679)) + (v666 * 360u)) + (v683 % 8u)))[(4u * 8u)];
-					headers_25[((v670 * 3u) + 0u)] = v680;
-					headers_25[((v670 * 3u) + 1u)] = v682;
-					headers_25[((v670 * 3u) + 2u)] = v684;
+					uint v671 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v672 = (((uint)get_local_id(0) % v664) / 32u);
+					uint v673 = ((uint)get_local_id(0) % 32u);
+					uint v674 = (v673 / 4u);
+					uint v675 = (v12 + 0xffffffffu);
+					uint v676 = min((v13 + (((v672 * 8u) + v674) + ((v670 * v668) * 8u))), v675);
+					uint v677 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+					uint v678 = (Weights + (((v671 + ((v676 / 8u) * v677)) + (v666 * 360u)) + (v676 % 8u)))[(0u * 8u)];
+					uint v679 = min((v13 + (((v672 * 8u) + v674) + ((v670 * v668) * 8u))), v675);
+					uint v680 = (Weights + (((v671 + ((v679 / 8u) * v677)) + (v666 * 360u)) + (v679 % 8u)))[(3u * 8u)];
+					uint v681 = min((v13 + (((v672 * 8u) + v674) + ((v670 * v668) * 8u))), v675);
+					uint v682 = (Weights + (((v671 + ((v681 / 8u) * v677)) + (v666 * 360u)) + (v681 % 8u)))[(4u * 8u)];
+					headers_29[((v670 * 3u) + 0u)] = v678;
+					headers_29[((v670 * 3u) + 1u)] = v680;
+					headers_29[((v670 * 3u) + 2u)] = v682;
 				}
 				#pragma unroll
-				for (uint v685 = 0u; v685 < v14; v685 += 1u) {
+				for (uint v683 = 0u; v683 < v25; v683 += 1u) {
 					#pragma unroll
-					for (uint v686 = 0u; v686 < v669; v686 += 1u) {
-						scaled_26[((v686 * v14) + v685)] = 0u;
+					for (uint v684 = 0u; v684 < v669; v684 += 1u) {
+						scaled_30[((v684 * v25) + v683)] = 0u;
 					}
 				}
-				bool v687 = (SPEC6 != 0u);
-				uint v688 = (v687 ? 8u : min((((Cols + 31u) / 32u) - (v666 * 8u)), 8u));
-				for (uint v689 = 0u; v689 < (((v688 + SPEC5) + 0xffffffffu) / SPEC5); v689 += 1u) {
+				bool v685 = (SPEC6 != 0u);
+				uint v686 = (v685 ? 8u : min((((Cols + 31u) / 32u) - (v666 * 8u)), 8u));
+				for (uint v687 = 0u; v687 < (((v686 + SPEC5) + 0xffffffffu) / SPEC5); v687 += 1u) {
 					#pragma unroll
-					for (uint v690 = 0u; v690 < SPEC5; v690 += 1u) {
+					for (uint v688 = 0u; v688 < SPEC5; v688 += 1u) {
 						#pragma unroll
-						for (uint v691 = 0u; v691 < v669; v691 += 1u) {
-							uint v692 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v693 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v694 = (((uint)get_local_id(0) % v664) / 32u);
-							uint v695 = ((uint)get_local_id(0) % 32u);
-							uint v696 = (v695 / 4u);
-							uint v697 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v698 = (v697 + 0xffffffffu);
-							uint v699 = min((v693 + (((v694 * 8u) + v696) + ((v691 * v668) * 8u))), v698);
-							uint v700 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v701 = (v695 % 4u);
-							uint v702 = ((v689 * SPEC5) + v690);
-							uint v703 = (v687 ? v702 : min(v702, (v688 + 0xffffffffu)));
-							uint v704 = (Weights + ((((v692 + ((v699 / 8u) * v700)) + (v666 * 360u)) + ((v699 % 8u) * 4u)) + (v701 % 4u)))[(((v703 * 5u) + 5u) * 8u)];
-							uint v705 = min((v693 + (((v694 * 8u) + v696) + ((v691 * v668) * 8u))), v698);
-							uint v706 = (Weights + ((((v692 + ((v705 / 8u) * v700)) + (v666 * 360u)) + (v705 % 8u)) + (v701 % 1u)))[(((v703 * 5u) + 9u) * 8u)];
-							uint v707 = min((v693 + (((v694 * 8u) + v696) + ((v691 * v668) * 8u))), v698);
-							uint v708 = (Weights + (((v692 + ((v707 / 8u) * v700)) + (v666 * 360u)) + (v707 % 8u)))[(((v703 / 4u) + 1u) * 8u)];
-							uint v709 = ((v690 * v669) + v691);
-							raw_27[((v709 * 12u) + 0u)] = v704;
-							raw_27[((v709 * 12u) + 1u)] = v706;
-							raw_27[((v709 * 12u) + 2u)] = (v708 >> ((v703 % 4u) * 8u));
+						for (uint v689 = 0u; v689 < v669; v689 += 1u) {
+							uint v690 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v691 = (((uint)get_local_id(0) % v664) / 32u);
+							uint v692 = ((uint)get_local_id(0) % 32u);
+							uint v693 = (v692 / 4u);
+							uint v694 = (v12 + 0xffffffffu);
+							uint v695 = min((v13 + (((v691 * 8u) + v693) + ((v689 * v668) * 8u))), v694);
+							uint v696 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v697 = (v692 % 4u);
+							uint v698 = ((v687 * SPEC5) + v688);
+							uint v699 = (v685 ? v698 : min(v698, (v686 + 0xffffffffu)));
+							uint v700 = (Weights + ((((v690 + ((v695 / 8u) * v696)) + (v666 * 360u)) + ((v695 % 8u) * 4u)) + (v697 % 4u)))[(((v699 * 5u) + 5u) * 8u)];
+							uint v701 = min((v13 + (((v691 * 8u) + v693) + ((v689 * v668) * 8u))), v694);
+							uint v702 = (Weights + ((((v690 + ((v701 / 8u) * v696)) + (v666 * 360u)) + (v701 % 8u)) + (v697 % 1u)))[(((v699 * 5u) + 9u) * 8u)];
+							uint v703 = min((v13 + (((v691 * 8u) + v693) + ((v689 * v668) * 8u))), v694);
+							uint v704 = (Weights + (((v690 + ((v703 / 8u) * v696)) + (v666 * 360u)) + (v703 % 8u)))[(((v699 / 4u) + 1u) * 8u)];
+							uint v705 = ((v688 * v669) + v689);
+							raw_31[((v705 * 12u) + 0u)] = v700;
+							raw_31[((v705 * 12u) + 1u)] = v702;
+							raw_31[((v705 * 12u) + 2u)] = (v704 >> ((v699 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v710 = 0u; v710 < SPEC5; v710 += 1u) {
+					for (uint v706 = 0u; v706 < SPEC5; v706 += 1u) {
 						#pragma unroll
-						for (uint v711 = 0u; v711 < v669; v711 += 1u) {
-							uint v712 = ((v710 * v669) + v711);
-							uint v713 = raw_27[((v712 * 12u) + 0u)];
-							uint v714 = raw_27[((v712 * 12u) + 1u)];
-							uint v715 = raw_27[((v712 * 12u) + 2u)];
-							uint v716 = ((uint)get_local_id(0) % 32u);
-							uint v717 = (v716 % 4u);
-							uint v718 = (v714 >> (v717 & 0xffffffffu));
-							unpacked_28[((v711 * 12u) + 0u)] = ((v713 & 0xf0f0f0fu) | ((v718 & 0x1010101u) << 4u));
-							unpacked_28[((v711 * 12u) + 1u)] = (((v713 >> 4u) & 0xf0f0f0fu) | (((v718 >> 4u) & 0x1010101u) << 4u));
-							unpacked_28[((v711 * 12u) + 2u)] = (v715 & 255u);
+						for (uint v707 = 0u; v707 < v669; v707 += 1u) {
+							uint v708 = ((v706 * v669) + v707);
+							uint v709 = raw_31[((v708 * 12u) + 0u)];
+							uint v710 = raw_31[((v708 * 12u) + 1u)];
+							uint v711 = raw_31[((v708 * 12u) + 2u)];
+							uint v712 = ((uint)get_local_id(0) % 32u);
+							uint v713 = (v712 % 4u);
+							uint v714 = (v710 >> (v713 & 0xffffffffu));
+							unpacked_32[((v707 * 12u) + 0u)] = ((v709 & 0xf0f0f0fu) | ((v714 & 0x1010101u) << 4u));
+							unpacked_32[((v707 * 12u) + 1u)] = (((v709 >> 4u) & 0xf0f0f0fu) | (((v714 >> 4u) & 0x1010101u) << 4u));
+							unpacked_32[((v707 * 12u) + 2u)] = (v711 & 255u);
 						}
 						#pragma unroll
-						for (uint v719 = 0u; v719 < (v14 / 2u); v719 += 1u) {
-							uint v720 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v721 = (v719 * 2u);
-							uint v722 = ((uint)get_local_id(0) % 32u);
-							uint v723 = (v722 / 4u);
-							uint v724 = (v722 % 4u);
-							uint2 v725 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v720 / 8u) + (v721 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v666) * 640u) + (v723 * 8u)) + (v724 * 2u))) / 2u))[((((v689 * SPEC5) + v710) * 64u) / 2u)];
+						for (uint v715 = 0u; v715 < (v25 / 2u); v715 += 1u) {
+							uint v716 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v717 = ((Shared != 0u) ? 0u : v716);
+							uint v718 = (v715 * 2u);
+							uint v719 = ((uint)get_local_id(0) % 32u);
+							uint v720 = (v719 / 4u);
+							uint v721 = (v719 % 4u);
+							uint2 v722 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v717 / 8u) + (v718 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v666) * 640u) + (v720 * 8u)) + (v721 * 2u))) / 2u))[((((v687 * SPEC5) + v706) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v726 = 0u; v726 < (v669 / 2u); v726 += 1u) {
-								uint v727 = (v726 * 2u);
-								uint v728 = unpacked_28[((v727 * 12u) + 0u)];
-								uint v729 = unpacked_28[((v727 * 12u) + 1u)];
-								uint v730 = unpacked_28[((v727 * 12u) + 2u)];
-								uint v731 = (v727 + 1u);
-								uint v732 = unpacked_28[((v731 * 12u) + 0u)];
-								uint v733 = unpacked_28[((v731 * 12u) + 1u)];
-								uint v734 = unpacked_28[((v731 * 12u) + 2u)];
-								uint v735 = scaled_26[((v727 * v14) + v721)];
-								uint4 v736 = matrix_dot(v728, v732, v729, v733, v725.s0, v725.s1);
-								scaled_26[((v727 * v14) + v721)] = (v735 + (v730 * v736.s0));
-								uint v737 = (v721 + 1u);
-								uint v738 = scaled_26[((v727 * v14) + v737)];
-								scaled_26[((v727 * v14) + v737)] = (v738 + (v730 * v736.s1));
-								uint v739 = (v727 + 1u);
-								uint v740 = scaled_26[((v739 * v14) + v721)];
-								scaled_26[((v739 * v14) + v721)] = (v740 + (v734 * v736.s2));
-								uint v741 = (v727 + 1u);
-								uint v742 = (v721 + 1u);
-								uint v743 = scaled_26[((v741 * v14) + v742)];
-								scaled_26[((v741 * v14) + v742)] = (v743 + (v734 * v736.s3));
+							for (uint v723 = 0u; v723 < (v669 / 2u); v723 += 1u) {
+								uint v724 = (v723 * 2u);
+								uint v725 = unpacked_32[((v724 * 12u) + 0u)];
+								uint v726 = unpacked_32[((v724 * 12u) + 1u)];
+								uint v727 = unpacked_32[((v724 * 12u) + 2u)];
+								uint v728 = (v724 + 1u);
+								uint v729 = unpacked_32[((v728 * 12u) + 0u)];
+								uint v730 = unpacked_32[((v728 * 12u) + 1u)];
+								uint v731 = unpacked_32[((v728 * 12u) + 2u)];
+								uint v732 = scaled_30[((v724 * v25) + v718)];
+								uint4 v733 = matrix_dot(v725, v729, v726, v730, v722.s0, v722.s1);
+								scaled_30[((v724 * v25) + v718)] = (v732 + (v727 * v733.s0));
+								uint v734 = (v718 + 1u);
+								uint v735 = scaled_30[((v724 * v25) + v734)];
+								scaled_30[((v724 * v25) + v734)] = (v735 + (v727 * v733.s1));
+								uint v736 = (v724 + 1u);
+								uint v737 = scaled_30[((v736 * v25) + v718)];
+								scaled_30[((v736 * v25) + v718)] = (v737 + (v731 * v733.s2));
+								uint v738 = (v724 + 1u);
+								uint v739 = (v718 + 1u);
+								uint v740 = scaled_30[((v738 * v25) + v739)];
+								scaled_30[((v738 * v25) + v739)] = (v740 + (v731 * v733.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v744 = 0u; v744 < v14; v744 += 1u) {
-					uint v745 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v746 = ((uint)get_local_id(0) % 32u);
-					uint v747 = (v746 % 4u);
-					uint v748 = (Scratch + (Operand + ((((min(((v745 / 8u) + (v744 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v666) * 640u) + (v745 % 8u))))[(((0u + 64u) * 8u) + (((v747 * 2u) + (((v744 / 2u) * 8u) + (v744 % 2u))) % 8u))];
-					uint4 v749 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v745 / 8u) + (v744 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v666) * 640u) + ((v745 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((((v747 * 2u) + (((v744 / 2u) * 8u) + (v744 % 2u))) % 8u) * 4u)) / 4u)];
+				for (uint v741 = 0u; v741 < v25; v741 += 1u) {
+					uint v742 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v743 = ((Shared != 0u) ? 0u : v742);
+					uint v744 = ((uint)get_local_id(0) % 32u);
+					uint v745 = (v744 % 4u);
+					uint v746 = (Scratch + (Operand + ((((min(((v743 / 8u) + (v741 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v666) * 640u) + (v743 % 8u))))[(((0u + 64u) * 8u) + (((v745 * 2u) + (((v741 / 2u) * 8u) + (v741 % 2u))) % 8u))];
+					uint4 v747 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v743 / 8u) + (v741 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v666) * 640u) + ((v743 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((((v745 * 2u) + (((v741 / 2u) * 8u) + (v741 % 2u))) % 8u) * 4u)) / 4u)];
 					#pragma unroll
-					for (uint v750 = 0u; v750 < v669; v750 += 1u) {
-						uint v751 = headers_25[((v750 * 3u) + 0u)];
-						uint v752 = headers_25[((v750 * 3u) + 1u)];
-						uint v753 = headers_25[((v750 * 3u) + 2u)];
-						uint v754 = scaled_26[((v750 * v14) + v744)];
-						bool v755 = (SPEC7 != 0u);
-						float v756 = from_half(v751 >> 0);
-						float v757 = as_float((((v751 & 0x7fffu) << 13u) + 0x38000000u));
-						float v758 = from_half(v751 >> 16);
-						uint v759 = (v751 >> 16u);
-						float v760 = as_float((((v759 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_1[((v750 * v14) + v744)] = ((((v755 ? v756 : as_float((as_uint(min(v757, add_exact(v757, 0x1p+01f, -0x1p-14f))) | ((v751 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v754))) + ((v755 ? v758 : as_float((as_uint(min(v760, add_exact(v760, 0x1p+01f, -0x1p-14f))) | ((v759 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v753, v749.s1, add_dot(v752, v749.s0, (add_dot(v753, v749.s3, add_dot(v752, v749.s2, 0u)) << 7u))))))) * as_float(v748));
+					for (uint v748 = 0u; v748 < v669; v748 += 1u) {
+						uint v749 = headers_29[((v748 * 3u) + 0u)];
+						uint v750 = headers_29[((v748 * 3u) + 1u)];
+						uint v751 = headers_29[((v748 * 3u) + 2u)];
+						uint v752 = scaled_30[((v748 * v25) + v741)];
+						bool v753 = (SPEC7 != 0u);
+						float v754 = from_half(v749 >> 0);
+						float v755 = as_float((((v749 & 0x7fffu) << 13u) + 0x38000000u));
+						float v756 = from_half(v749 >> 16);
+						uint v757 = (v749 >> 16u);
+						float v758 = as_float((((v757 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v748 * v25) + v741)] = ((((v753 ? v754 : as_float((as_uint(min(v755, add_exact(v755, 0x1p+01f, -0x1p-14f))) | ((v749 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v752))) + ((v753 ? v756 : as_float((as_uint(min(v758, add_exact(v758, 0x1p+01f, -0x1p-14f))) | ((v757 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v751, v747.s1, add_dot(v750, v747.s0, (add_dot(v751, v747.s3, add_dot(v750, v747.s2, 0u)) << 7u))))))) * as_float(v746));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 4096u) != 0u)) {
-			uint v761 = (SPEC0 / SPEC4);
-			uint v762 = ((uint)get_local_id(0) / v761);
-			uint v763 = (v13 + v762);
-			uint v764 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v763 < v12) && (v764 == 4096u))) {
-				uint v765 = (v761 / 32u);
-				uint v766 = ((SPEC3 / v765) / 8u);
+			uint v759 = (SPEC0 / SPEC4);
+			uint v760 = ((uint)get_local_id(0) / v759);
+			uint v761 = (v24 + v760);
+			uint v762 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v761 < v23) && (v762 == 4096u))) {
+				uint v763 = (v759 / 32u);
+				uint v764 = ((SPEC3 / v763) / 8u);
 				#pragma unroll
-				for (uint v767 = 0u; v767 < v766; v767 += 1u) {
-					uint v768 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v769 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v770 = (((uint)get_local_id(0) % v761) / 32u);
-					uint v771 = ((uint)get_local_id(0) % 32u);
-					uint v772 = (v771 / 4u);
-					uint v773 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v774 = (v773 + 0xffffffffu);
-					uint v775 = min((v769 + (((v770 * 8u) + v772) + ((v767 * v765) * 8u))), v774);
-					uint v776 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
-					uint v777 = (Weights + (((v768 + ((v775 / 8u) * v776)) + (v763 * 424u)) + (v775 % 8u)))[(0u * 8u)];
-					headers_29[((v767 * 1u) + 0u)] = v777;
+				for (uint v765 = 0u; v765 < v764; v765 += 1u) {
+					uint v766 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v767 = (((uint)get_local_id(0) % v759) / 32u);
+					uint v768 = ((uint)get_local_id(0) % 32u);
+					uint v769 = (v768 / 4u);
+					uint v770 = (v12 + 0xffffffffu);
+					uint v771 = min((v13 + (((v767 * 8u) + v769) + ((v765 * v763) * 8u))), v770);
+					uint v772 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
+					uint v773 = (Weights + (((v766 + ((v771 / 8u) * v772)) + (v761 * 424u)) + (v771 % 8u)))[(0u * 8u)];
+					headers_33[((v765 * 1u) + 0u)] = v773;
 				}
 				#pragma unroll
-				for (uint v778 = 0u; v778 < v14; v778 += 1u) {
+				for (uint v774 = 0u; v774 < v25; v774 += 1u) {
 					#pragma unroll
-					for (uint v779 = 0u; v779 < v766; v779 += 1u) {
-						scaled_30[((v779 * v14) + v778)] = 0u;
+					for (uint v775 = 0u; v775 < v764; v775 += 1u) {
+						scaled_34[((v775 * v25) + v774)] = 0u;
 					}
 				}
-				bool v780 = (SPEC6 != 0u);
-				uint v781 = (v780 ? 8u : min((((Cols + 31u) / 32u) - (v763 * 8u)), 8u));
-				for (uint v782 = 0u; v782 < (((v781 + SPEC5) + 0xffffffffu) / SPEC5); v782 += 1u) {
+				bool v776 = (SPEC6 != 0u);
+				uint v777 = (v776 ? 8u : min((((Cols + 31u) / 32u) - (v761 * 8u)), 8u));
+				for (uint v778 = 0u; v778 < (((v777 + SPEC5) + 0xffffffffu) / SPEC5); v778 += 1u) {
 					#pragma unroll
-					for (uint v783 = 0u; v783 < SPEC5; v783 += 1u) {
+					for (uint v779 = 0u; v779 < SPEC5; v779 += 1u) {
 						#pragma unroll
-						for (uint v784 = 0u; v784 < v766; v784 += 1u) {
-							uint v785 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v786 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v787 = (((uint)get_local_id(0) % v761) / 32u);
-							uint v788 = ((uint)get_local_id(0) % 32u);
-							uint v789 = (v788 / 4u);
-							uint v790 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v791 = (v790 + 0xffffffffu);
-							uint v792 = min((v786 + (((v787 * 8u) + v789) + ((v784 * v765) * 8u))), v791);
-							uint v793 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
-							uint v794 = (v788 % 4u);
-							uint v795 = ((v782 * SPEC5) + v783);
-							uint v796 = (v780 ? v795 : min(v795, (v781 + 0xffffffffu)));
-							uint v797 = (Weights + ((((v785 + ((v792 / 8u) * v793)) + (v763 * 424u)) + ((v792 % 8u) * 4u)) + (v794 % 4u)))[(((v796 * 6u) + 5u) * 8u)];
-							uint v798 = min((v786 + (((v787 * 8u) + v789) + ((v784 * v765) * 8u))), v791);
-							uint v799 = (Weights + ((((v785 + ((v798 / 8u) * v793)) + (v763 * 424u)) + ((v798 % 8u) * 2u)) + (v794 % 2u)))[(((v796 * 6u) + 9u) * 8u)];
-							uint v800 = min((v786 + (((v787 * 8u) + v789) + ((v784 * v765) * 8u))), v791);
-							uint v801 = (Weights + (((v785 + ((v800 / 8u) * v793)) + (v763 * 424u)) + (v800 % 8u)))[(((v796 / 2u) + 1u) * 8u)];
-							uint v802 = ((v783 * v766) + v784);
-							raw_31[((v802 * 12u) + 0u)] = v797;
-							raw_31[((v802 * 12u) + 1u)] = v799;
-							raw_31[((v802 * 12u) + 2u)] = (v801 >> ((v796 % 2u) * 16u));
+						for (uint v780 = 0u; v780 < v764; v780 += 1u) {
+							uint v781 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v782 = (((uint)get_local_id(0) % v759) / 32u);
+							uint v783 = ((uint)get_local_id(0) % 32u);
+							uint v784 = (v783 / 4u);
+							uint v785 = (v12 + 0xffffffffu);
+							uint v786 = min((v13 + (((v782 * 8u) + v784) + ((v780 * v763) * 8u))), v785);
+							uint v787 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
+							uint v788 = (v783 % 4u);
+							uint v789 = ((v778 * SPEC5) + v779);
+							uint v790 = (v776 ? v789 : min(v789, (v777 + 0xffffffffu)));
+							uint v791 = (Weights + ((((v781 + ((v786 / 8u) * v787)) + (v761 * 424u)) + ((v786 % 8u) * 4u)) + (v788 % 4u)))[(((v790 * 6u) + 5u) * 8u)];
+							uint v792 = min((v13 + (((v782 * 8u) + v784) + ((v780 * v763) * 8u))), v785);
+							uint v793 = (Weights + ((((v781 + ((v792 / 8u) * v787)) + (v761 * 424u)) + ((v792 % 8u) * 2u)) + (v788 % 2u)))[(((v790 * 6u) + 9u) * 8u)];
+							uint v794 = min((v13 + (((v782 * 8u) + v784) + ((v780 * v763) * 8u))), v785);
+							uint v795 = (Weights + (((v781 + ((v794 / 8u) * v787)) + (v761 * 424u)) + (v794 % 8u)))[(((v790 / 2u) + 1u) * 8u)];
+							uint v796 = ((v779 * v764) + v780);
+							raw_35[((v796 * 12u) + 0u)] = v791;
+							raw_35[((v796 * 12u) + 1u)] = v793;
+							raw_35[((v796 * 12u) + 2u)] = (v795 >> ((v790 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v803 = 0u; v803 < SPEC5; v803 += 1u) {
+					for (uint v797 = 0u; v797 < SPEC5; v797 += 1u) {
 						#pragma unroll
-						for (uint v804 = 0u; v804 < v766; v804 += 1u) {
-							uint v805 = ((v803 * v766) + v804);
-							uint v806 = raw_31[((v805 * 12u) + 0u)];
-							uint v807 = raw_31[((v805 * 12u) + 1u)];
-							uint v808 = raw_31[((v805 * 12u) + 2u)];
-							uint v809 = ((uint)get_local_id(0) % 32u);
-							uint v810 = (v809 % 4u);
-							uint v811 = (v807 >> (v810 & 0xfffffffeu));
-							unpacked_32[((v804 * 12u) + 0u)] = ((((v806 & 0xf0f0f0fu) | ((v811 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_32[((v804 * 12u) + 1u)] = (((((v806 >> 4u) & 0xf0f0f0fu) | (((v811 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_32[((v804 * 12u) + 2u)] = ((v808 & 255u) + 0xffffff80u);
-							unpacked_32[((v804 * 12u) + 3u)] = (((v808 >> 8u) & 255u) + 0xffffff80u);
+						for (uint v798 = 0u; v798 < v764; v798 += 1u) {
+							uint v799 = ((v797 * v764) + v798);
+							uint v800 = raw_35[((v799 * 12u) + 0u)];
+							uint v801 = raw_35[((v799 * 12u) + 1u)];
+							uint v802 = raw_35[((v799 * 12u) + 2u)];
+							uint v803 = ((uint)get_local_id(0) % 32u);
+							uint v804 = (v803 % 4u);
+							uint v805 = (v801 >> (v804 & 0xfffffffeu));
+							unpacked_36[((v798 * 12u) + 0u)] = ((((v800 & 0xf0f0f0fu) | ((v805 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_36[((v798 * 12u) + 1u)] = (((((v800 >> 4u) & 0xf0f0f0fu) | (((v805 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_36[((v798 * 12u) + 2u)] = ((v802 & 255u) + 0xffffff80u);
+							unpacked_36[((v798 * 12u) + 3u)] = (((v802 >> 8u) & 255u) + 0xffffff80u);
 						}
 						#pragma unroll
-						for (uint v812 = 0u; v812 < (v14 / 2u); v812 += 1u) {
-							uint v813 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v814 = (v812 * 2u);
-							uint v815 = ((uint)get_local_id(0) % 32u);
-							uint v816 = (v815 / 4u);
-							uint v817 = (v815 % 4u);
-							uint2 v818 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v813 / 8u) + (v814 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v763) * 640u) + (v816 * 8u)) + (v817 * 2u))) / 2u))[((((v782 * SPEC5) + v803) * 64u) / 2u)];
+						for (uint v806 = 0u; v806 < (v25 / 2u); v806 += 1u) {
+							uint v807 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v808 = ((Shared != 0u) ? 0u : v807);
+							uint v809 = (v806 * 2u);
+							uint v810 = ((uint)get_local_id(0) % 32u);
+							uint v811 = (v810 / 4u);
+							uint v812 = (v810 % 4u);
+							uint2 v813 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v808 / 8u) + (v809 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v761) * 640u) + (v811 * 8u)) + (v812 * 2u))) / 2u))[((((v778 * SPEC5) + v797) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v819 = 0u; v819 < (v766 / 2u); v819 += 1u) {
-								uint v820 = (v819 * 2u);
-								uint v821 = unpacked_32[((v820 * 12u) + 0u)];
-								uint v822 = unpacked_32[((v820 * 12u) + 1u)];
-								uint v823 = unpacked_32[((v820 * 12u) + 2u)];
-								uint v824 = unpacked_32[((v820 * 12u) + 3u)];
-								uint v825 = (v820 + 1u);
-								uint v826 = unpacked_32[((v825 * 12u) + 0u)];
-								uint v827 = unpacked_32[((v825 * 12u) + 1u)];
-								uint v828 = unpacked_32[((v825 * 12u) + 2u)];
-								uint v829 = unpacked_32[((v825 * 12u) + 3u)];
-								uint v830 = scaled_30[((v820 * v14) + v814)];
-								uint4 v831 = matrix_dot(v821, v826, v822, v827, v818.s0, 0u);
-								uint4 v832 = matrix_dot(v821, v826, v822, v827, 0u, v818.s1);
-								scaled_30[((v820 * v14) + v814)] = ((v830 + (v823 * v831.s0)) + (v824 * v832.s0));
-								uint v833 = (v814 + 1u);
-								uint v834 = scaled_30[((v820 * v14) + v833)];
-								scaled_30[((v820 * v14) + v833)] = ((v834 + (v823 * v831.s1)) + (v824 * v832.s1));
-								uint v835 = (v820 + 1u);
-								uint v836 = scaled_30[((v835 * v14) + v814)];
-								scaled_30[((v835 * v14) + v814)] = ((v836 + (v828 * v831.s2)) + (v829 * v832.s2));
-								uint v837 = (v820 + 1u);
-								uint v838 = (v814 + 1u);
-								uint v839 = scaled_30[((v837 * v14) + v838)];
-								scaled_30[((v837 * v14) + v838)] = ((v839 + (v828 * v831.s3)) + (v829 * v832.s3));
+							for (uint v814 = 0u; v814 < (v764 / 2u); v814 += 1u) {
+								uint v815 = (v814 * 2u);
+								uint v816 = unpacked_36[((v815 * 12u) + 0u)];
+								uint v817 = unpacked_36[((v815 * 12u) + 1u)];
+								uint v818 = unpacked_36[((v815 * 12u) + 2u)];
+								uint v819 = unpacked_36[((v815 * 12u) + 3u)];
+								uint v820 = (v815 + 1u);
+								uint v821 = unpacked_36[((v820 * 12u) + 0u)];
+								uint v822 = unpacked_36[((v820 * 12u) + 1u)];
+								uint v823 = unpacked_36[((v820 * 12u) + 2u)];
+								uint v824 = unpacked_36[((v820 * 12u) + 3u)];
+								uint v825 = scaled_34[((v815 * v25) + v809)];
+								uint4 v826 = matrix_dot(v816, v821, v817, v822, v813.s0, 0u);
+								uint4 v827 = matrix_dot(v816, v821, v817, v822, 0u, v813.s1);
+								scaled_34[((v815 * v25) + v809)] = ((v825 + (v818 * v826.s0)) + (v819 * v827.s0));
+								uint v828 = (v809 + 1u);
+								uint v829 = scaled_34[((v815 * v25) + v828)];
+								scaled_34[((v815 * v25) + v828)] = ((v829 + (v818 * v826.s1)) + (v819 * v827.s1));
+								uint v830 = (v815 + 1u);
+								uint v831 = scaled_34[((v830 * v25) + v809)];
+								scaled_34[((v830 * v25) + v809)] = ((v831 + (v823 * v826.s2)) + (v824 * v827.s2));
+								uint v832 = (v815 + 1u);
+								uint v833 = (v809 + 1u);
+								uint v834 = scaled_34[((v832 * v25) + v833)];
+								scaled_34[((v832 * v25) + v833)] = ((v834 + (v823 * v826.s3)) + (v824 * v827.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v840 = 0u; v840 < v14; v840 += 1u) {
-					uint v841 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v842 = ((uint)get_local_id(0) % 32u);
-					uint v843 = (v842 % 4u);
-					uint v844 = (Scratch + (Operand + ((((min(((v841 / 8u) + (v840 / 2u)), ((Count + 0xffffffffu) / 8u)) * v1) + v763) * 640u) + (v841 % 8u))))[(((0u + 64u) * 8u) + (((v843 * 2u) + (((v840 / 2u) * 8u) + (v840 % 2u))) % 8u))];
+				for (uint v835 = 0u; v835 < v25; v835 += 1u) {
+					uint v836 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v837 = ((Shared != 0u) ? 0u : v836);
+					uint v838 = ((uint)get_local_id(0) % 32u);
+					uint v839 = (v838 % 4u);
+					uint v840 = (Scratch + (Operand + ((((min(((v837 / 8u) + (v835 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v761) * 640u) + (v837 % 8u))))[(((0u + 64u) * 8u) + (((v839 * 2u) + (((v835 / 2u) * 8u) + (v835 % 2u))) % 8u))];
 					#pragma unroll
-					for (uint v845 = 0u; v845 < v766; v845 += 1u) {
-						uint v846 = headers_29[((v845 * 1u) + 0u)];
-						uint v847 = scaled_30[((v845 * v14) + v840)];
-						bool v848 = (SPEC7 != 0u);
-						float v849 = from_half(v846 >> 0);
-						float v850 = as_float((((v846 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_1[((v845 * v14) + v840)] = (((v848 ? v849 : as_float((as_uint(min(v850, add_exact(v850, 0x1p+01f, -0x1p-14f))) | ((v846 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v847))) * as_float(v844));
+					for (uint v841 = 0u; v841 < v764; v841 += 1u) {
+						uint v842 = headers_33[((v841 * 1u) + 0u)];
+						uint v843 = scaled_34[((v841 * v25) + v835)];
+						bool v844 = (SPEC7 != 0u);
+						float v845 = from_half(v842 >> 0);
+						float v846 = as_float((((v842 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v841 * v25) + v835)] = (((v844 ? v845 : as_float((as_uint(min(v846, add_exact(v846, 0x1p+01f, -0x1p-14f))) | ((v842 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v843))) * as_float(v840));
 					}
 				}
 			}
 		}
-		uint v851 = (SPEC0 / SPEC4);
-		uint v852 = ((uint)get_local_id(0) / v851);
-		if (((v852 == 0u) && (v13 != 0u))) {
-			#pragma unroll
-			for (uint v853 = 0u; v853 < v14; v853 += 1u) {
-				uint v854 = (v851 / 32u);
-				uint v855 = ((SPEC3 / v854) / 8u);
+		if (((SPEC1 & 0x2000u) != 0u)) {
+			uint v847 = (SPEC0 / SPEC4);
+			uint v848 = ((uint)get_local_id(0) / v847);
+			uint v849 = (v24 + v848);
+			uint v850 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v849 < v23) && (v850 == 0x2000u))) {
+				bool v851 = (SPEC6 != 0u);
+				uint v852 = (v851 ? 8u : min((((Cols + 31u) / 32u) - (v849 * 8u)), 8u));
+				for (uint v853 = 0u; v853 < (((v852 + SPEC5) + 0xffffffffu) / SPEC5); v853 += 1u) {
+					#pragma unroll
+					for (uint v854 = 0u; v854 < SPEC5; v854 += 1u) {
+						uint v855 = (v847 / 32u);
+						uint v856 = ((SPEC3 / v855) / 8u);
+						#pragma unroll
+						for (uint v857 = 0u; v857 < v856; v857 += 1u) {
+							uint v858 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v859 = (((uint)get_local_id(0) % v847) / 32u);
+							uint v860 = ((uint)get_local_id(0) % 32u);
+							uint v861 = (v860 / 4u);
+							uint v862 = (v12 + 0xffffffffu);
+							uint v863 = min((v13 + (((v859 * 8u) + v861) + ((v857 * v855) * 8u))), v862);
+							uint v864 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v865 = (v860 % 4u);
+							uint v866 = ((v853 * SPEC5) + v854);
+							uint v867 = (v851 ? v866 : min(v866, (v852 + 0xffffffffu)));
+							uint v868 = (Weights + ((((v858 + ((v863 / 8u) * v864)) + (v849 * 288u)) + ((v863 % 8u) * 4u)) + (v865 % 4u)))[(((v867 * 4u) + 4u) * 8u)];
+							uint v869 = min((v13 + (((v859 * 8u) + v861) + ((v857 * v855) * 8u))), v862);
+							uint v870 = (Weights + (((v858 + ((v869 / 8u) * v864)) + (v849 * 288u)) + (v869 % 8u)))[((v867 / 2u) * 8u)];
+							uint v871 = ((v854 * v856) + v857);
+							raw_37[((v871 * 12u) + 0u)] = v868;
+							raw_37[((v871 * 12u) + 1u)] = (v870 >> ((v867 % 2u) * 16u));
+						}
+					}
+					#pragma unroll
+					for (uint v872 = 0u; v872 < SPEC5; v872 += 1u) {
+						uint v873 = (v847 / 32u);
+						uint v874 = ((SPEC3 / v873) / 8u);
+						#pragma unroll
+						for (uint v875 = 0u; v875 < v874; v875 += 1u) {
+							uint v876 = ((v872 * v874) + v875);
+							uint v877 = raw_37[((v876 * 12u) + 0u)];
+							uint v878 = raw_37[((v876 * 12u) + 1u)];
+							uint v879 = (v877 & 0xf0f0f0fu);
+							uint v880 = table_0[(v879 & 255u)];
+							uint v881 = table_0[((v879 >> 8u) & 255u)];
+							uint v882 = table_0[((v879 >> 16u) & 255u)];
+							uint v883 = table_0[((v879 >> 24u) & 255u)];
+							uint v884 = ((v877 >> 4u) & 0xf0f0f0fu);
+							uint v885 = table_0[(v884 & 255u)];
+							uint v886 = table_0[((v884 >> 8u) & 255u)];
+							uint v887 = table_0[((v884 >> 16u) & 255u)];
+							uint v888 = table_0[((v884 >> 24u) & 255u)];
+							unpacked_38[((v875 * 12u) + 0u)] = (((v880 | (v881 << 8u)) | (v882 << 16u)) | (v883 << 24u));
+							unpacked_38[((v875 * 12u) + 1u)] = (((v885 | (v886 << 8u)) | (v887 << 16u)) | (v888 << 24u));
+							bool v889 = (SPEC7 != 0u);
+							float v890 = from_half(v878 >> 0);
+							float v891 = as_float((((v878 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_38[((v875 * 12u) + 2u)] = as_uint((v889 ? v890 : as_float((as_uint(min(v891, add_exact(v891, 0x1p+01f, -0x1p-14f))) | ((v878 << 16u) & 0x80000000u)))));
+						}
+						#pragma unroll
+						for (uint v892 = 0u; v892 < (v25 / 2u); v892 += 1u) {
+							uint v893 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v894 = ((Shared != 0u) ? 0u : v893);
+							uint v895 = (v892 * 2u);
+							uint v896 = ((uint)get_local_id(0) % 32u);
+							uint v897 = (v896 / 4u);
+							uint v898 = (v896 % 4u);
+							uint v899 = ((v853 * SPEC5) + v872);
+							uint2 v900 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v894 / 8u) + (v895 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v849) * 640u) + (v897 * 8u)) + (v898 * 2u))) / 2u))[((v899 * 64u) / 2u)];
+							uint2 v901 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v894 / 8u) + (v895 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v849) * 640u) + ((v894 % 8u) * 2u))) / 2u))[(((((v899 * 2u) + 64u) * 8u) + ((((v898 * 2u) + (((v895 / 2u) * 8u) + (v895 % 2u))) % 8u) * 2u)) / 2u)];
+							uint v902 = (v895 + 1u);
+							uint2 v903 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v894 / 8u) + (v902 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v849) * 640u) + ((v894 % 8u) * 2u))) / 2u))[(((((v899 * 2u) + 64u) * 8u) + ((((v898 * 2u) + (((v902 / 2u) * 8u) + (v902 % 2u))) % 8u) * 2u)) / 2u)];
+							#pragma unroll
+							for (uint v904 = 0u; v904 < (v874 / 2u); v904 += 1u) {
+								uint v905 = (v904 * 2u);
+								uint v906 = unpacked_38[((v905 * 12u) + 0u)];
+								uint v907 = unpacked_38[((v905 * 12u) + 1u)];
+								uint v908 = unpacked_38[((v905 * 12u) + 2u)];
+								uint v909 = (v905 + 1u);
+								uint v910 = unpacked_38[((v909 * 12u) + 0u)];
+								uint v911 = unpacked_38[((v909 * 12u) + 1u)];
+								uint v912 = unpacked_38[((v909 * 12u) + 2u)];
+								float v913 = sums_5[((v905 * v25) + v895)];
+								uint4 v914 = matrix_dot(v906, v910, v907, v911, v900.s0, v900.s1);
+								sums_5[((v905 * v25) + v895)] = (v913 + ((as_float(v908) * convert_float(as_int(v914.s0))) * as_float(v901.s0)));
+								uint v915 = (v895 + 1u);
+								float v916 = sums_5[((v905 * v25) + v915)];
+								sums_5[((v905 * v25) + v915)] = (v916 + ((as_float(v908) * convert_float(as_int(v914.s1))) * as_float(v903.s0)));
+								uint v917 = (v905 + 1u);
+								float v918 = sums_5[((v917 * v25) + v895)];
+								sums_5[((v917 * v25) + v895)] = (v918 + ((as_float(v912) * convert_float(as_int(v914.s2))) * as_float(v901.s0)));
+								uint v919 = (v905 + 1u);
+								uint v920 = (v895 + 1u);
+								float v921 = sums_5[((v919 * v25) + v920)];
+								sums_5[((v919 * v25) + v920)] = (v921 + ((as_float(v912) * convert_float(as_int(v914.s3))) * as_float(v903.s0)));
+							}
+						}
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x4000u) != 0u)) {
+			uint v922 = (SPEC0 / SPEC4);
+			uint v923 = ((uint)get_local_id(0) / v922);
+			uint v924 = (v24 + v923);
+			uint v925 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v924 < v23) && (v925 == 0x4000u))) {
+				uint v926 = (v922 / 32u);
+				uint v927 = ((SPEC3 / v926) / 8u);
 				#pragma unroll
-				for (uint v856 = 0u; v856 < v855; v856 += 1u) {
-					uint v857 = (SPEC3 + 4u);
-					uint v858 = (SPEC2 * v857);
-					uint v859 = ((uint)get_local_id(0) % 32u);
-					uint v860 = (v859 % 4u);
-					uint v861 = (((uint)get_local_id(0) % v851) / 32u);
-					uint v862 = (v859 / 4u);
-					float v863 = exchange_2[(((v852 * v858) + (((v860 * 2u) + (((v853 / 2u) * 8u) + (v853 % 2u))) * v857)) + (((v861 * 8u) + v862) + ((v856 * v854) * 8u)))];
-					float v864 = sums_1[((v856 * v14) + v853)];
-					sums_1[((v856 * v14) + v853)] = (v863 + v864);
+				for (uint v928 = 0u; v928 < v927; v928 += 1u) {
+					uint v929 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v930 = (((uint)get_local_id(0) % v922) / 32u);
+					uint v931 = ((uint)get_local_id(0) % 32u);
+					uint v932 = (v931 / 4u);
+					uint v933 = (v12 + 0xffffffffu);
+					uint v934 = min((v13 + (((v930 * 8u) + v932) + ((v928 * v926) * 8u))), v933);
+					uint v935 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+					uint v936 = (Weights + (((v929 + ((v934 / 8u) * v935)) + (v924 * 280u)) + (v934 % 8u)))[(0u * 8u)];
+					headers_39[((v928 * 1u) + 0u)] = v936;
+				}
+				#pragma unroll
+				for (uint v937 = 0u; v937 < v25; v937 += 1u) {
+					#pragma unroll
+					for (uint v938 = 0u; v938 < v927; v938 += 1u) {
+						scaled_40[((v938 * v25) + v937)] = 0u;
+					}
+				}
+				bool v939 = (SPEC6 != 0u);
+				uint v940 = (v939 ? 8u : min((((Cols + 31u) / 32u) - (v924 * 8u)), 8u));
+				for (uint v941 = 0u; v941 < (((v940 + SPEC5) + 0xffffffffu) / SPEC5); v941 += 1u) {
+					#pragma unroll
+					for (uint v942 = 0u; v942 < SPEC5; v942 += 1u) {
+						#pragma unroll
+						for (uint v943 = 0u; v943 < v927; v943 += 1u) {
+							uint v944 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v945 = (((uint)get_local_id(0) % v922) / 32u);
+							uint v946 = ((uint)get_local_id(0) % 32u);
+							uint v947 = (v946 / 4u);
+							uint v948 = (v12 + 0xffffffffu);
+							uint v949 = min((v13 + (((v945 * 8u) + v947) + ((v943 * v926) * 8u))), v948);
+							uint v950 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v951 = (v946 % 4u);
+							uint v952 = ((v941 * SPEC5) + v942);
+							uint v953 = (v939 ? v952 : min(v952, (v940 + 0xffffffffu)));
+							uint v954 = (Weights + ((((v944 + ((v949 / 8u) * v950)) + (v924 * 280u)) + ((v949 % 8u) * 4u)) + (v951 % 4u)))[(((v953 * 4u) + 3u) * 8u)];
+							uint v955 = min((v13 + (((v945 * 8u) + v947) + ((v943 * v926) * 8u))), v948);
+							uint v956 = (Weights + (((v944 + ((v955 / 8u) * v950)) + (v924 * 280u)) + (v955 % 8u)))[(((v953 / 4u) + 1u) * 8u)];
+							uint v957 = ((v942 * v927) + v943);
+							raw_41[((v957 * 12u) + 0u)] = v954;
+							raw_41[((v957 * 12u) + 1u)] = (v956 >> ((v953 % 4u) * 8u));
+						}
+					}
+					#pragma unroll
+					for (uint v958 = 0u; v958 < SPEC5; v958 += 1u) {
+						#pragma unroll
+						for (uint v959 = 0u; v959 < v927; v959 += 1u) {
+							uint v960 = ((v958 * v927) + v959);
+							uint v961 = raw_41[((v960 * 12u) + 0u)];
+							uint v962 = raw_41[((v960 * 12u) + 1u)];
+							uint v963 = (v961 & 0xf0f0f0fu);
+							uint v964 = table_0[(v963 & 255u)];
+							uint v965 = table_0[((v963 >> 8u) & 255u)];
+							uint v966 = table_0[((v963 >> 16u) & 255u)];
+							uint v967 = table_0[((v963 >> 24u) & 255u)];
+							uint v968 = ((v961 >> 4u) & 0xf0f0f0fu);
+							uint v969 = table_0[(v968 & 255u)];
+							uint v970 = table_0[((v968 >> 8u) & 255u)];
+							uint v971 = table_0[((v968 >> 16u) & 255u)];
+							uint v972 = table_0[((v968 >> 24u) & 255u)];
+							unpacked_42[((v959 * 12u) + 0u)] = (((v964 | (v965 << 8u)) | (v966 << 16u)) | (v967 << 24u));
+							unpacked_42[((v959 * 12u) + 1u)] = (((v969 | (v970 << 8u)) | (v971 << 16u)) | (v972 << 24u));
+							unpacked_42[((v959 * 12u) + 2u)] = ((v962 & 255u) + 0xffffffe0u);
+						}
+						#pragma unroll
+						for (uint v973 = 0u; v973 < (v25 / 2u); v973 += 1u) {
+							uint v974 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v975 = ((Shared != 0u) ? 0u : v974);
+							uint v976 = (v973 * 2u);
+							uint v977 = ((uint)get_local_id(0) % 32u);
+							uint v978 = (v977 / 4u);
+							uint v979 = (v977 % 4u);
+							uint2 v980 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v975 / 8u) + (v976 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v924) * 640u) + (v978 * 8u)) + (v979 * 2u))) / 2u))[((((v941 * SPEC5) + v958) * 64u) / 2u)];
+							#pragma unroll
+							for (uint v981 = 0u; v981 < (v927 / 2u); v981 += 1u) {
+								uint v982 = (v981 * 2u);
+								uint v983 = unpacked_42[((v982 * 12u) + 0u)];
+								uint v984 = unpacked_42[((v982 * 12u) + 1u)];
+								uint v985 = unpacked_42[((v982 * 12u) + 2u)];
+								uint v986 = (v982 + 1u);
+								uint v987 = unpacked_42[((v986 * 12u) + 0u)];
+								uint v988 = unpacked_42[((v986 * 12u) + 1u)];
+								uint v989 = unpacked_42[((v986 * 12u) + 2u)];
+								uint v990 = scaled_40[((v982 * v25) + v976)];
+								uint4 v991 = matrix_dot(v983, v987, v984, v988, v980.s0, v980.s1);
+								scaled_40[((v982 * v25) + v976)] = (v990 + (v985 * v991.s0));
+								uint v992 = (v976 + 1u);
+								uint v993 = scaled_40[((v982 * v25) + v992)];
+								scaled_40[((v982 * v25) + v992)] = (v993 + (v985 * v991.s1));
+								uint v994 = (v982 + 1u);
+								uint v995 = scaled_40[((v994 * v25) + v976)];
+								scaled_40[((v994 * v25) + v976)] = (v995 + (v989 * v991.s2));
+								uint v996 = (v982 + 1u);
+								uint v997 = (v976 + 1u);
+								uint v998 = scaled_40[((v996 * v25) + v997)];
+								scaled_40[((v996 * v25) + v997)] = (v998 + (v989 * v991.s3));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v999 = 0u; v999 < v25; v999 += 1u) {
+					uint v1000 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1001 = ((Shared != 0u) ? 0u : v1000);
+					uint v1002 = ((uint)get_local_id(0) % 32u);
+					uint v1003 = (v1002 % 4u);
+					uint v1004 = (Scratch + (Operand + ((((min(((v1001 / 8u) + (v999 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v924) * 640u) + (v1001 % 8u))))[(((0u + 64u) * 8u) + (((v1003 * 2u) + (((v999 / 2u) * 8u) + (v999 % 2u))) % 8u))];
+					#pragma unroll
+					for (uint v1005 = 0u; v1005 < v927; v1005 += 1u) {
+						uint v1006 = headers_39[((v1005 * 1u) + 0u)];
+						uint v1007 = scaled_40[((v1005 * v25) + v999)];
+						bool v1008 = (SPEC7 != 0u);
+						float v1009 = from_half(v1006 >> 0);
+						float v1010 = as_float((((v1006 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1005 * v25) + v999)] = (((v1008 ? v1009 : as_float((as_uint(min(v1010, add_exact(v1010, 0x1p+01f, -0x1p-14f))) | ((v1006 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1007))) * as_float(v1004));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x8000u) != 0u)) {
+			uint v1011 = (SPEC0 / SPEC4);
+			uint v1012 = ((uint)get_local_id(0) / v1011);
+			uint v1013 = (v24 + v1012);
+			uint v1014 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1013 < v23) && (v1014 == 0x8000u))) {
+				bool v1015 = (SPEC6 != 0u);
+				uint v1016 = (v1015 ? 8u : min((((Cols + 31u) / 32u) - (v1013 * 8u)), 8u));
+				for (uint v1017 = 0u; v1017 < (((v1016 + SPEC5) + 0xffffffffu) / SPEC5); v1017 += 1u) {
+					#pragma unroll
+					for (uint v1018 = 0u; v1018 < SPEC5; v1018 += 1u) {
+						uint v1019 = (v1011 / 32u);
+						uint v1020 = ((SPEC3 / v1019) / 8u);
+						#pragma unroll
+						for (uint v1021 = 0u; v1021 < v1020; v1021 += 1u) {
+							uint v1022 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1023 = (((uint)get_local_id(0) % v1011) / 32u);
+							uint v1024 = ((uint)get_local_id(0) % 32u);
+							uint v1025 = (v1024 / 4u);
+							uint v1026 = (v12 + 0xffffffffu);
+							uint v1027 = min((v13 + (((v1023 * 8u) + v1025) + ((v1021 * v1019) * 8u))), v1026);
+							uint v1028 = (((v15 * 2u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v1029 = (v1024 % 4u);
+							uint v1030 = ((v1017 * SPEC5) + v1018);
+							uint v1031 = (v1015 ? v1030 : min(v1030, (v1016 + 0xffffffffu)));
+							uint v1032 = (Weights + ((((v1022 + ((v1027 / 8u) * v1028)) + (v1013 * 272u)) + ((v1027 % 8u) * 4u)) + (v1029 % 4u)))[(((v1031 * 4u) + 2u) * 8u)];
+							uint v1033 = min((v13 + (((v1023 * 8u) + v1025) + ((v1021 * v1019) * 8u))), v1026);
+							uint v1034 = (Weights + (((v1022 + ((v1033 / 8u) * v1028)) + (v1013 * 272u)) + (v1033 % 8u)))[((v1031 / 4u) * 8u)];
+							uint v1035 = ((v1018 * v1020) + v1021);
+							raw_43[((v1035 * 12u) + 0u)] = v1032;
+							raw_43[((v1035 * 12u) + 1u)] = (v1034 >> ((v1031 % 4u) * 8u));
+						}
+					}
+					#pragma unroll
+					for (uint v1036 = 0u; v1036 < SPEC5; v1036 += 1u) {
+						uint v1037 = (v1011 / 32u);
+						uint v1038 = ((SPEC3 / v1037) / 8u);
+						#pragma unroll
+						for (uint v1039 = 0u; v1039 < v1038; v1039 += 1u) {
+							uint v1040 = ((v1036 * v1038) + v1039);
+							uint v1041 = raw_43[((v1040 * 12u) + 0u)];
+							uint v1042 = raw_43[((v1040 * 12u) + 1u)];
+							uint v1043 = (v1041 & 0xf0f0f0fu);
+							uint v1044 = table_1[(v1043 & 255u)];
+							uint v1045 = table_1[((v1043 >> 8u) & 255u)];
+							uint v1046 = table_1[((v1043 >> 16u) & 255u)];
+							uint v1047 = table_1[((v1043 >> 24u) & 255u)];
+							uint v1048 = ((v1041 >> 4u) & 0xf0f0f0fu);
+							uint v1049 = table_1[(v1048 & 255u)];
+							uint v1050 = table_1[((v1048 >> 8u) & 255u)];
+							uint v1051 = table_1[((v1048 >> 16u) & 255u)];
+							uint v1052 = table_1[((v1048 >> 24u) & 255u)];
+							unpacked_44[((v1039 * 12u) + 0u)] = (((v1044 | (v1045 << 8u)) | (v1046 << 16u)) | (v1047 << 24u));
+							unpacked_44[((v1039 * 12u) + 1u)] = (((v1049 | (v1050 << 8u)) | (v1051 << 16u)) | (v1052 << 24u));
+							unpacked_44[((v1039 * 12u) + 2u)] = as_uint(as_float(((v1042 & 255u) << 23u)));
+						}
+						#pragma unroll
+						for (uint v1053 = 0u; v1053 < (v25 / 2u); v1053 += 1u) {
+							uint v1054 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1055 = ((Shared != 0u) ? 0u : v1054);
+							uint v1056 = (v1053 * 2u);
+							uint v1057 = ((uint)get_local_id(0) % 32u);
+							uint v1058 = (v1057 / 4u);
+							uint v1059 = (v1057 % 4u);
+							uint v1060 = ((v1017 * SPEC5) + v1036);
+							uint2 v1061 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1055 / 8u) + (v1056 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1013) * 640u) + (v1058 * 8u)) + (v1059 * 2u))) / 2u))[((v1060 * 64u) / 2u)];
+							uint2 v1062 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v1055 / 8u) + (v1056 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1013) * 640u) + ((v1055 % 8u) * 2u))) / 2u))[(((((v1060 * 2u) + 64u) * 8u) + ((((v1059 * 2u) + (((v1056 / 2u) * 8u) + (v1056 % 2u))) % 8u) * 2u)) / 2u)];
+							uint v1063 = (v1056 + 1u);
+							uint2 v1064 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v1055 / 8u) + (v1063 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1013) * 640u) + ((v1055 % 8u) * 2u))) / 2u))[(((((v1060 * 2u) + 64u) * 8u) + ((((v1059 * 2u) + (((v1063 / 2u) * 8u) + (v1063 % 2u))) % 8u) * 2u)) / 2u)];
+							#pragma unroll
+							for (uint v1065 = 0u; v1065 < (v1038 / 2u); v1065 += 1u) {
+								uint v1066 = (v1065 * 2u);
+								uint v1067 = unpacked_44[((v1066 * 12u) + 0u)];
+								uint v1068 = unpacked_44[((v1066 * 12u) + 1u)];
+								uint v1069 = unpacked_44[((v1066 * 12u) + 2u)];
+								uint v1070 = (v1066 + 1u);
+								uint v1071 = unpacked_44[((v1070 * 12u) + 0u)];
+								uint v1072 = unpacked_44[((v1070 * 12u) + 1u)];
+								uint v1073 = unpacked_44[((v1070 * 12u) + 2u)];
+								float v1074 = sums_5[((v1066 * v25) + v1056)];
+								uint4 v1075 = matrix_dot(v1067, v1071, v1068, v1072, v1061.s0, v1061.s1);
+								sums_5[((v1066 * v25) + v1056)] = (v1074 + ((as_float(v1069) * convert_float(as_int(v1075.s0))) * as_float(v1062.s0)));
+								uint v1076 = (v1056 + 1u);
+								float v1077 = sums_5[((v1066 * v25) + v1076)];
+								sums_5[((v1066 * v25) + v1076)] = (v1077 + ((as_float(v1069) * convert_float(as_int(v1075.s1))) * as_float(v1064.s0)));
+								uint v1078 = (v1066 + 1u);
+								float v1079 = sums_5[((v1078 * v25) + v1056)];
+								sums_5[((v1078 * v25) + v1056)] = (v1079 + ((as_float(v1073) * convert_float(as_int(v1075.s2))) * as_float(v1062.s0)));
+								uint v1080 = (v1066 + 1u);
+								uint v1081 = (v1056 + 1u);
+								float v1082 = sums_5[((v1080 * v25) + v1081)];
+								sums_5[((v1080 * v25) + v1081)] = (v1082 + ((as_float(v1073) * convert_float(as_int(v1075.s3))) * as_float(v1064.s0)));
+							}
+						}
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x10000u) != 0u)) {
+			uint v1083 = (SPEC0 / SPEC4);
+			uint v1084 = ((uint)get_local_id(0) / v1083);
+			uint v1085 = (v24 + v1084);
+			uint v1086 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1085 < v23) && (v1086 == 0x10000u))) {
+				uint v1087 = (v1083 / 32u);
+				uint v1088 = ((SPEC3 / v1087) / 8u);
+				#pragma unroll
+				for (uint v1089 = 0u; v1089 < v1088; v1089 += 1u) {
+					uint v1090 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1091 = (((uint)get_local_id(0) % v1083) / 32u);
+					uint v1092 = ((uint)get_local_id(0) % 32u);
+					uint v1093 = (v1092 / 4u);
+					uint v1094 = (v12 + 0xffffffffu);
+					uint v1095 = min((v13 + (((v1091 * 8u) + v1093) + ((v1089 * v1087) * 8u))), v1094);
+					uint v1096 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v1097 = (Weights + (((v1090 + ((v1095 / 8u) * v1096)) + (v1085 * 224u)) + (v1095 % 8u)))[(0u * 8u)];
+					headers_45[((v1089 * 1u) + 0u)] = v1097;
+				}
+				#pragma unroll
+				for (uint v1098 = 0u; v1098 < v25; v1098 += 1u) {
+					#pragma unroll
+					for (uint v1099 = 0u; v1099 < v1088; v1099 += 1u) {
+						scaled_46[((v1099 * v25) + v1098)] = 0u;
+					}
+				}
+				bool v1100 = (SPEC6 != 0u);
+				uint v1101 = (v1100 ? 8u : min((((Cols + 31u) / 32u) - (v1085 * 8u)), 8u));
+				for (uint v1102 = 0u; v1102 < (((v1101 + SPEC5) + 0xffffffffu) / SPEC5); v1102 += 1u) {
+					#pragma unroll
+					for (uint v1103 = 0u; v1103 < SPEC5; v1103 += 1u) {
+						#pragma unroll
+						for (uint v1104 = 0u; v1104 < v1088; v1104 += 1u) {
+							uint v1105 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1106 = (((uint)get_local_id(0) % v1083) / 32u);
+							uint v1107 = ((uint)get_local_id(0) % 32u);
+							uint v1108 = (v1107 / 4u);
+							uint v1109 = (v12 + 0xffffffffu);
+							uint v1110 = min((v13 + (((v1106 * 8u) + v1108) + ((v1104 * v1087) * 8u))), v1109);
+							uint v1111 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v1112 = ((v1102 * SPEC5) + v1103);
+							uint v1113 = (v1100 ? v1112 : min(v1112, (v1101 + 0xffffffffu)));
+							uint2 v1114 = (((global const uint2 *)Weights) + ((((v1105 + ((v1110 / 8u) * v1111)) + (v1085 * 224u)) + ((v1110 % 8u) * 2u)) / 2u))[((((v1113 * 3u) + 4u) * 8u) / 2u)];
+							uint v1115 = min((v13 + (((v1106 * 8u) + v1108) + ((v1104 * v1087) * 8u))), v1109);
+							uint v1116 = (Weights + (((v1105 + ((v1115 / 8u) * v1111)) + (v1085 * 224u)) + (v1115 % 8u)))[(((v1113 * 3u) + 6u) * 8u)];
+							uint v1117 = min((v13 + (((v1106 * 8u) + v1108) + ((v1104 * v1087) * 8u))), v1109);
+							uint v1118 = (Weights + (((v1105 + ((v1117 / 8u) * v1111)) + (v1085 * 224u)) + (v1117 % 8u)))[(((v1113 / 4u) + 1u) * 8u)];
+							uint v1119 = min((v13 + (((v1106 * 8u) + v1108) + ((v1104 * v1087) * 8u))), v1109);
+							uint v1120 = (Weights + (((v1105 + ((v1119 / 8u) * v1111)) + (v1085 * 224u)) + (v1119 % 8u)))[(((v1113 / 8u) + 3u) * 8u)];
+							uint v1121 = ((v1103 * v1088) + v1104);
+							raw_47[((v1121 * 12u) + 0u)] = v1114.s0;
+							raw_47[((v1121 * 12u) + 1u)] = v1114.s1;
+							raw_47[((v1121 * 12u) + 2u)] = v1116;
+							raw_47[((v1121 * 12u) + 3u)] = (v1118 >> ((v1113 % 4u) * 8u));
+							raw_47[((v1121 * 12u) + 4u)] = (v1120 >> ((v1113 % 8u) * 4u));
+						}
+					}
+					#pragma unroll
+					for (uint v1122 = 0u; v1122 < SPEC5; v1122 += 1u) {
+						#pragma unroll
+						for (uint v1123 = 0u; v1123 < v1088; v1123 += 1u) {
+							uint v1124 = ((v1122 * v1088) + v1123);
+							uint v1125 = raw_47[((v1124 * 12u) + 0u)];
+							uint v1126 = raw_47[((v1124 * 12u) + 1u)];
+							uint v1127 = raw_47[((v1124 * 12u) + 2u)];
+							uint v1128 = raw_47[((v1124 * 12u) + 3u)];
+							uint v1129 = raw_47[((v1124 * 12u) + 4u)];
+							uint v1130 = ((uint)get_local_id(0) % 32u);
+							uint v1131 = (v1130 % 4u);
+							uint v1132 = (v1128 >> v1131);
+							uint v1133 = (Weights + ((((v1125 >> (v1131 * 8u)) & 255u) | ((v1132 & 1u) << 8u)) + (v1131 % 1u)))[256u];
+							uint v1134 = (Weights + ((((v1126 >> (v1131 * 8u)) & 255u) | (((v1132 >> 4u) & 1u) << 8u)) + (v1131 % 1u)))[256u];
+							uint v1135 = (v1127 >> ((v1131 / 2u) + ((v1131 % 2u) * 4u)));
+							uint v1136 = (v1135 & 0x1010101u);
+							unpacked_48[((v1123 * 12u) + 0u)] = ((v1133 ^ ((v1136 << 8u) - v1136)) + v1136);
+							uint v1137 = ((v1135 >> 2u) & 0x1010101u);
+							unpacked_48[((v1123 * 12u) + 1u)] = ((v1134 ^ ((v1137 << 8u) - v1137)) + v1137);
+							unpacked_48[((v1123 * 12u) + 2u)] = (((v1129 & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1138 = 0u; v1138 < (v25 / 2u); v1138 += 1u) {
+							uint v1139 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1140 = ((Shared != 0u) ? 0u : v1139);
+							uint v1141 = (v1138 * 2u);
+							uint v1142 = ((uint)get_local_id(0) % 32u);
+							uint v1143 = (v1142 / 4u);
+							uint v1144 = (v1142 % 4u);
+							uint2 v1145 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1140 / 8u) + (v1141 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1085) * 640u) + (v1143 * 8u)) + (v1144 * 2u))) / 2u))[((((v1102 * SPEC5) + v1122) * 64u) / 2u)];
+							#pragma unroll
+							for (uint v1146 = 0u; v1146 < (v1088 / 2u); v1146 += 1u) {
+								uint v1147 = (v1146 * 2u);
+								uint v1148 = unpacked_48[((v1147 * 12u) + 0u)];
+								uint v1149 = unpacked_48[((v1147 * 12u) + 1u)];
+								uint v1150 = unpacked_48[((v1147 * 12u) + 2u)];
+								uint v1151 = (v1147 + 1u);
+								uint v1152 = unpacked_48[((v1151 * 12u) + 0u)];
+								uint v1153 = unpacked_48[((v1151 * 12u) + 1u)];
+								uint v1154 = unpacked_48[((v1151 * 12u) + 2u)];
+								uint v1155 = scaled_46[((v1147 * v25) + v1141)];
+								uint4 v1156 = matrix_dot(v1148, v1152, v1149, v1153, v1145.s0, v1145.s1);
+								scaled_46[((v1147 * v25) + v1141)] = (v1155 + (v1150 * v1156.s0));
+								uint v1157 = (v1141 + 1u);
+								uint v1158 = scaled_46[((v1147 * v25) + v1157)];
+								scaled_46[((v1147 * v25) + v1157)] = (v1158 + (v1150 * v1156.s1));
+								uint v1159 = (v1147 + 1u);
+								uint v1160 = scaled_46[((v1159 * v25) + v1141)];
+								scaled_46[((v1159 * v25) + v1141)] = (v1160 + (v1154 * v1156.s2));
+								uint v1161 = (v1147 + 1u);
+								uint v1162 = (v1141 + 1u);
+								uint v1163 = scaled_46[((v1161 * v25) + v1162)];
+								scaled_46[((v1161 * v25) + v1162)] = (v1163 + (v1154 * v1156.s3));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1164 = 0u; v1164 < v25; v1164 += 1u) {
+					uint v1165 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1166 = ((Shared != 0u) ? 0u : v1165);
+					uint v1167 = ((uint)get_local_id(0) % 32u);
+					uint v1168 = (v1167 % 4u);
+					uint v1169 = (Scratch + (Operand + ((((min(((v1166 / 8u) + (v1164 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1085) * 640u) + (v1166 % 8u))))[(((0u + 64u) * 8u) + (((v1168 * 2u) + (((v1164 / 2u) * 8u) + (v1164 % 2u))) % 8u))];
+					#pragma unroll
+					for (uint v1170 = 0u; v1170 < v1088; v1170 += 1u) {
+						uint v1171 = headers_45[((v1170 * 1u) + 0u)];
+						uint v1172 = scaled_46[((v1170 * v25) + v1164)];
+						bool v1173 = (SPEC7 != 0u);
+						float v1174 = from_half(v1171 >> 0);
+						float v1175 = as_float((((v1171 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1170 * v25) + v1164)] = (((v1173 ? v1174 : as_float((as_uint(min(v1175, add_exact(v1175, 0x1p+01f, -0x1p-14f))) | ((v1171 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1172))) * as_float(v1169));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x20000u) != 0u)) {
+			uint v1176 = (SPEC0 / SPEC4);
+			uint v1177 = ((uint)get_local_id(0) / v1176);
+			uint v1178 = (v24 + v1177);
+			uint v1179 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1178 < v23) && (v1179 == 0x20000u))) {
+				uint v1180 = (v1176 / 32u);
+				uint v1181 = ((SPEC3 / v1180) / 8u);
+				#pragma unroll
+				for (uint v1182 = 0u; v1182 < v1181; v1182 += 1u) {
+					uint v1183 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1184 = (((uint)get_local_id(0) % v1176) / 32u);
+					uint v1185 = ((uint)get_local_id(0) % 32u);
+					uint v1186 = (v1185 / 4u);
+					uint v1187 = (v12 + 0xffffffffu);
+					uint v1188 = min((v13 + (((v1184 * 8u) + v1186) + ((v1182 * v1180) * 8u))), v1187);
+					uint v1189 = ((v15 + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v1190 = (Weights + (((v1183 + ((v1188 / 8u) * v1189)) + (v1178 * 200u)) + (v1188 % 8u)))[(0u * 8u)];
+					headers_49[((v1182 * 1u) + 0u)] = v1190;
+				}
+				#pragma unroll
+				for (uint v1191 = 0u; v1191 < v25; v1191 += 1u) {
+					#pragma unroll
+					for (uint v1192 = 0u; v1192 < v1181; v1192 += 1u) {
+						scaled_50[((v1192 * v25) + v1191)] = 0u;
+					}
+				}
+				bool v1193 = (SPEC6 != 0u);
+				uint v1194 = (v1193 ? 8u : min((((Cols + 31u) / 32u) - (v1178 * 8u)), 8u));
+				for (uint v1195 = 0u; v1195 < (((v1194 + SPEC5) + 0xffffffffu) / SPEC5); v1195 += 1u) {
+					#pragma unroll
+					for (uint v1196 = 0u; v1196 < SPEC5; v1196 += 1u) {
+						#pragma unroll
+						for (uint v1197 = 0u; v1197 < v1181; v1197 += 1u) {
+							uint v1198 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1199 = (((uint)get_local_id(0) % v1176) / 32u);
+							uint v1200 = ((uint)get_local_id(0) % 32u);
+							uint v1201 = (v1200 / 4u);
+							uint v1202 = (v12 + 0xffffffffu);
+							uint v1203 = min((v13 + (((v1199 * 8u) + v1201) + ((v1197 * v1180) * 8u))), v1202);
+							uint v1204 = ((v15 + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v1205 = ((v1195 * SPEC5) + v1196);
+							uint v1206 = (v1193 ? v1205 : min(v1205, (v1194 + 0xffffffffu)));
+							uint2 v1207 = (((global const uint2 *)Weights) + ((((v1198 + ((v1203 / 8u) * v1204)) + (v1178 * 200u)) + ((v1203 % 8u) * 2u)) / 2u))[((((v1206 * 3u) + 1u) * 8u) / 2u)];
+							uint v1208 = min((v13 + (((v1199 * 8u) + v1201) + ((v1197 * v1180) * 8u))), v1202);
+							uint v1209 = (Weights + (((v1198 + ((v1208 / 8u) * v1204)) + (v1178 * 200u)) + (v1208 % 8u)))[(((v1206 * 3u) + 3u) * 8u)];
+							uint v1210 = ((v1196 * v1181) + v1197);
+							raw_51[((v1210 * 12u) + 0u)] = v1207.s0;
+							raw_51[((v1210 * 12u) + 1u)] = v1207.s1;
+							raw_51[((v1210 * 12u) + 2u)] = v1209;
+						}
+					}
+					#pragma unroll
+					for (uint v1211 = 0u; v1211 < SPEC5; v1211 += 1u) {
+						#pragma unroll
+						for (uint v1212 = 0u; v1212 < v1181; v1212 += 1u) {
+							uint v1213 = ((v1211 * v1181) + v1212);
+							uint v1214 = raw_51[((v1213 * 12u) + 0u)];
+							uint v1215 = raw_51[((v1213 * 12u) + 1u)];
+							uint v1216 = raw_51[((v1213 * 12u) + 2u)];
+							uint v1217 = ((uint)get_local_id(0) % 32u);
+							uint v1218 = (v1217 % 4u);
+							uint v1219 = (Weights + (((v1214 >> (v1218 * 8u)) & 255u) + (v1218 % 1u)))[0u];
+							uint v1220 = (Weights + (((v1215 >> (v1218 * 8u)) & 255u) + (v1218 % 1u)))[0u];
+							uint v1221 = (v1216 ^ (v1216 >> 16u));
+							uint v1222 = (v1221 ^ (v1221 >> 8u));
+							uint v1223 = ((v1216 ^ ((v1222 ^ (v1222 >> 4u)) << 28u)) >> ((v1218 / 2u) + ((v1218 % 2u) * 4u)));
+							uint v1224 = (v1223 & 0x1010101u);
+							unpacked_52[((v1212 * 12u) + 0u)] = ((v1219 ^ ((v1224 << 8u) - v1224)) + v1224);
+							uint v1225 = ((v1223 >> 2u) & 0x1010101u);
+							unpacked_52[((v1212 * 12u) + 1u)] = ((v1220 ^ ((v1225 << 8u) - v1225)) + v1225);
+							unpacked_52[((v1212 * 12u) + 2u)] = ((((v1216 >> 28u) & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1226 = 0u; v1226 < (v25 / 2u); v1226 += 1u) {
+							uint v1227 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1228 = ((Shared != 0u) ? 0u : v1227);
+							uint v1229 = (v1226 * 2u);
+							uint v1230 = ((uint)get_local_id(0) % 32u);
+							uint v1231 = (v1230 / 4u);
+							uint v1232 = (v1230 % 4u);
+							uint2 v1233 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1228 / 8u) + (v1229 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1178) * 640u) + (v1231 * 8u)) + (v1232 * 2u))) / 2u))[((((v1195 * SPEC5) + v1211) * 64u) / 2u)];
+							#pragma unroll
+							for (uint v1234 = 0u; v1234 < (v1181 / 2u); v1234 += 1u) {
+								uint v1235 = (v1234 * 2u);
+								uint v1236 = unpacked_52[((v1235 * 12u) + 0u)];
+								uint v1237 = unpacked_52[((v1235 * 12u) + 1u)];
+								uint v1238 = unpacked_52[((v1235 * 12u) + 2u)];
+								uint v1239 = (v1235 + 1u);
+								uint v1240 = unpacked_52[((v1239 * 12u) + 0u)];
+								uint v1241 = unpacked_52[((v1239 * 12u) + 1u)];
+								uint v1242 = unpacked_52[((v1239 * 12u) + 2u)];
+								uint v1243 = scaled_50[((v1235 * v25) + v1229)];
+								uint4 v1244 = matrix_dot(v1236, v1240, v1237, v1241, v1233.s0, v1233.s1);
+								scaled_50[((v1235 * v25) + v1229)] = (v1243 + (v1238 * v1244.s0));
+								uint v1245 = (v1229 + 1u);
+								uint v1246 = scaled_50[((v1235 * v25) + v1245)];
+								scaled_50[((v1235 * v25) + v1245)] = (v1246 + (v1238 * v1244.s1));
+								uint v1247 = (v1235 + 1u);
+								uint v1248 = scaled_50[((v1247 * v25) + v1229)];
+								scaled_50[((v1247 * v25) + v1229)] = (v1248 + (v1242 * v1244.s2));
+								uint v1249 = (v1235 + 1u);
+								uint v1250 = (v1229 + 1u);
+								uint v1251 = scaled_50[((v1249 * v25) + v1250)];
+								scaled_50[((v1249 * v25) + v1250)] = (v1251 + (v1242 * v1244.s3));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1252 = 0u; v1252 < v25; v1252 += 1u) {
+					uint v1253 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1254 = ((Shared != 0u) ? 0u : v1253);
+					uint v1255 = ((uint)get_local_id(0) % 32u);
+					uint v1256 = (v1255 % 4u);
+					uint v1257 = (Scratch + (Operand + ((((min(((v1254 / 8u) + (v1252 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1178) * 640u) + (v1254 % 8u))))[(((0u + 64u) * 8u) + (((v1256 * 2u) + (((v1252 / 2u) * 8u) + (v1252 % 2u))) % 8u))];
+					#pragma unroll
+					for (uint v1258 = 0u; v1258 < v1181; v1258 += 1u) {
+						uint v1259 = headers_49[((v1258 * 1u) + 0u)];
+						uint v1260 = scaled_50[((v1258 * v25) + v1252)];
+						bool v1261 = (SPEC7 != 0u);
+						float v1262 = from_half(v1259 >> 0);
+						float v1263 = as_float((((v1259 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1258 * v25) + v1252)] = ((((v1261 ? v1262 : as_float((as_uint(min(v1263, add_exact(v1263, 0x1p+01f, -0x1p-14f))) | ((v1259 << 16u) & 0x80000000u)))) * 0x1p-02f) * convert_float_rte(as_int(v1260))) * as_float(v1257));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x40000u) != 0u)) {
+			uint v1264 = (SPEC0 / SPEC4);
+			uint v1265 = ((uint)get_local_id(0) / v1264);
+			uint v1266 = (v24 + v1265);
+			uint v1267 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1266 < v23) && (v1267 == 0x40000u))) {
+				uint v1268 = (v1264 / 32u);
+				uint v1269 = ((SPEC3 / v1268) / 8u);
+				#pragma unroll
+				for (uint v1270 = 0u; v1270 < v1269; v1270 += 1u) {
+					uint v1271 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1272 = (((uint)get_local_id(0) % v1264) / 32u);
+					uint v1273 = ((uint)get_local_id(0) % 32u);
+					uint v1274 = (v1273 / 4u);
+					uint v1275 = (v12 + 0xffffffffu);
+					uint v1276 = min((v13 + (((v1272 * 8u) + v1274) + ((v1270 * v1268) * 8u))), v1275);
+					uint v1277 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1278 = (Weights + (((v1271 + ((v1276 / 8u) * v1277)) + (v1266 * 168u)) + (v1276 % 8u)))[(0u * 8u)];
+					headers_53[((v1270 * 1u) + 0u)] = v1278;
+				}
+				#pragma unroll
+				for (uint v1279 = 0u; v1279 < v25; v1279 += 1u) {
+					#pragma unroll
+					for (uint v1280 = 0u; v1280 < v1269; v1280 += 1u) {
+						scaled_54[((v1280 * v25) + v1279)] = 0u;
+					}
+				}
+				bool v1281 = (SPEC6 != 0u);
+				uint v1282 = (v1281 ? 8u : min((((Cols + 31u) / 32u) - (v1266 * 8u)), 8u));
+				for (uint v1283 = 0u; v1283 < (((v1282 + SPEC5) + 0xffffffffu) / SPEC5); v1283 += 1u) {
+					#pragma unroll
+					for (uint v1284 = 0u; v1284 < SPEC5; v1284 += 1u) {
+						#pragma unroll
+						for (uint v1285 = 0u; v1285 < v1269; v1285 += 1u) {
+							uint v1286 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1287 = (((uint)get_local_id(0) % v1264) / 32u);
+							uint v1288 = ((uint)get_local_id(0) % 32u);
+							uint v1289 = (v1288 / 4u);
+							uint v1290 = (v12 + 0xffffffffu);
+							uint v1291 = min((v13 + (((v1287 * 8u) + v1289) + ((v1285 * v1268) * 8u))), v1290);
+							uint v1292 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1293 = ((v1283 * SPEC5) + v1284);
+							uint v1294 = (v1281 ? v1293 : min(v1293, (v1282 + 0xffffffffu)));
+							uint2 v1295 = (((global const uint2 *)Weights) + ((((v1286 + ((v1291 / 8u) * v1292)) + (v1266 * 168u)) + ((v1291 % 8u) * 2u)) / 2u))[((((v1294 * 2u) + 5u) * 8u) / 2u)];
+							uint v1296 = min((v13 + (((v1287 * 8u) + v1289) + ((v1285 * v1268) * 8u))), v1290);
+							uint v1297 = (Weights + (((v1286 + ((v1296 / 8u) * v1292)) + (v1266 * 168u)) + (v1296 % 8u)))[(((v1294 / 4u) + 1u) * 8u)];
+							uint v1298 = min((v13 + (((v1287 * 8u) + v1289) + ((v1285 * v1268) * 8u))), v1290);
+							uint v1299 = (Weights + (((v1286 + ((v1298 / 8u) * v1292)) + (v1266 * 168u)) + (v1298 % 8u)))[(((v1294 / 4u) + 3u) * 8u)];
+							uint v1300 = ((v1284 * v1269) + v1285);
+							raw_55[((v1300 * 12u) + 0u)] = v1295.s0;
+							raw_55[((v1300 * 12u) + 1u)] = v1295.s1;
+							raw_55[((v1300 * 12u) + 2u)] = (v1297 >> ((v1294 % 4u) * 8u));
+							raw_55[((v1300 * 12u) + 3u)] = (v1299 >> ((v1294 % 4u) * 8u));
+						}
+					}
+					#pragma unroll
+					for (uint v1301 = 0u; v1301 < SPEC5; v1301 += 1u) {
+						#pragma unroll
+						for (uint v1302 = 0u; v1302 < v1269; v1302 += 1u) {
+							uint v1303 = ((v1301 * v1269) + v1302);
+							uint v1304 = raw_55[((v1303 * 12u) + 0u)];
+							uint v1305 = raw_55[((v1303 * 12u) + 1u)];
+							uint v1306 = raw_55[((v1303 * 12u) + 2u)];
+							uint v1307 = raw_55[((v1303 * 12u) + 3u)];
+							uint v1308 = ((uint)get_local_id(0) % 32u);
+							uint v1309 = (v1308 % 4u);
+							uint v1310 = (v1309 / 2u);
+							uint v1311 = (v1306 >> (v1310 * 2u));
+							uint v1312 = (Weights + (((((v1304 >> (v1310 * 8u)) & 255u) | ((v1311 & 3u) << 8u)) * 2u) + (v1309 % 2u)))[2304u];
+							uint v1313 = (Weights + ((((((v1304 >> (v1310 * 8u)) >> 16u) & 255u) | (((v1311 >> 4u) & 3u) << 8u)) * 2u) + (v1309 % 2u)))[2304u];
+							uint v1314 = (v1305 >> ((v1309 / 2u) + ((v1309 % 2u) * 4u)));
+							uint v1315 = (v1314 & 0x1010101u);
+							unpacked_56[((v1302 * 12u) + 0u)] = ((v1312 ^ ((v1315 << 8u) - v1315)) + v1315);
+							uint v1316 = ((v1314 >> 2u) & 0x1010101u);
+							unpacked_56[((v1302 * 12u) + 1u)] = ((v1313 ^ ((v1316 << 8u) - v1316)) + v1316);
+							unpacked_56[((v1302 * 12u) + 2u)] = (((v1307 & 15u) * 2u) + 1u);
+							unpacked_56[((v1302 * 12u) + 3u)] = ((((v1307 >> 4u) & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1317 = 0u; v1317 < (v25 / 2u); v1317 += 1u) {
+							uint v1318 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1319 = ((Shared != 0u) ? 0u : v1318);
+							uint v1320 = (v1317 * 2u);
+							uint v1321 = ((uint)get_local_id(0) % 32u);
+							uint v1322 = (v1321 / 4u);
+							uint v1323 = (v1321 % 4u);
+							uint2 v1324 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1319 / 8u) + (v1320 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1266) * 640u) + (v1322 * 8u)) + (v1323 * 2u))) / 2u))[((((v1283 * SPEC5) + v1301) * 64u) / 2u)];
+							#pragma unroll
+							for (uint v1325 = 0u; v1325 < (v1269 / 2u); v1325 += 1u) {
+								uint v1326 = (v1325 * 2u);
+								uint v1327 = unpacked_56[((v1326 * 12u) + 0u)];
+								uint v1328 = unpacked_56[((v1326 * 12u) + 1u)];
+								uint v1329 = unpacked_56[((v1326 * 12u) + 2u)];
+								uint v1330 = unpacked_56[((v1326 * 12u) + 3u)];
+								uint v1331 = (v1326 + 1u);
+								uint v1332 = unpacked_56[((v1331 * 12u) + 0u)];
+								uint v1333 = unpacked_56[((v1331 * 12u) + 1u)];
+								uint v1334 = unpacked_56[((v1331 * 12u) + 2u)];
+								uint v1335 = unpacked_56[((v1331 * 12u) + 3u)];
+								uint v1336 = scaled_54[((v1326 * v25) + v1320)];
+								uint4 v1337 = matrix_dot(v1327, v1332, v1328, v1333, v1324.s0, 0u);
+								uint4 v1338 = matrix_dot(v1327, v1332, v1328, v1333, 0u, v1324.s1);
+								scaled_54[((v1326 * v25) + v1320)] = ((v1336 + (v1329 * v1337.s0)) + (v1330 * v1338.s0));
+								uint v1339 = (v1320 + 1u);
+								uint v1340 = scaled_54[((v1326 * v25) + v1339)];
+								scaled_54[((v1326 * v25) + v1339)] = ((v1340 + (v1329 * v1337.s1)) + (v1330 * v1338.s1));
+								uint v1341 = (v1326 + 1u);
+								uint v1342 = scaled_54[((v1341 * v25) + v1320)];
+								scaled_54[((v1341 * v25) + v1320)] = ((v1342 + (v1334 * v1337.s2)) + (v1335 * v1338.s2));
+								uint v1343 = (v1326 + 1u);
+								uint v1344 = (v1320 + 1u);
+								uint v1345 = scaled_54[((v1343 * v25) + v1344)];
+								scaled_54[((v1343 * v25) + v1344)] = ((v1345 + (v1334 * v1337.s3)) + (v1335 * v1338.s3));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1346 = 0u; v1346 < v25; v1346 += 1u) {
+					uint v1347 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1348 = ((Shared != 0u) ? 0u : v1347);
+					uint v1349 = ((uint)get_local_id(0) % 32u);
+					uint v1350 = (v1349 % 4u);
+					uint v1351 = (Scratch + (Operand + ((((min(((v1348 / 8u) + (v1346 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1266) * 640u) + (v1348 % 8u))))[(((0u + 64u) * 8u) + (((v1350 * 2u) + (((v1346 / 2u) * 8u) + (v1346 % 2u))) % 8u))];
+					#pragma unroll
+					for (uint v1352 = 0u; v1352 < v1269; v1352 += 1u) {
+						uint v1353 = headers_53[((v1352 * 1u) + 0u)];
+						uint v1354 = scaled_54[((v1352 * v25) + v1346)];
+						bool v1355 = (SPEC7 != 0u);
+						float v1356 = from_half(v1353 >> 0);
+						float v1357 = as_float((((v1353 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1352 * v25) + v1346)] = ((((v1355 ? v1356 : as_float((as_uint(min(v1357, add_exact(v1357, 0x1p+01f, -0x1p-14f))) | ((v1353 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1354))) * as_float(v1351));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x80000u) != 0u)) {
+			uint v1358 = (SPEC0 / SPEC4);
+			uint v1359 = ((uint)get_local_id(0) / v1358);
+			uint v1360 = (v24 + v1359);
+			uint v1361 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1360 < v23) && (v1361 == 0x80000u))) {
+				uint v1362 = (v1358 / 32u);
+				uint v1363 = ((SPEC3 / v1362) / 8u);
+				#pragma unroll
+				for (uint v1364 = 0u; v1364 < v1363; v1364 += 1u) {
+					uint v1365 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1366 = (((uint)get_local_id(0) % v1358) / 32u);
+					uint v1367 = ((uint)get_local_id(0) % 32u);
+					uint v1368 = (v1367 / 4u);
+					uint v1369 = (v12 + 0xffffffffu);
+					uint v1370 = min((v13 + (((v1366 * 8u) + v1368) + ((v1364 * v1362) * 8u))), v1369);
+					uint v1371 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1372 = (Weights + (((v1365 + ((v1370 / 8u) * v1371)) + (v1360 * 152u)) + (v1370 % 8u)))[(0u * 8u)];
+					headers_57[((v1364 * 1u) + 0u)] = v1372;
+				}
+				#pragma unroll
+				for (uint v1373 = 0u; v1373 < v25; v1373 += 1u) {
+					#pragma unroll
+					for (uint v1374 = 0u; v1374 < v1363; v1374 += 1u) {
+						scaled_58[((v1374 * v25) + v1373)] = 0u;
+					}
+				}
+				bool v1375 = (SPEC6 != 0u);
+				uint v1376 = (v1375 ? 8u : min((((Cols + 31u) / 32u) - (v1360 * 8u)), 8u));
+				for (uint v1377 = 0u; v1377 < (((v1376 + SPEC5) + 0xffffffffu) / SPEC5); v1377 += 1u) {
+					#pragma unroll
+					for (uint v1378 = 0u; v1378 < SPEC5; v1378 += 1u) {
+						#pragma unroll
+						for (uint v1379 = 0u; v1379 < v1363; v1379 += 1u) {
+							uint v1380 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1381 = (((uint)get_local_id(0) % v1358) / 32u);
+							uint v1382 = ((uint)get_local_id(0) % 32u);
+							uint v1383 = (v1382 / 4u);
+							uint v1384 = (v12 + 0xffffffffu);
+							uint v1385 = min((v13 + (((v1381 * 8u) + v1383) + ((v1379 * v1362) * 8u))), v1384);
+							uint v1386 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1387 = ((v1377 * SPEC5) + v1378);
+							uint v1388 = (v1375 ? v1387 : min(v1387, (v1376 + 0xffffffffu)));
+							uint2 v1389 = (((global const uint2 *)Weights) + ((((v1380 + ((v1385 / 8u) * v1386)) + (v1360 * 152u)) + ((v1385 % 8u) * 2u)) / 2u))[((((v1388 * 2u) + 3u) * 8u) / 2u)];
+							uint v1390 = min((v13 + (((v1381 * 8u) + v1383) + ((v1379 * v1362) * 8u))), v1384);
+							uint v1391 = (Weights + (((v1380 + ((v1390 / 8u) * v1386)) + (v1360 * 152u)) + (v1390 % 8u)))[(((v1388 / 4u) + 1u) * 8u)];
+							uint v1392 = ((v1378 * v1363) + v1379);
+							raw_59[((v1392 * 12u) + 0u)] = v1389.s0;
+							raw_59[((v1392 * 12u) + 1u)] = v1389.s1;
+							raw_59[((v1392 * 12u) + 2u)] = (v1391 >> ((v1388 % 4u) * 8u));
+						}
+					}
+					#pragma unroll
+					for (uint v1393 = 0u; v1393 < SPEC5; v1393 += 1u) {
+						#pragma unroll
+						for (uint v1394 = 0u; v1394 < v1363; v1394 += 1u) {
+							uint v1395 = ((v1393 * v1363) + v1394);
+							uint v1396 = raw_59[((v1395 * 12u) + 0u)];
+							uint v1397 = raw_59[((v1395 * 12u) + 1u)];
+							uint v1398 = raw_59[((v1395 * 12u) + 2u)];
+							uint v1399 = ((uint)get_local_id(0) % 32u);
+							uint v1400 = (v1399 % 4u);
+							uint v1401 = (v1400 / 2u);
+							uint v1402 = ((v1397 >> 28u) >> v1401);
+							uint v1403 = (Weights + (((((v1396 >> (v1401 * 8u)) & 255u) | ((v1402 & 1u) << 8u)) * 2u) + (v1400 % 2u)))[1280u];
+							uint v1404 = (Weights + ((((((v1396 >> (v1401 * 8u)) >> 16u) & 255u) | (((v1402 >> 2u) & 1u) << 8u)) * 2u) + (v1400 % 2u)))[1280u];
+							uint v1405 = (v1397 ^ (v1397 >> 16u));
+							uint v1406 = (v1405 ^ (v1405 >> 8u));
+							uint v1407 = ((v1397 ^ ((v1406 ^ (v1406 >> 4u)) << 28u)) >> ((v1400 / 2u) + ((v1400 % 2u) * 4u)));
+							uint v1408 = (v1407 & 0x1010101u);
+							unpacked_60[((v1394 * 12u) + 0u)] = ((v1403 ^ ((v1408 << 8u) - v1408)) + v1408);
+							uint v1409 = ((v1407 >> 2u) & 0x1010101u);
+							unpacked_60[((v1394 * 12u) + 1u)] = ((v1404 ^ ((v1409 << 8u) - v1409)) + v1409);
+							unpacked_60[((v1394 * 12u) + 2u)] = (((v1398 & 15u) * 2u) + 1u);
+							unpacked_60[((v1394 * 12u) + 3u)] = ((((v1398 >> 4u) & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1410 = 0u; v1410 < (v25 / 2u); v1410 += 1u) {
+							uint v1411 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1412 = ((Shared != 0u) ? 0u : v1411);
+							uint v1413 = (v1410 * 2u);
+							uint v1414 = ((uint)get_local_id(0) % 32u);
+							uint v1415 = (v1414 / 4u);
+							uint v1416 = (v1414 % 4u);
+							uint2 v1417 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1412 / 8u) + (v1413 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1360) * 640u) + (v1415 * 8u)) + (v1416 * 2u))) / 2u))[((((v1377 * SPEC5) + v1393) * 64u) / 2u)];
+							#pragma unroll
+							for (uint v1418 = 0u; v1418 < (v1363 / 2u); v1418 += 1u) {
+								uint v1419 = (v1418 * 2u);
+								uint v1420 = unpacked_60[((v1419 * 12u) + 0u)];
+								uint v1421 = unpacked_60[((v1419 * 12u) + 1u)];
+								uint v1422 = unpacked_60[((v1419 * 12u) + 2u)];
+								uint v1423 = unpacked_60[((v1419 * 12u) + 3u)];
+								uint v1424 = (v1419 + 1u);
+								uint v1425 = unpacked_60[((v1424 * 12u) + 0u)];
+								uint v1426 = unpacked_60[((v1424 * 12u) + 1u)];
+								uint v1427 = unpacked_60[((v1424 * 12u) + 2u)];
+								uint v1428 = unpacked_60[((v1424 * 12u) + 3u)];
+								uint v1429 = scaled_58[((v1419 * v25) + v1413)];
+								uint4 v1430 = matrix_dot(v1420, v1425, v1421, v1426, v1417.s0, 0u);
+								uint4 v1431 = matrix_dot(v1420, v1425, v1421, v1426, 0u, v1417.s1);
+								scaled_58[((v1419 * v25) + v1413)] = ((v1429 + (v1422 * v1430.s0)) + (v1423 * v1431.s0));
+								uint v1432 = (v1413 + 1u);
+								uint v1433 = scaled_58[((v1419 * v25) + v1432)];
+								scaled_58[((v1419 * v25) + v1432)] = ((v1433 + (v1422 * v1430.s1)) + (v1423 * v1431.s1));
+								uint v1434 = (v1419 + 1u);
+								uint v1435 = scaled_58[((v1434 * v25) + v1413)];
+								scaled_58[((v1434 * v25) + v1413)] = ((v1435 + (v1427 * v1430.s2)) + (v1428 * v1431.s2));
+								uint v1436 = (v1419 + 1u);
+								uint v1437 = (v1413 + 1u);
+								uint v1438 = scaled_58[((v1436 * v25) + v1437)];
+								scaled_58[((v1436 * v25) + v1437)] = ((v1438 + (v1427 * v1430.s3)) + (v1428 * v1431.s3));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1439 = 0u; v1439 < v25; v1439 += 1u) {
+					uint v1440 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1441 = ((Shared != 0u) ? 0u : v1440);
+					uint v1442 = ((uint)get_local_id(0) % 32u);
+					uint v1443 = (v1442 % 4u);
+					uint v1444 = (Scratch + (Operand + ((((min(((v1441 / 8u) + (v1439 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1360) * 640u) + (v1441 % 8u))))[(((0u + 64u) * 8u) + (((v1443 * 2u) + (((v1439 / 2u) * 8u) + (v1439 % 2u))) % 8u))];
+					#pragma unroll
+					for (uint v1445 = 0u; v1445 < v1363; v1445 += 1u) {
+						uint v1446 = headers_57[((v1445 * 1u) + 0u)];
+						uint v1447 = scaled_58[((v1445 * v25) + v1439)];
+						bool v1448 = (SPEC7 != 0u);
+						float v1449 = from_half(v1446 >> 0);
+						float v1450 = as_float((((v1446 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1445 * v25) + v1439)] = ((((v1448 ? v1449 : as_float((as_uint(min(v1450, add_exact(v1450, 0x1p+01f, -0x1p-14f))) | ((v1446 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1447))) * as_float(v1444));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x100000u) != 0u)) {
+			uint v1451 = (SPEC0 / SPEC4);
+			uint v1452 = ((uint)get_local_id(0) / v1451);
+			uint v1453 = (v24 + v1452);
+			uint v1454 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1453 < v23) && (v1454 == 0x100000u))) {
+				uint v1455 = (v1451 / 32u);
+				uint v1456 = ((SPEC3 / v1455) / 8u);
+				#pragma unroll
+				for (uint v1457 = 0u; v1457 < v1456; v1457 += 1u) {
+					uint v1458 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1459 = (((uint)get_local_id(0) % v1451) / 32u);
+					uint v1460 = ((uint)get_local_id(0) % 32u);
+					uint v1461 = (v1460 / 4u);
+					uint v1462 = (v12 + 0xffffffffu);
+					uint v1463 = min((v13 + (((v1459 * 8u) + v1461) + ((v1457 * v1455) * 8u))), v1462);
+					uint v1464 = ((v15 + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1465 = (Weights + (((v1458 + ((v1463 / 8u) * v1464)) + (v1453 * 136u)) + (v1463 % 8u)))[(0u * 8u)];
+					headers_61[((v1457 * 1u) + 0u)] = v1465;
+				}
+				#pragma unroll
+				for (uint v1466 = 0u; v1466 < v25; v1466 += 1u) {
+					#pragma unroll
+					for (uint v1467 = 0u; v1467 < v1456; v1467 += 1u) {
+						scaled_62[((v1467 * v25) + v1466)] = 0u;
+					}
+				}
+				bool v1468 = (SPEC6 != 0u);
+				uint v1469 = (v1468 ? 8u : min((((Cols + 31u) / 32u) - (v1453 * 8u)), 8u));
+				for (uint v1470 = 0u; v1470 < (((v1469 + SPEC5) + 0xffffffffu) / SPEC5); v1470 += 1u) {
+					#pragma unroll
+					for (uint v1471 = 0u; v1471 < SPEC5; v1471 += 1u) {
+						#pragma unroll
+						for (uint v1472 = 0u; v1472 < v1456; v1472 += 1u) {
+							uint v1473 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1474 = (((uint)get_local_id(0) % v1451) / 32u);
+							uint v1475 = ((uint)get_local_id(0) % 32u);
+							uint v1476 = (v1475 / 4u);
+							uint v1477 = (v12 + 0xffffffffu);
+							uint v1478 = min((v13 + (((v1474 * 8u) + v1476) + ((v1472 * v1455) * 8u))), v1477);
+							uint v1479 = ((v15 + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1480 = ((v1470 * SPEC5) + v1471);
+							uint2 v1481 = (((global const uint2 *)Weights) + ((((v1473 + ((v1478 / 8u) * v1479)) + (v1453 * 136u)) + ((v1478 % 8u) * 2u)) / 2u))[(((((v1468 ? v1480 : min(v1480, (v1469 + 0xffffffffu))) * 2u) + 1u) * 8u) / 2u)];
+							uint v1482 = ((v1471 * v1456) + v1472);
+							raw_63[((v1482 * 12u) + 0u)] = v1481.s0;
+							raw_63[((v1482 * 12u) + 1u)] = v1481.s1;
+						}
+					}
+					#pragma unroll
+					for (uint v1483 = 0u; v1483 < SPEC5; v1483 += 1u) {
+						#pragma unroll
+						for (uint v1484 = 0u; v1484 < v1456; v1484 += 1u) {
+							uint v1485 = ((v1483 * v1456) + v1484);
+							uint v1486 = raw_63[((v1485 * 12u) + 0u)];
+							uint v1487 = raw_63[((v1485 * 12u) + 1u)];
+							uint v1488 = ((uint)get_local_id(0) % 32u);
+							uint v1489 = (v1488 % 4u);
+							uint v1490 = (v1489 / 2u);
+							uint v1491 = (Weights + ((((v1486 >> (v1490 * 8u)) & 255u) * 2u) + (v1489 % 2u)))[768u];
+							uint v1492 = (Weights + (((((v1486 >> (v1490 * 8u)) >> 16u) & 255u) * 2u) + (v1489 % 2u)))[768u];
+							uint v1493 = (v1487 ^ (v1487 >> 16u));
+							uint v1494 = (v1493 ^ (v1493 >> 8u));
+							uint v1495 = ((v1487 ^ ((v1494 ^ (v1494 >> 4u)) << 28u)) >> ((v1489 / 2u) + ((v1489 % 2u) * 4u)));
+							uint v1496 = (v1495 & 0x1010101u);
+							unpacked_64[((v1484 * 12u) + 0u)] = ((v1491 ^ ((v1496 << 8u) - v1496)) + v1496);
+							uint v1497 = ((v1495 >> 2u) & 0x1010101u);
+							unpacked_64[((v1484 * 12u) + 1u)] = ((v1492 ^ ((v1497 << 8u) - v1497)) + v1497);
+							unpacked_64[((v1484 * 12u) + 2u)] = ((((v1487 >> 28u) & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1498 = 0u; v1498 < (v25 / 2u); v1498 += 1u) {
+							uint v1499 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1500 = ((Shared != 0u) ? 0u : v1499);
+							uint v1501 = (v1498 * 2u);
+							uint v1502 = ((uint)get_local_id(0) % 32u);
+							uint v1503 = (v1502 / 4u);
+							uint v1504 = (v1502 % 4u);
+							uint2 v1505 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1500 / 8u) + (v1501 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1453) * 640u) + (v1503 * 8u)) + (v1504 * 2u))) / 2u))[((((v1470 * SPEC5) + v1483) * 64u) / 2u)];
+							#pragma unroll
+							for (uint v1506 = 0u; v1506 < (v1456 / 2u); v1506 += 1u) {
+								uint v1507 = (v1506 * 2u);
+								uint v1508 = unpacked_64[((v1507 * 12u) + 0u)];
+								uint v1509 = unpacked_64[((v1507 * 12u) + 1u)];
+								uint v1510 = unpacked_64[((v1507 * 12u) + 2u)];
+								uint v1511 = (v1507 + 1u);
+								uint v1512 = unpacked_64[((v1511 * 12u) + 0u)];
+								uint v1513 = unpacked_64[((v1511 * 12u) + 1u)];
+								uint v1514 = unpacked_64[((v1511 * 12u) + 2u)];
+								uint v1515 = scaled_62[((v1507 * v25) + v1501)];
+								uint4 v1516 = matrix_dot(v1508, v1512, v1509, v1513, v1505.s0, v1505.s1);
+								scaled_62[((v1507 * v25) + v1501)] = (v1515 + (v1510 * v1516.s0));
+								uint v1517 = (v1501 + 1u);
+								uint v1518 = scaled_62[((v1507 * v25) + v1517)];
+								scaled_62[((v1507 * v25) + v1517)] = (v1518 + (v1510 * v1516.s1));
+								uint v1519 = (v1507 + 1u);
+								uint v1520 = scaled_62[((v1519 * v25) + v1501)];
+								scaled_62[((v1519 * v25) + v1501)] = (v1520 + (v1514 * v1516.s2));
+								uint v1521 = (v1507 + 1u);
+								uint v1522 = (v1501 + 1u);
+								uint v1523 = scaled_62[((v1521 * v25) + v1522)];
+								scaled_62[((v1521 * v25) + v1522)] = (v1523 + (v1514 * v1516.s3));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1524 = 0u; v1524 < v25; v1524 += 1u) {
+					uint v1525 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1526 = ((Shared != 0u) ? 0u : v1525);
+					uint v1527 = ((uint)get_local_id(0) % 32u);
+					uint v1528 = (v1527 % 4u);
+					uint v1529 = (Scratch + (Operand + ((((min(((v1526 / 8u) + (v1524 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1453) * 640u) + (v1526 % 8u))))[(((0u + 64u) * 8u) + (((v1528 * 2u) + (((v1524 / 2u) * 8u) + (v1524 % 2u))) % 8u))];
+					#pragma unroll
+					for (uint v1530 = 0u; v1530 < v1456; v1530 += 1u) {
+						uint v1531 = headers_61[((v1530 * 1u) + 0u)];
+						uint v1532 = scaled_62[((v1530 * v25) + v1524)];
+						bool v1533 = (SPEC7 != 0u);
+						float v1534 = from_half(v1531 >> 0);
+						float v1535 = as_float((((v1531 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1530 * v25) + v1524)] = ((((v1533 ? v1534 : as_float((as_uint(min(v1535, add_exact(v1535, 0x1p+01f, -0x1p-14f))) | ((v1531 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1532))) * as_float(v1529));
+					}
+				}
+			}
+		}
+		uint v1536 = (SPEC0 / SPEC4);
+		uint v1537 = ((uint)get_local_id(0) / v1536);
+		if (((v1537 == 0u) && (v24 != 0u))) {
+			#pragma unroll
+			for (uint v1538 = 0u; v1538 < v25; v1538 += 1u) {
+				uint v1539 = (v1536 / 32u);
+				uint v1540 = ((SPEC3 / v1539) / 8u);
+				#pragma unroll
+				for (uint v1541 = 0u; v1541 < v1540; v1541 += 1u) {
+					uint v1542 = (SPEC3 + 4u);
+					uint v1543 = (SPEC2 * v1542);
+					uint v1544 = ((uint)get_local_id(0) % 32u);
+					uint v1545 = (v1544 % 4u);
+					uint v1546 = (((uint)get_local_id(0) % v1536) / 32u);
+					uint v1547 = (v1544 / 4u);
+					float v1548 = exchange_6[(((v1537 * v1543) + (((v1545 * 2u) + (((v1538 / 2u) * 8u) + (v1538 % 2u))) * v1542)) + (((v1546 * 8u) + v1547) + ((v1541 * v1539) * 8u)))];
+					float v1549 = sums_5[((v1541 * v25) + v1538)];
+					sums_5[((v1541 * v25) + v1538)] = (v1548 + v1549);
 				}
 			}
 		}
 		#pragma unroll
-		for (uint v865 = 0u; v865 < v14; v865 += 1u) {
-			uint v866 = (v851 / 32u);
-			uint v867 = ((SPEC3 / v866) / 8u);
+		for (uint v1550 = 0u; v1550 < v25; v1550 += 1u) {
+			uint v1551 = (v1536 / 32u);
+			uint v1552 = ((SPEC3 / v1551) / 8u);
 			#pragma unroll
-			for (uint v868 = 0u; v868 < v867; v868 += 1u) {
-				float v869 = sums_1[((v868 * v14) + v865)];
-				uint v870 = (SPEC3 + 4u);
-				uint v871 = (SPEC2 * v870);
-				uint v872 = ((uint)get_local_id(0) % 32u);
-				uint v873 = (v872 % 4u);
-				uint v874 = (((uint)get_local_id(0) % v851) / 32u);
-				uint v875 = (v872 / 4u);
-				exchange_2[(((v852 * v871) + (((v873 * 2u) + (((v865 / 2u) * 8u) + (v865 % 2u))) * v870)) + (((v874 * 8u) + v875) + ((v868 * v866) * 8u)))] = v869;
+			for (uint v1553 = 0u; v1553 < v1552; v1553 += 1u) {
+				float v1554 = sums_5[((v1553 * v25) + v1550)];
+				uint v1555 = (SPEC3 + 4u);
+				uint v1556 = (SPEC2 * v1555);
+				uint v1557 = ((uint)get_local_id(0) % 32u);
+				uint v1558 = (v1557 % 4u);
+				uint v1559 = (((uint)get_local_id(0) % v1536) / 32u);
+				uint v1560 = (v1557 / 4u);
+				exchange_6[(((v1537 * v1556) + (((v1558 * 2u) + (((v1550 / 2u) * 8u) + (v1550 % 2u))) * v1555)) + (((v1559 * 8u) + v1560) + ((v1553 * v1551) * 8u)))] = v1554;
 			}
 		}
 		if ((SPEC4 != 1u)) {
 			barrier(CLK_LOCAL_MEM_FENCE);
-			for (uint v876 = (uint)get_local_id(0); v876 < (SPEC2 * SPEC3); v876 += SPEC0) {
-				uint v877 = (SPEC3 + 4u);
-				uint v878 = (((v876 / SPEC3) * v877) + (v876 % SPEC3));
-				float v879 = exchange_2[v878];
-				total_33[0u] = v879;
+			for (uint v1561 = (uint)get_local_id(0); v1561 < (SPEC2 * SPEC3); v1561 += SPEC0) {
+				uint v1562 = (SPEC3 + 4u);
+				uint v1563 = (((v1561 / SPEC3) * v1562) + (v1561 % SPEC3));
+				float v1564 = exchange_6[v1563];
+				total_65[0u] = v1564;
 				#pragma unroll
-				for (uint v880 = 0u; v880 < (SPEC4 + 0xffffffffu); v880 += 1u) {
-					float v881 = total_33[0u];
-					uint v882 = (SPEC2 * v877);
-					float v883 = exchange_2[(((v880 + 1u) * v882) + v878)];
-					total_33[0u] = (v881 + v883);
+				for (uint v1565 = 0u; v1565 < (SPEC4 + 0xffffffffu); v1565 += 1u) {
+					float v1566 = total_65[0u];
+					uint v1567 = (SPEC2 * v1562);
+					float v1568 = exchange_6[(((v1565 + 1u) * v1567) + v1563)];
+					total_65[0u] = (v1566 + v1568);
 				}
-				float v884 = total_33[0u];
-				exchange_2[v878] = v884;
+				float v1569 = total_65[0u];
+				exchange_6[v1563] = v1569;
 			}
 			barrier(CLK_LOCAL_MEM_FENCE);
 		}
@@ -1368,60 +2397,60 @@ void MultiplyMatrix(
 	if ((SPEC4 == 1u)) {
 		barrier(CLK_LOCAL_MEM_FENCE);
 	}
-	uint v885 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-	for (uint v886 = (uint)get_local_id(0); v886 < (min(SPEC2, (Count - v885)) * SPEC3); v886 += SPEC0) {
-		uint v887 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-		uint v888 = (v886 % SPEC3);
-		uint v889 = (v887 + v888);
-		uint v890 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-		if ((v889 < v890)) {
-			uint v891 = (v886 / SPEC3);
-			uint v892 = (SPEC3 + 4u);
-			float v893 = exchange_2[((v891 * v892) + v888)];
-			sum_34[0u] = v893;
-			uint v894 = ((v3 < Start2) ? ((v3 < Start1) ? Bias0 : Bias1) : Bias2);
-			if ((v894 != 0xffffffffu)) {
-				float v895 = sum_34[0u];
-				uint v896 = Vectors[(v894 + v889)];
-				sum_34[0u] = (v895 + as_float(v896));
+	uint v1570 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+	for (uint v1571 = (uint)get_local_id(0); v1571 < (v14 ? (min(SPEC2, (Count - v1570)) * SPEC3) : 0u); v1571 += SPEC0) {
+		uint v1572 = (v1571 % SPEC3);
+		uint v1573 = (v13 + v1572);
+		if ((v1573 < v12)) {
+			uint v1574 = (v1571 / SPEC3);
+			uint v1575 = (SPEC3 + 4u);
+			float v1576 = exchange_6[((v1574 * v1575) + v1572)];
+			sum_66[0u] = v1576;
+			uint v1577 = ((v4 < Start1) ? ((v4 < Start0) ? Bias0 : Bias1) : Bias2);
+			if ((v1577 != 0xffffffffu)) {
+				float v1578 = sum_66[0u];
+				uint v1579 = Vectors[(v1577 + v1573)];
+				sum_66[0u] = (v1578 + as_float(v1579));
 			}
-			uint v897 = ((v3 < Start2) ? ((v3 < Start1) ? Residual0 : Residual1) : Residual2);
-			if ((v897 != 0xffffffffu)) {
-				float v898 = sum_34[0u];
-				uint v899 = (((v885 + v891) * ((v3 < Start2) ? ((v3 < Start1) ? Stride0 : Stride1) : Stride2)) + v889);
-				uint v900 = Scratch[(v897 + v899)];
-				sum_34[0u] = (v898 + as_float(v900));
+			uint v1580 = ((v4 < Start1) ? ((v4 < Start0) ? Residual0 : Residual1) : Residual2);
+			if ((v1580 != 0xffffffffu)) {
+				float v1581 = sum_66[0u];
+				uint v1582 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
+				uint v1583 = (((v1570 + v1574) * v1582) + (v1573 - v11));
+				uint v1584 = Scratch[(v1580 + v1583)];
+				sum_66[0u] = (v1581 + as_float(v1584));
 			}
-			float v901 = sum_34[0u];
-			float v902 = min(max(v901, -0x1p+40f), 0x1p+40f);
-			result_35[0u] = (((as_uint(v902) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v902));
+			float v1585 = sum_66[0u];
+			float v1586 = min(max(v1585, -0x1p+40f), 0x1p+40f);
+			result_67[0u] = (((as_uint(v1586) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1586));
 			if ((SPEC8 != 0u)) {
-				uint v903 = result_35[0u];
-				float v904 = as_float(SPEC8);
-				float v905 = as_float((0x7ef311c7u - as_uint(v904)));
-				float v906 = (v905 * (0x1p+01f - (v904 * v905)));
-				float v907 = (v906 * (0x1p+01f - (v904 * v906)));
-				float v908 = min(max((as_float(v903) * ((v907 * (0x1p+01f - (v904 * v907))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
-				uint v909 = (as_uint((v908 + 0x1.8p+23f)) - 0x4b400000u);
-				float v910 = (v908 - convert_float(as_int(v909)));
-				float v911 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v910) + 0x1.3d0c52p-07f) * v910) + 0x1.c6b6e4p-05f) * v910) + 0x1.ebf918p-03f) * v910) + 0x1.62e428p-01f) * v910) + 0x1p+00f)) + (v909 << 23u)));
-				float v912 = (v911 + 0x1p+00f);
-				float v913 = as_float((0x7ef311c7u - as_uint(v912)));
-				float v914 = (v913 * (0x1p+01f - (v912 * v913)));
-				float v915 = (v914 * (0x1p+01f - (v912 * v914)));
-				float v916 = min(max((((0x1p+00f - v911) * (v915 * (0x1p+01f - (v912 * v915)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
-				result_35[0u] = (((as_uint(v916) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v916));
+				uint v1587 = result_67[0u];
+				float v1588 = as_float(SPEC8);
+				float v1589 = as_float((0x7ef311c7u - as_uint(v1588)));
+				float v1590 = (v1589 * (0x1p+01f - (v1588 * v1589)));
+				float v1591 = (v1590 * (0x1p+01f - (v1588 * v1590)));
+				float v1592 = min(max((as_float(v1587) * ((v1591 * (0x1p+01f - (v1588 * v1591))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v1593 = (as_uint((v1592 + 0x1.8p+23f)) - 0x4b400000u);
+				float v1594 = (v1592 - convert_float(as_int(v1593)));
+				float v1595 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v1594) + 0x1.3d0c52p-07f) * v1594) + 0x1.c6b6e4p-05f) * v1594) + 0x1.ebf918p-03f) * v1594) + 0x1.62e428p-01f) * v1594) + 0x1p+00f)) + (v1593 << 23u)));
+				float v1596 = (v1595 + 0x1p+00f);
+				float v1597 = as_float((0x7ef311c7u - as_uint(v1596)));
+				float v1598 = (v1597 * (0x1p+01f - (v1596 * v1597)));
+				float v1599 = (v1598 * (0x1p+01f - (v1596 * v1598)));
+				float v1600 = min(max((((0x1p+00f - v1595) * (v1599 * (0x1p+01f - (v1596 * v1599)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
+				result_67[0u] = (((as_uint(v1600) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1600));
 			}
-			if ((v4 != 0xffffffffu)) {
-				uint v917 = (v890 + 0xffffffffu);
-				uint v918 = (v4 + (min(v889, v917) / 8u));
-				uint v919 = Scratch[(v918 / 32u)];
-				uint v920 = result_35[0u];
-				result_35[0u] = ((((v919 >> (v918 % 32u)) & 1u) == 0u) ? 0xd4000000u : v920);
+			if ((v17 != 0xffffffffu)) {
+				uint v1601 = (v12 + 0xffffffffu);
+				uint v1602 = (v17 + (min(v1573, v1601) / 8u));
+				uint v1603 = Scratch[(v1602 / 32u)];
+				uint v1604 = result_67[0u];
+				result_67[0u] = ((((v1603 >> (v1602 % 32u)) & 1u) == 0u) ? 0xd4000000u : v1604);
 			}
-			uint v921 = result_35[0u];
-			uint v922 = (((v885 + v891) * ((v3 < Start2) ? ((v3 < Start1) ? Stride0 : Stride1) : Stride2)) + v889);
-			Target[(((v3 < Start2) ? ((v3 < Start1) ? Out0 : Out1) : Out2) + v922)] = v921;
+			uint v1605 = result_67[0u];
+			uint v1606 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
+			uint v1607 = (((v1570 + v1574) * v1606) + (v1573 - v11));
+			Target[(((v4 < Start1) ? ((v4 < Start0) ? Out0 : Out1) : Out2) + v1607)] = v1605;
 		}
 	}
 }

@@ -32,9 +32,10 @@ void NormMultiply(
 	uint FirstGroup,
 	uint Count,
 	uint Cols,
+	uint X,
+	uint Normed,
 	uint Start0,
 	uint Start1,
-	uint Start2,
 	uint Format0,
 	uint Format1,
 	uint Format2,
@@ -56,27 +57,25 @@ void NormMultiply(
 	uint Residual0,
 	uint Residual1,
 	uint Residual2,
-	uint Wanted0,
-	uint Wanted1,
-	uint Wanted2,
-	uint X,
-	uint Normed) {
-	private uint spans_0[1];
-	local float lanes_1[64] __attribute__((aligned(16)));
-	local float folded_2[8] __attribute__((aligned(16)));
-	private float squares_3[1];
-	private float loaded_4[SPEC10];
-	local float values_5[(SPEC9 * 256)] __attribute__((aligned(16)));
-	local uint blocks_6[(SPEC9 * 80)] __attribute__((aligned(16)));
-	local uint byWord_7[(SPEC9 * 64)] __attribute__((aligned(16)));
-	local uint byChunk_8[(SPEC9 * 8)] __attribute__((aligned(16)));
-	private uint sums_9[1];
-	private float sums_10[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
-	local float exchange_11[(SPEC4 * (SPEC2 * SPEC3))] __attribute__((aligned(16)));
-	private uint raw_12[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
-	private uint unpacked_13[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint raw_14[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
-	private uint unpacked_15[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	uint FirstTile0,
+	uint FirstTile1,
+	uint FirstTile2) {
+	local uint table_0[16] __attribute__((aligned(16)));
+	local uint table_1[16] __attribute__((aligned(16)));
+	local float lanes_2[64] __attribute__((aligned(16)));
+	local float folded_3[8] __attribute__((aligned(16)));
+	private float squares_4[1];
+	private float loaded_5[SPEC10];
+	local float values_6[(SPEC9 * 256)] __attribute__((aligned(16)));
+	local uint blocks_7[(SPEC9 * 80)] __attribute__((aligned(16)));
+	local uint byWord_8[(SPEC9 * 64)] __attribute__((aligned(16)));
+	local uint byChunk_9[(SPEC9 * 8)] __attribute__((aligned(16)));
+	private uint sums_10[1];
+	private uint columnZero_11[1];
+	private uint end_12[1];
+	private uint spans_13[1];
+	private float sums_14[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	local float exchange_15[(SPEC4 * (SPEC2 * SPEC3))] __attribute__((aligned(16)));
 	private uint raw_16[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
 	private uint unpacked_17[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
 	private uint raw_18[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
@@ -89,15 +88,15 @@ void NormMultiply(
 	private uint unpacked_25[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
 	private uint raw_26[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
 	private uint unpacked_27[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint headers_28[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
-	private uint scaled_29[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_28[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_29[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
 	private uint raw_30[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
 	private uint unpacked_31[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint headers_32[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint headers_32[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
 	private uint scaled_33[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
 	private uint raw_34[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
 	private uint unpacked_35[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint headers_36[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
+	private uint headers_36[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
 	private uint scaled_37[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
 	private uint raw_38[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
 	private uint unpacked_39[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
@@ -105,379 +104,437 @@ void NormMultiply(
 	private uint scaled_41[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
 	private uint raw_42[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
 	private uint unpacked_43[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private uint headers_44[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint headers_44[((SPEC3 / (SPEC0 / SPEC4)) * 3)];
 	private uint scaled_45[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
 	private uint raw_46[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
 	private uint unpacked_47[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
-	private float total_48[1];
-	private float sum_49[1];
-	private uint result_50[1];
-	uint v1 = ((Cols + 255u) / 256u);
-	spans_0[0u] = v1;
-	uint v2 = (((Count + SPEC2) + 0xffffffffu) / SPEC2);
-	uint v3 = ((FirstGroup + (uint)get_group_id(0)) / v2);
-	uint v4 = ((v3 < Start2) ? ((v3 < Start1) ? Wanted0 : Wanted1) : Wanted2);
-	if ((v4 != 0xffffffffu)) {
-		spans_0[0u] = 0u;
-		uint v5 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-		for (uint v6 = (v5 & 0xfffffff8u); v6 < (v5 + SPEC3); v6 += 8u) {
-			uint v7 = spans_0[0u];
-			uint v8 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-			uint v9 = (v8 + 0xffffffffu);
-			uint v10 = (v4 + (min(v6, v9) / 8u));
-			uint v11 = Scratch[(v10 / 32u)];
-			spans_0[0u] = (v7 | (((v11 >> (v10 % 32u)) & 1u) * v1));
+	private uint headers_48[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_49[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_50[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_51[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint raw_52[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_53[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_54[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_55[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_56[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_57[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint raw_58[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_59[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_60[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_61[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_62[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_63[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_64[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_65[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_66[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_67[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_68[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_69[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_70[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_71[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_72[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_73[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_74[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_75[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private uint headers_76[((SPEC3 / (SPEC0 / SPEC4)) * 1)];
+	private uint scaled_77[((SPEC3 / (SPEC0 / SPEC4)) * SPEC2)];
+	private uint raw_78[((SPEC5 * (SPEC3 / (SPEC0 / SPEC4))) * 12)];
+	private uint unpacked_79[((SPEC3 / (SPEC0 / SPEC4)) * 12)];
+	private float total_80[1];
+	private float sum_81[1];
+	private uint result_82[1];
+	if (((SPEC1 & 0x6000u) != 0u)) {
+		for (uint v1 = (uint)get_local_id(0); v1 < 16u; v1 += SPEC0) {
+			table_0[v1] = ((((v1 < 12u) ? ((v1 < 8u) ? ((v1 < 4u) ? 0xbfad9881u : 0xf6eaddcfu) : 0x26190d01u) : 0x71594535u) >> ((v1 % 4u) * 8u)) & 255u);
 		}
+		barrier(CLK_LOCAL_MEM_FENCE);
 	}
-	uint v12 = Vectors[Cols];
+	if (((SPEC1 & 0x8000u) != 0u)) {
+		for (uint v2 = (uint)get_local_id(0); v2 < 16u; v2 += SPEC0) {
+			table_1[v2] = ((((v2 < 12u) ? ((v2 < 8u) ? ((v2 < 4u) ? 0x3020100u : 0xc080604u) : 0xfdfeff00u) : 0xf4f8fafcu) >> ((v2 % 4u) * 8u)) & 255u);
+		}
+		barrier(CLK_LOCAL_MEM_FENCE);
+	}
+	uint v3 = Vectors[Cols];
 	if (((uint)get_local_id(0) < 64u)) {
-		squares_3[0u] = 0x0p+00f;
-		for (uint v13 = (uint)get_local_id(0); v13 < Cols; v13 += (SPEC10 * 64u)) {
+		squares_4[0u] = 0x0p+00f;
+		for (uint v4 = (uint)get_local_id(0); v4 < Cols; v4 += (SPEC10 * 64u)) {
 			#pragma unroll
-			for (uint v14 = 0u; v14 < SPEC10; v14 += 1u) {
-				uint v15 = Scratch[(X + min((v13 + (v14 * 64u)), (Cols + 0xffffffffu)))];
-				loaded_4[v14] = as_float(v15);
+			for (uint v5 = 0u; v5 < SPEC10; v5 += 1u) {
+				uint v6 = Scratch[(X + min((v4 + (v5 * 64u)), (Cols + 0xffffffffu)))];
+				loaded_5[v5] = as_float(v6);
 			}
 			#pragma unroll
-			for (uint v16 = 0u; v16 < SPEC10; v16 += 1u) {
-				float v17 = loaded_4[v16];
-				float v18 = squares_3[0u];
-				float v19 = (((v13 + (v16 * 64u)) < Cols) ? v17 : 0x0p+00f);
-				squares_3[0u] = (v18 + (v19 * v19));
+			for (uint v7 = 0u; v7 < SPEC10; v7 += 1u) {
+				float v8 = loaded_5[v7];
+				float v9 = squares_4[0u];
+				float v10 = (((v4 + (v7 * 64u)) < Cols) ? v8 : 0x0p+00f);
+				squares_4[0u] = (v9 + (v10 * v10));
 			}
 		}
-		float v20 = squares_3[0u];
-		lanes_1[(uint)get_local_id(0)] = v20;
+		float v11 = squares_4[0u];
+		lanes_2[(uint)get_local_id(0)] = v11;
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	if (((uint)get_local_id(0) < 8u)) {
-		float v21 = lanes_1[(uint)get_local_id(0)];
-		float v22 = lanes_1[((uint)get_local_id(0) + 8u)];
-		float v23 = lanes_1[((uint)get_local_id(0) + 16u)];
-		float v24 = lanes_1[((uint)get_local_id(0) + 24u)];
-		float v25 = lanes_1[((uint)get_local_id(0) + 32u)];
-		float v26 = lanes_1[((uint)get_local_id(0) + 40u)];
-		float v27 = lanes_1[((uint)get_local_id(0) + 48u)];
-		float v28 = lanes_1[((uint)get_local_id(0) + 56u)];
-		folded_2[(uint)get_local_id(0)] = (((v21 + v25) + (v23 + v27)) + ((v22 + v26) + (v24 + v28)));
+		float v12 = lanes_2[(uint)get_local_id(0)];
+		float v13 = lanes_2[((uint)get_local_id(0) + 8u)];
+		float v14 = lanes_2[((uint)get_local_id(0) + 16u)];
+		float v15 = lanes_2[((uint)get_local_id(0) + 24u)];
+		float v16 = lanes_2[((uint)get_local_id(0) + 32u)];
+		float v17 = lanes_2[((uint)get_local_id(0) + 40u)];
+		float v18 = lanes_2[((uint)get_local_id(0) + 48u)];
+		float v19 = lanes_2[((uint)get_local_id(0) + 56u)];
+		folded_3[(uint)get_local_id(0)] = (((v12 + v16) + (v14 + v18)) + ((v13 + v17) + (v15 + v19)));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	float v29 = folded_2[0u];
-	float v30 = folded_2[(0u + 1u)];
-	float v31 = folded_2[(0u + 2u)];
-	float v32 = folded_2[(0u + 3u)];
-	float v33 = folded_2[(0u + 4u)];
-	float v34 = folded_2[(0u + 5u)];
-	float v35 = folded_2[(0u + 6u)];
-	float v36 = folded_2[(0u + 7u)];
+	float v20 = folded_3[0u];
+	float v21 = folded_3[(0u + 1u)];
+	float v22 = folded_3[(0u + 2u)];
+	float v23 = folded_3[(0u + 3u)];
+	float v24 = folded_3[(0u + 4u)];
+	float v25 = folded_3[(0u + 5u)];
+	float v26 = folded_3[(0u + 6u)];
+	float v27 = folded_3[(0u + 7u)];
 	#pragma unroll
-	for (uint v37 = 0u; v37 < ((((SPEC9 * 256u) + SPEC0) + 0xffffffffu) / SPEC0); v37 += 1u) {
-		uint v38 = ((v37 * SPEC0) + (uint)get_local_id(0));
-		uint v39 = min(v38, (Cols + 0xffffffffu));
-		uint v40 = Scratch[(X + v39)];
-		uint v41 = Vectors[v39];
-		if ((v38 < (SPEC9 * 256u))) {
-			float v42 = convert_float(as_int(Cols));
-			float v43 = as_float((0x7ef311c7u - as_uint(v42)));
-			float v44 = (v43 * (0x1p+01f - (v42 * v43)));
-			float v45 = (v44 * (0x1p+01f - (v42 * v44)));
-			float v46 = (as_float(v12) + ((((v29 + v33) + (v31 + v35)) + ((v30 + v34) + (v32 + v36))) * (v45 * (0x1p+01f - (v42 * v45)))));
-			float v47 = as_float((0x5f375a86u - (as_uint(v46) >> 1u)));
-			float v48 = (v46 * 0x1p-01f);
-			float v49 = (v47 * (0x1.8p+00f - ((v48 * v47) * v47)));
-			float v50 = (v49 * (0x1.8p+00f - ((v48 * v49) * v49)));
-			float v51 = min(max(((as_float(v40) * (v50 * (0x1.8p+00f - ((v48 * v50) * v50)))) * as_float(v41)), -0x1p+40f), 0x1p+40f);
-			values_5[v38] = as_float(((v38 < Cols) ? (((as_uint(v51) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v51)) : 0u));
+	for (uint v28 = 0u; v28 < ((((SPEC9 * 256u) + SPEC0) + 0xffffffffu) / SPEC0); v28 += 1u) {
+		uint v29 = ((v28 * SPEC0) + (uint)get_local_id(0));
+		uint v30 = min(v29, (Cols + 0xffffffffu));
+		uint v31 = Scratch[(X + v30)];
+		uint v32 = Vectors[v30];
+		if ((v29 < (SPEC9 * 256u))) {
+			float v33 = convert_float(as_int(Cols));
+			float v34 = as_float((0x7ef311c7u - as_uint(v33)));
+			float v35 = (v34 * (0x1p+01f - (v33 * v34)));
+			float v36 = (v35 * (0x1p+01f - (v33 * v35)));
+			float v37 = (as_float(v3) + ((((v20 + v24) + (v22 + v26)) + ((v21 + v25) + (v23 + v27))) * (v36 * (0x1p+01f - (v33 * v36)))));
+			float v38 = as_float((0x5f375a86u - (as_uint(v37) >> 1u)));
+			float v39 = (v37 * 0x1p-01f);
+			float v40 = (v38 * (0x1.8p+00f - ((v39 * v38) * v38)));
+			float v41 = (v40 * (0x1.8p+00f - ((v39 * v40) * v40)));
+			float v42 = min(max(((as_float(v31) * (v41 * (0x1.8p+00f - ((v39 * v41) * v41)))) * as_float(v32)), -0x1p+40f), 0x1p+40f);
+			values_6[v29] = as_float(((v29 < Cols) ? (((as_uint(v42) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v42)) : 0u));
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	if (((Normed != 0xffffffffu) && ((FirstGroup + (uint)get_group_id(0)) == 0u))) {
-		for (uint v52 = (uint)get_local_id(0); v52 < Cols; v52 += SPEC0) {
-			float v53 = values_5[v52];
-			Target[(Normed + v52)] = as_uint(v53);
+		for (uint v43 = (uint)get_local_id(0); v43 < Cols; v43 += SPEC0) {
+			float v44 = values_6[v43];
+			Target[(Normed + v43)] = as_uint(v44);
 		}
 	}
-	uint v54 = (SPEC9 * 64u);
-	for (uint v55 = (uint)get_local_id(0); v55 < v54; v55 += SPEC0) {
-		float v56 = values_5[(v55 * 4u)];
-		float v57 = values_5[((v55 * 4u) + 1u)];
-		float v58 = values_5[((v55 * 4u) + 2u)];
-		float v59 = values_5[((v55 * 4u) + 3u)];
-		byWord_7[v55] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v56) & 0x7fffffffu))))), as_int((as_uint(v57) & 0x7fffffffu))))), as_int((as_uint(v58) & 0x7fffffffu))))), as_int((as_uint(v59) & 0x7fffffffu))));
-	}
-	barrier(CLK_LOCAL_MEM_FENCE);
-	uint v60 = (SPEC9 * 8u);
-	for (uint v61 = (uint)get_local_id(0); v61 < v60; v61 += SPEC0) {
-		uint v62 = (v61 * 8u);
-		uint v63 = byWord_7[v62];
-		uint v64 = byWord_7[(v62 + 1u)];
-		uint v65 = byWord_7[(v62 + 2u)];
-		uint v66 = byWord_7[(v62 + 3u)];
-		uint v67 = byWord_7[(v62 + 4u)];
-		uint v68 = byWord_7[(v62 + 5u)];
-		uint v69 = byWord_7[(v62 + 6u)];
-		uint v70 = byWord_7[(v62 + 7u)];
-		byChunk_8[v61] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v63), as_int(v67)))), as_int(as_uint(max(as_int(v65), as_int(v69))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v64), as_int(v68)))), as_int(as_uint(max(as_int(v66), as_int(v70)))))))));
+	uint v45 = (SPEC9 * 64u);
+	for (uint v46 = (uint)get_local_id(0); v46 < v45; v46 += SPEC0) {
+		float v47 = values_6[(v46 * 4u)];
+		float v48 = values_6[((v46 * 4u) + 1u)];
+		float v49 = values_6[((v46 * 4u) + 2u)];
+		float v50 = values_6[((v46 * 4u) + 3u)];
+		byWord_8[v46] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v47) & 0x7fffffffu))))), as_int((as_uint(v48) & 0x7fffffffu))))), as_int((as_uint(v49) & 0x7fffffffu))))), as_int((as_uint(v50) & 0x7fffffffu))));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v71 = (uint)get_local_id(0); v71 < v54; v71 += SPEC0) {
-		sums_9[0u] = 0u;
-		if (((SPEC1 & 248u) != 0u)) {
-			uint v72 = (v71 / 8u);
-			uint v73 = byChunk_8[v72];
-			float v74 = values_5[(v71 * 4u)];
-			float v75 = values_5[((v71 * 4u) + 1u)];
-			float v76 = values_5[((v71 * 4u) + 2u)];
-			float v77 = values_5[((v71 * 4u) + 3u)];
-			uint v78 = (v71 % 8u);
-			float v79 = max((as_float(v73) * 0x1.020408p-07f), 0x1p-50f);
-			float v80 = as_float((0x7ef311c7u - as_uint(v79)));
-			float v81 = (v80 * (0x1p+01f - (v79 * v80)));
-			float v82 = (v81 * (0x1p+01f - (v79 * v81)));
-			float v83 = (v82 * (0x1p+01f - (v79 * v82)));
-			uint v84 = (as_uint(((v74 * v83) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v85 = (as_uint(((v75 * v83) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v86 = (as_uint(((v76 * v83) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v87 = (as_uint(((v77 * v83) + 0x1.8p+23f)) - 0x4b400000u);
-			blocks_6[((((v72 / 8u) * 80u) + ((v72 % 8u) * 8u)) + (((v78 % 4u) * 2u) + (v78 / 4u)))] = ((((0u | (v84 & 255u)) | ((v85 & 255u) << 8u)) | ((v86 & 255u) << 16u)) | ((v87 & 255u) << 24u));
-			uint v88 = sums_9[0u];
-			sums_9[0u] = (v88 | (((((0u + v84) + v85) + v86) + v87) & 0xffffu));
-		}
-		if (((SPEC1 & 0x1f00u) != 0u)) {
-			uint v89 = (v71 / 8u);
-			uint v90 = (v89 & 0xfffffff8u);
-			uint v91 = byChunk_8[v90];
-			uint v92 = byChunk_8[(v90 + 1u)];
-			uint v93 = byChunk_8[(v90 + 2u)];
-			uint v94 = byChunk_8[(v90 + 3u)];
-			uint v95 = byChunk_8[(v90 + 4u)];
-			uint v96 = byChunk_8[(v90 + 5u)];
-			uint v97 = byChunk_8[(v90 + 6u)];
-			uint v98 = byChunk_8[(v90 + 7u)];
-			float v99 = values_5[(v71 * 4u)];
-			float v100 = values_5[((v71 * 4u) + 1u)];
-			float v101 = values_5[((v71 * 4u) + 2u)];
-			float v102 = values_5[((v71 * 4u) + 3u)];
-			uint v103 = (v71 % 8u);
-			float v104 = max((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v91), as_int(v95)))), as_int(as_uint(max(as_int(v93), as_int(v97))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v92), as_int(v96)))), as_int(as_uint(max(as_int(v94), as_int(v98)))))))))) * 0x1.020408p-07f), 0x1p-50f);
-			float v105 = as_float((0x7ef311c7u - as_uint(v104)));
-			float v106 = (v105 * (0x1p+01f - (v104 * v105)));
-			float v107 = (v106 * (0x1p+01f - (v104 * v106)));
-			float v108 = (v107 * (0x1p+01f - (v104 * v107)));
-			uint v109 = (as_uint(((v99 * v108) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v110 = (as_uint(((v100 * v108) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v111 = (as_uint(((v101 * v108) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v112 = (as_uint(((v102 * v108) + 0x1.8p+23f)) - 0x4b400000u);
-			blocks_6[((((v89 / 8u) * 80u) + ((v89 % 8u) * 8u)) + (((v103 % 4u) * 2u) + (v103 / 4u)))] = ((((0u | (v109 & 255u)) | ((v110 & 255u) << 8u)) | ((v111 & 255u) << 16u)) | ((v112 & 255u) << 24u));
-			uint v113 = sums_9[0u];
-			sums_9[0u] = (v113 | ((((((0u + v109) + v110) + v111) + v112) & 0xffffu) << 16u));
-		}
-		uint v114 = sums_9[0u];
-		byWord_7[v71] = v114;
+	uint v51 = (SPEC9 * 8u);
+	for (uint v52 = (uint)get_local_id(0); v52 < v51; v52 += SPEC0) {
+		uint v53 = (v52 * 8u);
+		uint v54 = byWord_8[v53];
+		uint v55 = byWord_8[(v53 + 1u)];
+		uint v56 = byWord_8[(v53 + 2u)];
+		uint v57 = byWord_8[(v53 + 3u)];
+		uint v58 = byWord_8[(v53 + 4u)];
+		uint v59 = byWord_8[(v53 + 5u)];
+		uint v60 = byWord_8[(v53 + 6u)];
+		uint v61 = byWord_8[(v53 + 7u)];
+		byChunk_9[v52] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v54), as_int(v58)))), as_int(as_uint(max(as_int(v56), as_int(v60))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v55), as_int(v59)))), as_int(as_uint(max(as_int(v57), as_int(v61)))))))));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v115 = (uint)get_local_id(0); v115 < v60; v115 += SPEC0) {
-		if (((SPEC1 & 248u) != 0u)) {
-			uint v116 = byChunk_8[v115];
-			uint v117 = byWord_7[(v115 * 8u)];
-			uint v118 = byWord_7[((v115 * 8u) + 1u)];
-			uint v119 = byWord_7[((v115 * 8u) + 2u)];
-			uint v120 = byWord_7[((v115 * 8u) + 3u)];
-			uint v121 = byWord_7[((v115 * 8u) + 4u)];
-			uint v122 = byWord_7[((v115 * 8u) + 5u)];
-			uint v123 = byWord_7[((v115 * 8u) + 6u)];
-			uint v124 = byWord_7[((v115 * 8u) + 7u)];
-			uint v125 = (v115 / 8u);
-			uint v126 = (v115 % 8u);
-			blocks_6[(((v125 * 80u) + ((v126 * 2u) + 64u)) + 0u)] = as_uint((as_float(v116) * 0x1.020408p-07f));
-			blocks_6[(((v125 * 80u) + ((v126 * 2u) + 64u)) + 1u)] = as_uint(convert_float(as_int(((((((((0u + as_uint(as_int((v117 << 16u)) >> 16u)) + as_uint(as_int((v118 << 16u)) >> 16u)) + as_uint(as_int((v119 << 16u)) >> 16u)) + as_uint(as_int((v120 << 16u)) >> 16u)) + as_uint(as_int((v121 << 16u)) >> 16u)) + as_uint(as_int((v122 << 16u)) >> 16u)) + as_uint(as_int((v123 << 16u)) >> 16u)) + as_uint(as_int((v124 << 16u)) >> 16u)))));
+	for (uint v62 = (uint)get_local_id(0); v62 < v45; v62 += SPEC0) {
+		sums_10[0u] = 0u;
+		if (((SPEC1 & 0xa0f8u) != 0u)) {
+			uint v63 = (v62 / 8u);
+			uint v64 = byChunk_9[v63];
+			float v65 = values_6[(v62 * 4u)];
+			float v66 = values_6[((v62 * 4u) + 1u)];
+			float v67 = values_6[((v62 * 4u) + 2u)];
+			float v68 = values_6[((v62 * 4u) + 3u)];
+			uint v69 = (v62 % 8u);
+			float v70 = max((as_float(v64) * 0x1.020408p-07f), 0x1p-50f);
+			float v71 = as_float((0x7ef311c7u - as_uint(v70)));
+			float v72 = (v71 * (0x1p+01f - (v70 * v71)));
+			float v73 = (v72 * (0x1p+01f - (v70 * v72)));
+			float v74 = (v73 * (0x1p+01f - (v70 * v73)));
+			uint v75 = (as_uint(((v65 * v74) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v76 = (as_uint(((v66 * v74) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v77 = (as_uint(((v67 * v74) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v78 = (as_uint(((v68 * v74) + 0x1.8p+23f)) - 0x4b400000u);
+			blocks_7[((((v63 / 8u) * 80u) + ((v63 % 8u) * 8u)) + (((v69 % 4u) * 2u) + (v69 / 4u)))] = ((((0u | (v75 & 255u)) | ((v76 & 255u) << 8u)) | ((v77 & 255u) << 16u)) | ((v78 & 255u) << 24u));
+			uint v79 = sums_10[0u];
+			sums_10[0u] = (v79 | (((((0u + v75) + v76) + v77) + v78) & 0xffffu));
 		}
-		uint v127 = (v115 % 8u);
-		if ((((SPEC1 & 0x1f00u) != 0u) && (v127 < 4u))) {
-			uint v128 = (v115 / 8u);
-			uint v129 = ((v128 * 16u) + (((v127 / 2u) * 8u) + (v127 % 2u)));
-			uint v130 = byWord_7[(v129 * 4u)];
-			uint v131 = byWord_7[((v129 * 4u) + 1u)];
-			uint v132 = byWord_7[((v129 * 4u) + 2u)];
-			uint v133 = byWord_7[((v129 * 4u) + 3u)];
-			uint v134 = ((v128 * 16u) + ((((v127 / 2u) * 8u) + (v127 % 2u)) + 2u));
-			uint v135 = byWord_7[(v134 * 4u)];
-			uint v136 = byWord_7[((v134 * 4u) + 1u)];
-			uint v137 = byWord_7[((v134 * 4u) + 2u)];
-			uint v138 = byWord_7[((v134 * 4u) + 3u)];
-			uint v139 = ((v128 * 16u) + ((((v127 / 2u) * 8u) + (v127 % 2u)) + 4u));
-			uint v140 = byWord_7[(v139 * 4u)];
-			uint v141 = byWord_7[((v139 * 4u) + 1u)];
-			uint v142 = byWord_7[((v139 * 4u) + 2u)];
-			uint v143 = byWord_7[((v139 * 4u) + 3u)];
-			uint v144 = ((v128 * 16u) + ((((v127 / 2u) * 8u) + (v127 % 2u)) + 6u));
-			uint v145 = byWord_7[(v144 * 4u)];
-			uint v146 = byWord_7[((v144 * 4u) + 1u)];
-			uint v147 = byWord_7[((v144 * 4u) + 2u)];
-			uint v148 = byWord_7[((v144 * 4u) + 3u)];
-			uint v149 = ((((0u + as_uint(as_int(v130) >> 16u)) + as_uint(as_int(v131) >> 16u)) + as_uint(as_int(v132) >> 16u)) + as_uint(as_int(v133) >> 16u));
-			uint v150 = ((((0u + as_uint(as_int(v135) >> 16u)) + as_uint(as_int(v136) >> 16u)) + as_uint(as_int(v137) >> 16u)) + as_uint(as_int(v138) >> 16u));
-			uint v151 = ((((0u + as_uint(as_int(v140) >> 16u)) + as_uint(as_int(v141) >> 16u)) + as_uint(as_int(v142) >> 16u)) + as_uint(as_int(v143) >> 16u));
-			uint v152 = ((((0u + as_uint(as_int(v145) >> 16u)) + as_uint(as_int(v146) >> 16u)) + as_uint(as_int(v147) >> 16u)) + as_uint(as_int(v148) >> 16u));
-			blocks_6[(((v128 * 80u) + ((v127 & 0xfffffffcu) + 72u)) + (v127 % 4u))] = ((((0u | (v149 & 127u)) | ((v150 & 127u) << 8u)) | ((v151 & 127u) << 16u)) | ((v152 & 127u) << 24u));
-			uint v153 = (v127 + 4u);
-			blocks_6[(((v128 * 80u) + ((v153 & 0xfffffffcu) + 72u)) + (v153 % 4u))] = ((((0u | ((v149 >> 7u) & 255u)) | (((v150 >> 7u) & 255u) << 8u)) | (((v151 >> 7u) & 255u) << 16u)) | (((v152 >> 7u) & 255u) << 24u));
-			if ((v127 < 2u)) {
-				uint v154 = ((v128 * 8u) + (v127 * 4u));
-				uint v155 = byWord_7[(v154 * 8u)];
-				uint v156 = byWord_7[((v154 * 8u) + 1u)];
-				uint v157 = byWord_7[((v154 * 8u) + 2u)];
-				uint v158 = byWord_7[((v154 * 8u) + 3u)];
-				uint v159 = byWord_7[((v154 * 8u) + 4u)];
-				uint v160 = byWord_7[((v154 * 8u) + 5u)];
-				uint v161 = byWord_7[((v154 * 8u) + 6u)];
-				uint v162 = byWord_7[((v154 * 8u) + 7u)];
-				uint v163 = ((v128 * 8u) + ((v127 * 4u) + 1u));
-				uint v164 = byWord_7[(v163 * 8u)];
-				uint v165 = byWord_7[((v163 * 8u) + 1u)];
-				uint v166 = byWord_7[((v163 * 8u) + 2u)];
-				uint v167 = byWord_7[((v163 * 8u) + 3u)];
-				uint v168 = byWord_7[((v163 * 8u) + 4u)];
-				uint v169 = byWord_7[((v163 * 8u) + 5u)];
-				uint v170 = byWord_7[((v163 * 8u) + 6u)];
-				uint v171 = byWord_7[((v163 * 8u) + 7u)];
-				uint v172 = ((v128 * 8u) + ((v127 * 4u) + 2u));
-				uint v173 = byWord_7[(v172 * 8u)];
-				uint v174 = byWord_7[((v172 * 8u) + 1u)];
-				uint v175 = byWord_7[((v172 * 8u) + 2u)];
-				uint v176 = byWord_7[((v172 * 8u) + 3u)];
-				uint v177 = byWord_7[((v172 * 8u) + 4u)];
-				uint v178 = byWord_7[((v172 * 8u) + 5u)];
-				uint v179 = byWord_7[((v172 * 8u) + 6u)];
-				uint v180 = byWord_7[((v172 * 8u) + 7u)];
-				uint v181 = ((v128 * 8u) + ((v127 * 4u) + 3u));
-				uint v182 = byWord_7[(v181 * 8u)];
-				uint v183 = byWord_7[((v181 * 8u) + 1u)];
-				uint v184 = byWord_7[((v181 * 8u) + 2u)];
-				uint v185 = byWord_7[((v181 * 8u) + 3u)];
-				uint v186 = byWord_7[((v181 * 8u) + 4u)];
-				uint v187 = byWord_7[((v181 * 8u) + 5u)];
-				uint v188 = byWord_7[((v181 * 8u) + 6u)];
-				uint v189 = byWord_7[((v181 * 8u) + 7u)];
-				uint v190 = ((((((((0u + as_uint(as_int(v155) >> 16u)) + as_uint(as_int(v156) >> 16u)) + as_uint(as_int(v157) >> 16u)) + as_uint(as_int(v158) >> 16u)) + as_uint(as_int(v159) >> 16u)) + as_uint(as_int(v160) >> 16u)) + as_uint(as_int(v161) >> 16u)) + as_uint(as_int(v162) >> 16u));
-				uint v191 = ((((((((0u + as_uint(as_int(v164) >> 16u)) + as_uint(as_int(v165) >> 16u)) + as_uint(as_int(v166) >> 16u)) + as_uint(as_int(v167) >> 16u)) + as_uint(as_int(v168) >> 16u)) + as_uint(as_int(v169) >> 16u)) + as_uint(as_int(v170) >> 16u)) + as_uint(as_int(v171) >> 16u));
-				uint v192 = ((((((((0u + as_uint(as_int(v173) >> 16u)) + as_uint(as_int(v174) >> 16u)) + as_uint(as_int(v175) >> 16u)) + as_uint(as_int(v176) >> 16u)) + as_uint(as_int(v177) >> 16u)) + as_uint(as_int(v178) >> 16u)) + as_uint(as_int(v179) >> 16u)) + as_uint(as_int(v180) >> 16u));
-				uint v193 = ((((((((0u + as_uint(as_int(v182) >> 16u)) + as_uint(as_int(v183) >> 16u)) + as_uint(as_int(v184) >> 16u)) + as_uint(as_int(v185) >> 16u)) + as_uint(as_int(v186) >> 16u)) + as_uint(as_int(v187) >> 16u)) + as_uint(as_int(v188) >> 16u)) + as_uint(as_int(v189) >> 16u));
-				blocks_6[(((v128 * 80u) + ((v127 & 0xfffffffcu) + 68u)) + (v127 % 4u))] = ((((0u | (v190 & 127u)) | ((v191 & 127u) << 8u)) | ((v192 & 127u) << 16u)) | ((v193 & 127u) << 24u));
-				uint v194 = (v127 + 2u);
-				blocks_6[(((v128 * 80u) + ((v194 & 0xfffffffcu) + 68u)) + (v194 % 4u))] = ((((0u | ((v190 >> 7u) & 255u)) | (((v191 >> 7u) & 255u) << 8u)) | (((v192 >> 7u) & 255u) << 16u)) | (((v193 >> 7u) & 255u) << 24u));
+		if (((SPEC1 & 0x1f5f00u) != 0u)) {
+			uint v80 = (v62 / 8u);
+			uint v81 = (v80 & 0xfffffff8u);
+			uint v82 = byChunk_9[v81];
+			uint v83 = byChunk_9[(v81 + 1u)];
+			uint v84 = byChunk_9[(v81 + 2u)];
+			uint v85 = byChunk_9[(v81 + 3u)];
+			uint v86 = byChunk_9[(v81 + 4u)];
+			uint v87 = byChunk_9[(v81 + 5u)];
+			uint v88 = byChunk_9[(v81 + 6u)];
+			uint v89 = byChunk_9[(v81 + 7u)];
+			float v90 = values_6[(v62 * 4u)];
+			float v91 = values_6[((v62 * 4u) + 1u)];
+			float v92 = values_6[((v62 * 4u) + 2u)];
+			float v93 = values_6[((v62 * 4u) + 3u)];
+			uint v94 = (v62 % 8u);
+			float v95 = max((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v82), as_int(v86)))), as_int(as_uint(max(as_int(v84), as_int(v88))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v83), as_int(v87)))), as_int(as_uint(max(as_int(v85), as_int(v89)))))))))) * 0x1.020408p-07f), 0x1p-50f);
+			float v96 = as_float((0x7ef311c7u - as_uint(v95)));
+			float v97 = (v96 * (0x1p+01f - (v95 * v96)));
+			float v98 = (v97 * (0x1p+01f - (v95 * v97)));
+			float v99 = (v98 * (0x1p+01f - (v95 * v98)));
+			uint v100 = (as_uint(((v90 * v99) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v101 = (as_uint(((v91 * v99) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v102 = (as_uint(((v92 * v99) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v103 = (as_uint(((v93 * v99) + 0x1.8p+23f)) - 0x4b400000u);
+			blocks_7[((((v80 / 8u) * 80u) + ((v80 % 8u) * 8u)) + (((v94 % 4u) * 2u) + (v94 / 4u)))] = ((((0u | (v100 & 255u)) | ((v101 & 255u) << 8u)) | ((v102 & 255u) << 16u)) | ((v103 & 255u) << 24u));
+			uint v104 = sums_10[0u];
+			sums_10[0u] = (v104 | ((((((0u + v100) + v101) + v102) + v103) & 0xffffu) << 16u));
+		}
+		uint v105 = sums_10[0u];
+		byWord_8[v62] = v105;
+	}
+	barrier(CLK_LOCAL_MEM_FENCE);
+	for (uint v106 = (uint)get_local_id(0); v106 < v51; v106 += SPEC0) {
+		if (((SPEC1 & 0xa0f8u) != 0u)) {
+			uint v107 = byChunk_9[v106];
+			uint v108 = byWord_8[(v106 * 8u)];
+			uint v109 = byWord_8[((v106 * 8u) + 1u)];
+			uint v110 = byWord_8[((v106 * 8u) + 2u)];
+			uint v111 = byWord_8[((v106 * 8u) + 3u)];
+			uint v112 = byWord_8[((v106 * 8u) + 4u)];
+			uint v113 = byWord_8[((v106 * 8u) + 5u)];
+			uint v114 = byWord_8[((v106 * 8u) + 6u)];
+			uint v115 = byWord_8[((v106 * 8u) + 7u)];
+			uint v116 = (v106 / 8u);
+			uint v117 = (v106 % 8u);
+			blocks_7[(((v116 * 80u) + ((v117 * 2u) + 64u)) + 0u)] = as_uint((as_float(v107) * 0x1.020408p-07f));
+			blocks_7[(((v116 * 80u) + ((v117 * 2u) + 64u)) + 1u)] = as_uint(convert_float(as_int(((((((((0u + as_uint(as_int((v108 << 16u)) >> 16u)) + as_uint(as_int((v109 << 16u)) >> 16u)) + as_uint(as_int((v110 << 16u)) >> 16u)) + as_uint(as_int((v111 << 16u)) >> 16u)) + as_uint(as_int((v112 << 16u)) >> 16u)) + as_uint(as_int((v113 << 16u)) >> 16u)) + as_uint(as_int((v114 << 16u)) >> 16u)) + as_uint(as_int((v115 << 16u)) >> 16u)))));
+		}
+		uint v118 = (v106 % 8u);
+		if ((((SPEC1 & 0x1f5f00u) != 0u) && (v118 < 4u))) {
+			uint v119 = (v106 / 8u);
+			uint v120 = ((v119 * 16u) + (((v118 / 2u) * 8u) + (v118 % 2u)));
+			uint v121 = byWord_8[(v120 * 4u)];
+			uint v122 = byWord_8[((v120 * 4u) + 1u)];
+			uint v123 = byWord_8[((v120 * 4u) + 2u)];
+			uint v124 = byWord_8[((v120 * 4u) + 3u)];
+			uint v125 = ((v119 * 16u) + ((((v118 / 2u) * 8u) + (v118 % 2u)) + 2u));
+			uint v126 = byWord_8[(v125 * 4u)];
+			uint v127 = byWord_8[((v125 * 4u) + 1u)];
+			uint v128 = byWord_8[((v125 * 4u) + 2u)];
+			uint v129 = byWord_8[((v125 * 4u) + 3u)];
+			uint v130 = ((v119 * 16u) + ((((v118 / 2u) * 8u) + (v118 % 2u)) + 4u));
+			uint v131 = byWord_8[(v130 * 4u)];
+			uint v132 = byWord_8[((v130 * 4u) + 1u)];
+			uint v133 = byWord_8[((v130 * 4u) + 2u)];
+			uint v134 = byWord_8[((v130 * 4u) + 3u)];
+			uint v135 = ((v119 * 16u) + ((((v118 / 2u) * 8u) + (v118 % 2u)) + 6u));
+			uint v136 = byWord_8[(v135 * 4u)];
+			uint v137 = byWord_8[((v135 * 4u) + 1u)];
+			uint v138 = byWord_8[((v135 * 4u) + 2u)];
+			uint v139 = byWord_8[((v135 * 4u) + 3u)];
+			uint v140 = ((((0u + as_uint(as_int(v121) >> 16u)) + as_uint(as_int(v122) >> 16u)) + as_uint(as_int(v123) >> 16u)) + as_uint(as_int(v124) >> 16u));
+			uint v141 = ((((0u + as_uint(as_int(v126) >> 16u)) + as_uint(as_int(v127) >> 16u)) + as_uint(as_int(v128) >> 16u)) + as_uint(as_int(v129) >> 16u));
+			uint v142 = ((((0u + as_uint(as_int(v131) >> 16u)) + as_uint(as_int(v132) >> 16u)) + as_uint(as_int(v133) >> 16u)) + as_uint(as_int(v134) >> 16u));
+			uint v143 = ((((0u + as_uint(as_int(v136) >> 16u)) + as_uint(as_int(v137) >> 16u)) + as_uint(as_int(v138) >> 16u)) + as_uint(as_int(v139) >> 16u));
+			blocks_7[(((v119 * 80u) + ((v118 & 0xfffffffcu) + 72u)) + (v118 % 4u))] = ((((0u | (v140 & 127u)) | ((v141 & 127u) << 8u)) | ((v142 & 127u) << 16u)) | ((v143 & 127u) << 24u));
+			uint v144 = (v118 + 4u);
+			blocks_7[(((v119 * 80u) + ((v144 & 0xfffffffcu) + 72u)) + (v144 % 4u))] = ((((0u | ((v140 >> 7u) & 255u)) | (((v141 >> 7u) & 255u) << 8u)) | (((v142 >> 7u) & 255u) << 16u)) | (((v143 >> 7u) & 255u) << 24u));
+			if ((v118 < 2u)) {
+				uint v145 = ((v119 * 8u) + (v118 * 4u));
+				uint v146 = byWord_8[(v145 * 8u)];
+				uint v147 = byWord_8[((v145 * 8u) + 1u)];
+				uint v148 = byWord_8[((v145 * 8u) + 2u)];
+				uint v149 = byWord_8[((v145 * 8u) + 3u)];
+				uint v150 = byWord_8[((v145 * 8u) + 4u)];
+				uint v151 = byWord_8[((v145 * 8u) + 5u)];
+				uint v152 = byWord_8[((v145 * 8u) + 6u)];
+				uint v153 = byWord_8[((v145 * 8u) + 7u)];
+				uint v154 = ((v119 * 8u) + ((v118 * 4u) + 1u));
+				uint v155 = byWord_8[(v154 * 8u)];
+				uint v156 = byWord_8[((v154 * 8u) + 1u)];
+				uint v157 = byWord_8[((v154 * 8u) + 2u)];
+				uint v158 = byWord_8[((v154 * 8u) + 3u)];
+				uint v159 = byWord_8[((v154 * 8u) + 4u)];
+				uint v160 = byWord_8[((v154 * 8u) + 5u)];
+				uint v161 = byWord_8[((v154 * 8u) + 6u)];
+				uint v162 = byWord_8[((v154 * 8u) + 7u)];
+				uint v163 = ((v119 * 8u) + ((v118 * 4u) + 2u));
+				uint v164 = byWord_8[(v163 * 8u)];
+				uint v165 = byWord_8[((v163 * 8u) + 1u)];
+				uint v166 = byWord_8[((v163 * 8u) + 2u)];
+				uint v167 = byWord_8[((v163 * 8u) + 3u)];
+				uint v168 = byWord_8[((v163 * 8u) + 4u)];
+				uint v169 = byWord_8[((v163 * 8u) + 5u)];
+				uint v170 = byWord_8[((v163 * 8u) + 6u)];
+				uint v171 = byWord_8[((v163 * 8u) + 7u)];
+				uint v172 = ((v119 * 8u) + ((v118 * 4u) + 3u));
+				uint v173 = byWord_8[(v172 * 8u)];
+				uint v174 = byWord_8[((v172 * 8u) + 1u)];
+				uint v175 = byWord_8[((v172 * 8u) + 2u)];
+				uint v176 = byWord_8[((v172 * 8u) + 3u)];
+				uint v177 = byWord_8[((v172 * 8u) + 4u)];
+				uint v178 = byWord_8[((v172 * 8u) + 5u)];
+				uint v179 = byWord_8[((v172 * 8u) + 6u)];
+				uint v180 = byWord_8[((v172 * 8u) + 7u)];
+				uint v181 = ((((((((0u + as_uint(as_int(v146) >> 16u)) + as_uint(as_int(v147) >> 16u)) + as_uint(as_int(v148) >> 16u)) + as_uint(as_int(v149) >> 16u)) + as_uint(as_int(v150) >> 16u)) + as_uint(as_int(v151) >> 16u)) + as_uint(as_int(v152) >> 16u)) + as_uint(as_int(v153) >> 16u));
+				uint v182 = ((((((((0u + as_uint(as_int(v155) >> 16u)) + as_uint(as_int(v156) >> 16u)) + as_uint(as_int(v157) >> 16u)) + as_uint(as_int(v158) >> 16u)) + as_uint(as_int(v159) >> 16u)) + as_uint(as_int(v160) >> 16u)) + as_uint(as_int(v161) >> 16u)) + as_uint(as_int(v162) >> 16u));
+				uint v183 = ((((((((0u + as_uint(as_int(v164) >> 16u)) + as_uint(as_int(v165) >> 16u)) + as_uint(as_int(v166) >> 16u)) + as_uint(as_int(v167) >> 16u)) + as_uint(as_int(v168) >> 16u)) + as_uint(as_int(v169) >> 16u)) + as_uint(as_int(v170) >> 16u)) + as_uint(as_int(v171) >> 16u));
+				uint v184 = ((((((((0u + as_uint(as_int(v173) >> 16u)) + as_uint(as_int(v174) >> 16u)) + as_uint(as_int(v175) >> 16u)) + as_uint(as_int(v176) >> 16u)) + as_uint(as_int(v177) >> 16u)) + as_uint(as_int(v178) >> 16u)) + as_uint(as_int(v179) >> 16u)) + as_uint(as_int(v180) >> 16u));
+				blocks_7[(((v119 * 80u) + ((v118 & 0xfffffffcu) + 68u)) + (v118 % 4u))] = ((((0u | (v181 & 127u)) | ((v182 & 127u) << 8u)) | ((v183 & 127u) << 16u)) | ((v184 & 127u) << 24u));
+				uint v185 = (v118 + 2u);
+				blocks_7[(((v119 * 80u) + ((v185 & 0xfffffffcu) + 68u)) + (v185 % 4u))] = ((((0u | ((v181 >> 7u) & 255u)) | (((v182 >> 7u) & 255u) << 8u)) | (((v183 >> 7u) & 255u) << 16u)) | (((v184 >> 7u) & 255u) << 24u));
 			}
-			if ((v127 == 0u)) {
-				uint v195 = (v115 & 0xfffffff8u);
-				uint v196 = byChunk_8[v195];
-				uint v197 = byChunk_8[(v195 + 1u)];
-				uint v198 = byChunk_8[(v195 + 2u)];
-				uint v199 = byChunk_8[(v195 + 3u)];
-				uint v200 = byChunk_8[(v195 + 4u)];
-				uint v201 = byChunk_8[(v195 + 5u)];
-				uint v202 = byChunk_8[(v195 + 6u)];
-				uint v203 = byChunk_8[(v195 + 7u)];
-				blocks_6[(((v128 * 80u) + 64u) + 0u)] = as_uint((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v196), as_int(v200)))), as_int(as_uint(max(as_int(v198), as_int(v202))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v197), as_int(v201)))), as_int(as_uint(max(as_int(v199), as_int(v203)))))))))) * 0x1.020408p-07f));
+			if ((v118 == 0u)) {
+				uint v186 = (v106 & 0xfffffff8u);
+				uint v187 = byChunk_9[v186];
+				uint v188 = byChunk_9[(v186 + 1u)];
+				uint v189 = byChunk_9[(v186 + 2u)];
+				uint v190 = byChunk_9[(v186 + 3u)];
+				uint v191 = byChunk_9[(v186 + 4u)];
+				uint v192 = byChunk_9[(v186 + 5u)];
+				uint v193 = byChunk_9[(v186 + 6u)];
+				uint v194 = byChunk_9[(v186 + 7u)];
+				blocks_7[(((v119 * 80u) + 64u) + 0u)] = as_uint((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v187), as_int(v191)))), as_int(as_uint(max(as_int(v189), as_int(v193))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v188), as_int(v192)))), as_int(as_uint(max(as_int(v190), as_int(v194)))))))))) * 0x1.020408p-07f));
 			}
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	uint v204 = spans_0[0u];
-	for (uint v205 = 0u; v205 < v204; v205 += SPEC4) {
+	columnZero_11[0u] = 0u;
+	uint v195 = (((Count + SPEC2) + 0xffffffffu) / SPEC2);
+	uint v196 = ((FirstGroup + (uint)get_group_id(0)) / v195);
+	uint v197 = ((v196 < Start1) ? ((v196 < Start0) ? Rows0 : Rows1) : Rows2);
+	end_12[0u] = v197;
+	if ((0xffffffffu != 0xffffffffu)) {
+		uint v198 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+		uint v199 = Scratch[(0xffffffffu + v198)];
+		uint v200 = ((v196 < Start1) ? ((v196 < Start0) ? Stride0 : Stride1) : Stride2);
+		uint v201 = ((v196 < Start1) ? ((v196 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
+		uint v202 = ((v199 * v200) - (v201 * 8u));
+		columnZero_11[0u] = v202;
+		end_12[0u] = min(as_uint(max(as_int((v202 + v200)), as_int(0u))), v197);
+	}
+	uint v203 = columnZero_11[0u];
+	uint v204 = end_12[0u];
+	uint v205 = (as_uint(max(as_int(v203), as_int(0u))) + ((v196 - ((v196 < Start1) ? ((v196 < Start0) ? 0u : Start0) : Start1)) * SPEC3));
+	bool v206 = (v205 < v204);
+	uint v207 = ((Cols + 255u) / 256u);
+	spans_13[0u] = (v206 ? v207 : 0u);
+	uint v208 = ((v196 < Start1) ? ((v196 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
+	uint v209 = ((0xffffffffu != 0xffffffffu) ? 0xffffffffu : v208);
+	if ((v209 != 0xffffffffu)) {
+		spans_13[0u] = 0u;
+		for (uint v210 = (v205 & 0xfffffff8u); v210 < (v205 + SPEC3); v210 += 8u) {
+			uint v211 = spans_13[0u];
+			uint v212 = (v204 + 0xffffffffu);
+			uint v213 = (v209 + (min(v210, v212) / 8u));
+			uint v214 = Scratch[(v213 / 32u)];
+			spans_13[0u] = (v211 | (((v214 >> (v213 % 32u)) & 1u) * v207));
+		}
+	}
+	uint v215 = spans_13[0u];
+	for (uint v216 = 0u; v216 < v215; v216 += SPEC4) {
 		#pragma unroll
-		for (uint v206 = 0u; v206 < SPEC2; v206 += 1u) {
-			uint v207 = (SPEC0 / SPEC4);
-			uint v208 = (SPEC3 / v207);
+		for (uint v217 = 0u; v217 < SPEC2; v217 += 1u) {
+			uint v218 = (SPEC0 / SPEC4);
+			uint v219 = (SPEC3 / v218);
 			#pragma unroll
-			for (uint v209 = 0u; v209 < v208; v209 += 1u) {
-				sums_10[((v209 * SPEC2) + v206)] = 0x0p+00f;
+			for (uint v220 = 0u; v220 < v219; v220 += 1u) {
+				sums_14[((v220 * SPEC2) + v217)] = 0x0p+00f;
 			}
 		}
 		if (((SPEC1 & 1u) != 0u)) {
-			uint v210 = (SPEC0 / SPEC4);
-			uint v211 = ((uint)get_local_id(0) / v210);
-			uint v212 = (v205 + v211);
-			uint v213 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v212 < v204) && (v213 == 1u))) {
-				bool v214 = (SPEC6 != 0u);
-				uint v215 = (v214 ? 32u : min((((Cols + 7u) / 8u) - (v212 * 32u)), 32u));
-				for (uint v216 = 0u; v216 < (((v215 + SPEC5) + 0xffffffffu) / SPEC5); v216 += 1u) {
+			uint v221 = (SPEC0 / SPEC4);
+			uint v222 = ((uint)get_local_id(0) / v221);
+			uint v223 = (v216 + v222);
+			uint v224 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v223 < v215) && (v224 == 1u))) {
+				bool v225 = (SPEC6 != 0u);
+				uint v226 = (v225 ? 32u : min((((Cols + 7u) / 8u) - (v223 * 32u)), 32u));
+				for (uint v227 = 0u; v227 < (((v226 + SPEC5) + 0xffffffffu) / SPEC5); v227 += 1u) {
 					#pragma unroll
-					for (uint v217 = 0u; v217 < SPEC5; v217 += 1u) {
-						uint v218 = (SPEC3 / v210);
+					for (uint v228 = 0u; v228 < SPEC5; v228 += 1u) {
+						uint v229 = (SPEC3 / v221);
 						#pragma unroll
-						for (uint v219 = 0u; v219 < v218; v219 += 1u) {
-							uint v220 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v221 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v222 = ((uint)get_local_id(0) % v210);
-							uint v223 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v224 = (v223 + 0xffffffffu);
-							uint v225 = min((v221 + (v222 + (v219 * v210))), v224);
-							uint v226 = (((v1 * 0u) + (((Cols + 7u) / 8u) * 8u)) * 8u);
-							uint v227 = ((v216 * SPEC5) + v217);
-							uint v228 = (v214 ? v227 : min(v227, (v215 + 0xffffffffu)));
-							uint4 v229 = (((global const uint4 *)Weights) + ((((v220 + ((v225 / 8u) * v226)) + (v212 * 2048u)) + ((v225 % 8u) * 4u)) / 4u))[(((v228 * 8u) * 8u) / 4u)];
-							uint v230 = min((v221 + (v222 + (v219 * v210))), v224);
-							uint4 v231 = (((global const uint4 *)Weights) + ((((v220 + ((v230 / 8u) * v226)) + (v212 * 2048u)) + ((v230 % 8u) * 4u)) / 4u))[((((v228 * 8u) + 4u) * 8u) / 4u)];
-							uint v232 = ((v217 * v218) + v219);
-							raw_12[((v232 * 12u) + 0u)] = v229.s0;
-							raw_12[((v232 * 12u) + 1u)] = v229.s1;
-							raw_12[((v232 * 12u) + 2u)] = v229.s2;
-							raw_12[((v232 * 12u) + 3u)] = v229.s3;
-							raw_12[((v232 * 12u) + 4u)] = v231.s0;
-							raw_12[((v232 * 12u) + 5u)] = v231.s1;
-							raw_12[((v232 * 12u) + 6u)] = v231.s2;
-							raw_12[((v232 * 12u) + 7u)] = v231.s3;
+						for (uint v230 = 0u; v230 < v229; v230 += 1u) {
+							uint v231 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v232 = ((uint)get_local_id(0) % v221);
+							uint v233 = (v204 + 0xffffffffu);
+							uint v234 = min((v205 + (v232 + (v230 * v221))), v233);
+							uint v235 = (((v207 * 0u) + (((Cols + 7u) / 8u) * 8u)) * 8u);
+							uint v236 = ((v227 * SPEC5) + v228);
+							uint v237 = (v225 ? v236 : min(v236, (v226 + 0xffffffffu)));
+							uint4 v238 = (((global const uint4 *)Weights) + ((((v231 + ((v234 / 8u) * v235)) + (v223 * 2048u)) + ((v234 % 8u) * 4u)) / 4u))[(((v237 * 8u) * 8u) / 4u)];
+							uint v239 = min((v205 + (v232 + (v230 * v221))), v233);
+							uint4 v240 = (((global const uint4 *)Weights) + ((((v231 + ((v239 / 8u) * v235)) + (v223 * 2048u)) + ((v239 % 8u) * 4u)) / 4u))[((((v237 * 8u) + 4u) * 8u) / 4u)];
+							uint v241 = ((v228 * v229) + v230);
+							raw_16[((v241 * 12u) + 0u)] = v238.s0;
+							raw_16[((v241 * 12u) + 1u)] = v238.s1;
+							raw_16[((v241 * 12u) + 2u)] = v238.s2;
+							raw_16[((v241 * 12u) + 3u)] = v238.s3;
+							raw_16[((v241 * 12u) + 4u)] = v240.s0;
+							raw_16[((v241 * 12u) + 5u)] = v240.s1;
+							raw_16[((v241 * 12u) + 6u)] = v240.s2;
+							raw_16[((v241 * 12u) + 7u)] = v240.s3;
 						}
 					}
 					#pragma unroll
-					for (uint v233 = 0u; v233 < SPEC5; v233 += 1u) {
-						uint v234 = (SPEC3 / v210);
+					for (uint v242 = 0u; v242 < SPEC5; v242 += 1u) {
+						uint v243 = (SPEC3 / v221);
 						#pragma unroll
-						for (uint v235 = 0u; v235 < v234; v235 += 1u) {
-							uint v236 = ((v233 * v234) + v235);
-							uint v237 = raw_12[((v236 * 12u) + 0u)];
-							uint v238 = raw_12[((v236 * 12u) + 1u)];
-							uint v239 = raw_12[((v236 * 12u) + 2u)];
-							uint v240 = raw_12[((v236 * 12u) + 3u)];
-							uint v241 = raw_12[((v236 * 12u) + 4u)];
-							uint v242 = raw_12[((v236 * 12u) + 5u)];
-							uint v243 = raw_12[((v236 * 12u) + 6u)];
-							uint v244 = raw_12[((v236 * 12u) + 7u)];
-							unpacked_13[((v235 * 12u) + 0u)] = v237;
-							unpacked_13[((v235 * 12u) + 1u)] = v238;
-							unpacked_13[((v235 * 12u) + 2u)] = v239;
-							unpacked_13[((v235 * 12u) + 3u)] = v240;
-							unpacked_13[((v235 * 12u) + 4u)] = v241;
-							unpacked_13[((v235 * 12u) + 5u)] = v242;
-							unpacked_13[((v235 * 12u) + 6u)] = v243;
-							unpacked_13[((v235 * 12u) + 7u)] = v244;
+						for (uint v244 = 0u; v244 < v243; v244 += 1u) {
+							uint v245 = ((v242 * v243) + v244);
+							uint v246 = raw_16[((v245 * 12u) + 0u)];
+							uint v247 = raw_16[((v245 * 12u) + 1u)];
+							uint v248 = raw_16[((v245 * 12u) + 2u)];
+							uint v249 = raw_16[((v245 * 12u) + 3u)];
+							uint v250 = raw_16[((v245 * 12u) + 4u)];
+							uint v251 = raw_16[((v245 * 12u) + 5u)];
+							uint v252 = raw_16[((v245 * 12u) + 6u)];
+							uint v253 = raw_16[((v245 * 12u) + 7u)];
+							unpacked_17[((v244 * 12u) + 0u)] = v246;
+							unpacked_17[((v244 * 12u) + 1u)] = v247;
+							unpacked_17[((v244 * 12u) + 2u)] = v248;
+							unpacked_17[((v244 * 12u) + 3u)] = v249;
+							unpacked_17[((v244 * 12u) + 4u)] = v250;
+							unpacked_17[((v244 * 12u) + 5u)] = v251;
+							unpacked_17[((v244 * 12u) + 6u)] = v252;
+							unpacked_17[((v244 * 12u) + 7u)] = v253;
 						}
 						#pragma unroll
-						for (uint v245 = 0u; v245 < SPEC2; v245 += 1u) {
-							uint v246 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v247 = (((min((v246 + v245), (Count + 0xffffffffu)) * v1) + v212) * 256u);
-							uint v248 = (((v216 * SPEC5) + v233) * 8u);
-							float v249 = values_5[(v247 + v248)];
-							float v250 = values_5[((v247 + v248) + 1u)];
-							float v251 = values_5[((v247 + v248) + 2u)];
-							float v252 = values_5[((v247 + v248) + 3u)];
-							float v253 = values_5[((v247 + v248) + 4u)];
-							float v254 = values_5[((v247 + v248) + 5u)];
-							float v255 = values_5[((v247 + v248) + 6u)];
-							float v256 = values_5[((v247 + v248) + 7u)];
+						for (uint v254 = 0u; v254 < SPEC2; v254 += 1u) {
+							uint v255 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v256 = ((0u != 0u) ? 0u : v255);
+							uint v257 = (((min((v256 + v254), (Count + 0xffffffffu)) * v207) + v223) * 256u);
+							uint v258 = (((v227 * SPEC5) + v242) * 8u);
+							float v259 = values_6[(v257 + v258)];
+							float v260 = values_6[((v257 + v258) + 1u)];
+							float v261 = values_6[((v257 + v258) + 2u)];
+							float v262 = values_6[((v257 + v258) + 3u)];
+							float v263 = values_6[((v257 + v258) + 4u)];
+							float v264 = values_6[((v257 + v258) + 5u)];
+							float v265 = values_6[((v257 + v258) + 6u)];
+							float v266 = values_6[((v257 + v258) + 7u)];
 							#pragma unroll
-							for (uint v257 = 0u; v257 < v234; v257 += 1u) {
-								float v258 = sums_10[((v257 * SPEC2) + v245)];
-								uint v259 = unpacked_13[((v257 * 12u) + 0u)];
-								uint v260 = unpacked_13[((v257 * 12u) + 1u)];
-								uint v261 = unpacked_13[((v257 * 12u) + 2u)];
-								uint v262 = unpacked_13[((v257 * 12u) + 3u)];
-								uint v263 = unpacked_13[((v257 * 12u) + 4u)];
-								uint v264 = unpacked_13[((v257 * 12u) + 5u)];
-								uint v265 = unpacked_13[((v257 * 12u) + 6u)];
-								uint v266 = unpacked_13[((v257 * 12u) + 7u)];
-								sums_10[((v257 * SPEC2) + v245)] = ((((((((v258 + (as_float(v259) * as_float(((as_uint(v249) + 1024u) & 0xfffff800u)))) + (as_float(v260) * as_float(((as_uint(v250) + 1024u) & 0xfffff800u)))) + (as_float(v261) * as_float(((as_uint(v251) + 1024u) & 0xfffff800u)))) + (as_float(v262) * as_float(((as_uint(v252) + 1024u) & 0xfffff800u)))) + (as_float(v263) * as_float(((as_uint(v253) + 1024u) & 0xfffff800u)))) + (as_float(v264) * as_float(((as_uint(v254) + 1024u) & 0xfffff800u)))) + (as_float(v265) * as_float(((as_uint(v255) + 1024u) & 0xfffff800u)))) + (as_float(v266) * as_float(((as_uint(v256) + 1024u) & 0xfffff800u))));
+							for (uint v267 = 0u; v267 < v243; v267 += 1u) {
+								float v268 = sums_14[((v267 * SPEC2) + v254)];
+								uint v269 = unpacked_17[((v267 * 12u) + 0u)];
+								uint v270 = unpacked_17[((v267 * 12u) + 1u)];
+								uint v271 = unpacked_17[((v267 * 12u) + 2u)];
+								uint v272 = unpacked_17[((v267 * 12u) + 3u)];
+								uint v273 = unpacked_17[((v267 * 12u) + 4u)];
+								uint v274 = unpacked_17[((v267 * 12u) + 5u)];
+								uint v275 = unpacked_17[((v267 * 12u) + 6u)];
+								uint v276 = unpacked_17[((v267 * 12u) + 7u)];
+								sums_14[((v267 * SPEC2) + v254)] = ((((((((v268 + (as_float(v269) * as_float(((as_uint(v259) + 1024u) & 0xfffff800u)))) + (as_float(v270) * as_float(((as_uint(v260) + 1024u) & 0xfffff800u)))) + (as_float(v271) * as_float(((as_uint(v261) + 1024u) & 0xfffff800u)))) + (as_float(v272) * as_float(((as_uint(v262) + 1024u) & 0xfffff800u)))) + (as_float(v273) * as_float(((as_uint(v263) + 1024u) & 0xfffff800u)))) + (as_float(v274) * as_float(((as_uint(v264) + 1024u) & 0xfffff800u)))) + (as_float(v275) * as_float(((as_uint(v265) + 1024u) & 0xfffff800u)))) + (as_float(v276) * as_float(((as_uint(v266) + 1024u) & 0xfffff800u))));
 							}
 						}
 					}
@@ -485,99 +542,98 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 2u) != 0u)) {
-			uint v267 = (SPEC0 / SPEC4);
-			uint v268 = ((uint)get_local_id(0) / v267);
-			uint v269 = (v205 + v268);
-			uint v270 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v269 < v204) && (v270 == 2u))) {
-				bool v271 = (SPEC6 != 0u);
-				uint v272 = (v271 ? 32u : min((((Cols + 7u) / 8u) - (v269 * 32u)), 32u));
-				for (uint v273 = 0u; v273 < (((v272 + SPEC5) + 0xffffffffu) / SPEC5); v273 += 1u) {
+			uint v277 = (SPEC0 / SPEC4);
+			uint v278 = ((uint)get_local_id(0) / v277);
+			uint v279 = (v216 + v278);
+			uint v280 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v279 < v215) && (v280 == 2u))) {
+				bool v281 = (SPEC6 != 0u);
+				uint v282 = (v281 ? 32u : min((((Cols + 7u) / 8u) - (v279 * 32u)), 32u));
+				for (uint v283 = 0u; v283 < (((v282 + SPEC5) + 0xffffffffu) / SPEC5); v283 += 1u) {
 					#pragma unroll
-					for (uint v274 = 0u; v274 < SPEC5; v274 += 1u) {
-						uint v275 = (SPEC3 / v267);
+					for (uint v284 = 0u; v284 < SPEC5; v284 += 1u) {
+						uint v285 = (SPEC3 / v277);
 						#pragma unroll
-						for (uint v276 = 0u; v276 < v275; v276 += 1u) {
-							uint v277 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v278 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v279 = ((uint)get_local_id(0) % v267);
-							uint v280 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v281 = (v280 + 0xffffffffu);
-							uint v282 = min((v278 + (v279 + (v276 * v267))), v281);
-							uint v283 = ((v273 * SPEC5) + v274);
-							uint4 v284 = (((global const uint4 *)Weights) + ((((v277 + ((v282 / 8u) * (((v1 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v269 * 1024u)) + ((v282 % 8u) * 4u)) / 4u))[((((v271 ? v283 : min(v283, (v272 + 0xffffffffu))) * 4u) * 8u) / 4u)];
-							uint v285 = ((v274 * v275) + v276);
-							raw_14[((v285 * 12u) + 0u)] = v284.s0;
-							raw_14[((v285 * 12u) + 1u)] = v284.s1;
-							raw_14[((v285 * 12u) + 2u)] = v284.s2;
-							raw_14[((v285 * 12u) + 3u)] = v284.s3;
+						for (uint v286 = 0u; v286 < v285; v286 += 1u) {
+							uint v287 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v288 = ((uint)get_local_id(0) % v277);
+							uint v289 = (v204 + 0xffffffffu);
+							uint v290 = min((v205 + (v288 + (v286 * v277))), v289);
+							uint v291 = ((v283 * SPEC5) + v284);
+							uint4 v292 = (((global const uint4 *)Weights) + ((((v287 + ((v290 / 8u) * (((v207 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v279 * 1024u)) + ((v290 % 8u) * 4u)) / 4u))[((((v281 ? v291 : min(v291, (v282 + 0xffffffffu))) * 4u) * 8u) / 4u)];
+							uint v293 = ((v284 * v285) + v286);
+							raw_18[((v293 * 12u) + 0u)] = v292.s0;
+							raw_18[((v293 * 12u) + 1u)] = v292.s1;
+							raw_18[((v293 * 12u) + 2u)] = v292.s2;
+							raw_18[((v293 * 12u) + 3u)] = v292.s3;
 						}
 					}
 					#pragma unroll
-					for (uint v286 = 0u; v286 < SPEC5; v286 += 1u) {
-						uint v287 = (SPEC3 / v267);
+					for (uint v294 = 0u; v294 < SPEC5; v294 += 1u) {
+						uint v295 = (SPEC3 / v277);
 						#pragma unroll
-						for (uint v288 = 0u; v288 < v287; v288 += 1u) {
-							uint v289 = ((v286 * v287) + v288);
-							uint v290 = raw_14[((v289 * 12u) + 0u)];
-							uint v291 = raw_14[((v289 * 12u) + 1u)];
-							uint v292 = raw_14[((v289 * 12u) + 2u)];
-							uint v293 = raw_14[((v289 * 12u) + 3u)];
-							bool v294 = (SPEC7 != 0u);
-							float v295 = from_half(v290 >> 0);
-							float v296 = as_float((((v290 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_15[((v288 * 12u) + 0u)] = as_uint((v294 ? v295 : as_float((as_uint(min(v296, add_exact(v296, 0x1p+01f, -0x1p-14f))) | ((v290 << 16u) & 0x80000000u)))));
-							float v297 = from_half(v290 >> 16);
-							uint v298 = (v290 >> 16u);
-							float v299 = as_float((((v298 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_15[((v288 * 12u) + 1u)] = as_uint((v294 ? v297 : as_float((as_uint(min(v299, add_exact(v299, 0x1p+01f, -0x1p-14f))) | ((v298 << 16u) & 0x80000000u)))));
-							float v300 = from_half(v291 >> 0);
-							float v301 = as_float((((v291 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_15[((v288 * 12u) + 2u)] = as_uint((v294 ? v300 : as_float((as_uint(min(v301, add_exact(v301, 0x1p+01f, -0x1p-14f))) | ((v291 << 16u) & 0x80000000u)))));
-							float v302 = from_half(v291 >> 16);
-							uint v303 = (v291 >> 16u);
-							float v304 = as_float((((v303 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_15[((v288 * 12u) + 3u)] = as_uint((v294 ? v302 : as_float((as_uint(min(v304, add_exact(v304, 0x1p+01f, -0x1p-14f))) | ((v303 << 16u) & 0x80000000u)))));
-							float v305 = from_half(v292 >> 0);
-							float v306 = as_float((((v292 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_15[((v288 * 12u) + 4u)] = as_uint((v294 ? v305 : as_float((as_uint(min(v306, add_exact(v306, 0x1p+01f, -0x1p-14f))) | ((v292 << 16u) & 0x80000000u)))));
-							float v307 = from_half(v292 >> 16);
-							uint v308 = (v292 >> 16u);
-							float v309 = as_float((((v308 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_15[((v288 * 12u) + 5u)] = as_uint((v294 ? v307 : as_float((as_uint(min(v309, add_exact(v309, 0x1p+01f, -0x1p-14f))) | ((v308 << 16u) & 0x80000000u)))));
-							float v310 = from_half(v293 >> 0);
-							float v311 = as_float((((v293 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_15[((v288 * 12u) + 6u)] = as_uint((v294 ? v310 : as_float((as_uint(min(v311, add_exact(v311, 0x1p+01f, -0x1p-14f))) | ((v293 << 16u) & 0x80000000u)))));
-							float v312 = from_half(v293 >> 16);
-							uint v313 = (v293 >> 16u);
-							float v314 = as_float((((v313 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_15[((v288 * 12u) + 7u)] = as_uint((v294 ? v312 : as_float((as_uint(min(v314, add_exact(v314, 0x1p+01f, -0x1p-14f))) | ((v313 << 16u) & 0x80000000u)))));
+						for (uint v296 = 0u; v296 < v295; v296 += 1u) {
+							uint v297 = ((v294 * v295) + v296);
+							uint v298 = raw_18[((v297 * 12u) + 0u)];
+							uint v299 = raw_18[((v297 * 12u) + 1u)];
+							uint v300 = raw_18[((v297 * 12u) + 2u)];
+							uint v301 = raw_18[((v297 * 12u) + 3u)];
+							bool v302 = (SPEC7 != 0u);
+							float v303 = from_half(v298 >> 0);
+							float v304 = as_float((((v298 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_19[((v296 * 12u) + 0u)] = as_uint((v302 ? v303 : as_float((as_uint(min(v304, add_exact(v304, 0x1p+01f, -0x1p-14f))) | ((v298 << 16u) & 0x80000000u)))));
+							float v305 = from_half(v298 >> 16);
+							uint v306 = (v298 >> 16u);
+							float v307 = as_float((((v306 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_19[((v296 * 12u) + 1u)] = as_uint((v302 ? v305 : as_float((as_uint(min(v307, add_exact(v307, 0x1p+01f, -0x1p-14f))) | ((v306 << 16u) & 0x80000000u)))));
+							float v308 = from_half(v299 >> 0);
+							float v309 = as_float((((v299 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_19[((v296 * 12u) + 2u)] = as_uint((v302 ? v308 : as_float((as_uint(min(v309, add_exact(v309, 0x1p+01f, -0x1p-14f))) | ((v299 << 16u) & 0x80000000u)))));
+							float v310 = from_half(v299 >> 16);
+							uint v311 = (v299 >> 16u);
+							float v312 = as_float((((v311 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_19[((v296 * 12u) + 3u)] = as_uint((v302 ? v310 : as_float((as_uint(min(v312, add_exact(v312, 0x1p+01f, -0x1p-14f))) | ((v311 << 16u) & 0x80000000u)))));
+							float v313 = from_half(v300 >> 0);
+							float v314 = as_float((((v300 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_19[((v296 * 12u) + 4u)] = as_uint((v302 ? v313 : as_float((as_uint(min(v314, add_exact(v314, 0x1p+01f, -0x1p-14f))) | ((v300 << 16u) & 0x80000000u)))));
+							float v315 = from_half(v300 >> 16);
+							uint v316 = (v300 >> 16u);
+							float v317 = as_float((((v316 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_19[((v296 * 12u) + 5u)] = as_uint((v302 ? v315 : as_float((as_uint(min(v317, add_exact(v317, 0x1p+01f, -0x1p-14f))) | ((v316 << 16u) & 0x80000000u)))));
+							float v318 = from_half(v301 >> 0);
+							float v319 = as_float((((v301 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_19[((v296 * 12u) + 6u)] = as_uint((v302 ? v318 : as_float((as_uint(min(v319, add_exact(v319, 0x1p+01f, -0x1p-14f))) | ((v301 << 16u) & 0x80000000u)))));
+							float v320 = from_half(v301 >> 16);
+							uint v321 = (v301 >> 16u);
+							float v322 = as_float((((v321 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_19[((v296 * 12u) + 7u)] = as_uint((v302 ? v320 : as_float((as_uint(min(v322, add_exact(v322, 0x1p+01f, -0x1p-14f))) | ((v321 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v315 = 0u; v315 < SPEC2; v315 += 1u) {
-							uint v316 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v317 = (((min((v316 + v315), (Count + 0xffffffffu)) * v1) + v269) * 256u);
-							uint v318 = (((v273 * SPEC5) + v286) * 8u);
-							float v319 = values_5[(v317 + v318)];
-							float v320 = values_5[((v317 + v318) + 1u)];
-							float v321 = values_5[((v317 + v318) + 2u)];
-							float v322 = values_5[((v317 + v318) + 3u)];
-							float v323 = values_5[((v317 + v318) + 4u)];
-							float v324 = values_5[((v317 + v318) + 5u)];
-							float v325 = values_5[((v317 + v318) + 6u)];
-							float v326 = values_5[((v317 + v318) + 7u)];
+						for (uint v323 = 0u; v323 < SPEC2; v323 += 1u) {
+							uint v324 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v325 = ((0u != 0u) ? 0u : v324);
+							uint v326 = (((min((v325 + v323), (Count + 0xffffffffu)) * v207) + v279) * 256u);
+							uint v327 = (((v283 * SPEC5) + v294) * 8u);
+							float v328 = values_6[(v326 + v327)];
+							float v329 = values_6[((v326 + v327) + 1u)];
+							float v330 = values_6[((v326 + v327) + 2u)];
+							float v331 = values_6[((v326 + v327) + 3u)];
+							float v332 = values_6[((v326 + v327) + 4u)];
+							float v333 = values_6[((v326 + v327) + 5u)];
+							float v334 = values_6[((v326 + v327) + 6u)];
+							float v335 = values_6[((v326 + v327) + 7u)];
 							#pragma unroll
-							for (uint v327 = 0u; v327 < v287; v327 += 1u) {
-								float v328 = sums_10[((v327 * SPEC2) + v315)];
-								uint v329 = unpacked_15[((v327 * 12u) + 0u)];
-								uint v330 = unpacked_15[((v327 * 12u) + 1u)];
-								uint v331 = unpacked_15[((v327 * 12u) + 2u)];
-								uint v332 = unpacked_15[((v327 * 12u) + 3u)];
-								uint v333 = unpacked_15[((v327 * 12u) + 4u)];
-								uint v334 = unpacked_15[((v327 * 12u) + 5u)];
-								uint v335 = unpacked_15[((v327 * 12u) + 6u)];
-								uint v336 = unpacked_15[((v327 * 12u) + 7u)];
-								sums_10[((v327 * SPEC2) + v315)] = add_exact(as_float(v336), as_float(((as_uint(v326) + 1024u) & 0xfffff800u)), add_exact(as_float(v335), as_float(((as_uint(v325) + 1024u) & 0xfffff800u)), add_exact(as_float(v334), as_float(((as_uint(v324) + 1024u) & 0xfffff800u)), add_exact(as_float(v333), as_float(((as_uint(v323) + 1024u) & 0xfffff800u)), add_exact(as_float(v332), as_float(((as_uint(v322) + 1024u) & 0xfffff800u)), add_exact(as_float(v331), as_float(((as_uint(v321) + 1024u) & 0xfffff800u)), add_exact(as_float(v330), as_float(((as_uint(v320) + 1024u) & 0xfffff800u)), add_exact(as_float(v329), as_float(((as_uint(v319) + 1024u) & 0xfffff800u)), v328))))))));
+							for (uint v336 = 0u; v336 < v295; v336 += 1u) {
+								float v337 = sums_14[((v336 * SPEC2) + v323)];
+								uint v338 = unpacked_19[((v336 * 12u) + 0u)];
+								uint v339 = unpacked_19[((v336 * 12u) + 1u)];
+								uint v340 = unpacked_19[((v336 * 12u) + 2u)];
+								uint v341 = unpacked_19[((v336 * 12u) + 3u)];
+								uint v342 = unpacked_19[((v336 * 12u) + 4u)];
+								uint v343 = unpacked_19[((v336 * 12u) + 5u)];
+								uint v344 = unpacked_19[((v336 * 12u) + 6u)];
+								uint v345 = unpacked_19[((v336 * 12u) + 7u)];
+								sums_14[((v336 * SPEC2) + v323)] = add_exact(as_float(v345), as_float(((as_uint(v335) + 1024u) & 0xfffff800u)), add_exact(as_float(v344), as_float(((as_uint(v334) + 1024u) & 0xfffff800u)), add_exact(as_float(v343), as_float(((as_uint(v333) + 1024u) & 0xfffff800u)), add_exact(as_float(v342), as_float(((as_uint(v332) + 1024u) & 0xfffff800u)), add_exact(as_float(v341), as_float(((as_uint(v331) + 1024u) & 0xfffff800u)), add_exact(as_float(v340), as_float(((as_uint(v330) + 1024u) & 0xfffff800u)), add_exact(as_float(v339), as_float(((as_uint(v329) + 1024u) & 0xfffff800u)), add_exact(as_float(v338), as_float(((as_uint(v328) + 1024u) & 0xfffff800u)), v337))))))));
 							}
 						}
 					}
@@ -585,78 +641,77 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 4u) != 0u)) {
-			uint v337 = (SPEC0 / SPEC4);
-			uint v338 = ((uint)get_local_id(0) / v337);
-			uint v339 = (v205 + v338);
-			uint v340 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v339 < v204) && (v340 == 4u))) {
-				bool v341 = (SPEC6 != 0u);
-				uint v342 = (v341 ? 32u : min((((Cols + 7u) / 8u) - (v339 * 32u)), 32u));
-				for (uint v343 = 0u; v343 < (((v342 + SPEC5) + 0xffffffffu) / SPEC5); v343 += 1u) {
+			uint v346 = (SPEC0 / SPEC4);
+			uint v347 = ((uint)get_local_id(0) / v346);
+			uint v348 = (v216 + v347);
+			uint v349 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v348 < v215) && (v349 == 4u))) {
+				bool v350 = (SPEC6 != 0u);
+				uint v351 = (v350 ? 32u : min((((Cols + 7u) / 8u) - (v348 * 32u)), 32u));
+				for (uint v352 = 0u; v352 < (((v351 + SPEC5) + 0xffffffffu) / SPEC5); v352 += 1u) {
 					#pragma unroll
-					for (uint v344 = 0u; v344 < SPEC5; v344 += 1u) {
-						uint v345 = (SPEC3 / v337);
+					for (uint v353 = 0u; v353 < SPEC5; v353 += 1u) {
+						uint v354 = (SPEC3 / v346);
 						#pragma unroll
-						for (uint v346 = 0u; v346 < v345; v346 += 1u) {
-							uint v347 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v348 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v349 = ((uint)get_local_id(0) % v337);
-							uint v350 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v351 = (v350 + 0xffffffffu);
-							uint v352 = min((v348 + (v349 + (v346 * v337))), v351);
-							uint v353 = ((v343 * SPEC5) + v344);
-							uint4 v354 = (((global const uint4 *)Weights) + ((((v347 + ((v352 / 8u) * (((v1 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v339 * 1024u)) + ((v352 % 8u) * 4u)) / 4u))[((((v341 ? v353 : min(v353, (v342 + 0xffffffffu))) * 4u) * 8u) / 4u)];
-							uint v355 = ((v344 * v345) + v346);
-							raw_16[((v355 * 12u) + 0u)] = v354.s0;
-							raw_16[((v355 * 12u) + 1u)] = v354.s1;
-							raw_16[((v355 * 12u) + 2u)] = v354.s2;
-							raw_16[((v355 * 12u) + 3u)] = v354.s3;
+						for (uint v355 = 0u; v355 < v354; v355 += 1u) {
+							uint v356 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v357 = ((uint)get_local_id(0) % v346);
+							uint v358 = (v204 + 0xffffffffu);
+							uint v359 = min((v205 + (v357 + (v355 * v346))), v358);
+							uint v360 = ((v352 * SPEC5) + v353);
+							uint4 v361 = (((global const uint4 *)Weights) + ((((v356 + ((v359 / 8u) * (((v207 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v348 * 1024u)) + ((v359 % 8u) * 4u)) / 4u))[((((v350 ? v360 : min(v360, (v351 + 0xffffffffu))) * 4u) * 8u) / 4u)];
+							uint v362 = ((v353 * v354) + v355);
+							raw_20[((v362 * 12u) + 0u)] = v361.s0;
+							raw_20[((v362 * 12u) + 1u)] = v361.s1;
+							raw_20[((v362 * 12u) + 2u)] = v361.s2;
+							raw_20[((v362 * 12u) + 3u)] = v361.s3;
 						}
 					}
 					#pragma unroll
-					for (uint v356 = 0u; v356 < SPEC5; v356 += 1u) {
-						uint v357 = (SPEC3 / v337);
+					for (uint v363 = 0u; v363 < SPEC5; v363 += 1u) {
+						uint v364 = (SPEC3 / v346);
 						#pragma unroll
-						for (uint v358 = 0u; v358 < v357; v358 += 1u) {
-							uint v359 = ((v356 * v357) + v358);
-							uint v360 = raw_16[((v359 * 12u) + 0u)];
-							uint v361 = raw_16[((v359 * 12u) + 1u)];
-							uint v362 = raw_16[((v359 * 12u) + 2u)];
-							uint v363 = raw_16[((v359 * 12u) + 3u)];
-							unpacked_17[((v358 * 12u) + 0u)] = (v360 << 16u);
-							unpacked_17[((v358 * 12u) + 1u)] = (v360 & 0xffff0000u);
-							unpacked_17[((v358 * 12u) + 2u)] = (v361 << 16u);
-							unpacked_17[((v358 * 12u) + 3u)] = (v361 & 0xffff0000u);
-							unpacked_17[((v358 * 12u) + 4u)] = (v362 << 16u);
-							unpacked_17[((v358 * 12u) + 5u)] = (v362 & 0xffff0000u);
-							unpacked_17[((v358 * 12u) + 6u)] = (v363 << 16u);
-							unpacked_17[((v358 * 12u) + 7u)] = (v363 & 0xffff0000u);
+						for (uint v365 = 0u; v365 < v364; v365 += 1u) {
+							uint v366 = ((v363 * v364) + v365);
+							uint v367 = raw_20[((v366 * 12u) + 0u)];
+							uint v368 = raw_20[((v366 * 12u) + 1u)];
+							uint v369 = raw_20[((v366 * 12u) + 2u)];
+							uint v370 = raw_20[((v366 * 12u) + 3u)];
+							unpacked_21[((v365 * 12u) + 0u)] = (v367 << 16u);
+							unpacked_21[((v365 * 12u) + 1u)] = (v367 & 0xffff0000u);
+							unpacked_21[((v365 * 12u) + 2u)] = (v368 << 16u);
+							unpacked_21[((v365 * 12u) + 3u)] = (v368 & 0xffff0000u);
+							unpacked_21[((v365 * 12u) + 4u)] = (v369 << 16u);
+							unpacked_21[((v365 * 12u) + 5u)] = (v369 & 0xffff0000u);
+							unpacked_21[((v365 * 12u) + 6u)] = (v370 << 16u);
+							unpacked_21[((v365 * 12u) + 7u)] = (v370 & 0xffff0000u);
 						}
 						#pragma unroll
-						for (uint v364 = 0u; v364 < SPEC2; v364 += 1u) {
-							uint v365 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v366 = (((min((v365 + v364), (Count + 0xffffffffu)) * v1) + v339) * 256u);
-							uint v367 = (((v343 * SPEC5) + v356) * 8u);
-							float v368 = values_5[(v366 + v367)];
-							float v369 = values_5[((v366 + v367) + 1u)];
-							float v370 = values_5[((v366 + v367) + 2u)];
-							float v371 = values_5[((v366 + v367) + 3u)];
-							float v372 = values_5[((v366 + v367) + 4u)];
-							float v373 = values_5[((v366 + v367) + 5u)];
-							float v374 = values_5[((v366 + v367) + 6u)];
-							float v375 = values_5[((v366 + v367) + 7u)];
+						for (uint v371 = 0u; v371 < SPEC2; v371 += 1u) {
+							uint v372 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v373 = ((0u != 0u) ? 0u : v372);
+							uint v374 = (((min((v373 + v371), (Count + 0xffffffffu)) * v207) + v348) * 256u);
+							uint v375 = (((v352 * SPEC5) + v363) * 8u);
+							float v376 = values_6[(v374 + v375)];
+							float v377 = values_6[((v374 + v375) + 1u)];
+							float v378 = values_6[((v374 + v375) + 2u)];
+							float v379 = values_6[((v374 + v375) + 3u)];
+							float v380 = values_6[((v374 + v375) + 4u)];
+							float v381 = values_6[((v374 + v375) + 5u)];
+							float v382 = values_6[((v374 + v375) + 6u)];
+							float v383 = values_6[((v374 + v375) + 7u)];
 							#pragma unroll
-							for (uint v376 = 0u; v376 < v357; v376 += 1u) {
-								float v377 = sums_10[((v376 * SPEC2) + v364)];
-								uint v378 = unpacked_17[((v376 * 12u) + 0u)];
-								uint v379 = unpacked_17[((v376 * 12u) + 1u)];
-								uint v380 = unpacked_17[((v376 * 12u) + 2u)];
-								uint v381 = unpacked_17[((v376 * 12u) + 3u)];
-								uint v382 = unpacked_17[((v376 * 12u) + 4u)];
-								uint v383 = unpacked_17[((v376 * 12u) + 5u)];
-								uint v384 = unpacked_17[((v376 * 12u) + 6u)];
-								uint v385 = unpacked_17[((v376 * 12u) + 7u)];
-								sums_10[((v376 * SPEC2) + v364)] = add_exact(as_float(v385), as_float(((as_uint(v375) + 1024u) & 0xfffff800u)), add_exact(as_float(v384), as_float(((as_uint(v374) + 1024u) & 0xfffff800u)), add_exact(as_float(v383), as_float(((as_uint(v373) + 1024u) & 0xfffff800u)), add_exact(as_float(v382), as_float(((as_uint(v372) + 1024u) & 0xfffff800u)), add_exact(as_float(v381), as_float(((as_uint(v371) + 1024u) & 0xfffff800u)), add_exact(as_float(v380), as_float(((as_uint(v370) + 1024u) & 0xfffff800u)), add_exact(as_float(v379), as_float(((as_uint(v369) + 1024u) & 0xfffff800u)), add_exact(as_float(v378), as_float(((as_uint(v368) + 1024u) & 0xfffff800u)), v377))))))));
+							for (uint v384 = 0u; v384 < v364; v384 += 1u) {
+								float v385 = sums_14[((v384 * SPEC2) + v371)];
+								uint v386 = unpacked_21[((v384 * 12u) + 0u)];
+								uint v387 = unpacked_21[((v384 * 12u) + 1u)];
+								uint v388 = unpacked_21[((v384 * 12u) + 2u)];
+								uint v389 = unpacked_21[((v384 * 12u) + 3u)];
+								uint v390 = unpacked_21[((v384 * 12u) + 4u)];
+								uint v391 = unpacked_21[((v384 * 12u) + 5u)];
+								uint v392 = unpacked_21[((v384 * 12u) + 6u)];
+								uint v393 = unpacked_21[((v384 * 12u) + 7u)];
+								sums_14[((v384 * SPEC2) + v371)] = add_exact(as_float(v393), as_float(((as_uint(v383) + 1024u) & 0xfffff800u)), add_exact(as_float(v392), as_float(((as_uint(v382) + 1024u) & 0xfffff800u)), add_exact(as_float(v391), as_float(((as_uint(v381) + 1024u) & 0xfffff800u)), add_exact(as_float(v390), as_float(((as_uint(v380) + 1024u) & 0xfffff800u)), add_exact(as_float(v389), as_float(((as_uint(v379) + 1024u) & 0xfffff800u)), add_exact(as_float(v388), as_float(((as_uint(v378) + 1024u) & 0xfffff800u)), add_exact(as_float(v387), as_float(((as_uint(v377) + 1024u) & 0xfffff800u)), add_exact(as_float(v386), as_float(((as_uint(v376) + 1024u) & 0xfffff800u)), v385))))))));
 							}
 						}
 					}
@@ -664,105 +719,104 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 8u) != 0u)) {
-			uint v386 = (SPEC0 / SPEC4);
-			uint v387 = ((uint)get_local_id(0) / v386);
-			uint v388 = (v205 + v387);
-			uint v389 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v388 < v204) && (v389 == 8u))) {
-				bool v390 = (SPEC6 != 0u);
-				uint v391 = (v390 ? 8u : min((((Cols + 31u) / 32u) - (v388 * 8u)), 8u));
-				for (uint v392 = 0u; v392 < (((v391 + SPEC5) + 0xffffffffu) / SPEC5); v392 += 1u) {
+			uint v394 = (SPEC0 / SPEC4);
+			uint v395 = ((uint)get_local_id(0) / v394);
+			uint v396 = (v216 + v395);
+			uint v397 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v396 < v215) && (v397 == 8u))) {
+				bool v398 = (SPEC6 != 0u);
+				uint v399 = (v398 ? 8u : min((((Cols + 31u) / 32u) - (v396 * 8u)), 8u));
+				for (uint v400 = 0u; v400 < (((v399 + SPEC5) + 0xffffffffu) / SPEC5); v400 += 1u) {
 					#pragma unroll
-					for (uint v393 = 0u; v393 < SPEC5; v393 += 1u) {
-						uint v394 = (SPEC3 / v386);
+					for (uint v401 = 0u; v401 < SPEC5; v401 += 1u) {
+						uint v402 = (SPEC3 / v394);
 						#pragma unroll
-						for (uint v395 = 0u; v395 < v394; v395 += 1u) {
-							uint v396 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v397 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v398 = ((uint)get_local_id(0) % v386);
-							uint v399 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v400 = (v399 + 0xffffffffu);
-							uint v401 = min((v397 + (v398 + (v395 * v386))), v400);
-							uint v402 = (((v1 * 4u) + (((Cols + 31u) / 32u) * 8u)) * 8u);
-							uint v403 = ((v392 * SPEC5) + v393);
-							uint v404 = (v390 ? v403 : min(v403, (v391 + 0xffffffffu)));
-							uint v405 = ((v404 * 8u) + 4u);
-							uint4 v406 = (((global const uint4 *)Weights) + ((((v396 + ((v401 / 8u) * v402)) + (v388 * 544u)) + ((v401 % 8u) * 4u)) / 4u))[((v405 * 8u) / 4u)];
-							uint v407 = min((v397 + (v398 + (v395 * v386))), v400);
-							uint4 v408 = (((global const uint4 *)Weights) + ((((v396 + ((v407 / 8u) * v402)) + (v388 * 544u)) + ((v407 % 8u) * 4u)) / 4u))[(((v405 + 4u) * 8u) / 4u)];
-							uint v409 = min((v397 + (v398 + (v395 * v386))), v400);
-							uint v410 = (Weights + (((v396 + ((v409 / 8u) * v402)) + (v388 * 544u)) + (v409 % 8u)))[((v404 / 2u) * 8u)];
-							uint v411 = ((v393 * v394) + v395);
-							raw_18[((v411 * 12u) + 0u)] = v406.s0;
-							raw_18[((v411 * 12u) + 1u)] = v406.s1;
-							raw_18[((v411 * 12u) + 2u)] = v406.s2;
-							raw_18[((v411 * 12u) + 3u)] = v406.s3;
-							raw_18[((v411 * 12u) + 4u)] = v408.s0;
-							raw_18[((v411 * 12u) + 5u)] = v408.s1;
-							raw_18[((v411 * 12u) + 6u)] = v408.s2;
-							raw_18[((v411 * 12u) + 7u)] = v408.s3;
-							raw_18[((v411 * 12u) + 8u)] = (v410 >> ((v404 % 2u) * 16u));
+						for (uint v403 = 0u; v403 < v402; v403 += 1u) {
+							uint v404 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v405 = ((uint)get_local_id(0) % v394);
+							uint v406 = (v204 + 0xffffffffu);
+							uint v407 = min((v205 + (v405 + (v403 * v394))), v406);
+							uint v408 = (((v207 * 4u) + (((Cols + 31u) / 32u) * 8u)) * 8u);
+							uint v409 = ((v400 * SPEC5) + v401);
+							uint v410 = (v398 ? v409 : min(v409, (v399 + 0xffffffffu)));
+							uint v411 = ((v410 * 8u) + 4u);
+							uint4 v412 = (((global const uint4 *)Weights) + ((((v404 + ((v407 / 8u) * v408)) + (v396 * 544u)) + ((v407 % 8u) * 4u)) / 4u))[((v411 * 8u) / 4u)];
+							uint v413 = min((v205 + (v405 + (v403 * v394))), v406);
+							uint4 v414 = (((global const uint4 *)Weights) + ((((v404 + ((v413 / 8u) * v408)) + (v396 * 544u)) + ((v413 % 8u) * 4u)) / 4u))[(((v411 + 4u) * 8u) / 4u)];
+							uint v415 = min((v205 + (v405 + (v403 * v394))), v406);
+							uint v416 = (Weights + (((v404 + ((v415 / 8u) * v408)) + (v396 * 544u)) + (v415 % 8u)))[((v410 / 2u) * 8u)];
+							uint v417 = ((v401 * v402) + v403);
+							raw_22[((v417 * 12u) + 0u)] = v412.s0;
+							raw_22[((v417 * 12u) + 1u)] = v412.s1;
+							raw_22[((v417 * 12u) + 2u)] = v412.s2;
+							raw_22[((v417 * 12u) + 3u)] = v412.s3;
+							raw_22[((v417 * 12u) + 4u)] = v414.s0;
+							raw_22[((v417 * 12u) + 5u)] = v414.s1;
+							raw_22[((v417 * 12u) + 6u)] = v414.s2;
+							raw_22[((v417 * 12u) + 7u)] = v414.s3;
+							raw_22[((v417 * 12u) + 8u)] = (v416 >> ((v410 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v412 = 0u; v412 < SPEC5; v412 += 1u) {
-						uint v413 = (SPEC3 / v386);
+					for (uint v418 = 0u; v418 < SPEC5; v418 += 1u) {
+						uint v419 = (SPEC3 / v394);
 						#pragma unroll
-						for (uint v414 = 0u; v414 < v413; v414 += 1u) {
-							uint v415 = ((v412 * v413) + v414);
-							uint v416 = raw_18[((v415 * 12u) + 0u)];
-							uint v417 = raw_18[((v415 * 12u) + 1u)];
-							uint v418 = raw_18[((v415 * 12u) + 2u)];
-							uint v419 = raw_18[((v415 * 12u) + 3u)];
-							uint v420 = raw_18[((v415 * 12u) + 4u)];
-							uint v421 = raw_18[((v415 * 12u) + 5u)];
-							uint v422 = raw_18[((v415 * 12u) + 6u)];
-							uint v423 = raw_18[((v415 * 12u) + 7u)];
-							uint v424 = raw_18[((v415 * 12u) + 8u)];
-							unpacked_19[((v414 * 12u) + 0u)] = ((v416 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_19[((v414 * 12u) + 1u)] = ((v417 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_19[((v414 * 12u) + 2u)] = ((v418 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_19[((v414 * 12u) + 3u)] = ((v419 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_19[((v414 * 12u) + 4u)] = ((v420 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_19[((v414 * 12u) + 5u)] = ((v421 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_19[((v414 * 12u) + 6u)] = ((v422 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_19[((v414 * 12u) + 7u)] = ((v423 & 0xffffffffu) ^ 0x80808080u);
-							bool v425 = (SPEC7 != 0u);
-							float v426 = from_half(v424 >> 0);
-							float v427 = as_float((((v424 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_19[((v414 * 12u) + 8u)] = as_uint((v425 ? v426 : as_float((as_uint(min(v427, add_exact(v427, 0x1p+01f, -0x1p-14f))) | ((v424 << 16u) & 0x80000000u)))));
+						for (uint v420 = 0u; v420 < v419; v420 += 1u) {
+							uint v421 = ((v418 * v419) + v420);
+							uint v422 = raw_22[((v421 * 12u) + 0u)];
+							uint v423 = raw_22[((v421 * 12u) + 1u)];
+							uint v424 = raw_22[((v421 * 12u) + 2u)];
+							uint v425 = raw_22[((v421 * 12u) + 3u)];
+							uint v426 = raw_22[((v421 * 12u) + 4u)];
+							uint v427 = raw_22[((v421 * 12u) + 5u)];
+							uint v428 = raw_22[((v421 * 12u) + 6u)];
+							uint v429 = raw_22[((v421 * 12u) + 7u)];
+							uint v430 = raw_22[((v421 * 12u) + 8u)];
+							unpacked_23[((v420 * 12u) + 0u)] = ((v422 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_23[((v420 * 12u) + 1u)] = ((v423 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_23[((v420 * 12u) + 2u)] = ((v424 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_23[((v420 * 12u) + 3u)] = ((v425 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_23[((v420 * 12u) + 4u)] = ((v426 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_23[((v420 * 12u) + 5u)] = ((v427 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_23[((v420 * 12u) + 6u)] = ((v428 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_23[((v420 * 12u) + 7u)] = ((v429 & 0xffffffffu) ^ 0x80808080u);
+							bool v431 = (SPEC7 != 0u);
+							float v432 = from_half(v430 >> 0);
+							float v433 = as_float((((v430 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_23[((v420 * 12u) + 8u)] = as_uint((v431 ? v432 : as_float((as_uint(min(v433, add_exact(v433, 0x1p+01f, -0x1p-14f))) | ((v430 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v428 = 0u; v428 < SPEC2; v428 += 1u) {
-							uint v429 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v430 = ((((min((v429 + v428), (Count + 0xffffffffu)) * v1) + v388) * 80u) + ((v429 % 1u) * 8u));
-							uint v431 = ((v392 * SPEC5) + v412);
-							uint v432 = ((v431 * 8u) + ((v428 % 1u) * 8u));
-							uint v433 = blocks_6[(v430 + v432)];
-							uint v434 = blocks_6[((v430 + v432) + 1u)];
-							uint v435 = blocks_6[((v430 + v432) + 2u)];
-							uint v436 = blocks_6[((v430 + v432) + 3u)];
-							uint v437 = blocks_6[((v430 + v432) + 4u)];
-							uint v438 = blocks_6[((v430 + v432) + 5u)];
-							uint v439 = blocks_6[((v430 + v432) + 6u)];
-							uint v440 = blocks_6[((v430 + v432) + 7u)];
-							uint v441 = ((((min((v429 + v428), (Count + 0xffffffffu)) * v1) + v388) * 80u) + ((v429 % 1u) * 2u));
-							uint v442 = (((v431 * 2u) + 64u) + ((v428 % 1u) * 2u));
-							uint v443 = blocks_6[(v441 + v442)];
-							uint v444 = blocks_6[((v441 + v442) + 1u)];
+						for (uint v434 = 0u; v434 < SPEC2; v434 += 1u) {
+							uint v435 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v436 = ((0u != 0u) ? 0u : v435);
+							uint v437 = ((((min((v436 + v434), (Count + 0xffffffffu)) * v207) + v396) * 80u) + ((v436 % 1u) * 8u));
+							uint v438 = ((v400 * SPEC5) + v418);
+							uint v439 = ((v438 * 8u) + ((v434 % 1u) * 8u));
+							uint v440 = blocks_7[(v437 + v439)];
+							uint v441 = blocks_7[((v437 + v439) + 1u)];
+							uint v442 = blocks_7[((v437 + v439) + 2u)];
+							uint v443 = blocks_7[((v437 + v439) + 3u)];
+							uint v444 = blocks_7[((v437 + v439) + 4u)];
+							uint v445 = blocks_7[((v437 + v439) + 5u)];
+							uint v446 = blocks_7[((v437 + v439) + 6u)];
+							uint v447 = blocks_7[((v437 + v439) + 7u)];
+							uint v448 = ((((min((v436 + v434), (Count + 0xffffffffu)) * v207) + v396) * 80u) + ((v436 % 1u) * 2u));
+							uint v449 = (((v438 * 2u) + 64u) + ((v434 % 1u) * 2u));
+							uint v450 = blocks_7[(v448 + v449)];
+							uint v451 = blocks_7[((v448 + v449) + 1u)];
 							#pragma unroll
-							for (uint v445 = 0u; v445 < v413; v445 += 1u) {
-								uint v446 = unpacked_19[((v445 * 12u) + 0u)];
-								uint v447 = unpacked_19[((v445 * 12u) + 1u)];
-								uint v448 = unpacked_19[((v445 * 12u) + 2u)];
-								uint v449 = unpacked_19[((v445 * 12u) + 3u)];
-								uint v450 = unpacked_19[((v445 * 12u) + 4u)];
-								uint v451 = unpacked_19[((v445 * 12u) + 5u)];
-								uint v452 = unpacked_19[((v445 * 12u) + 6u)];
-								uint v453 = unpacked_19[((v445 * 12u) + 7u)];
-								uint v454 = unpacked_19[((v445 * 12u) + 8u)];
-								float v455 = sums_10[((v445 * SPEC2) + v428)];
-								sums_10[((v445 * SPEC2) + v428)] = (v455 + ((as_float(v454) * convert_float(as_int(add_dot(v453, v440, add_dot(v452, v438, add_dot(v451, v436, add_dot(v450, v434, add_dot(v449, v439, add_dot(v448, v437, add_dot(v447, v435, add_dot(v446, v433, 0u))))))))))) * as_float(v443)));
+							for (uint v452 = 0u; v452 < v419; v452 += 1u) {
+								uint v453 = unpacked_23[((v452 * 12u) + 0u)];
+								uint v454 = unpacked_23[((v452 * 12u) + 1u)];
+								uint v455 = unpacked_23[((v452 * 12u) + 2u)];
+								uint v456 = unpacked_23[((v452 * 12u) + 3u)];
+								uint v457 = unpacked_23[((v452 * 12u) + 4u)];
+								uint v458 = unpacked_23[((v452 * 12u) + 5u)];
+								uint v459 = unpacked_23[((v452 * 12u) + 6u)];
+								uint v460 = unpacked_23[((v452 * 12u) + 7u)];
+								uint v461 = unpacked_23[((v452 * 12u) + 8u)];
+								float v462 = sums_14[((v452 * SPEC2) + v434)];
+								sums_14[((v452 * SPEC2) + v434)] = (v462 + ((as_float(v461) * convert_float(as_int(add_dot(v460, v447, add_dot(v459, v445, add_dot(v458, v443, add_dot(v457, v441, add_dot(v456, v446, add_dot(v455, v444, add_dot(v454, v442, add_dot(v453, v440, 0u))))))))))) * as_float(v450)));
 							}
 						}
 					}
@@ -770,94 +824,93 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 16u) != 0u)) {
-			uint v456 = (SPEC0 / SPEC4);
-			uint v457 = ((uint)get_local_id(0) / v456);
-			uint v458 = (v205 + v457);
-			uint v459 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v458 < v204) && (v459 == 16u))) {
-				bool v460 = (SPEC6 != 0u);
-				uint v461 = (v460 ? 8u : min((((Cols + 31u) / 32u) - (v458 * 8u)), 8u));
-				for (uint v462 = 0u; v462 < (((v461 + SPEC5) + 0xffffffffu) / SPEC5); v462 += 1u) {
+			uint v463 = (SPEC0 / SPEC4);
+			uint v464 = ((uint)get_local_id(0) / v463);
+			uint v465 = (v216 + v464);
+			uint v466 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v465 < v215) && (v466 == 16u))) {
+				bool v467 = (SPEC6 != 0u);
+				uint v468 = (v467 ? 8u : min((((Cols + 31u) / 32u) - (v465 * 8u)), 8u));
+				for (uint v469 = 0u; v469 < (((v468 + SPEC5) + 0xffffffffu) / SPEC5); v469 += 1u) {
 					#pragma unroll
-					for (uint v463 = 0u; v463 < SPEC5; v463 += 1u) {
-						uint v464 = (SPEC3 / v456);
+					for (uint v470 = 0u; v470 < SPEC5; v470 += 1u) {
+						uint v471 = (SPEC3 / v463);
 						#pragma unroll
-						for (uint v465 = 0u; v465 < v464; v465 += 1u) {
-							uint v466 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v467 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v468 = ((uint)get_local_id(0) % v456);
-							uint v469 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v470 = (v469 + 0xffffffffu);
-							uint v471 = min((v467 + (v468 + (v465 * v456))), v470);
-							uint v472 = (((v1 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v473 = ((v462 * SPEC5) + v463);
-							uint v474 = (v460 ? v473 : min(v473, (v461 + 0xffffffffu)));
-							uint4 v475 = (((global const uint4 *)Weights) + ((((v466 + ((v471 / 8u) * v472)) + (v458 * 288u)) + ((v471 % 8u) * 4u)) / 4u))[((((v474 * 4u) + 4u) * 8u) / 4u)];
-							uint v476 = min((v467 + (v468 + (v465 * v456))), v470);
-							uint v477 = (Weights + (((v466 + ((v476 / 8u) * v472)) + (v458 * 288u)) + (v476 % 8u)))[((v474 / 2u) * 8u)];
-							uint v478 = ((v463 * v464) + v465);
-							raw_20[((v478 * 12u) + 0u)] = v475.s0;
-							raw_20[((v478 * 12u) + 1u)] = v475.s1;
-							raw_20[((v478 * 12u) + 2u)] = v475.s2;
-							raw_20[((v478 * 12u) + 3u)] = v475.s3;
-							raw_20[((v478 * 12u) + 4u)] = (v477 >> ((v474 % 2u) * 16u));
+						for (uint v472 = 0u; v472 < v471; v472 += 1u) {
+							uint v473 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v474 = ((uint)get_local_id(0) % v463);
+							uint v475 = (v204 + 0xffffffffu);
+							uint v476 = min((v205 + (v474 + (v472 * v463))), v475);
+							uint v477 = (((v207 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v478 = ((v469 * SPEC5) + v470);
+							uint v479 = (v467 ? v478 : min(v478, (v468 + 0xffffffffu)));
+							uint4 v480 = (((global const uint4 *)Weights) + ((((v473 + ((v476 / 8u) * v477)) + (v465 * 288u)) + ((v476 % 8u) * 4u)) / 4u))[((((v479 * 4u) + 4u) * 8u) / 4u)];
+							uint v481 = min((v205 + (v474 + (v472 * v463))), v475);
+							uint v482 = (Weights + (((v473 + ((v481 / 8u) * v477)) + (v465 * 288u)) + (v481 % 8u)))[((v479 / 2u) * 8u)];
+							uint v483 = ((v470 * v471) + v472);
+							raw_24[((v483 * 12u) + 0u)] = v480.s0;
+							raw_24[((v483 * 12u) + 1u)] = v480.s1;
+							raw_24[((v483 * 12u) + 2u)] = v480.s2;
+							raw_24[((v483 * 12u) + 3u)] = v480.s3;
+							raw_24[((v483 * 12u) + 4u)] = (v482 >> ((v479 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v479 = 0u; v479 < SPEC5; v479 += 1u) {
-						uint v480 = (SPEC3 / v456);
+					for (uint v484 = 0u; v484 < SPEC5; v484 += 1u) {
+						uint v485 = (SPEC3 / v463);
 						#pragma unroll
-						for (uint v481 = 0u; v481 < v480; v481 += 1u) {
-							uint v482 = ((v479 * v480) + v481);
-							uint v483 = raw_20[((v482 * 12u) + 0u)];
-							uint v484 = raw_20[((v482 * 12u) + 1u)];
-							uint v485 = raw_20[((v482 * 12u) + 2u)];
-							uint v486 = raw_20[((v482 * 12u) + 3u)];
-							uint v487 = raw_20[((v482 * 12u) + 4u)];
-							unpacked_21[((v481 * 12u) + 0u)] = (((v483 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_21[((v481 * 12u) + 1u)] = (((v484 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_21[((v481 * 12u) + 2u)] = (((v485 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_21[((v481 * 12u) + 3u)] = (((v486 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_21[((v481 * 12u) + 4u)] = ((((v483 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_21[((v481 * 12u) + 5u)] = ((((v484 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_21[((v481 * 12u) + 6u)] = ((((v485 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_21[((v481 * 12u) + 7u)] = ((((v486 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							bool v488 = (SPEC7 != 0u);
-							float v489 = from_half(v487 >> 0);
-							float v490 = as_float((((v487 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_21[((v481 * 12u) + 8u)] = as_uint((v488 ? v489 : as_float((as_uint(min(v490, add_exact(v490, 0x1p+01f, -0x1p-14f))) | ((v487 << 16u) & 0x80000000u)))));
+						for (uint v486 = 0u; v486 < v485; v486 += 1u) {
+							uint v487 = ((v484 * v485) + v486);
+							uint v488 = raw_24[((v487 * 12u) + 0u)];
+							uint v489 = raw_24[((v487 * 12u) + 1u)];
+							uint v490 = raw_24[((v487 * 12u) + 2u)];
+							uint v491 = raw_24[((v487 * 12u) + 3u)];
+							uint v492 = raw_24[((v487 * 12u) + 4u)];
+							unpacked_25[((v486 * 12u) + 0u)] = (((v488 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_25[((v486 * 12u) + 1u)] = (((v489 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_25[((v486 * 12u) + 2u)] = (((v490 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_25[((v486 * 12u) + 3u)] = (((v491 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_25[((v486 * 12u) + 4u)] = ((((v488 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_25[((v486 * 12u) + 5u)] = ((((v489 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_25[((v486 * 12u) + 6u)] = ((((v490 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_25[((v486 * 12u) + 7u)] = ((((v491 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							bool v493 = (SPEC7 != 0u);
+							float v494 = from_half(v492 >> 0);
+							float v495 = as_float((((v492 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_25[((v486 * 12u) + 8u)] = as_uint((v493 ? v494 : as_float((as_uint(min(v495, add_exact(v495, 0x1p+01f, -0x1p-14f))) | ((v492 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v491 = 0u; v491 < SPEC2; v491 += 1u) {
-							uint v492 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v493 = ((((min((v492 + v491), (Count + 0xffffffffu)) * v1) + v458) * 80u) + ((v492 % 1u) * 8u));
-							uint v494 = ((v462 * SPEC5) + v479);
-							uint v495 = ((v494 * 8u) + ((v491 % 1u) * 8u));
-							uint v496 = blocks_6[(v493 + v495)];
-							uint v497 = blocks_6[((v493 + v495) + 1u)];
-							uint v498 = blocks_6[((v493 + v495) + 2u)];
-							uint v499 = blocks_6[((v493 + v495) + 3u)];
-							uint v500 = blocks_6[((v493 + v495) + 4u)];
-							uint v501 = blocks_6[((v493 + v495) + 5u)];
-							uint v502 = blocks_6[((v493 + v495) + 6u)];
-							uint v503 = blocks_6[((v493 + v495) + 7u)];
-							uint v504 = ((((min((v492 + v491), (Count + 0xffffffffu)) * v1) + v458) * 80u) + ((v492 % 1u) * 2u));
-							uint v505 = (((v494 * 2u) + 64u) + ((v491 % 1u) * 2u));
-							uint v506 = blocks_6[(v504 + v505)];
-							uint v507 = blocks_6[((v504 + v505) + 1u)];
+						for (uint v496 = 0u; v496 < SPEC2; v496 += 1u) {
+							uint v497 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v498 = ((0u != 0u) ? 0u : v497);
+							uint v499 = ((((min((v498 + v496), (Count + 0xffffffffu)) * v207) + v465) * 80u) + ((v498 % 1u) * 8u));
+							uint v500 = ((v469 * SPEC5) + v484);
+							uint v501 = ((v500 * 8u) + ((v496 % 1u) * 8u));
+							uint v502 = blocks_7[(v499 + v501)];
+							uint v503 = blocks_7[((v499 + v501) + 1u)];
+							uint v504 = blocks_7[((v499 + v501) + 2u)];
+							uint v505 = blocks_7[((v499 + v501) + 3u)];
+							uint v506 = blocks_7[((v499 + v501) + 4u)];
+							uint v507 = blocks_7[((v499 + v501) + 5u)];
+							uint v508 = blocks_7[((v499 + v501) + 6u)];
+							uint v509 = blocks_7[((v499 + v501) + 7u)];
+							uint v510 = ((((min((v498 + v496), (Count + 0xffffffffu)) * v207) + v465) * 80u) + ((v498 % 1u) * 2u));
+							uint v511 = (((v500 * 2u) + 64u) + ((v496 % 1u) * 2u));
+							uint v512 = blocks_7[(v510 + v511)];
+							uint v513 = blocks_7[((v510 + v511) + 1u)];
 							#pragma unroll
-							for (uint v508 = 0u; v508 < v480; v508 += 1u) {
-								uint v509 = unpacked_21[((v508 * 12u) + 0u)];
-								uint v510 = unpacked_21[((v508 * 12u) + 1u)];
-								uint v511 = unpacked_21[((v508 * 12u) + 2u)];
-								uint v512 = unpacked_21[((v508 * 12u) + 3u)];
-								uint v513 = unpacked_21[((v508 * 12u) + 4u)];
-								uint v514 = unpacked_21[((v508 * 12u) + 5u)];
-								uint v515 = unpacked_21[((v508 * 12u) + 6u)];
-								uint v516 = unpacked_21[((v508 * 12u) + 7u)];
-								uint v517 = unpacked_21[((v508 * 12u) + 8u)];
-								float v518 = sums_10[((v508 * SPEC2) + v491)];
-								sums_10[((v508 * SPEC2) + v491)] = (v518 + ((as_float(v517) * convert_float(as_int(add_dot(v516, v503, add_dot(v515, v501, add_dot(v514, v499, add_dot(v513, v497, add_dot(v512, v502, add_dot(v511, v500, add_dot(v510, v498, add_dot(v509, v496, 0u))))))))))) * as_float(v506)));
+							for (uint v514 = 0u; v514 < v485; v514 += 1u) {
+								uint v515 = unpacked_25[((v514 * 12u) + 0u)];
+								uint v516 = unpacked_25[((v514 * 12u) + 1u)];
+								uint v517 = unpacked_25[((v514 * 12u) + 2u)];
+								uint v518 = unpacked_25[((v514 * 12u) + 3u)];
+								uint v519 = unpacked_25[((v514 * 12u) + 4u)];
+								uint v520 = unpacked_25[((v514 * 12u) + 5u)];
+								uint v521 = unpacked_25[((v514 * 12u) + 6u)];
+								uint v522 = unpacked_25[((v514 * 12u) + 7u)];
+								uint v523 = unpacked_25[((v514 * 12u) + 8u)];
+								float v524 = sums_14[((v514 * SPEC2) + v496)];
+								sums_14[((v514 * SPEC2) + v496)] = (v524 + ((as_float(v523) * convert_float(as_int(add_dot(v522, v509, add_dot(v521, v507, add_dot(v520, v505, add_dot(v519, v503, add_dot(v518, v508, add_dot(v517, v506, add_dot(v516, v504, add_dot(v515, v502, 0u))))))))))) * as_float(v512)));
 							}
 						}
 					}
@@ -865,102 +918,101 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 32u) != 0u)) {
-			uint v519 = (SPEC0 / SPEC4);
-			uint v520 = ((uint)get_local_id(0) / v519);
-			uint v521 = (v205 + v520);
-			uint v522 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v521 < v204) && (v522 == 32u))) {
-				bool v523 = (SPEC6 != 0u);
-				uint v524 = (v523 ? 8u : min((((Cols + 31u) / 32u) - (v521 * 8u)), 8u));
-				for (uint v525 = 0u; v525 < (((v524 + SPEC5) + 0xffffffffu) / SPEC5); v525 += 1u) {
+			uint v525 = (SPEC0 / SPEC4);
+			uint v526 = ((uint)get_local_id(0) / v525);
+			uint v527 = (v216 + v526);
+			uint v528 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v527 < v215) && (v528 == 32u))) {
+				bool v529 = (SPEC6 != 0u);
+				uint v530 = (v529 ? 8u : min((((Cols + 31u) / 32u) - (v527 * 8u)), 8u));
+				for (uint v531 = 0u; v531 < (((v530 + SPEC5) + 0xffffffffu) / SPEC5); v531 += 1u) {
 					#pragma unroll
-					for (uint v526 = 0u; v526 < SPEC5; v526 += 1u) {
-						uint v527 = (SPEC3 / v519);
+					for (uint v532 = 0u; v532 < SPEC5; v532 += 1u) {
+						uint v533 = (SPEC3 / v525);
 						#pragma unroll
-						for (uint v528 = 0u; v528 < v527; v528 += 1u) {
-							uint v529 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v530 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v531 = ((uint)get_local_id(0) % v519);
-							uint v532 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v533 = (v532 + 0xffffffffu);
-							uint v534 = min((v530 + (v531 + (v528 * v519))), v533);
-							uint v535 = (((v1 * 8u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v536 = ((v525 * SPEC5) + v526);
-							uint v537 = (v523 ? v536 : min(v536, (v524 + 0xffffffffu)));
-							uint4 v538 = (((global const uint4 *)Weights) + ((((v529 + ((v534 / 8u) * v535)) + (v521 * 320u)) + ((v534 % 8u) * 4u)) / 4u))[((((v537 * 4u) + 8u) * 8u) / 4u)];
-							uint v539 = min((v530 + (v531 + (v528 * v519))), v533);
-							uint v540 = (Weights + (((v529 + ((v539 / 8u) * v535)) + (v521 * 320u)) + (v539 % 8u)))[((v537 / 2u) * 8u)];
-							uint v541 = min((v530 + (v531 + (v528 * v519))), v533);
-							uint v542 = (Weights + (((v529 + ((v541 / 8u) * v535)) + (v521 * 320u)) + (v541 % 8u)))[(((v537 / 2u) + 4u) * 8u)];
-							uint v543 = ((v526 * v527) + v528);
-							raw_22[((v543 * 12u) + 0u)] = v538.s0;
-							raw_22[((v543 * 12u) + 1u)] = v538.s1;
-							raw_22[((v543 * 12u) + 2u)] = v538.s2;
-							raw_22[((v543 * 12u) + 3u)] = v538.s3;
-							raw_22[((v543 * 12u) + 4u)] = (v540 >> ((v537 % 2u) * 16u));
-							raw_22[((v543 * 12u) + 5u)] = (v542 >> ((v537 % 2u) * 16u));
+						for (uint v534 = 0u; v534 < v533; v534 += 1u) {
+							uint v535 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v536 = ((uint)get_local_id(0) % v525);
+							uint v537 = (v204 + 0xffffffffu);
+							uint v538 = min((v205 + (v536 + (v534 * v525))), v537);
+							uint v539 = (((v207 * 8u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v540 = ((v531 * SPEC5) + v532);
+							uint v541 = (v529 ? v540 : min(v540, (v530 + 0xffffffffu)));
+							uint4 v542 = (((global const uint4 *)Weights) + ((((v535 + ((v538 / 8u) * v539)) + (v527 * 320u)) + ((v538 % 8u) * 4u)) / 4u))[((((v541 * 4u) + 8u) * 8u) / 4u)];
+							uint v543 = min((v205 + (v536 + (v534 * v525))), v537);
+							uint v544 = (Weights + (((v535 + ((v543 / 8u) * v539)) + (v527 * 320u)) + (v543 % 8u)))[((v541 / 2u) * 8u)];
+							uint v545 = min((v205 + (v536 + (v534 * v525))), v537);
+							uint v546 = (Weights + (((v535 + ((v545 / 8u) * v539)) + (v527 * 320u)) + (v545 % 8u)))[(((v541 / 2u) + 4u) * 8u)];
+							uint v547 = ((v532 * v533) + v534);
+							raw_26[((v547 * 12u) + 0u)] = v542.s0;
+							raw_26[((v547 * 12u) + 1u)] = v542.s1;
+							raw_26[((v547 * 12u) + 2u)] = v542.s2;
+							raw_26[((v547 * 12u) + 3u)] = v542.s3;
+							raw_26[((v547 * 12u) + 4u)] = (v544 >> ((v541 % 2u) * 16u));
+							raw_26[((v547 * 12u) + 5u)] = (v546 >> ((v541 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v544 = 0u; v544 < SPEC5; v544 += 1u) {
-						uint v545 = (SPEC3 / v519);
+					for (uint v548 = 0u; v548 < SPEC5; v548 += 1u) {
+						uint v549 = (SPEC3 / v525);
 						#pragma unroll
-						for (uint v546 = 0u; v546 < v545; v546 += 1u) {
-							uint v547 = ((v544 * v545) + v546);
-							uint v548 = raw_22[((v547 * 12u) + 0u)];
-							uint v549 = raw_22[((v547 * 12u) + 1u)];
-							uint v550 = raw_22[((v547 * 12u) + 2u)];
-							uint v551 = raw_22[((v547 * 12u) + 3u)];
-							uint v552 = raw_22[((v547 * 12u) + 4u)];
-							uint v553 = raw_22[((v547 * 12u) + 5u)];
-							unpacked_23[((v546 * 12u) + 0u)] = (v548 & 0xf0f0f0fu);
-							unpacked_23[((v546 * 12u) + 1u)] = (v549 & 0xf0f0f0fu);
-							unpacked_23[((v546 * 12u) + 2u)] = (v550 & 0xf0f0f0fu);
-							unpacked_23[((v546 * 12u) + 3u)] = (v551 & 0xf0f0f0fu);
-							unpacked_23[((v546 * 12u) + 4u)] = ((v548 >> 4u) & 0xf0f0f0fu);
-							unpacked_23[((v546 * 12u) + 5u)] = ((v549 >> 4u) & 0xf0f0f0fu);
-							unpacked_23[((v546 * 12u) + 6u)] = ((v550 >> 4u) & 0xf0f0f0fu);
-							unpacked_23[((v546 * 12u) + 7u)] = ((v551 >> 4u) & 0xf0f0f0fu);
-							bool v554 = (SPEC7 != 0u);
-							float v555 = from_half(v552 >> 0);
-							float v556 = as_float((((v552 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_23[((v546 * 12u) + 8u)] = as_uint((v554 ? v555 : as_float((as_uint(min(v556, add_exact(v556, 0x1p+01f, -0x1p-14f))) | ((v552 << 16u) & 0x80000000u)))));
-							float v557 = from_half(v553 >> 0);
-							float v558 = as_float((((v553 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_23[((v546 * 12u) + 9u)] = as_uint((v554 ? v557 : as_float((as_uint(min(v558, add_exact(v558, 0x1p+01f, -0x1p-14f))) | ((v553 << 16u) & 0x80000000u)))));
+						for (uint v550 = 0u; v550 < v549; v550 += 1u) {
+							uint v551 = ((v548 * v549) + v550);
+							uint v552 = raw_26[((v551 * 12u) + 0u)];
+							uint v553 = raw_26[((v551 * 12u) + 1u)];
+							uint v554 = raw_26[((v551 * 12u) + 2u)];
+							uint v555 = raw_26[((v551 * 12u) + 3u)];
+							uint v556 = raw_26[((v551 * 12u) + 4u)];
+							uint v557 = raw_26[((v551 * 12u) + 5u)];
+							unpacked_27[((v550 * 12u) + 0u)] = (v552 & 0xf0f0f0fu);
+							unpacked_27[((v550 * 12u) + 1u)] = (v553 & 0xf0f0f0fu);
+							unpacked_27[((v550 * 12u) + 2u)] = (v554 & 0xf0f0f0fu);
+							unpacked_27[((v550 * 12u) + 3u)] = (v555 & 0xf0f0f0fu);
+							unpacked_27[((v550 * 12u) + 4u)] = ((v552 >> 4u) & 0xf0f0f0fu);
+							unpacked_27[((v550 * 12u) + 5u)] = ((v553 >> 4u) & 0xf0f0f0fu);
+							unpacked_27[((v550 * 12u) + 6u)] = ((v554 >> 4u) & 0xf0f0f0fu);
+							unpacked_27[((v550 * 12u) + 7u)] = ((v555 >> 4u) & 0xf0f0f0fu);
+							bool v558 = (SPEC7 != 0u);
+							float v559 = from_half(v556 >> 0);
+							float v560 = as_float((((v556 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_27[((v550 * 12u) + 8u)] = as_uint((v558 ? v559 : as_float((as_uint(min(v560, add_exact(v560, 0x1p+01f, -0x1p-14f))) | ((v556 << 16u) & 0x80000000u)))));
+							float v561 = from_half(v557 >> 0);
+							float v562 = as_float((((v557 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_27[((v550 * 12u) + 9u)] = as_uint((v558 ? v561 : as_float((as_uint(min(v562, add_exact(v562, 0x1p+01f, -0x1p-14f))) | ((v557 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v559 = 0u; v559 < SPEC2; v559 += 1u) {
-							uint v560 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v561 = ((((min((v560 + v559), (Count + 0xffffffffu)) * v1) + v521) * 80u) + ((v560 % 1u) * 8u));
-							uint v562 = ((v525 * SPEC5) + v544);
-							uint v563 = ((v562 * 8u) + ((v559 % 1u) * 8u));
-							uint v564 = blocks_6[(v561 + v563)];
-							uint v565 = blocks_6[((v561 + v563) + 1u)];
-							uint v566 = blocks_6[((v561 + v563) + 2u)];
-							uint v567 = blocks_6[((v561 + v563) + 3u)];
-							uint v568 = blocks_6[((v561 + v563) + 4u)];
-							uint v569 = blocks_6[((v561 + v563) + 5u)];
-							uint v570 = blocks_6[((v561 + v563) + 6u)];
-							uint v571 = blocks_6[((v561 + v563) + 7u)];
-							uint v572 = ((((min((v560 + v559), (Count + 0xffffffffu)) * v1) + v521) * 80u) + ((v560 % 1u) * 2u));
-							uint v573 = (((v562 * 2u) + 64u) + ((v559 % 1u) * 2u));
-							uint v574 = blocks_6[(v572 + v573)];
-							uint v575 = blocks_6[((v572 + v573) + 1u)];
+						for (uint v563 = 0u; v563 < SPEC2; v563 += 1u) {
+							uint v564 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v565 = ((0u != 0u) ? 0u : v564);
+							uint v566 = ((((min((v565 + v563), (Count + 0xffffffffu)) * v207) + v527) * 80u) + ((v565 % 1u) * 8u));
+							uint v567 = ((v531 * SPEC5) + v548);
+							uint v568 = ((v567 * 8u) + ((v563 % 1u) * 8u));
+							uint v569 = blocks_7[(v566 + v568)];
+							uint v570 = blocks_7[((v566 + v568) + 1u)];
+							uint v571 = blocks_7[((v566 + v568) + 2u)];
+							uint v572 = blocks_7[((v566 + v568) + 3u)];
+							uint v573 = blocks_7[((v566 + v568) + 4u)];
+							uint v574 = blocks_7[((v566 + v568) + 5u)];
+							uint v575 = blocks_7[((v566 + v568) + 6u)];
+							uint v576 = blocks_7[((v566 + v568) + 7u)];
+							uint v577 = ((((min((v565 + v563), (Count + 0xffffffffu)) * v207) + v527) * 80u) + ((v565 % 1u) * 2u));
+							uint v578 = (((v567 * 2u) + 64u) + ((v563 % 1u) * 2u));
+							uint v579 = blocks_7[(v577 + v578)];
+							uint v580 = blocks_7[((v577 + v578) + 1u)];
 							#pragma unroll
-							for (uint v576 = 0u; v576 < v545; v576 += 1u) {
-								uint v577 = unpacked_23[((v576 * 12u) + 0u)];
-								uint v578 = unpacked_23[((v576 * 12u) + 1u)];
-								uint v579 = unpacked_23[((v576 * 12u) + 2u)];
-								uint v580 = unpacked_23[((v576 * 12u) + 3u)];
-								uint v581 = unpacked_23[((v576 * 12u) + 4u)];
-								uint v582 = unpacked_23[((v576 * 12u) + 5u)];
-								uint v583 = unpacked_23[((v576 * 12u) + 6u)];
-								uint v584 = unpacked_23[((v576 * 12u) + 7u)];
-								uint v585 = unpacked_23[((v576 * 12u) + 8u)];
-								uint v586 = unpacked_23[((v576 * 12u) + 9u)];
-								float v587 = sums_10[((v576 * SPEC2) + v559)];
-								sums_10[((v576 * SPEC2) + v559)] = (v587 + (((as_float(v585) * convert_float(as_int(add_dot(v584, v571, add_dot(v583, v569, add_dot(v582, v567, add_dot(v581, v565, add_dot(v580, v570, add_dot(v579, v568, add_dot(v578, v566, add_dot(v577, v564, 0u))))))))))) + (as_float(v586) * as_float(v575))) * as_float(v574)));
+							for (uint v581 = 0u; v581 < v549; v581 += 1u) {
+								uint v582 = unpacked_27[((v581 * 12u) + 0u)];
+								uint v583 = unpacked_27[((v581 * 12u) + 1u)];
+								uint v584 = unpacked_27[((v581 * 12u) + 2u)];
+								uint v585 = unpacked_27[((v581 * 12u) + 3u)];
+								uint v586 = unpacked_27[((v581 * 12u) + 4u)];
+								uint v587 = unpacked_27[((v581 * 12u) + 5u)];
+								uint v588 = unpacked_27[((v581 * 12u) + 6u)];
+								uint v589 = unpacked_27[((v581 * 12u) + 7u)];
+								uint v590 = unpacked_27[((v581 * 12u) + 8u)];
+								uint v591 = unpacked_27[((v581 * 12u) + 9u)];
+								float v592 = sums_14[((v581 * SPEC2) + v563)];
+								sums_14[((v581 * SPEC2) + v563)] = (v592 + (((as_float(v590) * convert_float(as_int(add_dot(v589, v576, add_dot(v588, v574, add_dot(v587, v572, add_dot(v586, v570, add_dot(v585, v575, add_dot(v584, v573, add_dot(v583, v571, add_dot(v582, v569, 0u))))))))))) + (as_float(v591) * as_float(v580))) * as_float(v579)));
 							}
 						}
 					}
@@ -968,98 +1020,97 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 64u) != 0u)) {
-			uint v588 = (SPEC0 / SPEC4);
-			uint v589 = ((uint)get_local_id(0) / v588);
-			uint v590 = (v205 + v589);
-			uint v591 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v590 < v204) && (v591 == 64u))) {
-				bool v592 = (SPEC6 != 0u);
-				uint v593 = (v592 ? 8u : min((((Cols + 31u) / 32u) - (v590 * 8u)), 8u));
-				for (uint v594 = 0u; v594 < (((v593 + SPEC5) + 0xffffffffu) / SPEC5); v594 += 1u) {
+			uint v593 = (SPEC0 / SPEC4);
+			uint v594 = ((uint)get_local_id(0) / v593);
+			uint v595 = (v216 + v594);
+			uint v596 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v595 < v215) && (v596 == 64u))) {
+				bool v597 = (SPEC6 != 0u);
+				uint v598 = (v597 ? 8u : min((((Cols + 31u) / 32u) - (v595 * 8u)), 8u));
+				for (uint v599 = 0u; v599 < (((v598 + SPEC5) + 0xffffffffu) / SPEC5); v599 += 1u) {
 					#pragma unroll
-					for (uint v595 = 0u; v595 < SPEC5; v595 += 1u) {
-						uint v596 = (SPEC3 / v588);
+					for (uint v600 = 0u; v600 < SPEC5; v600 += 1u) {
+						uint v601 = (SPEC3 / v593);
 						#pragma unroll
-						for (uint v597 = 0u; v597 < v596; v597 += 1u) {
-							uint v598 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v599 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v600 = ((uint)get_local_id(0) % v588);
-							uint v601 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v602 = (v601 + 0xffffffffu);
-							uint v603 = min((v599 + (v600 + (v597 * v588))), v602);
-							uint v604 = (((v1 * 4u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v605 = ((v594 * SPEC5) + v595);
-							uint v606 = (v592 ? v605 : min(v605, (v593 + 0xffffffffu)));
-							uint4 v607 = (((global const uint4 *)Weights) + ((((v598 + ((v603 / 8u) * v604)) + (v590 * 352u)) + ((v603 % 8u) * 4u)) / 4u))[((((v606 * 5u) + 4u) * 8u) / 4u)];
-							uint v608 = min((v599 + (v600 + (v597 * v588))), v602);
-							uint v609 = (Weights + (((v598 + ((v608 / 8u) * v604)) + (v590 * 352u)) + (v608 % 8u)))[(((v606 * 5u) + 8u) * 8u)];
-							uint v610 = min((v599 + (v600 + (v597 * v588))), v602);
-							uint v611 = (Weights + (((v598 + ((v610 / 8u) * v604)) + (v590 * 352u)) + (v610 % 8u)))[((v606 / 2u) * 8u)];
-							uint v612 = ((v595 * v596) + v597);
-							raw_24[((v612 * 12u) + 0u)] = v607.s0;
-							raw_24[((v612 * 12u) + 1u)] = v607.s1;
-							raw_24[((v612 * 12u) + 2u)] = v607.s2;
-							raw_24[((v612 * 12u) + 3u)] = v607.s3;
-							raw_24[((v612 * 12u) + 4u)] = v609;
-							raw_24[((v612 * 12u) + 5u)] = (v611 >> ((v606 % 2u) * 16u));
+						for (uint v602 = 0u; v602 < v601; v602 += 1u) {
+							uint v603 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v604 = ((uint)get_local_id(0) % v593);
+							uint v605 = (v204 + 0xffffffffu);
+							uint v606 = min((v205 + (v604 + (v602 * v593))), v605);
+							uint v607 = (((v207 * 4u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v608 = ((v599 * SPEC5) + v600);
+							uint v609 = (v597 ? v608 : min(v608, (v598 + 0xffffffffu)));
+							uint4 v610 = (((global const uint4 *)Weights) + ((((v603 + ((v606 / 8u) * v607)) + (v595 * 352u)) + ((v606 % 8u) * 4u)) / 4u))[((((v609 * 5u) + 4u) * 8u) / 4u)];
+							uint v611 = min((v205 + (v604 + (v602 * v593))), v605);
+							uint v612 = (Weights + (((v603 + ((v611 / 8u) * v607)) + (v595 * 352u)) + (v611 % 8u)))[(((v609 * 5u) + 8u) * 8u)];
+							uint v613 = min((v205 + (v604 + (v602 * v593))), v605);
+							uint v614 = (Weights + (((v603 + ((v613 / 8u) * v607)) + (v595 * 352u)) + (v613 % 8u)))[((v609 / 2u) * 8u)];
+							uint v615 = ((v600 * v601) + v602);
+							raw_28[((v615 * 12u) + 0u)] = v610.s0;
+							raw_28[((v615 * 12u) + 1u)] = v610.s1;
+							raw_28[((v615 * 12u) + 2u)] = v610.s2;
+							raw_28[((v615 * 12u) + 3u)] = v610.s3;
+							raw_28[((v615 * 12u) + 4u)] = v612;
+							raw_28[((v615 * 12u) + 5u)] = (v614 >> ((v609 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v613 = 0u; v613 < SPEC5; v613 += 1u) {
-						uint v614 = (SPEC3 / v588);
+					for (uint v616 = 0u; v616 < SPEC5; v616 += 1u) {
+						uint v617 = (SPEC3 / v593);
 						#pragma unroll
-						for (uint v615 = 0u; v615 < v614; v615 += 1u) {
-							uint v616 = ((v613 * v614) + v615);
-							uint v617 = raw_24[((v616 * 12u) + 0u)];
-							uint v618 = raw_24[((v616 * 12u) + 1u)];
-							uint v619 = raw_24[((v616 * 12u) + 2u)];
-							uint v620 = raw_24[((v616 * 12u) + 3u)];
-							uint v621 = raw_24[((v616 * 12u) + 4u)];
-							uint v622 = raw_24[((v616 * 12u) + 5u)];
-							unpacked_25[((v615 * 12u) + 0u)] = ((((v617 & 0xf0f0f0fu) | ((v621 & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_25[((v615 * 12u) + 1u)] = ((((v618 & 0xf0f0f0fu) | (((v621 >> 1u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_25[((v615 * 12u) + 2u)] = ((((v619 & 0xf0f0f0fu) | (((v621 >> 2u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_25[((v615 * 12u) + 3u)] = ((((v620 & 0xf0f0f0fu) | (((v621 >> 3u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_25[((v615 * 12u) + 4u)] = (((((v617 >> 4u) & 0xf0f0f0fu) | (((v621 >> 4u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_25[((v615 * 12u) + 5u)] = (((((v618 >> 4u) & 0xf0f0f0fu) | (((v621 >> 5u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_25[((v615 * 12u) + 6u)] = (((((v619 >> 4u) & 0xf0f0f0fu) | (((v621 >> 6u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_25[((v615 * 12u) + 7u)] = (((((v620 >> 4u) & 0xf0f0f0fu) | (((v621 >> 7u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							bool v623 = (SPEC7 != 0u);
-							float v624 = from_half(v622 >> 0);
-							float v625 = as_float((((v622 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_25[((v615 * 12u) + 8u)] = as_uint((v623 ? v624 : as_float((as_uint(min(v625, add_exact(v625, 0x1p+01f, -0x1p-14f))) | ((v622 << 16u) & 0x80000000u)))));
+						for (uint v618 = 0u; v618 < v617; v618 += 1u) {
+							uint v619 = ((v616 * v617) + v618);
+							uint v620 = raw_28[((v619 * 12u) + 0u)];
+							uint v621 = raw_28[((v619 * 12u) + 1u)];
+							uint v622 = raw_28[((v619 * 12u) + 2u)];
+							uint v623 = raw_28[((v619 * 12u) + 3u)];
+							uint v624 = raw_28[((v619 * 12u) + 4u)];
+							uint v625 = raw_28[((v619 * 12u) + 5u)];
+							unpacked_29[((v618 * 12u) + 0u)] = ((((v620 & 0xf0f0f0fu) | ((v624 & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_29[((v618 * 12u) + 1u)] = ((((v621 & 0xf0f0f0fu) | (((v624 >> 1u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_29[((v618 * 12u) + 2u)] = ((((v622 & 0xf0f0f0fu) | (((v624 >> 2u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_29[((v618 * 12u) + 3u)] = ((((v623 & 0xf0f0f0fu) | (((v624 >> 3u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_29[((v618 * 12u) + 4u)] = (((((v620 >> 4u) & 0xf0f0f0fu) | (((v624 >> 4u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_29[((v618 * 12u) + 5u)] = (((((v621 >> 4u) & 0xf0f0f0fu) | (((v624 >> 5u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_29[((v618 * 12u) + 6u)] = (((((v622 >> 4u) & 0xf0f0f0fu) | (((v624 >> 6u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_29[((v618 * 12u) + 7u)] = (((((v623 >> 4u) & 0xf0f0f0fu) | (((v624 >> 7u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							bool v626 = (SPEC7 != 0u);
+							float v627 = from_half(v625 >> 0);
+							float v628 = as_float((((v625 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_29[((v618 * 12u) + 8u)] = as_uint((v626 ? v627 : as_float((as_uint(min(v628, add_exact(v628, 0x1p+01f, -0x1p-14f))) | ((v625 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v626 = 0u; v626 < SPEC2; v626 += 1u) {
-							uint v627 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v628 = ((((min((v627 + v626), (Count + 0xffffffffu)) * v1) + v590) * 80u) + ((v627 % 1u) * 8u));
-							uint v629 = ((v594 * SPEC5) + v613);
-							uint v630 = ((v629 * 8u) + ((v626 % 1u) * 8u));
-							uint v631 = blocks_6[(v628 + v630)];
-							uint v632 = blocks_6[((v628 + v630) + 1u)];
-							uint v633 = blocks_6[((v628 + v630) + 2u)];
-							uint v634 = blocks_6[((v628 + v630) + 3u)];
-							uint v635 = blocks_6[((v628 + v630) + 4u)];
-							uint v636 = blocks_6[((v628 + v630) + 5u)];
-							uint v637 = blocks_6[((v628 + v630) + 6u)];
-							uint v638 = blocks_6[((v628 + v630) + 7u)];
-							uint v639 = ((((min((v627 + v626), (Count + 0xffffffffu)) * v1) + v590) * 80u) + ((v627 % 1u) * 2u));
-							uint v640 = (((v629 * 2u) + 64u) + ((v626 % 1u) * 2u));
-							uint v641 = blocks_6[(v639 + v640)];
-							uint v642 = blocks_6[((v639 + v640) + 1u)];
+						for (uint v629 = 0u; v629 < SPEC2; v629 += 1u) {
+							uint v630 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v631 = ((0u != 0u) ? 0u : v630);
+							uint v632 = ((((min((v631 + v629), (Count + 0xffffffffu)) * v207) + v595) * 80u) + ((v631 % 1u) * 8u));
+							uint v633 = ((v599 * SPEC5) + v616);
+							uint v634 = ((v633 * 8u) + ((v629 % 1u) * 8u));
+							uint v635 = blocks_7[(v632 + v634)];
+							uint v636 = blocks_7[((v632 + v634) + 1u)];
+							uint v637 = blocks_7[((v632 + v634) + 2u)];
+							uint v638 = blocks_7[((v632 + v634) + 3u)];
+							uint v639 = blocks_7[((v632 + v634) + 4u)];
+							uint v640 = blocks_7[((v632 + v634) + 5u)];
+							uint v641 = blocks_7[((v632 + v634) + 6u)];
+							uint v642 = blocks_7[((v632 + v634) + 7u)];
+							uint v643 = ((((min((v631 + v629), (Count + 0xffffffffu)) * v207) + v595) * 80u) + ((v631 % 1u) * 2u));
+							uint v644 = (((v633 * 2u) + 64u) + ((v629 % 1u) * 2u));
+							uint v645 = blocks_7[(v643 + v644)];
+							uint v646 = blocks_7[((v643 + v644) + 1u)];
 							#pragma unroll
-							for (uint v643 = 0u; v643 < v614; v643 += 1u) {
-								uint v644 = unpacked_25[((v643 * 12u) + 0u)];
-								uint v645 = unpacked_25[((v643 * 12u) + 1u)];
-								uint v646 = unpacked_25[((v643 * 12u) + 2u)];
-								uint v647 = unpacked_25[((v643 * 12u) + 3u)];
-								uint v648 = unpacked_25[((v643 * 12u) + 4u)];
-								uint v649 = unpacked_25[((v643 * 12u) + 5u)];
-								uint v650 = unpacked_25[((v643 * 12u) + 6u)];
-								uint v651 = unpacked_25[((v643 * 12u) + 7u)];
-								uint v652 = unpacked_25[((v643 * 12u) + 8u)];
-								float v653 = sums_10[((v643 * SPEC2) + v626)];
-								sums_10[((v643 * SPEC2) + v626)] = (v653 + ((as_float(v652) * convert_float(as_int(add_dot(v651, v638, add_dot(v650, v636, add_dot(v649, v634, add_dot(v648, v632, add_dot(v647, v637, add_dot(v646, v635, add_dot(v645, v633, add_dot(v644, v631, 0u))))))))))) * as_float(v641)));
+							for (uint v647 = 0u; v647 < v617; v647 += 1u) {
+								uint v648 = unpacked_29[((v647 * 12u) + 0u)];
+								uint v649 = unpacked_29[((v647 * 12u) + 1u)];
+								uint v650 = unpacked_29[((v647 * 12u) + 2u)];
+								uint v651 = unpacked_29[((v647 * 12u) + 3u)];
+								uint v652 = unpacked_29[((v647 * 12u) + 4u)];
+								uint v653 = unpacked_29[((v647 * 12u) + 5u)];
+								uint v654 = unpacked_29[((v647 * 12u) + 6u)];
+								uint v655 = unpacked_29[((v647 * 12u) + 7u)];
+								uint v656 = unpacked_29[((v647 * 12u) + 8u)];
+								float v657 = sums_14[((v647 * SPEC2) + v629)];
+								sums_14[((v647 * SPEC2) + v629)] = (v657 + ((as_float(v656) * convert_float(as_int(add_dot(v655, v642, add_dot(v654, v640, add_dot(v653, v638, add_dot(v652, v636, add_dot(v651, v641, add_dot(v650, v639, add_dot(v649, v637, add_dot(v648, v635, 0u))))))))))) * as_float(v645)));
 							}
 						}
 					}
@@ -1067,106 +1118,105 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 128u) != 0u)) {
-			uint v654 = (SPEC0 / SPEC4);
-			uint v655 = ((uint)get_local_id(0) / v654);
-			uint v656 = (v205 + v655);
-			uint v657 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v656 < v204) && (v657 == 128u))) {
-				bool v658 = (SPEC6 != 0u);
-				uint v659 = (v658 ? 8u : min((((Cols + 31u) / 32u) - (v656 * 8u)), 8u));
-				for (uint v660 = 0u; v660 < (((v659 + SPEC5) + 0xffffffffu) / SPEC5); v660 += 1u) {
+			uint v658 = (SPEC0 / SPEC4);
+			uint v659 = ((uint)get_local_id(0) / v658);
+			uint v660 = (v216 + v659);
+			uint v661 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v660 < v215) && (v661 == 128u))) {
+				bool v662 = (SPEC6 != 0u);
+				uint v663 = (v662 ? 8u : min((((Cols + 31u) / 32u) - (v660 * 8u)), 8u));
+				for (uint v664 = 0u; v664 < (((v663 + SPEC5) + 0xffffffffu) / SPEC5); v664 += 1u) {
 					#pragma unroll
-					for (uint v661 = 0u; v661 < SPEC5; v661 += 1u) {
-						uint v662 = (SPEC3 / v654);
+					for (uint v665 = 0u; v665 < SPEC5; v665 += 1u) {
+						uint v666 = (SPEC3 / v658);
 						#pragma unroll
-						for (uint v663 = 0u; v663 < v662; v663 += 1u) {
-							uint v664 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v665 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v666 = ((uint)get_local_id(0) % v654);
-							uint v667 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v668 = (v667 + 0xffffffffu);
-							uint v669 = min((v665 + (v666 + (v663 * v654))), v668);
-							uint v670 = (((v1 * 8u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v671 = ((v660 * SPEC5) + v661);
-							uint v672 = (v658 ? v671 : min(v671, (v659 + 0xffffffffu)));
-							uint4 v673 = (((global const uint4 *)Weights) + ((((v664 + ((v669 / 8u) * v670)) + (v656 * 384u)) + ((v669 % 8u) * 4u)) / 4u))[((((v672 * 5u) + 8u) * 8u) / 4u)];
-							uint v674 = min((v665 + (v666 + (v663 * v654))), v668);
-							uint v675 = (Weights + (((v664 + ((v674 / 8u) * v670)) + (v656 * 384u)) + (v674 % 8u)))[(((v672 * 5u) + 12u) * 8u)];
-							uint v676 = min((v665 + (v666 + (v663 * v654))), v668);
-							uint v677 = (Weights + (((v664 + ((v676 / 8u) * v670)) + (v656 * 384u)) + (v676 % 8u)))[((v672 / 2u) * 8u)];
-							uint v678 = min((v665 + (v666 + (v663 * v654))), v668);
-							uint v679 = (Weights + (((v664 + ((v678 / 8u) * v670)) + (v656 * 384u)) + (v678 % 8u)))[(((v672 / 2u) + 4u) * 8u)];
-							uint v680 = ((v661 * v662) + v663);
-							raw_26[((v680 * 12u) + 0u)] = v673.s0;
-							raw_26[((v680 * 12u) + 1u)] = v673.s1;
-							raw_26[((v680 * 12u) + 2u)] = v673.s2;
-							raw_26[((v680 * 12u) + 3u)] = v673.s3;
-							raw_26[((v680 * 12u) + 4u)] = v675;
-							raw_26[((v680 * 12u) + 5u)] = (v677 >> ((v672 % 2u) * 16u));
-							raw_26[((v680 * 12u) + 6u)] = (v679 >> ((v672 % 2u) * 16u));
+						for (uint v667 = 0u; v667 < v666; v667 += 1u) {
+							uint v668 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v669 = ((uint)get_local_id(0) % v658);
+							uint v670 = (v204 + 0xffffffffu);
+							uint v671 = min((v205 + (v669 + (v667 * v658))), v670);
+							uint v672 = (((v207 * 8u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v673 = ((v664 * SPEC5) + v665);
+							uint v674 = (v662 ? v673 : min(v673, (v663 + 0xffffffffu)));
+							uint4 v675 = (((global const uint4 *)Weights) + ((((v668 + ((v671 / 8u) * v672)) + (v660 * 384u)) + ((v671 % 8u) * 4u)) / 4u))[((((v674 * 5u) + 8u) * 8u) / 4u)];
+							uint v676 = min((v205 + (v669 + (v667 * v658))), v670);
+							uint v677 = (Weights + (((v668 + ((v676 / 8u) * v672)) + (v660 * 384u)) + (v676 % 8u)))[(((v674 * 5u) + 12u) * 8u)];
+							uint v678 = min((v205 + (v669 + (v667 * v658))), v670);
+							uint v679 = (Weights + (((v668 + ((v678 / 8u) * v672)) + (v660 * 384u)) + (v678 % 8u)))[((v674 / 2u) * 8u)];
+							uint v680 = min((v205 + (v669 + (v667 * v658))), v670);
+							uint v681 = (Weights + (((v668 + ((v680 / 8u) * v672)) + (v660 * 384u)) + (v680 % 8u)))[(((v674 / 2u) + 4u) * 8u)];
+							uint v682 = ((v665 * v666) + v667);
+							raw_30[((v682 * 12u) + 0u)] = v675.s0;
+							raw_30[((v682 * 12u) + 1u)] = v675.s1;
+							raw_30[((v682 * 12u) + 2u)] = v675.s2;
+							raw_30[((v682 * 12u) + 3u)] = v675.s3;
+							raw_30[((v682 * 12u) + 4u)] = v677;
+							raw_30[((v682 * 12u) + 5u)] = (v679 >> ((v674 % 2u) * 16u));
+							raw_30[((v682 * 12u) + 6u)] = (v681 >> ((v674 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v681 = 0u; v681 < SPEC5; v681 += 1u) {
-						uint v682 = (SPEC3 / v654);
+					for (uint v683 = 0u; v683 < SPEC5; v683 += 1u) {
+						uint v684 = (SPEC3 / v658);
 						#pragma unroll
-						for (uint v683 = 0u; v683 < v682; v683 += 1u) {
-							uint v684 = ((v681 * v682) + v683);
-							uint v685 = raw_26[((v684 * 12u) + 0u)];
-							uint v686 = raw_26[((v684 * 12u) + 1u)];
-							uint v687 = raw_26[((v684 * 12u) + 2u)];
-							uint v688 = raw_26[((v684 * 12u) + 3u)];
-							uint v689 = raw_26[((v684 * 12u) + 4u)];
-							uint v690 = raw_26[((v684 * 12u) + 5u)];
-							uint v691 = raw_26[((v684 * 12u) + 6u)];
-							unpacked_27[((v683 * 12u) + 0u)] = ((v685 & 0xf0f0f0fu) | ((v689 & 0x1010101u) << 4u));
-							unpacked_27[((v683 * 12u) + 1u)] = ((v686 & 0xf0f0f0fu) | (((v689 >> 1u) & 0x1010101u) << 4u));
-							unpacked_27[((v683 * 12u) + 2u)] = ((v687 & 0xf0f0f0fu) | (((v689 >> 2u) & 0x1010101u) << 4u));
-							unpacked_27[((v683 * 12u) + 3u)] = ((v688 & 0xf0f0f0fu) | (((v689 >> 3u) & 0x1010101u) << 4u));
-							unpacked_27[((v683 * 12u) + 4u)] = (((v685 >> 4u) & 0xf0f0f0fu) | (((v689 >> 4u) & 0x1010101u) << 4u));
-							unpacked_27[((v683 * 12u) + 5u)] = (((v686 >> 4u) & 0xf0f0f0fu) | (((v689 >> 5u) & 0x1010101u) << 4u));
-							unpacked_27[((v683 * 12u) + 6u)] = (((v687 >> 4u) & 0xf0f0f0fu) | (((v689 >> 6u) & 0x1010101u) << 4u));
-							unpacked_27[((v683 * 12u) + 7u)] = (((v688 >> 4u) & 0xf0f0f0fu) | (((v689 >> 7u) & 0x1010101u) << 4u));
-							bool v692 = (SPEC7 != 0u);
-							float v693 = from_half(v690 >> 0);
-							float v694 = as_float((((v690 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_27[((v683 * 12u) + 8u)] = as_uint((v692 ? v693 : as_float((as_uint(min(v694, add_exact(v694, 0x1p+01f, -0x1p-14f))) | ((v690 << 16u) & 0x80000000u)))));
-							float v695 = from_half(v691 >> 0);
-							float v696 = as_float((((v691 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_27[((v683 * 12u) + 9u)] = as_uint((v692 ? v695 : as_float((as_uint(min(v696, add_exact(v696, 0x1p+01f, -0x1p-14f))) | ((v691 << 16u) & 0x80000000u)))));
+						for (uint v685 = 0u; v685 < v684; v685 += 1u) {
+							uint v686 = ((v683 * v684) + v685);
+							uint v687 = raw_30[((v686 * 12u) + 0u)];
+							uint v688 = raw_30[((v686 * 12u) + 1u)];
+							uint v689 = raw_30[((v686 * 12u) + 2u)];
+							uint v690 = raw_30[((v686 * 12u) + 3u)];
+							uint v691 = raw_30[((v686 * 12u) + 4u)];
+							uint v692 = raw_30[((v686 * 12u) + 5u)];
+							uint v693 = raw_30[((v686 * 12u) + 6u)];
+							unpacked_31[((v685 * 12u) + 0u)] = ((v687 & 0xf0f0f0fu) | ((v691 & 0x1010101u) << 4u));
+							unpacked_31[((v685 * 12u) + 1u)] = ((v688 & 0xf0f0f0fu) | (((v691 >> 1u) & 0x1010101u) << 4u));
+							unpacked_31[((v685 * 12u) + 2u)] = ((v689 & 0xf0f0f0fu) | (((v691 >> 2u) & 0x1010101u) << 4u));
+							unpacked_31[((v685 * 12u) + 3u)] = ((v690 & 0xf0f0f0fu) | (((v691 >> 3u) & 0x1010101u) << 4u));
+							unpacked_31[((v685 * 12u) + 4u)] = (((v687 >> 4u) & 0xf0f0f0fu) | (((v691 >> 4u) & 0x1010101u) << 4u));
+							unpacked_31[((v685 * 12u) + 5u)] = (((v688 >> 4u) & 0xf0f0f0fu) | (((v691 >> 5u) & 0x1010101u) << 4u));
+							unpacked_31[((v685 * 12u) + 6u)] = (((v689 >> 4u) & 0xf0f0f0fu) | (((v691 >> 6u) & 0x1010101u) << 4u));
+							unpacked_31[((v685 * 12u) + 7u)] = (((v690 >> 4u) & 0xf0f0f0fu) | (((v691 >> 7u) & 0x1010101u) << 4u));
+							bool v694 = (SPEC7 != 0u);
+							float v695 = from_half(v692 >> 0);
+							float v696 = as_float((((v692 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_31[((v685 * 12u) + 8u)] = as_uint((v694 ? v695 : as_float((as_uint(min(v696, add_exact(v696, 0x1p+01f, -0x1p-14f))) | ((v692 << 16u) & 0x80000000u)))));
+							float v697 = from_half(v693 >> 0);
+							float v698 = as_float((((v693 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_31[((v685 * 12u) + 9u)] = as_uint((v694 ? v697 : as_float((as_uint(min(v698, add_exact(v698, 0x1p+01f, -0x1p-14f))) | ((v693 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v697 = 0u; v697 < SPEC2; v697 += 1u) {
-							uint v698 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v699 = ((((min((v698 + v697), (Count + 0xffffffffu)) * v1) + v656) * 80u) + ((v698 % 1u) * 8u));
-							uint v700 = ((v660 * SPEC5) + v681);
-							uint v701 = ((v700 * 8u) + ((v697 % 1u) * 8u));
-							uint v702 = blocks_6[(v699 + v701)];
-							uint v703 = blocks_6[((v699 + v701) + 1u)];
-							uint v704 = blocks_6[((v699 + v701) + 2u)];
-							uint v705 = blocks_6[((v699 + v701) + 3u)];
-							uint v706 = blocks_6[((v699 + v701) + 4u)];
-							uint v707 = blocks_6[((v699 + v701) + 5u)];
-							uint v708 = blocks_6[((v699 + v701) + 6u)];
-							uint v709 = blocks_6[((v699 + v701) + 7u)];
-							uint v710 = ((((min((v698 + v697), (Count + 0xffffffffu)) * v1) + v656) * 80u) + ((v698 % 1u) * 2u));
-							uint v711 = (((v700 * 2u) + 64u) + ((v697 % 1u) * 2u));
-							uint v712 = blocks_6[(v710 + v711)];
-							uint v713 = blocks_6[((v710 + v711) + 1u)];
+						for (uint v699 = 0u; v699 < SPEC2; v699 += 1u) {
+							uint v700 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v701 = ((0u != 0u) ? 0u : v700);
+							uint v702 = ((((min((v701 + v699), (Count + 0xffffffffu)) * v207) + v660) * 80u) + ((v701 % 1u) * 8u));
+							uint v703 = ((v664 * SPEC5) + v683);
+							uint v704 = ((v703 * 8u) + ((v699 % 1u) * 8u));
+							uint v705 = blocks_7[(v702 + v704)];
+							uint v706 = blocks_7[((v702 + v704) + 1u)];
+							uint v707 = blocks_7[((v702 + v704) + 2u)];
+							uint v708 = blocks_7[((v702 + v704) + 3u)];
+							uint v709 = blocks_7[((v702 + v704) + 4u)];
+							uint v710 = blocks_7[((v702 + v704) + 5u)];
+							uint v711 = blocks_7[((v702 + v704) + 6u)];
+							uint v712 = blocks_7[((v702 + v704) + 7u)];
+							uint v713 = ((((min((v701 + v699), (Count + 0xffffffffu)) * v207) + v660) * 80u) + ((v701 % 1u) * 2u));
+							uint v714 = (((v703 * 2u) + 64u) + ((v699 % 1u) * 2u));
+							uint v715 = blocks_7[(v713 + v714)];
+							uint v716 = blocks_7[((v713 + v714) + 1u)];
 							#pragma unroll
-							for (uint v714 = 0u; v714 < v682; v714 += 1u) {
-								uint v715 = unpacked_27[((v714 * 12u) + 0u)];
-								uint v716 = unpacked_27[((v714 * 12u) + 1u)];
-								uint v717 = unpacked_27[((v714 * 12u) + 2u)];
-								uint v718 = unpacked_27[((v714 * 12u) + 3u)];
-								uint v719 = unpacked_27[((v714 * 12u) + 4u)];
-								uint v720 = unpacked_27[((v714 * 12u) + 5u)];
-								uint v721 = unpacked_27[((v714 * 12u) + 6u)];
-								uint v722 = unpacked_27[((v714 * 12u) + 7u)];
-								uint v723 = unpacked_27[((v714 * 12u) + 8u)];
-								uint v724 = unpacked_27[((v714 * 12u) + 9u)];
-								float v725 = sums_10[((v714 * SPEC2) + v697)];
-								sums_10[((v714 * SPEC2) + v697)] = (v725 + (((as_float(v723) * convert_float(as_int(add_dot(v722, v709, add_dot(v721, v707, add_dot(v720, v705, add_dot(v719, v703, add_dot(v718, v708, add_dot(v717, v706, add_dot(v716, v704, add_dot(v715, v702, 0u))))))))))) + (as_float(v724) * as_float(v713))) * as_float(v712)));
+							for (uint v717 = 0u; v717 < v684; v717 += 1u) {
+								uint v718 = unpacked_31[((v717 * 12u) + 0u)];
+								uint v719 = unpacked_31[((v717 * 12u) + 1u)];
+								uint v720 = unpacked_31[((v717 * 12u) + 2u)];
+								uint v721 = unpacked_31[((v717 * 12u) + 3u)];
+								uint v722 = unpacked_31[((v717 * 12u) + 4u)];
+								uint v723 = unpacked_31[((v717 * 12u) + 5u)];
+								uint v724 = unpacked_31[((v717 * 12u) + 6u)];
+								uint v725 = unpacked_31[((v717 * 12u) + 7u)];
+								uint v726 = unpacked_31[((v717 * 12u) + 8u)];
+								uint v727 = unpacked_31[((v717 * 12u) + 9u)];
+								float v728 = sums_14[((v717 * SPEC2) + v699)];
+								sums_14[((v717 * SPEC2) + v699)] = (v728 + (((as_float(v726) * convert_float(as_int(add_dot(v725, v712, add_dot(v724, v710, add_dot(v723, v708, add_dot(v722, v706, add_dot(v721, v711, add_dot(v720, v709, add_dot(v719, v707, add_dot(v718, v705, 0u))))))))))) + (as_float(v727) * as_float(v716))) * as_float(v715)));
 							}
 						}
 					}
@@ -1174,715 +1224,1793 @@ void NormMultiply(
 			}
 		}
 		if (((SPEC1 & 256u) != 0u)) {
-			uint v726 = (SPEC0 / SPEC4);
-			uint v727 = ((uint)get_local_id(0) / v726);
-			uint v728 = (v205 + v727);
-			uint v729 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v728 < v204) && (v729 == 256u))) {
-				uint v730 = (SPEC3 / v726);
+			uint v729 = (SPEC0 / SPEC4);
+			uint v730 = ((uint)get_local_id(0) / v729);
+			uint v731 = (v216 + v730);
+			uint v732 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v731 < v215) && (v732 == 256u))) {
+				uint v733 = (SPEC3 / v729);
 				#pragma unroll
-				for (uint v731 = 0u; v731 < v730; v731 += 1u) {
-					uint v732 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v733 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v734 = ((uint)get_local_id(0) % v726);
-					uint v735 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v736 = (v735 + 0xffffffffu);
-					uint v737 = min((v733 + (v734 + (v731 * v726))), v736);
-					uint v738 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v739 = (Weights + (((v732 + ((v737 / 8u) * v738)) + (v728 * 168u)) + (v737 % 8u)))[(0u * 8u)];
-					uint v740 = min((v733 + (v734 + (v731 * v726))), v736);
-					uint v741 = (Weights + (((v732 + ((v740 / 8u) * v738)) + (v728 * 168u)) + (v740 % 8u)))[(3u * 8u)];
-					uint v742 = min((v733 + (v734 + (v731 * v726))), v736);
-					uint v743 = (Weights + (((v732 + ((v742 / 8u) * v738)) + (v728 * 168u)) + (v742 % 8u)))[(4u * 8u)];
-					headers_28[((v731 * 3u) + 0u)] = v739;
-					headers_28[((v731 * 3u) + 1u)] = v741;
-					headers_28[((v731 * 3u) + 2u)] = v743;
+				for (uint v734 = 0u; v734 < v733; v734 += 1u) {
+					uint v735 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v736 = ((uint)get_local_id(0) % v729);
+					uint v737 = (v204 + 0xffffffffu);
+					uint v738 = min((v205 + (v736 + (v734 * v729))), v737);
+					uint v739 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v740 = (Weights + (((v735 + ((v738 / 8u) * v739)) + (v731 * 168u)) + (v738 % 8u)))[(0u * 8u)];
+					uint v741 = min((v205 + (v736 + (v734 * v729))), v737);
+					uint v742 = (Weights + (((v735 + ((v741 / 8u) * v739)) + (v731 * 168u)) + (v741 % 8u)))[(3u * 8u)];
+					uint v743 = min((v205 + (v736 + (v734 * v729))), v737);
+					uint v744 = (Weights + (((v735 + ((v743 / 8u) * v739)) + (v731 * 168u)) + (v743 % 8u)))[(4u * 8u)];
+					headers_32[((v734 * 3u) + 0u)] = v740;
+					headers_32[((v734 * 3u) + 1u)] = v742;
+					headers_32[((v734 * 3u) + 2u)] = v744;
 				}
 				#pragma unroll
-				for (uint v744 = 0u; v744 < SPEC2; v744 += 1u) {
+				for (uint v745 = 0u; v745 < SPEC2; v745 += 1u) {
 					#pragma unroll
-					for (uint v745 = 0u; v745 < v730; v745 += 1u) {
-						scaled_29[((v745 * SPEC2) + v744)] = 0u;
+					for (uint v746 = 0u; v746 < v733; v746 += 1u) {
+						scaled_33[((v746 * SPEC2) + v745)] = 0u;
 					}
 				}
-				bool v746 = (SPEC6 != 0u);
-				uint v747 = (v746 ? 8u : min((((Cols + 31u) / 32u) - (v728 * 8u)), 8u));
-				for (uint v748 = 0u; v748 < (((v747 + SPEC5) + 0xffffffffu) / SPEC5); v748 += 1u) {
+				bool v747 = (SPEC6 != 0u);
+				uint v748 = (v747 ? 8u : min((((Cols + 31u) / 32u) - (v731 * 8u)), 8u));
+				for (uint v749 = 0u; v749 < (((v748 + SPEC5) + 0xffffffffu) / SPEC5); v749 += 1u) {
 					#pragma unroll
-					for (uint v749 = 0u; v749 < SPEC5; v749 += 1u) {
+					for (uint v750 = 0u; v750 < SPEC5; v750 += 1u) {
 						#pragma unroll
-						for (uint v750 = 0u; v750 < v730; v750 += 1u) {
-							uint v751 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v752 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v753 = ((uint)get_local_id(0) % v726);
-							uint v754 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v755 = (v754 + 0xffffffffu);
-							uint v756 = min((v752 + (v753 + (v750 * v726))), v755);
-							uint v757 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v758 = ((v748 * SPEC5) + v749);
-							uint v759 = (v746 ? v758 : min(v758, (v747 + 0xffffffffu)));
-							uint2 v760 = (((global const uint2 *)Weights) + ((((v751 + ((v756 / 8u) * v757)) + (v728 * 168u)) + ((v756 % 8u) * 2u)) / 2u))[((((v759 * 2u) + 5u) * 8u) / 2u)];
-							uint v761 = min((v752 + (v753 + (v750 * v726))), v755);
-							uint v762 = (Weights + (((v751 + ((v761 / 8u) * v757)) + (v728 * 168u)) + (v761 % 8u)))[(((v759 / 4u) + 1u) * 8u)];
-							uint v763 = ((v749 * v730) + v750);
-							raw_30[((v763 * 12u) + 0u)] = v760.s0;
-							raw_30[((v763 * 12u) + 1u)] = v760.s1;
-							raw_30[((v763 * 12u) + 2u)] = (v762 >> ((v759 % 4u) * 8u));
+						for (uint v751 = 0u; v751 < v733; v751 += 1u) {
+							uint v752 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v753 = ((uint)get_local_id(0) % v729);
+							uint v754 = (v204 + 0xffffffffu);
+							uint v755 = min((v205 + (v753 + (v751 * v729))), v754);
+							uint v756 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v757 = ((v749 * SPEC5) + v750);
+							uint v758 = (v747 ? v757 : min(v757, (v748 + 0xffffffffu)));
+							uint2 v759 = (((global const uint2 *)Weights) + ((((v752 + ((v755 / 8u) * v756)) + (v731 * 168u)) + ((v755 % 8u) * 2u)) / 2u))[((((v758 * 2u) + 5u) * 8u) / 2u)];
+							uint v760 = min((v205 + (v753 + (v751 * v729))), v754);
+							uint v761 = (Weights + (((v752 + ((v760 / 8u) * v756)) + (v731 * 168u)) + (v760 % 8u)))[(((v758 / 4u) + 1u) * 8u)];
+							uint v762 = ((v750 * v733) + v751);
+							raw_34[((v762 * 12u) + 0u)] = v759.s0;
+							raw_34[((v762 * 12u) + 1u)] = v759.s1;
+							raw_34[((v762 * 12u) + 2u)] = (v761 >> ((v758 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v764 = 0u; v764 < SPEC5; v764 += 1u) {
+					for (uint v763 = 0u; v763 < SPEC5; v763 += 1u) {
 						#pragma unroll
-						for (uint v765 = 0u; v765 < v730; v765 += 1u) {
-							uint v766 = ((v764 * v730) + v765);
-							uint v767 = raw_30[((v766 * 12u) + 0u)];
-							uint v768 = raw_30[((v766 * 12u) + 1u)];
-							uint v769 = raw_30[((v766 * 12u) + 2u)];
-							unpacked_31[((v765 * 12u) + 0u)] = (v767 & 0x3030303u);
-							unpacked_31[((v765 * 12u) + 1u)] = (v768 & 0x3030303u);
-							unpacked_31[((v765 * 12u) + 2u)] = ((v767 >> 2u) & 0x3030303u);
-							unpacked_31[((v765 * 12u) + 3u)] = ((v768 >> 2u) & 0x3030303u);
-							unpacked_31[((v765 * 12u) + 4u)] = ((v767 >> 4u) & 0x3030303u);
-							unpacked_31[((v765 * 12u) + 5u)] = ((v768 >> 4u) & 0x3030303u);
-							unpacked_31[((v765 * 12u) + 6u)] = ((v767 >> 6u) & 0x3030303u);
-							unpacked_31[((v765 * 12u) + 7u)] = ((v768 >> 6u) & 0x3030303u);
-							unpacked_31[((v765 * 12u) + 8u)] = (v769 & 15u);
-							unpacked_31[((v765 * 12u) + 9u)] = ((v769 >> 4u) & 15u);
+						for (uint v764 = 0u; v764 < v733; v764 += 1u) {
+							uint v765 = ((v763 * v733) + v764);
+							uint v766 = raw_34[((v765 * 12u) + 0u)];
+							uint v767 = raw_34[((v765 * 12u) + 1u)];
+							uint v768 = raw_34[((v765 * 12u) + 2u)];
+							unpacked_35[((v764 * 12u) + 0u)] = (v766 & 0x3030303u);
+							unpacked_35[((v764 * 12u) + 1u)] = (v767 & 0x3030303u);
+							unpacked_35[((v764 * 12u) + 2u)] = ((v766 >> 2u) & 0x3030303u);
+							unpacked_35[((v764 * 12u) + 3u)] = ((v767 >> 2u) & 0x3030303u);
+							unpacked_35[((v764 * 12u) + 4u)] = ((v766 >> 4u) & 0x3030303u);
+							unpacked_35[((v764 * 12u) + 5u)] = ((v767 >> 4u) & 0x3030303u);
+							unpacked_35[((v764 * 12u) + 6u)] = ((v766 >> 6u) & 0x3030303u);
+							unpacked_35[((v764 * 12u) + 7u)] = ((v767 >> 6u) & 0x3030303u);
+							unpacked_35[((v764 * 12u) + 8u)] = (v768 & 15u);
+							unpacked_35[((v764 * 12u) + 9u)] = ((v768 >> 4u) & 15u);
 						}
 						#pragma unroll
-						for (uint v770 = 0u; v770 < SPEC2; v770 += 1u) {
-							uint v771 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v772 = ((((min((v771 + v770), (Count + 0xffffffffu)) * v1) + v728) * 80u) + ((v771 % 1u) * 8u));
-							uint v773 = ((((v748 * SPEC5) + v764) * 8u) + ((v770 % 1u) * 8u));
-							uint v774 = blocks_6[(v772 + v773)];
-							uint v775 = blocks_6[((v772 + v773) + 1u)];
-							uint v776 = blocks_6[((v772 + v773) + 2u)];
-							uint v777 = blocks_6[((v772 + v773) + 3u)];
-							uint v778 = blocks_6[((v772 + v773) + 4u)];
-							uint v779 = blocks_6[((v772 + v773) + 5u)];
-							uint v780 = blocks_6[((v772 + v773) + 6u)];
-							uint v781 = blocks_6[((v772 + v773) + 7u)];
+						for (uint v769 = 0u; v769 < SPEC2; v769 += 1u) {
+							uint v770 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v771 = ((0u != 0u) ? 0u : v770);
+							uint v772 = ((((min((v771 + v769), (Count + 0xffffffffu)) * v207) + v731) * 80u) + ((v771 % 1u) * 8u));
+							uint v773 = ((((v749 * SPEC5) + v763) * 8u) + ((v769 % 1u) * 8u));
+							uint v774 = blocks_7[(v772 + v773)];
+							uint v775 = blocks_7[((v772 + v773) + 1u)];
+							uint v776 = blocks_7[((v772 + v773) + 2u)];
+							uint v777 = blocks_7[((v772 + v773) + 3u)];
+							uint v778 = blocks_7[((v772 + v773) + 4u)];
+							uint v779 = blocks_7[((v772 + v773) + 5u)];
+							uint v780 = blocks_7[((v772 + v773) + 6u)];
+							uint v781 = blocks_7[((v772 + v773) + 7u)];
 							#pragma unroll
-							for (uint v782 = 0u; v782 < v730; v782 += 1u) {
-								uint v783 = unpacked_31[((v782 * 12u) + 0u)];
-								uint v784 = unpacked_31[((v782 * 12u) + 1u)];
-								uint v785 = unpacked_31[((v782 * 12u) + 2u)];
-								uint v786 = unpacked_31[((v782 * 12u) + 3u)];
-								uint v787 = unpacked_31[((v782 * 12u) + 4u)];
-								uint v788 = unpacked_31[((v782 * 12u) + 5u)];
-								uint v789 = unpacked_31[((v782 * 12u) + 6u)];
-								uint v790 = unpacked_31[((v782 * 12u) + 7u)];
-								uint v791 = unpacked_31[((v782 * 12u) + 8u)];
-								uint v792 = unpacked_31[((v782 * 12u) + 9u)];
-								uint v793 = scaled_29[((v782 * SPEC2) + v770)];
-								scaled_29[((v782 * SPEC2) + v770)] = ((v793 + (v791 * add_dot(v786, v780, add_dot(v785, v778, add_dot(v784, v776, add_dot(v783, v774, 0u)))))) + (v792 * add_dot(v790, v781, add_dot(v789, v779, add_dot(v788, v777, add_dot(v787, v775, 0u))))));
+							for (uint v782 = 0u; v782 < v733; v782 += 1u) {
+								uint v783 = unpacked_35[((v782 * 12u) + 0u)];
+								uint v784 = unpacked_35[((v782 * 12u) + 1u)];
+								uint v785 = unpacked_35[((v782 * 12u) + 2u)];
+								uint v786 = unpacked_35[((v782 * 12u) + 3u)];
+								uint v787 = unpacked_35[((v782 * 12u) + 4u)];
+								uint v788 = unpacked_35[((v782 * 12u) + 5u)];
+								uint v789 = unpacked_35[((v782 * 12u) + 6u)];
+								uint v790 = unpacked_35[((v782 * 12u) + 7u)];
+								uint v791 = unpacked_35[((v782 * 12u) + 8u)];
+								uint v792 = unpacked_35[((v782 * 12u) + 9u)];
+								uint v793 = scaled_33[((v782 * SPEC2) + v769)];
+								scaled_33[((v782 * SPEC2) + v769)] = ((v793 + (v791 * add_dot(v786, v780, add_dot(v785, v778, add_dot(v784, v776, add_dot(v783, v774, 0u)))))) + (v792 * add_dot(v790, v781, add_dot(v789, v779, add_dot(v788, v777, add_dot(v787, v775, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
 				for (uint v794 = 0u; v794 < SPEC2; v794 += 1u) {
-					uint v795 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v796 = blocks_6[(((((min((v795 + v794), (Count + 0xffffffffu)) * v1) + v728) * 80u) + (v795 % 1u)) + ((0u + 64u) + (v794 % 1u)))];
-					uint v797 = ((((min((v795 + v794), (Count + 0xffffffffu)) * v1) + v728) * 80u) + ((v795 % 1u) * 4u));
-					uint v798 = ((8u + 64u) + ((v794 % 1u) * 4u));
-					uint v799 = blocks_6[(v797 + v798)];
-					uint v800 = blocks_6[((v797 + v798) + 1u)];
-					uint v801 = blocks_6[((v797 + v798) + 2u)];
-					uint v802 = blocks_6[((v797 + v798) + 3u)];
-					uint v803 = ((((min((v795 + v794), (Count + 0xffffffffu)) * v1) + v728) * 80u) + ((v795 % 1u) * 4u));
-					uint v804 = ((12u + 64u) + ((v794 % 1u) * 4u));
-					uint v805 = blocks_6[(v803 + v804)];
-					uint v806 = blocks_6[((v803 + v804) + 1u)];
-					uint v807 = blocks_6[((v803 + v804) + 2u)];
-					uint v808 = blocks_6[((v803 + v804) + 3u)];
+					uint v795 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v796 = ((0u != 0u) ? 0u : v795);
+					uint v797 = blocks_7[(((((min((v796 + v794), (Count + 0xffffffffu)) * v207) + v731) * 80u) + (v796 % 1u)) + ((0u + 64u) + (v794 % 1u)))];
+					uint v798 = ((((min((v796 + v794), (Count + 0xffffffffu)) * v207) + v731) * 80u) + ((v796 % 1u) * 4u));
+					uint v799 = ((8u + 64u) + ((v794 % 1u) * 4u));
+					uint v800 = blocks_7[(v798 + v799)];
+					uint v801 = blocks_7[((v798 + v799) + 1u)];
+					uint v802 = blocks_7[((v798 + v799) + 2u)];
+					uint v803 = blocks_7[((v798 + v799) + 3u)];
+					uint v804 = ((((min((v796 + v794), (Count + 0xffffffffu)) * v207) + v731) * 80u) + ((v796 % 1u) * 4u));
+					uint v805 = ((12u + 64u) + ((v794 % 1u) * 4u));
+					uint v806 = blocks_7[(v804 + v805)];
+					uint v807 = blocks_7[((v804 + v805) + 1u)];
+					uint v808 = blocks_7[((v804 + v805) + 2u)];
+					uint v809 = blocks_7[((v804 + v805) + 3u)];
 					#pragma unroll
-					for (uint v809 = 0u; v809 < v730; v809 += 1u) {
-						uint v810 = headers_28[((v809 * 3u) + 0u)];
-						uint v811 = headers_28[((v809 * 3u) + 1u)];
-						uint v812 = headers_28[((v809 * 3u) + 2u)];
-						uint v813 = scaled_29[((v809 * SPEC2) + v794)];
-						bool v814 = (SPEC7 != 0u);
-						float v815 = from_half(v810 >> 0);
-						float v816 = as_float((((v810 & 0x7fffu) << 13u) + 0x38000000u));
-						float v817 = from_half(v810 >> 16);
-						uint v818 = (v810 >> 16u);
-						float v819 = as_float((((v818 & 0x7fffu) << 13u) + 0x38000000u));
-						uint v820 = ((v812 >> 4u) & 0xf0f0f0fu);
-						uint v821 = (v812 & 0xf0f0f0fu);
-						uint v822 = ((v811 >> 4u) & 0xf0f0f0fu);
-						uint v823 = (v811 & 0xf0f0f0fu);
-						sums_10[((v809 * SPEC2) + v794)] = ((((v814 ? v815 : as_float((as_uint(min(v816, add_exact(v816, 0x1p+01f, -0x1p-14f))) | ((v810 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v813))) + ((v814 ? v817 : as_float((as_uint(min(v819, add_exact(v819, 0x1p+01f, -0x1p-14f))) | ((v818 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v820, v802, add_dot(v821, v801, add_dot(v822, v800, add_dot(v823, v799, (add_dot(v820, v808, add_dot(v821, v807, add_dot(v822, v806, add_dot(v823, v805, 0u)))) << 7u))))))))) * as_float(v796));
+					for (uint v810 = 0u; v810 < v733; v810 += 1u) {
+						uint v811 = headers_32[((v810 * 3u) + 0u)];
+						uint v812 = headers_32[((v810 * 3u) + 1u)];
+						uint v813 = headers_32[((v810 * 3u) + 2u)];
+						uint v814 = scaled_33[((v810 * SPEC2) + v794)];
+						bool v815 = (SPEC7 != 0u);
+						float v816 = from_half(v811 >> 0);
+						float v817 = as_float((((v811 & 0x7fffu) << 13u) + 0x38000000u));
+						float v818 = from_half(v811 >> 16);
+						uint v819 = (v811 >> 16u);
+						float v820 = as_float((((v819 & 0x7fffu) << 13u) + 0x38000000u));
+						uint v821 = ((v813 >> 4u) & 0xf0f0f0fu);
+						uint v822 = (v813 & 0xf0f0f0fu);
+						uint v823 = ((v812 >> 4u) & 0xf0f0f0fu);
+						uint v824 = (v812 & 0xf0f0f0fu);
+						sums_14[((v810 * SPEC2) + v794)] = ((((v815 ? v816 : as_float((as_uint(min(v817, add_exact(v817, 0x1p+01f, -0x1p-14f))) | ((v811 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v814))) + ((v815 ? v818 : as_float((as_uint(min(v820, add_exact(v820, 0x1p+01f, -0x1p-14f))) | ((v819 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v821, v803, add_dot(v822, v802, add_dot(v823, v801, add_dot(v824, v800, (add_dot(v821, v809, add_dot(v822, v808, add_dot(v823, v807, add_dot(v824, v806, 0u)))) << 7u))))))))) * as_float(v797));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 512u) != 0u)) {
-			uint v824 = (SPEC0 / SPEC4);
-			uint v825 = ((uint)get_local_id(0) / v824);
-			uint v826 = (v205 + v825);
-			uint v827 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v826 < v204) && (v827 == 512u))) {
-				uint v828 = (SPEC3 / v824);
+			uint v825 = (SPEC0 / SPEC4);
+			uint v826 = ((uint)get_local_id(0) / v825);
+			uint v827 = (v216 + v826);
+			uint v828 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v827 < v215) && (v828 == 512u))) {
+				uint v829 = (SPEC3 / v825);
 				#pragma unroll
-				for (uint v829 = 0u; v829 < v828; v829 += 1u) {
-					uint v830 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v831 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v832 = ((uint)get_local_id(0) % v824);
-					uint v833 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v834 = (v833 + 0xffffffffu);
-					uint v835 = min((v831 + (v832 + (v829 * v824))), v834);
-					uint v836 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-					uint v837 = (Weights + (((v830 + ((v835 / 8u) * v836)) + (v826 * 232u)) + (v835 % 8u)))[(0u * 8u)];
-					headers_32[((v829 * 1u) + 0u)] = v837;
+				for (uint v830 = 0u; v830 < v829; v830 += 1u) {
+					uint v831 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v832 = ((uint)get_local_id(0) % v825);
+					uint v833 = (v204 + 0xffffffffu);
+					uint v834 = min((v205 + (v832 + (v830 * v825))), v833);
+					uint v835 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v836 = (Weights + (((v831 + ((v834 / 8u) * v835)) + (v827 * 232u)) + (v834 % 8u)))[(0u * 8u)];
+					headers_36[((v830 * 1u) + 0u)] = v836;
 				}
 				#pragma unroll
-				for (uint v838 = 0u; v838 < SPEC2; v838 += 1u) {
+				for (uint v837 = 0u; v837 < SPEC2; v837 += 1u) {
 					#pragma unroll
-					for (uint v839 = 0u; v839 < v828; v839 += 1u) {
-						scaled_33[((v839 * SPEC2) + v838)] = 0u;
+					for (uint v838 = 0u; v838 < v829; v838 += 1u) {
+						scaled_37[((v838 * SPEC2) + v837)] = 0u;
 					}
 				}
-				bool v840 = (SPEC6 != 0u);
-				uint v841 = (v840 ? 8u : min((((Cols + 31u) / 32u) - (v826 * 8u)), 8u));
-				for (uint v842 = 0u; v842 < (((v841 + SPEC5) + 0xffffffffu) / SPEC5); v842 += 1u) {
+				bool v839 = (SPEC6 != 0u);
+				uint v840 = (v839 ? 8u : min((((Cols + 31u) / 32u) - (v827 * 8u)), 8u));
+				for (uint v841 = 0u; v841 < (((v840 + SPEC5) + 0xffffffffu) / SPEC5); v841 += 1u) {
 					#pragma unroll
-					for (uint v843 = 0u; v843 < SPEC5; v843 += 1u) {
+					for (uint v842 = 0u; v842 < SPEC5; v842 += 1u) {
 						#pragma unroll
-						for (uint v844 = 0u; v844 < v828; v844 += 1u) {
-							uint v845 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v846 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v847 = ((uint)get_local_id(0) % v824);
-							uint v848 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v849 = (v848 + 0xffffffffu);
-							uint v850 = min((v846 + (v847 + (v844 * v824))), v849);
-							uint v851 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-							uint v852 = ((v842 * SPEC5) + v843);
-							uint v853 = (v840 ? v852 : min(v852, (v841 + 0xffffffffu)));
-							uint2 v854 = (((global const uint2 *)Weights) + ((((v845 + ((v850 / 8u) * v851)) + (v826 * 232u)) + ((v850 % 8u) * 2u)) / 2u))[((((v853 * 3u) + 5u) * 8u) / 2u)];
-							uint v855 = min((v846 + (v847 + (v844 * v824))), v849);
-							uint v856 = (Weights + (((v845 + ((v855 / 8u) * v851)) + (v826 * 232u)) + (v855 % 8u)))[(((v853 * 3u) + 7u) * 8u)];
-							uint v857 = min((v846 + (v847 + (v844 * v824))), v849);
-							uint v858 = (Weights + (((v845 + ((v857 / 8u) * v851)) + (v826 * 232u)) + (v857 % 8u)))[(((v853 / 2u) + 1u) * 8u)];
-							uint v859 = ((v843 * v828) + v844);
-							raw_34[((v859 * 12u) + 0u)] = v854.s0;
-							raw_34[((v859 * 12u) + 1u)] = v854.s1;
-							raw_34[((v859 * 12u) + 2u)] = v856;
-							raw_34[((v859 * 12u) + 3u)] = (v858 >> ((v853 % 2u) * 16u));
+						for (uint v843 = 0u; v843 < v829; v843 += 1u) {
+							uint v844 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v845 = ((uint)get_local_id(0) % v825);
+							uint v846 = (v204 + 0xffffffffu);
+							uint v847 = min((v205 + (v845 + (v843 * v825))), v846);
+							uint v848 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v849 = ((v841 * SPEC5) + v842);
+							uint v850 = (v839 ? v849 : min(v849, (v840 + 0xffffffffu)));
+							uint2 v851 = (((global const uint2 *)Weights) + ((((v844 + ((v847 / 8u) * v848)) + (v827 * 232u)) + ((v847 % 8u) * 2u)) / 2u))[((((v850 * 3u) + 5u) * 8u) / 2u)];
+							uint v852 = min((v205 + (v845 + (v843 * v825))), v846);
+							uint v853 = (Weights + (((v844 + ((v852 / 8u) * v848)) + (v827 * 232u)) + (v852 % 8u)))[(((v850 * 3u) + 7u) * 8u)];
+							uint v854 = min((v205 + (v845 + (v843 * v825))), v846);
+							uint v855 = (Weights + (((v844 + ((v854 / 8u) * v848)) + (v827 * 232u)) + (v854 % 8u)))[(((v850 / 2u) + 1u) * 8u)];
+							uint v856 = ((v842 * v829) + v843);
+							raw_38[((v856 * 12u) + 0u)] = v851.s0;
+							raw_38[((v856 * 12u) + 1u)] = v851.s1;
+							raw_38[((v856 * 12u) + 2u)] = v853;
+							raw_38[((v856 * 12u) + 3u)] = (v855 >> ((v850 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v860 = 0u; v860 < SPEC5; v860 += 1u) {
+					for (uint v857 = 0u; v857 < SPEC5; v857 += 1u) {
 						#pragma unroll
-						for (uint v861 = 0u; v861 < v828; v861 += 1u) {
-							uint v862 = ((v860 * v828) + v861);
-							uint v863 = raw_34[((v862 * 12u) + 0u)];
-							uint v864 = raw_34[((v862 * 12u) + 1u)];
-							uint v865 = raw_34[((v862 * 12u) + 2u)];
-							uint v866 = raw_34[((v862 * 12u) + 3u)];
-							unpacked_35[((v861 * 12u) + 0u)] = ((((v863 & 0x3030303u) | ((v865 & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_35[((v861 * 12u) + 1u)] = ((((v864 & 0x3030303u) | (((v865 >> 1u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_35[((v861 * 12u) + 2u)] = (((((v863 >> 2u) & 0x3030303u) | (((v865 >> 2u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_35[((v861 * 12u) + 3u)] = (((((v864 >> 2u) & 0x3030303u) | (((v865 >> 3u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_35[((v861 * 12u) + 4u)] = (((((v863 >> 4u) & 0x3030303u) | (((v865 >> 4u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_35[((v861 * 12u) + 5u)] = (((((v864 >> 4u) & 0x3030303u) | (((v865 >> 5u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_35[((v861 * 12u) + 6u)] = (((((v863 >> 6u) & 0x3030303u) | (((v865 >> 6u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_35[((v861 * 12u) + 7u)] = (((((v864 >> 6u) & 0x3030303u) | (((v865 >> 7u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_35[((v861 * 12u) + 8u)] = ((v866 & 255u) + 0xffffffe0u);
-							unpacked_35[((v861 * 12u) + 9u)] = (((v866 >> 8u) & 255u) + 0xffffffe0u);
+						for (uint v858 = 0u; v858 < v829; v858 += 1u) {
+							uint v859 = ((v857 * v829) + v858);
+							uint v860 = raw_38[((v859 * 12u) + 0u)];
+							uint v861 = raw_38[((v859 * 12u) + 1u)];
+							uint v862 = raw_38[((v859 * 12u) + 2u)];
+							uint v863 = raw_38[((v859 * 12u) + 3u)];
+							unpacked_39[((v858 * 12u) + 0u)] = ((((v860 & 0x3030303u) | ((v862 & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_39[((v858 * 12u) + 1u)] = ((((v861 & 0x3030303u) | (((v862 >> 1u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_39[((v858 * 12u) + 2u)] = (((((v860 >> 2u) & 0x3030303u) | (((v862 >> 2u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_39[((v858 * 12u) + 3u)] = (((((v861 >> 2u) & 0x3030303u) | (((v862 >> 3u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_39[((v858 * 12u) + 4u)] = (((((v860 >> 4u) & 0x3030303u) | (((v862 >> 4u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_39[((v858 * 12u) + 5u)] = (((((v861 >> 4u) & 0x3030303u) | (((v862 >> 5u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_39[((v858 * 12u) + 6u)] = (((((v860 >> 6u) & 0x3030303u) | (((v862 >> 6u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_39[((v858 * 12u) + 7u)] = (((((v861 >> 6u) & 0x3030303u) | (((v862 >> 7u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_39[((v858 * 12u) + 8u)] = ((v863 & 255u) + 0xffffffe0u);
+							unpacked_39[((v858 * 12u) + 9u)] = (((v863 >> 8u) & 255u) + 0xffffffe0u);
 						}
 						#pragma unroll
-						for (uint v867 = 0u; v867 < SPEC2; v867 += 1u) {
-							uint v868 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v869 = ((((min((v868 + v867), (Count + 0xffffffffu)) * v1) + v826) * 80u) + ((v868 % 1u) * 8u));
-							uint v870 = ((((v842 * SPEC5) + v860) * 8u) + ((v867 % 1u) * 8u));
-							uint v871 = blocks_6[(v869 + v870)];
-							uint v872 = blocks_6[((v869 + v870) + 1u)];
-							uint v873 = blocks_6[((v869 + v870) + 2u)];
-							uint v874 = blocks_6[((v869 + v870) + 3u)];
-							uint v875 = blocks_6[((v869 + v870) + 4u)];
-							uint v876 = blocks_6[((v869 + v870) + 5u)];
-							uint v877 = blocks_6[((v869 + v870) + 6u)];
-							uint v878 = blocks_6[((v869 + v870) + 7u)];
+						for (uint v864 = 0u; v864 < SPEC2; v864 += 1u) {
+							uint v865 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v866 = ((0u != 0u) ? 0u : v865);
+							uint v867 = ((((min((v866 + v864), (Count + 0xffffffffu)) * v207) + v827) * 80u) + ((v866 % 1u) * 8u));
+							uint v868 = ((((v841 * SPEC5) + v857) * 8u) + ((v864 % 1u) * 8u));
+							uint v869 = blocks_7[(v867 + v868)];
+							uint v870 = blocks_7[((v867 + v868) + 1u)];
+							uint v871 = blocks_7[((v867 + v868) + 2u)];
+							uint v872 = blocks_7[((v867 + v868) + 3u)];
+							uint v873 = blocks_7[((v867 + v868) + 4u)];
+							uint v874 = blocks_7[((v867 + v868) + 5u)];
+							uint v875 = blocks_7[((v867 + v868) + 6u)];
+							uint v876 = blocks_7[((v867 + v868) + 7u)];
 							#pragma unroll
-							for (uint v879 = 0u; v879 < v828; v879 += 1u) {
-								uint v880 = unpacked_35[((v879 * 12u) + 0u)];
-								uint v881 = unpacked_35[((v879 * 12u) + 1u)];
-								uint v882 = unpacked_35[((v879 * 12u) + 2u)];
-								uint v883 = unpacked_35[((v879 * 12u) + 3u)];
-								uint v884 = unpacked_35[((v879 * 12u) + 4u)];
-								uint v885 = unpacked_35[((v879 * 12u) + 5u)];
-								uint v886 = unpacked_35[((v879 * 12u) + 6u)];
-								uint v887 = unpacked_35[((v879 * 12u) + 7u)];
-								uint v888 = unpacked_35[((v879 * 12u) + 8u)];
-								uint v889 = unpacked_35[((v879 * 12u) + 9u)];
-								uint v890 = scaled_33[((v879 * SPEC2) + v867)];
-								scaled_33[((v879 * SPEC2) + v867)] = ((v890 + (v888 * add_dot(v883, v877, add_dot(v882, v875, add_dot(v881, v873, add_dot(v880, v871, 0u)))))) + (v889 * add_dot(v887, v878, add_dot(v886, v876, add_dot(v885, v874, add_dot(v884, v872, 0u))))));
+							for (uint v877 = 0u; v877 < v829; v877 += 1u) {
+								uint v878 = unpacked_39[((v877 * 12u) + 0u)];
+								uint v879 = unpacked_39[((v877 * 12u) + 1u)];
+								uint v880 = unpacked_39[((v877 * 12u) + 2u)];
+								uint v881 = unpacked_39[((v877 * 12u) + 3u)];
+								uint v882 = unpacked_39[((v877 * 12u) + 4u)];
+								uint v883 = unpacked_39[((v877 * 12u) + 5u)];
+								uint v884 = unpacked_39[((v877 * 12u) + 6u)];
+								uint v885 = unpacked_39[((v877 * 12u) + 7u)];
+								uint v886 = unpacked_39[((v877 * 12u) + 8u)];
+								uint v887 = unpacked_39[((v877 * 12u) + 9u)];
+								uint v888 = scaled_37[((v877 * SPEC2) + v864)];
+								scaled_37[((v877 * SPEC2) + v864)] = ((v888 + (v886 * add_dot(v881, v875, add_dot(v880, v873, add_dot(v879, v871, add_dot(v878, v869, 0u)))))) + (v887 * add_dot(v885, v876, add_dot(v884, v874, add_dot(v883, v872, add_dot(v882, v870, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v891 = 0u; v891 < SPEC2; v891 += 1u) {
-					uint v892 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v893 = blocks_6[(((((min((v892 + v891), (Count + 0xffffffffu)) * v1) + v826) * 80u) + (v892 % 1u)) + ((0u + 64u) + (v891 % 1u)))];
+				for (uint v889 = 0u; v889 < SPEC2; v889 += 1u) {
+					uint v890 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v891 = ((0u != 0u) ? 0u : v890);
+					uint v892 = blocks_7[(((((min((v891 + v889), (Count + 0xffffffffu)) * v207) + v827) * 80u) + (v891 % 1u)) + ((0u + 64u) + (v889 % 1u)))];
 					#pragma unroll
-					for (uint v894 = 0u; v894 < v828; v894 += 1u) {
-						uint v895 = headers_32[((v894 * 1u) + 0u)];
-						uint v896 = scaled_33[((v894 * SPEC2) + v891)];
-						bool v897 = (SPEC7 != 0u);
-						float v898 = from_half(v895 >> 0);
-						float v899 = as_float((((v895 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_10[((v894 * SPEC2) + v891)] = (((v897 ? v898 : as_float((as_uint(min(v899, add_exact(v899, 0x1p+01f, -0x1p-14f))) | ((v895 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v896))) * as_float(v893));
+					for (uint v893 = 0u; v893 < v829; v893 += 1u) {
+						uint v894 = headers_36[((v893 * 1u) + 0u)];
+						uint v895 = scaled_37[((v893 * SPEC2) + v889)];
+						bool v896 = (SPEC7 != 0u);
+						float v897 = from_half(v894 >> 0);
+						float v898 = as_float((((v894 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v893 * SPEC2) + v889)] = (((v896 ? v897 : as_float((as_uint(min(v898, add_exact(v898, 0x1p+01f, -0x1p-14f))) | ((v894 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v895))) * as_float(v892));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 1024u) != 0u)) {
-			uint v900 = (SPEC0 / SPEC4);
-			uint v901 = ((uint)get_local_id(0) / v900);
-			uint v902 = (v205 + v901);
-			uint v903 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v902 < v204) && (v903 == 1024u))) {
-				uint v904 = (SPEC3 / v900);
+			uint v899 = (SPEC0 / SPEC4);
+			uint v900 = ((uint)get_local_id(0) / v899);
+			uint v901 = (v216 + v900);
+			uint v902 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v901 < v215) && (v902 == 1024u))) {
+				uint v903 = (SPEC3 / v899);
 				#pragma unroll
-				for (uint v905 = 0u; v905 < v904; v905 += 1u) {
-					uint v906 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v907 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v908 = ((uint)get_local_id(0) % v900);
-					uint v909 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v910 = (v909 + 0xffffffffu);
-					uint v911 = min((v907 + (v908 + (v905 * v900))), v910);
-					uint v912 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-					uint v913 = (Weights + (((v906 + ((v911 / 8u) * v912)) + (v902 * 296u)) + (v911 % 8u)))[(0u * 8u)];
-					uint v914 = min((v907 + (v908 + (v905 * v900))), v910);
-					uint v915 = (Weights + (((v906 + ((v914 / 8u) * v912)) + (v902 * 296u)) + (v914 % 8u)))[(3u * 8u)];
-					uint v916 = min((v907 + (v908 + (v905 * v900))), v910);
-					uint v917 = (Weights + (((v906 + ((v916 / 8u) * v912)) + (v902 * 296u)) + (v916 % 8u)))[(4u * 8u)];
-					headers_36[((v905 * 3u) + 0u)] = v913;
-					headers_36[((v905 * 3u) + 1u)] = v915;
-					headers_36[((v905 * 3u) + 2u)] = v917;
+				for (uint v904 = 0u; v904 < v903; v904 += 1u) {
+					uint v905 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v906 = ((uint)get_local_id(0) % v899);
+					uint v907 = (v204 + 0xffffffffu);
+					uint v908 = min((v205 + (v906 + (v904 * v899))), v907);
+					uint v909 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+					uint v910 = (Weights + (((v905 + ((v908 / 8u) * v909)) + (v901 * 296u)) + (v908 % 8u)))[(0u * 8u)];
+					uint v911 = min((v205 + (v906 + (v904 * v899))), v907);
+					uint v912 = (Weights + (((v905 + ((v911 / 8u) * v909)) + (v901 * 296u)) + (v911 % 8u)))[(3u * 8u)];
+					uint v913 = min((v205 + (v906 + (v904 * v899))), v907);
+					uint v914 = (Weights + (((v905 + ((v913 / 8u) * v909)) + (v901 * 296u)) + (v913 % 8u)))[(4u * 8u)];
+					headers_40[((v904 * 3u) + 0u)] = v910;
+					headers_40[((v904 * 3u) + 1u)] = v912;
+					headers_40[((v904 * 3u) + 2u)] = v914;
 				}
 				#pragma unroll
-				for (uint v918 = 0u; v918 < SPEC2; v918 += 1u) {
+				for (uint v915 = 0u; v915 < SPEC2; v915 += 1u) {
 					#pragma unroll
-					for (uint v919 = 0u; v919 < v904; v919 += 1u) {
-						scaled_37[((v919 * SPEC2) + v918)] = 0u;
+					for (uint v916 = 0u; v916 < v903; v916 += 1u) {
+						scaled_41[((v916 * SPEC2) + v915)] = 0u;
 					}
 				}
-				bool v920 = (SPEC6 != 0u);
-				uint v921 = (v920 ? 8u : min((((Cols + 31u) / 32u) - (v902 * 8u)), 8u));
-				for (uint v922 = 0u; v922 < (((v921 + SPEC5) + 0xffffffffu) / SPEC5); v922 += 1u) {
+				bool v917 = (SPEC6 != 0u);
+				uint v918 = (v917 ? 8u : min((((Cols + 31u) / 32u) - (v901 * 8u)), 8u));
+				for (uint v919 = 0u; v919 < (((v918 + SPEC5) + 0xffffffffu) / SPEC5); v919 += 1u) {
 					#pragma unroll
-					for (uint v923 = 0u; v923 < SPEC5; v923 += 1u) {
+					for (uint v920 = 0u; v920 < SPEC5; v920 += 1u) {
 						#pragma unroll
-						for (uint v924 = 0u; v924 < v904; v924 += 1u) {
-							uint v925 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v926 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v927 = ((uint)get_local_id(0) % v900);
-							uint v928 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v929 = (v928 + 0xffffffffu);
-							uint v930 = min((v926 + (v927 + (v924 * v900))), v929);
-							uint v931 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v932 = ((v922 * SPEC5) + v923);
-							uint v933 = (v920 ? v932 : min(v932, (v921 + 0xffffffffu)));
-							uint4 v934 = (((global const uint4 *)Weights) + ((((v925 + ((v930 / 8u) * v931)) + (v902 * 296u)) + ((v930 % 8u) * 4u)) / 4u))[((((v933 * 4u) + 5u) * 8u) / 4u)];
-							uint v935 = min((v926 + (v927 + (v924 * v900))), v929);
-							uint v936 = (Weights + (((v925 + ((v935 / 8u) * v931)) + (v902 * 296u)) + (v935 % 8u)))[(((v933 / 4u) + 1u) * 8u)];
-							uint v937 = ((v923 * v904) + v924);
-							raw_38[((v937 * 12u) + 0u)] = v934.s0;
-							raw_38[((v937 * 12u) + 1u)] = v934.s1;
-							raw_38[((v937 * 12u) + 2u)] = v934.s2;
-							raw_38[((v937 * 12u) + 3u)] = v934.s3;
-							raw_38[((v937 * 12u) + 4u)] = (v936 >> ((v933 % 4u) * 8u));
+						for (uint v921 = 0u; v921 < v903; v921 += 1u) {
+							uint v922 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v923 = ((uint)get_local_id(0) % v899);
+							uint v924 = (v204 + 0xffffffffu);
+							uint v925 = min((v205 + (v923 + (v921 * v899))), v924);
+							uint v926 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v927 = ((v919 * SPEC5) + v920);
+							uint v928 = (v917 ? v927 : min(v927, (v918 + 0xffffffffu)));
+							uint4 v929 = (((global const uint4 *)Weights) + ((((v922 + ((v925 / 8u) * v926)) + (v901 * 296u)) + ((v925 % 8u) * 4u)) / 4u))[((((v928 * 4u) + 5u) * 8u) / 4u)];
+							uint v930 = min((v205 + (v923 + (v921 * v899))), v924);
+							uint v931 = (Weights + (((v922 + ((v930 / 8u) * v926)) + (v901 * 296u)) + (v930 % 8u)))[(((v928 / 4u) + 1u) * 8u)];
+							uint v932 = ((v920 * v903) + v921);
+							raw_42[((v932 * 12u) + 0u)] = v929.s0;
+							raw_42[((v932 * 12u) + 1u)] = v929.s1;
+							raw_42[((v932 * 12u) + 2u)] = v929.s2;
+							raw_42[((v932 * 12u) + 3u)] = v929.s3;
+							raw_42[((v932 * 12u) + 4u)] = (v931 >> ((v928 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v938 = 0u; v938 < SPEC5; v938 += 1u) {
+					for (uint v933 = 0u; v933 < SPEC5; v933 += 1u) {
 						#pragma unroll
-						for (uint v939 = 0u; v939 < v904; v939 += 1u) {
-							uint v940 = ((v938 * v904) + v939);
-							uint v941 = raw_38[((v940 * 12u) + 0u)];
-							uint v942 = raw_38[((v940 * 12u) + 1u)];
-							uint v943 = raw_38[((v940 * 12u) + 2u)];
-							uint v944 = raw_38[((v940 * 12u) + 3u)];
-							uint v945 = raw_38[((v940 * 12u) + 4u)];
-							unpacked_39[((v939 * 12u) + 0u)] = (v941 & 0xf0f0f0fu);
-							unpacked_39[((v939 * 12u) + 1u)] = (v942 & 0xf0f0f0fu);
-							unpacked_39[((v939 * 12u) + 2u)] = (v943 & 0xf0f0f0fu);
-							unpacked_39[((v939 * 12u) + 3u)] = (v944 & 0xf0f0f0fu);
-							unpacked_39[((v939 * 12u) + 4u)] = ((v941 >> 4u) & 0xf0f0f0fu);
-							unpacked_39[((v939 * 12u) + 5u)] = ((v942 >> 4u) & 0xf0f0f0fu);
-							unpacked_39[((v939 * 12u) + 6u)] = ((v943 >> 4u) & 0xf0f0f0fu);
-							unpacked_39[((v939 * 12u) + 7u)] = ((v944 >> 4u) & 0xf0f0f0fu);
-							unpacked_39[((v939 * 12u) + 8u)] = (v945 & 255u);
+						for (uint v934 = 0u; v934 < v903; v934 += 1u) {
+							uint v935 = ((v933 * v903) + v934);
+							uint v936 = raw_42[((v935 * 12u) + 0u)];
+							uint v937 = raw_42[((v935 * 12u) + 1u)];
+							uint v938 = raw_42[((v935 * 12u) + 2u)];
+							uint v939 = raw_42[((v935 * 12u) + 3u)];
+							uint v940 = raw_42[((v935 * 12u) + 4u)];
+							unpacked_43[((v934 * 12u) + 0u)] = (v936 & 0xf0f0f0fu);
+							unpacked_43[((v934 * 12u) + 1u)] = (v937 & 0xf0f0f0fu);
+							unpacked_43[((v934 * 12u) + 2u)] = (v938 & 0xf0f0f0fu);
+							unpacked_43[((v934 * 12u) + 3u)] = (v939 & 0xf0f0f0fu);
+							unpacked_43[((v934 * 12u) + 4u)] = ((v936 >> 4u) & 0xf0f0f0fu);
+							unpacked_43[((v934 * 12u) + 5u)] = ((v937 >> 4u) & 0xf0f0f0fu);
+							unpacked_43[((v934 * 12u) + 6u)] = ((v938 >> 4u) & 0xf0f0f0fu);
+							unpacked_43[((v934 * 12u) + 7u)] = ((v939 >> 4u) & 0xf0f0f0fu);
+							unpacked_43[((v934 * 12u) + 8u)] = (v940 & 255u);
 						}
 						#pragma unroll
-						for (uint v946 = 0u; v946 < SPEC2; v946 += 1u) {
-							uint v947 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v948 = ((((min((v947 + v946), (Count + 0xffffffffu)) * v1) + v902) * 80u) + ((v947 % 1u) * 8u));
-							uint v949 = ((((v922 * SPEC5) + v938) * 8u) + ((v946 % 1u) * 8u));
-							uint v950 = blocks_6[(v948 + v949)];
-							uint v951 = blocks_6[((v948 + v949) + 1u)];
-							uint v952 = blocks_6[((v948 + v949) + 2u)];
-							uint v953 = blocks_6[((v948 + v949) + 3u)];
-							uint v954 = blocks_6[((v948 + v949) + 4u)];
-							uint v955 = blocks_6[((v948 + v949) + 5u)];
-							uint v956 = blocks_6[((v948 + v949) + 6u)];
-							uint v957 = blocks_6[((v948 + v949) + 7u)];
+						for (uint v941 = 0u; v941 < SPEC2; v941 += 1u) {
+							uint v942 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v943 = ((0u != 0u) ? 0u : v942);
+							uint v944 = ((((min((v943 + v941), (Count + 0xffffffffu)) * v207) + v901) * 80u) + ((v943 % 1u) * 8u));
+							uint v945 = ((((v919 * SPEC5) + v933) * 8u) + ((v941 % 1u) * 8u));
+							uint v946 = blocks_7[(v944 + v945)];
+							uint v947 = blocks_7[((v944 + v945) + 1u)];
+							uint v948 = blocks_7[((v944 + v945) + 2u)];
+							uint v949 = blocks_7[((v944 + v945) + 3u)];
+							uint v950 = blocks_7[((v944 + v945) + 4u)];
+							uint v951 = blocks_7[((v944 + v945) + 5u)];
+							uint v952 = blocks_7[((v944 + v945) + 6u)];
+							uint v953 = blocks_7[((v944 + v945) + 7u)];
 							#pragma unroll
-							for (uint v958 = 0u; v958 < v904; v958 += 1u) {
-								uint v959 = unpacked_39[((v958 * 12u) + 0u)];
-								uint v960 = unpacked_39[((v958 * 12u) + 1u)];
-								uint v961 = unpacked_39[((v958 * 12u) + 2u)];
-								uint v962 = unpacked_39[((v958 * 12u) + 3u)];
-								uint v963 = unpacked_39[((v958 * 12u) + 4u)];
-								uint v964 = unpacked_39[((v958 * 12u) + 5u)];
-								uint v965 = unpacked_39[((v958 * 12u) + 6u)];
-								uint v966 = unpacked_39[((v958 * 12u) + 7u)];
-								uint v967 = unpacked_39[((v958 * 12u) + 8u)];
-								uint v968 = scaled_37[((v958 * SPEC2) + v946)];
-								scaled_37[((v958 * SPEC2) + v946)] = (v968 + (v967 * add_dot(v966, v957, add_dot(v965, v955, add_dot(v964, v953, add_dot(v963, v951, add_dot(v962, v956, add_dot(v961, v954, add_dot(v960, v952, add_dot(v959, v950, 0u))))))))));
+							for (uint v954 = 0u; v954 < v903; v954 += 1u) {
+								uint v955 = unpacked_43[((v954 * 12u) + 0u)];
+								uint v956 = unpacked_43[((v954 * 12u) + 1u)];
+								uint v957 = unpacked_43[((v954 * 12u) + 2u)];
+								uint v958 = unpacked_43[((v954 * 12u) + 3u)];
+								uint v959 = unpacked_43[((v954 * 12u) + 4u)];
+								uint v960 = unpacked_43[((v954 * 12u) + 5u)];
+								uint v961 = unpacked_43[((v954 * 12u) + 6u)];
+								uint v962 = unpacked_43[((v954 * 12u) + 7u)];
+								uint v963 = unpacked_43[((v954 * 12u) + 8u)];
+								uint v964 = scaled_41[((v954 * SPEC2) + v941)];
+								scaled_41[((v954 * SPEC2) + v941)] = (v964 + (v963 * add_dot(v962, v953, add_dot(v961, v951, add_dot(v960, v949, add_dot(v959, v947, add_dot(v958, v952, add_dot(v957, v950, add_dot(v956, v948, add_dot(v955, v946, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v969 = 0u; v969 < SPEC2; v969 += 1u) {
-					uint v970 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v971 = blocks_6[(((((min((v970 + v969), (Count + 0xffffffffu)) * v1) + v902) * 80u) + (v970 % 1u)) + ((0u + 64u) + (v969 % 1u)))];
-					uint v972 = ((((min((v970 + v969), (Count + 0xffffffffu)) * v1) + v902) * 80u) + ((v970 % 1u) * 4u));
-					uint v973 = ((4u + 64u) + ((v969 % 1u) * 4u));
-					uint v974 = blocks_6[(v972 + v973)];
-					uint v975 = blocks_6[((v972 + v973) + 1u)];
-					uint v976 = blocks_6[((v972 + v973) + 2u)];
-					uint v977 = blocks_6[((v972 + v973) + 3u)];
+				for (uint v965 = 0u; v965 < SPEC2; v965 += 1u) {
+					uint v966 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v967 = ((0u != 0u) ? 0u : v966);
+					uint v968 = blocks_7[(((((min((v967 + v965), (Count + 0xffffffffu)) * v207) + v901) * 80u) + (v967 % 1u)) + ((0u + 64u) + (v965 % 1u)))];
+					uint v969 = ((((min((v967 + v965), (Count + 0xffffffffu)) * v207) + v901) * 80u) + ((v967 % 1u) * 4u));
+					uint v970 = ((4u + 64u) + ((v965 % 1u) * 4u));
+					uint v971 = blocks_7[(v969 + v970)];
+					uint v972 = blocks_7[((v969 + v970) + 1u)];
+					uint v973 = blocks_7[((v969 + v970) + 2u)];
+					uint v974 = blocks_7[((v969 + v970) + 3u)];
 					#pragma unroll
-					for (uint v978 = 0u; v978 < v904; v978 += 1u) {
-						uint v979 = headers_36[((v978 * 3u) + 0u)];
-						uint v980 = headers_36[((v978 * 3u) + 1u)];
-						uint v981 = headers_36[((v978 * 3u) + 2u)];
-						uint v982 = scaled_37[((v978 * SPEC2) + v969)];
-						bool v983 = (SPEC7 != 0u);
-						float v984 = from_half(v979 >> 0);
-						float v985 = as_float((((v979 & 0x7fffu) << 13u) + 0x38000000u));
-						float v986 = from_half(v979 >> 16);
-						uint v987 = (v979 >> 16u);
-						float v988 = as_float((((v987 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_10[((v978 * SPEC2) + v969)] = ((((v983 ? v984 : as_float((as_uint(min(v985, add_exact(v985, 0x1p+01f, -0x1p-14f))) | ((v979 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v982))) + ((v983 ? v986 : as_float((as_uint(min(v988, add_exact(v988, 0x1p+01f, -0x1p-14f))) | ((v987 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v981, v975, add_dot(v980, v974, (add_dot(v981, v977, add_dot(v980, v976, 0u)) << 7u))))))) * as_float(v971));
+					for (uint v975 = 0u; v975 < v903; v975 += 1u) {
+						uint v976 = headers_40[((v975 * 3u) + 0u)];
+						uint v977 = headers_40[((v975 * 3u) + 1u)];
+						uint v978 = headers_40[((v975 * 3u) + 2u)];
+						uint v979 = scaled_41[((v975 * SPEC2) + v965)];
+						bool v980 = (SPEC7 != 0u);
+						float v981 = from_half(v976 >> 0);
+						float v982 = as_float((((v976 & 0x7fffu) << 13u) + 0x38000000u));
+						float v983 = from_half(v976 >> 16);
+						uint v984 = (v976 >> 16u);
+						float v985 = as_float((((v984 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v975 * SPEC2) + v965)] = ((((v980 ? v981 : as_float((as_uint(min(v982, add_exact(v982, 0x1p+01f, -0x1p-14f))) | ((v976 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v979))) + ((v980 ? v983 : as_float((as_uint(min(v985, add_exact(v985, 0x1p+01f, -0x1p-14f))) | ((v984 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v978, v972, add_dot(v977, v971, (add_dot(v978, v974, add_dot(v977, v973, 0u)) << 7u))))))) * as_float(v968));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 2048u) != 0u)) {
-			uint v989 = (SPEC0 / SPEC4);
-			uint v990 = ((uint)get_local_id(0) / v989);
-			uint v991 = (v205 + v990);
-			uint v992 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v991 < v204) && (v992 == 2048u))) {
-				uint v993 = (SPEC3 / v989);
+			uint v986 = (SPEC0 / SPEC4);
+			uint v987 = ((uint)get_local_id(0) / v986);
+			uint v988 = (v216 + v987);
+			uint v989 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v988 < v215) && (v989 == 2048u))) {
+				uint v990 = (SPEC3 / v986);
 				#pragma unroll
-				for (uint v994 = 0u; v994 < v993; v994 += 1u) {
-					uint v995 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v996 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v997 = ((uint)get_local_id(0) % v989);
-					uint v998 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v999 = (v998 + 0xffffffffu);
-					uint v1000 = min((v996 + (v997 + (v994 * v989))), v999);
-					uint v1001 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-					uint v1002 = (Weights + (((v995 + ((v1000 / 8u) * v1001)) + (v991 * 360u)) + (v1000 % 8u)))[(0u * 8u)];
-					uint v1003 = min((v996 + (v997 + (v994 * v989))), v999);
-					uint v1004 = (Weights + (((v995 + ((v1003 / 8u) * v1001)) + (v991 * 360u)) + (v1003 % 8u)))[(3u * 8u)];
-					uint v1005 = min((v996 + (v997 + (v994 * v989))), v999);
-					uint v1006 = (Weights + (((v995 + ((v1005 / 8u) * v1001)) + (v991 * 360u)) + (v1005 % 8u)))[(4u * 8u)];
-					headers_40[((v994 * 3u) + 0u)] = v1002;
-					headers_40[((v994 * 3u) + 1u)] = v1004;
-					headers_40[((v994 * 3u) + 2u)] = v1006;
+				for (uint v991 = 0u; v991 < v990; v991 += 1u) {
+					uint v992 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v993 = ((uint)get_local_id(0) % v986);
+					uint v994 = (v204 + 0xffffffffu);
+					uint v995 = min((v205 + (v993 + (v991 * v986))), v994);
+					uint v996 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+					uint v997 = (Weights + (((v992 + ((v995 / 8u) * v996)) + (v988 * 360u)) + (v995 % 8u)))[(0u * 8u)];
+					uint v998 = min((v205 + (v993 + (v991 * v986))), v994);
+					uint v999 = (Weights + (((v992 + ((v998 / 8u) * v996)) + (v988 * 360u)) + (v998 % 8u)))[(3u * 8u)];
+					uint v1000 = min((v205 + (v993 + (v991 * v986))), v994);
+					uint v1001 = (Weights + (((v992 + ((v1000 / 8u) * v996)) + (v988 * 360u)) + (v1000 % 8u)))[(4u * 8u)];
+					headers_44[((v991 * 3u) + 0u)] = v997;
+					headers_44[((v991 * 3u) + 1u)] = v999;
+					headers_44[((v991 * 3u) + 2u)] = v1001;
 				}
 				#pragma unroll
-				for (uint v1007 = 0u; v1007 < SPEC2; v1007 += 1u) {
+				for (uint v1002 = 0u; v1002 < SPEC2; v1002 += 1u) {
 					#pragma unroll
-					for (uint v1008 = 0u; v1008 < v993; v1008 += 1u) {
-						scaled_41[((v1008 * SPEC2) + v1007)] = 0u;
+					for (uint v1003 = 0u; v1003 < v990; v1003 += 1u) {
+						scaled_45[((v1003 * SPEC2) + v1002)] = 0u;
 					}
 				}
-				bool v1009 = (SPEC6 != 0u);
-				uint v1010 = (v1009 ? 8u : min((((Cols + 31u) / 32u) - (v991 * 8u)), 8u));
-				for (uint v1011 = 0u; v1011 < (((v1010 + SPEC5) + 0xffffffffu) / SPEC5); v1011 += 1u) {
+				bool v1004 = (SPEC6 != 0u);
+				uint v1005 = (v1004 ? 8u : min((((Cols + 31u) / 32u) - (v988 * 8u)), 8u));
+				for (uint v1006 = 0u; v1006 < (((v1005 + SPEC5) + 0xffffffffu) / SPEC5); v1006 += 1u) {
 					#pragma unroll
-					for (uint v1012 = 0u; v1012 < SPEC5; v1012 += 1u) {
+					for (uint v1007 = 0u; v1007 < SPEC5; v1007 += 1u) {
 						#pragma unroll
-						for (uint v1013 = 0u; v1013 < v993; v1013 += 1u) {
-							uint v1014 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1015 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v1016 = ((uint)get_local_id(0) % v989);
-							uint v1017 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v1018 = (v1017 + 0xffffffffu);
-							uint v1019 = min((v1015 + (v1016 + (v1013 * v989))), v1018);
-							uint v1020 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v1021 = ((v1011 * SPEC5) + v1012);
-							uint v1022 = (v1009 ? v1021 : min(v1021, (v1010 + 0xffffffffu)));
-							uint4 v1023 = (((global const uint4 *)Weights) + ((((v1014 + ((v1019 / 8u) * v1020)) + (v991 * 360u)) + ((v1019 % 8u) * 4u)) / 4u))[((((v1022 * 5u) + 5u) * 8u) / 4u)];
-							uint v1024 = min((v1015 + (v1016 + (v1013 * v989))), v1018);
-							uint v1025 = (Weights + (((v1014 + ((v1024 / 8u) * v1020)) + (v991 * 360u)) + (v1024 % 8u)))[(((v1022 * 5u) + 9u) * 8u)];
-							uint v1026 = min((v1015 + (v1016 + (v1013 * v989))), v1018);
-							uint v1027 = (Weights + (((v1014 + ((v1026 / 8u) * v1020)) + (v991 * 360u)) + (v1026 % 8u)))[(((v1022 / 4u) + 1u) * 8u)];
-							uint v1028 = ((v1012 * v993) + v1013);
-							raw_42[((v1028 * 12u) + 0u)] = v1023.s0;
-							raw_42[((v1028 * 12u) + 1u)] = v1023.s1;
-							raw_42[((v1028 * 12u) + 2u)] = v1023.s2;
-							raw_42[((v1028 * 12u) + 3u)] = v1023.s3;
-							raw_42[((v1028 * 12u) + 4u)] = v1025;
-							raw_42[((v1028 * 12u) + 5u)] = (v1027 >> ((v1022 % 4u) * 8u));
+						for (uint v1008 = 0u; v1008 < v990; v1008 += 1u) {
+							uint v1009 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1010 = ((uint)get_local_id(0) % v986);
+							uint v1011 = (v204 + 0xffffffffu);
+							uint v1012 = min((v205 + (v1010 + (v1008 * v986))), v1011);
+							uint v1013 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v1014 = ((v1006 * SPEC5) + v1007);
+							uint v1015 = (v1004 ? v1014 : min(v1014, (v1005 + 0xffffffffu)));
+							uint4 v1016 = (((global const uint4 *)Weights) + ((((v1009 + ((v1012 / 8u) * v1013)) + (v988 * 360u)) + ((v1012 % 8u) * 4u)) / 4u))[((((v1015 * 5u) + 5u) * 8u) / 4u)];
+							uint v1017 = min((v205 + (v1010 + (v1008 * v986))), v1011);
+							uint v1018 = (Weights + (((v1009 + ((v1017 / 8u) * v1013)) + (v988 * 360u)) + (v1017 % 8u)))[(((v1015 * 5u) + 9u) * 8u)];
+							uint v1019 = min((v205 + (v1010 + (v1008 * v986))), v1011);
+							uint v1020 = (Weights + (((v1009 + ((v1019 / 8u) * v1013)) + (v988 * 360u)) + (v1019 % 8u)))[(((v1015 / 4u) + 1u) * 8u)];
+							uint v1021 = ((v1007 * v990) + v1008);
+							raw_46[((v1021 * 12u) + 0u)] = v1016.s0;
+							raw_46[((v1021 * 12u) + 1u)] = v1016.s1;
+							raw_46[((v1021 * 12u) + 2u)] = v1016.s2;
+							raw_46[((v1021 * 12u) + 3u)] = v1016.s3;
+							raw_46[((v1021 * 12u) + 4u)] = v1018;
+							raw_46[((v1021 * 12u) + 5u)] = (v1020 >> ((v1015 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v1029 = 0u; v1029 < SPEC5; v1029 += 1u) {
+					for (uint v1022 = 0u; v1022 < SPEC5; v1022 += 1u) {
 						#pragma unroll
-						for (uint v1030 = 0u; v1030 < v993; v1030 += 1u) {
-							uint v1031 = ((v1029 * v993) + v1030);
-							uint v1032 = raw_42[((v1031 * 12u) + 0u)];
-							uint v1033 = raw_42[((v1031 * 12u) + 1u)];
-							uint v1034 = raw_42[((v1031 * 12u) + 2u)];
-							uint v1035 = raw_42[((v1031 * 12u) + 3u)];
-							uint v1036 = raw_42[((v1031 * 12u) + 4u)];
-							uint v1037 = raw_42[((v1031 * 12u) + 5u)];
-							unpacked_43[((v1030 * 12u) + 0u)] = ((v1032 & 0xf0f0f0fu) | ((v1036 & 0x1010101u) << 4u));
-							unpacked_43[((v1030 * 12u) + 1u)] = ((v1033 & 0xf0f0f0fu) | (((v1036 >> 1u) & 0x1010101u) << 4u));
-							unpacked_43[((v1030 * 12u) + 2u)] = ((v1034 & 0xf0f0f0fu) | (((v1036 >> 2u) & 0x1010101u) << 4u));
-							unpacked_43[((v1030 * 12u) + 3u)] = ((v1035 & 0xf0f0f0fu) | (((v1036 >> 3u) & 0x1010101u) << 4u));
-							unpacked_43[((v1030 * 12u) + 4u)] = (((v1032 >> 4u) & 0xf0f0f0fu) | (((v1036 >> 4u) & 0x1010101u) << 4u));
-							unpacked_43[((v1030 * 12u) + 5u)] = (((v1033 >> 4u) & 0xf0f0f0fu) | (((v1036 >> 5u) & 0x1010101u) << 4u));
-							unpacked_43[((v1030 * 12u) + 6u)] = (((v1034 >> 4u) & 0xf0f0f0fu) | (((v1036 >> 6u) & 0x1010101u) << 4u));
-							unpacked_43[((v1030 * 12u) + 7u)] = (((v1035 >> 4u) & 0xf0f0f0fu) | (((v1036 >> 7u) & 0x1010101u) << 4u));
-							unpacked_43[((v1030 * 12u) + 8u)] = (v1037 & 255u);
+						for (uint v1023 = 0u; v1023 < v990; v1023 += 1u) {
+							uint v1024 = ((v1022 * v990) + v1023);
+							uint v1025 = raw_46[((v1024 * 12u) + 0u)];
+							uint v1026 = raw_46[((v1024 * 12u) + 1u)];
+							uint v1027 = raw_46[((v1024 * 12u) + 2u)];
+							uint v1028 = raw_46[((v1024 * 12u) + 3u)];
+							uint v1029 = raw_46[((v1024 * 12u) + 4u)];
+							uint v1030 = raw_46[((v1024 * 12u) + 5u)];
+							unpacked_47[((v1023 * 12u) + 0u)] = ((v1025 & 0xf0f0f0fu) | ((v1029 & 0x1010101u) << 4u));
+							unpacked_47[((v1023 * 12u) + 1u)] = ((v1026 & 0xf0f0f0fu) | (((v1029 >> 1u) & 0x1010101u) << 4u));
+							unpacked_47[((v1023 * 12u) + 2u)] = ((v1027 & 0xf0f0f0fu) | (((v1029 >> 2u) & 0x1010101u) << 4u));
+							unpacked_47[((v1023 * 12u) + 3u)] = ((v1028 & 0xf0f0f0fu) | (((v1029 >> 3u) & 0x1010101u) << 4u));
+							unpacked_47[((v1023 * 12u) + 4u)] = (((v1025 >> 4u) & 0xf0f0f0fu) | (((v1029 >> 4u) & 0x1010101u) << 4u));
+							unpacked_47[((v1023 * 12u) + 5u)] = (((v1026 >> 4u) & 0xf0f0f0fu) | (((v1029 >> 5u) & 0x1010101u) << 4u));
+							unpacked_47[((v1023 * 12u) + 6u)] = (((v1027 >> 4u) & 0xf0f0f0fu) | (((v1029 >> 6u) & 0x1010101u) << 4u));
+							unpacked_47[((v1023 * 12u) + 7u)] = (((v1028 >> 4u) & 0xf0f0f0fu) | (((v1029 >> 7u) & 0x1010101u) << 4u));
+							unpacked_47[((v1023 * 12u) + 8u)] = (v1030 & 255u);
 						}
 						#pragma unroll
-						for (uint v1038 = 0u; v1038 < SPEC2; v1038 += 1u) {
-							uint v1039 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v1040 = ((((min((v1039 + v1038), (Count + 0xffffffffu)) * v1) + v991) * 80u) + ((v1039 % 1u) * 8u));
-							uint v1041 = ((((v1011 * SPEC5) + v1029) * 8u) + ((v1038 % 1u) * 8u));
-							uint v1042 = blocks_6[(v1040 + v1041)];
-							uint v1043 = blocks_6[((v1040 + v1041) + 1u)];
-							uint v1044 = blocks_6[((v1040 + v1041) + 2u)];
-							uint v1045 = blocks_6[((v1040 + v1041) + 3u)];
-							uint v1046 = blocks_6[((v1040 + v1041) + 4u)];
-							uint v1047 = blocks_6[((v1040 + v1041) + 5u)];
-							uint v1048 = blocks_6[((v1040 + v1041) + 6u)];
-							uint v1049 = blocks_6[((v1040 + v1041) + 7u)];
+						for (uint v1031 = 0u; v1031 < SPEC2; v1031 += 1u) {
+							uint v1032 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1033 = ((0u != 0u) ? 0u : v1032);
+							uint v1034 = ((((min((v1033 + v1031), (Count + 0xffffffffu)) * v207) + v988) * 80u) + ((v1033 % 1u) * 8u));
+							uint v1035 = ((((v1006 * SPEC5) + v1022) * 8u) + ((v1031 % 1u) * 8u));
+							uint v1036 = blocks_7[(v1034 + v1035)];
+							uint v1037 = blocks_7[((v1034 + v1035) + 1u)];
+							uint v1038 = blocks_7[((v1034 + v1035) + 2u)];
+							uint v1039 = blocks_7[((v1034 + v1035) + 3u)];
+							uint v1040 = blocks_7[((v1034 + v1035) + 4u)];
+							uint v1041 = blocks_7[((v1034 + v1035) + 5u)];
+							uint v1042 = blocks_7[((v1034 + v1035) + 6u)];
+							uint v1043 = blocks_7[((v1034 + v1035) + 7u)];
 							#pragma unroll
-							for (uint v1050 = 0u; v1050 < v993; v1050 += 1u) {
-								uint v1051 = unpacked_43[((v1050 * 12u) + 0u)];
-								uint v1052 = unpacked_43[((v1050 * 12u) + 1u)];
-								uint v1053 = unpacked_43[((v1050 * 12u) + 2u)];
-								uint v1054 = unpacked_43[((v1050 * 12u) + 3u)];
-								uint v1055 = unpacked_43[((v1050 * 12u) + 4u)];
-								uint v1056 = unpacked_43[((v1050 * 12u) + 5u)];
-								uint v1057 = unpacked_43[((v1050 * 12u) + 6u)];
-								uint v1058 = unpacked_43[((v1050 * 12u) + 7u)];
-								uint v1059 = unpacked_43[((v1050 * 12u) + 8u)];
-								uint v1060 = scaled_41[((v1050 * SPEC2) + v1038)];
-								scaled_41[((v1050 * SPEC2) + v1038)] = (v1060 + (v1059 * add_dot(v1058, v1049, add_dot(v1057, v1047, add_dot(v1056, v1045, add_dot(v1055, v1043, add_dot(v1054, v1048, add_dot(v1053, v1046, add_dot(v1052, v1044, add_dot(v1051, v1042, 0u))))))))));
+							for (uint v1044 = 0u; v1044 < v990; v1044 += 1u) {
+								uint v1045 = unpacked_47[((v1044 * 12u) + 0u)];
+								uint v1046 = unpacked_47[((v1044 * 12u) + 1u)];
+								uint v1047 = unpacked_47[((v1044 * 12u) + 2u)];
+								uint v1048 = unpacked_47[((v1044 * 12u) + 3u)];
+								uint v1049 = unpacked_47[((v1044 * 12u) + 4u)];
+								uint v1050 = unpacked_47[((v1044 * 12u) + 5u)];
+								uint v1051 = unpacked_47[((v1044 * 12u) + 6u)];
+								uint v1052 = unpacked_47[((v1044 * 12u) + 7u)];
+								uint v1053 = unpacked_47[((v1044 * 12u) + 8u)];
+								uint v1054 = scaled_45[((v1044 * SPEC2) + v1031)];
+								scaled_45[((v1044 * SPEC2) + v1031)] = (v1054 + (v1053 * add_dot(v1052, v1043, add_dot(v1051, v1041, add_dot(v1050, v1039, add_dot(v1049, v1037, add_dot(v1048, v1042, add_dot(v1047, v1040, add_dot(v1046, v1038, add_dot(v1045, v1036, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1061 = 0u; v1061 < SPEC2; v1061 += 1u) {
-					uint v1062 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v1063 = blocks_6[(((((min((v1062 + v1061), (Count + 0xffffffffu)) * v1) + v991) * 80u) + (v1062 % 1u)) + ((0u + 64u) + (v1061 % 1u)))];
-					uint v1064 = ((((min((v1062 + v1061), (Count + 0xffffffffu)) * v1) + v991) * 80u) + ((v1062 % 1u) * 4u));
-					uint v1065 = ((4u + 64u) + ((v1061 % 1u) * 4u));
-					uint v1066 = blocks_6[(v1064 + v1065)];
-					uint v1067 = blocks_6[((v1064 + v1065) + 1u)];
-					uint v1068 = blocks_6[((v1064 + v1065) + 2u)];
-					uint v1069 = blocks_6[((v1064 + v1065) + 3u)];
+				for (uint v1055 = 0u; v1055 < SPEC2; v1055 += 1u) {
+					uint v1056 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v1057 = ((0u != 0u) ? 0u : v1056);
+					uint v1058 = blocks_7[(((((min((v1057 + v1055), (Count + 0xffffffffu)) * v207) + v988) * 80u) + (v1057 % 1u)) + ((0u + 64u) + (v1055 % 1u)))];
+					uint v1059 = ((((min((v1057 + v1055), (Count + 0xffffffffu)) * v207) + v988) * 80u) + ((v1057 % 1u) * 4u));
+					uint v1060 = ((4u + 64u) + ((v1055 % 1u) * 4u));
+					uint v1061 = blocks_7[(v1059 + v1060)];
+					uint v1062 = blocks_7[((v1059 + v1060) + 1u)];
+					uint v1063 = blocks_7[((v1059 + v1060) + 2u)];
+					uint v1064 = blocks_7[((v1059 + v1060) + 3u)];
 					#pragma unroll
-					for (uint v1070 = 0u; v1070 < v993; v1070 += 1u) {
-						uint v1071 = headers_40[((v1070 * 3u) + 0u)];
-						uint v1072 = headers_40[((v1070 * 3u) + 1u)];
-						uint v1073 = headers_40[((v1070 * 3u) + 2u)];
-						uint v1074 = scaled_41[((v1070 * SPEC2) + v1061)];
-						bool v1075 = (SPEC7 != 0u);
-						float v1076 = from_half(v1071 >> 0);
-						float v1077 = as_float((((v1071 & 0x7fffu) << 13u) + 0x38000000u));
-						float v1078 = from_half(v1071 >> 16);
-						uint v1079 = (v1071 >> 16u);
-						float v1080 = as_float((((v1079 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_10[((v1070 * SPEC2) + v1061)] = ((((v1075 ? v1076 : as_float((as_uint(min(v1077, add_exact(v1077, 0x1p+01f, -0x1p-14f))) | ((v1071 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1074))) + ((v1075 ? v1078 : as_float((as_uint(min(v1080, add_exact(v1080, 0x1p+01f, -0x1p-14f))) | ((v1079 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v1073, v1067, add_dot(v1072, v1066, (add_dot(v1073, v1069, add_dot(v1072, v1068, 0u)) << 7u))))))) * as_float(v1063));
+					for (uint v1065 = 0u; v1065 < v990; v1065 += 1u) {
+						uint v1066 = headers_44[((v1065 * 3u) + 0u)];
+						uint v1067 = headers_44[((v1065 * 3u) + 1u)];
+						uint v1068 = headers_44[((v1065 * 3u) + 2u)];
+						uint v1069 = scaled_45[((v1065 * SPEC2) + v1055)];
+						bool v1070 = (SPEC7 != 0u);
+						float v1071 = from_half(v1066 >> 0);
+						float v1072 = as_float((((v1066 & 0x7fffu) << 13u) + 0x38000000u));
+						float v1073 = from_half(v1066 >> 16);
+						uint v1074 = (v1066 >> 16u);
+						float v1075 = as_float((((v1074 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v1065 * SPEC2) + v1055)] = ((((v1070 ? v1071 : as_float((as_uint(min(v1072, add_exact(v1072, 0x1p+01f, -0x1p-14f))) | ((v1066 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1069))) + ((v1070 ? v1073 : as_float((as_uint(min(v1075, add_exact(v1075, 0x1p+01f, -0x1p-14f))) | ((v1074 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v1068, v1062, add_dot(v1067, v1061, (add_dot(v1068, v1064, add_dot(v1067, v1063, 0u)) << 7u))))))) * as_float(v1058));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 4096u) != 0u)) {
-			uint v1081 = (SPEC0 / SPEC4);
-			uint v1082 = ((uint)get_local_id(0) / v1081);
-			uint v1083 = (v205 + v1082);
-			uint v1084 = ((v3 < Start2) ? ((v3 < Start1) ? Format0 : Format1) : Format2);
-			if (((v1083 < v204) && (v1084 == 4096u))) {
-				uint v1085 = (SPEC3 / v1081);
+			uint v1076 = (SPEC0 / SPEC4);
+			uint v1077 = ((uint)get_local_id(0) / v1076);
+			uint v1078 = (v216 + v1077);
+			uint v1079 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1078 < v215) && (v1079 == 4096u))) {
+				uint v1080 = (SPEC3 / v1076);
 				#pragma unroll
-				for (uint v1086 = 0u; v1086 < v1085; v1086 += 1u) {
-					uint v1087 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1088 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-					uint v1089 = ((uint)get_local_id(0) % v1081);
-					uint v1090 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-					uint v1091 = (v1090 + 0xffffffffu);
-					uint v1092 = min((v1088 + (v1089 + (v1086 * v1081))), v1091);
-					uint v1093 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
-					uint v1094 = (Weights + (((v1087 + ((v1092 / 8u) * v1093)) + (v1083 * 424u)) + (v1092 % 8u)))[(0u * 8u)];
-					headers_44[((v1086 * 1u) + 0u)] = v1094;
+				for (uint v1081 = 0u; v1081 < v1080; v1081 += 1u) {
+					uint v1082 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1083 = ((uint)get_local_id(0) % v1076);
+					uint v1084 = (v204 + 0xffffffffu);
+					uint v1085 = min((v205 + (v1083 + (v1081 * v1076))), v1084);
+					uint v1086 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
+					uint v1087 = (Weights + (((v1082 + ((v1085 / 8u) * v1086)) + (v1078 * 424u)) + (v1085 % 8u)))[(0u * 8u)];
+					headers_48[((v1081 * 1u) + 0u)] = v1087;
 				}
 				#pragma unroll
-				for (uint v1095 = 0u; v1095 < SPEC2; v1095 += 1u) {
+				for (uint v1088 = 0u; v1088 < SPEC2; v1088 += 1u) {
 					#pragma unroll
-					for (uint v1096 = 0u; v1096 < v1085; v1096 += 1u) {
-						scaled_45[((v1096 * SPEC2) + v1095)] = 0u;
+					for (uint v1089 = 0u; v1089 < v1080; v1089 += 1u) {
+						scaled_49[((v1089 * SPEC2) + v1088)] = 0u;
 					}
 				}
-				bool v1097 = (SPEC6 != 0u);
-				uint v1098 = (v1097 ? 8u : min((((Cols + 31u) / 32u) - (v1083 * 8u)), 8u));
-				for (uint v1099 = 0u; v1099 < (((v1098 + SPEC5) + 0xffffffffu) / SPEC5); v1099 += 1u) {
+				bool v1090 = (SPEC6 != 0u);
+				uint v1091 = (v1090 ? 8u : min((((Cols + 31u) / 32u) - (v1078 * 8u)), 8u));
+				for (uint v1092 = 0u; v1092 < (((v1091 + SPEC5) + 0xffffffffu) / SPEC5); v1092 += 1u) {
 					#pragma unroll
-					for (uint v1100 = 0u; v1100 < SPEC5; v1100 += 1u) {
+					for (uint v1093 = 0u; v1093 < SPEC5; v1093 += 1u) {
 						#pragma unroll
-						for (uint v1101 = 0u; v1101 < v1085; v1101 += 1u) {
-							uint v1102 = ((v3 < Start2) ? ((v3 < Start1) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1103 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-							uint v1104 = ((uint)get_local_id(0) % v1081);
-							uint v1105 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-							uint v1106 = (v1105 + 0xffffffffu);
-							uint v1107 = min((v1103 + (v1104 + (v1101 * v1081))), v1106);
-							uint v1108 = (((v1 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
-							uint v1109 = ((v1099 * SPEC5) + v1100);
-							uint v1110 = (v1097 ? v1109 : min(v1109, (v1098 + 0xffffffffu)));
-							uint4 v1111 = (((global const uint4 *)Weights) + ((((v1102 + ((v1107 / 8u) * v1108)) + (v1083 * 424u)) + ((v1107 % 8u) * 4u)) / 4u))[((((v1110 * 6u) + 5u) * 8u) / 4u)];
-							uint v1112 = min((v1103 + (v1104 + (v1101 * v1081))), v1106);
-							uint2 v1113 = (((global const uint2 *)Weights) + ((((v1102 + ((v1112 / 8u) * v1108)) + (v1083 * 424u)) + ((v1112 % 8u) * 2u)) / 2u))[((((v1110 * 6u) + 9u) * 8u) / 2u)];
-							uint v1114 = min((v1103 + (v1104 + (v1101 * v1081))), v1106);
-							uint v1115 = (Weights + (((v1102 + ((v1114 / 8u) * v1108)) + (v1083 * 424u)) + (v1114 % 8u)))[(((v1110 / 2u) + 1u) * 8u)];
-							uint v1116 = ((v1100 * v1085) + v1101);
-							raw_46[((v1116 * 12u) + 0u)] = v1111.s0;
-							raw_46[((v1116 * 12u) + 1u)] = v1111.s1;
-							raw_46[((v1116 * 12u) + 2u)] = v1111.s2;
-							raw_46[((v1116 * 12u) + 3u)] = v1111.s3;
-							raw_46[((v1116 * 12u) + 4u)] = v1113.s0;
-							raw_46[((v1116 * 12u) + 5u)] = v1113.s1;
-							raw_46[((v1116 * 12u) + 6u)] = (v1115 >> ((v1110 % 2u) * 16u));
+						for (uint v1094 = 0u; v1094 < v1080; v1094 += 1u) {
+							uint v1095 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1096 = ((uint)get_local_id(0) % v1076);
+							uint v1097 = (v204 + 0xffffffffu);
+							uint v1098 = min((v205 + (v1096 + (v1094 * v1076))), v1097);
+							uint v1099 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
+							uint v1100 = ((v1092 * SPEC5) + v1093);
+							uint v1101 = (v1090 ? v1100 : min(v1100, (v1091 + 0xffffffffu)));
+							uint4 v1102 = (((global const uint4 *)Weights) + ((((v1095 + ((v1098 / 8u) * v1099)) + (v1078 * 424u)) + ((v1098 % 8u) * 4u)) / 4u))[((((v1101 * 6u) + 5u) * 8u) / 4u)];
+							uint v1103 = min((v205 + (v1096 + (v1094 * v1076))), v1097);
+							uint2 v1104 = (((global const uint2 *)Weights) + ((((v1095 + ((v1103 / 8u) * v1099)) + (v1078 * 424u)) + ((v1103 % 8u) * 2u)) / 2u))[((((v1101 * 6u) + 9u) * 8u) / 2u)];
+							uint v1105 = min((v205 + (v1096 + (v1094 * v1076))), v1097);
+							uint v1106 = (Weights + (((v1095 + ((v1105 / 8u) * v1099)) + (v1078 * 424u)) + (v1105 % 8u)))[(((v1101 / 2u) + 1u) * 8u)];
+							uint v1107 = ((v1093 * v1080) + v1094);
+							raw_50[((v1107 * 12u) + 0u)] = v1102.s0;
+							raw_50[((v1107 * 12u) + 1u)] = v1102.s1;
+							raw_50[((v1107 * 12u) + 2u)] = v1102.s2;
+							raw_50[((v1107 * 12u) + 3u)] = v1102.s3;
+							raw_50[((v1107 * 12u) + 4u)] = v1104.s0;
+							raw_50[((v1107 * 12u) + 5u)] = v1104.s1;
+							raw_50[((v1107 * 12u) + 6u)] = (v1106 >> ((v1101 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v1117 = 0u; v1117 < SPEC5; v1117 += 1u) {
+					for (uint v1108 = 0u; v1108 < SPEC5; v1108 += 1u) {
 						#pragma unroll
-						for (uint v1118 = 0u; v1118 < v1085; v1118 += 1u) {
-							uint v1119 = ((v1117 * v1085) + v1118);
-							uint v1120 = raw_46[((v1119 * 12u) + 0u)];
-							uint v1121 = raw_46[((v1119 * 12u) + 1u)];
-							uint v1122 = raw_46[((v1119 * 12u) + 2u)];
-							uint v1123 = raw_46[((v1119 * 12u) + 3u)];
-							uint v1124 = raw_46[((v1119 * 12u) + 4u)];
-							uint v1125 = raw_46[((v1119 * 12u) + 5u)];
-							uint v1126 = raw_46[((v1119 * 12u) + 6u)];
-							unpacked_47[((v1118 * 12u) + 0u)] = ((((v1120 & 0xf0f0f0fu) | ((v1124 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_47[((v1118 * 12u) + 1u)] = ((((v1121 & 0xf0f0f0fu) | ((v1125 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_47[((v1118 * 12u) + 2u)] = ((((v1122 & 0xf0f0f0fu) | (((v1124 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_47[((v1118 * 12u) + 3u)] = ((((v1123 & 0xf0f0f0fu) | (((v1125 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_47[((v1118 * 12u) + 4u)] = (((((v1120 >> 4u) & 0xf0f0f0fu) | (((v1124 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_47[((v1118 * 12u) + 5u)] = (((((v1121 >> 4u) & 0xf0f0f0fu) | (((v1125 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_47[((v1118 * 12u) + 6u)] = (((((v1122 >> 4u) & 0xf0f0f0fu) | (((v1124 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_47[((v1118 * 12u) + 7u)] = (((((v1123 >> 4u) & 0xf0f0f0fu) | (((v1125 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_47[((v1118 * 12u) + 8u)] = ((v1126 & 255u) + 0xffffff80u);
-							unpacked_47[((v1118 * 12u) + 9u)] = (((v1126 >> 8u) & 255u) + 0xffffff80u);
+						for (uint v1109 = 0u; v1109 < v1080; v1109 += 1u) {
+							uint v1110 = ((v1108 * v1080) + v1109);
+							uint v1111 = raw_50[((v1110 * 12u) + 0u)];
+							uint v1112 = raw_50[((v1110 * 12u) + 1u)];
+							uint v1113 = raw_50[((v1110 * 12u) + 2u)];
+							uint v1114 = raw_50[((v1110 * 12u) + 3u)];
+							uint v1115 = raw_50[((v1110 * 12u) + 4u)];
+							uint v1116 = raw_50[((v1110 * 12u) + 5u)];
+							uint v1117 = raw_50[((v1110 * 12u) + 6u)];
+							unpacked_51[((v1109 * 12u) + 0u)] = ((((v1111 & 0xf0f0f0fu) | ((v1115 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_51[((v1109 * 12u) + 1u)] = ((((v1112 & 0xf0f0f0fu) | ((v1116 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_51[((v1109 * 12u) + 2u)] = ((((v1113 & 0xf0f0f0fu) | (((v1115 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_51[((v1109 * 12u) + 3u)] = ((((v1114 & 0xf0f0f0fu) | (((v1116 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_51[((v1109 * 12u) + 4u)] = (((((v1111 >> 4u) & 0xf0f0f0fu) | (((v1115 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_51[((v1109 * 12u) + 5u)] = (((((v1112 >> 4u) & 0xf0f0f0fu) | (((v1116 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_51[((v1109 * 12u) + 6u)] = (((((v1113 >> 4u) & 0xf0f0f0fu) | (((v1115 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_51[((v1109 * 12u) + 7u)] = (((((v1114 >> 4u) & 0xf0f0f0fu) | (((v1116 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_51[((v1109 * 12u) + 8u)] = ((v1117 & 255u) + 0xffffff80u);
+							unpacked_51[((v1109 * 12u) + 9u)] = (((v1117 >> 8u) & 255u) + 0xffffff80u);
 						}
 						#pragma unroll
-						for (uint v1127 = 0u; v1127 < SPEC2; v1127 += 1u) {
-							uint v1128 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-							uint v1129 = ((((min((v1128 + v1127), (Count + 0xffffffffu)) * v1) + v1083) * 80u) + ((v1128 % 1u) * 8u));
-							uint v1130 = ((((v1099 * SPEC5) + v1117) * 8u) + ((v1127 % 1u) * 8u));
-							uint v1131 = blocks_6[(v1129 + v1130)];
-							uint v1132 = blocks_6[((v1129 + v1130) + 1u)];
-							uint v1133 = blocks_6[((v1129 + v1130) + 2u)];
-							uint v1134 = blocks_6[((v1129 + v1130) + 3u)];
-							uint v1135 = blocks_6[((v1129 + v1130) + 4u)];
-							uint v1136 = blocks_6[((v1129 + v1130) + 5u)];
-							uint v1137 = blocks_6[((v1129 + v1130) + 6u)];
-							uint v1138 = blocks_6[((v1129 + v1130) + 7u)];
+						for (uint v1118 = 0u; v1118 < SPEC2; v1118 += 1u) {
+							uint v1119 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1120 = ((0u != 0u) ? 0u : v1119);
+							uint v1121 = ((((min((v1120 + v1118), (Count + 0xffffffffu)) * v207) + v1078) * 80u) + ((v1120 % 1u) * 8u));
+							uint v1122 = ((((v1092 * SPEC5) + v1108) * 8u) + ((v1118 % 1u) * 8u));
+							uint v1123 = blocks_7[(v1121 + v1122)];
+							uint v1124 = blocks_7[((v1121 + v1122) + 1u)];
+							uint v1125 = blocks_7[((v1121 + v1122) + 2u)];
+							uint v1126 = blocks_7[((v1121 + v1122) + 3u)];
+							uint v1127 = blocks_7[((v1121 + v1122) + 4u)];
+							uint v1128 = blocks_7[((v1121 + v1122) + 5u)];
+							uint v1129 = blocks_7[((v1121 + v1122) + 6u)];
+							uint v1130 = blocks_7[((v1121 + v1122) + 7u)];
 							#pragma unroll
-							for (uint v1139 = 0u; v1139 < v1085; v1139 += 1u) {
-								uint v1140 = unpacked_47[((v1139 * 12u) + 0u)];
-								uint v1141 = unpacked_47[((v1139 * 12u) + 1u)];
-								uint v1142 = unpacked_47[((v1139 * 12u) + 2u)];
-								uint v1143 = unpacked_47[((v1139 * 12u) + 3u)];
-								uint v1144 = unpacked_47[((v1139 * 12u) + 4u)];
-								uint v1145 = unpacked_47[((v1139 * 12u) + 5u)];
-								uint v1146 = unpacked_47[((v1139 * 12u) + 6u)];
-								uint v1147 = unpacked_47[((v1139 * 12u) + 7u)];
-								uint v1148 = unpacked_47[((v1139 * 12u) + 8u)];
-								uint v1149 = unpacked_47[((v1139 * 12u) + 9u)];
-								uint v1150 = scaled_45[((v1139 * SPEC2) + v1127)];
-								scaled_45[((v1139 * SPEC2) + v1127)] = ((v1150 + (v1148 * add_dot(v1143, v1137, add_dot(v1142, v1135, add_dot(v1141, v1133, add_dot(v1140, v1131, 0u)))))) + (v1149 * add_dot(v1147, v1138, add_dot(v1146, v1136, add_dot(v1145, v1134, add_dot(v1144, v1132, 0u))))));
+							for (uint v1131 = 0u; v1131 < v1080; v1131 += 1u) {
+								uint v1132 = unpacked_51[((v1131 * 12u) + 0u)];
+								uint v1133 = unpacked_51[((v1131 * 12u) + 1u)];
+								uint v1134 = unpacked_51[((v1131 * 12u) + 2u)];
+								uint v1135 = unpacked_51[((v1131 * 12u) + 3u)];
+								uint v1136 = unpacked_51[((v1131 * 12u) + 4u)];
+								uint v1137 = unpacked_51[((v1131 * 12u) + 5u)];
+								uint v1138 = unpacked_51[((v1131 * 12u) + 6u)];
+								uint v1139 = unpacked_51[((v1131 * 12u) + 7u)];
+								uint v1140 = unpacked_51[((v1131 * 12u) + 8u)];
+								uint v1141 = unpacked_51[((v1131 * 12u) + 9u)];
+								uint v1142 = scaled_49[((v1131 * SPEC2) + v1118)];
+								scaled_49[((v1131 * SPEC2) + v1118)] = ((v1142 + (v1140 * add_dot(v1135, v1129, add_dot(v1134, v1127, add_dot(v1133, v1125, add_dot(v1132, v1123, 0u)))))) + (v1141 * add_dot(v1139, v1130, add_dot(v1138, v1128, add_dot(v1137, v1126, add_dot(v1136, v1124, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1151 = 0u; v1151 < SPEC2; v1151 += 1u) {
-					uint v1152 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-					uint v1153 = blocks_6[(((((min((v1152 + v1151), (Count + 0xffffffffu)) * v1) + v1083) * 80u) + (v1152 % 1u)) + ((0u + 64u) + (v1151 % 1u)))];
+				for (uint v1143 = 0u; v1143 < SPEC2; v1143 += 1u) {
+					uint v1144 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v1145 = ((0u != 0u) ? 0u : v1144);
+					uint v1146 = blocks_7[(((((min((v1145 + v1143), (Count + 0xffffffffu)) * v207) + v1078) * 80u) + (v1145 % 1u)) + ((0u + 64u) + (v1143 % 1u)))];
 					#pragma unroll
-					for (uint v1154 = 0u; v1154 < v1085; v1154 += 1u) {
-						uint v1155 = headers_44[((v1154 * 1u) + 0u)];
-						uint v1156 = scaled_45[((v1154 * SPEC2) + v1151)];
-						bool v1157 = (SPEC7 != 0u);
-						float v1158 = from_half(v1155 >> 0);
-						float v1159 = as_float((((v1155 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_10[((v1154 * SPEC2) + v1151)] = (((v1157 ? v1158 : as_float((as_uint(min(v1159, add_exact(v1159, 0x1p+01f, -0x1p-14f))) | ((v1155 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1156))) * as_float(v1153));
+					for (uint v1147 = 0u; v1147 < v1080; v1147 += 1u) {
+						uint v1148 = headers_48[((v1147 * 1u) + 0u)];
+						uint v1149 = scaled_49[((v1147 * SPEC2) + v1143)];
+						bool v1150 = (SPEC7 != 0u);
+						float v1151 = from_half(v1148 >> 0);
+						float v1152 = as_float((((v1148 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v1147 * SPEC2) + v1143)] = (((v1150 ? v1151 : as_float((as_uint(min(v1152, add_exact(v1152, 0x1p+01f, -0x1p-14f))) | ((v1148 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1149))) * as_float(v1146));
 					}
 				}
 			}
 		}
-		uint v1160 = (SPEC0 / SPEC4);
-		uint v1161 = ((uint)get_local_id(0) / v1160);
-		if (((v1161 == 0u) && (v205 != 0u))) {
-			#pragma unroll
-			for (uint v1162 = 0u; v1162 < SPEC2; v1162 += 1u) {
-				uint v1163 = (SPEC3 / v1160);
+		if (((SPEC1 & 0x2000u) != 0u)) {
+			uint v1153 = (SPEC0 / SPEC4);
+			uint v1154 = ((uint)get_local_id(0) / v1153);
+			uint v1155 = (v216 + v1154);
+			uint v1156 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1155 < v215) && (v1156 == 0x2000u))) {
+				bool v1157 = (SPEC6 != 0u);
+				uint v1158 = (v1157 ? 8u : min((((Cols + 31u) / 32u) - (v1155 * 8u)), 8u));
+				for (uint v1159 = 0u; v1159 < (((v1158 + SPEC5) + 0xffffffffu) / SPEC5); v1159 += 1u) {
+					#pragma unroll
+					for (uint v1160 = 0u; v1160 < SPEC5; v1160 += 1u) {
+						uint v1161 = (SPEC3 / v1153);
+						#pragma unroll
+						for (uint v1162 = 0u; v1162 < v1161; v1162 += 1u) {
+							uint v1163 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1164 = ((uint)get_local_id(0) % v1153);
+							uint v1165 = (v204 + 0xffffffffu);
+							uint v1166 = min((v205 + (v1164 + (v1162 * v1153))), v1165);
+							uint v1167 = (((v207 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v1168 = ((v1159 * SPEC5) + v1160);
+							uint v1169 = (v1157 ? v1168 : min(v1168, (v1158 + 0xffffffffu)));
+							uint4 v1170 = (((global const uint4 *)Weights) + ((((v1163 + ((v1166 / 8u) * v1167)) + (v1155 * 288u)) + ((v1166 % 8u) * 4u)) / 4u))[((((v1169 * 4u) + 4u) * 8u) / 4u)];
+							uint v1171 = min((v205 + (v1164 + (v1162 * v1153))), v1165);
+							uint v1172 = (Weights + (((v1163 + ((v1171 / 8u) * v1167)) + (v1155 * 288u)) + (v1171 % 8u)))[((v1169 / 2u) * 8u)];
+							uint v1173 = ((v1160 * v1161) + v1162);
+							raw_52[((v1173 * 12u) + 0u)] = v1170.s0;
+							raw_52[((v1173 * 12u) + 1u)] = v1170.s1;
+							raw_52[((v1173 * 12u) + 2u)] = v1170.s2;
+							raw_52[((v1173 * 12u) + 3u)] = v1170.s3;
+							raw_52[((v1173 * 12u) + 4u)] = (v1172 >> ((v1169 % 2u) * 16u));
+						}
+					}
+					#pragma unroll
+					for (uint v1174 = 0u; v1174 < SPEC5; v1174 += 1u) {
+						uint v1175 = (SPEC3 / v1153);
+						#pragma unroll
+						for (uint v1176 = 0u; v1176 < v1175; v1176 += 1u) {
+							uint v1177 = ((v1174 * v1175) + v1176);
+							uint v1178 = raw_52[((v1177 * 12u) + 0u)];
+							uint v1179 = raw_52[((v1177 * 12u) + 1u)];
+							uint v1180 = raw_52[((v1177 * 12u) + 2u)];
+							uint v1181 = raw_52[((v1177 * 12u) + 3u)];
+							uint v1182 = raw_52[((v1177 * 12u) + 4u)];
+							uint v1183 = (v1178 & 0xf0f0f0fu);
+							uint v1184 = table_0[(v1183 & 255u)];
+							uint v1185 = table_0[((v1183 >> 8u) & 255u)];
+							uint v1186 = table_0[((v1183 >> 16u) & 255u)];
+							uint v1187 = table_0[((v1183 >> 24u) & 255u)];
+							uint v1188 = (v1179 & 0xf0f0f0fu);
+							uint v1189 = table_0[(v1188 & 255u)];
+							uint v1190 = table_0[((v1188 >> 8u) & 255u)];
+							uint v1191 = table_0[((v1188 >> 16u) & 255u)];
+							uint v1192 = table_0[((v1188 >> 24u) & 255u)];
+							uint v1193 = (v1180 & 0xf0f0f0fu);
+							uint v1194 = table_0[(v1193 & 255u)];
+							uint v1195 = table_0[((v1193 >> 8u) & 255u)];
+							uint v1196 = table_0[((v1193 >> 16u) & 255u)];
+							uint v1197 = table_0[((v1193 >> 24u) & 255u)];
+							uint v1198 = (v1181 & 0xf0f0f0fu);
+							uint v1199 = table_0[(v1198 & 255u)];
+							uint v1200 = table_0[((v1198 >> 8u) & 255u)];
+							uint v1201 = table_0[((v1198 >> 16u) & 255u)];
+							uint v1202 = table_0[((v1198 >> 24u) & 255u)];
+							uint v1203 = ((v1178 >> 4u) & 0xf0f0f0fu);
+							uint v1204 = table_0[(v1203 & 255u)];
+							uint v1205 = table_0[((v1203 >> 8u) & 255u)];
+							uint v1206 = table_0[((v1203 >> 16u) & 255u)];
+							uint v1207 = table_0[((v1203 >> 24u) & 255u)];
+							uint v1208 = ((v1179 >> 4u) & 0xf0f0f0fu);
+							uint v1209 = table_0[(v1208 & 255u)];
+							uint v1210 = table_0[((v1208 >> 8u) & 255u)];
+							uint v1211 = table_0[((v1208 >> 16u) & 255u)];
+							uint v1212 = table_0[((v1208 >> 24u) & 255u)];
+							uint v1213 = ((v1180 >> 4u) & 0xf0f0f0fu);
+							uint v1214 = table_0[(v1213 & 255u)];
+							uint v1215 = table_0[((v1213 >> 8u) & 255u)];
+							uint v1216 = table_0[((v1213 >> 16u) & 255u)];
+							uint v1217 = table_0[((v1213 >> 24u) & 255u)];
+							uint v1218 = ((v1181 >> 4u) & 0xf0f0f0fu);
+							uint v1219 = table_0[(v1218 & 255u)];
+							uint v1220 = table_0[((v1218 >> 8u) & 255u)];
+							uint v1221 = table_0[((v1218 >> 16u) & 255u)];
+							uint v1222 = table_0[((v1218 >> 24u) & 255u)];
+							unpacked_53[((v1176 * 12u) + 0u)] = (((v1184 | (v1185 << 8u)) | (v1186 << 16u)) | (v1187 << 24u));
+							unpacked_53[((v1176 * 12u) + 1u)] = (((v1189 | (v1190 << 8u)) | (v1191 << 16u)) | (v1192 << 24u));
+							unpacked_53[((v1176 * 12u) + 2u)] = (((v1194 | (v1195 << 8u)) | (v1196 << 16u)) | (v1197 << 24u));
+							unpacked_53[((v1176 * 12u) + 3u)] = (((v1199 | (v1200 << 8u)) | (v1201 << 16u)) | (v1202 << 24u));
+							unpacked_53[((v1176 * 12u) + 4u)] = (((v1204 | (v1205 << 8u)) | (v1206 << 16u)) | (v1207 << 24u));
+							unpacked_53[((v1176 * 12u) + 5u)] = (((v1209 | (v1210 << 8u)) | (v1211 << 16u)) | (v1212 << 24u));
+							unpacked_53[((v1176 * 12u) + 6u)] = (((v1214 | (v1215 << 8u)) | (v1216 << 16u)) | (v1217 << 24u));
+							unpacked_53[((v1176 * 12u) + 7u)] = (((v1219 | (v1220 << 8u)) | (v1221 << 16u)) | (v1222 << 24u));
+							bool v1223 = (SPEC7 != 0u);
+							float v1224 = from_half(v1182 >> 0);
+							float v1225 = as_float((((v1182 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_53[((v1176 * 12u) + 8u)] = as_uint((v1223 ? v1224 : as_float((as_uint(min(v1225, add_exact(v1225, 0x1p+01f, -0x1p-14f))) | ((v1182 << 16u) & 0x80000000u)))));
+						}
+						#pragma unroll
+						for (uint v1226 = 0u; v1226 < SPEC2; v1226 += 1u) {
+							uint v1227 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1228 = ((0u != 0u) ? 0u : v1227);
+							uint v1229 = ((((min((v1228 + v1226), (Count + 0xffffffffu)) * v207) + v1155) * 80u) + ((v1228 % 1u) * 8u));
+							uint v1230 = ((v1159 * SPEC5) + v1174);
+							uint v1231 = ((v1230 * 8u) + ((v1226 % 1u) * 8u));
+							uint v1232 = blocks_7[(v1229 + v1231)];
+							uint v1233 = blocks_7[((v1229 + v1231) + 1u)];
+							uint v1234 = blocks_7[((v1229 + v1231) + 2u)];
+							uint v1235 = blocks_7[((v1229 + v1231) + 3u)];
+							uint v1236 = blocks_7[((v1229 + v1231) + 4u)];
+							uint v1237 = blocks_7[((v1229 + v1231) + 5u)];
+							uint v1238 = blocks_7[((v1229 + v1231) + 6u)];
+							uint v1239 = blocks_7[((v1229 + v1231) + 7u)];
+							uint v1240 = ((((min((v1228 + v1226), (Count + 0xffffffffu)) * v207) + v1155) * 80u) + ((v1228 % 1u) * 2u));
+							uint v1241 = (((v1230 * 2u) + 64u) + ((v1226 % 1u) * 2u));
+							uint v1242 = blocks_7[(v1240 + v1241)];
+							uint v1243 = blocks_7[((v1240 + v1241) + 1u)];
+							#pragma unroll
+							for (uint v1244 = 0u; v1244 < v1175; v1244 += 1u) {
+								uint v1245 = unpacked_53[((v1244 * 12u) + 0u)];
+								uint v1246 = unpacked_53[((v1244 * 12u) + 1u)];
+								uint v1247 = unpacked_53[((v1244 * 12u) + 2u)];
+								uint v1248 = unpacked_53[((v1244 * 12u) + 3u)];
+								uint v1249 = unpacked_53[((v1244 * 12u) + 4u)];
+								uint v1250 = unpacked_53[((v1244 * 12u) + 5u)];
+								uint v1251 = unpacked_53[((v1244 * 12u) + 6u)];
+								uint v1252 = unpacked_53[((v1244 * 12u) + 7u)];
+								uint v1253 = unpacked_53[((v1244 * 12u) + 8u)];
+								float v1254 = sums_14[((v1244 * SPEC2) + v1226)];
+								sums_14[((v1244 * SPEC2) + v1226)] = (v1254 + ((as_float(v1253) * convert_float(as_int(add_dot(v1252, v1239, add_dot(v1251, v1237, add_dot(v1250, v1235, add_dot(v1249, v1233, add_dot(v1248, v1238, add_dot(v1247, v1236, add_dot(v1246, v1234, add_dot(v1245, v1232, 0u))))))))))) * as_float(v1242)));
+							}
+						}
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x4000u) != 0u)) {
+			uint v1255 = (SPEC0 / SPEC4);
+			uint v1256 = ((uint)get_local_id(0) / v1255);
+			uint v1257 = (v216 + v1256);
+			uint v1258 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1257 < v215) && (v1258 == 0x4000u))) {
+				uint v1259 = (SPEC3 / v1255);
 				#pragma unroll
-				for (uint v1164 = 0u; v1164 < v1163; v1164 += 1u) {
-					uint v1165 = (SPEC2 * SPEC3);
-					uint v1166 = ((uint)get_local_id(0) % v1160);
-					float v1167 = exchange_11[(((v1161 * v1165) + (v1162 * SPEC3)) + (v1166 + (v1164 * v1160)))];
-					float v1168 = sums_10[((v1164 * SPEC2) + v1162)];
-					sums_10[((v1164 * SPEC2) + v1162)] = (v1167 + v1168);
+				for (uint v1260 = 0u; v1260 < v1259; v1260 += 1u) {
+					uint v1261 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1262 = ((uint)get_local_id(0) % v1255);
+					uint v1263 = (v204 + 0xffffffffu);
+					uint v1264 = min((v205 + (v1262 + (v1260 * v1255))), v1263);
+					uint v1265 = (((v207 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+					uint v1266 = (Weights + (((v1261 + ((v1264 / 8u) * v1265)) + (v1257 * 280u)) + (v1264 % 8u)))[(0u * 8u)];
+					headers_54[((v1260 * 1u) + 0u)] = v1266;
+				}
+				#pragma unroll
+				for (uint v1267 = 0u; v1267 < SPEC2; v1267 += 1u) {
+					#pragma unroll
+					for (uint v1268 = 0u; v1268 < v1259; v1268 += 1u) {
+						scaled_55[((v1268 * SPEC2) + v1267)] = 0u;
+					}
+				}
+				bool v1269 = (SPEC6 != 0u);
+				uint v1270 = (v1269 ? 8u : min((((Cols + 31u) / 32u) - (v1257 * 8u)), 8u));
+				for (uint v1271 = 0u; v1271 < (((v1270 + SPEC5) + 0xffffffffu) / SPEC5); v1271 += 1u) {
+					#pragma unroll
+					for (uint v1272 = 0u; v1272 < SPEC5; v1272 += 1u) {
+						#pragma unroll
+						for (uint v1273 = 0u; v1273 < v1259; v1273 += 1u) {
+							uint v1274 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1275 = ((uint)get_local_id(0) % v1255);
+							uint v1276 = (v204 + 0xffffffffu);
+							uint v1277 = min((v205 + (v1275 + (v1273 * v1255))), v1276);
+							uint v1278 = (((v207 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v1279 = ((v1271 * SPEC5) + v1272);
+							uint v1280 = (v1269 ? v1279 : min(v1279, (v1270 + 0xffffffffu)));
+							uint4 v1281 = (((global const uint4 *)Weights) + ((((v1274 + ((v1277 / 8u) * v1278)) + (v1257 * 280u)) + ((v1277 % 8u) * 4u)) / 4u))[((((v1280 * 4u) + 3u) * 8u) / 4u)];
+							uint v1282 = min((v205 + (v1275 + (v1273 * v1255))), v1276);
+							uint v1283 = (Weights + (((v1274 + ((v1282 / 8u) * v1278)) + (v1257 * 280u)) + (v1282 % 8u)))[(((v1280 / 4u) + 1u) * 8u)];
+							uint v1284 = ((v1272 * v1259) + v1273);
+							raw_56[((v1284 * 12u) + 0u)] = v1281.s0;
+							raw_56[((v1284 * 12u) + 1u)] = v1281.s1;
+							raw_56[((v1284 * 12u) + 2u)] = v1281.s2;
+							raw_56[((v1284 * 12u) + 3u)] = v1281.s3;
+							raw_56[((v1284 * 12u) + 4u)] = (v1283 >> ((v1280 % 4u) * 8u));
+						}
+					}
+					#pragma unroll
+					for (uint v1285 = 0u; v1285 < SPEC5; v1285 += 1u) {
+						#pragma unroll
+						for (uint v1286 = 0u; v1286 < v1259; v1286 += 1u) {
+							uint v1287 = ((v1285 * v1259) + v1286);
+							uint v1288 = raw_56[((v1287 * 12u) + 0u)];
+							uint v1289 = raw_56[((v1287 * 12u) + 1u)];
+							uint v1290 = raw_56[((v1287 * 12u) + 2u)];
+							uint v1291 = raw_56[((v1287 * 12u) + 3u)];
+							uint v1292 = raw_56[((v1287 * 12u) + 4u)];
+							uint v1293 = (v1288 & 0xf0f0f0fu);
+							uint v1294 = table_0[(v1293 & 255u)];
+							uint v1295 = table_0[((v1293 >> 8u) & 255u)];
+							uint v1296 = table_0[((v1293 >> 16u) & 255u)];
+							uint v1297 = table_0[((v1293 >> 24u) & 255u)];
+							uint v1298 = (v1289 & 0xf0f0f0fu);
+							uint v1299 = table_0[(v1298 & 255u)];
+							uint v1300 = table_0[((v1298 >> 8u) & 255u)];
+							uint v1301 = table_0[((v1298 >> 16u) & 255u)];
+							uint v1302 = table_0[((v1298 >> 24u) & 255u)];
+							uint v1303 = (v1290 & 0xf0f0f0fu);
+							uint v1304 = table_0[(v1303 & 255u)];
+							uint v1305 = table_0[((v1303 >> 8u) & 255u)];
+							uint v1306 = table_0[((v1303 >> 16u) & 255u)];
+							uint v1307 = table_0[((v1303 >> 24u) & 255u)];
+							uint v1308 = (v1291 & 0xf0f0f0fu);
+							uint v1309 = table_0[(v1308 & 255u)];
+							uint v1310 = table_0[((v1308 >> 8u) & 255u)];
+							uint v1311 = table_0[((v1308 >> 16u) & 255u)];
+							uint v1312 = table_0[((v1308 >> 24u) & 255u)];
+							uint v1313 = ((v1288 >> 4u) & 0xf0f0f0fu);
+							uint v1314 = table_0[(v1313 & 255u)];
+							uint v1315 = table_0[((v1313 >> 8u) & 255u)];
+							uint v1316 = table_0[((v1313 >> 16u) & 255u)];
+							uint v1317 = table_0[((v1313 >> 24u) & 255u)];
+							uint v1318 = ((v1289 >> 4u) & 0xf0f0f0fu);
+							uint v1319 = table_0[(v1318 & 255u)];
+							uint v1320 = table_0[((v1318 >> 8u) & 255u)];
+							uint v1321 = table_0[((v1318 >> 16u) & 255u)];
+							uint v1322 = table_0[((v1318 >> 24u) & 255u)];
+							uint v1323 = ((v1290 >> 4u) & 0xf0f0f0fu);
+							uint v1324 = table_0[(v1323 & 255u)];
+							uint v1325 = table_0[((v1323 >> 8u) & 255u)];
+							uint v1326 = table_0[((v1323 >> 16u) & 255u)];
+							uint v1327 = table_0[((v1323 >> 24u) & 255u)];
+							uint v1328 = ((v1291 >> 4u) & 0xf0f0f0fu);
+							uint v1329 = table_0[(v1328 & 255u)];
+							uint v1330 = table_0[((v1328 >> 8u) & 255u)];
+							uint v1331 = table_0[((v1328 >> 16u) & 255u)];
+							uint v1332 = table_0[((v1328 >> 24u) & 255u)];
+							unpacked_57[((v1286 * 12u) + 0u)] = (((v1294 | (v1295 << 8u)) | (v1296 << 16u)) | (v1297 << 24u));
+							unpacked_57[((v1286 * 12u) + 1u)] = (((v1299 | (v1300 << 8u)) | (v1301 << 16u)) | (v1302 << 24u));
+							unpacked_57[((v1286 * 12u) + 2u)] = (((v1304 | (v1305 << 8u)) | (v1306 << 16u)) | (v1307 << 24u));
+							unpacked_57[((v1286 * 12u) + 3u)] = (((v1309 | (v1310 << 8u)) | (v1311 << 16u)) | (v1312 << 24u));
+							unpacked_57[((v1286 * 12u) + 4u)] = (((v1314 | (v1315 << 8u)) | (v1316 << 16u)) | (v1317 << 24u));
+							unpacked_57[((v1286 * 12u) + 5u)] = (((v1319 | (v1320 << 8u)) | (v1321 << 16u)) | (v1322 << 24u));
+							unpacked_57[((v1286 * 12u) + 6u)] = (((v1324 | (v1325 << 8u)) | (v1326 << 16u)) | (v1327 << 24u));
+							unpacked_57[((v1286 * 12u) + 7u)] = (((v1329 | (v1330 << 8u)) | (v1331 << 16u)) | (v1332 << 24u));
+							unpacked_57[((v1286 * 12u) + 8u)] = ((v1292 & 255u) + 0xffffffe0u);
+						}
+						#pragma unroll
+						for (uint v1333 = 0u; v1333 < SPEC2; v1333 += 1u) {
+							uint v1334 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1335 = ((0u != 0u) ? 0u : v1334);
+							uint v1336 = ((((min((v1335 + v1333), (Count + 0xffffffffu)) * v207) + v1257) * 80u) + ((v1335 % 1u) * 8u));
+							uint v1337 = ((((v1271 * SPEC5) + v1285) * 8u) + ((v1333 % 1u) * 8u));
+							uint v1338 = blocks_7[(v1336 + v1337)];
+							uint v1339 = blocks_7[((v1336 + v1337) + 1u)];
+							uint v1340 = blocks_7[((v1336 + v1337) + 2u)];
+							uint v1341 = blocks_7[((v1336 + v1337) + 3u)];
+							uint v1342 = blocks_7[((v1336 + v1337) + 4u)];
+							uint v1343 = blocks_7[((v1336 + v1337) + 5u)];
+							uint v1344 = blocks_7[((v1336 + v1337) + 6u)];
+							uint v1345 = blocks_7[((v1336 + v1337) + 7u)];
+							#pragma unroll
+							for (uint v1346 = 0u; v1346 < v1259; v1346 += 1u) {
+								uint v1347 = unpacked_57[((v1346 * 12u) + 0u)];
+								uint v1348 = unpacked_57[((v1346 * 12u) + 1u)];
+								uint v1349 = unpacked_57[((v1346 * 12u) + 2u)];
+								uint v1350 = unpacked_57[((v1346 * 12u) + 3u)];
+								uint v1351 = unpacked_57[((v1346 * 12u) + 4u)];
+								uint v1352 = unpacked_57[((v1346 * 12u) + 5u)];
+								uint v1353 = unpacked_57[((v1346 * 12u) + 6u)];
+								uint v1354 = unpacked_57[((v1346 * 12u) + 7u)];
+								uint v1355 = unpacked_57[((v1346 * 12u) + 8u)];
+								uint v1356 = scaled_55[((v1346 * SPEC2) + v1333)];
+								scaled_55[((v1346 * SPEC2) + v1333)] = (v1356 + (v1355 * add_dot(v1354, v1345, add_dot(v1353, v1343, add_dot(v1352, v1341, add_dot(v1351, v1339, add_dot(v1350, v1344, add_dot(v1349, v1342, add_dot(v1348, v1340, add_dot(v1347, v1338, 0u))))))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1357 = 0u; v1357 < SPEC2; v1357 += 1u) {
+					uint v1358 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v1359 = ((0u != 0u) ? 0u : v1358);
+					uint v1360 = blocks_7[(((((min((v1359 + v1357), (Count + 0xffffffffu)) * v207) + v1257) * 80u) + (v1359 % 1u)) + ((0u + 64u) + (v1357 % 1u)))];
+					#pragma unroll
+					for (uint v1361 = 0u; v1361 < v1259; v1361 += 1u) {
+						uint v1362 = headers_54[((v1361 * 1u) + 0u)];
+						uint v1363 = scaled_55[((v1361 * SPEC2) + v1357)];
+						bool v1364 = (SPEC7 != 0u);
+						float v1365 = from_half(v1362 >> 0);
+						float v1366 = as_float((((v1362 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v1361 * SPEC2) + v1357)] = (((v1364 ? v1365 : as_float((as_uint(min(v1366, add_exact(v1366, 0x1p+01f, -0x1p-14f))) | ((v1362 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1363))) * as_float(v1360));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x8000u) != 0u)) {
+			uint v1367 = (SPEC0 / SPEC4);
+			uint v1368 = ((uint)get_local_id(0) / v1367);
+			uint v1369 = (v216 + v1368);
+			uint v1370 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1369 < v215) && (v1370 == 0x8000u))) {
+				bool v1371 = (SPEC6 != 0u);
+				uint v1372 = (v1371 ? 8u : min((((Cols + 31u) / 32u) - (v1369 * 8u)), 8u));
+				for (uint v1373 = 0u; v1373 < (((v1372 + SPEC5) + 0xffffffffu) / SPEC5); v1373 += 1u) {
+					#pragma unroll
+					for (uint v1374 = 0u; v1374 < SPEC5; v1374 += 1u) {
+						uint v1375 = (SPEC3 / v1367);
+						#pragma unroll
+						for (uint v1376 = 0u; v1376 < v1375; v1376 += 1u) {
+							uint v1377 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1378 = ((uint)get_local_id(0) % v1367);
+							uint v1379 = (v204 + 0xffffffffu);
+							uint v1380 = min((v205 + (v1378 + (v1376 * v1367))), v1379);
+							uint v1381 = (((v207 * 2u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v1382 = ((v1373 * SPEC5) + v1374);
+							uint v1383 = (v1371 ? v1382 : min(v1382, (v1372 + 0xffffffffu)));
+							uint4 v1384 = (((global const uint4 *)Weights) + ((((v1377 + ((v1380 / 8u) * v1381)) + (v1369 * 272u)) + ((v1380 % 8u) * 4u)) / 4u))[((((v1383 * 4u) + 2u) * 8u) / 4u)];
+							uint v1385 = min((v205 + (v1378 + (v1376 * v1367))), v1379);
+							uint v1386 = (Weights + (((v1377 + ((v1385 / 8u) * v1381)) + (v1369 * 272u)) + (v1385 % 8u)))[((v1383 / 4u) * 8u)];
+							uint v1387 = ((v1374 * v1375) + v1376);
+							raw_58[((v1387 * 12u) + 0u)] = v1384.s0;
+							raw_58[((v1387 * 12u) + 1u)] = v1384.s1;
+							raw_58[((v1387 * 12u) + 2u)] = v1384.s2;
+							raw_58[((v1387 * 12u) + 3u)] = v1384.s3;
+							raw_58[((v1387 * 12u) + 4u)] = (v1386 >> ((v1383 % 4u) * 8u));
+						}
+					}
+					#pragma unroll
+					for (uint v1388 = 0u; v1388 < SPEC5; v1388 += 1u) {
+						uint v1389 = (SPEC3 / v1367);
+						#pragma unroll
+						for (uint v1390 = 0u; v1390 < v1389; v1390 += 1u) {
+							uint v1391 = ((v1388 * v1389) + v1390);
+							uint v1392 = raw_58[((v1391 * 12u) + 0u)];
+							uint v1393 = raw_58[((v1391 * 12u) + 1u)];
+							uint v1394 = raw_58[((v1391 * 12u) + 2u)];
+							uint v1395 = raw_58[((v1391 * 12u) + 3u)];
+							uint v1396 = raw_58[((v1391 * 12u) + 4u)];
+							uint v1397 = (v1392 & 0xf0f0f0fu);
+							uint v1398 = table_1[(v1397 & 255u)];
+							uint v1399 = table_1[((v1397 >> 8u) & 255u)];
+							uint v1400 = table_1[((v1397 >> 16u) & 255u)];
+							uint v1401 = table_1[((v1397 >> 24u) & 255u)];
+							uint v1402 = (v1393 & 0xf0f0f0fu);
+							uint v1403 = table_1[(v1402 & 255u)];
+							uint v1404 = table_1[((v1402 >> 8u) & 255u)];
+							uint v1405 = table_1[((v1402 >> 16u) & 255u)];
+							uint v1406 = table_1[((v1402 >> 24u) & 255u)];
+							uint v1407 = (v1394 & 0xf0f0f0fu);
+							uint v1408 = table_1[(v1407 & 255u)];
+							uint v1409 = table_1[((v1407 >> 8u) & 255u)];
+							uint v1410 = table_1[((v1407 >> 16u) & 255u)];
+							uint v1411 = table_1[((v1407 >> 24u) & 255u)];
+							uint v1412 = (v1395 & 0xf0f0f0fu);
+							uint v1413 = table_1[(v1412 & 255u)];
+							uint v1414 = table_1[((v1412 >> 8u) & 255u)];
+							uint v1415 = table_1[((v1412 >> 16u) & 255u)];
+							uint v1416 = table_1[((v1412 >> 24u) & 255u)];
+							uint v1417 = ((v1392 >> 4u) & 0xf0f0f0fu);
+							uint v1418 = table_1[(v1417 & 255u)];
+							uint v1419 = table_1[((v1417 >> 8u) & 255u)];
+							uint v1420 = table_1[((v1417 >> 16u) & 255u)];
+							uint v1421 = table_1[((v1417 >> 24u) & 255u)];
+							uint v1422 = ((v1393 >> 4u) & 0xf0f0f0fu);
+							uint v1423 = table_1[(v1422 & 255u)];
+							uint v1424 = table_1[((v1422 >> 8u) & 255u)];
+							uint v1425 = table_1[((v1422 >> 16u) & 255u)];
+							uint v1426 = table_1[((v1422 >> 24u) & 255u)];
+							uint v1427 = ((v1394 >> 4u) & 0xf0f0f0fu);
+							uint v1428 = table_1[(v1427 & 255u)];
+							uint v1429 = table_1[((v1427 >> 8u) & 255u)];
+							uint v1430 = table_1[((v1427 >> 16u) & 255u)];
+							uint v1431 = table_1[((v1427 >> 24u) & 255u)];
+							uint v1432 = ((v1395 >> 4u) & 0xf0f0f0fu);
+							uint v1433 = table_1[(v1432 & 255u)];
+							uint v1434 = table_1[((v1432 >> 8u) & 255u)];
+							uint v1435 = table_1[((v1432 >> 16u) & 255u)];
+							uint v1436 = table_1[((v1432 >> 24u) & 255u)];
+							unpacked_59[((v1390 * 12u) + 0u)] = (((v1398 | (v1399 << 8u)) | (v1400 << 16u)) | (v1401 << 24u));
+							unpacked_59[((v1390 * 12u) + 1u)] = (((v1403 | (v1404 << 8u)) | (v1405 << 16u)) | (v1406 << 24u));
+							unpacked_59[((v1390 * 12u) + 2u)] = (((v1408 | (v1409 << 8u)) | (v1410 << 16u)) | (v1411 << 24u));
+							unpacked_59[((v1390 * 12u) + 3u)] = (((v1413 | (v1414 << 8u)) | (v1415 << 16u)) | (v1416 << 24u));
+							unpacked_59[((v1390 * 12u) + 4u)] = (((v1418 | (v1419 << 8u)) | (v1420 << 16u)) | (v1421 << 24u));
+							unpacked_59[((v1390 * 12u) + 5u)] = (((v1423 | (v1424 << 8u)) | (v1425 << 16u)) | (v1426 << 24u));
+							unpacked_59[((v1390 * 12u) + 6u)] = (((v1428 | (v1429 << 8u)) | (v1430 << 16u)) | (v1431 << 24u));
+							unpacked_59[((v1390 * 12u) + 7u)] = (((v1433 | (v1434 << 8u)) | (v1435 << 16u)) | (v1436 << 24u));
+							unpacked_59[((v1390 * 12u) + 8u)] = as_uint(as_float(((v1396 & 255u) << 23u)));
+						}
+						#pragma unroll
+						for (uint v1437 = 0u; v1437 < SPEC2; v1437 += 1u) {
+							uint v1438 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1439 = ((0u != 0u) ? 0u : v1438);
+							uint v1440 = ((((min((v1439 + v1437), (Count + 0xffffffffu)) * v207) + v1369) * 80u) + ((v1439 % 1u) * 8u));
+							uint v1441 = ((v1373 * SPEC5) + v1388);
+							uint v1442 = ((v1441 * 8u) + ((v1437 % 1u) * 8u));
+							uint v1443 = blocks_7[(v1440 + v1442)];
+							uint v1444 = blocks_7[((v1440 + v1442) + 1u)];
+							uint v1445 = blocks_7[((v1440 + v1442) + 2u)];
+							uint v1446 = blocks_7[((v1440 + v1442) + 3u)];
+							uint v1447 = blocks_7[((v1440 + v1442) + 4u)];
+							uint v1448 = blocks_7[((v1440 + v1442) + 5u)];
+							uint v1449 = blocks_7[((v1440 + v1442) + 6u)];
+							uint v1450 = blocks_7[((v1440 + v1442) + 7u)];
+							uint v1451 = ((((min((v1439 + v1437), (Count + 0xffffffffu)) * v207) + v1369) * 80u) + ((v1439 % 1u) * 2u));
+							uint v1452 = (((v1441 * 2u) + 64u) + ((v1437 % 1u) * 2u));
+							uint v1453 = blocks_7[(v1451 + v1452)];
+							uint v1454 = blocks_7[((v1451 + v1452) + 1u)];
+							#pragma unroll
+							for (uint v1455 = 0u; v1455 < v1389; v1455 += 1u) {
+								uint v1456 = unpacked_59[((v1455 * 12u) + 0u)];
+								uint v1457 = unpacked_59[((v1455 * 12u) + 1u)];
+								uint v1458 = unpacked_59[((v1455 * 12u) + 2u)];
+								uint v1459 = unpacked_59[((v1455 * 12u) + 3u)];
+								uint v1460 = unpacked_59[((v1455 * 12u) + 4u)];
+								uint v1461 = unpacked_59[((v1455 * 12u) + 5u)];
+								uint v1462 = unpacked_59[((v1455 * 12u) + 6u)];
+								uint v1463 = unpacked_59[((v1455 * 12u) + 7u)];
+								uint v1464 = unpacked_59[((v1455 * 12u) + 8u)];
+								float v1465 = sums_14[((v1455 * SPEC2) + v1437)];
+								sums_14[((v1455 * SPEC2) + v1437)] = (v1465 + ((as_float(v1464) * convert_float(as_int(add_dot(v1463, v1450, add_dot(v1462, v1448, add_dot(v1461, v1446, add_dot(v1460, v1444, add_dot(v1459, v1449, add_dot(v1458, v1447, add_dot(v1457, v1445, add_dot(v1456, v1443, 0u))))))))))) * as_float(v1453)));
+							}
+						}
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x10000u) != 0u)) {
+			uint v1466 = (SPEC0 / SPEC4);
+			uint v1467 = ((uint)get_local_id(0) / v1466);
+			uint v1468 = (v216 + v1467);
+			uint v1469 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1468 < v215) && (v1469 == 0x10000u))) {
+				uint v1470 = (SPEC3 / v1466);
+				#pragma unroll
+				for (uint v1471 = 0u; v1471 < v1470; v1471 += 1u) {
+					uint v1472 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1473 = ((uint)get_local_id(0) % v1466);
+					uint v1474 = (v204 + 0xffffffffu);
+					uint v1475 = min((v205 + (v1473 + (v1471 * v1466))), v1474);
+					uint v1476 = (((v207 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v1477 = (Weights + (((v1472 + ((v1475 / 8u) * v1476)) + (v1468 * 224u)) + (v1475 % 8u)))[(0u * 8u)];
+					headers_60[((v1471 * 1u) + 0u)] = v1477;
+				}
+				#pragma unroll
+				for (uint v1478 = 0u; v1478 < SPEC2; v1478 += 1u) {
+					#pragma unroll
+					for (uint v1479 = 0u; v1479 < v1470; v1479 += 1u) {
+						scaled_61[((v1479 * SPEC2) + v1478)] = 0u;
+					}
+				}
+				bool v1480 = (SPEC6 != 0u);
+				uint v1481 = (v1480 ? 8u : min((((Cols + 31u) / 32u) - (v1468 * 8u)), 8u));
+				uint v1482 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
+				for (uint v1483 = 0u; v1483 < (((v1481 + v1482) + 0xffffffffu) / v1482); v1483 += 1u) {
+					#pragma unroll
+					for (uint v1484 = 0u; v1484 < v1482; v1484 += 1u) {
+						#pragma unroll
+						for (uint v1485 = 0u; v1485 < v1470; v1485 += 1u) {
+							uint v1486 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1487 = ((uint)get_local_id(0) % v1466);
+							uint v1488 = (v204 + 0xffffffffu);
+							uint v1489 = min((v205 + (v1487 + (v1485 * v1466))), v1488);
+							uint v1490 = (((v207 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v1491 = ((v1483 * v1482) + v1484);
+							uint v1492 = (v1480 ? v1491 : min(v1491, (v1481 + 0xffffffffu)));
+							uint2 v1493 = (((global const uint2 *)Weights) + ((((v1486 + ((v1489 / 8u) * v1490)) + (v1468 * 224u)) + ((v1489 % 8u) * 2u)) / 2u))[((((v1492 * 3u) + 4u) * 8u) / 2u)];
+							uint v1494 = min((v205 + (v1487 + (v1485 * v1466))), v1488);
+							uint v1495 = (Weights + (((v1486 + ((v1494 / 8u) * v1490)) + (v1468 * 224u)) + (v1494 % 8u)))[(((v1492 * 3u) + 6u) * 8u)];
+							uint v1496 = min((v205 + (v1487 + (v1485 * v1466))), v1488);
+							uint v1497 = (Weights + (((v1486 + ((v1496 / 8u) * v1490)) + (v1468 * 224u)) + (v1496 % 8u)))[(((v1492 / 4u) + 1u) * 8u)];
+							uint v1498 = min((v205 + (v1487 + (v1485 * v1466))), v1488);
+							uint v1499 = (Weights + (((v1486 + ((v1498 / 8u) * v1490)) + (v1468 * 224u)) + (v1498 % 8u)))[(((v1492 / 8u) + 3u) * 8u)];
+							uint v1500 = ((v1484 * v1470) + v1485);
+							raw_62[((v1500 * 12u) + 0u)] = v1493.s0;
+							raw_62[((v1500 * 12u) + 1u)] = v1493.s1;
+							raw_62[((v1500 * 12u) + 2u)] = v1495;
+							raw_62[((v1500 * 12u) + 3u)] = (v1497 >> ((v1492 % 4u) * 8u));
+							raw_62[((v1500 * 12u) + 4u)] = (v1499 >> ((v1492 % 8u) * 4u));
+						}
+					}
+					#pragma unroll
+					for (uint v1501 = 0u; v1501 < v1482; v1501 += 1u) {
+						#pragma unroll
+						for (uint v1502 = 0u; v1502 < v1470; v1502 += 1u) {
+							uint v1503 = ((v1501 * v1470) + v1502);
+							uint v1504 = raw_62[((v1503 * 12u) + 0u)];
+							uint v1505 = raw_62[((v1503 * 12u) + 1u)];
+							uint v1506 = raw_62[((v1503 * 12u) + 2u)];
+							uint v1507 = raw_62[((v1503 * 12u) + 3u)];
+							uint v1508 = raw_62[((v1503 * 12u) + 4u)];
+							uint v1509 = (v1507 >> 0u);
+							uint v1510 = (Weights + ((((v1504 >> (0u * 8u)) & 255u) | ((v1509 & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1511 = (Weights + (((((v1504 >> (0u * 8u)) >> 8u) & 255u) | (((v1509 >> 1u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1512 = (Weights + (((((v1504 >> (0u * 8u)) >> 16u) & 255u) | (((v1509 >> 2u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1513 = (Weights + (((((v1504 >> (0u * 8u)) >> 24u) & 255u) | (((v1509 >> 3u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1514 = (Weights + ((((v1505 >> (0u * 8u)) & 255u) | (((v1509 >> 4u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1515 = (Weights + (((((v1505 >> (0u * 8u)) >> 8u) & 255u) | (((v1509 >> 5u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1516 = (Weights + (((((v1505 >> (0u * 8u)) >> 16u) & 255u) | (((v1509 >> 6u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1517 = (Weights + (((((v1505 >> (0u * 8u)) >> 24u) & 255u) | (((v1509 >> 7u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1518 = (v1506 >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1519 = (v1518 & 0x1010101u);
+							unpacked_63[((v1502 * 12u) + 0u)] = ((v1510 ^ ((v1519 << 8u) - v1519)) + v1519);
+							uint v1520 = ((v1518 >> 4u) & 0x1010101u);
+							unpacked_63[((v1502 * 12u) + 1u)] = ((v1511 ^ ((v1520 << 8u) - v1520)) + v1520);
+							uint v1521 = ((v1518 >> 1u) & 0x1010101u);
+							unpacked_63[((v1502 * 12u) + 2u)] = ((v1512 ^ ((v1521 << 8u) - v1521)) + v1521);
+							uint v1522 = ((v1518 >> 5u) & 0x1010101u);
+							unpacked_63[((v1502 * 12u) + 3u)] = ((v1513 ^ ((v1522 << 8u) - v1522)) + v1522);
+							uint v1523 = ((v1518 >> 2u) & 0x1010101u);
+							unpacked_63[((v1502 * 12u) + 4u)] = ((v1514 ^ ((v1523 << 8u) - v1523)) + v1523);
+							uint v1524 = ((v1518 >> 6u) & 0x1010101u);
+							unpacked_63[((v1502 * 12u) + 5u)] = ((v1515 ^ ((v1524 << 8u) - v1524)) + v1524);
+							uint v1525 = ((v1518 >> 3u) & 0x1010101u);
+							unpacked_63[((v1502 * 12u) + 6u)] = ((v1516 ^ ((v1525 << 8u) - v1525)) + v1525);
+							uint v1526 = ((v1518 >> 7u) & 0x1010101u);
+							unpacked_63[((v1502 * 12u) + 7u)] = ((v1517 ^ ((v1526 << 8u) - v1526)) + v1526);
+							unpacked_63[((v1502 * 12u) + 8u)] = (((v1508 & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1527 = 0u; v1527 < SPEC2; v1527 += 1u) {
+							uint v1528 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1529 = ((0u != 0u) ? 0u : v1528);
+							uint v1530 = ((((min((v1529 + v1527), (Count + 0xffffffffu)) * v207) + v1468) * 80u) + ((v1529 % 1u) * 8u));
+							uint v1531 = ((((v1483 * v1482) + v1501) * 8u) + ((v1527 % 1u) * 8u));
+							uint v1532 = blocks_7[(v1530 + v1531)];
+							uint v1533 = blocks_7[((v1530 + v1531) + 1u)];
+							uint v1534 = blocks_7[((v1530 + v1531) + 2u)];
+							uint v1535 = blocks_7[((v1530 + v1531) + 3u)];
+							uint v1536 = blocks_7[((v1530 + v1531) + 4u)];
+							uint v1537 = blocks_7[((v1530 + v1531) + 5u)];
+							uint v1538 = blocks_7[((v1530 + v1531) + 6u)];
+							uint v1539 = blocks_7[((v1530 + v1531) + 7u)];
+							#pragma unroll
+							for (uint v1540 = 0u; v1540 < v1470; v1540 += 1u) {
+								uint v1541 = unpacked_63[((v1540 * 12u) + 0u)];
+								uint v1542 = unpacked_63[((v1540 * 12u) + 1u)];
+								uint v1543 = unpacked_63[((v1540 * 12u) + 2u)];
+								uint v1544 = unpacked_63[((v1540 * 12u) + 3u)];
+								uint v1545 = unpacked_63[((v1540 * 12u) + 4u)];
+								uint v1546 = unpacked_63[((v1540 * 12u) + 5u)];
+								uint v1547 = unpacked_63[((v1540 * 12u) + 6u)];
+								uint v1548 = unpacked_63[((v1540 * 12u) + 7u)];
+								uint v1549 = unpacked_63[((v1540 * 12u) + 8u)];
+								uint v1550 = scaled_61[((v1540 * SPEC2) + v1527)];
+								scaled_61[((v1540 * SPEC2) + v1527)] = (v1550 + (v1549 * add_dot(v1548, v1539, add_dot(v1547, v1537, add_dot(v1546, v1535, add_dot(v1545, v1533, add_dot(v1544, v1538, add_dot(v1543, v1536, add_dot(v1542, v1534, add_dot(v1541, v1532, 0u))))))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1551 = 0u; v1551 < SPEC2; v1551 += 1u) {
+					uint v1552 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v1553 = ((0u != 0u) ? 0u : v1552);
+					uint v1554 = blocks_7[(((((min((v1553 + v1551), (Count + 0xffffffffu)) * v207) + v1468) * 80u) + (v1553 % 1u)) + ((0u + 64u) + (v1551 % 1u)))];
+					#pragma unroll
+					for (uint v1555 = 0u; v1555 < v1470; v1555 += 1u) {
+						uint v1556 = headers_60[((v1555 * 1u) + 0u)];
+						uint v1557 = scaled_61[((v1555 * SPEC2) + v1551)];
+						bool v1558 = (SPEC7 != 0u);
+						float v1559 = from_half(v1556 >> 0);
+						float v1560 = as_float((((v1556 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v1555 * SPEC2) + v1551)] = (((v1558 ? v1559 : as_float((as_uint(min(v1560, add_exact(v1560, 0x1p+01f, -0x1p-14f))) | ((v1556 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1557))) * as_float(v1554));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x20000u) != 0u)) {
+			uint v1561 = (SPEC0 / SPEC4);
+			uint v1562 = ((uint)get_local_id(0) / v1561);
+			uint v1563 = (v216 + v1562);
+			uint v1564 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1563 < v215) && (v1564 == 0x20000u))) {
+				uint v1565 = (SPEC3 / v1561);
+				#pragma unroll
+				for (uint v1566 = 0u; v1566 < v1565; v1566 += 1u) {
+					uint v1567 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1568 = ((uint)get_local_id(0) % v1561);
+					uint v1569 = (v204 + 0xffffffffu);
+					uint v1570 = min((v205 + (v1568 + (v1566 * v1561))), v1569);
+					uint v1571 = ((v207 + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v1572 = (Weights + (((v1567 + ((v1570 / 8u) * v1571)) + (v1563 * 200u)) + (v1570 % 8u)))[(0u * 8u)];
+					headers_64[((v1566 * 1u) + 0u)] = v1572;
+				}
+				#pragma unroll
+				for (uint v1573 = 0u; v1573 < SPEC2; v1573 += 1u) {
+					#pragma unroll
+					for (uint v1574 = 0u; v1574 < v1565; v1574 += 1u) {
+						scaled_65[((v1574 * SPEC2) + v1573)] = 0u;
+					}
+				}
+				bool v1575 = (SPEC6 != 0u);
+				uint v1576 = (v1575 ? 8u : min((((Cols + 31u) / 32u) - (v1563 * 8u)), 8u));
+				uint v1577 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
+				for (uint v1578 = 0u; v1578 < (((v1576 + v1577) + 0xffffffffu) / v1577); v1578 += 1u) {
+					#pragma unroll
+					for (uint v1579 = 0u; v1579 < v1577; v1579 += 1u) {
+						#pragma unroll
+						for (uint v1580 = 0u; v1580 < v1565; v1580 += 1u) {
+							uint v1581 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1582 = ((uint)get_local_id(0) % v1561);
+							uint v1583 = (v204 + 0xffffffffu);
+							uint v1584 = min((v205 + (v1582 + (v1580 * v1561))), v1583);
+							uint v1585 = ((v207 + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v1586 = ((v1578 * v1577) + v1579);
+							uint v1587 = (v1575 ? v1586 : min(v1586, (v1576 + 0xffffffffu)));
+							uint2 v1588 = (((global const uint2 *)Weights) + ((((v1581 + ((v1584 / 8u) * v1585)) + (v1563 * 200u)) + ((v1584 % 8u) * 2u)) / 2u))[((((v1587 * 3u) + 1u) * 8u) / 2u)];
+							uint v1589 = min((v205 + (v1582 + (v1580 * v1561))), v1583);
+							uint v1590 = (Weights + (((v1581 + ((v1589 / 8u) * v1585)) + (v1563 * 200u)) + (v1589 % 8u)))[(((v1587 * 3u) + 3u) * 8u)];
+							uint v1591 = ((v1579 * v1565) + v1580);
+							raw_66[((v1591 * 12u) + 0u)] = v1588.s0;
+							raw_66[((v1591 * 12u) + 1u)] = v1588.s1;
+							raw_66[((v1591 * 12u) + 2u)] = v1590;
+						}
+					}
+					#pragma unroll
+					for (uint v1592 = 0u; v1592 < v1577; v1592 += 1u) {
+						#pragma unroll
+						for (uint v1593 = 0u; v1593 < v1565; v1593 += 1u) {
+							uint v1594 = ((v1592 * v1565) + v1593);
+							uint v1595 = raw_66[((v1594 * 12u) + 0u)];
+							uint v1596 = raw_66[((v1594 * 12u) + 1u)];
+							uint v1597 = raw_66[((v1594 * 12u) + 2u)];
+							uint v1598 = (Weights + (((v1595 >> (0u * 8u)) & 255u) + (0u % 1u)))[0u];
+							uint v1599 = (Weights + ((((v1595 >> (0u * 8u)) >> 8u) & 255u) + (0u % 1u)))[0u];
+							uint v1600 = (Weights + ((((v1595 >> (0u * 8u)) >> 16u) & 255u) + (0u % 1u)))[0u];
+							uint v1601 = (Weights + ((((v1595 >> (0u * 8u)) >> 24u) & 255u) + (0u % 1u)))[0u];
+							uint v1602 = (Weights + (((v1596 >> (0u * 8u)) & 255u) + (0u % 1u)))[0u];
+							uint v1603 = (Weights + ((((v1596 >> (0u * 8u)) >> 8u) & 255u) + (0u % 1u)))[0u];
+							uint v1604 = (Weights + ((((v1596 >> (0u * 8u)) >> 16u) & 255u) + (0u % 1u)))[0u];
+							uint v1605 = (Weights + ((((v1596 >> (0u * 8u)) >> 24u) & 255u) + (0u % 1u)))[0u];
+							uint v1606 = (v1597 ^ (v1597 >> 16u));
+							uint v1607 = (v1606 ^ (v1606 >> 8u));
+							uint v1608 = ((v1597 ^ ((v1607 ^ (v1607 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1609 = (v1608 & 0x1010101u);
+							unpacked_67[((v1593 * 12u) + 0u)] = ((v1598 ^ ((v1609 << 8u) - v1609)) + v1609);
+							uint v1610 = ((v1608 >> 4u) & 0x1010101u);
+							unpacked_67[((v1593 * 12u) + 1u)] = ((v1599 ^ ((v1610 << 8u) - v1610)) + v1610);
+							uint v1611 = ((v1608 >> 1u) & 0x1010101u);
+							unpacked_67[((v1593 * 12u) + 2u)] = ((v1600 ^ ((v1611 << 8u) - v1611)) + v1611);
+							uint v1612 = ((v1608 >> 5u) & 0x1010101u);
+							unpacked_67[((v1593 * 12u) + 3u)] = ((v1601 ^ ((v1612 << 8u) - v1612)) + v1612);
+							uint v1613 = ((v1608 >> 2u) & 0x1010101u);
+							unpacked_67[((v1593 * 12u) + 4u)] = ((v1602 ^ ((v1613 << 8u) - v1613)) + v1613);
+							uint v1614 = ((v1608 >> 6u) & 0x1010101u);
+							unpacked_67[((v1593 * 12u) + 5u)] = ((v1603 ^ ((v1614 << 8u) - v1614)) + v1614);
+							uint v1615 = ((v1608 >> 3u) & 0x1010101u);
+							unpacked_67[((v1593 * 12u) + 6u)] = ((v1604 ^ ((v1615 << 8u) - v1615)) + v1615);
+							uint v1616 = ((v1608 >> 7u) & 0x1010101u);
+							unpacked_67[((v1593 * 12u) + 7u)] = ((v1605 ^ ((v1616 << 8u) - v1616)) + v1616);
+							unpacked_67[((v1593 * 12u) + 8u)] = ((((v1597 >> 28u) & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1617 = 0u; v1617 < SPEC2; v1617 += 1u) {
+							uint v1618 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1619 = ((0u != 0u) ? 0u : v1618);
+							uint v1620 = ((((min((v1619 + v1617), (Count + 0xffffffffu)) * v207) + v1563) * 80u) + ((v1619 % 1u) * 8u));
+							uint v1621 = ((((v1578 * v1577) + v1592) * 8u) + ((v1617 % 1u) * 8u));
+							uint v1622 = blocks_7[(v1620 + v1621)];
+							uint v1623 = blocks_7[((v1620 + v1621) + 1u)];
+							uint v1624 = blocks_7[((v1620 + v1621) + 2u)];
+							uint v1625 = blocks_7[((v1620 + v1621) + 3u)];
+							uint v1626 = blocks_7[((v1620 + v1621) + 4u)];
+							uint v1627 = blocks_7[((v1620 + v1621) + 5u)];
+							uint v1628 = blocks_7[((v1620 + v1621) + 6u)];
+							uint v1629 = blocks_7[((v1620 + v1621) + 7u)];
+							#pragma unroll
+							for (uint v1630 = 0u; v1630 < v1565; v1630 += 1u) {
+								uint v1631 = unpacked_67[((v1630 * 12u) + 0u)];
+								uint v1632 = unpacked_67[((v1630 * 12u) + 1u)];
+								uint v1633 = unpacked_67[((v1630 * 12u) + 2u)];
+								uint v1634 = unpacked_67[((v1630 * 12u) + 3u)];
+								uint v1635 = unpacked_67[((v1630 * 12u) + 4u)];
+								uint v1636 = unpacked_67[((v1630 * 12u) + 5u)];
+								uint v1637 = unpacked_67[((v1630 * 12u) + 6u)];
+								uint v1638 = unpacked_67[((v1630 * 12u) + 7u)];
+								uint v1639 = unpacked_67[((v1630 * 12u) + 8u)];
+								uint v1640 = scaled_65[((v1630 * SPEC2) + v1617)];
+								scaled_65[((v1630 * SPEC2) + v1617)] = (v1640 + (v1639 * add_dot(v1638, v1629, add_dot(v1637, v1627, add_dot(v1636, v1625, add_dot(v1635, v1623, add_dot(v1634, v1628, add_dot(v1633, v1626, add_dot(v1632, v1624, add_dot(v1631, v1622, 0u))))))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1641 = 0u; v1641 < SPEC2; v1641 += 1u) {
+					uint v1642 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v1643 = ((0u != 0u) ? 0u : v1642);
+					uint v1644 = blocks_7[(((((min((v1643 + v1641), (Count + 0xffffffffu)) * v207) + v1563) * 80u) + (v1643 % 1u)) + ((0u + 64u) + (v1641 % 1u)))];
+					#pragma unroll
+					for (uint v1645 = 0u; v1645 < v1565; v1645 += 1u) {
+						uint v1646 = headers_64[((v1645 * 1u) + 0u)];
+						uint v1647 = scaled_65[((v1645 * SPEC2) + v1641)];
+						bool v1648 = (SPEC7 != 0u);
+						float v1649 = from_half(v1646 >> 0);
+						float v1650 = as_float((((v1646 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v1645 * SPEC2) + v1641)] = ((((v1648 ? v1649 : as_float((as_uint(min(v1650, add_exact(v1650, 0x1p+01f, -0x1p-14f))) | ((v1646 << 16u) & 0x80000000u)))) * 0x1p-02f) * convert_float_rte(as_int(v1647))) * as_float(v1644));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x40000u) != 0u)) {
+			uint v1651 = (SPEC0 / SPEC4);
+			uint v1652 = ((uint)get_local_id(0) / v1651);
+			uint v1653 = (v216 + v1652);
+			uint v1654 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1653 < v215) && (v1654 == 0x40000u))) {
+				uint v1655 = (SPEC3 / v1651);
+				#pragma unroll
+				for (uint v1656 = 0u; v1656 < v1655; v1656 += 1u) {
+					uint v1657 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1658 = ((uint)get_local_id(0) % v1651);
+					uint v1659 = (v204 + 0xffffffffu);
+					uint v1660 = min((v205 + (v1658 + (v1656 * v1651))), v1659);
+					uint v1661 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1662 = (Weights + (((v1657 + ((v1660 / 8u) * v1661)) + (v1653 * 168u)) + (v1660 % 8u)))[(0u * 8u)];
+					headers_68[((v1656 * 1u) + 0u)] = v1662;
+				}
+				#pragma unroll
+				for (uint v1663 = 0u; v1663 < SPEC2; v1663 += 1u) {
+					#pragma unroll
+					for (uint v1664 = 0u; v1664 < v1655; v1664 += 1u) {
+						scaled_69[((v1664 * SPEC2) + v1663)] = 0u;
+					}
+				}
+				bool v1665 = (SPEC6 != 0u);
+				uint v1666 = (v1665 ? 8u : min((((Cols + 31u) / 32u) - (v1653 * 8u)), 8u));
+				uint v1667 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
+				for (uint v1668 = 0u; v1668 < (((v1666 + v1667) + 0xffffffffu) / v1667); v1668 += 1u) {
+					#pragma unroll
+					for (uint v1669 = 0u; v1669 < v1667; v1669 += 1u) {
+						#pragma unroll
+						for (uint v1670 = 0u; v1670 < v1655; v1670 += 1u) {
+							uint v1671 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1672 = ((uint)get_local_id(0) % v1651);
+							uint v1673 = (v204 + 0xffffffffu);
+							uint v1674 = min((v205 + (v1672 + (v1670 * v1651))), v1673);
+							uint v1675 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1676 = ((v1668 * v1667) + v1669);
+							uint v1677 = (v1665 ? v1676 : min(v1676, (v1666 + 0xffffffffu)));
+							uint2 v1678 = (((global const uint2 *)Weights) + ((((v1671 + ((v1674 / 8u) * v1675)) + (v1653 * 168u)) + ((v1674 % 8u) * 2u)) / 2u))[((((v1677 * 2u) + 5u) * 8u) / 2u)];
+							uint v1679 = min((v205 + (v1672 + (v1670 * v1651))), v1673);
+							uint v1680 = (Weights + (((v1671 + ((v1679 / 8u) * v1675)) + (v1653 * 168u)) + (v1679 % 8u)))[(((v1677 / 4u) + 1u) * 8u)];
+							uint v1681 = min((v205 + (v1672 + (v1670 * v1651))), v1673);
+							uint v1682 = (Weights + (((v1671 + ((v1681 / 8u) * v1675)) + (v1653 * 168u)) + (v1681 % 8u)))[(((v1677 / 4u) + 3u) * 8u)];
+							uint v1683 = ((v1669 * v1655) + v1670);
+							raw_70[((v1683 * 12u) + 0u)] = v1678.s0;
+							raw_70[((v1683 * 12u) + 1u)] = v1678.s1;
+							raw_70[((v1683 * 12u) + 2u)] = (v1680 >> ((v1677 % 4u) * 8u));
+							raw_70[((v1683 * 12u) + 3u)] = (v1682 >> ((v1677 % 4u) * 8u));
+						}
+					}
+					#pragma unroll
+					for (uint v1684 = 0u; v1684 < v1667; v1684 += 1u) {
+						#pragma unroll
+						for (uint v1685 = 0u; v1685 < v1655; v1685 += 1u) {
+							uint v1686 = ((v1684 * v1655) + v1685);
+							uint v1687 = raw_70[((v1686 * 12u) + 0u)];
+							uint v1688 = raw_70[((v1686 * 12u) + 1u)];
+							uint v1689 = raw_70[((v1686 * 12u) + 2u)];
+							uint v1690 = raw_70[((v1686 * 12u) + 3u)];
+							uint v1691 = (0u / 2u);
+							uint v1692 = (v1689 >> (v1691 * 2u));
+							uint2 v1693 = (((global const uint2 *)Weights) + ((((((v1687 >> (v1691 * 8u)) & 255u) | ((v1692 & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint2 v1694 = (((global const uint2 *)Weights) + (((((((v1687 >> (v1691 * 8u)) >> 8u) & 255u) | (((v1692 >> 2u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint2 v1695 = (((global const uint2 *)Weights) + (((((((v1687 >> (v1691 * 8u)) >> 16u) & 255u) | (((v1692 >> 4u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint2 v1696 = (((global const uint2 *)Weights) + (((((((v1687 >> (v1691 * 8u)) >> 24u) & 255u) | (((v1692 >> 6u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint v1697 = (v1688 >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1698 = (v1697 & 0x1010101u);
+							unpacked_71[((v1685 * 12u) + 0u)] = ((v1693.s0 ^ ((v1698 << 8u) - v1698)) + v1698);
+							uint v1699 = ((v1697 >> 4u) & 0x1010101u);
+							unpacked_71[((v1685 * 12u) + 1u)] = ((v1693.s1 ^ ((v1699 << 8u) - v1699)) + v1699);
+							uint v1700 = ((v1697 >> 1u) & 0x1010101u);
+							unpacked_71[((v1685 * 12u) + 2u)] = ((v1694.s0 ^ ((v1700 << 8u) - v1700)) + v1700);
+							uint v1701 = ((v1697 >> 5u) & 0x1010101u);
+							unpacked_71[((v1685 * 12u) + 3u)] = ((v1694.s1 ^ ((v1701 << 8u) - v1701)) + v1701);
+							uint v1702 = ((v1697 >> 2u) & 0x1010101u);
+							unpacked_71[((v1685 * 12u) + 4u)] = ((v1695.s0 ^ ((v1702 << 8u) - v1702)) + v1702);
+							uint v1703 = ((v1697 >> 6u) & 0x1010101u);
+							unpacked_71[((v1685 * 12u) + 5u)] = ((v1695.s1 ^ ((v1703 << 8u) - v1703)) + v1703);
+							uint v1704 = ((v1697 >> 3u) & 0x1010101u);
+							unpacked_71[((v1685 * 12u) + 6u)] = ((v1696.s0 ^ ((v1704 << 8u) - v1704)) + v1704);
+							uint v1705 = ((v1697 >> 7u) & 0x1010101u);
+							unpacked_71[((v1685 * 12u) + 7u)] = ((v1696.s1 ^ ((v1705 << 8u) - v1705)) + v1705);
+							unpacked_71[((v1685 * 12u) + 8u)] = (((v1690 & 15u) * 2u) + 1u);
+							unpacked_71[((v1685 * 12u) + 9u)] = ((((v1690 >> 4u) & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1706 = 0u; v1706 < SPEC2; v1706 += 1u) {
+							uint v1707 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1708 = ((0u != 0u) ? 0u : v1707);
+							uint v1709 = ((((min((v1708 + v1706), (Count + 0xffffffffu)) * v207) + v1653) * 80u) + ((v1708 % 1u) * 8u));
+							uint v1710 = ((((v1668 * v1667) + v1684) * 8u) + ((v1706 % 1u) * 8u));
+							uint v1711 = blocks_7[(v1709 + v1710)];
+							uint v1712 = blocks_7[((v1709 + v1710) + 1u)];
+							uint v1713 = blocks_7[((v1709 + v1710) + 2u)];
+							uint v1714 = blocks_7[((v1709 + v1710) + 3u)];
+							uint v1715 = blocks_7[((v1709 + v1710) + 4u)];
+							uint v1716 = blocks_7[((v1709 + v1710) + 5u)];
+							uint v1717 = blocks_7[((v1709 + v1710) + 6u)];
+							uint v1718 = blocks_7[((v1709 + v1710) + 7u)];
+							#pragma unroll
+							for (uint v1719 = 0u; v1719 < v1655; v1719 += 1u) {
+								uint v1720 = unpacked_71[((v1719 * 12u) + 0u)];
+								uint v1721 = unpacked_71[((v1719 * 12u) + 1u)];
+								uint v1722 = unpacked_71[((v1719 * 12u) + 2u)];
+								uint v1723 = unpacked_71[((v1719 * 12u) + 3u)];
+								uint v1724 = unpacked_71[((v1719 * 12u) + 4u)];
+								uint v1725 = unpacked_71[((v1719 * 12u) + 5u)];
+								uint v1726 = unpacked_71[((v1719 * 12u) + 6u)];
+								uint v1727 = unpacked_71[((v1719 * 12u) + 7u)];
+								uint v1728 = unpacked_71[((v1719 * 12u) + 8u)];
+								uint v1729 = unpacked_71[((v1719 * 12u) + 9u)];
+								uint v1730 = scaled_69[((v1719 * SPEC2) + v1706)];
+								scaled_69[((v1719 * SPEC2) + v1706)] = ((v1730 + (v1728 * add_dot(v1723, v1717, add_dot(v1722, v1715, add_dot(v1721, v1713, add_dot(v1720, v1711, 0u)))))) + (v1729 * add_dot(v1727, v1718, add_dot(v1726, v1716, add_dot(v1725, v1714, add_dot(v1724, v1712, 0u))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1731 = 0u; v1731 < SPEC2; v1731 += 1u) {
+					uint v1732 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v1733 = ((0u != 0u) ? 0u : v1732);
+					uint v1734 = blocks_7[(((((min((v1733 + v1731), (Count + 0xffffffffu)) * v207) + v1653) * 80u) + (v1733 % 1u)) + ((0u + 64u) + (v1731 % 1u)))];
+					#pragma unroll
+					for (uint v1735 = 0u; v1735 < v1655; v1735 += 1u) {
+						uint v1736 = headers_68[((v1735 * 1u) + 0u)];
+						uint v1737 = scaled_69[((v1735 * SPEC2) + v1731)];
+						bool v1738 = (SPEC7 != 0u);
+						float v1739 = from_half(v1736 >> 0);
+						float v1740 = as_float((((v1736 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v1735 * SPEC2) + v1731)] = ((((v1738 ? v1739 : as_float((as_uint(min(v1740, add_exact(v1740, 0x1p+01f, -0x1p-14f))) | ((v1736 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1737))) * as_float(v1734));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x80000u) != 0u)) {
+			uint v1741 = (SPEC0 / SPEC4);
+			uint v1742 = ((uint)get_local_id(0) / v1741);
+			uint v1743 = (v216 + v1742);
+			uint v1744 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1743 < v215) && (v1744 == 0x80000u))) {
+				uint v1745 = (SPEC3 / v1741);
+				#pragma unroll
+				for (uint v1746 = 0u; v1746 < v1745; v1746 += 1u) {
+					uint v1747 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1748 = ((uint)get_local_id(0) % v1741);
+					uint v1749 = (v204 + 0xffffffffu);
+					uint v1750 = min((v205 + (v1748 + (v1746 * v1741))), v1749);
+					uint v1751 = (((v207 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1752 = (Weights + (((v1747 + ((v1750 / 8u) * v1751)) + (v1743 * 152u)) + (v1750 % 8u)))[(0u * 8u)];
+					headers_72[((v1746 * 1u) + 0u)] = v1752;
+				}
+				#pragma unroll
+				for (uint v1753 = 0u; v1753 < SPEC2; v1753 += 1u) {
+					#pragma unroll
+					for (uint v1754 = 0u; v1754 < v1745; v1754 += 1u) {
+						scaled_73[((v1754 * SPEC2) + v1753)] = 0u;
+					}
+				}
+				bool v1755 = (SPEC6 != 0u);
+				uint v1756 = (v1755 ? 8u : min((((Cols + 31u) / 32u) - (v1743 * 8u)), 8u));
+				uint v1757 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
+				for (uint v1758 = 0u; v1758 < (((v1756 + v1757) + 0xffffffffu) / v1757); v1758 += 1u) {
+					#pragma unroll
+					for (uint v1759 = 0u; v1759 < v1757; v1759 += 1u) {
+						#pragma unroll
+						for (uint v1760 = 0u; v1760 < v1745; v1760 += 1u) {
+							uint v1761 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1762 = ((uint)get_local_id(0) % v1741);
+							uint v1763 = (v204 + 0xffffffffu);
+							uint v1764 = min((v205 + (v1762 + (v1760 * v1741))), v1763);
+							uint v1765 = (((v207 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1766 = ((v1758 * v1757) + v1759);
+							uint v1767 = (v1755 ? v1766 : min(v1766, (v1756 + 0xffffffffu)));
+							uint2 v1768 = (((global const uint2 *)Weights) + ((((v1761 + ((v1764 / 8u) * v1765)) + (v1743 * 152u)) + ((v1764 % 8u) * 2u)) / 2u))[((((v1767 * 2u) + 3u) * 8u) / 2u)];
+							uint v1769 = min((v205 + (v1762 + (v1760 * v1741))), v1763);
+							uint v1770 = (Weights + (((v1761 + ((v1769 / 8u) * v1765)) + (v1743 * 152u)) + (v1769 % 8u)))[(((v1767 / 4u) + 1u) * 8u)];
+							uint v1771 = ((v1759 * v1745) + v1760);
+							raw_74[((v1771 * 12u) + 0u)] = v1768.s0;
+							raw_74[((v1771 * 12u) + 1u)] = v1768.s1;
+							raw_74[((v1771 * 12u) + 2u)] = (v1770 >> ((v1767 % 4u) * 8u));
+						}
+					}
+					#pragma unroll
+					for (uint v1772 = 0u; v1772 < v1757; v1772 += 1u) {
+						#pragma unroll
+						for (uint v1773 = 0u; v1773 < v1745; v1773 += 1u) {
+							uint v1774 = ((v1772 * v1745) + v1773);
+							uint v1775 = raw_74[((v1774 * 12u) + 0u)];
+							uint v1776 = raw_74[((v1774 * 12u) + 1u)];
+							uint v1777 = raw_74[((v1774 * 12u) + 2u)];
+							uint v1778 = (0u / 2u);
+							uint v1779 = ((v1776 >> 28u) >> v1778);
+							uint2 v1780 = (((global const uint2 *)Weights) + ((((((v1775 >> (v1778 * 8u)) & 255u) | ((v1779 & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint2 v1781 = (((global const uint2 *)Weights) + (((((((v1775 >> (v1778 * 8u)) >> 8u) & 255u) | (((v1779 >> 1u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint2 v1782 = (((global const uint2 *)Weights) + (((((((v1775 >> (v1778 * 8u)) >> 16u) & 255u) | (((v1779 >> 2u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint2 v1783 = (((global const uint2 *)Weights) + (((((((v1775 >> (v1778 * 8u)) >> 24u) & 255u) | (((v1779 >> 3u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint v1784 = (v1776 ^ (v1776 >> 16u));
+							uint v1785 = (v1784 ^ (v1784 >> 8u));
+							uint v1786 = ((v1776 ^ ((v1785 ^ (v1785 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1787 = (v1786 & 0x1010101u);
+							unpacked_75[((v1773 * 12u) + 0u)] = ((v1780.s0 ^ ((v1787 << 8u) - v1787)) + v1787);
+							uint v1788 = ((v1786 >> 4u) & 0x1010101u);
+							unpacked_75[((v1773 * 12u) + 1u)] = ((v1780.s1 ^ ((v1788 << 8u) - v1788)) + v1788);
+							uint v1789 = ((v1786 >> 1u) & 0x1010101u);
+							unpacked_75[((v1773 * 12u) + 2u)] = ((v1781.s0 ^ ((v1789 << 8u) - v1789)) + v1789);
+							uint v1790 = ((v1786 >> 5u) & 0x1010101u);
+							unpacked_75[((v1773 * 12u) + 3u)] = ((v1781.s1 ^ ((v1790 << 8u) - v1790)) + v1790);
+							uint v1791 = ((v1786 >> 2u) & 0x1010101u);
+							unpacked_75[((v1773 * 12u) + 4u)] = ((v1782.s0 ^ ((v1791 << 8u) - v1791)) + v1791);
+							uint v1792 = ((v1786 >> 6u) & 0x1010101u);
+							unpacked_75[((v1773 * 12u) + 5u)] = ((v1782.s1 ^ ((v1792 << 8u) - v1792)) + v1792);
+							uint v1793 = ((v1786 >> 3u) & 0x1010101u);
+							unpacked_75[((v1773 * 12u) + 6u)] = ((v1783.s0 ^ ((v1793 << 8u) - v1793)) + v1793);
+							uint v1794 = ((v1786 >> 7u) & 0x1010101u);
+							unpacked_75[((v1773 * 12u) + 7u)] = ((v1783.s1 ^ ((v1794 << 8u) - v1794)) + v1794);
+							unpacked_75[((v1773 * 12u) + 8u)] = (((v1777 & 15u) * 2u) + 1u);
+							unpacked_75[((v1773 * 12u) + 9u)] = ((((v1777 >> 4u) & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1795 = 0u; v1795 < SPEC2; v1795 += 1u) {
+							uint v1796 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1797 = ((0u != 0u) ? 0u : v1796);
+							uint v1798 = ((((min((v1797 + v1795), (Count + 0xffffffffu)) * v207) + v1743) * 80u) + ((v1797 % 1u) * 8u));
+							uint v1799 = ((((v1758 * v1757) + v1772) * 8u) + ((v1795 % 1u) * 8u));
+							uint v1800 = blocks_7[(v1798 + v1799)];
+							uint v1801 = blocks_7[((v1798 + v1799) + 1u)];
+							uint v1802 = blocks_7[((v1798 + v1799) + 2u)];
+							uint v1803 = blocks_7[((v1798 + v1799) + 3u)];
+							uint v1804 = blocks_7[((v1798 + v1799) + 4u)];
+							uint v1805 = blocks_7[((v1798 + v1799) + 5u)];
+							uint v1806 = blocks_7[((v1798 + v1799) + 6u)];
+							uint v1807 = blocks_7[((v1798 + v1799) + 7u)];
+							#pragma unroll
+							for (uint v1808 = 0u; v1808 < v1745; v1808 += 1u) {
+								uint v1809 = unpacked_75[((v1808 * 12u) + 0u)];
+								uint v1810 = unpacked_75[((v1808 * 12u) + 1u)];
+								uint v1811 = unpacked_75[((v1808 * 12u) + 2u)];
+								uint v1812 = unpacked_75[((v1808 * 12u) + 3u)];
+								uint v1813 = unpacked_75[((v1808 * 12u) + 4u)];
+								uint v1814 = unpacked_75[((v1808 * 12u) + 5u)];
+								uint v1815 = unpacked_75[((v1808 * 12u) + 6u)];
+								uint v1816 = unpacked_75[((v1808 * 12u) + 7u)];
+								uint v1817 = unpacked_75[((v1808 * 12u) + 8u)];
+								uint v1818 = unpacked_75[((v1808 * 12u) + 9u)];
+								uint v1819 = scaled_73[((v1808 * SPEC2) + v1795)];
+								scaled_73[((v1808 * SPEC2) + v1795)] = ((v1819 + (v1817 * add_dot(v1812, v1806, add_dot(v1811, v1804, add_dot(v1810, v1802, add_dot(v1809, v1800, 0u)))))) + (v1818 * add_dot(v1816, v1807, add_dot(v1815, v1805, add_dot(v1814, v1803, add_dot(v1813, v1801, 0u))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1820 = 0u; v1820 < SPEC2; v1820 += 1u) {
+					uint v1821 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v1822 = ((0u != 0u) ? 0u : v1821);
+					uint v1823 = blocks_7[(((((min((v1822 + v1820), (Count + 0xffffffffu)) * v207) + v1743) * 80u) + (v1822 % 1u)) + ((0u + 64u) + (v1820 % 1u)))];
+					#pragma unroll
+					for (uint v1824 = 0u; v1824 < v1745; v1824 += 1u) {
+						uint v1825 = headers_72[((v1824 * 1u) + 0u)];
+						uint v1826 = scaled_73[((v1824 * SPEC2) + v1820)];
+						bool v1827 = (SPEC7 != 0u);
+						float v1828 = from_half(v1825 >> 0);
+						float v1829 = as_float((((v1825 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v1824 * SPEC2) + v1820)] = ((((v1827 ? v1828 : as_float((as_uint(min(v1829, add_exact(v1829, 0x1p+01f, -0x1p-14f))) | ((v1825 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1826))) * as_float(v1823));
+					}
+				}
+			}
+		}
+		if (((SPEC1 & 0x100000u) != 0u)) {
+			uint v1830 = (SPEC0 / SPEC4);
+			uint v1831 = ((uint)get_local_id(0) / v1830);
+			uint v1832 = (v216 + v1831);
+			uint v1833 = ((v196 < Start1) ? ((v196 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1832 < v215) && (v1833 == 0x100000u))) {
+				uint v1834 = (SPEC3 / v1830);
+				#pragma unroll
+				for (uint v1835 = 0u; v1835 < v1834; v1835 += 1u) {
+					uint v1836 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1837 = ((uint)get_local_id(0) % v1830);
+					uint v1838 = (v204 + 0xffffffffu);
+					uint v1839 = min((v205 + (v1837 + (v1835 * v1830))), v1838);
+					uint v1840 = ((v207 + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1841 = (Weights + (((v1836 + ((v1839 / 8u) * v1840)) + (v1832 * 136u)) + (v1839 % 8u)))[(0u * 8u)];
+					headers_76[((v1835 * 1u) + 0u)] = v1841;
+				}
+				#pragma unroll
+				for (uint v1842 = 0u; v1842 < SPEC2; v1842 += 1u) {
+					#pragma unroll
+					for (uint v1843 = 0u; v1843 < v1834; v1843 += 1u) {
+						scaled_77[((v1843 * SPEC2) + v1842)] = 0u;
+					}
+				}
+				bool v1844 = (SPEC6 != 0u);
+				uint v1845 = (v1844 ? 8u : min((((Cols + 31u) / 32u) - (v1832 * 8u)), 8u));
+				uint v1846 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
+				for (uint v1847 = 0u; v1847 < (((v1845 + v1846) + 0xffffffffu) / v1846); v1847 += 1u) {
+					#pragma unroll
+					for (uint v1848 = 0u; v1848 < v1846; v1848 += 1u) {
+						#pragma unroll
+						for (uint v1849 = 0u; v1849 < v1834; v1849 += 1u) {
+							uint v1850 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1851 = ((uint)get_local_id(0) % v1830);
+							uint v1852 = (v204 + 0xffffffffu);
+							uint v1853 = min((v205 + (v1851 + (v1849 * v1830))), v1852);
+							uint v1854 = ((v207 + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1855 = ((v1847 * v1846) + v1848);
+							uint2 v1856 = (((global const uint2 *)Weights) + ((((v1850 + ((v1853 / 8u) * v1854)) + (v1832 * 136u)) + ((v1853 % 8u) * 2u)) / 2u))[(((((v1844 ? v1855 : min(v1855, (v1845 + 0xffffffffu))) * 2u) + 1u) * 8u) / 2u)];
+							uint v1857 = ((v1848 * v1834) + v1849);
+							raw_78[((v1857 * 12u) + 0u)] = v1856.s0;
+							raw_78[((v1857 * 12u) + 1u)] = v1856.s1;
+						}
+					}
+					#pragma unroll
+					for (uint v1858 = 0u; v1858 < v1846; v1858 += 1u) {
+						#pragma unroll
+						for (uint v1859 = 0u; v1859 < v1834; v1859 += 1u) {
+							uint v1860 = ((v1858 * v1834) + v1859);
+							uint v1861 = raw_78[((v1860 * 12u) + 0u)];
+							uint v1862 = raw_78[((v1860 * 12u) + 1u)];
+							uint v1863 = (0u / 2u);
+							uint2 v1864 = (((global const uint2 *)Weights) + (((((v1861 >> (v1863 * 8u)) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint2 v1865 = (((global const uint2 *)Weights) + ((((((v1861 >> (v1863 * 8u)) >> 8u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint2 v1866 = (((global const uint2 *)Weights) + ((((((v1861 >> (v1863 * 8u)) >> 16u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint2 v1867 = (((global const uint2 *)Weights) + ((((((v1861 >> (v1863 * 8u)) >> 24u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint v1868 = (v1862 ^ (v1862 >> 16u));
+							uint v1869 = (v1868 ^ (v1868 >> 8u));
+							uint v1870 = ((v1862 ^ ((v1869 ^ (v1869 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1871 = (v1870 & 0x1010101u);
+							unpacked_79[((v1859 * 12u) + 0u)] = ((v1864.s0 ^ ((v1871 << 8u) - v1871)) + v1871);
+							uint v1872 = ((v1870 >> 4u) & 0x1010101u);
+							unpacked_79[((v1859 * 12u) + 1u)] = ((v1864.s1 ^ ((v1872 << 8u) - v1872)) + v1872);
+							uint v1873 = ((v1870 >> 1u) & 0x1010101u);
+							unpacked_79[((v1859 * 12u) + 2u)] = ((v1865.s0 ^ ((v1873 << 8u) - v1873)) + v1873);
+							uint v1874 = ((v1870 >> 5u) & 0x1010101u);
+							unpacked_79[((v1859 * 12u) + 3u)] = ((v1865.s1 ^ ((v1874 << 8u) - v1874)) + v1874);
+							uint v1875 = ((v1870 >> 2u) & 0x1010101u);
+							unpacked_79[((v1859 * 12u) + 4u)] = ((v1866.s0 ^ ((v1875 << 8u) - v1875)) + v1875);
+							uint v1876 = ((v1870 >> 6u) & 0x1010101u);
+							unpacked_79[((v1859 * 12u) + 5u)] = ((v1866.s1 ^ ((v1876 << 8u) - v1876)) + v1876);
+							uint v1877 = ((v1870 >> 3u) & 0x1010101u);
+							unpacked_79[((v1859 * 12u) + 6u)] = ((v1867.s0 ^ ((v1877 << 8u) - v1877)) + v1877);
+							uint v1878 = ((v1870 >> 7u) & 0x1010101u);
+							unpacked_79[((v1859 * 12u) + 7u)] = ((v1867.s1 ^ ((v1878 << 8u) - v1878)) + v1878);
+							unpacked_79[((v1859 * 12u) + 8u)] = ((((v1862 >> 28u) & 15u) * 2u) + 1u);
+						}
+						#pragma unroll
+						for (uint v1879 = 0u; v1879 < SPEC2; v1879 += 1u) {
+							uint v1880 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+							uint v1881 = ((0u != 0u) ? 0u : v1880);
+							uint v1882 = ((((min((v1881 + v1879), (Count + 0xffffffffu)) * v207) + v1832) * 80u) + ((v1881 % 1u) * 8u));
+							uint v1883 = ((((v1847 * v1846) + v1858) * 8u) + ((v1879 % 1u) * 8u));
+							uint v1884 = blocks_7[(v1882 + v1883)];
+							uint v1885 = blocks_7[((v1882 + v1883) + 1u)];
+							uint v1886 = blocks_7[((v1882 + v1883) + 2u)];
+							uint v1887 = blocks_7[((v1882 + v1883) + 3u)];
+							uint v1888 = blocks_7[((v1882 + v1883) + 4u)];
+							uint v1889 = blocks_7[((v1882 + v1883) + 5u)];
+							uint v1890 = blocks_7[((v1882 + v1883) + 6u)];
+							uint v1891 = blocks_7[((v1882 + v1883) + 7u)];
+							#pragma unroll
+							for (uint v1892 = 0u; v1892 < v1834; v1892 += 1u) {
+								uint v1893 = unpacked_79[((v1892 * 12u) + 0u)];
+								uint v1894 = unpacked_79[((v1892 * 12u) + 1u)];
+								uint v1895 = unpacked_79[((v1892 * 12u) + 2u)];
+								uint v1896 = unpacked_79[((v1892 * 12u) + 3u)];
+								uint v1897 = unpacked_79[((v1892 * 12u) + 4u)];
+								uint v1898 = unpacked_79[((v1892 * 12u) + 5u)];
+								uint v1899 = unpacked_79[((v1892 * 12u) + 6u)];
+								uint v1900 = unpacked_79[((v1892 * 12u) + 7u)];
+								uint v1901 = unpacked_79[((v1892 * 12u) + 8u)];
+								uint v1902 = scaled_77[((v1892 * SPEC2) + v1879)];
+								scaled_77[((v1892 * SPEC2) + v1879)] = (v1902 + (v1901 * add_dot(v1900, v1891, add_dot(v1899, v1889, add_dot(v1898, v1887, add_dot(v1897, v1885, add_dot(v1896, v1890, add_dot(v1895, v1888, add_dot(v1894, v1886, add_dot(v1893, v1884, 0u))))))))));
+							}
+						}
+					}
+				}
+				#pragma unroll
+				for (uint v1903 = 0u; v1903 < SPEC2; v1903 += 1u) {
+					uint v1904 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+					uint v1905 = ((0u != 0u) ? 0u : v1904);
+					uint v1906 = blocks_7[(((((min((v1905 + v1903), (Count + 0xffffffffu)) * v207) + v1832) * 80u) + (v1905 % 1u)) + ((0u + 64u) + (v1903 % 1u)))];
+					#pragma unroll
+					for (uint v1907 = 0u; v1907 < v1834; v1907 += 1u) {
+						uint v1908 = headers_76[((v1907 * 1u) + 0u)];
+						uint v1909 = scaled_77[((v1907 * SPEC2) + v1903)];
+						bool v1910 = (SPEC7 != 0u);
+						float v1911 = from_half(v1908 >> 0);
+						float v1912 = as_float((((v1908 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_14[((v1907 * SPEC2) + v1903)] = ((((v1910 ? v1911 : as_float((as_uint(min(v1912, add_exact(v1912, 0x1p+01f, -0x1p-14f))) | ((v1908 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1909))) * as_float(v1906));
+					}
+				}
+			}
+		}
+		uint v1913 = (SPEC0 / SPEC4);
+		uint v1914 = ((uint)get_local_id(0) / v1913);
+		if (((v1914 == 0u) && (v216 != 0u))) {
+			#pragma unroll
+			for (uint v1915 = 0u; v1915 < SPEC2; v1915 += 1u) {
+				uint v1916 = (SPEC3 / v1913);
+				#pragma unroll
+				for (uint v1917 = 0u; v1917 < v1916; v1917 += 1u) {
+					uint v1918 = (SPEC2 * SPEC3);
+					uint v1919 = ((uint)get_local_id(0) % v1913);
+					float v1920 = exchange_15[(((v1914 * v1918) + (v1915 * SPEC3)) + (v1919 + (v1917 * v1913)))];
+					float v1921 = sums_14[((v1917 * SPEC2) + v1915)];
+					sums_14[((v1917 * SPEC2) + v1915)] = (v1920 + v1921);
 				}
 			}
 		}
 		#pragma unroll
-		for (uint v1169 = 0u; v1169 < SPEC2; v1169 += 1u) {
-			uint v1170 = (SPEC3 / v1160);
+		for (uint v1922 = 0u; v1922 < SPEC2; v1922 += 1u) {
+			uint v1923 = (SPEC3 / v1913);
 			#pragma unroll
-			for (uint v1171 = 0u; v1171 < v1170; v1171 += 1u) {
-				float v1172 = sums_10[((v1171 * SPEC2) + v1169)];
-				uint v1173 = (SPEC2 * SPEC3);
-				uint v1174 = ((uint)get_local_id(0) % v1160);
-				exchange_11[(((v1161 * v1173) + (v1169 * SPEC3)) + (v1174 + (v1171 * v1160)))] = v1172;
+			for (uint v1924 = 0u; v1924 < v1923; v1924 += 1u) {
+				float v1925 = sums_14[((v1924 * SPEC2) + v1922)];
+				uint v1926 = (SPEC2 * SPEC3);
+				uint v1927 = ((uint)get_local_id(0) % v1913);
+				exchange_15[(((v1914 * v1926) + (v1922 * SPEC3)) + (v1927 + (v1924 * v1913)))] = v1925;
 			}
 		}
 		if ((SPEC4 != 1u)) {
 			barrier(CLK_LOCAL_MEM_FENCE);
-			for (uint v1175 = (uint)get_local_id(0); v1175 < (SPEC2 * SPEC3); v1175 += SPEC0) {
-				uint v1176 = (((v1175 / SPEC3) * SPEC3) + (v1175 % SPEC3));
-				float v1177 = exchange_11[v1176];
-				total_48[0u] = v1177;
+			for (uint v1928 = (uint)get_local_id(0); v1928 < (SPEC2 * SPEC3); v1928 += SPEC0) {
+				uint v1929 = (((v1928 / SPEC3) * SPEC3) + (v1928 % SPEC3));
+				float v1930 = exchange_15[v1929];
+				total_80[0u] = v1930;
 				#pragma unroll
-				for (uint v1178 = 0u; v1178 < (SPEC4 + 0xffffffffu); v1178 += 1u) {
-					float v1179 = total_48[0u];
-					uint v1180 = (SPEC2 * SPEC3);
-					float v1181 = exchange_11[(((v1178 + 1u) * v1180) + v1176)];
-					total_48[0u] = (v1179 + v1181);
+				for (uint v1931 = 0u; v1931 < (SPEC4 + 0xffffffffu); v1931 += 1u) {
+					float v1932 = total_80[0u];
+					uint v1933 = (SPEC2 * SPEC3);
+					float v1934 = exchange_15[(((v1931 + 1u) * v1933) + v1929)];
+					total_80[0u] = (v1932 + v1934);
 				}
-				float v1182 = total_48[0u];
-				exchange_11[v1176] = v1182;
+				float v1935 = total_80[0u];
+				exchange_15[v1929] = v1935;
 			}
 			barrier(CLK_LOCAL_MEM_FENCE);
 		}
@@ -1890,59 +3018,59 @@ void NormMultiply(
 	if ((SPEC4 == 1u)) {
 		barrier(CLK_LOCAL_MEM_FENCE);
 	}
-	uint v1183 = (((FirstGroup + (uint)get_group_id(0)) - (v3 * v2)) * SPEC2);
-	for (uint v1184 = (uint)get_local_id(0); v1184 < (min(SPEC2, (Count - v1183)) * SPEC3); v1184 += SPEC0) {
-		uint v1185 = ((v3 - ((v3 < Start2) ? ((v3 < Start1) ? Start0 : Start1) : Start2)) * SPEC3);
-		uint v1186 = (v1184 % SPEC3);
-		uint v1187 = (v1185 + v1186);
-		uint v1188 = ((v3 < Start2) ? ((v3 < Start1) ? Rows0 : Rows1) : Rows2);
-		if ((v1187 < v1188)) {
-			uint v1189 = (v1184 / SPEC3);
-			float v1190 = exchange_11[((v1189 * SPEC3) + v1186)];
-			sum_49[0u] = v1190;
-			uint v1191 = ((v3 < Start2) ? ((v3 < Start1) ? Bias0 : Bias1) : Bias2);
-			if ((v1191 != 0xffffffffu)) {
-				float v1192 = sum_49[0u];
-				uint v1193 = Vectors[(v1191 + v1187)];
-				sum_49[0u] = (v1192 + as_float(v1193));
+	uint v1936 = (((FirstGroup + (uint)get_group_id(0)) - (v196 * v195)) * SPEC2);
+	for (uint v1937 = (uint)get_local_id(0); v1937 < (v206 ? (min(SPEC2, (Count - v1936)) * SPEC3) : 0u); v1937 += SPEC0) {
+		uint v1938 = (v1937 % SPEC3);
+		uint v1939 = (v205 + v1938);
+		if ((v1939 < v204)) {
+			uint v1940 = (v1937 / SPEC3);
+			float v1941 = exchange_15[((v1940 * SPEC3) + v1938)];
+			sum_81[0u] = v1941;
+			uint v1942 = ((v196 < Start1) ? ((v196 < Start0) ? Bias0 : Bias1) : Bias2);
+			if ((v1942 != 0xffffffffu)) {
+				float v1943 = sum_81[0u];
+				uint v1944 = Vectors[(v1942 + v1939)];
+				sum_81[0u] = (v1943 + as_float(v1944));
 			}
-			uint v1194 = ((v3 < Start2) ? ((v3 < Start1) ? Residual0 : Residual1) : Residual2);
-			if ((v1194 != 0xffffffffu)) {
-				float v1195 = sum_49[0u];
-				uint v1196 = (((v1183 + v1189) * ((v3 < Start2) ? ((v3 < Start1) ? Stride0 : Stride1) : Stride2)) + v1187);
-				uint v1197 = Scratch[(v1194 + v1196)];
-				sum_49[0u] = (v1195 + as_float(v1197));
+			uint v1945 = ((v196 < Start1) ? ((v196 < Start0) ? Residual0 : Residual1) : Residual2);
+			if ((v1945 != 0xffffffffu)) {
+				float v1946 = sum_81[0u];
+				uint v1947 = ((v196 < Start1) ? ((v196 < Start0) ? Stride0 : Stride1) : Stride2);
+				uint v1948 = (((v1936 + v1940) * v1947) + (v1939 - v203));
+				uint v1949 = Scratch[(v1945 + v1948)];
+				sum_81[0u] = (v1946 + as_float(v1949));
 			}
-			float v1198 = sum_49[0u];
-			float v1199 = min(max(v1198, -0x1p+40f), 0x1p+40f);
-			result_50[0u] = (((as_uint(v1199) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1199));
+			float v1950 = sum_81[0u];
+			float v1951 = min(max(v1950, -0x1p+40f), 0x1p+40f);
+			result_82[0u] = (((as_uint(v1951) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1951));
 			if ((SPEC8 != 0u)) {
-				uint v1200 = result_50[0u];
-				float v1201 = as_float(SPEC8);
-				float v1202 = as_float((0x7ef311c7u - as_uint(v1201)));
-				float v1203 = (v1202 * (0x1p+01f - (v1201 * v1202)));
-				float v1204 = (v1203 * (0x1p+01f - (v1201 * v1203)));
-				float v1205 = min(max((as_float(v1200) * ((v1204 * (0x1p+01f - (v1201 * v1204))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
-				uint v1206 = (as_uint((v1205 + 0x1.8p+23f)) - 0x4b400000u);
-				float v1207 = (v1205 - convert_float(as_int(v1206)));
-				float v1208 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v1207) + 0x1.3d0c52p-07f) * v1207) + 0x1.c6b6e4p-05f) * v1207) + 0x1.ebf918p-03f) * v1207) + 0x1.62e428p-01f) * v1207) + 0x1p+00f)) + (v1206 << 23u)));
-				float v1209 = (v1208 + 0x1p+00f);
-				float v1210 = as_float((0x7ef311c7u - as_uint(v1209)));
-				float v1211 = (v1210 * (0x1p+01f - (v1209 * v1210)));
-				float v1212 = (v1211 * (0x1p+01f - (v1209 * v1211)));
-				float v1213 = min(max((((0x1p+00f - v1208) * (v1212 * (0x1p+01f - (v1209 * v1212)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
-				result_50[0u] = (((as_uint(v1213) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1213));
+				uint v1952 = result_82[0u];
+				float v1953 = as_float(SPEC8);
+				float v1954 = as_float((0x7ef311c7u - as_uint(v1953)));
+				float v1955 = (v1954 * (0x1p+01f - (v1953 * v1954)));
+				float v1956 = (v1955 * (0x1p+01f - (v1953 * v1955)));
+				float v1957 = min(max((as_float(v1952) * ((v1956 * (0x1p+01f - (v1953 * v1956))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v1958 = (as_uint((v1957 + 0x1.8p+23f)) - 0x4b400000u);
+				float v1959 = (v1957 - convert_float(as_int(v1958)));
+				float v1960 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v1959) + 0x1.3d0c52p-07f) * v1959) + 0x1.c6b6e4p-05f) * v1959) + 0x1.ebf918p-03f) * v1959) + 0x1.62e428p-01f) * v1959) + 0x1p+00f)) + (v1958 << 23u)));
+				float v1961 = (v1960 + 0x1p+00f);
+				float v1962 = as_float((0x7ef311c7u - as_uint(v1961)));
+				float v1963 = (v1962 * (0x1p+01f - (v1961 * v1962)));
+				float v1964 = (v1963 * (0x1p+01f - (v1961 * v1963)));
+				float v1965 = min(max((((0x1p+00f - v1960) * (v1964 * (0x1p+01f - (v1961 * v1964)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
+				result_82[0u] = (((as_uint(v1965) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1965));
 			}
-			if ((v4 != 0xffffffffu)) {
-				uint v1214 = (v1188 + 0xffffffffu);
-				uint v1215 = (v4 + (min(v1187, v1214) / 8u));
-				uint v1216 = Scratch[(v1215 / 32u)];
-				uint v1217 = result_50[0u];
-				result_50[0u] = ((((v1216 >> (v1215 % 32u)) & 1u) == 0u) ? 0xd4000000u : v1217);
+			if ((v209 != 0xffffffffu)) {
+				uint v1966 = (v204 + 0xffffffffu);
+				uint v1967 = (v209 + (min(v1939, v1966) / 8u));
+				uint v1968 = Scratch[(v1967 / 32u)];
+				uint v1969 = result_82[0u];
+				result_82[0u] = ((((v1968 >> (v1967 % 32u)) & 1u) == 0u) ? 0xd4000000u : v1969);
 			}
-			uint v1218 = result_50[0u];
-			uint v1219 = (((v1183 + v1189) * ((v3 < Start2) ? ((v3 < Start1) ? Stride0 : Stride1) : Stride2)) + v1187);
-			Target[(((v3 < Start2) ? ((v3 < Start1) ? Out0 : Out1) : Out2) + v1219)] = v1218;
+			uint v1970 = result_82[0u];
+			uint v1971 = ((v196 < Start1) ? ((v196 < Start0) ? Stride0 : Stride1) : Stride2);
+			uint v1972 = (((v1936 + v1940) * v1971) + (v1939 - v203));
+			Target[(((v196 < Start1) ? ((v196 < Start0) ? Out0 : Out1) : Out2) + v1972)] = v1970;
 		}
 	}
 }

@@ -25,9 +25,12 @@ func BuiltIn() []*Case {
 	}
 	return append(cases,
 		Product([]quant.Format{quant.Q4_K, quant.Q5_K, quant.Q6_K}, 2*ref.MatrixSpan, []int{1, 5, 40}),
+		Product([]quant.Format{quant.IQ2_S, quant.IQ3_S, quant.IQ4_XS}, 2*ref.MatrixSpan, []int{1, 5, 40}),
 		Product([]quant.Format{quant.Q5_0, quant.Q8_0}, 576, []int{1, 5, 40}),
+		Experts(),
 		decode("a long context", small("qwen2", synth.Uniform(quant.Q8_0)), []int{512, 500, 17, 1}),
 		Windows([2]int{70, 0}, 800, []int{100, 100, 40, 1}),
+		Sinks(2*ref.AttentionGroup-40, []int{70, 1}),
 		states(),
 		Recurrent("qwen35"),
 		Recurrent("lfm2"),
@@ -51,6 +54,16 @@ func Windows(windows [2]int, start int32, passes []int) *Case {
 	}
 	c.QueryScale, c.ScoreCap, c.NormValues = model.QueryScale{Factor: 0.3, Growth: 0.2, Period: 50}, 3, true
 	return decodeFrom(start, "windows and shared keys", synth.New(c, synth.Options{}), passes)
+}
+
+// Sinks decodes as Windows does, with and without a window, and with sinks among the scores and far to either side.
+func Sinks(start int32, passes []int) *Case {
+	c := small("qwen2", nil).Config
+	c.Layers, c.Width, c.Heads, c.KVHeads, c.HeadDim = 2, 32, 4, 2, 8
+	c.PerLayer = []model.Layer{{State: model.State{Window: 20}}, {}}
+	m := synth.New(c, synth.Options{})
+	m.Blocks[0].Sinks, m.Blocks[1].Sinks = []float32{1e9, 2.5, -0.7, -300}, []float32{7.3, -1e9, 40, 5}
+	return decodeFrom(start, "attention sinks", m, passes)
 }
 
 // Recurrent takes a hybrid model through a prompt, and through trees of which a branch is accepted.
@@ -103,11 +116,19 @@ func Halves() *Case {
 func Products(formats []quant.Format, rows, cols int, batchRows []int) *Case {
 	p := &ref.Program{MaxRows: slices.Max(batchRows), MaxGathered: 1}
 	p.Multiply(p.Input(ref.Shape{Width: cols}), linears(formats, rows, cols)...)
-	var batches []ref.Batch
+	return newCase(fmt.Sprintf("products with %v", formats), p, noisyBatches(batchRows, cols))
+}
+
+// noisyBatches have so many rows, and an input of each width.
+func noisyBatches(batchRows []int, widths ...int) (batches []ref.Batch) {
 	for _, count := range batchRows {
-		batches = append(batches, ref.Batch{Rows: make([]ref.Row, count), Inputs: []ref.Values{noise(count, cols)}})
+		b := ref.Batch{Rows: make([]ref.Row, count)}
+		for _, width := range widths {
+			b.Inputs = append(b.Inputs, noise(count, width))
+		}
+		batches = append(batches, b)
 	}
-	return newCase(fmt.Sprintf("products with %v", formats), p, batches)
+	return batches
 }
 
 // Best asks for the best of wide rows, one of which is all ties.
