@@ -25,7 +25,8 @@ func configure(name string, options []Option) (config runner.Config, err error) 
 	return s.Config, err
 }
 
-// WithDraft adds a draft model or a draft head, named as for [Open] (-md).
+// WithDraft adds a draft model or a draft head, named as for [Open] (-md). With
+// "auto" it fetches the one that is known for the model, and goes on without if it cannot.
 func WithDraft(name string) Option { return func(s *settings) { s.Draft = name } }
 
 // Speculation bounds what the controller may do. Its zero value sets no bound.

@@ -147,7 +147,7 @@ func (a *app) samplingFlags() []flag {
 func (a *app) draftFlags() []flag {
 	s := &a.config.Speculation
 	return []flag{
-		{"-md --model-draft --spec-draft-model -hfd", "MODEL", "a draft model or head", modelName(&a.config.Draft)},
+		{"-md --model-draft --spec-draft-model -hfd", "MODEL", "a draft model or head, or auto for the one known for the model", modelName(&a.config.Draft)},
 		{"--spec-type", "LIST", "auto (default), none, draft, ngram, recycle, medusa, eagle, eagle3, dflash",
 			parsed(&s.Kinds, draft.ParseKinds)},
 		{"--draft --draft-max --draft-n --spec-draft-n-max", "N", "the greatest depth; 0 is off", a.setDepth},

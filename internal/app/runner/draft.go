@@ -14,8 +14,8 @@ import (
 
 // openDraft loads a draft model or a head, of the kind that its files show
 // unless the settings name only others.
-func (l *loader) openDraft(ctx context.Context, target *tokenizer.Tokenizer) (draft.Network, error) {
-	location, err := l.resolve(ctx, l.Draft)
+func (l *loader) openDraft(ctx context.Context, spec string, target *tokenizer.Tokenizer) (draft.Network, error) {
+	location, err := l.resolve(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +56,7 @@ func (l *loader) loadDraft(c *model.Checkpoint, kind draft.Kind, suffix string, 
 	}
 	decoder, overlap, err := draft.NewDecoder(m, tok, l.target.Model, target)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", l.Draft, err)
+		return nil, fmt.Errorf("%s: %w", c.Path, err)
 	}
 	if overlap != "" {
 		l.Notice(overlap)

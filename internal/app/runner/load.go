@@ -58,7 +58,7 @@ func (l *loader) readInputs() (err error) {
 	if err := l.Speculation.RefuseNetworks(); err != nil && l.Draft == "" {
 		return err
 	}
-	if l.loadsDraft() {
+	if l.loadsDraft() && !l.choosesDraft() {
 		if err := hub.CheckName(l.Draft); err != nil {
 			return err
 		}
@@ -117,9 +117,12 @@ func (l *loader) load(ctx context.Context) (engine.Config, error) {
 		l.Notice(note)
 	}
 
-	if l.loadsDraft() {
-		c.Draft, err = l.openDraft(ctx, c.Tokenizer)
-	} else if l.Draft != "" {
+	switch {
+	case l.loadsDraft() && l.choosesDraft():
+		err = l.addKnownDraft(ctx, &c)
+	case l.loadsDraft():
+		c.Draft, err = l.openDraft(ctx, l.Draft, c.Tokenizer)
+	case l.Draft != "":
 		l.Notice("the draft is not loaded, since the settings for speculation leave it out")
 	}
 	return c, err

@@ -23,7 +23,7 @@ import (
 
 // Config says what to load, and where. Its zero value is the default model on the CPU.
 type Config struct {
-	Model, Draft string // a file, a folder or ORG/REPO, with an optional :SUFFIX
+	Model, Draft string // a file, a folder or ORG/REPO, with an optional :SUFFIX; the draft may be "auto"
 	TemplateFile string // in place of the model's chat template
 	NoTemplate   bool   // leave the model's own unread, so that a broken one does no harm
 	Offline      bool
@@ -68,7 +68,8 @@ func Open(ctx context.Context, config Config) (_ *Runner, err error) {
 	if r.Template, err = l.template(); err != nil {
 		return nil, err
 	}
-	if r.Engine, err = engine.New(ctx, parts); err != nil {
+	r.Engine, err = start(ctx, l, parts, func(c engine.Config) (*engine.Engine, error) { return engine.New(ctx, c) })
+	if err != nil {
 		return nil, err
 	}
 	r.fingerprint = fmt.Sprintf("lockstep-a%d-%s", ref.ArithmeticVersion, parts.Target.Fingerprint())
@@ -88,7 +89,7 @@ func Plan(ctx context.Context, config Config) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return engine.Plan(parts)
+	return start(ctx, l, parts, engine.Plan)
 }
 
 // OpenTokenizer reads the model's tokenizer alone, so a file without weights will do.

@@ -14,11 +14,13 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep/lockstep/internal/file/hub/hubtest"
 )
 
-func oneFile(t *testing.T) (m *mock, partial string) {
+func oneFile(t *testing.T) (m *hubtest.Mock, partial string) {
 	m = newMock(t, map[string]string{"m.gguf": weights})
-	return m, filepath.Join(m.cache, "blobs", checksum(weights)+".incomplete")
+	return m, filepath.Join(m.Cache, "blobs", hubtest.Checksum(weights)+".incomplete")
 }
 
 // sendPart promises the rest of the weights, and sends at most limit bytes.
@@ -41,7 +43,7 @@ func requireWeights(t *testing.T, r *repository) {
 
 func TestAnInterruptedDownloadLosesNothing(t *testing.T) {
 	m, partial := oneFile(t)
-	m.onDownload(func(w http.ResponseWriter, r *http.Request) {
+	m.OnDownload(func(w http.ResponseWriter, r *http.Request) {
 		sendPart(w, r, 100000)
 		<-r.Context().Done()
 	})
@@ -57,22 +59,22 @@ func TestAnInterruptedDownloadLosesNothing(t *testing.T) {
 	_, err = Resolve(t.Context(), "org/repo", Options{Offline: true})
 	require.ErrorContains(t, err, "no whole copy")
 
-	m.onDownload(nil)
+	m.OnDownload(nil)
 	requireWeights(t, impatient(t, nil))
-	require.Equal(t, []string{"m.gguf", "m.gguf bytes=100000-"}, m.downloads())
+	require.Equal(t, []string{"m.gguf", "m.gguf bytes=100000-"}, m.Downloads())
 	require.NoFileExists(t, partial)
 }
 
 func TestADownloadOutlastsConnectionsThatKeepDropping(t *testing.T) {
 	m, _ := oneFile(t)
-	m.onDownload(func(w http.ResponseWriter, r *http.Request) { sendPart(w, r, len(weights)/16) })
+	m.OnDownload(func(w http.ResponseWriter, r *http.Request) { sendPart(w, r, len(weights)/16) })
 	requireWeights(t, impatient(t, nil))
-	require.Len(t, m.downloads(), 16)
+	require.Len(t, m.Downloads(), 16)
 }
 
 func TestAStalledDownloadIsGivenUp(t *testing.T) {
 	m, _ := oneFile(t)
-	m.onDownload(func(w http.ResponseWriter, r *http.Request) {
+	m.OnDownload(func(w http.ResponseWriter, r *http.Request) {
 		sendPart(w, r, 0)
 		<-r.Context().Done()
 	})
@@ -94,7 +96,7 @@ func TestAnyLeftoverIsMadeWhole(t *testing.T) {
 		require.NoError(t, os.MkdirAll(filepath.Dir(partial), 0o777))
 		require.NoError(t, os.WriteFile(partial, []byte(c.leftover), 0o666))
 		requireWeights(t, impatient(t, nil))
-		require.Equal(t, c.downloads, m.downloads(), name)
+		require.Equal(t, c.downloads, m.Downloads(), name)
 	}
 }
 
@@ -102,21 +104,21 @@ func TestAServerWithoutRangesStillCompletesAFile(t *testing.T) {
 	m, partial := oneFile(t)
 	require.NoError(t, os.MkdirAll(filepath.Dir(partial), 0o777))
 	require.NoError(t, os.WriteFile(partial, []byte(weights[:999]), 0o666))
-	m.onDownload(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, weights) })
+	m.OnDownload(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, weights) })
 	requireWeights(t, impatient(t, nil))
-	require.Len(t, m.downloads(), 1)
+	require.Len(t, m.Downloads(), 1)
 }
 
 func TestWrongBytesNeverReachTheCache(t *testing.T) {
 	for _, content := range []string{weights, "small"} {
 		m := newMock(t, map[string]string{"m.gguf": content})
-		m.onDownload(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, strings.ToUpper(content)) })
+		m.OnDownload(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, strings.ToUpper(content)) })
 		_, err := Resolve(t.Context(), "org/repo", Options{})
 		require.ErrorIs(t, err, errChecksum)
-		blobs, err := os.ReadDir(filepath.Join(m.cache, "blobs"))
+		blobs, err := os.ReadDir(filepath.Join(m.Cache, "blobs"))
 		require.NoError(t, err)
 		require.Empty(t, blobs)
-		require.NoDirExists(t, filepath.Join(m.cache, "snapshots"))
+		require.NoDirExists(t, filepath.Join(m.Cache, "snapshots"))
 	}
 }
 
@@ -134,7 +136,7 @@ func TestDownloadsAtOnceShareOneTransfer(t *testing.T) {
 	const downloaders = 4
 	var sawProgress, finished sync.WaitGroup
 	sawProgress.Add(downloaders)
-	m.onDownload(func(w http.ResponseWriter, r *http.Request) {
+	m.OnDownload(func(w http.ResponseWriter, r *http.Request) {
 		sendPart(w, r, 1000)
 		sawProgress.Wait() // all have arrived, and those that wait can tell how far it is
 		_, _ = io.WriteString(w, weights[1000:])
@@ -148,7 +150,7 @@ func TestDownloadsAtOnceShareOneTransfer(t *testing.T) {
 		})
 	}
 	finished.Wait()
-	require.Equal(t, []string{"m.gguf"}, m.downloads())
+	require.Equal(t, []string{"m.gguf"}, m.Downloads())
 	requireContent(t, weights, resolve(t, "org/repo").Path)
 }
 

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep/lockstep/internal/file/hub/hubtest"
 )
 
 func resolve(t *testing.T, spec string) Location {
@@ -35,7 +37,7 @@ func TestPathsNeverReachTheHub(t *testing.T) {
 		require.ErrorIs(t, err, fs.ErrNotExist, spec)
 		require.ErrorContains(t, err, strings.TrimSuffix(spec, ":Q8_0")+": no such file")
 	}
-	require.Empty(t, m.requests)
+	require.Empty(t, m.Requests)
 }
 
 func TestOnlyTheNeededFilesAreChosen(t *testing.T) {
@@ -81,17 +83,17 @@ func TestAFolderLandsInTheStandardCache(t *testing.T) {
 	var last Progress
 	location, err := Resolve(t.Context(), "hf.co/org/repo:Q8_0", Options{Progress: func(p Progress) { last = p }})
 	require.NoError(t, err)
-	require.Equal(t, Location{Path: filepath.Join(m.cache, "snapshots", commit(files)), Suffix: "Q8_0", Name: "org/repo:Q8_0"}, location)
+	require.Equal(t, Location{Path: filepath.Join(m.Cache, "snapshots", hubtest.Commit(files)), Suffix: "Q8_0", Name: "org/repo:Q8_0"}, location)
 	require.Equal(t, Progress{"model.safetensors", int64(len(weights)), int64(len(weights))}, last)
-	require.Equal(t, []string{"config.json", "model.safetensors"}, m.downloads())
-	requireContent(t, commit(files), m.cache, "refs", "main")
+	require.Equal(t, []string{"config.json", "model.safetensors"}, m.Downloads())
+	requireContent(t, hubtest.Commit(files), m.Cache, "refs", "main")
 	requireContent(t, weights, location.Path, "model.safetensors")
 	if target, err := os.Readlink(filepath.Join(location.Path, "config.json")); err == nil { // not everywhere on Windows
-		require.Equal(t, filepath.Join("..", "..", "blobs", checksum("{}")), target)
+		require.Equal(t, filepath.Join("..", "..", "blobs", hubtest.Checksum("{}")), target)
 	}
 
 	require.Equal(t, location, resolve(t, "org/repo:Q8_0"))
-	require.Len(t, m.requests, 1, "only the listing")
+	require.Len(t, m.Requests, 1, "only the listing")
 }
 
 func TestATokenizerComesWithoutTheWeights(t *testing.T) {
@@ -101,12 +103,12 @@ func TestATokenizerComesWithoutTheWeights(t *testing.T) {
 		require.NoError(t, err)
 		requireContent(t, "[]", location.Path, "tokenizer.json")
 	}
-	require.Equal(t, []string{"config.json", "tokenizer.json"}, m.downloads())
+	require.Equal(t, []string{"config.json", "tokenizer.json"}, m.Downloads())
 
 	_, err := Resolve(t.Context(), "org/repo", Options{Offline: true})
 	require.ErrorContains(t, err, "no whole copy")
 	resolve(t, "org/repo")
-	require.Equal(t, []string{"model.safetensors"}, m.downloads())
+	require.Equal(t, []string{"model.safetensors"}, m.Downloads())
 }
 
 func TestANewRevisionFetchesOnlyWhatChanged(t *testing.T) {
@@ -115,11 +117,11 @@ func TestANewRevisionFetchesOnlyWhatChanged(t *testing.T) {
 	if _, err := os.Readlink(filepath.Join(old.Path, "config.json")); err != nil {
 		t.Skip("snapshots share nothing without symbolic links")
 	}
-	m.downloads()
-	m.change(func() { m.files = map[string]string{"config.json": "new", "model.safetensors": weights} })
+	m.Downloads()
+	m.Change(func() { m.Files = map[string]string{"config.json": "new", "model.safetensors": weights} })
 	requireContent(t, "new", resolve(t, "org/repo").Path, "config.json")
 	requireContent(t, "old", old.Path, "config.json")
-	require.Equal(t, []string{"config.json"}, m.downloads())
+	require.Equal(t, []string{"config.json"}, m.Downloads())
 }
 
 func TestTheCacheWorksWithoutSymbolicLinks(t *testing.T) {
@@ -132,7 +134,7 @@ func TestTheCacheWorksWithoutSymbolicLinks(t *testing.T) {
 		info, err := os.Lstat(path)
 		require.NoError(t, err)
 		require.True(t, info.Mode().IsRegular())
-		require.NoFileExists(t, filepath.Join(m.cache, "blobs", checksum(weights)), "no second copy")
+		require.NoFileExists(t, filepath.Join(m.Cache, "blobs", hubtest.Checksum(weights)), "no second copy")
 	}
 }
 
@@ -140,20 +142,20 @@ func TestACachedModelNeedsNoHub(t *testing.T) {
 	m := newMock(t, map[string]string{"m-Q4_K_M.gguf": weights, "m-Q8_0.gguf": weights + "8"})
 	want := resolve(t, "org/repo:Q8_0")
 
-	m.downloads()
+	m.Downloads()
 	got, err := Resolve(t.Context(), "org/repo:Q8_0", Options{Offline: true})
 	require.NoError(t, err)
 	require.Equal(t, want, got)
 	t.Setenv("HF_HUB_OFFLINE", "1")
 	_, err = Resolve(t.Context(), "org/repo", Options{})
 	require.ErrorContains(t, err, "no whole copy in the cache", "the default is Q4_K_M, whatever is cached")
-	require.NoError(t, os.RemoveAll(filepath.Join(m.cache, "listings")))
+	require.NoError(t, os.RemoveAll(filepath.Join(m.Cache, "listings")))
 	require.Equal(t, want, resolve(t, "org/repo:Q8_0"), "as huggingface_hub leaves the cache")
-	require.Empty(t, m.requests)
+	require.Empty(t, m.Requests)
 
 	t.Setenv("HF_HUB_OFFLINE", "0")
-	m.change(func() {
-		m.meddle = func(_ http.ResponseWriter, r *http.Request) bool {
+	m.Change(func() {
+		m.Meddle = func(_ http.ResponseWriter, r *http.Request) bool {
 			<-r.Context().Done()
 			return true
 		}
@@ -164,7 +166,7 @@ func TestACachedModelNeedsNoHub(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, want.Path, got.Path, "from a hub that never answers")
 
-	m.hub.Close()
+	m.Hub.Close()
 	require.Equal(t, want, resolve(t, "org/repo:Q8_0"))
 	_, err = r.resolve(t.Context(), "Q4_K_M")
 	require.ErrorContains(t, err, "check the network")
@@ -180,11 +182,11 @@ func TestTheTokenGoesOnlyToTheHub(t *testing.T) {
 		}
 		resolve(t, "org/repo")
 		sent := map[string][]string{}
-		for _, r := range m.requests {
+		for _, r := range m.Requests {
 			sent["http://"+r.Host] = append(sent["http://"+r.Host], r.Header.Get("Authorization"))
 		}
-		require.Equal(t, []string{""}, sent[m.store.URL])
-		require.Subset(t, []string{"Bearer made-up"}, sent[m.hub.URL])
+		require.Equal(t, []string{""}, sent[m.Store.URL])
+		require.Subset(t, []string{"Bearer made-up"}, sent[m.Hub.URL])
 	}
 }
 
@@ -201,7 +203,7 @@ func TestTheHubsRefusalsAreExplained(t *testing.T) {
 		"try again later":     func(w http.ResponseWriter) { w.WriteHeader(http.StatusServiceUnavailable) },
 		"not a list of files": func(w http.ResponseWriter) { _, _ = w.Write([]byte("<html>Sign in</html>")) },
 	} {
-		m.change(func() { m.meddle = func(w http.ResponseWriter, _ *http.Request) bool { answer(w); return true } })
+		m.Change(func() { m.Meddle = func(w http.ResponseWriter, _ *http.Request) bool { answer(w); return true } })
 		_, err := impatient(t, nil).resolve(t.Context(), "")
 		require.ErrorContains(t, err, want)
 	}
@@ -216,11 +218,11 @@ func TestTheHubCannotWriteOutsideTheCache(t *testing.T) {
 		m := newMock(t, map[string]string{name: weights})
 		_, err := Resolve(t.Context(), "org/repo", Options{})
 		require.ErrorContains(t, err, "not safe to write")
-		require.NoDirExists(t, m.cache)
+		require.NoDirExists(t, m.Cache)
 	}
 	for method, want := range map[string]string{http.MethodGet: "not a list of files", http.MethodHead: "no size and checksum"} {
 		m := newMock(t, map[string]string{"m.gguf": weights})
-		m.meddle = func(w http.ResponseWriter, r *http.Request) bool {
+		m.Meddle = func(w http.ResponseWriter, r *http.Request) bool {
 			if r.Method == method {
 				w.Header().Set("Etag", "../../blob")
 				_, _ = w.Write([]byte(`{"sha": "../..", "siblings": [{"rfilename": "m.gguf"}]}`))
