@@ -92,8 +92,8 @@ func TestABlockIsAcceptedUnderLoadAndFromCaches(t *testing.T) {
 }
 
 // blockOnClock puts a rig on the fake clock. Reading states costs an eighth of what a block's rows do, as in z-lab's drafters.
-func blockOnClock(t *testing.T, r *headRig, draftCost float64) testEngine {
-	clock := &clocked{Backend: r.Backend, freeRows: 8, draftCost: draftCost, share: func(p *ref.Program) float64 {
+func blockOnClock(t *testing.T, r *headRig, freeRows, draftCost float64) testEngine {
+	clock := &clocked{Backend: r.Backend, freeRows: freeRows, draftCost: draftCost, share: func(p *ref.Program) float64 {
 		switch {
 		case isBlock(p):
 			return 1
@@ -112,22 +112,35 @@ func blockOnClock(t *testing.T, r *headRig, draftCost float64) testEngine {
 func TestTheControllerSizesABlock(t *testing.T) {
 	req := withSpeculation(counting(50, 400), only(draft.DFlash))
 	t.Run("one that is right", func(t *testing.T) {
-		e := blockOnClock(t, counterRig(t, quickBackend()), 0.3)
+		e := blockOnClock(t, counterRig(t, quickBackend()), 8, 0.3)
 		best := speedup(e.reply(withSpeculation(req, fixedDraft(2, 1))))
-		require.Greater(t, best, 2.0)
-		assert.Greater(t, speedup(e.reply(req)), 0.95*best)
+		require.Greater(t, best, 1.7)
+		assert.Greater(t, speedup(e.reply(req)), best)
+	})
+	t.Run("it is short where rows are dear", func(t *testing.T) {
+		for freeRows, want := range map[float64]int{4: 8, 32: 16} {
+			blocks := map[int]int{} // by length
+			counted := planted{run: func(m ref.Machine, p *ref.Program, b *ref.Batch) ([]ref.Values, error) {
+				if isBlock(p) {
+					blocks[len(b.Rows)]++
+				}
+				return m.Run(p, b)
+			}}
+			blockOnClock(t, counterRig(t, counted), freeRows, 0.1).reply(req)
+			assert.Greater(t, blocks[want], 80, "%v free rows: %v", freeRows, blocks)
+		}
 	})
 	t.Run("one that pays only by its depth", func(t *testing.T) {
-		e := blockOnClock(t, counterRig(t, quickBackend()), 1)
-		assert.Greater(t, speedup(e.reply(req)), 1.25)
+		e := blockOnClock(t, counterRig(t, quickBackend()), 8, 1)
+		assert.Greater(t, speedup(e.reply(req)), 1.15)
 	})
 	t.Run("one that costs more than it adds", func(t *testing.T) {
-		e := blockOnClock(t, counterRig(t, quickBackend()), 2.5)
+		e := blockOnClock(t, counterRig(t, quickBackend()), 8, 2.5)
 		e.reply(req) // its cost is not what its size suggests
 		assert.Contains(t, e.reply(req).Stats.Idle, "a draft step costs")
 	})
 	eachHead(t, headFamilies[4:], func(t *testing.T, useless string) {
-		e := blockOnClock(t, newHeadRig(t, quickBackend(), useless, ""), 0.3)
+		e := blockOnClock(t, newHeadRig(t, quickBackend(), useless, ""), 8, 0.3)
 		plainTime := e.reply(plain(req)).Stats.PromptTime
 		e.ForgetPrompts()
 		got := e.reply(req)

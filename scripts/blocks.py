@@ -165,6 +165,7 @@ def counting() -> None:
     Token 7a + b has the digits a < 5 and b < 7. Each a is one more than that of
     three tokens before, and each b one more than that of two before. So the
     drafter's second guess needs the last state for its a, and the latest token for its b.
+    Its later guesses lack a digit.
     """
     digits, guesses = (slice(0, 5), slice(5, 12)), (slice(16, 21), slice(21, 28))  # channels
     embedding, output = torch.zeros(VOCABULARY, WIDTH), torch.zeros(VOCABULARY, WIDTH)
@@ -193,7 +194,7 @@ def counting() -> None:
     target = {"model." + name: weight for name, weight in (layer((2, 1)) | {"embed_tokens.weight": embedding}).items()}
     heads.write("counter", "model.safetensors", target | {"lm_head.weight": 4 * output}, config)
     context = {"fc.weight": torch.diag((torch.arange(WIDTH) < 12).float()), "hidden_norm.weight": torch.ones(WIDTH)}
-    heads.write("dflash-counter", "model.safetensors", layer((3, 2)) | context, config | {"block_size": 3, "mask_token_id": MASK, "target_layer_ids": [0]})
+    heads.write("dflash-counter", "model.safetensors", layer((3, 2)) | context, config | {"block_size": 16, "mask_token_id": MASK, "target_layer_ids": [0]})
 
 
 @torch.no_grad()

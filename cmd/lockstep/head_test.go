@@ -100,13 +100,12 @@ func TestAsTypedServerWithAnEagleHeadOnOpenCL(t *testing.T) {
 func TestHeadsAreChosenByTheirFilesOrByName(t *testing.T) {
 	const line = "lockstep -m TARGET --device cpu --prompt-ids 1,2,3 --draft-fixed"
 	for name, choices := range map[string][]string{
-		"medusa":                        {"-md HEAD/medusa_lm_head.pt", "--additional-models HEAD --speculative-mode medusa"},
-		"eagle":                         {"-md HEAD:Q4_0", "-md HEAD --spec-type eagle"},
-		"eagle3-speculators":            {"-md HEAD:Q8_0", "--additional-models HEAD --speculative-mode eagle"},
-		"eagle3-gguf":                   {"-md HEAD/head.gguf", "-md HEAD --spec-type draft-eagle3"},
-		"../blocks/dflash":              {"-md HEAD:Q4_0", "-md HEAD --spec-type dflash", "-md HEAD --spec-type draft-dflash"},
-		"../blocks/dflash2-speculators": {"-md HEAD:Q8_0 --draft-width 8 --spec-type draft-dflash2"},
-		"../blocks/dspark-gguf":         {"-md HEAD/drafter.gguf --spec-type draft-dspark"},
+		"medusa":                {"-md HEAD/medusa_lm_head.pt", "--additional-models HEAD --speculative-mode medusa"},
+		"eagle":                 {"-md HEAD:Q4_0", "-md HEAD --spec-type eagle"},
+		"eagle3-speculators":    {"-md HEAD:Q8_0", "--additional-models HEAD --speculative-mode eagle"},
+		"eagle3-gguf":           {"-md HEAD/head.gguf", "-md HEAD --spec-type draft-eagle3"},
+		"../blocks/dflash":      {"-md HEAD:Q4_0", "-md HEAD --spec-type dflash", "-md HEAD --spec-type draft-dflash,draft-dflash2"},
+		"../blocks/dspark-gguf": {"-md HEAD/drafter.gguf --spec-type draft-dspark"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inFolderWithHead(t, name)

@@ -64,7 +64,7 @@ func (d *dflash) Start(machine ref.Machine) Stepper {
 }
 
 // Size implements Block.
-func (d *dflash) Size() (rows, depth int) { return d.head.Rows, d.head.Rows - d.head.First }
+func (d *dflash) Size() (rows, idle int) { return d.head.Rows, d.head.First }
 
 // Reaches implements Head.
 func (*dflash) Reaches(n *Node) bool { return n.Parent == nil }
@@ -117,20 +117,20 @@ func (d *dflash) readAll(roots []*Node) {
 }
 
 // depth is how many of a block's guesses a tree can use.
-func (d *dflash) depth(t *Tree) int { return min(d.head.Rows-d.head.First, t.maxDepth()) }
+func (d *dflash) depth(t *Tree) int { return min(t.BlockRows()-d.head.First, t.maxDepth()) }
 
-// place adds a root's block to the batch, if there is room. It is always whole, as in training.
+// place adds a root's block to the batch, if there is room.
 func (d *dflash) place(root *Node) {
-	s, size := d.requests[root.Tree].sequence, d.head.Rows
+	s, size := d.requests[root.Tree].sequence, root.Tree.BlockRows()
 	if s == nil || !s.Reserve(size) {
 		return
 	}
-	last, token, before := kv.Base, root.Token, int32(d.forward.MaxRows)
+	last, token, before, depth := kv.Base, root.Token, int32(d.forward.MaxRows), d.depth(root.Tree)
 	for i := range size {
 		last = d.batch.Add(s, last, token)
 		row := d.lastRow()
 		row.Ahead, row.Recall, row.Keep = int32(size-1-i), before, int32(len(d.batch.Rows)-1)
-		if depth := i - d.head.First; depth >= 0 && depth < d.depth(root.Tree) {
+		if i >= d.head.First && i < d.head.First+depth {
 			d.batch.WantLogits()
 		}
 		token, before = d.head.Mask, row.Keep
