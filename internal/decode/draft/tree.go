@@ -198,9 +198,9 @@ func (n *Node) temper(estimate float64) {
 	}
 	tempered := (best + estimate) / 2
 	for _, child := range n.children {
-		switch vote := child.votes[voter]; {
-		case vote == 0:
-		case vote == best:
+		switch vote := child.votes[voter]; vote {
+		case 0:
+		case best:
 			n.vote(child.Token, tempered)
 		default:
 			n.vote(child.Token, vote*min(tempered/best, (1-tempered)/(1-best)))
