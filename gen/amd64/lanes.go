@@ -77,8 +77,10 @@ func (l *lanes) Apply(step formula.Step[*value]) *value {
 	for i, d := range to {
 		first := x.at(i)
 		if x.inMemory() {
-			l.VMOVUPS(first, spare[0])
-			first = spare[0]
+			if first = spare[0]; step.Op == formula.Flush { // which needs the spare one itself
+				first = d
+			}
+			l.VMOVUPS(x.at(i), first)
 		}
 		l.write(step, first, y.at(i), d, spare)
 	}

@@ -29,7 +29,7 @@ func generate() error {
 	}
 	tier.Others = map[string]string{
 		"Softmax": shared.softmax(), "Merge": shared.merge(), "Squares": shared.squares(), "Rotate": shared.rotate(),
-		"Halves": shared.halves(), "Stream": shared.stream(),
+		"Halves": shared.halves(), "Stream": shared.stream(), "ReadState": shared.readState(), "ChangeState": shared.changeState(),
 	}
 	tier.AddElementwise(shared.elementwise)
 	shared.skipBelow()

@@ -54,6 +54,14 @@ func Gated(f ref.Activation, x, up Value) Value {
 	return Activations[f](x).Mul(up)
 }
 
+// Lift keeps x at least floor away from zero.
+func Lift(x Value, floor float32) Value { return x.Flush(Float(2 * floor)).Add(Float(floor)) }
+
+// Correction is an element of ref.Change's Corrections, given what the state holds for the key.
+func Correction(value, held, decay, strength Value) Value {
+	return Lift(Tame(value.Sub(held.Mul(decay))).Mul(strength), ref.CorrectionFloor)
+}
+
 // Clamp brings x to between −limit and limit.
 func Clamp(x Value, limit float32) Value { return x.Max(Float(-limit)).Min(Float(limit)) }
 

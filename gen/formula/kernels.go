@@ -31,6 +31,10 @@ var Kernels = []Kernel{
 	{"scale", ref.Lanes, []string{"x", "gain"}, []string{"scale"}, func(in []Value) Value { return Tame(Normed(in[0], in[2], in[1])) }},
 	{"scaleAdd", ref.Lanes, []string{"x", "gain", "residual"}, []string{"scale"}, func(in []Value) Value { return Tame(Normed(in[0], in[3], in[1]).Add(in[2])) }},
 	{"addScaled", ref.Lanes, []string{"out", "x"}, []string{"scale"}, func(in []Value) Value { return in[1].Mul(in[2]).Add(in[0]) }},
+	{"addProduct", ref.Lanes, []string{"out", "x", "gain"}, nil, func(in []Value) Value { return in[1].Mul(in[2]).Add(in[0]) }},
+	{"floorQuery", ref.Lanes, []string{"out"}, nil, func(in []Value) Value { return in[0].Flush(Float(ref.KeyFloor)) }},
+	{"floorKey", ref.Lanes, []string{"out"}, nil, func(in []Value) Value { return Lift(in[0], ref.KeyFloor) }},
+	{"correct", ref.Lanes, []string{"out", "values"}, []string{"decay", "strength"}, func(in []Value) Value { return Correction(in[1], in[0], in[2], in[3]) }},
 	{"scaleQuery", ref.Lanes, []string{"out"}, []string{"scale"}, func(in []Value) Value { return Query(in[0], in[1]) }},
 	{"softCap", tile.Rows, []string{"out"}, []string{"limit", "rate"}, func(in []Value) Value { return SoftCap(in[0], in[1], in[2]) }},
 }

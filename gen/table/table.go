@@ -23,6 +23,9 @@ const (
 
 	// PrepareSignature is the signature of every Prepare kernel.
 	PrepareSignature = "(dst []byte, x []float32, token, tokens int, sumFactor int32)"
+	// The signatures of the kernels of a delta net's state.
+	ReadStateSignature   = "(out, state, by []float32)"
+	ChangeStateSignature = "(out, changed, state, key, corrections, by []float32, decay float32)"
 	// LoadSignature is the signature of every Pack and Quantize kernel.
 	LoadSignature = "(dst, src []byte)"
 )

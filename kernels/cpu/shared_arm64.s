@@ -1924,6 +1924,383 @@ lines1:
 	BGT lines1
 	RET
 
+// func readState(out, state, by []float32)
+TEXT ·readState(SB), $0-72
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD state_base+24(FP), R0
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	WORD $0x6f00e40e // movi v14.2d, #0x0
+	WORD $0x6f00e40f // movi v15.2d, #0x0
+	MOVD by_base+48(FP), R1
+	MOVD by_len+56(FP), R2
+row1:
+	FMOVS 0(R1), F16
+	WORD $0x4e040610 // dup v16.4s, v16.s[0]
+	FLDPQ 0(R0), (F17, F18)
+	FLDPQ 32(R0), (F19, F20)
+	WORD $0x6e30de31 // fmul v17.4s, v17.4s, v16.4s
+	WORD $0x6e30de52 // fmul v18.4s, v18.4s, v16.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
+	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
+	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
+	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
+	FLDPQ 64(R0), (F17, F18)
+	FLDPQ 96(R0), (F19, F20)
+	WORD $0x6e30de31 // fmul v17.4s, v17.4s, v16.4s
+	WORD $0x6e30de52 // fmul v18.4s, v18.4s, v16.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
+	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
+	WORD $0x4e33d4c6 // fadd v6.4s, v6.4s, v19.4s
+	WORD $0x4e34d4e7 // fadd v7.4s, v7.4s, v20.4s
+	FLDPQ 128(R0), (F17, F18)
+	FLDPQ 160(R0), (F19, F20)
+	WORD $0x6e30de31 // fmul v17.4s, v17.4s, v16.4s
+	WORD $0x6e30de52 // fmul v18.4s, v18.4s, v16.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x4e31d508 // fadd v8.4s, v8.4s, v17.4s
+	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
+	WORD $0x4e33d54a // fadd v10.4s, v10.4s, v19.4s
+	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
+	FLDPQ 192(R0), (F17, F18)
+	FLDPQ 224(R0), (F19, F20)
+	WORD $0x6e30de31 // fmul v17.4s, v17.4s, v16.4s
+	WORD $0x6e30de52 // fmul v18.4s, v18.4s, v16.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x4e31d58c // fadd v12.4s, v12.4s, v17.4s
+	WORD $0x4e32d5ad // fadd v13.4s, v13.4s, v18.4s
+	WORD $0x4e33d5ce // fadd v14.4s, v14.4s, v19.4s
+	WORD $0x4e34d5ef // fadd v15.4s, v15.4s, v20.4s
+	ADD $256, R0
+	ADD $4, R1
+	SUBS $1, R2
+	BGT row1
+	MOVD out_base+0(FP), R3
+	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4ebec400 // fminnm v0.4s, v0.4s, v30.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x6e3dec10 // facge v16.4s, v0.4s, v29.4s
+	WORD $0x6e3dec31 // facge v17.4s, v1.4s, v29.4s
+	WORD $0x6e3dec52 // facge v18.4s, v2.4s, v29.4s
+	WORD $0x6e3dec73 // facge v19.4s, v3.4s, v29.4s
+	WORD $0x4e301c00 // and v0.16b, v0.16b, v16.16b
+	WORD $0x4e311c21 // and v1.16b, v1.16b, v17.16b
+	WORD $0x4e321c42 // and v2.16b, v2.16b, v18.16b
+	WORD $0x4e331c63 // and v3.16b, v3.16b, v19.16b
+	FSTPQ (F0, F1), 0(R3)
+	FSTPQ (F2, F3), 32(R3)
+	WORD $0x4e3fc484 // fmaxnm v4.4s, v4.4s, v31.4s
+	WORD $0x4e3fc4a5 // fmaxnm v5.4s, v5.4s, v31.4s
+	WORD $0x4e3fc4c6 // fmaxnm v6.4s, v6.4s, v31.4s
+	WORD $0x4e3fc4e7 // fmaxnm v7.4s, v7.4s, v31.4s
+	WORD $0x4ebec484 // fminnm v4.4s, v4.4s, v30.4s
+	WORD $0x4ebec4a5 // fminnm v5.4s, v5.4s, v30.4s
+	WORD $0x4ebec4c6 // fminnm v6.4s, v6.4s, v30.4s
+	WORD $0x4ebec4e7 // fminnm v7.4s, v7.4s, v30.4s
+	WORD $0x6e3dec90 // facge v16.4s, v4.4s, v29.4s
+	WORD $0x6e3decb1 // facge v17.4s, v5.4s, v29.4s
+	WORD $0x6e3decd2 // facge v18.4s, v6.4s, v29.4s
+	WORD $0x6e3decf3 // facge v19.4s, v7.4s, v29.4s
+	WORD $0x4e301c84 // and v4.16b, v4.16b, v16.16b
+	WORD $0x4e311ca5 // and v5.16b, v5.16b, v17.16b
+	WORD $0x4e321cc6 // and v6.16b, v6.16b, v18.16b
+	WORD $0x4e331ce7 // and v7.16b, v7.16b, v19.16b
+	FSTPQ (F4, F5), 64(R3)
+	FSTPQ (F6, F7), 96(R3)
+	WORD $0x4e3fc508 // fmaxnm v8.4s, v8.4s, v31.4s
+	WORD $0x4e3fc529 // fmaxnm v9.4s, v9.4s, v31.4s
+	WORD $0x4e3fc54a // fmaxnm v10.4s, v10.4s, v31.4s
+	WORD $0x4e3fc56b // fmaxnm v11.4s, v11.4s, v31.4s
+	WORD $0x4ebec508 // fminnm v8.4s, v8.4s, v30.4s
+	WORD $0x4ebec529 // fminnm v9.4s, v9.4s, v30.4s
+	WORD $0x4ebec54a // fminnm v10.4s, v10.4s, v30.4s
+	WORD $0x4ebec56b // fminnm v11.4s, v11.4s, v30.4s
+	WORD $0x6e3ded10 // facge v16.4s, v8.4s, v29.4s
+	WORD $0x6e3ded31 // facge v17.4s, v9.4s, v29.4s
+	WORD $0x6e3ded52 // facge v18.4s, v10.4s, v29.4s
+	WORD $0x6e3ded73 // facge v19.4s, v11.4s, v29.4s
+	WORD $0x4e301d08 // and v8.16b, v8.16b, v16.16b
+	WORD $0x4e311d29 // and v9.16b, v9.16b, v17.16b
+	WORD $0x4e321d4a // and v10.16b, v10.16b, v18.16b
+	WORD $0x4e331d6b // and v11.16b, v11.16b, v19.16b
+	FSTPQ (F8, F9), 128(R3)
+	FSTPQ (F10, F11), 160(R3)
+	WORD $0x4e3fc58c // fmaxnm v12.4s, v12.4s, v31.4s
+	WORD $0x4e3fc5ad // fmaxnm v13.4s, v13.4s, v31.4s
+	WORD $0x4e3fc5ce // fmaxnm v14.4s, v14.4s, v31.4s
+	WORD $0x4e3fc5ef // fmaxnm v15.4s, v15.4s, v31.4s
+	WORD $0x4ebec58c // fminnm v12.4s, v12.4s, v30.4s
+	WORD $0x4ebec5ad // fminnm v13.4s, v13.4s, v30.4s
+	WORD $0x4ebec5ce // fminnm v14.4s, v14.4s, v30.4s
+	WORD $0x4ebec5ef // fminnm v15.4s, v15.4s, v30.4s
+	WORD $0x6e3ded90 // facge v16.4s, v12.4s, v29.4s
+	WORD $0x6e3dedb1 // facge v17.4s, v13.4s, v29.4s
+	WORD $0x6e3dedd2 // facge v18.4s, v14.4s, v29.4s
+	WORD $0x6e3dedf3 // facge v19.4s, v15.4s, v29.4s
+	WORD $0x4e301d8c // and v12.16b, v12.16b, v16.16b
+	WORD $0x4e311dad // and v13.16b, v13.16b, v17.16b
+	WORD $0x4e321dce // and v14.16b, v14.16b, v18.16b
+	WORD $0x4e331def // and v15.16b, v15.16b, v19.16b
+	FSTPQ (F12, F13), 192(R3)
+	FSTPQ (F14, F15), 224(R3)
+	RET
+
+// func changeState(out, changed, state, key, corrections, by []float32, decay float32)
+TEXT ·changeState(SB), $0-148
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD state_base+48(FP), R0
+	MOVD changed_base+24(FP), R1
+	MOVD key_base+72(FP), R2
+	MOVD corrections_base+96(FP), R3
+	FMOVS decay+144(FP), F0
+	WORD $0x4e040400 // dup v0.4s, v0.s[0]
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	WORD $0x6f00e40e // movi v14.2d, #0x0
+	WORD $0x6f00e40f // movi v15.2d, #0x0
+	WORD $0x6f00e410 // movi v16.2d, #0x0
+	MOVD by_base+120(FP), R4
+	MOVD by_len+128(FP), R5
+row1:
+	FMOVS 0(R4), F17
+	WORD $0x4e040631 // dup v17.4s, v17.s[0]
+	FLDPQ 0(R0), (F18, F19)
+	FLDPQ 32(R0), (F20, F21)
+	WORD $0x6e20de52 // fmul v18.4s, v18.4s, v0.4s
+	WORD $0x6e20de73 // fmul v19.4s, v19.4s, v0.4s
+	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
+	WORD $0x6e20deb5 // fmul v21.4s, v21.4s, v0.4s
+	FLDPQ 0(R3), (F22, F23)
+	FLDPQ 32(R3), (F24, F25)
+	FMOVS 0(R2), F26
+	WORD $0x4e04075a // dup v26.4s, v26.s[0]
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	WORD $0x6e3adef7 // fmul v23.4s, v23.4s, v26.4s
+	WORD $0x6e3adf18 // fmul v24.4s, v24.4s, v26.4s
+	WORD $0x6e3adf39 // fmul v25.4s, v25.4s, v26.4s
+	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
+	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
+	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
+	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
+	FSTPQ (F18, F19), 0(R1)
+	FSTPQ (F20, F21), 32(R1)
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e31de73 // fmul v19.4s, v19.4s, v17.4s
+	WORD $0x6e31de94 // fmul v20.4s, v20.4s, v17.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
+	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
+	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
+	WORD $0x4e35d484 // fadd v4.4s, v4.4s, v21.4s
+	FLDPQ 64(R0), (F18, F19)
+	FLDPQ 96(R0), (F20, F21)
+	WORD $0x6e20de52 // fmul v18.4s, v18.4s, v0.4s
+	WORD $0x6e20de73 // fmul v19.4s, v19.4s, v0.4s
+	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
+	WORD $0x6e20deb5 // fmul v21.4s, v21.4s, v0.4s
+	FLDPQ 64(R3), (F22, F23)
+	FLDPQ 96(R3), (F24, F25)
+	FMOVS 0(R2), F26
+	WORD $0x4e04075a // dup v26.4s, v26.s[0]
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	WORD $0x6e3adef7 // fmul v23.4s, v23.4s, v26.4s
+	WORD $0x6e3adf18 // fmul v24.4s, v24.4s, v26.4s
+	WORD $0x6e3adf39 // fmul v25.4s, v25.4s, v26.4s
+	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
+	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
+	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
+	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
+	FSTPQ (F18, F19), 64(R1)
+	FSTPQ (F20, F21), 96(R1)
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e31de73 // fmul v19.4s, v19.4s, v17.4s
+	WORD $0x6e31de94 // fmul v20.4s, v20.4s, v17.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
+	WORD $0x4e33d4c6 // fadd v6.4s, v6.4s, v19.4s
+	WORD $0x4e34d4e7 // fadd v7.4s, v7.4s, v20.4s
+	WORD $0x4e35d508 // fadd v8.4s, v8.4s, v21.4s
+	FLDPQ 128(R0), (F18, F19)
+	FLDPQ 160(R0), (F20, F21)
+	WORD $0x6e20de52 // fmul v18.4s, v18.4s, v0.4s
+	WORD $0x6e20de73 // fmul v19.4s, v19.4s, v0.4s
+	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
+	WORD $0x6e20deb5 // fmul v21.4s, v21.4s, v0.4s
+	FLDPQ 128(R3), (F22, F23)
+	FLDPQ 160(R3), (F24, F25)
+	FMOVS 0(R2), F26
+	WORD $0x4e04075a // dup v26.4s, v26.s[0]
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	WORD $0x6e3adef7 // fmul v23.4s, v23.4s, v26.4s
+	WORD $0x6e3adf18 // fmul v24.4s, v24.4s, v26.4s
+	WORD $0x6e3adf39 // fmul v25.4s, v25.4s, v26.4s
+	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
+	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
+	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
+	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
+	FSTPQ (F18, F19), 128(R1)
+	FSTPQ (F20, F21), 160(R1)
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e31de73 // fmul v19.4s, v19.4s, v17.4s
+	WORD $0x6e31de94 // fmul v20.4s, v20.4s, v17.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
+	WORD $0x4e33d54a // fadd v10.4s, v10.4s, v19.4s
+	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
+	WORD $0x4e35d58c // fadd v12.4s, v12.4s, v21.4s
+	FLDPQ 192(R0), (F18, F19)
+	FLDPQ 224(R0), (F20, F21)
+	WORD $0x6e20de52 // fmul v18.4s, v18.4s, v0.4s
+	WORD $0x6e20de73 // fmul v19.4s, v19.4s, v0.4s
+	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
+	WORD $0x6e20deb5 // fmul v21.4s, v21.4s, v0.4s
+	FLDPQ 192(R3), (F22, F23)
+	FLDPQ 224(R3), (F24, F25)
+	FMOVS 0(R2), F26
+	WORD $0x4e04075a // dup v26.4s, v26.s[0]
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	WORD $0x6e3adef7 // fmul v23.4s, v23.4s, v26.4s
+	WORD $0x6e3adf18 // fmul v24.4s, v24.4s, v26.4s
+	WORD $0x6e3adf39 // fmul v25.4s, v25.4s, v26.4s
+	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
+	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
+	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
+	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
+	FSTPQ (F18, F19), 192(R1)
+	FSTPQ (F20, F21), 224(R1)
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e31de73 // fmul v19.4s, v19.4s, v17.4s
+	WORD $0x6e31de94 // fmul v20.4s, v20.4s, v17.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x4e32d5ad // fadd v13.4s, v13.4s, v18.4s
+	WORD $0x4e33d5ce // fadd v14.4s, v14.4s, v19.4s
+	WORD $0x4e34d5ef // fadd v15.4s, v15.4s, v20.4s
+	WORD $0x4e35d610 // fadd v16.4s, v16.4s, v21.4s
+	ADD $256, R0
+	ADD $256, R1
+	ADD $4, R2
+	ADD $4, R4
+	SUBS $1, R5
+	BGT row1
+	MOVD out_base+0(FP), R6
+	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
+	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
+	WORD $0x4e3fc463 // fmaxnm v3.4s, v3.4s, v31.4s
+	WORD $0x4e3fc484 // fmaxnm v4.4s, v4.4s, v31.4s
+	WORD $0x4ebec421 // fminnm v1.4s, v1.4s, v30.4s
+	WORD $0x4ebec442 // fminnm v2.4s, v2.4s, v30.4s
+	WORD $0x4ebec463 // fminnm v3.4s, v3.4s, v30.4s
+	WORD $0x4ebec484 // fminnm v4.4s, v4.4s, v30.4s
+	WORD $0x6e3dec31 // facge v17.4s, v1.4s, v29.4s
+	WORD $0x6e3dec52 // facge v18.4s, v2.4s, v29.4s
+	WORD $0x6e3dec73 // facge v19.4s, v3.4s, v29.4s
+	WORD $0x6e3dec94 // facge v20.4s, v4.4s, v29.4s
+	WORD $0x4e311c21 // and v1.16b, v1.16b, v17.16b
+	WORD $0x4e321c42 // and v2.16b, v2.16b, v18.16b
+	WORD $0x4e331c63 // and v3.16b, v3.16b, v19.16b
+	WORD $0x4e341c84 // and v4.16b, v4.16b, v20.16b
+	FSTPQ (F1, F2), 0(R6)
+	FSTPQ (F3, F4), 32(R6)
+	WORD $0x4e3fc4a5 // fmaxnm v5.4s, v5.4s, v31.4s
+	WORD $0x4e3fc4c6 // fmaxnm v6.4s, v6.4s, v31.4s
+	WORD $0x4e3fc4e7 // fmaxnm v7.4s, v7.4s, v31.4s
+	WORD $0x4e3fc508 // fmaxnm v8.4s, v8.4s, v31.4s
+	WORD $0x4ebec4a5 // fminnm v5.4s, v5.4s, v30.4s
+	WORD $0x4ebec4c6 // fminnm v6.4s, v6.4s, v30.4s
+	WORD $0x4ebec4e7 // fminnm v7.4s, v7.4s, v30.4s
+	WORD $0x4ebec508 // fminnm v8.4s, v8.4s, v30.4s
+	WORD $0x6e3decb1 // facge v17.4s, v5.4s, v29.4s
+	WORD $0x6e3decd2 // facge v18.4s, v6.4s, v29.4s
+	WORD $0x6e3decf3 // facge v19.4s, v7.4s, v29.4s
+	WORD $0x6e3ded14 // facge v20.4s, v8.4s, v29.4s
+	WORD $0x4e311ca5 // and v5.16b, v5.16b, v17.16b
+	WORD $0x4e321cc6 // and v6.16b, v6.16b, v18.16b
+	WORD $0x4e331ce7 // and v7.16b, v7.16b, v19.16b
+	WORD $0x4e341d08 // and v8.16b, v8.16b, v20.16b
+	FSTPQ (F5, F6), 64(R6)
+	FSTPQ (F7, F8), 96(R6)
+	WORD $0x4e3fc529 // fmaxnm v9.4s, v9.4s, v31.4s
+	WORD $0x4e3fc54a // fmaxnm v10.4s, v10.4s, v31.4s
+	WORD $0x4e3fc56b // fmaxnm v11.4s, v11.4s, v31.4s
+	WORD $0x4e3fc58c // fmaxnm v12.4s, v12.4s, v31.4s
+	WORD $0x4ebec529 // fminnm v9.4s, v9.4s, v30.4s
+	WORD $0x4ebec54a // fminnm v10.4s, v10.4s, v30.4s
+	WORD $0x4ebec56b // fminnm v11.4s, v11.4s, v30.4s
+	WORD $0x4ebec58c // fminnm v12.4s, v12.4s, v30.4s
+	WORD $0x6e3ded31 // facge v17.4s, v9.4s, v29.4s
+	WORD $0x6e3ded52 // facge v18.4s, v10.4s, v29.4s
+	WORD $0x6e3ded73 // facge v19.4s, v11.4s, v29.4s
+	WORD $0x6e3ded94 // facge v20.4s, v12.4s, v29.4s
+	WORD $0x4e311d29 // and v9.16b, v9.16b, v17.16b
+	WORD $0x4e321d4a // and v10.16b, v10.16b, v18.16b
+	WORD $0x4e331d6b // and v11.16b, v11.16b, v19.16b
+	WORD $0x4e341d8c // and v12.16b, v12.16b, v20.16b
+	FSTPQ (F9, F10), 128(R6)
+	FSTPQ (F11, F12), 160(R6)
+	WORD $0x4e3fc5ad // fmaxnm v13.4s, v13.4s, v31.4s
+	WORD $0x4e3fc5ce // fmaxnm v14.4s, v14.4s, v31.4s
+	WORD $0x4e3fc5ef // fmaxnm v15.4s, v15.4s, v31.4s
+	WORD $0x4e3fc610 // fmaxnm v16.4s, v16.4s, v31.4s
+	WORD $0x4ebec5ad // fminnm v13.4s, v13.4s, v30.4s
+	WORD $0x4ebec5ce // fminnm v14.4s, v14.4s, v30.4s
+	WORD $0x4ebec5ef // fminnm v15.4s, v15.4s, v30.4s
+	WORD $0x4ebec610 // fminnm v16.4s, v16.4s, v30.4s
+	WORD $0x6e3dedb1 // facge v17.4s, v13.4s, v29.4s
+	WORD $0x6e3dedd2 // facge v18.4s, v14.4s, v29.4s
+	WORD $0x6e3dedf3 // facge v19.4s, v15.4s, v29.4s
+	WORD $0x6e3dee14 // facge v20.4s, v16.4s, v29.4s
+	WORD $0x4e311dad // and v13.16b, v13.16b, v17.16b
+	WORD $0x4e321dce // and v14.16b, v14.16b, v18.16b
+	WORD $0x4e331def // and v15.16b, v15.16b, v19.16b
+	WORD $0x4e341e10 // and v16.16b, v16.16b, v20.16b
+	FSTPQ (F13, F14), 192(R6)
+	FSTPQ (F15, F16), 224(R6)
+	RET
+
 // func scale(out, x, gain []float32, scale float32)
 TEXT ·scale(SB), $0-76
 	MOVD $c000080d3<>(SB), R17
@@ -2059,6 +2436,170 @@ floats1:
 	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
 	FSTPQ (F1, F2), 0(R0)
 	FSTPQ (F3, F4), 32(R0)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	SUBS $16, R3
+	BGT floats1
+	RET
+
+// func addProduct(out, x, gain []float32)
+TEXT ·addProduct(SB), $0-72
+	MOVD out_base+0(FP), R0
+	MOVD out_base+0(FP), R1
+	MOVD x_base+24(FP), R2
+	MOVD gain_base+48(FP), R3
+	MOVD out_len+8(FP), R4
+floats1:
+	FLDPQ 0(R2), (F0, F1)
+	FLDPQ 32(R2), (F2, F3)
+	FLDPQ 0(R3), (F4, F5)
+	FLDPQ 32(R3), (F6, F7)
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	FLDPQ 0(R1), (F4, F5)
+	FLDPQ 32(R1), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F2, F3), 32(R0)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUBS $16, R4
+	BGT floats1
+	RET
+
+// func floorQuery(out []float32)
+TEXT ·floorQuery(SB), $0-24
+	MOVD $c00008035<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD out_base+0(FP), R0
+	MOVD out_base+0(FP), R1
+	MOVD out_len+8(FP), R2
+floats1:
+	FLDPQ 0(R1), (F0, F1)
+	FLDPQ 32(R1), (F2, F3)
+	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
+	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
+	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
+	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F2, F3), 32(R0)
+	ADD $64, R0
+	ADD $64, R1
+	SUBS $16, R2
+	BGT floats1
+	RET
+
+// func floorKey(out []float32)
+TEXT ·floorKey(SB), $0-24
+	MOVD $c00000036<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008035<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD out_base+0(FP), R0
+	MOVD out_base+0(FP), R1
+	MOVD out_len+8(FP), R2
+floats1:
+	FLDPQ 0(R1), (F0, F1)
+	FLDPQ 32(R1), (F2, F3)
+	WORD $0x6e3fec04 // facge v4.4s, v0.4s, v31.4s
+	WORD $0x6e3fec25 // facge v5.4s, v1.4s, v31.4s
+	WORD $0x6e3fec46 // facge v6.4s, v2.4s, v31.4s
+	WORD $0x6e3fec67 // facge v7.4s, v3.4s, v31.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
+	WORD $0x4e3ed400 // fadd v0.4s, v0.4s, v30.4s
+	WORD $0x4e3ed421 // fadd v1.4s, v1.4s, v30.4s
+	WORD $0x4e3ed442 // fadd v2.4s, v2.4s, v30.4s
+	WORD $0x4e3ed463 // fadd v3.4s, v3.4s, v30.4s
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F2, F3), 32(R0)
+	ADD $64, R0
+	ADD $64, R1
+	SUBS $16, R2
+	BGT floats1
+	RET
+
+// func correct(out, values []float32, decay, strength float32)
+TEXT ·correct(SB), $0-56
+	MOVD $c000080d3<>(SB), R17
+	FMOVQ 0(R17), F31
+	MOVD $c00008053<>(SB), R17
+	FMOVQ 0(R17), F30
+	MOVD $c0000802b<>(SB), R17
+	FMOVQ 0(R17), F29
+	MOVD $c0000002d<>(SB), R17
+	FMOVQ 0(R17), F28
+	MOVD $c0000802c<>(SB), R17
+	FMOVQ 0(R17), F27
+	MOVD out_base+0(FP), R0
+	MOVD out_base+0(FP), R1
+	MOVD values_base+24(FP), R2
+	FMOVS decay+48(FP), F0
+	WORD $0x4e040400 // dup v0.4s, v0.s[0]
+	FMOVS strength+52(FP), F1
+	WORD $0x4e040421 // dup v1.4s, v1.s[0]
+	MOVD out_len+8(FP), R3
+floats1:
+	FLDPQ 0(R1), (F2, F3)
+	FLDPQ 32(R1), (F4, F5)
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	FLDPQ 0(R2), (F6, F7)
+	FLDPQ 32(R2), (F8, F9)
+	WORD $0x4ea2d4c6 // fsub v6.4s, v6.4s, v2.4s
+	WORD $0x4ea3d4e7 // fsub v7.4s, v7.4s, v3.4s
+	WORD $0x4ea4d508 // fsub v8.4s, v8.4s, v4.4s
+	WORD $0x4ea5d529 // fsub v9.4s, v9.4s, v5.4s
+	WORD $0x4e3fc4c6 // fmaxnm v6.4s, v6.4s, v31.4s
+	WORD $0x4e3fc4e7 // fmaxnm v7.4s, v7.4s, v31.4s
+	WORD $0x4e3fc508 // fmaxnm v8.4s, v8.4s, v31.4s
+	WORD $0x4e3fc529 // fmaxnm v9.4s, v9.4s, v31.4s
+	WORD $0x4ebec4c6 // fminnm v6.4s, v6.4s, v30.4s
+	WORD $0x4ebec4e7 // fminnm v7.4s, v7.4s, v30.4s
+	WORD $0x4ebec508 // fminnm v8.4s, v8.4s, v30.4s
+	WORD $0x4ebec529 // fminnm v9.4s, v9.4s, v30.4s
+	WORD $0x6e3decc2 // facge v2.4s, v6.4s, v29.4s
+	WORD $0x6e3dece3 // facge v3.4s, v7.4s, v29.4s
+	WORD $0x6e3ded04 // facge v4.4s, v8.4s, v29.4s
+	WORD $0x6e3ded25 // facge v5.4s, v9.4s, v29.4s
+	WORD $0x4e221cc2 // and v2.16b, v6.16b, v2.16b
+	WORD $0x4e231ce3 // and v3.16b, v7.16b, v3.16b
+	WORD $0x4e241d04 // and v4.16b, v8.16b, v4.16b
+	WORD $0x4e251d25 // and v5.16b, v9.16b, v5.16b
+	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
+	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
+	WORD $0x6e21dc84 // fmul v4.4s, v4.4s, v1.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x6e3cec46 // facge v6.4s, v2.4s, v28.4s
+	WORD $0x6e3cec67 // facge v7.4s, v3.4s, v28.4s
+	WORD $0x6e3cec88 // facge v8.4s, v4.4s, v28.4s
+	WORD $0x6e3ceca9 // facge v9.4s, v5.4s, v28.4s
+	WORD $0x4e261c46 // and v6.16b, v2.16b, v6.16b
+	WORD $0x4e271c67 // and v7.16b, v3.16b, v7.16b
+	WORD $0x4e281c88 // and v8.16b, v4.16b, v8.16b
+	WORD $0x4e291ca9 // and v9.16b, v5.16b, v9.16b
+	WORD $0x4e3bd4c2 // fadd v2.4s, v6.4s, v27.4s
+	WORD $0x4e3bd4e3 // fadd v3.4s, v7.4s, v27.4s
+	WORD $0x4e3bd504 // fadd v4.4s, v8.4s, v27.4s
+	WORD $0x4e3bd525 // fadd v5.4s, v9.4s, v27.4s
+	FSTPQ (F2, F3), 0(R0)
+	FSTPQ (F4, F5), 32(R0)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
@@ -16050,6 +16591,22 @@ GLOBL c00e07fc7<>(SB), RODATA|NOPTR, $16
 DATA c00e07f47<>+0(SB)/8, $0x477fe000477fe000
 DATA c00e07f47<>+8(SB)/8, $0x477fe000477fe000
 GLOBL c00e07f47<>(SB), RODATA|NOPTR, $16
+
+DATA c00008035<>+0(SB)/8, $0x3580000035800000
+DATA c00008035<>+8(SB)/8, $0x3580000035800000
+GLOBL c00008035<>(SB), RODATA|NOPTR, $16
+
+DATA c00000036<>+0(SB)/8, $0x3600000036000000
+DATA c00000036<>+8(SB)/8, $0x3600000036000000
+GLOBL c00000036<>(SB), RODATA|NOPTR, $16
+
+DATA c0000002d<>+0(SB)/8, $0x2d0000002d000000
+DATA c0000002d<>+8(SB)/8, $0x2d0000002d000000
+GLOBL c0000002d<>(SB), RODATA|NOPTR, $16
+
+DATA c0000802c<>+0(SB)/8, $0x2c8000002c800000
+DATA c0000802c<>+8(SB)/8, $0x2c8000002c800000
+GLOBL c0000802c<>(SB), RODATA|NOPTR, $16
 
 DATA c000070c2<>+0(SB)/8, $0xc2700000c2700000
 DATA c000070c2<>+8(SB)/8, $0xc2700000c2700000

@@ -510,6 +510,12 @@ func halvesAVX2(out []uint16, x []float32)
 func streamAVX2(data []byte)
 
 //go:noescape
+func readStateAVX2(out, state, by []float32)
+
+//go:noescape
+func changeStateAVX2(out, changed, state, key, corrections, by []float32, decay float32)
+
+//go:noescape
 func scaleAVX2(out, x, gain []float32, scale float32)
 
 //go:noescape
@@ -517,6 +523,18 @@ func scaleAddAVX2(out, x, gain, residual []float32, scale float32)
 
 //go:noescape
 func addScaledAVX2(out, x []float32, scale float32)
+
+//go:noescape
+func addProductAVX2(out, x, gain []float32)
+
+//go:noescape
+func floorQueryAVX2(out []float32)
+
+//go:noescape
+func floorKeyAVX2(out []float32)
+
+//go:noescape
+func correctAVX2(out, values []float32, decay, strength float32)
 
 //go:noescape
 func scaleQueryAVX2(out []float32, scale float32)
@@ -540,11 +558,16 @@ func gateClampedSwiGLUAVX2(out, x, up, residual []float32)
 func gateSigmoidAVX2(out, x, up, residual []float32)
 
 var avx2 = &tile.Kernels{
-	AddScaled: addScaledAVX2,
-	Gate:      []func(out, x, up, residual []float32){gateSiLUAVX2, gateGELUAVX2, gateIdentityAVX2, gateClampedSwiGLUAVX2, gateSigmoidAVX2},
-	Halves:    halvesAVX2,
-	Merge:     mergeAVX2,
-	Mix:       []func(*tile.Mix){mixX1AVX2, mixX2AVX2, mixX3AVX2, mixX4AVX2, mixX5AVX2, mixX6AVX2},
+	AddProduct:  addProductAVX2,
+	AddScaled:   addScaledAVX2,
+	ChangeState: changeStateAVX2,
+	Correct:     correctAVX2,
+	FloorKey:    floorKeyAVX2,
+	FloorQuery:  floorQueryAVX2,
+	Gate:        []func(out, x, up, residual []float32){gateSiLUAVX2, gateGELUAVX2, gateIdentityAVX2, gateClampedSwiGLUAVX2, gateSigmoidAVX2},
+	Halves:      halvesAVX2,
+	Merge:       mergeAVX2,
+	Mix:         []func(*tile.Mix){mixX1AVX2, mixX2AVX2, mixX3AVX2, mixX4AVX2, mixX5AVX2, mixX6AVX2},
 	Multiply: map[quant.Format][]func(*tile.Product){
 		quant.BF16:    {multiplyBF16x1AVX2, multiplyBF16x2AVX2, multiplyBF16x3AVX2, multiplyBF16x4AVX2, multiplyBF16x5AVX2, multiplyBF16x6AVX2},
 		quant.F16:     {multiplyF16x1AVX2, multiplyF16x2AVX2, multiplyF16x3AVX2, multiplyF16x4AVX2, multiplyF16x5AVX2, multiplyF16x6AVX2},
@@ -598,6 +621,7 @@ var avx2 = &tile.Kernels{
 		quant.Q4_0: quantizeQ4_0AVX2,
 		quant.Q8_0: quantizeQ8_0AVX2,
 	},
+	ReadState:  readStateAVX2,
 	Rotate:     rotateAVX2,
 	Scale:      scaleAVX2,
 	ScaleAdd:   scaleAddAVX2,
@@ -1416,6 +1440,12 @@ func halvesAVX512(out []uint16, x []float32)
 func streamAVX512(data []byte)
 
 //go:noescape
+func readStateAVX512(out, state, by []float32)
+
+//go:noescape
+func changeStateAVX512(out, changed, state, key, corrections, by []float32, decay float32)
+
+//go:noescape
 func scaleAVX512(out, x, gain []float32, scale float32)
 
 //go:noescape
@@ -1423,6 +1453,18 @@ func scaleAddAVX512(out, x, gain, residual []float32, scale float32)
 
 //go:noescape
 func addScaledAVX512(out, x []float32, scale float32)
+
+//go:noescape
+func addProductAVX512(out, x, gain []float32)
+
+//go:noescape
+func floorQueryAVX512(out []float32)
+
+//go:noescape
+func floorKeyAVX512(out []float32)
+
+//go:noescape
+func correctAVX512(out, values []float32, decay, strength float32)
 
 //go:noescape
 func scaleQueryAVX512(out []float32, scale float32)
@@ -1446,11 +1488,16 @@ func gateClampedSwiGLUAVX512(out, x, up, residual []float32)
 func gateSigmoidAVX512(out, x, up, residual []float32)
 
 var avx512 = &tile.Kernels{
-	AddScaled: addScaledAVX512,
-	Gate:      []func(out, x, up, residual []float32){gateSiLUAVX512, gateGELUAVX512, gateIdentityAVX512, gateClampedSwiGLUAVX512, gateSigmoidAVX512},
-	Halves:    halvesAVX512,
-	Merge:     mergeAVX512,
-	Mix:       []func(*tile.Mix){mixX1AVX512, mixX2AVX512, mixX3AVX512, mixX4AVX512, mixX5AVX512, mixX6AVX512},
+	AddProduct:  addProductAVX512,
+	AddScaled:   addScaledAVX512,
+	ChangeState: changeStateAVX512,
+	Correct:     correctAVX512,
+	FloorKey:    floorKeyAVX512,
+	FloorQuery:  floorQueryAVX512,
+	Gate:        []func(out, x, up, residual []float32){gateSiLUAVX512, gateGELUAVX512, gateIdentityAVX512, gateClampedSwiGLUAVX512, gateSigmoidAVX512},
+	Halves:      halvesAVX512,
+	Merge:       mergeAVX512,
+	Mix:         []func(*tile.Mix){mixX1AVX512, mixX2AVX512, mixX3AVX512, mixX4AVX512, mixX5AVX512, mixX6AVX512},
 	Multiply: map[quant.Format][]func(*tile.Product){
 		quant.BF16:    {multiplyBF16x1AVX512, multiplyBF16x2AVX512, multiplyBF16x3AVX512, multiplyBF16x4AVX512, multiplyBF16x5AVX512, multiplyBF16x6AVX512, multiplyBF16x7AVX512, multiplyBF16x8AVX512, multiplyBF16x9AVX512, multiplyBF16x10AVX512, multiplyBF16x11AVX512, multiplyBF16x12AVX512},
 		quant.F16:     {multiplyF16x1AVX512, multiplyF16x2AVX512, multiplyF16x3AVX512, multiplyF16x4AVX512, multiplyF16x5AVX512, multiplyF16x6AVX512, multiplyF16x7AVX512, multiplyF16x8AVX512, multiplyF16x9AVX512, multiplyF16x10AVX512, multiplyF16x11AVX512, multiplyF16x12AVX512},
@@ -1504,6 +1551,7 @@ var avx512 = &tile.Kernels{
 		quant.Q4_0: quantizeQ4_0AVX2,
 		quant.Q8_0: quantizeQ8_0AVX2,
 	},
+	ReadState:  readStateAVX512,
 	Rotate:     rotateAVX512,
 	Scale:      scaleAVX512,
 	ScaleAdd:   scaleAddAVX512,

@@ -54,6 +54,12 @@ func halves(out []uint16, x []float32)
 func stream(data []byte)
 
 //go:noescape
+func readState(out, state, by []float32)
+
+//go:noescape
+func changeState(out, changed, state, key, corrections, by []float32, decay float32)
+
+//go:noescape
 func scale(out, x, gain []float32, scale float32)
 
 //go:noescape
@@ -61,6 +67,18 @@ func scaleAdd(out, x, gain, residual []float32, scale float32)
 
 //go:noescape
 func addScaled(out, x []float32, scale float32)
+
+//go:noescape
+func addProduct(out, x, gain []float32)
+
+//go:noescape
+func floorQuery(out []float32)
+
+//go:noescape
+func floorKey(out []float32)
+
+//go:noescape
+func correct(out, values []float32, decay, strength float32)
 
 //go:noescape
 func scaleQuery(out []float32, scale float32)
@@ -606,11 +624,16 @@ func multiplyIQ2_XXSx7SDOT(p *tile.Product)
 func multiplyIQ2_XXSx8SDOT(p *tile.Product)
 
 var neon = &tile.Kernels{
-	AddScaled: addScaled,
-	Gate:      []func(out, x, up, residual []float32){gateSiLU, gateGELU, gateIdentity, gateClampedSwiGLU, gateSigmoid},
-	Halves:    halves,
-	Merge:     merge,
-	Mix:       []func(*tile.Mix){mixX1, mixX2, mixX3, mixX4, mixX5, mixX6},
+	AddProduct:  addProduct,
+	AddScaled:   addScaled,
+	ChangeState: changeState,
+	Correct:     correct,
+	FloorKey:    floorKey,
+	FloorQuery:  floorQuery,
+	Gate:        []func(out, x, up, residual []float32){gateSiLU, gateGELU, gateIdentity, gateClampedSwiGLU, gateSigmoid},
+	Halves:      halves,
+	Merge:       merge,
+	Mix:         []func(*tile.Mix){mixX1, mixX2, mixX3, mixX4, mixX5, mixX6},
 	Multiply: map[quant.Format][]func(*tile.Product){
 		quant.BF16:    {multiplyBF16x1, multiplyBF16x2, multiplyBF16x3, multiplyBF16x4, multiplyBF16x5, multiplyBF16x6, multiplyBF16x7, multiplyBF16x8},
 		quant.F16:     {multiplyF16x1, multiplyF16x2, multiplyF16x3, multiplyF16x4, multiplyF16x5, multiplyF16x6, multiplyF16x7, multiplyF16x8},
@@ -640,6 +663,7 @@ var neon = &tile.Kernels{
 		32:  prepare32,
 		8:   prepare8,
 	},
+	ReadState:  readState,
 	Rotate:     rotate,
 	Scale:      scale,
 	ScaleAdd:   scaleAdd,
@@ -1083,11 +1107,16 @@ func multiplyIQ2_XXSx7Widening(p *tile.Product)
 func multiplyIQ2_XXSx8Widening(p *tile.Product)
 
 var widening = &tile.Kernels{
-	AddScaled: addScaled,
-	Gate:      []func(out, x, up, residual []float32){gateSiLU, gateGELU, gateIdentity, gateClampedSwiGLU, gateSigmoid},
-	Halves:    halves,
-	Merge:     merge,
-	Mix:       []func(*tile.Mix){mixX1, mixX2, mixX3, mixX4, mixX5, mixX6},
+	AddProduct:  addProduct,
+	AddScaled:   addScaled,
+	ChangeState: changeState,
+	Correct:     correct,
+	FloorKey:    floorKey,
+	FloorQuery:  floorQuery,
+	Gate:        []func(out, x, up, residual []float32){gateSiLU, gateGELU, gateIdentity, gateClampedSwiGLU, gateSigmoid},
+	Halves:      halves,
+	Merge:       merge,
+	Mix:         []func(*tile.Mix){mixX1, mixX2, mixX3, mixX4, mixX5, mixX6},
 	Multiply: map[quant.Format][]func(*tile.Product){
 		quant.BF16:    {multiplyBF16x1, multiplyBF16x2, multiplyBF16x3, multiplyBF16x4, multiplyBF16x5, multiplyBF16x6, multiplyBF16x7, multiplyBF16x8},
 		quant.F16:     {multiplyF16x1, multiplyF16x2, multiplyF16x3, multiplyF16x4, multiplyF16x5, multiplyF16x6, multiplyF16x7, multiplyF16x8},
@@ -1117,6 +1146,7 @@ var widening = &tile.Kernels{
 		32:  prepare32,
 		8:   prepare8,
 	},
+	ReadState:  readState,
 	Rotate:     rotate,
 	Scale:      scale,
 	ScaleAdd:   scaleAdd,

@@ -2048,6 +2048,231 @@ lines1:
 	VZEROUPPER
 	RET
 
+// func readStateAVX2(out []float32, state []float32, by []float32)
+// Requires: AVX
+TEXT ·readStateAVX2(SB), $0-72
+	MOVQ   state_base+24(FP), AX
+	MOVQ   by_base+48(FP), CX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   by_len+56(FP), DX
+
+row1:
+	VBROADCASTSS (CX), Y8
+	VMOVUPS      (AX), Y9
+	VMULPS       Y8, Y9, Y9
+	VADDPS       Y9, Y0, Y0
+	VMOVUPS      32(AX), Y9
+	VMULPS       Y8, Y9, Y9
+	VADDPS       Y9, Y1, Y1
+	VMOVUPS      64(AX), Y9
+	VMULPS       Y8, Y9, Y9
+	VADDPS       Y9, Y2, Y2
+	VMOVUPS      96(AX), Y9
+	VMULPS       Y8, Y9, Y9
+	VADDPS       Y9, Y3, Y3
+	VMOVUPS      128(AX), Y9
+	VMULPS       Y8, Y9, Y9
+	VADDPS       Y9, Y4, Y4
+	VMOVUPS      160(AX), Y9
+	VMULPS       Y8, Y9, Y9
+	VADDPS       Y9, Y5, Y5
+	VMOVUPS      192(AX), Y9
+	VMULPS       Y8, Y9, Y9
+	VADDPS       Y9, Y6, Y6
+	VMOVUPS      224(AX), Y9
+	VMULPS       Y8, Y9, Y9
+	VADDPS       Y9, Y7, Y7
+	ADDQ         $0x00000100, AX
+	ADDQ         $0x00000004, CX
+	SUBQ         $0x00000001, DX
+	JG           row1
+	MOVQ         out_base+0(FP), AX
+	VMAXPS       c000080d3<>+0(SB), Y0, Y0
+	VMINPS       c00008053<>+0(SB), Y0, Y0
+	VANDPS       cffffff7f<>+0(SB), Y0, Y8
+	VCMPPS       $0x0d, c0000802b<>+0(SB), Y8, Y8
+	VANDPS       Y8, Y0, Y0
+	VMOVUPS      Y0, (AX)
+	VMAXPS       c000080d3<>+0(SB), Y1, Y1
+	VMINPS       c00008053<>+0(SB), Y1, Y1
+	VANDPS       cffffff7f<>+0(SB), Y1, Y8
+	VCMPPS       $0x0d, c0000802b<>+0(SB), Y8, Y8
+	VANDPS       Y8, Y1, Y1
+	VMOVUPS      Y1, 32(AX)
+	VMAXPS       c000080d3<>+0(SB), Y2, Y2
+	VMINPS       c00008053<>+0(SB), Y2, Y2
+	VANDPS       cffffff7f<>+0(SB), Y2, Y8
+	VCMPPS       $0x0d, c0000802b<>+0(SB), Y8, Y8
+	VANDPS       Y8, Y2, Y2
+	VMOVUPS      Y2, 64(AX)
+	VMAXPS       c000080d3<>+0(SB), Y3, Y3
+	VMINPS       c00008053<>+0(SB), Y3, Y3
+	VANDPS       cffffff7f<>+0(SB), Y3, Y8
+	VCMPPS       $0x0d, c0000802b<>+0(SB), Y8, Y8
+	VANDPS       Y8, Y3, Y3
+	VMOVUPS      Y3, 96(AX)
+	VMAXPS       c000080d3<>+0(SB), Y4, Y4
+	VMINPS       c00008053<>+0(SB), Y4, Y4
+	VANDPS       cffffff7f<>+0(SB), Y4, Y8
+	VCMPPS       $0x0d, c0000802b<>+0(SB), Y8, Y8
+	VANDPS       Y8, Y4, Y4
+	VMOVUPS      Y4, 128(AX)
+	VMAXPS       c000080d3<>+0(SB), Y5, Y5
+	VMINPS       c00008053<>+0(SB), Y5, Y5
+	VANDPS       cffffff7f<>+0(SB), Y5, Y8
+	VCMPPS       $0x0d, c0000802b<>+0(SB), Y8, Y8
+	VANDPS       Y8, Y5, Y5
+	VMOVUPS      Y5, 160(AX)
+	VMAXPS       c000080d3<>+0(SB), Y6, Y6
+	VMINPS       c00008053<>+0(SB), Y6, Y6
+	VANDPS       cffffff7f<>+0(SB), Y6, Y8
+	VCMPPS       $0x0d, c0000802b<>+0(SB), Y8, Y8
+	VANDPS       Y8, Y6, Y6
+	VMOVUPS      Y6, 192(AX)
+	VMAXPS       c000080d3<>+0(SB), Y7, Y7
+	VMINPS       c00008053<>+0(SB), Y7, Y7
+	VANDPS       cffffff7f<>+0(SB), Y7, Y8
+	VCMPPS       $0x0d, c0000802b<>+0(SB), Y8, Y8
+	VANDPS       Y8, Y7, Y7
+	VMOVUPS      Y7, 224(AX)
+	VZEROUPPER
+	RET
+
+// func changeStateAVX2(out []float32, changed []float32, state []float32, key []float32, corrections []float32, by []float32, decay float32)
+// Requires: AVX
+TEXT ·changeStateAVX2(SB), $0-148
+	MOVQ         state_base+48(FP), AX
+	MOVQ         changed_base+24(FP), CX
+	MOVQ         key_base+72(FP), DX
+	MOVQ         corrections_base+96(FP), BX
+	VBROADCASTSS decay+144(FP), Y0
+	MOVQ         by_base+120(FP), SI
+	VXORPS       Y3, Y3, Y3
+	VXORPS       Y4, Y4, Y4
+	VXORPS       Y5, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VXORPS       Y7, Y7, Y7
+	VXORPS       Y8, Y8, Y8
+	VXORPS       Y9, Y9, Y9
+	VXORPS       Y10, Y10, Y10
+	MOVQ         by_len+128(FP), DI
+
+row1:
+	VBROADCASTSS (SI), Y11
+	VBROADCASTSS (DX), Y1
+	VMULPS       (AX), Y0, Y12
+	VMULPS       (BX), Y1, Y2
+	VADDPS       Y2, Y12, Y12
+	VMOVUPS      Y12, (CX)
+	VMULPS       Y11, Y12, Y12
+	VADDPS       Y12, Y3, Y3
+	VMULPS       32(AX), Y0, Y12
+	VMULPS       32(BX), Y1, Y2
+	VADDPS       Y2, Y12, Y12
+	VMOVUPS      Y12, 32(CX)
+	VMULPS       Y11, Y12, Y12
+	VADDPS       Y12, Y4, Y4
+	VMULPS       64(AX), Y0, Y12
+	VMULPS       64(BX), Y1, Y2
+	VADDPS       Y2, Y12, Y12
+	VMOVUPS      Y12, 64(CX)
+	VMULPS       Y11, Y12, Y12
+	VADDPS       Y12, Y5, Y5
+	VMULPS       96(AX), Y0, Y12
+	VMULPS       96(BX), Y1, Y2
+	VADDPS       Y2, Y12, Y12
+	VMOVUPS      Y12, 96(CX)
+	VMULPS       Y11, Y12, Y12
+	VADDPS       Y12, Y6, Y6
+	VMULPS       128(AX), Y0, Y12
+	VMULPS       128(BX), Y1, Y2
+	VADDPS       Y2, Y12, Y12
+	VMOVUPS      Y12, 128(CX)
+	VMULPS       Y11, Y12, Y12
+	VADDPS       Y12, Y7, Y7
+	VMULPS       160(AX), Y0, Y12
+	VMULPS       160(BX), Y1, Y2
+	VADDPS       Y2, Y12, Y12
+	VMOVUPS      Y12, 160(CX)
+	VMULPS       Y11, Y12, Y12
+	VADDPS       Y12, Y8, Y8
+	VMULPS       192(AX), Y0, Y12
+	VMULPS       192(BX), Y1, Y2
+	VADDPS       Y2, Y12, Y12
+	VMOVUPS      Y12, 192(CX)
+	VMULPS       Y11, Y12, Y12
+	VADDPS       Y12, Y9, Y9
+	VMULPS       224(AX), Y0, Y12
+	VMULPS       224(BX), Y1, Y2
+	VADDPS       Y2, Y12, Y12
+	VMOVUPS      Y12, 224(CX)
+	VMULPS       Y11, Y12, Y12
+	VADDPS       Y12, Y10, Y10
+	ADDQ         $0x00000100, AX
+	ADDQ         $0x00000100, CX
+	ADDQ         $0x00000004, DX
+	ADDQ         $0x00000004, SI
+	SUBQ         $0x00000001, DI
+	JG           row1
+	MOVQ         out_base+0(FP), AX
+	VMAXPS       c000080d3<>+0(SB), Y3, Y3
+	VMINPS       c00008053<>+0(SB), Y3, Y3
+	VANDPS       cffffff7f<>+0(SB), Y3, Y11
+	VCMPPS       $0x0d, c0000802b<>+0(SB), Y11, Y11
+	VANDPS       Y11, Y3, Y3
+	VMOVUPS      Y3, (AX)
+	VMAXPS       c000080d3<>+0(SB), Y4, Y4
+	VMINPS       c00008053<>+0(SB), Y4, Y4
+	VANDPS       cffffff7f<>+0(SB), Y4, Y11
+	VCMPPS       $0x0d, c0000802b<>+0(SB), Y11, Y11
+	VANDPS       Y11, Y4, Y4
+	VMOVUPS      Y4, 32(AX)
+	VMAXPS       c000080d3<>+0(SB), Y5, Y5
+	VMINPS       c00008053<>+0(SB), Y5, Y5
+	VANDPS       cffffff7f<>+0(SB), Y5, Y11
+	VCMPPS       $0x0d, c0000802b<>+0(SB), Y11, Y11
+	VANDPS       Y11, Y5, Y5
+	VMOVUPS      Y5, 64(AX)
+	VMAXPS       c000080d3<>+0(SB), Y6, Y6
+	VMINPS       c00008053<>+0(SB), Y6, Y6
+	VANDPS       cffffff7f<>+0(SB), Y6, Y11
+	VCMPPS       $0x0d, c0000802b<>+0(SB), Y11, Y11
+	VANDPS       Y11, Y6, Y6
+	VMOVUPS      Y6, 96(AX)
+	VMAXPS       c000080d3<>+0(SB), Y7, Y7
+	VMINPS       c00008053<>+0(SB), Y7, Y7
+	VANDPS       cffffff7f<>+0(SB), Y7, Y11
+	VCMPPS       $0x0d, c0000802b<>+0(SB), Y11, Y11
+	VANDPS       Y11, Y7, Y7
+	VMOVUPS      Y7, 128(AX)
+	VMAXPS       c000080d3<>+0(SB), Y8, Y8
+	VMINPS       c00008053<>+0(SB), Y8, Y8
+	VANDPS       cffffff7f<>+0(SB), Y8, Y11
+	VCMPPS       $0x0d, c0000802b<>+0(SB), Y11, Y11
+	VANDPS       Y11, Y8, Y8
+	VMOVUPS      Y8, 160(AX)
+	VMAXPS       c000080d3<>+0(SB), Y9, Y9
+	VMINPS       c00008053<>+0(SB), Y9, Y9
+	VANDPS       cffffff7f<>+0(SB), Y9, Y11
+	VCMPPS       $0x0d, c0000802b<>+0(SB), Y11, Y11
+	VANDPS       Y11, Y9, Y9
+	VMOVUPS      Y9, 192(AX)
+	VMAXPS       c000080d3<>+0(SB), Y10, Y10
+	VMINPS       c00008053<>+0(SB), Y10, Y10
+	VANDPS       cffffff7f<>+0(SB), Y10, Y11
+	VCMPPS       $0x0d, c0000802b<>+0(SB), Y11, Y11
+	VANDPS       Y11, Y10, Y10
+	VMOVUPS      Y10, 224(AX)
+	VZEROUPPER
+	RET
+
 // func scaleAVX2(out []float32, x []float32, gain []float32, scale float32)
 // Requires: AVX
 TEXT ·scaleAVX2(SB), $0-76
@@ -2179,6 +2404,211 @@ vectors1:
 	JG      vectors1
 	VZEROUPPER
 	RET
+
+// func addProductAVX2(out []float32, x []float32, gain []float32)
+// Requires: AVX
+TEXT ·addProductAVX2(SB), $0-72
+	MOVQ out_base+0(FP), AX
+	MOVQ $0x00000000, CX
+	MOVQ out_base+0(FP), DX
+	MOVQ x_base+24(FP), BX
+	MOVQ gain_base+48(FP), SI
+	MOVQ out_len+8(FP), DI
+
+vectors1:
+	VMOVUPS (SI)(CX*1), Y4
+	VMULPS  (BX)(CX*1), Y4, Y0
+	VMOVUPS 32(SI)(CX*1), Y4
+	VMULPS  32(BX)(CX*1), Y4, Y1
+	VMOVUPS 64(SI)(CX*1), Y4
+	VMULPS  64(BX)(CX*1), Y4, Y2
+	VMOVUPS 96(SI)(CX*1), Y4
+	VMULPS  96(BX)(CX*1), Y4, Y3
+	VADDPS  (DX)(CX*1), Y0, Y0
+	VADDPS  32(DX)(CX*1), Y1, Y1
+	VADDPS  64(DX)(CX*1), Y2, Y2
+	VADDPS  96(DX)(CX*1), Y3, Y3
+	VMOVUPS Y0, (AX)(CX*1)
+	VMOVUPS Y1, 32(AX)(CX*1)
+	VMOVUPS Y2, 64(AX)(CX*1)
+	VMOVUPS Y3, 96(AX)(CX*1)
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000020, DI
+	JG      vectors1
+	VZEROUPPER
+	RET
+
+// func floorQueryAVX2(out []float32)
+// Requires: AVX
+TEXT ·floorQueryAVX2(SB), $0-24
+	MOVQ out_base+0(FP), AX
+	MOVQ $0x00000000, CX
+	MOVQ out_base+0(FP), DX
+	MOVQ out_len+8(FP), BX
+
+vectors1:
+	VMOVUPS (DX)(CX*1), Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y4
+	VCMPPS  $0x0d, c00008035<>+0(SB), Y4, Y4
+	VANDPS  Y4, Y0, Y0
+	VMOVUPS 32(DX)(CX*1), Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y4
+	VCMPPS  $0x0d, c00008035<>+0(SB), Y4, Y4
+	VANDPS  Y4, Y1, Y1
+	VMOVUPS 64(DX)(CX*1), Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y4
+	VCMPPS  $0x0d, c00008035<>+0(SB), Y4, Y4
+	VANDPS  Y4, Y2, Y2
+	VMOVUPS 96(DX)(CX*1), Y3
+	VANDPS  cffffff7f<>+0(SB), Y3, Y4
+	VCMPPS  $0x0d, c00008035<>+0(SB), Y4, Y4
+	VANDPS  Y4, Y3, Y3
+	VMOVUPS Y0, (AX)(CX*1)
+	VMOVUPS Y1, 32(AX)(CX*1)
+	VMOVUPS Y2, 64(AX)(CX*1)
+	VMOVUPS Y3, 96(AX)(CX*1)
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000020, BX
+	JG      vectors1
+	VZEROUPPER
+	RET
+
+DATA c00008035<>+0(SB)/8, $0x3580000035800000
+DATA c00008035<>+8(SB)/8, $0x3580000035800000
+DATA c00008035<>+16(SB)/8, $0x3580000035800000
+DATA c00008035<>+24(SB)/8, $0x3580000035800000
+GLOBL c00008035<>(SB), RODATA|NOPTR, $32
+
+// func floorKeyAVX2(out []float32)
+// Requires: AVX
+TEXT ·floorKeyAVX2(SB), $0-24
+	MOVQ out_base+0(FP), AX
+	MOVQ $0x00000000, CX
+	MOVQ out_base+0(FP), DX
+	MOVQ out_len+8(FP), BX
+
+vectors1:
+	VMOVUPS (DX)(CX*1), Y0
+	VANDPS  cffffff7f<>+0(SB), Y0, Y4
+	VCMPPS  $0x0d, c00000036<>+0(SB), Y4, Y4
+	VANDPS  Y4, Y0, Y0
+	VMOVUPS 32(DX)(CX*1), Y1
+	VANDPS  cffffff7f<>+0(SB), Y1, Y4
+	VCMPPS  $0x0d, c00000036<>+0(SB), Y4, Y4
+	VANDPS  Y4, Y1, Y1
+	VMOVUPS 64(DX)(CX*1), Y2
+	VANDPS  cffffff7f<>+0(SB), Y2, Y4
+	VCMPPS  $0x0d, c00000036<>+0(SB), Y4, Y4
+	VANDPS  Y4, Y2, Y2
+	VMOVUPS 96(DX)(CX*1), Y3
+	VANDPS  cffffff7f<>+0(SB), Y3, Y4
+	VCMPPS  $0x0d, c00000036<>+0(SB), Y4, Y4
+	VANDPS  Y4, Y3, Y3
+	VADDPS  c00008035<>+0(SB), Y0, Y0
+	VADDPS  c00008035<>+0(SB), Y1, Y1
+	VADDPS  c00008035<>+0(SB), Y2, Y2
+	VADDPS  c00008035<>+0(SB), Y3, Y3
+	VMOVUPS Y0, (AX)(CX*1)
+	VMOVUPS Y1, 32(AX)(CX*1)
+	VMOVUPS Y2, 64(AX)(CX*1)
+	VMOVUPS Y3, 96(AX)(CX*1)
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000020, BX
+	JG      vectors1
+	VZEROUPPER
+	RET
+
+DATA c00000036<>+0(SB)/8, $0x3600000036000000
+DATA c00000036<>+8(SB)/8, $0x3600000036000000
+DATA c00000036<>+16(SB)/8, $0x3600000036000000
+DATA c00000036<>+24(SB)/8, $0x3600000036000000
+GLOBL c00000036<>(SB), RODATA|NOPTR, $32
+
+// func correctAVX2(out []float32, values []float32, decay float32, strength float32)
+// Requires: AVX
+TEXT ·correctAVX2(SB), $0-56
+	MOVQ         out_base+0(FP), AX
+	MOVQ         $0x00000000, CX
+	MOVQ         out_base+0(FP), DX
+	MOVQ         values_base+24(FP), BX
+	VBROADCASTSS decay+48(FP), Y0
+	VBROADCASTSS strength+52(FP), Y1
+	MOVQ         out_len+8(FP), SI
+
+vectors1:
+	VMULPS  (DX)(CX*1), Y0, Y2
+	VMULPS  32(DX)(CX*1), Y0, Y3
+	VMULPS  64(DX)(CX*1), Y0, Y4
+	VMULPS  96(DX)(CX*1), Y0, Y5
+	VMOVUPS (BX)(CX*1), Y6
+	VSUBPS  Y2, Y6, Y2
+	VMOVUPS 32(BX)(CX*1), Y6
+	VSUBPS  Y3, Y6, Y3
+	VMOVUPS 64(BX)(CX*1), Y6
+	VSUBPS  Y4, Y6, Y4
+	VMOVUPS 96(BX)(CX*1), Y6
+	VSUBPS  Y5, Y6, Y5
+	VMAXPS  c000080d3<>+0(SB), Y2, Y2
+	VMAXPS  c000080d3<>+0(SB), Y3, Y3
+	VMAXPS  c000080d3<>+0(SB), Y4, Y4
+	VMAXPS  c000080d3<>+0(SB), Y5, Y5
+	VMINPS  c00008053<>+0(SB), Y2, Y2
+	VMINPS  c00008053<>+0(SB), Y3, Y3
+	VMINPS  c00008053<>+0(SB), Y4, Y4
+	VMINPS  c00008053<>+0(SB), Y5, Y5
+	VANDPS  cffffff7f<>+0(SB), Y2, Y6
+	VCMPPS  $0x0d, c0000802b<>+0(SB), Y6, Y6
+	VANDPS  Y6, Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y3, Y6
+	VCMPPS  $0x0d, c0000802b<>+0(SB), Y6, Y6
+	VANDPS  Y6, Y3, Y3
+	VANDPS  cffffff7f<>+0(SB), Y4, Y6
+	VCMPPS  $0x0d, c0000802b<>+0(SB), Y6, Y6
+	VANDPS  Y6, Y4, Y4
+	VANDPS  cffffff7f<>+0(SB), Y5, Y6
+	VCMPPS  $0x0d, c0000802b<>+0(SB), Y6, Y6
+	VANDPS  Y6, Y5, Y5
+	VMULPS  Y1, Y2, Y2
+	VMULPS  Y1, Y3, Y3
+	VMULPS  Y1, Y4, Y4
+	VMULPS  Y1, Y5, Y5
+	VANDPS  cffffff7f<>+0(SB), Y2, Y6
+	VCMPPS  $0x0d, c0000002d<>+0(SB), Y6, Y6
+	VANDPS  Y6, Y2, Y2
+	VANDPS  cffffff7f<>+0(SB), Y3, Y6
+	VCMPPS  $0x0d, c0000002d<>+0(SB), Y6, Y6
+	VANDPS  Y6, Y3, Y3
+	VANDPS  cffffff7f<>+0(SB), Y4, Y6
+	VCMPPS  $0x0d, c0000002d<>+0(SB), Y6, Y6
+	VANDPS  Y6, Y4, Y4
+	VANDPS  cffffff7f<>+0(SB), Y5, Y6
+	VCMPPS  $0x0d, c0000002d<>+0(SB), Y6, Y6
+	VANDPS  Y6, Y5, Y5
+	VADDPS  c0000802c<>+0(SB), Y2, Y2
+	VADDPS  c0000802c<>+0(SB), Y3, Y3
+	VADDPS  c0000802c<>+0(SB), Y4, Y4
+	VADDPS  c0000802c<>+0(SB), Y5, Y5
+	VMOVUPS Y2, (AX)(CX*1)
+	VMOVUPS Y3, 32(AX)(CX*1)
+	VMOVUPS Y4, 64(AX)(CX*1)
+	VMOVUPS Y5, 96(AX)(CX*1)
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000020, SI
+	JG      vectors1
+	VZEROUPPER
+	RET
+
+DATA c0000002d<>+0(SB)/8, $0x2d0000002d000000
+DATA c0000002d<>+8(SB)/8, $0x2d0000002d000000
+DATA c0000002d<>+16(SB)/8, $0x2d0000002d000000
+DATA c0000002d<>+24(SB)/8, $0x2d0000002d000000
+GLOBL c0000002d<>(SB), RODATA|NOPTR, $32
+
+DATA c0000802c<>+0(SB)/8, $0x2c8000002c800000
+DATA c0000802c<>+8(SB)/8, $0x2c8000002c800000
+DATA c0000802c<>+16(SB)/8, $0x2c8000002c800000
+DATA c0000802c<>+24(SB)/8, $0x2c8000002c800000
+GLOBL c0000802c<>(SB), RODATA|NOPTR, $32
 
 // func scaleQueryAVX2(out []float32, scale float32)
 // Requires: AVX, AVX2

@@ -1142,6 +1142,139 @@ lines1:
 	VZEROUPPER
 	RET
 
+// func readStateAVX512(out []float32, state []float32, by []float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·readStateAVX512(SB), $0-72
+	MOVQ   state_base+24(FP), AX
+	MOVQ   by_base+48(FP), CX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   by_len+56(FP), DX
+
+row1:
+	VBROADCASTSS (CX), Z4
+	VMOVUPS      (AX), Z5
+	VMULPS       Z4, Z5, Z5
+	VADDPS       Z5, Z0, Z0
+	VMOVUPS      64(AX), Z5
+	VMULPS       Z4, Z5, Z5
+	VADDPS       Z5, Z1, Z1
+	VMOVUPS      128(AX), Z5
+	VMULPS       Z4, Z5, Z5
+	VADDPS       Z5, Z2, Z2
+	VMOVUPS      192(AX), Z5
+	VMULPS       Z4, Z5, Z5
+	VADDPS       Z5, Z3, Z3
+	ADDQ         $0x00000100, AX
+	ADDQ         $0x00000004, CX
+	SUBQ         $0x00000001, DX
+	JG           row1
+	MOVQ         out_base+0(FP), AX
+	VMAXPS       c000080d3<>+0(SB), Z0, Z0
+	VMINPS       c00008053<>+0(SB), Z0, Z0
+	VANDPS       cffffff7f<>+0(SB), Z0, Z4
+	VCMPPS       $0x0d, c0000802b<>+0(SB), Z4, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VMOVUPS      Z0, (AX)
+	VMAXPS       c000080d3<>+0(SB), Z1, Z1
+	VMINPS       c00008053<>+0(SB), Z1, Z1
+	VANDPS       cffffff7f<>+0(SB), Z1, Z4
+	VCMPPS       $0x0d, c0000802b<>+0(SB), Z4, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      Z1, 64(AX)
+	VMAXPS       c000080d3<>+0(SB), Z2, Z2
+	VMINPS       c00008053<>+0(SB), Z2, Z2
+	VANDPS       cffffff7f<>+0(SB), Z2, Z4
+	VCMPPS       $0x0d, c0000802b<>+0(SB), Z4, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      Z2, 128(AX)
+	VMAXPS       c000080d3<>+0(SB), Z3, Z3
+	VMINPS       c00008053<>+0(SB), Z3, Z3
+	VANDPS       cffffff7f<>+0(SB), Z3, Z4
+	VCMPPS       $0x0d, c0000802b<>+0(SB), Z4, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      Z3, 192(AX)
+	VZEROUPPER
+	RET
+
+// func changeStateAVX512(out []float32, changed []float32, state []float32, key []float32, corrections []float32, by []float32, decay float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·changeStateAVX512(SB), $0-148
+	MOVQ         state_base+48(FP), AX
+	MOVQ         changed_base+24(FP), CX
+	MOVQ         key_base+72(FP), DX
+	MOVQ         corrections_base+96(FP), BX
+	VBROADCASTSS decay+144(FP), Z0
+	MOVQ         by_base+120(FP), SI
+	VXORPS       Z3, Z3, Z3
+	VXORPS       Z4, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VXORPS       Z6, Z6, Z6
+	MOVQ         by_len+128(FP), DI
+
+row1:
+	VBROADCASTSS (SI), Z7
+	VBROADCASTSS (DX), Z1
+	VMULPS       (AX), Z0, Z8
+	VMULPS       (BX), Z1, Z2
+	VADDPS       Z2, Z8, Z8
+	VMOVUPS      Z8, (CX)
+	VMULPS       Z7, Z8, Z8
+	VADDPS       Z8, Z3, Z3
+	VMULPS       64(AX), Z0, Z8
+	VMULPS       64(BX), Z1, Z2
+	VADDPS       Z2, Z8, Z8
+	VMOVUPS      Z8, 64(CX)
+	VMULPS       Z7, Z8, Z8
+	VADDPS       Z8, Z4, Z4
+	VMULPS       128(AX), Z0, Z8
+	VMULPS       128(BX), Z1, Z2
+	VADDPS       Z2, Z8, Z8
+	VMOVUPS      Z8, 128(CX)
+	VMULPS       Z7, Z8, Z8
+	VADDPS       Z8, Z5, Z5
+	VMULPS       192(AX), Z0, Z8
+	VMULPS       192(BX), Z1, Z2
+	VADDPS       Z2, Z8, Z8
+	VMOVUPS      Z8, 192(CX)
+	VMULPS       Z7, Z8, Z8
+	VADDPS       Z8, Z6, Z6
+	ADDQ         $0x00000100, AX
+	ADDQ         $0x00000100, CX
+	ADDQ         $0x00000004, DX
+	ADDQ         $0x00000004, SI
+	SUBQ         $0x00000001, DI
+	JG           row1
+	MOVQ         out_base+0(FP), AX
+	VMAXPS       c000080d3<>+0(SB), Z3, Z3
+	VMINPS       c00008053<>+0(SB), Z3, Z3
+	VANDPS       cffffff7f<>+0(SB), Z3, Z7
+	VCMPPS       $0x0d, c0000802b<>+0(SB), Z7, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      Z3, (AX)
+	VMAXPS       c000080d3<>+0(SB), Z4, Z4
+	VMINPS       c00008053<>+0(SB), Z4, Z4
+	VANDPS       cffffff7f<>+0(SB), Z4, Z7
+	VCMPPS       $0x0d, c0000802b<>+0(SB), Z7, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VMOVUPS      Z4, 64(AX)
+	VMAXPS       c000080d3<>+0(SB), Z5, Z5
+	VMINPS       c00008053<>+0(SB), Z5, Z5
+	VANDPS       cffffff7f<>+0(SB), Z5, Z7
+	VCMPPS       $0x0d, c0000802b<>+0(SB), Z7, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VMOVUPS      Z5, 128(AX)
+	VMAXPS       c000080d3<>+0(SB), Z6, Z6
+	VMINPS       c00008053<>+0(SB), Z6, Z6
+	VANDPS       cffffff7f<>+0(SB), Z6, Z7
+	VCMPPS       $0x0d, c0000802b<>+0(SB), Z7, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	VMOVUPS      Z6, 192(AX)
+	VZEROUPPER
+	RET
+
 // func scaleAVX512(out []float32, x []float32, gain []float32, scale float32)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·scaleAVX512(SB), $0-76
@@ -1273,6 +1406,227 @@ vectors1:
 	JG      vectors1
 	VZEROUPPER
 	RET
+
+// func addProductAVX512(out []float32, x []float32, gain []float32)
+// Requires: AVX, AVX512F
+TEXT ·addProductAVX512(SB), $0-72
+	MOVQ out_base+0(FP), AX
+	MOVQ $0x00000000, CX
+	MOVQ out_base+0(FP), DX
+	MOVQ x_base+24(FP), BX
+	MOVQ gain_base+48(FP), SI
+	MOVQ out_len+8(FP), DI
+
+vectors1:
+	VMOVUPS (SI)(CX*1), Z4
+	VMULPS  (BX)(CX*1), Z4, Z0
+	VMOVUPS 64(SI)(CX*1), Z4
+	VMULPS  64(BX)(CX*1), Z4, Z1
+	VMOVUPS 128(SI)(CX*1), Z4
+	VMULPS  128(BX)(CX*1), Z4, Z2
+	VMOVUPS 192(SI)(CX*1), Z4
+	VMULPS  192(BX)(CX*1), Z4, Z3
+	VADDPS  (DX)(CX*1), Z0, Z0
+	VADDPS  64(DX)(CX*1), Z1, Z1
+	VADDPS  128(DX)(CX*1), Z2, Z2
+	VADDPS  192(DX)(CX*1), Z3, Z3
+	VMOVUPS Z0, (AX)(CX*1)
+	VMOVUPS Z1, 64(AX)(CX*1)
+	VMOVUPS Z2, 128(AX)(CX*1)
+	VMOVUPS Z3, 192(AX)(CX*1)
+	ADDQ    $0x00000100, CX
+	SUBQ    $0x00000040, DI
+	JG      vectors1
+	VZEROUPPER
+	RET
+
+// func floorQueryAVX512(out []float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·floorQueryAVX512(SB), $0-24
+	MOVQ out_base+0(FP), AX
+	MOVQ $0x00000000, CX
+	MOVQ out_base+0(FP), DX
+	MOVQ out_len+8(FP), BX
+
+vectors1:
+	VMOVUPS   (DX)(CX*1), Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z4
+	VCMPPS    $0x0d, c00008035<>+0(SB), Z4, K1
+	VMOVAPS.Z Z0, K1, Z0
+	VMOVUPS   64(DX)(CX*1), Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z4
+	VCMPPS    $0x0d, c00008035<>+0(SB), Z4, K1
+	VMOVAPS.Z Z1, K1, Z1
+	VMOVUPS   128(DX)(CX*1), Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z4
+	VCMPPS    $0x0d, c00008035<>+0(SB), Z4, K1
+	VMOVAPS.Z Z2, K1, Z2
+	VMOVUPS   192(DX)(CX*1), Z3
+	VANDPS    cffffff7f<>+0(SB), Z3, Z4
+	VCMPPS    $0x0d, c00008035<>+0(SB), Z4, K1
+	VMOVAPS.Z Z3, K1, Z3
+	VMOVUPS   Z0, (AX)(CX*1)
+	VMOVUPS   Z1, 64(AX)(CX*1)
+	VMOVUPS   Z2, 128(AX)(CX*1)
+	VMOVUPS   Z3, 192(AX)(CX*1)
+	ADDQ      $0x00000100, CX
+	SUBQ      $0x00000040, BX
+	JG        vectors1
+	VZEROUPPER
+	RET
+
+DATA c00008035<>+0(SB)/8, $0x3580000035800000
+DATA c00008035<>+8(SB)/8, $0x3580000035800000
+DATA c00008035<>+16(SB)/8, $0x3580000035800000
+DATA c00008035<>+24(SB)/8, $0x3580000035800000
+DATA c00008035<>+32(SB)/8, $0x3580000035800000
+DATA c00008035<>+40(SB)/8, $0x3580000035800000
+DATA c00008035<>+48(SB)/8, $0x3580000035800000
+DATA c00008035<>+56(SB)/8, $0x3580000035800000
+GLOBL c00008035<>(SB), RODATA|NOPTR, $64
+
+// func floorKeyAVX512(out []float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·floorKeyAVX512(SB), $0-24
+	MOVQ out_base+0(FP), AX
+	MOVQ $0x00000000, CX
+	MOVQ out_base+0(FP), DX
+	MOVQ out_len+8(FP), BX
+
+vectors1:
+	VMOVUPS   (DX)(CX*1), Z0
+	VANDPS    cffffff7f<>+0(SB), Z0, Z4
+	VCMPPS    $0x0d, c00000036<>+0(SB), Z4, K1
+	VMOVAPS.Z Z0, K1, Z0
+	VMOVUPS   64(DX)(CX*1), Z1
+	VANDPS    cffffff7f<>+0(SB), Z1, Z4
+	VCMPPS    $0x0d, c00000036<>+0(SB), Z4, K1
+	VMOVAPS.Z Z1, K1, Z1
+	VMOVUPS   128(DX)(CX*1), Z2
+	VANDPS    cffffff7f<>+0(SB), Z2, Z4
+	VCMPPS    $0x0d, c00000036<>+0(SB), Z4, K1
+	VMOVAPS.Z Z2, K1, Z2
+	VMOVUPS   192(DX)(CX*1), Z3
+	VANDPS    cffffff7f<>+0(SB), Z3, Z4
+	VCMPPS    $0x0d, c00000036<>+0(SB), Z4, K1
+	VMOVAPS.Z Z3, K1, Z3
+	VADDPS    c00008035<>+0(SB), Z0, Z0
+	VADDPS    c00008035<>+0(SB), Z1, Z1
+	VADDPS    c00008035<>+0(SB), Z2, Z2
+	VADDPS    c00008035<>+0(SB), Z3, Z3
+	VMOVUPS   Z0, (AX)(CX*1)
+	VMOVUPS   Z1, 64(AX)(CX*1)
+	VMOVUPS   Z2, 128(AX)(CX*1)
+	VMOVUPS   Z3, 192(AX)(CX*1)
+	ADDQ      $0x00000100, CX
+	SUBQ      $0x00000040, BX
+	JG        vectors1
+	VZEROUPPER
+	RET
+
+DATA c00000036<>+0(SB)/8, $0x3600000036000000
+DATA c00000036<>+8(SB)/8, $0x3600000036000000
+DATA c00000036<>+16(SB)/8, $0x3600000036000000
+DATA c00000036<>+24(SB)/8, $0x3600000036000000
+DATA c00000036<>+32(SB)/8, $0x3600000036000000
+DATA c00000036<>+40(SB)/8, $0x3600000036000000
+DATA c00000036<>+48(SB)/8, $0x3600000036000000
+DATA c00000036<>+56(SB)/8, $0x3600000036000000
+GLOBL c00000036<>(SB), RODATA|NOPTR, $64
+
+// func correctAVX512(out []float32, values []float32, decay float32, strength float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·correctAVX512(SB), $0-56
+	MOVQ         out_base+0(FP), AX
+	MOVQ         $0x00000000, CX
+	MOVQ         out_base+0(FP), DX
+	MOVQ         values_base+24(FP), BX
+	VBROADCASTSS decay+48(FP), Z0
+	VBROADCASTSS strength+52(FP), Z1
+	MOVQ         out_len+8(FP), SI
+
+vectors1:
+	VMULPS    (DX)(CX*1), Z0, Z2
+	VMULPS    64(DX)(CX*1), Z0, Z3
+	VMULPS    128(DX)(CX*1), Z0, Z4
+	VMULPS    192(DX)(CX*1), Z0, Z5
+	VMOVUPS   (BX)(CX*1), Z6
+	VSUBPS    Z2, Z6, Z2
+	VMOVUPS   64(BX)(CX*1), Z6
+	VSUBPS    Z3, Z6, Z3
+	VMOVUPS   128(BX)(CX*1), Z6
+	VSUBPS    Z4, Z6, Z4
+	VMOVUPS   192(BX)(CX*1), Z6
+	VSUBPS    Z5, Z6, Z5
+	VMAXPS    c000080d3<>+0(SB), Z2, Z2
+	VMAXPS    c000080d3<>+0(SB), Z3, Z3
+	VMAXPS    c000080d3<>+0(SB), Z4, Z4
+	VMAXPS    c000080d3<>+0(SB), Z5, Z5
+	VMINPS    c00008053<>+0(SB), Z2, Z2
+	VMINPS    c00008053<>+0(SB), Z3, Z3
+	VMINPS    c00008053<>+0(SB), Z4, Z4
+	VMINPS    c00008053<>+0(SB), Z5, Z5
+	VANDPS    cffffff7f<>+0(SB), Z2, Z6
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z6, K1
+	VMOVAPS.Z Z2, K1, Z2
+	VANDPS    cffffff7f<>+0(SB), Z3, Z6
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z6, K1
+	VMOVAPS.Z Z3, K1, Z3
+	VANDPS    cffffff7f<>+0(SB), Z4, Z6
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z6, K1
+	VMOVAPS.Z Z4, K1, Z4
+	VANDPS    cffffff7f<>+0(SB), Z5, Z6
+	VCMPPS    $0x0d, c0000802b<>+0(SB), Z6, K1
+	VMOVAPS.Z Z5, K1, Z5
+	VMULPS    Z1, Z2, Z2
+	VMULPS    Z1, Z3, Z3
+	VMULPS    Z1, Z4, Z4
+	VMULPS    Z1, Z5, Z5
+	VANDPS    cffffff7f<>+0(SB), Z2, Z6
+	VCMPPS    $0x0d, c0000002d<>+0(SB), Z6, K1
+	VMOVAPS.Z Z2, K1, Z2
+	VANDPS    cffffff7f<>+0(SB), Z3, Z6
+	VCMPPS    $0x0d, c0000002d<>+0(SB), Z6, K1
+	VMOVAPS.Z Z3, K1, Z3
+	VANDPS    cffffff7f<>+0(SB), Z4, Z6
+	VCMPPS    $0x0d, c0000002d<>+0(SB), Z6, K1
+	VMOVAPS.Z Z4, K1, Z4
+	VANDPS    cffffff7f<>+0(SB), Z5, Z6
+	VCMPPS    $0x0d, c0000002d<>+0(SB), Z6, K1
+	VMOVAPS.Z Z5, K1, Z5
+	VADDPS    c0000802c<>+0(SB), Z2, Z2
+	VADDPS    c0000802c<>+0(SB), Z3, Z3
+	VADDPS    c0000802c<>+0(SB), Z4, Z4
+	VADDPS    c0000802c<>+0(SB), Z5, Z5
+	VMOVUPS   Z2, (AX)(CX*1)
+	VMOVUPS   Z3, 64(AX)(CX*1)
+	VMOVUPS   Z4, 128(AX)(CX*1)
+	VMOVUPS   Z5, 192(AX)(CX*1)
+	ADDQ      $0x00000100, CX
+	SUBQ      $0x00000040, SI
+	JG        vectors1
+	VZEROUPPER
+	RET
+
+DATA c0000002d<>+0(SB)/8, $0x2d0000002d000000
+DATA c0000002d<>+8(SB)/8, $0x2d0000002d000000
+DATA c0000002d<>+16(SB)/8, $0x2d0000002d000000
+DATA c0000002d<>+24(SB)/8, $0x2d0000002d000000
+DATA c0000002d<>+32(SB)/8, $0x2d0000002d000000
+DATA c0000002d<>+40(SB)/8, $0x2d0000002d000000
+DATA c0000002d<>+48(SB)/8, $0x2d0000002d000000
+DATA c0000002d<>+56(SB)/8, $0x2d0000002d000000
+GLOBL c0000002d<>(SB), RODATA|NOPTR, $64
+
+DATA c0000802c<>+0(SB)/8, $0x2c8000002c800000
+DATA c0000802c<>+8(SB)/8, $0x2c8000002c800000
+DATA c0000802c<>+16(SB)/8, $0x2c8000002c800000
+DATA c0000802c<>+24(SB)/8, $0x2c8000002c800000
+DATA c0000802c<>+32(SB)/8, $0x2c8000002c800000
+DATA c0000802c<>+40(SB)/8, $0x2c8000002c800000
+DATA c0000802c<>+48(SB)/8, $0x2c8000002c800000
+DATA c0000802c<>+56(SB)/8, $0x2c8000002c800000
+GLOBL c0000802c<>(SB), RODATA|NOPTR, $64
 
 // func scaleQueryAVX512(out []float32, scale float32)
 // Requires: AVX, AVX512DQ, AVX512F

@@ -15,6 +15,7 @@ type cache struct {
 	pools  []pages
 	layers [][]plane // by layer and head
 	planes []plane   // each of those once
+	states *states   // nil if no layer is recurrent
 }
 
 // pages is one pool's memory.
@@ -52,12 +53,18 @@ func newCache(description *ref.Cache, arena *host.Arena) *cache {
 	for layer := range c.layers {
 		c.layers[layer] = c.layers[c.Holder(layer)]
 	}
+	if c.Recurrent() {
+		c.states = newStates(description)
+	}
 	return c
 }
 
 // reserve maps the pages that a batch uses.
 func (c *cache) reserve(b *ref.Batch) error {
 	var err error
+	if c.states != nil {
+		err = c.states.reserve(c.arena, b)
+	}
 	need := func(pool ref.Pool, page int32) {
 		if p := &c.pools[pool]; err == nil && p.size > 0 && p.mapped[page] == nil {
 			err = p.mapSlab(c.arena, int(page))

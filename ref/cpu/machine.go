@@ -23,8 +23,9 @@ type machine struct {
 	passes   map[*ref.Program]*pass
 
 	// Programs take turns, so they share these. A split may give each layer's experts a program of their own.
-	operands []byte // of the current Multiply
-	grouping grouping
+	operands  []byte    // of the current Multiply
+	deltaRows []float32 // of the current Delta
+	grouping  grouping
 
 	failure atomic.Pointer[error] // the first that a thread met while reading weights
 }
@@ -150,6 +151,10 @@ func (m *machine) compile(p *ref.Program) (_ *pass, err error) {
 				return nil, err
 			}
 			s.steps = append(s.steps, step)
+		case *ref.Convolve:
+			s.steps = append(s.steps, s.convolve(op))
+		case *ref.Delta:
+			s.steps = append(s.steps, s.delta(op))
 		case *ref.Rotate:
 			s.steps = append(s.steps, s.rotate(op))
 		case *ref.Attend:

@@ -34,6 +34,8 @@ type Kernels struct {
 	ScaleAdd func(out, x, gain, residual []float32, scale float32)
 	// AddScaled adds x·scale to out, in two roundings, and does not tame it.
 	AddScaled func(out, x []float32, scale float32)
+	// AddProduct is like AddScaled, with a factor for each element.
+	AddProduct func(out, x, gain []float32)
 	// Gate has, for each activation f, the kernel that writes the tame f(x)·up + residual.
 	Gate []func(out, x, up, residual []float32)
 	// SoftCap caps each element of out, a multiple of Rows, given the limit's CapRate.
@@ -44,6 +46,16 @@ type Kernels struct {
 	ScaleQuery func(out []float32, scale float32)
 	// Halves rounds x to F16, saturating.
 	Halves func(out []uint16, x []float32)
+
+	// A block of a delta net's state is rows of 64 columns, one for each element of by.
+	// ReadState writes the tame sum of those rows times those elements, in order.
+	ReadState func(out, state, by []float32)
+	// ChangeState writes decay·state + key·corrections to changed, and reads that as ReadState does.
+	ChangeState func(out, changed, state, key, corrections, by []float32, decay float32)
+	// Correct turns what ReadState has written for a key into the corrections.
+	Correct func(out, values []float32, decay, strength float32)
+	// FloorQuery and FloorKey apply ref.KeyFloor.
+	FloorQuery, FloorKey func(out []float32)
 
 	// Stream reads all of data, a multiple of 256 bytes, to measure memory.
 	Stream func(data []byte)
