@@ -23,16 +23,29 @@ func (l *Loader) GGUFConfig(architecture, prefix string, vocabulary int) (Config
 	if layered {
 		size = k.firstSize
 	}
+	widthKey := "feed_forward_length"
+	if !k.Has(k.prefix+widthKey) && k.Has(k.prefix+"expert_"+widthKey) { // as in Qwen3.5, which has only experts
+		widthKey = "expert_" + widthKey
+	}
 	c := Config{
 		Architecture: architecture,
 		Vocabulary:   vocabulary,
 		Width:        required(k, k.Int, "embedding_length"),
-		FeedForward:  required(k, size, "feed_forward_length"),
+		FeedForward:  required(k, size, widthKey),
 		Layers:       required(k, k.Int, "block_count"),
 		Heads:        required(k, k.sameSize, "attention.head_count"),
 		Context:      required(k, k.Int, "context_length"),
 		Epsilon:      float32(required(k, k.Float, "attention.layer_norm_rms_epsilon")),
 		Rope:         Rope{Base: optional(k, k.Float, "rope.freq_base", 10000)},
+	}
+	if Families[architecture].MTP {
+		mtp := optional(k, k.Int, mtpLayersKey, 0)
+		if c.Layers -= mtp; mtp < 0 || mtp > 0 && c.Layers < 1 {
+			k.fail(impossible("%s is %d, of %d blocks", k.prefix+mtpLayersKey, mtp, c.Layers+mtp))
+		}
+	}
+	if Families[architecture].RecurrentType != "" {
+		size = k.attendingSize
 	}
 	c.KVHeads = optional(k, size, "attention.head_count_kv", c.Heads)
 	c.HeadDim = optional(k, k.Int, "attention.key_length", c.Width/max(c.Heads, 1))
@@ -53,8 +66,8 @@ func (l *Loader) GGUFConfig(architecture, prefix string, vocabulary int) (Config
 	if l.err != nil {
 		return c, l.err
 	}
-	own, window := &Settings{gguf: k, loader: l}, optional(k, k.Int, "attention.sliding_window", 0)
-	if err := cmp.Or(k.err, scaling.apply(&c), c.slideAll(window), own.read(&c), c.Check()); err != nil {
+	own, window := &Settings{gguf: k, loader: l, used: map[string]bool{}}, optional(k, k.Int, "attention.sliding_window", 0)
+	if err := cmp.Or(k.err, scaling.apply(&c), c.slideAll(window), own.read(&c), k.err, c.Check()); err != nil {
 		return c, fmt.Errorf("%s: %w", l.Path, err)
 	}
 	return c, nil
@@ -99,11 +112,25 @@ func (k *keys) sameSize(key string) (int, error) {
 		if layers, err := k.Int(k.prefix + "block_count"); err == nil && len(sizes) != layers {
 			k.fail(impossible("%s has %d entries for %d layers", key, len(sizes), layers))
 		}
-		if least, most := slices.Min(sizes), slices.Max(sizes); least != most {
-			k.fail(fmt.Errorf("%s differs by layer, from %d to %d, which is not supported in this architecture; use another model", key, least, most))
-		}
+		return k.oneOf(key, sizes), nil
+	}
+	return k.Int(key)
+}
+
+// attendingSize is like sameSize, for a list in which a recurrent layer has a zero.
+func (k *keys) attendingSize(key string) (int, error) {
+	listed, _ := k.Ints(key)
+	if sizes := slices.DeleteFunc(slices.Clone(listed), func(size int) bool { return size == 0 }); len(sizes) > 0 {
+		return k.oneOf(key, sizes), nil
 	}
 	return k.firstSize(key)
+}
+
+func (k *keys) oneOf(key string, sizes []int) int {
+	if least, most := slices.Min(sizes), slices.Max(sizes); least != most {
+		k.fail(fmt.Errorf("%s differs by layer, from %d to %d, which is not supported in this architecture; use another model", key, least, most))
+	}
+	return sizes[0]
 }
 
 // firstSize reads a size, or the first in a list of each layer's.

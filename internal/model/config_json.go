@@ -156,7 +156,7 @@ func (j jsonConfig) config(architecture string, own *Settings) (Config, error) {
 		Rope:         Rope{Base: cmp.Or(rope.Base, newer.Base, j.Base, 10000)},
 	}
 	share := *cmp.Or(rope.PartialRotary, j.PartialRotary, new(1.0))
-	err := cmp.Or(j.refuseVariants(), j.requireSizes(), c.Check(), c.rotateOnly(math.Floor(share*float64(c.HeadDim)), "partial_rotary_factor", share))
+	err := cmp.Or(j.refuseVariants(Families[architecture]), j.requireSizes(), c.Check(), c.rotateOnly(math.Floor(share*float64(c.HeadDim)), "partial_rotary_factor", share))
 	if err != nil {
 		return c, err
 	}
@@ -201,7 +201,7 @@ func (j jsonConfig) requireSizes() error {
 }
 
 // refuseVariants fails on the settings that the forward pass does not follow.
-func (j jsonConfig) refuseVariants() error {
+func (j jsonConfig) refuseVariants(family *Family) error {
 	switch {
 	case j.Causal != nil && !*j.Causal:
 		return notCausal("is_causal")
@@ -211,7 +211,7 @@ func (j jsonConfig) refuseVariants() error {
 		return fmt.Errorf("the activation %.80q is not supported; use a model whose hidden_act is silu", j.Activation)
 	}
 	for _, kind := range j.LayerTypes {
-		if kind != "full_attention" && kind != "sliding_attention" {
+		if kind != "full_attention" && kind != "sliding_attention" && (kind == "" || kind != family.RecurrentType) {
 			return fmt.Errorf("layers of type %.80q are not supported; use a model with full attention", kind)
 		}
 	}

@@ -14,6 +14,8 @@ type Family struct {
 	Defaults     string   // JSON for the keys that config.json may leave out, where they are not Llama's
 	Quantization string   // the quant_method that its folders may have, if any
 
+	RecurrentType string // what layer_types calls its recurrent layers, if it has any
+
 	Interleaved   bool // GGUF files make neighbours of the rows that rotate together
 	PartialRotary bool // RoPE may turn only the start of a head
 	Slides        bool // sliding_window holds unless another key turns it off
@@ -22,6 +24,8 @@ type Family struct {
 	Layered       bool // its sizes differ by layer, and its Settings reads them and the RoPE
 	SmoothYaRN    bool // YaRN does not truncate, where a GGUF file has no key for that
 	NoSuppression bool // suppress_tokens is not applied, since that would change released replies
+	MeasuredMLP   bool // the MLP's width is that of its tensors, since the keys often give another
+	MTP           bool // its files may have MTP layers after the real ones
 
 	// Settings reads the keys that are the family's own, after the common ones,
 	// and refuses those that the pass does not follow. It may be nil.

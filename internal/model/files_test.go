@@ -103,6 +103,9 @@ func configJSON(t testing.TB, m *model.Model, changes object) []byte {
 	if m.Mixture.Experts > 0 {
 		maps.Copy(config, mixtureConfig(m))
 	}
+	if m.Recurrence.Taps > 0 {
+		maps.Copy(config, recurrentConfig(m))
+	}
 	maps.Copy(config, changes)
 	return marshal(t, config)
 }

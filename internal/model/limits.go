@@ -141,7 +141,7 @@ func impossible(format string, args ...any) error {
 // The refusals that GGUF files and config.json share.
 
 func hasExperts(setting, kind string) error {
-	return fmt.Errorf("%s is set, and a mixture of experts is not supported in a %s model; use a dense one, or Granite MoE, Qwen3-MoE, Gemma 4, gpt-oss or Mixtral",
+	return fmt.Errorf("%s is set, and a mixture of experts is not supported in a %s model; use a dense one, or Granite MoE, Qwen3-MoE, Qwen3.5-MoE, Gemma 4, gpt-oss or Mixtral",
 		setting, kind)
 }
 

@@ -71,13 +71,15 @@ func (l *Loader) spelling(declared Weight) []Weight {
 }
 
 func (l *Loader) fill(c *Config, w Weight) {
-	stem, order := l.StemOf(w), c.HeadOrder(w.Layer, l.GGUF != nil)
+	stem, order := l.StemOf(w), c.Order(w, l.GGUF != nil)
 	name := stem + w.Suffix(l.GGUF != nil)
 	var stored Linear
 	switch {
 	case w.Vector != nil:
-		*w.Vector = ReorderedVector(l.Vector(name, w.Cols), order, w.Rotary)
-		if l.GGUF == nil && Families[c.Architecture].GainsLessOne {
+		*w.Vector = order.Vector(l.Vector(name, w.VectorShape(l.GGUF != nil)...))
+		if w.Name == DecayRateName {
+			l.decayRates(name, *w.Vector)
+		} else if l.GGUF == nil && Families[c.Architecture].GainsLessOne && !w.AsIs {
 			for i := range *w.Vector {
 				(*w.Vector)[i]++
 			}
@@ -85,6 +87,8 @@ func (l *Loader) fill(c *Config, w Weight) {
 		return
 	case w.Experts > 0:
 		stored.Matrix = l.stack(w, name)
+	case w.Rows() == 1 && l.isVector(name): // llama-quantize drops a dimension of one
+		stored.Matrix = l.stored(name, w.Cols)
 	default:
 		stored.Matrix = l.stored(name, w.Rows(), w.Cols)
 	}
@@ -94,12 +98,29 @@ func (l *Loader) fill(c *Config, w Weight) {
 	if l.err != nil {
 		return
 	}
-	w.Set(stored.Reordered(order, w.Rotary))
+	w.Set(order.Linear(stored))
 	for _, part := range w.Parts {
 		if w.Router && part.Matrix.Format.IsFloat() {
 			part.Matrix = Converted(part.Matrix, quant.F32)
 		} else {
 			part.Matrix = l.converted(part.Matrix, l.format) // last, so that WithQuantizers finds it
+		}
+	}
+}
+
+func (l *Loader) isVector(name string) bool {
+	t, _ := l.Find(name)
+	return len(t.Shape) == 1
+}
+
+// decayRates turns a folder's logarithms into rates, and refuses any with which a state would grow.
+func (l *Loader) decayRates(name string, rates []float32) {
+	for i, stored := range rates {
+		if l.GGUF == nil {
+			rates[i] = RateOfLog(stored)
+		}
+		if l.err == nil && !between(float64(rates[i]), -1<<32, 0) {
+			l.err = fmt.Errorf("%s: tensor %s has the value %g, which is no rate of decay; download or convert the model again", l.Path, name, stored)
 		}
 	}
 }

@@ -59,6 +59,7 @@ type Model struct {
 
 	LayerEmbeddings LayerEmbeddings
 
+	MTPLayers  int      // in its checkpoint, beside the Blocks. Only a drafter reads them.
 	Suppressed []int32  // tokens that are never drawn
 	Notes      []string // for the user: what the files have that is left out
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/file/gguf"
@@ -92,7 +93,7 @@ func (l *Loader) fromFolder() (*Model, error) {
 	}
 	output := OutputName.Folder
 	l.root = "model."
-	if f.multimodal {
+	if f.multimodal || l.Has(textModelRoot+OutputNormName.Folder+".weight") {
 		l.root, output = l.findTextModel()
 	}
 	tied := !l.Has(output + ".weight")
@@ -105,7 +106,10 @@ func (l *Loader) fromFolder() (*Model, error) {
 // decoder loads a whole model. If tied is set, one matrix is both the embedding
 // and the output, whichever of the two names the file keeps it under.
 func (l *Loader) decoder(c Config, outputStem string, tied, multimodal bool) *Model {
-	m := &Model{Config: c}
+	if Families[c.Architecture].MeasuredMLP {
+		l.measureMLP(&c)
+	}
+	m := &Model{Config: c, MTPLayers: l.mtpLayers(&c)}
 	if multimodal {
 		m.Notes = append(m.Notes, multimodalNote)
 	}
@@ -125,9 +129,21 @@ func (l *Loader) decoder(c Config, outputStem string, tied, multimodal bool) *Mo
 	l.skipSharedKeys(&c)
 	l.RefuseUnused(func(name string) bool {
 		return name == output || multimodal && isForImages(name) || strings.HasSuffix(name, "rotary_emb.inv_freq") ||
-			strings.HasPrefix(name, "medusa_head.") // -md reads those from the same files
+			strings.HasPrefix(name, "medusa_head.") || m.isForMTP(name) // drafters read those from the same files
 	})
 	return m
+}
+
+// measureMLP takes the MLP's width from the first layer's gate. If that is missing or misshapen, loading it will say so.
+func (l *Loader) measureMLP(c *Config) {
+	weights := (&Model{Config: *c}).Weights()
+	gate := weights[slices.IndexFunc(weights, func(w Weight) bool { return w.GGUF == "ffn_gate" })]
+	if t, _ := l.Find(l.StemOf(gate) + ".weight"); len(t.Shape) == 2 {
+		measured := *c
+		if measured.FeedForward = t.Shape[0]; measured.Check() == nil {
+			*c = measured
+		}
+	}
 }
 
 func (c *Checkpoint) name() string {

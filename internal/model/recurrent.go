@@ -1,6 +1,12 @@
 package model
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/lockstep/lockstep/internal/numeric/exact"
+)
 
 // Recurrence is the shape of a layer that remembers a text in a state of fixed size:
 // a causal convolution on each channel, and then perhaps a gated delta net.
@@ -37,6 +43,43 @@ type Mixer struct {
 // DecayRateName is the one vector whose values are not above zero. A folder keeps the logarithms of their sizes.
 var DecayRateName = Name{"ssm_a", "linear_attn.A_log"}
 
+// RateOfLog is the rate that a folder's logarithm stands for. It is never subnormal.
+func RateOfLog(log float32) float32 { return -float32(exact.Exp(float64(min(max(log, -80), 80)))) }
+
+// convolution declares a recurrent layer's.
+func (c *Config) convolution(name Name, b *Block) Weight {
+	r := c.Layer(b.Index).Recurrence
+	w := vector(name, &b.Mixer.Convolution, r.Channels*r.Taps).asIs()
+	w.Taps = r.Taps
+	return w
+}
+
+// readRecurrent gives r to the layers that layer_types names, or without that list, to the usual ones.
+func readRecurrent(s *Settings, c *Config, r Recurrence, usual func(layer int) bool) {
+	types := setting[[]string](s, Name{Folder: "layer_types"}, nil)
+	if types != nil && len(types) != c.Layers {
+		s.fail(impossible("layer_types has %d entries for %d layers", len(types), c.Layers))
+		return
+	}
+	if slices.Contains(types, "sliding_attention") {
+		s.fail(unsupportedSetting("one of layer_types", "sliding_attention"))
+	}
+	layers, attending := make([]Layer, c.Layers), 0
+	for layer := range layers {
+		if types == nil && usual(layer) || types != nil && types[layer] != "full_attention" {
+			layers[layer].Kind = Recurrent
+		} else {
+			attending++
+		}
+	}
+	if c.PerLayer = nil; attending < c.Layers {
+		c.PerLayer, c.Recurrence = layers, r
+	}
+	if attending == 0 {
+		s.fail(errors.New("a model in which every layer is recurrent is not supported; use one with a layer that attends"))
+	}
+}
+
 // The limits of a recurrent layer. A delta net's heads are a multiple of DeltaLanes in size, so no backend pads them.
 const (
 	MaxTaps     = 8
@@ -51,6 +94,10 @@ func (r Recurrence) check() error {
 	if r == (Recurrence{Taps: r.Taps, Channels: r.Channels}) {
 		return nil
 	}
+	return r.checkDelta()
+}
+
+func (r Recurrence) checkDelta() error {
 	switch err := checkSizes(
 		size{"number of a delta net's key heads", r.KeyHeads, 1 << 8},
 		size{"number of a delta net's value heads", r.ValueHeads, 1 << 8},

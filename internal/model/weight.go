@@ -22,6 +22,12 @@ type Weight struct {
 	Biased bool   // its bias must be there. Any other is used if it is.
 	Rotary int    // so many of the first rows are heads that RoPE turns
 
+	GatedHeads   int  // unless 0, its two parts take turns, a head of each
+	ValueHead    int  // unless 0, it ends in a delta net's value heads, of so many rows or elements each
+	ValueColumns bool // its columns are those heads
+	Taps         int  // unless 0, files keep the vector as a convolution, with so many for each channel
+	AsIs         bool // the vector is no gain that a folder keeps less one
+
 	Router     bool // it chooses experts, so it is kept in F32, as in GGUF files
 	Experts    int  // unless 0, it is so many matrices, each with its share of every part. With a * in the name, each is a tensor.
 	Transposed bool // as in gpt-oss's folders: floats are stored [in, out], and the rows of its two parts alternate
@@ -58,10 +64,21 @@ func (w Weight) Rows() (rows int) {
 
 // Suffix is what follows the name in a file.
 func (w Weight) Suffix(isGGUF bool) string {
-	if w.Bare && !isGGUF || isGGUF && strings.HasSuffix(w.GGUF, ".scale") {
+	if w.Bare && !isGGUF || isGGUF && (strings.HasSuffix(w.GGUF, ".scale") || strings.HasSuffix(w.GGUF, ".bias") || w.Name == DecayRateName) {
 		return ""
 	}
 	return ".weight"
+}
+
+// VectorShape is the shape of a vector in a file.
+func (w Weight) VectorShape(isGGUF bool) []int {
+	switch {
+	case w.Taps == 0:
+		return []int{w.Cols}
+	case isGGUF:
+		return []int{w.Cols / w.Taps, w.Taps}
+	}
+	return []int{w.Cols / w.Taps, 1, w.Taps}
 }
 
 // BiasSuffix is what follows the name in that of the bias.
@@ -85,7 +102,7 @@ func (w Weight) Turns() int {
 	if w.Transposed {
 		return w.Parts[0].Rows
 	}
-	return max(w.Experts, 1)
+	return max(w.Experts, w.GatedHeads, 1)
 }
 
 // Set cuts the stored matrix into its parts, and puts them in their places.
@@ -133,6 +150,11 @@ func (w Weight) rotary(rows int) Weight {
 
 func (w Weight) bare() Weight {
 	w.Bare = true
+	return w
+}
+
+func (w Weight) asIs() Weight {
+	w.AsIs = true
 	return w
 }
 

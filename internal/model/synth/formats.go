@@ -25,12 +25,12 @@ func Uniform(format quant.Format) Formats {
 
 // Q4KM is llama.cpp's Q4_K_M. It spends Q6_K on the output, and on the value and
 // down matrices of the first eighth of the layers, the last eighth, and every
-// third between.
+// third between. A matrix that gives queries and keys too counts as the values'.
 func Q4KM(c model.Config, s Slot) quant.Format {
 	eighth := c.Layers / 8
 	favoured := s.Layer < eighth || s.Layer >= 7*c.Layers/8 || (s.Layer-eighth)%3 == 2
 	switch {
-	case s.Kind == model.OutputName.GGUF, favoured && (s.Kind == "attn_v" || strings.HasPrefix(s.Kind, "ffn_down")):
+	case s.Kind == model.OutputName.GGUF, favoured && (s.Kind == "attn_v" || s.Kind == "attn_qkv" || strings.HasPrefix(s.Kind, "ffn_down")):
 		return quant.Q6_K
 	case s.Kind == "attn_v" && c.Layers == 80: // 70B, where eight heads share each value
 		return quant.Q5_K

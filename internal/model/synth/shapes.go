@@ -28,6 +28,13 @@ var (
 
 	gemma1B, gemma4B = gemma3(32768, 512), gemma3(131072, 1024)
 
+	deltaNet = model.Layer{State: model.State{Kind: model.Recurrent}}
+	qwen35   = model.Config{
+		Architecture: "qwen35", Vocabulary: 248320, Context: 262144, Epsilon: 1e-6, Rope: model.Rope{Base: 1e7, Still: 96},
+		PerLayer:   []model.Layer{deltaNet, deltaNet, deltaNet, {}},
+		Recurrence: model.Recurrence{Taps: 4, KeyHeads: 16, ValueHeads: 32, KeyDim: 128, ValueDim: 128},
+	}
+
 	qwen3MoE = model.Config{
 		Architecture: "qwen3moe", Vocabulary: 151936, Context: 40960, Epsilon: 1e-6, Rope: model.Rope{Base: 1e6},
 		Mixture: model.Mixture{Experts: 128, Used: 8, FeedForward: 768},
@@ -57,6 +64,7 @@ var shapes = map[string]shape{
 	"qwen3-0.6b":    {qwen3, 28, 1024, 3072, 16, 8, 128, true},
 	"qwen3-1.7b":    {qwen3, 28, 2048, 6144, 16, 8, 128, true},
 	"qwen3-4b":      {qwen3, 36, 2560, 9728, 32, 8, 128, true},
+	"qwen3.5-4b":    {qwen35, 32, 2560, 9216, 16, 4, 256, true},
 	"gemma-3-1b":    {gemma1B, 26, 1152, 6912, 4, 1, 256, true},
 	"gemma-3-4b":    {gemma4B, 34, 2560, 10240, 8, 4, 256, true},
 	"llama-3.2-1b":  {llama3, 16, 2048, 8192, 32, 8, 64, true},
@@ -83,8 +91,9 @@ func findShape(name string) (shape, error) {
 	}
 	if cut != nil {
 		layers, err := strconv.Atoi(cut[2])
-		if err != nil || layers < 1 || layers > s.layers {
-			return s, fmt.Errorf("the shape %s cannot be cut to %s layers; use from 1 to %d", name, cut[2], s.layers)
+		least := max(1, 1+slices.IndexFunc(s.family.PerLayer, func(l model.Layer) bool { return l.Kind != model.Recurrent }))
+		if err != nil || layers < least || layers > s.layers {
+			return s, fmt.Errorf("the shape %s cannot be cut to %s layers; use from %d to %d", name, cut[2], least, s.layers)
 		}
 		s.layers = layers
 	}

@@ -36,6 +36,9 @@ func New(c model.Config, o Options) *model.Model {
 		stem := w.Prefix.GGUF + w.GGUF
 		if w.Vector != nil {
 			*w.Vector = Vector(stem, w.Cols, o.Seed, gain(w.GGUF))
+			for i := 0; w.Name == model.DecayRateName && i < w.Cols; i++ { // so that a folder can keep it exactly
+				(*w.Vector)[i] = model.RateOfLog(logOfRate((*w.Vector)[i]))
+			}
 			continue
 		}
 		g := g

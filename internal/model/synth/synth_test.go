@@ -95,7 +95,7 @@ func TestShapesHaveTheirModelsParameters(t *testing.T) {
 	billions := map[string]float64{
 		"qwen2.5-0.5b": 0.494, "qwen3-0.6b": 0.596, "qwen3-1.7b": 1.72, "qwen3-4b": 4.02,
 		"llama-3.2-1b": 1.236, "llama-3.2-3b": 3.21, "llama-3.1-8b": 8.03, "llama-3.1-70b": 70.55,
-		"gemma-3-1b": 1.0, "gemma-3-4b": 3.88,
+		"gemma-3-1b": 1.0, "gemma-3-4b": 3.88, "qwen3.5-4b": 4.21,
 		"granite-3.1-1b-a400m": 1.335, "qwen3-30b-a3b": 30.53, "gpt-oss-20b": 20.91,
 	}
 	for _, name := range synth.Shapes() {

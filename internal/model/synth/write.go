@@ -72,6 +72,9 @@ func Metadata(m *model.Model) gguf.Metadata {
 	for key, value := range mixtureKeys(&m.Config) {
 		metadata[m.Architecture+"."+key] = value
 	}
+	for key, value := range recurrentKeys(&m.Config) {
+		metadata[m.Architecture+"."+key] = value
+	}
 	maps.Copy(metadata, tokenizer.Tiny(m.Vocabulary).Metadata())
 	return metadata
 }
@@ -112,21 +115,21 @@ type tensorList []tensor.Tensor
 func (list *tensorList) decoder(m *model.Model, isGGUF bool, spelling int, stem func(prefix, name model.Name) string) {
 	list.linear(stem(model.Name{}, model.EmbeddingName), model.Linear{Matrix: m.Embedding})
 	for _, w := range spelled(m, isGGUF, spelling) {
-		order := m.HeadOrder(w.Layer, isGGUF)
-		inverse := slices.Clone(order)
-		for i, row := range order {
-			inverse[row] = i
-		}
+		order := m.Order(w, isGGUF).Inverse()
 		if w.Vector != nil {
-			values := model.ReorderedVector(*w.Vector, inverse, w.Rotary)
-			for i := 0; i < len(values) && !isGGUF && model.Families[m.Architecture].GainsLessOne; i++ {
-				values[i]--
+			values := order.Vector(*w.Vector)
+			for i := 0; i < len(values) && !isGGUF; i++ {
+				if w.Name == model.DecayRateName {
+					values[i] = logOfRate(values[i])
+				} else if model.Families[m.Architecture].GainsLessOne && !w.AsIs {
+					values[i]--
+				}
 			}
-			list.vector(stem(w.Prefix, w.Name)+w.Suffix(isGGUF), values)
+			list.vector(stem(w.Prefix, w.Name)+w.Suffix(isGGUF), values, w.VectorShape(isGGUF)...)
 		} else if w.Experts > 0 {
 			list.experts(stem(w.Prefix, w.Name), w, isGGUF)
 		} else {
-			list.linear(stem(w.Prefix, w.Name), fused(w).Reordered(inverse, w.Rotary))
+			list.linear(stem(w.Prefix, w.Name), order.Linear(fused(w)))
 		}
 	}
 	if m.Output != m.Embedding {

@@ -52,9 +52,10 @@ var pipelines = func() map[string]pipeline {
 	name(pipeline{splitters: []splitter{gpt2Word}, forms: nfc}, "olmo", "mpt")
 	name(pipeline{splitters: []splitter{digit, gpt2Word}}, "smollm", "starcoder", "refact", "codeshell", "minerva-7b")
 	name(pipeline{splitters: []splitter{llama3Word}, wholeWords: true},
-		"llama-bpe", "llama3", "llama-v3", "falcon3", "pixtral", "midm-2.0")
+		"llama-bpe", "llama3", "llama-v3", "falcon3", "pixtral", "midm-2.0", "lfm2")
 	name(pipeline{splitters: []splitter{llama3Word}}, "dbrx", "smaug-bpe")
 	name(pipeline{splitters: []splitter{qwen2Word}, forms: nfc}, "qwen2", "deepseek-r1-qwen")
+	name(pipeline{splitters: []splitter{qwen35Word}, forms: nfc}, "qwen35")
 	name(pipeline{splitters: []splitter{qwen2Word}}, "stablelm2", "megrez")
 	name(pipeline{splitters: []splitter{tekkenWord}, wholeWords: true}, "tekken")
 	name(pipeline{splitters: []splitter{gpt4oWord}}, "gpt-4o")

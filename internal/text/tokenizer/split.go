@@ -33,6 +33,8 @@ var patterns = map[string]splitter{
 
 	contractionPattern + `|` + leadPattern + `\p{L}+|\p{N}` + symbolsPattern + `[\r\n]*` + spacesPattern: qwen2Word,
 
+	contractionPattern + `|` + leadPattern + `[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*` + spacesPattern: qwen35Word,
+
 	lowerWordPattern + `|` + upperWordPattern + `|\p{N}` + symbolsPattern + `[\r\n/]*` + spacesPattern: tekkenWord,
 
 	lowerWordPattern + contractionPattern + `?|` + upperWordPattern + contractionPattern + `?|\p{N}{1,3}` +
@@ -62,21 +64,34 @@ func letterWord(text string, digits int) int {
 	if n := run(text[start:], unicode.IsLetter); n > 0 {
 		return start + n
 	}
-	return nonLetters(text, digits, isNewline)
+	return nonLetters(text, digits, isSymbol, isNewline)
+}
+
+// qwen35Word is qwen2Word with marks counted as letters.
+func qwen35Word(text string) int {
+	if n := contraction(text, true); n > 0 {
+		return n
+	}
+	for _, start := range [...]int{lead(text), 0} { // a mark may be the lead, or else the whole word
+		if n := run(text[start:], isLetterOrMark); n > 0 {
+			return start + n
+		}
+	}
+	return nonLetters(text, 1, func(r rune) bool { return isSymbol(r) && !unicode.IsMark(r) }, isNewline)
 }
 
 func tekkenWord(text string) int {
 	if n := casedWord(text); n > 0 {
 		return n
 	}
-	return nonLetters(text, 1, isNewlineOrSlash)
+	return nonLetters(text, 1, isSymbol, isNewlineOrSlash)
 }
 
 func gpt4oWord(text string) int {
 	if n := casedWord(text); n > 0 {
 		return n + contraction(text[n:], true)
 	}
-	return nonLetters(text, 3, isNewlineOrSlash)
+	return nonLetters(text, 3, isSymbol, isNewlineOrSlash)
 }
 
 // casedWord matches capitals and then small letters, so that camelCase is two words. Marks, and letters that have
@@ -99,11 +114,11 @@ func casedWord(text string) int {
 }
 
 // nonLetters matches a few digits; or symbols and their tail; or white space, up to its last line end if it has one.
-func nonLetters(text string, digits int, tail func(rune) bool) int {
+func nonLetters(text string, digits int, symbol, tail func(rune) bool) int {
 	if n := shortRun(text, unicode.IsNumber, digits); n > 0 {
 		return n
 	}
-	if n := spacedRun(text, isSymbol); n > 0 {
+	if n := spacedRun(text, symbol); n > 0 {
 		return n + run(text[n:], tail)
 	}
 	if last := strings.LastIndexAny(text[:run(text, unicode.IsSpace)], "\r\n"); last >= 0 {
@@ -188,14 +203,13 @@ func shortRun(text string, class func(rune) bool, limit int) int {
 
 func isNewline(r rune) bool        { return r == '\n' || r == '\r' }
 func isNewlineOrSlash(r rune) bool { return isNewline(r) || r == '/' }
+func isLetterOrMark(r rune) bool   { return unicode.IsLetter(r) || unicode.IsMark(r) }
 func isSymbol(r rune) bool {
 	return !unicode.IsLetter(r) && !unicode.IsNumber(r) && !unicode.IsSpace(r)
 }
-func isCapital(r rune) bool { return unicode.IsUpper(r) || unicode.IsTitle(r) }
-func mayBeUpper(r rune) bool {
-	return (unicode.IsLetter(r) || unicode.IsMark(r)) && !unicode.IsLower(r)
-}
-func mayBeLower(r rune) bool { return (unicode.IsLetter(r) || unicode.IsMark(r)) && !isCapital(r) }
+func isCapital(r rune) bool  { return unicode.IsUpper(r) || unicode.IsTitle(r) }
+func mayBeUpper(r rune) bool { return isLetterOrMark(r) && !unicode.IsLower(r) }
+func mayBeLower(r rune) bool { return isLetterOrMark(r) && !isCapital(r) }
 
 // isPunctuation also counts ASCII's symbols, as the Punctuation pre-tokenizer does.
 func isPunctuation(r rune) bool {
