@@ -80,6 +80,8 @@ func TestWalksThatABackendCouldNotFollowAreRefused(t *testing.T) {
 	load, save, replay := Step{Kind: Load}, Step{Kind: Save}, Step{Kind: Replay}
 	first, second := Step{Advance, Nowhere, 0}, Step{Advance, Nowhere, 1}
 	require.NoError(t, check(Walk{load, replay, first, {Kind: Save, Place: 1}}, Walk{load, {Advance, 1, 1}, load, {Kind: Replay, Place: 1}}))
+	p, lone := &Program{Cache: cache, MaxRows: 2}, &Batch{Rows: make([]Row, 2), Sequences: [][]int32{{0}}, Walks: LoneWalk(make([]Row, 2))}
+	require.Zero(t, testing.AllocsPerRun(3, func() { _ = p.Check(lone) }))
 	for about, walks := range map[string][]Walk{
 		"none":                         nil,
 		"an empty one":                 {{load, first, second}, {}},

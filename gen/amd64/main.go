@@ -37,6 +37,9 @@ func generate() error {
 
 		a := newAssembler(set, stubs)
 		for _, format := range quant.All {
+			if format.Traits().Grid != nil {
+				a.expander(format)
+			}
 			for tokens := 1; tokens <= set.tokens; tokens++ {
 				tier.Multiply[format] = append(tier.Multiply[format], a.multiply(format, tokens))
 			}

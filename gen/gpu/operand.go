@@ -11,13 +11,17 @@ import (
 type operand struct {
 	tile           int // tokens that the forms in blocks interleave
 	shorts, blocks func(base, offset ir.Int, count int) []ir.Int
+
+	owners ir.Int  // of the tokens, if those are experts' seats; otherwise None
+	shared ir.Bool // the first token stands for all
 }
 
 // readyOperand was left in the scratch by the kernel before.
 func readyOperand(m *multiplier) operand {
 	at := m.Param("Operand", "")
 	words := func(base, offset ir.Int, count int) []ir.Int { return m.scratch.Words(at.Add(base), offset, count) }
-	return operand{kernel.TokenTile, words, words}
+	owners := m.Param("Owners", "or None. With them, the batch's rows are seats, and a matrix has Stride rows for each expert")
+	return operand{kernel.TokenTile, words, words, owners, m.Param("Shared", "1 if the operand has one row for all the seats").Unequal(ir.I(0))}
 }
 
 // normedOperand has each work-group norm the one token for itself, in local
@@ -27,13 +31,7 @@ func normedOperand(m *multiplier) operand {
 	x, out := m.Param("X", ""), m.Param("Normed", "in Target, or None")
 	scale := normer{m.Kernel, aheadParam(m.Kernel), m.vectors.Float(m.cols), reciprocal(m.cols.Exactly())}.scale(m.scratch, x, m.cols)
 	wanted := func(form kernel.Form) ir.Bool {
-		var bits int
-		for _, f := range quant.All {
-			if kernel.FormOf(f) == form {
-				bits |= kernel.FormatBit(f)
-			}
-		}
-		return m.formats.Mask(bits).Unequal(ir.I(0))
+		return m.formats.Mask(kernel.FormatBits(func(f quant.Format) bool { return kernel.FormOf(f) == form })).Unequal(ir.I(0))
 	}
 	values := ir.Local[ir.Float](m.Kernel, "values", spans.Times(ref.MatrixSpan))
 	m.Unrolled(spans.Times(ref.MatrixSpan).Add(m.Threads).Plus(-1).Div(m.Threads), func(n ir.Int) {
@@ -58,5 +56,5 @@ func normedOperand(m *multiplier) operand {
 			return words
 		}
 	}
-	return operand{1, each(func(at ir.Int) ir.Int { return short(values.Get(at).Bits()) }), each(blocks.Get)}
+	return operand{1, each(func(at ir.Int) ir.Int { return short(values.Get(at).Bits()) }), each(blocks.Get), ir.I(kernel.None), ir.I(0).Unequal(ir.I(0))}
 }

@@ -47,6 +47,34 @@ func TestTilings(t *testing.T) {
 	}
 }
 
+// Each buffer that holds a piece of a matrix needs its grid, whatever it was begun for.
+func TestGridsInSmallBuffers(t *testing.T) {
+	for _, formats := range [][]quant.Format{{quant.Q4_K, quant.IQ2_S, quant.IQ3_XXS}, {quant.IQ3_S, quant.F32, quant.IQ2_S}} {
+		gpu := largeGPU()
+		gpu.info.Limits.MaxBinding = 19 << 10
+		require.NoError(t, check.Product(formats, 512, []int{1}).Compare(t.Context(), pinned(gpu, single.Tiling{}), 1), "%v", formats)
+		gpu.info.Limits.MaxBinding = 17 << 10
+		require.ErrorContains(t, check.Product(formats, 512, []int{1}).Compare(t.Context(), pinned(gpu, single.Tiling{}), 1), "needs a buffer of 18.3 KiB")
+	}
+}
+
+func TestMixesWithTables(t *testing.T) {
+	for _, kind := range []driver.Kind{driver.Discrete, driver.Software} {
+		gpu := largeGPU()
+		gpu.info.Kind = kind
+		for _, formats := range [][]quant.Format{{quant.IQ2_XS, quant.IQ4_XS, quant.IQ3_S}, {quant.MXFP4, quant.Q8_0, quant.IQ4_NL}} {
+			require.NoError(t, check.Product(formats, 512, []int{3}).Compare(t.Context(), pinned(gpu, single.Tiling{}), 1), "%v", formats)
+		}
+	}
+}
+
+func TestEveryKernelKeepsToVulkansLeastLimits(t *testing.T) {
+	for _, k := range described {
+		assert.LessOrEqual(t, 4*k.ParamCount(), 128, k.Name)
+		assert.LessOrEqual(t, len(k.Buffers), kernel.Buffers, k.Name)
+	}
+}
+
 func product(format quant.Format, rows, cols, batch int) []*ref.Program {
 	p := &ref.Program{MaxRows: batch, MaxGathered: 1}
 	x := p.Norm(p.Input(ref.Shape{Width: cols}), synth.Vector("gain", cols, 0, 1), 1e-5)
@@ -196,6 +224,8 @@ func TestAttentionThroughWindows(t *testing.T) {
 		gpu := largeGPU()
 		gpu.info.Limits.Memory = memory
 		c := check.Windows([2]int{6, 67}, ref.AttentionGroup-6, []int{1, 33})
+		require.NoError(t, c.Compare(t.Context(), pinned(gpu, single.Tiling{}), 1), memory)
+		c = check.Sinks(ref.AttentionGroup-3, []int{1, 5})
 		require.NoError(t, c.Compare(t.Context(), pinned(gpu, single.Tiling{}), 1), memory)
 	}
 }

@@ -15,6 +15,7 @@ float from_half(ushort bits) { return vload_half(0, (const private half *)&bits)
 kernel __attribute__((reqd_work_group_size(SPEC0, 1, 1)))
 void Merge(
 	global uint *Scratch,
+	global const uint *Sinks,
 	uint FirstGroup,
 	uint Width,
 	uint FirstRow,
@@ -34,16 +35,19 @@ void Merge(
 	private uint peak_2[1];
 	private float total_3[1];
 	private float mixed_4[1];
-	private uint fields_5[SPEC1];
-	private uint fields_6[SPEC1];
-	private uint fields_7[SPEC1];
+	private uint peak_5[1];
+	private float total_6[1];
+	private float mixed_7[1];
 	private uint fields_8[SPEC1];
-	private uint peak_9[1];
-	private float total_10[1];
-	private float mixed_11[1];
-	local uint byWord_12[(1 * 64)] __attribute__((aligned(16)));
-	local uint byChunk_13[(1 * 8)] __attribute__((aligned(16)));
-	private uint sums_14[1];
+	private uint fields_9[SPEC1];
+	private uint fields_10[SPEC1];
+	private uint fields_11[SPEC1];
+	private uint peak_12[1];
+	private float total_13[1];
+	private float mixed_14[1];
+	local uint byWord_15[(1 * 64)] __attribute__((aligned(16)));
+	local uint byChunk_16[(1 * 8)] __attribute__((aligned(16)));
+	private uint sums_17[1];
 	uint v1 = ((Width + 255u) / 256u);
 	uint v2 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v1));
 	uint v3 = Scratch[(Records + (v2 * 8u))];
@@ -57,296 +61,320 @@ void Merge(
 			peak_2[0u] = 0xffe00000u;
 			total_3[0u] = 0x0p+00f;
 			mixed_4[0u] = 0x0p+00f;
-			uint v9 = (16u / PartSpans);
-			uint v10 = (PartSpans * 64u);
-			uint v11 = ((v3 - min(v3, Window)) / v10);
-			uint v12 = (v11 % v9);
-			uint v13 = ((((as_uint(max(as_int(v4), as_int(v5))) + v10) + 0xffffffffu) / v10) - v11);
-			if ((v9 < (v12 + v13))) {
-				for (uint v14 = 0u; v14 < v13; v14 += SPEC1) {
+			peak_5[0u] = 0xffe00000u;
+			total_6[0u] = 0x0p+00f;
+			mixed_7[0u] = 0x0p+00f;
+			bool v9 = (SPEC2 == 1u);
+			if (v9) {
+				uint v10 = ((v8 / HeadDim) * 2u);
+				uint v11 = Sinks[v10];
+				peak_5[0u] = (as_uint((as_float(v11) + 0x1.8p+23f)) - 0x4b400000u);
+				uint v12 = Sinks[(v10 + 1u)];
+				total_6[0u] = as_float(v12);
+				uint v13 = peak_5[0u];
+				peak_2[0u] = v13;
+			}
+			uint v14 = (16u / PartSpans);
+			uint v15 = (PartSpans * 64u);
+			uint v16 = ((v3 - min(v3, Window)) / v15);
+			uint v17 = (v16 % v14);
+			uint v18 = ((((as_uint(max(as_int(v4), as_int(v5))) + v15) + 0xffffffffu) / v15) - v16);
+			if ((v14 < (v17 + v18))) {
+				for (uint v19 = 0u; v19 < v18; v19 += SPEC1) {
 					#pragma unroll
-					for (uint v15 = 0u; v15 < SPEC1; v15 += 1u) {
-						uint v16 = ((((v2 - FirstRow) * Width) + v8) / HeadDim);
-						uint v17 = Scratch[((Partials + (((v16 * Parts) + min((v14 + v15), (v13 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-						fields_5[v15] = v17;
+					for (uint v20 = 0u; v20 < SPEC1; v20 += 1u) {
+						uint v21 = ((((v2 - FirstRow) * Width) + v8) / HeadDim);
+						uint v22 = Scratch[((Partials + (((v21 * Parts) + min((v19 + v20), (v18 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
+						fields_8[v20] = v22;
 					}
 					#pragma unroll
-					for (uint v18 = 0u; v18 < SPEC1; v18 += 1u) {
-						uint v19 = peak_2[0u];
-						uint v20 = fields_5[v18];
-						peak_2[0u] = as_uint(max(as_int(v19), as_int(v20)));
+					for (uint v23 = 0u; v23 < SPEC1; v23 += 1u) {
+						uint v24 = peak_2[0u];
+						uint v25 = fields_8[v23];
+						peak_2[0u] = as_uint(max(as_int(v24), as_int(v25)));
 					}
 				}
 			}
-			for (uint v21 = 0u; v21 < (v12 + v13); v21 += v9) {
-				#pragma unroll
-				for (uint v22 = 0u; v22 < SPEC1; v22 += 1u) {
-					uint v23 = ((((v2 - FirstRow) * Width) + v8) / HeadDim);
-					uint v24 = (v21 - min(v21, v12));
-					uint v25 = min(((v21 + v9) - v12), v13);
-					uint v26 = Scratch[((Partials + (((v23 * Parts) + min((v24 + v22), (v25 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
-					fields_6[v22] = v26;
-				}
+			for (uint v26 = 0u; v26 < (v17 + v18); v26 += v14) {
 				#pragma unroll
 				for (uint v27 = 0u; v27 < SPEC1; v27 += 1u) {
 					uint v28 = ((((v2 - FirstRow) * Width) + v8) / HeadDim);
-					uint v29 = (v21 - min(v21, v12));
-					uint v30 = min(((v21 + v9) - v12), v13);
-					uint v31 = Scratch[((Partials + (((v28 * Parts) + min((v29 + v27), (v30 + 0xffffffffu))) * (HeadDim + 2u))) + 1u)];
-					fields_7[v27] = v31;
+					uint v29 = (v26 - min(v26, v17));
+					uint v30 = min(((v26 + v14) - v17), v18);
+					uint v31 = Scratch[((Partials + (((v28 * Parts) + min((v29 + v27), (v30 + 0xffffffffu))) * (HeadDim + 2u))) + 0u)];
+					fields_9[v27] = v31;
 				}
 				#pragma unroll
 				for (uint v32 = 0u; v32 < SPEC1; v32 += 1u) {
 					uint v33 = ((((v2 - FirstRow) * Width) + v8) / HeadDim);
-					uint v34 = (v21 - min(v21, v12));
-					uint v35 = min(((v21 + v9) - v12), v13);
-					uint v36 = Scratch[((Partials + (((v33 * Parts) + min((v34 + v32), (v35 + 0xffffffffu))) * (HeadDim + 2u))) + ((v8 % HeadDim) + 2u))];
-					fields_8[v32] = v36;
+					uint v34 = (v26 - min(v26, v17));
+					uint v35 = min(((v26 + v14) - v17), v18);
+					uint v36 = Scratch[((Partials + (((v33 * Parts) + min((v34 + v32), (v35 + 0xffffffffu))) * (HeadDim + 2u))) + 1u)];
+					fields_10[v32] = v36;
 				}
-				peak_9[0u] = 0xffe00000u;
-				total_10[0u] = 0x0p+00f;
-				mixed_11[0u] = 0x0p+00f;
 				#pragma unroll
 				for (uint v37 = 0u; v37 < SPEC1; v37 += 1u) {
-					uint v38 = peak_9[0u];
-					uint v39 = fields_6[v37];
-					peak_9[0u] = as_uint(max(as_int(v38), as_int(v39)));
+					uint v38 = ((((v2 - FirstRow) * Width) + v8) / HeadDim);
+					uint v39 = (v26 - min(v26, v17));
+					uint v40 = min(((v26 + v14) - v17), v18);
+					uint v41 = Scratch[((Partials + (((v38 * Parts) + min((v39 + v37), (v40 + 0xffffffffu))) * (HeadDim + 2u))) + ((v8 % HeadDim) + 2u))];
+					fields_11[v37] = v41;
+				}
+				peak_12[0u] = 0xffe00000u;
+				total_13[0u] = 0x0p+00f;
+				mixed_14[0u] = 0x0p+00f;
+				#pragma unroll
+				for (uint v42 = 0u; v42 < SPEC1; v42 += 1u) {
+					uint v43 = peak_12[0u];
+					uint v44 = fields_9[v42];
+					peak_12[0u] = as_uint(max(as_int(v43), as_int(v44)));
 				}
 				#pragma unroll
-				for (uint v40 = 0u; v40 < SPEC1; v40 += 1u) {
-					uint v41 = fields_6[v40];
-					uint v42 = fields_7[v40];
-					uint v43 = fields_8[v40];
-					uint v44 = peak_9[0u];
-					float v45 = total_10[0u];
-					uint v46 = (v41 - v44);
-					float v47 = as_float(((as_int(v46) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v46 + 127u) << 23u)))));
-					uint v48 = (v21 - min(v21, v12));
-					uint v49 = min(((v21 + v9) - v12), v13);
-					total_10[0u] = add_exact(v47, as_float((((v48 + v40) < v49) ? v42 : 0u)), v45);
-					float v50 = mixed_11[0u];
-					mixed_11[0u] = add_exact(v47, as_float((((v48 + v40) < v49) ? v43 : 0u)), v50);
+				for (uint v45 = 0u; v45 < SPEC1; v45 += 1u) {
+					uint v46 = fields_9[v45];
+					uint v47 = fields_10[v45];
+					uint v48 = fields_11[v45];
+					uint v49 = peak_12[0u];
+					float v50 = total_13[0u];
+					uint v51 = (v46 - v49);
+					float v52 = as_float(((as_int(v51) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v51 + 127u) << 23u)))));
+					uint v53 = (v26 - min(v26, v17));
+					uint v54 = min(((v26 + v14) - v17), v18);
+					total_13[0u] = add_exact(v52, as_float((((v53 + v45) < v54) ? v47 : 0u)), v50);
+					float v55 = mixed_14[0u];
+					mixed_14[0u] = add_exact(v52, as_float((((v53 + v45) < v54) ? v48 : 0u)), v55);
 				}
-				uint v51 = peak_2[0u];
-				uint v52 = peak_9[0u];
-				peak_2[0u] = as_uint(max(as_int(v51), as_int(v52)));
-				uint v53 = peak_9[0u];
-				float v54 = total_10[0u];
-				float v55 = mixed_11[0u];
 				uint v56 = peak_2[0u];
-				float v57 = total_3[0u];
-				uint v58 = (v53 - v56);
-				float v59 = as_float(((as_int(v58) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v58 + 127u) << 23u)))));
-				total_3[0u] = add_exact(v59, v54, v57);
-				float v60 = mixed_4[0u];
-				float v61 = min(max(v55, -0x1p+40f), 0x1p+40f);
-				mixed_4[0u] = add_exact(v59, as_float((((as_uint(v61) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v61))), v60);
+				uint v57 = peak_12[0u];
+				peak_2[0u] = as_uint(max(as_int(v56), as_int(v57)));
+				uint v58 = peak_12[0u];
+				float v59 = total_13[0u];
+				float v60 = mixed_14[0u];
+				uint v61 = peak_2[0u];
+				float v62 = total_3[0u];
+				uint v63 = (v58 - v61);
+				float v64 = as_float(((as_int(v63) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v63 + 127u) << 23u)))));
+				total_3[0u] = add_exact(v64, v59, v62);
+				float v65 = mixed_4[0u];
+				float v66 = min(max(v60, -0x1p+40f), 0x1p+40f);
+				mixed_4[0u] = add_exact(v64, as_float((((as_uint(v66) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v66))), v65);
 			}
-			float v62 = mixed_4[0u];
-			float v63 = total_3[0u];
-			float v64 = min(max(v62, -0x1p+40f), 0x1p+40f);
-			float v65 = as_float((0x7ef311c7u - as_uint(v63)));
-			float v66 = (v65 * (0x1p+01f - (v63 * v65)));
-			float v67 = (v66 * (0x1p+01f - (v63 * v66)));
-			float v68 = min(max((as_float((((as_uint(v64) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v64))) * (v67 * (0x1p+01f - (v63 * v67)))), -0x1p+40f), 0x1p+40f);
-			value_1[0u] = (((as_uint(v68) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v68));
+			if (v9) {
+				uint v67 = peak_5[0u];
+				float v68 = total_6[0u];
+				uint v69 = peak_2[0u];
+				float v70 = total_3[0u];
+				uint v71 = (v67 - v69);
+				float v72 = as_float(((as_int(v71) < as_int(0xffffffe0u)) ? 0u : as_uint(as_float(((v71 + 127u) << 23u)))));
+				total_3[0u] = add_exact(v72, v68, v70);
+				float v73 = mixed_4[0u];
+				mixed_4[0u] = add_exact(v72, 0x0p+00f, v73);
+			}
+			float v74 = mixed_4[0u];
+			float v75 = total_3[0u];
+			float v76 = min(max(v74, -0x1p+40f), 0x1p+40f);
+			float v77 = as_float((0x7ef311c7u - as_uint(v75)));
+			float v78 = (v77 * (0x1p+01f - (v75 * v77)));
+			float v79 = (v78 * (0x1p+01f - (v75 * v78)));
+			float v80 = min(max((as_float((((as_uint(v76) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v76))) * (v79 * (0x1p+01f - (v75 * v79)))), -0x1p+40f), 0x1p+40f);
+			value_1[0u] = (((as_uint(v80) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v80));
 			if ((Out != 0xffffffffu)) {
-				uint v69 = value_1[0u];
-				Scratch[((Out + (v2 * Width)) + v8)] = v69;
+				uint v81 = value_1[0u];
+				Scratch[((Out + (v2 * Width)) + v8)] = v81;
 			}
 		}
-		uint v70 = value_1[0u];
-		values_0[v6] = as_float(v70);
+		uint v82 = value_1[0u];
+		values_0[v6] = as_float(v82);
 		if ((Operands0 != 0xffffffffu)) {
-			uint v71 = value_1[0u];
-			Scratch[((Operands0 + ((v2 * v1) * 256u)) + v8)] = ((v71 + 1024u) & 0xfffff800u);
+			uint v83 = value_1[0u];
+			Scratch[((Operands0 + ((v2 * v1) * 256u)) + v8)] = ((v83 + 1024u) & 0xfffff800u);
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	uint v72 = (1u * 64u);
-	for (uint v73 = (uint)get_local_id(0); v73 < v72; v73 += SPEC0) {
-		float v74 = values_0[(v73 * 4u)];
-		float v75 = values_0[((v73 * 4u) + 1u)];
-		float v76 = values_0[((v73 * 4u) + 2u)];
-		float v77 = values_0[((v73 * 4u) + 3u)];
-		byWord_12[v73] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v74) & 0x7fffffffu))))), as_int((as_uint(v75) & 0x7fffffffu))))), as_int((as_uint(v76) & 0x7fffffffu))))), as_int((as_uint(v77) & 0x7fffffffu))));
+	uint v84 = (1u * 64u);
+	for (uint v85 = (uint)get_local_id(0); v85 < v84; v85 += SPEC0) {
+		float v86 = values_0[(v85 * 4u)];
+		float v87 = values_0[((v85 * 4u) + 1u)];
+		float v88 = values_0[((v85 * 4u) + 2u)];
+		float v89 = values_0[((v85 * 4u) + 3u)];
+		byWord_15[v85] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(0u), as_int((as_uint(v86) & 0x7fffffffu))))), as_int((as_uint(v87) & 0x7fffffffu))))), as_int((as_uint(v88) & 0x7fffffffu))))), as_int((as_uint(v89) & 0x7fffffffu))));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	uint v78 = (1u * 8u);
-	for (uint v79 = (uint)get_local_id(0); v79 < v78; v79 += SPEC0) {
-		uint v80 = (v79 * 8u);
-		uint v81 = byWord_12[v80];
-		uint v82 = byWord_12[(v80 + 1u)];
-		uint v83 = byWord_12[(v80 + 2u)];
-		uint v84 = byWord_12[(v80 + 3u)];
-		uint v85 = byWord_12[(v80 + 4u)];
-		uint v86 = byWord_12[(v80 + 5u)];
-		uint v87 = byWord_12[(v80 + 6u)];
-		uint v88 = byWord_12[(v80 + 7u)];
-		byChunk_13[v79] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v81), as_int(v85)))), as_int(as_uint(max(as_int(v83), as_int(v87))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v82), as_int(v86)))), as_int(as_uint(max(as_int(v84), as_int(v88)))))))));
+	uint v90 = (1u * 8u);
+	for (uint v91 = (uint)get_local_id(0); v91 < v90; v91 += SPEC0) {
+		uint v92 = (v91 * 8u);
+		uint v93 = byWord_15[v92];
+		uint v94 = byWord_15[(v92 + 1u)];
+		uint v95 = byWord_15[(v92 + 2u)];
+		uint v96 = byWord_15[(v92 + 3u)];
+		uint v97 = byWord_15[(v92 + 4u)];
+		uint v98 = byWord_15[(v92 + 5u)];
+		uint v99 = byWord_15[(v92 + 6u)];
+		uint v100 = byWord_15[(v92 + 7u)];
+		byChunk_16[v91] = as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v93), as_int(v97)))), as_int(as_uint(max(as_int(v95), as_int(v99))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v94), as_int(v98)))), as_int(as_uint(max(as_int(v96), as_int(v100)))))))));
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v89 = (uint)get_local_id(0); v89 < v72; v89 += SPEC0) {
-		sums_14[0u] = 0u;
+	for (uint v101 = (uint)get_local_id(0); v101 < v84; v101 += SPEC0) {
+		sums_17[0u] = 0u;
 		if ((Operands1 != 0xffffffffu)) {
-			uint v90 = (v89 / 8u);
-			uint v91 = byChunk_13[v90];
-			float v92 = values_0[(v89 * 4u)];
-			float v93 = values_0[((v89 * 4u) + 1u)];
-			float v94 = values_0[((v89 * 4u) + 2u)];
-			float v95 = values_0[((v89 * 4u) + 3u)];
-			uint v96 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-			uint v97 = (v89 % 8u);
-			float v98 = max((as_float(v91) * 0x1.020408p-07f), 0x1p-50f);
-			float v99 = as_float((0x7ef311c7u - as_uint(v98)));
-			float v100 = (v99 * (0x1p+01f - (v98 * v99)));
-			float v101 = (v100 * (0x1p+01f - (v98 * v100)));
-			float v102 = (v101 * (0x1p+01f - (v98 * v101)));
-			uint v103 = (as_uint(((v92 * v102) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v104 = (as_uint(((v93 * v102) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v105 = (as_uint(((v94 * v102) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v106 = (as_uint(((v95 * v102) + 0x1.8p+23f)) - 0x4b400000u);
-			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v96) * 80u) + ((v90 % 8u) * 8u)) * 8u)) + ((v2 % 8u) * 8u)) + (((v97 % 4u) * 2u) + (v97 / 4u)))] = ((((0u | (v103 & 255u)) | ((v104 & 255u) << 8u)) | ((v105 & 255u) << 16u)) | ((v106 & 255u) << 24u));
-			uint v107 = sums_14[0u];
-			sums_14[0u] = (v107 | (((((0u + v103) + v104) + v105) + v106) & 0xffffu));
+			uint v102 = (v101 / 8u);
+			uint v103 = byChunk_16[v102];
+			float v104 = values_0[(v101 * 4u)];
+			float v105 = values_0[((v101 * 4u) + 1u)];
+			float v106 = values_0[((v101 * 4u) + 2u)];
+			float v107 = values_0[((v101 * 4u) + 3u)];
+			uint v108 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v109 = (v101 % 8u);
+			float v110 = max((as_float(v103) * 0x1.020408p-07f), 0x1p-50f);
+			float v111 = as_float((0x7ef311c7u - as_uint(v110)));
+			float v112 = (v111 * (0x1p+01f - (v110 * v111)));
+			float v113 = (v112 * (0x1p+01f - (v110 * v112)));
+			float v114 = (v113 * (0x1p+01f - (v110 * v113)));
+			uint v115 = (as_uint(((v104 * v114) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v116 = (as_uint(((v105 * v114) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v117 = (as_uint(((v106 * v114) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v118 = (as_uint(((v107 * v114) + 0x1.8p+23f)) - 0x4b400000u);
+			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v108) * 80u) + ((v102 % 8u) * 8u)) * 8u)) + ((v2 % 8u) * 8u)) + (((v109 % 4u) * 2u) + (v109 / 4u)))] = ((((0u | (v115 & 255u)) | ((v116 & 255u) << 8u)) | ((v117 & 255u) << 16u)) | ((v118 & 255u) << 24u));
+			uint v119 = sums_17[0u];
+			sums_17[0u] = (v119 | (((((0u + v115) + v116) + v117) + v118) & 0xffffu));
 		}
 		if ((Operands2 != 0xffffffffu)) {
-			uint v108 = (v89 / 8u);
-			uint v109 = (v108 & 0xfffffff8u);
-			uint v110 = byChunk_13[v109];
-			uint v111 = byChunk_13[(v109 + 1u)];
-			uint v112 = byChunk_13[(v109 + 2u)];
-			uint v113 = byChunk_13[(v109 + 3u)];
-			uint v114 = byChunk_13[(v109 + 4u)];
-			uint v115 = byChunk_13[(v109 + 5u)];
-			uint v116 = byChunk_13[(v109 + 6u)];
-			uint v117 = byChunk_13[(v109 + 7u)];
-			float v118 = values_0[(v89 * 4u)];
-			float v119 = values_0[((v89 * 4u) + 1u)];
-			float v120 = values_0[((v89 * 4u) + 2u)];
-			float v121 = values_0[((v89 * 4u) + 3u)];
-			uint v122 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-			uint v123 = (v89 % 8u);
-			float v124 = max((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v110), as_int(v114)))), as_int(as_uint(max(as_int(v112), as_int(v116))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v111), as_int(v115)))), as_int(as_uint(max(as_int(v113), as_int(v117)))))))))) * 0x1.020408p-07f), 0x1p-50f);
-			float v125 = as_float((0x7ef311c7u - as_uint(v124)));
-			float v126 = (v125 * (0x1p+01f - (v124 * v125)));
-			float v127 = (v126 * (0x1p+01f - (v124 * v126)));
-			float v128 = (v127 * (0x1p+01f - (v124 * v127)));
-			uint v129 = (as_uint(((v118 * v128) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v130 = (as_uint(((v119 * v128) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v131 = (as_uint(((v120 * v128) + 0x1.8p+23f)) - 0x4b400000u);
-			uint v132 = (as_uint(((v121 * v128) + 0x1.8p+23f)) - 0x4b400000u);
-			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v122) * 80u) + ((v108 % 8u) * 8u)) * 8u)) + ((v2 % 8u) * 8u)) + (((v123 % 4u) * 2u) + (v123 / 4u)))] = ((((0u | (v129 & 255u)) | ((v130 & 255u) << 8u)) | ((v131 & 255u) << 16u)) | ((v132 & 255u) << 24u));
-			uint v133 = sums_14[0u];
-			sums_14[0u] = (v133 | ((((((0u + v129) + v130) + v131) + v132) & 0xffffu) << 16u));
+			uint v120 = (v101 / 8u);
+			uint v121 = (v120 & 0xfffffff8u);
+			uint v122 = byChunk_16[v121];
+			uint v123 = byChunk_16[(v121 + 1u)];
+			uint v124 = byChunk_16[(v121 + 2u)];
+			uint v125 = byChunk_16[(v121 + 3u)];
+			uint v126 = byChunk_16[(v121 + 4u)];
+			uint v127 = byChunk_16[(v121 + 5u)];
+			uint v128 = byChunk_16[(v121 + 6u)];
+			uint v129 = byChunk_16[(v121 + 7u)];
+			float v130 = values_0[(v101 * 4u)];
+			float v131 = values_0[((v101 * 4u) + 1u)];
+			float v132 = values_0[((v101 * 4u) + 2u)];
+			float v133 = values_0[((v101 * 4u) + 3u)];
+			uint v134 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v135 = (v101 % 8u);
+			float v136 = max((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v122), as_int(v126)))), as_int(as_uint(max(as_int(v124), as_int(v128))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v123), as_int(v127)))), as_int(as_uint(max(as_int(v125), as_int(v129)))))))))) * 0x1.020408p-07f), 0x1p-50f);
+			float v137 = as_float((0x7ef311c7u - as_uint(v136)));
+			float v138 = (v137 * (0x1p+01f - (v136 * v137)));
+			float v139 = (v138 * (0x1p+01f - (v136 * v138)));
+			float v140 = (v139 * (0x1p+01f - (v136 * v139)));
+			uint v141 = (as_uint(((v130 * v140) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v142 = (as_uint(((v131 * v140) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v143 = (as_uint(((v132 * v140) + 0x1.8p+23f)) - 0x4b400000u);
+			uint v144 = (as_uint(((v133 * v140) + 0x1.8p+23f)) - 0x4b400000u);
+			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v134) * 80u) + ((v120 % 8u) * 8u)) * 8u)) + ((v2 % 8u) * 8u)) + (((v135 % 4u) * 2u) + (v135 / 4u)))] = ((((0u | (v141 & 255u)) | ((v142 & 255u) << 8u)) | ((v143 & 255u) << 16u)) | ((v144 & 255u) << 24u));
+			uint v145 = sums_17[0u];
+			sums_17[0u] = (v145 | ((((((0u + v141) + v142) + v143) + v144) & 0xffffu) << 16u));
 		}
-		uint v134 = sums_14[0u];
-		byWord_12[v89] = v134;
+		uint v146 = sums_17[0u];
+		byWord_15[v101] = v146;
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	for (uint v135 = (uint)get_local_id(0); v135 < v78; v135 += SPEC0) {
+	for (uint v147 = (uint)get_local_id(0); v147 < v90; v147 += SPEC0) {
 		if ((Operands1 != 0xffffffffu)) {
-			uint v136 = byChunk_13[v135];
-			uint v137 = byWord_12[(v135 * 8u)];
-			uint v138 = byWord_12[((v135 * 8u) + 1u)];
-			uint v139 = byWord_12[((v135 * 8u) + 2u)];
-			uint v140 = byWord_12[((v135 * 8u) + 3u)];
-			uint v141 = byWord_12[((v135 * 8u) + 4u)];
-			uint v142 = byWord_12[((v135 * 8u) + 5u)];
-			uint v143 = byWord_12[((v135 * 8u) + 6u)];
-			uint v144 = byWord_12[((v135 * 8u) + 7u)];
-			uint v145 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-			uint v146 = (v135 % 8u);
-			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v145) * 80u) + ((v146 * 2u) + 64u)) * 8u)) + ((v2 % 8u) * 2u)) + 0u)] = as_uint((as_float(v136) * 0x1.020408p-07f));
-			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v145) * 80u) + ((v146 * 2u) + 64u)) * 8u)) + ((v2 % 8u) * 2u)) + 1u)] = as_uint(convert_float(as_int(((((((((0u + as_uint(as_int((v137 << 16u)) >> 16u)) + as_uint(as_int((v138 << 16u)) >> 16u)) + as_uint(as_int((v139 << 16u)) >> 16u)) + as_uint(as_int((v140 << 16u)) >> 16u)) + as_uint(as_int((v141 << 16u)) >> 16u)) + as_uint(as_int((v142 << 16u)) >> 16u)) + as_uint(as_int((v143 << 16u)) >> 16u)) + as_uint(as_int((v144 << 16u)) >> 16u)))));
+			uint v148 = byChunk_16[v147];
+			uint v149 = byWord_15[(v147 * 8u)];
+			uint v150 = byWord_15[((v147 * 8u) + 1u)];
+			uint v151 = byWord_15[((v147 * 8u) + 2u)];
+			uint v152 = byWord_15[((v147 * 8u) + 3u)];
+			uint v153 = byWord_15[((v147 * 8u) + 4u)];
+			uint v154 = byWord_15[((v147 * 8u) + 5u)];
+			uint v155 = byWord_15[((v147 * 8u) + 6u)];
+			uint v156 = byWord_15[((v147 * 8u) + 7u)];
+			uint v157 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v158 = (v147 % 8u);
+			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v157) * 80u) + ((v158 * 2u) + 64u)) * 8u)) + ((v2 % 8u) * 2u)) + 0u)] = as_uint((as_float(v148) * 0x1.020408p-07f));
+			Scratch[(((Operands1 + ((((((v2 / 8u) * v1) + v157) * 80u) + ((v158 * 2u) + 64u)) * 8u)) + ((v2 % 8u) * 2u)) + 1u)] = as_uint(convert_float(as_int(((((((((0u + as_uint(as_int((v149 << 16u)) >> 16u)) + as_uint(as_int((v150 << 16u)) >> 16u)) + as_uint(as_int((v151 << 16u)) >> 16u)) + as_uint(as_int((v152 << 16u)) >> 16u)) + as_uint(as_int((v153 << 16u)) >> 16u)) + as_uint(as_int((v154 << 16u)) >> 16u)) + as_uint(as_int((v155 << 16u)) >> 16u)) + as_uint(as_int((v156 << 16u)) >> 16u)))));
 		}
-		uint v147 = (v135 % 8u);
-		if (((Operands2 != 0xffffffffu) && (v147 < 4u))) {
-			uint v148 = (v135 / 8u);
-			uint v149 = ((v148 * 16u) + (((v147 / 2u) * 8u) + (v147 % 2u)));
-			uint v150 = byWord_12[(v149 * 4u)];
-			uint v151 = byWord_12[((v149 * 4u) + 1u)];
-			uint v152 = byWord_12[((v149 * 4u) + 2u)];
-			uint v153 = byWord_12[((v149 * 4u) + 3u)];
-			uint v154 = ((v148 * 16u) + ((((v147 / 2u) * 8u) + (v147 % 2u)) + 2u));
-			uint v155 = byWord_12[(v154 * 4u)];
-			uint v156 = byWord_12[((v154 * 4u) + 1u)];
-			uint v157 = byWord_12[((v154 * 4u) + 2u)];
-			uint v158 = byWord_12[((v154 * 4u) + 3u)];
-			uint v159 = ((v148 * 16u) + ((((v147 / 2u) * 8u) + (v147 % 2u)) + 4u));
-			uint v160 = byWord_12[(v159 * 4u)];
-			uint v161 = byWord_12[((v159 * 4u) + 1u)];
-			uint v162 = byWord_12[((v159 * 4u) + 2u)];
-			uint v163 = byWord_12[((v159 * 4u) + 3u)];
-			uint v164 = ((v148 * 16u) + ((((v147 / 2u) * 8u) + (v147 % 2u)) + 6u));
-			uint v165 = byWord_12[(v164 * 4u)];
-			uint v166 = byWord_12[((v164 * 4u) + 1u)];
-			uint v167 = byWord_12[((v164 * 4u) + 2u)];
-			uint v168 = byWord_12[((v164 * 4u) + 3u)];
-			uint v169 = ((FirstGroup + (uint)get_group_id(0)) % v1);
-			uint v170 = ((((0u + as_uint(as_int(v150) >> 16u)) + as_uint(as_int(v151) >> 16u)) + as_uint(as_int(v152) >> 16u)) + as_uint(as_int(v153) >> 16u));
-			uint v171 = ((((0u + as_uint(as_int(v155) >> 16u)) + as_uint(as_int(v156) >> 16u)) + as_uint(as_int(v157) >> 16u)) + as_uint(as_int(v158) >> 16u));
-			uint v172 = ((((0u + as_uint(as_int(v160) >> 16u)) + as_uint(as_int(v161) >> 16u)) + as_uint(as_int(v162) >> 16u)) + as_uint(as_int(v163) >> 16u));
-			uint v173 = ((((0u + as_uint(as_int(v165) >> 16u)) + as_uint(as_int(v166) >> 16u)) + as_uint(as_int(v167) >> 16u)) + as_uint(as_int(v168) >> 16u));
-			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v169) * 80u) + ((v147 & 0xfffffffcu) + 72u)) * 8u)) + ((v2 % 8u) * 4u)) + (v147 % 4u))] = ((((0u | (v170 & 127u)) | ((v171 & 127u) << 8u)) | ((v172 & 127u) << 16u)) | ((v173 & 127u) << 24u));
-			uint v174 = (v147 + 4u);
-			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v169) * 80u) + ((v174 & 0xfffffffcu) + 72u)) * 8u)) + ((v2 % 8u) * 4u)) + (v174 % 4u))] = ((((0u | ((v170 >> 7u) & 255u)) | (((v171 >> 7u) & 255u) << 8u)) | (((v172 >> 7u) & 255u) << 16u)) | (((v173 >> 7u) & 255u) << 24u));
-			if ((v147 < 2u)) {
-				uint v175 = ((v148 * 8u) + (v147 * 4u));
-				uint v176 = byWord_12[(v175 * 8u)];
-				uint v177 = byWord_12[((v175 * 8u) + 1u)];
-				uint v178 = byWord_12[((v175 * 8u) + 2u)];
-				uint v179 = byWord_12[((v175 * 8u) + 3u)];
-				uint v180 = byWord_12[((v175 * 8u) + 4u)];
-				uint v181 = byWord_12[((v175 * 8u) + 5u)];
-				uint v182 = byWord_12[((v175 * 8u) + 6u)];
-				uint v183 = byWord_12[((v175 * 8u) + 7u)];
-				uint v184 = ((v148 * 8u) + ((v147 * 4u) + 1u));
-				uint v185 = byWord_12[(v184 * 8u)];
-				uint v186 = byWord_12[((v184 * 8u) + 1u)];
-				uint v187 = byWord_12[((v184 * 8u) + 2u)];
-				uint v188 = byWord_12[((v184 * 8u) + 3u)];
-				uint v189 = byWord_12[((v184 * 8u) + 4u)];
-				uint v190 = byWord_12[((v184 * 8u) + 5u)];
-				uint v191 = byWord_12[((v184 * 8u) + 6u)];
-				uint v192 = byWord_12[((v184 * 8u) + 7u)];
-				uint v193 = ((v148 * 8u) + ((v147 * 4u) + 2u));
-				uint v194 = byWord_12[(v193 * 8u)];
-				uint v195 = byWord_12[((v193 * 8u) + 1u)];
-				uint v196 = byWord_12[((v193 * 8u) + 2u)];
-				uint v197 = byWord_12[((v193 * 8u) + 3u)];
-				uint v198 = byWord_12[((v193 * 8u) + 4u)];
-				uint v199 = byWord_12[((v193 * 8u) + 5u)];
-				uint v200 = byWord_12[((v193 * 8u) + 6u)];
-				uint v201 = byWord_12[((v193 * 8u) + 7u)];
-				uint v202 = ((v148 * 8u) + ((v147 * 4u) + 3u));
-				uint v203 = byWord_12[(v202 * 8u)];
-				uint v204 = byWord_12[((v202 * 8u) + 1u)];
-				uint v205 = byWord_12[((v202 * 8u) + 2u)];
-				uint v206 = byWord_12[((v202 * 8u) + 3u)];
-				uint v207 = byWord_12[((v202 * 8u) + 4u)];
-				uint v208 = byWord_12[((v202 * 8u) + 5u)];
-				uint v209 = byWord_12[((v202 * 8u) + 6u)];
-				uint v210 = byWord_12[((v202 * 8u) + 7u)];
-				uint v211 = ((((((((0u + as_uint(as_int(v176) >> 16u)) + as_uint(as_int(v177) >> 16u)) + as_uint(as_int(v178) >> 16u)) + as_uint(as_int(v179) >> 16u)) + as_uint(as_int(v180) >> 16u)) + as_uint(as_int(v181) >> 16u)) + as_uint(as_int(v182) >> 16u)) + as_uint(as_int(v183) >> 16u));
-				uint v212 = ((((((((0u + as_uint(as_int(v185) >> 16u)) + as_uint(as_int(v186) >> 16u)) + as_uint(as_int(v187) >> 16u)) + as_uint(as_int(v188) >> 16u)) + as_uint(as_int(v189) >> 16u)) + as_uint(as_int(v190) >> 16u)) + as_uint(as_int(v191) >> 16u)) + as_uint(as_int(v192) >> 16u));
-				uint v213 = ((((((((0u + as_uint(as_int(v194) >> 16u)) + as_uint(as_int(v195) >> 16u)) + as_uint(as_int(v196) >> 16u)) + as_uint(as_int(v197) >> 16u)) + as_uint(as_int(v198) >> 16u)) + as_uint(as_int(v199) >> 16u)) + as_uint(as_int(v200) >> 16u)) + as_uint(as_int(v201) >> 16u));
-				uint v214 = ((((((((0u + as_uint(as_int(v203) >> 16u)) + as_uint(as_int(v204) >> 16u)) + as_uint(as_int(v205) >> 16u)) + as_uint(as_int(v206) >> 16u)) + as_uint(as_int(v207) >> 16u)) + as_uint(as_int(v208) >> 16u)) + as_uint(as_int(v209) >> 16u)) + as_uint(as_int(v210) >> 16u));
-				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v169) * 80u) + ((v147 & 0xfffffffcu) + 68u)) * 8u)) + ((v2 % 8u) * 4u)) + (v147 % 4u))] = ((((0u | (v211 & 127u)) | ((v212 & 127u) << 8u)) | ((v213 & 127u) << 16u)) | ((v214 & 127u) << 24u));
-				uint v215 = (v147 + 2u);
-				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v169) * 80u) + ((v215 & 0xfffffffcu) + 68u)) * 8u)) + ((v2 % 8u) * 4u)) + (v215 % 4u))] = ((((0u | ((v211 >> 7u) & 255u)) | (((v212 >> 7u) & 255u) << 8u)) | (((v213 >> 7u) & 255u) << 16u)) | (((v214 >> 7u) & 255u) << 24u));
+		uint v159 = (v147 % 8u);
+		if (((Operands2 != 0xffffffffu) && (v159 < 4u))) {
+			uint v160 = (v147 / 8u);
+			uint v161 = ((v160 * 16u) + (((v159 / 2u) * 8u) + (v159 % 2u)));
+			uint v162 = byWord_15[(v161 * 4u)];
+			uint v163 = byWord_15[((v161 * 4u) + 1u)];
+			uint v164 = byWord_15[((v161 * 4u) + 2u)];
+			uint v165 = byWord_15[((v161 * 4u) + 3u)];
+			uint v166 = ((v160 * 16u) + ((((v159 / 2u) * 8u) + (v159 % 2u)) + 2u));
+			uint v167 = byWord_15[(v166 * 4u)];
+			uint v168 = byWord_15[((v166 * 4u) + 1u)];
+			uint v169 = byWord_15[((v166 * 4u) + 2u)];
+			uint v170 = byWord_15[((v166 * 4u) + 3u)];
+			uint v171 = ((v160 * 16u) + ((((v159 / 2u) * 8u) + (v159 % 2u)) + 4u));
+			uint v172 = byWord_15[(v171 * 4u)];
+			uint v173 = byWord_15[((v171 * 4u) + 1u)];
+			uint v174 = byWord_15[((v171 * 4u) + 2u)];
+			uint v175 = byWord_15[((v171 * 4u) + 3u)];
+			uint v176 = ((v160 * 16u) + ((((v159 / 2u) * 8u) + (v159 % 2u)) + 6u));
+			uint v177 = byWord_15[(v176 * 4u)];
+			uint v178 = byWord_15[((v176 * 4u) + 1u)];
+			uint v179 = byWord_15[((v176 * 4u) + 2u)];
+			uint v180 = byWord_15[((v176 * 4u) + 3u)];
+			uint v181 = ((FirstGroup + (uint)get_group_id(0)) % v1);
+			uint v182 = ((((0u + as_uint(as_int(v162) >> 16u)) + as_uint(as_int(v163) >> 16u)) + as_uint(as_int(v164) >> 16u)) + as_uint(as_int(v165) >> 16u));
+			uint v183 = ((((0u + as_uint(as_int(v167) >> 16u)) + as_uint(as_int(v168) >> 16u)) + as_uint(as_int(v169) >> 16u)) + as_uint(as_int(v170) >> 16u));
+			uint v184 = ((((0u + as_uint(as_int(v172) >> 16u)) + as_uint(as_int(v173) >> 16u)) + as_uint(as_int(v174) >> 16u)) + as_uint(as_int(v175) >> 16u));
+			uint v185 = ((((0u + as_uint(as_int(v177) >> 16u)) + as_uint(as_int(v178) >> 16u)) + as_uint(as_int(v179) >> 16u)) + as_uint(as_int(v180) >> 16u));
+			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v181) * 80u) + ((v159 & 0xfffffffcu) + 72u)) * 8u)) + ((v2 % 8u) * 4u)) + (v159 % 4u))] = ((((0u | (v182 & 127u)) | ((v183 & 127u) << 8u)) | ((v184 & 127u) << 16u)) | ((v185 & 127u) << 24u));
+			uint v186 = (v159 + 4u);
+			Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v181) * 80u) + ((v186 & 0xfffffffcu) + 72u)) * 8u)) + ((v2 % 8u) * 4u)) + (v186 % 4u))] = ((((0u | ((v182 >> 7u) & 255u)) | (((v183 >> 7u) & 255u) << 8u)) | (((v184 >> 7u) & 255u) << 16u)) | (((v185 >> 7u) & 255u) << 24u));
+			if ((v159 < 2u)) {
+				uint v187 = ((v160 * 8u) + (v159 * 4u));
+				uint v188 = byWord_15[(v187 * 8u)];
+				uint v189 = byWord_15[((v187 * 8u) + 1u)];
+				uint v190 = byWord_15[((v187 * 8u) + 2u)];
+				uint v191 = byWord_15[((v187 * 8u) + 3u)];
+				uint v192 = byWord_15[((v187 * 8u) + 4u)];
+				uint v193 = byWord_15[((v187 * 8u) + 5u)];
+				uint v194 = byWord_15[((v187 * 8u) + 6u)];
+				uint v195 = byWord_15[((v187 * 8u) + 7u)];
+				uint v196 = ((v160 * 8u) + ((v159 * 4u) + 1u));
+				uint v197 = byWord_15[(v196 * 8u)];
+				uint v198 = byWord_15[((v196 * 8u) + 1u)];
+				uint v199 = byWord_15[((v196 * 8u) + 2u)];
+				uint v200 = byWord_15[((v196 * 8u) + 3u)];
+				uint v201 = byWord_15[((v196 * 8u) + 4u)];
+				uint v202 = byWord_15[((v196 * 8u) + 5u)];
+				uint v203 = byWord_15[((v196 * 8u) + 6u)];
+				uint v204 = byWord_15[((v196 * 8u) + 7u)];
+				uint v205 = ((v160 * 8u) + ((v159 * 4u) + 2u));
+				uint v206 = byWord_15[(v205 * 8u)];
+				uint v207 = byWord_15[((v205 * 8u) + 1u)];
+				uint v208 = byWord_15[((v205 * 8u) + 2u)];
+				uint v209 = byWord_15[((v205 * 8u) + 3u)];
+				uint v210 = byWord_15[((v205 * 8u) + 4u)];
+				uint v211 = byWord_15[((v205 * 8u) + 5u)];
+				uint v212 = byWord_15[((v205 * 8u) + 6u)];
+				uint v213 = byWord_15[((v205 * 8u) + 7u)];
+				uint v214 = ((v160 * 8u) + ((v159 * 4u) + 3u));
+				uint v215 = byWord_15[(v214 * 8u)];
+				uint v216 = byWord_15[((v214 * 8u) + 1u)];
+				uint v217 = byWord_15[((v214 * 8u) + 2u)];
+				uint v218 = byWord_15[((v214 * 8u) + 3u)];
+				uint v219 = byWord_15[((v214 * 8u) + 4u)];
+				uint v220 = byWord_15[((v214 * 8u) + 5u)];
+				uint v221 = byWord_15[((v214 * 8u) + 6u)];
+				uint v222 = byWord_15[((v214 * 8u) + 7u)];
+				uint v223 = ((((((((0u + as_uint(as_int(v188) >> 16u)) + as_uint(as_int(v189) >> 16u)) + as_uint(as_int(v190) >> 16u)) + as_uint(as_int(v191) >> 16u)) + as_uint(as_int(v192) >> 16u)) + as_uint(as_int(v193) >> 16u)) + as_uint(as_int(v194) >> 16u)) + as_uint(as_int(v195) >> 16u));
+				uint v224 = ((((((((0u + as_uint(as_int(v197) >> 16u)) + as_uint(as_int(v198) >> 16u)) + as_uint(as_int(v199) >> 16u)) + as_uint(as_int(v200) >> 16u)) + as_uint(as_int(v201) >> 16u)) + as_uint(as_int(v202) >> 16u)) + as_uint(as_int(v203) >> 16u)) + as_uint(as_int(v204) >> 16u));
+				uint v225 = ((((((((0u + as_uint(as_int(v206) >> 16u)) + as_uint(as_int(v207) >> 16u)) + as_uint(as_int(v208) >> 16u)) + as_uint(as_int(v209) >> 16u)) + as_uint(as_int(v210) >> 16u)) + as_uint(as_int(v211) >> 16u)) + as_uint(as_int(v212) >> 16u)) + as_uint(as_int(v213) >> 16u));
+				uint v226 = ((((((((0u + as_uint(as_int(v215) >> 16u)) + as_uint(as_int(v216) >> 16u)) + as_uint(as_int(v217) >> 16u)) + as_uint(as_int(v218) >> 16u)) + as_uint(as_int(v219) >> 16u)) + as_uint(as_int(v220) >> 16u)) + as_uint(as_int(v221) >> 16u)) + as_uint(as_int(v222) >> 16u));
+				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v181) * 80u) + ((v159 & 0xfffffffcu) + 68u)) * 8u)) + ((v2 % 8u) * 4u)) + (v159 % 4u))] = ((((0u | (v223 & 127u)) | ((v224 & 127u) << 8u)) | ((v225 & 127u) << 16u)) | ((v226 & 127u) << 24u));
+				uint v227 = (v159 + 2u);
+				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v181) * 80u) + ((v227 & 0xfffffffcu) + 68u)) * 8u)) + ((v2 % 8u) * 4u)) + (v227 % 4u))] = ((((0u | ((v223 >> 7u) & 255u)) | (((v224 >> 7u) & 255u) << 8u)) | (((v225 >> 7u) & 255u) << 16u)) | (((v226 >> 7u) & 255u) << 24u));
 			}
-			if ((v147 == 0u)) {
-				uint v216 = (v135 & 0xfffffff8u);
-				uint v217 = byChunk_13[v216];
-				uint v218 = byChunk_13[(v216 + 1u)];
-				uint v219 = byChunk_13[(v216 + 2u)];
-				uint v220 = byChunk_13[(v216 + 3u)];
-				uint v221 = byChunk_13[(v216 + 4u)];
-				uint v222 = byChunk_13[(v216 + 5u)];
-				uint v223 = byChunk_13[(v216 + 6u)];
-				uint v224 = byChunk_13[(v216 + 7u)];
-				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v169) * 80u) + 64u) * 8u)) + (v2 % 8u)) + 0u)] = as_uint((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v217), as_int(v221)))), as_int(as_uint(max(as_int(v219), as_int(v223))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v218), as_int(v222)))), as_int(as_uint(max(as_int(v220), as_int(v224)))))))))) * 0x1.020408p-07f));
+			if ((v159 == 0u)) {
+				uint v228 = (v147 & 0xfffffff8u);
+				uint v229 = byChunk_16[v228];
+				uint v230 = byChunk_16[(v228 + 1u)];
+				uint v231 = byChunk_16[(v228 + 2u)];
+				uint v232 = byChunk_16[(v228 + 3u)];
+				uint v233 = byChunk_16[(v228 + 4u)];
+				uint v234 = byChunk_16[(v228 + 5u)];
+				uint v235 = byChunk_16[(v228 + 6u)];
+				uint v236 = byChunk_16[(v228 + 7u)];
+				Scratch[(((Operands2 + ((((((v2 / 8u) * v1) + v181) * 80u) + 64u) * 8u)) + (v2 % 8u)) + 0u)] = as_uint((as_float(as_uint(max(as_int(as_uint(max(as_int(as_uint(max(as_int(v229), as_int(v233)))), as_int(as_uint(max(as_int(v231), as_int(v235))))))), as_int(as_uint(max(as_int(as_uint(max(as_int(v230), as_int(v234)))), as_int(as_uint(max(as_int(v232), as_int(v236)))))))))) * 0x1.020408p-07f));
 			}
 		}
 	}
