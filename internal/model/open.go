@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -39,6 +40,9 @@ func Open(path, suffix string) (*File, error) {
 
 // Load loads the model in a checkpoint, which must stay open while it is used.
 func Load(c *Checkpoint, suffix string) (*Model, error) {
+	if c.isFolded() {
+		return nil, fmt.Errorf("%s has a Hadamard transform folded into its weights, which is not supported; use the original model", c.Path)
+	}
 	l := NewLoader(c, suffix)
 	load := l.fromFolder
 	if c.GGUF != nil {
@@ -55,6 +59,15 @@ func Load(c *Checkpoint, suffix string) (*Model, error) {
 		return nil, fmt.Errorf("%s is already quantized, as %v; leave out the suffix :%s", c.Path, stored, suffix)
 	}
 	return m, nil
+}
+
+// isFolded tells a variant whose tensors have the usual names and shapes, but expect their inputs rotated.
+func (c *Checkpoint) isFolded() bool {
+	if c.GGUF != nil {
+		return c.GGUF.Metadata.Has("prism.hadamard.version")
+	}
+	_, err := os.Stat(filepath.Join(c.Folder, "hadamard_packing.json"))
+	return err == nil
 }
 
 func (l *Loader) fromGGUF() (*Model, error) {

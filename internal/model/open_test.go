@@ -23,7 +23,7 @@ func TestEveryKindOfFileGivesTheSameModel(t *testing.T) {
 		for _, tied := range []bool{false, true} {
 			m := small(architecture, quant.BF16, tied)
 			b := &m.Blocks[1]
-			for _, l := range []*model.Linear{&b.Query, &b.Key, &b.Value, &b.Down} {
+			for _, l := range []*model.Linear{&b.Query, &b.AttentionGate, &b.Key, &b.Value, &b.Down} {
 				if l.Matrix != nil {
 					l.Bias = synth.Vector(l.Matrix.Name, l.Matrix.Rows, 1, 0)
 				}

@@ -2,6 +2,7 @@ package model_test
 
 import (
 	"encoding/json"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -128,7 +129,12 @@ func TestBadHybridsAreRefused(t *testing.T) {
 	inFolder := func(m *model.Model, key string, value any) string {
 		return writeFolder(t, m, object{key: value}, unchanged, 1)
 	}
+	folded := writeFolder(t, qwen, nil, unchanged, 1)
+	write(t, filepath.Join(folded, "hadamard_packing.json"), []byte("{}"))
 	for path, says := range map[string]string{
+		folded: "Hadamard transform",
+		writeGGUF(t, qwen, object{"prism.hadamard.version": uint32(1)}, unchanged): "Hadamard transform",
+
 		inGGUF(qwen, "nextn_predict_layers", uint32(2)):                                        "nextn_predict_layers is 2, of 2 blocks",
 		inGGUF(qwen, "attention.recurrent_layers", []bool{true}):                               "has 1 entries for 2 layers",
 		inGGUF(qwen, "attention.recurrent_layers", []bool{true, true}):                         "every layer is recurrent",
