@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/file/gguf"
@@ -38,6 +40,9 @@ func Open(path, suffix string) (*File, error) {
 
 // Load loads the model in a checkpoint, which must stay open while it is used.
 func Load(c *Checkpoint, suffix string) (*Model, error) {
+	if c.isFolded() {
+		return nil, fmt.Errorf("%s has a Hadamard transform folded into its weights, which is not supported; use the original model", c.Path)
+	}
 	l := NewLoader(c, suffix)
 	load := l.fromFolder
 	if c.GGUF != nil {
@@ -54,6 +59,15 @@ func Load(c *Checkpoint, suffix string) (*Model, error) {
 		return nil, fmt.Errorf("%s is already quantized, as %v; leave out the suffix :%s", c.Path, stored, suffix)
 	}
 	return m, nil
+}
+
+// isFolded tells a variant whose tensors have the usual names and shapes, but expect their inputs rotated.
+func (c *Checkpoint) isFolded() bool {
+	if c.GGUF != nil {
+		return c.GGUF.Metadata.Has("prism.hadamard.version")
+	}
+	_, err := os.Stat(filepath.Join(c.Folder, "hadamard_packing.json"))
+	return err == nil
 }
 
 func (l *Loader) fromGGUF() (*Model, error) {
@@ -93,7 +107,7 @@ func (l *Loader) fromFolder() (*Model, error) {
 	}
 	output := OutputName.Folder
 	l.root = "model."
-	if f.multimodal {
+	if f.multimodal || l.Has(textModelRoot+OutputNormName.Folder+".weight") {
 		l.root, output = l.findTextModel()
 	}
 	tied := !l.Has(output + ".weight")
@@ -106,7 +120,10 @@ func (l *Loader) fromFolder() (*Model, error) {
 // decoder loads a whole model. If tied is set, one matrix is both the embedding
 // and the output, whichever of the two names the file keeps it under.
 func (l *Loader) decoder(c Config, outputStem string, tied, multimodal bool) *Model {
-	m := &Model{Config: c}
+	if Families[c.Architecture].MeasuredMLP {
+		l.measureMLP(&c)
+	}
+	m := &Model{Config: c, MTPLayers: l.mtpLayers(&c)}
 	if multimodal {
 		m.Notes = append(m.Notes, multimodalNote)
 	}
@@ -126,9 +143,21 @@ func (l *Loader) decoder(c Config, outputStem string, tied, multimodal bool) *Mo
 	l.skipSharedKeys(&c)
 	l.RefuseUnused(func(name string) bool {
 		return name == output || multimodal && isForImages(name) || strings.HasSuffix(name, "rotary_emb.inv_freq") ||
-			strings.HasPrefix(name, "medusa_head.") // -md reads those from the same files
+			strings.HasPrefix(name, "medusa_head.") || m.isForMTP(name) // drafters read those from the same files
 	})
 	return m
+}
+
+// measureMLP takes the MLP's width from the first layer's gate. If that is missing or misshapen, loading it will say so.
+func (l *Loader) measureMLP(c *Config) {
+	weights := (&Model{Config: *c}).Weights()
+	gate := weights[slices.IndexFunc(weights, func(w Weight) bool { return w.GGUF == "ffn_gate" })]
+	if t, _ := l.Find(l.StemOf(gate) + ".weight"); len(t.Shape) == 2 {
+		measured := *c
+		if measured.FeedForward = t.Shape[0]; measured.Check() == nil {
+			*c = measured
+		}
+	}
 }
 
 func (c *Checkpoint) name() string {
