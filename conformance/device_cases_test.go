@@ -18,6 +18,7 @@ import (
 
 	"github.com/lockstep/lockstep/accel"
 	"github.com/lockstep/lockstep/accel/driver"
+	"github.com/lockstep/lockstep/accel/kernel"
 	"github.com/lockstep/lockstep/internal/backend/device"
 	"github.com/lockstep/lockstep/internal/decode/engine"
 	"github.com/lockstep/lockstep/internal/model"
@@ -179,6 +180,9 @@ func TestDeviceRandomLimitsSplitsAndFaults(t *testing.T) {
 		for _, cache := range ref.Caches(c.programs) {
 			for _, layer := range cache.Layers {
 				least = max(least, 12<<10*layer.HeadDim/16)
+				if r := layer.Recurrence; r.ValueHeads > 0 { // nor can a head's snapshots, or its journal
+					least = max(least, 4*(cache.SnapshotCount()+1)*r.KeyDim*r.ValueDim, 4*cache.EntryCount()*(kernel.HeadKey+r.KeyDim+r.ValueDim))
+				}
 			}
 		}
 		rig := newGPURig(t, fmt.Sprintf("max-alloc=%d,max-binding=%d,max-groups=%d", rapid.IntRange(least, 1<<20).Draw(t, "alloc"),

@@ -92,9 +92,11 @@ func TestDeviceVariantsOfAGPU(t *testing.T) {
 
 func asDiscrete(info *driver.Info) { info.Kind = driver.Discrete }
 
-// gpuVariantsMatch takes a device through the fused kernels, attention over a prompt, and the search for the best logits.
+// gpuVariantsMatch takes a device through the fused kernels, attention over a prompt, recurrent layers, and the search for the best logits.
 func gpuVariantsMatch(t *testing.T, backend ref.Backend) {
 	c, _ := newNoise(1).decode(gpuModel(newNoise(1), 1, 32, 8), 0, nil)
+	recurrent := walksCase(model.Recurrence{Taps: 4, KeyHeads: 1, ValueHeads: 2, KeyDim: 16, ValueDim: 16}, 4)
+	require.NoError(t, recurrent.compare(backend))
 	for _, c := range []*check.Case{check.Miniature(c.programs), check.NormedProducts([]quant.Format{quant.Q4_K}, 35, 512), check.Best()} {
 		require.NoError(t, c.Compare(t.Context(), backend.Load, 1), c.Name)
 	}

@@ -15,12 +15,14 @@ import (
 type outline struct {
 	sizes
 	gathered []int // by slab
+	legs     []leg
 }
 
 type sizes struct {
 	rows       int
 	spans      int // at least those of the furthest row
 	tableWords int // at least those of any slab
+	walkWords  int // likewise
 
 	straight bool // the rows are a prompt: one run of a sequence, in no tree
 
@@ -31,15 +33,16 @@ type sizes struct {
 // header says where things lie in what a slab uploads, after the bits of the
 // wanted tiles. It is copied to the start of the scratch. The inputs follow it.
 // The rows have their records once for each of the cache's pools.
-type header struct{ records, turns, tables, words int }
+type header struct{ records, turns, walks, tables, words int }
 
-func (p *program) layHeader(rows, tableWords int) (h header) {
+func (p *program) layHeader(rows, walkWords, tableWords int) (h header) {
 	h.records = p.wantedWords
 	h.turns = h.records + rows*kernel.RowWords
 	if p.cache != nil {
 		h.turns = h.records + len(p.cache.pools)*rows*kernel.RowWords
 	}
-	h.tables = h.turns + rows*p.turnWords()
+	h.walks = h.turns + rows*p.turnWords()
+	h.tables = h.walks + walkWords
 	h.words = h.tables + tableWords
 	return h
 }
@@ -80,7 +83,7 @@ func (l *layout) slabs(p *program, o outline) []slab {
 	slabs, before := make([]slab, len(o.gathered)), 0
 	for i, gathered := range o.gathered {
 		rows := min(p.slabRows, o.rows-i*p.slabRows)
-		slabs[i] = slab{p.layHeader(rows, o.tableWords), l.scratch[i], l.uploads[i], i * p.slabRows, rows, before, gathered}
+		slabs[i] = slab{p.layHeader(rows, o.walkWords, o.tableWords), l.scratch[i], l.uploads[i], i * p.slabRows, rows, before, gathered}
 		before += gathered
 	}
 	return slabs
@@ -135,6 +138,9 @@ func (m *Machine) image(p *program, batch *ref.Batch, b *slab) ([]uint32, error)
 	image, rows := m.words, batch.Rows[b.firstRow:][:b.rows]
 	markStripes(image[:b.records], batch.Stripes)
 	writeRecords(image, batch, b)
+	if b.walks < b.tables {
+		p.writeWalks(image[b.walks:b.tables], b)
+	}
 	if b.tables < b.words {
 		end := b.tables
 		for pool := range p.cache.Pools() {

@@ -15,6 +15,9 @@ type cache struct {
 	ref.Cache
 	pools  []*pool
 	layers [][]heads
+
+	recurrences        []recurrence // by layer
+	snapshots, journal shelf
 }
 
 // slots bounds the positions of a sequence.
@@ -60,7 +63,7 @@ func (l *layout) addCache(description *ref.Cache) error {
 		c.layers[layer] = c.layers[c.Holder(layer)]
 	}
 	l.caches[description] = c
-	return nil
+	return l.addRecurrent(c)
 }
 
 // addLayer keeps a layer's heads in one shard if they fit, so that it takes one dispatch.

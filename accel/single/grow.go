@@ -24,6 +24,15 @@ func (c *cache) startSmall() {
 			s.resize(p.slots)
 		}
 	}
+	c.snapshots.startWith(carry + 1 + c.Snapshots.Least)
+	c.journal.startWith(max(c.Journal.Least, 1))
+}
+
+func (s *shelf) startWith(count int) {
+	for _, b := range s.buffers {
+		b.words = b.words / s.count * count
+	}
+	s.count = count
 }
 
 // pagesOf is the size of the smallest pool that has every page of a batch.
@@ -44,12 +53,62 @@ func (p *pool) pagesOf(b *ref.Batch) int {
 
 // growCache makes room for a batch.
 func (m *Machine) growCache(c *cache, b *ref.Batch) error {
-	for i := 0; c != nil && i < len(c.pools); i++ {
-		if err := m.growPool(c, c.pools[i], c.pools[i].pagesOf(b)); err != nil {
+	if c == nil {
+		return nil
+	}
+	for _, pool := range c.pools {
+		if err := m.growPool(c, pool, pool.pagesOf(b)); err != nil {
 			return m.failed(err)
 		}
 	}
+	snapshots, entries := placesOf(b.Walks)
+	if err := m.growShelf(c, &c.snapshots, carry+1+snapshots); err != nil {
+		return m.failed(err)
+	}
+	return m.failed(m.growShelf(c, &c.journal, entries))
+}
+
+// placesOf counts the snapshots and the entries up to the last that some walks name.
+func placesOf(walks []ref.Walk) (snapshots, entries int) {
+	for _, walk := range walks {
+		for _, step := range walk {
+			if step.Kind == ref.Load || step.Kind == ref.Save {
+				snapshots = max(snapshots, int(step.Place)+1)
+			} else {
+				entries = max(entries, int(step.Place)+1)
+			}
+		}
+	}
+	return snapshots, entries
+}
+
+func (m *Machine) growShelf(c *cache, s *shelf, count int) error {
+	if count <= s.count || len(s.buffers) == 0 {
+		return nil
+	}
+	m.forgetRecordings(c)
+	count = min(max(count, s.count*3/2), s.planned)
+	var held []byte
+	for _, b := range s.buffers {
+		held = resized(held, 4*b.words)
+		if err := m.widen(b, 1, b.words/s.count*count, held); err != nil {
+			return err
+		}
+	}
+	s.count = count
 	return nil
+}
+
+// forgetRecordings frees those whose commands name a cache's old buffers.
+func (m *Machine) forgetRecordings(c *cache) {
+	for _, p := range m.layout.programs {
+		if p.cache == c {
+			for _, r := range p.recordings {
+				r.free()
+			}
+			p.recordings = nil
+		}
+	}
 }
 
 // growPool grows a pool by at least half, so that little is copied in all.
@@ -57,14 +116,7 @@ func (m *Machine) growPool(c *cache, pool *pool, pages int) error {
 	if pages*ref.PageSize <= pool.slots {
 		return nil
 	}
-	for _, p := range m.layout.programs {
-		if p.cache == c { // its commands name the old buffers
-			for _, r := range p.recordings {
-				r.free()
-			}
-			p.recordings = nil
-		}
-	}
+	m.forgetRecordings(c)
 	slots := min(max(pages, pool.slots/ref.PageSize*3/2), c.PagesIn(pool.Pool)) * ref.PageSize
 	var held []byte
 	for _, s := range pool.shards {

@@ -123,6 +123,9 @@ func (m *Machine) run(p *program, batch *ref.Batch, outputs []ref.Values) error 
 	if err != nil {
 		return err
 	}
+	if err := p.planWalks(&o, batch, mostSteps(m.device.Info.Kind)); err != nil {
+		return err
+	}
 	for _, b := range m.layout.slabs(p, o) {
 		image, err := m.image(p, batch, &b)
 		if err != nil {

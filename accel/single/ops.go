@@ -108,10 +108,10 @@ func (r *recorder) step(step int, b *slab) {
 		}.Launch(r.spansOf(b, op.Out)), r.traffic(b, op.Out, op.Out))
 	case *ref.Gate:
 		r.launch(gpu.Gate{
-			Threads: r.threads(r.spansOf(b, op.X)),
-			Scratch: scratch, Width: r.Shapes[op.X].Width, Out: r.at(op.Out), Operands: r.operands(s),
+			Threads: r.threads(r.spansOf(b, op.Out)),
+			Scratch: scratch, Width: r.Shapes[op.Out].Width, XWidth: r.Shapes[op.X].Width, Out: r.at(op.Out), Operands: r.operands(s),
 			X: r.at(op.X), Up: r.at(op.Up), Residual: r.at(op.Residual), Activation: int(op.Activation), Factor: bitsOf(op.Factor),
-		}.Launch(r.spansOf(b, op.X)), r.traffic(b, op.X, op.Up, op.Residual, op.Out))
+		}.Launch(r.spansOf(b, op.Out)), r.traffic(b, op.X, op.Up, op.Residual, op.Out))
 	case *ref.Multiply:
 		if s.forms != [kernel.Forms]bool{} {
 			r.launch(gpu.Prepare{
@@ -126,6 +126,10 @@ func (r *recorder) step(step int, b *slab) {
 		r.rotate(s, b, op)
 	case *ref.Attend:
 		r.attend(step, b, op)
+	case *ref.Convolve:
+		r.convolve(s, b, op)
+	case *ref.Delta:
+		r.delta(s, b, op)
 	default:
 		r.move(s, b)
 	}

@@ -41,6 +41,7 @@ type program struct {
 	scratch     scratch
 
 	recordings []*recording // the least recently used first
+	course     course       // of the batch being run
 	results    []ref.Values
 	columns    []int32 // of the best values
 }
@@ -60,6 +61,7 @@ type scratch struct {
 	tensors                []int // by buffer
 	operands               [kernel.Forms]int
 	seating                int
+	heads                  int // the records of a delta net's
 	partials, partialWords int
 	words, uploadWords     int
 }
@@ -153,6 +155,13 @@ func (l *layout) addSteps(p *program) error {
 			s.index = p.addRotary(op)
 		case *ref.Attend:
 			s.vectors, _ = l.addVectors(sinkPartials(op))
+		case *ref.Convolve:
+			if err := l.fit(len(op.Weights), "a convolution", ""); err != nil {
+				return err
+			}
+			s.vectors, _ = l.addVectors(op.Weights)
+		case *ref.Delta:
+			s.vectors, _ = l.addVectors(op.Bias, op.Rate)
 		case *ref.Multiply:
 			if err := l.addMatrices(op); err != nil {
 				return err
@@ -226,9 +235,9 @@ func is[T ref.Op](op ref.Op) bool {
 func (p *program) layScratch(rows, spare int) (s scratch) {
 	capacity := func(shape ref.Shape) int { return min(rows, p.Capacity(shape)) }
 	var operands [kernel.Forms]int
-	b := buffer{words: p.layHeader(rows, p.tableWords(rows)).words}
+	b := buffer{words: p.layHeader(rows, p.walkWords(rows), p.tableWords(rows)).words}
 	s.uploadWords = b.words
-	least, most, seating := 0, 0, 0
+	least, most, seating, heads := 0, 0, 0, 0
 	for _, step := range p.steps {
 		switch op := step.op.(type) {
 		case *ref.Input, *ref.Embed:
@@ -246,6 +255,9 @@ func (p *program) layScratch(rows, spare int) (s scratch) {
 				operands[j.form] = max(operands[j.form], j.form.Words(seated.seats, j.cols()))
 			}
 			seating = max(seating, seated.end)
+		case *ref.Delta:
+			shape := p.cache.Layers[op.Layer].Recurrence
+			heads = max(heads, rows*shape.ValueHeads*headWords(shape))
 		case *ref.Attend:
 			least = max(least, p.partWords(op)*p.parts(op, p.cache.slots(), ref.AttentionGroup, promptTile))
 			most = max(most, p.partWords(op)*rows*p.parts(op, p.cache.slots(), ref.AttentionSpan, promptTile))
@@ -257,7 +269,7 @@ func (p *program) layScratch(rows, spare int) (s scratch) {
 	for form, words := range operands {
 		s.operands[form] = b.take(words)
 	}
-	s.seating = b.take(seating)
+	s.seating, s.heads = b.take(seating), b.take(heads)
 	s.partialWords = min(most, least+spare)
 	s.partials = b.take(s.partialWords)
 	s.words = b.words

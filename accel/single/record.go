@@ -103,7 +103,7 @@ func (r *recorder) launch(l kernel.Launch, c cost) {
 // Nothing is in flight, so an old one can be freed.
 func (m *Machine) recorded(p *program, o outline) (*recording, error) {
 	for i, old := range slices.Backward(p.recordings) {
-		if old.outline.sizes == o.sizes && slices.Equal(old.outline.gathered, o.gathered) {
+		if old.outline.sizes == o.sizes && slices.Equal(old.outline.gathered, o.gathered) && slices.Equal(old.outline.legs, o.legs) {
 			p.recordings = append(slices.Delete(p.recordings, i, i+1), old)
 			return old, nil
 		}

@@ -62,6 +62,21 @@ func Correction(value, held, decay, strength Value) Value {
 	return Lift(Tame(value.Sub(held.Mul(decay))).Mul(strength), ref.CorrectionFloor)
 }
 
+// Decay is the α of ref.Delta.Gates.
+func Decay(x, bias, rate Value) Value {
+	return Exp2(softplus(Tame(x.Add(bias))).Mul(rate).Mul(Float(ref.Log2E)).Max(Float(-ref.DecayLimit)).Min(Float(0)))
+}
+
+func softplus(x Value) Value {
+	t := Tame(BoundedExp2(x.Max(x.Mul(Float(-1))).Mul(Float(-ref.Log2E))))
+	z := t.Mul(Reciprocal(t.Add(Float(2))))
+	square, series := z.Mul(z), Float(ref.Log1pSeries[0])
+	for _, c := range ref.Log1pSeries[1:] {
+		series = series.Mul(square).Add(Float(c))
+	}
+	return Tame(x.Max(Float(0)).Add(z.Mul(series)))
+}
+
 // Clamp brings x to between −limit and limit.
 func Clamp(x Value, limit float32) Value { return x.Max(Float(-limit)).Min(Float(limit)) }
 

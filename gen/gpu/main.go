@@ -37,6 +37,7 @@ func kernels() []*ir.Kernel {
 	return []*ir.Kernel{
 		multiply(), multiplyMatrix(), normMultiply(), prepare(), norm(), gate(), route(), tally(), seat(), mix(),
 		rotate(), attend(), rotateAttend(), merge(), copyRows(), editCache(), peaks(), best(),
+		convolve(), deltaRecords(), delta(),
 	}
 }
 

@@ -159,6 +159,21 @@ func TestAttentionThatFailsOnlyWhenDeepIsCaughtOnLoading(t *testing.T) {
 	assert.Zero(t, met, "the device now gets plain kernels")
 }
 
+func TestADeltaNetThatFailsInRegistersIsCaughtOnLoading(t *testing.T) {
+	c := synth.Tiny("qwen35")
+	c.Layers, c.Vocabulary, c.Width, c.FeedForward, c.Heads, c.KVHeads, c.HeadDim = 2, 8, 32, 32, 2, 1, 16
+	c = synth.Example(c)
+	p := &ref.Program{Cache: ref.NewCache(&c, 1), MaxRows: 1, MaxGathered: 1}
+	ref.Forward(p, synth.New(c, synth.Options{}), ref.Taps{})
+
+	faulty := largeGPU()
+	faulty.skips = func(k *hostKernel) bool { return k.Name == "Delta" && k.special("Unroll") == k.special("Dims") }
+	backend, notices := open(t, faulty)
+	variants(t, backend, []*ref.Program{p})
+	require.Len(t, *notices, 1)
+	assert.Regexp(t, "takes its plainest kernels, since with others .*Delta", (*notices)[0])
+}
+
 func TestADeviceThatCannotCompileWideGroupsGetsPlainKernels(t *testing.T) {
 	phone := largeGPU()
 	phone.rejects = func(k *hostKernel) bool { return k.special("Threads") > kernel.GroupSize }

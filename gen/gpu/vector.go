@@ -25,9 +25,10 @@ func norm() *ir.Kernel {
 func gate() *ir.Kernel {
 	p := newProducer("Gate", "is ref.Gate.")
 	x, up, residual := p.Param("X", ""), p.Param("Up", "or None"), p.Param("Residual", "or None")
+	xWidth := p.Param("XWidth", "Width, or 1")
 	activation, factor := p.Param("Activation", ""), p.Param("Factor", "as bits").AsFloat()
 	return p.produce(func(col ir.Int) ir.Int {
-		y, by := ir.NewVar(p.Kernel, "y", p.element(x, col)), ir.NewVar(p.Kernel, "by", factor)
+		y, by := ir.NewVar(p.Kernel, "y", p.scratch.Float(x.Add(p.row.Mul(xWidth)).Add(col.Min(xWidth.Plus(-1))))), ir.NewVar(p.Kernel, "by", factor)
 		p.If(given(up), func() { by.Set(p.element(up, col)) })
 		for f := range ref.Activations {
 			p.If(activation.Equal(ir.I(int(f))), func() { y.Set(evaluate(formula.Gated(f, input(y.Get()), input(by.Get()))).float) })

@@ -25,6 +25,7 @@ void Gate(
 	uint X,
 	uint Up,
 	uint Residual,
+	uint XWidth,
 	uint Activation,
 	uint Factor) {
 	local float values_0[256] __attribute__((aligned(16)));
@@ -42,7 +43,7 @@ void Gate(
 		uint v4 = ((v3 * 256u) + v1);
 		if ((v4 < Width)) {
 			uint v5 = (FirstRow + ((FirstGroup + (uint)get_group_id(0)) / v2));
-			uint v6 = Scratch[((X + (v5 * Width)) + v4)];
+			uint v6 = Scratch[((X + (v5 * XWidth)) + min(v4, (XWidth + 0xffffffffu)))];
 			y_2[0u] = as_float(v6);
 			by_3[0u] = as_float(Factor);
 			if ((Up != 0xffffffffu)) {

@@ -384,6 +384,7 @@ type Gate struct {
 	X          int
 	Up         int // or None
 	Residual   int // or None
+	XWidth     int // Width, or 1
 	Activation int
 	Factor     int // as bits
 }
@@ -392,7 +393,7 @@ var codeGate = &kernel.Code{
 	Buffers:    []driver.Access{driver.ReadWrite},
 	Files:      files,
 	Name:       "Gate",
-	Params:     12,
+	Params:     13,
 	Specials:   1,
 	UsesDot:    false,
 	UsesMatrix: false,
@@ -414,6 +415,7 @@ func (k Gate) Launch(groups int) kernel.Launch {
 			uint32(k.X),
 			uint32(k.Up),
 			uint32(k.Residual),
+			uint32(k.XWidth),
 			uint32(k.Activation),
 			uint32(k.Factor),
 		},
@@ -1097,5 +1099,180 @@ func (k Best) Launch(groups int) kernel.Launch {
 			uint32(k.Levels),
 		},
 		Variant: kernel.Variant{Code: codeBest, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads)}, LocalWords: 64 + 256 + 256},
+	}
+}
+
+// Convolve is ref.Convolve. A snapshot is [Taps-1][Columns], and an entry is [Columns].
+// It takes a work-group for each Threads columns of each walk.
+type Convolve struct {
+	Scratch   driver.Range
+	Snapshots driver.Range
+	Journal   driver.Range
+	Weights   driver.Range
+
+	Threads int // in a work-group
+
+	Walks      int // their table, which begins with each row's entry, or None
+	Starts     int // of each walk's steps and of what follows the last, counted from Walks
+	Columns    int // that these snapshots have
+	Taps       int
+	Channels   int
+	First      int // the channel of the first column
+	X          int
+	Out        int
+	Activation int // SiLU or Identity
+}
+
+var codeConvolve = &kernel.Code{
+	Buffers:    []driver.Access{driver.ReadWrite, driver.ReadWrite, driver.ReadWrite, driver.ReadOnly},
+	Files:      files,
+	Name:       "Convolve",
+	Params:     10,
+	Specials:   1,
+	UsesDot:    false,
+	UsesMatrix: false,
+}
+
+// Launch runs the kernel on so many work-groups.
+func (k Convolve) Launch(groups int) kernel.Launch {
+	return kernel.Launch{
+		Buffers: []driver.Range{k.Scratch, k.Snapshots, k.Journal, k.Weights},
+		Groups:  groups,
+		Params: []uint32{
+			0,
+			uint32(k.Walks),
+			uint32(k.Starts),
+			uint32(k.Columns),
+			uint32(k.Taps),
+			uint32(k.Channels),
+			uint32(k.First),
+			uint32(k.X),
+			uint32(k.Out),
+			uint32(k.Activation),
+		},
+		Variant: kernel.Variant{Code: codeConvolve, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads)}, LocalWords: 0},
+	}
+}
+
+// DeltaRecords does all of ref.Delta that depends on no state, and writes the journal's decays and keys.
+// It takes a work-group for each head of each row.
+type DeltaRecords struct {
+	Scratch driver.Range
+	Journal driver.Range
+	Vectors driver.Range // the biases, then the rates
+
+	Threads   int // in a work-group
+	NormAhead int // loads that a thread keeps in flight as it sums squares
+
+	KeyDim     int
+	ValueDim   int
+	KeyHeads   int
+	ValueHeads int // in the layer
+	FirstHead  int // of those in this journal
+	Heads      int // in this journal
+	X          int
+	Records    int // of each row's heads
+	Epsilon    int // as bits
+	Inverse    int // the bits of the reciprocal of the count
+	Walks      int // as Delta has it
+	Beta       int
+	Decay      int
+	QueryGain  int // as bits
+	KeyGain    int // as bits
+}
+
+var codeDeltaRecords = &kernel.Code{
+	Buffers:    []driver.Access{driver.ReadWrite, driver.ReadWrite, driver.ReadOnly},
+	Files:      files,
+	Name:       "DeltaRecords",
+	Params:     16,
+	Specials:   2,
+	UsesDot:    false,
+	UsesMatrix: false,
+}
+
+// Launch runs the kernel on so many work-groups.
+func (k DeltaRecords) Launch(groups int) kernel.Launch {
+	return kernel.Launch{
+		Buffers: []driver.Range{k.Scratch, k.Journal, k.Vectors},
+		Groups:  groups,
+		Params: []uint32{
+			0,
+			uint32(k.KeyDim),
+			uint32(k.ValueDim),
+			uint32(k.KeyHeads),
+			uint32(k.ValueHeads),
+			uint32(k.FirstHead),
+			uint32(k.Heads),
+			uint32(k.X),
+			uint32(k.Records),
+			uint32(k.Epsilon),
+			uint32(k.Inverse),
+			uint32(k.Walks),
+			uint32(k.Beta),
+			uint32(k.Decay),
+			uint32(k.QueryGain),
+			uint32(k.KeyGain),
+		},
+		Variant: kernel.Variant{Code: codeDeltaRecords, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.NormAhead)}, LocalWords: 64 + 8 + 64 + 8},
+	}
+}
+
+// Delta ends ref.Delta, after DeltaRecords. A snapshot is [KeyDim][Columns].
+// It takes a work-group for each Threads columns of each walk.
+type Delta struct {
+	Scratch   driver.Range
+	Snapshots driver.Range
+	Journal   driver.Range
+
+	Threads int // in a work-group
+	Dims    int // at least KeyDim
+	Unroll  int // 4, or Dims if that is KeyDim, which keeps a column in registers
+
+	Walks      int // their table, which begins with each row's entry, or None
+	Starts     int // of each walk's steps and of what follows the last, counted from Walks
+	Columns    int // that these snapshots have
+	KeyDim     int
+	ValueDim   int
+	KeyHeads   int
+	ValueHeads int // in the layer
+	FirstHead  int // of those in this journal
+	Heads      int // in this journal
+	X          int
+	Records    int // of each row's heads
+	Out        int
+}
+
+var codeDelta = &kernel.Code{
+	Buffers:    []driver.Access{driver.ReadWrite, driver.ReadWrite, driver.ReadWrite},
+	Files:      files,
+	Name:       "Delta",
+	Params:     13,
+	Specials:   3,
+	UsesDot:    false,
+	UsesMatrix: false,
+}
+
+// Launch runs the kernel on so many work-groups.
+func (k Delta) Launch(groups int) kernel.Launch {
+	return kernel.Launch{
+		Buffers: []driver.Range{k.Scratch, k.Snapshots, k.Journal},
+		Groups:  groups,
+		Params: []uint32{
+			0,
+			uint32(k.Walks),
+			uint32(k.Starts),
+			uint32(k.Columns),
+			uint32(k.KeyDim),
+			uint32(k.ValueDim),
+			uint32(k.KeyHeads),
+			uint32(k.ValueHeads),
+			uint32(k.FirstHead),
+			uint32(k.Heads),
+			uint32(k.X),
+			uint32(k.Records),
+			uint32(k.Out),
+		},
+		Variant: kernel.Variant{Code: codeDelta, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Dims), uint32(k.Unroll)}, LocalWords: 0},
 	}
 }

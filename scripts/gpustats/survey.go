@@ -3,10 +3,12 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/lockstep/lockstep/accel/driver"
 	"github.com/lockstep/lockstep/accel/single"
 	"github.com/lockstep/lockstep/conformance/strict"
+	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/internal/model/synth"
 	"github.com/lockstep/lockstep/ref"
 )
@@ -14,7 +16,8 @@ import (
 // findings are what a model asks of a device.
 type findings struct {
 	kernels    []driver.KernelSource
-	dispatches map[int]int // a layer, by rows
+	dispatches map[int]int // a period, by rows
+	period     int         // the layers up to the first that attends
 	readBack   int
 }
 
@@ -46,22 +49,24 @@ func (c *counting) Read(buffer driver.Buffer, offset int64, data []byte) error {
 
 const depth = 8192
 
-// survey runs two and three layers of Qwen3-4B's shape, and then has every rival tiling compiled.
-func survey(api driver.API, matrixUnit bool, formats synth.Formats) (f findings, err error) {
+// survey runs a shape at two depths that are a period of its layers apart, and then has every rival tiling compiled.
+func survey(shape string, api driver.API, matrixUnit bool, formats synth.Formats) (f findings, err error) {
 	const gibibyte = 1 << 30
 	c := &counting{Device: strict.Null(driver.Info{API: api, Kind: driver.Discrete, RoundsToNearest: true, Limits: driver.Limits{
 		Memory: 8 * gibibyte, MaxAlloc: gibibyte, MaxBinding: gibibyte, Alignment: 16, MaxGroups: [3]int{1 << 20, 1, 1},
 		GroupSize: 1024, LocalMemory: 48 << 10, Buffers: 4, Dot: true, Matrix: matrixUnit,
 	}})}
 	device, ctx := single.New("null", c, driver.Caps{}), context.Background()
-	whole, err := synth.Shape("qwen3-4b")
+	whole, err := synth.Shape(shape)
 	if err != nil {
 		return f, err
 	}
 	f.dispatches = map[int]int{}
-	for layers, sign := range map[int]int{2: -1, 3: 1} {
+	f.period = 1 + slices.IndexFunc(whole.States(), func(s model.State) bool { return s.Kind != model.Recurrent })
+	for periods, sign := range map[int]int{2: -1, 3: 1} {
 		config := whole.Config
-		config.Layers, config.Vocabulary = layers, 8192
+		config.Layers, config.Vocabulary = periods*f.period, 8192
+		config.PerLayer = config.PerLayer[:min(config.Layers, len(config.PerLayer))]
 		m := synth.New(config, synth.Options{Formats: formats, Tied: true})
 		cache := ref.NewCache(&config, 2*depth/ref.PageSize)
 		programs := []*ref.Program{{Cache: cache, MaxRows: 256, MaxGathered: 64}}
@@ -97,5 +102,6 @@ func chain(position, rows int) *ref.Batch {
 	for page := range (position+rows-1)/ref.PageSize + 1 {
 		b.Sequences[0] = append(b.Sequences[0], int32(page))
 	}
+	b.Walks = ref.LoneWalk(b.Rows)
 	return b
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/lockstep/lockstep/ref"
 )
 
-// Miniature runs one of each kind of norm, gate, routing and attention in some programs,
+// Miniature runs one of each kind of norm, gate, routing, recurrence and attention in some programs,
 // with its own sizes and settings, so that a device compiles it just as it will
 // for them. Attention has one key head, and meets a prompt, a tree and a lone row.
 // It returns nil if the programs have none of those ops.
@@ -42,6 +42,12 @@ func Miniature(programs []*ref.Program) *Case {
 					x, logits := m.input(ref.Shape{Width: model.ExpertRows}), m.input(ref.Shape{Width: op.Count})
 					m.multiply(addExperts(m.Program, ref.Experts{X: x, Logits: logits, Residual: x, Routing: op.Routing, Activation: op.Activation}, quant.Q8_0))
 				}, "experts", op.Count, op.Used, op.OverAll, op.Scales != nil, op.Activation)
+			case *ref.Convolve:
+				taps := p.Cache.Layers[op.Layer].Recurrence.Taps
+				m.once(func() { m.convolution(taps, op.Activation) }, "convolution", taps, op.Activation)
+			case *ref.Delta:
+				keyDim := p.Cache.Layers[op.Layer].Recurrence.KeyDim
+				m.once(func() { m.delta(keyDim, *op) }, "delta", keyDim)
 			case *ref.Rotate:
 				rotate = op
 			case *ref.Attend:
@@ -61,6 +67,13 @@ func Miniature(programs []*ref.Program) *Case {
 	batches := []ref.Batch{{}, {Rows: []ref.Row{{Position: prompt, Path: []int32{prompt}}, {Position: prompt, Path: []int32{prompt + 1}}}}, {Rows: []ref.Row{{Position: prompt + 1}}}}
 	for position := range int32(prompt) {
 		batches[0].Rows = append(batches[0].Rows, ref.Row{Position: position})
+	}
+	if m.Cache.Recurrent() {
+		m.Cache.Snapshots.Least, m.Cache.Journal.Least = 1, 2
+		load := ref.Step{Kind: ref.Load}
+		batches[0].Walks = ref.LoneWalk(batches[0].Rows)
+		batches[1].Walks = []ref.Walk{{load, {Kind: ref.Advance}, load, {Kind: ref.Advance, Place: 1, Row: 1}}}
+		batches[2].Walks = []ref.Walk{{load, {Kind: ref.Replay, Place: 1}, {Kind: ref.Advance, Place: ref.Nowhere}}}
 	}
 	for i := range batches {
 		b := &batches[i]
@@ -111,6 +124,25 @@ func (m *miniature) attention(state model.State, queries int, rotate ref.Rotate,
 	}
 	attend.Query = m.Rotate(rotate)
 	m.multiply(m.Attend(attend))
+}
+
+func (m *miniature) recurrent(r model.Recurrence) (layer int, x ref.Tensor) {
+	m.Cache.Layers = append(m.Cache.Layers, model.State{Kind: model.Recurrent, Recurrence: r})
+	return len(m.Cache.Layers) - 1, m.input(ref.Shape{Width: r.Channels})
+}
+
+func (m *miniature) convolution(taps int, activation ref.Activation) {
+	const channels = 8
+	layer, x := m.recurrent(model.Recurrence{Taps: taps, Channels: channels})
+	m.Convolve(ref.Convolve{X: x, Layer: layer, Weights: noise(channels, taps).Data, Activation: activation})
+}
+
+// delta keeps the first of an op's heads.
+func (m *miniature) delta(keyDim int, op ref.Delta) {
+	op.Layer, op.X = m.recurrent(model.Recurrence{Taps: 2, KeyHeads: 1, ValueHeads: 1, KeyDim: keyDim, ValueDim: model.DeltaLanes, Channels: 2*keyDim + model.DeltaLanes})
+	gates := m.input(ref.Shape{Width: 1})
+	op.Beta, op.Decay, op.Bias, op.Rate = gates, gates, op.Bias[:1], op.Rate[:1]
+	m.Delta(op)
 }
 
 // multiply has the op that gives x quantize it, in each size of block that its width allows.
