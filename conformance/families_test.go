@@ -56,7 +56,11 @@ func (want truth) medianError(t *testing.T, m *model.Model) float64 {
 // file writes the converter's file again, with m's weights. Our writer and our
 // loader could share a mistake, so the tensors are held to the converter's digest.
 func (c converted) file(t *testing.T, m *model.Model) string {
-	tensors := slices.DeleteFunc(synth.Tensors(m), func(each tensor.Tensor) bool { return strings.HasPrefix(each.Name, "rope_") })
+	spelling := 0
+	if m.Architecture == "qwen35" { // the converter fuses its delta nets' matrices
+		spelling = 1
+	}
+	tensors := slices.DeleteFunc(synth.Respelled(m, true, spelling), func(each tensor.Tensor) bool { return strings.HasPrefix(each.Name, "rope_") })
 	for name, values := range c.RopeTensors {
 		data, err := binary.Append(nil, binary.LittleEndian, values)
 		require.NoError(t, err)
@@ -168,6 +172,13 @@ func TestFamiliesDisagreeWithASettingOff(t *testing.T) {
 		{"gpt-oss", `"sliding_window":24,`, ""},
 		{"gpt-oss", `"sliding_attention","full_attention"`, `"full_attention","sliding_attention"`},
 		{"gpt-oss", `"truncate":false`, `"truncate":true`},
+		{"qwen35", `"partial_rotary_factor":0.5`, `"partial_rotary_factor":0.25`},
+		{"qwen35", `"rope_theta":3000.0`, `"rope_theta":10000`},
+		{"qwen35", `"rms_norm_eps":0.0003,`, ""},
+		{"qwen35-yarn", `"yarn"`, `"default"`},
+		{"qwen35moe", `"num_experts_per_tok":2`, `"num_experts_per_tok":3`},
+		{"lfm2", `"norm_eps":0.003,`, ""},
+		{"lfm2", `"rope_theta":3000.0,`, ""},
 	} {
 		t.Run(off.checkpoint+" "+off.from, func(t *testing.T) {
 			c := readFamilyCase(t, off.checkpoint)
@@ -182,6 +193,8 @@ func TestFamiliesAreRefusedWithASettingOff(t *testing.T) {
 	for _, off := range []struct{ checkpoint, key string }{
 		{"granitemoe-shared", "shared_intermediate_size"}, {"granitemoe", "num_local_experts"}, {"gemma4-moe", "enable_moe_block"},
 		{"qwen3moe", "moe_intermediate_size"}, {"qwen3moe-sparse", "mlp_only_layers"}, {"qwen3moe-sparse", "decoder_sparse_step"},
+		{"qwen35", "layer_types"}, {"qwen35", "linear_num_value_heads"}, {"qwen35-yarn", "linear_conv_kernel_dim"},
+		{"qwen35moe", "shared_expert_intermediate_size"}, {"lfm2", "layer_types"}, {"lfm2", "conv_L_cache"},
 	} {
 		c := readFamilyCase(t, off.checkpoint)
 		c.Config = bytes.Replace(c.Config, []byte(off.key), []byte("other"), 1)
@@ -233,6 +246,28 @@ func TestFamiliesDisagreeWithAPlantedMistake(t *testing.T) {
 			"no gate bias":   func(_ *model.Model, b *model.Block) { b.Experts.Gate.Bias = nil },
 			"no up bias":     func(_ *model.Model, b *model.Block) { b.Experts.Up.Bias = nil },
 			"no down bias":   func(_ *model.Model, b *model.Block) { b.Experts.Down.Bias = nil },
+		},
+		"qwen35": {
+			"beta and decay swapped": func(_ *model.Model, b *model.Block) { b.Mixer.Beta, b.Mixer.Decay = b.Mixer.Decay, b.Mixer.Beta },
+			"no decay":               func(_ *model.Model, b *model.Block) { clear(b.Mixer.DecayRate) },
+			"no decay bias":          func(_ *model.Model, b *model.Block) { clear(b.Mixer.DecayBias) },
+			"no gate on attention":   func(m *model.Model, _ *model.Block) { m.Blocks[1].AttentionGate = model.Linear{} },
+			"a delta net's gain plus one": func(_ *model.Model, b *model.Block) {
+				for i := range b.Mixer.Norm {
+					b.Mixer.Norm[i]++
+				}
+			},
+		},
+		"qwen35moe": {"no gate on the shared expert": func(_ *model.Model, b *model.Block) { b.SharedGate = model.Linear{} }},
+		"lfm2": {
+			"the two gates swapped": func(_ *model.Model, b *model.Block) {
+				b.Mixer.InGate, b.Mixer.OutGate = b.Mixer.OutGate, b.Mixer.InGate
+			},
+			"taps reversed": func(m *model.Model, b *model.Block) {
+				for taps := range slices.Chunk(b.Mixer.Convolution, m.Recurrence.Taps) {
+					slices.Reverse(taps)
+				}
+			},
 		},
 		"gemma4-edge": {
 			"an earlier cache shared": func(m *model.Model, b *model.Block) { m.PerLayer[b.Index].From = 1 },

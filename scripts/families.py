@@ -42,6 +42,7 @@ COMMON: dict[str, Any] = {
     "tie_word_embeddings": False, "pad_token_id": None, "bos_token_id": 1, "eos_token_id": 2,
 }
 TOWER = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "image_size": 8, "patch_size": 4}
+QWEN_TOWER = {"depth": 1, "hidden_size": 8, "intermediate_size": 8, "num_heads": 1, "patch_size": 2, "out_hidden_size": 8, "num_position_embeddings": 4}
 TOWERS: dict[str, dict[str, Any]] = {
     "mistral3": {"vision_config": TOWER | {"model_type": "pixtral"}},
     "gemma3": {"vision_config": TOWER, "mm_tokens_per_image": 4},
@@ -49,6 +50,8 @@ TOWERS: dict[str, dict[str, Any]] = {
         "vision_config": TOWER | {"num_key_value_heads": 1, "head_dim": 8, "position_embedding_size": 4},
         "audio_config": TOWER | {"subsampling_conv_channels": [4, 4], "output_proj_dims": 8, "use_clipped_linears": False},
     },
+    "qwen3_5": {"vision_config": QWEN_TOWER},
+    "qwen3_5_moe": {"vision_config": QWEN_TOWER},
     "gemma4_unified": {
         "vision_config": {"patch_size": 2, "mm_embed_dim": 8, "mm_posemb_size": 4, "output_proj_dims": 8},
         "audio_config": {"audio_embed_dim": 8},
@@ -65,6 +68,7 @@ class Case:
     loud: bool = False  # its branches pass the range of F16, as those of the real Gemma 3 do
     as_in_memory: bool = False  # saved with the names and shapes that transformers 5 computes with, not the published ones
     packed: bool = False  # its experts are MXFP4
+    mtp: bool = False  # it has an MTP layer, which transformers passes over
 
 
 def yarn(original: int = 64, **more: Any) -> dict[str, Any]:
@@ -104,6 +108,18 @@ QWEN3_MOE = rope(3e3) | {"num_experts": 4, "num_experts_per_tok": 2, "moe_interm
 SPARSE = {"num_hidden_layers": 4, "decoder_sparse_step": 2, "mlp_only_layers": [1], "use_sliding_window": True, "sliding_window": 24}
 GEMMA4_MOE = {"enable_moe_block": True, "num_experts": 6, "top_k_experts": 3, "moe_intermediate_size": 64, "hidden_size_per_layer_input": 0}
 GPT_OSS = EXPERTS | yarn(beta_fast=4.0, truncate=False) | {"head_dim": 16, "sliding_window": 24}
+DELTA = "linear_attention"
+MROPE = {"partial_rotary_factor": 0.5, "mrope_section": [3, 3, 2], "mrope_interleaved": True}
+QWEN35 = rope(3e3, **MROPE) | {
+    "head_dim": 32, "num_hidden_layers": 3, "layer_types": [DELTA, FULL, DELTA], "linear_conv_kernel_dim": 4,
+    "linear_num_key_heads": 2, "linear_num_value_heads": 6, "linear_key_head_dim": 32, "linear_value_head_dim": 32,
+}
+QWEN35_MOE = QWEN35 | {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 64, "shared_expert_intermediate_size": 32}
+UNEVEN_HEADS = {"linear_num_key_heads": 3, "linear_num_value_heads": 3, "linear_value_head_dim": 16, "linear_conv_kernel_dim": 3}
+LFM2 = rope(3e3) | {
+    "num_hidden_layers": 3, "layer_types": ["conv", FULL, "conv"], "norm_eps": 3e-3, "conv_L_cache": 4,
+    "block_multiple_of": 32, "block_ffn_dim_multiplier": 1.25, "intermediate_size": 144, "tie_word_embeddings": True,
+}
 CASES = {
     "smollm3": Case("smollm3", rope(3e3) | {"num_hidden_layers": 4, "tie_word_embeddings": True}),
     "smollm3-listed": Case("smollm3", yarn() | {"no_rope_layers": [0, 1]}),
@@ -140,6 +156,11 @@ CASES = {
     "gpt-oss-mxfp4": Case("gpt_oss", GPT_OSS, packed=True),
     "mixtral": Case("mixtral", EXPERTS | {"num_local_experts": 4}),
     "mixtral-stacked": Case("mixtral", EXPERTS | {"sliding_window": 24}, converts=False, as_in_memory=True),
+    "qwen35": Case("qwen3_5_text", QWEN35 | {"tie_word_embeddings": True}, "qwen3_5", mtp=True),
+    "qwen35-yarn": Case("qwen3_5_text", QWEN35 | UNEVEN_HEADS | yarn(**MROPE)),
+    "qwen35moe": Case("qwen3_5_moe_text", QWEN35_MOE, "qwen3_5_moe"),
+    "qwen35moe-stacked": Case("qwen3_5_moe_text", QWEN35_MOE, converts=False, as_in_memory=True),
+    "lfm2": Case("lfm2", LFM2),
 }
 
 
@@ -150,6 +171,14 @@ def recipe(case: Case, name: str, shape: torch.Size) -> inputs.Recipe:
         return inputs.Recipe(name, list(shape), 0.25, 512)
     if name.endswith(("layer_scalar", "router.scale", "per_expert_scale")):
         return inputs.Recipe(name, list(shape), 1, 128)
+    if case.kind.startswith("qwen3_5") and "norm" in name and "linear_attn" not in name:  # the gain is one more
+        return inputs.Recipe(name, list(shape), 0, 128)
+    if name.endswith("A_log"):  # so that some heads remember for long
+        return inputs.Recipe(name, list(shape), -2, 64)
+    if name.endswith((".conv1d.weight", ".conv.conv.weight")) and case.kind.startswith(("qwen3_5", "lfm2")):
+        return inputs.Recipe(name, list(shape), 0, 128)
+    if "linear_attn.in_proj" in name or "conv.in_proj" in name:
+        return inputs.Recipe(name, list(shape), 0, 512)
     if name.endswith("sinks"):  # near the highest scores
         return inputs.Recipe(name, list(shape), 4, 32)
     if name.endswith("router.proj.weight"):  # its input is divided by the root of the width
@@ -168,6 +197,14 @@ def pack(recipes: list[inputs.Recipe]) -> Iterator[inputs.Recipe]:
             yield inputs.Recipe(f"{each.name}_scales", [experts, rows, cols // 32], 122 if "gate_up" in each.name else 116, 3)
         else:
             yield each
+
+
+def mtp_layer(case: Case, recipes: list[inputs.Recipe]) -> list[inputs.Recipe]:
+    """Return an MTP layer with the shapes of the first layer that attends."""
+    prefix, width = f"layers.{case.settings['layer_types'].index(FULL)}.", COMMON["hidden_size"]
+    shapes = {f"layers.0.{each.name.partition(prefix)[2]}": each.shape for each in recipes if prefix in each.name}
+    shapes |= {f"{name}.weight": [width] for name in ("norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden")}
+    return [recipe(case, f"mtp.{name}", torch.Size(shape)) for name, shape in (shapes | {"fc.weight": [width, 2 * width]}).items()]
 
 
 def save_merges(folder: Path) -> None:
@@ -189,6 +226,8 @@ def save(case: Case, folder: Path) -> tuple[Any, list[inputs.Recipe]]:
     auto.from_config(config).save_pretrained(folder, save_original_format=not case.as_in_memory)
     path = folder / "model.safetensors"
     recipes = [recipe(case, name, weight.shape) for name, weight in sorted(safetensors.torch.load_file(path).items())]
+    if case.mtp:
+        recipes += mtp_layer(case, recipes)
     options: dict[str, Any] = {}
     if case.packed:
         recipes, options["quantization_config"] = list(pack(recipes)), transformers.Mxfp4Config(dequantize=True)
@@ -201,9 +240,11 @@ def save(case: Case, folder: Path) -> tuple[Any, list[inputs.Recipe]]:
     return model.float(), recipes
 
 
-def convert(converter: Path, folder: Path, path: Path) -> dict[str, Any]:
+def convert(converter: Path, case: Case, folder: Path, path: Path) -> dict[str, Any]:
     """Make the GGUF file, and return what the Go tests need to make it again."""
     arguments = ["convert", str(folder), "--outtype", "f32", "--outfile", str(path)]
+    if case.kind.startswith("qwen3_5") and not case.mtp:
+        arguments.append("--no-mtp")
     with mock.patch("sys.argv", arguments), mock.patch("conversion.base.TextModel._set_vocab_gpt2"):  # it takes only known tokenizers
         runpy.run_path(str(converter), run_name="__main__")
     import gguf  # late, so that the converter can bring its own version
@@ -216,7 +257,8 @@ def convert(converter: Path, folder: Path, path: Path) -> dict[str, Any]:
             value = field.contents()
             kind = "ints" if isinstance(value, list) and type(value[0]) is int else type(value).__name__
             record.setdefault(kind, {})[key] = value
-    tensors = sorted(reader.tensors, key=lambda tensor: tensor.name)
+    mtp = f"blk.{(COMMON | case.settings)['num_hidden_layers']}."  # it is no part of the model
+    tensors = sorted((t for t in reader.tensors if not t.name.startswith(mtp)), key=lambda tensor: tensor.name)
     record["ropeTensors"] = {t.name: t.data.tolist() for t in tensors if t.name.startswith("rope_")}
     record["digest"] = hashlib.sha256(b"".join(t.name.encode() + t.data.tobytes() for t in tensors)).hexdigest()
     return record
@@ -236,7 +278,7 @@ def measure(name: str, converter: Path, work: Path) -> list[float]:
     paths = [folder]
     if case.converts:
         paths.append(work / f"{name}.gguf")
-        record["gguf"] = convert(converter, folder, paths[1])
+        record["gguf"] = convert(converter, case, folder, paths[1])
     inputs.write_record(TESTDATA / f"{name}.json", record)
 
     return [(ours(work, path, [text]) - logprobs).abs().gather(1, watched).median().item() for path in paths]
