@@ -15,7 +15,7 @@ import (
 
 // The formats with a grid. One function expands a step, as tile.Grid says, for
 // the kernels of every number of tokens. With VBMI it looks up 64 indices at a
-// time. Otherwise it takes one at a time, which is faster than a gather on AMD's
+// time. Otherwise it takes one at a time, since gathers are microcoded on AMD's
 // CPUs and on those of Intel's that mitigate Downfall.
 
 func expanderName(format quant.Format) string { return fmt.Sprint("expand", format) }

@@ -25,7 +25,7 @@ const (
 // Layout places one step of a tile: the columns that a kernel takes at a time.
 //
 // For a float format a step is 8 columns, one after another, each of 16 weights.
-// For an integer format it is a block: D, then M if there is one, then the
+// For an integer format it is a block: D, then M or the scales' tops, then the
 // scales followed by the minimums, then the codes of each piece of 32 columns.
 // A format with a grid has that in place of the codes.
 type Layout struct {
