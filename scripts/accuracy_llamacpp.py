@@ -1,4 +1,4 @@
-"""Logits from llama.cpp, through its C library. The structs are those of build 9222."""
+"""Logits from llama.cpp, through its C library. The structs are those of build 9222, and of later ones."""
 
 import ctypes as c
 from pathlib import Path
@@ -20,10 +20,12 @@ class ModelParams(c.Structure):
 
 
 class ContextParams(c.Structure):
-    _fields_ = [
-        *fields(c.c_uint32, "n_ctx n_batch n_ubatch n_seq_max n_rs_seq n_threads n_threads_batch"),
-        ("rest", c.c_byte * 512),
-    ]
+    _fields_ = [*fields(c.c_uint32, "n_ctx n_batch"), ("rest", c.c_uint32 * 128)]
+
+    def set_threads(self, threads: int) -> None:
+        """The two counts move from build to build. They are the first neighbours that default to 4."""
+        at = next(i for i in range(8) if self.rest[i:i + 2] == [4, 4])
+        self.rest[at] = self.rest[at + 1] = threads
 
 
 class Batch(c.Structure):
@@ -79,7 +81,7 @@ class LlamaCpp:
     def decode(self, model: int, text: list[int]) -> np.ndarray:
         params = self.library.llama_context_default_params()
         params.n_ctx = params.n_batch = len(text)
-        params.n_threads = params.n_threads_batch = self.threads
+        params.set_threads(self.threads)
         context = self.library.llama_init_from_model(model, params)
         tokens, wanted = np.array(text, np.int32), np.ones(len(text), np.int8)
         batch = Batch(n_tokens=len(text), token=tokens.ctypes.data, logits=wanted.ctypes.data)
