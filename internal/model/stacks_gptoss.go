@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"sync"
@@ -27,59 +28,79 @@ type transposed struct {
 	rows, cols, size int // of one matrix as it is given out, and of a weight
 }
 
-// A band is a piece of each stored row of one matrix. It outlasts a read, since
-// a thread's next read is mostly of the rows that follow.
+// A band is some rows of one matrix. It outlasts a read, since a thread's next read is mostly of the rows that follow.
 type band struct {
-	of            *transposed
-	matrix, first int
-	data          []byte
+	of             *transposed
+	matrix, number int
+	rows, stored   []byte
 }
 
 var bands = sync.Pool{New: func() any { return new(band) }}
 
-const (
-	bandRows  = 1024 // enough to make system calls rare; 6 MB in gpt-oss
-	blockRows = 32   // are turned at a time, so that both sides stay in the cache
-)
+// bandRows is enough to make system calls rare. A band of gpt-oss's is 6 MB.
+const bandRows = 1024
 
 func (t *transposed) ReadRows(dst []byte, first int) error {
 	b, rowBytes := bands.Get().(*band), t.cols*t.size
 	defer bands.Put(b)
 	return inRuns(dst, first, t.rows, rowBytes, func(dst []byte, matrix, row int) error {
-		return inRuns(dst, row, blockRows, rowBytes, func(dst []byte, block, row int) error {
-			row += block * blockRows
-			if err := t.fill(b, matrix, row-row%bandRows); err != nil {
-				return err
-			}
-			from, stride := b.data[row%bandRows*t.size:], len(b.data)/t.cols
-			for col := 0; col < rowBytes; col, from = col+t.size, from[min(stride, len(from)):] {
-				for to, at := col, 0; to < len(dst); to, at = to+rowBytes, at+t.size {
-					if t.size == 2 {
-						*(*[2]byte)(dst[to:]) = [2]byte(from[at:])
-					} else {
-						*(*[4]byte)(dst[to:]) = [4]byte(from[at:])
-					}
+		return inRuns(dst, row, bandRows, rowBytes, func(dst []byte, number, row int) error {
+			if b.of != t || b.matrix != matrix || b.number != number {
+				b.of = nil
+				if err := t.fill(b, matrix, number*bandRows); err != nil {
+					return err
 				}
+				b.of, b.matrix, b.number = t, matrix, number
 			}
+			copy(dst, b.rows[row*rowBytes:])
 			return nil
 		})
 	})
 }
 
+// fill turns ExpertRows columns at a time, which divides both sides and keeps the work in the cache.
 func (t *transposed) fill(b *band, matrix, first int) error {
-	if b.of == t && b.matrix == matrix && b.first == first {
-		return nil
-	}
-	width := min(bandRows, t.rows-first) * t.size
-	b.of, b.data = nil, sized(b.data, t.cols*width)
-	for col := range t.cols {
-		at := (int64(matrix*t.cols+col)*int64(t.rows) + int64(first)) * int64(t.size)
-		if n, err := t.data.ReadAt(b.data[col*width:][:width], at); n < width {
-			return err
+	rows, rowBytes := min(bandRows, t.rows-first), t.cols*t.size
+	width := rows * t.size
+	stride := width + 64 // a power of two would crowd one set of the cache
+	b.rows, b.stored = sized(b.rows, rows*rowBytes), sized(b.stored, ExpertRows*stride)
+	for col := 0; col < t.cols; col += ExpertRows {
+		for i := range ExpertRows {
+			at := (int64(matrix*t.cols+col+i)*int64(t.rows) + int64(first)) * int64(t.size)
+			if n, err := t.data.ReadAt(b.stored[i*stride:][:width], at); n < width {
+				return err
+			}
+		}
+		side := 8 / t.size
+		for row := 0; row < rows; row += side {
+			for i := 0; i < ExpertRows; i += side {
+				turn(b.rows[row*rowBytes+(col+i)*t.size:], rowBytes, b.stored[i*stride+row*t.size:], stride, t.size)
+			}
 		}
 	}
-	b.of, b.matrix, b.first = t, matrix, first
 	return nil
+}
+
+// turn transposes a square whose rows are 8 bytes, of weights of the given size.
+func turn(dst []byte, dstStride int, src []byte, srcStride, size int) {
+	le := binary.LittleEndian
+	swap := func(a, b uint64, bits int, low uint64) (uint64, uint64) {
+		return a&low | b&low<<bits, a>>bits&low | b&^low
+	}
+	const halves, quarters = 0x00000000ffffffff, 0x0000ffff0000ffff
+	a, b := le.Uint64(src), le.Uint64(src[srcStride:])
+	if size == 4 {
+		a, b = swap(a, b, 32, halves)
+	} else {
+		c, d := swap(le.Uint64(src[2*srcStride:]), le.Uint64(src[3*srcStride:]), 16, quarters)
+		a, b = swap(a, b, 16, quarters)
+		a, c = swap(a, c, 32, halves)
+		b, d = swap(b, d, 32, halves)
+		le.PutUint64(dst[2*dstStride:], c)
+		le.PutUint64(dst[3*dstStride:], d)
+	}
+	le.PutUint64(dst, a)
+	le.PutUint64(dst[dstStride:], b)
 }
 
 // packedStem is what the names of a stack's MXFP4 tensors start with, or empty if it has none.
