@@ -86,7 +86,7 @@ func (s *search) cheapest(tooMuch offload) offload {
 func (s *search) cost(o offload) int64 {
 	_ = s.try(o) // only for the cut
 	host := s.split.Workloads[onCPU].Programs()
-	return ref.BytesRead(host) + crossingBytes*int64(len(host))
+	return ref.BytesRead(host, 1) + crossingBytes*int64(len(host))
 }
 
 // apart is the number of layers that run on a device without their experts.

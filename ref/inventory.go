@@ -2,6 +2,7 @@ package ref
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -80,8 +81,9 @@ func FootprintOf(programs []*Program) (f Footprint) {
 	return f
 }
 
-// BytesRead is how much of their weights the programs read for one token: of a mixture, only the experts that it uses.
-func BytesRead(programs []*Program) (bytes int64) {
+// BytesRead is how much of their weights the programs read in a pass of so many rows. Of a
+// mixture that is the experts which the rows would wake if each chose at random.
+func BytesRead(programs []*Program, rows int) (bytes int64) {
 	counted := map[*model.Matrix]bool{}
 	for _, p := range programs {
 		for _, op := range p.Ops {
@@ -89,7 +91,8 @@ func BytesRead(programs []*Program) (bytes int64) {
 			for _, matrix := range needs.Matrices() {
 				size := matrix.Bytes()
 				if slices.Contains(needs.Experts, matrix) {
-					size = size / int64(needs.Routing.Count) * int64(needs.Routing.Used)
+					asleep := math.Pow(1-float64(needs.Routing.Used)/float64(needs.Routing.Count), float64(rows))
+					size = int64(math.Round(float64(size) * (1 - asleep)))
 				}
 				if !counted[matrix] {
 					bytes, counted[matrix] = bytes+size, true

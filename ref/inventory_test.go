@@ -15,5 +15,6 @@ func TestATokenReadsOnlyTheExpertsThatItUses(t *testing.T) {
 	require.NoError(t, err)
 	p := &ref.Program{Cache: ref.NewCache(&m.Config, 1), MaxRows: 1, MaxGathered: 1}
 	ref.Forward(p, m, ref.Taps{})
-	require.Equal(t, int64(4*(48*(attention+router+8*expert)+output)), ref.BytesRead([]*ref.Program{p, p}))
+	require.Equal(t, int64(4*(48*(attention+router+8*expert)+output)), ref.BytesRead([]*ref.Program{p, p}, 1))
+	require.Equal(t, int64(4*(48*(attention+router+31*expert/2)+output)), ref.BytesRead([]*ref.Program{p}, 2))
 }

@@ -87,7 +87,7 @@ func (o *Options) measure(s *subject, other *peer, prefill int, report *Report) 
 			return err
 		}
 	}
-	report.WeightsRead = report.Decode * float64(ref.BytesRead([]*ref.Program{s.program}))
+	report.WeightsRead = report.Decode * float64(ref.BytesRead([]*ref.Program{s.program}, 1))
 	return nil
 }
 

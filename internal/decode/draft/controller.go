@@ -11,9 +11,10 @@ import (
 // Config is what a Controller works with.
 type Config struct {
 	Guessers   []Guesser
-	Stepper    Stepper // or nil
-	StepShare  float64 // a first guess at a step's time, as a share of the target's
-	Vocabulary int     // the length of the target's logits
+	Stepper    Stepper                // or nil
+	StepShare  float64                // a first guess at a step's time, as a share of the target's
+	Reads      func(rows int) float64 // the weights that a pass reads, as a multiple of one row's; nil if always the same
+	Vocabulary int                    // the length of the target's logits
 	IsEnd      func(token int32) bool
 	Now        func() time.Time
 	Notice     func(line string)
@@ -53,7 +54,7 @@ type round struct {
 // NewController returns a controller that knows nothing of the device yet.
 func NewController(config Config) (*Controller, error) {
 	c := &Controller{config: config, trust: map[bool]trust{}}
-	c.passCost.start(0.01)
+	c.passCost.start(0.01, config.Reads)
 	for _, guesser := range config.Guessers {
 		c.drafters = append(c.drafters, guesser)
 	}

@@ -39,10 +39,15 @@ var logKnots = func() (logs [len(knots)]float64) {
 }()
 
 // start guesses at a pass that is bound by memory up to about ten rows, and by arithmetic after.
-func (c *curve) start(oneRow float64) {
+// reads is as in Config: in a mixture of experts, more rows also read more.
+func (c *curve) start(oneRow float64, reads func(rows int) float64) {
 	*c = curve{}
 	for i, rows := range knots {
-		c.mean[i] = math.Log(oneRow * math.Hypot(1, float64(rows-1)/10))
+		memory := 1.0
+		if reads != nil {
+			memory = reads(rows)
+		}
+		c.mean[i] = math.Log(oneRow * math.Hypot(memory, float64(rows-1)/10))
 	}
 	c.loosen(levelPrior, shapePrior)
 	c.tabulate(0)

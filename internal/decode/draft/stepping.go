@@ -29,7 +29,7 @@ func (c *Controller) step(steps int) bool {
 		return false
 	}
 	if c.stepCost.passes == 0 {
-		c.stepCost.start(c.config.StepShare * c.passCost.cost(1))
+		c.stepCost.start(c.config.StepShare*c.passCost.cost(1), nil)
 	}
 	gain, fixed := c.pickNodes(steps)
 	if len(r.step) == 0 {

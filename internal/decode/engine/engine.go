@@ -91,13 +91,15 @@ func New(ctx context.Context, config Config) (*Engine, error) {
 func (e *Engine) drafters(w ref.Workload) draft.Config {
 	c := &e.config
 	builtIn := []draft.Guesser{draft.NewForced(c.Tokenizer), draft.NewLookup(), draft.NewRecycler(c.Target.Vocabulary)}
+	oneRow := float64(ref.BytesRead(w.Target, 1))
 	config := draft.Config{
+		Reads:      func(rows int) float64 { return float64(ref.BytesRead(w.Target, rows)) / oneRow },
 		Guessers:   slices.Concat(builtIn, c.Guessers),
 		Vocabulary: c.Target.Vocabulary, IsEnd: c.Tokenizer.IsEnd, Now: c.Now, Notice: c.Notice,
 	}
 	if c.Draft != nil {
 		config.Stepper = c.Draft.Start(e.machine)
-		config.StepShare = float64(ref.BytesRead(w.Draft[:1])) / float64(ref.BytesRead(w.Target))
+		config.StepShare = float64(ref.BytesRead(w.Draft[:1], 1)) / oneRow
 	}
 	return config
 }
