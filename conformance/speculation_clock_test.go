@@ -25,6 +25,7 @@ type clocked struct {
 	ref.Machine
 	freeRows  float64 // up to which a pass is bound by memory
 	draftCost float64 // as a share of the target's
+	wakes     bool    // a pass takes the time to read its experts, and wakes more of them than the controller expects
 	target    *ref.Program
 	now       time.Time
 }
@@ -38,6 +39,9 @@ func (c *clocked) Load(ctx context.Context, w ref.Workload) (_ ref.Machine, err 
 func (c *clocked) Run(p *ref.Program, b *ref.Batch) ([]ref.Values, error) {
 	rows := float64(len(b.Rows))
 	cost := math.Max(1+0.02*(rows-1), rows/c.freeRows)
+	if programs := []*ref.Program{p}; c.wakes {
+		cost = math.Max(cost, float64(ref.BytesRead(programs, 2*len(b.Rows)-1))/float64(ref.BytesRead(programs, 1)))
+	}
 	if p != c.target {
 		cost *= c.draftCost
 	}
@@ -48,8 +52,12 @@ func (c *clocked) Run(p *ref.Program, b *ref.Batch) ([]ref.Values, error) {
 // onClock starts an engine whose draft, if any, is made from its target.
 func onClock(t *testing.T, freeRows, draftCost float64, makeDraft func(*model.Model) *model.Model) testEngine {
 	clock := &clocked{Backend: quickBackend(), freeRows: freeRows, draftCost: draftCost}
-	config := tinyConfig(clock, tinyModel(320, 7))
-	config.Now, config.Parallel, config.Batch = func() time.Time { return clock.now }, 16, 24
+	return clock.start(t, tinyModel(320, 7), makeDraft)
+}
+
+func (c *clocked) start(t *testing.T, target *model.Model, makeDraft func(*model.Model) *model.Model) testEngine {
+	config := tinyConfig(c, target)
+	config.Now, config.Parallel, config.Batch = func() time.Time { return c.now }, 16, 24
 	if makeDraft != nil {
 		config.Draft = draftFor(config, makeDraft(config.Target))
 	}
@@ -108,6 +116,19 @@ func TestSlowerThanPlain(t *testing.T) {
 		drafted := slices.DeleteFunc(got.streamed[200:], func(token engine.Token) bool { return token.Origin == "" })
 		require.Greater(t, len(drafted), 130)
 	})
+}
+
+func TestSpeculationNeverLosesOnAMixture(t *testing.T) {
+	shape := tinyOf("qwen3moe", 320, 7).Config
+	shape.Mixture = model.Mixture{Experts: 32, Used: 4, FeedForward: 64}
+	target := synth.New(shape, synth.Options{Seed: 7})
+	// Each guess is right but for every so many.
+	for wrongEvery, least := range map[int]float64{1: 0.97, 2: 0.95, 3: 1.1, 50: 2.5} {
+		e := (&clocked{Backend: quickBackend(), freeRows: 8, wakes: true}).start(t, target, nil)
+		e.script.wrongEvery = wrongEvery
+		got := e.equalsPlain(request(somePrompt(30, 320), 300), only(scriptedKind))
+		require.Greater(t, speedup(got), least, "wrong every %d", wrongEvery)
+	}
 }
 
 func withSpeculation(r engine.Request, settings draft.Settings) engine.Request {

@@ -81,8 +81,8 @@ func FootprintOf(programs []*Program) (f Footprint) {
 	return f
 }
 
-// BytesRead is how much of their weights the programs read in a pass of so many rows. Of a
-// mixture that is the experts which the rows would wake if each chose at random.
+// BytesRead is how much of their weights the programs read in a pass of so many rows. Of a mixture that is
+// an estimate: in Granite, n tokens of one text wake as many experts as n^0.7 would that chose at random.
 func BytesRead(programs []*Program, rows int) (bytes int64) {
 	counted := map[*model.Matrix]bool{}
 	for _, p := range programs {
@@ -91,7 +91,7 @@ func BytesRead(programs []*Program, rows int) (bytes int64) {
 			for _, matrix := range needs.Matrices() {
 				size := matrix.Bytes()
 				if slices.Contains(needs.Experts, matrix) {
-					asleep := math.Pow(1-float64(needs.Routing.Used)/float64(needs.Routing.Count), float64(rows))
+					asleep := math.Pow(1-float64(needs.Routing.Used)/float64(needs.Routing.Count), math.Pow(float64(rows), 0.7))
 					size = int64(math.Round(float64(size) * (1 - asleep)))
 				}
 				if !counted[matrix] {

@@ -16,5 +16,6 @@ func TestATokenReadsOnlyTheExpertsThatItUses(t *testing.T) {
 	p := &ref.Program{Cache: ref.NewCache(&m.Config, 1), MaxRows: 1, MaxGathered: 1}
 	ref.Forward(p, m, ref.Taps{})
 	require.Equal(t, int64(4*(48*(attention+router+8*expert)+output)), ref.BytesRead([]*ref.Program{p, p}, 1))
-	require.Equal(t, int64(4*(48*(attention+router+31*expert/2)+output)), ref.BytesRead([]*ref.Program{p}, 2))
+	require.InEpsilon(t, 4*(48*(attention+router+13*expert)+output), ref.BytesRead([]*ref.Program{p}, 2), 0.02)
+	require.InEpsilon(t, ref.FootprintOf([]*ref.Program{p}).Weights, ref.BytesRead([]*ref.Program{p}, 4096), 1e-6)
 }

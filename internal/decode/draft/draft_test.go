@@ -22,6 +22,8 @@ type speller struct {
 	tree *Tree
 }
 
+func letter(token int32) []byte { return []byte{byte(token)} }
+
 func newSpeller(t *testing.T, settings Settings, guessers ...Guesser) speller {
 	c, err := NewController(Config{Guessers: guessers, Vocabulary: letters, IsEnd: func(token int32) bool { return token == '$' }, Now: time.Now})
 	require.NoError(t, err)
@@ -48,12 +50,23 @@ func TestLookupFollowsTheLongestMatch(t *testing.T) {
 		"abc":                           "",
 		"so far$ so f":                  "ar", // an end token needs no row
 	} {
-		require.Equal(t, want, newSpeller(t, Settings{Fixed: true, Depth: 5}, NewLookup()).draft(text), text)
+		require.Equal(t, want, newSpeller(t, Settings{Fixed: true, Depth: 5}, NewLookup(letter)).draft(text), text)
 	}
 }
 
+func TestLookupTrustsAMatchMoreWithinAWord(t *testing.T) {
+	chance := func(text string) float64 {
+		s := newSpeller(t, Settings{}, NewLookup(letter))
+		s.draft(text)
+		return s.tree.Root().children[0].given
+	}
+	require.Greater(t, chance("xy,x"), 0.5)
+	require.Less(t, chance("x y,x"), 0.25)
+	require.False(t, withinWord([]byte("中"), []byte("文")))
+}
+
 func TestTheLikeliestChainComesFirst(t *testing.T) {
-	drafted := newSpeller(t, Settings{Fixed: true, Depth: 2, Width: 2}, NewLookup()).draft("abXY cbPQ ab")
+	drafted := newSpeller(t, Settings{Fixed: true, Depth: 2, Width: 2}, NewLookup(letter)).draft("abXY cbPQ ab")
 	require.Equal(t, "XY", drafted[:2])
 }
 

@@ -3,11 +3,14 @@ package draft
 import (
 	"math"
 	"slices"
+	"unicode"
+	"unicode/utf8"
 )
 
 const (
 	longestMatch = 64 // beyond this, a longer match says no more
 	occurrences  = 12 // of a suffix that are looked at, latest first
+	wordOdds     = 6  // how much likelier a match is to go on within a word than past its end
 )
 
 // suffixLengths are those that are indexed. A match is looked for under the
@@ -17,6 +20,7 @@ var suffixLengths = [...]int{8, 4, 2, 1}
 // Lookup is the n-gram drafter. It finds the longest suffix of the text that
 // occurs earlier in the prompt or the output, and guesses what followed it there.
 type Lookup struct {
+	piece   func(token int32) []byte
 	indexes map[*Tree]*suffixIndex
 	suffix  []int32
 	rivals  []rival
@@ -36,8 +40,10 @@ type rival struct {
 	weight float64
 }
 
-// NewLookup returns the n-gram drafter.
-func NewLookup() *Lookup { return &Lookup{indexes: map[*Tree]*suffixIndex{}} }
+// NewLookup returns the n-gram drafter, given each token's text.
+func NewLookup(piece func(token int32) []byte) *Lookup {
+	return &Lookup{piece: piece, indexes: map[*Tree]*suffixIndex{}}
+}
 
 func (*Lookup) Kind() Kind           { return Ngram }
 func (*Lookup) Learn(*Tree, Outcome) {}
@@ -69,8 +75,20 @@ func (l *Lookup) Guess(n *Node) {
 	for _, r := range l.rivals {
 		// A match that has recurred is as good as a longer one.
 		evidence := float64(r.length) + 0.5*float64(r.count-1)
-		n.Offer(r.token, evidence/(evidence+2.5+2/evidence)*r.weight/total)
+		confidence := evidence / (evidence + 2.5 + 2/evidence) * r.weight / total
+		if withinWord(l.piece(n.Token), l.piece(r.token)) {
+			confidence = scaleOdds(confidence, wordOdds)
+		}
+		n.Offer(r.token, confidence)
 	}
+}
+
+// withinWord reports whether two pieces meet inside a word. Scripts without
+// lower case are left out, since some of them put no space between words.
+func withinWord(before, after []byte) bool {
+	last, _ := utf8.DecodeLastRune(before)
+	first, _ := utf8.DecodeRune(after)
+	return unicode.IsLetter(last) && unicode.IsLower(first)
 }
 
 func (l *Lookup) count(token int32, length, age int) {

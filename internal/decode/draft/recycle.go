@@ -12,6 +12,9 @@ import (
 // successors is how many tokens are kept for each context.
 const successors = 8
 
+// recurrence is how far the target's earlier predictions hold when their context comes again.
+const recurrence = 0.7
+
 // contexts are the keys under which a row's best successors are filed, most
 // telling first. Each takes its share of the belief that the earlier ones leave.
 var contexts = [...]struct {
@@ -139,5 +142,5 @@ func (r *Recycler) Guess(n *Node) {
 		r.guess.Values = append(r.guess.Values, float32(math.Log(float64(s.probability))))
 		total += float64(s.probability)
 	}
-	n.OfferLogits(r.guess, total)
+	n.OfferLogits(r.guess, recurrence*total)
 }

@@ -38,6 +38,9 @@ type calibration struct {
 	byBin   [len(binEdges) + 1]score
 }
 
+// scaleOdds multiplies the odds of a chance, which keeps it below one.
+func scaleOdds(chance, factor float64) float64 { return chance * factor / (1 - chance + chance*factor) }
+
 func bin(confidence float64) int {
 	i, _ := slices.BinarySearch(binEdges[:], confidence)
 	return i
@@ -47,7 +50,7 @@ func (c *calibration) chance(confidence float64) float64 {
 	ratio := c.overall.rate(1, 10)
 	prior := confidence * ratio
 	if ratio > 1 {
-		prior /= 1 - confidence + prior // scales the odds, to stay below one
+		prior = scaleOdds(confidence, ratio)
 	}
 	return c.byBin[bin(confidence)].rate(prior, 4+4/confidence)
 }
@@ -115,6 +118,9 @@ func (n *Node) weigh() {
 	}
 	total := 0.0
 	for _, child := range n.children {
+		if !t.Fixed && !n.stepped { // the guessers read the same text, so a second vote counts half
+			child.combined = min(child.combined, (child.combined+child.given)/2)
+		}
 		child.given = child.combined
 		if !t.Fixed && child.voters() > 1 {
 			child.given = t.trust.agreement(n).chance(child.combined)

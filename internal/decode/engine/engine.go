@@ -90,7 +90,7 @@ func New(ctx context.Context, config Config) (*Engine, error) {
 
 func (e *Engine) drafters(w ref.Workload) draft.Config {
 	c := &e.config
-	builtIn := []draft.Guesser{draft.NewForced(c.Tokenizer), draft.NewLookup(), draft.NewRecycler(c.Target.Vocabulary)}
+	builtIn := []draft.Guesser{draft.NewForced(c.Tokenizer), draft.NewLookup(c.Tokenizer.Piece), draft.NewRecycler(c.Target.Vocabulary)}
 	oneRow := float64(ref.BytesRead(w.Target, 1))
 	config := draft.Config{
 		Reads:      func(rows int) float64 { return float64(ref.BytesRead(w.Target, rows)) / oneRow },
