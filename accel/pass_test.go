@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep/lockstep/accel/driver"
+	"github.com/lockstep/lockstep/accel/single"
 	"github.com/lockstep/lockstep/conformance/strict"
 	"github.com/lockstep/lockstep/internal/backend/device"
 	"github.com/lockstep/lockstep/ref"
@@ -41,6 +42,36 @@ func TestDecodingIsOneReplayedSubmission(t *testing.T) {
 	accepted := chain(930, 8)
 	accepted.Moves = []ref.Move{{From: 933, To: 929}}
 	assert.Equal(t, 1, r.cost(t, m, w.Target[0], accepted).Submissions)
+}
+
+func TestRoutingStaysOnTheDevice(t *testing.T) {
+	const layers = 4
+	w := ref.Workload{Target: forward(mixture(layers), 2048, 2048)}
+	r := mustOpen(t, device.Settings{}, gpu(gibibyte))
+	m := r.load(t, w)
+	r.cost(t, m, w.Target[0], chain(1000, 1))
+	for rows, dispatches := range map[int]int{1: 10, 4: 15} {
+		r.cost(t, m, w.Target[0], chain(900, rows))
+		want := strict.Counts{Calls: 4, Submissions: 1, Dispatches: dispatches*layers + 5, Reads: 1}
+		assert.Equal(t, want, r.cost(t, m, w.Target[0], chain(930, rows)), rows)
+	}
+	assert.GreaterOrEqual(t, r.cost(t, m, w.Target[0], chain(0, 256)).Submissions, 256/32)
+}
+
+func TestExpertsTakeWhatWasPlannedWithinSmallLimits(t *testing.T) {
+	phone := gpu(gibibyte)
+	phone.Limits.MaxBinding, phone.Limits.MaxGroups = mebibyte, [3]int{100, 1, 1}
+	w := ref.Workload{Target: forward(mixture(2), 256, 256)}
+	r := mustOpen(t, device.Settings{}, phone)
+	m := r.load(t, w)
+	for _, rows := range []int{1, 9, 256} {
+		assert.Zero(t, r.cost(t, m, w.Target[0], chain(0, rows)).Memory)
+	}
+	planned, err := single.Footprint(w.Target, phone.Limits)
+	require.NoError(t, err)
+	total, taken := planned.Weights+planned.Cache+planned.Scratch, r.counts()
+	assert.LessOrEqual(t, taken.Memory, total)
+	assert.Less(t, total, taken.Memory+256*int64(taken.Live), "the rest is each buffer's rounding")
 }
 
 func TestWatchdogSeesBoundedSubmissions(t *testing.T) {

@@ -103,6 +103,13 @@ func small(layers int) *model.Model {
 	return synth.New(c, synth.Options{Formats: synth.Q4KM})
 }
 
+// mixture is small with 4 of 32 experts in place of each MLP. Each of their stacked matrices has over a mebibyte.
+func mixture(layers int) *model.Model {
+	c := small(layers).Config
+	c.Architecture, c.Mixture = "qwen3moe", model.Mixture{Experts: 32, Used: 4, FeedForward: 256}
+	return synth.New(c, synth.Options{Formats: synth.Q4KM})
+}
+
 // newProgram has the engine's default sizes, and a cache for between least and most tokens.
 func newProgram(c *model.Config, layers, least, most int) *ref.Program {
 	cache := &ref.Cache{Layers: c.States()[:layers], Pages: most / ref.PageSize, MinPages: least / ref.PageSize}

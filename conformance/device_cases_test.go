@@ -73,6 +73,18 @@ func TestDeviceSmallLimits(t *testing.T) {
 	})
 }
 
+// An expert's matrix has 28 KiB. The first limit is below that, and leaves room for only one row in a slab.
+// The second cuts the stacks inside experts too, and keeps the rows together.
+func TestDeviceExpertsAboveTheBindingLimit(t *testing.T) {
+	eachAPI(t, func(t *testing.T, api string) {
+		for _, limits := range []string{"max-binding=12KiB", "max-binding=100KiB,max-groups=16"} {
+			newGPURig(t, limits).alter(soil).use(t, device.Settings{Device: api}, func(backend ref.Backend) {
+				require.NoError(t, mixtureCase(5, 2, 160, 9, 1, 3).compare(backend), limits)
+			})
+		}
+	})
+}
+
 // noCachedMemory is a device whose only memory that the host sees is for uploads.
 type noCachedMemory struct{ driver.Device }
 

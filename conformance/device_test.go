@@ -92,9 +92,10 @@ func TestDeviceVariantsOfAGPU(t *testing.T) {
 
 func asDiscrete(info *driver.Info) { info.Kind = driver.Discrete }
 
-// gpuVariantsMatch takes a device through the fused kernels, attention over a prompt, and the search for the best logits.
+// gpuVariantsMatch takes a device through the fused kernels, attention over a prompt, the search for the best logits, and experts.
 func gpuVariantsMatch(t *testing.T, backend ref.Backend) {
 	c, _ := newNoise(1).decode(gpuModel(newNoise(1), 1, 32, 8), 0, nil)
+	c.programs = append(c.programs, mixtureCase(5, 2, model.ExpertRows, 1).programs...)
 	for _, c := range []*check.Case{check.Miniature(c.programs), check.NormedProducts([]quant.Format{quant.Q4_K}, 35, 512), check.Best()} {
 		require.NoError(t, c.Compare(t.Context(), backend.Load, 1), c.Name)
 	}
@@ -154,12 +155,13 @@ func TestDeviceTensorAboveTheBindingLimit(t *testing.T) {
 
 // Lavapipe silently ends a shader's loops after 65,535 iterations in all. These
 // are the longest: a row twice as wide as a 70B model's, a context of 131,072
-// tokens, and more edits of the cache than one list holds.
+// tokens, more edits of the cache than one list holds, and the most experts.
 func TestDeviceLongLoops(t *testing.T) {
 	skipIfShort(t)
 	eachAPI(t, func(t *testing.T, api string) {
 		newGPURig(t, "").use(t, device.Settings{Device: api}, func(backend ref.Backend) {
 			require.NoError(t, longContextCase().compare(backend))
+			require.NoError(t, mixtureCase(model.MaxExperts, model.MaxUsed, 32, 1, 33).compare(backend))
 			require.NoError(t, check.Product([]quant.Format{quant.F16}, 2*28672, []int{33}).Compare(t.Context(), backend.Load, 1))
 		})
 	})
@@ -181,6 +183,27 @@ func longContextCase() testCase {
 	c := testCase{programs: []*ref.Program{p}}
 	for _, batch := range []ref.Batch{first, last} {
 		batch.Inputs = []ref.Values{{Data: n.vector(len(batch.Rows)*width, 0, 1), Width: width, Stride: width}}
+		c.passes = append(c.passes, pass{program: p, batch: batch})
+	}
+	return c
+}
+
+// mixtureCase runs square experts with biases on batches of so many rows.
+func mixtureCase(experts, used, width int, batchRows ...int) testCase {
+	n, p := newNoise(1), &ref.Program{MaxRows: slices.Max(batchRows), MaxGathered: 1}
+	stack := func() model.Linear {
+		return model.Linear{Matrix: n.matrix(quant.Q8_0, experts*width, width, 0), Bias: n.vector(experts*width, 0, 0)}
+	}
+	p.Output(p.Experts(ref.Experts{
+		X: p.Input(ref.Shape{Width: width}), Logits: p.Input(ref.Shape{Width: experts}),
+		Routing: ref.Routing{Used: used, OverAll: true}, Gate: stack(), Up: stack(), Down: stack(),
+	}))
+	c := testCase{programs: []*ref.Program{p}}
+	for _, rows := range batchRows {
+		batch := ref.Batch{Rows: make([]ref.Row, rows)}
+		for _, cols := range []int{width, experts} {
+			batch.Inputs = append(batch.Inputs, ref.Values{Data: n.vector(rows*cols, 0, 1), Width: cols, Stride: cols})
+		}
 		c.passes = append(c.passes, pass{program: p, batch: batch})
 	}
 	return c

@@ -75,6 +75,52 @@ func TestEveryKernelKeepsToVulkansLeastLimits(t *testing.T) {
 	}
 }
 
+// Tiles that are narrower than the seating, as wide, and wider than the least.
+func TestTilingsOfExperts(t *testing.T) {
+	for _, tiling := range []single.Tiling{
+		{Threads: 48, Lanes: 2, Rows: 24, Tokens: 1, Unroll: 8},
+		{Threads: 32, Lanes: 2, Rows: 32, Tokens: 4, Unroll: 2},
+		{Threads: 32, Lanes: 1, Rows: 64, Tokens: 16, Unroll: 1},
+		{Matrix: true, Threads: 64, Lanes: 2, Rows: 16, Tokens: 8, Unroll: 8},
+	} {
+		gpu, seated := largeGPU(), 0
+		gpu.skips = func(k *hostKernel) bool {
+			if int(k.special("GroupRows")) == tiling.Rows && int(k.special("Tokens")) == tiling.Tokens {
+				seated++
+			}
+			return false
+		}
+		trial := single.Trial{Formats: []quant.Format{quant.Q8_0}, Cols: 64, Tiling: tiling, Experts: true}
+		require.NoError(t, trial.Case().Compare(t.Context(), pinned(gpu, tiling), 1), "%v", trial)
+		assert.GreaterOrEqual(t, seated, 2, "both the plain product and the experts' take %v", tiling)
+	}
+}
+
+func TestExpertsAreTunedAndHeldToKnownAnswers(t *testing.T) {
+	t.Setenv("LOCKSTEP_CACHE", t.TempDir())
+	const experts, width = 32, 128
+	p := &ref.Program{MaxRows: 1, MaxGathered: 1}
+	stack := func(name string, rows, cols int) model.Linear {
+		return model.Linear{Matrix: synth.Matrix(name, quant.Q8_0, experts*rows, cols, 0, 1)}
+	}
+	p.Output(p.Experts(ref.Experts{
+		X: p.Input(ref.Shape{Width: width}), Logits: p.Input(ref.Shape{Width: experts}), Routing: ref.Routing{Used: 2},
+		Gate: stack("gate", 32, width), Up: stack("up", 32, width), Down: stack("down", width, 32),
+	}))
+	gpu, programs := largeGPU(), []*ref.Program{p}
+	m, err := single.New("interpreter", gpu, driver.Caps{}).Load(t.Context(), programs, gpu.info.Limits)
+	require.NoError(t, err)
+	require.NoError(t, m.Tune(t.Context(), programs, func(single.Trial) error { return nil }))
+	assert.Equal(t, "(1024 Q8_0 + 1024 Q8_0) × 128, 2 of 32 experts", m.Choices()[0].Shape)
+	assert.Positive(t, m.Choices()[0].Took)
+
+	gpu.info.Kind = driver.Software // which has only the trials of its tilings
+	gpu.skips = func(k *hostKernel) bool { return k.Name == "Mix" }
+	backend, _ := open(t, gpu)
+	_, err = backend.Load(t.Context(), ref.Workload{Target: programs})
+	assert.ErrorContains(t, err, "Experts, differs first")
+}
+
 func product(format quant.Format, rows, cols, batch int) []*ref.Program {
 	p := &ref.Program{MaxRows: batch, MaxGathered: 1}
 	x := p.Norm(p.Input(ref.Shape{Width: cols}), synth.Vector("gain", cols, 0, 1), 1e-5)

@@ -27,6 +27,7 @@ import (
 func main() {
 	clang, ptxas := flag.String("clang", "clang", "a clang that compiles for NVPTX"), flag.String("ptxas", "", "NVIDIA's assembler; without it, NVIDIA is left out")
 	name := flag.String("format", "", "count only the kernels that multiply, with all weights in this format")
+	shape := flag.String("shape", "qwen3-4b", "of the model, as for lockstep bench; qwen3-30b-a3b has experts")
 	flag.Parse()
 	log.SetFlags(0)
 	if os.Getenv(childVariable) != "" {
@@ -48,14 +49,14 @@ func main() {
 	defer os.RemoveAll(cache)
 	must(0, os.Setenv("LOCKSTEP_CACHE", cache))
 
-	amd := must(survey(driver.Vulkan, false, formats))
+	amd := must(survey(*shape, driver.Vulkan, false, formats))
 	fmt.Printf("dispatches a layer, for 1 row: %d; for 8 rows: %d\n", amd.dispatches[1], amd.dispatches[8])
 	fmt.Printf("bytes read back for a row's best logits: %d\n\n", amd.readBack)
 	reportRADV(counted(amd), format)
 	if *ptxas == "" {
 		return
 	}
-	kernels, spilling := counted(must(survey(driver.OpenCL, true, formats))), 0
+	kernels, spilling := counted(must(survey(*shape, driver.OpenCL, true, formats))), 0
 	for _, k := range kernels {
 		if bytes := must(ptxasSpills(*clang, *ptxas, k)); bytes > 0 {
 			fmt.Printf("%s%v keeps %d bytes on the stack\n", k.Name, k.Constants, bytes)

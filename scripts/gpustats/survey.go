@@ -46,15 +46,15 @@ func (c *counting) Read(buffer driver.Buffer, offset int64, data []byte) error {
 
 const depth = 8192
 
-// survey runs two and three layers of Qwen3-4B's shape, and then has every rival tiling compiled.
-func survey(api driver.API, matrixUnit bool, formats synth.Formats) (f findings, err error) {
+// survey runs two and three layers of a shape, and then has every rival tiling compiled.
+func survey(shape string, api driver.API, matrixUnit bool, formats synth.Formats) (f findings, err error) {
 	const gibibyte = 1 << 30
 	c := &counting{Device: strict.Null(driver.Info{API: api, Kind: driver.Discrete, RoundsToNearest: true, Limits: driver.Limits{
 		Memory: 8 * gibibyte, MaxAlloc: gibibyte, MaxBinding: gibibyte, Alignment: 16, MaxGroups: [3]int{1 << 20, 1, 1},
 		GroupSize: 1024, LocalMemory: 48 << 10, Buffers: 4, Dot: true, Matrix: matrixUnit,
 	}})}
 	device, ctx := single.New("null", c, driver.Caps{}), context.Background()
-	whole, err := synth.Shape("qwen3-4b")
+	whole, err := synth.Shape(shape)
 	if err != nil {
 		return f, err
 	}
