@@ -12,6 +12,8 @@ const (
 	// mostMembers and promptTile bound the query heads and the rows that share a read of the cache.
 	mostMembers = 8
 	promptTile  = 4
+	// spillingQueries, of both together, are too many for AMD's registers.
+	spillingQueries = 32
 	// loadsAhead is half of a key of 128 dimensions. With many queries, arithmetic hides the wait instead.
 	loadsAhead = 8
 )
@@ -84,7 +86,7 @@ func (r *recorder) attention(op *ref.Attend, rows, room int) gpu.Attend {
 			}
 		}
 	}
-	for tile := 2; tile <= promptTile && r.outline.straight && fits(k.Members, tile); tile *= 2 {
+	for tile := 2; tile <= promptTile && r.outline.straight && k.Members*tile < spillingQueries && fits(k.Members, tile); tile *= 2 {
 		k.TileRows = tile
 	}
 	if k.Members*k.TileRows > 4 {
