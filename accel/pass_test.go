@@ -46,7 +46,7 @@ func TestDecodingIsOneReplayedSubmission(t *testing.T) {
 
 func TestRoutingStaysOnTheDevice(t *testing.T) {
 	const layers = 4
-	w := ref.Workload{Target: forward(mixture(layers), 2048, 2048)}
+	w := ref.Workload{Target: forward(smallMixture(layers), 2048, 2048)}
 	r := mustOpen(t, device.Settings{}, gpu(gibibyte))
 	m := r.load(t, w)
 	r.cost(t, m, w.Target[0], chain(1000, 1))
@@ -61,7 +61,7 @@ func TestRoutingStaysOnTheDevice(t *testing.T) {
 func TestExpertsTakeWhatWasPlannedWithinSmallLimits(t *testing.T) {
 	phone := gpu(gibibyte)
 	phone.Limits.MaxBinding, phone.Limits.MaxGroups = mebibyte, [3]int{100, 1, 1}
-	w := ref.Workload{Target: forward(mixture(2), 256, 256)}
+	w := ref.Workload{Target: forward(smallMixture(2), 256, 256)}
 	r := mustOpen(t, device.Settings{}, phone)
 	m := r.load(t, w)
 	for _, rows := range []int{1, 9, 256} {

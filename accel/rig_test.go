@@ -103,8 +103,8 @@ func small(layers int) *model.Model {
 	return synth.New(c, synth.Options{Formats: synth.Q4KM})
 }
 
-// mixture is small with 4 of 32 experts in place of each MLP. Each of their stacked matrices has over a mebibyte.
-func mixture(layers int) *model.Model {
+// smallMixture is small with 4 of 32 experts in place of each MLP. Each of their stacked matrices has over a mebibyte.
+func smallMixture(layers int) *model.Model {
 	c := small(layers).Config
 	c.Architecture, c.Mixture = "qwen3moe", model.Mixture{Experts: 32, Used: 4, FeedForward: 256}
 	return synth.New(c, synth.Options{Formats: synth.Q4KM})

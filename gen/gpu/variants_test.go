@@ -96,6 +96,14 @@ func TestTilingsOfExperts(t *testing.T) {
 	}
 }
 
+// One format stands for each way of reading weights.
+func TestFormatsOfExperts(t *testing.T) {
+	tiling := single.Tiling{Threads: 32, Lanes: 1, Rows: 32, Tokens: 1, Unroll: 1}
+	for _, formats := range [][]quant.Format{{quant.IQ2_S, quant.Q4_K}, {quant.MXFP4, quant.F16}} {
+		require.NoError(t, check.ProductsAndExperts(formats, 1, 256, []int{1, 2}).Compare(t.Context(), pinned(largeGPU(), tiling), 1), "%v", formats)
+	}
+}
+
 func TestExpertsAreTunedAndHeldToKnownAnswers(t *testing.T) {
 	t.Setenv("LOCKSTEP_CACHE", t.TempDir())
 	const experts, width = 32, 128
