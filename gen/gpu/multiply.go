@@ -124,9 +124,9 @@ func newMultiply(name, doc string, known []quant.Format, newEngine func(k *ir.Ke
 		columnZero.Set(first)
 		end.Set(first.Add(stride).SignedMax(ir.I(0)).Min(rows))
 	})
-	origin, rows := columnZero.Get(), end.Get()
+	origin, ownEnd := columnZero.Get(), end.Get()
 	m.firstRow, m.lastRow = origin.SignedMax(ir.I(0)).Add(rowGroup.Sub(pick(starts)).Mul(groupRows)), rows.Plus(-1)
-	busy := m.firstRow.Less(rows)
+	busy := m.firstRow.Less(ownEnd)
 
 	wanted := ir.Select(given(owners), ir.I(kernel.None), firstTile)
 	isWanted := func(row ir.Int) ir.Int {
@@ -182,7 +182,7 @@ func newMultiply(name, doc string, known []quant.Format, newEngine func(k *ir.Ke
 	k.Share(ir.Select(busy, tokens.Min(count.Sub(firstToken)).Mul(groupRows), ir.I(0)), func(i ir.Int) {
 		token, own := i.Div(groupRows), i.Rem(groupRows)
 		row := m.firstRow.Add(own)
-		k.If(row.Less(rows), func() {
+		k.If(row.Less(ownEnd), func() {
 			at, sum := firstToken.Add(token).Mul(stride).Add(row.Sub(origin)), ir.NewVar(k, "sum", exchange.Get(token.Mul(pitch).Add(own)))
 			k.If(given(bias), func() { sum.Set(sum.Get().Add(m.vectors.Float(bias.Add(row)))) })
 			k.If(given(residual), func() { sum.Set(sum.Get().Add(m.scratch.Float(residual.Add(at)))) })

@@ -173,7 +173,7 @@ void Multiply(
 		spans_4[0u] = 0u;
 		for (uint v18 = (v13 & 0xfffffff8u); v18 < (v13 + SPEC3); v18 += 8u) {
 			uint v19 = spans_4[0u];
-			uint v20 = (v12 + 0xffffffffu);
+			uint v20 = (v5 + 0xffffffffu);
 			uint v21 = (v17 + (min(v18, v20) / 8u));
 			uint v22 = Scratch[(v21 / 32u)];
 			spans_4[0u] = (v19 | (((v22 >> (v21 % 32u)) & 1u) * v15));
@@ -206,7 +206,7 @@ void Multiply(
 						for (uint v38 = 0u; v38 < v37; v38 += 1u) {
 							uint v39 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v40 = ((uint)get_local_id(0) % v29);
-							uint v41 = (v12 + 0xffffffffu);
+							uint v41 = (v5 + 0xffffffffu);
 							uint v42 = min((v13 + (v40 + (v38 * v29))), v41);
 							uint v43 = (((v15 * 0u) + (((Cols + 7u) / 8u) * 8u)) * 8u);
 							uint v44 = ((v35 * SPEC5) + v36);
@@ -290,7 +290,7 @@ void Multiply(
 						for (uint v88 = 0u; v88 < v87; v88 += 1u) {
 							uint v89 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v90 = ((uint)get_local_id(0) % v79);
-							uint v91 = (v12 + 0xffffffffu);
+							uint v91 = (v5 + 0xffffffffu);
 							uint v92 = min((v13 + (v90 + (v88 * v79))), v91);
 							uint v93 = ((v85 * SPEC5) + v86);
 							uint4 v94 = (((global const uint4 *)Weights) + ((((v89 + ((v92 / 8u) * (((v15 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v81 * 1024u)) + ((v92 % 8u) * 4u)) / 4u))[((((v83 ? v93 : min(v93, (v84 + 0xffffffffu))) * 4u) * 8u) / 4u)];
@@ -383,7 +383,7 @@ void Multiply(
 						for (uint v151 = 0u; v151 < v150; v151 += 1u) {
 							uint v152 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v153 = ((uint)get_local_id(0) % v142);
-							uint v154 = (v12 + 0xffffffffu);
+							uint v154 = (v5 + 0xffffffffu);
 							uint v155 = min((v13 + (v153 + (v151 * v142))), v154);
 							uint v156 = ((v148 * SPEC5) + v149);
 							uint4 v157 = (((global const uint4 *)Weights) + ((((v152 + ((v155 / 8u) * (((v15 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v144 * 1024u)) + ((v155 % 8u) * 4u)) / 4u))[((((v146 ? v156 : min(v156, (v147 + 0xffffffffu))) * 4u) * 8u) / 4u)];
@@ -455,7 +455,7 @@ void Multiply(
 						for (uint v193 = 0u; v193 < v192; v193 += 1u) {
 							uint v194 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v195 = ((uint)get_local_id(0) % v184);
-							uint v196 = (v12 + 0xffffffffu);
+							uint v196 = (v5 + 0xffffffffu);
 							uint v197 = min((v13 + (v195 + (v193 * v184))), v196);
 							uint v198 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 8u)) * 8u);
 							uint v199 = ((v190 * SPEC5) + v191);
@@ -551,7 +551,7 @@ void Multiply(
 						for (uint v253 = 0u; v253 < v252; v253 += 1u) {
 							uint v254 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v255 = ((uint)get_local_id(0) % v244);
-							uint v256 = (v12 + 0xffffffffu);
+							uint v256 = (v5 + 0xffffffffu);
 							uint v257 = min((v13 + (v255 + (v253 * v244))), v256);
 							uint v258 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
 							uint v259 = ((v250 * SPEC5) + v251);
@@ -636,7 +636,7 @@ void Multiply(
 						for (uint v306 = 0u; v306 < v305; v306 += 1u) {
 							uint v307 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v308 = ((uint)get_local_id(0) % v297);
-							uint v309 = (v12 + 0xffffffffu);
+							uint v309 = (v5 + 0xffffffffu);
 							uint v310 = min((v13 + (v308 + (v306 * v297))), v309);
 							uint v311 = (((v15 * 8u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
 							uint v312 = ((v303 * SPEC5) + v304);
@@ -729,7 +729,7 @@ void Multiply(
 						for (uint v365 = 0u; v365 < v364; v365 += 1u) {
 							uint v366 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v367 = ((uint)get_local_id(0) % v356);
-							uint v368 = (v12 + 0xffffffffu);
+							uint v368 = (v5 + 0xffffffffu);
 							uint v369 = min((v13 + (v367 + (v365 * v356))), v368);
 							uint v370 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
 							uint v371 = ((v362 * SPEC5) + v363);
@@ -818,7 +818,7 @@ void Multiply(
 						for (uint v421 = 0u; v421 < v420; v421 += 1u) {
 							uint v422 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v423 = ((uint)get_local_id(0) % v412);
-							uint v424 = (v12 + 0xffffffffu);
+							uint v424 = (v5 + 0xffffffffu);
 							uint v425 = min((v13 + (v423 + (v421 * v412))), v424);
 							uint v426 = (((v15 * 8u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
 							uint v427 = ((v418 * SPEC5) + v419);
@@ -910,7 +910,7 @@ void Multiply(
 				for (uint v479 = 0u; v479 < v478; v479 += 1u) {
 					uint v480 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 					uint v481 = ((uint)get_local_id(0) % v474);
-					uint v482 = (v12 + 0xffffffffu);
+					uint v482 = (v5 + 0xffffffffu);
 					uint v483 = min((v13 + (v481 + (v479 * v474))), v482);
 					uint v484 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
 					uint v485 = (Weights + (((v480 + ((v483 / 8u) * v484)) + (v476 * 168u)) + (v483 % 8u)))[(0u * 8u)];
@@ -938,7 +938,7 @@ void Multiply(
 						for (uint v496 = 0u; v496 < v478; v496 += 1u) {
 							uint v497 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v498 = ((uint)get_local_id(0) % v474);
-							uint v499 = (v12 + 0xffffffffu);
+							uint v499 = (v5 + 0xffffffffu);
 							uint v500 = min((v13 + (v498 + (v496 * v474))), v499);
 							uint v501 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
 							uint v502 = ((v494 * SPEC5) + v495);
@@ -1036,7 +1036,7 @@ void Multiply(
 				for (uint v559 = 0u; v559 < v558; v559 += 1u) {
 					uint v560 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 					uint v561 = ((uint)get_local_id(0) % v554);
-					uint v562 = (v12 + 0xffffffffu);
+					uint v562 = (v5 + 0xffffffffu);
 					uint v563 = min((v13 + (v561 + (v559 * v554))), v562);
 					uint v564 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
 					uint v565 = (Weights + (((v560 + ((v563 / 8u) * v564)) + (v556 * 232u)) + (v563 % 8u)))[(0u * 8u)];
@@ -1058,7 +1058,7 @@ void Multiply(
 						for (uint v572 = 0u; v572 < v558; v572 += 1u) {
 							uint v573 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v574 = ((uint)get_local_id(0) % v554);
-							uint v575 = (v12 + 0xffffffffu);
+							uint v575 = (v5 + 0xffffffffu);
 							uint v576 = min((v13 + (v574 + (v572 * v554))), v575);
 							uint v577 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
 							uint v578 = ((v570 * SPEC5) + v571);
@@ -1149,7 +1149,7 @@ void Multiply(
 				for (uint v627 = 0u; v627 < v626; v627 += 1u) {
 					uint v628 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 					uint v629 = ((uint)get_local_id(0) % v622);
-					uint v630 = (v12 + 0xffffffffu);
+					uint v630 = (v5 + 0xffffffffu);
 					uint v631 = min((v13 + (v629 + (v627 * v622))), v630);
 					uint v632 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
 					uint v633 = (Weights + (((v628 + ((v631 / 8u) * v632)) + (v624 * 296u)) + (v631 % 8u)))[(0u * 8u)];
@@ -1177,7 +1177,7 @@ void Multiply(
 						for (uint v644 = 0u; v644 < v626; v644 += 1u) {
 							uint v645 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v646 = ((uint)get_local_id(0) % v622);
-							uint v647 = (v12 + 0xffffffffu);
+							uint v647 = (v5 + 0xffffffffu);
 							uint v648 = min((v13 + (v646 + (v644 * v622))), v647);
 							uint v649 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
 							uint v650 = ((v642 * SPEC5) + v643);
@@ -1272,7 +1272,7 @@ void Multiply(
 				for (uint v703 = 0u; v703 < v702; v703 += 1u) {
 					uint v704 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 					uint v705 = ((uint)get_local_id(0) % v698);
-					uint v706 = (v12 + 0xffffffffu);
+					uint v706 = (v5 + 0xffffffffu);
 					uint v707 = min((v13 + (v705 + (v703 * v698))), v706);
 					uint v708 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
 					uint v709 = (Weights + (((v704 + ((v707 / 8u) * v708)) + (v700 * 360u)) + (v707 % 8u)))[(0u * 8u)];
@@ -1300,7 +1300,7 @@ void Multiply(
 						for (uint v720 = 0u; v720 < v702; v720 += 1u) {
 							uint v721 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v722 = ((uint)get_local_id(0) % v698);
-							uint v723 = (v12 + 0xffffffffu);
+							uint v723 = (v5 + 0xffffffffu);
 							uint v724 = min((v13 + (v722 + (v720 * v698))), v723);
 							uint v725 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
 							uint v726 = ((v718 * SPEC5) + v719);
@@ -1399,7 +1399,7 @@ void Multiply(
 				for (uint v782 = 0u; v782 < v781; v782 += 1u) {
 					uint v783 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 					uint v784 = ((uint)get_local_id(0) % v777);
-					uint v785 = (v12 + 0xffffffffu);
+					uint v785 = (v5 + 0xffffffffu);
 					uint v786 = min((v13 + (v784 + (v782 * v777))), v785);
 					uint v787 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
 					uint v788 = (Weights + (((v783 + ((v786 / 8u) * v787)) + (v779 * 424u)) + (v786 % 8u)))[(0u * 8u)];
@@ -1421,7 +1421,7 @@ void Multiply(
 						for (uint v795 = 0u; v795 < v781; v795 += 1u) {
 							uint v796 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v797 = ((uint)get_local_id(0) % v777);
-							uint v798 = (v12 + 0xffffffffu);
+							uint v798 = (v5 + 0xffffffffu);
 							uint v799 = min((v13 + (v797 + (v795 * v777))), v798);
 							uint v800 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
 							uint v801 = ((v793 * SPEC5) + v794);
@@ -1523,7 +1523,7 @@ void Multiply(
 						for (uint v857 = 0u; v857 < v856; v857 += 1u) {
 							uint v858 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v859 = ((uint)get_local_id(0) % v848);
-							uint v860 = (v12 + 0xffffffffu);
+							uint v860 = (v5 + 0xffffffffu);
 							uint v861 = min((v13 + (v859 + (v857 * v848))), v860);
 							uint v862 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
 							uint v863 = ((v854 * SPEC5) + v855);
@@ -1643,7 +1643,7 @@ void Multiply(
 				for (uint v946 = 0u; v946 < v945; v946 += 1u) {
 					uint v947 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 					uint v948 = ((uint)get_local_id(0) % v941);
-					uint v949 = (v12 + 0xffffffffu);
+					uint v949 = (v5 + 0xffffffffu);
 					uint v950 = min((v13 + (v948 + (v946 * v941))), v949);
 					uint v951 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
 					uint v952 = (Weights + (((v947 + ((v950 / 8u) * v951)) + (v943 * 280u)) + (v950 % 8u)))[(0u * 8u)];
@@ -1665,7 +1665,7 @@ void Multiply(
 						for (uint v959 = 0u; v959 < v945; v959 += 1u) {
 							uint v960 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v961 = ((uint)get_local_id(0) % v941);
-							uint v962 = (v12 + 0xffffffffu);
+							uint v962 = (v5 + 0xffffffffu);
 							uint v963 = min((v13 + (v961 + (v959 * v941))), v962);
 							uint v964 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
 							uint v965 = ((v957 * SPEC5) + v958);
@@ -1799,7 +1799,7 @@ void Multiply(
 						for (uint v1056 = 0u; v1056 < v1055; v1056 += 1u) {
 							uint v1057 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v1058 = ((uint)get_local_id(0) % v1047);
-							uint v1059 = (v12 + 0xffffffffu);
+							uint v1059 = (v5 + 0xffffffffu);
 							uint v1060 = min((v13 + (v1058 + (v1056 * v1047))), v1059);
 							uint v1061 = (((v15 * 2u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
 							uint v1062 = ((v1053 * SPEC5) + v1054);
@@ -1916,7 +1916,7 @@ void Multiply(
 				for (uint v1142 = 0u; v1142 < v1141; v1142 += 1u) {
 					uint v1143 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 					uint v1144 = ((uint)get_local_id(0) % v1137);
-					uint v1145 = (v12 + 0xffffffffu);
+					uint v1145 = (v5 + 0xffffffffu);
 					uint v1146 = min((v13 + (v1144 + (v1142 * v1137))), v1145);
 					uint v1147 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
 					uint v1148 = (Weights + (((v1143 + ((v1146 / 8u) * v1147)) + (v1139 * 224u)) + (v1146 % 8u)))[(0u * 8u)];
@@ -1939,7 +1939,7 @@ void Multiply(
 						for (uint v1156 = 0u; v1156 < v1141; v1156 += 1u) {
 							uint v1157 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v1158 = ((uint)get_local_id(0) % v1137);
-							uint v1159 = (v12 + 0xffffffffu);
+							uint v1159 = (v5 + 0xffffffffu);
 							uint v1160 = min((v13 + (v1158 + (v1156 * v1137))), v1159);
 							uint v1161 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
 							uint v1162 = ((v1154 * v1153) + v1155);
@@ -2050,7 +2050,7 @@ void Multiply(
 				for (uint v1231 = 0u; v1231 < v1230; v1231 += 1u) {
 					uint v1232 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 					uint v1233 = ((uint)get_local_id(0) % v1226);
-					uint v1234 = (v12 + 0xffffffffu);
+					uint v1234 = (v5 + 0xffffffffu);
 					uint v1235 = min((v13 + (v1233 + (v1231 * v1226))), v1234);
 					uint v1236 = ((v15 + (((Cols + 31u) / 32u) * 3u)) * 8u);
 					uint v1237 = (Weights + (((v1232 + ((v1235 / 8u) * v1236)) + (v1228 * 200u)) + (v1235 % 8u)))[(0u * 8u)];
@@ -2073,7 +2073,7 @@ void Multiply(
 						for (uint v1245 = 0u; v1245 < v1230; v1245 += 1u) {
 							uint v1246 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v1247 = ((uint)get_local_id(0) % v1226);
-							uint v1248 = (v12 + 0xffffffffu);
+							uint v1248 = (v5 + 0xffffffffu);
 							uint v1249 = min((v13 + (v1247 + (v1245 * v1226))), v1248);
 							uint v1250 = ((v15 + (((Cols + 31u) / 32u) * 3u)) * 8u);
 							uint v1251 = ((v1243 * v1242) + v1244);
@@ -2177,7 +2177,7 @@ void Multiply(
 				for (uint v1315 = 0u; v1315 < v1314; v1315 += 1u) {
 					uint v1316 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 					uint v1317 = ((uint)get_local_id(0) % v1310);
-					uint v1318 = (v12 + 0xffffffffu);
+					uint v1318 = (v5 + 0xffffffffu);
 					uint v1319 = min((v13 + (v1317 + (v1315 * v1310))), v1318);
 					uint v1320 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
 					uint v1321 = (Weights + (((v1316 + ((v1319 / 8u) * v1320)) + (v1312 * 168u)) + (v1319 % 8u)))[(0u * 8u)];
@@ -2200,7 +2200,7 @@ void Multiply(
 						for (uint v1329 = 0u; v1329 < v1314; v1329 += 1u) {
 							uint v1330 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v1331 = ((uint)get_local_id(0) % v1310);
-							uint v1332 = (v12 + 0xffffffffu);
+							uint v1332 = (v5 + 0xffffffffu);
 							uint v1333 = min((v13 + (v1331 + (v1329 * v1310))), v1332);
 							uint v1334 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
 							uint v1335 = ((v1327 * v1326) + v1328);
@@ -2306,7 +2306,7 @@ void Multiply(
 				for (uint v1399 = 0u; v1399 < v1398; v1399 += 1u) {
 					uint v1400 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 					uint v1401 = ((uint)get_local_id(0) % v1394);
-					uint v1402 = (v12 + 0xffffffffu);
+					uint v1402 = (v5 + 0xffffffffu);
 					uint v1403 = min((v13 + (v1401 + (v1399 * v1394))), v1402);
 					uint v1404 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
 					uint v1405 = (Weights + (((v1400 + ((v1403 / 8u) * v1404)) + (v1396 * 152u)) + (v1403 % 8u)))[(0u * 8u)];
@@ -2329,7 +2329,7 @@ void Multiply(
 						for (uint v1413 = 0u; v1413 < v1398; v1413 += 1u) {
 							uint v1414 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v1415 = ((uint)get_local_id(0) % v1394);
-							uint v1416 = (v12 + 0xffffffffu);
+							uint v1416 = (v5 + 0xffffffffu);
 							uint v1417 = min((v13 + (v1415 + (v1413 * v1394))), v1416);
 							uint v1418 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
 							uint v1419 = ((v1411 * v1410) + v1412);
@@ -2433,7 +2433,7 @@ void Multiply(
 				for (uint v1482 = 0u; v1482 < v1481; v1482 += 1u) {
 					uint v1483 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 					uint v1484 = ((uint)get_local_id(0) % v1477);
-					uint v1485 = (v12 + 0xffffffffu);
+					uint v1485 = (v5 + 0xffffffffu);
 					uint v1486 = min((v13 + (v1484 + (v1482 * v1477))), v1485);
 					uint v1487 = ((v15 + (((Cols + 31u) / 32u) * 2u)) * 8u);
 					uint v1488 = (Weights + (((v1483 + ((v1486 / 8u) * v1487)) + (v1479 * 136u)) + (v1486 % 8u)))[(0u * 8u)];
@@ -2456,7 +2456,7 @@ void Multiply(
 						for (uint v1496 = 0u; v1496 < v1481; v1496 += 1u) {
 							uint v1497 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v1498 = ((uint)get_local_id(0) % v1477);
-							uint v1499 = (v12 + 0xffffffffu);
+							uint v1499 = (v5 + 0xffffffffu);
 							uint v1500 = min((v13 + (v1498 + (v1496 * v1477))), v1499);
 							uint v1501 = ((v15 + (((Cols + 31u) / 32u) * 2u)) * 8u);
 							uint v1502 = ((v1494 * v1493) + v1495);
@@ -2633,7 +2633,7 @@ void Multiply(
 				result_73[0u] = (((as_uint(v1606) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1606));
 			}
 			if ((v17 != 0xffffffffu)) {
-				uint v1607 = (v12 + 0xffffffffu);
+				uint v1607 = (v5 + 0xffffffffu);
 				uint v1608 = (v17 + (min(v1580, v1607) / 8u));
 				uint v1609 = Scratch[(v1608 / 32u)];
 				uint v1610 = result_73[0u];

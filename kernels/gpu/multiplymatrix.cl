@@ -174,7 +174,7 @@ void MultiplyMatrix(
 		spans_4[0u] = 0u;
 		for (uint v18 = (v13 & 0xfffffff8u); v18 < (v13 + SPEC3); v18 += 8u) {
 			uint v19 = spans_4[0u];
-			uint v20 = (v12 + 0xffffffffu);
+			uint v20 = (v5 + 0xffffffffu);
 			uint v21 = (v17 + (min(v18, v20) / 8u));
 			uint v22 = Scratch[(v21 / 32u)];
 			spans_4[0u] = (v19 | (((v22 >> (v21 % 32u)) & 1u) * v15));
@@ -212,7 +212,7 @@ void MultiplyMatrix(
 							uint v43 = (((uint)get_local_id(0) % v31) / 32u);
 							uint v44 = ((uint)get_local_id(0) % 32u);
 							uint v45 = (v44 / 4u);
-							uint v46 = (v12 + 0xffffffffu);
+							uint v46 = (v5 + 0xffffffffu);
 							uint v47 = min((v13 + (((v43 * 8u) + v45) + ((v41 * v39) * 8u))), v46);
 							uint v48 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 8u)) * 8u);
 							uint v49 = (v44 % 4u);
@@ -308,7 +308,7 @@ void MultiplyMatrix(
 							uint v112 = (((uint)get_local_id(0) % v100) / 32u);
 							uint v113 = ((uint)get_local_id(0) % 32u);
 							uint v114 = (v113 / 4u);
-							uint v115 = (v12 + 0xffffffffu);
+							uint v115 = (v5 + 0xffffffffu);
 							uint v116 = min((v13 + (((v112 * 8u) + v114) + ((v110 * v108) * 8u))), v115);
 							uint v117 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
 							uint v118 = (v113 % 4u);
@@ -399,7 +399,7 @@ void MultiplyMatrix(
 							uint v177 = (((uint)get_local_id(0) % v165) / 32u);
 							uint v178 = ((uint)get_local_id(0) % 32u);
 							uint v179 = (v178 / 4u);
-							uint v180 = (v12 + 0xffffffffu);
+							uint v180 = (v5 + 0xffffffffu);
 							uint v181 = min((v13 + (((v177 * 8u) + v179) + ((v175 * v173) * 8u))), v180);
 							uint v182 = (((v15 * 8u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
 							uint v183 = (v178 % 4u);
@@ -499,7 +499,7 @@ void MultiplyMatrix(
 							uint v249 = (((uint)get_local_id(0) % v237) / 32u);
 							uint v250 = ((uint)get_local_id(0) % 32u);
 							uint v251 = (v250 / 4u);
-							uint v252 = (v12 + 0xffffffffu);
+							uint v252 = (v5 + 0xffffffffu);
 							uint v253 = min((v13 + (((v249 * 8u) + v251) + ((v247 * v245) * 8u))), v252);
 							uint v254 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
 							uint v255 = (v250 % 4u);
@@ -597,7 +597,7 @@ void MultiplyMatrix(
 							uint v320 = (((uint)get_local_id(0) % v308) / 32u);
 							uint v321 = ((uint)get_local_id(0) % 32u);
 							uint v322 = (v321 / 4u);
-							uint v323 = (v12 + 0xffffffffu);
+							uint v323 = (v5 + 0xffffffffu);
 							uint v324 = min((v13 + (((v320 * 8u) + v322) + ((v318 * v316) * 8u))), v323);
 							uint v325 = (((v15 * 8u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
 							uint v326 = (v321 % 4u);
@@ -699,7 +699,7 @@ void MultiplyMatrix(
 					uint v394 = (((uint)get_local_id(0) % v386) / 32u);
 					uint v395 = ((uint)get_local_id(0) % 32u);
 					uint v396 = (v395 / 4u);
-					uint v397 = (v12 + 0xffffffffu);
+					uint v397 = (v5 + 0xffffffffu);
 					uint v398 = min((v13 + (((v394 * 8u) + v396) + ((v392 * v390) * 8u))), v397);
 					uint v399 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
 					uint v400 = (Weights + (((v393 + ((v398 / 8u) * v399)) + (v388 * 168u)) + (v398 % 8u)))[(0u * 8u)];
@@ -729,7 +729,7 @@ void MultiplyMatrix(
 							uint v413 = (((uint)get_local_id(0) % v386) / 32u);
 							uint v414 = ((uint)get_local_id(0) % 32u);
 							uint v415 = (v414 / 4u);
-							uint v416 = (v12 + 0xffffffffu);
+							uint v416 = (v5 + 0xffffffffu);
 							uint v417 = min((v13 + (((v413 * 8u) + v415) + ((v411 * v390) * 8u))), v416);
 							uint v418 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
 							uint v419 = (v414 % 4u);
@@ -841,7 +841,7 @@ void MultiplyMatrix(
 					uint v494 = (((uint)get_local_id(0) % v486) / 32u);
 					uint v495 = ((uint)get_local_id(0) % 32u);
 					uint v496 = (v495 / 4u);
-					uint v497 = (v12 + 0xffffffffu);
+					uint v497 = (v5 + 0xffffffffu);
 					uint v498 = min((v13 + (((v494 * 8u) + v496) + ((v492 * v490) * 8u))), v497);
 					uint v499 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
 					uint v500 = (Weights + (((v493 + ((v498 / 8u) * v499)) + (v488 * 232u)) + (v498 % 8u)))[(0u * 8u)];
@@ -865,7 +865,7 @@ void MultiplyMatrix(
 							uint v509 = (((uint)get_local_id(0) % v486) / 32u);
 							uint v510 = ((uint)get_local_id(0) % 32u);
 							uint v511 = (v510 / 4u);
-							uint v512 = (v12 + 0xffffffffu);
+							uint v512 = (v5 + 0xffffffffu);
 							uint v513 = min((v13 + (((v509 * 8u) + v511) + ((v507 * v490) * 8u))), v512);
 							uint v514 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
 							uint v515 = (v510 % 4u);
@@ -971,7 +971,7 @@ void MultiplyMatrix(
 					uint v583 = (((uint)get_local_id(0) % v575) / 32u);
 					uint v584 = ((uint)get_local_id(0) % 32u);
 					uint v585 = (v584 / 4u);
-					uint v586 = (v12 + 0xffffffffu);
+					uint v586 = (v5 + 0xffffffffu);
 					uint v587 = min((v13 + (((v583 * 8u) + v585) + ((v581 * v579) * 8u))), v586);
 					uint v588 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
 					uint v589 = (Weights + (((v582 + ((v587 / 8u) * v588)) + (v577 * 296u)) + (v587 % 8u)))[(0u * 8u)];
@@ -1001,7 +1001,7 @@ void MultiplyMatrix(
 							uint v602 = (((uint)get_local_id(0) % v575) / 32u);
 							uint v603 = ((uint)get_local_id(0) % 32u);
 							uint v604 = (v603 / 4u);
-							uint v605 = (v12 + 0xffffffffu);
+							uint v605 = (v5 + 0xffffffffu);
 							uint v606 = min((v13 + (((v602 * 8u) + v604) + ((v600 * v579) * 8u))), v605);
 							uint v607 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
 							uint v608 = (v603 % 4u);
@@ -1101,7 +1101,7 @@ void MultiplyMatrix(
 					uint v672 = (((uint)get_local_id(0) % v664) / 32u);
 					uint v673 = ((uint)get_local_id(0) % 32u);
 					uint v674 = (v673 / 4u);
-					uint v675 = (v12 + 0xffffffffu);
+					uint v675 = (v5 + 0xffffffffu);
 					uint v676 = min((v13 + (((v672 * 8u) + v674) + ((v670 * v668) * 8u))), v675);
 					uint v677 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
 					uint v678 = (Weights + (((v671 + ((v676 / 8u) * v677)) + (v666 * 360u)) + (v676 % 8u)))[(0u * 8u)];
@@ -1131,7 +1131,7 @@ void MultiplyMatrix(
 							uint v691 = (((uint)get_local_id(0) % v664) / 32u);
 							uint v692 = ((uint)get_local_id(0) % 32u);
 							uint v693 = (v692 / 4u);
-							uint v694 = (v12 + 0xffffffffu);
+							uint v694 = (v5 + 0xffffffffu);
 							uint v695 = min((v13 + (((v691 * 8u) + v693) + ((v689 * v668) * 8u))), v694);
 							uint v696 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
 							uint v697 = (v692 % 4u);
@@ -1238,7 +1238,7 @@ void MultiplyMatrix(
 					uint v767 = (((uint)get_local_id(0) % v759) / 32u);
 					uint v768 = ((uint)get_local_id(0) % 32u);
 					uint v769 = (v768 / 4u);
-					uint v770 = (v12 + 0xffffffffu);
+					uint v770 = (v5 + 0xffffffffu);
 					uint v771 = min((v13 + (((v767 * 8u) + v769) + ((v765 * v763) * 8u))), v770);
 					uint v772 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
 					uint v773 = (Weights + (((v766 + ((v771 / 8u) * v772)) + (v761 * 424u)) + (v771 % 8u)))[(0u * 8u)];
@@ -1262,7 +1262,7 @@ void MultiplyMatrix(
 							uint v782 = (((uint)get_local_id(0) % v759) / 32u);
 							uint v783 = ((uint)get_local_id(0) % 32u);
 							uint v784 = (v783 / 4u);
-							uint v785 = (v12 + 0xffffffffu);
+							uint v785 = (v5 + 0xffffffffu);
 							uint v786 = min((v13 + (((v782 * 8u) + v784) + ((v780 * v763) * 8u))), v785);
 							uint v787 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
 							uint v788 = (v783 % 4u);
@@ -1372,7 +1372,7 @@ void MultiplyMatrix(
 							uint v859 = (((uint)get_local_id(0) % v847) / 32u);
 							uint v860 = ((uint)get_local_id(0) % 32u);
 							uint v861 = (v860 / 4u);
-							uint v862 = (v12 + 0xffffffffu);
+							uint v862 = (v5 + 0xffffffffu);
 							uint v863 = min((v13 + (((v859 * 8u) + v861) + ((v857 * v855) * 8u))), v862);
 							uint v864 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
 							uint v865 = (v860 % 4u);
@@ -1468,7 +1468,7 @@ void MultiplyMatrix(
 					uint v930 = (((uint)get_local_id(0) % v922) / 32u);
 					uint v931 = ((uint)get_local_id(0) % 32u);
 					uint v932 = (v931 / 4u);
-					uint v933 = (v12 + 0xffffffffu);
+					uint v933 = (v5 + 0xffffffffu);
 					uint v934 = min((v13 + (((v930 * 8u) + v932) + ((v928 * v926) * 8u))), v933);
 					uint v935 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
 					uint v936 = (Weights + (((v929 + ((v934 / 8u) * v935)) + (v924 * 280u)) + (v934 % 8u)))[(0u * 8u)];
@@ -1492,7 +1492,7 @@ void MultiplyMatrix(
 							uint v945 = (((uint)get_local_id(0) % v922) / 32u);
 							uint v946 = ((uint)get_local_id(0) % 32u);
 							uint v947 = (v946 / 4u);
-							uint v948 = (v12 + 0xffffffffu);
+							uint v948 = (v5 + 0xffffffffu);
 							uint v949 = min((v13 + (((v945 * 8u) + v947) + ((v943 * v926) * 8u))), v948);
 							uint v950 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
 							uint v951 = (v946 % 4u);
@@ -1601,7 +1601,7 @@ void MultiplyMatrix(
 							uint v1023 = (((uint)get_local_id(0) % v1011) / 32u);
 							uint v1024 = ((uint)get_local_id(0) % 32u);
 							uint v1025 = (v1024 / 4u);
-							uint v1026 = (v12 + 0xffffffffu);
+							uint v1026 = (v5 + 0xffffffffu);
 							uint v1027 = min((v13 + (((v1023 * 8u) + v1025) + ((v1021 * v1019) * 8u))), v1026);
 							uint v1028 = (((v15 * 2u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
 							uint v1029 = (v1024 % 4u);
@@ -1694,7 +1694,7 @@ void MultiplyMatrix(
 					uint v1091 = (((uint)get_local_id(0) % v1083) / 32u);
 					uint v1092 = ((uint)get_local_id(0) % 32u);
 					uint v1093 = (v1092 / 4u);
-					uint v1094 = (v12 + 0xffffffffu);
+					uint v1094 = (v5 + 0xffffffffu);
 					uint v1095 = min((v13 + (((v1091 * 8u) + v1093) + ((v1089 * v1087) * 8u))), v1094);
 					uint v1096 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
 					uint v1097 = (Weights + (((v1090 + ((v1095 / 8u) * v1096)) + (v1085 * 224u)) + (v1095 % 8u)))[(0u * 8u)];
@@ -1718,7 +1718,7 @@ void MultiplyMatrix(
 							uint v1106 = (((uint)get_local_id(0) % v1083) / 32u);
 							uint v1107 = ((uint)get_local_id(0) % 32u);
 							uint v1108 = (v1107 / 4u);
-							uint v1109 = (v12 + 0xffffffffu);
+							uint v1109 = (v5 + 0xffffffffu);
 							uint v1110 = min((v13 + (((v1106 * 8u) + v1108) + ((v1104 * v1087) * 8u))), v1109);
 							uint v1111 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
 							uint v1112 = ((v1102 * SPEC5) + v1103);
@@ -1829,7 +1829,7 @@ void MultiplyMatrix(
 					uint v1184 = (((uint)get_local_id(0) % v1176) / 32u);
 					uint v1185 = ((uint)get_local_id(0) % 32u);
 					uint v1186 = (v1185 / 4u);
-					uint v1187 = (v12 + 0xffffffffu);
+					uint v1187 = (v5 + 0xffffffffu);
 					uint v1188 = min((v13 + (((v1184 * 8u) + v1186) + ((v1182 * v1180) * 8u))), v1187);
 					uint v1189 = ((v15 + (((Cols + 31u) / 32u) * 3u)) * 8u);
 					uint v1190 = (Weights + (((v1183 + ((v1188 / 8u) * v1189)) + (v1178 * 200u)) + (v1188 % 8u)))[(0u * 8u)];
@@ -1853,7 +1853,7 @@ void MultiplyMatrix(
 							uint v1199 = (((uint)get_local_id(0) % v1176) / 32u);
 							uint v1200 = ((uint)get_local_id(0) % 32u);
 							uint v1201 = (v1200 / 4u);
-							uint v1202 = (v12 + 0xffffffffu);
+							uint v1202 = (v5 + 0xffffffffu);
 							uint v1203 = min((v13 + (((v1199 * 8u) + v1201) + ((v1197 * v1180) * 8u))), v1202);
 							uint v1204 = ((v15 + (((Cols + 31u) / 32u) * 3u)) * 8u);
 							uint v1205 = ((v1195 * SPEC5) + v1196);
@@ -1957,7 +1957,7 @@ void MultiplyMatrix(
 					uint v1272 = (((uint)get_local_id(0) % v1264) / 32u);
 					uint v1273 = ((uint)get_local_id(0) % 32u);
 					uint v1274 = (v1273 / 4u);
-					uint v1275 = (v12 + 0xffffffffu);
+					uint v1275 = (v5 + 0xffffffffu);
 					uint v1276 = min((v13 + (((v1272 * 8u) + v1274) + ((v1270 * v1268) * 8u))), v1275);
 					uint v1277 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
 					uint v1278 = (Weights + (((v1271 + ((v1276 / 8u) * v1277)) + (v1266 * 168u)) + (v1276 % 8u)))[(0u * 8u)];
@@ -1981,7 +1981,7 @@ void MultiplyMatrix(
 							uint v1287 = (((uint)get_local_id(0) % v1264) / 32u);
 							uint v1288 = ((uint)get_local_id(0) % 32u);
 							uint v1289 = (v1288 / 4u);
-							uint v1290 = (v12 + 0xffffffffu);
+							uint v1290 = (v5 + 0xffffffffu);
 							uint v1291 = min((v13 + (((v1287 * 8u) + v1289) + ((v1285 * v1268) * 8u))), v1290);
 							uint v1292 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
 							uint v1293 = ((v1283 * SPEC5) + v1284);
@@ -2093,7 +2093,7 @@ void MultiplyMatrix(
 					uint v1366 = (((uint)get_local_id(0) % v1358) / 32u);
 					uint v1367 = ((uint)get_local_id(0) % 32u);
 					uint v1368 = (v1367 / 4u);
-					uint v1369 = (v12 + 0xffffffffu);
+					uint v1369 = (v5 + 0xffffffffu);
 					uint v1370 = min((v13 + (((v1366 * 8u) + v1368) + ((v1364 * v1362) * 8u))), v1369);
 					uint v1371 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
 					uint v1372 = (Weights + (((v1365 + ((v1370 / 8u) * v1371)) + (v1360 * 152u)) + (v1370 % 8u)))[(0u * 8u)];
@@ -2117,7 +2117,7 @@ void MultiplyMatrix(
 							uint v1381 = (((uint)get_local_id(0) % v1358) / 32u);
 							uint v1382 = ((uint)get_local_id(0) % 32u);
 							uint v1383 = (v1382 / 4u);
-							uint v1384 = (v12 + 0xffffffffu);
+							uint v1384 = (v5 + 0xffffffffu);
 							uint v1385 = min((v13 + (((v1381 * 8u) + v1383) + ((v1379 * v1362) * 8u))), v1384);
 							uint v1386 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
 							uint v1387 = ((v1377 * SPEC5) + v1378);
@@ -2227,7 +2227,7 @@ void MultiplyMatrix(
 					uint v1459 = (((uint)get_local_id(0) % v1451) / 32u);
 					uint v1460 = ((uint)get_local_id(0) % 32u);
 					uint v1461 = (v1460 / 4u);
-					uint v1462 = (v12 + 0xffffffffu);
+					uint v1462 = (v5 + 0xffffffffu);
 					uint v1463 = min((v13 + (((v1459 * 8u) + v1461) + ((v1457 * v1455) * 8u))), v1462);
 					uint v1464 = ((v15 + (((Cols + 31u) / 32u) * 2u)) * 8u);
 					uint v1465 = (Weights + (((v1458 + ((v1463 / 8u) * v1464)) + (v1453 * 136u)) + (v1463 % 8u)))[(0u * 8u)];
@@ -2251,7 +2251,7 @@ void MultiplyMatrix(
 							uint v1474 = (((uint)get_local_id(0) % v1451) / 32u);
 							uint v1475 = ((uint)get_local_id(0) % 32u);
 							uint v1476 = (v1475 / 4u);
-							uint v1477 = (v12 + 0xffffffffu);
+							uint v1477 = (v5 + 0xffffffffu);
 							uint v1478 = min((v13 + (((v1474 * 8u) + v1476) + ((v1472 * v1455) * 8u))), v1477);
 							uint v1479 = ((v15 + (((Cols + 31u) / 32u) * 2u)) * 8u);
 							uint v1480 = ((v1470 * SPEC5) + v1471);
@@ -2441,7 +2441,7 @@ void MultiplyMatrix(
 				result_67[0u] = (((as_uint(v1600) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1600));
 			}
 			if ((v17 != 0xffffffffu)) {
-				uint v1601 = (v12 + 0xffffffffu);
+				uint v1601 = (v5 + 0xffffffffu);
 				uint v1602 = (v17 + (min(v1573, v1601) / 8u));
 				uint v1603 = Scratch[(v1602 / 32u)];
 				uint v1604 = result_67[0u];

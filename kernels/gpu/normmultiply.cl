@@ -434,7 +434,7 @@ void NormMultiply(
 		spans_13[0u] = 0u;
 		for (uint v210 = (v205 & 0xfffffff8u); v210 < (v205 + SPEC3); v210 += 8u) {
 			uint v211 = spans_13[0u];
-			uint v212 = (v204 + 0xffffffffu);
+			uint v212 = (v197 + 0xffffffffu);
 			uint v213 = (v209 + (min(v210, v212) / 8u));
 			uint v214 = Scratch[(v213 / 32u)];
 			spans_13[0u] = (v211 | (((v214 >> (v213 % 32u)) & 1u) * v207));
@@ -467,7 +467,7 @@ void NormMultiply(
 						for (uint v230 = 0u; v230 < v229; v230 += 1u) {
 							uint v231 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v232 = ((uint)get_local_id(0) % v221);
-							uint v233 = (v204 + 0xffffffffu);
+							uint v233 = (v197 + 0xffffffffu);
 							uint v234 = min((v205 + (v232 + (v230 * v221))), v233);
 							uint v235 = (((v207 * 0u) + (((Cols + 7u) / 8u) * 8u)) * 8u);
 							uint v236 = ((v227 * SPEC5) + v228);
@@ -557,7 +557,7 @@ void NormMultiply(
 						for (uint v286 = 0u; v286 < v285; v286 += 1u) {
 							uint v287 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v288 = ((uint)get_local_id(0) % v277);
-							uint v289 = (v204 + 0xffffffffu);
+							uint v289 = (v197 + 0xffffffffu);
 							uint v290 = min((v205 + (v288 + (v286 * v277))), v289);
 							uint v291 = ((v283 * SPEC5) + v284);
 							uint4 v292 = (((global const uint4 *)Weights) + ((((v287 + ((v290 / 8u) * (((v207 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v279 * 1024u)) + ((v290 % 8u) * 4u)) / 4u))[((((v281 ? v291 : min(v291, (v282 + 0xffffffffu))) * 4u) * 8u) / 4u)];
@@ -656,7 +656,7 @@ void NormMultiply(
 						for (uint v355 = 0u; v355 < v354; v355 += 1u) {
 							uint v356 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v357 = ((uint)get_local_id(0) % v346);
-							uint v358 = (v204 + 0xffffffffu);
+							uint v358 = (v197 + 0xffffffffu);
 							uint v359 = min((v205 + (v357 + (v355 * v346))), v358);
 							uint v360 = ((v352 * SPEC5) + v353);
 							uint4 v361 = (((global const uint4 *)Weights) + ((((v356 + ((v359 / 8u) * (((v207 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v348 * 1024u)) + ((v359 % 8u) * 4u)) / 4u))[((((v350 ? v360 : min(v360, (v351 + 0xffffffffu))) * 4u) * 8u) / 4u)];
@@ -734,7 +734,7 @@ void NormMultiply(
 						for (uint v403 = 0u; v403 < v402; v403 += 1u) {
 							uint v404 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v405 = ((uint)get_local_id(0) % v394);
-							uint v406 = (v204 + 0xffffffffu);
+							uint v406 = (v197 + 0xffffffffu);
 							uint v407 = min((v205 + (v405 + (v403 * v394))), v406);
 							uint v408 = (((v207 * 4u) + (((Cols + 31u) / 32u) * 8u)) * 8u);
 							uint v409 = ((v400 * SPEC5) + v401);
@@ -839,7 +839,7 @@ void NormMultiply(
 						for (uint v472 = 0u; v472 < v471; v472 += 1u) {
 							uint v473 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v474 = ((uint)get_local_id(0) % v463);
-							uint v475 = (v204 + 0xffffffffu);
+							uint v475 = (v197 + 0xffffffffu);
 							uint v476 = min((v205 + (v474 + (v472 * v463))), v475);
 							uint v477 = (((v207 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
 							uint v478 = ((v469 * SPEC5) + v470);
@@ -933,7 +933,7 @@ void NormMultiply(
 						for (uint v534 = 0u; v534 < v533; v534 += 1u) {
 							uint v535 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v536 = ((uint)get_local_id(0) % v525);
-							uint v537 = (v204 + 0xffffffffu);
+							uint v537 = (v197 + 0xffffffffu);
 							uint v538 = min((v205 + (v536 + (v534 * v525))), v537);
 							uint v539 = (((v207 * 8u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
 							uint v540 = ((v531 * SPEC5) + v532);
@@ -1035,7 +1035,7 @@ void NormMultiply(
 						for (uint v602 = 0u; v602 < v601; v602 += 1u) {
 							uint v603 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v604 = ((uint)get_local_id(0) % v593);
-							uint v605 = (v204 + 0xffffffffu);
+							uint v605 = (v197 + 0xffffffffu);
 							uint v606 = min((v205 + (v604 + (v602 * v593))), v605);
 							uint v607 = (((v207 * 4u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
 							uint v608 = ((v599 * SPEC5) + v600);
@@ -1133,7 +1133,7 @@ void NormMultiply(
 						for (uint v667 = 0u; v667 < v666; v667 += 1u) {
 							uint v668 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v669 = ((uint)get_local_id(0) % v658);
-							uint v670 = (v204 + 0xffffffffu);
+							uint v670 = (v197 + 0xffffffffu);
 							uint v671 = min((v205 + (v669 + (v667 * v658))), v670);
 							uint v672 = (((v207 * 8u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
 							uint v673 = ((v664 * SPEC5) + v665);
@@ -1234,7 +1234,7 @@ void NormMultiply(
 				for (uint v734 = 0u; v734 < v733; v734 += 1u) {
 					uint v735 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 					uint v736 = ((uint)get_local_id(0) % v729);
-					uint v737 = (v204 + 0xffffffffu);
+					uint v737 = (v197 + 0xffffffffu);
 					uint v738 = min((v205 + (v736 + (v734 * v729))), v737);
 					uint v739 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
 					uint v740 = (Weights + (((v735 + ((v738 / 8u) * v739)) + (v731 * 168u)) + (v738 % 8u)))[(0u * 8u)];
@@ -1262,7 +1262,7 @@ void NormMultiply(
 						for (uint v751 = 0u; v751 < v733; v751 += 1u) {
 							uint v752 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v753 = ((uint)get_local_id(0) % v729);
-							uint v754 = (v204 + 0xffffffffu);
+							uint v754 = (v197 + 0xffffffffu);
 							uint v755 = min((v205 + (v753 + (v751 * v729))), v754);
 							uint v756 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
 							uint v757 = ((v749 * SPEC5) + v750);
@@ -1376,7 +1376,7 @@ void NormMultiply(
 				for (uint v830 = 0u; v830 < v829; v830 += 1u) {
 					uint v831 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 					uint v832 = ((uint)get_local_id(0) % v825);
-					uint v833 = (v204 + 0xffffffffu);
+					uint v833 = (v197 + 0xffffffffu);
 					uint v834 = min((v205 + (v832 + (v830 * v825))), v833);
 					uint v835 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
 					uint v836 = (Weights + (((v831 + ((v834 / 8u) * v835)) + (v827 * 232u)) + (v834 % 8u)))[(0u * 8u)];
@@ -1398,7 +1398,7 @@ void NormMultiply(
 						for (uint v843 = 0u; v843 < v829; v843 += 1u) {
 							uint v844 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v845 = ((uint)get_local_id(0) % v825);
-							uint v846 = (v204 + 0xffffffffu);
+							uint v846 = (v197 + 0xffffffffu);
 							uint v847 = min((v205 + (v845 + (v843 * v825))), v846);
 							uint v848 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
 							uint v849 = ((v841 * SPEC5) + v842);
@@ -1495,7 +1495,7 @@ void NormMultiply(
 				for (uint v904 = 0u; v904 < v903; v904 += 1u) {
 					uint v905 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 					uint v906 = ((uint)get_local_id(0) % v899);
-					uint v907 = (v204 + 0xffffffffu);
+					uint v907 = (v197 + 0xffffffffu);
 					uint v908 = min((v205 + (v906 + (v904 * v899))), v907);
 					uint v909 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
 					uint v910 = (Weights + (((v905 + ((v908 / 8u) * v909)) + (v901 * 296u)) + (v908 % 8u)))[(0u * 8u)];
@@ -1523,7 +1523,7 @@ void NormMultiply(
 						for (uint v921 = 0u; v921 < v903; v921 += 1u) {
 							uint v922 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v923 = ((uint)get_local_id(0) % v899);
-							uint v924 = (v204 + 0xffffffffu);
+							uint v924 = (v197 + 0xffffffffu);
 							uint v925 = min((v205 + (v923 + (v921 * v899))), v924);
 							uint v926 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
 							uint v927 = ((v919 * SPEC5) + v920);
@@ -1629,7 +1629,7 @@ void NormMultiply(
 				for (uint v991 = 0u; v991 < v990; v991 += 1u) {
 					uint v992 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 					uint v993 = ((uint)get_local_id(0) % v986);
-					uint v994 = (v204 + 0xffffffffu);
+					uint v994 = (v197 + 0xffffffffu);
 					uint v995 = min((v205 + (v993 + (v991 * v986))), v994);
 					uint v996 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
 					uint v997 = (Weights + (((v992 + ((v995 / 8u) * v996)) + (v988 * 360u)) + (v995 % 8u)))[(0u * 8u)];
@@ -1657,7 +1657,7 @@ void NormMultiply(
 						for (uint v1008 = 0u; v1008 < v990; v1008 += 1u) {
 							uint v1009 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v1010 = ((uint)get_local_id(0) % v986);
-							uint v1011 = (v204 + 0xffffffffu);
+							uint v1011 = (v197 + 0xffffffffu);
 							uint v1012 = min((v205 + (v1010 + (v1008 * v986))), v1011);
 							uint v1013 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
 							uint v1014 = ((v1006 * SPEC5) + v1007);
@@ -1767,7 +1767,7 @@ void NormMultiply(
 				for (uint v1081 = 0u; v1081 < v1080; v1081 += 1u) {
 					uint v1082 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 					uint v1083 = ((uint)get_local_id(0) % v1076);
-					uint v1084 = (v204 + 0xffffffffu);
+					uint v1084 = (v197 + 0xffffffffu);
 					uint v1085 = min((v205 + (v1083 + (v1081 * v1076))), v1084);
 					uint v1086 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
 					uint v1087 = (Weights + (((v1082 + ((v1085 / 8u) * v1086)) + (v1078 * 424u)) + (v1085 % 8u)))[(0u * 8u)];
@@ -1789,7 +1789,7 @@ void NormMultiply(
 						for (uint v1094 = 0u; v1094 < v1080; v1094 += 1u) {
 							uint v1095 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v1096 = ((uint)get_local_id(0) % v1076);
-							uint v1097 = (v204 + 0xffffffffu);
+							uint v1097 = (v197 + 0xffffffffu);
 							uint v1098 = min((v205 + (v1096 + (v1094 * v1076))), v1097);
 							uint v1099 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
 							uint v1100 = ((v1092 * SPEC5) + v1093);
@@ -1897,7 +1897,7 @@ void NormMultiply(
 						for (uint v1162 = 0u; v1162 < v1161; v1162 += 1u) {
 							uint v1163 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v1164 = ((uint)get_local_id(0) % v1153);
-							uint v1165 = (v204 + 0xffffffffu);
+							uint v1165 = (v197 + 0xffffffffu);
 							uint v1166 = min((v205 + (v1164 + (v1162 * v1153))), v1165);
 							uint v1167 = (((v207 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
 							uint v1168 = ((v1159 * SPEC5) + v1160);
@@ -2026,7 +2026,7 @@ void NormMultiply(
 				for (uint v1260 = 0u; v1260 < v1259; v1260 += 1u) {
 					uint v1261 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 					uint v1262 = ((uint)get_local_id(0) % v1255);
-					uint v1263 = (v204 + 0xffffffffu);
+					uint v1263 = (v197 + 0xffffffffu);
 					uint v1264 = min((v205 + (v1262 + (v1260 * v1255))), v1263);
 					uint v1265 = (((v207 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
 					uint v1266 = (Weights + (((v1261 + ((v1264 / 8u) * v1265)) + (v1257 * 280u)) + (v1264 % 8u)))[(0u * 8u)];
@@ -2048,7 +2048,7 @@ void NormMultiply(
 						for (uint v1273 = 0u; v1273 < v1259; v1273 += 1u) {
 							uint v1274 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v1275 = ((uint)get_local_id(0) % v1255);
-							uint v1276 = (v204 + 0xffffffffu);
+							uint v1276 = (v197 + 0xffffffffu);
 							uint v1277 = min((v205 + (v1275 + (v1273 * v1255))), v1276);
 							uint v1278 = (((v207 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
 							uint v1279 = ((v1271 * SPEC5) + v1272);
@@ -2188,7 +2188,7 @@ void NormMultiply(
 						for (uint v1376 = 0u; v1376 < v1375; v1376 += 1u) {
 							uint v1377 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v1378 = ((uint)get_local_id(0) % v1367);
-							uint v1379 = (v204 + 0xffffffffu);
+							uint v1379 = (v197 + 0xffffffffu);
 							uint v1380 = min((v205 + (v1378 + (v1376 * v1367))), v1379);
 							uint v1381 = (((v207 * 2u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
 							uint v1382 = ((v1373 * SPEC5) + v1374);
@@ -2314,7 +2314,7 @@ void NormMultiply(
 				for (uint v1471 = 0u; v1471 < v1470; v1471 += 1u) {
 					uint v1472 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 					uint v1473 = ((uint)get_local_id(0) % v1466);
-					uint v1474 = (v204 + 0xffffffffu);
+					uint v1474 = (v197 + 0xffffffffu);
 					uint v1475 = min((v205 + (v1473 + (v1471 * v1466))), v1474);
 					uint v1476 = (((v207 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
 					uint v1477 = (Weights + (((v1472 + ((v1475 / 8u) * v1476)) + (v1468 * 224u)) + (v1475 % 8u)))[(0u * 8u)];
@@ -2337,7 +2337,7 @@ void NormMultiply(
 						for (uint v1485 = 0u; v1485 < v1470; v1485 += 1u) {
 							uint v1486 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v1487 = ((uint)get_local_id(0) % v1466);
-							uint v1488 = (v204 + 0xffffffffu);
+							uint v1488 = (v197 + 0xffffffffu);
 							uint v1489 = min((v205 + (v1487 + (v1485 * v1466))), v1488);
 							uint v1490 = (((v207 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
 							uint v1491 = ((v1483 * v1482) + v1484);
@@ -2454,7 +2454,7 @@ void NormMultiply(
 				for (uint v1566 = 0u; v1566 < v1565; v1566 += 1u) {
 					uint v1567 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 					uint v1568 = ((uint)get_local_id(0) % v1561);
-					uint v1569 = (v204 + 0xffffffffu);
+					uint v1569 = (v197 + 0xffffffffu);
 					uint v1570 = min((v205 + (v1568 + (v1566 * v1561))), v1569);
 					uint v1571 = ((v207 + (((Cols + 31u) / 32u) * 3u)) * 8u);
 					uint v1572 = (Weights + (((v1567 + ((v1570 / 8u) * v1571)) + (v1563 * 200u)) + (v1570 % 8u)))[(0u * 8u)];
@@ -2477,7 +2477,7 @@ void NormMultiply(
 						for (uint v1580 = 0u; v1580 < v1565; v1580 += 1u) {
 							uint v1581 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v1582 = ((uint)get_local_id(0) % v1561);
-							uint v1583 = (v204 + 0xffffffffu);
+							uint v1583 = (v197 + 0xffffffffu);
 							uint v1584 = min((v205 + (v1582 + (v1580 * v1561))), v1583);
 							uint v1585 = ((v207 + (((Cols + 31u) / 32u) * 3u)) * 8u);
 							uint v1586 = ((v1578 * v1577) + v1579);
@@ -2587,7 +2587,7 @@ void NormMultiply(
 				for (uint v1656 = 0u; v1656 < v1655; v1656 += 1u) {
 					uint v1657 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 					uint v1658 = ((uint)get_local_id(0) % v1651);
-					uint v1659 = (v204 + 0xffffffffu);
+					uint v1659 = (v197 + 0xffffffffu);
 					uint v1660 = min((v205 + (v1658 + (v1656 * v1651))), v1659);
 					uint v1661 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
 					uint v1662 = (Weights + (((v1657 + ((v1660 / 8u) * v1661)) + (v1653 * 168u)) + (v1660 % 8u)))[(0u * 8u)];
@@ -2610,7 +2610,7 @@ void NormMultiply(
 						for (uint v1670 = 0u; v1670 < v1655; v1670 += 1u) {
 							uint v1671 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v1672 = ((uint)get_local_id(0) % v1651);
-							uint v1673 = (v204 + 0xffffffffu);
+							uint v1673 = (v197 + 0xffffffffu);
 							uint v1674 = min((v205 + (v1672 + (v1670 * v1651))), v1673);
 							uint v1675 = (((v207 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
 							uint v1676 = ((v1668 * v1667) + v1669);
@@ -2722,7 +2722,7 @@ void NormMultiply(
 				for (uint v1746 = 0u; v1746 < v1745; v1746 += 1u) {
 					uint v1747 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 					uint v1748 = ((uint)get_local_id(0) % v1741);
-					uint v1749 = (v204 + 0xffffffffu);
+					uint v1749 = (v197 + 0xffffffffu);
 					uint v1750 = min((v205 + (v1748 + (v1746 * v1741))), v1749);
 					uint v1751 = (((v207 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
 					uint v1752 = (Weights + (((v1747 + ((v1750 / 8u) * v1751)) + (v1743 * 152u)) + (v1750 % 8u)))[(0u * 8u)];
@@ -2745,7 +2745,7 @@ void NormMultiply(
 						for (uint v1760 = 0u; v1760 < v1745; v1760 += 1u) {
 							uint v1761 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v1762 = ((uint)get_local_id(0) % v1741);
-							uint v1763 = (v204 + 0xffffffffu);
+							uint v1763 = (v197 + 0xffffffffu);
 							uint v1764 = min((v205 + (v1762 + (v1760 * v1741))), v1763);
 							uint v1765 = (((v207 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
 							uint v1766 = ((v1758 * v1757) + v1759);
@@ -2855,7 +2855,7 @@ void NormMultiply(
 				for (uint v1835 = 0u; v1835 < v1834; v1835 += 1u) {
 					uint v1836 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 					uint v1837 = ((uint)get_local_id(0) % v1830);
-					uint v1838 = (v204 + 0xffffffffu);
+					uint v1838 = (v197 + 0xffffffffu);
 					uint v1839 = min((v205 + (v1837 + (v1835 * v1830))), v1838);
 					uint v1840 = ((v207 + (((Cols + 31u) / 32u) * 2u)) * 8u);
 					uint v1841 = (Weights + (((v1836 + ((v1839 / 8u) * v1840)) + (v1832 * 136u)) + (v1839 % 8u)))[(0u * 8u)];
@@ -2878,7 +2878,7 @@ void NormMultiply(
 						for (uint v1849 = 0u; v1849 < v1834; v1849 += 1u) {
 							uint v1850 = ((v196 < Start1) ? ((v196 < Start0) ? Matrix0 : Matrix1) : Matrix2);
 							uint v1851 = ((uint)get_local_id(0) % v1830);
-							uint v1852 = (v204 + 0xffffffffu);
+							uint v1852 = (v197 + 0xffffffffu);
 							uint v1853 = min((v205 + (v1851 + (v1849 * v1830))), v1852);
 							uint v1854 = ((v207 + (((Cols + 31u) / 32u) * 2u)) * 8u);
 							uint v1855 = ((v1847 * v1846) + v1848);
@@ -3061,7 +3061,7 @@ void NormMultiply(
 				result_82[0u] = (((as_uint(v1965) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1965));
 			}
 			if ((v209 != 0xffffffffu)) {
-				uint v1966 = (v204 + 0xffffffffu);
+				uint v1966 = (v197 + 0xffffffffu);
 				uint v1967 = (v209 + (min(v1939, v1966) / 8u));
 				uint v1968 = Scratch[(v1967 / 32u)];
 				uint v1969 = result_82[0u];
