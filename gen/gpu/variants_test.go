@@ -106,7 +106,7 @@ func TestFormatsOfExperts(t *testing.T) {
 
 func TestExpertsAreTunedAndHeldToKnownAnswers(t *testing.T) {
 	t.Setenv("LOCKSTEP_CACHE", t.TempDir())
-	const experts, width = 32, 128
+	const experts, width = 8, 768 // with fewer spans there are no rivals
 	p := &ref.Program{MaxRows: 1, MaxGathered: 1}
 	stack := func(name string, rows, cols int) model.Linear {
 		return model.Linear{Matrix: synth.Matrix(name, quant.Q8_0, experts*rows, cols, 0, 1)}
@@ -119,7 +119,7 @@ func TestExpertsAreTunedAndHeldToKnownAnswers(t *testing.T) {
 	m, err := single.New("interpreter", gpu, driver.Caps{}).Load(t.Context(), programs, gpu.info.Limits)
 	require.NoError(t, err)
 	require.NoError(t, m.Tune(t.Context(), programs, func(single.Trial) error { return nil }))
-	assert.Equal(t, "(1024 Q8_0 + 1024 Q8_0) × 128, 2 of 32 experts", m.Choices()[0].Shape)
+	assert.Equal(t, "(256 Q8_0 + 256 Q8_0) × 768, 2 of 8 experts", m.Choices()[0].Shape)
 	assert.Positive(t, m.Choices()[0].Took)
 
 	gpu.info.Kind = driver.Software // which has only the trials of its tilings
