@@ -21,6 +21,10 @@ const (
 	InSigns   = -1 // where such a list starts
 )
 
+// GridUnroll bounds the chunks that a thread with a whole tile of tokens has in
+// flight. NVIDIA's compiler spills the grid's entries for more.
+const GridUnroll = 2
+
 // SignAt puts the first four of each eight weights in the low nibbles, and the second in the high ones.
 func SignAt(q int) int { return q/2 + q%2*4 }
 

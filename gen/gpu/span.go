@@ -73,8 +73,8 @@ func (s *spanReader) eachChunk(load func(r, chunk ir.Int) []ir.Int, unpack func(
 	const most = 12 // words or values, for a row
 	raw, unpacked := newGrid[ir.Int](s.Kernel, "raw", s.unroll.Mul(s.rows), ir.I(most)), newGrid[ir.Int](s.Kernel, "unpacked", s.rows, ir.I(most))
 	all, unroll := ir.I(s.SpanChunks()), s.unroll
-	if s.Grid != nil && s.cell() == 1 { // NVIDIA's compiler spills the entries of more chunks beside a tile's sums
-		unroll = ir.Select(s.tokens.Less(ir.I(kernel.TokenTile)), unroll, unroll.Min(ir.I(2)))
+	if s.Grid != nil && s.cell() == 1 {
+		unroll = ir.Select(s.tokens.Less(ir.I(kernel.TokenTile)), unroll, unroll.Min(ir.I(kernel.GridUnroll)))
 	}
 	count := ir.Select(s.whole, all, s.cols.OverUp(s.ChunkSize).Sub(s.span.Mul(all)).Min(all))
 	s.For(ir.I(0), count.Add(unroll).Plus(-1).Div(unroll), ir.I(1), func(step ir.Int) {

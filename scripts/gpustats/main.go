@@ -79,6 +79,9 @@ func reportRADV(kernels []driver.KernelSource, format quant.Format) {
 			continue
 		}
 		threads, tokens, groupRows, lanes, unroll := k.Constants[0], k.Constants[2], k.Constants[3], k.Constants[4], k.Constants[5]
+		if format.Traits().Grid != nil && tokens >= kernel.TokenTile {
+			unroll = min(unroll, kernel.GridUnroll)
+		}
 		rows := groupRows * lanes / threads
 		each := float64(s.forASpan(ref.MatrixSpan/kernel.Chunk/int(unroll))) / float64(tokens*rows*ref.MatrixSpan)
 		fmt.Printf("%6d %14d %6d %7d %10d %13d %22.3f\n", tokens, rows, lanes, unroll, s.registers, s.instructions, each)
