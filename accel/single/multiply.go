@@ -156,6 +156,7 @@ func (r *recorder) product(b *slab, j *job, tiling Tiling) (kernel.Launch, cost)
 		NativeHalves: r.device.nativeHalves(), Cap: bitsOf(j.shares[0].Cap), Count: rows, Cols: cols, Operand: r.scratch.operands[j.form], Owners: kernel.None,
 		Start: [...]int{kernel.None, kernel.None}, Whole: one(cols%ref.MatrixSpan == 0 && r.kind != driver.Software),
 	}
+	k.Seated = one(tiling.Seated || j.experts != nil || r.kind == driver.Software) // which then has fewer variants to compile
 	var name string
 	k.Formats, name = j.formats(r.kind)
 	groups, c := 0, cost{label: "Multiply " + name}

@@ -18,7 +18,7 @@ func (j *job) rivals(info driver.Info, count int) []Tiling {
 	var all []Tiling
 	for _, rows := range []int{max(align, likely), align, max(likely, 2)} {
 		for _, t := range Rivals(info, j.form, j.cols(), min(rows, count), false) {
-			if t.Tokens <= align && !slices.Contains(all, t) {
+			if t.Seated = true; t.Tokens <= align && !slices.Contains(all, t) {
 				all = append(all, t)
 			}
 		}

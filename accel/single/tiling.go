@@ -13,6 +13,7 @@ import (
 type Tiling struct {
 	Matrix  bool // on the matrix unit
 	Normed  bool // with the norm before it in the same dispatch, for one row
+	Seated  bool // compiled as for experts, whatever the product
 	Threads int  // in a work-group
 	Lanes   int  // parts of that, which take a span each
 	Rows    int  // of a matrix, for a work-group

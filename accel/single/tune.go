@@ -21,7 +21,6 @@ type Trial struct {
 	Cols    int // of the matrices that it will meet
 	Tiling  Tiling
 	Cap     float32 // of the products, or zero
-	Experts bool    // they are those of experts
 }
 
 // Case takes the tiling through up to two rounds of spans, a second tile of the batch,
@@ -32,7 +31,7 @@ func (t Trial) Case() *check.Case {
 	}
 	cols := min(t.Cols, t.Tiling.Lanes*ref.MatrixSpan+(t.Cols-1)%ref.MatrixSpan+1)
 	batchRows := []int{t.Tiling.Tokens + 1}
-	if !t.Experts {
+	if !t.Tiling.Seated {
 		return check.Products(t.Formats, t.Tiling.Rows+3, cols, batchRows).Capped(t.Cap)
 	}
 	if t.Tiling.Tokens == 1 { // a lone row is seated in its own way
@@ -147,7 +146,8 @@ func (m *Machine) tune(f *family, size, rows int, try func(Trial) error) (err er
 		return err
 	}
 	for _, c := range append(ranked, timing{Tiling: plainTiling(info.Kind, BatchSizes[size])}) {
-		if err = try(Trial{f.formats, cols, c.Tiling, f.jobs[0].shares[0].Cap, f.jobs[0].experts != nil}); err == nil {
+		c.Tiling.Seated = f.jobs[0].experts != nil
+		if err = try(Trial{f.formats, cols, c.Tiling, f.jobs[0].shares[0].Cap}); err == nil {
 			for _, j := range f.jobs {
 				j.tilings[size] = c.Tiling
 			}

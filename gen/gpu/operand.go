@@ -20,8 +20,10 @@ type operand struct {
 func readyOperand(m *multiplier) operand {
 	at := m.Param("Operand", "")
 	words := func(base, offset ir.Int, count int) []ir.Int { return m.scratch.Words(at.Add(base), offset, count) }
+	seated := m.Special("Seated", "0 if Owners is always None, which spares a few registers").Unequal(ir.I(0))
 	owners := m.Param("Owners", "or None. With them, the batch's rows are seats, and a matrix has Stride rows for each expert")
-	return operand{kernel.TokenTile, words, words, owners, m.Param("Shared", "1 if the operand has one row for all the seats").Unequal(ir.I(0))}
+	shared := m.Param("Shared", "1 if the operand has one row for all the seats").Unequal(ir.I(0))
+	return operand{kernel.TokenTile, words, words, ir.Select(seated, owners, ir.I(kernel.None)), seated.And(shared)}
 }
 
 // normedOperand has each work-group norm the one token for itself, in local

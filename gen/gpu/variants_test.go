@@ -83,14 +83,15 @@ func TestTilingsOfExperts(t *testing.T) {
 		{Threads: 32, Lanes: 1, Rows: 64, Tokens: 16, Unroll: 1},
 		{Matrix: true, Threads: 64, Lanes: 2, Rows: 16, Tokens: 8, Unroll: 8},
 	} {
+		tiling.Seated = true
 		gpu, seated := largeGPU(), 0
 		gpu.skips = func(k *hostKernel) bool {
-			if int(k.special("GroupRows")) == tiling.Rows && int(k.special("Tokens")) == tiling.Tokens {
+			if k.special("Seated") == 1 && int(k.special("GroupRows")) == tiling.Rows && int(k.special("Tokens")) == tiling.Tokens {
 				seated++
 			}
 			return false
 		}
-		trial := single.Trial{Formats: []quant.Format{quant.Q8_0}, Cols: 64, Tiling: tiling, Experts: true}
+		trial := single.Trial{Formats: []quant.Format{quant.Q8_0}, Cols: 64, Tiling: tiling}
 		require.NoError(t, trial.Case().Compare(t.Context(), pinned(gpu, tiling), 1), "%v", trial)
 		assert.GreaterOrEqual(t, seated, 2, "both the plain product and the experts' take %v", tiling)
 	}

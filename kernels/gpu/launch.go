@@ -30,6 +30,7 @@ type Multiply struct {
 	Whole        int // 1 if no span is short
 	NativeHalves int // 1 if the device converts subnormal F16s exactly
 	Cap          int // the bits of a soft cap's limit, or 0
+	Seated       int // 0 if Owners is always None, which spares a few registers
 
 	Count     int // rows in the batch
 	Cols      int
@@ -52,7 +53,7 @@ var codeMultiply = &kernel.Code{
 	Files:      files,
 	Name:       "Multiply",
 	Params:     32,
-	Specials:   9,
+	Specials:   10,
 	UsesDot:    true,
 	UsesMatrix: false,
 }
@@ -96,7 +97,7 @@ func (k Multiply) Launch(groups int) kernel.Launch {
 			uint32(k.FirstTile[1]),
 			uint32(k.FirstTile[2]),
 		},
-		Variant: kernel.Variant{Code: codeMultiply, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Formats), uint32(k.Tokens), uint32(k.GroupRows), uint32(k.Lanes), uint32(k.Unroll), uint32(k.Whole), uint32(k.NativeHalves), uint32(k.Cap)}, LocalWords: 16 + 16 + (k.Lanes * (k.Tokens * k.GroupRows))},
+		Variant: kernel.Variant{Code: codeMultiply, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Formats), uint32(k.Tokens), uint32(k.GroupRows), uint32(k.Lanes), uint32(k.Unroll), uint32(k.Whole), uint32(k.NativeHalves), uint32(k.Cap), uint32(k.Seated)}, LocalWords: 16 + 16 + (k.Lanes * (k.Tokens * k.GroupRows))},
 	}
 }
 
@@ -117,6 +118,7 @@ type MultiplyMatrix struct {
 	Whole        int // 1 if no span is short
 	NativeHalves int // 1 if the device converts subnormal F16s exactly
 	Cap          int // the bits of a soft cap's limit, or 0
+	Seated       int // 0 if Owners is always None, which spares a few registers
 
 	Count     int // rows in the batch
 	Cols      int
@@ -139,7 +141,7 @@ var codeMultiplyMatrix = &kernel.Code{
 	Files:      files,
 	Name:       "MultiplyMatrix",
 	Params:     32,
-	Specials:   9,
+	Specials:   10,
 	UsesDot:    true,
 	UsesMatrix: true,
 }
@@ -183,7 +185,7 @@ func (k MultiplyMatrix) Launch(groups int) kernel.Launch {
 			uint32(k.FirstTile[1]),
 			uint32(k.FirstTile[2]),
 		},
-		Variant: kernel.Variant{Code: codeMultiplyMatrix, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Formats), uint32(k.Tokens), uint32(k.GroupRows), uint32(k.Lanes), uint32(k.Unroll), uint32(k.Whole), uint32(k.NativeHalves), uint32(k.Cap)}, LocalWords: 16 + 16 + (k.Lanes * (k.Tokens * (k.GroupRows + 4)))},
+		Variant: kernel.Variant{Code: codeMultiplyMatrix, Constants: [kernel.MaxSpecials]uint32{uint32(k.Threads), uint32(k.Formats), uint32(k.Tokens), uint32(k.GroupRows), uint32(k.Lanes), uint32(k.Unroll), uint32(k.Whole), uint32(k.NativeHalves), uint32(k.Cap), uint32(k.Seated)}, LocalWords: 16 + 16 + (k.Lanes * (k.Tokens * (k.GroupRows + 4)))},
 	}
 }
 

@@ -152,122 +152,124 @@ void Multiply(
 	uint v4 = ((FirstGroup + (uint)get_group_id(0)) / v3);
 	uint v5 = ((v4 < Start1) ? ((v4 < Start0) ? Rows0 : Rows1) : Rows2);
 	end_3[0u] = v5;
-	if ((Owners != 0xffffffffu)) {
-		uint v6 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-		uint v7 = Scratch[(Owners + v6)];
-		uint v8 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
-		uint v9 = ((v4 < Start1) ? ((v4 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
-		uint v10 = ((v7 * v8) - (v9 * 8u));
-		columnZero_2[0u] = v10;
-		end_3[0u] = min(as_uint(max(as_int((v10 + v8)), as_int(0u))), v5);
+	bool v6 = (SPEC9 != 0u);
+	uint v7 = (v6 ? Owners : 0xffffffffu);
+	if ((v7 != 0xffffffffu)) {
+		uint v8 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+		uint v9 = Scratch[(v7 + v8)];
+		uint v10 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
+		uint v11 = ((v4 < Start1) ? ((v4 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
+		uint v12 = ((v9 * v10) - (v11 * 8u));
+		columnZero_2[0u] = v12;
+		end_3[0u] = min(as_uint(max(as_int((v12 + v10)), as_int(0u))), v5);
 	}
-	uint v11 = columnZero_2[0u];
-	uint v12 = end_3[0u];
-	uint v13 = (as_uint(max(as_int(v11), as_int(0u))) + ((v4 - ((v4 < Start1) ? ((v4 < Start0) ? 0u : Start0) : Start1)) * SPEC3));
-	bool v14 = (v13 < v12);
-	uint v15 = ((Cols + 255u) / 256u);
-	spans_4[0u] = (v14 ? v15 : 0u);
-	uint v16 = ((v4 < Start1) ? ((v4 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
-	uint v17 = ((Owners != 0xffffffffu) ? 0xffffffffu : v16);
-	if ((v17 != 0xffffffffu)) {
+	uint v13 = columnZero_2[0u];
+	uint v14 = end_3[0u];
+	uint v15 = (as_uint(max(as_int(v13), as_int(0u))) + ((v4 - ((v4 < Start1) ? ((v4 < Start0) ? 0u : Start0) : Start1)) * SPEC3));
+	bool v16 = (v15 < v14);
+	uint v17 = ((Cols + 255u) / 256u);
+	spans_4[0u] = (v16 ? v17 : 0u);
+	uint v18 = ((v4 < Start1) ? ((v4 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
+	uint v19 = ((v7 != 0xffffffffu) ? 0xffffffffu : v18);
+	if ((v19 != 0xffffffffu)) {
 		spans_4[0u] = 0u;
-		for (uint v18 = (v13 & 0xfffffff8u); v18 < (v13 + SPEC3); v18 += 8u) {
-			uint v19 = spans_4[0u];
-			uint v20 = (v5 + 0xffffffffu);
-			uint v21 = (v17 + (min(v18, v20) / 8u));
-			uint v22 = Scratch[(v21 / 32u)];
-			spans_4[0u] = (v19 | (((v22 >> (v21 % 32u)) & 1u) * v15));
+		for (uint v20 = (v15 & 0xfffffff8u); v20 < (v15 + SPEC3); v20 += 8u) {
+			uint v21 = spans_4[0u];
+			uint v22 = (v5 + 0xffffffffu);
+			uint v23 = (v19 + (min(v20, v22) / 8u));
+			uint v24 = Scratch[(v23 / 32u)];
+			spans_4[0u] = (v21 | (((v24 >> (v23 % 32u)) & 1u) * v17));
 		}
 	}
-	uint v23 = spans_4[0u];
-	for (uint v24 = 0u; v24 < v23; v24 += SPEC4) {
+	uint v25 = spans_4[0u];
+	for (uint v26 = 0u; v26 < v25; v26 += SPEC4) {
 		#pragma unroll
-		for (uint v25 = 0u; v25 < SPEC2; v25 += 1u) {
-			uint v26 = (SPEC0 / SPEC4);
-			uint v27 = (SPEC3 / v26);
+		for (uint v27 = 0u; v27 < SPEC2; v27 += 1u) {
+			uint v28 = (SPEC0 / SPEC4);
+			uint v29 = (SPEC3 / v28);
 			#pragma unroll
-			for (uint v28 = 0u; v28 < v27; v28 += 1u) {
-				sums_5[((v28 * SPEC2) + v25)] = 0x0p+00f;
+			for (uint v30 = 0u; v30 < v29; v30 += 1u) {
+				sums_5[((v30 * SPEC2) + v27)] = 0x0p+00f;
 			}
 		}
 		if (((SPEC1 & 1u) != 0u)) {
-			uint v29 = (SPEC0 / SPEC4);
-			uint v30 = ((uint)get_local_id(0) / v29);
-			uint v31 = (v24 + v30);
-			uint v32 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v31 < v23) && (v32 == 1u))) {
-				bool v33 = (SPEC6 != 0u);
-				uint v34 = (v33 ? 32u : min((((Cols + 7u) / 8u) - (v31 * 32u)), 32u));
-				for (uint v35 = 0u; v35 < (((v34 + SPEC5) + 0xffffffffu) / SPEC5); v35 += 1u) {
+			uint v31 = (SPEC0 / SPEC4);
+			uint v32 = ((uint)get_local_id(0) / v31);
+			uint v33 = (v26 + v32);
+			uint v34 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v33 < v25) && (v34 == 1u))) {
+				bool v35 = (SPEC6 != 0u);
+				uint v36 = (v35 ? 32u : min((((Cols + 7u) / 8u) - (v33 * 32u)), 32u));
+				for (uint v37 = 0u; v37 < (((v36 + SPEC5) + 0xffffffffu) / SPEC5); v37 += 1u) {
 					#pragma unroll
-					for (uint v36 = 0u; v36 < SPEC5; v36 += 1u) {
-						uint v37 = (SPEC3 / v29);
+					for (uint v38 = 0u; v38 < SPEC5; v38 += 1u) {
+						uint v39 = (SPEC3 / v31);
 						#pragma unroll
-						for (uint v38 = 0u; v38 < v37; v38 += 1u) {
-							uint v39 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v40 = ((uint)get_local_id(0) % v29);
-							uint v41 = (v5 + 0xffffffffu);
-							uint v42 = min((v13 + (v40 + (v38 * v29))), v41);
-							uint v43 = (((v15 * 0u) + (((Cols + 7u) / 8u) * 8u)) * 8u);
-							uint v44 = ((v35 * SPEC5) + v36);
-							uint v45 = (v33 ? v44 : min(v44, (v34 + 0xffffffffu)));
-							uint4 v46 = (((global const uint4 *)Weights) + ((((v39 + ((v42 / 8u) * v43)) + (v31 * 2048u)) + ((v42 % 8u) * 4u)) / 4u))[(((v45 * 8u) * 8u) / 4u)];
-							uint v47 = min((v13 + (v40 + (v38 * v29))), v41);
-							uint4 v48 = (((global const uint4 *)Weights) + ((((v39 + ((v47 / 8u) * v43)) + (v31 * 2048u)) + ((v47 % 8u) * 4u)) / 4u))[((((v45 * 8u) + 4u) * 8u) / 4u)];
-							uint v49 = ((v36 * v37) + v38);
-							raw_7[((v49 * 12u) + 0u)] = v46.s0;
-							raw_7[((v49 * 12u) + 1u)] = v46.s1;
-							raw_7[((v49 * 12u) + 2u)] = v46.s2;
-							raw_7[((v49 * 12u) + 3u)] = v46.s3;
-							raw_7[((v49 * 12u) + 4u)] = v48.s0;
-							raw_7[((v49 * 12u) + 5u)] = v48.s1;
-							raw_7[((v49 * 12u) + 6u)] = v48.s2;
-							raw_7[((v49 * 12u) + 7u)] = v48.s3;
+						for (uint v40 = 0u; v40 < v39; v40 += 1u) {
+							uint v41 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v42 = ((uint)get_local_id(0) % v31);
+							uint v43 = (v5 + 0xffffffffu);
+							uint v44 = min((v15 + (v42 + (v40 * v31))), v43);
+							uint v45 = (((v17 * 0u) + (((Cols + 7u) / 8u) * 8u)) * 8u);
+							uint v46 = ((v37 * SPEC5) + v38);
+							uint v47 = (v35 ? v46 : min(v46, (v36 + 0xffffffffu)));
+							uint4 v48 = (((global const uint4 *)Weights) + ((((v41 + ((v44 / 8u) * v45)) + (v33 * 2048u)) + ((v44 % 8u) * 4u)) / 4u))[(((v47 * 8u) * 8u) / 4u)];
+							uint v49 = min((v15 + (v42 + (v40 * v31))), v43);
+							uint4 v50 = (((global const uint4 *)Weights) + ((((v41 + ((v49 / 8u) * v45)) + (v33 * 2048u)) + ((v49 % 8u) * 4u)) / 4u))[((((v47 * 8u) + 4u) * 8u) / 4u)];
+							uint v51 = ((v38 * v39) + v40);
+							raw_7[((v51 * 12u) + 0u)] = v48.s0;
+							raw_7[((v51 * 12u) + 1u)] = v48.s1;
+							raw_7[((v51 * 12u) + 2u)] = v48.s2;
+							raw_7[((v51 * 12u) + 3u)] = v48.s3;
+							raw_7[((v51 * 12u) + 4u)] = v50.s0;
+							raw_7[((v51 * 12u) + 5u)] = v50.s1;
+							raw_7[((v51 * 12u) + 6u)] = v50.s2;
+							raw_7[((v51 * 12u) + 7u)] = v50.s3;
 						}
 					}
 					#pragma unroll
-					for (uint v50 = 0u; v50 < SPEC5; v50 += 1u) {
-						uint v51 = (SPEC3 / v29);
+					for (uint v52 = 0u; v52 < SPEC5; v52 += 1u) {
+						uint v53 = (SPEC3 / v31);
 						#pragma unroll
-						for (uint v52 = 0u; v52 < v51; v52 += 1u) {
-							uint v53 = ((v50 * v51) + v52);
-							uint v54 = raw_7[((v53 * 12u) + 0u)];
-							uint v55 = raw_7[((v53 * 12u) + 1u)];
-							uint v56 = raw_7[((v53 * 12u) + 2u)];
-							uint v57 = raw_7[((v53 * 12u) + 3u)];
-							uint v58 = raw_7[((v53 * 12u) + 4u)];
-							uint v59 = raw_7[((v53 * 12u) + 5u)];
-							uint v60 = raw_7[((v53 * 12u) + 6u)];
-							uint v61 = raw_7[((v53 * 12u) + 7u)];
-							unpacked_8[((v52 * 12u) + 0u)] = v54;
-							unpacked_8[((v52 * 12u) + 1u)] = v55;
-							unpacked_8[((v52 * 12u) + 2u)] = v56;
-							unpacked_8[((v52 * 12u) + 3u)] = v57;
-							unpacked_8[((v52 * 12u) + 4u)] = v58;
-							unpacked_8[((v52 * 12u) + 5u)] = v59;
-							unpacked_8[((v52 * 12u) + 6u)] = v60;
-							unpacked_8[((v52 * 12u) + 7u)] = v61;
+						for (uint v54 = 0u; v54 < v53; v54 += 1u) {
+							uint v55 = ((v52 * v53) + v54);
+							uint v56 = raw_7[((v55 * 12u) + 0u)];
+							uint v57 = raw_7[((v55 * 12u) + 1u)];
+							uint v58 = raw_7[((v55 * 12u) + 2u)];
+							uint v59 = raw_7[((v55 * 12u) + 3u)];
+							uint v60 = raw_7[((v55 * 12u) + 4u)];
+							uint v61 = raw_7[((v55 * 12u) + 5u)];
+							uint v62 = raw_7[((v55 * 12u) + 6u)];
+							uint v63 = raw_7[((v55 * 12u) + 7u)];
+							unpacked_8[((v54 * 12u) + 0u)] = v56;
+							unpacked_8[((v54 * 12u) + 1u)] = v57;
+							unpacked_8[((v54 * 12u) + 2u)] = v58;
+							unpacked_8[((v54 * 12u) + 3u)] = v59;
+							unpacked_8[((v54 * 12u) + 4u)] = v60;
+							unpacked_8[((v54 * 12u) + 5u)] = v61;
+							unpacked_8[((v54 * 12u) + 6u)] = v62;
+							unpacked_8[((v54 * 12u) + 7u)] = v63;
 						}
 						#pragma unroll
-						for (uint v62 = 0u; v62 < SPEC2; v62 += 1u) {
-							uint v63 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v64 = ((Shared != 0u) ? 0u : v63);
-							uint v65 = (Operand + (((min((v64 + v62), (Count + 0xffffffffu)) * v15) + v31) * 256u));
-							uint v66 = (((v35 * SPEC5) + v50) * 8u);
-							uint4 v67 = (((global const uint4 *)Scratch) + (v65 / 4u))[(v66 / 4u)];
-							uint4 v68 = (((global const uint4 *)Scratch) + (v65 / 4u))[((v66 / 4u) + 1u)];
+						for (uint v64 = 0u; v64 < SPEC2; v64 += 1u) {
+							uint v65 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v66 = ((v6 && (Shared != 0u)) ? 0u : v65);
+							uint v67 = (Operand + (((min((v66 + v64), (Count + 0xffffffffu)) * v17) + v33) * 256u));
+							uint v68 = (((v37 * SPEC5) + v52) * 8u);
+							uint4 v69 = (((global const uint4 *)Scratch) + (v67 / 4u))[(v68 / 4u)];
+							uint4 v70 = (((global const uint4 *)Scratch) + (v67 / 4u))[((v68 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v69 = 0u; v69 < v51; v69 += 1u) {
-								float v70 = sums_5[((v69 * SPEC2) + v62)];
-								uint v71 = unpacked_8[((v69 * 12u) + 0u)];
-								uint v72 = unpacked_8[((v69 * 12u) + 1u)];
-								uint v73 = unpacked_8[((v69 * 12u) + 2u)];
-								uint v74 = unpacked_8[((v69 * 12u) + 3u)];
-								uint v75 = unpacked_8[((v69 * 12u) + 4u)];
-								uint v76 = unpacked_8[((v69 * 12u) + 5u)];
-								uint v77 = unpacked_8[((v69 * 12u) + 6u)];
-								uint v78 = unpacked_8[((v69 * 12u) + 7u)];
-								sums_5[((v69 * SPEC2) + v62)] = ((((((((v70 + (as_float(v71) * as_float(v67.s0))) + (as_float(v72) * as_float(v67.s1))) + (as_float(v73) * as_float(v67.s2))) + (as_float(v74) * as_float(v67.s3))) + (as_float(v75) * as_float(v68.s0))) + (as_float(v76) * as_float(v68.s1))) + (as_float(v77) * as_float(v68.s2))) + (as_float(v78) * as_float(v68.s3)));
+							for (uint v71 = 0u; v71 < v53; v71 += 1u) {
+								float v72 = sums_5[((v71 * SPEC2) + v64)];
+								uint v73 = unpacked_8[((v71 * 12u) + 0u)];
+								uint v74 = unpacked_8[((v71 * 12u) + 1u)];
+								uint v75 = unpacked_8[((v71 * 12u) + 2u)];
+								uint v76 = unpacked_8[((v71 * 12u) + 3u)];
+								uint v77 = unpacked_8[((v71 * 12u) + 4u)];
+								uint v78 = unpacked_8[((v71 * 12u) + 5u)];
+								uint v79 = unpacked_8[((v71 * 12u) + 6u)];
+								uint v80 = unpacked_8[((v71 * 12u) + 7u)];
+								sums_5[((v71 * SPEC2) + v64)] = ((((((((v72 + (as_float(v73) * as_float(v69.s0))) + (as_float(v74) * as_float(v69.s1))) + (as_float(v75) * as_float(v69.s2))) + (as_float(v76) * as_float(v69.s3))) + (as_float(v77) * as_float(v70.s0))) + (as_float(v78) * as_float(v70.s1))) + (as_float(v79) * as_float(v70.s2))) + (as_float(v80) * as_float(v70.s3)));
 							}
 						}
 					}
@@ -275,92 +277,92 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 2u) != 0u)) {
-			uint v79 = (SPEC0 / SPEC4);
-			uint v80 = ((uint)get_local_id(0) / v79);
-			uint v81 = (v24 + v80);
-			uint v82 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v81 < v23) && (v82 == 2u))) {
-				bool v83 = (SPEC6 != 0u);
-				uint v84 = (v83 ? 32u : min((((Cols + 7u) / 8u) - (v81 * 32u)), 32u));
-				for (uint v85 = 0u; v85 < (((v84 + SPEC5) + 0xffffffffu) / SPEC5); v85 += 1u) {
+			uint v81 = (SPEC0 / SPEC4);
+			uint v82 = ((uint)get_local_id(0) / v81);
+			uint v83 = (v26 + v82);
+			uint v84 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v83 < v25) && (v84 == 2u))) {
+				bool v85 = (SPEC6 != 0u);
+				uint v86 = (v85 ? 32u : min((((Cols + 7u) / 8u) - (v83 * 32u)), 32u));
+				for (uint v87 = 0u; v87 < (((v86 + SPEC5) + 0xffffffffu) / SPEC5); v87 += 1u) {
 					#pragma unroll
-					for (uint v86 = 0u; v86 < SPEC5; v86 += 1u) {
-						uint v87 = (SPEC3 / v79);
+					for (uint v88 = 0u; v88 < SPEC5; v88 += 1u) {
+						uint v89 = (SPEC3 / v81);
 						#pragma unroll
-						for (uint v88 = 0u; v88 < v87; v88 += 1u) {
-							uint v89 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v90 = ((uint)get_local_id(0) % v79);
-							uint v91 = (v5 + 0xffffffffu);
-							uint v92 = min((v13 + (v90 + (v88 * v79))), v91);
-							uint v93 = ((v85 * SPEC5) + v86);
-							uint4 v94 = (((global const uint4 *)Weights) + ((((v89 + ((v92 / 8u) * (((v15 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v81 * 1024u)) + ((v92 % 8u) * 4u)) / 4u))[((((v83 ? v93 : min(v93, (v84 + 0xffffffffu))) * 4u) * 8u) / 4u)];
-							uint v95 = ((v86 * v87) + v88);
-							raw_9[((v95 * 12u) + 0u)] = v94.s0;
-							raw_9[((v95 * 12u) + 1u)] = v94.s1;
-							raw_9[((v95 * 12u) + 2u)] = v94.s2;
-							raw_9[((v95 * 12u) + 3u)] = v94.s3;
+						for (uint v90 = 0u; v90 < v89; v90 += 1u) {
+							uint v91 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v92 = ((uint)get_local_id(0) % v81);
+							uint v93 = (v5 + 0xffffffffu);
+							uint v94 = min((v15 + (v92 + (v90 * v81))), v93);
+							uint v95 = ((v87 * SPEC5) + v88);
+							uint4 v96 = (((global const uint4 *)Weights) + ((((v91 + ((v94 / 8u) * (((v17 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v83 * 1024u)) + ((v94 % 8u) * 4u)) / 4u))[((((v85 ? v95 : min(v95, (v86 + 0xffffffffu))) * 4u) * 8u) / 4u)];
+							uint v97 = ((v88 * v89) + v90);
+							raw_9[((v97 * 12u) + 0u)] = v96.s0;
+							raw_9[((v97 * 12u) + 1u)] = v96.s1;
+							raw_9[((v97 * 12u) + 2u)] = v96.s2;
+							raw_9[((v97 * 12u) + 3u)] = v96.s3;
 						}
 					}
 					#pragma unroll
-					for (uint v96 = 0u; v96 < SPEC5; v96 += 1u) {
-						uint v97 = (SPEC3 / v79);
+					for (uint v98 = 0u; v98 < SPEC5; v98 += 1u) {
+						uint v99 = (SPEC3 / v81);
 						#pragma unroll
-						for (uint v98 = 0u; v98 < v97; v98 += 1u) {
-							uint v99 = ((v96 * v97) + v98);
-							uint v100 = raw_9[((v99 * 12u) + 0u)];
-							uint v101 = raw_9[((v99 * 12u) + 1u)];
-							uint v102 = raw_9[((v99 * 12u) + 2u)];
-							uint v103 = raw_9[((v99 * 12u) + 3u)];
-							bool v104 = (SPEC7 != 0u);
-							float v105 = from_half(v100 >> 0);
-							float v106 = as_float((((v100 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_10[((v98 * 12u) + 0u)] = as_uint((v104 ? v105 : as_float((as_uint(min(v106, add_exact(v106, 0x1p+01f, -0x1p-14f))) | ((v100 << 16u) & 0x80000000u)))));
-							float v107 = from_half(v100 >> 16);
-							uint v108 = (v100 >> 16u);
-							float v109 = as_float((((v108 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_10[((v98 * 12u) + 1u)] = as_uint((v104 ? v107 : as_float((as_uint(min(v109, add_exact(v109, 0x1p+01f, -0x1p-14f))) | ((v108 << 16u) & 0x80000000u)))));
-							float v110 = from_half(v101 >> 0);
-							float v111 = as_float((((v101 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_10[((v98 * 12u) + 2u)] = as_uint((v104 ? v110 : as_float((as_uint(min(v111, add_exact(v111, 0x1p+01f, -0x1p-14f))) | ((v101 << 16u) & 0x80000000u)))));
-							float v112 = from_half(v101 >> 16);
-							uint v113 = (v101 >> 16u);
-							float v114 = as_float((((v113 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_10[((v98 * 12u) + 3u)] = as_uint((v104 ? v112 : as_float((as_uint(min(v114, add_exact(v114, 0x1p+01f, -0x1p-14f))) | ((v113 << 16u) & 0x80000000u)))));
-							float v115 = from_half(v102 >> 0);
-							float v116 = as_float((((v102 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_10[((v98 * 12u) + 4u)] = as_uint((v104 ? v115 : as_float((as_uint(min(v116, add_exact(v116, 0x1p+01f, -0x1p-14f))) | ((v102 << 16u) & 0x80000000u)))));
-							float v117 = from_half(v102 >> 16);
-							uint v118 = (v102 >> 16u);
-							float v119 = as_float((((v118 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_10[((v98 * 12u) + 5u)] = as_uint((v104 ? v117 : as_float((as_uint(min(v119, add_exact(v119, 0x1p+01f, -0x1p-14f))) | ((v118 << 16u) & 0x80000000u)))));
-							float v120 = from_half(v103 >> 0);
-							float v121 = as_float((((v103 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_10[((v98 * 12u) + 6u)] = as_uint((v104 ? v120 : as_float((as_uint(min(v121, add_exact(v121, 0x1p+01f, -0x1p-14f))) | ((v103 << 16u) & 0x80000000u)))));
-							float v122 = from_half(v103 >> 16);
-							uint v123 = (v103 >> 16u);
-							float v124 = as_float((((v123 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_10[((v98 * 12u) + 7u)] = as_uint((v104 ? v122 : as_float((as_uint(min(v124, add_exact(v124, 0x1p+01f, -0x1p-14f))) | ((v123 << 16u) & 0x80000000u)))));
+						for (uint v100 = 0u; v100 < v99; v100 += 1u) {
+							uint v101 = ((v98 * v99) + v100);
+							uint v102 = raw_9[((v101 * 12u) + 0u)];
+							uint v103 = raw_9[((v101 * 12u) + 1u)];
+							uint v104 = raw_9[((v101 * 12u) + 2u)];
+							uint v105 = raw_9[((v101 * 12u) + 3u)];
+							bool v106 = (SPEC7 != 0u);
+							float v107 = from_half(v102 >> 0);
+							float v108 = as_float((((v102 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v100 * 12u) + 0u)] = as_uint((v106 ? v107 : as_float((as_uint(min(v108, add_exact(v108, 0x1p+01f, -0x1p-14f))) | ((v102 << 16u) & 0x80000000u)))));
+							float v109 = from_half(v102 >> 16);
+							uint v110 = (v102 >> 16u);
+							float v111 = as_float((((v110 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v100 * 12u) + 1u)] = as_uint((v106 ? v109 : as_float((as_uint(min(v111, add_exact(v111, 0x1p+01f, -0x1p-14f))) | ((v110 << 16u) & 0x80000000u)))));
+							float v112 = from_half(v103 >> 0);
+							float v113 = as_float((((v103 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v100 * 12u) + 2u)] = as_uint((v106 ? v112 : as_float((as_uint(min(v113, add_exact(v113, 0x1p+01f, -0x1p-14f))) | ((v103 << 16u) & 0x80000000u)))));
+							float v114 = from_half(v103 >> 16);
+							uint v115 = (v103 >> 16u);
+							float v116 = as_float((((v115 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v100 * 12u) + 3u)] = as_uint((v106 ? v114 : as_float((as_uint(min(v116, add_exact(v116, 0x1p+01f, -0x1p-14f))) | ((v115 << 16u) & 0x80000000u)))));
+							float v117 = from_half(v104 >> 0);
+							float v118 = as_float((((v104 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v100 * 12u) + 4u)] = as_uint((v106 ? v117 : as_float((as_uint(min(v118, add_exact(v118, 0x1p+01f, -0x1p-14f))) | ((v104 << 16u) & 0x80000000u)))));
+							float v119 = from_half(v104 >> 16);
+							uint v120 = (v104 >> 16u);
+							float v121 = as_float((((v120 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v100 * 12u) + 5u)] = as_uint((v106 ? v119 : as_float((as_uint(min(v121, add_exact(v121, 0x1p+01f, -0x1p-14f))) | ((v120 << 16u) & 0x80000000u)))));
+							float v122 = from_half(v105 >> 0);
+							float v123 = as_float((((v105 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v100 * 12u) + 6u)] = as_uint((v106 ? v122 : as_float((as_uint(min(v123, add_exact(v123, 0x1p+01f, -0x1p-14f))) | ((v105 << 16u) & 0x80000000u)))));
+							float v124 = from_half(v105 >> 16);
+							uint v125 = (v105 >> 16u);
+							float v126 = as_float((((v125 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v100 * 12u) + 7u)] = as_uint((v106 ? v124 : as_float((as_uint(min(v126, add_exact(v126, 0x1p+01f, -0x1p-14f))) | ((v125 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v125 = 0u; v125 < SPEC2; v125 += 1u) {
-							uint v126 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v127 = ((Shared != 0u) ? 0u : v126);
-							uint v128 = (Operand + (((min((v127 + v125), (Count + 0xffffffffu)) * v15) + v81) * 256u));
-							uint v129 = (((v85 * SPEC5) + v96) * 8u);
-							uint4 v130 = (((global const uint4 *)Scratch) + (v128 / 4u))[(v129 / 4u)];
-							uint4 v131 = (((global const uint4 *)Scratch) + (v128 / 4u))[((v129 / 4u) + 1u)];
+						for (uint v127 = 0u; v127 < SPEC2; v127 += 1u) {
+							uint v128 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v129 = ((v6 && (Shared != 0u)) ? 0u : v128);
+							uint v130 = (Operand + (((min((v129 + v127), (Count + 0xffffffffu)) * v17) + v83) * 256u));
+							uint v131 = (((v87 * SPEC5) + v98) * 8u);
+							uint4 v132 = (((global const uint4 *)Scratch) + (v130 / 4u))[(v131 / 4u)];
+							uint4 v133 = (((global const uint4 *)Scratch) + (v130 / 4u))[((v131 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v132 = 0u; v132 < v97; v132 += 1u) {
-								float v133 = sums_5[((v132 * SPEC2) + v125)];
-								uint v134 = unpacked_10[((v132 * 12u) + 0u)];
-								uint v135 = unpacked_10[((v132 * 12u) + 1u)];
-								uint v136 = unpacked_10[((v132 * 12u) + 2u)];
-								uint v137 = unpacked_10[((v132 * 12u) + 3u)];
-								uint v138 = unpacked_10[((v132 * 12u) + 4u)];
-								uint v139 = unpacked_10[((v132 * 12u) + 5u)];
-								uint v140 = unpacked_10[((v132 * 12u) + 6u)];
-								uint v141 = unpacked_10[((v132 * 12u) + 7u)];
-								sums_5[((v132 * SPEC2) + v125)] = add_exact(as_float(v141), as_float(v131.s3), add_exact(as_float(v140), as_float(v131.s2), add_exact(as_float(v139), as_float(v131.s1), add_exact(as_float(v138), as_float(v131.s0), add_exact(as_float(v137), as_float(v130.s3), add_exact(as_float(v136), as_float(v130.s2), add_exact(as_float(v135), as_float(v130.s1), add_exact(as_float(v134), as_float(v130.s0), v133))))))));
+							for (uint v134 = 0u; v134 < v99; v134 += 1u) {
+								float v135 = sums_5[((v134 * SPEC2) + v127)];
+								uint v136 = unpacked_10[((v134 * 12u) + 0u)];
+								uint v137 = unpacked_10[((v134 * 12u) + 1u)];
+								uint v138 = unpacked_10[((v134 * 12u) + 2u)];
+								uint v139 = unpacked_10[((v134 * 12u) + 3u)];
+								uint v140 = unpacked_10[((v134 * 12u) + 4u)];
+								uint v141 = unpacked_10[((v134 * 12u) + 5u)];
+								uint v142 = unpacked_10[((v134 * 12u) + 6u)];
+								uint v143 = unpacked_10[((v134 * 12u) + 7u)];
+								sums_5[((v134 * SPEC2) + v127)] = add_exact(as_float(v143), as_float(v133.s3), add_exact(as_float(v142), as_float(v133.s2), add_exact(as_float(v141), as_float(v133.s1), add_exact(as_float(v140), as_float(v133.s0), add_exact(as_float(v139), as_float(v132.s3), add_exact(as_float(v138), as_float(v132.s2), add_exact(as_float(v137), as_float(v132.s1), add_exact(as_float(v136), as_float(v132.s0), v135))))))));
 							}
 						}
 					}
@@ -368,71 +370,71 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 4u) != 0u)) {
-			uint v142 = (SPEC0 / SPEC4);
-			uint v143 = ((uint)get_local_id(0) / v142);
-			uint v144 = (v24 + v143);
-			uint v145 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v144 < v23) && (v145 == 4u))) {
-				bool v146 = (SPEC6 != 0u);
-				uint v147 = (v146 ? 32u : min((((Cols + 7u) / 8u) - (v144 * 32u)), 32u));
-				for (uint v148 = 0u; v148 < (((v147 + SPEC5) + 0xffffffffu) / SPEC5); v148 += 1u) {
+			uint v144 = (SPEC0 / SPEC4);
+			uint v145 = ((uint)get_local_id(0) / v144);
+			uint v146 = (v26 + v145);
+			uint v147 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v146 < v25) && (v147 == 4u))) {
+				bool v148 = (SPEC6 != 0u);
+				uint v149 = (v148 ? 32u : min((((Cols + 7u) / 8u) - (v146 * 32u)), 32u));
+				for (uint v150 = 0u; v150 < (((v149 + SPEC5) + 0xffffffffu) / SPEC5); v150 += 1u) {
 					#pragma unroll
-					for (uint v149 = 0u; v149 < SPEC5; v149 += 1u) {
-						uint v150 = (SPEC3 / v142);
+					for (uint v151 = 0u; v151 < SPEC5; v151 += 1u) {
+						uint v152 = (SPEC3 / v144);
 						#pragma unroll
-						for (uint v151 = 0u; v151 < v150; v151 += 1u) {
-							uint v152 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v153 = ((uint)get_local_id(0) % v142);
-							uint v154 = (v5 + 0xffffffffu);
-							uint v155 = min((v13 + (v153 + (v151 * v142))), v154);
-							uint v156 = ((v148 * SPEC5) + v149);
-							uint4 v157 = (((global const uint4 *)Weights) + ((((v152 + ((v155 / 8u) * (((v15 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v144 * 1024u)) + ((v155 % 8u) * 4u)) / 4u))[((((v146 ? v156 : min(v156, (v147 + 0xffffffffu))) * 4u) * 8u) / 4u)];
-							uint v158 = ((v149 * v150) + v151);
-							raw_11[((v158 * 12u) + 0u)] = v157.s0;
-							raw_11[((v158 * 12u) + 1u)] = v157.s1;
-							raw_11[((v158 * 12u) + 2u)] = v157.s2;
-							raw_11[((v158 * 12u) + 3u)] = v157.s3;
+						for (uint v153 = 0u; v153 < v152; v153 += 1u) {
+							uint v154 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v155 = ((uint)get_local_id(0) % v144);
+							uint v156 = (v5 + 0xffffffffu);
+							uint v157 = min((v15 + (v155 + (v153 * v144))), v156);
+							uint v158 = ((v150 * SPEC5) + v151);
+							uint4 v159 = (((global const uint4 *)Weights) + ((((v154 + ((v157 / 8u) * (((v17 * 0u) + (((Cols + 7u) / 8u) * 4u)) * 8u))) + (v146 * 1024u)) + ((v157 % 8u) * 4u)) / 4u))[((((v148 ? v158 : min(v158, (v149 + 0xffffffffu))) * 4u) * 8u) / 4u)];
+							uint v160 = ((v151 * v152) + v153);
+							raw_11[((v160 * 12u) + 0u)] = v159.s0;
+							raw_11[((v160 * 12u) + 1u)] = v159.s1;
+							raw_11[((v160 * 12u) + 2u)] = v159.s2;
+							raw_11[((v160 * 12u) + 3u)] = v159.s3;
 						}
 					}
 					#pragma unroll
-					for (uint v159 = 0u; v159 < SPEC5; v159 += 1u) {
-						uint v160 = (SPEC3 / v142);
+					for (uint v161 = 0u; v161 < SPEC5; v161 += 1u) {
+						uint v162 = (SPEC3 / v144);
 						#pragma unroll
-						for (uint v161 = 0u; v161 < v160; v161 += 1u) {
-							uint v162 = ((v159 * v160) + v161);
-							uint v163 = raw_11[((v162 * 12u) + 0u)];
-							uint v164 = raw_11[((v162 * 12u) + 1u)];
-							uint v165 = raw_11[((v162 * 12u) + 2u)];
-							uint v166 = raw_11[((v162 * 12u) + 3u)];
-							unpacked_12[((v161 * 12u) + 0u)] = (v163 << 16u);
-							unpacked_12[((v161 * 12u) + 1u)] = (v163 & 0xffff0000u);
-							unpacked_12[((v161 * 12u) + 2u)] = (v164 << 16u);
-							unpacked_12[((v161 * 12u) + 3u)] = (v164 & 0xffff0000u);
-							unpacked_12[((v161 * 12u) + 4u)] = (v165 << 16u);
-							unpacked_12[((v161 * 12u) + 5u)] = (v165 & 0xffff0000u);
-							unpacked_12[((v161 * 12u) + 6u)] = (v166 << 16u);
-							unpacked_12[((v161 * 12u) + 7u)] = (v166 & 0xffff0000u);
+						for (uint v163 = 0u; v163 < v162; v163 += 1u) {
+							uint v164 = ((v161 * v162) + v163);
+							uint v165 = raw_11[((v164 * 12u) + 0u)];
+							uint v166 = raw_11[((v164 * 12u) + 1u)];
+							uint v167 = raw_11[((v164 * 12u) + 2u)];
+							uint v168 = raw_11[((v164 * 12u) + 3u)];
+							unpacked_12[((v163 * 12u) + 0u)] = (v165 << 16u);
+							unpacked_12[((v163 * 12u) + 1u)] = (v165 & 0xffff0000u);
+							unpacked_12[((v163 * 12u) + 2u)] = (v166 << 16u);
+							unpacked_12[((v163 * 12u) + 3u)] = (v166 & 0xffff0000u);
+							unpacked_12[((v163 * 12u) + 4u)] = (v167 << 16u);
+							unpacked_12[((v163 * 12u) + 5u)] = (v167 & 0xffff0000u);
+							unpacked_12[((v163 * 12u) + 6u)] = (v168 << 16u);
+							unpacked_12[((v163 * 12u) + 7u)] = (v168 & 0xffff0000u);
 						}
 						#pragma unroll
-						for (uint v167 = 0u; v167 < SPEC2; v167 += 1u) {
-							uint v168 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v169 = ((Shared != 0u) ? 0u : v168);
-							uint v170 = (Operand + (((min((v169 + v167), (Count + 0xffffffffu)) * v15) + v144) * 256u));
-							uint v171 = (((v148 * SPEC5) + v159) * 8u);
-							uint4 v172 = (((global const uint4 *)Scratch) + (v170 / 4u))[(v171 / 4u)];
-							uint4 v173 = (((global const uint4 *)Scratch) + (v170 / 4u))[((v171 / 4u) + 1u)];
+						for (uint v169 = 0u; v169 < SPEC2; v169 += 1u) {
+							uint v170 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v171 = ((v6 && (Shared != 0u)) ? 0u : v170);
+							uint v172 = (Operand + (((min((v171 + v169), (Count + 0xffffffffu)) * v17) + v146) * 256u));
+							uint v173 = (((v150 * SPEC5) + v161) * 8u);
+							uint4 v174 = (((global const uint4 *)Scratch) + (v172 / 4u))[(v173 / 4u)];
+							uint4 v175 = (((global const uint4 *)Scratch) + (v172 / 4u))[((v173 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v174 = 0u; v174 < v160; v174 += 1u) {
-								float v175 = sums_5[((v174 * SPEC2) + v167)];
-								uint v176 = unpacked_12[((v174 * 12u) + 0u)];
-								uint v177 = unpacked_12[((v174 * 12u) + 1u)];
-								uint v178 = unpacked_12[((v174 * 12u) + 2u)];
-								uint v179 = unpacked_12[((v174 * 12u) + 3u)];
-								uint v180 = unpacked_12[((v174 * 12u) + 4u)];
-								uint v181 = unpacked_12[((v174 * 12u) + 5u)];
-								uint v182 = unpacked_12[((v174 * 12u) + 6u)];
-								uint v183 = unpacked_12[((v174 * 12u) + 7u)];
-								sums_5[((v174 * SPEC2) + v167)] = add_exact(as_float(v183), as_float(v173.s3), add_exact(as_float(v182), as_float(v173.s2), add_exact(as_float(v181), as_float(v173.s1), add_exact(as_float(v180), as_float(v173.s0), add_exact(as_float(v179), as_float(v172.s3), add_exact(as_float(v178), as_float(v172.s2), add_exact(as_float(v177), as_float(v172.s1), add_exact(as_float(v176), as_float(v172.s0), v175))))))));
+							for (uint v176 = 0u; v176 < v162; v176 += 1u) {
+								float v177 = sums_5[((v176 * SPEC2) + v169)];
+								uint v178 = unpacked_12[((v176 * 12u) + 0u)];
+								uint v179 = unpacked_12[((v176 * 12u) + 1u)];
+								uint v180 = unpacked_12[((v176 * 12u) + 2u)];
+								uint v181 = unpacked_12[((v176 * 12u) + 3u)];
+								uint v182 = unpacked_12[((v176 * 12u) + 4u)];
+								uint v183 = unpacked_12[((v176 * 12u) + 5u)];
+								uint v184 = unpacked_12[((v176 * 12u) + 6u)];
+								uint v185 = unpacked_12[((v176 * 12u) + 7u)];
+								sums_5[((v176 * SPEC2) + v169)] = add_exact(as_float(v185), as_float(v175.s3), add_exact(as_float(v184), as_float(v175.s2), add_exact(as_float(v183), as_float(v175.s1), add_exact(as_float(v182), as_float(v175.s0), add_exact(as_float(v181), as_float(v174.s3), add_exact(as_float(v180), as_float(v174.s2), add_exact(as_float(v179), as_float(v174.s1), add_exact(as_float(v178), as_float(v174.s0), v177))))))));
 							}
 						}
 					}
@@ -440,95 +442,95 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 8u) != 0u)) {
-			uint v184 = (SPEC0 / SPEC4);
-			uint v185 = ((uint)get_local_id(0) / v184);
-			uint v186 = (v24 + v185);
-			uint v187 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v186 < v23) && (v187 == 8u))) {
-				bool v188 = (SPEC6 != 0u);
-				uint v189 = (v188 ? 8u : min((((Cols + 31u) / 32u) - (v186 * 8u)), 8u));
-				for (uint v190 = 0u; v190 < (((v189 + SPEC5) + 0xffffffffu) / SPEC5); v190 += 1u) {
+			uint v186 = (SPEC0 / SPEC4);
+			uint v187 = ((uint)get_local_id(0) / v186);
+			uint v188 = (v26 + v187);
+			uint v189 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v188 < v25) && (v189 == 8u))) {
+				bool v190 = (SPEC6 != 0u);
+				uint v191 = (v190 ? 8u : min((((Cols + 31u) / 32u) - (v188 * 8u)), 8u));
+				for (uint v192 = 0u; v192 < (((v191 + SPEC5) + 0xffffffffu) / SPEC5); v192 += 1u) {
 					#pragma unroll
-					for (uint v191 = 0u; v191 < SPEC5; v191 += 1u) {
-						uint v192 = (SPEC3 / v184);
+					for (uint v193 = 0u; v193 < SPEC5; v193 += 1u) {
+						uint v194 = (SPEC3 / v186);
 						#pragma unroll
-						for (uint v193 = 0u; v193 < v192; v193 += 1u) {
-							uint v194 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v195 = ((uint)get_local_id(0) % v184);
-							uint v196 = (v5 + 0xffffffffu);
-							uint v197 = min((v13 + (v195 + (v193 * v184))), v196);
-							uint v198 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 8u)) * 8u);
-							uint v199 = ((v190 * SPEC5) + v191);
-							uint v200 = (v188 ? v199 : min(v199, (v189 + 0xffffffffu)));
-							uint v201 = ((v200 * 8u) + 4u);
-							uint4 v202 = (((global const uint4 *)Weights) + ((((v194 + ((v197 / 8u) * v198)) + (v186 * 544u)) + ((v197 % 8u) * 4u)) / 4u))[((v201 * 8u) / 4u)];
-							uint v203 = min((v13 + (v195 + (v193 * v184))), v196);
-							uint4 v204 = (((global const uint4 *)Weights) + ((((v194 + ((v203 / 8u) * v198)) + (v186 * 544u)) + ((v203 % 8u) * 4u)) / 4u))[(((v201 + 4u) * 8u) / 4u)];
-							uint v205 = min((v13 + (v195 + (v193 * v184))), v196);
-							uint v206 = (Weights + (((v194 + ((v205 / 8u) * v198)) + (v186 * 544u)) + (v205 % 8u)))[((v200 / 2u) * 8u)];
-							uint v207 = ((v191 * v192) + v193);
-							raw_13[((v207 * 12u) + 0u)] = v202.s0;
-							raw_13[((v207 * 12u) + 1u)] = v202.s1;
-							raw_13[((v207 * 12u) + 2u)] = v202.s2;
-							raw_13[((v207 * 12u) + 3u)] = v202.s3;
-							raw_13[((v207 * 12u) + 4u)] = v204.s0;
-							raw_13[((v207 * 12u) + 5u)] = v204.s1;
-							raw_13[((v207 * 12u) + 6u)] = v204.s2;
-							raw_13[((v207 * 12u) + 7u)] = v204.s3;
-							raw_13[((v207 * 12u) + 8u)] = (v206 >> ((v200 % 2u) * 16u));
+						for (uint v195 = 0u; v195 < v194; v195 += 1u) {
+							uint v196 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v197 = ((uint)get_local_id(0) % v186);
+							uint v198 = (v5 + 0xffffffffu);
+							uint v199 = min((v15 + (v197 + (v195 * v186))), v198);
+							uint v200 = (((v17 * 4u) + (((Cols + 31u) / 32u) * 8u)) * 8u);
+							uint v201 = ((v192 * SPEC5) + v193);
+							uint v202 = (v190 ? v201 : min(v201, (v191 + 0xffffffffu)));
+							uint v203 = ((v202 * 8u) + 4u);
+							uint4 v204 = (((global const uint4 *)Weights) + ((((v196 + ((v199 / 8u) * v200)) + (v188 * 544u)) + ((v199 % 8u) * 4u)) / 4u))[((v203 * 8u) / 4u)];
+							uint v205 = min((v15 + (v197 + (v195 * v186))), v198);
+							uint4 v206 = (((global const uint4 *)Weights) + ((((v196 + ((v205 / 8u) * v200)) + (v188 * 544u)) + ((v205 % 8u) * 4u)) / 4u))[(((v203 + 4u) * 8u) / 4u)];
+							uint v207 = min((v15 + (v197 + (v195 * v186))), v198);
+							uint v208 = (Weights + (((v196 + ((v207 / 8u) * v200)) + (v188 * 544u)) + (v207 % 8u)))[((v202 / 2u) * 8u)];
+							uint v209 = ((v193 * v194) + v195);
+							raw_13[((v209 * 12u) + 0u)] = v204.s0;
+							raw_13[((v209 * 12u) + 1u)] = v204.s1;
+							raw_13[((v209 * 12u) + 2u)] = v204.s2;
+							raw_13[((v209 * 12u) + 3u)] = v204.s3;
+							raw_13[((v209 * 12u) + 4u)] = v206.s0;
+							raw_13[((v209 * 12u) + 5u)] = v206.s1;
+							raw_13[((v209 * 12u) + 6u)] = v206.s2;
+							raw_13[((v209 * 12u) + 7u)] = v206.s3;
+							raw_13[((v209 * 12u) + 8u)] = (v208 >> ((v202 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v208 = 0u; v208 < SPEC5; v208 += 1u) {
-						uint v209 = (SPEC3 / v184);
+					for (uint v210 = 0u; v210 < SPEC5; v210 += 1u) {
+						uint v211 = (SPEC3 / v186);
 						#pragma unroll
-						for (uint v210 = 0u; v210 < v209; v210 += 1u) {
-							uint v211 = ((v208 * v209) + v210);
-							uint v212 = raw_13[((v211 * 12u) + 0u)];
-							uint v213 = raw_13[((v211 * 12u) + 1u)];
-							uint v214 = raw_13[((v211 * 12u) + 2u)];
-							uint v215 = raw_13[((v211 * 12u) + 3u)];
-							uint v216 = raw_13[((v211 * 12u) + 4u)];
-							uint v217 = raw_13[((v211 * 12u) + 5u)];
-							uint v218 = raw_13[((v211 * 12u) + 6u)];
-							uint v219 = raw_13[((v211 * 12u) + 7u)];
-							uint v220 = raw_13[((v211 * 12u) + 8u)];
-							unpacked_14[((v210 * 12u) + 0u)] = ((v212 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_14[((v210 * 12u) + 1u)] = ((v213 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_14[((v210 * 12u) + 2u)] = ((v214 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_14[((v210 * 12u) + 3u)] = ((v215 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_14[((v210 * 12u) + 4u)] = ((v216 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_14[((v210 * 12u) + 5u)] = ((v217 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_14[((v210 * 12u) + 6u)] = ((v218 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_14[((v210 * 12u) + 7u)] = ((v219 & 0xffffffffu) ^ 0x80808080u);
-							bool v221 = (SPEC7 != 0u);
-							float v222 = from_half(v220 >> 0);
-							float v223 = as_float((((v220 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_14[((v210 * 12u) + 8u)] = as_uint((v221 ? v222 : as_float((as_uint(min(v223, add_exact(v223, 0x1p+01f, -0x1p-14f))) | ((v220 << 16u) & 0x80000000u)))));
+						for (uint v212 = 0u; v212 < v211; v212 += 1u) {
+							uint v213 = ((v210 * v211) + v212);
+							uint v214 = raw_13[((v213 * 12u) + 0u)];
+							uint v215 = raw_13[((v213 * 12u) + 1u)];
+							uint v216 = raw_13[((v213 * 12u) + 2u)];
+							uint v217 = raw_13[((v213 * 12u) + 3u)];
+							uint v218 = raw_13[((v213 * 12u) + 4u)];
+							uint v219 = raw_13[((v213 * 12u) + 5u)];
+							uint v220 = raw_13[((v213 * 12u) + 6u)];
+							uint v221 = raw_13[((v213 * 12u) + 7u)];
+							uint v222 = raw_13[((v213 * 12u) + 8u)];
+							unpacked_14[((v212 * 12u) + 0u)] = ((v214 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_14[((v212 * 12u) + 1u)] = ((v215 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_14[((v212 * 12u) + 2u)] = ((v216 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_14[((v212 * 12u) + 3u)] = ((v217 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_14[((v212 * 12u) + 4u)] = ((v218 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_14[((v212 * 12u) + 5u)] = ((v219 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_14[((v212 * 12u) + 6u)] = ((v220 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_14[((v212 * 12u) + 7u)] = ((v221 & 0xffffffffu) ^ 0x80808080u);
+							bool v223 = (SPEC7 != 0u);
+							float v224 = from_half(v222 >> 0);
+							float v225 = as_float((((v222 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_14[((v212 * 12u) + 8u)] = as_uint((v223 ? v224 : as_float((as_uint(min(v225, add_exact(v225, 0x1p+01f, -0x1p-14f))) | ((v222 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v224 = 0u; v224 < SPEC2; v224 += 1u) {
-							uint v225 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v226 = ((Shared != 0u) ? 0u : v225);
-							uint v227 = (Operand + ((((min(((v226 / 8u) + (v224 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v186) * 640u) + ((v226 % 8u) * 8u)));
-							uint v228 = ((v190 * SPEC5) + v208);
-							uint v229 = (((v228 * 8u) * 8u) + ((v224 % 8u) * 8u));
-							uint4 v230 = (((global const uint4 *)Scratch) + (v227 / 4u))[(v229 / 4u)];
-							uint4 v231 = (((global const uint4 *)Scratch) + (v227 / 4u))[((v229 / 4u) + 1u)];
-							uint2 v232 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v226 / 8u) + (v224 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v186) * 640u) + ((v226 % 8u) * 2u))) / 2u))[(((((v228 * 2u) + 64u) * 8u) + ((v224 % 8u) * 2u)) / 2u)];
+						for (uint v226 = 0u; v226 < SPEC2; v226 += 1u) {
+							uint v227 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v228 = ((v6 && (Shared != 0u)) ? 0u : v227);
+							uint v229 = (Operand + ((((min(((v228 / 8u) + (v226 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v188) * 640u) + ((v228 % 8u) * 8u)));
+							uint v230 = ((v192 * SPEC5) + v210);
+							uint v231 = (((v230 * 8u) * 8u) + ((v226 % 8u) * 8u));
+							uint4 v232 = (((global const uint4 *)Scratch) + (v229 / 4u))[(v231 / 4u)];
+							uint4 v233 = (((global const uint4 *)Scratch) + (v229 / 4u))[((v231 / 4u) + 1u)];
+							uint2 v234 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v228 / 8u) + (v226 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v188) * 640u) + ((v228 % 8u) * 2u))) / 2u))[(((((v230 * 2u) + 64u) * 8u) + ((v226 % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v233 = 0u; v233 < v209; v233 += 1u) {
-								uint v234 = unpacked_14[((v233 * 12u) + 0u)];
-								uint v235 = unpacked_14[((v233 * 12u) + 1u)];
-								uint v236 = unpacked_14[((v233 * 12u) + 2u)];
-								uint v237 = unpacked_14[((v233 * 12u) + 3u)];
-								uint v238 = unpacked_14[((v233 * 12u) + 4u)];
-								uint v239 = unpacked_14[((v233 * 12u) + 5u)];
-								uint v240 = unpacked_14[((v233 * 12u) + 6u)];
-								uint v241 = unpacked_14[((v233 * 12u) + 7u)];
-								uint v242 = unpacked_14[((v233 * 12u) + 8u)];
-								float v243 = sums_5[((v233 * SPEC2) + v224)];
-								sums_5[((v233 * SPEC2) + v224)] = (v243 + ((as_float(v242) * convert_float(as_int(add_dot(v241, v231.s3, add_dot(v240, v231.s1, add_dot(v239, v230.s3, add_dot(v238, v230.s1, add_dot(v237, v231.s2, add_dot(v236, v231.s0, add_dot(v235, v230.s2, add_dot(v234, v230.s0, 0u))))))))))) * as_float(v232.s0)));
+							for (uint v235 = 0u; v235 < v211; v235 += 1u) {
+								uint v236 = unpacked_14[((v235 * 12u) + 0u)];
+								uint v237 = unpacked_14[((v235 * 12u) + 1u)];
+								uint v238 = unpacked_14[((v235 * 12u) + 2u)];
+								uint v239 = unpacked_14[((v235 * 12u) + 3u)];
+								uint v240 = unpacked_14[((v235 * 12u) + 4u)];
+								uint v241 = unpacked_14[((v235 * 12u) + 5u)];
+								uint v242 = unpacked_14[((v235 * 12u) + 6u)];
+								uint v243 = unpacked_14[((v235 * 12u) + 7u)];
+								uint v244 = unpacked_14[((v235 * 12u) + 8u)];
+								float v245 = sums_5[((v235 * SPEC2) + v226)];
+								sums_5[((v235 * SPEC2) + v226)] = (v245 + ((as_float(v244) * convert_float(as_int(add_dot(v243, v233.s3, add_dot(v242, v233.s1, add_dot(v241, v232.s3, add_dot(v240, v232.s1, add_dot(v239, v233.s2, add_dot(v238, v233.s0, add_dot(v237, v232.s2, add_dot(v236, v232.s0, 0u))))))))))) * as_float(v234.s0)));
 							}
 						}
 					}
@@ -536,84 +538,84 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 16u) != 0u)) {
-			uint v244 = (SPEC0 / SPEC4);
-			uint v245 = ((uint)get_local_id(0) / v244);
-			uint v246 = (v24 + v245);
-			uint v247 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v246 < v23) && (v247 == 16u))) {
-				bool v248 = (SPEC6 != 0u);
-				uint v249 = (v248 ? 8u : min((((Cols + 31u) / 32u) - (v246 * 8u)), 8u));
-				for (uint v250 = 0u; v250 < (((v249 + SPEC5) + 0xffffffffu) / SPEC5); v250 += 1u) {
+			uint v246 = (SPEC0 / SPEC4);
+			uint v247 = ((uint)get_local_id(0) / v246);
+			uint v248 = (v26 + v247);
+			uint v249 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v248 < v25) && (v249 == 16u))) {
+				bool v250 = (SPEC6 != 0u);
+				uint v251 = (v250 ? 8u : min((((Cols + 31u) / 32u) - (v248 * 8u)), 8u));
+				for (uint v252 = 0u; v252 < (((v251 + SPEC5) + 0xffffffffu) / SPEC5); v252 += 1u) {
 					#pragma unroll
-					for (uint v251 = 0u; v251 < SPEC5; v251 += 1u) {
-						uint v252 = (SPEC3 / v244);
+					for (uint v253 = 0u; v253 < SPEC5; v253 += 1u) {
+						uint v254 = (SPEC3 / v246);
 						#pragma unroll
-						for (uint v253 = 0u; v253 < v252; v253 += 1u) {
-							uint v254 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v255 = ((uint)get_local_id(0) % v244);
-							uint v256 = (v5 + 0xffffffffu);
-							uint v257 = min((v13 + (v255 + (v253 * v244))), v256);
-							uint v258 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v259 = ((v250 * SPEC5) + v251);
-							uint v260 = (v248 ? v259 : min(v259, (v249 + 0xffffffffu)));
-							uint4 v261 = (((global const uint4 *)Weights) + ((((v254 + ((v257 / 8u) * v258)) + (v246 * 288u)) + ((v257 % 8u) * 4u)) / 4u))[((((v260 * 4u) + 4u) * 8u) / 4u)];
-							uint v262 = min((v13 + (v255 + (v253 * v244))), v256);
-							uint v263 = (Weights + (((v254 + ((v262 / 8u) * v258)) + (v246 * 288u)) + (v262 % 8u)))[((v260 / 2u) * 8u)];
-							uint v264 = ((v251 * v252) + v253);
-							raw_15[((v264 * 12u) + 0u)] = v261.s0;
-							raw_15[((v264 * 12u) + 1u)] = v261.s1;
-							raw_15[((v264 * 12u) + 2u)] = v261.s2;
-							raw_15[((v264 * 12u) + 3u)] = v261.s3;
-							raw_15[((v264 * 12u) + 4u)] = (v263 >> ((v260 % 2u) * 16u));
+						for (uint v255 = 0u; v255 < v254; v255 += 1u) {
+							uint v256 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v257 = ((uint)get_local_id(0) % v246);
+							uint v258 = (v5 + 0xffffffffu);
+							uint v259 = min((v15 + (v257 + (v255 * v246))), v258);
+							uint v260 = (((v17 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v261 = ((v252 * SPEC5) + v253);
+							uint v262 = (v250 ? v261 : min(v261, (v251 + 0xffffffffu)));
+							uint4 v263 = (((global const uint4 *)Weights) + ((((v256 + ((v259 / 8u) * v260)) + (v248 * 288u)) + ((v259 % 8u) * 4u)) / 4u))[((((v262 * 4u) + 4u) * 8u) / 4u)];
+							uint v264 = min((v15 + (v257 + (v255 * v246))), v258);
+							uint v265 = (Weights + (((v256 + ((v264 / 8u) * v260)) + (v248 * 288u)) + (v264 % 8u)))[((v262 / 2u) * 8u)];
+							uint v266 = ((v253 * v254) + v255);
+							raw_15[((v266 * 12u) + 0u)] = v263.s0;
+							raw_15[((v266 * 12u) + 1u)] = v263.s1;
+							raw_15[((v266 * 12u) + 2u)] = v263.s2;
+							raw_15[((v266 * 12u) + 3u)] = v263.s3;
+							raw_15[((v266 * 12u) + 4u)] = (v265 >> ((v262 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v265 = 0u; v265 < SPEC5; v265 += 1u) {
-						uint v266 = (SPEC3 / v244);
+					for (uint v267 = 0u; v267 < SPEC5; v267 += 1u) {
+						uint v268 = (SPEC3 / v246);
 						#pragma unroll
-						for (uint v267 = 0u; v267 < v266; v267 += 1u) {
-							uint v268 = ((v265 * v266) + v267);
-							uint v269 = raw_15[((v268 * 12u) + 0u)];
-							uint v270 = raw_15[((v268 * 12u) + 1u)];
-							uint v271 = raw_15[((v268 * 12u) + 2u)];
-							uint v272 = raw_15[((v268 * 12u) + 3u)];
-							uint v273 = raw_15[((v268 * 12u) + 4u)];
-							unpacked_16[((v267 * 12u) + 0u)] = (((v269 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_16[((v267 * 12u) + 1u)] = (((v270 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_16[((v267 * 12u) + 2u)] = (((v271 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_16[((v267 * 12u) + 3u)] = (((v272 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_16[((v267 * 12u) + 4u)] = ((((v269 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_16[((v267 * 12u) + 5u)] = ((((v270 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_16[((v267 * 12u) + 6u)] = ((((v271 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_16[((v267 * 12u) + 7u)] = ((((v272 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							bool v274 = (SPEC7 != 0u);
-							float v275 = from_half(v273 >> 0);
-							float v276 = as_float((((v273 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_16[((v267 * 12u) + 8u)] = as_uint((v274 ? v275 : as_float((as_uint(min(v276, add_exact(v276, 0x1p+01f, -0x1p-14f))) | ((v273 << 16u) & 0x80000000u)))));
+						for (uint v269 = 0u; v269 < v268; v269 += 1u) {
+							uint v270 = ((v267 * v268) + v269);
+							uint v271 = raw_15[((v270 * 12u) + 0u)];
+							uint v272 = raw_15[((v270 * 12u) + 1u)];
+							uint v273 = raw_15[((v270 * 12u) + 2u)];
+							uint v274 = raw_15[((v270 * 12u) + 3u)];
+							uint v275 = raw_15[((v270 * 12u) + 4u)];
+							unpacked_16[((v269 * 12u) + 0u)] = (((v271 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_16[((v269 * 12u) + 1u)] = (((v272 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_16[((v269 * 12u) + 2u)] = (((v273 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_16[((v269 * 12u) + 3u)] = (((v274 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_16[((v269 * 12u) + 4u)] = ((((v271 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_16[((v269 * 12u) + 5u)] = ((((v272 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_16[((v269 * 12u) + 6u)] = ((((v273 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_16[((v269 * 12u) + 7u)] = ((((v274 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							bool v276 = (SPEC7 != 0u);
+							float v277 = from_half(v275 >> 0);
+							float v278 = as_float((((v275 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_16[((v269 * 12u) + 8u)] = as_uint((v276 ? v277 : as_float((as_uint(min(v278, add_exact(v278, 0x1p+01f, -0x1p-14f))) | ((v275 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v277 = 0u; v277 < SPEC2; v277 += 1u) {
-							uint v278 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v279 = ((Shared != 0u) ? 0u : v278);
-							uint v280 = (Operand + ((((min(((v279 / 8u) + (v277 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v246) * 640u) + ((v279 % 8u) * 8u)));
-							uint v281 = ((v250 * SPEC5) + v265);
-							uint v282 = (((v281 * 8u) * 8u) + ((v277 % 8u) * 8u));
-							uint4 v283 = (((global const uint4 *)Scratch) + (v280 / 4u))[(v282 / 4u)];
-							uint4 v284 = (((global const uint4 *)Scratch) + (v280 / 4u))[((v282 / 4u) + 1u)];
-							uint2 v285 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v279 / 8u) + (v277 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v246) * 640u) + ((v279 % 8u) * 2u))) / 2u))[(((((v281 * 2u) + 64u) * 8u) + ((v277 % 8u) * 2u)) / 2u)];
+						for (uint v279 = 0u; v279 < SPEC2; v279 += 1u) {
+							uint v280 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v281 = ((v6 && (Shared != 0u)) ? 0u : v280);
+							uint v282 = (Operand + ((((min(((v281 / 8u) + (v279 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v248) * 640u) + ((v281 % 8u) * 8u)));
+							uint v283 = ((v252 * SPEC5) + v267);
+							uint v284 = (((v283 * 8u) * 8u) + ((v279 % 8u) * 8u));
+							uint4 v285 = (((global const uint4 *)Scratch) + (v282 / 4u))[(v284 / 4u)];
+							uint4 v286 = (((global const uint4 *)Scratch) + (v282 / 4u))[((v284 / 4u) + 1u)];
+							uint2 v287 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v281 / 8u) + (v279 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v248) * 640u) + ((v281 % 8u) * 2u))) / 2u))[(((((v283 * 2u) + 64u) * 8u) + ((v279 % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v286 = 0u; v286 < v266; v286 += 1u) {
-								uint v287 = unpacked_16[((v286 * 12u) + 0u)];
-								uint v288 = unpacked_16[((v286 * 12u) + 1u)];
-								uint v289 = unpacked_16[((v286 * 12u) + 2u)];
-								uint v290 = unpacked_16[((v286 * 12u) + 3u)];
-								uint v291 = unpacked_16[((v286 * 12u) + 4u)];
-								uint v292 = unpacked_16[((v286 * 12u) + 5u)];
-								uint v293 = unpacked_16[((v286 * 12u) + 6u)];
-								uint v294 = unpacked_16[((v286 * 12u) + 7u)];
-								uint v295 = unpacked_16[((v286 * 12u) + 8u)];
-								float v296 = sums_5[((v286 * SPEC2) + v277)];
-								sums_5[((v286 * SPEC2) + v277)] = (v296 + ((as_float(v295) * convert_float(as_int(add_dot(v294, v284.s3, add_dot(v293, v284.s1, add_dot(v292, v283.s3, add_dot(v291, v283.s1, add_dot(v290, v284.s2, add_dot(v289, v284.s0, add_dot(v288, v283.s2, add_dot(v287, v283.s0, 0u))))))))))) * as_float(v285.s0)));
+							for (uint v288 = 0u; v288 < v268; v288 += 1u) {
+								uint v289 = unpacked_16[((v288 * 12u) + 0u)];
+								uint v290 = unpacked_16[((v288 * 12u) + 1u)];
+								uint v291 = unpacked_16[((v288 * 12u) + 2u)];
+								uint v292 = unpacked_16[((v288 * 12u) + 3u)];
+								uint v293 = unpacked_16[((v288 * 12u) + 4u)];
+								uint v294 = unpacked_16[((v288 * 12u) + 5u)];
+								uint v295 = unpacked_16[((v288 * 12u) + 6u)];
+								uint v296 = unpacked_16[((v288 * 12u) + 7u)];
+								uint v297 = unpacked_16[((v288 * 12u) + 8u)];
+								float v298 = sums_5[((v288 * SPEC2) + v279)];
+								sums_5[((v288 * SPEC2) + v279)] = (v298 + ((as_float(v297) * convert_float(as_int(add_dot(v296, v286.s3, add_dot(v295, v286.s1, add_dot(v294, v285.s3, add_dot(v293, v285.s1, add_dot(v292, v286.s2, add_dot(v291, v286.s0, add_dot(v290, v285.s2, add_dot(v289, v285.s0, 0u))))))))))) * as_float(v287.s0)));
 							}
 						}
 					}
@@ -621,92 +623,92 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 32u) != 0u)) {
-			uint v297 = (SPEC0 / SPEC4);
-			uint v298 = ((uint)get_local_id(0) / v297);
-			uint v299 = (v24 + v298);
-			uint v300 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v299 < v23) && (v300 == 32u))) {
-				bool v301 = (SPEC6 != 0u);
-				uint v302 = (v301 ? 8u : min((((Cols + 31u) / 32u) - (v299 * 8u)), 8u));
-				for (uint v303 = 0u; v303 < (((v302 + SPEC5) + 0xffffffffu) / SPEC5); v303 += 1u) {
+			uint v299 = (SPEC0 / SPEC4);
+			uint v300 = ((uint)get_local_id(0) / v299);
+			uint v301 = (v26 + v300);
+			uint v302 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v301 < v25) && (v302 == 32u))) {
+				bool v303 = (SPEC6 != 0u);
+				uint v304 = (v303 ? 8u : min((((Cols + 31u) / 32u) - (v301 * 8u)), 8u));
+				for (uint v305 = 0u; v305 < (((v304 + SPEC5) + 0xffffffffu) / SPEC5); v305 += 1u) {
 					#pragma unroll
-					for (uint v304 = 0u; v304 < SPEC5; v304 += 1u) {
-						uint v305 = (SPEC3 / v297);
+					for (uint v306 = 0u; v306 < SPEC5; v306 += 1u) {
+						uint v307 = (SPEC3 / v299);
 						#pragma unroll
-						for (uint v306 = 0u; v306 < v305; v306 += 1u) {
-							uint v307 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v308 = ((uint)get_local_id(0) % v297);
-							uint v309 = (v5 + 0xffffffffu);
-							uint v310 = min((v13 + (v308 + (v306 * v297))), v309);
-							uint v311 = (((v15 * 8u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v312 = ((v303 * SPEC5) + v304);
-							uint v313 = (v301 ? v312 : min(v312, (v302 + 0xffffffffu)));
-							uint4 v314 = (((global const uint4 *)Weights) + ((((v307 + ((v310 / 8u) * v311)) + (v299 * 320u)) + ((v310 % 8u) * 4u)) / 4u))[((((v313 * 4u) + 8u) * 8u) / 4u)];
-							uint v315 = min((v13 + (v308 + (v306 * v297))), v309);
-							uint v316 = (Weights + (((v307 + ((v315 / 8u) * v311)) + (v299 * 320u)) + (v315 % 8u)))[((v313 / 2u) * 8u)];
-							uint v317 = min((v13 + (v308 + (v306 * v297))), v309);
-							uint v318 = (Weights + (((v307 + ((v317 / 8u) * v311)) + (v299 * 320u)) + (v317 % 8u)))[(((v313 / 2u) + 4u) * 8u)];
-							uint v319 = ((v304 * v305) + v306);
-							raw_17[((v319 * 12u) + 0u)] = v314.s0;
-							raw_17[((v319 * 12u) + 1u)] = v314.s1;
-							raw_17[((v319 * 12u) + 2u)] = v314.s2;
-							raw_17[((v319 * 12u) + 3u)] = v314.s3;
-							raw_17[((v319 * 12u) + 4u)] = (v316 >> ((v313 % 2u) * 16u));
-							raw_17[((v319 * 12u) + 5u)] = (v318 >> ((v313 % 2u) * 16u));
+						for (uint v308 = 0u; v308 < v307; v308 += 1u) {
+							uint v309 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v310 = ((uint)get_local_id(0) % v299);
+							uint v311 = (v5 + 0xffffffffu);
+							uint v312 = min((v15 + (v310 + (v308 * v299))), v311);
+							uint v313 = (((v17 * 8u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v314 = ((v305 * SPEC5) + v306);
+							uint v315 = (v303 ? v314 : min(v314, (v304 + 0xffffffffu)));
+							uint4 v316 = (((global const uint4 *)Weights) + ((((v309 + ((v312 / 8u) * v313)) + (v301 * 320u)) + ((v312 % 8u) * 4u)) / 4u))[((((v315 * 4u) + 8u) * 8u) / 4u)];
+							uint v317 = min((v15 + (v310 + (v308 * v299))), v311);
+							uint v318 = (Weights + (((v309 + ((v317 / 8u) * v313)) + (v301 * 320u)) + (v317 % 8u)))[((v315 / 2u) * 8u)];
+							uint v319 = min((v15 + (v310 + (v308 * v299))), v311);
+							uint v320 = (Weights + (((v309 + ((v319 / 8u) * v313)) + (v301 * 320u)) + (v319 % 8u)))[(((v315 / 2u) + 4u) * 8u)];
+							uint v321 = ((v306 * v307) + v308);
+							raw_17[((v321 * 12u) + 0u)] = v316.s0;
+							raw_17[((v321 * 12u) + 1u)] = v316.s1;
+							raw_17[((v321 * 12u) + 2u)] = v316.s2;
+							raw_17[((v321 * 12u) + 3u)] = v316.s3;
+							raw_17[((v321 * 12u) + 4u)] = (v318 >> ((v315 % 2u) * 16u));
+							raw_17[((v321 * 12u) + 5u)] = (v320 >> ((v315 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v320 = 0u; v320 < SPEC5; v320 += 1u) {
-						uint v321 = (SPEC3 / v297);
+					for (uint v322 = 0u; v322 < SPEC5; v322 += 1u) {
+						uint v323 = (SPEC3 / v299);
 						#pragma unroll
-						for (uint v322 = 0u; v322 < v321; v322 += 1u) {
-							uint v323 = ((v320 * v321) + v322);
-							uint v324 = raw_17[((v323 * 12u) + 0u)];
-							uint v325 = raw_17[((v323 * 12u) + 1u)];
-							uint v326 = raw_17[((v323 * 12u) + 2u)];
-							uint v327 = raw_17[((v323 * 12u) + 3u)];
-							uint v328 = raw_17[((v323 * 12u) + 4u)];
-							uint v329 = raw_17[((v323 * 12u) + 5u)];
-							unpacked_18[((v322 * 12u) + 0u)] = (v324 & 0xf0f0f0fu);
-							unpacked_18[((v322 * 12u) + 1u)] = (v325 & 0xf0f0f0fu);
-							unpacked_18[((v322 * 12u) + 2u)] = (v326 & 0xf0f0f0fu);
-							unpacked_18[((v322 * 12u) + 3u)] = (v327 & 0xf0f0f0fu);
-							unpacked_18[((v322 * 12u) + 4u)] = ((v324 >> 4u) & 0xf0f0f0fu);
-							unpacked_18[((v322 * 12u) + 5u)] = ((v325 >> 4u) & 0xf0f0f0fu);
-							unpacked_18[((v322 * 12u) + 6u)] = ((v326 >> 4u) & 0xf0f0f0fu);
-							unpacked_18[((v322 * 12u) + 7u)] = ((v327 >> 4u) & 0xf0f0f0fu);
-							bool v330 = (SPEC7 != 0u);
-							float v331 = from_half(v328 >> 0);
-							float v332 = as_float((((v328 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_18[((v322 * 12u) + 8u)] = as_uint((v330 ? v331 : as_float((as_uint(min(v332, add_exact(v332, 0x1p+01f, -0x1p-14f))) | ((v328 << 16u) & 0x80000000u)))));
-							float v333 = from_half(v329 >> 0);
-							float v334 = as_float((((v329 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_18[((v322 * 12u) + 9u)] = as_uint((v330 ? v333 : as_float((as_uint(min(v334, add_exact(v334, 0x1p+01f, -0x1p-14f))) | ((v329 << 16u) & 0x80000000u)))));
+						for (uint v324 = 0u; v324 < v323; v324 += 1u) {
+							uint v325 = ((v322 * v323) + v324);
+							uint v326 = raw_17[((v325 * 12u) + 0u)];
+							uint v327 = raw_17[((v325 * 12u) + 1u)];
+							uint v328 = raw_17[((v325 * 12u) + 2u)];
+							uint v329 = raw_17[((v325 * 12u) + 3u)];
+							uint v330 = raw_17[((v325 * 12u) + 4u)];
+							uint v331 = raw_17[((v325 * 12u) + 5u)];
+							unpacked_18[((v324 * 12u) + 0u)] = (v326 & 0xf0f0f0fu);
+							unpacked_18[((v324 * 12u) + 1u)] = (v327 & 0xf0f0f0fu);
+							unpacked_18[((v324 * 12u) + 2u)] = (v328 & 0xf0f0f0fu);
+							unpacked_18[((v324 * 12u) + 3u)] = (v329 & 0xf0f0f0fu);
+							unpacked_18[((v324 * 12u) + 4u)] = ((v326 >> 4u) & 0xf0f0f0fu);
+							unpacked_18[((v324 * 12u) + 5u)] = ((v327 >> 4u) & 0xf0f0f0fu);
+							unpacked_18[((v324 * 12u) + 6u)] = ((v328 >> 4u) & 0xf0f0f0fu);
+							unpacked_18[((v324 * 12u) + 7u)] = ((v329 >> 4u) & 0xf0f0f0fu);
+							bool v332 = (SPEC7 != 0u);
+							float v333 = from_half(v330 >> 0);
+							float v334 = as_float((((v330 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_18[((v324 * 12u) + 8u)] = as_uint((v332 ? v333 : as_float((as_uint(min(v334, add_exact(v334, 0x1p+01f, -0x1p-14f))) | ((v330 << 16u) & 0x80000000u)))));
+							float v335 = from_half(v331 >> 0);
+							float v336 = as_float((((v331 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_18[((v324 * 12u) + 9u)] = as_uint((v332 ? v335 : as_float((as_uint(min(v336, add_exact(v336, 0x1p+01f, -0x1p-14f))) | ((v331 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v335 = 0u; v335 < SPEC2; v335 += 1u) {
-							uint v336 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v337 = ((Shared != 0u) ? 0u : v336);
-							uint v338 = (Operand + ((((min(((v337 / 8u) + (v335 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v299) * 640u) + ((v337 % 8u) * 8u)));
-							uint v339 = ((v303 * SPEC5) + v320);
-							uint v340 = (((v339 * 8u) * 8u) + ((v335 % 8u) * 8u));
-							uint4 v341 = (((global const uint4 *)Scratch) + (v338 / 4u))[(v340 / 4u)];
-							uint4 v342 = (((global const uint4 *)Scratch) + (v338 / 4u))[((v340 / 4u) + 1u)];
-							uint2 v343 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v337 / 8u) + (v335 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v299) * 640u) + ((v337 % 8u) * 2u))) / 2u))[(((((v339 * 2u) + 64u) * 8u) + ((v335 % 8u) * 2u)) / 2u)];
+						for (uint v337 = 0u; v337 < SPEC2; v337 += 1u) {
+							uint v338 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v339 = ((v6 && (Shared != 0u)) ? 0u : v338);
+							uint v340 = (Operand + ((((min(((v339 / 8u) + (v337 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v301) * 640u) + ((v339 % 8u) * 8u)));
+							uint v341 = ((v305 * SPEC5) + v322);
+							uint v342 = (((v341 * 8u) * 8u) + ((v337 % 8u) * 8u));
+							uint4 v343 = (((global const uint4 *)Scratch) + (v340 / 4u))[(v342 / 4u)];
+							uint4 v344 = (((global const uint4 *)Scratch) + (v340 / 4u))[((v342 / 4u) + 1u)];
+							uint2 v345 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v339 / 8u) + (v337 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v301) * 640u) + ((v339 % 8u) * 2u))) / 2u))[(((((v341 * 2u) + 64u) * 8u) + ((v337 % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v344 = 0u; v344 < v321; v344 += 1u) {
-								uint v345 = unpacked_18[((v344 * 12u) + 0u)];
-								uint v346 = unpacked_18[((v344 * 12u) + 1u)];
-								uint v347 = unpacked_18[((v344 * 12u) + 2u)];
-								uint v348 = unpacked_18[((v344 * 12u) + 3u)];
-								uint v349 = unpacked_18[((v344 * 12u) + 4u)];
-								uint v350 = unpacked_18[((v344 * 12u) + 5u)];
-								uint v351 = unpacked_18[((v344 * 12u) + 6u)];
-								uint v352 = unpacked_18[((v344 * 12u) + 7u)];
-								uint v353 = unpacked_18[((v344 * 12u) + 8u)];
-								uint v354 = unpacked_18[((v344 * 12u) + 9u)];
-								float v355 = sums_5[((v344 * SPEC2) + v335)];
-								sums_5[((v344 * SPEC2) + v335)] = (v355 + (((as_float(v353) * convert_float(as_int(add_dot(v352, v342.s3, add_dot(v351, v342.s1, add_dot(v350, v341.s3, add_dot(v349, v341.s1, add_dot(v348, v342.s2, add_dot(v347, v342.s0, add_dot(v346, v341.s2, add_dot(v345, v341.s0, 0u))))))))))) + (as_float(v354) * as_float(v343.s1))) * as_float(v343.s0)));
+							for (uint v346 = 0u; v346 < v323; v346 += 1u) {
+								uint v347 = unpacked_18[((v346 * 12u) + 0u)];
+								uint v348 = unpacked_18[((v346 * 12u) + 1u)];
+								uint v349 = unpacked_18[((v346 * 12u) + 2u)];
+								uint v350 = unpacked_18[((v346 * 12u) + 3u)];
+								uint v351 = unpacked_18[((v346 * 12u) + 4u)];
+								uint v352 = unpacked_18[((v346 * 12u) + 5u)];
+								uint v353 = unpacked_18[((v346 * 12u) + 6u)];
+								uint v354 = unpacked_18[((v346 * 12u) + 7u)];
+								uint v355 = unpacked_18[((v346 * 12u) + 8u)];
+								uint v356 = unpacked_18[((v346 * 12u) + 9u)];
+								float v357 = sums_5[((v346 * SPEC2) + v337)];
+								sums_5[((v346 * SPEC2) + v337)] = (v357 + (((as_float(v355) * convert_float(as_int(add_dot(v354, v344.s3, add_dot(v353, v344.s1, add_dot(v352, v343.s3, add_dot(v351, v343.s1, add_dot(v350, v344.s2, add_dot(v349, v344.s0, add_dot(v348, v343.s2, add_dot(v347, v343.s0, 0u))))))))))) + (as_float(v356) * as_float(v345.s1))) * as_float(v345.s0)));
 							}
 						}
 					}
@@ -714,88 +716,88 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 64u) != 0u)) {
-			uint v356 = (SPEC0 / SPEC4);
-			uint v357 = ((uint)get_local_id(0) / v356);
-			uint v358 = (v24 + v357);
-			uint v359 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v358 < v23) && (v359 == 64u))) {
-				bool v360 = (SPEC6 != 0u);
-				uint v361 = (v360 ? 8u : min((((Cols + 31u) / 32u) - (v358 * 8u)), 8u));
-				for (uint v362 = 0u; v362 < (((v361 + SPEC5) + 0xffffffffu) / SPEC5); v362 += 1u) {
+			uint v358 = (SPEC0 / SPEC4);
+			uint v359 = ((uint)get_local_id(0) / v358);
+			uint v360 = (v26 + v359);
+			uint v361 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v360 < v25) && (v361 == 64u))) {
+				bool v362 = (SPEC6 != 0u);
+				uint v363 = (v362 ? 8u : min((((Cols + 31u) / 32u) - (v360 * 8u)), 8u));
+				for (uint v364 = 0u; v364 < (((v363 + SPEC5) + 0xffffffffu) / SPEC5); v364 += 1u) {
 					#pragma unroll
-					for (uint v363 = 0u; v363 < SPEC5; v363 += 1u) {
-						uint v364 = (SPEC3 / v356);
+					for (uint v365 = 0u; v365 < SPEC5; v365 += 1u) {
+						uint v366 = (SPEC3 / v358);
 						#pragma unroll
-						for (uint v365 = 0u; v365 < v364; v365 += 1u) {
-							uint v366 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v367 = ((uint)get_local_id(0) % v356);
-							uint v368 = (v5 + 0xffffffffu);
-							uint v369 = min((v13 + (v367 + (v365 * v356))), v368);
-							uint v370 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v371 = ((v362 * SPEC5) + v363);
-							uint v372 = (v360 ? v371 : min(v371, (v361 + 0xffffffffu)));
-							uint4 v373 = (((global const uint4 *)Weights) + ((((v366 + ((v369 / 8u) * v370)) + (v358 * 352u)) + ((v369 % 8u) * 4u)) / 4u))[((((v372 * 5u) + 4u) * 8u) / 4u)];
-							uint v374 = min((v13 + (v367 + (v365 * v356))), v368);
-							uint v375 = (Weights + (((v366 + ((v374 / 8u) * v370)) + (v358 * 352u)) + (v374 % 8u)))[(((v372 * 5u) + 8u) * 8u)];
-							uint v376 = min((v13 + (v367 + (v365 * v356))), v368);
-							uint v377 = (Weights + (((v366 + ((v376 / 8u) * v370)) + (v358 * 352u)) + (v376 % 8u)))[((v372 / 2u) * 8u)];
-							uint v378 = ((v363 * v364) + v365);
-							raw_19[((v378 * 12u) + 0u)] = v373.s0;
-							raw_19[((v378 * 12u) + 1u)] = v373.s1;
-							raw_19[((v378 * 12u) + 2u)] = v373.s2;
-							raw_19[((v378 * 12u) + 3u)] = v373.s3;
-							raw_19[((v378 * 12u) + 4u)] = v375;
-							raw_19[((v378 * 12u) + 5u)] = (v377 >> ((v372 % 2u) * 16u));
+						for (uint v367 = 0u; v367 < v366; v367 += 1u) {
+							uint v368 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v369 = ((uint)get_local_id(0) % v358);
+							uint v370 = (v5 + 0xffffffffu);
+							uint v371 = min((v15 + (v369 + (v367 * v358))), v370);
+							uint v372 = (((v17 * 4u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v373 = ((v364 * SPEC5) + v365);
+							uint v374 = (v362 ? v373 : min(v373, (v363 + 0xffffffffu)));
+							uint4 v375 = (((global const uint4 *)Weights) + ((((v368 + ((v371 / 8u) * v372)) + (v360 * 352u)) + ((v371 % 8u) * 4u)) / 4u))[((((v374 * 5u) + 4u) * 8u) / 4u)];
+							uint v376 = min((v15 + (v369 + (v367 * v358))), v370);
+							uint v377 = (Weights + (((v368 + ((v376 / 8u) * v372)) + (v360 * 352u)) + (v376 % 8u)))[(((v374 * 5u) + 8u) * 8u)];
+							uint v378 = min((v15 + (v369 + (v367 * v358))), v370);
+							uint v379 = (Weights + (((v368 + ((v378 / 8u) * v372)) + (v360 * 352u)) + (v378 % 8u)))[((v374 / 2u) * 8u)];
+							uint v380 = ((v365 * v366) + v367);
+							raw_19[((v380 * 12u) + 0u)] = v375.s0;
+							raw_19[((v380 * 12u) + 1u)] = v375.s1;
+							raw_19[((v380 * 12u) + 2u)] = v375.s2;
+							raw_19[((v380 * 12u) + 3u)] = v375.s3;
+							raw_19[((v380 * 12u) + 4u)] = v377;
+							raw_19[((v380 * 12u) + 5u)] = (v379 >> ((v374 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v379 = 0u; v379 < SPEC5; v379 += 1u) {
-						uint v380 = (SPEC3 / v356);
+					for (uint v381 = 0u; v381 < SPEC5; v381 += 1u) {
+						uint v382 = (SPEC3 / v358);
 						#pragma unroll
-						for (uint v381 = 0u; v381 < v380; v381 += 1u) {
-							uint v382 = ((v379 * v380) + v381);
-							uint v383 = raw_19[((v382 * 12u) + 0u)];
-							uint v384 = raw_19[((v382 * 12u) + 1u)];
-							uint v385 = raw_19[((v382 * 12u) + 2u)];
-							uint v386 = raw_19[((v382 * 12u) + 3u)];
-							uint v387 = raw_19[((v382 * 12u) + 4u)];
-							uint v388 = raw_19[((v382 * 12u) + 5u)];
-							unpacked_20[((v381 * 12u) + 0u)] = ((((v383 & 0xf0f0f0fu) | ((v387 & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_20[((v381 * 12u) + 1u)] = ((((v384 & 0xf0f0f0fu) | (((v387 >> 1u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_20[((v381 * 12u) + 2u)] = ((((v385 & 0xf0f0f0fu) | (((v387 >> 2u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_20[((v381 * 12u) + 3u)] = ((((v386 & 0xf0f0f0fu) | (((v387 >> 3u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_20[((v381 * 12u) + 4u)] = (((((v383 >> 4u) & 0xf0f0f0fu) | (((v387 >> 4u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_20[((v381 * 12u) + 5u)] = (((((v384 >> 4u) & 0xf0f0f0fu) | (((v387 >> 5u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_20[((v381 * 12u) + 6u)] = (((((v385 >> 4u) & 0xf0f0f0fu) | (((v387 >> 6u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_20[((v381 * 12u) + 7u)] = (((((v386 >> 4u) & 0xf0f0f0fu) | (((v387 >> 7u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							bool v389 = (SPEC7 != 0u);
-							float v390 = from_half(v388 >> 0);
-							float v391 = as_float((((v388 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_20[((v381 * 12u) + 8u)] = as_uint((v389 ? v390 : as_float((as_uint(min(v391, add_exact(v391, 0x1p+01f, -0x1p-14f))) | ((v388 << 16u) & 0x80000000u)))));
+						for (uint v383 = 0u; v383 < v382; v383 += 1u) {
+							uint v384 = ((v381 * v382) + v383);
+							uint v385 = raw_19[((v384 * 12u) + 0u)];
+							uint v386 = raw_19[((v384 * 12u) + 1u)];
+							uint v387 = raw_19[((v384 * 12u) + 2u)];
+							uint v388 = raw_19[((v384 * 12u) + 3u)];
+							uint v389 = raw_19[((v384 * 12u) + 4u)];
+							uint v390 = raw_19[((v384 * 12u) + 5u)];
+							unpacked_20[((v383 * 12u) + 0u)] = ((((v385 & 0xf0f0f0fu) | ((v389 & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_20[((v383 * 12u) + 1u)] = ((((v386 & 0xf0f0f0fu) | (((v389 >> 1u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_20[((v383 * 12u) + 2u)] = ((((v387 & 0xf0f0f0fu) | (((v389 >> 2u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_20[((v383 * 12u) + 3u)] = ((((v388 & 0xf0f0f0fu) | (((v389 >> 3u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_20[((v383 * 12u) + 4u)] = (((((v385 >> 4u) & 0xf0f0f0fu) | (((v389 >> 4u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_20[((v383 * 12u) + 5u)] = (((((v386 >> 4u) & 0xf0f0f0fu) | (((v389 >> 5u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_20[((v383 * 12u) + 6u)] = (((((v387 >> 4u) & 0xf0f0f0fu) | (((v389 >> 6u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_20[((v383 * 12u) + 7u)] = (((((v388 >> 4u) & 0xf0f0f0fu) | (((v389 >> 7u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							bool v391 = (SPEC7 != 0u);
+							float v392 = from_half(v390 >> 0);
+							float v393 = as_float((((v390 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_20[((v383 * 12u) + 8u)] = as_uint((v391 ? v392 : as_float((as_uint(min(v393, add_exact(v393, 0x1p+01f, -0x1p-14f))) | ((v390 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v392 = 0u; v392 < SPEC2; v392 += 1u) {
-							uint v393 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v394 = ((Shared != 0u) ? 0u : v393);
-							uint v395 = (Operand + ((((min(((v394 / 8u) + (v392 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v358) * 640u) + ((v394 % 8u) * 8u)));
-							uint v396 = ((v362 * SPEC5) + v379);
-							uint v397 = (((v396 * 8u) * 8u) + ((v392 % 8u) * 8u));
-							uint4 v398 = (((global const uint4 *)Scratch) + (v395 / 4u))[(v397 / 4u)];
-							uint4 v399 = (((global const uint4 *)Scratch) + (v395 / 4u))[((v397 / 4u) + 1u)];
-							uint2 v400 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v394 / 8u) + (v392 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v358) * 640u) + ((v394 % 8u) * 2u))) / 2u))[(((((v396 * 2u) + 64u) * 8u) + ((v392 % 8u) * 2u)) / 2u)];
+						for (uint v394 = 0u; v394 < SPEC2; v394 += 1u) {
+							uint v395 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v396 = ((v6 && (Shared != 0u)) ? 0u : v395);
+							uint v397 = (Operand + ((((min(((v396 / 8u) + (v394 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v360) * 640u) + ((v396 % 8u) * 8u)));
+							uint v398 = ((v364 * SPEC5) + v381);
+							uint v399 = (((v398 * 8u) * 8u) + ((v394 % 8u) * 8u));
+							uint4 v400 = (((global const uint4 *)Scratch) + (v397 / 4u))[(v399 / 4u)];
+							uint4 v401 = (((global const uint4 *)Scratch) + (v397 / 4u))[((v399 / 4u) + 1u)];
+							uint2 v402 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v396 / 8u) + (v394 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v360) * 640u) + ((v396 % 8u) * 2u))) / 2u))[(((((v398 * 2u) + 64u) * 8u) + ((v394 % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v401 = 0u; v401 < v380; v401 += 1u) {
-								uint v402 = unpacked_20[((v401 * 12u) + 0u)];
-								uint v403 = unpacked_20[((v401 * 12u) + 1u)];
-								uint v404 = unpacked_20[((v401 * 12u) + 2u)];
-								uint v405 = unpacked_20[((v401 * 12u) + 3u)];
-								uint v406 = unpacked_20[((v401 * 12u) + 4u)];
-								uint v407 = unpacked_20[((v401 * 12u) + 5u)];
-								uint v408 = unpacked_20[((v401 * 12u) + 6u)];
-								uint v409 = unpacked_20[((v401 * 12u) + 7u)];
-								uint v410 = unpacked_20[((v401 * 12u) + 8u)];
-								float v411 = sums_5[((v401 * SPEC2) + v392)];
-								sums_5[((v401 * SPEC2) + v392)] = (v411 + ((as_float(v410) * convert_float(as_int(add_dot(v409, v399.s3, add_dot(v408, v399.s1, add_dot(v407, v398.s3, add_dot(v406, v398.s1, add_dot(v405, v399.s2, add_dot(v404, v399.s0, add_dot(v403, v398.s2, add_dot(v402, v398.s0, 0u))))))))))) * as_float(v400.s0)));
+							for (uint v403 = 0u; v403 < v382; v403 += 1u) {
+								uint v404 = unpacked_20[((v403 * 12u) + 0u)];
+								uint v405 = unpacked_20[((v403 * 12u) + 1u)];
+								uint v406 = unpacked_20[((v403 * 12u) + 2u)];
+								uint v407 = unpacked_20[((v403 * 12u) + 3u)];
+								uint v408 = unpacked_20[((v403 * 12u) + 4u)];
+								uint v409 = unpacked_20[((v403 * 12u) + 5u)];
+								uint v410 = unpacked_20[((v403 * 12u) + 6u)];
+								uint v411 = unpacked_20[((v403 * 12u) + 7u)];
+								uint v412 = unpacked_20[((v403 * 12u) + 8u)];
+								float v413 = sums_5[((v403 * SPEC2) + v394)];
+								sums_5[((v403 * SPEC2) + v394)] = (v413 + ((as_float(v412) * convert_float(as_int(add_dot(v411, v401.s3, add_dot(v410, v401.s1, add_dot(v409, v400.s3, add_dot(v408, v400.s1, add_dot(v407, v401.s2, add_dot(v406, v401.s0, add_dot(v405, v400.s2, add_dot(v404, v400.s0, 0u))))))))))) * as_float(v402.s0)));
 							}
 						}
 					}
@@ -803,96 +805,96 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 128u) != 0u)) {
-			uint v412 = (SPEC0 / SPEC4);
-			uint v413 = ((uint)get_local_id(0) / v412);
-			uint v414 = (v24 + v413);
-			uint v415 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v414 < v23) && (v415 == 128u))) {
-				bool v416 = (SPEC6 != 0u);
-				uint v417 = (v416 ? 8u : min((((Cols + 31u) / 32u) - (v414 * 8u)), 8u));
-				for (uint v418 = 0u; v418 < (((v417 + SPEC5) + 0xffffffffu) / SPEC5); v418 += 1u) {
+			uint v414 = (SPEC0 / SPEC4);
+			uint v415 = ((uint)get_local_id(0) / v414);
+			uint v416 = (v26 + v415);
+			uint v417 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v416 < v25) && (v417 == 128u))) {
+				bool v418 = (SPEC6 != 0u);
+				uint v419 = (v418 ? 8u : min((((Cols + 31u) / 32u) - (v416 * 8u)), 8u));
+				for (uint v420 = 0u; v420 < (((v419 + SPEC5) + 0xffffffffu) / SPEC5); v420 += 1u) {
 					#pragma unroll
-					for (uint v419 = 0u; v419 < SPEC5; v419 += 1u) {
-						uint v420 = (SPEC3 / v412);
+					for (uint v421 = 0u; v421 < SPEC5; v421 += 1u) {
+						uint v422 = (SPEC3 / v414);
 						#pragma unroll
-						for (uint v421 = 0u; v421 < v420; v421 += 1u) {
-							uint v422 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v423 = ((uint)get_local_id(0) % v412);
-							uint v424 = (v5 + 0xffffffffu);
-							uint v425 = min((v13 + (v423 + (v421 * v412))), v424);
-							uint v426 = (((v15 * 8u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v427 = ((v418 * SPEC5) + v419);
-							uint v428 = (v416 ? v427 : min(v427, (v417 + 0xffffffffu)));
-							uint4 v429 = (((global const uint4 *)Weights) + ((((v422 + ((v425 / 8u) * v426)) + (v414 * 384u)) + ((v425 % 8u) * 4u)) / 4u))[((((v428 * 5u) + 8u) * 8u) / 4u)];
-							uint v430 = min((v13 + (v423 + (v421 * v412))), v424);
-							uint v431 = (Weights + (((v422 + ((v430 / 8u) * v426)) + (v414 * 384u)) + (v430 % 8u)))[(((v428 * 5u) + 12u) * 8u)];
-							uint v432 = min((v13 + (v423 + (v421 * v412))), v424);
-							uint v433 = (Weights + (((v422 + ((v432 / 8u) * v426)) + (v414 * 384u)) + (v432 % 8u)))[((v428 / 2u) * 8u)];
-							uint v434 = min((v13 + (v423 + (v421 * v412))), v424);
-							uint v435 = (Weights + (((v422 + ((v434 / 8u) * v426)) + (v414 * 384u)) + (v434 % 8u)))[(((v428 / 2u) + 4u) * 8u)];
-							uint v436 = ((v419 * v420) + v421);
-							raw_21[((v436 * 12u) + 0u)] = v429.s0;
-							raw_21[((v436 * 12u) + 1u)] = v429.s1;
-							raw_21[((v436 * 12u) + 2u)] = v429.s2;
-							raw_21[((v436 * 12u) + 3u)] = v429.s3;
-							raw_21[((v436 * 12u) + 4u)] = v431;
-							raw_21[((v436 * 12u) + 5u)] = (v433 >> ((v428 % 2u) * 16u));
-							raw_21[((v436 * 12u) + 6u)] = (v435 >> ((v428 % 2u) * 16u));
+						for (uint v423 = 0u; v423 < v422; v423 += 1u) {
+							uint v424 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v425 = ((uint)get_local_id(0) % v414);
+							uint v426 = (v5 + 0xffffffffu);
+							uint v427 = min((v15 + (v425 + (v423 * v414))), v426);
+							uint v428 = (((v17 * 8u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v429 = ((v420 * SPEC5) + v421);
+							uint v430 = (v418 ? v429 : min(v429, (v419 + 0xffffffffu)));
+							uint4 v431 = (((global const uint4 *)Weights) + ((((v424 + ((v427 / 8u) * v428)) + (v416 * 384u)) + ((v427 % 8u) * 4u)) / 4u))[((((v430 * 5u) + 8u) * 8u) / 4u)];
+							uint v432 = min((v15 + (v425 + (v423 * v414))), v426);
+							uint v433 = (Weights + (((v424 + ((v432 / 8u) * v428)) + (v416 * 384u)) + (v432 % 8u)))[(((v430 * 5u) + 12u) * 8u)];
+							uint v434 = min((v15 + (v425 + (v423 * v414))), v426);
+							uint v435 = (Weights + (((v424 + ((v434 / 8u) * v428)) + (v416 * 384u)) + (v434 % 8u)))[((v430 / 2u) * 8u)];
+							uint v436 = min((v15 + (v425 + (v423 * v414))), v426);
+							uint v437 = (Weights + (((v424 + ((v436 / 8u) * v428)) + (v416 * 384u)) + (v436 % 8u)))[(((v430 / 2u) + 4u) * 8u)];
+							uint v438 = ((v421 * v422) + v423);
+							raw_21[((v438 * 12u) + 0u)] = v431.s0;
+							raw_21[((v438 * 12u) + 1u)] = v431.s1;
+							raw_21[((v438 * 12u) + 2u)] = v431.s2;
+							raw_21[((v438 * 12u) + 3u)] = v431.s3;
+							raw_21[((v438 * 12u) + 4u)] = v433;
+							raw_21[((v438 * 12u) + 5u)] = (v435 >> ((v430 % 2u) * 16u));
+							raw_21[((v438 * 12u) + 6u)] = (v437 >> ((v430 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v437 = 0u; v437 < SPEC5; v437 += 1u) {
-						uint v438 = (SPEC3 / v412);
+					for (uint v439 = 0u; v439 < SPEC5; v439 += 1u) {
+						uint v440 = (SPEC3 / v414);
 						#pragma unroll
-						for (uint v439 = 0u; v439 < v438; v439 += 1u) {
-							uint v440 = ((v437 * v438) + v439);
-							uint v441 = raw_21[((v440 * 12u) + 0u)];
-							uint v442 = raw_21[((v440 * 12u) + 1u)];
-							uint v443 = raw_21[((v440 * 12u) + 2u)];
-							uint v444 = raw_21[((v440 * 12u) + 3u)];
-							uint v445 = raw_21[((v440 * 12u) + 4u)];
-							uint v446 = raw_21[((v440 * 12u) + 5u)];
-							uint v447 = raw_21[((v440 * 12u) + 6u)];
-							unpacked_22[((v439 * 12u) + 0u)] = ((v441 & 0xf0f0f0fu) | ((v445 & 0x1010101u) << 4u));
-							unpacked_22[((v439 * 12u) + 1u)] = ((v442 & 0xf0f0f0fu) | (((v445 >> 1u) & 0x1010101u) << 4u));
-							unpacked_22[((v439 * 12u) + 2u)] = ((v443 & 0xf0f0f0fu) | (((v445 >> 2u) & 0x1010101u) << 4u));
-							unpacked_22[((v439 * 12u) + 3u)] = ((v444 & 0xf0f0f0fu) | (((v445 >> 3u) & 0x1010101u) << 4u));
-							unpacked_22[((v439 * 12u) + 4u)] = (((v441 >> 4u) & 0xf0f0f0fu) | (((v445 >> 4u) & 0x1010101u) << 4u));
-							unpacked_22[((v439 * 12u) + 5u)] = (((v442 >> 4u) & 0xf0f0f0fu) | (((v445 >> 5u) & 0x1010101u) << 4u));
-							unpacked_22[((v439 * 12u) + 6u)] = (((v443 >> 4u) & 0xf0f0f0fu) | (((v445 >> 6u) & 0x1010101u) << 4u));
-							unpacked_22[((v439 * 12u) + 7u)] = (((v444 >> 4u) & 0xf0f0f0fu) | (((v445 >> 7u) & 0x1010101u) << 4u));
-							bool v448 = (SPEC7 != 0u);
-							float v449 = from_half(v446 >> 0);
-							float v450 = as_float((((v446 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_22[((v439 * 12u) + 8u)] = as_uint((v448 ? v449 : as_float((as_uint(min(v450, add_exact(v450, 0x1p+01f, -0x1p-14f))) | ((v446 << 16u) & 0x80000000u)))));
-							float v451 = from_half(v447 >> 0);
-							float v452 = as_float((((v447 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_22[((v439 * 12u) + 9u)] = as_uint((v448 ? v451 : as_float((as_uint(min(v452, add_exact(v452, 0x1p+01f, -0x1p-14f))) | ((v447 << 16u) & 0x80000000u)))));
+						for (uint v441 = 0u; v441 < v440; v441 += 1u) {
+							uint v442 = ((v439 * v440) + v441);
+							uint v443 = raw_21[((v442 * 12u) + 0u)];
+							uint v444 = raw_21[((v442 * 12u) + 1u)];
+							uint v445 = raw_21[((v442 * 12u) + 2u)];
+							uint v446 = raw_21[((v442 * 12u) + 3u)];
+							uint v447 = raw_21[((v442 * 12u) + 4u)];
+							uint v448 = raw_21[((v442 * 12u) + 5u)];
+							uint v449 = raw_21[((v442 * 12u) + 6u)];
+							unpacked_22[((v441 * 12u) + 0u)] = ((v443 & 0xf0f0f0fu) | ((v447 & 0x1010101u) << 4u));
+							unpacked_22[((v441 * 12u) + 1u)] = ((v444 & 0xf0f0f0fu) | (((v447 >> 1u) & 0x1010101u) << 4u));
+							unpacked_22[((v441 * 12u) + 2u)] = ((v445 & 0xf0f0f0fu) | (((v447 >> 2u) & 0x1010101u) << 4u));
+							unpacked_22[((v441 * 12u) + 3u)] = ((v446 & 0xf0f0f0fu) | (((v447 >> 3u) & 0x1010101u) << 4u));
+							unpacked_22[((v441 * 12u) + 4u)] = (((v443 >> 4u) & 0xf0f0f0fu) | (((v447 >> 4u) & 0x1010101u) << 4u));
+							unpacked_22[((v441 * 12u) + 5u)] = (((v444 >> 4u) & 0xf0f0f0fu) | (((v447 >> 5u) & 0x1010101u) << 4u));
+							unpacked_22[((v441 * 12u) + 6u)] = (((v445 >> 4u) & 0xf0f0f0fu) | (((v447 >> 6u) & 0x1010101u) << 4u));
+							unpacked_22[((v441 * 12u) + 7u)] = (((v446 >> 4u) & 0xf0f0f0fu) | (((v447 >> 7u) & 0x1010101u) << 4u));
+							bool v450 = (SPEC7 != 0u);
+							float v451 = from_half(v448 >> 0);
+							float v452 = as_float((((v448 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_22[((v441 * 12u) + 8u)] = as_uint((v450 ? v451 : as_float((as_uint(min(v452, add_exact(v452, 0x1p+01f, -0x1p-14f))) | ((v448 << 16u) & 0x80000000u)))));
+							float v453 = from_half(v449 >> 0);
+							float v454 = as_float((((v449 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_22[((v441 * 12u) + 9u)] = as_uint((v450 ? v453 : as_float((as_uint(min(v454, add_exact(v454, 0x1p+01f, -0x1p-14f))) | ((v449 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v453 = 0u; v453 < SPEC2; v453 += 1u) {
-							uint v454 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v455 = ((Shared != 0u) ? 0u : v454);
-							uint v456 = (Operand + ((((min(((v455 / 8u) + (v453 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v414) * 640u) + ((v455 % 8u) * 8u)));
-							uint v457 = ((v418 * SPEC5) + v437);
-							uint v458 = (((v457 * 8u) * 8u) + ((v453 % 8u) * 8u));
-							uint4 v459 = (((global const uint4 *)Scratch) + (v456 / 4u))[(v458 / 4u)];
-							uint4 v460 = (((global const uint4 *)Scratch) + (v456 / 4u))[((v458 / 4u) + 1u)];
-							uint2 v461 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v455 / 8u) + (v453 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v414) * 640u) + ((v455 % 8u) * 2u))) / 2u))[(((((v457 * 2u) + 64u) * 8u) + ((v453 % 8u) * 2u)) / 2u)];
+						for (uint v455 = 0u; v455 < SPEC2; v455 += 1u) {
+							uint v456 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v457 = ((v6 && (Shared != 0u)) ? 0u : v456);
+							uint v458 = (Operand + ((((min(((v457 / 8u) + (v455 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v416) * 640u) + ((v457 % 8u) * 8u)));
+							uint v459 = ((v420 * SPEC5) + v439);
+							uint v460 = (((v459 * 8u) * 8u) + ((v455 % 8u) * 8u));
+							uint4 v461 = (((global const uint4 *)Scratch) + (v458 / 4u))[(v460 / 4u)];
+							uint4 v462 = (((global const uint4 *)Scratch) + (v458 / 4u))[((v460 / 4u) + 1u)];
+							uint2 v463 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v457 / 8u) + (v455 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v416) * 640u) + ((v457 % 8u) * 2u))) / 2u))[(((((v459 * 2u) + 64u) * 8u) + ((v455 % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v462 = 0u; v462 < v438; v462 += 1u) {
-								uint v463 = unpacked_22[((v462 * 12u) + 0u)];
-								uint v464 = unpacked_22[((v462 * 12u) + 1u)];
-								uint v465 = unpacked_22[((v462 * 12u) + 2u)];
-								uint v466 = unpacked_22[((v462 * 12u) + 3u)];
-								uint v467 = unpacked_22[((v462 * 12u) + 4u)];
-								uint v468 = unpacked_22[((v462 * 12u) + 5u)];
-								uint v469 = unpacked_22[((v462 * 12u) + 6u)];
-								uint v470 = unpacked_22[((v462 * 12u) + 7u)];
-								uint v471 = unpacked_22[((v462 * 12u) + 8u)];
-								uint v472 = unpacked_22[((v462 * 12u) + 9u)];
-								float v473 = sums_5[((v462 * SPEC2) + v453)];
-								sums_5[((v462 * SPEC2) + v453)] = (v473 + (((as_float(v471) * convert_float(as_int(add_dot(v470, v460.s3, add_dot(v469, v460.s1, add_dot(v468, v459.s3, add_dot(v467, v459.s1, add_dot(v466, v460.s2, add_dot(v465, v460.s0, add_dot(v464, v459.s2, add_dot(v463, v459.s0, 0u))))))))))) + (as_float(v472) * as_float(v461.s1))) * as_float(v461.s0)));
+							for (uint v464 = 0u; v464 < v440; v464 += 1u) {
+								uint v465 = unpacked_22[((v464 * 12u) + 0u)];
+								uint v466 = unpacked_22[((v464 * 12u) + 1u)];
+								uint v467 = unpacked_22[((v464 * 12u) + 2u)];
+								uint v468 = unpacked_22[((v464 * 12u) + 3u)];
+								uint v469 = unpacked_22[((v464 * 12u) + 4u)];
+								uint v470 = unpacked_22[((v464 * 12u) + 5u)];
+								uint v471 = unpacked_22[((v464 * 12u) + 6u)];
+								uint v472 = unpacked_22[((v464 * 12u) + 7u)];
+								uint v473 = unpacked_22[((v464 * 12u) + 8u)];
+								uint v474 = unpacked_22[((v464 * 12u) + 9u)];
+								float v475 = sums_5[((v464 * SPEC2) + v455)];
+								sums_5[((v464 * SPEC2) + v455)] = (v475 + (((as_float(v473) * convert_float(as_int(add_dot(v472, v462.s3, add_dot(v471, v462.s1, add_dot(v470, v461.s3, add_dot(v469, v461.s1, add_dot(v468, v462.s2, add_dot(v467, v462.s0, add_dot(v466, v461.s2, add_dot(v465, v461.s0, 0u))))))))))) + (as_float(v474) * as_float(v463.s1))) * as_float(v463.s0)));
 							}
 						}
 					}
@@ -900,732 +902,732 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 256u) != 0u)) {
-			uint v474 = (SPEC0 / SPEC4);
-			uint v475 = ((uint)get_local_id(0) / v474);
-			uint v476 = (v24 + v475);
-			uint v477 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v476 < v23) && (v477 == 256u))) {
-				uint v478 = (SPEC3 / v474);
+			uint v476 = (SPEC0 / SPEC4);
+			uint v477 = ((uint)get_local_id(0) / v476);
+			uint v478 = (v26 + v477);
+			uint v479 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v478 < v25) && (v479 == 256u))) {
+				uint v480 = (SPEC3 / v476);
 				#pragma unroll
-				for (uint v479 = 0u; v479 < v478; v479 += 1u) {
-					uint v480 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v481 = ((uint)get_local_id(0) % v474);
-					uint v482 = (v5 + 0xffffffffu);
-					uint v483 = min((v13 + (v481 + (v479 * v474))), v482);
-					uint v484 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v485 = (Weights + (((v480 + ((v483 / 8u) * v484)) + (v476 * 168u)) + (v483 % 8u)))[(0u * 8u)];
-					uint v486 = min((v13 + (v481 + (v479 * v474))), v482);
-					uint v487 = (Weights + (((v480 + ((v486 / 8u) * v484)) + (v476 * 168u)) + (v486 % 8u)))[(3u * 8u)];
-					uint v488 = min((v13 + (v481 + (v479 * v474))), v482);
-					uint v489 = (Weights + (((v480 + ((v488 / 8u) * v484)) + (v476 * 168u)) + (v488 % 8u)))[(4u * 8u)];
-					headers_23[((v479 * 3u) + 0u)] = v485;
-					headers_23[((v479 * 3u) + 1u)] = v487;
-					headers_23[((v479 * 3u) + 2u)] = v489;
+				for (uint v481 = 0u; v481 < v480; v481 += 1u) {
+					uint v482 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v483 = ((uint)get_local_id(0) % v476);
+					uint v484 = (v5 + 0xffffffffu);
+					uint v485 = min((v15 + (v483 + (v481 * v476))), v484);
+					uint v486 = (((v17 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v487 = (Weights + (((v482 + ((v485 / 8u) * v486)) + (v478 * 168u)) + (v485 % 8u)))[(0u * 8u)];
+					uint v488 = min((v15 + (v483 + (v481 * v476))), v484);
+					uint v489 = (Weights + (((v482 + ((v488 / 8u) * v486)) + (v478 * 168u)) + (v488 % 8u)))[(3u * 8u)];
+					uint v490 = min((v15 + (v483 + (v481 * v476))), v484);
+					uint v491 = (Weights + (((v482 + ((v490 / 8u) * v486)) + (v478 * 168u)) + (v490 % 8u)))[(4u * 8u)];
+					headers_23[((v481 * 3u) + 0u)] = v487;
+					headers_23[((v481 * 3u) + 1u)] = v489;
+					headers_23[((v481 * 3u) + 2u)] = v491;
 				}
 				#pragma unroll
-				for (uint v490 = 0u; v490 < SPEC2; v490 += 1u) {
+				for (uint v492 = 0u; v492 < SPEC2; v492 += 1u) {
 					#pragma unroll
-					for (uint v491 = 0u; v491 < v478; v491 += 1u) {
-						scaled_24[((v491 * SPEC2) + v490)] = 0u;
+					for (uint v493 = 0u; v493 < v480; v493 += 1u) {
+						scaled_24[((v493 * SPEC2) + v492)] = 0u;
 					}
 				}
-				bool v492 = (SPEC6 != 0u);
-				uint v493 = (v492 ? 8u : min((((Cols + 31u) / 32u) - (v476 * 8u)), 8u));
-				for (uint v494 = 0u; v494 < (((v493 + SPEC5) + 0xffffffffu) / SPEC5); v494 += 1u) {
+				bool v494 = (SPEC6 != 0u);
+				uint v495 = (v494 ? 8u : min((((Cols + 31u) / 32u) - (v478 * 8u)), 8u));
+				for (uint v496 = 0u; v496 < (((v495 + SPEC5) + 0xffffffffu) / SPEC5); v496 += 1u) {
 					#pragma unroll
-					for (uint v495 = 0u; v495 < SPEC5; v495 += 1u) {
+					for (uint v497 = 0u; v497 < SPEC5; v497 += 1u) {
 						#pragma unroll
-						for (uint v496 = 0u; v496 < v478; v496 += 1u) {
-							uint v497 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v498 = ((uint)get_local_id(0) % v474);
-							uint v499 = (v5 + 0xffffffffu);
-							uint v500 = min((v13 + (v498 + (v496 * v474))), v499);
-							uint v501 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v502 = ((v494 * SPEC5) + v495);
-							uint v503 = (v492 ? v502 : min(v502, (v493 + 0xffffffffu)));
-							uint2 v504 = (((global const uint2 *)Weights) + ((((v497 + ((v500 / 8u) * v501)) + (v476 * 168u)) + ((v500 % 8u) * 2u)) / 2u))[((((v503 * 2u) + 5u) * 8u) / 2u)];
-							uint v505 = min((v13 + (v498 + (v496 * v474))), v499);
-							uint v506 = (Weights + (((v497 + ((v505 / 8u) * v501)) + (v476 * 168u)) + (v505 % 8u)))[(((v503 / 4u) + 1u) * 8u)];
-							uint v507 = ((v495 * v478) + v496);
-							raw_25[((v507 * 12u) + 0u)] = v504.s0;
-							raw_25[((v507 * 12u) + 1u)] = v504.s1;
-							raw_25[((v507 * 12u) + 2u)] = (v506 >> ((v503 % 4u) * 8u));
+						for (uint v498 = 0u; v498 < v480; v498 += 1u) {
+							uint v499 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v500 = ((uint)get_local_id(0) % v476);
+							uint v501 = (v5 + 0xffffffffu);
+							uint v502 = min((v15 + (v500 + (v498 * v476))), v501);
+							uint v503 = (((v17 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v504 = ((v496 * SPEC5) + v497);
+							uint v505 = (v494 ? v504 : min(v504, (v495 + 0xffffffffu)));
+							uint2 v506 = (((global const uint2 *)Weights) + ((((v499 + ((v502 / 8u) * v503)) + (v478 * 168u)) + ((v502 % 8u) * 2u)) / 2u))[((((v505 * 2u) + 5u) * 8u) / 2u)];
+							uint v507 = min((v15 + (v500 + (v498 * v476))), v501);
+							uint v508 = (Weights + (((v499 + ((v507 / 8u) * v503)) + (v478 * 168u)) + (v507 % 8u)))[(((v505 / 4u) + 1u) * 8u)];
+							uint v509 = ((v497 * v480) + v498);
+							raw_25[((v509 * 12u) + 0u)] = v506.s0;
+							raw_25[((v509 * 12u) + 1u)] = v506.s1;
+							raw_25[((v509 * 12u) + 2u)] = (v508 >> ((v505 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v508 = 0u; v508 < SPEC5; v508 += 1u) {
+					for (uint v510 = 0u; v510 < SPEC5; v510 += 1u) {
 						#pragma unroll
-						for (uint v509 = 0u; v509 < v478; v509 += 1u) {
-							uint v510 = ((v508 * v478) + v509);
-							uint v511 = raw_25[((v510 * 12u) + 0u)];
-							uint v512 = raw_25[((v510 * 12u) + 1u)];
-							uint v513 = raw_25[((v510 * 12u) + 2u)];
-							unpacked_26[((v509 * 12u) + 0u)] = (v511 & 0x3030303u);
-							unpacked_26[((v509 * 12u) + 1u)] = (v512 & 0x3030303u);
-							unpacked_26[((v509 * 12u) + 2u)] = ((v511 >> 2u) & 0x3030303u);
-							unpacked_26[((v509 * 12u) + 3u)] = ((v512 >> 2u) & 0x3030303u);
-							unpacked_26[((v509 * 12u) + 4u)] = ((v511 >> 4u) & 0x3030303u);
-							unpacked_26[((v509 * 12u) + 5u)] = ((v512 >> 4u) & 0x3030303u);
-							unpacked_26[((v509 * 12u) + 6u)] = ((v511 >> 6u) & 0x3030303u);
-							unpacked_26[((v509 * 12u) + 7u)] = ((v512 >> 6u) & 0x3030303u);
-							unpacked_26[((v509 * 12u) + 8u)] = (v513 & 15u);
-							unpacked_26[((v509 * 12u) + 9u)] = ((v513 >> 4u) & 15u);
+						for (uint v511 = 0u; v511 < v480; v511 += 1u) {
+							uint v512 = ((v510 * v480) + v511);
+							uint v513 = raw_25[((v512 * 12u) + 0u)];
+							uint v514 = raw_25[((v512 * 12u) + 1u)];
+							uint v515 = raw_25[((v512 * 12u) + 2u)];
+							unpacked_26[((v511 * 12u) + 0u)] = (v513 & 0x3030303u);
+							unpacked_26[((v511 * 12u) + 1u)] = (v514 & 0x3030303u);
+							unpacked_26[((v511 * 12u) + 2u)] = ((v513 >> 2u) & 0x3030303u);
+							unpacked_26[((v511 * 12u) + 3u)] = ((v514 >> 2u) & 0x3030303u);
+							unpacked_26[((v511 * 12u) + 4u)] = ((v513 >> 4u) & 0x3030303u);
+							unpacked_26[((v511 * 12u) + 5u)] = ((v514 >> 4u) & 0x3030303u);
+							unpacked_26[((v511 * 12u) + 6u)] = ((v513 >> 6u) & 0x3030303u);
+							unpacked_26[((v511 * 12u) + 7u)] = ((v514 >> 6u) & 0x3030303u);
+							unpacked_26[((v511 * 12u) + 8u)] = (v515 & 15u);
+							unpacked_26[((v511 * 12u) + 9u)] = ((v515 >> 4u) & 15u);
 						}
 						#pragma unroll
-						for (uint v514 = 0u; v514 < SPEC2; v514 += 1u) {
-							uint v515 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v516 = ((Shared != 0u) ? 0u : v515);
-							uint v517 = (Operand + ((((min(((v516 / 8u) + (v514 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v476) * 640u) + ((v516 % 8u) * 8u)));
-							uint v518 = (((((v494 * SPEC5) + v508) * 8u) * 8u) + ((v514 % 8u) * 8u));
-							uint4 v519 = (((global const uint4 *)Scratch) + (v517 / 4u))[(v518 / 4u)];
-							uint4 v520 = (((global const uint4 *)Scratch) + (v517 / 4u))[((v518 / 4u) + 1u)];
+						for (uint v516 = 0u; v516 < SPEC2; v516 += 1u) {
+							uint v517 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v518 = ((v6 && (Shared != 0u)) ? 0u : v517);
+							uint v519 = (Operand + ((((min(((v518 / 8u) + (v516 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v478) * 640u) + ((v518 % 8u) * 8u)));
+							uint v520 = (((((v496 * SPEC5) + v510) * 8u) * 8u) + ((v516 % 8u) * 8u));
+							uint4 v521 = (((global const uint4 *)Scratch) + (v519 / 4u))[(v520 / 4u)];
+							uint4 v522 = (((global const uint4 *)Scratch) + (v519 / 4u))[((v520 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v521 = 0u; v521 < v478; v521 += 1u) {
-								uint v522 = unpacked_26[((v521 * 12u) + 0u)];
-								uint v523 = unpacked_26[((v521 * 12u) + 1u)];
-								uint v524 = unpacked_26[((v521 * 12u) + 2u)];
-								uint v525 = unpacked_26[((v521 * 12u) + 3u)];
-								uint v526 = unpacked_26[((v521 * 12u) + 4u)];
-								uint v527 = unpacked_26[((v521 * 12u) + 5u)];
-								uint v528 = unpacked_26[((v521 * 12u) + 6u)];
-								uint v529 = unpacked_26[((v521 * 12u) + 7u)];
-								uint v530 = unpacked_26[((v521 * 12u) + 8u)];
-								uint v531 = unpacked_26[((v521 * 12u) + 9u)];
-								uint v532 = scaled_24[((v521 * SPEC2) + v514)];
-								scaled_24[((v521 * SPEC2) + v514)] = ((v532 + (v530 * add_dot(v525, v520.s2, add_dot(v524, v520.s0, add_dot(v523, v519.s2, add_dot(v522, v519.s0, 0u)))))) + (v531 * add_dot(v529, v520.s3, add_dot(v528, v520.s1, add_dot(v527, v519.s3, add_dot(v526, v519.s1, 0u))))));
+							for (uint v523 = 0u; v523 < v480; v523 += 1u) {
+								uint v524 = unpacked_26[((v523 * 12u) + 0u)];
+								uint v525 = unpacked_26[((v523 * 12u) + 1u)];
+								uint v526 = unpacked_26[((v523 * 12u) + 2u)];
+								uint v527 = unpacked_26[((v523 * 12u) + 3u)];
+								uint v528 = unpacked_26[((v523 * 12u) + 4u)];
+								uint v529 = unpacked_26[((v523 * 12u) + 5u)];
+								uint v530 = unpacked_26[((v523 * 12u) + 6u)];
+								uint v531 = unpacked_26[((v523 * 12u) + 7u)];
+								uint v532 = unpacked_26[((v523 * 12u) + 8u)];
+								uint v533 = unpacked_26[((v523 * 12u) + 9u)];
+								uint v534 = scaled_24[((v523 * SPEC2) + v516)];
+								scaled_24[((v523 * SPEC2) + v516)] = ((v534 + (v532 * add_dot(v527, v522.s2, add_dot(v526, v522.s0, add_dot(v525, v521.s2, add_dot(v524, v521.s0, 0u)))))) + (v533 * add_dot(v531, v522.s3, add_dot(v530, v522.s1, add_dot(v529, v521.s3, add_dot(v528, v521.s1, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v533 = 0u; v533 < SPEC2; v533 += 1u) {
-					uint v534 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v535 = ((Shared != 0u) ? 0u : v534);
-					uint v536 = (Scratch + (Operand + ((((min(((v535 / 8u) + (v533 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v476) * 640u) + (v535 % 8u))))[(((0u + 64u) * 8u) + (v533 % 8u))];
-					uint4 v537 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v535 / 8u) + (v533 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v476) * 640u) + ((v535 % 8u) * 4u))) / 4u))[((((8u + 64u) * 8u) + ((v533 % 8u) * 4u)) / 4u)];
-					uint4 v538 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v535 / 8u) + (v533 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v476) * 640u) + ((v535 % 8u) * 4u))) / 4u))[((((12u + 64u) * 8u) + ((v533 % 8u) * 4u)) / 4u)];
+				for (uint v535 = 0u; v535 < SPEC2; v535 += 1u) {
+					uint v536 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v537 = ((v6 && (Shared != 0u)) ? 0u : v536);
+					uint v538 = (Scratch + (Operand + ((((min(((v537 / 8u) + (v535 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v478) * 640u) + (v537 % 8u))))[(((0u + 64u) * 8u) + (v535 % 8u))];
+					uint4 v539 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v537 / 8u) + (v535 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v478) * 640u) + ((v537 % 8u) * 4u))) / 4u))[((((8u + 64u) * 8u) + ((v535 % 8u) * 4u)) / 4u)];
+					uint4 v540 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v537 / 8u) + (v535 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v478) * 640u) + ((v537 % 8u) * 4u))) / 4u))[((((12u + 64u) * 8u) + ((v535 % 8u) * 4u)) / 4u)];
 					#pragma unroll
-					for (uint v539 = 0u; v539 < v478; v539 += 1u) {
-						uint v540 = headers_23[((v539 * 3u) + 0u)];
-						uint v541 = headers_23[((v539 * 3u) + 1u)];
-						uint v542 = headers_23[((v539 * 3u) + 2u)];
-						uint v543 = scaled_24[((v539 * SPEC2) + v533)];
-						bool v544 = (SPEC7 != 0u);
-						float v545 = from_half(v540 >> 0);
-						float v546 = as_float((((v540 & 0x7fffu) << 13u) + 0x38000000u));
-						float v547 = from_half(v540 >> 16);
-						uint v548 = (v540 >> 16u);
-						float v549 = as_float((((v548 & 0x7fffu) << 13u) + 0x38000000u));
-						uint v550 = ((v542 >> 4u) & 0xf0f0f0fu);
-						uint v551 = (v542 & 0xf0f0f0fu);
-						uint v552 = ((v541 >> 4u) & 0xf0f0f0fu);
-						uint v553 = (v541 & 0xf0f0f0fu);
-						sums_5[((v539 * SPEC2) + v533)] = ((((v544 ? v545 : as_float((as_uint(min(v546, add_exact(v546, 0x1p+01f, -0x1p-14f))) | ((v540 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v543))) + ((v544 ? v547 : as_float((as_uint(min(v549, add_exact(v549, 0x1p+01f, -0x1p-14f))) | ((v548 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v550, v537.s3, add_dot(v551, v537.s2, add_dot(v552, v537.s1, add_dot(v553, v537.s0, (add_dot(v550, v538.s3, add_dot(v551, v538.s2, add_dot(v552, v538.s1, add_dot(v553, v538.s0, 0u)))) << 7u))))))))) * as_float(v536));
+					for (uint v541 = 0u; v541 < v480; v541 += 1u) {
+						uint v542 = headers_23[((v541 * 3u) + 0u)];
+						uint v543 = headers_23[((v541 * 3u) + 1u)];
+						uint v544 = headers_23[((v541 * 3u) + 2u)];
+						uint v545 = scaled_24[((v541 * SPEC2) + v535)];
+						bool v546 = (SPEC7 != 0u);
+						float v547 = from_half(v542 >> 0);
+						float v548 = as_float((((v542 & 0x7fffu) << 13u) + 0x38000000u));
+						float v549 = from_half(v542 >> 16);
+						uint v550 = (v542 >> 16u);
+						float v551 = as_float((((v550 & 0x7fffu) << 13u) + 0x38000000u));
+						uint v552 = ((v544 >> 4u) & 0xf0f0f0fu);
+						uint v553 = (v544 & 0xf0f0f0fu);
+						uint v554 = ((v543 >> 4u) & 0xf0f0f0fu);
+						uint v555 = (v543 & 0xf0f0f0fu);
+						sums_5[((v541 * SPEC2) + v535)] = ((((v546 ? v547 : as_float((as_uint(min(v548, add_exact(v548, 0x1p+01f, -0x1p-14f))) | ((v542 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v545))) + ((v546 ? v549 : as_float((as_uint(min(v551, add_exact(v551, 0x1p+01f, -0x1p-14f))) | ((v550 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v552, v539.s3, add_dot(v553, v539.s2, add_dot(v554, v539.s1, add_dot(v555, v539.s0, (add_dot(v552, v540.s3, add_dot(v553, v540.s2, add_dot(v554, v540.s1, add_dot(v555, v540.s0, 0u)))) << 7u))))))))) * as_float(v538));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 512u) != 0u)) {
-			uint v554 = (SPEC0 / SPEC4);
-			uint v555 = ((uint)get_local_id(0) / v554);
-			uint v556 = (v24 + v555);
-			uint v557 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v556 < v23) && (v557 == 512u))) {
-				uint v558 = (SPEC3 / v554);
+			uint v556 = (SPEC0 / SPEC4);
+			uint v557 = ((uint)get_local_id(0) / v556);
+			uint v558 = (v26 + v557);
+			uint v559 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v558 < v25) && (v559 == 512u))) {
+				uint v560 = (SPEC3 / v556);
 				#pragma unroll
-				for (uint v559 = 0u; v559 < v558; v559 += 1u) {
-					uint v560 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v561 = ((uint)get_local_id(0) % v554);
-					uint v562 = (v5 + 0xffffffffu);
-					uint v563 = min((v13 + (v561 + (v559 * v554))), v562);
-					uint v564 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-					uint v565 = (Weights + (((v560 + ((v563 / 8u) * v564)) + (v556 * 232u)) + (v563 % 8u)))[(0u * 8u)];
-					headers_27[((v559 * 1u) + 0u)] = v565;
+				for (uint v561 = 0u; v561 < v560; v561 += 1u) {
+					uint v562 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v563 = ((uint)get_local_id(0) % v556);
+					uint v564 = (v5 + 0xffffffffu);
+					uint v565 = min((v15 + (v563 + (v561 * v556))), v564);
+					uint v566 = (((v17 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v567 = (Weights + (((v562 + ((v565 / 8u) * v566)) + (v558 * 232u)) + (v565 % 8u)))[(0u * 8u)];
+					headers_27[((v561 * 1u) + 0u)] = v567;
 				}
 				#pragma unroll
-				for (uint v566 = 0u; v566 < SPEC2; v566 += 1u) {
+				for (uint v568 = 0u; v568 < SPEC2; v568 += 1u) {
 					#pragma unroll
-					for (uint v567 = 0u; v567 < v558; v567 += 1u) {
-						scaled_28[((v567 * SPEC2) + v566)] = 0u;
+					for (uint v569 = 0u; v569 < v560; v569 += 1u) {
+						scaled_28[((v569 * SPEC2) + v568)] = 0u;
 					}
 				}
-				bool v568 = (SPEC6 != 0u);
-				uint v569 = (v568 ? 8u : min((((Cols + 31u) / 32u) - (v556 * 8u)), 8u));
-				for (uint v570 = 0u; v570 < (((v569 + SPEC5) + 0xffffffffu) / SPEC5); v570 += 1u) {
+				bool v570 = (SPEC6 != 0u);
+				uint v571 = (v570 ? 8u : min((((Cols + 31u) / 32u) - (v558 * 8u)), 8u));
+				for (uint v572 = 0u; v572 < (((v571 + SPEC5) + 0xffffffffu) / SPEC5); v572 += 1u) {
 					#pragma unroll
-					for (uint v571 = 0u; v571 < SPEC5; v571 += 1u) {
+					for (uint v573 = 0u; v573 < SPEC5; v573 += 1u) {
 						#pragma unroll
-						for (uint v572 = 0u; v572 < v558; v572 += 1u) {
-							uint v573 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v574 = ((uint)get_local_id(0) % v554);
-							uint v575 = (v5 + 0xffffffffu);
-							uint v576 = min((v13 + (v574 + (v572 * v554))), v575);
-							uint v577 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-							uint v578 = ((v570 * SPEC5) + v571);
-							uint v579 = (v568 ? v578 : min(v578, (v569 + 0xffffffffu)));
-							uint2 v580 = (((global const uint2 *)Weights) + ((((v573 + ((v576 / 8u) * v577)) + (v556 * 232u)) + ((v576 % 8u) * 2u)) / 2u))[((((v579 * 3u) + 5u) * 8u) / 2u)];
-							uint v581 = min((v13 + (v574 + (v572 * v554))), v575);
-							uint v582 = (Weights + (((v573 + ((v581 / 8u) * v577)) + (v556 * 232u)) + (v581 % 8u)))[(((v579 * 3u) + 7u) * 8u)];
-							uint v583 = min((v13 + (v574 + (v572 * v554))), v575);
-							uint v584 = (Weights + (((v573 + ((v583 / 8u) * v577)) + (v556 * 232u)) + (v583 % 8u)))[(((v579 / 2u) + 1u) * 8u)];
-							uint v585 = ((v571 * v558) + v572);
-							raw_29[((v585 * 12u) + 0u)] = v580.s0;
-							raw_29[((v585 * 12u) + 1u)] = v580.s1;
-							raw_29[((v585 * 12u) + 2u)] = v582;
-							raw_29[((v585 * 12u) + 3u)] = (v584 >> ((v579 % 2u) * 16u));
+						for (uint v574 = 0u; v574 < v560; v574 += 1u) {
+							uint v575 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v576 = ((uint)get_local_id(0) % v556);
+							uint v577 = (v5 + 0xffffffffu);
+							uint v578 = min((v15 + (v576 + (v574 * v556))), v577);
+							uint v579 = (((v17 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v580 = ((v572 * SPEC5) + v573);
+							uint v581 = (v570 ? v580 : min(v580, (v571 + 0xffffffffu)));
+							uint2 v582 = (((global const uint2 *)Weights) + ((((v575 + ((v578 / 8u) * v579)) + (v558 * 232u)) + ((v578 % 8u) * 2u)) / 2u))[((((v581 * 3u) + 5u) * 8u) / 2u)];
+							uint v583 = min((v15 + (v576 + (v574 * v556))), v577);
+							uint v584 = (Weights + (((v575 + ((v583 / 8u) * v579)) + (v558 * 232u)) + (v583 % 8u)))[(((v581 * 3u) + 7u) * 8u)];
+							uint v585 = min((v15 + (v576 + (v574 * v556))), v577);
+							uint v586 = (Weights + (((v575 + ((v585 / 8u) * v579)) + (v558 * 232u)) + (v585 % 8u)))[(((v581 / 2u) + 1u) * 8u)];
+							uint v587 = ((v573 * v560) + v574);
+							raw_29[((v587 * 12u) + 0u)] = v582.s0;
+							raw_29[((v587 * 12u) + 1u)] = v582.s1;
+							raw_29[((v587 * 12u) + 2u)] = v584;
+							raw_29[((v587 * 12u) + 3u)] = (v586 >> ((v581 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v586 = 0u; v586 < SPEC5; v586 += 1u) {
+					for (uint v588 = 0u; v588 < SPEC5; v588 += 1u) {
 						#pragma unroll
-						for (uint v587 = 0u; v587 < v558; v587 += 1u) {
-							uint v588 = ((v586 * v558) + v587);
-							uint v589 = raw_29[((v588 * 12u) + 0u)];
-							uint v590 = raw_29[((v588 * 12u) + 1u)];
-							uint v591 = raw_29[((v588 * 12u) + 2u)];
-							uint v592 = raw_29[((v588 * 12u) + 3u)];
-							unpacked_30[((v587 * 12u) + 0u)] = ((((v589 & 0x3030303u) | ((v591 & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_30[((v587 * 12u) + 1u)] = ((((v590 & 0x3030303u) | (((v591 >> 1u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_30[((v587 * 12u) + 2u)] = (((((v589 >> 2u) & 0x3030303u) | (((v591 >> 2u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_30[((v587 * 12u) + 3u)] = (((((v590 >> 2u) & 0x3030303u) | (((v591 >> 3u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_30[((v587 * 12u) + 4u)] = (((((v589 >> 4u) & 0x3030303u) | (((v591 >> 4u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_30[((v587 * 12u) + 5u)] = (((((v590 >> 4u) & 0x3030303u) | (((v591 >> 5u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_30[((v587 * 12u) + 6u)] = (((((v589 >> 6u) & 0x3030303u) | (((v591 >> 6u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_30[((v587 * 12u) + 7u)] = (((((v590 >> 6u) & 0x3030303u) | (((v591 >> 7u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_30[((v587 * 12u) + 8u)] = ((v592 & 255u) + 0xffffffe0u);
-							unpacked_30[((v587 * 12u) + 9u)] = (((v592 >> 8u) & 255u) + 0xffffffe0u);
+						for (uint v589 = 0u; v589 < v560; v589 += 1u) {
+							uint v590 = ((v588 * v560) + v589);
+							uint v591 = raw_29[((v590 * 12u) + 0u)];
+							uint v592 = raw_29[((v590 * 12u) + 1u)];
+							uint v593 = raw_29[((v590 * 12u) + 2u)];
+							uint v594 = raw_29[((v590 * 12u) + 3u)];
+							unpacked_30[((v589 * 12u) + 0u)] = ((((v591 & 0x3030303u) | ((v593 & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_30[((v589 * 12u) + 1u)] = ((((v592 & 0x3030303u) | (((v593 >> 1u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_30[((v589 * 12u) + 2u)] = (((((v591 >> 2u) & 0x3030303u) | (((v593 >> 2u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_30[((v589 * 12u) + 3u)] = (((((v592 >> 2u) & 0x3030303u) | (((v593 >> 3u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_30[((v589 * 12u) + 4u)] = (((((v591 >> 4u) & 0x3030303u) | (((v593 >> 4u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_30[((v589 * 12u) + 5u)] = (((((v592 >> 4u) & 0x3030303u) | (((v593 >> 5u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_30[((v589 * 12u) + 6u)] = (((((v591 >> 6u) & 0x3030303u) | (((v593 >> 6u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_30[((v589 * 12u) + 7u)] = (((((v592 >> 6u) & 0x3030303u) | (((v593 >> 7u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_30[((v589 * 12u) + 8u)] = ((v594 & 255u) + 0xffffffe0u);
+							unpacked_30[((v589 * 12u) + 9u)] = (((v594 >> 8u) & 255u) + 0xffffffe0u);
 						}
 						#pragma unroll
-						for (uint v593 = 0u; v593 < SPEC2; v593 += 1u) {
-							uint v594 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v595 = ((Shared != 0u) ? 0u : v594);
-							uint v596 = (Operand + ((((min(((v595 / 8u) + (v593 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v556) * 640u) + ((v595 % 8u) * 8u)));
-							uint v597 = (((((v570 * SPEC5) + v586) * 8u) * 8u) + ((v593 % 8u) * 8u));
-							uint4 v598 = (((global const uint4 *)Scratch) + (v596 / 4u))[(v597 / 4u)];
-							uint4 v599 = (((global const uint4 *)Scratch) + (v596 / 4u))[((v597 / 4u) + 1u)];
+						for (uint v595 = 0u; v595 < SPEC2; v595 += 1u) {
+							uint v596 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v597 = ((v6 && (Shared != 0u)) ? 0u : v596);
+							uint v598 = (Operand + ((((min(((v597 / 8u) + (v595 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v558) * 640u) + ((v597 % 8u) * 8u)));
+							uint v599 = (((((v572 * SPEC5) + v588) * 8u) * 8u) + ((v595 % 8u) * 8u));
+							uint4 v600 = (((global const uint4 *)Scratch) + (v598 / 4u))[(v599 / 4u)];
+							uint4 v601 = (((global const uint4 *)Scratch) + (v598 / 4u))[((v599 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v600 = 0u; v600 < v558; v600 += 1u) {
-								uint v601 = unpacked_30[((v600 * 12u) + 0u)];
-								uint v602 = unpacked_30[((v600 * 12u) + 1u)];
-								uint v603 = unpacked_30[((v600 * 12u) + 2u)];
-								uint v604 = unpacked_30[((v600 * 12u) + 3u)];
-								uint v605 = unpacked_30[((v600 * 12u) + 4u)];
-								uint v606 = unpacked_30[((v600 * 12u) + 5u)];
-								uint v607 = unpacked_30[((v600 * 12u) + 6u)];
-								uint v608 = unpacked_30[((v600 * 12u) + 7u)];
-								uint v609 = unpacked_30[((v600 * 12u) + 8u)];
-								uint v610 = unpacked_30[((v600 * 12u) + 9u)];
-								uint v611 = scaled_28[((v600 * SPEC2) + v593)];
-								scaled_28[((v600 * SPEC2) + v593)] = ((v611 + (v609 * add_dot(v604, v599.s2, add_dot(v603, v599.s0, add_dot(v602, v598.s2, add_dot(v601, v598.s0, 0u)))))) + (v610 * add_dot(v608, v599.s3, add_dot(v607, v599.s1, add_dot(v606, v598.s3, add_dot(v605, v598.s1, 0u))))));
+							for (uint v602 = 0u; v602 < v560; v602 += 1u) {
+								uint v603 = unpacked_30[((v602 * 12u) + 0u)];
+								uint v604 = unpacked_30[((v602 * 12u) + 1u)];
+								uint v605 = unpacked_30[((v602 * 12u) + 2u)];
+								uint v606 = unpacked_30[((v602 * 12u) + 3u)];
+								uint v607 = unpacked_30[((v602 * 12u) + 4u)];
+								uint v608 = unpacked_30[((v602 * 12u) + 5u)];
+								uint v609 = unpacked_30[((v602 * 12u) + 6u)];
+								uint v610 = unpacked_30[((v602 * 12u) + 7u)];
+								uint v611 = unpacked_30[((v602 * 12u) + 8u)];
+								uint v612 = unpacked_30[((v602 * 12u) + 9u)];
+								uint v613 = scaled_28[((v602 * SPEC2) + v595)];
+								scaled_28[((v602 * SPEC2) + v595)] = ((v613 + (v611 * add_dot(v606, v601.s2, add_dot(v605, v601.s0, add_dot(v604, v600.s2, add_dot(v603, v600.s0, 0u)))))) + (v612 * add_dot(v610, v601.s3, add_dot(v609, v601.s1, add_dot(v608, v600.s3, add_dot(v607, v600.s1, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v612 = 0u; v612 < SPEC2; v612 += 1u) {
-					uint v613 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v614 = ((Shared != 0u) ? 0u : v613);
-					uint v615 = (Scratch + (Operand + ((((min(((v614 / 8u) + (v612 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v556) * 640u) + (v614 % 8u))))[(((0u + 64u) * 8u) + (v612 % 8u))];
+				for (uint v614 = 0u; v614 < SPEC2; v614 += 1u) {
+					uint v615 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v616 = ((v6 && (Shared != 0u)) ? 0u : v615);
+					uint v617 = (Scratch + (Operand + ((((min(((v616 / 8u) + (v614 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v558) * 640u) + (v616 % 8u))))[(((0u + 64u) * 8u) + (v614 % 8u))];
 					#pragma unroll
-					for (uint v616 = 0u; v616 < v558; v616 += 1u) {
-						uint v617 = headers_27[((v616 * 1u) + 0u)];
-						uint v618 = scaled_28[((v616 * SPEC2) + v612)];
-						bool v619 = (SPEC7 != 0u);
-						float v620 = from_half(v617 >> 0);
-						float v621 = as_float((((v617 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v616 * SPEC2) + v612)] = (((v619 ? v620 : as_float((as_uint(min(v621, add_exact(v621, 0x1p+01f, -0x1p-14f))) | ((v617 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v618))) * as_float(v615));
+					for (uint v618 = 0u; v618 < v560; v618 += 1u) {
+						uint v619 = headers_27[((v618 * 1u) + 0u)];
+						uint v620 = scaled_28[((v618 * SPEC2) + v614)];
+						bool v621 = (SPEC7 != 0u);
+						float v622 = from_half(v619 >> 0);
+						float v623 = as_float((((v619 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v618 * SPEC2) + v614)] = (((v621 ? v622 : as_float((as_uint(min(v623, add_exact(v623, 0x1p+01f, -0x1p-14f))) | ((v619 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v620))) * as_float(v617));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 1024u) != 0u)) {
-			uint v622 = (SPEC0 / SPEC4);
-			uint v623 = ((uint)get_local_id(0) / v622);
-			uint v624 = (v24 + v623);
-			uint v625 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v624 < v23) && (v625 == 1024u))) {
-				uint v626 = (SPEC3 / v622);
+			uint v624 = (SPEC0 / SPEC4);
+			uint v625 = ((uint)get_local_id(0) / v624);
+			uint v626 = (v26 + v625);
+			uint v627 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v626 < v25) && (v627 == 1024u))) {
+				uint v628 = (SPEC3 / v624);
 				#pragma unroll
-				for (uint v627 = 0u; v627 < v626; v627 += 1u) {
-					uint v628 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v629 = ((uint)get_local_id(0) % v622);
-					uint v630 = (v5 + 0xffffffffu);
-					uint v631 = min((v13 + (v629 + (v627 * v622))), v630);
-					uint v632 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-					uint v633 = (Weights + (((v628 + ((v631 / 8u) * v632)) + (v624 * 296u)) + (v631 % 8u)))[(0u * 8u)];
-					uint v634 = min((v13 + (v629 + (v627 * v622))), v630);
-					uint v635 = (Weights + (((v628 + ((v634 / 8u) * v632)) + (v624 * 296u)) + (v634 % 8u)))[(3u * 8u)];
-					uint v636 = min((v13 + (v629 + (v627 * v622))), v630);
-					uint v637 = (Weights + (((v628 + ((v636 / 8u) * v632)) + (v624 * 296u)) + (v636 % 8u)))[(4u * 8u)];
-					headers_31[((v627 * 3u) + 0u)] = v633;
-					headers_31[((v627 * 3u) + 1u)] = v635;
-					headers_31[((v627 * 3u) + 2u)] = v637;
+				for (uint v629 = 0u; v629 < v628; v629 += 1u) {
+					uint v630 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v631 = ((uint)get_local_id(0) % v624);
+					uint v632 = (v5 + 0xffffffffu);
+					uint v633 = min((v15 + (v631 + (v629 * v624))), v632);
+					uint v634 = (((v17 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+					uint v635 = (Weights + (((v630 + ((v633 / 8u) * v634)) + (v626 * 296u)) + (v633 % 8u)))[(0u * 8u)];
+					uint v636 = min((v15 + (v631 + (v629 * v624))), v632);
+					uint v637 = (Weights + (((v630 + ((v636 / 8u) * v634)) + (v626 * 296u)) + (v636 % 8u)))[(3u * 8u)];
+					uint v638 = min((v15 + (v631 + (v629 * v624))), v632);
+					uint v639 = (Weights + (((v630 + ((v638 / 8u) * v634)) + (v626 * 296u)) + (v638 % 8u)))[(4u * 8u)];
+					headers_31[((v629 * 3u) + 0u)] = v635;
+					headers_31[((v629 * 3u) + 1u)] = v637;
+					headers_31[((v629 * 3u) + 2u)] = v639;
 				}
 				#pragma unroll
-				for (uint v638 = 0u; v638 < SPEC2; v638 += 1u) {
+				for (uint v640 = 0u; v640 < SPEC2; v640 += 1u) {
 					#pragma unroll
-					for (uint v639 = 0u; v639 < v626; v639 += 1u) {
-						scaled_32[((v639 * SPEC2) + v638)] = 0u;
+					for (uint v641 = 0u; v641 < v628; v641 += 1u) {
+						scaled_32[((v641 * SPEC2) + v640)] = 0u;
 					}
 				}
-				bool v640 = (SPEC6 != 0u);
-				uint v641 = (v640 ? 8u : min((((Cols + 31u) / 32u) - (v624 * 8u)), 8u));
-				for (uint v642 = 0u; v642 < (((v641 + SPEC5) + 0xffffffffu) / SPEC5); v642 += 1u) {
+				bool v642 = (SPEC6 != 0u);
+				uint v643 = (v642 ? 8u : min((((Cols + 31u) / 32u) - (v626 * 8u)), 8u));
+				for (uint v644 = 0u; v644 < (((v643 + SPEC5) + 0xffffffffu) / SPEC5); v644 += 1u) {
 					#pragma unroll
-					for (uint v643 = 0u; v643 < SPEC5; v643 += 1u) {
+					for (uint v645 = 0u; v645 < SPEC5; v645 += 1u) {
 						#pragma unroll
-						for (uint v644 = 0u; v644 < v626; v644 += 1u) {
-							uint v645 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v646 = ((uint)get_local_id(0) % v622);
-							uint v647 = (v5 + 0xffffffffu);
-							uint v648 = min((v13 + (v646 + (v644 * v622))), v647);
-							uint v649 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v650 = ((v642 * SPEC5) + v643);
-							uint v651 = (v640 ? v650 : min(v650, (v641 + 0xffffffffu)));
-							uint4 v652 = (((global const uint4 *)Weights) + ((((v645 + ((v648 / 8u) * v649)) + (v624 * 296u)) + ((v648 % 8u) * 4u)) / 4u))[((((v651 * 4u) + 5u) * 8u) / 4u)];
-							uint v653 = min((v13 + (v646 + (v644 * v622))), v647);
-							uint v654 = (Weights + (((v645 + ((v653 / 8u) * v649)) + (v624 * 296u)) + (v653 % 8u)))[(((v651 / 4u) + 1u) * 8u)];
-							uint v655 = ((v643 * v626) + v644);
-							raw_33[((v655 * 12u) + 0u)] = v652.s0;
-							raw_33[((v655 * 12u) + 1u)] = v652.s1;
-							raw_33[((v655 * 12u) + 2u)] = v652.s2;
-							raw_33[((v655 * 12u) + 3u)] = v652.s3;
-							raw_33[((v655 * 12u) + 4u)] = (v654 >> ((v651 % 4u) * 8u));
+						for (uint v646 = 0u; v646 < v628; v646 += 1u) {
+							uint v647 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v648 = ((uint)get_local_id(0) % v624);
+							uint v649 = (v5 + 0xffffffffu);
+							uint v650 = min((v15 + (v648 + (v646 * v624))), v649);
+							uint v651 = (((v17 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v652 = ((v644 * SPEC5) + v645);
+							uint v653 = (v642 ? v652 : min(v652, (v643 + 0xffffffffu)));
+							uint4 v654 = (((global const uint4 *)Weights) + ((((v647 + ((v650 / 8u) * v651)) + (v626 * 296u)) + ((v650 % 8u) * 4u)) / 4u))[((((v653 * 4u) + 5u) * 8u) / 4u)];
+							uint v655 = min((v15 + (v648 + (v646 * v624))), v649);
+							uint v656 = (Weights + (((v647 + ((v655 / 8u) * v651)) + (v626 * 296u)) + (v655 % 8u)))[(((v653 / 4u) + 1u) * 8u)];
+							uint v657 = ((v645 * v628) + v646);
+							raw_33[((v657 * 12u) + 0u)] = v654.s0;
+							raw_33[((v657 * 12u) + 1u)] = v654.s1;
+							raw_33[((v657 * 12u) + 2u)] = v654.s2;
+							raw_33[((v657 * 12u) + 3u)] = v654.s3;
+							raw_33[((v657 * 12u) + 4u)] = (v656 >> ((v653 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v656 = 0u; v656 < SPEC5; v656 += 1u) {
+					for (uint v658 = 0u; v658 < SPEC5; v658 += 1u) {
 						#pragma unroll
-						for (uint v657 = 0u; v657 < v626; v657 += 1u) {
-							uint v658 = ((v656 * v626) + v657);
-							uint v659 = raw_33[((v658 * 12u) + 0u)];
-							uint v660 = raw_33[((v658 * 12u) + 1u)];
-							uint v661 = raw_33[((v658 * 12u) + 2u)];
-							uint v662 = raw_33[((v658 * 12u) + 3u)];
-							uint v663 = raw_33[((v658 * 12u) + 4u)];
-							unpacked_34[((v657 * 12u) + 0u)] = (v659 & 0xf0f0f0fu);
-							unpacked_34[((v657 * 12u) + 1u)] = (v660 & 0xf0f0f0fu);
-							unpacked_34[((v657 * 12u) + 2u)] = (v661 & 0xf0f0f0fu);
-							unpacked_34[((v657 * 12u) + 3u)] = (v662 & 0xf0f0f0fu);
-							unpacked_34[((v657 * 12u) + 4u)] = ((v659 >> 4u) & 0xf0f0f0fu);
-							unpacked_34[((v657 * 12u) + 5u)] = ((v660 >> 4u) & 0xf0f0f0fu);
-							unpacked_34[((v657 * 12u) + 6u)] = ((v661 >> 4u) & 0xf0f0f0fu);
-							unpacked_34[((v657 * 12u) + 7u)] = ((v662 >> 4u) & 0xf0f0f0fu);
-							unpacked_34[((v657 * 12u) + 8u)] = (v663 & 255u);
+						for (uint v659 = 0u; v659 < v628; v659 += 1u) {
+							uint v660 = ((v658 * v628) + v659);
+							uint v661 = raw_33[((v660 * 12u) + 0u)];
+							uint v662 = raw_33[((v660 * 12u) + 1u)];
+							uint v663 = raw_33[((v660 * 12u) + 2u)];
+							uint v664 = raw_33[((v660 * 12u) + 3u)];
+							uint v665 = raw_33[((v660 * 12u) + 4u)];
+							unpacked_34[((v659 * 12u) + 0u)] = (v661 & 0xf0f0f0fu);
+							unpacked_34[((v659 * 12u) + 1u)] = (v662 & 0xf0f0f0fu);
+							unpacked_34[((v659 * 12u) + 2u)] = (v663 & 0xf0f0f0fu);
+							unpacked_34[((v659 * 12u) + 3u)] = (v664 & 0xf0f0f0fu);
+							unpacked_34[((v659 * 12u) + 4u)] = ((v661 >> 4u) & 0xf0f0f0fu);
+							unpacked_34[((v659 * 12u) + 5u)] = ((v662 >> 4u) & 0xf0f0f0fu);
+							unpacked_34[((v659 * 12u) + 6u)] = ((v663 >> 4u) & 0xf0f0f0fu);
+							unpacked_34[((v659 * 12u) + 7u)] = ((v664 >> 4u) & 0xf0f0f0fu);
+							unpacked_34[((v659 * 12u) + 8u)] = (v665 & 255u);
 						}
 						#pragma unroll
-						for (uint v664 = 0u; v664 < SPEC2; v664 += 1u) {
-							uint v665 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v666 = ((Shared != 0u) ? 0u : v665);
-							uint v667 = (Operand + ((((min(((v666 / 8u) + (v664 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v624) * 640u) + ((v666 % 8u) * 8u)));
-							uint v668 = (((((v642 * SPEC5) + v656) * 8u) * 8u) + ((v664 % 8u) * 8u));
-							uint4 v669 = (((global const uint4 *)Scratch) + (v667 / 4u))[(v668 / 4u)];
-							uint4 v670 = (((global const uint4 *)Scratch) + (v667 / 4u))[((v668 / 4u) + 1u)];
+						for (uint v666 = 0u; v666 < SPEC2; v666 += 1u) {
+							uint v667 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v668 = ((v6 && (Shared != 0u)) ? 0u : v667);
+							uint v669 = (Operand + ((((min(((v668 / 8u) + (v666 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v626) * 640u) + ((v668 % 8u) * 8u)));
+							uint v670 = (((((v644 * SPEC5) + v658) * 8u) * 8u) + ((v666 % 8u) * 8u));
+							uint4 v671 = (((global const uint4 *)Scratch) + (v669 / 4u))[(v670 / 4u)];
+							uint4 v672 = (((global const uint4 *)Scratch) + (v669 / 4u))[((v670 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v671 = 0u; v671 < v626; v671 += 1u) {
-								uint v672 = unpacked_34[((v671 * 12u) + 0u)];
-								uint v673 = unpacked_34[((v671 * 12u) + 1u)];
-								uint v674 = unpacked_34[((v671 * 12u) + 2u)];
-								uint v675 = unpacked_34[((v671 * 12u) + 3u)];
-								uint v676 = unpacked_34[((v671 * 12u) + 4u)];
-								uint v677 = unpacked_34[((v671 * 12u) + 5u)];
-								uint v678 = unpacked_34[((v671 * 12u) + 6u)];
-								uint v679 = unpacked_34[((v671 * 12u) + 7u)];
-								uint v680 = unpacked_34[((v671 * 12u) + 8u)];
-								uint v681 = scaled_32[((v671 * SPEC2) + v664)];
-								scaled_32[((v671 * SPEC2) + v664)] = (v681 + (v680 * add_dot(v679, v670.s3, add_dot(v678, v670.s1, add_dot(v677, v669.s3, add_dot(v676, v669.s1, add_dot(v675, v670.s2, add_dot(v674, v670.s0, add_dot(v673, v669.s2, add_dot(v672, v669.s0, 0u))))))))));
+							for (uint v673 = 0u; v673 < v628; v673 += 1u) {
+								uint v674 = unpacked_34[((v673 * 12u) + 0u)];
+								uint v675 = unpacked_34[((v673 * 12u) + 1u)];
+								uint v676 = unpacked_34[((v673 * 12u) + 2u)];
+								uint v677 = unpacked_34[((v673 * 12u) + 3u)];
+								uint v678 = unpacked_34[((v673 * 12u) + 4u)];
+								uint v679 = unpacked_34[((v673 * 12u) + 5u)];
+								uint v680 = unpacked_34[((v673 * 12u) + 6u)];
+								uint v681 = unpacked_34[((v673 * 12u) + 7u)];
+								uint v682 = unpacked_34[((v673 * 12u) + 8u)];
+								uint v683 = scaled_32[((v673 * SPEC2) + v666)];
+								scaled_32[((v673 * SPEC2) + v666)] = (v683 + (v682 * add_dot(v681, v672.s3, add_dot(v680, v672.s1, add_dot(v679, v671.s3, add_dot(v678, v671.s1, add_dot(v677, v672.s2, add_dot(v676, v672.s0, add_dot(v675, v671.s2, add_dot(v674, v671.s0, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v682 = 0u; v682 < SPEC2; v682 += 1u) {
-					uint v683 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v684 = ((Shared != 0u) ? 0u : v683);
-					uint v685 = (Scratch + (Operand + ((((min(((v684 / 8u) + (v682 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v624) * 640u) + (v684 % 8u))))[(((0u + 64u) * 8u) + (v682 % 8u))];
-					uint4 v686 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v684 / 8u) + (v682 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v624) * 640u) + ((v684 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((v682 % 8u) * 4u)) / 4u)];
+				for (uint v684 = 0u; v684 < SPEC2; v684 += 1u) {
+					uint v685 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v686 = ((v6 && (Shared != 0u)) ? 0u : v685);
+					uint v687 = (Scratch + (Operand + ((((min(((v686 / 8u) + (v684 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v626) * 640u) + (v686 % 8u))))[(((0u + 64u) * 8u) + (v684 % 8u))];
+					uint4 v688 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v686 / 8u) + (v684 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v626) * 640u) + ((v686 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((v684 % 8u) * 4u)) / 4u)];
 					#pragma unroll
-					for (uint v687 = 0u; v687 < v626; v687 += 1u) {
-						uint v688 = headers_31[((v687 * 3u) + 0u)];
-						uint v689 = headers_31[((v687 * 3u) + 1u)];
-						uint v690 = headers_31[((v687 * 3u) + 2u)];
-						uint v691 = scaled_32[((v687 * SPEC2) + v682)];
-						bool v692 = (SPEC7 != 0u);
-						float v693 = from_half(v688 >> 0);
-						float v694 = as_float((((v688 & 0x7fffu) << 13u) + 0x38000000u));
-						float v695 = from_half(v688 >> 16);
-						uint v696 = (v688 >> 16u);
-						float v697 = as_float((((v696 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v687 * SPEC2) + v682)] = ((((v692 ? v693 : as_float((as_uint(min(v694, add_exact(v694, 0x1p+01f, -0x1p-14f))) | ((v688 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v691))) + ((v692 ? v695 : as_float((as_uint(min(v697, add_exact(v697, 0x1p+01f, -0x1p-14f))) | ((v696 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v690, v686.s1, add_dot(v689, v686.s0, (add_dot(v690, v686.s3, add_dot(v689, v686.s2, 0u)) << 7u))))))) * as_float(v685));
+					for (uint v689 = 0u; v689 < v628; v689 += 1u) {
+						uint v690 = headers_31[((v689 * 3u) + 0u)];
+						uint v691 = headers_31[((v689 * 3u) + 1u)];
+						uint v692 = headers_31[((v689 * 3u) + 2u)];
+						uint v693 = scaled_32[((v689 * SPEC2) + v684)];
+						bool v694 = (SPEC7 != 0u);
+						float v695 = from_half(v690 >> 0);
+						float v696 = as_float((((v690 & 0x7fffu) << 13u) + 0x38000000u));
+						float v697 = from_half(v690 >> 16);
+						uint v698 = (v690 >> 16u);
+						float v699 = as_float((((v698 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v689 * SPEC2) + v684)] = ((((v694 ? v695 : as_float((as_uint(min(v696, add_exact(v696, 0x1p+01f, -0x1p-14f))) | ((v690 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v693))) + ((v694 ? v697 : as_float((as_uint(min(v699, add_exact(v699, 0x1p+01f, -0x1p-14f))) | ((v698 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v692, v688.s1, add_dot(v691, v688.s0, (add_dot(v692, v688.s3, add_dot(v691, v688.s2, 0u)) << 7u))))))) * as_float(v687));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 2048u) != 0u)) {
-			uint v698 = (SPEC0 / SPEC4);
-			uint v699 = ((uint)get_local_id(0) / v698);
-			uint v700 = (v24 + v699);
-			uint v701 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v700 < v23) && (v701 == 2048u))) {
-				uint v702 = (SPEC3 / v698);
+			uint v700 = (SPEC0 / SPEC4);
+			uint v701 = ((uint)get_local_id(0) / v700);
+			uint v702 = (v26 + v701);
+			uint v703 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v702 < v25) && (v703 == 2048u))) {
+				uint v704 = (SPEC3 / v700);
 				#pragma unroll
-				for (uint v703 = 0u; v703 < v702; v703 += 1u) {
-					uint v704 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v705 = ((uint)get_local_id(0) % v698);
-					uint v706 = (v5 + 0xffffffffu);
-					uint v707 = min((v13 + (v705 + (v703 * v698))), v706);
-					uint v708 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-					uint v709 = (Weights + (((v704 + ((v707 / 8u) * v708)) + (v700 * 360u)) + (v707 % 8u)))[(0u * 8u)];
-					uint v710 = min((v13 + (v705 + (v703 * v698))), v706);
-					uint v711 = (Weights + (((v704 + ((v710 / 8u) * v708)) + (v700 * 360u)) + (v710 % 8u)))[(3u * 8u)];
-					uint v712 = min((v13 + (v705 + (v703 * v698))), v706);
-					uint v713 = (Weights + (((v704 + ((v712 / 8u) * v708)) + (v700 * 360u)) + (v712 % 8u)))[(4u * 8u)];
-					headers_35[((v703 * 3u) + 0u)] = v709;
-					headers_35[((v703 * 3u) + 1u)] = v711;
-					headers_35[((v703 * 3u) + 2u)] = v713;
+				for (uint v705 = 0u; v705 < v704; v705 += 1u) {
+					uint v706 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v707 = ((uint)get_local_id(0) % v700);
+					uint v708 = (v5 + 0xffffffffu);
+					uint v709 = min((v15 + (v707 + (v705 * v700))), v708);
+					uint v710 = (((v17 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+					uint v711 = (Weights + (((v706 + ((v709 / 8u) * v710)) + (v702 * 360u)) + (v709 % 8u)))[(0u * 8u)];
+					uint v712 = min((v15 + (v707 + (v705 * v700))), v708);
+					uint v713 = (Weights + (((v706 + ((v712 / 8u) * v710)) + (v702 * 360u)) + (v712 % 8u)))[(3u * 8u)];
+					uint v714 = min((v15 + (v707 + (v705 * v700))), v708);
+					uint v715 = (Weights + (((v706 + ((v714 / 8u) * v710)) + (v702 * 360u)) + (v714 % 8u)))[(4u * 8u)];
+					headers_35[((v705 * 3u) + 0u)] = v711;
+					headers_35[((v705 * 3u) + 1u)] = v713;
+					headers_35[((v705 * 3u) + 2u)] = v715;
 				}
 				#pragma unroll
-				for (uint v714 = 0u; v714 < SPEC2; v714 += 1u) {
+				for (uint v716 = 0u; v716 < SPEC2; v716 += 1u) {
 					#pragma unroll
-					for (uint v715 = 0u; v715 < v702; v715 += 1u) {
-						scaled_36[((v715 * SPEC2) + v714)] = 0u;
+					for (uint v717 = 0u; v717 < v704; v717 += 1u) {
+						scaled_36[((v717 * SPEC2) + v716)] = 0u;
 					}
 				}
-				bool v716 = (SPEC6 != 0u);
-				uint v717 = (v716 ? 8u : min((((Cols + 31u) / 32u) - (v700 * 8u)), 8u));
-				for (uint v718 = 0u; v718 < (((v717 + SPEC5) + 0xffffffffu) / SPEC5); v718 += 1u) {
+				bool v718 = (SPEC6 != 0u);
+				uint v719 = (v718 ? 8u : min((((Cols + 31u) / 32u) - (v702 * 8u)), 8u));
+				for (uint v720 = 0u; v720 < (((v719 + SPEC5) + 0xffffffffu) / SPEC5); v720 += 1u) {
 					#pragma unroll
-					for (uint v719 = 0u; v719 < SPEC5; v719 += 1u) {
+					for (uint v721 = 0u; v721 < SPEC5; v721 += 1u) {
 						#pragma unroll
-						for (uint v720 = 0u; v720 < v702; v720 += 1u) {
-							uint v721 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v722 = ((uint)get_local_id(0) % v698);
-							uint v723 = (v5 + 0xffffffffu);
-							uint v724 = min((v13 + (v722 + (v720 * v698))), v723);
-							uint v725 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v726 = ((v718 * SPEC5) + v719);
-							uint v727 = (v716 ? v726 : min(v726, (v717 + 0xffffffffu)));
-							uint4 v728 = (((global const uint4 *)Weights) + ((((v721 + ((v724 / 8u) * v725)) + (v700 * 360u)) + ((v724 % 8u) * 4u)) / 4u))[((((v727 * 5u) + 5u) * 8u) / 4u)];
-							uint v729 = min((v13 + (v722 + (v720 * v698))), v723);
-							uint v730 = (Weights + (((v721 + ((v729 / 8u) * v725)) + (v700 * 360u)) + (v729 % 8u)))[(((v727 * 5u) + 9u) * 8u)];
-							uint v731 = min((v13 + (v722 + (v720 * v698))), v723);
-							uint v732 = (Weights + (((v721 + ((v731 / 8u) * v725)) + (v700 * 360u)) + (v731 % 8u)))[(((v727 / 4u) + 1u) * 8u)];
-							uint v733 = ((v719 * v702) + v720);
-							raw_37[((v733 * 12u) + 0u)] = v728.s0;
-							raw_37[((v733 * 12u) + 1u)] = v728.s1;
-							raw_37[((v733 * 12u) + 2u)] = v728.s2;
-							raw_37[((v733 * 12u) + 3u)] = v728.s3;
-							raw_37[((v733 * 12u) + 4u)] = v730;
-							raw_37[((v733 * 12u) + 5u)] = (v732 >> ((v727 % 4u) * 8u));
+						for (uint v722 = 0u; v722 < v704; v722 += 1u) {
+							uint v723 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v724 = ((uint)get_local_id(0) % v700);
+							uint v725 = (v5 + 0xffffffffu);
+							uint v726 = min((v15 + (v724 + (v722 * v700))), v725);
+							uint v727 = (((v17 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v728 = ((v720 * SPEC5) + v721);
+							uint v729 = (v718 ? v728 : min(v728, (v719 + 0xffffffffu)));
+							uint4 v730 = (((global const uint4 *)Weights) + ((((v723 + ((v726 / 8u) * v727)) + (v702 * 360u)) + ((v726 % 8u) * 4u)) / 4u))[((((v729 * 5u) + 5u) * 8u) / 4u)];
+							uint v731 = min((v15 + (v724 + (v722 * v700))), v725);
+							uint v732 = (Weights + (((v723 + ((v731 / 8u) * v727)) + (v702 * 360u)) + (v731 % 8u)))[(((v729 * 5u) + 9u) * 8u)];
+							uint v733 = min((v15 + (v724 + (v722 * v700))), v725);
+							uint v734 = (Weights + (((v723 + ((v733 / 8u) * v727)) + (v702 * 360u)) + (v733 % 8u)))[(((v729 / 4u) + 1u) * 8u)];
+							uint v735 = ((v721 * v704) + v722);
+							raw_37[((v735 * 12u) + 0u)] = v730.s0;
+							raw_37[((v735 * 12u) + 1u)] = v730.s1;
+							raw_37[((v735 * 12u) + 2u)] = v730.s2;
+							raw_37[((v735 * 12u) + 3u)] = v730.s3;
+							raw_37[((v735 * 12u) + 4u)] = v732;
+							raw_37[((v735 * 12u) + 5u)] = (v734 >> ((v729 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v734 = 0u; v734 < SPEC5; v734 += 1u) {
+					for (uint v736 = 0u; v736 < SPEC5; v736 += 1u) {
 						#pragma unroll
-						for (uint v735 = 0u; v735 < v702; v735 += 1u) {
-							uint v736 = ((v734 * v702) + v735);
-							uint v737 = raw_37[((v736 * 12u) + 0u)];
-							uint v738 = raw_37[((v736 * 12u) + 1u)];
-							uint v739 = raw_37[((v736 * 12u) + 2u)];
-							uint v740 = raw_37[((v736 * 12u) + 3u)];
-							uint v741 = raw_37[((v736 * 12u) + 4u)];
-							uint v742 = raw_37[((v736 * 12u) + 5u)];
-							unpacked_38[((v735 * 12u) + 0u)] = ((v737 & 0xf0f0f0fu) | ((v741 & 0x1010101u) << 4u));
-							unpacked_38[((v735 * 12u) + 1u)] = ((v738 & 0xf0f0f0fu) | (((v741 >> 1u) & 0x1010101u) << 4u));
-							unpacked_38[((v735 * 12u) + 2u)] = ((v739 & 0xf0f0f0fu) | (((v741 >> 2u) & 0x1010101u) << 4u));
-							unpacked_38[((v735 * 12u) + 3u)] = ((v740 & 0xf0f0f0fu) | (((v741 >> 3u) & 0x1010101u) << 4u));
-							unpacked_38[((v735 * 12u) + 4u)] = (((v737 >> 4u) & 0xf0f0f0fu) | (((v741 >> 4u) & 0x1010101u) << 4u));
-							unpacked_38[((v735 * 12u) + 5u)] = (((v738 >> 4u) & 0xf0f0f0fu) | (((v741 >> 5u) & 0x1010101u) << 4u));
-							unpacked_38[((v735 * 12u) + 6u)] = (((v739 >> 4u) & 0xf0f0f0fu) | (((v741 >> 6u) & 0x1010101u) << 4u));
-							unpacked_38[((v735 * 12u) + 7u)] = (((v740 >> 4u) & 0xf0f0f0fu) | (((v741 >> 7u) & 0x1010101u) << 4u));
-							unpacked_38[((v735 * 12u) + 8u)] = (v742 & 255u);
+						for (uint v737 = 0u; v737 < v704; v737 += 1u) {
+							uint v738 = ((v736 * v704) + v737);
+							uint v739 = raw_37[((v738 * 12u) + 0u)];
+							uint v740 = raw_37[((v738 * 12u) + 1u)];
+							uint v741 = raw_37[((v738 * 12u) + 2u)];
+							uint v742 = raw_37[((v738 * 12u) + 3u)];
+							uint v743 = raw_37[((v738 * 12u) + 4u)];
+							uint v744 = raw_37[((v738 * 12u) + 5u)];
+							unpacked_38[((v737 * 12u) + 0u)] = ((v739 & 0xf0f0f0fu) | ((v743 & 0x1010101u) << 4u));
+							unpacked_38[((v737 * 12u) + 1u)] = ((v740 & 0xf0f0f0fu) | (((v743 >> 1u) & 0x1010101u) << 4u));
+							unpacked_38[((v737 * 12u) + 2u)] = ((v741 & 0xf0f0f0fu) | (((v743 >> 2u) & 0x1010101u) << 4u));
+							unpacked_38[((v737 * 12u) + 3u)] = ((v742 & 0xf0f0f0fu) | (((v743 >> 3u) & 0x1010101u) << 4u));
+							unpacked_38[((v737 * 12u) + 4u)] = (((v739 >> 4u) & 0xf0f0f0fu) | (((v743 >> 4u) & 0x1010101u) << 4u));
+							unpacked_38[((v737 * 12u) + 5u)] = (((v740 >> 4u) & 0xf0f0f0fu) | (((v743 >> 5u) & 0x1010101u) << 4u));
+							unpacked_38[((v737 * 12u) + 6u)] = (((v741 >> 4u) & 0xf0f0f0fu) | (((v743 >> 6u) & 0x1010101u) << 4u));
+							unpacked_38[((v737 * 12u) + 7u)] = (((v742 >> 4u) & 0xf0f0f0fu) | (((v743 >> 7u) & 0x1010101u) << 4u));
+							unpacked_38[((v737 * 12u) + 8u)] = (v744 & 255u);
 						}
 						#pragma unroll
-						for (uint v743 = 0u; v743 < SPEC2; v743 += 1u) {
-							uint v744 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v745 = ((Shared != 0u) ? 0u : v744);
-							uint v746 = (Operand + ((((min(((v745 / 8u) + (v743 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v700) * 640u) + ((v745 % 8u) * 8u)));
-							uint v747 = (((((v718 * SPEC5) + v734) * 8u) * 8u) + ((v743 % 8u) * 8u));
-							uint4 v748 = (((global const uint4 *)Scratch) + (v746 / 4u))[(v747 / 4u)];
-							uint4 v749 = (((global const uint4 *)Scratch) + (v746 / 4u))[((v747 / 4u) + 1u)];
+						for (uint v745 = 0u; v745 < SPEC2; v745 += 1u) {
+							uint v746 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v747 = ((v6 && (Shared != 0u)) ? 0u : v746);
+							uint v748 = (Operand + ((((min(((v747 / 8u) + (v745 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v702) * 640u) + ((v747 % 8u) * 8u)));
+							uint v749 = (((((v720 * SPEC5) + v736) * 8u) * 8u) + ((v745 % 8u) * 8u));
+							uint4 v750 = (((global const uint4 *)Scratch) + (v748 / 4u))[(v749 / 4u)];
+							uint4 v751 = (((global const uint4 *)Scratch) + (v748 / 4u))[((v749 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v750 = 0u; v750 < v702; v750 += 1u) {
-								uint v751 = unpacked_38[((v750 * 12u) + 0u)];
-								uint v752 = unpacked_38[((v750 * 12u) + 1u)];
-								uint v753 = unpacked_38[((v750 * 12u) + 2u)];
-								uint v754 = unpacked_38[((v750 * 12u) + 3u)];
-								uint v755 = unpacked_38[((v750 * 12u) + 4u)];
-								uint v756 = unpacked_38[((v750 * 12u) + 5u)];
-								uint v757 = unpacked_38[((v750 * 12u) + 6u)];
-								uint v758 = unpacked_38[((v750 * 12u) + 7u)];
-								uint v759 = unpacked_38[((v750 * 12u) + 8u)];
-								uint v760 = scaled_36[((v750 * SPEC2) + v743)];
-								scaled_36[((v750 * SPEC2) + v743)] = (v760 + (v759 * add_dot(v758, v749.s3, add_dot(v757, v749.s1, add_dot(v756, v748.s3, add_dot(v755, v748.s1, add_dot(v754, v749.s2, add_dot(v753, v749.s0, add_dot(v752, v748.s2, add_dot(v751, v748.s0, 0u))))))))));
+							for (uint v752 = 0u; v752 < v704; v752 += 1u) {
+								uint v753 = unpacked_38[((v752 * 12u) + 0u)];
+								uint v754 = unpacked_38[((v752 * 12u) + 1u)];
+								uint v755 = unpacked_38[((v752 * 12u) + 2u)];
+								uint v756 = unpacked_38[((v752 * 12u) + 3u)];
+								uint v757 = unpacked_38[((v752 * 12u) + 4u)];
+								uint v758 = unpacked_38[((v752 * 12u) + 5u)];
+								uint v759 = unpacked_38[((v752 * 12u) + 6u)];
+								uint v760 = unpacked_38[((v752 * 12u) + 7u)];
+								uint v761 = unpacked_38[((v752 * 12u) + 8u)];
+								uint v762 = scaled_36[((v752 * SPEC2) + v745)];
+								scaled_36[((v752 * SPEC2) + v745)] = (v762 + (v761 * add_dot(v760, v751.s3, add_dot(v759, v751.s1, add_dot(v758, v750.s3, add_dot(v757, v750.s1, add_dot(v756, v751.s2, add_dot(v755, v751.s0, add_dot(v754, v750.s2, add_dot(v753, v750.s0, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v761 = 0u; v761 < SPEC2; v761 += 1u) {
-					uint v762 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v763 = ((Shared != 0u) ? 0u : v762);
-					uint v764 = (Scratch + (Operand + ((((min(((v763 / 8u) + (v761 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v700) * 640u) + (v763 % 8u))))[(((0u + 64u) * 8u) + (v761 % 8u))];
-					uint4 v765 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v763 / 8u) + (v761 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v700) * 640u) + ((v763 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((v761 % 8u) * 4u)) / 4u)];
+				for (uint v763 = 0u; v763 < SPEC2; v763 += 1u) {
+					uint v764 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v765 = ((v6 && (Shared != 0u)) ? 0u : v764);
+					uint v766 = (Scratch + (Operand + ((((min(((v765 / 8u) + (v763 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v702) * 640u) + (v765 % 8u))))[(((0u + 64u) * 8u) + (v763 % 8u))];
+					uint4 v767 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v765 / 8u) + (v763 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v702) * 640u) + ((v765 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((v763 % 8u) * 4u)) / 4u)];
 					#pragma unroll
-					for (uint v766 = 0u; v766 < v702; v766 += 1u) {
-						uint v767 = headers_35[((v766 * 3u) + 0u)];
-						uint v768 = headers_35[((v766 * 3u) + 1u)];
-						uint v769 = headers_35[((v766 * 3u) + 2u)];
-						uint v770 = scaled_36[((v766 * SPEC2) + v761)];
-						bool v771 = (SPEC7 != 0u);
-						float v772 = from_half(v767 >> 0);
-						float v773 = as_float((((v767 & 0x7fffu) << 13u) + 0x38000000u));
-						float v774 = from_half(v767 >> 16);
-						uint v775 = (v767 >> 16u);
-						float v776 = as_float((((v775 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v766 * SPEC2) + v761)] = ((((v771 ? v772 : as_float((as_uint(min(v773, add_exact(v773, 0x1p+01f, -0x1p-14f))) | ((v767 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v770))) + ((v771 ? v774 : as_float((as_uint(min(v776, add_exact(v776, 0x1p+01f, -0x1p-14f))) | ((v775 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v769, v765.s1, add_dot(v768, v765.s0, (add_dot(v769, v765.s3, add_dot(v768, v765.s2, 0u)) << 7u))))))) * as_float(v764));
+					for (uint v768 = 0u; v768 < v704; v768 += 1u) {
+						uint v769 = headers_35[((v768 * 3u) + 0u)];
+						uint v770 = headers_35[((v768 * 3u) + 1u)];
+						uint v771 = headers_35[((v768 * 3u) + 2u)];
+						uint v772 = scaled_36[((v768 * SPEC2) + v763)];
+						bool v773 = (SPEC7 != 0u);
+						float v774 = from_half(v769 >> 0);
+						float v775 = as_float((((v769 & 0x7fffu) << 13u) + 0x38000000u));
+						float v776 = from_half(v769 >> 16);
+						uint v777 = (v769 >> 16u);
+						float v778 = as_float((((v777 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v768 * SPEC2) + v763)] = ((((v773 ? v774 : as_float((as_uint(min(v775, add_exact(v775, 0x1p+01f, -0x1p-14f))) | ((v769 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v772))) + ((v773 ? v776 : as_float((as_uint(min(v778, add_exact(v778, 0x1p+01f, -0x1p-14f))) | ((v777 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v771, v767.s1, add_dot(v770, v767.s0, (add_dot(v771, v767.s3, add_dot(v770, v767.s2, 0u)) << 7u))))))) * as_float(v766));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 4096u) != 0u)) {
-			uint v777 = (SPEC0 / SPEC4);
-			uint v778 = ((uint)get_local_id(0) / v777);
-			uint v779 = (v24 + v778);
-			uint v780 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v779 < v23) && (v780 == 4096u))) {
-				uint v781 = (SPEC3 / v777);
+			uint v779 = (SPEC0 / SPEC4);
+			uint v780 = ((uint)get_local_id(0) / v779);
+			uint v781 = (v26 + v780);
+			uint v782 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v781 < v25) && (v782 == 4096u))) {
+				uint v783 = (SPEC3 / v779);
 				#pragma unroll
-				for (uint v782 = 0u; v782 < v781; v782 += 1u) {
-					uint v783 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v784 = ((uint)get_local_id(0) % v777);
-					uint v785 = (v5 + 0xffffffffu);
-					uint v786 = min((v13 + (v784 + (v782 * v777))), v785);
-					uint v787 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
-					uint v788 = (Weights + (((v783 + ((v786 / 8u) * v787)) + (v779 * 424u)) + (v786 % 8u)))[(0u * 8u)];
-					headers_39[((v782 * 1u) + 0u)] = v788;
+				for (uint v784 = 0u; v784 < v783; v784 += 1u) {
+					uint v785 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v786 = ((uint)get_local_id(0) % v779);
+					uint v787 = (v5 + 0xffffffffu);
+					uint v788 = min((v15 + (v786 + (v784 * v779))), v787);
+					uint v789 = (((v17 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
+					uint v790 = (Weights + (((v785 + ((v788 / 8u) * v789)) + (v781 * 424u)) + (v788 % 8u)))[(0u * 8u)];
+					headers_39[((v784 * 1u) + 0u)] = v790;
 				}
 				#pragma unroll
-				for (uint v789 = 0u; v789 < SPEC2; v789 += 1u) {
+				for (uint v791 = 0u; v791 < SPEC2; v791 += 1u) {
 					#pragma unroll
-					for (uint v790 = 0u; v790 < v781; v790 += 1u) {
-						scaled_40[((v790 * SPEC2) + v789)] = 0u;
+					for (uint v792 = 0u; v792 < v783; v792 += 1u) {
+						scaled_40[((v792 * SPEC2) + v791)] = 0u;
 					}
 				}
-				bool v791 = (SPEC6 != 0u);
-				uint v792 = (v791 ? 8u : min((((Cols + 31u) / 32u) - (v779 * 8u)), 8u));
-				for (uint v793 = 0u; v793 < (((v792 + SPEC5) + 0xffffffffu) / SPEC5); v793 += 1u) {
+				bool v793 = (SPEC6 != 0u);
+				uint v794 = (v793 ? 8u : min((((Cols + 31u) / 32u) - (v781 * 8u)), 8u));
+				for (uint v795 = 0u; v795 < (((v794 + SPEC5) + 0xffffffffu) / SPEC5); v795 += 1u) {
 					#pragma unroll
-					for (uint v794 = 0u; v794 < SPEC5; v794 += 1u) {
+					for (uint v796 = 0u; v796 < SPEC5; v796 += 1u) {
 						#pragma unroll
-						for (uint v795 = 0u; v795 < v781; v795 += 1u) {
-							uint v796 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v797 = ((uint)get_local_id(0) % v777);
-							uint v798 = (v5 + 0xffffffffu);
-							uint v799 = min((v13 + (v797 + (v795 * v777))), v798);
-							uint v800 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
-							uint v801 = ((v793 * SPEC5) + v794);
-							uint v802 = (v791 ? v801 : min(v801, (v792 + 0xffffffffu)));
-							uint4 v803 = (((global const uint4 *)Weights) + ((((v796 + ((v799 / 8u) * v800)) + (v779 * 424u)) + ((v799 % 8u) * 4u)) / 4u))[((((v802 * 6u) + 5u) * 8u) / 4u)];
-							uint v804 = min((v13 + (v797 + (v795 * v777))), v798);
-							uint2 v805 = (((global const uint2 *)Weights) + ((((v796 + ((v804 / 8u) * v800)) + (v779 * 424u)) + ((v804 % 8u) * 2u)) / 2u))[((((v802 * 6u) + 9u) * 8u) / 2u)];
-							uint v806 = min((v13 + (v797 + (v795 * v777))), v798);
-							uint v807 = (Weights + (((v796 + ((v806 / 8u) * v800)) + (v779 * 424u)) + (v806 % 8u)))[(((v802 / 2u) + 1u) * 8u)];
-							uint v808 = ((v794 * v781) + v795);
-							raw_41[((v808 * 12u) + 0u)] = v803.s0;
-							raw_41[((v808 * 12u) + 1u)] = v803.s1;
-							raw_41[((v808 * 12u) + 2u)] = v803.s2;
-							raw_41[((v808 * 12u) + 3u)] = v803.s3;
-							raw_41[((v808 * 12u) + 4u)] = v805.s0;
-							raw_41[((v808 * 12u) + 5u)] = v805.s1;
-							raw_41[((v808 * 12u) + 6u)] = (v807 >> ((v802 % 2u) * 16u));
+						for (uint v797 = 0u; v797 < v783; v797 += 1u) {
+							uint v798 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v799 = ((uint)get_local_id(0) % v779);
+							uint v800 = (v5 + 0xffffffffu);
+							uint v801 = min((v15 + (v799 + (v797 * v779))), v800);
+							uint v802 = (((v17 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
+							uint v803 = ((v795 * SPEC5) + v796);
+							uint v804 = (v793 ? v803 : min(v803, (v794 + 0xffffffffu)));
+							uint4 v805 = (((global const uint4 *)Weights) + ((((v798 + ((v801 / 8u) * v802)) + (v781 * 424u)) + ((v801 % 8u) * 4u)) / 4u))[((((v804 * 6u) + 5u) * 8u) / 4u)];
+							uint v806 = min((v15 + (v799 + (v797 * v779))), v800);
+							uint2 v807 = (((global const uint2 *)Weights) + ((((v798 + ((v806 / 8u) * v802)) + (v781 * 424u)) + ((v806 % 8u) * 2u)) / 2u))[((((v804 * 6u) + 9u) * 8u) / 2u)];
+							uint v808 = min((v15 + (v799 + (v797 * v779))), v800);
+							uint v809 = (Weights + (((v798 + ((v808 / 8u) * v802)) + (v781 * 424u)) + (v808 % 8u)))[(((v804 / 2u) + 1u) * 8u)];
+							uint v810 = ((v796 * v783) + v797);
+							raw_41[((v810 * 12u) + 0u)] = v805.s0;
+							raw_41[((v810 * 12u) + 1u)] = v805.s1;
+							raw_41[((v810 * 12u) + 2u)] = v805.s2;
+							raw_41[((v810 * 12u) + 3u)] = v805.s3;
+							raw_41[((v810 * 12u) + 4u)] = v807.s0;
+							raw_41[((v810 * 12u) + 5u)] = v807.s1;
+							raw_41[((v810 * 12u) + 6u)] = (v809 >> ((v804 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v809 = 0u; v809 < SPEC5; v809 += 1u) {
+					for (uint v811 = 0u; v811 < SPEC5; v811 += 1u) {
 						#pragma unroll
-						for (uint v810 = 0u; v810 < v781; v810 += 1u) {
-							uint v811 = ((v809 * v781) + v810);
-							uint v812 = raw_41[((v811 * 12u) + 0u)];
-							uint v813 = raw_41[((v811 * 12u) + 1u)];
-							uint v814 = raw_41[((v811 * 12u) + 2u)];
-							uint v815 = raw_41[((v811 * 12u) + 3u)];
-							uint v816 = raw_41[((v811 * 12u) + 4u)];
-							uint v817 = raw_41[((v811 * 12u) + 5u)];
-							uint v818 = raw_41[((v811 * 12u) + 6u)];
-							unpacked_42[((v810 * 12u) + 0u)] = ((((v812 & 0xf0f0f0fu) | ((v816 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_42[((v810 * 12u) + 1u)] = ((((v813 & 0xf0f0f0fu) | ((v817 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_42[((v810 * 12u) + 2u)] = ((((v814 & 0xf0f0f0fu) | (((v816 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_42[((v810 * 12u) + 3u)] = ((((v815 & 0xf0f0f0fu) | (((v817 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_42[((v810 * 12u) + 4u)] = (((((v812 >> 4u) & 0xf0f0f0fu) | (((v816 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_42[((v810 * 12u) + 5u)] = (((((v813 >> 4u) & 0xf0f0f0fu) | (((v817 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_42[((v810 * 12u) + 6u)] = (((((v814 >> 4u) & 0xf0f0f0fu) | (((v816 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_42[((v810 * 12u) + 7u)] = (((((v815 >> 4u) & 0xf0f0f0fu) | (((v817 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_42[((v810 * 12u) + 8u)] = ((v818 & 255u) + 0xffffff80u);
-							unpacked_42[((v810 * 12u) + 9u)] = (((v818 >> 8u) & 255u) + 0xffffff80u);
+						for (uint v812 = 0u; v812 < v783; v812 += 1u) {
+							uint v813 = ((v811 * v783) + v812);
+							uint v814 = raw_41[((v813 * 12u) + 0u)];
+							uint v815 = raw_41[((v813 * 12u) + 1u)];
+							uint v816 = raw_41[((v813 * 12u) + 2u)];
+							uint v817 = raw_41[((v813 * 12u) + 3u)];
+							uint v818 = raw_41[((v813 * 12u) + 4u)];
+							uint v819 = raw_41[((v813 * 12u) + 5u)];
+							uint v820 = raw_41[((v813 * 12u) + 6u)];
+							unpacked_42[((v812 * 12u) + 0u)] = ((((v814 & 0xf0f0f0fu) | ((v818 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_42[((v812 * 12u) + 1u)] = ((((v815 & 0xf0f0f0fu) | ((v819 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_42[((v812 * 12u) + 2u)] = ((((v816 & 0xf0f0f0fu) | (((v818 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_42[((v812 * 12u) + 3u)] = ((((v817 & 0xf0f0f0fu) | (((v819 >> 2u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_42[((v812 * 12u) + 4u)] = (((((v814 >> 4u) & 0xf0f0f0fu) | (((v818 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_42[((v812 * 12u) + 5u)] = (((((v815 >> 4u) & 0xf0f0f0fu) | (((v819 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_42[((v812 * 12u) + 6u)] = (((((v816 >> 4u) & 0xf0f0f0fu) | (((v818 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_42[((v812 * 12u) + 7u)] = (((((v817 >> 4u) & 0xf0f0f0fu) | (((v819 >> 6u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_42[((v812 * 12u) + 8u)] = ((v820 & 255u) + 0xffffff80u);
+							unpacked_42[((v812 * 12u) + 9u)] = (((v820 >> 8u) & 255u) + 0xffffff80u);
 						}
 						#pragma unroll
-						for (uint v819 = 0u; v819 < SPEC2; v819 += 1u) {
-							uint v820 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v821 = ((Shared != 0u) ? 0u : v820);
-							uint v822 = (Operand + ((((min(((v821 / 8u) + (v819 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v779) * 640u) + ((v821 % 8u) * 8u)));
-							uint v823 = (((((v793 * SPEC5) + v809) * 8u) * 8u) + ((v819 % 8u) * 8u));
-							uint4 v824 = (((global const uint4 *)Scratch) + (v822 / 4u))[(v823 / 4u)];
-							uint4 v825 = (((global const uint4 *)Scratch) + (v822 / 4u))[((v823 / 4u) + 1u)];
+						for (uint v821 = 0u; v821 < SPEC2; v821 += 1u) {
+							uint v822 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v823 = ((v6 && (Shared != 0u)) ? 0u : v822);
+							uint v824 = (Operand + ((((min(((v823 / 8u) + (v821 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v781) * 640u) + ((v823 % 8u) * 8u)));
+							uint v825 = (((((v795 * SPEC5) + v811) * 8u) * 8u) + ((v821 % 8u) * 8u));
+							uint4 v826 = (((global const uint4 *)Scratch) + (v824 / 4u))[(v825 / 4u)];
+							uint4 v827 = (((global const uint4 *)Scratch) + (v824 / 4u))[((v825 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v826 = 0u; v826 < v781; v826 += 1u) {
-								uint v827 = unpacked_42[((v826 * 12u) + 0u)];
-								uint v828 = unpacked_42[((v826 * 12u) + 1u)];
-								uint v829 = unpacked_42[((v826 * 12u) + 2u)];
-								uint v830 = unpacked_42[((v826 * 12u) + 3u)];
-								uint v831 = unpacked_42[((v826 * 12u) + 4u)];
-								uint v832 = unpacked_42[((v826 * 12u) + 5u)];
-								uint v833 = unpacked_42[((v826 * 12u) + 6u)];
-								uint v834 = unpacked_42[((v826 * 12u) + 7u)];
-								uint v835 = unpacked_42[((v826 * 12u) + 8u)];
-								uint v836 = unpacked_42[((v826 * 12u) + 9u)];
-								uint v837 = scaled_40[((v826 * SPEC2) + v819)];
-								scaled_40[((v826 * SPEC2) + v819)] = ((v837 + (v835 * add_dot(v830, v825.s2, add_dot(v829, v825.s0, add_dot(v828, v824.s2, add_dot(v827, v824.s0, 0u)))))) + (v836 * add_dot(v834, v825.s3, add_dot(v833, v825.s1, add_dot(v832, v824.s3, add_dot(v831, v824.s1, 0u))))));
+							for (uint v828 = 0u; v828 < v783; v828 += 1u) {
+								uint v829 = unpacked_42[((v828 * 12u) + 0u)];
+								uint v830 = unpacked_42[((v828 * 12u) + 1u)];
+								uint v831 = unpacked_42[((v828 * 12u) + 2u)];
+								uint v832 = unpacked_42[((v828 * 12u) + 3u)];
+								uint v833 = unpacked_42[((v828 * 12u) + 4u)];
+								uint v834 = unpacked_42[((v828 * 12u) + 5u)];
+								uint v835 = unpacked_42[((v828 * 12u) + 6u)];
+								uint v836 = unpacked_42[((v828 * 12u) + 7u)];
+								uint v837 = unpacked_42[((v828 * 12u) + 8u)];
+								uint v838 = unpacked_42[((v828 * 12u) + 9u)];
+								uint v839 = scaled_40[((v828 * SPEC2) + v821)];
+								scaled_40[((v828 * SPEC2) + v821)] = ((v839 + (v837 * add_dot(v832, v827.s2, add_dot(v831, v827.s0, add_dot(v830, v826.s2, add_dot(v829, v826.s0, 0u)))))) + (v838 * add_dot(v836, v827.s3, add_dot(v835, v827.s1, add_dot(v834, v826.s3, add_dot(v833, v826.s1, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v838 = 0u; v838 < SPEC2; v838 += 1u) {
-					uint v839 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v840 = ((Shared != 0u) ? 0u : v839);
-					uint v841 = (Scratch + (Operand + ((((min(((v840 / 8u) + (v838 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v779) * 640u) + (v840 % 8u))))[(((0u + 64u) * 8u) + (v838 % 8u))];
+				for (uint v840 = 0u; v840 < SPEC2; v840 += 1u) {
+					uint v841 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v842 = ((v6 && (Shared != 0u)) ? 0u : v841);
+					uint v843 = (Scratch + (Operand + ((((min(((v842 / 8u) + (v840 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v781) * 640u) + (v842 % 8u))))[(((0u + 64u) * 8u) + (v840 % 8u))];
 					#pragma unroll
-					for (uint v842 = 0u; v842 < v781; v842 += 1u) {
-						uint v843 = headers_39[((v842 * 1u) + 0u)];
-						uint v844 = scaled_40[((v842 * SPEC2) + v838)];
-						bool v845 = (SPEC7 != 0u);
-						float v846 = from_half(v843 >> 0);
-						float v847 = as_float((((v843 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v842 * SPEC2) + v838)] = (((v845 ? v846 : as_float((as_uint(min(v847, add_exact(v847, 0x1p+01f, -0x1p-14f))) | ((v843 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v844))) * as_float(v841));
+					for (uint v844 = 0u; v844 < v783; v844 += 1u) {
+						uint v845 = headers_39[((v844 * 1u) + 0u)];
+						uint v846 = scaled_40[((v844 * SPEC2) + v840)];
+						bool v847 = (SPEC7 != 0u);
+						float v848 = from_half(v845 >> 0);
+						float v849 = as_float((((v845 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v844 * SPEC2) + v840)] = (((v847 ? v848 : as_float((as_uint(min(v849, add_exact(v849, 0x1p+01f, -0x1p-14f))) | ((v845 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v846))) * as_float(v843));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x2000u) != 0u)) {
-			uint v848 = (SPEC0 / SPEC4);
-			uint v849 = ((uint)get_local_id(0) / v848);
-			uint v850 = (v24 + v849);
-			uint v851 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v850 < v23) && (v851 == 0x2000u))) {
-				bool v852 = (SPEC6 != 0u);
-				uint v853 = (v852 ? 8u : min((((Cols + 31u) / 32u) - (v850 * 8u)), 8u));
-				for (uint v854 = 0u; v854 < (((v853 + SPEC5) + 0xffffffffu) / SPEC5); v854 += 1u) {
+			uint v850 = (SPEC0 / SPEC4);
+			uint v851 = ((uint)get_local_id(0) / v850);
+			uint v852 = (v26 + v851);
+			uint v853 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v852 < v25) && (v853 == 0x2000u))) {
+				bool v854 = (SPEC6 != 0u);
+				uint v855 = (v854 ? 8u : min((((Cols + 31u) / 32u) - (v852 * 8u)), 8u));
+				for (uint v856 = 0u; v856 < (((v855 + SPEC5) + 0xffffffffu) / SPEC5); v856 += 1u) {
 					#pragma unroll
-					for (uint v855 = 0u; v855 < SPEC5; v855 += 1u) {
-						uint v856 = (SPEC3 / v848);
+					for (uint v857 = 0u; v857 < SPEC5; v857 += 1u) {
+						uint v858 = (SPEC3 / v850);
 						#pragma unroll
-						for (uint v857 = 0u; v857 < v856; v857 += 1u) {
-							uint v858 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v859 = ((uint)get_local_id(0) % v848);
-							uint v860 = (v5 + 0xffffffffu);
-							uint v861 = min((v13 + (v859 + (v857 * v848))), v860);
-							uint v862 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v863 = ((v854 * SPEC5) + v855);
-							uint v864 = (v852 ? v863 : min(v863, (v853 + 0xffffffffu)));
-							uint4 v865 = (((global const uint4 *)Weights) + ((((v858 + ((v861 / 8u) * v862)) + (v850 * 288u)) + ((v861 % 8u) * 4u)) / 4u))[((((v864 * 4u) + 4u) * 8u) / 4u)];
-							uint v866 = min((v13 + (v859 + (v857 * v848))), v860);
-							uint v867 = (Weights + (((v858 + ((v866 / 8u) * v862)) + (v850 * 288u)) + (v866 % 8u)))[((v864 / 2u) * 8u)];
-							uint v868 = ((v855 * v856) + v857);
-							raw_43[((v868 * 12u) + 0u)] = v865.s0;
-							raw_43[((v868 * 12u) + 1u)] = v865.s1;
-							raw_43[((v868 * 12u) + 2u)] = v865.s2;
-							raw_43[((v868 * 12u) + 3u)] = v865.s3;
-							raw_43[((v868 * 12u) + 4u)] = (v867 >> ((v864 % 2u) * 16u));
+						for (uint v859 = 0u; v859 < v858; v859 += 1u) {
+							uint v860 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v861 = ((uint)get_local_id(0) % v850);
+							uint v862 = (v5 + 0xffffffffu);
+							uint v863 = min((v15 + (v861 + (v859 * v850))), v862);
+							uint v864 = (((v17 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v865 = ((v856 * SPEC5) + v857);
+							uint v866 = (v854 ? v865 : min(v865, (v855 + 0xffffffffu)));
+							uint4 v867 = (((global const uint4 *)Weights) + ((((v860 + ((v863 / 8u) * v864)) + (v852 * 288u)) + ((v863 % 8u) * 4u)) / 4u))[((((v866 * 4u) + 4u) * 8u) / 4u)];
+							uint v868 = min((v15 + (v861 + (v859 * v850))), v862);
+							uint v869 = (Weights + (((v860 + ((v868 / 8u) * v864)) + (v852 * 288u)) + (v868 % 8u)))[((v866 / 2u) * 8u)];
+							uint v870 = ((v857 * v858) + v859);
+							raw_43[((v870 * 12u) + 0u)] = v867.s0;
+							raw_43[((v870 * 12u) + 1u)] = v867.s1;
+							raw_43[((v870 * 12u) + 2u)] = v867.s2;
+							raw_43[((v870 * 12u) + 3u)] = v867.s3;
+							raw_43[((v870 * 12u) + 4u)] = (v869 >> ((v866 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v869 = 0u; v869 < SPEC5; v869 += 1u) {
-						uint v870 = (SPEC3 / v848);
+					for (uint v871 = 0u; v871 < SPEC5; v871 += 1u) {
+						uint v872 = (SPEC3 / v850);
 						#pragma unroll
-						for (uint v871 = 0u; v871 < v870; v871 += 1u) {
-							uint v872 = ((v869 * v870) + v871);
-							uint v873 = raw_43[((v872 * 12u) + 0u)];
-							uint v874 = raw_43[((v872 * 12u) + 1u)];
-							uint v875 = raw_43[((v872 * 12u) + 2u)];
-							uint v876 = raw_43[((v872 * 12u) + 3u)];
-							uint v877 = raw_43[((v872 * 12u) + 4u)];
-							uint v878 = (v873 & 0xf0f0f0fu);
-							uint v879 = table_0[(v878 & 255u)];
-							uint v880 = table_0[((v878 >> 8u) & 255u)];
-							uint v881 = table_0[((v878 >> 16u) & 255u)];
-							uint v882 = table_0[((v878 >> 24u) & 255u)];
-							uint v883 = (v874 & 0xf0f0f0fu);
-							uint v884 = table_0[(v883 & 255u)];
-							uint v885 = table_0[((v883 >> 8u) & 255u)];
-							uint v886 = table_0[((v883 >> 16u) & 255u)];
-							uint v887 = table_0[((v883 >> 24u) & 255u)];
-							uint v888 = (v875 & 0xf0f0f0fu);
-							uint v889 = table_0[(v888 & 255u)];
-							uint v890 = table_0[((v888 >> 8u) & 255u)];
-							uint v891 = table_0[((v888 >> 16u) & 255u)];
-							uint v892 = table_0[((v888 >> 24u) & 255u)];
-							uint v893 = (v876 & 0xf0f0f0fu);
-							uint v894 = table_0[(v893 & 255u)];
-							uint v895 = table_0[((v893 >> 8u) & 255u)];
-							uint v896 = table_0[((v893 >> 16u) & 255u)];
-							uint v897 = table_0[((v893 >> 24u) & 255u)];
-							uint v898 = ((v873 >> 4u) & 0xf0f0f0fu);
-							uint v899 = table_0[(v898 & 255u)];
-							uint v900 = table_0[((v898 >> 8u) & 255u)];
-							uint v901 = table_0[((v898 >> 16u) & 255u)];
-							uint v902 = table_0[((v898 >> 24u) & 255u)];
-							uint v903 = ((v874 >> 4u) & 0xf0f0f0fu);
-							uint v904 = table_0[(v903 & 255u)];
-							uint v905 = table_0[((v903 >> 8u) & 255u)];
-							uint v906 = table_0[((v903 >> 16u) & 255u)];
-							uint v907 = table_0[((v903 >> 24u) & 255u)];
-							uint v908 = ((v875 >> 4u) & 0xf0f0f0fu);
-							uint v909 = table_0[(v908 & 255u)];
-							uint v910 = table_0[((v908 >> 8u) & 255u)];
-							uint v911 = table_0[((v908 >> 16u) & 255u)];
-							uint v912 = table_0[((v908 >> 24u) & 255u)];
-							uint v913 = ((v876 >> 4u) & 0xf0f0f0fu);
-							uint v914 = table_0[(v913 & 255u)];
-							uint v915 = table_0[((v913 >> 8u) & 255u)];
-							uint v916 = table_0[((v913 >> 16u) & 255u)];
-							uint v917 = table_0[((v913 >> 24u) & 255u)];
-							unpacked_44[((v871 * 12u) + 0u)] = (((v879 | (v880 << 8u)) | (v881 << 16u)) | (v882 << 24u));
-							unpacked_44[((v871 * 12u) + 1u)] = (((v884 | (v885 << 8u)) | (v886 << 16u)) | (v887 << 24u));
-							unpacked_44[((v871 * 12u) + 2u)] = (((v889 | (v890 << 8u)) | (v891 << 16u)) | (v892 << 24u));
-							unpacked_44[((v871 * 12u) + 3u)] = (((v894 | (v895 << 8u)) | (v896 << 16u)) | (v897 << 24u));
-							unpacked_44[((v871 * 12u) + 4u)] = (((v899 | (v900 << 8u)) | (v901 << 16u)) | (v902 << 24u));
-							unpacked_44[((v871 * 12u) + 5u)] = (((v904 | (v905 << 8u)) | (v906 << 16u)) | (v907 << 24u));
-							unpacked_44[((v871 * 12u) + 6u)] = (((v909 | (v910 << 8u)) | (v911 << 16u)) | (v912 << 24u));
-							unpacked_44[((v871 * 12u) + 7u)] = (((v914 | (v915 << 8u)) | (v916 << 16u)) | (v917 << 24u));
-							bool v918 = (SPEC7 != 0u);
-							float v919 = from_half(v877 >> 0);
-							float v920 = as_float((((v877 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_44[((v871 * 12u) + 8u)] = as_uint((v918 ? v919 : as_float((as_uint(min(v920, add_exact(v920, 0x1p+01f, -0x1p-14f))) | ((v877 << 16u) & 0x80000000u)))));
+						for (uint v873 = 0u; v873 < v872; v873 += 1u) {
+							uint v874 = ((v871 * v872) + v873);
+							uint v875 = raw_43[((v874 * 12u) + 0u)];
+							uint v876 = raw_43[((v874 * 12u) + 1u)];
+							uint v877 = raw_43[((v874 * 12u) + 2u)];
+							uint v878 = raw_43[((v874 * 12u) + 3u)];
+							uint v879 = raw_43[((v874 * 12u) + 4u)];
+							uint v880 = (v875 & 0xf0f0f0fu);
+							uint v881 = table_0[(v880 & 255u)];
+							uint v882 = table_0[((v880 >> 8u) & 255u)];
+							uint v883 = table_0[((v880 >> 16u) & 255u)];
+							uint v884 = table_0[((v880 >> 24u) & 255u)];
+							uint v885 = (v876 & 0xf0f0f0fu);
+							uint v886 = table_0[(v885 & 255u)];
+							uint v887 = table_0[((v885 >> 8u) & 255u)];
+							uint v888 = table_0[((v885 >> 16u) & 255u)];
+							uint v889 = table_0[((v885 >> 24u) & 255u)];
+							uint v890 = (v877 & 0xf0f0f0fu);
+							uint v891 = table_0[(v890 & 255u)];
+							uint v892 = table_0[((v890 >> 8u) & 255u)];
+							uint v893 = table_0[((v890 >> 16u) & 255u)];
+							uint v894 = table_0[((v890 >> 24u) & 255u)];
+							uint v895 = (v878 & 0xf0f0f0fu);
+							uint v896 = table_0[(v895 & 255u)];
+							uint v897 = table_0[((v895 >> 8u) & 255u)];
+							uint v898 = table_0[((v895 >> 16u) & 255u)];
+							uint v899 = table_0[((v895 >> 24u) & 255u)];
+							uint v900 = ((v875 >> 4u) & 0xf0f0f0fu);
+							uint v901 = table_0[(v900 & 255u)];
+							uint v902 = table_0[((v900 >> 8u) & 255u)];
+							uint v903 = table_0[((v900 >> 16u) & 255u)];
+							uint v904 = table_0[((v900 >> 24u) & 255u)];
+							uint v905 = ((v876 >> 4u) & 0xf0f0f0fu);
+							uint v906 = table_0[(v905 & 255u)];
+							uint v907 = table_0[((v905 >> 8u) & 255u)];
+							uint v908 = table_0[((v905 >> 16u) & 255u)];
+							uint v909 = table_0[((v905 >> 24u) & 255u)];
+							uint v910 = ((v877 >> 4u) & 0xf0f0f0fu);
+							uint v911 = table_0[(v910 & 255u)];
+							uint v912 = table_0[((v910 >> 8u) & 255u)];
+							uint v913 = table_0[((v910 >> 16u) & 255u)];
+							uint v914 = table_0[((v910 >> 24u) & 255u)];
+							uint v915 = ((v878 >> 4u) & 0xf0f0f0fu);
+							uint v916 = table_0[(v915 & 255u)];
+							uint v917 = table_0[((v915 >> 8u) & 255u)];
+							uint v918 = table_0[((v915 >> 16u) & 255u)];
+							uint v919 = table_0[((v915 >> 24u) & 255u)];
+							unpacked_44[((v873 * 12u) + 0u)] = (((v881 | (v882 << 8u)) | (v883 << 16u)) | (v884 << 24u));
+							unpacked_44[((v873 * 12u) + 1u)] = (((v886 | (v887 << 8u)) | (v888 << 16u)) | (v889 << 24u));
+							unpacked_44[((v873 * 12u) + 2u)] = (((v891 | (v892 << 8u)) | (v893 << 16u)) | (v894 << 24u));
+							unpacked_44[((v873 * 12u) + 3u)] = (((v896 | (v897 << 8u)) | (v898 << 16u)) | (v899 << 24u));
+							unpacked_44[((v873 * 12u) + 4u)] = (((v901 | (v902 << 8u)) | (v903 << 16u)) | (v904 << 24u));
+							unpacked_44[((v873 * 12u) + 5u)] = (((v906 | (v907 << 8u)) | (v908 << 16u)) | (v909 << 24u));
+							unpacked_44[((v873 * 12u) + 6u)] = (((v911 | (v912 << 8u)) | (v913 << 16u)) | (v914 << 24u));
+							unpacked_44[((v873 * 12u) + 7u)] = (((v916 | (v917 << 8u)) | (v918 << 16u)) | (v919 << 24u));
+							bool v920 = (SPEC7 != 0u);
+							float v921 = from_half(v879 >> 0);
+							float v922 = as_float((((v879 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_44[((v873 * 12u) + 8u)] = as_uint((v920 ? v921 : as_float((as_uint(min(v922, add_exact(v922, 0x1p+01f, -0x1p-14f))) | ((v879 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v921 = 0u; v921 < SPEC2; v921 += 1u) {
-							uint v922 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v923 = ((Shared != 0u) ? 0u : v922);
-							uint v924 = (Operand + ((((min(((v923 / 8u) + (v921 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v850) * 640u) + ((v923 % 8u) * 8u)));
-							uint v925 = ((v854 * SPEC5) + v869);
-							uint v926 = (((v925 * 8u) * 8u) + ((v921 % 8u) * 8u));
-							uint4 v927 = (((global const uint4 *)Scratch) + (v924 / 4u))[(v926 / 4u)];
-							uint4 v928 = (((global const uint4 *)Scratch) + (v924 / 4u))[((v926 / 4u) + 1u)];
-							uint2 v929 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v923 / 8u) + (v921 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v850) * 640u) + ((v923 % 8u) * 2u))) / 2u))[(((((v925 * 2u) + 64u) * 8u) + ((v921 % 8u) * 2u)) / 2u)];
+						for (uint v923 = 0u; v923 < SPEC2; v923 += 1u) {
+							uint v924 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v925 = ((v6 && (Shared != 0u)) ? 0u : v924);
+							uint v926 = (Operand + ((((min(((v925 / 8u) + (v923 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v852) * 640u) + ((v925 % 8u) * 8u)));
+							uint v927 = ((v856 * SPEC5) + v871);
+							uint v928 = (((v927 * 8u) * 8u) + ((v923 % 8u) * 8u));
+							uint4 v929 = (((global const uint4 *)Scratch) + (v926 / 4u))[(v928 / 4u)];
+							uint4 v930 = (((global const uint4 *)Scratch) + (v926 / 4u))[((v928 / 4u) + 1u)];
+							uint2 v931 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v925 / 8u) + (v923 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v852) * 640u) + ((v925 % 8u) * 2u))) / 2u))[(((((v927 * 2u) + 64u) * 8u) + ((v923 % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v930 = 0u; v930 < v870; v930 += 1u) {
-								uint v931 = unpacked_44[((v930 * 12u) + 0u)];
-								uint v932 = unpacked_44[((v930 * 12u) + 1u)];
-								uint v933 = unpacked_44[((v930 * 12u) + 2u)];
-								uint v934 = unpacked_44[((v930 * 12u) + 3u)];
-								uint v935 = unpacked_44[((v930 * 12u) + 4u)];
-								uint v936 = unpacked_44[((v930 * 12u) + 5u)];
-								uint v937 = unpacked_44[((v930 * 12u) + 6u)];
-								uint v938 = unpacked_44[((v930 * 12u) + 7u)];
-								uint v939 = unpacked_44[((v930 * 12u) + 8u)];
-								float v940 = sums_5[((v930 * SPEC2) + v921)];
-								sums_5[((v930 * SPEC2) + v921)] = (v940 + ((as_float(v939) * convert_float(as_int(add_dot(v938, v928.s3, add_dot(v937, v928.s1, add_dot(v936, v927.s3, add_dot(v935, v927.s1, add_dot(v934, v928.s2, add_dot(v933, v928.s0, add_dot(v932, v927.s2, add_dot(v931, v927.s0, 0u))))))))))) * as_float(v929.s0)));
+							for (uint v932 = 0u; v932 < v872; v932 += 1u) {
+								uint v933 = unpacked_44[((v932 * 12u) + 0u)];
+								uint v934 = unpacked_44[((v932 * 12u) + 1u)];
+								uint v935 = unpacked_44[((v932 * 12u) + 2u)];
+								uint v936 = unpacked_44[((v932 * 12u) + 3u)];
+								uint v937 = unpacked_44[((v932 * 12u) + 4u)];
+								uint v938 = unpacked_44[((v932 * 12u) + 5u)];
+								uint v939 = unpacked_44[((v932 * 12u) + 6u)];
+								uint v940 = unpacked_44[((v932 * 12u) + 7u)];
+								uint v941 = unpacked_44[((v932 * 12u) + 8u)];
+								float v942 = sums_5[((v932 * SPEC2) + v923)];
+								sums_5[((v932 * SPEC2) + v923)] = (v942 + ((as_float(v941) * convert_float(as_int(add_dot(v940, v930.s3, add_dot(v939, v930.s1, add_dot(v938, v929.s3, add_dot(v937, v929.s1, add_dot(v936, v930.s2, add_dot(v935, v930.s0, add_dot(v934, v929.s2, add_dot(v933, v929.s0, 0u))))))))))) * as_float(v931.s0)));
 							}
 						}
 					}
@@ -1633,272 +1635,272 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 0x4000u) != 0u)) {
-			uint v941 = (SPEC0 / SPEC4);
-			uint v942 = ((uint)get_local_id(0) / v941);
-			uint v943 = (v24 + v942);
-			uint v944 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v943 < v23) && (v944 == 0x4000u))) {
-				uint v945 = (SPEC3 / v941);
+			uint v943 = (SPEC0 / SPEC4);
+			uint v944 = ((uint)get_local_id(0) / v943);
+			uint v945 = (v26 + v944);
+			uint v946 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v945 < v25) && (v946 == 0x4000u))) {
+				uint v947 = (SPEC3 / v943);
 				#pragma unroll
-				for (uint v946 = 0u; v946 < v945; v946 += 1u) {
-					uint v947 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v948 = ((uint)get_local_id(0) % v941);
-					uint v949 = (v5 + 0xffffffffu);
-					uint v950 = min((v13 + (v948 + (v946 * v941))), v949);
-					uint v951 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-					uint v952 = (Weights + (((v947 + ((v950 / 8u) * v951)) + (v943 * 280u)) + (v950 % 8u)))[(0u * 8u)];
-					headers_45[((v946 * 1u) + 0u)] = v952;
+				for (uint v948 = 0u; v948 < v947; v948 += 1u) {
+					uint v949 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v950 = ((uint)get_local_id(0) % v943);
+					uint v951 = (v5 + 0xffffffffu);
+					uint v952 = min((v15 + (v950 + (v948 * v943))), v951);
+					uint v953 = (((v17 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+					uint v954 = (Weights + (((v949 + ((v952 / 8u) * v953)) + (v945 * 280u)) + (v952 % 8u)))[(0u * 8u)];
+					headers_45[((v948 * 1u) + 0u)] = v954;
 				}
 				#pragma unroll
-				for (uint v953 = 0u; v953 < SPEC2; v953 += 1u) {
+				for (uint v955 = 0u; v955 < SPEC2; v955 += 1u) {
 					#pragma unroll
-					for (uint v954 = 0u; v954 < v945; v954 += 1u) {
-						scaled_46[((v954 * SPEC2) + v953)] = 0u;
+					for (uint v956 = 0u; v956 < v947; v956 += 1u) {
+						scaled_46[((v956 * SPEC2) + v955)] = 0u;
 					}
 				}
-				bool v955 = (SPEC6 != 0u);
-				uint v956 = (v955 ? 8u : min((((Cols + 31u) / 32u) - (v943 * 8u)), 8u));
-				for (uint v957 = 0u; v957 < (((v956 + SPEC5) + 0xffffffffu) / SPEC5); v957 += 1u) {
+				bool v957 = (SPEC6 != 0u);
+				uint v958 = (v957 ? 8u : min((((Cols + 31u) / 32u) - (v945 * 8u)), 8u));
+				for (uint v959 = 0u; v959 < (((v958 + SPEC5) + 0xffffffffu) / SPEC5); v959 += 1u) {
 					#pragma unroll
-					for (uint v958 = 0u; v958 < SPEC5; v958 += 1u) {
+					for (uint v960 = 0u; v960 < SPEC5; v960 += 1u) {
 						#pragma unroll
-						for (uint v959 = 0u; v959 < v945; v959 += 1u) {
-							uint v960 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v961 = ((uint)get_local_id(0) % v941);
-							uint v962 = (v5 + 0xffffffffu);
-							uint v963 = min((v13 + (v961 + (v959 * v941))), v962);
-							uint v964 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v965 = ((v957 * SPEC5) + v958);
-							uint v966 = (v955 ? v965 : min(v965, (v956 + 0xffffffffu)));
-							uint4 v967 = (((global const uint4 *)Weights) + ((((v960 + ((v963 / 8u) * v964)) + (v943 * 280u)) + ((v963 % 8u) * 4u)) / 4u))[((((v966 * 4u) + 3u) * 8u) / 4u)];
-							uint v968 = min((v13 + (v961 + (v959 * v941))), v962);
-							uint v969 = (Weights + (((v960 + ((v968 / 8u) * v964)) + (v943 * 280u)) + (v968 % 8u)))[(((v966 / 4u) + 1u) * 8u)];
-							uint v970 = ((v958 * v945) + v959);
-							raw_47[((v970 * 12u) + 0u)] = v967.s0;
-							raw_47[((v970 * 12u) + 1u)] = v967.s1;
-							raw_47[((v970 * 12u) + 2u)] = v967.s2;
-							raw_47[((v970 * 12u) + 3u)] = v967.s3;
-							raw_47[((v970 * 12u) + 4u)] = (v969 >> ((v966 % 4u) * 8u));
+						for (uint v961 = 0u; v961 < v947; v961 += 1u) {
+							uint v962 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v963 = ((uint)get_local_id(0) % v943);
+							uint v964 = (v5 + 0xffffffffu);
+							uint v965 = min((v15 + (v963 + (v961 * v943))), v964);
+							uint v966 = (((v17 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v967 = ((v959 * SPEC5) + v960);
+							uint v968 = (v957 ? v967 : min(v967, (v958 + 0xffffffffu)));
+							uint4 v969 = (((global const uint4 *)Weights) + ((((v962 + ((v965 / 8u) * v966)) + (v945 * 280u)) + ((v965 % 8u) * 4u)) / 4u))[((((v968 * 4u) + 3u) * 8u) / 4u)];
+							uint v970 = min((v15 + (v963 + (v961 * v943))), v964);
+							uint v971 = (Weights + (((v962 + ((v970 / 8u) * v966)) + (v945 * 280u)) + (v970 % 8u)))[(((v968 / 4u) + 1u) * 8u)];
+							uint v972 = ((v960 * v947) + v961);
+							raw_47[((v972 * 12u) + 0u)] = v969.s0;
+							raw_47[((v972 * 12u) + 1u)] = v969.s1;
+							raw_47[((v972 * 12u) + 2u)] = v969.s2;
+							raw_47[((v972 * 12u) + 3u)] = v969.s3;
+							raw_47[((v972 * 12u) + 4u)] = (v971 >> ((v968 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v971 = 0u; v971 < SPEC5; v971 += 1u) {
+					for (uint v973 = 0u; v973 < SPEC5; v973 += 1u) {
 						#pragma unroll
-						for (uint v972 = 0u; v972 < v945; v972 += 1u) {
-							uint v973 = ((v971 * v945) + v972);
-							uint v974 = raw_47[((v973 * 12u) + 0u)];
-							uint v975 = raw_47[((v973 * 12u) + 1u)];
-							uint v976 = raw_47[((v973 * 12u) + 2u)];
-							uint v977 = raw_47[((v973 * 12u) + 3u)];
-							uint v978 = raw_47[((v973 * 12u) + 4u)];
-							uint v979 = (v974 & 0xf0f0f0fu);
-							uint v980 = table_0[(v979 & 255u)];
-							uint v981 = table_0[((v979 >> 8u) & 255u)];
-							uint v982 = table_0[((v979 >> 16u) & 255u)];
-							uint v983 = table_0[((v979 >> 24u) & 255u)];
-							uint v984 = (v975 & 0xf0f0f0fu);
-							uint v985 = table_0[(v984 & 255u)];
-							uint v986 = table_0[((v984 >> 8u) & 255u)];
-							uint v987 = table_0[((v984 >> 16u) & 255u)];
-							uint v988 = table_0[((v984 >> 24u) & 255u)];
-							uint v989 = (v976 & 0xf0f0f0fu);
-							uint v990 = table_0[(v989 & 255u)];
-							uint v991 = table_0[((v989 >> 8u) & 255u)];
-							uint v992 = table_0[((v989 >> 16u) & 255u)];
-							uint v993 = table_0[((v989 >> 24u) & 255u)];
-							uint v994 = (v977 & 0xf0f0f0fu);
-							uint v995 = table_0[(v994 & 255u)];
-							uint v996 = table_0[((v994 >> 8u) & 255u)];
-							uint v997 = table_0[((v994 >> 16u) & 255u)];
-							uint v998 = table_0[((v994 >> 24u) & 255u)];
-							uint v999 = ((v974 >> 4u) & 0xf0f0f0fu);
-							uint v1000 = table_0[(v999 & 255u)];
-							uint v1001 = table_0[((v999 >> 8u) & 255u)];
-							uint v1002 = table_0[((v999 >> 16u) & 255u)];
-							uint v1003 = table_0[((v999 >> 24u) & 255u)];
-							uint v1004 = ((v975 >> 4u) & 0xf0f0f0fu);
-							uint v1005 = table_0[(v1004 & 255u)];
-							uint v1006 = table_0[((v1004 >> 8u) & 255u)];
-							uint v1007 = table_0[((v1004 >> 16u) & 255u)];
-							uint v1008 = table_0[((v1004 >> 24u) & 255u)];
-							uint v1009 = ((v976 >> 4u) & 0xf0f0f0fu);
-							uint v1010 = table_0[(v1009 & 255u)];
-							uint v1011 = table_0[((v1009 >> 8u) & 255u)];
-							uint v1012 = table_0[((v1009 >> 16u) & 255u)];
-							uint v1013 = table_0[((v1009 >> 24u) & 255u)];
-							uint v1014 = ((v977 >> 4u) & 0xf0f0f0fu);
-							uint v1015 = table_0[(v1014 & 255u)];
-							uint v1016 = table_0[((v1014 >> 8u) & 255u)];
-							uint v1017 = table_0[((v1014 >> 16u) & 255u)];
-							uint v1018 = table_0[((v1014 >> 24u) & 255u)];
-							unpacked_48[((v972 * 12u) + 0u)] = (((v980 | (v981 << 8u)) | (v982 << 16u)) | (v983 << 24u));
-							unpacked_48[((v972 * 12u) + 1u)] = (((v985 | (v986 << 8u)) | (v987 << 16u)) | (v988 << 24u));
-							unpacked_48[((v972 * 12u) + 2u)] = (((v990 | (v991 << 8u)) | (v992 << 16u)) | (v993 << 24u));
-							unpacked_48[((v972 * 12u) + 3u)] = (((v995 | (v996 << 8u)) | (v997 << 16u)) | (v998 << 24u));
-							unpacked_48[((v972 * 12u) + 4u)] = (((v1000 | (v1001 << 8u)) | (v1002 << 16u)) | (v1003 << 24u));
-							unpacked_48[((v972 * 12u) + 5u)] = (((v1005 | (v1006 << 8u)) | (v1007 << 16u)) | (v1008 << 24u));
-							unpacked_48[((v972 * 12u) + 6u)] = (((v1010 | (v1011 << 8u)) | (v1012 << 16u)) | (v1013 << 24u));
-							unpacked_48[((v972 * 12u) + 7u)] = (((v1015 | (v1016 << 8u)) | (v1017 << 16u)) | (v1018 << 24u));
-							unpacked_48[((v972 * 12u) + 8u)] = ((v978 & 255u) + 0xffffffe0u);
+						for (uint v974 = 0u; v974 < v947; v974 += 1u) {
+							uint v975 = ((v973 * v947) + v974);
+							uint v976 = raw_47[((v975 * 12u) + 0u)];
+							uint v977 = raw_47[((v975 * 12u) + 1u)];
+							uint v978 = raw_47[((v975 * 12u) + 2u)];
+							uint v979 = raw_47[((v975 * 12u) + 3u)];
+							uint v980 = raw_47[((v975 * 12u) + 4u)];
+							uint v981 = (v976 & 0xf0f0f0fu);
+							uint v982 = table_0[(v981 & 255u)];
+							uint v983 = table_0[((v981 >> 8u) & 255u)];
+							uint v984 = table_0[((v981 >> 16u) & 255u)];
+							uint v985 = table_0[((v981 >> 24u) & 255u)];
+							uint v986 = (v977 & 0xf0f0f0fu);
+							uint v987 = table_0[(v986 & 255u)];
+							uint v988 = table_0[((v986 >> 8u) & 255u)];
+							uint v989 = table_0[((v986 >> 16u) & 255u)];
+							uint v990 = table_0[((v986 >> 24u) & 255u)];
+							uint v991 = (v978 & 0xf0f0f0fu);
+							uint v992 = table_0[(v991 & 255u)];
+							uint v993 = table_0[((v991 >> 8u) & 255u)];
+							uint v994 = table_0[((v991 >> 16u) & 255u)];
+							uint v995 = table_0[((v991 >> 24u) & 255u)];
+							uint v996 = (v979 & 0xf0f0f0fu);
+							uint v997 = table_0[(v996 & 255u)];
+							uint v998 = table_0[((v996 >> 8u) & 255u)];
+							uint v999 = table_0[((v996 >> 16u) & 255u)];
+							uint v1000 = table_0[((v996 >> 24u) & 255u)];
+							uint v1001 = ((v976 >> 4u) & 0xf0f0f0fu);
+							uint v1002 = table_0[(v1001 & 255u)];
+							uint v1003 = table_0[((v1001 >> 8u) & 255u)];
+							uint v1004 = table_0[((v1001 >> 16u) & 255u)];
+							uint v1005 = table_0[((v1001 >> 24u) & 255u)];
+							uint v1006 = ((v977 >> 4u) & 0xf0f0f0fu);
+							uint v1007 = table_0[(v1006 & 255u)];
+							uint v1008 = table_0[((v1006 >> 8u) & 255u)];
+							uint v1009 = table_0[((v1006 >> 16u) & 255u)];
+							uint v1010 = table_0[((v1006 >> 24u) & 255u)];
+							uint v1011 = ((v978 >> 4u) & 0xf0f0f0fu);
+							uint v1012 = table_0[(v1011 & 255u)];
+							uint v1013 = table_0[((v1011 >> 8u) & 255u)];
+							uint v1014 = table_0[((v1011 >> 16u) & 255u)];
+							uint v1015 = table_0[((v1011 >> 24u) & 255u)];
+							uint v1016 = ((v979 >> 4u) & 0xf0f0f0fu);
+							uint v1017 = table_0[(v1016 & 255u)];
+							uint v1018 = table_0[((v1016 >> 8u) & 255u)];
+							uint v1019 = table_0[((v1016 >> 16u) & 255u)];
+							uint v1020 = table_0[((v1016 >> 24u) & 255u)];
+							unpacked_48[((v974 * 12u) + 0u)] = (((v982 | (v983 << 8u)) | (v984 << 16u)) | (v985 << 24u));
+							unpacked_48[((v974 * 12u) + 1u)] = (((v987 | (v988 << 8u)) | (v989 << 16u)) | (v990 << 24u));
+							unpacked_48[((v974 * 12u) + 2u)] = (((v992 | (v993 << 8u)) | (v994 << 16u)) | (v995 << 24u));
+							unpacked_48[((v974 * 12u) + 3u)] = (((v997 | (v998 << 8u)) | (v999 << 16u)) | (v1000 << 24u));
+							unpacked_48[((v974 * 12u) + 4u)] = (((v1002 | (v1003 << 8u)) | (v1004 << 16u)) | (v1005 << 24u));
+							unpacked_48[((v974 * 12u) + 5u)] = (((v1007 | (v1008 << 8u)) | (v1009 << 16u)) | (v1010 << 24u));
+							unpacked_48[((v974 * 12u) + 6u)] = (((v1012 | (v1013 << 8u)) | (v1014 << 16u)) | (v1015 << 24u));
+							unpacked_48[((v974 * 12u) + 7u)] = (((v1017 | (v1018 << 8u)) | (v1019 << 16u)) | (v1020 << 24u));
+							unpacked_48[((v974 * 12u) + 8u)] = ((v980 & 255u) + 0xffffffe0u);
 						}
 						#pragma unroll
-						for (uint v1019 = 0u; v1019 < SPEC2; v1019 += 1u) {
-							uint v1020 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1021 = ((Shared != 0u) ? 0u : v1020);
-							uint v1022 = (Operand + ((((min(((v1021 / 8u) + (v1019 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v943) * 640u) + ((v1021 % 8u) * 8u)));
-							uint v1023 = (((((v957 * SPEC5) + v971) * 8u) * 8u) + ((v1019 % 8u) * 8u));
-							uint4 v1024 = (((global const uint4 *)Scratch) + (v1022 / 4u))[(v1023 / 4u)];
-							uint4 v1025 = (((global const uint4 *)Scratch) + (v1022 / 4u))[((v1023 / 4u) + 1u)];
+						for (uint v1021 = 0u; v1021 < SPEC2; v1021 += 1u) {
+							uint v1022 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1023 = ((v6 && (Shared != 0u)) ? 0u : v1022);
+							uint v1024 = (Operand + ((((min(((v1023 / 8u) + (v1021 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v945) * 640u) + ((v1023 % 8u) * 8u)));
+							uint v1025 = (((((v959 * SPEC5) + v973) * 8u) * 8u) + ((v1021 % 8u) * 8u));
+							uint4 v1026 = (((global const uint4 *)Scratch) + (v1024 / 4u))[(v1025 / 4u)];
+							uint4 v1027 = (((global const uint4 *)Scratch) + (v1024 / 4u))[((v1025 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v1026 = 0u; v1026 < v945; v1026 += 1u) {
-								uint v1027 = unpacked_48[((v1026 * 12u) + 0u)];
-								uint v1028 = unpacked_48[((v1026 * 12u) + 1u)];
-								uint v1029 = unpacked_48[((v1026 * 12u) + 2u)];
-								uint v1030 = unpacked_48[((v1026 * 12u) + 3u)];
-								uint v1031 = unpacked_48[((v1026 * 12u) + 4u)];
-								uint v1032 = unpacked_48[((v1026 * 12u) + 5u)];
-								uint v1033 = unpacked_48[((v1026 * 12u) + 6u)];
-								uint v1034 = unpacked_48[((v1026 * 12u) + 7u)];
-								uint v1035 = unpacked_48[((v1026 * 12u) + 8u)];
-								uint v1036 = scaled_46[((v1026 * SPEC2) + v1019)];
-								scaled_46[((v1026 * SPEC2) + v1019)] = (v1036 + (v1035 * add_dot(v1034, v1025.s3, add_dot(v1033, v1025.s1, add_dot(v1032, v1024.s3, add_dot(v1031, v1024.s1, add_dot(v1030, v1025.s2, add_dot(v1029, v1025.s0, add_dot(v1028, v1024.s2, add_dot(v1027, v1024.s0, 0u))))))))));
+							for (uint v1028 = 0u; v1028 < v947; v1028 += 1u) {
+								uint v1029 = unpacked_48[((v1028 * 12u) + 0u)];
+								uint v1030 = unpacked_48[((v1028 * 12u) + 1u)];
+								uint v1031 = unpacked_48[((v1028 * 12u) + 2u)];
+								uint v1032 = unpacked_48[((v1028 * 12u) + 3u)];
+								uint v1033 = unpacked_48[((v1028 * 12u) + 4u)];
+								uint v1034 = unpacked_48[((v1028 * 12u) + 5u)];
+								uint v1035 = unpacked_48[((v1028 * 12u) + 6u)];
+								uint v1036 = unpacked_48[((v1028 * 12u) + 7u)];
+								uint v1037 = unpacked_48[((v1028 * 12u) + 8u)];
+								uint v1038 = scaled_46[((v1028 * SPEC2) + v1021)];
+								scaled_46[((v1028 * SPEC2) + v1021)] = (v1038 + (v1037 * add_dot(v1036, v1027.s3, add_dot(v1035, v1027.s1, add_dot(v1034, v1026.s3, add_dot(v1033, v1026.s1, add_dot(v1032, v1027.s2, add_dot(v1031, v1027.s0, add_dot(v1030, v1026.s2, add_dot(v1029, v1026.s0, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1037 = 0u; v1037 < SPEC2; v1037 += 1u) {
-					uint v1038 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v1039 = ((Shared != 0u) ? 0u : v1038);
-					uint v1040 = (Scratch + (Operand + ((((min(((v1039 / 8u) + (v1037 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v943) * 640u) + (v1039 % 8u))))[(((0u + 64u) * 8u) + (v1037 % 8u))];
+				for (uint v1039 = 0u; v1039 < SPEC2; v1039 += 1u) {
+					uint v1040 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1041 = ((v6 && (Shared != 0u)) ? 0u : v1040);
+					uint v1042 = (Scratch + (Operand + ((((min(((v1041 / 8u) + (v1039 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v945) * 640u) + (v1041 % 8u))))[(((0u + 64u) * 8u) + (v1039 % 8u))];
 					#pragma unroll
-					for (uint v1041 = 0u; v1041 < v945; v1041 += 1u) {
-						uint v1042 = headers_45[((v1041 * 1u) + 0u)];
-						uint v1043 = scaled_46[((v1041 * SPEC2) + v1037)];
-						bool v1044 = (SPEC7 != 0u);
-						float v1045 = from_half(v1042 >> 0);
-						float v1046 = as_float((((v1042 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1041 * SPEC2) + v1037)] = (((v1044 ? v1045 : as_float((as_uint(min(v1046, add_exact(v1046, 0x1p+01f, -0x1p-14f))) | ((v1042 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1043))) * as_float(v1040));
+					for (uint v1043 = 0u; v1043 < v947; v1043 += 1u) {
+						uint v1044 = headers_45[((v1043 * 1u) + 0u)];
+						uint v1045 = scaled_46[((v1043 * SPEC2) + v1039)];
+						bool v1046 = (SPEC7 != 0u);
+						float v1047 = from_half(v1044 >> 0);
+						float v1048 = as_float((((v1044 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1043 * SPEC2) + v1039)] = (((v1046 ? v1047 : as_float((as_uint(min(v1048, add_exact(v1048, 0x1p+01f, -0x1p-14f))) | ((v1044 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1045))) * as_float(v1042));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x8000u) != 0u)) {
-			uint v1047 = (SPEC0 / SPEC4);
-			uint v1048 = ((uint)get_local_id(0) / v1047);
-			uint v1049 = (v24 + v1048);
-			uint v1050 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1049 < v23) && (v1050 == 0x8000u))) {
-				bool v1051 = (SPEC6 != 0u);
-				uint v1052 = (v1051 ? 8u : min((((Cols + 31u) / 32u) - (v1049 * 8u)), 8u));
-				for (uint v1053 = 0u; v1053 < (((v1052 + SPEC5) + 0xffffffffu) / SPEC5); v1053 += 1u) {
+			uint v1049 = (SPEC0 / SPEC4);
+			uint v1050 = ((uint)get_local_id(0) / v1049);
+			uint v1051 = (v26 + v1050);
+			uint v1052 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1051 < v25) && (v1052 == 0x8000u))) {
+				bool v1053 = (SPEC6 != 0u);
+				uint v1054 = (v1053 ? 8u : min((((Cols + 31u) / 32u) - (v1051 * 8u)), 8u));
+				for (uint v1055 = 0u; v1055 < (((v1054 + SPEC5) + 0xffffffffu) / SPEC5); v1055 += 1u) {
 					#pragma unroll
-					for (uint v1054 = 0u; v1054 < SPEC5; v1054 += 1u) {
-						uint v1055 = (SPEC3 / v1047);
+					for (uint v1056 = 0u; v1056 < SPEC5; v1056 += 1u) {
+						uint v1057 = (SPEC3 / v1049);
 						#pragma unroll
-						for (uint v1056 = 0u; v1056 < v1055; v1056 += 1u) {
-							uint v1057 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1058 = ((uint)get_local_id(0) % v1047);
-							uint v1059 = (v5 + 0xffffffffu);
-							uint v1060 = min((v13 + (v1058 + (v1056 * v1047))), v1059);
-							uint v1061 = (((v15 * 2u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v1062 = ((v1053 * SPEC5) + v1054);
-							uint v1063 = (v1051 ? v1062 : min(v1062, (v1052 + 0xffffffffu)));
-							uint4 v1064 = (((global const uint4 *)Weights) + ((((v1057 + ((v1060 / 8u) * v1061)) + (v1049 * 272u)) + ((v1060 % 8u) * 4u)) / 4u))[((((v1063 * 4u) + 2u) * 8u) / 4u)];
-							uint v1065 = min((v13 + (v1058 + (v1056 * v1047))), v1059);
-							uint v1066 = (Weights + (((v1057 + ((v1065 / 8u) * v1061)) + (v1049 * 272u)) + (v1065 % 8u)))[((v1063 / 4u) * 8u)];
-							uint v1067 = ((v1054 * v1055) + v1056);
-							raw_49[((v1067 * 12u) + 0u)] = v1064.s0;
-							raw_49[((v1067 * 12u) + 1u)] = v1064.s1;
-							raw_49[((v1067 * 12u) + 2u)] = v1064.s2;
-							raw_49[((v1067 * 12u) + 3u)] = v1064.s3;
-							raw_49[((v1067 * 12u) + 4u)] = (v1066 >> ((v1063 % 4u) * 8u));
+						for (uint v1058 = 0u; v1058 < v1057; v1058 += 1u) {
+							uint v1059 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1060 = ((uint)get_local_id(0) % v1049);
+							uint v1061 = (v5 + 0xffffffffu);
+							uint v1062 = min((v15 + (v1060 + (v1058 * v1049))), v1061);
+							uint v1063 = (((v17 * 2u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v1064 = ((v1055 * SPEC5) + v1056);
+							uint v1065 = (v1053 ? v1064 : min(v1064, (v1054 + 0xffffffffu)));
+							uint4 v1066 = (((global const uint4 *)Weights) + ((((v1059 + ((v1062 / 8u) * v1063)) + (v1051 * 272u)) + ((v1062 % 8u) * 4u)) / 4u))[((((v1065 * 4u) + 2u) * 8u) / 4u)];
+							uint v1067 = min((v15 + (v1060 + (v1058 * v1049))), v1061);
+							uint v1068 = (Weights + (((v1059 + ((v1067 / 8u) * v1063)) + (v1051 * 272u)) + (v1067 % 8u)))[((v1065 / 4u) * 8u)];
+							uint v1069 = ((v1056 * v1057) + v1058);
+							raw_49[((v1069 * 12u) + 0u)] = v1066.s0;
+							raw_49[((v1069 * 12u) + 1u)] = v1066.s1;
+							raw_49[((v1069 * 12u) + 2u)] = v1066.s2;
+							raw_49[((v1069 * 12u) + 3u)] = v1066.s3;
+							raw_49[((v1069 * 12u) + 4u)] = (v1068 >> ((v1065 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v1068 = 0u; v1068 < SPEC5; v1068 += 1u) {
-						uint v1069 = (SPEC3 / v1047);
+					for (uint v1070 = 0u; v1070 < SPEC5; v1070 += 1u) {
+						uint v1071 = (SPEC3 / v1049);
 						#pragma unroll
-						for (uint v1070 = 0u; v1070 < v1069; v1070 += 1u) {
-							uint v1071 = ((v1068 * v1069) + v1070);
-							uint v1072 = raw_49[((v1071 * 12u) + 0u)];
-							uint v1073 = raw_49[((v1071 * 12u) + 1u)];
-							uint v1074 = raw_49[((v1071 * 12u) + 2u)];
-							uint v1075 = raw_49[((v1071 * 12u) + 3u)];
-							uint v1076 = raw_49[((v1071 * 12u) + 4u)];
-							uint v1077 = (v1072 & 0xf0f0f0fu);
-							uint v1078 = table_1[(v1077 & 255u)];
-							uint v1079 = table_1[((v1077 >> 8u) & 255u)];
-							uint v1080 = table_1[((v1077 >> 16u) & 255u)];
-							uint v1081 = table_1[((v1077 >> 24u) & 255u)];
-							uint v1082 = (v1073 & 0xf0f0f0fu);
-							uint v1083 = table_1[(v1082 & 255u)];
-							uint v1084 = table_1[((v1082 >> 8u) & 255u)];
-							uint v1085 = table_1[((v1082 >> 16u) & 255u)];
-							uint v1086 = table_1[((v1082 >> 24u) & 255u)];
-							uint v1087 = (v1074 & 0xf0f0f0fu);
-							uint v1088 = table_1[(v1087 & 255u)];
-							uint v1089 = table_1[((v1087 >> 8u) & 255u)];
-							uint v1090 = table_1[((v1087 >> 16u) & 255u)];
-							uint v1091 = table_1[((v1087 >> 24u) & 255u)];
-							uint v1092 = (v1075 & 0xf0f0f0fu);
-							uint v1093 = table_1[(v1092 & 255u)];
-							uint v1094 = table_1[((v1092 >> 8u) & 255u)];
-							uint v1095 = table_1[((v1092 >> 16u) & 255u)];
-							uint v1096 = table_1[((v1092 >> 24u) & 255u)];
-							uint v1097 = ((v1072 >> 4u) & 0xf0f0f0fu);
-							uint v1098 = table_1[(v1097 & 255u)];
-							uint v1099 = table_1[((v1097 >> 8u) & 255u)];
-							uint v1100 = table_1[((v1097 >> 16u) & 255u)];
-							uint v1101 = table_1[((v1097 >> 24u) & 255u)];
-							uint v1102 = ((v1073 >> 4u) & 0xf0f0f0fu);
-							uint v1103 = table_1[(v1102 & 255u)];
-							uint v1104 = table_1[((v1102 >> 8u) & 255u)];
-							uint v1105 = table_1[((v1102 >> 16u) & 255u)];
-							uint v1106 = table_1[((v1102 >> 24u) & 255u)];
-							uint v1107 = ((v1074 >> 4u) & 0xf0f0f0fu);
-							uint v1108 = table_1[(v1107 & 255u)];
-							uint v1109 = table_1[((v1107 >> 8u) & 255u)];
-							uint v1110 = table_1[((v1107 >> 16u) & 255u)];
-							uint v1111 = table_1[((v1107 >> 24u) & 255u)];
-							uint v1112 = ((v1075 >> 4u) & 0xf0f0f0fu);
-							uint v1113 = table_1[(v1112 & 255u)];
-							uint v1114 = table_1[((v1112 >> 8u) & 255u)];
-							uint v1115 = table_1[((v1112 >> 16u) & 255u)];
-							uint v1116 = table_1[((v1112 >> 24u) & 255u)];
-							unpacked_50[((v1070 * 12u) + 0u)] = (((v1078 | (v1079 << 8u)) | (v1080 << 16u)) | (v1081 << 24u));
-							unpacked_50[((v1070 * 12u) + 1u)] = (((v1083 | (v1084 << 8u)) | (v1085 << 16u)) | (v1086 << 24u));
-							unpacked_50[((v1070 * 12u) + 2u)] = (((v1088 | (v1089 << 8u)) | (v1090 << 16u)) | (v1091 << 24u));
-							unpacked_50[((v1070 * 12u) + 3u)] = (((v1093 | (v1094 << 8u)) | (v1095 << 16u)) | (v1096 << 24u));
-							unpacked_50[((v1070 * 12u) + 4u)] = (((v1098 | (v1099 << 8u)) | (v1100 << 16u)) | (v1101 << 24u));
-							unpacked_50[((v1070 * 12u) + 5u)] = (((v1103 | (v1104 << 8u)) | (v1105 << 16u)) | (v1106 << 24u));
-							unpacked_50[((v1070 * 12u) + 6u)] = (((v1108 | (v1109 << 8u)) | (v1110 << 16u)) | (v1111 << 24u));
-							unpacked_50[((v1070 * 12u) + 7u)] = (((v1113 | (v1114 << 8u)) | (v1115 << 16u)) | (v1116 << 24u));
-							unpacked_50[((v1070 * 12u) + 8u)] = as_uint(as_float(((v1076 & 255u) << 23u)));
+						for (uint v1072 = 0u; v1072 < v1071; v1072 += 1u) {
+							uint v1073 = ((v1070 * v1071) + v1072);
+							uint v1074 = raw_49[((v1073 * 12u) + 0u)];
+							uint v1075 = raw_49[((v1073 * 12u) + 1u)];
+							uint v1076 = raw_49[((v1073 * 12u) + 2u)];
+							uint v1077 = raw_49[((v1073 * 12u) + 3u)];
+							uint v1078 = raw_49[((v1073 * 12u) + 4u)];
+							uint v1079 = (v1074 & 0xf0f0f0fu);
+							uint v1080 = table_1[(v1079 & 255u)];
+							uint v1081 = table_1[((v1079 >> 8u) & 255u)];
+							uint v1082 = table_1[((v1079 >> 16u) & 255u)];
+							uint v1083 = table_1[((v1079 >> 24u) & 255u)];
+							uint v1084 = (v1075 & 0xf0f0f0fu);
+							uint v1085 = table_1[(v1084 & 255u)];
+							uint v1086 = table_1[((v1084 >> 8u) & 255u)];
+							uint v1087 = table_1[((v1084 >> 16u) & 255u)];
+							uint v1088 = table_1[((v1084 >> 24u) & 255u)];
+							uint v1089 = (v1076 & 0xf0f0f0fu);
+							uint v1090 = table_1[(v1089 & 255u)];
+							uint v1091 = table_1[((v1089 >> 8u) & 255u)];
+							uint v1092 = table_1[((v1089 >> 16u) & 255u)];
+							uint v1093 = table_1[((v1089 >> 24u) & 255u)];
+							uint v1094 = (v1077 & 0xf0f0f0fu);
+							uint v1095 = table_1[(v1094 & 255u)];
+							uint v1096 = table_1[((v1094 >> 8u) & 255u)];
+							uint v1097 = table_1[((v1094 >> 16u) & 255u)];
+							uint v1098 = table_1[((v1094 >> 24u) & 255u)];
+							uint v1099 = ((v1074 >> 4u) & 0xf0f0f0fu);
+							uint v1100 = table_1[(v1099 & 255u)];
+							uint v1101 = table_1[((v1099 >> 8u) & 255u)];
+							uint v1102 = table_1[((v1099 >> 16u) & 255u)];
+							uint v1103 = table_1[((v1099 >> 24u) & 255u)];
+							uint v1104 = ((v1075 >> 4u) & 0xf0f0f0fu);
+							uint v1105 = table_1[(v1104 & 255u)];
+							uint v1106 = table_1[((v1104 >> 8u) & 255u)];
+							uint v1107 = table_1[((v1104 >> 16u) & 255u)];
+							uint v1108 = table_1[((v1104 >> 24u) & 255u)];
+							uint v1109 = ((v1076 >> 4u) & 0xf0f0f0fu);
+							uint v1110 = table_1[(v1109 & 255u)];
+							uint v1111 = table_1[((v1109 >> 8u) & 255u)];
+							uint v1112 = table_1[((v1109 >> 16u) & 255u)];
+							uint v1113 = table_1[((v1109 >> 24u) & 255u)];
+							uint v1114 = ((v1077 >> 4u) & 0xf0f0f0fu);
+							uint v1115 = table_1[(v1114 & 255u)];
+							uint v1116 = table_1[((v1114 >> 8u) & 255u)];
+							uint v1117 = table_1[((v1114 >> 16u) & 255u)];
+							uint v1118 = table_1[((v1114 >> 24u) & 255u)];
+							unpacked_50[((v1072 * 12u) + 0u)] = (((v1080 | (v1081 << 8u)) | (v1082 << 16u)) | (v1083 << 24u));
+							unpacked_50[((v1072 * 12u) + 1u)] = (((v1085 | (v1086 << 8u)) | (v1087 << 16u)) | (v1088 << 24u));
+							unpacked_50[((v1072 * 12u) + 2u)] = (((v1090 | (v1091 << 8u)) | (v1092 << 16u)) | (v1093 << 24u));
+							unpacked_50[((v1072 * 12u) + 3u)] = (((v1095 | (v1096 << 8u)) | (v1097 << 16u)) | (v1098 << 24u));
+							unpacked_50[((v1072 * 12u) + 4u)] = (((v1100 | (v1101 << 8u)) | (v1102 << 16u)) | (v1103 << 24u));
+							unpacked_50[((v1072 * 12u) + 5u)] = (((v1105 | (v1106 << 8u)) | (v1107 << 16u)) | (v1108 << 24u));
+							unpacked_50[((v1072 * 12u) + 6u)] = (((v1110 | (v1111 << 8u)) | (v1112 << 16u)) | (v1113 << 24u));
+							unpacked_50[((v1072 * 12u) + 7u)] = (((v1115 | (v1116 << 8u)) | (v1117 << 16u)) | (v1118 << 24u));
+							unpacked_50[((v1072 * 12u) + 8u)] = as_uint(as_float(((v1078 & 255u) << 23u)));
 						}
 						#pragma unroll
-						for (uint v1117 = 0u; v1117 < SPEC2; v1117 += 1u) {
-							uint v1118 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1119 = ((Shared != 0u) ? 0u : v1118);
-							uint v1120 = (Operand + ((((min(((v1119 / 8u) + (v1117 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1049) * 640u) + ((v1119 % 8u) * 8u)));
-							uint v1121 = ((v1053 * SPEC5) + v1068);
-							uint v1122 = (((v1121 * 8u) * 8u) + ((v1117 % 8u) * 8u));
-							uint4 v1123 = (((global const uint4 *)Scratch) + (v1120 / 4u))[(v1122 / 4u)];
-							uint4 v1124 = (((global const uint4 *)Scratch) + (v1120 / 4u))[((v1122 / 4u) + 1u)];
-							uint2 v1125 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v1119 / 8u) + (v1117 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1049) * 640u) + ((v1119 % 8u) * 2u))) / 2u))[(((((v1121 * 2u) + 64u) * 8u) + ((v1117 % 8u) * 2u)) / 2u)];
+						for (uint v1119 = 0u; v1119 < SPEC2; v1119 += 1u) {
+							uint v1120 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1121 = ((v6 && (Shared != 0u)) ? 0u : v1120);
+							uint v1122 = (Operand + ((((min(((v1121 / 8u) + (v1119 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v1051) * 640u) + ((v1121 % 8u) * 8u)));
+							uint v1123 = ((v1055 * SPEC5) + v1070);
+							uint v1124 = (((v1123 * 8u) * 8u) + ((v1119 % 8u) * 8u));
+							uint4 v1125 = (((global const uint4 *)Scratch) + (v1122 / 4u))[(v1124 / 4u)];
+							uint4 v1126 = (((global const uint4 *)Scratch) + (v1122 / 4u))[((v1124 / 4u) + 1u)];
+							uint2 v1127 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v1121 / 8u) + (v1119 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v1051) * 640u) + ((v1121 % 8u) * 2u))) / 2u))[(((((v1123 * 2u) + 64u) * 8u) + ((v1119 % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v1126 = 0u; v1126 < v1069; v1126 += 1u) {
-								uint v1127 = unpacked_50[((v1126 * 12u) + 0u)];
-								uint v1128 = unpacked_50[((v1126 * 12u) + 1u)];
-								uint v1129 = unpacked_50[((v1126 * 12u) + 2u)];
-								uint v1130 = unpacked_50[((v1126 * 12u) + 3u)];
-								uint v1131 = unpacked_50[((v1126 * 12u) + 4u)];
-								uint v1132 = unpacked_50[((v1126 * 12u) + 5u)];
-								uint v1133 = unpacked_50[((v1126 * 12u) + 6u)];
-								uint v1134 = unpacked_50[((v1126 * 12u) + 7u)];
-								uint v1135 = unpacked_50[((v1126 * 12u) + 8u)];
-								float v1136 = sums_5[((v1126 * SPEC2) + v1117)];
-								sums_5[((v1126 * SPEC2) + v1117)] = (v1136 + ((as_float(v1135) * convert_float(as_int(add_dot(v1134, v1124.s3, add_dot(v1133, v1124.s1, add_dot(v1132, v1123.s3, add_dot(v1131, v1123.s1, add_dot(v1130, v1124.s2, add_dot(v1129, v1124.s0, add_dot(v1128, v1123.s2, add_dot(v1127, v1123.s0, 0u))))))))))) * as_float(v1125.s0)));
+							for (uint v1128 = 0u; v1128 < v1071; v1128 += 1u) {
+								uint v1129 = unpacked_50[((v1128 * 12u) + 0u)];
+								uint v1130 = unpacked_50[((v1128 * 12u) + 1u)];
+								uint v1131 = unpacked_50[((v1128 * 12u) + 2u)];
+								uint v1132 = unpacked_50[((v1128 * 12u) + 3u)];
+								uint v1133 = unpacked_50[((v1128 * 12u) + 4u)];
+								uint v1134 = unpacked_50[((v1128 * 12u) + 5u)];
+								uint v1135 = unpacked_50[((v1128 * 12u) + 6u)];
+								uint v1136 = unpacked_50[((v1128 * 12u) + 7u)];
+								uint v1137 = unpacked_50[((v1128 * 12u) + 8u)];
+								float v1138 = sums_5[((v1128 * SPEC2) + v1119)];
+								sums_5[((v1128 * SPEC2) + v1119)] = (v1138 + ((as_float(v1137) * convert_float(as_int(add_dot(v1136, v1126.s3, add_dot(v1135, v1126.s1, add_dot(v1134, v1125.s3, add_dot(v1133, v1125.s1, add_dot(v1132, v1126.s2, add_dot(v1131, v1126.s0, add_dot(v1130, v1125.s2, add_dot(v1129, v1125.s0, 0u))))))))))) * as_float(v1127.s0)));
 							}
 						}
 					}
@@ -1906,683 +1908,683 @@ void Multiply(
 			}
 		}
 		if (((SPEC1 & 0x10000u) != 0u)) {
-			uint v1137 = (SPEC0 / SPEC4);
-			uint v1138 = ((uint)get_local_id(0) / v1137);
-			uint v1139 = (v24 + v1138);
-			uint v1140 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1139 < v23) && (v1140 == 0x10000u))) {
-				uint v1141 = (SPEC3 / v1137);
+			uint v1139 = (SPEC0 / SPEC4);
+			uint v1140 = ((uint)get_local_id(0) / v1139);
+			uint v1141 = (v26 + v1140);
+			uint v1142 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1141 < v25) && (v1142 == 0x10000u))) {
+				uint v1143 = (SPEC3 / v1139);
 				#pragma unroll
-				for (uint v1142 = 0u; v1142 < v1141; v1142 += 1u) {
-					uint v1143 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1144 = ((uint)get_local_id(0) % v1137);
-					uint v1145 = (v5 + 0xffffffffu);
-					uint v1146 = min((v13 + (v1144 + (v1142 * v1137))), v1145);
-					uint v1147 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-					uint v1148 = (Weights + (((v1143 + ((v1146 / 8u) * v1147)) + (v1139 * 224u)) + (v1146 % 8u)))[(0u * 8u)];
-					headers_51[((v1142 * 1u) + 0u)] = v1148;
+				for (uint v1144 = 0u; v1144 < v1143; v1144 += 1u) {
+					uint v1145 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1146 = ((uint)get_local_id(0) % v1139);
+					uint v1147 = (v5 + 0xffffffffu);
+					uint v1148 = min((v15 + (v1146 + (v1144 * v1139))), v1147);
+					uint v1149 = (((v17 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v1150 = (Weights + (((v1145 + ((v1148 / 8u) * v1149)) + (v1141 * 224u)) + (v1148 % 8u)))[(0u * 8u)];
+					headers_51[((v1144 * 1u) + 0u)] = v1150;
 				}
 				#pragma unroll
-				for (uint v1149 = 0u; v1149 < SPEC2; v1149 += 1u) {
+				for (uint v1151 = 0u; v1151 < SPEC2; v1151 += 1u) {
 					#pragma unroll
-					for (uint v1150 = 0u; v1150 < v1141; v1150 += 1u) {
-						scaled_52[((v1150 * SPEC2) + v1149)] = 0u;
+					for (uint v1152 = 0u; v1152 < v1143; v1152 += 1u) {
+						scaled_52[((v1152 * SPEC2) + v1151)] = 0u;
 					}
 				}
-				bool v1151 = (SPEC6 != 0u);
-				uint v1152 = (v1151 ? 8u : min((((Cols + 31u) / 32u) - (v1139 * 8u)), 8u));
-				uint v1153 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
-				for (uint v1154 = 0u; v1154 < (((v1152 + v1153) + 0xffffffffu) / v1153); v1154 += 1u) {
+				bool v1153 = (SPEC6 != 0u);
+				uint v1154 = (v1153 ? 8u : min((((Cols + 31u) / 32u) - (v1141 * 8u)), 8u));
+				uint v1155 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
+				for (uint v1156 = 0u; v1156 < (((v1154 + v1155) + 0xffffffffu) / v1155); v1156 += 1u) {
 					#pragma unroll
-					for (uint v1155 = 0u; v1155 < v1153; v1155 += 1u) {
+					for (uint v1157 = 0u; v1157 < v1155; v1157 += 1u) {
 						#pragma unroll
-						for (uint v1156 = 0u; v1156 < v1141; v1156 += 1u) {
-							uint v1157 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1158 = ((uint)get_local_id(0) % v1137);
-							uint v1159 = (v5 + 0xffffffffu);
-							uint v1160 = min((v13 + (v1158 + (v1156 * v1137))), v1159);
-							uint v1161 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-							uint v1162 = ((v1154 * v1153) + v1155);
-							uint v1163 = (v1151 ? v1162 : min(v1162, (v1152 + 0xffffffffu)));
-							uint2 v1164 = (((global const uint2 *)Weights) + ((((v1157 + ((v1160 / 8u) * v1161)) + (v1139 * 224u)) + ((v1160 % 8u) * 2u)) / 2u))[((((v1163 * 3u) + 4u) * 8u) / 2u)];
-							uint v1165 = min((v13 + (v1158 + (v1156 * v1137))), v1159);
-							uint v1166 = (Weights + (((v1157 + ((v1165 / 8u) * v1161)) + (v1139 * 224u)) + (v1165 % 8u)))[(((v1163 * 3u) + 6u) * 8u)];
-							uint v1167 = min((v13 + (v1158 + (v1156 * v1137))), v1159);
-							uint v1168 = (Weights + (((v1157 + ((v1167 / 8u) * v1161)) + (v1139 * 224u)) + (v1167 % 8u)))[(((v1163 / 4u) + 1u) * 8u)];
-							uint v1169 = min((v13 + (v1158 + (v1156 * v1137))), v1159);
-							uint v1170 = (Weights + (((v1157 + ((v1169 / 8u) * v1161)) + (v1139 * 224u)) + (v1169 % 8u)))[(((v1163 / 8u) + 3u) * 8u)];
-							uint v1171 = ((v1155 * v1141) + v1156);
-							raw_53[((v1171 * 12u) + 0u)] = v1164.s0;
-							raw_53[((v1171 * 12u) + 1u)] = v1164.s1;
-							raw_53[((v1171 * 12u) + 2u)] = v1166;
-							raw_53[((v1171 * 12u) + 3u)] = (v1168 >> ((v1163 % 4u) * 8u));
-							raw_53[((v1171 * 12u) + 4u)] = (v1170 >> ((v1163 % 8u) * 4u));
+						for (uint v1158 = 0u; v1158 < v1143; v1158 += 1u) {
+							uint v1159 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1160 = ((uint)get_local_id(0) % v1139);
+							uint v1161 = (v5 + 0xffffffffu);
+							uint v1162 = min((v15 + (v1160 + (v1158 * v1139))), v1161);
+							uint v1163 = (((v17 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v1164 = ((v1156 * v1155) + v1157);
+							uint v1165 = (v1153 ? v1164 : min(v1164, (v1154 + 0xffffffffu)));
+							uint2 v1166 = (((global const uint2 *)Weights) + ((((v1159 + ((v1162 / 8u) * v1163)) + (v1141 * 224u)) + ((v1162 % 8u) * 2u)) / 2u))[((((v1165 * 3u) + 4u) * 8u) / 2u)];
+							uint v1167 = min((v15 + (v1160 + (v1158 * v1139))), v1161);
+							uint v1168 = (Weights + (((v1159 + ((v1167 / 8u) * v1163)) + (v1141 * 224u)) + (v1167 % 8u)))[(((v1165 * 3u) + 6u) * 8u)];
+							uint v1169 = min((v15 + (v1160 + (v1158 * v1139))), v1161);
+							uint v1170 = (Weights + (((v1159 + ((v1169 / 8u) * v1163)) + (v1141 * 224u)) + (v1169 % 8u)))[(((v1165 / 4u) + 1u) * 8u)];
+							uint v1171 = min((v15 + (v1160 + (v1158 * v1139))), v1161);
+							uint v1172 = (Weights + (((v1159 + ((v1171 / 8u) * v1163)) + (v1141 * 224u)) + (v1171 % 8u)))[(((v1165 / 8u) + 3u) * 8u)];
+							uint v1173 = ((v1157 * v1143) + v1158);
+							raw_53[((v1173 * 12u) + 0u)] = v1166.s0;
+							raw_53[((v1173 * 12u) + 1u)] = v1166.s1;
+							raw_53[((v1173 * 12u) + 2u)] = v1168;
+							raw_53[((v1173 * 12u) + 3u)] = (v1170 >> ((v1165 % 4u) * 8u));
+							raw_53[((v1173 * 12u) + 4u)] = (v1172 >> ((v1165 % 8u) * 4u));
 						}
 					}
 					#pragma unroll
-					for (uint v1172 = 0u; v1172 < v1153; v1172 += 1u) {
+					for (uint v1174 = 0u; v1174 < v1155; v1174 += 1u) {
 						#pragma unroll
-						for (uint v1173 = 0u; v1173 < v1141; v1173 += 1u) {
-							uint v1174 = ((v1172 * v1141) + v1173);
-							uint v1175 = raw_53[((v1174 * 12u) + 0u)];
-							uint v1176 = raw_53[((v1174 * 12u) + 1u)];
-							uint v1177 = raw_53[((v1174 * 12u) + 2u)];
-							uint v1178 = raw_53[((v1174 * 12u) + 3u)];
-							uint v1179 = raw_53[((v1174 * 12u) + 4u)];
-							uint v1180 = (v1178 >> 0u);
-							uint v1181 = (Weights + ((((v1175 >> (0u * 8u)) & 255u) | ((v1180 & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1182 = (Weights + (((((v1175 >> (0u * 8u)) >> 8u) & 255u) | (((v1180 >> 1u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1183 = (Weights + (((((v1175 >> (0u * 8u)) >> 16u) & 255u) | (((v1180 >> 2u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1184 = (Weights + (((((v1175 >> (0u * 8u)) >> 24u) & 255u) | (((v1180 >> 3u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1185 = (Weights + ((((v1176 >> (0u * 8u)) & 255u) | (((v1180 >> 4u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1186 = (Weights + (((((v1176 >> (0u * 8u)) >> 8u) & 255u) | (((v1180 >> 5u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1187 = (Weights + (((((v1176 >> (0u * 8u)) >> 16u) & 255u) | (((v1180 >> 6u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1188 = (Weights + (((((v1176 >> (0u * 8u)) >> 24u) & 255u) | (((v1180 >> 7u) & 1u) << 8u)) + (0u % 1u)))[256u];
-							uint v1189 = (v1177 >> ((0u / 2u) + ((0u % 2u) * 4u)));
-							uint v1190 = (v1189 & 0x1010101u);
-							unpacked_54[((v1173 * 12u) + 0u)] = ((v1181 ^ ((v1190 << 8u) - v1190)) + v1190);
-							uint v1191 = ((v1189 >> 4u) & 0x1010101u);
-							unpacked_54[((v1173 * 12u) + 1u)] = ((v1182 ^ ((v1191 << 8u) - v1191)) + v1191);
-							uint v1192 = ((v1189 >> 1u) & 0x1010101u);
-							unpacked_54[((v1173 * 12u) + 2u)] = ((v1183 ^ ((v1192 << 8u) - v1192)) + v1192);
-							uint v1193 = ((v1189 >> 5u) & 0x1010101u);
-							unpacked_54[((v1173 * 12u) + 3u)] = ((v1184 ^ ((v1193 << 8u) - v1193)) + v1193);
-							uint v1194 = ((v1189 >> 2u) & 0x1010101u);
-							unpacked_54[((v1173 * 12u) + 4u)] = ((v1185 ^ ((v1194 << 8u) - v1194)) + v1194);
-							uint v1195 = ((v1189 >> 6u) & 0x1010101u);
-							unpacked_54[((v1173 * 12u) + 5u)] = ((v1186 ^ ((v1195 << 8u) - v1195)) + v1195);
-							uint v1196 = ((v1189 >> 3u) & 0x1010101u);
-							unpacked_54[((v1173 * 12u) + 6u)] = ((v1187 ^ ((v1196 << 8u) - v1196)) + v1196);
-							uint v1197 = ((v1189 >> 7u) & 0x1010101u);
-							unpacked_54[((v1173 * 12u) + 7u)] = ((v1188 ^ ((v1197 << 8u) - v1197)) + v1197);
-							unpacked_54[((v1173 * 12u) + 8u)] = (((v1179 & 15u) * 2u) + 1u);
+						for (uint v1175 = 0u; v1175 < v1143; v1175 += 1u) {
+							uint v1176 = ((v1174 * v1143) + v1175);
+							uint v1177 = raw_53[((v1176 * 12u) + 0u)];
+							uint v1178 = raw_53[((v1176 * 12u) + 1u)];
+							uint v1179 = raw_53[((v1176 * 12u) + 2u)];
+							uint v1180 = raw_53[((v1176 * 12u) + 3u)];
+							uint v1181 = raw_53[((v1176 * 12u) + 4u)];
+							uint v1182 = (v1180 >> 0u);
+							uint v1183 = (Weights + ((((v1177 >> (0u * 8u)) & 255u) | ((v1182 & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1184 = (Weights + (((((v1177 >> (0u * 8u)) >> 8u) & 255u) | (((v1182 >> 1u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1185 = (Weights + (((((v1177 >> (0u * 8u)) >> 16u) & 255u) | (((v1182 >> 2u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1186 = (Weights + (((((v1177 >> (0u * 8u)) >> 24u) & 255u) | (((v1182 >> 3u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1187 = (Weights + ((((v1178 >> (0u * 8u)) & 255u) | (((v1182 >> 4u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1188 = (Weights + (((((v1178 >> (0u * 8u)) >> 8u) & 255u) | (((v1182 >> 5u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1189 = (Weights + (((((v1178 >> (0u * 8u)) >> 16u) & 255u) | (((v1182 >> 6u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1190 = (Weights + (((((v1178 >> (0u * 8u)) >> 24u) & 255u) | (((v1182 >> 7u) & 1u) << 8u)) + (0u % 1u)))[256u];
+							uint v1191 = (v1179 >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1192 = (v1191 & 0x1010101u);
+							unpacked_54[((v1175 * 12u) + 0u)] = ((v1183 ^ ((v1192 << 8u) - v1192)) + v1192);
+							uint v1193 = ((v1191 >> 4u) & 0x1010101u);
+							unpacked_54[((v1175 * 12u) + 1u)] = ((v1184 ^ ((v1193 << 8u) - v1193)) + v1193);
+							uint v1194 = ((v1191 >> 1u) & 0x1010101u);
+							unpacked_54[((v1175 * 12u) + 2u)] = ((v1185 ^ ((v1194 << 8u) - v1194)) + v1194);
+							uint v1195 = ((v1191 >> 5u) & 0x1010101u);
+							unpacked_54[((v1175 * 12u) + 3u)] = ((v1186 ^ ((v1195 << 8u) - v1195)) + v1195);
+							uint v1196 = ((v1191 >> 2u) & 0x1010101u);
+							unpacked_54[((v1175 * 12u) + 4u)] = ((v1187 ^ ((v1196 << 8u) - v1196)) + v1196);
+							uint v1197 = ((v1191 >> 6u) & 0x1010101u);
+							unpacked_54[((v1175 * 12u) + 5u)] = ((v1188 ^ ((v1197 << 8u) - v1197)) + v1197);
+							uint v1198 = ((v1191 >> 3u) & 0x1010101u);
+							unpacked_54[((v1175 * 12u) + 6u)] = ((v1189 ^ ((v1198 << 8u) - v1198)) + v1198);
+							uint v1199 = ((v1191 >> 7u) & 0x1010101u);
+							unpacked_54[((v1175 * 12u) + 7u)] = ((v1190 ^ ((v1199 << 8u) - v1199)) + v1199);
+							unpacked_54[((v1175 * 12u) + 8u)] = (((v1181 & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1198 = 0u; v1198 < SPEC2; v1198 += 1u) {
-							uint v1199 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1200 = ((Shared != 0u) ? 0u : v1199);
-							uint v1201 = (Operand + ((((min(((v1200 / 8u) + (v1198 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1139) * 640u) + ((v1200 % 8u) * 8u)));
-							uint v1202 = (((((v1154 * v1153) + v1172) * 8u) * 8u) + ((v1198 % 8u) * 8u));
-							uint4 v1203 = (((global const uint4 *)Scratch) + (v1201 / 4u))[(v1202 / 4u)];
-							uint4 v1204 = (((global const uint4 *)Scratch) + (v1201 / 4u))[((v1202 / 4u) + 1u)];
+						for (uint v1200 = 0u; v1200 < SPEC2; v1200 += 1u) {
+							uint v1201 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1202 = ((v6 && (Shared != 0u)) ? 0u : v1201);
+							uint v1203 = (Operand + ((((min(((v1202 / 8u) + (v1200 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v1141) * 640u) + ((v1202 % 8u) * 8u)));
+							uint v1204 = (((((v1156 * v1155) + v1174) * 8u) * 8u) + ((v1200 % 8u) * 8u));
+							uint4 v1205 = (((global const uint4 *)Scratch) + (v1203 / 4u))[(v1204 / 4u)];
+							uint4 v1206 = (((global const uint4 *)Scratch) + (v1203 / 4u))[((v1204 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v1205 = 0u; v1205 < v1141; v1205 += 1u) {
-								uint v1206 = unpacked_54[((v1205 * 12u) + 0u)];
-								uint v1207 = unpacked_54[((v1205 * 12u) + 1u)];
-								uint v1208 = unpacked_54[((v1205 * 12u) + 2u)];
-								uint v1209 = unpacked_54[((v1205 * 12u) + 3u)];
-								uint v1210 = unpacked_54[((v1205 * 12u) + 4u)];
-								uint v1211 = unpacked_54[((v1205 * 12u) + 5u)];
-								uint v1212 = unpacked_54[((v1205 * 12u) + 6u)];
-								uint v1213 = unpacked_54[((v1205 * 12u) + 7u)];
-								uint v1214 = unpacked_54[((v1205 * 12u) + 8u)];
-								uint v1215 = scaled_52[((v1205 * SPEC2) + v1198)];
-								scaled_52[((v1205 * SPEC2) + v1198)] = (v1215 + (v1214 * add_dot(v1213, v1204.s3, add_dot(v1212, v1204.s1, add_dot(v1211, v1203.s3, add_dot(v1210, v1203.s1, add_dot(v1209, v1204.s2, add_dot(v1208, v1204.s0, add_dot(v1207, v1203.s2, add_dot(v1206, v1203.s0, 0u))))))))));
+							for (uint v1207 = 0u; v1207 < v1143; v1207 += 1u) {
+								uint v1208 = unpacked_54[((v1207 * 12u) + 0u)];
+								uint v1209 = unpacked_54[((v1207 * 12u) + 1u)];
+								uint v1210 = unpacked_54[((v1207 * 12u) + 2u)];
+								uint v1211 = unpacked_54[((v1207 * 12u) + 3u)];
+								uint v1212 = unpacked_54[((v1207 * 12u) + 4u)];
+								uint v1213 = unpacked_54[((v1207 * 12u) + 5u)];
+								uint v1214 = unpacked_54[((v1207 * 12u) + 6u)];
+								uint v1215 = unpacked_54[((v1207 * 12u) + 7u)];
+								uint v1216 = unpacked_54[((v1207 * 12u) + 8u)];
+								uint v1217 = scaled_52[((v1207 * SPEC2) + v1200)];
+								scaled_52[((v1207 * SPEC2) + v1200)] = (v1217 + (v1216 * add_dot(v1215, v1206.s3, add_dot(v1214, v1206.s1, add_dot(v1213, v1205.s3, add_dot(v1212, v1205.s1, add_dot(v1211, v1206.s2, add_dot(v1210, v1206.s0, add_dot(v1209, v1205.s2, add_dot(v1208, v1205.s0, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1216 = 0u; v1216 < SPEC2; v1216 += 1u) {
-					uint v1217 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v1218 = ((Shared != 0u) ? 0u : v1217);
-					uint v1219 = (Scratch + (Operand + ((((min(((v1218 / 8u) + (v1216 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1139) * 640u) + (v1218 % 8u))))[(((0u + 64u) * 8u) + (v1216 % 8u))];
+				for (uint v1218 = 0u; v1218 < SPEC2; v1218 += 1u) {
+					uint v1219 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1220 = ((v6 && (Shared != 0u)) ? 0u : v1219);
+					uint v1221 = (Scratch + (Operand + ((((min(((v1220 / 8u) + (v1218 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v1141) * 640u) + (v1220 % 8u))))[(((0u + 64u) * 8u) + (v1218 % 8u))];
 					#pragma unroll
-					for (uint v1220 = 0u; v1220 < v1141; v1220 += 1u) {
-						uint v1221 = headers_51[((v1220 * 1u) + 0u)];
-						uint v1222 = scaled_52[((v1220 * SPEC2) + v1216)];
-						bool v1223 = (SPEC7 != 0u);
-						float v1224 = from_half(v1221 >> 0);
-						float v1225 = as_float((((v1221 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1220 * SPEC2) + v1216)] = (((v1223 ? v1224 : as_float((as_uint(min(v1225, add_exact(v1225, 0x1p+01f, -0x1p-14f))) | ((v1221 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1222))) * as_float(v1219));
+					for (uint v1222 = 0u; v1222 < v1143; v1222 += 1u) {
+						uint v1223 = headers_51[((v1222 * 1u) + 0u)];
+						uint v1224 = scaled_52[((v1222 * SPEC2) + v1218)];
+						bool v1225 = (SPEC7 != 0u);
+						float v1226 = from_half(v1223 >> 0);
+						float v1227 = as_float((((v1223 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1222 * SPEC2) + v1218)] = (((v1225 ? v1226 : as_float((as_uint(min(v1227, add_exact(v1227, 0x1p+01f, -0x1p-14f))) | ((v1223 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1224))) * as_float(v1221));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x20000u) != 0u)) {
-			uint v1226 = (SPEC0 / SPEC4);
-			uint v1227 = ((uint)get_local_id(0) / v1226);
-			uint v1228 = (v24 + v1227);
-			uint v1229 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1228 < v23) && (v1229 == 0x20000u))) {
-				uint v1230 = (SPEC3 / v1226);
+			uint v1228 = (SPEC0 / SPEC4);
+			uint v1229 = ((uint)get_local_id(0) / v1228);
+			uint v1230 = (v26 + v1229);
+			uint v1231 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1230 < v25) && (v1231 == 0x20000u))) {
+				uint v1232 = (SPEC3 / v1228);
 				#pragma unroll
-				for (uint v1231 = 0u; v1231 < v1230; v1231 += 1u) {
-					uint v1232 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1233 = ((uint)get_local_id(0) % v1226);
-					uint v1234 = (v5 + 0xffffffffu);
-					uint v1235 = min((v13 + (v1233 + (v1231 * v1226))), v1234);
-					uint v1236 = ((v15 + (((Cols + 31u) / 32u) * 3u)) * 8u);
-					uint v1237 = (Weights + (((v1232 + ((v1235 / 8u) * v1236)) + (v1228 * 200u)) + (v1235 % 8u)))[(0u * 8u)];
-					headers_55[((v1231 * 1u) + 0u)] = v1237;
+				for (uint v1233 = 0u; v1233 < v1232; v1233 += 1u) {
+					uint v1234 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1235 = ((uint)get_local_id(0) % v1228);
+					uint v1236 = (v5 + 0xffffffffu);
+					uint v1237 = min((v15 + (v1235 + (v1233 * v1228))), v1236);
+					uint v1238 = ((v17 + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v1239 = (Weights + (((v1234 + ((v1237 / 8u) * v1238)) + (v1230 * 200u)) + (v1237 % 8u)))[(0u * 8u)];
+					headers_55[((v1233 * 1u) + 0u)] = v1239;
 				}
 				#pragma unroll
-				for (uint v1238 = 0u; v1238 < SPEC2; v1238 += 1u) {
+				for (uint v1240 = 0u; v1240 < SPEC2; v1240 += 1u) {
 					#pragma unroll
-					for (uint v1239 = 0u; v1239 < v1230; v1239 += 1u) {
-						scaled_56[((v1239 * SPEC2) + v1238)] = 0u;
+					for (uint v1241 = 0u; v1241 < v1232; v1241 += 1u) {
+						scaled_56[((v1241 * SPEC2) + v1240)] = 0u;
 					}
 				}
-				bool v1240 = (SPEC6 != 0u);
-				uint v1241 = (v1240 ? 8u : min((((Cols + 31u) / 32u) - (v1228 * 8u)), 8u));
-				uint v1242 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
-				for (uint v1243 = 0u; v1243 < (((v1241 + v1242) + 0xffffffffu) / v1242); v1243 += 1u) {
+				bool v1242 = (SPEC6 != 0u);
+				uint v1243 = (v1242 ? 8u : min((((Cols + 31u) / 32u) - (v1230 * 8u)), 8u));
+				uint v1244 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
+				for (uint v1245 = 0u; v1245 < (((v1243 + v1244) + 0xffffffffu) / v1244); v1245 += 1u) {
 					#pragma unroll
-					for (uint v1244 = 0u; v1244 < v1242; v1244 += 1u) {
+					for (uint v1246 = 0u; v1246 < v1244; v1246 += 1u) {
 						#pragma unroll
-						for (uint v1245 = 0u; v1245 < v1230; v1245 += 1u) {
-							uint v1246 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1247 = ((uint)get_local_id(0) % v1226);
-							uint v1248 = (v5 + 0xffffffffu);
-							uint v1249 = min((v13 + (v1247 + (v1245 * v1226))), v1248);
-							uint v1250 = ((v15 + (((Cols + 31u) / 32u) * 3u)) * 8u);
-							uint v1251 = ((v1243 * v1242) + v1244);
-							uint v1252 = (v1240 ? v1251 : min(v1251, (v1241 + 0xffffffffu)));
-							uint2 v1253 = (((global const uint2 *)Weights) + ((((v1246 + ((v1249 / 8u) * v1250)) + (v1228 * 200u)) + ((v1249 % 8u) * 2u)) / 2u))[((((v1252 * 3u) + 1u) * 8u) / 2u)];
-							uint v1254 = min((v13 + (v1247 + (v1245 * v1226))), v1248);
-							uint v1255 = (Weights + (((v1246 + ((v1254 / 8u) * v1250)) + (v1228 * 200u)) + (v1254 % 8u)))[(((v1252 * 3u) + 3u) * 8u)];
-							uint v1256 = ((v1244 * v1230) + v1245);
-							raw_57[((v1256 * 12u) + 0u)] = v1253.s0;
-							raw_57[((v1256 * 12u) + 1u)] = v1253.s1;
-							raw_57[((v1256 * 12u) + 2u)] = v1255;
+						for (uint v1247 = 0u; v1247 < v1232; v1247 += 1u) {
+							uint v1248 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1249 = ((uint)get_local_id(0) % v1228);
+							uint v1250 = (v5 + 0xffffffffu);
+							uint v1251 = min((v15 + (v1249 + (v1247 * v1228))), v1250);
+							uint v1252 = ((v17 + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v1253 = ((v1245 * v1244) + v1246);
+							uint v1254 = (v1242 ? v1253 : min(v1253, (v1243 + 0xffffffffu)));
+							uint2 v1255 = (((global const uint2 *)Weights) + ((((v1248 + ((v1251 / 8u) * v1252)) + (v1230 * 200u)) + ((v1251 % 8u) * 2u)) / 2u))[((((v1254 * 3u) + 1u) * 8u) / 2u)];
+							uint v1256 = min((v15 + (v1249 + (v1247 * v1228))), v1250);
+							uint v1257 = (Weights + (((v1248 + ((v1256 / 8u) * v1252)) + (v1230 * 200u)) + (v1256 % 8u)))[(((v1254 * 3u) + 3u) * 8u)];
+							uint v1258 = ((v1246 * v1232) + v1247);
+							raw_57[((v1258 * 12u) + 0u)] = v1255.s0;
+							raw_57[((v1258 * 12u) + 1u)] = v1255.s1;
+							raw_57[((v1258 * 12u) + 2u)] = v1257;
 						}
 					}
 					#pragma unroll
-					for (uint v1257 = 0u; v1257 < v1242; v1257 += 1u) {
+					for (uint v1259 = 0u; v1259 < v1244; v1259 += 1u) {
 						#pragma unroll
-						for (uint v1258 = 0u; v1258 < v1230; v1258 += 1u) {
-							uint v1259 = ((v1257 * v1230) + v1258);
-							uint v1260 = raw_57[((v1259 * 12u) + 0u)];
-							uint v1261 = raw_57[((v1259 * 12u) + 1u)];
-							uint v1262 = raw_57[((v1259 * 12u) + 2u)];
-							uint v1263 = (Weights + (((v1260 >> (0u * 8u)) & 255u) + (0u % 1u)))[0u];
-							uint v1264 = (Weights + ((((v1260 >> (0u * 8u)) >> 8u) & 255u) + (0u % 1u)))[0u];
-							uint v1265 = (Weights + ((((v1260 >> (0u * 8u)) >> 16u) & 255u) + (0u % 1u)))[0u];
-							uint v1266 = (Weights + ((((v1260 >> (0u * 8u)) >> 24u) & 255u) + (0u % 1u)))[0u];
-							uint v1267 = (Weights + (((v1261 >> (0u * 8u)) & 255u) + (0u % 1u)))[0u];
-							uint v1268 = (Weights + ((((v1261 >> (0u * 8u)) >> 8u) & 255u) + (0u % 1u)))[0u];
-							uint v1269 = (Weights + ((((v1261 >> (0u * 8u)) >> 16u) & 255u) + (0u % 1u)))[0u];
-							uint v1270 = (Weights + ((((v1261 >> (0u * 8u)) >> 24u) & 255u) + (0u % 1u)))[0u];
-							uint v1271 = (v1262 ^ (v1262 >> 16u));
-							uint v1272 = (v1271 ^ (v1271 >> 8u));
-							uint v1273 = ((v1262 ^ ((v1272 ^ (v1272 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
-							uint v1274 = (v1273 & 0x1010101u);
-							unpacked_58[((v1258 * 12u) + 0u)] = ((v1263 ^ ((v1274 << 8u) - v1274)) + v1274);
-							uint v1275 = ((v1273 >> 4u) & 0x1010101u);
-							unpacked_58[((v1258 * 12u) + 1u)] = ((v1264 ^ ((v1275 << 8u) - v1275)) + v1275);
-							uint v1276 = ((v1273 >> 1u) & 0x1010101u);
-							unpacked_58[((v1258 * 12u) + 2u)] = ((v1265 ^ ((v1276 << 8u) - v1276)) + v1276);
-							uint v1277 = ((v1273 >> 5u) & 0x1010101u);
-							unpacked_58[((v1258 * 12u) + 3u)] = ((v1266 ^ ((v1277 << 8u) - v1277)) + v1277);
-							uint v1278 = ((v1273 >> 2u) & 0x1010101u);
-							unpacked_58[((v1258 * 12u) + 4u)] = ((v1267 ^ ((v1278 << 8u) - v1278)) + v1278);
-							uint v1279 = ((v1273 >> 6u) & 0x1010101u);
-							unpacked_58[((v1258 * 12u) + 5u)] = ((v1268 ^ ((v1279 << 8u) - v1279)) + v1279);
-							uint v1280 = ((v1273 >> 3u) & 0x1010101u);
-							unpacked_58[((v1258 * 12u) + 6u)] = ((v1269 ^ ((v1280 << 8u) - v1280)) + v1280);
-							uint v1281 = ((v1273 >> 7u) & 0x1010101u);
-							unpacked_58[((v1258 * 12u) + 7u)] = ((v1270 ^ ((v1281 << 8u) - v1281)) + v1281);
-							unpacked_58[((v1258 * 12u) + 8u)] = ((((v1262 >> 28u) & 15u) * 2u) + 1u);
+						for (uint v1260 = 0u; v1260 < v1232; v1260 += 1u) {
+							uint v1261 = ((v1259 * v1232) + v1260);
+							uint v1262 = raw_57[((v1261 * 12u) + 0u)];
+							uint v1263 = raw_57[((v1261 * 12u) + 1u)];
+							uint v1264 = raw_57[((v1261 * 12u) + 2u)];
+							uint v1265 = (Weights + (((v1262 >> (0u * 8u)) & 255u) + (0u % 1u)))[0u];
+							uint v1266 = (Weights + ((((v1262 >> (0u * 8u)) >> 8u) & 255u) + (0u % 1u)))[0u];
+							uint v1267 = (Weights + ((((v1262 >> (0u * 8u)) >> 16u) & 255u) + (0u % 1u)))[0u];
+							uint v1268 = (Weights + ((((v1262 >> (0u * 8u)) >> 24u) & 255u) + (0u % 1u)))[0u];
+							uint v1269 = (Weights + (((v1263 >> (0u * 8u)) & 255u) + (0u % 1u)))[0u];
+							uint v1270 = (Weights + ((((v1263 >> (0u * 8u)) >> 8u) & 255u) + (0u % 1u)))[0u];
+							uint v1271 = (Weights + ((((v1263 >> (0u * 8u)) >> 16u) & 255u) + (0u % 1u)))[0u];
+							uint v1272 = (Weights + ((((v1263 >> (0u * 8u)) >> 24u) & 255u) + (0u % 1u)))[0u];
+							uint v1273 = (v1264 ^ (v1264 >> 16u));
+							uint v1274 = (v1273 ^ (v1273 >> 8u));
+							uint v1275 = ((v1264 ^ ((v1274 ^ (v1274 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1276 = (v1275 & 0x1010101u);
+							unpacked_58[((v1260 * 12u) + 0u)] = ((v1265 ^ ((v1276 << 8u) - v1276)) + v1276);
+							uint v1277 = ((v1275 >> 4u) & 0x1010101u);
+							unpacked_58[((v1260 * 12u) + 1u)] = ((v1266 ^ ((v1277 << 8u) - v1277)) + v1277);
+							uint v1278 = ((v1275 >> 1u) & 0x1010101u);
+							unpacked_58[((v1260 * 12u) + 2u)] = ((v1267 ^ ((v1278 << 8u) - v1278)) + v1278);
+							uint v1279 = ((v1275 >> 5u) & 0x1010101u);
+							unpacked_58[((v1260 * 12u) + 3u)] = ((v1268 ^ ((v1279 << 8u) - v1279)) + v1279);
+							uint v1280 = ((v1275 >> 2u) & 0x1010101u);
+							unpacked_58[((v1260 * 12u) + 4u)] = ((v1269 ^ ((v1280 << 8u) - v1280)) + v1280);
+							uint v1281 = ((v1275 >> 6u) & 0x1010101u);
+							unpacked_58[((v1260 * 12u) + 5u)] = ((v1270 ^ ((v1281 << 8u) - v1281)) + v1281);
+							uint v1282 = ((v1275 >> 3u) & 0x1010101u);
+							unpacked_58[((v1260 * 12u) + 6u)] = ((v1271 ^ ((v1282 << 8u) - v1282)) + v1282);
+							uint v1283 = ((v1275 >> 7u) & 0x1010101u);
+							unpacked_58[((v1260 * 12u) + 7u)] = ((v1272 ^ ((v1283 << 8u) - v1283)) + v1283);
+							unpacked_58[((v1260 * 12u) + 8u)] = ((((v1264 >> 28u) & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1282 = 0u; v1282 < SPEC2; v1282 += 1u) {
-							uint v1283 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1284 = ((Shared != 0u) ? 0u : v1283);
-							uint v1285 = (Operand + ((((min(((v1284 / 8u) + (v1282 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1228) * 640u) + ((v1284 % 8u) * 8u)));
-							uint v1286 = (((((v1243 * v1242) + v1257) * 8u) * 8u) + ((v1282 % 8u) * 8u));
-							uint4 v1287 = (((global const uint4 *)Scratch) + (v1285 / 4u))[(v1286 / 4u)];
-							uint4 v1288 = (((global const uint4 *)Scratch) + (v1285 / 4u))[((v1286 / 4u) + 1u)];
+						for (uint v1284 = 0u; v1284 < SPEC2; v1284 += 1u) {
+							uint v1285 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1286 = ((v6 && (Shared != 0u)) ? 0u : v1285);
+							uint v1287 = (Operand + ((((min(((v1286 / 8u) + (v1284 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v1230) * 640u) + ((v1286 % 8u) * 8u)));
+							uint v1288 = (((((v1245 * v1244) + v1259) * 8u) * 8u) + ((v1284 % 8u) * 8u));
+							uint4 v1289 = (((global const uint4 *)Scratch) + (v1287 / 4u))[(v1288 / 4u)];
+							uint4 v1290 = (((global const uint4 *)Scratch) + (v1287 / 4u))[((v1288 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v1289 = 0u; v1289 < v1230; v1289 += 1u) {
-								uint v1290 = unpacked_58[((v1289 * 12u) + 0u)];
-								uint v1291 = unpacked_58[((v1289 * 12u) + 1u)];
-								uint v1292 = unpacked_58[((v1289 * 12u) + 2u)];
-								uint v1293 = unpacked_58[((v1289 * 12u) + 3u)];
-								uint v1294 = unpacked_58[((v1289 * 12u) + 4u)];
-								uint v1295 = unpacked_58[((v1289 * 12u) + 5u)];
-								uint v1296 = unpacked_58[((v1289 * 12u) + 6u)];
-								uint v1297 = unpacked_58[((v1289 * 12u) + 7u)];
-								uint v1298 = unpacked_58[((v1289 * 12u) + 8u)];
-								uint v1299 = scaled_56[((v1289 * SPEC2) + v1282)];
-								scaled_56[((v1289 * SPEC2) + v1282)] = (v1299 + (v1298 * add_dot(v1297, v1288.s3, add_dot(v1296, v1288.s1, add_dot(v1295, v1287.s3, add_dot(v1294, v1287.s1, add_dot(v1293, v1288.s2, add_dot(v1292, v1288.s0, add_dot(v1291, v1287.s2, add_dot(v1290, v1287.s0, 0u))))))))));
+							for (uint v1291 = 0u; v1291 < v1232; v1291 += 1u) {
+								uint v1292 = unpacked_58[((v1291 * 12u) + 0u)];
+								uint v1293 = unpacked_58[((v1291 * 12u) + 1u)];
+								uint v1294 = unpacked_58[((v1291 * 12u) + 2u)];
+								uint v1295 = unpacked_58[((v1291 * 12u) + 3u)];
+								uint v1296 = unpacked_58[((v1291 * 12u) + 4u)];
+								uint v1297 = unpacked_58[((v1291 * 12u) + 5u)];
+								uint v1298 = unpacked_58[((v1291 * 12u) + 6u)];
+								uint v1299 = unpacked_58[((v1291 * 12u) + 7u)];
+								uint v1300 = unpacked_58[((v1291 * 12u) + 8u)];
+								uint v1301 = scaled_56[((v1291 * SPEC2) + v1284)];
+								scaled_56[((v1291 * SPEC2) + v1284)] = (v1301 + (v1300 * add_dot(v1299, v1290.s3, add_dot(v1298, v1290.s1, add_dot(v1297, v1289.s3, add_dot(v1296, v1289.s1, add_dot(v1295, v1290.s2, add_dot(v1294, v1290.s0, add_dot(v1293, v1289.s2, add_dot(v1292, v1289.s0, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1300 = 0u; v1300 < SPEC2; v1300 += 1u) {
-					uint v1301 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v1302 = ((Shared != 0u) ? 0u : v1301);
-					uint v1303 = (Scratch + (Operand + ((((min(((v1302 / 8u) + (v1300 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1228) * 640u) + (v1302 % 8u))))[(((0u + 64u) * 8u) + (v1300 % 8u))];
+				for (uint v1302 = 0u; v1302 < SPEC2; v1302 += 1u) {
+					uint v1303 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1304 = ((v6 && (Shared != 0u)) ? 0u : v1303);
+					uint v1305 = (Scratch + (Operand + ((((min(((v1304 / 8u) + (v1302 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v1230) * 640u) + (v1304 % 8u))))[(((0u + 64u) * 8u) + (v1302 % 8u))];
 					#pragma unroll
-					for (uint v1304 = 0u; v1304 < v1230; v1304 += 1u) {
-						uint v1305 = headers_55[((v1304 * 1u) + 0u)];
-						uint v1306 = scaled_56[((v1304 * SPEC2) + v1300)];
-						bool v1307 = (SPEC7 != 0u);
-						float v1308 = from_half(v1305 >> 0);
-						float v1309 = as_float((((v1305 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1304 * SPEC2) + v1300)] = ((((v1307 ? v1308 : as_float((as_uint(min(v1309, add_exact(v1309, 0x1p+01f, -0x1p-14f))) | ((v1305 << 16u) & 0x80000000u)))) * 0x1p-02f) * convert_float_rte(as_int(v1306))) * as_float(v1303));
+					for (uint v1306 = 0u; v1306 < v1232; v1306 += 1u) {
+						uint v1307 = headers_55[((v1306 * 1u) + 0u)];
+						uint v1308 = scaled_56[((v1306 * SPEC2) + v1302)];
+						bool v1309 = (SPEC7 != 0u);
+						float v1310 = from_half(v1307 >> 0);
+						float v1311 = as_float((((v1307 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1306 * SPEC2) + v1302)] = ((((v1309 ? v1310 : as_float((as_uint(min(v1311, add_exact(v1311, 0x1p+01f, -0x1p-14f))) | ((v1307 << 16u) & 0x80000000u)))) * 0x1p-02f) * convert_float_rte(as_int(v1308))) * as_float(v1305));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x40000u) != 0u)) {
-			uint v1310 = (SPEC0 / SPEC4);
-			uint v1311 = ((uint)get_local_id(0) / v1310);
-			uint v1312 = (v24 + v1311);
-			uint v1313 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1312 < v23) && (v1313 == 0x40000u))) {
-				uint v1314 = (SPEC3 / v1310);
+			uint v1312 = (SPEC0 / SPEC4);
+			uint v1313 = ((uint)get_local_id(0) / v1312);
+			uint v1314 = (v26 + v1313);
+			uint v1315 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1314 < v25) && (v1315 == 0x40000u))) {
+				uint v1316 = (SPEC3 / v1312);
 				#pragma unroll
-				for (uint v1315 = 0u; v1315 < v1314; v1315 += 1u) {
-					uint v1316 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1317 = ((uint)get_local_id(0) % v1310);
-					uint v1318 = (v5 + 0xffffffffu);
-					uint v1319 = min((v13 + (v1317 + (v1315 * v1310))), v1318);
-					uint v1320 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v1321 = (Weights + (((v1316 + ((v1319 / 8u) * v1320)) + (v1312 * 168u)) + (v1319 % 8u)))[(0u * 8u)];
-					headers_59[((v1315 * 1u) + 0u)] = v1321;
+				for (uint v1317 = 0u; v1317 < v1316; v1317 += 1u) {
+					uint v1318 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1319 = ((uint)get_local_id(0) % v1312);
+					uint v1320 = (v5 + 0xffffffffu);
+					uint v1321 = min((v15 + (v1319 + (v1317 * v1312))), v1320);
+					uint v1322 = (((v17 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1323 = (Weights + (((v1318 + ((v1321 / 8u) * v1322)) + (v1314 * 168u)) + (v1321 % 8u)))[(0u * 8u)];
+					headers_59[((v1317 * 1u) + 0u)] = v1323;
 				}
 				#pragma unroll
-				for (uint v1322 = 0u; v1322 < SPEC2; v1322 += 1u) {
+				for (uint v1324 = 0u; v1324 < SPEC2; v1324 += 1u) {
 					#pragma unroll
-					for (uint v1323 = 0u; v1323 < v1314; v1323 += 1u) {
-						scaled_60[((v1323 * SPEC2) + v1322)] = 0u;
+					for (uint v1325 = 0u; v1325 < v1316; v1325 += 1u) {
+						scaled_60[((v1325 * SPEC2) + v1324)] = 0u;
 					}
 				}
-				bool v1324 = (SPEC6 != 0u);
-				uint v1325 = (v1324 ? 8u : min((((Cols + 31u) / 32u) - (v1312 * 8u)), 8u));
-				uint v1326 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
-				for (uint v1327 = 0u; v1327 < (((v1325 + v1326) + 0xffffffffu) / v1326); v1327 += 1u) {
+				bool v1326 = (SPEC6 != 0u);
+				uint v1327 = (v1326 ? 8u : min((((Cols + 31u) / 32u) - (v1314 * 8u)), 8u));
+				uint v1328 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
+				for (uint v1329 = 0u; v1329 < (((v1327 + v1328) + 0xffffffffu) / v1328); v1329 += 1u) {
 					#pragma unroll
-					for (uint v1328 = 0u; v1328 < v1326; v1328 += 1u) {
+					for (uint v1330 = 0u; v1330 < v1328; v1330 += 1u) {
 						#pragma unroll
-						for (uint v1329 = 0u; v1329 < v1314; v1329 += 1u) {
-							uint v1330 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1331 = ((uint)get_local_id(0) % v1310);
-							uint v1332 = (v5 + 0xffffffffu);
-							uint v1333 = min((v13 + (v1331 + (v1329 * v1310))), v1332);
-							uint v1334 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v1335 = ((v1327 * v1326) + v1328);
-							uint v1336 = (v1324 ? v1335 : min(v1335, (v1325 + 0xffffffffu)));
-							uint2 v1337 = (((global const uint2 *)Weights) + ((((v1330 + ((v1333 / 8u) * v1334)) + (v1312 * 168u)) + ((v1333 % 8u) * 2u)) / 2u))[((((v1336 * 2u) + 5u) * 8u) / 2u)];
-							uint v1338 = min((v13 + (v1331 + (v1329 * v1310))), v1332);
-							uint v1339 = (Weights + (((v1330 + ((v1338 / 8u) * v1334)) + (v1312 * 168u)) + (v1338 % 8u)))[(((v1336 / 4u) + 1u) * 8u)];
-							uint v1340 = min((v13 + (v1331 + (v1329 * v1310))), v1332);
-							uint v1341 = (Weights + (((v1330 + ((v1340 / 8u) * v1334)) + (v1312 * 168u)) + (v1340 % 8u)))[(((v1336 / 4u) + 3u) * 8u)];
-							uint v1342 = ((v1328 * v1314) + v1329);
-							raw_61[((v1342 * 12u) + 0u)] = v1337.s0;
-							raw_61[((v1342 * 12u) + 1u)] = v1337.s1;
-							raw_61[((v1342 * 12u) + 2u)] = (v1339 >> ((v1336 % 4u) * 8u));
-							raw_61[((v1342 * 12u) + 3u)] = (v1341 >> ((v1336 % 4u) * 8u));
+						for (uint v1331 = 0u; v1331 < v1316; v1331 += 1u) {
+							uint v1332 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1333 = ((uint)get_local_id(0) % v1312);
+							uint v1334 = (v5 + 0xffffffffu);
+							uint v1335 = min((v15 + (v1333 + (v1331 * v1312))), v1334);
+							uint v1336 = (((v17 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1337 = ((v1329 * v1328) + v1330);
+							uint v1338 = (v1326 ? v1337 : min(v1337, (v1327 + 0xffffffffu)));
+							uint2 v1339 = (((global const uint2 *)Weights) + ((((v1332 + ((v1335 / 8u) * v1336)) + (v1314 * 168u)) + ((v1335 % 8u) * 2u)) / 2u))[((((v1338 * 2u) + 5u) * 8u) / 2u)];
+							uint v1340 = min((v15 + (v1333 + (v1331 * v1312))), v1334);
+							uint v1341 = (Weights + (((v1332 + ((v1340 / 8u) * v1336)) + (v1314 * 168u)) + (v1340 % 8u)))[(((v1338 / 4u) + 1u) * 8u)];
+							uint v1342 = min((v15 + (v1333 + (v1331 * v1312))), v1334);
+							uint v1343 = (Weights + (((v1332 + ((v1342 / 8u) * v1336)) + (v1314 * 168u)) + (v1342 % 8u)))[(((v1338 / 4u) + 3u) * 8u)];
+							uint v1344 = ((v1330 * v1316) + v1331);
+							raw_61[((v1344 * 12u) + 0u)] = v1339.s0;
+							raw_61[((v1344 * 12u) + 1u)] = v1339.s1;
+							raw_61[((v1344 * 12u) + 2u)] = (v1341 >> ((v1338 % 4u) * 8u));
+							raw_61[((v1344 * 12u) + 3u)] = (v1343 >> ((v1338 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v1343 = 0u; v1343 < v1326; v1343 += 1u) {
+					for (uint v1345 = 0u; v1345 < v1328; v1345 += 1u) {
 						#pragma unroll
-						for (uint v1344 = 0u; v1344 < v1314; v1344 += 1u) {
-							uint v1345 = ((v1343 * v1314) + v1344);
-							uint v1346 = raw_61[((v1345 * 12u) + 0u)];
-							uint v1347 = raw_61[((v1345 * 12u) + 1u)];
-							uint v1348 = raw_61[((v1345 * 12u) + 2u)];
-							uint v1349 = raw_61[((v1345 * 12u) + 3u)];
-							uint v1350 = (0u / 2u);
-							uint v1351 = (v1348 >> (v1350 * 2u));
-							uint2 v1352 = (((global const uint2 *)Weights) + ((((((v1346 >> (v1350 * 8u)) & 255u) | ((v1351 & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
-							uint2 v1353 = (((global const uint2 *)Weights) + (((((((v1346 >> (v1350 * 8u)) >> 8u) & 255u) | (((v1351 >> 2u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
-							uint2 v1354 = (((global const uint2 *)Weights) + (((((((v1346 >> (v1350 * 8u)) >> 16u) & 255u) | (((v1351 >> 4u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
-							uint2 v1355 = (((global const uint2 *)Weights) + (((((((v1346 >> (v1350 * 8u)) >> 24u) & 255u) | (((v1351 >> 6u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
-							uint v1356 = (v1347 >> ((0u / 2u) + ((0u % 2u) * 4u)));
-							uint v1357 = (v1356 & 0x1010101u);
-							unpacked_62[((v1344 * 12u) + 0u)] = ((v1352.s0 ^ ((v1357 << 8u) - v1357)) + v1357);
-							uint v1358 = ((v1356 >> 4u) & 0x1010101u);
-							unpacked_62[((v1344 * 12u) + 1u)] = ((v1352.s1 ^ ((v1358 << 8u) - v1358)) + v1358);
-							uint v1359 = ((v1356 >> 1u) & 0x1010101u);
-							unpacked_62[((v1344 * 12u) + 2u)] = ((v1353.s0 ^ ((v1359 << 8u) - v1359)) + v1359);
-							uint v1360 = ((v1356 >> 5u) & 0x1010101u);
-							unpacked_62[((v1344 * 12u) + 3u)] = ((v1353.s1 ^ ((v1360 << 8u) - v1360)) + v1360);
-							uint v1361 = ((v1356 >> 2u) & 0x1010101u);
-							unpacked_62[((v1344 * 12u) + 4u)] = ((v1354.s0 ^ ((v1361 << 8u) - v1361)) + v1361);
-							uint v1362 = ((v1356 >> 6u) & 0x1010101u);
-							unpacked_62[((v1344 * 12u) + 5u)] = ((v1354.s1 ^ ((v1362 << 8u) - v1362)) + v1362);
-							uint v1363 = ((v1356 >> 3u) & 0x1010101u);
-							unpacked_62[((v1344 * 12u) + 6u)] = ((v1355.s0 ^ ((v1363 << 8u) - v1363)) + v1363);
-							uint v1364 = ((v1356 >> 7u) & 0x1010101u);
-							unpacked_62[((v1344 * 12u) + 7u)] = ((v1355.s1 ^ ((v1364 << 8u) - v1364)) + v1364);
-							unpacked_62[((v1344 * 12u) + 8u)] = (((v1349 & 15u) * 2u) + 1u);
-							unpacked_62[((v1344 * 12u) + 9u)] = ((((v1349 >> 4u) & 15u) * 2u) + 1u);
+						for (uint v1346 = 0u; v1346 < v1316; v1346 += 1u) {
+							uint v1347 = ((v1345 * v1316) + v1346);
+							uint v1348 = raw_61[((v1347 * 12u) + 0u)];
+							uint v1349 = raw_61[((v1347 * 12u) + 1u)];
+							uint v1350 = raw_61[((v1347 * 12u) + 2u)];
+							uint v1351 = raw_61[((v1347 * 12u) + 3u)];
+							uint v1352 = (0u / 2u);
+							uint v1353 = (v1350 >> (v1352 * 2u));
+							uint2 v1354 = (((global const uint2 *)Weights) + ((((((v1348 >> (v1352 * 8u)) & 255u) | ((v1353 & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint2 v1355 = (((global const uint2 *)Weights) + (((((((v1348 >> (v1352 * 8u)) >> 8u) & 255u) | (((v1353 >> 2u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint2 v1356 = (((global const uint2 *)Weights) + (((((((v1348 >> (v1352 * 8u)) >> 16u) & 255u) | (((v1353 >> 4u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint2 v1357 = (((global const uint2 *)Weights) + (((((((v1348 >> (v1352 * 8u)) >> 24u) & 255u) | (((v1353 >> 6u) & 3u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(2304u / 2u)];
+							uint v1358 = (v1349 >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1359 = (v1358 & 0x1010101u);
+							unpacked_62[((v1346 * 12u) + 0u)] = ((v1354.s0 ^ ((v1359 << 8u) - v1359)) + v1359);
+							uint v1360 = ((v1358 >> 4u) & 0x1010101u);
+							unpacked_62[((v1346 * 12u) + 1u)] = ((v1354.s1 ^ ((v1360 << 8u) - v1360)) + v1360);
+							uint v1361 = ((v1358 >> 1u) & 0x1010101u);
+							unpacked_62[((v1346 * 12u) + 2u)] = ((v1355.s0 ^ ((v1361 << 8u) - v1361)) + v1361);
+							uint v1362 = ((v1358 >> 5u) & 0x1010101u);
+							unpacked_62[((v1346 * 12u) + 3u)] = ((v1355.s1 ^ ((v1362 << 8u) - v1362)) + v1362);
+							uint v1363 = ((v1358 >> 2u) & 0x1010101u);
+							unpacked_62[((v1346 * 12u) + 4u)] = ((v1356.s0 ^ ((v1363 << 8u) - v1363)) + v1363);
+							uint v1364 = ((v1358 >> 6u) & 0x1010101u);
+							unpacked_62[((v1346 * 12u) + 5u)] = ((v1356.s1 ^ ((v1364 << 8u) - v1364)) + v1364);
+							uint v1365 = ((v1358 >> 3u) & 0x1010101u);
+							unpacked_62[((v1346 * 12u) + 6u)] = ((v1357.s0 ^ ((v1365 << 8u) - v1365)) + v1365);
+							uint v1366 = ((v1358 >> 7u) & 0x1010101u);
+							unpacked_62[((v1346 * 12u) + 7u)] = ((v1357.s1 ^ ((v1366 << 8u) - v1366)) + v1366);
+							unpacked_62[((v1346 * 12u) + 8u)] = (((v1351 & 15u) * 2u) + 1u);
+							unpacked_62[((v1346 * 12u) + 9u)] = ((((v1351 >> 4u) & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1365 = 0u; v1365 < SPEC2; v1365 += 1u) {
-							uint v1366 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1367 = ((Shared != 0u) ? 0u : v1366);
-							uint v1368 = (Operand + ((((min(((v1367 / 8u) + (v1365 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1312) * 640u) + ((v1367 % 8u) * 8u)));
-							uint v1369 = (((((v1327 * v1326) + v1343) * 8u) * 8u) + ((v1365 % 8u) * 8u));
-							uint4 v1370 = (((global const uint4 *)Scratch) + (v1368 / 4u))[(v1369 / 4u)];
-							uint4 v1371 = (((global const uint4 *)Scratch) + (v1368 / 4u))[((v1369 / 4u) + 1u)];
+						for (uint v1367 = 0u; v1367 < SPEC2; v1367 += 1u) {
+							uint v1368 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1369 = ((v6 && (Shared != 0u)) ? 0u : v1368);
+							uint v1370 = (Operand + ((((min(((v1369 / 8u) + (v1367 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v1314) * 640u) + ((v1369 % 8u) * 8u)));
+							uint v1371 = (((((v1329 * v1328) + v1345) * 8u) * 8u) + ((v1367 % 8u) * 8u));
+							uint4 v1372 = (((global const uint4 *)Scratch) + (v1370 / 4u))[(v1371 / 4u)];
+							uint4 v1373 = (((global const uint4 *)Scratch) + (v1370 / 4u))[((v1371 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v1372 = 0u; v1372 < v1314; v1372 += 1u) {
-								uint v1373 = unpacked_62[((v1372 * 12u) + 0u)];
-								uint v1374 = unpacked_62[((v1372 * 12u) + 1u)];
-								uint v1375 = unpacked_62[((v1372 * 12u) + 2u)];
-								uint v1376 = unpacked_62[((v1372 * 12u) + 3u)];
-								uint v1377 = unpacked_62[((v1372 * 12u) + 4u)];
-								uint v1378 = unpacked_62[((v1372 * 12u) + 5u)];
-								uint v1379 = unpacked_62[((v1372 * 12u) + 6u)];
-								uint v1380 = unpacked_62[((v1372 * 12u) + 7u)];
-								uint v1381 = unpacked_62[((v1372 * 12u) + 8u)];
-								uint v1382 = unpacked_62[((v1372 * 12u) + 9u)];
-								uint v1383 = scaled_60[((v1372 * SPEC2) + v1365)];
-								scaled_60[((v1372 * SPEC2) + v1365)] = ((v1383 + (v1381 * add_dot(v1376, v1371.s2, add_dot(v1375, v1371.s0, add_dot(v1374, v1370.s2, add_dot(v1373, v1370.s0, 0u)))))) + (v1382 * add_dot(v1380, v1371.s3, add_dot(v1379, v1371.s1, add_dot(v1378, v1370.s3, add_dot(v1377, v1370.s1, 0u))))));
+							for (uint v1374 = 0u; v1374 < v1316; v1374 += 1u) {
+								uint v1375 = unpacked_62[((v1374 * 12u) + 0u)];
+								uint v1376 = unpacked_62[((v1374 * 12u) + 1u)];
+								uint v1377 = unpacked_62[((v1374 * 12u) + 2u)];
+								uint v1378 = unpacked_62[((v1374 * 12u) + 3u)];
+								uint v1379 = unpacked_62[((v1374 * 12u) + 4u)];
+								uint v1380 = unpacked_62[((v1374 * 12u) + 5u)];
+								uint v1381 = unpacked_62[((v1374 * 12u) + 6u)];
+								uint v1382 = unpacked_62[((v1374 * 12u) + 7u)];
+								uint v1383 = unpacked_62[((v1374 * 12u) + 8u)];
+								uint v1384 = unpacked_62[((v1374 * 12u) + 9u)];
+								uint v1385 = scaled_60[((v1374 * SPEC2) + v1367)];
+								scaled_60[((v1374 * SPEC2) + v1367)] = ((v1385 + (v1383 * add_dot(v1378, v1373.s2, add_dot(v1377, v1373.s0, add_dot(v1376, v1372.s2, add_dot(v1375, v1372.s0, 0u)))))) + (v1384 * add_dot(v1382, v1373.s3, add_dot(v1381, v1373.s1, add_dot(v1380, v1372.s3, add_dot(v1379, v1372.s1, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1384 = 0u; v1384 < SPEC2; v1384 += 1u) {
-					uint v1385 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v1386 = ((Shared != 0u) ? 0u : v1385);
-					uint v1387 = (Scratch + (Operand + ((((min(((v1386 / 8u) + (v1384 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1312) * 640u) + (v1386 % 8u))))[(((0u + 64u) * 8u) + (v1384 % 8u))];
+				for (uint v1386 = 0u; v1386 < SPEC2; v1386 += 1u) {
+					uint v1387 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1388 = ((v6 && (Shared != 0u)) ? 0u : v1387);
+					uint v1389 = (Scratch + (Operand + ((((min(((v1388 / 8u) + (v1386 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v1314) * 640u) + (v1388 % 8u))))[(((0u + 64u) * 8u) + (v1386 % 8u))];
 					#pragma unroll
-					for (uint v1388 = 0u; v1388 < v1314; v1388 += 1u) {
-						uint v1389 = headers_59[((v1388 * 1u) + 0u)];
-						uint v1390 = scaled_60[((v1388 * SPEC2) + v1384)];
-						bool v1391 = (SPEC7 != 0u);
-						float v1392 = from_half(v1389 >> 0);
-						float v1393 = as_float((((v1389 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1388 * SPEC2) + v1384)] = ((((v1391 ? v1392 : as_float((as_uint(min(v1393, add_exact(v1393, 0x1p+01f, -0x1p-14f))) | ((v1389 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1390))) * as_float(v1387));
+					for (uint v1390 = 0u; v1390 < v1316; v1390 += 1u) {
+						uint v1391 = headers_59[((v1390 * 1u) + 0u)];
+						uint v1392 = scaled_60[((v1390 * SPEC2) + v1386)];
+						bool v1393 = (SPEC7 != 0u);
+						float v1394 = from_half(v1391 >> 0);
+						float v1395 = as_float((((v1391 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1390 * SPEC2) + v1386)] = ((((v1393 ? v1394 : as_float((as_uint(min(v1395, add_exact(v1395, 0x1p+01f, -0x1p-14f))) | ((v1391 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1392))) * as_float(v1389));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x80000u) != 0u)) {
-			uint v1394 = (SPEC0 / SPEC4);
-			uint v1395 = ((uint)get_local_id(0) / v1394);
-			uint v1396 = (v24 + v1395);
-			uint v1397 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1396 < v23) && (v1397 == 0x80000u))) {
-				uint v1398 = (SPEC3 / v1394);
+			uint v1396 = (SPEC0 / SPEC4);
+			uint v1397 = ((uint)get_local_id(0) / v1396);
+			uint v1398 = (v26 + v1397);
+			uint v1399 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1398 < v25) && (v1399 == 0x80000u))) {
+				uint v1400 = (SPEC3 / v1396);
 				#pragma unroll
-				for (uint v1399 = 0u; v1399 < v1398; v1399 += 1u) {
-					uint v1400 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1401 = ((uint)get_local_id(0) % v1394);
-					uint v1402 = (v5 + 0xffffffffu);
-					uint v1403 = min((v13 + (v1401 + (v1399 * v1394))), v1402);
-					uint v1404 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v1405 = (Weights + (((v1400 + ((v1403 / 8u) * v1404)) + (v1396 * 152u)) + (v1403 % 8u)))[(0u * 8u)];
-					headers_63[((v1399 * 1u) + 0u)] = v1405;
+				for (uint v1401 = 0u; v1401 < v1400; v1401 += 1u) {
+					uint v1402 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1403 = ((uint)get_local_id(0) % v1396);
+					uint v1404 = (v5 + 0xffffffffu);
+					uint v1405 = min((v15 + (v1403 + (v1401 * v1396))), v1404);
+					uint v1406 = (((v17 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1407 = (Weights + (((v1402 + ((v1405 / 8u) * v1406)) + (v1398 * 152u)) + (v1405 % 8u)))[(0u * 8u)];
+					headers_63[((v1401 * 1u) + 0u)] = v1407;
 				}
 				#pragma unroll
-				for (uint v1406 = 0u; v1406 < SPEC2; v1406 += 1u) {
+				for (uint v1408 = 0u; v1408 < SPEC2; v1408 += 1u) {
 					#pragma unroll
-					for (uint v1407 = 0u; v1407 < v1398; v1407 += 1u) {
-						scaled_64[((v1407 * SPEC2) + v1406)] = 0u;
+					for (uint v1409 = 0u; v1409 < v1400; v1409 += 1u) {
+						scaled_64[((v1409 * SPEC2) + v1408)] = 0u;
 					}
 				}
-				bool v1408 = (SPEC6 != 0u);
-				uint v1409 = (v1408 ? 8u : min((((Cols + 31u) / 32u) - (v1396 * 8u)), 8u));
-				uint v1410 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
-				for (uint v1411 = 0u; v1411 < (((v1409 + v1410) + 0xffffffffu) / v1410); v1411 += 1u) {
+				bool v1410 = (SPEC6 != 0u);
+				uint v1411 = (v1410 ? 8u : min((((Cols + 31u) / 32u) - (v1398 * 8u)), 8u));
+				uint v1412 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
+				for (uint v1413 = 0u; v1413 < (((v1411 + v1412) + 0xffffffffu) / v1412); v1413 += 1u) {
 					#pragma unroll
-					for (uint v1412 = 0u; v1412 < v1410; v1412 += 1u) {
+					for (uint v1414 = 0u; v1414 < v1412; v1414 += 1u) {
 						#pragma unroll
-						for (uint v1413 = 0u; v1413 < v1398; v1413 += 1u) {
-							uint v1414 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1415 = ((uint)get_local_id(0) % v1394);
-							uint v1416 = (v5 + 0xffffffffu);
-							uint v1417 = min((v13 + (v1415 + (v1413 * v1394))), v1416);
-							uint v1418 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v1419 = ((v1411 * v1410) + v1412);
-							uint v1420 = (v1408 ? v1419 : min(v1419, (v1409 + 0xffffffffu)));
-							uint2 v1421 = (((global const uint2 *)Weights) + ((((v1414 + ((v1417 / 8u) * v1418)) + (v1396 * 152u)) + ((v1417 % 8u) * 2u)) / 2u))[((((v1420 * 2u) + 3u) * 8u) / 2u)];
-							uint v1422 = min((v13 + (v1415 + (v1413 * v1394))), v1416);
-							uint v1423 = (Weights + (((v1414 + ((v1422 / 8u) * v1418)) + (v1396 * 152u)) + (v1422 % 8u)))[(((v1420 / 4u) + 1u) * 8u)];
-							uint v1424 = ((v1412 * v1398) + v1413);
-							raw_65[((v1424 * 12u) + 0u)] = v1421.s0;
-							raw_65[((v1424 * 12u) + 1u)] = v1421.s1;
-							raw_65[((v1424 * 12u) + 2u)] = (v1423 >> ((v1420 % 4u) * 8u));
+						for (uint v1415 = 0u; v1415 < v1400; v1415 += 1u) {
+							uint v1416 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1417 = ((uint)get_local_id(0) % v1396);
+							uint v1418 = (v5 + 0xffffffffu);
+							uint v1419 = min((v15 + (v1417 + (v1415 * v1396))), v1418);
+							uint v1420 = (((v17 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1421 = ((v1413 * v1412) + v1414);
+							uint v1422 = (v1410 ? v1421 : min(v1421, (v1411 + 0xffffffffu)));
+							uint2 v1423 = (((global const uint2 *)Weights) + ((((v1416 + ((v1419 / 8u) * v1420)) + (v1398 * 152u)) + ((v1419 % 8u) * 2u)) / 2u))[((((v1422 * 2u) + 3u) * 8u) / 2u)];
+							uint v1424 = min((v15 + (v1417 + (v1415 * v1396))), v1418);
+							uint v1425 = (Weights + (((v1416 + ((v1424 / 8u) * v1420)) + (v1398 * 152u)) + (v1424 % 8u)))[(((v1422 / 4u) + 1u) * 8u)];
+							uint v1426 = ((v1414 * v1400) + v1415);
+							raw_65[((v1426 * 12u) + 0u)] = v1423.s0;
+							raw_65[((v1426 * 12u) + 1u)] = v1423.s1;
+							raw_65[((v1426 * 12u) + 2u)] = (v1425 >> ((v1422 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v1425 = 0u; v1425 < v1410; v1425 += 1u) {
+					for (uint v1427 = 0u; v1427 < v1412; v1427 += 1u) {
 						#pragma unroll
-						for (uint v1426 = 0u; v1426 < v1398; v1426 += 1u) {
-							uint v1427 = ((v1425 * v1398) + v1426);
-							uint v1428 = raw_65[((v1427 * 12u) + 0u)];
-							uint v1429 = raw_65[((v1427 * 12u) + 1u)];
-							uint v1430 = raw_65[((v1427 * 12u) + 2u)];
-							uint v1431 = (0u / 2u);
-							uint v1432 = ((v1429 >> 28u) >> v1431);
-							uint2 v1433 = (((global const uint2 *)Weights) + ((((((v1428 >> (v1431 * 8u)) & 255u) | ((v1432 & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
-							uint2 v1434 = (((global const uint2 *)Weights) + (((((((v1428 >> (v1431 * 8u)) >> 8u) & 255u) | (((v1432 >> 1u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
-							uint2 v1435 = (((global const uint2 *)Weights) + (((((((v1428 >> (v1431 * 8u)) >> 16u) & 255u) | (((v1432 >> 2u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
-							uint2 v1436 = (((global const uint2 *)Weights) + (((((((v1428 >> (v1431 * 8u)) >> 24u) & 255u) | (((v1432 >> 3u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
-							uint v1437 = (v1429 ^ (v1429 >> 16u));
-							uint v1438 = (v1437 ^ (v1437 >> 8u));
-							uint v1439 = ((v1429 ^ ((v1438 ^ (v1438 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
-							uint v1440 = (v1439 & 0x1010101u);
-							unpacked_66[((v1426 * 12u) + 0u)] = ((v1433.s0 ^ ((v1440 << 8u) - v1440)) + v1440);
-							uint v1441 = ((v1439 >> 4u) & 0x1010101u);
-							unpacked_66[((v1426 * 12u) + 1u)] = ((v1433.s1 ^ ((v1441 << 8u) - v1441)) + v1441);
-							uint v1442 = ((v1439 >> 1u) & 0x1010101u);
-							unpacked_66[((v1426 * 12u) + 2u)] = ((v1434.s0 ^ ((v1442 << 8u) - v1442)) + v1442);
-							uint v1443 = ((v1439 >> 5u) & 0x1010101u);
-							unpacked_66[((v1426 * 12u) + 3u)] = ((v1434.s1 ^ ((v1443 << 8u) - v1443)) + v1443);
-							uint v1444 = ((v1439 >> 2u) & 0x1010101u);
-							unpacked_66[((v1426 * 12u) + 4u)] = ((v1435.s0 ^ ((v1444 << 8u) - v1444)) + v1444);
-							uint v1445 = ((v1439 >> 6u) & 0x1010101u);
-							unpacked_66[((v1426 * 12u) + 5u)] = ((v1435.s1 ^ ((v1445 << 8u) - v1445)) + v1445);
-							uint v1446 = ((v1439 >> 3u) & 0x1010101u);
-							unpacked_66[((v1426 * 12u) + 6u)] = ((v1436.s0 ^ ((v1446 << 8u) - v1446)) + v1446);
-							uint v1447 = ((v1439 >> 7u) & 0x1010101u);
-							unpacked_66[((v1426 * 12u) + 7u)] = ((v1436.s1 ^ ((v1447 << 8u) - v1447)) + v1447);
-							unpacked_66[((v1426 * 12u) + 8u)] = (((v1430 & 15u) * 2u) + 1u);
-							unpacked_66[((v1426 * 12u) + 9u)] = ((((v1430 >> 4u) & 15u) * 2u) + 1u);
+						for (uint v1428 = 0u; v1428 < v1400; v1428 += 1u) {
+							uint v1429 = ((v1427 * v1400) + v1428);
+							uint v1430 = raw_65[((v1429 * 12u) + 0u)];
+							uint v1431 = raw_65[((v1429 * 12u) + 1u)];
+							uint v1432 = raw_65[((v1429 * 12u) + 2u)];
+							uint v1433 = (0u / 2u);
+							uint v1434 = ((v1431 >> 28u) >> v1433);
+							uint2 v1435 = (((global const uint2 *)Weights) + ((((((v1430 >> (v1433 * 8u)) & 255u) | ((v1434 & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint2 v1436 = (((global const uint2 *)Weights) + (((((((v1430 >> (v1433 * 8u)) >> 8u) & 255u) | (((v1434 >> 1u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint2 v1437 = (((global const uint2 *)Weights) + (((((((v1430 >> (v1433 * 8u)) >> 16u) & 255u) | (((v1434 >> 2u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint2 v1438 = (((global const uint2 *)Weights) + (((((((v1430 >> (v1433 * 8u)) >> 24u) & 255u) | (((v1434 >> 3u) & 1u) << 8u)) * 2u) + (0u % 2u)) / 2u))[(1280u / 2u)];
+							uint v1439 = (v1431 ^ (v1431 >> 16u));
+							uint v1440 = (v1439 ^ (v1439 >> 8u));
+							uint v1441 = ((v1431 ^ ((v1440 ^ (v1440 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1442 = (v1441 & 0x1010101u);
+							unpacked_66[((v1428 * 12u) + 0u)] = ((v1435.s0 ^ ((v1442 << 8u) - v1442)) + v1442);
+							uint v1443 = ((v1441 >> 4u) & 0x1010101u);
+							unpacked_66[((v1428 * 12u) + 1u)] = ((v1435.s1 ^ ((v1443 << 8u) - v1443)) + v1443);
+							uint v1444 = ((v1441 >> 1u) & 0x1010101u);
+							unpacked_66[((v1428 * 12u) + 2u)] = ((v1436.s0 ^ ((v1444 << 8u) - v1444)) + v1444);
+							uint v1445 = ((v1441 >> 5u) & 0x1010101u);
+							unpacked_66[((v1428 * 12u) + 3u)] = ((v1436.s1 ^ ((v1445 << 8u) - v1445)) + v1445);
+							uint v1446 = ((v1441 >> 2u) & 0x1010101u);
+							unpacked_66[((v1428 * 12u) + 4u)] = ((v1437.s0 ^ ((v1446 << 8u) - v1446)) + v1446);
+							uint v1447 = ((v1441 >> 6u) & 0x1010101u);
+							unpacked_66[((v1428 * 12u) + 5u)] = ((v1437.s1 ^ ((v1447 << 8u) - v1447)) + v1447);
+							uint v1448 = ((v1441 >> 3u) & 0x1010101u);
+							unpacked_66[((v1428 * 12u) + 6u)] = ((v1438.s0 ^ ((v1448 << 8u) - v1448)) + v1448);
+							uint v1449 = ((v1441 >> 7u) & 0x1010101u);
+							unpacked_66[((v1428 * 12u) + 7u)] = ((v1438.s1 ^ ((v1449 << 8u) - v1449)) + v1449);
+							unpacked_66[((v1428 * 12u) + 8u)] = (((v1432 & 15u) * 2u) + 1u);
+							unpacked_66[((v1428 * 12u) + 9u)] = ((((v1432 >> 4u) & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1448 = 0u; v1448 < SPEC2; v1448 += 1u) {
-							uint v1449 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1450 = ((Shared != 0u) ? 0u : v1449);
-							uint v1451 = (Operand + ((((min(((v1450 / 8u) + (v1448 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1396) * 640u) + ((v1450 % 8u) * 8u)));
-							uint v1452 = (((((v1411 * v1410) + v1425) * 8u) * 8u) + ((v1448 % 8u) * 8u));
-							uint4 v1453 = (((global const uint4 *)Scratch) + (v1451 / 4u))[(v1452 / 4u)];
-							uint4 v1454 = (((global const uint4 *)Scratch) + (v1451 / 4u))[((v1452 / 4u) + 1u)];
+						for (uint v1450 = 0u; v1450 < SPEC2; v1450 += 1u) {
+							uint v1451 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1452 = ((v6 && (Shared != 0u)) ? 0u : v1451);
+							uint v1453 = (Operand + ((((min(((v1452 / 8u) + (v1450 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v1398) * 640u) + ((v1452 % 8u) * 8u)));
+							uint v1454 = (((((v1413 * v1412) + v1427) * 8u) * 8u) + ((v1450 % 8u) * 8u));
+							uint4 v1455 = (((global const uint4 *)Scratch) + (v1453 / 4u))[(v1454 / 4u)];
+							uint4 v1456 = (((global const uint4 *)Scratch) + (v1453 / 4u))[((v1454 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v1455 = 0u; v1455 < v1398; v1455 += 1u) {
-								uint v1456 = unpacked_66[((v1455 * 12u) + 0u)];
-								uint v1457 = unpacked_66[((v1455 * 12u) + 1u)];
-								uint v1458 = unpacked_66[((v1455 * 12u) + 2u)];
-								uint v1459 = unpacked_66[((v1455 * 12u) + 3u)];
-								uint v1460 = unpacked_66[((v1455 * 12u) + 4u)];
-								uint v1461 = unpacked_66[((v1455 * 12u) + 5u)];
-								uint v1462 = unpacked_66[((v1455 * 12u) + 6u)];
-								uint v1463 = unpacked_66[((v1455 * 12u) + 7u)];
-								uint v1464 = unpacked_66[((v1455 * 12u) + 8u)];
-								uint v1465 = unpacked_66[((v1455 * 12u) + 9u)];
-								uint v1466 = scaled_64[((v1455 * SPEC2) + v1448)];
-								scaled_64[((v1455 * SPEC2) + v1448)] = ((v1466 + (v1464 * add_dot(v1459, v1454.s2, add_dot(v1458, v1454.s0, add_dot(v1457, v1453.s2, add_dot(v1456, v1453.s0, 0u)))))) + (v1465 * add_dot(v1463, v1454.s3, add_dot(v1462, v1454.s1, add_dot(v1461, v1453.s3, add_dot(v1460, v1453.s1, 0u))))));
+							for (uint v1457 = 0u; v1457 < v1400; v1457 += 1u) {
+								uint v1458 = unpacked_66[((v1457 * 12u) + 0u)];
+								uint v1459 = unpacked_66[((v1457 * 12u) + 1u)];
+								uint v1460 = unpacked_66[((v1457 * 12u) + 2u)];
+								uint v1461 = unpacked_66[((v1457 * 12u) + 3u)];
+								uint v1462 = unpacked_66[((v1457 * 12u) + 4u)];
+								uint v1463 = unpacked_66[((v1457 * 12u) + 5u)];
+								uint v1464 = unpacked_66[((v1457 * 12u) + 6u)];
+								uint v1465 = unpacked_66[((v1457 * 12u) + 7u)];
+								uint v1466 = unpacked_66[((v1457 * 12u) + 8u)];
+								uint v1467 = unpacked_66[((v1457 * 12u) + 9u)];
+								uint v1468 = scaled_64[((v1457 * SPEC2) + v1450)];
+								scaled_64[((v1457 * SPEC2) + v1450)] = ((v1468 + (v1466 * add_dot(v1461, v1456.s2, add_dot(v1460, v1456.s0, add_dot(v1459, v1455.s2, add_dot(v1458, v1455.s0, 0u)))))) + (v1467 * add_dot(v1465, v1456.s3, add_dot(v1464, v1456.s1, add_dot(v1463, v1455.s3, add_dot(v1462, v1455.s1, 0u))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1467 = 0u; v1467 < SPEC2; v1467 += 1u) {
-					uint v1468 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v1469 = ((Shared != 0u) ? 0u : v1468);
-					uint v1470 = (Scratch + (Operand + ((((min(((v1469 / 8u) + (v1467 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1396) * 640u) + (v1469 % 8u))))[(((0u + 64u) * 8u) + (v1467 % 8u))];
+				for (uint v1469 = 0u; v1469 < SPEC2; v1469 += 1u) {
+					uint v1470 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1471 = ((v6 && (Shared != 0u)) ? 0u : v1470);
+					uint v1472 = (Scratch + (Operand + ((((min(((v1471 / 8u) + (v1469 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v1398) * 640u) + (v1471 % 8u))))[(((0u + 64u) * 8u) + (v1469 % 8u))];
 					#pragma unroll
-					for (uint v1471 = 0u; v1471 < v1398; v1471 += 1u) {
-						uint v1472 = headers_63[((v1471 * 1u) + 0u)];
-						uint v1473 = scaled_64[((v1471 * SPEC2) + v1467)];
-						bool v1474 = (SPEC7 != 0u);
-						float v1475 = from_half(v1472 >> 0);
-						float v1476 = as_float((((v1472 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1471 * SPEC2) + v1467)] = ((((v1474 ? v1475 : as_float((as_uint(min(v1476, add_exact(v1476, 0x1p+01f, -0x1p-14f))) | ((v1472 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1473))) * as_float(v1470));
+					for (uint v1473 = 0u; v1473 < v1400; v1473 += 1u) {
+						uint v1474 = headers_63[((v1473 * 1u) + 0u)];
+						uint v1475 = scaled_64[((v1473 * SPEC2) + v1469)];
+						bool v1476 = (SPEC7 != 0u);
+						float v1477 = from_half(v1474 >> 0);
+						float v1478 = as_float((((v1474 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1473 * SPEC2) + v1469)] = ((((v1476 ? v1477 : as_float((as_uint(min(v1478, add_exact(v1478, 0x1p+01f, -0x1p-14f))) | ((v1474 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1475))) * as_float(v1472));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x100000u) != 0u)) {
-			uint v1477 = (SPEC0 / SPEC4);
-			uint v1478 = ((uint)get_local_id(0) / v1477);
-			uint v1479 = (v24 + v1478);
-			uint v1480 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1479 < v23) && (v1480 == 0x100000u))) {
-				uint v1481 = (SPEC3 / v1477);
+			uint v1479 = (SPEC0 / SPEC4);
+			uint v1480 = ((uint)get_local_id(0) / v1479);
+			uint v1481 = (v26 + v1480);
+			uint v1482 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1481 < v25) && (v1482 == 0x100000u))) {
+				uint v1483 = (SPEC3 / v1479);
 				#pragma unroll
-				for (uint v1482 = 0u; v1482 < v1481; v1482 += 1u) {
-					uint v1483 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1484 = ((uint)get_local_id(0) % v1477);
-					uint v1485 = (v5 + 0xffffffffu);
-					uint v1486 = min((v13 + (v1484 + (v1482 * v1477))), v1485);
-					uint v1487 = ((v15 + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v1488 = (Weights + (((v1483 + ((v1486 / 8u) * v1487)) + (v1479 * 136u)) + (v1486 % 8u)))[(0u * 8u)];
-					headers_67[((v1482 * 1u) + 0u)] = v1488;
+				for (uint v1484 = 0u; v1484 < v1483; v1484 += 1u) {
+					uint v1485 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1486 = ((uint)get_local_id(0) % v1479);
+					uint v1487 = (v5 + 0xffffffffu);
+					uint v1488 = min((v15 + (v1486 + (v1484 * v1479))), v1487);
+					uint v1489 = ((v17 + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1490 = (Weights + (((v1485 + ((v1488 / 8u) * v1489)) + (v1481 * 136u)) + (v1488 % 8u)))[(0u * 8u)];
+					headers_67[((v1484 * 1u) + 0u)] = v1490;
 				}
 				#pragma unroll
-				for (uint v1489 = 0u; v1489 < SPEC2; v1489 += 1u) {
+				for (uint v1491 = 0u; v1491 < SPEC2; v1491 += 1u) {
 					#pragma unroll
-					for (uint v1490 = 0u; v1490 < v1481; v1490 += 1u) {
-						scaled_68[((v1490 * SPEC2) + v1489)] = 0u;
+					for (uint v1492 = 0u; v1492 < v1483; v1492 += 1u) {
+						scaled_68[((v1492 * SPEC2) + v1491)] = 0u;
 					}
 				}
-				bool v1491 = (SPEC6 != 0u);
-				uint v1492 = (v1491 ? 8u : min((((Cols + 31u) / 32u) - (v1479 * 8u)), 8u));
-				uint v1493 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
-				for (uint v1494 = 0u; v1494 < (((v1492 + v1493) + 0xffffffffu) / v1493); v1494 += 1u) {
+				bool v1493 = (SPEC6 != 0u);
+				uint v1494 = (v1493 ? 8u : min((((Cols + 31u) / 32u) - (v1481 * 8u)), 8u));
+				uint v1495 = ((SPEC2 < 8u) ? SPEC5 : min(SPEC5, 2u));
+				for (uint v1496 = 0u; v1496 < (((v1494 + v1495) + 0xffffffffu) / v1495); v1496 += 1u) {
 					#pragma unroll
-					for (uint v1495 = 0u; v1495 < v1493; v1495 += 1u) {
+					for (uint v1497 = 0u; v1497 < v1495; v1497 += 1u) {
 						#pragma unroll
-						for (uint v1496 = 0u; v1496 < v1481; v1496 += 1u) {
-							uint v1497 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1498 = ((uint)get_local_id(0) % v1477);
-							uint v1499 = (v5 + 0xffffffffu);
-							uint v1500 = min((v13 + (v1498 + (v1496 * v1477))), v1499);
-							uint v1501 = ((v15 + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v1502 = ((v1494 * v1493) + v1495);
-							uint2 v1503 = (((global const uint2 *)Weights) + ((((v1497 + ((v1500 / 8u) * v1501)) + (v1479 * 136u)) + ((v1500 % 8u) * 2u)) / 2u))[(((((v1491 ? v1502 : min(v1502, (v1492 + 0xffffffffu))) * 2u) + 1u) * 8u) / 2u)];
-							uint v1504 = ((v1495 * v1481) + v1496);
-							raw_69[((v1504 * 12u) + 0u)] = v1503.s0;
-							raw_69[((v1504 * 12u) + 1u)] = v1503.s1;
+						for (uint v1498 = 0u; v1498 < v1483; v1498 += 1u) {
+							uint v1499 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1500 = ((uint)get_local_id(0) % v1479);
+							uint v1501 = (v5 + 0xffffffffu);
+							uint v1502 = min((v15 + (v1500 + (v1498 * v1479))), v1501);
+							uint v1503 = ((v17 + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1504 = ((v1496 * v1495) + v1497);
+							uint2 v1505 = (((global const uint2 *)Weights) + ((((v1499 + ((v1502 / 8u) * v1503)) + (v1481 * 136u)) + ((v1502 % 8u) * 2u)) / 2u))[(((((v1493 ? v1504 : min(v1504, (v1494 + 0xffffffffu))) * 2u) + 1u) * 8u) / 2u)];
+							uint v1506 = ((v1497 * v1483) + v1498);
+							raw_69[((v1506 * 12u) + 0u)] = v1505.s0;
+							raw_69[((v1506 * 12u) + 1u)] = v1505.s1;
 						}
 					}
 					#pragma unroll
-					for (uint v1505 = 0u; v1505 < v1493; v1505 += 1u) {
+					for (uint v1507 = 0u; v1507 < v1495; v1507 += 1u) {
 						#pragma unroll
-						for (uint v1506 = 0u; v1506 < v1481; v1506 += 1u) {
-							uint v1507 = ((v1505 * v1481) + v1506);
-							uint v1508 = raw_69[((v1507 * 12u) + 0u)];
-							uint v1509 = raw_69[((v1507 * 12u) + 1u)];
-							uint v1510 = (0u / 2u);
-							uint2 v1511 = (((global const uint2 *)Weights) + (((((v1508 >> (v1510 * 8u)) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
-							uint2 v1512 = (((global const uint2 *)Weights) + ((((((v1508 >> (v1510 * 8u)) >> 8u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
-							uint2 v1513 = (((global const uint2 *)Weights) + ((((((v1508 >> (v1510 * 8u)) >> 16u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
-							uint2 v1514 = (((global const uint2 *)Weights) + ((((((v1508 >> (v1510 * 8u)) >> 24u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
-							uint v1515 = (v1509 ^ (v1509 >> 16u));
-							uint v1516 = (v1515 ^ (v1515 >> 8u));
-							uint v1517 = ((v1509 ^ ((v1516 ^ (v1516 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
-							uint v1518 = (v1517 & 0x1010101u);
-							unpacked_70[((v1506 * 12u) + 0u)] = ((v1511.s0 ^ ((v1518 << 8u) - v1518)) + v1518);
-							uint v1519 = ((v1517 >> 4u) & 0x1010101u);
-							unpacked_70[((v1506 * 12u) + 1u)] = ((v1511.s1 ^ ((v1519 << 8u) - v1519)) + v1519);
-							uint v1520 = ((v1517 >> 1u) & 0x1010101u);
-							unpacked_70[((v1506 * 12u) + 2u)] = ((v1512.s0 ^ ((v1520 << 8u) - v1520)) + v1520);
-							uint v1521 = ((v1517 >> 5u) & 0x1010101u);
-							unpacked_70[((v1506 * 12u) + 3u)] = ((v1512.s1 ^ ((v1521 << 8u) - v1521)) + v1521);
-							uint v1522 = ((v1517 >> 2u) & 0x1010101u);
-							unpacked_70[((v1506 * 12u) + 4u)] = ((v1513.s0 ^ ((v1522 << 8u) - v1522)) + v1522);
-							uint v1523 = ((v1517 >> 6u) & 0x1010101u);
-							unpacked_70[((v1506 * 12u) + 5u)] = ((v1513.s1 ^ ((v1523 << 8u) - v1523)) + v1523);
-							uint v1524 = ((v1517 >> 3u) & 0x1010101u);
-							unpacked_70[((v1506 * 12u) + 6u)] = ((v1514.s0 ^ ((v1524 << 8u) - v1524)) + v1524);
-							uint v1525 = ((v1517 >> 7u) & 0x1010101u);
-							unpacked_70[((v1506 * 12u) + 7u)] = ((v1514.s1 ^ ((v1525 << 8u) - v1525)) + v1525);
-							unpacked_70[((v1506 * 12u) + 8u)] = ((((v1509 >> 28u) & 15u) * 2u) + 1u);
+						for (uint v1508 = 0u; v1508 < v1483; v1508 += 1u) {
+							uint v1509 = ((v1507 * v1483) + v1508);
+							uint v1510 = raw_69[((v1509 * 12u) + 0u)];
+							uint v1511 = raw_69[((v1509 * 12u) + 1u)];
+							uint v1512 = (0u / 2u);
+							uint2 v1513 = (((global const uint2 *)Weights) + (((((v1510 >> (v1512 * 8u)) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint2 v1514 = (((global const uint2 *)Weights) + ((((((v1510 >> (v1512 * 8u)) >> 8u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint2 v1515 = (((global const uint2 *)Weights) + ((((((v1510 >> (v1512 * 8u)) >> 16u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint2 v1516 = (((global const uint2 *)Weights) + ((((((v1510 >> (v1512 * 8u)) >> 24u) & 255u) * 2u) + (0u % 2u)) / 2u))[(768u / 2u)];
+							uint v1517 = (v1511 ^ (v1511 >> 16u));
+							uint v1518 = (v1517 ^ (v1517 >> 8u));
+							uint v1519 = ((v1511 ^ ((v1518 ^ (v1518 >> 4u)) << 28u)) >> ((0u / 2u) + ((0u % 2u) * 4u)));
+							uint v1520 = (v1519 & 0x1010101u);
+							unpacked_70[((v1508 * 12u) + 0u)] = ((v1513.s0 ^ ((v1520 << 8u) - v1520)) + v1520);
+							uint v1521 = ((v1519 >> 4u) & 0x1010101u);
+							unpacked_70[((v1508 * 12u) + 1u)] = ((v1513.s1 ^ ((v1521 << 8u) - v1521)) + v1521);
+							uint v1522 = ((v1519 >> 1u) & 0x1010101u);
+							unpacked_70[((v1508 * 12u) + 2u)] = ((v1514.s0 ^ ((v1522 << 8u) - v1522)) + v1522);
+							uint v1523 = ((v1519 >> 5u) & 0x1010101u);
+							unpacked_70[((v1508 * 12u) + 3u)] = ((v1514.s1 ^ ((v1523 << 8u) - v1523)) + v1523);
+							uint v1524 = ((v1519 >> 2u) & 0x1010101u);
+							unpacked_70[((v1508 * 12u) + 4u)] = ((v1515.s0 ^ ((v1524 << 8u) - v1524)) + v1524);
+							uint v1525 = ((v1519 >> 6u) & 0x1010101u);
+							unpacked_70[((v1508 * 12u) + 5u)] = ((v1515.s1 ^ ((v1525 << 8u) - v1525)) + v1525);
+							uint v1526 = ((v1519 >> 3u) & 0x1010101u);
+							unpacked_70[((v1508 * 12u) + 6u)] = ((v1516.s0 ^ ((v1526 << 8u) - v1526)) + v1526);
+							uint v1527 = ((v1519 >> 7u) & 0x1010101u);
+							unpacked_70[((v1508 * 12u) + 7u)] = ((v1516.s1 ^ ((v1527 << 8u) - v1527)) + v1527);
+							unpacked_70[((v1508 * 12u) + 8u)] = ((((v1511 >> 28u) & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1526 = 0u; v1526 < SPEC2; v1526 += 1u) {
-							uint v1527 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1528 = ((Shared != 0u) ? 0u : v1527);
-							uint v1529 = (Operand + ((((min(((v1528 / 8u) + (v1526 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1479) * 640u) + ((v1528 % 8u) * 8u)));
-							uint v1530 = (((((v1494 * v1493) + v1505) * 8u) * 8u) + ((v1526 % 8u) * 8u));
-							uint4 v1531 = (((global const uint4 *)Scratch) + (v1529 / 4u))[(v1530 / 4u)];
-							uint4 v1532 = (((global const uint4 *)Scratch) + (v1529 / 4u))[((v1530 / 4u) + 1u)];
+						for (uint v1528 = 0u; v1528 < SPEC2; v1528 += 1u) {
+							uint v1529 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1530 = ((v6 && (Shared != 0u)) ? 0u : v1529);
+							uint v1531 = (Operand + ((((min(((v1530 / 8u) + (v1528 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v1481) * 640u) + ((v1530 % 8u) * 8u)));
+							uint v1532 = (((((v1496 * v1495) + v1507) * 8u) * 8u) + ((v1528 % 8u) * 8u));
+							uint4 v1533 = (((global const uint4 *)Scratch) + (v1531 / 4u))[(v1532 / 4u)];
+							uint4 v1534 = (((global const uint4 *)Scratch) + (v1531 / 4u))[((v1532 / 4u) + 1u)];
 							#pragma unroll
-							for (uint v1533 = 0u; v1533 < v1481; v1533 += 1u) {
-								uint v1534 = unpacked_70[((v1533 * 12u) + 0u)];
-								uint v1535 = unpacked_70[((v1533 * 12u) + 1u)];
-								uint v1536 = unpacked_70[((v1533 * 12u) + 2u)];
-								uint v1537 = unpacked_70[((v1533 * 12u) + 3u)];
-								uint v1538 = unpacked_70[((v1533 * 12u) + 4u)];
-								uint v1539 = unpacked_70[((v1533 * 12u) + 5u)];
-								uint v1540 = unpacked_70[((v1533 * 12u) + 6u)];
-								uint v1541 = unpacked_70[((v1533 * 12u) + 7u)];
-								uint v1542 = unpacked_70[((v1533 * 12u) + 8u)];
-								uint v1543 = scaled_68[((v1533 * SPEC2) + v1526)];
-								scaled_68[((v1533 * SPEC2) + v1526)] = (v1543 + (v1542 * add_dot(v1541, v1532.s3, add_dot(v1540, v1532.s1, add_dot(v1539, v1531.s3, add_dot(v1538, v1531.s1, add_dot(v1537, v1532.s2, add_dot(v1536, v1532.s0, add_dot(v1535, v1531.s2, add_dot(v1534, v1531.s0, 0u))))))))));
+							for (uint v1535 = 0u; v1535 < v1483; v1535 += 1u) {
+								uint v1536 = unpacked_70[((v1535 * 12u) + 0u)];
+								uint v1537 = unpacked_70[((v1535 * 12u) + 1u)];
+								uint v1538 = unpacked_70[((v1535 * 12u) + 2u)];
+								uint v1539 = unpacked_70[((v1535 * 12u) + 3u)];
+								uint v1540 = unpacked_70[((v1535 * 12u) + 4u)];
+								uint v1541 = unpacked_70[((v1535 * 12u) + 5u)];
+								uint v1542 = unpacked_70[((v1535 * 12u) + 6u)];
+								uint v1543 = unpacked_70[((v1535 * 12u) + 7u)];
+								uint v1544 = unpacked_70[((v1535 * 12u) + 8u)];
+								uint v1545 = scaled_68[((v1535 * SPEC2) + v1528)];
+								scaled_68[((v1535 * SPEC2) + v1528)] = (v1545 + (v1544 * add_dot(v1543, v1534.s3, add_dot(v1542, v1534.s1, add_dot(v1541, v1533.s3, add_dot(v1540, v1533.s1, add_dot(v1539, v1534.s2, add_dot(v1538, v1534.s0, add_dot(v1537, v1533.s2, add_dot(v1536, v1533.s0, 0u))))))))));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1544 = 0u; v1544 < SPEC2; v1544 += 1u) {
-					uint v1545 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v1546 = ((Shared != 0u) ? 0u : v1545);
-					uint v1547 = (Scratch + (Operand + ((((min(((v1546 / 8u) + (v1544 / 8u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1479) * 640u) + (v1546 % 8u))))[(((0u + 64u) * 8u) + (v1544 % 8u))];
+				for (uint v1546 = 0u; v1546 < SPEC2; v1546 += 1u) {
+					uint v1547 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1548 = ((v6 && (Shared != 0u)) ? 0u : v1547);
+					uint v1549 = (Scratch + (Operand + ((((min(((v1548 / 8u) + (v1546 / 8u)), ((Count + 0xffffffffu) / 8u)) * v17) + v1481) * 640u) + (v1548 % 8u))))[(((0u + 64u) * 8u) + (v1546 % 8u))];
 					#pragma unroll
-					for (uint v1548 = 0u; v1548 < v1481; v1548 += 1u) {
-						uint v1549 = headers_67[((v1548 * 1u) + 0u)];
-						uint v1550 = scaled_68[((v1548 * SPEC2) + v1544)];
-						bool v1551 = (SPEC7 != 0u);
-						float v1552 = from_half(v1549 >> 0);
-						float v1553 = as_float((((v1549 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1548 * SPEC2) + v1544)] = ((((v1551 ? v1552 : as_float((as_uint(min(v1553, add_exact(v1553, 0x1p+01f, -0x1p-14f))) | ((v1549 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1550))) * as_float(v1547));
+					for (uint v1550 = 0u; v1550 < v1483; v1550 += 1u) {
+						uint v1551 = headers_67[((v1550 * 1u) + 0u)];
+						uint v1552 = scaled_68[((v1550 * SPEC2) + v1546)];
+						bool v1553 = (SPEC7 != 0u);
+						float v1554 = from_half(v1551 >> 0);
+						float v1555 = as_float((((v1551 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1550 * SPEC2) + v1546)] = ((((v1553 ? v1554 : as_float((as_uint(min(v1555, add_exact(v1555, 0x1p+01f, -0x1p-14f))) | ((v1551 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1552))) * as_float(v1549));
 					}
 				}
 			}
 		}
-		uint v1554 = (SPEC0 / SPEC4);
-		uint v1555 = ((uint)get_local_id(0) / v1554);
-		if (((v1555 == 0u) && (v24 != 0u))) {
+		uint v1556 = (SPEC0 / SPEC4);
+		uint v1557 = ((uint)get_local_id(0) / v1556);
+		if (((v1557 == 0u) && (v26 != 0u))) {
 			#pragma unroll
-			for (uint v1556 = 0u; v1556 < SPEC2; v1556 += 1u) {
-				uint v1557 = (SPEC3 / v1554);
+			for (uint v1558 = 0u; v1558 < SPEC2; v1558 += 1u) {
+				uint v1559 = (SPEC3 / v1556);
 				#pragma unroll
-				for (uint v1558 = 0u; v1558 < v1557; v1558 += 1u) {
-					uint v1559 = (SPEC2 * SPEC3);
-					uint v1560 = ((uint)get_local_id(0) % v1554);
-					float v1561 = exchange_6[(((v1555 * v1559) + (v1556 * SPEC3)) + (v1560 + (v1558 * v1554)))];
-					float v1562 = sums_5[((v1558 * SPEC2) + v1556)];
-					sums_5[((v1558 * SPEC2) + v1556)] = (v1561 + v1562);
+				for (uint v1560 = 0u; v1560 < v1559; v1560 += 1u) {
+					uint v1561 = (SPEC2 * SPEC3);
+					uint v1562 = ((uint)get_local_id(0) % v1556);
+					float v1563 = exchange_6[(((v1557 * v1561) + (v1558 * SPEC3)) + (v1562 + (v1560 * v1556)))];
+					float v1564 = sums_5[((v1560 * SPEC2) + v1558)];
+					sums_5[((v1560 * SPEC2) + v1558)] = (v1563 + v1564);
 				}
 			}
 		}
 		#pragma unroll
-		for (uint v1563 = 0u; v1563 < SPEC2; v1563 += 1u) {
-			uint v1564 = (SPEC3 / v1554);
+		for (uint v1565 = 0u; v1565 < SPEC2; v1565 += 1u) {
+			uint v1566 = (SPEC3 / v1556);
 			#pragma unroll
-			for (uint v1565 = 0u; v1565 < v1564; v1565 += 1u) {
-				float v1566 = sums_5[((v1565 * SPEC2) + v1563)];
-				uint v1567 = (SPEC2 * SPEC3);
-				uint v1568 = ((uint)get_local_id(0) % v1554);
-				exchange_6[(((v1555 * v1567) + (v1563 * SPEC3)) + (v1568 + (v1565 * v1554)))] = v1566;
+			for (uint v1567 = 0u; v1567 < v1566; v1567 += 1u) {
+				float v1568 = sums_5[((v1567 * SPEC2) + v1565)];
+				uint v1569 = (SPEC2 * SPEC3);
+				uint v1570 = ((uint)get_local_id(0) % v1556);
+				exchange_6[(((v1557 * v1569) + (v1565 * SPEC3)) + (v1570 + (v1567 * v1556)))] = v1568;
 			}
 		}
 		if ((SPEC4 != 1u)) {
 			barrier(CLK_LOCAL_MEM_FENCE);
-			for (uint v1569 = (uint)get_local_id(0); v1569 < (SPEC2 * SPEC3); v1569 += SPEC0) {
-				uint v1570 = (((v1569 / SPEC3) * SPEC3) + (v1569 % SPEC3));
-				float v1571 = exchange_6[v1570];
-				total_71[0u] = v1571;
+			for (uint v1571 = (uint)get_local_id(0); v1571 < (SPEC2 * SPEC3); v1571 += SPEC0) {
+				uint v1572 = (((v1571 / SPEC3) * SPEC3) + (v1571 % SPEC3));
+				float v1573 = exchange_6[v1572];
+				total_71[0u] = v1573;
 				#pragma unroll
-				for (uint v1572 = 0u; v1572 < (SPEC4 + 0xffffffffu); v1572 += 1u) {
-					float v1573 = total_71[0u];
-					uint v1574 = (SPEC2 * SPEC3);
-					float v1575 = exchange_6[(((v1572 + 1u) * v1574) + v1570)];
-					total_71[0u] = (v1573 + v1575);
+				for (uint v1574 = 0u; v1574 < (SPEC4 + 0xffffffffu); v1574 += 1u) {
+					float v1575 = total_71[0u];
+					uint v1576 = (SPEC2 * SPEC3);
+					float v1577 = exchange_6[(((v1574 + 1u) * v1576) + v1572)];
+					total_71[0u] = (v1575 + v1577);
 				}
-				float v1576 = total_71[0u];
-				exchange_6[v1570] = v1576;
+				float v1578 = total_71[0u];
+				exchange_6[v1572] = v1578;
 			}
 			barrier(CLK_LOCAL_MEM_FENCE);
 		}
@@ -2590,59 +2592,59 @@ void Multiply(
 	if ((SPEC4 == 1u)) {
 		barrier(CLK_LOCAL_MEM_FENCE);
 	}
-	uint v1577 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-	for (uint v1578 = (uint)get_local_id(0); v1578 < (v14 ? (min(SPEC2, (Count - v1577)) * SPEC3) : 0u); v1578 += SPEC0) {
-		uint v1579 = (v1578 % SPEC3);
-		uint v1580 = (v13 + v1579);
-		if ((v1580 < v12)) {
-			uint v1581 = (v1578 / SPEC3);
-			float v1582 = exchange_6[((v1581 * SPEC3) + v1579)];
-			sum_72[0u] = v1582;
-			uint v1583 = ((v4 < Start1) ? ((v4 < Start0) ? Bias0 : Bias1) : Bias2);
-			if ((v1583 != 0xffffffffu)) {
-				float v1584 = sum_72[0u];
-				uint v1585 = Vectors[(v1583 + v1580)];
-				sum_72[0u] = (v1584 + as_float(v1585));
+	uint v1579 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+	for (uint v1580 = (uint)get_local_id(0); v1580 < (v16 ? (min(SPEC2, (Count - v1579)) * SPEC3) : 0u); v1580 += SPEC0) {
+		uint v1581 = (v1580 % SPEC3);
+		uint v1582 = (v15 + v1581);
+		if ((v1582 < v14)) {
+			uint v1583 = (v1580 / SPEC3);
+			float v1584 = exchange_6[((v1583 * SPEC3) + v1581)];
+			sum_72[0u] = v1584;
+			uint v1585 = ((v4 < Start1) ? ((v4 < Start0) ? Bias0 : Bias1) : Bias2);
+			if ((v1585 != 0xffffffffu)) {
+				float v1586 = sum_72[0u];
+				uint v1587 = Vectors[(v1585 + v1582)];
+				sum_72[0u] = (v1586 + as_float(v1587));
 			}
-			uint v1586 = ((v4 < Start1) ? ((v4 < Start0) ? Residual0 : Residual1) : Residual2);
-			if ((v1586 != 0xffffffffu)) {
-				float v1587 = sum_72[0u];
-				uint v1588 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
-				uint v1589 = (((v1577 + v1581) * v1588) + (v1580 - v11));
-				uint v1590 = Scratch[(v1586 + v1589)];
-				sum_72[0u] = (v1587 + as_float(v1590));
+			uint v1588 = ((v4 < Start1) ? ((v4 < Start0) ? Residual0 : Residual1) : Residual2);
+			if ((v1588 != 0xffffffffu)) {
+				float v1589 = sum_72[0u];
+				uint v1590 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
+				uint v1591 = (((v1579 + v1583) * v1590) + (v1582 - v13));
+				uint v1592 = Scratch[(v1588 + v1591)];
+				sum_72[0u] = (v1589 + as_float(v1592));
 			}
-			float v1591 = sum_72[0u];
-			float v1592 = min(max(v1591, -0x1p+40f), 0x1p+40f);
-			result_73[0u] = (((as_uint(v1592) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1592));
+			float v1593 = sum_72[0u];
+			float v1594 = min(max(v1593, -0x1p+40f), 0x1p+40f);
+			result_73[0u] = (((as_uint(v1594) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1594));
 			if ((SPEC8 != 0u)) {
-				uint v1593 = result_73[0u];
-				float v1594 = as_float(SPEC8);
-				float v1595 = as_float((0x7ef311c7u - as_uint(v1594)));
-				float v1596 = (v1595 * (0x1p+01f - (v1594 * v1595)));
-				float v1597 = (v1596 * (0x1p+01f - (v1594 * v1596)));
-				float v1598 = min(max((as_float(v1593) * ((v1597 * (0x1p+01f - (v1594 * v1597))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
-				uint v1599 = (as_uint((v1598 + 0x1.8p+23f)) - 0x4b400000u);
-				float v1600 = (v1598 - convert_float(as_int(v1599)));
-				float v1601 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v1600) + 0x1.3d0c52p-07f) * v1600) + 0x1.c6b6e4p-05f) * v1600) + 0x1.ebf918p-03f) * v1600) + 0x1.62e428p-01f) * v1600) + 0x1p+00f)) + (v1599 << 23u)));
-				float v1602 = (v1601 + 0x1p+00f);
-				float v1603 = as_float((0x7ef311c7u - as_uint(v1602)));
-				float v1604 = (v1603 * (0x1p+01f - (v1602 * v1603)));
-				float v1605 = (v1604 * (0x1p+01f - (v1602 * v1604)));
-				float v1606 = min(max((((0x1p+00f - v1601) * (v1605 * (0x1p+01f - (v1602 * v1605)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
-				result_73[0u] = (((as_uint(v1606) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1606));
+				uint v1595 = result_73[0u];
+				float v1596 = as_float(SPEC8);
+				float v1597 = as_float((0x7ef311c7u - as_uint(v1596)));
+				float v1598 = (v1597 * (0x1p+01f - (v1596 * v1597)));
+				float v1599 = (v1598 * (0x1p+01f - (v1596 * v1598)));
+				float v1600 = min(max((as_float(v1595) * ((v1599 * (0x1p+01f - (v1596 * v1599))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v1601 = (as_uint((v1600 + 0x1.8p+23f)) - 0x4b400000u);
+				float v1602 = (v1600 - convert_float(as_int(v1601)));
+				float v1603 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v1602) + 0x1.3d0c52p-07f) * v1602) + 0x1.c6b6e4p-05f) * v1602) + 0x1.ebf918p-03f) * v1602) + 0x1.62e428p-01f) * v1602) + 0x1p+00f)) + (v1601 << 23u)));
+				float v1604 = (v1603 + 0x1p+00f);
+				float v1605 = as_float((0x7ef311c7u - as_uint(v1604)));
+				float v1606 = (v1605 * (0x1p+01f - (v1604 * v1605)));
+				float v1607 = (v1606 * (0x1p+01f - (v1604 * v1606)));
+				float v1608 = min(max((((0x1p+00f - v1603) * (v1607 * (0x1p+01f - (v1604 * v1607)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
+				result_73[0u] = (((as_uint(v1608) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1608));
 			}
-			if ((v17 != 0xffffffffu)) {
-				uint v1607 = (v5 + 0xffffffffu);
-				uint v1608 = (v17 + (min(v1580, v1607) / 8u));
-				uint v1609 = Scratch[(v1608 / 32u)];
-				uint v1610 = result_73[0u];
-				result_73[0u] = ((((v1609 >> (v1608 % 32u)) & 1u) == 0u) ? 0xd4000000u : v1610);
+			if ((v19 != 0xffffffffu)) {
+				uint v1609 = (v5 + 0xffffffffu);
+				uint v1610 = (v19 + (min(v1582, v1609) / 8u));
+				uint v1611 = Scratch[(v1610 / 32u)];
+				uint v1612 = result_73[0u];
+				result_73[0u] = ((((v1611 >> (v1610 % 32u)) & 1u) == 0u) ? 0xd4000000u : v1612);
 			}
-			uint v1611 = result_73[0u];
-			uint v1612 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
-			uint v1613 = (((v1577 + v1581) * v1612) + (v1580 - v11));
-			Target[(((v4 < Start1) ? ((v4 < Start0) ? Out0 : Out1) : Out2) + v1613)] = v1611;
+			uint v1613 = result_73[0u];
+			uint v1614 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
+			uint v1615 = (((v1579 + v1583) * v1614) + (v1582 - v13));
+			Target[(((v4 < Start1) ? ((v4 < Start0) ? Out0 : Out1) : Out2) + v1615)] = v1613;
 		}
 	}
 }

@@ -153,136 +153,138 @@ void MultiplyMatrix(
 	uint v4 = ((FirstGroup + (uint)get_group_id(0)) / v3);
 	uint v5 = ((v4 < Start1) ? ((v4 < Start0) ? Rows0 : Rows1) : Rows2);
 	end_3[0u] = v5;
-	if ((Owners != 0xffffffffu)) {
-		uint v6 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-		uint v7 = Scratch[(Owners + v6)];
-		uint v8 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
-		uint v9 = ((v4 < Start1) ? ((v4 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
-		uint v10 = ((v7 * v8) - (v9 * 8u));
-		columnZero_2[0u] = v10;
-		end_3[0u] = min(as_uint(max(as_int((v10 + v8)), as_int(0u))), v5);
+	bool v6 = (SPEC9 != 0u);
+	uint v7 = (v6 ? Owners : 0xffffffffu);
+	if ((v7 != 0xffffffffu)) {
+		uint v8 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+		uint v9 = Scratch[(v7 + v8)];
+		uint v10 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
+		uint v11 = ((v4 < Start1) ? ((v4 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
+		uint v12 = ((v9 * v10) - (v11 * 8u));
+		columnZero_2[0u] = v12;
+		end_3[0u] = min(as_uint(max(as_int((v12 + v10)), as_int(0u))), v5);
 	}
-	uint v11 = columnZero_2[0u];
-	uint v12 = end_3[0u];
-	uint v13 = (as_uint(max(as_int(v11), as_int(0u))) + ((v4 - ((v4 < Start1) ? ((v4 < Start0) ? 0u : Start0) : Start1)) * SPEC3));
-	bool v14 = (v13 < v12);
-	uint v15 = ((Cols + 255u) / 256u);
-	spans_4[0u] = (v14 ? v15 : 0u);
-	uint v16 = ((v4 < Start1) ? ((v4 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
-	uint v17 = ((Owners != 0xffffffffu) ? 0xffffffffu : v16);
-	if ((v17 != 0xffffffffu)) {
+	uint v13 = columnZero_2[0u];
+	uint v14 = end_3[0u];
+	uint v15 = (as_uint(max(as_int(v13), as_int(0u))) + ((v4 - ((v4 < Start1) ? ((v4 < Start0) ? 0u : Start0) : Start1)) * SPEC3));
+	bool v16 = (v15 < v14);
+	uint v17 = ((Cols + 255u) / 256u);
+	spans_4[0u] = (v16 ? v17 : 0u);
+	uint v18 = ((v4 < Start1) ? ((v4 < Start0) ? FirstTile0 : FirstTile1) : FirstTile2);
+	uint v19 = ((v7 != 0xffffffffu) ? 0xffffffffu : v18);
+	if ((v19 != 0xffffffffu)) {
 		spans_4[0u] = 0u;
-		for (uint v18 = (v13 & 0xfffffff8u); v18 < (v13 + SPEC3); v18 += 8u) {
-			uint v19 = spans_4[0u];
-			uint v20 = (v5 + 0xffffffffu);
-			uint v21 = (v17 + (min(v18, v20) / 8u));
-			uint v22 = Scratch[(v21 / 32u)];
-			spans_4[0u] = (v19 | (((v22 >> (v21 % 32u)) & 1u) * v15));
+		for (uint v20 = (v15 & 0xfffffff8u); v20 < (v15 + SPEC3); v20 += 8u) {
+			uint v21 = spans_4[0u];
+			uint v22 = (v5 + 0xffffffffu);
+			uint v23 = (v19 + (min(v20, v22) / 8u));
+			uint v24 = Scratch[(v23 / 32u)];
+			spans_4[0u] = (v21 | (((v24 >> (v23 % 32u)) & 1u) * v17));
 		}
 	}
-	uint v23 = spans_4[0u];
-	for (uint v24 = 0u; v24 < v23; v24 += SPEC4) {
-		uint v25 = (SPEC2 / 4u);
+	uint v25 = spans_4[0u];
+	for (uint v26 = 0u; v26 < v25; v26 += SPEC4) {
+		uint v27 = (SPEC2 / 4u);
 		#pragma unroll
-		for (uint v26 = 0u; v26 < v25; v26 += 1u) {
-			uint v27 = (SPEC0 / SPEC4);
-			uint v28 = (v27 / 32u);
-			uint v29 = ((SPEC3 / v28) / 8u);
+		for (uint v28 = 0u; v28 < v27; v28 += 1u) {
+			uint v29 = (SPEC0 / SPEC4);
+			uint v30 = (v29 / 32u);
+			uint v31 = ((SPEC3 / v30) / 8u);
 			#pragma unroll
-			for (uint v30 = 0u; v30 < v29; v30 += 1u) {
-				sums_5[((v30 * v25) + v26)] = 0x0p+00f;
+			for (uint v32 = 0u; v32 < v31; v32 += 1u) {
+				sums_5[((v32 * v27) + v28)] = 0x0p+00f;
 			}
 		}
 		if (((SPEC1 & 8u) != 0u)) {
-			uint v31 = (SPEC0 / SPEC4);
-			uint v32 = ((uint)get_local_id(0) / v31);
-			uint v33 = (v24 + v32);
-			uint v34 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v33 < v23) && (v34 == 8u))) {
-				bool v35 = (SPEC6 != 0u);
-				uint v36 = (v35 ? 8u : min((((Cols + 31u) / 32u) - (v33 * 8u)), 8u));
-				for (uint v37 = 0u; v37 < (((v36 + SPEC5) + 0xffffffffu) / SPEC5); v37 += 1u) {
+			uint v33 = (SPEC0 / SPEC4);
+			uint v34 = ((uint)get_local_id(0) / v33);
+			uint v35 = (v26 + v34);
+			uint v36 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v35 < v25) && (v36 == 8u))) {
+				bool v37 = (SPEC6 != 0u);
+				uint v38 = (v37 ? 8u : min((((Cols + 31u) / 32u) - (v35 * 8u)), 8u));
+				for (uint v39 = 0u; v39 < (((v38 + SPEC5) + 0xffffffffu) / SPEC5); v39 += 1u) {
 					#pragma unroll
-					for (uint v38 = 0u; v38 < SPEC5; v38 += 1u) {
-						uint v39 = (v31 / 32u);
-						uint v40 = ((SPEC3 / v39) / 8u);
+					for (uint v40 = 0u; v40 < SPEC5; v40 += 1u) {
+						uint v41 = (v33 / 32u);
+						uint v42 = ((SPEC3 / v41) / 8u);
 						#pragma unroll
-						for (uint v41 = 0u; v41 < v40; v41 += 1u) {
-							uint v42 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v43 = (((uint)get_local_id(0) % v31) / 32u);
-							uint v44 = ((uint)get_local_id(0) % 32u);
-							uint v45 = (v44 / 4u);
-							uint v46 = (v5 + 0xffffffffu);
-							uint v47 = min((v13 + (((v43 * 8u) + v45) + ((v41 * v39) * 8u))), v46);
-							uint v48 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 8u)) * 8u);
-							uint v49 = (v44 % 4u);
-							uint v50 = ((v37 * SPEC5) + v38);
-							uint v51 = (v35 ? v50 : min(v50, (v36 + 0xffffffffu)));
-							uint v52 = ((v51 * 8u) + 4u);
-							uint v53 = (Weights + ((((v42 + ((v47 / 8u) * v48)) + (v33 * 544u)) + ((v47 % 8u) * 4u)) + (v49 % 4u)))[(v52 * 8u)];
-							uint v54 = min((v13 + (((v43 * 8u) + v45) + ((v41 * v39) * 8u))), v46);
-							uint v55 = (Weights + ((((v42 + ((v54 / 8u) * v48)) + (v33 * 544u)) + ((v54 % 8u) * 4u)) + (v49 % 4u)))[((v52 + 4u) * 8u)];
-							uint v56 = min((v13 + (((v43 * 8u) + v45) + ((v41 * v39) * 8u))), v46);
-							uint v57 = (Weights + (((v42 + ((v56 / 8u) * v48)) + (v33 * 544u)) + (v56 % 8u)))[((v51 / 2u) * 8u)];
-							uint v58 = ((v38 * v40) + v41);
-							raw_7[((v58 * 12u) + 0u)] = v53;
-							raw_7[((v58 * 12u) + 1u)] = v55;
-							raw_7[((v58 * 12u) + 2u)] = (v57 >> ((v51 % 2u) * 16u));
+						for (uint v43 = 0u; v43 < v42; v43 += 1u) {
+							uint v44 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v45 = (((uint)get_local_id(0) % v33) / 32u);
+							uint v46 = ((uint)get_local_id(0) % 32u);
+							uint v47 = (v46 / 4u);
+							uint v48 = (v5 + 0xffffffffu);
+							uint v49 = min((v15 + (((v45 * 8u) + v47) + ((v43 * v41) * 8u))), v48);
+							uint v50 = (((v17 * 4u) + (((Cols + 31u) / 32u) * 8u)) * 8u);
+							uint v51 = (v46 % 4u);
+							uint v52 = ((v39 * SPEC5) + v40);
+							uint v53 = (v37 ? v52 : min(v52, (v38 + 0xffffffffu)));
+							uint v54 = ((v53 * 8u) + 4u);
+							uint v55 = (Weights + ((((v44 + ((v49 / 8u) * v50)) + (v35 * 544u)) + ((v49 % 8u) * 4u)) + (v51 % 4u)))[(v54 * 8u)];
+							uint v56 = min((v15 + (((v45 * 8u) + v47) + ((v43 * v41) * 8u))), v48);
+							uint v57 = (Weights + ((((v44 + ((v56 / 8u) * v50)) + (v35 * 544u)) + ((v56 % 8u) * 4u)) + (v51 % 4u)))[((v54 + 4u) * 8u)];
+							uint v58 = min((v15 + (((v45 * 8u) + v47) + ((v43 * v41) * 8u))), v48);
+							uint v59 = (Weights + (((v44 + ((v58 / 8u) * v50)) + (v35 * 544u)) + (v58 % 8u)))[((v53 / 2u) * 8u)];
+							uint v60 = ((v40 * v42) + v43);
+							raw_7[((v60 * 12u) + 0u)] = v55;
+							raw_7[((v60 * 12u) + 1u)] = v57;
+							raw_7[((v60 * 12u) + 2u)] = (v59 >> ((v53 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v59 = 0u; v59 < SPEC5; v59 += 1u) {
-						uint v60 = (v31 / 32u);
-						uint v61 = ((SPEC3 / v60) / 8u);
+					for (uint v61 = 0u; v61 < SPEC5; v61 += 1u) {
+						uint v62 = (v33 / 32u);
+						uint v63 = ((SPEC3 / v62) / 8u);
 						#pragma unroll
-						for (uint v62 = 0u; v62 < v61; v62 += 1u) {
-							uint v63 = ((v59 * v61) + v62);
-							uint v64 = raw_7[((v63 * 12u) + 0u)];
-							uint v65 = raw_7[((v63 * 12u) + 1u)];
-							uint v66 = raw_7[((v63 * 12u) + 2u)];
-							unpacked_8[((v62 * 12u) + 0u)] = ((v64 & 0xffffffffu) ^ 0x80808080u);
-							unpacked_8[((v62 * 12u) + 1u)] = ((v65 & 0xffffffffu) ^ 0x80808080u);
-							bool v67 = (SPEC7 != 0u);
-							float v68 = from_half(v66 >> 0);
-							float v69 = as_float((((v66 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_8[((v62 * 12u) + 2u)] = as_uint((v67 ? v68 : as_float((as_uint(min(v69, add_exact(v69, 0x1p+01f, -0x1p-14f))) | ((v66 << 16u) & 0x80000000u)))));
+						for (uint v64 = 0u; v64 < v63; v64 += 1u) {
+							uint v65 = ((v61 * v63) + v64);
+							uint v66 = raw_7[((v65 * 12u) + 0u)];
+							uint v67 = raw_7[((v65 * 12u) + 1u)];
+							uint v68 = raw_7[((v65 * 12u) + 2u)];
+							unpacked_8[((v64 * 12u) + 0u)] = ((v66 & 0xffffffffu) ^ 0x80808080u);
+							unpacked_8[((v64 * 12u) + 1u)] = ((v67 & 0xffffffffu) ^ 0x80808080u);
+							bool v69 = (SPEC7 != 0u);
+							float v70 = from_half(v68 >> 0);
+							float v71 = as_float((((v68 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_8[((v64 * 12u) + 2u)] = as_uint((v69 ? v70 : as_float((as_uint(min(v71, add_exact(v71, 0x1p+01f, -0x1p-14f))) | ((v68 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v70 = 0u; v70 < (v25 / 2u); v70 += 1u) {
-							uint v71 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v72 = ((Shared != 0u) ? 0u : v71);
-							uint v73 = (v70 * 2u);
-							uint v74 = ((uint)get_local_id(0) % 32u);
-							uint v75 = (v74 / 4u);
-							uint v76 = (v74 % 4u);
-							uint v77 = ((v37 * SPEC5) + v59);
-							uint2 v78 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v72 / 8u) + (v73 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v33) * 640u) + (v75 * 8u)) + (v76 * 2u))) / 2u))[((v77 * 64u) / 2u)];
-							uint2 v79 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v72 / 8u) + (v73 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v33) * 640u) + ((v72 % 8u) * 2u))) / 2u))[(((((v77 * 2u) + 64u) * 8u) + ((((v76 * 2u) + (((v73 / 2u) * 8u) + (v73 % 2u))) % 8u) * 2u)) / 2u)];
-							uint v80 = (v73 + 1u);
-							uint2 v81 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v72 / 8u) + (v80 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v33) * 640u) + ((v72 % 8u) * 2u))) / 2u))[(((((v77 * 2u) + 64u) * 8u) + ((((v76 * 2u) + (((v80 / 2u) * 8u) + (v80 % 2u))) % 8u) * 2u)) / 2u)];
+						for (uint v72 = 0u; v72 < (v27 / 2u); v72 += 1u) {
+							uint v73 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v74 = ((v6 && (Shared != 0u)) ? 0u : v73);
+							uint v75 = (v72 * 2u);
+							uint v76 = ((uint)get_local_id(0) % 32u);
+							uint v77 = (v76 / 4u);
+							uint v78 = (v76 % 4u);
+							uint v79 = ((v39 * SPEC5) + v61);
+							uint2 v80 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v74 / 8u) + (v75 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v35) * 640u) + (v77 * 8u)) + (v78 * 2u))) / 2u))[((v79 * 64u) / 2u)];
+							uint2 v81 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v74 / 8u) + (v75 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v35) * 640u) + ((v74 % 8u) * 2u))) / 2u))[(((((v79 * 2u) + 64u) * 8u) + ((((v78 * 2u) + (((v75 / 2u) * 8u) + (v75 % 2u))) % 8u) * 2u)) / 2u)];
+							uint v82 = (v75 + 1u);
+							uint2 v83 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v74 / 8u) + (v82 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v35) * 640u) + ((v74 % 8u) * 2u))) / 2u))[(((((v79 * 2u) + 64u) * 8u) + ((((v78 * 2u) + (((v82 / 2u) * 8u) + (v82 % 2u))) % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v82 = 0u; v82 < (v61 / 2u); v82 += 1u) {
-								uint v83 = (v82 * 2u);
-								uint v84 = unpacked_8[((v83 * 12u) + 0u)];
-								uint v85 = unpacked_8[((v83 * 12u) + 1u)];
-								uint v86 = unpacked_8[((v83 * 12u) + 2u)];
-								uint v87 = (v83 + 1u);
-								uint v88 = unpacked_8[((v87 * 12u) + 0u)];
-								uint v89 = unpacked_8[((v87 * 12u) + 1u)];
-								uint v90 = unpacked_8[((v87 * 12u) + 2u)];
-								float v91 = sums_5[((v83 * v25) + v73)];
-								uint4 v92 = matrix_dot(v84, v88, v85, v89, v78.s0, v78.s1);
-								sums_5[((v83 * v25) + v73)] = (v91 + ((as_float(v86) * convert_float(as_int(v92.s0))) * as_float(v79.s0)));
-								uint v93 = (v73 + 1u);
-								float v94 = sums_5[((v83 * v25) + v93)];
-								sums_5[((v83 * v25) + v93)] = (v94 + ((as_float(v86) * convert_float(as_int(v92.s1))) * as_float(v81.s0)));
-								uint v95 = (v83 + 1u);
-								float v96 = sums_5[((v95 * v25) + v73)];
-								sums_5[((v95 * v25) + v73)] = (v96 + ((as_float(v90) * convert_float(as_int(v92.s2))) * as_float(v79.s0)));
-								uint v97 = (v83 + 1u);
-								uint v98 = (v73 + 1u);
-								float v99 = sums_5[((v97 * v25) + v98)];
-								sums_5[((v97 * v25) + v98)] = (v99 + ((as_float(v90) * convert_float(as_int(v92.s3))) * as_float(v81.s0)));
+							for (uint v84 = 0u; v84 < (v63 / 2u); v84 += 1u) {
+								uint v85 = (v84 * 2u);
+								uint v86 = unpacked_8[((v85 * 12u) + 0u)];
+								uint v87 = unpacked_8[((v85 * 12u) + 1u)];
+								uint v88 = unpacked_8[((v85 * 12u) + 2u)];
+								uint v89 = (v85 + 1u);
+								uint v90 = unpacked_8[((v89 * 12u) + 0u)];
+								uint v91 = unpacked_8[((v89 * 12u) + 1u)];
+								uint v92 = unpacked_8[((v89 * 12u) + 2u)];
+								float v93 = sums_5[((v85 * v27) + v75)];
+								uint4 v94 = matrix_dot(v86, v90, v87, v91, v80.s0, v80.s1);
+								sums_5[((v85 * v27) + v75)] = (v93 + ((as_float(v88) * convert_float(as_int(v94.s0))) * as_float(v81.s0)));
+								uint v95 = (v75 + 1u);
+								float v96 = sums_5[((v85 * v27) + v95)];
+								sums_5[((v85 * v27) + v95)] = (v96 + ((as_float(v88) * convert_float(as_int(v94.s1))) * as_float(v83.s0)));
+								uint v97 = (v85 + 1u);
+								float v98 = sums_5[((v97 * v27) + v75)];
+								sums_5[((v97 * v27) + v75)] = (v98 + ((as_float(v92) * convert_float(as_int(v94.s2))) * as_float(v81.s0)));
+								uint v99 = (v85 + 1u);
+								uint v100 = (v75 + 1u);
+								float v101 = sums_5[((v99 * v27) + v100)];
+								sums_5[((v99 * v27) + v100)] = (v101 + ((as_float(v92) * convert_float(as_int(v94.s3))) * as_float(v83.s0)));
 							}
 						}
 					}
@@ -290,90 +292,90 @@ void MultiplyMatrix(
 			}
 		}
 		if (((SPEC1 & 16u) != 0u)) {
-			uint v100 = (SPEC0 / SPEC4);
-			uint v101 = ((uint)get_local_id(0) / v100);
-			uint v102 = (v24 + v101);
-			uint v103 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v102 < v23) && (v103 == 16u))) {
-				bool v104 = (SPEC6 != 0u);
-				uint v105 = (v104 ? 8u : min((((Cols + 31u) / 32u) - (v102 * 8u)), 8u));
-				for (uint v106 = 0u; v106 < (((v105 + SPEC5) + 0xffffffffu) / SPEC5); v106 += 1u) {
+			uint v102 = (SPEC0 / SPEC4);
+			uint v103 = ((uint)get_local_id(0) / v102);
+			uint v104 = (v26 + v103);
+			uint v105 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v104 < v25) && (v105 == 16u))) {
+				bool v106 = (SPEC6 != 0u);
+				uint v107 = (v106 ? 8u : min((((Cols + 31u) / 32u) - (v104 * 8u)), 8u));
+				for (uint v108 = 0u; v108 < (((v107 + SPEC5) + 0xffffffffu) / SPEC5); v108 += 1u) {
 					#pragma unroll
-					for (uint v107 = 0u; v107 < SPEC5; v107 += 1u) {
-						uint v108 = (v100 / 32u);
-						uint v109 = ((SPEC3 / v108) / 8u);
+					for (uint v109 = 0u; v109 < SPEC5; v109 += 1u) {
+						uint v110 = (v102 / 32u);
+						uint v111 = ((SPEC3 / v110) / 8u);
 						#pragma unroll
-						for (uint v110 = 0u; v110 < v109; v110 += 1u) {
-							uint v111 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v112 = (((uint)get_local_id(0) % v100) / 32u);
-							uint v113 = ((uint)get_local_id(0) % 32u);
-							uint v114 = (v113 / 4u);
-							uint v115 = (v5 + 0xffffffffu);
-							uint v116 = min((v13 + (((v112 * 8u) + v114) + ((v110 * v108) * 8u))), v115);
-							uint v117 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v118 = (v113 % 4u);
-							uint v119 = ((v106 * SPEC5) + v107);
-							uint v120 = (v104 ? v119 : min(v119, (v105 + 0xffffffffu)));
-							uint v121 = (Weights + ((((v111 + ((v116 / 8u) * v117)) + (v102 * 288u)) + ((v116 % 8u) * 4u)) + (v118 % 4u)))[(((v120 * 4u) + 4u) * 8u)];
-							uint v122 = min((v13 + (((v112 * 8u) + v114) + ((v110 * v108) * 8u))), v115);
-							uint v123 = (Weights + (((v111 + ((v122 / 8u) * v117)) + (v102 * 288u)) + (v122 % 8u)))[((v120 / 2u) * 8u)];
-							uint v124 = ((v107 * v109) + v110);
-							raw_9[((v124 * 12u) + 0u)] = v121;
-							raw_9[((v124 * 12u) + 1u)] = (v123 >> ((v120 % 2u) * 16u));
+						for (uint v112 = 0u; v112 < v111; v112 += 1u) {
+							uint v113 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v114 = (((uint)get_local_id(0) % v102) / 32u);
+							uint v115 = ((uint)get_local_id(0) % 32u);
+							uint v116 = (v115 / 4u);
+							uint v117 = (v5 + 0xffffffffu);
+							uint v118 = min((v15 + (((v114 * 8u) + v116) + ((v112 * v110) * 8u))), v117);
+							uint v119 = (((v17 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v120 = (v115 % 4u);
+							uint v121 = ((v108 * SPEC5) + v109);
+							uint v122 = (v106 ? v121 : min(v121, (v107 + 0xffffffffu)));
+							uint v123 = (Weights + ((((v113 + ((v118 / 8u) * v119)) + (v104 * 288u)) + ((v118 % 8u) * 4u)) + (v120 % 4u)))[(((v122 * 4u) + 4u) * 8u)];
+							uint v124 = min((v15 + (((v114 * 8u) + v116) + ((v112 * v110) * 8u))), v117);
+							uint v125 = (Weights + (((v113 + ((v124 / 8u) * v119)) + (v104 * 288u)) + (v124 % 8u)))[((v122 / 2u) * 8u)];
+							uint v126 = ((v109 * v111) + v112);
+							raw_9[((v126 * 12u) + 0u)] = v123;
+							raw_9[((v126 * 12u) + 1u)] = (v125 >> ((v122 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v125 = 0u; v125 < SPEC5; v125 += 1u) {
-						uint v126 = (v100 / 32u);
-						uint v127 = ((SPEC3 / v126) / 8u);
+					for (uint v127 = 0u; v127 < SPEC5; v127 += 1u) {
+						uint v128 = (v102 / 32u);
+						uint v129 = ((SPEC3 / v128) / 8u);
 						#pragma unroll
-						for (uint v128 = 0u; v128 < v127; v128 += 1u) {
-							uint v129 = ((v125 * v127) + v128);
-							uint v130 = raw_9[((v129 * 12u) + 0u)];
-							uint v131 = raw_9[((v129 * 12u) + 1u)];
-							unpacked_10[((v128 * 12u) + 0u)] = (((v130 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							unpacked_10[((v128 * 12u) + 1u)] = ((((v130 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-							bool v132 = (SPEC7 != 0u);
-							float v133 = from_half(v131 >> 0);
-							float v134 = as_float((((v131 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_10[((v128 * 12u) + 2u)] = as_uint((v132 ? v133 : as_float((as_uint(min(v134, add_exact(v134, 0x1p+01f, -0x1p-14f))) | ((v131 << 16u) & 0x80000000u)))));
+						for (uint v130 = 0u; v130 < v129; v130 += 1u) {
+							uint v131 = ((v127 * v129) + v130);
+							uint v132 = raw_9[((v131 * 12u) + 0u)];
+							uint v133 = raw_9[((v131 * 12u) + 1u)];
+							unpacked_10[((v130 * 12u) + 0u)] = (((v132 & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							unpacked_10[((v130 * 12u) + 1u)] = ((((v132 >> 4u) & 0xf0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+							bool v134 = (SPEC7 != 0u);
+							float v135 = from_half(v133 >> 0);
+							float v136 = as_float((((v133 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_10[((v130 * 12u) + 2u)] = as_uint((v134 ? v135 : as_float((as_uint(min(v136, add_exact(v136, 0x1p+01f, -0x1p-14f))) | ((v133 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v135 = 0u; v135 < (v25 / 2u); v135 += 1u) {
-							uint v136 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v137 = ((Shared != 0u) ? 0u : v136);
-							uint v138 = (v135 * 2u);
-							uint v139 = ((uint)get_local_id(0) % 32u);
-							uint v140 = (v139 / 4u);
-							uint v141 = (v139 % 4u);
-							uint v142 = ((v106 * SPEC5) + v125);
-							uint2 v143 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v137 / 8u) + (v138 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v102) * 640u) + (v140 * 8u)) + (v141 * 2u))) / 2u))[((v142 * 64u) / 2u)];
-							uint2 v144 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v137 / 8u) + (v138 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v102) * 640u) + ((v137 % 8u) * 2u))) / 2u))[(((((v142 * 2u) + 64u) * 8u) + ((((v141 * 2u) + (((v138 / 2u) * 8u) + (v138 % 2u))) % 8u) * 2u)) / 2u)];
-							uint v145 = (v138 + 1u);
-							uint2 v146 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v137 / 8u) + (v145 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v102) * 640u) + ((v137 % 8u) * 2u))) / 2u))[(((((v142 * 2u) + 64u) * 8u) + ((((v141 * 2u) + (((v145 / 2u) * 8u) + (v145 % 2u))) % 8u) * 2u)) / 2u)];
+						for (uint v137 = 0u; v137 < (v27 / 2u); v137 += 1u) {
+							uint v138 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v139 = ((v6 && (Shared != 0u)) ? 0u : v138);
+							uint v140 = (v137 * 2u);
+							uint v141 = ((uint)get_local_id(0) % 32u);
+							uint v142 = (v141 / 4u);
+							uint v143 = (v141 % 4u);
+							uint v144 = ((v108 * SPEC5) + v127);
+							uint2 v145 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v139 / 8u) + (v140 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v104) * 640u) + (v142 * 8u)) + (v143 * 2u))) / 2u))[((v144 * 64u) / 2u)];
+							uint2 v146 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v139 / 8u) + (v140 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v104) * 640u) + ((v139 % 8u) * 2u))) / 2u))[(((((v144 * 2u) + 64u) * 8u) + ((((v143 * 2u) + (((v140 / 2u) * 8u) + (v140 % 2u))) % 8u) * 2u)) / 2u)];
+							uint v147 = (v140 + 1u);
+							uint2 v148 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v139 / 8u) + (v147 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v104) * 640u) + ((v139 % 8u) * 2u))) / 2u))[(((((v144 * 2u) + 64u) * 8u) + ((((v143 * 2u) + (((v147 / 2u) * 8u) + (v147 % 2u))) % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v147 = 0u; v147 < (v127 / 2u); v147 += 1u) {
-								uint v148 = (v147 * 2u);
-								uint v149 = unpacked_10[((v148 * 12u) + 0u)];
-								uint v150 = unpacked_10[((v148 * 12u) + 1u)];
-								uint v151 = unpacked_10[((v148 * 12u) + 2u)];
-								uint v152 = (v148 + 1u);
-								uint v153 = unpacked_10[((v152 * 12u) + 0u)];
-								uint v154 = unpacked_10[((v152 * 12u) + 1u)];
-								uint v155 = unpacked_10[((v152 * 12u) + 2u)];
-								float v156 = sums_5[((v148 * v25) + v138)];
-								uint4 v157 = matrix_dot(v149, v153, v150, v154, v143.s0, v143.s1);
-								sums_5[((v148 * v25) + v138)] = (v156 + ((as_float(v151) * convert_float(as_int(v157.s0))) * as_float(v144.s0)));
-								uint v158 = (v138 + 1u);
-								float v159 = sums_5[((v148 * v25) + v158)];
-								sums_5[((v148 * v25) + v158)] = (v159 + ((as_float(v151) * convert_float(as_int(v157.s1))) * as_float(v146.s0)));
-								uint v160 = (v148 + 1u);
-								float v161 = sums_5[((v160 * v25) + v138)];
-								sums_5[((v160 * v25) + v138)] = (v161 + ((as_float(v155) * convert_float(as_int(v157.s2))) * as_float(v144.s0)));
-								uint v162 = (v148 + 1u);
-								uint v163 = (v138 + 1u);
-								float v164 = sums_5[((v162 * v25) + v163)];
-								sums_5[((v162 * v25) + v163)] = (v164 + ((as_float(v155) * convert_float(as_int(v157.s3))) * as_float(v146.s0)));
+							for (uint v149 = 0u; v149 < (v129 / 2u); v149 += 1u) {
+								uint v150 = (v149 * 2u);
+								uint v151 = unpacked_10[((v150 * 12u) + 0u)];
+								uint v152 = unpacked_10[((v150 * 12u) + 1u)];
+								uint v153 = unpacked_10[((v150 * 12u) + 2u)];
+								uint v154 = (v150 + 1u);
+								uint v155 = unpacked_10[((v154 * 12u) + 0u)];
+								uint v156 = unpacked_10[((v154 * 12u) + 1u)];
+								uint v157 = unpacked_10[((v154 * 12u) + 2u)];
+								float v158 = sums_5[((v150 * v27) + v140)];
+								uint4 v159 = matrix_dot(v151, v155, v152, v156, v145.s0, v145.s1);
+								sums_5[((v150 * v27) + v140)] = (v158 + ((as_float(v153) * convert_float(as_int(v159.s0))) * as_float(v146.s0)));
+								uint v160 = (v140 + 1u);
+								float v161 = sums_5[((v150 * v27) + v160)];
+								sums_5[((v150 * v27) + v160)] = (v161 + ((as_float(v153) * convert_float(as_int(v159.s1))) * as_float(v148.s0)));
+								uint v162 = (v150 + 1u);
+								float v163 = sums_5[((v162 * v27) + v140)];
+								sums_5[((v162 * v27) + v140)] = (v163 + ((as_float(v157) * convert_float(as_int(v159.s2))) * as_float(v146.s0)));
+								uint v164 = (v150 + 1u);
+								uint v165 = (v140 + 1u);
+								float v166 = sums_5[((v164 * v27) + v165)];
+								sums_5[((v164 * v27) + v165)] = (v166 + ((as_float(v157) * convert_float(as_int(v159.s3))) * as_float(v148.s0)));
 							}
 						}
 					}
@@ -381,99 +383,99 @@ void MultiplyMatrix(
 			}
 		}
 		if (((SPEC1 & 32u) != 0u)) {
-			uint v165 = (SPEC0 / SPEC4);
-			uint v166 = ((uint)get_local_id(0) / v165);
-			uint v167 = (v24 + v166);
-			uint v168 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v167 < v23) && (v168 == 32u))) {
-				bool v169 = (SPEC6 != 0u);
-				uint v170 = (v169 ? 8u : min((((Cols + 31u) / 32u) - (v167 * 8u)), 8u));
-				for (uint v171 = 0u; v171 < (((v170 + SPEC5) + 0xffffffffu) / SPEC5); v171 += 1u) {
+			uint v167 = (SPEC0 / SPEC4);
+			uint v168 = ((uint)get_local_id(0) / v167);
+			uint v169 = (v26 + v168);
+			uint v170 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v169 < v25) && (v170 == 32u))) {
+				bool v171 = (SPEC6 != 0u);
+				uint v172 = (v171 ? 8u : min((((Cols + 31u) / 32u) - (v169 * 8u)), 8u));
+				for (uint v173 = 0u; v173 < (((v172 + SPEC5) + 0xffffffffu) / SPEC5); v173 += 1u) {
 					#pragma unroll
-					for (uint v172 = 0u; v172 < SPEC5; v172 += 1u) {
-						uint v173 = (v165 / 32u);
-						uint v174 = ((SPEC3 / v173) / 8u);
+					for (uint v174 = 0u; v174 < SPEC5; v174 += 1u) {
+						uint v175 = (v167 / 32u);
+						uint v176 = ((SPEC3 / v175) / 8u);
 						#pragma unroll
-						for (uint v175 = 0u; v175 < v174; v175 += 1u) {
-							uint v176 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v177 = (((uint)get_local_id(0) % v165) / 32u);
-							uint v178 = ((uint)get_local_id(0) % 32u);
-							uint v179 = (v178 / 4u);
-							uint v180 = (v5 + 0xffffffffu);
-							uint v181 = min((v13 + (((v177 * 8u) + v179) + ((v175 * v173) * 8u))), v180);
-							uint v182 = (((v15 * 8u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v183 = (v178 % 4u);
-							uint v184 = ((v171 * SPEC5) + v172);
-							uint v185 = (v169 ? v184 : min(v184, (v170 + 0xffffffffu)));
-							uint v186 = (Weights + ((((v176 + ((v181 / 8u) * v182)) + (v167 * 320u)) + ((v181 % 8u) * 4u)) + (v183 % 4u)))[(((v185 * 4u) + 8u) * 8u)];
-							uint v187 = min((v13 + (((v177 * 8u) + v179) + ((v175 * v173) * 8u))), v180);
-							uint v188 = (Weights + (((v176 + ((v187 / 8u) * v182)) + (v167 * 320u)) + (v187 % 8u)))[((v185 / 2u) * 8u)];
-							uint v189 = min((v13 + (((v177 * 8u) + v179) + ((v175 * v173) * 8u))), v180);
-							uint v190 = (Weights + (((v176 + ((v189 / 8u) * v182)) + (v167 * 320u)) + (v189 % 8u)))[(((v185 / 2u) + 4u) * 8u)];
-							uint v191 = ((v172 * v174) + v175);
-							raw_11[((v191 * 12u) + 0u)] = v186;
-							raw_11[((v191 * 12u) + 1u)] = (v188 >> ((v185 % 2u) * 16u));
-							raw_11[((v191 * 12u) + 2u)] = (v190 >> ((v185 % 2u) * 16u));
+						for (uint v177 = 0u; v177 < v176; v177 += 1u) {
+							uint v178 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v179 = (((uint)get_local_id(0) % v167) / 32u);
+							uint v180 = ((uint)get_local_id(0) % 32u);
+							uint v181 = (v180 / 4u);
+							uint v182 = (v5 + 0xffffffffu);
+							uint v183 = min((v15 + (((v179 * 8u) + v181) + ((v177 * v175) * 8u))), v182);
+							uint v184 = (((v17 * 8u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v185 = (v180 % 4u);
+							uint v186 = ((v173 * SPEC5) + v174);
+							uint v187 = (v171 ? v186 : min(v186, (v172 + 0xffffffffu)));
+							uint v188 = (Weights + ((((v178 + ((v183 / 8u) * v184)) + (v169 * 320u)) + ((v183 % 8u) * 4u)) + (v185 % 4u)))[(((v187 * 4u) + 8u) * 8u)];
+							uint v189 = min((v15 + (((v179 * 8u) + v181) + ((v177 * v175) * 8u))), v182);
+							uint v190 = (Weights + (((v178 + ((v189 / 8u) * v184)) + (v169 * 320u)) + (v189 % 8u)))[((v187 / 2u) * 8u)];
+							uint v191 = min((v15 + (((v179 * 8u) + v181) + ((v177 * v175) * 8u))), v182);
+							uint v192 = (Weights + (((v178 + ((v191 / 8u) * v184)) + (v169 * 320u)) + (v191 % 8u)))[(((v187 / 2u) + 4u) * 8u)];
+							uint v193 = ((v174 * v176) + v177);
+							raw_11[((v193 * 12u) + 0u)] = v188;
+							raw_11[((v193 * 12u) + 1u)] = (v190 >> ((v187 % 2u) * 16u));
+							raw_11[((v193 * 12u) + 2u)] = (v192 >> ((v187 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v192 = 0u; v192 < SPEC5; v192 += 1u) {
-						uint v193 = (v165 / 32u);
-						uint v194 = ((SPEC3 / v193) / 8u);
+					for (uint v194 = 0u; v194 < SPEC5; v194 += 1u) {
+						uint v195 = (v167 / 32u);
+						uint v196 = ((SPEC3 / v195) / 8u);
 						#pragma unroll
-						for (uint v195 = 0u; v195 < v194; v195 += 1u) {
-							uint v196 = ((v192 * v194) + v195);
-							uint v197 = raw_11[((v196 * 12u) + 0u)];
-							uint v198 = raw_11[((v196 * 12u) + 1u)];
-							uint v199 = raw_11[((v196 * 12u) + 2u)];
-							unpacked_12[((v195 * 12u) + 0u)] = (v197 & 0xf0f0f0fu);
-							unpacked_12[((v195 * 12u) + 1u)] = ((v197 >> 4u) & 0xf0f0f0fu);
-							bool v200 = (SPEC7 != 0u);
-							float v201 = from_half(v198 >> 0);
-							float v202 = as_float((((v198 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_12[((v195 * 12u) + 2u)] = as_uint((v200 ? v201 : as_float((as_uint(min(v202, add_exact(v202, 0x1p+01f, -0x1p-14f))) | ((v198 << 16u) & 0x80000000u)))));
-							float v203 = from_half(v199 >> 0);
-							float v204 = as_float((((v199 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_12[((v195 * 12u) + 3u)] = as_uint((v200 ? v203 : as_float((as_uint(min(v204, add_exact(v204, 0x1p+01f, -0x1p-14f))) | ((v199 << 16u) & 0x80000000u)))));
+						for (uint v197 = 0u; v197 < v196; v197 += 1u) {
+							uint v198 = ((v194 * v196) + v197);
+							uint v199 = raw_11[((v198 * 12u) + 0u)];
+							uint v200 = raw_11[((v198 * 12u) + 1u)];
+							uint v201 = raw_11[((v198 * 12u) + 2u)];
+							unpacked_12[((v197 * 12u) + 0u)] = (v199 & 0xf0f0f0fu);
+							unpacked_12[((v197 * 12u) + 1u)] = ((v199 >> 4u) & 0xf0f0f0fu);
+							bool v202 = (SPEC7 != 0u);
+							float v203 = from_half(v200 >> 0);
+							float v204 = as_float((((v200 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_12[((v197 * 12u) + 2u)] = as_uint((v202 ? v203 : as_float((as_uint(min(v204, add_exact(v204, 0x1p+01f, -0x1p-14f))) | ((v200 << 16u) & 0x80000000u)))));
+							float v205 = from_half(v201 >> 0);
+							float v206 = as_float((((v201 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_12[((v197 * 12u) + 3u)] = as_uint((v202 ? v205 : as_float((as_uint(min(v206, add_exact(v206, 0x1p+01f, -0x1p-14f))) | ((v201 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v205 = 0u; v205 < (v25 / 2u); v205 += 1u) {
-							uint v206 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v207 = ((Shared != 0u) ? 0u : v206);
-							uint v208 = (v205 * 2u);
-							uint v209 = ((uint)get_local_id(0) % 32u);
-							uint v210 = (v209 / 4u);
-							uint v211 = (v209 % 4u);
-							uint v212 = ((v171 * SPEC5) + v192);
-							uint2 v213 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v207 / 8u) + (v208 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v167) * 640u) + (v210 * 8u)) + (v211 * 2u))) / 2u))[((v212 * 64u) / 2u)];
-							uint2 v214 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v207 / 8u) + (v208 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v167) * 640u) + ((v207 % 8u) * 2u))) / 2u))[(((((v212 * 2u) + 64u) * 8u) + ((((v211 * 2u) + (((v208 / 2u) * 8u) + (v208 % 2u))) % 8u) * 2u)) / 2u)];
-							uint v215 = (v208 + 1u);
-							uint2 v216 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v207 / 8u) + (v215 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v167) * 640u) + ((v207 % 8u) * 2u))) / 2u))[(((((v212 * 2u) + 64u) * 8u) + ((((v211 * 2u) + (((v215 / 2u) * 8u) + (v215 % 2u))) % 8u) * 2u)) / 2u)];
+						for (uint v207 = 0u; v207 < (v27 / 2u); v207 += 1u) {
+							uint v208 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v209 = ((v6 && (Shared != 0u)) ? 0u : v208);
+							uint v210 = (v207 * 2u);
+							uint v211 = ((uint)get_local_id(0) % 32u);
+							uint v212 = (v211 / 4u);
+							uint v213 = (v211 % 4u);
+							uint v214 = ((v173 * SPEC5) + v194);
+							uint2 v215 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v209 / 8u) + (v210 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v169) * 640u) + (v212 * 8u)) + (v213 * 2u))) / 2u))[((v214 * 64u) / 2u)];
+							uint2 v216 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v209 / 8u) + (v210 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v169) * 640u) + ((v209 % 8u) * 2u))) / 2u))[(((((v214 * 2u) + 64u) * 8u) + ((((v213 * 2u) + (((v210 / 2u) * 8u) + (v210 % 2u))) % 8u) * 2u)) / 2u)];
+							uint v217 = (v210 + 1u);
+							uint2 v218 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v209 / 8u) + (v217 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v169) * 640u) + ((v209 % 8u) * 2u))) / 2u))[(((((v214 * 2u) + 64u) * 8u) + ((((v213 * 2u) + (((v217 / 2u) * 8u) + (v217 % 2u))) % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v217 = 0u; v217 < (v194 / 2u); v217 += 1u) {
-								uint v218 = (v217 * 2u);
-								uint v219 = unpacked_12[((v218 * 12u) + 0u)];
-								uint v220 = unpacked_12[((v218 * 12u) + 1u)];
-								uint v221 = unpacked_12[((v218 * 12u) + 2u)];
-								uint v222 = unpacked_12[((v218 * 12u) + 3u)];
-								uint v223 = (v218 + 1u);
-								uint v224 = unpacked_12[((v223 * 12u) + 0u)];
-								uint v225 = unpacked_12[((v223 * 12u) + 1u)];
-								uint v226 = unpacked_12[((v223 * 12u) + 2u)];
-								uint v227 = unpacked_12[((v223 * 12u) + 3u)];
-								float v228 = sums_5[((v218 * v25) + v208)];
-								uint4 v229 = matrix_dot(v219, v224, v220, v225, v213.s0, v213.s1);
-								sums_5[((v218 * v25) + v208)] = (v228 + (((as_float(v221) * convert_float(as_int(v229.s0))) + (as_float(v222) * as_float(v214.s1))) * as_float(v214.s0)));
-								uint v230 = (v208 + 1u);
-								float v231 = sums_5[((v218 * v25) + v230)];
-								sums_5[((v218 * v25) + v230)] = (v231 + (((as_float(v221) * convert_float(as_int(v229.s1))) + (as_float(v222) * as_float(v216.s1))) * as_float(v216.s0)));
-								uint v232 = (v218 + 1u);
-								float v233 = sums_5[((v232 * v25) + v208)];
-								sums_5[((v232 * v25) + v208)] = (v233 + (((as_float(v226) * convert_float(as_int(v229.s2))) + (as_float(v227) * as_float(v214.s1))) * as_float(v214.s0)));
-								uint v234 = (v218 + 1u);
-								uint v235 = (v208 + 1u);
-								float v236 = sums_5[((v234 * v25) + v235)];
-								sums_5[((v234 * v25) + v235)] = (v236 + (((as_float(v226) * convert_float(as_int(v229.s3))) + (as_float(v227) * as_float(v216.s1))) * as_float(v216.s0)));
+							for (uint v219 = 0u; v219 < (v196 / 2u); v219 += 1u) {
+								uint v220 = (v219 * 2u);
+								uint v221 = unpacked_12[((v220 * 12u) + 0u)];
+								uint v222 = unpacked_12[((v220 * 12u) + 1u)];
+								uint v223 = unpacked_12[((v220 * 12u) + 2u)];
+								uint v224 = unpacked_12[((v220 * 12u) + 3u)];
+								uint v225 = (v220 + 1u);
+								uint v226 = unpacked_12[((v225 * 12u) + 0u)];
+								uint v227 = unpacked_12[((v225 * 12u) + 1u)];
+								uint v228 = unpacked_12[((v225 * 12u) + 2u)];
+								uint v229 = unpacked_12[((v225 * 12u) + 3u)];
+								float v230 = sums_5[((v220 * v27) + v210)];
+								uint4 v231 = matrix_dot(v221, v226, v222, v227, v215.s0, v215.s1);
+								sums_5[((v220 * v27) + v210)] = (v230 + (((as_float(v223) * convert_float(as_int(v231.s0))) + (as_float(v224) * as_float(v216.s1))) * as_float(v216.s0)));
+								uint v232 = (v210 + 1u);
+								float v233 = sums_5[((v220 * v27) + v232)];
+								sums_5[((v220 * v27) + v232)] = (v233 + (((as_float(v223) * convert_float(as_int(v231.s1))) + (as_float(v224) * as_float(v218.s1))) * as_float(v218.s0)));
+								uint v234 = (v220 + 1u);
+								float v235 = sums_5[((v234 * v27) + v210)];
+								sums_5[((v234 * v27) + v210)] = (v235 + (((as_float(v228) * convert_float(as_int(v231.s2))) + (as_float(v229) * as_float(v216.s1))) * as_float(v216.s0)));
+								uint v236 = (v220 + 1u);
+								uint v237 = (v210 + 1u);
+								float v238 = sums_5[((v236 * v27) + v237)];
+								sums_5[((v236 * v27) + v237)] = (v238 + (((as_float(v228) * convert_float(as_int(v231.s3))) + (as_float(v229) * as_float(v218.s1))) * as_float(v218.s0)));
 							}
 						}
 					}
@@ -481,97 +483,97 @@ void MultiplyMatrix(
 			}
 		}
 		if (((SPEC1 & 64u) != 0u)) {
-			uint v237 = (SPEC0 / SPEC4);
-			uint v238 = ((uint)get_local_id(0) / v237);
-			uint v239 = (v24 + v238);
-			uint v240 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v239 < v23) && (v240 == 64u))) {
-				bool v241 = (SPEC6 != 0u);
-				uint v242 = (v241 ? 8u : min((((Cols + 31u) / 32u) - (v239 * 8u)), 8u));
-				for (uint v243 = 0u; v243 < (((v242 + SPEC5) + 0xffffffffu) / SPEC5); v243 += 1u) {
+			uint v239 = (SPEC0 / SPEC4);
+			uint v240 = ((uint)get_local_id(0) / v239);
+			uint v241 = (v26 + v240);
+			uint v242 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v241 < v25) && (v242 == 64u))) {
+				bool v243 = (SPEC6 != 0u);
+				uint v244 = (v243 ? 8u : min((((Cols + 31u) / 32u) - (v241 * 8u)), 8u));
+				for (uint v245 = 0u; v245 < (((v244 + SPEC5) + 0xffffffffu) / SPEC5); v245 += 1u) {
 					#pragma unroll
-					for (uint v244 = 0u; v244 < SPEC5; v244 += 1u) {
-						uint v245 = (v237 / 32u);
-						uint v246 = ((SPEC3 / v245) / 8u);
+					for (uint v246 = 0u; v246 < SPEC5; v246 += 1u) {
+						uint v247 = (v239 / 32u);
+						uint v248 = ((SPEC3 / v247) / 8u);
 						#pragma unroll
-						for (uint v247 = 0u; v247 < v246; v247 += 1u) {
-							uint v248 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v249 = (((uint)get_local_id(0) % v237) / 32u);
-							uint v250 = ((uint)get_local_id(0) % 32u);
-							uint v251 = (v250 / 4u);
-							uint v252 = (v5 + 0xffffffffu);
-							uint v253 = min((v13 + (((v249 * 8u) + v251) + ((v247 * v245) * 8u))), v252);
-							uint v254 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v255 = (v250 % 4u);
-							uint v256 = ((v243 * SPEC5) + v244);
-							uint v257 = (v241 ? v256 : min(v256, (v242 + 0xffffffffu)));
-							uint v258 = (Weights + ((((v248 + ((v253 / 8u) * v254)) + (v239 * 352u)) + ((v253 % 8u) * 4u)) + (v255 % 4u)))[(((v257 * 5u) + 4u) * 8u)];
-							uint v259 = min((v13 + (((v249 * 8u) + v251) + ((v247 * v245) * 8u))), v252);
-							uint v260 = (Weights + ((((v248 + ((v259 / 8u) * v254)) + (v239 * 352u)) + (v259 % 8u)) + (v255 % 1u)))[(((v257 * 5u) + 8u) * 8u)];
-							uint v261 = min((v13 + (((v249 * 8u) + v251) + ((v247 * v245) * 8u))), v252);
-							uint v262 = (Weights + (((v248 + ((v261 / 8u) * v254)) + (v239 * 352u)) + (v261 % 8u)))[((v257 / 2u) * 8u)];
-							uint v263 = ((v244 * v246) + v247);
-							raw_13[((v263 * 12u) + 0u)] = v258;
-							raw_13[((v263 * 12u) + 1u)] = v260;
-							raw_13[((v263 * 12u) + 2u)] = (v262 >> ((v257 % 2u) * 16u));
+						for (uint v249 = 0u; v249 < v248; v249 += 1u) {
+							uint v250 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v251 = (((uint)get_local_id(0) % v239) / 32u);
+							uint v252 = ((uint)get_local_id(0) % 32u);
+							uint v253 = (v252 / 4u);
+							uint v254 = (v5 + 0xffffffffu);
+							uint v255 = min((v15 + (((v251 * 8u) + v253) + ((v249 * v247) * 8u))), v254);
+							uint v256 = (((v17 * 4u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v257 = (v252 % 4u);
+							uint v258 = ((v245 * SPEC5) + v246);
+							uint v259 = (v243 ? v258 : min(v258, (v244 + 0xffffffffu)));
+							uint v260 = (Weights + ((((v250 + ((v255 / 8u) * v256)) + (v241 * 352u)) + ((v255 % 8u) * 4u)) + (v257 % 4u)))[(((v259 * 5u) + 4u) * 8u)];
+							uint v261 = min((v15 + (((v251 * 8u) + v253) + ((v249 * v247) * 8u))), v254);
+							uint v262 = (Weights + ((((v250 + ((v261 / 8u) * v256)) + (v241 * 352u)) + (v261 % 8u)) + (v257 % 1u)))[(((v259 * 5u) + 8u) * 8u)];
+							uint v263 = min((v15 + (((v251 * 8u) + v253) + ((v249 * v247) * 8u))), v254);
+							uint v264 = (Weights + (((v250 + ((v263 / 8u) * v256)) + (v241 * 352u)) + (v263 % 8u)))[((v259 / 2u) * 8u)];
+							uint v265 = ((v246 * v248) + v249);
+							raw_13[((v265 * 12u) + 0u)] = v260;
+							raw_13[((v265 * 12u) + 1u)] = v262;
+							raw_13[((v265 * 12u) + 2u)] = (v264 >> ((v259 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v264 = 0u; v264 < SPEC5; v264 += 1u) {
-						uint v265 = (v237 / 32u);
-						uint v266 = ((SPEC3 / v265) / 8u);
+					for (uint v266 = 0u; v266 < SPEC5; v266 += 1u) {
+						uint v267 = (v239 / 32u);
+						uint v268 = ((SPEC3 / v267) / 8u);
 						#pragma unroll
-						for (uint v267 = 0u; v267 < v266; v267 += 1u) {
-							uint v268 = ((v264 * v266) + v267);
-							uint v269 = raw_13[((v268 * 12u) + 0u)];
-							uint v270 = raw_13[((v268 * 12u) + 1u)];
-							uint v271 = raw_13[((v268 * 12u) + 2u)];
-							uint v272 = ((uint)get_local_id(0) % 32u);
-							uint v273 = (v272 % 4u);
-							uint v274 = (v270 >> (v273 & 0xffffffffu));
-							unpacked_14[((v267 * 12u) + 0u)] = ((((v269 & 0xf0f0f0fu) | ((v274 & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							unpacked_14[((v267 * 12u) + 1u)] = (((((v269 >> 4u) & 0xf0f0f0fu) | (((v274 >> 4u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
-							bool v275 = (SPEC7 != 0u);
-							float v276 = from_half(v271 >> 0);
-							float v277 = as_float((((v271 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_14[((v267 * 12u) + 2u)] = as_uint((v275 ? v276 : as_float((as_uint(min(v277, add_exact(v277, 0x1p+01f, -0x1p-14f))) | ((v271 << 16u) & 0x80000000u)))));
+						for (uint v269 = 0u; v269 < v268; v269 += 1u) {
+							uint v270 = ((v266 * v268) + v269);
+							uint v271 = raw_13[((v270 * 12u) + 0u)];
+							uint v272 = raw_13[((v270 * 12u) + 1u)];
+							uint v273 = raw_13[((v270 * 12u) + 2u)];
+							uint v274 = ((uint)get_local_id(0) % 32u);
+							uint v275 = (v274 % 4u);
+							uint v276 = (v272 >> (v275 & 0xffffffffu));
+							unpacked_14[((v269 * 12u) + 0u)] = ((((v271 & 0xf0f0f0fu) | ((v276 & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							unpacked_14[((v269 * 12u) + 1u)] = (((((v271 >> 4u) & 0xf0f0f0fu) | (((v276 >> 4u) & 0x1010101u) << 4u)) + 0x70707070u) ^ 0x80808080u);
+							bool v277 = (SPEC7 != 0u);
+							float v278 = from_half(v273 >> 0);
+							float v279 = as_float((((v273 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_14[((v269 * 12u) + 2u)] = as_uint((v277 ? v278 : as_float((as_uint(min(v279, add_exact(v279, 0x1p+01f, -0x1p-14f))) | ((v273 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v278 = 0u; v278 < (v25 / 2u); v278 += 1u) {
-							uint v279 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v280 = ((Shared != 0u) ? 0u : v279);
-							uint v281 = (v278 * 2u);
-							uint v282 = ((uint)get_local_id(0) % 32u);
-							uint v283 = (v282 / 4u);
-							uint v284 = (v282 % 4u);
-							uint v285 = ((v243 * SPEC5) + v264);
-							uint2 v286 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v280 / 8u) + (v281 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v239) * 640u) + (v283 * 8u)) + (v284 * 2u))) / 2u))[((v285 * 64u) / 2u)];
-							uint2 v287 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v280 / 8u) + (v281 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v239) * 640u) + ((v280 % 8u) * 2u))) / 2u))[(((((v285 * 2u) + 64u) * 8u) + ((((v284 * 2u) + (((v281 / 2u) * 8u) + (v281 % 2u))) % 8u) * 2u)) / 2u)];
-							uint v288 = (v281 + 1u);
-							uint2 v289 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v280 / 8u) + (v288 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v239) * 640u) + ((v280 % 8u) * 2u))) / 2u))[(((((v285 * 2u) + 64u) * 8u) + ((((v284 * 2u) + (((v288 / 2u) * 8u) + (v288 % 2u))) % 8u) * 2u)) / 2u)];
+						for (uint v280 = 0u; v280 < (v27 / 2u); v280 += 1u) {
+							uint v281 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v282 = ((v6 && (Shared != 0u)) ? 0u : v281);
+							uint v283 = (v280 * 2u);
+							uint v284 = ((uint)get_local_id(0) % 32u);
+							uint v285 = (v284 / 4u);
+							uint v286 = (v284 % 4u);
+							uint v287 = ((v245 * SPEC5) + v266);
+							uint2 v288 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v282 / 8u) + (v283 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v241) * 640u) + (v285 * 8u)) + (v286 * 2u))) / 2u))[((v287 * 64u) / 2u)];
+							uint2 v289 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v282 / 8u) + (v283 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v241) * 640u) + ((v282 % 8u) * 2u))) / 2u))[(((((v287 * 2u) + 64u) * 8u) + ((((v286 * 2u) + (((v283 / 2u) * 8u) + (v283 % 2u))) % 8u) * 2u)) / 2u)];
+							uint v290 = (v283 + 1u);
+							uint2 v291 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v282 / 8u) + (v290 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v241) * 640u) + ((v282 % 8u) * 2u))) / 2u))[(((((v287 * 2u) + 64u) * 8u) + ((((v286 * 2u) + (((v290 / 2u) * 8u) + (v290 % 2u))) % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v290 = 0u; v290 < (v266 / 2u); v290 += 1u) {
-								uint v291 = (v290 * 2u);
-								uint v292 = unpacked_14[((v291 * 12u) + 0u)];
-								uint v293 = unpacked_14[((v291 * 12u) + 1u)];
-								uint v294 = unpacked_14[((v291 * 12u) + 2u)];
-								uint v295 = (v291 + 1u);
-								uint v296 = unpacked_14[((v295 * 12u) + 0u)];
-								uint v297 = unpacked_14[((v295 * 12u) + 1u)];
-								uint v298 = unpacked_14[((v295 * 12u) + 2u)];
-								float v299 = sums_5[((v291 * v25) + v281)];
-								uint4 v300 = matrix_dot(v292, v296, v293, v297, v286.s0, v286.s1);
-								sums_5[((v291 * v25) + v281)] = (v299 + ((as_float(v294) * convert_float(as_int(v300.s0))) * as_float(v287.s0)));
-								uint v301 = (v281 + 1u);
-								float v302 = sums_5[((v291 * v25) + v301)];
-								sums_5[((v291 * v25) + v301)] = (v302 + ((as_float(v294) * convert_float(as_int(v300.s1))) * as_float(v289.s0)));
-								uint v303 = (v291 + 1u);
-								float v304 = sums_5[((v303 * v25) + v281)];
-								sums_5[((v303 * v25) + v281)] = (v304 + ((as_float(v298) * convert_float(as_int(v300.s2))) * as_float(v287.s0)));
-								uint v305 = (v291 + 1u);
-								uint v306 = (v281 + 1u);
-								float v307 = sums_5[((v305 * v25) + v306)];
-								sums_5[((v305 * v25) + v306)] = (v307 + ((as_float(v298) * convert_float(as_int(v300.s3))) * as_float(v289.s0)));
+							for (uint v292 = 0u; v292 < (v268 / 2u); v292 += 1u) {
+								uint v293 = (v292 * 2u);
+								uint v294 = unpacked_14[((v293 * 12u) + 0u)];
+								uint v295 = unpacked_14[((v293 * 12u) + 1u)];
+								uint v296 = unpacked_14[((v293 * 12u) + 2u)];
+								uint v297 = (v293 + 1u);
+								uint v298 = unpacked_14[((v297 * 12u) + 0u)];
+								uint v299 = unpacked_14[((v297 * 12u) + 1u)];
+								uint v300 = unpacked_14[((v297 * 12u) + 2u)];
+								float v301 = sums_5[((v293 * v27) + v283)];
+								uint4 v302 = matrix_dot(v294, v298, v295, v299, v288.s0, v288.s1);
+								sums_5[((v293 * v27) + v283)] = (v301 + ((as_float(v296) * convert_float(as_int(v302.s0))) * as_float(v289.s0)));
+								uint v303 = (v283 + 1u);
+								float v304 = sums_5[((v293 * v27) + v303)];
+								sums_5[((v293 * v27) + v303)] = (v304 + ((as_float(v296) * convert_float(as_int(v302.s1))) * as_float(v291.s0)));
+								uint v305 = (v293 + 1u);
+								float v306 = sums_5[((v305 * v27) + v283)];
+								sums_5[((v305 * v27) + v283)] = (v306 + ((as_float(v300) * convert_float(as_int(v302.s2))) * as_float(v289.s0)));
+								uint v307 = (v293 + 1u);
+								uint v308 = (v283 + 1u);
+								float v309 = sums_5[((v307 * v27) + v308)];
+								sums_5[((v307 * v27) + v308)] = (v309 + ((as_float(v300) * convert_float(as_int(v302.s3))) * as_float(v291.s0)));
 							}
 						}
 					}
@@ -579,106 +581,106 @@ void MultiplyMatrix(
 			}
 		}
 		if (((SPEC1 & 128u) != 0u)) {
-			uint v308 = (SPEC0 / SPEC4);
-			uint v309 = ((uint)get_local_id(0) / v308);
-			uint v310 = (v24 + v309);
-			uint v311 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v310 < v23) && (v311 == 128u))) {
-				bool v312 = (SPEC6 != 0u);
-				uint v313 = (v312 ? 8u : min((((Cols + 31u) / 32u) - (v310 * 8u)), 8u));
-				for (uint v314 = 0u; v314 < (((v313 + SPEC5) + 0xffffffffu) / SPEC5); v314 += 1u) {
+			uint v310 = (SPEC0 / SPEC4);
+			uint v311 = ((uint)get_local_id(0) / v310);
+			uint v312 = (v26 + v311);
+			uint v313 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v312 < v25) && (v313 == 128u))) {
+				bool v314 = (SPEC6 != 0u);
+				uint v315 = (v314 ? 8u : min((((Cols + 31u) / 32u) - (v312 * 8u)), 8u));
+				for (uint v316 = 0u; v316 < (((v315 + SPEC5) + 0xffffffffu) / SPEC5); v316 += 1u) {
 					#pragma unroll
-					for (uint v315 = 0u; v315 < SPEC5; v315 += 1u) {
-						uint v316 = (v308 / 32u);
-						uint v317 = ((SPEC3 / v316) / 8u);
+					for (uint v317 = 0u; v317 < SPEC5; v317 += 1u) {
+						uint v318 = (v310 / 32u);
+						uint v319 = ((SPEC3 / v318) / 8u);
 						#pragma unroll
-						for (uint v318 = 0u; v318 < v317; v318 += 1u) {
-							uint v319 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v320 = (((uint)get_local_id(0) % v308) / 32u);
-							uint v321 = ((uint)get_local_id(0) % 32u);
-							uint v322 = (v321 / 4u);
-							uint v323 = (v5 + 0xffffffffu);
-							uint v324 = min((v13 + (((v320 * 8u) + v322) + ((v318 * v316) * 8u))), v323);
-							uint v325 = (((v15 * 8u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v326 = (v321 % 4u);
-							uint v327 = ((v314 * SPEC5) + v315);
-							uint v328 = (v312 ? v327 : min(v327, (v313 + 0xffffffffu)));
-							uint v329 = (Weights + ((((v319 + ((v324 / 8u) * v325)) + (v310 * 384u)) + ((v324 % 8u) * 4u)) + (v326 % 4u)))[(((v328 * 5u) + 8u) * 8u)];
-							uint v330 = min((v13 + (((v320 * 8u) + v322) + ((v318 * v316) * 8u))), v323);
-							uint v331 = (Weights + ((((v319 + ((v330 / 8u) * v325)) + (v310 * 384u)) + (v330 % 8u)) + (v326 % 1u)))[(((v328 * 5u) + 12u) * 8u)];
-							uint v332 = min((v13 + (((v320 * 8u) + v322) + ((v318 * v316) * 8u))), v323);
-							uint v333 = (Weights + (((v319 + ((v332 / 8u) * v325)) + (v310 * 384u)) + (v332 % 8u)))[((v328 / 2u) * 8u)];
-							uint v334 = min((v13 + (((v320 * 8u) + v322) + ((v318 * v316) * 8u))), v323);
-							uint v335 = (Weights + (((v319 + ((v334 / 8u) * v325)) + (v310 * 384u)) + (v334 % 8u)))[(((v328 / 2u) + 4u) * 8u)];
-							uint v336 = ((v315 * v317) + v318);
-							raw_15[((v336 * 12u) + 0u)] = v329;
-							raw_15[((v336 * 12u) + 1u)] = v331;
-							raw_15[((v336 * 12u) + 2u)] = (v333 >> ((v328 % 2u) * 16u));
-							raw_15[((v336 * 12u) + 3u)] = (v335 >> ((v328 % 2u) * 16u));
+						for (uint v320 = 0u; v320 < v319; v320 += 1u) {
+							uint v321 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v322 = (((uint)get_local_id(0) % v310) / 32u);
+							uint v323 = ((uint)get_local_id(0) % 32u);
+							uint v324 = (v323 / 4u);
+							uint v325 = (v5 + 0xffffffffu);
+							uint v326 = min((v15 + (((v322 * 8u) + v324) + ((v320 * v318) * 8u))), v325);
+							uint v327 = (((v17 * 8u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v328 = (v323 % 4u);
+							uint v329 = ((v316 * SPEC5) + v317);
+							uint v330 = (v314 ? v329 : min(v329, (v315 + 0xffffffffu)));
+							uint v331 = (Weights + ((((v321 + ((v326 / 8u) * v327)) + (v312 * 384u)) + ((v326 % 8u) * 4u)) + (v328 % 4u)))[(((v330 * 5u) + 8u) * 8u)];
+							uint v332 = min((v15 + (((v322 * 8u) + v324) + ((v320 * v318) * 8u))), v325);
+							uint v333 = (Weights + ((((v321 + ((v332 / 8u) * v327)) + (v312 * 384u)) + (v332 % 8u)) + (v328 % 1u)))[(((v330 * 5u) + 12u) * 8u)];
+							uint v334 = min((v15 + (((v322 * 8u) + v324) + ((v320 * v318) * 8u))), v325);
+							uint v335 = (Weights + (((v321 + ((v334 / 8u) * v327)) + (v312 * 384u)) + (v334 % 8u)))[((v330 / 2u) * 8u)];
+							uint v336 = min((v15 + (((v322 * 8u) + v324) + ((v320 * v318) * 8u))), v325);
+							uint v337 = (Weights + (((v321 + ((v336 / 8u) * v327)) + (v312 * 384u)) + (v336 % 8u)))[(((v330 / 2u) + 4u) * 8u)];
+							uint v338 = ((v317 * v319) + v320);
+							raw_15[((v338 * 12u) + 0u)] = v331;
+							raw_15[((v338 * 12u) + 1u)] = v333;
+							raw_15[((v338 * 12u) + 2u)] = (v335 >> ((v330 % 2u) * 16u));
+							raw_15[((v338 * 12u) + 3u)] = (v337 >> ((v330 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v337 = 0u; v337 < SPEC5; v337 += 1u) {
-						uint v338 = (v308 / 32u);
-						uint v339 = ((SPEC3 / v338) / 8u);
+					for (uint v339 = 0u; v339 < SPEC5; v339 += 1u) {
+						uint v340 = (v310 / 32u);
+						uint v341 = ((SPEC3 / v340) / 8u);
 						#pragma unroll
-						for (uint v340 = 0u; v340 < v339; v340 += 1u) {
-							uint v341 = ((v337 * v339) + v340);
-							uint v342 = raw_15[((v341 * 12u) + 0u)];
-							uint v343 = raw_15[((v341 * 12u) + 1u)];
-							uint v344 = raw_15[((v341 * 12u) + 2u)];
-							uint v345 = raw_15[((v341 * 12u) + 3u)];
-							uint v346 = ((uint)get_local_id(0) % 32u);
-							uint v347 = (v346 % 4u);
-							uint v348 = (v343 >> (v347 & 0xffffffffu));
-							unpacked_16[((v340 * 12u) + 0u)] = ((v342 & 0xf0f0f0fu) | ((v348 & 0x1010101u) << 4u));
-							unpacked_16[((v340 * 12u) + 1u)] = (((v342 >> 4u) & 0xf0f0f0fu) | (((v348 >> 4u) & 0x1010101u) << 4u));
-							bool v349 = (SPEC7 != 0u);
-							float v350 = from_half(v344 >> 0);
-							float v351 = as_float((((v344 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_16[((v340 * 12u) + 2u)] = as_uint((v349 ? v350 : as_float((as_uint(min(v351, add_exact(v351, 0x1p+01f, -0x1p-14f))) | ((v344 << 16u) & 0x80000000u)))));
-							float v352 = from_half(v345 >> 0);
-							float v353 = as_float((((v345 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_16[((v340 * 12u) + 3u)] = as_uint((v349 ? v352 : as_float((as_uint(min(v353, add_exact(v353, 0x1p+01f, -0x1p-14f))) | ((v345 << 16u) & 0x80000000u)))));
+						for (uint v342 = 0u; v342 < v341; v342 += 1u) {
+							uint v343 = ((v339 * v341) + v342);
+							uint v344 = raw_15[((v343 * 12u) + 0u)];
+							uint v345 = raw_15[((v343 * 12u) + 1u)];
+							uint v346 = raw_15[((v343 * 12u) + 2u)];
+							uint v347 = raw_15[((v343 * 12u) + 3u)];
+							uint v348 = ((uint)get_local_id(0) % 32u);
+							uint v349 = (v348 % 4u);
+							uint v350 = (v345 >> (v349 & 0xffffffffu));
+							unpacked_16[((v342 * 12u) + 0u)] = ((v344 & 0xf0f0f0fu) | ((v350 & 0x1010101u) << 4u));
+							unpacked_16[((v342 * 12u) + 1u)] = (((v344 >> 4u) & 0xf0f0f0fu) | (((v350 >> 4u) & 0x1010101u) << 4u));
+							bool v351 = (SPEC7 != 0u);
+							float v352 = from_half(v346 >> 0);
+							float v353 = as_float((((v346 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_16[((v342 * 12u) + 2u)] = as_uint((v351 ? v352 : as_float((as_uint(min(v353, add_exact(v353, 0x1p+01f, -0x1p-14f))) | ((v346 << 16u) & 0x80000000u)))));
+							float v354 = from_half(v347 >> 0);
+							float v355 = as_float((((v347 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_16[((v342 * 12u) + 3u)] = as_uint((v351 ? v354 : as_float((as_uint(min(v355, add_exact(v355, 0x1p+01f, -0x1p-14f))) | ((v347 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v354 = 0u; v354 < (v25 / 2u); v354 += 1u) {
-							uint v355 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v356 = ((Shared != 0u) ? 0u : v355);
-							uint v357 = (v354 * 2u);
-							uint v358 = ((uint)get_local_id(0) % 32u);
-							uint v359 = (v358 / 4u);
-							uint v360 = (v358 % 4u);
-							uint v361 = ((v314 * SPEC5) + v337);
-							uint2 v362 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v356 / 8u) + (v357 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v310) * 640u) + (v359 * 8u)) + (v360 * 2u))) / 2u))[((v361 * 64u) / 2u)];
-							uint2 v363 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v356 / 8u) + (v357 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v310) * 640u) + ((v356 % 8u) * 2u))) / 2u))[(((((v361 * 2u) + 64u) * 8u) + ((((v360 * 2u) + (((v357 / 2u) * 8u) + (v357 % 2u))) % 8u) * 2u)) / 2u)];
-							uint v364 = (v357 + 1u);
-							uint2 v365 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v356 / 8u) + (v364 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v310) * 640u) + ((v356 % 8u) * 2u))) / 2u))[(((((v361 * 2u) + 64u) * 8u) + ((((v360 * 2u) + (((v364 / 2u) * 8u) + (v364 % 2u))) % 8u) * 2u)) / 2u)];
+						for (uint v356 = 0u; v356 < (v27 / 2u); v356 += 1u) {
+							uint v357 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v358 = ((v6 && (Shared != 0u)) ? 0u : v357);
+							uint v359 = (v356 * 2u);
+							uint v360 = ((uint)get_local_id(0) % 32u);
+							uint v361 = (v360 / 4u);
+							uint v362 = (v360 % 4u);
+							uint v363 = ((v316 * SPEC5) + v339);
+							uint2 v364 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v358 / 8u) + (v359 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v312) * 640u) + (v361 * 8u)) + (v362 * 2u))) / 2u))[((v363 * 64u) / 2u)];
+							uint2 v365 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v358 / 8u) + (v359 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v312) * 640u) + ((v358 % 8u) * 2u))) / 2u))[(((((v363 * 2u) + 64u) * 8u) + ((((v362 * 2u) + (((v359 / 2u) * 8u) + (v359 % 2u))) % 8u) * 2u)) / 2u)];
+							uint v366 = (v359 + 1u);
+							uint2 v367 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v358 / 8u) + (v366 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v312) * 640u) + ((v358 % 8u) * 2u))) / 2u))[(((((v363 * 2u) + 64u) * 8u) + ((((v362 * 2u) + (((v366 / 2u) * 8u) + (v366 % 2u))) % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v366 = 0u; v366 < (v339 / 2u); v366 += 1u) {
-								uint v367 = (v366 * 2u);
-								uint v368 = unpacked_16[((v367 * 12u) + 0u)];
-								uint v369 = unpacked_16[((v367 * 12u) + 1u)];
-								uint v370 = unpacked_16[((v367 * 12u) + 2u)];
-								uint v371 = unpacked_16[((v367 * 12u) + 3u)];
-								uint v372 = (v367 + 1u);
-								uint v373 = unpacked_16[((v372 * 12u) + 0u)];
-								uint v374 = unpacked_16[((v372 * 12u) + 1u)];
-								uint v375 = unpacked_16[((v372 * 12u) + 2u)];
-								uint v376 = unpacked_16[((v372 * 12u) + 3u)];
-								float v377 = sums_5[((v367 * v25) + v357)];
-								uint4 v378 = matrix_dot(v368, v373, v369, v374, v362.s0, v362.s1);
-								sums_5[((v367 * v25) + v357)] = (v377 + (((as_float(v370) * convert_float(as_int(v378.s0))) + (as_float(v371) * as_float(v363.s1))) * as_float(v363.s0)));
-								uint v379 = (v357 + 1u);
-								float v380 = sums_5[((v367 * v25) + v379)];
-								sums_5[((v367 * v25) + v379)] = (v380 + (((as_float(v370) * convert_float(as_int(v378.s1))) + (as_float(v371) * as_float(v365.s1))) * as_float(v365.s0)));
-								uint v381 = (v367 + 1u);
-								float v382 = sums_5[((v381 * v25) + v357)];
-								sums_5[((v381 * v25) + v357)] = (v382 + (((as_float(v375) * convert_float(as_int(v378.s2))) + (as_float(v376) * as_float(v363.s1))) * as_float(v363.s0)));
-								uint v383 = (v367 + 1u);
-								uint v384 = (v357 + 1u);
-								float v385 = sums_5[((v383 * v25) + v384)];
-								sums_5[((v383 * v25) + v384)] = (v385 + (((as_float(v375) * convert_float(as_int(v378.s3))) + (as_float(v376) * as_float(v365.s1))) * as_float(v365.s0)));
+							for (uint v368 = 0u; v368 < (v341 / 2u); v368 += 1u) {
+								uint v369 = (v368 * 2u);
+								uint v370 = unpacked_16[((v369 * 12u) + 0u)];
+								uint v371 = unpacked_16[((v369 * 12u) + 1u)];
+								uint v372 = unpacked_16[((v369 * 12u) + 2u)];
+								uint v373 = unpacked_16[((v369 * 12u) + 3u)];
+								uint v374 = (v369 + 1u);
+								uint v375 = unpacked_16[((v374 * 12u) + 0u)];
+								uint v376 = unpacked_16[((v374 * 12u) + 1u)];
+								uint v377 = unpacked_16[((v374 * 12u) + 2u)];
+								uint v378 = unpacked_16[((v374 * 12u) + 3u)];
+								float v379 = sums_5[((v369 * v27) + v359)];
+								uint4 v380 = matrix_dot(v370, v375, v371, v376, v364.s0, v364.s1);
+								sums_5[((v369 * v27) + v359)] = (v379 + (((as_float(v372) * convert_float(as_int(v380.s0))) + (as_float(v373) * as_float(v365.s1))) * as_float(v365.s0)));
+								uint v381 = (v359 + 1u);
+								float v382 = sums_5[((v369 * v27) + v381)];
+								sums_5[((v369 * v27) + v381)] = (v382 + (((as_float(v372) * convert_float(as_int(v380.s1))) + (as_float(v373) * as_float(v367.s1))) * as_float(v367.s0)));
+								uint v383 = (v369 + 1u);
+								float v384 = sums_5[((v383 * v27) + v359)];
+								sums_5[((v383 * v27) + v359)] = (v384 + (((as_float(v377) * convert_float(as_int(v380.s2))) + (as_float(v378) * as_float(v365.s1))) * as_float(v365.s0)));
+								uint v385 = (v369 + 1u);
+								uint v386 = (v359 + 1u);
+								float v387 = sums_5[((v385 * v27) + v386)];
+								sums_5[((v385 * v27) + v386)] = (v387 + (((as_float(v377) * convert_float(as_int(v380.s3))) + (as_float(v378) * as_float(v367.s1))) * as_float(v367.s0)));
 							}
 						}
 					}
@@ -686,768 +688,768 @@ void MultiplyMatrix(
 			}
 		}
 		if (((SPEC1 & 256u) != 0u)) {
-			uint v386 = (SPEC0 / SPEC4);
-			uint v387 = ((uint)get_local_id(0) / v386);
-			uint v388 = (v24 + v387);
-			uint v389 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v388 < v23) && (v389 == 256u))) {
-				uint v390 = (v386 / 32u);
-				uint v391 = ((SPEC3 / v390) / 8u);
+			uint v388 = (SPEC0 / SPEC4);
+			uint v389 = ((uint)get_local_id(0) / v388);
+			uint v390 = (v26 + v389);
+			uint v391 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v390 < v25) && (v391 == 256u))) {
+				uint v392 = (v388 / 32u);
+				uint v393 = ((SPEC3 / v392) / 8u);
 				#pragma unroll
-				for (uint v392 = 0u; v392 < v391; v392 += 1u) {
-					uint v393 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v394 = (((uint)get_local_id(0) % v386) / 32u);
-					uint v395 = ((uint)get_local_id(0) % 32u);
-					uint v396 = (v395 / 4u);
-					uint v397 = (v5 + 0xffffffffu);
-					uint v398 = min((v13 + (((v394 * 8u) + v396) + ((v392 * v390) * 8u))), v397);
-					uint v399 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v400 = (Weights + (((v393 + ((v398 / 8u) * v399)) + (v388 * 168u)) + (v398 % 8u)))[(0u * 8u)];
-					uint v401 = min((v13 + (((v394 * 8u) + v396) + ((v392 * v390) * 8u))), v397);
-					uint v402 = (Weights + (((v393 + ((v401 / 8u) * v399)) + (v388 * 168u)) + (v401 % 8u)))[(3u * 8u)];
-					uint v403 = min((v13 + (((v394 * 8u) + v396) + ((v392 * v390) * 8u))), v397);
-					uint v404 = (Weights + (((v393 + ((v403 / 8u) * v399)) + (v388 * 168u)) + (v403 % 8u)))[(4u * 8u)];
-					headers_17[((v392 * 3u) + 0u)] = v400;
-					headers_17[((v392 * 3u) + 1u)] = v402;
-					headers_17[((v392 * 3u) + 2u)] = v404;
+				for (uint v394 = 0u; v394 < v393; v394 += 1u) {
+					uint v395 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v396 = (((uint)get_local_id(0) % v388) / 32u);
+					uint v397 = ((uint)get_local_id(0) % 32u);
+					uint v398 = (v397 / 4u);
+					uint v399 = (v5 + 0xffffffffu);
+					uint v400 = min((v15 + (((v396 * 8u) + v398) + ((v394 * v392) * 8u))), v399);
+					uint v401 = (((v17 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v402 = (Weights + (((v395 + ((v400 / 8u) * v401)) + (v390 * 168u)) + (v400 % 8u)))[(0u * 8u)];
+					uint v403 = min((v15 + (((v396 * 8u) + v398) + ((v394 * v392) * 8u))), v399);
+					uint v404 = (Weights + (((v395 + ((v403 / 8u) * v401)) + (v390 * 168u)) + (v403 % 8u)))[(3u * 8u)];
+					uint v405 = min((v15 + (((v396 * 8u) + v398) + ((v394 * v392) * 8u))), v399);
+					uint v406 = (Weights + (((v395 + ((v405 / 8u) * v401)) + (v390 * 168u)) + (v405 % 8u)))[(4u * 8u)];
+					headers_17[((v394 * 3u) + 0u)] = v402;
+					headers_17[((v394 * 3u) + 1u)] = v404;
+					headers_17[((v394 * 3u) + 2u)] = v406;
 				}
 				#pragma unroll
-				for (uint v405 = 0u; v405 < v25; v405 += 1u) {
+				for (uint v407 = 0u; v407 < v27; v407 += 1u) {
 					#pragma unroll
-					for (uint v406 = 0u; v406 < v391; v406 += 1u) {
-						scaled_18[((v406 * v25) + v405)] = 0u;
+					for (uint v408 = 0u; v408 < v393; v408 += 1u) {
+						scaled_18[((v408 * v27) + v407)] = 0u;
 					}
 				}
-				bool v407 = (SPEC6 != 0u);
-				uint v408 = (v407 ? 8u : min((((Cols + 31u) / 32u) - (v388 * 8u)), 8u));
-				for (uint v409 = 0u; v409 < (((v408 + SPEC5) + 0xffffffffu) / SPEC5); v409 += 1u) {
+				bool v409 = (SPEC6 != 0u);
+				uint v410 = (v409 ? 8u : min((((Cols + 31u) / 32u) - (v390 * 8u)), 8u));
+				for (uint v411 = 0u; v411 < (((v410 + SPEC5) + 0xffffffffu) / SPEC5); v411 += 1u) {
 					#pragma unroll
-					for (uint v410 = 0u; v410 < SPEC5; v410 += 1u) {
+					for (uint v412 = 0u; v412 < SPEC5; v412 += 1u) {
 						#pragma unroll
-						for (uint v411 = 0u; v411 < v391; v411 += 1u) {
-							uint v412 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v413 = (((uint)get_local_id(0) % v386) / 32u);
-							uint v414 = ((uint)get_local_id(0) % 32u);
-							uint v415 = (v414 / 4u);
-							uint v416 = (v5 + 0xffffffffu);
-							uint v417 = min((v13 + (((v413 * 8u) + v415) + ((v411 * v390) * 8u))), v416);
-							uint v418 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v419 = (v414 % 4u);
-							uint v420 = ((v409 * SPEC5) + v410);
-							uint v421 = (v407 ? v420 : min(v420, (v408 + 0xffffffffu)));
-							uint v422 = (Weights + ((((v412 + ((v417 / 8u) * v418)) + (v388 * 168u)) + ((v417 % 8u) * 2u)) + (v419 % 2u)))[(((v421 * 2u) + 5u) * 8u)];
-							uint v423 = min((v13 + (((v413 * 8u) + v415) + ((v411 * v390) * 8u))), v416);
-							uint v424 = (Weights + (((v412 + ((v423 / 8u) * v418)) + (v388 * 168u)) + (v423 % 8u)))[(((v421 / 4u) + 1u) * 8u)];
-							uint v425 = ((v410 * v391) + v411);
-							raw_19[((v425 * 12u) + 0u)] = v422;
-							raw_19[((v425 * 12u) + 1u)] = (v424 >> ((v421 % 4u) * 8u));
+						for (uint v413 = 0u; v413 < v393; v413 += 1u) {
+							uint v414 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v415 = (((uint)get_local_id(0) % v388) / 32u);
+							uint v416 = ((uint)get_local_id(0) % 32u);
+							uint v417 = (v416 / 4u);
+							uint v418 = (v5 + 0xffffffffu);
+							uint v419 = min((v15 + (((v415 * 8u) + v417) + ((v413 * v392) * 8u))), v418);
+							uint v420 = (((v17 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v421 = (v416 % 4u);
+							uint v422 = ((v411 * SPEC5) + v412);
+							uint v423 = (v409 ? v422 : min(v422, (v410 + 0xffffffffu)));
+							uint v424 = (Weights + ((((v414 + ((v419 / 8u) * v420)) + (v390 * 168u)) + ((v419 % 8u) * 2u)) + (v421 % 2u)))[(((v423 * 2u) + 5u) * 8u)];
+							uint v425 = min((v15 + (((v415 * 8u) + v417) + ((v413 * v392) * 8u))), v418);
+							uint v426 = (Weights + (((v414 + ((v425 / 8u) * v420)) + (v390 * 168u)) + (v425 % 8u)))[(((v423 / 4u) + 1u) * 8u)];
+							uint v427 = ((v412 * v393) + v413);
+							raw_19[((v427 * 12u) + 0u)] = v424;
+							raw_19[((v427 * 12u) + 1u)] = (v426 >> ((v423 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v426 = 0u; v426 < SPEC5; v426 += 1u) {
+					for (uint v428 = 0u; v428 < SPEC5; v428 += 1u) {
 						#pragma unroll
-						for (uint v427 = 0u; v427 < v391; v427 += 1u) {
-							uint v428 = ((v426 * v391) + v427);
-							uint v429 = raw_19[((v428 * 12u) + 0u)];
-							uint v430 = raw_19[((v428 * 12u) + 1u)];
-							uint v431 = ((uint)get_local_id(0) % 32u);
-							uint v432 = (v431 % 4u);
-							uint v433 = (v429 >> (v432 & 0xfffffffeu));
-							unpacked_20[((v427 * 12u) + 0u)] = (v433 & 0x3030303u);
-							unpacked_20[((v427 * 12u) + 1u)] = ((v433 >> 4u) & 0x3030303u);
-							unpacked_20[((v427 * 12u) + 2u)] = (v430 & 15u);
-							unpacked_20[((v427 * 12u) + 3u)] = ((v430 >> 4u) & 15u);
+						for (uint v429 = 0u; v429 < v393; v429 += 1u) {
+							uint v430 = ((v428 * v393) + v429);
+							uint v431 = raw_19[((v430 * 12u) + 0u)];
+							uint v432 = raw_19[((v430 * 12u) + 1u)];
+							uint v433 = ((uint)get_local_id(0) % 32u);
+							uint v434 = (v433 % 4u);
+							uint v435 = (v431 >> (v434 & 0xfffffffeu));
+							unpacked_20[((v429 * 12u) + 0u)] = (v435 & 0x3030303u);
+							unpacked_20[((v429 * 12u) + 1u)] = ((v435 >> 4u) & 0x3030303u);
+							unpacked_20[((v429 * 12u) + 2u)] = (v432 & 15u);
+							unpacked_20[((v429 * 12u) + 3u)] = ((v432 >> 4u) & 15u);
 						}
 						#pragma unroll
-						for (uint v434 = 0u; v434 < (v25 / 2u); v434 += 1u) {
-							uint v435 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v436 = ((Shared != 0u) ? 0u : v435);
-							uint v437 = (v434 * 2u);
-							uint v438 = ((uint)get_local_id(0) % 32u);
-							uint v439 = (v438 / 4u);
-							uint v440 = (v438 % 4u);
-							uint2 v441 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v436 / 8u) + (v437 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v388) * 640u) + (v439 * 8u)) + (v440 * 2u))) / 2u))[((((v409 * SPEC5) + v426) * 64u) / 2u)];
+						for (uint v436 = 0u; v436 < (v27 / 2u); v436 += 1u) {
+							uint v437 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v438 = ((v6 && (Shared != 0u)) ? 0u : v437);
+							uint v439 = (v436 * 2u);
+							uint v440 = ((uint)get_local_id(0) % 32u);
+							uint v441 = (v440 / 4u);
+							uint v442 = (v440 % 4u);
+							uint2 v443 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v438 / 8u) + (v439 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v390) * 640u) + (v441 * 8u)) + (v442 * 2u))) / 2u))[((((v411 * SPEC5) + v428) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v442 = 0u; v442 < (v391 / 2u); v442 += 1u) {
-								uint v443 = (v442 * 2u);
-								uint v444 = unpacked_20[((v443 * 12u) + 0u)];
-								uint v445 = unpacked_20[((v443 * 12u) + 1u)];
-								uint v446 = unpacked_20[((v443 * 12u) + 2u)];
-								uint v447 = unpacked_20[((v443 * 12u) + 3u)];
-								uint v448 = (v443 + 1u);
-								uint v449 = unpacked_20[((v448 * 12u) + 0u)];
-								uint v450 = unpacked_20[((v448 * 12u) + 1u)];
-								uint v451 = unpacked_20[((v448 * 12u) + 2u)];
-								uint v452 = unpacked_20[((v448 * 12u) + 3u)];
-								uint v453 = scaled_18[((v443 * v25) + v437)];
-								uint4 v454 = matrix_dot(v444, v449, v445, v450, v441.s0, 0u);
-								uint4 v455 = matrix_dot(v444, v449, v445, v450, 0u, v441.s1);
-								scaled_18[((v443 * v25) + v437)] = ((v453 + (v446 * v454.s0)) + (v447 * v455.s0));
-								uint v456 = (v437 + 1u);
-								uint v457 = scaled_18[((v443 * v25) + v456)];
-								scaled_18[((v443 * v25) + v456)] = ((v457 + (v446 * v454.s1)) + (v447 * v455.s1));
-								uint v458 = (v443 + 1u);
-								uint v459 = scaled_18[((v458 * v25) + v437)];
-								scaled_18[((v458 * v25) + v437)] = ((v459 + (v451 * v454.s2)) + (v452 * v455.s2));
-								uint v460 = (v443 + 1u);
-								uint v461 = (v437 + 1u);
-								uint v462 = scaled_18[((v460 * v25) + v461)];
-								scaled_18[((v460 * v25) + v461)] = ((v462 + (v451 * v454.s3)) + (v452 * v455.s3));
+							for (uint v444 = 0u; v444 < (v393 / 2u); v444 += 1u) {
+								uint v445 = (v444 * 2u);
+								uint v446 = unpacked_20[((v445 * 12u) + 0u)];
+								uint v447 = unpacked_20[((v445 * 12u) + 1u)];
+								uint v448 = unpacked_20[((v445 * 12u) + 2u)];
+								uint v449 = unpacked_20[((v445 * 12u) + 3u)];
+								uint v450 = (v445 + 1u);
+								uint v451 = unpacked_20[((v450 * 12u) + 0u)];
+								uint v452 = unpacked_20[((v450 * 12u) + 1u)];
+								uint v453 = unpacked_20[((v450 * 12u) + 2u)];
+								uint v454 = unpacked_20[((v450 * 12u) + 3u)];
+								uint v455 = scaled_18[((v445 * v27) + v439)];
+								uint4 v456 = matrix_dot(v446, v451, v447, v452, v443.s0, 0u);
+								uint4 v457 = matrix_dot(v446, v451, v447, v452, 0u, v443.s1);
+								scaled_18[((v445 * v27) + v439)] = ((v455 + (v448 * v456.s0)) + (v449 * v457.s0));
+								uint v458 = (v439 + 1u);
+								uint v459 = scaled_18[((v445 * v27) + v458)];
+								scaled_18[((v445 * v27) + v458)] = ((v459 + (v448 * v456.s1)) + (v449 * v457.s1));
+								uint v460 = (v445 + 1u);
+								uint v461 = scaled_18[((v460 * v27) + v439)];
+								scaled_18[((v460 * v27) + v439)] = ((v461 + (v453 * v456.s2)) + (v454 * v457.s2));
+								uint v462 = (v445 + 1u);
+								uint v463 = (v439 + 1u);
+								uint v464 = scaled_18[((v462 * v27) + v463)];
+								scaled_18[((v462 * v27) + v463)] = ((v464 + (v453 * v456.s3)) + (v454 * v457.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v463 = 0u; v463 < v25; v463 += 1u) {
-					uint v464 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v465 = ((Shared != 0u) ? 0u : v464);
-					uint v466 = ((uint)get_local_id(0) % 32u);
-					uint v467 = (v466 % 4u);
-					uint v468 = (Scratch + (Operand + ((((min(((v465 / 8u) + (v463 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v388) * 640u) + (v465 % 8u))))[(((0u + 64u) * 8u) + (((v467 * 2u) + (((v463 / 2u) * 8u) + (v463 % 2u))) % 8u))];
-					uint4 v469 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v465 / 8u) + (v463 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v388) * 640u) + ((v465 % 8u) * 4u))) / 4u))[((((8u + 64u) * 8u) + ((((v467 * 2u) + (((v463 / 2u) * 8u) + (v463 % 2u))) % 8u) * 4u)) / 4u)];
-					uint4 v470 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v465 / 8u) + (v463 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v388) * 640u) + ((v465 % 8u) * 4u))) / 4u))[((((12u + 64u) * 8u) + ((((v467 * 2u) + (((v463 / 2u) * 8u) + (v463 % 2u))) % 8u) * 4u)) / 4u)];
+				for (uint v465 = 0u; v465 < v27; v465 += 1u) {
+					uint v466 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v467 = ((v6 && (Shared != 0u)) ? 0u : v466);
+					uint v468 = ((uint)get_local_id(0) % 32u);
+					uint v469 = (v468 % 4u);
+					uint v470 = (Scratch + (Operand + ((((min(((v467 / 8u) + (v465 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v390) * 640u) + (v467 % 8u))))[(((0u + 64u) * 8u) + (((v469 * 2u) + (((v465 / 2u) * 8u) + (v465 % 2u))) % 8u))];
+					uint4 v471 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v467 / 8u) + (v465 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v390) * 640u) + ((v467 % 8u) * 4u))) / 4u))[((((8u + 64u) * 8u) + ((((v469 * 2u) + (((v465 / 2u) * 8u) + (v465 % 2u))) % 8u) * 4u)) / 4u)];
+					uint4 v472 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v467 / 8u) + (v465 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v390) * 640u) + ((v467 % 8u) * 4u))) / 4u))[((((12u + 64u) * 8u) + ((((v469 * 2u) + (((v465 / 2u) * 8u) + (v465 % 2u))) % 8u) * 4u)) / 4u)];
 					#pragma unroll
-					for (uint v471 = 0u; v471 < v391; v471 += 1u) {
-						uint v472 = headers_17[((v471 * 3u) + 0u)];
-						uint v473 = headers_17[((v471 * 3u) + 1u)];
-						uint v474 = headers_17[((v471 * 3u) + 2u)];
-						uint v475 = scaled_18[((v471 * v25) + v463)];
-						bool v476 = (SPEC7 != 0u);
-						float v477 = from_half(v472 >> 0);
-						float v478 = as_float((((v472 & 0x7fffu) << 13u) + 0x38000000u));
-						float v479 = from_half(v472 >> 16);
-						uint v480 = (v472 >> 16u);
-						float v481 = as_float((((v480 & 0x7fffu) << 13u) + 0x38000000u));
-						uint v482 = ((v474 >> 4u) & 0xf0f0f0fu);
-						uint v483 = (v474 & 0xf0f0f0fu);
-						uint v484 = ((v473 >> 4u) & 0xf0f0f0fu);
-						uint v485 = (v473 & 0xf0f0f0fu);
-						sums_5[((v471 * v25) + v463)] = ((((v476 ? v477 : as_float((as_uint(min(v478, add_exact(v478, 0x1p+01f, -0x1p-14f))) | ((v472 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v475))) + ((v476 ? v479 : as_float((as_uint(min(v481, add_exact(v481, 0x1p+01f, -0x1p-14f))) | ((v480 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v482, v469.s3, add_dot(v483, v469.s2, add_dot(v484, v469.s1, add_dot(v485, v469.s0, (add_dot(v482, v470.s3, add_dot(v483, v470.s2, add_dot(v484, v470.s1, add_dot(v485, v470.s0, 0u)))) << 7u))))))))) * as_float(v468));
+					for (uint v473 = 0u; v473 < v393; v473 += 1u) {
+						uint v474 = headers_17[((v473 * 3u) + 0u)];
+						uint v475 = headers_17[((v473 * 3u) + 1u)];
+						uint v476 = headers_17[((v473 * 3u) + 2u)];
+						uint v477 = scaled_18[((v473 * v27) + v465)];
+						bool v478 = (SPEC7 != 0u);
+						float v479 = from_half(v474 >> 0);
+						float v480 = as_float((((v474 & 0x7fffu) << 13u) + 0x38000000u));
+						float v481 = from_half(v474 >> 16);
+						uint v482 = (v474 >> 16u);
+						float v483 = as_float((((v482 & 0x7fffu) << 13u) + 0x38000000u));
+						uint v484 = ((v476 >> 4u) & 0xf0f0f0fu);
+						uint v485 = (v476 & 0xf0f0f0fu);
+						uint v486 = ((v475 >> 4u) & 0xf0f0f0fu);
+						uint v487 = (v475 & 0xf0f0f0fu);
+						sums_5[((v473 * v27) + v465)] = ((((v478 ? v479 : as_float((as_uint(min(v480, add_exact(v480, 0x1p+01f, -0x1p-14f))) | ((v474 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v477))) + ((v478 ? v481 : as_float((as_uint(min(v483, add_exact(v483, 0x1p+01f, -0x1p-14f))) | ((v482 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v484, v471.s3, add_dot(v485, v471.s2, add_dot(v486, v471.s1, add_dot(v487, v471.s0, (add_dot(v484, v472.s3, add_dot(v485, v472.s2, add_dot(v486, v472.s1, add_dot(v487, v472.s0, 0u)))) << 7u))))))))) * as_float(v470));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 512u) != 0u)) {
-			uint v486 = (SPEC0 / SPEC4);
-			uint v487 = ((uint)get_local_id(0) / v486);
-			uint v488 = (v24 + v487);
-			uint v489 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v488 < v23) && (v489 == 512u))) {
-				uint v490 = (v486 / 32u);
-				uint v491 = ((SPEC3 / v490) / 8u);
+			uint v488 = (SPEC0 / SPEC4);
+			uint v489 = ((uint)get_local_id(0) / v488);
+			uint v490 = (v26 + v489);
+			uint v491 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v490 < v25) && (v491 == 512u))) {
+				uint v492 = (v488 / 32u);
+				uint v493 = ((SPEC3 / v492) / 8u);
 				#pragma unroll
-				for (uint v492 = 0u; v492 < v491; v492 += 1u) {
-					uint v493 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v494 = (((uint)get_local_id(0) % v486) / 32u);
-					uint v495 = ((uint)get_local_id(0) % 32u);
-					uint v496 = (v495 / 4u);
-					uint v497 = (v5 + 0xffffffffu);
-					uint v498 = min((v13 + (((v494 * 8u) + v496) + ((v492 * v490) * 8u))), v497);
-					uint v499 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-					uint v500 = (Weights + (((v493 + ((v498 / 8u) * v499)) + (v488 * 232u)) + (v498 % 8u)))[(0u * 8u)];
-					headers_21[((v492 * 1u) + 0u)] = v500;
+				for (uint v494 = 0u; v494 < v493; v494 += 1u) {
+					uint v495 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v496 = (((uint)get_local_id(0) % v488) / 32u);
+					uint v497 = ((uint)get_local_id(0) % 32u);
+					uint v498 = (v497 / 4u);
+					uint v499 = (v5 + 0xffffffffu);
+					uint v500 = min((v15 + (((v496 * 8u) + v498) + ((v494 * v492) * 8u))), v499);
+					uint v501 = (((v17 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v502 = (Weights + (((v495 + ((v500 / 8u) * v501)) + (v490 * 232u)) + (v500 % 8u)))[(0u * 8u)];
+					headers_21[((v494 * 1u) + 0u)] = v502;
 				}
 				#pragma unroll
-				for (uint v501 = 0u; v501 < v25; v501 += 1u) {
+				for (uint v503 = 0u; v503 < v27; v503 += 1u) {
 					#pragma unroll
-					for (uint v502 = 0u; v502 < v491; v502 += 1u) {
-						scaled_22[((v502 * v25) + v501)] = 0u;
+					for (uint v504 = 0u; v504 < v493; v504 += 1u) {
+						scaled_22[((v504 * v27) + v503)] = 0u;
 					}
 				}
-				bool v503 = (SPEC6 != 0u);
-				uint v504 = (v503 ? 8u : min((((Cols + 31u) / 32u) - (v488 * 8u)), 8u));
-				for (uint v505 = 0u; v505 < (((v504 + SPEC5) + 0xffffffffu) / SPEC5); v505 += 1u) {
+				bool v505 = (SPEC6 != 0u);
+				uint v506 = (v505 ? 8u : min((((Cols + 31u) / 32u) - (v490 * 8u)), 8u));
+				for (uint v507 = 0u; v507 < (((v506 + SPEC5) + 0xffffffffu) / SPEC5); v507 += 1u) {
 					#pragma unroll
-					for (uint v506 = 0u; v506 < SPEC5; v506 += 1u) {
+					for (uint v508 = 0u; v508 < SPEC5; v508 += 1u) {
 						#pragma unroll
-						for (uint v507 = 0u; v507 < v491; v507 += 1u) {
-							uint v508 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v509 = (((uint)get_local_id(0) % v486) / 32u);
-							uint v510 = ((uint)get_local_id(0) % 32u);
-							uint v511 = (v510 / 4u);
-							uint v512 = (v5 + 0xffffffffu);
-							uint v513 = min((v13 + (((v509 * 8u) + v511) + ((v507 * v490) * 8u))), v512);
-							uint v514 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-							uint v515 = (v510 % 4u);
-							uint v516 = ((v505 * SPEC5) + v506);
-							uint v517 = (v503 ? v516 : min(v516, (v504 + 0xffffffffu)));
-							uint v518 = (Weights + ((((v508 + ((v513 / 8u) * v514)) + (v488 * 232u)) + ((v513 % 8u) * 2u)) + (v515 % 2u)))[(((v517 * 3u) + 5u) * 8u)];
-							uint v519 = min((v13 + (((v509 * 8u) + v511) + ((v507 * v490) * 8u))), v512);
-							uint v520 = (Weights + ((((v508 + ((v519 / 8u) * v514)) + (v488 * 232u)) + (v519 % 8u)) + (v515 % 1u)))[(((v517 * 3u) + 7u) * 8u)];
-							uint v521 = min((v13 + (((v509 * 8u) + v511) + ((v507 * v490) * 8u))), v512);
-							uint v522 = (Weights + (((v508 + ((v521 / 8u) * v514)) + (v488 * 232u)) + (v521 % 8u)))[(((v517 / 2u) + 1u) * 8u)];
-							uint v523 = ((v506 * v491) + v507);
-							raw_23[((v523 * 12u) + 0u)] = v518;
-							raw_23[((v523 * 12u) + 1u)] = v520;
-							raw_23[((v523 * 12u) + 2u)] = (v522 >> ((v517 % 2u) * 16u));
+						for (uint v509 = 0u; v509 < v493; v509 += 1u) {
+							uint v510 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v511 = (((uint)get_local_id(0) % v488) / 32u);
+							uint v512 = ((uint)get_local_id(0) % 32u);
+							uint v513 = (v512 / 4u);
+							uint v514 = (v5 + 0xffffffffu);
+							uint v515 = min((v15 + (((v511 * 8u) + v513) + ((v509 * v492) * 8u))), v514);
+							uint v516 = (((v17 * 5u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v517 = (v512 % 4u);
+							uint v518 = ((v507 * SPEC5) + v508);
+							uint v519 = (v505 ? v518 : min(v518, (v506 + 0xffffffffu)));
+							uint v520 = (Weights + ((((v510 + ((v515 / 8u) * v516)) + (v490 * 232u)) + ((v515 % 8u) * 2u)) + (v517 % 2u)))[(((v519 * 3u) + 5u) * 8u)];
+							uint v521 = min((v15 + (((v511 * 8u) + v513) + ((v509 * v492) * 8u))), v514);
+							uint v522 = (Weights + ((((v510 + ((v521 / 8u) * v516)) + (v490 * 232u)) + (v521 % 8u)) + (v517 % 1u)))[(((v519 * 3u) + 7u) * 8u)];
+							uint v523 = min((v15 + (((v511 * 8u) + v513) + ((v509 * v492) * 8u))), v514);
+							uint v524 = (Weights + (((v510 + ((v523 / 8u) * v516)) + (v490 * 232u)) + (v523 % 8u)))[(((v519 / 2u) + 1u) * 8u)];
+							uint v525 = ((v508 * v493) + v509);
+							raw_23[((v525 * 12u) + 0u)] = v520;
+							raw_23[((v525 * 12u) + 1u)] = v522;
+							raw_23[((v525 * 12u) + 2u)] = (v524 >> ((v519 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v524 = 0u; v524 < SPEC5; v524 += 1u) {
+					for (uint v526 = 0u; v526 < SPEC5; v526 += 1u) {
 						#pragma unroll
-						for (uint v525 = 0u; v525 < v491; v525 += 1u) {
-							uint v526 = ((v524 * v491) + v525);
-							uint v527 = raw_23[((v526 * 12u) + 0u)];
-							uint v528 = raw_23[((v526 * 12u) + 1u)];
-							uint v529 = raw_23[((v526 * 12u) + 2u)];
-							uint v530 = ((uint)get_local_id(0) % 32u);
-							uint v531 = (v530 % 4u);
-							uint v532 = (v527 >> (v531 & 0xfffffffeu));
-							uint v533 = (v528 >> (v531 & 0xffffffffu));
-							unpacked_24[((v525 * 12u) + 0u)] = ((((v532 & 0x3030303u) | ((v533 & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_24[((v525 * 12u) + 1u)] = (((((v532 >> 4u) & 0x3030303u) | (((v533 >> 4u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
-							unpacked_24[((v525 * 12u) + 2u)] = ((v529 & 255u) + 0xffffffe0u);
-							unpacked_24[((v525 * 12u) + 3u)] = (((v529 >> 8u) & 255u) + 0xffffffe0u);
+						for (uint v527 = 0u; v527 < v493; v527 += 1u) {
+							uint v528 = ((v526 * v493) + v527);
+							uint v529 = raw_23[((v528 * 12u) + 0u)];
+							uint v530 = raw_23[((v528 * 12u) + 1u)];
+							uint v531 = raw_23[((v528 * 12u) + 2u)];
+							uint v532 = ((uint)get_local_id(0) % 32u);
+							uint v533 = (v532 % 4u);
+							uint v534 = (v529 >> (v533 & 0xfffffffeu));
+							uint v535 = (v530 >> (v533 & 0xffffffffu));
+							unpacked_24[((v527 * 12u) + 0u)] = ((((v534 & 0x3030303u) | ((v535 & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_24[((v527 * 12u) + 1u)] = (((((v534 >> 4u) & 0x3030303u) | (((v535 >> 4u) & 0x1010101u) << 2u)) + 0x7c7c7c7cu) ^ 0x80808080u);
+							unpacked_24[((v527 * 12u) + 2u)] = ((v531 & 255u) + 0xffffffe0u);
+							unpacked_24[((v527 * 12u) + 3u)] = (((v531 >> 8u) & 255u) + 0xffffffe0u);
 						}
 						#pragma unroll
-						for (uint v534 = 0u; v534 < (v25 / 2u); v534 += 1u) {
-							uint v535 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v536 = ((Shared != 0u) ? 0u : v535);
-							uint v537 = (v534 * 2u);
-							uint v538 = ((uint)get_local_id(0) % 32u);
-							uint v539 = (v538 / 4u);
-							uint v540 = (v538 % 4u);
-							uint2 v541 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v536 / 8u) + (v537 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v488) * 640u) + (v539 * 8u)) + (v540 * 2u))) / 2u))[((((v505 * SPEC5) + v524) * 64u) / 2u)];
+						for (uint v536 = 0u; v536 < (v27 / 2u); v536 += 1u) {
+							uint v537 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v538 = ((v6 && (Shared != 0u)) ? 0u : v537);
+							uint v539 = (v536 * 2u);
+							uint v540 = ((uint)get_local_id(0) % 32u);
+							uint v541 = (v540 / 4u);
+							uint v542 = (v540 % 4u);
+							uint2 v543 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v538 / 8u) + (v539 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v490) * 640u) + (v541 * 8u)) + (v542 * 2u))) / 2u))[((((v507 * SPEC5) + v526) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v542 = 0u; v542 < (v491 / 2u); v542 += 1u) {
-								uint v543 = (v542 * 2u);
-								uint v544 = unpacked_24[((v543 * 12u) + 0u)];
-								uint v545 = unpacked_24[((v543 * 12u) + 1u)];
-								uint v546 = unpacked_24[((v543 * 12u) + 2u)];
-								uint v547 = unpacked_24[((v543 * 12u) + 3u)];
-								uint v548 = (v543 + 1u);
-								uint v549 = unpacked_24[((v548 * 12u) + 0u)];
-								uint v550 = unpacked_24[((v548 * 12u) + 1u)];
-								uint v551 = unpacked_24[((v548 * 12u) + 2u)];
-								uint v552 = unpacked_24[((v548 * 12u) + 3u)];
-								uint v553 = scaled_22[((v543 * v25) + v537)];
-								uint4 v554 = matrix_dot(v544, v549, v545, v550, v541.s0, 0u);
-								uint4 v555 = matrix_dot(v544, v549, v545, v550, 0u, v541.s1);
-								scaled_22[((v543 * v25) + v537)] = ((v553 + (v546 * v554.s0)) + (v547 * v555.s0));
-								uint v556 = (v537 + 1u);
-								uint v557 = scaled_22[((v543 * v25) + v556)];
-								scaled_22[((v543 * v25) + v556)] = ((v557 + (v546 * v554.s1)) + (v547 * v555.s1));
-								uint v558 = (v543 + 1u);
-								uint v559 = scaled_22[((v558 * v25) + v537)];
-								scaled_22[((v558 * v25) + v537)] = ((v559 + (v551 * v554.s2)) + (v552 * v555.s2));
-								uint v560 = (v543 + 1u);
-								uint v561 = (v537 + 1u);
-								uint v562 = scaled_22[((v560 * v25) + v561)];
-								scaled_22[((v560 * v25) + v561)] = ((v562 + (v551 * v554.s3)) + (v552 * v555.s3));
+							for (uint v544 = 0u; v544 < (v493 / 2u); v544 += 1u) {
+								uint v545 = (v544 * 2u);
+								uint v546 = unpacked_24[((v545 * 12u) + 0u)];
+								uint v547 = unpacked_24[((v545 * 12u) + 1u)];
+								uint v548 = unpacked_24[((v545 * 12u) + 2u)];
+								uint v549 = unpacked_24[((v545 * 12u) + 3u)];
+								uint v550 = (v545 + 1u);
+								uint v551 = unpacked_24[((v550 * 12u) + 0u)];
+								uint v552 = unpacked_24[((v550 * 12u) + 1u)];
+								uint v553 = unpacked_24[((v550 * 12u) + 2u)];
+								uint v554 = unpacked_24[((v550 * 12u) + 3u)];
+								uint v555 = scaled_22[((v545 * v27) + v539)];
+								uint4 v556 = matrix_dot(v546, v551, v547, v552, v543.s0, 0u);
+								uint4 v557 = matrix_dot(v546, v551, v547, v552, 0u, v543.s1);
+								scaled_22[((v545 * v27) + v539)] = ((v555 + (v548 * v556.s0)) + (v549 * v557.s0));
+								uint v558 = (v539 + 1u);
+								uint v559 = scaled_22[((v545 * v27) + v558)];
+								scaled_22[((v545 * v27) + v558)] = ((v559 + (v548 * v556.s1)) + (v549 * v557.s1));
+								uint v560 = (v545 + 1u);
+								uint v561 = scaled_22[((v560 * v27) + v539)];
+								scaled_22[((v560 * v27) + v539)] = ((v561 + (v553 * v556.s2)) + (v554 * v557.s2));
+								uint v562 = (v545 + 1u);
+								uint v563 = (v539 + 1u);
+								uint v564 = scaled_22[((v562 * v27) + v563)];
+								scaled_22[((v562 * v27) + v563)] = ((v564 + (v553 * v556.s3)) + (v554 * v557.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v563 = 0u; v563 < v25; v563 += 1u) {
-					uint v564 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v565 = ((Shared != 0u) ? 0u : v564);
-					uint v566 = ((uint)get_local_id(0) % 32u);
-					uint v567 = (v566 % 4u);
-					uint v568 = (Scratch + (Operand + ((((min(((v565 / 8u) + (v563 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v488) * 640u) + (v565 % 8u))))[(((0u + 64u) * 8u) + (((v567 * 2u) + (((v563 / 2u) * 8u) + (v563 % 2u))) % 8u))];
+				for (uint v565 = 0u; v565 < v27; v565 += 1u) {
+					uint v566 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v567 = ((v6 && (Shared != 0u)) ? 0u : v566);
+					uint v568 = ((uint)get_local_id(0) % 32u);
+					uint v569 = (v568 % 4u);
+					uint v570 = (Scratch + (Operand + ((((min(((v567 / 8u) + (v565 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v490) * 640u) + (v567 % 8u))))[(((0u + 64u) * 8u) + (((v569 * 2u) + (((v565 / 2u) * 8u) + (v565 % 2u))) % 8u))];
 					#pragma unroll
-					for (uint v569 = 0u; v569 < v491; v569 += 1u) {
-						uint v570 = headers_21[((v569 * 1u) + 0u)];
-						uint v571 = scaled_22[((v569 * v25) + v563)];
-						bool v572 = (SPEC7 != 0u);
-						float v573 = from_half(v570 >> 0);
-						float v574 = as_float((((v570 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v569 * v25) + v563)] = (((v572 ? v573 : as_float((as_uint(min(v574, add_exact(v574, 0x1p+01f, -0x1p-14f))) | ((v570 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v571))) * as_float(v568));
+					for (uint v571 = 0u; v571 < v493; v571 += 1u) {
+						uint v572 = headers_21[((v571 * 1u) + 0u)];
+						uint v573 = scaled_22[((v571 * v27) + v565)];
+						bool v574 = (SPEC7 != 0u);
+						float v575 = from_half(v572 >> 0);
+						float v576 = as_float((((v572 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v571 * v27) + v565)] = (((v574 ? v575 : as_float((as_uint(min(v576, add_exact(v576, 0x1p+01f, -0x1p-14f))) | ((v572 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v573))) * as_float(v570));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 1024u) != 0u)) {
-			uint v575 = (SPEC0 / SPEC4);
-			uint v576 = ((uint)get_local_id(0) / v575);
-			uint v577 = (v24 + v576);
-			uint v578 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v577 < v23) && (v578 == 1024u))) {
-				uint v579 = (v575 / 32u);
-				uint v580 = ((SPEC3 / v579) / 8u);
+			uint v577 = (SPEC0 / SPEC4);
+			uint v578 = ((uint)get_local_id(0) / v577);
+			uint v579 = (v26 + v578);
+			uint v580 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v579 < v25) && (v580 == 1024u))) {
+				uint v581 = (v577 / 32u);
+				uint v582 = ((SPEC3 / v581) / 8u);
 				#pragma unroll
-				for (uint v581 = 0u; v581 < v580; v581 += 1u) {
-					uint v582 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v583 = (((uint)get_local_id(0) % v575) / 32u);
-					uint v584 = ((uint)get_local_id(0) % 32u);
-					uint v585 = (v584 / 4u);
-					uint v586 = (v5 + 0xffffffffu);
-					uint v587 = min((v13 + (((v583 * 8u) + v585) + ((v581 * v579) * 8u))), v586);
-					uint v588 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-					uint v589 = (Weights + (((v582 + ((v587 / 8u) * v588)) + (v577 * 296u)) + (v587 % 8u)))[(0u * 8u)];
-					uint v590 = min((v13 + (((v583 * 8u) + v585) + ((v581 * v579) * 8u))), v586);
-					uint v591 = (Weights + (((v582 + ((v590 / 8u) * v588)) + (v577 * 296u)) + (v590 % 8u)))[(3u * 8u)];
-					uint v592 = min((v13 + (((v583 * 8u) + v585) + ((v581 * v579) * 8u))), v586);
-					uint v593 = (Weights + (((v582 + ((v592 / 8u) * v588)) + (v577 * 296u)) + (v592 % 8u)))[(4u * 8u)];
-					headers_25[((v581 * 3u) + 0u)] = v589;
-					headers_25[((v581 * 3u) + 1u)] = v591;
-					headers_25[((v581 * 3u) + 2u)] = v593;
+				for (uint v583 = 0u; v583 < v582; v583 += 1u) {
+					uint v584 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v585 = (((uint)get_local_id(0) % v577) / 32u);
+					uint v586 = ((uint)get_local_id(0) % 32u);
+					uint v587 = (v586 / 4u);
+					uint v588 = (v5 + 0xffffffffu);
+					uint v589 = min((v15 + (((v585 * 8u) + v587) + ((v583 * v581) * 8u))), v588);
+					uint v590 = (((v17 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+					uint v591 = (Weights + (((v584 + ((v589 / 8u) * v590)) + (v579 * 296u)) + (v589 % 8u)))[(0u * 8u)];
+					uint v592 = min((v15 + (((v585 * 8u) + v587) + ((v583 * v581) * 8u))), v588);
+					uint v593 = (Weights + (((v584 + ((v592 / 8u) * v590)) + (v579 * 296u)) + (v592 % 8u)))[(3u * 8u)];
+					uint v594 = min((v15 + (((v585 * 8u) + v587) + ((v583 * v581) * 8u))), v588);
+					uint v595 = (Weights + (((v584 + ((v594 / 8u) * v590)) + (v579 * 296u)) + (v594 % 8u)))[(4u * 8u)];
+					headers_25[((v583 * 3u) + 0u)] = v591;
+					headers_25[((v583 * 3u) + 1u)] = v593;
+					headers_25[((v583 * 3u) + 2u)] = v595;
 				}
 				#pragma unroll
-				for (uint v594 = 0u; v594 < v25; v594 += 1u) {
+				for (uint v596 = 0u; v596 < v27; v596 += 1u) {
 					#pragma unroll
-					for (uint v595 = 0u; v595 < v580; v595 += 1u) {
-						scaled_26[((v595 * v25) + v594)] = 0u;
+					for (uint v597 = 0u; v597 < v582; v597 += 1u) {
+						scaled_26[((v597 * v27) + v596)] = 0u;
 					}
 				}
-				bool v596 = (SPEC6 != 0u);
-				uint v597 = (v596 ? 8u : min((((Cols + 31u) / 32u) - (v577 * 8u)), 8u));
-				for (uint v598 = 0u; v598 < (((v597 + SPEC5) + 0xffffffffu) / SPEC5); v598 += 1u) {
+				bool v598 = (SPEC6 != 0u);
+				uint v599 = (v598 ? 8u : min((((Cols + 31u) / 32u) - (v579 * 8u)), 8u));
+				for (uint v600 = 0u; v600 < (((v599 + SPEC5) + 0xffffffffu) / SPEC5); v600 += 1u) {
 					#pragma unroll
-					for (uint v599 = 0u; v599 < SPEC5; v599 += 1u) {
+					for (uint v601 = 0u; v601 < SPEC5; v601 += 1u) {
 						#pragma unroll
-						for (uint v600 = 0u; v600 < v580; v600 += 1u) {
-							uint v601 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v602 = (((uint)get_local_id(0) % v575) / 32u);
-							uint v603 = ((uint)get_local_id(0) % 32u);
-							uint v604 = (v603 / 4u);
-							uint v605 = (v5 + 0xffffffffu);
-							uint v606 = min((v13 + (((v602 * 8u) + v604) + ((v600 * v579) * 8u))), v605);
-							uint v607 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v608 = (v603 % 4u);
-							uint v609 = ((v598 * SPEC5) + v599);
-							uint v610 = (v596 ? v609 : min(v609, (v597 + 0xffffffffu)));
-							uint v611 = (Weights + ((((v601 + ((v606 / 8u) * v607)) + (v577 * 296u)) + ((v606 % 8u) * 4u)) + (v608 % 4u)))[(((v610 * 4u) + 5u) * 8u)];
-							uint v612 = min((v13 + (((v602 * 8u) + v604) + ((v600 * v579) * 8u))), v605);
-							uint v613 = (Weights + (((v601 + ((v612 / 8u) * v607)) + (v577 * 296u)) + (v612 % 8u)))[(((v610 / 4u) + 1u) * 8u)];
-							uint v614 = ((v599 * v580) + v600);
-							raw_27[((v614 * 12u) + 0u)] = v611;
-							raw_27[((v614 * 12u) + 1u)] = (v613 >> ((v610 % 4u) * 8u));
+						for (uint v602 = 0u; v602 < v582; v602 += 1u) {
+							uint v603 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v604 = (((uint)get_local_id(0) % v577) / 32u);
+							uint v605 = ((uint)get_local_id(0) % 32u);
+							uint v606 = (v605 / 4u);
+							uint v607 = (v5 + 0xffffffffu);
+							uint v608 = min((v15 + (((v604 * 8u) + v606) + ((v602 * v581) * 8u))), v607);
+							uint v609 = (((v17 * 5u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v610 = (v605 % 4u);
+							uint v611 = ((v600 * SPEC5) + v601);
+							uint v612 = (v598 ? v611 : min(v611, (v599 + 0xffffffffu)));
+							uint v613 = (Weights + ((((v603 + ((v608 / 8u) * v609)) + (v579 * 296u)) + ((v608 % 8u) * 4u)) + (v610 % 4u)))[(((v612 * 4u) + 5u) * 8u)];
+							uint v614 = min((v15 + (((v604 * 8u) + v606) + ((v602 * v581) * 8u))), v607);
+							uint v615 = (Weights + (((v603 + ((v614 / 8u) * v609)) + (v579 * 296u)) + (v614 % 8u)))[(((v612 / 4u) + 1u) * 8u)];
+							uint v616 = ((v601 * v582) + v602);
+							raw_27[((v616 * 12u) + 0u)] = v613;
+							raw_27[((v616 * 12u) + 1u)] = (v615 >> ((v612 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v615 = 0u; v615 < SPEC5; v615 += 1u) {
+					for (uint v617 = 0u; v617 < SPEC5; v617 += 1u) {
 						#pragma unroll
-						for (uint v616 = 0u; v616 < v580; v616 += 1u) {
-							uint v617 = ((v615 * v580) + v616);
-							uint v618 = raw_27[((v617 * 12u) + 0u)];
-							uint v619 = raw_27[((v617 * 12u) + 1u)];
-							unpacked_28[((v616 * 12u) + 0u)] = (v618 & 0xf0f0f0fu);
-							unpacked_28[((v616 * 12u) + 1u)] = ((v618 >> 4u) & 0xf0f0f0fu);
-							unpacked_28[((v616 * 12u) + 2u)] = (v619 & 255u);
+						for (uint v618 = 0u; v618 < v582; v618 += 1u) {
+							uint v619 = ((v617 * v582) + v618);
+							uint v620 = raw_27[((v619 * 12u) + 0u)];
+							uint v621 = raw_27[((v619 * 12u) + 1u)];
+							unpacked_28[((v618 * 12u) + 0u)] = (v620 & 0xf0f0f0fu);
+							unpacked_28[((v618 * 12u) + 1u)] = ((v620 >> 4u) & 0xf0f0f0fu);
+							unpacked_28[((v618 * 12u) + 2u)] = (v621 & 255u);
 						}
 						#pragma unroll
-						for (uint v620 = 0u; v620 < (v25 / 2u); v620 += 1u) {
-							uint v621 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v622 = ((Shared != 0u) ? 0u : v621);
-							uint v623 = (v620 * 2u);
-							uint v624 = ((uint)get_local_id(0) % 32u);
-							uint v625 = (v624 / 4u);
-							uint v626 = (v624 % 4u);
-							uint2 v627 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v622 / 8u) + (v623 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v577) * 640u) + (v625 * 8u)) + (v626 * 2u))) / 2u))[((((v598 * SPEC5) + v615) * 64u) / 2u)];
+						for (uint v622 = 0u; v622 < (v27 / 2u); v622 += 1u) {
+							uint v623 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v624 = ((v6 && (Shared != 0u)) ? 0u : v623);
+							uint v625 = (v622 * 2u);
+							uint v626 = ((uint)get_local_id(0) % 32u);
+							uint v627 = (v626 / 4u);
+							uint v628 = (v626 % 4u);
+							uint2 v629 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v624 / 8u) + (v625 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v579) * 640u) + (v627 * 8u)) + (v628 * 2u))) / 2u))[((((v600 * SPEC5) + v617) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v628 = 0u; v628 < (v580 / 2u); v628 += 1u) {
-								uint v629 = (v628 * 2u);
-								uint v630 = unpacked_28[((v629 * 12u) + 0u)];
-								uint v631 = unpacked_28[((v629 * 12u) + 1u)];
-								uint v632 = unpacked_28[((v629 * 12u) + 2u)];
-								uint v633 = (v629 + 1u);
-								uint v634 = unpacked_28[((v633 * 12u) + 0u)];
-								uint v635 = unpacked_28[((v633 * 12u) + 1u)];
-								uint v636 = unpacked_28[((v633 * 12u) + 2u)];
-								uint v637 = scaled_26[((v629 * v25) + v623)];
-								uint4 v638 = matrix_dot(v630, v634, v631, v635, v627.s0, v627.s1);
-								scaled_26[((v629 * v25) + v623)] = (v637 + (v632 * v638.s0));
-								uint v639 = (v623 + 1u);
-								uint v640 = scaled_26[((v629 * v25) + v639)];
-								scaled_26[((v629 * v25) + v639)] = (v640 + (v632 * v638.s1));
-								uint v641 = (v629 + 1u);
-								uint v642 = scaled_26[((v641 * v25) + v623)];
-								scaled_26[((v641 * v25) + v623)] = (v642 + (v636 * v638.s2));
-								uint v643 = (v629 + 1u);
-								uint v644 = (v623 + 1u);
-								uint v645 = scaled_26[((v643 * v25) + v644)];
-								scaled_26[((v643 * v25) + v644)] = (v645 + (v636 * v638.s3));
+							for (uint v630 = 0u; v630 < (v582 / 2u); v630 += 1u) {
+								uint v631 = (v630 * 2u);
+								uint v632 = unpacked_28[((v631 * 12u) + 0u)];
+								uint v633 = unpacked_28[((v631 * 12u) + 1u)];
+								uint v634 = unpacked_28[((v631 * 12u) + 2u)];
+								uint v635 = (v631 + 1u);
+								uint v636 = unpacked_28[((v635 * 12u) + 0u)];
+								uint v637 = unpacked_28[((v635 * 12u) + 1u)];
+								uint v638 = unpacked_28[((v635 * 12u) + 2u)];
+								uint v639 = scaled_26[((v631 * v27) + v625)];
+								uint4 v640 = matrix_dot(v632, v636, v633, v637, v629.s0, v629.s1);
+								scaled_26[((v631 * v27) + v625)] = (v639 + (v634 * v640.s0));
+								uint v641 = (v625 + 1u);
+								uint v642 = scaled_26[((v631 * v27) + v641)];
+								scaled_26[((v631 * v27) + v641)] = (v642 + (v634 * v640.s1));
+								uint v643 = (v631 + 1u);
+								uint v644 = scaled_26[((v643 * v27) + v625)];
+								scaled_26[((v643 * v27) + v625)] = (v644 + (v638 * v640.s2));
+								uint v645 = (v631 + 1u);
+								uint v646 = (v625 + 1u);
+								uint v647 = scaled_26[((v645 * v27) + v646)];
+								scaled_26[((v645 * v27) + v646)] = (v647 + (v638 * v640.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v646 = 0u; v646 < v25; v646 += 1u) {
-					uint v647 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v648 = ((Shared != 0u) ? 0u : v647);
-					uint v649 = ((uint)get_local_id(0) % 32u);
-					uint v650 = (v649 % 4u);
-					uint v651 = (Scratch + (Operand + ((((min(((v648 / 8u) + (v646 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v577) * 640u) + (v648 % 8u))))[(((0u + 64u) * 8u) + (((v650 * 2u) + (((v646 / 2u) * 8u) + (v646 % 2u))) % 8u))];
-					uint4 v652 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v648 / 8u) + (v646 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v577) * 640u) + ((v648 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((((v650 * 2u) + (((v646 / 2u) * 8u) + (v646 % 2u))) % 8u) * 4u)) / 4u)];
+				for (uint v648 = 0u; v648 < v27; v648 += 1u) {
+					uint v649 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v650 = ((v6 && (Shared != 0u)) ? 0u : v649);
+					uint v651 = ((uint)get_local_id(0) % 32u);
+					uint v652 = (v651 % 4u);
+					uint v653 = (Scratch + (Operand + ((((min(((v650 / 8u) + (v648 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v579) * 640u) + (v650 % 8u))))[(((0u + 64u) * 8u) + (((v652 * 2u) + (((v648 / 2u) * 8u) + (v648 % 2u))) % 8u))];
+					uint4 v654 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v650 / 8u) + (v648 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v579) * 640u) + ((v650 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((((v652 * 2u) + (((v648 / 2u) * 8u) + (v648 % 2u))) % 8u) * 4u)) / 4u)];
 					#pragma unroll
-					for (uint v653 = 0u; v653 < v580; v653 += 1u) {
-						uint v654 = headers_25[((v653 * 3u) + 0u)];
-						uint v655 = headers_25[((v653 * 3u) + 1u)];
-						uint v656 = headers_25[((v653 * 3u) + 2u)];
-						uint v657 = scaled_26[((v653 * v25) + v646)];
-						bool v658 = (SPEC7 != 0u);
-						float v659 = from_half(v654 >> 0);
-						float v660 = as_float((((v654 & 0x7fffu) << 13u) + 0x38000000u));
-						float v661 = from_half(v654 >> 16);
-						uint v662 = (v654 >> 16u);
-						float v663 = as_float((((v662 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v653 * v25) + v646)] = ((((v658 ? v659 : as_float((as_uint(min(v660, add_exact(v660, 0x1p+01f, -0x1p-14f))) | ((v654 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v657))) + ((v658 ? v661 : as_float((as_uint(min(v663, add_exact(v663, 0x1p+01f, -0x1p-14f))) | ((v662 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v656, v652.s1, add_dot(v655, v652.s0, (add_dot(v656, v652.s3, add_dot(v655, v652.s2, 0u)) << 7u))))))) * as_float(v651));
+					for (uint v655 = 0u; v655 < v582; v655 += 1u) {
+						uint v656 = headers_25[((v655 * 3u) + 0u)];
+						uint v657 = headers_25[((v655 * 3u) + 1u)];
+						uint v658 = headers_25[((v655 * 3u) + 2u)];
+						uint v659 = scaled_26[((v655 * v27) + v648)];
+						bool v660 = (SPEC7 != 0u);
+						float v661 = from_half(v656 >> 0);
+						float v662 = as_float((((v656 & 0x7fffu) << 13u) + 0x38000000u));
+						float v663 = from_half(v656 >> 16);
+						uint v664 = (v656 >> 16u);
+						float v665 = as_float((((v664 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v655 * v27) + v648)] = ((((v660 ? v661 : as_float((as_uint(min(v662, add_exact(v662, 0x1p+01f, -0x1p-14f))) | ((v656 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v659))) + ((v660 ? v663 : as_float((as_uint(min(v665, add_exact(v665, 0x1p+01f, -0x1p-14f))) | ((v664 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v658, v654.s1, add_dot(v657, v654.s0, (add_dot(v658, v654.s3, add_dot(v657, v654.s2, 0u)) << 7u))))))) * as_float(v653));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 2048u) != 0u)) {
-			uint v664 = (SPEC0 / SPEC4);
-			uint v665 = ((uint)get_local_id(0) / v664);
-			uint v666 = (v24 + v665);
-			uint v667 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v666 < v23) && (v667 == 2048u))) {
-				uint v668 = (v664 / 32u);
-				uint v669 = ((SPEC3 / v668) / 8u);
+			uint v666 = (SPEC0 / SPEC4);
+			uint v667 = ((uint)get_local_id(0) / v666);
+			uint v668 = (v26 + v667);
+			uint v669 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v668 < v25) && (v669 == 2048u))) {
+				uint v670 = (v666 / 32u);
+				uint v671 = ((SPEC3 / v670) / 8u);
 				#pragma unroll
-				for (uint v670 = 0u; v670 < v669; v670 += 1u) {
-					uint v671 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v672 = (((uint)get_local_id(0) % v664) / 32u);
-					uint v673 = ((uint)get_local_id(0) % 32u);
-					uint v674 = (v673 / 4u);
-					uint v675 = (v5 + 0xffffffffu);
-					uint v676 = min((v13 + (((v672 * 8u) + v674) + ((v670 * v668) * 8u))), v675);
-					uint v677 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-					uint v678 = (Weights + (((v671 + ((v676 / 8u) * v677)) + (v666 * 360u)) + (v676 % 8u)))[(0u * 8u)];
-					uint v679 = min((v13 + (((v672 * 8u) + v674) + ((v670 * v668) * 8u))), v675);
-					uint v680 = (Weights + (((v671 + ((v679 / 8u) * v677)) + (v666 * 360u)) + (v679 % 8u)))[(3u * 8u)];
-					uint v681 = min((v13 + (((v672 * 8u) + v674) + ((v670 * v668) * 8u))), v675);
-					uint v682 = (Weights + (((v671 + ((v681 / 8u) * v677)) + (v666 * 360u)) + (v681 % 8u)))[(4u * 8u)];
-					headers_29[((v670 * 3u) + 0u)] = v678;
-					headers_29[((v670 * 3u) + 1u)] = v680;
-					headers_29[((v670 * 3u) + 2u)] = v682;
+				for (uint v672 = 0u; v672 < v671; v672 += 1u) {
+					uint v673 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v674 = (((uint)get_local_id(0) % v666) / 32u);
+					uint v675 = ((uint)get_local_id(0) % 32u);
+					uint v676 = (v675 / 4u);
+					uint v677 = (v5 + 0xffffffffu);
+					uint v678 = min((v15 + (((v674 * 8u) + v676) + ((v672 * v670) * 8u))), v677);
+					uint v679 = (((v17 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+					uint v680 = (Weights + (((v673 + ((v678 / 8u) * v679)) + (v668 * 360u)) + (v678 % 8u)))[(0u * 8u)];
+					uint v681 = min((v15 + (((v674 * 8u) + v676) + ((v672 * v670) * 8u))), v677);
+					uint v682 = (Weights + (((v673 + ((v681 / 8u) * v679)) + (v668 * 360u)) + (v681 % 8u)))[(3u * 8u)];
+					uint v683 = min((v15 + (((v674 * 8u) + v676) + ((v672 * v670) * 8u))), v677);
+					uint v684 = (Weights + (((v673 + ((v683 / 8u) * v679)) + (v668 * 360u)) + (v683 % 8u)))[(4u * 8u)];
+					headers_29[((v672 * 3u) + 0u)] = v680;
+					headers_29[((v672 * 3u) + 1u)] = v682;
+					headers_29[((v672 * 3u) + 2u)] = v684;
 				}
 				#pragma unroll
-				for (uint v683 = 0u; v683 < v25; v683 += 1u) {
+				for (uint v685 = 0u; v685 < v27; v685 += 1u) {
 					#pragma unroll
-					for (uint v684 = 0u; v684 < v669; v684 += 1u) {
-						scaled_30[((v684 * v25) + v683)] = 0u;
+					for (uint v686 = 0u; v686 < v671; v686 += 1u) {
+						scaled_30[((v686 * v27) + v685)] = 0u;
 					}
 				}
-				bool v685 = (SPEC6 != 0u);
-				uint v686 = (v685 ? 8u : min((((Cols + 31u) / 32u) - (v666 * 8u)), 8u));
-				for (uint v687 = 0u; v687 < (((v686 + SPEC5) + 0xffffffffu) / SPEC5); v687 += 1u) {
+				bool v687 = (SPEC6 != 0u);
+				uint v688 = (v687 ? 8u : min((((Cols + 31u) / 32u) - (v668 * 8u)), 8u));
+				for (uint v689 = 0u; v689 < (((v688 + SPEC5) + 0xffffffffu) / SPEC5); v689 += 1u) {
 					#pragma unroll
-					for (uint v688 = 0u; v688 < SPEC5; v688 += 1u) {
+					for (uint v690 = 0u; v690 < SPEC5; v690 += 1u) {
 						#pragma unroll
-						for (uint v689 = 0u; v689 < v669; v689 += 1u) {
-							uint v690 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v691 = (((uint)get_local_id(0) % v664) / 32u);
-							uint v692 = ((uint)get_local_id(0) % 32u);
-							uint v693 = (v692 / 4u);
-							uint v694 = (v5 + 0xffffffffu);
-							uint v695 = min((v13 + (((v691 * 8u) + v693) + ((v689 * v668) * 8u))), v694);
-							uint v696 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
-							uint v697 = (v692 % 4u);
-							uint v698 = ((v687 * SPEC5) + v688);
-							uint v699 = (v685 ? v698 : min(v698, (v686 + 0xffffffffu)));
-							uint v700 = (Weights + ((((v690 + ((v695 / 8u) * v696)) + (v666 * 360u)) + ((v695 % 8u) * 4u)) + (v697 % 4u)))[(((v699 * 5u) + 5u) * 8u)];
-							uint v701 = min((v13 + (((v691 * 8u) + v693) + ((v689 * v668) * 8u))), v694);
-							uint v702 = (Weights + ((((v690 + ((v701 / 8u) * v696)) + (v666 * 360u)) + (v701 % 8u)) + (v697 % 1u)))[(((v699 * 5u) + 9u) * 8u)];
-							uint v703 = min((v13 + (((v691 * 8u) + v693) + ((v689 * v668) * 8u))), v694);
-							uint v704 = (Weights + (((v690 + ((v703 / 8u) * v696)) + (v666 * 360u)) + (v703 % 8u)))[(((v699 / 4u) + 1u) * 8u)];
-							uint v705 = ((v688 * v669) + v689);
-							raw_31[((v705 * 12u) + 0u)] = v700;
-							raw_31[((v705 * 12u) + 1u)] = v702;
-							raw_31[((v705 * 12u) + 2u)] = (v704 >> ((v699 % 4u) * 8u));
+						for (uint v691 = 0u; v691 < v671; v691 += 1u) {
+							uint v692 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v693 = (((uint)get_local_id(0) % v666) / 32u);
+							uint v694 = ((uint)get_local_id(0) % 32u);
+							uint v695 = (v694 / 4u);
+							uint v696 = (v5 + 0xffffffffu);
+							uint v697 = min((v15 + (((v693 * 8u) + v695) + ((v691 * v670) * 8u))), v696);
+							uint v698 = (((v17 * 5u) + (((Cols + 31u) / 32u) * 5u)) * 8u);
+							uint v699 = (v694 % 4u);
+							uint v700 = ((v689 * SPEC5) + v690);
+							uint v701 = (v687 ? v700 : min(v700, (v688 + 0xffffffffu)));
+							uint v702 = (Weights + ((((v692 + ((v697 / 8u) * v698)) + (v668 * 360u)) + ((v697 % 8u) * 4u)) + (v699 % 4u)))[(((v701 * 5u) + 5u) * 8u)];
+							uint v703 = min((v15 + (((v693 * 8u) + v695) + ((v691 * v670) * 8u))), v696);
+							uint v704 = (Weights + ((((v692 + ((v703 / 8u) * v698)) + (v668 * 360u)) + (v703 % 8u)) + (v699 % 1u)))[(((v701 * 5u) + 9u) * 8u)];
+							uint v705 = min((v15 + (((v693 * 8u) + v695) + ((v691 * v670) * 8u))), v696);
+							uint v706 = (Weights + (((v692 + ((v705 / 8u) * v698)) + (v668 * 360u)) + (v705 % 8u)))[(((v701 / 4u) + 1u) * 8u)];
+							uint v707 = ((v690 * v671) + v691);
+							raw_31[((v707 * 12u) + 0u)] = v702;
+							raw_31[((v707 * 12u) + 1u)] = v704;
+							raw_31[((v707 * 12u) + 2u)] = (v706 >> ((v701 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v706 = 0u; v706 < SPEC5; v706 += 1u) {
+					for (uint v708 = 0u; v708 < SPEC5; v708 += 1u) {
 						#pragma unroll
-						for (uint v707 = 0u; v707 < v669; v707 += 1u) {
-							uint v708 = ((v706 * v669) + v707);
-							uint v709 = raw_31[((v708 * 12u) + 0u)];
-							uint v710 = raw_31[((v708 * 12u) + 1u)];
-							uint v711 = raw_31[((v708 * 12u) + 2u)];
-							uint v712 = ((uint)get_local_id(0) % 32u);
-							uint v713 = (v712 % 4u);
-							uint v714 = (v710 >> (v713 & 0xffffffffu));
-							unpacked_32[((v707 * 12u) + 0u)] = ((v709 & 0xf0f0f0fu) | ((v714 & 0x1010101u) << 4u));
-							unpacked_32[((v707 * 12u) + 1u)] = (((v709 >> 4u) & 0xf0f0f0fu) | (((v714 >> 4u) & 0x1010101u) << 4u));
-							unpacked_32[((v707 * 12u) + 2u)] = (v711 & 255u);
+						for (uint v709 = 0u; v709 < v671; v709 += 1u) {
+							uint v710 = ((v708 * v671) + v709);
+							uint v711 = raw_31[((v710 * 12u) + 0u)];
+							uint v712 = raw_31[((v710 * 12u) + 1u)];
+							uint v713 = raw_31[((v710 * 12u) + 2u)];
+							uint v714 = ((uint)get_local_id(0) % 32u);
+							uint v715 = (v714 % 4u);
+							uint v716 = (v712 >> (v715 & 0xffffffffu));
+							unpacked_32[((v709 * 12u) + 0u)] = ((v711 & 0xf0f0f0fu) | ((v716 & 0x1010101u) << 4u));
+							unpacked_32[((v709 * 12u) + 1u)] = (((v711 >> 4u) & 0xf0f0f0fu) | (((v716 >> 4u) & 0x1010101u) << 4u));
+							unpacked_32[((v709 * 12u) + 2u)] = (v713 & 255u);
 						}
 						#pragma unroll
-						for (uint v715 = 0u; v715 < (v25 / 2u); v715 += 1u) {
-							uint v716 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v717 = ((Shared != 0u) ? 0u : v716);
-							uint v718 = (v715 * 2u);
-							uint v719 = ((uint)get_local_id(0) % 32u);
-							uint v720 = (v719 / 4u);
-							uint v721 = (v719 % 4u);
-							uint2 v722 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v717 / 8u) + (v718 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v666) * 640u) + (v720 * 8u)) + (v721 * 2u))) / 2u))[((((v687 * SPEC5) + v706) * 64u) / 2u)];
+						for (uint v717 = 0u; v717 < (v27 / 2u); v717 += 1u) {
+							uint v718 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v719 = ((v6 && (Shared != 0u)) ? 0u : v718);
+							uint v720 = (v717 * 2u);
+							uint v721 = ((uint)get_local_id(0) % 32u);
+							uint v722 = (v721 / 4u);
+							uint v723 = (v721 % 4u);
+							uint2 v724 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v719 / 8u) + (v720 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v668) * 640u) + (v722 * 8u)) + (v723 * 2u))) / 2u))[((((v689 * SPEC5) + v708) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v723 = 0u; v723 < (v669 / 2u); v723 += 1u) {
-								uint v724 = (v723 * 2u);
-								uint v725 = unpacked_32[((v724 * 12u) + 0u)];
-								uint v726 = unpacked_32[((v724 * 12u) + 1u)];
-								uint v727 = unpacked_32[((v724 * 12u) + 2u)];
-								uint v728 = (v724 + 1u);
-								uint v729 = unpacked_32[((v728 * 12u) + 0u)];
-								uint v730 = unpacked_32[((v728 * 12u) + 1u)];
-								uint v731 = unpacked_32[((v728 * 12u) + 2u)];
-								uint v732 = scaled_30[((v724 * v25) + v718)];
-								uint4 v733 = matrix_dot(v725, v729, v726, v730, v722.s0, v722.s1);
-								scaled_30[((v724 * v25) + v718)] = (v732 + (v727 * v733.s0));
-								uint v734 = (v718 + 1u);
-								uint v735 = scaled_30[((v724 * v25) + v734)];
-								scaled_30[((v724 * v25) + v734)] = (v735 + (v727 * v733.s1));
-								uint v736 = (v724 + 1u);
-								uint v737 = scaled_30[((v736 * v25) + v718)];
-								scaled_30[((v736 * v25) + v718)] = (v737 + (v731 * v733.s2));
-								uint v738 = (v724 + 1u);
-								uint v739 = (v718 + 1u);
-								uint v740 = scaled_30[((v738 * v25) + v739)];
-								scaled_30[((v738 * v25) + v739)] = (v740 + (v731 * v733.s3));
+							for (uint v725 = 0u; v725 < (v671 / 2u); v725 += 1u) {
+								uint v726 = (v725 * 2u);
+								uint v727 = unpacked_32[((v726 * 12u) + 0u)];
+								uint v728 = unpacked_32[((v726 * 12u) + 1u)];
+								uint v729 = unpacked_32[((v726 * 12u) + 2u)];
+								uint v730 = (v726 + 1u);
+								uint v731 = unpacked_32[((v730 * 12u) + 0u)];
+								uint v732 = unpacked_32[((v730 * 12u) + 1u)];
+								uint v733 = unpacked_32[((v730 * 12u) + 2u)];
+								uint v734 = scaled_30[((v726 * v27) + v720)];
+								uint4 v735 = matrix_dot(v727, v731, v728, v732, v724.s0, v724.s1);
+								scaled_30[((v726 * v27) + v720)] = (v734 + (v729 * v735.s0));
+								uint v736 = (v720 + 1u);
+								uint v737 = scaled_30[((v726 * v27) + v736)];
+								scaled_30[((v726 * v27) + v736)] = (v737 + (v729 * v735.s1));
+								uint v738 = (v726 + 1u);
+								uint v739 = scaled_30[((v738 * v27) + v720)];
+								scaled_30[((v738 * v27) + v720)] = (v739 + (v733 * v735.s2));
+								uint v740 = (v726 + 1u);
+								uint v741 = (v720 + 1u);
+								uint v742 = scaled_30[((v740 * v27) + v741)];
+								scaled_30[((v740 * v27) + v741)] = (v742 + (v733 * v735.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v741 = 0u; v741 < v25; v741 += 1u) {
-					uint v742 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v743 = ((Shared != 0u) ? 0u : v742);
-					uint v744 = ((uint)get_local_id(0) % 32u);
-					uint v745 = (v744 % 4u);
-					uint v746 = (Scratch + (Operand + ((((min(((v743 / 8u) + (v741 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v666) * 640u) + (v743 % 8u))))[(((0u + 64u) * 8u) + (((v745 * 2u) + (((v741 / 2u) * 8u) + (v741 % 2u))) % 8u))];
-					uint4 v747 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v743 / 8u) + (v741 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v666) * 640u) + ((v743 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((((v745 * 2u) + (((v741 / 2u) * 8u) + (v741 % 2u))) % 8u) * 4u)) / 4u)];
+				for (uint v743 = 0u; v743 < v27; v743 += 1u) {
+					uint v744 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v745 = ((v6 && (Shared != 0u)) ? 0u : v744);
+					uint v746 = ((uint)get_local_id(0) % 32u);
+					uint v747 = (v746 % 4u);
+					uint v748 = (Scratch + (Operand + ((((min(((v745 / 8u) + (v743 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v668) * 640u) + (v745 % 8u))))[(((0u + 64u) * 8u) + (((v747 * 2u) + (((v743 / 2u) * 8u) + (v743 % 2u))) % 8u))];
+					uint4 v749 = (((global const uint4 *)Scratch) + ((Operand + ((((min(((v745 / 8u) + (v743 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v668) * 640u) + ((v745 % 8u) * 4u))) / 4u))[((((4u + 64u) * 8u) + ((((v747 * 2u) + (((v743 / 2u) * 8u) + (v743 % 2u))) % 8u) * 4u)) / 4u)];
 					#pragma unroll
-					for (uint v748 = 0u; v748 < v669; v748 += 1u) {
-						uint v749 = headers_29[((v748 * 3u) + 0u)];
-						uint v750 = headers_29[((v748 * 3u) + 1u)];
-						uint v751 = headers_29[((v748 * 3u) + 2u)];
-						uint v752 = scaled_30[((v748 * v25) + v741)];
-						bool v753 = (SPEC7 != 0u);
-						float v754 = from_half(v749 >> 0);
-						float v755 = as_float((((v749 & 0x7fffu) << 13u) + 0x38000000u));
-						float v756 = from_half(v749 >> 16);
-						uint v757 = (v749 >> 16u);
-						float v758 = as_float((((v757 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v748 * v25) + v741)] = ((((v753 ? v754 : as_float((as_uint(min(v755, add_exact(v755, 0x1p+01f, -0x1p-14f))) | ((v749 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v752))) + ((v753 ? v756 : as_float((as_uint(min(v758, add_exact(v758, 0x1p+01f, -0x1p-14f))) | ((v757 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v751, v747.s1, add_dot(v750, v747.s0, (add_dot(v751, v747.s3, add_dot(v750, v747.s2, 0u)) << 7u))))))) * as_float(v746));
+					for (uint v750 = 0u; v750 < v671; v750 += 1u) {
+						uint v751 = headers_29[((v750 * 3u) + 0u)];
+						uint v752 = headers_29[((v750 * 3u) + 1u)];
+						uint v753 = headers_29[((v750 * 3u) + 2u)];
+						uint v754 = scaled_30[((v750 * v27) + v743)];
+						bool v755 = (SPEC7 != 0u);
+						float v756 = from_half(v751 >> 0);
+						float v757 = as_float((((v751 & 0x7fffu) << 13u) + 0x38000000u));
+						float v758 = from_half(v751 >> 16);
+						uint v759 = (v751 >> 16u);
+						float v760 = as_float((((v759 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v750 * v27) + v743)] = ((((v755 ? v756 : as_float((as_uint(min(v757, add_exact(v757, 0x1p+01f, -0x1p-14f))) | ((v751 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v754))) + ((v755 ? v758 : as_float((as_uint(min(v760, add_exact(v760, 0x1p+01f, -0x1p-14f))) | ((v759 << 16u) & 0x80000000u)))) * convert_float(as_int(add_dot(v753, v749.s1, add_dot(v752, v749.s0, (add_dot(v753, v749.s3, add_dot(v752, v749.s2, 0u)) << 7u))))))) * as_float(v748));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 4096u) != 0u)) {
-			uint v759 = (SPEC0 / SPEC4);
-			uint v760 = ((uint)get_local_id(0) / v759);
-			uint v761 = (v24 + v760);
-			uint v762 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v761 < v23) && (v762 == 4096u))) {
-				uint v763 = (v759 / 32u);
-				uint v764 = ((SPEC3 / v763) / 8u);
+			uint v761 = (SPEC0 / SPEC4);
+			uint v762 = ((uint)get_local_id(0) / v761);
+			uint v763 = (v26 + v762);
+			uint v764 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v763 < v25) && (v764 == 4096u))) {
+				uint v765 = (v761 / 32u);
+				uint v766 = ((SPEC3 / v765) / 8u);
 				#pragma unroll
-				for (uint v765 = 0u; v765 < v764; v765 += 1u) {
-					uint v766 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v767 = (((uint)get_local_id(0) % v759) / 32u);
-					uint v768 = ((uint)get_local_id(0) % 32u);
-					uint v769 = (v768 / 4u);
-					uint v770 = (v5 + 0xffffffffu);
-					uint v771 = min((v13 + (((v767 * 8u) + v769) + ((v765 * v763) * 8u))), v770);
-					uint v772 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
-					uint v773 = (Weights + (((v766 + ((v771 / 8u) * v772)) + (v761 * 424u)) + (v771 % 8u)))[(0u * 8u)];
-					headers_33[((v765 * 1u) + 0u)] = v773;
+				for (uint v767 = 0u; v767 < v766; v767 += 1u) {
+					uint v768 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v769 = (((uint)get_local_id(0) % v761) / 32u);
+					uint v770 = ((uint)get_local_id(0) % 32u);
+					uint v771 = (v770 / 4u);
+					uint v772 = (v5 + 0xffffffffu);
+					uint v773 = min((v15 + (((v769 * 8u) + v771) + ((v767 * v765) * 8u))), v772);
+					uint v774 = (((v17 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
+					uint v775 = (Weights + (((v768 + ((v773 / 8u) * v774)) + (v763 * 424u)) + (v773 % 8u)))[(0u * 8u)];
+					headers_33[((v767 * 1u) + 0u)] = v775;
 				}
 				#pragma unroll
-				for (uint v774 = 0u; v774 < v25; v774 += 1u) {
+				for (uint v776 = 0u; v776 < v27; v776 += 1u) {
 					#pragma unroll
-					for (uint v775 = 0u; v775 < v764; v775 += 1u) {
-						scaled_34[((v775 * v25) + v774)] = 0u;
+					for (uint v777 = 0u; v777 < v766; v777 += 1u) {
+						scaled_34[((v777 * v27) + v776)] = 0u;
 					}
 				}
-				bool v776 = (SPEC6 != 0u);
-				uint v777 = (v776 ? 8u : min((((Cols + 31u) / 32u) - (v761 * 8u)), 8u));
-				for (uint v778 = 0u; v778 < (((v777 + SPEC5) + 0xffffffffu) / SPEC5); v778 += 1u) {
+				bool v778 = (SPEC6 != 0u);
+				uint v779 = (v778 ? 8u : min((((Cols + 31u) / 32u) - (v763 * 8u)), 8u));
+				for (uint v780 = 0u; v780 < (((v779 + SPEC5) + 0xffffffffu) / SPEC5); v780 += 1u) {
 					#pragma unroll
-					for (uint v779 = 0u; v779 < SPEC5; v779 += 1u) {
+					for (uint v781 = 0u; v781 < SPEC5; v781 += 1u) {
 						#pragma unroll
-						for (uint v780 = 0u; v780 < v764; v780 += 1u) {
-							uint v781 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v782 = (((uint)get_local_id(0) % v759) / 32u);
-							uint v783 = ((uint)get_local_id(0) % 32u);
-							uint v784 = (v783 / 4u);
-							uint v785 = (v5 + 0xffffffffu);
-							uint v786 = min((v13 + (((v782 * 8u) + v784) + ((v780 * v763) * 8u))), v785);
-							uint v787 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
-							uint v788 = (v783 % 4u);
-							uint v789 = ((v778 * SPEC5) + v779);
-							uint v790 = (v776 ? v789 : min(v789, (v777 + 0xffffffffu)));
-							uint v791 = (Weights + ((((v781 + ((v786 / 8u) * v787)) + (v761 * 424u)) + ((v786 % 8u) * 4u)) + (v788 % 4u)))[(((v790 * 6u) + 5u) * 8u)];
-							uint v792 = min((v13 + (((v782 * 8u) + v784) + ((v780 * v763) * 8u))), v785);
-							uint v793 = (Weights + ((((v781 + ((v792 / 8u) * v787)) + (v761 * 424u)) + ((v792 % 8u) * 2u)) + (v788 % 2u)))[(((v790 * 6u) + 9u) * 8u)];
-							uint v794 = min((v13 + (((v782 * 8u) + v784) + ((v780 * v763) * 8u))), v785);
-							uint v795 = (Weights + (((v781 + ((v794 / 8u) * v787)) + (v761 * 424u)) + (v794 % 8u)))[(((v790 / 2u) + 1u) * 8u)];
-							uint v796 = ((v779 * v764) + v780);
-							raw_35[((v796 * 12u) + 0u)] = v791;
-							raw_35[((v796 * 12u) + 1u)] = v793;
-							raw_35[((v796 * 12u) + 2u)] = (v795 >> ((v790 % 2u) * 16u));
+						for (uint v782 = 0u; v782 < v766; v782 += 1u) {
+							uint v783 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v784 = (((uint)get_local_id(0) % v761) / 32u);
+							uint v785 = ((uint)get_local_id(0) % 32u);
+							uint v786 = (v785 / 4u);
+							uint v787 = (v5 + 0xffffffffu);
+							uint v788 = min((v15 + (((v784 * 8u) + v786) + ((v782 * v765) * 8u))), v787);
+							uint v789 = (((v17 * 5u) + (((Cols + 31u) / 32u) * 6u)) * 8u);
+							uint v790 = (v785 % 4u);
+							uint v791 = ((v780 * SPEC5) + v781);
+							uint v792 = (v778 ? v791 : min(v791, (v779 + 0xffffffffu)));
+							uint v793 = (Weights + ((((v783 + ((v788 / 8u) * v789)) + (v763 * 424u)) + ((v788 % 8u) * 4u)) + (v790 % 4u)))[(((v792 * 6u) + 5u) * 8u)];
+							uint v794 = min((v15 + (((v784 * 8u) + v786) + ((v782 * v765) * 8u))), v787);
+							uint v795 = (Weights + ((((v783 + ((v794 / 8u) * v789)) + (v763 * 424u)) + ((v794 % 8u) * 2u)) + (v790 % 2u)))[(((v792 * 6u) + 9u) * 8u)];
+							uint v796 = min((v15 + (((v784 * 8u) + v786) + ((v782 * v765) * 8u))), v787);
+							uint v797 = (Weights + (((v783 + ((v796 / 8u) * v789)) + (v763 * 424u)) + (v796 % 8u)))[(((v792 / 2u) + 1u) * 8u)];
+							uint v798 = ((v781 * v766) + v782);
+							raw_35[((v798 * 12u) + 0u)] = v793;
+							raw_35[((v798 * 12u) + 1u)] = v795;
+							raw_35[((v798 * 12u) + 2u)] = (v797 >> ((v792 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v797 = 0u; v797 < SPEC5; v797 += 1u) {
+					for (uint v799 = 0u; v799 < SPEC5; v799 += 1u) {
 						#pragma unroll
-						for (uint v798 = 0u; v798 < v764; v798 += 1u) {
-							uint v799 = ((v797 * v764) + v798);
-							uint v800 = raw_35[((v799 * 12u) + 0u)];
-							uint v801 = raw_35[((v799 * 12u) + 1u)];
-							uint v802 = raw_35[((v799 * 12u) + 2u)];
-							uint v803 = ((uint)get_local_id(0) % 32u);
-							uint v804 = (v803 % 4u);
-							uint v805 = (v801 >> (v804 & 0xfffffffeu));
-							unpacked_36[((v798 * 12u) + 0u)] = ((((v800 & 0xf0f0f0fu) | ((v805 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_36[((v798 * 12u) + 1u)] = (((((v800 >> 4u) & 0xf0f0f0fu) | (((v805 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
-							unpacked_36[((v798 * 12u) + 2u)] = ((v802 & 255u) + 0xffffff80u);
-							unpacked_36[((v798 * 12u) + 3u)] = (((v802 >> 8u) & 255u) + 0xffffff80u);
+						for (uint v800 = 0u; v800 < v766; v800 += 1u) {
+							uint v801 = ((v799 * v766) + v800);
+							uint v802 = raw_35[((v801 * 12u) + 0u)];
+							uint v803 = raw_35[((v801 * 12u) + 1u)];
+							uint v804 = raw_35[((v801 * 12u) + 2u)];
+							uint v805 = ((uint)get_local_id(0) % 32u);
+							uint v806 = (v805 % 4u);
+							uint v807 = (v803 >> (v806 & 0xfffffffeu));
+							unpacked_36[((v800 * 12u) + 0u)] = ((((v802 & 0xf0f0f0fu) | ((v807 & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_36[((v800 * 12u) + 1u)] = (((((v802 >> 4u) & 0xf0f0f0fu) | (((v807 >> 4u) & 0x3030303u) << 4u)) + 0x60606060u) ^ 0x80808080u);
+							unpacked_36[((v800 * 12u) + 2u)] = ((v804 & 255u) + 0xffffff80u);
+							unpacked_36[((v800 * 12u) + 3u)] = (((v804 >> 8u) & 255u) + 0xffffff80u);
 						}
 						#pragma unroll
-						for (uint v806 = 0u; v806 < (v25 / 2u); v806 += 1u) {
-							uint v807 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v808 = ((Shared != 0u) ? 0u : v807);
-							uint v809 = (v806 * 2u);
-							uint v810 = ((uint)get_local_id(0) % 32u);
-							uint v811 = (v810 / 4u);
-							uint v812 = (v810 % 4u);
-							uint2 v813 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v808 / 8u) + (v809 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v761) * 640u) + (v811 * 8u)) + (v812 * 2u))) / 2u))[((((v778 * SPEC5) + v797) * 64u) / 2u)];
+						for (uint v808 = 0u; v808 < (v27 / 2u); v808 += 1u) {
+							uint v809 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v810 = ((v6 && (Shared != 0u)) ? 0u : v809);
+							uint v811 = (v808 * 2u);
+							uint v812 = ((uint)get_local_id(0) % 32u);
+							uint v813 = (v812 / 4u);
+							uint v814 = (v812 % 4u);
+							uint2 v815 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v810 / 8u) + (v811 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v763) * 640u) + (v813 * 8u)) + (v814 * 2u))) / 2u))[((((v780 * SPEC5) + v799) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v814 = 0u; v814 < (v764 / 2u); v814 += 1u) {
-								uint v815 = (v814 * 2u);
-								uint v816 = unpacked_36[((v815 * 12u) + 0u)];
-								uint v817 = unpacked_36[((v815 * 12u) + 1u)];
-								uint v818 = unpacked_36[((v815 * 12u) + 2u)];
-								uint v819 = unpacked_36[((v815 * 12u) + 3u)];
-								uint v820 = (v815 + 1u);
-								uint v821 = unpacked_36[((v820 * 12u) + 0u)];
-								uint v822 = unpacked_36[((v820 * 12u) + 1u)];
-								uint v823 = unpacked_36[((v820 * 12u) + 2u)];
-								uint v824 = unpacked_36[((v820 * 12u) + 3u)];
-								uint v825 = scaled_34[((v815 * v25) + v809)];
-								uint4 v826 = matrix_dot(v816, v821, v817, v822, v813.s0, 0u);
-								uint4 v827 = matrix_dot(v816, v821, v817, v822, 0u, v813.s1);
-								scaled_34[((v815 * v25) + v809)] = ((v825 + (v818 * v826.s0)) + (v819 * v827.s0));
-								uint v828 = (v809 + 1u);
-								uint v829 = scaled_34[((v815 * v25) + v828)];
-								scaled_34[((v815 * v25) + v828)] = ((v829 + (v818 * v826.s1)) + (v819 * v827.s1));
-								uint v830 = (v815 + 1u);
-								uint v831 = scaled_34[((v830 * v25) + v809)];
-								scaled_34[((v830 * v25) + v809)] = ((v831 + (v823 * v826.s2)) + (v824 * v827.s2));
-								uint v832 = (v815 + 1u);
-								uint v833 = (v809 + 1u);
-								uint v834 = scaled_34[((v832 * v25) + v833)];
-								scaled_34[((v832 * v25) + v833)] = ((v834 + (v823 * v826.s3)) + (v824 * v827.s3));
+							for (uint v816 = 0u; v816 < (v766 / 2u); v816 += 1u) {
+								uint v817 = (v816 * 2u);
+								uint v818 = unpacked_36[((v817 * 12u) + 0u)];
+								uint v819 = unpacked_36[((v817 * 12u) + 1u)];
+								uint v820 = unpacked_36[((v817 * 12u) + 2u)];
+								uint v821 = unpacked_36[((v817 * 12u) + 3u)];
+								uint v822 = (v817 + 1u);
+								uint v823 = unpacked_36[((v822 * 12u) + 0u)];
+								uint v824 = unpacked_36[((v822 * 12u) + 1u)];
+								uint v825 = unpacked_36[((v822 * 12u) + 2u)];
+								uint v826 = unpacked_36[((v822 * 12u) + 3u)];
+								uint v827 = scaled_34[((v817 * v27) + v811)];
+								uint4 v828 = matrix_dot(v818, v823, v819, v824, v815.s0, 0u);
+								uint4 v829 = matrix_dot(v818, v823, v819, v824, 0u, v815.s1);
+								scaled_34[((v817 * v27) + v811)] = ((v827 + (v820 * v828.s0)) + (v821 * v829.s0));
+								uint v830 = (v811 + 1u);
+								uint v831 = scaled_34[((v817 * v27) + v830)];
+								scaled_34[((v817 * v27) + v830)] = ((v831 + (v820 * v828.s1)) + (v821 * v829.s1));
+								uint v832 = (v817 + 1u);
+								uint v833 = scaled_34[((v832 * v27) + v811)];
+								scaled_34[((v832 * v27) + v811)] = ((v833 + (v825 * v828.s2)) + (v826 * v829.s2));
+								uint v834 = (v817 + 1u);
+								uint v835 = (v811 + 1u);
+								uint v836 = scaled_34[((v834 * v27) + v835)];
+								scaled_34[((v834 * v27) + v835)] = ((v836 + (v825 * v828.s3)) + (v826 * v829.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v835 = 0u; v835 < v25; v835 += 1u) {
-					uint v836 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v837 = ((Shared != 0u) ? 0u : v836);
-					uint v838 = ((uint)get_local_id(0) % 32u);
-					uint v839 = (v838 % 4u);
-					uint v840 = (Scratch + (Operand + ((((min(((v837 / 8u) + (v835 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v761) * 640u) + (v837 % 8u))))[(((0u + 64u) * 8u) + (((v839 * 2u) + (((v835 / 2u) * 8u) + (v835 % 2u))) % 8u))];
+				for (uint v837 = 0u; v837 < v27; v837 += 1u) {
+					uint v838 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v839 = ((v6 && (Shared != 0u)) ? 0u : v838);
+					uint v840 = ((uint)get_local_id(0) % 32u);
+					uint v841 = (v840 % 4u);
+					uint v842 = (Scratch + (Operand + ((((min(((v839 / 8u) + (v837 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v763) * 640u) + (v839 % 8u))))[(((0u + 64u) * 8u) + (((v841 * 2u) + (((v837 / 2u) * 8u) + (v837 % 2u))) % 8u))];
 					#pragma unroll
-					for (uint v841 = 0u; v841 < v764; v841 += 1u) {
-						uint v842 = headers_33[((v841 * 1u) + 0u)];
-						uint v843 = scaled_34[((v841 * v25) + v835)];
-						bool v844 = (SPEC7 != 0u);
-						float v845 = from_half(v842 >> 0);
-						float v846 = as_float((((v842 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v841 * v25) + v835)] = (((v844 ? v845 : as_float((as_uint(min(v846, add_exact(v846, 0x1p+01f, -0x1p-14f))) | ((v842 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v843))) * as_float(v840));
+					for (uint v843 = 0u; v843 < v766; v843 += 1u) {
+						uint v844 = headers_33[((v843 * 1u) + 0u)];
+						uint v845 = scaled_34[((v843 * v27) + v837)];
+						bool v846 = (SPEC7 != 0u);
+						float v847 = from_half(v844 >> 0);
+						float v848 = as_float((((v844 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v843 * v27) + v837)] = (((v846 ? v847 : as_float((as_uint(min(v848, add_exact(v848, 0x1p+01f, -0x1p-14f))) | ((v844 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v845))) * as_float(v842));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x2000u) != 0u)) {
-			uint v847 = (SPEC0 / SPEC4);
-			uint v848 = ((uint)get_local_id(0) / v847);
-			uint v849 = (v24 + v848);
-			uint v850 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v849 < v23) && (v850 == 0x2000u))) {
-				bool v851 = (SPEC6 != 0u);
-				uint v852 = (v851 ? 8u : min((((Cols + 31u) / 32u) - (v849 * 8u)), 8u));
-				for (uint v853 = 0u; v853 < (((v852 + SPEC5) + 0xffffffffu) / SPEC5); v853 += 1u) {
+			uint v849 = (SPEC0 / SPEC4);
+			uint v850 = ((uint)get_local_id(0) / v849);
+			uint v851 = (v26 + v850);
+			uint v852 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v851 < v25) && (v852 == 0x2000u))) {
+				bool v853 = (SPEC6 != 0u);
+				uint v854 = (v853 ? 8u : min((((Cols + 31u) / 32u) - (v851 * 8u)), 8u));
+				for (uint v855 = 0u; v855 < (((v854 + SPEC5) + 0xffffffffu) / SPEC5); v855 += 1u) {
 					#pragma unroll
-					for (uint v854 = 0u; v854 < SPEC5; v854 += 1u) {
-						uint v855 = (v847 / 32u);
-						uint v856 = ((SPEC3 / v855) / 8u);
+					for (uint v856 = 0u; v856 < SPEC5; v856 += 1u) {
+						uint v857 = (v849 / 32u);
+						uint v858 = ((SPEC3 / v857) / 8u);
 						#pragma unroll
-						for (uint v857 = 0u; v857 < v856; v857 += 1u) {
-							uint v858 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v859 = (((uint)get_local_id(0) % v847) / 32u);
-							uint v860 = ((uint)get_local_id(0) % 32u);
-							uint v861 = (v860 / 4u);
-							uint v862 = (v5 + 0xffffffffu);
-							uint v863 = min((v13 + (((v859 * 8u) + v861) + ((v857 * v855) * 8u))), v862);
-							uint v864 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v865 = (v860 % 4u);
-							uint v866 = ((v853 * SPEC5) + v854);
-							uint v867 = (v851 ? v866 : min(v866, (v852 + 0xffffffffu)));
-							uint v868 = (Weights + ((((v858 + ((v863 / 8u) * v864)) + (v849 * 288u)) + ((v863 % 8u) * 4u)) + (v865 % 4u)))[(((v867 * 4u) + 4u) * 8u)];
-							uint v869 = min((v13 + (((v859 * 8u) + v861) + ((v857 * v855) * 8u))), v862);
-							uint v870 = (Weights + (((v858 + ((v869 / 8u) * v864)) + (v849 * 288u)) + (v869 % 8u)))[((v867 / 2u) * 8u)];
-							uint v871 = ((v854 * v856) + v857);
-							raw_37[((v871 * 12u) + 0u)] = v868;
-							raw_37[((v871 * 12u) + 1u)] = (v870 >> ((v867 % 2u) * 16u));
+						for (uint v859 = 0u; v859 < v858; v859 += 1u) {
+							uint v860 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v861 = (((uint)get_local_id(0) % v849) / 32u);
+							uint v862 = ((uint)get_local_id(0) % 32u);
+							uint v863 = (v862 / 4u);
+							uint v864 = (v5 + 0xffffffffu);
+							uint v865 = min((v15 + (((v861 * 8u) + v863) + ((v859 * v857) * 8u))), v864);
+							uint v866 = (((v17 * 4u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v867 = (v862 % 4u);
+							uint v868 = ((v855 * SPEC5) + v856);
+							uint v869 = (v853 ? v868 : min(v868, (v854 + 0xffffffffu)));
+							uint v870 = (Weights + ((((v860 + ((v865 / 8u) * v866)) + (v851 * 288u)) + ((v865 % 8u) * 4u)) + (v867 % 4u)))[(((v869 * 4u) + 4u) * 8u)];
+							uint v871 = min((v15 + (((v861 * 8u) + v863) + ((v859 * v857) * 8u))), v864);
+							uint v872 = (Weights + (((v860 + ((v871 / 8u) * v866)) + (v851 * 288u)) + (v871 % 8u)))[((v869 / 2u) * 8u)];
+							uint v873 = ((v856 * v858) + v859);
+							raw_37[((v873 * 12u) + 0u)] = v870;
+							raw_37[((v873 * 12u) + 1u)] = (v872 >> ((v869 % 2u) * 16u));
 						}
 					}
 					#pragma unroll
-					for (uint v872 = 0u; v872 < SPEC5; v872 += 1u) {
-						uint v873 = (v847 / 32u);
-						uint v874 = ((SPEC3 / v873) / 8u);
+					for (uint v874 = 0u; v874 < SPEC5; v874 += 1u) {
+						uint v875 = (v849 / 32u);
+						uint v876 = ((SPEC3 / v875) / 8u);
 						#pragma unroll
-						for (uint v875 = 0u; v875 < v874; v875 += 1u) {
-							uint v876 = ((v872 * v874) + v875);
-							uint v877 = raw_37[((v876 * 12u) + 0u)];
-							uint v878 = raw_37[((v876 * 12u) + 1u)];
-							uint v879 = (v877 & 0xf0f0f0fu);
-							uint v880 = table_0[(v879 & 255u)];
-							uint v881 = table_0[((v879 >> 8u) & 255u)];
-							uint v882 = table_0[((v879 >> 16u) & 255u)];
-							uint v883 = table_0[((v879 >> 24u) & 255u)];
-							uint v884 = ((v877 >> 4u) & 0xf0f0f0fu);
-							uint v885 = table_0[(v884 & 255u)];
-							uint v886 = table_0[((v884 >> 8u) & 255u)];
-							uint v887 = table_0[((v884 >> 16u) & 255u)];
-							uint v888 = table_0[((v884 >> 24u) & 255u)];
-							unpacked_38[((v875 * 12u) + 0u)] = (((v880 | (v881 << 8u)) | (v882 << 16u)) | (v883 << 24u));
-							unpacked_38[((v875 * 12u) + 1u)] = (((v885 | (v886 << 8u)) | (v887 << 16u)) | (v888 << 24u));
-							bool v889 = (SPEC7 != 0u);
-							float v890 = from_half(v878 >> 0);
-							float v891 = as_float((((v878 & 0x7fffu) << 13u) + 0x38000000u));
-							unpacked_38[((v875 * 12u) + 2u)] = as_uint((v889 ? v890 : as_float((as_uint(min(v891, add_exact(v891, 0x1p+01f, -0x1p-14f))) | ((v878 << 16u) & 0x80000000u)))));
+						for (uint v877 = 0u; v877 < v876; v877 += 1u) {
+							uint v878 = ((v874 * v876) + v877);
+							uint v879 = raw_37[((v878 * 12u) + 0u)];
+							uint v880 = raw_37[((v878 * 12u) + 1u)];
+							uint v881 = (v879 & 0xf0f0f0fu);
+							uint v882 = table_0[(v881 & 255u)];
+							uint v883 = table_0[((v881 >> 8u) & 255u)];
+							uint v884 = table_0[((v881 >> 16u) & 255u)];
+							uint v885 = table_0[((v881 >> 24u) & 255u)];
+							uint v886 = ((v879 >> 4u) & 0xf0f0f0fu);
+							uint v887 = table_0[(v886 & 255u)];
+							uint v888 = table_0[((v886 >> 8u) & 255u)];
+							uint v889 = table_0[((v886 >> 16u) & 255u)];
+							uint v890 = table_0[((v886 >> 24u) & 255u)];
+							unpacked_38[((v877 * 12u) + 0u)] = (((v882 | (v883 << 8u)) | (v884 << 16u)) | (v885 << 24u));
+							unpacked_38[((v877 * 12u) + 1u)] = (((v887 | (v888 << 8u)) | (v889 << 16u)) | (v890 << 24u));
+							bool v891 = (SPEC7 != 0u);
+							float v892 = from_half(v880 >> 0);
+							float v893 = as_float((((v880 & 0x7fffu) << 13u) + 0x38000000u));
+							unpacked_38[((v877 * 12u) + 2u)] = as_uint((v891 ? v892 : as_float((as_uint(min(v893, add_exact(v893, 0x1p+01f, -0x1p-14f))) | ((v880 << 16u) & 0x80000000u)))));
 						}
 						#pragma unroll
-						for (uint v892 = 0u; v892 < (v25 / 2u); v892 += 1u) {
-							uint v893 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v894 = ((Shared != 0u) ? 0u : v893);
-							uint v895 = (v892 * 2u);
-							uint v896 = ((uint)get_local_id(0) % 32u);
-							uint v897 = (v896 / 4u);
-							uint v898 = (v896 % 4u);
-							uint v899 = ((v853 * SPEC5) + v872);
-							uint2 v900 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v894 / 8u) + (v895 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v849) * 640u) + (v897 * 8u)) + (v898 * 2u))) / 2u))[((v899 * 64u) / 2u)];
-							uint2 v901 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v894 / 8u) + (v895 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v849) * 640u) + ((v894 % 8u) * 2u))) / 2u))[(((((v899 * 2u) + 64u) * 8u) + ((((v898 * 2u) + (((v895 / 2u) * 8u) + (v895 % 2u))) % 8u) * 2u)) / 2u)];
-							uint v902 = (v895 + 1u);
-							uint2 v903 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v894 / 8u) + (v902 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v849) * 640u) + ((v894 % 8u) * 2u))) / 2u))[(((((v899 * 2u) + 64u) * 8u) + ((((v898 * 2u) + (((v902 / 2u) * 8u) + (v902 % 2u))) % 8u) * 2u)) / 2u)];
+						for (uint v894 = 0u; v894 < (v27 / 2u); v894 += 1u) {
+							uint v895 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v896 = ((v6 && (Shared != 0u)) ? 0u : v895);
+							uint v897 = (v894 * 2u);
+							uint v898 = ((uint)get_local_id(0) % 32u);
+							uint v899 = (v898 / 4u);
+							uint v900 = (v898 % 4u);
+							uint v901 = ((v855 * SPEC5) + v874);
+							uint2 v902 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v896 / 8u) + (v897 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v851) * 640u) + (v899 * 8u)) + (v900 * 2u))) / 2u))[((v901 * 64u) / 2u)];
+							uint2 v903 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v896 / 8u) + (v897 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v851) * 640u) + ((v896 % 8u) * 2u))) / 2u))[(((((v901 * 2u) + 64u) * 8u) + ((((v900 * 2u) + (((v897 / 2u) * 8u) + (v897 % 2u))) % 8u) * 2u)) / 2u)];
+							uint v904 = (v897 + 1u);
+							uint2 v905 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v896 / 8u) + (v904 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v851) * 640u) + ((v896 % 8u) * 2u))) / 2u))[(((((v901 * 2u) + 64u) * 8u) + ((((v900 * 2u) + (((v904 / 2u) * 8u) + (v904 % 2u))) % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v904 = 0u; v904 < (v874 / 2u); v904 += 1u) {
-								uint v905 = (v904 * 2u);
-								uint v906 = unpacked_38[((v905 * 12u) + 0u)];
-								uint v907 = unpacked_38[((v905 * 12u) + 1u)];
-								uint v908 = unpacked_38[((v905 * 12u) + 2u)];
-								uint v909 = (v905 + 1u);
-								uint v910 = unpacked_38[((v909 * 12u) + 0u)];
-								uint v911 = unpacked_38[((v909 * 12u) + 1u)];
-								uint v912 = unpacked_38[((v909 * 12u) + 2u)];
-								float v913 = sums_5[((v905 * v25) + v895)];
-								uint4 v914 = matrix_dot(v906, v910, v907, v911, v900.s0, v900.s1);
-								sums_5[((v905 * v25) + v895)] = (v913 + ((as_float(v908) * convert_float(as_int(v914.s0))) * as_float(v901.s0)));
-								uint v915 = (v895 + 1u);
-								float v916 = sums_5[((v905 * v25) + v915)];
-								sums_5[((v905 * v25) + v915)] = (v916 + ((as_float(v908) * convert_float(as_int(v914.s1))) * as_float(v903.s0)));
-								uint v917 = (v905 + 1u);
-								float v918 = sums_5[((v917 * v25) + v895)];
-								sums_5[((v917 * v25) + v895)] = (v918 + ((as_float(v912) * convert_float(as_int(v914.s2))) * as_float(v901.s0)));
-								uint v919 = (v905 + 1u);
-								uint v920 = (v895 + 1u);
-								float v921 = sums_5[((v919 * v25) + v920)];
-								sums_5[((v919 * v25) + v920)] = (v921 + ((as_float(v912) * convert_float(as_int(v914.s3))) * as_float(v903.s0)));
+							for (uint v906 = 0u; v906 < (v876 / 2u); v906 += 1u) {
+								uint v907 = (v906 * 2u);
+								uint v908 = unpacked_38[((v907 * 12u) + 0u)];
+								uint v909 = unpacked_38[((v907 * 12u) + 1u)];
+								uint v910 = unpacked_38[((v907 * 12u) + 2u)];
+								uint v911 = (v907 + 1u);
+								uint v912 = unpacked_38[((v911 * 12u) + 0u)];
+								uint v913 = unpacked_38[((v911 * 12u) + 1u)];
+								uint v914 = unpacked_38[((v911 * 12u) + 2u)];
+								float v915 = sums_5[((v907 * v27) + v897)];
+								uint4 v916 = matrix_dot(v908, v912, v909, v913, v902.s0, v902.s1);
+								sums_5[((v907 * v27) + v897)] = (v915 + ((as_float(v910) * convert_float(as_int(v916.s0))) * as_float(v903.s0)));
+								uint v917 = (v897 + 1u);
+								float v918 = sums_5[((v907 * v27) + v917)];
+								sums_5[((v907 * v27) + v917)] = (v918 + ((as_float(v910) * convert_float(as_int(v916.s1))) * as_float(v905.s0)));
+								uint v919 = (v907 + 1u);
+								float v920 = sums_5[((v919 * v27) + v897)];
+								sums_5[((v919 * v27) + v897)] = (v920 + ((as_float(v914) * convert_float(as_int(v916.s2))) * as_float(v903.s0)));
+								uint v921 = (v907 + 1u);
+								uint v922 = (v897 + 1u);
+								float v923 = sums_5[((v921 * v27) + v922)];
+								sums_5[((v921 * v27) + v922)] = (v923 + ((as_float(v914) * convert_float(as_int(v916.s3))) * as_float(v905.s0)));
 							}
 						}
 					}
@@ -1455,225 +1457,225 @@ void MultiplyMatrix(
 			}
 		}
 		if (((SPEC1 & 0x4000u) != 0u)) {
-			uint v922 = (SPEC0 / SPEC4);
-			uint v923 = ((uint)get_local_id(0) / v922);
-			uint v924 = (v24 + v923);
-			uint v925 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v924 < v23) && (v925 == 0x4000u))) {
-				uint v926 = (v922 / 32u);
-				uint v927 = ((SPEC3 / v926) / 8u);
+			uint v924 = (SPEC0 / SPEC4);
+			uint v925 = ((uint)get_local_id(0) / v924);
+			uint v926 = (v26 + v925);
+			uint v927 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v926 < v25) && (v927 == 0x4000u))) {
+				uint v928 = (v924 / 32u);
+				uint v929 = ((SPEC3 / v928) / 8u);
 				#pragma unroll
-				for (uint v928 = 0u; v928 < v927; v928 += 1u) {
-					uint v929 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v930 = (((uint)get_local_id(0) % v922) / 32u);
-					uint v931 = ((uint)get_local_id(0) % 32u);
-					uint v932 = (v931 / 4u);
-					uint v933 = (v5 + 0xffffffffu);
-					uint v934 = min((v13 + (((v930 * 8u) + v932) + ((v928 * v926) * 8u))), v933);
-					uint v935 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-					uint v936 = (Weights + (((v929 + ((v934 / 8u) * v935)) + (v924 * 280u)) + (v934 % 8u)))[(0u * 8u)];
-					headers_39[((v928 * 1u) + 0u)] = v936;
+				for (uint v930 = 0u; v930 < v929; v930 += 1u) {
+					uint v931 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v932 = (((uint)get_local_id(0) % v924) / 32u);
+					uint v933 = ((uint)get_local_id(0) % 32u);
+					uint v934 = (v933 / 4u);
+					uint v935 = (v5 + 0xffffffffu);
+					uint v936 = min((v15 + (((v932 * 8u) + v934) + ((v930 * v928) * 8u))), v935);
+					uint v937 = (((v17 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+					uint v938 = (Weights + (((v931 + ((v936 / 8u) * v937)) + (v926 * 280u)) + (v936 % 8u)))[(0u * 8u)];
+					headers_39[((v930 * 1u) + 0u)] = v938;
 				}
 				#pragma unroll
-				for (uint v937 = 0u; v937 < v25; v937 += 1u) {
+				for (uint v939 = 0u; v939 < v27; v939 += 1u) {
 					#pragma unroll
-					for (uint v938 = 0u; v938 < v927; v938 += 1u) {
-						scaled_40[((v938 * v25) + v937)] = 0u;
+					for (uint v940 = 0u; v940 < v929; v940 += 1u) {
+						scaled_40[((v940 * v27) + v939)] = 0u;
 					}
 				}
-				bool v939 = (SPEC6 != 0u);
-				uint v940 = (v939 ? 8u : min((((Cols + 31u) / 32u) - (v924 * 8u)), 8u));
-				for (uint v941 = 0u; v941 < (((v940 + SPEC5) + 0xffffffffu) / SPEC5); v941 += 1u) {
+				bool v941 = (SPEC6 != 0u);
+				uint v942 = (v941 ? 8u : min((((Cols + 31u) / 32u) - (v926 * 8u)), 8u));
+				for (uint v943 = 0u; v943 < (((v942 + SPEC5) + 0xffffffffu) / SPEC5); v943 += 1u) {
 					#pragma unroll
-					for (uint v942 = 0u; v942 < SPEC5; v942 += 1u) {
+					for (uint v944 = 0u; v944 < SPEC5; v944 += 1u) {
 						#pragma unroll
-						for (uint v943 = 0u; v943 < v927; v943 += 1u) {
-							uint v944 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v945 = (((uint)get_local_id(0) % v922) / 32u);
-							uint v946 = ((uint)get_local_id(0) % 32u);
-							uint v947 = (v946 / 4u);
-							uint v948 = (v5 + 0xffffffffu);
-							uint v949 = min((v13 + (((v945 * 8u) + v947) + ((v943 * v926) * 8u))), v948);
-							uint v950 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v951 = (v946 % 4u);
-							uint v952 = ((v941 * SPEC5) + v942);
-							uint v953 = (v939 ? v952 : min(v952, (v940 + 0xffffffffu)));
-							uint v954 = (Weights + ((((v944 + ((v949 / 8u) * v950)) + (v924 * 280u)) + ((v949 % 8u) * 4u)) + (v951 % 4u)))[(((v953 * 4u) + 3u) * 8u)];
-							uint v955 = min((v13 + (((v945 * 8u) + v947) + ((v943 * v926) * 8u))), v948);
-							uint v956 = (Weights + (((v944 + ((v955 / 8u) * v950)) + (v924 * 280u)) + (v955 % 8u)))[(((v953 / 4u) + 1u) * 8u)];
-							uint v957 = ((v942 * v927) + v943);
-							raw_41[((v957 * 12u) + 0u)] = v954;
-							raw_41[((v957 * 12u) + 1u)] = (v956 >> ((v953 % 4u) * 8u));
+						for (uint v945 = 0u; v945 < v929; v945 += 1u) {
+							uint v946 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v947 = (((uint)get_local_id(0) % v924) / 32u);
+							uint v948 = ((uint)get_local_id(0) % 32u);
+							uint v949 = (v948 / 4u);
+							uint v950 = (v5 + 0xffffffffu);
+							uint v951 = min((v15 + (((v947 * 8u) + v949) + ((v945 * v928) * 8u))), v950);
+							uint v952 = (((v17 * 3u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v953 = (v948 % 4u);
+							uint v954 = ((v943 * SPEC5) + v944);
+							uint v955 = (v941 ? v954 : min(v954, (v942 + 0xffffffffu)));
+							uint v956 = (Weights + ((((v946 + ((v951 / 8u) * v952)) + (v926 * 280u)) + ((v951 % 8u) * 4u)) + (v953 % 4u)))[(((v955 * 4u) + 3u) * 8u)];
+							uint v957 = min((v15 + (((v947 * 8u) + v949) + ((v945 * v928) * 8u))), v950);
+							uint v958 = (Weights + (((v946 + ((v957 / 8u) * v952)) + (v926 * 280u)) + (v957 % 8u)))[(((v955 / 4u) + 1u) * 8u)];
+							uint v959 = ((v944 * v929) + v945);
+							raw_41[((v959 * 12u) + 0u)] = v956;
+							raw_41[((v959 * 12u) + 1u)] = (v958 >> ((v955 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v958 = 0u; v958 < SPEC5; v958 += 1u) {
+					for (uint v960 = 0u; v960 < SPEC5; v960 += 1u) {
 						#pragma unroll
-						for (uint v959 = 0u; v959 < v927; v959 += 1u) {
-							uint v960 = ((v958 * v927) + v959);
-							uint v961 = raw_41[((v960 * 12u) + 0u)];
-							uint v962 = raw_41[((v960 * 12u) + 1u)];
-							uint v963 = (v961 & 0xf0f0f0fu);
-							uint v964 = table_0[(v963 & 255u)];
-							uint v965 = table_0[((v963 >> 8u) & 255u)];
-							uint v966 = table_0[((v963 >> 16u) & 255u)];
-							uint v967 = table_0[((v963 >> 24u) & 255u)];
-							uint v968 = ((v961 >> 4u) & 0xf0f0f0fu);
-							uint v969 = table_0[(v968 & 255u)];
-							uint v970 = table_0[((v968 >> 8u) & 255u)];
-							uint v971 = table_0[((v968 >> 16u) & 255u)];
-							uint v972 = table_0[((v968 >> 24u) & 255u)];
-							unpacked_42[((v959 * 12u) + 0u)] = (((v964 | (v965 << 8u)) | (v966 << 16u)) | (v967 << 24u));
-							unpacked_42[((v959 * 12u) + 1u)] = (((v969 | (v970 << 8u)) | (v971 << 16u)) | (v972 << 24u));
-							unpacked_42[((v959 * 12u) + 2u)] = ((v962 & 255u) + 0xffffffe0u);
+						for (uint v961 = 0u; v961 < v929; v961 += 1u) {
+							uint v962 = ((v960 * v929) + v961);
+							uint v963 = raw_41[((v962 * 12u) + 0u)];
+							uint v964 = raw_41[((v962 * 12u) + 1u)];
+							uint v965 = (v963 & 0xf0f0f0fu);
+							uint v966 = table_0[(v965 & 255u)];
+							uint v967 = table_0[((v965 >> 8u) & 255u)];
+							uint v968 = table_0[((v965 >> 16u) & 255u)];
+							uint v969 = table_0[((v965 >> 24u) & 255u)];
+							uint v970 = ((v963 >> 4u) & 0xf0f0f0fu);
+							uint v971 = table_0[(v970 & 255u)];
+							uint v972 = table_0[((v970 >> 8u) & 255u)];
+							uint v973 = table_0[((v970 >> 16u) & 255u)];
+							uint v974 = table_0[((v970 >> 24u) & 255u)];
+							unpacked_42[((v961 * 12u) + 0u)] = (((v966 | (v967 << 8u)) | (v968 << 16u)) | (v969 << 24u));
+							unpacked_42[((v961 * 12u) + 1u)] = (((v971 | (v972 << 8u)) | (v973 << 16u)) | (v974 << 24u));
+							unpacked_42[((v961 * 12u) + 2u)] = ((v964 & 255u) + 0xffffffe0u);
 						}
 						#pragma unroll
-						for (uint v973 = 0u; v973 < (v25 / 2u); v973 += 1u) {
-							uint v974 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v975 = ((Shared != 0u) ? 0u : v974);
-							uint v976 = (v973 * 2u);
-							uint v977 = ((uint)get_local_id(0) % 32u);
-							uint v978 = (v977 / 4u);
-							uint v979 = (v977 % 4u);
-							uint2 v980 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v975 / 8u) + (v976 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v924) * 640u) + (v978 * 8u)) + (v979 * 2u))) / 2u))[((((v941 * SPEC5) + v958) * 64u) / 2u)];
+						for (uint v975 = 0u; v975 < (v27 / 2u); v975 += 1u) {
+							uint v976 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v977 = ((v6 && (Shared != 0u)) ? 0u : v976);
+							uint v978 = (v975 * 2u);
+							uint v979 = ((uint)get_local_id(0) % 32u);
+							uint v980 = (v979 / 4u);
+							uint v981 = (v979 % 4u);
+							uint2 v982 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v977 / 8u) + (v978 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v926) * 640u) + (v980 * 8u)) + (v981 * 2u))) / 2u))[((((v943 * SPEC5) + v960) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v981 = 0u; v981 < (v927 / 2u); v981 += 1u) {
-								uint v982 = (v981 * 2u);
-								uint v983 = unpacked_42[((v982 * 12u) + 0u)];
-								uint v984 = unpacked_42[((v982 * 12u) + 1u)];
-								uint v985 = unpacked_42[((v982 * 12u) + 2u)];
-								uint v986 = (v982 + 1u);
-								uint v987 = unpacked_42[((v986 * 12u) + 0u)];
-								uint v988 = unpacked_42[((v986 * 12u) + 1u)];
-								uint v989 = unpacked_42[((v986 * 12u) + 2u)];
-								uint v990 = scaled_40[((v982 * v25) + v976)];
-								uint4 v991 = matrix_dot(v983, v987, v984, v988, v980.s0, v980.s1);
-								scaled_40[((v982 * v25) + v976)] = (v990 + (v985 * v991.s0));
-								uint v992 = (v976 + 1u);
-								uint v993 = scaled_40[((v982 * v25) + v992)];
-								scaled_40[((v982 * v25) + v992)] = (v993 + (v985 * v991.s1));
-								uint v994 = (v982 + 1u);
-								uint v995 = scaled_40[((v994 * v25) + v976)];
-								scaled_40[((v994 * v25) + v976)] = (v995 + (v989 * v991.s2));
-								uint v996 = (v982 + 1u);
-								uint v997 = (v976 + 1u);
-								uint v998 = scaled_40[((v996 * v25) + v997)];
-								scaled_40[((v996 * v25) + v997)] = (v998 + (v989 * v991.s3));
+							for (uint v983 = 0u; v983 < (v929 / 2u); v983 += 1u) {
+								uint v984 = (v983 * 2u);
+								uint v985 = unpacked_42[((v984 * 12u) + 0u)];
+								uint v986 = unpacked_42[((v984 * 12u) + 1u)];
+								uint v987 = unpacked_42[((v984 * 12u) + 2u)];
+								uint v988 = (v984 + 1u);
+								uint v989 = unpacked_42[((v988 * 12u) + 0u)];
+								uint v990 = unpacked_42[((v988 * 12u) + 1u)];
+								uint v991 = unpacked_42[((v988 * 12u) + 2u)];
+								uint v992 = scaled_40[((v984 * v27) + v978)];
+								uint4 v993 = matrix_dot(v985, v989, v986, v990, v982.s0, v982.s1);
+								scaled_40[((v984 * v27) + v978)] = (v992 + (v987 * v993.s0));
+								uint v994 = (v978 + 1u);
+								uint v995 = scaled_40[((v984 * v27) + v994)];
+								scaled_40[((v984 * v27) + v994)] = (v995 + (v987 * v993.s1));
+								uint v996 = (v984 + 1u);
+								uint v997 = scaled_40[((v996 * v27) + v978)];
+								scaled_40[((v996 * v27) + v978)] = (v997 + (v991 * v993.s2));
+								uint v998 = (v984 + 1u);
+								uint v999 = (v978 + 1u);
+								uint v1000 = scaled_40[((v998 * v27) + v999)];
+								scaled_40[((v998 * v27) + v999)] = (v1000 + (v991 * v993.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v999 = 0u; v999 < v25; v999 += 1u) {
-					uint v1000 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v1001 = ((Shared != 0u) ? 0u : v1000);
-					uint v1002 = ((uint)get_local_id(0) % 32u);
-					uint v1003 = (v1002 % 4u);
-					uint v1004 = (Scratch + (Operand + ((((min(((v1001 / 8u) + (v999 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v924) * 640u) + (v1001 % 8u))))[(((0u + 64u) * 8u) + (((v1003 * 2u) + (((v999 / 2u) * 8u) + (v999 % 2u))) % 8u))];
+				for (uint v1001 = 0u; v1001 < v27; v1001 += 1u) {
+					uint v1002 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1003 = ((v6 && (Shared != 0u)) ? 0u : v1002);
+					uint v1004 = ((uint)get_local_id(0) % 32u);
+					uint v1005 = (v1004 % 4u);
+					uint v1006 = (Scratch + (Operand + ((((min(((v1003 / 8u) + (v1001 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v926) * 640u) + (v1003 % 8u))))[(((0u + 64u) * 8u) + (((v1005 * 2u) + (((v1001 / 2u) * 8u) + (v1001 % 2u))) % 8u))];
 					#pragma unroll
-					for (uint v1005 = 0u; v1005 < v927; v1005 += 1u) {
-						uint v1006 = headers_39[((v1005 * 1u) + 0u)];
-						uint v1007 = scaled_40[((v1005 * v25) + v999)];
-						bool v1008 = (SPEC7 != 0u);
-						float v1009 = from_half(v1006 >> 0);
-						float v1010 = as_float((((v1006 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1005 * v25) + v999)] = (((v1008 ? v1009 : as_float((as_uint(min(v1010, add_exact(v1010, 0x1p+01f, -0x1p-14f))) | ((v1006 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1007))) * as_float(v1004));
+					for (uint v1007 = 0u; v1007 < v929; v1007 += 1u) {
+						uint v1008 = headers_39[((v1007 * 1u) + 0u)];
+						uint v1009 = scaled_40[((v1007 * v27) + v1001)];
+						bool v1010 = (SPEC7 != 0u);
+						float v1011 = from_half(v1008 >> 0);
+						float v1012 = as_float((((v1008 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1007 * v27) + v1001)] = (((v1010 ? v1011 : as_float((as_uint(min(v1012, add_exact(v1012, 0x1p+01f, -0x1p-14f))) | ((v1008 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1009))) * as_float(v1006));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x8000u) != 0u)) {
-			uint v1011 = (SPEC0 / SPEC4);
-			uint v1012 = ((uint)get_local_id(0) / v1011);
-			uint v1013 = (v24 + v1012);
-			uint v1014 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1013 < v23) && (v1014 == 0x8000u))) {
-				bool v1015 = (SPEC6 != 0u);
-				uint v1016 = (v1015 ? 8u : min((((Cols + 31u) / 32u) - (v1013 * 8u)), 8u));
-				for (uint v1017 = 0u; v1017 < (((v1016 + SPEC5) + 0xffffffffu) / SPEC5); v1017 += 1u) {
+			uint v1013 = (SPEC0 / SPEC4);
+			uint v1014 = ((uint)get_local_id(0) / v1013);
+			uint v1015 = (v26 + v1014);
+			uint v1016 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1015 < v25) && (v1016 == 0x8000u))) {
+				bool v1017 = (SPEC6 != 0u);
+				uint v1018 = (v1017 ? 8u : min((((Cols + 31u) / 32u) - (v1015 * 8u)), 8u));
+				for (uint v1019 = 0u; v1019 < (((v1018 + SPEC5) + 0xffffffffu) / SPEC5); v1019 += 1u) {
 					#pragma unroll
-					for (uint v1018 = 0u; v1018 < SPEC5; v1018 += 1u) {
-						uint v1019 = (v1011 / 32u);
-						uint v1020 = ((SPEC3 / v1019) / 8u);
+					for (uint v1020 = 0u; v1020 < SPEC5; v1020 += 1u) {
+						uint v1021 = (v1013 / 32u);
+						uint v1022 = ((SPEC3 / v1021) / 8u);
 						#pragma unroll
-						for (uint v1021 = 0u; v1021 < v1020; v1021 += 1u) {
-							uint v1022 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1023 = (((uint)get_local_id(0) % v1011) / 32u);
-							uint v1024 = ((uint)get_local_id(0) % 32u);
-							uint v1025 = (v1024 / 4u);
-							uint v1026 = (v5 + 0xffffffffu);
-							uint v1027 = min((v13 + (((v1023 * 8u) + v1025) + ((v1021 * v1019) * 8u))), v1026);
-							uint v1028 = (((v15 * 2u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
-							uint v1029 = (v1024 % 4u);
-							uint v1030 = ((v1017 * SPEC5) + v1018);
-							uint v1031 = (v1015 ? v1030 : min(v1030, (v1016 + 0xffffffffu)));
-							uint v1032 = (Weights + ((((v1022 + ((v1027 / 8u) * v1028)) + (v1013 * 272u)) + ((v1027 % 8u) * 4u)) + (v1029 % 4u)))[(((v1031 * 4u) + 2u) * 8u)];
-							uint v1033 = min((v13 + (((v1023 * 8u) + v1025) + ((v1021 * v1019) * 8u))), v1026);
-							uint v1034 = (Weights + (((v1022 + ((v1033 / 8u) * v1028)) + (v1013 * 272u)) + (v1033 % 8u)))[((v1031 / 4u) * 8u)];
-							uint v1035 = ((v1018 * v1020) + v1021);
-							raw_43[((v1035 * 12u) + 0u)] = v1032;
-							raw_43[((v1035 * 12u) + 1u)] = (v1034 >> ((v1031 % 4u) * 8u));
+						for (uint v1023 = 0u; v1023 < v1022; v1023 += 1u) {
+							uint v1024 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1025 = (((uint)get_local_id(0) % v1013) / 32u);
+							uint v1026 = ((uint)get_local_id(0) % 32u);
+							uint v1027 = (v1026 / 4u);
+							uint v1028 = (v5 + 0xffffffffu);
+							uint v1029 = min((v15 + (((v1025 * 8u) + v1027) + ((v1023 * v1021) * 8u))), v1028);
+							uint v1030 = (((v17 * 2u) + (((Cols + 31u) / 32u) * 4u)) * 8u);
+							uint v1031 = (v1026 % 4u);
+							uint v1032 = ((v1019 * SPEC5) + v1020);
+							uint v1033 = (v1017 ? v1032 : min(v1032, (v1018 + 0xffffffffu)));
+							uint v1034 = (Weights + ((((v1024 + ((v1029 / 8u) * v1030)) + (v1015 * 272u)) + ((v1029 % 8u) * 4u)) + (v1031 % 4u)))[(((v1033 * 4u) + 2u) * 8u)];
+							uint v1035 = min((v15 + (((v1025 * 8u) + v1027) + ((v1023 * v1021) * 8u))), v1028);
+							uint v1036 = (Weights + (((v1024 + ((v1035 / 8u) * v1030)) + (v1015 * 272u)) + (v1035 % 8u)))[((v1033 / 4u) * 8u)];
+							uint v1037 = ((v1020 * v1022) + v1023);
+							raw_43[((v1037 * 12u) + 0u)] = v1034;
+							raw_43[((v1037 * 12u) + 1u)] = (v1036 >> ((v1033 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v1036 = 0u; v1036 < SPEC5; v1036 += 1u) {
-						uint v1037 = (v1011 / 32u);
-						uint v1038 = ((SPEC3 / v1037) / 8u);
+					for (uint v1038 = 0u; v1038 < SPEC5; v1038 += 1u) {
+						uint v1039 = (v1013 / 32u);
+						uint v1040 = ((SPEC3 / v1039) / 8u);
 						#pragma unroll
-						for (uint v1039 = 0u; v1039 < v1038; v1039 += 1u) {
-							uint v1040 = ((v1036 * v1038) + v1039);
-							uint v1041 = raw_43[((v1040 * 12u) + 0u)];
-							uint v1042 = raw_43[((v1040 * 12u) + 1u)];
-							uint v1043 = (v1041 & 0xf0f0f0fu);
-							uint v1044 = table_1[(v1043 & 255u)];
-							uint v1045 = table_1[((v1043 >> 8u) & 255u)];
-							uint v1046 = table_1[((v1043 >> 16u) & 255u)];
-							uint v1047 = table_1[((v1043 >> 24u) & 255u)];
-							uint v1048 = ((v1041 >> 4u) & 0xf0f0f0fu);
-							uint v1049 = table_1[(v1048 & 255u)];
-							uint v1050 = table_1[((v1048 >> 8u) & 255u)];
-							uint v1051 = table_1[((v1048 >> 16u) & 255u)];
-							uint v1052 = table_1[((v1048 >> 24u) & 255u)];
-							unpacked_44[((v1039 * 12u) + 0u)] = (((v1044 | (v1045 << 8u)) | (v1046 << 16u)) | (v1047 << 24u));
-							unpacked_44[((v1039 * 12u) + 1u)] = (((v1049 | (v1050 << 8u)) | (v1051 << 16u)) | (v1052 << 24u));
-							unpacked_44[((v1039 * 12u) + 2u)] = as_uint(as_float(((v1042 & 255u) << 23u)));
+						for (uint v1041 = 0u; v1041 < v1040; v1041 += 1u) {
+							uint v1042 = ((v1038 * v1040) + v1041);
+							uint v1043 = raw_43[((v1042 * 12u) + 0u)];
+							uint v1044 = raw_43[((v1042 * 12u) + 1u)];
+							uint v1045 = (v1043 & 0xf0f0f0fu);
+							uint v1046 = table_1[(v1045 & 255u)];
+							uint v1047 = table_1[((v1045 >> 8u) & 255u)];
+							uint v1048 = table_1[((v1045 >> 16u) & 255u)];
+							uint v1049 = table_1[((v1045 >> 24u) & 255u)];
+							uint v1050 = ((v1043 >> 4u) & 0xf0f0f0fu);
+							uint v1051 = table_1[(v1050 & 255u)];
+							uint v1052 = table_1[((v1050 >> 8u) & 255u)];
+							uint v1053 = table_1[((v1050 >> 16u) & 255u)];
+							uint v1054 = table_1[((v1050 >> 24u) & 255u)];
+							unpacked_44[((v1041 * 12u) + 0u)] = (((v1046 | (v1047 << 8u)) | (v1048 << 16u)) | (v1049 << 24u));
+							unpacked_44[((v1041 * 12u) + 1u)] = (((v1051 | (v1052 << 8u)) | (v1053 << 16u)) | (v1054 << 24u));
+							unpacked_44[((v1041 * 12u) + 2u)] = as_uint(as_float(((v1044 & 255u) << 23u)));
 						}
 						#pragma unroll
-						for (uint v1053 = 0u; v1053 < (v25 / 2u); v1053 += 1u) {
-							uint v1054 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1055 = ((Shared != 0u) ? 0u : v1054);
-							uint v1056 = (v1053 * 2u);
-							uint v1057 = ((uint)get_local_id(0) % 32u);
-							uint v1058 = (v1057 / 4u);
-							uint v1059 = (v1057 % 4u);
-							uint v1060 = ((v1017 * SPEC5) + v1036);
-							uint2 v1061 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1055 / 8u) + (v1056 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1013) * 640u) + (v1058 * 8u)) + (v1059 * 2u))) / 2u))[((v1060 * 64u) / 2u)];
-							uint2 v1062 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v1055 / 8u) + (v1056 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1013) * 640u) + ((v1055 % 8u) * 2u))) / 2u))[(((((v1060 * 2u) + 64u) * 8u) + ((((v1059 * 2u) + (((v1056 / 2u) * 8u) + (v1056 % 2u))) % 8u) * 2u)) / 2u)];
-							uint v1063 = (v1056 + 1u);
-							uint2 v1064 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v1055 / 8u) + (v1063 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1013) * 640u) + ((v1055 % 8u) * 2u))) / 2u))[(((((v1060 * 2u) + 64u) * 8u) + ((((v1059 * 2u) + (((v1063 / 2u) * 8u) + (v1063 % 2u))) % 8u) * 2u)) / 2u)];
+						for (uint v1055 = 0u; v1055 < (v27 / 2u); v1055 += 1u) {
+							uint v1056 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1057 = ((v6 && (Shared != 0u)) ? 0u : v1056);
+							uint v1058 = (v1055 * 2u);
+							uint v1059 = ((uint)get_local_id(0) % 32u);
+							uint v1060 = (v1059 / 4u);
+							uint v1061 = (v1059 % 4u);
+							uint v1062 = ((v1019 * SPEC5) + v1038);
+							uint2 v1063 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1057 / 8u) + (v1058 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v1015) * 640u) + (v1060 * 8u)) + (v1061 * 2u))) / 2u))[((v1062 * 64u) / 2u)];
+							uint2 v1064 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v1057 / 8u) + (v1058 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v1015) * 640u) + ((v1057 % 8u) * 2u))) / 2u))[(((((v1062 * 2u) + 64u) * 8u) + ((((v1061 * 2u) + (((v1058 / 2u) * 8u) + (v1058 % 2u))) % 8u) * 2u)) / 2u)];
+							uint v1065 = (v1058 + 1u);
+							uint2 v1066 = (((global const uint2 *)Scratch) + ((Operand + ((((min(((v1057 / 8u) + (v1065 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v1015) * 640u) + ((v1057 % 8u) * 2u))) / 2u))[(((((v1062 * 2u) + 64u) * 8u) + ((((v1061 * 2u) + (((v1065 / 2u) * 8u) + (v1065 % 2u))) % 8u) * 2u)) / 2u)];
 							#pragma unroll
-							for (uint v1065 = 0u; v1065 < (v1038 / 2u); v1065 += 1u) {
-								uint v1066 = (v1065 * 2u);
-								uint v1067 = unpacked_44[((v1066 * 12u) + 0u)];
-								uint v1068 = unpacked_44[((v1066 * 12u) + 1u)];
-								uint v1069 = unpacked_44[((v1066 * 12u) + 2u)];
-								uint v1070 = (v1066 + 1u);
-								uint v1071 = unpacked_44[((v1070 * 12u) + 0u)];
-								uint v1072 = unpacked_44[((v1070 * 12u) + 1u)];
-								uint v1073 = unpacked_44[((v1070 * 12u) + 2u)];
-								float v1074 = sums_5[((v1066 * v25) + v1056)];
-								uint4 v1075 = matrix_dot(v1067, v1071, v1068, v1072, v1061.s0, v1061.s1);
-								sums_5[((v1066 * v25) + v1056)] = (v1074 + ((as_float(v1069) * convert_float(as_int(v1075.s0))) * as_float(v1062.s0)));
-								uint v1076 = (v1056 + 1u);
-								float v1077 = sums_5[((v1066 * v25) + v1076)];
-								sums_5[((v1066 * v25) + v1076)] = (v1077 + ((as_float(v1069) * convert_float(as_int(v1075.s1))) * as_float(v1064.s0)));
-								uint v1078 = (v1066 + 1u);
-								float v1079 = sums_5[((v1078 * v25) + v1056)];
-								sums_5[((v1078 * v25) + v1056)] = (v1079 + ((as_float(v1073) * convert_float(as_int(v1075.s2))) * as_float(v1062.s0)));
-								uint v1080 = (v1066 + 1u);
-								uint v1081 = (v1056 + 1u);
-								float v1082 = sums_5[((v1080 * v25) + v1081)];
-								sums_5[((v1080 * v25) + v1081)] = (v1082 + ((as_float(v1073) * convert_float(as_int(v1075.s3))) * as_float(v1064.s0)));
+							for (uint v1067 = 0u; v1067 < (v1040 / 2u); v1067 += 1u) {
+								uint v1068 = (v1067 * 2u);
+								uint v1069 = unpacked_44[((v1068 * 12u) + 0u)];
+								uint v1070 = unpacked_44[((v1068 * 12u) + 1u)];
+								uint v1071 = unpacked_44[((v1068 * 12u) + 2u)];
+								uint v1072 = (v1068 + 1u);
+								uint v1073 = unpacked_44[((v1072 * 12u) + 0u)];
+								uint v1074 = unpacked_44[((v1072 * 12u) + 1u)];
+								uint v1075 = unpacked_44[((v1072 * 12u) + 2u)];
+								float v1076 = sums_5[((v1068 * v27) + v1058)];
+								uint4 v1077 = matrix_dot(v1069, v1073, v1070, v1074, v1063.s0, v1063.s1);
+								sums_5[((v1068 * v27) + v1058)] = (v1076 + ((as_float(v1071) * convert_float(as_int(v1077.s0))) * as_float(v1064.s0)));
+								uint v1078 = (v1058 + 1u);
+								float v1079 = sums_5[((v1068 * v27) + v1078)];
+								sums_5[((v1068 * v27) + v1078)] = (v1079 + ((as_float(v1071) * convert_float(as_int(v1077.s1))) * as_float(v1066.s0)));
+								uint v1080 = (v1068 + 1u);
+								float v1081 = sums_5[((v1080 * v27) + v1058)];
+								sums_5[((v1080 * v27) + v1058)] = (v1081 + ((as_float(v1075) * convert_float(as_int(v1077.s2))) * as_float(v1064.s0)));
+								uint v1082 = (v1068 + 1u);
+								uint v1083 = (v1058 + 1u);
+								float v1084 = sums_5[((v1082 * v27) + v1083)];
+								sums_5[((v1082 * v27) + v1083)] = (v1084 + ((as_float(v1075) * convert_float(as_int(v1077.s3))) * as_float(v1066.s0)));
 							}
 						}
 					}
@@ -1681,715 +1683,715 @@ void MultiplyMatrix(
 			}
 		}
 		if (((SPEC1 & 0x10000u) != 0u)) {
-			uint v1083 = (SPEC0 / SPEC4);
-			uint v1084 = ((uint)get_local_id(0) / v1083);
-			uint v1085 = (v24 + v1084);
-			uint v1086 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1085 < v23) && (v1086 == 0x10000u))) {
-				uint v1087 = (v1083 / 32u);
-				uint v1088 = ((SPEC3 / v1087) / 8u);
+			uint v1085 = (SPEC0 / SPEC4);
+			uint v1086 = ((uint)get_local_id(0) / v1085);
+			uint v1087 = (v26 + v1086);
+			uint v1088 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1087 < v25) && (v1088 == 0x10000u))) {
+				uint v1089 = (v1085 / 32u);
+				uint v1090 = ((SPEC3 / v1089) / 8u);
 				#pragma unroll
-				for (uint v1089 = 0u; v1089 < v1088; v1089 += 1u) {
-					uint v1090 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1091 = (((uint)get_local_id(0) % v1083) / 32u);
-					uint v1092 = ((uint)get_local_id(0) % 32u);
-					uint v1093 = (v1092 / 4u);
-					uint v1094 = (v5 + 0xffffffffu);
-					uint v1095 = min((v13 + (((v1091 * 8u) + v1093) + ((v1089 * v1087) * 8u))), v1094);
-					uint v1096 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-					uint v1097 = (Weights + (((v1090 + ((v1095 / 8u) * v1096)) + (v1085 * 224u)) + (v1095 % 8u)))[(0u * 8u)];
-					headers_45[((v1089 * 1u) + 0u)] = v1097;
+				for (uint v1091 = 0u; v1091 < v1090; v1091 += 1u) {
+					uint v1092 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1093 = (((uint)get_local_id(0) % v1085) / 32u);
+					uint v1094 = ((uint)get_local_id(0) % 32u);
+					uint v1095 = (v1094 / 4u);
+					uint v1096 = (v5 + 0xffffffffu);
+					uint v1097 = min((v15 + (((v1093 * 8u) + v1095) + ((v1091 * v1089) * 8u))), v1096);
+					uint v1098 = (((v17 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v1099 = (Weights + (((v1092 + ((v1097 / 8u) * v1098)) + (v1087 * 224u)) + (v1097 % 8u)))[(0u * 8u)];
+					headers_45[((v1091 * 1u) + 0u)] = v1099;
 				}
 				#pragma unroll
-				for (uint v1098 = 0u; v1098 < v25; v1098 += 1u) {
+				for (uint v1100 = 0u; v1100 < v27; v1100 += 1u) {
 					#pragma unroll
-					for (uint v1099 = 0u; v1099 < v1088; v1099 += 1u) {
-						scaled_46[((v1099 * v25) + v1098)] = 0u;
+					for (uint v1101 = 0u; v1101 < v1090; v1101 += 1u) {
+						scaled_46[((v1101 * v27) + v1100)] = 0u;
 					}
 				}
-				bool v1100 = (SPEC6 != 0u);
-				uint v1101 = (v1100 ? 8u : min((((Cols + 31u) / 32u) - (v1085 * 8u)), 8u));
-				for (uint v1102 = 0u; v1102 < (((v1101 + SPEC5) + 0xffffffffu) / SPEC5); v1102 += 1u) {
+				bool v1102 = (SPEC6 != 0u);
+				uint v1103 = (v1102 ? 8u : min((((Cols + 31u) / 32u) - (v1087 * 8u)), 8u));
+				for (uint v1104 = 0u; v1104 < (((v1103 + SPEC5) + 0xffffffffu) / SPEC5); v1104 += 1u) {
 					#pragma unroll
-					for (uint v1103 = 0u; v1103 < SPEC5; v1103 += 1u) {
+					for (uint v1105 = 0u; v1105 < SPEC5; v1105 += 1u) {
 						#pragma unroll
-						for (uint v1104 = 0u; v1104 < v1088; v1104 += 1u) {
-							uint v1105 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1106 = (((uint)get_local_id(0) % v1083) / 32u);
-							uint v1107 = ((uint)get_local_id(0) % 32u);
-							uint v1108 = (v1107 / 4u);
-							uint v1109 = (v5 + 0xffffffffu);
-							uint v1110 = min((v13 + (((v1106 * 8u) + v1108) + ((v1104 * v1087) * 8u))), v1109);
-							uint v1111 = (((v15 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
-							uint v1112 = ((v1102 * SPEC5) + v1103);
-							uint v1113 = (v1100 ? v1112 : min(v1112, (v1101 + 0xffffffffu)));
-							uint2 v1114 = (((global const uint2 *)Weights) + ((((v1105 + ((v1110 / 8u) * v1111)) + (v1085 * 224u)) + ((v1110 % 8u) * 2u)) / 2u))[((((v1113 * 3u) + 4u) * 8u) / 2u)];
-							uint v1115 = min((v13 + (((v1106 * 8u) + v1108) + ((v1104 * v1087) * 8u))), v1109);
-							uint v1116 = (Weights + (((v1105 + ((v1115 / 8u) * v1111)) + (v1085 * 224u)) + (v1115 % 8u)))[(((v1113 * 3u) + 6u) * 8u)];
-							uint v1117 = min((v13 + (((v1106 * 8u) + v1108) + ((v1104 * v1087) * 8u))), v1109);
-							uint v1118 = (Weights + (((v1105 + ((v1117 / 8u) * v1111)) + (v1085 * 224u)) + (v1117 % 8u)))[(((v1113 / 4u) + 1u) * 8u)];
-							uint v1119 = min((v13 + (((v1106 * 8u) + v1108) + ((v1104 * v1087) * 8u))), v1109);
-							uint v1120 = (Weights + (((v1105 + ((v1119 / 8u) * v1111)) + (v1085 * 224u)) + (v1119 % 8u)))[(((v1113 / 8u) + 3u) * 8u)];
-							uint v1121 = ((v1103 * v1088) + v1104);
-							raw_47[((v1121 * 12u) + 0u)] = v1114.s0;
-							raw_47[((v1121 * 12u) + 1u)] = v1114.s1;
-							raw_47[((v1121 * 12u) + 2u)] = v1116;
-							raw_47[((v1121 * 12u) + 3u)] = (v1118 >> ((v1113 % 4u) * 8u));
-							raw_47[((v1121 * 12u) + 4u)] = (v1120 >> ((v1113 % 8u) * 4u));
+						for (uint v1106 = 0u; v1106 < v1090; v1106 += 1u) {
+							uint v1107 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1108 = (((uint)get_local_id(0) % v1085) / 32u);
+							uint v1109 = ((uint)get_local_id(0) % 32u);
+							uint v1110 = (v1109 / 4u);
+							uint v1111 = (v5 + 0xffffffffu);
+							uint v1112 = min((v15 + (((v1108 * 8u) + v1110) + ((v1106 * v1089) * 8u))), v1111);
+							uint v1113 = (((v17 * 4u) + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v1114 = ((v1104 * SPEC5) + v1105);
+							uint v1115 = (v1102 ? v1114 : min(v1114, (v1103 + 0xffffffffu)));
+							uint2 v1116 = (((global const uint2 *)Weights) + ((((v1107 + ((v1112 / 8u) * v1113)) + (v1087 * 224u)) + ((v1112 % 8u) * 2u)) / 2u))[((((v1115 * 3u) + 4u) * 8u) / 2u)];
+							uint v1117 = min((v15 + (((v1108 * 8u) + v1110) + ((v1106 * v1089) * 8u))), v1111);
+							uint v1118 = (Weights + (((v1107 + ((v1117 / 8u) * v1113)) + (v1087 * 224u)) + (v1117 % 8u)))[(((v1115 * 3u) + 6u) * 8u)];
+							uint v1119 = min((v15 + (((v1108 * 8u) + v1110) + ((v1106 * v1089) * 8u))), v1111);
+							uint v1120 = (Weights + (((v1107 + ((v1119 / 8u) * v1113)) + (v1087 * 224u)) + (v1119 % 8u)))[(((v1115 / 4u) + 1u) * 8u)];
+							uint v1121 = min((v15 + (((v1108 * 8u) + v1110) + ((v1106 * v1089) * 8u))), v1111);
+							uint v1122 = (Weights + (((v1107 + ((v1121 / 8u) * v1113)) + (v1087 * 224u)) + (v1121 % 8u)))[(((v1115 / 8u) + 3u) * 8u)];
+							uint v1123 = ((v1105 * v1090) + v1106);
+							raw_47[((v1123 * 12u) + 0u)] = v1116.s0;
+							raw_47[((v1123 * 12u) + 1u)] = v1116.s1;
+							raw_47[((v1123 * 12u) + 2u)] = v1118;
+							raw_47[((v1123 * 12u) + 3u)] = (v1120 >> ((v1115 % 4u) * 8u));
+							raw_47[((v1123 * 12u) + 4u)] = (v1122 >> ((v1115 % 8u) * 4u));
 						}
 					}
 					#pragma unroll
-					for (uint v1122 = 0u; v1122 < SPEC5; v1122 += 1u) {
+					for (uint v1124 = 0u; v1124 < SPEC5; v1124 += 1u) {
 						#pragma unroll
-						for (uint v1123 = 0u; v1123 < v1088; v1123 += 1u) {
-							uint v1124 = ((v1122 * v1088) + v1123);
-							uint v1125 = raw_47[((v1124 * 12u) + 0u)];
-							uint v1126 = raw_47[((v1124 * 12u) + 1u)];
-							uint v1127 = raw_47[((v1124 * 12u) + 2u)];
-							uint v1128 = raw_47[((v1124 * 12u) + 3u)];
-							uint v1129 = raw_47[((v1124 * 12u) + 4u)];
-							uint v1130 = ((uint)get_local_id(0) % 32u);
-							uint v1131 = (v1130 % 4u);
-							uint v1132 = (v1128 >> v1131);
-							uint v1133 = (Weights + ((((v1125 >> (v1131 * 8u)) & 255u) | ((v1132 & 1u) << 8u)) + (v1131 % 1u)))[256u];
-							uint v1134 = (Weights + ((((v1126 >> (v1131 * 8u)) & 255u) | (((v1132 >> 4u) & 1u) << 8u)) + (v1131 % 1u)))[256u];
-							uint v1135 = (v1127 >> ((v1131 / 2u) + ((v1131 % 2u) * 4u)));
-							uint v1136 = (v1135 & 0x1010101u);
-							unpacked_48[((v1123 * 12u) + 0u)] = ((v1133 ^ ((v1136 << 8u) - v1136)) + v1136);
-							uint v1137 = ((v1135 >> 2u) & 0x1010101u);
-							unpacked_48[((v1123 * 12u) + 1u)] = ((v1134 ^ ((v1137 << 8u) - v1137)) + v1137);
-							unpacked_48[((v1123 * 12u) + 2u)] = (((v1129 & 15u) * 2u) + 1u);
+						for (uint v1125 = 0u; v1125 < v1090; v1125 += 1u) {
+							uint v1126 = ((v1124 * v1090) + v1125);
+							uint v1127 = raw_47[((v1126 * 12u) + 0u)];
+							uint v1128 = raw_47[((v1126 * 12u) + 1u)];
+							uint v1129 = raw_47[((v1126 * 12u) + 2u)];
+							uint v1130 = raw_47[((v1126 * 12u) + 3u)];
+							uint v1131 = raw_47[((v1126 * 12u) + 4u)];
+							uint v1132 = ((uint)get_local_id(0) % 32u);
+							uint v1133 = (v1132 % 4u);
+							uint v1134 = (v1130 >> v1133);
+							uint v1135 = (Weights + ((((v1127 >> (v1133 * 8u)) & 255u) | ((v1134 & 1u) << 8u)) + (v1133 % 1u)))[256u];
+							uint v1136 = (Weights + ((((v1128 >> (v1133 * 8u)) & 255u) | (((v1134 >> 4u) & 1u) << 8u)) + (v1133 % 1u)))[256u];
+							uint v1137 = (v1129 >> ((v1133 / 2u) + ((v1133 % 2u) * 4u)));
+							uint v1138 = (v1137 & 0x1010101u);
+							unpacked_48[((v1125 * 12u) + 0u)] = ((v1135 ^ ((v1138 << 8u) - v1138)) + v1138);
+							uint v1139 = ((v1137 >> 2u) & 0x1010101u);
+							unpacked_48[((v1125 * 12u) + 1u)] = ((v1136 ^ ((v1139 << 8u) - v1139)) + v1139);
+							unpacked_48[((v1125 * 12u) + 2u)] = (((v1131 & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1138 = 0u; v1138 < (v25 / 2u); v1138 += 1u) {
-							uint v1139 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1140 = ((Shared != 0u) ? 0u : v1139);
-							uint v1141 = (v1138 * 2u);
-							uint v1142 = ((uint)get_local_id(0) % 32u);
-							uint v1143 = (v1142 / 4u);
-							uint v1144 = (v1142 % 4u);
-							uint2 v1145 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1140 / 8u) + (v1141 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1085) * 640u) + (v1143 * 8u)) + (v1144 * 2u))) / 2u))[((((v1102 * SPEC5) + v1122) * 64u) / 2u)];
+						for (uint v1140 = 0u; v1140 < (v27 / 2u); v1140 += 1u) {
+							uint v1141 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1142 = ((v6 && (Shared != 0u)) ? 0u : v1141);
+							uint v1143 = (v1140 * 2u);
+							uint v1144 = ((uint)get_local_id(0) % 32u);
+							uint v1145 = (v1144 / 4u);
+							uint v1146 = (v1144 % 4u);
+							uint2 v1147 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1142 / 8u) + (v1143 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v1087) * 640u) + (v1145 * 8u)) + (v1146 * 2u))) / 2u))[((((v1104 * SPEC5) + v1124) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v1146 = 0u; v1146 < (v1088 / 2u); v1146 += 1u) {
-								uint v1147 = (v1146 * 2u);
-								uint v1148 = unpacked_48[((v1147 * 12u) + 0u)];
-								uint v1149 = unpacked_48[((v1147 * 12u) + 1u)];
-								uint v1150 = unpacked_48[((v1147 * 12u) + 2u)];
-								uint v1151 = (v1147 + 1u);
-								uint v1152 = unpacked_48[((v1151 * 12u) + 0u)];
-								uint v1153 = unpacked_48[((v1151 * 12u) + 1u)];
-								uint v1154 = unpacked_48[((v1151 * 12u) + 2u)];
-								uint v1155 = scaled_46[((v1147 * v25) + v1141)];
-								uint4 v1156 = matrix_dot(v1148, v1152, v1149, v1153, v1145.s0, v1145.s1);
-								scaled_46[((v1147 * v25) + v1141)] = (v1155 + (v1150 * v1156.s0));
-								uint v1157 = (v1141 + 1u);
-								uint v1158 = scaled_46[((v1147 * v25) + v1157)];
-								scaled_46[((v1147 * v25) + v1157)] = (v1158 + (v1150 * v1156.s1));
-								uint v1159 = (v1147 + 1u);
-								uint v1160 = scaled_46[((v1159 * v25) + v1141)];
-								scaled_46[((v1159 * v25) + v1141)] = (v1160 + (v1154 * v1156.s2));
-								uint v1161 = (v1147 + 1u);
-								uint v1162 = (v1141 + 1u);
-								uint v1163 = scaled_46[((v1161 * v25) + v1162)];
-								scaled_46[((v1161 * v25) + v1162)] = (v1163 + (v1154 * v1156.s3));
+							for (uint v1148 = 0u; v1148 < (v1090 / 2u); v1148 += 1u) {
+								uint v1149 = (v1148 * 2u);
+								uint v1150 = unpacked_48[((v1149 * 12u) + 0u)];
+								uint v1151 = unpacked_48[((v1149 * 12u) + 1u)];
+								uint v1152 = unpacked_48[((v1149 * 12u) + 2u)];
+								uint v1153 = (v1149 + 1u);
+								uint v1154 = unpacked_48[((v1153 * 12u) + 0u)];
+								uint v1155 = unpacked_48[((v1153 * 12u) + 1u)];
+								uint v1156 = unpacked_48[((v1153 * 12u) + 2u)];
+								uint v1157 = scaled_46[((v1149 * v27) + v1143)];
+								uint4 v1158 = matrix_dot(v1150, v1154, v1151, v1155, v1147.s0, v1147.s1);
+								scaled_46[((v1149 * v27) + v1143)] = (v1157 + (v1152 * v1158.s0));
+								uint v1159 = (v1143 + 1u);
+								uint v1160 = scaled_46[((v1149 * v27) + v1159)];
+								scaled_46[((v1149 * v27) + v1159)] = (v1160 + (v1152 * v1158.s1));
+								uint v1161 = (v1149 + 1u);
+								uint v1162 = scaled_46[((v1161 * v27) + v1143)];
+								scaled_46[((v1161 * v27) + v1143)] = (v1162 + (v1156 * v1158.s2));
+								uint v1163 = (v1149 + 1u);
+								uint v1164 = (v1143 + 1u);
+								uint v1165 = scaled_46[((v1163 * v27) + v1164)];
+								scaled_46[((v1163 * v27) + v1164)] = (v1165 + (v1156 * v1158.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1164 = 0u; v1164 < v25; v1164 += 1u) {
-					uint v1165 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v1166 = ((Shared != 0u) ? 0u : v1165);
-					uint v1167 = ((uint)get_local_id(0) % 32u);
-					uint v1168 = (v1167 % 4u);
-					uint v1169 = (Scratch + (Operand + ((((min(((v1166 / 8u) + (v1164 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1085) * 640u) + (v1166 % 8u))))[(((0u + 64u) * 8u) + (((v1168 * 2u) + (((v1164 / 2u) * 8u) + (v1164 % 2u))) % 8u))];
+				for (uint v1166 = 0u; v1166 < v27; v1166 += 1u) {
+					uint v1167 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1168 = ((v6 && (Shared != 0u)) ? 0u : v1167);
+					uint v1169 = ((uint)get_local_id(0) % 32u);
+					uint v1170 = (v1169 % 4u);
+					uint v1171 = (Scratch + (Operand + ((((min(((v1168 / 8u) + (v1166 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v1087) * 640u) + (v1168 % 8u))))[(((0u + 64u) * 8u) + (((v1170 * 2u) + (((v1166 / 2u) * 8u) + (v1166 % 2u))) % 8u))];
 					#pragma unroll
-					for (uint v1170 = 0u; v1170 < v1088; v1170 += 1u) {
-						uint v1171 = headers_45[((v1170 * 1u) + 0u)];
-						uint v1172 = scaled_46[((v1170 * v25) + v1164)];
-						bool v1173 = (SPEC7 != 0u);
-						float v1174 = from_half(v1171 >> 0);
-						float v1175 = as_float((((v1171 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1170 * v25) + v1164)] = (((v1173 ? v1174 : as_float((as_uint(min(v1175, add_exact(v1175, 0x1p+01f, -0x1p-14f))) | ((v1171 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1172))) * as_float(v1169));
+					for (uint v1172 = 0u; v1172 < v1090; v1172 += 1u) {
+						uint v1173 = headers_45[((v1172 * 1u) + 0u)];
+						uint v1174 = scaled_46[((v1172 * v27) + v1166)];
+						bool v1175 = (SPEC7 != 0u);
+						float v1176 = from_half(v1173 >> 0);
+						float v1177 = as_float((((v1173 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1172 * v27) + v1166)] = (((v1175 ? v1176 : as_float((as_uint(min(v1177, add_exact(v1177, 0x1p+01f, -0x1p-14f))) | ((v1173 << 16u) & 0x80000000u)))) * convert_float_rte(as_int(v1174))) * as_float(v1171));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x20000u) != 0u)) {
-			uint v1176 = (SPEC0 / SPEC4);
-			uint v1177 = ((uint)get_local_id(0) / v1176);
-			uint v1178 = (v24 + v1177);
-			uint v1179 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1178 < v23) && (v1179 == 0x20000u))) {
-				uint v1180 = (v1176 / 32u);
-				uint v1181 = ((SPEC3 / v1180) / 8u);
+			uint v1178 = (SPEC0 / SPEC4);
+			uint v1179 = ((uint)get_local_id(0) / v1178);
+			uint v1180 = (v26 + v1179);
+			uint v1181 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1180 < v25) && (v1181 == 0x20000u))) {
+				uint v1182 = (v1178 / 32u);
+				uint v1183 = ((SPEC3 / v1182) / 8u);
 				#pragma unroll
-				for (uint v1182 = 0u; v1182 < v1181; v1182 += 1u) {
-					uint v1183 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1184 = (((uint)get_local_id(0) % v1176) / 32u);
-					uint v1185 = ((uint)get_local_id(0) % 32u);
-					uint v1186 = (v1185 / 4u);
-					uint v1187 = (v5 + 0xffffffffu);
-					uint v1188 = min((v13 + (((v1184 * 8u) + v1186) + ((v1182 * v1180) * 8u))), v1187);
-					uint v1189 = ((v15 + (((Cols + 31u) / 32u) * 3u)) * 8u);
-					uint v1190 = (Weights + (((v1183 + ((v1188 / 8u) * v1189)) + (v1178 * 200u)) + (v1188 % 8u)))[(0u * 8u)];
-					headers_49[((v1182 * 1u) + 0u)] = v1190;
+				for (uint v1184 = 0u; v1184 < v1183; v1184 += 1u) {
+					uint v1185 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1186 = (((uint)get_local_id(0) % v1178) / 32u);
+					uint v1187 = ((uint)get_local_id(0) % 32u);
+					uint v1188 = (v1187 / 4u);
+					uint v1189 = (v5 + 0xffffffffu);
+					uint v1190 = min((v15 + (((v1186 * 8u) + v1188) + ((v1184 * v1182) * 8u))), v1189);
+					uint v1191 = ((v17 + (((Cols + 31u) / 32u) * 3u)) * 8u);
+					uint v1192 = (Weights + (((v1185 + ((v1190 / 8u) * v1191)) + (v1180 * 200u)) + (v1190 % 8u)))[(0u * 8u)];
+					headers_49[((v1184 * 1u) + 0u)] = v1192;
 				}
 				#pragma unroll
-				for (uint v1191 = 0u; v1191 < v25; v1191 += 1u) {
+				for (uint v1193 = 0u; v1193 < v27; v1193 += 1u) {
 					#pragma unroll
-					for (uint v1192 = 0u; v1192 < v1181; v1192 += 1u) {
-						scaled_50[((v1192 * v25) + v1191)] = 0u;
+					for (uint v1194 = 0u; v1194 < v1183; v1194 += 1u) {
+						scaled_50[((v1194 * v27) + v1193)] = 0u;
 					}
 				}
-				bool v1193 = (SPEC6 != 0u);
-				uint v1194 = (v1193 ? 8u : min((((Cols + 31u) / 32u) - (v1178 * 8u)), 8u));
-				for (uint v1195 = 0u; v1195 < (((v1194 + SPEC5) + 0xffffffffu) / SPEC5); v1195 += 1u) {
+				bool v1195 = (SPEC6 != 0u);
+				uint v1196 = (v1195 ? 8u : min((((Cols + 31u) / 32u) - (v1180 * 8u)), 8u));
+				for (uint v1197 = 0u; v1197 < (((v1196 + SPEC5) + 0xffffffffu) / SPEC5); v1197 += 1u) {
 					#pragma unroll
-					for (uint v1196 = 0u; v1196 < SPEC5; v1196 += 1u) {
+					for (uint v1198 = 0u; v1198 < SPEC5; v1198 += 1u) {
 						#pragma unroll
-						for (uint v1197 = 0u; v1197 < v1181; v1197 += 1u) {
-							uint v1198 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1199 = (((uint)get_local_id(0) % v1176) / 32u);
-							uint v1200 = ((uint)get_local_id(0) % 32u);
-							uint v1201 = (v1200 / 4u);
-							uint v1202 = (v5 + 0xffffffffu);
-							uint v1203 = min((v13 + (((v1199 * 8u) + v1201) + ((v1197 * v1180) * 8u))), v1202);
-							uint v1204 = ((v15 + (((Cols + 31u) / 32u) * 3u)) * 8u);
-							uint v1205 = ((v1195 * SPEC5) + v1196);
-							uint v1206 = (v1193 ? v1205 : min(v1205, (v1194 + 0xffffffffu)));
-							uint2 v1207 = (((global const uint2 *)Weights) + ((((v1198 + ((v1203 / 8u) * v1204)) + (v1178 * 200u)) + ((v1203 % 8u) * 2u)) / 2u))[((((v1206 * 3u) + 1u) * 8u) / 2u)];
-							uint v1208 = min((v13 + (((v1199 * 8u) + v1201) + ((v1197 * v1180) * 8u))), v1202);
-							uint v1209 = (Weights + (((v1198 + ((v1208 / 8u) * v1204)) + (v1178 * 200u)) + (v1208 % 8u)))[(((v1206 * 3u) + 3u) * 8u)];
-							uint v1210 = ((v1196 * v1181) + v1197);
-							raw_51[((v1210 * 12u) + 0u)] = v1207.s0;
-							raw_51[((v1210 * 12u) + 1u)] = v1207.s1;
-							raw_51[((v1210 * 12u) + 2u)] = v1209;
+						for (uint v1199 = 0u; v1199 < v1183; v1199 += 1u) {
+							uint v1200 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1201 = (((uint)get_local_id(0) % v1178) / 32u);
+							uint v1202 = ((uint)get_local_id(0) % 32u);
+							uint v1203 = (v1202 / 4u);
+							uint v1204 = (v5 + 0xffffffffu);
+							uint v1205 = min((v15 + (((v1201 * 8u) + v1203) + ((v1199 * v1182) * 8u))), v1204);
+							uint v1206 = ((v17 + (((Cols + 31u) / 32u) * 3u)) * 8u);
+							uint v1207 = ((v1197 * SPEC5) + v1198);
+							uint v1208 = (v1195 ? v1207 : min(v1207, (v1196 + 0xffffffffu)));
+							uint2 v1209 = (((global const uint2 *)Weights) + ((((v1200 + ((v1205 / 8u) * v1206)) + (v1180 * 200u)) + ((v1205 % 8u) * 2u)) / 2u))[((((v1208 * 3u) + 1u) * 8u) / 2u)];
+							uint v1210 = min((v15 + (((v1201 * 8u) + v1203) + ((v1199 * v1182) * 8u))), v1204);
+							uint v1211 = (Weights + (((v1200 + ((v1210 / 8u) * v1206)) + (v1180 * 200u)) + (v1210 % 8u)))[(((v1208 * 3u) + 3u) * 8u)];
+							uint v1212 = ((v1198 * v1183) + v1199);
+							raw_51[((v1212 * 12u) + 0u)] = v1209.s0;
+							raw_51[((v1212 * 12u) + 1u)] = v1209.s1;
+							raw_51[((v1212 * 12u) + 2u)] = v1211;
 						}
 					}
 					#pragma unroll
-					for (uint v1211 = 0u; v1211 < SPEC5; v1211 += 1u) {
+					for (uint v1213 = 0u; v1213 < SPEC5; v1213 += 1u) {
 						#pragma unroll
-						for (uint v1212 = 0u; v1212 < v1181; v1212 += 1u) {
-							uint v1213 = ((v1211 * v1181) + v1212);
-							uint v1214 = raw_51[((v1213 * 12u) + 0u)];
-							uint v1215 = raw_51[((v1213 * 12u) + 1u)];
-							uint v1216 = raw_51[((v1213 * 12u) + 2u)];
-							uint v1217 = ((uint)get_local_id(0) % 32u);
-							uint v1218 = (v1217 % 4u);
-							uint v1219 = (Weights + (((v1214 >> (v1218 * 8u)) & 255u) + (v1218 % 1u)))[0u];
-							uint v1220 = (Weights + (((v1215 >> (v1218 * 8u)) & 255u) + (v1218 % 1u)))[0u];
-							uint v1221 = (v1216 ^ (v1216 >> 16u));
-							uint v1222 = (v1221 ^ (v1221 >> 8u));
-							uint v1223 = ((v1216 ^ ((v1222 ^ (v1222 >> 4u)) << 28u)) >> ((v1218 / 2u) + ((v1218 % 2u) * 4u)));
-							uint v1224 = (v1223 & 0x1010101u);
-							unpacked_52[((v1212 * 12u) + 0u)] = ((v1219 ^ ((v1224 << 8u) - v1224)) + v1224);
-							uint v1225 = ((v1223 >> 2u) & 0x1010101u);
-							unpacked_52[((v1212 * 12u) + 1u)] = ((v1220 ^ ((v1225 << 8u) - v1225)) + v1225);
-							unpacked_52[((v1212 * 12u) + 2u)] = ((((v1216 >> 28u) & 15u) * 2u) + 1u);
+						for (uint v1214 = 0u; v1214 < v1183; v1214 += 1u) {
+							uint v1215 = ((v1213 * v1183) + v1214);
+							uint v1216 = raw_51[((v1215 * 12u) + 0u)];
+							uint v1217 = raw_51[((v1215 * 12u) + 1u)];
+							uint v1218 = raw_51[((v1215 * 12u) + 2u)];
+							uint v1219 = ((uint)get_local_id(0) % 32u);
+							uint v1220 = (v1219 % 4u);
+							uint v1221 = (Weights + (((v1216 >> (v1220 * 8u)) & 255u) + (v1220 % 1u)))[0u];
+							uint v1222 = (Weights + (((v1217 >> (v1220 * 8u)) & 255u) + (v1220 % 1u)))[0u];
+							uint v1223 = (v1218 ^ (v1218 >> 16u));
+							uint v1224 = (v1223 ^ (v1223 >> 8u));
+							uint v1225 = ((v1218 ^ ((v1224 ^ (v1224 >> 4u)) << 28u)) >> ((v1220 / 2u) + ((v1220 % 2u) * 4u)));
+							uint v1226 = (v1225 & 0x1010101u);
+							unpacked_52[((v1214 * 12u) + 0u)] = ((v1221 ^ ((v1226 << 8u) - v1226)) + v1226);
+							uint v1227 = ((v1225 >> 2u) & 0x1010101u);
+							unpacked_52[((v1214 * 12u) + 1u)] = ((v1222 ^ ((v1227 << 8u) - v1227)) + v1227);
+							unpacked_52[((v1214 * 12u) + 2u)] = ((((v1218 >> 28u) & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1226 = 0u; v1226 < (v25 / 2u); v1226 += 1u) {
-							uint v1227 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1228 = ((Shared != 0u) ? 0u : v1227);
-							uint v1229 = (v1226 * 2u);
-							uint v1230 = ((uint)get_local_id(0) % 32u);
-							uint v1231 = (v1230 / 4u);
-							uint v1232 = (v1230 % 4u);
-							uint2 v1233 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1228 / 8u) + (v1229 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1178) * 640u) + (v1231 * 8u)) + (v1232 * 2u))) / 2u))[((((v1195 * SPEC5) + v1211) * 64u) / 2u)];
+						for (uint v1228 = 0u; v1228 < (v27 / 2u); v1228 += 1u) {
+							uint v1229 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1230 = ((v6 && (Shared != 0u)) ? 0u : v1229);
+							uint v1231 = (v1228 * 2u);
+							uint v1232 = ((uint)get_local_id(0) % 32u);
+							uint v1233 = (v1232 / 4u);
+							uint v1234 = (v1232 % 4u);
+							uint2 v1235 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1230 / 8u) + (v1231 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v1180) * 640u) + (v1233 * 8u)) + (v1234 * 2u))) / 2u))[((((v1197 * SPEC5) + v1213) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v1234 = 0u; v1234 < (v1181 / 2u); v1234 += 1u) {
-								uint v1235 = (v1234 * 2u);
-								uint v1236 = unpacked_52[((v1235 * 12u) + 0u)];
-								uint v1237 = unpacked_52[((v1235 * 12u) + 1u)];
-								uint v1238 = unpacked_52[((v1235 * 12u) + 2u)];
-								uint v1239 = (v1235 + 1u);
-								uint v1240 = unpacked_52[((v1239 * 12u) + 0u)];
-								uint v1241 = unpacked_52[((v1239 * 12u) + 1u)];
-								uint v1242 = unpacked_52[((v1239 * 12u) + 2u)];
-								uint v1243 = scaled_50[((v1235 * v25) + v1229)];
-								uint4 v1244 = matrix_dot(v1236, v1240, v1237, v1241, v1233.s0, v1233.s1);
-								scaled_50[((v1235 * v25) + v1229)] = (v1243 + (v1238 * v1244.s0));
-								uint v1245 = (v1229 + 1u);
-								uint v1246 = scaled_50[((v1235 * v25) + v1245)];
-								scaled_50[((v1235 * v25) + v1245)] = (v1246 + (v1238 * v1244.s1));
-								uint v1247 = (v1235 + 1u);
-								uint v1248 = scaled_50[((v1247 * v25) + v1229)];
-								scaled_50[((v1247 * v25) + v1229)] = (v1248 + (v1242 * v1244.s2));
-								uint v1249 = (v1235 + 1u);
-								uint v1250 = (v1229 + 1u);
-								uint v1251 = scaled_50[((v1249 * v25) + v1250)];
-								scaled_50[((v1249 * v25) + v1250)] = (v1251 + (v1242 * v1244.s3));
+							for (uint v1236 = 0u; v1236 < (v1183 / 2u); v1236 += 1u) {
+								uint v1237 = (v1236 * 2u);
+								uint v1238 = unpacked_52[((v1237 * 12u) + 0u)];
+								uint v1239 = unpacked_52[((v1237 * 12u) + 1u)];
+								uint v1240 = unpacked_52[((v1237 * 12u) + 2u)];
+								uint v1241 = (v1237 + 1u);
+								uint v1242 = unpacked_52[((v1241 * 12u) + 0u)];
+								uint v1243 = unpacked_52[((v1241 * 12u) + 1u)];
+								uint v1244 = unpacked_52[((v1241 * 12u) + 2u)];
+								uint v1245 = scaled_50[((v1237 * v27) + v1231)];
+								uint4 v1246 = matrix_dot(v1238, v1242, v1239, v1243, v1235.s0, v1235.s1);
+								scaled_50[((v1237 * v27) + v1231)] = (v1245 + (v1240 * v1246.s0));
+								uint v1247 = (v1231 + 1u);
+								uint v1248 = scaled_50[((v1237 * v27) + v1247)];
+								scaled_50[((v1237 * v27) + v1247)] = (v1248 + (v1240 * v1246.s1));
+								uint v1249 = (v1237 + 1u);
+								uint v1250 = scaled_50[((v1249 * v27) + v1231)];
+								scaled_50[((v1249 * v27) + v1231)] = (v1250 + (v1244 * v1246.s2));
+								uint v1251 = (v1237 + 1u);
+								uint v1252 = (v1231 + 1u);
+								uint v1253 = scaled_50[((v1251 * v27) + v1252)];
+								scaled_50[((v1251 * v27) + v1252)] = (v1253 + (v1244 * v1246.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1252 = 0u; v1252 < v25; v1252 += 1u) {
-					uint v1253 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v1254 = ((Shared != 0u) ? 0u : v1253);
-					uint v1255 = ((uint)get_local_id(0) % 32u);
-					uint v1256 = (v1255 % 4u);
-					uint v1257 = (Scratch + (Operand + ((((min(((v1254 / 8u) + (v1252 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1178) * 640u) + (v1254 % 8u))))[(((0u + 64u) * 8u) + (((v1256 * 2u) + (((v1252 / 2u) * 8u) + (v1252 % 2u))) % 8u))];
+				for (uint v1254 = 0u; v1254 < v27; v1254 += 1u) {
+					uint v1255 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1256 = ((v6 && (Shared != 0u)) ? 0u : v1255);
+					uint v1257 = ((uint)get_local_id(0) % 32u);
+					uint v1258 = (v1257 % 4u);
+					uint v1259 = (Scratch + (Operand + ((((min(((v1256 / 8u) + (v1254 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v1180) * 640u) + (v1256 % 8u))))[(((0u + 64u) * 8u) + (((v1258 * 2u) + (((v1254 / 2u) * 8u) + (v1254 % 2u))) % 8u))];
 					#pragma unroll
-					for (uint v1258 = 0u; v1258 < v1181; v1258 += 1u) {
-						uint v1259 = headers_49[((v1258 * 1u) + 0u)];
-						uint v1260 = scaled_50[((v1258 * v25) + v1252)];
-						bool v1261 = (SPEC7 != 0u);
-						float v1262 = from_half(v1259 >> 0);
-						float v1263 = as_float((((v1259 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1258 * v25) + v1252)] = ((((v1261 ? v1262 : as_float((as_uint(min(v1263, add_exact(v1263, 0x1p+01f, -0x1p-14f))) | ((v1259 << 16u) & 0x80000000u)))) * 0x1p-02f) * convert_float_rte(as_int(v1260))) * as_float(v1257));
+					for (uint v1260 = 0u; v1260 < v1183; v1260 += 1u) {
+						uint v1261 = headers_49[((v1260 * 1u) + 0u)];
+						uint v1262 = scaled_50[((v1260 * v27) + v1254)];
+						bool v1263 = (SPEC7 != 0u);
+						float v1264 = from_half(v1261 >> 0);
+						float v1265 = as_float((((v1261 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1260 * v27) + v1254)] = ((((v1263 ? v1264 : as_float((as_uint(min(v1265, add_exact(v1265, 0x1p+01f, -0x1p-14f))) | ((v1261 << 16u) & 0x80000000u)))) * 0x1p-02f) * convert_float_rte(as_int(v1262))) * as_float(v1259));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x40000u) != 0u)) {
-			uint v1264 = (SPEC0 / SPEC4);
-			uint v1265 = ((uint)get_local_id(0) / v1264);
-			uint v1266 = (v24 + v1265);
-			uint v1267 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1266 < v23) && (v1267 == 0x40000u))) {
-				uint v1268 = (v1264 / 32u);
-				uint v1269 = ((SPEC3 / v1268) / 8u);
+			uint v1266 = (SPEC0 / SPEC4);
+			uint v1267 = ((uint)get_local_id(0) / v1266);
+			uint v1268 = (v26 + v1267);
+			uint v1269 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1268 < v25) && (v1269 == 0x40000u))) {
+				uint v1270 = (v1266 / 32u);
+				uint v1271 = ((SPEC3 / v1270) / 8u);
 				#pragma unroll
-				for (uint v1270 = 0u; v1270 < v1269; v1270 += 1u) {
-					uint v1271 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1272 = (((uint)get_local_id(0) % v1264) / 32u);
-					uint v1273 = ((uint)get_local_id(0) % 32u);
-					uint v1274 = (v1273 / 4u);
-					uint v1275 = (v5 + 0xffffffffu);
-					uint v1276 = min((v13 + (((v1272 * 8u) + v1274) + ((v1270 * v1268) * 8u))), v1275);
-					uint v1277 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v1278 = (Weights + (((v1271 + ((v1276 / 8u) * v1277)) + (v1266 * 168u)) + (v1276 % 8u)))[(0u * 8u)];
-					headers_53[((v1270 * 1u) + 0u)] = v1278;
+				for (uint v1272 = 0u; v1272 < v1271; v1272 += 1u) {
+					uint v1273 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1274 = (((uint)get_local_id(0) % v1266) / 32u);
+					uint v1275 = ((uint)get_local_id(0) % 32u);
+					uint v1276 = (v1275 / 4u);
+					uint v1277 = (v5 + 0xffffffffu);
+					uint v1278 = min((v15 + (((v1274 * 8u) + v1276) + ((v1272 * v1270) * 8u))), v1277);
+					uint v1279 = (((v17 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1280 = (Weights + (((v1273 + ((v1278 / 8u) * v1279)) + (v1268 * 168u)) + (v1278 % 8u)))[(0u * 8u)];
+					headers_53[((v1272 * 1u) + 0u)] = v1280;
 				}
 				#pragma unroll
-				for (uint v1279 = 0u; v1279 < v25; v1279 += 1u) {
+				for (uint v1281 = 0u; v1281 < v27; v1281 += 1u) {
 					#pragma unroll
-					for (uint v1280 = 0u; v1280 < v1269; v1280 += 1u) {
-						scaled_54[((v1280 * v25) + v1279)] = 0u;
+					for (uint v1282 = 0u; v1282 < v1271; v1282 += 1u) {
+						scaled_54[((v1282 * v27) + v1281)] = 0u;
 					}
 				}
-				bool v1281 = (SPEC6 != 0u);
-				uint v1282 = (v1281 ? 8u : min((((Cols + 31u) / 32u) - (v1266 * 8u)), 8u));
-				for (uint v1283 = 0u; v1283 < (((v1282 + SPEC5) + 0xffffffffu) / SPEC5); v1283 += 1u) {
+				bool v1283 = (SPEC6 != 0u);
+				uint v1284 = (v1283 ? 8u : min((((Cols + 31u) / 32u) - (v1268 * 8u)), 8u));
+				for (uint v1285 = 0u; v1285 < (((v1284 + SPEC5) + 0xffffffffu) / SPEC5); v1285 += 1u) {
 					#pragma unroll
-					for (uint v1284 = 0u; v1284 < SPEC5; v1284 += 1u) {
+					for (uint v1286 = 0u; v1286 < SPEC5; v1286 += 1u) {
 						#pragma unroll
-						for (uint v1285 = 0u; v1285 < v1269; v1285 += 1u) {
-							uint v1286 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1287 = (((uint)get_local_id(0) % v1264) / 32u);
-							uint v1288 = ((uint)get_local_id(0) % 32u);
-							uint v1289 = (v1288 / 4u);
-							uint v1290 = (v5 + 0xffffffffu);
-							uint v1291 = min((v13 + (((v1287 * 8u) + v1289) + ((v1285 * v1268) * 8u))), v1290);
-							uint v1292 = (((v15 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v1293 = ((v1283 * SPEC5) + v1284);
-							uint v1294 = (v1281 ? v1293 : min(v1293, (v1282 + 0xffffffffu)));
-							uint2 v1295 = (((global const uint2 *)Weights) + ((((v1286 + ((v1291 / 8u) * v1292)) + (v1266 * 168u)) + ((v1291 % 8u) * 2u)) / 2u))[((((v1294 * 2u) + 5u) * 8u) / 2u)];
-							uint v1296 = min((v13 + (((v1287 * 8u) + v1289) + ((v1285 * v1268) * 8u))), v1290);
-							uint v1297 = (Weights + (((v1286 + ((v1296 / 8u) * v1292)) + (v1266 * 168u)) + (v1296 % 8u)))[(((v1294 / 4u) + 1u) * 8u)];
-							uint v1298 = min((v13 + (((v1287 * 8u) + v1289) + ((v1285 * v1268) * 8u))), v1290);
-							uint v1299 = (Weights + (((v1286 + ((v1298 / 8u) * v1292)) + (v1266 * 168u)) + (v1298 % 8u)))[(((v1294 / 4u) + 3u) * 8u)];
-							uint v1300 = ((v1284 * v1269) + v1285);
-							raw_55[((v1300 * 12u) + 0u)] = v1295.s0;
-							raw_55[((v1300 * 12u) + 1u)] = v1295.s1;
-							raw_55[((v1300 * 12u) + 2u)] = (v1297 >> ((v1294 % 4u) * 8u));
-							raw_55[((v1300 * 12u) + 3u)] = (v1299 >> ((v1294 % 4u) * 8u));
+						for (uint v1287 = 0u; v1287 < v1271; v1287 += 1u) {
+							uint v1288 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1289 = (((uint)get_local_id(0) % v1266) / 32u);
+							uint v1290 = ((uint)get_local_id(0) % 32u);
+							uint v1291 = (v1290 / 4u);
+							uint v1292 = (v5 + 0xffffffffu);
+							uint v1293 = min((v15 + (((v1289 * 8u) + v1291) + ((v1287 * v1270) * 8u))), v1292);
+							uint v1294 = (((v17 * 5u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1295 = ((v1285 * SPEC5) + v1286);
+							uint v1296 = (v1283 ? v1295 : min(v1295, (v1284 + 0xffffffffu)));
+							uint2 v1297 = (((global const uint2 *)Weights) + ((((v1288 + ((v1293 / 8u) * v1294)) + (v1268 * 168u)) + ((v1293 % 8u) * 2u)) / 2u))[((((v1296 * 2u) + 5u) * 8u) / 2u)];
+							uint v1298 = min((v15 + (((v1289 * 8u) + v1291) + ((v1287 * v1270) * 8u))), v1292);
+							uint v1299 = (Weights + (((v1288 + ((v1298 / 8u) * v1294)) + (v1268 * 168u)) + (v1298 % 8u)))[(((v1296 / 4u) + 1u) * 8u)];
+							uint v1300 = min((v15 + (((v1289 * 8u) + v1291) + ((v1287 * v1270) * 8u))), v1292);
+							uint v1301 = (Weights + (((v1288 + ((v1300 / 8u) * v1294)) + (v1268 * 168u)) + (v1300 % 8u)))[(((v1296 / 4u) + 3u) * 8u)];
+							uint v1302 = ((v1286 * v1271) + v1287);
+							raw_55[((v1302 * 12u) + 0u)] = v1297.s0;
+							raw_55[((v1302 * 12u) + 1u)] = v1297.s1;
+							raw_55[((v1302 * 12u) + 2u)] = (v1299 >> ((v1296 % 4u) * 8u));
+							raw_55[((v1302 * 12u) + 3u)] = (v1301 >> ((v1296 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v1301 = 0u; v1301 < SPEC5; v1301 += 1u) {
+					for (uint v1303 = 0u; v1303 < SPEC5; v1303 += 1u) {
 						#pragma unroll
-						for (uint v1302 = 0u; v1302 < v1269; v1302 += 1u) {
-							uint v1303 = ((v1301 * v1269) + v1302);
-							uint v1304 = raw_55[((v1303 * 12u) + 0u)];
-							uint v1305 = raw_55[((v1303 * 12u) + 1u)];
-							uint v1306 = raw_55[((v1303 * 12u) + 2u)];
-							uint v1307 = raw_55[((v1303 * 12u) + 3u)];
-							uint v1308 = ((uint)get_local_id(0) % 32u);
-							uint v1309 = (v1308 % 4u);
-							uint v1310 = (v1309 / 2u);
-							uint v1311 = (v1306 >> (v1310 * 2u));
-							uint v1312 = (Weights + (((((v1304 >> (v1310 * 8u)) & 255u) | ((v1311 & 3u) << 8u)) * 2u) + (v1309 % 2u)))[2304u];
-							uint v1313 = (Weights + ((((((v1304 >> (v1310 * 8u)) >> 16u) & 255u) | (((v1311 >> 4u) & 3u) << 8u)) * 2u) + (v1309 % 2u)))[2304u];
-							uint v1314 = (v1305 >> ((v1309 / 2u) + ((v1309 % 2u) * 4u)));
-							uint v1315 = (v1314 & 0x1010101u);
-							unpacked_56[((v1302 * 12u) + 0u)] = ((v1312 ^ ((v1315 << 8u) - v1315)) + v1315);
-							uint v1316 = ((v1314 >> 2u) & 0x1010101u);
-							unpacked_56[((v1302 * 12u) + 1u)] = ((v1313 ^ ((v1316 << 8u) - v1316)) + v1316);
-							unpacked_56[((v1302 * 12u) + 2u)] = (((v1307 & 15u) * 2u) + 1u);
-							unpacked_56[((v1302 * 12u) + 3u)] = ((((v1307 >> 4u) & 15u) * 2u) + 1u);
+						for (uint v1304 = 0u; v1304 < v1271; v1304 += 1u) {
+							uint v1305 = ((v1303 * v1271) + v1304);
+							uint v1306 = raw_55[((v1305 * 12u) + 0u)];
+							uint v1307 = raw_55[((v1305 * 12u) + 1u)];
+							uint v1308 = raw_55[((v1305 * 12u) + 2u)];
+							uint v1309 = raw_55[((v1305 * 12u) + 3u)];
+							uint v1310 = ((uint)get_local_id(0) % 32u);
+							uint v1311 = (v1310 % 4u);
+							uint v1312 = (v1311 / 2u);
+							uint v1313 = (v1308 >> (v1312 * 2u));
+							uint v1314 = (Weights + (((((v1306 >> (v1312 * 8u)) & 255u) | ((v1313 & 3u) << 8u)) * 2u) + (v1311 % 2u)))[2304u];
+							uint v1315 = (Weights + ((((((v1306 >> (v1312 * 8u)) >> 16u) & 255u) | (((v1313 >> 4u) & 3u) << 8u)) * 2u) + (v1311 % 2u)))[2304u];
+							uint v1316 = (v1307 >> ((v1311 / 2u) + ((v1311 % 2u) * 4u)));
+							uint v1317 = (v1316 & 0x1010101u);
+							unpacked_56[((v1304 * 12u) + 0u)] = ((v1314 ^ ((v1317 << 8u) - v1317)) + v1317);
+							uint v1318 = ((v1316 >> 2u) & 0x1010101u);
+							unpacked_56[((v1304 * 12u) + 1u)] = ((v1315 ^ ((v1318 << 8u) - v1318)) + v1318);
+							unpacked_56[((v1304 * 12u) + 2u)] = (((v1309 & 15u) * 2u) + 1u);
+							unpacked_56[((v1304 * 12u) + 3u)] = ((((v1309 >> 4u) & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1317 = 0u; v1317 < (v25 / 2u); v1317 += 1u) {
-							uint v1318 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1319 = ((Shared != 0u) ? 0u : v1318);
-							uint v1320 = (v1317 * 2u);
-							uint v1321 = ((uint)get_local_id(0) % 32u);
-							uint v1322 = (v1321 / 4u);
-							uint v1323 = (v1321 % 4u);
-							uint2 v1324 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1319 / 8u) + (v1320 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1266) * 640u) + (v1322 * 8u)) + (v1323 * 2u))) / 2u))[((((v1283 * SPEC5) + v1301) * 64u) / 2u)];
+						for (uint v1319 = 0u; v1319 < (v27 / 2u); v1319 += 1u) {
+							uint v1320 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1321 = ((v6 && (Shared != 0u)) ? 0u : v1320);
+							uint v1322 = (v1319 * 2u);
+							uint v1323 = ((uint)get_local_id(0) % 32u);
+							uint v1324 = (v1323 / 4u);
+							uint v1325 = (v1323 % 4u);
+							uint2 v1326 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1321 / 8u) + (v1322 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v1268) * 640u) + (v1324 * 8u)) + (v1325 * 2u))) / 2u))[((((v1285 * SPEC5) + v1303) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v1325 = 0u; v1325 < (v1269 / 2u); v1325 += 1u) {
-								uint v1326 = (v1325 * 2u);
-								uint v1327 = unpacked_56[((v1326 * 12u) + 0u)];
-								uint v1328 = unpacked_56[((v1326 * 12u) + 1u)];
-								uint v1329 = unpacked_56[((v1326 * 12u) + 2u)];
-								uint v1330 = unpacked_56[((v1326 * 12u) + 3u)];
-								uint v1331 = (v1326 + 1u);
-								uint v1332 = unpacked_56[((v1331 * 12u) + 0u)];
-								uint v1333 = unpacked_56[((v1331 * 12u) + 1u)];
-								uint v1334 = unpacked_56[((v1331 * 12u) + 2u)];
-								uint v1335 = unpacked_56[((v1331 * 12u) + 3u)];
-								uint v1336 = scaled_54[((v1326 * v25) + v1320)];
-								uint4 v1337 = matrix_dot(v1327, v1332, v1328, v1333, v1324.s0, 0u);
-								uint4 v1338 = matrix_dot(v1327, v1332, v1328, v1333, 0u, v1324.s1);
-								scaled_54[((v1326 * v25) + v1320)] = ((v1336 + (v1329 * v1337.s0)) + (v1330 * v1338.s0));
-								uint v1339 = (v1320 + 1u);
-								uint v1340 = scaled_54[((v1326 * v25) + v1339)];
-								scaled_54[((v1326 * v25) + v1339)] = ((v1340 + (v1329 * v1337.s1)) + (v1330 * v1338.s1));
-								uint v1341 = (v1326 + 1u);
-								uint v1342 = scaled_54[((v1341 * v25) + v1320)];
-								scaled_54[((v1341 * v25) + v1320)] = ((v1342 + (v1334 * v1337.s2)) + (v1335 * v1338.s2));
-								uint v1343 = (v1326 + 1u);
-								uint v1344 = (v1320 + 1u);
-								uint v1345 = scaled_54[((v1343 * v25) + v1344)];
-								scaled_54[((v1343 * v25) + v1344)] = ((v1345 + (v1334 * v1337.s3)) + (v1335 * v1338.s3));
+							for (uint v1327 = 0u; v1327 < (v1271 / 2u); v1327 += 1u) {
+								uint v1328 = (v1327 * 2u);
+								uint v1329 = unpacked_56[((v1328 * 12u) + 0u)];
+								uint v1330 = unpacked_56[((v1328 * 12u) + 1u)];
+								uint v1331 = unpacked_56[((v1328 * 12u) + 2u)];
+								uint v1332 = unpacked_56[((v1328 * 12u) + 3u)];
+								uint v1333 = (v1328 + 1u);
+								uint v1334 = unpacked_56[((v1333 * 12u) + 0u)];
+								uint v1335 = unpacked_56[((v1333 * 12u) + 1u)];
+								uint v1336 = unpacked_56[((v1333 * 12u) + 2u)];
+								uint v1337 = unpacked_56[((v1333 * 12u) + 3u)];
+								uint v1338 = scaled_54[((v1328 * v27) + v1322)];
+								uint4 v1339 = matrix_dot(v1329, v1334, v1330, v1335, v1326.s0, 0u);
+								uint4 v1340 = matrix_dot(v1329, v1334, v1330, v1335, 0u, v1326.s1);
+								scaled_54[((v1328 * v27) + v1322)] = ((v1338 + (v1331 * v1339.s0)) + (v1332 * v1340.s0));
+								uint v1341 = (v1322 + 1u);
+								uint v1342 = scaled_54[((v1328 * v27) + v1341)];
+								scaled_54[((v1328 * v27) + v1341)] = ((v1342 + (v1331 * v1339.s1)) + (v1332 * v1340.s1));
+								uint v1343 = (v1328 + 1u);
+								uint v1344 = scaled_54[((v1343 * v27) + v1322)];
+								scaled_54[((v1343 * v27) + v1322)] = ((v1344 + (v1336 * v1339.s2)) + (v1337 * v1340.s2));
+								uint v1345 = (v1328 + 1u);
+								uint v1346 = (v1322 + 1u);
+								uint v1347 = scaled_54[((v1345 * v27) + v1346)];
+								scaled_54[((v1345 * v27) + v1346)] = ((v1347 + (v1336 * v1339.s3)) + (v1337 * v1340.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1346 = 0u; v1346 < v25; v1346 += 1u) {
-					uint v1347 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v1348 = ((Shared != 0u) ? 0u : v1347);
-					uint v1349 = ((uint)get_local_id(0) % 32u);
-					uint v1350 = (v1349 % 4u);
-					uint v1351 = (Scratch + (Operand + ((((min(((v1348 / 8u) + (v1346 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1266) * 640u) + (v1348 % 8u))))[(((0u + 64u) * 8u) + (((v1350 * 2u) + (((v1346 / 2u) * 8u) + (v1346 % 2u))) % 8u))];
+				for (uint v1348 = 0u; v1348 < v27; v1348 += 1u) {
+					uint v1349 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1350 = ((v6 && (Shared != 0u)) ? 0u : v1349);
+					uint v1351 = ((uint)get_local_id(0) % 32u);
+					uint v1352 = (v1351 % 4u);
+					uint v1353 = (Scratch + (Operand + ((((min(((v1350 / 8u) + (v1348 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v1268) * 640u) + (v1350 % 8u))))[(((0u + 64u) * 8u) + (((v1352 * 2u) + (((v1348 / 2u) * 8u) + (v1348 % 2u))) % 8u))];
 					#pragma unroll
-					for (uint v1352 = 0u; v1352 < v1269; v1352 += 1u) {
-						uint v1353 = headers_53[((v1352 * 1u) + 0u)];
-						uint v1354 = scaled_54[((v1352 * v25) + v1346)];
-						bool v1355 = (SPEC7 != 0u);
-						float v1356 = from_half(v1353 >> 0);
-						float v1357 = as_float((((v1353 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1352 * v25) + v1346)] = ((((v1355 ? v1356 : as_float((as_uint(min(v1357, add_exact(v1357, 0x1p+01f, -0x1p-14f))) | ((v1353 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1354))) * as_float(v1351));
+					for (uint v1354 = 0u; v1354 < v1271; v1354 += 1u) {
+						uint v1355 = headers_53[((v1354 * 1u) + 0u)];
+						uint v1356 = scaled_54[((v1354 * v27) + v1348)];
+						bool v1357 = (SPEC7 != 0u);
+						float v1358 = from_half(v1355 >> 0);
+						float v1359 = as_float((((v1355 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1354 * v27) + v1348)] = ((((v1357 ? v1358 : as_float((as_uint(min(v1359, add_exact(v1359, 0x1p+01f, -0x1p-14f))) | ((v1355 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1356))) * as_float(v1353));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x80000u) != 0u)) {
-			uint v1358 = (SPEC0 / SPEC4);
-			uint v1359 = ((uint)get_local_id(0) / v1358);
-			uint v1360 = (v24 + v1359);
-			uint v1361 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1360 < v23) && (v1361 == 0x80000u))) {
-				uint v1362 = (v1358 / 32u);
-				uint v1363 = ((SPEC3 / v1362) / 8u);
+			uint v1360 = (SPEC0 / SPEC4);
+			uint v1361 = ((uint)get_local_id(0) / v1360);
+			uint v1362 = (v26 + v1361);
+			uint v1363 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1362 < v25) && (v1363 == 0x80000u))) {
+				uint v1364 = (v1360 / 32u);
+				uint v1365 = ((SPEC3 / v1364) / 8u);
 				#pragma unroll
-				for (uint v1364 = 0u; v1364 < v1363; v1364 += 1u) {
-					uint v1365 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1366 = (((uint)get_local_id(0) % v1358) / 32u);
-					uint v1367 = ((uint)get_local_id(0) % 32u);
-					uint v1368 = (v1367 / 4u);
-					uint v1369 = (v5 + 0xffffffffu);
-					uint v1370 = min((v13 + (((v1366 * 8u) + v1368) + ((v1364 * v1362) * 8u))), v1369);
-					uint v1371 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v1372 = (Weights + (((v1365 + ((v1370 / 8u) * v1371)) + (v1360 * 152u)) + (v1370 % 8u)))[(0u * 8u)];
-					headers_57[((v1364 * 1u) + 0u)] = v1372;
+				for (uint v1366 = 0u; v1366 < v1365; v1366 += 1u) {
+					uint v1367 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1368 = (((uint)get_local_id(0) % v1360) / 32u);
+					uint v1369 = ((uint)get_local_id(0) % 32u);
+					uint v1370 = (v1369 / 4u);
+					uint v1371 = (v5 + 0xffffffffu);
+					uint v1372 = min((v15 + (((v1368 * 8u) + v1370) + ((v1366 * v1364) * 8u))), v1371);
+					uint v1373 = (((v17 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1374 = (Weights + (((v1367 + ((v1372 / 8u) * v1373)) + (v1362 * 152u)) + (v1372 % 8u)))[(0u * 8u)];
+					headers_57[((v1366 * 1u) + 0u)] = v1374;
 				}
 				#pragma unroll
-				for (uint v1373 = 0u; v1373 < v25; v1373 += 1u) {
+				for (uint v1375 = 0u; v1375 < v27; v1375 += 1u) {
 					#pragma unroll
-					for (uint v1374 = 0u; v1374 < v1363; v1374 += 1u) {
-						scaled_58[((v1374 * v25) + v1373)] = 0u;
+					for (uint v1376 = 0u; v1376 < v1365; v1376 += 1u) {
+						scaled_58[((v1376 * v27) + v1375)] = 0u;
 					}
 				}
-				bool v1375 = (SPEC6 != 0u);
-				uint v1376 = (v1375 ? 8u : min((((Cols + 31u) / 32u) - (v1360 * 8u)), 8u));
-				for (uint v1377 = 0u; v1377 < (((v1376 + SPEC5) + 0xffffffffu) / SPEC5); v1377 += 1u) {
+				bool v1377 = (SPEC6 != 0u);
+				uint v1378 = (v1377 ? 8u : min((((Cols + 31u) / 32u) - (v1362 * 8u)), 8u));
+				for (uint v1379 = 0u; v1379 < (((v1378 + SPEC5) + 0xffffffffu) / SPEC5); v1379 += 1u) {
 					#pragma unroll
-					for (uint v1378 = 0u; v1378 < SPEC5; v1378 += 1u) {
+					for (uint v1380 = 0u; v1380 < SPEC5; v1380 += 1u) {
 						#pragma unroll
-						for (uint v1379 = 0u; v1379 < v1363; v1379 += 1u) {
-							uint v1380 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1381 = (((uint)get_local_id(0) % v1358) / 32u);
-							uint v1382 = ((uint)get_local_id(0) % 32u);
-							uint v1383 = (v1382 / 4u);
-							uint v1384 = (v5 + 0xffffffffu);
-							uint v1385 = min((v13 + (((v1381 * 8u) + v1383) + ((v1379 * v1362) * 8u))), v1384);
-							uint v1386 = (((v15 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v1387 = ((v1377 * SPEC5) + v1378);
-							uint v1388 = (v1375 ? v1387 : min(v1387, (v1376 + 0xffffffffu)));
-							uint2 v1389 = (((global const uint2 *)Weights) + ((((v1380 + ((v1385 / 8u) * v1386)) + (v1360 * 152u)) + ((v1385 % 8u) * 2u)) / 2u))[((((v1388 * 2u) + 3u) * 8u) / 2u)];
-							uint v1390 = min((v13 + (((v1381 * 8u) + v1383) + ((v1379 * v1362) * 8u))), v1384);
-							uint v1391 = (Weights + (((v1380 + ((v1390 / 8u) * v1386)) + (v1360 * 152u)) + (v1390 % 8u)))[(((v1388 / 4u) + 1u) * 8u)];
-							uint v1392 = ((v1378 * v1363) + v1379);
-							raw_59[((v1392 * 12u) + 0u)] = v1389.s0;
-							raw_59[((v1392 * 12u) + 1u)] = v1389.s1;
-							raw_59[((v1392 * 12u) + 2u)] = (v1391 >> ((v1388 % 4u) * 8u));
+						for (uint v1381 = 0u; v1381 < v1365; v1381 += 1u) {
+							uint v1382 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1383 = (((uint)get_local_id(0) % v1360) / 32u);
+							uint v1384 = ((uint)get_local_id(0) % 32u);
+							uint v1385 = (v1384 / 4u);
+							uint v1386 = (v5 + 0xffffffffu);
+							uint v1387 = min((v15 + (((v1383 * 8u) + v1385) + ((v1381 * v1364) * 8u))), v1386);
+							uint v1388 = (((v17 * 3u) + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1389 = ((v1379 * SPEC5) + v1380);
+							uint v1390 = (v1377 ? v1389 : min(v1389, (v1378 + 0xffffffffu)));
+							uint2 v1391 = (((global const uint2 *)Weights) + ((((v1382 + ((v1387 / 8u) * v1388)) + (v1362 * 152u)) + ((v1387 % 8u) * 2u)) / 2u))[((((v1390 * 2u) + 3u) * 8u) / 2u)];
+							uint v1392 = min((v15 + (((v1383 * 8u) + v1385) + ((v1381 * v1364) * 8u))), v1386);
+							uint v1393 = (Weights + (((v1382 + ((v1392 / 8u) * v1388)) + (v1362 * 152u)) + (v1392 % 8u)))[(((v1390 / 4u) + 1u) * 8u)];
+							uint v1394 = ((v1380 * v1365) + v1381);
+							raw_59[((v1394 * 12u) + 0u)] = v1391.s0;
+							raw_59[((v1394 * 12u) + 1u)] = v1391.s1;
+							raw_59[((v1394 * 12u) + 2u)] = (v1393 >> ((v1390 % 4u) * 8u));
 						}
 					}
 					#pragma unroll
-					for (uint v1393 = 0u; v1393 < SPEC5; v1393 += 1u) {
+					for (uint v1395 = 0u; v1395 < SPEC5; v1395 += 1u) {
 						#pragma unroll
-						for (uint v1394 = 0u; v1394 < v1363; v1394 += 1u) {
-							uint v1395 = ((v1393 * v1363) + v1394);
-							uint v1396 = raw_59[((v1395 * 12u) + 0u)];
-							uint v1397 = raw_59[((v1395 * 12u) + 1u)];
-							uint v1398 = raw_59[((v1395 * 12u) + 2u)];
-							uint v1399 = ((uint)get_local_id(0) % 32u);
-							uint v1400 = (v1399 % 4u);
-							uint v1401 = (v1400 / 2u);
-							uint v1402 = ((v1397 >> 28u) >> v1401);
-							uint v1403 = (Weights + (((((v1396 >> (v1401 * 8u)) & 255u) | ((v1402 & 1u) << 8u)) * 2u) + (v1400 % 2u)))[1280u];
-							uint v1404 = (Weights + ((((((v1396 >> (v1401 * 8u)) >> 16u) & 255u) | (((v1402 >> 2u) & 1u) << 8u)) * 2u) + (v1400 % 2u)))[1280u];
-							uint v1405 = (v1397 ^ (v1397 >> 16u));
-							uint v1406 = (v1405 ^ (v1405 >> 8u));
-							uint v1407 = ((v1397 ^ ((v1406 ^ (v1406 >> 4u)) << 28u)) >> ((v1400 / 2u) + ((v1400 % 2u) * 4u)));
-							uint v1408 = (v1407 & 0x1010101u);
-							unpacked_60[((v1394 * 12u) + 0u)] = ((v1403 ^ ((v1408 << 8u) - v1408)) + v1408);
-							uint v1409 = ((v1407 >> 2u) & 0x1010101u);
-							unpacked_60[((v1394 * 12u) + 1u)] = ((v1404 ^ ((v1409 << 8u) - v1409)) + v1409);
-							unpacked_60[((v1394 * 12u) + 2u)] = (((v1398 & 15u) * 2u) + 1u);
-							unpacked_60[((v1394 * 12u) + 3u)] = ((((v1398 >> 4u) & 15u) * 2u) + 1u);
+						for (uint v1396 = 0u; v1396 < v1365; v1396 += 1u) {
+							uint v1397 = ((v1395 * v1365) + v1396);
+							uint v1398 = raw_59[((v1397 * 12u) + 0u)];
+							uint v1399 = raw_59[((v1397 * 12u) + 1u)];
+							uint v1400 = raw_59[((v1397 * 12u) + 2u)];
+							uint v1401 = ((uint)get_local_id(0) % 32u);
+							uint v1402 = (v1401 % 4u);
+							uint v1403 = (v1402 / 2u);
+							uint v1404 = ((v1399 >> 28u) >> v1403);
+							uint v1405 = (Weights + (((((v1398 >> (v1403 * 8u)) & 255u) | ((v1404 & 1u) << 8u)) * 2u) + (v1402 % 2u)))[1280u];
+							uint v1406 = (Weights + ((((((v1398 >> (v1403 * 8u)) >> 16u) & 255u) | (((v1404 >> 2u) & 1u) << 8u)) * 2u) + (v1402 % 2u)))[1280u];
+							uint v1407 = (v1399 ^ (v1399 >> 16u));
+							uint v1408 = (v1407 ^ (v1407 >> 8u));
+							uint v1409 = ((v1399 ^ ((v1408 ^ (v1408 >> 4u)) << 28u)) >> ((v1402 / 2u) + ((v1402 % 2u) * 4u)));
+							uint v1410 = (v1409 & 0x1010101u);
+							unpacked_60[((v1396 * 12u) + 0u)] = ((v1405 ^ ((v1410 << 8u) - v1410)) + v1410);
+							uint v1411 = ((v1409 >> 2u) & 0x1010101u);
+							unpacked_60[((v1396 * 12u) + 1u)] = ((v1406 ^ ((v1411 << 8u) - v1411)) + v1411);
+							unpacked_60[((v1396 * 12u) + 2u)] = (((v1400 & 15u) * 2u) + 1u);
+							unpacked_60[((v1396 * 12u) + 3u)] = ((((v1400 >> 4u) & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1410 = 0u; v1410 < (v25 / 2u); v1410 += 1u) {
-							uint v1411 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1412 = ((Shared != 0u) ? 0u : v1411);
-							uint v1413 = (v1410 * 2u);
-							uint v1414 = ((uint)get_local_id(0) % 32u);
-							uint v1415 = (v1414 / 4u);
-							uint v1416 = (v1414 % 4u);
-							uint2 v1417 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1412 / 8u) + (v1413 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1360) * 640u) + (v1415 * 8u)) + (v1416 * 2u))) / 2u))[((((v1377 * SPEC5) + v1393) * 64u) / 2u)];
+						for (uint v1412 = 0u; v1412 < (v27 / 2u); v1412 += 1u) {
+							uint v1413 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1414 = ((v6 && (Shared != 0u)) ? 0u : v1413);
+							uint v1415 = (v1412 * 2u);
+							uint v1416 = ((uint)get_local_id(0) % 32u);
+							uint v1417 = (v1416 / 4u);
+							uint v1418 = (v1416 % 4u);
+							uint2 v1419 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1414 / 8u) + (v1415 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v1362) * 640u) + (v1417 * 8u)) + (v1418 * 2u))) / 2u))[((((v1379 * SPEC5) + v1395) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v1418 = 0u; v1418 < (v1363 / 2u); v1418 += 1u) {
-								uint v1419 = (v1418 * 2u);
-								uint v1420 = unpacked_60[((v1419 * 12u) + 0u)];
-								uint v1421 = unpacked_60[((v1419 * 12u) + 1u)];
-								uint v1422 = unpacked_60[((v1419 * 12u) + 2u)];
-								uint v1423 = unpacked_60[((v1419 * 12u) + 3u)];
-								uint v1424 = (v1419 + 1u);
-								uint v1425 = unpacked_60[((v1424 * 12u) + 0u)];
-								uint v1426 = unpacked_60[((v1424 * 12u) + 1u)];
-								uint v1427 = unpacked_60[((v1424 * 12u) + 2u)];
-								uint v1428 = unpacked_60[((v1424 * 12u) + 3u)];
-								uint v1429 = scaled_58[((v1419 * v25) + v1413)];
-								uint4 v1430 = matrix_dot(v1420, v1425, v1421, v1426, v1417.s0, 0u);
-								uint4 v1431 = matrix_dot(v1420, v1425, v1421, v1426, 0u, v1417.s1);
-								scaled_58[((v1419 * v25) + v1413)] = ((v1429 + (v1422 * v1430.s0)) + (v1423 * v1431.s0));
-								uint v1432 = (v1413 + 1u);
-								uint v1433 = scaled_58[((v1419 * v25) + v1432)];
-								scaled_58[((v1419 * v25) + v1432)] = ((v1433 + (v1422 * v1430.s1)) + (v1423 * v1431.s1));
-								uint v1434 = (v1419 + 1u);
-								uint v1435 = scaled_58[((v1434 * v25) + v1413)];
-								scaled_58[((v1434 * v25) + v1413)] = ((v1435 + (v1427 * v1430.s2)) + (v1428 * v1431.s2));
-								uint v1436 = (v1419 + 1u);
-								uint v1437 = (v1413 + 1u);
-								uint v1438 = scaled_58[((v1436 * v25) + v1437)];
-								scaled_58[((v1436 * v25) + v1437)] = ((v1438 + (v1427 * v1430.s3)) + (v1428 * v1431.s3));
+							for (uint v1420 = 0u; v1420 < (v1365 / 2u); v1420 += 1u) {
+								uint v1421 = (v1420 * 2u);
+								uint v1422 = unpacked_60[((v1421 * 12u) + 0u)];
+								uint v1423 = unpacked_60[((v1421 * 12u) + 1u)];
+								uint v1424 = unpacked_60[((v1421 * 12u) + 2u)];
+								uint v1425 = unpacked_60[((v1421 * 12u) + 3u)];
+								uint v1426 = (v1421 + 1u);
+								uint v1427 = unpacked_60[((v1426 * 12u) + 0u)];
+								uint v1428 = unpacked_60[((v1426 * 12u) + 1u)];
+								uint v1429 = unpacked_60[((v1426 * 12u) + 2u)];
+								uint v1430 = unpacked_60[((v1426 * 12u) + 3u)];
+								uint v1431 = scaled_58[((v1421 * v27) + v1415)];
+								uint4 v1432 = matrix_dot(v1422, v1427, v1423, v1428, v1419.s0, 0u);
+								uint4 v1433 = matrix_dot(v1422, v1427, v1423, v1428, 0u, v1419.s1);
+								scaled_58[((v1421 * v27) + v1415)] = ((v1431 + (v1424 * v1432.s0)) + (v1425 * v1433.s0));
+								uint v1434 = (v1415 + 1u);
+								uint v1435 = scaled_58[((v1421 * v27) + v1434)];
+								scaled_58[((v1421 * v27) + v1434)] = ((v1435 + (v1424 * v1432.s1)) + (v1425 * v1433.s1));
+								uint v1436 = (v1421 + 1u);
+								uint v1437 = scaled_58[((v1436 * v27) + v1415)];
+								scaled_58[((v1436 * v27) + v1415)] = ((v1437 + (v1429 * v1432.s2)) + (v1430 * v1433.s2));
+								uint v1438 = (v1421 + 1u);
+								uint v1439 = (v1415 + 1u);
+								uint v1440 = scaled_58[((v1438 * v27) + v1439)];
+								scaled_58[((v1438 * v27) + v1439)] = ((v1440 + (v1429 * v1432.s3)) + (v1430 * v1433.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1439 = 0u; v1439 < v25; v1439 += 1u) {
-					uint v1440 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v1441 = ((Shared != 0u) ? 0u : v1440);
-					uint v1442 = ((uint)get_local_id(0) % 32u);
-					uint v1443 = (v1442 % 4u);
-					uint v1444 = (Scratch + (Operand + ((((min(((v1441 / 8u) + (v1439 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1360) * 640u) + (v1441 % 8u))))[(((0u + 64u) * 8u) + (((v1443 * 2u) + (((v1439 / 2u) * 8u) + (v1439 % 2u))) % 8u))];
+				for (uint v1441 = 0u; v1441 < v27; v1441 += 1u) {
+					uint v1442 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1443 = ((v6 && (Shared != 0u)) ? 0u : v1442);
+					uint v1444 = ((uint)get_local_id(0) % 32u);
+					uint v1445 = (v1444 % 4u);
+					uint v1446 = (Scratch + (Operand + ((((min(((v1443 / 8u) + (v1441 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v1362) * 640u) + (v1443 % 8u))))[(((0u + 64u) * 8u) + (((v1445 * 2u) + (((v1441 / 2u) * 8u) + (v1441 % 2u))) % 8u))];
 					#pragma unroll
-					for (uint v1445 = 0u; v1445 < v1363; v1445 += 1u) {
-						uint v1446 = headers_57[((v1445 * 1u) + 0u)];
-						uint v1447 = scaled_58[((v1445 * v25) + v1439)];
-						bool v1448 = (SPEC7 != 0u);
-						float v1449 = from_half(v1446 >> 0);
-						float v1450 = as_float((((v1446 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1445 * v25) + v1439)] = ((((v1448 ? v1449 : as_float((as_uint(min(v1450, add_exact(v1450, 0x1p+01f, -0x1p-14f))) | ((v1446 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1447))) * as_float(v1444));
+					for (uint v1447 = 0u; v1447 < v1365; v1447 += 1u) {
+						uint v1448 = headers_57[((v1447 * 1u) + 0u)];
+						uint v1449 = scaled_58[((v1447 * v27) + v1441)];
+						bool v1450 = (SPEC7 != 0u);
+						float v1451 = from_half(v1448 >> 0);
+						float v1452 = as_float((((v1448 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1447 * v27) + v1441)] = ((((v1450 ? v1451 : as_float((as_uint(min(v1452, add_exact(v1452, 0x1p+01f, -0x1p-14f))) | ((v1448 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1449))) * as_float(v1446));
 					}
 				}
 			}
 		}
 		if (((SPEC1 & 0x100000u) != 0u)) {
-			uint v1451 = (SPEC0 / SPEC4);
-			uint v1452 = ((uint)get_local_id(0) / v1451);
-			uint v1453 = (v24 + v1452);
-			uint v1454 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
-			if (((v1453 < v23) && (v1454 == 0x100000u))) {
-				uint v1455 = (v1451 / 32u);
-				uint v1456 = ((SPEC3 / v1455) / 8u);
+			uint v1453 = (SPEC0 / SPEC4);
+			uint v1454 = ((uint)get_local_id(0) / v1453);
+			uint v1455 = (v26 + v1454);
+			uint v1456 = ((v4 < Start1) ? ((v4 < Start0) ? Format0 : Format1) : Format2);
+			if (((v1455 < v25) && (v1456 == 0x100000u))) {
+				uint v1457 = (v1453 / 32u);
+				uint v1458 = ((SPEC3 / v1457) / 8u);
 				#pragma unroll
-				for (uint v1457 = 0u; v1457 < v1456; v1457 += 1u) {
-					uint v1458 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-					uint v1459 = (((uint)get_local_id(0) % v1451) / 32u);
-					uint v1460 = ((uint)get_local_id(0) % 32u);
-					uint v1461 = (v1460 / 4u);
-					uint v1462 = (v5 + 0xffffffffu);
-					uint v1463 = min((v13 + (((v1459 * 8u) + v1461) + ((v1457 * v1455) * 8u))), v1462);
-					uint v1464 = ((v15 + (((Cols + 31u) / 32u) * 2u)) * 8u);
-					uint v1465 = (Weights + (((v1458 + ((v1463 / 8u) * v1464)) + (v1453 * 136u)) + (v1463 % 8u)))[(0u * 8u)];
-					headers_61[((v1457 * 1u) + 0u)] = v1465;
+				for (uint v1459 = 0u; v1459 < v1458; v1459 += 1u) {
+					uint v1460 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+					uint v1461 = (((uint)get_local_id(0) % v1453) / 32u);
+					uint v1462 = ((uint)get_local_id(0) % 32u);
+					uint v1463 = (v1462 / 4u);
+					uint v1464 = (v5 + 0xffffffffu);
+					uint v1465 = min((v15 + (((v1461 * 8u) + v1463) + ((v1459 * v1457) * 8u))), v1464);
+					uint v1466 = ((v17 + (((Cols + 31u) / 32u) * 2u)) * 8u);
+					uint v1467 = (Weights + (((v1460 + ((v1465 / 8u) * v1466)) + (v1455 * 136u)) + (v1465 % 8u)))[(0u * 8u)];
+					headers_61[((v1459 * 1u) + 0u)] = v1467;
 				}
 				#pragma unroll
-				for (uint v1466 = 0u; v1466 < v25; v1466 += 1u) {
+				for (uint v1468 = 0u; v1468 < v27; v1468 += 1u) {
 					#pragma unroll
-					for (uint v1467 = 0u; v1467 < v1456; v1467 += 1u) {
-						scaled_62[((v1467 * v25) + v1466)] = 0u;
+					for (uint v1469 = 0u; v1469 < v1458; v1469 += 1u) {
+						scaled_62[((v1469 * v27) + v1468)] = 0u;
 					}
 				}
-				bool v1468 = (SPEC6 != 0u);
-				uint v1469 = (v1468 ? 8u : min((((Cols + 31u) / 32u) - (v1453 * 8u)), 8u));
-				for (uint v1470 = 0u; v1470 < (((v1469 + SPEC5) + 0xffffffffu) / SPEC5); v1470 += 1u) {
+				bool v1470 = (SPEC6 != 0u);
+				uint v1471 = (v1470 ? 8u : min((((Cols + 31u) / 32u) - (v1455 * 8u)), 8u));
+				for (uint v1472 = 0u; v1472 < (((v1471 + SPEC5) + 0xffffffffu) / SPEC5); v1472 += 1u) {
 					#pragma unroll
-					for (uint v1471 = 0u; v1471 < SPEC5; v1471 += 1u) {
+					for (uint v1473 = 0u; v1473 < SPEC5; v1473 += 1u) {
 						#pragma unroll
-						for (uint v1472 = 0u; v1472 < v1456; v1472 += 1u) {
-							uint v1473 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
-							uint v1474 = (((uint)get_local_id(0) % v1451) / 32u);
-							uint v1475 = ((uint)get_local_id(0) % 32u);
-							uint v1476 = (v1475 / 4u);
-							uint v1477 = (v5 + 0xffffffffu);
-							uint v1478 = min((v13 + (((v1474 * 8u) + v1476) + ((v1472 * v1455) * 8u))), v1477);
-							uint v1479 = ((v15 + (((Cols + 31u) / 32u) * 2u)) * 8u);
-							uint v1480 = ((v1470 * SPEC5) + v1471);
-							uint2 v1481 = (((global const uint2 *)Weights) + ((((v1473 + ((v1478 / 8u) * v1479)) + (v1453 * 136u)) + ((v1478 % 8u) * 2u)) / 2u))[(((((v1468 ? v1480 : min(v1480, (v1469 + 0xffffffffu))) * 2u) + 1u) * 8u) / 2u)];
-							uint v1482 = ((v1471 * v1456) + v1472);
-							raw_63[((v1482 * 12u) + 0u)] = v1481.s0;
-							raw_63[((v1482 * 12u) + 1u)] = v1481.s1;
+						for (uint v1474 = 0u; v1474 < v1458; v1474 += 1u) {
+							uint v1475 = ((v4 < Start1) ? ((v4 < Start0) ? Matrix0 : Matrix1) : Matrix2);
+							uint v1476 = (((uint)get_local_id(0) % v1453) / 32u);
+							uint v1477 = ((uint)get_local_id(0) % 32u);
+							uint v1478 = (v1477 / 4u);
+							uint v1479 = (v5 + 0xffffffffu);
+							uint v1480 = min((v15 + (((v1476 * 8u) + v1478) + ((v1474 * v1457) * 8u))), v1479);
+							uint v1481 = ((v17 + (((Cols + 31u) / 32u) * 2u)) * 8u);
+							uint v1482 = ((v1472 * SPEC5) + v1473);
+							uint2 v1483 = (((global const uint2 *)Weights) + ((((v1475 + ((v1480 / 8u) * v1481)) + (v1455 * 136u)) + ((v1480 % 8u) * 2u)) / 2u))[(((((v1470 ? v1482 : min(v1482, (v1471 + 0xffffffffu))) * 2u) + 1u) * 8u) / 2u)];
+							uint v1484 = ((v1473 * v1458) + v1474);
+							raw_63[((v1484 * 12u) + 0u)] = v1483.s0;
+							raw_63[((v1484 * 12u) + 1u)] = v1483.s1;
 						}
 					}
 					#pragma unroll
-					for (uint v1483 = 0u; v1483 < SPEC5; v1483 += 1u) {
+					for (uint v1485 = 0u; v1485 < SPEC5; v1485 += 1u) {
 						#pragma unroll
-						for (uint v1484 = 0u; v1484 < v1456; v1484 += 1u) {
-							uint v1485 = ((v1483 * v1456) + v1484);
-							uint v1486 = raw_63[((v1485 * 12u) + 0u)];
-							uint v1487 = raw_63[((v1485 * 12u) + 1u)];
-							uint v1488 = ((uint)get_local_id(0) % 32u);
-							uint v1489 = (v1488 % 4u);
-							uint v1490 = (v1489 / 2u);
-							uint v1491 = (Weights + ((((v1486 >> (v1490 * 8u)) & 255u) * 2u) + (v1489 % 2u)))[768u];
-							uint v1492 = (Weights + (((((v1486 >> (v1490 * 8u)) >> 16u) & 255u) * 2u) + (v1489 % 2u)))[768u];
-							uint v1493 = (v1487 ^ (v1487 >> 16u));
-							uint v1494 = (v1493 ^ (v1493 >> 8u));
-							uint v1495 = ((v1487 ^ ((v1494 ^ (v1494 >> 4u)) << 28u)) >> ((v1489 / 2u) + ((v1489 % 2u) * 4u)));
-							uint v1496 = (v1495 & 0x1010101u);
-							unpacked_64[((v1484 * 12u) + 0u)] = ((v1491 ^ ((v1496 << 8u) - v1496)) + v1496);
-							uint v1497 = ((v1495 >> 2u) & 0x1010101u);
-							unpacked_64[((v1484 * 12u) + 1u)] = ((v1492 ^ ((v1497 << 8u) - v1497)) + v1497);
-							unpacked_64[((v1484 * 12u) + 2u)] = ((((v1487 >> 28u) & 15u) * 2u) + 1u);
+						for (uint v1486 = 0u; v1486 < v1458; v1486 += 1u) {
+							uint v1487 = ((v1485 * v1458) + v1486);
+							uint v1488 = raw_63[((v1487 * 12u) + 0u)];
+							uint v1489 = raw_63[((v1487 * 12u) + 1u)];
+							uint v1490 = ((uint)get_local_id(0) % 32u);
+							uint v1491 = (v1490 % 4u);
+							uint v1492 = (v1491 / 2u);
+							uint v1493 = (Weights + ((((v1488 >> (v1492 * 8u)) & 255u) * 2u) + (v1491 % 2u)))[768u];
+							uint v1494 = (Weights + (((((v1488 >> (v1492 * 8u)) >> 16u) & 255u) * 2u) + (v1491 % 2u)))[768u];
+							uint v1495 = (v1489 ^ (v1489 >> 16u));
+							uint v1496 = (v1495 ^ (v1495 >> 8u));
+							uint v1497 = ((v1489 ^ ((v1496 ^ (v1496 >> 4u)) << 28u)) >> ((v1491 / 2u) + ((v1491 % 2u) * 4u)));
+							uint v1498 = (v1497 & 0x1010101u);
+							unpacked_64[((v1486 * 12u) + 0u)] = ((v1493 ^ ((v1498 << 8u) - v1498)) + v1498);
+							uint v1499 = ((v1497 >> 2u) & 0x1010101u);
+							unpacked_64[((v1486 * 12u) + 1u)] = ((v1494 ^ ((v1499 << 8u) - v1499)) + v1499);
+							unpacked_64[((v1486 * 12u) + 2u)] = ((((v1489 >> 28u) & 15u) * 2u) + 1u);
 						}
 						#pragma unroll
-						for (uint v1498 = 0u; v1498 < (v25 / 2u); v1498 += 1u) {
-							uint v1499 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-							uint v1500 = ((Shared != 0u) ? 0u : v1499);
-							uint v1501 = (v1498 * 2u);
-							uint v1502 = ((uint)get_local_id(0) % 32u);
-							uint v1503 = (v1502 / 4u);
-							uint v1504 = (v1502 % 4u);
-							uint2 v1505 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1500 / 8u) + (v1501 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1453) * 640u) + (v1503 * 8u)) + (v1504 * 2u))) / 2u))[((((v1470 * SPEC5) + v1483) * 64u) / 2u)];
+						for (uint v1500 = 0u; v1500 < (v27 / 2u); v1500 += 1u) {
+							uint v1501 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+							uint v1502 = ((v6 && (Shared != 0u)) ? 0u : v1501);
+							uint v1503 = (v1500 * 2u);
+							uint v1504 = ((uint)get_local_id(0) % 32u);
+							uint v1505 = (v1504 / 4u);
+							uint v1506 = (v1504 % 4u);
+							uint2 v1507 = (((global const uint2 *)Scratch) + ((Operand + (((((min(((v1502 / 8u) + (v1503 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v1455) * 640u) + (v1505 * 8u)) + (v1506 * 2u))) / 2u))[((((v1472 * SPEC5) + v1485) * 64u) / 2u)];
 							#pragma unroll
-							for (uint v1506 = 0u; v1506 < (v1456 / 2u); v1506 += 1u) {
-								uint v1507 = (v1506 * 2u);
-								uint v1508 = unpacked_64[((v1507 * 12u) + 0u)];
-								uint v1509 = unpacked_64[((v1507 * 12u) + 1u)];
-								uint v1510 = unpacked_64[((v1507 * 12u) + 2u)];
-								uint v1511 = (v1507 + 1u);
-								uint v1512 = unpacked_64[((v1511 * 12u) + 0u)];
-								uint v1513 = unpacked_64[((v1511 * 12u) + 1u)];
-								uint v1514 = unpacked_64[((v1511 * 12u) + 2u)];
-								uint v1515 = scaled_62[((v1507 * v25) + v1501)];
-								uint4 v1516 = matrix_dot(v1508, v1512, v1509, v1513, v1505.s0, v1505.s1);
-								scaled_62[((v1507 * v25) + v1501)] = (v1515 + (v1510 * v1516.s0));
-								uint v1517 = (v1501 + 1u);
-								uint v1518 = scaled_62[((v1507 * v25) + v1517)];
-								scaled_62[((v1507 * v25) + v1517)] = (v1518 + (v1510 * v1516.s1));
-								uint v1519 = (v1507 + 1u);
-								uint v1520 = scaled_62[((v1519 * v25) + v1501)];
-								scaled_62[((v1519 * v25) + v1501)] = (v1520 + (v1514 * v1516.s2));
-								uint v1521 = (v1507 + 1u);
-								uint v1522 = (v1501 + 1u);
-								uint v1523 = scaled_62[((v1521 * v25) + v1522)];
-								scaled_62[((v1521 * v25) + v1522)] = (v1523 + (v1514 * v1516.s3));
+							for (uint v1508 = 0u; v1508 < (v1458 / 2u); v1508 += 1u) {
+								uint v1509 = (v1508 * 2u);
+								uint v1510 = unpacked_64[((v1509 * 12u) + 0u)];
+								uint v1511 = unpacked_64[((v1509 * 12u) + 1u)];
+								uint v1512 = unpacked_64[((v1509 * 12u) + 2u)];
+								uint v1513 = (v1509 + 1u);
+								uint v1514 = unpacked_64[((v1513 * 12u) + 0u)];
+								uint v1515 = unpacked_64[((v1513 * 12u) + 1u)];
+								uint v1516 = unpacked_64[((v1513 * 12u) + 2u)];
+								uint v1517 = scaled_62[((v1509 * v27) + v1503)];
+								uint4 v1518 = matrix_dot(v1510, v1514, v1511, v1515, v1507.s0, v1507.s1);
+								scaled_62[((v1509 * v27) + v1503)] = (v1517 + (v1512 * v1518.s0));
+								uint v1519 = (v1503 + 1u);
+								uint v1520 = scaled_62[((v1509 * v27) + v1519)];
+								scaled_62[((v1509 * v27) + v1519)] = (v1520 + (v1512 * v1518.s1));
+								uint v1521 = (v1509 + 1u);
+								uint v1522 = scaled_62[((v1521 * v27) + v1503)];
+								scaled_62[((v1521 * v27) + v1503)] = (v1522 + (v1516 * v1518.s2));
+								uint v1523 = (v1509 + 1u);
+								uint v1524 = (v1503 + 1u);
+								uint v1525 = scaled_62[((v1523 * v27) + v1524)];
+								scaled_62[((v1523 * v27) + v1524)] = (v1525 + (v1516 * v1518.s3));
 							}
 						}
 					}
 				}
 				#pragma unroll
-				for (uint v1524 = 0u; v1524 < v25; v1524 += 1u) {
-					uint v1525 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-					uint v1526 = ((Shared != 0u) ? 0u : v1525);
-					uint v1527 = ((uint)get_local_id(0) % 32u);
-					uint v1528 = (v1527 % 4u);
-					uint v1529 = (Scratch + (Operand + ((((min(((v1526 / 8u) + (v1524 / 2u)), ((Count + 0xffffffffu) / 8u)) * v15) + v1453) * 640u) + (v1526 % 8u))))[(((0u + 64u) * 8u) + (((v1528 * 2u) + (((v1524 / 2u) * 8u) + (v1524 % 2u))) % 8u))];
+				for (uint v1526 = 0u; v1526 < v27; v1526 += 1u) {
+					uint v1527 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+					uint v1528 = ((v6 && (Shared != 0u)) ? 0u : v1527);
+					uint v1529 = ((uint)get_local_id(0) % 32u);
+					uint v1530 = (v1529 % 4u);
+					uint v1531 = (Scratch + (Operand + ((((min(((v1528 / 8u) + (v1526 / 2u)), ((Count + 0xffffffffu) / 8u)) * v17) + v1455) * 640u) + (v1528 % 8u))))[(((0u + 64u) * 8u) + (((v1530 * 2u) + (((v1526 / 2u) * 8u) + (v1526 % 2u))) % 8u))];
 					#pragma unroll
-					for (uint v1530 = 0u; v1530 < v1456; v1530 += 1u) {
-						uint v1531 = headers_61[((v1530 * 1u) + 0u)];
-						uint v1532 = scaled_62[((v1530 * v25) + v1524)];
-						bool v1533 = (SPEC7 != 0u);
-						float v1534 = from_half(v1531 >> 0);
-						float v1535 = as_float((((v1531 & 0x7fffu) << 13u) + 0x38000000u));
-						sums_5[((v1530 * v25) + v1524)] = ((((v1533 ? v1534 : as_float((as_uint(min(v1535, add_exact(v1535, 0x1p+01f, -0x1p-14f))) | ((v1531 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1532))) * as_float(v1529));
+					for (uint v1532 = 0u; v1532 < v1458; v1532 += 1u) {
+						uint v1533 = headers_61[((v1532 * 1u) + 0u)];
+						uint v1534 = scaled_62[((v1532 * v27) + v1526)];
+						bool v1535 = (SPEC7 != 0u);
+						float v1536 = from_half(v1533 >> 0);
+						float v1537 = as_float((((v1533 & 0x7fffu) << 13u) + 0x38000000u));
+						sums_5[((v1532 * v27) + v1526)] = ((((v1535 ? v1536 : as_float((as_uint(min(v1537, add_exact(v1537, 0x1p+01f, -0x1p-14f))) | ((v1533 << 16u) & 0x80000000u)))) * 0x1p-03f) * convert_float_rte(as_int(v1534))) * as_float(v1531));
 					}
 				}
 			}
 		}
-		uint v1536 = (SPEC0 / SPEC4);
-		uint v1537 = ((uint)get_local_id(0) / v1536);
-		if (((v1537 == 0u) && (v24 != 0u))) {
+		uint v1538 = (SPEC0 / SPEC4);
+		uint v1539 = ((uint)get_local_id(0) / v1538);
+		if (((v1539 == 0u) && (v26 != 0u))) {
 			#pragma unroll
-			for (uint v1538 = 0u; v1538 < v25; v1538 += 1u) {
-				uint v1539 = (v1536 / 32u);
-				uint v1540 = ((SPEC3 / v1539) / 8u);
+			for (uint v1540 = 0u; v1540 < v27; v1540 += 1u) {
+				uint v1541 = (v1538 / 32u);
+				uint v1542 = ((SPEC3 / v1541) / 8u);
 				#pragma unroll
-				for (uint v1541 = 0u; v1541 < v1540; v1541 += 1u) {
-					uint v1542 = (SPEC3 + 4u);
-					uint v1543 = (SPEC2 * v1542);
-					uint v1544 = ((uint)get_local_id(0) % 32u);
-					uint v1545 = (v1544 % 4u);
-					uint v1546 = (((uint)get_local_id(0) % v1536) / 32u);
-					uint v1547 = (v1544 / 4u);
-					float v1548 = exchange_6[(((v1537 * v1543) + (((v1545 * 2u) + (((v1538 / 2u) * 8u) + (v1538 % 2u))) * v1542)) + (((v1546 * 8u) + v1547) + ((v1541 * v1539) * 8u)))];
-					float v1549 = sums_5[((v1541 * v25) + v1538)];
-					sums_5[((v1541 * v25) + v1538)] = (v1548 + v1549);
+				for (uint v1543 = 0u; v1543 < v1542; v1543 += 1u) {
+					uint v1544 = (SPEC3 + 4u);
+					uint v1545 = (SPEC2 * v1544);
+					uint v1546 = ((uint)get_local_id(0) % 32u);
+					uint v1547 = (v1546 % 4u);
+					uint v1548 = (((uint)get_local_id(0) % v1538) / 32u);
+					uint v1549 = (v1546 / 4u);
+					float v1550 = exchange_6[(((v1539 * v1545) + (((v1547 * 2u) + (((v1540 / 2u) * 8u) + (v1540 % 2u))) * v1544)) + (((v1548 * 8u) + v1549) + ((v1543 * v1541) * 8u)))];
+					float v1551 = sums_5[((v1543 * v27) + v1540)];
+					sums_5[((v1543 * v27) + v1540)] = (v1550 + v1551);
 				}
 			}
 		}
 		#pragma unroll
-		for (uint v1550 = 0u; v1550 < v25; v1550 += 1u) {
-			uint v1551 = (v1536 / 32u);
-			uint v1552 = ((SPEC3 / v1551) / 8u);
+		for (uint v1552 = 0u; v1552 < v27; v1552 += 1u) {
+			uint v1553 = (v1538 / 32u);
+			uint v1554 = ((SPEC3 / v1553) / 8u);
 			#pragma unroll
-			for (uint v1553 = 0u; v1553 < v1552; v1553 += 1u) {
-				float v1554 = sums_5[((v1553 * v25) + v1550)];
-				uint v1555 = (SPEC3 + 4u);
-				uint v1556 = (SPEC2 * v1555);
-				uint v1557 = ((uint)get_local_id(0) % 32u);
-				uint v1558 = (v1557 % 4u);
-				uint v1559 = (((uint)get_local_id(0) % v1536) / 32u);
-				uint v1560 = (v1557 / 4u);
-				exchange_6[(((v1537 * v1556) + (((v1558 * 2u) + (((v1550 / 2u) * 8u) + (v1550 % 2u))) * v1555)) + (((v1559 * 8u) + v1560) + ((v1553 * v1551) * 8u)))] = v1554;
+			for (uint v1555 = 0u; v1555 < v1554; v1555 += 1u) {
+				float v1556 = sums_5[((v1555 * v27) + v1552)];
+				uint v1557 = (SPEC3 + 4u);
+				uint v1558 = (SPEC2 * v1557);
+				uint v1559 = ((uint)get_local_id(0) % 32u);
+				uint v1560 = (v1559 % 4u);
+				uint v1561 = (((uint)get_local_id(0) % v1538) / 32u);
+				uint v1562 = (v1559 / 4u);
+				exchange_6[(((v1539 * v1558) + (((v1560 * 2u) + (((v1552 / 2u) * 8u) + (v1552 % 2u))) * v1557)) + (((v1561 * 8u) + v1562) + ((v1555 * v1553) * 8u)))] = v1556;
 			}
 		}
 		if ((SPEC4 != 1u)) {
 			barrier(CLK_LOCAL_MEM_FENCE);
-			for (uint v1561 = (uint)get_local_id(0); v1561 < (SPEC2 * SPEC3); v1561 += SPEC0) {
-				uint v1562 = (SPEC3 + 4u);
-				uint v1563 = (((v1561 / SPEC3) * v1562) + (v1561 % SPEC3));
-				float v1564 = exchange_6[v1563];
-				total_65[0u] = v1564;
+			for (uint v1563 = (uint)get_local_id(0); v1563 < (SPEC2 * SPEC3); v1563 += SPEC0) {
+				uint v1564 = (SPEC3 + 4u);
+				uint v1565 = (((v1563 / SPEC3) * v1564) + (v1563 % SPEC3));
+				float v1566 = exchange_6[v1565];
+				total_65[0u] = v1566;
 				#pragma unroll
-				for (uint v1565 = 0u; v1565 < (SPEC4 + 0xffffffffu); v1565 += 1u) {
-					float v1566 = total_65[0u];
-					uint v1567 = (SPEC2 * v1562);
-					float v1568 = exchange_6[(((v1565 + 1u) * v1567) + v1563)];
-					total_65[0u] = (v1566 + v1568);
+				for (uint v1567 = 0u; v1567 < (SPEC4 + 0xffffffffu); v1567 += 1u) {
+					float v1568 = total_65[0u];
+					uint v1569 = (SPEC2 * v1564);
+					float v1570 = exchange_6[(((v1567 + 1u) * v1569) + v1565)];
+					total_65[0u] = (v1568 + v1570);
 				}
-				float v1569 = total_65[0u];
-				exchange_6[v1563] = v1569;
+				float v1571 = total_65[0u];
+				exchange_6[v1565] = v1571;
 			}
 			barrier(CLK_LOCAL_MEM_FENCE);
 		}
@@ -2397,60 +2399,60 @@ void MultiplyMatrix(
 	if ((SPEC4 == 1u)) {
 		barrier(CLK_LOCAL_MEM_FENCE);
 	}
-	uint v1570 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
-	for (uint v1571 = (uint)get_local_id(0); v1571 < (v14 ? (min(SPEC2, (Count - v1570)) * SPEC3) : 0u); v1571 += SPEC0) {
-		uint v1572 = (v1571 % SPEC3);
-		uint v1573 = (v13 + v1572);
-		if ((v1573 < v12)) {
-			uint v1574 = (v1571 / SPEC3);
-			uint v1575 = (SPEC3 + 4u);
-			float v1576 = exchange_6[((v1574 * v1575) + v1572)];
-			sum_66[0u] = v1576;
-			uint v1577 = ((v4 < Start1) ? ((v4 < Start0) ? Bias0 : Bias1) : Bias2);
-			if ((v1577 != 0xffffffffu)) {
-				float v1578 = sum_66[0u];
-				uint v1579 = Vectors[(v1577 + v1573)];
-				sum_66[0u] = (v1578 + as_float(v1579));
+	uint v1572 = (((FirstGroup + (uint)get_group_id(0)) - (v4 * v3)) * SPEC2);
+	for (uint v1573 = (uint)get_local_id(0); v1573 < (v16 ? (min(SPEC2, (Count - v1572)) * SPEC3) : 0u); v1573 += SPEC0) {
+		uint v1574 = (v1573 % SPEC3);
+		uint v1575 = (v15 + v1574);
+		if ((v1575 < v14)) {
+			uint v1576 = (v1573 / SPEC3);
+			uint v1577 = (SPEC3 + 4u);
+			float v1578 = exchange_6[((v1576 * v1577) + v1574)];
+			sum_66[0u] = v1578;
+			uint v1579 = ((v4 < Start1) ? ((v4 < Start0) ? Bias0 : Bias1) : Bias2);
+			if ((v1579 != 0xffffffffu)) {
+				float v1580 = sum_66[0u];
+				uint v1581 = Vectors[(v1579 + v1575)];
+				sum_66[0u] = (v1580 + as_float(v1581));
 			}
-			uint v1580 = ((v4 < Start1) ? ((v4 < Start0) ? Residual0 : Residual1) : Residual2);
-			if ((v1580 != 0xffffffffu)) {
-				float v1581 = sum_66[0u];
-				uint v1582 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
-				uint v1583 = (((v1570 + v1574) * v1582) + (v1573 - v11));
-				uint v1584 = Scratch[(v1580 + v1583)];
-				sum_66[0u] = (v1581 + as_float(v1584));
+			uint v1582 = ((v4 < Start1) ? ((v4 < Start0) ? Residual0 : Residual1) : Residual2);
+			if ((v1582 != 0xffffffffu)) {
+				float v1583 = sum_66[0u];
+				uint v1584 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
+				uint v1585 = (((v1572 + v1576) * v1584) + (v1575 - v13));
+				uint v1586 = Scratch[(v1582 + v1585)];
+				sum_66[0u] = (v1583 + as_float(v1586));
 			}
-			float v1585 = sum_66[0u];
-			float v1586 = min(max(v1585, -0x1p+40f), 0x1p+40f);
-			result_67[0u] = (((as_uint(v1586) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1586));
+			float v1587 = sum_66[0u];
+			float v1588 = min(max(v1587, -0x1p+40f), 0x1p+40f);
+			result_67[0u] = (((as_uint(v1588) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1588));
 			if ((SPEC8 != 0u)) {
-				uint v1587 = result_67[0u];
-				float v1588 = as_float(SPEC8);
-				float v1589 = as_float((0x7ef311c7u - as_uint(v1588)));
-				float v1590 = (v1589 * (0x1p+01f - (v1588 * v1589)));
-				float v1591 = (v1590 * (0x1p+01f - (v1588 * v1590)));
-				float v1592 = min(max((as_float(v1587) * ((v1591 * (0x1p+01f - (v1588 * v1591))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
-				uint v1593 = (as_uint((v1592 + 0x1.8p+23f)) - 0x4b400000u);
-				float v1594 = (v1592 - convert_float(as_int(v1593)));
-				float v1595 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v1594) + 0x1.3d0c52p-07f) * v1594) + 0x1.c6b6e4p-05f) * v1594) + 0x1.ebf918p-03f) * v1594) + 0x1.62e428p-01f) * v1594) + 0x1p+00f)) + (v1593 << 23u)));
-				float v1596 = (v1595 + 0x1p+00f);
-				float v1597 = as_float((0x7ef311c7u - as_uint(v1596)));
-				float v1598 = (v1597 * (0x1p+01f - (v1596 * v1597)));
-				float v1599 = (v1598 * (0x1p+01f - (v1596 * v1598)));
-				float v1600 = min(max((((0x1p+00f - v1595) * (v1599 * (0x1p+01f - (v1596 * v1599)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
-				result_67[0u] = (((as_uint(v1600) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1600));
+				uint v1589 = result_67[0u];
+				float v1590 = as_float(SPEC8);
+				float v1591 = as_float((0x7ef311c7u - as_uint(v1590)));
+				float v1592 = (v1591 * (0x1p+01f - (v1590 * v1591)));
+				float v1593 = (v1592 * (0x1p+01f - (v1590 * v1592)));
+				float v1594 = min(max((as_float(v1589) * ((v1593 * (0x1p+01f - (v1590 * v1593))) * -0x1.715476p+01f)), -0x1.ep+05f), 0x1.ep+05f);
+				uint v1595 = (as_uint((v1594 + 0x1.8p+23f)) - 0x4b400000u);
+				float v1596 = (v1594 - convert_float(as_int(v1595)));
+				float v1597 = as_float((as_uint(((((((((((0x1.5c08e6p-10f * v1596) + 0x1.3d0c52p-07f) * v1596) + 0x1.c6b6e4p-05f) * v1596) + 0x1.ebf918p-03f) * v1596) + 0x1.62e428p-01f) * v1596) + 0x1p+00f)) + (v1595 << 23u)));
+				float v1598 = (v1597 + 0x1p+00f);
+				float v1599 = as_float((0x7ef311c7u - as_uint(v1598)));
+				float v1600 = (v1599 * (0x1p+01f - (v1598 * v1599)));
+				float v1601 = (v1600 * (0x1p+01f - (v1598 * v1600)));
+				float v1602 = min(max((((0x1p+00f - v1597) * (v1601 * (0x1p+01f - (v1598 * v1601)))) * as_float(SPEC8)), -0x1p+40f), 0x1p+40f);
+				result_67[0u] = (((as_uint(v1602) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v1602));
 			}
-			if ((v17 != 0xffffffffu)) {
-				uint v1601 = (v5 + 0xffffffffu);
-				uint v1602 = (v17 + (min(v1573, v1601) / 8u));
-				uint v1603 = Scratch[(v1602 / 32u)];
-				uint v1604 = result_67[0u];
-				result_67[0u] = ((((v1603 >> (v1602 % 32u)) & 1u) == 0u) ? 0xd4000000u : v1604);
+			if ((v19 != 0xffffffffu)) {
+				uint v1603 = (v5 + 0xffffffffu);
+				uint v1604 = (v19 + (min(v1575, v1603) / 8u));
+				uint v1605 = Scratch[(v1604 / 32u)];
+				uint v1606 = result_67[0u];
+				result_67[0u] = ((((v1605 >> (v1604 % 32u)) & 1u) == 0u) ? 0xd4000000u : v1606);
 			}
-			uint v1605 = result_67[0u];
-			uint v1606 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
-			uint v1607 = (((v1570 + v1574) * v1606) + (v1573 - v11));
-			Target[(((v4 < Start1) ? ((v4 < Start0) ? Out0 : Out1) : Out2) + v1607)] = v1605;
+			uint v1607 = result_67[0u];
+			uint v1608 = ((v4 < Start1) ? ((v4 < Start0) ? Stride0 : Stride1) : Stride2);
+			uint v1609 = (((v1572 + v1576) * v1608) + (v1575 - v13));
+			Target[(((v4 < Start1) ? ((v4 < Start0) ? Out0 : Out1) : Out2) + v1609)] = v1607;
 		}
 	}
 }
