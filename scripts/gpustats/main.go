@@ -28,7 +28,7 @@ import (
 func main() {
 	clang, ptxas := flag.String("clang", "clang", "a clang that compiles for NVPTX"), flag.String("ptxas", "", "NVIDIA's assembler; without it, NVIDIA is left out")
 	name := flag.String("format", "", "count only the kernels that multiply, with all weights in this format")
-	shape := flag.String("shape", "qwen3-4b", "the model's, as bench names it")
+	shape := flag.String("shape", "qwen3-4b", "of the model, as for lockstep bench; qwen3-30b-a3b has experts, and qwen3.5-4b recurrent layers")
 	flag.Parse()
 	log.SetFlags(0)
 	if os.Getenv(childVariable) != "" {
@@ -80,6 +80,9 @@ func reportRADV(kernels []driver.KernelSource, format quant.Format) {
 			continue
 		}
 		threads, tokens, groupRows, lanes, unroll := k.Constants[0], k.Constants[2], k.Constants[3], k.Constants[4], k.Constants[5]
+		if format.Traits().Grid != nil && tokens >= kernel.TokenTile {
+			unroll = min(unroll, kernel.GridUnroll)
+		}
 		rows := groupRows * lanes / threads
 		each := float64(s.forASpan(ref.MatrixSpan/kernel.Chunk/int(unroll))) / float64(tokens*rows*ref.MatrixSpan)
 		fmt.Printf("%6d %14d %6d %7d %10d %13d %22.3f\n", tokens, rows, lanes, unroll, s.registers, s.instructions, each)
