@@ -39,7 +39,8 @@ type converted struct {
 	List        map[string][]bool
 	Ints        map[string][]int32
 	RopeTensors map[string][]float32
-	Digest      string // of every tensor's name and bytes
+	Rates       map[string][]float32 // of decay, before a loader rounds them
+	Digest      string               // of every tensor's name and bytes
 }
 
 func readFamilyCase(t *testing.T, name string) familyCase {
@@ -60,8 +61,13 @@ func (c converted) file(t *testing.T, m *model.Model) string {
 	if m.Architecture == "qwen35" { // the converter fuses its delta nets' matrices
 		spelling = 1
 	}
-	tensors := slices.DeleteFunc(synth.Respelled(m, true, spelling), func(each tensor.Tensor) bool { return strings.HasPrefix(each.Name, "rope_") })
-	for name, values := range c.RopeTensors {
+	tensors := slices.DeleteFunc(synth.Respelled(m, true, spelling), func(each tensor.Tensor) bool {
+		return strings.HasPrefix(each.Name, "rope_") || c.Rates[each.Name] != nil
+	})
+	recorded := map[string][]float32{}
+	maps.Copy(recorded, c.RopeTensors)
+	maps.Copy(recorded, c.Rates)
+	for name, values := range recorded {
 		data, err := binary.Append(nil, binary.LittleEndian, values)
 		require.NoError(t, err)
 		tensors = append(tensors, tensor.Tensor{

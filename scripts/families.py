@@ -260,6 +260,8 @@ def convert(converter: Path, case: Case, folder: Path, path: Path) -> dict[str, 
     mtp = f"blk.{(COMMON | case.settings)['num_hidden_layers']}."  # it is no part of the model
     tensors = sorted((t for t in reader.tensors if not t.name.startswith(mtp)), key=lambda tensor: tensor.name)
     record["ropeTensors"] = {t.name: t.data.tolist() for t in tensors if t.name.startswith("rope_")}
+    if rates := {t.name: t.data.tolist() for t in tensors if t.name.endswith(".ssm_a")}:
+        record["rates"] = rates
     record["digest"] = hashlib.sha256(b"".join(t.name.encode() + t.data.tobytes() for t in tensors)).hexdigest()
     return record
 

@@ -41,6 +41,7 @@ LEAD, UPPER, LOWER = r"[^\r\n\p{L}\p{N}]?", r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", 
 SYMBOLS, SPACES = r" ?[^\s\p{L}\p{N}]+", r"\s*[\r\n]+|\s+(?!\S)|\s+"
 LLAMA3 = "|".join([CONTRACTION, LEAD + r"\p{L}+", r"\p{N}{1,3}", SYMBOLS + r"[\r\n]*", SPACES])
 QWEN2 = LLAMA3.replace("{1,3}", "")
+QWEN35 = QWEN2.replace(r"\p{L}+", r"[\p{L}\p{M}]+").replace(r"[^\s\p{L}", r"[^\s\p{L}\p{M}")
 TEKKEN = "|".join([f"{LEAD}{UPPER}*{LOWER}+", f"{LEAD}{UPPER}+{LOWER}*", r"\p{N}", SYMBOLS + r"[\r\n/]*", SPACES])
 
 
@@ -109,6 +110,7 @@ def pipelines() -> dict[str, Tokenizer]:
     return {
         "llama3": assemble(whole, None, split_by(LLAMA3), True),
         "qwen2": assemble(plain, normalizers.NFC(), split_by(QWEN2), False),
+        "qwen35": assemble(plain, normalizers.NFC(), split_by(QWEN35), False),
         "tekken": assemble(whole, None, split_by(TEKKEN), True),
         "prefixed": assemble(plain, normalizers.NFKC(), pre.ByteLevel(add_prefix_space=True), False),
         "sequence": assemble(plain, None, code, False),

@@ -113,10 +113,10 @@ func (l *Loader) isVector(name string) bool {
 	return len(t.Shape) == 1
 }
 
-// decayRates turns a folder's logarithms into rates, and refuses any with which a state would grow.
+// decayRates turns a folder's logarithms into rates, rounds them, and refuses any with which a state would grow.
 func (l *Loader) decayRates(name string, rates []float32) {
 	for i, stored := range rates {
-		if l.GGUF == nil {
+		if rates[i] = roundRate(stored); l.GGUF == nil {
 			rates[i] = RateOfLog(stored)
 		}
 		if l.err == nil && !between(float64(rates[i]), -1<<32, 0) {

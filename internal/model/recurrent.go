@@ -3,6 +3,7 @@ package model
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/lockstep/lockstep/internal/numeric/exact"
@@ -44,7 +45,16 @@ type Mixer struct {
 var DecayRateName = Name{"ssm_a", "linear_attn.A_log"}
 
 // RateOfLog is the rate that a folder's logarithm stands for. It is never subnormal.
-func RateOfLog(log float32) float32 { return -float32(exact.Exp(float64(min(max(log, -80), 80)))) }
+func RateOfLog(log float32) float32 {
+	return roundRate(-float32(exact.Exp(float64(min(max(log, -80), 80)))))
+}
+
+// roundRate keeps 14 significant bits. The exponential that made a GGUF file's rates gets the last bit
+// of one in a hundred wrong, and a model has hundreds, so it would otherwise never give its folder's bits.
+func roundRate(rate float32) float32 {
+	const unit = 1 << 10
+	return math.Float32frombits((math.Float32bits(rate) + unit/2) &^ (unit - 1))
+}
 
 // convolution declares a recurrent layer's.
 func (c *Config) convolution(name Name, b *Block) Weight {

@@ -2,6 +2,7 @@ package model_test
 
 import (
 	"encoding/json"
+	"math"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -101,6 +102,17 @@ func TestHybridsLoadAsPublishedFilesHaveThem(t *testing.T) {
 		for _, path := range paths {
 			requireSame(t, m, open(t, path, "").Model)
 		}
+	}
+}
+
+func TestTheLastBitOfARateOfDecayDoesNotCount(t *testing.T) {
+	m := small("qwen35", quant.F16, true)
+	for _, toward := range []float32{0, -1} {
+		off := small("qwen35", quant.F16, true)
+		for i, rate := range off.Blocks[0].Mixer.DecayRate {
+			off.Blocks[0].Mixer.DecayRate[i] = math.Nextafter32(rate, toward)
+		}
+		requireSame(t, m, open(t, writeGGUF(t, off, nil, unchanged), "").Model)
 	}
 }
 

@@ -108,7 +108,7 @@ func TestShapesHaveTheirModelsParameters(t *testing.T) {
 		}
 		require.InEpsilon(t, billions[name]*2e9, bytes, 0.002, name)
 	}
-	for spec, says := range map[string]string{"gpt-5": "qwen3-0.6b", "qwen3-4b:IQ1_S": "Q4_K_M", "qwen3-30b-a3b-49l": "from 1 to 48"} {
+	for spec, says := range map[string]string{"gpt-5": "qwen3-0.6b", "qwen3-4b:IQ1_S": "Q4_K_M", "qwen3-30b-a3b-49l": "from 1 to 48", "qwen3.5-4b-3l": "from 4 to 32"} {
 		_, err := synth.Shape(spec)
 		require.ErrorContains(t, err, says)
 	}
@@ -124,6 +124,16 @@ func TestQ4KMMixesFormatsAsLlamaCppDoes(t *testing.T) {
 			want = []quant.Format{quant.Q5_0, quant.Q8_0, quant.Q6_K}
 		}
 		require.Equal(t, want, []quant.Format{b.Up.Matrix.Format, b.Value.Matrix.Format, b.Down.Matrix.Format}, layer)
+	}
+}
+
+func TestAHybridHasLlamaCppsFormats(t *testing.T) {
+	m, err := synth.Shape("qwen3.5-4b")
+	require.NoError(t, err)
+	for layer, want := range map[int]quant.Format{0: quant.Q6_K, 4: quant.Q4_K, 6: quant.Q6_K} {
+		b, x := m.Blocks[layer], m.Blocks[layer].Mixer
+		require.Equal(t, []quant.Format{want, quant.Q4_K, quant.Q4_K, quant.Q4_K},
+			[]quant.Format{x.In.Matrix.Format, x.OutGate.Matrix.Format, x.Beta.Matrix.Format, b.Out.Matrix.Format})
 	}
 }
 

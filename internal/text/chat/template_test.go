@@ -102,6 +102,7 @@ func TestFormats(t *testing.T) {
 	}
 	assert.Equal(t, Format{Reasoning: MistralThink}, detectFormat("[THINK]...[/THINK]"))
 	assert.Equal(t, Format{Reasoning: GemmaThought}, detectFormat("<|think|><|channel>thought<channel|><|tool_call><tool_call|>"))
+	assert.Equal(t, Format{Reasoning: ThinkTags}, detectFormat("</think><|tool_call_start|>[f(a=1)]<|tool_call_end|>"))
 	assert.Zero(t, detectFormat(plainSource))
 	assert.Zero(t, detectFormat("<tool_call><function=f>"))
 }

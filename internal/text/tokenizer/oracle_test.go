@@ -16,7 +16,7 @@ import (
 var casesDir = cmp.Or(os.Getenv("LOCKSTEP_TOKENIZER_CASES"), "testdata")
 
 var trainedNames = []string{
-	"llama3", "qwen2", "tekken", "prefixed", "sequence", "llama2", "mistral", "metaspace", "gemma", "sentencepiece",
+	"llama3", "qwen2", "qwen35", "tekken", "prefixed", "sequence", "llama2", "mistral", "metaspace", "gemma", "sentencepiece",
 }
 
 func trained(t testing.TB, name string) *Tokenizer {
@@ -59,6 +59,7 @@ func TestNamedPipelinesMatchTokenizers(t *testing.T) {
 	for name, v := range map[string]Vocabulary{
 		"llama3": {Pre: "llama-bpe"},
 		"qwen2":  {Pre: "qwen2"},
+		"qwen35": {Pre: "qwen35"},
 		"tekken": {Pre: "tekken"},
 		"llama2": {SentencePiece: true, AddSpacePrefix: true},
 	} {
