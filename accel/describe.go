@@ -84,7 +84,7 @@ func (p *plan) describeRole(text *strings.Builder, r *role, whole []*ref.Program
 		holds = append(holds, "the output matrix")
 	}
 	holds = append(holds, "weights "+ref.Size(f.Weights), "scratch "+ref.Size(f.Scratch))
-	if caches := ref.Caches(parts); len(caches) > 0 {
+	if caches := ref.Caches(parts); len(caches) > 0 && f.Cache > 0 { // an assistant has only the target's
 		holds = append(holds, fmt.Sprintf("cache %s for %s", ref.Size(f.Cache), caches[0].Capacity()))
 		if first := single.StartingPages(caches[0]); at != onCPU && first < caches[0].Pages {
 			holds = append(holds, fmt.Sprintf("taken as needed beyond the first %d", first*ref.PageSize))

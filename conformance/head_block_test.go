@@ -69,8 +69,12 @@ func TestABlockThatJoinsTokenAndStateIsAccepted(t *testing.T) {
 }
 
 func TestABlockIsAcceptedUnderLoadAndFromCaches(t *testing.T) {
+	requireAcceptedUnderLoad(t, func() *headRig { return counterRig(t, quickBackend()) })
+}
+
+func requireAcceptedUnderLoad(t *testing.T, counter func() *headRig) {
 	for _, pages := range []int{0, 4} { // so few that requests are pre-empted
-		r := counterRig(t, quickBackend())
+		r := counter()
 		r.Parallel, r.Pages, r.Context, r.Batch, r.Speculation = 24, pages, 128, 96, fixedDraft(2, 1)
 		e := startEngine(t, r.Config)
 		var streams []*engine.Stream
@@ -151,7 +155,7 @@ func TestTheControllerSizesABlock(t *testing.T) {
 }
 
 func TestDSparksEstimateAgreesWithSpeculators(t *testing.T) {
-	text, req := outsideText(t)
+	text, req := outsideText(t, "dspark")
 	eachHead(t, []string{"dspark-deepspec", "dspark-gguf"}, func(t *testing.T, name string) {
 		r, table := newHeadRig(t, quickBackend(), name, ""), outsideTable(t, outsideTables[name]+".confidence")
 		r.withScript(t, req, headSteps)

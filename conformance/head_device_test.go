@@ -36,12 +36,25 @@ func requireOraclesPause(t *testing.T, backend ref.Backend) {
 
 func TestHeadsOnEachCPUTier(t *testing.T) {
 	simdTiers(t, func(t *testing.T, _ string, backend ref.Backend) {
-		for _, name := range headFamilies {
+		for _, name := range allHeads {
 			for _, suffix := range []string{"", "Q8_0", "Q4_0"} {
 				requireOraclesGuesses(t, backend, name, suffix, headSteps)
 			}
 		}
 		requireOraclesPause(t, backend)
+	})
+}
+
+func TestAnAssistantFindsTheCacheInAnySplit(t *testing.T) {
+	skipIfShort(t)
+	eachAPI(t, func(t *testing.T, api string) {
+		for _, settings := range []device.Settings{
+			{Device: api + "," + api, SplitMode: "row"},
+			{Device: api + "," + api, SplitMode: "layer"}, // between the two layers that it reads
+			{Device: api, Layers: new(4)},
+		} {
+			newGPURig(t, "").use(t, settings, func(backend ref.Backend) { requireOraclesGuesses(t, backend, "assistant", "", 2) })
+		}
 	})
 }
 
@@ -62,7 +75,7 @@ func TestHeadsOnDevices(t *testing.T) {
 		} {
 			t.Run(about, func(t *testing.T) {
 				newGPURig(t, c.limits).use(t, c.settings, func(backend ref.Backend) {
-					for _, name := range headFamilies {
+					for _, name := range allHeads {
 						requireOraclesGuesses(t, backend, name, c.suffix, c.depth)
 					}
 					requireOraclesPause(t, backend)

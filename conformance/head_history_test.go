@@ -31,7 +31,7 @@ func undisturbed(t *testing.T, name string, req engine.Request) (reply, []headGu
 
 func TestHeadsEqualPlain(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		r := newHeadRig(t, quickBackend(), rapid.SampledFrom(headFamilies).Draw(t, "head"), "")
+		r := newHeadRig(t, quickBackend(), rapid.SampledFrom(allHeads).Draw(t, "head"), "")
 		r.Batch, r.Parallel = rapid.SampledFrom([]int{17, 8, 40, 4, 2, 1}).Draw(t, "batch"), 1
 		r.DraftContext = rapid.SampledFrom([]int{0, 0, 1, 7, 32, 64}).Draw(t, "draftContext")
 		r.Context = rapid.SampledFrom([]int{0, 75}).Draw(t, "context")
@@ -46,7 +46,7 @@ func TestHeadsEqualPlain(t *testing.T) {
 }
 
 func TestHeadGuessesAreTheSameForAnyBatch(t *testing.T) {
-	eachHead(t, headFamilies, func(t *testing.T, name string) {
+	eachHead(t, allHeads, func(t *testing.T, name string) {
 		req := request(somePrompt(70, headVocabulary), 20)
 		_, want := undisturbed(t, name, req)
 		for _, batch := range []int{3, 9, 23} {
@@ -103,7 +103,7 @@ func TestHeadDraftsWithoutTheStatesOfAPrompt(t *testing.T) {
 }
 
 func TestHeadGoesOnBeyondItsContext(t *testing.T) {
-	eachHead(t, headFamilies, func(t *testing.T, name string) {
+	eachHead(t, allHeads, func(t *testing.T, name string) {
 		r := steadyRig(t, name)
 		r.DraftContext = 32
 		got := startEngine(t, r.Config).reply(request(somePrompt(50, headVocabulary), 100))
@@ -113,7 +113,7 @@ func TestHeadGoesOnBeyondItsContext(t *testing.T) {
 }
 
 func TestHeadAmongOtherRequests(t *testing.T) {
-	eachHead(t, headFamilies, func(t *testing.T, name string) {
+	eachHead(t, allHeads, func(t *testing.T, name string) {
 		for _, pages := range []int{0, 4} { // so few that requests are pre-empted
 			r := steadyRig(t, name)
 			r.Parallel, r.Pages, r.Context = 4, pages, 128
@@ -168,7 +168,7 @@ func (p *pausing) Reaches(n *draft.Node) bool {
 }
 
 func TestHeadIsCurrentAfterAPause(t *testing.T) {
-	eachHead(t, headFamilies, func(t *testing.T, name string) {
+	eachHead(t, allHeads, func(t *testing.T, name string) {
 		req := request(somePrompt(20, headVocabulary), 150)
 		_, want := undisturbed(t, name, req)
 		r := steadyRig(t, name)
@@ -181,7 +181,7 @@ func TestHeadIsCurrentAfterAPause(t *testing.T) {
 }
 
 func TestAFailingHeadIsSkipped(t *testing.T) {
-	eachHead(t, headFamilies, func(t *testing.T, name string) {
+	eachHead(t, allHeads, func(t *testing.T, name string) {
 		req := request(somePrompt(20, headVocabulary), 30)
 		want, _ := undisturbed(t, name, req)
 		for _, lasts := range []int{0, 1, 2, 7} {

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"path/filepath"
@@ -27,10 +28,14 @@ const (
 // headFamilies has one head for each way of drafting.
 var headFamilies = []string{"medusa", "eagle", "eagle3-speculators", "eagle3-deep", "dflash2", "dspark-speculators"}
 
+var allHeads = slices.Concat(headFamilies, mtpFamilies)
+
 func headCheckpoint(t cleaner, name string) *model.Checkpoint {
 	folder := "heads"
 	if strings.HasPrefix(name, "dflash") || strings.HasPrefix(name, "dspark") {
 		folder = "blocks"
+	} else if ownTargets[name] != "" {
+		folder = "mtp"
 	}
 	c, err := model.OpenCheckpoint(filepath.Join("testdata", folder, name))
 	require.NoError(t, err)
@@ -61,7 +66,11 @@ type headGuess struct {
 func (g headGuess) place() string { return fmt.Sprint(g.text, g.path) }
 
 func newHeadRig(t cleaner, backend ref.Backend, name, suffix string) *headRig {
-	target, err := model.Load(headCheckpoint(t, "target"), suffix)
+	targetName := "target"
+	if own := ownTargets[name]; own != "" {
+		targetName = "../mtp/" + own
+	}
+	target, err := model.Load(headCheckpoint(t, targetName), suffix)
 	require.NoError(t, err)
 	return headRigFor(t, backend, target, name, suffix)
 }
@@ -69,9 +78,13 @@ func newHeadRig(t cleaner, backend ref.Backend, name, suffix string) *headRig {
 func headRigFor(t cleaner, backend ref.Backend, target *model.Model, name, suffix string) *headRig {
 	r, c := &headRig{Config: tinyConfig(backend, target)}, headCheckpoint(t, name)
 	var err error
-	r.head, err = head.Load(c, head.Detect(c), suffix, target)
+	r.head, err = head.Load(c, cmp.Or(head.Detect(c), head.KindMTP), suffix, target)
 	require.NoError(t, err)
-	r.Notice = func(line string) { t.Errorf("the engine says: %s", line) }
+	r.Notice = func(line string) {
+		if !strings.HasPrefix(line, "-cd has no effect") {
+			t.Errorf("the engine says: %s", line)
+		}
+	}
 	r.Draft = draft.NewHead(r.head, r.Tokenizer, func(n *draft.Node, logits sample.Logits, acceptance float64) {
 		history := n.History()
 		guess := headGuess{slices.Clone(history.Committed), slices.Clone(history.Path), slices.Repeat([]float32{absentLogit}, headVocabulary), acceptance}
@@ -120,24 +133,35 @@ func requireSameGuesses(t *testing.T, want, got []headGuess, least int) {
 	require.GreaterOrEqual(t, shared, least)
 }
 
+// expecting opens the expected values that have a tensor, or returns nil.
+func expecting(t *testing.T, name string) *model.Checkpoint {
+	for _, folder := range []string{"heads", "blocks", "mtp"} {
+		if c := headCheckpoint(t, "../"+folder+"/expected.safetensors"); c.Has(name) {
+			return c
+		}
+	}
+	return nil
+}
+
 // outsideTable reads one of the tables of outside logits.
 func outsideTable(t *testing.T, name string) []float32 {
-	c := headCheckpoint(t, "expected.safetensors")
-	if !c.Has(name) {
-		c = headCheckpoint(t, "../blocks/expected.safetensors")
-	}
+	c := expecting(t, name)
 	stored, _ := c.Find(name)
 	table := model.NewLoader(c, "").Vector(name, stored.Shape...)
 	require.NotEmpty(t, table)
 	return table
 }
 
-// outsideText returns the text on which the outside implementations ran, and the request that yields it.
-func outsideText(t *testing.T) ([]int32, engine.Request) {
-	c := headCheckpoint(t, "expected.safetensors")
-	stored, _ := c.Find("tokens")
+// outsideText returns the text for which a table was made, and the request that yields it.
+func outsideText(t *testing.T, table string) ([]int32, engine.Request) {
+	name := table + ".tokens"
+	if expecting(t, name) == nil {
+		name = "tokens"
+	}
+	c := expecting(t, name)
+	stored, _ := c.Find(name)
 	var text []int32
-	for _, token := range model.NewLoader(c, "").Ints("tokens", stored.Shape[0]) {
+	for _, token := range model.NewLoader(c, "").Ints(name, stored.Shape[0]) {
 		text = append(text, int32(token))
 	}
 	r := request(text[:headPrompt], len(text)-headPrompt)

@@ -23,6 +23,9 @@ var outsideTables = map[string]string{
 	"dflash": "dflash", "dflash-window": "dflash-window", "dflash-gguf": "dflash-window", "dflash-speculators": "dflash-speculators",
 	"dflash2": "dflash2", "dflash2-gguf": "dflash2", "dflash2-speculators": "dflash2-speculators",
 	"dspark-deepspec": "dspark", "dspark-speculators": "dspark-speculators", "dspark-gguf": "dspark-speculators",
+
+	"qwen35": "qwen35", "qwen35.gguf": "qwen35", "qwen35moe": "qwen35moe", "mtp-qwen35moe.gguf": "qwen35moe",
+	"assistant": "gemma4", "assistant.gguf": "gemma4",
 }
 
 // headTolerance allows for the F16 cache and tables, in logits that spread over about ±5.
@@ -30,7 +33,7 @@ const headTolerance = 0.03
 
 // headError drafts over the outside text, and returns the greatest distance from the outside logits.
 func headError(t *testing.T, r *headRig, name string) (worst float64) {
-	text, req := outsideText(t)
+	text, req := outsideText(t, outsideTables[name])
 	table := outsideTable(t, outsideTables[name])
 
 	require.Equal(t, text[headPrompt:], r.withScript(t, req, headSteps).Tokens)

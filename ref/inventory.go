@@ -103,17 +103,17 @@ func BytesRead(programs []*Program) (bytes int64) {
 // Describe is the memory plan of a workload that lies wholly on one device.
 func (w Workload) Describe(device string) string {
 	var text strings.Builder
-	line := func(role string, programs []*Program, f Footprint) {
+	line := func(role string, caches []*Cache, f Footprint) {
 		fmt.Fprintf(&text, "%s on %s: weights %s, scratch %s", role, device, Size(f.Weights), Size(f.Scratch))
-		for _, cache := range Caches(programs) {
+		for _, cache := range caches {
 			fmt.Fprintf(&text, ", cache up to %s for %s", Size(cache.Bytes()), cache.Capacity())
 		}
 		text.WriteByte('\n')
 	}
 	target, all := FootprintOf(w.Target), FootprintOf(w.Programs())
-	line("target", w.Target, target)
+	line("target", Caches(w.Target), target)
 	if len(w.Draft) > 0 {
-		line("draft", w.Draft, Footprint{Weights: all.Weights - target.Weights, Scratch: all.Scratch - target.Scratch})
+		line("draft", Caches(w.Programs())[len(Caches(w.Target)):], Footprint{Weights: all.Weights - target.Weights, Scratch: all.Scratch - target.Scratch})
 	}
 	return text.String()
 }

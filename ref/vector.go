@@ -58,7 +58,7 @@ func tameSum(x float32, residual []float32, i int) float32 {
 
 // Frequencies holds, for each pair of a head, the angle by which it turns per
 // position and what it is scaled by.
-type Frequencies []struct{ angle, scale float64 }
+type Frequencies []struct{ angle, scale, lead float64 }
 
 // NewFrequencies works out a rotary embedding for heads of the given size.
 func NewFrequencies(rope model.Rope, headDim int) Frequencies {
@@ -71,7 +71,7 @@ func NewFrequencies(rope model.Rope, headDim int) Frequencies {
 		if f[i].scale = 1; i >= turning {
 			continue
 		}
-		f[i].angle, f[i].scale = exact.Pow(rope.Base, float64(-i)/float64(spread)), float64(rope.Scale())
+		f[i].angle, f[i].scale, f[i].lead = exact.Pow(rope.Base, float64(-i)/float64(spread)), float64(rope.Scale()), float64(rope.Lead)
 		if rope.Factors != nil {
 			f[i].angle /= float64(rope.Factors[i])
 		}
@@ -83,7 +83,7 @@ func NewFrequencies(rope model.Rope, headDim int) Frequencies {
 // every backend.
 func (f Frequencies) Turns(turns []float32, position int32) {
 	for i, pair := range f {
-		sin, cos := exact.SinCos(float64(float64(position) * pair.angle))
+		sin, cos := exact.SinCos(float64((float64(position) + pair.lead) * pair.angle))
 		turns[i], turns[len(f)+i] = Tame(float32(pair.scale*cos)), Tame(float32(pair.scale*sin))
 	}
 }

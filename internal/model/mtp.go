@@ -2,7 +2,36 @@ package model
 
 import "strings"
 
-// This file keeps a checkpoint's MTP layers apart from its real ones. A drafter reads them.
+// MTP is a layer that guesses a token from the one before it, and from the model's last
+// state before that. A checkpoint's are no part of its model, and only a drafter reads the first.
+type MTP struct {
+	Config                                         // as of a model with this one layer
+	EmbeddingNorm, StateNorm, OutputNorm []float32 // [Width]
+	Fusion                               Linear    // [Width, 2·Width]
+	Block                                Block
+
+	prefix Name
+}
+
+// MTPFusionName names the matrix that every MTP layer starts with. In a GGUF file it is in the layer's block.
+var MTPFusionName = Name{"nextn.eh_proj", "mtp.fc"}
+
+// NewMTP returns the first MTP layer of a model of the given shape, with its weights yet to be filled in.
+func NewMTP(c Config) *MTP {
+	prefix := c.MTPPrefix(0)
+	c.Layers, c.PerLayer, c.Recurrence = 1, nil, Recurrence{}
+	return &MTP{Config: c, prefix: prefix}
+}
+
+// Weights lists the layer's tensors.
+func (m *MTP) Weights() []Weight {
+	return append(Within(m.prefix, 0, m.GatedBlock(&m.Block)), Within(Name{GGUF: m.prefix.GGUF}, 0, []Weight{
+		vector(Name{"nextn.enorm", "mtp.pre_fc_norm_embedding"}, &m.EmbeddingNorm, m.Width),
+		vector(Name{"nextn.hnorm", "mtp.pre_fc_norm_hidden"}, &m.StateNorm, m.Width),
+		matrix(MTPFusionName, 2*m.Width, Part{&m.Fusion, m.Width}),
+		vector(Name{"nextn.shared_head_norm", "mtp.norm"}, &m.OutputNorm, m.Width),
+	})...)
+}
 
 // mtpLayersKey is how many of a GGUF file's blocks are MTP layers. They are the last.
 const mtpLayersKey = "nextn_predict_layers"

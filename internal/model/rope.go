@@ -17,6 +17,8 @@ type Rope struct {
 	// Proportional makes the pairs that turn the first of a whole head's: the
 	// exponent is −i/(HeadDim/2), and files pair the rows as if all turned.
 	Proportional bool
+
+	Lead int // is added to the position, in a drafter that attends from beyond the last one
 }
 
 // Turning is the number of pairs that turn, in a head of the given size.
@@ -28,5 +30,5 @@ func (r Rope) Scale() float32 { return cmp.Or(r.Amplitude, 1) }
 // Equal reports whether two embeddings are the same.
 func (r Rope) Equal(other Rope) bool {
 	return r.Base == other.Base && slices.Equal(r.Factors, other.Factors) && r.Still == other.Still && r.Scale() == other.Scale() &&
-		r.Proportional == other.Proportional
+		r.Proportional == other.Proportional && r.Lead == other.Lead
 }

@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,7 @@ import (
 type Options struct {
 	Path, Suffix string // a model on disk, as model.Open takes it
 	Shape        string // or a built-in shape, such as "qwen3-0.6b:Q4_K_M"
+	SavePath     string // where Save writes that
 
 	Backend ref.Backend
 	Threads int    // the backend's, which the peer and the streaming read get too
@@ -83,11 +85,13 @@ func Run(ctx context.Context, o Options) (_ *Report, err error) {
 
 	o.progress("loading")
 	start := time.Now()
-	m, closeModel, err := o.open()
+	m, file, err := o.open()
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, closeModel()) }()
+	if file != nil {
+		defer func() { err = errors.Join(err, file.Close()) }()
+	}
 	s, err := load(ctx, o.Backend, m, o.mostRows(), slices.Max(append(o.depths(), 0)))
 	if err != nil {
 		return nil, err
@@ -102,7 +106,13 @@ func Run(ctx context.Context, o Options) (_ *Report, err error) {
 	if s.pass(0, 1, true) > slowPass.Seconds() && other == nil {
 		prefill = o.shorten(report)
 	}
-	return report, o.measure(s, other, prefill, report)
+	if err := o.measure(s, other, prefill, report); err != nil || m.MTPLayers == 0 {
+		return report, err
+	}
+	if err := o.measureMTP(s, m, file, report); err != nil {
+		report.Notes = append(report.Notes, "the MTP layer was not measured: "+err.Error())
+	}
+	return report, ctx.Err()
 }
 
 // Validate finds those of Run's refusals that need no model, for a caller who has yet to download it.
@@ -152,6 +162,8 @@ func (o *Options) rows() []int {
 	return slices.Compact(rows)
 }
 
+func (o *Options) rounds() int { return cmp.Or(o.Rounds, 5) }
+
 func (o *Options) mostRows() int { return slices.Max(o.rows()) }
 
 func (o *Options) depths() []int {
@@ -186,14 +198,36 @@ func (o *Options) writeShape(path string) error {
 	return err
 }
 
-func (o *Options) open() (m *model.Model, closeModel func() error, err error) {
+// Save writes the shape to a new file, with any MTP layer, for the commands that take no shape.
+func (o *Options) Save() error {
+	path := o.SavePath
+	m, err := synth.Shape(o.Shape)
+	if err != nil {
+		return err
+	}
+	if _, err := os.Lstat(path); err == nil {
+		return fmt.Errorf("--save %s: the file exists; remove it, or give another name", path)
+	}
+	if m.MTPLayers == 0 {
+		_, err := synth.WriteGGUF(path, m, 1)
+		return err
+	}
+	layer, err := synth.ShapeMTP(o.Shape)
+	if err != nil {
+		return err
+	}
+	return synth.WriteWithMTP(path, m, layer)
+}
+
+// open returns the model, and its file unless it is a shape.
+func (o *Options) open() (m *model.Model, file *model.File, err error) {
 	if o.Shape != "" {
 		m, err = synth.Shape(o.Shape)
-		return m, func() error { return nil }, err
+		return m, nil, err
 	}
-	file, err := model.Open(o.Path, o.Suffix)
+	file, err = model.Open(o.Path, o.Suffix)
 	if err != nil {
 		return nil, nil, err
 	}
-	return file.Model, file.Close, nil
+	return file.Model, file, nil
 }

@@ -114,3 +114,16 @@ func TestRefusals(t *testing.T) {
 	_, err := Run(cancelled, tinyOptions(t))
 	require.ErrorIs(t, err, context.Canceled)
 }
+
+func TestAnMTPLayersStepIsMeasured(t *testing.T) {
+	o, m := tinyOptions(t), synth.New(synth.Tiny("qwen35"), synth.Options{})
+	require.NoError(t, synth.WriteWithMTP(o.Path, m, synth.NewMTP(m.Config, synth.Options{})))
+	report, err := Run(t.Context(), o)
+	require.NoError(t, err)
+	require.NotNil(t, report.MTPStep, report.Notes)
+	require.Positive(t, report.MTPStep.Cost)
+	require.Contains(t, report.Table(), "a step of the MTP layer")
+
+	o.Shape, o.SavePath = "qwen3.5-4b", o.Path
+	require.ErrorContains(t, o.Save(), "the file exists")
+}

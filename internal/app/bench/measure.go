@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -38,7 +37,7 @@ func (s *samples) speed() Speed {
 
 // measure takes turns with the peer, so that a noisy machine slows both alike.
 func (o *Options) measure(s *subject, other *peer, prefill int, report *Report) (err error) {
-	rounds, ours := cmp.Or(o.Rounds, 5), newSamples()
+	rounds, ours := o.rounds(), newSamples()
 	s.pass(0, prefill, false) // touches the scratch and the cache
 	s.pass(0, o.mostRows(), true)
 	touched := *s.program.Cache

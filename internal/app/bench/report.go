@@ -26,6 +26,8 @@ type Report struct {
 	WeightsRead float64 `json:"decode_bytes_per_second"`
 	Bandwidth   float64 `json:"stream_bytes_per_second,omitempty"` // the host's, so on a CPU only
 
+	MTPStep *Pass `json:"mtp_step,omitempty"` // of the model's MTP layer, with the cut vocabulary
+
 	Peer    *Peer    `json:"peer,omitempty"`
 	Kernels string   `json:"kernels,omitempty"` // a GPU's table of times
 	Notes   []string `json:"notes,omitempty"`
@@ -109,6 +111,9 @@ func (r *Report) Table() string {
 	fmt.Fprintln(table)
 	_ = table.Flush() // a strings.Builder cannot fail
 
+	if step := r.MTPStep; step != nil {
+		fmt.Fprintf(&text, "\na step of the MTP layer takes %.2f ms, and costs %.3f of a pass\n", step.Milliseconds, step.Cost)
+	}
 	if r.Kernels != "" {
 		text.WriteString("\n" + r.Kernels)
 	}

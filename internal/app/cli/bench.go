@@ -22,6 +22,7 @@ func (a *app) benchFlags() []flag {
 	return []flag{
 		{"--shape", "NAME:FORMAT", "random weights in place of -m: " + strings.Join(synth.Shapes(), ", ") +
 			"; NAME-8l has only 8 layers", word(&o.Shape)},
+		{"--save", "FILE", "write the shape as a GGUF file, and measure nothing", word(&o.SavePath)},
 		{"--peer", "PATH", "a llama-bench to run in turns on the same file", word(&o.Peer)},
 		{"--rounds", "N", "each figure is the median of so many (default 5)", integer(&o.Rounds, 1)},
 		{"--rows", "1,4,8", "the sizes of pass to time (default 1 to 32)", parsed(&o.Rows, parseCounts)},
@@ -64,6 +65,12 @@ func (a *app) bench(ctx context.Context) (err error) {
 	o := a.kernelBench
 	if o.Shape != "" && a.config.Model != "" {
 		return usagef("--shape stands in for a model; give it or -m, not both")
+	}
+	if o.SavePath != "" {
+		if o.Shape == "" || o.Peer != "" || o.Rounds != 0 || o.Rows != nil || o.Depths != nil {
+			return usagef("--save writes a shape and measures nothing; give it with --shape alone")
+		}
+		return o.Save()
 	}
 	if err := o.Validate(ctx); err != nil {
 		return usageError{err}

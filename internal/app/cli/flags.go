@@ -153,7 +153,7 @@ func (a *app) draftFlags() []flag {
 	s := &a.config.Speculation
 	return []flag{
 		{"-md --model-draft --spec-draft-model -hfd", "MODEL", "a draft model or head, or auto for the one known for the model", modelName(&a.config.Draft)},
-		{"--spec-type", "LIST", "auto (default), none, draft, ngram, recycle, medusa, eagle, eagle3, dflash",
+		{"--spec-type", "LIST", "auto (default), none, draft, ngram, recycle, medusa, eagle, eagle3, dflash, mtp",
 			parsed(&s.Kinds, draft.ParseKinds)},
 		{"--draft --draft-max --draft-n --spec-draft-n-max", "N", "the greatest depth; 0 is off", a.setDepth},
 		{"--draft-width", "W", "the most children of a node", integer(&s.Width, 1)},

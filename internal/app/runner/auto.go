@@ -10,7 +10,6 @@ import (
 
 	"github.com/lockstep/lockstep/internal/decode/draft"
 	"github.com/lockstep/lockstep/internal/decode/engine"
-	"github.com/lockstep/lockstep/internal/file/tensor"
 	"github.com/lockstep/lockstep/internal/file/textfile"
 )
 
@@ -26,9 +25,11 @@ func (l *loader) choosesDraft() bool {
 // addKnownDraft gives c the known drafter for its target, or says why not. Only a cancellation is an error.
 func (l *loader) addKnownDraft(ctx context.Context, c *engine.Config) (err error) {
 	known, found := findKnown(l.targetNames())
+	l.without = "-md auto: going on without a draft: "
 	switch kinds := l.Speculation.Kinds; {
-	case kinds == nil && slices.ContainsFunc(l.target.Tensors, isMTP):
+	case l.hasOwnDraft():
 		l.Notice("-md auto: the model has its own MTP layer, and needs no other drafter")
+		return l.addOwnDraft(c)
 	case !found:
 		l.dropDraft(c, "no drafter is known for "+l.name)
 	case kinds != nil && !slices.Contains(kinds, known.kind):
@@ -42,10 +43,6 @@ func (l *loader) addKnownDraft(ctx context.Context, c *engine.Config) (err error
 		}
 	}
 	return err
-}
-
-func isMTP(t tensor.Tensor) bool {
-	return strings.HasPrefix(t.Name, "mtp.") || strings.Contains(t.Name, ".nextn.")
 }
 
 // targetNames lists what the user calls the target, and then what its files do.
@@ -65,7 +62,11 @@ func (l *loader) targetNames() []string {
 
 // dropDraft leaves c with the drafters that need no files.
 func (l *loader) dropDraft(c *engine.Config, reason string) {
-	l.Notice("-md auto: going on without a draft: " + reason)
+	l.Notice(l.without + reason)
+	withoutNetwork(c)
+}
+
+func withoutNetwork(c *engine.Config) {
 	c.Draft = nil
 	if s := &c.Speculation; s.Kinds != nil {
 		if s.Kinds = slices.DeleteFunc(slices.Clone(s.Kinds), draft.Kind.NeedsNetwork); len(s.Kinds) == 0 {
@@ -78,9 +79,13 @@ func (l *loader) dropDraft(c *engine.Config, reason string) {
 // lack of memory, it tries without.
 func start[T any](ctx context.Context, l *loader, c engine.Config, try func(engine.Config) (T, error)) (T, error) {
 	result, err := try(c)
-	if err == nil || c.Draft == nil || !l.choosesDraft() || ctx.Err() != nil {
+	if err == nil || c.Draft == nil || l.without == "" || ctx.Err() != nil {
 		return result, err
 	}
-	l.dropDraft(&c, err.Error())
-	return try(c)
+	reason := err.Error()
+	withoutNetwork(&c)
+	if result, err = try(c); err == nil { // or else the draft was not to blame
+		l.Notice(l.without + reason)
+	}
+	return result, err
 }

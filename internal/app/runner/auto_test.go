@@ -13,9 +13,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/backend/device"
 	"github.com/lockstep/lockstep/internal/decode/draft"
-	"github.com/lockstep/lockstep/internal/decode/engine"
 	"github.com/lockstep/lockstep/internal/file/hub/hubtest"
-	"github.com/lockstep/lockstep/internal/file/tensor"
 	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/internal/model/synth"
 	"github.com/lockstep/lockstep/ref"
@@ -101,19 +99,13 @@ func TestAutoGoesOnWithout(t *testing.T) {
 
 func TestAutoReadsTheModelsOwnFiles(t *testing.T) {
 	serveDraft(t)
-	l, notices := newLoader(Config{Model: writeTarget(t, "model.gguf", 8)}), ""
+	l := newLoader(Config{Model: writeTarget(t, "model.gguf", 8)})
 	defer l.close()
 	c, err := l.load(t.Context())
 	require.NoError(t, err)
 	l.target.GGUF.Metadata["general.name"] = "Qwen3 4B"
 	require.NoError(t, l.addKnownDraft(t.Context(), &c))
 	assert.NotNil(t, c.Draft)
-
-	l.Notice, c = func(line string) { notices += line }, engine.Config{}
-	l.target.Tensors = append(l.target.Tensors, tensor.Tensor{Name: "blk.8.nextn.eh_proj.weight"})
-	require.NoError(t, l.addKnownDraft(t.Context(), &c))
-	assert.Nil(t, c.Draft)
-	assert.Contains(t, notices, "its own MTP layer")
 
 	folder := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(folder, "config.json"), []byte(`{"_name_or_path": "Qwen/Qwen3-8B"}`), 0o600))

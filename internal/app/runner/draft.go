@@ -68,7 +68,7 @@ func (l *loader) loadDraft(c *model.Checkpoint, kind draft.Kind, suffix string, 
 func refuseHead(path string) error {
 	if c, err := model.OpenCheckpoint(path); err == nil {
 		defer c.Close()
-		if kind := head.Detect(c); kind != "" && !c.Has("model.embed_tokens.weight") {
+		if kind := head.Detect(c); kind == head.KindMTP || kind != "" && !c.Has("model.embed_tokens.weight") {
 			return fmt.Errorf("%s is a draft head (%s), not a whole model; give it with -md, and its target with -m", path, kind)
 		}
 	}

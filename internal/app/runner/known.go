@@ -39,8 +39,11 @@ var knownDrafts = []knownDraft{
 	{"Qwen/Qwen3-32B", "AngelSlim/Qwen3-32B_eagle3", draft.Eagle3},
 	{"Qwen/Qwen3-30B-A3B", "AngelSlim/Qwen3-a3B_eagle3", draft.Eagle3},
 	{"meta-llama/Llama-3.3-70B-Instruct", "yuhuili/EAGLE3-LLaMA3.3-Instruct-70B", draft.Eagle3},
-	{"google/gemma-4-26B-A4B-it", "RedHatAI/gemma-4-26B-A4B-it-speculator.eagle3", draft.Eagle3},
-	{"google/gemma-4-31B-it", "RedHatAI/gemma-4-31B-it-speculator.eagle3", draft.Eagle3},
+
+	// From the examples in llama.cpp's converter.
+	{"google/gemma-4-E2B-it", "google/gemma-4-E2B-it-assistant", draft.MTP},
+	{"google/gemma-4-26B-A4B-it", "google/gemma-4-26B-A4B-it-assistant", draft.MTP},
+	{"google/gemma-4-31B-it", "google/gemma-4-31B-it-assistant", draft.MTP},
 }
 
 // findKnown returns the row for the first of a model's names that has one.

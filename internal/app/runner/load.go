@@ -22,10 +22,12 @@ import (
 // loader opens the files and devices of a Config, and remembers to close them.
 type loader struct {
 	Config
-	name        string
-	target      *model.File
-	ownTemplate *chat.Template // from TemplateFile
-	closers     []io.Closer
+	name, suffix string // of the target
+	target       *model.File
+	ownTemplate  *chat.Template // from TemplateFile
+	backend      io.Closer      // or nil
+	closers      []io.Closer
+	without      string // how to say that the run goes on without its draft, if it may
 }
 
 func newLoader(config Config) *loader {
@@ -44,7 +46,7 @@ func (l *loader) close() (err error) {
 	for _, closer := range slices.Backward(l.closers) {
 		err = errors.Join(err, closer.Close())
 	}
-	return err
+	return errors.Join(err, l.closeBackend())
 }
 
 // loadsDraft reports whether there is a draft, and the settings for speculation use it.
@@ -55,7 +57,8 @@ func (l *loader) loadsDraft() bool {
 
 // readInputs finds the mistakes that show without the model.
 func (l *loader) readInputs() (err error) {
-	if err := l.Speculation.RefuseNetworks(); err != nil && l.Draft == "" {
+	fromFiles := slices.DeleteFunc(slices.Clone(l.Speculation.Kinds), func(k draft.Kind) bool { return k == draft.MTP }) // which the model may have
+	if err := (draft.Settings{Kinds: fromFiles}).RefuseNetworks(); err != nil && l.Draft == "" {
 		return err
 	}
 	if l.loadsDraft() && !l.choosesDraft() {
@@ -72,23 +75,37 @@ func (l *loader) readInputs() (err error) {
 	return err
 }
 
-// devices leaves out those of a draft that is not there.
-func (l *loader) devices() device.Settings {
-	s := l.Device
-	if l.Draft != "" {
-		return s
-	}
-	if s.DraftDevice != "" {
-		l.Notice("--device-draft has no effect without a draft")
+// withoutDraft returns the devices without those of a draft, and the flags that gave those.
+func (l *loader) withoutDraft() (s device.Settings, flags []string) {
+	if s = l.Device; s.DraftDevice != "" {
+		flags = append(flags, "--device-draft")
 	}
 	if s.DraftLayers != nil {
-		l.Notice("-ngld has no effect without a draft")
+		flags = append(flags, "-ngld")
 	}
 	if s.DraftCPUExperts != nil {
-		l.Notice(device.ExpertsFlag(*s.DraftCPUExperts, true) + " has no effect without a draft")
+		flags = append(flags, device.ExpertsFlag(*s.DraftCPUExperts, true))
 	}
 	s.DraftDevice, s.DraftLayers, s.DraftCPUExperts = "", nil, nil
-	return s
+	return s, flags
+}
+
+// openBackend gives c a backend, in place of any that it has.
+func (l *loader) openBackend(c *engine.Config, s device.Settings) (err error) {
+	if err := l.closeBackend(); err != nil {
+		return err
+	}
+	if c.Backend, err = l.Open(s); err == nil {
+		l.backend, _ = c.Backend.(io.Closer)
+	}
+	return err
+}
+
+func (l *loader) closeBackend() (err error) {
+	if l.backend != nil {
+		err, l.backend = l.backend.Close(), nil
+	}
+	return err
 }
 
 // load leaves the models to the last, so that no other mistake costs a download.
@@ -101,11 +118,12 @@ func (l *loader) load(ctx context.Context) (engine.Config, error) {
 	if err != nil {
 		return c, err
 	}
-	if c.Backend, err = l.Open(l.devices()); err != nil {
-		return c, err
+	devices := l.Device
+	if l.Draft == "" {
+		devices, _ = l.withoutDraft()
 	}
-	if closer, ok := c.Backend.(io.Closer); ok {
-		l.closers = append(l.closers, closer)
+	if err := l.openBackend(&c, devices); err != nil {
+		return c, err
 	}
 
 	location, err := l.resolve(ctx, l.Model)
@@ -115,7 +133,7 @@ func (l *loader) load(ctx context.Context) (engine.Config, error) {
 	if l.target, c.Tokenizer, err = l.openModel(location); err != nil {
 		return c, err
 	}
-	l.name, c.Target = cmp.Or(location.Name, l.target.Name), l.target.Model
+	l.name, l.suffix, c.Target = cmp.Or(location.Name, l.target.Name), location.Suffix, l.target.Model
 	for _, note := range l.target.Notes {
 		l.Notice(note)
 	}
@@ -127,6 +145,8 @@ func (l *loader) load(ctx context.Context) (engine.Config, error) {
 		c.Draft, err = l.openDraft(ctx, l.Draft, c.Tokenizer)
 	case l.Draft != "":
 		l.Notice("the draft is not loaded, since the settings for speculation leave it out")
+	default:
+		err = l.findOwnDraft(&c)
 	}
 	return c, err
 }

@@ -67,7 +67,7 @@ func (d *dflash) Start(machine ref.Machine) Stepper {
 func (d *dflash) Size() (rows, idle int) { return d.head.Rows, d.head.First }
 
 // Reaches implements Head.
-func (*dflash) Reaches(n *Node) bool { return n.Parent == nil }
+func (d *dflash) Reaches(n *Node) bool { return d.requests[n.Tree] != nil && n.Parent == nil }
 
 // Backlog implements Stepper. The states are read whether it steps or not, so they are no cost of a step.
 func (*dflash) Backlog(*Tree, int) int { return 0 }

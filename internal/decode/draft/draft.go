@@ -86,9 +86,11 @@ type Network interface {
 	Start(machine ref.Machine) Stepper
 }
 
-// Limits are the sizes for which a Network must plan.
+// Limits are what a Network must plan for.
 type Limits struct {
 	Rows     int // in a target pass
 	Context  int // the most tokens of a request that it needs to hold
 	Requests int // that run at once
+
+	Cache *ref.Cache // the target's
 }

@@ -48,7 +48,9 @@ func (e *eagle) Start(machine ref.Machine) Stepper {
 }
 
 // Reaches implements Head. A node cannot share a pass with its parent, whose output it takes.
-func (e *eagle) Reaches(n *Node) bool { return n.Parent == nil || n.Parent.Step != kv.Base }
+func (e *eagle) Reaches(n *Node) bool {
+	return e.requests[n.Tree] != nil && (n.Parent == nil || n.Parent.Step != kv.Base)
+}
 
 // Step implements Stepper.
 func (e *eagle) Step(nodes []*Node) (rows int, err error) {

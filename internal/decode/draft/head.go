@@ -9,7 +9,8 @@ import (
 // Head is a Stepper that reads the target's hidden states, and cannot compute them itself.
 type Head interface {
 	Stepper
-	// Reaches reports whether a node can be in the next step.
+	// Reaches reports whether a node can be in the next step. None can in a request that
+	// has resumed wholly from the cache, until a pass has left a state for it.
 	Reaches(n *Node) bool
 	// Save comes before each target pass, which overwrites the states of the one before.
 	Save() error
@@ -35,6 +36,8 @@ func NewHead(h head.Head, target *tokenizer.Tokenizer, watch Watcher) Network {
 		return &medusa{proposer: p, head: h, requests: map[*Tree]*medusaRequest{}}
 	case *head.DFlash:
 		return &dflash{tracker: tracker{proposer: p, spare: h.Rows}, head: h, blocks: map[*Tree][]blockRow{}}
+	case *head.Assistant:
+		return &assistant{proposer: p, head: h}
 	default:
 		return &eagle{tracker: tracker{proposer: p, lead: 1}, head: h.(*head.Eagle), slots: map[*Node]int32{}}
 	}

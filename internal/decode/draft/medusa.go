@@ -56,7 +56,7 @@ func (*medusa) Reusable(_ []int32, cached int) int { return cached }
 func (*medusa) Forget()                            {}
 
 // Reaches implements Head.
-func (m *medusa) Reaches(n *Node) bool { return n.Depth < len(m.programs) }
+func (m *medusa) Reaches(n *Node) bool { return m.requests[n.Tree] != nil && n.Depth < len(m.programs) }
 
 // Step implements Stepper.
 func (m *medusa) Step(nodes []*Node) (rows int, err error) {

@@ -20,11 +20,12 @@ const (
 	Eagle   Kind = "eagle"
 	Eagle3  Kind = "eagle3"
 	DFlash  Kind = "dflash"
+	MTP     Kind = "mtp"
 )
 
-// NeedsNetwork reports whether the drafter comes from --model-draft.
+// NeedsNetwork reports whether the drafter has weights, from --model-draft or from the model's own files.
 func (k Kind) NeedsNetwork() bool {
-	return k == Model || k == Medusa || k == Eagle || k == Eagle3 || k == DFlash
+	return k == Model || k == Medusa || k == Eagle || k == Eagle3 || k == DFlash || k == MTP
 }
 
 // ParseKinds reads a list with commas, in our names or llama.cpp's. It returns nil for "auto".
@@ -41,9 +42,11 @@ func ParseKinds(list string) ([]Kind, error) {
 			if kind != None {
 				return nil, nil
 			}
-		case Model, Ngram, Recycle, Grammar, Medusa, Eagle, Eagle3, DFlash:
+		case Model, Ngram, Recycle, Grammar, Medusa, Eagle, Eagle3, DFlash, MTP:
 		case "draft-simple":
 			kind = Model
+		case "draft-mtp":
+			kind = MTP
 		case "draft-eagle3":
 			kind = Eagle3
 		case "draft-dflash", "draft-dflash2", "draft-dspark":
@@ -51,7 +54,7 @@ func ParseKinds(list string) ([]Kind, error) {
 		case "ngram-simple", "ngram-map-k", "ngram-map-k4v", "ngram-mod", "ngram-cache":
 			kind = Ngram
 		default:
-			return nil, fmt.Errorf("--spec-type %s: no such drafter; use auto, none, draft, ngram, recycle, medusa, eagle, eagle3 or dflash", name)
+			return nil, fmt.Errorf("--spec-type %s: no such drafter; use auto, none, draft, ngram, recycle, medusa, eagle, eagle3, dflash or mtp", name)
 		}
 		if !slices.Contains(kinds, kind) {
 			kinds = append(kinds, kind)

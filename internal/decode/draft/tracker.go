@@ -136,7 +136,13 @@ func (k *tracker) open(o Outcome) *tracked {
 	}
 	k.shelves = k.shelves[:last]
 	k.restart(r, k.rowKeys(o.Tokens, o.Position))
-	r.gapped = r.sequence == nil || r.sequence.Len() < o.Position
+
+	// A target that could not read a token again leaves one row without its state. The next state stands
+	// in, since a gap would keep all the later rows from the texts that go on from this one.
+	if k.lead > 0 && r.sequence != nil && r.sequence.Len() == o.Position-1 {
+		r.backlog = append(r.backlog, stateRow{o.Tokens[o.Position], k.rowKey(o.Tokens, o.Position-1), o.Slots[0]})
+	}
+	r.gapped = r.sequence == nil || r.sequence.Len()+len(r.backlog) < o.Position
 	return r
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/decode/kv"
 	"github.com/lockstep/lockstep/internal/decode/sample"
+	"github.com/lockstep/lockstep/ref"
 )
 
 // maxDrafters bounds the drafters of one controller.
@@ -19,7 +20,10 @@ type Tree struct {
 	Greedy    bool
 	Fixed     bool        // the draft is not chosen by its cost, so drafters should take no shortcut
 	Abandoned func() bool // nobody waits for the reply any more; the engine sets it
-	remaining int         // tokens that the reply may still have
+	// Lend adds the request's pages in the target's cache to a batch that only reads them,
+	// and returns their Row.Sequence. They hold the text before the root. The engine sets it.
+	Lend      func(*ref.Batch) (int32, error)
+	remaining int // tokens that the reply may still have
 
 	controller *Controller
 	settings   Settings

@@ -112,6 +112,11 @@ const longestSpelling = 8
 // BPE numbers tokens in the order of their merges, so those are the frequent ones.
 const commonTokens = 16384
 
+// CommonStripes is how many of its first stripes an output matrix of so many rows always keeps.
+func CommonStripes(rows int) int {
+	return min((rows+ref.StripeSize-1)/ref.StripeSize, max(commonTokens, rows/5)/ref.StripeSize)
+}
+
 // shortlist cuts a draft's output matrix to the stripes that are likely to matter.
 type shortlist struct {
 	columns []int32 // by target id: the draft's column, or −1
@@ -132,7 +137,7 @@ type shortlist struct {
 // newShortlist lists the common tokens, and the marks of the target's tokenizer.
 func newShortlist(columns []int32, width int, target *tokenizer.Tokenizer) *shortlist {
 	s := &shortlist{columns: columns, listed: make([]bool, (width+ref.StripeSize-1)/ref.StripeSize)}
-	for stripe := range min(len(s.listed), max(commonTokens, width/5)/ref.StripeSize) {
+	for stripe := range CommonStripes(width) {
 		s.listed[stripe] = true
 	}
 	for id := range int32(len(columns)) {

@@ -44,6 +44,7 @@ type Engine struct {
 	trees      []*draft.Tree
 	drawn      []Token
 	slots      []int32
+	unmoved    error // why moves that were made ahead of a pass failed
 }
 
 // Gauges is the engine's load at one moment.
@@ -75,6 +76,9 @@ func New(ctx context.Context, config Config) (*Engine, error) {
 	if e.controller, err = draft.NewController(e.drafters(w)); err != nil {
 		machine.Close()
 		return nil, err
+	}
+	if config.DraftContext > 0 && config.Draft != nil && len(ref.Caches(w.Programs())) == 1 {
+		config.Notice("-cd has no effect: this draft has no cache of its own")
 	}
 	if config.Context == 0 && e.context < config.Target.Context {
 		config.Notice(fmt.Sprintf("the context is %d tokens, of the model's %d, to fit the memory; -c sets it", e.context, config.Target.Context))

@@ -31,6 +31,9 @@ func (e *Engine) round() error {
 	e.addTexts()
 	room := min(e.program.MaxRows-len(e.batch.Rows), e.program.MaxGathered-e.batch.Gathered)
 	e.controller.Propose(e.trees, len(e.batch.Rows), room)
+	if e.unmoved != nil {
+		return e.unmoved
+	}
 	for _, j := range e.running {
 		if j.share.root {
 			e.addDraft(j)
@@ -54,6 +57,15 @@ func (e *Engine) round() error {
 	}
 	e.controller.Finish(len(e.batch.Rows), began)
 	return nil
+}
+
+// lend lets a drafter read a job's cells before the pass. The moves that the pool
+// owes are the target's to make, since a draft may fail and be done without.
+func (e *Engine) lend(j *job, b *ref.Batch) (int32, error) {
+	if moves := e.pool.TakeMoves(nil); len(moves) > 0 && e.unmoved == nil {
+		_, e.unmoved = e.machine.Run(e.program, &ref.Batch{Moves: moves})
+	}
+	return j.sequence.ListIn(b), e.unmoved
 }
 
 // addTexts gives a row to each job that is decoding, and what is left to

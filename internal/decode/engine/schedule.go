@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/lockstep/lockstep/internal/decode/kv"
+	"github.com/lockstep/lockstep/ref"
 )
 
 // loop runs rounds until the engine is closed or its device is lost.
@@ -107,18 +108,31 @@ func (e *Engine) admit() {
 		if e.beingRead(j.shareable()) {
 			return
 		}
-		shared := e.controller.Reusable(j.tokens, e.pool.Cached(j.shareable()))
-		if j.sequence = e.pool.Open(j.tokens[:shared], len(j.tokens), len(e.running)); j.sequence == nil {
+		if j.sequence = e.pool.Open(j.tokens[:e.resumeAt(j)], len(j.tokens), len(e.running)); j.sequence == nil {
 			return
 		}
 		j.sequence.Mark(e.pool.Seen(j.shareable()))
 		if j.tree == nil {
 			j.tree = e.controller.Begin(j.speculation(e.config.Speculation), j.sampler, j.Sampling.Temperature == 0)
 			j.tree.Abandoned = func() bool { return j.ctx.Err() != nil || e.Health() != nil }
+			j.tree.Lend = func(b *ref.Batch) (int32, error) { return e.lend(j, b) }
 			j.started, j.stats.CachedTokens = e.config.Now(), j.sequence.Len()
 		}
 		e.waiting, e.running = slices.Delete(e.waiting, 0, 1), append(e.running, j)
 	}
+}
+
+// mostReread is how many cached tokens the target reads again for a head that lacks a state.
+const mostReread = 16
+
+// resumeAt is how many of a job's tokens come from the cache. To go back by one for a
+// head, recurrent layers may have to go back to a much earlier checkpoint, and then they do not.
+func (e *Engine) resumeAt(j *job) int {
+	cached := e.pool.Cached(j.shareable())
+	if fewer := e.controller.Reusable(j.tokens, cached); fewer < cached && e.pool.Cached(j.tokens[:fewer]) >= cached-mostReread {
+		return fewer
+	}
+	return cached
 }
 
 // worthWaiting is how many tokens a job must stand to share before it waits for another to read them.

@@ -7,7 +7,7 @@ import (
 	"github.com/lockstep/lockstep/ref"
 )
 
-// Eagle is a small decoder of any EAGLE generation. Its row at position t takes
+// Eagle is a small decoder of any EAGLE generation, or an MTP layer. Its row at position t takes
 // the state at t and the token at t+1. It guesses the token at t+2, and gives
 // a state that stands in for the target's at t+1.
 type Eagle struct {

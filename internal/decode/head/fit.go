@@ -11,9 +11,10 @@ import (
 // needs is the target that a head was trained for, as far as its files tell.
 type needs struct {
 	width, vocabulary int
-	layers            int   // or zero
-	taps              []int // inputs of layers
-	final             bool  // the taps may also be the state after the last
+	layers            int      // or zero
+	taps              []int    // inputs of layers
+	final             bool     // the taps may also be the state after the last
+	others            []string // what else differs
 }
 
 // fit refuses a head for another target. Vocabularies may differ by a
@@ -30,7 +31,7 @@ func (n needs) fit(path string, t *model.Model) error {
 	if n.layers != 0 && n.layers != t.Layers || slices.ContainsFunc(n.taps, outside) {
 		differences = append(differences, "number of layers")
 	}
-	if differences == nil {
+	if differences = append(differences, n.others...); differences == nil {
 		return nil
 	}
 	return fmt.Errorf("%s is a head for %v, but the target has hidden size %d, %d tokens and %d layers; they differ in %s, so use a head that was trained for this target",

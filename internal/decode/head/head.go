@@ -24,9 +24,10 @@ const (
 	KindEagle  Kind = "eagle"
 	KindEagle3 Kind = "eagle3"
 	KindDFlash Kind = "dflash"
+	KindMTP    Kind = "mtp" // Qwen3.5's layer, or Gemma 4's assistant
 )
 
-// Head is a *Medusa, an *Eagle or a *DFlash.
+// Head is a *Medusa, an *Eagle, a *DFlash or an *Assistant.
 type Head interface{ Link() *Coupling }
 
 // Coupling is what passes between a head and its target.
@@ -71,6 +72,8 @@ func Detect(c *model.Checkpoint) Kind {
 		return KindMedusa
 	case eagle3:
 		return KindEagle3
+	case isAssistant(c) || isLoneMTP(c):
+		return KindMTP
 	case isDFlash(c):
 		return KindDFlash
 	case c.GGUF == nil && c.Has(fusion+".weight"):
@@ -103,6 +106,7 @@ func Load(c *model.Checkpoint, kind Kind, suffix string, target *model.Model) (H
 // kinds opens each kind of head. That reads its settings and the list of its tensors, and no weight.
 var kinds = map[Kind]func(*loader) (opened, error){
 	KindMedusa: (*loader).medusa, KindEagle: (*loader).eagle, KindEagle3: (*loader).eagle3, KindDFlash: (*loader).dflash,
+	KindMTP: (*loader).mtp,
 }
 
 // opened is a head that is loaded only if it fits its target.
@@ -135,13 +139,12 @@ func (l *loader) cols(name string) int {
 // mapOutputs says what a head's logits stand for: the given target ids, or if
 // there are none, the first so many.
 func (l *loader) mapOutputs(c *Coupling, outputs int, ids []int64, vocabulary int) error {
-	c.Outputs, c.Reduced = outputs, ids != nil && outputs < vocabulary
-	c.Columns = slices.Repeat([]int32{-1}, l.target.Vocabulary)
 	if ids == nil {
-		for id := range min(outputs, len(c.Columns)) {
-			c.Columns[id] = int32(id)
-		}
+		c.mapFirst(outputs, l.target.Vocabulary)
+		return nil
 	}
+	c.Outputs, c.Reduced = outputs, outputs < vocabulary
+	c.Columns = slices.Repeat([]int32{-1}, l.target.Vocabulary)
 	for column, id := range ids {
 		if id < 0 || id >= int64(vocabulary) {
 			return fmt.Errorf("%s: the head's token %d stands for id %d, outside the vocabulary of %d; download or convert it again", l.Path, column, id, vocabulary)
@@ -151,6 +154,14 @@ func (l *loader) mapOutputs(c *Coupling, outputs int, ids []int64, vocabulary in
 		}
 	}
 	return nil
+}
+
+// mapFirst has the logits stand for the first so many of the target's tokens.
+func (c *Coupling) mapFirst(outputs, tokens int) {
+	c.Outputs, c.Columns = outputs, slices.Repeat([]int32{-1}, tokens)
+	for id := range min(outputs, tokens) {
+		c.Columns[id] = int32(id)
+	}
 }
 
 // leftOver reports whether a tensor is one that only training uses, or that is computed here.

@@ -65,7 +65,7 @@ func (b *Batch) WantLogits() int {
 func (b *Batch) Seal(pool *Pool) *ref.Batch {
 	b.Sequences, b.Windows = b.Sequences[:0], b.Windows[:0]
 	for _, s := range b.sequences {
-		b.Sequences, b.Windows = append(b.Sequences, s.table), append(b.Windows, s.window.table)
+		s.ListIn(&b.Batch)
 	}
 	if b.Walks = b.Walks[:0]; pool.snapshots.size > 0 {
 		for _, s := range b.sequences {

@@ -48,6 +48,12 @@ func (s *Sequence) Position(n Node) int {
 	return int(s.nodes[n].position)
 }
 
+// ListIn adds the page tables to a batch, and returns the Row.Sequence that names them.
+func (s *Sequence) ListIn(b *ref.Batch) int32 {
+	b.Sequences, b.Windows = append(b.Sequences, s.table), append(b.Windows, s.window.table)
+	return int32(len(b.Sequences) - 1)
+}
+
 // Mark says that another text is likely to part from this one at a length. What
 // it takes to resume from there is then kept, for as long as there is room.
 func (s *Sequence) Mark(length int) {

@@ -34,7 +34,10 @@ func choose(names []string, suffix string) (choice, error) {
 			ggufs = append(ggufs, name)
 		}
 	}
-	ggufs = tensor.FirstShards(ggufs)
+	if ggufs = tensor.FirstShards(ggufs); tensor.IsMTP(suffix + "-") { // as in :mtp
+		ggufs = slices.DeleteFunc(ggufs, func(name string) bool { return !tensor.IsMTP(name) })
+	}
+	ggufs = tensor.WithoutMTP(ggufs)
 	weights := tensor.Weights(others)
 	hasFolder := len(weights) > 0 && slices.Contains(names, "config.json")
 

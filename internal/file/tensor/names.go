@@ -30,11 +30,23 @@ func Weights(names []string) []string {
 			return !matches || strings.HasPrefix(name, ".") || name == "training_args.bin"
 		})
 		if len(found) > 0 {
-			return FirstShards(found)
+			return FirstShards(WithoutMTP(found))
 		}
 	}
 	return nil
 }
+
+// WithoutMTP drops the files that hold only a model's MTP layer, unless there are no others.
+func WithoutMTP(names []string) []string {
+	others := slices.DeleteFunc(slices.Clone(names), IsMTP)
+	if len(others) == 0 {
+		return names
+	}
+	return others
+}
+
+// IsMTP reports whether a file is named as llama.cpp's converter names a lone MTP layer.
+func IsMTP(name string) bool { return strings.HasPrefix(strings.ToLower(path.Base(name)), "mtp-") }
 
 var shardPattern = regexp.MustCompile(`^(?s)(.*)-\d{5}-of-(0?\d{5})(\.\w+)$`)
 

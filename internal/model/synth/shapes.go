@@ -107,26 +107,38 @@ func Shapes() []string { return slices.Sorted(maps.Keys(shapes)) }
 // such as "qwen3-0.6b:Q8_0". The suffix is Q4_K_M, which is the default, any one
 // format, or MXFP4_MOE for a mixture. A name that ends in "-8l" keeps only 8 layers.
 func Shape(spec string) (*model.Model, error) {
-	name, suffix, hasSuffix := strings.Cut(spec, ":")
-	s, err := findShape(strings.ToLower(name))
+	c, o, err := parseShape(spec)
 	if err != nil {
 		return nil, err
 	}
-	o := Options{Formats: Q4KM, Tied: s.tied}
+	m := New(c, o)
+	if model.Families[c.Architecture].MTP {
+		m.MTPLayers = 1
+	}
+	return m, nil
+}
+
+func parseShape(spec string) (c model.Config, o Options, err error) {
+	name, suffix, hasSuffix := strings.Cut(spec, ":")
+	s, err := findShape(strings.ToLower(name))
+	if err != nil {
+		return c, o, err
+	}
+	o = Options{Formats: Q4KM, Tied: s.tied}
 	if strings.EqualFold(suffix, "MXFP4_MOE") && s.family.Mixture.Experts > 0 {
 		o.Formats = mxfp4MoE
 	} else if hasSuffix && !strings.EqualFold(suffix, "Q4_K_M") {
 		format, ok := quant.Parse(suffix)
 		if !ok {
-			return nil, fmt.Errorf("unknown format %q in the shape %s; use Q4_K_M, MXFP4_MOE for a mixture, or one of %v", suffix, spec, quant.All)
+			return c, o, fmt.Errorf("unknown format %q in the shape %s; use Q4_K_M, MXFP4_MOE for a mixture, or one of %v", suffix, spec, quant.All)
 		}
 		o.Formats = Uniform(format)
 	}
-	c := s.family
+	c = s.family
 	c.Layers, c.Width, c.FeedForward = s.layers, s.width, s.feedForward
 	c.Heads, c.KVHeads, c.HeadDim = s.heads, s.kvHeads, s.headDim
 	if c.GELU {
 		c.EmbeddingScale = float32(math.Sqrt(float64(c.Width)))
 	}
-	return New(c, o), nil
+	return c, o, nil
 }

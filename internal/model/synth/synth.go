@@ -32,10 +32,15 @@ func New(c model.Config, o Options) *model.Model {
 	if !o.Tied {
 		m.Embedding = g.matrix(Slot{Kind: model.EmbeddingName.GGUF, Rows: c.Vocabulary, Cols: c.Width}, "")
 	}
-	for _, w := range spelled(m, true, 0) {
+	g.fill(spelled(m.Weights(), true, 0))
+	return m
+}
+
+func (g generator) fill(weights []model.Weight) {
+	for _, w := range weights {
 		stem := w.Prefix.GGUF + w.GGUF
 		if w.Vector != nil {
-			*w.Vector = Vector(stem, w.Cols, o.Seed, gain(w.GGUF))
+			*w.Vector = Vector(stem, w.Cols, g.Seed, gain(w.GGUF))
 			for i := 0; w.Name == model.DecayRateName && i < w.Cols; i++ { // so that a folder can keep it exactly
 				(*w.Vector)[i] = model.RateOfLog(logOfRate((*w.Vector)[i]))
 			}
@@ -47,16 +52,15 @@ func New(c model.Config, o Options) *model.Model {
 		}
 		stored := model.Linear{Matrix: g.matrix(Slot{Kind: w.GGUF, Layer: w.Layer, Rows: w.Rows(), Cols: w.Cols}, w.Prefix.GGUF)}
 		if w.Biased {
-			stored.Bias = Vector(stem+".bias", w.Rows(), o.Seed, 0)
+			stored.Bias = Vector(stem+".bias", w.Rows(), g.Seed, 0)
 		}
 		w.Set(stored)
 	}
-	return m
 }
 
-// spelled lists m's tensors as a file has them. Of each one's spellings it takes the nth, going round.
-func spelled(m *model.Model, isGGUF bool, n int) (weights []model.Weight) {
-	for _, w := range m.Weights() {
+// spelled lists declared tensors as a file has them. Of each one's spellings it takes the nth, going round.
+func spelled(declared []model.Weight, isGGUF bool, n int) (weights []model.Weight) {
+	for _, w := range declared {
 		ways := w.Spellings(isGGUF)
 		weights = append(weights, ways[n%len(ways)]...)
 	}

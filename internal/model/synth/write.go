@@ -105,23 +105,32 @@ func Respelled(m *model.Model, isGGUF bool, n int) []tensor.Tensor {
 		list.vector("rope_factors_short.weight", m.Rope.Factors)
 		list.vector("rope_factors_long.weight", m.Rope.Factors)
 	}
-	list.decoder(m, true, n, func(prefix, name model.Name) string { return prefix.GGUF + name.GGUF })
+	list.decoder(m, true, n, ggufStem)
 	return list
 }
+
+func ggufStem(prefix, name model.Name) string { return prefix.GGUF + name.GGUF }
 
 type tensorList []tensor.Tensor
 
 // decoder undoes a loader's work.
 func (list *tensorList) decoder(m *model.Model, isGGUF bool, spelling int, stem func(prefix, name model.Name) string) {
 	list.linear(stem(model.Name{}, model.EmbeddingName), model.Linear{Matrix: m.Embedding})
-	for _, w := range spelled(m, isGGUF, spelling) {
-		order := m.Order(w, isGGUF).Inverse()
+	list.weights(&m.Config, spelled(m.Weights(), isGGUF, spelling), isGGUF, stem)
+	if m.Output != m.Embedding {
+		list.linear(stem(model.Name{}, model.OutputName), model.Linear{Matrix: m.Output})
+	}
+}
+
+func (list *tensorList) weights(c *model.Config, weights []model.Weight, isGGUF bool, stem func(prefix, name model.Name) string) {
+	for _, w := range weights {
+		order := c.Order(w, isGGUF).Inverse()
 		if w.Vector != nil {
 			values := order.Vector(*w.Vector)
 			for i := 0; i < len(values) && !isGGUF; i++ {
 				if w.Name == model.DecayRateName {
 					values[i] = logOfRate(values[i])
-				} else if model.Families[m.Architecture].GainsLessOne && !w.AsIs {
+				} else if model.Families[c.Architecture].GainsLessOne && !w.AsIs {
 					values[i]--
 				}
 			}
@@ -131,9 +140,6 @@ func (list *tensorList) decoder(m *model.Model, isGGUF bool, spelling int, stem 
 		} else {
 			list.linear(stem(w.Prefix, w.Name), order.Linear(fused(w)))
 		}
-	}
-	if m.Output != m.Embedding {
-		list.linear(stem(model.Name{}, model.OutputName), model.Linear{Matrix: m.Output})
 	}
 }
 
