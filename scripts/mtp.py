@@ -15,6 +15,8 @@ import json
 import os
 import shutil
 import sys
+import tempfile
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -133,12 +135,14 @@ def with_assistant() -> Weights:
 
 
 def convert(source: str, file: str, **switches: bool) -> None:
-    """Runs llama.cpp's converter, without a tokenizer."""
+    """Runs llama.cpp's converter, without a tokenizer. For Gemma it only counts the tokens of one."""
     from conversion import get_model_class
 
     kind = get_model_class(json.loads((OUT / source / "config.json").read_text())["architectures"][0])
-    with mock.patch.multiple(kind, set_vocab=mock.DEFAULT, **switches):
-        kind(OUT / source, gguf.LlamaFileType.MOSTLY_F16, OUT / file).write()
+    with tempfile.TemporaryDirectory() as scratch, mock.patch.multiple(kind, set_vocab=mock.DEFAULT, **switches):
+        folder = shutil.copytree(OUT / source, Path(scratch) / source)
+        (folder / "tokenizer.json").write_text(json.dumps({"model": {"vocab": {str(i): i for i in range(VOCABULARY)}}, "added_tokens": []}))
+        kind(folder, gguf.LlamaFileType.MOSTLY_F16, OUT / file).write()
 
 
 def blank(*modules: nn.Module, gain: float) -> None:
