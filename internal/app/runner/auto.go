@@ -24,12 +24,18 @@ func (l *loader) choosesDraft() bool {
 
 // addKnownDraft gives c the known drafter for its target, or says why not. Only a cancellation is an error.
 func (l *loader) addKnownDraft(ctx context.Context, c *engine.Config) (err error) {
+	if l.hasOwnDraft() {
+		own, err := l.loadDraft(l.target.Checkpoint, draft.MTP, l.suffix, c.Tokenizer)
+		if err == nil {
+			l.Notice("-md auto: the model has its own MTP layer, and needs no other drafter")
+			c.Draft, l.without = own, withoutMTP
+			return nil
+		}
+		l.Notice(withoutMTP + err.Error())
+	}
 	known, found := findKnown(l.targetNames())
 	l.without = "-md auto: going on without a draft: "
 	switch kinds := l.Speculation.Kinds; {
-	case l.hasOwnDraft():
-		l.Notice("-md auto: the model has its own MTP layer, and needs no other drafter")
-		return l.addOwnDraft(c)
 	case !found:
 		l.dropDraft(c, "no drafter is known for "+l.name)
 	case kinds != nil && !slices.Contains(kinds, known.kind):

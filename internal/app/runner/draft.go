@@ -8,6 +8,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/decode/draft"
 	"github.com/lockstep/lockstep/internal/decode/head"
+	"github.com/lockstep/lockstep/internal/file/hub"
 	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/internal/text/tokenizer"
 )
@@ -15,7 +16,7 @@ import (
 // openDraft loads a draft model or a head, of the kind that its files show
 // unless the settings name only others.
 func (l *loader) openDraft(ctx context.Context, spec string, target *tokenizer.Tokenizer) (draft.Network, error) {
-	location, err := l.resolve(ctx, spec)
+	location, err := hub.Resolve(ctx, spec, hub.Options{Offline: l.Offline, MTP: l.namesMTP(), Progress: l.Progress})
 	if err != nil {
 		return nil, err
 	}
@@ -33,6 +34,9 @@ func (l *loader) openDraft(ctx context.Context, spec string, target *tokenizer.T
 	network, err := l.loadDraft(c, kind, location.Suffix, target)
 	if err != nil && kind != shown {
 		return nil, fmt.Errorf("--spec-type %s does not match -md, whose kind is %s; use that, or auto (read as %s: %w)", kind, shown, kind, err)
+	}
+	if err == nil && l.namesMTP() && kind != draft.MTP {
+		l.Notice(fmt.Sprintf("--spec-type mtp has no effect, since -md gives a drafter of the kind %s and only one is loaded", kind))
 	}
 	return network, err
 }

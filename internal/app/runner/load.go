@@ -126,7 +126,7 @@ func (l *loader) load(ctx context.Context) (engine.Config, error) {
 		return c, err
 	}
 
-	location, err := l.resolve(ctx, l.Model)
+	location, err := hub.Resolve(ctx, l.Model, hub.Options{Offline: l.Offline, Progress: l.Progress})
 	if err != nil {
 		return c, err
 	}
@@ -149,10 +149,6 @@ func (l *loader) load(ctx context.Context) (engine.Config, error) {
 		err = l.findOwnDraft(&c)
 	}
 	return c, err
-}
-
-func (l *loader) resolve(ctx context.Context, spec string) (hub.Location, error) {
-	return hub.Resolve(ctx, spec, hub.Options{Offline: l.Offline, Progress: l.Progress})
 }
 
 func (l *loader) openModel(location hub.Location) (*model.File, *tokenizer.Tokenizer, error) {

@@ -8,6 +8,8 @@ import (
 	"github.com/lockstep/lockstep/internal/decode/engine"
 )
 
+const withoutMTP = "going on without the model's MTP layer: "
+
 // hasOwnDraft reports whether the target has an MTP layer that the settings for speculation use.
 func (l *loader) hasOwnDraft() bool {
 	return l.target.MTPLayers > 0 && (l.Speculation.Kinds == nil || l.namesMTP())
@@ -17,10 +19,10 @@ func (l *loader) namesMTP() bool { return slices.Contains(l.Speculation.Kinds, d
 
 // addOwnDraft gives c the target's MTP layer. Only one that --spec-type names has to load.
 func (l *loader) addOwnDraft(c *engine.Config) (err error) {
-	if c.Draft, err = l.loadDraft(l.target.Checkpoint, draft.MTP, l.suffix, c.Tokenizer); l.namesMTP() && l.Draft == "" {
+	if c.Draft, err = l.loadDraft(l.target.Checkpoint, draft.MTP, l.suffix, c.Tokenizer); l.namesMTP() {
 		return err
 	}
-	if l.without = "going on without the model's MTP layer: "; err != nil {
+	if l.without = withoutMTP; err != nil {
 		l.dropDraft(c, err.Error())
 	}
 	return nil

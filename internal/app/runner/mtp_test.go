@@ -60,6 +60,8 @@ func TestWhenAnMTPDrafts(t *testing.T) {
 		"another draft":     {Config: Config{Model: cut, Draft: whole}, kind: draft.Model},
 		"another's layer":   {Config: Config{Model: cut, Draft: whole}, list: "mtp", kind: draft.MTP},
 		"auto":              {Config: Config{Model: whole, Draft: "auto"}, kind: draft.MTP, notice: "its own MTP layer"},
+		"auto and damaged":  {Config: Config{Model: cut, Draft: "auto"}, notice: "^" + without + ".*\n.*no drafter is known"},
+		"named in vain":     {Config: Config{Model: whole, Draft: whole}, list: "mtp,draft", kind: draft.Model, notice: "mtp has no effect"},
 		"a file of its own": {Config: Config{Model: bare, Draft: mtpFiles + "mtp-qwen35moe.gguf"}, kind: draft.MTP},
 		"an assistant":      {Config: Config{Model: rewrite(t, "gemma4", nil), Draft: mtpFiles + "assistant:Q8_0"}, kind: draft.MTP},
 		"no layer":          {Config: Config{Model: bare, Device: device.Settings{DraftLayers: new(1)}}, notice: "^-ngld has no effect without a draft$"},

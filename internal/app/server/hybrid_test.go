@@ -1,12 +1,15 @@
 package server_test
 
 import (
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/openai/openai-go/v3"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep/lockstep/internal/app/server"
 	"github.com/lockstep/lockstep/internal/model/synth"
 )
 
@@ -26,4 +29,19 @@ func TestAHybridsNextTurnReadsLittleMoreThanItsNewText(t *testing.T) {
 		require.Equal(t, max(before-16, 0), reply.Usage.PromptTokensDetails.CachedTokens)
 		before, params.Messages = reply.Usage.PromptTokens, append(params.Messages, reply.Choices[0].Message.ToParam(), openai.UserMessage("And?"))
 	}
+}
+
+func TestAModelsOwnMTPLayerDraftsUnlessARequestSaysNot(t *testing.T) {
+	path, m := filepath.Join(t.TempDir(), "model.gguf"), synth.New(synth.Tiny("qwen35"), synth.Options{})
+	require.NoError(t, synth.WriteWithMTP(path, m, synth.NewMTP(m.Config, synth.Options{})))
+	r := newRig(t, func(s *setup) { s.runner.Model, s.runner.Speculation.Fixed = path, true })
+	type reply struct {
+		Choices []struct{ Text string }
+		Stats   server.Stats
+	}
+	const body = `{"prompt": "abc", "seed": 1, "max_tokens": 30, "ignore_eos": true`
+	drafted, plain := post[reply](t, r, completionPath, body+`}`), post[reply](t, r, completionPath, body+`, "speculative": {"n_max": 0}}`)
+	require.True(t, slices.ContainsFunc(drafted.Stats.Drafters, func(d server.DrafterStats) bool { return d.Name == "mtp" && d.Drafted > 0 }))
+	require.Zero(t, plain.Stats.Drafted)
+	require.Equal(t, plain.Choices, drafted.Choices)
 }

@@ -27,7 +27,7 @@ func (c *Controller) follow(n *Node) {
 	}
 }
 
-// shortBlock is the fewest rows that a block is cut to. That leaves its first guesses much as they were.
+// shortBlock is the fewest rows that a block is cut to. Its first guesses are assumed to stay much as they were.
 const shortBlock = 8
 
 // BlockRows is the length of the tree's next block. A fixed draft takes no shortcut.

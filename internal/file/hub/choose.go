@@ -34,8 +34,9 @@ func choose(names []string, suffix string) (choice, error) {
 			ggufs = append(ggufs, name)
 		}
 	}
-	if ggufs = tensor.FirstShards(ggufs); tensor.IsMTP(suffix + "-") { // as in :mtp
-		ggufs = slices.DeleteFunc(ggufs, func(name string) bool { return !tensor.IsMTP(name) })
+	ggufs = tensor.FirstShards(ggufs)
+	if layer := matchMTP(ggufs, suffix); layer != "" {
+		return choice{files: tensor.Shards(layer), open: layer}, nil
 	}
 	ggufs = tensor.WithoutMTP(ggufs)
 	weights := tensor.Weights(others)
@@ -60,6 +61,22 @@ func choose(names []string, suffix string) (choice, error) {
 	return choice{}, errors.New("the repository has no GGUF file, and no config.json beside safetensors or PyTorch weights; name another")
 }
 
+// matchMTP finds the lone MTP layer that a suffix asks for: mtp, mtp-FORMAT, or the file's name.
+func matchMTP(names []string, suffix string) string {
+	if !tensor.IsMTP(suffix + "-") {
+		return ""
+	}
+	layers := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !tensor.IsMTP(name) })
+	_, format, hasFormat := strings.Cut(suffix, "-")
+	if !hasFormat {
+		return cmp.Or(matchGGUF(layers, "Q8_0"), matchGGUF(layers, suffix))
+	}
+	if literal := matchGGUF(names, suffix); literal != "" && !tensor.IsMTP(literal) { // a whole model, such as m-MTP-Q8_0.gguf
+		return ""
+	}
+	return cmp.Or(matchGGUF(layers, suffix), matchGGUF(layers, format))
+}
+
 // matchGGUF finds the file with the suffix as a whole word in its name, so that
 // Q4_K does not find Q4_K_M, nor F16 BF16. The plainest name wins.
 func matchGGUF(names []string, suffix string) string {
@@ -77,6 +94,7 @@ func matchGGUF(names []string, suffix string) string {
 var smallFiles = []string{
 	"config.json", "generation_config.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
 	"chat_template.jinja", "chat_template.json", "additional_chat_templates/tool_use.jinja", "tokenizer.json",
+	"hadamard_packing.json", "mask_embedding.pt", // by which the loaders tell variants that they refuse
 }
 
 // describingFiles picks all that a folder needs besides its weights.

@@ -23,6 +23,7 @@ const DefaultModel = "HuggingFaceTB/SmolLM2-360M-Instruct:Q8_0"
 type Options struct {
 	Offline   bool           // use only the cache
 	NoWeights bool           // leave out a folder's weights; a GGUF file comes whole
+	MTP       bool           // prefer a lone MTP layer to a whole model
 	Progress  func(Progress) // if set, called often during a download, by the goroutine that called Resolve
 }
 
@@ -53,7 +54,7 @@ func Resolve(ctx context.Context, spec string, o Options) (Location, error) {
 	}
 	s.offline = s.offline || o.Offline
 	r := newRepository(id, s, o.Progress)
-	r.noWeights = o.NoWeights
+	r.noWeights, r.mtp = o.NoWeights, o.MTP
 	location, err := r.resolve(ctx, local.Suffix)
 	if err != nil {
 		return Location{}, fmt.Errorf("%s: %w", spec, err)

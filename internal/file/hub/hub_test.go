@@ -42,6 +42,7 @@ func TestPathsNeverReachTheHub(t *testing.T) {
 
 func TestOnlyTheNeededFilesAreChosen(t *testing.T) {
 	const quants = "README.md m-BF16.gguf m-F16.gguf m-Q4_K.gguf m-Q4_K_M.gguf mmproj-Q8_0.gguf Q8_0/m-Q8_0-00002-of-00002.gguf Q8_0/m-Q8_0-00001-of-00002.gguf"
+	const layers = "m-Q8_0.gguf mtp-m-BF16.gguf mtp-m-Q8_0.gguf"
 	for _, c := range []struct{ names, suffix, want string }{
 		{quants, "", "m-Q4_K_M.gguf"},
 		{quants, "q4_k", "m-Q4_K.gguf"},
@@ -52,6 +53,12 @@ func TestOnlyTheNeededFilesAreChosen(t *testing.T) {
 		{"model-Q8_0.gguf mtp-Q8_0.gguf", "Q8_0", "model-Q8_0.gguf"},
 		{"m-MTP-Q8_0.gguf MTP/mtp-m-Q8_0.gguf", "mtp", "MTP/mtp-m-Q8_0.gguf"},
 		{"mtp-m-Q8_0.gguf", "", "mtp-m-Q8_0.gguf"},
+		{layers, "mtp", "mtp-m-Q8_0.gguf"},
+		{layers, "mtp-bf16", "mtp-m-BF16.gguf"},
+		{layers, "mtp-m-BF16.gguf", "mtp-m-BF16.gguf"},
+		{"m-MTP-Q8_0.gguf mtp-m-Q8_0.gguf", "MTP-Q8_0", "m-MTP-Q8_0.gguf"},
+		{"config.json model.safetensors hadamard_packing.json", "", "config.json hadamard_packing.json model.safetensors"},
+		{"config.json model.safetensors mask_embedding.pt", "", "config.json mask_embedding.pt model.safetensors"},
 		{"config.json m.Q8_0.gguf imatrix.gguf", "", "m.Q8_0.gguf"},
 		{"config.json model.safetensors m-Q8_0.gguf", "Q8_0", "m-Q8_0.gguf"},
 		{"config.json model.safetensors m-Q8_0.gguf", "", "config.json model.safetensors"},
@@ -76,6 +83,7 @@ func TestOnlyTheNeededFilesAreChosen(t *testing.T) {
 	}
 	for _, c := range []struct{ names, suffix, want string }{
 		{quants, "Q5_K_M", "m-Q4_K_M.gguf"},
+		{quants, "mtp", "no mtp file"},
 		{"a-Q8_0.gguf a-Q6_K.gguf", "", "no Q4_K_M file"},
 		{"config.json model.safetensors", "Q4_K_M", "use :Q8_0"},
 		{"config.json a.pt b.pt", "", "several sets"},
@@ -83,6 +91,16 @@ func TestOnlyTheNeededFilesAreChosen(t *testing.T) {
 	} {
 		_, err := choose(strings.Fields(c.names), c.suffix)
 		require.ErrorContains(t, err, c.want)
+	}
+}
+
+func TestAnMTPLayerComesWithoutItsModel(t *testing.T) {
+	m := newMock(t, map[string]string{"m-Q8_0.gguf": weights, "mtp-m-Q8_0.gguf": "layer"})
+	for _, spec := range []string{"org/repo", "org/repo:Q8_0", "org/repo:mtp"} {
+		location, err := Resolve(t.Context(), spec, Options{MTP: true})
+		require.NoError(t, err)
+		requireContent(t, "layer", location.Path)
+		require.NotContains(t, m.Downloads(), "m-Q8_0.gguf")
 	}
 }
 

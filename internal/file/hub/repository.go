@@ -15,6 +15,7 @@ type repository struct {
 	cache     cache
 	progress  func(Progress)
 	noWeights bool
+	mtp       bool
 }
 
 func newRepository(id string, s settings, progress func(Progress)) *repository {
@@ -53,6 +54,9 @@ func (r *repository) resolve(ctx context.Context, suffix string) (Location, erro
 }
 
 func (r *repository) choose(names []string, suffix string) (choice, error) {
+	if asLayer := strings.TrimSuffix("mtp-"+suffix, "-"); r.mtp && matchMTP(names, asLayer) != "" {
+		suffix = asLayer
+	}
 	c, err := choose(names, suffix)
 	if r.noWeights && c.open == "" {
 		c.files = describingFiles(names)
