@@ -45,6 +45,19 @@ type channelReader struct {
 	fresh   bool            // the body has no text yet
 	written [Arguments]bool // whether a field has any
 	shown   DeltaKind       // the field that Show is in
+
+	final, json     bool // the body is in that channel; it is arguments, or an answer that starts as JSON does
+	quoted, escaped bool // it has stopped inside a JSON string, where a mark is only text; and after a backslash
+}
+
+// scanStrings follows a JSON body in and out of its strings. None goes on past its line.
+func (r *channelReader) scanStrings(text string) {
+	for _, c := range text {
+		if c == '"' && !r.escaped || c == '\n' && r.quoted {
+			r.quoted = !r.quoted
+		}
+		r.escaped = r.quoted && !r.escaped && c == '\\'
+	}
 }
 
 func (p *Parser) passChannelMark(mark string) {
@@ -79,6 +92,7 @@ func (p *Parser) callee(h header) string {
 func (p *Parser) openBody(h header) {
 	r := p.channels
 	r.header, r.inBody, r.fresh, p.field = "", true, true, Content
+	r.final = h.channel == "final"
 	if h.channel == "analysis" {
 		p.field = Reasoning
 	}
@@ -108,6 +122,12 @@ func (p *Parser) writeInChannel(text string) {
 	switch {
 	case text == "":
 	case r.inBody:
+		if r.fresh {
+			r.json = p.field == Arguments || r.final && strings.ContainsAny(text[:1], `{["`)
+		}
+		if r.json {
+			r.scanStrings(text)
+		}
 		if r.fresh && p.field != Arguments {
 			if r.written[p.field] {
 				text = "\n\n" + text

@@ -18,7 +18,7 @@ const (
 var inHeader = ParserOptions{Tools: true, Header: "<|start|>assistant"}
 
 func TestChannels(t *testing.T) {
-	const arguments = `{"a": "<é|"}`
+	const arguments, marked = `{"a": "<é|"}`, `{"<|end|>": "\"<|message|>\\"}`
 	f, long := []ToolCall{{Name: "f.g", Arguments: arguments}}, strings.Repeat("No header. ", 40)
 	for _, c := range []struct {
 		text, content, reasoning string
@@ -37,6 +37,11 @@ func TestChannels(t *testing.T) {
 		{"<|channel|>commentary<|message|>Wait." + next + final + "Yes.", "Wait.\n\nYes.", "", nil},
 		{"<|channel|>commentary to=functions.g<|message|>", "", "", []ToolCall{{Name: "g", Arguments: "{}"}}},
 		{"<|channel|>analysis to=python code<|message|>print(1)", "", "to=python print(1)", nil},
+
+		// A mark in a JSON string is text.
+		{"<|channel|>commentary to=functions.g<|message|>" + marked + next + final + "Yes.", "Yes.", "", []ToolCall{{Name: "g", Arguments: marked}}},
+		{final + marked + "<|end|>", marked, "", nil},
+		{analysis + `"So` + next + final + "Yes.", "Yes.", `"So`, nil},
 
 		// Cut short.
 		{analysis + "So <|en", "", "So <|en", nil},

@@ -131,6 +131,9 @@ func (p *Parser) Message() Message {
 // marks returns the marks that mean something here. None holds the first character of another.
 func (p *Parser) marks() (marks []string) {
 	if p.channels != nil {
+		if p.channels.quoted {
+			return nil
+		}
 		return channelMarks
 	}
 	if p.field == Reasoning {
