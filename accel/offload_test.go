@@ -79,6 +79,20 @@ func TestAFlagForExpertsThatMovesNoneSaysSo(t *testing.T) {
 	}
 }
 
+func TestAnIntegratedGPUSharesTheHostsMemory(t *testing.T) {
+	for size, fits := range map[int64]bool{8 * gibibyte: false, 64 * gibibyte: true} { // the second is set aside
+		integrated := gpu(size)
+		integrated.Kind = driver.Integrated
+		r := mustOpen(t, device.Settings{Device: "vulkan"}, integrated)
+		r.chosen().system.memory = func() int64 { return 16 * gibibyte }
+		if _, err := r.Plan(mixture(t)); fits {
+			assert.NoError(t, err)
+		} else {
+			assert.ErrorContains(t, err, "do not fit in this machine's 16.00 GiB of memory, which vulkan:0 uses too")
+		}
+	}
+}
+
 func TestASoftwareDriverIsHeldToTheHostsMemory(t *testing.T) {
 	software := gpu(64 * gibibyte)
 	software.Kind = driver.Software

@@ -102,24 +102,28 @@ func (p *plan) decide(w ref.Workload) error {
 	if err := p.measure(); err != nil {
 		return err
 	}
-	return p.fitSoftware()
+	return p.fitHost()
 }
 
-// fitSoftware refuses weights that the host cannot hold. A software driver takes
-// the host's memory, whatever size it reports.
-func (p *plan) fitSoftware() error {
+// fitHost refuses weights that the host cannot hold. A software driver takes the host's memory, whatever
+// size it reports. So does an integrated GPU, unless it reports so much that the firmware must have set it aside.
+func (p *plan) fitHost() error {
 	if p.system.memory == nil {
 		return nil
 	}
-	var weights int64
+	memory, weights := p.system.memory(), p.used[onCPU].Weights
+	var sharer string
 	for at, used := range p.used {
-		if at == onCPU || p.places[at].Info.Kind == driver.Software {
-			weights += used.Weights
+		if at == onCPU {
+			continue
+		}
+		if place := p.places[at]; place.Info.Kind == driver.Software || place.Info.Kind == driver.Integrated && place.Info.Limits.Memory < memory {
+			weights, sharer = weights+used.Weights, place.Name
 		}
 	}
-	if memory := p.system.memory(); memory > 0 && weights > memory {
-		return fmt.Errorf("weights of %s do not fit in this machine's %s of memory, which a software driver uses too; choose a smaller model or format",
-			ref.Size(weights), ref.Size(memory))
+	if sharer != "" && memory > 0 && weights > memory {
+		return fmt.Errorf("weights of %s do not fit in this machine's %s of memory, which %s uses too; choose a smaller model or format",
+			ref.Size(weights), ref.Size(memory), sharer)
 	}
 	return nil
 }

@@ -159,6 +159,12 @@ func TestMXFP4ExpertsLoadFromAFolder(t *testing.T) {
 	require.ErrorIs(t, load(writeFolder(t, m, mxfp4, replacedBy(with(scales, "U8", 255, 5, 64, 19)(tensors)), 1), ""), quant.ErrNotFinite)
 }
 
+func TestTransposedExpertsMustBeFloats(t *testing.T) {
+	const name = "model.layers.1.mlp.experts.down_proj"
+	m := wideGPTOSS(synth.Uniform(quant.BF16))
+	requireRefusal(t, writeFolder(t, m, nil, with(name, "Q8_0", 0, 5, m.Mixture.FeedForward, m.Width), 1), name, "must be floats")
+}
+
 func TestExpertsRowsDoNotDependOnHowTheyAreRead(t *testing.T) {
 	floats, packed, qwen := wideGPTOSS(synth.Uniform(quant.BF16)), wideGPTOSS(packedExperts), mixed("qwen3moe", quant.F16)
 	var pairs [][2]*model.Matrix

@@ -18,6 +18,10 @@ func (l *Loader) transposed(name string, experts, rows, cols int) *Matrix {
 	if m == nil {
 		return nil
 	}
+	if !m.Format.IsFloat() {
+		l.err = fmt.Errorf("%s has type %s, and experts that are stored transposed must be floats; download or convert the model again", m.Name, m.Format)
+		return nil
+	}
 	m.Rows, m.Cols = experts*rows, cols
 	m.Source = &transposed{data: m.Source.(fileRows).data, rows: rows, cols: cols, size: m.Format.Bytes(1)}
 	return m
