@@ -104,17 +104,22 @@ func TestFamiliesAgreeWithTransformers(t *testing.T) {
 	paths, err := filepath.Glob(filepath.Join("testdata", "families", "*.json"))
 	require.NoError(t, err)
 	unproven := maps.Clone(model.Families)
+	// These keep each family's bits from drifting. Changing one means raising ref.ArithmeticVersion.
+	pinned := readRecord[map[string]string](t, filepath.Join("testdata", "family_digests.json"))
 	for _, path := range paths {
 		c := readRecord[familyCase](t, path)
 		if c.GGUF != nil {
 			delete(unproven, c.GGUF.Str["general.architecture"])
 		}
-		t.Run(strings.TrimSuffix(filepath.Base(path), ".json"), func(t *testing.T) {
+		name := strings.TrimSuffix(filepath.Base(path), ".json")
+		t.Run(name, func(t *testing.T) {
 			m := openModel(t, c.folder(t), "F32")
 			require.Less(t, c.medianError(t, m), medianLimit)
+			digest := logitsDigest(t, "", m, c.Texts)
+			require.Equal(t, pinned[name], digest)
 			if c.GGUF != nil {
 				fromGGUF := openModel(t, c.GGUF.file(t, m), "")
-				require.Equal(t, logitsDigest(t, "", m, c.Texts), logitsDigest(t, "", fromGGUF, c.Texts))
+				require.Equal(t, digest, logitsDigest(t, "", fromGGUF, c.Texts))
 			}
 		})
 	}

@@ -229,7 +229,7 @@ func TestAnMTPForAnotherTargetIsRefused(t *testing.T) {
 	}
 }
 
-func TestAHeadWaitsForTheStateOfAResumedRequest(t *testing.T) {
+func TestAHeadDoesNotStepFromARootWithoutAState(t *testing.T) {
 	eachHead(t, allHeads, func(t *testing.T, name string) {
 		r := steadyRig(t, name)
 		watched := &pausing{Network: r.Draft}

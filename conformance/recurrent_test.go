@@ -87,6 +87,33 @@ func TestALaterTurnResumesFromACheckpoint(t *testing.T) {
 	eachHybrid(t, func(t *testing.T, target *model.Model) { requireCheckpointsResume(t, quickBackend(), target) })
 }
 
+func TestTheFewestStatesStillServe(t *testing.T) {
+	var notices []string
+	config := tinyConfig(quickBackend(), hybrid("qwen35"))
+	config.Context, config.Pages, config.Parallel = 1024, 16, 6
+	config.Notice = func(line string) { notices = append(notices, line) }
+	e, alone, text := startEngine(t, config), keepingAll(t, config.Target), somePrompt(120, 50)
+	require.Len(t, notices, 1)
+	require.Contains(t, notices[0], "running 4 requests at once, and not 6")
+
+	var streams []*engine.Stream
+	for i := range config.Parallel {
+		stream, err := e.Submit(t.Context(), request(text[i:], 20))
+		require.NoError(t, err)
+		streams = append(streams, stream)
+	}
+	for i, stream := range streams {
+		got, err := collect(stream)
+		require.NoError(t, err)
+		require.NoError(t, got.differs(alone.reply(plain(request(text[i:], 20)))))
+	}
+	e.ForgetPrompts()
+	for length := 40; length <= 120; length += 20 { // each turn has lost the last reply
+		cached := e.reply(request(text[:length], 10)).Stats.CachedTokens
+		require.True(t, length == 40 || cached >= length-20-16, "%d of %d", cached, length)
+	}
+}
+
 func TestDeviceCheckpoints(t *testing.T) {
 	skipIfShort(t)
 	eachAPI(t, func(t *testing.T, api string) {

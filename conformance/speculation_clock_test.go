@@ -126,7 +126,7 @@ func TestSpeculationNeverLosesOnAMixture(t *testing.T) {
 	shape.Mixture = model.Mixture{Experts: 32, Used: 4, FeedForward: 64}
 	target := synth.New(shape, synth.Options{Seed: 7})
 	// Each guess is right but for every so many.
-	for wrongEvery, least := range map[int]float64{1: 0.97, 2: 0.95, 3: 1.1, 50: 2.5} {
+	for wrongEvery, least := range map[int]float64{1: 0.97, 2: 0.97, 3: 1.1, 50: 2.5} {
 		e := (&clocked{Backend: quickBackend(), freeRows: 8, wakes: true}).start(t, target, nil)
 		e.script.wrongEvery = wrongEvery
 		got := e.equalsPlain(request(somePrompt(30, 320), 300), only(scriptedKind))

@@ -113,7 +113,8 @@ func FeedForward(p *Program, c *model.Config, block *model.Block, x Tensor) Tens
 		case block.Down.Matrix == nil:
 			return mixture(p, c, e, normed, normed, residual)
 		case block.SharedGate.Matrix != nil:
-			return p.Gate(Sigmoid, p.Multiply(normed, block.SharedGate)[0], mlp(None), mixture(p, c, e, normed, normed, residual))
+			routed := mixture(p, c, e, normed, normed, residual) // first, so that less crosses to experts on the CPU
+			return p.Gate(Sigmoid, p.Multiply(normed, block.SharedGate)[0], mlp(None), routed)
 		case e.Norm == nil: // the MLP is an expert that every token shares
 			return mlp(mixture(p, c, e, normed, normed, residual))
 		}

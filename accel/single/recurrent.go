@@ -53,7 +53,7 @@ func (l *layout) addBanks(c *cache, unit string, units, snapshotWords, entryWord
 		return nil, nil
 	}
 	words := max(c.snapshots.planned*snapshotWords, c.journal.planned*entryWords)
-	if err := l.fit(words, fmt.Sprintf("one %s's recurrent state", unit), "lower -c, "); err != nil {
+	if err := l.fit(words, fmt.Sprintf("one %s's recurrent state", unit), ""); err != nil {
 		return nil, err
 	}
 	each := over(units, over(units, l.limit/words))

@@ -89,7 +89,7 @@ func TestAHybridsPassesIncludeTheirCommit(t *testing.T) {
 	s.decode(300, 2)
 	require.NoError(t, s.err)
 	replays := slices.DeleteFunc(s.batch(0, 8, true).Walks[0], func(step ref.Step) bool { return step.Kind != ref.Replay })
-	require.Len(t, replays, 7)
+	require.Len(t, replays, 5+1, "the accepted chain, and the ancestor of the second branch")
 }
 
 func TestRefusals(t *testing.T) {

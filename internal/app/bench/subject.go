@@ -51,16 +51,23 @@ func (s *subject) batch(position, rows int, allLogits bool) *ref.Batch {
 	return b
 }
 
-// round is the walk of a root and its drafts, after a round that had as many accepted.
-// So the time of a pass through recurrent layers includes that of its commit.
+// round is the walk of a root and a tree of drafts: a chain, and for every three drafts a branch off it. It follows
+// a round that had as long a chain accepted, so the time of a pass through recurrent layers includes that of its commit.
 func (s *subject) round(drafts int32) ref.Walk {
 	half, last := int32(s.program.MaxGathered), 1-s.turn
 	walk := ref.Walk{{Kind: ref.Load}}
-	for i := range min(drafts, s.journaled[last]) {
+	chain := drafts - drafts/3
+	for i := range min(chain, s.journaled[last]) {
 		walk = append(walk, ref.Step{Kind: ref.Replay, Place: last*half + i})
 	}
 	walk = append(walk, ref.Step{Kind: ref.Advance, Place: ref.Nowhere}, ref.Step{Kind: ref.Save})
 	for i := range drafts {
+		if i >= chain {
+			walk = append(walk, ref.Step{Kind: ref.Load})
+			for ancestor := range i - chain {
+				walk = append(walk, ref.Step{Kind: ref.Replay, Place: s.turn*half + ancestor})
+			}
+		}
 		walk = append(walk, ref.Step{Kind: ref.Advance, Place: s.turn*half + i, Row: 1 + i})
 	}
 	if drafts > 0 {

@@ -224,6 +224,7 @@ func Elementwise() *Case {
 	for f := range ref.Activations {
 		p.Gate(f, x, normed, x)
 	}
+	p.Gate(ref.Sigmoid, p.Slice(x, 0, 1), normed, x)
 	by := linears([]quant.Format{quant.Q8_0}, 19, width/2)[0]
 	p.Multiply(p.Slice(p.ScaleAdd(x, 0.22, normed), slice, width/2), by)
 	half := p.Slice(x, 1, width/2)

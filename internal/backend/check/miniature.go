@@ -32,11 +32,8 @@ func Miniature(programs []*ref.Program) *Case {
 					m.multiply(m.Norm(m.input(ref.Shape{Width: len(op.Gain), Gathered: true}), op.Gain, op.Epsilon))
 				}, "norm", len(op.Gain))
 			case *ref.Gate:
-				m.once(func() {
-					x := m.input(ref.Shape{Width: ref.MatrixSpan, Gathered: true})
-					m.multiply(x)
-					m.multiply(m.Gate(op.Activation, x, x, ref.None))
-				}, "gate", op.Activation)
+				single := p.Shapes[op.X].Width == 1
+				m.once(func() { m.gate(op.Activation, single) }, "gate", op.Activation, single)
 			case *ref.Experts:
 				m.once(func() {
 					x, logits := m.input(ref.Shape{Width: model.ExpertRows}), m.input(ref.Shape{Width: op.Count})
@@ -110,6 +107,17 @@ func (m *miniature) once(record func(), kind ...any) int {
 func (m *miniature) input(shape ref.Shape) ref.Tensor {
 	m.inputs = append(m.inputs, shape)
 	return m.Input(shape)
+}
+
+// gate gates a row by itself, or by a single value.
+func (m *miniature) gate(activation ref.Activation, single bool) {
+	up := m.input(ref.Shape{Width: ref.MatrixSpan, Gathered: true})
+	m.multiply(up)
+	x := up
+	if single {
+		x = m.Slice(up, 0, 1)
+	}
+	m.multiply(m.Gate(activation, x, up, ref.None))
 }
 
 func (m *miniature) attention(state model.State, queries int, rotate ref.Rotate, attend ref.Attend) {

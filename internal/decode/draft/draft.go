@@ -88,9 +88,10 @@ type Network interface {
 
 // Limits are what a Network must plan for.
 type Limits struct {
-	Rows     int // in a target pass
-	Context  int // the most tokens of a request that it needs to hold
-	Requests int // that run at once
+	Rows     int  // in a target pass
+	Context  int  // the most tokens of a request that it needs to hold
+	Requests int  // that run at once
+	Once     bool // only one will ever run
 
 	Cache *ref.Cache // the target's
 }

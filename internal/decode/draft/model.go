@@ -59,7 +59,7 @@ func (*Decoder) Kind() Kind { return Model }
 func (d *Decoder) Record(limits Limits) ([]*ref.Program, ref.Taps) {
 	d.context = min(limits.Context, d.model.Context)
 	rows := max(limits.Rows, maxStepRows)
-	cache := kv.NewCache(&d.model.Config, kv.Load{Context: d.context, Least: 1, Requests: limits.Requests, Rows: rows})
+	cache := kv.NewCache(&d.model.Config, kv.Load{Context: d.context, Least: 1, Requests: limits.Requests, Rows: rows, Once: limits.Once})
 	d.program = &ref.Program{Cache: cache, MaxRows: rows, MaxGathered: min(limits.Rows, maxStepRows)}
 	ref.Forward(d.program, d.model, ref.Taps{})
 	return []*ref.Program{d.program}, ref.Taps{}
@@ -119,6 +119,7 @@ func (d *Decoder) open(t *Tree, limit int) *reader {
 	if r.sequence = d.pool.Open(r.tokens[:len(r.tokens)-1], len(r.tokens), 0); r.sequence == nil {
 		return nil
 	}
+	r.sequence.Mark(d.pool.Seen(r.tokens[:len(r.tokens)-1]))
 	d.shortlist.begin(t.Tokens, len(d.readers) == 0)
 	d.readers[t] = r
 	return r

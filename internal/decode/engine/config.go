@@ -106,7 +106,7 @@ func (c *Config) workload() ref.Workload {
 	w := ref.Workload{Target: []*ref.Program{target}}
 	var taps ref.Taps
 	if c.Draft != nil {
-		w.Draft, taps = c.Draft.Record(draft.Limits{Rows: rows, Context: min(cmp.Or(c.DraftContext, context), context), Requests: c.Parallel, Cache: cache})
+		w.Draft, taps = c.Draft.Record(draft.Limits{Rows: rows, Context: min(cmp.Or(c.DraftContext, context), context), Requests: c.Parallel, Once: c.Once, Cache: cache})
 	}
 	ref.Forward(target, c.Target, taps)
 	return w

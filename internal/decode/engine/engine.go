@@ -83,6 +83,9 @@ func New(ctx context.Context, config Config) (*Engine, error) {
 	if config.Context == 0 && e.context < config.Target.Context {
 		config.Notice(fmt.Sprintf("the context is %d tokens, of the model's %d, to fit the memory; -c sets it", e.context, config.Target.Context))
 	}
+	if states := program.Cache.SnapshotCount(); program.Cache.Recurrent() && states < config.Parallel {
+		config.Notice(fmt.Sprintf("running %d requests at once, and not %d, since no more recurrent states fit the memory; a lower -c leaves more room", states, config.Parallel))
+	}
 	e.close = sync.OnceValue(func() error {
 		e.fail(ErrClosed)
 		<-e.stopped

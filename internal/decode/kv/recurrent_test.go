@@ -102,7 +102,7 @@ func TestRecurrentStateStaysWithinItsBound(t *testing.T) {
 	cache.Pages /= 2
 	require.Equal(t, 28, cache.SnapshotCount(), "a long context gives way first")
 	cache.Pages = cache.MinPages
-	require.Equal(t, []int{1, leastEntries}, []int{cache.SnapshotCount(), cache.EntryCount()})
+	require.Equal(t, []int{4, leastEntries}, []int{cache.SnapshotCount(), cache.EntryCount()})
 
 	pool := NewPool(cache)
 	turn(t, pool, repeated(1, 100), repeated(2, 10))

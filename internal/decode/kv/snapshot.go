@@ -11,8 +11,11 @@ import (
 const (
 	checkpointShare  = 128 << 20 // bytes for each request
 	checkpointBytes  = 1 << 30   // for all of them
-	leastCheckpoints = 3         // which a turn of a chat needs, whatever their size
+	leastCheckpoints = 3         // which a turn of a chat needs, whatever their size; each further request keeps one
 	mostCheckpoints  = 256
+
+	// grantSteps is the pages that a plan has to give up, so that it need not give up all its spare snapshots at once.
+	grantSteps = 16
 )
 
 // The journal holds a pass's drafts, and what the pass before accepted.
@@ -25,13 +28,16 @@ const (
 // short, that gets about as much of what can be spared as the pages do.
 func sizeRecurrent(cache *ref.Cache, load Load) {
 	snapshotBytes, entryBytes := cache.RecurrentBytes()
-	snapshots := max(load.Requests, 1)
+	requests := max(load.Requests, 1)
+	least, snapshots := 1, requests
 	if !load.Once {
-		bytes := min(int64(snapshots)*checkpointShare, checkpointBytes)
-		snapshots += int(min(max(bytes/snapshotBytes, leastCheckpoints), mostCheckpoints))
+		bytes := min(int64(requests)*checkpointShare, checkpointBytes)
+		least += leastCheckpoints
+		snapshots += max(int(min(bytes/snapshotBytes, mostCheckpoints)), requests-1+leastCheckpoints)
+		cache.Pages = max(cache.Pages, cache.MinPages+min(snapshots-least, grantSteps))
 	}
 	when := min(cache.Pages, cache.MinPages+1+pagesIn(int64(snapshots)*snapshotBytes+mostEntries*entryBytes, cache, ref.FullPool))
-	cache.Snapshots = ref.Quota{Least: 1, Most: snapshots, When: when}
+	cache.Snapshots = ref.Quota{Least: least, Most: snapshots, When: when}
 	cache.Journal = ref.Quota{Least: leastEntries, Most: mostEntries, When: when}
 }
 
