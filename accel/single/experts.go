@@ -117,7 +117,7 @@ func (r *recorder) experts(s *step, b *slab, op *ref.Experts) {
 	r.products(b, s.jobs[:down], rows)
 	inner := op.Down.Matrix.Cols
 	r.launch(gpu.Gate{
-		Threads: r.threads(at.seats * spansOf(inner)), Scratch: scratch, Width: inner, Out: kernel.None, Operands: operandsFor(s.jobs[down:]),
+		Threads: r.threads(at.seats * spansOf(inner)), Scratch: scratch, Width: inner, XWidth: inner, Out: kernel.None, Operands: operandsFor(s.jobs[down:]),
 		X: at.results[expertGate], Up: at.results[expertUp], Residual: kernel.None, Activation: int(op.Activation),
 	}.Launch(at.seats*spansOf(inner)), cost{bytes: 2 * 4 * at.seats * inner})
 	r.products(b, s.jobs[down:], rows)
