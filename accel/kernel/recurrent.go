@@ -5,7 +5,7 @@ import "github.com/lockstep/lockstep/ref"
 // A step of a walk is one word: its ref.StepKind in the low StepBits, and above
 // those its snapshot, its entry, or for an Advance its row.
 const (
-	StepBits = 3
+	StepBits = 8 // with fewer, LLVM switches on an integer so narrow that Oclgrind misreads it
 	// Clear is the kind of a Load from ref.Nowhere.
 	Clear = ref.Save + 1
 )

@@ -116,45 +116,45 @@ void Convolve(
 		uint v43 = next_2[0u];
 		uint v44 = Scratch[min((v42 + 1u), (v41 + 0xffffffffu))];
 		next_2[0u] = v44;
-		if (((v43 & 7u) == 0u)) {
+		if (((v43 & 255u) == 0u)) {
 			if ((v1 < 1u)) {
-				uint v45 = (v43 >> 3u);
+				uint v45 = (v43 >> 8u);
 				uint v46 = Snapshots[((((v45 * (Taps + 0xffffffffu)) + (0u - v1)) * Columns) + v40)];
 				past_1[0u] = as_float(v46);
 			}
 			if ((v1 < 2u)) {
-				uint v47 = (v43 >> 3u);
+				uint v47 = (v43 >> 8u);
 				uint v48 = Snapshots[((((v47 * (Taps + 0xffffffffu)) + (1u - v1)) * Columns) + v40)];
 				past_1[1u] = as_float(v48);
 			}
 			if ((v1 < 3u)) {
-				uint v49 = (v43 >> 3u);
+				uint v49 = (v43 >> 8u);
 				uint v50 = Snapshots[((((v49 * (Taps + 0xffffffffu)) + (2u - v1)) * Columns) + v40)];
 				past_1[2u] = as_float(v50);
 			}
 			if ((v1 < 4u)) {
-				uint v51 = (v43 >> 3u);
+				uint v51 = (v43 >> 8u);
 				uint v52 = Snapshots[((((v51 * (Taps + 0xffffffffu)) + (3u - v1)) * Columns) + v40)];
 				past_1[3u] = as_float(v52);
 			}
 			if ((v1 < 5u)) {
-				uint v53 = (v43 >> 3u);
+				uint v53 = (v43 >> 8u);
 				uint v54 = Snapshots[((((v53 * (Taps + 0xffffffffu)) + (4u - v1)) * Columns) + v40)];
 				past_1[4u] = as_float(v54);
 			}
 			if ((v1 < 6u)) {
-				uint v55 = (v43 >> 3u);
+				uint v55 = (v43 >> 8u);
 				uint v56 = Snapshots[((((v55 * (Taps + 0xffffffffu)) + (5u - v1)) * Columns) + v40)];
 				past_1[5u] = as_float(v56);
 			}
 			if ((v1 < 7u)) {
-				uint v57 = (v43 >> 3u);
+				uint v57 = (v43 >> 8u);
 				uint v58 = Snapshots[((((v57 * (Taps + 0xffffffffu)) + (6u - v1)) * Columns) + v40)];
 				past_1[6u] = as_float(v58);
 			}
 		}
-		if (((v43 & 7u) == 1u)) {
-			uint v59 = (v43 >> 3u);
+		if (((v43 & 255u) == 1u)) {
+			uint v59 = (v43 >> 8u);
 			uint v60 = Scratch[(Walks + v59)];
 			uint v61 = (First + v40);
 			uint v62 = ((v59 * Channels) + v61);
@@ -203,8 +203,8 @@ void Convolve(
 			past_1[5u] = v95;
 			past_1[6u] = v79;
 		}
-		if (((v43 & 7u) == 2u)) {
-			uint v96 = Journal[(((v43 >> 3u) * Columns) + v40)];
+		if (((v43 & 255u) == 2u)) {
+			uint v96 = Journal[(((v43 >> 8u) * Columns) + v40)];
 			float v97 = past_1[1u];
 			past_1[0u] = v97;
 			float v98 = past_1[2u];
@@ -219,44 +219,44 @@ void Convolve(
 			past_1[5u] = v102;
 			past_1[6u] = as_float(v96);
 		}
-		if (((v43 & 7u) == 3u)) {
+		if (((v43 & 255u) == 3u)) {
 			if ((v1 < 1u)) {
 				float v103 = past_1[0u];
-				uint v104 = (v43 >> 3u);
+				uint v104 = (v43 >> 8u);
 				Snapshots[((((v104 * (Taps + 0xffffffffu)) + (0u - v1)) * Columns) + v40)] = as_uint(v103);
 			}
 			if ((v1 < 2u)) {
 				float v105 = past_1[1u];
-				uint v106 = (v43 >> 3u);
+				uint v106 = (v43 >> 8u);
 				Snapshots[((((v106 * (Taps + 0xffffffffu)) + (1u - v1)) * Columns) + v40)] = as_uint(v105);
 			}
 			if ((v1 < 3u)) {
 				float v107 = past_1[2u];
-				uint v108 = (v43 >> 3u);
+				uint v108 = (v43 >> 8u);
 				Snapshots[((((v108 * (Taps + 0xffffffffu)) + (2u - v1)) * Columns) + v40)] = as_uint(v107);
 			}
 			if ((v1 < 4u)) {
 				float v109 = past_1[3u];
-				uint v110 = (v43 >> 3u);
+				uint v110 = (v43 >> 8u);
 				Snapshots[((((v110 * (Taps + 0xffffffffu)) + (3u - v1)) * Columns) + v40)] = as_uint(v109);
 			}
 			if ((v1 < 5u)) {
 				float v111 = past_1[4u];
-				uint v112 = (v43 >> 3u);
+				uint v112 = (v43 >> 8u);
 				Snapshots[((((v112 * (Taps + 0xffffffffu)) + (4u - v1)) * Columns) + v40)] = as_uint(v111);
 			}
 			if ((v1 < 6u)) {
 				float v113 = past_1[5u];
-				uint v114 = (v43 >> 3u);
+				uint v114 = (v43 >> 8u);
 				Snapshots[((((v114 * (Taps + 0xffffffffu)) + (5u - v1)) * Columns) + v40)] = as_uint(v113);
 			}
 			if ((v1 < 7u)) {
 				float v115 = past_1[6u];
-				uint v116 = (v43 >> 3u);
+				uint v116 = (v43 >> 8u);
 				Snapshots[((((v116 * (Taps + 0xffffffffu)) + (6u - v1)) * Columns) + v40)] = as_uint(v115);
 			}
 		}
-		if (((v43 & 7u) == 4u)) {
+		if (((v43 & 255u) == 4u)) {
 			past_1[0u] = 0x0p+00f;
 			past_1[1u] = 0x0p+00f;
 			past_1[2u] = 0x0p+00f;

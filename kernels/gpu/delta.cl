@@ -50,8 +50,8 @@ void Delta(
 		uint v10 = next_1[0u];
 		uint v11 = Scratch[min((v9 + 1u), (v8 + 0xffffffffu))];
 		next_1[0u] = v11;
-		if (((v10 & 7u) == 0u)) {
-			at_2[0u] = ((((v10 >> 3u) * KeyDim) * Columns) + v7);
+		if (((v10 & 255u) == 0u)) {
+			at_2[0u] = ((((v10 >> 8u) * KeyDim) * Columns) + v7);
 			for (uint v12 = 0u; v12 < ((SPEC2 == SPEC1) ? SPEC1 : KeyDim); v12 += SPEC2) {
 				#pragma unroll
 				for (uint v13 = 0u; v13 < (SPEC2 / 4u); v13 += 1u) {
@@ -75,8 +75,8 @@ void Delta(
 				}
 			}
 		}
-		if (((v10 & 7u) == 1u)) {
-			uint v23 = (v10 >> 3u);
+		if (((v10 & 255u) == 1u)) {
+			uint v23 = (v10 >> 8u);
 			uint v24 = Scratch[(Walks + v23)];
 			uint v25 = (v7 / ValueDim);
 			uint v26 = (Records + ((((v23 * ValueHeads) + FirstHead) + v25) * ((KeyDim * 2u) + 4u)));
@@ -150,8 +150,8 @@ void Delta(
 			float v70 = min(max(v69, -0x1p+40f), 0x1p+40f);
 			Scratch[((Out + (v23 * (ValueHeads * ValueDim))) + v29)] = (((as_uint(v70) & 0x7fffffffu) < 0x2b800000u) ? 0u : as_uint(v70));
 		}
-		if (((v10 & 7u) == 2u)) {
-			uint v71 = (v10 >> 3u);
+		if (((v10 & 255u) == 2u)) {
+			uint v71 = (v10 >> 8u);
 			uint v72 = (v7 / ValueDim);
 			uint v73 = (((v71 * Heads) + v72) * ((KeyDim + ValueDim) + 4u));
 			uint v74 = Journal[v73];
@@ -175,8 +175,8 @@ void Delta(
 				}
 			}
 		}
-		if (((v10 & 7u) == 3u)) {
-			at_6[0u] = ((((v10 >> 3u) * KeyDim) * Columns) + v7);
+		if (((v10 & 255u) == 3u)) {
+			at_6[0u] = ((((v10 >> 8u) * KeyDim) * Columns) + v7);
 			for (uint v87 = 0u; v87 < ((SPEC2 == SPEC1) ? SPEC1 : KeyDim); v87 += SPEC2) {
 				#pragma unroll
 				for (uint v88 = 0u; v88 < (SPEC2 / 4u); v88 += 1u) {
@@ -200,7 +200,7 @@ void Delta(
 				}
 			}
 		}
-		if (((v10 & 7u) == 4u)) {
+		if (((v10 & 255u) == 4u)) {
 			for (uint v98 = 0u; v98 < ((SPEC2 == SPEC1) ? SPEC1 : KeyDim); v98 += SPEC2) {
 				#pragma unroll
 				for (uint v99 = 0u; v99 < (SPEC2 / 4u); v99 += 1u) {
