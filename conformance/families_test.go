@@ -210,7 +210,7 @@ func TestFamiliesAreRefusedWithASettingOff(t *testing.T) {
 		c := readFamilyCase(t, off.checkpoint)
 		c.Config = bytes.Replace(c.Config, []byte(off.key), []byte("other"), 1)
 		_, err := model.Open(c.folder(t), "")
-		require.ErrorContains(t, err, "tensor model.", off)
+		require.Regexp(t, `tensor model\.|every layer is recurrent`, err, off)
 	}
 }
 

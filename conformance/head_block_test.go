@@ -76,6 +76,9 @@ func requireAcceptedUnderLoad(t *testing.T, counter func() *headRig) {
 	for _, pages := range []int{0, 4} { // so few that requests are pre-empted
 		r := counter()
 		r.Parallel, r.Pages, r.Context, r.Batch, r.Speculation = 24, pages, 128, 96, fixedDraft(2, 1)
+		if pages > 0 {
+			r.Notice = func(line string) { assert.Contains(t, line, "no more recurrent states fit") }
+		}
 		e := startEngine(t, r.Config)
 		var streams []*engine.Stream
 		for i := range 30 { // more than one pass has blocks for; each prompt comes thrice, as with n

@@ -15,6 +15,7 @@ func requireOraclesGuesses(t *testing.T, backend ref.Backend, name, suffix strin
 	req := request(somePrompt(12, headVocabulary), 8)
 	oracle, tested := newHeadRig(t, ref.Scalar{}, name, suffix), newHeadRig(t, backend, name, suffix)
 	oracle.Batch, tested.Batch = 16, 16
+	oracle.Context, tested.Context = 320, 320 // one head's keys then fit the smallest binding
 	require.NoError(t, tested.withScript(t, req, depth).differs(oracle.withScript(t, req, depth)))
 	require.NotEmpty(t, oracle.guesses)
 	require.Equal(t, oracle.guesses, tested.guesses)

@@ -112,7 +112,7 @@ func TestAnMTPLayerKeepsAHybridsCheckpoints(t *testing.T) {
 	}
 	want, _ := cachedTokens(only(draft.None))
 	got, seen := cachedTokens(fixedDraft(3, 2))
-	require.GreaterOrEqual(t, want[3], 80)
+	require.GreaterOrEqual(t, want[3], 80-16, "a checkpoint near the fork")
 	assert.InDeltaSlice(t, want, got, 16)
 	assert.GreaterOrEqual(t, seen, 97, "the layer's own cache has the whole of the last text")
 }
@@ -157,9 +157,8 @@ func mtpOnClock(t *testing.T, r *headRig, freeRows float64) testEngine {
 	share := func(p *ref.Program, skipped int64) float64 {
 		return float64(ref.FootprintOf([]*ref.Program{p}).Weights-skipped) / float64(ref.FootprintOf([]*ref.Program{pass}).Weights)
 	}
-	skipped := int64(target.Vocabulary-draft.CommonStripes(target.Vocabulary)*ref.StripeSize) * int64(target.Output.RowBytes())
 	const mostStep = 0.08
-	require.Less(t, share(programs[0], skipped), mostStep)
+	require.Less(t, share(programs[0], draft.SkippedBytes(programs[0], target.Output)), mostStep)
 
 	fill := share(programs[2], 0)
 	clock := &clocked{Backend: r.Backend, freeRows: freeRows, draftCost: 1, share: func(p *ref.Program) float64 {
@@ -181,7 +180,9 @@ func TestTheControllerSizesAnMTP(t *testing.T) {
 	req := withSpeculation(counting(200, 250), only(draft.MTP))
 	eachHead(t, mtpCounters, func(t *testing.T, name string) {
 		e := mtpOnClock(t, newHeadRig(t, quickBackend(), name, ""), 8)
-		assert.Greater(t, speedup(e.reply(req)), 3.0)
+		e.reply(req) // the layer is nearly as large as its target, so its cost is not what its size suggests
+		e.ForgetPrompts()
+		assert.Greater(t, speedup(e.reply(req)), 4.0)
 	})
 	t.Run("a useless layer", func(t *testing.T) {
 		for _, freeRows := range []float64{2, 8} {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/lockstep/lockstep/internal/decode/sample"
+	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/internal/text/tokenizer"
 	"github.com/lockstep/lockstep/ref"
 )
@@ -115,6 +116,14 @@ const commonTokens = 16384
 // CommonStripes is how many of its first stripes an output matrix of so many rows always keeps.
 func CommonStripes(rows int) int {
 	return min((rows+ref.StripeSize-1)/ref.StripeSize, max(commonTokens, rows/5)/ref.StripeSize)
+}
+
+// SkippedBytes is about how much of the target's output matrix a step leaves unread, if it multiplies by that one.
+func SkippedBytes(step *ref.Program, output *model.Matrix) int64 {
+	if !slices.Contains(ref.Matrices([]*ref.Program{step}), output) {
+		return 0
+	}
+	return int64(max(output.Rows-CommonStripes(output.Rows)*ref.StripeSize, 0)) * int64(output.RowBytes())
 }
 
 // shortlist cuts a draft's output matrix to the stripes that are likely to matter.

@@ -106,7 +106,7 @@ func (e *Engine) drafters(w ref.Workload) draft.Config {
 	}
 	if c.Draft != nil {
 		config.Stepper = c.Draft.Start(e.machine)
-		config.StepShare = float64(ref.BytesRead(w.Draft[:1], 1)) / oneRow
+		config.StepShare = float64(ref.BytesRead(w.Draft[:1], 1)-draft.SkippedBytes(w.Draft[0], c.Target.Output)) / oneRow
 	}
 	return config
 }
