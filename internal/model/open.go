@@ -64,7 +64,7 @@ func Load(c *Checkpoint, suffix string) (*Model, error) {
 // isFolded tells a variant whose tensors have the usual names and shapes, but expect their inputs rotated.
 func (c *Checkpoint) isFolded() bool {
 	if c.GGUF != nil {
-		return c.GGUF.Metadata.Has("prism.hadamard.version")
+		return c.GGUF.Has("prism.hadamard.version")
 	}
 	_, err := os.Stat(filepath.Join(c.Folder, "hadamard_packing.json"))
 	return err == nil
