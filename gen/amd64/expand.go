@@ -54,7 +54,7 @@ func (a *assembler) expander(format quant.Format) {
 	e := &expander{assembler: a, Grid: tile.LayoutOf(format).Grid, name: "grid" + format.String(), to: reg.RDI, step: reg.RSI}
 	used, body := []reg.Register{e.to, e.step}, e.permute
 	if !a.wide() {
-		used, body = append(used, reg.RAX, reg.RBX, reg.RCX, reg.RDX), e.oneByOne
+		used, body = append(used, reg.RAX, reg.RBX, reg.RCX), e.oneByOne
 	}
 	a.function(expanderName(format), "(to, step *byte)", func() {
 		a.Attributes(attr.NOSPLIT) // the caller's registers point into the stack, so it must not move
@@ -122,10 +122,8 @@ func (e *expander) storeSigned(word, signs, mask vector, j int, to mem) {
 
 func (e *expander) oneByOne() {
 	var entries []byte
-	for vector := range e.Vectors {
-		for _, word := range e.Words() {
-			entries = binary.LittleEndian.AppendUint32(entries, word<<(4*vector))
-		}
+	for _, word := range e.Words() {
+		entries = binary.LittleEndian.AppendUint32(entries, word)
 	}
 	table, pieces, indexBytes, load := reg.RBX, reg.RCX, 1, e.MOVBLZX
 	e.LEAQ(e.data(e.name, entries), table)
@@ -138,16 +136,27 @@ func (e *expander) oneByOne() {
 	}
 	e.MOVQ(number(tile.Pieces), pieces)
 	e.repeat("piece", pieces, 1, func() {
-		for j := range tile.PieceWords {
-			for row := range tile.Rows {
-				index := at(e.step, (4*row+j)*indexBytes)
-				load(index, reg.EAX)
-				e.MOVL(at(table, 0).Idx(reg.RAX, 4), reg.EAX)
-				if e.Vectors == 2 {
-					load(index.Offset(tile.VectorBytes*indexBytes), reg.EDX)
-					e.ORL(at(table, len(entries)/2).Idx(reg.RDX, 4), reg.EAX)
+		word, high, entry := e.vector(), e.vector(), e.vector()
+		// A broadcast is a plain load, and a blend runs on any vector unit.
+		lookUp := func(indices mem, to vector) {
+			for lane := range e.bytes / 4 {
+				load(indices.Offset(4*lane*indexBytes), reg.EAX)
+				if from := at(table, 0).Idx(reg.RAX, 4); lane == 0 {
+					e.VPBROADCASTD(from, to)
+				} else {
+					e.VPBROADCASTD(from, entry)
+					e.VPBLENDD(imm(1<<lane), entry, to, to)
 				}
-				e.MOVL(reg.EAX, e.word(0, j, 0).Offset(4*row))
+			}
+		}
+		for j := range tile.PieceWords {
+			for part := range tile.VectorBytes / e.bytes {
+				indices := at(e.step, (part*e.bytes+j)*indexBytes)
+				if lookUp(indices, word); e.Vectors == 2 {
+					lookUp(indices.Offset(tile.VectorBytes*indexBytes), high)
+					e.VORPS(e.shifted(high, 4, high), word, word)
+				}
+				e.VMOVUPS(word, e.word(0, j, part))
 			}
 		}
 		e.advance(e.Vectors*tile.VectorBytes*indexBytes, e.step)
