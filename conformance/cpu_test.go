@@ -43,6 +43,7 @@ func simdTiers(t *testing.T, test func(t *testing.T, tier string, backend ref.Ba
 }
 
 func TestCPU(t *testing.T) {
+	t.Parallel()
 	simdTiers(t, func(t *testing.T, tier string, backend ref.Backend) {
 		Suite(t, &anyThreads{Backend: backend, tier: tier})
 	})

@@ -232,6 +232,7 @@ func TestDeviceProfile(t *testing.T) {
 // Oclgrind is an OpenCL library that interprets kernels and logs their faults.
 func TestDeviceUnderOclgrind(t *testing.T) {
 	const library = "/usr/lib/oclgrind/liboclgrind-rt.so"
+	t.Parallel()
 	skipIfShort(t)
 	if runtime.GOOS != "linux" {
 		t.Skip("the test knows where Oclgrind lies on Linux only")

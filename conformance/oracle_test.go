@@ -18,7 +18,10 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func TestOracle(t *testing.T) { Suite(t, ref.Scalar{Threads: 3}) }
+func TestOracle(t *testing.T) {
+	t.Parallel()
+	Suite(t, ref.Scalar{Threads: 3})
+}
 
 // planted is the oracle with a fault put in.
 type planted struct {
