@@ -59,7 +59,13 @@ type Kernels struct {
 
 	// Stream reads all of data, a multiple of 256 bytes, to measure memory.
 	Stream func(data []byte)
+	// Peak measures arithmetic. It does PeakMultiplyAdds multiply-adds of bytes in each of so many
+	// rounds, on registers alone, with the fastest instructions that Multiply has.
+	Peak func(rounds int)
 }
+
+// PeakMultiplyAdds is the work in one round of a Peak kernel.
+const PeakMultiplyAdds = 1536
 
 // Product is the work of a Multiply kernel: consecutive tiles times some tokens.
 type Product struct {
