@@ -52,7 +52,7 @@ func generate() error {
 		}
 		tier.Others = map[string]string{
 			"Softmax": a.softmax(), "Merge": a.merge(), "Squares": a.squares(), "Rotate": a.rotate(), "Halves": a.halves(), "Stream": a.stream(),
-			"ReadState": a.readState(), "ChangeState": a.changeState(),
+			"Peak": a.peak(), "ReadState": a.readState(), "ChangeState": a.changeState(),
 		}
 		tier.AddElementwise(a.elementwise)
 		err = errors.Join(err, a.save("vector_"+tier.Name))

@@ -510,6 +510,9 @@ func halvesAVX2(out []uint16, x []float32)
 func streamAVX2(data []byte)
 
 //go:noescape
+func peakAVX2(rounds int)
+
+//go:noescape
 func readStateAVX2(out, state, by []float32)
 
 //go:noescape
@@ -612,6 +615,7 @@ var avx2 = &tile.Kernels{
 		quant.Q6_K:    packQ6_KAVX2,
 		quant.Q8_0:    packQ8_0AVX2,
 	},
+	Peak: peakAVX2,
 	Prepare: map[int]func(dst []byte, x []float32, token, tokens int, sumFactor int32){
 		256: prepare256AVX2,
 		32:  prepare32AVX2,
@@ -1440,6 +1444,9 @@ func halvesAVX512(out []uint16, x []float32)
 func streamAVX512(data []byte)
 
 //go:noescape
+func peakAVX512(rounds int)
+
+//go:noescape
 func readStateAVX512(out, state, by []float32)
 
 //go:noescape
@@ -1542,6 +1549,7 @@ var avx512 = &tile.Kernels{
 		quant.Q6_K:    packQ6_KAVX2,
 		quant.Q8_0:    packQ8_0AVX2,
 	},
+	Peak: peakAVX512,
 	Prepare: map[int]func(dst []byte, x []float32, token, tokens int, sumFactor int32){
 		256: prepare256AVX2,
 		32:  prepare32AVX2,
