@@ -72,7 +72,7 @@ func (m *multiplier) dot(sums []vectors, codes address, operand register, first,
 			for i := range chunksInVector {
 				chunks = append(chunks, m.values(codes, column/4+i))
 			}
-			if m.sdot {
+			if m.set == neon {
 				m.dotBytes(sums, chunks, at(operand, column))
 				return
 			}

@@ -38,22 +38,19 @@ func generate() error {
 			shared.expander(format)
 		}
 		if format.IsFloat() {
-			tier.Multiply[format] = shared.multiplyKernels(format, "", false)
+			tier.Multiply[format] = shared.multiplyKernels(format, isa{})
 		}
 	}
 	err := shared.save("shared")
 
-	for _, set := range []struct {
-		name, suffix string
-		sdot         bool
-	}{{"neon", "SDOT", true}, {"widening", "Widening", false}} {
+	for _, set := range []isa{neon, widening} {
 		a := &assembler{stubs: stubs}
 		for _, format := range quant.All {
 			if !format.IsFloat() {
-				tier.Multiply[format] = a.multiplyKernels(format, set.suffix, set.sdot)
+				tier.Multiply[format] = a.multiplyKernels(format, set)
 			}
 		}
-		tier.Name = set.name
+		tier.Name, tier.Others["Peak"] = set.name, a.peak(set)
 		stubs.Add(tier)
 		err = errors.Join(err, a.save("multiply_"+set.name))
 	}

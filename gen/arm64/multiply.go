@@ -25,9 +25,9 @@ type multiplier struct {
 	format quant.Format
 	traits *quant.Traits
 	layout tile.Layout
-	count  int  // of tokens
-	width  int  // registers in a panel
-	sdot   bool // the CPU has SDOT
+	count  int // of tokens
+	width  int // registers in a panel
+	set    isa
 
 	lanes, halves    register // the current step, at the panel's 32-bit lanes and at its factors
 	codes            address  // the current step's, at the panel's lanes
@@ -47,13 +47,13 @@ const (
 )
 
 // multiplyKernels writes a format's kernels for 1, 2, … tokens.
-func (a *assembler) multiplyKernels(format quant.Format, suffix string, sdot bool) (names []string) {
+func (a *assembler) multiplyKernels(format quant.Format, set isa) (names []string) {
 	for tokens := 1; tokens <= mostTokens; tokens++ {
 		m := &multiplier{
 			assembler: a, format: format, traits: format.Traits(), layout: tile.LayoutOf(format),
-			count: tokens, width: panelWidth(format, tokens), sdot: sdot,
+			count: tokens, width: panelWidth(format, tokens), set: set,
 		}
-		names = append(names, a.function(fmt.Sprintf("multiply%sx%d%s", format, tokens, suffix), "(p *tile.Product)", m.tiles))
+		names = append(names, a.function(fmt.Sprintf("multiply%sx%d%s", format, tokens, set.suffix), "(p *tile.Product)", m.tiles))
 	}
 	return names
 }

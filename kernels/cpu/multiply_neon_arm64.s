@@ -52770,6 +52770,136 @@ skip7:
 	BGT tile1
 	RET
 
+// func peakSDOT(rounds int)
+TEXT ·peakSDOT(SB), $0-8
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	WORD $0x6f00e40e // movi v14.2d, #0x0
+	WORD $0x6f00e40f // movi v15.2d, #0x0
+	WORD $0x6f00e410 // movi v16.2d, #0x0
+	WORD $0x6f00e411 // movi v17.2d, #0x0
+	WORD $0x6f00e412 // movi v18.2d, #0x0
+	WORD $0x6f00e413 // movi v19.2d, #0x0
+	WORD $0x6f00e414 // movi v20.2d, #0x0
+	WORD $0x6f00e415 // movi v21.2d, #0x0
+	WORD $0x6f00e416 // movi v22.2d, #0x0
+	WORD $0x6f00e417 // movi v23.2d, #0x0
+	WORD $0x6f00e418 // movi v24.2d, #0x0
+	WORD $0x6f00e419 // movi v25.2d, #0x0
+	MOVD rounds+0(FP), R0
+round1:
+	WORD $0x4f99e300 // sdot v0.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e301 // sdot v1.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e302 // sdot v2.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e303 // sdot v3.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e304 // sdot v4.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e305 // sdot v5.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e306 // sdot v6.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e307 // sdot v7.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e308 // sdot v8.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e309 // sdot v9.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e30a // sdot v10.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e30b // sdot v11.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e30c // sdot v12.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e30d // sdot v13.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e30e // sdot v14.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e30f // sdot v15.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e310 // sdot v16.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e311 // sdot v17.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e312 // sdot v18.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e313 // sdot v19.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e314 // sdot v20.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e315 // sdot v21.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e316 // sdot v22.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e317 // sdot v23.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e300 // sdot v0.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e301 // sdot v1.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e302 // sdot v2.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e303 // sdot v3.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e304 // sdot v4.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e305 // sdot v5.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e306 // sdot v6.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e307 // sdot v7.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e308 // sdot v8.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e309 // sdot v9.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e30a // sdot v10.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e30b // sdot v11.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e30c // sdot v12.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e30d // sdot v13.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e30e // sdot v14.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e30f // sdot v15.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e310 // sdot v16.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e311 // sdot v17.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e312 // sdot v18.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e313 // sdot v19.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e314 // sdot v20.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e315 // sdot v21.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e316 // sdot v22.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e317 // sdot v23.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e300 // sdot v0.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e301 // sdot v1.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e302 // sdot v2.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e303 // sdot v3.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e304 // sdot v4.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e305 // sdot v5.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e306 // sdot v6.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e307 // sdot v7.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e308 // sdot v8.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e309 // sdot v9.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e30a // sdot v10.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e30b // sdot v11.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e30c // sdot v12.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e30d // sdot v13.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e30e // sdot v14.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e30f // sdot v15.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e310 // sdot v16.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e311 // sdot v17.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e312 // sdot v18.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e313 // sdot v19.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e314 // sdot v20.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e315 // sdot v21.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e316 // sdot v22.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e317 // sdot v23.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e300 // sdot v0.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e301 // sdot v1.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e302 // sdot v2.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e303 // sdot v3.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e304 // sdot v4.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e305 // sdot v5.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e306 // sdot v6.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e307 // sdot v7.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e308 // sdot v8.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e309 // sdot v9.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e30a // sdot v10.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e30b // sdot v11.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e30c // sdot v12.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e30d // sdot v13.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e30e // sdot v14.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e30f // sdot v15.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e310 // sdot v16.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e311 // sdot v17.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e312 // sdot v18.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e313 // sdot v19.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e314 // sdot v20.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e315 // sdot v21.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e316 // sdot v22.4s, v24.16b, v25.4b[0]
+	WORD $0x4f99e317 // sdot v23.4s, v24.16b, v25.4b[0]
+	SUBS $1, R0
+	BGT round1
+	RET
+
 DATA c000080d3<>+0(SB)/8, $0xd3800000d3800000
 DATA c000080d3<>+8(SB)/8, $0xd3800000d3800000
 GLOBL c000080d3<>(SB), RODATA|NOPTR, $16

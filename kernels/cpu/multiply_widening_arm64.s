@@ -71010,6 +71010,232 @@ skip7:
 	BGT tile1
 	RET
 
+// func peakWidening(rounds int)
+TEXT ·peakWidening(SB), $0-8
+	WORD $0x6f00e400 // movi v0.2d, #0x0
+	WORD $0x6f00e401 // movi v1.2d, #0x0
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	WORD $0x6f00e408 // movi v8.2d, #0x0
+	WORD $0x6f00e409 // movi v9.2d, #0x0
+	WORD $0x6f00e40a // movi v10.2d, #0x0
+	WORD $0x6f00e40b // movi v11.2d, #0x0
+	WORD $0x6f00e40c // movi v12.2d, #0x0
+	WORD $0x6f00e40d // movi v13.2d, #0x0
+	WORD $0x6f00e40e // movi v14.2d, #0x0
+	WORD $0x6f00e40f // movi v15.2d, #0x0
+	WORD $0x6f00e410 // movi v16.2d, #0x0
+	WORD $0x6f00e411 // movi v17.2d, #0x0
+	WORD $0x6f00e412 // movi v18.2d, #0x0
+	WORD $0x6f00e413 // movi v19.2d, #0x0
+	WORD $0x6f00e414 // movi v20.2d, #0x0
+	WORD $0x6f00e415 // movi v21.2d, #0x0
+	WORD $0x6f00e416 // movi v22.2d, #0x0
+	WORD $0x6f00e417 // movi v23.2d, #0x0
+	WORD $0x6f00e418 // movi v24.2d, #0x0
+	WORD $0x6f00e419 // movi v25.2d, #0x0
+	MOVD rounds+0(FP), R0
+round1:
+	WORD $0x0e398300 // smlal v0.8h, v24.8b, v25.8b
+	WORD $0x0e398301 // smlal v1.8h, v24.8b, v25.8b
+	WORD $0x0e398302 // smlal v2.8h, v24.8b, v25.8b
+	WORD $0x0e398303 // smlal v3.8h, v24.8b, v25.8b
+	WORD $0x0e398304 // smlal v4.8h, v24.8b, v25.8b
+	WORD $0x0e398305 // smlal v5.8h, v24.8b, v25.8b
+	WORD $0x0e398306 // smlal v6.8h, v24.8b, v25.8b
+	WORD $0x0e398307 // smlal v7.8h, v24.8b, v25.8b
+	WORD $0x0e398308 // smlal v8.8h, v24.8b, v25.8b
+	WORD $0x0e398309 // smlal v9.8h, v24.8b, v25.8b
+	WORD $0x0e39830a // smlal v10.8h, v24.8b, v25.8b
+	WORD $0x0e39830b // smlal v11.8h, v24.8b, v25.8b
+	WORD $0x0e39830c // smlal v12.8h, v24.8b, v25.8b
+	WORD $0x0e39830d // smlal v13.8h, v24.8b, v25.8b
+	WORD $0x0e39830e // smlal v14.8h, v24.8b, v25.8b
+	WORD $0x0e39830f // smlal v15.8h, v24.8b, v25.8b
+	WORD $0x0e398310 // smlal v16.8h, v24.8b, v25.8b
+	WORD $0x0e398311 // smlal v17.8h, v24.8b, v25.8b
+	WORD $0x0e398312 // smlal v18.8h, v24.8b, v25.8b
+	WORD $0x0e398313 // smlal v19.8h, v24.8b, v25.8b
+	WORD $0x0e398314 // smlal v20.8h, v24.8b, v25.8b
+	WORD $0x0e398315 // smlal v21.8h, v24.8b, v25.8b
+	WORD $0x0e398316 // smlal v22.8h, v24.8b, v25.8b
+	WORD $0x0e398317 // smlal v23.8h, v24.8b, v25.8b
+	WORD $0x0e398300 // smlal v0.8h, v24.8b, v25.8b
+	WORD $0x0e398301 // smlal v1.8h, v24.8b, v25.8b
+	WORD $0x0e398302 // smlal v2.8h, v24.8b, v25.8b
+	WORD $0x0e398303 // smlal v3.8h, v24.8b, v25.8b
+	WORD $0x0e398304 // smlal v4.8h, v24.8b, v25.8b
+	WORD $0x0e398305 // smlal v5.8h, v24.8b, v25.8b
+	WORD $0x0e398306 // smlal v6.8h, v24.8b, v25.8b
+	WORD $0x0e398307 // smlal v7.8h, v24.8b, v25.8b
+	WORD $0x0e398308 // smlal v8.8h, v24.8b, v25.8b
+	WORD $0x0e398309 // smlal v9.8h, v24.8b, v25.8b
+	WORD $0x0e39830a // smlal v10.8h, v24.8b, v25.8b
+	WORD $0x0e39830b // smlal v11.8h, v24.8b, v25.8b
+	WORD $0x0e39830c // smlal v12.8h, v24.8b, v25.8b
+	WORD $0x0e39830d // smlal v13.8h, v24.8b, v25.8b
+	WORD $0x0e39830e // smlal v14.8h, v24.8b, v25.8b
+	WORD $0x0e39830f // smlal v15.8h, v24.8b, v25.8b
+	WORD $0x0e398310 // smlal v16.8h, v24.8b, v25.8b
+	WORD $0x0e398311 // smlal v17.8h, v24.8b, v25.8b
+	WORD $0x0e398312 // smlal v18.8h, v24.8b, v25.8b
+	WORD $0x0e398313 // smlal v19.8h, v24.8b, v25.8b
+	WORD $0x0e398314 // smlal v20.8h, v24.8b, v25.8b
+	WORD $0x0e398315 // smlal v21.8h, v24.8b, v25.8b
+	WORD $0x0e398316 // smlal v22.8h, v24.8b, v25.8b
+	WORD $0x0e398317 // smlal v23.8h, v24.8b, v25.8b
+	WORD $0x0e398300 // smlal v0.8h, v24.8b, v25.8b
+	WORD $0x0e398301 // smlal v1.8h, v24.8b, v25.8b
+	WORD $0x0e398302 // smlal v2.8h, v24.8b, v25.8b
+	WORD $0x0e398303 // smlal v3.8h, v24.8b, v25.8b
+	WORD $0x0e398304 // smlal v4.8h, v24.8b, v25.8b
+	WORD $0x0e398305 // smlal v5.8h, v24.8b, v25.8b
+	WORD $0x0e398306 // smlal v6.8h, v24.8b, v25.8b
+	WORD $0x0e398307 // smlal v7.8h, v24.8b, v25.8b
+	WORD $0x0e398308 // smlal v8.8h, v24.8b, v25.8b
+	WORD $0x0e398309 // smlal v9.8h, v24.8b, v25.8b
+	WORD $0x0e39830a // smlal v10.8h, v24.8b, v25.8b
+	WORD $0x0e39830b // smlal v11.8h, v24.8b, v25.8b
+	WORD $0x0e39830c // smlal v12.8h, v24.8b, v25.8b
+	WORD $0x0e39830d // smlal v13.8h, v24.8b, v25.8b
+	WORD $0x0e39830e // smlal v14.8h, v24.8b, v25.8b
+	WORD $0x0e39830f // smlal v15.8h, v24.8b, v25.8b
+	WORD $0x0e398310 // smlal v16.8h, v24.8b, v25.8b
+	WORD $0x0e398311 // smlal v17.8h, v24.8b, v25.8b
+	WORD $0x0e398312 // smlal v18.8h, v24.8b, v25.8b
+	WORD $0x0e398313 // smlal v19.8h, v24.8b, v25.8b
+	WORD $0x0e398314 // smlal v20.8h, v24.8b, v25.8b
+	WORD $0x0e398315 // smlal v21.8h, v24.8b, v25.8b
+	WORD $0x0e398316 // smlal v22.8h, v24.8b, v25.8b
+	WORD $0x0e398317 // smlal v23.8h, v24.8b, v25.8b
+	WORD $0x0e398300 // smlal v0.8h, v24.8b, v25.8b
+	WORD $0x0e398301 // smlal v1.8h, v24.8b, v25.8b
+	WORD $0x0e398302 // smlal v2.8h, v24.8b, v25.8b
+	WORD $0x0e398303 // smlal v3.8h, v24.8b, v25.8b
+	WORD $0x0e398304 // smlal v4.8h, v24.8b, v25.8b
+	WORD $0x0e398305 // smlal v5.8h, v24.8b, v25.8b
+	WORD $0x0e398306 // smlal v6.8h, v24.8b, v25.8b
+	WORD $0x0e398307 // smlal v7.8h, v24.8b, v25.8b
+	WORD $0x0e398308 // smlal v8.8h, v24.8b, v25.8b
+	WORD $0x0e398309 // smlal v9.8h, v24.8b, v25.8b
+	WORD $0x0e39830a // smlal v10.8h, v24.8b, v25.8b
+	WORD $0x0e39830b // smlal v11.8h, v24.8b, v25.8b
+	WORD $0x0e39830c // smlal v12.8h, v24.8b, v25.8b
+	WORD $0x0e39830d // smlal v13.8h, v24.8b, v25.8b
+	WORD $0x0e39830e // smlal v14.8h, v24.8b, v25.8b
+	WORD $0x0e39830f // smlal v15.8h, v24.8b, v25.8b
+	WORD $0x0e398310 // smlal v16.8h, v24.8b, v25.8b
+	WORD $0x0e398311 // smlal v17.8h, v24.8b, v25.8b
+	WORD $0x0e398312 // smlal v18.8h, v24.8b, v25.8b
+	WORD $0x0e398313 // smlal v19.8h, v24.8b, v25.8b
+	WORD $0x0e398314 // smlal v20.8h, v24.8b, v25.8b
+	WORD $0x0e398315 // smlal v21.8h, v24.8b, v25.8b
+	WORD $0x0e398316 // smlal v22.8h, v24.8b, v25.8b
+	WORD $0x0e398317 // smlal v23.8h, v24.8b, v25.8b
+	WORD $0x0e398300 // smlal v0.8h, v24.8b, v25.8b
+	WORD $0x0e398301 // smlal v1.8h, v24.8b, v25.8b
+	WORD $0x0e398302 // smlal v2.8h, v24.8b, v25.8b
+	WORD $0x0e398303 // smlal v3.8h, v24.8b, v25.8b
+	WORD $0x0e398304 // smlal v4.8h, v24.8b, v25.8b
+	WORD $0x0e398305 // smlal v5.8h, v24.8b, v25.8b
+	WORD $0x0e398306 // smlal v6.8h, v24.8b, v25.8b
+	WORD $0x0e398307 // smlal v7.8h, v24.8b, v25.8b
+	WORD $0x0e398308 // smlal v8.8h, v24.8b, v25.8b
+	WORD $0x0e398309 // smlal v9.8h, v24.8b, v25.8b
+	WORD $0x0e39830a // smlal v10.8h, v24.8b, v25.8b
+	WORD $0x0e39830b // smlal v11.8h, v24.8b, v25.8b
+	WORD $0x0e39830c // smlal v12.8h, v24.8b, v25.8b
+	WORD $0x0e39830d // smlal v13.8h, v24.8b, v25.8b
+	WORD $0x0e39830e // smlal v14.8h, v24.8b, v25.8b
+	WORD $0x0e39830f // smlal v15.8h, v24.8b, v25.8b
+	WORD $0x0e398310 // smlal v16.8h, v24.8b, v25.8b
+	WORD $0x0e398311 // smlal v17.8h, v24.8b, v25.8b
+	WORD $0x0e398312 // smlal v18.8h, v24.8b, v25.8b
+	WORD $0x0e398313 // smlal v19.8h, v24.8b, v25.8b
+	WORD $0x0e398314 // smlal v20.8h, v24.8b, v25.8b
+	WORD $0x0e398315 // smlal v21.8h, v24.8b, v25.8b
+	WORD $0x0e398316 // smlal v22.8h, v24.8b, v25.8b
+	WORD $0x0e398317 // smlal v23.8h, v24.8b, v25.8b
+	WORD $0x0e398300 // smlal v0.8h, v24.8b, v25.8b
+	WORD $0x0e398301 // smlal v1.8h, v24.8b, v25.8b
+	WORD $0x0e398302 // smlal v2.8h, v24.8b, v25.8b
+	WORD $0x0e398303 // smlal v3.8h, v24.8b, v25.8b
+	WORD $0x0e398304 // smlal v4.8h, v24.8b, v25.8b
+	WORD $0x0e398305 // smlal v5.8h, v24.8b, v25.8b
+	WORD $0x0e398306 // smlal v6.8h, v24.8b, v25.8b
+	WORD $0x0e398307 // smlal v7.8h, v24.8b, v25.8b
+	WORD $0x0e398308 // smlal v8.8h, v24.8b, v25.8b
+	WORD $0x0e398309 // smlal v9.8h, v24.8b, v25.8b
+	WORD $0x0e39830a // smlal v10.8h, v24.8b, v25.8b
+	WORD $0x0e39830b // smlal v11.8h, v24.8b, v25.8b
+	WORD $0x0e39830c // smlal v12.8h, v24.8b, v25.8b
+	WORD $0x0e39830d // smlal v13.8h, v24.8b, v25.8b
+	WORD $0x0e39830e // smlal v14.8h, v24.8b, v25.8b
+	WORD $0x0e39830f // smlal v15.8h, v24.8b, v25.8b
+	WORD $0x0e398310 // smlal v16.8h, v24.8b, v25.8b
+	WORD $0x0e398311 // smlal v17.8h, v24.8b, v25.8b
+	WORD $0x0e398312 // smlal v18.8h, v24.8b, v25.8b
+	WORD $0x0e398313 // smlal v19.8h, v24.8b, v25.8b
+	WORD $0x0e398314 // smlal v20.8h, v24.8b, v25.8b
+	WORD $0x0e398315 // smlal v21.8h, v24.8b, v25.8b
+	WORD $0x0e398316 // smlal v22.8h, v24.8b, v25.8b
+	WORD $0x0e398317 // smlal v23.8h, v24.8b, v25.8b
+	WORD $0x0e398300 // smlal v0.8h, v24.8b, v25.8b
+	WORD $0x0e398301 // smlal v1.8h, v24.8b, v25.8b
+	WORD $0x0e398302 // smlal v2.8h, v24.8b, v25.8b
+	WORD $0x0e398303 // smlal v3.8h, v24.8b, v25.8b
+	WORD $0x0e398304 // smlal v4.8h, v24.8b, v25.8b
+	WORD $0x0e398305 // smlal v5.8h, v24.8b, v25.8b
+	WORD $0x0e398306 // smlal v6.8h, v24.8b, v25.8b
+	WORD $0x0e398307 // smlal v7.8h, v24.8b, v25.8b
+	WORD $0x0e398308 // smlal v8.8h, v24.8b, v25.8b
+	WORD $0x0e398309 // smlal v9.8h, v24.8b, v25.8b
+	WORD $0x0e39830a // smlal v10.8h, v24.8b, v25.8b
+	WORD $0x0e39830b // smlal v11.8h, v24.8b, v25.8b
+	WORD $0x0e39830c // smlal v12.8h, v24.8b, v25.8b
+	WORD $0x0e39830d // smlal v13.8h, v24.8b, v25.8b
+	WORD $0x0e39830e // smlal v14.8h, v24.8b, v25.8b
+	WORD $0x0e39830f // smlal v15.8h, v24.8b, v25.8b
+	WORD $0x0e398310 // smlal v16.8h, v24.8b, v25.8b
+	WORD $0x0e398311 // smlal v17.8h, v24.8b, v25.8b
+	WORD $0x0e398312 // smlal v18.8h, v24.8b, v25.8b
+	WORD $0x0e398313 // smlal v19.8h, v24.8b, v25.8b
+	WORD $0x0e398314 // smlal v20.8h, v24.8b, v25.8b
+	WORD $0x0e398315 // smlal v21.8h, v24.8b, v25.8b
+	WORD $0x0e398316 // smlal v22.8h, v24.8b, v25.8b
+	WORD $0x0e398317 // smlal v23.8h, v24.8b, v25.8b
+	WORD $0x0e398300 // smlal v0.8h, v24.8b, v25.8b
+	WORD $0x0e398301 // smlal v1.8h, v24.8b, v25.8b
+	WORD $0x0e398302 // smlal v2.8h, v24.8b, v25.8b
+	WORD $0x0e398303 // smlal v3.8h, v24.8b, v25.8b
+	WORD $0x0e398304 // smlal v4.8h, v24.8b, v25.8b
+	WORD $0x0e398305 // smlal v5.8h, v24.8b, v25.8b
+	WORD $0x0e398306 // smlal v6.8h, v24.8b, v25.8b
+	WORD $0x0e398307 // smlal v7.8h, v24.8b, v25.8b
+	WORD $0x0e398308 // smlal v8.8h, v24.8b, v25.8b
+	WORD $0x0e398309 // smlal v9.8h, v24.8b, v25.8b
+	WORD $0x0e39830a // smlal v10.8h, v24.8b, v25.8b
+	WORD $0x0e39830b // smlal v11.8h, v24.8b, v25.8b
+	WORD $0x0e39830c // smlal v12.8h, v24.8b, v25.8b
+	WORD $0x0e39830d // smlal v13.8h, v24.8b, v25.8b
+	WORD $0x0e39830e // smlal v14.8h, v24.8b, v25.8b
+	WORD $0x0e39830f // smlal v15.8h, v24.8b, v25.8b
+	WORD $0x0e398310 // smlal v16.8h, v24.8b, v25.8b
+	WORD $0x0e398311 // smlal v17.8h, v24.8b, v25.8b
+	WORD $0x0e398312 // smlal v18.8h, v24.8b, v25.8b
+	WORD $0x0e398313 // smlal v19.8h, v24.8b, v25.8b
+	WORD $0x0e398314 // smlal v20.8h, v24.8b, v25.8b
+	WORD $0x0e398315 // smlal v21.8h, v24.8b, v25.8b
+	WORD $0x0e398316 // smlal v22.8h, v24.8b, v25.8b
+	WORD $0x0e398317 // smlal v23.8h, v24.8b, v25.8b
+	SUBS $1, R0
+	BGT round1
+	RET
+
 DATA c000080d3<>+0(SB)/8, $0xd3800000d3800000
 DATA c000080d3<>+8(SB)/8, $0xd3800000d3800000
 GLOBL c000080d3<>(SB), RODATA|NOPTR, $16

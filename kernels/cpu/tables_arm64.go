@@ -623,6 +623,9 @@ func multiplyIQ2_XXSx7SDOT(p *tile.Product)
 //go:noescape
 func multiplyIQ2_XXSx8SDOT(p *tile.Product)
 
+//go:noescape
+func peakSDOT(rounds int)
+
 var neon = &tile.Kernels{
 	AddProduct:  addProduct,
 	AddScaled:   addScaled,
@@ -658,6 +661,7 @@ var neon = &tile.Kernels{
 		quant.Q8_0:    {multiplyQ8_0x1SDOT, multiplyQ8_0x2SDOT, multiplyQ8_0x3SDOT, multiplyQ8_0x4SDOT, multiplyQ8_0x5SDOT, multiplyQ8_0x6SDOT, multiplyQ8_0x7SDOT, multiplyQ8_0x8SDOT},
 	},
 	Name: "neon",
+	Peak: peakSDOT,
 	Prepare: map[int]func(dst []byte, x []float32, token, tokens int, sumFactor int32){
 		256: prepare256,
 		32:  prepare32,
@@ -1106,6 +1110,9 @@ func multiplyIQ2_XXSx7Widening(p *tile.Product)
 //go:noescape
 func multiplyIQ2_XXSx8Widening(p *tile.Product)
 
+//go:noescape
+func peakWidening(rounds int)
+
 var widening = &tile.Kernels{
 	AddProduct:  addProduct,
 	AddScaled:   addScaled,
@@ -1141,6 +1148,7 @@ var widening = &tile.Kernels{
 		quant.Q8_0:    {multiplyQ8_0x1Widening, multiplyQ8_0x2Widening, multiplyQ8_0x3Widening, multiplyQ8_0x4Widening, multiplyQ8_0x5Widening, multiplyQ8_0x6Widening, multiplyQ8_0x7Widening, multiplyQ8_0x8Widening},
 	},
 	Name: "widening",
+	Peak: peakWidening,
 	Prepare: map[int]func(dst []byte, x []float32, token, tokens int, sumFactor int32){
 		256: prepare256,
 		32:  prepare32,
