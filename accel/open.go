@@ -161,7 +161,9 @@ func (b *backend) open() (err error) {
 			tiers = append(tiers, n.text)
 		}
 	}
-	b.cpu, err = device.OpenCPU(device.Settings{Device: strings.Join(tiers, ","), Threads: b.settings.Threads})
+	b.cpu, err = device.OpenCPU(device.Settings{
+		Device: strings.Join(tiers, ","), Threads: b.settings.Threads, Unchecked: b.settings.Unchecked, Notice: b.settings.Notice,
+	})
 	return err
 }
 

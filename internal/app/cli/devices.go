@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/lockstep/lockstep/internal/backend/check"
 	"github.com/lockstep/lockstep/internal/backend/device"
+	"github.com/lockstep/lockstep/internal/backend/diagnose"
 	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/internal/sys/host"
 	"github.com/lockstep/lockstep/ref/cpu"
@@ -48,7 +48,7 @@ func (a *app) devices(context.Context) error {
 
 // check holds every device to the oracle, or those that --device names.
 func (a *app) check(ctx context.Context) (err error) {
-	o := check.Options{Version: versionLine(a.Name), Settings: a.config.Device, Open: a.Open}
+	o := diagnose.Options{Version: versionLine(a.Name), Settings: a.config.Device, Open: a.Open}
 	if o.Devices, o.Listing, err = a.listDevices(); err != nil {
 		return err
 	}
@@ -77,14 +77,14 @@ func (a *app) check(ctx context.Context) (err error) {
 	if a.reportFile != "" {
 		return a.checkIntoFile(ctx, o)
 	}
-	if passed, err := check.Report(ctx, a.print, o); passed || err != nil {
+	if passed, err := diagnose.Report(ctx, a.print, o); passed || err != nil {
 		return err
 	}
 	return errors.New("a device failed the check; choose another with --device, and paste the report into a bug")
 }
 
 // checkIntoFile writes each part of the report as it comes, so that a crash leaves those before it.
-func (a *app) checkIntoFile(ctx context.Context, o check.Options) error {
+func (a *app) checkIntoFile(ctx context.Context, o diagnose.Options) error {
 	file, err := os.Create(a.reportFile)
 	if err != nil {
 		return fmt.Errorf("--report: %w", err)
@@ -93,7 +93,7 @@ func (a *app) checkIntoFile(ctx context.Context, o check.Options) error {
 		_, err := file.WriteString(text)
 		return err
 	}
-	passed, err := check.Report(ctx, a.print, o)
+	passed, err := diagnose.Report(ctx, a.print, o)
 	if err = errors.Join(err, file.Close()); err != nil {
 		return err
 	}

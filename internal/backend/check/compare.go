@@ -67,7 +67,7 @@ type Loader func(context.Context, ref.Workload) (ref.Machine, error)
 // Compare runs the case on a backend. The error is a *Difference if that runs
 // but gives other bits.
 func (c *Case) Compare(ctx context.Context, load Loader, threads int) error {
-	if err := c.askOracle(ctx, threads); err != nil {
+	if err := c.AskOracle(ctx, threads); err != nil {
 		return err
 	}
 	got, err := c.run(ctx, load)
@@ -86,7 +86,8 @@ func (c *Case) Compare(ctx context.Context, load Loader, threads int) error {
 	return nil
 }
 
-func (c *Case) askOracle(ctx context.Context, threads int) (err error) {
+// AskOracle works out the answers, unless they are known. Compare does so too, but its error may be the backend's.
+func (c *Case) AskOracle(ctx context.Context, threads int) (err error) {
 	if c.want == nil {
 		c.want, err = c.run(ctx, ref.Scalar{Threads: threads}.Load)
 	}

@@ -28,9 +28,10 @@ type Pass struct {
 // Rate is in tokens a second.
 func (p Pass) Rate() float64 { return float64(p.Rows) / p.Seconds }
 
-const (
-	speedShape = "4 layers of Qwen3-1.7B's sizes in Q4_K_M, with a vocabulary of 8,192"
+// SpeedShape describes the model that Measure times.
+const SpeedShape = "4 layers of Qwen3-1.7B's sizes in Q4_K_M, with a vocabulary of 8,192"
 
+const (
 	// Each size of pass repeats for speedWindow, so that a GPU's clock has risen. One that may take longer than
 	// slowPass is left out.
 	speedWindow = 250 * time.Millisecond

@@ -19,11 +19,11 @@ const (
 
 func (v verdict) String() string { return [...]string{"not shown", "ok", "**differs**"}[v] }
 
-// verdicts are by op, and for Multiply by format too.
-type verdicts map[string]verdict
+// Verdicts are by op, and for Multiply by format too.
+type Verdicts map[string]verdict
 
-// record takes the outcome of a case's comparison.
-func (all verdicts) record(c *Case, err error) {
+// Record takes the outcome of a case's comparison.
+func (all Verdicts) Record(c *Case, err error) {
 	difference, _ := errors.AsType[*Difference](err)
 	for _, s := range c.sources {
 		v, name := unproven, c.kindOf(s)

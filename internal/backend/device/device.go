@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/ref"
-	"github.com/lockstep/lockstep/ref/cpu"
 )
 
 // Settings holds the device flags as the user gave them. The zero value leaves
@@ -75,7 +74,7 @@ func (s Settings) Noticef(format string, args ...any) {
 type Opener func(Settings) (ref.Backend, error)
 
 // OpenCPU is the Opener of a program without GPU drivers. It refuses a GPU that
-// is asked for by name.
+// is asked for by name, and takes a tier only if that gives its known answers.
 func OpenCPU(s Settings) (ref.Backend, error) {
 	if err := s.Check(); err != nil {
 		return nil, err
@@ -108,7 +107,7 @@ func OpenCPU(s Settings) (ref.Backend, error) {
 			s.Noticef("%s has no effect: everything runs on one CPU backend", ExpertsFlag(*layers, i == 1))
 		}
 	}
-	return cpu.New(tier, s.Threads)
+	return s.openTier(tier)
 }
 
 // cpuTier returns the tier that a list of devices names, or "" for the best.

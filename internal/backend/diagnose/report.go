@@ -1,4 +1,7 @@
-package check
+// Package diagnose is `lockstep check`: it holds devices to the oracle, and writes what a bug report needs.
+//
+// It is one of Lockstep's insides, with no compatibility promise.
+package diagnose
 
 import (
 	"cmp"
@@ -8,6 +11,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/backend/check"
 	"github.com/lockstep/lockstep/internal/backend/device"
 	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/internal/sys/host"
@@ -35,18 +39,18 @@ func Report(ctx context.Context, write func(text string) error, o Options) (pass
 	if o.Listing != "" {
 		heading += strings.TrimRight(o.Listing, "\n") + "\n\n"
 	}
-	var cases []*Case
+	var cases []*check.Case
 	if o.Model == nil {
-		cases = BuiltIn()
+		cases = check.BuiltIn()
 	} else {
-		cases = []*Case{OnModel(o.Model)}
+		cases = []*check.Case{check.OnModel(o.Model)}
 		heading += "model: " + describeModel(o.Model) + "\n\n"
 	}
 	if err := cmp.Or(write(heading), o.document(o.preamble)); err != nil {
 		return false, err
 	}
 	for _, c := range cases {
-		if err := c.askOracle(ctx, o.threads()); err != nil {
+		if err := c.AskOracle(ctx, o.threads()); err != nil {
 			return false, err
 		}
 	}
@@ -84,9 +88,9 @@ func describeModel(m *model.Model) string {
 type findings struct {
 	device   string
 	failures []string
-	ops      verdicts
+	ops      check.Verdicts
 
-	speed      Speed // of a device that passed
+	speed      check.Speed // of a device that passed
 	unmeasured error
 }
 
@@ -96,12 +100,12 @@ func (f *findings) fail(err error) {
 	}
 }
 
-func (o Options) examine(ctx context.Context, name string, cases []*Case) *findings {
-	found := &findings{device: name, ops: verdicts{}}
+func (o Options) examine(ctx context.Context, name string, cases []*check.Case) *findings {
+	found := &findings{device: name, ops: check.Verdicts{}}
 	o.Settings.Device = name
 	backend, err := o.Open(o.Settings)
 	found.fail(err)
-	if _, differs := errors.AsType[*Difference](err); differs && o.Document != nil {
+	if _, differs := errors.AsType[*check.Difference](err); differs && o.Document != nil {
 		o.Settings.Unchecked = true // to find out about its other ops
 		backend, err = o.Open(o.Settings)
 	}
@@ -110,7 +114,7 @@ func (o Options) examine(ctx context.Context, name string, cases []*Case) *findi
 	}
 	for _, c := range cases {
 		err := c.Compare(ctx, backend.Load, o.threads())
-		if found.ops.record(c, err); err != nil {
+		if found.ops.Record(c, err); err != nil {
 			found.fail(fmt.Errorf("%s: %w", c.Name, err))
 		}
 		if ctx.Err() != nil && found.failures != nil {
@@ -118,7 +122,7 @@ func (o Options) examine(ctx context.Context, name string, cases []*Case) *findi
 		}
 	}
 	if o.Document != nil && found.failures == nil {
-		found.speed, found.unmeasured = Measure(ctx, backend)
+		found.speed, found.unmeasured = check.Measure(ctx, backend)
 		if _, faulty := errors.AsType[*device.Fault](found.unmeasured); faulty {
 			found.fail(fmt.Errorf("measuring its speed: %w", found.unmeasured))
 		}

@@ -1,4 +1,4 @@
-package check
+package diagnose
 
 import (
 	"fmt"
@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/backend/check"
 	"github.com/lockstep/lockstep/ref"
 )
 
@@ -42,14 +43,14 @@ func (f *findings) section() string {
 	if f.unmeasured != nil {
 		text.WriteString(block("Its speed was not measured:", anonymous(f.unmeasured.Error())))
 	} else if len(f.speed.Passes) > 0 {
-		text.WriteString(f.speed.tables())
+		text.WriteString(speedTables(f.speed))
 	}
 	return text.String()
 }
 
-func (s Speed) tables() string {
+func speedTables(s check.Speed) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "\n### Speed\n\nOn %s, with %s (%s of weights).\n\n", s.Device, speedShape, ref.Size(s.Weights))
+	fmt.Fprintf(&text, "\n### Speed\n\nOn %s, with %s (%s of weights).\n\n", s.Device, check.SpeedShape, ref.Size(s.Weights))
 	text.WriteString("| Rows | ms a pass | Tokens/s | GB/s of weights |\n|--:|--:|--:|--:|\n")
 	for _, p := range s.Passes {
 		fmt.Fprintf(&text, "| %d | %.2f | %.1f | %.2f |\n", p.Rows, p.Seconds*1e3, p.Rate(), float64(s.Weights)/p.Seconds/1e9)

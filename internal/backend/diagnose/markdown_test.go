@@ -1,4 +1,4 @@
-package check
+package diagnose
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep/lockstep/internal/backend/check"
 	"github.com/lockstep/lockstep/internal/backend/device"
 	"github.com/lockstep/lockstep/internal/model/synth"
 	"github.com/lockstep/lockstep/ref"
@@ -32,7 +33,7 @@ func TestTheDocumentHasEachOpsVerdictAndSpeeds(t *testing.T) {
 		Document: func(part string) error { text += part; return nil },
 		Open: func(s device.Settings) (ref.Backend, error) {
 			if s.Device == "drifting" && !s.Unchecked {
-				return nil, &Difference{Op: "a known answer"}
+				return nil, &check.Difference{Op: "a known answer"}
 			}
 			backend, err := open(s)
 			return choosy{backend}, err
