@@ -2,7 +2,6 @@ package cpu
 
 import (
 	"bytes"
-	"time"
 
 	"github.com/lockstep/lockstep/internal/sys/host"
 	kernels "github.com/lockstep/lockstep/kernels/cpu"
@@ -39,12 +38,7 @@ func (s *Stream) Rate() float64 {
 	if supported := kernels.Supported(); len(supported) > 0 {
 		read = supported[0].Stream
 	}
-	time.Sleep(2 * patience) // until another pool's threads are asleep
-	start := time.Now()
-	s.each(read)
-	seconds := time.Since(start).Seconds()
-	time.Sleep(2 * patience)
-	return streamBytes / seconds
+	return streamBytes / timeAlone(func() { s.each(read) })
 }
 
 // Close frees the memory and the threads.

@@ -49,6 +49,7 @@ func (s *pass) experts(op *ref.Experts) (_ func(), err error) {
 	prepareOuter := m.eachSlot(x.Width, func(slot int, group tokens) { m.outer.write(wholeRow(x, int(g.rows[slot])), slot, group, 0, 1) })
 	prepareInner := m.eachSlot(m.gate.out.Width, m.activate())
 	gateAndUp, down, mix := m.eachItem(&m.gate, &m.up), m.eachItem(&m.down), s.eachRow(op.Out, m.mix())
+	expertBytes := (m.gate.Bytes() + m.up.Bytes() + m.down.Bytes()) / int64(op.Count)
 	return func() {
 		rows := s.count(op.X)
 		if rows == 0 {
@@ -57,6 +58,7 @@ func (s *pass) experts(op *ref.Experts) (_ func(), err error) {
 		g.resize(rows*op.Used, op.Count)
 		route()
 		g.sort(op.Used, min(len(m.gate.kernels), len(m.up.kernels), len(m.down.kernels)))
+		g.bytesRead += int64(len(g.awake)) * expertBytes
 
 		start := time.Now()
 		m.lead = farLead

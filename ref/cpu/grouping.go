@@ -13,9 +13,14 @@ type grouping struct {
 	awake  []awakeExpert
 	groups []tokens // the slots, cut so that a kernel can take each group
 
+	bytesRead int64 // of all the experts that have been awake
+
 	// By slot, and made when first needed.
 	tensors map[scratchTensor]*ref.Values
 }
+
+// ExpertBytesRead is how much of the experts' weights all the passes so far have read.
+func (m *machine) ExpertBytesRead() int64 { return m.grouping.bytesRead }
 
 // awakeExpert is one that some rows have chosen.
 type awakeExpert struct {

@@ -67,7 +67,7 @@ func TestThePeerCountsAtItsBestSetting(t *testing.T) {
 
 	require.Equal(t, Speed{
 		Prefill: 200, Decode: 20, Depths: []Depth{{400, 20}},
-		Passes: []Pass{{1, 5, 1}, {4, 20, 4}, {8, 40, 8}},
+		Passes: []Pass{{Rows: 1, Milliseconds: 5, Cost: 1}, {Rows: 4, Milliseconds: 20, Cost: 4}, {Rows: 8, Milliseconds: 40, Cost: 8}},
 	}, report.Peer.Speed)
 	require.Len(t, report.Passes, 3)
 	require.Equal(t, 1.0, report.Passes[0].Cost)

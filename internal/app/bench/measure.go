@@ -5,12 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/lockstep/lockstep/internal/decode/kv"
 	"github.com/lockstep/lockstep/internal/sys/host"
 	"github.com/lockstep/lockstep/ref"
-	"github.com/lockstep/lockstep/ref/cpu"
 )
 
 // samples holds one program's figures from every round.
@@ -30,7 +28,7 @@ func (s *samples) speed() Speed {
 	speed := Speed{Prefill: median(s.prefill), Decode: median(s.decode)}
 	for _, rows := range slices.Sorted(maps.Keys(s.passes)) {
 		seconds := median(s.passes[rows])
-		speed.Passes = append(speed.Passes, Pass{rows, 1000 * seconds, seconds / median(s.passes[1])})
+		speed.Passes = append(speed.Passes, Pass{Rows: rows, Milliseconds: 1000 * seconds, Cost: seconds / median(s.passes[1])})
 	}
 	return speed
 }
@@ -44,24 +42,23 @@ func (o *Options) measure(s *subject, other *peer, prefill int, report *Report) 
 	touched.Pages, touched.Journal.Least = kv.Pages(s.filled), int(s.journaled[0]+s.journaled[1])
 	report.PeakMemoryBytes, report.CacheBytes = host.PeakMemory(), touched.Bytes()
 
-	var stream *cpu.Stream
-	var bandwidths []float64
-	if strings.HasPrefix(report.Device, "cpu") {
-		if stream, err = cpu.NewStream(o.Threads); err != nil {
-			return err
-		}
-		defer func() { err = errors.Join(err, stream.Close()) }()
+	limits, err := newLimits(report.Device, o.Threads)
+	if err != nil {
+		return err
 	}
+	defer func() { err = errors.Join(err, limits.close()) }()
+	works := map[int]work{} // by rows
+	var prefillWork work
 	for round := range rounds {
 		o.progress("round %d of %d", round+1, rounds)
-		ours.prefill = append(ours.prefill, float64(prefill)/s.pass(0, prefill, false))
+		var seconds float64
+		seconds, prefillWork = s.countedPass(prefill, false)
+		ours.prefill = append(ours.prefill, float64(prefill)/seconds)
 		ours.decode = append(ours.decode, s.decode(0, min(decodeTokens, prefill/4)))
-		if stream != nil {
-			bandwidths = append(bandwidths, stream.Rate(), stream.Rate(), stream.Rate())
-			report.Bandwidth = median(bandwidths)
-		}
+		limits.round(report)
 		for _, rows := range o.rows() {
-			ours.passes[rows] = append(ours.passes[rows], s.pass(0, rows, true))
+			seconds, works[rows] = s.countedPass(rows, true)
+			ours.passes[rows] = append(ours.passes[rows], seconds)
 			ours.passes[1] = append(ours.passes[1], s.pass(0, 1, true))
 		}
 		if s.err == nil && other != nil {
@@ -72,6 +69,10 @@ func (o *Options) measure(s *subject, other *peer, prefill int, report *Report) 
 		}
 	}
 	report.PrefillTokens, report.Speed = prefill, ours.speed()
+	report.PrefillUtilization = report.utilization(prefillWork, float64(prefill)/report.Prefill)
+	for i, p := range report.Passes {
+		report.Passes[i].Utilization = report.utilization(works[p.Rows], p.Milliseconds/1000)
+	}
 	if other != nil {
 		report.Peer = other.best()
 	}

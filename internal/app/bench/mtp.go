@@ -54,6 +54,6 @@ func (o *Options) measureMTP(s *subject, m *model.Model, file *model.File, repor
 	if err := errors.Join(s.err, stepper.err); err != nil {
 		return err
 	}
-	report.MTPStep = &Pass{1, 1000 * median(steps), median(steps) / median(passes)}
+	report.MTPStep = &Pass{Rows: 1, Milliseconds: 1000 * median(steps), Cost: median(steps) / median(passes)}
 	return nil
 }

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -25,6 +26,9 @@ type Report struct {
 	Speed
 	WeightsRead float64 `json:"decode_bytes_per_second"`
 	Bandwidth   float64 `json:"stream_bytes_per_second,omitempty"` // the host's, so on a CPU only
+
+	PeakMultiplyAdds   float64     `json:"peak_multiply_adds_per_second,omitempty"` // of integers, on a tier with SIMD kernels only
+	PrefillUtilization Utilization `json:"prefill_utilization,omitzero"`
 
 	MTPStep *Pass `json:"mtp_step,omitempty"` // of the model's MTP layer, with the cut vocabulary
 
@@ -52,6 +56,17 @@ type Pass struct {
 	Rows         int     `json:"rows"`
 	Milliseconds float64 `json:"milliseconds"`
 	Cost         float64 `json:"cost"` // in passes of one row
+	Utilization
+}
+
+// Utilization holds a pass against the machine's two limits. The larger share says which
+// of them binds it. A pair is zero where its limit is unknown, or does not apply.
+type Utilization struct {
+	Bytes       float64 `json:"bytes_per_second,omitempty"` // of weights
+	StreamShare float64 `json:"share_of_stream,omitempty"`
+
+	MultiplyAdds float64 `json:"multiply_adds_per_second,omitempty"` // of integers
+	PeakShare    float64 `json:"share_of_peak,omitempty"`
 }
 
 // Peer holds the peer's figures, each at its best setting. Its passes give
@@ -71,6 +86,9 @@ func (r *Report) Table() string {
 	fmt.Fprintf(&text, "decoding reads %.1f GB/s", r.WeightsRead/1e9)
 	if r.Bandwidth > 0 {
 		fmt.Fprintf(&text, "; the limit, a streaming read, is %.1f GB/s", r.Bandwidth/1e9)
+	}
+	if r.showsPeak() {
+		fmt.Fprintf(&text, "\nthe other limit, the peak of integer multiply-adds, is %.1f GMAC/s", r.PeakMultiplyAdds/1e9)
 	}
 	text.WriteString("\n\n")
 
@@ -109,6 +127,7 @@ func (r *Report) Table() string {
 		}
 	}
 	fmt.Fprintln(table)
+	r.writeUtilization(table)
 	_ = table.Flush() // a strings.Builder cannot fail
 
 	if step := r.MTPStep; step != nil {
@@ -121,4 +140,30 @@ func (r *Report) Table() string {
 		text.WriteString("\nnote: " + note + "\n")
 	}
 	return text.String()
+}
+
+// showsPeak reports whether every pass can be held against the peak. One with many float weights cannot.
+func (r *Report) showsPeak() bool {
+	return r.PrefillUtilization.PeakShare > 0 && !slices.ContainsFunc(r.Passes, func(p Pass) bool { return p.PeakShare == 0 })
+}
+
+// writeUtilization adds a table of each pass against the limits, if there are any.
+func (r *Report) writeUtilization(table io.Writer) {
+	if r.PrefillUtilization == (Utilization{}) {
+		return
+	}
+	arithmetic := r.showsPeak()
+	if fmt.Fprint(table, "\nrows\tGB/s\tof stream\t"); arithmetic {
+		fmt.Fprint(table, "GMAC/s\tof peak\t")
+	}
+	line := func(name any, u Utilization) {
+		if fmt.Fprintf(table, "\n%v\t%.1f\t%.0f%%\t", name, u.Bytes/1e9, 100*u.StreamShare); arithmetic {
+			fmt.Fprintf(table, "%.1f\t%.0f%%\t", u.MultiplyAdds/1e9, 100*u.PeakShare)
+		}
+	}
+	for _, p := range r.Passes {
+		line(p.Rows, p.Utilization)
+	}
+	line("prefill", r.PrefillUtilization)
+	fmt.Fprintln(table)
 }
