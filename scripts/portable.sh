@@ -10,7 +10,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 export CGO_ENABLED=0 RAPID_CHECKS=${RAPID_CHECKS:-10}
 
-targets=(arm64-sdot arm64-no-sdot avx2-only no-avx goamd64-v3 purego)
+targets=(arm64-i8mm arm64-sdot arm64-no-sdot avx2-only no-avx goamd64-v3 purego)
 simd='TestCPU|TestEveryMultiplyKernel'
 oracle='TestOracle/Digests'
 
@@ -21,6 +21,10 @@ describe() {
 	local -r arm=qemu-aarch64-static x86=qemu-x86_64-static
 	build=(GOARCH=amd64 GOAMD64=v1) emulator=() tests="$simd|$oracle" products=
 	case $1 in
+	arm64-i8mm)
+		build=(GOARCH=arm64) emulator=("$arm" -cpu 'max,sve=off,pauth=off') tiers=i8mm products=i8mm
+		tests='TestCPU/i8mm|TestEveryMultiplyKernel/i8mm' # neon has a target of its own
+		;;
 	arm64-sdot) build=(GOARCH=arm64) emulator=("$arm" -cpu cortex-a76) tiers=neon products=sdot ;;
 	arm64-no-sdot) build=(GOARCH=arm64) emulator=("$arm" -cpu cortex-a53) tiers=neon products=widening tests=$simd ;;
 	avx2-only) emulator=("$x86" -cpu Haswell) tiers=avx2 tests=$simd ;;
@@ -77,7 +81,7 @@ check() {
 	chose TestCPU "$tiers"
 	run TestDigests ./internal/decode/sample
 	if [[ $products ]]; then
-		run TestChoice ./kernels/cpu
+		run 'TestChoice|TestPackKernelsEqualPack|TestQuantizersEqualQuantize' ./kernels/cpu
 		chose TestChoice "$products"
 	fi
 	echo "ok  $target: ${tiers:-scalar}${products:+ ($products)}, ${SECONDS}s"

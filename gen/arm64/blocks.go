@@ -18,29 +18,40 @@ const (
 
 // unpack returns new registers with one chunk of a panel, from the planes at from.
 func (a *assembler) unpack(planes tile.Planes, width int, from address, chunk int) vectors {
-	field := func(plane tile.Plane) (v vectors, shift int) {
-		offset, shift := plane.Place(chunk)
-		v = a.loaded(width, from.plus(offset))
-		if shift > plane.Low {
-			a.do(ushrBytes.with(shift-plane.Low), v, v)
-		} else if shift < plane.Low {
-			a.do(shlBytes.with(plane.Low-shift), v, v)
-		}
-		return v, shift
-	}
-	mask := func(plane tile.Plane) vectors { return a.constant((1<<plane.Width - 1) << plane.Low) }
-
-	v, shift := field(planes[0])
-	if shift+planes[0].Width < 8 {
-		a.do(and, v, v, mask(planes[0]))
-	}
-	for _, plane := range planes[1:] {
+	v := a.vectors(width)
+	for _, plane := range planes {
 		a.scope(func() {
-			upper, _ := field(plane)
-			a.do(bit, v, upper, mask(plane))
+			offset, shift := plane.Place(chunk)
+			fields := v
+			if plane.Low > 0 {
+				fields = a.vectors(width)
+			}
+			a.load(fields, from.plus(offset))
+			a.addField(v, plane, fields, shift, fields)
 		})
 	}
 	return v
+}
+
+// addField moves a plane's field, which is at a shift in each byte of from, to its place in v.
+// The lowest plane comes first, and clears the rest. An upper one may overwrite spare.
+func (a *assembler) addField(v vectors, plane tile.Plane, from vectors, shift int, spare vectors) {
+	if plane.Low == 0 {
+		spare = v
+	}
+	if shift > plane.Low {
+		a.do(ushrBytes.with(shift-plane.Low), spare, from)
+		from = spare
+	} else if shift < plane.Low {
+		a.do(shlBytes.with(plane.Low-shift), spare, from)
+		from = spare
+	}
+	mask := byte(1<<plane.Width-1) << plane.Low
+	if plane.Low > 0 {
+		a.do(bit, v, from, a.constant(mask))
+	} else if shift+plane.Width < 8 {
+		a.do(and, v, from, a.constant(mask))
+	}
 }
 
 // values returns new registers with one chunk of the panel, as signed bytes.
@@ -49,13 +60,17 @@ func (m *multiplier) values(codes address, chunk int) vectors {
 	if m.traits.Bits == 8 {
 		m.do(eor, w, w, m.constant(0x80))
 	} else if m.traits.Values != nil {
-		var table []byte
-		for _, value := range m.traits.Values {
-			table = append(table, byte(value))
-		}
-		m.do(tbl, w, m.constant(table...), w)
+		m.do(tbl, w, m.valueTable(), w)
 	}
 	return w
+}
+
+func (m *multiplier) valueTable() vectors {
+	var table []byte
+	for _, value := range m.traits.Values {
+		table = append(table, byte(value))
+	}
+	return m.constant(table...)
 }
 
 // tail is the address of a field in a token's tail.
@@ -156,33 +171,19 @@ func (m *multiplier) plainBlock(sums []vectors) {
 // groups have integer scales.
 func (m *multiplier) groupedBlock() []vectors {
 	m.hoisting(m.unpackScales)
-	dots := m.zeros(m.count, m.width)
-	m.hoisting(func() {
-		lanes, operand, scales := m.copyOf(m.codes.base), m.copyOf(m.operand), m.copyOf(m.scratch)
-		m.repeat("piece", m.number(m.layout.Operand.Pieces), 1, func() {
-			m.prefetchPiece()
-			for column := 0; column < tile.PieceBytes; column += m.traits.Group {
-				m.scope(func() {
-					products := m.zeros(m.count, m.width)
-					m.dot(products, at(lanes, m.codes.offset), operand, column, m.traits.Group)
-					scale := m.gather(m.width, groupBytes, at(scales, scalesAt), scalesStride)
-					m.do(sxtl, scale, scale)
-					for token, dot := range dots {
-						m.do(mla, dot, products[token], scale)
-					}
-				})
-				m.advance(groupBytes, scales)
-			}
-			m.advance(m.layout.Codes.Bytes(), lanes)
-			m.advance(m.count*tile.PieceBytes, operand)
-		})
-	})
+	var dots []vectors
+	if m.set == i8mm {
+		dots = m.groupedPairs()
+	} else {
+		dots = m.groupedDots()
+	}
 	m.hoisting(func() {
 		var lows []vectors
-		if m.traits.Values == nil {
+		hasOffset := m.traits.Offset != 0 && m.set != i8mm
+		if hasOffset || m.traits.HasMin {
 			lows = m.dotSums()
 		}
-		if m.traits.Offset != 0 {
+		if hasOffset {
 			for token, dot := range dots {
 				m.do(mls, dot, lows[token], m.integer(uint32(m.traits.Offset)))
 			}
@@ -194,6 +195,45 @@ func (m *multiplier) groupedBlock() []vectors {
 		})
 	})
 	return dots
+}
+
+// groupedDots returns each token's sum of its groups' products times their scales.
+func (m *multiplier) groupedDots() []vectors {
+	dots := m.zeros(m.count, m.width)
+	m.eachPiece(func(codes address, operand, scales register) {
+		for column := 0; column < tile.PieceBytes; column += m.traits.Group {
+			m.scope(func() {
+				products := m.zeros(m.count, m.width)
+				m.dot(products, codes, operand, column, m.traits.Group)
+				scale := m.nextScale(scales)
+				for token, dot := range dots {
+					m.do(mla, dot, products[token], scale)
+				}
+			})
+		}
+	})
+	return dots
+}
+
+// eachPiece runs body at each piece of a block of 256.
+func (m *multiplier) eachPiece(body func(codes address, operand, scales register)) {
+	m.hoisting(func() {
+		lanes, operand, scales := m.copyOf(m.codes.base), m.copyOf(m.operand), m.copyOf(m.scratch)
+		m.repeat("piece", m.number(m.layout.Operand.Pieces), 1, func() {
+			m.prefetchPiece()
+			body(at(lanes, m.codes.offset), operand, scales)
+			m.advance(m.layout.Codes.Bytes(), lanes)
+			m.advance(m.count*tile.PieceBytes, operand)
+		})
+	})
+}
+
+// nextScale returns new registers with each row's scale for a group, and moves scales to the next.
+func (m *multiplier) nextScale(scales register) vectors {
+	scale := m.gather(m.width, groupBytes, at(scales, scalesAt), scalesStride)
+	m.do(sxtl, scale, scale)
+	m.advance(groupBytes, scales)
+	return scale
 }
 
 // groups is the number in a block.

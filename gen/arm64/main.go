@@ -1,5 +1,5 @@
 // Command arm64 writes the NEON kernels and their dispatch tables: one for CPUs
-// with SDOT, and one for those without. Run it from the repository's root.
+// with i8mm, one for those with SDOT, and one for the rest. Run it from the repository's root.
 //
 // It is one of Lockstep's insides, with no compatibility promise.
 package main
@@ -7,9 +7,12 @@ package main
 import (
 	"errors"
 	"log"
+	"maps"
+	"slices"
 
 	"github.com/lockstep/lockstep/gen/table"
 	"github.com/lockstep/lockstep/internal/numeric/quant"
+	"github.com/lockstep/lockstep/internal/numeric/tile"
 )
 
 func main() {
@@ -21,9 +24,9 @@ func main() {
 func generate() error {
 	stubs := table.NewFile("arm64")
 
-	// Only the integer products differ between the two tables.
+	// Only the integer products differ between the tables.
 	shared := &assembler{stubs: stubs}
-	tier := table.Tier{Prepare: shared.prepareKernels(), Multiply: map[quant.Format][]string{}}
+	tier := table.Tier{Prepare: shared.prepareKernels(quant.All, isa{}), Multiply: map[quant.Format][]string{}}
 	for queries := 1; queries <= mostQueries; queries++ {
 		tier.Mix = append(tier.Mix, shared.mix(queries))
 	}
@@ -38,17 +41,27 @@ func generate() error {
 			shared.expander(format)
 		}
 		if format.IsFloat() {
-			tier.Multiply[format] = shared.multiplyKernels(format, isa{})
+			tier.Multiply[format] = shared.multiplyKernels(format, isa{}, 1)
 		}
 	}
 	err := shared.save("shared")
 
-	for _, set := range []isa{neon, widening} {
+	shared = &assembler{stubs: stubs}
+	tier.Loading = map[string]map[quant.Format]string{"Pack": shared.packKernels(), "Quantize": shared.quantizeKernels()}
+	err = errors.Join(err, shared.save("load"))
+
+	integers := slices.DeleteFunc(slices.Clone(quant.All), quant.Format.IsFloat)
+	for _, set := range []isa{widening, neon, i8mm} {
 		a := &assembler{stubs: stubs}
-		for _, format := range quant.All {
-			if !format.IsFloat() {
-				tier.Multiply[format] = a.multiplyKernels(format, set)
+		if set == i8mm {
+			maps.Copy(tier.Prepare, a.prepareKernels(integers, set))
+		}
+		for _, format := range integers {
+			fewest := 1
+			if set == i8mm { // for fewer tokens it keeps neon's kernels
+				fewest = fewestPaired(tile.LayoutOf(format).Operand)
 			}
+			tier.Multiply[format] = append(tier.Multiply[format][:fewest-1], a.multiplyKernels(format, set, fewest)...)
 		}
 		tier.Name, tier.Others["Peak"] = set.name, a.peak(set)
 		stubs.Add(tier)

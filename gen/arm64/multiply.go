@@ -15,7 +15,7 @@ const mostTokens = 8
 
 // multiplier writes the kernel for one format and one number of tokens. This
 // file has the loops over tiles and spans, and the float formats; blocks.go has
-// the integer formats.
+// the integer formats, and pairs.go their products with i8mm.
 //
 // A tile's vector fills four registers. The more tokens, the fewer of the four
 // there is room for, so a kernel passes over each span once for each panel of
@@ -42,16 +42,17 @@ const (
 	scalesAt     = totalsAt + mostTokens*tile.VectorBytes
 	scalesStride = 32 * groupBytes                   // each register of a panel has up to 32 scales and minimums
 	expandedAt   = scalesAt + tileWidth*scalesStride // a step's codes, in a format with a grid
+	spreadAt     = expandedAt                        // or a span's tails, as i8mm reads those of blocks of 32
 
 	tileWidth = tile.VectorBytes / vectorBytes
 )
 
-// multiplyKernels writes a format's kernels for 1, 2, … tokens.
-func (a *assembler) multiplyKernels(format quant.Format, set isa) (names []string) {
-	for tokens := 1; tokens <= mostTokens; tokens++ {
+// multiplyKernels writes a format's kernels for so many tokens and more.
+func (a *assembler) multiplyKernels(format quant.Format, set isa, fewest int) (names []string) {
+	for tokens := fewest; tokens <= mostTokens; tokens++ {
 		m := &multiplier{
 			assembler: a, format: format, traits: format.Traits(), layout: tile.LayoutOf(format),
-			count: tokens, width: panelWidth(format, tokens), set: set,
+			count: tokens, width: panelWidth(format, set, tokens), set: set,
 		}
 		names = append(names, a.function(fmt.Sprintf("multiply%sx%d%s", format, tokens, set.suffix), "(p *tile.Product)", m.tiles))
 	}
@@ -59,8 +60,10 @@ func (a *assembler) multiplyKernels(format quant.Format, set isa) (names []strin
 }
 
 // panelWidth is as many registers of rows as leave room for the tokens' sums.
-func panelWidth(format quant.Format, tokens int) int {
+func panelWidth(format quant.Format, set isa, tokens int) int {
 	switch {
+	case set == i8mm: // it holds a whole piece of the panel
+		return 1
 	case tokens == 1, format.IsFloat() && tokens <= 4:
 		return 4
 	case tokens <= 4, format.IsFloat():
@@ -76,6 +79,8 @@ func (m *multiplier) tiles() {
 	scratchBytes := expandedAt
 	if m.layout.Grid != nil {
 		scratchBytes += tile.ExpansionBytes
+	} else if m.spreadsTails() {
+		scratchBytes += ref.MatrixSpan / m.layout.Columns * m.spreadBytes()
 	}
 	m.scratch = m.local(scratchBytes)
 	m.ahead, m.aheadStep = m.field(unsafe.Offsetof(p.Ahead)), m.field(unsafe.Offsetof(p.AheadStep))
@@ -106,6 +111,8 @@ func (m *multiplier) spans(weights, operand, steps register) {
 		m.emit("CSEL LT, %s, %s, %s", steps, count, count)
 		if m.layout.Grid != nil {
 			m.scope(func() { m.expand(weights) })
+		} else if m.spreadsTails() {
+			m.hoisting(func() { m.spreadTails(operand, count) })
 		}
 		m.sweep("panel", tile.VectorBytes, m.width*vectorBytes, func(panel register) {
 			narrower := 1
@@ -133,20 +140,30 @@ func (m *multiplier) span(steps register) []vectors {
 	if m.traits.ScaleBits > 0 {
 		return m.groupedBlock()
 	}
+	if m.set == i8mm {
+		return m.plainPairs(steps)
+	}
 	sums := m.zeros(m.count, m.width)
+	m.eachStep(steps, func() {
+		if m.format.IsFloat() {
+			m.floatStep(sums)
+		} else {
+			m.plainBlock(sums)
+		}
+	})
+	return sums
+}
+
+// eachStep runs body at so many steps, of one piece each.
+func (m *multiplier) eachStep(steps register, body func()) {
 	m.hoisting(func() {
 		m.repeat("step", m.copyOf(steps), 1, func() {
 			m.prefetchPiece()
-			if m.format.IsFloat() {
-				m.floatStep(sums)
-			} else {
-				m.plainBlock(sums)
-			}
+			body()
 			m.advance(m.layout.Bytes, m.lanes, m.halves)
 			m.advance(m.count*m.layout.Operand.StepBytes(), m.operand)
 		})
 	})
-	return sums
 }
 
 // prefetchPiece asks for this panel's share of a piece's worth of weights.

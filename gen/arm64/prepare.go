@@ -16,18 +16,18 @@ const (
 	pieceWidth      = pieceFloatBytes / vectorBytes
 )
 
-// prepareKernels writes a kernel for each size of operand step.
-func (a *assembler) prepareKernels() map[int]string {
+// prepareKernels writes a kernel for each size of operand step that the formats have.
+func (a *assembler) prepareKernels(formats []quant.Format, set isa) map[int]string {
 	names := map[int]string{}
-	for _, format := range quant.All {
+	for _, format := range formats {
 		if o := tile.LayoutOf(format).Operand; names[o.Columns] == "" {
-			names[o.Columns] = a.kernel(fmt.Sprint("prepare", o.Columns), table.PrepareSignature, func() { a.prepare(o) })
+			names[o.Columns] = a.kernel(fmt.Sprint("prepare", o.Columns, set.suffix), table.PrepareSignature, func() { a.prepare(o, set) })
 		}
 	}
 	return names
 }
 
-func (a *assembler) prepare(o tile.Operand) {
+func (a *assembler) prepare(o tile.Operand, set isa) {
 	dst, x, token, tokens := a.base("dst"), a.base("x"), a.argument("token"), a.argument("tokens")
 	times := func(r register, factor int) register {
 		product := a.number(factor)
@@ -38,6 +38,10 @@ func (a *assembler) prepare(o tile.Operand) {
 	first, tail := times(token, tile.PieceBytes), times(token, o.TailBytes)
 	a.advanceBy(dst, first, tail)
 	a.advanceBy(times(pieceStride, o.Pieces), tail)
+	store := func(codes vectors, piece register) { a.store(codes, at(piece, 0)) }
+	if set == i8mm {
+		store = a.interleaver(o, first, token, tokens)
+	}
 
 	a.repeat("step", a.length("x"), o.Columns, func() {
 		if o.TailBytes == 0 {
@@ -47,7 +51,11 @@ func (a *assembler) prepare(o tile.Operand) {
 		} else {
 			inverse, piece := a.blockScale(x, o.Pieces, at(tail, tile.TailScale)), a.copyOf(first)
 			for i := range o.Pieces {
-				a.scope(func() { a.storeSums(o, a.quantize(at(x, i*pieceFloatBytes), inverse, at(piece, 0)), tail, i) })
+				a.scope(func() {
+					codes := a.quantize(at(x, i*pieceFloatBytes), inverse)
+					store(codes, piece)
+					a.storeSums(o, codes, tail, i)
+				})
 				a.advanceBy(pieceStride, piece)
 			}
 		}
@@ -74,18 +82,42 @@ func (a *assembler) blockScale(x register, pieces int, to address) vectors {
 	return a.evaluated(len(scale), formula.Reciprocal(input(scale)))
 }
 
-// quantize stores 32 codes, and returns them.
-func (a *assembler) quantize(x address, inverse vectors, to address) vectors {
+// interleaver moves first to where a token's first octet lies for i8mm, and returns what stores a piece from there on.
+func (a *assembler) interleaver(o tile.Operand, first, token, tokens register) func(codes vectors, piece register) {
+	stride, unpaired := a.number(octetBytes), a.newLabel("unpaired")
+	a.scope(func() {
+		a.emit("CMP $%d, %s", fewestPaired(o), tokens)
+		a.emit("BLT %s", unpaired)
+		a.emit("CMP %s, %s", a.computed("ORR $1, %s", token), tokens)
+		a.emit("BEQ %s", unpaired)
+		a.advance(octetBytes, stride)
+		a.unlessZero(a.computed("AND $1, %s", token), func() { a.advance(octetBytes-tile.PieceBytes, first) })
+	})
+	a.mark(unpaired)
+	return func(codes vectors, piece register) {
+		to := a.copyOf(piece)
+		for octet := range pieceOctets {
+			a.emit("VST1.P V%d.D[%d], (%s)(%s)", codes[octet/2], octet%2, to, stride)
+		}
+	}
+}
+
+// quantize returns 32 codes.
+func (a *assembler) quantize(x address, inverse vectors) vectors {
 	v := a.loaded(pieceWidth, x)
 	a.do(fmul, v, v, inverse)
 	a.do(fcvtns, v, v)
-	for _, narrow := range []instruction{uzp1, uzp1Bytes} {
+	return a.narrow(v)
+}
+
+// narrow packs the lowest byte of each lane into the first quarter of v, and returns that.
+func (a *assembler) narrow(v vectors) vectors {
+	for _, evens := range []instruction{uzp1Halves, uzp1Bytes} {
 		for i := range len(v) / 2 {
-			a.do(narrow, v.at(i), v.at(2*i), v.at(2*i+1))
+			a.do(evens, v.at(i), v.at(2*i), v.at(2*i+1))
 		}
 		v = v[:len(v)/2]
 	}
-	a.store(v, to)
 	return v
 }
 

@@ -11990,11 +11990,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	WORD $0x6f00e404 // movi v4.2d, #0x0
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
@@ -12056,11 +12056,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	ADD $128, R14
 	ADD $32, R15
 	SUBS $1, R20
@@ -12485,11 +12485,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	WORD $0x6f00e404 // movi v4.2d, #0x0
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
@@ -12532,11 +12532,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	ADD $128, R15
 	ADD $64, R19
 	SUBS $1, R21
@@ -12958,13 +12958,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
@@ -13018,13 +13018,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	ADD $128, R15
 	ADD $96, R19
 	SUBS $1, R21
@@ -13514,6 +13514,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -13522,7 +13523,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
 	WORD $0x6f00e40a // movi v10.2d, #0x0
@@ -13587,6 +13587,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -13595,7 +13596,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	ADD $128, R15
 	ADD $128, R19
 	SUBS $1, R21
@@ -14066,12 +14066,12 @@ piece4:
 	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
@@ -14114,12 +14114,12 @@ piece4:
 	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	ADD $128, R15
 	ADD $160, R19
 	SUBS $1, R21
@@ -14520,13 +14520,13 @@ piece4:
 	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
@@ -14575,13 +14575,13 @@ piece4:
 	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	ADD $128, R15
 	ADD $192, R19
 	SUBS $1, R21
@@ -15020,6 +15020,7 @@ piece4:
 	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -15027,7 +15028,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
@@ -15082,6 +15082,7 @@ piece4:
 	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -15089,7 +15090,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	ADD $128, R15
 	ADD $224, R19
 	SUBS $1, R21
@@ -15566,6 +15566,7 @@ piece4:
 	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -15574,7 +15575,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
 	WORD $0x6f00e40a // movi v10.2d, #0x0
@@ -15635,6 +15635,7 @@ piece4:
 	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -15643,7 +15644,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	ADD $128, R15
 	ADD $256, R19
 	SUBS $1, R21
@@ -16271,11 +16271,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	WORD $0x6f00e404 // movi v4.2d, #0x0
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
@@ -16377,11 +16377,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	ADD $192, R14
 	ADD $32, R15
 	SUBS $1, R20
@@ -16787,11 +16787,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	WORD $0x6f00e404 // movi v4.2d, #0x0
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
@@ -16854,11 +16854,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	ADD $192, R15
 	ADD $64, R19
 	SUBS $1, R21
@@ -17265,13 +17265,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
@@ -17345,13 +17345,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	ADD $192, R15
 	ADD $96, R19
 	SUBS $1, R21
@@ -17822,6 +17822,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -17830,7 +17831,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
 	WORD $0x6f00e40a // movi v10.2d, #0x0
@@ -17915,6 +17915,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -17923,7 +17924,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	ADD $192, R15
 	ADD $128, R19
 	SUBS $1, R21
@@ -18377,12 +18377,12 @@ piece4:
 	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
@@ -18437,12 +18437,12 @@ piece4:
 	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	ADD $192, R15
 	ADD $160, R19
 	SUBS $1, R21
@@ -18834,13 +18834,13 @@ piece4:
 	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
@@ -18901,13 +18901,13 @@ piece4:
 	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	ADD $192, R15
 	ADD $192, R19
 	SUBS $1, R21
@@ -19335,6 +19335,7 @@ piece4:
 	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -19342,7 +19343,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
@@ -19409,6 +19409,7 @@ piece4:
 	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -19416,7 +19417,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	ADD $192, R15
 	ADD $224, R19
 	SUBS $1, R21
@@ -19880,6 +19880,7 @@ piece4:
 	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -19888,7 +19889,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
 	WORD $0x6f00e40a // movi v10.2d, #0x0
@@ -19961,6 +19961,7 @@ piece4:
 	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -19969,7 +19970,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	ADD $192, R15
 	ADD $256, R19
 	SUBS $1, R21
@@ -20561,11 +20561,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	ADD $256, R14
 	ADD $32, R15
 	SUBS $1, R20
@@ -20935,11 +20935,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $64, R19
 	SUBS $1, R21
@@ -21322,13 +21322,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $96, R19
 	SUBS $1, R21
@@ -21771,6 +21771,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -21779,7 +21780,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $128, R19
 	SUBS $1, R21
@@ -22190,12 +22190,12 @@ piece4:
 	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $160, R19
 	SUBS $1, R21
@@ -22568,13 +22568,13 @@ piece4:
 	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $192, R19
 	SUBS $1, R21
@@ -22981,6 +22981,7 @@ piece4:
 	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -22988,7 +22989,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $224, R19
 	SUBS $1, R21
@@ -23429,6 +23429,7 @@ piece4:
 	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -23437,7 +23438,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $256, R19
 	SUBS $1, R21
@@ -24047,11 +24047,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	ADD $320, R14
 	ADD $32, R15
 	SUBS $1, R20
@@ -24460,11 +24460,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	ADD $320, R15
 	ADD $64, R19
 	SUBS $1, R21
@@ -24886,13 +24886,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	ADD $320, R15
 	ADD $96, R19
 	SUBS $1, R21
@@ -25374,6 +25374,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -25382,7 +25383,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	ADD $320, R15
 	ADD $128, R19
 	SUBS $1, R21
@@ -25817,12 +25817,12 @@ piece4:
 	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	ADD $320, R15
 	ADD $160, R19
 	SUBS $1, R21
@@ -26219,13 +26219,13 @@ piece4:
 	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	ADD $320, R15
 	ADD $192, R19
 	SUBS $1, R21
@@ -26656,6 +26656,7 @@ piece4:
 	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -26663,7 +26664,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	ADD $320, R15
 	ADD $224, R19
 	SUBS $1, R21
@@ -27128,6 +27128,7 @@ piece4:
 	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -27136,7 +27137,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	ADD $320, R15
 	ADD $256, R19
 	SUBS $1, R21
@@ -27633,11 +27633,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	WORD $0x6f00e404 // movi v4.2d, #0x0
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
@@ -27723,11 +27723,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	ADD $384, R14
 	ADD $32, R15
 	SUBS $1, R20
@@ -28105,11 +28105,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	WORD $0x6f00e404 // movi v4.2d, #0x0
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
@@ -28164,11 +28164,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	ADD $384, R15
 	ADD $64, R19
 	SUBS $1, R21
@@ -28547,13 +28547,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
@@ -28619,13 +28619,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	ADD $384, R15
 	ADD $96, R19
 	SUBS $1, R21
@@ -29068,6 +29068,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -29076,7 +29077,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
 	WORD $0x6f00e40a // movi v10.2d, #0x0
@@ -29153,6 +29153,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -29161,7 +29162,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	ADD $384, R15
 	ADD $128, R19
 	SUBS $1, R21
@@ -29598,12 +29598,12 @@ piece4:
 	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
@@ -29654,12 +29654,12 @@ piece4:
 	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	ADD $384, R15
 	ADD $160, R19
 	SUBS $1, R21
@@ -30034,13 +30034,13 @@ piece4:
 	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
@@ -30097,13 +30097,13 @@ piece4:
 	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	ADD $384, R15
 	ADD $192, R19
 	SUBS $1, R21
@@ -30514,6 +30514,7 @@ piece4:
 	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -30521,7 +30522,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
@@ -30584,6 +30584,7 @@ piece4:
 	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -30591,7 +30592,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	ADD $384, R15
 	ADD $224, R19
 	SUBS $1, R21
@@ -31038,6 +31038,7 @@ piece4:
 	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -31046,7 +31047,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
 	WORD $0x6f00e40a // movi v10.2d, #0x0
@@ -31115,6 +31115,7 @@ piece4:
 	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -31123,7 +31124,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	ADD $384, R15
 	ADD $256, R19
 	SUBS $1, R21
@@ -33986,11 +33986,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	ADD $256, R14
 	ADD $32, R15
 	SUBS $1, R20
@@ -34300,11 +34300,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $64, R19
 	SUBS $1, R21
@@ -34638,13 +34638,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $96, R19
 	SUBS $1, R21
@@ -35013,6 +35013,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -35021,7 +35022,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $128, R19
 	SUBS $1, R21
@@ -35326,12 +35326,12 @@ piece4:
 	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $160, R19
 	SUBS $1, R21
@@ -35639,13 +35639,13 @@ piece4:
 	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $192, R19
 	SUBS $1, R21
@@ -35974,6 +35974,7 @@ piece4:
 	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -35981,7 +35982,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $224, R19
 	SUBS $1, R21
@@ -36331,6 +36331,7 @@ piece4:
 	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -36339,7 +36340,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $256, R19
 	SUBS $1, R21
@@ -39041,11 +39041,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	ADD $256, R14
 	ADD $32, R15
 	SUBS $1, R20
@@ -39334,11 +39334,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $64, R19
 	SUBS $1, R21
@@ -39651,13 +39651,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $96, R19
 	SUBS $1, R21
@@ -40005,6 +40005,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -40013,7 +40014,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $128, R19
 	SUBS $1, R21
@@ -40303,12 +40303,12 @@ piece4:
 	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $160, R19
 	SUBS $1, R21
@@ -40601,13 +40601,13 @@ piece4:
 	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $192, R19
 	SUBS $1, R21
@@ -40921,6 +40921,7 @@ piece4:
 	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -40928,7 +40929,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $224, R19
 	SUBS $1, R21
@@ -41263,6 +41263,7 @@ piece4:
 	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -41271,7 +41272,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $256, R19
 	SUBS $1, R21
@@ -41673,11 +41673,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	ADD $256, R14
 	ADD $32, R15
 	SUBS $1, R20
@@ -41971,11 +41971,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $64, R19
 	SUBS $1, R21
@@ -42291,13 +42291,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $96, R19
 	SUBS $1, R21
@@ -42648,6 +42648,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -42656,7 +42657,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $128, R19
 	SUBS $1, R21
@@ -42949,12 +42949,12 @@ piece4:
 	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $160, R19
 	SUBS $1, R21
@@ -43249,13 +43249,13 @@ piece4:
 	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $192, R19
 	SUBS $1, R21
@@ -43571,6 +43571,7 @@ piece4:
 	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -43578,7 +43579,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $224, R19
 	SUBS $1, R21
@@ -43915,6 +43915,7 @@ piece4:
 	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -43923,7 +43924,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $256, R19
 	SUBS $1, R21
@@ -44329,11 +44329,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	WORD $0x6f00e404 // movi v4.2d, #0x0
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
@@ -44411,11 +44411,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	ADD $256, R14
 	ADD $32, R15
 	SUBS $1, R20
@@ -44701,11 +44701,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	WORD $0x6f00e404 // movi v4.2d, #0x0
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
@@ -44756,11 +44756,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $64, R19
 	SUBS $1, R21
@@ -45059,13 +45059,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
@@ -45127,13 +45127,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $96, R19
 	SUBS $1, R21
@@ -45458,6 +45458,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -45466,7 +45467,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
 	WORD $0x6f00e40a // movi v10.2d, #0x0
@@ -45539,6 +45539,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -45547,7 +45548,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $128, R19
 	SUBS $1, R21
@@ -45821,12 +45821,12 @@ piece4:
 	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
@@ -45871,12 +45871,12 @@ piece4:
 	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $160, R19
 	SUBS $1, R21
@@ -46147,13 +46147,13 @@ piece4:
 	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
@@ -46204,13 +46204,13 @@ piece4:
 	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $192, R19
 	SUBS $1, R21
@@ -46497,6 +46497,7 @@ piece4:
 	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -46504,7 +46505,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
@@ -46561,6 +46561,7 @@ piece4:
 	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -46568,7 +46569,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $224, R19
 	SUBS $1, R21
@@ -46871,6 +46871,7 @@ piece4:
 	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -46879,7 +46880,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
 	WORD $0x6f00e40a // movi v10.2d, #0x0
@@ -46942,6 +46942,7 @@ piece4:
 	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -46950,7 +46951,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $256, R19
 	SUBS $1, R21
@@ -47356,11 +47356,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	WORD $0x6f00e404 // movi v4.2d, #0x0
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
@@ -47438,11 +47438,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	ADD $256, R14
 	ADD $32, R15
 	SUBS $1, R20
@@ -47728,11 +47728,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	WORD $0x6f00e404 // movi v4.2d, #0x0
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
@@ -47783,11 +47783,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $64, R19
 	SUBS $1, R21
@@ -48086,13 +48086,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
@@ -48154,13 +48154,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $96, R19
 	SUBS $1, R21
@@ -48485,6 +48485,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -48493,7 +48494,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
 	WORD $0x6f00e40a // movi v10.2d, #0x0
@@ -48566,6 +48566,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -48574,7 +48575,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $128, R19
 	SUBS $1, R21
@@ -48848,12 +48848,12 @@ piece4:
 	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
@@ -48898,12 +48898,12 @@ piece4:
 	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $160, R19
 	SUBS $1, R21
@@ -49174,13 +49174,13 @@ piece4:
 	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
@@ -49231,13 +49231,13 @@ piece4:
 	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $192, R19
 	SUBS $1, R21
@@ -49524,6 +49524,7 @@ piece4:
 	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -49531,7 +49532,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
@@ -49588,6 +49588,7 @@ piece4:
 	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -49595,7 +49596,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $224, R19
 	SUBS $1, R21
@@ -49898,6 +49898,7 @@ piece4:
 	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -49906,7 +49907,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
 	WORD $0x6f00e40a // movi v10.2d, #0x0
@@ -49969,6 +49969,7 @@ piece4:
 	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -49977,7 +49978,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $256, R19
 	SUBS $1, R21
@@ -50380,11 +50380,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	ADD $256, R14
 	ADD $32, R15
 	SUBS $1, R20
@@ -50678,11 +50678,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $64, R19
 	SUBS $1, R21
@@ -50998,13 +50998,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $96, R19
 	SUBS $1, R21
@@ -51355,6 +51355,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -51363,7 +51364,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $128, R19
 	SUBS $1, R21
@@ -51656,12 +51656,12 @@ piece4:
 	WORD $0x4faee9a9 // sdot v9.4s, v13.16b, v14.4b[3]
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $160, R19
 	SUBS $1, R21
@@ -51956,13 +51956,13 @@ piece4:
 	WORD $0x4fb1e9eb // sdot v11.4s, v15.16b, v17.4b[3]
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $192, R19
 	SUBS $1, R21
@@ -52278,6 +52278,7 @@ piece4:
 	WORD $0x4fb4ea2d // sdot v13.4s, v17.16b, v20.4b[3]
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -52285,7 +52286,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $224, R19
 	SUBS $1, R21
@@ -52622,6 +52622,7 @@ piece4:
 	WORD $0x4fb7ea6f // sdot v15.4s, v19.16b, v23.4b[3]
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -52630,7 +52631,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $256, R19
 	SUBS $1, R21

@@ -16914,11 +16914,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	WORD $0x6f00e404 // movi v4.2d, #0x0
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
@@ -17008,11 +17008,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	ADD $128, R14
 	ADD $32, R15
 	SUBS $1, R20
@@ -17469,11 +17469,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	WORD $0x6f00e404 // movi v4.2d, #0x0
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
@@ -17548,11 +17548,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	ADD $128, R15
 	ADD $64, R19
 	SUBS $1, R21
@@ -18022,13 +18022,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
@@ -18130,13 +18130,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	ADD $128, R15
 	ADD $96, R19
 	SUBS $1, R21
@@ -18690,6 +18690,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -18698,7 +18699,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
 	WORD $0x6f00e40a // movi v10.2d, #0x0
@@ -18827,6 +18827,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -18835,7 +18836,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	ADD $128, R15
 	ADD $128, R19
 	SUBS $1, R21
@@ -19356,12 +19356,12 @@ piece4:
 	WORD $0x4e606a49 // sadalp v9.4s, v18.8h
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
@@ -19454,12 +19454,12 @@ piece4:
 	WORD $0x4e606a49 // sadalp v9.4s, v18.8h
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	ADD $128, R15
 	ADD $160, R19
 	SUBS $1, R21
@@ -19920,13 +19920,13 @@ piece4:
 	WORD $0x4e606a8b // sadalp v11.4s, v20.8h
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
@@ -20035,13 +20035,13 @@ piece4:
 	WORD $0x4e606a8b // sadalp v11.4s, v20.8h
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	ADD $128, R15
 	ADD $192, R19
 	SUBS $1, R21
@@ -20550,6 +20550,7 @@ piece4:
 	WORD $0x4e606acd // sadalp v13.4s, v22.8h
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -20557,7 +20558,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
@@ -20682,6 +20682,7 @@ piece4:
 	WORD $0x4e606acd // sadalp v13.4s, v22.8h
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -20689,7 +20690,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	ADD $128, R15
 	ADD $224, R19
 	SUBS $1, R21
@@ -21246,6 +21246,7 @@ piece4:
 	WORD $0x4e606b0f // sadalp v15.4s, v24.8h
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -21254,7 +21255,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
 	WORD $0x6f00e40a // movi v10.2d, #0x0
@@ -21395,6 +21395,7 @@ piece4:
 	WORD $0x4e606b0f // sadalp v15.4s, v24.8h
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -21403,7 +21404,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	ADD $128, R15
 	ADD $256, R19
 	SUBS $1, R21
@@ -22059,11 +22059,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	WORD $0x6f00e404 // movi v4.2d, #0x0
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
@@ -22193,11 +22193,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	ADD $192, R14
 	ADD $32, R15
 	SUBS $1, R20
@@ -22635,11 +22635,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	WORD $0x6f00e404 // movi v4.2d, #0x0
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
@@ -22734,11 +22734,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	ADD $192, R15
 	ADD $64, R19
 	SUBS $1, R21
@@ -23193,13 +23193,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
@@ -23321,13 +23321,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	ADD $192, R15
 	ADD $96, R19
 	SUBS $1, R21
@@ -23862,6 +23862,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -23870,7 +23871,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
 	WORD $0x6f00e40a // movi v10.2d, #0x0
@@ -24019,6 +24019,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -24027,7 +24028,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	ADD $192, R15
 	ADD $128, R19
 	SUBS $1, R21
@@ -24531,12 +24531,12 @@ piece4:
 	WORD $0x4e606a49 // sadalp v9.4s, v18.8h
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
@@ -24641,12 +24641,12 @@ piece4:
 	WORD $0x4e606a49 // sadalp v9.4s, v18.8h
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	ADD $192, R15
 	ADD $160, R19
 	SUBS $1, R21
@@ -25098,13 +25098,13 @@ piece4:
 	WORD $0x4e606a8b // sadalp v11.4s, v20.8h
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
@@ -25225,13 +25225,13 @@ piece4:
 	WORD $0x4e606a8b // sadalp v11.4s, v20.8h
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	ADD $192, R15
 	ADD $192, R19
 	SUBS $1, R21
@@ -25729,6 +25729,7 @@ piece4:
 	WORD $0x4e606acd // sadalp v13.4s, v22.8h
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -25736,7 +25737,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
@@ -25873,6 +25873,7 @@ piece4:
 	WORD $0x4e606acd // sadalp v13.4s, v22.8h
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -25880,7 +25881,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	ADD $192, R15
 	ADD $224, R19
 	SUBS $1, R21
@@ -26424,6 +26424,7 @@ piece4:
 	WORD $0x4e606b0f // sadalp v15.4s, v24.8h
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -26432,7 +26433,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
 	WORD $0x6f00e40a // movi v10.2d, #0x0
@@ -26585,6 +26585,7 @@ piece4:
 	WORD $0x4e606b0f // sadalp v15.4s, v24.8h
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -26593,7 +26594,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	ADD $192, R15
 	ADD $256, R19
 	SUBS $1, R21
@@ -27241,11 +27241,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	ADD $256, R14
 	ADD $32, R15
 	SUBS $1, R20
@@ -27679,11 +27679,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $64, R19
 	SUBS $1, R21
@@ -28162,13 +28162,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $96, R19
 	SUBS $1, R21
@@ -28739,6 +28739,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -28747,7 +28748,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $128, R19
 	SUBS $1, R21
@@ -29258,12 +29258,12 @@ piece4:
 	WORD $0x4e606a49 // sadalp v9.4s, v18.8h
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $160, R19
 	SUBS $1, R21
@@ -29756,13 +29756,13 @@ piece4:
 	WORD $0x4e606a8b // sadalp v11.4s, v20.8h
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $192, R19
 	SUBS $1, R21
@@ -30309,6 +30309,7 @@ piece4:
 	WORD $0x4e606acd // sadalp v13.4s, v22.8h
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -30316,7 +30317,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $224, R19
 	SUBS $1, R21
@@ -30917,6 +30917,7 @@ piece4:
 	WORD $0x4e606b0f // sadalp v15.4s, v24.8h
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -30925,7 +30926,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $256, R19
 	SUBS $1, R21
@@ -31591,11 +31591,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	ADD $320, R14
 	ADD $32, R15
 	SUBS $1, R20
@@ -32068,11 +32068,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	ADD $320, R15
 	ADD $64, R19
 	SUBS $1, R21
@@ -32590,13 +32590,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	ADD $320, R15
 	ADD $96, R19
 	SUBS $1, R21
@@ -33206,6 +33206,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -33214,7 +33215,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	ADD $320, R15
 	ADD $128, R19
 	SUBS $1, R21
@@ -33749,12 +33749,12 @@ piece4:
 	WORD $0x4e606a49 // sadalp v9.4s, v18.8h
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	ADD $320, R15
 	ADD $160, R19
 	SUBS $1, R21
@@ -34271,13 +34271,13 @@ piece4:
 	WORD $0x4e606a8b // sadalp v11.4s, v20.8h
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	ADD $320, R15
 	ADD $192, R19
 	SUBS $1, R21
@@ -34848,6 +34848,7 @@ piece4:
 	WORD $0x4e606acd // sadalp v13.4s, v22.8h
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -34855,7 +34856,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	ADD $320, R15
 	ADD $224, R19
 	SUBS $1, R21
@@ -35480,6 +35480,7 @@ piece4:
 	WORD $0x4e606b0f // sadalp v15.4s, v24.8h
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -35488,7 +35489,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	ADD $320, R15
 	ADD $256, R19
 	SUBS $1, R21
@@ -36021,11 +36021,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	WORD $0x6f00e404 // movi v4.2d, #0x0
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
@@ -36147,11 +36147,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	ADD $384, R14
 	ADD $32, R15
 	SUBS $1, R20
@@ -36569,11 +36569,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	WORD $0x6f00e404 // movi v4.2d, #0x0
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
@@ -36668,11 +36668,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	ADD $384, R15
 	ADD $64, R19
 	SUBS $1, R21
@@ -37111,13 +37111,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
@@ -37243,13 +37243,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	ADD $384, R15
 	ADD $96, R19
 	SUBS $1, R21
@@ -37772,6 +37772,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -37780,7 +37781,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
 	WORD $0x6f00e40a // movi v10.2d, #0x0
@@ -37937,6 +37937,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -37945,7 +37946,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	ADD $384, R15
 	ADD $128, R19
 	SUBS $1, R21
@@ -38442,12 +38442,12 @@ piece4:
 	WORD $0x4e606a49 // sadalp v9.4s, v18.8h
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
@@ -38558,12 +38558,12 @@ piece4:
 	WORD $0x4e606a49 // sadalp v9.4s, v18.8h
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	ADD $384, R15
 	ADD $160, R19
 	SUBS $1, R21
@@ -39010,13 +39010,13 @@ piece4:
 	WORD $0x4e606a8b // sadalp v11.4s, v20.8h
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
@@ -39145,13 +39145,13 @@ piece4:
 	WORD $0x4e606a8b // sadalp v11.4s, v20.8h
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	ADD $384, R15
 	ADD $192, R19
 	SUBS $1, R21
@@ -39646,6 +39646,7 @@ piece4:
 	WORD $0x4e606acd // sadalp v13.4s, v22.8h
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -39653,7 +39654,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
@@ -39800,6 +39800,7 @@ piece4:
 	WORD $0x4e606acd // sadalp v13.4s, v22.8h
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -39807,7 +39808,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	ADD $384, R15
 	ADD $224, R19
 	SUBS $1, R21
@@ -40350,6 +40350,7 @@ piece4:
 	WORD $0x4e606b0f // sadalp v15.4s, v24.8h
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -40358,7 +40359,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
 	WORD $0x6f00e40a // movi v10.2d, #0x0
@@ -40523,6 +40523,7 @@ piece4:
 	WORD $0x4e606b0f // sadalp v15.4s, v24.8h
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -40531,7 +40532,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	ADD $384, R15
 	ADD $256, R19
 	SUBS $1, R21
@@ -44938,11 +44938,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	ADD $256, R14
 	ADD $32, R15
 	SUBS $1, R20
@@ -45364,11 +45364,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $64, R19
 	SUBS $1, R21
@@ -45870,13 +45870,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $96, R19
 	SUBS $1, R21
@@ -46469,6 +46469,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -46477,7 +46478,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $128, R19
 	SUBS $1, R21
@@ -46942,12 +46942,12 @@ piece4:
 	WORD $0x4e606a49 // sadalp v9.4s, v18.8h
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $160, R19
 	SUBS $1, R21
@@ -47447,13 +47447,13 @@ piece4:
 	WORD $0x4e606a8b // sadalp v11.4s, v20.8h
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $192, R19
 	SUBS $1, R21
@@ -48006,6 +48006,7 @@ piece4:
 	WORD $0x4e606acd // sadalp v13.4s, v22.8h
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -48013,7 +48014,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $224, R19
 	SUBS $1, R21
@@ -48619,6 +48619,7 @@ piece4:
 	WORD $0x4e606b0f // sadalp v15.4s, v24.8h
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -48627,7 +48628,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $256, R19
 	SUBS $1, R21
@@ -52249,11 +52249,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	ADD $256, R14
 	ADD $32, R15
 	SUBS $1, R20
@@ -52606,11 +52606,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $64, R19
 	SUBS $1, R21
@@ -53019,13 +53019,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $96, R19
 	SUBS $1, R21
@@ -53501,6 +53501,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -53509,7 +53510,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $128, R19
 	SUBS $1, R21
@@ -53899,12 +53899,12 @@ piece4:
 	WORD $0x4e606a49 // sadalp v9.4s, v18.8h
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $160, R19
 	SUBS $1, R21
@@ -54317,13 +54317,13 @@ piece4:
 	WORD $0x4e606a8b // sadalp v11.4s, v20.8h
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $192, R19
 	SUBS $1, R21
@@ -54777,6 +54777,7 @@ piece4:
 	WORD $0x4e606acd // sadalp v13.4s, v22.8h
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -54784,7 +54785,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $224, R19
 	SUBS $1, R21
@@ -55279,6 +55279,7 @@ piece4:
 	WORD $0x4e606b0f // sadalp v15.4s, v24.8h
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -55287,7 +55288,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $256, R19
 	SUBS $1, R21
@@ -55761,11 +55761,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	ADD $256, R14
 	ADD $32, R15
 	SUBS $1, R20
@@ -56139,11 +56139,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $64, R19
 	SUBS $1, R21
@@ -56579,13 +56579,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $96, R19
 	SUBS $1, R21
@@ -57096,6 +57096,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -57104,7 +57105,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $128, R19
 	SUBS $1, R21
@@ -57517,12 +57517,12 @@ piece4:
 	WORD $0x4e606a49 // sadalp v9.4s, v18.8h
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $160, R19
 	SUBS $1, R21
@@ -57961,13 +57961,13 @@ piece4:
 	WORD $0x4e606a8b // sadalp v11.4s, v20.8h
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $192, R19
 	SUBS $1, R21
@@ -58451,6 +58451,7 @@ piece4:
 	WORD $0x4e606acd // sadalp v13.4s, v22.8h
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -58458,7 +58459,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $224, R19
 	SUBS $1, R21
@@ -58987,6 +58987,7 @@ piece4:
 	WORD $0x4e606b0f // sadalp v15.4s, v24.8h
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -58995,7 +58996,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $256, R19
 	SUBS $1, R21
@@ -59437,11 +59437,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	WORD $0x6f00e404 // movi v4.2d, #0x0
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
@@ -59555,11 +59555,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	ADD $256, R14
 	ADD $32, R15
 	SUBS $1, R20
@@ -59885,11 +59885,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	WORD $0x6f00e404 // movi v4.2d, #0x0
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
@@ -59980,11 +59980,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $64, R19
 	SUBS $1, R21
@@ -60343,13 +60343,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
@@ -60471,13 +60471,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $96, R19
 	SUBS $1, R21
@@ -60882,6 +60882,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -60890,7 +60891,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
 	WORD $0x6f00e40a // movi v10.2d, #0x0
@@ -61043,6 +61043,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -61051,7 +61052,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $128, R19
 	SUBS $1, R21
@@ -61385,12 +61385,12 @@ piece4:
 	WORD $0x4e606a49 // sadalp v9.4s, v18.8h
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
@@ -61495,12 +61495,12 @@ piece4:
 	WORD $0x4e606a49 // sadalp v9.4s, v18.8h
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $160, R19
 	SUBS $1, R21
@@ -61843,13 +61843,13 @@ piece4:
 	WORD $0x4e606a8b // sadalp v11.4s, v20.8h
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
@@ -61972,13 +61972,13 @@ piece4:
 	WORD $0x4e606a8b // sadalp v11.4s, v20.8h
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $192, R19
 	SUBS $1, R21
@@ -62349,6 +62349,7 @@ piece4:
 	WORD $0x4e606acd // sadalp v13.4s, v22.8h
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -62356,7 +62357,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
@@ -62497,6 +62497,7 @@ piece4:
 	WORD $0x4e606acd // sadalp v13.4s, v22.8h
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -62504,7 +62505,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $224, R19
 	SUBS $1, R21
@@ -62903,6 +62903,7 @@ piece4:
 	WORD $0x4e606b0f // sadalp v15.4s, v24.8h
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -62911,7 +62912,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
 	WORD $0x6f00e40a // movi v10.2d, #0x0
@@ -63070,6 +63070,7 @@ piece4:
 	WORD $0x4e606b0f // sadalp v15.4s, v24.8h
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -63078,7 +63079,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $256, R19
 	SUBS $1, R21
@@ -63520,11 +63520,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	WORD $0x6f00e404 // movi v4.2d, #0x0
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
@@ -63638,11 +63638,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	ADD $256, R14
 	ADD $32, R15
 	SUBS $1, R20
@@ -63968,11 +63968,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	WORD $0x6f00e404 // movi v4.2d, #0x0
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
@@ -64063,11 +64063,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $64, R19
 	SUBS $1, R21
@@ -64426,13 +64426,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
@@ -64554,13 +64554,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $96, R19
 	SUBS $1, R21
@@ -64965,6 +64965,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -64973,7 +64974,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
 	WORD $0x6f00e40a // movi v10.2d, #0x0
@@ -65126,6 +65126,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -65134,7 +65135,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $128, R19
 	SUBS $1, R21
@@ -65468,12 +65468,12 @@ piece4:
 	WORD $0x4e606a49 // sadalp v9.4s, v18.8h
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	WORD $0x6f00e405 // movi v5.2d, #0x0
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
@@ -65578,12 +65578,12 @@ piece4:
 	WORD $0x4e606a49 // sadalp v9.4s, v18.8h
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $160, R19
 	SUBS $1, R21
@@ -65926,13 +65926,13 @@ piece4:
 	WORD $0x4e606a8b // sadalp v11.4s, v20.8h
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	WORD $0x6f00e406 // movi v6.2d, #0x0
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
@@ -66055,13 +66055,13 @@ piece4:
 	WORD $0x4e606a8b // sadalp v11.4s, v20.8h
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $192, R19
 	SUBS $1, R21
@@ -66432,6 +66432,7 @@ piece4:
 	WORD $0x4e606acd // sadalp v13.4s, v22.8h
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -66439,7 +66440,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	WORD $0x6f00e407 // movi v7.2d, #0x0
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
@@ -66580,6 +66580,7 @@ piece4:
 	WORD $0x4e606acd // sadalp v13.4s, v22.8h
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -66587,7 +66588,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $224, R19
 	SUBS $1, R21
@@ -66986,6 +66986,7 @@ piece4:
 	WORD $0x4e606b0f // sadalp v15.4s, v24.8h
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -66994,7 +66995,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	WORD $0x6f00e408 // movi v8.2d, #0x0
 	WORD $0x6f00e409 // movi v9.2d, #0x0
 	WORD $0x6f00e40a // movi v10.2d, #0x0
@@ -67153,6 +67153,7 @@ piece4:
 	WORD $0x4e606b0f // sadalp v15.4s, v24.8h
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -67161,7 +67162,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $256, R19
 	SUBS $1, R21
@@ -67636,11 +67636,11 @@ piece3:
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	ADD $8, R19
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
 	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
-	ADD $8, R19
 	ADD $256, R14
 	ADD $32, R15
 	SUBS $1, R20
@@ -68014,11 +68014,11 @@ piece4:
 	FMOVD 768(R20), F9
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	ADD $8, R20
 	WORD $0x4ea89480 // mla v0.4s, v4.4s, v8.4s
 	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
 	WORD $0x4ea894c2 // mla v2.4s, v6.4s, v8.4s
 	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $64, R19
 	SUBS $1, R21
@@ -68454,13 +68454,13 @@ piece4:
 	FMOVD 768(R20), F13
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
 	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4ead94e1 // mla v1.4s, v7.4s, v13.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4ead9523 // mla v3.4s, v9.4s, v13.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4ead9565 // mla v5.4s, v11.4s, v13.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $96, R19
 	SUBS $1, R21
@@ -68971,6 +68971,7 @@ piece4:
 	FMOVD 768(R20), F17
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -68979,7 +68980,6 @@ piece4:
 	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $128, R19
 	SUBS $1, R21
@@ -69392,12 +69392,12 @@ piece4:
 	WORD $0x4e606a49 // sadalp v9.4s, v18.8h
 	FMOVD 512(R20), F10
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $8, R20
 	WORD $0x4eaa94a0 // mla v0.4s, v5.4s, v10.4s
 	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
 	WORD $0x4eaa94e2 // mla v2.4s, v7.4s, v10.4s
 	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
 	WORD $0x4eaa9524 // mla v4.4s, v9.4s, v10.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $160, R19
 	SUBS $1, R21
@@ -69836,13 +69836,13 @@ piece4:
 	WORD $0x4e606a8b // sadalp v11.4s, v20.8h
 	FMOVD 512(R20), F12
 	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	ADD $8, R20
 	WORD $0x4eac94c0 // mla v0.4s, v6.4s, v12.4s
 	WORD $0x4eac94e1 // mla v1.4s, v7.4s, v12.4s
 	WORD $0x4eac9502 // mla v2.4s, v8.4s, v12.4s
 	WORD $0x4eac9523 // mla v3.4s, v9.4s, v12.4s
 	WORD $0x4eac9544 // mla v4.4s, v10.4s, v12.4s
 	WORD $0x4eac9565 // mla v5.4s, v11.4s, v12.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $192, R19
 	SUBS $1, R21
@@ -70326,6 +70326,7 @@ piece4:
 	WORD $0x4e606acd // sadalp v13.4s, v22.8h
 	FMOVD 512(R20), F14
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	ADD $8, R20
 	WORD $0x4eae94e0 // mla v0.4s, v7.4s, v14.4s
 	WORD $0x4eae9501 // mla v1.4s, v8.4s, v14.4s
 	WORD $0x4eae9522 // mla v2.4s, v9.4s, v14.4s
@@ -70333,7 +70334,6 @@ piece4:
 	WORD $0x4eae9564 // mla v4.4s, v11.4s, v14.4s
 	WORD $0x4eae9585 // mla v5.4s, v12.4s, v14.4s
 	WORD $0x4eae95a6 // mla v6.4s, v13.4s, v14.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $224, R19
 	SUBS $1, R21
@@ -70862,6 +70862,7 @@ piece4:
 	WORD $0x4e606b0f // sadalp v15.4s, v24.8h
 	FMOVD 512(R20), F16
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	ADD $8, R20
 	WORD $0x4eb09500 // mla v0.4s, v8.4s, v16.4s
 	WORD $0x4eb09521 // mla v1.4s, v9.4s, v16.4s
 	WORD $0x4eb09542 // mla v2.4s, v10.4s, v16.4s
@@ -70870,7 +70871,6 @@ piece4:
 	WORD $0x4eb095a5 // mla v5.4s, v13.4s, v16.4s
 	WORD $0x4eb095c6 // mla v6.4s, v14.4s, v16.4s
 	WORD $0x4eb095e7 // mla v7.4s, v15.4s, v16.4s
-	ADD $8, R20
 	ADD $256, R15
 	ADD $256, R19
 	SUBS $1, R21

@@ -192,491 +192,64 @@ func expandIQ2_XS()
 func expandIQ2_XXS()
 
 //go:noescape
-func multiplyQ8_0x1SDOT(p *tile.Product)
+func packQ8_0(dst, src []byte)
 
 //go:noescape
-func multiplyQ8_0x2SDOT(p *tile.Product)
+func packQ4_0(dst, src []byte)
 
 //go:noescape
-func multiplyQ8_0x3SDOT(p *tile.Product)
+func packQ4_1(dst, src []byte)
 
 //go:noescape
-func multiplyQ8_0x4SDOT(p *tile.Product)
+func packQ5_0(dst, src []byte)
 
 //go:noescape
-func multiplyQ8_0x5SDOT(p *tile.Product)
+func packQ5_1(dst, src []byte)
 
 //go:noescape
-func multiplyQ8_0x6SDOT(p *tile.Product)
+func packQ2_K(dst, src []byte)
 
 //go:noescape
-func multiplyQ8_0x7SDOT(p *tile.Product)
+func packQ3_K(dst, src []byte)
 
 //go:noescape
-func multiplyQ8_0x8SDOT(p *tile.Product)
+func packQ4_K(dst, src []byte)
 
 //go:noescape
-func multiplyQ4_0x1SDOT(p *tile.Product)
+func packQ5_K(dst, src []byte)
 
 //go:noescape
-func multiplyQ4_0x2SDOT(p *tile.Product)
+func packQ6_K(dst, src []byte)
 
 //go:noescape
-func multiplyQ4_0x3SDOT(p *tile.Product)
+func packIQ4_NL(dst, src []byte)
 
 //go:noescape
-func multiplyQ4_0x4SDOT(p *tile.Product)
+func packIQ4_XS(dst, src []byte)
 
 //go:noescape
-func multiplyQ4_0x5SDOT(p *tile.Product)
+func packMXFP4(dst, src []byte)
 
 //go:noescape
-func multiplyQ4_0x6SDOT(p *tile.Product)
+func packIQ3_S(dst, src []byte)
 
 //go:noescape
-func multiplyQ4_0x7SDOT(p *tile.Product)
+func packIQ3_XXS(dst, src []byte)
 
 //go:noescape
-func multiplyQ4_0x8SDOT(p *tile.Product)
+func packIQ2_S(dst, src []byte)
 
 //go:noescape
-func multiplyQ4_1x1SDOT(p *tile.Product)
+func packIQ2_XS(dst, src []byte)
 
 //go:noescape
-func multiplyQ4_1x2SDOT(p *tile.Product)
+func packIQ2_XXS(dst, src []byte)
 
 //go:noescape
-func multiplyQ4_1x3SDOT(p *tile.Product)
+func quantizeQ8_0(dst, src []byte)
 
 //go:noescape
-func multiplyQ4_1x4SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ4_1x5SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ4_1x6SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ4_1x7SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ4_1x8SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ5_0x1SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ5_0x2SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ5_0x3SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ5_0x4SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ5_0x5SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ5_0x6SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ5_0x7SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ5_0x8SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ5_1x1SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ5_1x2SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ5_1x3SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ5_1x4SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ5_1x5SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ5_1x6SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ5_1x7SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ5_1x8SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ2_Kx1SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ2_Kx2SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ2_Kx3SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ2_Kx4SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ2_Kx5SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ2_Kx6SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ2_Kx7SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ2_Kx8SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ3_Kx1SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ3_Kx2SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ3_Kx3SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ3_Kx4SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ3_Kx5SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ3_Kx6SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ3_Kx7SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ3_Kx8SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ4_Kx1SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ4_Kx2SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ4_Kx3SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ4_Kx4SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ4_Kx5SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ4_Kx6SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ4_Kx7SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ4_Kx8SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ5_Kx1SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ5_Kx2SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ5_Kx3SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ5_Kx4SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ5_Kx5SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ5_Kx6SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ5_Kx7SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ5_Kx8SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ6_Kx1SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ6_Kx2SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ6_Kx3SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ6_Kx4SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ6_Kx5SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ6_Kx6SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ6_Kx7SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyQ6_Kx8SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ4_NLx1SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ4_NLx2SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ4_NLx3SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ4_NLx4SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ4_NLx5SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ4_NLx6SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ4_NLx7SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ4_NLx8SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ4_XSx1SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ4_XSx2SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ4_XSx3SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ4_XSx4SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ4_XSx5SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ4_XSx6SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ4_XSx7SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ4_XSx8SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyMXFP4x1SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyMXFP4x2SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyMXFP4x3SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyMXFP4x4SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyMXFP4x5SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyMXFP4x6SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyMXFP4x7SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyMXFP4x8SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ3_Sx1SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ3_Sx2SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ3_Sx3SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ3_Sx4SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ3_Sx5SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ3_Sx6SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ3_Sx7SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ3_Sx8SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ3_XXSx1SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ3_XXSx2SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ3_XXSx3SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ3_XXSx4SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ3_XXSx5SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ3_XXSx6SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ3_XXSx7SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ3_XXSx8SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ2_Sx1SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ2_Sx2SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ2_Sx3SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ2_Sx4SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ2_Sx5SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ2_Sx6SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ2_Sx7SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ2_Sx8SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ2_XSx1SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ2_XSx2SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ2_XSx3SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ2_XSx4SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ2_XSx5SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ2_XSx6SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ2_XSx7SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ2_XSx8SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ2_XXSx1SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ2_XXSx2SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ2_XXSx3SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ2_XXSx4SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ2_XXSx5SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ2_XXSx6SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ2_XXSx7SDOT(p *tile.Product)
-
-//go:noescape
-func multiplyIQ2_XXSx8SDOT(p *tile.Product)
-
-//go:noescape
-func peakSDOT(rounds int)
-
-var neon = &tile.Kernels{
-	AddProduct:  addProduct,
-	AddScaled:   addScaled,
-	ChangeState: changeState,
-	Correct:     correct,
-	FloorKey:    floorKey,
-	FloorQuery:  floorQuery,
-	Gate:        []func(out, x, up, residual []float32){gateSiLU, gateGELU, gateIdentity, gateClampedSwiGLU, gateSigmoid},
-	Halves:      halves,
-	Merge:       merge,
-	Mix:         []func(*tile.Mix){mixX1, mixX2, mixX3, mixX4, mixX5, mixX6},
-	Multiply: map[quant.Format][]func(*tile.Product){
-		quant.BF16:    {multiplyBF16x1, multiplyBF16x2, multiplyBF16x3, multiplyBF16x4, multiplyBF16x5, multiplyBF16x6, multiplyBF16x7, multiplyBF16x8},
-		quant.F16:     {multiplyF16x1, multiplyF16x2, multiplyF16x3, multiplyF16x4, multiplyF16x5, multiplyF16x6, multiplyF16x7, multiplyF16x8},
-		quant.F32:     {multiplyF32x1, multiplyF32x2, multiplyF32x3, multiplyF32x4, multiplyF32x5, multiplyF32x6, multiplyF32x7, multiplyF32x8},
-		quant.IQ2_S:   {multiplyIQ2_Sx1SDOT, multiplyIQ2_Sx2SDOT, multiplyIQ2_Sx3SDOT, multiplyIQ2_Sx4SDOT, multiplyIQ2_Sx5SDOT, multiplyIQ2_Sx6SDOT, multiplyIQ2_Sx7SDOT, multiplyIQ2_Sx8SDOT},
-		quant.IQ2_XS:  {multiplyIQ2_XSx1SDOT, multiplyIQ2_XSx2SDOT, multiplyIQ2_XSx3SDOT, multiplyIQ2_XSx4SDOT, multiplyIQ2_XSx5SDOT, multiplyIQ2_XSx6SDOT, multiplyIQ2_XSx7SDOT, multiplyIQ2_XSx8SDOT},
-		quant.IQ2_XXS: {multiplyIQ2_XXSx1SDOT, multiplyIQ2_XXSx2SDOT, multiplyIQ2_XXSx3SDOT, multiplyIQ2_XXSx4SDOT, multiplyIQ2_XXSx5SDOT, multiplyIQ2_XXSx6SDOT, multiplyIQ2_XXSx7SDOT, multiplyIQ2_XXSx8SDOT},
-		quant.IQ3_S:   {multiplyIQ3_Sx1SDOT, multiplyIQ3_Sx2SDOT, multiplyIQ3_Sx3SDOT, multiplyIQ3_Sx4SDOT, multiplyIQ3_Sx5SDOT, multiplyIQ3_Sx6SDOT, multiplyIQ3_Sx7SDOT, multiplyIQ3_Sx8SDOT},
-		quant.IQ3_XXS: {multiplyIQ3_XXSx1SDOT, multiplyIQ3_XXSx2SDOT, multiplyIQ3_XXSx3SDOT, multiplyIQ3_XXSx4SDOT, multiplyIQ3_XXSx5SDOT, multiplyIQ3_XXSx6SDOT, multiplyIQ3_XXSx7SDOT, multiplyIQ3_XXSx8SDOT},
-		quant.IQ4_NL:  {multiplyIQ4_NLx1SDOT, multiplyIQ4_NLx2SDOT, multiplyIQ4_NLx3SDOT, multiplyIQ4_NLx4SDOT, multiplyIQ4_NLx5SDOT, multiplyIQ4_NLx6SDOT, multiplyIQ4_NLx7SDOT, multiplyIQ4_NLx8SDOT},
-		quant.IQ4_XS:  {multiplyIQ4_XSx1SDOT, multiplyIQ4_XSx2SDOT, multiplyIQ4_XSx3SDOT, multiplyIQ4_XSx4SDOT, multiplyIQ4_XSx5SDOT, multiplyIQ4_XSx6SDOT, multiplyIQ4_XSx7SDOT, multiplyIQ4_XSx8SDOT},
-		quant.MXFP4:   {multiplyMXFP4x1SDOT, multiplyMXFP4x2SDOT, multiplyMXFP4x3SDOT, multiplyMXFP4x4SDOT, multiplyMXFP4x5SDOT, multiplyMXFP4x6SDOT, multiplyMXFP4x7SDOT, multiplyMXFP4x8SDOT},
-		quant.Q2_K:    {multiplyQ2_Kx1SDOT, multiplyQ2_Kx2SDOT, multiplyQ2_Kx3SDOT, multiplyQ2_Kx4SDOT, multiplyQ2_Kx5SDOT, multiplyQ2_Kx6SDOT, multiplyQ2_Kx7SDOT, multiplyQ2_Kx8SDOT},
-		quant.Q3_K:    {multiplyQ3_Kx1SDOT, multiplyQ3_Kx2SDOT, multiplyQ3_Kx3SDOT, multiplyQ3_Kx4SDOT, multiplyQ3_Kx5SDOT, multiplyQ3_Kx6SDOT, multiplyQ3_Kx7SDOT, multiplyQ3_Kx8SDOT},
-		quant.Q4_0:    {multiplyQ4_0x1SDOT, multiplyQ4_0x2SDOT, multiplyQ4_0x3SDOT, multiplyQ4_0x4SDOT, multiplyQ4_0x5SDOT, multiplyQ4_0x6SDOT, multiplyQ4_0x7SDOT, multiplyQ4_0x8SDOT},
-		quant.Q4_1:    {multiplyQ4_1x1SDOT, multiplyQ4_1x2SDOT, multiplyQ4_1x3SDOT, multiplyQ4_1x4SDOT, multiplyQ4_1x5SDOT, multiplyQ4_1x6SDOT, multiplyQ4_1x7SDOT, multiplyQ4_1x8SDOT},
-		quant.Q4_K:    {multiplyQ4_Kx1SDOT, multiplyQ4_Kx2SDOT, multiplyQ4_Kx3SDOT, multiplyQ4_Kx4SDOT, multiplyQ4_Kx5SDOT, multiplyQ4_Kx6SDOT, multiplyQ4_Kx7SDOT, multiplyQ4_Kx8SDOT},
-		quant.Q5_0:    {multiplyQ5_0x1SDOT, multiplyQ5_0x2SDOT, multiplyQ5_0x3SDOT, multiplyQ5_0x4SDOT, multiplyQ5_0x5SDOT, multiplyQ5_0x6SDOT, multiplyQ5_0x7SDOT, multiplyQ5_0x8SDOT},
-		quant.Q5_1:    {multiplyQ5_1x1SDOT, multiplyQ5_1x2SDOT, multiplyQ5_1x3SDOT, multiplyQ5_1x4SDOT, multiplyQ5_1x5SDOT, multiplyQ5_1x6SDOT, multiplyQ5_1x7SDOT, multiplyQ5_1x8SDOT},
-		quant.Q5_K:    {multiplyQ5_Kx1SDOT, multiplyQ5_Kx2SDOT, multiplyQ5_Kx3SDOT, multiplyQ5_Kx4SDOT, multiplyQ5_Kx5SDOT, multiplyQ5_Kx6SDOT, multiplyQ5_Kx7SDOT, multiplyQ5_Kx8SDOT},
-		quant.Q6_K:    {multiplyQ6_Kx1SDOT, multiplyQ6_Kx2SDOT, multiplyQ6_Kx3SDOT, multiplyQ6_Kx4SDOT, multiplyQ6_Kx5SDOT, multiplyQ6_Kx6SDOT, multiplyQ6_Kx7SDOT, multiplyQ6_Kx8SDOT},
-		quant.Q8_0:    {multiplyQ8_0x1SDOT, multiplyQ8_0x2SDOT, multiplyQ8_0x3SDOT, multiplyQ8_0x4SDOT, multiplyQ8_0x5SDOT, multiplyQ8_0x6SDOT, multiplyQ8_0x7SDOT, multiplyQ8_0x8SDOT},
-	},
-	Name: "neon",
-	Peak: peakSDOT,
-	Prepare: map[int]func(dst []byte, x []float32, token, tokens int, sumFactor int32){
-		256: prepare256,
-		32:  prepare32,
-		8:   prepare8,
-	},
-	ReadState:  readState,
-	Rotate:     rotate,
-	Scale:      scale,
-	ScaleAdd:   scaleAdd,
-	ScaleQuery: scaleQuery,
-	SoftCap:    softCap,
-	Softmax:    softmax,
-	Squares:    squares,
-	Stream:     stream,
-}
+func quantizeQ4_0(dst, src []byte)
 
 //go:noescape
 func multiplyQ8_0x1Widening(p *tile.Product)
@@ -1148,11 +721,943 @@ var widening = &tile.Kernels{
 		quant.Q8_0:    {multiplyQ8_0x1Widening, multiplyQ8_0x2Widening, multiplyQ8_0x3Widening, multiplyQ8_0x4Widening, multiplyQ8_0x5Widening, multiplyQ8_0x6Widening, multiplyQ8_0x7Widening, multiplyQ8_0x8Widening},
 	},
 	Name: "widening",
+	Pack: map[quant.Format]func(dst, src []byte){
+		quant.IQ2_S:   packIQ2_S,
+		quant.IQ2_XS:  packIQ2_XS,
+		quant.IQ2_XXS: packIQ2_XXS,
+		quant.IQ3_S:   packIQ3_S,
+		quant.IQ3_XXS: packIQ3_XXS,
+		quant.IQ4_NL:  packIQ4_NL,
+		quant.IQ4_XS:  packIQ4_XS,
+		quant.MXFP4:   packMXFP4,
+		quant.Q2_K:    packQ2_K,
+		quant.Q3_K:    packQ3_K,
+		quant.Q4_0:    packQ4_0,
+		quant.Q4_1:    packQ4_1,
+		quant.Q4_K:    packQ4_K,
+		quant.Q5_0:    packQ5_0,
+		quant.Q5_1:    packQ5_1,
+		quant.Q5_K:    packQ5_K,
+		quant.Q6_K:    packQ6_K,
+		quant.Q8_0:    packQ8_0,
+	},
 	Peak: peakWidening,
 	Prepare: map[int]func(dst []byte, x []float32, token, tokens int, sumFactor int32){
 		256: prepare256,
 		32:  prepare32,
 		8:   prepare8,
+	},
+	Quantize: map[quant.Format]func(dst, src []byte){
+		quant.Q4_0: quantizeQ4_0,
+		quant.Q8_0: quantizeQ8_0,
+	},
+	ReadState:  readState,
+	Rotate:     rotate,
+	Scale:      scale,
+	ScaleAdd:   scaleAdd,
+	ScaleQuery: scaleQuery,
+	SoftCap:    softCap,
+	Softmax:    softmax,
+	Squares:    squares,
+	Stream:     stream,
+}
+
+//go:noescape
+func multiplyQ8_0x1SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ8_0x2SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ8_0x3SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ8_0x4SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ8_0x5SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ8_0x6SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ8_0x7SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ8_0x8SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x1SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x2SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x3SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x4SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x5SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x6SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x7SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x8SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x1SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x2SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x3SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x4SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x5SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x6SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x7SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x8SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x1SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x2SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x3SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x4SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x5SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x6SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x7SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x8SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x1SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x2SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x3SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x4SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x5SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x6SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x7SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x8SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx1SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx2SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx3SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx4SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx5SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx6SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx7SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx8SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ3_Kx1SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ3_Kx2SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ3_Kx3SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ3_Kx4SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ3_Kx5SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ3_Kx6SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ3_Kx7SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ3_Kx8SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx1SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx2SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx3SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx4SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx5SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx6SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx7SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx8SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_Kx1SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_Kx2SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_Kx3SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_Kx4SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_Kx5SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_Kx6SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_Kx7SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_Kx8SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx1SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx2SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx3SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx4SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx5SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx6SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx7SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx8SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx1SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx2SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx3SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx4SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx5SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx6SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx7SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx8SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx1SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx2SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx3SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx4SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx5SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx6SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx7SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx8SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x1SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x2SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x3SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x4SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x5SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x6SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x7SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x8SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx1SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx2SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx3SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx4SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx5SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx6SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx7SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx8SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx1SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx2SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx3SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx4SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx5SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx6SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx7SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx8SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx1SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx2SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx3SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx4SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx5SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx6SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx7SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx8SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx1SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx2SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx3SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx4SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx5SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx6SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx7SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx8SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx1SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx2SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx3SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx4SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx5SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx6SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx7SDOT(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx8SDOT(p *tile.Product)
+
+//go:noescape
+func peakSDOT(rounds int)
+
+var neon = &tile.Kernels{
+	AddProduct:  addProduct,
+	AddScaled:   addScaled,
+	ChangeState: changeState,
+	Correct:     correct,
+	FloorKey:    floorKey,
+	FloorQuery:  floorQuery,
+	Gate:        []func(out, x, up, residual []float32){gateSiLU, gateGELU, gateIdentity, gateClampedSwiGLU, gateSigmoid},
+	Halves:      halves,
+	Merge:       merge,
+	Mix:         []func(*tile.Mix){mixX1, mixX2, mixX3, mixX4, mixX5, mixX6},
+	Multiply: map[quant.Format][]func(*tile.Product){
+		quant.BF16:    {multiplyBF16x1, multiplyBF16x2, multiplyBF16x3, multiplyBF16x4, multiplyBF16x5, multiplyBF16x6, multiplyBF16x7, multiplyBF16x8},
+		quant.F16:     {multiplyF16x1, multiplyF16x2, multiplyF16x3, multiplyF16x4, multiplyF16x5, multiplyF16x6, multiplyF16x7, multiplyF16x8},
+		quant.F32:     {multiplyF32x1, multiplyF32x2, multiplyF32x3, multiplyF32x4, multiplyF32x5, multiplyF32x6, multiplyF32x7, multiplyF32x8},
+		quant.IQ2_S:   {multiplyIQ2_Sx1SDOT, multiplyIQ2_Sx2SDOT, multiplyIQ2_Sx3SDOT, multiplyIQ2_Sx4SDOT, multiplyIQ2_Sx5SDOT, multiplyIQ2_Sx6SDOT, multiplyIQ2_Sx7SDOT, multiplyIQ2_Sx8SDOT},
+		quant.IQ2_XS:  {multiplyIQ2_XSx1SDOT, multiplyIQ2_XSx2SDOT, multiplyIQ2_XSx3SDOT, multiplyIQ2_XSx4SDOT, multiplyIQ2_XSx5SDOT, multiplyIQ2_XSx6SDOT, multiplyIQ2_XSx7SDOT, multiplyIQ2_XSx8SDOT},
+		quant.IQ2_XXS: {multiplyIQ2_XXSx1SDOT, multiplyIQ2_XXSx2SDOT, multiplyIQ2_XXSx3SDOT, multiplyIQ2_XXSx4SDOT, multiplyIQ2_XXSx5SDOT, multiplyIQ2_XXSx6SDOT, multiplyIQ2_XXSx7SDOT, multiplyIQ2_XXSx8SDOT},
+		quant.IQ3_S:   {multiplyIQ3_Sx1SDOT, multiplyIQ3_Sx2SDOT, multiplyIQ3_Sx3SDOT, multiplyIQ3_Sx4SDOT, multiplyIQ3_Sx5SDOT, multiplyIQ3_Sx6SDOT, multiplyIQ3_Sx7SDOT, multiplyIQ3_Sx8SDOT},
+		quant.IQ3_XXS: {multiplyIQ3_XXSx1SDOT, multiplyIQ3_XXSx2SDOT, multiplyIQ3_XXSx3SDOT, multiplyIQ3_XXSx4SDOT, multiplyIQ3_XXSx5SDOT, multiplyIQ3_XXSx6SDOT, multiplyIQ3_XXSx7SDOT, multiplyIQ3_XXSx8SDOT},
+		quant.IQ4_NL:  {multiplyIQ4_NLx1SDOT, multiplyIQ4_NLx2SDOT, multiplyIQ4_NLx3SDOT, multiplyIQ4_NLx4SDOT, multiplyIQ4_NLx5SDOT, multiplyIQ4_NLx6SDOT, multiplyIQ4_NLx7SDOT, multiplyIQ4_NLx8SDOT},
+		quant.IQ4_XS:  {multiplyIQ4_XSx1SDOT, multiplyIQ4_XSx2SDOT, multiplyIQ4_XSx3SDOT, multiplyIQ4_XSx4SDOT, multiplyIQ4_XSx5SDOT, multiplyIQ4_XSx6SDOT, multiplyIQ4_XSx7SDOT, multiplyIQ4_XSx8SDOT},
+		quant.MXFP4:   {multiplyMXFP4x1SDOT, multiplyMXFP4x2SDOT, multiplyMXFP4x3SDOT, multiplyMXFP4x4SDOT, multiplyMXFP4x5SDOT, multiplyMXFP4x6SDOT, multiplyMXFP4x7SDOT, multiplyMXFP4x8SDOT},
+		quant.Q2_K:    {multiplyQ2_Kx1SDOT, multiplyQ2_Kx2SDOT, multiplyQ2_Kx3SDOT, multiplyQ2_Kx4SDOT, multiplyQ2_Kx5SDOT, multiplyQ2_Kx6SDOT, multiplyQ2_Kx7SDOT, multiplyQ2_Kx8SDOT},
+		quant.Q3_K:    {multiplyQ3_Kx1SDOT, multiplyQ3_Kx2SDOT, multiplyQ3_Kx3SDOT, multiplyQ3_Kx4SDOT, multiplyQ3_Kx5SDOT, multiplyQ3_Kx6SDOT, multiplyQ3_Kx7SDOT, multiplyQ3_Kx8SDOT},
+		quant.Q4_0:    {multiplyQ4_0x1SDOT, multiplyQ4_0x2SDOT, multiplyQ4_0x3SDOT, multiplyQ4_0x4SDOT, multiplyQ4_0x5SDOT, multiplyQ4_0x6SDOT, multiplyQ4_0x7SDOT, multiplyQ4_0x8SDOT},
+		quant.Q4_1:    {multiplyQ4_1x1SDOT, multiplyQ4_1x2SDOT, multiplyQ4_1x3SDOT, multiplyQ4_1x4SDOT, multiplyQ4_1x5SDOT, multiplyQ4_1x6SDOT, multiplyQ4_1x7SDOT, multiplyQ4_1x8SDOT},
+		quant.Q4_K:    {multiplyQ4_Kx1SDOT, multiplyQ4_Kx2SDOT, multiplyQ4_Kx3SDOT, multiplyQ4_Kx4SDOT, multiplyQ4_Kx5SDOT, multiplyQ4_Kx6SDOT, multiplyQ4_Kx7SDOT, multiplyQ4_Kx8SDOT},
+		quant.Q5_0:    {multiplyQ5_0x1SDOT, multiplyQ5_0x2SDOT, multiplyQ5_0x3SDOT, multiplyQ5_0x4SDOT, multiplyQ5_0x5SDOT, multiplyQ5_0x6SDOT, multiplyQ5_0x7SDOT, multiplyQ5_0x8SDOT},
+		quant.Q5_1:    {multiplyQ5_1x1SDOT, multiplyQ5_1x2SDOT, multiplyQ5_1x3SDOT, multiplyQ5_1x4SDOT, multiplyQ5_1x5SDOT, multiplyQ5_1x6SDOT, multiplyQ5_1x7SDOT, multiplyQ5_1x8SDOT},
+		quant.Q5_K:    {multiplyQ5_Kx1SDOT, multiplyQ5_Kx2SDOT, multiplyQ5_Kx3SDOT, multiplyQ5_Kx4SDOT, multiplyQ5_Kx5SDOT, multiplyQ5_Kx6SDOT, multiplyQ5_Kx7SDOT, multiplyQ5_Kx8SDOT},
+		quant.Q6_K:    {multiplyQ6_Kx1SDOT, multiplyQ6_Kx2SDOT, multiplyQ6_Kx3SDOT, multiplyQ6_Kx4SDOT, multiplyQ6_Kx5SDOT, multiplyQ6_Kx6SDOT, multiplyQ6_Kx7SDOT, multiplyQ6_Kx8SDOT},
+		quant.Q8_0:    {multiplyQ8_0x1SDOT, multiplyQ8_0x2SDOT, multiplyQ8_0x3SDOT, multiplyQ8_0x4SDOT, multiplyQ8_0x5SDOT, multiplyQ8_0x6SDOT, multiplyQ8_0x7SDOT, multiplyQ8_0x8SDOT},
+	},
+	Name: "neon",
+	Pack: map[quant.Format]func(dst, src []byte){
+		quant.IQ2_S:   packIQ2_S,
+		quant.IQ2_XS:  packIQ2_XS,
+		quant.IQ2_XXS: packIQ2_XXS,
+		quant.IQ3_S:   packIQ3_S,
+		quant.IQ3_XXS: packIQ3_XXS,
+		quant.IQ4_NL:  packIQ4_NL,
+		quant.IQ4_XS:  packIQ4_XS,
+		quant.MXFP4:   packMXFP4,
+		quant.Q2_K:    packQ2_K,
+		quant.Q3_K:    packQ3_K,
+		quant.Q4_0:    packQ4_0,
+		quant.Q4_1:    packQ4_1,
+		quant.Q4_K:    packQ4_K,
+		quant.Q5_0:    packQ5_0,
+		quant.Q5_1:    packQ5_1,
+		quant.Q5_K:    packQ5_K,
+		quant.Q6_K:    packQ6_K,
+		quant.Q8_0:    packQ8_0,
+	},
+	Peak: peakSDOT,
+	Prepare: map[int]func(dst []byte, x []float32, token, tokens int, sumFactor int32){
+		256: prepare256,
+		32:  prepare32,
+		8:   prepare8,
+	},
+	Quantize: map[quant.Format]func(dst, src []byte){
+		quant.Q4_0: quantizeQ4_0,
+		quant.Q8_0: quantizeQ8_0,
+	},
+	ReadState:  readState,
+	Rotate:     rotate,
+	Scale:      scale,
+	ScaleAdd:   scaleAdd,
+	ScaleQuery: scaleQuery,
+	SoftCap:    softCap,
+	Softmax:    softmax,
+	Squares:    squares,
+	Stream:     stream,
+}
+
+//go:noescape
+func prepare32I8MM(dst []byte, x []float32, token, tokens int, sumFactor int32)
+
+//go:noescape
+func prepare256I8MM(dst []byte, x []float32, token, tokens int, sumFactor int32)
+
+//go:noescape
+func multiplyQ8_0x2I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ8_0x3I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ8_0x4I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ8_0x5I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ8_0x6I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ8_0x7I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ8_0x8I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x2I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x3I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x4I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x5I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x6I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x7I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x8I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x2I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x3I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x4I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x5I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x6I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x7I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x8I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x2I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x3I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x4I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x5I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x6I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x7I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x8I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x2I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x3I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x4I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x5I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x6I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x7I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x8I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx4I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx5I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx6I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx7I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx8I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ3_Kx4I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ3_Kx5I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ3_Kx6I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ3_Kx7I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ3_Kx8I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx4I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx5I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx6I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx7I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx8I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_Kx4I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_Kx5I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_Kx6I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_Kx7I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_Kx8I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx4I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx5I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx6I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx7I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx8I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx2I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx3I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx4I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx5I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx6I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx7I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx8I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx4I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx5I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx6I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx7I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx8I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x2I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x3I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x4I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x5I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x6I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x7I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x8I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx4I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx5I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx6I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx7I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx8I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx4I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx5I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx6I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx7I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx8I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx4I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx5I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx6I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx7I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx8I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx4I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx5I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx6I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx7I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx8I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx4I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx5I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx6I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx7I8MM(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx8I8MM(p *tile.Product)
+
+//go:noescape
+func peakI8MM(rounds int)
+
+var i8mm = &tile.Kernels{
+	AddProduct:  addProduct,
+	AddScaled:   addScaled,
+	ChangeState: changeState,
+	Correct:     correct,
+	FloorKey:    floorKey,
+	FloorQuery:  floorQuery,
+	Gate:        []func(out, x, up, residual []float32){gateSiLU, gateGELU, gateIdentity, gateClampedSwiGLU, gateSigmoid},
+	Halves:      halves,
+	Merge:       merge,
+	Mix:         []func(*tile.Mix){mixX1, mixX2, mixX3, mixX4, mixX5, mixX6},
+	Multiply: map[quant.Format][]func(*tile.Product){
+		quant.BF16:    {multiplyBF16x1, multiplyBF16x2, multiplyBF16x3, multiplyBF16x4, multiplyBF16x5, multiplyBF16x6, multiplyBF16x7, multiplyBF16x8},
+		quant.F16:     {multiplyF16x1, multiplyF16x2, multiplyF16x3, multiplyF16x4, multiplyF16x5, multiplyF16x6, multiplyF16x7, multiplyF16x8},
+		quant.F32:     {multiplyF32x1, multiplyF32x2, multiplyF32x3, multiplyF32x4, multiplyF32x5, multiplyF32x6, multiplyF32x7, multiplyF32x8},
+		quant.IQ2_S:   {multiplyIQ2_Sx1SDOT, multiplyIQ2_Sx2SDOT, multiplyIQ2_Sx3SDOT, multiplyIQ2_Sx4I8MM, multiplyIQ2_Sx5I8MM, multiplyIQ2_Sx6I8MM, multiplyIQ2_Sx7I8MM, multiplyIQ2_Sx8I8MM},
+		quant.IQ2_XS:  {multiplyIQ2_XSx1SDOT, multiplyIQ2_XSx2SDOT, multiplyIQ2_XSx3SDOT, multiplyIQ2_XSx4I8MM, multiplyIQ2_XSx5I8MM, multiplyIQ2_XSx6I8MM, multiplyIQ2_XSx7I8MM, multiplyIQ2_XSx8I8MM},
+		quant.IQ2_XXS: {multiplyIQ2_XXSx1SDOT, multiplyIQ2_XXSx2SDOT, multiplyIQ2_XXSx3SDOT, multiplyIQ2_XXSx4I8MM, multiplyIQ2_XXSx5I8MM, multiplyIQ2_XXSx6I8MM, multiplyIQ2_XXSx7I8MM, multiplyIQ2_XXSx8I8MM},
+		quant.IQ3_S:   {multiplyIQ3_Sx1SDOT, multiplyIQ3_Sx2SDOT, multiplyIQ3_Sx3SDOT, multiplyIQ3_Sx4I8MM, multiplyIQ3_Sx5I8MM, multiplyIQ3_Sx6I8MM, multiplyIQ3_Sx7I8MM, multiplyIQ3_Sx8I8MM},
+		quant.IQ3_XXS: {multiplyIQ3_XXSx1SDOT, multiplyIQ3_XXSx2SDOT, multiplyIQ3_XXSx3SDOT, multiplyIQ3_XXSx4I8MM, multiplyIQ3_XXSx5I8MM, multiplyIQ3_XXSx6I8MM, multiplyIQ3_XXSx7I8MM, multiplyIQ3_XXSx8I8MM},
+		quant.IQ4_NL:  {multiplyIQ4_NLx1SDOT, multiplyIQ4_NLx2I8MM, multiplyIQ4_NLx3I8MM, multiplyIQ4_NLx4I8MM, multiplyIQ4_NLx5I8MM, multiplyIQ4_NLx6I8MM, multiplyIQ4_NLx7I8MM, multiplyIQ4_NLx8I8MM},
+		quant.IQ4_XS:  {multiplyIQ4_XSx1SDOT, multiplyIQ4_XSx2SDOT, multiplyIQ4_XSx3SDOT, multiplyIQ4_XSx4I8MM, multiplyIQ4_XSx5I8MM, multiplyIQ4_XSx6I8MM, multiplyIQ4_XSx7I8MM, multiplyIQ4_XSx8I8MM},
+		quant.MXFP4:   {multiplyMXFP4x1SDOT, multiplyMXFP4x2I8MM, multiplyMXFP4x3I8MM, multiplyMXFP4x4I8MM, multiplyMXFP4x5I8MM, multiplyMXFP4x6I8MM, multiplyMXFP4x7I8MM, multiplyMXFP4x8I8MM},
+		quant.Q2_K:    {multiplyQ2_Kx1SDOT, multiplyQ2_Kx2SDOT, multiplyQ2_Kx3SDOT, multiplyQ2_Kx4I8MM, multiplyQ2_Kx5I8MM, multiplyQ2_Kx6I8MM, multiplyQ2_Kx7I8MM, multiplyQ2_Kx8I8MM},
+		quant.Q3_K:    {multiplyQ3_Kx1SDOT, multiplyQ3_Kx2SDOT, multiplyQ3_Kx3SDOT, multiplyQ3_Kx4I8MM, multiplyQ3_Kx5I8MM, multiplyQ3_Kx6I8MM, multiplyQ3_Kx7I8MM, multiplyQ3_Kx8I8MM},
+		quant.Q4_0:    {multiplyQ4_0x1SDOT, multiplyQ4_0x2I8MM, multiplyQ4_0x3I8MM, multiplyQ4_0x4I8MM, multiplyQ4_0x5I8MM, multiplyQ4_0x6I8MM, multiplyQ4_0x7I8MM, multiplyQ4_0x8I8MM},
+		quant.Q4_1:    {multiplyQ4_1x1SDOT, multiplyQ4_1x2I8MM, multiplyQ4_1x3I8MM, multiplyQ4_1x4I8MM, multiplyQ4_1x5I8MM, multiplyQ4_1x6I8MM, multiplyQ4_1x7I8MM, multiplyQ4_1x8I8MM},
+		quant.Q4_K:    {multiplyQ4_Kx1SDOT, multiplyQ4_Kx2SDOT, multiplyQ4_Kx3SDOT, multiplyQ4_Kx4I8MM, multiplyQ4_Kx5I8MM, multiplyQ4_Kx6I8MM, multiplyQ4_Kx7I8MM, multiplyQ4_Kx8I8MM},
+		quant.Q5_0:    {multiplyQ5_0x1SDOT, multiplyQ5_0x2I8MM, multiplyQ5_0x3I8MM, multiplyQ5_0x4I8MM, multiplyQ5_0x5I8MM, multiplyQ5_0x6I8MM, multiplyQ5_0x7I8MM, multiplyQ5_0x8I8MM},
+		quant.Q5_1:    {multiplyQ5_1x1SDOT, multiplyQ5_1x2I8MM, multiplyQ5_1x3I8MM, multiplyQ5_1x4I8MM, multiplyQ5_1x5I8MM, multiplyQ5_1x6I8MM, multiplyQ5_1x7I8MM, multiplyQ5_1x8I8MM},
+		quant.Q5_K:    {multiplyQ5_Kx1SDOT, multiplyQ5_Kx2SDOT, multiplyQ5_Kx3SDOT, multiplyQ5_Kx4I8MM, multiplyQ5_Kx5I8MM, multiplyQ5_Kx6I8MM, multiplyQ5_Kx7I8MM, multiplyQ5_Kx8I8MM},
+		quant.Q6_K:    {multiplyQ6_Kx1SDOT, multiplyQ6_Kx2SDOT, multiplyQ6_Kx3SDOT, multiplyQ6_Kx4I8MM, multiplyQ6_Kx5I8MM, multiplyQ6_Kx6I8MM, multiplyQ6_Kx7I8MM, multiplyQ6_Kx8I8MM},
+		quant.Q8_0:    {multiplyQ8_0x1SDOT, multiplyQ8_0x2I8MM, multiplyQ8_0x3I8MM, multiplyQ8_0x4I8MM, multiplyQ8_0x5I8MM, multiplyQ8_0x6I8MM, multiplyQ8_0x7I8MM, multiplyQ8_0x8I8MM},
+	},
+	Name: "i8mm",
+	Pack: map[quant.Format]func(dst, src []byte){
+		quant.IQ2_S:   packIQ2_S,
+		quant.IQ2_XS:  packIQ2_XS,
+		quant.IQ2_XXS: packIQ2_XXS,
+		quant.IQ3_S:   packIQ3_S,
+		quant.IQ3_XXS: packIQ3_XXS,
+		quant.IQ4_NL:  packIQ4_NL,
+		quant.IQ4_XS:  packIQ4_XS,
+		quant.MXFP4:   packMXFP4,
+		quant.Q2_K:    packQ2_K,
+		quant.Q3_K:    packQ3_K,
+		quant.Q4_0:    packQ4_0,
+		quant.Q4_1:    packQ4_1,
+		quant.Q4_K:    packQ4_K,
+		quant.Q5_0:    packQ5_0,
+		quant.Q5_1:    packQ5_1,
+		quant.Q5_K:    packQ5_K,
+		quant.Q6_K:    packQ6_K,
+		quant.Q8_0:    packQ8_0,
+	},
+	Peak: peakI8MM,
+	Prepare: map[int]func(dst []byte, x []float32, token, tokens int, sumFactor int32){
+		256: prepare256I8MM,
+		32:  prepare32I8MM,
+		8:   prepare8,
+	},
+	Quantize: map[quant.Format]func(dst, src []byte){
+		quant.Q4_0: quantizeQ4_0,
+		quant.Q8_0: quantizeQ8_0,
 	},
 	ReadState:  readState,
 	Rotate:     rotate,
