@@ -25,7 +25,10 @@ var (
 
 // Model is a loaded model. It is safe for concurrent use: requests share its
 // passes and its cache, and none changes another's reply.
-type Model struct{ runner *runner.Runner }
+type Model struct {
+	runner *runner.Runner
+	notice func(line string) // or nil
+}
 
 // Open loads a model: a GGUF file, a Hugging Face folder, or ORG/REPO on the
 // hub, which is downloaded into the Hugging Face cache. A suffix such as
@@ -42,7 +45,7 @@ func Open(ctx context.Context, name string, options ...Option) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Model{r}, nil
+	return &Model{r, config.Notice}, nil
 }
 
 // Close frees the model. Requests that are still running end with [ErrClosed].

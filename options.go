@@ -45,6 +45,11 @@ func WithSpeculation(bounds Speculation) Option {
 	}
 }
 
+// WithDraftCache starts from the timings and the drafts that earlier runs have kept in the user's cache
+// folder, as the command line does, and has [Model.Close] add to them. They hold traces of the replies to
+// requests without a CacheSalt. Without this option no draft is read from disk, or written there.
+func WithDraftCache() Option { return func(s *settings) { s.DraftCache = true } }
+
 // WithContext sets the most tokens of a prompt and its reply (-c). The default
 // is the model's own, cut to what fits.
 func WithContext(tokens int) Option { return func(s *settings) { s.Context = tokens } }

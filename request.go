@@ -7,7 +7,9 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/lockstep/lockstep/internal/app/runner"
 	"github.com/lockstep/lockstep/internal/decode/engine"
+	"github.com/lockstep/lockstep/internal/decode/kv"
 	"github.com/lockstep/lockstep/internal/decode/sample"
 	"github.com/lockstep/lockstep/internal/text/chat"
 )
@@ -27,6 +29,13 @@ type Request struct {
 	MaxTokens  int      // zero goes on to an end token or the context's end
 	Stop       []string // the reply ends before the first of these
 	JSONSchema string   // that the reply must satisfy
+
+	// Prediction is text that the reply is likely to resemble, such as a file that
+	// is being edited. It changes only the speed.
+	Prediction string
+	// CacheSalt keeps users apart. Requests share cached prompts and remembered
+	// drafts, and so can learn of one another's text from the clock, only if it is the same.
+	CacheSalt string
 
 	Sampling *Sampling // nil is DefaultSampling
 	Seed     *uint64   // nil is random, and reported in the Result
@@ -134,11 +143,25 @@ func (m *Model) prepare(r Request) (request engine.Request, parser *chat.Parser,
 	if r.Seed != nil {
 		request.Sampling.Seed = *r.Seed
 	}
+	request.Scope = kv.NewScope("", r.CacheSalt)
 	request.Prompt, parser, err = m.encode(r)
 	if request.Reply = parser != nil; err == nil && r.JSONSchema != "" {
 		request.Grammar, err = m.runner.HoldTo(r.JSONSchema, request.Reply)
 	}
+	if err == nil && r.Prediction != "" {
+		err = m.predict(&request, r.Prediction)
+	}
 	return request, parser, err
+}
+
+func (m *Model) predict(request *engine.Request, text string) error {
+	if err := runner.CheckPrediction(text); err != nil {
+		return err
+	}
+	if reason := m.runner.Predict(request, text); reason != "" && m.notice != nil {
+		m.notice("the prediction has no effect: " + reason)
+	}
+	return nil
 }
 
 func (m *Model) encode(r Request) ([]int32, *chat.Parser, error) {

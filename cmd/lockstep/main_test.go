@@ -71,6 +71,7 @@ func small(architecture string, formats synth.Formats) *model.Model {
 func inFolderWith(t *testing.T, models map[string]*model.Model) {
 	t.Chdir(t.TempDir())
 	t.Setenv("HF_HUB_OFFLINE", "1")
+	t.Setenv("LOCKSTEP_CACHE", t.TempDir())
 	for name, m := range models {
 		_, err := synth.WriteGGUF(name, m, 1)
 		require.NoError(t, err)

@@ -37,6 +37,7 @@ func (a *app) promptBenchFlags() []flag {
 			specbench.BuiltIn + " ones; greedy, with 256 tokens a reply, unless --temp and -n are given", word(&o.File)},
 		{"--per-task", "N", "the most prompts of each task", integer(&o.PerTask, 1)},
 		{"--sweep", "2,4,6", "depths of fixed drafts to measure too", parsed(&o.Sweep, parseCounts)},
+		{"--warm", "", "let each setting keep what earlier prompts taught it (default: each prompt starts from nothing)", toggle(&o.Warm)},
 		{"--only", "NAMES", "the settings to measure beside plain, such as auto,ngram",
 			parsed(&o.Only, func(list string) ([]string, error) { return strings.Split(list, ","), nil })},
 	}

@@ -65,6 +65,10 @@ func (a *app) flagGroups() []flagGroup {
 			{"-jf --json-schema-file", "FILE", "read the schema from a file", a.readSchema},
 		}},
 		{"Drafts", decoding, a.draftFlags()},
+		{"Drafts", talking, []flag{
+			{"--prediction", "FILE", "text that the reply is likely to resemble, such as a file that is being edited", a.readPrediction},
+			{"--no-draft-cache", "", "neither read nor write what drafters keep on disk, which holds traces of replies", toggle(&a.noDraftCache)},
+		}},
 		{"Devices", computing, []flag{
 			{"--device -dev", "LIST", "auto (default), cpu, cpu:TIER, vulkan[:N], opencl[:N], or a list to split over",
 				word(&devices.Device)},
@@ -153,7 +157,7 @@ func (a *app) draftFlags() []flag {
 	s := &a.config.Speculation
 	return []flag{
 		{"-md --model-draft --spec-draft-model -hfd", "MODEL", "a draft model or head, or auto for the one known for the model", modelName(&a.config.Draft)},
-		{"--spec-type", "LIST", "auto (default), none, draft, ngram, recycle, medusa, eagle, eagle3, dflash, mtp",
+		{"--spec-type", "LIST", "auto (default), none, draft, ngram, recycle, suffix, prediction, medusa, eagle, eagle3, dflash, mtp",
 			parsed(&s.Kinds, draft.ParseKinds)},
 		{"--draft --draft-max --draft-n --spec-draft-n-max", "N", "the greatest depth; 0 is off", a.setDepth},
 		{"--draft-width", "W", "the most children of a node", integer(&s.Width, 1)},

@@ -50,7 +50,7 @@ func harmless(text string) string {
 
 // paint colours a drafted token as the server's page does.
 func paint(text string, origin draft.Kind) string {
-	const red, green, yellow, magenta, cyan = 31, 32, 33, 35, 36
+	const red, green, yellow, blue, magenta, cyan = 31, 32, 33, 34, 35, 36
 	color := magenta // the heads
 	switch origin {
 	case "":
@@ -61,6 +61,8 @@ func paint(text string, origin draft.Kind) string {
 		color = green
 	case draft.Recycle:
 		color = yellow
+	case draft.Suffix, draft.Prediction:
+		color = blue
 	case draft.Grammar:
 		color = red
 	}

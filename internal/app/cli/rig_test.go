@@ -2,6 +2,7 @@ package cli_test
 
 import (
 	"encoding/json"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -17,6 +18,16 @@ import (
 )
 
 var program = cli.Program{Name: "ref", Open: device.OpenCPU}
+
+// TestMain keeps the tests out of the user's cache.
+func TestMain(m *testing.M) {
+	cache, err := os.MkdirTemp("", "lockstep")
+	if err = errors.Join(err, os.Setenv("LOCKSTEP_CACHE", cache)); err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(cache)
+	m.Run()
+}
 
 // tinyModel writes a random model, and keeps the test away from the hub and the user's settings.
 func tinyModel(t *testing.T) string {

@@ -77,9 +77,13 @@ func (a *app) run(ctx context.Context) (err error) {
 // openForOne loads the model for a single user, and returns the request that the flags describe, less its prompt.
 func (a *app) openForOne(ctx context.Context) (*runner.Runner, engine.Request, error) {
 	request := engine.Request{MaxTokens: a.maxTokens, Sampling: a.sampling, Stop: a.stop}
+	a.config.DraftCache = !a.noDraftCache
 	r, err := runner.Open(ctx, a.config)
-	if err != nil || a.schema.text == "" {
-		return r, request, err
+	if err != nil {
+		return nil, request, err
+	}
+	if a.predict(r, &request); a.schema.text == "" {
+		return r, request, nil
 	}
 	if request.Grammar, err = r.HoldTo(a.schema.text, !a.config.NoTemplate && r.Template != nil); err != nil {
 		return nil, request, errors.Join(fmt.Errorf("%s: %w", a.schema.name, err), r.Close())

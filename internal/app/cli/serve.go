@@ -15,6 +15,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/app/runner"
 	"github.com/lockstep/lockstep/internal/app/server"
+	"github.com/lockstep/lockstep/internal/file/textfile"
 )
 
 const apiKeyVariable = "LOCKSTEP_API_KEY"
@@ -28,12 +29,38 @@ func (a *app) serverFlags() []flag {
 		{"-np --parallel", "N", "replies generated at once (default 8)", integer(&a.config.Parallel, 1)},
 		{"--max-requests", "N", "requests running or waiting, beyond which the answer is 429 (default 64)",
 			integer(&c.MaxRequests, 1)},
-		{"--api-key", "KEY", "require this key (repeatable; default $" + apiKeyVariable + ")", words(&c.APIKeys)},
+		{"--api-key", "KEY", "require this key (repeatable; default $" + apiKeyVariable + ")", a.addKey},
+		{"--api-key-file", "FILE", "the same, for each line of a file; keys share no cached prompt or draft", a.readKeys},
 		{"--alias -a", "NAME", "the model's name in the API", word(&c.Alias)},
 		{"--allow-origin", "ORIGIN", "let pages from this origin call the API (repeatable), or *", a.allowOrigin},
 		{"--allow-host", "NAME", "answer to this domain name too (repeatable), or *", words(&c.Hosts)},
 		{"--drain", "SECONDS", "how long replies may go on after SIGTERM (default 5)", parsed(&c.Drain, parseSeconds)},
 	}
+}
+
+// addKey takes a comma as part of the key, unlike llama.cpp: to split a key would let in whoever guessed a piece.
+func (a *app) addKey(key string) error {
+	if strings.Contains(key, ",") {
+		a.note("--api-key with a comma is one key; for several, repeat the flag or use --api-key-file")
+	}
+	return words(&a.server.APIKeys)(key)
+}
+
+func (a *app) readKeys(path string) error {
+	text, err := textfile.Read(path)
+	if err != nil {
+		return err
+	}
+	before := len(a.server.APIKeys)
+	for line := range strings.Lines(asTyped(text)) {
+		if key := strings.TrimSpace(line); key != "" && !strings.HasPrefix(key, "#") {
+			a.server.APIKeys = append(a.server.APIKeys, key)
+		}
+	}
+	if len(a.server.APIKeys) == before {
+		return errors.New("the file has no key; give one on each line")
+	}
+	return nil
 }
 
 func (a *app) allowOrigin(value string) error {

@@ -23,11 +23,13 @@ import (
 
 // settings is what the flags say.
 type settings struct {
-	config     runner.Config
-	microBatch int
-	noDrafts   bool // --draft 0
-	dryRun     bool
-	reportFile string
+	config       runner.Config
+	microBatch   int
+	noDrafts     bool // --draft 0
+	noDraftCache bool
+	prediction   *string
+	dryRun       bool
+	reportFile   string
 
 	prompt           promptSource
 	system           *string

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/lockstep/lockstep/internal/decode/draft"
@@ -25,6 +26,8 @@ func (l *loader) openDraft(ctx context.Context, spec string, target *tokenizer.T
 		return nil, err
 	}
 	l.closers = append(l.closers, c)
+	whole, _ := filepath.Abs(location.Path) // it only tells timings apart
+	l.draftFile = whole + ":" + location.Suffix
 
 	shown, named := cmp.Or(draft.Kind(head.Detect(c)), draft.Model), l.Speculation.Kinds
 	kind := shown

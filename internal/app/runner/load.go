@@ -23,6 +23,7 @@ import (
 type loader struct {
 	Config
 	name, suffix string // of the target
+	draftFile    string // its whole path and its suffix, if there is one
 	target       *model.File
 	ownTemplate  *chat.Template // from TemplateFile
 	backend      io.Closer      // or nil

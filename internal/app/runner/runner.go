@@ -33,6 +33,8 @@ type Config struct {
 	Once                                   bool
 	Speculation                            draft.Settings
 
+	DraftCache bool // start from what the drafters have kept on disk, and add to it on closing
+
 	Device device.Settings
 	Open   device.Opener // nil is device.OpenCPU
 
@@ -68,11 +70,15 @@ func Open(ctx context.Context, config Config) (_ *Runner, err error) {
 	if r.Template, err = l.template(); err != nil {
 		return nil, err
 	}
+	weights := parts.Target.Fingerprint()
+	if config.DraftCache && !config.Speculation.Off() {
+		parts.Archive = &draftCache{loader: l, model: weights}
+	}
 	r.Engine, err = start(ctx, l, parts, func(c engine.Config) (*engine.Engine, error) { return engine.New(ctx, c) })
 	if err != nil {
 		return nil, err
 	}
-	r.fingerprint = fmt.Sprintf("lockstep-a%d-%s", ref.ArithmeticVersion, parts.Target.Fingerprint())
+	r.fingerprint = fmt.Sprintf("lockstep-a%d-%s", ref.ArithmeticVersion, weights)
 	r.vocabulary = sync.OnceValue(func() *grammar.Vocabulary {
 		tok := parts.Tokenizer
 		return grammar.NewVocabulary(parts.Target.Vocabulary, tok.Piece, tok.IsControl, tok.Ends())

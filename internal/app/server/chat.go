@@ -72,7 +72,6 @@ func (s *Server) parseChat(x *exchange) (*chatRequest, error) {
 		"chat_template_kwargs": rawObject(&c.Kwargs), "reasoning_effort": &r.effort,
 		"add_generation_prompt": &openReply, "continue_final_message": &c.Continue,
 		"modalities": only([]any{"text"}, "this server writes only text"),
-		"prediction": r.ignored("drafts come from the prompt; put the text in a message"),
 	})
 	switch {
 	case err != nil:

@@ -55,6 +55,7 @@ func (j *job) addChoices(compose func(engine.Request) composer) {
 
 // generate runs a job and sends its response. Every choice is submitted first, so that a refusal is still a status.
 func (s *Server) generate(x *exchange, j *job) (err error) {
+	s.predict(j)
 	x.noEffect = j.noEffect
 	ctx, cancel := context.WithCancelCause(x.request.Context())
 	defer cancel(nil)
@@ -169,8 +170,9 @@ func (s *Server) account(x *exchange, j *job, id string) *usage {
 			u.PromptDetails.Cached += r.stats.CachedTokens
 		}
 		u.CompletionTokens += r.tokens
-		u.CompletionDetails.Accepted += r.stats.Accepted
-		u.CompletionDetails.Rejected += r.stats.Drafted - r.stats.Accepted
+		count := r.predictionCount()
+		u.CompletionDetails.Accepted += count.Accepted
+		u.CompletionDetails.Rejected += count.Drafted - count.Accepted
 		s.metrics.countReply(r)
 	}
 	u.TotalTokens = u.PromptTokens + u.CompletionTokens

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"crypto/subtle"
 	"fmt"
@@ -54,13 +55,25 @@ func answerPreflight(x *exchange, method string) error {
 	return nil
 }
 
+func bearerKey(r *http.Request) string {
+	if scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(key)
+	}
+	return ""
+}
+
+// presentedKey tells clients apart, even where it is a proxy that checks their keys, or nobody.
+func presentedKey(r *http.Request) string {
+	return cmp.Or(bearerKey(r), r.Header.Get("Authorization"), r.Header.Get("X-Api-Key"))
+}
+
 // checkKey compares hashes, so that its time tells nothing of a key, not even the length.
 func (s *Server) checkKey(x *exchange) error {
 	if len(s.config.APIKeys) == 0 {
 		return nil
 	}
-	if scheme, key, _ := strings.Cut(x.request.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		given := sha256.Sum256([]byte(strings.TrimSpace(key)))
+	if key := bearerKey(x.request); key != "" {
+		given := sha256.Sum256([]byte(key))
 		for _, key := range s.config.APIKeys {
 			if wanted := sha256.Sum256([]byte(key)); subtle.ConstantTimeCompare(given[:], wanted[:]) == 1 {
 				return nil

@@ -11,9 +11,10 @@ func (r *chatRequest) addMessage(v value) error {
 	hasContent := false
 	err := v.object(fields{
 		"role": oneOf(&m.Role, "system", "developer", "user", "assistant", "tool"),
-		"content": func(v value) (err error) {
+		"content": func(v value) error {
 			hasContent = true
-			m.Content, err = r.readContent(v)
+			parts, err := r.readParts(v)
+			m.Content = strings.Join(parts, "\n") // as in llama.cpp and vLLM
 			return err
 		},
 		"name": &m.Name, "tool_call_id": &m.ToolCallID,
@@ -44,13 +45,12 @@ func (r *chatRequest) addMessage(v value) error {
 
 const notInPrompt = "it is no part of the prompt"
 
-// readContent reads a string, or text parts, which line feeds join as they do in llama.cpp and vLLM.
-func (r *chatRequest) readContent(v value) (content string, err error) {
+// readParts reads a string, or text parts.
+func (r *request) readParts(v value) (parts []string, err error) {
 	if !v.isArray() {
-		err = v.into(&content)
-		return content, err
+		parts = make([]string, 1)
+		return parts, v.into(&parts[0])
 	}
-	var parts []string
 	err = v.each(func(v value) error {
 		var part struct {
 			Type string
@@ -70,7 +70,7 @@ func (r *chatRequest) readContent(v value) (content string, err error) {
 			"type": new(string), "text": new(string), "cache_control": r.ignored("the cache is always on"),
 		})
 	})
-	return strings.Join(parts, "\n"), err
+	return parts, err
 }
 
 func (r *chatRequest) readToolCall(v value) (call chat.ToolCall, err error) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/decode/engine"
 	"github.com/lockstep/lockstep/internal/decode/grammar"
+	"github.com/lockstep/lockstep/internal/decode/kv"
 	"github.com/lockstep/lockstep/internal/decode/sample"
 )
 
@@ -21,6 +22,8 @@ type request struct {
 	n                            int
 	stream, streamUsage, sources bool
 	format                       *grammar.Form // of the reply; nil if it is free
+	salt                         string
+	predicted                    *string
 	noEffect                     []string
 }
 
@@ -41,6 +44,7 @@ func (s *Server) parse(x *exchange, r *request, own fields) error {
 	if err := (value{raw: body}).object(known); err != nil {
 		return err
 	}
+	r.Scope = kv.NewScope(presentedKey(x.request), r.salt)
 	if !r.stream && r.sources {
 		r.ignore("token_sources", "the reply is not streamed")
 	}
@@ -87,6 +91,8 @@ func (r *request) fields(model string) fields {
 			"include_obfuscation":    r.ignored("events are never padded"),
 			"continuous_usage_stats": r.ignored("usage comes once, at the end"),
 		}),
+		"prediction":      r.setPrediction,
+		"cache_salt":      &r.salt,
 		"token_sources":   &r.sources,
 		"response_format": r.setResponseFormat,
 		"json_schema":     r.setSchema,
@@ -100,7 +106,7 @@ func (r *request) fields(model string) fields {
 		"user": r.ignored(noAccounts), "metadata": r.ignored(noAccounts), "store": r.ignored(noAccounts),
 		"safety_identifier":      r.ignored(noAccounts),
 		"service_tier":           r.ignored("there is one tier"),
-		"prompt_cache_key":       r.ignored("the cache finds common prefixes by itself"),
+		"prompt_cache_key":       r.ignored("the cache finds common prefixes by itself; cache_salt keeps requests apart"),
 		"prompt_cache_retention": r.ignored("the cache keeps a prompt until it needs the room"),
 		"cache_prompt":           r.ignored("the cache is always on, and never changes a reply"),
 	}

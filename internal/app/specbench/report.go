@@ -26,6 +26,7 @@ type report struct {
 	Temperature float64   `json:"temperature"`
 	Seed        uint64    `json:"seed"`
 	MaxTokens   int       `json:"max_tokens"`
+	Warm        bool      `json:"warm"`
 	Tasks       []summary `json:"tasks"`
 	All         summary   `json:"all"`
 }
@@ -49,7 +50,7 @@ type figure struct {
 func newReport(r *runner.Runner, o Options, settings []setting, runs []run) report {
 	result := report{
 		Model: r.Name, Device: r.Device(), Temperature: o.Sampling.Temperature, Seed: o.Sampling.Seed, MaxTokens: o.MaxTokens,
-		All: summarize("all", settings, runs),
+		Warm: o.Warm, All: summarize("all", settings, runs),
 	}
 	for rest := slices.Clone(runs); len(rest) > 0; {
 		task := rest[0].task
@@ -86,6 +87,11 @@ func (r report) writeJSON(out io.Writer) error {
 
 func (r report) writeTable(out io.Writer) error {
 	fmt.Fprintf(out, "%s on %s, temperature %g, up to %d tokens a reply\n", r.Model, r.Device, r.Temperature, r.MaxTokens)
+	if r.Warm {
+		fmt.Fprintln(out, "Warm: each setting kept what the earlier prompts taught it")
+	} else {
+		fmt.Fprintln(out, "Cold: the drafters met each prompt knowing no text")
+	}
 	fmt.Fprint(out, "Geometric means: speed against plain decoding (tokens a pass)\n\n")
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprint(table, "task\tprompts\tplain")

@@ -10,10 +10,12 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 
 	"github.com/lockstep/lockstep/internal/app/runner"
 	"github.com/lockstep/lockstep/internal/decode/draft"
 	"github.com/lockstep/lockstep/internal/decode/engine"
+	"github.com/lockstep/lockstep/internal/decode/kv"
 	"github.com/lockstep/lockstep/internal/decode/sample"
 	"github.com/lockstep/lockstep/internal/text/chat"
 	"github.com/lockstep/lockstep/internal/text/tokenizer"
@@ -27,6 +29,7 @@ type Options struct {
 	PerTask   int      // the most prompts of a task; zero is all
 	Sweep     []int    // depths of fixed drafts to measure as well
 	Only      []string // the names of the settings to keep beside plain; nil is all
+	Warm      bool     // each setting keeps what the earlier prompts have taught it
 	JSON      bool
 }
 
@@ -42,6 +45,9 @@ type setting struct {
 func (o Options) settings(network draft.Kind) ([]setting, error) {
 	with := func(kinds ...draft.Kind) *draft.Settings { return &draft.Settings{Kinds: kinds} }
 	all := []setting{{"plain", with(draft.None)}, {"ngram", with(draft.Ngram)}, {"recycle", with(draft.Recycle)}}
+	if o.Warm {
+		all = append(all, setting{"suffix", with(draft.Suffix)})
+	}
 	if network != "" {
 		all = append(all, setting{"ngram+recycle", with(draft.Ngram, draft.Recycle)}, setting{string(network), with(network)})
 	}
@@ -125,9 +131,9 @@ func Command(ctx context.Context, config runner.Config, o Options, out, progress
 	return report.writeTable(out)
 }
 
-// measure runs one prompt under each setting, each with fresh drafters. The
-// first to run goes round by turns, so that drift in the machine favours none.
-// Only decoding is timed, so the target reads the prompt once for them all.
+// measure runs one prompt under each setting, with fresh drafters unless the run
+// is warm. The first to run goes round by turns, so that drift in the machine favours
+// none. Only decoding is timed, so the target may read the prompt once for them all.
 func measure(ctx context.Context, r *runner.Runner, o Options, p prompt, settings []setting, turn int) ([]engine.Stats, error) {
 	request := engine.Request{MaxTokens: o.MaxTokens, Sampling: o.Sampling, Digest: true}
 	var err error
@@ -138,7 +144,11 @@ func measure(ctx context.Context, r *runner.Runner, o Options, p prompt, setting
 	results := make([]engine.Result, len(settings))
 	for n := range settings {
 		i := (n + turn) % len(settings)
-		r.ForgetDrafts()
+		if o.Warm {
+			request.Scope = kv.NewScope("", strconv.Itoa(i)) // or it would copy this very reply from another setting
+		} else {
+			r.ForgetDrafts()
+		}
 		request.Speculation = settings[i].speculation
 		stream, err := r.Submit(ctx, request)
 		if err != nil {

@@ -79,7 +79,7 @@ func Recurrent(architecture string) *Case {
 	for i := range text {
 		text[i] = int32(i * 7 % m.Vocabulary)
 	}
-	s := pool.Open(nil, prompt, 0)
+	s := pool.Open(kv.Scope{}, nil, prompt, 0)
 	for _, length := range []int{prompt, 1, 1} {
 		var b kv.Batch
 		s.Reserve(4)

@@ -2,6 +2,7 @@ package draft
 
 import (
 	"github.com/lockstep/lockstep/internal/decode/head"
+	"github.com/lockstep/lockstep/internal/decode/kv"
 	"github.com/lockstep/lockstep/ref"
 )
 
@@ -37,10 +38,10 @@ func (a *assistant) Start(machine ref.Machine) Stepper {
 	return a
 }
 
-func (*assistant) Backlog(*Tree, int) int             { return 0 }
-func (*assistant) CatchUp(*Tree, int) (int, error)    { return 0, nil }
-func (*assistant) Reusable(_ []int32, cached int) int { return cached }
-func (*assistant) Forget()                            {}
+func (*assistant) Backlog(*Tree, int) int                         { return 0 }
+func (*assistant) CatchUp(*Tree, int) (int, error)                { return 0, nil }
+func (*assistant) Reusable(_ kv.Scope, _ []int32, cached int) int { return cached }
+func (*assistant) Forget()                                        {}
 
 // state finds the slot that a node's row takes.
 func (a *assistant) state(n *Node) (slot int32, found bool) {
@@ -93,7 +94,7 @@ func (a *assistant) Step(nodes []*Node) (rows int, err error) {
 // Learn implements Drafter.
 func (a *assistant) Learn(t *Tree, o Outcome) {
 	if _, known := a.roots[t]; !known {
-		a.shortlist.begin(o.Tokens, len(a.roots) == 0)
+		a.shortlist.begin(t.scope(), o.Tokens, len(a.roots) == 0)
 	}
 	a.shortlist.learn(t, o)
 	a.roots[t] = o.Slots[len(o.Slots)-1]

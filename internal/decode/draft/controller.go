@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/lockstep/lockstep/internal/decode/kv"
 	"github.com/lockstep/lockstep/internal/decode/sample"
 )
 
@@ -25,16 +26,17 @@ type Config struct {
 // It serves one goroutine.
 type Controller struct {
 	config   Config
-	drafters []Drafter      // the guessers, then the stepper
-	head     Head           // the stepper, if it is one
-	block    Block          // likewise
-	voter    int            // the drafter whose turn it is to offer tokens
-	trust    map[bool]trust // by Tree.Greedy, as the latest request left it
+	drafters []Drafter // the guessers, then the stepper
+	head     Head      // the stepper, if it is one
+	block    Block     // likewise
+	voter    int       // the drafter whose turn it is to offer tokens
+	memories memories
 	passCost curve
 	stepCost curve
 	credit   float64 // seconds that may go to steps that do not seem to pay
 	failure  error   // that put the stepper out of use
 	rounds   int
+	taught   bool // some request has had a round of its choosing
 
 	round round
 }
@@ -54,7 +56,7 @@ type round struct {
 
 // NewController returns a controller that knows nothing of the device yet.
 func NewController(config Config) (*Controller, error) {
-	c := &Controller{config: config, trust: map[bool]trust{}}
+	c := &Controller{config: config}
 	c.passCost.start(0.01, config.Reads)
 	for _, guesser := range config.Guessers {
 		c.drafters = append(c.drafters, guesser)
@@ -75,14 +77,27 @@ func (c *Controller) knows(token int32) bool { return token >= 0 && int(token) <
 // stepper is the stepper's index among the drafters, if there is one.
 func (c *Controller) stepper() int { return len(c.config.Guessers) }
 
-// Begin starts a request, which draws its tokens with the given sampler.
-func (c *Controller) Begin(settings Settings, sampler *sample.Sampler, greedy bool) *Tree {
+// Request is what the drafters are told of one.
+type Request struct {
+	Settings   Settings
+	Sampler    *sample.Sampler // that draws its tokens
+	Greedy     bool
+	Scope      kv.Scope
+	Prompt     int        // its length
+	Recipe     uint64     // a hash of what decides its reply
+	Prediction *Predicted // or nil
+}
+
+// Begin starts a request.
+func (c *Controller) Begin(r Request) *Tree {
+	m := c.memories.of(r.Scope)
 	t := &Tree{
-		Sampler: sampler, Greedy: greedy, Fixed: settings.Fixed, Abandoned: func() bool { return false },
-		controller: c, settings: settings.withDefaults(), trust: c.trust[greedy],
+		Sampler: r.Sampler, Greedy: r.Greedy, Fixed: r.Settings.Fixed, Abandoned: func() bool { return false },
+		prompt: r.Prompt, recipe: r.Recipe, cursor: cursor{Predicted: r.Prediction, inStep: true}, memory: m,
+		controller: c, settings: r.Settings.withDefaults(), trust: m.trust[r.Greedy],
 	}
 	for d, drafter := range c.drafters {
-		t.uses[d] = settings.uses(drafter.Kind(), c.config.Stepper != nil)
+		t.uses[d] = r.Settings.Uses(drafter.Kind(), c.config.Stepper != nil)
 	}
 	return t
 }
@@ -96,15 +111,18 @@ func (c *Controller) End(t *Tree) {
 		}
 	}
 	if t.tally.rounds > 0 && !t.Fixed && !t.settings.Off() {
-		c.trust[t.Greedy] = t.trust
+		t.memory.trust[t.Greedy], c.taught = t.trust, true
 	}
+	c.memories.trim()
 	r := &c.round
 	r.trees, r.frontier, r.order, r.step = nil, released(r.frontier), released(r.order), released(r.step)
 }
 
 // Forget drops what finished requests taught about text. The device's costs stay.
 func (c *Controller) Forget() {
-	clear(c.trust)
+	for _, m := range c.memories {
+		m.forget()
+	}
 	c.credit = 0
 	for _, drafter := range c.drafters {
 		drafter.Forget()
@@ -151,11 +169,11 @@ func (c *Controller) choose() {
 	r.rate = tokens / c.roundCost(0)
 	for len(r.frontier) > 0 && len(r.order) < r.room {
 		n := heap.Pop(&r.frontier).(*Node)
-		if !n.Tree.Fixed && !c.couldPay(tokens, n.chance) {
+		if !n.sure() && !c.couldPay(tokens, n.chance) {
 			break
 		}
 		r.order, tokens = append(r.order, n), tokens+n.chance
-		if rate := tokens / c.roundCost(len(r.order)); rate > r.rate || n.Tree.Fixed {
+		if rate := tokens / c.roundCost(len(r.order)); rate > r.rate || n.sure() {
 			r.rate, r.taken = rate, len(r.order)
 		}
 		c.open(n)

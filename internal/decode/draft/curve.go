@@ -29,6 +29,7 @@ type curve struct {
 	seconds    [len(knots)]float64
 	last       int // the knot of the latest pass
 	passes     int
+	known      *shape // from an earlier run, or nil
 }
 
 var logKnots = func() (logs [len(knots)]float64) {
@@ -41,13 +42,16 @@ var logKnots = func() (logs [len(knots)]float64) {
 // start guesses at a pass that is bound by memory up to about ten rows, and by arithmetic after.
 // reads is as in Config: in a mixture of experts, more rows also read more.
 func (c *curve) start(oneRow float64, reads func(rows int) float64) {
-	*c = curve{}
+	*c = curve{known: c.known}
 	for i, rows := range knots {
 		memory := 1.0
 		if reads != nil {
 			memory = reads(rows)
 		}
 		c.mean[i] = math.Log(oneRow * math.Hypot(memory, float64(rows-1)/10))
+		if c.known != nil { // it is doubted as much as the guess, since it may be stale
+			c.mean[i] = math.Log(oneRow) + c.known[i]
+		}
 	}
 	c.loosen(levelPrior, shapePrior)
 	c.tabulate(0)

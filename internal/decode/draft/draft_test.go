@@ -31,7 +31,7 @@ func newSpeller(t *testing.T, settings Settings, guessers ...Guesser) speller {
 	greedy.Temperature = 0
 	sampler, err := sample.New(greedy, sample.Vocabulary{Size: letters})
 	require.NoError(t, err)
-	return speller{c, c.Begin(settings, sampler, true)}
+	return speller{c, c.Begin(Request{Settings: settings, Sampler: sampler, Greedy: true})}
 }
 
 func (s speller) draft(text string) (drafted string) {
@@ -71,7 +71,7 @@ func TestTheLikeliestChainComesFirst(t *testing.T) {
 }
 
 func TestRecyclerLearnsFromRejectedRows(t *testing.T) {
-	s := newSpeller(t, Settings{Fixed: true, Depth: 1}, NewRecycler(letters))
+	s := newSpeller(t, Settings{Fixed: true, Depth: 1}, new(Recycler))
 	pass := func(text string, predictions ...int32) {
 		s.draft(text)
 		logits := ref.NewValues(len(predictions), letters)
@@ -144,7 +144,7 @@ func TestShortlistHoldsCommonTokensAndThoseAdded(t *testing.T) {
 
 func TestParseKinds(t *testing.T) {
 	for list, want := range map[string][]Kind{
-		"auto": nil, "none": {None}, "draft-simple, ngram_mod,ngram-cache": {Model, Ngram}, "draft-eagle3": {Eagle3},
+		"auto": nil, "none": {None}, "draft-simple, ngram_mod,ngram-cache": {Model, Suffix, Ngram}, "draft-eagle3": {Eagle3},
 	} {
 		got, err := ParseKinds(list)
 		require.NoError(t, err)

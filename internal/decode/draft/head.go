@@ -2,6 +2,7 @@ package draft
 
 import (
 	"github.com/lockstep/lockstep/internal/decode/head"
+	"github.com/lockstep/lockstep/internal/decode/kv"
 	"github.com/lockstep/lockstep/internal/decode/sample"
 	"github.com/lockstep/lockstep/internal/text/tokenizer"
 )
@@ -16,7 +17,7 @@ type Head interface {
 	Save() error
 	// Reusable is how many of a new text's tokens may come from the target's
 	// cache, which has so many of them.
-	Reusable(tokens []int32, cached int) int
+	Reusable(scope kv.Scope, tokens []int32, cached int) int
 }
 
 // Watcher sees the logits that a head offers for a node, which hold until it

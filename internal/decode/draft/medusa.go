@@ -2,6 +2,7 @@ package draft
 
 import (
 	"github.com/lockstep/lockstep/internal/decode/head"
+	"github.com/lockstep/lockstep/internal/decode/kv"
 	"github.com/lockstep/lockstep/internal/decode/sample"
 	"github.com/lockstep/lockstep/ref"
 )
@@ -49,11 +50,11 @@ func (m *medusa) Start(machine ref.Machine) Stepper {
 
 // Medusa reads one state, which the latest pass has always just kept.
 
-func (*medusa) Backlog(*Tree, int) int             { return 0 }
-func (*medusa) CatchUp(*Tree, int) (int, error)    { return 0, nil }
-func (*medusa) Save() error                        { return nil }
-func (*medusa) Reusable(_ []int32, cached int) int { return cached }
-func (*medusa) Forget()                            {}
+func (*medusa) Backlog(*Tree, int) int                         { return 0 }
+func (*medusa) CatchUp(*Tree, int) (int, error)                { return 0, nil }
+func (*medusa) Save() error                                    { return nil }
+func (*medusa) Reusable(_ kv.Scope, _ []int32, cached int) int { return cached }
+func (*medusa) Forget()                                        {}
 
 // Reaches implements Head.
 func (m *medusa) Reaches(n *Node) bool { return m.requests[n.Tree] != nil && n.Depth < len(m.programs) }
@@ -101,7 +102,7 @@ func (m *medusa) guess(nodes []*Node, depth int) error {
 func (m *medusa) Learn(t *Tree, o Outcome) {
 	r := m.requests[t]
 	if r == nil {
-		m.shortlist.begin(o.Tokens, len(m.requests) == 0)
+		m.shortlist.begin(t.scope(), o.Tokens, len(m.requests) == 0)
 		r = &medusaRequest{guesses: make([]medusaGuess, len(m.programs))}
 		m.requests[t] = r
 	}

@@ -78,7 +78,7 @@ func (d *Decoder) Backlog(t *Tree, limit int) int {
 		return len(r.tokens) - 1 - r.sequence.Len()
 	}
 	view := d.view(t, limit)
-	return len(view.tokens) - 1 - d.pool.Cached(view.tokens[:len(view.tokens)-1])
+	return len(view.tokens) - 1 - d.pool.Cached(t.scope(), view.tokens[:len(view.tokens)-1])
 }
 
 // outgrown reports whether a view has to be cut anew: it no longer fits, or may now be wider.
@@ -101,7 +101,7 @@ func (d *Decoder) view(t *Tree, limit int) *reader {
 	r := &reader{tokens: d.bridge.opening(t.Tokens[0]), limit: limit}
 	d.follow(r, t)
 	keep := min(limit, d.context/2)
-	r.whole = len(r.tokens) <= d.context && len(r.tokens)-d.pool.Cached(r.tokens) <= limit
+	r.whole = len(r.tokens) <= d.context && len(r.tokens)-d.pool.Cached(t.scope(), r.tokens) <= limit
 	if !r.whole && len(r.tokens) > keep {
 		sink := min(sinkTokens, keep/2)
 		r.tokens = append(r.tokens[:sink], tail(r.tokens, max(1, keep-sink))...)
@@ -116,11 +116,11 @@ func (d *Decoder) open(t *Tree, limit int) *reader {
 	}
 	d.End(t)
 	r := d.view(t, limit)
-	if r.sequence = d.pool.Open(r.tokens[:len(r.tokens)-1], len(r.tokens), 0); r.sequence == nil {
+	if r.sequence = d.pool.Open(t.scope(), r.tokens[:len(r.tokens)-1], len(r.tokens), 0); r.sequence == nil {
 		return nil
 	}
-	r.sequence.Mark(d.pool.Seen(r.tokens[:len(r.tokens)-1]))
-	d.shortlist.begin(t.Tokens, len(d.readers) == 0)
+	r.sequence.Mark(d.pool.Seen(t.scope(), r.tokens[:len(r.tokens)-1]))
+	d.shortlist.begin(t.scope(), t.Tokens, len(d.readers) == 0)
 	d.readers[t] = r
 	return r
 }

@@ -3,7 +3,6 @@ package draft
 import (
 	"cmp"
 	"math"
-	"math/bits"
 	"slices"
 
 	"github.com/lockstep/lockstep/internal/decode/sample"
@@ -30,42 +29,24 @@ var contexts = [...]struct {
 
 // Recycler is the drafter that recycles the target's own predictions. Every
 // row of a pass has logits, even a rejected one; their best tokens are filed
-// under the row's last tokens, and guessed when those come again.
+// under the row's last tokens, in the table of its scope, and guessed when those come again.
 type Recycler struct {
-	table []entry // by hash; a newcomer replaces what is there
 	top   []sample.Candidate
 	mix   []successor
 	guess sample.Logits
 }
 
-type entry struct {
-	key        uint64
-	rows       float32
-	successors [successors]successor
-}
-
-type successor struct {
-	token       int32
-	probability float32
-}
-
-// NewRecycler returns an empty table, sized for a vocabulary.
-func NewRecycler(vocabulary int) *Recycler {
-	return &Recycler{table: make([]entry, 1<<min(bits.Len(uint(vocabulary))+2, 17))}
-}
-
 func (*Recycler) Kind() Kind { return Recycle }
 func (*Recycler) End(*Tree)  {}
-func (r *Recycler) Forget()  { clear(r.table) }
+func (*Recycler) Forget()    {}
 
-// find returns the place of one of a node's contexts, and the key that it has if it is filed there.
-func (r *Recycler) find(n *Node, context int) (*entry, uint64) {
+// contextKey is what one of a node's contexts is filed under.
+func contextKey(n *Node, context int) uint64 {
 	tokens := [3]int32{int32(context)}
 	for i, place := range contexts[context].places {
 		tokens[1+i] = n.Back(place)
 	}
-	key := hash(tokens[:])
-	return &r.table[key>>40%uint64(len(r.table))], key
+	return hash(tokens[:])
 }
 
 // Learn implements Drafter. The rows that were right come last, so they count most.
@@ -94,10 +75,7 @@ func (r *Recycler) file(n *Node, o Outcome) {
 		total += fresh[i].probability
 	}
 	for i, context := range contexts {
-		e, key := r.find(n, i)
-		if e.key != key {
-			*e = entry{key: key}
-		}
+		e := n.Tree.memory.recycled.update(contextKey(n, i))
 		e.rows = min(e.rows+1, float32(context.memory))
 		r.mix = r.mix[:0]
 		r.blend(&e.successors, 1-1/e.rows)
@@ -127,7 +105,7 @@ func (r *Recycler) Guess(n *Node) {
 	r.mix = r.mix[:0]
 	left := 1.0
 	for i, context := range contexts {
-		if e, key := r.find(n, i); e.key == key {
+		if e := n.Tree.memory.recycled.find(contextKey(n, i)); e != nil {
 			r.blend(&e.successors, float32(left*context.share))
 			left *= 1 - context.share
 		}

@@ -11,16 +11,18 @@ type Kind string
 
 // The kinds of drafter. None turns speculation off.
 const (
-	None    Kind = "none"
-	Model   Kind = "draft"
-	Ngram   Kind = "ngram"
-	Recycle Kind = "recycle"
-	Grammar Kind = "grammar"
-	Medusa  Kind = "medusa"
-	Eagle   Kind = "eagle"
-	Eagle3  Kind = "eagle3"
-	DFlash  Kind = "dflash"
-	MTP     Kind = "mtp"
+	None       Kind = "none"
+	Model      Kind = "draft"
+	Ngram      Kind = "ngram"
+	Recycle    Kind = "recycle"
+	Suffix     Kind = "suffix"
+	Prediction Kind = "prediction"
+	Grammar    Kind = "grammar"
+	Medusa     Kind = "medusa"
+	Eagle      Kind = "eagle"
+	Eagle3     Kind = "eagle3"
+	DFlash     Kind = "dflash"
+	MTP        Kind = "mtp"
 )
 
 // NeedsNetwork reports whether the drafter has weights, from --model-draft or from the model's own files.
@@ -42,7 +44,7 @@ func ParseKinds(list string) ([]Kind, error) {
 			if kind != None {
 				return nil, nil
 			}
-		case Model, Ngram, Recycle, Grammar, Medusa, Eagle, Eagle3, DFlash, MTP:
+		case Model, Ngram, Recycle, Suffix, Prediction, Grammar, Medusa, Eagle, Eagle3, DFlash, MTP:
 		case "draft-simple":
 			kind = Model
 		case "draft-mtp":
@@ -51,10 +53,13 @@ func ParseKinds(list string) ([]Kind, error) {
 			kind = Eagle3
 		case "draft-dflash", "draft-dflash2", "draft-dspark":
 			kind = DFlash
-		case "ngram-simple", "ngram-map-k", "ngram-map-k4v", "ngram-mod", "ngram-cache":
+		case "ngram-mod":
+			kind = Suffix
+		case "ngram-simple", "ngram-map-k", "ngram-map-k4v", "ngram-cache":
 			kind = Ngram
 		default:
-			return nil, fmt.Errorf("--spec-type %s: no such drafter; use auto, none, draft, ngram, recycle, medusa, eagle, eagle3, dflash or mtp", name)
+			return nil, fmt.Errorf("--spec-type %s: no such drafter; use auto, none, draft, ngram, recycle, suffix, prediction, "+
+				"medusa, eagle, eagle3, dflash or mtp", name)
 		}
 		if !slices.Contains(kinds, kind) {
 			kinds = append(kinds, kind)
@@ -127,9 +132,9 @@ func (s Settings) withDefaults() Settings {
 	return s
 }
 
-// uses reports whether a request has a drafter. A fixed draft by a network is
+// Uses reports whether a request has a drafter. A fixed draft by a network is
 // that network's alone unless others are named, so that its acceptance can be read off.
-func (s Settings) uses(kind Kind, haveNetwork bool) bool {
+func (s Settings) Uses(kind Kind, haveNetwork bool) bool {
 	switch {
 	case s.Off():
 		return false

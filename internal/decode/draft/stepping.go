@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"github.com/lockstep/lockstep/internal/decode/kv"
 )
 
 const (
@@ -65,11 +67,11 @@ func (c *Controller) saveStates() {
 
 // Reusable is how many of a new text's tokens may come from the target's cache,
 // which has so many of them.
-func (c *Controller) Reusable(tokens []int32, cached int) int {
+func (c *Controller) Reusable(scope kv.Scope, tokens []int32, cached int) int {
 	if c.head == nil {
 		return cached
 	}
-	return c.head.Reusable(tokens, cached)
+	return c.head.Reusable(scope, tokens, cached)
 }
 
 // pickNodes lists the nodes for the next step, and returns the tokens that it

@@ -69,6 +69,7 @@ func (k *tracker) lastRow() *ref.Row { return &k.batch.Rows[len(k.batch.Rows)-1]
 
 // tracked is a head's view of one request.
 type tracked struct {
+	scope    kv.Scope
 	sequence *kv.Sequence // nil while the cache has no room
 	opening  []int32      // the keys of the first rows
 	gapped   bool         // rows are missing, so the later ones are not for sharing
@@ -97,14 +98,14 @@ func (k *tracker) rowKeys(tokens []int32, rows int) []int32 {
 
 // Reusable implements Head. Where a text parts from a cached one, an EAGLE lacks
 // the row that pairs the last shared state with the new token.
-func (k *tracker) Reusable(tokens []int32, cached int) int {
+func (k *tracker) Reusable(scope kv.Scope, tokens []int32, cached int) int {
 	if cached == 0 {
 		return 0
 	}
 	for _, r := range k.requests {
 		k.read(r, len(r.backlog)-k.lead)
 	}
-	if k.pool.Cached(k.rowKeys(tokens, cached)) == cached-k.lead {
+	if k.pool.Cached(scope, k.rowKeys(tokens, cached)) == cached-k.lead {
 		return cached - k.lead
 	}
 	return cached
@@ -114,7 +115,7 @@ func (k *tracker) Reusable(tokens []int32, cached int) int {
 func (k *tracker) Learn(t *Tree, o Outcome) {
 	r := k.requests[t]
 	if r == nil {
-		r = k.open(o)
+		r = k.open(t.scope(), o)
 		k.requests[t] = r
 	}
 	k.shortlist.learn(t, o)
@@ -127,10 +128,11 @@ func (k *tracker) Learn(t *Tree, o Outcome) {
 }
 
 // open starts a request from what the head has cached of the part that the target did not read again.
-func (k *tracker) open(o Outcome) *tracked {
-	k.shortlist.begin(o.Tokens, len(k.requests) == 0)
+func (k *tracker) open(scope kv.Scope, o Outcome) *tracked {
+	k.shortlist.begin(scope, o.Tokens, len(k.requests) == 0)
 	last := len(k.shelves) - 1
 	r := &tracked{
+		scope:   scope,
 		opening: k.rowKeys(o.Tokens, min(sinkTokens, k.context/4, len(o.Tokens)-1)),
 		shelf:   k.shelves[last],
 	}
@@ -151,8 +153,8 @@ func (k *tracker) restart(r *tracked, keys []int32) {
 	if r.sequence != nil {
 		r.sequence.Close()
 	}
-	cached := k.pool.Cached(keys)
-	r.sequence = k.pool.Open(keys[:cached], cached, 0)
+	cached := k.pool.Cached(r.scope, keys)
+	r.sequence = k.pool.Open(r.scope, keys[:cached], cached, 0)
 }
 
 // addBacklog moves so many rows from a request's backlog to the batch, and returns

@@ -10,7 +10,7 @@ import (
 )
 
 // maxDrafters bounds the drafters of one controller.
-const maxDrafters = 6
+const maxDrafters = 8
 
 // Tree is one request's speculation: the tree of the current round, and what
 // has been learnt about its text.
@@ -24,6 +24,11 @@ type Tree struct {
 	// and returns their Row.Sequence. They hold the text before the root. The engine sets it.
 	Lend      func(*ref.Batch) (int32, error)
 	remaining int // tokens that the reply may still have
+
+	prompt int // its length
+	recipe uint64
+	cursor cursor // in its prediction
+	memory *scopeMemory
 
 	controller *Controller
 	settings   Settings
@@ -52,6 +57,8 @@ type Node struct {
 	children    []*Node // likeliest first
 	votes       [maxDrafters]float64
 	origin      int     // the drafter with the strongest vote
+	vouched     float64 // the chance that a drafter has vouched for, or zero
+	voucher     int
 	probability float64 // by a drafter's sampler, which mirostat needs
 	state       sample.State
 	combined    float64 // the votes together, before calibration
@@ -75,6 +82,8 @@ func (t *Tree) Root() *Node { return t.nodes[0] }
 // Draft lists the nodes that the target should check, parents first. It starts
 // with the likeliest chain, which the cache can then commit where it lies.
 func (t *Tree) Draft() []*Node { return t.draft }
+
+func (t *Tree) scope() kv.Scope { return t.memory.scope }
 
 // maxDepth leaves room for the token that the target draws after the last accepted one.
 func (t *Tree) maxDepth() int { return min(t.settings.Depth, t.remaining-1) }
@@ -158,9 +167,12 @@ func (n *Node) Back(places int) int32 {
 
 // Offer is the calling drafter's vote that a token follows the node. The
 // confidence should be near the chance of that; the controller learns the rest.
-// A token that the target could not draw is ignored.
+// Of two votes for a token, the stronger holds. A token that the target could not draw is ignored.
 func (n *Node) Offer(token int32, confidence float64) {
 	if grammar := n.state.Grammar; n.Tree.controller.knows(token) && (grammar == nil || grammar.Allows(token)) {
+		if child := n.Child(token); child != nil {
+			confidence = max(confidence, child.votes[n.Tree.controller.voter])
+		}
 		n.vote(token, confidence)
 	}
 }

@@ -130,6 +130,7 @@ func (n *Node) weigh() {
 	for _, child := range n.children {
 		child.given *= min(1, mostConfidence/total)
 	}
+	n.honourVouch()
 	slices.SortStableFunc(n.children, func(a, b *Node) int { return cmp.Compare(b.given, a.given) })
 	if t.Fixed && len(n.children) > 0 {
 		n.children[0].given = mostConfidence // so that one chain reaches the full depth
@@ -174,6 +175,9 @@ func (n *Node) combine(d int, unspent float64) float64 {
 // whether or not the target was asked to check it. That is how an idle
 // guesser is heard at no cost.
 func (t *trust) observe(n *Node, next int32, stepper int) {
+	if known := n.bestVouched(); known != nil && known.Token == next {
+		return // a text that was known beforehand flatters the drafters that have seen it
+	}
 	for d := range t.alone {
 		t.alone[d].fade()
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/lockstep/lockstep/internal/decode/kv"
 	"github.com/lockstep/lockstep/internal/decode/sample"
 	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/internal/text/tokenizer"
@@ -131,7 +132,8 @@ type shortlist struct {
 	columns []int32 // by target id: the draft's column, or −1
 	base    []bool  // by stripe: always listed
 	listed  []bool
-	stale   bool // the rest has to be rebuilt from listed
+	scope   kv.Scope // whose texts it has listed
+	stale   bool     // the rest has to be rebuilt from listed
 
 	stripes []int32
 	logits  sample.Logits
@@ -183,9 +185,13 @@ func (s *shortlist) keepAll() {
 }
 
 // begin lists a new request's tokens, and if it is alone drops those of earlier ones.
-func (s *shortlist) begin(tokens []int32, alone bool) {
+// While scopes run together it lists everything, which tells none of them about another's text.
+func (s *shortlist) begin(scope kv.Scope, tokens []int32, alone bool) {
 	if alone {
 		s.reset()
+		s.scope = scope
+	} else if scope != s.scope {
+		s.addAll()
 	}
 	for _, token := range tokens {
 		s.add(token)

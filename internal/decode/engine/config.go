@@ -22,6 +22,7 @@ type Config struct {
 	Draft       draft.Network   // a draft model or a head
 	Guessers    []draft.Guesser // besides those that are built in
 	Speculation draft.Settings
+	Archive     Archive // or nil
 
 	Context      int // the most tokens of a request; by default the model's, cut to what fits
 	DraftContext int
@@ -33,6 +34,14 @@ type Config struct {
 
 	Notice func(line string)
 	Now    func() time.Time
+}
+
+// Archive keeps what the drafters have learnt from one engine to the next.
+type Archive interface {
+	// Load comes once the device is known. The network is empty if there is none.
+	Load(device string, network draft.Kind) draft.Saved
+	// Store comes as the engine closes.
+	Store(draft.Saved)
 }
 
 const (

@@ -77,6 +77,9 @@ func New(ctx context.Context, config Config) (*Engine, error) {
 		machine.Close()
 		return nil, err
 	}
+	if config.Archive != nil {
+		e.controller.Restore(config.Archive.Load(e.device, e.DraftKind()))
+	}
 	if config.DraftContext > 0 && config.Draft != nil && len(ref.Caches(w.Programs())) == 1 {
 		config.Notice("-cd has no effect: this draft has no cache of its own")
 	}
@@ -89,6 +92,9 @@ func New(ctx context.Context, config Config) (*Engine, error) {
 	e.close = sync.OnceValue(func() error {
 		e.fail(ErrClosed)
 		<-e.stopped
+		if config.Archive != nil {
+			config.Archive.Store(e.controller.Save())
+		}
 		return machine.Close()
 	})
 	go e.loop()
@@ -97,7 +103,10 @@ func New(ctx context.Context, config Config) (*Engine, error) {
 
 func (e *Engine) drafters(w ref.Workload) draft.Config {
 	c := &e.config
-	builtIn := []draft.Guesser{draft.NewForced(c.Tokenizer), draft.NewLookup(c.Tokenizer.Piece), draft.NewRecycler(c.Target.Vocabulary)}
+	builtIn := []draft.Guesser{
+		draft.NewForced(c.Tokenizer), draft.NewLookup(c.Tokenizer.Piece), new(draft.Recycler),
+		draft.NewRecaller(c.Tokenizer.Piece), new(draft.Predictor),
+	}
 	oneRow := float64(ref.BytesRead(w.Target, 1))
 	config := draft.Config{
 		Reads:      func(rows int) float64 { return float64(ref.BytesRead(w.Target, rows)) / oneRow },
@@ -141,6 +150,11 @@ func (e *Engine) DraftKind() draft.Kind {
 		return ""
 	}
 	return e.config.Draft.Kind()
+}
+
+// Uses reports whether a request would have a drafter.
+func (e *Engine) Uses(r *Request, kind draft.Kind) bool {
+	return r.speculation(e.config.Speculation).Uses(kind, e.config.Draft != nil)
 }
 
 // Health returns nil while the engine can serve, and otherwise why it cannot.

@@ -23,7 +23,8 @@ type job struct {
 	stream *Stream
 
 	tokens  []int32 // the prompt and the output
-	end     int     // the length at which the reply is cut
+	recipe  uint64
+	end     int // the length at which the reply is cut
 	sampler *sample.Sampler
 	state   sample.State
 	decoder *tokenizer.Decoder
@@ -51,7 +52,7 @@ func (e *Engine) newJob(ctx context.Context, r Request) (*job, error) {
 		return nil, err
 	}
 	j := &job{
-		Request: r, tokens: slices.Clone(r.Prompt), end: e.context,
+		Request: r, tokens: slices.Clone(r.Prompt), end: e.context, recipe: r.hash(),
 		sampler: sampler, state: sampler.Start(r.Grammar),
 		decoder: tok.NewDecoder(tokenizer.DecodeOptions{Start: r.Reply}), stopper: stopper{stops: slices.Clone(r.Stop)},
 		stats: Stats{Device: e.device, PromptTokens: len(r.Prompt)},
@@ -66,17 +67,6 @@ func (e *Engine) newJob(ctx context.Context, r Request) (*job, error) {
 	j.ctx, cancel = context.WithCancel(ctx)
 	j.stream = newStream(cancel)
 	return j, nil
-}
-
-// speculation is the job's own settings, given the engine's.
-func (j *job) speculation(settings draft.Settings) draft.Settings {
-	if j.Speculation != nil {
-		settings = *j.Speculation
-	}
-	if j.MaxDraft != nil {
-		settings = settings.Limited(*j.MaxDraft)
-	}
-	return settings
 }
 
 // unread is the number of tokens that are not in the cache. It is never zero

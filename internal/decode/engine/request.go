@@ -3,10 +3,12 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"hash/fnv"
 	"time"
 	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/internal/decode/draft"
+	"github.com/lockstep/lockstep/internal/decode/kv"
 	"github.com/lockstep/lockstep/internal/decode/sample"
 )
 
@@ -24,8 +26,31 @@ type Request struct {
 	PromptLogprobs bool
 	Digest         bool
 
-	Speculation *draft.Settings // in place of the engine's
-	MaxDraft    *int            // a limit on the depth of drafts
+	Speculation *draft.Settings  // in place of the engine's
+	MaxDraft    *int             // a limit on the depth of drafts
+	Prediction  *draft.Predicted // or nil
+	Scope       kv.Scope         // within which it shares cached prompts and remembered drafts
+}
+
+// speculation is the request's own settings, given the engine's.
+func (r *Request) speculation(settings draft.Settings) draft.Settings {
+	if r.Speculation != nil {
+		settings = *r.Speculation
+	}
+	if r.MaxDraft != nil {
+		settings = settings.Limited(*r.MaxDraft)
+	}
+	return settings
+}
+
+// hash is the same for requests that should get the same reply. Only drafts depend on it.
+func (r *Request) hash() uint64 {
+	sampling, h := r.Sampling, fnv.New64a()
+	if sampling.Temperature == 0 {
+		sampling.Seed, sampling.Choice = 0, 0
+	}
+	fmt.Fprint(h, sampling, r.Grammar != nil, r.Prompt)
+	return h.Sum64()
 }
 
 // Token is one token of a reply.

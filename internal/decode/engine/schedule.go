@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/lockstep/lockstep/internal/decode/draft"
 	"github.com/lockstep/lockstep/internal/decode/kv"
 	"github.com/lockstep/lockstep/ref"
 )
@@ -105,15 +106,18 @@ func (e *Engine) makeRoom() {
 func (e *Engine) admit() {
 	for len(e.waiting) > 0 && len(e.running) < min(e.config.Parallel, e.program.MaxGathered) {
 		j := e.waiting[0]
-		if e.beingRead(j.shareable()) {
+		if e.beingRead(j.Scope, j.shareable()) {
 			return
 		}
-		if j.sequence = e.pool.Open(j.tokens[:e.resumeAt(j)], len(j.tokens), len(e.running)); j.sequence == nil {
+		if j.sequence = e.pool.Open(j.Scope, j.tokens[:e.resumeAt(j)], len(j.tokens), len(e.running)); j.sequence == nil {
 			return
 		}
-		j.sequence.Mark(e.pool.Seen(j.shareable()))
+		j.sequence.Mark(e.pool.Seen(j.Scope, j.shareable()))
 		if j.tree == nil {
-			j.tree = e.controller.Begin(j.speculation(e.config.Speculation), j.sampler, j.Sampling.Temperature == 0)
+			j.tree = e.controller.Begin(draft.Request{
+				Settings: j.speculation(e.config.Speculation), Sampler: j.sampler, Greedy: j.Sampling.Temperature == 0,
+				Scope: j.Scope, Prompt: len(j.Prompt), Recipe: j.recipe, Prediction: j.Prediction,
+			})
 			j.tree.Abandoned = func() bool { return j.ctx.Err() != nil || e.Health() != nil }
 			j.tree.Lend = func(b *ref.Batch) (int32, error) { return e.lend(j, b) }
 			j.started, j.stats.CachedTokens = e.config.Now(), j.sequence.Len()
@@ -128,8 +132,8 @@ const mostReread = 16
 // resumeAt is how many of a job's tokens come from the cache. To go back by one for a
 // head, recurrent layers may have to go back to a much earlier checkpoint, and then they do not.
 func (e *Engine) resumeAt(j *job) int {
-	cached := e.pool.Cached(j.shareable())
-	if fewer := e.controller.Reusable(j.tokens, cached); fewer < cached && e.pool.Cached(j.tokens[:fewer]) >= cached-mostReread {
+	cached := e.pool.Cached(j.Scope, j.shareable())
+	if fewer := e.controller.Reusable(j.Scope, j.tokens, cached); fewer < cached && e.pool.Cached(j.Scope, j.tokens[:fewer]) >= cached-mostReread {
 		return fewer
 	}
 	return cached
@@ -138,15 +142,15 @@ func (e *Engine) resumeAt(j *job) int {
 // worthWaiting is how many tokens a job must stand to share before it waits for another to read them.
 const worthWaiting = 16
 
-// beingRead reports whether a running job is about to put more of these tokens into the cache.
+// beingRead reports whether a running job of a scope is about to cache more of these tokens.
 // That job then keeps their state for the one that waits.
-func (e *Engine) beingRead(tokens []int32) bool {
+func (e *Engine) beingRead(scope kv.Scope, tokens []int32) bool {
 	return slices.ContainsFunc(e.running, func(j *job) bool {
-		if j.unread() < worthWaiting {
+		if j.Scope != scope || j.unread() < worthWaiting {
 			return false
 		}
 		common := kv.CommonPrefix(j.tokens, tokens)
-		if common <= j.sequence.Len() || common < e.pool.Cached(tokens)+worthWaiting {
+		if common <= j.sequence.Len() || common < e.pool.Cached(j.Scope, tokens)+worthWaiting {
 			return false
 		}
 		j.sequence.Mark(common)

@@ -126,7 +126,7 @@ func TestEveryRowFindsItsOwnText(t *testing.T) {
 			o.Commit(last)
 			o.text, o.nodes, o.sure = o.textAt(last), nil, 0
 			if known = append(known, o.text); !cache.Recurrent() {
-				require.Equal(t, len(o.text), pool.Cached(o.text))
+				require.Equal(t, len(o.text), pool.Cached(Scope{}, o.text))
 			}
 		}
 		pass := func(t *rapid.T) {
@@ -143,8 +143,8 @@ func TestEveryRowFindsItsOwnText(t *testing.T) {
 			"open": func(t *rapid.T) {
 				text := rapid.SampledFrom(known).Draw(t, "text")
 				text = text[:len(text)-rapid.IntRange(0, len(text)).Draw(t, "cut")]
-				cached := pool.Cached(text)
-				if s := pool.Open(text, len(text)+rapid.SampledFrom([]int{1, 300, 20}).Draw(t, "unread"), 0); s != nil {
+				cached := pool.Cached(Scope{}, text)
+				if s := pool.Open(Scope{}, text, len(text)+rapid.SampledFrom([]int{1, 300, 20}).Draw(t, "unread"), 0); s != nil {
 					require.Equal(t, cached, s.Len())
 					s.Mark(cached + rapid.IntRange(0, 80).Draw(t, "mark"))
 					sequences = append(sequences, &open{Sequence: s, text: text[:cached]})
@@ -181,7 +181,7 @@ func TestEveryRowFindsItsOwnText(t *testing.T) {
 
 // read puts a text into the cache, and closes its sequence.
 func read(pool *Pool, text []int32) {
-	s := pool.Open(text, len(text), 0)
+	s := pool.Open(Scope{}, text, len(text), 0)
 	s.Commit(new(Batch).Chain(s, Base, text[s.Len():]))
 	s.Close()
 }
@@ -195,12 +195,12 @@ func TestTheLeastRecentlyUsedTextGoesFirstFromItsEnd(t *testing.T) {
 	read(pool, b)
 	read(pool, a)
 	read(pool, repeated(3, 10))
-	require.Equal(t, 128, pool.Cached(a))
-	require.Equal(t, 64, pool.Cached(b))
+	require.Equal(t, 128, pool.Cached(Scope{}, a))
+	require.Equal(t, 64, pool.Cached(Scope{}, b))
 	require.Empty(t, pool.TakeMoves(nil), "a chain is committed where it lies")
 
 	pool.Forget()
-	require.Zero(t, pool.Cached(a))
+	require.Zero(t, pool.Cached(Scope{}, a))
 }
 
 func TestFinishedTextsDoNotTouchAllTheMemory(t *testing.T) {

@@ -21,6 +21,7 @@ const idleBytes = 1 << 30
 // page is a node in a trie of the cached texts.
 type page struct {
 	id       int32
+	scope    Scope
 	tokens   []int32 // of its committed cells
 	parent   *page   // nil while it has no tokens
 	children []*page
@@ -84,16 +85,16 @@ func (p *Pool) TakeMoves(dst []ref.Move) []ref.Move {
 	return dst
 }
 
-// Cached is the length of the longest prefix of tokens from which a sequence can resume.
-func (p *Pool) Cached(tokens []int32) int {
-	_, length := p.root.match(tokens, 0, 0, p.resumable)
+// Cached is the length of the longest prefix of tokens from which a sequence in a scope can resume.
+func (p *Pool) Cached(scope Scope, tokens []int32) int {
+	_, length := p.root.match(scope, tokens, 0, 0, p.resumable)
 	return length
 }
 
 // Seen is the length of the longest prefix of tokens that the cache knows of. It
 // is more than Cached where some layer has lost its state there.
-func (p *Pool) Seen(tokens []int32) int {
-	_, length := p.root.match(tokens, 0, 0, func(_ *page, length, _ int) int { return length })
+func (p *Pool) Seen(scope Scope, tokens []int32) int {
+	_, length := p.root.match(scope, tokens, 0, 0, func(_ *page, length, _ int) int { return length })
 	return length
 }
 
@@ -115,8 +116,8 @@ func (p *Pool) resumable(g *page, length, framed int) int {
 
 // Open starts a sequence from the longest cached prefix of tokens, with pages
 // for so many cells. It returns nil unless that leaves spare pages for others.
-func (p *Pool) Open(tokens []int32, cells, spare int) *Sequence {
-	last, length := p.root.match(tokens, 0, 0, p.resumable)
+func (p *Pool) Open(scope Scope, tokens []int32, cells, spare int) *Sequence {
+	last, length := p.root.match(scope, tokens, 0, 0, p.resumable)
 	checkpoint := last.checkpoint(length)
 	var source *page // of a partly shared page
 	partial := length % ref.PageSize
@@ -138,7 +139,7 @@ func (p *Pool) Open(tokens []int32, cells, spare int) *Sequence {
 		return nil
 	}
 
-	s := &Sequence{pool: p, length: length - partial, floor: Pages(cells)}
+	s := &Sequence{pool: p, scope: scope, length: length - partial, floor: Pages(cells)}
 	if p.snapshots.size > 0 {
 		s.resume(checkpoint, cells) // first, since taking a page may evict the checkpoint
 	}
@@ -185,9 +186,12 @@ func (p *Pool) Forget() {
 // match finds the longest prefix of tokens that ends in or below a page and can
 // be resumed, and the page in which it ends. The page ends at depth, and so many
 // up to it have frames.
-func (g *page) match(tokens []int32, depth, framed int, resumable func(g *page, length, framed int) int) (last *page, length int) {
+func (g *page) match(scope Scope, tokens []int32, depth, framed int, resumable func(g *page, length, framed int) int) (last *page, length int) {
 	last = g
 	for _, child := range g.children {
+		if child.scope != scope {
+			continue
+		}
 		n, run := CommonPrefix(child.tokens, tokens[depth:]), 0
 		if child.frame != nil {
 			run = framed + 1
@@ -198,7 +202,7 @@ func (g *page) match(tokens []int32, depth, framed int, resumable func(g *page, 
 			}
 		}
 		if n == ref.PageSize {
-			if end, more := child.match(tokens, depth+n, run, resumable); more > length {
+			if end, more := child.match(scope, tokens, depth+n, run, resumable); more > length {
 				last, length = end, more
 			}
 		}

@@ -83,13 +83,13 @@ func TestEveryTurnOfALongChatResumesInTheLeastCheckpoints(t *testing.T) {
 
 func TestAPromptsCheckpointOutlastsALongReply(t *testing.T) {
 	pool, prompt := hybridPool(2), repeated(0, 100)
-	s := pool.Open(nil, len(prompt), 0)
+	s := pool.Open(Scope{}, nil, len(prompt), 0)
 	push(t, pool, s, prompt)
 	for other := range int32(50) {
 		turn(t, pool, repeated(1+other, 100), nil)
 		push(t, pool, s, prompt[:1])
 	}
-	require.Equal(t, 100-turnTail, pool.Cached(prompt))
+	require.Equal(t, 100-turnTail, pool.Cached(Scope{}, prompt))
 }
 
 func TestRecurrentStateStaysWithinItsBound(t *testing.T) {
@@ -112,7 +112,7 @@ func TestRecurrentStateStaysWithinItsBound(t *testing.T) {
 
 func TestATreeSavesOneStateAndPlainDecodingNoEntry(t *testing.T) {
 	pool, b := hybridPool(1), new(Batch)
-	s := pool.Open(nil, 5, 0)
+	s := pool.Open(Scope{}, nil, 5, 0)
 	push(t, pool, s, repeated(1, 5))
 	push(t, pool, s, repeated(1, 1))
 	require.Equal(t, []int{1, 0}, []int{pool.snapshots.touched, pool.journal.touched})

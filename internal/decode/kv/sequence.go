@@ -25,6 +25,7 @@ type node struct {
 // Sequence is one text in the cache: committed tokens, then a tree of nodes.
 type Sequence struct {
 	pool      *Pool
+	scope     Scope
 	pages     []*page
 	table     []int32 // their ids
 	window    window
@@ -148,7 +149,7 @@ func (s *Sequence) record(token int32) {
 	index := s.length / ref.PageSize
 	g := s.pages[index]
 	if g.parent == nil {
-		g.parent = &s.pool.root
+		g.parent, g.scope = &s.pool.root, s.scope
 		if index > 0 {
 			g.parent = s.pages[index-1]
 		}

@@ -18,8 +18,8 @@ func windowedPool(requests int) *Pool {
 
 // turn reads a prompt in batches and a reply by tokens, as the engine does, and returns what was cached.
 func turn(t *testing.T, pool *Pool, prompt, reply []int32) (cached int) {
-	s := pool.Open(prompt[:len(prompt)-1], len(prompt), 0)
-	s.Mark(pool.Seen(prompt[:len(prompt)-1]))
+	s := pool.Open(Scope{}, prompt[:len(prompt)-1], len(prompt), 0)
+	s.Mark(pool.Seen(Scope{}, prompt[:len(prompt)-1]))
 	defer s.Close()
 	cached = s.Len()
 	for _, chunk := range slices.AppendSeq(slices.Collect(slices.Chunk(prompt[cached:], testRows)), slices.Chunk(reply, 1)) {
