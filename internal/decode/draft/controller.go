@@ -36,6 +36,7 @@ type Controller struct {
 	credit   float64 // seconds that may go to steps that do not seem to pay
 	failure  error   // that put the stepper out of use
 	rounds   int
+	compared bool // a pass with few drafts has been timed, so it is known what plain decoding takes
 	taught   bool // some request has had a round of its choosing
 
 	round round
@@ -255,6 +256,7 @@ func (c *Controller) Finish(rows int, began time.Time) {
 	}
 	// This pass's own time, scaled by the curve, is a fairer guess than the curve's level.
 	plain := now.Sub(began).Seconds() * c.passCost.cost(r.rows) / c.passCost.cost(rows)
+	c.compared = c.compared || len(r.trees) > 0 && rows <= 4*r.rows
 	for _, t := range r.trees {
 		t.tally.add(t, plain, seconds)
 	}

@@ -17,7 +17,7 @@ const (
 	settled = 0.95
 
 	// A caller's word counts as so many differences in so many tokens.
-	priorDifferences, priorTokens = 0.25, 14
+	priorDifferences, priorTokens = 0.5, 24
 )
 
 // Predicted is a text that a reply is likely to resemble. It never changes, so requests may share it.

@@ -48,7 +48,9 @@ func (c *Controller) Save() (s Saved) {
 			t.Found[i] = [2]float64{step.hits * weight, step.tries * weight}
 		}
 	}
-	s.Timings, _ = binary.Append(nil, binary.LittleEndian, t) // its size is fixed
+	if c.compared {
+		s.Timings, _ = binary.Append(nil, binary.LittleEndian, t) // its size is fixed
+	}
 	if len(m.recycled.entries) > 0 {
 		s.Table = encodeEntries(m.recycled.latest(savedEntries))
 	}
@@ -65,7 +67,7 @@ func (c *Controller) Restore(s Saved) {
 	if len(s.Timings) != binary.Size(t) || binary.Read(bytes.NewReader(s.Timings), binary.LittleEndian, &t) != nil || !t.valid() {
 		return
 	}
-	c.passCost.known, c.rounds = &t.Pass, 1 // no plain round is needed to compare with
+	c.passCost.known, c.rounds, c.compared = &t.Pass, 1, true // so the first round need not be plain
 	c.passCost.start(c.passCost.cost(1), nil)
 	if t.StepShare > 0 {
 		c.stepCost.known, c.config.StepShare = &t.Step, t.StepShare

@@ -10,7 +10,7 @@ import (
 type Stats struct {
 	Drafted, Accepted int
 	ByDrafter         []Count // those that drafted anything
-	Gain              float64 // the estimated speed, as a multiple of plain decoding's
+	Gain              float64 // the estimated speed, as a multiple of plain decoding's; zero if that was never timed
 	Idle              string  // why speculation, or the draft network, did little or nothing; or empty
 }
 
@@ -29,7 +29,10 @@ func (s Stats) String() string {
 	if s.Drafted == 0 {
 		return "speculation idle: " + cmp.Or(s.Idle, "the reply had not begun")
 	}
-	text := fmt.Sprintf("accepted %s, about %.2f× plain", strings.Join(parts, ", "), s.Gain)
+	text := "accepted " + strings.Join(parts, ", ")
+	if s.Gain > 0 {
+		text += fmt.Sprintf(", about %.2f× plain", s.Gain)
+	}
 	if s.Idle != "" {
 		text += "; " + s.Idle
 	}
@@ -44,6 +47,7 @@ type tally struct {
 	promising      int // rounds whose best guess was likely enough to pay on most devices
 	crowded        bool
 	accepted       int     // in the latest round
+	unpriced       int     // tokens that plain does not count yet
 	plain, seconds float64 // that plain decoding would have taken, and that it took
 }
 
@@ -61,7 +65,10 @@ func (a *tally) add(t *Tree, plain, seconds float64) {
 			a.counts[n.origin].Drafted++
 		}
 	}
-	a.plain, a.seconds = a.plain+plain*float64(1+a.accepted), a.seconds+seconds
+	a.unpriced, a.seconds = a.unpriced+1+a.accepted, a.seconds+seconds
+	if t.Fixed || t.controller.compared {
+		a.plain, a.unpriced = a.plain+plain*float64(a.unpriced), 0
+	}
 	a.accepted = 0
 }
 

@@ -6,7 +6,7 @@ const (
 	// sureChance is the chance of a path down to which vouched tokens are checked whatever the clock
 	// says. No row costs more than a pass, so little can be lost, and a short reply has no time to
 	// learn what long passes cost.
-	sureChance = 0.75
+	sureChance = 0.7
 )
 
 // vouch is Offer for a drafter that follows one known text, and so can tell its chance
