@@ -41,7 +41,10 @@ die() {
 }
 
 native_tiers() {
-	if grep -qw avx512_vnni /proc/cpuinfo; then echo avx512 avx2; else echo avx2; fi
+	local pair
+	for pair in avx512:avx512_vnni avxvnni:avx_vnni avx512bw:avx512bw avx2:avx2; do
+		if grep -qw "${pair#*:}" /proc/cpuinfo; then echo "${pair%:*}"; fi
+	done | xargs
 }
 
 # The other conformance tests load GPU drivers, which would link the binary to a C

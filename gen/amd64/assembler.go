@@ -24,12 +24,14 @@ type isa struct {
 	name      string
 	bytes     int // in a vector register
 	registers int
-	tokens    int // the most that a Multiply kernel has registers for
+	vnni      bool // one instruction multiplies four bytes and adds them to a lane
 }
 
 var (
-	avx2   = isa{"AVX2", 32, 16, 6}
-	avx512 = isa{"AVX512", 64, 32, 12}
+	avx2     = isa{"AVX2", 32, 16, false}
+	avxVNNI  = isa{"AVXVNNI", 32, 16, true}
+	avx512BW = isa{"AVX512BW", 64, 32, false}
+	avx512   = isa{"AVX512", 64, 32, true}
 )
 
 func (s isa) wide() bool { return s.bytes == 64 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"math"
 	"math/bits"
 
 	"github.com/mmcloughlin/avo/reg"
@@ -15,18 +14,16 @@ import (
 
 const chunksInPiece = 8
 
-// signed reports whether values are too large for VPMADDUBSW to take them with their offset.
-func (m *multiplier) signed() bool { return !m.wide() && m.layout.Largest > math.MaxInt16/(2*127) }
-
 // holdConstants holds what unpacks codes, as far as the tokens leave registers.
 func (m *multiplier) holdConstants() {
-	spare := 2*m.count + 3
+	spare := m.working()
+	if m.dotsFit() {
+		spare += m.parts * m.count
+	}
 	if m.traits.Values != nil {
 		var table []byte
 		for _, value := range m.traits.Values {
-			if table = append(table, byte(value)); !m.signed() {
-				table[len(table)-1] += byte(m.layout.Offset)
-			}
+			table = append(table, byte(value)+byte(m.layout.Offset))
 		}
 		m.values = m.hold(m.constant(table...), spare)
 	}
@@ -34,8 +31,8 @@ func (m *multiplier) holdConstants() {
 }
 
 // unpackValues is unpack, followed by the format's table if it has one.
-func (m *multiplier) unpackValues(p piece, chunk int, to, spare vector) {
-	m.unpack(p.codes, chunk, to, spare)
+func (m *multiplier) unpackValues(codes packed, chunk int, to, spare vector) {
+	m.unpack(codes, chunk, to, spare)
 	if table := m.values; table != nil {
 		if _, inMemory := table.(mem); inMemory {
 			m.VMOVUPS(table, spare)
@@ -48,133 +45,62 @@ func (m *multiplier) unpackValues(p piece, chunk int, to, spare vector) {
 // tail is the address of a field in a token's tail.
 func (m *multiplier) tail(token, field int) mem {
 	o := m.layout.Operand
-	return at(m.operand, o.Pieces*m.count*tile.PieceBytes+token*o.TailBytes+field)
+	return at(m.operand, o.Pieces*m.count*o.PieceBytes()+token*o.TailBytes+field)
 }
 
 // piece is 32 columns of weights and of the operand.
 type piece struct {
-	codes   packed
+	codes   []packed // by part
 	operand reg.Register
+	stride  int // from one token's operand to the next
 }
 
-// piece begins one part of a piece, and takes registers until the end of the scope.
-func (m *multiplier) piece(from mem, operand reg.Register, part int) piece {
-	codes := packed{planes: m.layout.Codes, from: from.Offset(part * m.bytes), masks: m.masks}
-	m.holdVectors(&codes, m.count+2)
-	return piece{codes, operand}
+// piece begins a piece, and takes registers until the end of the scope.
+func (m *multiplier) piece(from mem, operand reg.Register) piece {
+	p := piece{operand: operand, stride: m.layout.Operand.PieceBytes()}
+	for part := range m.parts {
+		codes := packed{planes: m.layout.Codes, from: from.Offset(part * m.bytes), masks: m.masks}
+		m.holdVectors(&codes, m.working())
+		p.codes = append(p.codes, codes)
+	}
+	return p
 }
 
-func (p piece) x(token, chunk int) mem { return at(p.operand, token*tile.PieceBytes+4*chunk) }
+func (p piece) x(token, chunk int) mem { return at(p.operand, token*p.stride+4*chunk) }
 
-// dot adds to each token's sum the products of some chunks, times scale, which
-// is nil for one.
-func (m *multiplier) dot(p piece, first, count int, scale op, sums []vector) {
-	m.scope(func() {
-		switch {
-		case m.wide():
-			m.dotVNNI(p, first, count, scale, sums)
-		case m.signed():
-			m.dotSigned(p, first, count, scale, sums)
-		default:
-			m.dotWords(p, first, count, scale, sums)
-		}
-	})
-}
-
-func (m *multiplier) dotVNNI(p piece, first, count int, scale op, sums []vector) {
-	w, spare, products := m.vector(), m.vector(), sums
-	if scale != nil {
-		products = m.vectors(m.count)
-		m.zero(products...)
+// newDots returns a place for each token's integer sums of a block.
+func (m *multiplier) newDots() sums {
+	if m.dotsFit() {
+		return m.inRegisters()
 	}
-	for chunk := first; chunk < first+count; chunk++ {
-		m.unpackValues(p, chunk, w, spare)
-		for token, sum := range products {
-			m.VPDPBUSD_BCST(p.x(token, chunk), w, sum)
-		}
-	}
-	if scale != nil {
-		m.VMOVUPS(scale, w)
-		for token, sum := range products {
-			m.VPMULLD(w, sum, sum)
-			m.VPADDD(sum, sums[token], sums[token])
-		}
-	}
-}
-
-// dotWords sums in 16 bits for as many chunks as cannot overflow. Widening
-// those sums multiplies by the scale for free.
-func (m *multiplier) dotWords(p piece, first, count int, scale op, sums []vector) {
-	w, x, words := m.vector(), m.vector(), m.vectors(m.count)
-	run := min(count, math.MaxInt16/(2*127*m.layout.Largest))
-	if scale == nil {
-		scale = m.constant(1, 0)
-	}
-	for i := range count {
-		m.unpackValues(p, first+i, w, x)
-		for token, sum := range words {
-			m.VBROADCASTSS(p.x(token, first+i), x)
-			if i%run == 0 {
-				m.VPMADDUBSW(x, w, sum)
-			} else {
-				m.VPMADDUBSW(x, w, x)
-				m.VPADDW(x, sum, sum)
-			}
-		}
-		if (i+1)%run == 0 || i+1 == count {
-			m.VMOVUPS(scale, w)
-			for token, sum := range words {
-				m.VPMADDWD(w, sum, sum)
-				m.VPADDD(sum, sums[token], sums[token])
-			}
-		}
-	}
-}
-
-// dotSigned is for 8-bit values, whose products with an offset would saturate
-// VPMADDUBSW. It moves each weight's sign to the operand, which is never −128.
-func (m *multiplier) dotSigned(p piece, first, count int, scale op, sums []vector) {
-	w, size, x := m.vector(), m.vector(), m.vector()
-	value := func(chunk int) { m.unpackValues(p, chunk, w, x) }
-	if m.values == nil {
-		offset := m.loaded(m.constant(0x80))
-		value = func(chunk int) { m.VXORPS(p.codes.from.Offset(chunk*tile.VectorBytes), offset, w) }
-	}
-	if scale == nil {
-		scale = m.constant(1, 0)
-	}
-	scale = m.hold(scale.(mem), 0)
-	for chunk := first; chunk < first+count; chunk++ {
-		value(chunk)
-		m.VPABSB(w, size)
-		for token, sum := range sums {
-			m.VBROADCASTSS(p.x(token, chunk), x)
-			m.VPSIGNB(w, x, x)
-			m.VPMADDUBSW(x, size, x)
-			m.VPMADDWD(scale, x, x)
-			m.VPADDD(x, sum, sum)
-		}
-	}
+	return m.slots(dotsAt)
 }
 
 // plainBlock adds a block of 32 weights with a single scale.
 func (m *multiplier) plainBlock(into sums) {
-	m.prefetch(1)
-	dots := m.vectors(m.count)
-	for part := range m.parts {
-		for token, dot := range dots {
-			if m.traits.HasMin || m.signed() {
-				m.zero(dot)
-			} else {
-				m.VBROADCASTSS(m.tail(token, tile.TailSum), dot)
+	m.prefetch()
+	dots, offset := m.newDots(), !m.traits.HasMin
+	all := chunks{count: chunksInPiece, into: dots, first: true}
+	if m.vnni { // which can only add to a sum, so it starts from the offset's
+		for part := range dots {
+			for token, dot := range dots[part] {
+				if offset {
+					m.VBROADCASTSS(m.tail(token, tile.TailSum), dot)
+				} else {
+					m.zero(dot.(vector))
+				}
 			}
 		}
-		m.scope(func() { m.dot(m.piece(at(m.weights, m.layout.CodesAt), m.operand, part), 0, chunksInPiece, nil, dots) })
-		m.addTerms(part, dots, into[part], func(token int, spare vector) vector {
-			m.VBROADCASTSS(m.tail(token, tile.TailSum), spare)
-			return spare
-		})
 	}
+	m.scope(func() { m.dot(m.piece(at(m.weights, m.layout.CodesAt), m.operand), all) })
+	m.addTerms(dots, into, func(_, token int, dot, low vector) {
+		if m.traits.HasMin || offset && !m.vnni {
+			m.VBROADCASTSS(m.tail(token, tile.TailSum), low)
+		}
+		if offset && !m.vnni {
+			m.VPADDD(low, dot, dot)
+		}
+	})
 }
 
 // groupedBlock adds a block of 256 weights, whose groups have integer scales.
@@ -185,37 +111,35 @@ func (m *multiplier) groupedBlock(into sums) {
 		m.holdConstants()
 		codes = m.slot(expandedAt, 0)
 	}
-	dots := m.vectors(m.count)
-	groupsInPiece := 32 / m.traits.Group
 	for part := range m.parts {
 		m.scope(func() { m.unpackScales(part) })
-		m.zero(dots...)
-		weights, operand, scales := m.copyOf(codes.Base), m.copyOf(m.operand), m.copyOf(m.scratch)
-		m.repeat("piece", m.copyOf(number(m.layout.Operand.Pieces)), 1, func() {
-			m.prefetch(m.parts)
-			p, chunks := m.piece(at(weights, codes.Disp), operand, part), chunksInPiece/groupsInPiece
-			for g := range groupsInPiece {
-				m.dot(p, g*chunks, chunks, at(scales, (scalesAt+g)*tile.VectorBytes), dots)
-			}
-			m.advance(m.layout.Codes.Bytes(), weights)
-			m.advance(m.count*tile.PieceBytes, operand)
-			m.advance(groupsInPiece*tile.VectorBytes, scales)
-		})
-
-		m.scope(func() {
-			lows := m.vectors(m.count)
-			if !m.signed() {
-				m.scope(func() { m.dotPairs(lows) })
-			}
-			if m.layout.Offset != 0 && !m.signed() {
-				for token, low := range lows {
-					m.VPSLLD(imm(bits.TrailingZeros(uint(m.layout.Offset))), low, low)
-					m.VPSUBD(low, dots[token], dots[token])
-				}
-			}
-			m.addTerms(part, dots, into[part], func(token int, _ vector) vector { return lows[token] })
-		})
 	}
+	dots := m.newDots()
+	m.clear(dots)
+	groupsInPiece := 32 / m.traits.Group
+	weights, operand, scales := m.copyOf(codes.Base), m.copyOf(m.operand), m.copyOf(m.scratch)
+	m.repeat("piece", m.copyOf(number(m.layout.Operand.Pieces)), 1, func() {
+		m.prefetch()
+		p, count := m.piece(at(weights, codes.Disp), operand), chunksInPiece/groupsInPiece
+		for g := range groupsInPiece {
+			scale := at(scales, (scalesAt+g)*tile.VectorBytes)
+			m.dot(p, chunks{from: g * count, count: count, scale: &scale, into: dots})
+		}
+		m.advance(m.layout.Codes.Bytes(), weights)
+		m.advance(m.count*p.stride, operand)
+		m.advance(groupsInPiece*tile.VectorBytes, scales)
+	})
+
+	pairs := m.holdPairs()
+	m.addTerms(dots, into, func(part, token int, dot, low vector) {
+		m.dotPairs(pairs[part], token, low)
+		if m.layout.Operand.SignsApart {
+			m.VPADDD(low, dot, dot)
+		} else if m.layout.Offset != 0 {
+			m.VPSLLD(imm(bits.TrailingZeros(uint(m.layout.Offset))), low, low)
+			m.VPSUBD(low, dot, dot)
+		}
+	})
 }
 
 // unpackScales spreads a block's scales over scratch, one to a vector. What
@@ -241,8 +165,8 @@ func (m *multiplier) unpackScales(part int) {
 
 	scales := packed{planes: m.layout.Scales, from: at(m.weights, m.layout.ScalesAt+part*m.bytes), masks: m.holdMasks(m.layout.Scales, 0)}
 	m.holdVectors(&scales, 0)
-	chunks := m.traits.Size / m.traits.Group / 4
-	for c := range chunks {
+	count := m.traits.Size / m.traits.Group / 4
+	for c := range count {
 		m.unpack(scales, c, chunk, v)
 		if m.layout.TopsAt != 0 {
 			m.scope(func() { m.addTops(part, c, chunk, v) })
@@ -252,17 +176,17 @@ func (m *multiplier) unpackScales(part int) {
 			m.VORPS(m.constant(1), chunk, chunk)
 		}
 		for i := range 4 {
-			if m.wide() {
-				spread(i, none, m.slot(scalesAt+4*c+i, 0))
+			if m.vnni {
+				spread(i, none, m.slot(scalesAt+4*c+i, part))
 			} else {
-				spread(i, i, m.slot(scalesAt+4*c+i, 0))
+				spread(i, i, m.slot(scalesAt+4*c+i, part))
 			}
 		}
 		if m.traits.HasMin {
-			m.unpack(scales, chunks+c, chunk, v)
+			m.unpack(scales, count+c, chunk, v)
 		}
-		spread(0, 1, m.slot(pairsAt+2*c, 0))
-		spread(2, 3, m.slot(pairsAt+2*c+1, 0))
+		spread(0, 1, m.slot(pairsAt+2*c, part))
+		spread(2, 3, m.slot(pairsAt+2*c+1, part))
 	}
 }
 
@@ -291,44 +215,68 @@ func (m *multiplier) factor(part int, d vector) {
 	}
 }
 
-// dotPairs multiplies the unpacked pairs by each token's sums of groups.
-func (m *multiplier) dotPairs(lows []vector) {
-	sums := map[int]int{16: tile.TailSums16, 32: tile.TailSums32}[m.traits.Group]
-	pair, x := m.vector(), m.vector()
-	m.zero(lows...)
-	for i := range m.traits.Size / m.traits.Group / 2 {
-		m.VMOVUPS(m.slot(pairsAt+i, 0), pair)
-		for token, low := range lows {
-			if from := m.tail(token, sums+4*i); m.wide() {
-				m.VPDPWSSD_BCST(from, pair, low)
-			} else {
-				m.VBROADCASTSS(from, x)
-				m.VPMADDWD(x, pair, x)
-				m.VPADDD(x, low, low)
+// holdPairs returns where each part's unpacked pairs are. Only a wide vector has them
+// in registers, since only its instructions can broadcast the other factor from memory.
+func (m *multiplier) holdPairs() [][]op {
+	pairs := make([][]op, m.parts)
+	for part := range pairs {
+		for i := range m.traits.Size / m.traits.Group / 2 {
+			var pair op = m.slot(pairsAt+i, part)
+			if m.wide() {
+				pair = m.loaded(pair)
 			}
+			pairs[part] = append(pairs[part], pair)
+		}
+	}
+	return pairs
+}
+
+// dotPairs multiplies the pairs by a token's sums of groups.
+func (m *multiplier) dotPairs(pairs []op, token int, low vector) {
+	sums := m.tail(token, map[int]int{16: tile.TailSums16, 32: tile.TailSums32}[m.traits.Group])
+	x := m.vector()
+	for i, pair := range pairs {
+		switch from := sums.Offset(4 * i); {
+		case i == 0:
+			m.VBROADCASTSS(from, low)
+			m.VPMADDWD(pair, low, low)
+		case m.isa == avx512:
+			m.VPDPWSSD_BCST(from, pair, low)
+		default:
+			m.VBROADCASTSS(from, x)
+			m.VPMADDWD(pair, x, x)
+			m.VPADDD(x, low, low)
 		}
 	}
 }
 
-// addTerms adds (D·dot + M·low)·scale to each token's sum. It calls low only in
-// a format with minimums.
-func (m *multiplier) addTerms(part int, dots []vector, into []op, low func(token int, spare vector) vector) {
-	m.scope(func() {
-		d, minimum, spare := m.vector(), m.vector(), m.vector()
-		m.factor(part, d)
-		if m.traits.HasMin {
-			m.VCVTPH2PS(at(m.weights, m.layout.MAt+part*m.bytes/2), minimum)
-		}
-		for token, dot := range dots {
-			m.VCVTDQ2PS(dot, dot)
-			m.VMULPS(d, dot, dot)
+// addTerms adds (D·dot + M·low)·scale to each token's sum. First complete takes
+// the codes' offset out of dot, or sets low, as the format needs.
+func (m *multiplier) addTerms(dots, into sums, complete func(part, token int, dot, low vector)) {
+	for part := range m.parts {
+		m.scope(func() {
+			d, low := m.vector(), m.vector()
+			m.factor(part, d)
+			var minimum vector
 			if m.traits.HasMin {
-				m.VCVTDQ2PS(low(token, spare), spare)
-				m.VMULPS(minimum, spare, spare)
-				m.VADDPS(spare, dot, dot)
+				minimum = m.vector()
+				m.VCVTPH2PS(at(m.weights, m.layout.MAt+part*m.bytes/2), minimum)
 			}
-			m.withBroadcast(m.VMULPS, m.VMULPS_BCST, m.tail(token, tile.TailScale), spare, dot, dot)
-			m.accumulate(dot, into[token])
-		}
-	})
+			for token, place := range dots[part] {
+				m.scope(func() {
+					dot := m.inRegister(place)
+					complete(part, token, dot, low)
+					m.VCVTDQ2PS(dot, dot)
+					m.VMULPS(d, dot, dot)
+					if m.traits.HasMin {
+						m.VCVTDQ2PS(low, low)
+						m.VMULPS(minimum, low, low)
+						m.VADDPS(low, dot, dot)
+					}
+					m.withBroadcast(m.VMULPS, m.VMULPS_BCST, m.tail(token, tile.TailScale), low, dot, dot)
+					m.accumulate(dot, into[part][token])
+				})
+			}
+		})
+	}
 }

@@ -27,7 +27,7 @@ func (m *multiplier) expand() {
 	m.MOVQ(to, m.arguments)
 	m.MOVQ(m.weights, m.arguments.Offset(8))
 	call := func(set isa) { m.CALL(operand.LabelRef("·" + expanderName(m.format) + set.name + "(SB)")) }
-	if !m.wide() {
+	if m.isa != avx512 {
 		call(avx2)
 		return
 	}

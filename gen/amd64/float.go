@@ -29,6 +29,14 @@ func (a *assembler) loaded(from op) vector {
 	return v
 }
 
+// inRegister returns a vector, having loaded it into a new one if it is in memory.
+func (a *assembler) inRegister(from op) vector {
+	if v, ok := from.(vector); ok {
+		return v
+	}
+	return a.loaded(from)
+}
+
 // keepWhere zeroes the lanes of v in which test fails a comparison with bound.
 // It may overwrite test.
 func (a *assembler) keepWhere(test vector, predicate int, bound op, v vector) {

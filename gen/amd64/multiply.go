@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"unsafe"
 
 	"github.com/mmcloughlin/avo/reg"
@@ -34,21 +35,38 @@ type multiplier struct {
 const (
 	totalsAt   = 0  // each token's sum of spans
 	spansAt    = 12 // each token's current span, where registers are short
-	scalesAt   = 24 // a block's scales, unpacked
-	pairsAt    = 40 // its minimums, unpacked in pairs
-	expandedAt = 48 // a step's codes, in a format with a grid
+	dotsAt     = 24 // each token's current block, likewise
+	scalesAt   = 36 // a block's scales, unpacked
+	pairsAt    = 52 // its minimums, unpacked in pairs
+	expandedAt = 60 // a step's codes, in a format with a grid
 )
 
 func (m *multiplier) slot(index, part int) mem {
 	return at(m.scratch, index*tile.VectorBytes+part*m.bytes)
 }
 
-func (a *assembler) multiply(format quant.Format, tokens int) string {
-	m := &multiplier{
-		assembler: a, format: format, traits: format.Traits(), layout: tile.LayoutOf(format),
-		count: tokens, parts: tile.VectorBytes / a.bytes,
+// multiply writes a format's kernels, for one token and up.
+func (a *assembler) multiply(format quant.Format) (names []string) {
+	m := &multiplier{assembler: a, format: format, traits: format.Traits(), layout: tile.LayoutOf(format), parts: tile.VectorBytes / a.bytes}
+	if !a.vnni && m.layout.Saturates() {
+		m.layout.Operand = m.layout.Operand.Apart()
 	}
-	return a.function(fmt.Sprintf("multiply%sx%d", format, tokens), "(p *tile.Product)", m.tiles)
+	for m.count = 1; m.count <= m.mostTokens(); m.count++ {
+		names = append(names, a.function(fmt.Sprintf("multiply%sx%d", format, m.count), "(p *tile.Product)", m.tiles))
+	}
+	return names
+}
+
+// mostTokens is the largest group. Where its sums must be in registers, there are twelve for them.
+// Otherwise a group of more than eight gains only where it shares the expanding of a grid.
+func (m *multiplier) mostTokens() int {
+	switch {
+	case m.vnni || m.format.IsFloat():
+		return 12 / m.parts
+	case m.layout.Grid != nil:
+		return 12
+	}
+	return 8
 }
 
 func (m *multiplier) tiles() {
@@ -66,7 +84,7 @@ func (m *multiplier) tiles() {
 	m.SHLQ(imm(6), m.scratch)
 	m.weights = field(unsafe.Offsetof(fields.Weights))
 	m.ahead, m.aheadStep = field(unsafe.Offsetof(fields.Ahead)), field(unsafe.Offsetof(fields.AheadStep))
-	if m.layout.Grid == nil {
+	if !m.format.IsFloat() && m.layout.Grid == nil {
 		m.holdConstants()
 	}
 
@@ -82,7 +100,7 @@ func (m *multiplier) tiles() {
 	})
 }
 
-// sums has a float sum, in a register or in memory, for each part and token.
+// sums has a sum, in a register or in memory, for each part and token.
 type sums [][]op
 
 func (m *multiplier) newSums(place func(part, token int) op) sums {
@@ -95,18 +113,27 @@ func (m *multiplier) newSums(place func(part, token int) op) sums {
 	return all
 }
 
+func (m *multiplier) inRegisters() sums {
+	return m.newSums(func(int, int) op { return m.vector() })
+}
+
 func (m *multiplier) slots(first int) sums {
 	return m.newSums(func(part, token int) op { return m.slot(first+token, part) })
 }
 
 func (m *multiplier) clear(all sums) {
 	m.scope(func() {
-		zero := m.vector()
-		m.zero(zero)
-		for _, part := range all {
-			for _, sum := range part {
-				m.VMOVUPS(zero, sum)
+		var zero vector
+		for _, sum := range slices.Concat(all...) {
+			if v, inRegister := sum.(vector); inRegister {
+				m.zero(v)
+				continue
 			}
+			if zero == nil {
+				zero = m.vector()
+				m.zero(zero)
+			}
+			m.VMOVUPS(zero, sum)
 		}
 	})
 }
@@ -142,8 +169,8 @@ func (m *multiplier) spans(steps reg.Register) {
 	}
 
 	span := m.slots(spansAt)
-	if m.wide() || m.format.IsFloat() {
-		span = m.newSums(func(int, int) op { return m.vector() })
+	if m.isa == avx512 || m.format.IsFloat() {
+		span = m.inRegisters()
 	}
 	m.repeat("span", steps, stepsInSpan, func() {
 		m.clear(span)
@@ -161,20 +188,13 @@ func (m *multiplier) spans(steps reg.Register) {
 	})
 }
 
-// prefetch asks for one of so many shares of a piece's worth of weights.
-func (m *multiplier) prefetch(shares int) {
+// prefetch asks for a piece's worth of weights.
+func (m *multiplier) prefetch() {
 	const line = 64
-	bytes := m.layout.Bytes / m.layout.Operand.Pieces / shares
-	for offset := 0; offset < bytes; offset += line {
+	for offset := 0; offset < m.layout.Bytes/m.layout.Operand.Pieces; offset += line {
 		m.fetchAhead(at(m.ahead, offset))
 	}
-	if shares == 1 {
-		m.ADDQ(m.aheadStep, m.ahead)
-		return
-	}
-	share := m.copyOf(m.aheadStep)
-	m.SHRQ(imm(shares/2), share)
-	m.ADDQ(share, m.ahead)
+	m.ADDQ(m.aheadStep, m.ahead)
 }
 
 // prefetchResults asks for the lines that finish will write.
@@ -186,7 +206,7 @@ func (m *multiplier) prefetchResults(row, out, stride reg.Register) {
 }
 
 func (m *multiplier) floatStep(into sums) {
-	m.prefetch(1)
+	m.prefetch()
 	weights, x, product := m.vectors(m.parts), m.vector(), m.vector()
 	columnBytes := m.layout.Bytes / m.layout.Columns
 	for column := range m.layout.Columns {

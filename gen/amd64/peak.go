@@ -9,8 +9,8 @@ func (a *assembler) peak() string {
 		a.zero(append(sums, w)...)
 		a.repeat("round", a.argument("rounds"), 1, func() {
 			for i := range tile.PeakMultiplyAdds / a.bytes {
-				if sum := sums[i%len(sums)]; a.wide() {
-					a.VPDPBUSD(w, w, sum)
+				if sum := sums[i%len(sums)]; a.vnni {
+					a.dotBytes(w, w, sum)
 				} else {
 					a.VPMADDUBSW(w, w, product)
 					a.VPADDW(product, sum, sum)

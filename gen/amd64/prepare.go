@@ -12,15 +12,21 @@ import (
 	"github.com/lockstep/lockstep/ref"
 )
 
-// prepareKernels writes a kernel for each size of operand step.
-func (a *assembler) prepareKernels() map[int]string {
-	names := map[int]string{}
-	for _, format := range quant.All {
-		if o := tile.LayoutOf(format).Operand; names[o.Columns] == "" {
-			names[o.Columns] = a.function(fmt.Sprint("prepare", o.Columns), table.PrepareSignature, func() { a.prepare(o) })
+// prepareKernels writes a kernel for each size of operand step, and those that put the signs apart.
+func (a *assembler) prepareKernels() (whole, apart map[int]string) {
+	whole, apart = map[int]string{}, map[int]string{}
+	write := func(names map[int]string, prefix string, o tile.Operand) {
+		if names[o.Columns] == "" {
+			names[o.Columns] = a.function(fmt.Sprint(prefix, o.Columns), table.PrepareSignature, func() { a.prepare(o) })
 		}
 	}
-	return names
+	for _, format := range quant.All {
+		l := tile.LayoutOf(format)
+		if write(whole, "prepare", l.Operand); l.Saturates() {
+			write(apart, "prepareApart", l.Operand.Apart())
+		}
+	}
+	return whole, apart
 }
 
 func (a *assembler) prepare(o tile.Operand) {
@@ -30,8 +36,8 @@ func (a *assembler) prepare(o tile.Operand) {
 		a.IMUL3Q(number(factor), r, product)
 		return product
 	}
-	pieceStride, stepStride := times(tokens, tile.PieceBytes), times(tokens, o.StepBytes())
-	first, tail := times(token, tile.PieceBytes), times(token, o.TailBytes)
+	pieceStride, stepStride := times(tokens, o.PieceBytes()), times(tokens, o.StepBytes())
+	first, tail := times(token, o.PieceBytes()), times(token, o.TailBytes)
 	a.ADDQ(dst, first)
 	a.ADDQ(dst, tail)
 	a.ADDQ(times(pieceStride, o.Pieces), tail)
@@ -44,7 +50,7 @@ func (a *assembler) prepare(o tile.Operand) {
 		} else {
 			inverse, piece := a.blockScale(x, o.Columns, at(tail, tile.TailScale)), a.copyOf(first)
 			for i := range o.Pieces {
-				a.scope(func() { a.storeSums(o, a.quantize(at(x, 4*32*i), inverse, at(piece, 0)), tail, i) })
+				a.scope(func() { a.storeSums(o, a.storeCodes(o, a.quantize(at(x, 4*32*i), inverse), at(piece, 0)), tail, i) })
 				a.ADDQ(pieceStride, piece)
 			}
 		}
@@ -75,15 +81,31 @@ func (a *assembler) blockScale(x reg.Register, columns int, to mem) vector {
 	return a.evaluated(1, formula.Reciprocal(input(scale)))[0].(vector)
 }
 
-// quantize stores 32 codes, and returns them.
-func (a *assembler) quantize(x mem, inverse vector, to mem) vector {
+// quantize returns 32 codes.
+func (a *assembler) quantize(x mem, inverse vector) vector {
 	v := a.vectors(4)
 	for i := range v {
 		a.VMULPS(x.Offset(32*i), inverse, v[i])
 		a.VCVTPS2DQ(v[i], v[i])
 	}
-	a.VMOVUPS(a.narrow(v), to)
-	return v[0]
+	return a.narrow(v)
+}
+
+// storeCodes stores a piece, and returns the bytes that the tail sums.
+func (a *assembler) storeCodes(o tile.Operand, codes vector, to mem) vector {
+	if !o.SignsApart {
+		a.VMOVUPS(codes, to)
+		return codes
+	}
+	negative := a.vector()
+	a.zero(negative)
+	a.VPCMPGTB(codes, negative, negative)
+	a.VPABSB(codes, codes)
+	a.VMOVUPS(codes, to)
+	a.VPAND(negative, codes, codes)
+	a.VPXOR(a.constant(0x80), negative, negative)
+	a.VMOVUPS(negative, to.Offset(tile.PieceBytes))
+	return codes
 }
 
 // narrow turns four vectors of integers into 32 signed bytes, in the first. It overwrites the others.

@@ -35,6 +35,7 @@ type Tier struct {
 	Name     string
 	Multiply map[quant.Format][]string
 	Prepare  map[int]string
+	Apart    map[int]string // PrepareApart, or nil
 	Mix      []string
 	Gate     []string
 	Others   map[string]string // by field
@@ -83,19 +84,26 @@ func (f *File) Add(tier Tier) {
 			}
 		}
 	}
-	multiply, prepare := jen.Dict{}, jen.Dict{}
+	multiply := jen.Dict{}
 	for format, names := range tier.Multiply {
 		multiply[jen.Qual(quantPath, format.String())] = jen.ValuesFunc(list(names))
 	}
-	for columns, name := range tier.Prepare {
-		prepare[jen.Lit(columns)] = jen.Id(name)
+	prepare := func(names map[int]string) *jen.Statement {
+		byColumns := jen.Dict{}
+		for columns, name := range names {
+			byColumns[jen.Lit(columns)] = jen.Id(name)
+		}
+		return jen.Map(jen.Int()).Id("func" + PrepareSignature).Values(byColumns)
 	}
 	fields := jen.Dict{
 		jen.Id("Name"):     jen.Lit(tier.Name),
 		jen.Id("Multiply"): jen.Map(jen.Qual(quantPath, "Format")).Add(kernels("Product")).Values(multiply),
-		jen.Id("Prepare"):  jen.Map(jen.Int()).Id("func" + PrepareSignature).Values(prepare),
+		jen.Id("Prepare"):  prepare(tier.Prepare),
 		jen.Id("Mix"):      kernels("Mix").ValuesFunc(list(tier.Mix)),
 		jen.Id("Gate"):     jen.Index().Id("func" + formula.GateKernel(0).Signature()).ValuesFunc(list(tier.Gate)),
+	}
+	if tier.Apart != nil {
+		fields[jen.Id("PrepareApart")] = prepare(tier.Apart)
 	}
 	for field, name := range tier.Others {
 		fields[jen.Id(field)] = jen.Id(name)

@@ -10,23 +10,26 @@ import (
 
 // Every CPU with AVX2 and FMA has F16C too.
 var (
-	hasAVX2   = cpu.X86.HasAVX2 && cpu.X86.HasFMA
-	hasAVX512 = hasAVX2 && cpu.X86.HasAVX512F && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512DQ &&
-		cpu.X86.HasAVX512VL && cpu.X86.HasAVX512VNNI
+	hasAVX2     = cpu.X86.HasAVX2 && cpu.X86.HasFMA
+	hasAVXVNNI  = hasAVX2 && cpu.X86.HasAVXVNNI
+	hasAVX512BW = hasAVX2 && cpu.X86.HasAVX512F && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512VL
+	hasAVX512   = hasAVX512BW && cpu.X86.HasAVX512VNNI
 
 	// hasVBMI is read by the AVX-512 kernels, which otherwise expand a grid as AVX2's do.
 	hasVBMI = cpu.X86.HasAVX512VBMI
 )
 
 // Supported lists the kernels that this CPU can run, the fastest first.
-func Supported() []*tile.Kernels {
-	switch {
-	case hasAVX512:
-		return []*tile.Kernels{avx512, avx2}
-	case hasAVX2:
-		return []*tile.Kernels{avx2}
+func Supported() (supported []*tile.Kernels) {
+	for _, tier := range []struct {
+		*tile.Kernels
+		runs bool
+	}{{avx512, hasAVX512}, {avxvnni, hasAVXVNNI}, {avx512bw, hasAVX512BW}, {avx2, hasAVX2}} {
+		if tier.runs {
+			supported = append(supported, tier.Kernels)
+		}
 	}
-	return nil
+	return supported
 }
 
 func skipBelow(x []float32, threshold float32) int {

@@ -31,11 +31,12 @@ func BenchmarkMultiply(b *testing.B) {
 	for _, k := range Supported() {
 		for _, format := range quant.All {
 			l, kernels := tile.LayoutOf(format), k.Multiply[format]
-			steps := l.Operand.Steps(cols)
+			operand, _ := k.Operand(l)
+			steps := operand.Steps(cols)
 			for _, tokens := range []int{1, 4, len(kernels)} {
 				p := &tile.Product{
 					Weights: &host.Aligned[byte](tiles * steps * l.Bytes)[0], Tiles: tiles, Steps: steps,
-					Operand: &host.Aligned[byte](tokens * steps * l.Operand.StepBytes())[0],
+					Operand: &host.Aligned[byte](tokens * steps * operand.StepBytes())[0],
 					Out:     &host.Aligned[float32](tokens * tiles * tile.Rows)[0], Stride: 4 * tiles * tile.Rows,
 					AheadStep: l.Bytes / l.Operand.Pieces,
 				}

@@ -15,7 +15,13 @@ func prepare8AVX2(dst []byte, x []float32, token, tokens int, sumFactor int32)
 func prepare32AVX2(dst []byte, x []float32, token, tokens int, sumFactor int32)
 
 //go:noescape
+func prepareApart32AVX2(dst []byte, x []float32, token, tokens int, sumFactor int32)
+
+//go:noescape
 func prepare256AVX2(dst []byte, x []float32, token, tokens int, sumFactor int32)
+
+//go:noescape
+func prepareApart256AVX2(dst []byte, x []float32, token, tokens int, sumFactor int32)
 
 //go:noescape
 func skipBelowAVX2(x []float32, threshold float32) int
@@ -79,6 +85,90 @@ func quantizeQ8_0AVX2(dst, src []byte)
 
 //go:noescape
 func quantizeQ4_0AVX2(dst, src []byte)
+
+//go:noescape
+func mixX1AVX2(p *tile.Mix)
+
+//go:noescape
+func mixX2AVX2(p *tile.Mix)
+
+//go:noescape
+func mixX3AVX2(p *tile.Mix)
+
+//go:noescape
+func mixX4AVX2(p *tile.Mix)
+
+//go:noescape
+func mixX5AVX2(p *tile.Mix)
+
+//go:noescape
+func mixX6AVX2(p *tile.Mix)
+
+//go:noescape
+func softmaxAVX2(scores []float32, peaks []int32, totals []float32)
+
+//go:noescape
+func mergeAVX2(out, parts []float32, stride int, scales []float32)
+
+//go:noescape
+func squaresAVX2(x []float32) float32
+
+//go:noescape
+func rotateAVX2(out, x, turns []float32)
+
+//go:noescape
+func halvesAVX2(out []uint16, x []float32)
+
+//go:noescape
+func streamAVX2(data []byte)
+
+//go:noescape
+func readStateAVX2(out, state, by []float32)
+
+//go:noescape
+func changeStateAVX2(out, changed, state, key, corrections, by []float32, decay float32)
+
+//go:noescape
+func scaleAVX2(out, x, gain []float32, scale float32)
+
+//go:noescape
+func scaleAddAVX2(out, x, gain, residual []float32, scale float32)
+
+//go:noescape
+func addScaledAVX2(out, x []float32, scale float32)
+
+//go:noescape
+func addProductAVX2(out, x, gain []float32)
+
+//go:noescape
+func floorQueryAVX2(out []float32)
+
+//go:noescape
+func floorKeyAVX2(out []float32)
+
+//go:noescape
+func correctAVX2(out, values []float32, decay, strength float32)
+
+//go:noescape
+func scaleQueryAVX2(out []float32, scale float32)
+
+//go:noescape
+func softCapAVX2(out []float32, limit, rate float32)
+
+//go:noescape
+func gateSiLUAVX2(out, x, up, residual []float32)
+
+//go:noescape
+func gateGELUAVX2(out, x, up, residual []float32)
+
+//go:noescape
+func gateIdentityAVX2(out, x, up, residual []float32)
+
+//go:noescape
+func gateClampedSwiGLUAVX2(out, x, up, residual []float32)
+
+//go:noescape
+func gateSigmoidAVX2(out, x, up, residual []float32)
 
 //go:noescape
 func multiplyF32x1AVX2(p *tile.Product)
@@ -153,6 +243,12 @@ func multiplyQ8_0x5AVX2(p *tile.Product)
 func multiplyQ8_0x6AVX2(p *tile.Product)
 
 //go:noescape
+func multiplyQ8_0x7AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyQ8_0x8AVX2(p *tile.Product)
+
+//go:noescape
 func multiplyQ4_0x1AVX2(p *tile.Product)
 
 //go:noescape
@@ -169,6 +265,12 @@ func multiplyQ4_0x5AVX2(p *tile.Product)
 
 //go:noescape
 func multiplyQ4_0x6AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x7AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x8AVX2(p *tile.Product)
 
 //go:noescape
 func multiplyQ4_1x1AVX2(p *tile.Product)
@@ -189,6 +291,12 @@ func multiplyQ4_1x5AVX2(p *tile.Product)
 func multiplyQ4_1x6AVX2(p *tile.Product)
 
 //go:noescape
+func multiplyQ4_1x7AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x8AVX2(p *tile.Product)
+
+//go:noescape
 func multiplyQ5_0x1AVX2(p *tile.Product)
 
 //go:noescape
@@ -205,6 +313,12 @@ func multiplyQ5_0x5AVX2(p *tile.Product)
 
 //go:noescape
 func multiplyQ5_0x6AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x7AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x8AVX2(p *tile.Product)
 
 //go:noescape
 func multiplyQ5_1x1AVX2(p *tile.Product)
@@ -225,6 +339,12 @@ func multiplyQ5_1x5AVX2(p *tile.Product)
 func multiplyQ5_1x6AVX2(p *tile.Product)
 
 //go:noescape
+func multiplyQ5_1x7AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x8AVX2(p *tile.Product)
+
+//go:noescape
 func multiplyQ2_Kx1AVX2(p *tile.Product)
 
 //go:noescape
@@ -241,6 +361,12 @@ func multiplyQ2_Kx5AVX2(p *tile.Product)
 
 //go:noescape
 func multiplyQ2_Kx6AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx7AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx8AVX2(p *tile.Product)
 
 //go:noescape
 func multiplyQ3_Kx1AVX2(p *tile.Product)
@@ -261,6 +387,12 @@ func multiplyQ3_Kx5AVX2(p *tile.Product)
 func multiplyQ3_Kx6AVX2(p *tile.Product)
 
 //go:noescape
+func multiplyQ3_Kx7AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyQ3_Kx8AVX2(p *tile.Product)
+
+//go:noescape
 func multiplyQ4_Kx1AVX2(p *tile.Product)
 
 //go:noescape
@@ -277,6 +409,12 @@ func multiplyQ4_Kx5AVX2(p *tile.Product)
 
 //go:noescape
 func multiplyQ4_Kx6AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx7AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx8AVX2(p *tile.Product)
 
 //go:noescape
 func multiplyQ5_Kx1AVX2(p *tile.Product)
@@ -297,6 +435,12 @@ func multiplyQ5_Kx5AVX2(p *tile.Product)
 func multiplyQ5_Kx6AVX2(p *tile.Product)
 
 //go:noescape
+func multiplyQ5_Kx7AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_Kx8AVX2(p *tile.Product)
+
+//go:noescape
 func multiplyQ6_Kx1AVX2(p *tile.Product)
 
 //go:noescape
@@ -313,6 +457,12 @@ func multiplyQ6_Kx5AVX2(p *tile.Product)
 
 //go:noescape
 func multiplyQ6_Kx6AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx7AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx8AVX2(p *tile.Product)
 
 //go:noescape
 func multiplyIQ4_NLx1AVX2(p *tile.Product)
@@ -333,6 +483,12 @@ func multiplyIQ4_NLx5AVX2(p *tile.Product)
 func multiplyIQ4_NLx6AVX2(p *tile.Product)
 
 //go:noescape
+func multiplyIQ4_NLx7AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx8AVX2(p *tile.Product)
+
+//go:noescape
 func multiplyIQ4_XSx1AVX2(p *tile.Product)
 
 //go:noescape
@@ -351,6 +507,12 @@ func multiplyIQ4_XSx5AVX2(p *tile.Product)
 func multiplyIQ4_XSx6AVX2(p *tile.Product)
 
 //go:noescape
+func multiplyIQ4_XSx7AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx8AVX2(p *tile.Product)
+
+//go:noescape
 func multiplyMXFP4x1AVX2(p *tile.Product)
 
 //go:noescape
@@ -367,6 +529,12 @@ func multiplyMXFP4x5AVX2(p *tile.Product)
 
 //go:noescape
 func multiplyMXFP4x6AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x7AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x8AVX2(p *tile.Product)
 
 //go:noescape
 func expandIQ3_SAVX2(to, step *byte)
@@ -390,6 +558,24 @@ func multiplyIQ3_Sx5AVX2(p *tile.Product)
 func multiplyIQ3_Sx6AVX2(p *tile.Product)
 
 //go:noescape
+func multiplyIQ3_Sx7AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx8AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx9AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx10AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx11AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx12AVX2(p *tile.Product)
+
+//go:noescape
 func expandIQ3_XXSAVX2(to, step *byte)
 
 //go:noescape
@@ -409,6 +595,24 @@ func multiplyIQ3_XXSx5AVX2(p *tile.Product)
 
 //go:noescape
 func multiplyIQ3_XXSx6AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx7AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx8AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx9AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx10AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx11AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx12AVX2(p *tile.Product)
 
 //go:noescape
 func expandIQ2_SAVX2(to, step *byte)
@@ -432,6 +636,24 @@ func multiplyIQ2_Sx5AVX2(p *tile.Product)
 func multiplyIQ2_Sx6AVX2(p *tile.Product)
 
 //go:noescape
+func multiplyIQ2_Sx7AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx8AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx9AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx10AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx11AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx12AVX2(p *tile.Product)
+
+//go:noescape
 func expandIQ2_XSAVX2(to, step *byte)
 
 //go:noescape
@@ -451,6 +673,24 @@ func multiplyIQ2_XSx5AVX2(p *tile.Product)
 
 //go:noescape
 func multiplyIQ2_XSx6AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx7AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx8AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx9AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx10AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx11AVX2(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx12AVX2(p *tile.Product)
 
 //go:noescape
 func expandIQ2_XXSAVX2(to, step *byte)
@@ -474,91 +714,25 @@ func multiplyIQ2_XXSx5AVX2(p *tile.Product)
 func multiplyIQ2_XXSx6AVX2(p *tile.Product)
 
 //go:noescape
-func mixX1AVX2(p *tile.Mix)
+func multiplyIQ2_XXSx7AVX2(p *tile.Product)
 
 //go:noescape
-func mixX2AVX2(p *tile.Mix)
+func multiplyIQ2_XXSx8AVX2(p *tile.Product)
 
 //go:noescape
-func mixX3AVX2(p *tile.Mix)
+func multiplyIQ2_XXSx9AVX2(p *tile.Product)
 
 //go:noescape
-func mixX4AVX2(p *tile.Mix)
+func multiplyIQ2_XXSx10AVX2(p *tile.Product)
 
 //go:noescape
-func mixX5AVX2(p *tile.Mix)
+func multiplyIQ2_XXSx11AVX2(p *tile.Product)
 
 //go:noescape
-func mixX6AVX2(p *tile.Mix)
-
-//go:noescape
-func softmaxAVX2(scores []float32, peaks []int32, totals []float32)
-
-//go:noescape
-func mergeAVX2(out, parts []float32, stride int, scales []float32)
-
-//go:noescape
-func squaresAVX2(x []float32) float32
-
-//go:noescape
-func rotateAVX2(out, x, turns []float32)
-
-//go:noescape
-func halvesAVX2(out []uint16, x []float32)
-
-//go:noescape
-func streamAVX2(data []byte)
+func multiplyIQ2_XXSx12AVX2(p *tile.Product)
 
 //go:noescape
 func peakAVX2(rounds int)
-
-//go:noescape
-func readStateAVX2(out, state, by []float32)
-
-//go:noescape
-func changeStateAVX2(out, changed, state, key, corrections, by []float32, decay float32)
-
-//go:noescape
-func scaleAVX2(out, x, gain []float32, scale float32)
-
-//go:noescape
-func scaleAddAVX2(out, x, gain, residual []float32, scale float32)
-
-//go:noescape
-func addScaledAVX2(out, x []float32, scale float32)
-
-//go:noescape
-func addProductAVX2(out, x, gain []float32)
-
-//go:noescape
-func floorQueryAVX2(out []float32)
-
-//go:noescape
-func floorKeyAVX2(out []float32)
-
-//go:noescape
-func correctAVX2(out, values []float32, decay, strength float32)
-
-//go:noescape
-func scaleQueryAVX2(out []float32, scale float32)
-
-//go:noescape
-func softCapAVX2(out []float32, limit, rate float32)
-
-//go:noescape
-func gateSiLUAVX2(out, x, up, residual []float32)
-
-//go:noescape
-func gateGELUAVX2(out, x, up, residual []float32)
-
-//go:noescape
-func gateIdentityAVX2(out, x, up, residual []float32)
-
-//go:noescape
-func gateClampedSwiGLUAVX2(out, x, up, residual []float32)
-
-//go:noescape
-func gateSigmoidAVX2(out, x, up, residual []float32)
 
 var avx2 = &tile.Kernels{
 	AddProduct:  addProductAVX2,
@@ -575,24 +749,24 @@ var avx2 = &tile.Kernels{
 		quant.BF16:    {multiplyBF16x1AVX2, multiplyBF16x2AVX2, multiplyBF16x3AVX2, multiplyBF16x4AVX2, multiplyBF16x5AVX2, multiplyBF16x6AVX2},
 		quant.F16:     {multiplyF16x1AVX2, multiplyF16x2AVX2, multiplyF16x3AVX2, multiplyF16x4AVX2, multiplyF16x5AVX2, multiplyF16x6AVX2},
 		quant.F32:     {multiplyF32x1AVX2, multiplyF32x2AVX2, multiplyF32x3AVX2, multiplyF32x4AVX2, multiplyF32x5AVX2, multiplyF32x6AVX2},
-		quant.IQ2_S:   {multiplyIQ2_Sx1AVX2, multiplyIQ2_Sx2AVX2, multiplyIQ2_Sx3AVX2, multiplyIQ2_Sx4AVX2, multiplyIQ2_Sx5AVX2, multiplyIQ2_Sx6AVX2},
-		quant.IQ2_XS:  {multiplyIQ2_XSx1AVX2, multiplyIQ2_XSx2AVX2, multiplyIQ2_XSx3AVX2, multiplyIQ2_XSx4AVX2, multiplyIQ2_XSx5AVX2, multiplyIQ2_XSx6AVX2},
-		quant.IQ2_XXS: {multiplyIQ2_XXSx1AVX2, multiplyIQ2_XXSx2AVX2, multiplyIQ2_XXSx3AVX2, multiplyIQ2_XXSx4AVX2, multiplyIQ2_XXSx5AVX2, multiplyIQ2_XXSx6AVX2},
-		quant.IQ3_S:   {multiplyIQ3_Sx1AVX2, multiplyIQ3_Sx2AVX2, multiplyIQ3_Sx3AVX2, multiplyIQ3_Sx4AVX2, multiplyIQ3_Sx5AVX2, multiplyIQ3_Sx6AVX2},
-		quant.IQ3_XXS: {multiplyIQ3_XXSx1AVX2, multiplyIQ3_XXSx2AVX2, multiplyIQ3_XXSx3AVX2, multiplyIQ3_XXSx4AVX2, multiplyIQ3_XXSx5AVX2, multiplyIQ3_XXSx6AVX2},
-		quant.IQ4_NL:  {multiplyIQ4_NLx1AVX2, multiplyIQ4_NLx2AVX2, multiplyIQ4_NLx3AVX2, multiplyIQ4_NLx4AVX2, multiplyIQ4_NLx5AVX2, multiplyIQ4_NLx6AVX2},
-		quant.IQ4_XS:  {multiplyIQ4_XSx1AVX2, multiplyIQ4_XSx2AVX2, multiplyIQ4_XSx3AVX2, multiplyIQ4_XSx4AVX2, multiplyIQ4_XSx5AVX2, multiplyIQ4_XSx6AVX2},
-		quant.MXFP4:   {multiplyMXFP4x1AVX2, multiplyMXFP4x2AVX2, multiplyMXFP4x3AVX2, multiplyMXFP4x4AVX2, multiplyMXFP4x5AVX2, multiplyMXFP4x6AVX2},
-		quant.Q2_K:    {multiplyQ2_Kx1AVX2, multiplyQ2_Kx2AVX2, multiplyQ2_Kx3AVX2, multiplyQ2_Kx4AVX2, multiplyQ2_Kx5AVX2, multiplyQ2_Kx6AVX2},
-		quant.Q3_K:    {multiplyQ3_Kx1AVX2, multiplyQ3_Kx2AVX2, multiplyQ3_Kx3AVX2, multiplyQ3_Kx4AVX2, multiplyQ3_Kx5AVX2, multiplyQ3_Kx6AVX2},
-		quant.Q4_0:    {multiplyQ4_0x1AVX2, multiplyQ4_0x2AVX2, multiplyQ4_0x3AVX2, multiplyQ4_0x4AVX2, multiplyQ4_0x5AVX2, multiplyQ4_0x6AVX2},
-		quant.Q4_1:    {multiplyQ4_1x1AVX2, multiplyQ4_1x2AVX2, multiplyQ4_1x3AVX2, multiplyQ4_1x4AVX2, multiplyQ4_1x5AVX2, multiplyQ4_1x6AVX2},
-		quant.Q4_K:    {multiplyQ4_Kx1AVX2, multiplyQ4_Kx2AVX2, multiplyQ4_Kx3AVX2, multiplyQ4_Kx4AVX2, multiplyQ4_Kx5AVX2, multiplyQ4_Kx6AVX2},
-		quant.Q5_0:    {multiplyQ5_0x1AVX2, multiplyQ5_0x2AVX2, multiplyQ5_0x3AVX2, multiplyQ5_0x4AVX2, multiplyQ5_0x5AVX2, multiplyQ5_0x6AVX2},
-		quant.Q5_1:    {multiplyQ5_1x1AVX2, multiplyQ5_1x2AVX2, multiplyQ5_1x3AVX2, multiplyQ5_1x4AVX2, multiplyQ5_1x5AVX2, multiplyQ5_1x6AVX2},
-		quant.Q5_K:    {multiplyQ5_Kx1AVX2, multiplyQ5_Kx2AVX2, multiplyQ5_Kx3AVX2, multiplyQ5_Kx4AVX2, multiplyQ5_Kx5AVX2, multiplyQ5_Kx6AVX2},
-		quant.Q6_K:    {multiplyQ6_Kx1AVX2, multiplyQ6_Kx2AVX2, multiplyQ6_Kx3AVX2, multiplyQ6_Kx4AVX2, multiplyQ6_Kx5AVX2, multiplyQ6_Kx6AVX2},
-		quant.Q8_0:    {multiplyQ8_0x1AVX2, multiplyQ8_0x2AVX2, multiplyQ8_0x3AVX2, multiplyQ8_0x4AVX2, multiplyQ8_0x5AVX2, multiplyQ8_0x6AVX2},
+		quant.IQ2_S:   {multiplyIQ2_Sx1AVX2, multiplyIQ2_Sx2AVX2, multiplyIQ2_Sx3AVX2, multiplyIQ2_Sx4AVX2, multiplyIQ2_Sx5AVX2, multiplyIQ2_Sx6AVX2, multiplyIQ2_Sx7AVX2, multiplyIQ2_Sx8AVX2, multiplyIQ2_Sx9AVX2, multiplyIQ2_Sx10AVX2, multiplyIQ2_Sx11AVX2, multiplyIQ2_Sx12AVX2},
+		quant.IQ2_XS:  {multiplyIQ2_XSx1AVX2, multiplyIQ2_XSx2AVX2, multiplyIQ2_XSx3AVX2, multiplyIQ2_XSx4AVX2, multiplyIQ2_XSx5AVX2, multiplyIQ2_XSx6AVX2, multiplyIQ2_XSx7AVX2, multiplyIQ2_XSx8AVX2, multiplyIQ2_XSx9AVX2, multiplyIQ2_XSx10AVX2, multiplyIQ2_XSx11AVX2, multiplyIQ2_XSx12AVX2},
+		quant.IQ2_XXS: {multiplyIQ2_XXSx1AVX2, multiplyIQ2_XXSx2AVX2, multiplyIQ2_XXSx3AVX2, multiplyIQ2_XXSx4AVX2, multiplyIQ2_XXSx5AVX2, multiplyIQ2_XXSx6AVX2, multiplyIQ2_XXSx7AVX2, multiplyIQ2_XXSx8AVX2, multiplyIQ2_XXSx9AVX2, multiplyIQ2_XXSx10AVX2, multiplyIQ2_XXSx11AVX2, multiplyIQ2_XXSx12AVX2},
+		quant.IQ3_S:   {multiplyIQ3_Sx1AVX2, multiplyIQ3_Sx2AVX2, multiplyIQ3_Sx3AVX2, multiplyIQ3_Sx4AVX2, multiplyIQ3_Sx5AVX2, multiplyIQ3_Sx6AVX2, multiplyIQ3_Sx7AVX2, multiplyIQ3_Sx8AVX2, multiplyIQ3_Sx9AVX2, multiplyIQ3_Sx10AVX2, multiplyIQ3_Sx11AVX2, multiplyIQ3_Sx12AVX2},
+		quant.IQ3_XXS: {multiplyIQ3_XXSx1AVX2, multiplyIQ3_XXSx2AVX2, multiplyIQ3_XXSx3AVX2, multiplyIQ3_XXSx4AVX2, multiplyIQ3_XXSx5AVX2, multiplyIQ3_XXSx6AVX2, multiplyIQ3_XXSx7AVX2, multiplyIQ3_XXSx8AVX2, multiplyIQ3_XXSx9AVX2, multiplyIQ3_XXSx10AVX2, multiplyIQ3_XXSx11AVX2, multiplyIQ3_XXSx12AVX2},
+		quant.IQ4_NL:  {multiplyIQ4_NLx1AVX2, multiplyIQ4_NLx2AVX2, multiplyIQ4_NLx3AVX2, multiplyIQ4_NLx4AVX2, multiplyIQ4_NLx5AVX2, multiplyIQ4_NLx6AVX2, multiplyIQ4_NLx7AVX2, multiplyIQ4_NLx8AVX2},
+		quant.IQ4_XS:  {multiplyIQ4_XSx1AVX2, multiplyIQ4_XSx2AVX2, multiplyIQ4_XSx3AVX2, multiplyIQ4_XSx4AVX2, multiplyIQ4_XSx5AVX2, multiplyIQ4_XSx6AVX2, multiplyIQ4_XSx7AVX2, multiplyIQ4_XSx8AVX2},
+		quant.MXFP4:   {multiplyMXFP4x1AVX2, multiplyMXFP4x2AVX2, multiplyMXFP4x3AVX2, multiplyMXFP4x4AVX2, multiplyMXFP4x5AVX2, multiplyMXFP4x6AVX2, multiplyMXFP4x7AVX2, multiplyMXFP4x8AVX2},
+		quant.Q2_K:    {multiplyQ2_Kx1AVX2, multiplyQ2_Kx2AVX2, multiplyQ2_Kx3AVX2, multiplyQ2_Kx4AVX2, multiplyQ2_Kx5AVX2, multiplyQ2_Kx6AVX2, multiplyQ2_Kx7AVX2, multiplyQ2_Kx8AVX2},
+		quant.Q3_K:    {multiplyQ3_Kx1AVX2, multiplyQ3_Kx2AVX2, multiplyQ3_Kx3AVX2, multiplyQ3_Kx4AVX2, multiplyQ3_Kx5AVX2, multiplyQ3_Kx6AVX2, multiplyQ3_Kx7AVX2, multiplyQ3_Kx8AVX2},
+		quant.Q4_0:    {multiplyQ4_0x1AVX2, multiplyQ4_0x2AVX2, multiplyQ4_0x3AVX2, multiplyQ4_0x4AVX2, multiplyQ4_0x5AVX2, multiplyQ4_0x6AVX2, multiplyQ4_0x7AVX2, multiplyQ4_0x8AVX2},
+		quant.Q4_1:    {multiplyQ4_1x1AVX2, multiplyQ4_1x2AVX2, multiplyQ4_1x3AVX2, multiplyQ4_1x4AVX2, multiplyQ4_1x5AVX2, multiplyQ4_1x6AVX2, multiplyQ4_1x7AVX2, multiplyQ4_1x8AVX2},
+		quant.Q4_K:    {multiplyQ4_Kx1AVX2, multiplyQ4_Kx2AVX2, multiplyQ4_Kx3AVX2, multiplyQ4_Kx4AVX2, multiplyQ4_Kx5AVX2, multiplyQ4_Kx6AVX2, multiplyQ4_Kx7AVX2, multiplyQ4_Kx8AVX2},
+		quant.Q5_0:    {multiplyQ5_0x1AVX2, multiplyQ5_0x2AVX2, multiplyQ5_0x3AVX2, multiplyQ5_0x4AVX2, multiplyQ5_0x5AVX2, multiplyQ5_0x6AVX2, multiplyQ5_0x7AVX2, multiplyQ5_0x8AVX2},
+		quant.Q5_1:    {multiplyQ5_1x1AVX2, multiplyQ5_1x2AVX2, multiplyQ5_1x3AVX2, multiplyQ5_1x4AVX2, multiplyQ5_1x5AVX2, multiplyQ5_1x6AVX2, multiplyQ5_1x7AVX2, multiplyQ5_1x8AVX2},
+		quant.Q5_K:    {multiplyQ5_Kx1AVX2, multiplyQ5_Kx2AVX2, multiplyQ5_Kx3AVX2, multiplyQ5_Kx4AVX2, multiplyQ5_Kx5AVX2, multiplyQ5_Kx6AVX2, multiplyQ5_Kx7AVX2, multiplyQ5_Kx8AVX2},
+		quant.Q6_K:    {multiplyQ6_Kx1AVX2, multiplyQ6_Kx2AVX2, multiplyQ6_Kx3AVX2, multiplyQ6_Kx4AVX2, multiplyQ6_Kx5AVX2, multiplyQ6_Kx6AVX2, multiplyQ6_Kx7AVX2, multiplyQ6_Kx8AVX2},
+		quant.Q8_0:    {multiplyQ8_0x1AVX2, multiplyQ8_0x2AVX2, multiplyQ8_0x3AVX2, multiplyQ8_0x4AVX2, multiplyQ8_0x5AVX2, multiplyQ8_0x6AVX2, multiplyQ8_0x7AVX2, multiplyQ8_0x8AVX2},
 	},
 	Name: "avx2",
 	Pack: map[quant.Format]func(dst, src []byte){
@@ -621,6 +795,10 @@ var avx2 = &tile.Kernels{
 		32:  prepare32AVX2,
 		8:   prepare8AVX2,
 	},
+	PrepareApart: map[int]func(dst []byte, x []float32, token, tokens int, sumFactor int32){
+		256: prepareApart256AVX2,
+		32:  prepareApart32AVX2,
+	},
 	Quantize: map[quant.Format]func(dst, src []byte){
 		quant.Q4_0: quantizeQ4_0AVX2,
 		quant.Q8_0: quantizeQ8_0AVX2,
@@ -635,6 +813,493 @@ var avx2 = &tile.Kernels{
 	Squares:    squaresAVX2,
 	Stream:     streamAVX2,
 }
+
+//go:noescape
+func multiplyQ8_0x1AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ8_0x2AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ8_0x3AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ8_0x4AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ8_0x5AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ8_0x6AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x1AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x2AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x3AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x4AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x5AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x6AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x1AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x2AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x3AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x4AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x5AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x6AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x1AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x2AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x3AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x4AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x5AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x6AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x1AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x2AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x3AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x4AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x5AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x6AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx1AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx2AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx3AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx4AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx5AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx6AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ3_Kx1AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ3_Kx2AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ3_Kx3AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ3_Kx4AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ3_Kx5AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ3_Kx6AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx1AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx2AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx3AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx4AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx5AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx6AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_Kx1AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_Kx2AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_Kx3AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_Kx4AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_Kx5AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_Kx6AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx1AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx2AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx3AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx4AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx5AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx6AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx1AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx2AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx3AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx4AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx5AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx6AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx1AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx2AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx3AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx4AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx5AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx6AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x1AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x2AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x3AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x4AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x5AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x6AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx1AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx2AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx3AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx4AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx5AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx6AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx1AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx2AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx3AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx4AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx5AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx6AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx1AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx2AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx3AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx4AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx5AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx6AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx1AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx2AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx3AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx4AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx5AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx6AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx1AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx2AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx3AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx4AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx5AVXVNNI(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx6AVXVNNI(p *tile.Product)
+
+//go:noescape
+func peakAVXVNNI(rounds int)
+
+var avxvnni = &tile.Kernels{
+	AddProduct:  addProductAVX2,
+	AddScaled:   addScaledAVX2,
+	ChangeState: changeStateAVX2,
+	Correct:     correctAVX2,
+	FloorKey:    floorKeyAVX2,
+	FloorQuery:  floorQueryAVX2,
+	Gate:        []func(out, x, up, residual []float32){gateSiLUAVX2, gateGELUAVX2, gateIdentityAVX2, gateClampedSwiGLUAVX2, gateSigmoidAVX2},
+	Halves:      halvesAVX2,
+	Merge:       mergeAVX2,
+	Mix:         []func(*tile.Mix){mixX1AVX2, mixX2AVX2, mixX3AVX2, mixX4AVX2, mixX5AVX2, mixX6AVX2},
+	Multiply: map[quant.Format][]func(*tile.Product){
+		quant.BF16:    {multiplyBF16x1AVX2, multiplyBF16x2AVX2, multiplyBF16x3AVX2, multiplyBF16x4AVX2, multiplyBF16x5AVX2, multiplyBF16x6AVX2},
+		quant.F16:     {multiplyF16x1AVX2, multiplyF16x2AVX2, multiplyF16x3AVX2, multiplyF16x4AVX2, multiplyF16x5AVX2, multiplyF16x6AVX2},
+		quant.F32:     {multiplyF32x1AVX2, multiplyF32x2AVX2, multiplyF32x3AVX2, multiplyF32x4AVX2, multiplyF32x5AVX2, multiplyF32x6AVX2},
+		quant.IQ2_S:   {multiplyIQ2_Sx1AVXVNNI, multiplyIQ2_Sx2AVXVNNI, multiplyIQ2_Sx3AVXVNNI, multiplyIQ2_Sx4AVXVNNI, multiplyIQ2_Sx5AVXVNNI, multiplyIQ2_Sx6AVXVNNI},
+		quant.IQ2_XS:  {multiplyIQ2_XSx1AVXVNNI, multiplyIQ2_XSx2AVXVNNI, multiplyIQ2_XSx3AVXVNNI, multiplyIQ2_XSx4AVXVNNI, multiplyIQ2_XSx5AVXVNNI, multiplyIQ2_XSx6AVXVNNI},
+		quant.IQ2_XXS: {multiplyIQ2_XXSx1AVXVNNI, multiplyIQ2_XXSx2AVXVNNI, multiplyIQ2_XXSx3AVXVNNI, multiplyIQ2_XXSx4AVXVNNI, multiplyIQ2_XXSx5AVXVNNI, multiplyIQ2_XXSx6AVXVNNI},
+		quant.IQ3_S:   {multiplyIQ3_Sx1AVXVNNI, multiplyIQ3_Sx2AVXVNNI, multiplyIQ3_Sx3AVXVNNI, multiplyIQ3_Sx4AVXVNNI, multiplyIQ3_Sx5AVXVNNI, multiplyIQ3_Sx6AVXVNNI},
+		quant.IQ3_XXS: {multiplyIQ3_XXSx1AVXVNNI, multiplyIQ3_XXSx2AVXVNNI, multiplyIQ3_XXSx3AVXVNNI, multiplyIQ3_XXSx4AVXVNNI, multiplyIQ3_XXSx5AVXVNNI, multiplyIQ3_XXSx6AVXVNNI},
+		quant.IQ4_NL:  {multiplyIQ4_NLx1AVXVNNI, multiplyIQ4_NLx2AVXVNNI, multiplyIQ4_NLx3AVXVNNI, multiplyIQ4_NLx4AVXVNNI, multiplyIQ4_NLx5AVXVNNI, multiplyIQ4_NLx6AVXVNNI},
+		quant.IQ4_XS:  {multiplyIQ4_XSx1AVXVNNI, multiplyIQ4_XSx2AVXVNNI, multiplyIQ4_XSx3AVXVNNI, multiplyIQ4_XSx4AVXVNNI, multiplyIQ4_XSx5AVXVNNI, multiplyIQ4_XSx6AVXVNNI},
+		quant.MXFP4:   {multiplyMXFP4x1AVXVNNI, multiplyMXFP4x2AVXVNNI, multiplyMXFP4x3AVXVNNI, multiplyMXFP4x4AVXVNNI, multiplyMXFP4x5AVXVNNI, multiplyMXFP4x6AVXVNNI},
+		quant.Q2_K:    {multiplyQ2_Kx1AVXVNNI, multiplyQ2_Kx2AVXVNNI, multiplyQ2_Kx3AVXVNNI, multiplyQ2_Kx4AVXVNNI, multiplyQ2_Kx5AVXVNNI, multiplyQ2_Kx6AVXVNNI},
+		quant.Q3_K:    {multiplyQ3_Kx1AVXVNNI, multiplyQ3_Kx2AVXVNNI, multiplyQ3_Kx3AVXVNNI, multiplyQ3_Kx4AVXVNNI, multiplyQ3_Kx5AVXVNNI, multiplyQ3_Kx6AVXVNNI},
+		quant.Q4_0:    {multiplyQ4_0x1AVXVNNI, multiplyQ4_0x2AVXVNNI, multiplyQ4_0x3AVXVNNI, multiplyQ4_0x4AVXVNNI, multiplyQ4_0x5AVXVNNI, multiplyQ4_0x6AVXVNNI},
+		quant.Q4_1:    {multiplyQ4_1x1AVXVNNI, multiplyQ4_1x2AVXVNNI, multiplyQ4_1x3AVXVNNI, multiplyQ4_1x4AVXVNNI, multiplyQ4_1x5AVXVNNI, multiplyQ4_1x6AVXVNNI},
+		quant.Q4_K:    {multiplyQ4_Kx1AVXVNNI, multiplyQ4_Kx2AVXVNNI, multiplyQ4_Kx3AVXVNNI, multiplyQ4_Kx4AVXVNNI, multiplyQ4_Kx5AVXVNNI, multiplyQ4_Kx6AVXVNNI},
+		quant.Q5_0:    {multiplyQ5_0x1AVXVNNI, multiplyQ5_0x2AVXVNNI, multiplyQ5_0x3AVXVNNI, multiplyQ5_0x4AVXVNNI, multiplyQ5_0x5AVXVNNI, multiplyQ5_0x6AVXVNNI},
+		quant.Q5_1:    {multiplyQ5_1x1AVXVNNI, multiplyQ5_1x2AVXVNNI, multiplyQ5_1x3AVXVNNI, multiplyQ5_1x4AVXVNNI, multiplyQ5_1x5AVXVNNI, multiplyQ5_1x6AVXVNNI},
+		quant.Q5_K:    {multiplyQ5_Kx1AVXVNNI, multiplyQ5_Kx2AVXVNNI, multiplyQ5_Kx3AVXVNNI, multiplyQ5_Kx4AVXVNNI, multiplyQ5_Kx5AVXVNNI, multiplyQ5_Kx6AVXVNNI},
+		quant.Q6_K:    {multiplyQ6_Kx1AVXVNNI, multiplyQ6_Kx2AVXVNNI, multiplyQ6_Kx3AVXVNNI, multiplyQ6_Kx4AVXVNNI, multiplyQ6_Kx5AVXVNNI, multiplyQ6_Kx6AVXVNNI},
+		quant.Q8_0:    {multiplyQ8_0x1AVXVNNI, multiplyQ8_0x2AVXVNNI, multiplyQ8_0x3AVXVNNI, multiplyQ8_0x4AVXVNNI, multiplyQ8_0x5AVXVNNI, multiplyQ8_0x6AVXVNNI},
+	},
+	Name: "avxvnni",
+	Pack: map[quant.Format]func(dst, src []byte){
+		quant.IQ2_S:   packIQ2_SAVX2,
+		quant.IQ2_XS:  packIQ2_XSAVX2,
+		quant.IQ2_XXS: packIQ2_XXSAVX2,
+		quant.IQ3_S:   packIQ3_SAVX2,
+		quant.IQ3_XXS: packIQ3_XXSAVX2,
+		quant.IQ4_NL:  packIQ4_NLAVX2,
+		quant.IQ4_XS:  packIQ4_XSAVX2,
+		quant.MXFP4:   packMXFP4AVX2,
+		quant.Q2_K:    packQ2_KAVX2,
+		quant.Q3_K:    packQ3_KAVX2,
+		quant.Q4_0:    packQ4_0AVX2,
+		quant.Q4_1:    packQ4_1AVX2,
+		quant.Q4_K:    packQ4_KAVX2,
+		quant.Q5_0:    packQ5_0AVX2,
+		quant.Q5_1:    packQ5_1AVX2,
+		quant.Q5_K:    packQ5_KAVX2,
+		quant.Q6_K:    packQ6_KAVX2,
+		quant.Q8_0:    packQ8_0AVX2,
+	},
+	Peak: peakAVXVNNI,
+	Prepare: map[int]func(dst []byte, x []float32, token, tokens int, sumFactor int32){
+		256: prepare256AVX2,
+		32:  prepare32AVX2,
+		8:   prepare8AVX2,
+	},
+	Quantize: map[quant.Format]func(dst, src []byte){
+		quant.Q4_0: quantizeQ4_0AVX2,
+		quant.Q8_0: quantizeQ8_0AVX2,
+	},
+	ReadState:  readStateAVX2,
+	Rotate:     rotateAVX2,
+	Scale:      scaleAVX2,
+	ScaleAdd:   scaleAddAVX2,
+	ScaleQuery: scaleQueryAVX2,
+	SoftCap:    softCapAVX2,
+	Softmax:    softmaxAVX2,
+	Squares:    squaresAVX2,
+	Stream:     streamAVX2,
+}
+
+//go:noescape
+func mixX1AVX512(p *tile.Mix)
+
+//go:noescape
+func mixX2AVX512(p *tile.Mix)
+
+//go:noescape
+func mixX3AVX512(p *tile.Mix)
+
+//go:noescape
+func mixX4AVX512(p *tile.Mix)
+
+//go:noescape
+func mixX5AVX512(p *tile.Mix)
+
+//go:noescape
+func mixX6AVX512(p *tile.Mix)
+
+//go:noescape
+func softmaxAVX512(scores []float32, peaks []int32, totals []float32)
+
+//go:noescape
+func mergeAVX512(out, parts []float32, stride int, scales []float32)
+
+//go:noescape
+func squaresAVX512(x []float32) float32
+
+//go:noescape
+func rotateAVX512(out, x, turns []float32)
+
+//go:noescape
+func halvesAVX512(out []uint16, x []float32)
+
+//go:noescape
+func streamAVX512(data []byte)
+
+//go:noescape
+func readStateAVX512(out, state, by []float32)
+
+//go:noescape
+func changeStateAVX512(out, changed, state, key, corrections, by []float32, decay float32)
+
+//go:noescape
+func scaleAVX512(out, x, gain []float32, scale float32)
+
+//go:noescape
+func scaleAddAVX512(out, x, gain, residual []float32, scale float32)
+
+//go:noescape
+func addScaledAVX512(out, x []float32, scale float32)
+
+//go:noescape
+func addProductAVX512(out, x, gain []float32)
+
+//go:noescape
+func floorQueryAVX512(out []float32)
+
+//go:noescape
+func floorKeyAVX512(out []float32)
+
+//go:noescape
+func correctAVX512(out, values []float32, decay, strength float32)
+
+//go:noescape
+func scaleQueryAVX512(out []float32, scale float32)
+
+//go:noescape
+func softCapAVX512(out []float32, limit, rate float32)
+
+//go:noescape
+func gateSiLUAVX512(out, x, up, residual []float32)
+
+//go:noescape
+func gateGELUAVX512(out, x, up, residual []float32)
+
+//go:noescape
+func gateIdentityAVX512(out, x, up, residual []float32)
+
+//go:noescape
+func gateClampedSwiGLUAVX512(out, x, up, residual []float32)
+
+//go:noescape
+func gateSigmoidAVX512(out, x, up, residual []float32)
 
 //go:noescape
 func multiplyF32x1AVX512(p *tile.Product)
@@ -1408,91 +2073,7 @@ func multiplyIQ2_XXSx11AVX512(p *tile.Product)
 func multiplyIQ2_XXSx12AVX512(p *tile.Product)
 
 //go:noescape
-func mixX1AVX512(p *tile.Mix)
-
-//go:noescape
-func mixX2AVX512(p *tile.Mix)
-
-//go:noescape
-func mixX3AVX512(p *tile.Mix)
-
-//go:noescape
-func mixX4AVX512(p *tile.Mix)
-
-//go:noescape
-func mixX5AVX512(p *tile.Mix)
-
-//go:noescape
-func mixX6AVX512(p *tile.Mix)
-
-//go:noescape
-func softmaxAVX512(scores []float32, peaks []int32, totals []float32)
-
-//go:noescape
-func mergeAVX512(out, parts []float32, stride int, scales []float32)
-
-//go:noescape
-func squaresAVX512(x []float32) float32
-
-//go:noescape
-func rotateAVX512(out, x, turns []float32)
-
-//go:noescape
-func halvesAVX512(out []uint16, x []float32)
-
-//go:noescape
-func streamAVX512(data []byte)
-
-//go:noescape
 func peakAVX512(rounds int)
-
-//go:noescape
-func readStateAVX512(out, state, by []float32)
-
-//go:noescape
-func changeStateAVX512(out, changed, state, key, corrections, by []float32, decay float32)
-
-//go:noescape
-func scaleAVX512(out, x, gain []float32, scale float32)
-
-//go:noescape
-func scaleAddAVX512(out, x, gain, residual []float32, scale float32)
-
-//go:noescape
-func addScaledAVX512(out, x []float32, scale float32)
-
-//go:noescape
-func addProductAVX512(out, x, gain []float32)
-
-//go:noescape
-func floorQueryAVX512(out []float32)
-
-//go:noescape
-func floorKeyAVX512(out []float32)
-
-//go:noescape
-func correctAVX512(out, values []float32, decay, strength float32)
-
-//go:noescape
-func scaleQueryAVX512(out []float32, scale float32)
-
-//go:noescape
-func softCapAVX512(out []float32, limit, rate float32)
-
-//go:noescape
-func gateSiLUAVX512(out, x, up, residual []float32)
-
-//go:noescape
-func gateGELUAVX512(out, x, up, residual []float32)
-
-//go:noescape
-func gateIdentityAVX512(out, x, up, residual []float32)
-
-//go:noescape
-func gateClampedSwiGLUAVX512(out, x, up, residual []float32)
-
-//go:noescape
-func gateSigmoidAVX512(out, x, up, residual []float32)
 
 var avx512 = &tile.Kernels{
 	AddProduct:  addProductAVX512,
@@ -1554,6 +2135,581 @@ var avx512 = &tile.Kernels{
 		256: prepare256AVX2,
 		32:  prepare32AVX2,
 		8:   prepare8AVX2,
+	},
+	Quantize: map[quant.Format]func(dst, src []byte){
+		quant.Q4_0: quantizeQ4_0AVX2,
+		quant.Q8_0: quantizeQ8_0AVX2,
+	},
+	ReadState:  readStateAVX512,
+	Rotate:     rotateAVX512,
+	Scale:      scaleAVX512,
+	ScaleAdd:   scaleAddAVX512,
+	ScaleQuery: scaleQueryAVX512,
+	SoftCap:    softCapAVX512,
+	Softmax:    softmaxAVX512,
+	Squares:    squaresAVX512,
+	Stream:     streamAVX512,
+}
+
+//go:noescape
+func multiplyQ8_0x1AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ8_0x2AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ8_0x3AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ8_0x4AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ8_0x5AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ8_0x6AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ8_0x7AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ8_0x8AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x1AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x2AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x3AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x4AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x5AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x6AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x7AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_0x8AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x1AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x2AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x3AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x4AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x5AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x6AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x7AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_1x8AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x1AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x2AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x3AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x4AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x5AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x6AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x7AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_0x8AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x1AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x2AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x3AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x4AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x5AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x6AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x7AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_1x8AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx1AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx2AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx3AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx4AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx5AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx6AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx7AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ2_Kx8AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ3_Kx1AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ3_Kx2AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ3_Kx3AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ3_Kx4AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ3_Kx5AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ3_Kx6AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ3_Kx7AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ3_Kx8AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx1AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx2AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx3AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx4AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx5AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx6AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx7AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ4_Kx8AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_Kx1AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_Kx2AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_Kx3AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_Kx4AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_Kx5AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_Kx6AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_Kx7AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ5_Kx8AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx1AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx2AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx3AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx4AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx5AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx6AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx7AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyQ6_Kx8AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx1AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx2AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx3AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx4AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx5AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx6AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx7AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_NLx8AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx1AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx2AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx3AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx4AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx5AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx6AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx7AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ4_XSx8AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x1AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x2AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x3AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x4AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x5AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x6AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x7AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyMXFP4x8AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx1AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx2AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx3AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx4AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx5AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx6AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx7AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx8AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx9AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx10AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx11AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_Sx12AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx1AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx2AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx3AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx4AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx5AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx6AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx7AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx8AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx9AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx10AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx11AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ3_XXSx12AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx1AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx2AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx3AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx4AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx5AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx6AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx7AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx8AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx9AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx10AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx11AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_Sx12AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx1AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx2AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx3AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx4AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx5AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx6AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx7AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx8AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx9AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx10AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx11AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XSx12AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx1AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx2AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx3AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx4AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx5AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx6AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx7AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx8AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx9AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx10AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx11AVX512BW(p *tile.Product)
+
+//go:noescape
+func multiplyIQ2_XXSx12AVX512BW(p *tile.Product)
+
+//go:noescape
+func peakAVX512BW(rounds int)
+
+var avx512bw = &tile.Kernels{
+	AddProduct:  addProductAVX512,
+	AddScaled:   addScaledAVX512,
+	ChangeState: changeStateAVX512,
+	Correct:     correctAVX512,
+	FloorKey:    floorKeyAVX512,
+	FloorQuery:  floorQueryAVX512,
+	Gate:        []func(out, x, up, residual []float32){gateSiLUAVX512, gateGELUAVX512, gateIdentityAVX512, gateClampedSwiGLUAVX512, gateSigmoidAVX512},
+	Halves:      halvesAVX512,
+	Merge:       mergeAVX512,
+	Mix:         []func(*tile.Mix){mixX1AVX512, mixX2AVX512, mixX3AVX512, mixX4AVX512, mixX5AVX512, mixX6AVX512},
+	Multiply: map[quant.Format][]func(*tile.Product){
+		quant.BF16:    {multiplyBF16x1AVX512, multiplyBF16x2AVX512, multiplyBF16x3AVX512, multiplyBF16x4AVX512, multiplyBF16x5AVX512, multiplyBF16x6AVX512, multiplyBF16x7AVX512, multiplyBF16x8AVX512, multiplyBF16x9AVX512, multiplyBF16x10AVX512, multiplyBF16x11AVX512, multiplyBF16x12AVX512},
+		quant.F16:     {multiplyF16x1AVX512, multiplyF16x2AVX512, multiplyF16x3AVX512, multiplyF16x4AVX512, multiplyF16x5AVX512, multiplyF16x6AVX512, multiplyF16x7AVX512, multiplyF16x8AVX512, multiplyF16x9AVX512, multiplyF16x10AVX512, multiplyF16x11AVX512, multiplyF16x12AVX512},
+		quant.F32:     {multiplyF32x1AVX512, multiplyF32x2AVX512, multiplyF32x3AVX512, multiplyF32x4AVX512, multiplyF32x5AVX512, multiplyF32x6AVX512, multiplyF32x7AVX512, multiplyF32x8AVX512, multiplyF32x9AVX512, multiplyF32x10AVX512, multiplyF32x11AVX512, multiplyF32x12AVX512},
+		quant.IQ2_S:   {multiplyIQ2_Sx1AVX512BW, multiplyIQ2_Sx2AVX512BW, multiplyIQ2_Sx3AVX512BW, multiplyIQ2_Sx4AVX512BW, multiplyIQ2_Sx5AVX512BW, multiplyIQ2_Sx6AVX512BW, multiplyIQ2_Sx7AVX512BW, multiplyIQ2_Sx8AVX512BW, multiplyIQ2_Sx9AVX512BW, multiplyIQ2_Sx10AVX512BW, multiplyIQ2_Sx11AVX512BW, multiplyIQ2_Sx12AVX512BW},
+		quant.IQ2_XS:  {multiplyIQ2_XSx1AVX512BW, multiplyIQ2_XSx2AVX512BW, multiplyIQ2_XSx3AVX512BW, multiplyIQ2_XSx4AVX512BW, multiplyIQ2_XSx5AVX512BW, multiplyIQ2_XSx6AVX512BW, multiplyIQ2_XSx7AVX512BW, multiplyIQ2_XSx8AVX512BW, multiplyIQ2_XSx9AVX512BW, multiplyIQ2_XSx10AVX512BW, multiplyIQ2_XSx11AVX512BW, multiplyIQ2_XSx12AVX512BW},
+		quant.IQ2_XXS: {multiplyIQ2_XXSx1AVX512BW, multiplyIQ2_XXSx2AVX512BW, multiplyIQ2_XXSx3AVX512BW, multiplyIQ2_XXSx4AVX512BW, multiplyIQ2_XXSx5AVX512BW, multiplyIQ2_XXSx6AVX512BW, multiplyIQ2_XXSx7AVX512BW, multiplyIQ2_XXSx8AVX512BW, multiplyIQ2_XXSx9AVX512BW, multiplyIQ2_XXSx10AVX512BW, multiplyIQ2_XXSx11AVX512BW, multiplyIQ2_XXSx12AVX512BW},
+		quant.IQ3_S:   {multiplyIQ3_Sx1AVX512BW, multiplyIQ3_Sx2AVX512BW, multiplyIQ3_Sx3AVX512BW, multiplyIQ3_Sx4AVX512BW, multiplyIQ3_Sx5AVX512BW, multiplyIQ3_Sx6AVX512BW, multiplyIQ3_Sx7AVX512BW, multiplyIQ3_Sx8AVX512BW, multiplyIQ3_Sx9AVX512BW, multiplyIQ3_Sx10AVX512BW, multiplyIQ3_Sx11AVX512BW, multiplyIQ3_Sx12AVX512BW},
+		quant.IQ3_XXS: {multiplyIQ3_XXSx1AVX512BW, multiplyIQ3_XXSx2AVX512BW, multiplyIQ3_XXSx3AVX512BW, multiplyIQ3_XXSx4AVX512BW, multiplyIQ3_XXSx5AVX512BW, multiplyIQ3_XXSx6AVX512BW, multiplyIQ3_XXSx7AVX512BW, multiplyIQ3_XXSx8AVX512BW, multiplyIQ3_XXSx9AVX512BW, multiplyIQ3_XXSx10AVX512BW, multiplyIQ3_XXSx11AVX512BW, multiplyIQ3_XXSx12AVX512BW},
+		quant.IQ4_NL:  {multiplyIQ4_NLx1AVX512BW, multiplyIQ4_NLx2AVX512BW, multiplyIQ4_NLx3AVX512BW, multiplyIQ4_NLx4AVX512BW, multiplyIQ4_NLx5AVX512BW, multiplyIQ4_NLx6AVX512BW, multiplyIQ4_NLx7AVX512BW, multiplyIQ4_NLx8AVX512BW},
+		quant.IQ4_XS:  {multiplyIQ4_XSx1AVX512BW, multiplyIQ4_XSx2AVX512BW, multiplyIQ4_XSx3AVX512BW, multiplyIQ4_XSx4AVX512BW, multiplyIQ4_XSx5AVX512BW, multiplyIQ4_XSx6AVX512BW, multiplyIQ4_XSx7AVX512BW, multiplyIQ4_XSx8AVX512BW},
+		quant.MXFP4:   {multiplyMXFP4x1AVX512BW, multiplyMXFP4x2AVX512BW, multiplyMXFP4x3AVX512BW, multiplyMXFP4x4AVX512BW, multiplyMXFP4x5AVX512BW, multiplyMXFP4x6AVX512BW, multiplyMXFP4x7AVX512BW, multiplyMXFP4x8AVX512BW},
+		quant.Q2_K:    {multiplyQ2_Kx1AVX512BW, multiplyQ2_Kx2AVX512BW, multiplyQ2_Kx3AVX512BW, multiplyQ2_Kx4AVX512BW, multiplyQ2_Kx5AVX512BW, multiplyQ2_Kx6AVX512BW, multiplyQ2_Kx7AVX512BW, multiplyQ2_Kx8AVX512BW},
+		quant.Q3_K:    {multiplyQ3_Kx1AVX512BW, multiplyQ3_Kx2AVX512BW, multiplyQ3_Kx3AVX512BW, multiplyQ3_Kx4AVX512BW, multiplyQ3_Kx5AVX512BW, multiplyQ3_Kx6AVX512BW, multiplyQ3_Kx7AVX512BW, multiplyQ3_Kx8AVX512BW},
+		quant.Q4_0:    {multiplyQ4_0x1AVX512BW, multiplyQ4_0x2AVX512BW, multiplyQ4_0x3AVX512BW, multiplyQ4_0x4AVX512BW, multiplyQ4_0x5AVX512BW, multiplyQ4_0x6AVX512BW, multiplyQ4_0x7AVX512BW, multiplyQ4_0x8AVX512BW},
+		quant.Q4_1:    {multiplyQ4_1x1AVX512BW, multiplyQ4_1x2AVX512BW, multiplyQ4_1x3AVX512BW, multiplyQ4_1x4AVX512BW, multiplyQ4_1x5AVX512BW, multiplyQ4_1x6AVX512BW, multiplyQ4_1x7AVX512BW, multiplyQ4_1x8AVX512BW},
+		quant.Q4_K:    {multiplyQ4_Kx1AVX512BW, multiplyQ4_Kx2AVX512BW, multiplyQ4_Kx3AVX512BW, multiplyQ4_Kx4AVX512BW, multiplyQ4_Kx5AVX512BW, multiplyQ4_Kx6AVX512BW, multiplyQ4_Kx7AVX512BW, multiplyQ4_Kx8AVX512BW},
+		quant.Q5_0:    {multiplyQ5_0x1AVX512BW, multiplyQ5_0x2AVX512BW, multiplyQ5_0x3AVX512BW, multiplyQ5_0x4AVX512BW, multiplyQ5_0x5AVX512BW, multiplyQ5_0x6AVX512BW, multiplyQ5_0x7AVX512BW, multiplyQ5_0x8AVX512BW},
+		quant.Q5_1:    {multiplyQ5_1x1AVX512BW, multiplyQ5_1x2AVX512BW, multiplyQ5_1x3AVX512BW, multiplyQ5_1x4AVX512BW, multiplyQ5_1x5AVX512BW, multiplyQ5_1x6AVX512BW, multiplyQ5_1x7AVX512BW, multiplyQ5_1x8AVX512BW},
+		quant.Q5_K:    {multiplyQ5_Kx1AVX512BW, multiplyQ5_Kx2AVX512BW, multiplyQ5_Kx3AVX512BW, multiplyQ5_Kx4AVX512BW, multiplyQ5_Kx5AVX512BW, multiplyQ5_Kx6AVX512BW, multiplyQ5_Kx7AVX512BW, multiplyQ5_Kx8AVX512BW},
+		quant.Q6_K:    {multiplyQ6_Kx1AVX512BW, multiplyQ6_Kx2AVX512BW, multiplyQ6_Kx3AVX512BW, multiplyQ6_Kx4AVX512BW, multiplyQ6_Kx5AVX512BW, multiplyQ6_Kx6AVX512BW, multiplyQ6_Kx7AVX512BW, multiplyQ6_Kx8AVX512BW},
+		quant.Q8_0:    {multiplyQ8_0x1AVX512BW, multiplyQ8_0x2AVX512BW, multiplyQ8_0x3AVX512BW, multiplyQ8_0x4AVX512BW, multiplyQ8_0x5AVX512BW, multiplyQ8_0x6AVX512BW, multiplyQ8_0x7AVX512BW, multiplyQ8_0x8AVX512BW},
+	},
+	Name: "avx512bw",
+	Pack: map[quant.Format]func(dst, src []byte){
+		quant.IQ2_S:   packIQ2_SAVX2,
+		quant.IQ2_XS:  packIQ2_XSAVX2,
+		quant.IQ2_XXS: packIQ2_XXSAVX2,
+		quant.IQ3_S:   packIQ3_SAVX2,
+		quant.IQ3_XXS: packIQ3_XXSAVX2,
+		quant.IQ4_NL:  packIQ4_NLAVX2,
+		quant.IQ4_XS:  packIQ4_XSAVX2,
+		quant.MXFP4:   packMXFP4AVX2,
+		quant.Q2_K:    packQ2_KAVX2,
+		quant.Q3_K:    packQ3_KAVX2,
+		quant.Q4_0:    packQ4_0AVX2,
+		quant.Q4_1:    packQ4_1AVX2,
+		quant.Q4_K:    packQ4_KAVX2,
+		quant.Q5_0:    packQ5_0AVX2,
+		quant.Q5_1:    packQ5_1AVX2,
+		quant.Q5_K:    packQ5_KAVX2,
+		quant.Q6_K:    packQ6_KAVX2,
+		quant.Q8_0:    packQ8_0AVX2,
+	},
+	Peak: peakAVX512BW,
+	Prepare: map[int]func(dst []byte, x []float32, token, tokens int, sumFactor int32){
+		256: prepare256AVX2,
+		32:  prepare32AVX2,
+		8:   prepare8AVX2,
+	},
+	PrepareApart: map[int]func(dst []byte, x []float32, token, tokens int, sumFactor int32){
+		256: prepareApart256AVX2,
+		32:  prepareApart32AVX2,
 	},
 	Quantize: map[quant.Format]func(dst, src []byte){
 		quant.Q4_0: quantizeQ4_0AVX2,

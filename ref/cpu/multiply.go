@@ -45,6 +45,10 @@ func (s *pass) multiply(op *ref.Multiply) func() {
 		m.results = append(m.results, compiled)
 	}
 	first := m.results[0]
+	most := len(first.kernels)
+	for _, r := range m.results {
+		most = min(most, len(r.kernels))
+	}
 	if s.tuners[first.Format] == nil {
 		s.tuners[first.Format] = make([]tuner, len(first.kernels))
 	}
@@ -53,7 +57,7 @@ func (s *pass) multiply(op *ref.Multiply) func() {
 	prepare, tiles := m.prepare, m.tiles
 	return func() {
 		if m.tokens.count = s.count(op.X); m.tokens.count > 0 {
-			m.groups = ceilDiv(m.tokens.count, len(first.kernels))
+			m.groups = ceilDiv(m.tokens.count, most)
 			m.forms.place(&s.operands, m.tokens.count)
 			s.pool.run(m.groups*m.chunks(), prepare)
 			m.runItems(tiles)

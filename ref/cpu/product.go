@@ -17,7 +17,7 @@ const itemBytes = 192 << 10
 type form struct {
 	tile.Operand
 	steps   int
-	prepare func(dst []byte, x []float32, token, tokens int, sumFactor int32)
+	prepare tile.Prepare
 	data    []byte
 }
 
@@ -70,10 +70,11 @@ type product struct {
 // product adds the form that a matrix needs to an operand's, unless it is among them.
 func (s *pass) product(by model.Linear, operand *forms, out *ref.Values) product {
 	x := s.matrices[by.Matrix]
-	index := slices.IndexFunc(*operand, func(f *form) bool { return f.Operand == x.layout.Operand })
+	needed, prepare := s.kernels.Operand(x.layout)
+	index := slices.IndexFunc(*operand, func(f *form) bool { return f.Operand == needed })
 	if index < 0 {
 		index = len(*operand)
-		*operand = append(*operand, &form{Operand: x.layout.Operand, steps: x.steps, prepare: s.kernels.Prepare[x.layout.Columns]})
+		*operand = append(*operand, &form{Operand: needed, steps: x.steps, prepare: prepare})
 	}
 	return product{matrix: x, form: (*operand)[index], out: out, bias: paddedCopy(by.Bias)}
 }

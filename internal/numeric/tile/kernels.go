@@ -12,7 +12,9 @@ type Kernels struct {
 	Multiply map[quant.Format][]func(*Product)
 	// Prepare has, for each Operand.Columns, the kernel that writes x, a whole
 	// number of steps, as one of the tokens interleaved in dst.
-	Prepare map[int]func(dst []byte, x []float32, token, tokens int, sumFactor int32)
+	Prepare map[int]Prepare
+	// PrepareApart is like that, with SignsApart. A tier whose products are of 16 bits has it.
+	PrepareApart map[int]Prepare
 
 	// These speed up loading, and may lack any format. Pack does the work of the
 	// function Pack. Quantize does that of quant's, from clean BF16 weights.
@@ -62,6 +64,17 @@ type Kernels struct {
 	// Peak measures arithmetic. It does PeakMultiplyAdds multiply-adds of bytes in each of so many
 	// rounds, on registers alone, with the fastest instructions that Multiply has.
 	Peak func(rounds int)
+}
+
+// Prepare is a kernel that writes an operand.
+type Prepare = func(dst []byte, x []float32, token, tokens int, sumFactor int32)
+
+// Operand returns what the Multiply kernels of a layout read, and the kernel that writes it.
+func (k *Kernels) Operand(l Layout) (Operand, Prepare) {
+	if k.PrepareApart != nil && l.Saturates() {
+		return l.Operand.Apart(), k.PrepareApart[l.Columns]
+	}
+	return l.Operand, k.Prepare[l.Columns]
 }
 
 // PeakMultiplyAdds is the work in one round of a Peak kernel.

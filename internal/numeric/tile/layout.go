@@ -9,6 +9,7 @@
 package tile
 
 import (
+	"math"
 	"math/bits"
 	"slices"
 
@@ -131,6 +132,28 @@ func (p Plane) Place(chunk int) (at, shift int) {
 type Operand struct {
 	Columns, Pieces, TailBytes int
 	SumFactor                  int32 // of the sum in the tail of a block of 32
+
+	// With SignsApart, a piece has its codes' sizes, and then a byte for each: 0x7f if the code
+	// is negative, or else 0x80. A weight plus 128, XORed with that byte, is w or −w−1. So the
+	// tail's sums, which are then of the negative codes' sizes alone, complete the product.
+	SignsApart bool
+}
+
+// Apart returns the operand with SignsApart.
+func (o Operand) Apart() Operand {
+	o.SignsApart, o.SumFactor = true, 1
+	return o
+}
+
+// Saturates reports whether two products of the format's unsigned codes can exceed 16 bits.
+func (l Layout) Saturates() bool { return 2*127*l.Largest > math.MaxInt16 }
+
+// PieceBytes is the size of one token's piece.
+func (o Operand) PieceBytes() int {
+	if o.SignsApart {
+		return 2 * PieceBytes
+	}
+	return PieceBytes
 }
 
 // What a tail holds.
@@ -142,7 +165,7 @@ const (
 )
 
 // StepBytes is the size of one token's step.
-func (o Operand) StepBytes() int { return o.Pieces*PieceBytes + o.TailBytes }
+func (o Operand) StepBytes() int { return o.Pieces*o.PieceBytes() + o.TailBytes }
 
 // Steps is the number of steps in so many columns. A last, partial step of
 // floats is filled with zeros.
