@@ -302,24 +302,26 @@ func (m *multiplier) dotSums() []vectors {
 	return lows
 }
 
-// floats returns new registers with an F16 of each of the panel's rows.
-func (m *multiplier) floats(offset int) vectors {
-	v := m.gather(m.width, vectorBytes/2, at(m.halves, offset), vectorBytes/2)
+// floats returns new registers with an F16 of each row, for so many of the panel's registers from one on.
+func (m *multiplier) floats(offset, first, count int) vectors {
+	const bytes = vectorBytes / 2
+	v := m.gather(count, bytes, at(m.halves, offset+first*bytes), bytes)
 	m.do(fcvtl, v, v)
 	return v
 }
 
-// factor returns new registers with each row's D.
-func (m *multiplier) factor() (d vectors) {
+// factor is like floats, with each row's D.
+func (m *multiplier) factor(first, count int) (d vectors) {
 	shift := m.traits.DShift
 	if m.traits.DIsExponent {
-		d = m.gather(m.width, vectorBytes/4, at(m.halves, 0), vectorBytes/4)
+		const bytes = vectorBytes / 4
+		d = m.gather(count, bytes, at(m.halves, first*bytes), bytes)
 		m.do(uxtlBytes, d, d)
 		m.do(uxtl, d, d)
 		m.do(shl.with(23), d, d)
 		shift = 1 // its bias is one more than a float's
 	} else {
-		d = m.floats(0)
+		d = m.floats(0, first, count)
 	}
 	if shift != 0 { // not a constant: the tokens may leave no register to hold one
 		m.scope(func() {
@@ -334,9 +336,9 @@ func (m *multiplier) factor() (d vectors) {
 // terms turns each token's dot into (D·dot + M·low)·scale. In a format with
 // minimums, it calls timesLow for M·low.
 func (m *multiplier) terms(dots []vectors, timesLow func(token int, minimum vectors) vectors) {
-	d, minimum := m.factor(), vectors(nil)
+	d, minimum := m.factor(0, m.width), vectors(nil)
 	if m.traits.HasMin {
-		minimum = m.floats(m.layout.MAt)
+		minimum = m.floats(m.layout.MAt, 0, m.width)
 	}
 	for token, dot := range dots {
 		m.scope(func() {

@@ -62,9 +62,9 @@ func (a *assembler) multiplyKernels(format quant.Format, set isa, fewest int) (n
 // panelWidth is as many registers of rows as leave room for the tokens' sums.
 func panelWidth(format quant.Format, set isa, tokens int) int {
 	switch {
-	case set == i8mm: // it holds a whole piece of the panel
+	case set == i8mm && format.Traits().ScaleBits > 0:
 		return 1
-	case tokens == 1, format.IsFloat() && tokens <= 4:
+	case tokens == 1, set == i8mm && tokens == 2, format.IsFloat() && tokens <= 4:
 		return 4
 	case tokens <= 4, format.IsFloat():
 		return 2

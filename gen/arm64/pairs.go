@@ -9,7 +9,7 @@ import (
 // The integer products with i8mm. SMMLA multiplies two rows by two tokens over an
 // octet, which is 8 columns: twice the work of SDOT.
 //
-// A panel is four rows. Zipping two chunks of it makes an octet, in a register for each two rows.
+// A kernel takes four rows at a time. Zipping two chunks of them makes an octet, in a register for each two rows.
 // Prepare interleaves the octets of each pair of tokens. So a pair's sums are two registers, each
 // of one row for both tokens and then of the next row. They stay in that order until the span ends.
 //
@@ -61,7 +61,7 @@ func (a *assembler) zip(to, x, y vectors) {
 	a.do(zip2, to.at(1), x, y)
 }
 
-// rowFactors is a value for each of the panel's rows, in the order of a pair's sums and in that of an odd token's.
+// rowFactors is a value for each of four rows, in the order of a pair's sums and in that of an odd token's.
 type rowFactors struct{ paired, odd vectors }
 
 // like returns the register that goes with each of some sums.
@@ -79,20 +79,26 @@ func (m *multiplier) zipped(v vectors) rowFactors {
 	return f
 }
 
-// byToken turns pairs' sums into each token's, in place.
-func (m *multiplier) byToken(sums vectors) []vectors {
-	for pair := range m.count / 2 {
-		m.scope(func() {
-			upper, lower := sums.pair(pair).at(0), sums.pair(pair).at(1)
-			first := m.result(uzp1, 1, upper, lower)
-			m.do(uzp2, lower, upper, lower)
-			m.do(orr, upper, first, first)
-		})
+// byToken turns the pairs' sums, for each of the panel's registers, into each token's. It works in place.
+func (m *multiplier) byToken(parts ...vectors) []vectors {
+	tokens := make([]vectors, m.count)
+	for _, sums := range parts {
+		for pair := range m.count / 2 {
+			m.scope(func() {
+				upper, lower := sums.pair(pair).at(0), sums.pair(pair).at(1)
+				first := m.result(uzp1, 1, upper, lower)
+				m.do(uzp2, lower, upper, lower)
+				m.do(orr, upper, first, first)
+			})
+		}
+		for token, r := range sums {
+			tokens[token] = append(tokens[token], r)
+		}
 	}
-	return slices.Collect(slices.Chunk(sums, 1))
+	return tokens
 }
 
-// octets returns new registers with a piece of the panel. Only blocks of 32 keep their codes' offset.
+// octets returns new registers with a piece of four rows. Only blocks of 32 keep their codes' offset.
 func (m *multiplier) octets(codes address) vectors {
 	w := m.vectors(pieceOctets * pairWidth)
 	if m.layout.Grid != nil { // its two chunks share a vector, so they are unpacked first
@@ -147,7 +153,7 @@ func (m *multiplier) addPlane(w vectors, plane tile.Plane, codes address) {
 }
 
 // dotPairs returns new registers with the products of some octets, from one on, and some tokens, from a pair on.
-// It calls start with the first register of each pair's, and then with the second.
+// start fills the first register of each pair, and then the second.
 func (m *multiplier) dotPairs(w vectors, operand register, firstPair, tokens, firstOctet, octets int, start func(vectors)) vectors {
 	product := smmla
 	if m.traits.Bits == 8 {
@@ -251,36 +257,44 @@ func (m *multiplier) spreadTails(operand, steps register) {
 
 // plainPairs returns each token's sum over so many blocks of 32.
 func (m *multiplier) plainPairs(steps register) []vectors {
-	sums, step := m.result(zero, m.count), m.copyOf(m.scratch)
+	parts, step := m.zeros(m.width, m.count), m.copyOf(m.scratch)
 	m.eachStep(steps, func() {
-		w, d, minimum, bias := m.octets(m.codes), m.zipped(m.factor()), rowFactors{}, m.float(floatBias)
-		if m.traits.HasMin {
-			minimum = m.zipped(m.floats(m.layout.MAt))
+		for part, sums := range parts {
+			m.scope(func() { m.addPlainPairs(sums, part, step) })
 		}
-		m.eachPairs(sums, func(first int, sums vectors) {
-			// field returns the register that goes with each of the sums.
-			field := func(field int) (like vectors) {
-				for _, r := range m.loaded(pairsIn(len(sums)), m.spread(step, field, first)) {
-					like = append(like, r, r)
-				}
-				return like
-			}
-			dots := m.dotPairs(w, m.operand, first, len(sums), 0, pieceOctets, func(v vectors) {
-				if m.traits.Offset == 0 {
-					m.do(orr, v, bias, bias)
-				} else {
-					m.load(v, m.spread(step, spreadSum, first))
-				}
-			})
-			m.do(fsub, dots, dots, bias)
-			m.do(fmul, dots, dots, d.like(dots))
-			if m.traits.HasMin { // a product of 11 bits and 12 is exact, so it may be fused
-				m.scope(func() { m.do(fmla, dots, minimum.like(dots), field(spreadSum)) })
-			}
-			m.do(fmul, dots, dots, field(spreadScale))
-			m.do(fadd, sums, sums, dots)
-		})
 		m.advance(m.spreadBytes(), step)
 	})
-	return m.byToken(sums)
+	return m.byToken(parts...)
+}
+
+// addPlainPairs adds a block's terms to the sums of one of the panel's registers.
+func (m *multiplier) addPlainPairs(sums vectors, part int, step register) {
+	w, d, minimum := m.octets(m.codes.plus(part*vectorBytes)), m.zipped(m.factor(part, 1)), rowFactors{}
+	if m.traits.HasMin {
+		minimum = m.zipped(m.floats(m.layout.MAt, part, 1))
+	}
+	bias := m.float(floatBias)
+	m.eachPairs(sums, func(first int, sums vectors) {
+		// field returns the register that goes with each of the sums.
+		field := func(field int) (like vectors) {
+			for _, r := range m.loaded(pairsIn(len(sums)), m.spread(step, field, first)) {
+				like = append(like, r, r)
+			}
+			return like
+		}
+		dots := m.dotPairs(w, m.operand, first, len(sums), 0, pieceOctets, func(v vectors) {
+			if m.traits.Offset == 0 {
+				m.do(orr, v, bias, bias)
+			} else {
+				m.load(v, m.spread(step, spreadSum, first))
+			}
+		})
+		m.do(fsub, dots, dots, bias)
+		m.do(fmul, dots, dots, d.like(dots))
+		if m.traits.HasMin { // a product of 11 bits and 12 is exact, so it may be fused
+			m.scope(func() { m.do(fmla, dots, minimum.like(dots), field(spreadSum)) })
+		}
+		m.do(fmul, dots, dots, field(spreadScale))
+		m.do(fadd, sums, sums, dots)
+	})
 }

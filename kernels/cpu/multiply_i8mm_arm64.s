@@ -682,7 +682,6 @@ TEXT ·multiplyQ8_0x2I8MM(SB), $1800-8
 	MOVD 64(R1), R1
 	MOVD p+0(FP), R2
 	MOVD 72(R2), R2
-	LSR $2, R2
 	MOVD p+0(FP), R3
 	MOVD 0(R3), R3
 	MOVD $0, R4
@@ -720,82 +719,231 @@ tails3:
 	SUBS $1, R11
 	BGT tails3
 	MOVD $0, R9
-	MOVD $64, R10
-panel4:
-	ADD R9, R3, R11
-	ADD R9>>1, R3, R12
-	MOVD R6, R13
-	ADD R9, R0, R14
+	ADD R9, R3, R10
+	ADD R9>>1, R3, R11
+	MOVD R6, R12
+	ADD R9, R0, R13
 	WORD $0x6f00e400 // movi v0.2d, #0x0
 	WORD $0x6f00e401 // movi v1.2d, #0x0
-	MOVD R0, R15
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	MOVD R0, R14
 	MOVD $c0000404b<>(SB), R17
 	FMOVQ 0(R17), F31
-	MOVD R8, R19
-step5:
+	MOVD R8, R15
+step4:
 	PRFM 0(R1), PLDL1KEEP
 	PRFM 64(R1), PLDL1KEEP
 	PRFM 128(R1), PLDL1KEEP
+	PRFM 192(R1), PLDL1KEEP
+	PRFM 256(R1), PLDL1KEEP
+	PRFM 320(R1), PLDL1KEEP
+	PRFM 384(R1), PLDL1KEEP
+	PRFM 448(R1), PLDL1KEEP
+	PRFM 512(R1), PLDL1KEEP
 	ADD R2, R1
-	FMOVQ 32(R11), F10
-	FMOVQ 96(R11), F11
-	WORD $0x4e8b3942 // zip1 v2.4s, v10.4s, v11.4s
-	WORD $0x4e8b7943 // zip2 v3.4s, v10.4s, v11.4s
-	FMOVQ 160(R11), F10
-	FMOVQ 224(R11), F11
-	WORD $0x4e8b3944 // zip1 v4.4s, v10.4s, v11.4s
-	WORD $0x4e8b7945 // zip2 v5.4s, v10.4s, v11.4s
-	FMOVQ 288(R11), F10
-	FMOVQ 352(R11), F11
-	WORD $0x4e8b3946 // zip1 v6.4s, v10.4s, v11.4s
-	WORD $0x4e8b7947 // zip2 v7.4s, v10.4s, v11.4s
-	FMOVQ 416(R11), F10
-	FMOVQ 480(R11), F11
-	WORD $0x4e8b3948 // zip1 v8.4s, v10.4s, v11.4s
-	WORD $0x4e8b7949 // zip2 v9.4s, v10.4s, v11.4s
-	FMOVD 0(R12), F10
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e8a394b // zip1 v11.4s, v10.4s, v10.4s
-	WORD $0x4e8a794a // zip2 v10.4s, v10.4s, v10.4s
-	FMOVQ 1552(R15), F12
-	FMOVQ 1552(R15), F13
-	FLDPQ 0(R13), (F14, F15)
-	WORD $0x4e8eac4c // usmmla v12.4s, v2.16b, v14.16b
-	WORD $0x4e8eac6d // usmmla v13.4s, v3.16b, v14.16b
-	WORD $0x4e8fac8c // usmmla v12.4s, v4.16b, v15.16b
-	WORD $0x4e8facad // usmmla v13.4s, v5.16b, v15.16b
-	FLDPQ 32(R13), (F14, F15)
-	WORD $0x4e8eaccc // usmmla v12.4s, v6.16b, v14.16b
-	WORD $0x4e8eaced // usmmla v13.4s, v7.16b, v14.16b
-	WORD $0x4e8fad0c // usmmla v12.4s, v8.16b, v15.16b
-	WORD $0x4e8fad2d // usmmla v13.4s, v9.16b, v15.16b
-	WORD $0x4ebfd58c // fsub v12.4s, v12.4s, v31.4s
-	WORD $0x4ebfd5ad // fsub v13.4s, v13.4s, v31.4s
-	WORD $0x6e2bdd8c // fmul v12.4s, v12.4s, v11.4s
-	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
-	FMOVQ 1536(R15), F14
-	WORD $0x6e2edd8c // fmul v12.4s, v12.4s, v14.4s
-	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
-	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
-	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
-	ADD $32, R15
+	FMOVQ 32(R10), F16
+	FMOVQ 96(R10), F17
+	WORD $0x4e913a08 // zip1 v8.4s, v16.4s, v17.4s
+	WORD $0x4e917a09 // zip2 v9.4s, v16.4s, v17.4s
+	FMOVQ 160(R10), F16
+	FMOVQ 224(R10), F17
+	WORD $0x4e913a0a // zip1 v10.4s, v16.4s, v17.4s
+	WORD $0x4e917a0b // zip2 v11.4s, v16.4s, v17.4s
+	FMOVQ 288(R10), F16
+	FMOVQ 352(R10), F17
+	WORD $0x4e913a0c // zip1 v12.4s, v16.4s, v17.4s
+	WORD $0x4e917a0d // zip2 v13.4s, v16.4s, v17.4s
+	FMOVQ 416(R10), F16
+	FMOVQ 480(R10), F17
+	WORD $0x4e913a0e // zip1 v14.4s, v16.4s, v17.4s
+	WORD $0x4e917a0f // zip2 v15.4s, v16.4s, v17.4s
+	FMOVD 0(R11), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVQ 1552(R14), F18
+	FMOVQ 1552(R14), F19
+	FLDPQ 0(R12), (F20, F21)
+	WORD $0x4e94ad12 // usmmla v18.4s, v8.16b, v20.16b
+	WORD $0x4e94ad33 // usmmla v19.4s, v9.16b, v20.16b
+	WORD $0x4e95ad52 // usmmla v18.4s, v10.16b, v21.16b
+	WORD $0x4e95ad73 // usmmla v19.4s, v11.16b, v21.16b
+	FLDPQ 32(R12), (F20, F21)
+	WORD $0x4e94ad92 // usmmla v18.4s, v12.16b, v20.16b
+	WORD $0x4e94adb3 // usmmla v19.4s, v13.16b, v20.16b
+	WORD $0x4e95add2 // usmmla v18.4s, v14.16b, v21.16b
+	WORD $0x4e95adf3 // usmmla v19.4s, v15.16b, v21.16b
+	WORD $0x4ebfd652 // fsub v18.4s, v18.4s, v31.4s
+	WORD $0x4ebfd673 // fsub v19.4s, v19.4s, v31.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	FMOVQ 1536(R14), F20
+	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
+	WORD $0x4e33d421 // fadd v1.4s, v1.4s, v19.4s
+	FMOVQ 48(R10), F16
+	FMOVQ 112(R10), F17
+	WORD $0x4e913a08 // zip1 v8.4s, v16.4s, v17.4s
+	WORD $0x4e917a09 // zip2 v9.4s, v16.4s, v17.4s
+	FMOVQ 176(R10), F16
+	FMOVQ 240(R10), F17
+	WORD $0x4e913a0a // zip1 v10.4s, v16.4s, v17.4s
+	WORD $0x4e917a0b // zip2 v11.4s, v16.4s, v17.4s
+	FMOVQ 304(R10), F16
+	FMOVQ 368(R10), F17
+	WORD $0x4e913a0c // zip1 v12.4s, v16.4s, v17.4s
+	WORD $0x4e917a0d // zip2 v13.4s, v16.4s, v17.4s
+	FMOVQ 432(R10), F16
+	FMOVQ 496(R10), F17
+	WORD $0x4e913a0e // zip1 v14.4s, v16.4s, v17.4s
+	WORD $0x4e917a0f // zip2 v15.4s, v16.4s, v17.4s
+	FMOVD 8(R11), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVQ 1552(R14), F18
+	FMOVQ 1552(R14), F19
+	FLDPQ 0(R12), (F20, F21)
+	WORD $0x4e94ad12 // usmmla v18.4s, v8.16b, v20.16b
+	WORD $0x4e94ad33 // usmmla v19.4s, v9.16b, v20.16b
+	WORD $0x4e95ad52 // usmmla v18.4s, v10.16b, v21.16b
+	WORD $0x4e95ad73 // usmmla v19.4s, v11.16b, v21.16b
+	FLDPQ 32(R12), (F20, F21)
+	WORD $0x4e94ad92 // usmmla v18.4s, v12.16b, v20.16b
+	WORD $0x4e94adb3 // usmmla v19.4s, v13.16b, v20.16b
+	WORD $0x4e95add2 // usmmla v18.4s, v14.16b, v21.16b
+	WORD $0x4e95adf3 // usmmla v19.4s, v15.16b, v21.16b
+	WORD $0x4ebfd652 // fsub v18.4s, v18.4s, v31.4s
+	WORD $0x4ebfd673 // fsub v19.4s, v19.4s, v31.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	FMOVQ 1536(R14), F20
+	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	FMOVQ 64(R10), F16
+	FMOVQ 128(R10), F17
+	WORD $0x4e913a08 // zip1 v8.4s, v16.4s, v17.4s
+	WORD $0x4e917a09 // zip2 v9.4s, v16.4s, v17.4s
+	FMOVQ 192(R10), F16
+	FMOVQ 256(R10), F17
+	WORD $0x4e913a0a // zip1 v10.4s, v16.4s, v17.4s
+	WORD $0x4e917a0b // zip2 v11.4s, v16.4s, v17.4s
+	FMOVQ 320(R10), F16
+	FMOVQ 384(R10), F17
+	WORD $0x4e913a0c // zip1 v12.4s, v16.4s, v17.4s
+	WORD $0x4e917a0d // zip2 v13.4s, v16.4s, v17.4s
+	FMOVQ 448(R10), F16
+	FMOVQ 512(R10), F17
+	WORD $0x4e913a0e // zip1 v14.4s, v16.4s, v17.4s
+	WORD $0x4e917a0f // zip2 v15.4s, v16.4s, v17.4s
+	FMOVD 16(R11), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVQ 1552(R14), F18
+	FMOVQ 1552(R14), F19
+	FLDPQ 0(R12), (F20, F21)
+	WORD $0x4e94ad12 // usmmla v18.4s, v8.16b, v20.16b
+	WORD $0x4e94ad33 // usmmla v19.4s, v9.16b, v20.16b
+	WORD $0x4e95ad52 // usmmla v18.4s, v10.16b, v21.16b
+	WORD $0x4e95ad73 // usmmla v19.4s, v11.16b, v21.16b
+	FLDPQ 32(R12), (F20, F21)
+	WORD $0x4e94ad92 // usmmla v18.4s, v12.16b, v20.16b
+	WORD $0x4e94adb3 // usmmla v19.4s, v13.16b, v20.16b
+	WORD $0x4e95add2 // usmmla v18.4s, v14.16b, v21.16b
+	WORD $0x4e95adf3 // usmmla v19.4s, v15.16b, v21.16b
+	WORD $0x4ebfd652 // fsub v18.4s, v18.4s, v31.4s
+	WORD $0x4ebfd673 // fsub v19.4s, v19.4s, v31.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	FMOVQ 1536(R14), F20
+	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
+	WORD $0x4e33d4a5 // fadd v5.4s, v5.4s, v19.4s
+	FMOVQ 80(R10), F16
+	FMOVQ 144(R10), F17
+	WORD $0x4e913a08 // zip1 v8.4s, v16.4s, v17.4s
+	WORD $0x4e917a09 // zip2 v9.4s, v16.4s, v17.4s
+	FMOVQ 208(R10), F16
+	FMOVQ 272(R10), F17
+	WORD $0x4e913a0a // zip1 v10.4s, v16.4s, v17.4s
+	WORD $0x4e917a0b // zip2 v11.4s, v16.4s, v17.4s
+	FMOVQ 336(R10), F16
+	FMOVQ 400(R10), F17
+	WORD $0x4e913a0c // zip1 v12.4s, v16.4s, v17.4s
+	WORD $0x4e917a0d // zip2 v13.4s, v16.4s, v17.4s
+	FMOVQ 464(R10), F16
+	FMOVQ 528(R10), F17
+	WORD $0x4e913a0e // zip1 v14.4s, v16.4s, v17.4s
+	WORD $0x4e917a0f // zip2 v15.4s, v16.4s, v17.4s
+	FMOVD 24(R11), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVQ 1552(R14), F18
+	FMOVQ 1552(R14), F19
+	FLDPQ 0(R12), (F20, F21)
+	WORD $0x4e94ad12 // usmmla v18.4s, v8.16b, v20.16b
+	WORD $0x4e94ad33 // usmmla v19.4s, v9.16b, v20.16b
+	WORD $0x4e95ad52 // usmmla v18.4s, v10.16b, v21.16b
+	WORD $0x4e95ad73 // usmmla v19.4s, v11.16b, v21.16b
+	FLDPQ 32(R12), (F20, F21)
+	WORD $0x4e94ad92 // usmmla v18.4s, v12.16b, v20.16b
+	WORD $0x4e94adb3 // usmmla v19.4s, v13.16b, v20.16b
+	WORD $0x4e95add2 // usmmla v18.4s, v14.16b, v21.16b
+	WORD $0x4e95adf3 // usmmla v19.4s, v15.16b, v21.16b
+	WORD $0x4ebfd652 // fsub v18.4s, v18.4s, v31.4s
+	WORD $0x4ebfd673 // fsub v19.4s, v19.4s, v31.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	FMOVQ 1536(R14), F20
+	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	ADD $32, R14
+	ADD $544, R10
 	ADD $544, R11
-	ADD $544, R12
-	ADD $80, R13
-	SUBS $1, R19
-	BGT step5
-	WORD $0x4e811802 // uzp1 v2.4s, v0.4s, v1.4s
+	ADD $80, R12
+	SUBS $1, R15
+	BGT step4
+	WORD $0x4e811808 // uzp1 v8.4s, v0.4s, v1.4s
 	WORD $0x4e815801 // uzp2 v1.4s, v0.4s, v1.4s
-	WORD $0x4ea21c40 // orr v0.16b, v2.16b, v2.16b
-	FMOVQ 0(R14), F2
-	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
-	FMOVQ F0, 0(R14)
-	FMOVQ 64(R14), F2
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	FMOVQ F1, 64(R14)
-	ADD $16, R9
-	SUBS $16, R10
-	BGT panel4
+	WORD $0x4ea81d00 // orr v0.16b, v8.16b, v8.16b
+	WORD $0x4e831848 // uzp1 v8.4s, v2.4s, v3.4s
+	WORD $0x4e835843 // uzp2 v3.4s, v2.4s, v3.4s
+	WORD $0x4ea81d02 // orr v2.16b, v8.16b, v8.16b
+	WORD $0x4e851888 // uzp1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e855885 // uzp2 v5.4s, v4.4s, v5.4s
+	WORD $0x4ea81d04 // orr v4.16b, v8.16b, v8.16b
+	WORD $0x4e8718c8 // uzp1 v8.4s, v6.4s, v7.4s
+	WORD $0x4e8758c7 // uzp2 v7.4s, v6.4s, v7.4s
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
+	FLDPQ 0(R13), (F8, F9)
+	FLDPQ 32(R13), (F10, F11)
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	WORD $0x4e2ad484 // fadd v4.4s, v4.4s, v10.4s
+	WORD $0x4e2bd4c6 // fadd v6.4s, v6.4s, v11.4s
+	FSTPQ (F0, F2), 0(R13)
+	FSTPQ (F4, F6), 32(R13)
+	FLDPQ 64(R13), (F8, F9)
+	FLDPQ 96(R13), (F10, F11)
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	WORD $0x4e2ad4a5 // fadd v5.4s, v5.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	FSTPQ (F1, F3), 64(R13)
+	FSTPQ (F5, F7), 96(R13)
 	MOVD $544, R9
 	MADD R8, R3, R9, R3
 	MOVD $640, R10
@@ -819,10 +967,10 @@ step5:
 	MOVD R0, R10
 	MOVD R4, R11
 	MOVD $2, R12
-token6:
+token5:
 	FLDPQ 0(R10), (F0, F1)
 	FLDPQ 32(R10), (F2, F3)
-	CBZ R8, skip7
+	CBZ R8, skip6
 	ADD R4, R8, R13
 	FLDPQ 0(R13), (F4, F5)
 	FLDPQ 32(R13), (F6, F7)
@@ -830,8 +978,8 @@ token6:
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-skip7:
-	CBZ R9, skip8
+skip6:
+	CBZ R9, skip7
 	ADD R11, R9, R13
 	FLDPQ 0(R13), (F4, F5)
 	FLDPQ 32(R13), (F6, F7)
@@ -839,7 +987,7 @@ skip7:
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-skip8:
+skip7:
 	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
 	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
 	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
@@ -862,7 +1010,7 @@ skip8:
 	ADD $64, R10
 	ADD R7, R11
 	SUBS $1, R12
-	BGT token6
+	BGT token5
 	ADD $64, R4
 	SUBS $1, R5
 	BGT tile1
@@ -875,7 +1023,7 @@ TEXT ·multiplyQ8_0x3I8MM(SB), $2056-8
 	MOVD 64(R1), R1
 	MOVD p+0(FP), R2
 	MOVD 72(R2), R2
-	LSR $2, R2
+	LSR $1, R2
 	MOVD p+0(FP), R3
 	MOVD 0(R3), R3
 	MOVD $0, R4
@@ -931,6 +1079,9 @@ panel4:
 	WORD $0x6f00e400 // movi v0.2d, #0x0
 	WORD $0x6f00e401 // movi v1.2d, #0x0
 	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
 	MOVD R0, R15
 	MOVD $c0000404b<>(SB), R17
 	FMOVQ 0(R17), F31
@@ -939,86 +1090,153 @@ step5:
 	PRFM 0(R1), PLDL1KEEP
 	PRFM 64(R1), PLDL1KEEP
 	PRFM 128(R1), PLDL1KEEP
+	PRFM 192(R1), PLDL1KEEP
+	PRFM 256(R1), PLDL1KEEP
 	ADD R2, R1
-	FMOVQ 32(R11), F11
-	FMOVQ 96(R11), F12
-	WORD $0x4e8c3963 // zip1 v3.4s, v11.4s, v12.4s
-	WORD $0x4e8c7964 // zip2 v4.4s, v11.4s, v12.4s
-	FMOVQ 160(R11), F11
-	FMOVQ 224(R11), F12
-	WORD $0x4e8c3965 // zip1 v5.4s, v11.4s, v12.4s
-	WORD $0x4e8c7966 // zip2 v6.4s, v11.4s, v12.4s
-	FMOVQ 288(R11), F11
-	FMOVQ 352(R11), F12
-	WORD $0x4e8c3967 // zip1 v7.4s, v11.4s, v12.4s
-	WORD $0x4e8c7968 // zip2 v8.4s, v11.4s, v12.4s
-	FMOVQ 416(R11), F11
-	FMOVQ 480(R11), F12
-	WORD $0x4e8c3969 // zip1 v9.4s, v11.4s, v12.4s
-	WORD $0x4e8c796a // zip2 v10.4s, v11.4s, v12.4s
-	FMOVD 0(R12), F11
-	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
-	WORD $0x4e8b396c // zip1 v12.4s, v11.4s, v11.4s
-	WORD $0x4e8b796d // zip2 v13.4s, v11.4s, v11.4s
-	FMOVQ 1568(R15), F14
-	FMOVQ 1584(R15), F15
-	FMOVQ 1568(R15), F16
-	FMOVQ 1584(R15), F17
-	FLDPQ 0(R13), (F18, F19)
-	FLDPD 64(R13), (F20, F21)
-	WORD $0x4e92ac6e // usmmla v14.4s, v3.16b, v18.16b
-	WORD $0x4e94ac6f // usmmla v15.4s, v3.16b, v20.16b
-	WORD $0x4e92ac90 // usmmla v16.4s, v4.16b, v18.16b
-	WORD $0x4e94ac91 // usmmla v17.4s, v4.16b, v20.16b
-	WORD $0x4e93acae // usmmla v14.4s, v5.16b, v19.16b
-	WORD $0x4e95acaf // usmmla v15.4s, v5.16b, v21.16b
-	WORD $0x4e93acd0 // usmmla v16.4s, v6.16b, v19.16b
+	FMOVQ 32(R11), F14
+	FMOVQ 96(R11), F15
+	WORD $0x4e8f39c6 // zip1 v6.4s, v14.4s, v15.4s
+	WORD $0x4e8f79c7 // zip2 v7.4s, v14.4s, v15.4s
+	FMOVQ 160(R11), F14
+	FMOVQ 224(R11), F15
+	WORD $0x4e8f39c8 // zip1 v8.4s, v14.4s, v15.4s
+	WORD $0x4e8f79c9 // zip2 v9.4s, v14.4s, v15.4s
+	FMOVQ 288(R11), F14
+	FMOVQ 352(R11), F15
+	WORD $0x4e8f39ca // zip1 v10.4s, v14.4s, v15.4s
+	WORD $0x4e8f79cb // zip2 v11.4s, v14.4s, v15.4s
+	FMOVQ 416(R11), F14
+	FMOVQ 480(R11), F15
+	WORD $0x4e8f39cc // zip1 v12.4s, v14.4s, v15.4s
+	WORD $0x4e8f79cd // zip2 v13.4s, v14.4s, v15.4s
+	FMOVD 0(R12), F14
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e8e39cf // zip1 v15.4s, v14.4s, v14.4s
+	WORD $0x4e8e79d0 // zip2 v16.4s, v14.4s, v14.4s
+	FMOVQ 1568(R15), F17
+	FMOVQ 1584(R15), F18
+	FMOVQ 1568(R15), F19
+	FMOVQ 1584(R15), F20
+	FLDPQ 0(R13), (F21, F22)
+	FLDPD 64(R13), (F23, F24)
 	WORD $0x4e95acd1 // usmmla v17.4s, v6.16b, v21.16b
-	FLDPQ 32(R13), (F18, F19)
-	FLDPD 80(R13), (F20, F21)
-	WORD $0x4e92acee // usmmla v14.4s, v7.16b, v18.16b
-	WORD $0x4e94acef // usmmla v15.4s, v7.16b, v20.16b
-	WORD $0x4e92ad10 // usmmla v16.4s, v8.16b, v18.16b
-	WORD $0x4e94ad11 // usmmla v17.4s, v8.16b, v20.16b
-	WORD $0x4e93ad2e // usmmla v14.4s, v9.16b, v19.16b
-	WORD $0x4e95ad2f // usmmla v15.4s, v9.16b, v21.16b
-	WORD $0x4e93ad50 // usmmla v16.4s, v10.16b, v19.16b
+	WORD $0x4e97acd2 // usmmla v18.4s, v6.16b, v23.16b
+	WORD $0x4e95acf3 // usmmla v19.4s, v7.16b, v21.16b
+	WORD $0x4e97acf4 // usmmla v20.4s, v7.16b, v23.16b
+	WORD $0x4e96ad11 // usmmla v17.4s, v8.16b, v22.16b
+	WORD $0x4e98ad12 // usmmla v18.4s, v8.16b, v24.16b
+	WORD $0x4e96ad33 // usmmla v19.4s, v9.16b, v22.16b
+	WORD $0x4e98ad34 // usmmla v20.4s, v9.16b, v24.16b
+	FLDPQ 32(R13), (F21, F22)
+	FLDPD 80(R13), (F23, F24)
 	WORD $0x4e95ad51 // usmmla v17.4s, v10.16b, v21.16b
-	WORD $0x4e9119ef // uzp1 v15.4s, v15.4s, v17.4s
-	WORD $0x4ebfd5ce // fsub v14.4s, v14.4s, v31.4s
-	WORD $0x4ebfd610 // fsub v16.4s, v16.4s, v31.4s
-	WORD $0x4ebfd5ef // fsub v15.4s, v15.4s, v31.4s
-	WORD $0x6e2cddce // fmul v14.4s, v14.4s, v12.4s
-	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
-	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s
-	FMOVQ 1536(R15), F18
-	FMOVQ 1552(R15), F19
-	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
-	WORD $0x6e32de10 // fmul v16.4s, v16.4s, v18.4s
-	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
-	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
-	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
-	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
+	WORD $0x4e97ad52 // usmmla v18.4s, v10.16b, v23.16b
+	WORD $0x4e95ad73 // usmmla v19.4s, v11.16b, v21.16b
+	WORD $0x4e97ad74 // usmmla v20.4s, v11.16b, v23.16b
+	WORD $0x4e96ad91 // usmmla v17.4s, v12.16b, v22.16b
+	WORD $0x4e98ad92 // usmmla v18.4s, v12.16b, v24.16b
+	WORD $0x4e96adb3 // usmmla v19.4s, v13.16b, v22.16b
+	WORD $0x4e98adb4 // usmmla v20.4s, v13.16b, v24.16b
+	WORD $0x4e941a52 // uzp1 v18.4s, v18.4s, v20.4s
+	WORD $0x4ebfd631 // fsub v17.4s, v17.4s, v31.4s
+	WORD $0x4ebfd673 // fsub v19.4s, v19.4s, v31.4s
+	WORD $0x4ebfd652 // fsub v18.4s, v18.4s, v31.4s
+	WORD $0x6e2fde31 // fmul v17.4s, v17.4s, v15.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	WORD $0x6e2ede52 // fmul v18.4s, v18.4s, v14.4s
+	FMOVQ 1536(R15), F21
+	FMOVQ 1552(R15), F22
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e35de73 // fmul v19.4s, v19.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
+	WORD $0x4e33d421 // fadd v1.4s, v1.4s, v19.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	FMOVQ 48(R11), F14
+	FMOVQ 112(R11), F15
+	WORD $0x4e8f39c6 // zip1 v6.4s, v14.4s, v15.4s
+	WORD $0x4e8f79c7 // zip2 v7.4s, v14.4s, v15.4s
+	FMOVQ 176(R11), F14
+	FMOVQ 240(R11), F15
+	WORD $0x4e8f39c8 // zip1 v8.4s, v14.4s, v15.4s
+	WORD $0x4e8f79c9 // zip2 v9.4s, v14.4s, v15.4s
+	FMOVQ 304(R11), F14
+	FMOVQ 368(R11), F15
+	WORD $0x4e8f39ca // zip1 v10.4s, v14.4s, v15.4s
+	WORD $0x4e8f79cb // zip2 v11.4s, v14.4s, v15.4s
+	FMOVQ 432(R11), F14
+	FMOVQ 496(R11), F15
+	WORD $0x4e8f39cc // zip1 v12.4s, v14.4s, v15.4s
+	WORD $0x4e8f79cd // zip2 v13.4s, v14.4s, v15.4s
+	FMOVD 8(R12), F14
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e8e39cf // zip1 v15.4s, v14.4s, v14.4s
+	WORD $0x4e8e79d0 // zip2 v16.4s, v14.4s, v14.4s
+	FMOVQ 1568(R15), F17
+	FMOVQ 1584(R15), F18
+	FMOVQ 1568(R15), F19
+	FMOVQ 1584(R15), F20
+	FLDPQ 0(R13), (F21, F22)
+	FLDPD 64(R13), (F23, F24)
+	WORD $0x4e95acd1 // usmmla v17.4s, v6.16b, v21.16b
+	WORD $0x4e97acd2 // usmmla v18.4s, v6.16b, v23.16b
+	WORD $0x4e95acf3 // usmmla v19.4s, v7.16b, v21.16b
+	WORD $0x4e97acf4 // usmmla v20.4s, v7.16b, v23.16b
+	WORD $0x4e96ad11 // usmmla v17.4s, v8.16b, v22.16b
+	WORD $0x4e98ad12 // usmmla v18.4s, v8.16b, v24.16b
+	WORD $0x4e96ad33 // usmmla v19.4s, v9.16b, v22.16b
+	WORD $0x4e98ad34 // usmmla v20.4s, v9.16b, v24.16b
+	FLDPQ 32(R13), (F21, F22)
+	FLDPD 80(R13), (F23, F24)
+	WORD $0x4e95ad51 // usmmla v17.4s, v10.16b, v21.16b
+	WORD $0x4e97ad52 // usmmla v18.4s, v10.16b, v23.16b
+	WORD $0x4e95ad73 // usmmla v19.4s, v11.16b, v21.16b
+	WORD $0x4e97ad74 // usmmla v20.4s, v11.16b, v23.16b
+	WORD $0x4e96ad91 // usmmla v17.4s, v12.16b, v22.16b
+	WORD $0x4e98ad92 // usmmla v18.4s, v12.16b, v24.16b
+	WORD $0x4e96adb3 // usmmla v19.4s, v13.16b, v22.16b
+	WORD $0x4e98adb4 // usmmla v20.4s, v13.16b, v24.16b
+	WORD $0x4e941a52 // uzp1 v18.4s, v18.4s, v20.4s
+	WORD $0x4ebfd631 // fsub v17.4s, v17.4s, v31.4s
+	WORD $0x4ebfd673 // fsub v19.4s, v19.4s, v31.4s
+	WORD $0x4ebfd652 // fsub v18.4s, v18.4s, v31.4s
+	WORD $0x6e2fde31 // fmul v17.4s, v17.4s, v15.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	WORD $0x6e2ede52 // fmul v18.4s, v18.4s, v14.4s
+	FMOVQ 1536(R15), F21
+	FMOVQ 1552(R15), F22
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e35de73 // fmul v19.4s, v19.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x4e31d463 // fadd v3.4s, v3.4s, v17.4s
+	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
+	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
 	ADD $64, R15
 	ADD $544, R11
 	ADD $544, R12
 	ADD $120, R13
 	SUBS $1, R19
 	BGT step5
-	WORD $0x4e811803 // uzp1 v3.4s, v0.4s, v1.4s
+	WORD $0x4e811806 // uzp1 v6.4s, v0.4s, v1.4s
 	WORD $0x4e815801 // uzp2 v1.4s, v0.4s, v1.4s
-	WORD $0x4ea31c60 // orr v0.16b, v3.16b, v3.16b
-	FMOVQ 0(R14), F3
-	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
-	FMOVQ F0, 0(R14)
-	FMOVQ 64(R14), F3
-	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
-	FMOVQ F1, 64(R14)
-	FMOVQ 128(R14), F3
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	FMOVQ F2, 128(R14)
-	ADD $16, R9
-	SUBS $16, R10
+	WORD $0x4ea61cc0 // orr v0.16b, v6.16b, v6.16b
+	WORD $0x4e841866 // uzp1 v6.4s, v3.4s, v4.4s
+	WORD $0x4e845864 // uzp2 v4.4s, v3.4s, v4.4s
+	WORD $0x4ea61cc3 // orr v3.16b, v6.16b, v6.16b
+	FLDPQ 0(R14), (F6, F7)
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FSTPQ (F0, F3), 0(R14)
+	FLDPQ 64(R14), (F6, F7)
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+	FSTPQ (F1, F4), 64(R14)
+	FLDPQ 128(R14), (F6, F7)
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FSTPQ (F2, F5), 128(R14)
+	ADD $32, R9
+	SUBS $32, R10
 	BGT panel4
 	MOVD $544, R9
 	MADD R8, R3, R9, R3
@@ -1099,7 +1317,7 @@ TEXT ·multiplyQ8_0x4I8MM(SB), $2056-8
 	MOVD 64(R1), R1
 	MOVD p+0(FP), R2
 	MOVD 72(R2), R2
-	LSR $2, R2
+	LSR $1, R2
 	MOVD p+0(FP), R3
 	MOVD 0(R3), R3
 	MOVD $0, R4
@@ -1157,6 +1375,10 @@ panel4:
 	WORD $0x6f00e401 // movi v1.2d, #0x0
 	WORD $0x6f00e402 // movi v2.2d, #0x0
 	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
 	MOVD R0, R15
 	MOVD $c0000404b<>(SB), R17
 	FMOVQ 0(R17), F31
@@ -1165,95 +1387,169 @@ step5:
 	PRFM 0(R1), PLDL1KEEP
 	PRFM 64(R1), PLDL1KEEP
 	PRFM 128(R1), PLDL1KEEP
+	PRFM 192(R1), PLDL1KEEP
+	PRFM 256(R1), PLDL1KEEP
 	ADD R2, R1
-	FMOVQ 32(R11), F12
-	FMOVQ 96(R11), F13
-	WORD $0x4e8d3984 // zip1 v4.4s, v12.4s, v13.4s
-	WORD $0x4e8d7985 // zip2 v5.4s, v12.4s, v13.4s
-	FMOVQ 160(R11), F12
-	FMOVQ 224(R11), F13
-	WORD $0x4e8d3986 // zip1 v6.4s, v12.4s, v13.4s
-	WORD $0x4e8d7987 // zip2 v7.4s, v12.4s, v13.4s
-	FMOVQ 288(R11), F12
-	FMOVQ 352(R11), F13
-	WORD $0x4e8d3988 // zip1 v8.4s, v12.4s, v13.4s
-	WORD $0x4e8d7989 // zip2 v9.4s, v12.4s, v13.4s
-	FMOVQ 416(R11), F12
-	FMOVQ 480(R11), F13
-	WORD $0x4e8d398a // zip1 v10.4s, v12.4s, v13.4s
-	WORD $0x4e8d798b // zip2 v11.4s, v12.4s, v13.4s
-	FMOVD 0(R12), F12
-	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
-	WORD $0x4e8c398d // zip1 v13.4s, v12.4s, v12.4s
-	WORD $0x4e8c798c // zip2 v12.4s, v12.4s, v12.4s
-	FMOVQ 1568(R15), F14
-	FMOVQ 1584(R15), F15
-	FMOVQ 1568(R15), F16
-	FMOVQ 1584(R15), F17
-	FLDPQ 0(R13), (F18, F19)
-	FLDPQ 64(R13), (F20, F21)
-	WORD $0x4e92ac8e // usmmla v14.4s, v4.16b, v18.16b
-	WORD $0x4e94ac8f // usmmla v15.4s, v4.16b, v20.16b
-	WORD $0x4e92acb0 // usmmla v16.4s, v5.16b, v18.16b
-	WORD $0x4e94acb1 // usmmla v17.4s, v5.16b, v20.16b
-	WORD $0x4e93acce // usmmla v14.4s, v6.16b, v19.16b
-	WORD $0x4e95accf // usmmla v15.4s, v6.16b, v21.16b
-	WORD $0x4e93acf0 // usmmla v16.4s, v7.16b, v19.16b
-	WORD $0x4e95acf1 // usmmla v17.4s, v7.16b, v21.16b
-	FLDPQ 32(R13), (F18, F19)
-	FLDPQ 96(R13), (F20, F21)
-	WORD $0x4e92ad0e // usmmla v14.4s, v8.16b, v18.16b
-	WORD $0x4e94ad0f // usmmla v15.4s, v8.16b, v20.16b
-	WORD $0x4e92ad30 // usmmla v16.4s, v9.16b, v18.16b
-	WORD $0x4e94ad31 // usmmla v17.4s, v9.16b, v20.16b
-	WORD $0x4e93ad4e // usmmla v14.4s, v10.16b, v19.16b
-	WORD $0x4e95ad4f // usmmla v15.4s, v10.16b, v21.16b
-	WORD $0x4e93ad70 // usmmla v16.4s, v11.16b, v19.16b
-	WORD $0x4e95ad71 // usmmla v17.4s, v11.16b, v21.16b
-	WORD $0x4ebfd5ce // fsub v14.4s, v14.4s, v31.4s
-	WORD $0x4ebfd610 // fsub v16.4s, v16.4s, v31.4s
-	WORD $0x4ebfd5ef // fsub v15.4s, v15.4s, v31.4s
-	WORD $0x4ebfd631 // fsub v17.4s, v17.4s, v31.4s
-	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
-	WORD $0x6e2cde10 // fmul v16.4s, v16.4s, v12.4s
-	WORD $0x6e2dddef // fmul v15.4s, v15.4s, v13.4s
-	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
-	FMOVQ 1536(R15), F18
-	FMOVQ 1552(R15), F19
-	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
-	WORD $0x6e32de10 // fmul v16.4s, v16.4s, v18.4s
-	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
-	WORD $0x6e33de31 // fmul v17.4s, v17.4s, v19.4s
-	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
-	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
-	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
-	WORD $0x4e31d463 // fadd v3.4s, v3.4s, v17.4s
+	FMOVQ 32(R11), F16
+	FMOVQ 96(R11), F17
+	WORD $0x4e913a08 // zip1 v8.4s, v16.4s, v17.4s
+	WORD $0x4e917a09 // zip2 v9.4s, v16.4s, v17.4s
+	FMOVQ 160(R11), F16
+	FMOVQ 224(R11), F17
+	WORD $0x4e913a0a // zip1 v10.4s, v16.4s, v17.4s
+	WORD $0x4e917a0b // zip2 v11.4s, v16.4s, v17.4s
+	FMOVQ 288(R11), F16
+	FMOVQ 352(R11), F17
+	WORD $0x4e913a0c // zip1 v12.4s, v16.4s, v17.4s
+	WORD $0x4e917a0d // zip2 v13.4s, v16.4s, v17.4s
+	FMOVQ 416(R11), F16
+	FMOVQ 480(R11), F17
+	WORD $0x4e913a0e // zip1 v14.4s, v16.4s, v17.4s
+	WORD $0x4e917a0f // zip2 v15.4s, v16.4s, v17.4s
+	FMOVD 0(R12), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVQ 1568(R15), F18
+	FMOVQ 1584(R15), F19
+	FMOVQ 1568(R15), F20
+	FMOVQ 1584(R15), F21
+	FLDPQ 0(R13), (F22, F23)
+	FLDPQ 64(R13), (F24, F25)
+	WORD $0x4e96ad12 // usmmla v18.4s, v8.16b, v22.16b
+	WORD $0x4e98ad13 // usmmla v19.4s, v8.16b, v24.16b
+	WORD $0x4e96ad34 // usmmla v20.4s, v9.16b, v22.16b
+	WORD $0x4e98ad35 // usmmla v21.4s, v9.16b, v24.16b
+	WORD $0x4e97ad52 // usmmla v18.4s, v10.16b, v23.16b
+	WORD $0x4e99ad53 // usmmla v19.4s, v10.16b, v25.16b
+	WORD $0x4e97ad74 // usmmla v20.4s, v11.16b, v23.16b
+	WORD $0x4e99ad75 // usmmla v21.4s, v11.16b, v25.16b
+	FLDPQ 32(R13), (F22, F23)
+	FLDPQ 96(R13), (F24, F25)
+	WORD $0x4e96ad92 // usmmla v18.4s, v12.16b, v22.16b
+	WORD $0x4e98ad93 // usmmla v19.4s, v12.16b, v24.16b
+	WORD $0x4e96adb4 // usmmla v20.4s, v13.16b, v22.16b
+	WORD $0x4e98adb5 // usmmla v21.4s, v13.16b, v24.16b
+	WORD $0x4e97add2 // usmmla v18.4s, v14.16b, v23.16b
+	WORD $0x4e99add3 // usmmla v19.4s, v14.16b, v25.16b
+	WORD $0x4e97adf4 // usmmla v20.4s, v15.16b, v23.16b
+	WORD $0x4e99adf5 // usmmla v21.4s, v15.16b, v25.16b
+	WORD $0x4ebfd652 // fsub v18.4s, v18.4s, v31.4s
+	WORD $0x4ebfd694 // fsub v20.4s, v20.4s, v31.4s
+	WORD $0x4ebfd673 // fsub v19.4s, v19.4s, v31.4s
+	WORD $0x4ebfd6b5 // fsub v21.4s, v21.4s, v31.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31de73 // fmul v19.4s, v19.4s, v17.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVQ 1536(R15), F22
+	FMOVQ 1552(R15), F23
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e36de94 // fmul v20.4s, v20.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x6e37deb5 // fmul v21.4s, v21.4s, v23.4s
+	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
+	WORD $0x4e34d421 // fadd v1.4s, v1.4s, v20.4s
+	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
+	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
+	FMOVQ 48(R11), F16
+	FMOVQ 112(R11), F17
+	WORD $0x4e913a08 // zip1 v8.4s, v16.4s, v17.4s
+	WORD $0x4e917a09 // zip2 v9.4s, v16.4s, v17.4s
+	FMOVQ 176(R11), F16
+	FMOVQ 240(R11), F17
+	WORD $0x4e913a0a // zip1 v10.4s, v16.4s, v17.4s
+	WORD $0x4e917a0b // zip2 v11.4s, v16.4s, v17.4s
+	FMOVQ 304(R11), F16
+	FMOVQ 368(R11), F17
+	WORD $0x4e913a0c // zip1 v12.4s, v16.4s, v17.4s
+	WORD $0x4e917a0d // zip2 v13.4s, v16.4s, v17.4s
+	FMOVQ 432(R11), F16
+	FMOVQ 496(R11), F17
+	WORD $0x4e913a0e // zip1 v14.4s, v16.4s, v17.4s
+	WORD $0x4e917a0f // zip2 v15.4s, v16.4s, v17.4s
+	FMOVD 8(R12), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVQ 1568(R15), F18
+	FMOVQ 1584(R15), F19
+	FMOVQ 1568(R15), F20
+	FMOVQ 1584(R15), F21
+	FLDPQ 0(R13), (F22, F23)
+	FLDPQ 64(R13), (F24, F25)
+	WORD $0x4e96ad12 // usmmla v18.4s, v8.16b, v22.16b
+	WORD $0x4e98ad13 // usmmla v19.4s, v8.16b, v24.16b
+	WORD $0x4e96ad34 // usmmla v20.4s, v9.16b, v22.16b
+	WORD $0x4e98ad35 // usmmla v21.4s, v9.16b, v24.16b
+	WORD $0x4e97ad52 // usmmla v18.4s, v10.16b, v23.16b
+	WORD $0x4e99ad53 // usmmla v19.4s, v10.16b, v25.16b
+	WORD $0x4e97ad74 // usmmla v20.4s, v11.16b, v23.16b
+	WORD $0x4e99ad75 // usmmla v21.4s, v11.16b, v25.16b
+	FLDPQ 32(R13), (F22, F23)
+	FLDPQ 96(R13), (F24, F25)
+	WORD $0x4e96ad92 // usmmla v18.4s, v12.16b, v22.16b
+	WORD $0x4e98ad93 // usmmla v19.4s, v12.16b, v24.16b
+	WORD $0x4e96adb4 // usmmla v20.4s, v13.16b, v22.16b
+	WORD $0x4e98adb5 // usmmla v21.4s, v13.16b, v24.16b
+	WORD $0x4e97add2 // usmmla v18.4s, v14.16b, v23.16b
+	WORD $0x4e99add3 // usmmla v19.4s, v14.16b, v25.16b
+	WORD $0x4e97adf4 // usmmla v20.4s, v15.16b, v23.16b
+	WORD $0x4e99adf5 // usmmla v21.4s, v15.16b, v25.16b
+	WORD $0x4ebfd652 // fsub v18.4s, v18.4s, v31.4s
+	WORD $0x4ebfd694 // fsub v20.4s, v20.4s, v31.4s
+	WORD $0x4ebfd673 // fsub v19.4s, v19.4s, v31.4s
+	WORD $0x4ebfd6b5 // fsub v21.4s, v21.4s, v31.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31de73 // fmul v19.4s, v19.4s, v17.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVQ 1536(R15), F22
+	FMOVQ 1552(R15), F23
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e36de94 // fmul v20.4s, v20.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x6e37deb5 // fmul v21.4s, v21.4s, v23.4s
+	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
+	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
+	WORD $0x4e33d4c6 // fadd v6.4s, v6.4s, v19.4s
+	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
 	ADD $64, R15
 	ADD $544, R11
 	ADD $544, R12
 	ADD $160, R13
 	SUBS $1, R19
 	BGT step5
-	WORD $0x4e811804 // uzp1 v4.4s, v0.4s, v1.4s
+	WORD $0x4e811808 // uzp1 v8.4s, v0.4s, v1.4s
 	WORD $0x4e815801 // uzp2 v1.4s, v0.4s, v1.4s
-	WORD $0x4ea41c80 // orr v0.16b, v4.16b, v4.16b
-	WORD $0x4e831844 // uzp1 v4.4s, v2.4s, v3.4s
+	WORD $0x4ea81d00 // orr v0.16b, v8.16b, v8.16b
+	WORD $0x4e831848 // uzp1 v8.4s, v2.4s, v3.4s
 	WORD $0x4e835843 // uzp2 v3.4s, v2.4s, v3.4s
-	WORD $0x4ea41c82 // orr v2.16b, v4.16b, v4.16b
-	FMOVQ 0(R14), F4
-	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
-	FMOVQ F0, 0(R14)
-	FMOVQ 64(R14), F4
-	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	FMOVQ F1, 64(R14)
-	FMOVQ 128(R14), F4
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 128(R14)
-	FMOVQ 192(R14), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ F3, 192(R14)
-	ADD $16, R9
-	SUBS $16, R10
+	WORD $0x4ea81d02 // orr v2.16b, v8.16b, v8.16b
+	WORD $0x4e851888 // uzp1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e855885 // uzp2 v5.4s, v4.4s, v5.4s
+	WORD $0x4ea81d04 // orr v4.16b, v8.16b, v8.16b
+	WORD $0x4e8718c8 // uzp1 v8.4s, v6.4s, v7.4s
+	WORD $0x4e8758c7 // uzp2 v7.4s, v6.4s, v7.4s
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
+	FLDPQ 0(R14), (F8, F9)
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
+	FSTPQ (F0, F4), 0(R14)
+	FLDPQ 64(R14), (F8, F9)
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	FSTPQ (F1, F5), 64(R14)
+	FLDPQ 128(R14), (F8, F9)
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	FSTPQ (F2, F6), 128(R14)
+	FLDPQ 192(R14), (F8, F9)
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	FSTPQ (F3, F7), 192(R14)
+	ADD $32, R9
+	SUBS $32, R10
 	BGT panel4
 	MOVD $544, R9
 	MADD R8, R3, R9, R3
@@ -2504,7 +2800,6 @@ TEXT ·multiplyQ4_0x2I8MM(SB), $1800-8
 	MOVD 64(R1), R1
 	MOVD p+0(FP), R2
 	MOVD 72(R2), R2
-	LSR $2, R2
 	MOVD p+0(FP), R3
 	MOVD 0(R3), R3
 	MOVD $0, R4
@@ -2542,82 +2837,228 @@ tails3:
 	SUBS $1, R11
 	BGT tails3
 	MOVD $0, R9
-	MOVD $64, R10
-panel4:
-	ADD R9, R3, R11
-	ADD R9>>1, R3, R12
-	MOVD R6, R13
-	ADD R9, R0, R14
+	ADD R9, R3, R10
+	ADD R9>>1, R3, R11
+	MOVD R6, R12
+	ADD R9, R0, R13
 	WORD $0x6f00e400 // movi v0.2d, #0x0
 	WORD $0x6f00e401 // movi v1.2d, #0x0
-	MOVD R0, R15
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	MOVD R0, R14
 	VMOVI $0xf, V31.B16
 	MOVD $c0000404b<>(SB), R17
 	FMOVQ 0(R17), F30
-	MOVD R8, R19
-step5:
+	MOVD R8, R15
+step4:
 	PRFM 0(R1), PLDL1KEEP
 	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
+	PRFM 192(R1), PLDL1KEEP
+	PRFM 256(R1), PLDL1KEEP
 	ADD R2, R1
-	FMOVQ 32(R11), F10
-	FMOVQ 96(R11), F11
-	WORD $0x4e8b394c // zip1 v12.4s, v10.4s, v11.4s
-	WORD $0x4e8b794d // zip2 v13.4s, v10.4s, v11.4s
-	WORD $0x4e3f1d82 // and v2.16b, v12.16b, v31.16b
-	WORD $0x4e3f1da3 // and v3.16b, v13.16b, v31.16b
-	WORD $0x6f0c0586 // ushr v6.16b, v12.16b, #4
-	WORD $0x6f0c05a7 // ushr v7.16b, v13.16b, #4
-	FMOVQ 160(R11), F10
-	FMOVQ 224(R11), F11
-	WORD $0x4e8b394c // zip1 v12.4s, v10.4s, v11.4s
-	WORD $0x4e8b794d // zip2 v13.4s, v10.4s, v11.4s
-	WORD $0x4e3f1d84 // and v4.16b, v12.16b, v31.16b
-	WORD $0x4e3f1da5 // and v5.16b, v13.16b, v31.16b
-	WORD $0x6f0c0588 // ushr v8.16b, v12.16b, #4
-	WORD $0x6f0c05a9 // ushr v9.16b, v13.16b, #4
-	FMOVD 0(R12), F10
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e8a394b // zip1 v11.4s, v10.4s, v10.4s
-	WORD $0x4e8a794a // zip2 v10.4s, v10.4s, v10.4s
-	FMOVQ 1552(R15), F12
-	FMOVQ 1552(R15), F13
-	FLDPQ 0(R13), (F14, F15)
-	WORD $0x4e8ea44c // smmla v12.4s, v2.16b, v14.16b
-	WORD $0x4e8ea46d // smmla v13.4s, v3.16b, v14.16b
-	WORD $0x4e8fa48c // smmla v12.4s, v4.16b, v15.16b
-	WORD $0x4e8fa4ad // smmla v13.4s, v5.16b, v15.16b
-	FLDPQ 32(R13), (F14, F15)
-	WORD $0x4e8ea4cc // smmla v12.4s, v6.16b, v14.16b
-	WORD $0x4e8ea4ed // smmla v13.4s, v7.16b, v14.16b
-	WORD $0x4e8fa50c // smmla v12.4s, v8.16b, v15.16b
-	WORD $0x4e8fa52d // smmla v13.4s, v9.16b, v15.16b
-	WORD $0x4ebed58c // fsub v12.4s, v12.4s, v30.4s
-	WORD $0x4ebed5ad // fsub v13.4s, v13.4s, v30.4s
-	WORD $0x6e2bdd8c // fmul v12.4s, v12.4s, v11.4s
-	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
-	FMOVQ 1536(R15), F14
-	WORD $0x6e2edd8c // fmul v12.4s, v12.4s, v14.4s
-	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
-	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
-	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
-	ADD $32, R15
+	FMOVQ 32(R10), F16
+	FMOVQ 96(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 160(R10), F16
+	FMOVQ 224(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	FMOVD 0(R11), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVQ 1552(R14), F18
+	FMOVQ 1552(R14), F19
+	FLDPQ 0(R12), (F20, F21)
+	WORD $0x4e94a512 // smmla v18.4s, v8.16b, v20.16b
+	WORD $0x4e94a533 // smmla v19.4s, v9.16b, v20.16b
+	WORD $0x4e95a552 // smmla v18.4s, v10.16b, v21.16b
+	WORD $0x4e95a573 // smmla v19.4s, v11.16b, v21.16b
+	FLDPQ 32(R12), (F20, F21)
+	WORD $0x4e94a592 // smmla v18.4s, v12.16b, v20.16b
+	WORD $0x4e94a5b3 // smmla v19.4s, v13.16b, v20.16b
+	WORD $0x4e95a5d2 // smmla v18.4s, v14.16b, v21.16b
+	WORD $0x4e95a5f3 // smmla v19.4s, v15.16b, v21.16b
+	WORD $0x4ebed652 // fsub v18.4s, v18.4s, v30.4s
+	WORD $0x4ebed673 // fsub v19.4s, v19.4s, v30.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	FMOVQ 1536(R14), F20
+	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
+	WORD $0x4e33d421 // fadd v1.4s, v1.4s, v19.4s
+	FMOVQ 48(R10), F16
+	FMOVQ 112(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 176(R10), F16
+	FMOVQ 240(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	FMOVD 8(R11), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVQ 1552(R14), F18
+	FMOVQ 1552(R14), F19
+	FLDPQ 0(R12), (F20, F21)
+	WORD $0x4e94a512 // smmla v18.4s, v8.16b, v20.16b
+	WORD $0x4e94a533 // smmla v19.4s, v9.16b, v20.16b
+	WORD $0x4e95a552 // smmla v18.4s, v10.16b, v21.16b
+	WORD $0x4e95a573 // smmla v19.4s, v11.16b, v21.16b
+	FLDPQ 32(R12), (F20, F21)
+	WORD $0x4e94a592 // smmla v18.4s, v12.16b, v20.16b
+	WORD $0x4e94a5b3 // smmla v19.4s, v13.16b, v20.16b
+	WORD $0x4e95a5d2 // smmla v18.4s, v14.16b, v21.16b
+	WORD $0x4e95a5f3 // smmla v19.4s, v15.16b, v21.16b
+	WORD $0x4ebed652 // fsub v18.4s, v18.4s, v30.4s
+	WORD $0x4ebed673 // fsub v19.4s, v19.4s, v30.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	FMOVQ 1536(R14), F20
+	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	FMOVQ 64(R10), F16
+	FMOVQ 128(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 192(R10), F16
+	FMOVQ 256(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	FMOVD 16(R11), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVQ 1552(R14), F18
+	FMOVQ 1552(R14), F19
+	FLDPQ 0(R12), (F20, F21)
+	WORD $0x4e94a512 // smmla v18.4s, v8.16b, v20.16b
+	WORD $0x4e94a533 // smmla v19.4s, v9.16b, v20.16b
+	WORD $0x4e95a552 // smmla v18.4s, v10.16b, v21.16b
+	WORD $0x4e95a573 // smmla v19.4s, v11.16b, v21.16b
+	FLDPQ 32(R12), (F20, F21)
+	WORD $0x4e94a592 // smmla v18.4s, v12.16b, v20.16b
+	WORD $0x4e94a5b3 // smmla v19.4s, v13.16b, v20.16b
+	WORD $0x4e95a5d2 // smmla v18.4s, v14.16b, v21.16b
+	WORD $0x4e95a5f3 // smmla v19.4s, v15.16b, v21.16b
+	WORD $0x4ebed652 // fsub v18.4s, v18.4s, v30.4s
+	WORD $0x4ebed673 // fsub v19.4s, v19.4s, v30.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	FMOVQ 1536(R14), F20
+	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
+	WORD $0x4e33d4a5 // fadd v5.4s, v5.4s, v19.4s
+	FMOVQ 80(R10), F16
+	FMOVQ 144(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 208(R10), F16
+	FMOVQ 272(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	FMOVD 24(R11), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVQ 1552(R14), F18
+	FMOVQ 1552(R14), F19
+	FLDPQ 0(R12), (F20, F21)
+	WORD $0x4e94a512 // smmla v18.4s, v8.16b, v20.16b
+	WORD $0x4e94a533 // smmla v19.4s, v9.16b, v20.16b
+	WORD $0x4e95a552 // smmla v18.4s, v10.16b, v21.16b
+	WORD $0x4e95a573 // smmla v19.4s, v11.16b, v21.16b
+	FLDPQ 32(R12), (F20, F21)
+	WORD $0x4e94a592 // smmla v18.4s, v12.16b, v20.16b
+	WORD $0x4e94a5b3 // smmla v19.4s, v13.16b, v20.16b
+	WORD $0x4e95a5d2 // smmla v18.4s, v14.16b, v21.16b
+	WORD $0x4e95a5f3 // smmla v19.4s, v15.16b, v21.16b
+	WORD $0x4ebed652 // fsub v18.4s, v18.4s, v30.4s
+	WORD $0x4ebed673 // fsub v19.4s, v19.4s, v30.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	FMOVQ 1536(R14), F20
+	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	ADD $32, R14
+	ADD $288, R10
 	ADD $288, R11
-	ADD $288, R12
-	ADD $80, R13
-	SUBS $1, R19
-	BGT step5
-	WORD $0x4e811802 // uzp1 v2.4s, v0.4s, v1.4s
+	ADD $80, R12
+	SUBS $1, R15
+	BGT step4
+	WORD $0x4e811808 // uzp1 v8.4s, v0.4s, v1.4s
 	WORD $0x4e815801 // uzp2 v1.4s, v0.4s, v1.4s
-	WORD $0x4ea21c40 // orr v0.16b, v2.16b, v2.16b
-	FMOVQ 0(R14), F2
-	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
-	FMOVQ F0, 0(R14)
-	FMOVQ 64(R14), F2
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	FMOVQ F1, 64(R14)
-	ADD $16, R9
-	SUBS $16, R10
-	BGT panel4
+	WORD $0x4ea81d00 // orr v0.16b, v8.16b, v8.16b
+	WORD $0x4e831848 // uzp1 v8.4s, v2.4s, v3.4s
+	WORD $0x4e835843 // uzp2 v3.4s, v2.4s, v3.4s
+	WORD $0x4ea81d02 // orr v2.16b, v8.16b, v8.16b
+	WORD $0x4e851888 // uzp1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e855885 // uzp2 v5.4s, v4.4s, v5.4s
+	WORD $0x4ea81d04 // orr v4.16b, v8.16b, v8.16b
+	WORD $0x4e8718c8 // uzp1 v8.4s, v6.4s, v7.4s
+	WORD $0x4e8758c7 // uzp2 v7.4s, v6.4s, v7.4s
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
+	FLDPQ 0(R13), (F8, F9)
+	FLDPQ 32(R13), (F10, F11)
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	WORD $0x4e2ad484 // fadd v4.4s, v4.4s, v10.4s
+	WORD $0x4e2bd4c6 // fadd v6.4s, v6.4s, v11.4s
+	FSTPQ (F0, F2), 0(R13)
+	FSTPQ (F4, F6), 32(R13)
+	FLDPQ 64(R13), (F8, F9)
+	FLDPQ 96(R13), (F10, F11)
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	WORD $0x4e2ad4a5 // fadd v5.4s, v5.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	FSTPQ (F1, F3), 64(R13)
+	FSTPQ (F5, F7), 96(R13)
 	MOVD $288, R9
 	MADD R8, R3, R9, R3
 	MOVD $640, R10
@@ -2641,10 +3082,10 @@ step5:
 	MOVD R0, R10
 	MOVD R4, R11
 	MOVD $2, R12
-token6:
+token5:
 	FLDPQ 0(R10), (F0, F1)
 	FLDPQ 32(R10), (F2, F3)
-	CBZ R8, skip7
+	CBZ R8, skip6
 	ADD R4, R8, R13
 	FLDPQ 0(R13), (F4, F5)
 	FLDPQ 32(R13), (F6, F7)
@@ -2652,8 +3093,8 @@ token6:
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-skip7:
-	CBZ R9, skip8
+skip6:
+	CBZ R9, skip7
 	ADD R11, R9, R13
 	FLDPQ 0(R13), (F4, F5)
 	FLDPQ 32(R13), (F6, F7)
@@ -2661,7 +3102,7 @@ skip7:
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-skip8:
+skip7:
 	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
 	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
 	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
@@ -2684,7 +3125,7 @@ skip8:
 	ADD $64, R10
 	ADD R7, R11
 	SUBS $1, R12
-	BGT token6
+	BGT token5
 	ADD $64, R4
 	SUBS $1, R5
 	BGT tile1
@@ -2697,7 +3138,7 @@ TEXT ·multiplyQ4_0x3I8MM(SB), $2056-8
 	MOVD 64(R1), R1
 	MOVD p+0(FP), R2
 	MOVD 72(R2), R2
-	LSR $2, R2
+	LSR $1, R2
 	MOVD p+0(FP), R3
 	MOVD 0(R3), R3
 	MOVD $0, R4
@@ -2753,6 +3194,9 @@ panel4:
 	WORD $0x6f00e400 // movi v0.2d, #0x0
 	WORD $0x6f00e401 // movi v1.2d, #0x0
 	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
 	MOVD R0, R15
 	VMOVI $0xf, V31.B16
 	MOVD $c0000404b<>(SB), R17
@@ -2761,86 +3205,152 @@ panel4:
 step5:
 	PRFM 0(R1), PLDL1KEEP
 	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
 	ADD R2, R1
-	FMOVQ 32(R11), F11
-	FMOVQ 96(R11), F12
-	WORD $0x4e8c396d // zip1 v13.4s, v11.4s, v12.4s
-	WORD $0x4e8c796e // zip2 v14.4s, v11.4s, v12.4s
-	WORD $0x4e3f1da3 // and v3.16b, v13.16b, v31.16b
-	WORD $0x4e3f1dc4 // and v4.16b, v14.16b, v31.16b
-	WORD $0x6f0c05a7 // ushr v7.16b, v13.16b, #4
-	WORD $0x6f0c05c8 // ushr v8.16b, v14.16b, #4
-	FMOVQ 160(R11), F11
-	FMOVQ 224(R11), F12
-	WORD $0x4e8c396d // zip1 v13.4s, v11.4s, v12.4s
-	WORD $0x4e8c796e // zip2 v14.4s, v11.4s, v12.4s
-	WORD $0x4e3f1da5 // and v5.16b, v13.16b, v31.16b
-	WORD $0x4e3f1dc6 // and v6.16b, v14.16b, v31.16b
-	WORD $0x6f0c05a9 // ushr v9.16b, v13.16b, #4
-	WORD $0x6f0c05ca // ushr v10.16b, v14.16b, #4
-	FMOVD 0(R12), F11
-	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
-	WORD $0x4e8b396c // zip1 v12.4s, v11.4s, v11.4s
-	WORD $0x4e8b796d // zip2 v13.4s, v11.4s, v11.4s
-	FMOVQ 1568(R15), F14
-	FMOVQ 1584(R15), F15
-	FMOVQ 1568(R15), F16
-	FMOVQ 1584(R15), F17
-	FLDPQ 0(R13), (F18, F19)
-	FLDPD 64(R13), (F20, F21)
-	WORD $0x4e92a46e // smmla v14.4s, v3.16b, v18.16b
-	WORD $0x4e94a46f // smmla v15.4s, v3.16b, v20.16b
-	WORD $0x4e92a490 // smmla v16.4s, v4.16b, v18.16b
-	WORD $0x4e94a491 // smmla v17.4s, v4.16b, v20.16b
-	WORD $0x4e93a4ae // smmla v14.4s, v5.16b, v19.16b
-	WORD $0x4e95a4af // smmla v15.4s, v5.16b, v21.16b
-	WORD $0x4e93a4d0 // smmla v16.4s, v6.16b, v19.16b
+	FMOVQ 32(R11), F14
+	FMOVQ 96(R11), F15
+	WORD $0x4e8f39d0 // zip1 v16.4s, v14.4s, v15.4s
+	WORD $0x4e8f79d1 // zip2 v17.4s, v14.4s, v15.4s
+	WORD $0x4e3f1e06 // and v6.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e27 // and v7.16b, v17.16b, v31.16b
+	WORD $0x6f0c060a // ushr v10.16b, v16.16b, #4
+	WORD $0x6f0c062b // ushr v11.16b, v17.16b, #4
+	FMOVQ 160(R11), F14
+	FMOVQ 224(R11), F15
+	WORD $0x4e8f39d0 // zip1 v16.4s, v14.4s, v15.4s
+	WORD $0x4e8f79d1 // zip2 v17.4s, v14.4s, v15.4s
+	WORD $0x4e3f1e08 // and v8.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e29 // and v9.16b, v17.16b, v31.16b
+	WORD $0x6f0c060c // ushr v12.16b, v16.16b, #4
+	WORD $0x6f0c062d // ushr v13.16b, v17.16b, #4
+	FMOVD 0(R12), F14
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e8e39cf // zip1 v15.4s, v14.4s, v14.4s
+	WORD $0x4e8e79d0 // zip2 v16.4s, v14.4s, v14.4s
+	FMOVQ 1568(R15), F17
+	FMOVQ 1584(R15), F18
+	FMOVQ 1568(R15), F19
+	FMOVQ 1584(R15), F20
+	FLDPQ 0(R13), (F21, F22)
+	FLDPD 64(R13), (F23, F24)
 	WORD $0x4e95a4d1 // smmla v17.4s, v6.16b, v21.16b
-	FLDPQ 32(R13), (F18, F19)
-	FLDPD 80(R13), (F20, F21)
-	WORD $0x4e92a4ee // smmla v14.4s, v7.16b, v18.16b
-	WORD $0x4e94a4ef // smmla v15.4s, v7.16b, v20.16b
-	WORD $0x4e92a510 // smmla v16.4s, v8.16b, v18.16b
-	WORD $0x4e94a511 // smmla v17.4s, v8.16b, v20.16b
-	WORD $0x4e93a52e // smmla v14.4s, v9.16b, v19.16b
-	WORD $0x4e95a52f // smmla v15.4s, v9.16b, v21.16b
-	WORD $0x4e93a550 // smmla v16.4s, v10.16b, v19.16b
+	WORD $0x4e97a4d2 // smmla v18.4s, v6.16b, v23.16b
+	WORD $0x4e95a4f3 // smmla v19.4s, v7.16b, v21.16b
+	WORD $0x4e97a4f4 // smmla v20.4s, v7.16b, v23.16b
+	WORD $0x4e96a511 // smmla v17.4s, v8.16b, v22.16b
+	WORD $0x4e98a512 // smmla v18.4s, v8.16b, v24.16b
+	WORD $0x4e96a533 // smmla v19.4s, v9.16b, v22.16b
+	WORD $0x4e98a534 // smmla v20.4s, v9.16b, v24.16b
+	FLDPQ 32(R13), (F21, F22)
+	FLDPD 80(R13), (F23, F24)
 	WORD $0x4e95a551 // smmla v17.4s, v10.16b, v21.16b
-	WORD $0x4e9119ef // uzp1 v15.4s, v15.4s, v17.4s
-	WORD $0x4ebed5ce // fsub v14.4s, v14.4s, v30.4s
-	WORD $0x4ebed610 // fsub v16.4s, v16.4s, v30.4s
-	WORD $0x4ebed5ef // fsub v15.4s, v15.4s, v30.4s
-	WORD $0x6e2cddce // fmul v14.4s, v14.4s, v12.4s
-	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
-	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s
-	FMOVQ 1536(R15), F18
-	FMOVQ 1552(R15), F19
-	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
-	WORD $0x6e32de10 // fmul v16.4s, v16.4s, v18.4s
-	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
-	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
-	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
-	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
+	WORD $0x4e97a552 // smmla v18.4s, v10.16b, v23.16b
+	WORD $0x4e95a573 // smmla v19.4s, v11.16b, v21.16b
+	WORD $0x4e97a574 // smmla v20.4s, v11.16b, v23.16b
+	WORD $0x4e96a591 // smmla v17.4s, v12.16b, v22.16b
+	WORD $0x4e98a592 // smmla v18.4s, v12.16b, v24.16b
+	WORD $0x4e96a5b3 // smmla v19.4s, v13.16b, v22.16b
+	WORD $0x4e98a5b4 // smmla v20.4s, v13.16b, v24.16b
+	WORD $0x4e941a52 // uzp1 v18.4s, v18.4s, v20.4s
+	WORD $0x4ebed631 // fsub v17.4s, v17.4s, v30.4s
+	WORD $0x4ebed673 // fsub v19.4s, v19.4s, v30.4s
+	WORD $0x4ebed652 // fsub v18.4s, v18.4s, v30.4s
+	WORD $0x6e2fde31 // fmul v17.4s, v17.4s, v15.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	WORD $0x6e2ede52 // fmul v18.4s, v18.4s, v14.4s
+	FMOVQ 1536(R15), F21
+	FMOVQ 1552(R15), F22
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e35de73 // fmul v19.4s, v19.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
+	WORD $0x4e33d421 // fadd v1.4s, v1.4s, v19.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	FMOVQ 48(R11), F14
+	FMOVQ 112(R11), F15
+	WORD $0x4e8f39d0 // zip1 v16.4s, v14.4s, v15.4s
+	WORD $0x4e8f79d1 // zip2 v17.4s, v14.4s, v15.4s
+	WORD $0x4e3f1e06 // and v6.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e27 // and v7.16b, v17.16b, v31.16b
+	WORD $0x6f0c060a // ushr v10.16b, v16.16b, #4
+	WORD $0x6f0c062b // ushr v11.16b, v17.16b, #4
+	FMOVQ 176(R11), F14
+	FMOVQ 240(R11), F15
+	WORD $0x4e8f39d0 // zip1 v16.4s, v14.4s, v15.4s
+	WORD $0x4e8f79d1 // zip2 v17.4s, v14.4s, v15.4s
+	WORD $0x4e3f1e08 // and v8.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e29 // and v9.16b, v17.16b, v31.16b
+	WORD $0x6f0c060c // ushr v12.16b, v16.16b, #4
+	WORD $0x6f0c062d // ushr v13.16b, v17.16b, #4
+	FMOVD 8(R12), F14
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e8e39cf // zip1 v15.4s, v14.4s, v14.4s
+	WORD $0x4e8e79d0 // zip2 v16.4s, v14.4s, v14.4s
+	FMOVQ 1568(R15), F17
+	FMOVQ 1584(R15), F18
+	FMOVQ 1568(R15), F19
+	FMOVQ 1584(R15), F20
+	FLDPQ 0(R13), (F21, F22)
+	FLDPD 64(R13), (F23, F24)
+	WORD $0x4e95a4d1 // smmla v17.4s, v6.16b, v21.16b
+	WORD $0x4e97a4d2 // smmla v18.4s, v6.16b, v23.16b
+	WORD $0x4e95a4f3 // smmla v19.4s, v7.16b, v21.16b
+	WORD $0x4e97a4f4 // smmla v20.4s, v7.16b, v23.16b
+	WORD $0x4e96a511 // smmla v17.4s, v8.16b, v22.16b
+	WORD $0x4e98a512 // smmla v18.4s, v8.16b, v24.16b
+	WORD $0x4e96a533 // smmla v19.4s, v9.16b, v22.16b
+	WORD $0x4e98a534 // smmla v20.4s, v9.16b, v24.16b
+	FLDPQ 32(R13), (F21, F22)
+	FLDPD 80(R13), (F23, F24)
+	WORD $0x4e95a551 // smmla v17.4s, v10.16b, v21.16b
+	WORD $0x4e97a552 // smmla v18.4s, v10.16b, v23.16b
+	WORD $0x4e95a573 // smmla v19.4s, v11.16b, v21.16b
+	WORD $0x4e97a574 // smmla v20.4s, v11.16b, v23.16b
+	WORD $0x4e96a591 // smmla v17.4s, v12.16b, v22.16b
+	WORD $0x4e98a592 // smmla v18.4s, v12.16b, v24.16b
+	WORD $0x4e96a5b3 // smmla v19.4s, v13.16b, v22.16b
+	WORD $0x4e98a5b4 // smmla v20.4s, v13.16b, v24.16b
+	WORD $0x4e941a52 // uzp1 v18.4s, v18.4s, v20.4s
+	WORD $0x4ebed631 // fsub v17.4s, v17.4s, v30.4s
+	WORD $0x4ebed673 // fsub v19.4s, v19.4s, v30.4s
+	WORD $0x4ebed652 // fsub v18.4s, v18.4s, v30.4s
+	WORD $0x6e2fde31 // fmul v17.4s, v17.4s, v15.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	WORD $0x6e2ede52 // fmul v18.4s, v18.4s, v14.4s
+	FMOVQ 1536(R15), F21
+	FMOVQ 1552(R15), F22
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e35de73 // fmul v19.4s, v19.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x4e31d463 // fadd v3.4s, v3.4s, v17.4s
+	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
+	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
 	ADD $64, R15
 	ADD $288, R11
 	ADD $288, R12
 	ADD $120, R13
 	SUBS $1, R19
 	BGT step5
-	WORD $0x4e811803 // uzp1 v3.4s, v0.4s, v1.4s
+	WORD $0x4e811806 // uzp1 v6.4s, v0.4s, v1.4s
 	WORD $0x4e815801 // uzp2 v1.4s, v0.4s, v1.4s
-	WORD $0x4ea31c60 // orr v0.16b, v3.16b, v3.16b
-	FMOVQ 0(R14), F3
-	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
-	FMOVQ F0, 0(R14)
-	FMOVQ 64(R14), F3
-	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
-	FMOVQ F1, 64(R14)
-	FMOVQ 128(R14), F3
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	FMOVQ F2, 128(R14)
-	ADD $16, R9
-	SUBS $16, R10
+	WORD $0x4ea61cc0 // orr v0.16b, v6.16b, v6.16b
+	WORD $0x4e841866 // uzp1 v6.4s, v3.4s, v4.4s
+	WORD $0x4e845864 // uzp2 v4.4s, v3.4s, v4.4s
+	WORD $0x4ea61cc3 // orr v3.16b, v6.16b, v6.16b
+	FLDPQ 0(R14), (F6, F7)
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FSTPQ (F0, F3), 0(R14)
+	FLDPQ 64(R14), (F6, F7)
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+	FSTPQ (F1, F4), 64(R14)
+	FLDPQ 128(R14), (F6, F7)
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FSTPQ (F2, F5), 128(R14)
+	ADD $32, R9
+	SUBS $32, R10
 	BGT panel4
 	MOVD $288, R9
 	MADD R8, R3, R9, R3
@@ -2921,7 +3431,7 @@ TEXT ·multiplyQ4_0x4I8MM(SB), $2056-8
 	MOVD 64(R1), R1
 	MOVD p+0(FP), R2
 	MOVD 72(R2), R2
-	LSR $2, R2
+	LSR $1, R2
 	MOVD p+0(FP), R3
 	MOVD 0(R3), R3
 	MOVD $0, R4
@@ -2979,6 +3489,10 @@ panel4:
 	WORD $0x6f00e401 // movi v1.2d, #0x0
 	WORD $0x6f00e402 // movi v2.2d, #0x0
 	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
 	MOVD R0, R15
 	VMOVI $0xf, V31.B16
 	MOVD $c0000404b<>(SB), R17
@@ -2987,95 +3501,168 @@ panel4:
 step5:
 	PRFM 0(R1), PLDL1KEEP
 	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
 	ADD R2, R1
-	FMOVQ 32(R11), F12
-	FMOVQ 96(R11), F13
-	WORD $0x4e8d398e // zip1 v14.4s, v12.4s, v13.4s
-	WORD $0x4e8d798f // zip2 v15.4s, v12.4s, v13.4s
-	WORD $0x4e3f1dc4 // and v4.16b, v14.16b, v31.16b
-	WORD $0x4e3f1de5 // and v5.16b, v15.16b, v31.16b
-	WORD $0x6f0c05c8 // ushr v8.16b, v14.16b, #4
-	WORD $0x6f0c05e9 // ushr v9.16b, v15.16b, #4
-	FMOVQ 160(R11), F12
-	FMOVQ 224(R11), F13
-	WORD $0x4e8d398e // zip1 v14.4s, v12.4s, v13.4s
-	WORD $0x4e8d798f // zip2 v15.4s, v12.4s, v13.4s
-	WORD $0x4e3f1dc6 // and v6.16b, v14.16b, v31.16b
-	WORD $0x4e3f1de7 // and v7.16b, v15.16b, v31.16b
-	WORD $0x6f0c05ca // ushr v10.16b, v14.16b, #4
-	WORD $0x6f0c05eb // ushr v11.16b, v15.16b, #4
-	FMOVD 0(R12), F12
-	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
-	WORD $0x4e8c398d // zip1 v13.4s, v12.4s, v12.4s
-	WORD $0x4e8c798c // zip2 v12.4s, v12.4s, v12.4s
-	FMOVQ 1568(R15), F14
-	FMOVQ 1584(R15), F15
-	FMOVQ 1568(R15), F16
-	FMOVQ 1584(R15), F17
-	FLDPQ 0(R13), (F18, F19)
-	FLDPQ 64(R13), (F20, F21)
-	WORD $0x4e92a48e // smmla v14.4s, v4.16b, v18.16b
-	WORD $0x4e94a48f // smmla v15.4s, v4.16b, v20.16b
-	WORD $0x4e92a4b0 // smmla v16.4s, v5.16b, v18.16b
-	WORD $0x4e94a4b1 // smmla v17.4s, v5.16b, v20.16b
-	WORD $0x4e93a4ce // smmla v14.4s, v6.16b, v19.16b
-	WORD $0x4e95a4cf // smmla v15.4s, v6.16b, v21.16b
-	WORD $0x4e93a4f0 // smmla v16.4s, v7.16b, v19.16b
-	WORD $0x4e95a4f1 // smmla v17.4s, v7.16b, v21.16b
-	FLDPQ 32(R13), (F18, F19)
-	FLDPQ 96(R13), (F20, F21)
-	WORD $0x4e92a50e // smmla v14.4s, v8.16b, v18.16b
-	WORD $0x4e94a50f // smmla v15.4s, v8.16b, v20.16b
-	WORD $0x4e92a530 // smmla v16.4s, v9.16b, v18.16b
-	WORD $0x4e94a531 // smmla v17.4s, v9.16b, v20.16b
-	WORD $0x4e93a54e // smmla v14.4s, v10.16b, v19.16b
-	WORD $0x4e95a54f // smmla v15.4s, v10.16b, v21.16b
-	WORD $0x4e93a570 // smmla v16.4s, v11.16b, v19.16b
-	WORD $0x4e95a571 // smmla v17.4s, v11.16b, v21.16b
-	WORD $0x4ebed5ce // fsub v14.4s, v14.4s, v30.4s
-	WORD $0x4ebed610 // fsub v16.4s, v16.4s, v30.4s
-	WORD $0x4ebed5ef // fsub v15.4s, v15.4s, v30.4s
-	WORD $0x4ebed631 // fsub v17.4s, v17.4s, v30.4s
-	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
-	WORD $0x6e2cde10 // fmul v16.4s, v16.4s, v12.4s
-	WORD $0x6e2dddef // fmul v15.4s, v15.4s, v13.4s
-	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
-	FMOVQ 1536(R15), F18
-	FMOVQ 1552(R15), F19
-	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
-	WORD $0x6e32de10 // fmul v16.4s, v16.4s, v18.4s
-	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
-	WORD $0x6e33de31 // fmul v17.4s, v17.4s, v19.4s
-	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
-	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
-	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
-	WORD $0x4e31d463 // fadd v3.4s, v3.4s, v17.4s
+	FMOVQ 32(R11), F16
+	FMOVQ 96(R11), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 160(R11), F16
+	FMOVQ 224(R11), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	FMOVD 0(R12), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVQ 1568(R15), F18
+	FMOVQ 1584(R15), F19
+	FMOVQ 1568(R15), F20
+	FMOVQ 1584(R15), F21
+	FLDPQ 0(R13), (F22, F23)
+	FLDPQ 64(R13), (F24, F25)
+	WORD $0x4e96a512 // smmla v18.4s, v8.16b, v22.16b
+	WORD $0x4e98a513 // smmla v19.4s, v8.16b, v24.16b
+	WORD $0x4e96a534 // smmla v20.4s, v9.16b, v22.16b
+	WORD $0x4e98a535 // smmla v21.4s, v9.16b, v24.16b
+	WORD $0x4e97a552 // smmla v18.4s, v10.16b, v23.16b
+	WORD $0x4e99a553 // smmla v19.4s, v10.16b, v25.16b
+	WORD $0x4e97a574 // smmla v20.4s, v11.16b, v23.16b
+	WORD $0x4e99a575 // smmla v21.4s, v11.16b, v25.16b
+	FLDPQ 32(R13), (F22, F23)
+	FLDPQ 96(R13), (F24, F25)
+	WORD $0x4e96a592 // smmla v18.4s, v12.16b, v22.16b
+	WORD $0x4e98a593 // smmla v19.4s, v12.16b, v24.16b
+	WORD $0x4e96a5b4 // smmla v20.4s, v13.16b, v22.16b
+	WORD $0x4e98a5b5 // smmla v21.4s, v13.16b, v24.16b
+	WORD $0x4e97a5d2 // smmla v18.4s, v14.16b, v23.16b
+	WORD $0x4e99a5d3 // smmla v19.4s, v14.16b, v25.16b
+	WORD $0x4e97a5f4 // smmla v20.4s, v15.16b, v23.16b
+	WORD $0x4e99a5f5 // smmla v21.4s, v15.16b, v25.16b
+	WORD $0x4ebed652 // fsub v18.4s, v18.4s, v30.4s
+	WORD $0x4ebed694 // fsub v20.4s, v20.4s, v30.4s
+	WORD $0x4ebed673 // fsub v19.4s, v19.4s, v30.4s
+	WORD $0x4ebed6b5 // fsub v21.4s, v21.4s, v30.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31de73 // fmul v19.4s, v19.4s, v17.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVQ 1536(R15), F22
+	FMOVQ 1552(R15), F23
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e36de94 // fmul v20.4s, v20.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x6e37deb5 // fmul v21.4s, v21.4s, v23.4s
+	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
+	WORD $0x4e34d421 // fadd v1.4s, v1.4s, v20.4s
+	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
+	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
+	FMOVQ 48(R11), F16
+	FMOVQ 112(R11), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 176(R11), F16
+	FMOVQ 240(R11), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	FMOVD 8(R12), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVQ 1568(R15), F18
+	FMOVQ 1584(R15), F19
+	FMOVQ 1568(R15), F20
+	FMOVQ 1584(R15), F21
+	FLDPQ 0(R13), (F22, F23)
+	FLDPQ 64(R13), (F24, F25)
+	WORD $0x4e96a512 // smmla v18.4s, v8.16b, v22.16b
+	WORD $0x4e98a513 // smmla v19.4s, v8.16b, v24.16b
+	WORD $0x4e96a534 // smmla v20.4s, v9.16b, v22.16b
+	WORD $0x4e98a535 // smmla v21.4s, v9.16b, v24.16b
+	WORD $0x4e97a552 // smmla v18.4s, v10.16b, v23.16b
+	WORD $0x4e99a553 // smmla v19.4s, v10.16b, v25.16b
+	WORD $0x4e97a574 // smmla v20.4s, v11.16b, v23.16b
+	WORD $0x4e99a575 // smmla v21.4s, v11.16b, v25.16b
+	FLDPQ 32(R13), (F22, F23)
+	FLDPQ 96(R13), (F24, F25)
+	WORD $0x4e96a592 // smmla v18.4s, v12.16b, v22.16b
+	WORD $0x4e98a593 // smmla v19.4s, v12.16b, v24.16b
+	WORD $0x4e96a5b4 // smmla v20.4s, v13.16b, v22.16b
+	WORD $0x4e98a5b5 // smmla v21.4s, v13.16b, v24.16b
+	WORD $0x4e97a5d2 // smmla v18.4s, v14.16b, v23.16b
+	WORD $0x4e99a5d3 // smmla v19.4s, v14.16b, v25.16b
+	WORD $0x4e97a5f4 // smmla v20.4s, v15.16b, v23.16b
+	WORD $0x4e99a5f5 // smmla v21.4s, v15.16b, v25.16b
+	WORD $0x4ebed652 // fsub v18.4s, v18.4s, v30.4s
+	WORD $0x4ebed694 // fsub v20.4s, v20.4s, v30.4s
+	WORD $0x4ebed673 // fsub v19.4s, v19.4s, v30.4s
+	WORD $0x4ebed6b5 // fsub v21.4s, v21.4s, v30.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31de73 // fmul v19.4s, v19.4s, v17.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVQ 1536(R15), F22
+	FMOVQ 1552(R15), F23
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e36de94 // fmul v20.4s, v20.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x6e37deb5 // fmul v21.4s, v21.4s, v23.4s
+	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
+	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
+	WORD $0x4e33d4c6 // fadd v6.4s, v6.4s, v19.4s
+	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
 	ADD $64, R15
 	ADD $288, R11
 	ADD $288, R12
 	ADD $160, R13
 	SUBS $1, R19
 	BGT step5
-	WORD $0x4e811804 // uzp1 v4.4s, v0.4s, v1.4s
+	WORD $0x4e811808 // uzp1 v8.4s, v0.4s, v1.4s
 	WORD $0x4e815801 // uzp2 v1.4s, v0.4s, v1.4s
-	WORD $0x4ea41c80 // orr v0.16b, v4.16b, v4.16b
-	WORD $0x4e831844 // uzp1 v4.4s, v2.4s, v3.4s
+	WORD $0x4ea81d00 // orr v0.16b, v8.16b, v8.16b
+	WORD $0x4e831848 // uzp1 v8.4s, v2.4s, v3.4s
 	WORD $0x4e835843 // uzp2 v3.4s, v2.4s, v3.4s
-	WORD $0x4ea41c82 // orr v2.16b, v4.16b, v4.16b
-	FMOVQ 0(R14), F4
-	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
-	FMOVQ F0, 0(R14)
-	FMOVQ 64(R14), F4
-	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	FMOVQ F1, 64(R14)
-	FMOVQ 128(R14), F4
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 128(R14)
-	FMOVQ 192(R14), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ F3, 192(R14)
-	ADD $16, R9
-	SUBS $16, R10
+	WORD $0x4ea81d02 // orr v2.16b, v8.16b, v8.16b
+	WORD $0x4e851888 // uzp1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e855885 // uzp2 v5.4s, v4.4s, v5.4s
+	WORD $0x4ea81d04 // orr v4.16b, v8.16b, v8.16b
+	WORD $0x4e8718c8 // uzp1 v8.4s, v6.4s, v7.4s
+	WORD $0x4e8758c7 // uzp2 v7.4s, v6.4s, v7.4s
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
+	FLDPQ 0(R14), (F8, F9)
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
+	FSTPQ (F0, F4), 0(R14)
+	FLDPQ 64(R14), (F8, F9)
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	FSTPQ (F1, F5), 64(R14)
+	FLDPQ 128(R14), (F8, F9)
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	FSTPQ (F2, F6), 128(R14)
+	FLDPQ 192(R14), (F8, F9)
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	FSTPQ (F3, F7), 192(R14)
+	ADD $32, R9
+	SUBS $32, R10
 	BGT panel4
 	MOVD $288, R9
 	MADD R8, R3, R9, R3
@@ -4326,7 +4913,6 @@ TEXT ·multiplyQ4_1x2I8MM(SB), $1800-8
 	MOVD 64(R1), R1
 	MOVD p+0(FP), R2
 	MOVD 72(R2), R2
-	LSR $2, R2
 	MOVD p+0(FP), R3
 	MOVD 0(R3), R3
 	MOVD $0, R4
@@ -4362,89 +4948,256 @@ tails3:
 	SUBS $1, R11
 	BGT tails3
 	MOVD $0, R9
-	MOVD $64, R10
-panel4:
-	ADD R9, R3, R11
-	ADD R9>>1, R3, R12
-	MOVD R6, R13
-	ADD R9, R0, R14
+	ADD R9, R3, R10
+	ADD R9>>1, R3, R11
+	MOVD R6, R12
+	ADD R9, R0, R13
 	WORD $0x6f00e400 // movi v0.2d, #0x0
 	WORD $0x6f00e401 // movi v1.2d, #0x0
-	MOVD R0, R15
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	MOVD R0, R14
 	VMOVI $0xf, V31.B16
 	MOVD $c0000404b<>(SB), R17
 	FMOVQ 0(R17), F30
-	MOVD R8, R19
-step5:
+	MOVD R8, R15
+step4:
 	PRFM 0(R1), PLDL1KEEP
 	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
+	PRFM 192(R1), PLDL1KEEP
+	PRFM 256(R1), PLDL1KEEP
 	ADD R2, R1
-	FMOVQ 64(R11), F10
-	FMOVQ 128(R11), F11
-	WORD $0x4e8b394c // zip1 v12.4s, v10.4s, v11.4s
-	WORD $0x4e8b794d // zip2 v13.4s, v10.4s, v11.4s
-	WORD $0x4e3f1d82 // and v2.16b, v12.16b, v31.16b
-	WORD $0x4e3f1da3 // and v3.16b, v13.16b, v31.16b
-	WORD $0x6f0c0586 // ushr v6.16b, v12.16b, #4
-	WORD $0x6f0c05a7 // ushr v7.16b, v13.16b, #4
-	FMOVQ 192(R11), F10
-	FMOVQ 256(R11), F11
-	WORD $0x4e8b394c // zip1 v12.4s, v10.4s, v11.4s
-	WORD $0x4e8b794d // zip2 v13.4s, v10.4s, v11.4s
-	WORD $0x4e3f1d84 // and v4.16b, v12.16b, v31.16b
-	WORD $0x4e3f1da5 // and v5.16b, v13.16b, v31.16b
-	WORD $0x6f0c0588 // ushr v8.16b, v12.16b, #4
-	WORD $0x6f0c05a9 // ushr v9.16b, v13.16b, #4
-	FMOVD 0(R12), F10
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e8a394b // zip1 v11.4s, v10.4s, v10.4s
-	WORD $0x4e8a794a // zip2 v10.4s, v10.4s, v10.4s
-	FMOVD 32(R12), F12
-	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
-	WORD $0x4e8c398d // zip1 v13.4s, v12.4s, v12.4s
-	WORD $0x4e8c798c // zip2 v12.4s, v12.4s, v12.4s
-	WORD $0x4ebe1fce // orr v14.16b, v30.16b, v30.16b
-	WORD $0x4ebe1fcf // orr v15.16b, v30.16b, v30.16b
-	FLDPQ 0(R13), (F16, F17)
-	WORD $0x4e90a44e // smmla v14.4s, v2.16b, v16.16b
-	WORD $0x4e90a46f // smmla v15.4s, v3.16b, v16.16b
-	WORD $0x4e91a48e // smmla v14.4s, v4.16b, v17.16b
-	WORD $0x4e91a4af // smmla v15.4s, v5.16b, v17.16b
-	FLDPQ 32(R13), (F16, F17)
-	WORD $0x4e90a4ce // smmla v14.4s, v6.16b, v16.16b
-	WORD $0x4e90a4ef // smmla v15.4s, v7.16b, v16.16b
-	WORD $0x4e91a50e // smmla v14.4s, v8.16b, v17.16b
-	WORD $0x4e91a52f // smmla v15.4s, v9.16b, v17.16b
-	WORD $0x4ebed5ce // fsub v14.4s, v14.4s, v30.4s
-	WORD $0x4ebed5ef // fsub v15.4s, v15.4s, v30.4s
-	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
-	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
-	FMOVQ 1552(R15), F16
-	WORD $0x4e30cdae // fmla v14.4s, v13.4s, v16.4s
-	WORD $0x4e30cd8f // fmla v15.4s, v12.4s, v16.4s
-	FMOVQ 1536(R15), F16
-	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
-	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
-	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
-	WORD $0x4e2fd421 // fadd v1.4s, v1.4s, v15.4s
-	ADD $32, R15
+	FMOVQ 64(R10), F16
+	FMOVQ 128(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 192(R10), F16
+	FMOVQ 256(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	FMOVD 0(R11), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVD 32(R11), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x4e923a53 // zip1 v19.4s, v18.4s, v18.4s
+	WORD $0x4e927a52 // zip2 v18.4s, v18.4s, v18.4s
+	WORD $0x4ebe1fd4 // orr v20.16b, v30.16b, v30.16b
+	WORD $0x4ebe1fd5 // orr v21.16b, v30.16b, v30.16b
+	FLDPQ 0(R12), (F22, F23)
+	WORD $0x4e96a514 // smmla v20.4s, v8.16b, v22.16b
+	WORD $0x4e96a535 // smmla v21.4s, v9.16b, v22.16b
+	WORD $0x4e97a554 // smmla v20.4s, v10.16b, v23.16b
+	WORD $0x4e97a575 // smmla v21.4s, v11.16b, v23.16b
+	FLDPQ 32(R12), (F22, F23)
+	WORD $0x4e96a594 // smmla v20.4s, v12.16b, v22.16b
+	WORD $0x4e96a5b5 // smmla v21.4s, v13.16b, v22.16b
+	WORD $0x4e97a5d4 // smmla v20.4s, v14.16b, v23.16b
+	WORD $0x4e97a5f5 // smmla v21.4s, v15.16b, v23.16b
+	WORD $0x4ebed694 // fsub v20.4s, v20.4s, v30.4s
+	WORD $0x4ebed6b5 // fsub v21.4s, v21.4s, v30.4s
+	WORD $0x6e31de94 // fmul v20.4s, v20.4s, v17.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVQ 1552(R14), F22
+	WORD $0x4e36ce74 // fmla v20.4s, v19.4s, v22.4s
+	WORD $0x4e36ce55 // fmla v21.4s, v18.4s, v22.4s
+	FMOVQ 1536(R14), F22
+	WORD $0x6e36de94 // fmul v20.4s, v20.4s, v22.4s
+	WORD $0x6e36deb5 // fmul v21.4s, v21.4s, v22.4s
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	FMOVQ 80(R10), F16
+	FMOVQ 144(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 208(R10), F16
+	FMOVQ 272(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	FMOVD 8(R11), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVD 40(R11), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x4e923a53 // zip1 v19.4s, v18.4s, v18.4s
+	WORD $0x4e927a52 // zip2 v18.4s, v18.4s, v18.4s
+	WORD $0x4ebe1fd4 // orr v20.16b, v30.16b, v30.16b
+	WORD $0x4ebe1fd5 // orr v21.16b, v30.16b, v30.16b
+	FLDPQ 0(R12), (F22, F23)
+	WORD $0x4e96a514 // smmla v20.4s, v8.16b, v22.16b
+	WORD $0x4e96a535 // smmla v21.4s, v9.16b, v22.16b
+	WORD $0x4e97a554 // smmla v20.4s, v10.16b, v23.16b
+	WORD $0x4e97a575 // smmla v21.4s, v11.16b, v23.16b
+	FLDPQ 32(R12), (F22, F23)
+	WORD $0x4e96a594 // smmla v20.4s, v12.16b, v22.16b
+	WORD $0x4e96a5b5 // smmla v21.4s, v13.16b, v22.16b
+	WORD $0x4e97a5d4 // smmla v20.4s, v14.16b, v23.16b
+	WORD $0x4e97a5f5 // smmla v21.4s, v15.16b, v23.16b
+	WORD $0x4ebed694 // fsub v20.4s, v20.4s, v30.4s
+	WORD $0x4ebed6b5 // fsub v21.4s, v21.4s, v30.4s
+	WORD $0x6e31de94 // fmul v20.4s, v20.4s, v17.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVQ 1552(R14), F22
+	WORD $0x4e36ce74 // fmla v20.4s, v19.4s, v22.4s
+	WORD $0x4e36ce55 // fmla v21.4s, v18.4s, v22.4s
+	FMOVQ 1536(R14), F22
+	WORD $0x6e36de94 // fmul v20.4s, v20.4s, v22.4s
+	WORD $0x6e36deb5 // fmul v21.4s, v21.4s, v22.4s
+	WORD $0x4e34d442 // fadd v2.4s, v2.4s, v20.4s
+	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
+	FMOVQ 96(R10), F16
+	FMOVQ 160(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 224(R10), F16
+	FMOVQ 288(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	FMOVD 16(R11), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVD 48(R11), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x4e923a53 // zip1 v19.4s, v18.4s, v18.4s
+	WORD $0x4e927a52 // zip2 v18.4s, v18.4s, v18.4s
+	WORD $0x4ebe1fd4 // orr v20.16b, v30.16b, v30.16b
+	WORD $0x4ebe1fd5 // orr v21.16b, v30.16b, v30.16b
+	FLDPQ 0(R12), (F22, F23)
+	WORD $0x4e96a514 // smmla v20.4s, v8.16b, v22.16b
+	WORD $0x4e96a535 // smmla v21.4s, v9.16b, v22.16b
+	WORD $0x4e97a554 // smmla v20.4s, v10.16b, v23.16b
+	WORD $0x4e97a575 // smmla v21.4s, v11.16b, v23.16b
+	FLDPQ 32(R12), (F22, F23)
+	WORD $0x4e96a594 // smmla v20.4s, v12.16b, v22.16b
+	WORD $0x4e96a5b5 // smmla v21.4s, v13.16b, v22.16b
+	WORD $0x4e97a5d4 // smmla v20.4s, v14.16b, v23.16b
+	WORD $0x4e97a5f5 // smmla v21.4s, v15.16b, v23.16b
+	WORD $0x4ebed694 // fsub v20.4s, v20.4s, v30.4s
+	WORD $0x4ebed6b5 // fsub v21.4s, v21.4s, v30.4s
+	WORD $0x6e31de94 // fmul v20.4s, v20.4s, v17.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVQ 1552(R14), F22
+	WORD $0x4e36ce74 // fmla v20.4s, v19.4s, v22.4s
+	WORD $0x4e36ce55 // fmla v21.4s, v18.4s, v22.4s
+	FMOVQ 1536(R14), F22
+	WORD $0x6e36de94 // fmul v20.4s, v20.4s, v22.4s
+	WORD $0x6e36deb5 // fmul v21.4s, v21.4s, v22.4s
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	FMOVQ 112(R10), F16
+	FMOVQ 176(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 240(R10), F16
+	FMOVQ 304(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	FMOVD 24(R11), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVD 56(R11), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x4e923a53 // zip1 v19.4s, v18.4s, v18.4s
+	WORD $0x4e927a52 // zip2 v18.4s, v18.4s, v18.4s
+	WORD $0x4ebe1fd4 // orr v20.16b, v30.16b, v30.16b
+	WORD $0x4ebe1fd5 // orr v21.16b, v30.16b, v30.16b
+	FLDPQ 0(R12), (F22, F23)
+	WORD $0x4e96a514 // smmla v20.4s, v8.16b, v22.16b
+	WORD $0x4e96a535 // smmla v21.4s, v9.16b, v22.16b
+	WORD $0x4e97a554 // smmla v20.4s, v10.16b, v23.16b
+	WORD $0x4e97a575 // smmla v21.4s, v11.16b, v23.16b
+	FLDPQ 32(R12), (F22, F23)
+	WORD $0x4e96a594 // smmla v20.4s, v12.16b, v22.16b
+	WORD $0x4e96a5b5 // smmla v21.4s, v13.16b, v22.16b
+	WORD $0x4e97a5d4 // smmla v20.4s, v14.16b, v23.16b
+	WORD $0x4e97a5f5 // smmla v21.4s, v15.16b, v23.16b
+	WORD $0x4ebed694 // fsub v20.4s, v20.4s, v30.4s
+	WORD $0x4ebed6b5 // fsub v21.4s, v21.4s, v30.4s
+	WORD $0x6e31de94 // fmul v20.4s, v20.4s, v17.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVQ 1552(R14), F22
+	WORD $0x4e36ce74 // fmla v20.4s, v19.4s, v22.4s
+	WORD $0x4e36ce55 // fmla v21.4s, v18.4s, v22.4s
+	FMOVQ 1536(R14), F22
+	WORD $0x6e36de94 // fmul v20.4s, v20.4s, v22.4s
+	WORD $0x6e36deb5 // fmul v21.4s, v21.4s, v22.4s
+	WORD $0x4e34d4c6 // fadd v6.4s, v6.4s, v20.4s
+	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
+	ADD $32, R14
+	ADD $320, R10
 	ADD $320, R11
-	ADD $320, R12
-	ADD $80, R13
-	SUBS $1, R19
-	BGT step5
-	WORD $0x4e811802 // uzp1 v2.4s, v0.4s, v1.4s
+	ADD $80, R12
+	SUBS $1, R15
+	BGT step4
+	WORD $0x4e811808 // uzp1 v8.4s, v0.4s, v1.4s
 	WORD $0x4e815801 // uzp2 v1.4s, v0.4s, v1.4s
-	WORD $0x4ea21c40 // orr v0.16b, v2.16b, v2.16b
-	FMOVQ 0(R14), F2
-	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
-	FMOVQ F0, 0(R14)
-	FMOVQ 64(R14), F2
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	FMOVQ F1, 64(R14)
-	ADD $16, R9
-	SUBS $16, R10
-	BGT panel4
+	WORD $0x4ea81d00 // orr v0.16b, v8.16b, v8.16b
+	WORD $0x4e831848 // uzp1 v8.4s, v2.4s, v3.4s
+	WORD $0x4e835843 // uzp2 v3.4s, v2.4s, v3.4s
+	WORD $0x4ea81d02 // orr v2.16b, v8.16b, v8.16b
+	WORD $0x4e851888 // uzp1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e855885 // uzp2 v5.4s, v4.4s, v5.4s
+	WORD $0x4ea81d04 // orr v4.16b, v8.16b, v8.16b
+	WORD $0x4e8718c8 // uzp1 v8.4s, v6.4s, v7.4s
+	WORD $0x4e8758c7 // uzp2 v7.4s, v6.4s, v7.4s
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
+	FLDPQ 0(R13), (F8, F9)
+	FLDPQ 32(R13), (F10, F11)
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	WORD $0x4e2ad484 // fadd v4.4s, v4.4s, v10.4s
+	WORD $0x4e2bd4c6 // fadd v6.4s, v6.4s, v11.4s
+	FSTPQ (F0, F2), 0(R13)
+	FSTPQ (F4, F6), 32(R13)
+	FLDPQ 64(R13), (F8, F9)
+	FLDPQ 96(R13), (F10, F11)
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	WORD $0x4e2ad4a5 // fadd v5.4s, v5.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	FSTPQ (F1, F3), 64(R13)
+	FSTPQ (F5, F7), 96(R13)
 	MOVD $320, R9
 	MADD R8, R3, R9, R3
 	MOVD $640, R10
@@ -4468,10 +5221,10 @@ step5:
 	MOVD R0, R10
 	MOVD R4, R11
 	MOVD $2, R12
-token6:
+token5:
 	FLDPQ 0(R10), (F0, F1)
 	FLDPQ 32(R10), (F2, F3)
-	CBZ R8, skip7
+	CBZ R8, skip6
 	ADD R4, R8, R13
 	FLDPQ 0(R13), (F4, F5)
 	FLDPQ 32(R13), (F6, F7)
@@ -4479,8 +5232,8 @@ token6:
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-skip7:
-	CBZ R9, skip8
+skip6:
+	CBZ R9, skip7
 	ADD R11, R9, R13
 	FLDPQ 0(R13), (F4, F5)
 	FLDPQ 32(R13), (F6, F7)
@@ -4488,7 +5241,7 @@ skip7:
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-skip8:
+skip7:
 	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
 	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
 	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
@@ -4511,7 +5264,7 @@ skip8:
 	ADD $64, R10
 	ADD R7, R11
 	SUBS $1, R12
-	BGT token6
+	BGT token5
 	ADD $64, R4
 	SUBS $1, R5
 	BGT tile1
@@ -4524,7 +5277,7 @@ TEXT ·multiplyQ4_1x3I8MM(SB), $2056-8
 	MOVD 64(R1), R1
 	MOVD p+0(FP), R2
 	MOVD 72(R2), R2
-	LSR $2, R2
+	LSR $1, R2
 	MOVD p+0(FP), R3
 	MOVD 0(R3), R3
 	MOVD $0, R4
@@ -4578,6 +5331,9 @@ panel4:
 	WORD $0x6f00e400 // movi v0.2d, #0x0
 	WORD $0x6f00e401 // movi v1.2d, #0x0
 	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
 	MOVD R0, R15
 	VMOVI $0xf, V31.B16
 	MOVD $c0000404b<>(SB), R17
@@ -4586,95 +5342,170 @@ panel4:
 step5:
 	PRFM 0(R1), PLDL1KEEP
 	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
 	ADD R2, R1
-	FMOVQ 64(R11), F11
-	FMOVQ 128(R11), F12
-	WORD $0x4e8c396d // zip1 v13.4s, v11.4s, v12.4s
-	WORD $0x4e8c796e // zip2 v14.4s, v11.4s, v12.4s
-	WORD $0x4e3f1da3 // and v3.16b, v13.16b, v31.16b
-	WORD $0x4e3f1dc4 // and v4.16b, v14.16b, v31.16b
-	WORD $0x6f0c05a7 // ushr v7.16b, v13.16b, #4
-	WORD $0x6f0c05c8 // ushr v8.16b, v14.16b, #4
-	FMOVQ 192(R11), F11
-	FMOVQ 256(R11), F12
-	WORD $0x4e8c396d // zip1 v13.4s, v11.4s, v12.4s
-	WORD $0x4e8c796e // zip2 v14.4s, v11.4s, v12.4s
-	WORD $0x4e3f1da5 // and v5.16b, v13.16b, v31.16b
-	WORD $0x4e3f1dc6 // and v6.16b, v14.16b, v31.16b
-	WORD $0x6f0c05a9 // ushr v9.16b, v13.16b, #4
-	WORD $0x6f0c05ca // ushr v10.16b, v14.16b, #4
-	FMOVD 0(R12), F11
-	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
-	WORD $0x4e8b396c // zip1 v12.4s, v11.4s, v11.4s
-	WORD $0x4e8b796d // zip2 v13.4s, v11.4s, v11.4s
-	FMOVD 32(R12), F14
+	FMOVQ 64(R11), F14
+	FMOVQ 128(R11), F15
+	WORD $0x4e8f39d0 // zip1 v16.4s, v14.4s, v15.4s
+	WORD $0x4e8f79d1 // zip2 v17.4s, v14.4s, v15.4s
+	WORD $0x4e3f1e06 // and v6.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e27 // and v7.16b, v17.16b, v31.16b
+	WORD $0x6f0c060a // ushr v10.16b, v16.16b, #4
+	WORD $0x6f0c062b // ushr v11.16b, v17.16b, #4
+	FMOVQ 192(R11), F14
+	FMOVQ 256(R11), F15
+	WORD $0x4e8f39d0 // zip1 v16.4s, v14.4s, v15.4s
+	WORD $0x4e8f79d1 // zip2 v17.4s, v14.4s, v15.4s
+	WORD $0x4e3f1e08 // and v8.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e29 // and v9.16b, v17.16b, v31.16b
+	WORD $0x6f0c060c // ushr v12.16b, v16.16b, #4
+	WORD $0x6f0c062d // ushr v13.16b, v17.16b, #4
+	FMOVD 0(R12), F14
 	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
 	WORD $0x4e8e39cf // zip1 v15.4s, v14.4s, v14.4s
 	WORD $0x4e8e79d0 // zip2 v16.4s, v14.4s, v14.4s
-	WORD $0x4ebe1fd1 // orr v17.16b, v30.16b, v30.16b
-	WORD $0x4ebe1fd2 // orr v18.16b, v30.16b, v30.16b
-	WORD $0x4ebe1fd3 // orr v19.16b, v30.16b, v30.16b
+	FMOVD 32(R12), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x4e913a32 // zip1 v18.4s, v17.4s, v17.4s
+	WORD $0x4e917a33 // zip2 v19.4s, v17.4s, v17.4s
 	WORD $0x4ebe1fd4 // orr v20.16b, v30.16b, v30.16b
-	FLDPQ 0(R13), (F21, F22)
-	FLDPD 64(R13), (F23, F24)
-	WORD $0x4e95a471 // smmla v17.4s, v3.16b, v21.16b
-	WORD $0x4e97a472 // smmla v18.4s, v3.16b, v23.16b
-	WORD $0x4e95a493 // smmla v19.4s, v4.16b, v21.16b
-	WORD $0x4e97a494 // smmla v20.4s, v4.16b, v23.16b
-	WORD $0x4e96a4b1 // smmla v17.4s, v5.16b, v22.16b
-	WORD $0x4e98a4b2 // smmla v18.4s, v5.16b, v24.16b
-	WORD $0x4e96a4d3 // smmla v19.4s, v6.16b, v22.16b
+	WORD $0x4ebe1fd5 // orr v21.16b, v30.16b, v30.16b
+	WORD $0x4ebe1fd6 // orr v22.16b, v30.16b, v30.16b
+	WORD $0x4ebe1fd7 // orr v23.16b, v30.16b, v30.16b
+	FLDPQ 0(R13), (F24, F25)
+	FLDPD 64(R13), (F26, F27)
 	WORD $0x4e98a4d4 // smmla v20.4s, v6.16b, v24.16b
-	FLDPQ 32(R13), (F21, F22)
-	FLDPD 80(R13), (F23, F24)
-	WORD $0x4e95a4f1 // smmla v17.4s, v7.16b, v21.16b
-	WORD $0x4e97a4f2 // smmla v18.4s, v7.16b, v23.16b
-	WORD $0x4e95a513 // smmla v19.4s, v8.16b, v21.16b
-	WORD $0x4e97a514 // smmla v20.4s, v8.16b, v23.16b
-	WORD $0x4e96a531 // smmla v17.4s, v9.16b, v22.16b
-	WORD $0x4e98a532 // smmla v18.4s, v9.16b, v24.16b
-	WORD $0x4e96a553 // smmla v19.4s, v10.16b, v22.16b
+	WORD $0x4e9aa4d5 // smmla v21.4s, v6.16b, v26.16b
+	WORD $0x4e98a4f6 // smmla v22.4s, v7.16b, v24.16b
+	WORD $0x4e9aa4f7 // smmla v23.4s, v7.16b, v26.16b
+	WORD $0x4e99a514 // smmla v20.4s, v8.16b, v25.16b
+	WORD $0x4e9ba515 // smmla v21.4s, v8.16b, v27.16b
+	WORD $0x4e99a536 // smmla v22.4s, v9.16b, v25.16b
+	WORD $0x4e9ba537 // smmla v23.4s, v9.16b, v27.16b
+	FLDPQ 32(R13), (F24, F25)
+	FLDPD 80(R13), (F26, F27)
 	WORD $0x4e98a554 // smmla v20.4s, v10.16b, v24.16b
-	WORD $0x4e941a52 // uzp1 v18.4s, v18.4s, v20.4s
-	WORD $0x4ebed631 // fsub v17.4s, v17.4s, v30.4s
-	WORD $0x4ebed673 // fsub v19.4s, v19.4s, v30.4s
-	WORD $0x4ebed652 // fsub v18.4s, v18.4s, v30.4s
-	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
-	WORD $0x6e2dde73 // fmul v19.4s, v19.4s, v13.4s
-	WORD $0x6e2bde52 // fmul v18.4s, v18.4s, v11.4s
-	FMOVQ 1568(R15), F21
-	FMOVQ 1584(R15), F22
-	WORD $0x4e35cdf1 // fmla v17.4s, v15.4s, v21.4s
-	WORD $0x4e35ce13 // fmla v19.4s, v16.4s, v21.4s
-	WORD $0x4e36cdd2 // fmla v18.4s, v14.4s, v22.4s
-	FMOVQ 1536(R15), F21
-	FMOVQ 1552(R15), F22
-	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
-	WORD $0x6e35de73 // fmul v19.4s, v19.4s, v21.4s
-	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
-	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
-	WORD $0x4e33d421 // fadd v1.4s, v1.4s, v19.4s
-	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	WORD $0x4e9aa555 // smmla v21.4s, v10.16b, v26.16b
+	WORD $0x4e98a576 // smmla v22.4s, v11.16b, v24.16b
+	WORD $0x4e9aa577 // smmla v23.4s, v11.16b, v26.16b
+	WORD $0x4e99a594 // smmla v20.4s, v12.16b, v25.16b
+	WORD $0x4e9ba595 // smmla v21.4s, v12.16b, v27.16b
+	WORD $0x4e99a5b6 // smmla v22.4s, v13.16b, v25.16b
+	WORD $0x4e9ba5b7 // smmla v23.4s, v13.16b, v27.16b
+	WORD $0x4e971ab5 // uzp1 v21.4s, v21.4s, v23.4s
+	WORD $0x4ebed694 // fsub v20.4s, v20.4s, v30.4s
+	WORD $0x4ebed6d6 // fsub v22.4s, v22.4s, v30.4s
+	WORD $0x4ebed6b5 // fsub v21.4s, v21.4s, v30.4s
+	WORD $0x6e2fde94 // fmul v20.4s, v20.4s, v15.4s
+	WORD $0x6e30ded6 // fmul v22.4s, v22.4s, v16.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVQ 1568(R15), F24
+	FMOVQ 1584(R15), F25
+	WORD $0x4e38ce54 // fmla v20.4s, v18.4s, v24.4s
+	WORD $0x4e38ce76 // fmla v22.4s, v19.4s, v24.4s
+	WORD $0x4e39ce35 // fmla v21.4s, v17.4s, v25.4s
+	FMOVQ 1536(R15), F24
+	FMOVQ 1552(R15), F25
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x6e38ded6 // fmul v22.4s, v22.4s, v24.4s
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e36d421 // fadd v1.4s, v1.4s, v22.4s
+	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	FMOVQ 80(R11), F14
+	FMOVQ 144(R11), F15
+	WORD $0x4e8f39d0 // zip1 v16.4s, v14.4s, v15.4s
+	WORD $0x4e8f79d1 // zip2 v17.4s, v14.4s, v15.4s
+	WORD $0x4e3f1e06 // and v6.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e27 // and v7.16b, v17.16b, v31.16b
+	WORD $0x6f0c060a // ushr v10.16b, v16.16b, #4
+	WORD $0x6f0c062b // ushr v11.16b, v17.16b, #4
+	FMOVQ 208(R11), F14
+	FMOVQ 272(R11), F15
+	WORD $0x4e8f39d0 // zip1 v16.4s, v14.4s, v15.4s
+	WORD $0x4e8f79d1 // zip2 v17.4s, v14.4s, v15.4s
+	WORD $0x4e3f1e08 // and v8.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e29 // and v9.16b, v17.16b, v31.16b
+	WORD $0x6f0c060c // ushr v12.16b, v16.16b, #4
+	WORD $0x6f0c062d // ushr v13.16b, v17.16b, #4
+	FMOVD 8(R12), F14
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e8e39cf // zip1 v15.4s, v14.4s, v14.4s
+	WORD $0x4e8e79d0 // zip2 v16.4s, v14.4s, v14.4s
+	FMOVD 40(R12), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x4e913a32 // zip1 v18.4s, v17.4s, v17.4s
+	WORD $0x4e917a33 // zip2 v19.4s, v17.4s, v17.4s
+	WORD $0x4ebe1fd4 // orr v20.16b, v30.16b, v30.16b
+	WORD $0x4ebe1fd5 // orr v21.16b, v30.16b, v30.16b
+	WORD $0x4ebe1fd6 // orr v22.16b, v30.16b, v30.16b
+	WORD $0x4ebe1fd7 // orr v23.16b, v30.16b, v30.16b
+	FLDPQ 0(R13), (F24, F25)
+	FLDPD 64(R13), (F26, F27)
+	WORD $0x4e98a4d4 // smmla v20.4s, v6.16b, v24.16b
+	WORD $0x4e9aa4d5 // smmla v21.4s, v6.16b, v26.16b
+	WORD $0x4e98a4f6 // smmla v22.4s, v7.16b, v24.16b
+	WORD $0x4e9aa4f7 // smmla v23.4s, v7.16b, v26.16b
+	WORD $0x4e99a514 // smmla v20.4s, v8.16b, v25.16b
+	WORD $0x4e9ba515 // smmla v21.4s, v8.16b, v27.16b
+	WORD $0x4e99a536 // smmla v22.4s, v9.16b, v25.16b
+	WORD $0x4e9ba537 // smmla v23.4s, v9.16b, v27.16b
+	FLDPQ 32(R13), (F24, F25)
+	FLDPD 80(R13), (F26, F27)
+	WORD $0x4e98a554 // smmla v20.4s, v10.16b, v24.16b
+	WORD $0x4e9aa555 // smmla v21.4s, v10.16b, v26.16b
+	WORD $0x4e98a576 // smmla v22.4s, v11.16b, v24.16b
+	WORD $0x4e9aa577 // smmla v23.4s, v11.16b, v26.16b
+	WORD $0x4e99a594 // smmla v20.4s, v12.16b, v25.16b
+	WORD $0x4e9ba595 // smmla v21.4s, v12.16b, v27.16b
+	WORD $0x4e99a5b6 // smmla v22.4s, v13.16b, v25.16b
+	WORD $0x4e9ba5b7 // smmla v23.4s, v13.16b, v27.16b
+	WORD $0x4e971ab5 // uzp1 v21.4s, v21.4s, v23.4s
+	WORD $0x4ebed694 // fsub v20.4s, v20.4s, v30.4s
+	WORD $0x4ebed6d6 // fsub v22.4s, v22.4s, v30.4s
+	WORD $0x4ebed6b5 // fsub v21.4s, v21.4s, v30.4s
+	WORD $0x6e2fde94 // fmul v20.4s, v20.4s, v15.4s
+	WORD $0x6e30ded6 // fmul v22.4s, v22.4s, v16.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVQ 1568(R15), F24
+	FMOVQ 1584(R15), F25
+	WORD $0x4e38ce54 // fmla v20.4s, v18.4s, v24.4s
+	WORD $0x4e38ce76 // fmla v22.4s, v19.4s, v24.4s
+	WORD $0x4e39ce35 // fmla v21.4s, v17.4s, v25.4s
+	FMOVQ 1536(R15), F24
+	FMOVQ 1552(R15), F25
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x6e38ded6 // fmul v22.4s, v22.4s, v24.4s
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
+	WORD $0x4e36d484 // fadd v4.4s, v4.4s, v22.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
 	ADD $64, R15
 	ADD $320, R11
 	ADD $320, R12
 	ADD $120, R13
 	SUBS $1, R19
 	BGT step5
-	WORD $0x4e811803 // uzp1 v3.4s, v0.4s, v1.4s
+	WORD $0x4e811806 // uzp1 v6.4s, v0.4s, v1.4s
 	WORD $0x4e815801 // uzp2 v1.4s, v0.4s, v1.4s
-	WORD $0x4ea31c60 // orr v0.16b, v3.16b, v3.16b
-	FMOVQ 0(R14), F3
-	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
-	FMOVQ F0, 0(R14)
-	FMOVQ 64(R14), F3
-	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
-	FMOVQ F1, 64(R14)
-	FMOVQ 128(R14), F3
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	FMOVQ F2, 128(R14)
-	ADD $16, R9
-	SUBS $16, R10
+	WORD $0x4ea61cc0 // orr v0.16b, v6.16b, v6.16b
+	WORD $0x4e841866 // uzp1 v6.4s, v3.4s, v4.4s
+	WORD $0x4e845864 // uzp2 v4.4s, v3.4s, v4.4s
+	WORD $0x4ea61cc3 // orr v3.16b, v6.16b, v6.16b
+	FLDPQ 0(R14), (F6, F7)
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FSTPQ (F0, F3), 0(R14)
+	FLDPQ 64(R14), (F6, F7)
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+	FSTPQ (F1, F4), 64(R14)
+	FLDPQ 128(R14), (F6, F7)
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FSTPQ (F2, F5), 128(R14)
+	ADD $32, R9
+	SUBS $32, R10
 	BGT panel4
 	MOVD $320, R9
 	MADD R8, R3, R9, R3
@@ -4755,7 +5586,7 @@ TEXT ·multiplyQ4_1x4I8MM(SB), $2056-8
 	MOVD 64(R1), R1
 	MOVD p+0(FP), R2
 	MOVD 72(R2), R2
-	LSR $2, R2
+	LSR $1, R2
 	MOVD p+0(FP), R3
 	MOVD 0(R3), R3
 	MOVD $0, R4
@@ -4811,6 +5642,10 @@ panel4:
 	WORD $0x6f00e401 // movi v1.2d, #0x0
 	WORD $0x6f00e402 // movi v2.2d, #0x0
 	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
 	MOVD R0, R15
 	VMOVI $0xf, V31.B16
 	MOVD $c0000404b<>(SB), R17
@@ -4819,105 +5654,188 @@ panel4:
 step5:
 	PRFM 0(R1), PLDL1KEEP
 	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
 	ADD R2, R1
-	FMOVQ 64(R11), F12
-	FMOVQ 128(R11), F13
-	WORD $0x4e8d398e // zip1 v14.4s, v12.4s, v13.4s
-	WORD $0x4e8d798f // zip2 v15.4s, v12.4s, v13.4s
-	WORD $0x4e3f1dc4 // and v4.16b, v14.16b, v31.16b
-	WORD $0x4e3f1de5 // and v5.16b, v15.16b, v31.16b
-	WORD $0x6f0c05c8 // ushr v8.16b, v14.16b, #4
-	WORD $0x6f0c05e9 // ushr v9.16b, v15.16b, #4
-	FMOVQ 192(R11), F12
-	FMOVQ 256(R11), F13
-	WORD $0x4e8d398e // zip1 v14.4s, v12.4s, v13.4s
-	WORD $0x4e8d798f // zip2 v15.4s, v12.4s, v13.4s
-	WORD $0x4e3f1dc6 // and v6.16b, v14.16b, v31.16b
-	WORD $0x4e3f1de7 // and v7.16b, v15.16b, v31.16b
-	WORD $0x6f0c05ca // ushr v10.16b, v14.16b, #4
-	WORD $0x6f0c05eb // ushr v11.16b, v15.16b, #4
-	FMOVD 0(R12), F12
-	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
-	WORD $0x4e8c398d // zip1 v13.4s, v12.4s, v12.4s
-	WORD $0x4e8c798c // zip2 v12.4s, v12.4s, v12.4s
-	FMOVD 32(R12), F14
-	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
-	WORD $0x4e8e39cf // zip1 v15.4s, v14.4s, v14.4s
-	WORD $0x4e8e79ce // zip2 v14.4s, v14.4s, v14.4s
-	WORD $0x4ebe1fd0 // orr v16.16b, v30.16b, v30.16b
-	WORD $0x4ebe1fd1 // orr v17.16b, v30.16b, v30.16b
-	WORD $0x4ebe1fd2 // orr v18.16b, v30.16b, v30.16b
-	WORD $0x4ebe1fd3 // orr v19.16b, v30.16b, v30.16b
-	FLDPQ 0(R13), (F20, F21)
-	FLDPQ 64(R13), (F22, F23)
-	WORD $0x4e94a490 // smmla v16.4s, v4.16b, v20.16b
-	WORD $0x4e96a491 // smmla v17.4s, v4.16b, v22.16b
-	WORD $0x4e94a4b2 // smmla v18.4s, v5.16b, v20.16b
-	WORD $0x4e96a4b3 // smmla v19.4s, v5.16b, v22.16b
-	WORD $0x4e95a4d0 // smmla v16.4s, v6.16b, v21.16b
-	WORD $0x4e97a4d1 // smmla v17.4s, v6.16b, v23.16b
-	WORD $0x4e95a4f2 // smmla v18.4s, v7.16b, v21.16b
-	WORD $0x4e97a4f3 // smmla v19.4s, v7.16b, v23.16b
-	FLDPQ 32(R13), (F20, F21)
-	FLDPQ 96(R13), (F22, F23)
-	WORD $0x4e94a510 // smmla v16.4s, v8.16b, v20.16b
-	WORD $0x4e96a511 // smmla v17.4s, v8.16b, v22.16b
-	WORD $0x4e94a532 // smmla v18.4s, v9.16b, v20.16b
-	WORD $0x4e96a533 // smmla v19.4s, v9.16b, v22.16b
-	WORD $0x4e95a550 // smmla v16.4s, v10.16b, v21.16b
-	WORD $0x4e97a551 // smmla v17.4s, v10.16b, v23.16b
-	WORD $0x4e95a572 // smmla v18.4s, v11.16b, v21.16b
-	WORD $0x4e97a573 // smmla v19.4s, v11.16b, v23.16b
-	WORD $0x4ebed610 // fsub v16.4s, v16.4s, v30.4s
-	WORD $0x4ebed652 // fsub v18.4s, v18.4s, v30.4s
-	WORD $0x4ebed631 // fsub v17.4s, v17.4s, v30.4s
-	WORD $0x4ebed673 // fsub v19.4s, v19.4s, v30.4s
-	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
-	WORD $0x6e2cde52 // fmul v18.4s, v18.4s, v12.4s
-	WORD $0x6e2dde31 // fmul v17.4s, v17.4s, v13.4s
-	WORD $0x6e2cde73 // fmul v19.4s, v19.4s, v12.4s
-	FMOVQ 1568(R15), F20
-	FMOVQ 1584(R15), F21
-	WORD $0x4e34cdf0 // fmla v16.4s, v15.4s, v20.4s
-	WORD $0x4e34cdd2 // fmla v18.4s, v14.4s, v20.4s
-	WORD $0x4e35cdf1 // fmla v17.4s, v15.4s, v21.4s
-	WORD $0x4e35cdd3 // fmla v19.4s, v14.4s, v21.4s
-	FMOVQ 1536(R15), F20
-	FMOVQ 1552(R15), F21
-	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
-	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
-	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
-	WORD $0x6e35de73 // fmul v19.4s, v19.4s, v21.4s
-	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
-	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
-	WORD $0x4e31d442 // fadd v2.4s, v2.4s, v17.4s
-	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	FMOVQ 64(R11), F16
+	FMOVQ 128(R11), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 192(R11), F16
+	FMOVQ 256(R11), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	FMOVD 0(R12), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVD 32(R12), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x4e923a53 // zip1 v19.4s, v18.4s, v18.4s
+	WORD $0x4e927a52 // zip2 v18.4s, v18.4s, v18.4s
+	WORD $0x4ebe1fd4 // orr v20.16b, v30.16b, v30.16b
+	WORD $0x4ebe1fd5 // orr v21.16b, v30.16b, v30.16b
+	WORD $0x4ebe1fd6 // orr v22.16b, v30.16b, v30.16b
+	WORD $0x4ebe1fd7 // orr v23.16b, v30.16b, v30.16b
+	FLDPQ 0(R13), (F24, F25)
+	FLDPQ 64(R13), (F26, F27)
+	WORD $0x4e98a514 // smmla v20.4s, v8.16b, v24.16b
+	WORD $0x4e9aa515 // smmla v21.4s, v8.16b, v26.16b
+	WORD $0x4e98a536 // smmla v22.4s, v9.16b, v24.16b
+	WORD $0x4e9aa537 // smmla v23.4s, v9.16b, v26.16b
+	WORD $0x4e99a554 // smmla v20.4s, v10.16b, v25.16b
+	WORD $0x4e9ba555 // smmla v21.4s, v10.16b, v27.16b
+	WORD $0x4e99a576 // smmla v22.4s, v11.16b, v25.16b
+	WORD $0x4e9ba577 // smmla v23.4s, v11.16b, v27.16b
+	FLDPQ 32(R13), (F24, F25)
+	FLDPQ 96(R13), (F26, F27)
+	WORD $0x4e98a594 // smmla v20.4s, v12.16b, v24.16b
+	WORD $0x4e9aa595 // smmla v21.4s, v12.16b, v26.16b
+	WORD $0x4e98a5b6 // smmla v22.4s, v13.16b, v24.16b
+	WORD $0x4e9aa5b7 // smmla v23.4s, v13.16b, v26.16b
+	WORD $0x4e99a5d4 // smmla v20.4s, v14.16b, v25.16b
+	WORD $0x4e9ba5d5 // smmla v21.4s, v14.16b, v27.16b
+	WORD $0x4e99a5f6 // smmla v22.4s, v15.16b, v25.16b
+	WORD $0x4e9ba5f7 // smmla v23.4s, v15.16b, v27.16b
+	WORD $0x4ebed694 // fsub v20.4s, v20.4s, v30.4s
+	WORD $0x4ebed6d6 // fsub v22.4s, v22.4s, v30.4s
+	WORD $0x4ebed6b5 // fsub v21.4s, v21.4s, v30.4s
+	WORD $0x4ebed6f7 // fsub v23.4s, v23.4s, v30.4s
+	WORD $0x6e31de94 // fmul v20.4s, v20.4s, v17.4s
+	WORD $0x6e30ded6 // fmul v22.4s, v22.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e30def7 // fmul v23.4s, v23.4s, v16.4s
+	FMOVQ 1568(R15), F24
+	FMOVQ 1584(R15), F25
+	WORD $0x4e38ce74 // fmla v20.4s, v19.4s, v24.4s
+	WORD $0x4e38ce56 // fmla v22.4s, v18.4s, v24.4s
+	WORD $0x4e39ce75 // fmla v21.4s, v19.4s, v25.4s
+	WORD $0x4e39ce57 // fmla v23.4s, v18.4s, v25.4s
+	FMOVQ 1536(R15), F24
+	FMOVQ 1552(R15), F25
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x6e38ded6 // fmul v22.4s, v22.4s, v24.4s
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0x6e39def7 // fmul v23.4s, v23.4s, v25.4s
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e36d421 // fadd v1.4s, v1.4s, v22.4s
+	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	FMOVQ 80(R11), F16
+	FMOVQ 144(R11), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 208(R11), F16
+	FMOVQ 272(R11), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	FMOVD 8(R12), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVD 40(R12), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x4e923a53 // zip1 v19.4s, v18.4s, v18.4s
+	WORD $0x4e927a52 // zip2 v18.4s, v18.4s, v18.4s
+	WORD $0x4ebe1fd4 // orr v20.16b, v30.16b, v30.16b
+	WORD $0x4ebe1fd5 // orr v21.16b, v30.16b, v30.16b
+	WORD $0x4ebe1fd6 // orr v22.16b, v30.16b, v30.16b
+	WORD $0x4ebe1fd7 // orr v23.16b, v30.16b, v30.16b
+	FLDPQ 0(R13), (F24, F25)
+	FLDPQ 64(R13), (F26, F27)
+	WORD $0x4e98a514 // smmla v20.4s, v8.16b, v24.16b
+	WORD $0x4e9aa515 // smmla v21.4s, v8.16b, v26.16b
+	WORD $0x4e98a536 // smmla v22.4s, v9.16b, v24.16b
+	WORD $0x4e9aa537 // smmla v23.4s, v9.16b, v26.16b
+	WORD $0x4e99a554 // smmla v20.4s, v10.16b, v25.16b
+	WORD $0x4e9ba555 // smmla v21.4s, v10.16b, v27.16b
+	WORD $0x4e99a576 // smmla v22.4s, v11.16b, v25.16b
+	WORD $0x4e9ba577 // smmla v23.4s, v11.16b, v27.16b
+	FLDPQ 32(R13), (F24, F25)
+	FLDPQ 96(R13), (F26, F27)
+	WORD $0x4e98a594 // smmla v20.4s, v12.16b, v24.16b
+	WORD $0x4e9aa595 // smmla v21.4s, v12.16b, v26.16b
+	WORD $0x4e98a5b6 // smmla v22.4s, v13.16b, v24.16b
+	WORD $0x4e9aa5b7 // smmla v23.4s, v13.16b, v26.16b
+	WORD $0x4e99a5d4 // smmla v20.4s, v14.16b, v25.16b
+	WORD $0x4e9ba5d5 // smmla v21.4s, v14.16b, v27.16b
+	WORD $0x4e99a5f6 // smmla v22.4s, v15.16b, v25.16b
+	WORD $0x4e9ba5f7 // smmla v23.4s, v15.16b, v27.16b
+	WORD $0x4ebed694 // fsub v20.4s, v20.4s, v30.4s
+	WORD $0x4ebed6d6 // fsub v22.4s, v22.4s, v30.4s
+	WORD $0x4ebed6b5 // fsub v21.4s, v21.4s, v30.4s
+	WORD $0x4ebed6f7 // fsub v23.4s, v23.4s, v30.4s
+	WORD $0x6e31de94 // fmul v20.4s, v20.4s, v17.4s
+	WORD $0x6e30ded6 // fmul v22.4s, v22.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e30def7 // fmul v23.4s, v23.4s, v16.4s
+	FMOVQ 1568(R15), F24
+	FMOVQ 1584(R15), F25
+	WORD $0x4e38ce74 // fmla v20.4s, v19.4s, v24.4s
+	WORD $0x4e38ce56 // fmla v22.4s, v18.4s, v24.4s
+	WORD $0x4e39ce75 // fmla v21.4s, v19.4s, v25.4s
+	WORD $0x4e39ce57 // fmla v23.4s, v18.4s, v25.4s
+	FMOVQ 1536(R15), F24
+	FMOVQ 1552(R15), F25
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x6e38ded6 // fmul v22.4s, v22.4s, v24.4s
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0x6e39def7 // fmul v23.4s, v23.4s, v25.4s
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
+	WORD $0x4e35d4c6 // fadd v6.4s, v6.4s, v21.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
 	ADD $64, R15
 	ADD $320, R11
 	ADD $320, R12
 	ADD $160, R13
 	SUBS $1, R19
 	BGT step5
-	WORD $0x4e811804 // uzp1 v4.4s, v0.4s, v1.4s
+	WORD $0x4e811808 // uzp1 v8.4s, v0.4s, v1.4s
 	WORD $0x4e815801 // uzp2 v1.4s, v0.4s, v1.4s
-	WORD $0x4ea41c80 // orr v0.16b, v4.16b, v4.16b
-	WORD $0x4e831844 // uzp1 v4.4s, v2.4s, v3.4s
+	WORD $0x4ea81d00 // orr v0.16b, v8.16b, v8.16b
+	WORD $0x4e831848 // uzp1 v8.4s, v2.4s, v3.4s
 	WORD $0x4e835843 // uzp2 v3.4s, v2.4s, v3.4s
-	WORD $0x4ea41c82 // orr v2.16b, v4.16b, v4.16b
-	FMOVQ 0(R14), F4
-	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
-	FMOVQ F0, 0(R14)
-	FMOVQ 64(R14), F4
-	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	FMOVQ F1, 64(R14)
-	FMOVQ 128(R14), F4
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 128(R14)
-	FMOVQ 192(R14), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ F3, 192(R14)
-	ADD $16, R9
-	SUBS $16, R10
+	WORD $0x4ea81d02 // orr v2.16b, v8.16b, v8.16b
+	WORD $0x4e851888 // uzp1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e855885 // uzp2 v5.4s, v4.4s, v5.4s
+	WORD $0x4ea81d04 // orr v4.16b, v8.16b, v8.16b
+	WORD $0x4e8718c8 // uzp1 v8.4s, v6.4s, v7.4s
+	WORD $0x4e8758c7 // uzp2 v7.4s, v6.4s, v7.4s
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
+	FLDPQ 0(R14), (F8, F9)
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
+	FSTPQ (F0, F4), 0(R14)
+	FLDPQ 64(R14), (F8, F9)
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	FSTPQ (F1, F5), 64(R14)
+	FLDPQ 128(R14), (F8, F9)
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	FSTPQ (F2, F6), 128(R14)
+	FLDPQ 192(R14), (F8, F9)
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	FSTPQ (F3, F7), 192(R14)
+	ADD $32, R9
+	SUBS $32, R10
 	BGT panel4
 	MOVD $320, R9
 	MADD R8, R3, R9, R3
@@ -6216,7 +7134,6 @@ TEXT ·multiplyQ5_0x2I8MM(SB), $1800-8
 	MOVD 64(R1), R1
 	MOVD p+0(FP), R2
 	MOVD 72(R2), R2
-	LSR $2, R2
 	MOVD p+0(FP), R3
 	MOVD 0(R3), R3
 	MOVD $0, R4
@@ -6254,101 +7171,302 @@ tails3:
 	SUBS $1, R11
 	BGT tails3
 	MOVD $0, R9
-	MOVD $64, R10
-panel4:
-	ADD R9, R3, R11
-	ADD R9>>1, R3, R12
-	MOVD R6, R13
-	ADD R9, R0, R14
+	ADD R9, R3, R10
+	ADD R9>>1, R3, R11
+	MOVD R6, R12
+	ADD R9, R0, R13
 	WORD $0x6f00e400 // movi v0.2d, #0x0
 	WORD $0x6f00e401 // movi v1.2d, #0x0
-	MOVD R0, R15
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	MOVD R0, R14
 	VMOVI $0xf, V31.B16
 	VMOVI $0x10, V30.B16
 	MOVD $c0000404b<>(SB), R17
 	FMOVQ 0(R17), F29
-	MOVD R8, R19
-step5:
+	MOVD R8, R15
+step4:
 	PRFM 0(R1), PLDL1KEEP
 	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
+	PRFM 192(R1), PLDL1KEEP
+	PRFM 256(R1), PLDL1KEEP
+	PRFM 320(R1), PLDL1KEEP
 	ADD R2, R1
-	FMOVQ 32(R11), F10
-	FMOVQ 96(R11), F11
-	WORD $0x4e8b394c // zip1 v12.4s, v10.4s, v11.4s
-	WORD $0x4e8b794d // zip2 v13.4s, v10.4s, v11.4s
-	WORD $0x4e3f1d82 // and v2.16b, v12.16b, v31.16b
-	WORD $0x4e3f1da3 // and v3.16b, v13.16b, v31.16b
-	WORD $0x6f0c0586 // ushr v6.16b, v12.16b, #4
-	WORD $0x6f0c05a7 // ushr v7.16b, v13.16b, #4
-	FMOVQ 160(R11), F10
-	FMOVQ 224(R11), F11
-	WORD $0x4e8b394c // zip1 v12.4s, v10.4s, v11.4s
-	WORD $0x4e8b794d // zip2 v13.4s, v10.4s, v11.4s
-	WORD $0x4e3f1d84 // and v4.16b, v12.16b, v31.16b
-	WORD $0x4e3f1da5 // and v5.16b, v13.16b, v31.16b
-	WORD $0x6f0c0588 // ushr v8.16b, v12.16b, #4
-	WORD $0x6f0c05a9 // ushr v9.16b, v13.16b, #4
-	FMOVQ 288(R11), F10
-	WORD $0x6f0f054b // ushr v11.16b, v10.16b, #1
-	WORD $0x4e8b394c // zip1 v12.4s, v10.4s, v11.4s
-	WORD $0x4e8b794d // zip2 v13.4s, v10.4s, v11.4s
-	WORD $0x4f0c558a // shl v10.16b, v12.16b, #4
-	WORD $0x4f0c55ab // shl v11.16b, v13.16b, #4
-	WORD $0x6ebe1d42 // bit v2.16b, v10.16b, v30.16b
-	WORD $0x6ebe1d63 // bit v3.16b, v11.16b, v30.16b
-	WORD $0x4f0a558a // shl v10.16b, v12.16b, #2
-	WORD $0x4f0a55ab // shl v11.16b, v13.16b, #2
-	WORD $0x6ebe1d44 // bit v4.16b, v10.16b, v30.16b
-	WORD $0x6ebe1d65 // bit v5.16b, v11.16b, v30.16b
-	WORD $0x6ebe1d86 // bit v6.16b, v12.16b, v30.16b
-	WORD $0x6ebe1da7 // bit v7.16b, v13.16b, v30.16b
-	WORD $0x6f0e058a // ushr v10.16b, v12.16b, #2
-	WORD $0x6f0e05ab // ushr v11.16b, v13.16b, #2
-	WORD $0x6ebe1d48 // bit v8.16b, v10.16b, v30.16b
-	WORD $0x6ebe1d69 // bit v9.16b, v11.16b, v30.16b
-	FMOVD 0(R12), F10
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e8a394b // zip1 v11.4s, v10.4s, v10.4s
-	WORD $0x4e8a794a // zip2 v10.4s, v10.4s, v10.4s
-	FMOVQ 1552(R15), F12
-	FMOVQ 1552(R15), F13
-	FLDPQ 0(R13), (F14, F15)
-	WORD $0x4e8ea44c // smmla v12.4s, v2.16b, v14.16b
-	WORD $0x4e8ea46d // smmla v13.4s, v3.16b, v14.16b
-	WORD $0x4e8fa48c // smmla v12.4s, v4.16b, v15.16b
-	WORD $0x4e8fa4ad // smmla v13.4s, v5.16b, v15.16b
-	FLDPQ 32(R13), (F14, F15)
-	WORD $0x4e8ea4cc // smmla v12.4s, v6.16b, v14.16b
-	WORD $0x4e8ea4ed // smmla v13.4s, v7.16b, v14.16b
-	WORD $0x4e8fa50c // smmla v12.4s, v8.16b, v15.16b
-	WORD $0x4e8fa52d // smmla v13.4s, v9.16b, v15.16b
-	WORD $0x4ebdd58c // fsub v12.4s, v12.4s, v29.4s
-	WORD $0x4ebdd5ad // fsub v13.4s, v13.4s, v29.4s
-	WORD $0x6e2bdd8c // fmul v12.4s, v12.4s, v11.4s
-	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
-	FMOVQ 1536(R15), F14
-	WORD $0x6e2edd8c // fmul v12.4s, v12.4s, v14.4s
-	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
-	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
-	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
-	ADD $32, R15
+	FMOVQ 32(R10), F16
+	FMOVQ 96(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 160(R10), F16
+	FMOVQ 224(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	FMOVQ 288(R10), F16
+	WORD $0x6f0f0611 // ushr v17.16b, v16.16b, #1
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4f0c5650 // shl v16.16b, v18.16b, #4
+	WORD $0x4f0c5671 // shl v17.16b, v19.16b, #4
+	WORD $0x6ebe1e08 // bit v8.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e29 // bit v9.16b, v17.16b, v30.16b
+	WORD $0x4f0a5650 // shl v16.16b, v18.16b, #2
+	WORD $0x4f0a5671 // shl v17.16b, v19.16b, #2
+	WORD $0x6ebe1e0a // bit v10.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e2b // bit v11.16b, v17.16b, v30.16b
+	WORD $0x6ebe1e4c // bit v12.16b, v18.16b, v30.16b
+	WORD $0x6ebe1e6d // bit v13.16b, v19.16b, v30.16b
+	WORD $0x6f0e0650 // ushr v16.16b, v18.16b, #2
+	WORD $0x6f0e0671 // ushr v17.16b, v19.16b, #2
+	WORD $0x6ebe1e0e // bit v14.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e2f // bit v15.16b, v17.16b, v30.16b
+	FMOVD 0(R11), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVQ 1552(R14), F18
+	FMOVQ 1552(R14), F19
+	FLDPQ 0(R12), (F20, F21)
+	WORD $0x4e94a512 // smmla v18.4s, v8.16b, v20.16b
+	WORD $0x4e94a533 // smmla v19.4s, v9.16b, v20.16b
+	WORD $0x4e95a552 // smmla v18.4s, v10.16b, v21.16b
+	WORD $0x4e95a573 // smmla v19.4s, v11.16b, v21.16b
+	FLDPQ 32(R12), (F20, F21)
+	WORD $0x4e94a592 // smmla v18.4s, v12.16b, v20.16b
+	WORD $0x4e94a5b3 // smmla v19.4s, v13.16b, v20.16b
+	WORD $0x4e95a5d2 // smmla v18.4s, v14.16b, v21.16b
+	WORD $0x4e95a5f3 // smmla v19.4s, v15.16b, v21.16b
+	WORD $0x4ebdd652 // fsub v18.4s, v18.4s, v29.4s
+	WORD $0x4ebdd673 // fsub v19.4s, v19.4s, v29.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	FMOVQ 1536(R14), F20
+	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
+	WORD $0x4e33d421 // fadd v1.4s, v1.4s, v19.4s
+	FMOVQ 48(R10), F16
+	FMOVQ 112(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 176(R10), F16
+	FMOVQ 240(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	FMOVQ 304(R10), F16
+	WORD $0x6f0f0611 // ushr v17.16b, v16.16b, #1
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4f0c5650 // shl v16.16b, v18.16b, #4
+	WORD $0x4f0c5671 // shl v17.16b, v19.16b, #4
+	WORD $0x6ebe1e08 // bit v8.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e29 // bit v9.16b, v17.16b, v30.16b
+	WORD $0x4f0a5650 // shl v16.16b, v18.16b, #2
+	WORD $0x4f0a5671 // shl v17.16b, v19.16b, #2
+	WORD $0x6ebe1e0a // bit v10.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e2b // bit v11.16b, v17.16b, v30.16b
+	WORD $0x6ebe1e4c // bit v12.16b, v18.16b, v30.16b
+	WORD $0x6ebe1e6d // bit v13.16b, v19.16b, v30.16b
+	WORD $0x6f0e0650 // ushr v16.16b, v18.16b, #2
+	WORD $0x6f0e0671 // ushr v17.16b, v19.16b, #2
+	WORD $0x6ebe1e0e // bit v14.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e2f // bit v15.16b, v17.16b, v30.16b
+	FMOVD 8(R11), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVQ 1552(R14), F18
+	FMOVQ 1552(R14), F19
+	FLDPQ 0(R12), (F20, F21)
+	WORD $0x4e94a512 // smmla v18.4s, v8.16b, v20.16b
+	WORD $0x4e94a533 // smmla v19.4s, v9.16b, v20.16b
+	WORD $0x4e95a552 // smmla v18.4s, v10.16b, v21.16b
+	WORD $0x4e95a573 // smmla v19.4s, v11.16b, v21.16b
+	FLDPQ 32(R12), (F20, F21)
+	WORD $0x4e94a592 // smmla v18.4s, v12.16b, v20.16b
+	WORD $0x4e94a5b3 // smmla v19.4s, v13.16b, v20.16b
+	WORD $0x4e95a5d2 // smmla v18.4s, v14.16b, v21.16b
+	WORD $0x4e95a5f3 // smmla v19.4s, v15.16b, v21.16b
+	WORD $0x4ebdd652 // fsub v18.4s, v18.4s, v29.4s
+	WORD $0x4ebdd673 // fsub v19.4s, v19.4s, v29.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	FMOVQ 1536(R14), F20
+	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	FMOVQ 64(R10), F16
+	FMOVQ 128(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 192(R10), F16
+	FMOVQ 256(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	FMOVQ 320(R10), F16
+	WORD $0x6f0f0611 // ushr v17.16b, v16.16b, #1
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4f0c5650 // shl v16.16b, v18.16b, #4
+	WORD $0x4f0c5671 // shl v17.16b, v19.16b, #4
+	WORD $0x6ebe1e08 // bit v8.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e29 // bit v9.16b, v17.16b, v30.16b
+	WORD $0x4f0a5650 // shl v16.16b, v18.16b, #2
+	WORD $0x4f0a5671 // shl v17.16b, v19.16b, #2
+	WORD $0x6ebe1e0a // bit v10.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e2b // bit v11.16b, v17.16b, v30.16b
+	WORD $0x6ebe1e4c // bit v12.16b, v18.16b, v30.16b
+	WORD $0x6ebe1e6d // bit v13.16b, v19.16b, v30.16b
+	WORD $0x6f0e0650 // ushr v16.16b, v18.16b, #2
+	WORD $0x6f0e0671 // ushr v17.16b, v19.16b, #2
+	WORD $0x6ebe1e0e // bit v14.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e2f // bit v15.16b, v17.16b, v30.16b
+	FMOVD 16(R11), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVQ 1552(R14), F18
+	FMOVQ 1552(R14), F19
+	FLDPQ 0(R12), (F20, F21)
+	WORD $0x4e94a512 // smmla v18.4s, v8.16b, v20.16b
+	WORD $0x4e94a533 // smmla v19.4s, v9.16b, v20.16b
+	WORD $0x4e95a552 // smmla v18.4s, v10.16b, v21.16b
+	WORD $0x4e95a573 // smmla v19.4s, v11.16b, v21.16b
+	FLDPQ 32(R12), (F20, F21)
+	WORD $0x4e94a592 // smmla v18.4s, v12.16b, v20.16b
+	WORD $0x4e94a5b3 // smmla v19.4s, v13.16b, v20.16b
+	WORD $0x4e95a5d2 // smmla v18.4s, v14.16b, v21.16b
+	WORD $0x4e95a5f3 // smmla v19.4s, v15.16b, v21.16b
+	WORD $0x4ebdd652 // fsub v18.4s, v18.4s, v29.4s
+	WORD $0x4ebdd673 // fsub v19.4s, v19.4s, v29.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	FMOVQ 1536(R14), F20
+	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
+	WORD $0x4e33d4a5 // fadd v5.4s, v5.4s, v19.4s
+	FMOVQ 80(R10), F16
+	FMOVQ 144(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 208(R10), F16
+	FMOVQ 272(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	FMOVQ 336(R10), F16
+	WORD $0x6f0f0611 // ushr v17.16b, v16.16b, #1
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4f0c5650 // shl v16.16b, v18.16b, #4
+	WORD $0x4f0c5671 // shl v17.16b, v19.16b, #4
+	WORD $0x6ebe1e08 // bit v8.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e29 // bit v9.16b, v17.16b, v30.16b
+	WORD $0x4f0a5650 // shl v16.16b, v18.16b, #2
+	WORD $0x4f0a5671 // shl v17.16b, v19.16b, #2
+	WORD $0x6ebe1e0a // bit v10.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e2b // bit v11.16b, v17.16b, v30.16b
+	WORD $0x6ebe1e4c // bit v12.16b, v18.16b, v30.16b
+	WORD $0x6ebe1e6d // bit v13.16b, v19.16b, v30.16b
+	WORD $0x6f0e0650 // ushr v16.16b, v18.16b, #2
+	WORD $0x6f0e0671 // ushr v17.16b, v19.16b, #2
+	WORD $0x6ebe1e0e // bit v14.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e2f // bit v15.16b, v17.16b, v30.16b
+	FMOVD 24(R11), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVQ 1552(R14), F18
+	FMOVQ 1552(R14), F19
+	FLDPQ 0(R12), (F20, F21)
+	WORD $0x4e94a512 // smmla v18.4s, v8.16b, v20.16b
+	WORD $0x4e94a533 // smmla v19.4s, v9.16b, v20.16b
+	WORD $0x4e95a552 // smmla v18.4s, v10.16b, v21.16b
+	WORD $0x4e95a573 // smmla v19.4s, v11.16b, v21.16b
+	FLDPQ 32(R12), (F20, F21)
+	WORD $0x4e94a592 // smmla v18.4s, v12.16b, v20.16b
+	WORD $0x4e94a5b3 // smmla v19.4s, v13.16b, v20.16b
+	WORD $0x4e95a5d2 // smmla v18.4s, v14.16b, v21.16b
+	WORD $0x4e95a5f3 // smmla v19.4s, v15.16b, v21.16b
+	WORD $0x4ebdd652 // fsub v18.4s, v18.4s, v29.4s
+	WORD $0x4ebdd673 // fsub v19.4s, v19.4s, v29.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	FMOVQ 1536(R14), F20
+	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	ADD $32, R14
+	ADD $352, R10
 	ADD $352, R11
-	ADD $352, R12
-	ADD $80, R13
-	SUBS $1, R19
-	BGT step5
-	WORD $0x4e811802 // uzp1 v2.4s, v0.4s, v1.4s
+	ADD $80, R12
+	SUBS $1, R15
+	BGT step4
+	WORD $0x4e811808 // uzp1 v8.4s, v0.4s, v1.4s
 	WORD $0x4e815801 // uzp2 v1.4s, v0.4s, v1.4s
-	WORD $0x4ea21c40 // orr v0.16b, v2.16b, v2.16b
-	FMOVQ 0(R14), F2
-	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
-	FMOVQ F0, 0(R14)
-	FMOVQ 64(R14), F2
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	FMOVQ F1, 64(R14)
-	ADD $16, R9
-	SUBS $16, R10
-	BGT panel4
+	WORD $0x4ea81d00 // orr v0.16b, v8.16b, v8.16b
+	WORD $0x4e831848 // uzp1 v8.4s, v2.4s, v3.4s
+	WORD $0x4e835843 // uzp2 v3.4s, v2.4s, v3.4s
+	WORD $0x4ea81d02 // orr v2.16b, v8.16b, v8.16b
+	WORD $0x4e851888 // uzp1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e855885 // uzp2 v5.4s, v4.4s, v5.4s
+	WORD $0x4ea81d04 // orr v4.16b, v8.16b, v8.16b
+	WORD $0x4e8718c8 // uzp1 v8.4s, v6.4s, v7.4s
+	WORD $0x4e8758c7 // uzp2 v7.4s, v6.4s, v7.4s
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
+	FLDPQ 0(R13), (F8, F9)
+	FLDPQ 32(R13), (F10, F11)
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	WORD $0x4e2ad484 // fadd v4.4s, v4.4s, v10.4s
+	WORD $0x4e2bd4c6 // fadd v6.4s, v6.4s, v11.4s
+	FSTPQ (F0, F2), 0(R13)
+	FSTPQ (F4, F6), 32(R13)
+	FLDPQ 64(R13), (F8, F9)
+	FLDPQ 96(R13), (F10, F11)
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	WORD $0x4e2ad4a5 // fadd v5.4s, v5.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	FSTPQ (F1, F3), 64(R13)
+	FSTPQ (F5, F7), 96(R13)
 	MOVD $352, R9
 	MADD R8, R3, R9, R3
 	MOVD $640, R10
@@ -6372,10 +7490,10 @@ step5:
 	MOVD R0, R10
 	MOVD R4, R11
 	MOVD $2, R12
-token6:
+token5:
 	FLDPQ 0(R10), (F0, F1)
 	FLDPQ 32(R10), (F2, F3)
-	CBZ R8, skip7
+	CBZ R8, skip6
 	ADD R4, R8, R13
 	FLDPQ 0(R13), (F4, F5)
 	FLDPQ 32(R13), (F6, F7)
@@ -6383,8 +7501,8 @@ token6:
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-skip7:
-	CBZ R9, skip8
+skip6:
+	CBZ R9, skip7
 	ADD R11, R9, R13
 	FLDPQ 0(R13), (F4, F5)
 	FLDPQ 32(R13), (F6, F7)
@@ -6392,7 +7510,7 @@ skip7:
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-skip8:
+skip7:
 	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
 	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
 	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
@@ -6415,7 +7533,7 @@ skip8:
 	ADD $64, R10
 	ADD R7, R11
 	SUBS $1, R12
-	BGT token6
+	BGT token5
 	ADD $64, R4
 	SUBS $1, R5
 	BGT tile1
@@ -6428,7 +7546,7 @@ TEXT ·multiplyQ5_0x3I8MM(SB), $2056-8
 	MOVD 64(R1), R1
 	MOVD p+0(FP), R2
 	MOVD 72(R2), R2
-	LSR $2, R2
+	LSR $1, R2
 	MOVD p+0(FP), R3
 	MOVD 0(R3), R3
 	MOVD $0, R4
@@ -6484,6 +7602,9 @@ panel4:
 	WORD $0x6f00e400 // movi v0.2d, #0x0
 	WORD $0x6f00e401 // movi v1.2d, #0x0
 	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
 	MOVD R0, R15
 	VMOVI $0xf, V31.B16
 	VMOVI $0x10, V30.B16
@@ -6493,104 +7614,188 @@ panel4:
 step5:
 	PRFM 0(R1), PLDL1KEEP
 	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
 	ADD R2, R1
-	FMOVQ 32(R11), F11
-	FMOVQ 96(R11), F12
-	WORD $0x4e8c396d // zip1 v13.4s, v11.4s, v12.4s
-	WORD $0x4e8c796e // zip2 v14.4s, v11.4s, v12.4s
-	WORD $0x4e3f1da3 // and v3.16b, v13.16b, v31.16b
-	WORD $0x4e3f1dc4 // and v4.16b, v14.16b, v31.16b
-	WORD $0x6f0c05a7 // ushr v7.16b, v13.16b, #4
-	WORD $0x6f0c05c8 // ushr v8.16b, v14.16b, #4
-	FMOVQ 160(R11), F11
-	FMOVQ 224(R11), F12
-	WORD $0x4e8c396d // zip1 v13.4s, v11.4s, v12.4s
-	WORD $0x4e8c796e // zip2 v14.4s, v11.4s, v12.4s
-	WORD $0x4e3f1da5 // and v5.16b, v13.16b, v31.16b
-	WORD $0x4e3f1dc6 // and v6.16b, v14.16b, v31.16b
-	WORD $0x6f0c05a9 // ushr v9.16b, v13.16b, #4
-	WORD $0x6f0c05ca // ushr v10.16b, v14.16b, #4
-	FMOVQ 288(R11), F11
-	WORD $0x6f0f056c // ushr v12.16b, v11.16b, #1
-	WORD $0x4e8c396d // zip1 v13.4s, v11.4s, v12.4s
-	WORD $0x4e8c796e // zip2 v14.4s, v11.4s, v12.4s
-	WORD $0x4f0c55ab // shl v11.16b, v13.16b, #4
-	WORD $0x4f0c55cc // shl v12.16b, v14.16b, #4
-	WORD $0x6ebe1d63 // bit v3.16b, v11.16b, v30.16b
-	WORD $0x6ebe1d84 // bit v4.16b, v12.16b, v30.16b
-	WORD $0x4f0a55ab // shl v11.16b, v13.16b, #2
-	WORD $0x4f0a55cc // shl v12.16b, v14.16b, #2
-	WORD $0x6ebe1d65 // bit v5.16b, v11.16b, v30.16b
-	WORD $0x6ebe1d86 // bit v6.16b, v12.16b, v30.16b
-	WORD $0x6ebe1da7 // bit v7.16b, v13.16b, v30.16b
+	FMOVQ 32(R11), F14
+	FMOVQ 96(R11), F15
+	WORD $0x4e8f39d0 // zip1 v16.4s, v14.4s, v15.4s
+	WORD $0x4e8f79d1 // zip2 v17.4s, v14.4s, v15.4s
+	WORD $0x4e3f1e06 // and v6.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e27 // and v7.16b, v17.16b, v31.16b
+	WORD $0x6f0c060a // ushr v10.16b, v16.16b, #4
+	WORD $0x6f0c062b // ushr v11.16b, v17.16b, #4
+	FMOVQ 160(R11), F14
+	FMOVQ 224(R11), F15
+	WORD $0x4e8f39d0 // zip1 v16.4s, v14.4s, v15.4s
+	WORD $0x4e8f79d1 // zip2 v17.4s, v14.4s, v15.4s
+	WORD $0x4e3f1e08 // and v8.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e29 // and v9.16b, v17.16b, v31.16b
+	WORD $0x6f0c060c // ushr v12.16b, v16.16b, #4
+	WORD $0x6f0c062d // ushr v13.16b, v17.16b, #4
+	FMOVQ 288(R11), F14
+	WORD $0x6f0f05cf // ushr v15.16b, v14.16b, #1
+	WORD $0x4e8f39d0 // zip1 v16.4s, v14.4s, v15.4s
+	WORD $0x4e8f79d1 // zip2 v17.4s, v14.4s, v15.4s
+	WORD $0x4f0c560e // shl v14.16b, v16.16b, #4
+	WORD $0x4f0c562f // shl v15.16b, v17.16b, #4
+	WORD $0x6ebe1dc6 // bit v6.16b, v14.16b, v30.16b
+	WORD $0x6ebe1de7 // bit v7.16b, v15.16b, v30.16b
+	WORD $0x4f0a560e // shl v14.16b, v16.16b, #2
+	WORD $0x4f0a562f // shl v15.16b, v17.16b, #2
 	WORD $0x6ebe1dc8 // bit v8.16b, v14.16b, v30.16b
-	WORD $0x6f0e05ab // ushr v11.16b, v13.16b, #2
-	WORD $0x6f0e05cc // ushr v12.16b, v14.16b, #2
-	WORD $0x6ebe1d69 // bit v9.16b, v11.16b, v30.16b
-	WORD $0x6ebe1d8a // bit v10.16b, v12.16b, v30.16b
-	FMOVD 0(R12), F11
-	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
-	WORD $0x4e8b396c // zip1 v12.4s, v11.4s, v11.4s
-	WORD $0x4e8b796d // zip2 v13.4s, v11.4s, v11.4s
-	FMOVQ 1568(R15), F14
-	FMOVQ 1584(R15), F15
-	FMOVQ 1568(R15), F16
-	FMOVQ 1584(R15), F17
-	FLDPQ 0(R13), (F18, F19)
-	FLDPD 64(R13), (F20, F21)
-	WORD $0x4e92a46e // smmla v14.4s, v3.16b, v18.16b
-	WORD $0x4e94a46f // smmla v15.4s, v3.16b, v20.16b
-	WORD $0x4e92a490 // smmla v16.4s, v4.16b, v18.16b
-	WORD $0x4e94a491 // smmla v17.4s, v4.16b, v20.16b
-	WORD $0x4e93a4ae // smmla v14.4s, v5.16b, v19.16b
-	WORD $0x4e95a4af // smmla v15.4s, v5.16b, v21.16b
-	WORD $0x4e93a4d0 // smmla v16.4s, v6.16b, v19.16b
+	WORD $0x6ebe1de9 // bit v9.16b, v15.16b, v30.16b
+	WORD $0x6ebe1e0a // bit v10.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e2b // bit v11.16b, v17.16b, v30.16b
+	WORD $0x6f0e060e // ushr v14.16b, v16.16b, #2
+	WORD $0x6f0e062f // ushr v15.16b, v17.16b, #2
+	WORD $0x6ebe1dcc // bit v12.16b, v14.16b, v30.16b
+	WORD $0x6ebe1ded // bit v13.16b, v15.16b, v30.16b
+	FMOVD 0(R12), F14
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e8e39cf // zip1 v15.4s, v14.4s, v14.4s
+	WORD $0x4e8e79d0 // zip2 v16.4s, v14.4s, v14.4s
+	FMOVQ 1568(R15), F17
+	FMOVQ 1584(R15), F18
+	FMOVQ 1568(R15), F19
+	FMOVQ 1584(R15), F20
+	FLDPQ 0(R13), (F21, F22)
+	FLDPD 64(R13), (F23, F24)
 	WORD $0x4e95a4d1 // smmla v17.4s, v6.16b, v21.16b
-	FLDPQ 32(R13), (F18, F19)
-	FLDPD 80(R13), (F20, F21)
-	WORD $0x4e92a4ee // smmla v14.4s, v7.16b, v18.16b
-	WORD $0x4e94a4ef // smmla v15.4s, v7.16b, v20.16b
-	WORD $0x4e92a510 // smmla v16.4s, v8.16b, v18.16b
-	WORD $0x4e94a511 // smmla v17.4s, v8.16b, v20.16b
-	WORD $0x4e93a52e // smmla v14.4s, v9.16b, v19.16b
-	WORD $0x4e95a52f // smmla v15.4s, v9.16b, v21.16b
-	WORD $0x4e93a550 // smmla v16.4s, v10.16b, v19.16b
+	WORD $0x4e97a4d2 // smmla v18.4s, v6.16b, v23.16b
+	WORD $0x4e95a4f3 // smmla v19.4s, v7.16b, v21.16b
+	WORD $0x4e97a4f4 // smmla v20.4s, v7.16b, v23.16b
+	WORD $0x4e96a511 // smmla v17.4s, v8.16b, v22.16b
+	WORD $0x4e98a512 // smmla v18.4s, v8.16b, v24.16b
+	WORD $0x4e96a533 // smmla v19.4s, v9.16b, v22.16b
+	WORD $0x4e98a534 // smmla v20.4s, v9.16b, v24.16b
+	FLDPQ 32(R13), (F21, F22)
+	FLDPD 80(R13), (F23, F24)
 	WORD $0x4e95a551 // smmla v17.4s, v10.16b, v21.16b
-	WORD $0x4e9119ef // uzp1 v15.4s, v15.4s, v17.4s
-	WORD $0x4ebdd5ce // fsub v14.4s, v14.4s, v29.4s
-	WORD $0x4ebdd610 // fsub v16.4s, v16.4s, v29.4s
-	WORD $0x4ebdd5ef // fsub v15.4s, v15.4s, v29.4s
-	WORD $0x6e2cddce // fmul v14.4s, v14.4s, v12.4s
-	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
-	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s
-	FMOVQ 1536(R15), F18
-	FMOVQ 1552(R15), F19
-	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
-	WORD $0x6e32de10 // fmul v16.4s, v16.4s, v18.4s
-	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
-	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
-	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
-	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
+	WORD $0x4e97a552 // smmla v18.4s, v10.16b, v23.16b
+	WORD $0x4e95a573 // smmla v19.4s, v11.16b, v21.16b
+	WORD $0x4e97a574 // smmla v20.4s, v11.16b, v23.16b
+	WORD $0x4e96a591 // smmla v17.4s, v12.16b, v22.16b
+	WORD $0x4e98a592 // smmla v18.4s, v12.16b, v24.16b
+	WORD $0x4e96a5b3 // smmla v19.4s, v13.16b, v22.16b
+	WORD $0x4e98a5b4 // smmla v20.4s, v13.16b, v24.16b
+	WORD $0x4e941a52 // uzp1 v18.4s, v18.4s, v20.4s
+	WORD $0x4ebdd631 // fsub v17.4s, v17.4s, v29.4s
+	WORD $0x4ebdd673 // fsub v19.4s, v19.4s, v29.4s
+	WORD $0x4ebdd652 // fsub v18.4s, v18.4s, v29.4s
+	WORD $0x6e2fde31 // fmul v17.4s, v17.4s, v15.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	WORD $0x6e2ede52 // fmul v18.4s, v18.4s, v14.4s
+	FMOVQ 1536(R15), F21
+	FMOVQ 1552(R15), F22
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e35de73 // fmul v19.4s, v19.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
+	WORD $0x4e33d421 // fadd v1.4s, v1.4s, v19.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	FMOVQ 48(R11), F14
+	FMOVQ 112(R11), F15
+	WORD $0x4e8f39d0 // zip1 v16.4s, v14.4s, v15.4s
+	WORD $0x4e8f79d1 // zip2 v17.4s, v14.4s, v15.4s
+	WORD $0x4e3f1e06 // and v6.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e27 // and v7.16b, v17.16b, v31.16b
+	WORD $0x6f0c060a // ushr v10.16b, v16.16b, #4
+	WORD $0x6f0c062b // ushr v11.16b, v17.16b, #4
+	FMOVQ 176(R11), F14
+	FMOVQ 240(R11), F15
+	WORD $0x4e8f39d0 // zip1 v16.4s, v14.4s, v15.4s
+	WORD $0x4e8f79d1 // zip2 v17.4s, v14.4s, v15.4s
+	WORD $0x4e3f1e08 // and v8.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e29 // and v9.16b, v17.16b, v31.16b
+	WORD $0x6f0c060c // ushr v12.16b, v16.16b, #4
+	WORD $0x6f0c062d // ushr v13.16b, v17.16b, #4
+	FMOVQ 304(R11), F14
+	WORD $0x6f0f05cf // ushr v15.16b, v14.16b, #1
+	WORD $0x4e8f39d0 // zip1 v16.4s, v14.4s, v15.4s
+	WORD $0x4e8f79d1 // zip2 v17.4s, v14.4s, v15.4s
+	WORD $0x4f0c560e // shl v14.16b, v16.16b, #4
+	WORD $0x4f0c562f // shl v15.16b, v17.16b, #4
+	WORD $0x6ebe1dc6 // bit v6.16b, v14.16b, v30.16b
+	WORD $0x6ebe1de7 // bit v7.16b, v15.16b, v30.16b
+	WORD $0x4f0a560e // shl v14.16b, v16.16b, #2
+	WORD $0x4f0a562f // shl v15.16b, v17.16b, #2
+	WORD $0x6ebe1dc8 // bit v8.16b, v14.16b, v30.16b
+	WORD $0x6ebe1de9 // bit v9.16b, v15.16b, v30.16b
+	WORD $0x6ebe1e0a // bit v10.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e2b // bit v11.16b, v17.16b, v30.16b
+	WORD $0x6f0e060e // ushr v14.16b, v16.16b, #2
+	WORD $0x6f0e062f // ushr v15.16b, v17.16b, #2
+	WORD $0x6ebe1dcc // bit v12.16b, v14.16b, v30.16b
+	WORD $0x6ebe1ded // bit v13.16b, v15.16b, v30.16b
+	FMOVD 8(R12), F14
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e8e39cf // zip1 v15.4s, v14.4s, v14.4s
+	WORD $0x4e8e79d0 // zip2 v16.4s, v14.4s, v14.4s
+	FMOVQ 1568(R15), F17
+	FMOVQ 1584(R15), F18
+	FMOVQ 1568(R15), F19
+	FMOVQ 1584(R15), F20
+	FLDPQ 0(R13), (F21, F22)
+	FLDPD 64(R13), (F23, F24)
+	WORD $0x4e95a4d1 // smmla v17.4s, v6.16b, v21.16b
+	WORD $0x4e97a4d2 // smmla v18.4s, v6.16b, v23.16b
+	WORD $0x4e95a4f3 // smmla v19.4s, v7.16b, v21.16b
+	WORD $0x4e97a4f4 // smmla v20.4s, v7.16b, v23.16b
+	WORD $0x4e96a511 // smmla v17.4s, v8.16b, v22.16b
+	WORD $0x4e98a512 // smmla v18.4s, v8.16b, v24.16b
+	WORD $0x4e96a533 // smmla v19.4s, v9.16b, v22.16b
+	WORD $0x4e98a534 // smmla v20.4s, v9.16b, v24.16b
+	FLDPQ 32(R13), (F21, F22)
+	FLDPD 80(R13), (F23, F24)
+	WORD $0x4e95a551 // smmla v17.4s, v10.16b, v21.16b
+	WORD $0x4e97a552 // smmla v18.4s, v10.16b, v23.16b
+	WORD $0x4e95a573 // smmla v19.4s, v11.16b, v21.16b
+	WORD $0x4e97a574 // smmla v20.4s, v11.16b, v23.16b
+	WORD $0x4e96a591 // smmla v17.4s, v12.16b, v22.16b
+	WORD $0x4e98a592 // smmla v18.4s, v12.16b, v24.16b
+	WORD $0x4e96a5b3 // smmla v19.4s, v13.16b, v22.16b
+	WORD $0x4e98a5b4 // smmla v20.4s, v13.16b, v24.16b
+	WORD $0x4e941a52 // uzp1 v18.4s, v18.4s, v20.4s
+	WORD $0x4ebdd631 // fsub v17.4s, v17.4s, v29.4s
+	WORD $0x4ebdd673 // fsub v19.4s, v19.4s, v29.4s
+	WORD $0x4ebdd652 // fsub v18.4s, v18.4s, v29.4s
+	WORD $0x6e2fde31 // fmul v17.4s, v17.4s, v15.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	WORD $0x6e2ede52 // fmul v18.4s, v18.4s, v14.4s
+	FMOVQ 1536(R15), F21
+	FMOVQ 1552(R15), F22
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e35de73 // fmul v19.4s, v19.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x4e31d463 // fadd v3.4s, v3.4s, v17.4s
+	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
+	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
 	ADD $64, R15
 	ADD $352, R11
 	ADD $352, R12
 	ADD $120, R13
 	SUBS $1, R19
 	BGT step5
-	WORD $0x4e811803 // uzp1 v3.4s, v0.4s, v1.4s
+	WORD $0x4e811806 // uzp1 v6.4s, v0.4s, v1.4s
 	WORD $0x4e815801 // uzp2 v1.4s, v0.4s, v1.4s
-	WORD $0x4ea31c60 // orr v0.16b, v3.16b, v3.16b
-	FMOVQ 0(R14), F3
-	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
-	FMOVQ F0, 0(R14)
-	FMOVQ 64(R14), F3
-	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
-	FMOVQ F1, 64(R14)
-	FMOVQ 128(R14), F3
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	FMOVQ F2, 128(R14)
-	ADD $16, R9
-	SUBS $16, R10
+	WORD $0x4ea61cc0 // orr v0.16b, v6.16b, v6.16b
+	WORD $0x4e841866 // uzp1 v6.4s, v3.4s, v4.4s
+	WORD $0x4e845864 // uzp2 v4.4s, v3.4s, v4.4s
+	WORD $0x4ea61cc3 // orr v3.16b, v6.16b, v6.16b
+	FLDPQ 0(R14), (F6, F7)
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FSTPQ (F0, F3), 0(R14)
+	FLDPQ 64(R14), (F6, F7)
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+	FSTPQ (F1, F4), 64(R14)
+	FLDPQ 128(R14), (F6, F7)
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FSTPQ (F2, F5), 128(R14)
+	ADD $32, R9
+	SUBS $32, R10
 	BGT panel4
 	MOVD $352, R9
 	MADD R8, R3, R9, R3
@@ -6671,7 +7876,7 @@ TEXT ·multiplyQ5_0x4I8MM(SB), $2056-8
 	MOVD 64(R1), R1
 	MOVD p+0(FP), R2
 	MOVD 72(R2), R2
-	LSR $2, R2
+	LSR $1, R2
 	MOVD p+0(FP), R3
 	MOVD 0(R3), R3
 	MOVD $0, R4
@@ -6729,6 +7934,10 @@ panel4:
 	WORD $0x6f00e401 // movi v1.2d, #0x0
 	WORD $0x6f00e402 // movi v2.2d, #0x0
 	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
 	MOVD R0, R15
 	VMOVI $0xf, V31.B16
 	VMOVI $0x10, V30.B16
@@ -6738,113 +7947,204 @@ panel4:
 step5:
 	PRFM 0(R1), PLDL1KEEP
 	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
 	ADD R2, R1
-	FMOVQ 32(R11), F12
-	FMOVQ 96(R11), F13
-	WORD $0x4e8d398e // zip1 v14.4s, v12.4s, v13.4s
-	WORD $0x4e8d798f // zip2 v15.4s, v12.4s, v13.4s
-	WORD $0x4e3f1dc4 // and v4.16b, v14.16b, v31.16b
-	WORD $0x4e3f1de5 // and v5.16b, v15.16b, v31.16b
-	WORD $0x6f0c05c8 // ushr v8.16b, v14.16b, #4
-	WORD $0x6f0c05e9 // ushr v9.16b, v15.16b, #4
-	FMOVQ 160(R11), F12
-	FMOVQ 224(R11), F13
-	WORD $0x4e8d398e // zip1 v14.4s, v12.4s, v13.4s
-	WORD $0x4e8d798f // zip2 v15.4s, v12.4s, v13.4s
-	WORD $0x4e3f1dc6 // and v6.16b, v14.16b, v31.16b
-	WORD $0x4e3f1de7 // and v7.16b, v15.16b, v31.16b
-	WORD $0x6f0c05ca // ushr v10.16b, v14.16b, #4
-	WORD $0x6f0c05eb // ushr v11.16b, v15.16b, #4
-	FMOVQ 288(R11), F12
-	WORD $0x6f0f058d // ushr v13.16b, v12.16b, #1
-	WORD $0x4e8d398e // zip1 v14.4s, v12.4s, v13.4s
-	WORD $0x4e8d798f // zip2 v15.4s, v12.4s, v13.4s
-	WORD $0x4f0c55cc // shl v12.16b, v14.16b, #4
-	WORD $0x4f0c55ed // shl v13.16b, v15.16b, #4
-	WORD $0x6ebe1d84 // bit v4.16b, v12.16b, v30.16b
-	WORD $0x6ebe1da5 // bit v5.16b, v13.16b, v30.16b
-	WORD $0x4f0a55cc // shl v12.16b, v14.16b, #2
-	WORD $0x4f0a55ed // shl v13.16b, v15.16b, #2
-	WORD $0x6ebe1d86 // bit v6.16b, v12.16b, v30.16b
-	WORD $0x6ebe1da7 // bit v7.16b, v13.16b, v30.16b
-	WORD $0x6ebe1dc8 // bit v8.16b, v14.16b, v30.16b
-	WORD $0x6ebe1de9 // bit v9.16b, v15.16b, v30.16b
-	WORD $0x6f0e05cc // ushr v12.16b, v14.16b, #2
-	WORD $0x6f0e05ed // ushr v13.16b, v15.16b, #2
-	WORD $0x6ebe1d8a // bit v10.16b, v12.16b, v30.16b
-	WORD $0x6ebe1dab // bit v11.16b, v13.16b, v30.16b
-	FMOVD 0(R12), F12
-	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
-	WORD $0x4e8c398d // zip1 v13.4s, v12.4s, v12.4s
-	WORD $0x4e8c798c // zip2 v12.4s, v12.4s, v12.4s
-	FMOVQ 1568(R15), F14
-	FMOVQ 1584(R15), F15
-	FMOVQ 1568(R15), F16
-	FMOVQ 1584(R15), F17
-	FLDPQ 0(R13), (F18, F19)
-	FLDPQ 64(R13), (F20, F21)
-	WORD $0x4e92a48e // smmla v14.4s, v4.16b, v18.16b
-	WORD $0x4e94a48f // smmla v15.4s, v4.16b, v20.16b
-	WORD $0x4e92a4b0 // smmla v16.4s, v5.16b, v18.16b
-	WORD $0x4e94a4b1 // smmla v17.4s, v5.16b, v20.16b
-	WORD $0x4e93a4ce // smmla v14.4s, v6.16b, v19.16b
-	WORD $0x4e95a4cf // smmla v15.4s, v6.16b, v21.16b
-	WORD $0x4e93a4f0 // smmla v16.4s, v7.16b, v19.16b
-	WORD $0x4e95a4f1 // smmla v17.4s, v7.16b, v21.16b
-	FLDPQ 32(R13), (F18, F19)
-	FLDPQ 96(R13), (F20, F21)
-	WORD $0x4e92a50e // smmla v14.4s, v8.16b, v18.16b
-	WORD $0x4e94a50f // smmla v15.4s, v8.16b, v20.16b
-	WORD $0x4e92a530 // smmla v16.4s, v9.16b, v18.16b
-	WORD $0x4e94a531 // smmla v17.4s, v9.16b, v20.16b
-	WORD $0x4e93a54e // smmla v14.4s, v10.16b, v19.16b
-	WORD $0x4e95a54f // smmla v15.4s, v10.16b, v21.16b
-	WORD $0x4e93a570 // smmla v16.4s, v11.16b, v19.16b
-	WORD $0x4e95a571 // smmla v17.4s, v11.16b, v21.16b
-	WORD $0x4ebdd5ce // fsub v14.4s, v14.4s, v29.4s
-	WORD $0x4ebdd610 // fsub v16.4s, v16.4s, v29.4s
-	WORD $0x4ebdd5ef // fsub v15.4s, v15.4s, v29.4s
-	WORD $0x4ebdd631 // fsub v17.4s, v17.4s, v29.4s
-	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
-	WORD $0x6e2cde10 // fmul v16.4s, v16.4s, v12.4s
-	WORD $0x6e2dddef // fmul v15.4s, v15.4s, v13.4s
-	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
-	FMOVQ 1536(R15), F18
-	FMOVQ 1552(R15), F19
-	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
-	WORD $0x6e32de10 // fmul v16.4s, v16.4s, v18.4s
-	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
-	WORD $0x6e33de31 // fmul v17.4s, v17.4s, v19.4s
-	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
-	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
-	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
-	WORD $0x4e31d463 // fadd v3.4s, v3.4s, v17.4s
+	FMOVQ 32(R11), F16
+	FMOVQ 96(R11), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 160(R11), F16
+	FMOVQ 224(R11), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	FMOVQ 288(R11), F16
+	WORD $0x6f0f0611 // ushr v17.16b, v16.16b, #1
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4f0c5650 // shl v16.16b, v18.16b, #4
+	WORD $0x4f0c5671 // shl v17.16b, v19.16b, #4
+	WORD $0x6ebe1e08 // bit v8.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e29 // bit v9.16b, v17.16b, v30.16b
+	WORD $0x4f0a5650 // shl v16.16b, v18.16b, #2
+	WORD $0x4f0a5671 // shl v17.16b, v19.16b, #2
+	WORD $0x6ebe1e0a // bit v10.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e2b // bit v11.16b, v17.16b, v30.16b
+	WORD $0x6ebe1e4c // bit v12.16b, v18.16b, v30.16b
+	WORD $0x6ebe1e6d // bit v13.16b, v19.16b, v30.16b
+	WORD $0x6f0e0650 // ushr v16.16b, v18.16b, #2
+	WORD $0x6f0e0671 // ushr v17.16b, v19.16b, #2
+	WORD $0x6ebe1e0e // bit v14.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e2f // bit v15.16b, v17.16b, v30.16b
+	FMOVD 0(R12), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVQ 1568(R15), F18
+	FMOVQ 1584(R15), F19
+	FMOVQ 1568(R15), F20
+	FMOVQ 1584(R15), F21
+	FLDPQ 0(R13), (F22, F23)
+	FLDPQ 64(R13), (F24, F25)
+	WORD $0x4e96a512 // smmla v18.4s, v8.16b, v22.16b
+	WORD $0x4e98a513 // smmla v19.4s, v8.16b, v24.16b
+	WORD $0x4e96a534 // smmla v20.4s, v9.16b, v22.16b
+	WORD $0x4e98a535 // smmla v21.4s, v9.16b, v24.16b
+	WORD $0x4e97a552 // smmla v18.4s, v10.16b, v23.16b
+	WORD $0x4e99a553 // smmla v19.4s, v10.16b, v25.16b
+	WORD $0x4e97a574 // smmla v20.4s, v11.16b, v23.16b
+	WORD $0x4e99a575 // smmla v21.4s, v11.16b, v25.16b
+	FLDPQ 32(R13), (F22, F23)
+	FLDPQ 96(R13), (F24, F25)
+	WORD $0x4e96a592 // smmla v18.4s, v12.16b, v22.16b
+	WORD $0x4e98a593 // smmla v19.4s, v12.16b, v24.16b
+	WORD $0x4e96a5b4 // smmla v20.4s, v13.16b, v22.16b
+	WORD $0x4e98a5b5 // smmla v21.4s, v13.16b, v24.16b
+	WORD $0x4e97a5d2 // smmla v18.4s, v14.16b, v23.16b
+	WORD $0x4e99a5d3 // smmla v19.4s, v14.16b, v25.16b
+	WORD $0x4e97a5f4 // smmla v20.4s, v15.16b, v23.16b
+	WORD $0x4e99a5f5 // smmla v21.4s, v15.16b, v25.16b
+	WORD $0x4ebdd652 // fsub v18.4s, v18.4s, v29.4s
+	WORD $0x4ebdd694 // fsub v20.4s, v20.4s, v29.4s
+	WORD $0x4ebdd673 // fsub v19.4s, v19.4s, v29.4s
+	WORD $0x4ebdd6b5 // fsub v21.4s, v21.4s, v29.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31de73 // fmul v19.4s, v19.4s, v17.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVQ 1536(R15), F22
+	FMOVQ 1552(R15), F23
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e36de94 // fmul v20.4s, v20.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x6e37deb5 // fmul v21.4s, v21.4s, v23.4s
+	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
+	WORD $0x4e34d421 // fadd v1.4s, v1.4s, v20.4s
+	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
+	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
+	FMOVQ 48(R11), F16
+	FMOVQ 112(R11), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 176(R11), F16
+	FMOVQ 240(R11), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	FMOVQ 304(R11), F16
+	WORD $0x6f0f0611 // ushr v17.16b, v16.16b, #1
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4f0c5650 // shl v16.16b, v18.16b, #4
+	WORD $0x4f0c5671 // shl v17.16b, v19.16b, #4
+	WORD $0x6ebe1e08 // bit v8.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e29 // bit v9.16b, v17.16b, v30.16b
+	WORD $0x4f0a5650 // shl v16.16b, v18.16b, #2
+	WORD $0x4f0a5671 // shl v17.16b, v19.16b, #2
+	WORD $0x6ebe1e0a // bit v10.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e2b // bit v11.16b, v17.16b, v30.16b
+	WORD $0x6ebe1e4c // bit v12.16b, v18.16b, v30.16b
+	WORD $0x6ebe1e6d // bit v13.16b, v19.16b, v30.16b
+	WORD $0x6f0e0650 // ushr v16.16b, v18.16b, #2
+	WORD $0x6f0e0671 // ushr v17.16b, v19.16b, #2
+	WORD $0x6ebe1e0e // bit v14.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e2f // bit v15.16b, v17.16b, v30.16b
+	FMOVD 8(R12), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVQ 1568(R15), F18
+	FMOVQ 1584(R15), F19
+	FMOVQ 1568(R15), F20
+	FMOVQ 1584(R15), F21
+	FLDPQ 0(R13), (F22, F23)
+	FLDPQ 64(R13), (F24, F25)
+	WORD $0x4e96a512 // smmla v18.4s, v8.16b, v22.16b
+	WORD $0x4e98a513 // smmla v19.4s, v8.16b, v24.16b
+	WORD $0x4e96a534 // smmla v20.4s, v9.16b, v22.16b
+	WORD $0x4e98a535 // smmla v21.4s, v9.16b, v24.16b
+	WORD $0x4e97a552 // smmla v18.4s, v10.16b, v23.16b
+	WORD $0x4e99a553 // smmla v19.4s, v10.16b, v25.16b
+	WORD $0x4e97a574 // smmla v20.4s, v11.16b, v23.16b
+	WORD $0x4e99a575 // smmla v21.4s, v11.16b, v25.16b
+	FLDPQ 32(R13), (F22, F23)
+	FLDPQ 96(R13), (F24, F25)
+	WORD $0x4e96a592 // smmla v18.4s, v12.16b, v22.16b
+	WORD $0x4e98a593 // smmla v19.4s, v12.16b, v24.16b
+	WORD $0x4e96a5b4 // smmla v20.4s, v13.16b, v22.16b
+	WORD $0x4e98a5b5 // smmla v21.4s, v13.16b, v24.16b
+	WORD $0x4e97a5d2 // smmla v18.4s, v14.16b, v23.16b
+	WORD $0x4e99a5d3 // smmla v19.4s, v14.16b, v25.16b
+	WORD $0x4e97a5f4 // smmla v20.4s, v15.16b, v23.16b
+	WORD $0x4e99a5f5 // smmla v21.4s, v15.16b, v25.16b
+	WORD $0x4ebdd652 // fsub v18.4s, v18.4s, v29.4s
+	WORD $0x4ebdd694 // fsub v20.4s, v20.4s, v29.4s
+	WORD $0x4ebdd673 // fsub v19.4s, v19.4s, v29.4s
+	WORD $0x4ebdd6b5 // fsub v21.4s, v21.4s, v29.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31de73 // fmul v19.4s, v19.4s, v17.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVQ 1536(R15), F22
+	FMOVQ 1552(R15), F23
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e36de94 // fmul v20.4s, v20.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x6e37deb5 // fmul v21.4s, v21.4s, v23.4s
+	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
+	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
+	WORD $0x4e33d4c6 // fadd v6.4s, v6.4s, v19.4s
+	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
 	ADD $64, R15
 	ADD $352, R11
 	ADD $352, R12
 	ADD $160, R13
 	SUBS $1, R19
 	BGT step5
-	WORD $0x4e811804 // uzp1 v4.4s, v0.4s, v1.4s
+	WORD $0x4e811808 // uzp1 v8.4s, v0.4s, v1.4s
 	WORD $0x4e815801 // uzp2 v1.4s, v0.4s, v1.4s
-	WORD $0x4ea41c80 // orr v0.16b, v4.16b, v4.16b
-	WORD $0x4e831844 // uzp1 v4.4s, v2.4s, v3.4s
+	WORD $0x4ea81d00 // orr v0.16b, v8.16b, v8.16b
+	WORD $0x4e831848 // uzp1 v8.4s, v2.4s, v3.4s
 	WORD $0x4e835843 // uzp2 v3.4s, v2.4s, v3.4s
-	WORD $0x4ea41c82 // orr v2.16b, v4.16b, v4.16b
-	FMOVQ 0(R14), F4
-	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
-	FMOVQ F0, 0(R14)
-	FMOVQ 64(R14), F4
-	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	FMOVQ F1, 64(R14)
-	FMOVQ 128(R14), F4
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 128(R14)
-	FMOVQ 192(R14), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ F3, 192(R14)
-	ADD $16, R9
-	SUBS $16, R10
+	WORD $0x4ea81d02 // orr v2.16b, v8.16b, v8.16b
+	WORD $0x4e851888 // uzp1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e855885 // uzp2 v5.4s, v4.4s, v5.4s
+	WORD $0x4ea81d04 // orr v4.16b, v8.16b, v8.16b
+	WORD $0x4e8718c8 // uzp1 v8.4s, v6.4s, v7.4s
+	WORD $0x4e8758c7 // uzp2 v7.4s, v6.4s, v7.4s
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
+	FLDPQ 0(R14), (F8, F9)
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
+	FSTPQ (F0, F4), 0(R14)
+	FLDPQ 64(R14), (F8, F9)
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	FSTPQ (F1, F5), 64(R14)
+	FLDPQ 128(R14), (F8, F9)
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	FSTPQ (F2, F6), 128(R14)
+	FLDPQ 192(R14), (F8, F9)
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	FSTPQ (F3, F7), 192(R14)
+	ADD $32, R9
+	SUBS $32, R10
 	BGT panel4
 	MOVD $352, R9
 	MADD R8, R3, R9, R3
@@ -8171,7 +9471,6 @@ TEXT ·multiplyQ5_1x2I8MM(SB), $1800-8
 	MOVD 64(R1), R1
 	MOVD p+0(FP), R2
 	MOVD 72(R2), R2
-	LSR $2, R2
 	MOVD p+0(FP), R3
 	MOVD 0(R3), R3
 	MOVD $0, R4
@@ -8207,108 +9506,330 @@ tails3:
 	SUBS $1, R11
 	BGT tails3
 	MOVD $0, R9
-	MOVD $64, R10
-panel4:
-	ADD R9, R3, R11
-	ADD R9>>1, R3, R12
-	MOVD R6, R13
-	ADD R9, R0, R14
+	ADD R9, R3, R10
+	ADD R9>>1, R3, R11
+	MOVD R6, R12
+	ADD R9, R0, R13
 	WORD $0x6f00e400 // movi v0.2d, #0x0
 	WORD $0x6f00e401 // movi v1.2d, #0x0
-	MOVD R0, R15
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	MOVD R0, R14
 	VMOVI $0xf, V31.B16
 	VMOVI $0x10, V30.B16
 	MOVD $c0000404b<>(SB), R17
 	FMOVQ 0(R17), F29
-	MOVD R8, R19
-step5:
+	MOVD R8, R15
+step4:
 	PRFM 0(R1), PLDL1KEEP
 	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
+	PRFM 192(R1), PLDL1KEEP
+	PRFM 256(R1), PLDL1KEEP
+	PRFM 320(R1), PLDL1KEEP
 	ADD R2, R1
-	FMOVQ 64(R11), F10
-	FMOVQ 128(R11), F11
-	WORD $0x4e8b394c // zip1 v12.4s, v10.4s, v11.4s
-	WORD $0x4e8b794d // zip2 v13.4s, v10.4s, v11.4s
-	WORD $0x4e3f1d82 // and v2.16b, v12.16b, v31.16b
-	WORD $0x4e3f1da3 // and v3.16b, v13.16b, v31.16b
-	WORD $0x6f0c0586 // ushr v6.16b, v12.16b, #4
-	WORD $0x6f0c05a7 // ushr v7.16b, v13.16b, #4
-	FMOVQ 192(R11), F10
-	FMOVQ 256(R11), F11
-	WORD $0x4e8b394c // zip1 v12.4s, v10.4s, v11.4s
-	WORD $0x4e8b794d // zip2 v13.4s, v10.4s, v11.4s
-	WORD $0x4e3f1d84 // and v4.16b, v12.16b, v31.16b
-	WORD $0x4e3f1da5 // and v5.16b, v13.16b, v31.16b
-	WORD $0x6f0c0588 // ushr v8.16b, v12.16b, #4
-	WORD $0x6f0c05a9 // ushr v9.16b, v13.16b, #4
-	FMOVQ 320(R11), F10
-	WORD $0x6f0f054b // ushr v11.16b, v10.16b, #1
-	WORD $0x4e8b394c // zip1 v12.4s, v10.4s, v11.4s
-	WORD $0x4e8b794d // zip2 v13.4s, v10.4s, v11.4s
-	WORD $0x4f0c558a // shl v10.16b, v12.16b, #4
-	WORD $0x4f0c55ab // shl v11.16b, v13.16b, #4
-	WORD $0x6ebe1d42 // bit v2.16b, v10.16b, v30.16b
-	WORD $0x6ebe1d63 // bit v3.16b, v11.16b, v30.16b
-	WORD $0x4f0a558a // shl v10.16b, v12.16b, #2
-	WORD $0x4f0a55ab // shl v11.16b, v13.16b, #2
-	WORD $0x6ebe1d44 // bit v4.16b, v10.16b, v30.16b
-	WORD $0x6ebe1d65 // bit v5.16b, v11.16b, v30.16b
-	WORD $0x6ebe1d86 // bit v6.16b, v12.16b, v30.16b
-	WORD $0x6ebe1da7 // bit v7.16b, v13.16b, v30.16b
-	WORD $0x6f0e058a // ushr v10.16b, v12.16b, #2
-	WORD $0x6f0e05ab // ushr v11.16b, v13.16b, #2
-	WORD $0x6ebe1d48 // bit v8.16b, v10.16b, v30.16b
-	WORD $0x6ebe1d69 // bit v9.16b, v11.16b, v30.16b
-	FMOVD 0(R12), F10
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e8a394b // zip1 v11.4s, v10.4s, v10.4s
-	WORD $0x4e8a794a // zip2 v10.4s, v10.4s, v10.4s
-	FMOVD 32(R12), F12
-	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
-	WORD $0x4e8c398d // zip1 v13.4s, v12.4s, v12.4s
-	WORD $0x4e8c798c // zip2 v12.4s, v12.4s, v12.4s
-	WORD $0x4ebd1fae // orr v14.16b, v29.16b, v29.16b
-	WORD $0x4ebd1faf // orr v15.16b, v29.16b, v29.16b
-	FLDPQ 0(R13), (F16, F17)
-	WORD $0x4e90a44e // smmla v14.4s, v2.16b, v16.16b
-	WORD $0x4e90a46f // smmla v15.4s, v3.16b, v16.16b
-	WORD $0x4e91a48e // smmla v14.4s, v4.16b, v17.16b
-	WORD $0x4e91a4af // smmla v15.4s, v5.16b, v17.16b
-	FLDPQ 32(R13), (F16, F17)
-	WORD $0x4e90a4ce // smmla v14.4s, v6.16b, v16.16b
-	WORD $0x4e90a4ef // smmla v15.4s, v7.16b, v16.16b
-	WORD $0x4e91a50e // smmla v14.4s, v8.16b, v17.16b
-	WORD $0x4e91a52f // smmla v15.4s, v9.16b, v17.16b
-	WORD $0x4ebdd5ce // fsub v14.4s, v14.4s, v29.4s
-	WORD $0x4ebdd5ef // fsub v15.4s, v15.4s, v29.4s
-	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
-	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
-	FMOVQ 1552(R15), F16
-	WORD $0x4e30cdae // fmla v14.4s, v13.4s, v16.4s
-	WORD $0x4e30cd8f // fmla v15.4s, v12.4s, v16.4s
-	FMOVQ 1536(R15), F16
-	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
-	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
-	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
-	WORD $0x4e2fd421 // fadd v1.4s, v1.4s, v15.4s
-	ADD $32, R15
+	FMOVQ 64(R10), F16
+	FMOVQ 128(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 192(R10), F16
+	FMOVQ 256(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	FMOVQ 320(R10), F16
+	WORD $0x6f0f0611 // ushr v17.16b, v16.16b, #1
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4f0c5650 // shl v16.16b, v18.16b, #4
+	WORD $0x4f0c5671 // shl v17.16b, v19.16b, #4
+	WORD $0x6ebe1e08 // bit v8.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e29 // bit v9.16b, v17.16b, v30.16b
+	WORD $0x4f0a5650 // shl v16.16b, v18.16b, #2
+	WORD $0x4f0a5671 // shl v17.16b, v19.16b, #2
+	WORD $0x6ebe1e0a // bit v10.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e2b // bit v11.16b, v17.16b, v30.16b
+	WORD $0x6ebe1e4c // bit v12.16b, v18.16b, v30.16b
+	WORD $0x6ebe1e6d // bit v13.16b, v19.16b, v30.16b
+	WORD $0x6f0e0650 // ushr v16.16b, v18.16b, #2
+	WORD $0x6f0e0671 // ushr v17.16b, v19.16b, #2
+	WORD $0x6ebe1e0e // bit v14.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e2f // bit v15.16b, v17.16b, v30.16b
+	FMOVD 0(R11), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVD 32(R11), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x4e923a53 // zip1 v19.4s, v18.4s, v18.4s
+	WORD $0x4e927a52 // zip2 v18.4s, v18.4s, v18.4s
+	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb5 // orr v21.16b, v29.16b, v29.16b
+	FLDPQ 0(R12), (F22, F23)
+	WORD $0x4e96a514 // smmla v20.4s, v8.16b, v22.16b
+	WORD $0x4e96a535 // smmla v21.4s, v9.16b, v22.16b
+	WORD $0x4e97a554 // smmla v20.4s, v10.16b, v23.16b
+	WORD $0x4e97a575 // smmla v21.4s, v11.16b, v23.16b
+	FLDPQ 32(R12), (F22, F23)
+	WORD $0x4e96a594 // smmla v20.4s, v12.16b, v22.16b
+	WORD $0x4e96a5b5 // smmla v21.4s, v13.16b, v22.16b
+	WORD $0x4e97a5d4 // smmla v20.4s, v14.16b, v23.16b
+	WORD $0x4e97a5f5 // smmla v21.4s, v15.16b, v23.16b
+	WORD $0x4ebdd694 // fsub v20.4s, v20.4s, v29.4s
+	WORD $0x4ebdd6b5 // fsub v21.4s, v21.4s, v29.4s
+	WORD $0x6e31de94 // fmul v20.4s, v20.4s, v17.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVQ 1552(R14), F22
+	WORD $0x4e36ce74 // fmla v20.4s, v19.4s, v22.4s
+	WORD $0x4e36ce55 // fmla v21.4s, v18.4s, v22.4s
+	FMOVQ 1536(R14), F22
+	WORD $0x6e36de94 // fmul v20.4s, v20.4s, v22.4s
+	WORD $0x6e36deb5 // fmul v21.4s, v21.4s, v22.4s
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	FMOVQ 80(R10), F16
+	FMOVQ 144(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 208(R10), F16
+	FMOVQ 272(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	FMOVQ 336(R10), F16
+	WORD $0x6f0f0611 // ushr v17.16b, v16.16b, #1
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4f0c5650 // shl v16.16b, v18.16b, #4
+	WORD $0x4f0c5671 // shl v17.16b, v19.16b, #4
+	WORD $0x6ebe1e08 // bit v8.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e29 // bit v9.16b, v17.16b, v30.16b
+	WORD $0x4f0a5650 // shl v16.16b, v18.16b, #2
+	WORD $0x4f0a5671 // shl v17.16b, v19.16b, #2
+	WORD $0x6ebe1e0a // bit v10.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e2b // bit v11.16b, v17.16b, v30.16b
+	WORD $0x6ebe1e4c // bit v12.16b, v18.16b, v30.16b
+	WORD $0x6ebe1e6d // bit v13.16b, v19.16b, v30.16b
+	WORD $0x6f0e0650 // ushr v16.16b, v18.16b, #2
+	WORD $0x6f0e0671 // ushr v17.16b, v19.16b, #2
+	WORD $0x6ebe1e0e // bit v14.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e2f // bit v15.16b, v17.16b, v30.16b
+	FMOVD 8(R11), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVD 40(R11), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x4e923a53 // zip1 v19.4s, v18.4s, v18.4s
+	WORD $0x4e927a52 // zip2 v18.4s, v18.4s, v18.4s
+	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb5 // orr v21.16b, v29.16b, v29.16b
+	FLDPQ 0(R12), (F22, F23)
+	WORD $0x4e96a514 // smmla v20.4s, v8.16b, v22.16b
+	WORD $0x4e96a535 // smmla v21.4s, v9.16b, v22.16b
+	WORD $0x4e97a554 // smmla v20.4s, v10.16b, v23.16b
+	WORD $0x4e97a575 // smmla v21.4s, v11.16b, v23.16b
+	FLDPQ 32(R12), (F22, F23)
+	WORD $0x4e96a594 // smmla v20.4s, v12.16b, v22.16b
+	WORD $0x4e96a5b5 // smmla v21.4s, v13.16b, v22.16b
+	WORD $0x4e97a5d4 // smmla v20.4s, v14.16b, v23.16b
+	WORD $0x4e97a5f5 // smmla v21.4s, v15.16b, v23.16b
+	WORD $0x4ebdd694 // fsub v20.4s, v20.4s, v29.4s
+	WORD $0x4ebdd6b5 // fsub v21.4s, v21.4s, v29.4s
+	WORD $0x6e31de94 // fmul v20.4s, v20.4s, v17.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVQ 1552(R14), F22
+	WORD $0x4e36ce74 // fmla v20.4s, v19.4s, v22.4s
+	WORD $0x4e36ce55 // fmla v21.4s, v18.4s, v22.4s
+	FMOVQ 1536(R14), F22
+	WORD $0x6e36de94 // fmul v20.4s, v20.4s, v22.4s
+	WORD $0x6e36deb5 // fmul v21.4s, v21.4s, v22.4s
+	WORD $0x4e34d442 // fadd v2.4s, v2.4s, v20.4s
+	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
+	FMOVQ 96(R10), F16
+	FMOVQ 160(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 224(R10), F16
+	FMOVQ 288(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	FMOVQ 352(R10), F16
+	WORD $0x6f0f0611 // ushr v17.16b, v16.16b, #1
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4f0c5650 // shl v16.16b, v18.16b, #4
+	WORD $0x4f0c5671 // shl v17.16b, v19.16b, #4
+	WORD $0x6ebe1e08 // bit v8.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e29 // bit v9.16b, v17.16b, v30.16b
+	WORD $0x4f0a5650 // shl v16.16b, v18.16b, #2
+	WORD $0x4f0a5671 // shl v17.16b, v19.16b, #2
+	WORD $0x6ebe1e0a // bit v10.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e2b // bit v11.16b, v17.16b, v30.16b
+	WORD $0x6ebe1e4c // bit v12.16b, v18.16b, v30.16b
+	WORD $0x6ebe1e6d // bit v13.16b, v19.16b, v30.16b
+	WORD $0x6f0e0650 // ushr v16.16b, v18.16b, #2
+	WORD $0x6f0e0671 // ushr v17.16b, v19.16b, #2
+	WORD $0x6ebe1e0e // bit v14.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e2f // bit v15.16b, v17.16b, v30.16b
+	FMOVD 16(R11), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVD 48(R11), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x4e923a53 // zip1 v19.4s, v18.4s, v18.4s
+	WORD $0x4e927a52 // zip2 v18.4s, v18.4s, v18.4s
+	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb5 // orr v21.16b, v29.16b, v29.16b
+	FLDPQ 0(R12), (F22, F23)
+	WORD $0x4e96a514 // smmla v20.4s, v8.16b, v22.16b
+	WORD $0x4e96a535 // smmla v21.4s, v9.16b, v22.16b
+	WORD $0x4e97a554 // smmla v20.4s, v10.16b, v23.16b
+	WORD $0x4e97a575 // smmla v21.4s, v11.16b, v23.16b
+	FLDPQ 32(R12), (F22, F23)
+	WORD $0x4e96a594 // smmla v20.4s, v12.16b, v22.16b
+	WORD $0x4e96a5b5 // smmla v21.4s, v13.16b, v22.16b
+	WORD $0x4e97a5d4 // smmla v20.4s, v14.16b, v23.16b
+	WORD $0x4e97a5f5 // smmla v21.4s, v15.16b, v23.16b
+	WORD $0x4ebdd694 // fsub v20.4s, v20.4s, v29.4s
+	WORD $0x4ebdd6b5 // fsub v21.4s, v21.4s, v29.4s
+	WORD $0x6e31de94 // fmul v20.4s, v20.4s, v17.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVQ 1552(R14), F22
+	WORD $0x4e36ce74 // fmla v20.4s, v19.4s, v22.4s
+	WORD $0x4e36ce55 // fmla v21.4s, v18.4s, v22.4s
+	FMOVQ 1536(R14), F22
+	WORD $0x6e36de94 // fmul v20.4s, v20.4s, v22.4s
+	WORD $0x6e36deb5 // fmul v21.4s, v21.4s, v22.4s
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	FMOVQ 112(R10), F16
+	FMOVQ 176(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 240(R10), F16
+	FMOVQ 304(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	FMOVQ 368(R10), F16
+	WORD $0x6f0f0611 // ushr v17.16b, v16.16b, #1
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4f0c5650 // shl v16.16b, v18.16b, #4
+	WORD $0x4f0c5671 // shl v17.16b, v19.16b, #4
+	WORD $0x6ebe1e08 // bit v8.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e29 // bit v9.16b, v17.16b, v30.16b
+	WORD $0x4f0a5650 // shl v16.16b, v18.16b, #2
+	WORD $0x4f0a5671 // shl v17.16b, v19.16b, #2
+	WORD $0x6ebe1e0a // bit v10.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e2b // bit v11.16b, v17.16b, v30.16b
+	WORD $0x6ebe1e4c // bit v12.16b, v18.16b, v30.16b
+	WORD $0x6ebe1e6d // bit v13.16b, v19.16b, v30.16b
+	WORD $0x6f0e0650 // ushr v16.16b, v18.16b, #2
+	WORD $0x6f0e0671 // ushr v17.16b, v19.16b, #2
+	WORD $0x6ebe1e0e // bit v14.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e2f // bit v15.16b, v17.16b, v30.16b
+	FMOVD 24(R11), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVD 56(R11), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x4e923a53 // zip1 v19.4s, v18.4s, v18.4s
+	WORD $0x4e927a52 // zip2 v18.4s, v18.4s, v18.4s
+	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb5 // orr v21.16b, v29.16b, v29.16b
+	FLDPQ 0(R12), (F22, F23)
+	WORD $0x4e96a514 // smmla v20.4s, v8.16b, v22.16b
+	WORD $0x4e96a535 // smmla v21.4s, v9.16b, v22.16b
+	WORD $0x4e97a554 // smmla v20.4s, v10.16b, v23.16b
+	WORD $0x4e97a575 // smmla v21.4s, v11.16b, v23.16b
+	FLDPQ 32(R12), (F22, F23)
+	WORD $0x4e96a594 // smmla v20.4s, v12.16b, v22.16b
+	WORD $0x4e96a5b5 // smmla v21.4s, v13.16b, v22.16b
+	WORD $0x4e97a5d4 // smmla v20.4s, v14.16b, v23.16b
+	WORD $0x4e97a5f5 // smmla v21.4s, v15.16b, v23.16b
+	WORD $0x4ebdd694 // fsub v20.4s, v20.4s, v29.4s
+	WORD $0x4ebdd6b5 // fsub v21.4s, v21.4s, v29.4s
+	WORD $0x6e31de94 // fmul v20.4s, v20.4s, v17.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVQ 1552(R14), F22
+	WORD $0x4e36ce74 // fmla v20.4s, v19.4s, v22.4s
+	WORD $0x4e36ce55 // fmla v21.4s, v18.4s, v22.4s
+	FMOVQ 1536(R14), F22
+	WORD $0x6e36de94 // fmul v20.4s, v20.4s, v22.4s
+	WORD $0x6e36deb5 // fmul v21.4s, v21.4s, v22.4s
+	WORD $0x4e34d4c6 // fadd v6.4s, v6.4s, v20.4s
+	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
+	ADD $32, R14
+	ADD $384, R10
 	ADD $384, R11
-	ADD $384, R12
-	ADD $80, R13
-	SUBS $1, R19
-	BGT step5
-	WORD $0x4e811802 // uzp1 v2.4s, v0.4s, v1.4s
+	ADD $80, R12
+	SUBS $1, R15
+	BGT step4
+	WORD $0x4e811808 // uzp1 v8.4s, v0.4s, v1.4s
 	WORD $0x4e815801 // uzp2 v1.4s, v0.4s, v1.4s
-	WORD $0x4ea21c40 // orr v0.16b, v2.16b, v2.16b
-	FMOVQ 0(R14), F2
-	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
-	FMOVQ F0, 0(R14)
-	FMOVQ 64(R14), F2
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	FMOVQ F1, 64(R14)
-	ADD $16, R9
-	SUBS $16, R10
-	BGT panel4
+	WORD $0x4ea81d00 // orr v0.16b, v8.16b, v8.16b
+	WORD $0x4e831848 // uzp1 v8.4s, v2.4s, v3.4s
+	WORD $0x4e835843 // uzp2 v3.4s, v2.4s, v3.4s
+	WORD $0x4ea81d02 // orr v2.16b, v8.16b, v8.16b
+	WORD $0x4e851888 // uzp1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e855885 // uzp2 v5.4s, v4.4s, v5.4s
+	WORD $0x4ea81d04 // orr v4.16b, v8.16b, v8.16b
+	WORD $0x4e8718c8 // uzp1 v8.4s, v6.4s, v7.4s
+	WORD $0x4e8758c7 // uzp2 v7.4s, v6.4s, v7.4s
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
+	FLDPQ 0(R13), (F8, F9)
+	FLDPQ 32(R13), (F10, F11)
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	WORD $0x4e2ad484 // fadd v4.4s, v4.4s, v10.4s
+	WORD $0x4e2bd4c6 // fadd v6.4s, v6.4s, v11.4s
+	FSTPQ (F0, F2), 0(R13)
+	FSTPQ (F4, F6), 32(R13)
+	FLDPQ 64(R13), (F8, F9)
+	FLDPQ 96(R13), (F10, F11)
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	WORD $0x4e2ad4a5 // fadd v5.4s, v5.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	FSTPQ (F1, F3), 64(R13)
+	FSTPQ (F5, F7), 96(R13)
 	MOVD $384, R9
 	MADD R8, R3, R9, R3
 	MOVD $640, R10
@@ -8332,10 +9853,10 @@ step5:
 	MOVD R0, R10
 	MOVD R4, R11
 	MOVD $2, R12
-token6:
+token5:
 	FLDPQ 0(R10), (F0, F1)
 	FLDPQ 32(R10), (F2, F3)
-	CBZ R8, skip7
+	CBZ R8, skip6
 	ADD R4, R8, R13
 	FLDPQ 0(R13), (F4, F5)
 	FLDPQ 32(R13), (F6, F7)
@@ -8343,8 +9864,8 @@ token6:
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-skip7:
-	CBZ R9, skip8
+skip6:
+	CBZ R9, skip7
 	ADD R11, R9, R13
 	FLDPQ 0(R13), (F4, F5)
 	FLDPQ 32(R13), (F6, F7)
@@ -8352,7 +9873,7 @@ skip7:
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-skip8:
+skip7:
 	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
 	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
 	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
@@ -8375,7 +9896,7 @@ skip8:
 	ADD $64, R10
 	ADD R7, R11
 	SUBS $1, R12
-	BGT token6
+	BGT token5
 	ADD $64, R4
 	SUBS $1, R5
 	BGT tile1
@@ -8388,7 +9909,7 @@ TEXT ·multiplyQ5_1x3I8MM(SB), $2056-8
 	MOVD 64(R1), R1
 	MOVD p+0(FP), R2
 	MOVD 72(R2), R2
-	LSR $2, R2
+	LSR $1, R2
 	MOVD p+0(FP), R3
 	MOVD 0(R3), R3
 	MOVD $0, R4
@@ -8442,6 +9963,9 @@ panel4:
 	WORD $0x6f00e400 // movi v0.2d, #0x0
 	WORD $0x6f00e401 // movi v1.2d, #0x0
 	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
 	MOVD R0, R15
 	VMOVI $0xf, V31.B16
 	VMOVI $0x10, V30.B16
@@ -8451,113 +9975,206 @@ panel4:
 step5:
 	PRFM 0(R1), PLDL1KEEP
 	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
 	ADD R2, R1
-	FMOVQ 64(R11), F11
-	FMOVQ 128(R11), F12
-	WORD $0x4e8c396d // zip1 v13.4s, v11.4s, v12.4s
-	WORD $0x4e8c796e // zip2 v14.4s, v11.4s, v12.4s
-	WORD $0x4e3f1da3 // and v3.16b, v13.16b, v31.16b
-	WORD $0x4e3f1dc4 // and v4.16b, v14.16b, v31.16b
-	WORD $0x6f0c05a7 // ushr v7.16b, v13.16b, #4
-	WORD $0x6f0c05c8 // ushr v8.16b, v14.16b, #4
-	FMOVQ 192(R11), F11
-	FMOVQ 256(R11), F12
-	WORD $0x4e8c396d // zip1 v13.4s, v11.4s, v12.4s
-	WORD $0x4e8c796e // zip2 v14.4s, v11.4s, v12.4s
-	WORD $0x4e3f1da5 // and v5.16b, v13.16b, v31.16b
-	WORD $0x4e3f1dc6 // and v6.16b, v14.16b, v31.16b
-	WORD $0x6f0c05a9 // ushr v9.16b, v13.16b, #4
-	WORD $0x6f0c05ca // ushr v10.16b, v14.16b, #4
-	FMOVQ 320(R11), F11
-	WORD $0x6f0f056c // ushr v12.16b, v11.16b, #1
-	WORD $0x4e8c396d // zip1 v13.4s, v11.4s, v12.4s
-	WORD $0x4e8c796e // zip2 v14.4s, v11.4s, v12.4s
-	WORD $0x4f0c55ab // shl v11.16b, v13.16b, #4
-	WORD $0x4f0c55cc // shl v12.16b, v14.16b, #4
-	WORD $0x6ebe1d63 // bit v3.16b, v11.16b, v30.16b
-	WORD $0x6ebe1d84 // bit v4.16b, v12.16b, v30.16b
-	WORD $0x4f0a55ab // shl v11.16b, v13.16b, #2
-	WORD $0x4f0a55cc // shl v12.16b, v14.16b, #2
-	WORD $0x6ebe1d65 // bit v5.16b, v11.16b, v30.16b
-	WORD $0x6ebe1d86 // bit v6.16b, v12.16b, v30.16b
-	WORD $0x6ebe1da7 // bit v7.16b, v13.16b, v30.16b
+	FMOVQ 64(R11), F14
+	FMOVQ 128(R11), F15
+	WORD $0x4e8f39d0 // zip1 v16.4s, v14.4s, v15.4s
+	WORD $0x4e8f79d1 // zip2 v17.4s, v14.4s, v15.4s
+	WORD $0x4e3f1e06 // and v6.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e27 // and v7.16b, v17.16b, v31.16b
+	WORD $0x6f0c060a // ushr v10.16b, v16.16b, #4
+	WORD $0x6f0c062b // ushr v11.16b, v17.16b, #4
+	FMOVQ 192(R11), F14
+	FMOVQ 256(R11), F15
+	WORD $0x4e8f39d0 // zip1 v16.4s, v14.4s, v15.4s
+	WORD $0x4e8f79d1 // zip2 v17.4s, v14.4s, v15.4s
+	WORD $0x4e3f1e08 // and v8.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e29 // and v9.16b, v17.16b, v31.16b
+	WORD $0x6f0c060c // ushr v12.16b, v16.16b, #4
+	WORD $0x6f0c062d // ushr v13.16b, v17.16b, #4
+	FMOVQ 320(R11), F14
+	WORD $0x6f0f05cf // ushr v15.16b, v14.16b, #1
+	WORD $0x4e8f39d0 // zip1 v16.4s, v14.4s, v15.4s
+	WORD $0x4e8f79d1 // zip2 v17.4s, v14.4s, v15.4s
+	WORD $0x4f0c560e // shl v14.16b, v16.16b, #4
+	WORD $0x4f0c562f // shl v15.16b, v17.16b, #4
+	WORD $0x6ebe1dc6 // bit v6.16b, v14.16b, v30.16b
+	WORD $0x6ebe1de7 // bit v7.16b, v15.16b, v30.16b
+	WORD $0x4f0a560e // shl v14.16b, v16.16b, #2
+	WORD $0x4f0a562f // shl v15.16b, v17.16b, #2
 	WORD $0x6ebe1dc8 // bit v8.16b, v14.16b, v30.16b
-	WORD $0x6f0e05ab // ushr v11.16b, v13.16b, #2
-	WORD $0x6f0e05cc // ushr v12.16b, v14.16b, #2
-	WORD $0x6ebe1d69 // bit v9.16b, v11.16b, v30.16b
-	WORD $0x6ebe1d8a // bit v10.16b, v12.16b, v30.16b
-	FMOVD 0(R12), F11
-	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
-	WORD $0x4e8b396c // zip1 v12.4s, v11.4s, v11.4s
-	WORD $0x4e8b796d // zip2 v13.4s, v11.4s, v11.4s
-	FMOVD 32(R12), F14
+	WORD $0x6ebe1de9 // bit v9.16b, v15.16b, v30.16b
+	WORD $0x6ebe1e0a // bit v10.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e2b // bit v11.16b, v17.16b, v30.16b
+	WORD $0x6f0e060e // ushr v14.16b, v16.16b, #2
+	WORD $0x6f0e062f // ushr v15.16b, v17.16b, #2
+	WORD $0x6ebe1dcc // bit v12.16b, v14.16b, v30.16b
+	WORD $0x6ebe1ded // bit v13.16b, v15.16b, v30.16b
+	FMOVD 0(R12), F14
 	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
 	WORD $0x4e8e39cf // zip1 v15.4s, v14.4s, v14.4s
 	WORD $0x4e8e79d0 // zip2 v16.4s, v14.4s, v14.4s
-	WORD $0x4ebd1fb1 // orr v17.16b, v29.16b, v29.16b
-	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
-	WORD $0x4ebd1fb3 // orr v19.16b, v29.16b, v29.16b
+	FMOVD 32(R12), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x4e913a32 // zip1 v18.4s, v17.4s, v17.4s
+	WORD $0x4e917a33 // zip2 v19.4s, v17.4s, v17.4s
 	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
-	FLDPQ 0(R13), (F21, F22)
-	FLDPD 64(R13), (F23, F24)
-	WORD $0x4e95a471 // smmla v17.4s, v3.16b, v21.16b
-	WORD $0x4e97a472 // smmla v18.4s, v3.16b, v23.16b
-	WORD $0x4e95a493 // smmla v19.4s, v4.16b, v21.16b
-	WORD $0x4e97a494 // smmla v20.4s, v4.16b, v23.16b
-	WORD $0x4e96a4b1 // smmla v17.4s, v5.16b, v22.16b
-	WORD $0x4e98a4b2 // smmla v18.4s, v5.16b, v24.16b
-	WORD $0x4e96a4d3 // smmla v19.4s, v6.16b, v22.16b
+	WORD $0x4ebd1fb5 // orr v21.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb6 // orr v22.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb7 // orr v23.16b, v29.16b, v29.16b
+	FLDPQ 0(R13), (F24, F25)
+	FLDPD 64(R13), (F26, F27)
 	WORD $0x4e98a4d4 // smmla v20.4s, v6.16b, v24.16b
-	FLDPQ 32(R13), (F21, F22)
-	FLDPD 80(R13), (F23, F24)
-	WORD $0x4e95a4f1 // smmla v17.4s, v7.16b, v21.16b
-	WORD $0x4e97a4f2 // smmla v18.4s, v7.16b, v23.16b
-	WORD $0x4e95a513 // smmla v19.4s, v8.16b, v21.16b
-	WORD $0x4e97a514 // smmla v20.4s, v8.16b, v23.16b
-	WORD $0x4e96a531 // smmla v17.4s, v9.16b, v22.16b
-	WORD $0x4e98a532 // smmla v18.4s, v9.16b, v24.16b
-	WORD $0x4e96a553 // smmla v19.4s, v10.16b, v22.16b
+	WORD $0x4e9aa4d5 // smmla v21.4s, v6.16b, v26.16b
+	WORD $0x4e98a4f6 // smmla v22.4s, v7.16b, v24.16b
+	WORD $0x4e9aa4f7 // smmla v23.4s, v7.16b, v26.16b
+	WORD $0x4e99a514 // smmla v20.4s, v8.16b, v25.16b
+	WORD $0x4e9ba515 // smmla v21.4s, v8.16b, v27.16b
+	WORD $0x4e99a536 // smmla v22.4s, v9.16b, v25.16b
+	WORD $0x4e9ba537 // smmla v23.4s, v9.16b, v27.16b
+	FLDPQ 32(R13), (F24, F25)
+	FLDPD 80(R13), (F26, F27)
 	WORD $0x4e98a554 // smmla v20.4s, v10.16b, v24.16b
-	WORD $0x4e941a52 // uzp1 v18.4s, v18.4s, v20.4s
-	WORD $0x4ebdd631 // fsub v17.4s, v17.4s, v29.4s
-	WORD $0x4ebdd673 // fsub v19.4s, v19.4s, v29.4s
-	WORD $0x4ebdd652 // fsub v18.4s, v18.4s, v29.4s
-	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
-	WORD $0x6e2dde73 // fmul v19.4s, v19.4s, v13.4s
-	WORD $0x6e2bde52 // fmul v18.4s, v18.4s, v11.4s
-	FMOVQ 1568(R15), F21
-	FMOVQ 1584(R15), F22
-	WORD $0x4e35cdf1 // fmla v17.4s, v15.4s, v21.4s
-	WORD $0x4e35ce13 // fmla v19.4s, v16.4s, v21.4s
-	WORD $0x4e36cdd2 // fmla v18.4s, v14.4s, v22.4s
-	FMOVQ 1536(R15), F21
-	FMOVQ 1552(R15), F22
-	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
-	WORD $0x6e35de73 // fmul v19.4s, v19.4s, v21.4s
-	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
-	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
-	WORD $0x4e33d421 // fadd v1.4s, v1.4s, v19.4s
-	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	WORD $0x4e9aa555 // smmla v21.4s, v10.16b, v26.16b
+	WORD $0x4e98a576 // smmla v22.4s, v11.16b, v24.16b
+	WORD $0x4e9aa577 // smmla v23.4s, v11.16b, v26.16b
+	WORD $0x4e99a594 // smmla v20.4s, v12.16b, v25.16b
+	WORD $0x4e9ba595 // smmla v21.4s, v12.16b, v27.16b
+	WORD $0x4e99a5b6 // smmla v22.4s, v13.16b, v25.16b
+	WORD $0x4e9ba5b7 // smmla v23.4s, v13.16b, v27.16b
+	WORD $0x4e971ab5 // uzp1 v21.4s, v21.4s, v23.4s
+	WORD $0x4ebdd694 // fsub v20.4s, v20.4s, v29.4s
+	WORD $0x4ebdd6d6 // fsub v22.4s, v22.4s, v29.4s
+	WORD $0x4ebdd6b5 // fsub v21.4s, v21.4s, v29.4s
+	WORD $0x6e2fde94 // fmul v20.4s, v20.4s, v15.4s
+	WORD $0x6e30ded6 // fmul v22.4s, v22.4s, v16.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVQ 1568(R15), F24
+	FMOVQ 1584(R15), F25
+	WORD $0x4e38ce54 // fmla v20.4s, v18.4s, v24.4s
+	WORD $0x4e38ce76 // fmla v22.4s, v19.4s, v24.4s
+	WORD $0x4e39ce35 // fmla v21.4s, v17.4s, v25.4s
+	FMOVQ 1536(R15), F24
+	FMOVQ 1552(R15), F25
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x6e38ded6 // fmul v22.4s, v22.4s, v24.4s
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e36d421 // fadd v1.4s, v1.4s, v22.4s
+	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	FMOVQ 80(R11), F14
+	FMOVQ 144(R11), F15
+	WORD $0x4e8f39d0 // zip1 v16.4s, v14.4s, v15.4s
+	WORD $0x4e8f79d1 // zip2 v17.4s, v14.4s, v15.4s
+	WORD $0x4e3f1e06 // and v6.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e27 // and v7.16b, v17.16b, v31.16b
+	WORD $0x6f0c060a // ushr v10.16b, v16.16b, #4
+	WORD $0x6f0c062b // ushr v11.16b, v17.16b, #4
+	FMOVQ 208(R11), F14
+	FMOVQ 272(R11), F15
+	WORD $0x4e8f39d0 // zip1 v16.4s, v14.4s, v15.4s
+	WORD $0x4e8f79d1 // zip2 v17.4s, v14.4s, v15.4s
+	WORD $0x4e3f1e08 // and v8.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e29 // and v9.16b, v17.16b, v31.16b
+	WORD $0x6f0c060c // ushr v12.16b, v16.16b, #4
+	WORD $0x6f0c062d // ushr v13.16b, v17.16b, #4
+	FMOVQ 336(R11), F14
+	WORD $0x6f0f05cf // ushr v15.16b, v14.16b, #1
+	WORD $0x4e8f39d0 // zip1 v16.4s, v14.4s, v15.4s
+	WORD $0x4e8f79d1 // zip2 v17.4s, v14.4s, v15.4s
+	WORD $0x4f0c560e // shl v14.16b, v16.16b, #4
+	WORD $0x4f0c562f // shl v15.16b, v17.16b, #4
+	WORD $0x6ebe1dc6 // bit v6.16b, v14.16b, v30.16b
+	WORD $0x6ebe1de7 // bit v7.16b, v15.16b, v30.16b
+	WORD $0x4f0a560e // shl v14.16b, v16.16b, #2
+	WORD $0x4f0a562f // shl v15.16b, v17.16b, #2
+	WORD $0x6ebe1dc8 // bit v8.16b, v14.16b, v30.16b
+	WORD $0x6ebe1de9 // bit v9.16b, v15.16b, v30.16b
+	WORD $0x6ebe1e0a // bit v10.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e2b // bit v11.16b, v17.16b, v30.16b
+	WORD $0x6f0e060e // ushr v14.16b, v16.16b, #2
+	WORD $0x6f0e062f // ushr v15.16b, v17.16b, #2
+	WORD $0x6ebe1dcc // bit v12.16b, v14.16b, v30.16b
+	WORD $0x6ebe1ded // bit v13.16b, v15.16b, v30.16b
+	FMOVD 8(R12), F14
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e8e39cf // zip1 v15.4s, v14.4s, v14.4s
+	WORD $0x4e8e79d0 // zip2 v16.4s, v14.4s, v14.4s
+	FMOVD 40(R12), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x4e913a32 // zip1 v18.4s, v17.4s, v17.4s
+	WORD $0x4e917a33 // zip2 v19.4s, v17.4s, v17.4s
+	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb5 // orr v21.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb6 // orr v22.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb7 // orr v23.16b, v29.16b, v29.16b
+	FLDPQ 0(R13), (F24, F25)
+	FLDPD 64(R13), (F26, F27)
+	WORD $0x4e98a4d4 // smmla v20.4s, v6.16b, v24.16b
+	WORD $0x4e9aa4d5 // smmla v21.4s, v6.16b, v26.16b
+	WORD $0x4e98a4f6 // smmla v22.4s, v7.16b, v24.16b
+	WORD $0x4e9aa4f7 // smmla v23.4s, v7.16b, v26.16b
+	WORD $0x4e99a514 // smmla v20.4s, v8.16b, v25.16b
+	WORD $0x4e9ba515 // smmla v21.4s, v8.16b, v27.16b
+	WORD $0x4e99a536 // smmla v22.4s, v9.16b, v25.16b
+	WORD $0x4e9ba537 // smmla v23.4s, v9.16b, v27.16b
+	FLDPQ 32(R13), (F24, F25)
+	FLDPD 80(R13), (F26, F27)
+	WORD $0x4e98a554 // smmla v20.4s, v10.16b, v24.16b
+	WORD $0x4e9aa555 // smmla v21.4s, v10.16b, v26.16b
+	WORD $0x4e98a576 // smmla v22.4s, v11.16b, v24.16b
+	WORD $0x4e9aa577 // smmla v23.4s, v11.16b, v26.16b
+	WORD $0x4e99a594 // smmla v20.4s, v12.16b, v25.16b
+	WORD $0x4e9ba595 // smmla v21.4s, v12.16b, v27.16b
+	WORD $0x4e99a5b6 // smmla v22.4s, v13.16b, v25.16b
+	WORD $0x4e9ba5b7 // smmla v23.4s, v13.16b, v27.16b
+	WORD $0x4e971ab5 // uzp1 v21.4s, v21.4s, v23.4s
+	WORD $0x4ebdd694 // fsub v20.4s, v20.4s, v29.4s
+	WORD $0x4ebdd6d6 // fsub v22.4s, v22.4s, v29.4s
+	WORD $0x4ebdd6b5 // fsub v21.4s, v21.4s, v29.4s
+	WORD $0x6e2fde94 // fmul v20.4s, v20.4s, v15.4s
+	WORD $0x6e30ded6 // fmul v22.4s, v22.4s, v16.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVQ 1568(R15), F24
+	FMOVQ 1584(R15), F25
+	WORD $0x4e38ce54 // fmla v20.4s, v18.4s, v24.4s
+	WORD $0x4e38ce76 // fmla v22.4s, v19.4s, v24.4s
+	WORD $0x4e39ce35 // fmla v21.4s, v17.4s, v25.4s
+	FMOVQ 1536(R15), F24
+	FMOVQ 1552(R15), F25
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x6e38ded6 // fmul v22.4s, v22.4s, v24.4s
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
+	WORD $0x4e36d484 // fadd v4.4s, v4.4s, v22.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
 	ADD $64, R15
 	ADD $384, R11
 	ADD $384, R12
 	ADD $120, R13
 	SUBS $1, R19
 	BGT step5
-	WORD $0x4e811803 // uzp1 v3.4s, v0.4s, v1.4s
+	WORD $0x4e811806 // uzp1 v6.4s, v0.4s, v1.4s
 	WORD $0x4e815801 // uzp2 v1.4s, v0.4s, v1.4s
-	WORD $0x4ea31c60 // orr v0.16b, v3.16b, v3.16b
-	FMOVQ 0(R14), F3
-	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
-	FMOVQ F0, 0(R14)
-	FMOVQ 64(R14), F3
-	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
-	FMOVQ F1, 64(R14)
-	FMOVQ 128(R14), F3
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	FMOVQ F2, 128(R14)
-	ADD $16, R9
-	SUBS $16, R10
+	WORD $0x4ea61cc0 // orr v0.16b, v6.16b, v6.16b
+	WORD $0x4e841866 // uzp1 v6.4s, v3.4s, v4.4s
+	WORD $0x4e845864 // uzp2 v4.4s, v3.4s, v4.4s
+	WORD $0x4ea61cc3 // orr v3.16b, v6.16b, v6.16b
+	FLDPQ 0(R14), (F6, F7)
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FSTPQ (F0, F3), 0(R14)
+	FLDPQ 64(R14), (F6, F7)
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+	FSTPQ (F1, F4), 64(R14)
+	FLDPQ 128(R14), (F6, F7)
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FSTPQ (F2, F5), 128(R14)
+	ADD $32, R9
+	SUBS $32, R10
 	BGT panel4
 	MOVD $384, R9
 	MADD R8, R3, R9, R3
@@ -8638,7 +10255,7 @@ TEXT ·multiplyQ5_1x4I8MM(SB), $2056-8
 	MOVD 64(R1), R1
 	MOVD p+0(FP), R2
 	MOVD 72(R2), R2
-	LSR $2, R2
+	LSR $1, R2
 	MOVD p+0(FP), R3
 	MOVD 0(R3), R3
 	MOVD $0, R4
@@ -8694,6 +10311,10 @@ panel4:
 	WORD $0x6f00e401 // movi v1.2d, #0x0
 	WORD $0x6f00e402 // movi v2.2d, #0x0
 	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
 	MOVD R0, R15
 	VMOVI $0xf, V31.B16
 	VMOVI $0x10, V30.B16
@@ -8703,123 +10324,224 @@ panel4:
 step5:
 	PRFM 0(R1), PLDL1KEEP
 	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
 	ADD R2, R1
-	FMOVQ 64(R11), F12
-	FMOVQ 128(R11), F13
-	WORD $0x4e8d398e // zip1 v14.4s, v12.4s, v13.4s
-	WORD $0x4e8d798f // zip2 v15.4s, v12.4s, v13.4s
-	WORD $0x4e3f1dc4 // and v4.16b, v14.16b, v31.16b
-	WORD $0x4e3f1de5 // and v5.16b, v15.16b, v31.16b
-	WORD $0x6f0c05c8 // ushr v8.16b, v14.16b, #4
-	WORD $0x6f0c05e9 // ushr v9.16b, v15.16b, #4
-	FMOVQ 192(R11), F12
-	FMOVQ 256(R11), F13
-	WORD $0x4e8d398e // zip1 v14.4s, v12.4s, v13.4s
-	WORD $0x4e8d798f // zip2 v15.4s, v12.4s, v13.4s
-	WORD $0x4e3f1dc6 // and v6.16b, v14.16b, v31.16b
-	WORD $0x4e3f1de7 // and v7.16b, v15.16b, v31.16b
-	WORD $0x6f0c05ca // ushr v10.16b, v14.16b, #4
-	WORD $0x6f0c05eb // ushr v11.16b, v15.16b, #4
-	FMOVQ 320(R11), F12
-	WORD $0x6f0f058d // ushr v13.16b, v12.16b, #1
-	WORD $0x4e8d398e // zip1 v14.4s, v12.4s, v13.4s
-	WORD $0x4e8d798f // zip2 v15.4s, v12.4s, v13.4s
-	WORD $0x4f0c55cc // shl v12.16b, v14.16b, #4
-	WORD $0x4f0c55ed // shl v13.16b, v15.16b, #4
-	WORD $0x6ebe1d84 // bit v4.16b, v12.16b, v30.16b
-	WORD $0x6ebe1da5 // bit v5.16b, v13.16b, v30.16b
-	WORD $0x4f0a55cc // shl v12.16b, v14.16b, #2
-	WORD $0x4f0a55ed // shl v13.16b, v15.16b, #2
-	WORD $0x6ebe1d86 // bit v6.16b, v12.16b, v30.16b
-	WORD $0x6ebe1da7 // bit v7.16b, v13.16b, v30.16b
-	WORD $0x6ebe1dc8 // bit v8.16b, v14.16b, v30.16b
-	WORD $0x6ebe1de9 // bit v9.16b, v15.16b, v30.16b
-	WORD $0x6f0e05cc // ushr v12.16b, v14.16b, #2
-	WORD $0x6f0e05ed // ushr v13.16b, v15.16b, #2
-	WORD $0x6ebe1d8a // bit v10.16b, v12.16b, v30.16b
-	WORD $0x6ebe1dab // bit v11.16b, v13.16b, v30.16b
-	FMOVD 0(R12), F12
-	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
-	WORD $0x4e8c398d // zip1 v13.4s, v12.4s, v12.4s
-	WORD $0x4e8c798c // zip2 v12.4s, v12.4s, v12.4s
-	FMOVD 32(R12), F14
-	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
-	WORD $0x4e8e39cf // zip1 v15.4s, v14.4s, v14.4s
-	WORD $0x4e8e79ce // zip2 v14.4s, v14.4s, v14.4s
-	WORD $0x4ebd1fb0 // orr v16.16b, v29.16b, v29.16b
-	WORD $0x4ebd1fb1 // orr v17.16b, v29.16b, v29.16b
-	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
-	WORD $0x4ebd1fb3 // orr v19.16b, v29.16b, v29.16b
-	FLDPQ 0(R13), (F20, F21)
-	FLDPQ 64(R13), (F22, F23)
-	WORD $0x4e94a490 // smmla v16.4s, v4.16b, v20.16b
-	WORD $0x4e96a491 // smmla v17.4s, v4.16b, v22.16b
-	WORD $0x4e94a4b2 // smmla v18.4s, v5.16b, v20.16b
-	WORD $0x4e96a4b3 // smmla v19.4s, v5.16b, v22.16b
-	WORD $0x4e95a4d0 // smmla v16.4s, v6.16b, v21.16b
-	WORD $0x4e97a4d1 // smmla v17.4s, v6.16b, v23.16b
-	WORD $0x4e95a4f2 // smmla v18.4s, v7.16b, v21.16b
-	WORD $0x4e97a4f3 // smmla v19.4s, v7.16b, v23.16b
-	FLDPQ 32(R13), (F20, F21)
-	FLDPQ 96(R13), (F22, F23)
-	WORD $0x4e94a510 // smmla v16.4s, v8.16b, v20.16b
-	WORD $0x4e96a511 // smmla v17.4s, v8.16b, v22.16b
-	WORD $0x4e94a532 // smmla v18.4s, v9.16b, v20.16b
-	WORD $0x4e96a533 // smmla v19.4s, v9.16b, v22.16b
-	WORD $0x4e95a550 // smmla v16.4s, v10.16b, v21.16b
-	WORD $0x4e97a551 // smmla v17.4s, v10.16b, v23.16b
-	WORD $0x4e95a572 // smmla v18.4s, v11.16b, v21.16b
-	WORD $0x4e97a573 // smmla v19.4s, v11.16b, v23.16b
-	WORD $0x4ebdd610 // fsub v16.4s, v16.4s, v29.4s
-	WORD $0x4ebdd652 // fsub v18.4s, v18.4s, v29.4s
-	WORD $0x4ebdd631 // fsub v17.4s, v17.4s, v29.4s
-	WORD $0x4ebdd673 // fsub v19.4s, v19.4s, v29.4s
-	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
-	WORD $0x6e2cde52 // fmul v18.4s, v18.4s, v12.4s
-	WORD $0x6e2dde31 // fmul v17.4s, v17.4s, v13.4s
-	WORD $0x6e2cde73 // fmul v19.4s, v19.4s, v12.4s
-	FMOVQ 1568(R15), F20
-	FMOVQ 1584(R15), F21
-	WORD $0x4e34cdf0 // fmla v16.4s, v15.4s, v20.4s
-	WORD $0x4e34cdd2 // fmla v18.4s, v14.4s, v20.4s
-	WORD $0x4e35cdf1 // fmla v17.4s, v15.4s, v21.4s
-	WORD $0x4e35cdd3 // fmla v19.4s, v14.4s, v21.4s
-	FMOVQ 1536(R15), F20
-	FMOVQ 1552(R15), F21
-	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
-	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
-	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
-	WORD $0x6e35de73 // fmul v19.4s, v19.4s, v21.4s
-	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
-	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
-	WORD $0x4e31d442 // fadd v2.4s, v2.4s, v17.4s
-	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	FMOVQ 64(R11), F16
+	FMOVQ 128(R11), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 192(R11), F16
+	FMOVQ 256(R11), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	FMOVQ 320(R11), F16
+	WORD $0x6f0f0611 // ushr v17.16b, v16.16b, #1
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4f0c5650 // shl v16.16b, v18.16b, #4
+	WORD $0x4f0c5671 // shl v17.16b, v19.16b, #4
+	WORD $0x6ebe1e08 // bit v8.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e29 // bit v9.16b, v17.16b, v30.16b
+	WORD $0x4f0a5650 // shl v16.16b, v18.16b, #2
+	WORD $0x4f0a5671 // shl v17.16b, v19.16b, #2
+	WORD $0x6ebe1e0a // bit v10.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e2b // bit v11.16b, v17.16b, v30.16b
+	WORD $0x6ebe1e4c // bit v12.16b, v18.16b, v30.16b
+	WORD $0x6ebe1e6d // bit v13.16b, v19.16b, v30.16b
+	WORD $0x6f0e0650 // ushr v16.16b, v18.16b, #2
+	WORD $0x6f0e0671 // ushr v17.16b, v19.16b, #2
+	WORD $0x6ebe1e0e // bit v14.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e2f // bit v15.16b, v17.16b, v30.16b
+	FMOVD 0(R12), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVD 32(R12), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x4e923a53 // zip1 v19.4s, v18.4s, v18.4s
+	WORD $0x4e927a52 // zip2 v18.4s, v18.4s, v18.4s
+	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb5 // orr v21.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb6 // orr v22.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb7 // orr v23.16b, v29.16b, v29.16b
+	FLDPQ 0(R13), (F24, F25)
+	FLDPQ 64(R13), (F26, F27)
+	WORD $0x4e98a514 // smmla v20.4s, v8.16b, v24.16b
+	WORD $0x4e9aa515 // smmla v21.4s, v8.16b, v26.16b
+	WORD $0x4e98a536 // smmla v22.4s, v9.16b, v24.16b
+	WORD $0x4e9aa537 // smmla v23.4s, v9.16b, v26.16b
+	WORD $0x4e99a554 // smmla v20.4s, v10.16b, v25.16b
+	WORD $0x4e9ba555 // smmla v21.4s, v10.16b, v27.16b
+	WORD $0x4e99a576 // smmla v22.4s, v11.16b, v25.16b
+	WORD $0x4e9ba577 // smmla v23.4s, v11.16b, v27.16b
+	FLDPQ 32(R13), (F24, F25)
+	FLDPQ 96(R13), (F26, F27)
+	WORD $0x4e98a594 // smmla v20.4s, v12.16b, v24.16b
+	WORD $0x4e9aa595 // smmla v21.4s, v12.16b, v26.16b
+	WORD $0x4e98a5b6 // smmla v22.4s, v13.16b, v24.16b
+	WORD $0x4e9aa5b7 // smmla v23.4s, v13.16b, v26.16b
+	WORD $0x4e99a5d4 // smmla v20.4s, v14.16b, v25.16b
+	WORD $0x4e9ba5d5 // smmla v21.4s, v14.16b, v27.16b
+	WORD $0x4e99a5f6 // smmla v22.4s, v15.16b, v25.16b
+	WORD $0x4e9ba5f7 // smmla v23.4s, v15.16b, v27.16b
+	WORD $0x4ebdd694 // fsub v20.4s, v20.4s, v29.4s
+	WORD $0x4ebdd6d6 // fsub v22.4s, v22.4s, v29.4s
+	WORD $0x4ebdd6b5 // fsub v21.4s, v21.4s, v29.4s
+	WORD $0x4ebdd6f7 // fsub v23.4s, v23.4s, v29.4s
+	WORD $0x6e31de94 // fmul v20.4s, v20.4s, v17.4s
+	WORD $0x6e30ded6 // fmul v22.4s, v22.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e30def7 // fmul v23.4s, v23.4s, v16.4s
+	FMOVQ 1568(R15), F24
+	FMOVQ 1584(R15), F25
+	WORD $0x4e38ce74 // fmla v20.4s, v19.4s, v24.4s
+	WORD $0x4e38ce56 // fmla v22.4s, v18.4s, v24.4s
+	WORD $0x4e39ce75 // fmla v21.4s, v19.4s, v25.4s
+	WORD $0x4e39ce57 // fmla v23.4s, v18.4s, v25.4s
+	FMOVQ 1536(R15), F24
+	FMOVQ 1552(R15), F25
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x6e38ded6 // fmul v22.4s, v22.4s, v24.4s
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0x6e39def7 // fmul v23.4s, v23.4s, v25.4s
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e36d421 // fadd v1.4s, v1.4s, v22.4s
+	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	FMOVQ 80(R11), F16
+	FMOVQ 144(R11), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 208(R11), F16
+	FMOVQ 272(R11), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	FMOVQ 336(R11), F16
+	WORD $0x6f0f0611 // ushr v17.16b, v16.16b, #1
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4f0c5650 // shl v16.16b, v18.16b, #4
+	WORD $0x4f0c5671 // shl v17.16b, v19.16b, #4
+	WORD $0x6ebe1e08 // bit v8.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e29 // bit v9.16b, v17.16b, v30.16b
+	WORD $0x4f0a5650 // shl v16.16b, v18.16b, #2
+	WORD $0x4f0a5671 // shl v17.16b, v19.16b, #2
+	WORD $0x6ebe1e0a // bit v10.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e2b // bit v11.16b, v17.16b, v30.16b
+	WORD $0x6ebe1e4c // bit v12.16b, v18.16b, v30.16b
+	WORD $0x6ebe1e6d // bit v13.16b, v19.16b, v30.16b
+	WORD $0x6f0e0650 // ushr v16.16b, v18.16b, #2
+	WORD $0x6f0e0671 // ushr v17.16b, v19.16b, #2
+	WORD $0x6ebe1e0e // bit v14.16b, v16.16b, v30.16b
+	WORD $0x6ebe1e2f // bit v15.16b, v17.16b, v30.16b
+	FMOVD 8(R12), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	FMOVD 40(R12), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x4e923a53 // zip1 v19.4s, v18.4s, v18.4s
+	WORD $0x4e927a52 // zip2 v18.4s, v18.4s, v18.4s
+	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb5 // orr v21.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb6 // orr v22.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb7 // orr v23.16b, v29.16b, v29.16b
+	FLDPQ 0(R13), (F24, F25)
+	FLDPQ 64(R13), (F26, F27)
+	WORD $0x4e98a514 // smmla v20.4s, v8.16b, v24.16b
+	WORD $0x4e9aa515 // smmla v21.4s, v8.16b, v26.16b
+	WORD $0x4e98a536 // smmla v22.4s, v9.16b, v24.16b
+	WORD $0x4e9aa537 // smmla v23.4s, v9.16b, v26.16b
+	WORD $0x4e99a554 // smmla v20.4s, v10.16b, v25.16b
+	WORD $0x4e9ba555 // smmla v21.4s, v10.16b, v27.16b
+	WORD $0x4e99a576 // smmla v22.4s, v11.16b, v25.16b
+	WORD $0x4e9ba577 // smmla v23.4s, v11.16b, v27.16b
+	FLDPQ 32(R13), (F24, F25)
+	FLDPQ 96(R13), (F26, F27)
+	WORD $0x4e98a594 // smmla v20.4s, v12.16b, v24.16b
+	WORD $0x4e9aa595 // smmla v21.4s, v12.16b, v26.16b
+	WORD $0x4e98a5b6 // smmla v22.4s, v13.16b, v24.16b
+	WORD $0x4e9aa5b7 // smmla v23.4s, v13.16b, v26.16b
+	WORD $0x4e99a5d4 // smmla v20.4s, v14.16b, v25.16b
+	WORD $0x4e9ba5d5 // smmla v21.4s, v14.16b, v27.16b
+	WORD $0x4e99a5f6 // smmla v22.4s, v15.16b, v25.16b
+	WORD $0x4e9ba5f7 // smmla v23.4s, v15.16b, v27.16b
+	WORD $0x4ebdd694 // fsub v20.4s, v20.4s, v29.4s
+	WORD $0x4ebdd6d6 // fsub v22.4s, v22.4s, v29.4s
+	WORD $0x4ebdd6b5 // fsub v21.4s, v21.4s, v29.4s
+	WORD $0x4ebdd6f7 // fsub v23.4s, v23.4s, v29.4s
+	WORD $0x6e31de94 // fmul v20.4s, v20.4s, v17.4s
+	WORD $0x6e30ded6 // fmul v22.4s, v22.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e30def7 // fmul v23.4s, v23.4s, v16.4s
+	FMOVQ 1568(R15), F24
+	FMOVQ 1584(R15), F25
+	WORD $0x4e38ce74 // fmla v20.4s, v19.4s, v24.4s
+	WORD $0x4e38ce56 // fmla v22.4s, v18.4s, v24.4s
+	WORD $0x4e39ce75 // fmla v21.4s, v19.4s, v25.4s
+	WORD $0x4e39ce57 // fmla v23.4s, v18.4s, v25.4s
+	FMOVQ 1536(R15), F24
+	FMOVQ 1552(R15), F25
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x6e38ded6 // fmul v22.4s, v22.4s, v24.4s
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0x6e39def7 // fmul v23.4s, v23.4s, v25.4s
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
+	WORD $0x4e35d4c6 // fadd v6.4s, v6.4s, v21.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
 	ADD $64, R15
 	ADD $384, R11
 	ADD $384, R12
 	ADD $160, R13
 	SUBS $1, R19
 	BGT step5
-	WORD $0x4e811804 // uzp1 v4.4s, v0.4s, v1.4s
+	WORD $0x4e811808 // uzp1 v8.4s, v0.4s, v1.4s
 	WORD $0x4e815801 // uzp2 v1.4s, v0.4s, v1.4s
-	WORD $0x4ea41c80 // orr v0.16b, v4.16b, v4.16b
-	WORD $0x4e831844 // uzp1 v4.4s, v2.4s, v3.4s
+	WORD $0x4ea81d00 // orr v0.16b, v8.16b, v8.16b
+	WORD $0x4e831848 // uzp1 v8.4s, v2.4s, v3.4s
 	WORD $0x4e835843 // uzp2 v3.4s, v2.4s, v3.4s
-	WORD $0x4ea41c82 // orr v2.16b, v4.16b, v4.16b
-	FMOVQ 0(R14), F4
-	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
-	FMOVQ F0, 0(R14)
-	FMOVQ 64(R14), F4
-	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	FMOVQ F1, 64(R14)
-	FMOVQ 128(R14), F4
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 128(R14)
-	FMOVQ 192(R14), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ F3, 192(R14)
-	ADD $16, R9
-	SUBS $16, R10
+	WORD $0x4ea81d02 // orr v2.16b, v8.16b, v8.16b
+	WORD $0x4e851888 // uzp1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e855885 // uzp2 v5.4s, v4.4s, v5.4s
+	WORD $0x4ea81d04 // orr v4.16b, v8.16b, v8.16b
+	WORD $0x4e8718c8 // uzp1 v8.4s, v6.4s, v7.4s
+	WORD $0x4e8758c7 // uzp2 v7.4s, v6.4s, v7.4s
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
+	FLDPQ 0(R14), (F8, F9)
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
+	FSTPQ (F0, F4), 0(R14)
+	FLDPQ 64(R14), (F8, F9)
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	FSTPQ (F1, F5), 64(R14)
+	FLDPQ 128(R14), (F8, F9)
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	FSTPQ (F2, F6), 128(R14)
+	FLDPQ 192(R14), (F8, F9)
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	FSTPQ (F3, F7), 192(R14)
+	ADD $32, R9
+	SUBS $32, R10
 	BGT panel4
 	MOVD $384, R9
 	MADD R8, R3, R9, R3
@@ -19871,7 +21593,6 @@ TEXT ·multiplyIQ4_NLx2I8MM(SB), $1800-8
 	MOVD 64(R1), R1
 	MOVD p+0(FP), R2
 	MOVD 72(R2), R2
-	LSR $2, R2
 	MOVD p+0(FP), R3
 	MOVD 0(R3), R3
 	MOVD $0, R4
@@ -19904,92 +21625,262 @@ tails3:
 	SUBS $1, R11
 	BGT tails3
 	MOVD $0, R9
-	MOVD $64, R10
-panel4:
-	ADD R9, R3, R11
-	ADD R9>>1, R3, R12
-	MOVD R6, R13
-	ADD R9, R0, R14
+	ADD R9, R3, R10
+	ADD R9>>1, R3, R11
+	MOVD R6, R12
+	ADD R9, R0, R13
 	WORD $0x6f00e400 // movi v0.2d, #0x0
 	WORD $0x6f00e401 // movi v1.2d, #0x0
-	MOVD R0, R15
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	MOVD R0, R14
 	VMOVI $0xf, V31.B16
 	MOVD $c8198adbfcfddeaf6010d192635455971<>(SB), R17
 	FMOVQ 0(R17), F30
 	MOVD $c0000404b<>(SB), R17
 	FMOVQ 0(R17), F29
-	MOVD R8, R19
-step5:
+	MOVD R8, R15
+step4:
 	PRFM 0(R1), PLDL1KEEP
 	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
+	PRFM 192(R1), PLDL1KEEP
+	PRFM 256(R1), PLDL1KEEP
 	ADD R2, R1
-	FMOVQ 32(R11), F10
-	FMOVQ 96(R11), F11
-	WORD $0x4e8b394c // zip1 v12.4s, v10.4s, v11.4s
-	WORD $0x4e8b794d // zip2 v13.4s, v10.4s, v11.4s
-	WORD $0x4e3f1d82 // and v2.16b, v12.16b, v31.16b
-	WORD $0x4e3f1da3 // and v3.16b, v13.16b, v31.16b
-	WORD $0x6f0c0586 // ushr v6.16b, v12.16b, #4
-	WORD $0x6f0c05a7 // ushr v7.16b, v13.16b, #4
-	FMOVQ 160(R11), F10
-	FMOVQ 224(R11), F11
-	WORD $0x4e8b394c // zip1 v12.4s, v10.4s, v11.4s
-	WORD $0x4e8b794d // zip2 v13.4s, v10.4s, v11.4s
-	WORD $0x4e3f1d84 // and v4.16b, v12.16b, v31.16b
-	WORD $0x4e3f1da5 // and v5.16b, v13.16b, v31.16b
-	WORD $0x6f0c0588 // ushr v8.16b, v12.16b, #4
-	WORD $0x6f0c05a9 // ushr v9.16b, v13.16b, #4
-	WORD $0x4e0203c2 // tbl v2.16b, {v30.16b}, v2.16b
-	WORD $0x4e0303c3 // tbl v3.16b, {v30.16b}, v3.16b
-	WORD $0x4e0403c4 // tbl v4.16b, {v30.16b}, v4.16b
-	WORD $0x4e0503c5 // tbl v5.16b, {v30.16b}, v5.16b
-	WORD $0x4e0603c6 // tbl v6.16b, {v30.16b}, v6.16b
-	WORD $0x4e0703c7 // tbl v7.16b, {v30.16b}, v7.16b
+	FMOVQ 32(R10), F16
+	FMOVQ 96(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 160(R10), F16
+	FMOVQ 224(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
 	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
 	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
-	FMOVD 0(R12), F10
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e8a394b // zip1 v11.4s, v10.4s, v10.4s
-	WORD $0x4e8a794a // zip2 v10.4s, v10.4s, v10.4s
-	WORD $0x4ebd1fac // orr v12.16b, v29.16b, v29.16b
-	WORD $0x4ebd1fad // orr v13.16b, v29.16b, v29.16b
-	FLDPQ 0(R13), (F14, F15)
-	WORD $0x4e8ea44c // smmla v12.4s, v2.16b, v14.16b
-	WORD $0x4e8ea46d // smmla v13.4s, v3.16b, v14.16b
-	WORD $0x4e8fa48c // smmla v12.4s, v4.16b, v15.16b
-	WORD $0x4e8fa4ad // smmla v13.4s, v5.16b, v15.16b
-	FLDPQ 32(R13), (F14, F15)
-	WORD $0x4e8ea4cc // smmla v12.4s, v6.16b, v14.16b
-	WORD $0x4e8ea4ed // smmla v13.4s, v7.16b, v14.16b
-	WORD $0x4e8fa50c // smmla v12.4s, v8.16b, v15.16b
-	WORD $0x4e8fa52d // smmla v13.4s, v9.16b, v15.16b
-	WORD $0x4ebdd58c // fsub v12.4s, v12.4s, v29.4s
-	WORD $0x4ebdd5ad // fsub v13.4s, v13.4s, v29.4s
-	WORD $0x6e2bdd8c // fmul v12.4s, v12.4s, v11.4s
-	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
-	FMOVQ 1536(R15), F14
-	WORD $0x6e2edd8c // fmul v12.4s, v12.4s, v14.4s
-	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
-	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
-	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
-	ADD $32, R15
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVD 0(R11), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb3 // orr v19.16b, v29.16b, v29.16b
+	FLDPQ 0(R12), (F20, F21)
+	WORD $0x4e94a512 // smmla v18.4s, v8.16b, v20.16b
+	WORD $0x4e94a533 // smmla v19.4s, v9.16b, v20.16b
+	WORD $0x4e95a552 // smmla v18.4s, v10.16b, v21.16b
+	WORD $0x4e95a573 // smmla v19.4s, v11.16b, v21.16b
+	FLDPQ 32(R12), (F20, F21)
+	WORD $0x4e94a592 // smmla v18.4s, v12.16b, v20.16b
+	WORD $0x4e94a5b3 // smmla v19.4s, v13.16b, v20.16b
+	WORD $0x4e95a5d2 // smmla v18.4s, v14.16b, v21.16b
+	WORD $0x4e95a5f3 // smmla v19.4s, v15.16b, v21.16b
+	WORD $0x4ebdd652 // fsub v18.4s, v18.4s, v29.4s
+	WORD $0x4ebdd673 // fsub v19.4s, v19.4s, v29.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	FMOVQ 1536(R14), F20
+	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
+	WORD $0x4e33d421 // fadd v1.4s, v1.4s, v19.4s
+	FMOVQ 48(R10), F16
+	FMOVQ 112(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 176(R10), F16
+	FMOVQ 240(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVD 8(R11), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb3 // orr v19.16b, v29.16b, v29.16b
+	FLDPQ 0(R12), (F20, F21)
+	WORD $0x4e94a512 // smmla v18.4s, v8.16b, v20.16b
+	WORD $0x4e94a533 // smmla v19.4s, v9.16b, v20.16b
+	WORD $0x4e95a552 // smmla v18.4s, v10.16b, v21.16b
+	WORD $0x4e95a573 // smmla v19.4s, v11.16b, v21.16b
+	FLDPQ 32(R12), (F20, F21)
+	WORD $0x4e94a592 // smmla v18.4s, v12.16b, v20.16b
+	WORD $0x4e94a5b3 // smmla v19.4s, v13.16b, v20.16b
+	WORD $0x4e95a5d2 // smmla v18.4s, v14.16b, v21.16b
+	WORD $0x4e95a5f3 // smmla v19.4s, v15.16b, v21.16b
+	WORD $0x4ebdd652 // fsub v18.4s, v18.4s, v29.4s
+	WORD $0x4ebdd673 // fsub v19.4s, v19.4s, v29.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	FMOVQ 1536(R14), F20
+	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	FMOVQ 64(R10), F16
+	FMOVQ 128(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 192(R10), F16
+	FMOVQ 256(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVD 16(R11), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb3 // orr v19.16b, v29.16b, v29.16b
+	FLDPQ 0(R12), (F20, F21)
+	WORD $0x4e94a512 // smmla v18.4s, v8.16b, v20.16b
+	WORD $0x4e94a533 // smmla v19.4s, v9.16b, v20.16b
+	WORD $0x4e95a552 // smmla v18.4s, v10.16b, v21.16b
+	WORD $0x4e95a573 // smmla v19.4s, v11.16b, v21.16b
+	FLDPQ 32(R12), (F20, F21)
+	WORD $0x4e94a592 // smmla v18.4s, v12.16b, v20.16b
+	WORD $0x4e94a5b3 // smmla v19.4s, v13.16b, v20.16b
+	WORD $0x4e95a5d2 // smmla v18.4s, v14.16b, v21.16b
+	WORD $0x4e95a5f3 // smmla v19.4s, v15.16b, v21.16b
+	WORD $0x4ebdd652 // fsub v18.4s, v18.4s, v29.4s
+	WORD $0x4ebdd673 // fsub v19.4s, v19.4s, v29.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	FMOVQ 1536(R14), F20
+	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
+	WORD $0x4e33d4a5 // fadd v5.4s, v5.4s, v19.4s
+	FMOVQ 80(R10), F16
+	FMOVQ 144(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 208(R10), F16
+	FMOVQ 272(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVD 24(R11), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb3 // orr v19.16b, v29.16b, v29.16b
+	FLDPQ 0(R12), (F20, F21)
+	WORD $0x4e94a512 // smmla v18.4s, v8.16b, v20.16b
+	WORD $0x4e94a533 // smmla v19.4s, v9.16b, v20.16b
+	WORD $0x4e95a552 // smmla v18.4s, v10.16b, v21.16b
+	WORD $0x4e95a573 // smmla v19.4s, v11.16b, v21.16b
+	FLDPQ 32(R12), (F20, F21)
+	WORD $0x4e94a592 // smmla v18.4s, v12.16b, v20.16b
+	WORD $0x4e94a5b3 // smmla v19.4s, v13.16b, v20.16b
+	WORD $0x4e95a5d2 // smmla v18.4s, v14.16b, v21.16b
+	WORD $0x4e95a5f3 // smmla v19.4s, v15.16b, v21.16b
+	WORD $0x4ebdd652 // fsub v18.4s, v18.4s, v29.4s
+	WORD $0x4ebdd673 // fsub v19.4s, v19.4s, v29.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	FMOVQ 1536(R14), F20
+	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	ADD $32, R14
+	ADD $288, R10
 	ADD $288, R11
-	ADD $288, R12
-	ADD $80, R13
-	SUBS $1, R19
-	BGT step5
-	WORD $0x4e811802 // uzp1 v2.4s, v0.4s, v1.4s
+	ADD $80, R12
+	SUBS $1, R15
+	BGT step4
+	WORD $0x4e811808 // uzp1 v8.4s, v0.4s, v1.4s
 	WORD $0x4e815801 // uzp2 v1.4s, v0.4s, v1.4s
-	WORD $0x4ea21c40 // orr v0.16b, v2.16b, v2.16b
-	FMOVQ 0(R14), F2
-	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
-	FMOVQ F0, 0(R14)
-	FMOVQ 64(R14), F2
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	FMOVQ F1, 64(R14)
-	ADD $16, R9
-	SUBS $16, R10
-	BGT panel4
+	WORD $0x4ea81d00 // orr v0.16b, v8.16b, v8.16b
+	WORD $0x4e831848 // uzp1 v8.4s, v2.4s, v3.4s
+	WORD $0x4e835843 // uzp2 v3.4s, v2.4s, v3.4s
+	WORD $0x4ea81d02 // orr v2.16b, v8.16b, v8.16b
+	WORD $0x4e851888 // uzp1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e855885 // uzp2 v5.4s, v4.4s, v5.4s
+	WORD $0x4ea81d04 // orr v4.16b, v8.16b, v8.16b
+	WORD $0x4e8718c8 // uzp1 v8.4s, v6.4s, v7.4s
+	WORD $0x4e8758c7 // uzp2 v7.4s, v6.4s, v7.4s
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
+	FLDPQ 0(R13), (F8, F9)
+	FLDPQ 32(R13), (F10, F11)
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	WORD $0x4e2ad484 // fadd v4.4s, v4.4s, v10.4s
+	WORD $0x4e2bd4c6 // fadd v6.4s, v6.4s, v11.4s
+	FSTPQ (F0, F2), 0(R13)
+	FSTPQ (F4, F6), 32(R13)
+	FLDPQ 64(R13), (F8, F9)
+	FLDPQ 96(R13), (F10, F11)
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	WORD $0x4e2ad4a5 // fadd v5.4s, v5.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	FSTPQ (F1, F3), 64(R13)
+	FSTPQ (F5, F7), 96(R13)
 	MOVD $288, R9
 	MADD R8, R3, R9, R3
 	MOVD $640, R10
@@ -20013,10 +21904,10 @@ step5:
 	MOVD R0, R10
 	MOVD R4, R11
 	MOVD $2, R12
-token6:
+token5:
 	FLDPQ 0(R10), (F0, F1)
 	FLDPQ 32(R10), (F2, F3)
-	CBZ R8, skip7
+	CBZ R8, skip6
 	ADD R4, R8, R13
 	FLDPQ 0(R13), (F4, F5)
 	FLDPQ 32(R13), (F6, F7)
@@ -20024,8 +21915,8 @@ token6:
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-skip7:
-	CBZ R9, skip8
+skip6:
+	CBZ R9, skip7
 	ADD R11, R9, R13
 	FLDPQ 0(R13), (F4, F5)
 	FLDPQ 32(R13), (F6, F7)
@@ -20033,7 +21924,7 @@ skip7:
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-skip8:
+skip7:
 	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
 	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
 	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
@@ -20056,7 +21947,7 @@ skip8:
 	ADD $64, R10
 	ADD R7, R11
 	SUBS $1, R12
-	BGT token6
+	BGT token5
 	ADD $64, R4
 	SUBS $1, R5
 	BGT tile1
@@ -20069,7 +21960,7 @@ TEXT ·multiplyIQ4_NLx3I8MM(SB), $2056-8
 	MOVD 64(R1), R1
 	MOVD p+0(FP), R2
 	MOVD 72(R2), R2
-	LSR $2, R2
+	LSR $1, R2
 	MOVD p+0(FP), R3
 	MOVD 0(R3), R3
 	MOVD $0, R4
@@ -20117,6 +22008,9 @@ panel4:
 	WORD $0x6f00e400 // movi v0.2d, #0x0
 	WORD $0x6f00e401 // movi v1.2d, #0x0
 	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
 	MOVD R0, R15
 	VMOVI $0xf, V31.B16
 	MOVD $c8198adbfcfddeaf6010d192635455971<>(SB), R17
@@ -20127,94 +22021,168 @@ panel4:
 step5:
 	PRFM 0(R1), PLDL1KEEP
 	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
 	ADD R2, R1
-	FMOVQ 32(R11), F11
-	FMOVQ 96(R11), F12
-	WORD $0x4e8c396d // zip1 v13.4s, v11.4s, v12.4s
-	WORD $0x4e8c796e // zip2 v14.4s, v11.4s, v12.4s
-	WORD $0x4e3f1da3 // and v3.16b, v13.16b, v31.16b
-	WORD $0x4e3f1dc4 // and v4.16b, v14.16b, v31.16b
-	WORD $0x6f0c05a7 // ushr v7.16b, v13.16b, #4
-	WORD $0x6f0c05c8 // ushr v8.16b, v14.16b, #4
-	FMOVQ 160(R11), F11
-	FMOVQ 224(R11), F12
-	WORD $0x4e8c396d // zip1 v13.4s, v11.4s, v12.4s
-	WORD $0x4e8c796e // zip2 v14.4s, v11.4s, v12.4s
-	WORD $0x4e3f1da5 // and v5.16b, v13.16b, v31.16b
-	WORD $0x4e3f1dc6 // and v6.16b, v14.16b, v31.16b
-	WORD $0x6f0c05a9 // ushr v9.16b, v13.16b, #4
-	WORD $0x6f0c05ca // ushr v10.16b, v14.16b, #4
-	WORD $0x4e0303c3 // tbl v3.16b, {v30.16b}, v3.16b
-	WORD $0x4e0403c4 // tbl v4.16b, {v30.16b}, v4.16b
-	WORD $0x4e0503c5 // tbl v5.16b, {v30.16b}, v5.16b
+	FMOVQ 32(R11), F14
+	FMOVQ 96(R11), F15
+	WORD $0x4e8f39d0 // zip1 v16.4s, v14.4s, v15.4s
+	WORD $0x4e8f79d1 // zip2 v17.4s, v14.4s, v15.4s
+	WORD $0x4e3f1e06 // and v6.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e27 // and v7.16b, v17.16b, v31.16b
+	WORD $0x6f0c060a // ushr v10.16b, v16.16b, #4
+	WORD $0x6f0c062b // ushr v11.16b, v17.16b, #4
+	FMOVQ 160(R11), F14
+	FMOVQ 224(R11), F15
+	WORD $0x4e8f39d0 // zip1 v16.4s, v14.4s, v15.4s
+	WORD $0x4e8f79d1 // zip2 v17.4s, v14.4s, v15.4s
+	WORD $0x4e3f1e08 // and v8.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e29 // and v9.16b, v17.16b, v31.16b
+	WORD $0x6f0c060c // ushr v12.16b, v16.16b, #4
+	WORD $0x6f0c062d // ushr v13.16b, v17.16b, #4
 	WORD $0x4e0603c6 // tbl v6.16b, {v30.16b}, v6.16b
 	WORD $0x4e0703c7 // tbl v7.16b, {v30.16b}, v7.16b
 	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
 	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
 	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
-	FMOVD 0(R12), F11
-	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
-	WORD $0x4e8b396c // zip1 v12.4s, v11.4s, v11.4s
-	WORD $0x4e8b796d // zip2 v13.4s, v11.4s, v11.4s
-	WORD $0x4ebd1fae // orr v14.16b, v29.16b, v29.16b
-	WORD $0x4ebd1faf // orr v15.16b, v29.16b, v29.16b
-	WORD $0x4ebd1fb0 // orr v16.16b, v29.16b, v29.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVD 0(R12), F14
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e8e39cf // zip1 v15.4s, v14.4s, v14.4s
+	WORD $0x4e8e79d0 // zip2 v16.4s, v14.4s, v14.4s
 	WORD $0x4ebd1fb1 // orr v17.16b, v29.16b, v29.16b
-	FLDPQ 0(R13), (F18, F19)
-	FLDPD 64(R13), (F20, F21)
-	WORD $0x4e92a46e // smmla v14.4s, v3.16b, v18.16b
-	WORD $0x4e94a46f // smmla v15.4s, v3.16b, v20.16b
-	WORD $0x4e92a490 // smmla v16.4s, v4.16b, v18.16b
-	WORD $0x4e94a491 // smmla v17.4s, v4.16b, v20.16b
-	WORD $0x4e93a4ae // smmla v14.4s, v5.16b, v19.16b
-	WORD $0x4e95a4af // smmla v15.4s, v5.16b, v21.16b
-	WORD $0x4e93a4d0 // smmla v16.4s, v6.16b, v19.16b
+	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb3 // orr v19.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
+	FLDPQ 0(R13), (F21, F22)
+	FLDPD 64(R13), (F23, F24)
 	WORD $0x4e95a4d1 // smmla v17.4s, v6.16b, v21.16b
-	FLDPQ 32(R13), (F18, F19)
-	FLDPD 80(R13), (F20, F21)
-	WORD $0x4e92a4ee // smmla v14.4s, v7.16b, v18.16b
-	WORD $0x4e94a4ef // smmla v15.4s, v7.16b, v20.16b
-	WORD $0x4e92a510 // smmla v16.4s, v8.16b, v18.16b
-	WORD $0x4e94a511 // smmla v17.4s, v8.16b, v20.16b
-	WORD $0x4e93a52e // smmla v14.4s, v9.16b, v19.16b
-	WORD $0x4e95a52f // smmla v15.4s, v9.16b, v21.16b
-	WORD $0x4e93a550 // smmla v16.4s, v10.16b, v19.16b
+	WORD $0x4e97a4d2 // smmla v18.4s, v6.16b, v23.16b
+	WORD $0x4e95a4f3 // smmla v19.4s, v7.16b, v21.16b
+	WORD $0x4e97a4f4 // smmla v20.4s, v7.16b, v23.16b
+	WORD $0x4e96a511 // smmla v17.4s, v8.16b, v22.16b
+	WORD $0x4e98a512 // smmla v18.4s, v8.16b, v24.16b
+	WORD $0x4e96a533 // smmla v19.4s, v9.16b, v22.16b
+	WORD $0x4e98a534 // smmla v20.4s, v9.16b, v24.16b
+	FLDPQ 32(R13), (F21, F22)
+	FLDPD 80(R13), (F23, F24)
 	WORD $0x4e95a551 // smmla v17.4s, v10.16b, v21.16b
-	WORD $0x4e9119ef // uzp1 v15.4s, v15.4s, v17.4s
-	WORD $0x4ebdd5ce // fsub v14.4s, v14.4s, v29.4s
-	WORD $0x4ebdd610 // fsub v16.4s, v16.4s, v29.4s
-	WORD $0x4ebdd5ef // fsub v15.4s, v15.4s, v29.4s
-	WORD $0x6e2cddce // fmul v14.4s, v14.4s, v12.4s
-	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
-	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s
-	FMOVQ 1536(R15), F18
-	FMOVQ 1552(R15), F19
-	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
-	WORD $0x6e32de10 // fmul v16.4s, v16.4s, v18.4s
-	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
-	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
-	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
-	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
+	WORD $0x4e97a552 // smmla v18.4s, v10.16b, v23.16b
+	WORD $0x4e95a573 // smmla v19.4s, v11.16b, v21.16b
+	WORD $0x4e97a574 // smmla v20.4s, v11.16b, v23.16b
+	WORD $0x4e96a591 // smmla v17.4s, v12.16b, v22.16b
+	WORD $0x4e98a592 // smmla v18.4s, v12.16b, v24.16b
+	WORD $0x4e96a5b3 // smmla v19.4s, v13.16b, v22.16b
+	WORD $0x4e98a5b4 // smmla v20.4s, v13.16b, v24.16b
+	WORD $0x4e941a52 // uzp1 v18.4s, v18.4s, v20.4s
+	WORD $0x4ebdd631 // fsub v17.4s, v17.4s, v29.4s
+	WORD $0x4ebdd673 // fsub v19.4s, v19.4s, v29.4s
+	WORD $0x4ebdd652 // fsub v18.4s, v18.4s, v29.4s
+	WORD $0x6e2fde31 // fmul v17.4s, v17.4s, v15.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	WORD $0x6e2ede52 // fmul v18.4s, v18.4s, v14.4s
+	FMOVQ 1536(R15), F21
+	FMOVQ 1552(R15), F22
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e35de73 // fmul v19.4s, v19.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
+	WORD $0x4e33d421 // fadd v1.4s, v1.4s, v19.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	FMOVQ 48(R11), F14
+	FMOVQ 112(R11), F15
+	WORD $0x4e8f39d0 // zip1 v16.4s, v14.4s, v15.4s
+	WORD $0x4e8f79d1 // zip2 v17.4s, v14.4s, v15.4s
+	WORD $0x4e3f1e06 // and v6.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e27 // and v7.16b, v17.16b, v31.16b
+	WORD $0x6f0c060a // ushr v10.16b, v16.16b, #4
+	WORD $0x6f0c062b // ushr v11.16b, v17.16b, #4
+	FMOVQ 176(R11), F14
+	FMOVQ 240(R11), F15
+	WORD $0x4e8f39d0 // zip1 v16.4s, v14.4s, v15.4s
+	WORD $0x4e8f79d1 // zip2 v17.4s, v14.4s, v15.4s
+	WORD $0x4e3f1e08 // and v8.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e29 // and v9.16b, v17.16b, v31.16b
+	WORD $0x6f0c060c // ushr v12.16b, v16.16b, #4
+	WORD $0x6f0c062d // ushr v13.16b, v17.16b, #4
+	WORD $0x4e0603c6 // tbl v6.16b, {v30.16b}, v6.16b
+	WORD $0x4e0703c7 // tbl v7.16b, {v30.16b}, v7.16b
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVD 8(R12), F14
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e8e39cf // zip1 v15.4s, v14.4s, v14.4s
+	WORD $0x4e8e79d0 // zip2 v16.4s, v14.4s, v14.4s
+	WORD $0x4ebd1fb1 // orr v17.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb3 // orr v19.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
+	FLDPQ 0(R13), (F21, F22)
+	FLDPD 64(R13), (F23, F24)
+	WORD $0x4e95a4d1 // smmla v17.4s, v6.16b, v21.16b
+	WORD $0x4e97a4d2 // smmla v18.4s, v6.16b, v23.16b
+	WORD $0x4e95a4f3 // smmla v19.4s, v7.16b, v21.16b
+	WORD $0x4e97a4f4 // smmla v20.4s, v7.16b, v23.16b
+	WORD $0x4e96a511 // smmla v17.4s, v8.16b, v22.16b
+	WORD $0x4e98a512 // smmla v18.4s, v8.16b, v24.16b
+	WORD $0x4e96a533 // smmla v19.4s, v9.16b, v22.16b
+	WORD $0x4e98a534 // smmla v20.4s, v9.16b, v24.16b
+	FLDPQ 32(R13), (F21, F22)
+	FLDPD 80(R13), (F23, F24)
+	WORD $0x4e95a551 // smmla v17.4s, v10.16b, v21.16b
+	WORD $0x4e97a552 // smmla v18.4s, v10.16b, v23.16b
+	WORD $0x4e95a573 // smmla v19.4s, v11.16b, v21.16b
+	WORD $0x4e97a574 // smmla v20.4s, v11.16b, v23.16b
+	WORD $0x4e96a591 // smmla v17.4s, v12.16b, v22.16b
+	WORD $0x4e98a592 // smmla v18.4s, v12.16b, v24.16b
+	WORD $0x4e96a5b3 // smmla v19.4s, v13.16b, v22.16b
+	WORD $0x4e98a5b4 // smmla v20.4s, v13.16b, v24.16b
+	WORD $0x4e941a52 // uzp1 v18.4s, v18.4s, v20.4s
+	WORD $0x4ebdd631 // fsub v17.4s, v17.4s, v29.4s
+	WORD $0x4ebdd673 // fsub v19.4s, v19.4s, v29.4s
+	WORD $0x4ebdd652 // fsub v18.4s, v18.4s, v29.4s
+	WORD $0x6e2fde31 // fmul v17.4s, v17.4s, v15.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	WORD $0x6e2ede52 // fmul v18.4s, v18.4s, v14.4s
+	FMOVQ 1536(R15), F21
+	FMOVQ 1552(R15), F22
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e35de73 // fmul v19.4s, v19.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x4e31d463 // fadd v3.4s, v3.4s, v17.4s
+	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
+	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
 	ADD $64, R15
 	ADD $288, R11
 	ADD $288, R12
 	ADD $120, R13
 	SUBS $1, R19
 	BGT step5
-	WORD $0x4e811803 // uzp1 v3.4s, v0.4s, v1.4s
+	WORD $0x4e811806 // uzp1 v6.4s, v0.4s, v1.4s
 	WORD $0x4e815801 // uzp2 v1.4s, v0.4s, v1.4s
-	WORD $0x4ea31c60 // orr v0.16b, v3.16b, v3.16b
-	FMOVQ 0(R14), F3
-	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
-	FMOVQ F0, 0(R14)
-	FMOVQ 64(R14), F3
-	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
-	FMOVQ F1, 64(R14)
-	FMOVQ 128(R14), F3
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	FMOVQ F2, 128(R14)
-	ADD $16, R9
-	SUBS $16, R10
+	WORD $0x4ea61cc0 // orr v0.16b, v6.16b, v6.16b
+	WORD $0x4e841866 // uzp1 v6.4s, v3.4s, v4.4s
+	WORD $0x4e845864 // uzp2 v4.4s, v3.4s, v4.4s
+	WORD $0x4ea61cc3 // orr v3.16b, v6.16b, v6.16b
+	FLDPQ 0(R14), (F6, F7)
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FSTPQ (F0, F3), 0(R14)
+	FLDPQ 64(R14), (F6, F7)
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+	FSTPQ (F1, F4), 64(R14)
+	FLDPQ 128(R14), (F6, F7)
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FSTPQ (F2, F5), 128(R14)
+	ADD $32, R9
+	SUBS $32, R10
 	BGT panel4
 	MOVD $288, R9
 	MADD R8, R3, R9, R3
@@ -20295,7 +22263,7 @@ TEXT ·multiplyIQ4_NLx4I8MM(SB), $2056-8
 	MOVD 64(R1), R1
 	MOVD p+0(FP), R2
 	MOVD 72(R2), R2
-	LSR $2, R2
+	LSR $1, R2
 	MOVD p+0(FP), R3
 	MOVD 0(R3), R3
 	MOVD $0, R4
@@ -20345,6 +22313,10 @@ panel4:
 	WORD $0x6f00e401 // movi v1.2d, #0x0
 	WORD $0x6f00e402 // movi v2.2d, #0x0
 	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
 	MOVD R0, R15
 	VMOVI $0xf, V31.B16
 	MOVD $c8198adbfcfddeaf6010d192635455971<>(SB), R17
@@ -20355,103 +22327,184 @@ panel4:
 step5:
 	PRFM 0(R1), PLDL1KEEP
 	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
 	ADD R2, R1
-	FMOVQ 32(R11), F12
-	FMOVQ 96(R11), F13
-	WORD $0x4e8d398e // zip1 v14.4s, v12.4s, v13.4s
-	WORD $0x4e8d798f // zip2 v15.4s, v12.4s, v13.4s
-	WORD $0x4e3f1dc4 // and v4.16b, v14.16b, v31.16b
-	WORD $0x4e3f1de5 // and v5.16b, v15.16b, v31.16b
-	WORD $0x6f0c05c8 // ushr v8.16b, v14.16b, #4
-	WORD $0x6f0c05e9 // ushr v9.16b, v15.16b, #4
-	FMOVQ 160(R11), F12
-	FMOVQ 224(R11), F13
-	WORD $0x4e8d398e // zip1 v14.4s, v12.4s, v13.4s
-	WORD $0x4e8d798f // zip2 v15.4s, v12.4s, v13.4s
-	WORD $0x4e3f1dc6 // and v6.16b, v14.16b, v31.16b
-	WORD $0x4e3f1de7 // and v7.16b, v15.16b, v31.16b
-	WORD $0x6f0c05ca // ushr v10.16b, v14.16b, #4
-	WORD $0x6f0c05eb // ushr v11.16b, v15.16b, #4
-	WORD $0x4e0403c4 // tbl v4.16b, {v30.16b}, v4.16b
-	WORD $0x4e0503c5 // tbl v5.16b, {v30.16b}, v5.16b
-	WORD $0x4e0603c6 // tbl v6.16b, {v30.16b}, v6.16b
-	WORD $0x4e0703c7 // tbl v7.16b, {v30.16b}, v7.16b
+	FMOVQ 32(R11), F16
+	FMOVQ 96(R11), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 160(R11), F16
+	FMOVQ 224(R11), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
 	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
 	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
 	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
 	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
-	FMOVD 0(R12), F12
-	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
-	WORD $0x4e8c398d // zip1 v13.4s, v12.4s, v12.4s
-	WORD $0x4e8c798c // zip2 v12.4s, v12.4s, v12.4s
-	WORD $0x4ebd1fae // orr v14.16b, v29.16b, v29.16b
-	WORD $0x4ebd1faf // orr v15.16b, v29.16b, v29.16b
-	WORD $0x4ebd1fb0 // orr v16.16b, v29.16b, v29.16b
-	WORD $0x4ebd1fb1 // orr v17.16b, v29.16b, v29.16b
-	FLDPQ 0(R13), (F18, F19)
-	FLDPQ 64(R13), (F20, F21)
-	WORD $0x4e92a48e // smmla v14.4s, v4.16b, v18.16b
-	WORD $0x4e94a48f // smmla v15.4s, v4.16b, v20.16b
-	WORD $0x4e92a4b0 // smmla v16.4s, v5.16b, v18.16b
-	WORD $0x4e94a4b1 // smmla v17.4s, v5.16b, v20.16b
-	WORD $0x4e93a4ce // smmla v14.4s, v6.16b, v19.16b
-	WORD $0x4e95a4cf // smmla v15.4s, v6.16b, v21.16b
-	WORD $0x4e93a4f0 // smmla v16.4s, v7.16b, v19.16b
-	WORD $0x4e95a4f1 // smmla v17.4s, v7.16b, v21.16b
-	FLDPQ 32(R13), (F18, F19)
-	FLDPQ 96(R13), (F20, F21)
-	WORD $0x4e92a50e // smmla v14.4s, v8.16b, v18.16b
-	WORD $0x4e94a50f // smmla v15.4s, v8.16b, v20.16b
-	WORD $0x4e92a530 // smmla v16.4s, v9.16b, v18.16b
-	WORD $0x4e94a531 // smmla v17.4s, v9.16b, v20.16b
-	WORD $0x4e93a54e // smmla v14.4s, v10.16b, v19.16b
-	WORD $0x4e95a54f // smmla v15.4s, v10.16b, v21.16b
-	WORD $0x4e93a570 // smmla v16.4s, v11.16b, v19.16b
-	WORD $0x4e95a571 // smmla v17.4s, v11.16b, v21.16b
-	WORD $0x4ebdd5ce // fsub v14.4s, v14.4s, v29.4s
-	WORD $0x4ebdd610 // fsub v16.4s, v16.4s, v29.4s
-	WORD $0x4ebdd5ef // fsub v15.4s, v15.4s, v29.4s
-	WORD $0x4ebdd631 // fsub v17.4s, v17.4s, v29.4s
-	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
-	WORD $0x6e2cde10 // fmul v16.4s, v16.4s, v12.4s
-	WORD $0x6e2dddef // fmul v15.4s, v15.4s, v13.4s
-	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
-	FMOVQ 1536(R15), F18
-	FMOVQ 1552(R15), F19
-	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
-	WORD $0x6e32de10 // fmul v16.4s, v16.4s, v18.4s
-	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
-	WORD $0x6e33de31 // fmul v17.4s, v17.4s, v19.4s
-	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
-	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
-	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
-	WORD $0x4e31d463 // fadd v3.4s, v3.4s, v17.4s
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVD 0(R12), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb3 // orr v19.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb5 // orr v21.16b, v29.16b, v29.16b
+	FLDPQ 0(R13), (F22, F23)
+	FLDPQ 64(R13), (F24, F25)
+	WORD $0x4e96a512 // smmla v18.4s, v8.16b, v22.16b
+	WORD $0x4e98a513 // smmla v19.4s, v8.16b, v24.16b
+	WORD $0x4e96a534 // smmla v20.4s, v9.16b, v22.16b
+	WORD $0x4e98a535 // smmla v21.4s, v9.16b, v24.16b
+	WORD $0x4e97a552 // smmla v18.4s, v10.16b, v23.16b
+	WORD $0x4e99a553 // smmla v19.4s, v10.16b, v25.16b
+	WORD $0x4e97a574 // smmla v20.4s, v11.16b, v23.16b
+	WORD $0x4e99a575 // smmla v21.4s, v11.16b, v25.16b
+	FLDPQ 32(R13), (F22, F23)
+	FLDPQ 96(R13), (F24, F25)
+	WORD $0x4e96a592 // smmla v18.4s, v12.16b, v22.16b
+	WORD $0x4e98a593 // smmla v19.4s, v12.16b, v24.16b
+	WORD $0x4e96a5b4 // smmla v20.4s, v13.16b, v22.16b
+	WORD $0x4e98a5b5 // smmla v21.4s, v13.16b, v24.16b
+	WORD $0x4e97a5d2 // smmla v18.4s, v14.16b, v23.16b
+	WORD $0x4e99a5d3 // smmla v19.4s, v14.16b, v25.16b
+	WORD $0x4e97a5f4 // smmla v20.4s, v15.16b, v23.16b
+	WORD $0x4e99a5f5 // smmla v21.4s, v15.16b, v25.16b
+	WORD $0x4ebdd652 // fsub v18.4s, v18.4s, v29.4s
+	WORD $0x4ebdd694 // fsub v20.4s, v20.4s, v29.4s
+	WORD $0x4ebdd673 // fsub v19.4s, v19.4s, v29.4s
+	WORD $0x4ebdd6b5 // fsub v21.4s, v21.4s, v29.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31de73 // fmul v19.4s, v19.4s, v17.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVQ 1536(R15), F22
+	FMOVQ 1552(R15), F23
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e36de94 // fmul v20.4s, v20.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x6e37deb5 // fmul v21.4s, v21.4s, v23.4s
+	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
+	WORD $0x4e34d421 // fadd v1.4s, v1.4s, v20.4s
+	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
+	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
+	FMOVQ 48(R11), F16
+	FMOVQ 112(R11), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 176(R11), F16
+	FMOVQ 240(R11), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVD 8(R12), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb3 // orr v19.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb5 // orr v21.16b, v29.16b, v29.16b
+	FLDPQ 0(R13), (F22, F23)
+	FLDPQ 64(R13), (F24, F25)
+	WORD $0x4e96a512 // smmla v18.4s, v8.16b, v22.16b
+	WORD $0x4e98a513 // smmla v19.4s, v8.16b, v24.16b
+	WORD $0x4e96a534 // smmla v20.4s, v9.16b, v22.16b
+	WORD $0x4e98a535 // smmla v21.4s, v9.16b, v24.16b
+	WORD $0x4e97a552 // smmla v18.4s, v10.16b, v23.16b
+	WORD $0x4e99a553 // smmla v19.4s, v10.16b, v25.16b
+	WORD $0x4e97a574 // smmla v20.4s, v11.16b, v23.16b
+	WORD $0x4e99a575 // smmla v21.4s, v11.16b, v25.16b
+	FLDPQ 32(R13), (F22, F23)
+	FLDPQ 96(R13), (F24, F25)
+	WORD $0x4e96a592 // smmla v18.4s, v12.16b, v22.16b
+	WORD $0x4e98a593 // smmla v19.4s, v12.16b, v24.16b
+	WORD $0x4e96a5b4 // smmla v20.4s, v13.16b, v22.16b
+	WORD $0x4e98a5b5 // smmla v21.4s, v13.16b, v24.16b
+	WORD $0x4e97a5d2 // smmla v18.4s, v14.16b, v23.16b
+	WORD $0x4e99a5d3 // smmla v19.4s, v14.16b, v25.16b
+	WORD $0x4e97a5f4 // smmla v20.4s, v15.16b, v23.16b
+	WORD $0x4e99a5f5 // smmla v21.4s, v15.16b, v25.16b
+	WORD $0x4ebdd652 // fsub v18.4s, v18.4s, v29.4s
+	WORD $0x4ebdd694 // fsub v20.4s, v20.4s, v29.4s
+	WORD $0x4ebdd673 // fsub v19.4s, v19.4s, v29.4s
+	WORD $0x4ebdd6b5 // fsub v21.4s, v21.4s, v29.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31de73 // fmul v19.4s, v19.4s, v17.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVQ 1536(R15), F22
+	FMOVQ 1552(R15), F23
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e36de94 // fmul v20.4s, v20.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x6e37deb5 // fmul v21.4s, v21.4s, v23.4s
+	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
+	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
+	WORD $0x4e33d4c6 // fadd v6.4s, v6.4s, v19.4s
+	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
 	ADD $64, R15
 	ADD $288, R11
 	ADD $288, R12
 	ADD $160, R13
 	SUBS $1, R19
 	BGT step5
-	WORD $0x4e811804 // uzp1 v4.4s, v0.4s, v1.4s
+	WORD $0x4e811808 // uzp1 v8.4s, v0.4s, v1.4s
 	WORD $0x4e815801 // uzp2 v1.4s, v0.4s, v1.4s
-	WORD $0x4ea41c80 // orr v0.16b, v4.16b, v4.16b
-	WORD $0x4e831844 // uzp1 v4.4s, v2.4s, v3.4s
+	WORD $0x4ea81d00 // orr v0.16b, v8.16b, v8.16b
+	WORD $0x4e831848 // uzp1 v8.4s, v2.4s, v3.4s
 	WORD $0x4e835843 // uzp2 v3.4s, v2.4s, v3.4s
-	WORD $0x4ea41c82 // orr v2.16b, v4.16b, v4.16b
-	FMOVQ 0(R14), F4
-	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
-	FMOVQ F0, 0(R14)
-	FMOVQ 64(R14), F4
-	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	FMOVQ F1, 64(R14)
-	FMOVQ 128(R14), F4
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 128(R14)
-	FMOVQ 192(R14), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ F3, 192(R14)
-	ADD $16, R9
-	SUBS $16, R10
+	WORD $0x4ea81d02 // orr v2.16b, v8.16b, v8.16b
+	WORD $0x4e851888 // uzp1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e855885 // uzp2 v5.4s, v4.4s, v5.4s
+	WORD $0x4ea81d04 // orr v4.16b, v8.16b, v8.16b
+	WORD $0x4e8718c8 // uzp1 v8.4s, v6.4s, v7.4s
+	WORD $0x4e8758c7 // uzp2 v7.4s, v6.4s, v7.4s
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
+	FLDPQ 0(R14), (F8, F9)
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
+	FSTPQ (F0, F4), 0(R14)
+	FLDPQ 64(R14), (F8, F9)
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	FSTPQ (F1, F5), 64(R14)
+	FLDPQ 128(R14), (F8, F9)
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	FSTPQ (F2, F6), 128(R14)
+	FLDPQ 192(R14), (F8, F9)
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	FSTPQ (F3, F7), 192(R14)
+	ADD $32, R9
+	SUBS $32, R10
 	BGT panel4
 	MOVD $288, R9
 	MADD R8, R3, R9, R3
@@ -23213,7 +25266,6 @@ TEXT ·multiplyMXFP4x2I8MM(SB), $1800-8
 	MOVD 64(R1), R1
 	MOVD p+0(FP), R2
 	MOVD 72(R2), R2
-	LSR $2, R2
 	MOVD p+0(FP), R3
 	MOVD 0(R3), R3
 	MOVD $0, R4
@@ -23246,96 +25298,278 @@ tails3:
 	SUBS $1, R11
 	BGT tails3
 	MOVD $0, R9
-	MOVD $64, R10
-panel4:
-	ADD R9, R3, R11
-	ADD R9>>2, R3, R12
-	MOVD R6, R13
-	ADD R9, R0, R14
+	ADD R9, R3, R10
+	ADD R9>>2, R3, R11
+	MOVD R6, R12
+	ADD R9, R0, R13
 	WORD $0x6f00e400 // movi v0.2d, #0x0
 	WORD $0x6f00e401 // movi v1.2d, #0x0
-	MOVD R0, R15
+	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
+	MOVD R0, R14
 	VMOVI $0xf, V31.B16
 	MOVD $c000102030406080c00fffefdfcfaf8f4<>(SB), R17
 	FMOVQ 0(R17), F30
 	MOVD $c0000404b<>(SB), R17
 	FMOVQ 0(R17), F29
-	MOVD R8, R19
-step5:
+	MOVD R8, R15
+step4:
 	PRFM 0(R1), PLDL1KEEP
 	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
+	PRFM 192(R1), PLDL1KEEP
+	PRFM 256(R1), PLDL1KEEP
 	ADD R2, R1
-	FMOVQ 16(R11), F10
-	FMOVQ 80(R11), F11
-	WORD $0x4e8b394c // zip1 v12.4s, v10.4s, v11.4s
-	WORD $0x4e8b794d // zip2 v13.4s, v10.4s, v11.4s
-	WORD $0x4e3f1d82 // and v2.16b, v12.16b, v31.16b
-	WORD $0x4e3f1da3 // and v3.16b, v13.16b, v31.16b
-	WORD $0x6f0c0586 // ushr v6.16b, v12.16b, #4
-	WORD $0x6f0c05a7 // ushr v7.16b, v13.16b, #4
-	FMOVQ 144(R11), F10
-	FMOVQ 208(R11), F11
-	WORD $0x4e8b394c // zip1 v12.4s, v10.4s, v11.4s
-	WORD $0x4e8b794d // zip2 v13.4s, v10.4s, v11.4s
-	WORD $0x4e3f1d84 // and v4.16b, v12.16b, v31.16b
-	WORD $0x4e3f1da5 // and v5.16b, v13.16b, v31.16b
-	WORD $0x6f0c0588 // ushr v8.16b, v12.16b, #4
-	WORD $0x6f0c05a9 // ushr v9.16b, v13.16b, #4
-	WORD $0x4e0203c2 // tbl v2.16b, {v30.16b}, v2.16b
-	WORD $0x4e0303c3 // tbl v3.16b, {v30.16b}, v3.16b
-	WORD $0x4e0403c4 // tbl v4.16b, {v30.16b}, v4.16b
-	WORD $0x4e0503c5 // tbl v5.16b, {v30.16b}, v5.16b
-	WORD $0x4e0603c6 // tbl v6.16b, {v30.16b}, v6.16b
-	WORD $0x4e0703c7 // tbl v7.16b, {v30.16b}, v7.16b
+	FMOVQ 16(R10), F16
+	FMOVQ 80(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 144(R10), F16
+	FMOVQ 208(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
 	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
 	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
-	FMOVS 0(R12), F10
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4f37554a // shl v10.4s, v10.4s, #23
-	FMOVS $(0.5), F11
-	WORD $0x4f8b914a // fmul v10.4s, v10.4s, v11.s[0]
-	WORD $0x4e8a394b // zip1 v11.4s, v10.4s, v10.4s
-	WORD $0x4e8a794a // zip2 v10.4s, v10.4s, v10.4s
-	WORD $0x4ebd1fac // orr v12.16b, v29.16b, v29.16b
-	WORD $0x4ebd1fad // orr v13.16b, v29.16b, v29.16b
-	FLDPQ 0(R13), (F14, F15)
-	WORD $0x4e8ea44c // smmla v12.4s, v2.16b, v14.16b
-	WORD $0x4e8ea46d // smmla v13.4s, v3.16b, v14.16b
-	WORD $0x4e8fa48c // smmla v12.4s, v4.16b, v15.16b
-	WORD $0x4e8fa4ad // smmla v13.4s, v5.16b, v15.16b
-	FLDPQ 32(R13), (F14, F15)
-	WORD $0x4e8ea4cc // smmla v12.4s, v6.16b, v14.16b
-	WORD $0x4e8ea4ed // smmla v13.4s, v7.16b, v14.16b
-	WORD $0x4e8fa50c // smmla v12.4s, v8.16b, v15.16b
-	WORD $0x4e8fa52d // smmla v13.4s, v9.16b, v15.16b
-	WORD $0x4ebdd58c // fsub v12.4s, v12.4s, v29.4s
-	WORD $0x4ebdd5ad // fsub v13.4s, v13.4s, v29.4s
-	WORD $0x6e2bdd8c // fmul v12.4s, v12.4s, v11.4s
-	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
-	FMOVQ 1536(R15), F14
-	WORD $0x6e2edd8c // fmul v12.4s, v12.4s, v14.4s
-	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
-	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
-	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
-	ADD $32, R15
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVS 0(R11), F16
+	WORD $0x2f08a610 // uxtl v16.8h, v16.8b
+	WORD $0x2f10a610 // uxtl v16.4s, v16.4h
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	FMOVS $(0.5), F17
+	WORD $0x4f919210 // fmul v16.4s, v16.4s, v17.s[0]
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb3 // orr v19.16b, v29.16b, v29.16b
+	FLDPQ 0(R12), (F20, F21)
+	WORD $0x4e94a512 // smmla v18.4s, v8.16b, v20.16b
+	WORD $0x4e94a533 // smmla v19.4s, v9.16b, v20.16b
+	WORD $0x4e95a552 // smmla v18.4s, v10.16b, v21.16b
+	WORD $0x4e95a573 // smmla v19.4s, v11.16b, v21.16b
+	FLDPQ 32(R12), (F20, F21)
+	WORD $0x4e94a592 // smmla v18.4s, v12.16b, v20.16b
+	WORD $0x4e94a5b3 // smmla v19.4s, v13.16b, v20.16b
+	WORD $0x4e95a5d2 // smmla v18.4s, v14.16b, v21.16b
+	WORD $0x4e95a5f3 // smmla v19.4s, v15.16b, v21.16b
+	WORD $0x4ebdd652 // fsub v18.4s, v18.4s, v29.4s
+	WORD $0x4ebdd673 // fsub v19.4s, v19.4s, v29.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	FMOVQ 1536(R14), F20
+	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
+	WORD $0x4e33d421 // fadd v1.4s, v1.4s, v19.4s
+	FMOVQ 32(R10), F16
+	FMOVQ 96(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 160(R10), F16
+	FMOVQ 224(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVS 4(R11), F16
+	WORD $0x2f08a610 // uxtl v16.8h, v16.8b
+	WORD $0x2f10a610 // uxtl v16.4s, v16.4h
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	FMOVS $(0.5), F17
+	WORD $0x4f919210 // fmul v16.4s, v16.4s, v17.s[0]
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb3 // orr v19.16b, v29.16b, v29.16b
+	FLDPQ 0(R12), (F20, F21)
+	WORD $0x4e94a512 // smmla v18.4s, v8.16b, v20.16b
+	WORD $0x4e94a533 // smmla v19.4s, v9.16b, v20.16b
+	WORD $0x4e95a552 // smmla v18.4s, v10.16b, v21.16b
+	WORD $0x4e95a573 // smmla v19.4s, v11.16b, v21.16b
+	FLDPQ 32(R12), (F20, F21)
+	WORD $0x4e94a592 // smmla v18.4s, v12.16b, v20.16b
+	WORD $0x4e94a5b3 // smmla v19.4s, v13.16b, v20.16b
+	WORD $0x4e95a5d2 // smmla v18.4s, v14.16b, v21.16b
+	WORD $0x4e95a5f3 // smmla v19.4s, v15.16b, v21.16b
+	WORD $0x4ebdd652 // fsub v18.4s, v18.4s, v29.4s
+	WORD $0x4ebdd673 // fsub v19.4s, v19.4s, v29.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	FMOVQ 1536(R14), F20
+	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	FMOVQ 48(R10), F16
+	FMOVQ 112(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 176(R10), F16
+	FMOVQ 240(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVS 8(R11), F16
+	WORD $0x2f08a610 // uxtl v16.8h, v16.8b
+	WORD $0x2f10a610 // uxtl v16.4s, v16.4h
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	FMOVS $(0.5), F17
+	WORD $0x4f919210 // fmul v16.4s, v16.4s, v17.s[0]
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb3 // orr v19.16b, v29.16b, v29.16b
+	FLDPQ 0(R12), (F20, F21)
+	WORD $0x4e94a512 // smmla v18.4s, v8.16b, v20.16b
+	WORD $0x4e94a533 // smmla v19.4s, v9.16b, v20.16b
+	WORD $0x4e95a552 // smmla v18.4s, v10.16b, v21.16b
+	WORD $0x4e95a573 // smmla v19.4s, v11.16b, v21.16b
+	FLDPQ 32(R12), (F20, F21)
+	WORD $0x4e94a592 // smmla v18.4s, v12.16b, v20.16b
+	WORD $0x4e94a5b3 // smmla v19.4s, v13.16b, v20.16b
+	WORD $0x4e95a5d2 // smmla v18.4s, v14.16b, v21.16b
+	WORD $0x4e95a5f3 // smmla v19.4s, v15.16b, v21.16b
+	WORD $0x4ebdd652 // fsub v18.4s, v18.4s, v29.4s
+	WORD $0x4ebdd673 // fsub v19.4s, v19.4s, v29.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	FMOVQ 1536(R14), F20
+	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
+	WORD $0x4e33d4a5 // fadd v5.4s, v5.4s, v19.4s
+	FMOVQ 64(R10), F16
+	FMOVQ 128(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 192(R10), F16
+	FMOVQ 256(R10), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVS 12(R11), F16
+	WORD $0x2f08a610 // uxtl v16.8h, v16.8b
+	WORD $0x2f10a610 // uxtl v16.4s, v16.4h
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	FMOVS $(0.5), F17
+	WORD $0x4f919210 // fmul v16.4s, v16.4s, v17.s[0]
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb3 // orr v19.16b, v29.16b, v29.16b
+	FLDPQ 0(R12), (F20, F21)
+	WORD $0x4e94a512 // smmla v18.4s, v8.16b, v20.16b
+	WORD $0x4e94a533 // smmla v19.4s, v9.16b, v20.16b
+	WORD $0x4e95a552 // smmla v18.4s, v10.16b, v21.16b
+	WORD $0x4e95a573 // smmla v19.4s, v11.16b, v21.16b
+	FLDPQ 32(R12), (F20, F21)
+	WORD $0x4e94a592 // smmla v18.4s, v12.16b, v20.16b
+	WORD $0x4e94a5b3 // smmla v19.4s, v13.16b, v20.16b
+	WORD $0x4e95a5d2 // smmla v18.4s, v14.16b, v21.16b
+	WORD $0x4e95a5f3 // smmla v19.4s, v15.16b, v21.16b
+	WORD $0x4ebdd652 // fsub v18.4s, v18.4s, v29.4s
+	WORD $0x4ebdd673 // fsub v19.4s, v19.4s, v29.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	FMOVQ 1536(R14), F20
+	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	ADD $32, R14
+	ADD $272, R10
 	ADD $272, R11
-	ADD $272, R12
-	ADD $80, R13
-	SUBS $1, R19
-	BGT step5
-	WORD $0x4e811802 // uzp1 v2.4s, v0.4s, v1.4s
+	ADD $80, R12
+	SUBS $1, R15
+	BGT step4
+	WORD $0x4e811808 // uzp1 v8.4s, v0.4s, v1.4s
 	WORD $0x4e815801 // uzp2 v1.4s, v0.4s, v1.4s
-	WORD $0x4ea21c40 // orr v0.16b, v2.16b, v2.16b
-	FMOVQ 0(R14), F2
-	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
-	FMOVQ F0, 0(R14)
-	FMOVQ 64(R14), F2
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	FMOVQ F1, 64(R14)
-	ADD $16, R9
-	SUBS $16, R10
-	BGT panel4
+	WORD $0x4ea81d00 // orr v0.16b, v8.16b, v8.16b
+	WORD $0x4e831848 // uzp1 v8.4s, v2.4s, v3.4s
+	WORD $0x4e835843 // uzp2 v3.4s, v2.4s, v3.4s
+	WORD $0x4ea81d02 // orr v2.16b, v8.16b, v8.16b
+	WORD $0x4e851888 // uzp1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e855885 // uzp2 v5.4s, v4.4s, v5.4s
+	WORD $0x4ea81d04 // orr v4.16b, v8.16b, v8.16b
+	WORD $0x4e8718c8 // uzp1 v8.4s, v6.4s, v7.4s
+	WORD $0x4e8758c7 // uzp2 v7.4s, v6.4s, v7.4s
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
+	FLDPQ 0(R13), (F8, F9)
+	FLDPQ 32(R13), (F10, F11)
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	WORD $0x4e2ad484 // fadd v4.4s, v4.4s, v10.4s
+	WORD $0x4e2bd4c6 // fadd v6.4s, v6.4s, v11.4s
+	FSTPQ (F0, F2), 0(R13)
+	FSTPQ (F4, F6), 32(R13)
+	FLDPQ 64(R13), (F8, F9)
+	FLDPQ 96(R13), (F10, F11)
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	WORD $0x4e2ad4a5 // fadd v5.4s, v5.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	FSTPQ (F1, F3), 64(R13)
+	FSTPQ (F5, F7), 96(R13)
 	MOVD $272, R9
 	MADD R8, R3, R9, R3
 	MOVD $640, R10
@@ -23359,10 +25593,10 @@ step5:
 	MOVD R0, R10
 	MOVD R4, R11
 	MOVD $2, R12
-token6:
+token5:
 	FLDPQ 0(R10), (F0, F1)
 	FLDPQ 32(R10), (F2, F3)
-	CBZ R8, skip7
+	CBZ R8, skip6
 	ADD R4, R8, R13
 	FLDPQ 0(R13), (F4, F5)
 	FLDPQ 32(R13), (F6, F7)
@@ -23370,8 +25604,8 @@ token6:
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-skip7:
-	CBZ R9, skip8
+skip6:
+	CBZ R9, skip7
 	ADD R11, R9, R13
 	FLDPQ 0(R13), (F4, F5)
 	FLDPQ 32(R13), (F6, F7)
@@ -23379,7 +25613,7 @@ skip7:
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-skip8:
+skip7:
 	WORD $0x4e3fc400 // fmaxnm v0.4s, v0.4s, v31.4s
 	WORD $0x4e3fc421 // fmaxnm v1.4s, v1.4s, v31.4s
 	WORD $0x4e3fc442 // fmaxnm v2.4s, v2.4s, v31.4s
@@ -23402,7 +25636,7 @@ skip8:
 	ADD $64, R10
 	ADD R7, R11
 	SUBS $1, R12
-	BGT token6
+	BGT token5
 	ADD $64, R4
 	SUBS $1, R5
 	BGT tile1
@@ -23415,7 +25649,7 @@ TEXT ·multiplyMXFP4x3I8MM(SB), $2056-8
 	MOVD 64(R1), R1
 	MOVD p+0(FP), R2
 	MOVD 72(R2), R2
-	LSR $2, R2
+	LSR $1, R2
 	MOVD p+0(FP), R3
 	MOVD 0(R3), R3
 	MOVD $0, R4
@@ -23463,6 +25697,9 @@ panel4:
 	WORD $0x6f00e400 // movi v0.2d, #0x0
 	WORD $0x6f00e401 // movi v1.2d, #0x0
 	WORD $0x6f00e402 // movi v2.2d, #0x0
+	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
 	MOVD R0, R15
 	VMOVI $0xf, V31.B16
 	MOVD $c000102030406080c00fffefdfcfaf8f4<>(SB), R17
@@ -23473,98 +25710,176 @@ panel4:
 step5:
 	PRFM 0(R1), PLDL1KEEP
 	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
 	ADD R2, R1
-	FMOVQ 16(R11), F11
-	FMOVQ 80(R11), F12
-	WORD $0x4e8c396d // zip1 v13.4s, v11.4s, v12.4s
-	WORD $0x4e8c796e // zip2 v14.4s, v11.4s, v12.4s
-	WORD $0x4e3f1da3 // and v3.16b, v13.16b, v31.16b
-	WORD $0x4e3f1dc4 // and v4.16b, v14.16b, v31.16b
-	WORD $0x6f0c05a7 // ushr v7.16b, v13.16b, #4
-	WORD $0x6f0c05c8 // ushr v8.16b, v14.16b, #4
-	FMOVQ 144(R11), F11
-	FMOVQ 208(R11), F12
-	WORD $0x4e8c396d // zip1 v13.4s, v11.4s, v12.4s
-	WORD $0x4e8c796e // zip2 v14.4s, v11.4s, v12.4s
-	WORD $0x4e3f1da5 // and v5.16b, v13.16b, v31.16b
-	WORD $0x4e3f1dc6 // and v6.16b, v14.16b, v31.16b
-	WORD $0x6f0c05a9 // ushr v9.16b, v13.16b, #4
-	WORD $0x6f0c05ca // ushr v10.16b, v14.16b, #4
-	WORD $0x4e0303c3 // tbl v3.16b, {v30.16b}, v3.16b
-	WORD $0x4e0403c4 // tbl v4.16b, {v30.16b}, v4.16b
-	WORD $0x4e0503c5 // tbl v5.16b, {v30.16b}, v5.16b
+	FMOVQ 16(R11), F14
+	FMOVQ 80(R11), F15
+	WORD $0x4e8f39d0 // zip1 v16.4s, v14.4s, v15.4s
+	WORD $0x4e8f79d1 // zip2 v17.4s, v14.4s, v15.4s
+	WORD $0x4e3f1e06 // and v6.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e27 // and v7.16b, v17.16b, v31.16b
+	WORD $0x6f0c060a // ushr v10.16b, v16.16b, #4
+	WORD $0x6f0c062b // ushr v11.16b, v17.16b, #4
+	FMOVQ 144(R11), F14
+	FMOVQ 208(R11), F15
+	WORD $0x4e8f39d0 // zip1 v16.4s, v14.4s, v15.4s
+	WORD $0x4e8f79d1 // zip2 v17.4s, v14.4s, v15.4s
+	WORD $0x4e3f1e08 // and v8.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e29 // and v9.16b, v17.16b, v31.16b
+	WORD $0x6f0c060c // ushr v12.16b, v16.16b, #4
+	WORD $0x6f0c062d // ushr v13.16b, v17.16b, #4
 	WORD $0x4e0603c6 // tbl v6.16b, {v30.16b}, v6.16b
 	WORD $0x4e0703c7 // tbl v7.16b, {v30.16b}, v7.16b
 	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
 	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
 	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
-	FMOVS 0(R12), F11
-	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
-	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
-	WORD $0x4f37556b // shl v11.4s, v11.4s, #23
-	FMOVS $(0.5), F12
-	WORD $0x4f8c916b // fmul v11.4s, v11.4s, v12.s[0]
-	WORD $0x4e8b396c // zip1 v12.4s, v11.4s, v11.4s
-	WORD $0x4e8b796d // zip2 v13.4s, v11.4s, v11.4s
-	WORD $0x4ebd1fae // orr v14.16b, v29.16b, v29.16b
-	WORD $0x4ebd1faf // orr v15.16b, v29.16b, v29.16b
-	WORD $0x4ebd1fb0 // orr v16.16b, v29.16b, v29.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVS 0(R12), F14
+	WORD $0x2f08a5ce // uxtl v14.8h, v14.8b
+	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	FMOVS $(0.5), F15
+	WORD $0x4f8f91ce // fmul v14.4s, v14.4s, v15.s[0]
+	WORD $0x4e8e39cf // zip1 v15.4s, v14.4s, v14.4s
+	WORD $0x4e8e79d0 // zip2 v16.4s, v14.4s, v14.4s
 	WORD $0x4ebd1fb1 // orr v17.16b, v29.16b, v29.16b
-	FLDPQ 0(R13), (F18, F19)
-	FLDPD 64(R13), (F20, F21)
-	WORD $0x4e92a46e // smmla v14.4s, v3.16b, v18.16b
-	WORD $0x4e94a46f // smmla v15.4s, v3.16b, v20.16b
-	WORD $0x4e92a490 // smmla v16.4s, v4.16b, v18.16b
-	WORD $0x4e94a491 // smmla v17.4s, v4.16b, v20.16b
-	WORD $0x4e93a4ae // smmla v14.4s, v5.16b, v19.16b
-	WORD $0x4e95a4af // smmla v15.4s, v5.16b, v21.16b
-	WORD $0x4e93a4d0 // smmla v16.4s, v6.16b, v19.16b
+	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb3 // orr v19.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
+	FLDPQ 0(R13), (F21, F22)
+	FLDPD 64(R13), (F23, F24)
 	WORD $0x4e95a4d1 // smmla v17.4s, v6.16b, v21.16b
-	FLDPQ 32(R13), (F18, F19)
-	FLDPD 80(R13), (F20, F21)
-	WORD $0x4e92a4ee // smmla v14.4s, v7.16b, v18.16b
-	WORD $0x4e94a4ef // smmla v15.4s, v7.16b, v20.16b
-	WORD $0x4e92a510 // smmla v16.4s, v8.16b, v18.16b
-	WORD $0x4e94a511 // smmla v17.4s, v8.16b, v20.16b
-	WORD $0x4e93a52e // smmla v14.4s, v9.16b, v19.16b
-	WORD $0x4e95a52f // smmla v15.4s, v9.16b, v21.16b
-	WORD $0x4e93a550 // smmla v16.4s, v10.16b, v19.16b
+	WORD $0x4e97a4d2 // smmla v18.4s, v6.16b, v23.16b
+	WORD $0x4e95a4f3 // smmla v19.4s, v7.16b, v21.16b
+	WORD $0x4e97a4f4 // smmla v20.4s, v7.16b, v23.16b
+	WORD $0x4e96a511 // smmla v17.4s, v8.16b, v22.16b
+	WORD $0x4e98a512 // smmla v18.4s, v8.16b, v24.16b
+	WORD $0x4e96a533 // smmla v19.4s, v9.16b, v22.16b
+	WORD $0x4e98a534 // smmla v20.4s, v9.16b, v24.16b
+	FLDPQ 32(R13), (F21, F22)
+	FLDPD 80(R13), (F23, F24)
 	WORD $0x4e95a551 // smmla v17.4s, v10.16b, v21.16b
-	WORD $0x4e9119ef // uzp1 v15.4s, v15.4s, v17.4s
-	WORD $0x4ebdd5ce // fsub v14.4s, v14.4s, v29.4s
-	WORD $0x4ebdd610 // fsub v16.4s, v16.4s, v29.4s
-	WORD $0x4ebdd5ef // fsub v15.4s, v15.4s, v29.4s
-	WORD $0x6e2cddce // fmul v14.4s, v14.4s, v12.4s
-	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
-	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s
-	FMOVQ 1536(R15), F18
-	FMOVQ 1552(R15), F19
-	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
-	WORD $0x6e32de10 // fmul v16.4s, v16.4s, v18.4s
-	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
-	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
-	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
-	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
+	WORD $0x4e97a552 // smmla v18.4s, v10.16b, v23.16b
+	WORD $0x4e95a573 // smmla v19.4s, v11.16b, v21.16b
+	WORD $0x4e97a574 // smmla v20.4s, v11.16b, v23.16b
+	WORD $0x4e96a591 // smmla v17.4s, v12.16b, v22.16b
+	WORD $0x4e98a592 // smmla v18.4s, v12.16b, v24.16b
+	WORD $0x4e96a5b3 // smmla v19.4s, v13.16b, v22.16b
+	WORD $0x4e98a5b4 // smmla v20.4s, v13.16b, v24.16b
+	WORD $0x4e941a52 // uzp1 v18.4s, v18.4s, v20.4s
+	WORD $0x4ebdd631 // fsub v17.4s, v17.4s, v29.4s
+	WORD $0x4ebdd673 // fsub v19.4s, v19.4s, v29.4s
+	WORD $0x4ebdd652 // fsub v18.4s, v18.4s, v29.4s
+	WORD $0x6e2fde31 // fmul v17.4s, v17.4s, v15.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	WORD $0x6e2ede52 // fmul v18.4s, v18.4s, v14.4s
+	FMOVQ 1536(R15), F21
+	FMOVQ 1552(R15), F22
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e35de73 // fmul v19.4s, v19.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
+	WORD $0x4e33d421 // fadd v1.4s, v1.4s, v19.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	FMOVQ 32(R11), F14
+	FMOVQ 96(R11), F15
+	WORD $0x4e8f39d0 // zip1 v16.4s, v14.4s, v15.4s
+	WORD $0x4e8f79d1 // zip2 v17.4s, v14.4s, v15.4s
+	WORD $0x4e3f1e06 // and v6.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e27 // and v7.16b, v17.16b, v31.16b
+	WORD $0x6f0c060a // ushr v10.16b, v16.16b, #4
+	WORD $0x6f0c062b // ushr v11.16b, v17.16b, #4
+	FMOVQ 160(R11), F14
+	FMOVQ 224(R11), F15
+	WORD $0x4e8f39d0 // zip1 v16.4s, v14.4s, v15.4s
+	WORD $0x4e8f79d1 // zip2 v17.4s, v14.4s, v15.4s
+	WORD $0x4e3f1e08 // and v8.16b, v16.16b, v31.16b
+	WORD $0x4e3f1e29 // and v9.16b, v17.16b, v31.16b
+	WORD $0x6f0c060c // ushr v12.16b, v16.16b, #4
+	WORD $0x6f0c062d // ushr v13.16b, v17.16b, #4
+	WORD $0x4e0603c6 // tbl v6.16b, {v30.16b}, v6.16b
+	WORD $0x4e0703c7 // tbl v7.16b, {v30.16b}, v7.16b
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	FMOVS 4(R12), F14
+	WORD $0x2f08a5ce // uxtl v14.8h, v14.8b
+	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	FMOVS $(0.5), F15
+	WORD $0x4f8f91ce // fmul v14.4s, v14.4s, v15.s[0]
+	WORD $0x4e8e39cf // zip1 v15.4s, v14.4s, v14.4s
+	WORD $0x4e8e79d0 // zip2 v16.4s, v14.4s, v14.4s
+	WORD $0x4ebd1fb1 // orr v17.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb3 // orr v19.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
+	FLDPQ 0(R13), (F21, F22)
+	FLDPD 64(R13), (F23, F24)
+	WORD $0x4e95a4d1 // smmla v17.4s, v6.16b, v21.16b
+	WORD $0x4e97a4d2 // smmla v18.4s, v6.16b, v23.16b
+	WORD $0x4e95a4f3 // smmla v19.4s, v7.16b, v21.16b
+	WORD $0x4e97a4f4 // smmla v20.4s, v7.16b, v23.16b
+	WORD $0x4e96a511 // smmla v17.4s, v8.16b, v22.16b
+	WORD $0x4e98a512 // smmla v18.4s, v8.16b, v24.16b
+	WORD $0x4e96a533 // smmla v19.4s, v9.16b, v22.16b
+	WORD $0x4e98a534 // smmla v20.4s, v9.16b, v24.16b
+	FLDPQ 32(R13), (F21, F22)
+	FLDPD 80(R13), (F23, F24)
+	WORD $0x4e95a551 // smmla v17.4s, v10.16b, v21.16b
+	WORD $0x4e97a552 // smmla v18.4s, v10.16b, v23.16b
+	WORD $0x4e95a573 // smmla v19.4s, v11.16b, v21.16b
+	WORD $0x4e97a574 // smmla v20.4s, v11.16b, v23.16b
+	WORD $0x4e96a591 // smmla v17.4s, v12.16b, v22.16b
+	WORD $0x4e98a592 // smmla v18.4s, v12.16b, v24.16b
+	WORD $0x4e96a5b3 // smmla v19.4s, v13.16b, v22.16b
+	WORD $0x4e98a5b4 // smmla v20.4s, v13.16b, v24.16b
+	WORD $0x4e941a52 // uzp1 v18.4s, v18.4s, v20.4s
+	WORD $0x4ebdd631 // fsub v17.4s, v17.4s, v29.4s
+	WORD $0x4ebdd673 // fsub v19.4s, v19.4s, v29.4s
+	WORD $0x4ebdd652 // fsub v18.4s, v18.4s, v29.4s
+	WORD $0x6e2fde31 // fmul v17.4s, v17.4s, v15.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	WORD $0x6e2ede52 // fmul v18.4s, v18.4s, v14.4s
+	FMOVQ 1536(R15), F21
+	FMOVQ 1552(R15), F22
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e35de73 // fmul v19.4s, v19.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x4e31d463 // fadd v3.4s, v3.4s, v17.4s
+	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
+	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
 	ADD $64, R15
 	ADD $272, R11
 	ADD $272, R12
 	ADD $120, R13
 	SUBS $1, R19
 	BGT step5
-	WORD $0x4e811803 // uzp1 v3.4s, v0.4s, v1.4s
+	WORD $0x4e811806 // uzp1 v6.4s, v0.4s, v1.4s
 	WORD $0x4e815801 // uzp2 v1.4s, v0.4s, v1.4s
-	WORD $0x4ea31c60 // orr v0.16b, v3.16b, v3.16b
-	FMOVQ 0(R14), F3
-	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
-	FMOVQ F0, 0(R14)
-	FMOVQ 64(R14), F3
-	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
-	FMOVQ F1, 64(R14)
-	FMOVQ 128(R14), F3
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	FMOVQ F2, 128(R14)
-	ADD $16, R9
-	SUBS $16, R10
+	WORD $0x4ea61cc0 // orr v0.16b, v6.16b, v6.16b
+	WORD $0x4e841866 // uzp1 v6.4s, v3.4s, v4.4s
+	WORD $0x4e845864 // uzp2 v4.4s, v3.4s, v4.4s
+	WORD $0x4ea61cc3 // orr v3.16b, v6.16b, v6.16b
+	FLDPQ 0(R14), (F6, F7)
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FSTPQ (F0, F3), 0(R14)
+	FLDPQ 64(R14), (F6, F7)
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+	FSTPQ (F1, F4), 64(R14)
+	FLDPQ 128(R14), (F6, F7)
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FSTPQ (F2, F5), 128(R14)
+	ADD $32, R9
+	SUBS $32, R10
 	BGT panel4
 	MOVD $272, R9
 	MADD R8, R3, R9, R3
@@ -23645,7 +25960,7 @@ TEXT ·multiplyMXFP4x4I8MM(SB), $2056-8
 	MOVD 64(R1), R1
 	MOVD p+0(FP), R2
 	MOVD 72(R2), R2
-	LSR $2, R2
+	LSR $1, R2
 	MOVD p+0(FP), R3
 	MOVD 0(R3), R3
 	MOVD $0, R4
@@ -23695,6 +26010,10 @@ panel4:
 	WORD $0x6f00e401 // movi v1.2d, #0x0
 	WORD $0x6f00e402 // movi v2.2d, #0x0
 	WORD $0x6f00e403 // movi v3.2d, #0x0
+	WORD $0x6f00e404 // movi v4.2d, #0x0
+	WORD $0x6f00e405 // movi v5.2d, #0x0
+	WORD $0x6f00e406 // movi v6.2d, #0x0
+	WORD $0x6f00e407 // movi v7.2d, #0x0
 	MOVD R0, R15
 	VMOVI $0xf, V31.B16
 	MOVD $c000102030406080c00fffefdfcfaf8f4<>(SB), R17
@@ -23705,107 +26024,192 @@ panel4:
 step5:
 	PRFM 0(R1), PLDL1KEEP
 	PRFM 64(R1), PLDL1KEEP
+	PRFM 128(R1), PLDL1KEEP
 	ADD R2, R1
-	FMOVQ 16(R11), F12
-	FMOVQ 80(R11), F13
-	WORD $0x4e8d398e // zip1 v14.4s, v12.4s, v13.4s
-	WORD $0x4e8d798f // zip2 v15.4s, v12.4s, v13.4s
-	WORD $0x4e3f1dc4 // and v4.16b, v14.16b, v31.16b
-	WORD $0x4e3f1de5 // and v5.16b, v15.16b, v31.16b
-	WORD $0x6f0c05c8 // ushr v8.16b, v14.16b, #4
-	WORD $0x6f0c05e9 // ushr v9.16b, v15.16b, #4
-	FMOVQ 144(R11), F12
-	FMOVQ 208(R11), F13
-	WORD $0x4e8d398e // zip1 v14.4s, v12.4s, v13.4s
-	WORD $0x4e8d798f // zip2 v15.4s, v12.4s, v13.4s
-	WORD $0x4e3f1dc6 // and v6.16b, v14.16b, v31.16b
-	WORD $0x4e3f1de7 // and v7.16b, v15.16b, v31.16b
-	WORD $0x6f0c05ca // ushr v10.16b, v14.16b, #4
-	WORD $0x6f0c05eb // ushr v11.16b, v15.16b, #4
-	WORD $0x4e0403c4 // tbl v4.16b, {v30.16b}, v4.16b
-	WORD $0x4e0503c5 // tbl v5.16b, {v30.16b}, v5.16b
-	WORD $0x4e0603c6 // tbl v6.16b, {v30.16b}, v6.16b
-	WORD $0x4e0703c7 // tbl v7.16b, {v30.16b}, v7.16b
+	FMOVQ 16(R11), F16
+	FMOVQ 80(R11), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 144(R11), F16
+	FMOVQ 208(R11), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
 	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
 	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
 	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
 	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
-	FMOVS 0(R12), F12
-	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
-	WORD $0x2f10a58c // uxtl v12.4s, v12.4h
-	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
-	FMOVS $(0.5), F13
-	WORD $0x4f8d918c // fmul v12.4s, v12.4s, v13.s[0]
-	WORD $0x4e8c398d // zip1 v13.4s, v12.4s, v12.4s
-	WORD $0x4e8c798c // zip2 v12.4s, v12.4s, v12.4s
-	WORD $0x4ebd1fae // orr v14.16b, v29.16b, v29.16b
-	WORD $0x4ebd1faf // orr v15.16b, v29.16b, v29.16b
-	WORD $0x4ebd1fb0 // orr v16.16b, v29.16b, v29.16b
-	WORD $0x4ebd1fb1 // orr v17.16b, v29.16b, v29.16b
-	FLDPQ 0(R13), (F18, F19)
-	FLDPQ 64(R13), (F20, F21)
-	WORD $0x4e92a48e // smmla v14.4s, v4.16b, v18.16b
-	WORD $0x4e94a48f // smmla v15.4s, v4.16b, v20.16b
-	WORD $0x4e92a4b0 // smmla v16.4s, v5.16b, v18.16b
-	WORD $0x4e94a4b1 // smmla v17.4s, v5.16b, v20.16b
-	WORD $0x4e93a4ce // smmla v14.4s, v6.16b, v19.16b
-	WORD $0x4e95a4cf // smmla v15.4s, v6.16b, v21.16b
-	WORD $0x4e93a4f0 // smmla v16.4s, v7.16b, v19.16b
-	WORD $0x4e95a4f1 // smmla v17.4s, v7.16b, v21.16b
-	FLDPQ 32(R13), (F18, F19)
-	FLDPQ 96(R13), (F20, F21)
-	WORD $0x4e92a50e // smmla v14.4s, v8.16b, v18.16b
-	WORD $0x4e94a50f // smmla v15.4s, v8.16b, v20.16b
-	WORD $0x4e92a530 // smmla v16.4s, v9.16b, v18.16b
-	WORD $0x4e94a531 // smmla v17.4s, v9.16b, v20.16b
-	WORD $0x4e93a54e // smmla v14.4s, v10.16b, v19.16b
-	WORD $0x4e95a54f // smmla v15.4s, v10.16b, v21.16b
-	WORD $0x4e93a570 // smmla v16.4s, v11.16b, v19.16b
-	WORD $0x4e95a571 // smmla v17.4s, v11.16b, v21.16b
-	WORD $0x4ebdd5ce // fsub v14.4s, v14.4s, v29.4s
-	WORD $0x4ebdd610 // fsub v16.4s, v16.4s, v29.4s
-	WORD $0x4ebdd5ef // fsub v15.4s, v15.4s, v29.4s
-	WORD $0x4ebdd631 // fsub v17.4s, v17.4s, v29.4s
-	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
-	WORD $0x6e2cde10 // fmul v16.4s, v16.4s, v12.4s
-	WORD $0x6e2dddef // fmul v15.4s, v15.4s, v13.4s
-	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
-	FMOVQ 1536(R15), F18
-	FMOVQ 1552(R15), F19
-	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
-	WORD $0x6e32de10 // fmul v16.4s, v16.4s, v18.4s
-	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
-	WORD $0x6e33de31 // fmul v17.4s, v17.4s, v19.4s
-	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
-	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
-	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
-	WORD $0x4e31d463 // fadd v3.4s, v3.4s, v17.4s
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVS 0(R12), F16
+	WORD $0x2f08a610 // uxtl v16.8h, v16.8b
+	WORD $0x2f10a610 // uxtl v16.4s, v16.4h
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	FMOVS $(0.5), F17
+	WORD $0x4f919210 // fmul v16.4s, v16.4s, v17.s[0]
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb3 // orr v19.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb5 // orr v21.16b, v29.16b, v29.16b
+	FLDPQ 0(R13), (F22, F23)
+	FLDPQ 64(R13), (F24, F25)
+	WORD $0x4e96a512 // smmla v18.4s, v8.16b, v22.16b
+	WORD $0x4e98a513 // smmla v19.4s, v8.16b, v24.16b
+	WORD $0x4e96a534 // smmla v20.4s, v9.16b, v22.16b
+	WORD $0x4e98a535 // smmla v21.4s, v9.16b, v24.16b
+	WORD $0x4e97a552 // smmla v18.4s, v10.16b, v23.16b
+	WORD $0x4e99a553 // smmla v19.4s, v10.16b, v25.16b
+	WORD $0x4e97a574 // smmla v20.4s, v11.16b, v23.16b
+	WORD $0x4e99a575 // smmla v21.4s, v11.16b, v25.16b
+	FLDPQ 32(R13), (F22, F23)
+	FLDPQ 96(R13), (F24, F25)
+	WORD $0x4e96a592 // smmla v18.4s, v12.16b, v22.16b
+	WORD $0x4e98a593 // smmla v19.4s, v12.16b, v24.16b
+	WORD $0x4e96a5b4 // smmla v20.4s, v13.16b, v22.16b
+	WORD $0x4e98a5b5 // smmla v21.4s, v13.16b, v24.16b
+	WORD $0x4e97a5d2 // smmla v18.4s, v14.16b, v23.16b
+	WORD $0x4e99a5d3 // smmla v19.4s, v14.16b, v25.16b
+	WORD $0x4e97a5f4 // smmla v20.4s, v15.16b, v23.16b
+	WORD $0x4e99a5f5 // smmla v21.4s, v15.16b, v25.16b
+	WORD $0x4ebdd652 // fsub v18.4s, v18.4s, v29.4s
+	WORD $0x4ebdd694 // fsub v20.4s, v20.4s, v29.4s
+	WORD $0x4ebdd673 // fsub v19.4s, v19.4s, v29.4s
+	WORD $0x4ebdd6b5 // fsub v21.4s, v21.4s, v29.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31de73 // fmul v19.4s, v19.4s, v17.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVQ 1536(R15), F22
+	FMOVQ 1552(R15), F23
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e36de94 // fmul v20.4s, v20.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x6e37deb5 // fmul v21.4s, v21.4s, v23.4s
+	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
+	WORD $0x4e34d421 // fadd v1.4s, v1.4s, v20.4s
+	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
+	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
+	FMOVQ 32(R11), F16
+	FMOVQ 96(R11), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e48 // and v8.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e69 // and v9.16b, v19.16b, v31.16b
+	WORD $0x6f0c064c // ushr v12.16b, v18.16b, #4
+	WORD $0x6f0c066d // ushr v13.16b, v19.16b, #4
+	FMOVQ 160(R11), F16
+	FMOVQ 224(R11), F17
+	WORD $0x4e913a12 // zip1 v18.4s, v16.4s, v17.4s
+	WORD $0x4e917a13 // zip2 v19.4s, v16.4s, v17.4s
+	WORD $0x4e3f1e4a // and v10.16b, v18.16b, v31.16b
+	WORD $0x4e3f1e6b // and v11.16b, v19.16b, v31.16b
+	WORD $0x6f0c064e // ushr v14.16b, v18.16b, #4
+	WORD $0x6f0c066f // ushr v15.16b, v19.16b, #4
+	WORD $0x4e0803c8 // tbl v8.16b, {v30.16b}, v8.16b
+	WORD $0x4e0903c9 // tbl v9.16b, {v30.16b}, v9.16b
+	WORD $0x4e0a03ca // tbl v10.16b, {v30.16b}, v10.16b
+	WORD $0x4e0b03cb // tbl v11.16b, {v30.16b}, v11.16b
+	WORD $0x4e0c03cc // tbl v12.16b, {v30.16b}, v12.16b
+	WORD $0x4e0d03cd // tbl v13.16b, {v30.16b}, v13.16b
+	WORD $0x4e0e03ce // tbl v14.16b, {v30.16b}, v14.16b
+	WORD $0x4e0f03cf // tbl v15.16b, {v30.16b}, v15.16b
+	FMOVS 4(R12), F16
+	WORD $0x2f08a610 // uxtl v16.8h, v16.8b
+	WORD $0x2f10a610 // uxtl v16.4s, v16.4h
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	FMOVS $(0.5), F17
+	WORD $0x4f919210 // fmul v16.4s, v16.4s, v17.s[0]
+	WORD $0x4e903a11 // zip1 v17.4s, v16.4s, v16.4s
+	WORD $0x4e907a10 // zip2 v16.4s, v16.4s, v16.4s
+	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb3 // orr v19.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
+	WORD $0x4ebd1fb5 // orr v21.16b, v29.16b, v29.16b
+	FLDPQ 0(R13), (F22, F23)
+	FLDPQ 64(R13), (F24, F25)
+	WORD $0x4e96a512 // smmla v18.4s, v8.16b, v22.16b
+	WORD $0x4e98a513 // smmla v19.4s, v8.16b, v24.16b
+	WORD $0x4e96a534 // smmla v20.4s, v9.16b, v22.16b
+	WORD $0x4e98a535 // smmla v21.4s, v9.16b, v24.16b
+	WORD $0x4e97a552 // smmla v18.4s, v10.16b, v23.16b
+	WORD $0x4e99a553 // smmla v19.4s, v10.16b, v25.16b
+	WORD $0x4e97a574 // smmla v20.4s, v11.16b, v23.16b
+	WORD $0x4e99a575 // smmla v21.4s, v11.16b, v25.16b
+	FLDPQ 32(R13), (F22, F23)
+	FLDPQ 96(R13), (F24, F25)
+	WORD $0x4e96a592 // smmla v18.4s, v12.16b, v22.16b
+	WORD $0x4e98a593 // smmla v19.4s, v12.16b, v24.16b
+	WORD $0x4e96a5b4 // smmla v20.4s, v13.16b, v22.16b
+	WORD $0x4e98a5b5 // smmla v21.4s, v13.16b, v24.16b
+	WORD $0x4e97a5d2 // smmla v18.4s, v14.16b, v23.16b
+	WORD $0x4e99a5d3 // smmla v19.4s, v14.16b, v25.16b
+	WORD $0x4e97a5f4 // smmla v20.4s, v15.16b, v23.16b
+	WORD $0x4e99a5f5 // smmla v21.4s, v15.16b, v25.16b
+	WORD $0x4ebdd652 // fsub v18.4s, v18.4s, v29.4s
+	WORD $0x4ebdd694 // fsub v20.4s, v20.4s, v29.4s
+	WORD $0x4ebdd673 // fsub v19.4s, v19.4s, v29.4s
+	WORD $0x4ebdd6b5 // fsub v21.4s, v21.4s, v29.4s
+	WORD $0x6e31de52 // fmul v18.4s, v18.4s, v17.4s
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31de73 // fmul v19.4s, v19.4s, v17.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVQ 1536(R15), F22
+	FMOVQ 1552(R15), F23
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e36de94 // fmul v20.4s, v20.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x6e37deb5 // fmul v21.4s, v21.4s, v23.4s
+	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
+	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
+	WORD $0x4e33d4c6 // fadd v6.4s, v6.4s, v19.4s
+	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
 	ADD $64, R15
 	ADD $272, R11
 	ADD $272, R12
 	ADD $160, R13
 	SUBS $1, R19
 	BGT step5
-	WORD $0x4e811804 // uzp1 v4.4s, v0.4s, v1.4s
+	WORD $0x4e811808 // uzp1 v8.4s, v0.4s, v1.4s
 	WORD $0x4e815801 // uzp2 v1.4s, v0.4s, v1.4s
-	WORD $0x4ea41c80 // orr v0.16b, v4.16b, v4.16b
-	WORD $0x4e831844 // uzp1 v4.4s, v2.4s, v3.4s
+	WORD $0x4ea81d00 // orr v0.16b, v8.16b, v8.16b
+	WORD $0x4e831848 // uzp1 v8.4s, v2.4s, v3.4s
 	WORD $0x4e835843 // uzp2 v3.4s, v2.4s, v3.4s
-	WORD $0x4ea41c82 // orr v2.16b, v4.16b, v4.16b
-	FMOVQ 0(R14), F4
-	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
-	FMOVQ F0, 0(R14)
-	FMOVQ 64(R14), F4
-	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	FMOVQ F1, 64(R14)
-	FMOVQ 128(R14), F4
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 128(R14)
-	FMOVQ 192(R14), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ F3, 192(R14)
-	ADD $16, R9
-	SUBS $16, R10
+	WORD $0x4ea81d02 // orr v2.16b, v8.16b, v8.16b
+	WORD $0x4e851888 // uzp1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e855885 // uzp2 v5.4s, v4.4s, v5.4s
+	WORD $0x4ea81d04 // orr v4.16b, v8.16b, v8.16b
+	WORD $0x4e8718c8 // uzp1 v8.4s, v6.4s, v7.4s
+	WORD $0x4e8758c7 // uzp2 v7.4s, v6.4s, v7.4s
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
+	FLDPQ 0(R14), (F8, F9)
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
+	FSTPQ (F0, F4), 0(R14)
+	FLDPQ 64(R14), (F8, F9)
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	FSTPQ (F1, F5), 64(R14)
+	FLDPQ 128(R14), (F8, F9)
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	FSTPQ (F2, F6), 128(R14)
+	FLDPQ 192(R14), (F8, F9)
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	FSTPQ (F3, F7), 192(R14)
+	ADD $32, R9
+	SUBS $32, R10
 	BGT panel4
 	MOVD $272, R9
 	MADD R8, R3, R9, R3
