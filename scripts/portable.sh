@@ -23,7 +23,8 @@ describe() {
 	case $1 in
 	arm64-i8mm)
 		build=(GOARCH=arm64) emulator=("$arm" -cpu 'max,sve=off,pauth=off') tiers=i8mm products=i8mm
-		tests='TestCPU/i8mm|TestEveryMultiplyKernel/i8mm' # neon has a target of its own
+		# Only its products differ from neon's, which has a target of its own.
+		tests='TestCPU/i8mm/Ops/Multiply|TestCPU/i8mm/Ops/Experts|TestCPU/i8mm/Digests|TestEveryMultiplyKernel/i8mm'
 		;;
 	arm64-sdot) build=(GOARCH=arm64) emulator=("$arm" -cpu cortex-a76) tiers=neon products=sdot ;;
 	arm64-no-sdot) build=(GOARCH=arm64) emulator=("$arm" -cpu cortex-a53) tiers=neon products=widening tests=$simd ;;
