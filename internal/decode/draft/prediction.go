@@ -12,7 +12,9 @@ const (
 	nearby       = 24 // places on either side of the cursor at which any match is tried
 
 	// The odds that a match of one token is the reply's place, and what each further token multiplies them by.
-	nearOdds, farOdds, tokenOdds = 1.0, 0.1, 4
+	nearOdds, farOdds, tokenOdds = 8, 0.05, 4
+	// The odds of a near match are halved by so many places of distance, and by so many tokens out of step.
+	halfDistance, halfDelay = 2, 4
 	// settled is the chance of being in place from which the cursor moves there.
 	settled = 0.95
 
@@ -57,24 +59,27 @@ func (c *cursor) locate(suffix []int32, replied int) (place int, chance float64)
 	if c.inStep && expected <= len(c.tokens) && commonSuffix(c.tokens[:expected], suffix) >= min(since, len(suffix)) {
 		return expected, 1
 	}
-	try := func(at int, odds float64) {
-		if length := commonSuffix(c.tokens[:at], suffix); length > 0 {
-			// Of equal matches, the nearest ahead is the likeliest.
-			distance := float64(max(at-c.place, 4*(c.place-at)))
-			if odds *= math.Pow(tokenOdds, float64(length-1)) * (1 + 1/(1+distance/nearby)) / 2; odds > best {
-				place, best = at, odds
-			}
+	// The likeliest places lie between the cursor and where the reply would be had it only replaced tokens.
+	try := func(at int) {
+		length := commonSuffix(c.tokens[:at], suffix)
+		if length == 0 {
+			return
+		}
+		distance := float64(max(at-expected, 4*(c.place-at), 0))
+		odds := farOdds + nearOdds/(1+distance/halfDistance)/(1+float64(since)/halfDelay)
+		if odds *= math.Pow(tokenOdds, float64(length-1)); odds > best {
+			place, best = at, odds
 		}
 	}
 	for at := max(c.place-nearby, 1); at <= min(c.place+min(since, nearby)+nearby, len(c.tokens)); at++ {
-		try(at, nearOdds)
+		try(at)
 	}
 	anchor := tail(suffix, anchorLength)
 	first, _ := slices.BinarySearchFunc(c.places, int32(c.place), func(at, from int32) int {
 		return cmp.Or(slices.Compare(c.anchor(at), anchor), cmp.Compare(at, from))
 	})
 	for _, at := range c.places[max(first-anchors/4, 0):min(first+anchors, len(c.places))] {
-		try(int(at), farOdds)
+		try(int(at))
 	}
 	return place, best / (1 + best)
 }
