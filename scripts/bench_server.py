@@ -83,6 +83,7 @@ def measure(program: list[str], url: str, tokens: int, number: int) -> dict[str,
     if single.text != command["text"]:
         raise SystemExit("the server and the command line gave different replies")
 
+    fresh = {"cache_salt": str(number)}  # or it would draft from the replies of earlier rounds
     story = " ".join(f"In round {number}, ship {i} carried {i * 7} crates." for i in range(40))
     conversation = [user(story)]
     first = ask(url, conversation, 8)
@@ -91,7 +92,7 @@ def measure(program: list[str], url: str, tokens: int, number: int) -> dict[str,
         "command line, plain (tokens/s)": command["stats"]["tokens_per_second"],
         "one request, plain (tokens/s)": single.speed(),
         "  as a share of the command line": single.speed() / command["stats"]["tokens_per_second"],
-        "8 at once, prompts included (tokens/s)": (eight := total_speed(url, ["Now: " + p for p in prompts], tokens)),
+        "8 at once, prompts included (tokens/s)": (eight := total_speed(url, ["Now: " + p for p in prompts], tokens, **fresh)),
         "  as a multiple of one plain request": eight / single.speed(),
         "first turn: prompt tokens": first.usage["prompt_tokens"],
         "first turn: first token (ms)": 1000 * (first.first - first.sent),
