@@ -40,7 +40,7 @@ func TestAMixturesWorkIsThatOfItsAwakeExperts(t *testing.T) {
 		_, got := s.countedPass(pass.rows, pass.withLogits == pass.rows)
 		require.NoError(t, s.err)
 		require.Equal(t, work{
-			bytes:        int64(quant.Q8_0.Bytes(projections + rest + pass.awake*expert) + quant.F32.Bytes(router)),
+			bytes:        int64(quant.Q8_0.Bytes(projections+rest+pass.awake*expert) + quant.F32.Bytes(router)),
 			multiplyAdds: int64(pass.rows*projections + pass.withLogits*(rest+c.Mixture.Used*expert)),
 		}, got, pass)
 	}

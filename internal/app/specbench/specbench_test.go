@@ -59,3 +59,27 @@ func TestABadLineIsNamed(t *testing.T) {
 	_, err := readPrompts(path, 0)
 	require.ErrorContains(t, err, "prompts.jsonl, line 3")
 }
+
+func TestOnlyAWarmRunRemembersEarlierPrompts(t *testing.T) {
+	folder := t.TempDir()
+	config := runner.Config{Model: filepath.Join(folder, "tiny.gguf")}
+	config.Device.Threads = 1
+	_, err := synth.WriteGGUF(config.Model, synth.New(synth.Tiny("llama"), synth.Options{}), 1)
+	require.NoError(t, err)
+	options := Options{File: filepath.Join(folder, "prompts"), Sampling: sample.Defaults(), MaxTokens: 20, Only: []string{"auto", "auto"}, JSON: true}
+	options.Sampling.IgnoreEOS = true
+	require.NoError(t, os.WriteFile(options.File, []byte(`{"category": "new", "turns": ["a"]}`+"\n"+`{"category": "again", "turns": ["a"]}`), 0o600))
+
+	for _, options.Warm = range []bool{false, true} {
+		var out bytes.Buffer
+		var got report
+		require.NoError(t, Command(t.Context(), config, options, &out, io.Discard))
+		require.NoError(t, json.Unmarshal(out.Bytes(), &got))
+		require.Equal(t, options.Warm, got.Warm)
+		for _, task := range got.Tasks {
+			for _, f := range task.Settings[1:] {
+				require.Equal(t, options.Warm && task.Task == "again", f.TokensPerPass > 8, task.Task)
+			}
+		}
+	}
+}
