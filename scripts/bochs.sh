@@ -5,8 +5,8 @@
 #   CGO_ENABLED=0 go test -exec "$PWD/scripts/bochs.sh arrow_lake" ./kernels/cpu
 #
 # The model arrow_lake has AVX-VNNI and no AVX-512; tigerlake has AVX-512 with VNNI and
-# VBMI; sapphire_rapids has both. The program gets a copy of ./testdata, the variables
-# RAPID_* and GODEBUG, and no input.
+# VBMI. Linux does not boot on sapphire_rapids. The program gets a copy of ./testdata,
+# the variables RAPID_* and GODEBUG, and no input.
 #
 # It needs Debian 13's bochs, bochs-term, bochsbios, vgabios, isolinux, syslinux-common,
 # genisoimage, cpio, busybox-static and linux-image-cloud-amd64. BOCHS names another
