@@ -30,9 +30,8 @@ type result struct {
 	limit      float32 // of a soft cap, or zero
 	onlyOutput bool    // so the batch's stripes apply
 
-	stripes            []int32 // the tiles wanted in this batch, or nil for all
-	wanted             int
-	items, tilesInItem int
+	stripes []int32 // the tiles wanted in this batch, or nil for all
+	wanted  int
 }
 
 func (s *pass) multiply(op *ref.Multiply) func() {
@@ -60,21 +59,22 @@ func (s *pass) multiply(op *ref.Multiply) func() {
 			m.groups = ceilDiv(m.tokens.count, most)
 			m.forms.place(&s.operands, m.tokens.count)
 			s.pool.run(m.groups*m.chunks(), prepare)
-			m.runItems(tiles)
+			m.runTiles(tiles)
 		}
 	}
 }
 
-// runItems shares out the tiles. With a single group, it takes part in the choice of a lead.
-func (m *multiplication) runItems(task func(w *worker, item int)) {
+// runTiles shares out the tiles. With a single group, it takes part in the choice of a lead.
+func (m *multiplication) runTiles(task func(w *worker, first, end int)) {
+	tiles, most := m.planTiles()
 	if m.groups > 1 {
-		m.pool.run(m.planItems(), task)
+		m.pool.runRanges(tiles, most, task)
 		return
 	}
 	t := &m.tuners[m.tokens.count-1]
 	m.lead = t.lead()
 	start := time.Now()
-	m.pool.run(m.planItems(), task)
+	m.pool.runRanges(tiles, most, task)
 	t.observe(time.Since(start), &m.times[m.tokens.count-1])
 }
 
@@ -91,7 +91,9 @@ func (m *multiplication) prepare(_ *worker, item int) {
 	}
 }
 
-func (m *multiplication) planItems() (items int) {
+// planTiles returns the number of tiles in all the results, and the most that a thread should take at a time.
+func (m *multiplication) planTiles() (tiles, most int) {
+	largest := 0
 	for i := range m.results {
 		p := &m.results[i]
 		p.stripes, p.wanted = nil, p.tiles
@@ -99,25 +101,34 @@ func (m *multiplication) planItems() (items int) {
 			p.stripes = m.batch.Stripes
 			p.wanted, _ = slices.BinarySearch(p.stripes, int32(p.tiles))
 		}
-		p.tilesInItem = max(min(itemBytes/p.tileBytes, p.tiles/(4*m.pool.threads())), 1)
-		p.items = ceilDiv(p.wanted, p.tilesInItem)
-		items += p.items
+		tiles, largest = tiles+p.wanted, max(largest, p.tileBytes)
 	}
-	return items
+	return tiles, max(itemBytes/largest, 1)
 }
 
-func (m *multiplication) tiles(w *worker, item int) {
-	p := &m.results[0]
-	for i := 1; item >= p.items; i++ {
-		item, p = item-p.items, &m.results[i]
+// tiles does a range of the tiles, which are counted through all the results.
+func (m *multiplication) tiles(w *worker, first, end int) {
+	for i := range m.results {
+		p := &m.results[i]
+		if from, to := max(first, 0), min(end, p.wanted); from < to {
+			m.runWanted(w, p, from, to)
+		}
+		first, end = first-p.wanted, end-p.wanted
 	}
-	first, end := item*p.tilesInItem, min((item+1)*p.tilesInItem, p.wanted)
+}
+
+func (m *multiplication) runWanted(w *worker, p *result, first, end int) {
 	if p.stripes == nil {
 		m.run(w, p, first, end-first, end)
 		return
 	}
-	for i := first; i < end; i++ { // a stripe is a tile
-		m.run(w, p, int(p.stripes[i]), 1, int(p.stripes[min(i+1, p.wanted-1)]))
+	for i := first; i < end; { // a stripe is a tile
+		count := 1
+		for i+count < end && p.stripes[i+count] == p.stripes[i]+int32(count) {
+			count++
+		}
+		m.run(w, p, int(p.stripes[i]), count, int(p.stripes[min(i+count, p.wanted-1)]))
+		i += count
 	}
 }
 

@@ -92,3 +92,6 @@ func kibibytes(file, label string) int64 {
 	n, _ := strconv.ParseInt(figure, 10, 64)
 	return n << 10
 }
+
+// Yield offers this thread's core to any other that waits for it.
+func Yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) } // it cannot fail

@@ -8,6 +8,11 @@ import (
 
 var kernel32 = windows.NewLazySystemDLL("kernel32.dll")
 
+var switchToThread = kernel32.NewProc("SwitchToThread")
+
+// Yield offers this thread's core to any other that waits for it.
+func Yield() { _, _, _ = switchToThread.Call() } // it only tells whether there was one
+
 func allocate(bytes int) ([]byte, error) {
 	address, err := windows.VirtualAlloc(0, uintptr(bytes), windows.MEM_RESERVE|windows.MEM_COMMIT, windows.PAGE_READWRITE)
 	if err != nil {
