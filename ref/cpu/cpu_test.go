@@ -3,6 +3,7 @@ package cpu
 import (
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -48,6 +49,28 @@ func TestAStalledThreadsShareIsStolen(t *testing.T) {
 		}
 	})
 	require.EqualValues(t, items-1, done.Load())
+}
+
+func TestAScriptRunsItsJobsInOrderForALockedCaller(t *testing.T) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	p := newPool(3)
+	defer p.close()
+	for most := 1; most < 20; most++ {
+		jobs := make([]int, 100) // that each item has been in
+		p.play(func() {
+			for job := range 10 {
+				p.runRanges(len(jobs), most, func(_ *worker, first, end int) {
+					for item := first; item < end; item++ {
+						if jobs[item] == job {
+							jobs[item]++
+						}
+					}
+				})
+			}
+		})
+		require.Equal(t, slices.Repeat([]int{10}, len(jobs)), jobs)
+	}
 }
 
 // The products differ in size, each time has noise, and the whole machine's speed changes from pass to pass.

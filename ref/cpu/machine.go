@@ -83,16 +83,21 @@ func (m *machine) Run(p *ref.Program, b *ref.Batch) ([]ref.Values, error) {
 		if err := s.cache.reserve(b); err != nil {
 			return nil, err
 		}
-		if len(b.Moves) > 0 {
-			m.pool.run(len(s.cache.planes), s.move)
-		}
 	}
-	if len(b.Rows) > 0 {
+	m.pool.play(s.script)
+	return s.outputs, m.takeFailure()
+}
+
+// run makes the batch's moves, and then takes its rows through the steps.
+func (s *pass) run() {
+	if s.cache != nil && len(s.batch.Moves) > 0 {
+		s.pool.run(len(s.cache.planes), s.move)
+	}
+	if len(s.batch.Rows) > 0 {
 		for _, step := range s.steps {
 			step()
 		}
 	}
-	return s.outputs, m.takeFailure()
 }
 
 // Close implements ref.Machine.
@@ -111,6 +116,7 @@ type pass struct {
 	isOperand []bool // by tensor
 	outputs   []ref.Values
 	steps     []func()
+	script    func() // run, bound once
 	move      func(*worker, int)
 	constants map[constant]*ref.Values
 
@@ -126,6 +132,7 @@ type pass struct {
 func (m *machine) compile(p *ref.Program) (_ *pass, err error) {
 	s := &pass{machine: m, program: p, isOperand: p.Operands(), cache: m.caches[p.Cache], tensors: make([]ref.Values, len(p.Shapes))}
 	s.constants, s.tuners = map[constant]*ref.Values{}, map[quant.Format][]tuner{}
+	s.script = s.run
 	s.move = func(_ *worker, head int) { s.cache.planes[head].move(s.batch.Moves) }
 
 	bufferOf, shapes := p.Buffers()

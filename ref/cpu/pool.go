@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"iter"
+	"math"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -10,23 +12,28 @@ import (
 	"github.com/lockstep/lockstep/internal/sys/host"
 )
 
-// pool shares a job's items among threads, the caller's included.
+// pool shares the items of one job after another among threads, none of which the others depend on.
 //
-// Each thread starts with a contiguous share, so that it streams through
-// memory, and then steals from the far end of the others'. A job ends when its
-// items are done, not when every thread has looked in, so a slow or sleeping
-// thread holds up at most the items in its hands. It takes fewer at a time as
-// a share runs out, so that fast and slow cores finish together.
+// A job ends when its items are done, not when every thread has looked in. The code
+// that starts the jobs, their script, is a coroutine, and whichever thread ends one job
+// takes it on to the next. So a thread that is asleep, or whose core another program
+// has, holds up only the items in its hands, and it takes care to have none then.
 type pool struct {
 	shares []share
 	task   func(w *worker, first, end int)
-	most   atomic.Int64 // items that a thread takes at a time
-	each   func(w *worker, item int)
-	single func(w *worker, first, end int) // the task that calls each
-	caller worker
+	each   func(w *worker, item int)       // run's task
+	ranged func(w *worker, first, end int) // which this calls
+
+	script   func() // or nil
+	leader   *worker
+	resume   func() (job, bool)
+	suspend  func(job) bool
+	stop     func()
+	finished chan struct{}
 
 	_       cacheLine
 	jobs    atomic.Int64 // started so far; negative once closed
+	most    atomic.Int64 // items that a thread takes at a time
 	_       cacheLine
 	pending atomic.Int64 // items
 	_       cacheLine
@@ -36,18 +43,16 @@ type pool struct {
 	running  sync.WaitGroup
 }
 
-type cacheLine [128]byte
-
-// share is a range of items: the first in the low half, the end in the high.
-type share struct {
-	items atomic.Uint64
-	_     cacheLine
+// job has no items at the end of a script.
+type job struct {
+	items, most int
+	task        func(w *worker, first, end int)
 }
 
 // worker is what one thread owns.
 type worker struct {
 	index     int
-	yielded   time.Duration // when it last offered its core
+	yielded   time.Time
 	product   tile.Product
 	attention attention
 	bytes     []byte
@@ -62,21 +67,18 @@ const (
 	patience      = 2 * time.Millisecond
 )
 
-// turn is how long a thread works before it offers its core to any program that
-// waits for it. That is less than the system's time slice, so the thread loses its
-// core between items, where the others can do without it, and not within one.
+// turn is how long a thread runs before it offers its core to any program that waits for it.
+// That is less than the system's time slice, which could end in the middle of an item.
 const turn = time.Millisecond
 
-var epoch = time.Now()
-
 func newPool(threads int) *pool {
-	p := &pool{shares: make([]share, threads), wake: sync.Cond{L: new(sync.Mutex)}}
-	p.single = func(w *worker, first, end int) {
+	p := &pool{shares: make([]share, threads), leader: new(worker), finished: make(chan struct{}, 1), wake: sync.Cond{L: new(sync.Mutex)}}
+	p.ranged = func(w *worker, first, end int) {
 		for item := first; item < end; item++ {
 			p.each(w, item)
 		}
 	}
-	for index := 1; index < threads; index++ {
+	for index := 0; index < threads && threads > 1; index++ {
 		p.running.Go(func() {
 			w := &worker{index: index}
 			for seen := p.await(w, 0); seen >= 0; seen = p.await(w, seen) {
@@ -89,38 +91,70 @@ func newPool(threads int) *pool {
 
 func (p *pool) threads() int { return len(p.shares) }
 
+// play runs a script on the pool's threads, and returns when it has ended.
+func (p *pool) play(script func()) {
+	if p.threads() == 1 {
+		script()
+		return
+	}
+	p.script = script
+	p.start(job{1, 1, func(*worker, int, int) {}})
+	<-p.finished
+	p.script = nil
+}
+
 // run calls task once for each item, and returns when all are done.
 func (p *pool) run(items int, task func(w *worker, item int)) {
 	p.each = task
-	p.runRanges(items, 1, p.single)
+	p.runRanges(items, 1, p.ranged)
 }
 
 // runRanges is like run, with ranges of up to most items.
 func (p *pool) runRanges(items, most int, task func(w *worker, first, end int)) {
-	if items <= 1 || p.threads() == 1 {
+	switch {
+	case items <= 1 || p.threads() == 1:
 		for first := 0; first < items; first += most {
-			task(&p.caller, first, min(first+most, items))
+			task(p.leader, first, min(first+most, items))
 		}
-		return
-	}
-	p.task = task
-	p.most.Store(int64(most))
-	p.pending.Store(int64(items))
-	for i := range p.shares {
-		first, end := items*i/p.threads(), items*(i+1)/p.threads()
-		p.shares[i].items.Store(uint64(end)<<32 | uint64(first))
-	}
-	p.announce(p.jobs.Load() + 1)
-	p.work(&p.caller)
-	for left := p.pending.Load(); left != 0; left = p.pending.Load() {
-		if !p.caller.poll(&p.pending, left) {
-			time.Sleep(patience / 20) // the system has taken a thread off its CPU; lend it this one
-		}
+	case p.script == nil:
+		p.play(func() { p.runRanges(items, most, task) })
+	default:
+		p.suspend(job{items, most, task})
 	}
 }
 
-func (p *pool) announce(job int64) {
-	p.jobs.Store(job)
+// lead takes the script as far as its next job. Only the pool's goroutines touch
+// the coroutine, since one that is locked to its thread, as a caller may be, could not.
+func (p *pool) lead(w *worker) {
+	if p.leader = w; p.resume == nil {
+		p.resume, p.stop = iter.Pull(func(yield func(job) bool) {
+			p.suspend = yield
+			for more := true; more; more = yield(job{}) {
+				p.script()
+			}
+		})
+	}
+	if next, _ := p.resume(); next.items > 0 {
+		p.start(next)
+		return
+	}
+	p.finished <- struct{}{}
+	runtime.Gosched() // the caller goes on in this thread, which has a core
+}
+
+func (p *pool) start(j job) {
+	p.task = j.task
+	p.most.Store(int64(j.most))
+	p.pending.Store(int64(j.items))
+	for i := range p.shares {
+		p.shares[i].set(split(j.items, p.threads(), i))
+	}
+	p.announce(1)
+}
+
+// announce adds to the count of jobs.
+func (p *pool) announce(jobs int64) {
+	p.jobs.Add(jobs)
 	if p.sleepers.Load() > 0 {
 		p.wake.L.Lock()
 		p.wake.Broadcast()
@@ -131,46 +165,31 @@ func (p *pool) announce(job int64) {
 // work does items until none is left to take. It reads the task only while it
 // holds an item, since the job cannot end, nor the next begin, until then.
 func (p *pool) work(w *worker) {
-	var done int
+	done := 0
+	report := func() {
+		if done > 0 && p.pending.Add(int64(-done)) == 0 {
+			p.lead(w)
+		}
+		done = 0
+	}
 	for i := range p.shares {
 		from := &p.shares[(w.index+i)%p.threads()]
 		for first, end := from.take(i == 0, &p.most); first < end; first, end = from.take(i == 0, &p.most) {
 			p.task(w, first, end)
 			if done += end - first; w.turnIsOver() {
-				p.pending.Add(int64(-done))
-				done = 0
+				report()
 				w.yield()
 			}
 		}
 	}
-	if done > 0 {
-		p.pending.Add(int64(-done))
-	}
+	report()
 }
 
-// turnIsOver is never true of the caller, without whom no job can start.
-func (w *worker) turnIsOver() bool { return w.index > 0 && time.Since(epoch)-w.yielded > turn }
+func (w *worker) turnIsOver() bool { return time.Since(w.yielded) > turn }
 
 func (w *worker) yield() {
 	host.Yield()
-	w.yielded = time.Since(epoch)
-}
-
-// take claims some of the first items for the share's owner, and of the last for a thief.
-func (s *share) take(own bool, most *atomic.Int64) (first, end int) {
-	for {
-		items := s.items.Load()
-		first, end = int(uint32(items)), int(items>>32)
-		count := min((end-first+2)/3, int(most.Load()))
-		switch {
-		case count == 0:
-			return 0, 0
-		case own && s.items.CompareAndSwap(items, items+uint64(count)):
-			return first, first + count
-		case !own && s.items.CompareAndSwap(items, items-uint64(count)<<32):
-			return end - count, end
-		}
-	}
+	w.yielded = time.Now()
 }
 
 // await returns the number of the first job after seen, sleeping if it is long in coming.
@@ -208,6 +227,10 @@ func (w *worker) poll(counter *atomic.Int64, old int64) bool {
 }
 
 func (p *pool) close() {
-	p.announce(-1)
+	p.announce(math.MinInt64)
 	p.running.Wait()
+	if p.stop != nil {
+		p.running.Go(p.stop)
+		p.running.Wait()
+	}
 }
