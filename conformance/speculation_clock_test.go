@@ -187,3 +187,13 @@ func TestLoadShrinksDrafts(t *testing.T) {
 	require.Greater(t, draftedPerPass(1), 4.0)
 	require.Less(t, draftedPerPass(16), 1.0)
 }
+
+// Reading this prompt would take the draft as long as 13 of the target's passes.
+func TestADraftDoesNotSlowAShortReplyToALongPrompt(t *testing.T) {
+	r := request(somePrompt(400, 320), 96)
+	without := speedup(onClock(t, 3, 0, nil).equalsPlain(r, only(draft.Ngram, draft.Recycle)))
+	for name, makeDraft := range map[string]func(*model.Model) *model.Model{"good": similar, "useless": unrelated} {
+		with := speedup(onClock(t, 3, 0.1, makeDraft).equalsPlain(r, only(draft.Ngram, draft.Recycle, draft.Model)))
+		require.Greater(t, with, 0.97*without, name)
+	}
+}

@@ -25,19 +25,20 @@ type Config struct {
 // rows of a pass to the nodes that yield the most expected tokens per second.
 // It serves one goroutine.
 type Controller struct {
-	config   Config
-	drafters []Drafter // the guessers, then the stepper
-	head     Head      // the stepper, if it is one
-	block    Block     // likewise
-	voter    int       // the drafter whose turn it is to offer tokens
-	memories memories
-	passCost curve
-	stepCost curve
-	credit   float64 // seconds that may go to steps that do not seem to pay
-	failure  error   // that put the stepper out of use
-	rounds   int
-	compared bool // a pass with few drafts has been timed, so it is known what plain decoding takes
-	taught   bool // some request has had a round of its choosing
+	config    Config
+	drafters  []Drafter // the guessers, then the stepper
+	head      Head      // the stepper, if it is one
+	block     Block     // likewise
+	voter     int       // the drafter whose turn it is to offer tokens
+	memories  memories
+	passCost  curve
+	stepCost  curve
+	stepShape *shape  // from an earlier run, or nil
+	credit    float64 // seconds that may go to steps that do not seem to pay
+	failure   error   // that put the stepper out of use
+	rounds    int
+	compared  bool // a pass with few drafts has been timed, so it is known what plain decoding takes
+	taught    bool // some request has had a round of its choosing
 
 	round round
 }
@@ -58,7 +59,7 @@ type round struct {
 // NewController returns a controller that knows nothing of the device yet.
 func NewController(config Config) (*Controller, error) {
 	c := &Controller{config: config}
-	c.passCost.start(0.01, config.Reads)
+	c.passCost.start(0.01, usualShape(config.Reads))
 	for _, guesser := range config.Guessers {
 		c.drafters = append(c.drafters, guesser)
 	}
@@ -199,25 +200,13 @@ func (c *Controller) couldPay(tokens, chance float64) bool {
 	return false
 }
 
-// open asks the guessers what follows a node, and puts its children on the frontier.
+// open puts a node's children on the frontier.
 func (c *Controller) open(n *Node) {
 	t := n.Tree
 	if n.Depth >= t.maxDepth() {
 		return
 	}
-	if !n.guessed {
-		n.guessed = true
-		if n.Parent != nil {
-			n.state = t.Sampler.Advance(n.Parent.state, sample.Choice{Token: n.Token, Probability: n.probability})
-		}
-		for d, guesser := range c.config.Guessers {
-			if t.uses[d] {
-				c.voter = d
-				guesser.Guess(n)
-			}
-		}
-		n.weigh()
-	}
+	c.guess(n)
 	c.follow(n)
 	for _, child := range n.children[:min(len(n.children), t.settings.Width)] {
 		// A row would only tell what follows its token, and nothing follows the end.
@@ -225,6 +214,24 @@ func (c *Controller) open(n *Node) {
 			heap.Push(&c.round.frontier, child)
 		}
 	}
+}
+
+// guess asks the guessers what follows a node, unless they have been asked.
+func (c *Controller) guess(n *Node) {
+	if n.guessed {
+		return
+	}
+	n.guessed = true
+	if n.Parent != nil {
+		n.state = n.Tree.Sampler.Advance(n.Parent.state, sample.Choice{Token: n.Token, Probability: n.probability})
+	}
+	for d, guesser := range c.config.Guessers {
+		if n.Tree.uses[d] {
+			c.voter = d
+			guesser.Guess(n)
+		}
+	}
+	n.weigh()
 }
 
 // Learn tells the drafters what a pass did for a request, and scores their votes.

@@ -29,7 +29,6 @@ type curve struct {
 	seconds    [len(knots)]float64
 	last       int // the knot of the latest pass
 	passes     int
-	known      *shape // from an earlier run, or nil
 }
 
 var logKnots = func() (logs [len(knots)]float64) {
@@ -39,19 +38,35 @@ var logKnots = func() (logs [len(knots)]float64) {
 	return logs
 }()
 
-// start guesses at a pass that is bound by memory up to about ten rows, and by arithmetic after.
+// shape is the logarithm of a pass's time at each knot, in passes of one row.
+type shape [len(knots)]float64
+
+// usualShape guesses at a pass that is bound by memory up to about ten rows, and by arithmetic after.
 // reads is as in Config: in a mixture of experts, more rows also read more.
-func (c *curve) start(oneRow float64, reads func(rows int) float64) {
-	*c = curve{known: c.known}
+func usualShape(reads func(rows int) float64) (s shape) {
 	for i, rows := range knots {
 		memory := 1.0
 		if reads != nil {
 			memory = reads(rows)
 		}
-		c.mean[i] = math.Log(oneRow * math.Hypot(memory, float64(rows-1)/10))
-		if c.known != nil { // it is doubted as much as the guess, since it may be stale
-			c.mean[i] = math.Log(oneRow) + c.known[i]
-		}
+		s[i] = math.Log(math.Hypot(memory, float64(rows-1)/10))
+	}
+	return s
+}
+
+// shape leaves out what only noise can have taught: no row is cheaper than nothing, or dearer than a pass.
+func (c *curve) shape() (s shape) {
+	for i := range knots {
+		s[i] = min(max(c.mean[i]-c.mean[0], 0), logKnots[i])
+	}
+	return s
+}
+
+// start doubts an earlier run's shape as much as a guess, since it may be stale.
+func (c *curve) start(oneRow float64, guess shape) {
+	*c = curve{}
+	for i := range knots {
+		c.mean[i] = math.Log(oneRow) + guess[i]
 	}
 	c.loosen(levelPrior, shapePrior)
 	c.tabulate(0)

@@ -103,7 +103,7 @@ func TestCalibrationFindsTheRealChance(t *testing.T) {
 
 func TestCurveKeepsItsShapeThroughNoiseAndDrift(t *testing.T) {
 	random, c := rand.New(rand.NewPCG(1, 2)), new(curve)
-	c.start(1, nil)
+	c.start(1, usualShape(nil))
 	truth := func(rows int) float64 { return math.Max(1, float64(rows)/4) }
 	level := 0.02
 	for pass := range 600 {

@@ -94,7 +94,7 @@ func TestRestoreDropsWhatMakesNoSense(t *testing.T) {
 		require.NoError(t, err)
 		s := newSpeller(t, Settings{})
 		s.Restore(Saved{append(data, spare...), append(encodeEntries([]entry{{key: 1, rows: 1}, e}), spare...)})
-		return s.passCost.known != nil, s.tree.memory.recycled.find(1) != nil
+		return s.rounds > 0, s.tree.memory.recycled.find(1) != nil
 	}
 	following := func(token int32, probability float64) entry {
 		return entry{rows: 1, successors: [successors]successor{{token, float32(probability)}}}

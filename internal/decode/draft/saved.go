@@ -67,10 +67,10 @@ func (c *Controller) Restore(s Saved) {
 	if len(s.Timings) != binary.Size(t) || binary.Read(bytes.NewReader(s.Timings), binary.LittleEndian, &t) != nil || !t.valid() {
 		return
 	}
-	c.passCost.known, c.rounds, c.compared = &t.Pass, 1, true // so the first round need not be plain
-	c.passCost.start(c.passCost.cost(1), nil)
+	c.rounds, c.compared = 1, true // so the first round need not be plain
+	c.passCost.start(c.passCost.cost(1), t.Pass)
 	if t.StepShare > 0 {
-		c.stepCost.known, c.config.StepShare = &t.Step, t.StepShare
+		c.stepShape, c.config.StepShare = &t.Step, t.StepShare
 	}
 	for i, found := range t.Found {
 		m.trust[i == 1] = trust{step: score{hits: found[0], tries: found[1]}}
@@ -90,17 +90,6 @@ func (t *timings) valid() bool {
 
 // within is false for NaN.
 func within[T float32 | float64](x, least, most T) bool { return least <= x && x <= most }
-
-// shape is the logarithm of a pass's time at each knot, in passes of one row.
-type shape [len(knots)]float64
-
-// shape leaves out what only noise can have taught: no row is cheaper than nothing, or dearer than a pass.
-func (c *curve) shape() (s shape) {
-	for i := range knots {
-		s[i] = min(max(c.mean[i]-c.mean[0], 0), logKnots[i])
-	}
-	return s
-}
 
 // encodeEntries does without reflection, which would take longer than a short reply.
 func encodeEntries(entries []entry) []byte {

@@ -14,13 +14,13 @@ const (
 	// maxStepRows bounds the nodes of all requests in one step.
 	maxStepRows = 64
 	// trialCost is how many target passes a stepper may spend on a prompt until it has proved useful.
-	trialCost = 0.6
+	trialCost = 2
 	// contextShare is the share of a reply's expected time that it may spend on the prompt after that.
 	contextShare = 0.12
-	// leastWindow is the fewest of a prompt's last tokens that are worth reading.
+	// leastWindow is how many of a prompt's last tokens it reads otherwise.
 	leastWindow = 24
-	// usualReply is how many more tokens a reply is expected to have, if it may.
-	usualReply = 200
+	// A reply is expected to have from so many more tokens to so many, the more the longer it has lasted.
+	shortReply, longReply = 30, 200
 )
 
 // step runs the stepper once if that is expected to pay, and reports whether it did.
@@ -31,7 +31,7 @@ func (c *Controller) step(steps int) bool {
 		return false
 	}
 	if c.stepCost.passes == 0 {
-		c.stepCost.start(c.config.StepShare*c.passCost.cost(1), nil)
+		c.stepCost.start(c.config.StepShare*c.passCost.cost(1), c.guessStepShape())
 	}
 	gain, fixed := c.pickNodes(steps)
 	if len(r.step) == 0 {
@@ -46,8 +46,23 @@ func (c *Controller) step(steps int) bool {
 	default:
 		return false
 	}
+	if !fixed {
+		c.lookAhead()
+	}
 	c.giveUpOn(c.runStep())
 	return len(r.step) > 0
+}
+
+// guessStepShape takes a step to be bound by arithmetic as soon as the target's pass is, which has been
+// timed on the prompt. A mixture's pass says nothing of that, since its rows wake more experts.
+func (c *Controller) guessStepShape() shape {
+	switch reads := c.config.Reads; {
+	case c.stepShape != nil:
+		return *c.stepShape
+	case reads != nil && reads(2) > 1:
+		return usualShape(nil)
+	}
+	return c.passCost.shape()
 }
 
 // giveUpOn puts the stepper out of use if it has failed.
@@ -116,6 +131,33 @@ func (c *Controller) pickNodes(steps int) (gain float64, fixed bool) {
 	return gain, fixed
 }
 
+// lookAhead adds to the step some nodes that are not worth a row of the target's. A row of
+// a step is far cheaper, and if such a node proves right, the next step has been done already.
+func (c *Controller) lookAhead() {
+	r := &c.round
+	for c.head == nil && len(r.step) < min(stepRows*len(r.trees), maxStepRows) {
+		n := c.likeliestUnpicked()
+		if n == nil || n.chance*c.stepSeconds(1) < c.stepSeconds(len(r.step)+1)-c.stepSeconds(len(r.step)) {
+			return
+		}
+		c.guess(n)
+		r.step = append(r.step, n)
+	}
+}
+
+// likeliestUnpicked returns the best child of the step's nodes that could join them, or nil.
+func (c *Controller) likeliestUnpicked() (best *Node) {
+	for _, n := range c.round.step {
+		for _, child := range n.children[:min(len(n.children), n.Tree.settings.Width)] {
+			child.chance = n.chance * child.given
+			if (best == nil || child.chance > best.chance) && child.Depth < n.Tree.maxDepth() && !c.config.IsEnd(child.Token) && !c.picked(child) {
+				best = child
+			}
+		}
+	}
+	return best
+}
+
 func (c *Controller) picked(n *Node) bool { return slices.Contains(c.round.step, n) }
 
 // covered is the chance that a node's successor is among its children that are worth a row.
@@ -146,32 +188,23 @@ func (c *Controller) stepTime() (cost, share float64) {
 // roundsAhead guesses how many rounds the reply has left.
 func (t *Tree) roundsAhead() float64 {
 	tokensPerRound := (float64(t.tally.tokens) + 10) / (float64(t.tally.rounds) + 4)
-	return max(1, float64(min(t.remaining, usualReply))/max(2, tokensPerRound))
+	return max(1, float64(min(t.remaining, shortReply+2*t.tally.tokens, longReply))/max(2, tokensPerRound))
 }
 
-// widen sets how much of the text the stepper reads. The end of a long prompt
-// is enough to show whether it is any good. Once it has, it gets as much as the
-// rest of the reply can repay.
+// widen sets how much of the text the stepper reads: all of it if that is cheap, or if the stepper has proved
+// useful and the rest of the reply can repay it. Otherwise it reads the very end. More of a prompt's
+// end is hardly better, since a reply draws on any part of it.
 func (c *Controller) widen(t *Tree) {
 	if t.window == math.MaxInt {
 		return
 	}
-	passes := trialCost
+	passes := float64(trialCost)
 	if t.trust.step.tries >= 3 && t.trust.stepRate() > 0.45 {
 		passes = max(passes, contextShare*t.roundsAhead()*c.roundCost(c.round.taken)/c.passCost.cost(1))
 	}
-	affords := func(rows int) bool { return c.stepCost.cost(rows) <= passes*c.passCost.cost(1) }
-	if t.Fixed || affords(c.config.Stepper.Backlog(t, math.MaxInt)) {
+	t.window = leastWindow
+	if t.Fixed || c.stepCost.cost(c.config.Stepper.Backlog(t, math.MaxInt)) <= passes*c.passCost.cost(1) {
 		t.window = math.MaxInt
-		return
-	}
-	window := leastWindow
-	for window < len(t.Tokens) && affords(2*window) {
-		window *= 2
-	}
-	// A wider window is read from its start, so it must be much wider.
-	if t.window == 0 || window >= 2*(t.window+t.tally.tokens) {
-		t.window = window
 	}
 }
 
