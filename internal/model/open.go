@@ -13,6 +13,7 @@ import (
 	"github.com/lockstep/lockstep/internal/file/gguf"
 	"github.com/lockstep/lockstep/internal/file/tensor"
 	"github.com/lockstep/lockstep/internal/file/textfile"
+	"github.com/lockstep/lockstep/internal/numeric/quant"
 )
 
 // File is a model and the open checkpoint that its matrices read from. The
@@ -55,10 +56,15 @@ func Load(c *Checkpoint, suffix string) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	if stored := cmp.Or(m.Blocks[0].Query.Matrix, m.Blocks[0].Mixer.In.Matrix).Format; l.convert && !stored.IsFloat() && stored != l.format {
+	if stored := m.Format(); l.convert && !stored.IsFloat() && stored != l.format {
 		return nil, fmt.Errorf("%s is already quantized, as %v; leave out the suffix :%s", c.Path, stored, suffix)
 	}
 	return m, nil
+}
+
+// Format is that of the model's first matrix, which in a mix of formats is the usual one.
+func (m *Model) Format() quant.Format {
+	return cmp.Or(m.Blocks[0].Query.Matrix, m.Blocks[0].Mixer.In.Matrix).Format
 }
 
 // isFolded tells a variant whose tensors have the usual names and shapes, but expect their inputs rotated.

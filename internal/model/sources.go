@@ -17,6 +17,24 @@ func Converted(m *Matrix, format quant.Format) *Matrix {
 	return &Matrix{Name: m.Name, Format: format, Rows: m.Rows, Cols: m.Cols, Source: converted{from: m, format: format}}
 }
 
+// Narrow converts the matrices of a model in floats or Q8_0 to Q8_0 or Q4_0. It is for drafts, whose bits do not matter.
+func (m *Model) Narrow(format quant.Format) {
+	narrow := func(place **Matrix) {
+		from := *place
+		if *place = Converted(from, format); *place != from && from.Format == quant.Q8_0 {
+			(*place).Source = converted{from: from, format: format, kernel: quant.Narrow}
+		}
+	}
+	narrow(&m.Output)
+	for _, w := range m.Weights() {
+		for _, part := range w.Parts {
+			if !w.Router {
+				narrow(&part.Matrix)
+			}
+		}
+	}
+}
+
 // WithQuantizers returns m, except that if it is converted from BF16 to a format
 // that has a kernel here, the kernel does that work. It must give the same bytes.
 func WithQuantizers(m *Matrix, kernels map[quant.Format]func(dst, src []byte)) *Matrix {

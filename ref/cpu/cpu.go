@@ -75,6 +75,12 @@ type backend struct {
 	threads int
 }
 
+// Is reports whether a backend is one of this package's SIMD tiers.
+func Is(b ref.Backend) bool {
+	_, is := b.(backend)
+	return is
+}
+
 func (b backend) device() string { return "cpu:" + b.kernels.Name }
 
 // Plan implements ref.Backend.

@@ -41,7 +41,10 @@ func (l *loader) addKnownDraft(ctx context.Context, c *engine.Config) (err error
 	case kinds != nil && !slices.Contains(kinds, known.kind):
 		l.dropDraft(c, fmt.Sprintf("the known drafter, %s, is of the kind %s, which --spec-type leaves out", known.draft, known.kind))
 	default:
-		spec := known.draft + ":Q8_0" // they are published in 16 bits, and a step is the faster for half the bytes
+		spec := known.draft
+		if known.kind != draft.Model || !l.narrows() {
+			spec += ":Q8_0" // they are published in 16 bits, and a step is the faster for half the bytes
+		}
 		l.Notice("-md auto: using " + spec)
 		if c.Draft, err = l.openDraft(ctx, spec, c.Tokenizer); err != nil && ctx.Err() == nil {
 			l.dropDraft(c, err.Error())

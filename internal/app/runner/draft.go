@@ -57,6 +57,9 @@ func (l *loader) loadDraft(c *model.Checkpoint, kind draft.Kind, suffix string, 
 	if err != nil {
 		return nil, err
 	}
+	if suffix == "" {
+		l.narrow(m)
+	}
 	tok, err := tokenizerOf(c)
 	if err != nil {
 		return nil, err

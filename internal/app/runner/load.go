@@ -17,6 +17,7 @@ import (
 	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/internal/text/chat"
 	"github.com/lockstep/lockstep/internal/text/tokenizer"
+	"github.com/lockstep/lockstep/ref/cpu"
 )
 
 // loader opens the files and devices of a Config, and remembers to close them.
@@ -27,6 +28,7 @@ type loader struct {
 	target       *model.File
 	ownTemplate  *chat.Template // from TemplateFile
 	backend      io.Closer      // or nil
+	onCPU        bool
 	closers      []io.Closer
 	without      string // how to say that the run goes on without its draft, if it may
 }
@@ -98,6 +100,7 @@ func (l *loader) openBackend(c *engine.Config, s device.Settings) (err error) {
 	}
 	if c.Backend, err = l.Open(s); err == nil {
 		l.backend, _ = c.Backend.(io.Closer)
+		l.onCPU = cpu.Is(c.Backend)
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package quant
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
 )
@@ -98,6 +99,28 @@ func quantizeQ4_0(dst *[18]byte, src *[32]float32) {
 	for i := range 16 {
 		low, high := int32(float32(src[i]*inverse)+8.5), int32(float32(src[16+i]*inverse)+8.5)
 		dst[2+i] = byte(min(low, 15) | min(high, 15)<<4)
+	}
+}
+
+// narrowed has the Q4_0 code for each byte of Q8_0, in a block whose extreme is −127 and in one whose extreme is 127.
+var narrowed = func() (codes [2][256]byte) {
+	for q := math.MinInt8; q <= math.MaxInt8; q++ {
+		codes[0][byte(q)], codes[1][byte(q)] = byte(min(8.5+float64(q)*8/127, 15)), byte(min(8.5-float64(q)*8/127, 15))
+	}
+	return codes
+}()
+
+// Narrow writes blocks of Q8_0 to dst as Q4_0. It is several times as fast as Quantize, but does not round quite as that does.
+func Narrow(dst, src []byte) {
+	for ; len(src) > 0; dst, src = dst[18:], src[34:] {
+		to, from, codes, factor := (*[18]byte)(dst), (*[34]byte)(src), &narrowed[0], float32(127.0/8)
+		if bytes.IndexByte(from[2:], math.MaxInt8) >= 0 {
+			codes, factor = &narrowed[1], -factor
+		}
+		binary.LittleEndian.PutUint16(to[:], ToHalf(factor*FromHalf(binary.LittleEndian.Uint16(from[:]))))
+		for i := range 16 {
+			to[2+i] = codes[from[2+i]] | codes[from[18+i]]<<4
+		}
 	}
 }
 

@@ -86,3 +86,23 @@ func TestCleanTreatsAWeightAlikeInAnyPlace(t *testing.T) {
 		}
 	}
 }
+
+func TestNarrowIsAsCloseAsQuantize(t *testing.T) {
+	const count = 4096
+	stored, x := make([]byte, F32.Bytes(count)), make([]float32, count)
+	F32.Random(stored, 1, 1)
+	F32.Dequantize(x, stored)
+	clear(x[:32])
+	wide := make([]byte, Q8_0.Bytes(count))
+	Q8_0.Quantize(wide, x)
+	loss := func(write func(dst []byte)) (squares float64) {
+		blocks, y := make([]byte, Q4_0.Bytes(count)), make([]float32, count)
+		write(blocks)
+		Q4_0.Dequantize(y, blocks)
+		for i := range x {
+			squares += math.Pow(float64(x[i]-y[i]), 2)
+		}
+		return squares
+	}
+	require.InEpsilon(t, loss(func(dst []byte) { Q4_0.Quantize(dst, x) }), loss(func(dst []byte) { Narrow(dst, wide) }), 0.03)
+}
