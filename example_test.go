@@ -12,7 +12,7 @@ import (
 func Example() {
 	ctx := context.Background()
 	model, err := lockstep.Open(ctx, "HuggingFaceTB/SmolLM2-1.7B-Instruct:Q8_0",
-		lockstep.WithDraft("HuggingFaceTB/SmolLM2-135M-Instruct:Q8_0"))
+		lockstep.WithDraft("HuggingFaceTB/SmolLM2-135M-Instruct"))
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -27,7 +27,6 @@ var (
 // passes and its cache, and none changes another's reply.
 type Model struct {
 	runner *runner.Runner
-	notice func(line string) // or nil
 }
 
 // Open loads a model: a GGUF file, a Hugging Face folder, or ORG/REPO on the
@@ -45,7 +44,7 @@ func Open(ctx context.Context, name string, options ...Option) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Model{r, config.Notice}, nil
+	return &Model{r}, nil
 }
 
 // Close frees the model. Requests that are still running end with [ErrClosed].

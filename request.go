@@ -158,8 +158,8 @@ func (m *Model) predict(request *engine.Request, text string) error {
 	if err := runner.CheckPrediction(text); err != nil {
 		return err
 	}
-	if reason := m.runner.Predict(request, text); reason != "" && m.notice != nil {
-		m.notice("the prediction has no effect: " + reason)
+	if reason := m.runner.Predict(request, text); reason != "" {
+		m.runner.Notice("the prediction has no effect: " + reason)
 	}
 	return nil
 }

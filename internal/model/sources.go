@@ -17,10 +17,13 @@ func Converted(m *Matrix, format quant.Format) *Matrix {
 	return &Matrix{Name: m.Name, Format: format, Rows: m.Rows, Cols: m.Cols, Source: converted{from: m, format: format}}
 }
 
-// Narrow converts the matrices of a model in floats or Q8_0 to Q8_0 or Q4_0. It is for drafts, whose bits do not matter.
+// Narrow converts those of a model's matrices that are in floats or Q8_0 to Q8_0 or Q4_0. It is for drafts, whose bits do not matter.
 func (m *Model) Narrow(format quant.Format) {
 	narrow := func(place **Matrix) {
 		from := *place
+		if !from.Format.IsFloat() && from.Format != quant.Q8_0 {
+			return
+		}
 		if *place = Converted(from, format); *place != from && from.Format == quant.Q8_0 {
 			(*place).Source = converted{from: from, format: format, kernel: quant.Narrow}
 		}

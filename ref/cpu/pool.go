@@ -142,6 +142,7 @@ func (p *pool) lead(w *worker) {
 	runtime.Gosched() // the caller goes on in this thread, which has a core
 }
 
+// start sets the last share last. That one is never empty, so the job cannot end, nor the next start, before all are set.
 func (p *pool) start(j job) {
 	p.task = j.task
 	p.most.Store(int64(j.most))

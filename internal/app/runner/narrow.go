@@ -13,7 +13,7 @@ import (
 const dearStep = 1.0 / 12
 
 // narrows reports whether a draft model may be quantized. A CPU's step takes as long as
-// its bytes do, which a GPU's does not, and a fixed draft is measured as it is.
+// its bytes do, which a GPU's does not, and --draft-fixed measures a draft as it is.
 func (l *loader) narrows() bool { return l.onCPU && !l.Speculation.Fixed }
 
 // narrow quantizes a draft model for which the user has named no format. It leaves one that

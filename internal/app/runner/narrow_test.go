@@ -11,6 +11,7 @@ import (
 	"github.com/lockstep/lockstep/internal/decode/draft"
 	"github.com/lockstep/lockstep/internal/decode/engine"
 	"github.com/lockstep/lockstep/internal/decode/sample"
+	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/internal/model/synth"
 	"github.com/lockstep/lockstep/internal/numeric/quant"
 	"github.com/lockstep/lockstep/ref/cpu"
@@ -65,5 +66,32 @@ func TestADraftIsNarrowedUnlessItsFormatIsNamed(t *testing.T) {
 			require.Positive(t, drafted.Stats.Drafted)
 			require.Equal(t, reply(draft.Settings{Kinds: []draft.Kind{draft.None}}).Digest, drafted.Digest)
 		})
+	}
+}
+
+func TestNarrowingLeavesRoutersAndSmallFormatsInEveryFamily(t *testing.T) {
+	mixed := func(_ model.Config, slot synth.Slot) quant.Format {
+		if strings.HasPrefix(slot.Kind, "ffn_down") {
+			return quant.Q5_0
+		}
+		return quant.Q8_0
+	}
+	for architecture := range model.Families {
+		m := synth.New(synth.Tiny(architecture), synth.Options{Formats: mixed})
+		before, stored := passBytes(m), map[*model.Linear]quant.Format{}
+		for _, w := range m.Weights() {
+			for _, part := range w.Parts {
+				if w.Router || part.Matrix.Format == quant.Q5_0 {
+					stored[part.Linear] = part.Matrix.Format
+				}
+			}
+		}
+		m.Narrow(quant.Q4_0)
+		require.Equal(t, quant.Q4_0, m.Format(), architecture)
+		require.Less(t, passBytes(m), 0.8*before, architecture)
+		require.NotEmpty(t, stored, architecture)
+		for linear, format := range stored {
+			require.Equal(t, format, linear.Matrix.Format, architecture)
+		}
 	}
 }

@@ -24,7 +24,7 @@ func CheckPrediction(text string) error {
 	return nil
 }
 
-// Predict gives a request, which has its prompt, a text that its reply is likely
+// Predict gives a request a text that its reply is likely
 // to resemble, and that has passed CheckPrediction. If that can have no effect, it says why.
 func (r *Runner) Predict(request *engine.Request, text string) (noEffect string) {
 	text = strings.TrimPrefix(text, "\uFEFF")
@@ -34,7 +34,7 @@ func (r *Runner) Predict(request *engine.Request, text string) (noEffect string)
 	case !r.Uses(request, draft.Prediction):
 		return "the settings for speculation leave out the prediction drafter"
 	}
-	// A model writes Windows line ends only where it has been shown them.
+	// A model writes Windows line ends only where it has been shown them. A prompt that comes later has none.
 	if !slices.ContainsFunc(request.Prompt, func(id int32) bool { return bytes.ContainsRune(r.Tokenizer.Piece(id), '\r') }) {
 		text = textfile.UnixLines(text)
 	}

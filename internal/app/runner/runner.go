@@ -48,6 +48,7 @@ type Runner struct {
 	Name      string
 	Tokenizer *tokenizer.Tokenizer
 	Template  *chat.Template // nil if the model has none
+	Notice    func(line string)
 
 	fingerprint string
 	vocabulary  func() *grammar.Vocabulary
@@ -66,7 +67,7 @@ func Open(ctx context.Context, config Config) (_ *Runner, err error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Runner{Name: l.name, Tokenizer: parts.Tokenizer}
+	r := &Runner{Name: l.name, Tokenizer: parts.Tokenizer, Notice: l.Notice}
 	if r.Template, err = l.template(); err != nil {
 		return nil, err
 	}

@@ -48,6 +48,17 @@ func TestOnlyTheSameKeyAndSaltShare(t *testing.T) {
 	}
 }
 
+func TestARepeatedRequestIsToldFromOneWithAnotherSchema(t *testing.T) {
+	r := newRig(t)
+	for turn, pattern := range []string{"[a-m]", "[n-z]", "[a-m]", "[n-z]"} {
+		got := post[drafted](t, r, completionPath, fmt.Sprintf(
+			`{"prompt": "a", "seed": 1, "max_tokens": 30, "json_schema": {"type": "string", "pattern": "^%s{200}$"}}`, pattern))
+		if turn >= 2 {
+			assert.Equal(t, 1, got.Stats.TargetPasses, pattern)
+		}
+	}
+}
+
 func TestPredictedOutputs(t *testing.T) {
 	const reply, ask = "1 <|im_end|> 2\n3 4 5 6 7 8 9", `{"messages": [{"role": "user", "content": "Count."}], "prediction": %s}`
 	for _, content := range []string{
@@ -58,6 +69,7 @@ func TestPredictedOutputs(t *testing.T) {
 		r.say(reply)
 		got := post[drafted](t, r, chatPath, fmt.Sprintf(ask, `{"type": "content", "content": `+content+`}`))
 		assert.GreaterOrEqual(t, got.Stats.TokensPerPass, 8.0)
+		assert.Positive(t, got.Stats.EstimatedGain)
 		assert.Equal(t, got.Usage.CompletionTokens-1-int64(got.Stats.TargetPasses), got.Usage.CompletionTokensDetails.AcceptedPredictionTokens)
 		assert.Zero(t, got.Usage.CompletionTokensDetails.RejectedPredictionTokens)
 	}

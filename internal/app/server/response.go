@@ -1,6 +1,10 @@
 package server
 
-import "github.com/lockstep/lockstep/internal/decode/engine"
+import (
+	"cmp"
+
+	"github.com/lockstep/lockstep/internal/decode/engine"
+)
 
 // response is a whole completion of either kind, or one chunk of it.
 type response struct {
@@ -74,7 +78,7 @@ type Stats struct {
 	Accepted              int            `json:"accepted"`
 	TokensPerPass         float64        `json:"tokens_per_pass"`
 	Drafters              []DrafterStats `json:"drafters,omitempty"`
-	EstimatedGain         float64        `json:"estimated_gain,omitempty"`
+	EstimatedGain         float64        `json:"estimated_gain"`
 	Idle                  string         `json:"idle,omitempty"`
 }
 
@@ -90,7 +94,7 @@ func NewStats(s engine.Stats) Stats {
 	stats := Stats{
 		Device: s.Device, PromptTokensPerSecond: s.PromptTokensPerSecond(), TokensPerSecond: s.TokensPerSecond(),
 		TargetPasses: s.TargetPasses, Drafted: s.Drafted, Accepted: s.Accepted,
-		TokensPerPass: s.TokensPerPass(), EstimatedGain: s.Gain, Idle: s.Idle,
+		TokensPerPass: s.TokensPerPass(), EstimatedGain: cmp.Or(s.Gain, 1), Idle: s.Idle,
 	}
 	for _, count := range s.ByDrafter {
 		stats.Drafters = append(stats.Drafters, DrafterStats{string(count.Kind), count.Drafted, count.Accepted})

@@ -49,7 +49,10 @@ func (r *Request) hash() uint64 {
 	if sampling.Temperature == 0 {
 		sampling.Seed, sampling.Choice = 0, 0
 	}
-	fmt.Fprint(h, sampling, r.Grammar != nil, r.Prompt)
+	fmt.Fprint(h, sampling, r.Prompt)
+	if grammar, ok := r.Grammar.(interface{ Hash() uint64 }); ok {
+		fmt.Fprint(h, grammar.Hash())
+	}
 	return h.Sum64()
 }
 

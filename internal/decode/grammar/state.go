@@ -1,6 +1,10 @@
 package grammar
 
-import "github.com/lockstep/lockstep/internal/decode/sample"
+import (
+	"hash/maphash"
+
+	"github.com/lockstep/lockstep/internal/decode/sample"
+)
 
 const (
 	fewTokens     = 2048 // Few lists no more; where more are allowed, a scan of the logits soon meets one
@@ -21,6 +25,21 @@ var _ sample.Constraint = (*State)(nil)
 
 // Allows reports whether token may come next. An end token may when the reply is complete.
 func (s *State) Allows(token int32) bool { return s.Next(token) != s.machine.dead }
+
+// Hash is the same for all states of the grammars that one form compiles to.
+func (s *State) Hash() uint64 {
+	var h maphash.Hash
+	h.SetSeed(hashSeed)
+	for _, n := range s.machine.nodes {
+		maphash.WriteComparable(&h, [...]int32{int32(n.op), int32(n.low), int32(n.high), int32(n.next), int32(n.body), int32(n.item), n.least, n.most})
+		for _, option := range n.options {
+			maphash.WriteComparable(&h, option)
+		}
+	}
+	return h.Sum64()
+}
+
+var hashSeed = maphash.MakeSeed()
 
 // Advance is Next, for package sample.
 func (s *State) Advance(token int32) sample.Constraint { return s.Next(token) }
