@@ -53,13 +53,14 @@ func (c *Controller) step(steps int) bool {
 	return len(r.step) > 0
 }
 
-// guessStepShape takes a step to be bound by arithmetic as soon as the target's pass is, which has been
-// timed on the prompt. A mixture's pass says nothing of that, since its rows wake more experts.
+// guessStepShape takes a draft model's step to be bound by arithmetic as soon as the target's pass is, which has
+// been timed on the prompt. A mixture's pass says nothing of that, since its rows wake more experts. A head
+// gets the benefit of the doubt, since it has no prompt to read, and a high guess would keep it from being timed.
 func (c *Controller) guessStepShape() shape {
 	switch reads := c.config.Reads; {
 	case c.stepShape != nil:
 		return *c.stepShape
-	case reads != nil && reads(2) > 1:
+	case c.head != nil || reads != nil && reads(2) > 1:
 		return usualShape(nil)
 	}
 	return c.passCost.shape()
