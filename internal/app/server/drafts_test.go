@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep/lockstep/internal/app/server"
+	"github.com/lockstep/lockstep/internal/decode/draft"
 )
 
 type drafted struct {
@@ -65,7 +66,8 @@ func TestPredictedOutputs(t *testing.T) {
 		`"1 <|im_end|> 2\r\n3 4 5 6 7 8 9"`,
 		`[{"type": "text", "text": "1 <|im_"}, {"type": "text", "text": "end|> 2\n3 4 5 6 7 8 9"}]`,
 	} {
-		r := newRig(t)
+		// Another drafter may add a branch, by the clock, on which the prediction goes wrong.
+		r := newRig(t, func(s *setup) { s.runner.Speculation.Kinds = []draft.Kind{draft.Prediction} })
 		r.say(reply)
 		got := post[drafted](t, r, chatPath, fmt.Sprintf(ask, `{"type": "content", "content": `+content+`}`))
 		assert.GreaterOrEqual(t, got.Stats.TokensPerPass, 8.0)
