@@ -46,6 +46,8 @@ type Prompt struct {
 	Text      string
 	Reasoning bool   // the template has opened the reasoning, so the reply starts inside it
 	Header    string // with channels, as much of a message's header as the reply starts after
+	// Marks are the control tokens that a Parser must see by name, which a decoder would otherwise leave out.
+	Marks []int32
 }
 
 // defaultNow is the date that templates see. The clock would make a reply differ from day to day and between
@@ -70,9 +72,29 @@ func (t *Template) Encode(vocabulary *tokenizer.Tokenizer, request Request) (Pro
 	if t.format.Channels.Known() {
 		prompt.Header = openHeader(text)
 	}
+	marks := []string{t.format.Reasoning.Start, t.format.Reasoning.End}
+	if len(request.Tools) > 0 {
+		marks = append(marks, t.format.Calls.Prefix, t.format.Calls.Infix, t.format.Calls.Suffix)
+	}
+	prompt.Marks = silentTokens(vocabulary, marks)
 	prompt.Tokens = vocabulary.EncodeParts(parts, true)
 	return prompt, nil
 }
+
+// silentTokens returns the control tokens in some texts, but for those that end a reply.
+func silentTokens(vocabulary *tokenizer.Tokenizer, texts []string) (ids []int32) {
+	for _, text := range texts {
+		for _, id := range vocabulary.Encode(text, tokenizer.Options{Control: true}) {
+			if vocabulary.IsSilent(id) && !vocabulary.IsEnd(id) && !slices.Contains(ids, id) {
+				ids = append(ids, id)
+			}
+		}
+	}
+	return ids
+}
+
+// CallID makes a call's id, in a form that the template takes back, from a hash of 32 bytes.
+func (t *Template) CallID(hash []byte) string { return fmt.Sprintf("call_%x", hash[:12]) }
 
 func (t *Template) render(request Request, bos, eos string) (jinja.Text, error) {
 	variables, now, err := t.variables(request, bos, eos)

@@ -104,6 +104,33 @@ func (p *Parser) Flush() []Delta {
 	return p.release()
 }
 
+// Place is where a character of a reply lies.
+type Place uint8
+
+// The places.
+const (
+	InAnswer  Place = iota
+	Undecided       // in what may yet become a mark or a bare call
+	Aside           // in reasoning, a call or a header, at a mark's end, or in the white space dropped after one
+)
+
+// Place returns where the last character lies.
+func (p *Parser) Place() Place {
+	switch {
+	case p.field != Content:
+		return Aside
+	case p.call != nil && !p.call.announced && p.format.Calls.Prefix == "":
+		return Undecided
+	case p.call != nil || p.channels != nil && (!p.channels.inBody || p.channels.fresh && p.partial == ""):
+		return Aside
+	case p.partial != "":
+		return Undecided
+	case p.trimming:
+		return Aside
+	}
+	return InAnswer
+}
+
 // Message returns the reply so far. Its calls have no IDs.
 func (p *Parser) Message() Message {
 	var content, reasoning strings.Builder
