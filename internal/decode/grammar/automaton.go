@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// Limits. Past one a schema is refused, except for maxThreads.
+// Limits. Past one a schema is refused, except for the last two.
 const (
 	MaxSchemaBytes  = 256 << 10
 	maxNesting      = 128     // levels of JSON in a schema, and links in a chain of $ref or anyOf
@@ -15,6 +15,7 @@ const (
 	maxPatternBytes = 1024    // of one pattern
 	maxWork         = 500_000 // nodes built and subschemas compared, over a whole Form
 	maxThreads      = 2048    // ways to go on that a State follows; it drops the later ones
+	maxNotes        = 8       // later ones are dropped
 
 	unbounded = math.MaxInt32
 )
@@ -56,6 +57,7 @@ type builder struct {
 	rules   map[string]ref // those that are shared, by name
 	roots   []schemaRoot
 	subject string // what an error says after "the JSON schema"
+	notes   []string
 	work    int
 	err     error
 }
@@ -73,6 +75,15 @@ func newBuilder() *builder {
 func (b *builder) failf(format string, args ...any) {
 	if b.err == nil {
 		b.err = fmt.Errorf("cannot use the JSON schema%s: %w", b.subject, fmt.Errorf(format, args...))
+	}
+}
+
+// note records a part of a schema that has no effect.
+func (b *builder) note(format string, args ...any) {
+	if len(b.notes) < maxNotes {
+		if line := fmt.Sprintf(format, args...); !slices.Contains(b.notes, line) {
+			b.notes = append(b.notes, line)
+		}
 	}
 }
 

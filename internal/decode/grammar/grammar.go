@@ -32,7 +32,9 @@ func Compile(form Form, vocabulary *Vocabulary) (*State, error) {
 	if b.err != nil {
 		return nil, b.err
 	}
-	return newMachine(b.nodes, vocabulary).state([]thread{{at: entry}}), nil
+	m := newMachine(b.nodes, vocabulary)
+	m.notes = b.notes
+	return m.state([]thread{{at: entry}}), nil
 }
 
 // Schema is a JSON value that satisfies a JSON schema, given as JSON text.

@@ -130,8 +130,6 @@ var refusals = map[string]string{
 	`"anyOf" at "#" must be a list`:  `{"anyOf":[]}`,
 	`"a" at "#/properties" must be`:  `{"properties":{"a":"string"}}`,
 	`top level must be a schema`:     `[]`,
-	`"colour", which is not`:         `{"format":"colour"}`,
-	`"ulid", which is not`:           `{"format":"ulid"}`,
 	`use no lookaround`:              `{"pattern":"^(?!a)"}`,
 	`list both cases`:                `{"pattern":"(?i)[Ā-😀]"}`,
 	`use no \b`:                      `{"pattern":"\\ba"}`,
@@ -214,4 +212,10 @@ func TestToolCallsAfterOptionalThought(t *testing.T) {
 func TestOneImpossibleToolRefusesThemAll(t *testing.T) {
 	_, err := Compile(Choice(SchemaOf("f", []byte(`false`)), Object()), testVocabulary)
 	assert.ErrorContains(t, err, "schema of f: no JSON value satisfies it")
+}
+
+func TestNotesNameWhatHasNoEffect(t *testing.T) {
+	start := compile(t, Schema([]byte(`{"prefixItems":[{"format":"colour"},{"format":"colour"},{"format":"date"},{"format":"int32"}]}`)))
+	assert.Equal(t, []string{`format "colour" is not checked`}, start.Notes())
+	assert.Len(t, compile(t, Schema([]byte(`{"prefixItems":[`+list(50, `{"format":"%d-%d"}`)+`]}`))).Notes(), maxNotes)
 }

@@ -45,6 +45,7 @@ const cacheBudget = 1 << 20
 type machine struct {
 	nodes      []node
 	vocabulary *Vocabulary
+	notes      []string
 	classOf    [256]uint8 // bytes that no node tells apart share a class
 	classes    int
 	seeds      [2]maphash.Seed

@@ -2,7 +2,6 @@ package grammar
 
 import (
 	"fmt"
-	"maps"
 	"regexp"
 	"regexp/syntax"
 	"slices"
@@ -89,11 +88,7 @@ const unicodeClassWork = 500
 func (c *compiler) program(source *value, least int32) *syntax.Prog {
 	pattern := source.text
 	if source.key == "format" {
-		if pattern = formats[source.text]; pattern == "" {
-			c.refuse(source, "is %.60q, which is not supported; remove it, or use one of %s",
-				source.text, strings.Join(slices.Sorted(maps.Keys(formats)), ", "))
-			return nil
-		}
+		pattern = formats[source.text]
 	}
 	if len(pattern) > maxPatternBytes {
 		c.refuse(source, "has %d bytes, and the limit is %d; shorten it", len(pattern), maxPatternBytes)

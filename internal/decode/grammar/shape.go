@@ -112,6 +112,8 @@ func (c *compiler) ownShape(schema *value) *shape {
 		keyword, supported := keywords[member.key]
 		switch {
 		case isInert(member), slices.Contains([]string{"$ref", "allOf", "anyOf", "oneOf", "nullable"}, member.key):
+		case member.key == "format" && member.kind == typeString && formats[member.text] == "":
+			c.note("format %.40q is not checked", member.text)
 		case !supported:
 			c.refuse(member, "is not a supported keyword; remove it")
 		case !keyword.accepts(member):

@@ -2,6 +2,7 @@ package grammar
 
 import (
 	"hash/maphash"
+	"slices"
 
 	"github.com/lockstep/lockstep/internal/decode/sample"
 )
@@ -40,6 +41,9 @@ func (s *State) Hash() uint64 {
 }
 
 var hashSeed = maphash.MakeSeed()
+
+// Notes returns a few short lines on what the schemas say to no effect, such as a format that is not known.
+func (s *State) Notes() []string { return slices.Clone(s.machine.notes) }
 
 // Advance is Next, for package sample.
 func (s *State) Advance(token int32) sample.Constraint { return s.Next(token) }
