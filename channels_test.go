@@ -23,6 +23,12 @@ func TestAReplyInChannelsIsShownWithoutItsHeaders(t *testing.T) {
 	}
 	assert.Regexp(t, "^a+$", result.Message.Reasoning)
 	assert.Equal(t, "4", result.Message.Content)
-	assert.Equal(t, "<think>\n"+result.Message.Reasoning+"\n</think>\n\n4", result.Text)
+	assert.Equal(t, "4", result.Text)
 	assert.Equal(t, result.Text, streamed)
+
+	request.JSONSchema, request.Tools, request.ToolChoice = "", `[{"type": "function", "function": {"name": "f"}}]`, "f"
+	result, err = model.Complete(t.Context(), request)
+	require.NoError(t, err)
+	assert.Regexp(t, "^<think>\na+\n</think>\n\n$", result.Text)
+	assert.Equal(t, []lockstep.ToolCall{{Name: "f", Arguments: "{}"}}, result.Message.ToolCalls)
 }

@@ -12,6 +12,7 @@ import (
 	"context"
 
 	"github.com/lockstep/lockstep/internal/app/runner"
+	"github.com/lockstep/lockstep/internal/app/turn"
 	"github.com/lockstep/lockstep/internal/decode/engine"
 	"github.com/lockstep/lockstep/internal/text/tokenizer"
 )
@@ -27,6 +28,7 @@ var (
 // passes and its cache, and none changes another's reply.
 type Model struct {
 	runner *runner.Runner
+	turns  *turn.Model
 }
 
 // Open loads a model: a GGUF file, a Hugging Face folder, or ORG/REPO on the
@@ -44,7 +46,7 @@ func Open(ctx context.Context, name string, options ...Option) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Model{r}, nil
+	return &Model{r, turn.NewModel(r)}, nil
 }
 
 // Close frees the model. Requests that are still running end with [ErrClosed].

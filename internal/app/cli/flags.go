@@ -32,6 +32,7 @@ func (a *app) flagGroups() []flagGroup {
 			{"-e --escape", "", `read \n, \t and \\ in -p, -sys and --stop as escapes`, toggle(&a.escape)},
 		}},
 		{"Prompt", []string{"run"}, []flag{
+			{"--messages", "LIST", "the conversation so far, with any results of calls: JSON in OpenAI's form, in place or as a file", a.setMessages},
 			{"--prompt-ids", "1,2,3", "the prompt as token ids, used as given", a.promptFrom("--prompt-ids")},
 			{"--raw -no-cnv --no-conversation", "", "continue the text, with no chat template", toggle(&a.raw)},
 		}},
@@ -64,6 +65,7 @@ func (a *app) flagGroups() []flagGroup {
 			{"-j --json-schema", "SCHEMA", "reply with JSON that fits a schema, given in place or as a file", a.setSchema},
 			{"-jf --json-schema-file", "FILE", "read the schema from a file", a.readSchema},
 		}},
+		{"Tools", talking, a.toolFlags()},
 		{"Drafts", decoding, a.draftFlags()},
 		{"Drafts", talking, []flag{
 			{"--prediction", "FILE", "text that the reply is likely to resemble, such as a file that is being edited", a.readPrediction},
@@ -101,6 +103,7 @@ func (a *app) flagGroups() []flagGroup {
 			{"--logprobs", "", "with --json, give each token's log-probability", toggle(&a.logprobs)},
 			{"--digest", "", "give the SHA-256 of the logits, which is the same on every machine", toggle(&a.digest)},
 		}},
+		{"Output", []string{"run"}, a.choiceFlags()},
 		{"Output", talking, []flag{
 			{"--color -co", modeValue, "colour drafted tokens by their drafter; auto does so on a terminal", a.setColor},
 		}},

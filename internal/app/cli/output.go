@@ -1,41 +1,112 @@
 package cli
 
 import (
+	"cmp"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"unicode"
 
-	"github.com/lockstep/lockstep/internal/app/server"
+	"github.com/lockstep/lockstep/internal/app/turn"
 	"github.com/lockstep/lockstep/internal/decode/draft"
-	"github.com/lockstep/lockstep/internal/decode/engine"
-	"github.com/lockstep/lockstep/internal/text/chat"
 )
 
-// printReply streams a reply to stdout and ends its last line.
-func (a *app) printReply(stream *engine.Stream, parser *chat.Parser) (engine.Result, error) {
-	onTerminal, lineOpen := isTerminal(a.Stdout), false
-	for token := range stream.Tokens() {
-		text := parser.Show(token.Text, token.Last)
-		if text == "" {
-			continue
+// printReplies streams a turn to stdout, closes it, and returns its replies as far as they got. Each waits for the one
+// before it, and an empty line parts them.
+func (a *app) printReplies(t *turn.Turn) (replies []*turn.Reply, err error) {
+	p := printer{app: a, onTerminal: isTerminal(a.Stdout)}
+	defer func() {
+		if replies = t.Close(); !errors.As(err, new(outputError)) {
+			err = cmp.Or(err, p.endLine())
 		}
-		lineOpen = !strings.HasSuffix(text, "\n")
-		if onTerminal {
-			text = harmless(text)
+	}()
+	waiting, current := map[int][]turn.Event{}, 0
+	for event, err := range t.Events() {
+		if err != nil {
+			return nil, err
 		}
-		if a.color {
-			text = paint(text, token.Origin)
-		}
-		if err := a.print(text); err != nil {
-			return engine.Result{}, err
+		waiting[event.Choice] = append(waiting[event.Choice], event)
+		for len(waiting[current]) > 0 {
+			event, waiting[current] = waiting[current][0], waiting[current][1:]
+			if err := p.show(event); err != nil {
+				return nil, err
+			}
+			if event.Kind == turn.End {
+				current++
+			}
 		}
 	}
-	if lineOpen {
-		if err := a.print("\n"); err != nil {
-			return engine.Result{}, err
+	return nil, nil
+}
+
+// printer writes one reply after another.
+type printer struct {
+	*app
+	onTerminal, lineOpen bool
+	text                 string // that the present token has added to the answer
+}
+
+// show writes the reply as the model did, unless a program may be reading it: with tools or a schema, stdout has only
+// the answer and a line of JSON for each call, and any reasoning goes to stderr.
+func (p *printer) show(e turn.Event) error {
+	inParts := p.request.Tools != nil || p.schema.text != ""
+	switch {
+	case e.Kind == turn.Begin && e.Choice > 0:
+		return p.print("\n")
+	case e.Kind == turn.Text:
+		p.text += e.Text
+	case e.Kind == turn.Drawn:
+		if inParts {
+			e.Text = p.text
+		}
+		return p.write(e.Text, e.Token.Origin)
+	case e.Kind == turn.End:
+		if err := p.endLine(); err != nil {
+			return err
+		}
+		if inParts && e.Reply.Message.Reasoning != "" {
+			p.status("reasoning: " + e.Reply.Message.Reasoning)
+		}
+		return p.printCalls(e.Reply.Message.ToolCalls)
+	}
+	return nil
+}
+
+func (p *printer) printCalls(calls []turn.ToolCall) error {
+	for _, call := range calls {
+		err := p.printJSON(struct {
+			ID        string          `json:"id"`
+			Name      string          `json:"name"`
+			Arguments json.RawMessage `json:"arguments"`
+		}{call.ID, call.Name, json.RawMessage(call.Arguments)})
+		if err != nil {
+			return err
 		}
 	}
-	return stream.Result()
+	return nil
+}
+
+func (p *printer) write(text string, origin draft.Kind) error {
+	if p.text = ""; text == "" {
+		return nil
+	}
+	p.lineOpen = !strings.HasSuffix(text, "\n")
+	if p.onTerminal {
+		text = harmless(text)
+	}
+	if p.color {
+		text = paint(text, origin)
+	}
+	return p.print(text)
+}
+
+func (p *printer) endLine() error {
+	if !p.lineOpen {
+		return nil
+	}
+	p.lineOpen = false
+	return p.print("\n")
 }
 
 // harmless replaces the control characters by which a model or a file's name could command a terminal.
@@ -70,47 +141,10 @@ func paint(text string, origin draft.Kind) string {
 }
 
 // printStats writes the closing line.
-func (a *app) printStats(result engine.Result) {
+func (a *app) printStats(result *turn.Reply) {
 	line := fmt.Sprintf("%s; seed %d", result.Stats, a.sampling.Seed)
-	if result.Finish == engine.Length && len(result.Tokens) != a.maxTokens {
+	if result.Finish == turn.Length && len(result.Tokens) != a.maxTokens {
 		line += "; the context is full, and -c sets its size"
 	}
 	a.status(line)
-}
-
-// report is what --json prints.
-type report struct {
-	PromptTokens []int32       `json:"prompt_tokens"`
-	Tokens       []int32       `json:"tokens"`
-	Text         string        `json:"text"`
-	FinishReason engine.Finish `json:"finish_reason"`
-	Seed         uint64        `json:"seed"`
-	Logprobs     []float64     `json:"logprobs,omitzero"`
-	LogitsSHA256 string        `json:"logits_sha256,omitzero"`
-	Stats        server.Stats  `json:"stats"`
-}
-
-func (a *app) printReport(stream *engine.Stream, request engine.Request, parser *chat.Parser) error {
-	logprobs := []float64{}
-	var text strings.Builder
-	for token := range stream.Tokens() {
-		logprobs = append(logprobs, token.Logprob)
-		text.WriteString(parser.Show(token.Text, token.Last))
-	}
-	result, err := stream.Result()
-	if err != nil {
-		return err
-	}
-	if !request.Logprobs {
-		logprobs = nil
-	}
-	err = a.printJSON(report{
-		PromptTokens: request.Prompt, Tokens: append([]int32{}, result.Tokens...),
-		Text: text.String(), FinishReason: result.Finish, Seed: request.Sampling.Seed,
-		Logprobs: logprobs, LogitsSHA256: result.Digest, Stats: server.NewStats(result.Stats),
-	})
-	if err == nil {
-		a.printStats(result)
-	}
-	return err
 }

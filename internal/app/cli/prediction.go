@@ -3,11 +3,8 @@ package cli
 import (
 	"errors"
 	"os"
-	"slices"
 
-	"github.com/lockstep/lockstep/internal/app/runner"
-	"github.com/lockstep/lockstep/internal/decode/draft"
-	"github.com/lockstep/lockstep/internal/decode/engine"
+	"github.com/lockstep/lockstep/internal/app/turn"
 	"github.com/lockstep/lockstep/internal/file/textfile"
 )
 
@@ -22,16 +19,5 @@ func (s *settings) readPrediction(path string) error {
 		return err
 	}
 	s.prediction = new(asTyped(text))
-	return runner.CheckPrediction(text)
-}
-
-// predict gives any --prediction to a request that has no prompt yet.
-func (a *app) predict(r *runner.Runner, request *engine.Request) {
-	if a.prediction != nil {
-		if reason := r.Predict(request, *a.prediction); reason != "" {
-			a.note("--prediction has no effect: " + reason)
-		}
-	} else if slices.Contains(a.config.Speculation.Kinds, draft.Prediction) {
-		a.note("--spec-type prediction has no effect without --prediction")
-	}
+	return turn.CheckPrediction(text)
 }

@@ -1,25 +1,26 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/lockstep/lockstep/internal/app/runner"
-	"github.com/lockstep/lockstep/internal/decode/engine"
-	"github.com/lockstep/lockstep/internal/decode/sample"
-	"github.com/lockstep/lockstep/internal/text/chat"
+	"github.com/lockstep/lockstep/internal/app/turn"
+	"github.com/lockstep/lockstep/internal/decode/draft"
 	"github.com/lockstep/lockstep/internal/text/tokenizer"
 )
 
 // run answers one prompt. It reads the prompt first, so that a mistake there costs no download.
 func (a *app) run(ctx context.Context) (err error) {
-	var text string
-	var ids []int32
-	if a.prompt.flag == "--prompt-ids" {
-		ids, err = parseIDs(a.prompt.value)
-	} else {
-		text, err = a.readPrompt(ctx)
+	var prompt turn.Prompt
+	switch {
+	case a.prompt.flag == "--prompt-ids":
+		prompt.IDs, err = parseIDs(a.prompt.value)
+	case a.prompt.flag != "" || a.request.Messages == nil:
+		prompt.Text, err = a.readPrompt(ctx)
 	}
 	if err != nil {
 		return err
@@ -30,73 +31,92 @@ func (a *app) run(ctx context.Context) (err error) {
 	if a.logprobs && !a.json {
 		a.note("--logprobs has no effect without --json")
 	}
-	a.config.NoTemplate = a.raw || ids != nil
+	if a.request.PromptLogprobs && !a.json {
+		a.note("--prompt-logprobs has no effect without --json")
+	}
+	a.config.NoTemplate = a.raw || prompt.IDs != nil
+	needsTemplate := a.request.Messages != nil || a.request.Tools != nil || a.request.ToolChoice == turn.Required
+	if needsTemplate && a.config.NoTemplate {
+		return usagef("messages and tools go through the chat template; leave them out, or leave out --raw and --prompt-ids")
+	}
 	r, request, err := a.openForOne(ctx)
 	if err != nil {
 		return err
 	}
 	defer r.Close()
 
-	if err := r.CheckLength(len(text)); err != nil {
-		return fmt.Errorf("%s: %w", a.prompt.name(), err)
-	}
-	request.Logprobs, request.Digest = a.logprobs && a.json, a.digest
-	parser := chat.NewParser(chat.Format{}, chat.ParserOptions{})
-	if request.Reply = !a.config.NoTemplate && r.Template != nil; request.Reply {
-		prompt, err := a.encodeChat(r, []chat.Message{{Role: "user", Content: text}})
-		if err != nil {
-			return err
-		}
-		ids, parser = prompt.Tokens, r.Template.NewParser(prompt, false)
-	} else {
+	request.Logprobs, request.PromptLogprobs, request.Digest = a.logprobs && a.json, request.PromptLogprobs && a.json, a.digest
+	if !needsTemplate && (a.config.NoTemplate || r.Template == nil) {
 		a.noteUnusedTemplateFlags()
-		if ids == nil {
-			ids = r.Tokenizer.Encode(text, tokenizer.Options{BOS: true, Control: true})
-		}
+		request.Prompts = []turn.Prompt{prompt}
+	} else if prompt.Text != "" {
+		request.Messages = append(request.Messages, turn.Message{Role: "user", Content: prompt.Text})
 	}
-	request.Prompt = ids
-	stream, err := r.Submit(ctx, request)
-	if setting, ok := errors.AsType[*sample.SettingError](err); ok {
-		return usageError{setting} // it names its own flag, and the prompt is not at fault
-	} else if err != nil {
+	t, err := a.startTurn(ctx, turn.NewModel(r), request)
+	if refusal, ok := errors.AsType[*turn.RequestError](err); ok && refusal.Field == "prompt" && len(prompt.Text)+len(prompt.IDs) > 0 {
 		return fmt.Errorf("%s: %w", a.prompt.name(), err)
+	} else if err != nil {
+		return err
 	}
 	if a.json {
-		return a.printReport(stream, request, parser)
+		return a.printReport(t, request)
 	}
-	result, err := a.printReply(stream, parser)
-	if err == nil && a.digest {
-		a.status("logits_sha256 " + result.Digest)
-	}
-	if err == nil || errors.Is(err, context.Canceled) && len(result.Tokens) > 0 {
-		a.printStats(result)
+	replies, err := a.printReplies(t)
+	for _, reply := range replies {
+		if err == nil && a.digest {
+			a.status("logits_sha256 " + reply.Digest)
+		}
+		if err == nil || errors.Is(err, context.Canceled) && len(reply.Tokens) > 0 {
+			a.printStats(reply)
+		}
 	}
 	return err
 }
 
 // openForOne loads the model for a single user, and returns the request that the flags describe, less its prompt.
-func (a *app) openForOne(ctx context.Context) (*runner.Runner, engine.Request, error) {
-	request := engine.Request{MaxTokens: a.maxTokens, Sampling: a.sampling, Stop: a.stop}
+func (a *app) openForOne(ctx context.Context) (*runner.Runner, turn.Request, error) {
+	request := a.request
+	request.MaxTokens, request.Sampling, request.Stop, request.Kwargs = a.maxTokens, a.sampling, a.stop, a.kwargs
+	request.Prediction, request.ToolChoice = a.prediction, cmp.Or(request.ToolChoice, turn.Auto)
+	if a.schema.text != "" {
+		request.Schema = []byte(a.schema.text)
+	}
+	if a.prediction == nil && slices.Contains(a.config.Speculation.Kinds, draft.Prediction) {
+		a.note("--spec-type prediction has no effect without --prediction")
+	}
+	if request.Tools == nil && (request.OneCall || request.ToolChoice == turn.None) {
+		a.note("--tool-choice and --one-call have no effect without --tools")
+	}
+	if request.N > 1 { // the choices share their passes
+		a.config.Parallel, a.config.Once = min(request.N, mostAtOnce), false
+	}
 	a.config.DraftCache = !a.noDraftCache
 	r, err := runner.Open(ctx, a.config)
-	if err != nil {
-		return nil, request, err
-	}
-	if a.predict(r, &request); a.schema.text == "" {
-		return r, request, nil
-	}
-	if request.Grammar, err = r.HoldTo(a.schema.text, !a.config.NoTemplate && r.Template != nil); err != nil {
-		return nil, request, errors.Join(fmt.Errorf("%s: %w", a.schema.name, err), r.Close())
-	}
-	return r, request, nil
+	return r, request, err
 }
 
-// encodeChat puts the system message before the others, and all through the template.
-func (a *app) encodeChat(r *runner.Runner, messages []chat.Message) (chat.Prompt, error) {
-	if a.system != nil {
-		messages = append([]chat.Message{{Role: "system", Content: *a.system}}, messages...)
+// mostAtOnce is the server's default too.
+const mostAtOnce = 8
+
+// startTurn adds the system message to a conversation, and says once what has no effect.
+func (a *app) startTurn(ctx context.Context, model *turn.Model, request turn.Request) (*turn.Turn, error) {
+	if request.Prompts == nil {
+		request.Messages = turn.WithSystem(a.system, request.Messages)
 	}
-	return r.Template.Encode(r.Tokenizer, chat.Request{Messages: messages, Kwargs: a.kwargs})
+	t, err := model.Start(ctx, request)
+	if setting, ok := errors.AsType[*turn.SettingError](err); ok {
+		return nil, usageError{setting} // it names its own flag
+	} else if err != nil {
+		return nil, err
+	}
+	flags := map[string]string{"prediction": "--prediction", "response_format": a.schema.name}
+	for _, note := range t.Notes {
+		if !slices.Contains(a.noted, note) {
+			a.noted = append(a.noted, note)
+			a.notef("%s has no effect: %s", cmp.Or(flags[note.Field], note.Field), note.Reason)
+		}
+	}
+	return t, nil
 }
 
 func (a *app) noteUnusedTemplateFlags() {

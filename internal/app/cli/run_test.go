@@ -93,7 +93,7 @@ func TestPromptFiles(t *testing.T) {
 		"only a BOM":              {"\uFEFF", "empty"},
 		"not UTF-8":               {"caf\xe9 au lait", "not UTF-8"},
 		"longer than the context": {strings.Repeat("1", 100), "context of 64"},
-		"far longer":              {strings.Repeat("1", 1<<20), "does not fit the context"},
+		"far longer":              {strings.Repeat("1", 1<<20), "prompt is too long"},
 		"beyond the limit":        {strings.Repeat("1", 16<<20+1), "16 MiB"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"regexp"
 	"strconv"
 	"strings"
@@ -14,9 +13,9 @@ import (
 	"github.com/lockstep/lockstep/internal/app/runner"
 	"github.com/lockstep/lockstep/internal/app/server"
 	"github.com/lockstep/lockstep/internal/app/specbench"
+	"github.com/lockstep/lockstep/internal/app/turn"
 	"github.com/lockstep/lockstep/internal/backend/device"
 	"github.com/lockstep/lockstep/internal/decode/draft"
-	"github.com/lockstep/lockstep/internal/decode/grammar"
 	"github.com/lockstep/lockstep/internal/decode/sample"
 	"github.com/lockstep/lockstep/internal/file/textfile"
 )
@@ -30,6 +29,9 @@ type settings struct {
 	prediction   *string
 	dryRun       bool
 	reportFile   string
+
+	request turn.Request // the parts that have no field of their own here
+	noted   []turn.Note
 
 	prompt           promptSource
 	system           *string
@@ -64,7 +66,7 @@ func (s schemaSource) check() error {
 	if s.text == "" {
 		return nil
 	}
-	if _, err := grammar.Compile(grammar.Schema([]byte(s.text)), grammar.NewVocabulary(0, nil, nil, nil)); err != nil {
+	if err := turn.CheckSchema([]byte(s.text)); err != nil {
 		return fmt.Errorf("%s: %w", s.name, err)
 	}
 	return nil
@@ -77,7 +79,7 @@ func defaultSettings() settings {
 // resolve settles what depends on several flags, whatever their order.
 func (s *settings) resolve() {
 	if !s.seeded {
-		s.sampling.Seed = uint64(rand.Uint32())
+		s.sampling.Seed = turn.RandomSeed()
 	}
 	if s.microBatch != 0 && (s.config.Batch == 0 || s.microBatch < s.config.Batch) {
 		s.config.Batch = s.microBatch

@@ -1,5 +1,5 @@
 // Package runner takes a user's names for a model, a draft and devices to a
-// running engine. The public API, the command line and the server all start here.
+// running engine. The public API, the command line and the server all load through it.
 //
 // It is one of Lockstep's insides, with no compatibility promise.
 package runner
@@ -13,8 +13,6 @@ import (
 	"github.com/lockstep/lockstep/internal/backend/device"
 	"github.com/lockstep/lockstep/internal/decode/draft"
 	"github.com/lockstep/lockstep/internal/decode/engine"
-	"github.com/lockstep/lockstep/internal/decode/grammar"
-	"github.com/lockstep/lockstep/internal/decode/sample"
 	"github.com/lockstep/lockstep/internal/file/hub"
 	"github.com/lockstep/lockstep/internal/text/chat"
 	"github.com/lockstep/lockstep/internal/text/tokenizer"
@@ -47,11 +45,11 @@ type Runner struct {
 	*engine.Engine
 	Name      string
 	Tokenizer *tokenizer.Tokenizer
+	Logits    int            // the model's number of them, which may differ from the tokenizer's size
 	Template  *chat.Template // nil if the model has none
 	Notice    func(line string)
 
 	fingerprint string
-	vocabulary  func() *grammar.Vocabulary
 	close       func() error
 }
 
@@ -67,7 +65,7 @@ func Open(ctx context.Context, config Config) (_ *Runner, err error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Runner{Name: l.name, Tokenizer: parts.Tokenizer, Notice: l.Notice}
+	r := &Runner{Name: l.name, Tokenizer: parts.Tokenizer, Logits: parts.Target.Vocabulary, Notice: l.Notice}
 	if r.Template, err = l.template(); err != nil {
 		return nil, err
 	}
@@ -80,10 +78,6 @@ func Open(ctx context.Context, config Config) (_ *Runner, err error) {
 		return nil, err
 	}
 	r.fingerprint = fmt.Sprintf("lockstep-a%d-%s", ref.ArithmeticVersion, weights)
-	r.vocabulary = sync.OnceValue(func() *grammar.Vocabulary {
-		tok := parts.Tokenizer
-		return grammar.NewVocabulary(parts.Target.Vocabulary, tok.Piece, tok.IsControl, tok.Ends())
-	})
 	r.close = sync.OnceValue(func() error { return errors.Join(r.Engine.Close(), l.close()) })
 	return r, nil
 }
@@ -109,15 +103,6 @@ func OpenTokenizer(ctx context.Context, config Config) (*tokenizer.Tokenizer, er
 // Fingerprint names the weights and the version of the arithmetic: all that a
 // reply depends on besides its request.
 func (r *Runner) Fingerprint() string { return r.fingerprint }
-
-// Constrain compiles a form for the model's vocabulary.
-func (r *Runner) Constrain(form grammar.Form) (sample.Constraint, error) {
-	state, err := grammar.Compile(form, r.vocabulary())
-	if err != nil {
-		return nil, err
-	}
-	return state, nil
-}
 
 // Close ends every request, and frees the model.
 func (r *Runner) Close() error { return r.close() }

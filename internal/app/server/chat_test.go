@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep/lockstep/internal/app/server"
+	"github.com/lockstep/lockstep/internal/app/turn"
 	"github.com/lockstep/lockstep/internal/text/chat"
 )
 
@@ -321,7 +321,7 @@ func TestTokenSources(t *testing.T) {
 		`{"prompt": "a", "seed": 1, "max_tokens": 40, "ignore_eos": true, "stream": true, "token_sources": true}`)
 	events := strings.Split(strings.TrimSpace(body), "\n\n")
 	require.Equal(t, "data: [DONE]", events[len(events)-1])
-	var last struct{ Stats server.Stats }
+	var last struct{ Stats turn.Stats }
 	require.NoError(t, json.Unmarshal([]byte(strings.TrimPrefix(events[len(events)-2], "data: ")), &last))
 	assert.Positive(t, last.Stats.Accepted)
 	assert.Equal(t, last.Stats.Accepted, strings.Count(body, `"source":"draft"`))

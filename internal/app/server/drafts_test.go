@@ -11,14 +11,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep/lockstep/internal/app/server"
+	"github.com/lockstep/lockstep/internal/app/turn"
 	"github.com/lockstep/lockstep/internal/decode/draft"
 )
 
 type drafted struct {
 	Choices json.RawMessage
 	Usage   openai.CompletionUsage
-	Stats   server.Stats
+	Stats   turn.Stats
 }
 
 func TestOnlyTheSameKeyAndSaltShare(t *testing.T) {
@@ -41,7 +41,7 @@ func TestOnlyTheSameKeyAndSaltShare(t *testing.T) {
 			assert.Equal(t, first.Choices, got.Choices)
 			assert.Equal(t, client.shares, got.Usage.PromptTokensDetails.CachedTokens > 0, "%+v", client)
 			if client.shares {
-				assert.Equal(t, []server.DrafterStats{{Name: "suffix", Drafted: 28, Accepted: 28}}, got.Stats.Drafters)
+				assert.Equal(t, []turn.DrafterStats{{Name: "suffix", Drafted: 28, Accepted: 28}}, got.Stats.Drafters)
 			} else {
 				assert.NotContains(t, text, `"suffix"`, "%+v", client)
 			}

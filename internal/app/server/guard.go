@@ -10,6 +10,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/lockstep/lockstep/internal/app/server/api"
 )
 
 // checkHost defeats DNS rebinding, where a page points its own domain at this machine and so becomes its origin.
@@ -22,23 +24,23 @@ func (s *Server) checkHost(r *http.Request) error {
 	if notAddress == nil || private || allows(s.config.Hosts, host) || allows(s.config.Hosts, r.Host) {
 		return nil
 	}
-	return refuse(http.StatusForbidden, "host_not_allowed",
+	return api.Refuse(http.StatusForbidden, "host_not_allowed",
 		fmt.Sprintf("this server does not answer to the name %q; start it with --allow-host NAME", host))
 }
 
 // checkOrigin refuses other sites' pages outright. Leaving out the CORS headers would only hide the reply from them.
-func (s *Server) checkOrigin(x *exchange) error {
+func (s *Server) checkOrigin(x *api.Exchange) error {
 	x.Header().Set("Vary", "Origin")
-	origin := x.request.Header.Get("Origin")
+	origin := x.Request.Header.Get("Origin")
 	_, host, _ := strings.Cut(origin, "://")
 	switch {
-	case origin == "" || host != "" && strings.EqualFold(host, x.request.Host):
+	case origin == "" || host != "" && strings.EqualFold(host, x.Request.Host):
 		return nil
 	case allows(s.config.Origins, origin):
 		x.Header().Set("Access-Control-Allow-Origin", origin)
 		return nil
 	}
-	return refuse(http.StatusForbidden, "origin_not_allowed",
+	return api.Refuse(http.StatusForbidden, "origin_not_allowed",
 		fmt.Sprintf("pages from %q may not call this server; start it with --allow-origin ORIGIN", origin))
 }
 
@@ -47,9 +49,9 @@ func allows(list []string, name string) bool {
 }
 
 // answerPreflight lets an origin that has passed checkOrigin send whatever headers its client library adds.
-func answerPreflight(x *exchange, method string) error {
+func answerPreflight(x *api.Exchange, method string) error {
 	x.Header().Set("Access-Control-Allow-Methods", method)
-	x.Header().Set("Access-Control-Allow-Headers", x.request.Header.Get("Access-Control-Request-Headers"))
+	x.Header().Set("Access-Control-Allow-Headers", x.Request.Header.Get("Access-Control-Request-Headers"))
 	x.Header().Set("Access-Control-Max-Age", "600")
 	x.WriteHeader(http.StatusNoContent)
 	return nil
@@ -62,25 +64,23 @@ func bearerKey(r *http.Request) string {
 	return ""
 }
 
-// presentedKey tells clients apart, even where it is a proxy that checks their keys, or nobody.
-func presentedKey(r *http.Request) string {
-	return cmp.Or(bearerKey(r), r.Header.Get("Authorization"), r.Header.Get("X-Api-Key"))
-}
-
-// checkKey compares hashes, so that its time tells nothing of a key, not even the length.
-func (s *Server) checkKey(x *exchange) error {
+// checkKey also notes the key that tells this client from others, even where a proxy checks the keys, or nobody does.
+// It compares hashes, so that its time tells nothing of a key, not even the length.
+func (s *Server) checkKey(x *api.Exchange) error {
+	bearer, anthropic := bearerKey(x.Request), x.Request.Header.Get("X-Api-Key")
 	if len(s.config.APIKeys) == 0 {
+		x.Key = cmp.Or(bearer, x.Request.Header.Get("Authorization"), anthropic)
 		return nil
 	}
-	if key := bearerKey(x.request); key != "" {
-		given := sha256.Sum256([]byte(key))
+	for _, x.Key = range []string{bearer, anthropic} {
+		given := sha256.Sum256([]byte(x.Key))
 		for _, key := range s.config.APIKeys {
-			if wanted := sha256.Sum256([]byte(key)); subtle.ConstantTimeCompare(given[:], wanted[:]) == 1 {
+			if wanted := sha256.Sum256([]byte(key)); x.Key != "" && subtle.ConstantTimeCompare(given[:], wanted[:]) == 1 {
 				return nil
 			}
 		}
 	}
 	x.Header().Set("WWW-Authenticate", "Bearer")
-	return refuse(http.StatusUnauthorized, "invalid_api_key",
-		`the API key is missing or wrong; send it as "Authorization: Bearer KEY"`)
+	return api.Refuse(http.StatusUnauthorized, "invalid_api_key",
+		`the API key is missing or wrong; send it as "Authorization: Bearer KEY" or "x-api-key: KEY"`)
 }

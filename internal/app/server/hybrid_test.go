@@ -9,7 +9,7 @@ import (
 	"github.com/openai/openai-go/v3"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep/lockstep/internal/app/server"
+	"github.com/lockstep/lockstep/internal/app/turn"
 	"github.com/lockstep/lockstep/internal/model/synth"
 )
 
@@ -37,11 +37,11 @@ func TestAModelsOwnMTPLayerDraftsUnlessARequestSaysNot(t *testing.T) {
 	r := newRig(t, func(s *setup) { s.runner.Model, s.runner.Speculation.Fixed = path, true })
 	type reply struct {
 		Choices []struct{ Text string }
-		Stats   server.Stats
+		Stats   turn.Stats
 	}
 	const body = `{"prompt": "abc", "seed": 1, "max_tokens": 30, "ignore_eos": true`
 	drafted, plain := post[reply](t, r, completionPath, body+`}`), post[reply](t, r, completionPath, body+`, "speculative": {"n_max": 0}}`)
-	require.True(t, slices.ContainsFunc(drafted.Stats.Drafters, func(d server.DrafterStats) bool { return d.Name == "mtp" && d.Drafted > 0 }))
+	require.True(t, slices.ContainsFunc(drafted.Stats.Drafters, func(d turn.DrafterStats) bool { return d.Name == "mtp" && d.Drafted > 0 }))
 	require.Zero(t, plain.Stats.Drafted)
 	require.Equal(t, plain.Choices, drafted.Choices)
 }

@@ -9,6 +9,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/lockstep/lockstep/internal/app/runner"
+	"github.com/lockstep/lockstep/internal/app/server/api"
+	"github.com/lockstep/lockstep/internal/app/turn"
 )
 
 // metrics is what /metrics reports.
@@ -20,7 +24,7 @@ type metrics struct {
 	firstTokenSeconds, completionSeconds prometheus.Histogram
 }
 
-func newMetrics(s *Server) *metrics {
+func newMetrics(r *runner.Runner, service *api.Service) *metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	factory := promauto.With(prometheus.WrapRegistererWithPrefix("lockstep_", registry))
@@ -37,12 +41,12 @@ func newMetrics(s *Server) *metrics {
 		factory.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(read()) })
 	}
 
-	gauge("requests_in_flight", "Requests running or waiting.", func() int { return len(s.places) })
-	gauge("replies_running", "Replies being generated.", func() int { return s.runner.Gauges().Running })
-	gauge("replies_waiting", "Replies waiting their turn.", func() int { return s.runner.Gauges().Waiting })
-	gauge("cache_pages", "Pages in the KV cache.", func() int { return s.runner.Gauges().Pages })
-	gauge("cache_pages_in_use", "Pages that running replies hold.", func() int { return s.runner.Gauges().PagesInUse })
-	gauge("cache_pages_cached", "Pages kept for later prompts.", func() int { return s.runner.Gauges().PagesCached })
+	gauge("requests_in_flight", "Requests running or waiting.", func() int { return len(service.Places) })
+	gauge("replies_running", "Replies being generated.", func() int { return r.Gauges().Running })
+	gauge("replies_waiting", "Replies waiting their turn.", func() int { return r.Gauges().Waiting })
+	gauge("cache_pages", "Pages in the KV cache.", func() int { return r.Gauges().Pages })
+	gauge("cache_pages_in_use", "Pages that running replies hold.", func() int { return r.Gauges().PagesInUse })
+	gauge("cache_pages_cached", "Pages kept for later prompts.", func() int { return r.Gauges().PagesCached })
 	return &metrics{
 		handler:           promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
 		requests:          counters("requests_total", "HTTP requests; 499 is a client that left.", "path", "status"),
@@ -57,29 +61,30 @@ func newMetrics(s *Server) *metrics {
 	}
 }
 
-func (m *metrics) serve(x *exchange) error {
-	m.handler.ServeHTTP(x, x.request)
+func (m *metrics) serve(x *api.Exchange) error {
+	m.handler.ServeHTTP(x, x.Request)
 	return nil
 }
 
-func (m *metrics) countRequest(path string, status int) {
-	m.requests.WithLabelValues(path, strconv.Itoa(status)).Inc()
-}
-
-func (m *metrics) countReply(r *reply) {
-	if r.tokens > 0 {
-		m.firstTokenSeconds.Observe(r.firstToken.Seconds())
+// count adds a request that is over.
+func (m *metrics) count(path string, x *api.Exchange) {
+	defer m.requests.WithLabelValues(path, strconv.Itoa(x.Status)).Inc() // last, so that it vouches for the others
+	if x.Replies == nil {
+		return
 	}
-	m.passes.Add(float64(r.stats.TargetPasses))
-	for _, count := range r.stats.ByDrafter {
-		m.drafted.WithLabelValues(string(count.Kind)).Add(float64(count.Drafted))
-		m.accepted.WithLabelValues(string(count.Kind)).Add(float64(count.Accepted))
+	u := turn.Total(x.Replies...)
+	m.prompt.Add(float64(u.Prompt))
+	m.cached.Add(float64(u.Cached))
+	m.completion.Add(float64(u.Completion))
+	m.completionSeconds.Observe(time.Since(x.Start).Seconds())
+	for _, r := range x.Replies {
+		if r.FirstToken > 0 {
+			m.firstTokenSeconds.Observe(r.FirstToken.Seconds())
+		}
+		m.passes.Add(float64(r.Stats.TargetPasses))
+		for _, count := range r.Stats.ByDrafter {
+			m.drafted.WithLabelValues(string(count.Kind)).Add(float64(count.Drafted))
+			m.accepted.WithLabelValues(string(count.Kind)).Add(float64(count.Accepted))
+		}
 	}
-}
-
-func (m *metrics) countUsage(u *usage, elapsed time.Duration) {
-	m.prompt.Add(float64(u.PromptTokens))
-	m.cached.Add(float64(u.PromptDetails.Cached))
-	m.completion.Add(float64(u.CompletionTokens))
-	m.completionSeconds.Observe(elapsed.Seconds())
 }

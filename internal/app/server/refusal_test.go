@@ -43,11 +43,15 @@ var badRequests = []struct{ path, body, mention string }{
 	{chatPath, `{"messages": [{"role": "wizard", "content": ""}]}`, "messages[0].role"},
 	{chatPath, `{"messages": [{"role": "user"}]}`, "messages[0].content"},
 	{chatPath, `{"messages": [{"role": "user", "content": 1}]}`, "expected a string"},
-	{chatPath, `{"messages": [{"role": "user", "content": "", "mood": 1}]}`, "messages[0].mood"},
+	{chatPath, `{"messages": [{"role": "user", "content": "", "images": ["AA=="]}]}`, "messages[0].images"},
 	{chatPath, `{"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {}}]}]}`, "image_url"},
 	{chatPath, `{"messages": [{"role": "user", "content": "` + strings.Repeat("1", 2000) + `"}]}`, "context of 1024"},
 	{chatPath, `{"messages": [{"role": "user", "content": "` + strings.Repeat("1", 100_000) + `"}]}`, "100000 bytes"},
-	{chatPath, chatWith(`"temprature": 1`), "temprature: this field is not supported"},
+	{chatPath, chatWith(`"dynatemp_range": 1`), "dynatemp_range: this sampler is not supported"},
+	{chatPath, chatWith(`"functions": [{"name": "f"}]`), "use tools"},
+	{chatPath, chatWith(`"max_tokens": 10.5`), "max_tokens: expected a whole number"},
+	{chatPath, chatWith(`"n": 1e400`), "n: expected a whole number"},
+	{"/v1/embeddings", `{"input": "a"}`, "no embeddings"},
 	{chatPath, chatWith(`"grammar": "root ::= x"`), "grammar"},
 	{chatPath, chatWith(`"temperature": "hot"`), "temperature: expected a number"},
 	{chatPath, chatWith(`"temperature": -1`), "temperature"},
@@ -116,7 +120,7 @@ func TestWrongRoutesAndHugeBodies(t *testing.T) {
 		method, path, body string
 		status             int
 	}{
-		{http.MethodGet, "/v1/embeddings", "", http.StatusNotFound},
+		{http.MethodGet, "/v1/images", "", http.StatusNotFound},
 		{http.MethodGet, chatPath, "", http.StatusMethodNotAllowed},
 		{http.MethodPost, "/health", "", http.StatusMethodNotAllowed},
 		{http.MethodPost, chatPath, strings.Repeat(" ", 4<<20+1), http.StatusRequestEntityTooLarge},

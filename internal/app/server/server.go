@@ -1,7 +1,7 @@
-// Package server answers OpenAI's chat and completion API over HTTP, and serves a chat page.
+// Package server answers HTTP requests in several dialects, and serves a chat page.
 //
-// A request passes the guard, is parsed, takes a place in the bounded queue, and becomes one engine request for each
-// choice. Batching and the shared cache are the engine's; neither can change a reply.
+// Every request passes the same guard, and then goes to a route of one of the folders below this one. Batching and
+// the shared cache are the engine's; neither can change a reply.
 //
 // It is one of Lockstep's insides, with no compatibility promise.
 package server
@@ -9,15 +9,18 @@ package server
 import (
 	"cmp"
 	"context"
-	"embed"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/lockstep/lockstep/internal/app/runner"
+	"github.com/lockstep/lockstep/internal/app/server/api"
+	"github.com/lockstep/lockstep/internal/app/server/openai"
+	"github.com/lockstep/lockstep/internal/app/turn"
 	"github.com/lockstep/lockstep/internal/decode/sample"
 )
 
@@ -25,6 +28,7 @@ import (
 type Config struct {
 	Alias    string // the model's name in the API; empty for its own
 	Defaults Defaults
+	NoPage   bool
 
 	APIKeys []string // any one is enough; none is needed if there are none
 	Origins []string // other origins whose pages may call the API, or "*"
@@ -38,13 +42,7 @@ type Config struct {
 }
 
 // Defaults fill in what a request leaves out.
-type Defaults struct {
-	Sampling  sample.Settings
-	Seeded    bool // use Sampling.Seed, and not a random seed for each request
-	MaxTokens int  // negative for no limit
-	Stop      []string
-	System    *string // for conversations that have no system message
-}
+type Defaults = api.Defaults
 
 // DefaultConfig returns the settings of a server that is given no flags, except that it logs nothing.
 func DefaultConfig() Config {
@@ -57,49 +55,43 @@ func DefaultConfig() Config {
 
 // Server serves one model.
 type Server struct {
-	config      Config
-	runner      *runner.Runner
-	name        string
-	fingerprint string
-	started     time.Time
-	routes      map[string]route
-	places      chan struct{} // holds a value for each request that is running or waiting
-	metrics     *metrics
-}
-
-// route is what a path does. An error that its handler returns becomes the response.
-type route struct {
-	method string
-	public bool // it needs no API key
-	handle func(*exchange) error
+	config  Config
+	service *api.Service
+	routes  map[string]api.Route
+	metrics *metrics
 }
 
 // New returns a server for a model, which stays the caller's to close.
 func New(r *runner.Runner, config Config) *Server {
-	s := &Server{
-		config: config, runner: r, name: cmp.Or(config.Alias, r.Name), fingerprint: r.Fingerprint(), started: time.Now(),
-		places: make(chan struct{}, config.MaxRequests),
+	service := &api.Service{
+		Model: turn.NewModel(r), Name: cmp.Or(config.Alias, r.Name), Started: time.Now(), Defaults: config.Defaults,
+		Timeout: config.ClientTimeout, Places: make(chan struct{}, config.MaxRequests),
 	}
-	s.metrics = newMetrics(s)
-	s.routes = map[string]route{
-		"/v1/chat/completions": {http.MethodPost, false, s.chatCompletions},
-		"/v1/completions":      {http.MethodPost, false, s.completions},
-		"/v1/models":           {http.MethodGet, false, s.listModels},
-		"/v1/models/" + s.name: {http.MethodGet, false, s.describeModel},
-		"/metrics":             {http.MethodGet, false, s.metrics.serve},
-		"/health":              {http.MethodGet, true, s.health},
-		"/":                    {http.MethodGet, true, pageFile("index.html", "text/html")},
-		"/chat.css":            {http.MethodGet, true, pageFile("chat.css", "text/css")},
-		"/chat.js":             {http.MethodGet, true, pageFile("chat.js", "text/javascript")},
+	s := &Server{config: config, service: service, routes: map[string]api.Route{}, metrics: newMetrics(r, service)}
+	routes := slices.Concat(
+		openai.Routes(service.Name),
+		[]api.Route{
+			{Method: http.MethodGet, Path: "/metrics", Handle: s.metrics.serve},
+			{Method: http.MethodGet, Path: "/health", Public: true, Handle: health},
+			{Method: http.MethodGet, Path: "/v1/health", Public: true, Handle: health},
+		},
+	)
+	if !config.NoPage {
+		routes = append(routes, pageRoutes()...)
+	}
+	for _, route := range routes {
+		s.routes[route.Path] = route
 	}
 	return s
 }
+
+const maxHeaderBytes = 64 << 10
 
 // Serve answers on a listener until ctx ends. Then it takes no more connections, gives the replies under way
 // Config.Drain to finish, and ends the rest with an error that tells their clients to try again.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	requests, cutShort := context.WithCancelCause(context.WithoutCancel(ctx))
-	defer cutShort(errDraining)
+	defer cutShort(api.ErrDraining)
 	web := &http.Server{
 		Handler:           s,
 		BaseContext:       func(net.Listener) context.Context { return requests },
@@ -118,9 +110,9 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	case <-ctx.Done():
 	}
 
-	s.config.Log.Info("draining", "requests", len(s.places))
+	s.config.Log.Info("draining", "requests", len(s.service.Places))
 	defer time.AfterFunc(s.config.Drain, func() {
-		cutShort(errDraining)
+		cutShort(api.ErrDraining)
 		s.config.Log.Warn("the drain is over; ending the replies that remain")
 	}).Stop()
 	const farewell = 3 * time.Second // for the pass under way, which may take two, and to send the errors
@@ -134,43 +126,36 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 
 // ServeHTTP answers one request, and logs and counts it.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	x := newExchange(w, r, s.config.ClientTimeout)
-	err := shielded(func() error { return s.dispatch(x) })
-	if err != nil {
-		x.fail(err)
-	}
-	path := r.URL.Path
-	if _, known := s.routes[path]; !known {
-		path = "other" // a stranger's text belongs in neither a label nor the log
-	}
-	s.metrics.countRequest(path, x.status)
-	x.log(s.config.Log, path, err)
+	route := s.routes[r.URL.Path]
+	x := s.service.NewExchange(w, r, route)
+	path := cmp.Or(route.Path, "other") // a stranger's text belongs in neither a label nor the log
+	x.Finish(s.config.Log, path, shielded(func() error { return s.dispatch(x, route) }))
+	s.metrics.count(path, x)
 }
 
-func (s *Server) dispatch(x *exchange) error {
-	if err := s.checkHost(x.request); err != nil {
+func (s *Server) dispatch(x *api.Exchange, route api.Route) error {
+	if err := s.checkHost(x.Request); err != nil {
 		return err
 	}
 	if err := s.checkOrigin(x); err != nil {
 		return err
 	}
-	route, known := s.routes[x.request.URL.Path]
-	switch method := x.request.Method; {
-	case !known:
-		return refuse(http.StatusNotFound, "not_found",
-			"there is no such route; the API is /v1/chat/completions, /v1/completions and /v1/models")
+	switch method := x.Request.Method; {
+	case route.Handle == nil:
+		return api.Refuse(http.StatusNotFound, "not_found",
+			"there is no such route; the API has /v1/chat/completions, /v1/completions, /v1/responses, /v1/messages and /v1/models")
 	case method == http.MethodOptions:
-		return answerPreflight(x, route.method)
-	case method != route.method && (method != http.MethodHead || route.method != http.MethodGet):
-		x.Header().Set("Allow", route.method)
-		return refuse(http.StatusMethodNotAllowed, "method_not_allowed", "this route takes "+route.method)
+		return answerPreflight(x, route.Method)
+	case method != route.Method && (method != http.MethodHead || route.Method != http.MethodGet):
+		x.Header().Set("Allow", route.Method)
+		return api.Refuse(http.StatusMethodNotAllowed, "method_not_allowed", "this route takes "+route.Method)
 	}
-	if !route.public {
+	if !route.Public {
 		if err := s.checkKey(x); err != nil {
 			return err
 		}
 	}
-	return route.handle(x)
+	return route.Handle(x)
 }
 
 // shielded turns a panic into an error, so that a fault in one request ends no other.
@@ -183,38 +168,9 @@ func shielded(work func() error) (err error) {
 	return work()
 }
 
-func (s *Server) health(x *exchange) error {
-	if err := s.runner.Health(); err != nil {
-		return unavailable(err)
+func health(x *api.Exchange) error {
+	if err := x.Model.Health(); err != nil {
+		return api.Unavailable(err)
 	}
-	return x.sendJSON(http.StatusOK, map[string]string{"status": "ok"})
-}
-
-func (s *Server) modelObject() map[string]any {
-	return map[string]any{
-		"id": s.name, "object": "model", "created": s.started.Unix(), "owned_by": "lockstep",
-		"max_model_len": s.runner.Context(),
-	}
-}
-
-func (s *Server) describeModel(x *exchange) error { return x.sendJSON(http.StatusOK, s.modelObject()) }
-
-func (s *Server) listModels(x *exchange) error {
-	return x.sendJSON(http.StatusOK, map[string]any{"object": "list", "data": []any{s.modelObject()}})
-}
-
-//go:embed page
-var page embed.FS
-
-// pageFile serves a part of the chat page, under a policy that lets it load and call nothing but this server.
-func pageFile(name, mediaType string) func(*exchange) error {
-	return func(x *exchange) error {
-		content, err := page.ReadFile("page/" + name)
-		if err != nil {
-			return err
-		}
-		x.Header().Set("Content-Security-Policy",
-			"default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'")
-		return x.send(http.StatusOK, mediaType+"; charset=utf-8", content)
-	}
+	return x.SendJSON(map[string]string{"status": "ok"})
 }

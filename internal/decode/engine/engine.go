@@ -141,6 +141,9 @@ func (e *Engine) Submit(ctx context.Context, request Request) (*Stream, error) {
 // Context is the most tokens that a prompt and its reply can have together.
 func (e *Engine) Context() int { return e.context }
 
+// Parallel is the most requests that run at once.
+func (e *Engine) Parallel() int { return e.config.Parallel }
+
 // Device names where the target runs.
 func (e *Engine) Device() string { return e.device }
 

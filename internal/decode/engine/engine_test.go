@@ -124,14 +124,14 @@ func TestStopperGivesTheTextBeforeAStopHoweverItIsCut(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		stop, pieces := word(1).Draw(t, "stop"), rapid.SliceOf(word(0)).Draw(t, "pieces")
 		want, _, found := strings.Cut(strings.Join(pieces, ""), stop)
-		s, got, stopped := stopper{stops: []string{stop}}, "", false
+		s, got, stopped := newStopper([]string{stop}, Parts{}), "", false
 		for i := 0; i < len(pieces) && !stopped; i++ {
 			var text string
-			text, stopped = s.push(pieces[i])
+			text, stopped = s.push(pieces[i], i == len(pieces)-1)
 			got += text
 		}
 		require.Equal(t, found, stopped)
-		require.Equal(t, want, got+s.held)
+		require.Equal(t, want, got)
 	})
 }
 

@@ -54,7 +54,7 @@ func (e *Engine) newJob(ctx context.Context, r Request) (*job, error) {
 	j := &job{
 		Request: r, tokens: slices.Clone(r.Prompt), end: e.context, recipe: r.hash(),
 		sampler: sampler, state: sampler.Start(r.Grammar),
-		decoder: tok.NewDecoder(tokenizer.DecodeOptions{Start: r.Reply}), stopper: stopper{stops: slices.Clone(r.Stop)},
+		decoder: tok.NewDecoder(tokenizer.DecodeOptions{Start: r.Reply, Marks: r.Marks}), stopper: newStopper(r.Stop, r.Parts),
 		stats: Stats{Device: e.device, PromptTokens: len(r.Prompt)},
 	}
 	if r.MaxTokens >= 0 {
@@ -136,10 +136,8 @@ func (j *job) draw(logits sample.Logits, tok *tokenizer.Tokenizer) (Token, error
 		piece += j.decoder.Flush()
 	}
 	var stopped bool
-	if token.Text, stopped = j.stopper.push(piece); stopped {
+	if token.Text, stopped = j.stopper.push(piece, j.over()); stopped {
 		j.finish = Stop
-	} else if j.over() {
-		token.Text += j.stopper.held
 	}
 	token.Last = j.over()
 	return token, nil
@@ -157,7 +155,7 @@ func hashFloats(h hash.Hash, values []float32) {
 }
 
 func (j *job) result() Result {
-	r := Result{Tokens: j.tokens[len(j.Prompt):], Finish: j.finish, Stats: j.stats}
+	r := Result{Tokens: j.tokens[len(j.Prompt):], Finish: j.finish, StopString: j.stopper.found, Stats: j.stats}
 	if j.digest != nil {
 		r.Digest = hex.EncodeToString(j.digest.Sum(nil))
 	}

@@ -19,7 +19,9 @@ type Request struct {
 	Sampling  sample.Settings
 	Grammar   sample.Constraint // or nil
 	Stop      []string
-	Reply     bool // the output begins a text, as a chat reply does
+	Parts     Parts
+	Reply     bool    // the output begins a text, as a chat reply does
+	Marks     []int32 // control tokens whose names belong in the text
 
 	Logprobs       bool
 	TopLogprobs    int // alternatives for each token, those of the prompt included
@@ -79,11 +81,12 @@ const (
 
 // Result is a whole reply.
 type Result struct {
-	Tokens []int32 // an end token included
-	Text   string
-	Finish Finish // empty if the request failed or was cancelled
-	Digest string // if asked for: the SHA-256 of the logits that the tokens were drawn from
-	Stats  Stats
+	Tokens     []int32 // an end token included
+	Text       string
+	Finish     Finish // empty if the request failed or was cancelled
+	StopString string // that ended the reply, if one did
+	Digest     string // if asked for: the SHA-256 of the logits that the tokens were drawn from
+	Stats      Stats
 }
 
 // Stats says how a reply was made. Unlike the rest of a Result, it depends on the load and the clock.
@@ -143,17 +146,23 @@ type RequestError struct {
 func (e *RequestError) Error() string { return e.Problem }
 func (e *RequestError) Unwrap() error { return e.cause }
 
+// TooLong refuses a prompt of so many tokens, with a remark on that count. Clients
+// match its first words and its two counts, and then shorten their conversation.
+func (e *Engine) TooLong(tokens int, remark string) error {
+	cure := "shorten it, or raise -c"
+	if e.context == e.config.Target.Context {
+		cure = "shorten it, since the model was trained for no more"
+	}
+	return &RequestError{"prompt", fmt.Sprintf("the prompt is too long: %d tokens > %d maximum%s, which leaves no room in a context of %d; %s",
+		tokens, min(e.context, tokens-1), remark, e.context, cure), ErrContext}
+}
+
 func (e *Engine) check(r *Request) error {
 	switch {
 	case len(r.Prompt) == 0:
 		return &RequestError{Field: "prompt", Problem: "the prompt is empty; give it some text"}
 	case len(r.Prompt) > e.context || (len(r.Prompt) == e.context && r.MaxTokens != 0):
-		cure := "shorten it, or raise -c"
-		if e.context == e.config.Target.Context {
-			cure = "shorten it, since the model was trained for no more"
-		}
-		return &RequestError{"prompt", fmt.Sprintf("the prompt has %d tokens, which leaves no room in a context of %d; %s",
-			len(r.Prompt), e.context, cure), ErrContext}
+		return e.TooLong(len(r.Prompt), "")
 	case r.TopLogprobs < 0:
 		return &RequestError{Field: "top_logprobs", Problem: "the number of top logprobs cannot be negative"}
 	case r.MaxDraft != nil && *r.MaxDraft < 0:

@@ -2,6 +2,7 @@ package tokenizer
 
 import (
 	"bytes"
+	"slices"
 	"unicode/utf8"
 )
 
@@ -12,6 +13,8 @@ type DecodeOptions struct {
 	Start bool
 	// Control writes the names of control tokens, which otherwise have no text.
 	Control bool
+	// Marks are control tokens whose names are written in any case.
+	Marks []int32
 }
 
 // replyMarks divide a reply into its parts. They keep their text even where a model's files call them special.
@@ -70,7 +73,7 @@ func (d *Decoder) take(id int32) {
 	t := d.tokenizer
 	piece := t.Piece(id)
 	switch {
-	case t.IsSilent(id) && !d.options.Control:
+	case t.IsSilent(id) && !d.options.Control && !slices.Contains(d.options.Marks, id):
 		return
 	case d.options.Start && len(piece) > 0 && !t.IsControl(id):
 		d.options.Start = false

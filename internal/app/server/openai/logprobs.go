@@ -1,12 +1,11 @@
-package server
+package openai
 
 import (
 	"fmt"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/lockstep/lockstep/internal/decode/engine"
-	"github.com/lockstep/lockstep/internal/text/tokenizer"
+	"github.com/lockstep/lockstep/internal/app/turn"
 )
 
 // chatLogprobs is the form that chat completions have.
@@ -26,7 +25,7 @@ type logprob struct {
 	Logprob float64 `json:"logprob"`
 }
 
-func newTokenLogprobs(vocabulary *tokenizer.Tokenizer, token engine.Token) tokenLogprobs {
+func newTokenLogprobs(vocabulary *turn.Tokenizer, token turn.Token) tokenLogprobs {
 	entry := tokenLogprobs{newLogprob(vocabulary, token.ID, token.Logprob), make([]logprob, len(token.Top))}
 	for i, top := range token.Top {
 		entry.Top[i] = newLogprob(vocabulary, top.Token, top.Value)
@@ -35,7 +34,7 @@ func newTokenLogprobs(vocabulary *tokenizer.Tokenizer, token engine.Token) token
 }
 
 // newLogprob gives a control token no text, so that a reply's bytes join to its content.
-func newLogprob(vocabulary *tokenizer.Tokenizer, id int32, value float64) logprob {
+func newLogprob(vocabulary *turn.Tokenizer, id int32, value float64) logprob {
 	var piece []byte
 	if !vocabulary.IsSilent(id) {
 		piece = vocabulary.Piece(id)
@@ -70,7 +69,7 @@ type textLogprobs struct {
 }
 
 // add lists the token itself among the best, as OpenAI does. Harnesses compare the two to tell if it was greedy.
-func (l *textLogprobs) add(vocabulary *tokenizer.Tokenizer, token engine.Token, hasScore bool, offset int) {
+func (l *textLogprobs) add(vocabulary *turn.Tokenizer, token turn.Token, hasScore bool, offset int) {
 	name := spell(vocabulary.Piece(token.ID))
 	var value *float64
 	var best map[string]float64

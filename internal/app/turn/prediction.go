@@ -1,4 +1,4 @@
-package runner
+package turn
 
 import (
 	"bytes"
@@ -24,20 +24,19 @@ func CheckPrediction(text string) error {
 	return nil
 }
 
-// Predict gives a request a text that its reply is likely
-// to resemble, and that has passed CheckPrediction. If that can have no effect, it says why.
-func (r *Runner) Predict(request *engine.Request, text string) (noEffect string) {
+// predict gives a request a text that its reply is likely to resemble. If that can have no effect, it says why.
+func (m *Model) predict(request *engine.Request, text string) (noEffect string) {
 	text = strings.TrimPrefix(text, "\uFEFF")
 	switch {
 	case text == "":
 		return "it is empty"
-	case !r.Uses(request, draft.Prediction):
+	case !m.runner.Uses(request, draft.Prediction):
 		return "the settings for speculation leave out the prediction drafter"
 	}
-	// A model writes Windows line ends only where it has been shown them. A prompt that comes later has none.
-	if !slices.ContainsFunc(request.Prompt, func(id int32) bool { return bytes.ContainsRune(r.Tokenizer.Piece(id), '\r') }) {
+	// A model writes Windows line ends only where it has been shown them.
+	if !slices.ContainsFunc(request.Prompt, func(id int32) bool { return bytes.ContainsRune(m.runner.Tokenizer.Piece(id), '\r') }) {
 		text = textfile.UnixLines(text)
 	}
-	request.Prediction = draft.NewPredicted(r.Tokenizer.Encode(text, tokenizer.Options{}))
+	request.Prediction = draft.NewPredicted(m.runner.Tokenizer.Encode(text, tokenizer.Options{}))
 	return ""
 }
