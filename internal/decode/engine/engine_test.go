@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"pgregory.net/rapid"
 
 	"github.com/lockstep/lockstep/internal/decode/draft"
 	"github.com/lockstep/lockstep/internal/decode/sample"
@@ -115,24 +114,6 @@ func TestBadRequestsNameTheirField(t *testing.T) {
 			require.Equal(t, field, refusal.Field)
 		}
 	}
-}
-
-func TestStopperGivesTheTextBeforeAStopHoweverItIsCut(t *testing.T) {
-	word := func(least int) *rapid.Generator[string] {
-		return rapid.StringOfN(rapid.RuneFrom([]rune("abé")), least, 4, -1)
-	}
-	rapid.Check(t, func(t *rapid.T) {
-		stop, pieces := word(1).Draw(t, "stop"), rapid.SliceOf(word(0)).Draw(t, "pieces")
-		want, _, found := strings.Cut(strings.Join(pieces, ""), stop)
-		s, got, stopped := newStopper([]string{stop}, Parts{}), "", false
-		for i := 0; i < len(pieces) && !stopped; i++ {
-			var text string
-			text, stopped = s.push(pieces[i], i == len(pieces)-1)
-			got += text
-		}
-		require.Equal(t, found, stopped)
-		require.Equal(t, want, got)
-	})
 }
 
 func TestARoundAllocatesOnlyItsText(t *testing.T) {

@@ -31,6 +31,7 @@ type job struct {
 	stopper stopper
 	digest  hash.Hash // or nil
 	scores  []Token   // of the prompt, so far
+	scored  int       // the first position of the prompt whose logits are still owed
 
 	sequence *kv.Sequence // nil while it waits
 	tree     *draft.Tree  // nil until it first runs
@@ -60,6 +61,11 @@ func (e *Engine) newJob(ctx context.Context, r Request) (*job, error) {
 	if r.MaxTokens >= 0 {
 		j.end = len(r.Prompt) + min(r.MaxTokens, e.context-len(r.Prompt))
 	}
+	if r.inspector != nil {
+		j.scored = r.inspector.from
+	} else if !r.PromptLogprobs {
+		j.scored = len(r.Prompt)
+	}
 	if r.Digest {
 		j.digest = sha256.New()
 	}
@@ -76,13 +82,13 @@ func (j *job) unread() int { return len(j.tokens) - j.sequence.Len() }
 // decoding reports whether the job has had its first token and is up to date, so that it may draft.
 func (j *job) decoding() bool { return j.stats.Tokens > 0 && j.unread() == 1 }
 
-// scoring reports whether some of the prompt's logprobs are still owed.
-func (j *job) scoring() bool { return j.PromptLogprobs && len(j.scores) < len(j.Prompt)-1 }
+// scoring reports whether some of the prompt's logits are still owed.
+func (j *job) scoring() bool { return j.scored < len(j.Prompt)-1 }
 
 // shareable is the part of the text that may come from the cache.
 func (j *job) shareable() []int32 {
 	if j.scoring() {
-		return j.tokens[:len(j.scores)]
+		return j.tokens[:j.scored]
 	}
 	return j.tokens[:len(j.tokens)-1]
 }
@@ -105,7 +111,13 @@ func (j *job) needsWholeRows() bool {
 
 // score notes the logprob of the next token of the prompt, given the logits before it.
 func (j *job) score(logits []float32) {
-	token := Token{ID: j.tokens[len(j.scores)+1]}
+	if j.scored++; j.inspector != nil {
+		if !j.over() && !j.inspector.see(logits) {
+			j.finish = Stop
+		}
+		return
+	}
+	token := Token{ID: j.tokens[j.scored]}
 	token.Logprob, token.Top = sample.Logprobs(logits, token.ID, j.TopLogprobs)
 	j.scores = append(j.scores, token)
 }

@@ -32,6 +32,8 @@ type Request struct {
 	MaxDraft    *int             // a limit on the depth of drafts
 	Prediction  *draft.Predicted // or nil
 	Scope       kv.Scope         // within which it shares cached prompts and remembered drafts
+
+	inspector *inspector // or nil
 }
 
 // speculation is the request's own settings, given the engine's.

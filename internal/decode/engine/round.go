@@ -104,7 +104,7 @@ func (e *Engine) addChunk(j *job, rows int) {
 			s.root = true
 			j.tree.Reset(j.tokens, j.state, j.end-len(j.tokens))
 			j.tree.Root().Cell, j.tree.Root().Row = s.last, b.WantLogits()
-		} else if j.scoring() && position >= len(j.scores) {
+		} else if j.scoring() && position >= j.scored {
 			b.WantLogits()
 			s.scores++
 		}
