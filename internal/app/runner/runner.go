@@ -16,7 +16,6 @@ import (
 	"github.com/lockstep/lockstep/internal/file/hub"
 	"github.com/lockstep/lockstep/internal/text/chat"
 	"github.com/lockstep/lockstep/internal/text/tokenizer"
-	"github.com/lockstep/lockstep/ref"
 )
 
 // Config says what to load, and where. Its zero value is the default model on the CPU.
@@ -47,10 +46,10 @@ type Runner struct {
 	Tokenizer *tokenizer.Tokenizer
 	Logits    int            // the model's number of them, which may differ from the tokenizer's size
 	Template  *chat.Template // nil if the model has none
+	Identity  Identity
 	Notice    func(line string)
 
-	fingerprint string
-	close       func() error
+	close func() error
 }
 
 // Open downloads what is missing, loads it, and starts the engine.
@@ -77,7 +76,7 @@ func Open(ctx context.Context, config Config) (_ *Runner, err error) {
 	if err != nil {
 		return nil, err
 	}
-	r.fingerprint = fmt.Sprintf("lockstep-a%d-%s", ref.ArithmeticVersion, weights)
+	r.Identity = Identity{Weights: hashOf(weights), Tokenizer: hashOf(fmt.Sprint(r.Tokenizer.Size()))}
 	r.close = sync.OnceValue(func() error { return errors.Join(r.Engine.Close(), l.close()) })
 	return r, nil
 }
@@ -99,10 +98,6 @@ func OpenTokenizer(ctx context.Context, config Config) (*tokenizer.Tokenizer, er
 	defer l.close()
 	return l.tokenizerAlone(ctx)
 }
-
-// Fingerprint names the weights and the version of the arithmetic: all that a
-// reply depends on besides its request.
-func (r *Runner) Fingerprint() string { return r.fingerprint }
 
 // Close ends every request, and frees the model.
 func (r *Runner) Close() error { return r.close() }
